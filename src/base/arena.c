@@ -1,0 +1,92 @@
+#include "base/arena.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef __SANITIZE_ADDRESS__
+enum { BLOCK_BYTES = 0 }; /* a block for each allocation, so that the sanitizer sees overruns */
+#else
+enum { BLOCK_BYTES = 32768 };
+#endif
+
+struct arena_block {
+    struct arena_block *next;
+    size_t used, capacity;
+    max_align_t data[];
+};
+
+static _Thread_local jmp_buf *exhaustion_place;
+
+jmp_buf *arena_on_exhaustion(jmp_buf *place)
+{
+    jmp_buf *previous = exhaustion_place;
+    exhaustion_place = place;
+    return previous;
+}
+
+static _Noreturn void exhausted(void)
+{
+    if (exhaustion_place)
+        longjmp(*exhaustion_place, 1);
+    abort();
+}
+
+void *arena_alloc(arena *a, size_t count, size_t size)
+{
+    const size_t alignment = _Alignof(max_align_t);
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 4)
+        exhausted();
+    bytes = (bytes + alignment - 1) / alignment * alignment;
+    struct arena_block *block = a->blocks;
+    if (!block || block->capacity - block->used < bytes) {
+        size_t capacity = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
+        block = calloc(1, sizeof *block + capacity);
+        if (!block)
+            exhausted();
+        block->capacity = capacity;
+        block->next = a->blocks;
+        a->blocks = block;
+    }
+    block->used += bytes;
+    return (char *)block->data + block->used - bytes;
+}
+
+void *arena_copy(arena *a, const void *items, size_t count, size_t size)
+{
+    void *copy = arena_alloc(a, count, size);
+    return count ? memcpy(copy, items, count * size) : copy;
+}
+
+void *arena_extend(arena *a, void *items, size_t count, size_t size)
+{
+    if (count & (count - 1)) /* capacities are powers of two */
+        return items;
+    void *longer = arena_alloc(a, count ? 2 * count : 1, size);
+    return count ? memcpy(longer, items, count * size) : longer;
+}
+
+char *arena_format(arena *a, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t bytes = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *formatted = arena_alloc(a, bytes, 1);
+    va_start(arguments, format);
+    vsnprintf(formatted, bytes, format, arguments);
+    va_end(arguments);
+    return formatted;
+}
+
+void arena_free(arena *a)
+{
+    while (a->blocks) {
+        struct arena_block *next = a->blocks->next;
+        free(a->blocks);
+        a->blocks = next;
+    }
+}

@@ -1,0 +1,1 @@
+core_sources += files('arena.c', 'diag.c', 'dtype.c', 'text.c')

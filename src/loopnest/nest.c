@@ -1,0 +1,151 @@
+#include "loopnest/nest.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+#include <string.h>
+
+int64_t array_elements(const array *a)
+{
+    int64_t elements = 1;
+    for (int axis = 0; axis < a->rank; axis++)
+        elements = saturating_mul(elements, a->shape[axis]);
+    return elements;
+}
+
+double reduction_identity(reduction reduce)
+{
+    return reduce == REDUCE_SUM ? 0 : reduce == REDUCE_MAX ? -HUGE_VAL : HUGE_VAL;
+}
+
+affine affine_of_loop(int l)
+{
+    affine f = {0};
+    f.coefficient[l] = 1;
+    return f;
+}
+
+loop_set affine_loops(const affine *f)
+{
+    loop_set loops = 0;
+    for (int l = 0; l < NEST_MAX_LOOPS; l++)
+        if (f->coefficient[l])
+            loops |= LOOP_BIT(l);
+    return loops;
+}
+
+bool affine_equal(const affine *f, const affine *g)
+{
+    return memcmp(f, g, sizeof *f) == 0;
+}
+
+void affine_add_multiple(affine *sum, int64_t factor, const affine *f)
+{
+    for (int l = 0; l < NEST_MAX_LOOPS; l++)
+        sum->coefficient[l] += factor * f->coefficient[l];
+    sum->constant += factor * f->constant;
+}
+
+interval affine_range(const affine *f, const nest *n)
+{
+    interval range = {f->constant, f->constant};
+    for (int l = 0; l < n->loop_count; l++) {
+        int64_t reach = f->coefficient[l] * (n->loops[l].extent - 1);
+        range.low += min64(reach, 0);
+        range.high += max64(reach, 0);
+    }
+    return range;
+}
+
+loop_set reference_loops(const reference *r)
+{
+    loop_set loops = 0;
+    for (int axis = 0; axis < r->value->array->rank; axis++)
+        loops |= affine_loops(&r->subscripts[axis]);
+    return loops;
+}
+
+bool reference_equal(const reference *r, const reference *s)
+{
+    if (r->value != s->value)
+        return false;
+    for (int axis = 0; axis < r->value->array->rank; axis++)
+        if (!affine_equal(&r->subscripts[axis], &s->subscripts[axis]))
+            return false;
+    return true;
+}
+
+affine reference_offset(const reference *r)
+{
+    const array *a = r->value->array;
+    affine offset = {0};
+    int64_t stride = 1;
+    for (int axis = a->rank - 1; axis >= 0; axis--) {
+        affine_add_multiple(&offset, stride, &r->subscripts[axis]);
+        stride *= a->shape[axis];
+    }
+    return offset;
+}
+
+int expr_operand_count(expr_kind kind)
+{
+    return kind >= EXPR_ADD ? 2 : kind >= EXPR_NEGATE ? 1 : 0;
+}
+
+static const expr *stored(arena *a, expr node)
+{
+    return ARENA_COPY(a, &node, 1);
+}
+
+const expr *expr_number(arena *a, double number)
+{
+    return stored(a, (expr){.kind = EXPR_NUMBER, .number = number});
+}
+
+const expr *expr_read(arena *a, int reference)
+{
+    return stored(a, (expr){.kind = EXPR_READ, .reference = reference});
+}
+
+const expr *expr_index(arena *a, const affine *index)
+{
+    return stored(a, (expr){.kind = EXPR_INDEX, .index = ARENA_COPY(a, index, 1)});
+}
+
+const expr *expr_unary(arena *a, expr_kind kind, const expr *operand)
+{
+    return stored(a, (expr){.kind = kind, .operand = {operand}});
+}
+
+const expr *expr_binary(arena *a, expr_kind kind, const expr *left, const expr *right)
+{
+    return stored(a, (expr){.kind = kind, .operand = {left, right}});
+}
+
+int64_t nest_box_points(const nest *n)
+{
+    int64_t points = 1;
+    for (int l = 0; l < n->loop_count; l++)
+        points = saturating_mul(points, n->loops[l].extent);
+    return points;
+}
+
+dtype nest_compute_type(const nest *n)
+{
+    for (int r = 0; r < n->reference_count; r++)
+        if (n->references[r].value->array->type == DTYPE_F64)
+            return DTYPE_F64;
+    return DTYPE_F32;
+}
+
+nest *nest_copy(arena *a, const nest *n)
+{
+    nest *copy = ARENA_COPY(a, n, 1);
+    copy->constraints = ARENA_COPY(a, n->constraints, n->constraint_count);
+    copy->references = ARENA_COPY(a, n->references, n->reference_count);
+    for (int r = 0; r < n->reference_count; r++) {
+        reference *ref = &copy->references[r];
+        ref->subscripts = ARENA_COPY(a, ref->subscripts, ref->value->array->rank);
+    }
+    return copy;
+}

@@ -1,0 +1,142 @@
+/* The affine loop nest, of which bounds, tiles, kernels and derivatives are all functions. */
+#ifndef LOOPNEST_NEST_H
+#define LOOPNEST_NEST_H
+
+#include "base/arena.h"
+#include "base/diag.h"
+#include "base/dtype.h"
+
+#include <stdint.h>
+
+enum { NEST_MAX_LOOPS = 32, NEST_MAX_REFERENCES = 256, ARRAY_MAX_RANK = 32 };
+
+/* No extent, coefficient or value of a subscript exceeds this in magnitude, so sums of a few cannot overflow. */
+#define NEST_MAX_MAGNITUDE (INT64_C(1) << 56)
+
+typedef uint32_t loop_set; /* bit l stands for loop l */
+#define LOOP_BIT(l) ((loop_set)1 << (l))
+
+typedef struct {
+    int64_t coefficient[NEST_MAX_LOOPS]; /* 0 past the nest's loops */
+    int64_t constant;
+} affine;
+
+typedef struct {
+    int64_t low, high; /* both included */
+} interval;
+
+/* Dense and row-major. */
+typedef struct {
+    const char *name;
+    int rank;
+    const int64_t *shape;
+    dtype type;
+    bool padded; /* a read outside gives `pad` and a write outside is dropped; else no point leaves the shape */
+    double pad;
+} array;
+
+/* One version of an array's contents. A value is an input, or the result of exactly one statement. */
+typedef struct {
+    const array *array;
+    int id; /* its place in the program's values */
+} value;
+
+typedef struct {
+    const value *value;
+    affine *subscripts; /* one for each axis */
+} reference;
+
+typedef enum {
+    EXPR_NUMBER,
+    EXPR_READ,
+    EXPR_INDEX, /* an affine function of the loops, as a number */
+    /* One operand. */
+    EXPR_NEGATE,
+    EXPR_ABS,
+    EXPR_SQRT,
+    EXPR_EXP,
+    EXPR_LOG,
+    EXPR_TANH,
+    EXPR_SIN,
+    EXPR_COS,
+    /* Two operands. Max and min pass NaN on; comparisons give 0 or 1. */
+    EXPR_ADD,
+    EXPR_SUBTRACT,
+    EXPR_MULTIPLY,
+    EXPR_DIVIDE,
+    EXPR_POWER,
+    EXPR_MAX,
+    EXPR_MIN,
+    EXPR_LESS,
+    EXPR_LESS_EQUAL,
+    EXPR_EQUAL,
+    EXPR_NOT_EQUAL,
+    EXPR_GREATER_EQUAL,
+    EXPR_GREATER
+} expr_kind;
+
+/* Immutable, so nodes may be shared. */
+typedef struct expr {
+    expr_kind kind;
+    double number;
+    int reference; /* of a read: its place in the nest's references, from 1 */
+    const affine *index;
+    const struct expr *operand[2];
+} expr;
+
+typedef enum { REDUCE_SUM, REDUCE_MAX, REDUCE_MIN } reduction;
+
+typedef struct {
+    const char *name;
+    int64_t extent; /* it runs from 0 to extent - 1; there are no points if an extent is 0 */
+} loop;
+
+/* The result, references[0].value, starts as a copy of `base`, or without one as the reduction's identity everywhere.
+ * Unless the nest accumulates, the elements that references[0] names (over its own loops) are then set to the identity.
+ * Last, each point of the domain combines `body` into its element, in any order. No nest reads its own result. */
+typedef struct {
+    const char *name; /* the label, else the written array's name */
+    position at;
+    int loop_count;
+    loop loops[NEST_MAX_LOOPS]; /* in order of first appearance */
+    int constraint_count;
+    affine *constraints; /* the domain is the points of the box at which each of these is at least 0 */
+    int reference_count;
+    reference *references; /* as written, repeats included, the left side first */
+    const expr *body;
+    reduction reduce;
+    bool accumulates; /* `+=`, `max=`, `min=` */
+    const value *base;
+} nest;
+
+/* The number of elements, or INT64_MAX if it is that or more. */
+int64_t array_elements(const array *a);
+double reduction_identity(reduction reduce);
+
+affine affine_of_loop(int l);
+loop_set affine_loops(const affine *f);
+bool affine_equal(const affine *f, const affine *g);
+void affine_add_multiple(affine *sum, int64_t factor, const affine *f);
+/* The least and greatest value over the nest's box, which is not empty. */
+interval affine_range(const affine *f, const nest *n);
+
+loop_set reference_loops(const reference *r);
+bool reference_equal(const reference *r, const reference *s);
+/* The element's row-major position. The array must fit in memory, so that this cannot overflow. */
+affine reference_offset(const reference *r);
+
+int expr_operand_count(expr_kind kind);
+const expr *expr_number(arena *a, double number);
+const expr *expr_read(arena *a, int reference);
+const expr *expr_index(arena *a, const affine *index);
+const expr *expr_unary(arena *a, expr_kind kind, const expr *operand);
+const expr *expr_binary(arena *a, expr_kind kind, const expr *left, const expr *right);
+
+/* The points of the box, or INT64_MAX if they are that many or more. */
+int64_t nest_box_points(const nest *n);
+/* The type that the nest computes in: f32 if none of its arrays is f64. */
+dtype nest_compute_type(const nest *n);
+/* A copy whose references, subscripts and constraints may be changed. */
+nest *nest_copy(arena *a, const nest *n);
+
+#endif

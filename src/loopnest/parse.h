@@ -1,0 +1,35 @@
+/* From a program's text to a program. */
+#ifndef LOOPNEST_PARSE_H
+#define LOOPNEST_PARSE_H
+
+#include "loopnest/program.h"
+
+typedef struct {
+    const char *name; /* of a size, a const or an index */
+    double number;
+    bool integral; /* then `integer` holds it exactly */
+    int64_t integer;
+} size_binding;
+
+typedef struct {
+    const char *name; /* of an input */
+    int rank;
+    const int64_t *shape;
+} shape_binding;
+
+/* What the caller knows beyond the text. A name that the program has no use for is an error. */
+typedef struct {
+    int size_count;
+    const size_binding *sizes;
+    int shape_count;
+    const shape_binding *shapes;
+    int wanted_count;
+    const char *const *wanted; /* arrays to add to the outputs */
+    dtype default_type;        /* of arrays that declare none */
+    int64_t default_extent;    /* of an index that nothing sizes; 0 makes that an error */
+} bindings;
+
+/* The source is the language or an einsum string. Returns NULL on failure. */
+program *loopnest_parse(arena *a, const char *source, size_t length, const bindings *given, hbltile_diag *diag);
+
+#endif

@@ -1,0 +1,23 @@
+/* A nest's body as a list of operations, each distinct one once, for those who evaluate it or write it as C. */
+#ifndef LOOPNEST_TAPE_H
+#define LOOPNEST_TAPE_H
+
+#include "loopnest/nest.h"
+
+typedef struct {
+    expr_kind kind;
+    double number;
+    int reference; /* the first of the nest's reads that is equal to the one written */
+    const affine *index;
+    int operand[2]; /* earlier operations */
+    loop_set loops; /* on which the result depends */
+} operation;
+
+typedef struct {
+    int count;
+    operation *operations; /* the last gives the body's value */
+} tape;
+
+tape tape_of_nest(arena *a, const nest *n);
+
+#endif

@@ -1,0 +1,41 @@
+/* How one nest runs on a real machine: as a few kernels, in none of which two output points meet in one element. */
+#ifndef TILER_NEST_PLAN_H
+#define TILER_NEST_PLAN_H
+
+#include "machine/machine.h"
+#include "tiler/schedule.h"
+
+typedef struct kernel_plan kernel_plan;
+
+/* What the result's buffer must hold before the kernels run. */
+typedef enum {
+    START_ANYTHING, /* they overwrite all of it */
+    START_BASE,     /* the nest's base, or without one its identity */
+    START_CLEARED   /* the base, with the identity in the elements that the left side names */
+} output_start;
+
+typedef struct {
+    output_start start;
+    int kernel_count;
+    kernel_plan **kernels; /* to run in this order */
+} nest_plan;
+
+enum { GRID_AXES = 4 };
+
+/* Into how many parts a kernel cuts each of its groups of loops. A part is one thread's work. */
+typedef struct {
+    int parts[GRID_AXES];
+} thread_grid;
+
+/* The nest has at least one point, and its arrays are f32 or f64. False if its writes collide in a way that no change
+ * of variables undoes cheaply; plain loops run such a nest. */
+bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, nest_plan *plan);
+
+/* The kernel's own nest: the planned one, or a piece of it, in new variables and with the same list of references. */
+const nest *kernel_plan_nest(const kernel_plan *k);
+/* The order in which the kernel runs that nest's points, on the threads that it was planned for. */
+schedule kernel_plan_schedule(arena *a, const kernel_plan *k);
+/* The best grid for this many threads, which need not be the planned number. */
+thread_grid kernel_plan_grid(const kernel_plan *k, int threads);
+
+#endif

@@ -1,0 +1,7 @@
+test_sources = []
+foreach folder : ['support', 'base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'exec', 'api', 'cli']
+  subdir(folder)
+endforeach
+
+executable('hbltile-tests', test_sources, include_directories: [all_headers, include_directories('.')], link_with: core,
+  dependencies: [core_dependencies, dependency('criterion')])
