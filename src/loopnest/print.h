@@ -1,0 +1,18 @@
+/* Nests as text in the language, with the user's names. The strings live in the arena. */
+#ifndef LOOPNEST_PRINT_H
+#define LOOPNEST_PRINT_H
+
+#include "loopnest/nest.h"
+
+/* "2*p+r-3" */
+const char *print_affine(arena *a, const affine *f, const nest *n);
+/* "X[b,2*p+r-3]", or the bare name of a scalar. */
+const char *print_reference(arena *a, const reference *r, const nest *n);
+/* "A[i,k] * B[k,j]", with only the parentheses that it needs. The expression is the nest's body or a part of it. */
+const char *print_expr(arena *a, const expr *e, const nest *n);
+/* "=", "+=", "max=" or "min=" */
+const char *print_assignment(const nest *n);
+/* "C[i,j] = A[i,k] * B[k,j]": one line, without the label or a newline. */
+const char *print_nest(arena *a, const nest *n);
+
+#endif
