@@ -1,0 +1,31 @@
+/* The memory that arrays live in. */
+#ifndef EXEC_BUFFER_H
+#define EXEC_BUFFER_H
+
+#include "loopnest/nest.h"
+
+enum { BUFFER_ALIGNMENT = 64 };
+
+/* The array's size in bytes, or INT64_MAX if it is that or more. */
+int64_t buffer_bytes(const array *a);
+/* Aligned, not cleared, and on huge pages if large. NULL only if there is no memory. Release it with free. */
+void *buffer_alloc(int64_t bytes);
+
+/* These take f32 and f64 arrays. */
+void buffer_fill(const array *a, void *data, double number, int threads);
+void buffer_copy(const array *a, void *to, const void *from, int threads);
+
+static inline double buffer_get(dtype type, const void *data, int64_t at)
+{
+    return type == DTYPE_F32 ? ((const float *)data)[at] : ((const double *)data)[at];
+}
+
+static inline void buffer_set(dtype type, void *data, int64_t at, double number)
+{
+    if (type == DTYPE_F32)
+        ((float *)data)[at] = (float)number;
+    else
+        ((double *)data)[at] = number;
+}
+
+#endif

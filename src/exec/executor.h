@@ -1,0 +1,25 @@
+/* A program compiled once, to run many times on the caller's buffers. */
+#ifndef EXEC_EXECUTOR_H
+#define EXEC_EXECUTOR_H
+
+#include "exec/program_plan.h"
+
+typedef struct executor executor;
+
+/* Plans a program of nests only, compiles its kernels or finds them in the cache, and allocates its temporaries.
+ * First refuses it if they and its inputs and outputs cannot fit in the machine's memory, so call this before
+ * allocating those. The executor lives in the arena, but also needs executor_free. NULL on failure. */
+executor *executor_make(arena *a, const program *p, const machine *m, const plan_options *options, hbltile_diag *diag);
+
+/* inputs[i] and outputs[o] follow the program's lists: dense, row-major, of each array's type. An optional input may be
+ * NULL. An input is changed only if it overlaps an output, which costs a copy; outputs do not overlap each other.
+ * One call at a time. */
+bool executor_run(executor *e, const void *const *inputs, void *const *outputs, hbltile_diag *diag);
+
+/* What the user should be told (no working compiler, a cache that was passed over), or NULL. No final newline. */
+const char *executor_notice(const executor *e);
+const program_plan *executor_plan(const executor *e);
+/* Freeing NULL does nothing. */
+void executor_free(executor *e);
+
+#endif

@@ -1,0 +1,78 @@
+/* How a program of nests runs: steps over buffers. The executor follows the plan, and `emit` writes it as C.
+ * Making one compiles nothing and allocates no array. */
+#ifndef EXEC_PROGRAM_PLAN_H
+#define EXEC_PROGRAM_PLAN_H
+
+#include "loopnest/program.h"
+#include "tiler/nest_plan.h"
+
+enum { PLAN_MAX_THREADS = 1024 };
+
+typedef enum {
+    COMPILE_AUTO, /* all but the nests too small to be worth it, unless HBLTILE_COMPILE is "always" */
+    COMPILE_ALWAYS,
+    COMPILE_NEVER
+} compile_policy;
+
+/* Zeroed options are the defaults. */
+typedef struct {
+    int threads; /* 0: OMP_NUM_THREADS if it is set, else the machine's cores */
+    compile_policy compile;
+    /* NULL, or for each statement NULL or a schedule to follow literally. Its loops are along single indices. */
+    const schedule *const *schedules;
+    bool update_in_place; /* an array that is an input and an output has one buffer, the output's */
+} plan_options;
+
+typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_TEMPORARY } buffer_kind;
+
+typedef struct {
+    buffer_kind kind;
+    const array *array;
+    int place;      /* among the program's inputs or outputs */
+    int64_t offset; /* of a temporary, in bytes, in the block that temporaries share */
+} plan_buffer;
+
+typedef enum {
+    STEP_FILL,      /* buffers[0] gets `number` everywhere */
+    STEP_COPY,      /* buffers[0] gets buffers[1], or `number` if that is an optional input and absent */
+    STEP_CLEAR,     /* the elements of buffers[0] that the nest's left side names get the identity */
+    STEP_REFERENCE, /* these three run the nest's points; buffers[r] is that of its reference r */
+    STEP_PLAIN,
+    STEP_TUNED
+} step_kind;
+
+typedef struct {
+    step_kind kind;
+    int *buffers;
+    double number;
+    int statement;    /* of the program; -1 for the copies of inputs and outputs */
+    const nest *nest; /* of a tuned step, its kernel's own */
+    schedule order;   /* of a reference or plain step */
+    const kernel_plan *kernel;
+} plan_step;
+
+typedef struct {
+    const program *program;
+    int threads;
+    int buffer_count;
+    plan_buffer *buffers;
+    int step_count;
+    plan_step *steps; /* statements that no output needs have none */
+    int64_t temporary_bytes;
+} program_plan;
+
+/* Refuses arrays that are neither f32 nor f64 or too large to address, and schedules that cannot be followed. */
+bool program_plan_make(arena *a, const program *p, const machine *m, const plan_options *options, program_plan *plan,
+                       hbltile_diag *diag);
+
+/* Whether the step runs the points of step->nest; if so, plan_step_schedule gives their order. */
+bool plan_step_computes(const plan_step *step);
+schedule plan_step_schedule(arena *a, const plan_step *step);
+/* How a step that computes uses this many threads, and the workspace that it then needs. */
+thread_grid plan_step_grid(const plan_step *step, int threads);
+int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid);
+
+/* The input that holds an earlier value of this output's array, or -1. */
+int program_updated_input(const program *p, int output);
+
+#endif
