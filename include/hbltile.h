@@ -1,15 +1,29 @@
-/* hbltile: communication bounds, tiles and tuned kernels for affine loop nests. */
+/* hbltile: communication bounds, tiles and tuned kernels for affine loop nests.
+ *
+ * A function that can fail returns a status and, if `diag` is not NULL, says there what went wrong. On failure its
+ * first argument, if that is a result, is set to NULL. Strings and shapes are copied, options may be NULL for the
+ * defaults, and freeing NULL does nothing. The library never prints or exits. Several threads may share a handle as
+ * long as all of them pass it as const. */
 #ifndef HBLTILE_H
 #define HBLTILE_H
 
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define HBLTILE_API __attribute__((visibility("default")))
 
-typedef enum { /* Append only: the values are part of the ABI. */
-               HBLTILE_OK = 0,
-               HBLTILE_INVALID = 1,     /* the input is wrong */
-               HBLTILE_UNSUPPORTED = 2, /* the input is fine, but past a limit or without a method */
-               HBLTILE_NO_MEMORY = 3,
-               HBLTILE_SYSTEM = 4 /* a file or a process failed */
+/* Append only: the values are part of the ABI. */
+typedef enum {
+    HBLTILE_OK = 0,
+    HBLTILE_INVALID = 1,     /* the input is wrong */
+    HBLTILE_UNSUPPORTED = 2, /* the input is fine, but past a limit or without a method */
+    HBLTILE_NO_MEMORY = 3,
+    HBLTILE_SYSTEM = 4,  /* a file or a process failed */
+    HBLTILE_MISMATCH = 5 /* hbltile_check found a wrong result */
 } hbltile_status;
 
 typedef struct {
@@ -17,5 +31,104 @@ typedef struct {
     int line, column; /* in the program, from 1, the column in bytes; 0 when there is no position */
     char message[1024];
 } hbltile_diag;
+
+typedef struct hbltile_options hbltile_options;
+typedef struct hbltile_program hbltile_program;
+typedef struct hbltile_kernel hbltile_kernel;
+typedef struct hbltile_file hbltile_file;
+
+/* A dense row-major array, without its data. Only the library makes these, so that it can append fields. */
+typedef struct {
+    const char *name;
+    const char *dtype; /* "f64", "f32", ... */
+    int rank;
+    const int64_t *shape;
+    int64_t bytes; /* INT64_MAX if it is that or more */
+    int optional;  /* nonzero for an input whose data may be NULL */
+} hbltile_array;
+
+HBLTILE_API const char *hbltile_version(void);
+/* Frees a text or a buffer that the library handed over. */
+HBLTILE_API void hbltile_free(void *memory);
+
+/* Options, named and written as on the command line: ("cache", "32KiB,1MiB"), ("optimized", "true"). Each function
+ * reads those that concern it. A call that fails changes nothing. */
+HBLTILE_API hbltile_status hbltile_options_new(hbltile_options **options, hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_options_set(hbltile_options *options, const char *name, const char *value,
+                                               hbltile_diag *diag);
+/* Sets or overrides an extent or a const: ("k", "256"). */
+HBLTILE_API hbltile_status hbltile_options_set_size(hbltile_options *options, const char *name, const char *value,
+                                                    hbltile_diag *diag);
+/* Gives an input's shape, from which the indices take their extents. */
+HBLTILE_API hbltile_status hbltile_options_set_shape(hbltile_options *options, const char *name, int rank,
+                                                     const int64_t *shape, hbltile_diag *diag);
+HBLTILE_API void hbltile_options_free(hbltile_options *options);
+
+/* A program, from the language or an einsum string, with its sizes, shapes and types settled. */
+HBLTILE_API hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,
+                                                 const hbltile_options *options, hbltile_diag *diag);
+/* Numbered from 0; NULL past the last. Inputs are in byte order of their names; outputs are in `output` order, if the
+ * program gives one. The descriptions live as long as the program. */
+HBLTILE_API const hbltile_array *hbltile_program_input(const hbltile_program *program, int number);
+HBLTILE_API const hbltile_array *hbltile_program_output(const hbltile_program *program, int number);
+HBLTILE_API void hbltile_program_free(hbltile_program *program);
+
+/* Analyses. Each hands over the JSON that the command of its name prints. */
+HBLTILE_API hbltile_status hbltile_bound(char **json, const hbltile_program *program, const hbltile_options *options,
+                                         hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_tile(char **json, const hbltile_program *program, const hbltile_options *options,
+                                        hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_sweep(char **json, const hbltile_program *program, const hbltile_options *options,
+                                         hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_polytope(char **json, const hbltile_program *program, const hbltile_options *options,
+                                            hbltile_diag *diag);
+
+/* Hands over the tuned program as one C file. */
+HBLTILE_API hbltile_status hbltile_emit(char **source, const hbltile_program *program, const hbltile_options *options,
+                                        hbltile_diag *diag);
+
+/* Plans and compiles the program, which must outlive the kernel. Refuses it if its arrays cannot fit in memory. */
+HBLTILE_API hbltile_status hbltile_kernel_compile(hbltile_kernel **kernel, const hbltile_program *program,
+                                                  const hbltile_options *options, hbltile_diag *diag);
+/* Runs on the caller's buffers, numbered as the program's inputs and outputs. An output may overlap an input, at the
+ * cost of a copy, but not another output. */
+HBLTILE_API hbltile_status hbltile_kernel_run(hbltile_kernel *kernel, const void *const *inputs, void *const *outputs,
+                                              hbltile_diag *diag);
+/* Of one run; a multiply-add counts as two. */
+HBLTILE_API double hbltile_kernel_flops(const hbltile_kernel *kernel);
+/* What the user should be told, such as that there is no compiler; else NULL. */
+HBLTILE_API const char *hbltile_kernel_notice(const hbltile_kernel *kernel);
+HBLTILE_API void hbltile_kernel_free(hbltile_kernel *kernel);
+
+/* Compares a run's outputs with what plain loops make of the same inputs. `error`, if not NULL, gets the largest
+ * difference as a share of its array's largest magnitude. */
+HBLTILE_API hbltile_status hbltile_check(double *error, const hbltile_program *program, const void *const *inputs,
+                                         void *const *outputs, const hbltile_options *options, hbltile_diag *diag);
+
+/* Hands over room for the array, not cleared. Kernels take any memory, but are fastest on this. */
+HBLTILE_API hbltile_status hbltile_buffer_new(void **data, const hbltile_array *array, hbltile_diag *diag);
+/* Fills it with numbers in (0, 1] that depend only on the seed and the array's name. */
+HBLTILE_API hbltile_status hbltile_buffer_randomize(void *data, const hbltile_array *array, uint64_t seed,
+                                                    hbltile_diag *diag);
+
+/* Opens a .npy file and reads its header. */
+HBLTILE_API hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_diag *diag);
+/* Its name is the path, and its type the one that the file counts as. */
+HBLTILE_API const hbltile_array *hbltile_file_array(const hbltile_file *file);
+/* Reads the elements, once, as those of `array`, which has the file's shape. */
+HBLTILE_API hbltile_status hbltile_file_read(hbltile_file *file, const hbltile_array *array, void *data,
+                                             hbltile_diag *diag);
+HBLTILE_API void hbltile_file_close(hbltile_file *file);
+
+/* Saving replaces no file until all are complete. hbltile_save_probe changes nothing: it finds a bad path before long
+ * work is done. */
+HBLTILE_API hbltile_status hbltile_save_probe(const char *path, hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_save_arrays(int count, const char *const *paths, const hbltile_array *const *arrays,
+                                               void *const *data, hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_save_text(const char *path, const char *content, hbltile_diag *diag);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif
