@@ -1,0 +1,1 @@
+core_sources += files('kernel_c.c', 'kernel_c_math.c', 'kernel_c_pack.c', 'kernel_c_tile.c', 'kernel_c_vector.c')

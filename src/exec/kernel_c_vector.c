@@ -1,0 +1,242 @@
+/* The vector helpers that kernels call. They use the compiler's vector types, so that they are right on any target, and
+ * its builtins only where plain C has no way to ask for an instruction. */
+#include "exec/kernel_c_writer.h"
+
+#include <math.h>
+#include <string.h>
+
+const char *kernel_c_type(dtype type)
+{
+    return type == DTYPE_F32 ? "float" : "double";
+}
+
+const char *kernel_c_number(const kernel_writer *w, double number)
+{
+    if (isnan(number))
+        return "NAN";
+    if (isinf(number))
+        return number > 0 ? "INFINITY" : "-INFINITY";
+    if (number == 0 && !signbit(number))
+        return "0";
+    return FORMAT(w, "(%s)%a", w->scalar, number);
+}
+
+const char *kernel_c_holds(const kernel_writer *w, const char *at, const condition *c)
+{
+    if (c->low > c->high)
+        return "0";
+    if (c->low == -NO_LIMIT)
+        return FORMAT(w, "(%s <= %" PRId64 ")", at, c->high);
+    if (c->high == NO_LIMIT)
+        return FORMAT(w, "(%s >= %" PRId64 ")", at, c->low);
+    return FORMAT(w, "((uint64_t)(%s + %" PRId64 ") <= %" PRId64 ")", at, -c->low, c->high - c->low);
+}
+
+const char *kernel_c_clip(const kernel_writer *w, const char *span, const char *at, int64_t stride, const condition *c)
+{
+    if (!stride)
+        return FORMAT(w, "hbl_only_if(%s, %s)", span, kernel_c_holds(w, at, c));
+    if (c->low != -NO_LIMIT)
+        span = FORMAT(w, "hbl_clip(%s, %s + %" PRId64 ", %" PRId64 ")", span, at, -c->low, stride);
+    if (c->high != NO_LIMIT)
+        span = FORMAT(w, "hbl_clip(%s, %" PRId64 " - (%s), %" PRId64 ")", span, c->high, at, -stride);
+    return span;
+}
+
+const char *kernel_c_reduce_scalars(const kernel_writer *w, const char *left, const char *right)
+{
+    reduction reduce = w->shape->nest->reduce;
+    if (reduce == REDUCE_SUM)
+        return FORMAT(w, "%s + %s", left, right);
+    return FORMAT(w, "(%s %c %s || isnan(%s) ? %s : %s)", left, reduce == REDUCE_MAX ? '>' : '<', right, left, left,
+                  right);
+}
+
+const char *kernel_c_helper(const kernel_writer *w, const char *suffix, dtype stored, const char *source)
+{
+    const char *name = FORMAT(w, "%s_%s", w->vector, suffix);
+    if (strstr(text_string(w->helpers), FORMAT(w, " %s(", name)))
+        return name;
+    const char *keys = "vtwsf";
+    const char *meanings[] = {w->vector, w->scalar, FORMAT(w, "%d", w->plan->lanes), kernel_c_type(stored), name};
+    for (const char *mark; (mark = strchr(source, '$')); source = mark + 2)
+        text_add(w->helpers, "%.*s%s", (int)(mark - source), source, meanings[strchr(keys, mark[1]) - keys]);
+    text_add(w->helpers, "%s\n", source);
+    return name;
+}
+
+/* `pattern` once for each lane, with the lane's number in the place of each `#`. */
+static const char *each_lane(const kernel_writer *w, const char *pattern, const char *separator)
+{
+    text list = {.arena = w->arena};
+    for (int lane = 0; lane < w->plan->lanes; lane++) {
+        text_add(&list, "%s", lane ? separator : "");
+        for (const char *c = pattern; *c; c++)
+            text_add(&list, *c == '#' ? "%d" : "%c", *c == '#' ? lane : *c);
+    }
+    return text_string(&list);
+}
+
+static const char common_helpers[] =
+    "#include <math.h>\n"
+    "#include <stdint.h>\n"
+    "#define HBL_INLINE static inline __attribute__((always_inline, unused))\n"
+    "#define HBL_APART static __attribute__((noinline, unused))\n"
+    "#ifdef __clang__\n"
+    "#define HBL_SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n"
+    "#else\n"
+    "#define HBL_SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type##_mask){__VA_ARGS__})\n"
+    "#endif\n"
+    "typedef struct { int64_t begin, end; } hbl_span;\n"
+    "HBL_INLINE int64_t hbl_min(int64_t a, int64_t b) { return a < b ? a : b; }\n"
+    "HBL_INLINE int64_t hbl_max(int64_t a, int64_t b) { return a > b ? a : b; }\n"
+    "HBL_INLINE hbl_span hbl_first(int64_t count) { return (hbl_span){0, count}; }\n"
+    "HBL_INLINE hbl_span hbl_only_if(hbl_span s, int holds) { return (hbl_span){s.begin, holds ? s.end : 0}; }\n"
+    "/* The steps of a span at which at + stride * step is not negative. */\n"
+    "HBL_INLINE hbl_span hbl_clip(hbl_span s, int64_t at, int64_t stride)\n"
+    "{\n"
+    "    if (stride > 0)\n"
+    "        s.begin = hbl_max(s.begin, (stride - 1 - at) / stride);\n"
+    "    else\n"
+    "        s.end = hbl_min(s.end, (at - stride) / -stride);\n"
+    "    return s;\n"
+    "}\n\n";
+
+void kernel_c_vector_type(const kernel_writer *w)
+{
+    if (!strstr(text_string(w->helpers), "} hbl_span;"))
+        text_add(w->helpers, "%s", common_helpers);
+    const char *integer = w->shape->type == DTYPE_F32 ? "int32_t" : "int64_t";
+    kernel_c_helper(
+        w, "splat", w->shape->type,
+        FORMAT(
+            w,
+            "typedef $t $v __attribute__((vector_size($w * sizeof($t))));\n"
+            "typedef $t $v_unaligned __attribute__((vector_size($w * sizeof($t)), aligned(4), may_alias));\n"
+            "typedef %s $v_mask __attribute__((vector_size($w * sizeof($t))));\n"
+            "HBL_INLINE $v $f($t x) { return ($v){%s}; }\n"
+            "HBL_INLINE $v $v_count(void) { return ($v){%s}; }\n"
+            "HBL_INLINE $v_mask $v_among(hbl_span s)\n"
+            "{\n"
+            "    const $v_mask lane = {%s};\n"
+            "    return (lane >= (%s)hbl_min(s.begin, $w)) & (lane < (%s)hbl_max(hbl_min(s.end, $w), 0));\n"
+            "}\n"
+            "HBL_INLINE $v $v_select($v_mask m, $v a, $v b) { return ($v)((m & ($v_mask)a) | (~m & ($v_mask)b)); }\n",
+            integer, each_lane(w, "x", ", "), each_lane(w, "#", ", "), each_lane(w, "#", ", "), integer, integer));
+}
+
+static int vector_bytes(const kernel_writer *w)
+{
+    return w->plan->lanes * dtype_bytes(w->shape->type);
+}
+
+static const char lane_bits[] = "s.begin < s.end ? (1u << s.end) - (1u << s.begin) : 0";
+
+static const char *masked_load(const kernel_writer *w, dtype stored)
+{
+    char letter = stored == DTYPE_F32 ? 's' : 'd';
+    if (stored != w->shape->type || vector_bytes(w) < 32)
+        return "";
+    if (vector_bytes(w) == 64)
+        return FORMAT(w,
+                      "#ifdef __AVX512F__\n    if (stride == 1)\n"
+                      "        return __builtin_ia32_loadup%c512_mask(p, $v_splat(fill), %s);\n#endif\n",
+                      letter, lane_bits);
+    return FORMAT(w,
+                  "#ifdef __AVX2__\n    if (stride == 1) {\n"
+                  "        typedef %s mask __attribute__((vector_size(32)));\n"
+                  "        const $v v = __builtin_ia32_maskloadp%c256((const $v *)p, (mask)$v_among(s));\n"
+                  "        return fill == 0 && !signbit(fill) ? v : $v_select($v_among(s), v, $v_splat(fill));\n"
+                  "    }\n#endif\n",
+                  stored == DTYPE_F32 ? "int" : "long long", letter);
+}
+
+const char *kernel_c_load(const kernel_writer *w, dtype stored)
+{
+    return kernel_c_helper(
+        w, FORMAT(w, "load_%s", dtype_name(stored)), stored,
+        FORMAT(w,
+               "typedef $s $f_type __attribute__((vector_size($w * sizeof($s)), aligned(4), may_alias));\n"
+               "HBL_APART $v $f_lanes(const $s *p, int64_t stride, hbl_span s, $t fill)\n"
+               "{\n"
+               "    $v v = $v_splat(fill);\n"
+               "    for (int64_t lane = s.begin; lane < s.end; lane++)\n"
+               "        v[lane] = p[lane * stride];\n"
+               "    return v;\n"
+               "}\n"
+               "HBL_INLINE $v $f_all(const $s *p) { return __builtin_convertvector(*(const $f_type *)p, $v); }\n"
+               "HBL_INLINE $v $f_strided(const $s *p, int64_t stride) { return ($v){%s}; }\n"
+               "HBL_INLINE $v $f(const $s *p, int64_t stride, hbl_span s, $t fill)\n"
+               "{\n"
+               "    if (s.begin == 0 && s.end == $w)\n"
+               "        return stride == 1 ? $f_all(p) : $f_strided(p, stride);\n"
+               "%s"
+               "    return $f_lanes(p, stride, s, fill);\n"
+               "}\n",
+               each_lane(w, "p[# * stride]", ", "), masked_load(w, stored)));
+}
+
+const char *kernel_c_put(const kernel_writer *w)
+{
+    static const char *const names[] = {"sum", "max", "min"};
+    reduction reduce = w->shape->nest->reduce;
+    const char *whole = "", *combined = "old + v";
+    if (reduce != REDUCE_SUM)
+        combined = FORMAT(w, "%s(old, v)", kernel_c_function(w, reduce == REDUCE_MAX ? EXPR_MAX : EXPR_MIN));
+    if (w->target == w->shape->type)
+        whole = FORMAT(w,
+                       "    if (stride == 1 && s.begin == 0 && s.end == $w) {\n"
+                       "        if (!fresh) {\n"
+                       "            const $v old = *($v_unaligned *)p;\n"
+                       "            v = %s;\n"
+                       "        }\n"
+                       "        *($v_unaligned *)p = v;\n"
+                       "        return;\n"
+                       "    }\n",
+                       combined);
+    return kernel_c_helper(w, FORMAT(w, "%s_to_%s", names[reduce], dtype_name(w->target)), w->target,
+                           FORMAT(w,
+                                  "HBL_INLINE void $f_one($s *p, $t x, int fresh) { *p = fresh ? x : %s; }\n"
+                                  "HBL_APART void $f_lanes($s *p, int64_t stride, hbl_span s, $v v, int fresh)\n"
+                                  "{\n"
+                                  "    if (fresh && s.begin == 0 && s.end == $w) {\n"
+                                  "        %s;\n"
+                                  "        return;\n"
+                                  "    }\n"
+                                  "    for (int64_t lane = s.begin; lane < s.end; lane++)\n"
+                                  "        $f_one(p + lane * stride, v[lane], fresh);\n"
+                                  "}\n"
+                                  "HBL_INLINE void $f($s *p, int64_t stride, hbl_span s, $v v, int fresh)\n"
+                                  "{\n"
+                                  "%s"
+                                  "    $f_lanes(p, stride, s, v, fresh);\n"
+                                  "}\n",
+                                  kernel_c_reduce_scalars(w, "*p", "x"), each_lane(w, "p[# * stride] = v[#]", ", "),
+                                  whole));
+}
+
+/* One round swaps the off-diagonal blocks of this width in each 2 x 2 block matrix. */
+static void write_transpose_round(const kernel_writer *w, text *source, int width)
+{
+    int lanes = w->plan->lanes;
+    text picks[2] = {{.arena = w->arena}, {.arena = w->arena}};
+    for (int lane = 0; lane < lanes; lane++)
+        for (int half = 0; half < 2; half++)
+            text_add(&picks[half], ", %d", (lane & width ? lanes + lane - width : lane) + half * width);
+    for (int row = 0; row < lanes; row++)
+        if (!(row & width))
+            text_add(source,
+                     "    a = m[%d], b = m[%d];\n"
+                     "    m[%d] = HBL_SHUFFLE($v, a, b%s), m[%d] = HBL_SHUFFLE($v, a, b%s);\n",
+                     row, row + width, row, text_string(&picks[0]), row + width, text_string(&picks[1]));
+}
+
+const char *kernel_c_transpose(const kernel_writer *w)
+{
+    text source = {.arena = w->arena};
+    text_add(&source, "HBL_INLINE void $f($v *m)\n{\n    $v a, b;\n");
+    for (int width = 1; width < w->plan->lanes; width *= 2)
+        write_transpose_round(w, &source, width);
+    text_add(&source, "}\n");
+    return kernel_c_helper(w, "transpose", w->shape->type, text_string(&source));
+}

@@ -1,0 +1,55 @@
+/* What the files that write a kernel share. In the C that they write, `batch`, `row`, `column` and `sum` point to the
+ * current entries of the four bundles' tables, and `x3` is the buffer of reference 3. */
+#ifndef EXEC_KERNEL_C_WRITER_H
+#define EXEC_KERNEL_C_WRITER_H
+
+#include "exec/kernel_c.h"
+#include "tiler/kernel_plan.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    arena *arena;
+    const kernel_plan *plan;
+    const kernel_shape *shape;
+    const char *name;
+    text *helpers, *out;
+    const char *scalar; /* the C type computed in */
+    const char *vector; /* its vector type, and the prefix of that type's helpers */
+    dtype target;       /* of what the register tiles are stored to */
+} kernel_writer;
+
+#define FORMAT(w, ...) arena_format((w)->arena, __VA_ARGS__)
+
+extern const char *const bundle_names[BUNDLE_COUNT];
+
+const char *kernel_c_type(dtype type);
+const char *kernel_c_number(const kernel_writer *w, double number);
+/* Narrows a span of steps to those at which `at + stride * step` meets a condition. */
+const char *kernel_c_clip(const kernel_writer *w, const char *span, const char *at, int64_t stride, const condition *c);
+const char *kernel_c_holds(const kernel_writer *w, const char *at, const condition *c);
+
+/* Each of these writes a helper if the file lacks it, and gives its name. */
+void kernel_c_vector_type(const kernel_writer *w);
+/* vector load(const stored *p, int64_t stride, hbl_span lanes, scalar fill): the other lanes are not read. */
+const char *kernel_c_load(const kernel_writer *w, dtype stored);
+/* void put(target *p, int64_t stride, hbl_span lanes, vector v, int fresh): stores if fresh, else reduces into p. */
+const char *kernel_c_put(const kernel_writer *w);
+/* void transpose(vector square[lanes]) */
+const char *kernel_c_transpose(const kernel_writer *w);
+/* A function of one or two vectors. */
+const char *kernel_c_function(const kernel_writer *w, expr_kind kind);
+/* Writes a helper unless the file has it. In the source `$v` is the vector type, `$t` its elements' type, `$w` their
+ * number, `$s` the type `stored`, and `$f` the helper's name, which is returned. */
+const char *kernel_c_helper(const kernel_writer *w, const char *suffix, dtype stored, const char *source);
+/* The C for reducing two scalars. */
+const char *kernel_c_reduce_scalars(const kernel_writer *w, const char *left, const char *right);
+
+/* Writes NAME_SUFFIX, which computes a register tile of so many points for one block of the sum. */
+void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int columns);
+/* The part of a tile function's parameters, or of a call's arguments, that names the operands' buffers and panels. */
+const char *kernel_c_tile_operands(const kernel_writer *w, bool declare);
+/* Writes NAME_packN, which copies one block of operand N to its panels. */
+void kernel_c_pack(const kernel_writer *w, int operand);
+
+#endif

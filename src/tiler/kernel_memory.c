@@ -1,0 +1,217 @@
+/* The cache lines that a kernel moves, from densities. Let F be an array's footprint in a whole loop, f that in one of
+ * its n iterations, and t the traffic of one iteration. The loop's traffic is n * t, less the n * f - F that its
+ * iterations share if all that one of them touches stays in the cache. Streams are counted the same way, with the
+ * prefetcher's table as the cache. */
+#include "tiler/kernel_cost.h"
+
+#include <math.h>
+
+/* The block loops, then the two loops over register tiles. Depth d is inside d of them. */
+enum { LOOPS = BUNDLE_COUNT + 2, DEPTHS = LOOPS + 1, MAX_STREAMS = 16, PREFETCHED_STREAMS = 32 };
+
+typedef struct {
+    double lines, pieces; /* a piece is a run of adjacent lines */
+    double spacing;       /* the power of two in bytes that the pieces' distances share */
+} footprint;
+
+typedef struct {
+    footprint at[DEPTHS];
+    double weight;
+} stream;
+
+typedef struct {
+    const kernel_plan *plan;
+    double line;
+    double points[DEPTHS][BUNDLE_COUNT], extents[DEPTHS][NEST_MAX_LOOPS], trips[LOOPS];
+    double passes[DEPTHS]; /* how often each depth is entered */
+    int stream_count;
+    stream streams[MAX_STREAMS];
+} model;
+
+static double least(double a, double b)
+{
+    return a < b ? a : b;
+}
+
+static double lowest_bit(double bytes)
+{
+    int64_t whole = (int64_t)bytes;
+    return (double)(whole & -whole);
+}
+
+/* Loops whose stride falls within the reach of the smaller ones lengthen that reach; the others repeat it. */
+static footprint footprint_of(const access *a, const double *extents, double line)
+{
+    double run = a->element, pieces = 1, stride = 0, count = 1, spacing = 0x1p40;
+    for (int l = 0; l < a->loop_count; l++) {
+        double extent = extents[a->loops[l]], step = a->strides[l];
+        if (extent <= 1)
+            continue;
+        if (stride == 0 && step <= fmax(run, line)) {
+            run += step * (extent - 1);
+        } else if (stride != 0 && step <= stride * count) {
+            count += step / stride * (extent - 1);
+        } else {
+            pieces *= count;
+            stride = step;
+            count = extent;
+            spacing = least(spacing, lowest_bit(step));
+        }
+    }
+    pieces *= count;
+    double lines = fmax(run / line, 1) + (spacing < line ? least(run - a->element, line) / line * 0.75 : 0);
+    return (footprint){pieces * lines, pieces, spacing};
+}
+
+static void describe_loops(model *m)
+{
+    const kernel_plan *k = m->plan;
+    double tiles[BUNDLE_COUNT];
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
+        tiles[b] = (double)kernel_part_tiles(k, b);
+    m->passes[0] = 1;
+    for (int depth = 0; depth < DEPTHS; depth++) {
+        for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
+            const bundle *of = &k->bundles[b];
+            m->points[depth][b] = tiles[b] * (double)of->outer * (double)of->inner / (double)bundle_tile_count(of);
+            bundle_box(k, b, m->points[depth][b], m->extents[depth]);
+        }
+        if (depth == LOOPS)
+            break;
+        bool rows = k->rows_outside == (depth == BUNDLE_COUNT);
+        bundle_kind cut = depth < BUNDLE_COUNT ? k->order[depth] : rows ? BUNDLE_ROW : BUNDLE_COLUMN;
+        m->trips[depth] = depth < BUNDLE_COUNT ? ceil(tiles[cut] / (double)k->bundles[cut].block) : tiles[cut];
+        tiles[cut] /= m->trips[depth];
+        m->passes[depth + 1] = m->passes[depth] * m->trips[depth];
+    }
+}
+
+/* The source is read once in each pass of the depth that packs it, and the same panels are used again in the next. */
+static void add_packing(model *m, const access *a, stream *source, work *total)
+{
+    const kernel_plan *k = m->plan;
+    int depth = kernel_pack_depth(k, a->operand);
+    stream *panel = &m->streams[m->stream_count++];
+    double element = dtype_bytes(k->shape->type);
+    for (int d = 0; d < DEPTHS; d++) {
+        const double *points = m->points[d > depth ? d : depth];
+        panel->at[d] = (footprint){points[a->packed] * points[BUNDLE_SUM] * element / m->line, 1, 0};
+    }
+    panel->weight = 1;
+    for (int d = depth + 1; d < DEPTHS; d++)
+        source->at[d] = (footprint){0};
+
+    const bundle *side = &k->bundles[a->packed];
+    const kernel_operand *o = &k->shape->operands[a->operand];
+    bool transposes = kernel_pack_transposes(k, a->operand);
+    double width = (double)bundle_tile_points(side), vectors = ceil(width / k->lanes);
+    double cycles = transposes                                         ? vectors * (1.5 + log2(k->lanes) / 2)
+                    : side->chunk == 1                                 ? width
+                    : kernel_stride(k, a->packed, o->offset.form) == 1 ? 1 + vectors
+                                                                       : vectors * k->lanes;
+    cycles += o->guards.count * (side->chunk == 1 && !transposes ? width : 2 * vectors);
+    double tile_steps = m->points[depth][a->packed] / width * m->points[depth][BUNDLE_SUM];
+    total->amount[WORK_PACK] += m->passes[depth] * tile_steps * cycles;
+
+    /* One sweep of the copy's inner loops decides how long its streams are. */
+    double extents[NEST_MAX_LOOPS];
+    double swept[BUNDLE_COUNT] = {1, 1, 1, transposes ? m->points[depth][BUNDLE_SUM] : 1};
+    swept[a->packed] = transposes ? least(k->lanes, width) : m->points[depth][a->packed];
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
+        bundle_box(k, b, swept[b], extents);
+    footprint sweep = footprint_of(a, extents, m->line);
+    double sweeps = tile_steps * width / (swept[a->packed] * swept[BUNDLE_SUM]);
+    total->amount[WORK_NEAR_LINE] += m->passes[depth] * fmax(sweeps * sweep.lines - source->at[depth].lines, 0);
+    if (sweep.pieces > PREFETCHED_STREAMS)
+        source->at[depth].pieces = least(sweeps * sweep.pieces, source->at[depth].lines);
+}
+
+/* The share of a working set that a cache with LRU replacement and limited ways keeps. */
+static double kept(double used, double capacity)
+{
+    return fmax(0, least(1, (1.1 - used / capacity) / 0.6));
+}
+
+static void count_misses(const model *m, const cache_level *cache, double bytes, double *misses)
+{
+    double way = (double)cache->bytes / (cache->ways > 0 ? cache->ways : 8), used[DEPTHS] = {0};
+    for (int s = 0; s < m->stream_count; s++)
+        for (int d = 0; d < DEPTHS; d++)
+            used[d] += m->streams[s].at[d].lines * m->line;
+    for (int s = 0; s < m->stream_count; s++) {
+        const footprint *at = m->streams[s].at;
+        misses[s] = at[LOOPS].lines;
+        for (int d = LOOPS - 1; d >= 0; d--) {
+            /* Pieces a power of two apart crowd into a few sets, as if each filled the gap to the next. */
+            double crowded = at[d + 1].pieces > 1 ? at[d + 1].pieces * least(at[d + 1].spacing, way) : 0;
+            double shared = m->trips[d] * at[d + 1].lines - at[d].lines;
+            double hits = shared > 0 ? kept(fmax(used[d + 1], 0.7 * crowded), bytes) : 1;
+            misses[s] = m->trips[d] * misses[s] - hits * shared;
+        }
+    }
+}
+
+static double count_jumps(const model *m, const stream *s)
+{
+    double jumps = s->at[LOOPS].pieces;
+    for (int d = LOOPS - 1; d >= 0; d--) {
+        double continued = m->trips[d] * s->at[d + 1].pieces - s->at[d].pieces;
+        bool repeats = s->at[d].lines <= s->at[d + 1].lines;
+        double followed = continued < 0 ? 1 : repeats ? 0 : kept(s->at[d + 1].pieces, PREFETCHED_STREAMS);
+        jumps = m->trips[d] * jumps - followed * continued;
+    }
+    return jumps;
+}
+
+static void add_tables_and_partials(const model *m, work *total)
+{
+    const kernel_plan *k = m->plan;
+    double threads = 1;
+    for (int depth = 0; depth < BUNDLE_COUNT; depth++) {
+        const bundle *b = &k->bundles[k->order[depth]];
+        double entries = (double)kernel_part_tiles(k, k->order[depth]) * b->entries;
+        total->amount[WORK_TILE] += m->passes[depth] * entries * (1 + 2 * b->loop_count) + 10 * m->passes[depth + 1];
+        threads *= k->grid.parts[depth];
+    }
+    double lines = kernel_partial_count(k, k->grid) * (double)kernel_partial_bytes(k) / m->line;
+    total->amount[WORK_PACKED_LINE] += lines * (k->shape->covers ? 3 / threads : 2);
+}
+
+void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, work *total)
+{
+    const machine *on = k->machine;
+    model m; /* too large to clear for each of thousands of candidates */
+    m.plan = k;
+    m.line = on->caches[0].line_bytes;
+    m.stream_count = 0;
+    describe_loops(&m);
+    bool is_source[MAX_STREAMS] = {0};
+    for (int i = 0; i < layout->access_count && m.stream_count + 2 <= MAX_STREAMS; i++) {
+        const access *a = &layout->accesses[i];
+        is_source[m.stream_count] = a->packed != BUNDLE_COUNT;
+        stream *s = &m.streams[m.stream_count++];
+        s->weight = i ? 1 : 1.5; /* the output's lines also go back */
+        for (int d = 0; d < DEPTHS; d++)
+            s->at[d] = footprint_of(a, m.extents[d], m.line);
+        if (a->packed != BUNDLE_COUNT)
+            add_packing(&m, a, s, total);
+    }
+    double threads = k->grid.parts[0] * k->grid.parts[1] * k->grid.parts[2] * k->grid.parts[3];
+    double misses[3][MAX_STREAMS];
+    for (int level = 0; level < 3; level++) {
+        const cache_level *cache = &on->caches[level < 2 && level < on->cache_count ? level : on->cache_count - 1];
+        count_misses(&m, cache, (double)cache->bytes / least(threads, fmax(cache->cores, 1)), misses[level]);
+    }
+    for (int s = 0; s < m.stream_count; s++) {
+        double weight = m.streams[s].weight, near = misses[0][s], far = misses[1][s];
+        double jumps = count_jumps(&m, &m.streams[s]);
+        double touched = fmax(m.passes[LOOPS] * m.streams[s].at[LOOPS].lines, near);
+        total->amount[WORK_NEAR_LINE] += weight * near;
+        total->amount[WORK_FAR_LINE] += weight * far;
+        total->amount[WORK_MEMORY_LINE] += weight * misses[2][s];
+        total->amount[WORK_PACKED_LINE] += is_source[s] ? far : 0;
+        total->amount[WORK_NEAR_STREAM] += least(jumps / touched, 1) * near;
+        total->amount[WORK_FAR_STREAM] += least(jumps / touched, 1) * far;
+    }
+    add_tables_and_partials(&m, total);
+}

@@ -1,0 +1,72 @@
+#include "tiler/kernel_plan.h"
+
+enum { CACHE_LINE = 64, MAX_F32_BLOCKS = 2048 };
+
+bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand)
+{
+    const kernel_operand *o = &k->shape->operands[operand];
+    for (int g = 0; g < o->guards.count; g++)
+        if (kernel_depends(k, kind, o->guards.items[g].form))
+            return true;
+    return kernel_depends(k, kind, o->offset.form);
+}
+
+bundle_kind kernel_packs(const kernel_plan *k, int operand)
+{
+    if (!k->bundles[BUNDLE_ROW].packed && !k->bundles[BUNDLE_COLUMN].packed)
+        return BUNDLE_COUNT;
+    bool rows = kernel_operand_depends(k, BUNDLE_ROW, operand);
+    if (rows == kernel_operand_depends(k, BUNDLE_COLUMN, operand) || !kernel_operand_depends(k, BUNDLE_SUM, operand))
+        return BUNDLE_COUNT;
+    bundle_kind side = rows ? BUNDLE_ROW : BUNDLE_COLUMN;
+    return k->bundles[side].packed ? side : BUNDLE_COUNT;
+}
+
+int kernel_pack_depth(const kernel_plan *k, int operand)
+{
+    int depth = BUNDLE_COUNT;
+    while (!kernel_operand_depends(k, k->order[depth - 1], operand))
+        depth--;
+    return depth;
+}
+
+/* An odd number of lines, so that the panels fall into different cache sets, with room for a vector to overshoot. */
+int64_t kernel_panel_stride(const kernel_plan *k, bundle_kind side)
+{
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    int64_t line = CACHE_LINE / dtype_bytes(k->shape->type);
+    int64_t elements = sum->block * sum->chunk * bundle_tile_points(&k->bundles[side]) + k->lanes;
+    return (ceil_div(elements, line) | 1) * line;
+}
+
+bool kernel_decides_rows(const kernel_plan *k, const condition *c)
+{
+    return !kernel_depends(k, BUNDLE_COLUMN, c->form) && !kernel_stride(k, k->vector, c->form);
+}
+
+bool kernel_widens_sum(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    return s->operands[0].type == DTYPE_F32 && s->nest->reduce == REDUCE_SUM && (s->covers || s->nest->accumulates) &&
+           bundle_tile_count(sum) / sum->block > MAX_F32_BLOCKS;
+}
+
+int64_t kernel_partial_bytes(const kernel_plan *k)
+{
+    const array *output = k->shape->nest->references[0].value->array;
+    return round_up(array_elements(output) * dtype_bytes(kernel_widens_sum(k) ? DTYPE_F64 : output->type), CACHE_LINE);
+}
+
+int kernel_partial_count(const kernel_plan *k, thread_grid grid)
+{
+    return grid.parts[BUNDLE_SUM] - !kernel_widens_sum(k);
+}
+
+bool kernel_pack_transposes(const kernel_plan *k, int operand)
+{
+    int form = k->shape->operands[operand].offset.form;
+    bundle_kind side = kernel_packs(k, operand);
+    return kernel_stride(k, BUNDLE_SUM, form) == 1 && 2 * k->bundles[BUNDLE_SUM].chunk >= k->lanes &&
+           (kernel_stride(k, side, form) != 1 || k->bundles[side].chunk == 1);
+}

@@ -1,0 +1,99 @@
+/* The choices that make a nest a kernel.
+ *
+ * The loops fall into four bundles, each flattened to one range. The register tile is rows by columns of accumulators,
+ * which last for one block of the sum. Vectors lie along the columns, or along the sum where that suits the layout. */
+#ifndef TILER_KERNEL_PLAN_H
+#define TILER_KERNEL_PLAN_H
+
+#include "base/integer.h"
+#include "tiler/kernel_shape.h"
+#include "tiler/nest_plan.h"
+
+typedef enum { BUNDLE_BATCH, BUNDLE_ROW, BUNDLE_COLUMN, BUNDLE_SUM, BUNDLE_COUNT } bundle_kind;
+_Static_assert((int)BUNDLE_COUNT == (int)GRID_AXES, "threads split each bundle");
+
+/* The innermost loop is cut into chunks. The kernel tabulates the forms' values at the start of each chunk (an entry),
+ * and reaches the rest of it by constant strides. A register tile is one chunk, or, so that it can run on past the end
+ * of the innermost loop, several chunks of one row or one vector each. */
+typedef struct {
+    int loop_count;
+    uint8_t loops[NEST_MAX_LOOPS]; /* the outermost first */
+    loop_set set;
+    int64_t inner, outer; /* the innermost loop's extent, and the product of the others' */
+    int64_t chunk;
+    int entries;   /* in a register tile */
+    int64_t block; /* register tiles in a cache block */
+    bool packed;   /* see kernel_packs */
+} bundle;
+
+struct kernel_plan {
+    const kernel_shape *shape;
+    const machine *machine;
+    bundle bundles[BUNDLE_COUNT];
+    bundle_kind vector; /* columns or sum */
+    int lanes;
+    int unroll;                      /* vectors along the sum in one step, each with accumulators of its own */
+    bundle_kind order[BUNDLE_COUNT]; /* of the loops over cache blocks, the outermost first */
+    bool rows_outside;               /* the order of the two loops over register tiles */
+    int threads;                     /* that the grid was chosen for */
+    thread_grid grid;
+};
+
+static inline int64_t bundle_entry_count(const bundle *b)
+{
+    return b->outer * ceil_div(b->inner, b->chunk);
+}
+
+static inline int64_t bundle_tile_count(const bundle *b)
+{
+    return ceil_div(bundle_entry_count(b), b->entries);
+}
+
+/* Points in a full register tile, and in the short one at an edge (0 if there is none). */
+static inline int64_t bundle_tile_points(const bundle *b)
+{
+    return b->chunk * b->entries;
+}
+
+static inline int64_t bundle_edge_points(const bundle *b)
+{
+    return b->entries > 1 ? bundle_entry_count(b) % b->entries * b->chunk : b->inner % b->chunk;
+}
+
+/* A form's step along the bundle's innermost loop. */
+static inline int64_t kernel_stride(const kernel_plan *k, bundle_kind kind, int form)
+{
+    const bundle *b = &k->bundles[kind];
+    return b->loop_count ? k->shape->forms[form].coefficient[b->loops[b->loop_count - 1]] : 0;
+}
+
+static inline bool kernel_depends(const kernel_plan *k, bundle_kind kind, int form)
+{
+    const bundle *b = &k->bundles[kind];
+    for (int l = 0; l < b->loop_count; l++)
+        if (k->shape->forms[form].coefficient[b->loops[l]])
+            return true;
+    return false;
+}
+
+/* Whether an operand's offset or guards change with a bundle. */
+bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand);
+/* The bundle, rows or columns, along which an operand is copied to panels; BUNDLE_COUNT if it is read in place. A
+ * packed bundle packs the reads that change with it and with the sum, but not with the other side of the register tile.
+ */
+bundle_kind kernel_packs(const kernel_plan *k, int operand);
+/* How many of the block loops enclose an operand's packing. */
+int kernel_pack_depth(const kernel_plan *k, int operand);
+/* Whether packing reads the operand along the sum, and transposes it in registers. */
+bool kernel_pack_transposes(const kernel_plan *k, int operand);
+/* Elements from one register tile's panel to the next's. */
+int64_t kernel_panel_stride(const kernel_plan *k, bundle_kind side);
+/* Whether a condition is the same for all the accumulators of a row, so that a branch can skip the row. */
+bool kernel_decides_rows(const kernel_plan *k, const condition *c);
+/* Whether a sum has so many blocks that adding them up in f32 would stall, and its partial results are kept in f64. */
+bool kernel_widens_sum(const kernel_plan *k);
+/* Bytes for the private copies of the output that a split or widened sum needs, and how many there are. */
+int64_t kernel_partial_bytes(const kernel_plan *k);
+int kernel_partial_count(const kernel_plan *k, thread_grid grid);
+
+#endif

@@ -1,0 +1,68 @@
+/* A nest in gather form as a kernel sees it: flat buffers, addressed and guarded by a few linear forms of its loops. */
+#ifndef TILER_KERNEL_SHAPE_H
+#define TILER_KERNEL_SHAPE_H
+
+#include "loopnest/tape.h"
+
+#define NO_LIMIT (INT64_C(1) << 60)
+
+typedef struct {
+    int form;
+    int64_t constant;
+} form_term;
+
+/* low <= form <= high. A side that cannot fail is at NO_LIMIT. */
+typedef struct {
+    int form;
+    int64_t low, high;
+    double failing; /* an estimate of the share of points */
+} condition;
+
+typedef struct {
+    int count;
+    condition *items;
+} condition_list;
+
+typedef struct {
+    int buffer; /* the first reference to the same value */
+    dtype type;
+    form_term offset;
+    condition_list guards; /* all hold where the element is inside its array */
+    double pad;
+    bool absorbs; /* a factor of the summand that is 0 outside, so that such points may be skipped */
+} kernel_operand;
+
+typedef struct {
+    int count;
+    int *operations;
+} factor_list;
+
+typedef struct {
+    const nest *nest;
+    dtype type;
+    /* Loops that are contiguous in every form are merged into the inner one, which leaves the outer an extent of 1. */
+    int64_t extent[NEST_MAX_LOOPS];
+    affine along[NEST_MAX_LOOPS];     /* a merged loop's value */
+    loop_set output_loops, sum_loops; /* of extents above 1 */
+    int form_count;
+    affine *forms;
+    int operand_count;
+    kernel_operand *operands; /* the output, then each distinct read */
+    int *operand_reference;
+    condition_list constraints;
+    tape body;
+    int *operand_of;     /* for each read on the tape */
+    form_term *index_of; /* for each index on the tape */
+    /* The body is the product of both lists, negated or not. The scales are the same all along a sum, and multiply it.
+     */
+    factor_list factors, scales;
+    bool negated;
+    bool covers; /* the nest writes every element of its output */
+} kernel_shape;
+
+const kernel_shape *kernel_shape_make(arena *a, const nest *piece);
+
+/* Adds a condition, or narrows the one on the same form. */
+void condition_list_add(arena *a, condition_list *list, condition added);
+
+#endif
