@@ -3,6 +3,7 @@ project('hbltile', 'c', version: '0.1.0', license: 'GPL-3.0-or-later', meson_ver
 
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes', language: 'c')
+add_project_arguments('-DPROJECT_VERSION="@0@"'.format(meson.project_version()), language: 'c')
 
 libm = cc.find_library('m')
 openmp = dependency('openmp')

@@ -27,7 +27,7 @@ jmp_buf *arena_on_exhaustion(jmp_buf *place)
     return previous;
 }
 
-static _Noreturn void exhausted(void)
+_Noreturn void arena_exhausted(void)
 {
     if (exhaustion_place)
         longjmp(*exhaustion_place, 1);
@@ -39,14 +39,14 @@ void *arena_alloc(arena *a, size_t count, size_t size)
     const size_t alignment = _Alignof(max_align_t);
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 4)
-        exhausted();
+        arena_exhausted();
     bytes = (bytes + alignment - 1) / alignment * alignment;
     struct arena_block *block = a->blocks;
     if (!block || block->capacity - block->used < bytes) {
         size_t capacity = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
         block = calloc(1, sizeof *block + capacity);
         if (!block)
-            exhausted();
+            arena_exhausted();
         block->capacity = capacity;
         block->next = a->blocks;
         a->blocks = block;

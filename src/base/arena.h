@@ -22,6 +22,8 @@ void *arena_extend(arena *a, void *items, size_t count, size_t size) __attribute
 /* Where this thread jumps when an arena gets no memory; returns the previous place. Each API call sets one, so the
  * code below it has no allocation failures to pass up. With none set, exhaustion aborts. */
 jmp_buf *arena_on_exhaustion(jmp_buf *place);
+/* Makes that jump, for memory that another allocator refused. */
+_Noreturn void arena_exhausted(void);
 
 #define ARENA_NEW(a, type, count) ((type *)arena_alloc((a), (size_t)(count), sizeof(type)))
 #define ARENA_COPY(a, items, count) arena_copy((a), (items), (size_t)(count), sizeof *(items))

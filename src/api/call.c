@@ -1,0 +1,41 @@
+#include "api/call.h"
+
+#include <stdlib.h>
+
+const char *hbltile_version(void)
+{
+    return PROJECT_VERSION;
+}
+
+void hbltile_free(void *memory)
+{
+    free(memory);
+}
+
+hbltile_status api_no_memory(hbltile_diag *diag)
+{
+    diag_set(diag, HBLTILE_NO_MEMORY, NOWHERE, "out of memory");
+    return HBLTILE_NO_MEMORY;
+}
+
+/* Apart from api_call, because the locals of the function that calls setjmp do not survive the jump. */
+static hbltile_status run_guarded(jmp_buf *place, api_job *job, arena *scratch, void *context, hbltile_diag *diag)
+{
+    if (setjmp(*place))
+        return api_no_memory(diag);
+    return job(scratch, context, diag) ? HBLTILE_OK : diag->status;
+}
+
+hbltile_status api_call(api_job *job, void *context, hbltile_diag *diag)
+{
+    arena scratch = {0};
+    hbltile_diag failure = {.status = HBLTILE_INVALID};
+    jmp_buf place;
+    jmp_buf *outer = arena_on_exhaustion(&place);
+    hbltile_status status = run_guarded(&place, job, &scratch, context, &failure);
+    arena_on_exhaustion(outer);
+    arena_free(&scratch);
+    if (diag && status != HBLTILE_OK)
+        *diag = failure;
+    return status;
+}

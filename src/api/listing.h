@@ -1,0 +1,31 @@
+/* The nests that an analysis is about, and what the options say about them. */
+#ifndef API_LISTING_H
+#define API_LISTING_H
+
+#include "api/options.h"
+#include "exec/program_plan.h"
+#include "tiler/traffic.h"
+
+typedef struct {
+    int count;
+    const nest **nests;
+    const schedule *schedules; /* NULL, or for each nest the one that runs */
+} listing;
+
+/* The statements of a program of nests only. */
+listing listing_of_program(arena *a, const program *p);
+/* With "optimized", the nests that results need. Else every statement as written, a derivative as its adjoint nests. */
+bool listing_of_statements(arena *a, const hbltile_program *p, const hbltile_options *o, listing *list,
+                           hbltile_diag *diag);
+/* The kernels that run on this machine, with their schedules. */
+bool listing_of_kernels(arena *a, const hbltile_program *p, const hbltile_options *o, const machine *m, listing *list,
+                        hbltile_diag *diag);
+
+/* Refuses "tile", "order" and "multiple-of" if they name an index that no nest has. */
+bool listing_check_names(const listing *list, const hbltile_options *o, hbltile_diag *diag);
+bool listing_rules(const nest *n, const hbltile_options *o, tile_rules *rules, hbltile_diag *diag);
+
+/* Gives a failure that has no position the nest's. Returns false. */
+bool listing_blame(const nest *n, hbltile_diag *diag);
+
+#endif

@@ -1,0 +1,174 @@
+#include "api/options.h"
+
+#include "api/call.h"
+#include "exec/program_plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_LINE_BYTES = 1 << 16, MAX_WAYS = 1 << 16 };
+
+typedef struct {
+    hbltile_options *options;
+    const char *name, *value;
+    int rank;
+    const int64_t *shape;
+} setting;
+
+const hbltile_options *options_or_defaults(const hbltile_options *options)
+{
+    static const hbltile_options defaults;
+    return options ? options : &defaults;
+}
+
+bool options_give_schedule(const hbltile_options *options)
+{
+    return options->tile || options->order;
+}
+
+hbltile_status hbltile_options_new(hbltile_options **options, hbltile_diag *diag)
+{
+    *options = calloc(1, sizeof **options);
+    return *options ? HBLTILE_OK : api_no_memory(diag);
+}
+
+void hbltile_options_free(hbltile_options *options)
+{
+    if (options)
+        arena_free(&options->arena);
+    free(options);
+}
+
+static bool *switch_named(hbltile_options *o, const char *name)
+{
+    const struct {
+        const char *name;
+        bool *field;
+    } switches[] = {{"any-extents", &o->any_extents},     {"describe", &o->describe},
+                    {"double-buffer", &o->double_buffer}, {"explain", &o->explain},
+                    {"optimized", &o->optimized},         {"simulate", &o->simulate}};
+    for (size_t s = 0; s < sizeof switches / sizeof *switches; s++)
+        if (strcmp(name, switches[s].name) == 0)
+            return switches[s].field;
+    return NULL;
+}
+
+/* These can be judged only beside a program. */
+static const char **text_named(hbltile_options *o, const char *name)
+{
+    return strcmp(name, "multiple-of") == 0 ? &o->multiple_of
+           : strcmp(name, "name") == 0      ? &o->name
+           : strcmp(name, "order") == 0     ? &o->order
+           : strcmp(name, "tile") == 0      ? &o->tile
+                                            : NULL;
+}
+
+static bool set_line_bytes(hbltile_options *o, const char *option, const char *text, hbltile_diag *diag)
+{
+    int bytes;
+    if (!quantity_integer(option, text, 1, MAX_LINE_BYTES, &bytes, diag))
+        return false;
+    if (bytes & (bytes - 1))
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s takes a power of two, not %d", option, bytes);
+    o->line_bytes = bytes;
+    return true;
+}
+
+static bool keep_array(hbltile_options *o, const char *name)
+{
+    for (int k = 0; k < o->kept_count; k++)
+        if (strcmp(o->kept[k], name) == 0)
+            return true;
+    const char *copy = arena_format(&o->arena, "%s", name);
+    *ARENA_PUSH(&o->arena, o->kept, o->kept_count) = copy;
+    return true;
+}
+
+static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
+{
+    const setting *s = context;
+    hbltile_options *o = s->options;
+    const char *option = arena_format(scratch, "--%.60s", s->name);
+    bool *on = switch_named(o, s->name);
+    if (on) {
+        if (strcmp(s->value, "true") != 0 && strcmp(s->value, "false") != 0)
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s is true or false, not '%.60s'", option, s->value);
+        *on = strcmp(s->value, "true") == 0;
+        return true;
+    }
+    const char **words = text_named(o, s->name);
+    if (words) {
+        *words = arena_format(&o->arena, "%s", s->value);
+        return true;
+    }
+    if (strcmp(s->name, "cache") == 0)
+        return quantity_capacities(&o->arena, option, s->value, &o->cache, diag);
+    if (strcmp(s->name, "dtype") == 0)
+        return dtype_from_name(s->value, &o->type) ||
+               DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                         "%s is f64 or f32, or for analysis f16, bf16, i32, i16 or i8; not '%.60s'", option, s->value);
+    if (strcmp(s->name, "keep") == 0)
+        return keep_array(o, s->value);
+    if (strcmp(s->name, "line-bytes") == 0)
+        return set_line_bytes(o, option, s->value, diag);
+    if (strcmp(s->name, "threads") == 0)
+        return quantity_integer(option, s->value, 1, PLAN_MAX_THREADS, &o->threads, diag);
+    if (strcmp(s->name, "ways") == 0)
+        return quantity_integer(option, s->value, 1, MAX_WAYS, &o->ways, diag);
+    if (strcmp(s->name, "weights") == 0)
+        return quantity_weights(&o->arena, option, s->value, &o->weights, diag);
+    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "there is no option '%.60s'", s->name);
+}
+
+hbltile_status hbltile_options_set(hbltile_options *options, const char *name, const char *value, hbltile_diag *diag)
+{
+    return api_call(set_option, &(setting){.options = options, .name = name, .value = value}, diag);
+}
+
+static bool set_size(arena *scratch, void *context, hbltile_diag *diag)
+{
+    (void)scratch;
+    const setting *s = context;
+    hbltile_options *o = s->options;
+    size_binding size = {.name = arena_format(&o->arena, "%s", s->name)};
+    if (!quantity_size(s->value, &size, diag))
+        return false;
+    int at = 0;
+    while (at < o->size_count && strcmp(o->sizes[at].name, size.name) != 0)
+        at++;
+    *(at < o->size_count ? &o->sizes[at] : ARENA_PUSH(&o->arena, o->sizes, o->size_count)) = size;
+    return true;
+}
+
+hbltile_status hbltile_options_set_size(hbltile_options *options, const char *name, const char *value,
+                                        hbltile_diag *diag)
+{
+    return api_call(set_size, &(setting){.options = options, .name = name, .value = value}, diag);
+}
+
+static bool set_shape(arena *scratch, void *context, hbltile_diag *diag)
+{
+    (void)scratch;
+    const setting *s = context;
+    hbltile_options *o = s->options;
+    if (s->rank < 0 || s->rank > ARRAY_MAX_RANK)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%.60s' is given %d axes, but an array has 0 to %d", s->name,
+                         s->rank, ARRAY_MAX_RANK);
+    for (int axis = 0; axis < s->rank; axis++)
+        if (s->shape[axis] < 0 || s->shape[axis] > NEST_MAX_MAGNITUDE)
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "an extent of '%.60s' is not from 0 to 2^56", s->name);
+    const shape_binding shape = {.name = arena_format(&o->arena, "%s", s->name),
+                                 .rank = s->rank,
+                                 .shape = ARENA_COPY(&o->arena, s->shape, s->rank)};
+    int at = 0;
+    while (at < o->shape_count && strcmp(o->shapes[at].name, shape.name) != 0)
+        at++;
+    *(at < o->shape_count ? &o->shapes[at] : ARENA_PUSH(&o->arena, o->shapes, o->shape_count)) = shape;
+    return true;
+}
+
+hbltile_status hbltile_options_set_shape(hbltile_options *options, const char *name, int rank, const int64_t *shape,
+                                         hbltile_diag *diag)
+{
+    return api_call(set_shape, &(setting){.options = options, .name = name, .rank = rank, .shape = shape}, diag);
+}

@@ -1,0 +1,31 @@
+/* The options handle. */
+#ifndef API_OPTIONS_H
+#define API_OPTIONS_H
+
+#include "api/quantity.h"
+
+/* Zeroed, it holds the defaults. */
+struct hbltile_options {
+    arena arena;
+    /* For parsing. */
+    int size_count, shape_count, kept_count;
+    size_binding *sizes;
+    shape_binding *shapes;
+    const char **kept;
+    dtype type;
+    bool any_extents;
+    /* For analyses. */
+    capacity_list cache;
+    weight_list weights;
+    bool optimized, describe, explain, double_buffer, simulate;
+    int line_bytes, ways;
+    const char *multiple_of;
+    /* For kernels; some analyses read these too. */
+    int threads;
+    const char *tile, *order, *name;
+};
+
+const hbltile_options *options_or_defaults(const hbltile_options *options);
+bool options_give_schedule(const hbltile_options *options);
+
+#endif

@@ -1,0 +1,131 @@
+#include "api/program.h"
+
+#include "ad/expand.h"
+#include "api/call.h"
+#include "api/options.h"
+#include "exec/buffer.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    hbltile_program *program;
+    const char *source;
+    size_t length;
+    const hbltile_options *options;
+} parsing;
+
+described_array array_described(const array *a)
+{
+    return (described_array){
+        {.name = a->name, .dtype = dtype_name(a->type), .rank = a->rank, .shape = a->shape, .bytes = buffer_bytes(a)},
+        a};
+}
+
+const array *array_behind(const hbltile_array *description)
+{
+    return ((const described_array *)description)->array;
+}
+
+bool array_check_runnable(const array *a, hbltile_diag *diag)
+{
+    return a->type == DTYPE_F64 || a->type == DTYPE_F32 ||
+           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "'%s' is %s, which is for analysis only; data is f32 or f64",
+                     a->name, dtype_name(a->type));
+}
+
+static void describe_arrays(hbltile_program *p)
+{
+    const program *written = p->written;
+    p->inputs = ARENA_NEW(&p->arena, described_array, written->input_count);
+    for (int i = 0; i < written->input_count; i++) {
+        p->inputs[i] = array_described(written->inputs[i].value->array);
+        p->inputs[i].public.optional = written->inputs[i].optional;
+    }
+    p->outputs = ARENA_NEW(&p->arena, described_array, written->output_count);
+    for (int o = 0; o < written->output_count; o++)
+        p->outputs[o] = array_described(written->outputs[o]->array);
+}
+
+/* A copy in the program's arena, since the parser may keep what it is given. */
+static bindings bindings_of(arena *a, const hbltile_options *o)
+{
+    size_binding *sizes = ARENA_COPY(a, o->sizes, o->size_count);
+    for (int s = 0; s < o->size_count; s++)
+        sizes[s].name = arena_format(a, "%s", sizes[s].name);
+    shape_binding *shapes = ARENA_COPY(a, o->shapes, o->shape_count);
+    for (int s = 0; s < o->shape_count; s++) {
+        shapes[s].name = arena_format(a, "%s", shapes[s].name);
+        shapes[s].shape = ARENA_COPY(a, shapes[s].shape, shapes[s].rank);
+    }
+    return (bindings){.size_count = o->size_count,
+                      .sizes = sizes,
+                      .shape_count = o->shape_count,
+                      .shapes = shapes,
+                      .wanted_count = o->kept_count,
+                      .wanted = o->kept,
+                      .default_type = o->type,
+                      .default_extent = o->any_extents ? 1 : 0};
+}
+
+static bool parse(arena *scratch, void *context, hbltile_diag *diag)
+{
+    (void)scratch;
+    const parsing *job = context;
+    hbltile_program *p = job->program;
+    const bindings given = bindings_of(&p->arena, job->options);
+    p->default_type = given.default_type;
+    p->written = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
+    p->expanded = p->written ? ad_expand(&p->arena, p->written, diag) : NULL;
+    if (!p->expanded)
+        return false;
+    describe_arrays(p);
+    return true;
+}
+
+hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,
+                                     const hbltile_options *options, hbltile_diag *diag)
+{
+    *program = NULL;
+    parsing job = {calloc(1, sizeof *job.program), source, length, options_or_defaults(options)};
+    if (!job.program)
+        return api_no_memory(diag);
+    hbltile_status status = api_call(parse, &job, diag);
+    if (status == HBLTILE_OK)
+        *program = job.program;
+    else
+        hbltile_program_free(job.program);
+    return status;
+}
+
+const hbltile_array *hbltile_program_input(const hbltile_program *program, int number)
+{
+    return number >= 0 && number < program->written->input_count ? &program->inputs[number].public : NULL;
+}
+
+const hbltile_array *hbltile_program_output(const hbltile_program *program, int number)
+{
+    return number >= 0 && number < program->written->output_count ? &program->outputs[number].public : NULL;
+}
+
+bool program_check_buffers(const hbltile_program *p, const void *const *inputs, void *const *outputs,
+                           hbltile_diag *diag)
+{
+    for (int i = 0; i < p->written->input_count; i++) {
+        const hbltile_array *input = &p->inputs[i].public;
+        if (!inputs[i] && !input->optional && input->bytes > 0)
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the input '%s' has no data", input->name);
+    }
+    for (int o = 0; o < p->written->output_count; o++) {
+        const hbltile_array *output = &p->outputs[o].public;
+        if (!outputs[o] && output->bytes > 0)
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the output '%s' has no buffer", output->name);
+    }
+    return true;
+}
+
+void hbltile_program_free(hbltile_program *program)
+{
+    if (program)
+        arena_free(&program->arena);
+    free(program);
+}

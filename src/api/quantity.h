@@ -1,0 +1,38 @@
+/* Numbers as users type them in options. `option` is the name that messages use, such as "--cache". */
+#ifndef API_QUANTITY_H
+#define API_QUANTITY_H
+
+#include "hbl/fraction.h"
+#include "loopnest/parse.h"
+
+enum { CAPACITY_MAX_ITEMS = 256 };
+
+typedef struct {
+    int64_t amount;
+    bool words; /* else bytes */
+} capacity;
+
+/* From first to last, doubling. A single capacity is both. */
+typedef struct {
+    capacity first, last;
+} capacity_range;
+
+typedef struct {
+    int count;
+    capacity_range *ranges;
+} capacity_list;
+
+typedef struct {
+    int count;
+    fraction *weights;
+} weight_list;
+
+/* "32KiB", "4096words", "32K,1M", "16KiB..4MiB". */
+bool quantity_capacities(arena *a, const char *option, const char *text, capacity_list *list, hbltile_diag *diag);
+/* "2/3,1,0.5", each from 0 to 1. */
+bool quantity_weights(arena *a, const char *option, const char *text, weight_list *list, hbltile_diag *diag);
+bool quantity_integer(const char *option, const char *text, int least, int most, int *number, hbltile_diag *diag);
+/* "256", "1e6" or "-0.5". Leaves the binding's name as it is. */
+bool quantity_size(const char *text, size_binding *size, hbltile_diag *diag);
+
+#endif

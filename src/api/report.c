@@ -1,0 +1,97 @@
+#include "api/report.h"
+
+#include "api/call.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct {
+    report_writer *write;
+    const hbltile_program *program;
+    const hbltile_options *options;
+    json_t *root;
+    char *json;
+} reporting;
+
+static bool write_report(arena *scratch, void *context, hbltile_diag *diag)
+{
+    reporting *job = context;
+    job->root = json_object();
+    if (!job->root)
+        arena_exhausted();
+    if (!job->write(scratch, job->program, job->options, job->root, diag))
+        return false;
+    /* Not json_dumps, whose result belongs to whatever allocator the host gave Jansson. */
+    const size_t length = json_dumpb(job->root, NULL, 0, 0);
+    job->json = calloc(length + 1, 1);
+    if (!job->json || length == 0 || json_dumpb(job->root, job->json, length, 0) != length)
+        arena_exhausted();
+    return true;
+}
+
+hbltile_status report_make(char **json, report_writer *write, const hbltile_program *p, const hbltile_options *o,
+                           hbltile_diag *diag)
+{
+    reporting job = {.write = write, .program = p, .options = options_or_defaults(o)};
+    hbltile_status status = api_call(write_report, &job, diag);
+    json_decref(job.root);
+    if (status != HBLTILE_OK)
+        free(job.json);
+    *json = status == HBLTILE_OK ? job.json : NULL;
+    return status;
+}
+
+json_t *report_add(json_t *parent, const char *key, json_t *node)
+{
+    if ((key ? json_object_set_new(parent, key, node) : json_array_append_new(parent, node)) != 0)
+        arena_exhausted();
+    return node;
+}
+
+void report_add_text(json_t *object, const char *key, const char *words)
+{
+    json_t *texts = json_object_get(object, "text");
+    if (!texts)
+        texts = report_add(object, "text", json_object());
+    report_add(texts, key, json_string(words));
+}
+
+void report_add_fractions(arena *a, json_t *parent, const char *key, const fraction *fractions, int count)
+{
+    json_t *list = report_add(parent, key, json_array());
+    for (int f = 0; f < count; f++)
+        report_add(list, NULL, json_string(fraction_text(a, fractions[f])));
+}
+
+void report_add_basis(json_t *parent, const char *key, const hbl_subgroup *h, const nest *n)
+{
+    json_t *basis = report_add(parent, key, json_array());
+    for (int v = 0; v < h->rank; v++) {
+        json_t *vector = report_add(basis, NULL, json_array());
+        for (int l = 0; l < n->loop_count; l++)
+            report_add(vector, NULL, json_integer(h->basis[v].at[l]));
+    }
+}
+
+void report_add_indices(json_t *object, const nest *n)
+{
+    json_t *indices = report_add(object, "indices", json_array());
+    for (int l = 0; l < n->loop_count; l++)
+        report_add(indices, NULL, json_string(n->loops[l].name));
+}
+
+json_t *report_add_nest(json_t *nests, const nest *n)
+{
+    return report_add(nests, NULL, json_pack("{ss si si}", "name", n->name, "line", n->at.line, "count", 1));
+}
+
+json_t *report_at_least(int64_t count, double real_count)
+{
+    return count < INT64_MAX || real_count <= 0x1p63 ? json_integer(count) : json_real(fmin(real_count, DBL_MAX));
+}
+
+json_t *report_at_most(int64_t count)
+{
+    return count < INT64_MAX ? json_integer(count) : json_null();
+}
