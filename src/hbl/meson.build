@@ -1,1 +1,1 @@
-core_sources += files('fraction.c')
+core_sources += files('dual_tile.c', 'fraction.c', 'lp.c')
