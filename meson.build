@@ -26,5 +26,9 @@ core = static_library('hbltile-core', core_sources, include_directories: all_hea
   gnu_symbol_visibility: 'hidden', pic: true)
 library = shared_library('hbltile', link_whole: core, dependencies: core_dependencies, version: meson.project_version())
 
+# The command sees the public header only.
 subdir('src/cli')
+command = executable('hbltile', command_sources, include_directories: public_headers, link_with: library,
+  dependencies: [libm, jansson])
+
 subdir('tests')

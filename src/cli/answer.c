@@ -1,0 +1,67 @@
+#include "answer.h"
+
+#include <math.h>
+#include <stdio.h>
+
+const char *answer_string(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+const char *answer_text(const json_t *object, const char *key)
+{
+    return answer_string(json_object_get(object, "text"), key);
+}
+
+figure answer_count(const json_t *count)
+{
+    figure f = {""};
+    if (!json_is_integer(count)) {
+        snprintf(f.text, sizeof f.text, "about %.4g", json_number_value(count));
+        return f;
+    }
+    char digits[24], *end = f.text;
+    const int length = snprintf(digits, sizeof digits, "%" JSON_INTEGER_FORMAT, json_integer_value(count));
+    for (int d = 0; d < length; d++) {
+        if (d > 0 && (length - d) % 3 == 0)
+            *end++ = ',';
+        *end++ = digits[d];
+    }
+    return f;
+}
+
+/* To four digits. */
+static figure in_units(const json_t *bytes, double (*to_whole)(double))
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    if (!json_is_number(bytes))
+        return (figure){"over 8 EiB"};
+    double amount = json_number_value(bytes);
+    size_t unit = 0;
+    for (; amount >= 1024 && unit + 1 < sizeof units / sizeof *units; unit++)
+        amount /= 1024;
+    const double last_digit = amount > 0 ? pow(10, floor(log10(amount)) - 3) : 1;
+    const double rounded = last_digit < 1 ? to_whole(amount * round(1 / last_digit)) : to_whole(amount / last_digit);
+    figure f;
+    snprintf(f.text, sizeof f.text, "%.4g %s", rounded * last_digit, units[unit]);
+    return f;
+}
+
+figure answer_bytes(const json_t *bytes)
+{
+    return in_units(bytes, round);
+}
+
+figure answer_bytes_at_least(const json_t *bytes)
+{
+    return in_units(bytes, floor);
+}
+
+figure answer_ratio(const json_t *above, const json_t *below)
+{
+    figure f = {"-"};
+    if (json_is_number(above) && json_number_value(below) > 0)
+        snprintf(f.text, sizeof f.text, "%.2f", json_number_value(above) / json_number_value(below));
+    return f;
+}

@@ -1,0 +1,24 @@
+/* Reading an analysis's JSON, and its numbers as people read them. */
+#ifndef CLI_ANSWER_H
+#define CLI_ANSWER_H
+
+#include <jansson.h>
+
+/* A figure as text. It is returned by value, so `answer_bytes(x).text` lasts to the end of its statement. */
+typedef struct {
+    char text[48];
+} figure;
+
+/* The string under a key of the object, or under that key of its "text"; "" if there is none. */
+const char *answer_string(const json_t *object, const char *key);
+const char *answer_text(const json_t *object, const char *key);
+
+/* "1,073,741,824" */
+figure answer_count(const json_t *count);
+/* "267.5 MiB". The second rounds down, so that a lower bound stays one. */
+figure answer_bytes(const json_t *bytes);
+figure answer_bytes_at_least(const json_t *bytes);
+/* "1.04", or "-" where there is none. */
+figure answer_ratio(const json_t *above, const json_t *below);
+
+#endif

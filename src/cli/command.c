@@ -1,0 +1,95 @@
+#include "command.h"
+
+#include "path.h"
+#include "terminal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int command_outcome(const command *c, hbltile_status status)
+{
+    return status == HBLTILE_OK ? 0 : source_blame(&c->source, &c->diag);
+}
+
+static hbltile_status open_inputs(command *c)
+{
+    const flag *in = verb_flag(c->verb, "--in");
+    const char *widest = NULL;
+    for (setting *s = c->settings; in && s != c->settings + c->setting_count; s++) {
+        if (s->flag != in)
+            continue;
+        if (hbltile_file_open(&s->file, path_to_read(s->value), &c->diag))
+            return c->diag.status;
+        const hbltile_array *array = hbltile_file_array(s->file);
+        if (hbltile_options_set_shape(c->options, s->name, array->rank, array->shape, &c->diag))
+            return c->diag.status;
+        if (!widest || strcmp(array->dtype, "f64") == 0)
+            widest = array->dtype;
+    }
+    return widest && !command_value(c, &dtype_flag) ? hbltile_options_set(c->options, "dtype", widest, &c->diag)
+                                                    : HBLTILE_OK;
+}
+
+int command_load(command *c)
+{
+    const flag *in = verb_flag(c->verb, "--in");
+    int from_stdin = strcmp(c->program_argument, "-") == 0;
+    for (const setting *s = c->settings; in && s != c->settings + c->setting_count; s++)
+        from_stdin += s->flag == in && strcmp(s->value, "-") == 0;
+    if (from_stdin > 1)
+        return command_misused(c, "only one argument can be -, for standard input");
+    const int status = source_load(&c->source, c->program_argument);
+    return status ? status : command_outcome(c, open_inputs(c));
+}
+
+hbltile_status command_parse(command *c)
+{
+    return hbltile_program_parse(&c->program, c->source.text, c->source.length, c->options, &c->diag);
+}
+
+int command_analyse(command *c, analysis *analyse, void (*show)(const json_t *answer))
+{
+    const int status = command_load(c);
+    if (status)
+        return status;
+    const bool for_person = !command_value(c, &json_flag);
+    char *json;
+    if ((for_person && hbltile_options_set(c->options, "describe", "true", &c->diag)) || command_parse(c) ||
+        analyse(&json, c->program, c->options, &c->diag))
+        return source_blame(&c->source, &c->diag);
+    if (for_person) {
+        json_t *answer = json_loads(json, 0, NULL);
+        show(answer);
+        json_decref(answer);
+    } else {
+        puts(json);
+    }
+    hbltile_free(json);
+    return 0;
+}
+
+int command_probe_output(command *c, const char *path)
+{
+    if (c->source.is_file && path_same_file(path, c->source.name))
+        return terminal_error(EXIT_FAILURE, "%s holds the program, which the result would replace", path);
+    return command_outcome(c, hbltile_save_probe(path, &c->diag));
+}
+
+void command_print_json(json_t *object)
+{
+    json_dumpf(object, stdout, JSON_REAL_PRECISION(9));
+    putchar('\n');
+    json_decref(object);
+}
+
+void command_release(command *c)
+{
+    for (int s = 0; s < c->setting_count; s++) {
+        free(c->settings[s].name);
+        hbltile_file_close(c->settings[s].file);
+    }
+    free(c->settings);
+    free(c->source.text);
+    hbltile_program_free(c->program);
+    hbltile_options_free(c->options);
+}

@@ -1,0 +1,39 @@
+/* `emit`: the tuned program as one C file. */
+#include "command.h"
+
+#include <string.h>
+
+static const flag file_flag = {.name = "-o", .value = "FILE", .help = "write it here (default: standard output)"};
+static const flag name_flag = {
+    .name = "--name", .value = "NAME", .help = "of the C function (default: kernel)", .for_library = true};
+
+static int emit(command *c)
+{
+    const char *path = command_value(c, &file_flag);
+    const bool to_file = path && strcmp(path, "-") != 0;
+    int status = command_load(c);
+    if (!status && to_file)
+        status = command_probe_output(c, path);
+    if (status)
+        return status;
+    char *code;
+    if (command_parse(c) || hbltile_emit(&code, c->program, c->options, &c->diag))
+        return source_blame(&c->source, &c->diag);
+    if (to_file)
+        status = command_outcome(c, hbltile_save_text(path, code, &c->diag));
+    if (!status && command_value(c, &json_flag))
+        command_print_json(json_pack("{ss}", "source", code));
+    else if (!to_file)
+        fputs(code, stdout);
+    hbltile_free(code);
+    return status;
+}
+
+const verb emit_verb = {.name = "emit",
+                        .summary = "write the tuned code as one C file",
+                        .examples = "hbltile emit 'C[i,j] = A[i,k] * B[k,j]' i,j,k=512 --name product -o product.c\n"
+                                    "cc -O2 -march=native -fopenmp main.c product.c -lm\n",
+                        .flags = (const flag *const[]){&file_flag, &name_flag, &dtype_flag, &shapes_flag, &threads_flag,
+                                                       &tile_flag, &order_flag, &json_flag, NULL},
+                        .takes_program = true,
+                        .run = emit};

@@ -1,0 +1,88 @@
+/* The hbltile command: picks the verb, and answers for the standard streams. */
+#include "command.h"
+#include "help.h"
+#include "memory.h"
+#include "terminal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <locale.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void carry_on(int signal_number)
+{
+    (void)signal_number;
+}
+
+static void prepare_streams(void)
+{
+    /* The next file opened would take a closed stream's number, and get its text. Opened the wrong way round, the
+     * stand-in fails as the closed stream would. */
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0)
+            open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+    /* A write fails instead of killing us with a half-written file left behind. The compiler would inherit SIG_IGN. */
+    const struct sigaction action = {.sa_handler = carry_on, .sa_flags = SA_RESTART};
+    sigaction(SIGPIPE, &action, NULL);
+    sigaction(SIGXFSZ, &action, NULL);
+    setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+    setlocale(LC_CTYPE, "C.UTF-8");
+}
+
+/* A reader that left early, such as `head`, needs no message. */
+static int finish_stdout(int status)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    return errno == EPIPE ? EXIT_FAILURE
+                          : terminal_error(EXIT_FAILURE, "cannot write to standard output: %s", strerror(errno));
+}
+
+static int run_verb_on(const verb *v, int count, char *const *arguments)
+{
+    command c = {.verb = v};
+    int status = command_read_arguments(&c, count, arguments);
+    if (c.wants_help)
+        help_verb(v);
+    else if (status == 0)
+        status = v->run(&c);
+    command_release(&c);
+    return status;
+}
+
+static int refuse_verb(const char *word)
+{
+    return terminal_error(EXIT_USAGE, "'%s' is not a verb, which comes first\n'hbltile --help' lists the verbs.", word);
+}
+
+static int dispatch(int count, char *const *arguments)
+{
+    if (count < 1) {
+        help_overview(stderr);
+        return EXIT_USAGE;
+    }
+    const char *first = arguments[0];
+    if (strcmp(first, "--version") == 0) {
+        printf("hbltile %s\n", hbltile_version());
+        return 0;
+    }
+    if (strcmp(first, "--help") != 0 && strcmp(first, "-h") != 0 && strcmp(first, "help") != 0)
+        return verb_named(first) ? run_verb_on(verb_named(first), count - 1, arguments + 1) : refuse_verb(first);
+    if (count == 1)
+        help_overview(stdout);
+    else if (verb_named(arguments[1]))
+        help_verb(verb_named(arguments[1]));
+    else
+        return refuse_verb(arguments[1]);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    prepare_streams();
+    memory_guard_json();
+    return finish_stdout(dispatch(argc - 1, argv + 1));
+}

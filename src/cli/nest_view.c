@@ -1,0 +1,100 @@
+#include "nest_view.h"
+
+#include "answer.h"
+#include "table.h"
+#include "terminal.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+static void print_statement(const json_t *nest)
+{
+    printf("%s (line %" JSON_INTEGER_FORMAT ")\n", answer_string(nest, "name"),
+           json_integer_value(json_object_get(nest, "line")));
+    terminal_lines(stdout, NEST_VIEW_INDENT, answer_text(nest, "statement"));
+    const json_t *iterations = json_object_get(nest, "iterations");
+    printf("  %s iteration%s", answer_count(iterations).text, json_integer_value(iterations) == 1 ? "" : "s");
+    size_t l;
+    json_t *index;
+    json_array_foreach (json_object_get(nest, "indices"), l, index)
+        printf("%s %s=%" JSON_INTEGER_FORMAT, l ? "" : ":", json_string_value(index),
+               json_integer_value(json_array_get(json_object_get(nest, "extents"), l)));
+    putchar('\n');
+}
+
+static void print_proof(const json_t *object)
+{
+    if (*answer_text(object, "proof")) {
+        putchar('\n');
+        terminal_lines(stdout, 2 * NEST_VIEW_INDENT, answer_text(object, "proof"));
+    }
+}
+
+static void print_exponent(const json_t *nest)
+{
+    const char *exponent = answer_string(nest, "exponent"), *at_least = answer_string(nest, "exponent_at_least");
+    if (!*exponent)
+        printf("\n  No exponent: ");
+    else if (*at_least)
+        printf("\n  Exponent from %s to %s (too large to settle): for any set S of iterations, ", at_least, exponent);
+    else
+        printf("\n  Exponent %s: for any set S of iterations, ", exponent);
+    terminal_lines(stdout, 0, answer_text(nest, "inequality"));
+    print_proof(nest);
+}
+
+static void print_bounds(const json_t *nest)
+{
+    const json_t *levels = json_object_get(nest, "levels");
+    table t = {0};
+    table_row(&t);
+    table_cell(&t, "Memory M");
+    table_cell(&t, "Lower bound");
+    table_cell(&t, "Regime");
+    table_cell(&t, "Leading terms, in %s", answer_text(json_array_get(levels, 0), "unit"));
+    size_t l;
+    json_t *level;
+    json_array_foreach (levels, l, level) {
+        table_row(&t);
+        table_cell(&t, "%s", answer_text(level, "name"));
+        table_cell(&t, "%s", answer_bytes_at_least(json_object_get(level, "lower_bound_bytes")).text);
+        table_cell(&t, "%s", answer_text(level, "regime"));
+        table_cell(&t, "%s", answer_string(level, "formula"));
+        if (json_is_true(json_object_get(level, "weakened")))
+            table_cell(&t, "(proved, but the search was cut short)");
+    }
+    putchar('\n');
+    table_print(&t, stdout, NEST_VIEW_INDENT, TABLE_COLUMN(1));
+    json_array_foreach (levels, l, level) {
+        if (*answer_text(level, "proof"))
+            printf("\n  The bound for %s:\n", answer_text(level, "name"));
+        print_proof(level);
+    }
+}
+
+void nest_view_print(const json_t *answer, void (*more)(const json_t *nest))
+{
+    const json_t *nests = json_object_get(answer, "nests");
+    if (json_array_size(nests) == 0) {
+        puts("The program has no loop nest to analyse.");
+        return;
+    }
+    if (*answer_text(answer, "machine")) {
+        puts("This machine (--cache sets other sizes). A level's memory M includes the levels inside it:");
+        terminal_lines(stdout, NEST_VIEW_INDENT, answer_text(answer, "machine"));
+        putchar('\n');
+    }
+    size_t n;
+    json_t *nest;
+    json_array_foreach (nests, n, nest) {
+        if (n > 0)
+            putchar('\n');
+        print_statement(nest);
+        print_exponent(nest);
+        print_bounds(nest);
+        if (more)
+            more(nest);
+    }
+    if (json_array_size(nests) > 1)
+        puts("\nEach bound is for one nest alone. Their sum is no bound on the program, since fusion may move less.");
+}

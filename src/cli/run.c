@@ -1,0 +1,117 @@
+/* `run`: compiles the program, runs it and reports the time. */
+#include "operands.h"
+#include "terminal.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { MAX_REPEAT = 1000000000 };
+
+static const flag check_flag = {.name = "--check", .help = "compare the results with those of plain loops"};
+static const flag repeat_flag = {
+    .name = "--repeat", .value = "N", .help = "run N times and report the best time (default: 1)"};
+
+typedef struct {
+    long repeat;
+    hbltile_kernel *kernel;
+    operands operands;
+    double seconds, error;
+} job;
+
+static int read_request(const command *c, job *j)
+{
+    const char *repeat = command_value(c, &repeat_flag);
+    char *end = NULL;
+    j->repeat = repeat ? strtol(repeat, &end, 10) : 1;
+    if (j->repeat < 1 || j->repeat > MAX_REPEAT || (end && *end))
+        return command_misused(c, "--repeat takes a whole number from 1 to %d, not '%s'", MAX_REPEAT, repeat);
+    if (command_value(c, &json_flag) && operands_take_stdout(c))
+        return command_misused(c, "--json and --out cannot both write to standard output");
+    return 0;
+}
+
+static double seconds_since(struct timespec start)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)(now.tv_sec - start.tv_sec) + 1e-9 * (double)(now.tv_nsec - start.tv_nsec);
+}
+
+static hbltile_status run_and_check(command *c, job *j)
+{
+    const void *const *inputs = (const void *const *)j->operands.inputs;
+    j->seconds = INFINITY;
+    for (long round = 0; round < j->repeat; round++) {
+        struct timespec start;
+        clock_gettime(CLOCK_MONOTONIC, &start);
+        if (hbltile_kernel_run(j->kernel, inputs, j->operands.outputs, &c->diag))
+            return c->diag.status;
+        j->seconds = fmin(j->seconds, seconds_since(start));
+    }
+    return command_value(c, &check_flag)
+               ? hbltile_check(&j->error, c->program, inputs, j->operands.outputs, c->options, &c->diag)
+               : HBLTILE_OK;
+}
+
+static void report(const command *c, const job *j)
+{
+    const double gflops = j->seconds > 0 ? 1e-9 * hbltile_kernel_flops(j->kernel) / j->seconds : 0;
+    const bool checked = command_value(c, &check_flag);
+    if (command_value(c, &json_flag)) {
+        json_t *object = json_pack("{sf sf}", "seconds", j->seconds, "gflops", gflops);
+        if (checked)
+            json_object_set_new(object, "error", isfinite(j->error) ? json_real(j->error) : json_null());
+        command_print_json(object);
+        return;
+    }
+    FILE *stream = operands_take_stdout(c) ? stderr : stdout;
+    operands_print(stream, c, &j->operands);
+    const bool brief = j->seconds < 1;
+    fprintf(stream, "\n%.4g %s, %.4g GFLOP/s", brief ? 1e3 * j->seconds : j->seconds, brief ? "ms" : "s", gflops);
+    if (j->repeat > 1)
+        fprintf(stream, ", the best of %ld runs", j->repeat);
+    fputc('\n', stream);
+    if (checked)
+        fprintf(stream, "check passed: plain loops give the same, to a relative error of %.2g\n", j->error);
+}
+
+/* Compiling comes before loading, since it refuses a program whose arrays cannot fit in memory. */
+static int run_job(command *c, job *j)
+{
+    int status = read_request(c, j);
+    if (!status)
+        status = operands_settle(c);
+    if (!status)
+        status = command_outcome(c, hbltile_kernel_compile(&j->kernel, c->program, c->options, &c->diag));
+    if (!status && hbltile_kernel_notice(j->kernel))
+        terminal_note(hbltile_kernel_notice(j->kernel));
+    if (!status)
+        status = operands_load(c, &j->operands);
+    if (!status)
+        status = command_outcome(c, run_and_check(c, j));
+    if (!status)
+        status = operands_save(c, &j->operands);
+    if (!status)
+        report(c, j);
+    return status;
+}
+
+static int run(command *c)
+{
+    job j = {0};
+    const int status = run_job(c, &j);
+    operands_free(&j.operands);
+    hbltile_kernel_free(j.kernel);
+    return status;
+}
+
+const verb run_verb = {.name = "run",
+                       .summary = "compile the program, run it and time it",
+                       .examples = "hbltile run 'C[i,j] = A[i,k] * B[k,j]' --in A=a.npy --in B=b.npy --out C=c.npy\n"
+                                   "hbltile run examples/resnet50-layer.hbl --dtype f32 --repeat 10 --check\n"
+                                   "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n",
+                       .flags = (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
+                                                      &check_flag, &tile_flag, &order_flag, &json_flag, NULL},
+                       .takes_program = true,
+                       .run = run};

@@ -1,0 +1,106 @@
+#include "source.h"
+
+#include "memory.h"
+#include "terminal.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Reading stops here, past the longest program that the parser takes, so an endless stream gets the parser's refusal.
+ */
+enum { MOST_BYTES_READ = 16 << 20 };
+/* Of a long line, this much is shown on each side of the caret. */
+enum { CONTEXT_BYTES = 100 };
+
+static bool ends_with(const char *text, const char *end)
+{
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+/* Every statement has "=", and every einsum string of use has "," or "->". */
+static bool is_program_text(const char *argument)
+{
+    if (access(argument, F_OK) == 0 || (ends_with(argument, ".hbl") && !strchr(argument, '#')))
+        return false;
+    return !*argument || strpbrk(argument, "=,[;#\n") || strstr(argument, "->");
+}
+
+static int read_stream(source *s, FILE *stream)
+{
+    s->text = memory_new(MOST_BYTES_READ + 1, 1); /* only the pages that are read into take memory */
+    s->length = fread(s->text, 1, MOST_BYTES_READ, stream);
+    return ferror(stream) ? terminal_error(EXIT_FAILURE, "cannot read %s: %s", s->name, strerror(errno)) : 0;
+}
+
+int source_load(source *s, const char *argument)
+{
+    if (strcmp(argument, "-") == 0) {
+        s->name = "<stdin>";
+        return read_stream(s, stdin);
+    }
+    if (is_program_text(argument)) {
+        *s = (source){.name = "<program>", .text = memory_format("%s", argument), .length = strlen(argument)};
+        return 0;
+    }
+    *s = (source){.name = argument, .is_file = true};
+    if (ends_with(argument, ".c"))
+        return terminal_error(EXIT_FAILURE, "%s: C files are not supported; write the loops as a .hbl program",
+                              argument);
+    FILE *stream = fopen(argument, "rbe");
+    if (!stream)
+        return terminal_error(EXIT_FAILURE, "cannot read %s: %s", argument, strerror(errno));
+    const int status = read_stream(s, stream);
+    fclose(stream);
+    return status;
+}
+
+static const char *line_end(const char *line, const char *text_end)
+{
+    while (line < text_end && *line != '\n' && *line != '\r')
+        line++;
+    return line;
+}
+
+static const char *line_start(const source *s, int number)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    const char *line = s->text, *end = s->text + s->length;
+    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
+        line += strlen(byte_order_mark);
+    for (; number > 1 && (line = line_end(line, end)) < end; number--)
+        line += line[0] == '\r' && line[1] == '\n' ? 2 : 1;
+    return line;
+}
+
+static const char *character_start(const char *at, const char *least)
+{
+    while (at > least && (*at & 0xc0) == 0x80)
+        at--;
+    return at;
+}
+
+static void print_caret(const source *s, int number, int column)
+{
+    const char *line = line_start(s, number), *end = line_end(line, s->text + s->length);
+    const char *caret = column < 1 ? line : column - 1 < end - line ? line + column - 1 : end;
+    const char *from = caret - line > CONTEXT_BYTES ? character_start(caret - CONTEXT_BYTES, line) : line;
+    const char *to = end - caret > CONTEXT_BYTES ? character_start(caret + CONTEXT_BYTES, caret) : end;
+    const char *margin = from > line ? "  ..." : "  ";
+    fputs(margin, stderr);
+    terminal_write(stderr, from, (size_t)(to - from));
+    fprintf(stderr, "%s\n%*s^\n", to < end ? "..." : "",
+            (int)strlen(margin) + terminal_width(from, (size_t)(caret - from)), "");
+}
+
+int source_blame(const source *s, const hbltile_diag *diag)
+{
+    if (diag->line < 1 || !s->text)
+        return terminal_error(EXIT_FAILURE, "%s", diag->message);
+    terminal_write(stderr, s->name, strlen(s->name));
+    fprintf(stderr, ":%d:%d: error: ", diag->line, diag->column);
+    terminal_lines(stderr, 0, diag->message);
+    print_caret(s, diag->line, diag->column);
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,55 @@
+#include "verb.h"
+
+#include <stddef.h>
+#include <string.h>
+
+const verb *const verbs[] = {&bound_verb, &tile_verb, &sweep_verb, &polytope_verb, &run_verb, &emit_verb, NULL};
+
+const flag cache_flag = {.name = "--cache",
+                         .value = "SIZES",
+                         .help = "fast memories, the smallest first: 32KiB, 4096words,\n"
+                                 "32K,1M (default: this machine's registers and caches)",
+                         .for_library = true};
+const flag double_buffer_flag = {
+    .name = "--double-buffer", .help = "a tile that is ever replaced takes twice its size", .for_library = true};
+const flag dtype_flag = {.name = "--dtype",
+                         .value = "TYPE",
+                         .help = "of arrays that declare none: f64, f32, or for analysis\n"
+                                 "f16, bf16, i32, i16, i8 (default: the widest type among\n"
+                                 "the --in files, else f64)",
+                         .for_library = true};
+const flag explain_flag = {.name = "--explain", .help = "print the proofs", .for_library = true};
+const flag json_flag = {.name = "--json", .help = "print one JSON object and nothing else"};
+const flag multiple_of_flag = {
+    .name = "--multiple-of", .value = "LIST", .help = "tiles span multiples of these: k=16,j=4", .for_library = true};
+const flag optimized_flag = {
+    .name = "--optimized", .help = "analyse the nests that run, not those written", .for_library = true};
+const flag order_flag = {
+    .name = "--order", .value = "LIST", .help = "your own loop order, the outermost first: j,i,k", .for_library = true};
+const flag shapes_flag = {
+    .name = "--in", .value = "NAME=FILE", .help = "take an input's shape from a .npy file", .repeatable = true};
+const flag threads_flag = {.name = "--threads",
+                           .value = "N",
+                           .help = "threads that kernels are planned for\n"
+                                   "(default: OMP_NUM_THREADS, else one a core)",
+                           .for_library = true};
+const flag tile_flag = {.name = "--tile",
+                        .value = "LIST",
+                        .help = "your own tiles: i=64,j=256, or nested: i=512:64,j=256",
+                        .for_library = true};
+
+const verb *verb_named(const char *name)
+{
+    const verb *const *v = verbs;
+    while (*v && strcmp((*v)->name, name) != 0)
+        v++;
+    return *v;
+}
+
+const flag *verb_flag(const verb *v, const char *name)
+{
+    const flag *const *f = v->flags;
+    while (*f && strcmp((*f)->name, name) != 0)
+        f++;
+    return *f;
+}
