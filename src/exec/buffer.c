@@ -1,0 +1,52 @@
+#include "exec/buffer.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE_BYTES = 2 << 20, CHUNK_ELEMENTS = 1 << 16 /* less is not worth a thread */ };
+
+int64_t buffer_bytes(const array *a)
+{
+    return saturating_mul(array_elements(a), dtype_bytes(a->type));
+}
+
+void *buffer_alloc(int64_t bytes)
+{
+    if (bytes > INT64_MAX / 2)
+        return NULL;
+    bool large = bytes >= HUGE_PAGE_BYTES;
+    int64_t alignment = large ? HUGE_PAGE_BYTES : BUFFER_ALIGNMENT;
+    void *data = NULL;
+    if (posix_memalign(&data, (size_t)alignment, (size_t)max64(bytes, 1)) != 0)
+        return NULL;
+    if (large)
+        madvise(data, (size_t)bytes, MADV_HUGEPAGE); /* only advice, so a refusal does not matter */
+    return data;
+}
+
+void buffer_fill(const array *a, void *data, double number, int threads)
+{
+    int64_t elements = array_elements(a), size = dtype_bytes(a->type);
+#pragma omp parallel for schedule(static) num_threads(threads) if (elements > CHUNK_ELEMENTS)
+    for (int64_t start = 0; start < elements; start += CHUNK_ELEMENTS) {
+        int64_t end = min64(start + CHUNK_ELEMENTS, elements);
+        if (number == 0 && !signbit(number))
+            memset((char *)data + start * size, 0, (size_t)((end - start) * size));
+        else
+            for (int64_t at = start; at < end; at++)
+                buffer_set(a->type, data, at, number);
+    }
+}
+
+void buffer_copy(const array *a, void *to, const void *from, int threads)
+{
+    int64_t elements = array_elements(a), size = dtype_bytes(a->type);
+#pragma omp parallel for schedule(static) num_threads(threads) if (elements > CHUNK_ELEMENTS)
+    for (int64_t start = 0; start < elements; start += CHUNK_ELEMENTS)
+        memcpy((char *)to + start * size, (const char *)from + start * size,
+               (size_t)(min64(CHUNK_ELEMENTS, elements - start) * size));
+}

@@ -1,0 +1,20 @@
+/* What the reference and the plain-loop kernels need to know about a nest, without the tiler. */
+#ifndef EXEC_PLAIN_ORDER_H
+#define EXEC_PLAIN_ORDER_H
+
+#include "tiler/schedule.h"
+
+/* Each loop once, untiled, with those that make the longest strides outermost. */
+schedule plain_order(arena *a, const nest *n);
+/* The index of a schedule loop that is along a single one, else -1. */
+int plain_loop_index(const schedule_loop *l);
+
+/* Loops such that two points which differ in one of them never write the same element. Threads may split them. */
+loop_set plain_separating_loops(const nest *n);
+/* Whether the subscript on this axis leaves the shape somewhere in the nest's box, which is not empty. */
+bool plain_may_leave(const nest *n, const reference *r, int axis);
+
+/* The nest that names, at least once each, the elements that `=` replaces. Its body is the identity. */
+nest *plain_clearing_nest(arena *a, const nest *n);
+
+#endif

@@ -1,0 +1,14 @@
+#include "support/evaluate.h"
+
+#include "loopnest/parse.h"
+
+#include <criterion/criterion.h>
+#include <string.h>
+
+program *support_parse(arena *a, const char *source, dtype type)
+{
+    hbltile_diag diag;
+    program *p = loopnest_parse(a, source, strlen(source), &(bindings){.default_type = type}, &diag);
+    cr_assert(p, "%d:%d: %s, in: %s", diag.line, diag.column, diag.message, source);
+    return p;
+}
