@@ -64,6 +64,42 @@ loop_set plain_separating_loops(const nest *n)
     return determined;
 }
 
+int64_t plain_most_terms(const nest *n)
+{
+    /* Given the element, a subscript settles any one of its loops once the others are chosen. */
+    const reference *written = &n->references[0];
+    loop_set chosen = plain_separating_loops(n), settled = chosen;
+    for (int axis = 0; axis < written->value->array->rank; axis++) {
+        loop_set open = affine_loops(&written->subscripts[axis]) & ~chosen;
+        int longest = -1;
+        for (int l = 0; l < n->loop_count; l++)
+            if ((open & LOOP_BIT(l)) && (longest < 0 || n->loops[l].extent > n->loops[longest].extent))
+                longest = l;
+        chosen |= open;
+        settled |= longest < 0 ? 0 : LOOP_BIT(longest);
+    }
+    int64_t terms = 1;
+    for (int l = 0; l < n->loop_count; l++)
+        if (!(settled & LOOP_BIT(l)))
+            terms = saturating_mul(terms, n->loops[l].extent);
+    return terms;
+}
+
+bool plain_names_all(const nest *n)
+{
+    const reference *written = &n->references[0];
+    loop_set seen = 0;
+    for (int axis = 0; axis < written->value->array->rank; axis++) {
+        const affine *subscript = &written->subscripts[axis];
+        int l = plain_loop_index(&(schedule_loop){.along = *subscript});
+        if (l < 0 || subscript->constant || (seen & LOOP_BIT(l)) ||
+            n->loops[l].extent < written->value->array->shape[axis])
+            return false;
+        seen |= LOOP_BIT(l);
+    }
+    return n->constraint_count == 0;
+}
+
 bool plain_may_leave(const nest *n, const reference *r, int axis)
 {
     const array *a = r->value->array;

@@ -11,6 +11,10 @@ int plain_loop_index(const schedule_loop *l);
 
 /* Loops such that two points which differ in one of them never write the same element. Threads may split them. */
 loop_set plain_separating_loops(const nest *n);
+/* At least as many as the points that meet in any one element. */
+int64_t plain_most_terms(const nest *n);
+/* True only if the left side names every element of the result. */
+bool plain_names_all(const nest *n);
 /* Whether the subscript on this axis leaves the shape somewhere in the nest's box, which is not empty. */
 bool plain_may_leave(const nest *n, const reference *r, int axis);
 

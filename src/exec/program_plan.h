@@ -3,8 +3,8 @@
 #ifndef EXEC_PROGRAM_PLAN_H
 #define EXEC_PROGRAM_PLAN_H
 
+#include "exec/kernel_c.h"
 #include "loopnest/program.h"
-#include "tiler/nest_plan.h"
 
 enum { PLAN_MAX_THREADS = 1024 };
 
@@ -43,7 +43,7 @@ typedef enum {
 
 typedef struct {
     step_kind kind;
-    int *buffers;
+    int buffer_count, *buffers;
     double number;
     int statement;    /* of the program; -1 for the copies of inputs and outputs */
     const nest *nest; /* of a tuned step, its kernel's own */
@@ -71,6 +71,12 @@ schedule plan_step_schedule(arena *a, const plan_step *step);
 /* How a step that computes uses this many threads, and the workspace that it then needs. */
 thread_grid plan_step_grid(const plan_step *step, int threads);
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid);
+/* Adds the kernel_function of a plain or tuned step. */
+void plan_step_write(c_file *file, const plan_step *step, const char *name);
+/* The same as a file of its own, with the function named PLAN_KERNEL_NAME. Steps that can share code get equal texts.
+ */
+const char *plan_step_source(arena *a, const plan_step *step);
+#define PLAN_KERNEL_NAME "hbl_kernel"
 
 /* The input that holds an earlier value of this output's array, or -1. */
 int program_updated_input(const program *p, int output);

@@ -1,0 +1,241 @@
+/* The file holds the kernels, a table of their grids for each number of threads, `hbl_run`, which follows the plan, and
+ * last the user's function. Arrays are numbered; their names appear only in a comment. */
+#include "exec/emit.h"
+
+#include "base/integer.h"
+#include "exec/buffer.h"
+#include "exec/c_name.h"
+#include "exec/plain_c.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { EVERY_THREAD_COUNT = 16, MOST_THREADS = 256 };
+
+typedef struct {
+    arena *arena;
+    program_plan plan;
+    c_file file;
+    int kernel_count;
+    int *kernel_of;  /* for each step that computes */
+    int *first_step; /* of each kernel */
+} emitter;
+
+typedef struct {
+    const char *name, *role;
+    const array *array;
+    bool constant;
+} parameter;
+
+/* Steps with the same code share one function. */
+static void write_kernels(emitter *e)
+{
+    const char **sources = ARENA_NEW(e->arena, const char *, e->plan.step_count);
+    e->kernel_of = ARENA_NEW(e->arena, int, e->plan.step_count);
+    e->first_step = ARENA_NEW(e->arena, int, e->plan.step_count);
+    for (int s = 0; s < e->plan.step_count; s++) {
+        const plan_step *step = &e->plan.steps[s];
+        if (step->kind == STEP_CLEAR)
+            plain_c_write_clearing(&e->file, step->nest, arena_format(e->arena, "hbl_clear%d", s));
+        if (!plan_step_computes(step))
+            continue;
+        int k = 0;
+        sources[e->kernel_count] = plan_step_source(e->arena, step);
+        while (k < e->kernel_count && strcmp(sources[k], sources[e->kernel_count]) != 0)
+            k++;
+        e->kernel_of[s] = k;
+        if (k < e->kernel_count)
+            continue;
+        e->first_step[e->kernel_count++] = s;
+        plan_step_write(&e->file, step, arena_format(e->arena, "hbl_kernel%d", k));
+    }
+}
+
+/* Every small number of threads, then four for each doubling, and the number tuned for. */
+static bool has_row(const emitter *e, int threads)
+{
+    int spacing = (1 << (31 - __builtin_clz((unsigned)threads))) / 4;
+    return threads <= EVERY_THREAD_COUNT || threads == e->plan.threads ||
+           (threads <= MOST_THREADS && threads % spacing == 0);
+}
+
+static void write_grid_table(emitter *e)
+{
+    text *out = &e->file.functions;
+    text_line(out, "/* How the kernels share out their loops among so many threads, and the workspace that takes. */");
+    text_line(out, "static const struct hbl_grids { int threads, parts[%d][%d]; uint64_t workspace; } hbl_grids[] = {",
+              e->kernel_count, GRID_AXES);
+    for (int threads = PLAN_MAX_THREADS; threads >= 1; threads--) {
+        if (!has_row(e, threads))
+            continue;
+        int64_t workspace = 0;
+        text_add(out, "    {%d, {", threads);
+        for (int k = 0; k < e->kernel_count; k++) {
+            const plan_step *step = &e->plan.steps[e->first_step[k]];
+            thread_grid grid = plan_step_grid(step, threads);
+            workspace = max64(workspace, plan_step_workspace_bytes(step, grid));
+            for (int axis = 0; axis < GRID_AXES; axis++)
+                text_add(out, "%s%d", axis ? ", " : k ? "}, {" : "{", grid.parts[axis]);
+        }
+        text_add(out, "}}, %" PRId64 "},\n", workspace);
+    }
+    text_add(out, "};\n\n");
+}
+
+static const char *address(const emitter *e, int buffer)
+{
+    const plan_buffer *b = &e->plan.buffers[buffer];
+    if (b->kind == BUFFER_TEMPORARY)
+        return arena_format(e->arena, "(void *)(block + %" PRId64 ")", b->offset);
+    return arena_format(e->arena, "%s%d", b->kind == BUFFER_INPUT ? "(void *)in" : "(void *)out", b->place);
+}
+
+static void write_fill(emitter *e, const plan_step *step)
+{
+    const array *of = e->plan.buffers[step->buffers[0]].array;
+    text *out = &e->file.functions;
+    text_open(out, "for (int64_t e = 0; e < %" PRId64 "; e++)", array_elements(of));
+    text_line(out, "((%s *)%s)[e] = %s;", plain_c_type(of->type), address(e, step->buffers[0]),
+              plain_c_number(e->arena, step->number));
+    text_close(out);
+}
+
+static void write_copy(emitter *e, const plan_step *step)
+{
+    const plan_buffer *from = &e->plan.buffers[step->buffers[1]];
+    text *out = &e->file.functions;
+    bool optional = from->kind == BUFFER_INPUT && e->plan.program->inputs[from->place].optional;
+    if (optional) {
+        text_open(out, "if (!in%d)", from->place);
+        write_fill(e, step);
+        text_close(out);
+        text_open(out, "else");
+    }
+    text_line(out, "memcpy(%s, %s, %" PRId64 ");", address(e, step->buffers[0]), address(e, step->buffers[1]),
+              buffer_bytes(from->array));
+    if (optional)
+        text_close(out);
+}
+
+static void write_step(emitter *e, int s)
+{
+    const plan_step *step = &e->plan.steps[s];
+    if (step->kind == STEP_FILL) {
+        write_fill(e, step);
+    } else if (step->kind == STEP_COPY) {
+        write_copy(e, step);
+    } else if (step->kind == STEP_CLEAR) {
+        text_line(&e->file.functions, "hbl_clear%d(%s);", s, address(e, step->buffers[0]));
+    } else {
+        text arrays = {.arena = e->arena};
+        for (int b = 0; b < step->buffer_count; b++)
+            text_add(&arrays, "%s%s", b ? ", " : "", address(e, step->buffers[b]));
+        text_line(&e->file.functions, "hbl_kernel%d((void *const[]){%s}, block + %" PRId64 ", grids->parts[%d]);",
+                  e->kernel_of[s], text_string(&arrays), e->plan.temporary_bytes, e->kernel_of[s]);
+    }
+}
+
+static void write_run(emitter *e, const char *declarations)
+{
+    text *out = &e->file.functions;
+    bool allocates = e->kernel_count || e->plan.temporary_bytes;
+    text_open(out, "static int hbl_run(%s)", declarations);
+    if (e->kernel_count) {
+        text_line(out, "const struct hbl_grids *grids = hbl_grids;");
+        text_line(out, "while (grids->threads > HBL_THREADS)");
+        text_line(out, "    grids++;");
+    }
+    if (allocates) {
+        text_line(out, "char *const memory = malloc(UINT64_C(%" PRId64 ") + %s%d);", e->plan.temporary_bytes,
+                  e->kernel_count ? "grids->workspace + " : "", BUFFER_ALIGNMENT);
+        text_line(out, "if (!memory)");
+        text_line(out, "    return 1;");
+        text_line(out, "char *const block = memory + -(uintptr_t)memory %% %d;", BUFFER_ALIGNMENT);
+    }
+    for (int s = 0; s < e->plan.step_count; s++)
+        write_step(e, s);
+    if (allocates)
+        text_line(out, "free(memory);");
+    text_line(out, "return 0;");
+    text_close(out);
+}
+
+static parameter *list_parameters(arena *a, const program *p, int *count)
+{
+    parameter *list = ARENA_NEW(a, parameter, p->output_count + p->input_count);
+    bool *updated = ARENA_NEW(a, bool, p->input_count);
+    *count = 0;
+    for (int o = 0; o < p->output_count; o++) {
+        int i = program_updated_input(p, o);
+        if (i >= 0)
+            updated[i] = true;
+        list[(*count)++] = (parameter){arena_format(a, "out%d", o), i >= 0 ? "updated in place" : "output",
+                                       p->outputs[o]->array, false};
+    }
+    for (int i = 0; i < p->input_count; i++)
+        if (!updated[i])
+            list[(*count)++] =
+                (parameter){arena_format(a, "in%d", i), p->inputs[i].optional ? "input or NULL" : "input",
+                            p->inputs[i].value->array, true};
+    return list;
+}
+
+static void describe_parameter(text *out, const parameter *p)
+{
+    text_add(out, " *   %-6s ", p->name);
+    for (const char *c = p->array->name; *c; c++) /* nothing that could end the comment */
+        text_add(out, "%c", c_name_character(*c) ? *c : '_');
+    for (int axis = 0; axis < p->array->rank; axis++)
+        text_add(out, "[%" PRId64 "]", p->array->shape[axis]);
+    text_add(out, ", %s\n", p->role);
+}
+
+static const char preamble[] =
+    " *\n"
+    " * Arrays are dense, row-major, and do not overlap. The result is 0, or 1 if there is no memory.\n"
+    " * Build with: cc -O2 -march=native -fopenmp -c FILE, and link with -fopenmp -lm.\n"
+    " */\n"
+    "#include <math.h>\n"
+    "#include <stdint.h>\n"
+    "#include <stdlib.h>\n"
+    "#include <string.h>\n"
+    "#ifdef _OPENMP\n"
+    "#include <omp.h>\n"
+    "#define HBL_THREADS (omp_in_parallel() ? 1 : omp_get_max_threads())\n"
+    "#else\n"
+    "#define HBL_THREADS 1\n"
+    "#endif\n";
+
+const char *emit_program(arena *a, const program *p, const machine *m, const plan_options *options, const char *name,
+                         hbltile_diag *diag)
+{
+    plan_options chosen = options ? *options : (plan_options){0};
+    chosen.compile = COMPILE_ALWAYS;
+    chosen.update_in_place = true;
+    emitter e = {.arena = a, .file = {.helpers.arena = a, .functions.arena = a}};
+    if (!c_name_check(name, diag) || !program_plan_make(a, p, m, &chosen, &e.plan, diag))
+        return NULL;
+    int count;
+    const parameter *parameters = list_parameters(a, p, &count);
+    text declarations = {.arena = a}, arguments = {.arena = a}, out = {.arena = a};
+    for (const parameter *each = parameters; each < parameters + count; each++) {
+        const char *comma = each > parameters ? ", " : "";
+        text_add(&declarations, "%s%s%s *%s", comma, each->constant ? "const " : "", plain_c_type(each->array->type),
+                 each->name);
+        text_add(&arguments, "%s%s", comma, each->name);
+    }
+    const char *declared = count ? text_string(&declarations) : "void";
+    write_kernels(&e);
+    if (e.kernel_count)
+        write_grid_table(&e);
+    write_run(&e, declared);
+
+    text_add(&out, "/* Written by hbltile, and tuned for %s. It runs on any processor.\n *\n * int %s(%s);\n",
+             m->vector.name, name, declared);
+    for (int k = 0; k < count; k++)
+        describe_parameter(&out, &parameters[k]);
+    text_add(&out, "%s%s\n%s\n", preamble, text_string(&e.file.helpers), text_string(&e.file.functions));
+    text_add(&out, "#undef %s\nint %s(%s);\nint %s(%s)\n{\n    return hbl_run(%s);\n}\n", name, name, declared, name,
+             declared, text_string(&arguments));
+    return text_string(&out);
+}

@@ -1,0 +1,250 @@
+#include "exec/executor.h"
+
+#include "base/integer.h"
+#include "exec/buffer.h"
+#include "exec/kernel_cache.h"
+#include "exec/plain_order.h"
+#include "exec/reference.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    kernel_function *function;
+    const reference_kernel *reference;
+    thread_grid grid;
+} runner;
+
+typedef struct {
+    int64_t bytes;
+    int only_copied_to; /* the output that it is copied to, if that is its one use; else -1 */
+    void *spare;        /* room for a copy, from the first time that it overlapped an output */
+} input_state;
+
+struct executor {
+    program_plan plan;
+    const char *notice;
+    runner *runners; /* one for each step */
+    int kernel_count;
+    cached_kernel *kernels;
+    int64_t workspace_bytes;
+    char *temporaries, *workspace;
+    input_state *inputs;
+    void **addresses; /* one for each buffer */
+};
+
+static const char *size_text(arena *a, int64_t bytes)
+{
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double size = (double)bytes;
+    int unit = 0;
+    for (; size >= 1024; size /= 1024)
+        unit++;
+    return arena_format(a, "%s%.4g %s", bytes == INT64_MAX ? "over " : "", size, units[unit]);
+}
+
+/* With overcommitted memory, allocation would succeed and the process be killed later. */
+static bool check_memory(arena *a, const program *p, const machine *m, int64_t own_bytes, hbltile_diag *diag)
+{
+    int64_t bytes = own_bytes;
+    for (int i = 0; i < p->input_count; i++)
+        bytes = saturating_add(bytes, p->inputs[i].optional ? 0 : buffer_bytes(p->inputs[i].value->array));
+    for (int o = 0; o < p->output_count; o++)
+        bytes = saturating_add(bytes, buffer_bytes(p->outputs[o]->array));
+    if (bytes <= m->memory_bytes)
+        return true;
+    const array *largest = p->values[0]->array;
+    for (int v = 1; v < p->value_count; v++)
+        if (buffer_bytes(p->values[v]->array) > buffer_bytes(largest))
+            largest = p->values[v]->array;
+    return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE,
+                     "the program needs %s of memory, but this machine has %s; its largest array is '%s', of %s",
+                     size_text(a, bytes), size_text(a, m->memory_bytes), largest->name,
+                     size_text(a, buffer_bytes(largest)));
+}
+
+static bool make_plan(executor *e, arena *a, const program *p, const machine *m, const plan_options *options,
+                      hbltile_diag *diag)
+{
+    if (!program_plan_make(a, p, m, options, &e->plan, diag))
+        return false;
+    e->runners = ARENA_NEW(a, runner, e->plan.step_count);
+    e->workspace_bytes = 0;
+    for (int s = 0; s < e->plan.step_count; s++) {
+        const plan_step *step = &e->plan.steps[s];
+        runner *r = &e->runners[s];
+        if (step->kind == STEP_CLEAR)
+            r->reference = reference_prepare(a, plain_clearing_nest(a, step->nest), e->plan.threads);
+        if (step->kind == STEP_REFERENCE)
+            r->reference = reference_prepare(a, step->nest, e->plan.threads);
+        if (plan_step_computes(step)) {
+            r->grid = plan_step_grid(step, e->plan.threads);
+            e->workspace_bytes = max64(e->workspace_bytes, plan_step_workspace_bytes(step, r->grid));
+        }
+    }
+    return check_memory(a, p, m, saturating_add(e->plan.temporary_bytes, e->workspace_bytes), diag);
+}
+
+static bool is_compiled(const plan_step *step)
+{
+    return step->kind == STEP_PLAIN || step->kind == STEP_TUNED;
+}
+
+static bool load_kernels(executor *e, arena *a, const machine *m, hbltile_diag *diag)
+{
+    for (int s = 0; s < e->plan.step_count; s++)
+        if (is_compiled(&e->plan.steps[s]))
+            *ARENA_PUSH(a, e->kernels, e->kernel_count) =
+                (cached_kernel){.source = plan_step_source(a, &e->plan.steps[s])};
+    if (e->kernel_count && !kernel_cache_load(a, m, e->kernel_count, e->kernels, PLAN_KERNEL_NAME, &e->notice, diag))
+        return false;
+    for (int s = 0, k = 0; s < e->plan.step_count; s++)
+        if (is_compiled(&e->plan.steps[s]))
+            e->runners[s].function = e->kernels[k++].function;
+    return true;
+}
+
+static void study_inputs(executor *e, arena *a)
+{
+    const program_plan *plan = &e->plan;
+    e->inputs = ARENA_NEW(a, input_state, plan->program->input_count);
+    for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        for (int b = 1; b < step->buffer_count; b++) {
+            const plan_buffer *read = &plan->buffers[step->buffers[b]], *written = &plan->buffers[step->buffers[0]];
+            if (read->kind != BUFFER_INPUT)
+                continue;
+            input_state *input = &e->inputs[read->place];
+            bool only_copied = !input->bytes && step->kind == STEP_COPY && written->kind == BUFFER_OUTPUT;
+            *input = (input_state){buffer_bytes(read->array), only_copied ? written->place : -1, NULL};
+        }
+}
+
+executor *executor_make(arena *a, const program *p, const machine *m, const plan_options *options, hbltile_diag *diag)
+{
+    executor *e = ARENA_NEW(a, executor, 1);
+    plan_options chosen = options ? *options : (plan_options){0};
+    if (!check_memory(a, p, m, 0, diag) || !make_plan(e, a, p, m, &chosen, diag))
+        return NULL;
+    hbltile_diag trouble;
+    if (!load_kernels(e, a, m, &trouble)) {
+        e->notice = arena_format(a, "%s; running plain loops, which are much slower", trouble.message);
+        chosen.compile = COMPILE_NEVER;
+        if (!make_plan(e, a, p, m, &chosen, diag))
+            return NULL;
+    }
+    study_inputs(e, a);
+    e->addresses = ARENA_NEW(a, void *, e->plan.buffer_count);
+    e->temporaries = buffer_alloc(e->plan.temporary_bytes);
+    e->workspace = buffer_alloc(e->workspace_bytes);
+    if (e->temporaries && e->workspace)
+        return e;
+    executor_free(e);
+    diag_set(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory for %s of temporary arrays",
+             size_text(a, e->plan.temporary_bytes + e->workspace_bytes));
+    return NULL;
+}
+
+static bool overlap(const void *x, int64_t x_bytes, const void *y, int64_t y_bytes)
+{
+    return x_bytes && y_bytes && (uintptr_t)x < (uintptr_t)y + (uintptr_t)y_bytes &&
+           (uintptr_t)y < (uintptr_t)x + (uintptr_t)x_bytes;
+}
+
+static bool bind_input(executor *e, int buffer, const void *data, void *const *outputs, hbltile_diag *diag)
+{
+    const program *p = e->plan.program;
+    const plan_buffer *b = &e->plan.buffers[buffer];
+    input_state *input = &e->inputs[b->place];
+    e->addresses[buffer] = (void *)data; /* it is only read */
+    if (!data)
+        return p->inputs[b->place].optional || !input->bytes ||
+               DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the input '%s' has no data", b->array->name);
+    for (int o = 0; o < p->output_count; o++) {
+        bool updated_in_place = o == input->only_copied_to && data == outputs[o];
+        if (updated_in_place || !overlap(data, input->bytes, outputs[o], buffer_bytes(p->outputs[o]->array)))
+            continue;
+        if (!input->spare)
+            input->spare = buffer_alloc(input->bytes);
+        if (!input->spare)
+            return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory to copy '%s', which overlaps '%s'",
+                             b->array->name, p->outputs[o]->array->name);
+        buffer_copy(b->array, input->spare, data, e->plan.threads);
+        e->addresses[buffer] = input->spare;
+        break;
+    }
+    return true;
+}
+
+static bool bind_buffers(executor *e, const void *const *inputs, void *const *outputs, hbltile_diag *diag)
+{
+    for (int buffer = 0; buffer < e->plan.buffer_count; buffer++) {
+        const plan_buffer *b = &e->plan.buffers[buffer];
+        if (b->kind == BUFFER_TEMPORARY) {
+            e->addresses[buffer] = e->temporaries + b->offset;
+        } else if (b->kind == BUFFER_OUTPUT) {
+            e->addresses[buffer] = outputs[b->place];
+            if (!outputs[b->place] && array_elements(b->array))
+                return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the output '%s' has no buffer", b->array->name);
+        } else if (!bind_input(e, buffer, inputs[b->place], outputs, diag)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void run_step(const executor *e, const plan_step *step, const runner *r)
+{
+    const array *written = e->plan.buffers[step->buffers[0]].array;
+    void *arrays[NEST_MAX_REFERENCES], *result = e->addresses[step->buffers[0]];
+    const void *original = step->kind == STEP_COPY ? e->addresses[step->buffers[1]] : NULL;
+    for (int b = 0; b < step->buffer_count; b++)
+        arrays[b] = e->addresses[step->buffers[b]];
+    switch (step->kind) {
+    case STEP_FILL:
+    case STEP_COPY:
+        if (!original)
+            buffer_fill(written, result, step->number, e->plan.threads);
+        else if (original != result)
+            buffer_copy(written, result, original, e->plan.threads);
+        break;
+    case STEP_CLEAR:
+        reference_clear(r->reference, result);
+        break;
+    case STEP_REFERENCE:
+        reference_combine(r->reference, arrays, e->workspace);
+        break;
+    case STEP_PLAIN:
+    case STEP_TUNED:
+        r->function(arrays, e->workspace, r->grid.parts);
+        break;
+    }
+}
+
+bool executor_run(executor *e, const void *const *inputs, void *const *outputs, hbltile_diag *diag)
+{
+    if (!bind_buffers(e, inputs, outputs, diag))
+        return false;
+    for (int s = 0; s < e->plan.step_count; s++)
+        run_step(e, &e->plan.steps[s], &e->runners[s]);
+    return true;
+}
+
+const char *executor_notice(const executor *e)
+{
+    return e->notice;
+}
+
+const program_plan *executor_plan(const executor *e)
+{
+    return &e->plan;
+}
+
+void executor_free(executor *e)
+{
+    if (!e)
+        return;
+    kernel_cache_unload(e->kernel_count, e->kernels);
+    for (int i = 0; i < e->plan.program->input_count; i++)
+        free(e->inputs[i].spare);
+    free(e->temporaries);
+    free(e->workspace);
+}

@@ -1,0 +1,19 @@
+/* From C source to loaded code, through a cache on disk that processes share. */
+#ifndef EXEC_KERNEL_CACHE_H
+#define EXEC_KERNEL_CACHE_H
+
+#include "exec/kernel_c.h"
+
+typedef struct {
+    const char *source; /* defines a static kernel_function */
+    kernel_function *function;
+    void *library; /* NULL if an earlier kernel with the same source holds it */
+} cached_kernel;
+
+/* Loads each kernel's function of this name, compiling in parallel those that the cache lacks. `*notice` is set if the
+ * cache had to be passed over. On failure nothing stays loaded. */
+bool kernel_cache_load(arena *a, const machine *m, int count, cached_kernel *kernels, const char *name,
+                       const char **notice, hbltile_diag *diag);
+void kernel_cache_unload(int count, cached_kernel *kernels);
+
+#endif

@@ -1,0 +1,20 @@
+/* Writes a nest as plain C loops that follow a schedule literally. Its loops are along single indices. */
+#ifndef EXEC_PLAIN_C_H
+#define EXEC_PLAIN_C_H
+
+#include "exec/kernel_c.h"
+
+/* Adds a static kernel_function that combines every point of the nest, which has some, into the result. */
+void plain_c_write(c_file *file, const nest *n, const schedule *order, const char *name);
+thread_grid plain_c_grid(const nest *n, const schedule *order, int threads);
+int64_t plain_c_workspace_bytes(const nest *n, const schedule *order, thread_grid grid);
+
+/* Adds a static void function of the result's buffer that sets the elements which the left side names to the identity.
+ * There is at least one. */
+void plain_c_write_clearing(c_file *file, const nest *n, const char *name);
+
+/* A C expression that is exactly this double. */
+const char *plain_c_number(arena *a, double number);
+const char *plain_c_type(dtype type);
+
+#endif
