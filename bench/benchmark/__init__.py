@@ -1,0 +1,1 @@
+"""Times hbltile beside OpenBLAS, oneDNN, NumPy and PyTorch."""

@@ -1,0 +1,98 @@
+"""The suites: which work is timed against which peers."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .work import PASSES, Contraction, Convolution, Work, matmul
+
+SHAPES = Path(__file__).resolve().parents[1] / "shapes"
+MATMUL_PEERS = {"f64": ("openblas",), "f32": ("openblas", "onednn:sgemm", "onednn:matmul")}
+
+
+@dataclass(frozen=True)
+class Case:
+    group: str
+    name: str
+    work: Work
+    peers: tuple[str, ...]  # each a library, or library:method
+    count: int = 1  # of this layer in its network
+    yardstick: Contraction | None = None  # a matmul whose flop rate on OpenBLAS is measured in the same turns
+    target: str = "native"
+    scaling: bool = True  # it is timed on one thread too
+
+    @property
+    def key(self) -> str:
+        return f"{self.group}/{self.name}"
+
+
+def read_shapes(name: str) -> list[dict[str, str]]:
+    with open(SHAPES / f"{name}.csv", newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def contraction(row: dict[str, str], dtype: str) -> Contraction:
+    sizes = (size.split("=") for size in row["sizes"].split())
+    return Contraction(row["einsum"], {index: int(extent) for index, extent in sizes}, dtype)
+
+
+def products(shapes: str, group: str, dtype: str) -> Iterator[Case]:
+    for row in read_shapes(shapes):
+        yield Case(f"{group}-{dtype}", row["name"], contraction(row, dtype), MATMUL_PEERS[dtype])
+
+
+def passes(group: str, name: str, layer: Convolution, count: int = 1) -> Iterator[Case]:
+    peers = ("onednn",) if layer.channels_last else ("onednn", "onednn:reorder-all")
+    for direction, output in PASSES.items():
+        yield Case(group, f"{name}/{direction}", replace(layer, output=output), peers, count)
+
+
+def network(shapes: str, batch: int) -> Iterator[Case]:
+    for row in read_shapes(shapes):
+        c, h, w, k, r, s, stride, pad, groups = (int(row[key]) for key in "c h w k r s stride pad groups".split())
+        layer = Convolution(batch, c, k, (h, w), (r, s), stride, pad, groups, "Y")
+        yield from passes(f"{shapes}-b{batch}", row["name"], layer, int(row["count"]))
+
+
+def on_avx2(case: Case, group: str) -> Case:
+    return replace(case, group=group, target="avx2", scaling=False)
+
+
+def matmul_suite() -> Iterator[Case]:
+    cases = [*products("matmul", "matmul", "f64"), *products("matmul", "matmul", "f32")]
+    yield from cases
+    for case in cases:
+        if case.name == "1024_cubed":
+            yield replace(on_avx2(case, "matmul-avx2"), name=f"{case.name}_{case.work.dtype}")
+
+
+def cnn_suite() -> Iterator[Case]:
+    yield from network("resnet50", 1)
+    yield from (replace(case, yardstick=matmul(1024, 1024, 1024, "f32")) for case in network("resnet50", 8))
+    yield from network("yolo9000", 1)
+    yield from network("mobilenet_v1", 8)
+    yield from (on_avx2(case, "resnet50-b8-avx2") for case in network("resnet50", 8) if case.name.endswith("/forward"))
+
+
+def contractions_suite() -> Iterator[Case]:
+    for row in read_shapes("tccg"):
+        work = contraction(row, "f64")
+        yield Case("tccg", row["name"], work, ("numpy", "pytorch"), yardstick=matmul(*work.matrix_sizes, "f64"))
+
+
+def others_suite() -> Iterator[Case]:
+    cases = [*products("other_matmul", "other-matmul", "f64"), *products("other_matmul", "other-matmul", "f32")]
+    for row in read_shapes("other_convolutions"):
+        batch, c, k, stride, pad, groups = (int(row[key]) for key in "batch c k stride pad groups".split())
+        image, taps = (tuple(map(int, row[key].split("x"))) for key in ("image", "filter"))
+        layer = Convolution(batch, c, k, image, taps, stride, pad, groups, "Y", row["layout"] == "NHWC")
+        cases += passes("other-convolutions", row["name"], layer)
+    return (replace(case, scaling=False) for case in cases)
+
+
+SUITES = {"matmul": matmul_suite, "cnn": cnn_suite, "contractions": contractions_suite, "others": others_suite}
+
+
+def all_cases() -> list[Case]:
+    return [case for suite in SUITES.values() for case in suite()]

@@ -1,0 +1,185 @@
+"""The command line, and the order of a run."""
+
+import argparse
+import json
+import platform
+import re
+import shlex
+import subprocess
+import tempfile
+import time
+from contextlib import closing
+from itertools import groupby
+from pathlib import Path
+
+from . import analysis, report
+from .cases import SUITES, Case
+from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
+from .measure import CORES, FULL, QUICK, Bench, Settings
+from .results import Results, Row, load
+from .summary import TARGET_THREADS, over_tuned, over_untimed_reorders, over_yardstick, summarise
+from .workers import Failure
+
+SUITE_NAMES = [*SUITES, analysis.GROUP]
+QUICK_FLOPS = 30e9
+LIBRARY_NAMES = {"openblas": "OpenBLAS", "onednn": "oneDNN", "numpy": "NumPy", "pytorch": "PyTorch"}
+EXAMPLES = """\
+  ./dev bench --report                                  everything, into docs/performance.md
+  ./dev bench matmul --quick                            a first look
+  ./dev bench --only 'resnet50-b8/.*conv2/forward' --threads 2
+  ./dev bench --only 'yolo.*conv5/filter' --print       the hbltile command for that case
+
+Peers are installed into $HBLTILE_BENCH_PEERS (default: build-peers)."""
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("./dev bench", epilog=EXAMPLES, formatter_class=argparse.RawTextHelpFormatter)
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITE_NAMES)} (default: all)")
+    add("--only", metavar="REGEX", default="", help="the cases whose GROUP/NAME has a match")
+    add("--threads", type=int, metavar="N", help=f"only this many (default: {TARGET_THREADS}, then 1)")
+    add("--quick", action="store_true", help="fewer turns, one thread count, kept kernels, no very large cases")
+    add("--tune", type=float, metavar="SECONDS", help="also time each kernel after this much tuning")
+    add("--plain-loops", action="store_true", help="also check our answers against plain loops (slow)")
+    add("--print", action="store_true", help="print each case as an hbltile command, and time nothing")
+    add("--report", action="store_true", help="merge the results into docs/performance.md")
+    add("--last", action="store_true", help="take the last run's results, and time nothing")
+    arguments = parser.parse_intermixed_args()
+    for suite in set(arguments.suites) - set(SUITE_NAMES):
+        parser.error(f"no suite is called {suite!r}; there are {', '.join(SUITE_NAMES)}")
+    if arguments.threads is not None and not 1 <= arguments.threads <= CORES:
+        parser.error(f"--threads must be between 1 and this machine's {CORES}")
+    if arguments.tune is not None and not arguments.tune > 0:
+        parser.error("--tune needs a positive number of seconds")
+    try:
+        re.compile(arguments.only)
+    except re.error as error:
+        parser.error(f"--only: {error}")
+    return arguments
+
+
+def select(arguments: argparse.Namespace) -> tuple[list[Case], list[analysis.Command]]:
+    suites = arguments.suites or SUITE_NAMES
+    cases = [
+        case for name in SUITES if name in suites for case in SUITES[name]() if re.search(arguments.only, case.key)
+    ]
+    if arguments.quick and not arguments.only:
+        cases = [case for case in cases if case.work.flops < QUICK_FLOPS]
+    commands = [x for x in analysis.commands() if analysis.GROUP in suites and re.search(arguments.only, x.key)]
+    if not cases and not commands:
+        raise SystemExit(f"bench: no case matches {arguments.only!r}; --print lists them")
+    return cases, commands
+
+
+def command_line(case: Case, threads: int) -> str:
+    program = "; ".join(case.work.program().splitlines())
+    words = ["build/hbltile", "run", program, "--dtype", case.work.dtype, "--threads", str(threads), "--repeat", "10"]
+    return ("" if case.target == "native" else f"HBLTILE_TARGET={case.target} ") + shlex.join(words)
+
+
+def progress_line(row: Row) -> str:
+    start = f"{row.key:<54} {row.threads}t"
+    if row.error:
+        return f"{start}  FAILED  {row.error}"
+    line = f"{start} {row.seconds * 1e3:9.3f} ms"
+    if not row.flops:
+        return line
+    line += f" {row.flops / row.seconds / 1e9:6.1f} GFLOP/s {row.roofline_seconds / row.seconds:4.0%}"
+    line += f"  ratio {row.ratio:5.2f}  {row.peer} {row.peer_seconds * 1e3:.3f} ms" if row.peer else "  no peer"
+    extras = {"untimed": over_untimed_reorders(row), "matmul": over_yardstick(row), "untuned/tuned": over_tuned(row)}
+    return line + "".join(f"  {name} {value:.2f}" for name, value in extras.items() if value)
+
+
+def record(results: Results, row: Row) -> None:
+    results.rows.append(row)
+    print(progress_line(row), flush=True)
+
+
+def output_of(*command: str) -> str:
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False).stdout.strip()
+
+
+def machine_facts() -> dict[str, str]:
+    cpu = {entry["field"].rstrip(":"): entry["data"] for entry in json.loads(output_of("lscpu", "--json"))["lscpu"]}
+    caches = (f"{level} {cpu[level + ' cache']}" for level in ("L1d", "L2", "L3") if level + " cache" in cpu)
+    return {
+        "Processor": f"{cpu.get('Model name', platform.machine())}, {CORES} CPUs"
+        + (", virtual" if "Hypervisor vendor" in cpu else ""),
+        "Caches": ", ".join(caches),
+        "System": platform.freedesktop_os_release()["PRETTY_NAME"],
+        "Compiler": output_of(*COMPILER.split(), "--version").partition("\n")[0],
+    }
+
+
+def run_bench(bench: Bench, cases: list[Case], results: Results) -> None:
+    roofs = f"{bench.peak_f64 / 5e8:.0f} GFLOP/s in f32, {bench.peak_f64 / 1e9:.0f} in f64"
+    roofs += f"; memory {bench.bandwidths[max(bench.bandwidths)] / 1e9:.1f} GB/s"
+    title = f"Roofline, {cases[0].target}, {bench.threads} thread{'s' * (bench.threads > 1)}"
+    results.facts[title] = roofs
+    say(f"{title}: {roofs}")
+    for group, members in groupby(cases, lambda case: case.group):
+        say(f"compiling {group}")
+        for row in bench.measure(list(members)):
+            record(results, row)
+    if cases[0].target == "native":
+        results.facts |= {LIBRARY_NAMES.get(name, name): version for name, version in bench.versions().items()}
+
+
+def run_cases(cases: list[Case], thread_counts: list[int], settings: Settings, results: Results) -> None:
+    for target in dict.fromkeys(case.target for case in cases):
+        if target == "avx2" and " avx2" not in output_of("lscpu"):
+            say("leaving out the AVX2 cases: this processor lacks it")
+            continue
+        build_support(target)
+        for threads in thread_counts:
+            in_depth = threads == thread_counts[0]
+            if chosen := [case for case in cases if case.target == target and (in_depth or case.scaling)]:
+                with closing(Bench(settings, target, threads, in_depth)) as bench:
+                    run_bench(bench, chosen, results)
+
+
+def run(arguments: argparse.Namespace, missing: dict[str, str], results: Results) -> None:
+    cases, commands = select(arguments)
+    first = arguments.threads or min(TARGET_THREADS, CORES)
+    thread_counts = [first] if arguments.threads or arguments.quick or first == 1 else [first, 1]
+    results.facts |= machine_facts()
+    results.facts |= {LIBRARY_NAMES[name]: f"missing: {why}" for name, why in missing.items() if name in LIBRARY_NAMES}
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = (OUTPUT if arguments.quick else Path(scratch)) / "kernels"
+        effort = QUICK if arguments.quick else FULL
+        settings = Settings(
+            effort, cache, not arguments.quick, arguments.tune, arguments.plain_loops, frozenset(missing)
+        )
+        run_cases(cases, thread_counts, settings, results)
+    for command in commands:
+        record(results, analysis.measure(command))
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    cases, commands = select(arguments)
+    if arguments.print:
+        for case in cases:
+            print(f"# {case.key}\n{command_line(case, arguments.threads or TARGET_THREADS)}")
+        for command in commands:
+            print(f"# {command.key}\n{command}")
+        return 0
+    missing, began = install_peers(), time.perf_counter()
+    results, finished = load(OUTPUT / "performance") if arguments.last else Results(), True
+    if not arguments.last:
+        try:
+            run(arguments, missing, results)
+        except (KeyboardInterrupt, Failure) as error:
+            say(f"stopped early: {str(error) or 'interrupted'}")
+            finished = False
+    for line in summarise(results.rows, with_unmeasured=False):
+        print(f"{line.title:<80} {line.measured:>9}  {line.target:<8} {line.verdict}".rstrip())
+    charts = "matplotlib" not in missing
+    report.write(results, OUTPUT / "performance.md", charts and not arguments.quick and not arguments.report)
+    if arguments.report and finished:
+        published = load(ROOT / "docs/performance")
+        published.update(results)
+        report.write(published, ROOT / "docs/performance.md", charts)
+    failed = sum(bool(row.error) for row in results.rows)
+    say(f"{len(results.rows)} measurements in {time.perf_counter() - began:.0f} s; {failed} failed")
+    return 0 if finished and not failed else 1

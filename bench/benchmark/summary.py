@@ -1,0 +1,169 @@
+"""The project's targets, each beside its measured figure."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from . import analysis
+from .cases import all_cases
+from .results import Row
+from .work import PASSES
+
+TARGET_THREADS = 2
+Value = Callable[[Row], float]  # 0 where the row has none
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    cases: str  # a pattern for the start of their keys
+    value: Value
+    combine: Callable[[list[Row], Value], float]
+    target: float | None = None
+    at_most: bool = False
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class Line:
+    title: str
+    measured: str
+    target: str
+    verdict: str
+
+
+def mean(rows: list[Row], value: Value) -> float:
+    return geometric_mean(map(value, rows))
+
+
+def least(rows: list[Row], value: Value) -> float:
+    return min(map(value, rows))
+
+
+def most(rows: list[Row], value: Value) -> float:
+    return max(map(value, rows))
+
+
+def total(rows: list[Row], value: Value) -> float:
+    """For a value that is some time over ours: the ratio of the whole network's times."""
+    return sum(value(row) * row.seconds * row.count for row in rows) / sum(row.seconds * row.count for row in rows)
+
+
+def over_peer(row: Row) -> float:
+    return row.ratio
+
+
+def over_openblas(row: Row) -> float:
+    return row.openblas_seconds / row.seconds
+
+
+def over_untimed_reorders(row: Row) -> float:
+    return row.untimed_reorders_seconds / row.seconds
+
+
+def over_yardstick(row: Row) -> float:
+    return row.yardstick_flop_rate and row.flops / row.seconds / row.yardstick_flop_rate
+
+
+def over_tuned(row: Row) -> float:
+    return row.tuned_seconds and row.seconds / row.tuned_seconds
+
+
+def workspace_share(row: Row) -> float:
+    return row.workspace_bytes / max(row.operand_bytes / 10, 32 << 20)
+
+
+def network_figures(title: str, group: str, target: float, forward_target: float | None) -> list[Figure]:
+    every, forward = f"{group}/", f"{group}/.*/forward"
+    return [
+        Figure(f"{title}, three passes, over oneDNN", every, over_peer, total, target),
+        Figure(f"{title}, forward, over oneDNN", forward, over_peer, total, forward_target),
+        Figure(f"{title}, three passes, oneDNN's reorders untimed", every, over_untimed_reorders, total),
+        Figure(f"{title}, forward, oneDNN's reorders untimed", forward, over_untimed_reorders, total),
+    ]
+
+
+def rate_figure(direction: str, target: float) -> Figure:
+    title = f"ResNet-50 at batch 8, {direction.replace('-', ' ')}: flop rate over OpenBLAS's on f32 1024³"
+    return Figure(title, f"resnet50-b8/.*/{direction}", over_yardstick, total, target)
+
+
+def time_figure(title: str, cases: str, target: float) -> Figure:
+    return Figure(title, f"analysis/{cases}/", lambda row: row.seconds, most, target, True, " s")
+
+
+KERNELS = "(?!analysis)"
+FIGURES = [
+    Figure("f64 matmul over OpenBLAS, mean", "matmul-f64/", over_peer, mean, 1.15),
+    Figure("f64 matmul over OpenBLAS, worst shape", "matmul-f64/", over_peer, least, 0.9),
+    Figure("f32 matmul over the better of OpenBLAS and oneDNN, mean", "matmul-f32/", over_peer, mean, 1.0),
+    Figure("f32 matmul over the better of OpenBLAS and oneDNN, worst shape", "matmul-f32/", over_peer, least, 0.85),
+    Figure("f64 matmul 1024³ over OpenBLAS", "matmul-f64/1024_cubed", over_openblas, mean, 0.85),
+    Figure("f32 matmul 1024³ over OpenBLAS", "matmul-f32/1024_cubed", over_openblas, mean, 0.85),
+    *network_figures("ResNet-50 at batch 1", "resnet50-b1", 1.05, 0.95),
+    *network_figures("ResNet-50 at batch 8", "resnet50-b8", 1.05, 0.95),
+    *network_figures("YOLO9000 at batch 1", "yolo9000-b1", 1.05, 0.95),
+    *network_figures("MobileNet v1 at batch 8", "mobilenet_v1-b8", 1.15, None),
+    *map(rate_figure, PASSES, (0.75, 0.5, 0.5)),
+    Figure("TCCG contractions over the better of NumPy and PyTorch, mean", "tccg/", over_peer, mean, 1.6),
+    Figure("TCCG contractions over OpenBLAS's matmul of equal size, mean", "tccg/", over_yardstick, mean, 0.8),
+    Figure("AVX2: f64 matmul 1024³ over OpenBLAS", "matmul-avx2/.*f64", over_peer, mean, 0.95),
+    Figure("AVX2: f32 matmul 1024³ over the better peer", "matmul-avx2/.*f32", over_peer, mean, 0.95),
+    Figure("AVX2: ResNet-50 at batch 8, forward, over oneDNN", "resnet50-b8-avx2/", over_peer, total, 0.95),
+    Figure("Held-out matmuls over the better peer, mean", "other-matmul", over_peer, mean),
+    Figure("Held-out convolutions over oneDNN, mean", "other-convolutions/", over_peer, mean),
+    Figure("Untuned time over tuned time, mean", KERNELS, over_tuned, mean, 1.05, True),
+    Figure("Planning and compiling, mean", KERNELS, lambda row: row.compile_seconds, mean, 1, True, " s"),
+    Figure("Planning and compiling, slowest", KERNELS, lambda row: row.compile_seconds, most, 1, True, " s"),
+    Figure("Start from the cache, mean", KERNELS, lambda row: row.cached_start_seconds * 1e3, mean, 30, True, " ms"),
+    Figure("Start from the cache, slowest", KERNELS, lambda row: row.cached_start_seconds * 1e3, most, 30, True, " ms"),
+    Figure(
+        "Workspace over the larger of 32 MiB and 10% of the operands, most", KERNELS, workspace_share, most, 1, True
+    ),
+    time_figure("`tile` on three levels, 7-loop convolution, slowest", "convolution", 0.2),
+    time_figure("`tile` on three levels, 12-loop contraction, slowest", "contraction", 2),
+    time_figure("`sweep` of ResNet-50 over 9 capacities", "sweep", 10),
+]
+
+
+def headline_threads(rows: list[Row]) -> int:
+    counts = {row.threads for row in rows if row.group != analysis.GROUP}
+    return TARGET_THREADS if TARGET_THREADS in counts else max(counts, default=TARGET_THREADS)
+
+
+def judge(figure: Figure, rows: list[Row], keys: list[str]) -> Line | None:
+    """None if no row has the figure."""
+    chosen = [row for row in rows if re.match(figure.cases, row.key)]
+    usable = [row for row in chosen if not row.error and figure.value(row)]
+    if not usable:
+        return None
+    value = figure.combine(usable, figure.value)
+    target, remarks = "", []
+    if figure.target is not None:
+        target = f"{'≤' if figure.at_most else '≥'} {figure.target:g}{figure.unit}"
+        remarks.append("met" if (value <= figure.target if figure.at_most else value >= figure.target) else "missed")
+    expected = sum(bool(re.match(figure.cases, key)) for key in keys)
+    if len(usable) < expected:
+        remarks.append(f"on {len(usable)} of {expected} cases")
+    if failed := sum(bool(row.error) for row in chosen):
+        remarks.append(f"({failed} failed)")
+    return Line(
+        figure.title,
+        f"{value:.3f}{figure.unit}" if value < 10 else f"{value:.1f}{figure.unit}",
+        target,
+        " ".join(remarks),
+    )
+
+
+def summarise(rows: list[Row], with_unmeasured: bool) -> list[Line]:
+    threads = headline_threads(rows)
+    rows = [row for row in rows if row.threads == threads or row.group == analysis.GROUP]
+    keys = [case.key for case in all_cases()] + [command.key for command in analysis.commands()]
+    lines = []
+    for figure in FIGURES:
+        if line := judge(figure, rows, keys):
+            lines.append(line)
+        elif with_unmeasured and figure.target is not None:
+            lines.append(Line(figure.title, "", "", "not measured"))
+    return lines
