@@ -30,5 +30,6 @@ library = shared_library('hbltile', link_whole: core, dependencies: core_depende
 subdir('src/cli')
 command = executable('hbltile', command_sources, include_directories: public_headers, link_with: library,
   dependencies: [libm, jansson])
+executable('library-example', 'examples/library.c', include_directories: public_headers, link_with: library)
 
 subdir('tests')

@@ -4,4 +4,6 @@ foreach folder : ['support', 'base', 'io', 'machine', 'loopnest', 'hbl', 'ad', '
 endforeach
 
 executable('hbltile-tests', test_sources, include_directories: [all_headers, include_directories('.')], link_with: core,
-  dependencies: [core_dependencies, dependency('criterion')])
+  dependencies: [core_dependencies, dependency('criterion')],
+  c_args: ['-DSOURCE_FOLDER="@0@"'.format(meson.project_source_root()),
+    '-DBUILD_FOLDER="@0@"'.format(meson.project_build_root())])

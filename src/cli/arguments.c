@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_SETTINGS = 4096 };
+
 int command_misused(const command *c, const char *format, ...)
 {
     va_list arguments;
@@ -35,15 +37,16 @@ const char *command_value(const command *c, const flag *f)
 static int add_setting(command *c, setting s)
 {
     const setting *earlier = command_setting(c, s.flag, s.name);
-    if (!earlier) {
+    if (!earlier && c->setting_count < MAX_SETTINGS) {
         c->settings[c->setting_count++] = s;
         return 0;
     }
-    const int status =
-        strcmp(earlier->value, s.value) == 0
-            ? 0
-            : command_misused(c, "%s%s%s is given twice, as '%s' and as '%s'", s.flag ? s.flag->name : "",
-                              s.flag && s.name ? " " : "", s.name ? s.name : "", earlier->value, s.value);
+    int status = 0;
+    if (!earlier)
+        status = command_misused(c, "there are more than %d sizes and options", MAX_SETTINGS);
+    else if (strcmp(earlier->value, s.value) != 0)
+        status = command_misused(c, "%s%s%s is given twice, as '%s' and as '%s'", s.flag ? s.flag->name : "",
+                                 s.flag && s.name ? " " : "", s.name ? s.name : "", earlier->value, s.value);
     free(s.name);
     return status;
 }
@@ -141,15 +144,6 @@ static int pass_settings_on(command *c)
     return 0;
 }
 
-static size_t most_settings(int count, char *const *arguments)
-{
-    size_t most = (size_t)count;
-    for (int at = 0; at < count; at++)
-        for (const char *letter = arguments[at]; *letter; letter++)
-            most += *letter == ',';
-    return most;
-}
-
 int command_read_arguments(command *c, int count, char *const *arguments)
 {
     int flags_end = 0;
@@ -157,7 +151,7 @@ int command_read_arguments(command *c, int count, char *const *arguments)
         c->wants_help |= strcmp(arguments[flags_end], "--help") == 0 || strcmp(arguments[flags_end], "-h") == 0;
     if (c->wants_help)
         return 0;
-    c->settings = memory_new(most_settings(count, arguments), sizeof *c->settings);
+    c->settings = memory_new(MAX_SETTINGS, sizeof *c->settings);
     for (int at = 0; at < count; at++) {
         const char *argument = arguments[at];
         const bool is_flag = at < flags_end && argument[0] == '-' && argument[1] && argument[1] != '>';

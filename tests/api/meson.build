@@ -1,0 +1,1 @@
+test_sources += files('test_api.c', 'test_quantity.c')

@@ -1,0 +1,1 @@
+test_sources += files('shell.c', 'test_analyses.c', 'test_manual.c', 'test_run.c', 'test_usage.c')
