@@ -48,6 +48,9 @@ class Entrant:
     work: Work
     best: float = math.inf
 
+    def take_turn(self, seconds: float) -> None:
+        self.best = min(self.best, self.worker.call("best_time", self.method, seconds))
+
 
 def check_agreement(label: str, ours: Sequence[float], theirs: Sequence[float], dtype: str) -> None:
     scale = math.hypot(*theirs) / math.sqrt(len(theirs))
@@ -128,15 +131,16 @@ class Bench:
 
     def take_turns(self, entrants: list[Entrant], first_times: list[float]) -> None:
         effort = self.settings.effort if self.in_depth else QUICK
-        rounds, spent = 0, 0.0
-        if min(first_times) > COLD_START_SECONDS:
-            rounds, spent = 1, sum(first_times)
-            for entrant, seconds in zip(entrants, first_times):
-                entrant.best = seconds
-        deadline = time.perf_counter() + effort.case_seconds - spent
+        deadline = time.perf_counter() + effort.case_seconds
+        for entrant, seconds in zip(entrants, first_times):
+            entrant.best = seconds
+            if seconds < COLD_START_SECONDS:
+                entrant.take_turn(effort.turn_seconds)
+        rounds = 1
+        deadline -= sum(seconds for seconds in first_times if seconds >= COLD_START_SECONDS)
         while rounds < effort.least_rounds or time.perf_counter() < deadline:
-            for entrant in entrants if rounds % 2 == 0 else reversed(entrants):
-                entrant.best = min(entrant.best, entrant.worker.call("best_time", entrant.method, effort.turn_seconds))
+            for entrant in reversed(entrants) if rounds % 2 else entrants:
+                entrant.take_turn(effort.turn_seconds)
             rounds += 1
 
     def time_case(self, case: Case, row: Row) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 
 from ..work import Contraction, Work
-from .base import Runner, Side
-from .numpy import arrays
+from .base import Runner
+from .numpy import EinsumSide, arrays
 
 
-class Library(Side):
+class Library(EinsumSide):
     out: Any = None
     answer: Any = None
 
