@@ -8,7 +8,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from .report import TITLES
-from .results import Row, load
+from .results import Row, load, threads_text
 from .summary import headline_threads
 
 COLOURS = {"": "#0072b2", "forward": "#0072b2", "input-gradient": "#e69f00", "filter-gradient": "#009e73"}
@@ -57,7 +57,7 @@ def main(folder: Path) -> None:
     threads = headline_threads(rows)
     for group, title in TITLES.items():
         if compared := [row for row in rows if row.group == group and row.threads == threads and row.ratio]:
-            draw(f"{title}; threads: {threads}", compared, folder / f"{group}.svg")
+            draw(f"{title}, on {threads_text(threads)}", compared, folder / f"{group}.svg")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import closing
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -16,12 +17,13 @@ from . import analysis, report
 from .cases import SUITES, Case
 from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
 from .measure import CORES, FULL, QUICK, Bench, Settings
-from .results import Results, Row, load
+from .results import Results, Row, load, threads_text
 from .summary import TARGET_THREADS, over_tuned, over_untimed_reorders, over_yardstick, summarise
 from .workers import Failure
 
 SUITE_NAMES = [*SUITES, analysis.GROUP]
 QUICK_FLOPS = 30e9
+MOST_SECONDS = 120  # well within the time that a side has to answer
 LIBRARY_NAMES = {"openblas": "OpenBLAS", "onednn": "oneDNN", "numpy": "NumPy", "pytorch": "PyTorch"}
 EXAMPLES = """\
   ./dev bench --report                                  everything, into docs/performance.md
@@ -39,6 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", metavar="REGEX", default="", help="the cases whose GROUP/NAME has a match")
     add("--threads", type=int, metavar="N", help=f"only this many (default: {TARGET_THREADS}, then 1)")
     add("--quick", action="store_true", help="fewer turns, one thread count, kept kernels, no very large cases")
+    add("--seconds", type=float, help=f"of turns for each case; more is steadier (default: {FULL.case_seconds})")
     add("--tune", type=float, metavar="SECONDS", help="also time each kernel after this much tuning")
     add("--plain-loops", action="store_true", help="also check our answers against plain loops (slow)")
     add("--print", action="store_true", help="print each case as an hbltile command, and time nothing")
@@ -49,8 +52,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no suite is called {suite!r}; there are {', '.join(SUITE_NAMES)}")
     if arguments.threads is not None and not 1 <= arguments.threads <= CORES:
         parser.error(f"--threads must be between 1 and this machine's {CORES}")
-    if arguments.tune is not None and not arguments.tune > 0:
-        parser.error("--tune needs a positive number of seconds")
+    for option in ("seconds", "tune"):
+        if (seconds := getattr(arguments, option)) is not None and not 0 < seconds <= MOST_SECONDS:
+            parser.error(f"--{option} must be above 0 and at most {MOST_SECONDS}")
     try:
         re.compile(arguments.only)
     except re.error as error:
@@ -114,7 +118,7 @@ def machine_facts() -> dict[str, str]:
 def run_bench(bench: Bench, cases: list[Case], results: Results) -> None:
     roofs = f"{bench.peak_f64 / 5e8:.0f} GFLOP/s in f32, {bench.peak_f64 / 1e9:.0f} in f64"
     roofs += f"; memory {bench.bandwidths[max(bench.bandwidths)] / 1e9:.1f} GB/s"
-    title = f"Roofline, {cases[0].target}, {bench.threads} thread{'s' * (bench.threads > 1)}"
+    title = f"Roofline, {cases[0].target}, {threads_text(bench.threads)}"
     results.facts[title] = roofs
     say(f"{title}: {roofs}")
     for group, members in groupby(cases, lambda case: case.group):
@@ -147,6 +151,7 @@ def run(arguments: argparse.Namespace, missing: dict[str, str], results: Results
     with tempfile.TemporaryDirectory() as scratch:
         cache = (OUTPUT if arguments.quick else Path(scratch)) / "kernels"
         effort = QUICK if arguments.quick else FULL
+        effort = replace(effort, case_seconds=arguments.seconds or effort.case_seconds)
         settings = Settings(
             effort, cache, not arguments.quick, arguments.tune, arguments.plain_loops, frozenset(missing)
         )

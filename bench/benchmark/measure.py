@@ -168,7 +168,10 @@ class Bench:
         pairs = [(case, self.new_row(case)) for case in cases]
         jobs = iter(pairs)
         with ThreadPoolExecutor(len(self.compilers)) as pool:
-            list(pool.map(lambda compiler: self.compile(compiler, jobs), self.compilers))
+            try:
+                list(pool.map(lambda compiler: self.compile(compiler, jobs), self.compilers))
+            finally:
+                list(jobs)  # after an interrupt, leaves the pool nothing more to do
         for compiler in self.compilers:
             compiler.close()  # they would end with the threads that started them anyway
         for case, row in pairs:

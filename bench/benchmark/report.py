@@ -8,7 +8,7 @@ from pathlib import Path
 from . import analysis
 from .cases import all_cases
 from .install import BENCH, PEER_PYTHON, say
-from .results import Results, Row
+from .results import Results, Row, threads_text
 from .summary import headline_threads, over_tuned, over_untimed_reorders, over_yardstick, summarise
 
 TITLES = {
@@ -88,7 +88,7 @@ def page(results: Results, folder: Path) -> str:
     lines = summarise(rows, with_unmeasured=True)
     parts = [
         "# Performance",
-        f"`./dev bench --report` writes this page. Kernel figures are for {headline_threads(rows)} threads. Means are"
+        f"`./dev bench --report` writes this page. Kernels ran on {threads_text(headline_threads(rows))}. Means are"
         " geometric; a network's figure compares total times, each layer counted as often as it occurs.",
         table(("Figure", "Measured", "Target", ""), ((x.title, x.measured, x.target, x.verdict) for x in lines)),
     ]

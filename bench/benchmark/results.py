@@ -65,6 +65,10 @@ class Results:
         (folder / "machine.json").write_text(machine + "\n", encoding="utf-8")
 
 
+def threads_text(threads: int) -> str:
+    return "1 thread" if threads == 1 else f"{threads} threads"
+
+
 def load(folder: Path) -> Results:
     """Empty if the folder holds none."""
     if not (folder / "machine.json").exists():

@@ -145,14 +145,14 @@ def judge(figure: Figure, rows: list[Row], keys: list[str]) -> Line | None:
         remarks.append("met" if (value <= figure.target if figure.at_most else value >= figure.target) else "missed")
     expected = sum(bool(re.match(figure.cases, key)) for key in keys)
     if len(usable) < expected:
-        remarks.append(f"on {len(usable)} of {expected} cases")
+        remarks.append(f"only {len(usable)} of {expected} cases measured")
     if failed := sum(bool(row.error) for row in chosen):
-        remarks.append(f"({failed} failed)")
+        remarks.append(f"{failed} failed")
     return Line(
         figure.title,
         f"{value:.3f}{figure.unit}" if value < 10 else f"{value:.1f}{figure.unit}",
         target,
-        " ".join(remarks),
+        "; ".join(remarks),
     )
 
 
