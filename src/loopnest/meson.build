@@ -1,2 +1,5 @@
 core_sources += files('nest.c', 'tape.c')
 core_sources += files('count.c', 'region.c', 'runs.c', 'tile_footprint.c')
+core_sources += files('draft.c', 'notation.c', 'number.c', 'print.c', 'table.c')
+core_sources += files('lexer.c', 'syntax.c', 'grammar.c', 'einsum.c')
+core_sources += files('parse.c', 'scope.c', 'constant.c', 'resolve.c', 'lower_assignment.c', 'lower_derivative.c')

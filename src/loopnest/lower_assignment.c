@@ -1,0 +1,281 @@
+#include "loopnest/lower.h"
+
+#include "base/text.h"
+#include "loopnest/constant.h"
+#include "loopnest/draft.h"
+#include "loopnest/notation.h"
+#include "loopnest/resolve.h"
+
+/* A part of the right side. */
+typedef struct {
+    const expr *expr;
+    occurrences indices;
+} part;
+
+/* The terms that run over the same loops. */
+typedef struct {
+    loop_set loops;
+    const expr *body;
+} group;
+
+typedef struct {
+    scope *scope;
+    const clause *clause;
+    resolved resolved;
+    int next_mention; /* the right side is lowered in the order of its text */
+    loop_set left_loops;
+    const node *pairing[NEST_MAX_LOOPS]; /* the last product found with the index in two factors */
+    const node *first_term;
+    loop_set first_implied; /* what the first term sums without saying so */
+    int group_count;
+    group *groups;
+} lowering;
+
+static nest *add_nest(lowering *w, reference left, const expr *body, loop_set loops)
+{
+    nest *n = draft_finish(w->scope->arena, w->resolved.draft, left, body, loops, w->scope->diag);
+    if (n)
+        scope_add_statement(w->scope, (statement){.kind = STATEMENT_NEST, .nest = n});
+    return n;
+}
+
+/* Unique, since only the last "_sum" and its number can have been added here. */
+static const char *temporary_name(lowering *w)
+{
+    scope *s = w->scope;
+    const symbol *left = w->clause->left->name;
+    const char *name;
+    do
+        name = arena_format(s->arena, "%s_sum%d", left->text, ++scope_array(s, left)->temporaries);
+    while (syntax_find(s->syntax, name));
+    return name;
+}
+
+/* As wide as the widest array of the statement. */
+static dtype temporary_type(const lowering *w)
+{
+    dtype widest = DTYPE_I8;
+    for (int k = 0; k < w->resolved.mention_count; k++) {
+        dtype type = scope_array(w->scope, w->resolved.mentions[k].node->name)->array->type;
+        if (dtype_bytes(type) > dtype_bytes(widest) || (dtype_bytes(type) == dtype_bytes(widest) && type < widest))
+            widest = type;
+    }
+    return widest;
+}
+
+static bool bound_loops(lowering *w, const node *sum, loop_set *loops)
+{
+    *loops = 0;
+    for (int k = 0; k < sum->count - 1; k++) {
+        const node *index = sum->children[k];
+        loop_set bit = LOOP_BIT(scope_index(w->scope, index->name)->loop);
+        if (*loops & bit)
+            return SCOPE_FAIL(w->scope, index->at, "the sum names '%s' twice", index->name->text);
+        *loops |= bit;
+    }
+    return true;
+}
+
+static bool lower(lowering *w, const node *n, part *result);
+
+/* Into an array with an axis for each index that the sum leaves free. */
+static bool lower_sum(lowering *w, const node *sum, part *result)
+{
+    arena *a = w->scope->arena;
+    loop_set bound;
+    part body;
+    if (!bound_loops(w, sum, &bound) || !lower(w, sum->children[sum->count - 1], &body))
+        return false;
+    loop_set free = body.indices.used & ~bound;
+    const array *holder = draft_array_over(a, w->resolved.draft, free, temporary_name(w), temporary_type(w));
+    reference element = {scope_new_value(w->scope, holder), draft_lone_subscripts(a, free)};
+    *result = (part){draft_read(a, w->resolved.draft, element.value, element.subscripts),
+                     {free, body.indices.paired & free, body.indices.ambiguous & free}};
+    return add_nest(w, element, body.expr, free | bound);
+}
+
+static const expr *negated(arena *a, const expr *e)
+{
+    return e->kind == EXPR_NUMBER ? expr_number(a, -e->number) : expr_unary(a, EXPR_NEGATE, e);
+}
+
+static bool lower_operation(lowering *w, const node *n, part *result)
+{
+    arena *a = w->scope->arena;
+    part left, right = {0};
+    if (!lower(w, n->children[0], &left) || (n->count > 1 && !lower(w, n->children[1], &right)))
+        return false;
+    result->expr = n->operation == EXPR_NEGATE ? negated(a, left.expr)
+                   : n->count == 1             ? expr_unary(a, n->operation, left.expr)
+                                               : expr_binary(a, n->operation, left.expr, right.expr);
+    result->indices = notation_occurrences(result->expr, left.indices, right.indices);
+    occurrences own = notation_occurrences(result->expr, (occurrences){.used = left.indices.used},
+                                           (occurrences){.used = right.indices.used});
+    for (loop_set paired = own.paired; paired; paired &= paired - 1)
+        w->pairing[__builtin_ctz(paired)] = n;
+    return true;
+}
+
+static bool lower_index_value(lowering *w, const node *n, part *result)
+{
+    affine index;
+    if (!constant_subscript(w->scope, n->children[0], w->resolved.draft, &index))
+        return false;
+    *result = (part){expr_index(w->scope->arena, &index), {.used = resolve_named_loops(w->scope, n)}};
+    return true;
+}
+
+static bool lower_constant(lowering *w, const node *n, part *result)
+{
+    scope *s = w->scope;
+    const array *namesake = n->kind == NODE_NAME ? scope_array(s, n->name)->array : NULL;
+    if (namesake && namesake->rank == 0)
+        return SCOPE_FAIL(s, n->at, "'%s' is both a const and a scalar; rename one of them", namesake->name);
+    number constant;
+    if (!constant_number(s, n, &constant))
+        return false;
+    *result = (part){.expr = expr_number(s->arena, constant.real)};
+    return true;
+}
+
+static bool lower(lowering *w, const node *n, part *result)
+{
+    scope *s = w->scope;
+    if (n->kind == NODE_OPERATION)
+        return lower_operation(w, n, result);
+    if (n->kind == NODE_SUM)
+        return lower_sum(w, n, result);
+    if (n->kind == NODE_VALUE)
+        return lower_index_value(w, n, result);
+    if (w->next_mention == w->resolved.mention_count || w->resolved.mentions[w->next_mention].node != n)
+        return lower_constant(w, n, result);
+    affine *subscripts = w->resolved.mentions[w->next_mention++].subscripts;
+    *result = (part){draft_read(s->arena, w->resolved.draft, scope_read(s, n->name), subscripts),
+                     {.used = resolve_named_loops(s, n)}};
+    return true;
+}
+
+static const char *print_loops(const lowering *w, loop_set loops)
+{
+    text names = {.arena = w->scope->arena};
+    for (; loops; loops &= loops - 1)
+        text_add(&names, "%s%s", names.length ? ", " : "", w->resolved.draft->loops[__builtin_ctz(loops)].name);
+    return text_string(&names);
+}
+
+static bool refuse_ambiguous_sum(const lowering *w, const node *term, int l)
+{
+    scope *s = w->scope;
+    const char *index = w->resolved.draft->loops[l].name;
+    const node *product = w->pairing[l];
+    return SCOPE_FAIL(s, product->at, "the sum over '%s' could go in two places; write %ssum(%s: %s)%s or sum(%s: %s)",
+                      index, syntax_quote(s->arena, term->begin, product->begin), index, scope_quote(s, product),
+                      syntax_quote(s->arena, product->end, term->end), index, scope_quote(s, term));
+}
+
+static bool refuse_mixed_update(const lowering *w, const node *term, loop_set implied)
+{
+    scope *s = w->scope;
+    bool first_has_more = w->first_implied & ~implied;
+    const node *with = first_has_more ? w->first_term : term, *without = first_has_more ? term : w->first_term;
+    const char *indices = print_loops(w, first_has_more ? w->first_implied & ~implied : implied & ~w->first_implied);
+    return SCOPE_FAIL(s, term->at,
+                      "the terms of this update differ in their summed indices: '%s' could count once, or once for "
+                      "each %s. Write sum(%s: %s) for the first, or sum(%s: %s) for the second",
+                      scope_quote(s, without), indices, indices, scope_quote(s, with), indices,
+                      scope_quote(s, w->clause->right));
+}
+
+static void add_to_group(lowering *w, loop_set loops, expr_kind sign, const expr *term)
+{
+    arena *a = w->scope->arena;
+    for (int g = 0; g < w->group_count; g++)
+        if (w->groups[g].loops == loops) {
+            w->groups[g].body = expr_binary(a, sign, w->groups[g].body, term);
+            return;
+        }
+    *ARENA_PUSH(a, w->groups, w->group_count) = (group){loops, sign == EXPR_ADD ? term : negated(a, term)};
+}
+
+static bool lower_term(lowering *w, const node *term, expr_kind sign)
+{
+    /* A sum that is the whole term needs no array, unless it reuses the name of an index on the left. */
+    const node *body = term;
+    loop_set bound = 0;
+    bool negates = false;
+    for (const node *inner = term;; inner = inner->children[inner->count - 1]) {
+        if (inner->kind == NODE_OPERATION && inner->operation == EXPR_NEGATE) {
+            negates = !negates;
+            continue;
+        }
+        loop_set more = 0;
+        if (inner->kind == NODE_SUM && !bound_loops(w, inner, &more))
+            return false;
+        if (!more || more & (bound | w->left_loops))
+            break;
+        bound |= more;
+        body = inner->children[inner->count - 1];
+        sign = negates == (sign == EXPR_ADD) ? EXPR_SUBTRACT : EXPR_ADD;
+        negates = false;
+    }
+    part lowered;
+    if (!lower(w, body, &lowered))
+        return false;
+    loop_set implied = lowered.indices.used & ~bound & ~w->left_loops;
+    if (implied & lowered.indices.ambiguous)
+        return refuse_ambiguous_sum(w, term, __builtin_ctz(implied & lowered.indices.ambiguous));
+    if (!w->first_term) {
+        w->first_term = term;
+        w->first_implied = implied;
+    }
+    if (w->clause->accumulates && implied != w->first_implied)
+        return refuse_mixed_update(w, term, implied);
+    add_to_group(w, w->left_loops | bound | implied, sign, lowered.expr);
+    return true;
+}
+
+static bool lower_terms(lowering *w, const node *n)
+{
+    if (n->kind != NODE_OPERATION || n->parenthesised || (n->operation != EXPR_ADD && n->operation != EXPR_SUBTRACT))
+        return lower_term(w, n, EXPR_ADD);
+    return lower_terms(w, n->children[0]) && lower_term(w, n->children[1], n->operation);
+}
+
+static bool lower_right_side(lowering *w)
+{
+    if (w->clause->reduce == REDUCE_SUM)
+        return lower_terms(w, w->clause->right);
+    part whole;
+    if (!lower(w, w->clause->right, &whole))
+        return false;
+    add_to_group(w, w->left_loops | whole.indices.used, EXPR_ADD, whole.expr);
+    return true;
+}
+
+bool lower_assignment(scope *s, const clause *c)
+{
+    lowering w = {.scope = s, .clause = c, .next_mention = 1};
+    if (!resolve_assignment(s, c, &w.resolved))
+        return false;
+    nest *draft = w.resolved.draft;
+    draft->name = c->label ? c->label->text : NULL;
+    draft->at = c->at;
+    w.left_loops = resolve_named_loops(s, c->left);
+    if (!lower_right_side(&w))
+        return false;
+    const symbol *name = c->left->name;
+    const value *base = c->accumulates ? scope_read_to_accumulate(s, name, c->reduce) : scope_array(s, name)->current;
+    for (int g = 0; g < w.group_count; g++) {
+        reference left = {scope_new_value(s, scope_array(s, name)->array), w.resolved.mentions[0].subscripts};
+        const expr *body = w.groups[g].body;
+        nest *n = add_nest(&w, left, c->subtracts ? negated(s->arena, body) : body, w.groups[g].loops);
+        if (!n)
+            return false;
+        n->reduce = c->reduce;
+        n->accumulates = c->accumulates || g > 0;
+        n->base = n->accumulates || !reference_covers_array(&left, draft) ? base : NULL;
+        base = left.value;
+    }
+    scope_write(s, name, base);
+    return true;
+}

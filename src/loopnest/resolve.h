@@ -1,0 +1,26 @@
+/* The indices, extents, subscripts and shapes of one assignment. */
+#ifndef LOOPNEST_RESOLVE_H
+#define LOOPNEST_RESOLVE_H
+
+#include "loopnest/scope.h"
+
+/* A NODE_ELEMENT, or the NODE_NAME of a scalar. */
+typedef struct {
+    const node *node;
+    affine *subscripts;
+} mention;
+
+typedef struct {
+    nest *draft; /* with a loop for each index of the statement */
+    int mention_count;
+    mention *mentions; /* in the order of the text, so the left side is first */
+} resolved;
+
+/* On success every array of the statement has a shape, and the subscripts suit it. */
+bool resolve_assignment(scope *s, const clause *c, resolved *result);
+/* Fails if a scalar of this name could be taken for a number. */
+bool resolve_scalar_target(scope *s, const node *name);
+/* The loops that an element or a NODE_VALUE names, even with a coefficient of 0. */
+loop_set resolve_named_loops(scope *s, const node *n);
+
+#endif

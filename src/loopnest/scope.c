@@ -1,0 +1,111 @@
+#include "loopnest/scope.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+index_meaning *scope_index(scope *s, const symbol *name)
+{
+    index_meaning *m = &s->indices[name->id];
+    if (m->statement != s->statement) {
+        m->statement = s->statement;
+        m->loop = -1;
+        m->sized_from = NULL;
+        m->extent = m->kind == DEFINED_SIZE ? m->number.integer : -1;
+    }
+    return m;
+}
+
+array_meaning *scope_array(const scope *s, const symbol *name)
+{
+    return &s->arrays[name->id];
+}
+
+bool scope_shape_array(scope *s, const node *name, int rank, const int64_t *shape, shape_origin origin)
+{
+    if (s->array_count++ == SCOPE_MAX_ARRAYS)
+        return DIAG_FAIL(s->diag, HBLTILE_UNSUPPORTED, name->at, "the program has more arrays than the limit of %d",
+                         SCOPE_MAX_ARRAYS);
+    array made = {.name = name->name->text,
+                  .rank = rank,
+                  .shape = ARENA_COPY(s->arena, shape, rank),
+                  .type = s->given->default_type};
+    array_meaning *m = scope_array(s, name->name);
+    m->array = ARENA_COPY(s->arena, &made, 1);
+    m->origin = origin;
+    m->shaped_at = name->at;
+    return true;
+}
+
+bool scope_adopt_given_shape(scope *s, const node *name)
+{
+    const array_meaning *m = scope_array(s, name->name);
+    return m->array || !m->given || scope_shape_array(s, name, m->given->rank, m->given->shape, SHAPE_GIVEN);
+}
+
+bool scope_check_shape(scope *s, const node *name, int rank, const int64_t *shape, const char *whose)
+{
+    const array *own = scope_array(s, name->name)->array;
+    if (own->rank == rank && (!rank || memcmp(own->shape, shape, (size_t)rank * sizeof *shape) == 0))
+        return true;
+    return SCOPE_FAIL(s, name->at, "'%s' has shape %s, but %s has shape %s", own->name,
+                      scope_print_shape(s, own->rank, own->shape), whose, scope_print_shape(s, rank, shape));
+}
+
+value *scope_new_value(scope *s, const array *of)
+{
+    value *v = ARENA_NEW(s->arena, value, 1);
+    *v = (value){of, s->program->value_count};
+    *ARENA_PUSH(s->arena, s->program->values, s->program->value_count) = v;
+    return v;
+}
+
+static const value *read_or_add_input(scope *s, const symbol *name, program_input input)
+{
+    array_meaning *m = scope_array(s, name);
+    if (!m->current) {
+        m->current = input.value = scope_new_value(s, m->array);
+        m->is_input = true;
+        *ARENA_PUSH(s->arena, s->program->inputs, s->program->input_count) = input;
+    }
+    m->unread = false;
+    return m->current;
+}
+
+const value *scope_read(scope *s, const symbol *name)
+{
+    return read_or_add_input(s, name, (program_input){0});
+}
+
+const value *scope_read_to_accumulate(scope *s, const symbol *name, reduction reduce)
+{
+    return read_or_add_input(s, name, (program_input){.optional = true, .initial = reduction_identity(reduce)});
+}
+
+void scope_write(scope *s, const symbol *name, const value *v)
+{
+    array_meaning *m = scope_array(s, name);
+    m->current = v;
+    m->assigned = m->unread = true;
+}
+
+void scope_add_statement(scope *s, statement made)
+{
+    *ARENA_PUSH(s->arena, s->program->body.statements, s->program->body.count) = made;
+}
+
+const char *scope_quote(const scope *s, const node *n)
+{
+    return syntax_quote(s->arena, n->begin, n->end);
+}
+
+const char *scope_print_shape(const scope *s, int rank, const int64_t *shape)
+{
+    text printed = {.arena = s->arena};
+    text_add(&printed, "[");
+    for (int axis = 0; axis < rank; axis++)
+        text_add(&printed, "%s%" PRId64, axis ? "," : "", shape[axis]);
+    text_add(&printed, "]");
+    return text_string(&printed);
+}

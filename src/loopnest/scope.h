@@ -1,0 +1,77 @@
+/* What the names mean at one point of a program, while its syntax is turned into nests. */
+#ifndef LOOPNEST_SCOPE_H
+#define LOOPNEST_SCOPE_H
+
+#include "loopnest/parse.h"
+#include "loopnest/syntax.h"
+
+enum { SCOPE_MAX_ARRAYS = 65536 };
+
+typedef enum { DEFINED_NOT, DEFINED_SIZE, DEFINED_CONST } definition_kind;
+
+/* A name among the indices and constants. */
+typedef struct {
+    definition_kind kind;
+    number number;
+    const size_binding *override;
+    /* The rest holds for one statement only. */
+    const clause *statement;
+    int loop;                /* in the statement's draft, or -1 */
+    const array *sized_from; /* the array whose axis gave `extent`, if the index has no size */
+    int sized_axis;
+    int64_t extent; /* or -1 */
+} index_meaning;
+
+typedef enum { SHAPE_DECLARED, SHAPE_GIVEN, SHAPE_INFERRED } shape_origin;
+
+/* A name among the arrays. */
+typedef struct {
+    array *array; /* NULL until it has a shape */
+    shape_origin origin;
+    position shaped_at;
+    bool may_leave; /* it is declared with `pad` */
+    const shape_binding *given;
+    const value *current; /* NULL until it is used */
+    bool is_input, is_output, assigned;
+    bool unread; /* a statement made the current value, and none has read it */
+    int temporaries;
+} array_meaning;
+
+typedef struct {
+    arena *arena;
+    hbltile_diag *diag;
+    const bindings *given;
+    const syntax *syntax;
+    index_meaning *indices; /* by symbol id, as are the arrays */
+    array_meaning *arrays;
+    int array_count;
+    program *program;
+    const clause *statement; /* being read */
+} scope;
+
+#define SCOPE_FAIL(s, at, ...) DIAG_FAIL((s)->diag, HBLTILE_INVALID, (at), __VA_ARGS__)
+
+/* The index's meaning, with the statement's part brought up to date. */
+index_meaning *scope_index(scope *s, const symbol *name);
+array_meaning *scope_array(const scope *s, const symbol *name);
+
+/* Gives the array its shape, which is copied. */
+bool scope_shape_array(scope *s, const node *name, int rank, const int64_t *shape, shape_origin origin);
+/* Makes the caller's shape for the array its own, if it has none yet. */
+bool scope_adopt_given_shape(scope *s, const node *name);
+/* Fails unless the array, which has a shape, has this one. `whose` says where that comes from. */
+bool scope_check_shape(scope *s, const node *name, int rank, const int64_t *shape, const char *whose);
+
+value *scope_new_value(scope *s, const array *of);
+/* The current value of an array that has a shape; on its first use, a new input. */
+const value *scope_read(scope *s, const symbol *name);
+/* Likewise for a statement that accumulates into it, so that a new input is optional. */
+const value *scope_read_to_accumulate(scope *s, const symbol *name, reduction reduce);
+void scope_write(scope *s, const symbol *name, const value *v);
+void scope_add_statement(scope *s, statement made);
+
+const char *scope_quote(const scope *s, const node *n);
+/* "[2,3]" */
+const char *scope_print_shape(const scope *s, int rank, const int64_t *shape);
+
+#endif

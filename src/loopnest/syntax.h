@@ -1,0 +1,95 @@
+/* A program as it is written, before sizes and shapes give it a meaning. */
+#ifndef LOOPNEST_SYNTAX_H
+#define LOOPNEST_SYNTAX_H
+
+#include "loopnest/lexer.h"
+#include "loopnest/table.h"
+
+enum {
+    SYNTAX_MAX_BYTES = 4 << 20,
+    SYNTAX_MAX_STATEMENTS = 65536,
+    SYNTAX_MAX_NODES = 4096, /* names, numbers and operations in one statement */
+    SYNTAX_MAX_NESTING = 200
+};
+
+/* One for each distinct name, whichever name spaces it is used in. */
+typedef struct {
+    const char *text;
+    int id;
+    int definitions;                  /* by `size` and `const` */
+    bool in_subscript, stands_alone;  /* it occurs where an index can, or where only a number or a scalar can */
+    const struct node *first_element; /* the first NODE_ELEMENT of this name */
+    uint32_t mixed_axes;              /* the axes whose subscripts are not all one lone name */
+} symbol;
+
+typedef enum {
+    NODE_NUMBER,
+    NODE_NAME,
+    NODE_ELEMENT,   /* name[children] */
+    NODE_OPERATION, /* on the children */
+    NODE_LEN,       /* of the one child, a name */
+    NODE_VALUE,     /* of the one child, a subscript */
+    NODE_SUM        /* of the last child, over the names before it */
+} node_kind;
+
+typedef struct node {
+    node_kind kind;
+    expr_kind operation;
+    position at;
+    const char *begin, *end; /* its text, without parentheses around it */
+    bool parenthesised;
+    number number;
+    symbol *name;
+    int count;
+    struct node **children;
+} node;
+
+typedef enum {
+    CLAUSE_SIZE,       /* size names = right */
+    CLAUSE_CONST,      /* const names = right */
+    CLAUSE_ARRAY,      /* array left type pad right */
+    CLAUSE_OUTPUT,     /* output names */
+    CLAUSE_ASSIGNMENT, /* label: left = right */
+    CLAUSE_DERIVATIVE  /* label: left = vjp(names), or with two names grad(names) */
+} clause_kind;
+
+/* A statement or a declaration. */
+typedef struct {
+    clause_kind kind;
+    position at;
+    const symbol *label;
+    int name_count;
+    node **names;
+    node *left, *right;
+    bool typed;
+    dtype type;
+    reduction reduce;
+    bool accumulates, subtracts;
+} clause;
+
+/* Start from (syntax){.arena = a, .symbols_by_text.arena = a}. */
+typedef struct {
+    arena *arena;
+    table symbols_by_text;
+    int symbol_count;
+    symbol **symbols;
+    int clause_count;
+    clause *clauses;
+} syntax;
+
+symbol *syntax_symbol(syntax *s, const char *text, size_t length);
+/* NULL if the program has no such name. */
+symbol *syntax_find(const syntax *s, const char *text);
+node *syntax_node(syntax *s, node_kind kind, const token *first);
+void syntax_add_child(syntax *s, node *parent, node *child);
+/* Records a finished NODE_ELEMENT in its symbol. */
+void syntax_note_element(const node *element);
+/* Source text for a message: on one line, without comments, and shortened if it is long. */
+const char *syntax_quote(arena *a, const char *begin, const char *end);
+
+/* The two notations; the source outlives the syntax. */
+bool grammar_read(syntax *s, lexer source);
+bool einsum_recognise(lexer source);
+bool einsum_read(syntax *s, lexer source);
+
+#endif

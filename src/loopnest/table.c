@@ -1,0 +1,69 @@
+#include "loopnest/table.h"
+
+#include <stdint.h>
+#include <string.h>
+
+typedef struct table_entry {
+    struct table_entry *next;
+    void *item;
+    size_t length;
+    unsigned char key[];
+} entry;
+
+/* FNV-1a, folded so that the low bits depend on all the others. */
+static entry **bucket_of(const table *t, const unsigned char *key, size_t length)
+{
+    uint64_t hash = 0xcbf29ce484222325U;
+    for (size_t k = 0; k < length; k++)
+        hash = (hash ^ key[k]) * 0x100000001b3U;
+    return &t->buckets[(hash ^ (hash >> 32)) & (t->bucket_count - 1)];
+}
+
+static entry *find(const table *t, const void *key, size_t length)
+{
+    for (entry *e = t->count ? *bucket_of(t, key, length) : NULL; e; e = e->next)
+        if (e->length == length && memcmp(e->key, key, length) == 0)
+            return e;
+    return NULL;
+}
+
+static void insert(table *t, entry *e)
+{
+    entry **bucket = bucket_of(t, e->key, e->length);
+    e->next = *bucket;
+    *bucket = e;
+}
+
+static void grow(table *t)
+{
+    table old = *t;
+    t->bucket_count = old.bucket_count ? 2 * old.bucket_count : 8;
+    t->buckets = ARENA_NEW(t->arena, entry *, t->bucket_count);
+    for (size_t b = 0; b < old.bucket_count; b++)
+        while (old.buckets[b]) {
+            entry *e = old.buckets[b];
+            old.buckets[b] = e->next;
+            insert(t, e);
+        }
+}
+
+void **table_slot(table *t, const void *key, size_t length)
+{
+    entry *e = find(t, key, length);
+    if (e)
+        return &e->item;
+    if (t->count == t->bucket_count)
+        grow(t);
+    e = arena_alloc(t->arena, 1, sizeof *e + length);
+    e->length = length;
+    memcpy(e->key, key, length);
+    insert(t, e);
+    t->count++;
+    return &e->item;
+}
+
+void *table_find(const table *t, const void *key, size_t length)
+{
+    const entry *e = find(t, key, length);
+    return e ? e->item : NULL;
+}
