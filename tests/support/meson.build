@@ -1,1 +1,1 @@
-test_sources += files('evaluate.c')
+test_sources += files('evaluate.c', 'guarded.c', 'parse.c', 'random_program.c', 'scratch.c')

@@ -1,0 +1,138 @@
+#include "exec/c_name.h"
+#include "exec/emit.h"
+#include "exec/plain_c.h"
+#include "support/evaluate.h"
+#include "support/guarded.h"
+#include "support/random_program.h"
+#include "support/scratch.h"
+
+#include <criterion/criterion.h>
+#include <dlfcn.h>
+#include <float.h>
+#include <math.h>
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+TestSuite(emit, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 3600);
+
+static arena *const a = &support_arena;
+
+enum { MAX_PARAMETERS = 16 };
+
+typedef struct {
+    const program *program;
+    int (*const *call)(void **);
+} emitted;
+
+/* Passes the arrays as the manual says: outputs, then the inputs that are not updated in place. */
+static void run_emitted(void *context, const void *const *inputs, void *const *outputs)
+{
+    const emitted *e = context;
+    const program *p = e->program;
+    void *arguments[MAX_PARAMETERS];
+    bool updated[MAX_PARAMETERS] = {0};
+    int count = 0;
+    for (int o = 0; o < p->output_count; o++) {
+        int i = program_updated_input(p, o);
+        arguments[count++] = outputs[o];
+        if (i >= 0) {
+            memcpy(outputs[o], inputs[i], (size_t)buffer_bytes(p->outputs[o]->array));
+            updated[i] = true;
+        }
+    }
+    for (int i = 0; i < p->input_count; i++)
+        if (!updated[i])
+            arguments[count++] = (void *)inputs[i];
+    cr_assert((*e->call)(arguments) == 0);
+}
+
+/* Builds the file with one more flag, and runs it on several numbers of threads. Gives the source. */
+static const char *check_emitted(const program *p, const plan_options *options, const char *flag, const char *what)
+{
+    static int builds;
+    machine m = support_machine(NULL);
+    hbltile_diag diag;
+    const char *source = emit_program(a, p, &m, options, "NAN", &diag); /* a macro of math.h, and still a name */
+    cr_assert(source, "%s, in: %s", diag.message, what);
+    int count = p->input_count;
+    for (int o = 0; o < p->output_count; o++)
+        count += program_updated_input(p, o) < 0;
+    text file = {.arena = a};
+    text_add(&file, "%sstatic int hbl_call(void **x) { return NAN(x[0]", source);
+    for (int k = 1; k < count; k++)
+        text_add(&file, ", x[%d]", k);
+    text_add(&file, "); }\nint (*const call)(void **) = hbl_call;\n");
+    support_write_file("emitted.c", file.bytes, file.length);
+    const char *object = arena_format(a, "./%d.so", builds++);
+    cr_assert(support_run((const char *[]){"cc", "-O2", "-Wall", "-Werror", "-Wno-psabi", flag, "-shared", "-fPIC",
+                                           "-Wl,--no-undefined", "emitted.c", "-lm", "-o", object, NULL}) == 0,
+              "%s", what);
+    void *library = dlopen(object, RTLD_NOW);
+    cr_assert(library, "%s", dlerror());
+    emitted e = {p, dlsym(library, "call")};
+    static const int thread_counts[] = {1, 3, 17};
+    for (size_t t = 0; t < sizeof thread_counts / sizeof *thread_counts; t++) {
+        omp_set_num_threads(thread_counts[t]);
+        support_check_runner(p, run_emitted, &e, what);
+    }
+    dlclose(library);
+    return source;
+}
+
+Test(emit, random_nests_build_cleanly_and_run)
+{
+    seed_range seeds = support_seeds(2);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        random_case c = support_random_nest(a, seed + 4000000, 1 << 20);
+        check_emitted(c.program, NULL, seed % 3 == 1 ? "-std=c99" : "-fopenmp", c.description);
+    }
+}
+
+Test(emit, random_statements_build_cleanly_and_run)
+{
+    const schedule as_written = {0}, *schedules[64];
+    for (int s = 0; s < 64; s++)
+        schedules[s] = &as_written;
+    seed_range seeds = support_seeds(4);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        random_case c = support_random_statements(a, seed);
+        check_emitted(c.program, &(plan_options){.schedules = seed % 8 == 7 ? NULL : schedules},
+                      seed % 2 ? "-std=c99" : "-fopenmp", c.description);
+    }
+}
+
+Test(emit, names_stay_in_comments_and_equal_kernels_are_shared)
+{
+    const char *text = "size for = 5; int[for] += main[for]; int[for] += NULL[for]";
+    const char *source = check_emitted(support_parse(a, text, DTYPE_F32), NULL, "-fopenmp", text);
+    cr_assert(strstr(source, "int NAN(float *out0, const float *in0, const float *in2)"));
+    cr_assert(strstr(source, "int[5], updated in place") && !strstr(strstr(source, "*/"), "main"));
+    cr_assert(strstr(source, "hbl_kernel0") && !strstr(source, "hbl_kernel1"));
+}
+
+Test(emit, a_program_without_points_needs_no_kernel)
+{
+    const char *text = "size i = 3; size k = 0; y[i] = A[i,k]";
+    cr_assert_null(strstr(check_emitted(support_parse(a, text, DTYPE_F64), NULL, "-fopenmp", text), "malloc"));
+}
+
+Test(emit, refuses_names_that_c_cannot_take)
+{
+    const char *const bad[] = {"",     "2d",  "a b",  "f(){}",  "größe", "int",
+                               "main", "exp", "free", "size_t", "_x",    "hbl_run"};
+    const char *const good[] = {"kernel", "conv3x3", "matmul", "my_exp", "out0", "block"};
+    for (size_t n = 0; n < sizeof bad / sizeof *bad; n++)
+        cr_assert_not(c_name_check(bad[n], NULL), "%s", bad[n]);
+    for (size_t n = 0; n < sizeof good / sizeof *good; n++)
+        cr_assert(c_name_check(good[n], NULL), "%s", good[n]);
+}
+
+Test(emit, numbers_are_written_exactly)
+{
+    const double numbers[] = {0, -0.0, 3, -0.1, 1e300, 0x1p53, DBL_MAX, DBL_TRUE_MIN, -INFINITY};
+    for (size_t n = 0; n < sizeof numbers / sizeof *numbers; n++) {
+        double read = strtod(plain_c_number(a, numbers[n]), NULL);
+        cr_assert(read == numbers[n] && !signbit(read) == !signbit(numbers[n]), "%a", numbers[n]);
+    }
+}

@@ -1,0 +1,86 @@
+/* Generated kernels against the reference. HBLTILE_TEST_SEEDS asks for more seeds. */
+#include "base/random.h"
+#include "support/guarded.h"
+#include "support/random_program.h"
+#include "support/scratch.h"
+
+#include <criterion/criterion.h>
+
+TestSuite(random_kernels, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 3600);
+
+enum { POINTS = 1 << 21 };
+
+/* With these, small nests need several blocks at every level. */
+static void shrink_caches(machine *m)
+{
+    m->cache_count = 3;
+    m->caches[0] = (cache_level){2 << 10, 64, 4, 1};
+    m->caches[1] = (cache_level){8 << 10, 64, 8, 1};
+    m->caches[2] = (cache_level){32 << 10, 64, 8, 2};
+}
+
+/* Each target has nests of its own, so that few compilations cover many. */
+static void check_tuned(const char *target, uint64_t offset)
+{
+    static const int thread_counts[] = {2, 1, 3, 8};
+    machine real = support_machine(target), tiny = real;
+    shrink_caches(&tiny);
+    seed_range seeds = support_seeds(5);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        random_case c = support_random_nest(&a, seed + offset, POINTS);
+        plan_options options = {.threads = thread_counts[seed / 2 % 4], .compile = COMPILE_ALWAYS};
+        support_check_executor(c.program, seed % 3 ? &tiny : &real, &options,
+                               arena_format(&a, "%s, %s caches, --threads %d, %s", real.vector.name,
+                                            seed % 3 ? "tiny" : "real", options.threads, c.description));
+        arena_free(&a);
+    }
+}
+
+Test(random_kernels, native)
+{
+    check_tuned(NULL, 0);
+}
+
+Test(random_kernels, avx512)
+{
+    check_tuned("avx512", 1000001);
+}
+
+Test(random_kernels, avx2)
+{
+    check_tuned("avx2", 2000002);
+}
+
+Test(random_kernels, baseline)
+{
+    check_tuned("baseline", 3000003);
+}
+
+/* Any list of loops is a schedule: indices may repeat or be missing, and steps need not divide or shrink. */
+static const schedule *random_schedule(arena *a, const nest *n, uint64_t seed)
+{
+    schedule *s = ARENA_NEW(a, schedule, 1);
+    for (int64_t left = random_between(&seed, 0, 2 * (int64_t)n->loop_count); left > 0; left--) {
+        affine along = affine_of_loop((int)random_between(&seed, 0, n->loop_count - 1));
+        *ARENA_PUSH(a, s->loops, s->loop_count) =
+            (schedule_loop){.along = along, .step = random_between(&seed, 1, 3 * left)};
+    }
+    return s;
+}
+
+Test(random_kernels, plain_loops_on_any_schedule)
+{
+    machine m = support_machine(NULL);
+    seed_range seeds = support_seeds(15);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        random_case c = support_random_nest(&a, seed, POINTS / 4);
+        const schedule **schedules = ARENA_NEW(&a, const schedule *, c.program->body.count);
+        for (int s = 0; s < c.program->body.count; s++)
+            schedules[s] = random_schedule(&a, c.program->body.statements[s].nest, seed);
+        plan_options options = {.threads = 1 + (int)(seed % 3), .schedules = schedules};
+        support_check_executor(c.program, &m, &options, c.description);
+        arena_free(&a);
+    }
+}
