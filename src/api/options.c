@@ -89,18 +89,6 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
     const setting *s = context;
     hbltile_options *o = s->options;
     const char *option = arena_format(scratch, "--%.60s", s->name);
-    bool *on = switch_named(o, s->name);
-    if (on) {
-        if (strcmp(s->value, "true") != 0 && strcmp(s->value, "false") != 0)
-            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s is true or false, not '%.60s'", option, s->value);
-        *on = strcmp(s->value, "true") == 0;
-        return true;
-    }
-    const char **words = text_named(o, s->name);
-    if (words) {
-        *words = arena_format(&o->arena, "%s", s->value);
-        return true;
-    }
     if (strcmp(s->name, "cache") == 0)
         return quantity_capacities(&o->arena, option, s->value, &o->cache, diag);
     if (strcmp(s->name, "dtype") == 0)
@@ -117,6 +105,18 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
         return quantity_integer(option, s->value, 1, MAX_WAYS, &o->ways, diag);
     if (strcmp(s->name, "weights") == 0)
         return quantity_weights(&o->arena, option, s->value, &o->weights, diag);
+    bool *on = switch_named(o, s->name);
+    if (on) {
+        if (strcmp(s->value, "true") != 0 && strcmp(s->value, "false") != 0)
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s is true or false, not '%.60s'", option, s->value);
+        *on = strcmp(s->value, "true") == 0;
+        return true;
+    }
+    const char **words = text_named(o, s->name);
+    if (words) {
+        *words = arena_format(&o->arena, "%s", s->value);
+        return true;
+    }
     return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "there is no option '%.60s'", s->name);
 }
 

@@ -97,10 +97,10 @@ Test(cli_usage, of_a_long_line_only_the_part_at_the_caret_is_shown)
 
 Test(cli_usage, users_text_cannot_steer_the_terminal)
 {
-    shell_write_file("\033[2J.hbl", "y = $ # \033[2J \xc2\x9b \xe2\x80\xae \xff größe");
+    shell_write_file("\033[2J.hbl", "y = $ # \033[2J \xc2\x9b \xe2\x80\xae\xe2\x80\xac \xff größe");
     const shell_result result = shell_run("hbltile bound ?[[]2J.hbl; hbltile bound 'y = x' \"$(printf -- '--\\033')\"");
     shell_expect_words(result.err, "�[2J.hbl:1:");
-    shell_expect_words(result.err, "# �[2J � � � größe\n");
+    shell_expect_words(result.err, "# �[2J � �� � größe\n");
     cr_expect_null(strchr(result.err, '\033'));
 }
 
