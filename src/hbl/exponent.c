@@ -5,6 +5,8 @@
 #include "base/integer.h"
 #include "base/text.h"
 
+#include <math.h>
+
 enum { MAX_CUTS = 200 };
 
 #define EXACT_WORK INT64_C(1500000000) /* a few seconds */
@@ -106,7 +108,7 @@ static weighting weaker_weights(hbl_system *s, const double *ones)
 {
     weighting w;
     s->work = FALLBACK_WORK;
-    if (system_minimise(s, ones, &w))
+    if (system_minimise(s, ones, INFINITY, &w) == MINIMUM_PROVED)
         return w;
     matrix chosen = matrix_zero(s->arena, 0, s->dimension);
     for (int j = 0, rank = 0; j < s->map_count; j++) {

@@ -142,7 +142,7 @@ void hbl_dual_skewed_tile(const nest *n, int64_t capacity_bytes, hbl_skewed_tile
     for (int j = 0; j < s.map_count; j++)
         ones[j] = 1;
     weighting unused; /* what counts is the subgroups that it finds on the way */
-    system_minimise(&s, ones, &unused);
+    system_minimise(&s, ones, INFINITY, &unused);
 
     choice c = {.arena = &scratch, .nest = n};
     matrix whole = matrix_identity(&scratch, n->loop_count);

@@ -238,7 +238,7 @@ static void round_weights_up(const double *weights, int count, int64_t max_denom
     }
 }
 
-bool system_minimise(hbl_system *s, const double *costs, weighting *w)
+minimum system_minimise(hbl_system *s, const double *costs, double ceiling, weighting *w)
 {
     w->numerators = ARENA_NEW(s->arena, int64_t, s->map_count);
     int64_t max_denominator = MAX_DENOMINATOR;
@@ -247,11 +247,14 @@ bool system_minimise(hbl_system *s, const double *costs, weighting *w)
         lp p = system_dual_program(&scratch, s, costs);
         lp_solution solution;
         bool solved = lp_solve(&p, false, &solution);
+        double cost = 0;
+        for (int j = 0; j < s->map_count; j++)
+            cost += costs[j] * solution.prices[j];
         round_weights_up(solution.prices, s->map_count, max_denominator, w);
         arena_free(&scratch);
         s->work -= (int64_t)EXACT_STEP_COST * s->map_count * s->inequality_count;
-        if (!solved)
-            return false;
+        if (!solved || cost >= ceiling)
+            return solved ? MINIMUM_TOO_DEAR : MINIMUM_UNSETTLED;
         /* One proof may not use up the work, so that a coarser one can follow. */
         int64_t reserve = s->work - (s->work / 3);
         int violated, known = s->inequality_count;
@@ -259,9 +262,9 @@ bool system_minimise(hbl_system *s, const double *costs, weighting *w)
         verdict result = system_check(s, *w, &violated);
         s->work += reserve;
         if (result == VERDICT_PROVED)
-            return true;
+            return MINIMUM_PROVED;
         if (s->inequality_count == known)
             max_denominator = w->denominator / 2;
     }
-    return false;
+    return MINIMUM_UNSETTLED;
 }

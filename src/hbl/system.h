@@ -41,9 +41,12 @@ verdict system_check(hbl_system *s, weighting w, int *violated);
 /* The dual of minimising costs . weights over the known inequalities: a column for each of those, and a row, whose
  * price is its weight, for each map. */
 lp system_dual_program(arena *a, const hbl_system *s, const double *costs);
-/* Proved weights, in the system's arena, of the least cost or near it: they are rounded up where their denominator is
- * too large to prove. The costs are not negative. False if the work ran out. */
-bool system_minimise(hbl_system *s, const double *costs, weighting *w);
+
+typedef enum { MINIMUM_PROVED, MINIMUM_TOO_DEAR, MINIMUM_UNSETTLED } minimum;
+
+/* Looks for the weights of least cost, unless that is sure to be `ceiling` or more. The costs are not negative. The
+ * weights, in the system's arena, are rounded up where their denominator is too large to prove. */
+minimum system_minimise(hbl_system *s, const double *costs, double ceiling, weighting *w);
 
 hbl_subgroup subgroup_of(arena *a, matrix basis);
 
