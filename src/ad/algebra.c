@@ -1,0 +1,63 @@
+#include "ad/algebra.h"
+
+static bool is_number(const expr *e, double number)
+{
+    return e->kind == EXPR_NUMBER && e->number == number;
+}
+
+const expr *algebra_negate(arena *a, const expr *x)
+{
+    if (!x)
+        return NULL;
+    if (x->kind == EXPR_NUMBER)
+        return expr_number(a, -x->number);
+    return x->kind == EXPR_NEGATE ? x->operand[0] : expr_unary(a, EXPR_NEGATE, x);
+}
+
+const expr *algebra_add(arena *a, const expr *x, const expr *y)
+{
+    if (!x || !y)
+        return x ? x : y;
+    if (x->kind == EXPR_NUMBER && y->kind == EXPR_NUMBER)
+        return expr_number(a, x->number + y->number);
+    if (y->kind == EXPR_NEGATE)
+        return expr_binary(a, EXPR_SUBTRACT, x, y->operand[0]);
+    return expr_binary(a, EXPR_ADD, x, y);
+}
+
+const expr *algebra_multiply(arena *a, const expr *x, const expr *y)
+{
+    if (!x || !y)
+        return NULL;
+    if (x->kind == EXPR_NEGATE)
+        return algebra_negate(a, algebra_multiply(a, x->operand[0], y));
+    if (y->kind == EXPR_NEGATE)
+        return algebra_negate(a, algebra_multiply(a, x, y->operand[0]));
+    if (y->kind == EXPR_NUMBER)
+        return x->kind == EXPR_NUMBER ? expr_number(a, x->number * y->number) : algebra_multiply(a, y, x);
+    if (is_number(x, 1))
+        return y;
+    if (is_number(x, -1))
+        return algebra_negate(a, y);
+    if (x->kind == EXPR_NUMBER && y->kind == EXPR_MULTIPLY && y->operand[0]->kind == EXPR_NUMBER)
+        return algebra_multiply(a, expr_number(a, x->number * y->operand[0]->number), y->operand[1]);
+    return expr_binary(a, EXPR_MULTIPLY, x, y);
+}
+
+const expr *algebra_divide(arena *a, const expr *x, const expr *divisor)
+{
+    if (!x || is_number(divisor, 1))
+        return x;
+    if (x->kind == EXPR_NUMBER && divisor->kind == EXPR_NUMBER)
+        return expr_number(a, x->number / divisor->number);
+    if (x->kind == EXPR_NEGATE)
+        return algebra_negate(a, algebra_divide(a, x->operand[0], divisor));
+    return expr_binary(a, EXPR_DIVIDE, x, divisor);
+}
+
+const expr *algebra_power(arena *a, const expr *base, double exponent)
+{
+    if (exponent == 0)
+        return expr_number(a, 1);
+    return exponent == 1 ? base : expr_binary(a, EXPR_POWER, base, expr_number(a, exponent));
+}

@@ -1,0 +1,15 @@
+/* Builders of expressions that fold constants, drop factors of 1 and move signs outward. NULL stands for a 0 that is
+ * known from the structure, so it cancels even an infinite factor. */
+#ifndef AD_ALGEBRA_H
+#define AD_ALGEBRA_H
+
+#include "loopnest/nest.h"
+
+const expr *algebra_negate(arena *a, const expr *x);
+const expr *algebra_add(arena *a, const expr *x, const expr *y);
+const expr *algebra_multiply(arena *a, const expr *x, const expr *y);
+/* The divisor, the base and the exponent are not NULL. */
+const expr *algebra_divide(arena *a, const expr *x, const expr *divisor);
+const expr *algebra_power(arena *a, const expr *base, double exponent);
+
+#endif

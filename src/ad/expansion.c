@@ -1,0 +1,115 @@
+#include "ad/expansion.h"
+
+#include "loopnest/draft.h"
+
+#include <string.h>
+
+static void add_value(expansion *x, value *v)
+{
+    int count = x->program->value_count;
+    value_facts *facts = ARENA_NEW(x->arena, value_facts, 1);
+    facts->maker = -1;
+    *ARENA_PUSH(x->arena, x->facts, count) = facts;
+    *ARENA_PUSH(x->arena, x->program->values, x->program->value_count) = v;
+    void **uses = table_slot(&x->names, v->array->name, strlen(v->array->name));
+    if (!*uses)
+        *uses = ARENA_NEW(x->arena, int, 1);
+}
+
+expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
+{
+    expansion x = {.arena = a, .diag = diag, .program = ARENA_COPY(a, p, 1), .names.arena = a};
+    x.program->body = (block){0};
+    x.program->values = NULL;
+    x.program->value_count = 0;
+    for (int id = 0; id < p->value_count; id++)
+        add_value(&x, p->values[id]);
+    for (int k = 0; k < p->body.count; k++)
+        if (p->body.statements[k].kind == STATEMENT_DERIVATIVE)
+            x.facts[p->body.statements[k].derivative->by->id]->is_variable = true;
+    return x;
+}
+
+static void add_reader(expansion *x, const value *v, int place)
+{
+    value_facts *facts = x->facts[v->id];
+    if (!facts->reader_count || facts->readers[facts->reader_count - 1] != place)
+        *ARENA_PUSH(x->arena, facts->readers, facts->reader_count) = place;
+}
+
+void expansion_add(expansion *x, nest *n)
+{
+    block *body = &x->program->body;
+    x->facts[n->references[0].value->id]->maker = body->count;
+    if (n->base)
+        add_reader(x, n->base, body->count);
+    for (int r = 1; r < n->reference_count; r++)
+        add_reader(x, n->references[r].value, body->count);
+    *ARENA_PUSH(x->arena, body->statements, body->count) = (statement){.kind = STATEMENT_NEST, .nest = n};
+}
+
+nest *expansion_nest(const expansion *x, int place)
+{
+    return x->program->body.statements[place].nest;
+}
+
+const tape *expansion_tape(expansion *x, const nest *n)
+{
+    value_facts *facts = x->facts[n->references[0].value->id];
+    if (!facts->tape.count)
+        facts->tape = tape_of_nest(x->arena, n);
+    return &facts->tape;
+}
+
+const array *expansion_new_array(expansion *x, const array *model, const char *stem)
+{
+    array *made = ARENA_COPY(x->arena, model, 1);
+    made->pad = 0;
+    made->name = stem;
+    int *uses = table_find(&x->names, stem, strlen(stem));
+    while (table_find(&x->names, made->name, strlen(made->name)))
+        made->name = arena_format(x->arena, "%s_%d", stem, ++*uses + 1);
+    *table_slot(&x->names, made->name, strlen(made->name)) = ARENA_NEW(x->arena, int, 1);
+    return made;
+}
+
+const value *expansion_new_value(expansion *x, const array *of)
+{
+    value *v = ARENA_NEW(x->arena, value, 1);
+    *v = (value){of, x->program->value_count};
+    add_value(x, v);
+    return v;
+}
+
+nest *expansion_finish(expansion *x, const nest *draft, reference left, const expr *body, loop_set loops)
+{
+    if (x->program->body.count >= EXPANSION_MAX_NESTS) {
+        diag_set(x->diag, HBLTILE_UNSUPPORTED, x->at, "the derivatives need more nests than the limit of %d",
+                 EXPANSION_MAX_NESTS);
+        return NULL;
+    }
+    nest unlabelled = *draft;
+    unlabelled.name = NULL;
+    unlabelled.at = x->at;
+    return draft_finish(x->arena, &unlabelled, left, body, loops, x->diag);
+}
+
+nest *expansion_emit(expansion *x, const nest *draft, reference left, const expr *body, loop_set loops,
+                     const value *base)
+{
+    nest *n = expansion_finish(x, draft, left, body, loops);
+    if (!n)
+        return NULL;
+    n->base = base;
+    n->accumulates = base != NULL;
+    expansion_add(x, n);
+    return n;
+}
+
+const value *expansion_copy(expansion *x, const value *from, const array *to)
+{
+    nest *draft = draft_over_array(x->arena, expansion_new_value(x, to));
+    reference left = draft->references[0];
+    return expansion_emit(x, draft, left, draft_read(x->arena, draft, from, left.subscripts), 0, NULL) ? left.value
+                                                                                                       : NULL;
+}
