@@ -155,15 +155,20 @@ hbl_system system_of(arena *a, int dimension, const matrix *maps, int map_count,
     return s;
 }
 
+matrix map_of_reference(arena *a, const nest *n, int r)
+{
+    const reference *ref = &n->references[r];
+    matrix map = matrix_zero(a, ref->value->array->rank, n->loop_count);
+    for (int axis = 0; axis < map.rows; axis++)
+        memcpy(matrix_row(map, axis), ref->subscripts[axis].coefficient, (size_t)n->loop_count * sizeof(int64_t));
+    return map;
+}
+
 hbl_system system_of_nest(arena *a, const nest *n, int64_t work)
 {
     matrix *maps = ARENA_NEW(a, matrix, n->reference_count);
-    for (int j = 0; j < n->reference_count; j++) {
-        const reference *r = &n->references[j];
-        maps[j] = matrix_zero(a, r->value->array->rank, n->loop_count);
-        for (int axis = 0; axis < maps[j].rows; axis++)
-            memcpy(matrix_row(maps[j], axis), r->subscripts[axis].coefficient, (size_t)n->loop_count * sizeof(int64_t));
-    }
+    for (int r = 0; r < n->reference_count; r++)
+        maps[r] = map_of_reference(a, n, r);
     return system_of(a, n->loop_count, maps, n->reference_count, work);
 }
 

@@ -48,6 +48,7 @@ typedef enum { MINIMUM_PROVED, MINIMUM_TOO_DEAR, MINIMUM_UNSETTLED } minimum;
  * weights, in the system's arena, are rounded up where their denominator is too large to prove. */
 minimum system_minimise(hbl_system *s, const double *costs, double ceiling, weighting *w);
 
+matrix map_of_reference(arena *a, const nest *n, int r);
 hbl_subgroup subgroup_of(arena *a, matrix basis);
 
 #endif
