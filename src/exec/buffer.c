@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { HUGE_PAGE_BYTES = 2 << 20, CHUNK_ELEMENTS = 1 << 16 /* less is not worth a thread */ };
+enum { HUGE_PAGE_BYTES = 2 << 20, CHUNK_ELEMENTS = 1 << 16 /* less is not worth even an idle parallel region */ };
 
 int64_t buffer_bytes(const array *a)
 {
@@ -28,25 +28,35 @@ void *buffer_alloc(int64_t bytes)
     return data;
 }
 
+static void fill_chunk(dtype type, void *data, int64_t start, int64_t end, double number)
+{
+    if (number == 0 && !signbit(number))
+        memset((char *)data + start * dtype_bytes(type), 0, (size_t)((end - start) * dtype_bytes(type)));
+    else
+        for (int64_t at = start; at < end; at++)
+            buffer_set(type, data, at, number);
+}
+
 void buffer_fill(const array *a, void *data, double number, int threads)
 {
-    int64_t elements = array_elements(a), size = dtype_bytes(a->type);
-#pragma omp parallel for schedule(static) num_threads(threads) if (elements > CHUNK_ELEMENTS)
-    for (int64_t start = 0; start < elements; start += CHUNK_ELEMENTS) {
-        int64_t end = min64(start + CHUNK_ELEMENTS, elements);
-        if (number == 0 && !signbit(number))
-            memset((char *)data + start * size, 0, (size_t)((end - start) * size));
-        else
-            for (int64_t at = start; at < end; at++)
-                buffer_set(a->type, data, at, number);
+    int64_t elements = array_elements(a);
+    if (elements > CHUNK_ELEMENTS) {
+#pragma omp parallel for schedule(static) num_threads(threads)
+        for (int64_t start = 0; start < elements; start += CHUNK_ELEMENTS)
+            fill_chunk(a->type, data, start, min64(start + CHUNK_ELEMENTS, elements), number);
+    } else if (elements) {
+        fill_chunk(a->type, data, 0, elements, number);
     }
 }
 
 void buffer_copy(const array *a, void *to, const void *from, int threads)
 {
-    int64_t elements = array_elements(a), size = dtype_bytes(a->type);
-#pragma omp parallel for schedule(static) num_threads(threads) if (elements > CHUNK_ELEMENTS)
-    for (int64_t start = 0; start < elements; start += CHUNK_ELEMENTS)
-        memcpy((char *)to + start * size, (const char *)from + start * size,
-               (size_t)(min64(CHUNK_ELEMENTS, elements - start) * size));
+    int64_t bytes = buffer_bytes(a), chunk = (int64_t)CHUNK_ELEMENTS * dtype_bytes(a->type);
+    if (bytes > chunk) {
+#pragma omp parallel for schedule(static) num_threads(threads)
+        for (int64_t start = 0; start < bytes; start += chunk)
+            memcpy((char *)to + start, (const char *)from + start, (size_t)min64(chunk, bytes - start));
+    } else if (bytes) {
+        memcpy(to, from, (size_t)bytes);
+    }
 }

@@ -8,7 +8,6 @@
 #include "exec/plain_c.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { EVERY_THREAD_COUNT = 16, MOST_THREADS = 256 };
 
@@ -16,9 +15,7 @@ typedef struct {
     arena *arena;
     program_plan plan;
     c_file file;
-    int kernel_count;
-    int *kernel_of;  /* for each step that computes */
-    int *first_step; /* of each kernel */
+    plan_kernels kernels;
 } emitter;
 
 typedef struct {
@@ -27,28 +24,14 @@ typedef struct {
     bool constant;
 } parameter;
 
-/* Steps with the same code share one function. */
 static void write_kernels(emitter *e)
 {
-    const char **sources = ARENA_NEW(e->arena, const char *, e->plan.step_count);
-    e->kernel_of = ARENA_NEW(e->arena, int, e->plan.step_count);
-    e->first_step = ARENA_NEW(e->arena, int, e->plan.step_count);
-    for (int s = 0; s < e->plan.step_count; s++) {
-        const plan_step *step = &e->plan.steps[s];
-        if (step->kind == STEP_CLEAR)
-            plain_c_write_clearing(&e->file, step->nest, arena_format(e->arena, "hbl_clear%d", s));
-        if (!plan_step_computes(step))
-            continue;
-        int k = 0;
-        sources[e->kernel_count] = plan_step_source(e->arena, step);
-        while (k < e->kernel_count && strcmp(sources[k], sources[e->kernel_count]) != 0)
-            k++;
-        e->kernel_of[s] = k;
-        if (k < e->kernel_count)
-            continue;
-        e->first_step[e->kernel_count++] = s;
-        plan_step_write(&e->file, step, arena_format(e->arena, "hbl_kernel%d", k));
-    }
+    e->kernels = program_plan_kernels(e->arena, &e->plan);
+    for (int k = 0; k < e->kernels.count; k++)
+        plan_step_write(&e->file, &e->plan.steps[e->kernels.first_step[k]], arena_format(e->arena, "hbl_kernel%d", k));
+    for (int s = 0; s < e->plan.step_count; s++)
+        if (e->plan.steps[s].kind == STEP_CLEAR)
+            plain_c_write_clearing(&e->file, e->plan.steps[s].nest, arena_format(e->arena, "hbl_clear%d", s));
 }
 
 /* Every small number of threads, then four for each doubling, and the number tuned for. */
@@ -64,14 +47,14 @@ static void write_grid_table(emitter *e)
     text *out = &e->file.functions;
     text_line(out, "/* How the kernels share out their loops among so many threads, and the workspace that takes. */");
     text_line(out, "static const struct hbl_grids { int threads, parts[%d][%d]; uint64_t workspace; } hbl_grids[] = {",
-              e->kernel_count, GRID_AXES);
+              e->kernels.count, GRID_AXES);
     for (int threads = PLAN_MAX_THREADS; threads >= 1; threads--) {
         if (!has_row(e, threads))
             continue;
         int64_t workspace = 0;
         text_add(out, "    {%d, {", threads);
-        for (int k = 0; k < e->kernel_count; k++) {
-            const plan_step *step = &e->plan.steps[e->first_step[k]];
+        for (int k = 0; k < e->kernels.count; k++) {
+            const plan_step *step = &e->plan.steps[e->kernels.first_step[k]];
             thread_grid grid = plan_step_grid(step, threads);
             workspace = max64(workspace, plan_step_workspace_bytes(step, grid));
             for (int axis = 0; axis < GRID_AXES; axis++)
@@ -131,23 +114,23 @@ static void write_step(emitter *e, int s)
         for (int b = 0; b < step->buffer_count; b++)
             text_add(&arrays, "%s%s", b ? ", " : "", address(e, step->buffers[b]));
         text_line(&e->file.functions, "hbl_kernel%d((void *const[]){%s}, block + %" PRId64 ", grids->parts[%d]);",
-                  e->kernel_of[s], text_string(&arrays), e->plan.temporary_bytes, e->kernel_of[s]);
+                  e->kernels.of_step[s], text_string(&arrays), e->plan.temporary_bytes, e->kernels.of_step[s]);
     }
 }
 
 static void write_run(emitter *e, const char *declarations)
 {
     text *out = &e->file.functions;
-    bool allocates = e->kernel_count || e->plan.temporary_bytes;
+    bool allocates = e->kernels.count || e->plan.temporary_bytes;
     text_open(out, "static int hbl_run(%s)", declarations);
-    if (e->kernel_count) {
+    if (e->kernels.count) {
         text_line(out, "const struct hbl_grids *grids = hbl_grids;");
         text_line(out, "while (grids->threads > HBL_THREADS)");
         text_line(out, "    grids++;");
     }
     if (allocates) {
         text_line(out, "char *const memory = malloc(UINT64_C(%" PRId64 ") + %s%d);", e->plan.temporary_bytes,
-                  e->kernel_count ? "grids->workspace + " : "", BUFFER_ALIGNMENT);
+                  e->kernels.count ? "grids->workspace + " : "", BUFFER_ALIGNMENT);
         text_line(out, "if (!memory)");
         text_line(out, "    return 1;");
         text_line(out, "char *const block = memory + -(uintptr_t)memory %% %d;", BUFFER_ALIGNMENT);
@@ -226,7 +209,7 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
     }
     const char *declared = count ? text_string(&declarations) : "void";
     write_kernels(&e);
-    if (e.kernel_count)
+    if (e.kernels.count)
         write_grid_table(&e);
     write_run(&e, declared);
 

@@ -84,22 +84,18 @@ static bool make_plan(executor *e, arena *a, const program *p, const machine *m,
     return check_memory(a, p, m, saturating_add(e->plan.temporary_bytes, e->workspace_bytes), diag);
 }
 
-static bool is_compiled(const plan_step *step)
-{
-    return step->kind == STEP_PLAIN || step->kind == STEP_TUNED;
-}
-
 static bool load_kernels(executor *e, arena *a, const machine *m, hbltile_diag *diag)
 {
-    for (int s = 0; s < e->plan.step_count; s++)
-        if (is_compiled(&e->plan.steps[s]))
-            *ARENA_PUSH(a, e->kernels, e->kernel_count) =
-                (cached_kernel){.source = plan_step_source(a, &e->plan.steps[s])};
-    if (e->kernel_count && !kernel_cache_load(a, m, e->kernel_count, e->kernels, PLAN_KERNEL_NAME, &e->notice, diag))
+    plan_kernels wanted = program_plan_kernels(a, &e->plan);
+    e->kernel_count = wanted.count;
+    e->kernels = ARENA_NEW(a, cached_kernel, wanted.count);
+    for (int k = 0; k < wanted.count; k++)
+        e->kernels[k].source = wanted.sources[k];
+    if (wanted.count && !kernel_cache_load(a, m, wanted.count, e->kernels, PLAN_KERNEL_NAME, &e->notice, diag))
         return false;
-    for (int s = 0, k = 0; s < e->plan.step_count; s++)
-        if (is_compiled(&e->plan.steps[s]))
-            e->runners[s].function = e->kernels[k++].function;
+    for (int s = 0; s < e->plan.step_count; s++)
+        if (wanted.of_step[s] >= 0)
+            e->runners[s].function = e->kernels[wanted.of_step[s]].function;
     return true;
 }
 

@@ -170,13 +170,6 @@ static bool build_missing(loader *l, int cores, hbltile_diag *cache_trouble, hbl
     return built;
 }
 
-static const entry *first_with_key(const entry *entries, const entry *e)
-{
-    while (strcmp(entries->key, e->key) != 0)
-        entries++;
-    return entries;
-}
-
 bool kernel_cache_load(arena *a, const machine *m, int count, cached_kernel *kernels, const char *name,
                        const char **notice, hbltile_diag *diag)
 {
@@ -194,15 +187,13 @@ bool kernel_cache_load(arena *a, const machine *m, int count, cached_kernel *ker
         e->kernel = &kernels[e - entries];
         make_key(&l, e);
         e->stored = l.folder ? arena_format(a, "%s/%s.so", l.folder, e->key) : NULL;
-        if (first_with_key(entries, e) == e && !(e->stored && is_sealed(e) && load(e->kernel, e->stored, NULL)))
+        if (!(e->stored && is_sealed(e) && load(e->kernel, e->stored, NULL)))
             *ARENA_PUSH(a, l.missing, l.missing_count) = e;
     }
     if (l.missing_count && !build_missing(&l, m->cores, &cache_trouble, diag)) {
         kernel_cache_unload(count, kernels);
         return false;
     }
-    for (entry *e = entries; e < entries + count; e++)
-        e->kernel->function = first_with_key(entries, e)->kernel->function;
     if (!l.folder)
         *notice = arena_format(a, "%s, so kernels are compiled anew each time (set HBLTILE_CACHE to a private folder)",
                                cache_trouble.message);

@@ -5,9 +5,9 @@
 #include "exec/kernel_c.h"
 
 typedef struct {
-    const char *source; /* defines a static kernel_function */
+    const char *source; /* defines a static kernel_function; no two in a list are equal */
     kernel_function *function;
-    void *library; /* NULL if an earlier kernel with the same source holds it */
+    void *library;
 } cached_kernel;
 
 /* Loads each kernel's function of this name, compiling in parallel those that the cache lacks. `*notice` is set if the

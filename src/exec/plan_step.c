@@ -4,6 +4,8 @@
 #include "exec/plain_c.h"
 #include "exec/reference.h"
 
+#include <string.h>
+
 bool plan_step_computes(const plan_step *step)
 {
     return step->kind == STEP_REFERENCE || step->kind == STEP_PLAIN || step->kind == STEP_TUNED;
@@ -37,9 +39,36 @@ void plan_step_write(c_file *file, const plan_step *step, const char *name)
         plain_c_write(file, step->nest, &step->order, name);
 }
 
-const char *plan_step_source(arena *a, const plan_step *step)
+static const char *step_source(arena *a, const plan_step *step)
 {
     c_file file = {.helpers.arena = a, .functions.arena = a};
     plan_step_write(&file, step, PLAN_KERNEL_NAME);
-    return arena_format(a, "%s\n%s", text_string(&file.helpers), text_string(&file.functions));
+    text_add(&file.helpers, "\n%s", text_string(&file.functions));
+    return text_string(&file.helpers);
+}
+
+static int kernel_for(arena *a, const program_plan *plan, plan_kernels *kernels, int s)
+{
+    const plan_step *step = &plan->steps[s];
+    for (int k = 0; step->kernel && k < kernels->count; k++)
+        if (plan->steps[kernels->first_step[k]].kernel == step->kernel)
+            return k;
+    const char *source = step_source(a, step);
+    for (int k = 0; k < kernels->count; k++)
+        if (strcmp(kernels->sources[k], source) == 0)
+            return k;
+    kernels->sources[kernels->count] = source;
+    kernels->first_step[kernels->count] = s;
+    return kernels->count++;
+}
+
+plan_kernels program_plan_kernels(arena *a, const program_plan *plan)
+{
+    int steps = plan->step_count;
+    plan_kernels kernels = {0, ARENA_NEW(a, const char *, steps), ARENA_NEW(a, int, steps), ARENA_NEW(a, int, steps)};
+    for (int s = 0; s < steps; s++) {
+        bool compiled = plan->steps[s].kind == STEP_PLAIN || plan->steps[s].kind == STEP_TUNED;
+        kernels.of_step[s] = compiled ? kernel_for(a, plan, &kernels, s) : -1;
+    }
+    return kernels;
 }

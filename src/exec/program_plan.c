@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "exec/buffer.h"
+#include "exec/nest_match.h"
 #include "exec/plain_order.h"
 
 #include <assert.h>
@@ -31,6 +32,11 @@ typedef struct {
 } usage;
 
 typedef struct {
+    const nest *nest;
+    nest_plan plan;
+} tuning;
+
+typedef struct {
     arena *arena;
     const program *program;
     const machine *machine;
@@ -38,6 +44,8 @@ typedef struct {
     program_plan *plan;
     method *methods;
     usage *values;
+    int tuning_count;
+    tuning *tunings;
 } planner;
 
 int program_updated_input(const program *p, int output)
@@ -77,14 +85,28 @@ static bool check_nest(const nest *n, const schedule *own, hbltile_diag *diag)
     return true;
 }
 
-static method choose_method(const planner *p, const nest *n, const schedule *own)
+/* Networks repeat their layers, and planning is most of the time that a cached program takes to start. */
+static bool tune(planner *p, const nest *n, nest_plan *plan)
+{
+    for (int t = 0; t < p->tuning_count; t++)
+        if (nests_alike(n, p->tunings[t].nest)) {
+            *plan = p->tunings[t].plan;
+            return true;
+        }
+    if (!nest_plan_make(p->arena, n, p->machine, p->plan->threads, plan))
+        return false;
+    *ARENA_PUSH(p->arena, p->tunings, p->tuning_count) = (tuning){n, *plan};
+    return true;
+}
+
+static method choose_method(planner *p, const nest *n, const schedule *own)
 {
     int64_t points = nest_box_points(n);
     bool compiles = p->options.compile == COMPILE_ALWAYS ||
                     (p->options.compile == COMPILE_AUTO && (own || points > MOST_UNCOMPILED_POINTS));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
-    if (idle || !compiles || own || !nest_plan_make(p->arena, n, p->machine, p->plan->threads, &m.plan)) {
+    if (idle || !compiles || own || !tune(p, n, &m.plan)) {
         m.kind = compiles ? STEP_PLAIN : STEP_REFERENCE;
         m.plan = (nest_plan){.start = n->accumulates ? START_BASE : START_CLEARED, .kernel_count = !idle};
         m.order = own && compiles ? *own : plain_order(p->arena, n);
@@ -227,7 +249,7 @@ static void add_statement_steps(planner *p, int s)
         for (int r = 1; r < n->reference_count; r++)
             step->buffers[r] = p->values[n->references[r].value->id].buffer;
         step->kernel = m->kind == STEP_TUNED ? m->plan.kernels[k] : NULL;
-        step->nest = step->kernel ? kernel_plan_nest(step->kernel) : n;
+        step->nest = step->kernel ? nest_piece_of(p->arena, kernel_plan_nest(step->kernel), n) : n;
         step->order = m->order;
     }
 }
@@ -297,13 +319,13 @@ bool program_plan_make(arena *a, const program *p, const machine *m, const plan_
                        hbltile_diag *diag)
 {
     *plan = (program_plan){.program = p};
-    planner state = {a,
-                     p,
-                     m,
-                     options ? *options : (plan_options){0},
-                     plan,
-                     ARENA_NEW(a, method, p->body.count),
-                     ARENA_NEW(a, usage, p->value_count)};
+    planner state = {.arena = a,
+                     .program = p,
+                     .machine = m,
+                     .options = options ? *options : (plan_options){0},
+                     .plan = plan,
+                     .methods = ARENA_NEW(a, method, p->body.count),
+                     .values = ARENA_NEW(a, usage, p->value_count)};
     for (int v = 0; v < p->value_count; v++)
         state.values[v] = (usage){-1, -1, -1, -1};
     if (!settle_options(&state, diag) || !choose_methods(&state, diag))

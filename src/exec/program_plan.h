@@ -73,10 +73,18 @@ thread_grid plan_step_grid(const plan_step *step, int threads);
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid);
 /* Adds the kernel_function of a plain or tuned step. */
 void plan_step_write(c_file *file, const plan_step *step, const char *name);
-/* The same as a file of its own, with the function named PLAN_KERNEL_NAME. Steps that can share code get equal texts.
- */
-const char *plan_step_source(arena *a, const plan_step *step);
+
 #define PLAN_KERNEL_NAME "hbl_kernel"
+
+/* The distinct kernels of the plain and tuned steps. */
+typedef struct {
+    int count;
+    const char **sources; /* each a file of its own, whose function is named PLAN_KERNEL_NAME */
+    int *first_step;      /* that uses each */
+    int *of_step;         /* each step's kernel, or -1 */
+} plan_kernels;
+
+plan_kernels program_plan_kernels(arena *a, const program_plan *plan);
 
 /* The input that holds an earlier value of this output's array, or -1. */
 int program_updated_input(const program *p, int output);

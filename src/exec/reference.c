@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "exec/buffer.h"
 #include "exec/plain_order.h"
+#include "exec/reference_product.h"
 #include "loopnest/tape.h"
 
 #include <math.h>
@@ -40,6 +41,8 @@ struct reference_kernel {
     int outer_count, outer[NEST_MAX_LOOPS], inner, threaded;
     int64_t extent[NEST_MAX_LOOPS], row_length;
     bool single_precision;
+    bool multiplies;  /* the nest sums products of two reads of one type, which are operations 0 and 1 */
+    int middle;       /* if so, the loop around the innermost if no guard depends on it or on that, else -1 */
     int worker_count; /* 0 if there are no points */
     worker *workers;
 };
@@ -120,6 +123,22 @@ static void choose_loops(arena *a, reference_kernel *k, int threads)
     }
 }
 
+static void find_product(reference_kernel *k)
+{
+    const operation *op = k->tape.operations;
+    k->multiplies = k->nest->reduce == REDUCE_SUM && k->tape.count == 3 && op[0].kind == EXPR_READ &&
+                    op[1].kind == EXPR_READ && op[2].kind == EXPR_MULTIPLY;
+    for (int o = 0; k->multiplies && o < 2; o++)
+        k->multiplies = k->nest->references[op[o].reference].value->array->type == nest_compute_type(k->nest);
+    k->middle = k->multiplies && k->outer_count ? k->outer[k->outer_count - 1] : -1;
+    for (int f = 0; f < k->form_count && k->middle >= 0; f++) {
+        bool is_offset = f == k->written.first || f == k->operands[0].first || f == k->operands[1].first;
+        if (!is_offset && (k->forms[f].coefficient[k->middle] || k->forms[f].coefficient[k->inner]))
+            k->middle = -1;
+    }
+    k->outer_count -= k->middle >= 0;
+}
+
 reference_kernel *reference_prepare(arena *a, const nest *n, int threads)
 {
     reference_kernel *k = ARENA_NEW(a, reference_kernel, 1);
@@ -130,6 +149,7 @@ reference_kernel *reference_prepare(arena *a, const nest *n, int threads)
     k->single_precision = nest_compute_type(n) == DTYPE_F32;
     add_forms(a, k);
     choose_loops(a, k, threads);
+    find_product(k);
     k->workers = ARENA_NEW(a, worker, k->worker_count);
     for (int w = 0; w < k->worker_count; w++) { /* with gaps, so that threads share no cache line */
         k->workers[w].values = ARENA_NEW(a, uint64_t, k->form_count + CACHE_LINE_WORDS);
@@ -283,11 +303,48 @@ static void combine_row(reduction reduce, double *totals, int64_t step, const do
     }
 }
 
-/* One run of the innermost loop. Without arrays it clears `result`; with them, `result` holds doubles. */
-static void run_line(const reference_kernel *k, const worker *w, void *const *arrays, void *result, strip line)
+static product_walk walk_of(const reference_kernel *k, const worker *w, int offset, int64_t from, int64_t first_line)
+{
+    uint64_t line_step = k->middle < 0 ? 0 : k->forms[offset].coefficient[k->middle];
+    uint64_t start = (uint64_t)value_at(k, w, offset, from) + line_step * (uint64_t)first_line;
+    return (product_walk){(int64_t)start, slope(k, offset), (int64_t)line_step};
+}
+
+/* Runs these lines of the middle loop in one go. False if a factor is padded along only a part of the line. */
+static bool add_products(const reference_kernel *k, const worker *w, void *const *arrays, double *totals, strip line,
+                         strip lines)
+{
+    product_block block = {.type = k->single_precision ? DTYPE_F32 : DTYPE_F64,
+                           .length = line.to - line.from,
+                           .lines = lines.to - lines.from,
+                           .total = walk_of(k, w, k->written.first, line.from, lines.from)};
+    float narrow_pads[2];
+    for (int o = 0; o < 2; o++) {
+        int r = k->tape.operations[o].reference;
+        const double *pad = &k->nest->references[r].value->array->pad;
+        strip inside = clip(k, w, k->operands[o], line);
+        if (inside.from == inside.to) {
+            narrow_pads[o] = (float)*pad;
+            block.data[o] = k->single_precision ? (const void *)&narrow_pads[o] : pad;
+        } else if (inside.from == line.from && inside.to == line.to) {
+            block.data[o] = arrays[r];
+            block.factors[o] = walk_of(k, w, k->operands[o].first, line.from, lines.from);
+        } else {
+            return false;
+        }
+    }
+    reference_add_products(&block, totals);
+    return true;
+}
+
+/* One run of the innermost loop, or of the middle one if there is one. Without arrays it clears `result`; with them,
+ * `result` holds doubles. */
+static void run_line(const reference_kernel *k, const worker *w, void *const *arrays, void *result, const strip *ranges)
 {
     int offset = k->written.first;
-    line = clip(k, w, k->written, line);
+    strip line = clip(k, w, k->written, ranges[k->inner]), lines = k->middle < 0 ? (strip){0, 1} : ranges[k->middle];
+    if (line.from == line.to || (k->multiplies && add_products(k, w, arrays, result, line, lines)))
+        return;
     if (!arrays) {
         for (int64_t i = line.from; i < line.to; i++)
             buffer_set(k->nest->references[0].value->array->type, result, value_at(k, w, offset, i),
@@ -325,7 +382,7 @@ static void run_share(const reference_kernel *k, int share, void *const *arrays,
         advance(k, w, k->outer[d], at[d]);
     }
     for (;;) { /* the outer loops count like an odometer */
-        run_line(k, w, arrays, result, range[k->inner]);
+        run_line(k, w, arrays, result, range);
         int d = k->outer_count - 1;
         for (; d >= 0 && at[d] == range[k->outer[d]].to - 1; d--) {
             advance(k, w, k->outer[d], range[k->outer[d]].from - at[d]);

@@ -15,7 +15,7 @@ typedef struct {
     visit *visits; /* shared nodes are walked once */
 } recorder;
 
-static bool same_operation(const operation *p, const operation *q)
+bool operation_equal(const operation *p, const operation *q)
 {
     return p->kind == q->kind && p->operand[0] == q->operand[0] && p->operand[1] == q->operand[1] &&
            p->reference == q->reference && p->number == q->number && !signbit(p->number) == !signbit(q->number) &&
@@ -42,7 +42,7 @@ static int record(recorder *r, const expr *node)
         made.loops |= r->tape.operations[made.operand[k]].loops;
     }
     int place = 0;
-    while (place < r->tape.count && !same_operation(&r->tape.operations[place], &made))
+    while (place < r->tape.count && !operation_equal(&r->tape.operations[place], &made))
         place++;
     if (place == r->tape.count)
         *ARENA_PUSH(r->arena, r->tape.operations, r->tape.count) = made;

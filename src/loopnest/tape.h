@@ -19,5 +19,6 @@ typedef struct {
 } tape;
 
 tape tape_of_nest(arena *a, const nest *n);
+bool operation_equal(const operation *p, const operation *q);
 
 #endif

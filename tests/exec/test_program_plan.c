@@ -54,6 +54,25 @@ Test(program_plan, compiles_only_what_is_worth_it)
     assert_steps(small, (plan_options){.compile = COMPILE_NEVER}, "FR");
 }
 
+Test(program_plan, only_nests_that_are_alike_share_a_kernel)
+{
+    const char *const seconds[] = {"z[i] = u[i] * v[i+1]",
+                                   "z[i] = u[i] * u[i+1]",
+                                   "z[i] = u[i+1] * v[i]",
+                                   "z[i] = u[i] / v[i+1]",
+                                   "z[i] += u[i] * v[i+1]",
+                                   "size i = 41; z[i] = u[i] * v[i+1]",
+                                   "array v[40] pad 1; z[i] = u[i] * v[i+1]",
+                                   "array v[41] f32; z[i] = u[i] * v[i+1]"};
+    for (size_t s = 0; s < sizeof seconds / sizeof *seconds; s++) {
+        const char *source = arena_format(a, "size i = 40; y[i] = a[i] * b[i+1]; %s", seconds[s]);
+        program_plan plan = plan_of(source, (plan_options){.compile = COMPILE_ALWAYS});
+        const plan_step *last = &plan.steps[plan.step_count - 1];
+        cr_assert((last->kernel == plan.steps[0].kernel) == (s == 0), "%s", source);
+        cr_assert_str_eq(last->nest->references[0].value->array->name, "z");
+    }
+}
+
 Test(program_plan, temporaries_share_memory)
 {
     program_plan plan =

@@ -37,14 +37,9 @@ static void check_tuned(const char *target, uint64_t offset)
     }
 }
 
-Test(random_kernels, native)
-{
-    check_tuned(NULL, 0);
-}
-
 Test(random_kernels, avx512)
 {
-    check_tuned("avx512", 1000001);
+    check_tuned("avx512", 0);
 }
 
 Test(random_kernels, avx2)

@@ -1,0 +1,11 @@
+/* Finds nests that differ only in which arrays they name, so that one plan and one kernel serve them all. */
+#ifndef EXEC_NEST_MATCH_H
+#define EXEC_NEST_MATCH_H
+
+#include "loopnest/nest.h"
+
+bool nests_alike(const nest *n, const nest *other);
+/* A piece of a nest, as the same piece of one that is alike. */
+const nest *nest_piece_of(arena *a, const nest *piece, const nest *alike);
+
+#endif
