@@ -31,8 +31,7 @@ figure answer_count(const json_t *count)
     return f;
 }
 
-/* To four digits. */
-static figure in_units(const json_t *bytes, double (*to_whole)(double))
+figure answer_bytes(const json_t *bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     if (!json_is_number(bytes))
@@ -42,20 +41,10 @@ static figure in_units(const json_t *bytes, double (*to_whole)(double))
     for (; amount >= 1024 && unit + 1 < sizeof units / sizeof *units; unit++)
         amount /= 1024;
     const double last_digit = amount > 0 ? pow(10, floor(log10(amount)) - 3) : 1;
-    const double rounded = last_digit < 1 ? to_whole(amount * round(1 / last_digit)) : to_whole(amount / last_digit);
+    const double rounded = floor(last_digit < 1 ? amount * round(1 / last_digit) : amount / last_digit);
     figure f;
     snprintf(f.text, sizeof f.text, "%.4g %s", rounded * last_digit, units[unit]);
     return f;
-}
-
-figure answer_bytes(const json_t *bytes)
-{
-    return in_units(bytes, round);
-}
-
-figure answer_bytes_at_least(const json_t *bytes)
-{
-    return in_units(bytes, floor);
 }
 
 figure answer_ratio(const json_t *above, const json_t *below)

@@ -15,9 +15,8 @@ const char *answer_text(const json_t *object, const char *key);
 
 /* "1,073,741,824" */
 figure answer_count(const json_t *count);
-/* "267.5 MiB". The second rounds down, so that a lower bound stays one. */
+/* "267.5 MiB": four digits, rounded down so that a lower bound stays one. */
 figure answer_bytes(const json_t *bytes);
-figure answer_bytes_at_least(const json_t *bytes);
 /* "1.04", or "-" where there is none. */
 figure answer_ratio(const json_t *above, const json_t *below);
 

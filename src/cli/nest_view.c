@@ -57,7 +57,7 @@ static void print_bounds(const json_t *nest)
     json_array_foreach (levels, l, level) {
         table_row(&t);
         table_cell(&t, "%s", answer_text(level, "name"));
-        table_cell(&t, "%s", answer_bytes_at_least(json_object_get(level, "lower_bound_bytes")).text);
+        table_cell(&t, "%s", answer_bytes(json_object_get(level, "lower_bound_bytes")).text);
         table_cell(&t, "%s", answer_text(level, "regime"));
         table_cell(&t, "%s", answer_string(level, "formula"));
         if (json_is_true(json_object_get(level, "weakened")))
