@@ -3,6 +3,7 @@
 import ctypes
 import math
 import mmap
+import os
 import time
 from abc import ABC, abstractmethod
 from array import array
@@ -16,6 +17,8 @@ from ..work import ELEMENT_BYTES, Contraction, Work
 HUGE_PAGE_BYTES = 2 << 20
 SLOT_BYTES = 1 << 30  # of address space; only what is used gets memory
 INPUT_SEEDS = {"A": 1, "X": 1, "B": 2, "W": 2, "dY": 3}
+# One thread's CPU time leaves out whatever else the machine runs. That of several would count their waiting.
+clock = time.thread_time if os.environ["OMP_NUM_THREADS"] == "1" else time.perf_counter
 
 Runner = Callable[[], object]  # computes the answer once; anything true that it returns is a failure
 
@@ -109,11 +112,11 @@ class Side(ABC):
     def best_time(self, method: str, seconds: float) -> float:
         """The shortest of as many runs as start within that time, and at least one."""
         run, best = self.runners[method], math.inf
-        deadline = time.perf_counter() + seconds
+        deadline = clock() + seconds
         while True:
-            start = time.perf_counter()
+            start = clock()
             status = run()
-            end = time.perf_counter()
+            end = clock()
             if status:
                 raise RuntimeError(self.failure(status))
             best = min(best, end - start)
