@@ -8,6 +8,7 @@ from pathlib import Path
 from .work import PASSES, Contraction, Convolution, Work, matmul
 
 SHAPES = Path(__file__).resolve().parents[1] / "shapes"
+LARGE_FLOPS = 30e9
 MATMUL_PEERS = {"f64": ("openblas",), "f32": ("openblas", "onednn:sgemm", "onednn:matmul")}
 
 
@@ -20,7 +21,7 @@ class Case:
     count: int = 1  # of this layer in its network
     yardstick: Contraction | None = None  # a matmul whose flop rate on OpenBLAS is measured in the same turns
     target: str = "native"
-    scaling: bool = True  # it is timed on one thread too
+    scaling: bool = True  # a default run has time for it on one thread too
 
     @property
     def key(self) -> str:
@@ -68,9 +69,9 @@ def matmul_suite() -> Iterator[Case]:
 
 
 def cnn_suite() -> Iterator[Case]:
-    yield from network("resnet50", 1)
+    yield from (replace(case, scaling=False) for case in network("resnet50", 1))
     yield from (replace(case, yardstick=matmul(1024, 1024, 1024, "f32")) for case in network("resnet50", 8))
-    yield from network("yolo9000", 1)
+    yield from (replace(case, scaling=False) for case in network("yolo9000", 1))
     yield from network("mobilenet_v1", 8)
     yield from (on_avx2(case, "resnet50-b8-avx2") for case in network("resnet50", 8) if case.name.endswith("/forward"))
 
@@ -78,7 +79,8 @@ def cnn_suite() -> Iterator[Case]:
 def contractions_suite() -> Iterator[Case]:
     for row in read_shapes("tccg"):
         work = contraction(row, "f64")
-        yield Case("tccg", row["name"], work, ("numpy", "pytorch"), yardstick=matmul(*work.matrix_sizes, "f64"))
+        equal = matmul(*work.matrix_sizes, "f64")
+        yield Case("tccg", row["name"], work, ("numpy", "pytorch"), yardstick=equal, scaling=work.flops < LARGE_FLOPS)
 
 
 def others_suite() -> Iterator[Case]:

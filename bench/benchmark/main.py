@@ -14,7 +14,7 @@ from itertools import groupby
 from pathlib import Path
 
 from . import analysis, report
-from .cases import SUITES, Case
+from .cases import LARGE_FLOPS, SUITES, Case
 from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
 from .measure import CORES, FULL, QUICK, Bench, Settings
 from .results import Results, Row, load, threads_text
@@ -22,7 +22,6 @@ from .summary import TARGET_THREADS, over_tuned, over_untimed_reorders, over_yar
 from .workers import Failure
 
 SUITE_NAMES = [*SUITES, analysis.GROUP]
-QUICK_FLOPS = 30e9
 MOST_SECONDS = 120  # well within the time that a side has to answer
 LIBRARY_NAMES = {"openblas": "OpenBLAS", "onednn": "oneDNN", "numpy": "NumPy", "pytorch": "PyTorch"}
 EXAMPLES = """\
@@ -39,7 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITE_NAMES)} (default: all)")
     add("--only", metavar="REGEX", default="", help="the cases whose GROUP/NAME has a match")
-    add("--threads", type=int, metavar="N", help=f"only this many (default: {TARGET_THREADS}, then 1)")
+    add("--threads", type=int, metavar="N", help=f"only this many (default: {TARGET_THREADS}, then most cases on 1)")
     add("--quick", action="store_true", help="fewer turns, one thread count, kept kernels, no very large cases")
     add("--seconds", type=float, help=f"of turns for each case; more is steadier (default: {FULL.case_seconds})")
     add("--tune", type=float, metavar="SECONDS", help="also time each kernel after this much tuning")
@@ -68,7 +67,7 @@ def select(arguments: argparse.Namespace) -> tuple[list[Case], list[analysis.Com
         case for name in SUITES if name in suites for case in SUITES[name]() if re.search(arguments.only, case.key)
     ]
     if arguments.quick and not arguments.only:
-        cases = [case for case in cases if case.work.flops < QUICK_FLOPS]
+        cases = [case for case in cases if case.work.flops < LARGE_FLOPS]
     commands = [x for x in analysis.commands() if analysis.GROUP in suites and re.search(arguments.only, x.key)]
     if not cases and not commands:
         raise SystemExit(f"bench: no case matches {arguments.only!r}; --print lists them")
@@ -91,7 +90,8 @@ def progress_line(row: Row) -> str:
     line += f" {row.flops / row.seconds / 1e9:6.1f} GFLOP/s {row.roofline_seconds / row.seconds:4.0%}"
     line += f"  ratio {row.ratio:5.2f}  {row.peer} {row.peer_seconds * 1e3:.3f} ms" if row.peer else "  no peer"
     extras = {"untimed": over_untimed_reorders(row), "matmul": over_yardstick(row), "untuned/tuned": over_tuned(row)}
-    return line + "".join(f"  {name} {value:.2f}" for name, value in extras.items() if value)
+    line += "".join(f"  {name} {value:.2f}" for name, value in extras.items() if value)
+    return line + "  BUSY" * row.busy
 
 
 def record(results: Results, row: Row) -> None:
@@ -185,6 +185,8 @@ def main() -> int:
         published = load(ROOT / "docs/performance")
         published.update(results)
         report.write(published, ROOT / "docs/performance.md", charts)
+    if busy := sum(row.busy for row in results.rows):
+        say(f"other processes were running during {busy} measurements (marked BUSY), which may be far off")
     failed = sum(bool(row.error) for row in results.rows)
     say(f"{len(results.rows)} measurements in {time.perf_counter() - began:.0f} s; {failed} failed")
     return 0 if finished and not failed else 1

@@ -59,6 +59,16 @@ def check_agreement(label: str, ours: Sequence[float], theirs: Sequence[float], 
         raise Failure(f"WRONG ANSWER: ours and {label}'s differ in {wrong} of {len(theirs)} stretches of the output")
 
 
+def others_take_cores(threads: int) -> bool:
+    """Asked while all sides are stopped. A team that loses one of its cores can take a hundred times as long."""
+    for _ in range(3):
+        time.sleep(0.002)
+        running = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0])
+        if threads == 1 or running - 1 + threads <= CORES:
+            return False
+    return True
+
+
 class Bench:
     """The processes of all sides, for one vector unit and one number of threads."""
 
@@ -146,7 +156,10 @@ class Bench:
     def time_case(self, case: Case, row: Row) -> None:
         entrants = self.entrants(case)
         try:
-            self.take_turns(list(entrants.values()), self.check(case, entrants))
+            first_times = self.check(case, entrants)
+            busy_before = others_take_cores(self.threads)
+            self.take_turns(list(entrants.values()), first_times)
+            row.busy = int(busy_before or others_take_cores(self.threads))
             row.cached_start_seconds, row.workspace_bytes = entrants["ours"].worker.call("costs")
         except Failure as failure:
             row.error = str(failure)

@@ -94,6 +94,10 @@ def page(results: Results, folder: Path) -> str:
     ]
     if quick := sum(row.effort == "quick" for row in rows):
         parts.append(f"{quick} of the {len(rows)} measurements come from `--quick` runs, which take fewer turns.")
+    if busy := sum(row.busy for row in rows):
+        parts.append(
+            f"Other processes were running during {busy} of the {len(rows)} measurements, which may be far off."
+        )
     if failed := [row for row in rows if row.error]:
         parts += [
             "## Failures",
