@@ -33,6 +33,7 @@ typedef struct axis_group {
     term *terms;
     bool addressed; /* the elements' addresses differ by at most `spread` and the jumps */
     double spread;
+    loop_set monotone; /* along these the addresses never turn back, so their range is a window */
     int jump_count;
     jump *jumps;
 } axis_group;
@@ -177,29 +178,56 @@ static bool has_lone_loops(const space *sp, const axis *axes, axis_set members, 
  * is a sum of such floors, each of which grows by a limited amount within a slab. */
 static bool add_digit_jumps(arena *a, axis_group *g, const dimension *dim, int d, const affine *address)
 {
-    FOR_EACH_LOOP (l, dim->loops) {
-        const int64_t *unit = dim->form.coefficient;
+    const int64_t *unit = dim->form.coefficient;
+    int64_t carry = 0; /* what the address moves by when this digit and all below it change */
+    bool rises = false, falls = false;
+    int inner = -1;
+    for (loop_set left = dim->loops; left; left &= ~LOOP_BIT(inner)) {
+        int l = lowest_digit(&dim->form, left);
         int64_t distance = address->coefficient[l];
-        int inner = -1;
-        FOR_EACH_LOOP (k, dim->loops)
-            if (unit[k] < unit[l] && (inner < 0 || unit[k] > unit[inner]))
-                inner = k;
         if (inner >= 0 && !add_product(&distance, -(unit[l] / unit[inner]), address->coefficient[inner]))
+            return false;
+        if (!checked_add(carry, distance, &carry))
             return false;
         if (distance)
             *ARENA_PUSH(a, g->jumps, g->jump_count) = (jump){d, (double)unit[l], fabs((double)distance)};
+        rises |= carry > 0;
+        falls |= carry < 0;
+        inner = l;
     }
+    if (rises && falls)
+        g->monotone &= ~LOOP_BIT(d);
     return true;
 }
 
-/* Distinct elements have distinct row-major addresses in the box of the subscripts' values. */
+/* The axis to number fastest: the one with the lowest digit of the leading dimension, else the last. */
+static int fastest_axis(const axis *axes, axis_set members, const dimension *leading)
+{
+    int fastest = 0;
+    int64_t least = INT64_MAX;
+    FOR_EACH_LOOP (index, members) {
+        loop_set digits = leading->flat ? affine_loops(axes[index].subscript) & leading->loops : 0;
+        int64_t unit = digits ? leading->form.coefficient[lowest_digit(&leading->form, digits)] : 0;
+        if (unit <= least) {
+            least = unit;
+            fastest = index;
+        }
+    }
+    return fastest;
+}
+
+/* Distinct elements have distinct addresses in the box of the subscripts' values, in whatever order of its axes. */
 static bool add_jumps(arena *a, axis_group *g, const space *sp, const axis *axes, axis_set members)
 {
+    const dimension none = {0}, *leading = &none;
+    FOR_EACH_LOOP (d, g->dims)
+        if (sp->dims[d].flat && sp->dims[d].size > leading->size)
+            leading = &sp->dims[d];
     affine address = {0};
-    int64_t stride = 1;
-    for (int index = ARRAY_MAX_RANK - 1; index >= 0; index--) {
-        if (!(members & LOOP_BIT(index)))
-            continue;
+    g->monotone = g->dims;
+    for (int64_t stride = 1; members;) {
+        int index = fastest_axis(axes, members, leading);
+        members &= ~LOOP_BIT(index);
         FOR_EACH_LOOP (l, sp->moving)
             if (!add_product(&address.coefficient[l], stride, axes[index].subscript->coefficient[l]))
                 return false;
@@ -284,7 +312,7 @@ const footprint *footprints_make(arena *a, const space *sp, const stream_list *s
         for (int k = 0; k < f->together.group_count; k++) {
             const axis_group *g = &f->together.groups[k];
             f->halo |= g->dims;
-            f->slidable |= g->term_count ? g->dims : 0;
+            f->slidable |= g->term_count ? g->dims : g->addressed ? g->monotone : 0;
         }
         f->used = f->halo | f->together.determined;
     }

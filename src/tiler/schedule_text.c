@@ -80,18 +80,38 @@ typedef struct {
     const char **variables; /* by loop; NULL for one that is not shown */
 } writer;
 
+static bool has_holding(const traffic *level, const holding *h)
+{
+    for (int k = 0; k < level->holding_count; k++) {
+        const holding *other = &level->holdings[k];
+        if (other->reference == h->reference && other->depth == h->depth && other->bytes == h->bytes)
+            return true;
+    }
+    return false;
+}
+
+/* One line for all the levels that have this buffer, written when the outermost of them asks. */
+static void write_holding(const writer *w, int asking, const holding *h)
+{
+    text names = {.arena = w->text->arena};
+    for (int level = 0; level < w->level_count; level++)
+        if (has_holding(&w->levels[level], h)) {
+            if (level > asking)
+                return;
+            text_add(&names, "%s%s", names.length ? ", " : "", w->level_names[level]);
+        }
+    text_line(w->text, "# in %s: %" PRId64 " byte%s of %s%s", text_string(&names), h->bytes, h->bytes == 1 ? "" : "s",
+              print_reference(names.arena, &w->nest->references[h->reference], w->nest), h->slides ? ", sliding" : "");
+}
+
 static void write_holdings(const writer *w, int depth)
 {
     arena *a = w->text->arena;
     const reference *references = w->nest->references;
     for (int level = w->level_count - 1; level >= 0; level--)
-        for (int k = 0; k < w->levels[level].holding_count; k++) {
-            const holding *h = &w->levels[level].holdings[k];
-            if (h->depth == depth)
-                text_line(w->text, "# %s holds %" PRId64 " byte%s of %s%s", w->level_names[level], h->bytes,
-                          h->bytes == 1 ? "" : "s", print_reference(a, &references[h->reference], w->nest),
-                          h->slides ? ", a sliding window" : "");
-        }
+        for (int k = 0; k < w->levels[level].holding_count; k++)
+            if (w->levels[level].holdings[k].depth == depth)
+                write_holding(w, level, &w->levels[level].holdings[k]);
     for (int k = 0; k < w->all.pack_count; k++)
         if (w->all.packs[k].depth == depth)
             text_line(w->text, "pack %s", print_reference(a, &references[w->all.packs[k].reference], w->nest));
@@ -152,7 +172,7 @@ static bool is_shown(const writer *w, const space *sp, int i)
         return cut->step < span_at(w->nest, &w->all, cut, i);
     int l = i - w->listed;
     for (int d = 0; d < sp->dim_count; d++)
-        if ((sp->dims[d].flat ? (sp->dims[d].loops & LOOP_BIT(l)) != 0 : sp->loop_value[l].coefficient[d] != 0) &&
+        if (space_loop_follows(sp, l, d) &&
             span_at(w->nest, &w->all, &(schedule_loop){.along = sp->dims[d].form}, i) > 1)
             return true;
     return false;

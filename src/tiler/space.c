@@ -27,14 +27,25 @@ int space_dimension(const space *sp, const schedule_loop *cut)
     return -1;
 }
 
+int lowest_digit(const affine *form, loop_set among)
+{
+    int least = __builtin_ctz(among);
+    FOR_EACH_LOOP (l, among)
+        if (form->coefficient[l] < form->coefficient[least])
+            least = l;
+    return least;
+}
+
+bool space_loop_follows(const space *sp, int l, int d)
+{
+    return sp->dims[d].flat ? sp->dims[d].loops & LOOP_BIT(l) : sp->loop_value[l].coefficient[d] != 0;
+}
+
 /* From 1 up, each coefficient is a multiple of the one before, and exceeds all that the smaller ones can add up to. */
 static bool is_mixed_radix(const affine *form, loop_set loops, const nest *n)
 {
     for (int64_t unit = 0, reach = 0; loops;) {
-        int least = __builtin_ctz(loops);
-        FOR_EACH_LOOP (l, loops)
-            if (form->coefficient[l] < form->coefficient[least])
-                least = l;
+        int least = lowest_digit(form, loops);
         int64_t c = form->coefficient[least];
         if (unit ? c <= reach || c % unit != 0 : c != 1)
             return false;

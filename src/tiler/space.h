@@ -30,6 +30,10 @@ typedef struct {
 const space *space_make(arena *a, const nest *n, const schedule *s, const tile_rules *rules);
 /* The dimension that a loop cuts, or -1 if its form is none of them. */
 int space_dimension(const space *sp, const schedule_loop *cut);
+/* Whether the value of loop l depends on that of dimension d. */
+bool space_loop_follows(const space *sp, int l, int d);
+/* The loop, of a set that is not empty, that has the least coefficient. */
+int lowest_digit(const affine *form, loop_set among);
 /* The number of values in the range of a loop's form. */
 int64_t schedule_loop_range(const schedule_loop *cut, const nest *n);
 

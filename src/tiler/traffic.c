@@ -77,7 +77,7 @@ static double stray_trips(const schedule *s, int i, const nest *n)
 static bool is_determined(const space *sp, const cutting *cuts, int l)
 {
     for (int d = 0; d < sp->dim_count; d++)
-        if (cuts[d].span > 1 && (sp->dims[d].flat ? sp->dims[d].loops & LOOP_BIT(l) : sp->loop_value[l].coefficient[d]))
+        if (cuts[d].span > 1 && space_loop_follows(sp, l, d))
             return false;
     return true;
 }

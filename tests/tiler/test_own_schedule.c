@@ -75,11 +75,11 @@ Test(own_schedule, reads_as_loops)
     schedule_text(&t, n, &s, 1, &level, (const char *[]){"L1"});
     cr_assert_str_eq(text_string(&t), "for i0 in [0, 100) by 20\n"
                                       "    for j0 in [0, 100) by 10\n"
-                                      "        # L1 holds 1600 bytes of C[i,j]\n"
+                                      "        # in L1: 1600 bytes of C[i,j]\n"
                                       "        for k in [0, 100)\n"
-                                      "            # L1 holds 80 bytes of B[k,j]\n"
+                                      "            # in L1: 80 bytes of B[k,j]\n"
                                       "            for i in [i0, i0+20)\n"
-                                      "                # L1 holds 8 bytes of A[i,k]\n"
+                                      "                # in L1: 8 bytes of A[i,k]\n"
                                       "                for j in [j0, j0+10)\n"
                                       "                    C[i,j] = A[i,k] * B[k,j]\n");
     cr_assert_str_eq(schedule_tile_text(&a, n, &s, &level), "i=20 j=10 k=100");
