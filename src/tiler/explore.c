@@ -1,18 +1,20 @@
 #include "tiler/explore.h"
 
 #include "base/integer.h"
+#include "base/random.h"
 #include "hbl/dual_tile.h"
 #include "loopnest/region.h"
 #include "tiler/search.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { PERMUTED_STREAMS = 4, FINALISTS = 4 };
 
 /* A rough sizing that is this much worse than the best, as a logarithm, is not worth a fine one. */
 #define FINALIST_MARGIN 0.12
+/* The walk goes on from a chain that is at most this much worse than the best. */
+#define WANDER_MARGIN 0.05
 
 struct explorer {
     const model *model;
@@ -153,35 +155,55 @@ static void choose_pattern(explorer *e, chain *best, int level, int64_t work)
     }
 }
 
-static bool keep_if_better(explorer *e, chain *best)
+/* Gives one level a random pattern in the places of its links. */
+static void redraw_level(const explorer *e, chain *c, uint64_t *seed)
 {
-    chain_size(e->sizer, &e->trial, EVERY_LEVEL, EFFORT_ROUGH);
-    if (!(e->trial.cost < best->cost - 1e-9))
-        return false;
-    chain_copy(e, best, &e->trial);
-    return true;
+    int level = (int)random_between(seed, 0, e->level_count - 1);
+    const chain_link *next = &e->patterns[random_between(seed, 0, e->pattern_count - 1) * e->stream_count];
+    for (int j = 0; j < e->link_count; j++)
+        if (c->links[j].level == level) {
+            c->links[j] = (chain_link){level, next->stream, next->slide};
+            next++;
+            memcpy(&c->spans[(ptrdiff_t)j * e->dim_count], e->seeds[level], (size_t)e->dim_count * sizeof *c->spans);
+        }
 }
 
-/* Reaches the chains that no pattern has: levels that interleave, and streams that slide in different directions. */
-static void try_neighbours(explorer *e, chain *best)
+static void change_at_random(const explorer *e, chain *c, uint64_t *seed)
 {
-    for (bool improved = true; improved;) {
-        improved = false;
-        for (int j = 0; j < e->link_count && !chain_sizer_spent(e->sizer); j++) {
-            if (j > 0) {
-                chain_copy(e, &e->trial, best);
-                e->trial.links[j] = best->links[j - 1];
-                e->trial.links[j - 1] = best->links[j];
-                improved |= keep_if_better(e, best);
-            }
-            loop_set slidable = e->model->footprints[best->links[j].stream].slidable;
-            for (int d = NO_SLIDE; d < e->dim_count; d++)
-                if (d != best->links[j].slide && (d == NO_SLIDE || (slidable & LOOP_BIT(d)))) {
-                    chain_copy(e, &e->trial, best);
-                    e->trial.links[j].slide = d;
-                    improved |= keep_if_better(e, best);
-                }
-        }
+    int64_t kind = random_between(seed, 0, 3), j = random_between(seed, 0, e->link_count - 1);
+    int d = (int)random_between(seed, 0, e->dim_count - 1);
+    chain_link link = c->links[j];
+    if (kind >= 2 && e->level_count > 1) {
+        redraw_level(e, c, seed);
+    } else if (kind == 1 && (e->model->footprints[link.stream].slidable & LOOP_BIT(d))) {
+        c->links[j].slide = link.slide == d ? NO_SLIDE : d;
+    } else {
+        int64_t to = random_between(seed, max64(j - e->stream_count + 1, 0), j);
+        memmove(&c->links[to + 1], &c->links[to], (size_t)(j - to) * sizeof link);
+        c->links[to] = link;
+    }
+}
+
+/* A seeded walk among the chains near the best. It reaches those that no choice of one pattern does: levels that
+ * change together or interleave, streams that slide in different directions, and small streams held outermost. */
+static void wander(explorer *e, chain *best)
+{
+    uint64_t seed = 0;
+    chain *here = &e->finalists[0];
+    chain_copy(e, here, best);
+    int64_t steps = e->dim_count ? (int64_t)e->level_count * e->level_count * e->link_count * e->stream_count * 2 : 0;
+    for (; steps > 0 && !chain_sizer_spent(e->sizer); steps--) {
+        chain_copy(e, &e->trial, here);
+        do
+            change_at_random(e, &e->trial, &seed);
+        while (random_between(&seed, 0, 1));
+        if (memcmp(e->trial.links, here->links, (size_t)e->link_count * sizeof *here->links) == 0)
+            continue;
+        chain_size(e->sizer, &e->trial, EVERY_LEVEL, EFFORT_ROUGH);
+        if (e->trial.cost < best->cost + WANDER_MARGIN)
+            chain_copy(e, here, &e->trial);
+        if (e->trial.cost < best->cost)
+            chain_copy(e, best, &e->trial);
     }
 }
 
@@ -193,13 +215,12 @@ chain explorer_search(arena *a, explorer *e, const int64_t *capacity_bytes, int6
         seed_level(e, level);
         place_pattern(e, &best, level, 0);
     }
-    /* A level's best pattern depends on the others', so with several levels each gets a second turn. */
-    int turns = 2 * e->level_count - 1;
-    for (int turn = 0; turn < turns; turn++)
-        choose_pattern(e, &best, abs(turn - (e->level_count - 1)), work * 3 / 4 / turns);
-    chain_sizer_grant(e->sizer, work / 8);
-    try_neighbours(e, &best);
-    chain_sizer_grant(e->sizer, work / 8);
+    int64_t choosing = e->level_count == 1 ? work * 5 / 8 : work * 3 / 8, polishing = work / 8;
+    for (int level = 0; level < e->level_count; level++)
+        choose_pattern(e, &best, level, choosing / e->level_count);
+    chain_sizer_grant(e->sizer, work - choosing - polishing);
+    wander(e, &best);
+    chain_sizer_grant(e->sizer, polishing);
     chain_size(e->sizer, &best, EVERY_LEVEL, EFFORT_FINE);
     return best;
 }

@@ -22,6 +22,8 @@ const holding_choices *model_choices(arena *a, const model *m, const schedule *s
 bool choices_fit(const holding_choices *choices, int64_t capacity_bytes, hbltile_diag *diag);
 /* The bytes that the best choice moves, with no ceiling; infinite if none fits. */
 long double choices_cost(const holding_choices *choices, int64_t capacity_bytes);
+/* The same for a memory without limit. */
+long double choices_least_cost(const holding_choices *choices);
 /* The best choice in full. One fits. */
 traffic choices_traffic(arena *a, const holding_choices *choices, int64_t capacity_bytes);
 

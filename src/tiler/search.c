@@ -13,9 +13,9 @@
 enum {
     MAX_SPACES = 4,
     RUNGS = 64,
-    FULL_BISECTIONS = 3, /* further midpoints only refit the chains of their ends */
-    ONE_LEVEL_WORK = 8000000,
-    WORK_PER_LEVEL = 30000000 /* when there are several */
+    FULL_BISECTIONS = 3,       /* further midpoints only refit the chains of their ends */
+    ONE_LEVEL_WORK = 16000000, /* for each capacity that is visited; see chain_sizer_grant */
+    WORK_PER_LEVEL = 24000000  /* when there are several */
 };
 
 /* Loops along other forms than the nest's own are harder to read, and must gain this factor. */
@@ -138,7 +138,7 @@ static bool searcher_start(searcher *s, int64_t least_capacity, hbltile_diag *di
     const holding_choices *choices = model_choices(s->arena, plain, &least_tiles);
     if (!choices_fit(choices, least_capacity, diag))
         return false;
-    s->compulsory = choices_cost(choices, INT64_MAX);
+    s->compulsory = choices_least_cost(choices);
     add_flat_space(s);
     for (int d = 0; d < plain->space->dim_count; d++)
         if (plain->space->dims[d].multiple > 1)
@@ -187,7 +187,7 @@ static void enter_refit(searcher *s, contest *c, const result *r, int64_t capaci
 {
     if (isinf(r->cost))
         return;
-    chain refitted = explorer_refit(s->arena, s->spaces[r->space].explorer, &r->chain, &capacity, ONE_LEVEL_WORK / 16);
+    chain refitted = explorer_refit(s->arena, s->spaces[r->space].explorer, &r->chain, &capacity, ONE_LEVEL_WORK / 32);
     enter(c, scored(s, r->space, refitted, &capacity));
     enter(c, scored(s, r->space, r->chain, &capacity));
 }
@@ -203,7 +203,8 @@ static const result *rung_result(searcher *s, int rung)
         int64_t capacity = rung_capacity(s->rung_count);
         result below = s->rung_count ? s->rungs[s->rung_count - 1] : (result){.cost = HUGE_VALL};
         contest c = {0, below.cost, below};
-        if (capacity >= s->streams->point_bytes && (isinf(below.cost) || below.cost > s->compulsory)) {
+        bool settled = below.cost <= s->compulsory && below.space == 0;
+        if (capacity >= s->streams->point_bytes && !settled) {
             enter_searches(s, &c, &capacity);
             enter_refit(s, &c, &below, capacity);
         }

@@ -6,8 +6,9 @@
 
 enum { SEARCH_MAX_LEVELS = 8 };
 
-/* One schedule for all the capacities (the smallest first), and in `levels` its traffic_of_schedule at each. With one
- * level, a larger capacity never gives more traffic. Fails as traffic_of_schedule does. */
+/* One schedule for all the capacities (the smallest first), and in `levels` its traffic at each. With one level, a
+ * larger capacity never gives more traffic; to keep that so, the figure may be traffic_of_schedule's for a smaller
+ * capacity. Fails as traffic_of_schedule does. */
 bool search_schedule(arena *a, const nest *n, const tile_rules *rules, int level_count, const int64_t *capacity_bytes,
                      schedule *best, traffic *levels, hbltile_diag *diag);
 

@@ -312,6 +312,11 @@ long double choices_cost(const holding_choices *choices, int64_t capacity_bytes)
     return best ? best->cost : HUGE_VALL;
 }
 
+long double choices_least_cost(const holding_choices *choices)
+{
+    return choices->choices[choices->count - 1].cost;
+}
+
 traffic traffic_none(arena *a, const nest *n, int64_t capacity_bytes)
 {
     const array *arrays[NEST_MAX_REFERENCES];

@@ -100,8 +100,10 @@ Test(search, serves_three_levels_at_once)
     traffic levels[3];
     hbltile_diag diag;
     cr_assert(search_schedule(&a, n, NULL, 3, capacities, &s, levels, &diag), "%s", diag.message);
+    double excess = 1; /* over the schedules that serve one level alone */
     for (int level = 0; level < 3; level++)
-        cr_assert_leq(levels[level].total_bytes, searched(&a, n, NULL, capacities[level], &s).total_bytes * 3 / 2);
+        excess *= (double)levels[level].total_bytes / (double)searched(&a, n, NULL, capacities[level], &s).total_bytes;
+    cr_assert_lt(cbrt(excess), 1.25);
     arena_free(&a);
 }
 
