@@ -6,8 +6,6 @@
 #include "ad/dead_nests.h"
 #include "loopnest/draft.h"
 
-enum { MAX_ADJOINTS = 1 << 21 };
-
 typedef struct {
     expansion *expansion;
     table *adjoints; /* by result, seed and value */
@@ -115,9 +113,10 @@ static bool build_adjoints(sweep *s)
     visit *top =
         *adjoint_slot(s, s->derivative->by) ? NULL : ARENA_COPY(x->arena, &(visit){.value = s->derivative->by}, 1);
     while (top) {
-        if (s->adjoints->count > MAX_ADJOINTS)
+        if (s->adjoints->count > PROGRAM_MAX_DERIVATIVE_STEPS)
             return DIAG_FAIL(x->diag, HBLTILE_UNSUPPORTED, x->at,
-                             "the derivatives pass through more statements in all than the limit of %d", MAX_ADJOINTS);
+                             "the derivatives pass through more statements in all than the limit of %d",
+                             PROGRAM_MAX_DERIVATIVE_STEPS);
         const nest *n = reader(s, top->value, top->readers_done++);
         if (!n) {
             if (!build_adjoint(s, top->value))

@@ -5,7 +5,8 @@
 #include "loopnest/program.h"
 
 /* A program with the same inputs and outputs whose statements are all nests, none of them dead. It shares arrays,
- * values and nests with the given one, which is left as it was. Returns NULL on failure. */
+ * values and nests with the given one, which is left as it was. The results of dead nests stay among its values.
+ * Returns NULL on failure. */
 program *ad_expand(arena *a, const program *p, hbltile_diag *diag);
 
 #endif

@@ -17,6 +17,14 @@ bool constant_len(scope *s, const node *index, int64_t *extent)
     return true;
 }
 
+static bool apply(scope *s, const node *n, bool rounds_down, number x, number y, number *result)
+{
+    if (n->operation == EXPR_DIVIDE && y.real == 0)
+        return SCOPE_FAIL(s, n->at, "'%s' divides by zero", scope_quote(s, n));
+    *result = n->operation == EXPR_DIVIDE && rounds_down ? number_divide_down(x, y) : number_apply(n->operation, x, y);
+    return !isnan(result->real) || SCOPE_FAIL(s, n->at, "'%s' is not a number", scope_quote(s, n));
+}
+
 static bool evaluate(scope *s, const node *n, bool rounds_down, number *result)
 {
     if (n->kind == NODE_NUMBER) {
@@ -41,10 +49,7 @@ static bool evaluate(scope *s, const node *n, bool rounds_down, number *result)
     if (!evaluate(s, n->children[0], rounds_down, &x) ||
         (n->count > 1 && !evaluate(s, n->children[1], rounds_down, &y)))
         return false;
-    if (n->operation == EXPR_DIVIDE && y.real == 0)
-        return SCOPE_FAIL(s, n->at, "'%s' divides by zero", scope_quote(s, n));
-    *result = n->operation == EXPR_DIVIDE && rounds_down ? number_divide_down(x, y) : number_apply(n->operation, x, y);
-    return !isnan(result->real) || SCOPE_FAIL(s, n->at, "'%s' is not a number", scope_quote(s, n));
+    return apply(s, n, rounds_down, x, y, result);
 }
 
 bool constant_number(scope *s, const node *n, number *result)
@@ -75,18 +80,12 @@ bool constant_extent(scope *s, const node *n, int64_t *extent)
     return true;
 }
 
-/* An index in the subscript, or NULL. */
-static const node *some_index(scope *s, const node *n)
-{
-    if (n->kind == NODE_NAME)
-        return scope_index(s, n->name)->kind == DEFINED_CONST ? NULL : n;
-    for (int k = 0; n->kind == NODE_OPERATION && k < n->count; k++) {
-        const node *index = some_index(s, n->children[n->count - 1 - k]); /* chains are deep on their left */
-        if (index)
-            return index;
-    }
-    return NULL;
-}
+/* A part of a subscript: a number, which need not be whole yet, until it meets an index. */
+typedef struct {
+    const symbol *some_index;
+    number number;
+    affine form;
+} subscript_part;
 
 static bool refuse_large_subscript(scope *s, const node *n)
 {
@@ -94,57 +93,84 @@ static bool refuse_large_subscript(scope *s, const node *n)
                      scope_quote(s, n));
 }
 
-/* Multiplies `factor` by a part of a subscript that has no index. */
-static bool scale(scope *s, const node *n, int64_t *factor)
+static bool make_affine(scope *s, const node *n, subscript_part *part)
 {
-    number x;
-    if (!constant_number(s, n, &x))
+    if (part->some_index)
+        return true;
+    if (is_too_large(part->number))
+        return refuse_large_subscript(s, n);
+    part->form = (affine){.constant = part->number.integer};
+    return part->number.integral || SCOPE_FAIL(s, n->at, "a subscript needs whole numbers, but '%s' is %s",
+                                               scope_quote(s, n), number_print(s->arena, part->number.real));
+}
+
+static bool combine_entry(int64_t *x, int64_t x_factor, int64_t y, int64_t y_factor)
+{
+    return checked_mul(*x, x_factor, x) && checked_mul(y, y_factor, &y) && checked_add(*x, y, x) &&
+           *x >= -NEST_MAX_MAGNITUDE && *x <= NEST_MAX_MAGNITUDE;
+}
+
+/* f = f_factor * f + g_factor * g */
+static bool combine(scope *s, const node *n, affine *f, int64_t f_factor, const affine *g, int64_t g_factor)
+{
+    bool fits = combine_entry(&f->constant, f_factor, g->constant, g_factor);
+    for (int l = 0; fits && l < NEST_MAX_LOOPS; l++)
+        fits = combine_entry(&f->coefficient[l], f_factor, g->coefficient[l], g_factor);
+    return fits || refuse_large_subscript(s, n);
+}
+
+/* An operation with an index in one of its operands. The result replaces `x`. */
+static bool apply_affine(scope *s, const node *n, subscript_part *x, subscript_part *y)
+{
+    expr_kind kind = n->operation;
+    if (kind != EXPR_NEGATE && kind != EXPR_ADD && kind != EXPR_SUBTRACT && kind != EXPR_MULTIPLY)
+        return SCOPE_FAIL(
+            s, n->at, "the subscript '%s' is not affine: an index may only be added, or multiplied by a whole number",
+            scope_quote(s, n));
+    if (kind == EXPR_NEGATE)
+        return combine(s, n, &x->form, -1, &y->form, 0);
+    if (!make_affine(s, n->children[0], x) || !make_affine(s, n->children[1], y))
         return false;
-    if (!x.integral && !is_too_large(x))
-        return SCOPE_FAIL(s, n->at, "a subscript needs whole numbers, but '%s' is %s", scope_quote(s, n),
-                          number_print(s->arena, x.real));
-    return (!is_too_large(x) && checked_mul(*factor, x.integer, factor) && !is_too_large(number_of_integer(*factor))) ||
-           refuse_large_subscript(s, n);
-}
-
-static bool add_within_limit(scope *s, const node *n, int64_t term, int64_t *sum)
-{
-    *sum += term;
-    return abs64(*sum) <= NEST_MAX_MAGNITUDE || refuse_large_subscript(s, n);
-}
-
-static bool add_multiple(scope *s, const node *n, int64_t factor, affine *sum)
-{
-    if (!some_index(s, n))
-        return scale(s, n, &factor) && add_within_limit(s, n, factor, &sum->constant);
-    if (n->kind == NODE_NAME)
-        return add_within_limit(s, n, factor, &sum->coefficient[scope_index(s, n->name)->loop]);
-    const node *left = n->children[0], *right = n->children[n->count - 1];
-    if (n->operation == EXPR_NEGATE)
-        return add_multiple(s, left, -factor, sum);
-    if (n->operation == EXPR_ADD || n->operation == EXPR_SUBTRACT)
-        return add_multiple(s, left, factor, sum) &&
-               add_multiple(s, right, n->operation == EXPR_ADD ? factor : -factor, sum);
-    if (n->operation != EXPR_MULTIPLY)
+    if (kind != EXPR_MULTIPLY)
+        return combine(s, n, &x->form, 1, &y->form, kind == EXPR_ADD ? 1 : -1);
+    if (x->some_index && y->some_index)
         return SCOPE_FAIL(s, n->at,
-                          "the subscript '%s' is not affine: an index may only be added, or multiplied by a "
-                          "whole number",
-                          scope_quote(s, n));
-    if (!some_index(s, right))
-        return scale(s, right, &factor) && add_multiple(s, left, factor, sum);
-    if (!some_index(s, left))
-        return scale(s, left, &factor) && add_multiple(s, right, factor, sum);
-    return SCOPE_FAIL(s, n->at,
-                      "the subscript '%s' is not affine: it multiplies the indices '%s' and '%s'. For a number, "
-                      "declare a const or write len(...)",
-                      scope_quote(s, n), some_index(s, left)->name->text, some_index(s, right)->name->text);
+                          "the subscript '%s' is not affine: it multiplies the indices '%s' and '%s'. For a number, "
+                          "declare a const or write len(...)",
+                          scope_quote(s, n), x->some_index->text, y->some_index->text);
+    return x->some_index ? combine(s, n, &x->form, y->form.constant, &y->form, 0)
+                         : combine(s, n, &x->form, 0, &y->form, x->form.constant);
+}
+
+/* `result` starts zeroed. */
+static bool evaluate_subscript(scope *s, const node *n, subscript_part *result)
+{
+    if (n->kind == NODE_NAME && scope_index(s, n->name)->kind != DEFINED_CONST) {
+        result->some_index = n->name;
+        result->form.coefficient[scope_index(s, n->name)->loop] = 1;
+        return true;
+    }
+    if (n->kind != NODE_OPERATION)
+        return constant_number(s, n, &result->number);
+    subscript_part second = {0};
+    if (!evaluate_subscript(s, n->children[0], result) ||
+        (n->count > 1 && !evaluate_subscript(s, n->children[1], &second)))
+        return false;
+    if (!result->some_index && !second.some_index)
+        return apply(s, n, false, result->number, second.number, &result->number);
+    if (!apply_affine(s, n, result, &second))
+        return false;
+    if (second.some_index)
+        result->some_index = second.some_index;
+    return true;
 }
 
 bool constant_subscript(scope *s, const node *n, const nest *draft, affine *result)
 {
-    *result = (affine){0};
-    if (!add_multiple(s, n, 1, result))
+    subscript_part whole = {0};
+    if (!evaluate_subscript(s, n, &whole) || !make_affine(s, n, &whole))
         return false;
+    *result = whole.form;
     int64_t reach = abs64(result->constant);
     for (int l = 0; l < draft->loop_count; l++)
         reach =

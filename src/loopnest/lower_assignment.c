@@ -111,6 +111,8 @@ static bool lower_operation(lowering *w, const node *n, part *result)
     result->indices = notation_occurrences(result->expr, left.indices, right.indices);
     occurrences own = notation_occurrences(result->expr, (occurrences){.used = left.indices.used},
                                            (occurrences){.used = right.indices.used});
+    if (n->operation == EXPR_POWER) /* in (A[i,j]*x[j] - b[i])^2, the sum that may be meant is of the product */
+        own.paired &= ~left.indices.paired;
     for (loop_set paired = own.paired; paired; paired &= paired - 1)
         w->pairing[__builtin_ctz(paired)] = n;
     return true;

@@ -20,45 +20,63 @@ static const statement *maker(const program *p, const value *v)
     return NULL;
 }
 
-typedef struct {
-    arena *arena;
-    table seen;
-    int count;
-    const value **values;
+/* A breadth-first search through what a value was computed from. The next derivative of that value resumes it. */
+typedef struct ancestry {
+    table seen; /* by the addresses of the values and of their arrays */
+    int count, visited;
+    const value **values; /* the one searched from is first */
 } ancestry;
 
-static void add_ancestor(ancestry *found, const value *v)
+static bool has_seen(const ancestry *found, const void *address)
 {
-    void **slot = v ? table_slot(&found->seen, &v->id, sizeof v->id) : NULL;
-    if (slot && !*slot) {
-        *slot = found;
-        *ARENA_PUSH(found->arena, found->values, found->count) = v;
+    return table_find(&found->seen, &address, sizeof address);
+}
+
+static void add_ancestor(scope *s, const value *v)
+{
+    ancestry *found = s->ancestry;
+    if (!v || has_seen(found, v))
+        return;
+    *table_slot(&found->seen, &v, sizeof v) = found;
+    *table_slot(&found->seen, &v->array, sizeof v->array) = found;
+    *ARENA_PUSH(s->arena, found->values, found->count) = v;
+    s->ancestor_count++;
+}
+
+static void add_sources(scope *s, const statement *made)
+{
+    if (made && made->kind == STATEMENT_NEST) {
+        add_ancestor(s, made->nest->base);
+        for (int r = 1; r < made->nest->reference_count; r++)
+            add_ancestor(s, made->nest->references[r].value);
+    } else if (made) {
+        add_ancestor(s, made->derivative->of);
+        add_ancestor(s, made->derivative->by);
+        add_ancestor(s, made->derivative->seed);
     }
 }
 
-/* Whether `of` was computed from an earlier value of the array, and not from `by`, its current one. */
-static bool reads_only_earlier_values(const scope *s, const value *of, const value *by)
+/* Fails if the result was computed from an earlier value of the array, and not from its current one. */
+static bool check_not_overwritten(scope *s, const derivative *d, const node *by)
 {
-    ancestry found = {.arena = s->arena, .seen.arena = s->arena};
-    bool reads_earlier = false;
-    add_ancestor(&found, of);
-    for (int k = 0; k < found.count; k++) {
-        const value *v = found.values[k];
-        if (v == by)
-            return false;
-        reads_earlier |= v->array == by->array;
-        const statement *made = maker(s->program, v);
-        if (made && made->kind == STATEMENT_NEST) {
-            add_ancestor(&found, made->nest->base);
-            for (int r = 1; r < made->nest->reference_count; r++)
-                add_ancestor(&found, made->nest->references[r].value);
-        } else if (made) {
-            add_ancestor(&found, made->derivative->of);
-            add_ancestor(&found, made->derivative->by);
-            add_ancestor(&found, made->derivative->seed);
-        }
+    if (!scope_array(s, by->name)->overwritten)
+        return true;
+    if (!s->ancestry || s->ancestry->values[0] != d->of) {
+        s->ancestry = ARENA_COPY(s->arena, &(ancestry){.seen.arena = s->arena}, 1);
+        add_ancestor(s, d->of);
     }
-    return reads_earlier;
+    ancestry *found = s->ancestry;
+    while (!has_seen(found, d->by) && found->visited < found->count)
+        add_sources(s, maker(s->program, found->values[found->visited++]));
+    if (s->ancestor_count > PROGRAM_MAX_DERIVATIVE_STEPS)
+        return DIAG_FAIL(s->diag, HBLTILE_UNSUPPORTED, d->at,
+                         "the derivatives pass through more statements in all than the limit of %d",
+                         PROGRAM_MAX_DERIVATIVE_STEPS);
+    return has_seen(found, d->by) || !has_seen(found, d->by->array) ||
+           SCOPE_FAIL(s, by->at,
+                      "'%s' has been overwritten since '%s' read it; take the derivative before that, or write the new "
+                      "value to another array",
+                      d->by->array->name, d->of->array->name);
 }
 
 static const value *read_known(scope *s, const node *name)
@@ -108,11 +126,8 @@ bool lower_derivative(scope *s, const clause *c)
     if (!d.by || !read_seed(s, c, &d))
         return false;
     const array *by = d.by->array;
-    if (scope_array(s, c->names[1]->name)->assigned && reads_only_earlier_values(s, d.of, d.by))
-        return SCOPE_FAIL(s, c->names[1]->at,
-                          "'%s' has been overwritten since '%s' read it; take the derivative before that, or write the "
-                          "new value to another array",
-                          by->name, d.of->array->name);
+    if (!check_not_overwritten(s, &d, c->names[1]))
+        return false;
     if ((by->rank == 0 && !resolve_scalar_target(s, c->left)) || !take_shape(s, c->left, by))
         return false;
     array *result = scope_array(s, c->left->name)->array;

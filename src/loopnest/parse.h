@@ -29,7 +29,7 @@ typedef struct {
     int64_t default_extent;    /* of an index that nothing sizes; 0 makes that an error */
 } bindings;
 
-/* The source is the language or an einsum string. Returns NULL on failure. */
+/* The source is the language or an einsum string. `given` may be NULL. Returns NULL on failure. */
 program *loopnest_parse(arena *a, const char *source, size_t length, const bindings *given, hbltile_diag *diag);
 
 #endif

@@ -4,6 +4,9 @@
 
 #include "loopnest/nest.h"
 
+/* The statements between a result and an array, added up over the derivatives of different results. */
+enum { PROGRAM_MAX_DERIVATIVE_STEPS = 1 << 21 };
+
 /* result = vjp(of, by, seed); without a seed, grad(of, by). */
 typedef struct {
     const char *name;

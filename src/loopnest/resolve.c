@@ -196,8 +196,8 @@ static bool check_range(scope *s, const nest *draft, const mention *a)
                           "declare the array with `pad`",
                           scope_quote(s, subscript), m->array->name, range.low);
     return SCOPE_FAIL(s, subscript->at,
-                      "the subscript '%s' of '%s' goes up to %" PRId64 ", outside its shape %s, %s; declare the array "
-                      "with a larger shape, or with `pad`",
+                      "the subscript '%s' of '%s' goes up to %" PRId64 ", outside its shape %s, %s; give the indices "
+                      "smaller sizes, or declare the array larger or with `pad`",
                       scope_quote(s, subscript), m->array->name, range.high,
                       scope_print_shape(s, m->array->rank, m->array->shape), shape_source(s, m));
 }

@@ -86,6 +86,7 @@ const value *scope_read_to_accumulate(scope *s, const symbol *name, reduction re
 void scope_write(scope *s, const symbol *name, const value *v)
 {
     array_meaning *m = scope_array(s, name);
+    m->overwritten = m->current != NULL;
     m->current = v;
     m->assigned = m->unread = true;
 }

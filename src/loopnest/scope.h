@@ -32,7 +32,7 @@ typedef struct {
     bool may_leave; /* it is declared with `pad` */
     const shape_binding *given;
     const value *current; /* NULL until it is used */
-    bool is_input, is_output, assigned;
+    bool is_input, is_output, assigned, overwritten;
     bool unread; /* a statement made the current value, and none has read it */
     int temporaries;
 } array_meaning;
@@ -46,7 +46,9 @@ typedef struct {
     array_meaning *arrays;
     int array_count;
     program *program;
-    const clause *statement; /* being read */
+    const clause *statement;   /* being read */
+    struct ancestry *ancestry; /* of the last derivative by an overwritten array */
+    int ancestor_count;
 } scope;
 
 #define SCOPE_FAIL(s, at, ...) DIAG_FAIL((s)->diag, HBLTILE_INVALID, (at), __VA_ARGS__)

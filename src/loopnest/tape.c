@@ -1,18 +1,16 @@
 #include "loopnest/tape.h"
 
-#include <math.h>
+#include "loopnest/table.h"
 
-typedef struct {
-    const expr *node;
-    int operation;
-} visit;
+#include <math.h>
+#include <string.h>
 
 typedef struct {
     arena *arena;
     const nest *nest;
     tape tape;
-    int visit_count;
-    visit *visits; /* shared nodes are walked once */
+    table by_address; /* shared nodes are walked once */
+    table by_content; /* equal operations are recorded once */
 } recorder;
 
 bool operation_equal(const operation *p, const operation *q)
@@ -22,11 +20,20 @@ bool operation_equal(const operation *p, const operation *q)
            (p->kind != EXPR_INDEX || affine_equal(p->index, q->index));
 }
 
+static void **content_slot(recorder *r, const operation *op)
+{
+    if (op->kind == EXPR_INDEX)
+        return table_slot(&r->by_content, op->index, sizeof *op->index);
+    int64_t key[] = {op->kind, op->operand[0], op->operand[1], op->reference, 0};
+    memcpy(&key[4], &op->number, sizeof op->number);
+    return table_slot(&r->by_content, key, sizeof key);
+}
+
 static int record(recorder *r, const expr *node)
 {
-    for (int v = 0; v < r->visit_count; v++)
-        if (r->visits[v].node == node)
-            return r->visits[v].operation;
+    void **visited = table_slot(&r->by_address, &node, sizeof node);
+    if (*visited)
+        return *(int *)*visited;
     operation made = {.kind = node->kind, .number = node->number, .index = node->index};
     if (node->kind == EXPR_READ) {
         const reference *references = r->nest->references;
@@ -41,18 +48,18 @@ static int record(recorder *r, const expr *node)
         made.operand[k] = record(r, node->operand[k]);
         made.loops |= r->tape.operations[made.operand[k]].loops;
     }
-    int place = 0;
-    while (place < r->tape.count && !operation_equal(&r->tape.operations[place], &made))
-        place++;
-    if (place == r->tape.count)
+    void **place = content_slot(r, &made);
+    if (!*place) {
+        *place = ARENA_COPY(r->arena, &r->tape.count, 1);
         *ARENA_PUSH(r->arena, r->tape.operations, r->tape.count) = made;
-    *ARENA_PUSH(r->arena, r->visits, r->visit_count) = (visit){node, place};
-    return place;
+    }
+    *visited = *place;
+    return *(int *)*place;
 }
 
 tape tape_of_nest(arena *a, const nest *n)
 {
-    recorder r = {.arena = a, .nest = n};
+    recorder r = {.arena = a, .nest = n, .by_address.arena = a, .by_content.arena = a};
     record(&r, n->body);
     return r.tape;
 }

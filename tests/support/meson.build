@@ -1,1 +1,2 @@
 test_sources += files('evaluate.c', 'guarded.c', 'parse.c', 'random_program.c', 'scratch.c')
+test_sources += files('listing.c')
