@@ -1,5 +1,6 @@
 #include "command.h"
 
+#include "memory.h"
 #include "path.h"
 #include "terminal.h"
 
@@ -44,7 +45,14 @@ int command_load(command *c)
 
 hbltile_status command_parse(command *c)
 {
-    return hbltile_program_parse(&c->program, c->source.text, c->source.length, c->options, &c->diag);
+    const hbltile_status status =
+        hbltile_program_parse(&c->program, c->source.text, c->source.length, c->options, &c->diag);
+    if (status && c->diag.line == 0 && c->source.is_file) {
+        char *message = memory_format("%s: %s", c->source.name, c->diag.message);
+        snprintf(c->diag.message, sizeof c->diag.message, "%s", message);
+        free(message);
+    }
+    return status;
 }
 
 int command_analyse(command *c, analysis *analyse, void (*show)(const json_t *answer))

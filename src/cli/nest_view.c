@@ -33,13 +33,14 @@ static void print_proof(const json_t *object)
 static void print_exponent(const json_t *nest)
 {
     const char *exponent = answer_string(nest, "exponent"), *at_least = answer_string(nest, "exponent_at_least");
+    const char *inequality = answer_text(nest, "inequality");
     if (!*exponent)
-        printf("\n  No exponent: ");
+        puts("\n  No exponent: some direction changes no subscript, so a few elements serve any number of iterations.");
     else if (*at_least)
-        printf("\n  Exponent from %s to %s (too large to settle): for any set S of iterations, ", at_least, exponent);
+        printf("\n  Exponent from %s to %s (too large to settle): for any set S of iterations, %s\n", at_least,
+               exponent, inequality);
     else
-        printf("\n  Exponent %s: for any set S of iterations, ", exponent);
-    terminal_lines(stdout, 0, answer_text(nest, "inequality"));
+        printf("\n  Exponent %s: for any set S of iterations, %s\n", exponent, inequality);
     print_proof(nest);
 }
 

@@ -65,7 +65,8 @@ static void print_membership(const json_t *answer)
     if (json_is_number(constant))
         printf("Over the reals, its Brascamp-Lieb constant is %.7g.\n", json_number_value(constant));
     else
-        puts("Over the reals it has no finite constant, which needs Σ s·(subscripts) to equal the number of loops.");
+        puts("Over the reals it has no finite constant. That needs each weighted reference to have independent\n"
+             "subscripts, and Σ s·rank φ to equal the number of loops.");
 }
 
 static void show(const json_t *answer)

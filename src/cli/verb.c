@@ -24,6 +24,11 @@ const flag multiple_of_flag = {
     .name = "--multiple-of", .value = "LIST", .help = "tiles span multiples of these: k=16,j=4", .for_library = true};
 const flag optimized_flag = {
     .name = "--optimized", .help = "analyse the nests that run, not those written", .for_library = true};
+const flag optimized_threads_flag = {.name = "--threads",
+                                     .value = "N",
+                                     .help = "with --optimized, the threads to plan for",
+                                     .for_library = true,
+                                     .needs = &optimized_flag};
 const flag order_flag = {
     .name = "--order", .value = "LIST", .help = "your own loop order, the outermost first: j,i,k", .for_library = true};
 const flag shapes_flag = {

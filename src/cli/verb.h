@@ -31,7 +31,7 @@ extern const verb *const verbs[];
 
 /* The options that several verbs take. */
 extern const flag cache_flag, double_buffer_flag, dtype_flag, explain_flag, json_flag, multiple_of_flag, optimized_flag,
-    order_flag, shapes_flag, threads_flag, tile_flag;
+    optimized_threads_flag, order_flag, shapes_flag, threads_flag, tile_flag;
 
 /* NULL if there is none. */
 const verb *verb_named(const char *name);

@@ -42,6 +42,7 @@ Test(cli_usage, bad_usage_ends_with_2_and_names_the_cause)
         {"bound " MATMUL " \"$(seq -s, -f 'n%g' 5000)=1\"", "more than 4096"},
         {"bound 'y[i]' = 'x[i]'", "in quotes"},
         {"tile " MATMUL " --ways 4", "without --simulate"},
+        {"tile " MATMUL " --threads 4", "without --optimized"},
         {"run " MATMUL " A=a.npy", "--in A=a.npy"},
         {"run " MATMUL " --in a.npy", "NAME=FILE"},
         {"run " MATMUL " --repeat 0", "--repeat"},
@@ -71,6 +72,7 @@ Test(cli_usage, a_program_that_cannot_be_read_is_named)
     shell_expect_refusal("hbltile bound examples", 1, "cannot read examples");
     shell_expect_refusal("hbltile bound - <&-", 1, "cannot read <stdin>");
     shell_expect_refusal("hbltile bound loops.c", 1, "C files");
+    shell_expect_refusal(": > empty.hbl; hbltile bound empty.hbl", 1, "error: empty.hbl: ");
     shell_expect_refusal("yes 'size i = 1' | hbltile bound -", 1, "error");
 }
 
