@@ -1,5 +1,6 @@
 #include "api/call.h"
 
+#include <locale.h>
 #include <stdlib.h>
 
 const char *hbltile_version(void)
@@ -32,7 +33,11 @@ hbltile_status api_call(api_job *job, void *context, hbltile_diag *diag)
     hbltile_diag failure = {.status = HBLTILE_INVALID};
     jmp_buf place;
     jmp_buf *outer = arena_on_exhaustion(&place);
+    /* A host's decimal comma must not reach generated C. glibc hands out this locale without allocating. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), hosts = uselocale(plain);
     hbltile_status status = run_guarded(&place, job, &scratch, context, &failure);
+    uselocale(hosts);
+    freelocale(plain);
     arena_on_exhaustion(outer);
     arena_free(&scratch);
     if (diag && status != HBLTILE_OK)

@@ -131,7 +131,7 @@ void cache_folder_trim(const char *folder, int most)
         else if (S_ISREG(status.st_mode))
             entries[count++] = (dated_entry){status.st_atime, files[f]->d_name};
     }
-    if (count > most) { /* down to three quarters, so that this is rare */
+    if (entries && count > most) { /* down to three quarters, so that this is rare */
         qsort(entries, (size_t)count, sizeof *entries, newest_first);
         for (int e = most - most / 4; e < count; e++) {
             snprintf(path, sizeof path, "%s/%s", folder, entries[e].name);

@@ -182,6 +182,8 @@ static const char preamble[] =
     "#include <stdint.h>\n"
     "#include <stdlib.h>\n"
     "#include <string.h>\n"
+    "#pragma GCC diagnostic ignored \"-Wpsabi\" /* vectors pass only between static functions */\n"
+    "#pragma GCC diagnostic ignored \"-Wunused-parameter\"\n"
     "#ifdef _OPENMP\n"
     "#include <omp.h>\n"
     "#define HBL_THREADS (omp_in_parallel() ? 1 : omp_get_max_threads())\n"

@@ -35,10 +35,8 @@ struct executor {
 static const char *size_text(arena *a, int64_t bytes)
 {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    double size = (double)bytes;
-    int unit = 0;
-    for (; size >= 1024; size /= 1024)
-        unit++;
+    int unit = bytes ? (63 - __builtin_clzll((uint64_t)bytes)) / 10 : 0;
+    double size = (double)bytes / (double)(INT64_C(1) << 10 * unit);
     return arena_format(a, "%s%.4g %s", bytes == INT64_MAX ? "over " : "", size, units[unit]);
 }
 

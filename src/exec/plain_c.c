@@ -6,6 +6,7 @@
 #include "exec/plain_order.h"
 #include "loopnest/tape.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -97,15 +98,14 @@ const char *plain_c_number(arena *a, double number)
     if (isinf(number))
         return number > 0 ? "INFINITY" : "-INFINITY";
     /* As an integer times a power of two, because %a would write the locale's decimal point. */
-    int exponent = 0;
-    double digits = fabs(number);
-    for (; digits != floor(digits); digits *= 2)
-        exponent--;
-    for (; digits >= 0x1p53; digits /= 2)
-        exponent++;
     const char *sign = signbit(number) ? "-" : "";
-    return exponent ? arena_format(a, "%s0x%" PRIx64 "p%d", sign, (uint64_t)digits, exponent)
-                    : arena_format(a, "%s%" PRIu64 ".0", sign, (uint64_t)digits);
+    double size = fabs(number);
+    if (size < 0x1p53 && size == floor(size))
+        return arena_format(a, "%s%" PRIu64 ".0", sign, (uint64_t)size);
+    int exponent;
+    uint64_t digits = (uint64_t)ldexp(frexp(size, &exponent), DBL_MANT_DIG);
+    int zeros = __builtin_ctzll(digits);
+    return arena_format(a, "%s0x%" PRIx64 "p%d", sign, digits >> zeros, exponent - DBL_MANT_DIG + zeros);
 }
 
 static const char *affine_text(const writer *w, const affine *f)

@@ -6,13 +6,13 @@
 #include "exec/buffer.h"
 #include "exec/nest_match.h"
 #include "exec/plain_order.h"
+#include "exec/reference.h"
 
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The reference runs this many points in tens of microseconds. The limit is on points alone, so that a max and its
- * derivative, which must round alike to find the extreme again, fall on the same side of it. */
+/* The reference runs this many points in tens of microseconds, and a compiler takes tenths of a second. */
 enum { MOST_UNCOMPILED_POINTS = 1 << 14 };
 
 typedef struct {
@@ -102,8 +102,9 @@ static bool tune(planner *p, const nest *n, nest_plan *plan)
 static method choose_method(planner *p, const nest *n, const schedule *own)
 {
     int64_t points = nest_box_points(n);
-    bool compiles = p->options.compile == COMPILE_ALWAYS ||
-                    (p->options.compile == COMPILE_AUTO && (own || points > MOST_UNCOMPILED_POINTS));
+    /* The reference copies all of an f32 result to doubles, even to write one edge of it. */
+    bool small = max64(points, reference_workspace_bytes(n) / (int64_t)sizeof(double)) <= MOST_UNCOMPILED_POINTS;
+    bool compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || !small));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
     if (idle || !compiles || own || !tune(p, n, &m.plan)) {

@@ -58,7 +58,7 @@ static const char *refused_contents(char kind)
 static bool parse_type(npy_file *file, const char **at, hbltile_diag *diag)
 {
     static const char *const readable[] = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"};
-    char word[WORD_BYTES];
+    char word[WORD_BYTES] = "";
     if (accept(at, "["))
         return refuse(file, diag, "holds a structured array; save one of its fields");
     if (!parse_string(at, word) || !word[0])

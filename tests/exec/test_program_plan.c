@@ -49,6 +49,7 @@ Test(program_plan, compiles_only_what_is_worth_it)
     const char *small = "size i, j = 8; y[i] = A[i,j]";
     assert_steps(small, (plan_options){0}, "FR");
     assert_steps("size i, j = 800; y[i] = A[i,j]", (plan_options){0}, "T");
+    assert_steps("size i = 8; array Y[800,800] f32; Y[0,i] += x[i]", (plan_options){0}, "CT");
     setenv("HBLTILE_COMPILE", "always", 1);
     assert_steps(small, (plan_options){0}, "T");
     assert_steps(small, (plan_options){.compile = COMPILE_NEVER}, "FR");
