@@ -92,7 +92,7 @@ static void add_access(arena *a, const kernel_plan *k, layout_cost *layout, int 
 {
     const kernel_shape *s = k->shape;
     const kernel_operand *o = &s->operands[operand];
-    access made = {.operand = operand, .element = dtype_bytes(o->type)};
+    operand_access made = {.operand = operand, .element = dtype_bytes(o->type)};
     made.packed = operand ? kernel_packs(k, operand) : BUNDLE_COUNT;
     for (int i = 1; i < layout->access_count && made.packed == BUNDLE_COUNT; i++) {
         const kernel_operand *earlier = &s->operands[layout->accesses[i].operand];

@@ -14,7 +14,7 @@ typedef struct {
     uint8_t loops[NEST_MAX_LOOPS];  /* by increasing stride */
     double strides[NEST_MAX_LOOPS]; /* in bytes */
     double element;
-} access;
+} operand_access;
 
 /* What depends only on the bundles' loops, the vectors' direction and the packing. The arrays of four are indexed by
  * 2 * (varies with the row) + (varies with the column). */
@@ -23,7 +23,7 @@ typedef struct {
     int temporaries;                             /* registers that the body needs */
     int shared_values;                           /* that each column keeps in registers while the rows use them */
     int access_count;
-    access *accesses; /* the output first */
+    operand_access *accesses; /* the output first */
     condition_list tests;
 } layout_cost;
 

@@ -40,7 +40,7 @@ static double lowest_bit(double bytes)
 }
 
 /* Loops whose stride falls within the reach of the smaller ones lengthen that reach; the others repeat it. */
-static footprint footprint_of(const access *a, const double *extents, double line)
+static footprint footprint_of(const operand_access *a, const double *extents, double line)
 {
     double run = a->element, pieces = 1, stride = 0, count = 1, spacing = 0x1p40;
     for (int l = 0; l < a->loop_count; l++) {
@@ -87,7 +87,7 @@ static void describe_loops(model *m)
 }
 
 /* The source is read once in each pass of the depth that packs it, and the same panels are used again in the next. */
-static void add_packing(model *m, const access *a, stream *source, work *total)
+static void add_packing(model *m, const operand_access *a, stream *source, work *total)
 {
     const kernel_plan *k = m->plan;
     int depth = kernel_pack_depth(k, a->operand);
@@ -187,7 +187,7 @@ void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, wor
     describe_loops(&m);
     bool is_source[MAX_STREAMS] = {0};
     for (int i = 0; i < layout->access_count && m.stream_count + 2 <= MAX_STREAMS; i++) {
-        const access *a = &layout->accesses[i];
+        const operand_access *a = &layout->accesses[i];
         is_source[m.stream_count] = a->packed != BUNDLE_COUNT;
         stream *s = &m.streams[m.stream_count++];
         s->weight = i ? 1 : 1.5; /* the output's lines also go back */

@@ -42,7 +42,7 @@ static bool workspace_is_modest(const kernel_plan *k, const layout_cost *layout)
     const kernel_shape *s = k->shape;
     int64_t panels = 0, operands = 0;
     for (int i = 0; i < layout->access_count; i++) {
-        const access *a = &layout->accesses[i];
+        const operand_access *a = &layout->accesses[i];
         const array *stored = s->nest->references[s->operands[a->operand].buffer].value->array;
         operands = saturating_add(operands, array_elements(stored) * dtype_bytes(stored->type));
         if (a->packed != BUNDLE_COUNT)
