@@ -2,7 +2,7 @@
  * sum. Each thread has a part of the iterations and a workspace of its own, so threads meet only at the end. */
 #include "exec/kernel_c_writer.h"
 
-enum { PAGE = 4096, CACHE_LINE = 64 };
+enum { PAGE = 4096 };
 
 const char *const bundle_names[BUNDLE_COUNT] = {"batch", "row", "column", "sum"};
 
@@ -11,7 +11,7 @@ static int64_t table_bytes(const kernel_plan *k, bundle_kind kind)
     int64_t fields = 1;
     for (int form = 0; form < k->shape->form_count; form++)
         fields += kernel_depends(k, kind, form);
-    return round_up(k->bundles[kind].block * k->bundles[kind].entries * fields * (int64_t)sizeof(int64_t), CACHE_LINE);
+    return round_up(k->bundles[kind].block * k->bundles[kind].entries * fields * (int64_t)sizeof(int64_t), KERNEL_LINE);
 }
 
 static int64_t panel_bytes(const kernel_plan *k, int operand)
@@ -23,9 +23,9 @@ static int64_t panel_bytes(const kernel_plan *k, int operand)
 
 static int64_t part_bytes(const kernel_plan *k)
 {
-    int64_t bytes = 0;
+    int64_t bytes = k->looks_ahead ? (kernel_queue_lines(k) + KERNEL_QUEUE_SLACK) * (int64_t)sizeof(uint64_t) : 0;
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
-        bytes += table_bytes(k, b);
+        bytes += (1 + k->looks_ahead) * table_bytes(k, b);
     for (int operand = 1; operand < k->shape->operand_count; operand++)
         bytes += panel_bytes(k, operand);
     return round_up(bytes, PAGE) + PAGE; /* a page apart, which prefetchers do not cross */
@@ -115,6 +115,8 @@ static void write_tile_loops(const kernel_writer *w)
     bool adds = w->shape->nest->accumulates, one_block = sum->block >= bundle_tile_count(sum);
     const char *fresh = one_block ? "1" : "sum_block == sum_begin";
     text_line(w->out, "const int fresh = %s%s;", fresh, adds ? " && is_partial" : "");
+    if (k->looks_ahead)
+        kernel_c_fill_queue(w);
     for (int level = 0; level < 2; level++) {
         const char *side = bundle_names[k->rows_outside == !level ? BUNDLE_ROW : BUNDLE_COLUMN];
         text_open(w->out, "for (int64_t %s_tile = 0; %s_tile < %s_tiles; %s_tile++)", side, side, side, side);
@@ -125,10 +127,12 @@ static void write_tile_loops(const kernel_writer *w)
             continue;
         text_line(w->out, "if (variant == %d)", variant);
         text_line(w->out,
-                  "    %s_%s(out, %sbatch, row + row_tile * %d, column + column_tile * %d, sum, sum_tiles, fresh);",
+                  "    %s_%s(out, %sbatch, row + row_tile * %d, column + column_tile * %d, sum, sum_tiles, fresh%s);",
                   w->name, variant_name(w, variant), kernel_c_tile_operands(w, false), k->bundles[BUNDLE_ROW].entries,
-                  k->bundles[BUNDLE_COLUMN].entries);
+                  k->bundles[BUNDLE_COLUMN].entries, k->looks_ahead ? ", queue, cursor, pace" : "");
     }
+    if (k->looks_ahead)
+        text_line(w->out, "cursor += tile_steps * pace;");
     text_close(w->out);
     text_close(w->out);
 }
@@ -170,11 +174,14 @@ static void declare_buffers(const kernel_writer *w)
             text_line(w->out, "%s *const panel%d = (void *)(workspace + %" PRId64 ");", w->scalar, operand, used);
         used += panel_bytes(k, operand);
     }
-    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
-        text_line(w->out, "%s_%s *const %s = (void *)(workspace + %" PRId64 ");", w->name, bundle_names[b],
-                  bundle_names[b], used);
-        used += table_bytes(k, b);
-    }
+    for (int spare = 0; spare <= k->looks_ahead; spare++)
+        for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
+            text_line(w->out, "%s_%s *const %s%s = (void *)(workspace + %" PRId64 ");", w->name, bundle_names[b],
+                      bundle_names[b], spare ? "_spare" : "", used);
+            used += table_bytes(k, b);
+        }
+    if (k->looks_ahead)
+        text_line(w->out, "uintptr_t *const queue = (void *)(workspace + %" PRId64 ");", used);
 }
 
 static void write_part(const kernel_writer *w)
@@ -282,6 +289,7 @@ void kernel_c_write(c_file *file, const kernel_plan *k, const char *name)
         if (variant_runs(k, variant))
             kernel_c_tile(&w, variant_name(&w, variant), variant_points(&k->bundles[BUNDLE_ROW], variant / 2),
                           variant_points(&k->bundles[BUNDLE_COLUMN], variant % 2));
+    kernel_c_listings(&w);
     write_part(&w);
     write_entry(&w);
     arena_free(&scratch);

@@ -176,6 +176,27 @@ const char *kernel_c_load(const kernel_writer *w, dtype stored)
                each_lane(w, "p[# * stride]", ", "), masked_load(w, stored)));
 }
 
+/* Stores some adjacent lanes. Short of AVX-512, masked stores can be slower than a few plain ones. */
+static const char *partial_store(const kernel_writer *w, const char *combined)
+{
+    const char *old = FORMAT(w,
+                             "        if (!fresh) {\n"
+                             "            const $v old = %s(p, 1, s, 0);\n"
+                             "            v = %s;\n"
+                             "        }\n",
+                             kernel_c_load(w, w->target), combined);
+    const char *masked = "";
+    if (vector_bytes(w) == 64)
+        masked = FORMAT(w,
+                        "#ifdef __AVX512F__\n    if (stride == 1) {\n%s"
+                        "        __builtin_ia32_storeup%c512_mask(p, v, %s);\n        return;\n    }\n#endif\n",
+                        old, w->target == DTYPE_F32 ? 's' : 'd', lane_bits);
+    return FORMAT(w,
+                  "%s    if (stride == 1 && __builtin_constant_p(s.end) && s.begin == 0 && s.end > 0) {\n%s"
+                  "        __builtin_memcpy(p, &v, s.end * sizeof *p);\n        return;\n    }\n",
+                  masked, old);
+}
+
 const char *kernel_c_put(const kernel_writer *w)
 {
     static const char *const names[] = {"sum", "max", "min"};
@@ -192,8 +213,8 @@ const char *kernel_c_put(const kernel_writer *w)
                        "        }\n"
                        "        *($v_unaligned *)p = v;\n"
                        "        return;\n"
-                       "    }\n",
-                       combined);
+                       "    }\n%s",
+                       combined, partial_store(w, combined));
     return kernel_c_helper(w, FORMAT(w, "%s_to_%s", names[reduce], dtype_name(w->target)), w->target,
                            FORMAT(w,
                                   "HBL_INLINE void $f_one($s *p, $t x, int fresh) { *p = fresh ? x : %s; }\n"
@@ -239,4 +260,36 @@ const char *kernel_c_transpose(const kernel_writer *w)
         write_transpose_round(w, &source, width);
     text_add(&source, "}\n");
     return kernel_c_helper(w, "transpose", w->shape->type, text_string(&source));
+}
+
+const char *kernel_c_load_square(const kernel_writer *w)
+{
+    return kernel_c_helper(
+        w, "load_square", w->shape->type,
+        FORMAT(w,
+               "HBL_INLINE void $f($v *m, const $t *p, int64_t stride, int64_t count, int length)\n"
+               "{\n"
+               "    #pragma GCC unroll $w\n"
+               "    for (int run = 0; run < $w; run++)\n"
+               "        m[run] = run < count ? %s(p + run * stride, 1, hbl_first(length), 0) : $v_splat(0);\n"
+               "    %s(m);\n"
+               "}\n",
+               kernel_c_load(w, w->shape->type), kernel_c_transpose(w)));
+}
+
+const char *kernel_c_put_square(const kernel_writer *w)
+{
+    const char *put = kernel_c_put(w);
+    return kernel_c_helper(
+        w, FORMAT(w, "%s_square", put + strlen(w->vector) + 1), w->target,
+        FORMAT(w,
+               "HBL_INLINE void $f($v *m, $t *p, int64_t stride, int64_t count, int length, int fresh)\n"
+               "{\n"
+               "    %s(m);\n"
+               "    #pragma GCC unroll $w\n"
+               "    for (int run = 0; run < $w; run++)\n"
+               "        if (run < count)\n"
+               "            %s(p + run * stride, 1, hbl_first(length), m[run], fresh);\n"
+               "}\n",
+               kernel_c_transpose(w), put));
 }

@@ -37,6 +37,10 @@ const char *kernel_c_load(const kernel_writer *w, dtype stored);
 const char *kernel_c_put(const kernel_writer *w);
 /* void transpose(vector square[lanes]) */
 const char *kernel_c_transpose(const kernel_writer *w);
+/* void load(vector square[lanes], const scalar *p, int64_t stride, int64_t count, int64_t length): `count` runs of
+ * `length` elements become lanes of the first `length` vectors. The `put` is the reverse, and ends in `int fresh`. */
+const char *kernel_c_load_square(const kernel_writer *w);
+const char *kernel_c_put_square(const kernel_writer *w);
 /* A function of one or two vectors. */
 const char *kernel_c_function(const kernel_writer *w, expr_kind kind);
 /* Writes a helper unless the file has it. In the source `$v` is the vector type, `$t` its elements' type, `$w` their
@@ -51,5 +55,12 @@ void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int col
 const char *kernel_c_tile_operands(const kernel_writer *w, bool declare);
 /* Writes NAME_packN, which copies one block of operand N to its panels. */
 void kernel_c_pack(const kernel_writer *w, int operand);
+
+/* Writes NAME_listN for each operand that is fetched ahead. */
+void kernel_c_listings(const kernel_writer *w);
+/* In the innermost block loop: fills `queue`, and declares `cursor`, `pace` (both in 2^-16 lines) and `tile_steps`. */
+void kernel_c_fill_queue(const kernel_writer *w);
+/* In a tile: the prefetches for so many steps. */
+void kernel_c_prefetch(const kernel_writer *w, int steps);
 
 #endif

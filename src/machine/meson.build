@@ -1,2 +1,2 @@
-core_sources += files('time_model.c')
+core_sources += files('time_fit.c', 'time_model.c')
 core_sources += files('machine.c')

@@ -1,17 +1,34 @@
 #include "machine/time_model.h"
 
 const time_model time_model_default = {{
-    [WORK_STEP] = 0.31e-9,
-    [WORK_TILE] = 0.31e-9,
-    [WORK_PACK] = 0.31e-9,
-    [WORK_NEAR_LINE] = 0.08e-9,
-    [WORK_FAR_LINE] = 0.5e-9,
-    [WORK_MEMORY_LINE] = 1.5e-9,
-    [WORK_PACKED_LINE] = 1.0e-9,
-    [WORK_NEAR_STREAM] = 0.3e-9,
-    [WORK_FAR_STREAM] = 4e-9,
+    [WORK_STEP] = 0.45e-9,
+    [WORK_TILE] = 0.45e-9,
+    [WORK_PACK] = 0.45e-9,
+    [WORK_LISTED_LINE] = 1.2e-9,
+    [WORK_NEAR_LINE] = 0.2e-9,
+    [WORK_FAR_LINE] = 0.8e-9,
+    [WORK_MEMORY_LINE] = 0.5e-9,
+    [WORK_PACKED_LINE] = 4e-9,
+    [WORK_AWAITED_LINE] = 4e-9,
+    [WORK_NEAR_STREAM] = 0.5e-9,
+    [WORK_FAR_STREAM] = 10e-9,
     [WORK_THREAD_START] = 2e-6,
 }};
+
+const char *const work_names[WORK_KINDS] = {
+    [WORK_STEP] = "step",
+    [WORK_TILE] = "tile",
+    [WORK_PACK] = "pack",
+    [WORK_LISTED_LINE] = "listed_line",
+    [WORK_NEAR_LINE] = "near_line",
+    [WORK_FAR_LINE] = "far_line",
+    [WORK_MEMORY_LINE] = "memory_line",
+    [WORK_PACKED_LINE] = "packed_line",
+    [WORK_AWAITED_LINE] = "awaited_line",
+    [WORK_NEAR_STREAM] = "near_stream",
+    [WORK_FAR_STREAM] = "far_stream",
+    [WORK_THREAD_START] = "thread_start",
+};
 
 double time_model_seconds(const time_model *model, const work *done)
 {

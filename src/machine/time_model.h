@@ -6,10 +6,12 @@ typedef enum {
     WORK_STEP,         /* cycles in the loops over the sum, on a core with two vector units and two load ports */
     WORK_TILE,         /* cycles around them: tests, tables, stores */
     WORK_PACK,         /* cycles of packing */
+    WORK_LISTED_LINE,  /* lines put in the queue for prefetching */
     WORK_NEAR_LINE,    /* lines that miss the first cache */
     WORK_FAR_LINE,     /* lines that miss the second */
     WORK_MEMORY_LINE,  /* lines that miss them all */
     WORK_PACKED_LINE,  /* far lines read while packing, when no arithmetic hides them */
+    WORK_AWAITED_LINE, /* prefetched far lines beyond those that the arithmetic hides */
     WORK_NEAR_STREAM,  /* jumps that no prefetcher foresees, to a line that misses the first cache */
     WORK_FAR_STREAM,   /* the same, to a line that misses the second */
     WORK_THREAD_START, /* parallel regions */
@@ -20,11 +22,12 @@ typedef struct {
     double amount[WORK_KINDS];
 } work;
 
-typedef struct {
+typedef struct time_model {
     double seconds[WORK_KINDS]; /* for one of each */
 } time_model;
 
 extern const time_model time_model_default;
+extern const char *const work_names[WORK_KINDS];
 
 double time_model_seconds(const time_model *model, const work *done);
 

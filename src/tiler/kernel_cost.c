@@ -49,6 +49,10 @@ static void add_read(arena *a, const kernel_plan *k, layout_cost *layout, int op
     layout->loads[class] += gathered ? k->lanes : 1;
     layout->arithmetic[class] += gathered ? k->lanes : o->type != k->shape->type;
     layout->pointers[class] += 1;
+    if (gathered && class == 3 && !o->guards.count && kernel_stride(k, BUNDLE_ROW, o->offset.form) == 1) {
+        layout->transposable = operand;
+        layout->transposable_count++;
+    }
     for (int g = 0; g < o->guards.count; g++)
         condition_list_add(a, &layout->tests, o->guards.items[g]);
 }
@@ -190,6 +194,12 @@ static borders border_shares(const kernel_plan *k, const layout_cost *layout)
     return (borders){fmin(shares.checked, 1), fmin(shares.skipped, 0.9), fmin(shares.masked, 1)};
 }
 
+/* Of transposing one column of the tile, on the one port that shuffles. */
+static double transposing_cycles(const kernel_plan *k, double rows)
+{
+    return ceil(rows / k->lanes) * k->lanes * (__builtin_ctz((unsigned)k->lanes) + 0.5);
+}
+
 static double step_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
 {
     double row_pointers = k->bundles[BUNDLE_ROW].entries > 1 ? rows : 1;
@@ -197,19 +207,29 @@ static double step_cycles(const kernel_plan *k, const layout_cost *layout, doubl
     double spilled = fmax(over_places(layout->pointers, row_pointers, column_pointers) - ADDRESS_REGISTERS, 0);
     double arithmetic = over_places(layout->arithmetic, rows, columns) * k->unroll;
     double loads = over_places(layout->loads, rows, columns) * k->unroll + spilled;
+    if (layout->transposable && kernel_transposes(k, layout->transposable)) {
+        double gathered = layout->transposable_count * columns * rows * k->lanes;
+        arithmetic += layout->transposable_count * columns * transposing_cycles(k, rows) - gathered;
+        loads += layout->transposable_count * columns * k->lanes - gathered;
+    }
     double busiest = fmax(fmax(arithmetic, 1.1 * loads) / 2, (arithmetic + loads + 1) / ISSUE_WIDTH);
     return fmax(busiest, k->shape->sum_loops ? ADD_LATENCY : 0) + 0.02 * loads;
 }
 
-static double store_cycles(const kernel_plan *k)
+/* For each accumulator. */
+static double store_cycles(const kernel_plan *k, double rows)
 {
     const bundle *columns = &k->bundles[BUNDLE_COLUMN];
     if (k->vector == BUNDLE_SUM)
         return 3 + k->unroll;
-    double by_lanes = 8 + 1.5 * k->lanes;
+    if (kernel_transposes(k, 0))
+        return (transposing_cycles(k, rows) + 2 * k->lanes) / rows;
+    double by_lanes = 8 + 1.5 * k->lanes, partial = k->machine->vector.bytes == 64 ? 2
+                                                    : columns->entries > 1         ? by_lanes
+                                                                                   : 4;
     if (kernel_stride(k, BUNDLE_COLUMN, k->shape->operands[0].offset.form) != 1)
         return by_lanes;
-    return 1.5 + (columns->inner % k->lanes ? by_lanes / (double)ceil_div(columns->inner, k->lanes) : 0);
+    return 1.5 + (columns->inner % k->lanes ? partial / (double)ceil_div(columns->inner, k->lanes) : 0);
 }
 
 /* How many of a side's tiles are full (variant 0) or at an edge (1), and their points. */
@@ -243,9 +263,8 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
         double run = 1 + 0.4 * pointers + tests * (1 + shares.checked * rows);
         double slowdown = (1 - shares.skipped) * (1 + 0.1 * shares.checked + 2 * shares.masked);
         total.amount[WORK_STEP] += tiles * (steps * slowdown + 3 * tails) * step;
-        total.amount[WORK_TILE] +=
-            tiles *
-            (runs * run + blocks * ((k->shape->sum_loops ? 16 : 2) + tests * rows + rows * columns * store_cycles(k)));
+        total.amount[WORK_TILE] += tiles * (runs * run + blocks * ((k->shape->sum_loops ? 16 : 2) + tests * rows +
+                                                                   rows * columns * store_cycles(k, rows)));
     }
     return total;
 }

@@ -20,8 +20,10 @@ typedef struct {
  * 2 * (varies with the row) + (varies with the column). */
 typedef struct {
     double arithmetic[4], loads[4], pointers[4]; /* in one step, for each distinct place */
-    int temporaries;                             /* registers that the body needs */
-    int shared_values;                           /* that each column keeps in registers while the rows use them */
+    int transposable;                            /* a read that is contiguous down the rows, or 0 */
+    int transposable_count;
+    int temporaries;   /* registers that the body needs */
+    int shared_values; /* that each column keeps in registers while the rows use them */
     int access_count;
     operand_access *accesses; /* the output first */
     condition_list tests;

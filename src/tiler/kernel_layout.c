@@ -111,14 +111,15 @@ static void add_orders(enumerator *e, kernel_plan layout, loop_set rows, loop_se
     layout.bundles[BUNDLE_BATCH] = make_bundle(e, s->output_loops & ~rows & ~columns, e->guides[0], -1);
     for (int c = 0; c < e->guide_count; c++)
         for (int r = 0; r < e->guide_count + !!(rows & e->conditioned); r++)
-            for (int k = 0; k < e->guide_count; k++) {
+            for (int k = 0; k < e->guide_count + (!along_sum && (s->sum_loops & e->conditioned)); k++) {
                 if (!guides(e, c, columns) || (r < e->guide_count && !guides(e, r, rows)) ||
-                    !guides(e, k, s->sum_loops))
+                    (k < e->guide_count && !guides(e, k, s->sum_loops)))
                     continue;
                 layout.bundles[BUNDLE_COLUMN] = make_bundle(e, columns, e->guides[c], along_sum ? -1 : vector_loop);
                 layout.bundles[BUNDLE_ROW] =
                     make_bundle(e, rows, r < e->guide_count ? e->guides[r] : BY_CONDITIONS, -1);
-                layout.bundles[BUNDLE_SUM] = make_bundle(e, s->sum_loops, e->guides[k], along_sum ? vector_loop : -1);
+                layout.bundles[BUNDLE_SUM] = make_bundle(
+                    e, s->sum_loops, k < e->guide_count ? e->guides[k] : BY_CONDITIONS, along_sum ? vector_loop : -1);
                 add_layout(e, &layout);
             }
 }

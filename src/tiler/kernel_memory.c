@@ -8,6 +8,7 @@
 
 /* The block loops, then the two loops over register tiles. Depth d is inside d of them. */
 enum { LOOPS = BUNDLE_COUNT + 2, DEPTHS = LOOPS + 1, MAX_STREAMS = 16, PREFETCHED_STREAMS = 32 };
+#define FAR_LINE_CYCLES 10.0 /* between lines that arrive from beyond the second cache, at best */
 
 typedef struct {
     double lines, pieces; /* a piece is a run of adjacent lines */
@@ -17,6 +18,8 @@ typedef struct {
 typedef struct {
     footprint at[DEPTHS];
     double weight;
+    bool is_source; /* of a panel */
+    double listed;  /* lines of the next block that are prefetched */
 } stream;
 
 typedef struct {
@@ -98,6 +101,9 @@ static void add_packing(model *m, const operand_access *a, stream *source, work 
         panel->at[d] = (footprint){points[a->packed] * points[BUNDLE_SUM] * element / m->line, 1, 0};
     }
     panel->weight = 1;
+    panel->is_source = false;
+    panel->listed = 0;
+    source->is_source = true;
     for (int d = depth + 1; d < DEPTHS; d++)
         source->at[d] = (footprint){0};
 
@@ -148,6 +154,7 @@ static void count_misses(const model *m, const cache_level *cache, double bytes,
             double hits = shared > 0 ? kept(fmax(used[d + 1], 0.7 * crowded), bytes) : 1;
             misses[s] = m->trips[d] * misses[s] - hits * shared;
         }
+        misses[s] -= kept(used[0], bytes) * at[0].lines; /* left there by whatever made it */
     }
 }
 
@@ -177,41 +184,76 @@ static void add_tables_and_partials(const model *m, work *total)
     total->amount[WORK_PACKED_LINE] += lines * (k->shape->covers ? 3 / threads : 2);
 }
 
+static void add_streams(model *m, const layout_cost *layout, work *total)
+{
+    m->stream_count = 0;
+    for (int i = 0; i < layout->access_count && m->stream_count + 2 <= MAX_STREAMS; i++) {
+        const operand_access *a = &layout->accesses[i];
+        stream *s = &m->streams[m->stream_count++];
+        s->weight = i ? 1 : 1.5; /* the output's lines also go back */
+        s->is_source = false;
+        s->listed = kernel_fetches_ahead(m->plan, a->operand) ? kernel_listed_lines(m->plan, a->operand) : 0;
+        for (int d = 0; d < DEPTHS; d++)
+            s->at[d] = footprint_of(a, m->extents[d], m->line);
+        if (a->packed != BUNDLE_COUNT)
+            add_packing(m, a, s, total);
+    }
+}
+
+/* The share of the listed lines that are in the second cache when their block starts. */
+static double share_fetched(const model *m, work *total)
+{
+    const kernel_plan *k = m->plan;
+    const cache_level *cache = &k->machine->caches[k->machine->cache_count > 1];
+    double listed = 0, used = 0, passes = m->passes[BUNDLE_COUNT];
+    double crowded = 0, way = (double)cache->bytes / (cache->ways > 0 ? cache->ways : 8);
+    for (int s = 0; s < m->stream_count; s++) {
+        const footprint *block = &m->streams[s].at[BUNDLE_COUNT];
+        listed += m->streams[s].listed;
+        used += block->lines * (m->streams[s].listed > 0 ? 2 : 1) * m->line;
+        if (m->streams[s].listed > 0 && block->pieces > 1)
+            crowded = fmax(crowded, block->pieces * least(block->spacing, way));
+    }
+    if (listed == 0)
+        return 0;
+    double queued = least(listed, (double)kernel_queue_lines(k));
+    double steps = (double)(kernel_run_steps(k) * k->bundles[BUNDLE_SUM].block * k->bundles[BUNDLE_ROW].block *
+                            k->bundles[BUNDLE_COLUMN].block);
+    double issued = steps * kernel_prefetches(k, 2) / 2;
+    total->amount[WORK_LISTED_LINE] += passes * (queued + 0.15 * issued + 40);
+    return least(queued, issued) / listed * kept(fmax(used, crowded), (double)cache->bytes) * (1 - 1 / passes);
+}
+
+/* A far line stalls the core if it is packed or starts a stream, unless it was fetched ahead. The others arrive beside
+ * the arithmetic, and the slower of the two decides. */
 void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, work *total)
 {
     const machine *on = k->machine;
     model m; /* too large to clear for each of thousands of candidates */
     m.plan = k;
     m.line = on->caches[0].line_bytes;
-    m.stream_count = 0;
     describe_loops(&m);
-    bool is_source[MAX_STREAMS] = {0};
-    for (int i = 0; i < layout->access_count && m.stream_count + 2 <= MAX_STREAMS; i++) {
-        const operand_access *a = &layout->accesses[i];
-        is_source[m.stream_count] = a->packed != BUNDLE_COUNT;
-        stream *s = &m.streams[m.stream_count++];
-        s->weight = i ? 1 : 1.5; /* the output's lines also go back */
-        for (int d = 0; d < DEPTHS; d++)
-            s->at[d] = footprint_of(a, m.extents[d], m.line);
-        if (a->packed != BUNDLE_COUNT)
-            add_packing(&m, a, s, total);
-    }
+    add_streams(&m, layout, total);
+    add_tables_and_partials(&m, total);
     double threads = k->grid.parts[0] * k->grid.parts[1] * k->grid.parts[2] * k->grid.parts[3];
-    double misses[3][MAX_STREAMS];
+    double misses[3][MAX_STREAMS], fetched = share_fetched(&m, total), beside = 0;
     for (int level = 0; level < 3; level++) {
         const cache_level *cache = &on->caches[level < 2 && level < on->cache_count ? level : on->cache_count - 1];
         count_misses(&m, cache, (double)cache->bytes / least(threads, fmax(cache->cores, 1)), misses[level]);
     }
     for (int s = 0; s < m.stream_count; s++) {
-        double weight = m.streams[s].weight, near = misses[0][s], far = misses[1][s];
-        double jumps = count_jumps(&m, &m.streams[s]);
-        double touched = fmax(m.passes[LOOPS] * m.streams[s].at[LOOPS].lines, near);
-        total->amount[WORK_NEAR_LINE] += weight * near;
-        total->amount[WORK_FAR_LINE] += weight * far;
-        total->amount[WORK_MEMORY_LINE] += weight * misses[2][s];
-        total->amount[WORK_PACKED_LINE] += is_source[s] ? far : 0;
-        total->amount[WORK_NEAR_STREAM] += least(jumps / touched, 1) * near;
-        total->amount[WORK_FAR_STREAM] += least(jumps / touched, 1) * far;
+        const stream *of = &m.streams[s];
+        double near = misses[0][s], far = misses[1][s];
+        double unforeseen = far - (of->listed > 0 ? fetched * least(far, m.passes[BUNDLE_COUNT] * of->listed) : 0);
+        double jumps = least(count_jumps(&m, of) / fmax(m.passes[LOOPS] * of->at[LOOPS].lines, fmax(near, 1)), 1);
+        total->amount[WORK_NEAR_LINE] += of->weight * near;
+        total->amount[WORK_FAR_LINE] += of->weight * far;
+        total->amount[WORK_MEMORY_LINE] += of->weight * misses[2][s];
+        total->amount[WORK_PACKED_LINE] += of->is_source ? unforeseen : 0;
+        total->amount[WORK_NEAR_STREAM] += jumps * near;
+        total->amount[WORK_FAR_STREAM] += jumps * unforeseen;
+        beside += of->weight * far - (of->is_source ? unforeseen : 0);
     }
-    add_tables_and_partials(&m, total);
+    double hidden = total->amount[WORK_STEP] / FAR_LINE_CYCLES;
+    total->amount[WORK_AWAITED_LINE] = sqrt(beside * beside + hidden * hidden) - hidden;
 }

@@ -1,6 +1,6 @@
 #include "tiler/kernel_plan.h"
 
-enum { CACHE_LINE = 64, MAX_F32_BLOCKS = 2048 };
+enum { MAX_F32_BLOCKS = 2048 };
 
 bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand)
 {
@@ -34,7 +34,7 @@ int kernel_pack_depth(const kernel_plan *k, int operand)
 int64_t kernel_panel_stride(const kernel_plan *k, bundle_kind side)
 {
     const bundle *sum = &k->bundles[BUNDLE_SUM];
-    int64_t line = CACHE_LINE / dtype_bytes(k->shape->type);
+    int64_t line = KERNEL_LINE / dtype_bytes(k->shape->type);
     int64_t elements = sum->block * sum->chunk * bundle_tile_points(&k->bundles[side]) + k->lanes;
     return (ceil_div(elements, line) | 1) * line;
 }
@@ -55,7 +55,7 @@ bool kernel_widens_sum(const kernel_plan *k)
 int64_t kernel_partial_bytes(const kernel_plan *k)
 {
     const array *output = k->shape->nest->references[0].value->array;
-    return round_up(array_elements(output) * dtype_bytes(kernel_widens_sum(k) ? DTYPE_F64 : output->type), CACHE_LINE);
+    return round_up(array_elements(output) * dtype_bytes(kernel_widens_sum(k) ? DTYPE_F64 : output->type), KERNEL_LINE);
 }
 
 int kernel_partial_count(const kernel_plan *k, thread_grid grid)
@@ -69,4 +69,14 @@ bool kernel_pack_transposes(const kernel_plan *k, int operand)
     bundle_kind side = kernel_packs(k, operand);
     return kernel_stride(k, BUNDLE_SUM, form) == 1 && 2 * k->bundles[BUNDLE_SUM].chunk >= k->lanes &&
            (kernel_stride(k, side, form) != 1 || k->bundles[side].chunk == 1);
+}
+
+bool kernel_transposes(const kernel_plan *k, int operand)
+{
+    const kernel_operand *o = &k->shape->operands[operand];
+    const bundle *rows = &k->bundles[BUNDLE_ROW];
+    int64_t across = kernel_stride(k, BUNDLE_COLUMN, o->offset.form);
+    return k->vector == BUNDLE_COLUMN && across != 0 && across != 1 &&
+           kernel_stride(k, BUNDLE_ROW, o->offset.form) == 1 && 4 * rows->chunk > k->lanes && rows->chunk > 1 &&
+           !o->guards.count && o->type == k->shape->type && (operand || !kernel_widens_sum(k));
 }

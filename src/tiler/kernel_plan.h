@@ -9,6 +9,8 @@
 #include "tiler/kernel_shape.h"
 #include "tiler/nest_plan.h"
 
+enum { KERNEL_LINE = 64, KERNEL_QUEUE_SLACK = 16 };
+
 typedef enum { BUNDLE_BATCH, BUNDLE_ROW, BUNDLE_COLUMN, BUNDLE_SUM, BUNDLE_COUNT } bundle_kind;
 _Static_assert((int)BUNDLE_COUNT == (int)GRID_AXES, "threads split each bundle");
 
@@ -35,7 +37,9 @@ struct kernel_plan {
     int unroll;                      /* vectors along the sum in one step, each with accumulators of its own */
     bundle_kind order[BUNDLE_COUNT]; /* of the loops over cache blocks, the outermost first */
     bool rows_outside;               /* the order of the two loops over register tiles */
-    int threads;                     /* that the grid was chosen for */
+    bool looks_ahead;                /* each cache block prefetches for the next */
+    int panel_distance;
+    int threads; /* that the grid was chosen for */
     thread_grid grid;
 };
 
@@ -95,5 +99,29 @@ bool kernel_widens_sum(const kernel_plan *k);
 /* Bytes for the private copies of the output that a split or widened sum needs, and how many there are. */
 int64_t kernel_partial_bytes(const kernel_plan *k);
 int kernel_partial_count(const kernel_plan *k, thread_grid grid);
+
+/* Whether an unpacked operand, or the output, is contiguous down the rows of the register tile and not along its
+ * vectors, so that it is moved in squares and transposed in registers. */
+bool kernel_transposes(const kernel_plan *k, int operand);
+
+static inline int64_t kernel_run_steps(const kernel_plan *k)
+{
+    return ceil_div(k->bundles[BUNDLE_SUM].chunk, k->vector == BUNDLE_SUM ? k->lanes * k->unroll : 1);
+}
+
+/* The loop along which an operand has its least stride. */
+typedef struct {
+    bundle_kind bundle;
+    int64_t stride;
+    bool innermost; /* in its bundle, and a chunk of it is a rising run of lines */
+} dense_loop;
+
+dense_loop kernel_dense_loop(const kernel_plan *k, int operand);
+/* Whether an operand's next block is prefetched; about how many lines that lists, and how many the queue holds. */
+bool kernel_fetches_ahead(const kernel_plan *k, int operand);
+double kernel_listed_lines(const kernel_plan *k, int operand);
+int64_t kernel_queue_lines(const kernel_plan *k);
+/* How many prefetches keep up with so many steps. */
+int kernel_prefetches(const kernel_plan *k, int steps);
 
 #endif

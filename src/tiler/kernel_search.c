@@ -53,10 +53,15 @@ static bool workspace_is_modest(const kernel_plan *k, const layout_cost *layout)
                                                   max64(MAX_PARTIAL_BYTES, operands / 10));
 }
 
+static const time_model *timing_of(const kernel_plan *k)
+{
+    return k->machine->timing ? k->machine->timing : &time_model_default;
+}
+
 static double seconds_of(const kernel_plan *k, const layout_cost *layout)
 {
     work done = kernel_work(k, layout);
-    return time_model_seconds(&time_model_default, &done) * (workspace_is_modest(k, layout) ? 1 : 1e6);
+    return time_model_seconds(timing_of(k), &done) * (workspace_is_modest(k, layout) ? 1 : 1e6);
 }
 
 static bool improve(candidate *best, const kernel_plan *tried)
@@ -160,6 +165,20 @@ static bool improve_block(candidate *best, bundle_kind kind, bundle_kind other, 
     return improve(best, &tried);
 }
 
+/* Looking ahead pays only with a short innermost block, so the two change together. */
+static void try_looking_ahead(candidate *best, const kernel_plan *from, const bundle_kind *order)
+{
+    kernel_plan tried = *from;
+    bundle_kind innermost = order[BUNDLE_COUNT - 1];
+    tried.looks_ahead = true;
+    for (int shrink = 0; shrink < 4 && (!shrink || block_points(&tried, innermost) > 16); shrink++) {
+        if (innermost != BUNDLE_BATCH)
+            set_block(&tried, innermost, fmin(block_points(&tried, innermost) / (shrink ? 4 : 1), 1024));
+        set_order(&tried, order);
+        improve(best, &tried);
+    }
+}
+
 static void refine(candidate *best, int threads)
 {
     static const double factors[] = {64, 4, 2, 1.34, 1 / 16.0, 0.25, 0.5, 0.75};
@@ -182,6 +201,12 @@ static void refine(candidate *best, int threads)
             for (int i = 0, better = improve(best, &tried); better && i < BUNDLE_COUNT; i++)
                 order[i] = orders[choice % 6][i];
         }
+        kernel_plan other = best->plan;
+        other.looks_ahead = false;
+        if (best->plan.looks_ahead)
+            improve(best, &other);
+        else
+            try_looking_ahead(best, &other, order);
         choose_grid(best, threads, false);
         if (best->seconds > before * 0.998)
             break;
@@ -211,6 +236,7 @@ static void seed_blocks(const search *s, candidate *c)
         tried.rows_outside = streamed == BUNDLE_ROW;
         set_order(&tried, orders[seed]);
         improve(c, &tried);
+        try_looking_ahead(c, &tried, orders[seed < 2 ? 1 - seed : seed]);
     }
 }
 
@@ -227,7 +253,7 @@ static bool set_tile(bundle *b, int count, int width, bool runs_on)
 static void keep_tile(candidate *kept, const kernel_plan *k, const layout_cost *layout)
 {
     work done = kernel_core_work(k, layout);
-    candidate made = {*k, layout, time_model_seconds(&time_model_default, &done)};
+    candidate made = {*k, layout, time_model_seconds(timing_of(k), &done)};
     for (int place = 0; place < TILES_KEPT; place++)
         if (made.seconds < kept[place].seconds) {
             candidate displaced = kept[place];

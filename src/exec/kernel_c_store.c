@@ -1,0 +1,90 @@
+/* From a register tile's accumulators to the output. */
+#include "exec/kernel_c_tile.h"
+
+/* A vector along the sum is folded in halves, to its first lane. */
+static void fold_lanes(const tile *t, place at)
+{
+    const char *name = tile_accumulator(t, at);
+    for (int unroll = 1; unroll < t->plan->unroll; unroll++)
+        text_line(t->out, "%s = %s;", name,
+                  tile_reduced(t, name, tile_accumulator(t, (place){at.row, at.column, unroll})));
+    for (int half = t->plan->lanes / 2; half; half /= 2) {
+        text picks = {.arena = t->w->arena};
+        for (int lane = 0; lane < t->plan->lanes; lane++)
+            text_add(&picks, ", %d", lane ^ half);
+        const char *swapped = FORMAT(t->w, "HBL_SHUFFLE(%s, %s, %s%s)", t->w->vector, name, name, text_string(&picks));
+        text_line(t->out, "%s = %s;", name, tile_reduced(t, name, swapped));
+    }
+}
+
+static const char *result_at(tile *t, place at)
+{
+    const kernel_writer *w = t->w;
+    const char *result = FORMAT(w, w->shape->negated ? "-%s" : "%s", tile_accumulator(t, at));
+    return w->shape->scales.count ? FORMAT(w, "%s * (%s)", result, tile_product(t, &w->shape->scales, at)) : result;
+}
+
+static void write_store(tile *t, place at)
+{
+    const kernel_writer *w = t->w;
+    const kernel_operand *output = &w->shape->operands[0];
+    bool along_sum = t->plan->vector == BUNDLE_SUM;
+    if (along_sum)
+        fold_lanes(t, at);
+    const char *result = result_at(t, at);
+    const char *span = along_sum ? "hbl_first(1)" : tile_lanes_in_range(t, at);
+    span = span ? span : FORMAT(w, "hbl_first(%d)", t->plan->lanes);
+    for (int g = 0; g < output->guards.count; g++)
+        span = tile_clipped(t, span, &output->guards.items[g], at);
+    const char *address = FORMAT(w, "out + (%s)", tile_value_at(t, output->offset, at));
+    if (along_sum && !output->guards.count)
+        text_line(t->out, "%s_one(%s, (%s)[0], fresh);", kernel_c_put(w), address, result);
+    else
+        text_line(t->out, "%s(%s, %" PRId64 ", %s, %s, fresh);", kernel_c_put(w), address,
+                  kernel_stride(t->plan, t->plan->vector, output->offset.form), span, result);
+}
+
+/* Stores the rows from this place on, as many as a vector has lanes. */
+static void write_transposed_store(tile *t, place at)
+{
+    const kernel_writer *w = t->w;
+    form_term offset = w->shape->operands[0].offset;
+    int rows = (int)min64(t->rows - at.row, t->plan->lanes);
+    text results = {.arena = w->arena};
+    for (int row = 0; row < rows; row++)
+        text_add(&results, "%s, ", result_at(t, (place){at.row + row, at.column, 0}));
+    text_line(t->out, "%s((%s[%d]){%s}, out + (%s), %" PRId64 ", %s, %d, fresh);", kernel_c_put_square(w), w->vector,
+              t->plan->lanes, text_string(&results), tile_value_at(t, offset, at),
+              kernel_stride(t->plan, BUNDLE_COLUMN, offset.form), tile_lane_count(t, at), rows);
+}
+
+void tile_store(tile *t)
+{
+    tile_begin_stage(t, STAGE_STORE);
+    for (int number = 0; number < tile_place_count(t); number += t->plan->unroll) {
+        place at = tile_place_at(t, number);
+        if (!kernel_transposes(t->plan, 0))
+            write_store(t, at);
+        else if (at.row % t->plan->lanes == 0)
+            write_transposed_store(t, at);
+    }
+}
+
+/* The output's lines arrive while the sum runs. */
+void tile_prefetch_output(const tile *t)
+{
+    const kernel_plan *k = t->plan;
+    form_term offset = k->shape->operands[0].offset;
+    for (int point = 0; point < t->column_points && kernel_transposes(k, 0); point++)
+        text_line(t->out, "__builtin_prefetch(out + (%s + %" PRId64 "), 1);",
+                  tile_value_at(t, offset, (place){t->rows - 1, point / k->lanes, 0}),
+                  point % k->lanes * kernel_stride(k, BUNDLE_COLUMN, offset.form));
+    if (kernel_stride(k, k->vector, offset.form) != 1)
+        return;
+    int per_line = k->bundles[BUNDLE_COLUMN].entries > 1 ? 1 : (int)ceil_div(64, k->machine->vector.bytes);
+    for (int row = 0; row < t->rows; row++)
+        for (int column = 0; column < t->columns; column++)
+            if (column % per_line == 0 || column == t->columns - 1)
+                text_line(t->out, "__builtin_prefetch(out + (%s), 1);",
+                          tile_value_at(t, offset, (place){row, column, 0}));
+}

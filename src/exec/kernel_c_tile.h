@@ -1,0 +1,50 @@
+/* A register tile in the writing: its accumulators, and the values that they take in. */
+#ifndef EXEC_KERNEL_C_TILE_H
+#define EXEC_KERNEL_C_TILE_H
+
+#include "exec/kernel_c_writer.h"
+
+/* One accumulator. */
+typedef struct {
+    int row, column, unroll;
+} place;
+
+typedef enum { STAGE_FAST, STAGE_CHECKED, STAGE_STORE } stage;
+
+typedef struct {
+    const kernel_writer *w;
+    const kernel_plan *plan;
+    text *out;
+    int rows, columns;                           /* of accumulators */
+    int column_points, column_width, step_width; /* the widths are points in a vector along that bundle */
+    condition_list skips;                        /* of rows */
+    condition_list masks;                        /* the other constraints */
+    condition_list tests;                        /* all that a fast step takes for granted */
+    bool is_rare;                                /* an edge that is not worth compiling an unrolled loop for */
+    stage stage;
+    bool *written; /* for each operation and place, in this stage */
+} tile;
+
+int tile_place_count(const tile *t);
+place tile_place_at(const tile *t, int number);
+const char *tile_accumulator(const tile *t, place at);
+/* Forgets the variables written so far, whose scope has ended. */
+void tile_begin_stage(tile *t, stage next);
+int64_t tile_point_of(const tile *t, bundle_kind side, place at);
+const char *tile_value_at(const tile *t, form_term term, place at);
+/* The lanes of a place that lie within the bundles' extents; NULL if all do. */
+const char *tile_lanes_in_range(const tile *t, place at);
+const char *tile_lane_count(const tile *t, place at);
+/* Narrows a span of lanes, or with NULL all of them, to those that meet a condition. */
+const char *tile_clipped(const tile *t, const char *span, const condition *c, place at);
+
+bool tile_varies(const tile *t, int o, bundle_kind kind);
+/* The variable that holds an operation at a place. Places that differ only in bundles which it ignores share one. */
+const char *tile_evaluate(tile *t, int o, place at);
+const char *tile_product(tile *t, const factor_list *factors, place at);
+const char *tile_reduced(const tile *t, const char *left, const char *right);
+
+void tile_prefetch_output(const tile *t);
+void tile_store(tile *t);
+
+#endif

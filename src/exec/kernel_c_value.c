@@ -1,0 +1,256 @@
+/* The nest's expression at the places of a register tile: addresses, reads and arithmetic. */
+#include "exec/kernel_c_tile.h"
+
+#include <math.h>
+
+enum { MAX_UNROLLED_POWER = 64 };
+
+int tile_place_count(const tile *t)
+{
+    return t->rows * t->columns * t->plan->unroll;
+}
+
+place tile_place_at(const tile *t, int number)
+{
+    int unroll = t->plan->unroll;
+    return (place){number / unroll / t->columns, number / unroll % t->columns, number % unroll};
+}
+
+const char *tile_accumulator(const tile *t, place at)
+{
+    return FORMAT(t->w, "a%d_%d_%d", at.row, at.column, at.unroll);
+}
+
+void tile_begin_stage(tile *t, stage next)
+{
+    t->stage = next;
+    t->written = ARENA_NEW(t->w->arena, bool, t->w->shape->body.count *tile_place_count(t));
+}
+
+int64_t tile_point_of(const tile *t, bundle_kind side, place at)
+{
+    return side == BUNDLE_ROW ? at.row : at.column * t->column_width;
+}
+
+/* What the tables add to a form at a place; then what the place and the step add to that. */
+static const char *table_part(const tile *t, int form, place at)
+{
+    text sum = {.arena = t->w->arena};
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
+        int64_t entry = b == BUNDLE_ROW || b == BUNDLE_COLUMN ? tile_point_of(t, b, at) / t->plan->bundles[b].chunk : 0;
+        if (kernel_depends(t->plan, b, form))
+            text_add(&sum, "%s%s[%" PRId64 "].f%d", sum.length ? " + " : "", bundle_names[b], entry, form);
+    }
+    return sum.length ? text_string(&sum) : "0";
+}
+
+static const char *local_part(const tile *t, form_term term, place at)
+{
+    int64_t step = kernel_stride(t->plan, BUNDLE_SUM, term.form);
+    int64_t constant = term.constant + step * at.unroll * t->step_width;
+    for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++)
+        constant += tile_point_of(t, side, at) % t->plan->bundles[side].chunk * kernel_stride(t->plan, side, term.form);
+    return step ? FORMAT(t->w, "k * %" PRId64 " + %" PRId64, step, constant) : FORMAT(t->w, "%" PRId64, constant);
+}
+
+const char *tile_value_at(const tile *t, form_term term, place at)
+{
+    return FORMAT(t->w, "%s + %s", table_part(t, term.form, at), local_part(t, term, at));
+}
+
+const char *tile_lanes_in_range(const tile *t, place at)
+{
+    const kernel_plan *k = t->plan;
+    const bundle *b = &k->bundles[k->vector];
+    if (k->vector == BUNDLE_SUM)
+        return t->stage == STAGE_CHECKED
+                   ? FORMAT(t->w, "hbl_first(hbl_min(steps - k - %d, %d))", at.unroll * k->lanes, k->lanes)
+                   : NULL;
+    if (b->entries > 1)
+        return b->inner % k->lanes ? FORMAT(t->w, "hbl_first(column[%d].count)", at.column) : NULL;
+    int left = t->column_points - at.column * k->lanes;
+    return left < k->lanes ? FORMAT(t->w, "hbl_first(%d)", left) : NULL;
+}
+
+const char *tile_lane_count(const tile *t, place at)
+{
+    const char *span = tile_lanes_in_range(t, at);
+    return span ? FORMAT(t->w, "%s.end", span) : FORMAT(t->w, "%d", t->plan->lanes);
+}
+
+const char *tile_clipped(const tile *t, const char *span, const condition *c, place at)
+{
+    return kernel_c_clip(t->w, span ? span : FORMAT(t->w, "hbl_first(%d)", t->plan->lanes),
+                         tile_value_at(t, (form_term){c->form, 0}, at),
+                         kernel_stride(t->plan, t->plan->vector, c->form), c);
+}
+
+/* Whether a read is only made under a row's branch that implies this guard. */
+static bool is_implied(const tile *t, int operand, const condition *guard)
+{
+    if (t->stage != STAGE_CHECKED || !kernel_operand_depends(t->plan, BUNDLE_ROW, operand))
+        return t->stage == STAGE_FAST;
+    for (int s = 0; s < t->skips.count; s++) {
+        const condition *skip = &t->skips.items[s];
+        if (skip->form == guard->form && skip->low >= guard->low && skip->high <= guard->high)
+            return true;
+    }
+    return false;
+}
+
+static const char *read_panel(const tile *t, int operand, bundle_kind side, place at)
+{
+    const char *address = FORMAT(t->w, "panel%d + k * %" PRId64 " + %" PRId64, operand,
+                                 bundle_tile_points(&t->plan->bundles[side]), tile_point_of(t, side, at));
+    return FORMAT(t->w, side == BUNDLE_ROW ? "%s_splat(*(%s))" : "*(const %s_unaligned *)(%s)", t->w->vector, address);
+}
+
+static const char *read_in_place(const tile *t, int operand, place at)
+{
+    const kernel_writer *w = t->w;
+    const kernel_plan *k = t->plan;
+    const kernel_operand *o = &w->shape->operands[operand];
+    const char *address =
+        FORMAT(w, "x%d + (%s) + (%s)", o->buffer, table_part(t, o->offset.form, at), local_part(t, o->offset, at));
+    int64_t stride = kernel_stride(k, k->vector, o->offset.form);
+    bool uniform = stride == 0;
+    for (int g = 0; g < o->guards.count; g++)
+        uniform = uniform && !kernel_stride(k, k->vector, o->guards.items[g].form);
+    const char *span = uniform ? NULL : tile_lanes_in_range(t, at), *inside = NULL;
+    for (int g = 0; g < o->guards.count; g++) {
+        const condition *guard = &o->guards.items[g];
+        if (is_implied(t, operand, guard))
+            continue;
+        if (uniform)
+            inside = FORMAT(w, "%s%s && ", inside ? inside : "",
+                            kernel_c_holds(w, tile_value_at(t, (form_term){guard->form, 0}, at), guard));
+        else
+            span = tile_clipped(t, span, guard, at);
+    }
+    if (inside)
+        return FORMAT(w, "%s_splat(%s1 ? *(%s) : %s)", w->vector, inside, address, kernel_c_number(w, o->pad));
+    if (uniform)
+        return FORMAT(w, "%s_splat(*(%s))", w->vector, address);
+    const char *load = kernel_c_load(w, o->type);
+    if (span)
+        return FORMAT(w, "%s(%s, %" PRId64 ", %s, %s)", load, address, stride, span, kernel_c_number(w, o->pad));
+    return stride == 1 ? FORMAT(w, "%s_all(%s)", load, address)
+                       : FORMAT(w, "%s_strided(%s, %" PRId64 ")", load, address, stride);
+}
+
+/* The first row of a square loads all of it. */
+static const char *read_transposed(tile *t, int o, place at)
+{
+    const kernel_writer *w = t->w;
+    const kernel_operand *read = &w->shape->operands[w->shape->operand_of[o]];
+    int within = at.row % t->plan->lanes;
+    place first = {at.row - within, at.column, 0};
+    const char *square = FORMAT(w, "square%d_%d_%d", o, first.row, first.column);
+    if (within) {
+        tile_evaluate(t, o, first);
+    } else {
+        text_line(t->out, "%s %s[%d];", w->vector, square, t->plan->lanes);
+        text_line(t->out, "%s(%s, x%d + (%s), %" PRId64 ", %s, %d);", kernel_c_load_square(w), square, read->buffer,
+                  tile_value_at(t, read->offset, at), kernel_stride(t->plan, BUNDLE_COLUMN, read->offset.form),
+                  tile_lane_count(t, at), (int)min64(t->rows - at.row, t->plan->lanes));
+    }
+    return FORMAT(w, "%s[%d]", square, within);
+}
+
+/* By repeated squaring, and a square root for a half. The compiler shares the repeated parts. */
+static const char *constant_power(const tile *t, const char *base, double exponent)
+{
+    const kernel_writer *w = t->w;
+    if (exponent < 0)
+        return FORMAT(w, "1 / (%s)", constant_power(t, base, -exponent));
+    if (exponent == 0.5)
+        return FORMAT(w, "%s(%s)", kernel_c_function(w, EXPR_SQRT), base);
+    if (exponent == 1)
+        return base;
+    double part = exponent < 2 ? 1 : floor(exponent / 2);
+    return FORMAT(w, "(%s * %s)", constant_power(t, base, part), constant_power(t, base, exponent - part));
+}
+
+static const char *compute(tile *t, int o, place at)
+{
+    static const char *const operators[] = {
+        [EXPR_ADD] = "+",     [EXPR_SUBTRACT] = "-",      [EXPR_MULTIPLY] = "*", [EXPR_DIVIDE] = "/",
+        [EXPR_LESS] = "<",    [EXPR_LESS_EQUAL] = "<=",   [EXPR_EQUAL] = "==",   [EXPR_NOT_EQUAL] = "!=",
+        [EXPR_GREATER] = ">", [EXPR_GREATER_EQUAL] = ">="};
+    const kernel_writer *w = t->w;
+    const operation *operations = w->shape->body.operations, *op = &operations[o];
+    if (op->kind == EXPR_NUMBER)
+        return FORMAT(w, "%s_splat(%s)", w->vector, kernel_c_number(w, op->number));
+    if (op->kind == EXPR_INDEX)
+        return FORMAT(w, "%s_splat(%s) + %s_count() * (%s)%" PRId64, w->vector,
+                      tile_value_at(t, w->shape->index_of[o], at), w->vector, w->scalar,
+                      kernel_stride(t->plan, t->plan->vector, w->shape->index_of[o].form));
+    if (op->kind == EXPR_READ) {
+        int operand = w->shape->operand_of[o];
+        bundle_kind side = kernel_packs(t->plan, operand);
+        if (t->stage != STAGE_CHECKED && kernel_transposes(t->plan, operand))
+            return read_transposed(t, o, at);
+        return side == BUNDLE_COUNT ? read_in_place(t, operand, at) : read_panel(t, operand, side, at);
+    }
+    const char *left = tile_evaluate(t, op->operand[0], at);
+    if (op->kind == EXPR_NEGATE)
+        return FORMAT(w, "-%s", left);
+    if (expr_operand_count(op->kind) == 1)
+        return FORMAT(w, "%s(%s)", kernel_c_function(w, op->kind), left);
+    const operation *second = &operations[op->operand[1]];
+    if (op->kind == EXPR_POWER && second->kind == EXPR_NUMBER && second->number != 0 &&
+        fabs(second->number) <= MAX_UNROLLED_POWER && 2 * second->number == floor(2 * second->number))
+        return constant_power(t, left, second->number);
+    const char *right = tile_evaluate(t, op->operand[1], at);
+    if (!operators[op->kind])
+        return FORMAT(w, "%s(%s, %s)", kernel_c_function(w, op->kind), left, right);
+    if (op->kind < EXPR_LESS)
+        return FORMAT(w, "%s %s %s", left, operators[op->kind], right);
+    return FORMAT(w, "(%s)((%s %s %s) & (%s_mask)%s_splat(1))", w->vector, left, operators[op->kind], right, w->vector,
+                  w->vector);
+}
+
+bool tile_varies(const tile *t, int o, bundle_kind kind)
+{
+    return t->w->shape->body.operations[o].loops & t->plan->bundles[kind].set;
+}
+
+const char *tile_evaluate(tile *t, int o, place at)
+{
+    at = (place){at.row * tile_varies(t, o, BUNDLE_ROW), at.column * tile_varies(t, o, BUNDLE_COLUMN),
+                 at.unroll * tile_varies(t, o, BUNDLE_SUM)};
+    const char *name = FORMAT(t->w, "v%d_%d_%d_%d", o, at.row, at.column, at.unroll);
+    bool *written =
+        &t->written[o * tile_place_count(t) + (at.row * t->columns + at.column) * t->plan->unroll + at.unroll];
+    if (!*written) {
+        const char *computed = compute(t, o, at);
+        text_line(t->out, "const %s %s = %s;", t->w->vector, name, computed);
+    }
+    *written = true;
+    return name;
+}
+
+/* Factors that vary alike are multiplied first, so that their product serves a whole row or column. */
+const char *tile_product(tile *t, const factor_list *factors, place at)
+{
+    const char *whole = NULL;
+    for (int class = 0; class < 4; class ++) {
+        const char *alike = NULL;
+        for (int f = 0; f < factors->count; f++) {
+            int o = factors->operations[f];
+            if (2 * tile_varies(t, o, BUNDLE_ROW) + tile_varies(t, o, BUNDLE_COLUMN) == class)
+                alike = alike ? FORMAT(t->w, "(%s * %s)", alike, tile_evaluate(t, o, at)) : tile_evaluate(t, o, at);
+        }
+        if (alike)
+            whole = whole ? FORMAT(t->w, "%s * %s", whole, alike) : alike;
+    }
+    return whole ? whole : FORMAT(t->w, "%s_splat(1)", t->w->vector);
+}
+
+const char *tile_reduced(const tile *t, const char *left, const char *right)
+{
+    reduction reduce = t->w->shape->nest->reduce;
+    if (reduce == REDUCE_SUM)
+        return FORMAT(t->w, "%s + %s", left, right);
+    return FORMAT(t->w, "%s(%s, %s)", kernel_c_function(t->w, reduce == REDUCE_MAX ? EXPR_MAX : EXPR_MIN), left, right);
+}
