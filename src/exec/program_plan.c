@@ -95,6 +95,8 @@ static bool tune(planner *p, const nest *n, nest_plan *plan)
         }
     if (!nest_plan_make(p->arena, n, p->machine, p->plan->threads, plan))
         return false;
+    for (int k = 0; k < plan->kernel_count && p->options.revise; k++)
+        p->options.revise(plan->kernels[k]);
     *ARENA_PUSH(p->arena, p->tunings, p->tuning_count) = (tuning){n, *plan};
     return true;
 }

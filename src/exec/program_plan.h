@@ -21,6 +21,7 @@ typedef struct {
     /* NULL, or for each statement NULL or a schedule to follow literally. Its loops are along single indices. */
     const schedule *const *schedules;
     bool update_in_place; /* an array that is an input and an output has one buffer, the output's */
+void (*revise)(kernel_plan *k); /* NULL, or it may replace the choices of each kernel that is planned */
 } plan_options;
 
 typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_TEMPORARY } buffer_kind;

@@ -30,6 +30,11 @@ const char *const work_names[WORK_KINDS] = {
     [WORK_THREAD_START] = "thread_start",
 };
 
+const time_model *time_model_of(const machine *m)
+{
+    return m->timing ? m->timing : &time_model_default;
+}
+
 double time_model_seconds(const time_model *model, const work *done)
 {
     double seconds = 0;

@@ -2,6 +2,8 @@
 #ifndef MACHINE_TIME_MODEL_H
 #define MACHINE_TIME_MODEL_H
 
+#include "machine/machine.h"
+
 typedef enum {
     WORK_STEP,         /* cycles in the loops over the sum, on a core with two vector units and two load ports */
     WORK_TILE,         /* cycles around them: tests, tables, stores */
@@ -29,6 +31,7 @@ typedef struct time_model {
 extern const time_model time_model_default;
 extern const char *const work_names[WORK_KINDS];
 
+const time_model *time_model_of(const machine *m);
 double time_model_seconds(const time_model *model, const work *done);
 
 #endif

@@ -3,6 +3,8 @@
 #include "support/guarded.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
+#include "tiler/kernel_choice.h"
+#include "tiler/kernel_search.h"
 
 #include <criterion/criterion.h>
 
@@ -19,18 +21,37 @@ static void shrink_caches(machine *m)
     m->caches[2] = (cache_level){32 << 10, 64, 8, 2};
 }
 
+static uint64_t variation;
+
+/* Any plan that the tuner can reach must be right, not only the model's favourite. */
+static void vary_plan(kernel_plan *k)
+{
+    kernel_plan others[24];
+    arena scratch = {0};
+    int count = kernel_search(&scratch, k->shape, k->machine, k->threads, 24, others);
+    arena_free(&scratch);
+    *k = others[random_between(&variation, 0, count - 1)];
+    for (int change = 0; change < 12; change++) {
+        kernel_plan varied = *k;
+        if (kernel_plan_vary(&varied, &variation))
+            *k = varied;
+    }
+}
+
 /* Each target has nests of its own, so that few compilations cover many. */
 static void check_tuned(const char *target, uint64_t offset)
 {
     static const int thread_counts[] = {2, 1, 3, 8};
     machine real = support_machine(target), tiny = real;
     shrink_caches(&tiny);
-    seed_range seeds = support_seeds(5);
+    seed_range seeds = support_seeds(10);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
         random_case c = support_random_nest(&a, seed + offset, POINTS);
         plan_options options = {.threads = thread_counts[seed / 2 % 4], .compile = COMPILE_ALWAYS};
-        support_check_executor(c.program, seed % 3 ? &tiny : &real, &options,
+        variation = seed;
+options.revise = seed / 5 % 2 ? vary_plan : NULL;
+support_check_executor(c.program, seed % 3 ? &tiny : &real, &options,
                                arena_format(&a, "%s, %s caches, --threads %d, %s", real.vector.name,
                                             seed % 3 ? "tiny" : "real", options.threads, c.description));
         arena_free(&a);

@@ -1,0 +1,118 @@
+#include "tune/record.h"
+
+#include "base/text.h"
+#include "exec/kernel_c_writer.h"
+#include "tiler/kernel_choice.h"
+#include "tune/store.h"
+
+#include <string.h>
+
+enum { VERSION = 1 };
+
+static void describe_form(text *t, const nest *n, const affine *f)
+{
+    for (int l = 0; l < n->loop_count; l++)
+        text_add(t, "%" PRId64 ",", f->coefficient[l]);
+    text_add(t, "%" PRId64 ";", f->constant);
+}
+
+/* Stored files are found by this text, so it must not change. */
+const char *record_subject(arena *a, const kernel_plan *k)
+{
+    const nest *n = k->shape->nest;
+    text t = {.arena = a};
+    text_add(&t, "threads %d reduce %d %d loops", k->threads, n->reduce, n->accumulates);
+    for (int l = 0; l < n->loop_count; l++)
+        text_add(&t, " %" PRId64, n->loops[l].extent);
+    for (int c = 0; c < n->constraint_count; c++)
+        describe_form(&t, n, &n->constraints[c]);
+    for (const reference *r = n->references; r < n->references + n->reference_count; r++) {
+        text_add(&t, "\n%s", dtype_name(r->value->array->type));
+        for (int axis = 0; axis < r->value->array->rank; axis++) {
+            text_add(&t, " %" PRId64 ":", r->value->array->shape[axis]);
+            describe_form(&t, n, &r->subscripts[axis]);
+        }
+    }
+    const tape *body = &k->shape->body;
+    for (const operation *op = body->operations; op < body->operations + body->count; op++)
+        text_add(&t, "\n%d %d %d %d", op->kind, op->reference, op->operand[0], op->operand[1]);
+    return text_string(&t);
+}
+
+static store_key key_of(arena *a, const kernel_plan *k)
+{
+    return (store_key){"tuning", VERSION, k->machine, record_subject(a, k)};
+}
+
+static bundle_kind bundle_named(const char *name)
+{
+    bundle_kind kind = 0;
+    while (kind < BUNDLE_COUNT && !(name && strcmp(name, bundle_names[kind]) == 0))
+        kind++;
+    return kind;
+}
+
+static bool read_bundle(json_t *object, bundle *b, int *parts)
+{
+    json_t *loops;
+    json_int_t chunk, block;
+    int packed;
+    if (json_unpack(object, "{so sI si sI sb si}", "loops", &loops, "chunk", &chunk, "entries", &b->entries, "block",
+                    &block, "packed", &packed, "parts", parts) ||
+        json_array_size(loops) > NEST_MAX_LOOPS)
+        return false;
+    *b = (bundle){.loop_count = (int)json_array_size(loops), .chunk = chunk, .entries = b->entries, .block = block, .packed = packed};
+    for (int l = 0; l < b->loop_count; l++)
+        b->loops[l] = (uint8_t)json_integer_value(json_array_get(loops, (size_t)l));
+    return true;
+}
+
+static bool read_choices(json_t *object, kernel_plan *k)
+{
+    const char *vector;
+    json_t *order;
+    int rows_outside, looks_ahead;
+    if (json_unpack(object, "{ss si so sb sb}", "vector", &vector, "unroll", &k->unroll, "order", &order,
+                    "rows_outside", &rows_outside, "looks_ahead", &looks_ahead))
+        return false;
+    k->vector = bundle_named(vector);
+    k->rows_outside = rows_outside;
+    k->looks_ahead = looks_ahead;
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
+        k->order[b] = bundle_named(json_string_value(json_array_get(order, b)));
+        if (!read_bundle(json_object_get(object, bundle_names[b]), &k->bundles[b], &k->grid.parts[b]))
+            return false;
+    }
+    return true;
+}
+
+void record_recall(kernel_plan *k)
+{
+    arena scratch = {0};
+    store_key key = key_of(&scratch, k);
+    json_t *object = store_load(&scratch, &key);
+    kernel_plan recalled = *k;
+    bool complete = object && read_choices(object, &recalled);
+    json_decref(object);
+    arena_free(&scratch);
+    if (complete && kernel_plan_settle(&recalled))
+        *k = recalled;
+}
+
+bool record_save(arena *a, const kernel_plan *k, hbltile_diag *diag)
+{
+    store_key key = key_of(a, k);
+    json_t *object = json_pack("{ss si s[ssss] sb sb}", "vector", bundle_names[k->vector], "unroll", k->unroll, "order",
+                               bundle_names[k->order[0]], bundle_names[k->order[1]], bundle_names[k->order[2]],
+                               bundle_names[k->order[3]], "rows_outside", k->rows_outside, "looks_ahead", k->looks_ahead);
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
+        const bundle *b = &k->bundles[kind];
+        json_t *loops = json_array();
+        for (int l = 0; l < b->loop_count; l++)
+            json_array_append_new(loops, json_integer(b->loops[l]));
+        json_object_set_new(object, bundle_names[kind],
+                            json_pack("{so sI si sI sb si}", "loops", loops, "chunk", (json_int_t)b->chunk, "entries",
+                                      b->entries, "block", (json_int_t)b->block, "packed", b->packed, "parts", k->grid.parts[kind]));
+    }
+    return store_save(a, &key, object, diag) != NULL;
+}
