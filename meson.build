@@ -17,7 +17,7 @@ all_headers = include_directories('include', 'src')
 
 # Each folder adds its files, and any library that it alone needs.
 core_sources = []
-foreach folder : ['base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'exec', 'api']
+foreach folder : ['base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'exec', 'tune', 'api']
   subdir('src' / folder)
 endforeach
 

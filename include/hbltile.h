@@ -87,6 +87,14 @@ HBLTILE_API hbltile_status hbltile_polytope(char **json, const hbltile_program *
 HBLTILE_API hbltile_status hbltile_emit(char **source, const hbltile_program *program, const hbltile_options *options,
                                         hbltile_diag *diag);
 
+/* These take about as many seconds as the option "tune" says, and hand over a report in JSON. What they find is saved
+ * beside the compiled kernels, and serves all later planning on this machine. */
+/* Times other schedules for the program's kernels, on arrays of its own. */
+HBLTILE_API hbltile_status hbltile_tune(char **json, const hbltile_program *program, const hbltile_options *options,
+                                        hbltile_diag *diag);
+/* Fits the model that chooses schedules. */
+HBLTILE_API hbltile_status hbltile_calibrate(char **json, const hbltile_options *options, hbltile_diag *diag);
+
 /* Plans and compiles the program, which must outlive the kernel. Refuses it if its arrays cannot fit in memory. */
 HBLTILE_API hbltile_status hbltile_kernel_compile(hbltile_kernel **kernel, const hbltile_program *program,
                                                   const hbltile_options *options, hbltile_diag *diag);

@@ -1,5 +1,5 @@
 test_sources = []
-foreach folder : ['support', 'base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'exec', 'api', 'cli']
+foreach folder : ['support', 'base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'exec', 'tune', 'api', 'cli']
   subdir(folder)
 endforeach
 

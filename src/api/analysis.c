@@ -9,6 +9,7 @@
 #include "tiler/schedule_text.h"
 #include "tiler/search.h"
 #include "tiler/simulate.h"
+#include "tune/calibration.h"
 
 #include <float.h>
 #include <math.h>
@@ -200,7 +201,7 @@ static bool choose_subject(arena *a, const hbltile_program *p, const hbltile_opt
     if (o->cache.count)
         return levels_given(a, &o->cache, p->default_type, levels, diag) && listing_of_statements(a, p, o, list, diag);
     machine m;
-    if (!machine_detect(&m, diag))
+    if (!calibration_machine(a, &m, diag))
         return false;
     *levels = levels_of_machine(a, &m);
     return o->optimized ? listing_of_kernels(a, p, o, &m, list, diag) : listing_of_statements(a, p, o, list, diag);

@@ -7,6 +7,8 @@
 #include "loopnest/count.h"
 #include "loopnest/tape.h"
 #include "tiler/own_schedule.h"
+#include "tune/calibration.h"
+#include "tune/record.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +37,7 @@ typedef struct {
 static bool plan_options_of(arena *a, const program *p, const hbltile_options *o, plan_options *plan,
                             hbltile_diag *diag)
 {
-    *plan = (plan_options){.threads = o->threads};
+    *plan = (plan_options){.threads = o->threads, .revise = record_recall};
     if (!options_give_schedule(o))
         return true;
     const listing list = listing_of_program(a, p);
@@ -70,7 +72,8 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
     const program *p = job->program->expanded;
     plan_options options;
     k->program = job->program;
-    if (!machine_detect(&k->machine, diag) || !plan_options_of(&k->arena, p, job->options, &options, diag))
+    if (!calibration_machine(&k->arena, &k->machine, diag) ||
+        !plan_options_of(&k->arena, p, job->options, &options, diag))
         return false;
     k->executor = executor_make(&k->arena, p, &k->machine, &options, diag);
     if (!k->executor)
@@ -136,7 +139,7 @@ static bool emit(arena *scratch, void *context, hbltile_diag *diag)
     const char *name = job->options->name ? job->options->name : "kernel";
     machine m;
     plan_options options;
-    if (!machine_detect(&m, diag) || !plan_options_of(scratch, p, job->options, &options, diag))
+    if (!calibration_machine(scratch, &m, diag) || !plan_options_of(scratch, p, job->options, &options, diag))
         return false;
     const char *source = emit_program(scratch, p, &m, &options, name, diag);
     if (!source)

@@ -3,6 +3,7 @@
 #include "ad/expand.h"
 #include "api/program.h"
 #include "tiler/own_schedule.h"
+#include "tune/record.h"
 
 listing listing_of_program(arena *a, const program *p)
 {
@@ -39,7 +40,8 @@ bool listing_of_kernels(arena *a, const hbltile_program *p, const hbltile_option
                         hbltile_diag *diag)
 {
     program_plan plan;
-    if (!program_plan_make(a, p->expanded, m, &(plan_options){.threads = o->threads}, &plan, diag))
+    if (!program_plan_make(a, p->expanded, m, &(plan_options){.threads = o->threads, .revise = record_recall}, &plan,
+                           diag))
         return false;
     schedule *schedules = ARENA_NEW(a, schedule, plan.step_count);
     *list = (listing){.nests = ARENA_NEW(a, const nest *, plan.step_count), .schedules = schedules};

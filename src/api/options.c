@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_LINE_BYTES = 1 << 16, MAX_WAYS = 1 << 16 };
+enum { MAX_LINE_BYTES = 1 << 16, MAX_WAYS = 1 << 16, MAX_TUNE_SECONDS = 86400 };
 
 typedef struct {
     hbltile_options *options;
@@ -74,6 +74,17 @@ static bool set_line_bytes(hbltile_options *o, const char *option, const char *t
     return true;
 }
 
+static bool set_tune_seconds(hbltile_options *o, const char *option, const char *text, hbltile_diag *diag)
+{
+    size_binding seconds;
+    if (!quantity_size(text, &seconds, NULL) || !(seconds.number > 0 && seconds.number <= MAX_TUNE_SECONDS))
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                         "%s takes a number of seconds above 0 and up to %d, not '%.60s'", option, MAX_TUNE_SECONDS,
+                         text);
+    o->tune_seconds = seconds.number;
+    return true;
+}
+
 static bool keep_array(hbltile_options *o, const char *name)
 {
     for (int k = 0; k < o->kept_count; k++)
@@ -101,6 +112,8 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
         return set_line_bytes(o, option, s->value, diag);
     if (strcmp(s->name, "threads") == 0)
         return quantity_integer(option, s->value, 1, PLAN_MAX_THREADS, &o->threads, diag);
+    if (strcmp(s->name, "tune") == 0)
+        return set_tune_seconds(o, option, s->value, diag);
     if (strcmp(s->name, "ways") == 0)
         return quantity_integer(option, s->value, 1, MAX_WAYS, &o->ways, diag);
     if (strcmp(s->name, "weights") == 0)

@@ -22,6 +22,7 @@ struct hbltile_options {
     const char *multiple_of;
     /* For kernels; some analyses read these too. */
     int threads;
+    double tune_seconds;
     const char *tile, *order, *name;
 };
 

@@ -12,8 +12,15 @@ static const flag check_flag = {.name = "--check", .help = "compare the results 
 static const flag repeat_flag = {
     .name = "--repeat", .value = "N", .help = "run N times and report the best time (default: 1)"};
 
+static const flag tune_flag = {.name = "--tune",
+                               .value = "SECONDS",
+                               .help = "first time other schedules for about so long, and\n"
+                                       "remember the fastest",
+                               .for_library = true};
+
 typedef struct {
     long repeat;
+    json_t *tuning;
     hbltile_kernel *kernel;
     operands operands;
     double seconds, error;
@@ -26,6 +33,8 @@ static int read_request(const command *c, job *j)
     j->repeat = repeat ? strtol(repeat, &end, 10) : 1;
     if (j->repeat < 1 || j->repeat > MAX_REPEAT || (end && *end))
         return command_misused(c, "--repeat takes a whole number from 1 to %d, not '%s'", MAX_REPEAT, repeat);
+    if (command_value(c, &tune_flag) && (command_value(c, &tile_flag) || command_value(c, &order_flag)))
+        return command_misused(c, "--tune looks for a schedule, so it does not go with --tile or --order");
     if (command_value(c, &json_flag) && operands_take_stdout(c))
         return command_misused(c, "--json and --out cannot both write to standard output");
     return 0;
@@ -54,6 +63,35 @@ static hbltile_status run_and_check(command *c, job *j)
                : HBLTILE_OK;
 }
 
+static hbltile_status tune(command *c, job *j)
+{
+    char *json;
+    if (hbltile_tune(&json, c->program, c->options, &c->diag))
+        return c->diag.status;
+    j->tuning = json_loads(json, 0, NULL);
+    hbltile_free(json);
+    return HBLTILE_OK;
+}
+
+static void print_tuning(FILE *stream, const json_t *tuning)
+{
+    size_t k, tuned = 0;
+    json_int_t candidates = 0;
+    const json_t *kernels = json_object_get(tuning, "kernels"), *kernel;
+    json_array_foreach (kernels, k, kernel) {
+        candidates += json_integer_value(json_object_get(kernel, "candidates"));
+        tuned += json_is_number(json_object_get(kernel, "tuned_seconds"));
+    }
+    if (!tuned)
+        fputs("nothing to tune: plain loops run every nest\n", stream);
+    else
+        fprintf(stream,
+                "tuned %zu of %zu kernel%s with %" JSON_INTEGER_FORMAT
+                " schedules: the untuned choice takes %.3f times as long\n",
+                tuned, json_array_size(kernels), json_array_size(kernels) == 1 ? "" : "s", candidates,
+                json_number_value(json_object_get(tuning, "untuned_over_tuned")));
+}
+
 static void report(const command *c, const job *j)
 {
     const double gflops = j->seconds > 0 ? 1e-9 * hbltile_kernel_flops(j->kernel) / j->seconds : 0;
@@ -62,6 +100,8 @@ static void report(const command *c, const job *j)
         json_t *object = json_pack("{sf sf}", "seconds", j->seconds, "gflops", gflops);
         if (checked)
             json_object_set_new(object, "error", isfinite(j->error) ? json_real(j->error) : json_null());
+        if (j->tuning)
+            json_object_set(object, "tuning", j->tuning);
         command_print_json(object);
         return;
     }
@@ -72,6 +112,8 @@ static void report(const command *c, const job *j)
     if (j->repeat > 1)
         fprintf(stream, ", the best of %ld runs", j->repeat);
     fputc('\n', stream);
+    if (j->tuning)
+        print_tuning(stream, j->tuning);
     if (checked)
         fprintf(stream, "check passed: plain loops give the same, to a relative error of %.2g\n", j->error);
 }
@@ -82,6 +124,8 @@ static int run_job(command *c, job *j)
     int status = read_request(c, j);
     if (!status)
         status = operands_settle(c);
+    if (!status && command_value(c, &tune_flag))
+        status = command_outcome(c, tune(c, j));
     if (!status)
         status = command_outcome(c, hbltile_kernel_compile(&j->kernel, c->program, c->options, &c->diag));
     if (!status && hbltile_kernel_notice(j->kernel))
@@ -101,6 +145,7 @@ static int run(command *c)
 {
     job j = {0};
     const int status = run_job(c, &j);
+    json_decref(j.tuning);
     operands_free(&j.operands);
     hbltile_kernel_free(j.kernel);
     return status;
@@ -111,7 +156,8 @@ const verb run_verb = {.name = "run",
                        .examples = "hbltile run 'C[i,j] = A[i,k] * B[k,j]' --in A=a.npy --in B=b.npy --out C=c.npy\n"
                                    "hbltile run examples/resnet50-layer.hbl --dtype f32 --repeat 10 --check\n"
                                    "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n",
-                       .flags = (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
-                                                      &check_flag, &tile_flag, &order_flag, &json_flag, NULL},
+                       .flags =
+                           (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
+                                                 &check_flag, &tune_flag, &tile_flag, &order_flag, &json_flag, NULL},
                        .takes_program = true,
                        .run = run};

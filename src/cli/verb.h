@@ -25,7 +25,7 @@ typedef struct {
     int (*run)(command *c); /* gives the exit status */
 } verb;
 
-extern const verb bound_verb, tile_verb, sweep_verb, polytope_verb, run_verb, emit_verb;
+extern const verb bound_verb, tile_verb, sweep_verb, polytope_verb, run_verb, emit_verb, calibrate_verb;
 /* In the order of the help, ending with NULL. */
 extern const verb *const verbs[];
 

@@ -11,7 +11,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define ENTRIES_FOLDER "kernels-1" /* the number is the version of the entries' format */
 #define SCRATCH_PREFIX "hbltile-build-"
 
 enum { ABANDONED_SECONDS = 24 * 60 * 60 };
@@ -61,22 +60,28 @@ static bool is_private(const char *path)
            !(status.st_mode & (S_IWGRP | S_IWOTH));
 }
 
-const char *cache_folder_open(arena *a, hbltile_diag *diag)
+const char *cache_folder_open(arena *a, const char *name, hbltile_diag *diag)
 {
     char *root = chosen_root(a), resolved[PATH_MAX];
     if (!root) {
         diag_set(diag, HBLTILE_SYSTEM, NOWHERE, "none of HBLTILE_CACHE, XDG_CACHE_HOME and HOME is set");
         return NULL;
     }
-    if (!make_folders(arena_format(a, "%s/" ENTRIES_FOLDER, root)) || !realpath(root, resolved)) {
+    if (!make_folders(arena_format(a, "%s/%s", root, name)) || !realpath(root, resolved)) {
         diag_set(diag, HBLTILE_SYSTEM, NOWHERE, "cannot create the kernel cache %s: %s", root, strerror(errno));
         return NULL;
     }
-    const char *folder = arena_format(a, "%s/" ENTRIES_FOLDER, resolved);
+    const char *folder = arena_format(a, "%s/%s", resolved, name);
     if (is_safe_parent(resolved) && is_private(folder))
         return folder;
     diag_set(diag, HBLTILE_SYSTEM, NOWHERE, "other users can write to the kernel cache %s", root);
     return NULL;
+}
+
+const char *cache_folder_find(arena *a, const char *name)
+{
+    const char *root = chosen_root(a);
+    return root && access(arena_format(a, "%s/%s", root, name), F_OK) == 0 ? cache_folder_open(a, name, NULL) : NULL;
 }
 
 const char *cache_scratch_make(arena *a, const char *parent, hbltile_diag *diag)

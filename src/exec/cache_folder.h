@@ -7,8 +7,13 @@
 
 enum { CACHE_MAX_ENTRIES = 4096 };
 
-/* Its absolute path, created if need be. NULL if it cannot be, or is not private. */
-const char *cache_folder_open(arena *a, hbltile_diag *diag);
+#define CACHE_KERNELS "kernels-1" /* the number is the version of the entries' format */
+#define CACHE_TUNING "tuning"
+
+/* The absolute path of one of those folders, created if need be. NULL if it cannot be, or is not private. */
+const char *cache_folder_open(arena *a, const char *name, hbltile_diag *diag);
+/* The same, but NULL if it is not there yet. */
+const char *cache_folder_find(arena *a, const char *name);
 /* A new private folder inside `parent`, or with NULL among the temporary files. NULL on failure. */
 const char *cache_scratch_make(arena *a, const char *parent, hbltile_diag *diag);
 /* Removes it with its files. */

@@ -41,7 +41,7 @@ static const char *size_text(arena *a, int64_t bytes)
 }
 
 /* With overcommitted memory, allocation would succeed and the process be killed later. */
-static bool check_memory(arena *a, const program *p, const machine *m, int64_t own_bytes, hbltile_diag *diag)
+bool executor_check_memory(arena *a, const program *p, const machine *m, int64_t own_bytes, hbltile_diag *diag)
 {
     int64_t bytes = own_bytes;
     for (int i = 0; i < p->input_count; i++)
@@ -79,7 +79,7 @@ static bool make_plan(executor *e, arena *a, const program *p, const machine *m,
             e->workspace_bytes = max64(e->workspace_bytes, plan_step_workspace_bytes(step, r->grid));
         }
     }
-    return check_memory(a, p, m, saturating_add(e->plan.temporary_bytes, e->workspace_bytes), diag);
+    return executor_check_memory(a, p, m, saturating_add(e->plan.temporary_bytes, e->workspace_bytes), diag);
 }
 
 static bool load_kernels(executor *e, arena *a, const machine *m, hbltile_diag *diag)
@@ -116,7 +116,7 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
 {
     executor *e = ARENA_NEW(a, executor, 1);
     plan_options chosen = options ? *options : (plan_options){0};
-    if (!check_memory(a, p, m, 0, diag) || !make_plan(e, a, p, m, &chosen, diag))
+    if (!executor_check_memory(a, p, m, 0, diag) || !make_plan(e, a, p, m, &chosen, diag))
         return NULL;
     hbltile_diag trouble;
     if (!load_kernels(e, a, m, &trouble)) {

@@ -11,6 +11,9 @@ typedef struct executor executor;
  * allocating those. The executor lives in the arena, but also needs executor_free. NULL on failure. */
 executor *executor_make(arena *a, const program *p, const machine *m, const plan_options *options, hbltile_diag *diag);
 
+/* Whether the program's inputs and outputs, and so many bytes besides, fit in the machine's memory. */
+bool executor_check_memory(arena *a, const program *p, const machine *m, int64_t own_bytes, hbltile_diag *diag);
+
 /* inputs[i] and outputs[o] follow the program's lists: dense, row-major, of each array's type. An optional input may be
  * NULL. An input is changed only if it overlaps an output, which costs a copy; outputs do not overlap each other.
  * One call at a time. */

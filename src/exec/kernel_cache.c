@@ -181,7 +181,7 @@ bool kernel_cache_load(arena *a, const machine *m, int count, cached_kernel *ker
                             "void (*const " EXPORTED_NAME ")(void *const *, void *, const int *) = %s;\n",
                             name);
     hbltile_diag cache_trouble;
-    l.folder = cache_folder_open(a, &cache_trouble);
+    l.folder = cache_folder_open(a, CACHE_KERNELS, &cache_trouble);
     entry *entries = ARENA_NEW(a, entry, count);
     for (entry *e = entries; e < entries + count; e++) {
         e->kernel = &kernels[e - entries];

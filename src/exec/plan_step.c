@@ -39,7 +39,7 @@ void plan_step_write(c_file *file, const plan_step *step, const char *name)
         plain_c_write(file, step->nest, &step->order, name);
 }
 
-static const char *step_source(arena *a, const plan_step *step)
+const char *plan_step_source(arena *a, const plan_step *step)
 {
     c_file file = {.helpers.arena = a, .functions.arena = a};
     plan_step_write(&file, step, PLAN_KERNEL_NAME);
@@ -53,7 +53,7 @@ static int kernel_for(arena *a, const program_plan *plan, plan_kernels *kernels,
     for (int k = 0; step->kernel && k < kernels->count; k++)
         if (plan->steps[kernels->first_step[k]].kernel == step->kernel)
             return k;
-    const char *source = step_source(a, step);
+    const char *source = plan_step_source(a, step);
     for (int k = 0; k < kernels->count; k++)
         if (strcmp(kernels->sources[k], source) == 0)
             return k;

@@ -297,7 +297,7 @@ static void lay_out_temporaries(arena *a, program_plan *plan)
     }
 }
 
-static int default_threads(const machine *m)
+int plan_default_threads(const machine *m)
 {
     const char *given = getenv("OMP_NUM_THREADS");
     long threads = given ? strtol(given, NULL, 10) : 0;
@@ -309,7 +309,7 @@ static bool settle_options(planner *p, hbltile_diag *diag)
     if (p->options.threads < 0 || p->options.threads > PLAN_MAX_THREADS)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the number of threads must be from 1 to %d",
                          PLAN_MAX_THREADS);
-    p->plan->threads = p->options.threads ? p->options.threads : default_threads(p->machine);
+    p->plan->threads = p->options.threads ? p->options.threads : plan_default_threads(p->machine);
     const char *policy = getenv("HBLTILE_COMPILE");
     if (p->options.compile != COMPILE_AUTO || !policy || !*policy || strcmp(policy, "auto") == 0)
         return true;

@@ -20,8 +20,8 @@ typedef struct {
     compile_policy compile;
     /* NULL, or for each statement NULL or a schedule to follow literally. Its loops are along single indices. */
     const schedule *const *schedules;
-    bool update_in_place; /* an array that is an input and an output has one buffer, the output's */
-void (*revise)(kernel_plan *k); /* NULL, or it may replace the choices of each kernel that is planned */
+    bool update_in_place;           /* an array that is an input and an output has one buffer, the output's */
+    void (*revise)(kernel_plan *k); /* NULL, or it may replace the choices of each kernel that is planned */
 } plan_options;
 
 typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_TEMPORARY } buffer_kind;
@@ -66,6 +66,8 @@ typedef struct {
 bool program_plan_make(arena *a, const program *p, const machine *m, const plan_options *options, program_plan *plan,
                        hbltile_diag *diag);
 
+int plan_default_threads(const machine *m);
+
 /* Whether the step runs the points of step->nest; if so, plan_step_schedule gives their order. */
 bool plan_step_computes(const plan_step *step);
 schedule plan_step_schedule(arena *a, const plan_step *step);
@@ -76,6 +78,9 @@ int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid);
 void plan_step_write(c_file *file, const plan_step *step, const char *name);
 
 #define PLAN_KERNEL_NAME "hbl_kernel"
+
+/* That kernel as a file of its own, under this name. */
+const char *plan_step_source(arena *a, const plan_step *step);
 
 /* The distinct kernels of the plain and tuned steps. */
 typedef struct {

@@ -3,6 +3,7 @@
 #include "base/random.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     MAX_BLOCK_ENTRIES = 16384,
@@ -143,8 +144,8 @@ static bool bundle_is_sound(const kernel_plan *k, bundle_kind kind)
 bool kernel_plan_settle(kernel_plan *k)
 {
     bool along_sum = k->vector == BUNDLE_SUM && k->shape->sum_loops;
-    if ((!along_sum && k->vector != BUNDLE_COLUMN) || k->unroll < 1 || k->unroll > (along_sum ? KERNEL_MAX_UNROLL : 1) ||
-        !settle_loops(k))
+    if ((!along_sum && k->vector != BUNDLE_COLUMN) || k->unroll < 1 ||
+        k->unroll > (along_sum ? KERNEL_MAX_UNROLL : 1) || !settle_loops(k))
         return false;
     unsigned ordered = 0;
     int64_t parts = 1;
@@ -164,18 +165,42 @@ bool kernel_plan_settle(kernel_plan *k)
     return fits;
 }
 
+bool kernel_plans_equal(const kernel_plan *one, const kernel_plan *other)
+{
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
+        const bundle *a = &one->bundles[kind], *b = &other->bundles[kind];
+        if (a->set != b->set || memcmp(a->loops, b->loops, (size_t)a->loop_count) != 0 || a->chunk != b->chunk ||
+            a->entries != b->entries || a->block != b->block || a->packed != b->packed ||
+            one->order[kind] != other->order[kind] || one->grid.parts[kind] != other->grid.parts[kind])
+            return false;
+    }
+    return one->vector == other->vector && one->unroll == other->unroll && one->rows_outside == other->rows_outside &&
+           one->looks_ahead == other->looks_ahead;
+}
+
+double kernel_modelled_seconds(const kernel_plan *k)
+{
+    arena scratch = {0};
+    layout_cost layout = kernel_layout_cost(&scratch, k);
+    work done = kernel_work(k, &layout);
+    arena_free(&scratch);
+    return time_model_seconds(time_model_of(k->machine), &done);
+}
+
 /* Another number of columns, with as many rows as then fit or a few less. */
 static bool vary_tile(kernel_plan *k, uint64_t *seed)
 {
     bundle *rows = &k->bundles[BUNDLE_ROW], *columns = &k->bundles[BUNDLE_COLUMN];
     int width = width_along(k, BUNDLE_COLUMN);
     int count = (int)(bundle_tile_points(columns) / width + random_between(seed, -2, 2));
-    if (count < 1 || !(bundle_set_tile(columns, count, width, random_bits(seed) % 2) || bundle_set_tile(columns, count, width, false)))
+    if (count < 1 || !(bundle_set_tile(columns, count, width, random_bits(seed) % 2) ||
+                       bundle_set_tile(columns, count, width, false)))
         return false;
     arena scratch = {0};
     layout_cost layout = kernel_layout_cost(&scratch, k);
     int most = KERNEL_MAX_ROWS;
-    while (most > 1 && !(bundle_set_tile(rows, most, 1, true) + bundle_set_tile(rows, most, 1, false) && kernel_tile_fits(k, &layout)))
+    while (most > 1 && !(bundle_set_tile(rows, most, 1, true) + bundle_set_tile(rows, most, 1, false) &&
+                         kernel_tile_fits(k, &layout)))
         most--;
     arena_free(&scratch);
     count = (int)random_between(seed, (3 * most + 3) / 4, most);
@@ -192,7 +217,8 @@ bool kernel_plan_vary(kernel_plan *k, uint64_t *seed)
     const bundle_kind *order = before.order;
     int64_t change = random_between(seed, BLOCK, GRID - (k->threads == 1));
     if (change < ORDER) {
-        points[BUNDLE_ROW + change] *= exp2(random_bits(seed) % 2 ? 0.6 + 2.5 * pow(random_unit(seed), 2) : -0.5 - 2.5 * pow(random_unit(seed), 2));
+        points[BUNDLE_ROW + change] *= exp2(random_bits(seed) % 2 ? 0.6 + 2.5 * pow(random_unit(seed), 2)
+                                                                  : -0.5 - 2.5 * pow(random_unit(seed), 2));
     } else if (change == ORDER) {
         order = kernel_orders[random_between(seed, 0, KERNEL_ORDERS - 1)];
     } else if (change == TILE_ORDER) {

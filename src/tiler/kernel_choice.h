@@ -27,6 +27,8 @@ bool kernel_workspace_is_modest(const kernel_plan *k, const layout_cost *layout)
 /* Whether a plan gives right code of a reasonable size, whatever its numbers came from. It fills in what follows from
  * the bundles' lists of loops. */
 bool kernel_plan_settle(kernel_plan *k);
+bool kernel_plans_equal(const kernel_plan *one, const kernel_plan *other); /* of the same shape */
+double kernel_modelled_seconds(const kernel_plan *k);
 /* Makes one random change. False if the result is no plan. */
 bool kernel_plan_vary(kernel_plan *k, uint64_t *seed);
 

@@ -10,10 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum {
-    TILES_KEPT = 3,
-    REFINED = 12,
-    MAX_ROUNDS = 4};
+enum { TILES_KEPT = 3, REFINED = 12, MAX_ROUNDS = 4 };
 #define HOPELESS 2.5 /* times the best arithmetic */
 
 typedef struct {
@@ -157,9 +154,9 @@ static void seed_blocks(const search *s, candidate *c)
         bundle_kind streamed = seed % 2 ? BUNDLE_COLUMN : BUNDLE_ROW;
         for (bundle_kind b = BUNDLE_ROW; b < BUNDLE_COUNT; b++)
             kernel_set_block(&tried, b,
-                      points[b] * (seed < 2 && b == streamed      ? 16
-                                   : seed == 3 && b != BUNDLE_SUM ? 0.25
-                                                                  : 1));
+                             points[b] * (seed < 2 && b == streamed      ? 16
+                                          : seed == 3 && b != BUNDLE_SUM ? 0.25
+                                                                         : 1));
         tried.rows_outside = streamed == BUNDLE_ROW;
         kernel_set_order(&tried, kernel_orders[seed]);
         improve(c, &tried);

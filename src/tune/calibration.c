@@ -14,7 +14,8 @@ enum { VERSION = 1, PLANS = 4, MOST_ROUNDS = 4 };
 #define RIDGE 0.1
 #define RIGID 1e9 /* a ridge that leaves only the scale free */
 
-/* Each stresses other kinds of work: arithmetic, short sums, packing, streams from memory, strides, starting threads. */
+/* Each stresses other kinds of work: arithmetic, short sums, packing, streams from memory, strides, starting threads.
+ */
 static const struct {
     dtype type;
     const char *source;
@@ -42,7 +43,8 @@ static store_key key_of(const machine *m)
 static bool time_probe(arena *a, const machine *m, int threads, int number, time_sample *samples, hbltile_diag *diag)
 {
     const char *source = probes[number % PROBE_COUNT].source;
-    const program *p = loopnest_parse(a, source, strlen(source), &(bindings){.default_type = probes[number % PROBE_COUNT].type}, diag);
+    const program *p =
+        loopnest_parse(a, source, strlen(source), &(bindings){.default_type = probes[number % PROBE_COUNT].type}, diag);
     if (!p)
         return false;
     const nest *n = p->body.statements[0].nest;
@@ -53,7 +55,8 @@ static bool time_probe(arena *a, const machine *m, int threads, int number, time
         plans[i] = plans[0];
         for (int change = 0; change <= i; change++) {
             kernel_plan varied = plans[i];
-            if (kernel_plan_vary(&varied, &seed) && kernel_modelled_seconds(&varied) < 2 * kernel_modelled_seconds(plans))
+            if (kernel_plan_vary(&varied, &seed) &&
+                kernel_modelled_seconds(&varied) < 2 * kernel_modelled_seconds(plans))
                 plans[i] = varied;
         }
     }
@@ -73,28 +76,30 @@ bool calibration_run(arena *a, const machine *m, int threads, double seconds, ca
     double end = omp_get_wtime() + seconds;
     time_sample *samples = ARENA_NEW(a, time_sample, MOST_ROUNDS * PROBE_COUNT * PLANS);
     int count = 0;
-    for (int number = 0; number < MOST_ROUNDS * PROBE_COUNT && (!number || omp_get_wtime() < end); number++, count += PLANS)
+    for (int number = 0; number < MOST_ROUNDS * PROBE_COUNT && (!number || omp_get_wtime() < end);
+         number++, count += PLANS)
         if (!time_probe(a, m, threads, number, samples + count, diag))
             return false;
     time_model scaled = time_fit(&time_model_default, count, samples, RIGID);
     *made = (calibration){.model = time_fit(&time_model_default, count, samples, RIDGE), .sample_count = count};
     made->default_error = time_fit_error(&scaled, count, samples);
     made->error = time_fit_error(&made->model, count, samples);
-    return calibration_save(a, m, made, diag);
+    return calibration_save(a, m, &made->model, diag);
 }
 
-bool calibration_save(arena *a, const machine *m, calibration *made, hbltile_diag *diag)
+bool calibration_save(arena *a, const machine *m, const time_model *model, hbltile_diag *diag)
 {
     json_t *seconds = json_object();
     for (work_kind kind = 0; kind < WORK_KINDS; kind++)
-        json_object_set_new(seconds, work_names[kind], json_real(made->model.seconds[kind]));
+        json_object_set_new(seconds, work_names[kind], json_real(model->seconds[kind]));
     store_key key = key_of(m);
-    made->path = store_save(a, &key, json_pack("{so}", "seconds", seconds), diag);
-    return made->path != NULL;
+    return store_save(a, &key, json_pack("{so}", "seconds", seconds), diag);
 }
 
-void calibration_recall(arena *a, machine *m)
+bool calibration_machine(arena *a, machine *m, hbltile_diag *diag)
 {
+    if (!machine_detect(m, diag))
+        return false;
     time_model *model = ARENA_COPY(a, &time_model_default, 1);
     store_key key = key_of(m);
     json_t *object = store_load(a, &key), *seconds = json_object_get(object, "seconds");
@@ -107,4 +112,5 @@ void calibration_recall(arena *a, machine *m)
     }
     json_decref(object);
     m->timing = sound ? model : NULL;
+    return true;
 }

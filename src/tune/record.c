@@ -61,7 +61,11 @@ static bool read_bundle(json_t *object, bundle *b, int *parts)
                     &block, "packed", &packed, "parts", parts) ||
         json_array_size(loops) > NEST_MAX_LOOPS)
         return false;
-    *b = (bundle){.loop_count = (int)json_array_size(loops), .chunk = chunk, .entries = b->entries, .block = block, .packed = packed};
+    *b = (bundle){.loop_count = (int)json_array_size(loops),
+                  .chunk = chunk,
+                  .entries = b->entries,
+                  .block = block,
+                  .packed = packed};
     for (int l = 0; l < b->loop_count; l++)
         b->loops[l] = (uint8_t)json_integer_value(json_array_get(loops, (size_t)l));
     return true;
@@ -102,9 +106,10 @@ void record_recall(kernel_plan *k)
 bool record_save(arena *a, const kernel_plan *k, hbltile_diag *diag)
 {
     store_key key = key_of(a, k);
-    json_t *object = json_pack("{ss si s[ssss] sb sb}", "vector", bundle_names[k->vector], "unroll", k->unroll, "order",
-                               bundle_names[k->order[0]], bundle_names[k->order[1]], bundle_names[k->order[2]],
-                               bundle_names[k->order[3]], "rows_outside", k->rows_outside, "looks_ahead", k->looks_ahead);
+    json_t *object =
+        json_pack("{ss si s[ssss] sb sb}", "vector", bundle_names[k->vector], "unroll", k->unroll, "order",
+                  bundle_names[k->order[0]], bundle_names[k->order[1]], bundle_names[k->order[2]],
+                  bundle_names[k->order[3]], "rows_outside", k->rows_outside, "looks_ahead", k->looks_ahead);
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         const bundle *b = &k->bundles[kind];
         json_t *loops = json_array();
@@ -112,7 +117,8 @@ bool record_save(arena *a, const kernel_plan *k, hbltile_diag *diag)
             json_array_append_new(loops, json_integer(b->loops[l]));
         json_object_set_new(object, bundle_names[kind],
                             json_pack("{so sI si sI sb si}", "loops", loops, "chunk", (json_int_t)b->chunk, "entries",
-                                      b->entries, "block", (json_int_t)b->block, "packed", b->packed, "parts", k->grid.parts[kind]));
+                                      b->entries, "block", (json_int_t)b->block, "packed", b->packed, "parts",
+                                      k->grid.parts[kind]));
     }
-    return store_save(a, &key, object, diag) != NULL;
+    return store_save(a, &key, object, diag);
 }

@@ -33,15 +33,18 @@ json_t *store_load(arena *a, const store_key *key)
     return NULL;
 }
 
-const char *store_save(arena *a, const store_key *key, json_t *object, hbltile_diag *diag)
+bool store_save(arena *a, const store_key *key, json_t *object, hbltile_diag *diag)
 {
     char *bytes = ARENA_NEW(a, char, MAX_FILE_BYTES);
-    json_t *whole = json_pack("{ss si ss}", "format", key->kind, "version", key->version, "vector_unit", key->machine->vector.name);
-    size_t length = json_object_update_new(whole, object) ? 0 : json_dumpb(whole, bytes, MAX_FILE_BYTES, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
+    json_t *whole =
+        json_pack("{ss si ss}", "format", key->kind, "version", key->version, "vector_unit", key->machine->vector.name);
+    size_t length = json_object_update_new(whole, object)
+                        ? 0
+                        : json_dumpb(whole, bytes, MAX_FILE_BYTES, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
     json_decref(whole);
     if (length == 0 || length >= MAX_FILE_BYTES)
         arena_exhausted();
     bytes[length++] = '\n';
     const char *folder = cache_folder_open(a, CACHE_TUNING, diag), *path = folder ? path_of(a, folder, key) : NULL;
-    return path && output_save(path, bytes, length, diag) ? path : NULL;
+    return path && output_save(path, bytes, length, diag);
 }

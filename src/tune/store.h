@@ -17,7 +17,7 @@ typedef struct {
 
 /* NULL if there is no such file, or it is damaged or of a later version. The caller releases it. */
 json_t *store_load(arena *a, const store_key *key);
-/* Takes over the object, and saves it with the key's fields. Gives the file's path, or NULL on failure. */
-const char *store_save(arena *a, const store_key *key, json_t *object, hbltile_diag *diag);
+/* Takes over the object, and saves it with the key's fields. */
+bool store_save(arena *a, const store_key *key, json_t *object, hbltile_diag *diag);
 
 #endif

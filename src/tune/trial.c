@@ -67,7 +67,8 @@ bool trial_time(const trial *t, int count, const kernel_plan *plans, double *sec
     free(workspace);
     kernel_cache_unload(count, kernels);
     arena_free(&scratch);
-    return loaded && (timed || DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory for a kernel's workspace"));
+    return loaded &&
+           (timed || DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory for a kernel's workspace"));
 }
 
 void trial_close(trial *t)

@@ -114,7 +114,8 @@ static bool tune_kernel(entrant *e, double deadline, hbltile_diag *diag)
     contest *c = ARENA_NEW(&scratch, contest, 1);
     c->arena = &scratch;
     trial t;
-    bool done = trial_open(&t, e->untuned.shape->nest, e->untuned.threads, diag) && hold_contest(c, &t, e, deadline, diag);
+    bool done =
+        trial_open(&t, e->untuned.shape->nest, e->untuned.threads, diag) && hold_contest(c, &t, e, deadline, diag);
     trial_close(&t);
     arena_free(&scratch);
     return done;
@@ -145,7 +146,8 @@ static int heaviest_first(const void *left, const void *right)
     return (a < b) - (a > b);
 }
 
-bool tuner_run(arena *a, const program_plan *plan, double seconds, int *count, tuner_result **results, hbltile_diag *diag)
+bool tuner_run(arena *a, const program_plan *plan, double seconds, int *count, tuner_result **results,
+               hbltile_diag *diag)
 {
     double end = omp_get_wtime() + seconds, weight_left = 0;
     entrant *entrants = list_entrants(a, plan, count);
@@ -157,7 +159,8 @@ bool tuner_run(arena *a, const program_plan *plan, double seconds, int *count, t
         weight_left += entrants[i].weight;
     for (int i = 0; i < *count; i++) {
         double now = omp_get_wtime();
-        if ((i == 0 || now < end) && !tune_kernel(&entrants[i], now + (end - now) * entrants[i].weight / weight_left, diag))
+        if ((i == 0 || now < end) &&
+            !tune_kernel(&entrants[i], now + (end - now) * entrants[i].weight / weight_left, diag))
             return false;
         weight_left -= entrants[i].weight;
         (*results)[i] = entrants[i].result;

@@ -13,6 +13,7 @@ typedef struct {
 
 /* Shares about so many seconds among the plan's kernels, by their modelled times. The plan must be as the model chose
  * it. Gives a result for each distinct kernel. */
-bool tuner_run(arena *a, const program_plan *plan, double seconds, int *count, tuner_result **results, hbltile_diag *diag);
+bool tuner_run(arena *a, const program_plan *plan, double seconds, int *count, tuner_result **results,
+               hbltile_diag *diag);
 
 #endif

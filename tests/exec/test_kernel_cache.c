@@ -154,14 +154,14 @@ Test(kernel_cache, the_default_folder_is_under_the_users_caches)
     unsetenv("HBLTILE_CACHE");
     setenv("HOME", "home", 1);
     setenv("XDG_CACHE_HOME", "relative", 1);
-    cr_assert(strstr(cache_folder_open(a, NULL), "/home/.cache/hbltile/kernels-1"));
+    cr_assert(strstr(cache_folder_open(a, CACHE_KERNELS, NULL), "/home/.cache/hbltile/kernels-1"));
     setenv("XDG_CACHE_HOME", arena_format(a, "%s/xdg", getcwd(ARENA_NEW(a, char, 4096), 4096)), 1);
-    cr_assert(strstr(cache_folder_open(a, NULL), "/xdg/hbltile/kernels-1"));
+    cr_assert(strstr(cache_folder_open(a, CACHE_KERNELS, NULL), "/xdg/hbltile/kernels-1"));
 }
 
 Test(kernel_cache, trimming_keeps_what_was_used_last)
 {
-    const char *folder = cache_folder_open(a, NULL);
+    const char *folder = cache_folder_open(a, CACHE_KERNELS, NULL);
     const char *abandoned = cache_scratch_make(a, folder, NULL), *busy = cache_scratch_make(a, folder, NULL);
     support_write_file(arena_format(a, "%s/0.c", abandoned), "", 0);
     utimensat(AT_FDCWD, abandoned, (struct timespec[]){{1, 0}, {1, 0}}, 0);

@@ -1,0 +1,67 @@
+/* Measuring this machine: calibration of the time model, and tuning of a program's kernels. */
+#include "api/program.h"
+#include "api/report.h"
+#include "exec/cache_folder.h"
+#include "exec/executor.h"
+#include "tune/calibration.h"
+#include "tune/tuner.h"
+
+#define TUNING_SECONDS 10.0
+#define CALIBRATION_SECONDS 30.0
+
+static bool write_tuning(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root, hbltile_diag *diag)
+{
+    machine m;
+    if (!calibration_machine(a, &m, diag) || !cache_folder_open(a, CACHE_TUNING, diag))
+        return false;
+    program_plan plan;
+    int count;
+    tuner_result *results;
+    if (!program_plan_make(a, p->expanded, &m, &(plan_options){.threads = o->threads}, &plan, diag) ||
+        !executor_check_memory(a, p->expanded, &m, plan.temporary_bytes, diag) ||
+        !tuner_run(a, &plan, o->tune_seconds > 0 ? o->tune_seconds : TUNING_SECONDS, &count, &results, diag))
+        return false;
+    json_t *kernels = report_add(root, "kernels", json_array());
+    double untuned = 0, tuned = 0;
+    for (const tuner_result *r = results; r != results + count; r++) {
+        json_t *entry = report_add(kernels, NULL,
+                                   json_pack("{ss si si si}", "name", r->nest->name, "line", r->nest->at.line, "count",
+                                             r->uses, "candidates", r->candidates));
+        report_add(entry, "untuned_seconds", r->candidates ? json_real(r->untuned_seconds) : json_null());
+        report_add(entry, "tuned_seconds", r->candidates ? json_real(r->tuned_seconds) : json_null());
+        untuned += r->uses * r->untuned_seconds;
+        tuned += r->uses * r->tuned_seconds;
+    }
+    report_add(root, "untuned_over_tuned", tuned > 0 ? json_real(untuned / tuned) : json_null());
+    return true;
+}
+
+hbltile_status hbltile_tune(char **json, const hbltile_program *program, const hbltile_options *options,
+                            hbltile_diag *diag)
+{
+    return report_make(json, write_tuning, program, options, diag);
+}
+
+static bool write_calibration(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root,
+                              hbltile_diag *diag)
+{
+    (void)p;
+    machine m;
+    calibration made;
+    if (!machine_detect(&m, diag) || !cache_folder_open(a, CACHE_TUNING, diag) ||
+        !calibration_run(a, &m, o->threads ? o->threads : plan_default_threads(&m),
+                         o->tune_seconds > 0 ? o->tune_seconds : CALIBRATION_SECONDS, &made, diag))
+        return false;
+    report_add(root, "samples", json_integer(made.sample_count));
+    report_add(root, "default_error", json_real(made.default_error));
+    report_add(root, "error", json_real(made.error));
+    json_t *seconds = report_add(root, "seconds", json_object());
+    for (work_kind kind = 0; kind < WORK_KINDS; kind++)
+        report_add(seconds, work_names[kind], json_real(made.model.seconds[kind]));
+    return true;
+}
+
+hbltile_status hbltile_calibrate(char **json, const hbltile_options *options, hbltile_diag *diag)
+{
+    return report_make(json, write_calibration, NULL, options, diag);
+}
