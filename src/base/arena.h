@@ -13,7 +13,8 @@ typedef struct {
 /* Zeroed room for count items. Never NULL: see arena_on_exhaustion. */
 void *arena_alloc(arena *a, size_t count, size_t size) __attribute__((returns_nonnull, malloc));
 void *arena_copy(arena *a, const void *items, size_t count, size_t size) __attribute__((returns_nonnull));
-char *arena_format(arena *a, const char *format, ...) __attribute__((returns_nonnull, format(printf, 2, 3)));
+char *arena_format(arena *a, const char *format, ...)
+    __attribute__((returns_nonnull, nonnull(2), format(printf, 2, 3)));
 void arena_free(arena *a);
 
 /* Room for one more item after the first count, in a list that only this function has allocated. */
