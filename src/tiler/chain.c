@@ -5,10 +5,13 @@
 
 #include "base/integer.h"
 
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
 enum { NO_SLOT = -1, SECANT_STEPS = 6, LINK_WORK = 24, DIMENSION_WORK = 2 };
+
+#define STRIDE_PENALTY 0.003
 
 /* The first slots are the dimensions' whole sizes, then their least spans, and the rest are variables. */
 typedef struct {
@@ -29,8 +32,23 @@ struct chain_sizer {
     int *active, active_count;
     double *slabs, *mean; /* by slot */
     slab_class *classes;
+    int strided[NEST_MAX_LOOPS];
     int64_t *now, *kicked, *trial, *best, *probe; /* values of all the slots */
 };
+
+/* The references that leave their row when the dimension takes a step. */
+static int strided_references(const space *sp, int d)
+{
+    int l = lowest_digit(&sp->dims[d].form, sp->dims[d].loops), count = 0;
+    for (int r = 0; r < sp->nest->reference_count; r++) {
+        const reference *ref = &sp->nest->references[r];
+        bool strided = false;
+        for (int axis = 0; axis + 1 < ref->value->array->rank; axis++)
+            strided |= ref->subscripts[axis].coefficient[l] != 0;
+        count += strided;
+    }
+    return count;
+}
 
 chain_sizer *chain_sizer_make(arena *a, const model *m, int level_count, const int64_t *capacity_bytes)
 {
@@ -49,6 +67,7 @@ chain_sizer *chain_sizer_make(arena *a, const model *m, int level_count, const i
         *lists[k] = ARENA_NEW(a, int64_t, slots);
     for (int d = 0; d < dims; d++) {
         const dimension *dim = &m->space->dims[d];
+        z->strided[d] = strided_references(m->space, d);
         for (int s = d; s < 2 * dims; s += dims) {
             z->now[s] = s == d ? dim->size : dim->multiple;
             z->slabs[s] = (double)ceil_div(dim->size, z->now[s]);
@@ -401,6 +420,17 @@ static bool kick_each(chain_sizer *z, double factor, sizing_effort effort, doubl
     return improved;
 }
 
+/* An ideal memory has no lines, but a real one does: near ties go to an innermost loop that runs along rows. */
+static double stride_penalty(const chain_sizer *z, const chain *c)
+{
+    int fewest = INT_MAX;
+    for (int j = z->link_count - 1; j >= 0 && fewest == INT_MAX; j--)
+        for (int d = 0; d < z->dim_count; d++)
+            if (c->spans[j * z->dim_count + d] > 1)
+                fewest = (int)min64(fewest, z->strided[d]);
+    return fewest == INT_MAX ? 0 : STRIDE_PENALTY * fewest / z->model->space->nest->reference_count;
+}
+
 void chain_size(chain_sizer *z, chain *c, int level, sizing_effort effort)
 {
     static const double fine_factors[] = {1.02, 1.1, 1.3, 2, 4};
@@ -417,6 +447,7 @@ void chain_size(chain_sizer *z, chain *c, int level, sizing_effort effort)
         c->cost = grow_one(z, z->now, NO_SLOT, c->cost);
     for (int k = 0; k < z->link_count * z->dim_count; k++)
         c->spans[k] = z->now[z->held[k]];
+    c->cost += stride_penalty(z, c);
 }
 
 static void add_cut(arena *a, schedule *s, const dimension *dim, int64_t *span, int64_t step)
@@ -443,7 +474,12 @@ schedule chain_schedule(arena *a, const model *m, const chain *c, int link_count
         if (slide != NO_SLIDE)
             add_cut(a, &s, &sp->dims[slide], &spans[slide], tile[slide]);
     }
+    int strided[NEST_MAX_LOOPS];
     for (int d = 0; d < sp->dim_count; d++)
-        add_cut(a, &s, &sp->dims[d], &spans[d], 1);
+        strided[d] = strided_references(sp, d);
+    for (int count = sp->nest->reference_count; count >= 0; count--)
+        for (int d = 0; d < sp->dim_count; d++)
+            if (strided[d] == count)
+                add_cut(a, &s, &sp->dims[d], &spans[d], 1);
     return s;
 }

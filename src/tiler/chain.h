@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     chain_link *links; /* the outermost first */
     int64_t *spans;    /* link j's tile spans spans[j * dim_count + d] values of dimension d */
-    double cost;       /* the sum of the logarithms of the levels' traffic; infinite if the tiles do not fit */
+    double cost;       /* about the sum of the logarithms of the levels' traffic; infinite if the tiles do not fit */
 } chain;
 
 /* Finds the best integer tiles for chains. */

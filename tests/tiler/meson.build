@@ -1,1 +1,2 @@
-test_sources += files('nests.c', 'test_own_schedule.c', 'test_search.c', 'test_simulate.c', 'test_traffic.c')
+test_sources += files('nests.c', 'test_holdings.c', 'test_own_schedule.c', 'test_search.c', 'test_simulate.c',
+  'test_traffic.c')

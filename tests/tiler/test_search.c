@@ -81,6 +81,15 @@ Test(search, matches_exhaustive_tiles_of_a_product)
     arena_free(&a);
 }
 
+Test(search, breaks_ties_toward_rows)
+{
+    arena a = {0};
+    schedule s;
+    searched(&a, nest_from(&a, "size i, j, k = 960; C[i,j] = A[i,k] * B[k,j]"), NULL, 4096, &s);
+    cr_assert_eq(affine_loops(&s.loops[s.loop_count - 1].along), LOOP_BIT(1));
+    arena_free(&a);
+}
+
 Test(search, skews_a_sheared_product)
 {
     arena a = {0};
