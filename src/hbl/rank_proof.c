@@ -26,6 +26,7 @@ typedef struct {
     int64_t multiple; /* of the numerators and the denominator */
     uint64_t prime, seed;
     int64_t *work;
+    bool fails_modulo_prime; /* so a larger multiple is no use, even if the subspace cannot be written down */
 } attempt;
 
 static uint64_t times(uint64_t x, uint64_t y, uint64_t prime)
@@ -250,6 +251,17 @@ static bool to_witness(arena *a, attempt *t, matrix h, matrix *witness)
     return violates(t, h) && matrix_row_space(a, h, witness);
 }
 
+static bool violates_modulo_prime(attempt *t, const span *v)
+{
+    int64_t slack = -t->weights.denominator * v->rank;
+    for (int j = 0; j < t->map_count; j++) {
+        span map = quotient_map(t, j, v);
+        for (int c = 0; c < t->dimension; c++)
+            slack += map.rows[c] ? min64(t->weights.numerators[j], t->weights.denominator) : 0;
+    }
+    return slack < 0;
+}
+
 /* A second prime serves only to recover a subspace whose entries are large. */
 static verdict decide(arena *a, attempt *t, matrix *witness)
 {
@@ -261,6 +273,9 @@ static verdict decide(arena *a, attempt *t, matrix *witness)
             break;
         if (!found[k].rank)
             return VERDICT_PROVED;
+        t->fails_modulo_prime = violates_modulo_prime(t, &found[k]);
+        if (!t->fails_modulo_prime)
+            break;
         clear_above_pivots(&found[k], t->prime);
         if (lift(t, &found[0], k ? &found[1] : NULL, &basis) && to_witness(a, t, basis, witness))
             return VERDICT_VIOLATED;
@@ -284,6 +299,8 @@ verdict rank_proof(arena *a, const matrix *maps, int map_count, weighting w, int
         t.work = work;
         result = decide(a, &t, witness);
         arena_free(&t.arena);
+        if (t.fails_modulo_prime)
+            break;
     }
     return result;
 }

@@ -69,13 +69,6 @@ typedef struct {
     double heaviest, capacity;
 } argument_terms;
 
-/* Points that count for more than 1 cannot be shared out evenly: a segment may fall short by the heaviest. */
-static long double points_each(const argument_terms *t, long double segments)
-{
-    long double each = t->heaviest > 1 ? (t->points / segments) - t->heaviest : floorl(t->points / segments);
-    return fmaxl(each, 0);
-}
-
 static long double gain_of(argument_terms *t, long double segments, long double each)
 {
     if (segments < 1 || each < 1)
@@ -96,7 +89,7 @@ static long double gain_of(argument_terms *t, long double segments, long double 
 /* Golden-section search, with segments and points taken as real numbers. */
 static long double best_segments(argument_terms *t, long double near)
 {
-    const long double ratio = 0.618034L;
+    const long double ratio = (sqrtl(5) - 1) / 2;
     long double low = fmaxl(near / 4, 1), high = fmaxl(fminl(near * 4, t->points), low);
     long double inner = high - (ratio * (high - low)), at_inner = gain_of(t, inner, t->points / inner);
     for (int step = 0; step < 24; step++) {
@@ -107,6 +100,25 @@ static long double best_segments(argument_terms *t, long double near)
         *(worse < inner ? &low : &high) = worse;
     }
     return inner;
+}
+
+/* Rounds the number of segments both ways, and then their points. Those left over join the last segment. Points that
+ * count for more than 1 cannot be shared out evenly: a segment may fall short by the heaviest. */
+static segment_argument best_whole_cut(argument_terms *t, long double segments)
+{
+    segment_argument best = {.segments = 1, .points_each = 1, .gain = -INFINITY};
+    for (int k = 0; k < 4; k++) {
+        long double count = floorl(segments) + (k & 1), each = floorl(t->points / (k < 2 ? count : segments));
+        if (k >= 2) {
+            each = fmaxl(each + (k & 1), 1);
+            count = floorl(t->points / each);
+        }
+        each = t->heaviest > 1 ? (t->points / fmaxl(count, 1)) - t->heaviest : each;
+        long double gain = gain_of(t, count, each);
+        if (gain > best.gain)
+            best = (segment_argument){.segments = count, .points_each = each, .gain = gain};
+    }
+    return best;
 }
 
 segment_argument segments_argue(arena *a, const factor_set *f, const double *weights, long double segments,
@@ -121,16 +133,8 @@ segment_argument segments_argue(arena *a, const factor_set *f, const double *wei
         else
             t.totals[f->operand_count] += weights[k] * log((double)x->size);
     }
-    /* Rounds whichever of the two is the smaller number, both ways. */
-    long double real = best_segments(&t, segments), each = floorl(t.points / real);
-    long double whole[] = {floorl(real), ceill(real), floorl(t.points / fmaxl(each, 1)), floorl(t.points / (each + 1))};
-    segment_argument best = {.weights = weights, .segments = 1, .gain = -INFINITY};
-    for (size_t k = 0; k < sizeof whole / sizeof *whole; k++) {
-        long double gain = gain_of(&t, whole[k], points_each(&t, fmaxl(whole[k], 1)));
-        best.segments = gain > best.gain ? whole[k] : best.segments;
-        best.gain = fmaxl(gain, best.gain);
-    }
-    best.points_each = points_each(&t, best.segments);
+    segment_argument best = best_whole_cut(&t, best_segments(&t, segments));
+    best.weights = weights;
     gain_of(&t, best.segments, best.points_each);
     double *touched = ARENA_NEW(a, double, f->operand_count);
     bool *moves_once = ARENA_NEW(a, bool, f->operand_count);

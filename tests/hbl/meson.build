@@ -1,0 +1,1 @@
+test_sources += files('exhaustive.c', 'test_bound.c', 'test_dual_tile.c', 'test_exponent.c', 'test_polytope.c')

@@ -1,0 +1,116 @@
+/* Depth first, loading only what the next point needs and evicting only what it must, which loses nothing. A branch
+ * ends when its cost and what it is sure to pay later reach the limit, or when it meets a state no cheaper than before.
+ */
+#include "hbl/exhaustive.h"
+
+#include "base/random.h"
+#include "support/affine_nest.h"
+
+#include <criterion/criterion.h>
+
+enum { MAX_ELEMENTS = 64, REMEMBERED = 1 << 15 };
+
+typedef uint64_t element_set;
+
+typedef struct {
+    uint64_t done;
+    element_set resident, dirty;
+    int64_t cost; /* a store is paid for when its element becomes dirty */
+} state;
+
+typedef struct {
+    int point_count, element_count;
+    element_set needs[EXHAUSTIVE_MAX_POINTS], writes[EXHAUSTIVE_MAX_POINTS];
+    element_set has_old_value; /* the others are not loaded for their first write */
+    const array *arrays[MAX_ELEMENTS];
+    int64_t places[MAX_ELEMENTS], capacity, limit;
+    state *seen;
+} game;
+
+static element_set element_bit(game *g, const array *of, int64_t place)
+{
+    int e = 0;
+    while (e < g->element_count && (g->arrays[e] != of || g->places[e] != place))
+        e++;
+    cr_assert(e < MAX_ELEMENTS);
+    g->element_count += e == g->element_count;
+    g->arrays[e] = of;
+    g->places[e] = place;
+    return (element_set)1 << e;
+}
+
+static int64_t bytes_of(const game *g, element_set elements)
+{
+    int64_t bytes = 0;
+    for (; elements; elements &= elements - 1)
+        bytes += dtype_bytes(g->arrays[__builtin_ctzll(elements)]->type);
+    return bytes;
+}
+
+static bool play(const game *g, state s);
+
+/* Tries each way to make room out of the candidates. */
+static bool evict_and_play(const game *g, state s, element_set candidates)
+{
+    if (bytes_of(g, s.resident) <= g->capacity)
+        return play(g, s);
+    for (; candidates; candidates &= candidates - 1) {
+        element_set victim = candidates & -candidates;
+        if (evict_and_play(g, (state){s.done, s.resident & ~victim, s.dirty & ~victim, s.cost}, candidates & ~victim))
+            return true;
+    }
+    return false;
+}
+
+static bool play(const game *g, state s)
+{
+    element_set to_need = 0, to_write = 0, loadable = g->has_old_value;
+    for (int p = 0; p < g->point_count; p++) {
+        bool done = s.done >> p & 1;
+        to_need |= done ? 0 : g->needs[p];
+        *(done ? &loadable : &to_write) |= g->writes[p];
+    }
+    s.resident &= to_need;
+    s.dirty &= to_write;
+    if (s.cost + bytes_of(g, to_need & loadable & ~s.resident) + bytes_of(g, to_write & ~s.dirty) >= g->limit)
+        return false;
+    uint64_t key = s.done + (s.resident * 0x9e3779b1U) + (s.dirty * 0x85ebca6bU);
+    state *seen = &g->seen[random_bits(&key) % REMEMBERED];
+    if (s.done && seen->done == s.done && seen->resident == s.resident && seen->dirty == s.dirty &&
+        seen->cost <= s.cost)
+        return false;
+    *seen = s;
+    for (int p = 0; p < g->point_count; p++) {
+        if (s.done >> p & 1)
+            continue;
+        int64_t cost =
+            s.cost + bytes_of(g, g->needs[p] & loadable & ~s.resident) + bytes_of(g, g->writes[p] & ~s.dirty);
+        state next = {s.done | UINT64_C(1) << p, s.resident | g->needs[p], s.dirty | g->writes[p], cost};
+        if (evict_and_play(g, next, s.resident & ~g->needs[p]))
+            return true;
+    }
+    return __builtin_popcountll(s.done) == g->point_count;
+}
+
+bool exhaustive_beats(const nest *n, int64_t capacity_bytes, int64_t limit_bytes)
+{
+    arena a = {0};
+    const int64_t **points;
+    game g = {.point_count = support_domain_points(&a, n, &points),
+              .capacity = capacity_bytes,
+              .limit = limit_bytes,
+              .seen = ARENA_NEW(&a, state, REMEMBERED)};
+    cr_assert(g.point_count <= EXHAUSTIVE_MAX_POINTS);
+    for (int p = 0; p < g.point_count; p++) {
+        for (int r = 0; r < n->reference_count; r++) {
+            int64_t place = support_element(n, r, points[p]);
+            element_set element = place < 0 ? 0 : element_bit(&g, n->references[r].value->array, place);
+            g.needs[p] |= element;
+            g.writes[p] |= r == 0 ? element : 0;
+            g.has_old_value |= r > 0 || n->accumulates ? element : 0;
+        }
+    }
+    bool beaten = play(&g, (state){0});
+    arena_free(&a);
+    return beaten;
+}
