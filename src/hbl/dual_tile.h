@@ -6,7 +6,7 @@
 #include "hbl/exponent.h"
 
 /* Sets tile[l], from 1 to the loop's extent, so that the references' footprints fit the capacity together (unless not
- * even one point's do). Takes some tens of microseconds. */
+ * even one point's do). Takes about a tenth of a millisecond. */
 void hbl_dual_tile(const nest *n, int64_t capacity_bytes, int64_t *tile);
 
 /* A parallelepiped, with as many edges as the nest has loops. */

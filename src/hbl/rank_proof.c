@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/random.h"
+#include "hbl/lift.h"
 
 #include <string.h>
 
@@ -168,64 +169,17 @@ static bool shrunk_subspace(attempt *t, span *v)
     }
 }
 
-static void clear_above_pivots(const span *v, uint64_t prime)
+static residue_basis reduced_basis(attempt *t, const span *v)
 {
     for (int c = 0; c < v->columns; c++)
         for (int r = 0; r < c && v->rows[c]; r++)
             if (v->rows[r] && v->rows[r][c])
-                add_multiple(v->rows[r], prime - v->rows[r][c], v->rows[c], v->columns, prime);
-}
-
-/* The fraction of small terms with this residue, by Euclid's algorithm stopped half way. */
-static bool reconstruct(wide residue, wide modulus, int64_t *numerator, int64_t *denominator)
-{
-    signed_wide limit = (signed_wide)1 << (modulus >> 64 ? 60 : 30);
-    signed_wide before = (signed_wide)modulus, rest = (signed_wide)residue, factor_before = 0, factor = 1;
-    while (rest >= limit) {
-        signed_wide quotient = before / rest, next = before % rest, next_factor = factor_before - (quotient * factor);
-        before = rest;
-        rest = next;
-        factor_before = factor;
-        factor = next_factor;
-    }
-    *numerator = (int64_t)(factor < 0 ? -rest : rest);
-    *denominator = (int64_t)(factor < 0 ? -factor : factor);
-    return -limit < factor && factor < limit;
-}
-
-/* The integer vector that is a multiple of `first` modulo the first prime, and of `second`, if any, modulo the other.
- */
-static bool lift_vector(const uint64_t *first, const uint64_t *second, int length, int64_t *vector)
-{
-    int64_t scale = 1;
-    for (int c = 0; c < length; c++) {
-        wide residue = times(first[c], (uint64_t)scale, primes[0]), modulus = primes[0];
-        if (second) {
-            uint64_t gap = times(second[c], (uint64_t)scale, primes[1]) + (2 * primes[1]) - (uint64_t)residue;
-            residue += modulus * times(gap, inverse(primes[0] % primes[1], primes[1]), primes[1]);
-            modulus *= primes[1];
-        }
-        int64_t denominator;
-        if (!reconstruct(residue, modulus, &vector[c], &denominator) || !checked_mul(scale, denominator, &scale))
-            return false;
-        for (int k = 0; k < c; k++)
-            if (!checked_mul(vector[k], denominator, &vector[k]))
-                return false;
-    }
-    return true;
-}
-
-static bool lift(attempt *t, const span *first, const span *second, matrix *basis)
-{
-    *basis = matrix_zero(&t->arena, first->rank, t->dimension);
-    for (int c = 0, r = 0; c < t->dimension; c++) {
-        if (second && !first->rows[c] != !second->rows[c])
-            return false;
-        if (first->rows[c] &&
-            !lift_vector(first->rows[c], second ? second->rows[c] : NULL, t->dimension, matrix_row(*basis, r++)))
-            return false;
-    }
-    return true;
+                add_multiple(v->rows[r], t->prime - v->rows[r][c], v->rows[c], v->columns, t->prime);
+    matrix basis = matrix_zero(&t->arena, v->rank, v->columns);
+    for (int c = 0, r = 0; c < v->columns; c++)
+        if (v->rows[c])
+            memcpy(matrix_row(basis, r++), v->rows[c], (size_t)v->columns * sizeof *basis.entries);
+    return (residue_basis){basis, (int64_t)t->prime};
 }
 
 static bool violates(const attempt *t, matrix h)
@@ -248,7 +202,8 @@ static bool to_witness(arena *a, attempt *t, matrix h, matrix *witness)
             !(matrix_kernel(&t->arena, t->maps[j], &kernel) && matrix_intersection(&t->arena, h, kernel, &h)))
             return false;
     }
-    return violates(t, h) && matrix_row_space(a, h, witness);
+    *witness = (matrix){h.rows, h.columns, ARENA_COPY(a, h.entries, h.rows * h.columns)};
+    return violates(t, h);
 }
 
 static bool violates_modulo_prime(attempt *t, const span *v)
@@ -265,19 +220,22 @@ static bool violates_modulo_prime(attempt *t, const span *v)
 /* A second prime serves only to recover a subspace whose entries are large. */
 static verdict decide(arena *a, attempt *t, matrix *witness)
 {
-    span found[2];
+    residue_basis found[2];
     for (int k = 0; k < 2; k++) {
-        matrix basis;
+        span v;
         t->prime = primes[k];
-        if (!shrunk_subspace(t, &found[k]))
+        if (!shrunk_subspace(t, &v))
             break;
-        if (!found[k].rank)
+        if (!v.rank)
             return VERDICT_PROVED;
-        t->fails_modulo_prime = violates_modulo_prime(t, &found[k]);
+        t->fails_modulo_prime = violates_modulo_prime(t, &v);
         if (!t->fails_modulo_prime)
             break;
-        clear_above_pivots(&found[k], t->prime);
-        if (lift(t, &found[0], k ? &found[1] : NULL, &basis) && to_witness(a, t, basis, witness))
+        found[k] = reduced_basis(t, &v);
+        matrix basis;
+        bool lifted = k ? lift_by_reduction(&t->arena, found[0], found[1], t->work, &basis)
+                        : lift_by_fractions(&t->arena, found[0], &basis);
+        if (lifted && to_witness(a, t, basis, witness))
             return VERDICT_VIOLATED;
     }
     return VERDICT_UNDECIDED;

@@ -17,6 +17,7 @@ typedef uint32_t axis_set;
 typedef struct {
     const reference *ref;
     region points;
+    int64_t run_budget; /* for one group of axes; less in a nest of very many references */
 } reach;
 
 static tally tally_of(amount x)
@@ -288,7 +289,7 @@ static bool classify(arena *a, const reach *reaches, int count, axis_set axes, p
     const affine *forms = number_elements(a, reaches, count, axes);
     if (!forms)
         return false;
-    int64_t budget = RUN_BUDGET, modulus = common_modulus(reaches, forms, count);
+    int64_t budget = reaches->run_budget, modulus = common_modulus(reaches, forms, count);
     run_edge *edges = NULL;
     int edge_count = 0;
     for (int k = 0; k < count; k++) {
@@ -390,7 +391,8 @@ tally count_joint_footprint(const nest *n, const int *references, int reference_
     reach *reaches = ARENA_NEW(&scratch, reach, reference_count);
     int count = 0;
     for (int k = 0; k < reference_count; k++) {
-        reach x = {&n->references[references[k]], region_of(&scratch, n, &references[k], 1)};
+        reach x = {&n->references[references[k]], region_of(&scratch, n, &references[k], 1),
+                   RUN_BUDGET / ceil_div(n->reference_count, 8L * reference_count)};
         bool adds = region_tighten(&x.points);
         for (int earlier = 0; adds && earlier < count; earlier++)
             adds = !same_subscripts(x.ref, reaches[earlier].ref);

@@ -113,6 +113,20 @@ Test(exponent, infinite_lattices_are_settled_by_cuts)
     cr_assert(cut > 0, "no case needed a cut");
 }
 
+/* In echelon form, the subgroups that these need have entries past 64 bits. */
+Test(exponent, tall_subgroups_are_written_in_a_short_basis)
+{
+    static const uint64_t seeds[] = {6, 46, 71};
+    for (size_t k = 0; k < sizeof seeds / sizeof *seeds; k++) {
+        arena a = {0};
+        const nest *n = support_affine_nest(&a, seeds[k], (affine_recipe){9, 6, 1, 2, 8, 0.5, false});
+        hbl_exponent e = hbl_exponent_of(&a, n);
+        cr_assert(e.exact, "seed %" PRIu64, seeds[k]);
+        assert_dual_feasible(&a, n, &e, seeds[k]);
+        arena_free(&a);
+    }
+}
+
 /* Takes the lattice away, so that the rank proof alone decides what the closed lattice decides. */
 Test(exponent, the_rank_proof_agrees_with_closed_lattices)
 {
