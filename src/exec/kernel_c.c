@@ -121,15 +121,21 @@ static void write_tile_loops(const kernel_writer *w)
         const char *side = bundle_names[k->rows_outside == !level ? BUNDLE_ROW : BUNDLE_COLUMN];
         text_open(w->out, "for (int64_t %s_tile = 0; %s_tile < %s_tiles; %s_tile++)", side, side, side, side);
     }
+    const char *tables = FORMAT(w, "batch, row + row_tile * %d, column + column_tile * %d, sum",
+                                k->bundles[BUNDLE_ROW].entries, k->bundles[BUNDLE_COLUMN].entries);
     text_line(w->out, "const int variant = 2 * %s + %s;", is_edge(w, BUNDLE_ROW), is_edge(w, BUNDLE_COLUMN));
     for (int variant = 0; variant < 4; variant++) {
         if (!variant_runs(k, variant))
             continue;
-        text_line(w->out, "if (variant == %d)", variant);
-        text_line(w->out,
-                  "    %s_%s(out, %sbatch, row + row_tile * %d, column + column_tile * %d, sum, sum_tiles, fresh%s);",
-                  w->name, variant_name(w, variant), kernel_c_tile_operands(w, false), k->bundles[BUNDLE_ROW].entries,
-                  k->bundles[BUNDLE_COLUMN].entries, k->looks_ahead ? ", queue, cursor, pace" : "");
+        const char *name = FORMAT(w, "%s_%s", w->name, variant_name(w, variant));
+        text_open(w->out, "if (variant == %d)", variant);
+        text_line(w->out, "%s(out, %s%s, sum_tiles, fresh%s);", name, kernel_c_tile_operands(w, false), tables,
+                  k->looks_ahead ? ", queue, cursor, pace" : "");
+        if (w->shape->nest->finishes) {
+            text_line(w->out, "if (sum_block + sum_tiles == sum_end)");
+            text_line(w->out, "    %s_finish(out, %s, arrays);", name, tables);
+        }
+        text_close(w->out);
     }
     if (k->looks_ahead)
         text_line(w->out, "cursor += tile_steps * pace;");

@@ -20,6 +20,8 @@ static void fold_lanes(const tile *t, place at)
 static const char *result_at(tile *t, place at)
 {
     const kernel_writer *w = t->w;
+    if (t->stage == STAGE_FINISH)
+        return tile_evaluate(t, w->shape->finish, at);
     const char *result = FORMAT(w, w->shape->negated ? "-%s" : "%s", tile_accumulator(t, at));
     return w->shape->scales.count ? FORMAT(w, "%s * (%s)", result, tile_product(t, &w->shape->scales, at)) : result;
 }
@@ -29,7 +31,7 @@ static void write_store(tile *t, place at)
     const kernel_writer *w = t->w;
     const kernel_operand *output = &w->shape->operands[0];
     bool along_sum = t->plan->vector == BUNDLE_SUM;
-    if (along_sum)
+    if (along_sum && t->stage == STAGE_STORE)
         fold_lanes(t, at);
     const char *result = result_at(t, at);
     const char *span = along_sum ? "hbl_first(1)" : tile_lanes_in_range(t, at);
@@ -58,9 +60,9 @@ static void write_transposed_store(tile *t, place at)
               kernel_stride(t->plan, BUNDLE_COLUMN, offset.form), tile_lane_count(t, at), rows);
 }
 
-void tile_store(tile *t)
+void tile_store(tile *t, stage which)
 {
-    tile_begin_stage(t, STAGE_STORE);
+    tile_begin_stage(t, which);
     for (int number = 0; number < tile_place_count(t); number += t->plan->unroll) {
         place at = tile_place_at(t, number);
         if (!kernel_transposes(t->plan, 0))

@@ -134,6 +134,11 @@ static const char *safe_steps(const tile *t)
     return span;
 }
 
+static int summand_operations(const kernel_shape *s)
+{
+    return s->nest->finishes ? s->body.operations[s->body.count - 1].operand[0] + 1 : s->body.count;
+}
+
 /* Steps in one pass of the fast loop: all of a short run, so that neighbouring steps share their reads. */
 static int group_steps(const tile *t)
 {
@@ -141,7 +146,7 @@ static int group_steps(const tile *t)
     const bundle *sum = &t->plan->bundles[BUNDLE_SUM];
     int64_t steps = kernel_run_steps(t->plan);
     int places = tile_place_count(t);
-    if (s->body.count > 2 * s->operand_count || t->is_rare)
+    if (summand_operations(s) > 2 * s->operand_count || t->is_rare)
         return 1;
     if (steps <= SHORT_RUN && sum->inner % sum->chunk == 0 && !changes_with_step(t, &t->tests))
         return (int)steps;
@@ -277,6 +282,20 @@ const char *kernel_c_tile_operands(const kernel_writer *w, bool declare)
     return text_string(&list);
 }
 
+/* It runs right after the tile's last block of the sum, while the tile is in the first cache. */
+static void write_finish(tile *t, const char *suffix, const char *tables)
+{
+    const kernel_writer *w = t->w;
+    text_open(t->out, "HBL_APART void %s_%s_finish(%s *out, %svoid *const *arrays)", w->name, suffix, w->scalar,
+              tables);
+    text_line(t->out, "const int fresh = 1;");
+    for (int r = 0; r < w->shape->nest->reference_count; r++)
+        text_line(t->out, "const %s *const x%d __attribute__((unused)) = arrays[%d];", w->scalar, r, r);
+    tile_store(t, STAGE_FINISH);
+    text_close(t->out);
+    text_add(t->out, "\n");
+}
+
 static bool is_rare_edge(const bundle *b, int points)
 {
     return points < bundle_tile_points(b) && (b->entries > 1 ? bundle_tile_count(b) : b->inner / b->chunk) >= RARE;
@@ -306,7 +325,9 @@ void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int col
     if (long_sum)
         tile_prefetch_output(&t);
     write_sum(&t);
-    tile_store(&t);
+    tile_store(&t, STAGE_STORE);
     text_close(t.out);
     text_add(t.out, "\n");
+    if (w->shape->nest->finishes)
+        write_finish(&t, suffix, text_string(&tables));
 }

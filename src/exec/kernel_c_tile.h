@@ -9,7 +9,7 @@ typedef struct {
     int row, column, unroll;
 } place;
 
-typedef enum { STAGE_FAST, STAGE_CHECKED, STAGE_STORE } stage;
+typedef enum { STAGE_FAST, STAGE_CHECKED, STAGE_STORE, STAGE_FINISH } stage;
 
 typedef struct {
     const kernel_writer *w;
@@ -45,6 +45,7 @@ const char *tile_product(tile *t, const factor_list *factors, place at);
 const char *tile_reduced(const tile *t, const char *left, const char *right);
 
 void tile_prefetch_output(const tile *t);
-void tile_store(tile *t);
+/* Stores the accumulators, or in STAGE_FINISH what the finish makes of the stored sums. */
+void tile_store(tile *t, stage which);
 
 #endif

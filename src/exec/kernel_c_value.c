@@ -187,7 +187,7 @@ static const char *compute(tile *t, int o, place at)
                       kernel_stride(t->plan, t->plan->vector, w->shape->index_of[o].form));
     if (op->kind == EXPR_READ) {
         int operand = w->shape->operand_of[o];
-        bundle_kind side = kernel_packs(t->plan, operand);
+        bundle_kind side = t->stage == STAGE_FINISH ? BUNDLE_COUNT : kernel_packs(t->plan, operand);
         if (t->stage != STAGE_CHECKED && kernel_transposes(t->plan, operand))
             return read_transposed(t, o, at);
         return side == BUNDLE_COUNT ? read_in_place(t, operand, at) : read_panel(t, operand, side, at);

@@ -1,6 +1,6 @@
 core_sources += files('kernel_c.c', 'kernel_c_math.c', 'kernel_c_pack.c', 'kernel_c_tile.c', 'kernel_c_vector.c')
 core_sources += files('buffer.c', 'plain_order.c', 'reference.c', 'reference_product.c', 'reference_program.c')
-core_sources += files('program_plan.c', 'plan_step.c', 'nest_match.c', 'plain_c.c', 'executor.c', 'emit.c', 'c_name.c')
+core_sources += files('program_plan.c', 'plan_step.c', 'nest_match.c', 'fusion.c', 'plain_c.c', 'executor.c', 'emit.c', 'c_name.c')
 core_sources += files('kernel_c_ahead.c', 'kernel_c_store.c', 'kernel_c_value.c')
 core_sources += files('cache_folder.c', 'compiler.c', 'kernel_cache.c')
 core_dependencies += dependency('nettle')

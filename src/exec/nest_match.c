@@ -57,7 +57,8 @@ static bool same_body(const nest *n, const nest *other)
 bool nests_alike(const nest *n, const nest *other)
 {
     if (n->reference_count != other->reference_count || n->reduce != other->reduce ||
-        n->accumulates != other->accumulates || !n->base != !other->base || !same_domain(n, other))
+        n->accumulates != other->accumulates || n->finishes != other->finishes || !n->base != !other->base ||
+        !same_domain(n, other))
         return false;
     for (int r = 0; r < n->reference_count; r++)
         if (!references_alike(&n->references[r], &other->references[r]) ||

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "exec/buffer.h"
+#include "exec/fusion.h"
 #include "exec/nest_match.h"
 #include "exec/plain_order.h"
 #include "exec/reference.h"
@@ -44,6 +45,7 @@ typedef struct {
     program_plan *plan;
     method *methods;
     usage *values;
+    fusion fusion; /* unused if the statements have schedules of their own */
     int tuning_count;
     tuning *tunings;
 } planner;
@@ -119,6 +121,17 @@ static method choose_method(planner *p, const nest *n, const schedule *own)
     return m;
 }
 
+/* Only a tuned kernel can finish a sum. */
+static bool fuse_consumer(planner *p, int s)
+{
+    nest *fused = p->fusion.arena && p->options.compile != COMPILE_NEVER ? fusion_of_consumer(&p->fusion, s) : NULL;
+    p->methods[s] = (method){.needed = true, .kind = STEP_TUNED};
+    if (!fused || !tune(p, fused, &p->methods[s].plan))
+        return false;
+    p->fusion.program.body.statements[s].nest = fused;
+    return true;
+}
+
 static void note_use(planner *p, const value *v, int statement, bool reads)
 {
     usage *u = &p->values[v->id];
@@ -126,28 +139,30 @@ static void note_use(planner *p, const value *v, int statement, bool reads)
     u->last_read = (int)max64(u->last_read, reads ? statement : -1);
 }
 
-static bool choose_methods(planner *p, hbltile_diag *diag)
+static void choose_methods(planner *p)
 {
     const program *source = p->program;
     for (int o = 0; o < source->output_count; o++)
         note_use(p, source->outputs[o], source->body.count, true);
     for (int s = source->body.count - 1; s >= 0; s--) {
-        assert(source->body.statements[s].kind == STATEMENT_NEST);
+
         const nest *n = source->body.statements[s].nest;
         const schedule *own = p->options.schedules ? p->options.schedules[s] : NULL;
         usage *result = &p->values[n->references[0].value->id];
         result->made_by = s;
-        if (!check_nest(n, own, diag))
-            return false;
+
         if (result->last_use < 0)
             continue;
-        p->methods[s] = choose_method(p, n, own);
+        if (fuse_consumer(p, s))
+            n = source->body.statements[s].nest;
+        else
+            p->methods[s] = choose_method(p, n, own);
         for (int r = 1; r < n->reference_count; r++)
-            note_use(p, n->references[r].value, s, true);
+            if (n->references[r].value != n->references[0].value)
+                note_use(p, n->references[r].value, s, true);
         if (p->methods[s].base)
             note_use(p, n->base, s, false);
     }
-    return true;
 }
 
 static int add_buffer(planner *p, buffer_kind kind, const array *of, int place)
@@ -252,7 +267,7 @@ static void add_statement_steps(planner *p, int s)
         for (int r = 1; r < n->reference_count; r++)
             step->buffers[r] = p->values[n->references[r].value->id].buffer;
         step->kernel = m->kind == STEP_TUNED ? m->plan.kernels[k] : NULL;
-        step->nest = step->kernel ? nest_piece_of(p->arena, kernel_plan_nest(step->kernel), n) : n;
+        step->nest = step->kernel ? nest_piece_of(p->arena, kernel_plan_nest(p->arena, step->kernel), n) : n;
         step->order = m->order;
     }
 }
@@ -331,11 +346,21 @@ bool program_plan_make(arena *a, const program *p, const machine *m, const plan_
                      .values = ARENA_NEW(a, usage, p->value_count)};
     for (int v = 0; v < p->value_count; v++)
         state.values[v] = (usage){-1, -1, -1, -1};
-    if (!settle_options(&state, diag) || !choose_methods(&state, diag))
+    if (!settle_options(&state, diag))
         return false;
+    for (int s = 0; s < p->body.count; s++) {
+        assert(p->body.statements[s].kind == STATEMENT_NEST);
+        if (!check_nest(p->body.statements[s].nest, state.options.schedules ? state.options.schedules[s] : NULL, diag))
+            return false;
+    }
     for (int v = 0; v < p->value_count; v++)
         if (!check_array(p->values[v]->array, NOWHERE, diag))
             return false;
+    if (!state.options.schedules) {
+        state.fusion = fusion_of_producers(a, p);
+        state.program = &state.fusion.program;
+    }
+    choose_methods(&state);
     place_results(&state);
     place_inputs(&state);
     for (int s = 0; s < p->body.count; s++)

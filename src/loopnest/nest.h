@@ -107,6 +107,9 @@ typedef struct {
     reduction reduce;
     bool accumulates; /* `+=`, `max=`, `min=` */
     const value *base;
+    /* Only in the nests that fusion hands to the kernel planner. The body is then a pair: its first operand is reduced,
+     * and last its second replaces each element, which it may read through a reference to the result. */
+    bool finishes;
 } nest;
 
 /* The number of elements, or INT64_MAX if it is that or more. */

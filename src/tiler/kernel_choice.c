@@ -25,6 +25,7 @@ bool kernel_workspace_is_modest(const kernel_plan *k, const layout_cost *layout)
             panels += k->bundles[a->packed].block * kernel_panel_stride(k, a->packed) * dtype_bytes(s->type);
     }
     return panels <= MAX_PANEL_BYTES &&
+           !(s->nest->finishes && (k->grid.parts[BUNDLE_SUM] > 1 || kernel_widens_sum(k))) &&
            (k->grid.parts[BUNDLE_SUM] == 1 || saturating_mul(k->grid.parts[BUNDLE_SUM] - 1, kernel_partial_bytes(k)) <=
                                                   max64(MAX_PARTIAL_BYTES, operands / 10));
 }

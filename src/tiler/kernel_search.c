@@ -72,7 +72,8 @@ static void choose_grid(candidate *best, int threads, bool keep_blocks)
             for (int row = 1; used % batch == 0 && row <= used / batch; row++)
                 for (int column = 1; used / batch % row == 0 && column <= used / batch / row; column++) {
                     int sum = used / batch / row / column;
-                    if (batch * row * column * sum == used && (sum == 1 || from.shape->sum_loops))
+                    if (batch * row * column * sum == used &&
+                        (sum == 1 || (from.shape->sum_loops && !from.shape->nest->finishes)))
                         try_grid(best, &from, (thread_grid){{batch, row, column, sum}}, keep_blocks);
                 }
 }

@@ -142,16 +142,21 @@ const kernel_shape *kernel_shape_make(arena *a, const nest *piece)
     s->operand_of = ARENA_NEW(a, int, s->body.count);
     s->index_of = ARENA_NEW(a, form_term, s->body.count);
     add_operand(a, s, 0);
+    const operation *root = &s->body.operations[s->body.count - 1];
+    int summand = piece->finishes ? root->operand[0] : s->body.count - 1;
+    s->finish = piece->finishes ? root->operand[1] : 0;
     for (int o = 0; o < s->body.count; o++) {
+        s->finishing_count += o > summand && s->body.operations[o].kind == EXPR_READ;
         const operation *op = &s->body.operations[o];
         if (op->kind == EXPR_READ)
             s->operand_of[o] = add_operand(a, s, op->reference);
         else if (op->kind == EXPR_INDEX)
             s->index_of[o] = intern(a, s, *op->index);
     }
+    s->operand_count -= s->finishing_count;
     for (int c = 0; c < piece->constraint_count; c++)
         require(a, s, &s->constraints, &piece->constraints[c], NO_LIMIT);
-    collect_factors(a, s, s->body.count - 1, 0);
+    collect_factors(a, s, summand, 0);
     merge_loops(s);
     return s;
 }

@@ -47,10 +47,12 @@ typedef struct {
     int form_count;
     affine *forms;
     int operand_count;
+    int finishing_count;      /* more operands, which only the finish reads */
     kernel_operand *operands; /* the output, then each distinct read */
     int *operand_reference;
     condition_list constraints;
     tape body;
+    int finish;          /* the operation that gives an element its last value, if the nest finishes */
     int *operand_of;     /* for each read on the tape */
     form_term *index_of; /* for each index on the tape */
     /* The body is the product of both lists, negated or not. The scales are the same all along a sum, and multiply it.

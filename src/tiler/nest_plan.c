@@ -8,6 +8,8 @@ bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, nest
     gather_form form;
     if (nest_box_points(n) > NEST_MAX_MAGNITUDE / 1024 || !gather_form_make(a, n, &form))
         return false;
+    if (n->finishes && form.start != START_ANYTHING)
+        return false;
     const machine *kept = ARENA_COPY(a, m, 1);
     *plan = (nest_plan){form.start, form.piece_count, ARENA_NEW(a, kernel_plan *, form.piece_count)};
     for (int p = 0; p < form.piece_count; p++) {
@@ -16,13 +18,24 @@ bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, nest
         plan->kernels[p] = ARENA_NEW(a, kernel_plan, 1);
         kernel_search(&scratch, shape, kept, threads, 1, plan->kernels[p]);
         arena_free(&scratch);
+        if (n->finishes && kernel_widens_sum(plan->kernels[p]))
+            return false;
     }
     return true;
 }
 
-const nest *kernel_plan_nest(const kernel_plan *k)
+const nest *kernel_plan_nest(arena *a, const kernel_plan *k)
 {
-    return k->shape->nest;
+    const kernel_shape *s = k->shape;
+    if (!s->nest->finishes)
+        return s->nest;
+    nest *sum = ARENA_COPY(a, s->nest, 1);
+    sum->finishes = false;
+    sum->body = sum->body->operand[0];
+    sum->reference_count = 1;
+    for (int operand = 1; operand < s->operand_count; operand++)
+        sum->reference_count = (int)max64(sum->reference_count, s->operand_reference[operand] + 1);
+    return sum;
 }
 
 /* The number of a point in its bundle, with the innermost loop lengthened to whole chunks. */

@@ -21,7 +21,7 @@ const char *record_subject(arena *a, const kernel_plan *k)
 {
     const nest *n = k->shape->nest;
     text t = {.arena = a};
-    text_add(&t, "threads %d reduce %d %d loops", k->threads, n->reduce, n->accumulates);
+    text_add(&t, "threads %d reduce %d %d loops", k->threads, n->reduce, n->accumulates + 2 * n->finishes);
     for (int l = 0; l < n->loop_count; l++)
         text_add(&t, " %" PRId64, n->loops[l].extent);
     for (int c = 0; c < n->constraint_count; c++)

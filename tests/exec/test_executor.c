@@ -47,7 +47,7 @@ Test(executor, refuses_what_memory_cannot_hold)
     machine m = support_machine(NULL);
     m.memory_bytes = 1 << 20;
     const char *const sources[] = {"size i, j = 1024; Big[i,j] = x[i] * x[j]",
-                                   "size i, j = 1024; Big[i,j] = x[i] * x[j]; y[i] = Big[i,j] * Big[j,i]"};
+                                   "size i, j, k = 1024; Big[i,j] = x[i] * x[j] * z[k]; y[i] = Big[i,j] * Big[j,i]"};
     for (int s = 0; s < 2; s++) {
         hbltile_diag diag;
         cr_assert_null(executor_make(a, support_parse(a, sources[s], DTYPE_F64), &m, NULL, &diag));

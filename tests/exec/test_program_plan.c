@@ -37,7 +37,8 @@ Test(program_plan, has_no_needless_step)
     assert_steps("size i, j, k = 40; C[i,j] = A[i,k] * B[k,j]", apart, "T");
     assert_steps("size i, j, k = 40; C[i,j] += A[i,k] * B[k,j]", apart, "CT");
     assert_steps("size i, j, k = 40; C[i,j] += A[i,k] * B[k,j]", in_place, "T");
-    assert_steps("size i = 40; y[i] = a[i]; y[i] += b[i]; y[i] += c[i]", apart, "TTT");
+    assert_steps("size i = 40; y[i] = a[i]; y[i] += b[i]; y[i] += c[i]", apart, "T");
+    assert_steps("size i, j = 40; y[i] = A[i,j]; y[i] += B[i,j]; y[i] += C[i,j]", apart, "TTT");
     assert_steps("size i = 40; y[i] = a[i]; unused[i] = b[i]; y[i] = c[i]; output y", apart, "T");
     assert_steps("size i, j, k = 40; A[i,j] = A[i,k] * A[k,j]", apart, "T");
     assert_steps("size i, j, k = 40; A[i,j] = A[i,k] * A[k,j]", in_place, "CT");
@@ -77,7 +78,7 @@ Test(program_plan, only_nests_that_are_alike_share_a_kernel)
 Test(program_plan, temporaries_share_memory)
 {
     program_plan plan =
-        plan_of("size i = 1024; b[i] = a[i]; c[i] = b[i]; d[i] = c[i]; e[i] = d[i]; f[i] = e[i]; g[i] = f[i]",
+        plan_of("size i, j = 1024; b[i] = a[j]; c[i] = b[j]; d[i] = c[j]; e[i] = d[j]; f[i] = e[j]; g[i] = f[j]",
                 (plan_options){0});
     cr_assert(plan.temporary_bytes == sizeof(double) * 2 * 1024);
 }

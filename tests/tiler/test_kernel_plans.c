@@ -1,0 +1,90 @@
+/* Plans for machines that the tests need not run on. */
+#include "exec/kernel_c.h"
+#include "support/evaluate.h"
+#include "tiler/kernel_choice.h"
+
+#include <criterion/criterion.h>
+
+TestSuite(kernel_plans, .timeout = 300);
+
+static const machine server = {.vector = {"avx512", "", 64, 32, true},
+                               .cores = 64,
+                               .cache_count = 3,
+                               .caches = {{48 << 10, 64, 12, 1}, {2 << 20, 64, 16, 1}, {96 << 20, 64, 12, 64}}};
+
+#define LAYER "size b = 8; size p, q = 28; size r, s = 3; size c, k = 128; "
+
+static const char *const large_nests[] = {
+    "size i, j, k = 2048; C[i,j] = A[i,k] * B[k,j]",
+    "size i = 1001; size j = 1000; size k = 999; C[i,j] = A[i,k] * B[k,j]",
+    "size i = 16; size j, k = 4000; C[i,j] = A[i,k] * B[k,j]",
+    "size i, j = 48; size k = 1000000; C[i,j] = A[k,i] * B[k,j]",
+    "size i = 100000000; s = x[i] * y[i]",
+    "size a, b, c, d, e, f = 52; C[d,c,b,a] = A[f,b,e,a] * B[e,c,f,d]",
+    LAYER "array X[b,28,28,c] pad 0; Y[b,p,q,k] = X[b,p+r-1,q+s-1,c] * F[r,s,c,k]",
+    LAYER "array X[b,56,56,c] pad 0; X[b,2*p+r-1,2*q+s-1,c] = Y[b,p,q,k] * F[r,s,c,k]",
+    LAYER "array X[b,28,28,c] pad 0; F[r,s,c,k] = X[b,p+r-1,q+s-1,c] * Y[b,p,q,k]",
+};
+
+static nest_plan plan_of(arena *a, const char *source, int threads)
+{
+    nest_plan plan;
+    cr_assert(nest_plan_make(a, support_parse(a, source, DTYPE_F32)->body.statements[0].nest, &server, threads, &plan));
+    return plan;
+}
+
+/* The busiest thread's register tiles, over an even share. */
+static double imbalance(const kernel_plan *k, thread_grid grid, int threads)
+{
+    double share = threads;
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
+        int64_t tiles = bundle_tile_count(&k->bundles[b]);
+        share *= (double)ceil_div(tiles, grid.parts[b]) / (double)tiles;
+    }
+    return share;
+}
+
+Test(kernel_plans, sixty_four_threads_get_even_parts_and_a_modest_workspace)
+{
+    for (size_t n = 0; n < sizeof large_nests / sizeof *large_nests; n++) {
+        arena a = {0};
+        nest_plan plan = plan_of(&a, large_nests[n], 64);
+        for (int k = 0; k < plan.kernel_count; k++) {
+            const kernel_plan *kernel = plan.kernels[k];
+            double worst = imbalance(kernel, kernel->grid, 64);
+            cr_expect(worst >= 1 - 1e-9 && worst <= 1.2, "%.2f for %s", worst, large_nests[n]);
+            cr_expect(kernel_workspace_bytes(kernel, kernel->grid) <= 32 << 20, "%s", large_nests[n]);
+        }
+        arena_free(&a);
+    }
+}
+
+/* An emitted file is planned for one number of threads, and run on another. */
+Test(kernel_plans, a_plan_for_two_threads_still_spreads_over_many)
+{
+    arena a = {0};
+    const kernel_plan *k = plan_of(&a, large_nests[0], 2).kernels[0];
+    for (int threads = 1; threads <= 64; threads += 3)
+        cr_expect(imbalance(k, kernel_plan_grid(k, threads), threads) <= 1.2, "%d threads", threads);
+    arena_free(&a);
+}
+
+Test(kernel_plans, a_strided_scatter_is_one_gather_for_each_residue)
+{
+    arena a = {0};
+    nest_plan plan = plan_of(&a, large_nests[7], 2);
+    cr_assert_eq(plan.kernel_count, 4);
+    cr_assert_eq(plan.start, START_ANYTHING);
+    arena_free(&a);
+}
+
+Test(kernel_plans, the_search_gives_plans_that_a_record_can_hold)
+{
+    for (size_t n = 0; n < sizeof large_nests / sizeof *large_nests; n++) {
+        arena a = {0};
+        const kernel_plan *k = plan_of(&a, large_nests[n], 1 + (int)n).kernels[0];
+        kernel_plan settled = *k;
+        cr_expect(kernel_plan_settle(&settled) && kernel_plans_equal(k, &settled), "%s", large_nests[n]);
+        arena_free(&a);
+    }
+}
