@@ -188,7 +188,7 @@ Test(holdings, suffice_on_the_schedules_of_kernels)
         cr_assert(nest_plan_make(&a, nest_from(&a, sources[k]), &host, 2, &plan));
         for (int piece = 0; piece < plan.kernel_count; piece++) {
             const schedule s = kernel_plan_schedule(&a, plan.kernels[piece]);
-            assert_policy_runs(&a, kernel_plan_nest(plan.kernels[piece]), &s, &seed);
+            assert_policy_runs(&a, kernel_plan_nest(&a, plan.kernels[piece]), &s, &seed);
         }
         arena_free(&a);
     }
