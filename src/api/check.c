@@ -7,6 +7,7 @@
 #include "exec/buffer.h"
 #include "exec/reference.h"
 #include "loopnest/count.h"
+#include "machine/machine.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -67,6 +68,25 @@ static rounding rounding_of(const program *p)
     return narrow ? (rounding){FLT_EPSILON, 8 * sqrt(terms)} : (rounding){DBL_EPSILON, 8 * sqrt(terms) + terms};
 }
 
+/* With overcommitted memory, allocation would succeed and the process be killed later. */
+static bool check_memory(const checking *job, int input_copies, int output_copies, hbltile_diag *diag)
+{
+    const program *p = job->program->expanded;
+    int64_t bytes = 0;
+    for (int i = 0; i < p->input_count; i++)
+        bytes = saturating_add(bytes,
+                               saturating_mul(job->inputs[i] ? input_copies : 1, job->program->inputs[i].public.bytes));
+    for (int o = 0; o < p->output_count; o++)
+        bytes = saturating_add(bytes, saturating_mul(output_copies, job->program->outputs[o].public.bytes));
+    machine m;
+    return machine_detect(&m, diag) &&
+           (bytes <= m.memory_bytes ||
+            DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE,
+                      "the check needs %.3g GiB for its copies of the arrays, but this machine has %.3g GiB; check "
+                      "smaller sizes",
+                      (double)bytes * 0x1p-30, (double)m.memory_bytes * 0x1p-30));
+}
+
 static void **room_for_outputs(arena *a, const program *p)
 {
     void **buffers = ARENA_NEW(a, void *, p->output_count);
@@ -81,6 +101,8 @@ static bool measure_sensitivity(arena *a, const checking *job, void *const *want
                                 hbltile_diag *diag)
 {
     const program *p = job->program->expanded;
+    if (!check_memory(job, 2, 4, diag))
+        return false;
     void **inputs = ARENA_NEW(a, void *, p->input_count), **outputs = room_for_outputs(a, p);
     uint64_t state = 0;
     for (int shake = 0; shake < SHAKES; shake++) {
@@ -113,7 +135,8 @@ static bool check(arena *scratch, void *context, hbltile_diag *diag)
     for (int v = 0; v < p->value_count; v++)
         if (!array_check_runnable(p->values[v]->array, diag))
             return false;
-    if (!program_check_buffers(job->program, job->inputs, job->outputs, diag))
+    /* Of each output there is the caller's, the one wanted, and the reference's own. */
+    if (!program_check_buffers(job->program, job->inputs, job->outputs, diag) || !check_memory(job, 1, 3, diag))
         return false;
     void **wanted = room_for_outputs(scratch, p);
     if (!reference_run_program(p, job->inputs, wanted, job->threads, diag))

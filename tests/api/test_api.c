@@ -112,6 +112,16 @@ Test(api, the_check_allows_rounding_and_nothing_else)
     cr_expect_eq(check_sum(broken, 8), HBLTILE_MISMATCH);
 }
 
+Test(api, a_check_that_cannot_fit_in_memory_is_refused_before_it_reads)
+{
+    hbltile_program *program = parse("size i = 1000000000000000; y[i] = value(i)", NULL);
+    hbltile_diag diag;
+    double y = 0;
+    cr_expect_eq(hbltile_check(NULL, program, NULL, (void *[]){&y}, NULL, &diag), HBLTILE_NO_MEMORY);
+    cr_expect_not_null(strstr(diag.message, "GiB"), "%s", diag.message);
+    hbltile_program_free(program);
+}
+
 Test(api, random_data_depends_on_the_seed_and_the_name)
 {
     hbltile_program *program = parse("size i = 3; s = x[i] * y[i]", NULL);
