@@ -44,6 +44,8 @@ bool lp_solve(const lp *p, bool exact_basis, lp_solution *solution)
 {
     *solution = (lp_solution){ARENA_NEW(p->arena, double, p->column_count), ARENA_NEW(p->arena, double, p->row_count),
                               ARENA_NEW(p->arena, bool, p->column_count), ARENA_NEW(p->arena, bool, p->row_count)};
+    /* GLPK's environment is per thread and would leak when the thread ends. One that the host made is left alone. */
+    const bool own_environment = glp_init_env() == 0;
     glp_prob *problem = load(p);
     glp_smcp options;
     glp_init_smcp(&options);
@@ -62,5 +64,7 @@ bool lp_solve(const lp *p, bool exact_basis, lp_solution *solution)
         solution->row_is_basic[r] = glp_get_row_stat(problem, r + 1) == GLP_BS;
     }
     glp_delete_prob(problem);
+    if (own_environment)
+        glp_free_env();
     return solved;
 }
