@@ -4,6 +4,10 @@ project('hbltile', 'c', version: '0.1.0', license: 'GPL-3.0-or-later', meson_ver
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes', language: 'c')
 add_project_arguments('-DPROJECT_VERSION="@0@"'.format(meson.project_version()), language: 'c')
+if get_option('b_sanitize') != 'none'
+  # If a run could go on past a null argument, GCC would warn of each use of it there.
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+endif
 
 libm = cc.find_library('m')
 openmp = dependency('openmp')
