@@ -10,7 +10,7 @@ enum {
     MAX_RUN_ENTRIES = 512,
     MAX_STEPS = 4096,            /* into one accumulator, so that f32 sums do not stall */
     MAX_PANEL_BYTES = 4 << 20,   /* for each thread */
-    MAX_PARTIAL_BYTES = 24 << 20 /* or a tenth of the operands */
+    MAX_WORKSPACE_BYTES = 24 << 20 /* in panels and private copies, unless that is a small share of the operands */
 };
 
 bool kernel_workspace_is_modest(const kernel_plan *k, const layout_cost *layout)
@@ -24,10 +24,11 @@ bool kernel_workspace_is_modest(const kernel_plan *k, const layout_cost *layout)
         if (a->packed != BUNDLE_COUNT)
             panels += k->bundles[a->packed].block * kernel_panel_stride(k, a->packed) * dtype_bytes(s->type);
     }
-    return panels <= MAX_PANEL_BYTES &&
-           !(s->nest->finishes && (k->grid.parts[BUNDLE_SUM] > 1 || kernel_widens_sum(k))) &&
-           (k->grid.parts[BUNDLE_SUM] == 1 || saturating_mul(k->grid.parts[BUNDLE_SUM] - 1, kernel_partial_bytes(k)) <=
-                                                  max64(MAX_PARTIAL_BYTES, operands / 10));
+    int64_t parts = 1, copies = kernel_partial_count(k, k->grid);
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
+        parts *= k->grid.parts[b];
+    int64_t whole = saturating_add(parts * panels, saturating_mul(k->grid.parts[BUNDLE_SUM] - 1, kernel_partial_bytes(k)));
+    return panels <= MAX_PANEL_BYTES && !(s->nest->finishes && copies) && whole <= max64(MAX_WORKSPACE_BYTES, operands / 12);
 }
 
 static int64_t even_share(int64_t total, int64_t most)

@@ -63,11 +63,18 @@ static void try_grid(candidate *best, const kernel_plan *from, thread_grid grid,
     improve(best, &tried);
 }
 
+/* A few threads are left idle if the others then divide the work better; half of them, if there is little of it. */
+static int fewer_threads(int used, int threads)
+{
+    bool awkward = used > 2 && used % (threads > 16 ? 4 : 2);
+    return awkward && used > threads - 4 ? used - 1 : used / 2;
+}
+
 static void choose_grid(candidate *best, int threads, bool keep_blocks)
 {
     const kernel_plan from = best->plan;
     const bundle *b = from.bundles;
-    for (int used = threads; used >= 1; used = used == threads && used > 2 && used % 2 ? used - 1 : used / 2)
+    for (int used = threads; used >= 1; used = fewer_threads(used, threads))
         for (int batch = 1; batch <= min64(used, b[BUNDLE_BATCH].inner * b[BUNDLE_BATCH].outer); batch++)
             for (int row = 1; used % batch == 0 && row <= used / batch; row++)
                 for (int column = 1; used / batch % row == 0 && column <= used / batch / row; column++) {

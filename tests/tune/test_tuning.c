@@ -25,7 +25,7 @@ static const char record_1[] =
     " \"row\": {\"loops\": [0], \"chunk\": 3, \"entries\": 1, \"block\": 5, \"packed\": true, \"parts\": 1},\n"
     " \"column\": {\"loops\": [1], \"chunk\": 4, \"entries\": 1, \"block\": 7, \"packed\": false, \"parts\": 1},\n"
     " \"sum\": {\"loops\": [2], \"chunk\": 70, \"entries\": 1, \"block\": 1, \"packed\": false, \"parts\": 2}}\n";
-static const char record_1_path[] = "cache/tuning/tuning-NAME.json";
+static const char record_1_path[] = "cache/tuning/tuning-e6b780be7cd4a9e63100bdd4e949b1a6.json";
 static const char calibration_1[] = "{\"format\": \"calibration\", \"version\": 1, \"seconds\": {\"step\": 2.5e-10}}";
 
 static const machine made_up = {.cpu = "made up",
