@@ -68,7 +68,7 @@ static void add_permutations(arena *a, explorer *e, int *order, int from, int sl
 static void list_patterns(arena *a, explorer *e)
 {
     const stream *streams = e->model->streams->streams;
-    int order[NEST_MAX_REFERENCES];
+    int order[NEST_MAX_REFERENCES] = {0};
     loop_set slidable = 0;
     for (int s = 0; s < e->stream_count; s++) {
         int k = s;

@@ -42,8 +42,8 @@ typedef struct axis_group {
 typedef struct {
     const affine *subscript;
     loop_set dims;
-    affine slope;     /* by dimension that is not flat, times the space's denominator */
     bool linear;      /* it has no flat dimension, and `slope` did not overflow */
+    affine slope;     /* by dimension that is not flat, times the space's denominator */
     interval offsets; /* the least and the greatest of the references' constants */
     int64_t spacing;  /* divides their differences; 0 if they are all equal */
     int64_t values;   /* in its range, within the array */

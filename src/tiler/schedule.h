@@ -21,9 +21,8 @@ typedef struct {
 } schedule_pack;
 
 typedef struct {
-    int loop_count;
+    int loop_count, pack_count;
     schedule_loop *loops; /* the outermost first; points still tied run in the order of the nest's loops */
-    int pack_count;
     schedule_pack *packs;
 } schedule;
 

@@ -13,6 +13,7 @@
 enum {
     MAX_SPACES = 4,
     RUNGS = 64,
+    SKEWING_CAPACITY = 4096,   /* fixed, because the spaces must not depend on the capacity that is wanted */
     FULL_BISECTIONS = 3,       /* further midpoints only refit the chains of their ends */
     ONE_LEVEL_WORK = 16000000, /* for each capacity that is visited; see chain_sizer_grant */
     WORK_PER_LEVEL = 24000000  /* when there are several */
@@ -41,7 +42,7 @@ typedef struct {
     int level_count, space_count;
     searched_space spaces[MAX_SPACES]; /* the nest's own loops first */
     long double compulsory;            /* the least cost at any capacity */
-    int rung_count;
+    unsigned rung_count;
     result rungs[RUNGS]; /* at capacities 1, 2, 4, ... */
 } searcher;
 
@@ -82,22 +83,22 @@ static void add_flat_space(searcher *s)
 {
     const model *plain = &s->spaces[0].model;
     schedule forms = {0};
-    loop_set taken = 0;
+    bool *taken = ARENA_NEW(s->arena, bool, plain->space->dim_count);
     for (int last = plain->space->dim_count - 1; last >= 0; last--) {
-        if (taken & LOOP_BIT(last))
+        if (taken[last])
             continue;
-        affine form = {0};
+        affine *form = &ARENA_PUSH(s->arena, forms.loops, forms.loop_count)->along;
         int64_t unit = 1;
         for (int d = last; d >= 0; d--) {
             const dimension *dim = &plain->space->dims[d];
-            if (d < last && (taken & LOOP_BIT(d) || !are_interchangeable(plain, d, last) ||
-                             saturating_mul(unit, dim->size) > NEST_MAX_MAGNITUDE))
+            bool joins = !taken[d] && are_interchangeable(plain, d, last) &&
+                         saturating_mul(unit, dim->size) <= NEST_MAX_MAGNITUDE;
+            if (d < last && !joins)
                 continue;
-            affine_add_multiple(&form, unit, &dim->form);
+            affine_add_multiple(form, unit, &dim->form);
             unit *= dim->size;
-            taken |= LOOP_BIT(d);
+            taken[d] = true;
         }
-        ARENA_PUSH(s->arena, forms.loops, forms.loop_count)->along = form;
     }
     add_space(s, &forms);
 }
@@ -110,11 +111,11 @@ static bool has_modest_range(const affine *form, const nest *n)
     return range <= NEST_MAX_MAGNITUDE;
 }
 
-static void add_skewed_space(searcher *s, int64_t capacity_bytes)
+static void add_skewed_space(searcher *s)
 {
     const nest *n = s->streams->nest;
     hbl_skewed_tile tile;
-    hbl_dual_skewed_tile(n, capacity_bytes, &tile);
+    hbl_dual_skewed_tile(n, SKEWING_CAPACITY, &tile);
     schedule forms = {0};
     for (int e = 0; e < n->loop_count && tile.skewed; e++) {
         affine form = {0};
@@ -143,7 +144,7 @@ static bool searcher_start(searcher *s, int64_t least_capacity, hbltile_diag *di
     for (int d = 0; d < plain->space->dim_count; d++)
         if (plain->space->dims[d].multiple > 1)
             return true;
-    add_skewed_space(s, 4096);
+    add_skewed_space(s);
     return true;
 }
 
@@ -192,12 +193,12 @@ static void enter_refit(searcher *s, contest *c, const result *r, int64_t capaci
     enter(c, scored(s, r->space, r->chain, &capacity));
 }
 
-static int64_t rung_capacity(int rung)
+static int64_t rung_capacity(unsigned rung)
 {
     return rung < RUNGS - 1 ? INT64_C(1) << rung : INT64_MAX;
 }
 
-static const result *rung_result(searcher *s, int rung)
+static const result *rung_result(searcher *s, unsigned rung)
 {
     for (; s->rung_count <= rung; s->rung_count++) {
         int64_t capacity = rung_capacity(s->rung_count);
@@ -215,7 +216,7 @@ static const result *rung_result(searcher *s, int rung)
 
 static result result_at(searcher *s, int64_t capacity)
 {
-    int rung = 63 - __builtin_clzll((unsigned long long)capacity);
+    unsigned rung = 63U - (unsigned)__builtin_clzll((unsigned long long)capacity);
     interval known = {rung_capacity(rung), rung_capacity(rung + 1)};
     result low = *rung_result(s, rung), high = known.low < capacity ? *rung_result(s, rung + 1) : low;
     for (int depth = 0; known.low < capacity && known.low + 1 < known.high && low.cost > high.cost; depth++) {
@@ -238,7 +239,8 @@ static bool deliver(arena *a, searcher *s, result r, const int64_t *capacity_byt
     if (isinf(r.cost))
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, s->streams->nest->at, "found no tiles of '%s' that fit",
                          s->streams->nest->name);
-    *best = (schedule){r.schedule.loop_count, ARENA_COPY(a, r.schedule.loops, r.schedule.loop_count), 0, NULL};
+    *best = r.schedule;
+    best->loops = ARENA_COPY(a, best->loops, best->loop_count);
     const holding_choices *choices = model_choices(s->arena, &s->spaces[r.space].model, best);
     for (int level = 0; level < s->level_count; level++) {
         levels[level] = choices_traffic(a, choices, level ? capacity_bytes[level] : r.capacity_bytes);

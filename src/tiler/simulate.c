@@ -1,7 +1,6 @@
 #include "tiler/simulate.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
 #include "tiler/model.h"
 
 #include <inttypes.h>
@@ -36,16 +35,16 @@ bool simulate_check_size(const nest *n, hbltile_diag *diag)
 /* Points, each as its row-major number in the box. */
 typedef struct {
     const nest *nest;
-    uint32_t stride[NEST_MAX_LOOPS];
     int32_t count;
     uint32_t *numbers;
 } point_list;
 
 static void coordinates(const point_list *points, uint32_t number, int64_t *at)
 {
-    for (int l = 0; l < points->nest->loop_count; l++) {
-        at[l] = number / points->stride[l];
-        number %= points->stride[l];
+    for (int l = points->nest->loop_count - 1; l >= 0; l--) {
+        uint32_t extent = (uint32_t)points->nest->loops[l].extent;
+        at[l] = number % extent;
+        number /= extent;
     }
 }
 
@@ -61,8 +60,6 @@ static point_list domain_points(arena *a, const nest *n)
 {
     uint32_t box = (uint32_t)nest_box_points(n);
     point_list points = {.nest = n, .numbers = ARENA_NEW(a, uint32_t, box)};
-    for (int l = 0; l < n->loop_count && box; l++)
-        points.stride[l] = (l ? points.stride[l - 1] : box) / (uint32_t)n->loops[l].extent;
     for (uint32_t number = 0; number < box; number++) {
         int64_t at[NEST_MAX_LOOPS];
         bool inside = true;
@@ -79,13 +76,11 @@ static point_list domain_points(arena *a, const nest *n)
 static void slab_numbers(const point_list *points, const schedule *s, int i, int64_t *keys)
 {
     const schedule_loop *cut = &s->loops[i];
-    loop_set loops = affine_loops(&cut->along);
     int64_t least = INT64_MAX;
     for (int32_t p = 0; p < points->count; p++) {
-        int64_t form = 0;
-        FOR_EACH_LOOP (l, loops)
-            form += cut->along.coefficient[l] *
-                    (points->numbers[p] / points->stride[l] % (uint32_t)points->nest->loops[l].extent);
+        int64_t at[NEST_MAX_LOOPS];
+        coordinates(points, points->numbers[p], at);
+        int64_t form = value_at(&cut->along, points->nest, at);
         keys[p] = cut->modulo ? form - floor_div(form, cut->modulo) * cut->modulo : form;
         least = min64(least, keys[p]);
     }
@@ -309,7 +304,7 @@ static void run_lru(const trace *t, cache_shape shape, traffic *moved)
         line_count += (int32_t)ceil_div(array_elements(t->arrays[k]), INT64_C(1) << shift[k]);
     }
     int64_t lines = moved->capacity_bytes / shape.line_bytes, ways = shape.ways ? min64(shape.ways, lines) : lines;
-    int32_t sets = (int32_t)min64(lines / ways, line_count);
+    int32_t sets = (int32_t)max64(min64(lines / ways, line_count), 1);
     ring_node *nodes = ARENA_NEW(&scratch, ring_node, line_count + sets);
     for (int32_t head = line_count; head < line_count + sets; head++)
         nodes[head] = (ring_node){head, head, 0};

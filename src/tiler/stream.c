@@ -69,8 +69,8 @@ static void add_reads(arena *a, stream_list *list, int of, const int *reads, int
 
 const stream_list *streams_of(arena *a, const nest *n)
 {
-    const array *arrays[NEST_MAX_REFERENCES];
-    int place[NEST_MAX_REFERENCES], reads[NEST_MAX_REFERENCES];
+    const array *arrays[NEST_MAX_REFERENCES] = {0};
+    int place[NEST_MAX_REFERENCES] = {0}, reads[NEST_MAX_REFERENCES];
     stream_list *list = ARENA_NEW(a, stream_list, 1);
     *list = (stream_list){.nest = n, .array_count = nest_arrays(n, arrays, place)};
     list->streams = ARENA_NEW(a, stream, n->reference_count);

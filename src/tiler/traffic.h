@@ -26,10 +26,9 @@ typedef struct {
 
 typedef struct {
     int64_t capacity_bytes, total_bytes;
-    int array_count;
+    int array_count, holding_count;
     array_traffic *arrays; /* in order of first reference, so the written one is first */
-    int holding_count;     /* 0 in a simulation's result */
-    holding *holdings;
+    holding *holdings;     /* none in a simulation's result */
 } traffic;
 
 /* Fills one of `levels` for each capacity, judged alone: what some replacement policy needs, and never less. A larger

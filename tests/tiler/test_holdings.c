@@ -175,8 +175,8 @@ Test(holdings, suffice_on_the_schedules_of_kernels)
 {
     static const char *const sources[] = {
         "size i = 29; size j = 19; size k = 13; C[i,j] = A[i,k] * B[k,j]",
-        "size b = 2; size h, w = 5; size k = 9; size c = 2; size r, s = 3; array I[b,h,w,c] pad 0\n"
-        "O[b,h,w,k] = I[b,h+r-1,w+s-1,c] * W[r,s,c,k]",
+        ("size b = 2; size h, w = 5; size k = 9; size c = 2; size r, s = 3; array I[b,h,w,c] pad 0\n"
+         "O[b,h,w,k] = I[b,h+r-1,w+s-1,c] * W[r,s,c,k]"),
         "size h, w = 5; size k, c = 5; size r, s = 3; I[2*h+r,2*w+s,c] = O[h,w,k] * W[r,s,c,k]",
         "size h, w = 6; size k, c = 5; size r, s = 3; W[r,s,c,k] = O[h,w,k] * I[2*h+r,2*w+s,c]",
     };

@@ -97,7 +97,7 @@ Test(traffic, follows_flattened_loops_through_a_padded_convolution)
     arena a = {0};
     const nest *n = nest_from(&a, "size b = 2; size h, w = 14; size k, c = 8; size r, s = 3; array I[b,h,w,c] pad 0\n"
                                   "O[b,h,w,k] = I[b,h+r-1,w+s-1,c] * W[r,s,c,k]");
-    schedule_loop loops[] = {{.along = {{196, 14, 1}}, .step = 98}, {.along = {{196, 14, 1}}, .step = 1}};
+    schedule_loop loops[] = {{.along = {{196, 14, 1}, 0}, .step = 98}, {.along = {{196, 14, 1}, 0}, .step = 1}};
     const schedule s = {.loop_count = 2, .loops = loops};
     const traffic t = modelled(&a, n, &s, NULL, 2048 * WORD);
     assert_honest(&a, n, &s, &t);
@@ -123,6 +123,18 @@ Test(traffic, saturates_and_counts_nothing_in_an_empty_nest)
     cr_assert_eq(modelled(&a, huge, &(schedule){0}, NULL, 4096).total_bytes, INT64_MAX);
     const nest *empty = constrained(&a, nest_from(&a, matmul), (affine){{1, -1}, -100});
     cr_assert_eq(modelled(&a, empty, &(schedule){0}, NULL, 4096).total_bytes, 0);
+    arena_free(&a);
+}
+
+Test(traffic, survives_the_largest_coefficients)
+{
+    arena a = {0};
+    const nest *n = nest_from(&a, "size i, j, k = 3; y[5000000000000*i+7*j, 3000000019*j+k] += "
+                                  "x[4000000007*i+6000000001*j+9000000000000011*k] * w[i,k]");
+    schedule_loop loops[] = {{.along = {{1, 1 << 29, 3}, 0}, .step = 2}, {.along = {{1 << 29, 5, 1}, 0}, .step = 7}};
+    const schedule s = {.loop_count = 2, .loops = loops};
+    cr_assert_eq(modelled(&a, n, &s, NULL, 4096).total_bytes, (3 * 27 + 9) * WORD);
+    cr_assert_leq(modelled(&a, n, &s, NULL, 3 * WORD).total_bytes, WORD * 4 * 27);
     arena_free(&a);
 }
 
