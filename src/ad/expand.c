@@ -156,6 +156,9 @@ program *ad_expand(arena *a, const program *p, hbltile_diag *diag)
 {
     expansion x = expansion_start(a, p, diag);
     table adjoints = {.arena = a};
+    for (int k = 0; k < p->body.count; k++)
+        if (p->body.statements[k].kind == STATEMENT_DERIVATIVE)
+            x.facts[p->body.statements[k].derivative->by->id]->is_variable = true;
     for (int k = 0; k < p->body.count; k++) {
         const statement *next = &p->body.statements[k];
         if (next->kind == STATEMENT_NEST)

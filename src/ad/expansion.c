@@ -24,9 +24,6 @@ expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
     x.program->value_count = 0;
     for (int id = 0; id < p->value_count; id++)
         add_value(&x, p->values[id]);
-    for (int k = 0; k < p->body.count; k++)
-        if (p->body.statements[k].kind == STATEMENT_DERIVATIVE)
-            x.facts[p->body.statements[k].derivative->by->id]->is_variable = true;
     return x;
 }
 
@@ -83,15 +80,16 @@ const value *expansion_new_value(expansion *x, const array *of)
 
 nest *expansion_finish(expansion *x, const nest *draft, reference left, const expr *body, loop_set loops)
 {
-    if (x->program->body.count >= EXPANSION_MAX_NESTS) {
-        diag_set(x->diag, HBLTILE_UNSUPPORTED, x->at, "the derivatives need more nests than the limit of %d",
-                 EXPANSION_MAX_NESTS);
-        return NULL;
-    }
     nest unlabelled = *draft;
     unlabelled.name = NULL;
     unlabelled.at = x->at;
-    return draft_finish(x->arena, &unlabelled, left, body, loops, x->diag);
+    nest *n = draft_finish(x->arena, &unlabelled, left, body, loops, x->diag);
+    x->reference_count += n ? n->reference_count : 0;
+    if (x->reference_count <= EXPANSION_MAX_REFERENCES)
+        return n;
+    diag_set(x->diag, HBLTILE_UNSUPPORTED, x->at,
+             "the derivatives need more array references in all than the limit of %d", EXPANSION_MAX_REFERENCES);
+    return NULL;
 }
 
 nest *expansion_emit(expansion *x, const nest *draft, reference left, const expr *body, loop_set loops,

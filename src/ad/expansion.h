@@ -6,7 +6,8 @@
 #include "loopnest/table.h"
 #include "loopnest/tape.h"
 
-enum { EXPANSION_MAX_NESTS = 1 << 19 };
+/* Over all nests made for derivatives. Their number can grow exponentially with the order. */
+enum { EXPANSION_MAX_REFERENCES = 1 << 19 };
 
 typedef struct {
     int maker; /* the place of its nest among the statements, or -1 */
@@ -26,6 +27,7 @@ typedef struct {
     value_facts **facts; /* by value id */
     table names;         /* of arrays, each with the last number that was appended to it */
     position at;         /* of the derivative being expanded */
+    int reference_count;
 } expansion;
 
 /* With the inputs, outputs and values of the given program, and no statements. */

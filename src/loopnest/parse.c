@@ -107,10 +107,11 @@ static bool read_declaration(scope *s, const clause *c)
     if ((c->right && !constant_number(s, c->right, &pad)) ||
         !scope_shape_array(s, name, name->count, shape, SHAPE_DECLARED))
         return false;
-    m->array->padded = m->may_leave = c->right != NULL;
-    m->array->pad = pad.real;
+    array *declared = scope_array(s, name->name)->array;
+    declared->padded = m->may_leave = c->right != NULL;
+    declared->pad = pad.real;
     if (c->typed)
-        m->array->type = c->type;
+        declared->type = c->type;
     return !m->given || scope_check_shape(s, name, m->given->rank, m->given->shape, "the input given for it");
 }
 

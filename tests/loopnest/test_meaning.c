@@ -115,8 +115,7 @@ Test(meaning, text_as_people_save_it_reads_the_same)
 {
     static const char *const saved[] = {
         "size i = 2\ny[i] = 1e-1 - value(i)\n",
-        "\xef\xbb\xbfsize i = 2\r\n\r\n\ty[i] = 1e-1 - value(i)   # gr\xf6\xdf"
-        "e\r\n",
+        "\xef\xbb\xbfsize i = 2\r\n\r\n\ty[i] = 1e-1 - value(i)   # caf\xe9\r\n",
         "size i = 2 # two\ry[i] = 1e-1 - value(i)",
         "size\u00a0i\u202f=\u20092;;\ny[i] = 1e\u22121 \u2212 value(i)\u200b",
         "size i =\n 2\nlabel:\ny[\ni] = 1e-1 \u2013 # goes on\n\n value(\ni\n)",

@@ -214,6 +214,7 @@ Test(refusals, past_the_limits)
         {repeated("y = a", "[%d]", 33, ""), "axes than the limit of 32"},
         {repeated("y = ", "a", 256, ""), "255"},
         {repeated("", "y=1;", 65537, ""), "statements than the limit of 65536"},
+        {repeated("f = 1", "*sin(x)", 250, "; f = grad(f, x); f = grad(f, x)"), "operations than the limit of 65536"},
         {repeated("", "i,", 26, "i->"), "operands than the limit of 26"},
         {arena_format(&memory, "y = 1%*s", 4 << 20, ""), "4 MiB"},
     };
