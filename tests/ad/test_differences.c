@@ -137,7 +137,7 @@ static const char *random_statements(arena *a, uint64_t state)
             parts[k] = arena_format(a, "%s[%s]", name, pick(&state, subscripts, 8));
         }
         const char *body = arena_format(a, pick(&state, bodies, 5), parts[1], parts[2]);
-        text_add(&t, "; %s %s sum(k%s%s: 0.2 * %s)", parts[0], pick(&state, signs, 4),
+        text_add(&t, "; %s %s sum(k%s%s: 0.05 * (%s))", parts[0], pick(&state, signs, 4),
                  strchr(parts[0], 'i') ? "" : ", i", strchr(parts[0], 'j') ? "" : ", j", body);
     }
     text_add(&t, "; y[i] += p[i] * q[2-i]");
