@@ -143,6 +143,10 @@ static void explain_inequality(text *out, const factor_set *f, const double *wei
                       x->kind == FACTOR_QUOTIENT ? "quotients" : "remainders", f->nest->loops[x->of].name,
                       f->splits[x->of].stride);
     }
+    for (const operand *o = f->operands; o < f->operands + f->operand_count; o++)
+        if (o->strided)
+            text_line(out, "Through a stride, an element of %s also tells a loop's remainder, which may join its map.",
+                      o->array->name);
     text_line(out, "A set S of iterations that touches x elements of each array has, by weights proved as above,");
     text_line(out, "  |S| ≤ %s", product.length ? text_string(&product) : "1");
     text_add(out, "%s", text_string(&notes));

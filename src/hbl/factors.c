@@ -11,6 +11,7 @@ enum { LATTICE_WORK = 100000000 };
 typedef struct {
     loop_set known;                  /* it fixes these loops */
     int64_t modulus[NEST_MAX_LOOPS]; /* and the others modulo this, if it is not 0 */
+    bool sharpened;                  /* some of that is owed to a stride */
 } residues;
 
 /* Loop l is coordinate l, or its quotient is; the remainders follow. */
@@ -31,6 +32,7 @@ static void learn_from_subscript(const factor_set *f, const affine *subscript, r
             longest = max64(longest, f->splits[k].extent);
         }
         int64_t modulus = others / gcd64(others, subscript->coefficient[l]);
+        told->sharpened = told->sharpened || modulus > 1;
         if (!others || modulus >= f->splits[l].extent)
             told->known |= LOOP_BIT(l);
         else if (modulus > 1 && f->splits[l].extent / modulus < longest) /* else the quotient is no short loop */
@@ -116,7 +118,7 @@ static void add_operands(arena *a, factor_set *f)
         int k = operand_of(f, r);
         if (k == f->operand_count)
             *ARENA_PUSH(a, f->operands, f->operand_count) =
-                (operand){of, dtype_bytes(of->type), count_array_footprint(n, of), 0};
+                (operand){of, dtype_bytes(of->type), count_array_footprint(n, of), 0, false};
         f->operands[k].loops |= reference_loops(r);
     }
 }
@@ -149,8 +151,10 @@ static void add_factors(arena *a, factor_set *f)
 {
     const nest *n = f->nest;
     residues *told = ARENA_NEW(a, residues, n->reference_count);
-    for (int r = 0; r < n->reference_count; r++)
+    for (int r = 0; r < n->reference_count; r++) {
         told[r] = residues_of(f, &n->references[r]);
+        f->operands[operand_of(f, &n->references[r])].strided |= told[r].sharpened;
+    }
     coordinates c = split_loops(f, told);
     int most = n->reference_count + (3 * n->loop_count);
     matrix *maps = ARENA_NEW(a, matrix, most);

@@ -11,6 +11,7 @@ typedef struct {
     int bytes; /* of an element */
     tally footprint;
     loop_set loops;
+    bool strided; /* a subscript tells a remainder of one of its loops */
 } operand;
 
 /* A loop under a stride is split, as stride * quotient + remainder, which shows that `stride*p + r` tells two things.

@@ -92,7 +92,7 @@ static bool take_edge(const choice *c, matrix edges, int e, hbl_skewed_tile *til
         terms += tile->edges[e].at[l] != 0;
     }
     tile->skewed = tile->skewed || terms > 1;
-    *stride = abs64(*stride);
+    *stride = max64(abs64(*stride), 1); /* never 0, since the edges are independent */
     along->loops[e].extent = min64(span, NEST_MAX_MAGNITUDE) / *stride + 1;
     for (int r = 0; r < n->reference_count; r++)
         for (int axis = 0; axis < n->references[r].value->array->rank; axis++)

@@ -171,11 +171,14 @@ static double scan(search *s)
     for (bool more = true; more && count < MAX_SCAN; count++) {
         gains[count] = gain_at(s, at[count], true);
         most = fmaxl(most, gains[count]);
-        double excess = filling_excess(&s->filling), bytes = 0;
-        for (int j = 0; j < s->factors->operand_count; j++)
+        double excess = filling_excess(&s->filling), bytes = 0, sigma = 0;
+        for (int j = 0; j < s->factors->operand_count; j++) {
             bytes += exp(s->filling.log_touched[j] + s->filling.log_bytes[j]);
+            sigma += s->totals[j];
+        }
         more = at[count] > 0 && excess < 64 * s->capacity && (bytes < s->capacity || expl(at[count]) * excess > most);
-        at[count + 1] = fmax(at[count] - log(fmax(s->capacity / bytes, 2)), 0);
+        /* A segment's points grow as its bytes to the power sigma. */
+        at[count + 1] = fmax(at[count] - (fmax(sigma / 2, 1) * log(fmax(s->capacity / bytes, 2))), 0);
     }
     double best = 0;
     most = 0;

@@ -34,7 +34,7 @@ static int64_t values_of_subscript(const affine *f, const int64_t *tile, loop_se
         common = gcd64(common, f->coefficient[l]);
         reach = saturating_add(reach, saturating_mul(abs64(f->coefficient[l]), tile[l] - 1));
         if (l > second)
-            values = min64(saturating_mul(values, tile[l]), reach == INT64_MAX ? reach : reach / common + 1);
+            values = min64(saturating_mul(values, tile[l]), reach == INT64_MAX ? reach : reach / max64(common, 1) + 1);
     }
     return values;
 }

@@ -169,6 +169,21 @@ Test(bound, traffic_past_64_bits_is_still_given)
     arena_free(&a);
 }
 
+/* With one vector to a loop, the exponent is d and the constant (d - 1)^(d - 1). */
+Test(bound, a_large_exponent_keeps_its_constant)
+{
+    enum { LOOPS = 24 };
+    arena a = {0};
+    const char *source = "s = 1", *sizes = "";
+    for (int l = 0; l < LOOPS; l++) {
+        source = arena_format(&a, "%s * x%d[i%d]", source, l, l);
+        sizes = arena_format(&a, "%ssize i%d = 100000; ", sizes, l);
+    }
+    hbl_bound b = bound_of(&a, support_nest(&a, arena_format(&a, "%s%s", sizes, source)), INT64_C(8) * 4097);
+    cr_assert_float_eq(b.real_bytes / (8 * pow(1e5, LOOPS) * pow((LOOPS - 1) / 4096.0, LOOPS - 1)), 1, 1e-3);
+    arena_free(&a);
+}
+
 Test(bound, a_memory_too_small_for_one_iteration_is_refused)
 {
     arena a = {0};

@@ -7,7 +7,7 @@
 /* The first statement of a program in f64. An index that nothing sizes has extent 100. */
 const nest *support_nest(arena *a, const char *source);
 
-typedef struct {
+typedef struct { /* NOLINT(clang-analyzer-optin.performance.Padding): the order is for the reader */
     int loops, references;
     int64_t max_extent, max_coefficient;
     int max_rank;
