@@ -8,6 +8,7 @@
 #include "loopnest/region.h"
 #include "tiler/explore.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum {
@@ -83,8 +84,10 @@ static void add_flat_space(searcher *s)
 {
     const model *plain = &s->spaces[0].model;
     schedule forms = {0};
-    bool *taken = ARENA_NEW(s->arena, bool, plain->space->dim_count);
-    for (int last = plain->space->dim_count - 1; last >= 0; last--) {
+    int dim_count = plain->space->dim_count;
+    assert(dim_count >= 0 && dim_count <= NEST_MAX_LOOPS);
+    bool taken[NEST_MAX_LOOPS] = {false};
+    for (int last = dim_count - 1; last >= 0; last--) {
         if (taken[last])
             continue;
         affine *form = &ARENA_PUSH(s->arena, forms.loops, forms.loop_count)->along;
