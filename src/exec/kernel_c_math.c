@@ -153,8 +153,9 @@ static const char *write_log(const kernel_writer *w)
                "    const $v n = ($v)(biased | ($v_bits)$v_splat($v_ROUNDER)) - $v_ROUNDER -\n"
                "        $v_select(tiny, $v_splat(%d + 60), $v_splat(%d));\n"
                "    const $v y = n * ($t)%a + (2 * s + (2 * s * z * %s + n * ($t)%a));\n"
-               "    const $v special = $v_select(x == 0, $v_splat(-INFINITY), $v_select(x < 0, $v_splat(NAN), x));\n"
-               "    return $v_select((x > 0) & (x < ($t)INFINITY), y, special);\n"
+               "    const $v special = $v_select(x == 0, $v_splat(-__builtin_inff()), $v_select(x < 0, "
+               "$v_splat(__builtin_nanf(\"\")), x));\n"
+               "    return $v_select((x > 0) & (x < ($t)__builtin_inff()), y, special);\n"
                "}\n",
                f->fraction_bits, f->fraction_bits, f->bias, f->bias, f->ln2[0],
                series(w, "z", f->log_terms - 1, atanh_coefficient), f->ln2[1]));
@@ -167,7 +168,7 @@ static const char *lane_by_lane(const kernel_writer *w, const char *function, bo
                          "HBL_APART $v $f($v x%s)\n"
                          "{\n"
                          "    for (int lane = 0; lane < $w; lane++)\n"
-                         "        x[lane] = %s%s(x[lane]%s);\n"
+                         "        x[lane] = __builtin_%s%s(x[lane]%s);\n"
                          "    return x;\n"
                          "}\n",
                          binary ? ", $v y" : "", function, w->shape->type == DTYPE_F32 ? "f" : "",

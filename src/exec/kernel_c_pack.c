@@ -104,23 +104,68 @@ static void write_copy(const packer *p)
         text_close(w->out);
 }
 
-static void write_square(const packer *p, int first, bool whole)
+/* For each point of a group, the forms' values without the sum's part. Past the last point, that one stands in. */
+static void declare_group(const packer *p, const char *count)
 {
     const kernel_writer *w = p->w;
+    const char *side = bundle_names[p->side];
     int lanes = w->plan->lanes;
-    declare_destination(p);
-    text_line(w->out, "%s square[%d] = {", w->vector, lanes);
-    for (int point = first; point < first + lanes && point < p->width; point++) {
-        const char *steps = whole ? FORMAT(w, "%d", lanes) : "run.count - k";
-        const char *span = FORMAT(w, "hbl_only_if(hbl_first(%s), %s > 0)", steps, points_left(p, point));
-        text_line(w->out, "    %s,", load(p, point, BUNDLE_SUM, span));
+    text_line(w->out, "int64_t at[%d][%d];", 1 + p->operand->guards.count, lanes);
+    text_line(w->out, "#pragma GCC unroll 1");
+    text_open(w->out, "for (int lane = 0; lane < %s; lane++)", count);
+    text_line(w->out, "const int entry = hbl_min(first + lane, %d) / %" PRId64 ";", p->width - 1, p->bundle->chunk);
+    text_line(w->out, "const int64_t point = hbl_min((first + lane) %% %" PRId64 ", %s[entry].count - 1);",
+              p->bundle->chunk, side);
+    for (int g = -1; g < p->operand->guards.count; g++) {
+        int form = g < 0 ? p->operand->offset.form : p->operand->guards.items[g].form;
+        text_line(w->out, "at[%d][lane] = point * %" PRId64 "%s%s;", g + 1, kernel_stride(w->plan, p->side, form),
+                  kernel_depends(w->plan, p->side, form) ? FORMAT(w, " + %s[entry].f%d", side, form) : "",
+                  kernel_depends(w->plan, BUNDLE_BATCH, form) ? FORMAT(w, " + batch->f%d", form) : "");
     }
+    text_close(w->out);
+}
+
+static const char *in_group(const packer *p, int guard, const char *lane)
+{
+    const kernel_writer *w = p->w;
+    int form = guard < 0 ? p->operand->offset.form : p->operand->guards.items[guard].form;
+    if (!kernel_depends(w->plan, BUNDLE_SUM, form))
+        return FORMAT(w, "at[%d][%s]", guard + 1, lane);
+    return FORMAT(w, "at[%d][%s] + (run.f%d + k * %" PRId64 ")", guard + 1, lane, form,
+                  kernel_stride(w->plan, BUNDLE_SUM, form));
+}
+
+/* A whole square inside the array. */
+static void write_whole_square(const packer *p, int points)
+{
+    const kernel_writer *w = p->w;
+    text_line(w->out, "%s square[%d] = {", w->vector, w->plan->lanes);
+    for (int lane = 0; lane < points; lane++)
+        text_line(w->out, "    %s_all(x + (%s + %" PRId64 ")),", kernel_c_load(w, p->operand->type),
+                  in_group(p, -1, FORMAT(w, "%d", lane)), p->operand->offset.constant);
     text_line(w->out, "};");
     text_line(w->out, "%s(square);", kernel_c_transpose(w));
-    if (whole)
-        text_line(w->out, "#pragma GCC unroll %d", lanes);
-    text_line(w->out, "for (int step = 0; step < %s; step++)", whole ? FORMAT(w, "%d", lanes) : "run.count - k");
-    text_line(w->out, "    *(%s_unaligned *)(to + step * %d + %d) = square[step];", w->vector, p->width, first);
+    for (int step = 0; step < w->plan->lanes; step++)
+        text_line(w->out, "*(%s_unaligned *)(to + %d + first) = square[%d];", w->vector, step * p->width, step);
+}
+
+static void write_any_square(const packer *p, int points)
+{
+    const kernel_writer *w = p->w;
+    const kernel_operand *o = p->operand;
+    const char *span = "hbl_first(steps)";
+    for (int g = 0; g < o->guards.count; g++)
+        span = kernel_c_clip(w, span, in_group(p, g, "lane"),
+                             kernel_stride(w->plan, BUNDLE_SUM, o->guards.items[g].form), &o->guards.items[g]);
+    text_line(w->out, "const int64_t steps = hbl_min(run.count - k, %d);", w->plan->lanes);
+    text_line(w->out, "%s square[%d];", w->vector, w->plan->lanes);
+    text_line(w->out, "for (int lane = 0; lane < %d; lane++)", w->plan->lanes);
+    text_line(w->out, "    square[lane] = lane < %d ? %s(x + (%s + %" PRId64 "), 1, %s, %s) : %s_splat(0);", points,
+              kernel_c_load(w, o->type), in_group(p, -1, "lane"), o->offset.constant, span, kernel_c_number(w, o->pad),
+              w->vector);
+    text_line(w->out, "%s(square);", kernel_c_transpose(w));
+    text_line(w->out, "for (int step = 0; step < steps; step++)");
+    text_line(w->out, "    *(%s_unaligned *)(to + step * %d + first) = square[step];", w->vector, p->width);
 }
 
 /* Reads along the sum, a square at a time. The last group of points goes first, as its vectors may overshoot. */
@@ -128,22 +173,28 @@ static void write_transposing_copy(const packer *p)
 {
     const kernel_writer *w = p->w;
     const bundle *sum = &w->plan->bundles[BUNDLE_SUM];
-    int lanes = w->plan->lanes;
+    int lanes = w->plan->lanes, points = (int)min64(lanes, p->width);
+    bool guarded = p->operand->guards.count;
     open_tiles(p);
-    for (int first = (p->width - 1) / lanes * lanes; first >= 0; first -= lanes) {
-        open_runs(p);
-        text_line(w->out, "int64_t k = 0;");
+    text_line(w->out, "#pragma GCC unroll 1");
+    text_open(w->out, "for (int first = %d; first >= 0; first -= %d)", (p->width - 1) / lanes * lanes, lanes);
+    declare_group(p, FORMAT(w, "%d", points));
+    open_runs(p);
+    text_line(w->out, "int64_t k = 0;");
+    if (!guarded && sum->chunk >= lanes) {
         text_open(w->out, "for (; k + %d <= run.count; k += %d)", lanes, lanes);
-        write_square(p, first, true);
-        text_close(w->out);
-        if (sum->chunk % lanes || sum->inner % lanes) {
-            text_open(w->out, "if (k < run.count)");
-            write_square(p, first, false);
-            text_close(w->out);
-        }
+        declare_destination(p);
+        write_whole_square(p, points);
         text_close(w->out);
     }
-    text_close(w->out);
+    if (guarded || sum->chunk % lanes || sum->inner % lanes) {
+        text_open(w->out, "for (; k < run.count; k += %d)", lanes);
+        declare_destination(p);
+        write_any_square(p, points);
+        text_close(w->out);
+    }
+    for (int depth = 0; depth < 3; depth++)
+        text_close(w->out);
 }
 
 void kernel_c_pack(const kernel_writer *w, int operand)

@@ -38,7 +38,7 @@ static void write_store(tile *t, place at)
     span = span ? span : FORMAT(w, "hbl_first(%d)", t->plan->lanes);
     for (int g = 0; g < output->guards.count; g++)
         span = tile_clipped(t, span, &output->guards.items[g], at);
-    const char *address = FORMAT(w, "out + (%s)", tile_value_at(t, output->offset, at));
+    const char *address = tile_address(t, 0, at);
     if (along_sum && !output->guards.count)
         text_line(t->out, "%s_one(%s, (%s)[0], fresh);", kernel_c_put(w), address, result);
     else
@@ -60,14 +60,44 @@ static void write_transposed_store(tile *t, place at)
               kernel_stride(t->plan, BUNDLE_COLUMN, offset.form), tile_lane_count(t, at), rows);
 }
 
+static bool is_whole_vector(const tile *t, place at)
+{
+    const kernel_operand *output = &t->w->shape->operands[0];
+    return t->plan->vector == BUNDLE_COLUMN && kernel_stride(t->plan, BUNDLE_COLUMN, output->offset.form) == 1 &&
+           !output->guards.count && t->w->target == t->w->shape->type && !tile_lanes_in_range(t, at);
+}
+
+/* The usual case is spelt out, which compiles faster than a helper's call for each. */
+static void write_whole_vectors(tile *t)
+{
+    const kernel_writer *w = t->w;
+    text combines = {.arena = w->arena, .depth = t->out->depth + 1},
+         stores = {.arena = w->arena, .depth = t->out->depth};
+    for (int number = 0; number < tile_place_count(t); number++) {
+        place at = tile_place_at(t, number);
+        if (!is_whole_vector(t, at))
+            continue;
+        const char *result = result_at(t, at), *name = FORMAT(w, "r%d", number);
+        const char *stored = FORMAT(w, "*(%s_unaligned *)(%s)", w->vector, tile_address(t, 0, at));
+        text_line(t->out, "%s %s = %s;", w->vector, name, result);
+        text_line(&combines, "%s = %s;", name, tile_reduced(t, stored, name));
+        text_line(&stores, "%s = %s;", stored, name);
+    }
+    text_open(t->out, "if (!fresh)");
+    text_add(t->out, "%s", text_string(&combines));
+    text_close(t->out);
+    text_add(t->out, "%s", text_string(&stores));
+}
+
 void tile_store(tile *t, stage which)
 {
     tile_begin_stage(t, which);
+    write_whole_vectors(t);
     for (int number = 0; number < tile_place_count(t); number += t->plan->unroll) {
         place at = tile_place_at(t, number);
-        if (!kernel_transposes(t->plan, 0))
+        if (!kernel_transposes(t->plan, 0) && !is_whole_vector(t, at))
             write_store(t, at);
-        else if (at.row % t->plan->lanes == 0)
+        else if (kernel_transposes(t->plan, 0) && at.row % t->plan->lanes == 0)
             write_transposed_store(t, at);
     }
 }
@@ -87,6 +117,6 @@ void tile_prefetch_output(const tile *t)
     for (int row = 0; row < t->rows; row++)
         for (int column = 0; column < t->columns; column++)
             if (column % per_line == 0 || column == t->columns - 1)
-                text_line(t->out, "__builtin_prefetch(out + (%s), 1);",
-                          tile_value_at(t, offset, (place){row, column, 0}));
+                text_line(t->out, "__builtin_prefetch(%s, 1);", tile_address(t, 0, (place){row, column, 0}));
+    text_line(t->out, "__asm__(\"\" : \"+r\"(out)); /* or all those addresses are kept for the stores */");
 }

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { INLINED_STEPS = 16, SHORT_RUN = 7, RARE = 8 };
+enum { INLINED_STEPS = 16, SHORT_RUN = 7, RARE = 8, SPARE_LOADS = 4, STEPS_AHEAD = 8 };
 
 static void update(tile *t, place at)
 {
@@ -148,26 +148,38 @@ static int group_steps(const tile *t)
     int places = tile_place_count(t);
     if (summand_operations(s) > 2 * s->operand_count || t->is_rare)
         return 1;
-    if (steps <= SHORT_RUN && sum->inner % sum->chunk == 0 && !changes_with_step(t, &t->tests))
+    if (kernel_joins_runs(t->plan))
+        steps *= sum->block;
+    else if (steps <= SHORT_RUN && sum->inner % sum->chunk == 0 && !changes_with_step(t, &t->tests))
         return (int)steps;
     return (int)min64(steps, places > 16 ? 2 : 4);
+}
+
+/* A tile's vectors mostly come from the second cache, faster than the hardware fetches ahead into the first. */
+static void prefetch_vectors(const tile *t)
+{
+    const kernel_plan *k = t->plan;
+    int per_line = (int)ceil_div(KERNEL_LINE, k->machine->vector.bytes);
+    for (int operand = 1; operand < k->shape->operand_count && t->rows >= SPARE_LOADS; operand++)
+        for (int column = 0; column < t->columns && kernel_packs(k, operand) == BUNDLE_COLUMN; column += per_line)
+            text_line(t->out, "__builtin_prefetch(panel%d + k * %" PRId64 " + %" PRId64 ");", operand,
+                      bundle_tile_points(&k->bundles[BUNDLE_COLUMN]),
+                      STEPS_AHEAD * bundle_tile_points(&k->bundles[BUNDLE_COLUMN]) + (int64_t)column * k->lanes);
 }
 
 static void write_steps(tile *t, const char *end, int steps)
 {
     int width = t->step_width * t->plan->unroll;
     text_line(t->out, "#pragma GCC unroll 1");
-    text_open(t->out, "while (k + %d <= %s)", steps * width, end);
+    text_open(t->out, "while (k <= %s - %d)", end, steps * width);
     kernel_c_prefetch(t->w, steps);
-    text_line(t->out, "#pragma GCC unroll %d", steps);
-    text_open(t->out, "for (int step = 0; step < %d; step++, k += %d)", steps, width);
-    for (int operand = 1; operand < t->w->shape->operand_count && t->plan->panel_distance; operand++)
-        if (kernel_packs(t->plan, operand) == BUNDLE_COLUMN)
-            for (int c = 0; c < t->columns * t->plan->machine->vector.bytes; c += 64)
-                text_line(t->out, "__builtin_prefetch((char *)(panel%d + (k + %d) * %ld) + %d);", operand,
-                          t->plan->panel_distance, bundle_tile_points(&t->plan->bundles[BUNDLE_COLUMN]), c);
-    write_fast_step(t);
-    text_close(t->out);
+    for (int step = 0; step < steps; step++) {
+        text_open(t->out, "/* step */");
+        prefetch_vectors(t);
+        write_fast_step(t);
+        text_line(t->out, "k += %d;", width);
+        text_close(t->out);
+    }
     text_close(t->out);
 }
 
@@ -190,8 +202,22 @@ static void write_checked_loop(tile *t, const char *end)
     text_line(t->out, "#pragma GCC unroll 1");
     text_open(t->out, "for (; k < %s; k += %d)", end, t->step_width * t->plan->unroll);
     kernel_c_prefetch(t->w, 1);
+    prefetch_vectors(t);
     write_checked_step(t);
     text_close(t->out);
+}
+
+/* Whether the whole tile has nothing to do at each step that is not safe. */
+static bool skips_as_one(const tile *t)
+{
+    for (const condition *test = t->tests.items; test < t->tests.items + t->tests.count; test++) {
+        bool skipped = false;
+        for (const condition *skip = t->skips.items; skip < t->skips.items + t->skips.count; skip++)
+            skipped = skipped || (skip->form == test->form && skip->low == test->low && skip->high == test->high);
+        if (!skipped || !kernel_decides_tile(t->plan, test))
+            return false;
+    }
+    return true;
 }
 
 static void write_run(tile *t)
@@ -202,8 +228,14 @@ static void write_run(tile *t)
     text_line(t->out, "const int64_t steps = %s;",
               sum->inner % sum->chunk ? "sum->count" : FORMAT(t->w, "%" PRId64, sum->chunk));
     text_line(t->out, "int64_t k = 0;");
+    tile_declare_pointers(t);
     if (t->tests.count)
         text_line(t->out, "const hbl_span safe = %s;", safe_steps(t));
+    if (t->tests.count && !ragged && skips_as_one(t)) {
+        text_line(t->out, changes_with_step(t, &t->tests) ? "k = safe.begin;" : "if (!safe.end) continue;");
+        write_fast_loop(t, changes_with_step(t, &t->tests) ? "safe.end" : "steps");
+        return;
+    }
     if (changes_with_step(t, &t->tests)) {
         text_open(t->out, "while (k < steps)");
         text_open(t->out, "if (k >= safe.begin)");
@@ -234,6 +266,12 @@ static void write_sum(tile *t)
         if (side != BUNDLE_COUNT)
             text_add(&advance, ", panel%d += %" PRId64, operand,
                      k->bundles[BUNDLE_SUM].chunk * bundle_tile_points(&k->bundles[side]));
+    }
+    if (kernel_joins_runs(k)) {
+        text_line(t->out, "const int64_t steps = runs * %" PRId64 ";", k->bundles[BUNDLE_SUM].chunk);
+        text_line(t->out, "int64_t k = 0;");
+        write_fast_loop(t, "steps");
+        return;
     }
     declare_extremes(t);
     text_open(t->out, "for (int64_t r = 0; r < %s; r++, sum++%s)", k->bundles[BUNDLE_SUM].block == 1 ? "1" : "runs",

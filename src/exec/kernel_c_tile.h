@@ -32,6 +32,10 @@ const char *tile_accumulator(const tile *t, place at);
 void tile_begin_stage(tile *t, stage next);
 int64_t tile_point_of(const tile *t, bundle_kind side, place at);
 const char *tile_value_at(const tile *t, form_term term, place at);
+/* At the start of a run: a pointer for each of its reads in place. Else the compiler finds them again at each step. */
+void tile_declare_pointers(const tile *t);
+/* The address of the output's element, or of an operand's. */
+const char *tile_address(const tile *t, int operand, place at);
 /* The lanes of a place that lie within the bundles' extents; NULL if all do. */
 const char *tile_lanes_in_range(const tile *t, place at);
 const char *tile_lane_count(const tile *t, place at);

@@ -2,6 +2,7 @@
 #include "exec/kernel_c_tile.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MAX_UNROLLED_POWER = 64 };
 
@@ -58,6 +59,42 @@ const char *tile_value_at(const tile *t, form_term term, place at)
     return FORMAT(t->w, "%s + %s", table_part(t, term.form, at), local_part(t, term, at));
 }
 
+static const char *pointer_name(const tile *t, int operand, place at)
+{
+    int64_t entry[BUNDLE_COUNT] = {0};
+    for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++)
+        if (kernel_depends(t->plan, side, t->w->shape->operands[operand].offset.form))
+            entry[side] = tile_point_of(t, side, at) / t->plan->bundles[side].chunk;
+    return FORMAT(t->w, "p%d_%" PRId64 "_%" PRId64, operand, entry[BUNDLE_ROW], entry[BUNDLE_COLUMN]);
+}
+
+void tile_declare_pointers(const tile *t)
+{
+    const kernel_shape *s = t->w->shape;
+    text declared = {.arena = t->w->arena};
+    for (int operand = 1; operand < s->operand_count; operand++)
+        for (int number = 0; number < tile_place_count(t) && kernel_packs(t->plan, operand) == BUNDLE_COUNT; number++) {
+            const kernel_operand *o = &s->operands[operand];
+            place at = tile_place_at(t, number);
+            const char *name = FORMAT(t->w, " %s ", pointer_name(t, operand, at));
+            if (strstr(text_string(&declared), name))
+                continue;
+            text_add(&declared, "%s", name);
+            text_line(t->out, "const %s *const%s__attribute__((unused)) = x%d + (%s);", kernel_c_type(o->type), name,
+                      o->buffer, table_part(t, o->offset.form, at));
+        }
+}
+
+const char *tile_address(const tile *t, int operand, place at)
+{
+    const kernel_writer *w = t->w;
+    const kernel_operand *o = &w->shape->operands[operand];
+    if (operand && t->stage < STAGE_STORE)
+        return FORMAT(w, "%s + (%s)", pointer_name(t, operand, at), local_part(t, o->offset, at));
+    return FORMAT(w, "%s + (%s) + (%s)", operand ? FORMAT(w, "x%d", o->buffer) : "out",
+                  table_part(t, o->offset.form, at), local_part(t, o->offset, at));
+}
+
 const char *tile_lanes_in_range(const tile *t, place at)
 {
     const kernel_plan *k = t->plan;
@@ -110,8 +147,7 @@ static const char *read_in_place(const tile *t, int operand, place at)
     const kernel_writer *w = t->w;
     const kernel_plan *k = t->plan;
     const kernel_operand *o = &w->shape->operands[operand];
-    const char *address =
-        FORMAT(w, "x%d + (%s) + (%s)", o->buffer, table_part(t, o->offset.form, at), local_part(t, o->offset, at));
+    const char *address = tile_address(t, operand, at);
     int64_t stride = kernel_stride(k, k->vector, o->offset.form);
     bool uniform = stride == 0;
     for (int g = 0; g < o->guards.count; g++)
@@ -134,6 +170,8 @@ static const char *read_in_place(const tile *t, int operand, place at)
     const char *load = kernel_c_load(w, o->type);
     if (span)
         return FORMAT(w, "%s(%s, %" PRId64 ", %s, %s)", load, address, stride, span, kernel_c_number(w, o->pad));
+    if (stride == 1 && o->type == w->shape->type)
+        return FORMAT(w, "*(const %s_unaligned *)(%s)", w->vector, address);
     return stride == 1 ? FORMAT(w, "%s_all(%s)", load, address)
                        : FORMAT(w, "%s_strided(%s, %" PRId64 ")", load, address, stride);
 }

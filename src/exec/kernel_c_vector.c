@@ -13,9 +13,9 @@ const char *kernel_c_type(dtype type)
 const char *kernel_c_number(const kernel_writer *w, double number)
 {
     if (isnan(number))
-        return "NAN";
+        return "__builtin_nanf(\"\")";
     if (isinf(number))
-        return number > 0 ? "INFINITY" : "-INFINITY";
+        return number > 0 ? "__builtin_inff()" : "-__builtin_inff()";
     if (number == 0 && !signbit(number))
         return "0";
     return FORMAT(w, "(%s)%a", w->scalar, number);
@@ -48,8 +48,8 @@ const char *kernel_c_reduce_scalars(const kernel_writer *w, const char *left, co
     reduction reduce = w->shape->nest->reduce;
     if (reduce == REDUCE_SUM)
         return FORMAT(w, "%s + %s", left, right);
-    return FORMAT(w, "(%s %c %s || isnan(%s) ? %s : %s)", left, reduce == REDUCE_MAX ? '>' : '<', right, left, left,
-                  right);
+    return FORMAT(w, "(%s %c %s || __builtin_isnan(%s) ? %s : %s)", left, reduce == REDUCE_MAX ? '>' : '<', right, left,
+                  left, right);
 }
 
 const char *kernel_c_helper(const kernel_writer *w, const char *suffix, dtype stored, const char *source)
@@ -78,7 +78,7 @@ static const char *each_lane(const kernel_writer *w, const char *pattern, const 
 }
 
 static const char common_helpers[] =
-    "#include <math.h>\n"
+
     "#include <stdint.h>\n"
     "#define HBL_INLINE static inline __attribute__((always_inline, unused))\n"
     "#define HBL_APART static __attribute__((noinline, unused))\n"
@@ -114,7 +114,7 @@ void kernel_c_vector_type(const kernel_writer *w)
             "typedef $t $v __attribute__((vector_size($w * sizeof($t))));\n"
             "typedef $t $v_unaligned __attribute__((vector_size($w * sizeof($t)), aligned(4), may_alias));\n"
             "typedef %s $v_mask __attribute__((vector_size($w * sizeof($t))));\n"
-            "HBL_INLINE $v $f($t x) { return ($v){%s}; }\n"
+            "HBL_INLINE $v $f($t x) { return x - ($v){0}; }\n"
             "HBL_INLINE $v $v_count(void) { return ($v){%s}; }\n"
             "HBL_INLINE $v_mask $v_among(hbl_span s)\n"
             "{\n"
@@ -122,7 +122,7 @@ void kernel_c_vector_type(const kernel_writer *w)
             "    return (lane >= (%s)hbl_min(s.begin, $w)) & (lane < (%s)hbl_max(hbl_min(s.end, $w), 0));\n"
             "}\n"
             "HBL_INLINE $v $v_select($v_mask m, $v a, $v b) { return ($v)((m & ($v_mask)a) | (~m & ($v_mask)b)); }\n",
-            integer, each_lane(w, "x", ", "), each_lane(w, "#", ", "), each_lane(w, "#", ", "), integer, integer));
+            integer, each_lane(w, "#", ", "), each_lane(w, "#", ", "), integer, integer));
 }
 
 static int vector_bytes(const kernel_writer *w)
@@ -142,13 +142,14 @@ static const char *masked_load(const kernel_writer *w, dtype stored)
                       "#ifdef __AVX512F__\n    if (stride == 1)\n"
                       "        return __builtin_ia32_loadup%c512_mask(p, $v_splat(fill), %s);\n#endif\n",
                       letter, lane_bits);
-    return FORMAT(w,
-                  "#ifdef __AVX2__\n    if (stride == 1) {\n"
-                  "        typedef %s mask __attribute__((vector_size(32)));\n"
-                  "        const $v v = __builtin_ia32_maskloadp%c256((const $v *)p, (mask)$v_among(s));\n"
-                  "        return fill == 0 && !signbit(fill) ? v : $v_select($v_among(s), v, $v_splat(fill));\n"
-                  "    }\n#endif\n",
-                  stored == DTYPE_F32 ? "int" : "long long", letter);
+    return FORMAT(
+        w,
+        "#ifdef __AVX2__\n    if (stride == 1) {\n"
+        "        typedef %s mask __attribute__((vector_size(32)));\n"
+        "        const $v v = __builtin_ia32_maskloadp%c256((const $v *)p, (mask)$v_among(s));\n"
+        "        return fill == 0 && !__builtin_signbit(fill) ? v : $v_select($v_among(s), v, $v_splat(fill));\n"
+        "    }\n#endif\n",
+        stored == DTYPE_F32 ? "int" : "long long", letter);
 }
 
 const char *kernel_c_load(const kernel_writer *w, dtype stored)

@@ -1,17 +1,17 @@
 #include "machine/time_model.h"
 
 const time_model time_model_default = {{
-    [WORK_STEP] = 0.45e-9,
-    [WORK_TILE] = 0.45e-9,
-    [WORK_PACK] = 0.45e-9,
-    [WORK_LISTED_LINE] = 1.2e-9,
-    [WORK_NEAR_LINE] = 0.2e-9,
-    [WORK_FAR_LINE] = 0.8e-9,
-    [WORK_MEMORY_LINE] = 0.5e-9,
-    [WORK_PACKED_LINE] = 4e-9,
-    [WORK_AWAITED_LINE] = 4e-9,
-    [WORK_NEAR_STREAM] = 0.5e-9,
-    [WORK_FAR_STREAM] = 10e-9,
+    [WORK_STEP] = 0.6e-9,
+    [WORK_TILE] = 1.2e-9,
+    [WORK_PACK] = 0.7e-9,
+    [WORK_LISTED_LINE] = 2.1e-9,
+    [WORK_NEAR_LINE] = 0.35e-9,
+    [WORK_FAR_LINE] = 0.5e-9,
+    [WORK_MEMORY_LINE] = 2.2e-9,
+    [WORK_PACKED_LINE] = 3e-9,
+    [WORK_AWAITED_LINE] = 2e-9,
+    [WORK_NEAR_STREAM] = 1e-9,
+    [WORK_FAR_STREAM] = 6.5e-9,
     [WORK_THREAD_START] = 2e-6,
 }};
 

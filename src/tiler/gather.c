@@ -252,7 +252,7 @@ static output_start choose_start(const splitter *s, bool *accumulate)
         for (int q = 0; q < p; q++)
             apart = apart && write_apart(s->pieces[p], s->pieces[q]);
     }
-    *accumulate = !apart || (n->base && (n->accumulates || s->sheared));
+    *accumulate = !apart || (n->base && (n->accumulates || s->sheared || n->constraint_count));
     if (*accumulate)
         return n->base && !n->accumulates ? START_CLEARED : START_BASE;
     return written == array_elements(n->references[0].value->array) ? START_ANYTHING : START_BASE;

@@ -8,8 +8,8 @@
 enum {
     MAX_BLOCK_ENTRIES = 16384,
     MAX_RUN_ENTRIES = 512,
-    MAX_STEPS = 4096,            /* into one accumulator, so that f32 sums do not stall */
-    MAX_PANEL_BYTES = 4 << 20,   /* for each thread */
+    MAX_STEPS = 4096,              /* into one accumulator, so that f32 sums do not stall */
+    MAX_PANEL_BYTES = 4 << 20,     /* for each thread */
     MAX_WORKSPACE_BYTES = 24 << 20 /* in panels and private copies, unless that is a small share of the operands */
 };
 
@@ -27,8 +27,10 @@ bool kernel_workspace_is_modest(const kernel_plan *k, const layout_cost *layout)
     int64_t parts = 1, copies = kernel_partial_count(k, k->grid);
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
         parts *= k->grid.parts[b];
-    int64_t whole = saturating_add(parts * panels, saturating_mul(k->grid.parts[BUNDLE_SUM] - 1, kernel_partial_bytes(k)));
-    return panels <= MAX_PANEL_BYTES && !(s->nest->finishes && copies) && whole <= max64(MAX_WORKSPACE_BYTES, operands / 12);
+    int64_t whole =
+        saturating_add(parts * panels, saturating_mul(k->grid.parts[BUNDLE_SUM] - 1, kernel_partial_bytes(k)));
+    return panels <= MAX_PANEL_BYTES && !(s->nest->finishes && copies) &&
+           whole <= max64(MAX_WORKSPACE_BYTES, operands / 12);
 }
 
 static int64_t even_share(int64_t total, int64_t most)

@@ -183,13 +183,18 @@ static borders border_shares(const kernel_plan *k, const layout_cost *layout)
             for (int l = 0; l < k->bundles[b].loop_count; l++)
                 if (k->shape->forms[test->form].coefficient[k->bundles[b].loops[l]])
                     values += extents[k->bundles[b].loops[l]] - 1;
-        double reached = fmin(test->failing * values, 1);
+        const bundle *rows = &k->bundles[BUNDLE_ROW];
+        double straddling =
+            kernel_decides_tile(k, test) ? 0 : fmin((double)(rows->entries - 1) / (double)rows->inner, 1);
+        double reached = fmin(test->failing * (values + straddling), 1);
         if (!kernel_decides_rows(k, test))
             shares.masked += reached;
-        else if (values == 1)
-            shares.skipped += reached;
-        else
+        else if (values > 1)
             shares.checked += reached;
+        else {
+            shares.skipped += test->failing * (1 - straddling);
+            shares.checked += 2 * test->failing * straddling;
+        }
     }
     return (borders){fmin(shares.checked, 1), fmin(shares.skipped, 0.9), fmin(shares.masked, 1)};
 }
@@ -245,6 +250,8 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
     const bundle *sum = &k->bundles[BUNDLE_SUM];
     int64_t width = k->vector == BUNDLE_SUM ? k->lanes * k->unroll : 1;
     double runs = (double)bundle_entry_count(sum), blocks = ceil(runs / (double)sum->block);
+    if (kernel_joins_runs(k))
+        runs = blocks;
     double steps = (double)sum->outer * (double)ceil_div(sum->inner, width);
     double tails = sum->inner % width ? (double)sum->outer : 0;
     borders shares = border_shares(k, layout);
@@ -260,8 +267,8 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
         double step = step_cycles(k, layout, rows, columns), tests = layout->tests.count;
         double pointers =
             over_places(layout->pointers, k->bundles[BUNDLE_ROW].entries, k->bundles[BUNDLE_COLUMN].entries);
-        double run = 1 + 0.4 * pointers + tests * (1 + shares.checked * rows);
-        double slowdown = (1 - shares.skipped) * (1 + 0.1 * shares.checked + 2 * shares.masked);
+        double run = 3 + 0.4 * pointers + tests * (1 + shares.checked * rows);
+        double slowdown = (1 - shares.skipped) * (1 + 0.2 * shares.checked + 2 * shares.masked);
         total.amount[WORK_STEP] += tiles * (steps * slowdown + 3 * tails) * step;
         total.amount[WORK_TILE] += tiles * (runs * run + blocks * ((k->shape->sum_loops ? 16 : 2) + tests * rows +
                                                                    rows * columns * store_cycles(k, rows)));

@@ -44,6 +44,28 @@ bool kernel_decides_rows(const kernel_plan *k, const condition *c)
     return !kernel_depends(k, BUNDLE_COLUMN, c->form) && !kernel_stride(k, k->vector, c->form);
 }
 
+bool kernel_decides_tile(const kernel_plan *k, const condition *c)
+{
+    bool runs_on = k->bundles[BUNDLE_ROW].entries > 1;
+    return kernel_decides_rows(k, c) &&
+           !(runs_on ? kernel_depends(k, BUNDLE_ROW, c->form) : kernel_stride(k, BUNDLE_ROW, c->form));
+}
+
+bool kernel_joins_runs(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    if (!k->bundles[BUNDLE_ROW].packed || sum->block == 1 || sum->inner % sum->chunk || s->constraints.count)
+        return false;
+    for (int operand = 1; operand < s->operand_count; operand++)
+        if (kernel_packs(k, operand) == BUNDLE_COUNT)
+            return false;
+    for (int o = 0; o < s->body.count; o++)
+        if (s->body.operations[o].kind == EXPR_INDEX)
+            return false;
+    return true;
+}
+
 bool kernel_widens_sum(const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;

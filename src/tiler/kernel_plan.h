@@ -38,8 +38,7 @@ struct kernel_plan {
     bundle_kind order[BUNDLE_COUNT]; /* of the loops over cache blocks, the outermost first */
     bool rows_outside;               /* the order of the two loops over register tiles */
     bool looks_ahead;                /* each cache block prefetches for the next */
-    int panel_distance;
-    int threads; /* that the grid was chosen for */
+    int threads;                     /* that the grid was chosen for */
     thread_grid grid;
 };
 
@@ -94,6 +93,10 @@ bool kernel_pack_transposes(const kernel_plan *k, int operand);
 int64_t kernel_panel_stride(const kernel_plan *k, bundle_kind side);
 /* Whether a condition is the same for all the accumulators of a row, so that a branch can skip the row. */
 bool kernel_decides_rows(const kernel_plan *k, const condition *c);
+/* Whether it is the same for the rows too. */
+bool kernel_decides_tile(const kernel_plan *k, const condition *c);
+/* Whether all that changes along the sum is in panels without gaps, so that a block's runs make one loop. */
+bool kernel_joins_runs(const kernel_plan *k);
 /* Whether a sum has so many blocks that adding them up in f32 would stall, and its partial results are kept in f64. */
 bool kernel_widens_sum(const kernel_plan *k);
 /* Bytes for the private copies of the output that a split or widened sum needs, and how many there are. */
