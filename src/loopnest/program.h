@@ -6,21 +6,72 @@
 
 /* The statements between a result and an array, added up over the derivatives of different results. */
 enum { PROGRAM_MAX_DERIVATIVE_STEPS = 1 << 21 };
+enum { PROGRAM_MAX_DEPTH = 16 }; /* of blocks in blocks */
 
-/* result = vjp(of, by, seed); without a seed, grad(of, by). */
+typedef enum {
+    DERIVATIVE_VJP,      /* vjp(of, by, seed); without a seed, grad(of, by) */
+    DERIVATIVE_JVP,      /* jvp(of, by, seed) */
+    DERIVATIVE_HVP,      /* hvp(of, by, seed) */
+    DERIVATIVE_JACOBIAN, /* jacobian(of, by) */
+    DERIVATIVE_HESSIAN   /* hessian(of, by, second_by), which may be the same value */
+} derivative_kind;
+
 typedef struct {
+    derivative_kind kind;
     const char *name;
     position at;
-    const value *result, *of, *by, *seed;
+    const value *result, *of, *by, *second_by, *seed;
 } derivative;
 
-typedef enum { STATEMENT_NEST, STATEMENT_DERIVATIVE } statement_kind;
+/* Operands are listed with the sets of loops that their axes stand for, in any order. All have the batch loops too. */
+typedef enum {
+    CALL_INVERSE, /* [columns, rows] = inverse([rows, columns]); no batch, and the axes in just that order */
+    CALL_SOLVE,   /* [columns, extra] = solve([rows, columns], [rows, extra]) */
+    CALL_EIGH,    /* [extra], [rows, extra] = eigh([rows, columns]) */
+    CALL_SVD,     /* [rows, extra], [extra], [extra, columns] = svd([rows, columns]) */
+    CALL_QR,      /* [rows, extra], [extra, columns] = qr([rows, columns]) */
+    /* No nest knows the index of a `for`: where a subscript has one, the nest works on a window of the array, which
+     * these two move. They have no loops. The last arguments are indices of enclosing blocks. */
+    CALL_READ_WINDOW, /* window = read(array, indices…); outside the array it holds the pad */
+    CALL_WRITE_WINDOW /* array = write(its earlier value, window, indices…); what falls outside is dropped */
+} call_kind;
+
+typedef struct {
+    const value *value;
+    const int *loops; /* the call's loop for each axis, all different; NULL in the calls on windows */
+} call_operand;
+
+/* A statement that is not a nest. It replaces the whole of each result, and no two results are of one array. */
+typedef struct {
+    call_kind kind;
+    const char *name; /* the label, else the first result's name */
+    position at;
+    int result_count, argument_count;
+    call_operand *results, *arguments;
+    int loop_count;
+    loop loops[NEST_MAX_LOOPS];
+    /* Each is one row-major index, with its lowest loop outermost. The `extra` of a factorization is one loop, which
+     * numbers the leading vectors that are kept. */
+    loop_set batch, rows, columns, extra;
+    const affine *corner; /* of a window, for each axis: where it starts in the array. Loop l is the l-th index. */
+} call;
+
+typedef enum {
+    STATEMENT_NEST,
+    STATEMENT_DERIVATIVE,
+    STATEMENT_DETACH, /* later derivatives treat the value as given; it makes no new one */
+    STATEMENT_CALL,
+    STATEMENT_REPETITION
+} statement_kind;
 
 typedef struct {
     statement_kind kind;
     union {
         nest *nest;
         derivative *derivative;
+        const value *detached;
+        call *call;
+        struct repetition *repetition;
     };
 } statement;
 
@@ -28,6 +79,33 @@ typedef struct {
     int count;
     statement *statements;
 } block;
+
+/* Contents that go from pass to pass. The four values have one shape and type. */
+typedef struct {
+    const value *initial; /* from before the block; NULL stands for zeros */
+    const value *inside;  /* at the start of a pass: `initial`, then the last pass's `next` */
+    const value *next;    /* at the end of a pass: any value that can be seen there */
+    const value *final;   /* after the block: the last `next`, or `initial` if there was no pass */
+} carried_value;
+
+/* `repeat` or `for`. Its body sees the values from before it; what the body makes gets out only by being carried. */
+typedef struct repetition {
+    position at;
+    int64_t passes;     /* with `until`, the most */
+    const value *index; /* of a `for`, else NULL: a scalar, named as the index, that holds the pass's number from 0 */
+    /* NULL, or a nest without loops that runs before each pass and ends the block unless it gives 0. It reads `inside`
+     * values and those from before the block, and nothing reads its result. */
+    nest *until;
+    int carried_count;
+    carried_value *carried;
+    block body;
+} repetition;
+
+/* The user's word that, summed over these axes, the value times itself is the identity on the other axes. */
+typedef struct {
+    const value *value;
+    uint32_t summed_axes; /* bit k stands for axis k */
+} orthonormal_value;
 
 typedef struct {
     const value *value;
@@ -38,12 +116,16 @@ typedef struct {
 /* All of it lives in the arena that it was made in. */
 typedef struct {
     int value_count;
-    value **values;
+    value **values; /* those made in blocks too */
     int input_count;
     program_input *inputs; /* in byte order of their names */
     int output_count;
     const value **outputs; /* last values: in `output` order, else in byte order of their names */
     block body;
+    int orthonormal_count;
+    orthonormal_value *orthonormal; /* as declared; the factors of eigh, svd and qr are not listed */
+    int warning_count;
+    hbltile_diag *warnings; /* for the user, from any stage; copy the list before adding to it */
 } program;
 
 #endif

@@ -1,0 +1,183 @@
+#include "loopnest/flow.h"
+
+static void visit_if_there(const value *v, value_visitor *visit, void *context)
+{
+    if (v)
+        visit(context, v);
+}
+
+static void visit_nest_reads(const nest *n, value_visitor *visit, void *context)
+{
+    visit_if_there(n->base, visit, context);
+    for (int r = 1; r < n->reference_count; r++)
+        visit(context, n->references[r].value);
+}
+
+static void visit_repetition_reads(const repetition *r, value_visitor *visit, void *context)
+{
+    if (r->until)
+        visit_nest_reads(r->until, visit, context);
+    for (int c = 0; c < r->carried_count; c++) {
+        visit_if_there(r->carried[c].initial, visit, context);
+        visit(context, r->carried[c].next);
+    }
+    for (int k = 0; k < r->body.count; k++)
+        statement_visit_reads(&r->body.statements[k], visit, context);
+}
+
+void statement_visit_reads(const statement *s, value_visitor *visit, void *context)
+{
+    switch (s->kind) {
+    case STATEMENT_NEST:
+        visit_nest_reads(s->nest, visit, context);
+        break;
+    case STATEMENT_DERIVATIVE:
+        visit(context, s->derivative->of);
+        visit(context, s->derivative->by);
+        visit_if_there(s->derivative->second_by, visit, context);
+        visit_if_there(s->derivative->seed, visit, context);
+        break;
+    case STATEMENT_CALL:
+        for (int k = 0; k < s->call->argument_count; k++)
+            visit(context, s->call->arguments[k].value);
+        break;
+    case STATEMENT_REPETITION:
+        visit_repetition_reads(s->repetition, visit, context);
+        break;
+    case STATEMENT_DETACH:
+        break;
+    }
+}
+
+void statement_visit_results(const statement *s, value_visitor *visit, void *context)
+{
+    if (s->kind == STATEMENT_NEST)
+        visit(context, s->nest->references[0].value);
+    if (s->kind == STATEMENT_DERIVATIVE)
+        visit(context, s->derivative->result);
+    for (int k = 0; s->kind == STATEMENT_CALL && k < s->call->result_count; k++)
+        visit(context, s->call->results[k].value);
+    for (int c = 0; s->kind == STATEMENT_REPETITION && c < s->repetition->carried_count; c++)
+        visit(context, s->repetition->carried[c].final);
+}
+
+position statement_position(const statement *s)
+{
+    switch (s->kind) {
+    case STATEMENT_NEST:
+        return s->nest->at;
+    case STATEMENT_DERIVATIVE:
+        return s->derivative->at;
+    case STATEMENT_CALL:
+        return s->call->at;
+    case STATEMENT_REPETITION:
+        return s->repetition->at;
+    case STATEMENT_DETACH:
+        break;
+    }
+    return NOWHERE;
+}
+
+/* A value that is needed makes its maker run, which needs others in turn. Each is followed once. */
+typedef struct {
+    const statement *maker;       /* or the block that carries it */
+    const carried_value *carried; /* if it is an `inside` or a `final` */
+    bool needed;
+} origin;
+
+typedef struct {
+    origin *origins; /* by value id */
+    const statement *current;
+    int pending_count;
+    const value **pending;
+    bool found;
+} search;
+
+static void note_maker(void *context, const value *v)
+{
+    search *s = context;
+    s->origins[v->id].maker = s->current;
+}
+
+static void note_makers(search *s, const block *b)
+{
+    for (int k = 0; k < b->count; k++) {
+        s->current = &b->statements[k];
+        statement_visit_results(s->current, note_maker, s);
+        if (s->current->kind != STATEMENT_REPETITION)
+            continue;
+        const repetition *r = s->current->repetition;
+        for (int c = 0; c < r->carried_count; c++)
+            s->origins[r->carried[c].inside->id] = s->origins[r->carried[c].final->id] =
+                (origin){.maker = s->current, .carried = &r->carried[c]};
+        note_makers(s, &r->body);
+    }
+}
+
+static void need(void *context, const value *v)
+{
+    search *s = context;
+    if (!s->origins[v->id].needed)
+        s->pending[s->pending_count++] = v;
+    s->origins[v->id].needed = true;
+}
+
+static void need_sources(search *s, const origin *o)
+{
+    if (o->carried) {
+        visit_if_there(o->carried->initial, need, s);
+        need(s, o->carried->next);
+        if (o->maker->repetition->until)
+            visit_nest_reads(o->maker->repetition->until, need, s);
+    } else if (o->maker) {
+        statement_visit_reads(o->maker, need, s);
+    }
+}
+
+static void note_if_needed(void *context, const value *v)
+{
+    search *s = context;
+    s->found |= s->origins[v->id].needed;
+}
+
+static block live_part(arena *a, search *s, const block *b);
+
+static repetition *live_repetition(arena *a, search *s, const repetition *whole)
+{
+    repetition *r = ARENA_COPY(a, whole, 1);
+    r->carried = NULL;
+    r->carried_count = 0;
+    for (int c = 0; c < whole->carried_count; c++)
+        if (s->origins[whole->carried[c].inside->id].needed || s->origins[whole->carried[c].final->id].needed)
+            *ARENA_PUSH(a, r->carried, r->carried_count) = whole->carried[c];
+    r->body = live_part(a, s, &whole->body);
+    return r;
+}
+
+static block live_part(arena *a, search *s, const block *b)
+{
+    block live = {0};
+    for (int k = 0; k < b->count; k++) {
+        statement kept = b->statements[k];
+        s->found = kept.kind == STATEMENT_DETACH && s->origins[kept.detached->id].needed;
+        statement_visit_results(&kept, note_if_needed, s);
+        if (!s->found)
+            continue;
+        if (kept.kind == STATEMENT_REPETITION)
+            kept.repetition = live_repetition(a, s, kept.repetition);
+        *ARENA_PUSH(a, live.statements, live.count) = kept;
+    }
+    return live;
+}
+
+block program_live_body(arena *a, const program *p)
+{
+    search s = {.origins = ARENA_NEW(a, origin, p->value_count),
+                .pending = ARENA_NEW(a, const value *, p->value_count)};
+    note_makers(&s, &p->body);
+    for (int o = 0; o < p->output_count; o++)
+        need(&s, p->outputs[o]);
+    while (s.pending_count)
+        need_sources(&s, &s.origins[s.pending[--s.pending_count]->id]);
+    return live_part(a, &s, &p->body);
+}

@@ -1,0 +1,20 @@
+/* Which values each kind of statement reads and makes. */
+#ifndef LOOPNEST_FLOW_H
+#define LOOPNEST_FLOW_H
+
+#include "loopnest/program.h"
+
+typedef void value_visitor(void *context, const value *v);
+
+/* Visits what the statement reads, its base included, perhaps more than once. For a block that is all that anything in
+ * it reads, whether made inside or before, and the `initial` and `next` of what it carries. */
+void statement_visit_reads(const statement *s, value_visitor *visit, void *context);
+/* Visits what the statements after it can see of its making. */
+void statement_visit_results(const statement *s, value_visitor *visit, void *context);
+position statement_position(const statement *s);
+
+/* A copy of the program's body without the statements and carried values that no output needs, in blocks too. A
+ * `detach` stays if its value does. Nests and calls are shared with the original. */
+block program_live_body(arena *a, const program *p);
+
+#endif
