@@ -6,6 +6,16 @@
 
 /* One nest for each set of summed indices, after those of the sums that need an array of their own. */
 bool lower_assignment(scope *s, const clause *c);
+/* The comparison of an `until`, as a nest that is not added to the program. NULL on failure. */
+nest *lower_condition(scope *s, const clause *c);
 bool lower_derivative(scope *s, const clause *c);
+bool lower_detach(scope *s, const clause *c);
+bool lower_call(scope *s, const clause *c);
+bool lower_orthonormal(scope *s, const clause *c);
+/* The claims that were made before their arrays' first uses, which are about the inputs. */
+bool lower_early_claims(scope *s);
+/* With the clauses that follow it and are inside it. */
+bool lower_block(scope *s, const clause *c);
+bool lower_clauses(scope *s, const clause *first, int count);
 
 #endif

@@ -4,7 +4,7 @@
 #include "loopnest/constant.h"
 #include "loopnest/draft.h"
 #include "loopnest/notation.h"
-#include "loopnest/resolve.h"
+#include "loopnest/window.h"
 
 /* A part of the right side. */
 typedef struct {
@@ -22,6 +22,7 @@ typedef struct {
     scope *scope;
     const clause *clause;
     resolved resolved;
+    windows windows;
     int next_mention; /* the right side is lowered in the order of its text */
     loop_set left_loops;
     const node *pairing[NEST_MAX_LOOPS]; /* the last product found with the index in two factors */
@@ -37,18 +38,6 @@ static nest *add_nest(lowering *w, reference left, const expr *body, loop_set lo
     if (n)
         scope_add_statement(w->scope, (statement){.kind = STATEMENT_NEST, .nest = n});
     return n;
-}
-
-/* Unique, since only the last "_sum" and its number can have been added here. */
-static const char *temporary_name(lowering *w)
-{
-    scope *s = w->scope;
-    const symbol *left = w->clause->left->name;
-    const char *name;
-    do
-        name = arena_format(s->arena, "%s_sum%d", left->text, ++scope_array(s, left)->temporaries);
-    while (syntax_find(s->syntax, name));
-    return name;
 }
 
 /* As wide as the widest array of the statement. */
@@ -87,7 +76,8 @@ static bool lower_sum(lowering *w, const node *sum, part *result)
     if (!bound_loops(w, sum, &bound) || !lower(w, sum->children[sum->count - 1], &body))
         return false;
     loop_set free = body.indices.used & ~bound;
-    const array *holder = draft_array_over(a, w->resolved.draft, free, temporary_name(w), temporary_type(w));
+    const array *holder = draft_array_over(
+        a, w->resolved.draft, free, scope_temporary_name(w->scope, w->clause->left->name, "sum"), temporary_type(w));
     reference element = {scope_new_value(w->scope, holder), draft_lone_subscripts(a, free)};
     *result = (part){draft_read(a, w->resolved.draft, element.value, element.subscripts),
                      {free, body.indices.paired & free, body.indices.ambiguous & free}};
@@ -123,7 +113,7 @@ static bool lower_index_value(lowering *w, const node *n, part *result)
     affine index;
     if (!constant_subscript(w->scope, n->children[0], w->resolved.draft, &index))
         return false;
-    *result = (part){expr_index(w->scope->arena, &index), {.used = resolve_named_loops(w->scope, n)}};
+    *result = (part){windows_index_value(&w->windows, index), {.used = resolve_named_loops(w->scope, n)}};
     return true;
 }
 
@@ -151,8 +141,9 @@ static bool lower(lowering *w, const node *n, part *result)
         return lower_index_value(w, n, result);
     if (w->next_mention == w->resolved.mention_count || w->resolved.mentions[w->next_mention].node != n)
         return lower_constant(w, n, result);
-    affine *subscripts = w->resolved.mentions[w->next_mention++].subscripts;
-    *result = (part){draft_read(s->arena, w->resolved.draft, scope_read(s, n->name), subscripts),
+    int k = w->next_mention++;
+    const value *read = windows_read(&w->windows, k, scope_read(s, n->name));
+    *result = (part){draft_read(s->arena, w->resolved.draft, read, w->resolved.mentions[k].subscripts),
                      {.used = resolve_named_loops(s, n)}};
     return true;
 }
@@ -262,22 +253,61 @@ bool lower_assignment(scope *s, const clause *c)
     nest *draft = w.resolved.draft;
     draft->name = c->label ? c->label->text : NULL;
     draft->at = c->at;
+    w.windows = windows_place(s, &w.resolved, true);
     w.left_loops = resolve_named_loops(s, c->left);
     if (!lower_right_side(&w))
         return false;
     const symbol *name = c->left->name;
-    const value *base = c->accumulates ? scope_read_to_accumulate(s, name, c->reduce) : scope_array(s, name)->current;
+    const value *whole = c->accumulates ? scope_read_to_accumulate(s, name, c->reduce) : scope_base(s, name);
+    const array *target = windows_array(&w.windows, 0);
+    affine *subscripts = w.resolved.mentions[0].subscripts;
+    bool hides_base =
+        !c->accumulates && reference_covers_array(&(reference){&(value){.array = target}, subscripts}, draft);
+    const value *base = hides_base ? NULL : windows_read(&w.windows, 0, whole);
     for (int g = 0; g < w.group_count; g++) {
-        reference left = {scope_new_value(s, scope_array(s, name)->array), w.resolved.mentions[0].subscripts};
+        reference left = {scope_new_value(s, target), subscripts};
         const expr *body = w.groups[g].body;
         nest *n = add_nest(&w, left, c->subtracts ? negated(s->arena, body) : body, w.groups[g].loops);
         if (!n)
             return false;
+        n->name = (c->label ? c->label : name)->text;
         n->reduce = c->reduce;
         n->accumulates = c->accumulates || g > 0;
-        n->base = n->accumulates || !reference_covers_array(&left, draft) ? base : NULL;
+        n->base = base;
         base = left.value;
     }
-    scope_write(s, name, base);
+    scope_write(s, name, windows_write(&w.windows, whole, base));
     return true;
+}
+
+static bool has_sum(const node *n)
+{
+    bool found = n->kind == NODE_SUM;
+    for (int k = 0; !found && k < n->count; k++)
+        found = has_sum(n->children[k]);
+    return found;
+}
+
+nest *lower_condition(scope *s, const clause *c)
+{
+    lowering w = {.scope = s, .clause = c};
+    if (!resolve_expression(s, c->right, &w.resolved))
+        return NULL;
+    bool scalars = !has_sum(c->right) && !(all_loops(w.resolved.draft) & ~w.resolved.fixed);
+    for (int k = 0; k < w.resolved.mention_count; k++)
+        for (int axis = 0; axis < w.resolved.mentions[k].node->count; axis++)
+            scalars &= !affine_loops(&w.resolved.mentions[k].subscripts[axis]);
+    if (!scalars) {
+        diag_set(s->diag, HBLTILE_INVALID, c->right->at,
+                 "until compares scalars; compute this one in a statement of its own");
+        return NULL;
+    }
+    w.resolved.draft->at = c->right->at;
+    w.windows = windows_place(s, &w.resolved, false);
+    part test;
+    if (!lower(&w, c->right, &test))
+        return NULL;
+    const array *holder = draft_array_over(s->arena, w.resolved.draft, 0, "until", s->given->default_type);
+    reference left = {scope_new_value(s, holder), draft_lone_subscripts(s->arena, 0)};
+    return draft_finish(s->arena, w.resolved.draft, left, test.expr, 0, s->diag);
 }

@@ -1,28 +1,11 @@
 #include "loopnest/lower.h"
 
+#include "loopnest/flow.h"
 #include "loopnest/resolve.h"
-
-/* The statement that made a value, or NULL for an input. Results are numbered in the order of their statements. */
-static const statement *maker(const program *p, const value *v)
-{
-    int low = 0, high = p->body.count;
-    while (low < high) {
-        int middle = low + (high - low) / 2;
-        const statement *s = &p->body.statements[middle];
-        const value *result = s->kind == STATEMENT_NEST ? s->nest->references[0].value : s->derivative->result;
-        if (result == v)
-            return s;
-        if (result->id < v->id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
-}
 
 /* A breadth-first search through what a value was computed from. The next derivative of that value resumes it. */
 typedef struct ancestry {
-    table seen; /* by the addresses of the values and of their arrays */
+    table seen; /* by the addresses of the values, their arrays and their makers */
     int count, visited;
     const value **values; /* the one searched from is first */
 } ancestry;
@@ -32,10 +15,11 @@ static bool has_seen(const ancestry *found, const void *address)
     return table_find(&found->seen, &address, sizeof address);
 }
 
-static void add_ancestor(scope *s, const value *v)
+static void add_ancestor(void *context, const value *v)
 {
+    scope *s = context;
     ancestry *found = s->ancestry;
-    if (!v || has_seen(found, v))
+    if (has_seen(found, v))
         return;
     *table_slot(&found->seen, &v, sizeof v) = found;
     *table_slot(&found->seen, &v->array, sizeof v->array) = found;
@@ -43,22 +27,10 @@ static void add_ancestor(scope *s, const value *v)
     s->ancestor_count++;
 }
 
-static void add_sources(scope *s, const statement *made)
-{
-    if (made && made->kind == STATEMENT_NEST) {
-        add_ancestor(s, made->nest->base);
-        for (int r = 1; r < made->nest->reference_count; r++)
-            add_ancestor(s, made->nest->references[r].value);
-    } else if (made) {
-        add_ancestor(s, made->derivative->of);
-        add_ancestor(s, made->derivative->by);
-        add_ancestor(s, made->derivative->seed);
-    }
-}
-
 /* Fails if the result was computed from an earlier value of the array, and not from its current one. */
 static bool check_not_overwritten(scope *s, const derivative *d, const node *by)
 {
+    const value *current = scope_array(s, by->name)->current;
     if (!scope_array(s, by->name)->overwritten)
         return true;
     if (!s->ancestry || s->ancestry->values[0] != d->of) {
@@ -66,74 +38,106 @@ static bool check_not_overwritten(scope *s, const derivative *d, const node *by)
         add_ancestor(s, d->of);
     }
     ancestry *found = s->ancestry;
-    while (!has_seen(found, d->by) && found->visited < found->count)
-        add_sources(s, maker(s->program, found->values[found->visited++]));
+    while (!has_seen(found, current) && found->visited < found->count) {
+        const statement *maker = &s->makers[found->values[found->visited++]->id];
+        if (maker->nest && !has_seen(found, maker->nest)) { /* any member of the union serves as the address */
+            *table_slot(&found->seen, &maker->nest, sizeof maker->nest) = found;
+            statement_visit_reads(maker, add_ancestor, s);
+        }
+    }
     if (s->ancestor_count > PROGRAM_MAX_DERIVATIVE_STEPS)
         return DIAG_FAIL(s->diag, HBLTILE_UNSUPPORTED, d->at,
                          "the derivatives pass through more statements in all than the limit of %d",
                          PROGRAM_MAX_DERIVATIVE_STEPS);
-    return has_seen(found, d->by) || !has_seen(found, d->by->array) ||
+    return has_seen(found, current) || !has_seen(found, current->array) ||
            SCOPE_FAIL(s, by->at,
                       "'%s' has been overwritten since '%s' read it; take the derivative before that, or write the new "
                       "value to another array",
-                      d->by->array->name, d->of->array->name);
-}
-
-static const value *read_known(scope *s, const node *name)
-{
-    if (!scope_adopt_given_shape(s, name))
-        return NULL;
-    if (scope_array(s, name->name)->array)
-        return scope_read(s, name->name);
-    bool is_const = scope_index(s, name->name)->kind == DEFINED_CONST;
-    diag_set(s->diag, HBLTILE_INVALID, name->at, "%s '%s'",
-             is_const ? "a derivative needs an array or a scalar input, not the const"
-                      : "no statement before this one uses an array",
-             name->name->text);
-    return NULL;
+                      current->array->name, d->of->array->name);
 }
 
 static bool take_shape(scope *s, const node *name, const array *model)
 {
-    if (!scope_adopt_given_shape(s, name))
-        return false;
-    if (!scope_array(s, name->name)->array)
-        return scope_shape_array(s, name, model->rank, model->shape, SHAPE_INFERRED);
-    return scope_check_shape(s, name, model->rank, model->shape, arena_format(s->arena, "'%s'", model->name));
+    return scope_take_shape(s, name, model->rank, model->shape, arena_format(s->arena, "'%s'", model->name));
 }
 
-static bool read_seed(scope *s, const clause *c, derivative *d)
+static bool check_scalar(scope *s, const clause *c, const derivative *d)
 {
     const array *of = d->of->array;
+    bool is_grad = d->kind == DERIVATIVE_VJP && c->name_count == 2;
+    if (of->rank == 0 || !(is_grad || d->kind == DERIVATIVE_HVP || d->kind == DERIVATIVE_HESSIAN))
+        return true;
+    const char *advice = is_grad ? arena_format(s->arena, "; write vjp(%s, %s, U)", of->name, d->by->array->name) : "";
+    return SCOPE_FAIL(s, c->names[0]->at, "%s needs a scalar, but '%s' has shape %s%s", c->function->name, of->name,
+                      scope_print_shape(s, of->rank, of->shape), advice);
+}
+
+static bool read_third_argument(scope *s, const clause *c, derivative *d)
+{
+    if (d->kind == DERIVATIVE_HESSIAN) {
+        const node *second = c->names[c->name_count - 1];
+        d->second_by = scope_read_whole(s, second);
+        return d->second_by && check_not_overwritten(s, d, second);
+    }
     if (c->name_count == 2)
-        return of->rank == 0 ||
-               SCOPE_FAIL(s, c->names[0]->at, "grad needs a scalar, but '%s' has shape %s; write vjp(%s, %s, U)",
-                          of->name, scope_print_shape(s, of->rank, of->shape), of->name, d->by->array->name);
+        return true;
     const node *seed = c->names[2];
-    if (of->rank == 0 && scope_index(s, seed->name)->kind == DEFINED_CONST)
-        return SCOPE_FAIL(s, seed->at, "vjp needs an array or a scalar, not the const '%s'", seed->name->text);
-    if (!take_shape(s, seed, of))
+    const array *model = (d->kind == DERIVATIVE_VJP ? d->of : d->by)->array;
+    if (model->rank == 0 && scope_index(s, seed->name)->kind == DEFINED_CONST)
+        return SCOPE_FAIL(s, seed->at, "%s needs an array or a scalar, not the const '%s'", c->function->name,
+                          seed->name->text);
+    if (!take_shape(s, seed, model))
         return false;
     d->seed = scope_read(s, seed->name);
     return true;
 }
 
+static bool shape_result(scope *s, const clause *c, const derivative *d)
+{
+    const array *first = (d->kind == DERIVATIVE_JVP || d->kind == DERIVATIVE_JACOBIAN ? d->of : d->by)->array;
+    const value *second = d->kind == DERIVATIVE_JACOBIAN ? d->by : d->second_by;
+    int rank = first->rank + (second ? second->array->rank : 0);
+    if (rank == 0 && !resolve_scalar_target(s, c->left))
+        return false;
+    if (!second)
+        return take_shape(s, c->left, first);
+    if (rank > ARRAY_MAX_RANK)
+        return DIAG_FAIL(s->diag, HBLTILE_UNSUPPORTED, c->at, "'%s' would have %d axes; the limit is %d",
+                         c->left->name->text, rank, ARRAY_MAX_RANK);
+    int64_t shape[ARRAY_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        shape[axis] = axis < first->rank ? first->shape[axis] : second->array->shape[axis - first->rank];
+    return scope_take_shape(s, c->left, rank, shape, arena_format(s->arena, "this %s", c->function->name));
+}
+
 bool lower_derivative(scope *s, const clause *c)
 {
-    derivative d = {.name = (c->label ? c->label : c->left->name)->text, .at = c->at};
-    d.of = read_known(s, c->names[0]);
-    d.by = d.of ? read_known(s, c->names[1]) : NULL;
-    if (!d.by || !read_seed(s, c, &d))
-        return false;
-    const array *by = d.by->array;
-    if (!check_not_overwritten(s, &d, c->names[1]))
-        return false;
-    if ((by->rank == 0 && !resolve_scalar_target(s, c->left)) || !take_shape(s, c->left, by))
+    derivative d = {
+        .kind = (derivative_kind)c->function->kind, .name = (c->label ? c->label : c->left->name)->text, .at = c->at};
+    d.of = scope_read_whole(s, c->names[0]);
+    d.by = d.of ? scope_read_whole(s, c->names[1]) : NULL;
+    if (!d.by || !check_scalar(s, c, &d) || !read_third_argument(s, c, &d) ||
+        !check_not_overwritten(s, &d, c->names[1]) || !shape_result(s, c, &d))
         return false;
     array *result = scope_array(s, c->left->name)->array;
-    result->padded |= by->padded; /* a read outside becomes a write outside, which is dropped */
+    if (d.kind == DERIVATIVE_VJP || d.kind == DERIVATIVE_HVP)
+        result->padded |= d.by->array->padded; /* a read outside becomes a write outside, which is dropped */
     d.result = scope_new_value(s, result);
     scope_write(s, c->left->name, d.result);
     scope_add_statement(s, (statement){.kind = STATEMENT_DERIVATIVE, .derivative = ARENA_COPY(s->arena, &d, 1)});
+    return true;
+}
+
+bool lower_detach(scope *s, const clause *c)
+{
+    for (int k = 0; k < c->name_count; k++) {
+        array_meaning *m = scope_array(s, c->names[k]->name);
+        bool unread = m->unread;
+        const value *v = scope_read_whole(s, c->names[k]);
+        if (!v)
+            return false;
+        m->unread = unread; /* it stays a result */
+        scope_add_statement(s, (statement){.kind = STATEMENT_DETACH, .detached = v});
+    }
     return true;
 }

@@ -86,6 +86,9 @@ static bool read_definition(scope *s, const clause *c)
         const node *name = c->names[k];
         if (kind == DEFINED_CONST && strcmp(name->name->text, "inf") == 0)
             return SCOPE_FAIL(s, name->at, "inf is a number, so it cannot name a const");
+        if (s->indices[name->name->id].fixed)
+            return SCOPE_FAIL(s, name->at, "'%s' is the index of an enclosing for, so it cannot be defined here",
+                              name->name->text);
         if (!define(s, name->name, name->at, kind, kind == DEFINED_SIZE ? number_of_integer(extent) : meaning))
             return false;
     }
@@ -128,9 +131,26 @@ static bool read_clause(scope *s, const clause *c)
         return lower_assignment(s, c);
     case CLAUSE_DERIVATIVE:
         return lower_derivative(s, c);
+    case CLAUSE_CALL:
+        return lower_call(s, c);
+    case CLAUSE_DETACH:
+        return lower_detach(s, c);
+    case CLAUSE_ORTHONORMAL:
+        return lower_orthonormal(s, c);
+    case CLAUSE_REPEAT:
+    case CLAUSE_FOR:
+        return lower_block(s, c);
     case CLAUSE_OUTPUT: /* it names last values, so it waits for the end */
         break;
     }
+    return true;
+}
+
+bool lower_clauses(scope *s, const clause *first, int count)
+{
+    for (int k = 0; k < count; k += 1 + first[k].inner_count)
+        if (!read_clause(s, &first[k]))
+            return false;
     return true;
 }
 
@@ -197,9 +217,9 @@ static bool read_program(scope *s)
     for (int k = 0; k < s->given->shape_count; k++)
         if (!bind_shape(s, &s->given->shapes[k]))
             return false;
-    for (int k = 0; k < s->syntax->clause_count; k++)
-        if (!read_clause(s, &s->syntax->clauses[k]))
-            return false;
+    s->body = &s->program->body;
+    if (!lower_clauses(s, s->syntax->clauses, s->syntax->clause_count) || !lower_early_claims(s))
+        return false;
     if (!s->program->body.count)
         return SCOPE_FAIL(s, NOWHERE, "the program has no statement, such as C[i,j] = A[i,k] * B[k,j]");
     return settle_inputs(s) && settle_outputs(s);

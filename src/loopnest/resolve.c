@@ -9,6 +9,7 @@
 typedef struct {
     scope *scope;
     resolved *result;
+    const node *target; /* or NULL */
     const node *first_use[NEST_MAX_LOOPS];
 } resolver;
 
@@ -21,8 +22,10 @@ loop_set resolve_named_loops(scope *s, const node *n)
 {
     loop_set loops = 0;
     for (int k = 0; n->kind != NODE_LEN && k < n->count; k++)
-        loops |= is_index(s, n->children[k]) ? LOOP_BIT(scope_index(s, n->children[k]->name)->loop)
-                                             : resolve_named_loops(s, n->children[k]);
+        if (!is_index(s, n->children[k]))
+            loops |= resolve_named_loops(s, n->children[k]);
+        else if (!scope_index(s, n->children[k]->name)->fixed)
+            loops |= LOOP_BIT(scope_index(s, n->children[k]->name)->loop);
     return loops;
 }
 
@@ -35,6 +38,9 @@ static bool collect_indices(resolver *r, const node *subscript)
             return DIAG_FAIL(s->diag, HBLTILE_UNSUPPORTED, subscript->at,
                              "the statement has more indices than the limit of %d", NEST_MAX_LOOPS);
         r->first_use[draft->loop_count] = subscript;
+        r->result->indices[draft->loop_count] = scope_index(s, subscript->name);
+        if (scope_index(s, subscript->name)->fixed)
+            r->result->fixed |= LOOP_BIT(draft->loop_count);
         draft->loops[draft->loop_count].name = subscript->name->text;
         scope_index(s, subscript->name)->loop = draft->loop_count++;
     }
@@ -60,6 +66,9 @@ static bool collect(resolver *r, const node *n)
         bool binds = n->kind == NODE_SUM && k < n->count - 1;
         if (binds && !is_index(s, child))
             return SCOPE_FAIL(s, child->at, "'%s' is a const, not an index", child->name->text);
+        if (binds && scope_index(s, child->name)->fixed)
+            return SCOPE_FAIL(s, child->at, "'%s' is fixed by an enclosing for, so it cannot be summed",
+                              child->name->text);
         bool is_subscript = binds || n->kind == NODE_ELEMENT || n->kind == NODE_VALUE;
         if (!(is_subscript ? collect_indices(r, child) : collect(r, child)))
             return false;
@@ -83,7 +92,7 @@ static bool check_scalar_read(scope *s, const node *n)
     const char *name = n->name->text;
     if (scalar->assigned || (scalar->array && scalar->array->rank))
         return true;
-    if (index->kind != DEFINED_SIZE && (index->loop < 0 || scalar->array))
+    if (index->kind != DEFINED_SIZE && !index->fixed && (index->loop < 0 || scalar->array))
         return true;
     return SCOPE_FAIL(s, n->at,
                       "'%s' is an index: write len(%s) for its extent or value(%s) for the index itself, or give the "
@@ -142,7 +151,7 @@ static bool settle_extents(resolver *r)
         const node *n = r->result->mentions[k].node;
         if (!scope_adopt_given_shape(s, n) || !check_rank(s, n))
             return false;
-        if (k > 0 && n->kind == NODE_NAME && !check_scalar_read(s, n))
+        if (n != r->target && n->kind == NODE_NAME && !check_scalar_read(s, n))
             return false;
         for (int axis = 0; axis < n->count && scope_array(s, n->name)->array; axis++)
             if (is_index(s, n->children[axis]) && !match_lone_index(s, n, axis))
@@ -202,13 +211,11 @@ static bool check_range(scope *s, const nest *draft, const mention *a)
                       scope_print_shape(s, m->array->rank, m->array->shape), shape_source(s, m));
 }
 
-bool resolve_assignment(scope *s, const clause *c, resolved *result)
+static bool resolve(scope *s, const node *target, const node *right, resolved *result)
 {
     *result = (resolved){.draft = ARENA_NEW(s->arena, nest, 1)};
-    resolver r = {.scope = s, .result = result};
-    if (c->left->kind == NODE_NAME && !resolve_scalar_target(s, c->left))
-        return false;
-    if (!collect(&r, c->left) || !collect(&r, c->right) || !settle_extents(&r))
+    resolver r = {.scope = s, .result = result, .target = target};
+    if ((target && !collect(&r, target)) || !collect(&r, right) || !settle_extents(&r))
         return false;
     for (int k = 0; k < result->mention_count; k++)
         if (!evaluate_subscripts(s, result->draft, &result->mentions[k]))
@@ -221,4 +228,14 @@ bool resolve_assignment(scope *s, const clause *c, resolved *result)
             return false;
     }
     return true;
+}
+
+bool resolve_assignment(scope *s, const clause *c, resolved *result)
+{
+    return (c->left->kind != NODE_NAME || resolve_scalar_target(s, c->left)) && resolve(s, c->left, c->right, result);
+}
+
+bool resolve_expression(scope *s, const node *e, resolved *result)
+{
+    return resolve(s, NULL, e, result);
 }

@@ -3,6 +3,7 @@
 #define LOOPNEST_SYNTAX_H
 
 #include "loopnest/lexer.h"
+#include "loopnest/program.h"
 #include "loopnest/table.h"
 
 enum {
@@ -45,13 +46,27 @@ typedef struct node {
 } node;
 
 typedef enum {
-    CLAUSE_SIZE,       /* size names = right */
-    CLAUSE_CONST,      /* const names = right */
-    CLAUSE_ARRAY,      /* array left type pad right */
-    CLAUSE_OUTPUT,     /* output names */
-    CLAUSE_ASSIGNMENT, /* label: left = right */
-    CLAUSE_DERIVATIVE  /* label: left = vjp(names), or with two names grad(names) */
+    CLAUSE_SIZE,        /* size names = right */
+    CLAUSE_CONST,       /* const names = right */
+    CLAUSE_ARRAY,       /* array left type pad right */
+    CLAUSE_OUTPUT,      /* output names */
+    CLAUSE_ASSIGNMENT,  /* label: left = right */
+    CLAUSE_DERIVATIVE,  /* label: left = function(names) */
+    CLAUSE_CALL,        /* label: results = function(names) */
+    CLAUSE_DETACH,      /* detach names */
+    CLAUSE_ORTHONORMAL, /* orthonormal left over names */
+    CLAUSE_REPEAT,      /* repeat left until right */
+    CLAUSE_FOR          /* for left */
 } clause_kind;
+
+/* A function that is a statement of its own. */
+typedef struct {
+    const char *name;
+    clause_kind clause;
+    int kind; /* a derivative_kind or a call_kind */
+    int results, least_arguments, most_arguments;
+    const char *form;
+} statement_function;
 
 /* A statement or a declaration. */
 typedef struct {
@@ -61,6 +76,11 @@ typedef struct {
     int name_count;
     node **names;
     node *left, *right;
+    int result_count;
+    node **results; /* all that it writes, `left` first */
+    const statement_function *function;
+    bool subscripted; /* some operand of the function is */
+    int inner_count;  /* of a block: the clauses after this one that are in it */
     bool typed;
     dtype type;
     reduction reduce;

@@ -1,0 +1,374 @@
+#include "loopnest/parser.h"
+
+#include "loopnest/notation.h"
+
+#include <math.h>
+
+void parser_advance(parser *p)
+{
+    p->previous_end = p->token.end;
+    if (p->token.kind != TOKEN_ERROR)
+        p->token = lexer_next(&p->lexer);
+}
+
+token parser_look_ahead(const parser *p, int distance)
+{
+    lexer ahead = p->lexer;
+    ahead.diag = NULL;
+    token t = p->token;
+    while (distance--)
+        t = lexer_next(&ahead);
+    return t;
+}
+
+bool parser_ahead_is(const parser *p, int distance, const char *spelling)
+{
+    token t = parser_look_ahead(p, distance);
+    return token_is(&t, spelling);
+}
+
+bool parser_at(const parser *p, const char *spelling)
+{
+    return token_is(&p->token, spelling);
+}
+
+const char *parser_at_any(const parser *p, const char *const *words)
+{
+    while (*words && !parser_at(p, *words))
+        words++;
+    return *words;
+}
+
+const statement_function *parser_at_function(const parser *p)
+{
+    static const statement_function functions[] = {
+        {"grad", CLAUSE_DERIVATIVE, DERIVATIVE_VJP, 1, 2, 2, "G = grad(loss, A)"},
+        {"vjp", CLAUSE_DERIVATIVE, DERIVATIVE_VJP, 1, 3, 3, "G = vjp(Y, A, U)"},
+        {"jvp", CLAUSE_DERIVATIVE, DERIVATIVE_JVP, 1, 3, 3, "D = jvp(Y, A, V)"},
+        {"hvp", CLAUSE_DERIVATIVE, DERIVATIVE_HVP, 1, 3, 3, "P = hvp(loss, A, V)"},
+        {"jacobian", CLAUSE_DERIVATIVE, DERIVATIVE_JACOBIAN, 1, 2, 2, "J = jacobian(Y, A)"},
+        {"hessian", CLAUSE_DERIVATIVE, DERIVATIVE_HESSIAN, 1, 2, 3, "H = hessian(loss, A) or hessian(loss, A, B)"},
+        {"inverse", CLAUSE_CALL, CALL_INVERSE, 1, 1, 1, "Hinv = inverse(H)"},
+        {"solve", CLAUSE_CALL, CALL_SOLVE, 1, 2, 2, "x = solve(H, b) or x[n,s] = solve(G[n,r,s], y[n,r])"},
+        {"eigh", CLAUSE_CALL, CALL_EIGH, 2, 1, 1, "w[m], U[i,m] = eigh(H[i,j])"},
+        {"svd", CLAUSE_CALL, CALL_SVD, 3, 1, 1, "U[i,m], S[m], V[m,j] = svd(A[i,j])"},
+        {"qr", CLAUSE_CALL, CALL_QR, 2, 1, 1, "Q[i,m], R[m,j] = qr(A[i,j])"}};
+    for (size_t k = 0; k < sizeof functions / sizeof *functions; k++)
+        if (parser_at(p, functions[k].name) && parser_ahead_is(p, 1, "("))
+            return &functions[k];
+    return NULL;
+}
+
+bool parser_at_statement_end(const parser *p)
+{
+    return p->token.kind == TOKEN_SEPARATOR || p->token.kind == TOKEN_END || parser_at(p, "}");
+}
+
+bool parser_accept(parser *p, const char *spelling)
+{
+    if (!parser_at(p, spelling))
+        return false;
+    parser_advance(p);
+    return true;
+}
+
+static const char *advice(const parser *p)
+{
+    if (parser_at(p, "**"))
+        return "; a power is written with '^'";
+    if (parser_at(p, "*=") || parser_at(p, "/="))
+        return "; write the array on both sides of '='";
+    for (expr_kind kind = EXPR_LESS; kind <= EXPR_GREATER; kind++)
+        if (parser_at(p, notation_spelling(kind)))
+            return "; each comparison goes in parentheses of its own";
+    return "";
+}
+
+void parser_expected(const parser *p, const char *what)
+{
+    const token *t = &p->token;
+    if (t->kind == TOKEN_ERROR)
+        return;
+    const char *found = t->kind == TOKEN_END ? "the end of the program"
+                        : t->kind == TOKEN_SEPARATOR && *t->begin != ';'
+                            ? "the end of the line"
+                            : arena_format(p->syntax->arena, "'%.*s'", (int)(t->end - t->begin), t->begin);
+    diag_set(p->diag, HBLTILE_INVALID, t->at, "expected %s, but found %s%s", what, found, advice(p));
+}
+
+bool parser_expect(parser *p, const char *sign)
+{
+    if (parser_accept(p, sign))
+        return true;
+    parser_expected(p, arena_format(p->syntax->arena, "'%s'", sign));
+    return false;
+}
+
+bool parser_expect_closing(parser *p, const token *opening)
+{
+    const char *closing = token_is(opening, "(") ? ")" : "]";
+    if (parser_accept(p, closing))
+        return true;
+    if (parser_at_statement_end(p))
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, opening->at, "this '%s' is never closed", opening->sign);
+    parser_expected(p, arena_format(p->syntax->arena, "'%s' to close the '%s' at %d:%d", closing, opening->sign,
+                                    opening->at.line, opening->at.column));
+    return false;
+}
+
+bool parser_refuse_unsupported(const parser *p, const char *word)
+{
+    return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, p->token.at, "'%s' is not supported by this version", word);
+}
+
+static node *new_node(parser *p, node_kind kind, const token *first)
+{
+    p->nodes++;
+    return syntax_node(p->syntax, kind, first);
+}
+
+static bool within_limits(const parser *p)
+{
+    if (p->nesting > SYNTAX_MAX_NESTING)
+        return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, p->token.at,
+                         "the expression is nested deeper than the limit of %d", SYNTAX_MAX_NESTING);
+    if (p->nodes >= SYNTAX_MAX_NODES)
+        return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, p->token.at,
+                         "the statement has more names, numbers and operations than the limit of %d; split it",
+                         SYNTAX_MAX_NODES);
+    return true;
+}
+
+/* NULL if the operand or, for an operation of two, the second is. */
+static node *operation(parser *p, expr_kind kind, const token *first, node *operand, node *second)
+{
+    if (!operand || (expr_operand_count(kind) == 2 && !second))
+        return NULL;
+    node *n = new_node(p, NODE_OPERATION, first);
+    n->operation = kind;
+    n->end = p->previous_end;
+    syntax_add_child(p->syntax, n, operand);
+    if (second)
+        syntax_add_child(p->syntax, n, second);
+    return n;
+}
+
+node *parser_name(parser *p, const char *what)
+{
+    if (p->token.kind != TOKEN_NAME) {
+        parser_expected(p, what);
+        return NULL;
+    }
+    node *n = new_node(p, NODE_NAME, &p->token);
+    n->name = syntax_symbol(p->syntax, n->begin, (size_t)(n->end - n->begin));
+    parser_advance(p);
+    return n;
+}
+
+/* names = NAME {"," NAME} */
+bool parser_names(parser *p, const char *what, node ***list, int *count)
+{
+    do {
+        node *n = parser_name(p, what);
+        if (!n)
+            return false;
+        *ARENA_PUSH(p->syntax->arena, *list, *count) = n;
+    } while (parser_accept(p, ","));
+    return true;
+}
+
+static node *signed_power(parser *p);
+
+static bool add_argument(parser *p, node *parent, node *(*rule)(parser *), bool is_subscript)
+{
+    bool outer = p->in_subscript;
+    p->in_subscript = is_subscript;
+    node *child = rule(p);
+    p->in_subscript = outer;
+    if (child)
+        syntax_add_child(p->syntax, parent, child);
+    return child;
+}
+
+/* brackets = {"[" expression {"," expression} "]"}, which make a name an element */
+bool parser_brackets(parser *p, node *n, bool are_subscripts)
+{
+    for (token opening = p->token; parser_accept(p, "["); opening = p->token) {
+        n->kind = NODE_ELEMENT;
+        if (parser_at(p, "]"))
+            return DIAG_FAIL(p->diag, HBLTILE_INVALID, opening.at, "empty brackets: a scalar is written without them");
+        do {
+            if (n->count == ARRAY_MAX_RANK)
+                return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, n->at, "'%s' has more axes than the limit of %d",
+                                 n->name->text, ARRAY_MAX_RANK);
+            if (!add_argument(p, n, parser_expression, are_subscripts))
+                return false;
+        } while (parser_accept(p, ","));
+        if (!parser_expect_closing(p, &opening))
+            return false;
+    }
+    n->end = p->previous_end;
+    if (are_subscripts && n->kind == NODE_ELEMENT)
+        syntax_note_element(n);
+    return true;
+}
+
+/* comparison = expression [("<" | "<=" | "==" | "!=" | ">=" | ">") expression] */
+node *parser_comparison(parser *p)
+{
+    token first = p->token;
+    node *left = parser_expression(p);
+    for (expr_kind kind = EXPR_LESS; left && kind <= EXPR_GREATER; kind++)
+        if (parser_accept(p, notation_spelling(kind)))
+            return operation(p, kind, &first, left, parser_expression(p));
+    return left;
+}
+
+/* After "sum" "(": names ":" comparison */
+static bool sum_arguments(parser *p, node *n)
+{
+    if (!parser_ahead_is(p, 1, ",") && !parser_ahead_is(p, 1, ":"))
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "a sum names its indices first, as in sum(j, k: A[j,k])");
+    if (!parser_names(p, "an index", &n->children, &n->count))
+        return false;
+    for (int k = 0; k < n->count; k++)
+        n->children[k]->name->in_subscript = true;
+    return parser_expect(p, ":") && add_argument(p, n, parser_comparison, false);
+}
+
+static bool function_arguments(parser *p, node *n)
+{
+    do {
+        if (!add_argument(p, n, parser_comparison, p->in_subscript))
+            return false;
+    } while (parser_accept(p, ","));
+    const char *function = notation_spelling(n->operation);
+    if (n->count == expr_operand_count(n->operation) || !parser_at(p, ")"))
+        return true;
+    if (expr_operand_count(n->operation) == 1)
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "%s takes one argument", function);
+    return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at,
+                     "%s takes two arguments; to reduce over an index, write m %s= x[i]", function, function);
+}
+
+static bool len_argument(parser *p, node *n)
+{
+    node *index = parser_name(p, "an index");
+    if (index) {
+        index->name->in_subscript = true;
+        syntax_add_child(p->syntax, n, index);
+    }
+    return index;
+}
+
+static bool identify_function(const parser *p, node *n)
+{
+    n->kind = parser_at(p, "sum")     ? NODE_SUM
+              : parser_at(p, "len")   ? NODE_LEN
+              : parser_at(p, "value") ? NODE_VALUE
+                                      : NODE_OPERATION;
+    if (n->kind != NODE_OPERATION)
+        return true;
+    for (n->operation = EXPR_ABS; n->operation <= EXPR_MIN; n->operation++)
+        if (parser_at(p, notation_spelling(n->operation)))
+            return true;
+    int length = (int)(n->end - n->begin);
+    if (parser_at_function(p))
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "%.*s is a statement of its own: G = %.*s(...)", length,
+                         n->begin, length, n->begin);
+    return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at,
+                     "unknown function '%.*s': there are exp, log, sqrt, tanh, sin, cos, abs, max, min, sum, len and "
+                     "value, and subscripts go in square brackets",
+                     length, n->begin);
+}
+
+/* call = NAME "(" arguments ")" */
+static node *call(parser *p)
+{
+    node *n = new_node(p, NODE_OPERATION, &p->token);
+    if (!identify_function(p, n))
+        return NULL;
+    parser_advance(p);
+    token opening = p->token;
+    parser_advance(p);
+    bool read = n->kind == NODE_SUM     ? sum_arguments(p, n)
+                : n->kind == NODE_LEN   ? len_argument(p, n)
+                : n->kind == NODE_VALUE ? add_argument(p, n, parser_expression, true)
+                                        : function_arguments(p, n);
+    if (!read || !parser_expect_closing(p, &opening))
+        return NULL;
+    n->end = p->previous_end;
+    return n;
+}
+
+/* primary = NUMBER | "inf" | "(" comparison ")" | call | NAME brackets */
+static node *primary(parser *p)
+{
+    token first = p->token;
+    if (first.kind == TOKEN_NUMBER || (parser_at(p, "inf") && !p->in_subscript && !parser_ahead_is(p, 1, "["))) {
+        if (first.kind == TOKEN_NAME)
+            first.number = number_of_real(HUGE_VAL);
+        parser_advance(p);
+        return new_node(p, NODE_NUMBER, &first);
+    }
+    if (parser_accept(p, "(")) {
+        node *inner = parser_comparison(p);
+        if (!inner || !parser_expect_closing(p, &first))
+            return NULL;
+        inner->parenthesised = true;
+        return inner;
+    }
+    if (first.kind == TOKEN_NAME && parser_ahead_is(p, 1, "("))
+        return call(p);
+    node *n = parser_name(p, "a number, a name or '('");
+    if (!n || !parser_brackets(p, n, true))
+        return NULL;
+    if (n->kind == NODE_NAME)
+        *(p->in_subscript ? &n->name->in_subscript : &n->name->stands_alone) = true;
+    return n;
+}
+
+/* power = primary ["^" signed_power] */
+static node *power(parser *p)
+{
+    token first = p->token;
+    node *base = primary(p);
+    return base && parser_accept(p, "^") ? operation(p, EXPR_POWER, &first, base, signed_power(p)) : base;
+}
+
+/* signed_power = ("-" | "+") signed_power | power. Every cycle of the grammar passes through here. */
+static node *signed_power(parser *p)
+{
+    token first = p->token;
+    p->nesting++;
+    node *n = !within_limits(p)       ? NULL
+              : parser_accept(p, "-") ? operation(p, EXPR_NEGATE, &first, signed_power(p), NULL)
+              : parser_accept(p, "+") ? signed_power(p)
+                                      : power(p);
+    p->nesting--;
+    return n;
+}
+
+static node *chain(parser *p, node *(*operand)(parser *), expr_kind one, expr_kind other)
+{
+    token first = p->token;
+    node *left = operand(p);
+    while (left && (parser_at(p, notation_spelling(one)) || parser_at(p, notation_spelling(other)))) {
+        expr_kind kind = parser_at(p, notation_spelling(one)) ? one : other;
+        parser_advance(p);
+        left = operation(p, kind, &first, left, operand(p));
+    }
+    return left;
+}
+
+/* term = signed_power {("*" | "/") signed_power} */
+static node *term(parser *p)
+{
+    return chain(p, signed_power, EXPR_MULTIPLY, EXPR_DIVIDE);
+}
+
+/* expression = term {("+" | "-") term} */
+node *parser_expression(parser *p)
+{
+    return chain(p, term, EXPR_ADD, EXPR_SUBTRACT);
+}
