@@ -282,8 +282,8 @@ static bool identify_function(const parser *p, node *n)
                      length, n->begin);
 }
 
-/* call = NAME "(" arguments ")" */
-static node *call(parser *p)
+/* application = NAME "(" arguments ")" */
+static node *application(parser *p)
 {
     node *n = new_node(p, NODE_OPERATION, &p->token);
     if (!identify_function(p, n))
@@ -301,7 +301,7 @@ static node *call(parser *p)
     return n;
 }
 
-/* primary = NUMBER | "inf" | "(" comparison ")" | call | NAME brackets */
+/* primary = NUMBER | "inf" | "(" comparison ")" | application | NAME brackets */
 static node *primary(parser *p)
 {
     token first = p->token;
@@ -319,7 +319,7 @@ static node *primary(parser *p)
         return inner;
     }
     if (first.kind == TOKEN_NAME && parser_ahead_is(p, 1, "("))
-        return call(p);
+        return application(p);
     node *n = parser_name(p, "a number, a name or '('");
     if (!n || !parser_brackets(p, n, true))
         return NULL;

@@ -158,6 +158,15 @@ const char *print_expr(arena *a, const expr *e, const nest *n)
     return text_string(&t);
 }
 
+const char *print_comparison(arena *a, const expr *e, const nest *n)
+{
+    text t = {.arena = a};
+    write_expr(&t, e, n, BINDS_COMPARISON);
+    if (binding_of(e) != BINDS_COMPARISON)
+        text_add(&t, " != 0");
+    return text_string(&t);
+}
+
 const char *print_assignment(const nest *n)
 {
     return n->reduce == REDUCE_MAX ? "max=" : n->reduce == REDUCE_MIN ? "min=" : n->accumulates ? "+=" : "=";

@@ -10,6 +10,8 @@ const char *print_affine(arena *a, const affine *f, const nest *n);
 const char *print_reference(arena *a, const reference *r, const nest *n);
 /* "A[i,k] * B[k,j]", with only the parentheses that it needs. The expression is the nest's body or a part of it. */
 const char *print_expr(arena *a, const expr *e, const nest *n);
+/* Likewise, but a comparison has none around it. */
+const char *print_comparison(arena *a, const expr *e, const nest *n);
 /* "=", "+=", "max=" or "min=" */
 const char *print_assignment(const nest *n);
 /* "C[i,j] = A[i,k] * B[k,j]": one line, without the label or a newline. */
