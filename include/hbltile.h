@@ -102,7 +102,17 @@ HBLTILE_API hbltile_status hbltile_kernel_compile(hbltile_kernel **kernel, const
  * cost of a copy, but not another output. */
 HBLTILE_API hbltile_status hbltile_kernel_run(hbltile_kernel *kernel, const void *const *inputs, void *const *outputs,
                                               hbltile_diag *diag);
-/* Of one run; a multiply-add counts as two. */
+/* The same on buffers that need not be dense. For each input and output there is NULL, for dense, or the distance in
+ * bytes along each axis, which may be negative, and in an input 0. Each that is not dense costs a copy. Either list may
+ * be NULL too. */
+HBLTILE_API hbltile_status hbltile_kernel_run_strided(hbltile_kernel *kernel, const void *const *inputs,
+                                                      const int64_t *const *input_strides, void *const *outputs,
+                                                      const int64_t *const *output_strides, hbltile_diag *diag);
+/* Later runs call this between statements, on the caller's thread, at most ten times a second, with the share of the
+ * work that is done, from 0 to 1. NULL ends the calls. */
+typedef void hbltile_progress(void *context, double done);
+HBLTILE_API void hbltile_kernel_set_progress(hbltile_kernel *kernel, hbltile_progress *progress, void *context);
+/* Of one run; a multiply-add counts as two, and a block with `until` at its most passes. */
 HBLTILE_API double hbltile_kernel_flops(const hbltile_kernel *kernel);
 /* What the user should be told, such as that there is no compiler; else NULL. */
 HBLTILE_API const char *hbltile_kernel_notice(const hbltile_kernel *kernel);

@@ -5,7 +5,9 @@
 #include "base/integer.h"
 #include "exec/buffer.h"
 #include "exec/c_name.h"
+#include "exec/emit_call.h"
 #include "exec/plain_c.h"
+#include "exec/window_layout.h"
 
 #include <inttypes.h>
 
@@ -16,6 +18,8 @@ typedef struct {
     program_plan plan;
     c_file file;
     plan_kernels kernels;
+    bool *moves; /* for each buffer, whether its address is a variable */
+    bool uses_lapack;
 } emitter;
 
 typedef struct {
@@ -65,12 +69,48 @@ static void write_grid_table(emitter *e)
     text_add(out, "};\n\n");
 }
 
-static const char *address(const emitter *e, int buffer)
+static const char *first_address(const emitter *e, int buffer)
 {
     const plan_buffer *b = &e->plan.buffers[buffer];
+    if (b->kind == BUFFER_VIEW)
+        return "NULL";
     if (b->kind == BUFFER_TEMPORARY)
         return arena_format(e->arena, "(void *)(block + %" PRId64 ")", b->offset);
     return arena_format(e->arena, "%s%d", b->kind == BUFFER_INPUT ? "(void *)in" : "(void *)out", b->place);
+}
+
+static const char *address(const emitter *e, int buffer)
+{
+    return e->moves[buffer] ? arena_format(e->arena, "at%d", buffer) : first_address(e, buffer);
+}
+
+static const char *scalar(const emitter *e, int buffer)
+{
+    return arena_format(e->arena, "*(%s *)%s", plain_c_type(e->plan.buffers[buffer].array->type), address(e, buffer));
+}
+
+static const char *addresses(const emitter *e, const plan_step *step)
+{
+    text list = {.arena = e->arena};
+    for (int b = 0; b < step->buffer_count; b++)
+        text_add(&list, "%s%s", b ? ", " : "(void *const[]){", address(e, step->buffers[b]));
+    text_add(&list, "}");
+    return text_string(&list);
+}
+
+static void declare_moving_addresses(emitter *e)
+{
+    for (const plan_step *step = e->plan.steps; step < e->plan.steps + e->plan.step_count; step++) {
+        if (step->kind == STEP_VIEW)
+            e->moves[step->buffers[0]] = true;
+        const int *pair = step->buffers;
+        for (int c = 0; step->kind == STEP_LOOP && c < step->block->carried_count; c++, pair += 2)
+            if (pair[0] != pair[1])
+                e->moves[pair[0]] = e->moves[pair[1]] = true;
+    }
+    for (int b = 0; b < e->plan.buffer_count; b++)
+        if (e->moves[b])
+            text_line(&e->file.functions, "void *at%d = %s;", b, first_address(e, b));
 }
 
 static void write_fill(emitter *e, const plan_step *step)
@@ -100,28 +140,91 @@ static void write_copy(emitter *e, const plan_step *step)
         text_close(out);
 }
 
+static void write_window(emitter *e, int s)
+{
+    const plan_step *step = &e->plan.steps[s];
+    text at = {.arena = e->arena};
+    for (int b = 1 + window_first_index(step->call); b < step->buffer_count; b++)
+        text_add(&at, "%s(int64_t)%s", at.length ? ", " : "", scalar(e, step->buffers[b]));
+    const char *where = arena_format(e->arena, "&hbl_step%d, (const int64_t[]){%s}, %s", s, text_string(&at),
+                                     address(e, step->buffers[1]));
+    bool writes = step->call->kind == CALL_WRITE_WINDOW;
+    if (step->kind == STEP_VIEW)
+        text_line(&e->file.functions, "%s = hbl_window_start(%s);", address(e, step->buffers[0]), where);
+    else
+        text_line(&e->file.functions, "hbl_window_move(%s, %s, %d, 0);", where, address(e, step->buffers[writes ? 2 : 0]),
+                  writes);
+}
+
 static void write_step(emitter *e, int s)
 {
     const plan_step *step = &e->plan.steps[s];
+    text *out = &e->file.functions;
     if (step->kind == STEP_FILL) {
         write_fill(e, step);
     } else if (step->kind == STEP_COPY) {
         write_copy(e, step);
     } else if (step->kind == STEP_CLEAR) {
-        text_line(&e->file.functions, "hbl_clear%d(%s);", s, address(e, step->buffers[0]));
+        text_line(out, "hbl_clear%d(%s);", s, address(e, step->buffers[0]));
+    } else if (step->kind == STEP_UNTIL) {
+        text_line(out, "if (%s != 0)", scalar(e, step->buffers[0]));
+        text_line(out, "    break;");
+    } else if (step->kind == STEP_CALL) {
+        text_line(out, "status = hbl_run_call(&hbl_step%d, &hbl_lapack, %s, HBL_THREADS, &(int64_t){0});", s,
+                  addresses(e, step));
+        text_line(out, "if (status)");
+        text_line(out, "    goto end;");
+    } else if (step->call) {
+        write_window(e, s);
     } else {
-        text arrays = {.arena = e->arena};
-        for (int b = 0; b < step->buffer_count; b++)
-            text_add(&arrays, "%s%s", b ? ", " : "", address(e, step->buffers[b]));
-        text_line(&e->file.functions, "hbl_kernel%d((void *const[]){%s}, block + %" PRId64 ", grids->parts[%d]);",
-                  e->kernels.of_step[s], text_string(&arrays), e->plan.temporary_bytes, e->kernels.of_step[s]);
+        text_line(out, "hbl_kernel%d(%s, block + %" PRId64 ", grids->parts[%d]);", e->kernels.of_step[s],
+                  addresses(e, step), e->plan.temporary_bytes, e->kernels.of_step[s]);
+    }
+}
+
+/* With a condition, only then, and the first of each pair keeps its contents. */
+static void write_trades(emitter *e, const plan_step *loop, const char *condition)
+{
+    text *out = &e->file.functions;
+    const int *pair = loop->buffers;
+    for (int c = 0; c < loop->block->carried_count; c++, pair += 2) {
+        int64_t bytes = buffer_bytes(e->plan.buffers[pair[0]].array);
+        if (pair[0] == pair[1] || !bytes)
+            continue;
+        text_line(out, "%s{ void *was = at%d; at%d = at%d; at%d = was;%s }", condition ? condition : "", pair[0], pair[0],
+                  pair[1], pair[1],
+                  condition ? arena_format(e->arena, " memcpy(at%d, was, %" PRId64 ");", pair[0], bytes) : "");
+    }
+}
+
+static void write_steps(emitter *e, int first, int end)
+{
+    text *out = &e->file.functions;
+    for (int s = first; s < end; s++) {
+        const plan_step *step = &e->plan.steps[s];
+        if (step->kind != STEP_LOOP) {
+            write_step(e, s);
+            continue;
+        }
+        text_line(out, "int64_t pass%d = 0;", s);
+        text_open(out, "for (; pass%d < %" PRId64 "; pass%d++)", s, step->block->passes, s);
+        if (step->block->index)
+            text_line(out, "%s = pass%d;", scalar(e, step->buffers[step->buffer_count - 1]), s);
+        write_steps(e, s + 1, step->end);
+        write_trades(e, step, NULL);
+        text_close(out);
+        write_trades(e, step, arena_format(e->arena, "if (pass%d %% 2) ", s));
+        s = step->end - 1;
     }
 }
 
 static void write_run(emitter *e, const char *declarations)
 {
     text *out = &e->file.functions;
-    bool allocates = e->kernels.count || e->plan.temporary_bytes;
+    bool allocates = e->kernels.count;
+    for (const plan_step *step = e->plan.steps; step < e->plan.steps + e->plan.step_count; step++)
+        for (int b = 0; b < step->buffer_count; b++) /* even an empty temporary needs an address */
+            allocates |= e->plan.buffers[step->buffers[b]].kind == BUFFER_TEMPORARY;
     text_open(out, "static int hbl_run(%s)", declarations);
     if (e->kernels.count) {
         text_line(out, "const struct hbl_grids *grids = hbl_grids;");
@@ -135,11 +238,14 @@ static void write_run(emitter *e, const char *declarations)
         text_line(out, "    return 1;");
         text_line(out, "char *const block = memory + -(uintptr_t)memory %% %d;", BUFFER_ALIGNMENT);
     }
-    for (int s = 0; s < e->plan.step_count; s++)
-        write_step(e, s);
+    text_line(out, "int status = 0;");
+    declare_moving_addresses(e);
+    write_steps(e, 0, e->plan.step_count);
+    if (e->uses_lapack)
+        text_add(out, "end:\n");
     if (allocates)
         text_line(out, "free(memory);");
-    text_line(out, "return 0;");
+    text_line(out, "return status;");
     text_close(out);
 }
 
@@ -172,6 +278,10 @@ static void describe_parameter(text *out, const parameter *p)
         text_add(out, "[%" PRId64 "]", p->array->shape[axis]);
     text_add(out, ", %s\n", p->role);
 }
+
+static const char lapack_notes[] =
+    " *\n"
+    " * Link with -llapacke too. The result is 2 if a matrix is singular, and 3 if a factorization does not converge.\n";
 
 static const char preamble[] =
     " *\n"
@@ -210,7 +320,9 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
         text_add(&arguments, "%s%s", comma, each->name);
     }
     const char *declared = count ? text_string(&declarations) : "void";
+    e.moves = ARENA_NEW(a, bool, e.plan.buffer_count);
     write_kernels(&e);
+    e.uses_lapack = emit_call_descriptions(&e.file.functions, &e.plan);
     if (e.kernels.count)
         write_grid_table(&e);
     write_run(&e, declared);
@@ -219,7 +331,7 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
              m->vector.name, name, declared);
     for (int k = 0; k < count; k++)
         describe_parameter(&out, &parameters[k]);
-    text_add(&out, "%s%s\n%s\n", preamble, text_string(&e.file.helpers), text_string(&e.file.functions));
+    text_add(&out, "%s%s%s\n%s\n", e.uses_lapack ? lapack_notes : "", preamble, text_string(&e.file.helpers), text_string(&e.file.functions));
     text_add(&out, "#undef %s\nint %s(%s);\nint %s(%s)\n{\n    return hbl_run(%s);\n}\n", name, name, declared, name,
              declared, text_string(&arguments));
     return text_string(&out);

@@ -3,16 +3,11 @@
 #include "base/integer.h"
 #include "exec/buffer.h"
 #include "exec/kernel_cache.h"
-#include "exec/plain_order.h"
-#include "exec/reference.h"
+#include "exec/matrix_call.h"
+#include "exec/stepper.h"
+#include "loopnest/timeline.h"
 
 #include <stdlib.h>
-
-typedef struct {
-    kernel_function *function;
-    const reference_kernel *reference;
-    thread_grid grid;
-} runner;
 
 typedef struct {
     int64_t bytes;
@@ -23,13 +18,11 @@ typedef struct {
 struct executor {
     program_plan plan;
     const char *notice;
-    runner *runners; /* one for each step */
+    stepper stepper;
     int kernel_count;
     cached_kernel *kernels;
-    int64_t workspace_bytes;
-    char *temporaries, *workspace;
+    char *temporaries;
     input_state *inputs;
-    void **addresses; /* one for each buffer */
 };
 
 static const char *size_text(arena *a, int64_t bytes)
@@ -50,9 +43,11 @@ bool executor_check_memory(arena *a, const program *p, const machine *m, int64_t
         bytes = saturating_add(bytes, buffer_bytes(p->outputs[o]->array));
     if (bytes <= m->memory_bytes)
         return true;
-    const array *largest = p->values[0]->array;
-    for (int v = 1; v < p->value_count; v++)
-        if (buffer_bytes(p->values[v]->array) > buffer_bytes(largest))
+    const timeline t = timeline_of(a, p);
+    const int *last_uses = timeline_last_uses(a, &t, p);
+    const array *largest = &(array){.name = ""};
+    for (int v = 0; v < p->value_count; v++)
+        if (last_uses[v] >= 0 && (!*largest->name || buffer_bytes(p->values[v]->array) > buffer_bytes(largest)))
             largest = p->values[v]->array;
     return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE,
                      "the program needs %s of memory, but this machine has %s; its largest array is '%s', of %s",
@@ -65,21 +60,11 @@ static bool make_plan(executor *e, arena *a, const program *p, const machine *m,
 {
     if (!program_plan_make(a, p, m, options, &e->plan, diag))
         return false;
-    e->runners = ARENA_NEW(a, runner, e->plan.step_count);
-    e->workspace_bytes = 0;
-    for (int s = 0; s < e->plan.step_count; s++) {
-        const plan_step *step = &e->plan.steps[s];
-        runner *r = &e->runners[s];
-        if (step->kind == STEP_CLEAR)
-            r->reference = reference_prepare(a, plain_clearing_nest(a, step->nest), e->plan.threads);
-        if (step->kind == STEP_REFERENCE)
-            r->reference = reference_prepare(a, step->nest, e->plan.threads);
-        if (plan_step_computes(step)) {
-            r->grid = plan_step_grid(step, e->plan.threads);
-            e->workspace_bytes = max64(e->workspace_bytes, plan_step_workspace_bytes(step, r->grid));
-        }
-    }
-    return executor_check_memory(a, p, m, saturating_add(e->plan.temporary_bytes, e->workspace_bytes), diag);
+    for (int s = 0; s < e->plan.step_count; s++)
+        if (e->plan.steps[s].kind == STEP_CALL && !matrix_call_load(diag))
+            return false;
+    e->stepper = stepper_make(a, &e->plan);
+    return executor_check_memory(a, p, m, saturating_add(e->plan.temporary_bytes, program_plan_workspace_bytes(&e->plan)), diag);
 }
 
 static bool load_kernels(executor *e, arena *a, const machine *m, hbltile_diag *diag)
@@ -93,7 +78,7 @@ static bool load_kernels(executor *e, arena *a, const machine *m, hbltile_diag *
         return false;
     for (int s = 0; s < e->plan.step_count; s++)
         if (wanted.of_step[s] >= 0)
-            e->runners[s].function = e->kernels[wanted.of_step[s]].function;
+            e->stepper.runners[s].function = e->kernels[wanted.of_step[s]].function;
     return true;
 }
 
@@ -107,7 +92,7 @@ static void study_inputs(executor *e, arena *a)
             if (read->kind != BUFFER_INPUT)
                 continue;
             input_state *input = &e->inputs[read->place];
-            bool only_copied = !input->bytes && step->kind == STEP_COPY && written->kind == BUFFER_OUTPUT;
+            bool only_copied = !input->bytes && step->kind == STEP_COPY && step->repeats == 1 && written->kind == BUFFER_OUTPUT;
             *input = (input_state){buffer_bytes(read->array), only_copied ? written->place : -1, NULL};
         }
 }
@@ -126,14 +111,13 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
             return NULL;
     }
     study_inputs(e, a);
-    e->addresses = ARENA_NEW(a, void *, e->plan.buffer_count);
     e->temporaries = buffer_alloc(e->plan.temporary_bytes);
-    e->workspace = buffer_alloc(e->workspace_bytes);
-    if (e->temporaries && e->workspace)
+    e->stepper.workspace = buffer_alloc(e->stepper.workspace_bytes);
+    if (e->temporaries && e->stepper.workspace)
         return e;
     executor_free(e);
     diag_set(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory for %s of temporary arrays",
-             size_text(a, e->plan.temporary_bytes + e->workspace_bytes));
+             size_text(a, e->plan.temporary_bytes + e->stepper.workspace_bytes));
     return NULL;
 }
 
@@ -148,7 +132,7 @@ static bool bind_input(executor *e, int buffer, const void *data, void *const *o
     const program *p = e->plan.program;
     const plan_buffer *b = &e->plan.buffers[buffer];
     input_state *input = &e->inputs[b->place];
-    e->addresses[buffer] = (void *)data; /* it is only read */
+    e->stepper.addresses[buffer] = (void *)data; /* it is only read */
     if (!data)
         return p->inputs[b->place].optional || !input->bytes ||
                DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the input '%s' has no data", b->array->name);
@@ -162,7 +146,7 @@ static bool bind_input(executor *e, int buffer, const void *data, void *const *o
             return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory to copy '%s', which overlaps '%s'",
                              b->array->name, p->outputs[o]->array->name);
         buffer_copy(b->array, input->spare, data, e->plan.threads);
-        e->addresses[buffer] = input->spare;
+        e->stepper.addresses[buffer] = input->spare;
         break;
     }
     return true;
@@ -173,53 +157,27 @@ static bool bind_buffers(executor *e, const void *const *inputs, void *const *ou
     for (int buffer = 0; buffer < e->plan.buffer_count; buffer++) {
         const plan_buffer *b = &e->plan.buffers[buffer];
         if (b->kind == BUFFER_TEMPORARY) {
-            e->addresses[buffer] = e->temporaries + b->offset;
+            e->stepper.addresses[buffer] = e->temporaries + b->offset;
         } else if (b->kind == BUFFER_OUTPUT) {
-            e->addresses[buffer] = outputs[b->place];
+            e->stepper.addresses[buffer] = outputs[b->place];
             if (!outputs[b->place] && array_elements(b->array))
                 return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the output '%s' has no buffer", b->array->name);
-        } else if (!bind_input(e, buffer, inputs[b->place], outputs, diag)) {
+        } else if (b->kind == BUFFER_INPUT && !bind_input(e, buffer, inputs[b->place], outputs, diag)) {
             return false;
         }
     }
     return true;
 }
 
-static void run_step(const executor *e, const plan_step *step, const runner *r)
-{
-    const array *written = e->plan.buffers[step->buffers[0]].array;
-    void *arrays[NEST_MAX_REFERENCES], *result = e->addresses[step->buffers[0]];
-    const void *original = step->kind == STEP_COPY ? e->addresses[step->buffers[1]] : NULL;
-    for (int b = 0; b < step->buffer_count; b++)
-        arrays[b] = e->addresses[step->buffers[b]];
-    switch (step->kind) {
-    case STEP_FILL:
-    case STEP_COPY:
-        if (!original)
-            buffer_fill(written, result, step->number, e->plan.threads);
-        else if (original != result)
-            buffer_copy(written, result, original, e->plan.threads);
-        break;
-    case STEP_CLEAR:
-        reference_clear(r->reference, result);
-        break;
-    case STEP_REFERENCE:
-        reference_combine(r->reference, arrays, e->workspace);
-        break;
-    case STEP_PLAIN:
-    case STEP_TUNED:
-        r->function(arrays, e->workspace, r->grid.parts);
-        break;
-    }
-}
-
 bool executor_run(executor *e, const void *const *inputs, void *const *outputs, hbltile_diag *diag)
 {
-    if (!bind_buffers(e, inputs, outputs, diag))
-        return false;
-    for (int s = 0; s < e->plan.step_count; s++)
-        run_step(e, &e->plan.steps[s], &e->runners[s]);
-    return true;
+    return bind_buffers(e, inputs, outputs, diag) && stepper_run(&e->stepper, diag);
+}
+
+void executor_set_progress(executor *e, hbltile_progress *progress, void *context)
+{
+    e->stepper.progress = progress;
+    e->stepper.progress_context = context;
 }
 
 const char *executor_notice(const executor *e)
@@ -240,5 +198,5 @@ void executor_free(executor *e)
     for (int i = 0; i < e->plan.program->input_count; i++)
         free(e->inputs[i].spare);
     free(e->temporaries);
-    free(e->workspace);
+    free(e->stepper.workspace);
 }

@@ -6,7 +6,7 @@
 
 typedef struct executor executor;
 
-/* Plans a program of nests only, compiles its kernels or finds them in the cache, and allocates its temporaries.
+/* Plans a program without derivatives, compiles its kernels or finds them in the cache, and allocates its temporaries.
  * First refuses it if they and its inputs and outputs cannot fit in the machine's memory, so call this before
  * allocating those. The executor lives in the arena, but also needs executor_free. NULL on failure. */
 executor *executor_make(arena *a, const program *p, const machine *m, const plan_options *options, hbltile_diag *diag);
@@ -18,6 +18,7 @@ bool executor_check_memory(arena *a, const program *p, const machine *m, int64_t
  * NULL. An input is changed only if it overlaps an output, which costs a copy; outputs do not overlap each other.
  * One call at a time. */
 bool executor_run(executor *e, const void *const *inputs, void *const *outputs, hbltile_diag *diag);
+void executor_set_progress(executor *e, hbltile_progress *progress, void *context);
 
 /* What the user should be told (no working compiler, a cache that was passed over), or NULL. No final newline. */
 const char *executor_notice(const executor *e);

@@ -50,15 +50,29 @@ static int add_reference(arena *a, nest *n, reference added)
     return n->reference_count++;
 }
 
+static nest *nest_at(const fusion *f, int time)
+{
+    return f->timeline->events[time].statement.nest;
+}
+
+/* When a nest in the user's own block makes a value that nothing else uses, else -1. */
+static int private_maker(const fusion *f, const value *v, int user)
+{
+    const event *events = f->timeline->events;
+    int time = f->timeline->made_at[v->id];
+    bool is_nest = time >= 0 && events[time].statement.kind == STATEMENT_NEST;
+    return is_nest && f->users[v->id] == 1 && events[time].block == events[user].block ? time : -1;
+}
+
 /* The statement as a map that reads its base like any other array, or NULL. An input stays a base, as it may be absent.
  */
 static const nest *as_map(const fusion *f, int s)
 {
     static const expr_kind combining[] = {[REDUCE_SUM] = EXPR_ADD, [REDUCE_MAX] = EXPR_MAX, [REDUCE_MIN] = EXPR_MIN};
-    const nest *n = f->program.body.statements[s].nest;
+    const nest *n = nest_at(f, s);
     int axis_loops[ARRAY_MAX_RANK];
     bool reads_base = n->accumulates && n->base;
-    if (!is_map(n, axis_loops) || (reads_base && f->made_by[n->base->id] < 0) || n->reference_count > MOST_REFERENCES)
+    if (!is_map(n, axis_loops) || (reads_base && f->timeline->made_at[n->base->id] < 0) || n->reference_count > MOST_REFERENCES)
         return NULL;
     nest *map = ARENA_COPY(f->arena, n, 1);
     if (reads_base) {
@@ -151,10 +165,10 @@ static bool pays_to_inline(arena *a, const nest *user, const nest *map)
 }
 
 /* The user with the map that makes this value written into it, or NULL. */
-static nest *inlined(const fusion *f, const nest *user, const value *made)
+static nest *inlined(const fusion *f, const nest *user, int time, const value *made)
 {
-    bool is_private = f->made_by[made->id] >= 0 && f->users[made->id] == 1 && user->base != made;
-    const nest *map = is_private && nest_box_points(user) > 0 ? as_map(f, f->made_by[made->id]) : NULL;
+    int maker = private_maker(f, made, time);
+    const nest *map = maker >= 0 && user->base != made && nest_box_points(user) > 0 ? as_map(f, maker) : NULL;
     if (!map || !pays_to_inline(f->arena, user, map))
         return NULL;
     nest *host = ARENA_COPY(f->arena, user, 1);
@@ -180,35 +194,37 @@ static void count_user(fusion *f, const nest *n, int change)
 
 static bool absorb_one(fusion *f, int s)
 {
-    statement *statements = f->program.body.statements;
-    const nest *map = as_map(f, s), *user = map ? map : statements[s].nest;
+    const nest *map = as_map(f, s), *user = map ? map : nest_at(f, s);
     for (int r = 1; r < user->reference_count && user->reference_count <= MOST_REFERENCES; r++) {
-        nest *host = inlined(f, user, user->references[r].value);
+        nest *host = inlined(f, user, s, user->references[r].value);
         if (!host)
             continue;
-        count_user(f, statements[f->made_by[user->references[r].value->id]].nest, -1);
-        count_user(f, statements[s].nest, -1);
+        count_user(f, nest_at(f, f->timeline->made_at[user->references[r].value->id]), -1);
+        count_user(f, nest_at(f, s), -1);
         count_user(f, host, 1);
-        statements[s].nest = host;
+        f->timeline->events[s].statement.nest = host;
         return true;
     }
     return false;
 }
 
-fusion fusion_of_producers(arena *a, const program *p)
+static void count_other_user(void *context, const value *v)
 {
-    fusion f = {a, *p, ARENA_NEW(a, int, p->value_count), ARENA_NEW(a, int, p->value_count)};
-    f.program.body.statements = ARENA_COPY(a, p->body.statements, p->body.count);
-    for (int v = 0; v < p->value_count; v++)
-        f.made_by[v] = -1;
+    ((fusion *)context)->users[v->id]++;
+}
+
+fusion fusion_of_producers(arena *a, const program *p, timeline *t)
+{
+    fusion f = {a, t, ARENA_NEW(a, int, p->value_count)};
     for (int o = 0; o < p->output_count; o++)
         f.users[p->outputs[o]->id]++;
-    for (int s = 0; s < p->body.count; s++) {
-        f.made_by[p->body.statements[s].nest->references[0].value->id] = s;
-        count_user(&f, p->body.statements[s].nest, 1);
-    }
-    for (int s = 0; s < p->body.count; s++)
-        while (absorb_one(&f, s))
+    for (int s = 0; s < t->count; s++)
+        if (t->events[s].statement.kind == STATEMENT_NEST)
+            count_user(&f, nest_at(&f, s), 1);
+        else
+            event_visit_reads(&t->events[s], count_other_user, &f);
+    for (int s = 0; s < t->count; s++)
+        while (t->events[s].statement.kind == STATEMENT_NEST && absorb_one(&f, s))
             continue;
     return f;
 }
@@ -238,9 +254,10 @@ nest *fusion_of_consumer(const fusion *f, int consumer)
     const value *result = map->references[0].value;
     for (int r = 1; r < map->reference_count; r++) {
         const value *made = map->references[r].value;
-        if (f->made_by[made->id] < 0 || f->users[made->id] != 1 || !reads_in_step(map, made))
+        int maker = private_maker(f, made, consumer);
+        if (maker < 0 || !reads_in_step(map, made))
             continue;
-        const nest *sum = f->program.body.statements[f->made_by[made->id]].nest;
+        const nest *sum = nest_at(f, maker);
         if ((sum->base && sum->accumulates) || sum->reference_count > MOST_REFERENCES ||
             nest_box_points(sum) <= nest_box_points(map) || nest_box_points(sum) == INT64_MAX ||
             !has_one_type(sum, result->array->type) || !has_one_type(map, result->array->type))

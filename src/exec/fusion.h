@@ -2,17 +2,16 @@
 #ifndef EXEC_FUSION_H
 #define EXEC_FUSION_H
 
-#include "loopnest/program.h"
+#include "loopnest/timeline.h"
 
 typedef struct {
     arena *arena;
-    program program; /* with statements of its own. Those that were absorbed are still there, but nothing uses them. */
-    int *made_by;    /* for each value its statement, or -1 */
+    timeline *timeline; /* whose nests are replaced. Those that were absorbed are still there, but nothing uses them. */
     int *users;      /* for each value, how many statements and outputs need it */
 } fusion;
 
-/* Takes a program of nests only. Writes each map that has one user into that user, unless that repeats much work. */
-fusion fusion_of_producers(arena *a, const program *p);
+/* Writes each map that has one user, in its own block, into that user, unless that repeats much work. */
+fusion fusion_of_producers(arena *a, const program *p, timeline *t);
 /* If this statement is a map of a reduction that nothing else uses, the two as one nest that finishes. Else NULL. */
 nest *fusion_of_consumer(const fusion *f, int consumer);
 

@@ -1,6 +1,8 @@
 /* What each kind of step needs in order to run. */
 #include "exec/program_plan.h"
 
+#include "base/integer.h"
+#include "exec/matrix_call.h"
 #include "exec/plain_c.h"
 #include "exec/reference.h"
 
@@ -29,6 +31,17 @@ int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid)
         return kernel_workspace_bytes(step->kernel, grid);
     return step->kind == STEP_PLAIN ? plain_c_workspace_bytes(step->nest, &step->order, grid)
                                     : reference_workspace_bytes(step->nest);
+}
+
+int64_t program_plan_workspace_bytes(const program_plan *plan)
+{
+    int64_t of_kernels = 0, of_calls = 0;
+    for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->kind == STEP_CALL)
+            of_calls = max64(of_calls, matrix_call_workspace_bytes(step->call, plan->threads));
+        else if (plan_step_computes(step))
+            of_kernels = max64(of_kernels, plan_step_workspace_bytes(step, plan_step_grid(step, plan->threads)));
+    return saturating_add(of_kernels, of_calls);
 }
 
 void plan_step_write(c_file *file, const plan_step *step, const char *name)

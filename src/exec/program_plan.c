@@ -1,54 +1,26 @@
-/* Backwards, find the statements that the outputs need and how each runs. Then give values their buffers: a result
- * takes over its base's when nothing else needs the base. Last, write the steps and lay out the temporaries. */
+/* Backwards, find the statements that the outputs need and how each runs. Then give values their buffers, write the
+ * steps, and lay out the temporaries. */
 #include "exec/program_plan.h"
 
 #include "base/integer.h"
-#include "exec/buffer.h"
-#include "exec/fusion.h"
+#include "exec/matrix_call.h"
 #include "exec/nest_match.h"
 #include "exec/plain_order.h"
+#include "exec/planner.h"
 #include "exec/reference.h"
+#include "exec/window_layout.h"
+#include "loopnest/call.h"
 
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The reference runs this many points in tens of microseconds, and a compiler takes tenths of a second. */
-enum { MOST_UNCOMPILED_POINTS = 1 << 14 };
-
-typedef struct {
-    bool needed;
-    step_kind kind;
-    nest_plan plan; /* its start holds for every kind */
-    schedule order;
-    const value *base; /* NULL if it does not show through */
-    bool in_place;
-} method;
-
-/* Uses are statements, with their count for an output, or -1 if there is none. */
-typedef struct {
-    int last_use, last_read; /* being a base is a use, but not a read */
-    int made_by;             /* -1 for an input */
-    int buffer;              /* -1 until it has one */
-} usage;
-
-typedef struct {
-    const nest *nest;
-    nest_plan plan;
-} tuning;
-
-typedef struct {
-    arena *arena;
-    const program *program;
-    const machine *machine;
-    plan_options options;
-    program_plan *plan;
-    method *methods;
-    usage *values;
-    fusion fusion; /* unused if the statements have schedules of their own */
-    int tuning_count;
-    tuning *tunings;
-} planner;
+enum {
+    /* The reference runs this many points in tens of microseconds, and a compiler takes tenths of a second. */
+    MOST_UNCOMPILED_POINTS = 1 << 14,
+    MOST_UNCOMPILED_IN_ALL = 1 << 26, /* over the passes of the enclosing blocks */
+    POINTS_OF_A_START = 32
+};
 
 int program_updated_input(const program *p, int output)
 {
@@ -103,11 +75,12 @@ static bool tune(planner *p, const nest *n, nest_plan *plan)
     return true;
 }
 
-static method choose_method(planner *p, const nest *n, const schedule *own)
+static method choose_method(planner *p, const nest *n, int64_t repeats, const schedule *own)
 {
     int64_t points = nest_box_points(n);
     /* The reference copies all of an f32 result to doubles, even to write one edge of it. */
     bool small = max64(points, reference_workspace_bytes(n) / (int64_t)sizeof(double)) <= MOST_UNCOMPILED_POINTS;
+    small = small && saturating_mul(points + POINTS_OF_A_START, repeats) <= MOST_UNCOMPILED_IN_ALL;
     bool compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || !small));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
@@ -128,187 +101,84 @@ static bool fuse_consumer(planner *p, int s)
     p->methods[s] = (method){.needed = true, .kind = STEP_TUNED};
     if (!fused || !tune(p, fused, &p->methods[s].plan))
         return false;
-    p->fusion.program.body.statements[s].nest = fused;
+    p->timeline.events[s].statement.nest = fused;
     return true;
 }
 
-static void note_use(planner *p, const value *v, int statement, bool reads)
+static void note_use(planner *p, const value *v, int time, bool reads)
 {
     usage *u = &p->values[v->id];
-    u->last_use = (int)max64(u->last_use, statement);
-    u->last_read = (int)max64(u->last_read, reads ? statement : -1);
+    int reach = timeline_reach(&p->timeline, v, time);
+    u->last_use = (int)max64(u->last_use, reach);
+    u->last_read = (int)max64(u->last_read, reads ? reach : -1);
+}
+
+static void plan_nest(planner *p, int time)
+{
+    const event *e = &p->timeline.events[time];
+    if (e->kind == EVENT_STATEMENT && p->values[event_nest(e)->references[0].value->id].last_use < 0)
+        return;
+    if (e->kind == EVENT_TEST || !fuse_consumer(p, time))
+        p->methods[time] =
+            choose_method(p, event_nest(e), e->repeats, p->options.schedules ? p->options.schedules[time] : NULL);
+    const nest *n = event_nest(e);
+    for (int r = 1; r < n->reference_count; r++)
+        if (n->references[r].value != n->references[0].value)
+            note_use(p, n->references[r].value, time, true);
+    if (p->methods[time].base)
+        note_use(p, n->base, time, false);
+}
+
+/* A window is read in place unless that would keep its array from being updated in place. */
+static bool can_view(const planner *p, int time, const call *c)
+{
+    if (c->kind != CALL_READ_WINDOW || !window_is_stretch(c))
+        return false;
+    int array_use = p->values[c->arguments[0].value->id].last_use;
+    return array_use < time || array_use > p->values[c->results[0].value->id].last_use;
+}
+
+static void plan_call(planner *p, int time, const call *c)
+{
+    method *m = &p->methods[time];
+    for (int k = 0; k < c->result_count; k++)
+        m->needed |= p->values[c->results[k].value->id].last_use >= 0;
+    if (!m->needed)
+        return;
+    m->base = c->kind == CALL_WRITE_WINDOW ? c->arguments[0].value : NULL;
+    m->views = can_view(p, time, c);
+    for (int k = 0; k < c->argument_count; k++)
+        note_use(p, c->arguments[k].value, time, k > 0 || !m->base);
+    if (m->views)
+        note_use(p, c->arguments[0].value, p->values[c->results[0].value->id].last_use, true);
+}
+
+bool planner_starts(const planner *p, const repetition *r, const carried_value *c)
+{
+    return p->values[c->inside->id].last_use >= 0 || r->until || r->passes == 0;
 }
 
 static void choose_methods(planner *p)
 {
-    const program *source = p->program;
-    for (int o = 0; o < source->output_count; o++)
-        note_use(p, source->outputs[o], source->body.count, true);
-    for (int s = source->body.count - 1; s >= 0; s--) {
-
-        const nest *n = source->body.statements[s].nest;
-        const schedule *own = p->options.schedules ? p->options.schedules[s] : NULL;
-        usage *result = &p->values[n->references[0].value->id];
-        result->made_by = s;
-
-        if (result->last_use < 0)
+    for (int o = 0; o < p->program->output_count; o++) {
+        usage *u = &p->values[p->program->outputs[o]->id];
+        u->last_use = u->last_read = p->timeline.count;
+    }
+    for (int time = p->timeline.count - 1; time >= 0; time--) {
+        const event *e = &p->timeline.events[time];
+        if (event_nest(e))
+            plan_nest(p, time);
+        else if (e->statement.kind == STATEMENT_CALL)
+            plan_call(p, time, e->statement.call);
+        if (e->kind == EVENT_STATEMENT)
             continue;
-        if (fuse_consumer(p, s))
-            n = source->body.statements[s].nest;
-        else
-            p->methods[s] = choose_method(p, n, own);
-        for (int r = 1; r < n->reference_count; r++)
-            if (n->references[r].value != n->references[0].value)
-                note_use(p, n->references[r].value, s, true);
-        if (p->methods[s].base)
-            note_use(p, n->base, s, false);
-    }
-}
-
-static int add_buffer(planner *p, buffer_kind kind, const array *of, int place)
-{
-    *ARENA_PUSH(p->arena, p->plan->buffers, p->plan->buffer_count) = (plan_buffer){kind, of, place, 0};
-    return p->plan->buffer_count - 1;
-}
-
-static plan_step *add_step(planner *p, step_kind kind, int statement, int buffer_count, int target)
-{
-    plan_step *step = ARENA_PUSH(p->arena, p->plan->steps, p->plan->step_count);
-    *step = (plan_step){.kind = kind, .statement = statement, .buffer_count = buffer_count};
-    step->buffers = ARENA_NEW(p->arena, int, buffer_count);
-    step->buffers[0] = target;
-    return step;
-}
-
-static void add_copy(planner *p, int statement, int to, int from)
-{
-    const plan_buffer *source = &p->plan->buffers[from];
-    if (to == from || array_elements(source->array) == 0)
-        return;
-    plan_step *step = add_step(p, STEP_COPY, statement, 2, to);
-    step->buffers[1] = from;
-    step->number = source->kind == BUFFER_INPUT ? p->program->inputs[source->place].initial : 0;
-}
-
-/* Output o has buffer o. Each result hands its buffer back to a base that it may overwrite. */
-static void place_results(planner *p)
-{
-    const program *source = p->program;
-    for (int o = 0; o < source->output_count; o++) {
-        usage *u = &p->values[source->outputs[o]->id];
-        add_buffer(p, BUFFER_OUTPUT, source->outputs[o]->array, o);
-        if (u->made_by >= 0 && u->buffer < 0)
-            u->buffer = o;
-    }
-    for (int s = source->body.count - 1; s >= 0; s--) {
-        method *m = &p->methods[s];
-        const value *result = source->body.statements[s].nest->references[0].value;
-        usage *made = &p->values[result->id], *base = m->base ? &p->values[m->base->id] : NULL;
-        if (m->needed && made->buffer < 0)
-            made->buffer = add_buffer(p, BUFFER_TEMPORARY, result->array, -1);
-        m->in_place = base && base->made_by >= 0 && base->last_use == s && base->last_read < s;
-        if (m->in_place)
-            base->buffer = made->buffer;
-    }
-}
-
-/* The input arrives in the output's buffer. Says whether it is still needed after that is first written. */
-static bool outlives_its_buffer(planner *p, const value *input, int output)
-{
-    const usage *u = &p->values[input->id];
-    if (p->program->outputs[output] == input)
-        return false;
-    for (int s = 0; s < p->program->body.count; s++)
-        if (p->values[p->program->body.statements[s].nest->references[0].value->id].buffer == output) {
-            p->methods[s].in_place = p->methods[s].base == input;
-            return u->last_read >= s || u->last_use > s;
-        }
-    return u->last_use == p->program->body.count;
-}
-
-static void place_inputs(planner *p)
-{
-    const program *source = p->program;
-    for (int o = 0; p->options.update_in_place && o < source->output_count; o++) {
-        int i = program_updated_input(source, o);
-        if (i >= 0)
-            p->values[source->inputs[i].value->id].buffer = o;
-    }
-    for (int i = 0; i < source->input_count; i++) {
-        const value *v = source->inputs[i].value;
-        usage *u = &p->values[v->id];
-        bool moves = u->buffer >= 0 ? outlives_its_buffer(p, v, u->buffer)
-                                    : source->inputs[i].optional && u->last_read >= 0; /* only a copy takes NULL */
-        if (u->buffer < 0)
-            u->buffer = add_buffer(p, BUFFER_INPUT, v->array, i);
-        if (moves) {
-            int arrived = u->buffer;
-            u->buffer = add_buffer(p, BUFFER_TEMPORARY, v->array, -1);
-            add_copy(p, -1, u->buffer, arrived);
-        }
-    }
-}
-
-static void add_statement_steps(planner *p, int s)
-{
-    const nest *n = p->program->body.statements[s].nest;
-    const method *m = &p->methods[s];
-    int target = p->values[n->references[0].value->id].buffer;
-    if (!m->needed || array_elements(n->references[0].value->array) == 0)
-        return;
-    if (!m->base && m->plan.start != START_ANYTHING)
-        add_step(p, STEP_FILL, s, 1, target)->number = reduction_identity(n->reduce);
-    if (m->base && !m->in_place)
-        add_copy(p, s, target, p->values[m->base->id].buffer);
-    if (m->base && m->plan.start == START_CLEARED && nest_box_points(plain_clearing_nest(p->arena, n)) > 0)
-        add_step(p, STEP_CLEAR, s, 1, target)->nest = n;
-    for (int k = 0; k < m->plan.kernel_count; k++) {
-        plan_step *step = add_step(p, m->kind, s, n->reference_count, target);
-        for (int r = 1; r < n->reference_count; r++)
-            step->buffers[r] = p->values[n->references[r].value->id].buffer;
-        step->kernel = m->kind == STEP_TUNED ? m->plan.kernels[k] : NULL;
-        step->nest = step->kernel ? nest_piece_of(p->arena, kernel_plan_nest(p->arena, step->kernel), n) : n;
-        step->order = m->order;
-    }
-}
-
-/* A temporary that is in use, in a list by increasing offset. */
-typedef struct extent {
-    int64_t begin, end;
-    int last_step;
-    struct extent *next;
-} extent;
-
-/* Links the newcomer, whose `end` is its size, into the first gap that holds it at this step. */
-static void take_first_gap(extent **link, extent *newcomer, int step)
-{
-    int64_t free_from = 0;
-    while (*link && ((*link)->last_step < step || (*link)->begin - free_from < newcomer->end))
-        if ((*link)->last_step < step) {
-            *link = (*link)->next;
-        } else {
-            free_from = (*link)->end;
-            link = &(*link)->next;
-        }
-    *newcomer = (extent){free_from, saturating_add(free_from, newcomer->end), newcomer->last_step, *link};
-    *link = newcomer;
-}
-
-static void lay_out_temporaries(arena *a, program_plan *plan)
-{
-    extent *extents = ARENA_NEW(a, extent, plan->buffer_count), *in_use = NULL;
-    for (int s = 0; s < plan->step_count; s++)
-        for (int b = 0; b < plan->steps[s].buffer_count; b++)
-            extents[plan->steps[s].buffers[b]].last_step = s;
-    for (int s = 0; s < plan->step_count; s++) {
-        plan_buffer *written = &plan->buffers[plan->steps[s].buffers[0]];
-        extent *e = &extents[plan->steps[s].buffers[0]];
-        if (written->kind != BUFFER_TEMPORARY || e->end)
-            continue;
-        e->end = round_up(buffer_bytes(written->array), BUFFER_ALIGNMENT);
-        take_first_gap(&in_use, e, s);
-        written->offset = e->begin;
-        plan->temporary_bytes = max64(plan->temporary_bytes, e->end);
+        const repetition *r = e->statement.repetition;
+        p->methods[time].needed = true;
+        for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
+            if (e->kind == EVENT_LEAVE)
+                note_use(p, c->next, time, true);
+            else if (e->kind == EVENT_ENTER && c->initial && planner_starts(p, r, c))
+                note_use(p, c->initial, time, false);
     }
 }
 
@@ -333,6 +203,26 @@ static bool settle_options(planner *p, hbltile_diag *diag)
            DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "HBLTILE_COMPILE is '%.100s', but must be auto or always", policy);
 }
 
+static bool check_program(const planner *p, hbltile_diag *diag)
+{
+    for (int time = 0; time < p->timeline.count; time++) {
+        const event *e = &p->timeline.events[time];
+        assert(e->statement.kind != STATEMENT_DERIVATIVE);
+        if (event_nest(e) && !check_nest(event_nest(e), p->options.schedules ? p->options.schedules[time] : NULL, diag))
+            return false;
+        const call *c = e->statement.kind == STATEMENT_CALL ? e->statement.call : NULL;
+        for (int k = 0; c && k < c->result_count; k++)
+            if (!check_array(c->results[k].value->array, c->at, diag))
+                return false;
+        if (c && !call_moves_window(c) && !matrix_call_check(c, diag))
+            return false;
+    }
+    for (int i = 0; i < p->program->input_count; i++)
+        if (!check_array(p->program->inputs[i].value->array, NOWHERE, diag))
+            return false;
+    return true;
+}
+
 bool program_plan_make(arena *a, const program *p, const machine *m, const plan_options *options, program_plan *plan,
                        hbltile_diag *diag)
 {
@@ -342,31 +232,18 @@ bool program_plan_make(arena *a, const program *p, const machine *m, const plan_
                      .machine = m,
                      .options = options ? *options : (plan_options){0},
                      .plan = plan,
-                     .methods = ARENA_NEW(a, method, p->body.count),
+                     .timeline = timeline_of(a, p),
                      .values = ARENA_NEW(a, usage, p->value_count)};
+    state.methods = ARENA_NEW(a, method, state.timeline.count);
     for (int v = 0; v < p->value_count; v++)
         state.values[v] = (usage){-1, -1, -1, -1};
-    if (!settle_options(&state, diag))
+    if (!settle_options(&state, diag) || !check_program(&state, diag))
         return false;
-    for (int s = 0; s < p->body.count; s++) {
-        assert(p->body.statements[s].kind == STATEMENT_NEST);
-        if (!check_nest(p->body.statements[s].nest, state.options.schedules ? state.options.schedules[s] : NULL, diag))
-            return false;
-    }
-    for (int v = 0; v < p->value_count; v++)
-        if (!check_array(p->values[v]->array, NOWHERE, diag))
-            return false;
-    if (!state.options.schedules) {
-        state.fusion = fusion_of_producers(a, p);
-        state.program = &state.fusion.program;
-    }
+    if (!state.options.schedules)
+        state.fusion = fusion_of_producers(a, p, &state.timeline);
     choose_methods(&state);
-    place_results(&state);
-    place_inputs(&state);
-    for (int s = 0; s < p->body.count; s++)
-        add_statement_steps(&state, s);
-    for (int o = 0; o < p->output_count; o++)
-        add_copy(&state, -1, o, state.values[p->outputs[o]->id].buffer);
-    lay_out_temporaries(a, plan);
+    planner_place_values(&state);
+    planner_add_steps(&state);
+    plan_lay_out_temporaries(a, plan);
     return true;
 }

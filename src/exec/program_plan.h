@@ -1,4 +1,4 @@
-/* How a program of nests runs: steps over buffers. The executor follows the plan, and `emit` writes it as C.
+/* How a program without derivatives runs: steps over buffers. The executor follows the plan, and `emit` writes it as C.
  * Making one compiles nothing and allocates no array. */
 #ifndef EXEC_PROGRAM_PLAN_H
 #define EXEC_PROGRAM_PLAN_H
@@ -18,13 +18,14 @@ typedef enum {
 typedef struct {
     int threads; /* 0: OMP_NUM_THREADS if it is set, else the machine's cores */
     compile_policy compile;
-    /* NULL, or for each statement NULL or a schedule to follow literally. Its loops are along single indices. */
+    /* NULL, or for each event of the timeline NULL or a schedule to follow literally. Its loops are along single indices. */
     const schedule *const *schedules;
     bool update_in_place;           /* an array that is an input and an output has one buffer, the output's */
     void (*revise)(kernel_plan *k); /* NULL, or it may replace the choices of each kernel that is planned */
 } plan_options;
 
-typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_TEMPORARY } buffer_kind;
+/* A view has no memory of its own: its step points it into another buffer. */
+typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_TEMPORARY, BUFFER_VIEW } buffer_kind;
 
 typedef struct {
     buffer_kind kind;
@@ -39,17 +40,29 @@ typedef enum {
     STEP_CLEAR,     /* the elements of buffers[0] that the nest's left side names get the identity */
     STEP_REFERENCE, /* these three run the nest's points; buffers[r] is that of its reference r */
     STEP_PLAIN,
-    STEP_TUNED
+    STEP_TUNED,
+    STEP_CALL, /* these three have the buffers of the call's results, then those of its arguments */
+    STEP_WINDOW,
+    STEP_VIEW,
+    /* Runs the steps from the next to before `end`, once for each pass of its block. It has two buffers for each carried
+     * value, which trade memory after each pass if they differ; after the last, the first has its own memory again, and
+     * the contents. Its last buffer is the index of a `for`. */
+    STEP_LOOP,
+    STEP_UNTIL /* leaves the innermost loop unless buffers[0] holds 0 */
 } step_kind;
 
 typedef struct {
     step_kind kind;
     int buffer_count, *buffers;
     double number;
-    int statement;    /* of the program; -1 for the copies of inputs and outputs */
+    int statement;    /* its time in the timeline; -1 for the copies of inputs and outputs */
+    int64_t repeats; /* the most times that it runs */
     const nest *nest; /* of a tuned step, its kernel's own */
     schedule order;   /* of a reference or plain step */
     const kernel_plan *kernel;
+    const call *call;
+    const repetition *block;
+    int end;
 } plan_step;
 
 typedef struct {
@@ -58,7 +71,7 @@ typedef struct {
     int buffer_count;
     plan_buffer *buffers;
     int step_count;
-    plan_step *steps; /* statements that no output needs have none */
+    plan_step *steps; /* statements outside blocks that no output needs have none */
     int64_t temporary_bytes;
 } program_plan;
 
@@ -74,6 +87,8 @@ schedule plan_step_schedule(arena *a, const plan_step *step);
 /* How a step that computes uses this many threads, and the workspace that it then needs. */
 thread_grid plan_step_grid(const plan_step *step, int threads);
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid);
+/* The most that any step allocates for itself, or needs as workspace, on the plan's threads. */
+int64_t program_plan_workspace_bytes(const program_plan *plan);
 /* Adds the kernel_function of a plain or tuned step. */
 void plan_step_write(c_file *file, const plan_step *step, const char *name);
 

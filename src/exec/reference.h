@@ -9,10 +9,13 @@
  * and may be the result's buffer. The result does not depend on the threads. False if there is no memory. */
 bool reference_run_nest(const nest *n, void *const *arrays, const void *base, int threads);
 
-/* Runs a program of nests only. inputs[i] and outputs[o] follow the program's lists, and do not overlap; an optional
- * input may be NULL. False if there is no memory. */
+/* Runs a program without derivatives. inputs[i] and outputs[o] follow the program's lists, and do not overlap; an optional
+ * input may be NULL. */
 bool reference_run_program(const program *p, const void *const *inputs, void *const *outputs, int threads,
                            hbltile_diag *diag);
+
+/* The most that it holds at once, besides the caller's buffers. */
+int64_t reference_program_bytes(arena *a, const program *p);
 
 /* The stages of reference_run_nest, for those who run a nest many times. */
 typedef struct reference_kernel reference_kernel;

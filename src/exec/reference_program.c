@@ -2,10 +2,16 @@
  * executor's plan, so that this can check it. */
 #include "exec/reference.h"
 
+#include "base/integer.h"
 #include "exec/buffer.h"
+#include "exec/matrix_call.h"
 #include "exec/plain_order.h"
+#include "exec/window_layout.h"
+#include "loopnest/call.h"
+#include "loopnest/timeline.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 
 static bool run_nest(arena *a, const nest *n, void *const *arrays, const void *base, int threads)
@@ -48,83 +54,209 @@ bool reference_run_nest(const nest *n, void *const *arrays, const void *base, in
     return done;
 }
 
-typedef struct {
+typedef struct slot {
     void *data;
     bool owned;
-    int last_use; /* a statement, or their count for an output */
+    struct slot *ends_with; /* the next of those whose last use is at one time */
 } slot;
 
-static void find_last_uses(const program *p, slot *slots)
-{
-    for (int s = 0; s < p->body.count; s++) {
-        assert(p->body.statements[s].kind == STATEMENT_NEST);
-        const nest *n = p->body.statements[s].nest;
-        for (int r = 0; r < n->reference_count; r++)
-            slots[n->references[r].value->id].last_use = s;
-        if (n->base)
-            slots[n->base->id].last_use = s;
-    }
-    for (int o = 0; o < p->output_count; o++)
-        slots[p->outputs[o]->id].last_use = p->body.count;
-}
+typedef struct {
+    arena arena, scratch;
+    const program *program;
+    const void *const *inputs;
+    void *const *outputs;
+    int threads;
+    hbltile_diag *diag;
+    timeline timeline;
+    slot *slots;   /* by value id */
+    slot **ending; /* by time */
+} interpreter;
 
-static bool allocate(slot *slots, const value *v)
+static void release(slot *held)
 {
-    slots[v->id].data = buffer_alloc(buffer_bytes(v->array));
-    slots[v->id].owned = true;
-    return slots[v->id].data != NULL;
-}
-
-static void release_after(slot *held, int statement)
-{
-    if (held->owned && held->last_use == statement) {
+    if (held->owned)
         free(held->data);
-        held->owned = false;
-    }
+    held->owned = false;
 }
 
-static bool run_statements(const program *p, slot *slots, const void *const *inputs, int threads)
+static void allocate(void *context, const value *v)
 {
-    for (int i = 0; i < p->input_count; i++) {
-        const value *v = p->inputs[i].value;
-        slots[v->id].data = (void *)inputs[i]; /* it is only read */
-        if (inputs[i])
-            continue;
-        if (!allocate(slots, v))
-            return false;
-        buffer_fill(v->array, slots[v->id].data, p->inputs[i].initial, threads);
+    interpreter *r = context;
+    slot *own = &r->slots[v->id];
+    release(own);
+    own->data = buffer_alloc(buffer_bytes(v->array));
+    own->owned = true;
+    if (!own->data)
+        arena_exhausted();
+}
+
+static void *data_of(const interpreter *r, const value *v)
+{
+    return r->slots[v->id].data;
+}
+
+/* Without an original, the copy holds the number. */
+static void make_copy(interpreter *r, const value *v, const value *original, double number)
+{
+    allocate(r, v);
+    if (original)
+        buffer_copy(v->array, data_of(r, v), data_of(r, original), r->threads);
+    else
+        buffer_fill(v->array, data_of(r, v), number, r->threads);
+}
+
+static void hand_over(const interpreter *r, const value *to, const value *from)
+{
+    slot *giver = &r->slots[from->id], *taker = &r->slots[to->id];
+    release(taker);
+    taker->data = giver->data;
+    taker->owned = giver->owned;
+    giver->owned = false;
+}
+
+static void interpret_nest(interpreter *r, const nest *n)
+{
+    allocate(r, n->references[0].value);
+    void *arrays[NEST_MAX_REFERENCES] = {0};
+    for (int k = 0; k < n->reference_count; k++)
+        arrays[k] = data_of(r, n->references[k].value);
+    if (!run_nest(&r->scratch, n, arrays, n->base ? data_of(r, n->base) : NULL, r->threads))
+        arena_exhausted();
+}
+
+static bool interpret_call(interpreter *r, const call *c)
+{
+    void **arrays = ARENA_NEW(&r->scratch, void *, c->result_count + c->argument_count);
+    for (int k = 0; k < c->result_count; k++) {
+        make_copy(r, c->results[k].value, c->kind == CALL_WRITE_WINDOW ? c->arguments[0].value : NULL, 0);
+        arrays[k] = data_of(r, c->results[k].value);
     }
-    for (int s = 0; s < p->body.count; s++) {
-        const nest *n = p->body.statements[s].nest;
-        if (!allocate(slots, n->references[0].value))
+    for (int k = 0; k < c->argument_count; k++)
+        arrays[c->result_count + k] = data_of(r, c->arguments[k].value);
+    if (!call_moves_window(c))
+        return matrix_call_check(c, r->diag) && matrix_call_load(r->diag) &&
+               matrix_call_run(c, matrix_call_layout(&r->scratch, c), arrays, r->threads, r->diag);
+    window_move(c, window_layout(&r->scratch, c), arrays);
+    return true;
+}
+
+static bool interpret_events(interpreter *r, int first, int end);
+
+/* Between passes, the `final` values hold what is carried. */
+static bool interpret_block(interpreter *r, int enter)
+{
+    const event *e = &r->timeline.events[enter];
+    const repetition *b = e->statement.repetition;
+    const carried_value *end = b->carried + b->carried_count;
+    for (const carried_value *c = b->carried; c < end; c++)
+        make_copy(r, c->final, c->initial, 0);
+    for (int64_t pass = 0; pass < b->passes; pass++) {
+        for (const carried_value *c = b->carried; c < end; c++)
+            hand_over(r, c->inside, c->final);
+        if (b->index)
+            make_copy(r, b->index, NULL, (double)pass);
+        if (b->until) {
+            const value *stop = b->until->references[0].value;
+            interpret_nest(r, b->until);
+            if (buffer_get(stop->array->type, data_of(r, stop), 0) != 0) {
+                for (const carried_value *c = b->carried; c < end; c++)
+                    hand_over(r, c->final, c->inside);
+                break;
+            }
+        }
+        if (!interpret_events(r, enter + 2, e->leave))
             return false;
-        void *arrays[NEST_MAX_REFERENCES] = {0};
-        for (int r = 0; r < n->reference_count; r++)
-            arrays[r] = slots[n->references[r].value->id].data;
-        if (!reference_run_nest(n, arrays, n->base ? slots[n->base->id].data : NULL, threads))
-            return false;
-        for (int r = 0; r < n->reference_count; r++)
-            release_after(&slots[n->references[r].value->id], s);
-        if (n->base)
-            release_after(&slots[n->base->id], s);
+        for (const carried_value *c = b->carried; c < end; c++)
+            make_copy(r, c->final, c->next, 0);
     }
     return true;
+}
+
+static bool interpret_events(interpreter *r, int first, int end)
+{
+    for (int time = first; time < end;) {
+        const event *e = &r->timeline.events[time];
+        assert(e->statement.kind != STATEMENT_DERIVATIVE);
+        if (e->statement.kind == STATEMENT_NEST)
+            interpret_nest(r, e->statement.nest);
+        else if (e->kind == EVENT_ENTER ? !interpret_block(r, time)
+                                        : e->statement.kind == STATEMENT_CALL && !interpret_call(r, e->statement.call))
+            return false;
+        arena_free(&r->scratch);
+        for (int last = e->kind == EVENT_ENTER ? e->leave : time; time <= last; time++)
+            for (slot *held = r->ending[time]; held; held = held->ends_with)
+                release(held);
+    }
+    return true;
+}
+
+static bool interpret(interpreter *r)
+{
+    const program *p = r->program;
+    r->timeline = timeline_of(&r->arena, p);
+    const int *last_uses = timeline_last_uses(&r->arena, &r->timeline, p);
+    r->ending = ARENA_NEW(&r->arena, slot *, r->timeline.count + 1);
+    r->slots = ARENA_NEW(&r->arena, slot, p->value_count);
+    for (int v = 0; v < p->value_count; v++) {
+        int end = (int)max64(max64(last_uses[v], r->timeline.made_at[v]), 0);
+        r->slots[v].ends_with = r->ending[end];
+        r->ending[end] = &r->slots[v];
+    }
+    for (int i = 0; i < p->input_count; i++)
+        if (r->inputs[i])
+            r->slots[p->inputs[i].value->id].data = (void *)r->inputs[i]; /* it is only read */
+        else
+            make_copy(r, p->inputs[i].value, NULL, p->inputs[i].initial);
+    if (!interpret_events(r, 0, r->timeline.count))
+        return false;
+    for (int o = 0; o < p->output_count; o++)
+        buffer_copy(p->outputs[o]->array, r->outputs[o], data_of(r, p->outputs[o]), r->threads);
+    return true;
+}
+
+static bool interpret_guarded(interpreter *r, jmp_buf *place)
+{
+    if (setjmp(*place))
+        return DIAG_FAIL(r->diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory to run the program in plain loops");
+    return interpret(r);
 }
 
 bool reference_run_program(const program *p, const void *const *inputs, void *const *outputs, int threads,
                            hbltile_diag *diag)
 {
-    threads = threads > 1 ? threads : 1;
-    slot *slots = calloc((size_t)p->value_count + 1, sizeof *slots);
-    bool done = slots != NULL;
-    if (done) {
-        find_last_uses(p, slots);
-        done = run_statements(p, slots, inputs, threads);
-        for (int o = 0; done && o < p->output_count; o++)
-            buffer_copy(p->outputs[o]->array, outputs[o], slots[p->outputs[o]->id].data, threads);
-        for (int v = 0; v < p->value_count; v++)
-            release_after(&slots[v], slots[v].last_use);
-        free(slots);
+    interpreter r = {.program = p, .inputs = inputs, .outputs = outputs, .threads = (int)max64(threads, 1), .diag = diag};
+    jmp_buf place;
+    jmp_buf *outer = arena_on_exhaustion(&place);
+    bool done = interpret_guarded(&r, &place);
+    arena_on_exhaustion(outer);
+    for (int v = 0; r.slots && v < p->value_count; v++)
+        release(&r.slots[v]);
+    arena_free(&r.scratch);
+    arena_free(&r.arena);
+    return done;
+}
+
+int64_t reference_program_bytes(arena *a, const program *p)
+{
+    const timeline t = timeline_of(a, p);
+    const int *last_uses = timeline_last_uses(a, &t, p);
+    double *change = ARENA_NEW(a, double, t.count + 2), held = 0, most = 0;
+    for (int v = 0; v < p->value_count; v++) {
+        int made = t.made_at[v];
+        if (made < 0)
+            continue;
+        double bytes = (double)buffer_bytes(p->values[v]->array);
+        change[t.events[made].kind == EVENT_LEAVE ? t.events[made].block : made] += bytes;
+        change[max64(last_uses[v], made) + 1] -= bytes;
     }
-    return done || DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory to run the program in plain loops");
+    for (int time = 0; time < t.count; time++) {
+        const event *e = &t.events[time];
+        bool factors = e->statement.kind == STATEMENT_CALL && !call_moves_window(e->statement.call);
+        int64_t workspace = event_nest(e) ? reference_workspace_bytes(event_nest(e))
+                            : factors     ? matrix_call_workspace_bytes(e->statement.call, 1)
+                                          : 0;
+        held += change[time];
+        most = fmax(most, held + (double)workspace);
+    }
+    return most < 0x1p63 ? (int64_t)most : INT64_MAX;
 }

@@ -126,7 +126,7 @@ static entrant *list_entrants(arena *a, const program_plan *plan, int *count)
     entrant *entrants = NULL;
     *count = 0;
     for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        if (step->kind != STEP_TUNED)
+        if (step->kind != STEP_TUNED || step->repeats == 0)
             continue;
         const char *subject = record_subject(a, step->kernel);
         int at = 0;
@@ -134,8 +134,8 @@ static entrant *list_entrants(arena *a, const program_plan *plan, int *count)
             at++;
         if (at == *count)
             *ARENA_PUSH(a, entrants, *count) = (entrant){*step->kernel, subject, 0, {.nest = step->nest}};
-        entrants[at].weight += kernel_modelled_seconds(step->kernel);
-        entrants[at].result.uses++;
+        entrants[at].weight += kernel_modelled_seconds(step->kernel) * (double)step->repeats;
+        entrants[at].result.uses = saturating_add(entrants[at].result.uses, step->repeats);
     }
     return entrants;
 }

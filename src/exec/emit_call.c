@@ -1,0 +1,81 @@
+#include "exec/emit_call.h"
+
+#include "exec/matrix_call.h"
+#include "exec/plain_c.h"
+#include "exec/runtime_matrix.h"
+#include "exec/runtime_window.h"
+#include "exec/window_layout.h"
+
+#include <inttypes.h>
+
+static const char *const matrix_lines[] = {
+#include "exec/runtime_matrix_lines.h"
+    NULL};
+static const char *const window_lines[] = {
+#include "exec/runtime_window_lines.h"
+    NULL};
+
+static void add_lines(text *out, const char *const *lines)
+{
+    text_add(out, "\n");
+    for (; *lines; lines++)
+        text_add(out, "%s\n", *lines);
+}
+
+static void add_list(text *out, const int64_t *list, int64_t count)
+{
+    for (int64_t k = 0; k < count; k++)
+        text_add(out, "%s%" PRId64, k ? ", " : ", (const int64_t[]){", list[k]);
+    text_add(out, "}");
+}
+
+static void describe_window(text *out, const call *c, int s)
+{
+    const struct hbl_window *w = window_layout(out->arena, c);
+    text_add(out, "static const struct hbl_window hbl_step%d = {%d, %d, %d, %" PRId64 ", %s", s, w->rank, w->indices,
+             w->element_bytes, w->cell, plain_c_number(out->arena, w->pad));
+    add_list(out, w->axes, (int64_t)w->rank * (3 + w->indices));
+    text_add(out, "};\n");
+}
+
+static void describe_matrices(text *out, const call *c, int s)
+{
+    static const char *const functions[] = {"HBL_INVERSE", "HBL_SOLVE", "HBL_EIGH", "HBL_SVD", "HBL_QR"};
+    const struct hbl_call *layout = matrix_call_layout(out->arena, c);
+    text_add(out,
+             "static const struct hbl_call hbl_step%d = {%s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
+             ", %d, %d, {\n",
+             s, functions[layout->function], layout->batch, layout->rows, layout->columns, layout->extra,
+             layout->results, layout->count);
+    for (const struct hbl_operand *o = layout->operands; o < layout->operands + layout->count; o++) {
+        text_add(out, "    {%d", o->narrow);
+        add_list(out, o->batch, 1 + 2 * o->batch[0]);
+        add_list(out, o->down, 1 + 2 * o->down[0]);
+        add_list(out, o->across, 1 + 2 * o->across[0]);
+        text_add(out, "},\n");
+    }
+    text_add(out, "}};\n");
+}
+
+bool emit_call_descriptions(text *out, const program_plan *plan)
+{
+    bool has_windows = false, has_matrices = false;
+    for (int s = 0; s < plan->step_count; s++) {
+        const plan_step *step = &plan->steps[s];
+        if (step->kind == STEP_CALL) {
+            if (!has_matrices) {
+                add_lines(out, matrix_lines);
+                text_add(out, "\n#define HBL_ROUTINE(name) LAPACKE_##name##_work,\n"
+                              "static const struct hbl_lapack hbl_lapack = {HBL_ROUTINES(HBL_ROUTINE)};\n");
+            }
+            has_matrices = true;
+            describe_matrices(out, step->call, s);
+        } else if (step->call) {
+            if (!has_windows)
+                add_lines(out, window_lines);
+            has_windows = true;
+            describe_window(out, step->call, s);
+        }
+    }
+    return has_matrices;
+}

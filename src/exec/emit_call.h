@@ -1,0 +1,10 @@
+/* Calls as C: the routines that they share, and a description of each. */
+#ifndef EXEC_EMIT_CALL_H
+#define EXEC_EMIT_CALL_H
+
+#include "exec/program_plan.h"
+
+/* Adds what the plan's calls need. Step s is described by `hbl_step<s>`. Returns whether they need LAPACKE. */
+bool emit_call_descriptions(text *out, const program_plan *plan);
+
+#endif

@@ -1,0 +1,120 @@
+#include "exec/matrix_call.h"
+
+#include "base/integer.h"
+#include "exec/runtime_matrix.h"
+#include "loopnest/call.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#define LAPACKE_FILE "liblapacke.so.3"
+
+enum { MOST_VECTORS = 20000 }; /* of eigh and svd, whose workspaces of 4 n^2 and more are counted in 32 bits */
+
+static struct hbl_lapack lapack;
+static char load_failure[256];
+
+bool matrix_call_check(const call *c, hbltile_diag *diag)
+{
+    int64_t rows = call_extent(c, c->rows), columns = call_extent(c, c->columns);
+    const char *function = call_function_name(c->kind);
+    if (max64(max64(rows, columns), call_extent(c, c->extra)) > INT32_MAX / 8)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, c->at, "%s takes at most %d rows and columns", function,
+                         INT32_MAX / 8);
+    return (c->kind != CALL_EIGH && c->kind != CALL_SVD) || min64(rows, columns) <= MOST_VECTORS ||
+           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, c->at, "%s takes matrices whose shorter side is at most %d", function,
+                     MOST_VECTORS);
+}
+
+int64_t matrix_call_workspace_bytes(const call *c, int threads)
+{
+    static const int copies[] = {[CALL_INVERSE] = 2, [CALL_SOLVE] = 1, [CALL_EIGH] = 3, [CALL_SVD] = 7, [CALL_QR] = 2};
+    int64_t across = saturating_add(saturating_mul(call_extent(c, c->columns), copies[c->kind]),
+                                    c->kind == CALL_SOLVE ? call_extent(c, c->extra) : 0);
+    int64_t at_once = call_extent(c, c->batch) >= threads ? threads : 1;
+    return saturating_mul(saturating_mul(call_extent(c, c->rows), across), at_once * (int64_t)sizeof(double));
+}
+
+static const int64_t *list_axes(arena *a, const call *c, const call_operand *operand, loop_set loops)
+{
+    const array *of = operand->value->array;
+    int64_t *list = ARENA_NEW(a, int64_t, 1 + 2 * __builtin_popcount(loops));
+    for (; loops; loops &= loops - 1) {
+        int l = __builtin_ctz(loops);
+        int64_t stride = 1;
+        for (int axis = of->rank - 1; operand->loops[axis] != l; axis--)
+            stride *= of->shape[axis];
+        list[1 + 2 * list[0]] = c->loops[l].extent;
+        list[2 + 2 * list[0]] = stride;
+        list[0]++;
+    }
+    return list;
+}
+
+const struct hbl_call *matrix_call_layout(arena *a, const call *c)
+{
+    static const enum hbl_function functions[] = {HBL_INVERSE, HBL_SOLVE, HBL_EIGH, HBL_SVD, HBL_QR};
+    const loop_set r = c->rows, k = c->columns, x = c->extra;
+    const loop_set sides[][4][2] = {[CALL_INVERSE] = {{k, r}, {r, k}},
+                                    [CALL_SOLVE] = {{k, x}, {r, k}, {r, x}},
+                                    [CALL_EIGH] = {{x, 0}, {r, x}, {r, k}},
+                                    [CALL_SVD] = {{r, x}, {x, 0}, {x, k}, {r, k}},
+                                    [CALL_QR] = {{r, x}, {x, k}, {r, k}}};
+    struct hbl_call layout = {.function = functions[c->kind],
+                              .batch = call_extent(c, c->batch),
+                              .rows = call_extent(c, r),
+                              .columns = call_extent(c, k),
+                              .extra = call_extent(c, x),
+                              .results = c->result_count,
+                              .count = c->result_count + c->argument_count};
+    for (int o = 0; o < layout.count; o++) {
+        const call_operand *operand = o < c->result_count ? &c->results[o] : &c->arguments[o - c->result_count];
+        layout.operands[o] = (struct hbl_operand){
+            operand->value->array->type == DTYPE_F32, list_axes(a, c, operand, c->batch),
+            list_axes(a, c, operand, sides[c->kind][o][0]), list_axes(a, c, operand, sides[c->kind][o][1])};
+    }
+    return ARENA_COPY(a, &layout, 1);
+}
+
+static void find_routine(void *library, const char *name, void *routine)
+{
+    void *found = library ? dlsym(library, name) : NULL;
+    memcpy(routine, &found, sizeof found);
+    if (!found && !*load_failure)
+        snprintf(load_failure, sizeof load_failure, "%s", dlerror());
+}
+
+static void load(void)
+{
+    void *library = dlopen(LAPACKE_FILE, RTLD_LAZY);
+#define FIND_ROUTINE(name) find_routine(library, "LAPACKE_" #name "_work", &lapack.name);
+    HBL_ROUTINES(FIND_ROUTINE)
+}
+
+bool matrix_call_load(hbltile_diag *diag)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return !*load_failure || DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE,
+                                       "solve, inverse, eigh, svd and qr need LAPACKE (Debian: liblapacke): %s",
+                                       load_failure);
+}
+
+bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *arrays, int threads, hbltile_diag *diag)
+{
+    int64_t failed;
+    enum hbl_outcome outcome = hbl_run_call(layout, &lapack, arrays, threads, &failed);
+    if (outcome == HBL_DONE)
+        return true;
+    const char *function = call_function_name(c->kind);
+    if (outcome == HBL_NO_MEMORY)
+        return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, c->at, "not enough memory for the %s that gives '%s'", function,
+                         c->name);
+    char which[80] = "the matrix";
+    if (c->batch)
+        snprintf(which, sizeof which, "matrix %" PRId64 " (from 0) of the batch", failed);
+    return DIAG_FAIL(diag, HBLTILE_INVALID, c->at, "in the %s that gives '%s', %s %s", function, c->name, which,
+                     outcome == HBL_SINGULAR ? "is singular to working precision" : "does not converge");
+}

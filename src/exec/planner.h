@@ -1,0 +1,58 @@
+/* A plan in the making, shared by its stages. Times are places in the program's timeline. */
+#ifndef EXEC_PLANNER_H
+#define EXEC_PLANNER_H
+
+#include "exec/fusion.h"
+#include "exec/program_plan.h"
+
+/* How an event runs. */
+typedef struct {
+    bool needed;
+    bool views; /* a window that is read where it lies */
+    /* The rest is for nests. */
+    step_kind kind;
+    nest_plan plan; /* its start holds for every kind */
+    schedule order;
+    const value *base; /* NULL if it does not show through; of a window that is written, the array */
+} method;
+
+/* Uses are times, with the timeline's length for an output, or -1 if there is none. */
+typedef struct {
+    int last_use, last_read; /* to be a base or an initial value is a use, but not a read */
+    int buffer;              /* -1 until it has one */
+    int spare;               /* of an `inside` value: the buffer that it trades places with after each pass, or -1 */
+} usage;
+
+typedef struct {
+    const nest *nest;
+    nest_plan plan;
+} tuning;
+
+typedef struct {
+    arena *arena;
+    const program *program;
+    const machine *machine;
+    plan_options options;
+    program_plan *plan;
+    timeline timeline; /* with the fused nests */
+    method *methods;
+    usage *values;
+    fusion fusion; /* unused if the statements have schedules of their own */
+    int tuning_count;
+    tuning *tunings;
+} planner;
+
+/* Whether the block needs the carried value's initial contents. */
+bool planner_starts(const planner *p, const repetition *r, const carried_value *c);
+int planner_add_buffer(planner *p, buffer_kind kind, const array *of, int place);
+plan_step *planner_add_step(planner *p, step_kind kind, int time, int buffer_count, int target);
+/* Nothing, if the two are one buffer. */
+void planner_add_copy(planner *p, int time, int to, int from);
+
+/* Gives every needed value its buffer, and adds the steps that move inputs out of harm's way. */
+void planner_place_values(planner *p);
+void planner_add_steps(planner *p);
+/* Gives the temporaries their offsets, so that those never alive together share memory. */
+void plan_lay_out_temporaries(arena *a, program_plan *plan);
+
+#endif

@@ -1,0 +1,406 @@
+/* inverse, solve, eigh, svd and qr. Each matrix of a batch is gathered into column-major doubles for LAPACK.
+ * The library compiles this text, and `emit` copies it into its files. */
+#include <float.h>
+#include <lapacke.h>
+#include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+#undef I /* of complex.h */
+
+#define HBL_ROUTINES(X) X(dgetrf) X(dgecon) X(dgetrs) X(dsyevd) X(dgesdd) X(dgesvd) X(dgeqrf) X(dorgqr)
+#define HBL_ROUTINE_FIELD(name) __typeof__(LAPACKE_##name##_work) *(name);
+struct hbl_lapack {
+    HBL_ROUTINES(HBL_ROUTINE_FIELD)
+};
+
+enum hbl_function { HBL_INVERSE, HBL_SOLVE, HBL_EIGH, HBL_SVD, HBL_QR };
+enum hbl_outcome { HBL_DONE, HBL_NO_MEMORY, HBL_SINGULAR, HBL_NO_CONVERGENCE };
+enum {
+    HBL_SMALL = 16,         /* up to this order, a call of LAPACK costs more than the elimination */
+    HBL_THREADED = 192,     /* below this order, its threads cost more than they gain */
+    HBL_SHARED_WORK = 20000 /* multiply-adds that are worth sharing a batch out for */
+};
+/* In a matrix whose rows and columns reach 1, a smaller pivot calls for an estimate of the condition. */
+#define HBL_DOUBTFUL_PIVOT 1e-3
+
+/* A batch of matrices. Each list is a count, then the extent and the stride of so many axes, the outermost first. */
+struct hbl_operand {
+    int narrow; /* floats, not doubles */
+    const int64_t *batch, *down, *across;
+};
+
+struct hbl_call {
+    enum hbl_function function;
+    int64_t batch, rows, columns, extra;
+    int results, count;
+    struct hbl_operand operands[4]; /* the results, then the arguments */
+};
+
+/* One thread's view of one matrix. */
+struct hbl_task {
+    const struct hbl_call *call;
+    const struct hbl_lapack *lapack;
+    void *const *arrays;
+    int64_t *down[4], *across[4], start[4]; /* offsets of each operand's rows and columns, and of the matrix */
+    double *matrix, *left, *right, *values, *work;
+    lapack_int *integers, work_count;
+};
+
+static inline int64_t hbl_axes_extent(const int64_t *axes)
+{
+    int64_t extent = 1;
+    for (int64_t k = 0; k < axes[0]; k++)
+        extent *= axes[1 + 2 * k];
+    return extent;
+}
+
+static inline int64_t hbl_axes_offset(const int64_t *axes, int64_t index)
+{
+    int64_t offset = 0;
+    for (int64_t k = axes[0] - 1; k > 0; k--) {
+        offset += index % axes[1 + 2 * k] * axes[2 + 2 * k];
+        index /= axes[1 + 2 * k];
+    }
+    return axes[0] ? offset + index * axes[2] : 0;
+}
+
+static inline int64_t *hbl_list_offsets(const int64_t *axes, int64_t *list)
+{
+    const int64_t extent = hbl_axes_extent(axes);
+    for (int64_t k = 0; k < extent; k++)
+        *list++ = hbl_axes_offset(axes, k);
+    return list;
+}
+
+/* Returns whether all of it is finite. */
+static inline int hbl_gather(const struct hbl_task *t, int o, int64_t rows, int64_t columns, double *to)
+{
+    int finite = 1;
+    for (int64_t j = 0; j < columns; j++)
+        for (int64_t i = 0; i < rows; i++) {
+            const int64_t at = t->start[o] + t->down[o][i] + t->across[o][j];
+            *to = t->call->operands[o].narrow ? ((const float *)t->arrays[o])[at] : ((const double *)t->arrays[o])[at];
+            finite &= fabs(*to++) <= DBL_MAX;
+        }
+    return finite;
+}
+
+static inline void hbl_scatter(const struct hbl_task *t, int o, const double *from, int64_t down, int64_t across)
+{
+    const struct hbl_operand *operand = &t->call->operands[o];
+    const int64_t rows = hbl_axes_extent(operand->down), columns = hbl_axes_extent(operand->across);
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = 0; j < columns; j++) {
+            const int64_t at = t->start[o] + t->down[o][i] + t->across[o][j];
+            if (operand->narrow)
+                ((float *)t->arrays[o])[at] = (float)from[i * down + j * across];
+            else
+                ((double *)t->arrays[o])[at] = from[i * down + j * across];
+        }
+}
+
+static inline int hbl_reserve(struct hbl_task *t, double count)
+{
+    if (count > t->work_count) {
+        free(t->work);
+        t->work = count < INT32_MAX ? malloc((size_t)count * sizeof *t->work) : NULL;
+        t->work_count = t->work ? (lapack_int)count : 0;
+    }
+    return t->work != NULL;
+}
+
+/* Scales each line of the matrix, exactly, by the power of two that brings its largest entry into [1, 2). */
+static inline void hbl_equilibrate(double *a, int64_t n, int64_t between, int64_t along, double *scales)
+{
+    for (int64_t line = 0; line < n; line++) {
+        double largest = DBL_MIN;
+        for (int64_t k = 0; k < n; k++) {
+            const double size = fabs(a[line * between + k * along]);
+            largest = size > largest ? size : largest;
+        }
+        uint64_t bits;
+        memcpy(&bits, &largest, sizeof bits);
+        bits &= UINT64_C(0x7ff) << (DBL_MANT_DIG - 1);
+        memcpy(&largest, &bits, sizeof bits);
+        scales[line] = 1 / largest;
+        for (int64_t k = 0; k < n; k++)
+            a[line * between + k * along] *= scales[line];
+    }
+}
+
+/* Gaussian elimination with partial pivoting, on a copy. Gives up, with `b` untouched, at a doubtful pivot. */
+static inline int hbl_solve_small(const double *matrix, int64_t n, double *b, int64_t count)
+{
+    double a[HBL_SMALL * HBL_SMALL];
+    int64_t pivots[HBL_SMALL];
+    memcpy(a, matrix, (size_t)(n * n) * sizeof *a);
+    for (int64_t k = 0; k < n; k++) {
+        double *column = a + k * n;
+        int64_t p = k;
+        for (int64_t i = k + 1; i < n; i++)
+            p = fabs(column[i]) > fabs(column[p]) ? i : p;
+        const double pivot = column[p];
+        if (fabs(pivot) < HBL_DOUBTFUL_PIVOT)
+            return 0;
+        pivots[k] = p;
+        column[p] = column[k];
+        column[k] = 1 / pivot;
+        for (int64_t i = k + 1; i < n; i++)
+            column[i] *= column[k];
+        for (double *other = column + n; other < a + n * n; other += n) {
+            const double top = other[p];
+            other[p] = other[k];
+            other[k] = top;
+            for (int64_t i = k + 1; i < n; i++)
+                other[i] -= column[i] * top;
+        }
+    }
+    for (double *x = b; x < b + n * count; x += n) {
+        for (int64_t k = 0; k < n; k++) {
+            const double top = x[pivots[k]];
+            x[pivots[k]] = x[k];
+            x[k] = top;
+            for (int64_t i = k + 1; i < n; i++)
+                x[i] -= a[k * n + i] * top;
+        }
+        for (int64_t k = n - 1; k >= 0; k--) {
+            x[k] *= a[k * n + k];
+            for (int64_t i = 0; i < k; i++)
+                x[i] -= a[k * n + i] * x[k];
+        }
+    }
+    return 1;
+}
+
+/* Singular means that the condition number, once rows and columns are scaled, is past 1 / epsilon. */
+static inline enum hbl_outcome hbl_solve_large(struct hbl_task *t, lapack_int n, lapack_int count)
+{
+    const int64_t order = n;
+    double norm = 0, least = HUGE_VAL, reciprocal = 1;
+    for (int64_t j = 0; j < order; j++) {
+        double sum = 0;
+        for (int64_t i = 0; i < order; i++)
+            sum += fabs(t->matrix[j * order + i]);
+        norm = fmax(norm, sum);
+    }
+    if (t->lapack->dgetrf(LAPACK_COL_MAJOR, n, n, t->matrix, n, t->integers))
+        return HBL_SINGULAR;
+    for (int64_t k = 0; k < order; k++)
+        least = fmin(least, fabs(t->matrix[k * order + k]));
+    if (least < HBL_DOUBTFUL_PIVOT) {
+        if (!hbl_reserve(t, 4.0 * n))
+            return HBL_NO_MEMORY;
+        t->lapack->dgecon(LAPACK_COL_MAJOR, '1', n, t->matrix, n, norm, &reciprocal, t->work, t->integers + n);
+    }
+    if (!(reciprocal >= (t->call->operands[1].narrow ? FLT_EPSILON : DBL_EPSILON) / 2))
+        return HBL_SINGULAR;
+    t->lapack->dgetrs(LAPACK_COL_MAJOR, 'N', n, count, t->matrix, n, t->integers, t->left, n);
+    return HBL_DONE;
+}
+
+static inline void hbl_scale_rows(double *b, int64_t n, int64_t count, const double *scales)
+{
+    for (int64_t j = 0; j < count; j++)
+        for (int64_t i = 0; i < n; i++)
+            b[j * n + i] *= scales[i];
+}
+
+static inline enum hbl_outcome hbl_solve(struct hbl_task *t)
+{
+    const int64_t n = t->call->rows, count = t->call->function == HBL_SOLVE ? t->call->extra : n;
+    if (t->call->function == HBL_SOLVE)
+        hbl_gather(t, 2, n, count, t->left);
+    for (int64_t j = 0; t->call->function == HBL_INVERSE && j < n; j++)
+        for (int64_t i = 0; i < n; i++)
+            t->left[j * n + i] = i == j;
+    hbl_equilibrate(t->matrix, n, 1, n, t->values);
+    hbl_equilibrate(t->matrix, n, n, 1, t->values + n);
+    hbl_scale_rows(t->left, n, count, t->values);
+    if (n > HBL_SMALL || count > HBL_SMALL || !hbl_solve_small(t->matrix, n, t->left, count)) {
+        const enum hbl_outcome outcome = hbl_solve_large(t, (lapack_int)n, (lapack_int)count);
+        if (outcome)
+            return outcome;
+    }
+    hbl_scale_rows(t->left, n, count, t->values + n);
+    hbl_scatter(t, 0, t->left, 1, n);
+    return HBL_DONE;
+}
+
+static inline void hbl_negate(double *x, int64_t count, int64_t step)
+{
+    for (int64_t k = 0; k < count; k++)
+        x[k * step] = -x[k * step];
+}
+
+/* Makes the entry of largest magnitude positive; the first, of those that only rounding tells apart. */
+static inline int hbl_orient(double *column, int64_t count)
+{
+    double largest = 0;
+    for (int64_t k = 0; k < count; k++)
+        largest = fmax(largest, fabs(column[k]));
+    int64_t first = 0;
+    while (first + 1 < count && fabs(column[first]) < largest * (1 - 1e-12))
+        first++;
+    const int flips = column[first] < 0;
+    if (flips)
+        hbl_negate(column, count, 1);
+    return flips;
+}
+
+static inline enum hbl_outcome hbl_eigh(struct hbl_task *t)
+{
+    const int64_t order = t->call->rows;
+    const lapack_int n = (lapack_int)order;
+    double *a = t->matrix, wanted = 0;
+    lapack_int integers = 0;
+    for (int64_t j = 0; j < order; j++)
+        for (int64_t i = j + 1; i < order; i++)
+            a[j * order + i] = a[j * order + i] / 2 + a[i * order + j] / 2;
+    t->lapack->dsyevd(LAPACK_COL_MAJOR, 'V', 'L', n, a, n, t->values, &wanted, -1, &integers, -1);
+    if (!hbl_reserve(t, wanted))
+        return HBL_NO_MEMORY;
+    if (t->lapack->dsyevd(LAPACK_COL_MAJOR, 'V', 'L', n, a, n, t->values, t->work, t->work_count, t->integers, 8 * n))
+        return HBL_NO_CONVERGENCE;
+    double *last = a + (order - 1) * order; /* LAPACK's values ascend */
+    for (int64_t k = 0; k < t->call->extra; k++)
+        hbl_orient(last - k * order, order);
+    hbl_scatter(t, 0, t->values + order - 1, -1, 0);
+    hbl_scatter(t, 1, last, 1, -order);
+    return HBL_DONE;
+}
+
+static inline enum hbl_outcome hbl_svd(struct hbl_task *t)
+{
+    const lapack_int m = (lapack_int)t->call->rows, n = (lapack_int)t->call->columns, k = m < n ? m : n;
+    double *a = t->matrix, *u = t->left, *v = t->right, wanted = 0;
+    t->lapack->dgesdd(LAPACK_COL_MAJOR, 'S', m, n, a, m, t->values, u, m, v, k, &wanted, -1, t->integers);
+    if (!hbl_reserve(t, fmax(wanted, 5.0 * k + fmax(m, n))))
+        return HBL_NO_MEMORY;
+    if (t->lapack->dgesdd(LAPACK_COL_MAJOR, 'S', m, n, a, m, t->values, u, m, v, k, t->work, t->work_count,
+                          t->integers)) {
+        hbl_gather(t, 3, m, n, a); /* QR iteration is slower than divide and conquer, but fails more rarely */
+        if (t->lapack->dgesvd(LAPACK_COL_MAJOR, 'S', 'S', m, n, a, m, t->values, u, m, v, k, t->work, t->work_count))
+            return HBL_NO_CONVERGENCE;
+    }
+    for (int64_t j = 0; j < t->call->extra; j++)
+        if (hbl_orient(u + j * m, m))
+            hbl_negate(v + j, n, k);
+    hbl_scatter(t, 0, u, 1, m);
+    hbl_scatter(t, 1, t->values, 1, 0);
+    hbl_scatter(t, 2, v, 1, k);
+    return HBL_DONE;
+}
+
+static inline enum hbl_outcome hbl_qr(struct hbl_task *t)
+{
+    const lapack_int m = (lapack_int)t->call->rows, n = (lapack_int)t->call->columns, kept = (lapack_int)t->call->extra;
+    double *a = t->matrix, *r = t->right, to_factor = 0, to_form = 0;
+    t->lapack->dgeqrf(LAPACK_COL_MAJOR, m, n, a, m, t->values, &to_factor, -1);
+    t->lapack->dorgqr(LAPACK_COL_MAJOR, m, kept, kept, a, m, t->values, &to_form, -1);
+    if (!hbl_reserve(t, fmax(fmax(to_factor, to_form), n)))
+        return HBL_NO_MEMORY;
+    t->lapack->dgeqrf(LAPACK_COL_MAJOR, m, n, a, m, t->values, t->work, t->work_count);
+    for (int64_t i = 0; i < kept; i++)
+        for (int64_t j = 0; j < n; j++)
+            r[i * n + j] = j < i ? 0 : a[j * m + i];
+    t->lapack->dorgqr(LAPACK_COL_MAJOR, m, kept, kept, a, m, t->values, t->work, t->work_count);
+    for (int64_t i = 0; i < kept; i++)
+        if (r[i * n + i] < 0) {
+            hbl_negate(r + i * n + i, n - i, 1);
+            hbl_negate(a + i * m, m, 1);
+        }
+    hbl_scatter(t, 0, a, 1, m);
+    hbl_scatter(t, 1, r, n, 1);
+    return HBL_DONE;
+}
+
+static inline enum hbl_outcome hbl_one_matrix(struct hbl_task *t, int64_t which)
+{
+    const struct hbl_call *c = t->call;
+    for (int o = 0; o < c->count; o++)
+        t->start[o] = hbl_axes_offset(c->operands[o].batch, which);
+    if (hbl_gather(t, c->results, c->rows, c->columns, t->matrix))
+        return c->function == HBL_QR     ? hbl_qr(t)
+               : c->function == HBL_SVD  ? hbl_svd(t)
+               : c->function == HBL_EIGH ? hbl_eigh(t)
+                                         : hbl_solve(t);
+    const double unknown = NAN; /* LAPACK may not end on such a matrix */
+    for (int o = 0; o < c->results; o++)
+        hbl_scatter(t, o, &unknown, 0, 0);
+    return HBL_DONE;
+}
+
+/* The matrices from `*at` to before `end`. On failure `*at` is the one at fault. */
+static inline enum hbl_outcome hbl_some_matrices(struct hbl_task t, int64_t *at, int64_t end)
+{
+    const struct hbl_call *c = t.call;
+    const int64_t least = c->rows < c->columns ? c->rows : c->columns;
+    const int64_t left = c->rows * (c->function == HBL_SOLVE ? c->extra : c->function == HBL_SVD || c->function == HBL_INVERSE ? least : 0);
+    const int64_t right = c->function >= HBL_SVD ? least * c->columns : 0;
+    const int64_t numbers = c->rows * c->columns + left + right + 2 * least;
+    int64_t offsets = 0;
+    for (int o = 0; o < c->count; o++)
+        offsets += hbl_axes_extent(c->operands[o].down) + hbl_axes_extent(c->operands[o].across);
+    t.matrix = malloc((size_t)(numbers + offsets + 8 * least) * sizeof(double));
+    if (!t.matrix)
+        return HBL_NO_MEMORY;
+    t.left = t.matrix + c->rows * c->columns;
+    t.right = t.left + left;
+    t.values = t.right + right;
+    int64_t *list = (int64_t *)(t.matrix + numbers);
+    for (int o = 0; o < c->count; o++) {
+        t.down[o] = list;
+        t.across[o] = hbl_list_offsets(c->operands[o].down, list);
+        list = hbl_list_offsets(c->operands[o].across, t.across[o]);
+    }
+    t.integers = (lapack_int *)list;
+    enum hbl_outcome outcome = HBL_DONE;
+    for (; *at < end; ++*at) {
+        outcome = hbl_one_matrix(&t, *at);
+        if (outcome)
+            break;
+    }
+    free(t.work);
+    free(t.matrix);
+    return outcome;
+}
+
+/* On failure `*failed` is the first matrix of the batch that is at fault. */
+static inline enum hbl_outcome hbl_run_call(const struct hbl_call *c, const struct hbl_lapack *lapack,
+                                            void *const *arrays, int threads, int64_t *failed)
+{
+    const struct hbl_task task = {.call = c, .lapack = lapack, .arrays = arrays};
+    enum hbl_outcome outcome = HBL_DONE;
+    *failed = 0;
+    if (!c->batch || !c->rows || !c->columns || !c->extra)
+        return outcome;
+#ifdef _OPENMP
+    const double each = (double)c->rows * (double)c->columns * (double)(c->rows + c->columns + c->extra);
+    if (threads > 1 && c->batch >= threads && each * (double)c->batch >= HBL_SHARED_WORK) {
+        *failed = c->batch;
+#pragma omp parallel for num_threads(threads)
+        for (int share = 0; share < threads; share++) {
+            int64_t at = c->batch * share / threads;
+            const enum hbl_outcome own = hbl_some_matrices(task, &at, c->batch * (share + 1) / threads);
+#pragma omp critical(hbl_call)
+            if (own && at < *failed) {
+                *failed = at;
+                outcome = own;
+            }
+        }
+        return outcome;
+    }
+    const int usual = omp_get_max_threads(); /* an OpenMP build of LAPACK follows it */
+    omp_set_num_threads(each < 2.0 * HBL_THREADED * HBL_THREADED * HBL_THREADED ? 1 : threads);
+    outcome = hbl_some_matrices(task, failed, c->batch);
+    omp_set_num_threads(usual);
+#else
+    (void)threads;
+    outcome = hbl_some_matrices(task, failed, c->batch);
+#endif
+    return outcome;
+}

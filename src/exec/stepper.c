@@ -1,0 +1,185 @@
+#include "exec/stepper.h"
+
+#include "base/integer.h"
+#include "exec/buffer.h"
+#include "exec/matrix_call.h"
+#include "exec/plain_order.h"
+#include "exec/window_layout.h"
+#include "loopnest/call.h"
+
+#include <omp.h>
+
+#define WORK_OF_A_START 500.0
+#define WORK_BETWEEN_CLOCKS 1e7 /* about a millisecond, at the least */
+#define SECONDS_BETWEEN_REPORTS 0.1
+
+static runner prepare(arena *a, const plan_step *step, int threads)
+{
+    runner r = {.work = WORK_OF_A_START};
+    if (step->kind == STEP_CLEAR)
+        r.reference = reference_prepare(a, plain_clearing_nest(a, step->nest), threads);
+    if (step->kind == STEP_REFERENCE)
+        r.reference = reference_prepare(a, step->nest, threads);
+    if (plan_step_computes(step)) {
+        r.grid = plan_step_grid(step, threads);
+        r.work += (double)nest_box_points(step->nest);
+    }
+    if (step->kind == STEP_CALL) {
+        r.matrices = matrix_call_layout(a, step->call);
+        r.work += call_flops(step->call);
+    }
+    if (step->kind == STEP_WINDOW || step->kind == STEP_VIEW)
+        r.window = window_layout(a, step->call);
+    return r;
+}
+
+static double add_up_work(const stepper *s, int first, int end)
+{
+    double work = 0;
+    for (int at = first; at < end; at++) {
+        const plan_step *step = &s->plan->steps[at];
+        runner *r = &s->runners[at];
+        if (step->kind == STEP_LOOP) {
+            r->work = add_up_work(s, at + 1, step->end);
+            at = step->end - 1;
+        }
+        work += r->work * (step->kind == STEP_LOOP ? (double)step->block->passes : 1);
+    }
+    return work;
+}
+
+stepper stepper_make(arena *a, const program_plan *plan)
+{
+    stepper s = {.plan = plan, .runners = ARENA_NEW(a, runner, plan->step_count)};
+    s.addresses = ARENA_NEW(a, void *, plan->buffer_count);
+    for (int at = 0; at < plan->step_count; at++) {
+        const plan_step *step = &plan->steps[at];
+        s.runners[at] = prepare(a, step, plan->threads);
+        if (plan_step_computes(step))
+            s.workspace_bytes = max64(s.workspace_bytes, plan_step_workspace_bytes(step, s.runners[at].grid));
+    }
+    s.work = add_up_work(&s, 0, plan->step_count);
+    return s;
+}
+
+typedef struct {
+    const stepper *stepper;
+    hbltile_diag *diag;
+    double done, next_clock, next_report;
+} run;
+
+typedef enum { WENT_ON, LEFT_LOOP, FAILED } outcome;
+
+static void report_progress(run *now)
+{
+    const stepper *s = now->stepper;
+    double time = omp_get_wtime();
+    now->next_clock = now->done + WORK_BETWEEN_CLOCKS;
+    if (time < now->next_report)
+        return;
+    now->next_report = time + SECONDS_BETWEEN_REPORTS;
+    s->progress(s->progress_context, now->done < s->work ? now->done / s->work : 1);
+}
+
+static outcome run_step(const run *now, const plan_step *step, const runner *r)
+{
+    const stepper *s = now->stepper;
+    const array *first = s->plan->buffers[step->buffers[0]].array;
+    void *arrays[NEST_MAX_REFERENCES], *result = s->addresses[step->buffers[0]];
+    const void *original = step->kind == STEP_COPY ? s->addresses[step->buffers[1]] : NULL;
+    for (int b = 0; b < step->buffer_count; b++)
+        arrays[b] = s->addresses[step->buffers[b]];
+    switch (step->kind) {
+    case STEP_FILL:
+    case STEP_COPY:
+        if (!original)
+            buffer_fill(first, result, step->number, s->plan->threads);
+        else if (original != result)
+            buffer_copy(first, result, original, s->plan->threads);
+        break;
+    case STEP_CLEAR:
+        reference_clear(r->reference, result);
+        break;
+    case STEP_REFERENCE:
+        reference_combine(r->reference, arrays, s->workspace);
+        break;
+    case STEP_PLAIN:
+    case STEP_TUNED:
+        r->function(arrays, s->workspace, r->grid.parts);
+        break;
+    case STEP_CALL:
+        return matrix_call_run(step->call, r->matrices, arrays, s->plan->threads, now->diag) ? WENT_ON : FAILED;
+    case STEP_WINDOW:
+        window_move(step->call, r->window, arrays);
+        break;
+    case STEP_VIEW:
+        s->addresses[step->buffers[0]] = window_start(step->call, r->window, arrays);
+        break;
+    case STEP_UNTIL:
+        return buffer_get(first->type, result, 0) != 0 ? LEFT_LOOP : WENT_ON;
+    case STEP_LOOP:
+        break;
+    }
+    return WENT_ON;
+}
+
+/* With `keeping`, the first of each pair keeps its contents. */
+static void trade_places(const stepper *s, const plan_step *loop, bool keeping)
+{
+    const int *pair = loop->buffers;
+    for (int c = 0; c < loop->block->carried_count; c++, pair += 2) {
+        void *first = s->addresses[pair[0]], *second = s->addresses[pair[1]];
+        s->addresses[pair[0]] = second;
+        s->addresses[pair[1]] = first;
+        if (keeping && pair[0] != pair[1])
+            buffer_copy(s->plan->buffers[pair[0]].array, second, first, s->plan->threads);
+    }
+}
+
+static outcome run_steps(run *now, int first, int end);
+
+static outcome run_loop(run *now, int at)
+{
+    const stepper *s = now->stepper;
+    const plan_step *loop = &s->plan->steps[at];
+    const value *index = loop->block->index;
+    double done_after = now->done + s->runners[at].work * (double)loop->block->passes;
+    int64_t pass = 0;
+    for (; pass < loop->block->passes; pass++) {
+        if (index)
+            buffer_set(index->array->type, s->addresses[loop->buffers[loop->buffer_count - 1]], 0, (double)pass);
+        outcome ended = run_steps(now, at + 1, loop->end);
+        if (ended == FAILED)
+            return FAILED;
+        if (ended == LEFT_LOOP)
+            break;
+        trade_places(s, loop, false);
+    }
+    if (pass % 2)
+        trade_places(s, loop, true);
+    now->done = done_after;
+    return WENT_ON;
+}
+
+static outcome run_steps(run *now, int first, int end)
+{
+    const stepper *s = now->stepper;
+    for (int at = first; at < end;) {
+        const plan_step *step = &s->plan->steps[at];
+        bool loops = step->kind == STEP_LOOP;
+        outcome ended = loops ? run_loop(now, at) : run_step(now, step, &s->runners[at]);
+        if (ended != WENT_ON)
+            return ended;
+        now->done += loops ? 0 : s->runners[at].work;
+        if (s->progress && now->done >= now->next_clock)
+            report_progress(now);
+        at = loops ? step->end : at + 1;
+    }
+    return WENT_ON;
+}
+
+bool stepper_run(const stepper *s, hbltile_diag *diag)
+{
+    run now = {s, diag, 0, WORK_BETWEEN_CLOCKS, s->progress ? omp_get_wtime() + SECONDS_BETWEEN_REPORTS : 0};
+    return run_steps(&now, 0, s->plan->step_count) != FAILED;
+}
