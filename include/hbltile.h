@@ -71,6 +71,8 @@ HBLTILE_API hbltile_status hbltile_program_parse(hbltile_program **program, cons
  * program gives one. The descriptions live as long as the program. */
 HBLTILE_API const hbltile_array *hbltile_program_input(const hbltile_program *program, int number);
 HBLTILE_API const hbltile_array *hbltile_program_output(const hbltile_program *program, int number);
+/* What is allowed but probably not meant, numbered likewise. */
+HBLTILE_API const hbltile_diag *hbltile_program_warning(const hbltile_program *program, int number);
 HBLTILE_API void hbltile_program_free(hbltile_program *program);
 
 /* Analyses. Each hands over the JSON that the command of its name prints. */
@@ -82,6 +84,8 @@ HBLTILE_API hbltile_status hbltile_sweep(char **json, const hbltile_program *pro
                                          hbltile_diag *diag);
 HBLTILE_API hbltile_status hbltile_polytope(char **json, const hbltile_program *program, const hbltile_options *options,
                                             hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_show(char **json, const hbltile_program *program, const hbltile_options *options,
+                                        hbltile_diag *diag);
 
 /* Hands over the tuned program as one C file. */
 HBLTILE_API hbltile_status hbltile_emit(char **source, const hbltile_program *program, const hbltile_options *options,
@@ -119,7 +123,9 @@ HBLTILE_API const char *hbltile_kernel_notice(const hbltile_kernel *kernel);
 HBLTILE_API void hbltile_kernel_free(hbltile_kernel *kernel);
 
 /* Compares a run's outputs with what plain loops make of the same inputs. `error`, if not NULL, gets the largest
- * difference as a share of its array's largest magnitude. */
+ * difference as a share of its array's largest magnitude. The loops are those of the unoptimized program, which may
+ * need too much memory (HBLTILE_NO_MEMORY) or time (HBLTILE_UNSUPPORTED); with the option "optimized" they are those of
+ * the program that ran. */
 HBLTILE_API hbltile_status hbltile_check(double *error, const hbltile_program *program, const void *const *inputs,
                                          void *const *outputs, const hbltile_options *options, hbltile_diag *diag);
 

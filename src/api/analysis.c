@@ -250,7 +250,7 @@ static bool write_analysis(arena *a, const hbltile_program *p, const hbltile_opt
                    .worded = worded,
                    .nest = n,
                    .levels = own_machine ? levels_from(levels, hbl_least_capacity(n)) : levels};
-        json_t *object = report_add_nest(nests, n);
+        json_t *object = report_add_nest(nests, n, list.repeats[i]);
         if (!add_bound_entry(&e, object, diag) ||
             (tiles && !add_tile_entry(&e, list.schedules ? &list.schedules[i] : NULL, object, diag)))
             return listing_blame(n, diag);

@@ -1,4 +1,5 @@
 /* A run's results against the reference's. */
+#include "ad/flops.h"
 #include "api/call.h"
 #include "api/options.h"
 #include "api/program.h"
@@ -6,7 +7,9 @@
 #include "base/random.h"
 #include "exec/buffer.h"
 #include "exec/reference.h"
+#include "loopnest/call.h"
 #include "loopnest/count.h"
+#include "loopnest/timeline.h"
 #include "machine/machine.h"
 
 #include <float.h>
@@ -15,13 +18,19 @@
 #include <omp.h>
 
 enum { SHAKES = 3 };
+/* The unoptimized program is too slow if it takes more than so many flops, and so many times those that ran. */
+#define PATIENT_FLOPS 1e11
+#define PATIENT_RATIO 10
 
 typedef struct {
     const hbltile_program *program;
     const void *const *inputs;
     void *const *outputs;
+    const hbltile_options *options;
     int threads;
     double error;
+    const program *model; /* that the reference runs */
+    int64_t model_bytes;
 } checking;
 
 typedef struct {
@@ -55,13 +64,22 @@ typedef struct {
 
 /* The errors of a sum of n terms grow as sqrt(n) if they are random and as n at worst. Kernels block their f32 sums,
  * which keeps them near the former, and n would hide real faults there; f64 can afford the worst case. */
-static rounding rounding_of(const program *p)
+static rounding rounding_of(arena *a, const program *p)
 {
+    const timeline t = timeline_of(a, p);
     bool narrow = false;
     double terms = 1;
-    for (int s = 0; s < p->body.count; s++) {
-        const nest *n = p->body.statements[s].nest;
-        terms += n->reference_count + (double)count_iterations(n).high / (double)max64(count_footprint(n, 0).low, 1);
+    for (const event *e = t.events; e != t.events + t.count; e++) {
+        const nest *n = event_nest(e);
+        if (e->statement.kind == STATEMENT_CALL) {
+            const call *c = e->statement.call;
+            terms += (double)call_extent(c, c->rows) + (double)call_extent(c, c->columns);
+            narrow |= c->results[0].value->array->type == DTYPE_F32;
+        }
+        if (!n)
+            continue;
+        const double sum = (double)count_iterations(n).high / (double)max64(count_footprint(n, 0).low, 1);
+        terms += n->reference_count * (double)e->repeats + sum;
         for (int r = 0; r < n->reference_count; r++)
             narrow |= n->references[r].value->array->type == DTYPE_F32;
     }
@@ -71,8 +89,8 @@ static rounding rounding_of(const program *p)
 /* With overcommitted memory, allocation would succeed and the process be killed later. */
 static bool check_memory(const checking *job, int input_copies, int output_copies, hbltile_diag *diag)
 {
-    const program *p = job->program->expanded;
-    int64_t bytes = 0;
+    const program *p = job->model;
+    int64_t bytes = job->model_bytes;
     for (int i = 0; i < p->input_count; i++)
         bytes = saturating_add(bytes,
                                saturating_mul(job->inputs[i] ? input_copies : 1, job->program->inputs[i].public.bytes));
@@ -100,8 +118,8 @@ static void **room_for_outputs(arena *a, const program *p)
 static bool measure_sensitivity(arena *a, const checking *job, void *const *wanted, double epsilon, double *moved,
                                 hbltile_diag *diag)
 {
-    const program *p = job->program->expanded;
-    if (!check_memory(job, 2, 4, diag))
+    const program *p = job->model;
+    if (!check_memory(job, 2, 3, diag))
         return false;
     void **inputs = ARENA_NEW(a, void *, p->input_count), **outputs = room_for_outputs(a, p);
     uint64_t state = 0;
@@ -128,20 +146,33 @@ static bool measure_sensitivity(arena *a, const checking *job, void *const *want
     return true;
 }
 
+static bool choose_model(arena *a, checking *job, hbltile_diag *diag)
+{
+    job->model = job->options->optimized ? program_to_run(a, job->program, job->options) : job->program->expanded;
+    job->model_bytes = reference_program_bytes(a, job->model);
+    const double flops = flops_of_program(a, job->model);
+    return flops <= PATIENT_FLOPS ||
+           flops <= PATIENT_RATIO * flops_of_program(a, program_to_run(a, job->program, job->options)) ||
+           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "the check needs %.3g flops for the unoptimized program",
+                     flops);
+}
+
 static bool check(arena *scratch, void *context, hbltile_diag *diag)
 {
     checking *job = context;
-    const program *p = job->program->expanded;
+    if (!choose_model(scratch, job, diag))
+        return false;
+    const program *p = job->model;
     for (int v = 0; v < p->value_count; v++)
         if (!array_check_runnable(p->values[v]->array, diag))
             return false;
-    /* Of each output there is the caller's, the one wanted, and the reference's own. */
-    if (!program_check_buffers(job->program, job->inputs, job->outputs, diag) || !check_memory(job, 1, 3, diag))
+    /* Of each output there is the caller's and the one wanted. */
+    if (!program_check_buffers(job->program, job->inputs, job->outputs, diag) || !check_memory(job, 1, 2, diag))
         return false;
     void **wanted = room_for_outputs(scratch, p);
     if (!reference_run_program(p, job->inputs, wanted, job->threads, diag))
         return false;
-    const rounding r = rounding_of(p);
+    const rounding r = rounding_of(scratch, p);
     double *moved = NULL;
     for (int o = 0; o < p->output_count; o++) {
         const array *output = p->outputs[o]->array;
@@ -169,7 +200,8 @@ hbltile_status hbltile_check(double *error, const hbltile_program *program, cons
                              void *const *outputs, const hbltile_options *options, hbltile_diag *diag)
 {
     const int threads = options_or_defaults(options)->threads;
-    checking job = {program, inputs, outputs, threads ? threads : omp_get_max_threads(), 0};
+    checking job = {program, inputs, outputs, options_or_defaults(options),
+                    .threads = threads ? threads : omp_get_max_threads()};
     hbltile_status status = api_call(check, &job, diag);
     if (error)
         *error = job.error;

@@ -1,11 +1,13 @@
 /* Programs as code: compiled and run, or written as C. */
+#include "ad/flops.h"
 #include "api/call.h"
 #include "api/listing.h"
 #include "api/program.h"
+#include "exec/buffer.h"
 #include "exec/emit.h"
 #include "exec/executor.h"
-#include "loopnest/count.h"
-#include "loopnest/tape.h"
+#include "exec/strided.h"
+#include "loopnest/timeline.h"
 #include "tiler/own_schedule.h"
 #include "tune/calibration.h"
 #include "tune/record.h"
@@ -19,6 +21,7 @@ struct hbltile_kernel {
     machine machine;
     executor *executor;
     double flops;
+    void **staging; /* for each input and then each output: dense room, from the first time that it was strided */
 };
 
 typedef struct {
@@ -32,6 +35,7 @@ typedef struct {
     hbltile_kernel *kernel;
     const void *const *inputs;
     void *const *outputs;
+    const int64_t *const *input_strides, *const *output_strides;
 } running;
 
 static bool plan_options_of(arena *a, const program *p, const hbltile_options *o, plan_options *plan,
@@ -43,33 +47,26 @@ static bool plan_options_of(arena *a, const program *p, const hbltile_options *o
     const listing list = listing_of_program(a, p);
     if (!listing_check_names(&list, o, diag))
         return false;
-    const schedule **schedules = ARENA_NEW(a, const schedule *, list.count);
-    for (int i = 0; i < list.count; i++) {
+    const timeline t = timeline_of(a, p);
+    const schedule **schedules = ARENA_NEW(a, const schedule *, t.count);
+    for (int time = 0; time < t.count; time++) {
+        if (t.events[time].statement.kind != STATEMENT_NEST)
+            continue;
+        const nest *n = t.events[time].statement.nest;
         schedule *own = ARENA_NEW(a, schedule, 1);
-        if (!own_schedule_parse(a, list.nests[i], o->tile, o->order, NULL, own, diag))
-            return listing_blame(list.nests[i], diag);
-        schedules[i] = own;
+        if (!own_schedule_parse(a, n, o->tile, o->order, NULL, own, diag))
+            return listing_blame(n, diag);
+        schedules[time] = own;
     }
     plan->schedules = schedules;
     return true;
-}
-
-/* Each distinct operation of the body counts as one, except a change of sign; so does a step of a reduction. */
-static double nest_flops(arena *a, const nest *n)
-{
-    const tape body = tape_of_nest(a, n);
-    const tally points = count_iterations(n);
-    int operations = n->accumulates || points.low > count_footprint(n, 0).high;
-    for (int i = 0; i < body.count; i++)
-        operations += expr_operand_count(body.operations[i].kind) > 0 && body.operations[i].kind != EXPR_NEGATE;
-    return (double)points.at_least * operations;
 }
 
 static bool compile(arena *scratch, void *context, hbltile_diag *diag)
 {
     const generating *job = context;
     hbltile_kernel *k = job->kernel;
-    const program *p = job->program->expanded;
+    const program *p = program_to_run(&k->arena, job->program, job->options);
     plan_options options;
     k->program = job->program;
     if (!calibration_machine(&k->arena, &k->machine, diag) ||
@@ -78,8 +75,8 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
     k->executor = executor_make(&k->arena, p, &k->machine, &options, diag);
     if (!k->executor)
         return false;
-    for (int s = 0; s < p->body.count; s++)
-        k->flops += nest_flops(scratch, p->body.statements[s].nest);
+    k->flops = flops_of_program(scratch, p);
+    k->staging = ARENA_NEW(&k->arena, void *, p->input_count + p->output_count);
     return true;
 }
 
@@ -99,18 +96,72 @@ hbltile_status hbltile_kernel_compile(hbltile_kernel **kernel, const hbltile_pro
     return status;
 }
 
+static void *staging_room(hbltile_kernel *k, int place, const array *of)
+{
+    if (!k->staging[place])
+        k->staging[place] = buffer_alloc(buffer_bytes(of));
+    if (!k->staging[place])
+        arena_exhausted();
+    return k->staging[place];
+}
+
+static bool run_strided(arena *scratch, const running *job, hbltile_diag *diag)
+{
+    hbltile_kernel *k = job->kernel;
+    const program *p = k->program->written;
+    const int threads = executor_plan(k->executor)->threads;
+    const void **inputs = ARENA_COPY(scratch, job->inputs, p->input_count);
+    void **outputs = ARENA_COPY(scratch, job->outputs, p->output_count);
+    for (int o = 0; job->output_strides && o < p->output_count; o++) {
+        const array *of = p->outputs[o]->array;
+        if (strided_is_dense(of, job->output_strides[o]))
+            continue;
+        if (!strided_is_distinct(of, job->output_strides[o]))
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                             "with their strides, the elements of the output '%s' overlap or interleave", of->name);
+        outputs[o] = staging_room(k, p->input_count + o, of);
+    }
+    for (int i = 0; job->input_strides && i < p->input_count; i++) {
+        const array *of = p->inputs[i].value->array;
+        if (!inputs[i] || strided_is_dense(of, job->input_strides[i]))
+            continue;
+        strided_gather(of, staging_room(k, i, of), inputs[i], job->input_strides[i], threads);
+        inputs[i] = k->staging[i];
+    }
+    if (!executor_run(k->executor, inputs, outputs, diag))
+        return false;
+    for (int o = 0; job->output_strides && o < p->output_count; o++)
+        if (outputs[o] != job->outputs[o])
+            strided_scatter(p->outputs[o]->array, job->outputs[o], job->output_strides[o], outputs[o], threads);
+    return true;
+}
+
 static bool run(arena *scratch, void *context, hbltile_diag *diag)
 {
-    (void)scratch;
     const running *job = context;
-    return program_check_buffers(job->kernel->program, job->inputs, job->outputs, diag) &&
-           executor_run(job->kernel->executor, job->inputs, job->outputs, diag);
+    if (!program_check_buffers(job->kernel->program, job->inputs, job->outputs, diag))
+        return false;
+    return job->input_strides || job->output_strides
+               ? run_strided(scratch, job, diag)
+               : executor_run(job->kernel->executor, job->inputs, job->outputs, diag);
 }
 
 hbltile_status hbltile_kernel_run(hbltile_kernel *kernel, const void *const *inputs, void *const *outputs,
                                   hbltile_diag *diag)
 {
-    return api_call(run, &(running){kernel, inputs, outputs}, diag);
+    return hbltile_kernel_run_strided(kernel, inputs, NULL, outputs, NULL, diag);
+}
+
+hbltile_status hbltile_kernel_run_strided(hbltile_kernel *kernel, const void *const *inputs,
+                                          const int64_t *const *input_strides, void *const *outputs,
+                                          const int64_t *const *output_strides, hbltile_diag *diag)
+{
+    return api_call(run, &(running){kernel, inputs, outputs, input_strides, output_strides}, diag);
+}
+
+void hbltile_kernel_set_progress(hbltile_kernel *kernel, hbltile_progress *progress, void *context)
+{
+    executor_set_progress(kernel->executor, progress, context);
 }
 
 double hbltile_kernel_flops(const hbltile_kernel *kernel)
@@ -127,6 +178,9 @@ void hbltile_kernel_free(hbltile_kernel *kernel)
 {
     if (!kernel)
         return;
+    for (int k = 0;
+         kernel->staging && k < kernel->program->written->input_count + kernel->program->written->output_count; k++)
+        free(kernel->staging[k]);
     executor_free(kernel->executor);
     arena_free(&kernel->arena);
     free(kernel);
@@ -135,7 +189,7 @@ void hbltile_kernel_free(hbltile_kernel *kernel)
 static bool emit(arena *scratch, void *context, hbltile_diag *diag)
 {
     generating *job = context;
-    const program *p = job->program->expanded;
+    const program *p = program_to_run(scratch, job->program, job->options);
     const char *name = job->options->name ? job->options->name : "kernel";
     machine m;
     plan_options options;

@@ -9,12 +9,14 @@
 typedef struct {
     int count;
     const nest **nests;
+    int64_t *repeats;          /* for each nest, the passes of the blocks around it */
     const schedule *schedules; /* NULL, or for each nest the one that runs */
 } listing;
 
-/* The statements of a program of nests only. */
+/* The statements that are nests. */
 listing listing_of_program(arena *a, const program *p);
-/* With "optimized", the nests that results need. Else every statement as written, a derivative as its adjoint nests. */
+/* With "optimized", the nests of the program that runs. Else every statement as written, a derivative as its adjoint
+ * nests. */
 bool listing_of_statements(arena *a, const hbltile_program *p, const hbltile_options *o, listing *list,
                            hbltile_diag *diag);
 /* The kernels that run on this machine, with their schedules. */

@@ -44,9 +44,9 @@ static bool *switch_named(hbltile_options *o, const char *name)
     const struct {
         const char *name;
         bool *field;
-    } switches[] = {{"any-extents", &o->any_extents},     {"describe", &o->describe},
-                    {"double-buffer", &o->double_buffer}, {"explain", &o->explain},
-                    {"optimized", &o->optimized},         {"simulate", &o->simulate}};
+    } switches[] = {{"any-extents", &o->any_extents}, {"describe", &o->describe}, {"double-buffer", &o->double_buffer},
+                    {"explain", &o->explain},         {"dot", &o->dot},           {"no-optimize", &o->no_optimize},
+                    {"optimized", &o->optimized},     {"simulate", &o->simulate}};
     for (size_t s = 0; s < sizeof switches / sizeof *switches; s++)
         if (strcmp(name, switches[s].name) == 0)
             return switches[s].field;
@@ -110,6 +110,8 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
         return keep_array(o, s->value);
     if (strcmp(s->name, "line-bytes") == 0)
         return set_line_bytes(o, option, s->value, diag);
+    if (strcmp(s->name, "memory") == 0)
+        return quantity_bytes(option, s->value, &o->memory_bytes, diag);
     if (strcmp(s->name, "threads") == 0)
         return quantity_integer(option, s->value, 1, PLAN_MAX_THREADS, &o->threads, diag);
     if (strcmp(s->name, "tune") == 0)

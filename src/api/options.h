@@ -17,11 +17,13 @@ struct hbltile_options {
     /* For analyses. */
     capacity_list cache;
     weight_list weights;
-    bool optimized, describe, explain, double_buffer, simulate;
+    bool optimized, describe, dot, explain, double_buffer, simulate;
     int line_bytes, ways;
     const char *multiple_of;
     /* For kernels; some analyses read these too. */
     int threads;
+    bool no_optimize;
+    int64_t memory_bytes; /* 0 for no limit */
     double tune_seconds;
     const char *tile, *order, *name;
 };

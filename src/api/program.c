@@ -1,9 +1,11 @@
 #include "api/program.h"
 
 #include "ad/expand.h"
+#include "ad/optimize.h"
 #include "api/call.h"
 #include "api/options.h"
 #include "exec/buffer.h"
+#include "loopnest/timeline.h"
 
 #include <stdlib.h>
 
@@ -67,19 +69,37 @@ static bindings bindings_of(arena *a, const hbltile_options *o)
                       .default_extent = o->any_extents ? 1 : 0};
 }
 
+static bool has_for(arena *a, const program *p)
+{
+    const timeline t = timeline_of(a, p);
+    for (int time = 0; time < t.count; time++)
+        if (t.events[time].kind == EVENT_ENTER && t.events[time].statement.repetition->index)
+            return true;
+    return false;
+}
+
 static bool parse(arena *scratch, void *context, hbltile_diag *diag)
 {
-    (void)scratch;
     const parsing *job = context;
     hbltile_program *p = job->program;
-    const bindings given = bindings_of(&p->arena, job->options);
+    bindings given = bindings_of(&p->arena, job->options);
     p->default_type = given.default_type;
     p->written = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
     p->expanded = p->written ? ad_expand(&p->arena, p->written, diag) : NULL;
     if (!p->expanded)
         return false;
     describe_arrays(p);
-    return true;
+    given.middle_pass = true;
+    p->analysed =
+        has_for(scratch, p->written) ? loopnest_parse(&p->arena, job->source, job->length, &given, diag) : p->written;
+    return p->analysed;
+}
+
+const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_options *o)
+{
+    (void)a;
+    (void)o;
+    return p->expanded;
 }
 
 hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,
@@ -105,6 +125,11 @@ const hbltile_array *hbltile_program_input(const hbltile_program *program, int n
 const hbltile_array *hbltile_program_output(const hbltile_program *program, int number)
 {
     return number >= 0 && number < program->written->output_count ? &program->outputs[number].public : NULL;
+}
+
+const hbltile_diag *hbltile_program_warning(const hbltile_program *program, int number)
+{
+    return number >= 0 && number < program->expanded->warning_count ? &program->expanded->warnings[number] : NULL;
 }
 
 bool program_check_buffers(const hbltile_program *p, const void *const *inputs, void *const *outputs,

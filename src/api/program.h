@@ -2,7 +2,7 @@
 #ifndef API_PROGRAM_H
 #define API_PROGRAM_H
 
-#include "loopnest/program.h"
+#include "loopnest/parse.h"
 
 /* Every hbltile_array is the start of one of these. */
 typedef struct {
@@ -13,10 +13,14 @@ typedef struct {
 struct hbltile_program {
     arena arena;
     const program *written;
-    const program *expanded; /* what runs: nests only, with the same inputs and outputs */
+    const program *expanded; /* without derivatives, and with the same inputs and outputs */
+    const program *analysed; /* `written`, but with each `for` at its middle pass */
     dtype default_type;
     described_array *inputs, *outputs;
 };
+
+/* The expanded program, optimized unless the options say not to or give a schedule for it as it is. */
+const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_options *o);
 
 described_array array_described(const array *a);
 const array *array_behind(const hbltile_array *description);

@@ -104,6 +104,17 @@ bool quantity_capacities(arena *a, const char *option, const char *text, capacit
     return true;
 }
 
+bool quantity_bytes(const char *option, const char *text, int64_t *bytes, hbltile_diag *diag)
+{
+    capacity read;
+    if (!read_capacity(option, skip_blanks(text), &read, diag))
+        return false;
+    if (read.words)
+        return REFUSE(diag, "%s is in bytes, such as 512MiB, not in words", option);
+    *bytes = read.amount;
+    return true;
+}
+
 static bool read_weight(const char *text, fraction *weight)
 {
     if (!read_decimal(&text, weight))

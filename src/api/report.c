@@ -81,9 +81,10 @@ void report_add_indices(json_t *object, const nest *n)
         report_add(indices, NULL, json_string(n->loops[l].name));
 }
 
-json_t *report_add_nest(json_t *nests, const nest *n)
+json_t *report_add_nest(json_t *nests, const nest *n, int64_t count)
 {
-    return report_add(nests, NULL, json_pack("{ss si si}", "name", n->name, "line", n->at.line, "count", 1));
+    return report_add(nests, NULL,
+                      json_pack("{ss si sI}", "name", n->name, "line", n->at.line, "count", (json_int_t)count));
 }
 
 json_t *report_at_least(int64_t count, double real_count)

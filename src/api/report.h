@@ -22,7 +22,7 @@ void report_add_fractions(arena *a, json_t *parent, const char *key, const fract
 void report_add_basis(json_t *parent, const char *key, const hbl_subgroup *h, const nest *n);
 void report_add_indices(json_t *object, const nest *n);
 /* Adds an entry with the nest's name, line and count to a list of nests. */
-json_t *report_add_nest(json_t *nests, const nest *n);
+json_t *report_add_nest(json_t *nests, const nest *n, int64_t count);
 
 /* A count that may have saturated. A lower limit is then a real number; an upper limit is unknown, so it is null. */
 json_t *report_at_least(int64_t count, double real_count);

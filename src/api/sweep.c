@@ -56,11 +56,11 @@ static bool write_sweep(arena *a, const hbltile_program *p, const hbltile_option
     for (int i = 0; i < list.count; i++) {
         if (!sweep_nest(a, list.nests[i], o, &levels, found, diag))
             return listing_blame(list.nests[i], diag);
-        add_levels(report_add_nest(nests, list.nests[i]), "levels", &levels, found);
+        add_levels(report_add_nest(nests, list.nests[i], list.repeats[i]), "levels", &levels, found);
         for (int l = 0; l < levels.count; l++)
-            totals[l] = (figures){saturating_add(totals[l].bound, found[l].bound),
-                                  saturating_add(totals[l].traffic, found[l].traffic),
-                                  totals[l].real_bound + found[l].real_bound};
+            totals[l] = (figures){saturating_add(totals[l].bound, saturating_mul(list.repeats[i], found[l].bound)),
+                                  saturating_add(totals[l].traffic, saturating_mul(list.repeats[i], found[l].traffic)),
+                                  totals[l].real_bound + (double)list.repeats[i] * found[l].real_bound};
     }
     if (list.count > 1)
         add_levels(root, "unfused_totals", &levels, totals);

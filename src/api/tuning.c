@@ -14,23 +14,24 @@ static bool write_tuning(arena *a, const hbltile_program *p, const hbltile_optio
     machine m;
     if (!calibration_machine(a, &m, diag) || !cache_folder_open(a, CACHE_TUNING, diag))
         return false;
+    const program *runs = program_to_run(a, p, o);
     program_plan plan;
     int count;
     tuner_result *results;
-    if (!program_plan_make(a, p->expanded, &m, &(plan_options){.threads = o->threads}, &plan, diag) ||
-        !executor_check_memory(a, p->expanded, &m, plan.temporary_bytes, diag) ||
+    if (!program_plan_make(a, runs, &m, &(plan_options){.threads = o->threads}, &plan, diag) ||
+        !executor_check_memory(a, runs, &m, plan.temporary_bytes, diag) ||
         !tuner_run(a, &plan, o->tune_seconds > 0 ? o->tune_seconds : TUNING_SECONDS, &count, &results, diag))
         return false;
     json_t *kernels = report_add(root, "kernels", json_array());
     double untuned = 0, tuned = 0;
     for (const tuner_result *r = results; r != results + count; r++) {
         json_t *entry = report_add(kernels, NULL,
-                                   json_pack("{ss si si si}", "name", r->nest->name, "line", r->nest->at.line, "count",
-                                             r->uses, "candidates", r->candidates));
+                                   json_pack("{ss si sI si}", "name", r->nest->name, "line", r->nest->at.line, "count",
+                                             (json_int_t)r->uses, "candidates", r->candidates));
         report_add(entry, "untuned_seconds", r->candidates ? json_real(r->untuned_seconds) : json_null());
         report_add(entry, "tuned_seconds", r->candidates ? json_real(r->tuned_seconds) : json_null());
-        untuned += r->uses * r->untuned_seconds;
-        tuned += r->uses * r->tuned_seconds;
+        untuned += (double)r->uses * r->untuned_seconds;
+        tuned += (double)r->uses * r->tuned_seconds;
     }
     report_add(root, "untuned_over_tuned", tuned > 0 ? json_real(untuned / tuned) : json_null());
     return true;

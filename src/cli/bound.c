@@ -18,6 +18,7 @@ const verb bound_verb = {.name = "bound",
                                      "hbltile bound examples/mttkrp.hbl --cache 4096words --explain\n"
                                      "hbltile bound examples/resnet50-layer.hbl n=32 --dtype bf16 --json\n",
                          .flags = (const flag *const[]){&cache_flag, &dtype_flag, &shapes_flag, &explain_flag,
-                                                        &optimized_flag, &optimized_threads_flag, &json_flag, NULL},
+                                                        &optimized_flag, &optimized_memory_flag,
+                                                        &optimized_threads_flag, &json_flag, NULL},
                          .takes_program = true,
                          .run = bound};

@@ -52,6 +52,8 @@ hbltile_status command_parse(command *c)
         snprintf(c->diag.message, sizeof c->diag.message, "%s", message);
         free(message);
     }
+    for (int k = 0; !status && hbltile_program_warning(c->program, k); k++)
+        source_warn(&c->source, hbltile_program_warning(c->program, k));
     return status;
 }
 

@@ -19,6 +19,8 @@ static void print_statement(const json_t *nest)
     json_array_foreach (json_object_get(nest, "indices"), l, index)
         printf("%s %s=%" JSON_INTEGER_FORMAT, l ? "" : ":", json_string_value(index),
                json_integer_value(json_array_get(json_object_get(nest, "extents"), l)));
+    if (json_integer_value(json_object_get(nest, "count")) != 1)
+        printf(", in each of %s passes", answer_count(json_object_get(nest, "count")).text);
     putchar('\n');
 }
 

@@ -1,10 +1,11 @@
 /* `run`: compiles the program, runs it and reports the time. */
+#include "memory.h"
 #include "operands.h"
+#include "progress.h"
 #include "terminal.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { MAX_REPEAT = 1000000000 };
 
@@ -24,6 +25,7 @@ typedef struct {
     hbltile_kernel *kernel;
     operands operands;
     double seconds, error;
+    bool checked_as_optimized;
 } job;
 
 static int read_request(const command *c, job *j)
@@ -40,27 +42,37 @@ static int read_request(const command *c, job *j)
     return 0;
 }
 
-static double seconds_since(struct timespec start)
+static hbltile_status check(command *c, job *j)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)(now.tv_sec - start.tv_sec) + 1e-9 * (double)(now.tv_nsec - start.tv_nsec);
+    const void *const *inputs = (const void *const *)j->operands.inputs;
+    const hbltile_status status =
+        hbltile_check(&j->error, c->program, inputs, j->operands.outputs, c->options, &c->diag);
+    if ((status != HBLTILE_NO_MEMORY && status != HBLTILE_UNSUPPORTED) || command_value(c, &no_optimize_flag))
+        return status;
+    char *note = memory_format(
+        "%s\nSo it compares with plain loops of the optimized program, which tests the kernels but not the optimizer.",
+        c->diag.message);
+    j->checked_as_optimized = true;
+    const bool failed = hbltile_options_set(c->options, "optimized", "true", &c->diag) ||
+                        hbltile_check(&j->error, c->program, inputs, j->operands.outputs, c->options, &c->diag);
+    if (!failed)
+        terminal_note(note);
+    free(note);
+    return failed ? c->diag.status : HBLTILE_OK;
 }
 
 static hbltile_status run_and_check(command *c, job *j)
 {
-    const void *const *inputs = (const void *const *)j->operands.inputs;
+    hbltile_status status = HBLTILE_OK;
+    progress shown;
     j->seconds = INFINITY;
-    for (long round = 0; round < j->repeat; round++) {
-        struct timespec start;
-        clock_gettime(CLOCK_MONOTONIC, &start);
-        if (hbltile_kernel_run(j->kernel, inputs, j->operands.outputs, &c->diag))
-            return c->diag.status;
-        j->seconds = fmin(j->seconds, seconds_since(start));
+    for (progress_follow(&shown, j->kernel, j->repeat); !status && shown.round < j->repeat; shown.round++) {
+        const double start = progress_clock();
+        status = hbltile_kernel_run(j->kernel, (const void *const *)j->operands.inputs, j->operands.outputs, &c->diag);
+        j->seconds = fmin(j->seconds, progress_clock() - start);
     }
-    return command_value(c, &check_flag)
-               ? hbltile_check(&j->error, c->program, inputs, j->operands.outputs, c->options, &c->diag)
-               : HBLTILE_OK;
+    progress_end(&shown, j->kernel);
+    return status || !command_value(c, &check_flag) ? status : check(c, j);
 }
 
 static hbltile_status tune(command *c, job *j)
@@ -100,6 +112,8 @@ static void report(const command *c, const job *j)
         json_t *object = json_pack("{sf sf}", "seconds", j->seconds, "gflops", gflops);
         if (checked)
             json_object_set_new(object, "error", isfinite(j->error) ? json_real(j->error) : json_null());
+        if (j->checked_as_optimized)
+            json_object_set_new(object, "checked_as_optimized", json_true());
         if (j->tuning)
             json_object_set(object, "tuning", j->tuning);
         command_print_json(object);
@@ -156,8 +170,8 @@ const verb run_verb = {.name = "run",
                        .examples = "hbltile run 'C[i,j] = A[i,k] * B[k,j]' --in A=a.npy --in B=b.npy --out C=c.npy\n"
                                    "hbltile run examples/resnet50-layer.hbl --dtype f32 --repeat 10 --check\n"
                                    "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n",
-                       .flags =
-                           (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
-                                                 &check_flag, &tune_flag, &tile_flag, &order_flag, &json_flag, NULL},
+                       .flags = (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
+                                                      &check_flag, &no_optimize_flag, &memory_flag, &tune_flag,
+                                                      &tile_flag, &order_flag, &json_flag, NULL},
                        .takes_program = true,
                        .run = run};

@@ -94,13 +94,26 @@ static void print_caret(const source *s, int number, int column)
             (int)strlen(margin) + terminal_width(from, (size_t)(caret - from)), "");
 }
 
+static void print_at(const source *s, const hbltile_diag *diag, const char *kind)
+{
+    terminal_write(stderr, s->name, strlen(s->name));
+    fprintf(stderr, ":%d:%d: %s: ", diag->line, diag->column, kind);
+    terminal_lines(stderr, 0, diag->message);
+    print_caret(s, diag->line, diag->column);
+}
+
 int source_blame(const source *s, const hbltile_diag *diag)
 {
     if (diag->line < 1 || !s->text)
         return terminal_error(EXIT_FAILURE, "%s", diag->message);
-    terminal_write(stderr, s->name, strlen(s->name));
-    fprintf(stderr, ":%d:%d: error: ", diag->line, diag->column);
-    terminal_lines(stderr, 0, diag->message);
-    print_caret(s, diag->line, diag->column);
+    print_at(s, diag, "error");
     return EXIT_FAILURE;
+}
+
+void source_warn(const source *s, const hbltile_diag *diag)
+{
+    if (diag->line < 1)
+        terminal_note(diag->message);
+    else
+        print_at(s, diag, "warning");
 }

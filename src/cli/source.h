@@ -17,5 +17,6 @@ typedef struct {
 int source_load(source *s, const char *argument);
 /* Prints a failure, with its line and a caret if it has a position. Gives the exit status. */
 int source_blame(const source *s, const hbltile_diag *diag);
+void source_warn(const source *s, const hbltile_diag *diag);
 
 #endif

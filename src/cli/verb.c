@@ -3,8 +3,8 @@
 #include <stddef.h>
 #include <string.h>
 
-const verb *const verbs[] = {&bound_verb, &tile_verb, &sweep_verb,     &polytope_verb,
-                             &run_verb,   &emit_verb, &calibrate_verb, NULL};
+const verb *const verbs[] = {&bound_verb, &tile_verb,      &sweep_verb, &polytope_verb, &show_verb, &run_verb,
+                             &emit_verb,  &calibrate_verb, NULL};
 
 const flag cache_flag = {.name = "--cache",
                          .value = "SIZES",
@@ -21,6 +21,18 @@ const flag dtype_flag = {.name = "--dtype",
                          .for_library = true};
 const flag explain_flag = {.name = "--explain", .help = "print the proofs", .for_library = true};
 const flag json_flag = {.name = "--json", .help = "print one JSON object and nothing else"};
+const flag memory_flag = {.name = "--memory",
+                          .value = "SIZE",
+                          .help = "the largest temporary array that the optimizer may\n"
+                                  "choose to make: 512MiB (default: no limit)",
+                          .for_library = true};
+const flag no_optimize_flag = {
+    .name = "--no-optimize", .help = "keep the statements as they are written", .for_library = true};
+const flag optimized_memory_flag = {.name = "--memory",
+                                    .value = "SIZE",
+                                    .help = "with --optimized, the largest temporary array to make",
+                                    .for_library = true,
+                                    .needs = &optimized_flag};
 const flag multiple_of_flag = {
     .name = "--multiple-of", .value = "LIST", .help = "tiles span multiples of these: k=16,j=4", .for_library = true};
 const flag optimized_flag = {

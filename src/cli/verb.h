@@ -25,13 +25,14 @@ typedef struct {
     int (*run)(command *c); /* gives the exit status */
 } verb;
 
-extern const verb bound_verb, tile_verb, sweep_verb, polytope_verb, run_verb, emit_verb, calibrate_verb;
+extern const verb bound_verb, tile_verb, sweep_verb, polytope_verb, show_verb, run_verb, emit_verb, calibrate_verb;
 /* In the order of the help, ending with NULL. */
 extern const verb *const verbs[];
 
 /* The options that several verbs take. */
-extern const flag cache_flag, double_buffer_flag, dtype_flag, explain_flag, json_flag, multiple_of_flag, optimized_flag,
-    optimized_threads_flag, order_flag, shapes_flag, threads_flag, tile_flag;
+extern const flag cache_flag, double_buffer_flag, dtype_flag, explain_flag, json_flag, memory_flag, no_optimize_flag,
+    optimized_memory_flag, multiple_of_flag, optimized_flag, optimized_threads_flag, order_flag, shapes_flag,
+    threads_flag, tile_flag;
 
 /* NULL if there is none. */
 const verb *verb_named(const char *name);

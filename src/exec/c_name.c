@@ -17,7 +17,7 @@ static const char *const taken[] = {
     "typedef", "typeof",    "typeof_unqual", "union",         "unsigned", "void",     "volatile",     "while",
     "alloca",  "atexit",    "at_quick_exit", "fd_mask",       "fd_set",   "u_char",   "u_int",        "u_long",
     "u_short", "uint",      "ulong",         "ushort",        "_*",       "*_t",      "FP_*",         "omp_*",
-    "GOMP_*",  "hbl_*",     "HBL_*", "LAPACK*", "lapack_*"};
+    "GOMP_*",  "hbl_*",     "HBL_*",         "LAPACK*",       "lapack_*"};
 
 bool c_name_character(char c)
 {

@@ -152,8 +152,8 @@ static void write_window(emitter *e, int s)
     if (step->kind == STEP_VIEW)
         text_line(&e->file.functions, "%s = hbl_window_start(%s);", address(e, step->buffers[0]), where);
     else
-        text_line(&e->file.functions, "hbl_window_move(%s, %s, %d, 0);", where, address(e, step->buffers[writes ? 2 : 0]),
-                  writes);
+        text_line(&e->file.functions, "hbl_window_move(%s, %s, %d, 0);", where,
+                  address(e, step->buffers[writes ? 2 : 0]), writes);
 }
 
 static void write_step(emitter *e, int s)
@@ -191,8 +191,8 @@ static void write_trades(emitter *e, const plan_step *loop, const char *conditio
         int64_t bytes = buffer_bytes(e->plan.buffers[pair[0]].array);
         if (pair[0] == pair[1] || !bytes)
             continue;
-        text_line(out, "%s{ void *was = at%d; at%d = at%d; at%d = was;%s }", condition ? condition : "", pair[0], pair[0],
-                  pair[1], pair[1],
+        text_line(out, "%s{ void *was = at%d; at%d = at%d; at%d = was;%s }", condition ? condition : "", pair[0],
+                  pair[0], pair[1], pair[1],
                   condition ? arena_format(e->arena, " memcpy(at%d, was, %" PRId64 ");", pair[0], bytes) : "");
     }
 }
@@ -279,9 +279,9 @@ static void describe_parameter(text *out, const parameter *p)
     text_add(out, ", %s\n", p->role);
 }
 
-static const char lapack_notes[] =
-    " *\n"
-    " * Link with -llapacke too. The result is 2 if a matrix is singular, and 3 if a factorization does not converge.\n";
+static const char lapack_notes[] = " *\n"
+                                   " * Link with -llapacke too. The result is 2 if a matrix is singular, and 3 if a "
+                                   "factorization does not converge.\n";
 
 static const char preamble[] =
     " *\n"
@@ -331,7 +331,8 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
              m->vector.name, name, declared);
     for (int k = 0; k < count; k++)
         describe_parameter(&out, &parameters[k]);
-    text_add(&out, "%s%s%s\n%s\n", e.uses_lapack ? lapack_notes : "", preamble, text_string(&e.file.helpers), text_string(&e.file.functions));
+    text_add(&out, "%s%s%s\n%s\n", e.uses_lapack ? lapack_notes : "", preamble, text_string(&e.file.helpers),
+             text_string(&e.file.functions));
     text_add(&out, "#undef %s\nint %s(%s);\nint %s(%s)\n{\n    return hbl_run(%s);\n}\n", name, name, declared, name,
              declared, text_string(&arguments));
     return text_string(&out);

@@ -4,8 +4,8 @@
 
 #include "exec/program_plan.h"
 
-/* The source of `int name(outputs..., inputs...)` for a program without derivatives, tuned for this machine. Of the options,
- * the threads (to tune for) and the schedules count. NULL on failure; a name that C cannot take is one. */
+/* The source of `int name(outputs..., inputs...)` for a program without derivatives, tuned for this machine. Of the
+ * options, the threads (to tune for) and the schedules count. NULL on failure; a name that C cannot take is one. */
 const char *emit_program(arena *a, const program *p, const machine *m, const plan_options *options, const char *name,
                          hbltile_diag *diag);
 

@@ -33,14 +33,20 @@ static const char *size_text(arena *a, int64_t bytes)
     return arena_format(a, "%s%.4g %s", bytes == INT64_MAX ? "over " : "", size, units[unit]);
 }
 
-/* With overcommitted memory, allocation would succeed and the process be killed later. */
-bool executor_check_memory(arena *a, const program *p, const machine *m, int64_t own_bytes, hbltile_diag *diag)
+int64_t executor_operand_bytes(const program *p)
 {
-    int64_t bytes = own_bytes;
+    int64_t bytes = 0;
     for (int i = 0; i < p->input_count; i++)
         bytes = saturating_add(bytes, p->inputs[i].optional ? 0 : buffer_bytes(p->inputs[i].value->array));
     for (int o = 0; o < p->output_count; o++)
         bytes = saturating_add(bytes, buffer_bytes(p->outputs[o]->array));
+    return bytes;
+}
+
+/* With overcommitted memory, allocation would succeed and the process be killed later. */
+bool executor_check_memory(arena *a, const program *p, const machine *m, int64_t own_bytes, hbltile_diag *diag)
+{
+    int64_t bytes = saturating_add(own_bytes, executor_operand_bytes(p));
     if (bytes <= m->memory_bytes)
         return true;
     const timeline t = timeline_of(a, p);
@@ -64,7 +70,8 @@ static bool make_plan(executor *e, arena *a, const program *p, const machine *m,
         if (e->plan.steps[s].kind == STEP_CALL && !matrix_call_load(diag))
             return false;
     e->stepper = stepper_make(a, &e->plan);
-    return executor_check_memory(a, p, m, saturating_add(e->plan.temporary_bytes, program_plan_workspace_bytes(&e->plan)), diag);
+    return executor_check_memory(a, p, m,
+                                 saturating_add(e->plan.temporary_bytes, program_plan_workspace_bytes(&e->plan)), diag);
 }
 
 static bool load_kernels(executor *e, arena *a, const machine *m, hbltile_diag *diag)
@@ -92,7 +99,8 @@ static void study_inputs(executor *e, arena *a)
             if (read->kind != BUFFER_INPUT)
                 continue;
             input_state *input = &e->inputs[read->place];
-            bool only_copied = !input->bytes && step->kind == STEP_COPY && step->repeats == 1 && written->kind == BUFFER_OUTPUT;
+            bool only_copied =
+                !input->bytes && step->kind == STEP_COPY && step->repeats == 1 && written->kind == BUFFER_OUTPUT;
             *input = (input_state){buffer_bytes(read->array), only_copied ? written->place : -1, NULL};
         }
 }

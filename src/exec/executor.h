@@ -11,6 +11,8 @@ typedef struct executor executor;
  * allocating those. The executor lives in the arena, but also needs executor_free. NULL on failure. */
 executor *executor_make(arena *a, const program *p, const machine *m, const plan_options *options, hbltile_diag *diag);
 
+/* Of the outputs and the inputs that are not optional. */
+int64_t executor_operand_bytes(const program *p);
 /* Whether the program's inputs and outputs, and so many bytes besides, fit in the machine's memory. */
 bool executor_check_memory(arena *a, const program *p, const machine *m, int64_t own_bytes, hbltile_diag *diag);
 

@@ -72,7 +72,8 @@ static const nest *as_map(const fusion *f, int s)
     const nest *n = nest_at(f, s);
     int axis_loops[ARRAY_MAX_RANK];
     bool reads_base = n->accumulates && n->base;
-    if (!is_map(n, axis_loops) || (reads_base && f->timeline->made_at[n->base->id] < 0) || n->reference_count > MOST_REFERENCES)
+    if (!is_map(n, axis_loops) || (reads_base && f->timeline->made_at[n->base->id] < 0) ||
+        n->reference_count > MOST_REFERENCES)
         return NULL;
     nest *map = ARENA_COPY(f->arena, n, 1);
     if (reads_base) {

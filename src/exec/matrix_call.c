@@ -97,9 +97,9 @@ bool matrix_call_load(hbltile_diag *diag)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    return !*load_failure || DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE,
-                                       "solve, inverse, eigh, svd and qr need LAPACKE (Debian: liblapacke): %s",
-                                       load_failure);
+    return !*load_failure ||
+           DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE,
+                     "solve, inverse, eigh, svd and qr need LAPACKE (Debian: liblapacke): %s", load_failure);
 }
 
 bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *arrays, int threads, hbltile_diag *diag)

@@ -4,7 +4,8 @@ core_sources += files('program_plan.c', 'plan_step.c', 'nest_match.c', 'fusion.c
 core_sources += files('kernel_c_ahead.c', 'kernel_c_store.c', 'kernel_c_value.c')
 core_sources += files('cache_folder.c', 'compiler.c', 'kernel_cache.c')
 core_dependencies += dependency('nettle')
-core_sources += files('plan_buffers.c', 'plan_events.c', 'matrix_call.c', 'window_layout.c', 'emit_call.c', 'stepper.c')
+core_sources += files('plan_buffers.c', 'plan_events.c', 'matrix_call.c', 'window_layout.c', 'emit_call.c')
+core_sources += files('stepper.c', 'strided.c')
 
 # `emit` copies these two into its files. LAPACKE is loaded when a program needs it, so only its header counts here.
 foreach name : ['runtime_matrix', 'runtime_window']

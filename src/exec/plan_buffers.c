@@ -113,7 +113,8 @@ static void place_event(placer *s)
         event_visit_results(e, place_result, s);
         const value *base = s->planner->methods[s->now].base;
         if (base)
-            hand_back(s, event_nest(e) ? event_nest(e)->references[0].value : e->statement.call->results[0].value, base);
+            hand_back(s, event_nest(e) ? event_nest(e)->references[0].value : e->statement.call->results[0].value,
+                      base);
     }
 }
 

@@ -18,7 +18,8 @@ typedef enum {
 typedef struct {
     int threads; /* 0: OMP_NUM_THREADS if it is set, else the machine's cores */
     compile_policy compile;
-    /* NULL, or for each event of the timeline NULL or a schedule to follow literally. Its loops are along single indices. */
+    /* NULL, or for each event of the timeline NULL or a schedule to follow literally. Its loops are along single
+     * indices. */
     const schedule *const *schedules;
     bool update_in_place;           /* an array that is an input and an output has one buffer, the output's */
     void (*revise)(kernel_plan *k); /* NULL, or it may replace the choices of each kernel that is planned */
@@ -44,9 +45,9 @@ typedef enum {
     STEP_CALL, /* these three have the buffers of the call's results, then those of its arguments */
     STEP_WINDOW,
     STEP_VIEW,
-    /* Runs the steps from the next to before `end`, once for each pass of its block. It has two buffers for each carried
-     * value, which trade memory after each pass if they differ; after the last, the first has its own memory again, and
-     * the contents. Its last buffer is the index of a `for`. */
+    /* Runs the steps from the next to before `end`, once for each pass of its block. It has two buffers for each
+     * carried value, which trade memory after each pass if they differ; after the last, the first has its own memory
+     * again, and the contents. Its last buffer is the index of a `for`. */
     STEP_LOOP,
     STEP_UNTIL /* leaves the innermost loop unless buffers[0] holds 0 */
 } step_kind;
@@ -56,7 +57,7 @@ typedef struct {
     int buffer_count, *buffers;
     double number;
     int statement;    /* its time in the timeline; -1 for the copies of inputs and outputs */
-    int64_t repeats; /* the most times that it runs */
+    int64_t repeats;  /* the most times that it runs */
     const nest *nest; /* of a tuned step, its kernel's own */
     schedule order;   /* of a reference or plain step */
     const kernel_plan *kernel;

@@ -9,8 +9,8 @@
  * and may be the result's buffer. The result does not depend on the threads. False if there is no memory. */
 bool reference_run_nest(const nest *n, void *const *arrays, const void *base, int threads);
 
-/* Runs a program without derivatives. inputs[i] and outputs[o] follow the program's lists, and do not overlap; an optional
- * input may be NULL. */
+/* Runs a program without derivatives. inputs[i] and outputs[o] follow the program's lists, and do not overlap; an
+ * optional input may be NULL. */
 bool reference_run_program(const program *p, const void *const *inputs, void *const *outputs, int threads,
                            hbltile_diag *diag);
 

@@ -224,7 +224,8 @@ static bool interpret_guarded(interpreter *r, jmp_buf *place)
 bool reference_run_program(const program *p, const void *const *inputs, void *const *outputs, int threads,
                            hbltile_diag *diag)
 {
-    interpreter r = {.program = p, .inputs = inputs, .outputs = outputs, .threads = (int)max64(threads, 1), .diag = diag};
+    interpreter r = {
+        .program = p, .inputs = inputs, .outputs = outputs, .threads = (int)max64(threads, 1), .diag = diag};
     jmp_buf place;
     jmp_buf *outer = arena_on_exhaustion(&place);
     bool done = interpret_guarded(&r, &place);

@@ -339,7 +339,9 @@ static inline enum hbl_outcome hbl_some_matrices(struct hbl_task t, int64_t *at,
 {
     const struct hbl_call *c = t.call;
     const int64_t least = c->rows < c->columns ? c->rows : c->columns;
-    const int64_t left = c->rows * (c->function == HBL_SOLVE ? c->extra : c->function == HBL_SVD || c->function == HBL_INVERSE ? least : 0);
+    const int64_t left = c->rows * (c->function == HBL_SOLVE                               ? c->extra
+                                    : c->function == HBL_SVD || c->function == HBL_INVERSE ? least
+                                                                                           : 0);
     const int64_t right = c->function >= HBL_SVD ? least * c->columns : 0;
     const int64_t numbers = c->rows * c->columns + left + right + 2 * least;
     int64_t offsets = 0;

@@ -133,7 +133,8 @@ static const char *print_operand(const script *s, const holder *h, const call_op
     text t = {.arena = s->arena};
     text_add(&t, "%s", h->array.name);
     for (int axis = 0; loops && axis < h->array.rank; axis++)
-        text_add(&t, "%s%s%s", axis ? "," : "[", loops[operand->loops[axis]].name, axis == h->array.rank - 1 ? "]" : "");
+        text_add(&t, "%s%s%s", axis ? "," : "[", loops[operand->loops[axis]].name,
+                 axis == h->array.rank - 1 ? "]" : "");
     return text_string(&t);
 }
 
@@ -208,7 +209,8 @@ static void move_together(script *s, int count, holder **targets, const value **
 static void write_entry(script *s, const event *enter)
 {
     const repetition *r = enter->statement.repetition;
-    holder **homes = ARENA_NEW(s->arena, holder *, r->carried_count), **moved = ARENA_NEW(s->arena, holder *, r->carried_count);
+    holder **homes = ARENA_NEW(s->arena, holder *, r->carried_count),
+           **moved = ARENA_NEW(s->arena, holder *, r->carried_count);
     const value **sources = ARENA_NEW(s->arena, const value *, r->carried_count);
     for (const event *e = enter + 2; e < s->timeline.events + enter->leave; e++)
         if (e->kind != EVENT_TEST)

@@ -57,7 +57,8 @@ static void add_block(arena *a, timeline *t, const block *b, int enclosing, int6
     for (int k = 0; k < b->count; k++) {
         statement s = b->statements[k];
         int enter = t->count;
-        add_event(a, t, (event){s.kind == STATEMENT_REPETITION ? EVENT_ENTER : EVENT_STATEMENT, s, enclosing, 0, repeats});
+        add_event(a, t,
+                  (event){s.kind == STATEMENT_REPETITION ? EVENT_ENTER : EVENT_STATEMENT, s, enclosing, 0, repeats});
         if (s.kind != STATEMENT_REPETITION)
             continue;
         int64_t inner = saturating_mul(repeats, s.repetition->passes);

@@ -6,7 +6,7 @@
 
 typedef struct {
     const nest *nest;
-    int uses;       /* steps of the plan that run this kernel */
+    int64_t uses;   /* the most times that a run uses this kernel */
     int candidates; /* that were timed, the model's choice among them; 0 if the time ran out first */
     double untuned_seconds, tuned_seconds;
 } tuner_result;

@@ -139,17 +139,9 @@ Test(refusals, of_derivatives)
 Test(refusals, of_what_is_not_implemented)
 {
     static const char *const cases[][2] = {
-        {"@repeat 3 { y = 1 }", "'repeat'"},
-        {"@for i { y = 1 }", "'for'"},
-        {"@fixpoint z tol 1 { z = 1 }", "'fixpoint'"},
-        {"@detach A", "'detach'"},
-        {"y[i] = A[i,j] @where j <= i", "'where'"},
-        {"array A[i,j] @symmetric(i,j)", "'symmetric'"},
-        {"H = @hessian(f, x)", "'hessian'"},
-        {"Q[i,m], R[m,j] = @qr(A[i,j])", "'qr'"},
-        {"size n = @2^56 + 1", "2^56"},
-        {"size n = @99999999999999999999", "2^56"},
-        {"y = x[@2^56 * i]", "2^56"},
+        {"@fixpoint z tol 1 { z = 1 }", "'fixpoint'"},   {"y[i] = A[i,j] @where j <= i", "'where'"},
+        {"array A[i,j] @symmetric(i,j)", "'symmetric'"}, {"size n = @2^56 + 1", "2^56"},
+        {"size n = @99999999999999999999", "2^56"},      {"y = x[@2^56 * i]", "2^56"},
         {"y = x[@2^40 * (2^40 * i)]", "2^56"},
     };
     expect_refusals(cases, sizeof cases / sizeof *cases, HBLTILE_UNSUPPORTED);

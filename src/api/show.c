@@ -1,0 +1,46 @@
+/* `show`: the program that runs, as text or as a graph, with its cost. */
+#include "ad/flops.h"
+#include "api/program.h"
+#include "api/report.h"
+#include "base/integer.h"
+#include "exec/executor.h"
+#include "loopnest/print_graph.h"
+#include "loopnest/print_program.h"
+#include "tune/calibration.h"
+#include "tune/record.h"
+
+#include <float.h>
+#include <math.h>
+
+/* A program that cannot run, with its types or at its size, has no such figures. */
+static void add_memory(arena *a, const program *p, const machine *m, const hbltile_options *o, json_t *root)
+{
+    program_plan plan;
+    hbltile_diag refusal;
+    int64_t own = INT64_MAX;
+    if (program_plan_make(a, p, m, &(plan_options){.threads = o->threads, .revise = record_recall}, &plan, &refusal))
+        own = saturating_add(plan.temporary_bytes, program_plan_workspace_bytes(&plan));
+    report_add(root, "peak_bytes", report_at_most(saturating_add(own, executor_operand_bytes(p))));
+    report_add(root, "temporary_bytes", report_at_most(own < INT64_MAX ? plan.temporary_bytes : own));
+}
+
+static bool write_show(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root, hbltile_diag *diag)
+{
+    machine m;
+    if (!calibration_machine(a, &m, diag))
+        return false;
+    const program *runs = program_to_run(a, p, o);
+    const double flops = fmin(flops_of_program(a, runs), DBL_MAX);
+    report_add(root, "program", json_string(print_program(a, runs)));
+    report_add(root, "flops", flops < 0x1p63 ? json_integer((json_int_t)flops) : json_real(flops));
+    add_memory(a, runs, &m, o, root);
+    if (o->dot)
+        report_add(root, "dot", json_string(print_graph(a, runs)));
+    return true;
+}
+
+hbltile_status hbltile_show(char **json, const hbltile_program *program, const hbltile_options *options,
+                            hbltile_diag *diag)
+{
+    return report_make(json, write_show, program, options, diag);
+}

@@ -1,0 +1,21 @@
+/* How far a long run has come, on one line of the terminal. */
+#ifndef CLI_PROGRESS_H
+#define CLI_PROGRESS_H
+
+#include <hbltile.h>
+
+#include <stdbool.h>
+
+typedef struct {
+    double start; /* in seconds */
+    long round, rounds;
+    bool shown;
+} progress;
+
+double progress_clock(void);
+/* Does nothing unless standard error is a terminal. The caller counts the rounds. */
+void progress_follow(progress *p, hbltile_kernel *kernel, long rounds);
+/* Clears the line. */
+void progress_end(progress *p, hbltile_kernel *kernel);
+
+#endif
