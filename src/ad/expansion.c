@@ -16,38 +16,86 @@ static void add_value(expansion *x, value *v)
         *uses = ARENA_NEW(x->arena, int, 1);
 }
 
+static void mark_variables(expansion *x, const block *b)
+{
+    for (int k = 0; k < b->count; k++) {
+        const statement *s = &b->statements[k];
+        if (s->kind == STATEMENT_REPETITION)
+            mark_variables(x, &s->repetition->body);
+        if (s->kind == STATEMENT_DETACH)
+            x->facts[s->detached->id]->is_variable = true;
+        if (s->kind == STATEMENT_DERIVATIVE)
+            x->facts[s->derivative->by->id]->is_variable = true;
+        if (s->kind == STATEMENT_DERIVATIVE && s->derivative->second_by)
+            x->facts[s->derivative->second_by->id]->is_variable = true;
+    }
+}
+
 expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
 {
-    expansion x = {.arena = a, .diag = diag, .program = ARENA_COPY(a, p, 1), .names.arena = a};
+    expansion x = {.arena = a, .diag = diag, .program = ARENA_COPY(a, p, 1), .names.arena = a, .kept.arena = a};
+    x.open = &x.program->body;
     x.program->body = (block){0};
     x.program->values = NULL;
     x.program->value_count = 0;
     for (int id = 0; id < p->value_count; id++)
         add_value(&x, p->values[id]);
+    x.program->warnings = NULL;
+    x.program->warning_count = 0;
+    for (int w = 0; w < p->warning_count; w++)
+        *ARENA_PUSH(a, x.program->warnings, x.program->warning_count) = p->warnings[w];
+    mark_variables(&x, &p->body);
     return x;
 }
 
-static void add_reader(expansion *x, const value *v, int place)
+/* Of the statement that is about to be added. */
+static void add_source(expansion *x, const value *result, const value *v)
 {
+    if (!v)
+        return;
     value_facts *facts = x->facts[v->id];
-    if (!facts->reader_count || facts->readers[facts->reader_count - 1] != place)
-        *ARENA_PUSH(x->arena, facts->readers, facts->reader_count) = place;
+    x->facts[result->id]->from_derivative |= facts->from_derivative && !facts->detached;
+    if (!facts->reader_count || facts->readers[facts->reader_count - 1] != x->made.count)
+        *ARENA_PUSH(x->arena, facts->readers, facts->reader_count) = x->made.count;
+}
+
+static void add_statement(expansion *x, statement s)
+{
+    *ARENA_PUSH(x->arena, x->made.statements, x->made.count) = s;
+    *ARENA_PUSH(x->arena, x->open->statements, x->open->count) = s;
 }
 
 void expansion_add(expansion *x, nest *n)
 {
-    block *body = &x->program->body;
-    x->facts[n->references[0].value->id]->maker = body->count;
-    if (n->base)
-        add_reader(x, n->base, body->count);
-    for (int r = 1; r < n->reference_count; r++)
-        add_reader(x, n->references[r].value, body->count);
-    *ARENA_PUSH(x->arena, body->statements, body->count) = (statement){.kind = STATEMENT_NEST, .nest = n};
+    const value *result = n->references[0].value;
+    x->facts[result->id]->maker = x->made.count;
+    for (int r = 0; r < n->reference_count; r++)
+        add_source(x, result, r ? n->references[r].value : n->base);
+    add_statement(x, (statement){.kind = STATEMENT_NEST, .nest = n});
 }
 
-nest *expansion_nest(const expansion *x, int place)
+void expansion_add_call(expansion *x, call *c)
 {
-    return x->program->body.statements[place].nest;
+    for (int r = 0; r < c->result_count; r++) {
+        x->facts[c->results[r].value->id]->maker = x->made.count;
+        for (int k = 0; k < c->argument_count; k++)
+            add_source(x, c->results[r].value, c->arguments[k].value);
+    }
+    add_statement(x, (statement){.kind = STATEMENT_CALL, .call = c});
+}
+
+void expansion_forget(expansion *x)
+{
+    x->kept = (table){.arena = x->arena};
+    x->era++;
+}
+
+bool expansion_step(expansion *x)
+{
+    return ++x->steps <= PROGRAM_MAX_DERIVATIVE_STEPS ||
+           DIAG_FAIL(x->diag, HBLTILE_UNSUPPORTED, x->at,
+                     "the derivatives pass through more statements in all than the limit of %d",
+                     PROGRAM_MAX_DERIVATIVE_STEPS);
 }
 
 const tape *expansion_tape(expansion *x, const nest *n)

@@ -1,8 +1,8 @@
-/* The program of nests that is being built, with what is known about each of its values. */
+/* The program without derivatives that is being built, with what is known about each of its values. */
 #ifndef AD_EXPANSION_H
 #define AD_EXPANSION_H
 
-#include "loopnest/program.h"
+#include "loopnest/call.h"
 #include "loopnest/table.h"
 #include "loopnest/tape.h"
 
@@ -10,15 +10,27 @@
 enum { EXPANSION_MAX_REFERENCES = 1 << 19 };
 
 typedef struct {
-    int maker; /* the place of its nest among the statements, or -1 */
+    int maker; /* the place of its nest or call among the `made`, or -1 */
     int reader_count;
     int *readers; /* in order, those that have it as their base included */
-    /* Some derivative is taken by it. No other value may then be computed from it as a shortcut, since a later
-     * derivative would see a dependence that the program does not have. */
+    /* Some derivative is taken by it, or treats it as given. No other value may then be computed from it as a shortcut,
+     * since a later derivative would see a dependence that the program does not have, or miss one that it has. */
     bool is_variable;
+    int detached;            /* the number of the first `detach` that named it so far, from 1; or 0 */
+    bool is_swept;           /* some sweep has kept a derivative for it */
+    bool from_derivative;    /* it was computed from one */
+    bool is_update;          /* and an earlier derivative was by the same array */
     tape tape;               /* of its nest, once it is needed */
     const struct ties *ties; /* of its nest, if that is a max or min reduction, once they are needed */
+    int ties_era;
 } value_facts;
+
+/* One sweep's ends, with the number of `detach` statements before it. */
+typedef struct {
+    const derivative *derivative;
+    const value *of, *by;
+    int detaches;
+} passage;
 
 typedef struct {
     arena *arena;
@@ -28,12 +40,24 @@ typedef struct {
     table names;         /* of arrays, each with the last number that was appended to it */
     position at;         /* of the derivative being expanded */
     int reference_count;
+    block *open; /* where new statements go */
+    block made;  /* the nests and calls of all blocks, in order */
+    table kept;  /* what the sweeps have built, for later ones to share */
+    int era;     /* counts the times that it was forgotten */
+    int64_t steps;
+    int detaches;
+    int passage_count;
+    passage *passages;
 } expansion;
 
 /* With the inputs, outputs and values of the given program, and no statements. */
 expansion expansion_start(arena *a, const program *p, hbltile_diag *diag);
 void expansion_add(expansion *x, nest *n);
-nest *expansion_nest(const expansion *x, int place);
+void expansion_add_call(expansion *x, call *c);
+/* After a block, whose values cannot be seen outside it, and after a `detach` that changes what was built. */
+void expansion_forget(expansion *x);
+/* Counts one more statement passed through. Fails past the limit. */
+bool expansion_step(expansion *x);
 const tape *expansion_tape(expansion *x, const nest *n);
 
 /* Like the model, with an unused name that starts with `stem`. If it is padded, then with 0. */

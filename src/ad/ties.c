@@ -58,6 +58,17 @@ const expr *ties_at_base(arena *a, const ties *t, const nest *n, nest *draft)
     return expr_binary(a, EXPR_EQUAL, own, draft_read(a, draft, t->extreme, subscripts));
 }
 
+const expr *ties_divisor(arena *a, const ties *t, const nest *n, nest *draft)
+{
+    affine *subscripts = draft->references[0].subscripts;
+    const expr *count = draft_read(a, draft, t->count, subscripts);
+    if (n->base || (!n->constraint_count && reference_covers_array(&n->references[0], n) && nest_box_points(n) > 0))
+        return count;
+    const expr *identity = expr_number(a, reduction_identity(n->reduce));
+    return expr_binary(a, EXPR_MAX, count,
+                       expr_binary(a, EXPR_EQUAL, draft_read(a, draft, t->extreme, subscripts), identity));
+}
+
 static const array *helper_array(expansion *x, const nest *n, const array *model, const char *role)
 {
     return expansion_new_array(x, model, arena_format(x->arena, "%s_%s", n->references[0].value->array->name, role));
@@ -110,7 +121,7 @@ const ties *ties_of(expansion *x, const nest *n)
 {
     const value *result = n->references[0].value;
     value_facts *facts = x->facts[result->id];
-    if (facts->ties)
+    if (facts->ties && facts->ties_era == x->era)
         return facts->ties;
     ties *t = ARENA_NEW(x->arena, ties, 1);
     const tape *body = expansion_tape(x, n);
@@ -121,7 +132,9 @@ const ties *ties_of(expansion *x, const nest *n)
         t->extreme = result;
     else if (!reduce_again_in_f64(x, n, t))
         return NULL;
-    if (count_ties(x, n, t))
-        facts->ties = t;
-    return facts->ties;
+    if (!count_ties(x, n, t))
+        return NULL;
+    facts->ties = t;
+    facts->ties_era = x->era;
+    return t;
 }

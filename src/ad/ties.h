@@ -16,5 +16,7 @@ const ties *ties_of(expansion *x, const nest *n);
 const expr *ties_at_point(arena *a, const ties *t, const nest *n, nest *draft);
 /* 1 at the elements where the base is tied, else 0. The draft is draft_over_array of the result's shape. */
 const expr *ties_at_base(arena *a, const ties *t, const nest *n, nest *draft);
+/* The count, but 1 at an element that no point reaches. The draft is the same. */
+const expr *ties_divisor(arena *a, const ties *t, const nest *n, nest *draft);
 
 #endif
