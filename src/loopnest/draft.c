@@ -16,13 +16,15 @@ bool loops_are_empty(loop_set loops, const nest *n)
     return false;
 }
 
-bool reference_covers_array(const reference *r, const nest *n)
+static bool names_each_element(const reference *r, const nest *n, bool allows_zeros)
 {
     const array *of = r->value->array;
     loop_set seen = 0;
     for (int axis = 0; axis < of->rank; axis++) {
         const affine *subscript = &r->subscripts[axis];
         loop_set loops = affine_loops(subscript);
+        if (allows_zeros && !loops && !subscript->constant && of->shape[axis] == 1)
+            continue;
         if (!loops || loops & seen)
             return false;
         int l = __builtin_ctz(loops);
@@ -32,6 +34,16 @@ bool reference_covers_array(const reference *r, const nest *n)
         seen |= loops;
     }
     return true;
+}
+
+bool reference_covers_array(const reference *r, const nest *n)
+{
+    return names_each_element(r, n, false);
+}
+
+bool reference_fills_array(const reference *r, const nest *n)
+{
+    return names_each_element(r, n, true);
 }
 
 int reference_leaving_axis(const reference *r, const nest *n)

@@ -24,6 +24,8 @@ nest *draft_finish(arena *a, const nest *draft, reference left, const expr *body
 
 /* Whether the reference names each element of its array exactly once, by lone loops. */
 bool reference_covers_array(const reference *r, const nest *n);
+/* Likewise, but an axis of length 1 may have the subscript 0. */
+bool reference_fills_array(const reference *r, const nest *n);
 /* The first axis on which the reference, over the box of its own loops, leaves the shape; or -1. */
 int reference_leaving_axis(const reference *r, const nest *n);
 /* Whether one of these loops has no points. */

@@ -262,7 +262,7 @@ bool lower_assignment(scope *s, const clause *c)
     const array *target = windows_array(&w.windows, 0);
     affine *subscripts = w.resolved.mentions[0].subscripts;
     bool hides_base =
-        !c->accumulates && reference_covers_array(&(reference){&(value){.array = target}, subscripts}, draft);
+        !c->accumulates && reference_fills_array(&(reference){&(value){.array = target}, subscripts}, draft);
     const value *base = hides_base ? NULL : windows_read(&w.windows, 0, whole);
     for (int g = 0; g < w.group_count; g++) {
         reference left = {scope_new_value(s, target), subscripts};

@@ -73,7 +73,7 @@ static void write_nest(script *s, const nest *n)
 {
     const value *result = n->references[0].value;
     holder *target = script_own_holder(s, result->array);
-    bool covers = reference_covers_array(&n->references[0], n), keeps = n->base && n->accumulates;
+    bool covers = reference_fills_array(&n->references[0], n), keeps = n->base && n->accumulates;
     if (covers && n->reduce == REDUCE_SUM && !keeps) {
         script_vacate(s, target, s->now + 1);
     } else {
@@ -108,7 +108,7 @@ static void write_window(script *s, const call *c)
     nest *free = draft_over_array(s->arena, &part->view), indices = {0};
     for (int k = 1 + writes; k < c->argument_count; k++)
         indices.loops[indices.loop_count++].name = s->holders[c->arguments[k].value->id]->index;
-    script_declare(s, target, false);
+    script_declare(s, target, !writes);
     loop sized[ARRAY_MAX_RANK];
     int count = 0;
     for (int axis = 0; axis < free->loop_count; axis++)

@@ -3,6 +3,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 TestSuite(api, .timeout = 120);
@@ -167,4 +168,61 @@ Test(api, threads_share_a_program_and_get_one_answer)
         hbltile_free(jobs[t].json);
     hbltile_program_free(program);
     hbltile_options_free(options);
+}
+
+Test(api, strided_buffers_give_what_dense_ones_do)
+{
+    enum { I = 3, J = 70, K = 37, ROW = K + 2 };
+    hbltile_program *program = parse("size i = 3; size j = 70; size k = 37; y[i,j,k] = x[i,j,k] + b[j,k]", NULL);
+    hbltile_kernel *kernel;
+    cr_assert_eq(hbltile_kernel_compile(&kernel, program, NULL, NULL), HBLTILE_OK);
+    static double transposed[K][J][I], row[K], padded[I][J][ROW];
+    for (int at = 0; at < I * J * K; at++)
+        transposed[at % K][at / K % J][at / K / J] = at;
+    for (int k = 0; k < K; k++)
+        row[k] = k / 64.0;
+    const int64_t one = sizeof(double), broadcast[] = {0, -one}, turned[] = {one, one * I, one * I * J};
+    const int64_t *input_strides[] = {broadcast, turned}, spaced[] = {one * J * ROW, one * ROW, one};
+    const void *inputs[] = {&row[K - 1], transposed};
+    cr_assert_eq(hbltile_kernel_run_strided(kernel, inputs, input_strides, (void *[]){padded},
+                                            (const int64_t *[]){spaced}, NULL),
+                 HBLTILE_OK);
+    for (int at = 0; at < I * J * ROW; at++) {
+        const int line = at / ROW, k = at % ROW;
+        cr_assert_eq(padded[line / J][line % J][k], k < K ? line * K + k + row[K - 1 - k] : 0);
+    }
+    const int64_t overlapping[] = {one * J * ROW, one * (K - 1), one};
+    cr_expect_eq(hbltile_kernel_run_strided(kernel, inputs, input_strides, (void *[]){padded},
+                                            (const int64_t *[]){overlapping}, NULL),
+                 HBLTILE_INVALID);
+    hbltile_kernel_free(kernel);
+    hbltile_program_free(program);
+}
+
+static void note_progress(void *context, double done)
+{
+    double *last = context;
+    cr_expect(done > *last && done <= 1);
+    *last = done;
+}
+
+Test(api, a_long_run_reports_its_progress)
+{
+    double last = 0;
+    for (int outer = 1; last == 0; outer *= 2) { /* until it takes long enough */
+        const int passes = 4000 * outer;
+        char source[160];
+        snprintf(source, sizeof source,
+                 "size i, j = 30; x = 0; repeat %d { x += 1; A[i,j] = x * (value(i) == value(j)); B = inverse(A); x = "
+                 "1 / B[0,0] }; output x",
+                 passes);
+        hbltile_program *program = parse(source, NULL);
+        hbltile_kernel *kernel;
+        double x = 0;
+        cr_assert_eq(hbltile_kernel_compile(&kernel, program, NULL, NULL), HBLTILE_OK);
+        hbltile_kernel_set_progress(kernel, note_progress, &last);
+        cr_assert(!hbltile_kernel_run(kernel, NULL, (void *[]){&x}, NULL) && fabs(x - passes) < 0.5 && outer < 1000);
+        hbltile_kernel_free(kernel);
+        hbltile_program_free(program);
+    }
 }

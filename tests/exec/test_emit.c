@@ -3,6 +3,7 @@
 #include "exec/plain_c.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
+#include "support/random_blocks.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
 
@@ -66,9 +67,10 @@ static const char *check_emitted(const program *p, const plan_options *options, 
     support_write_file("emitted.c", file.bytes, file.length);
     const char *object = arena_format(a, "./%d.so", builds++);
     cr_assert(support_run((const char *[]){"cc", "-O2", "-Wall", "-Werror", "-Wno-psabi", flag, "-shared", "-fPIC",
-                                           "-Wl,--no-undefined", "emitted.c", "-lm", "-o", object, NULL}) == 0,
+                                           "-Wl,--no-undefined", "emitted.c", "-lm", "-o", object,
+                                           strstr(source, "-llapacke") ? "-llapacke" : NULL, NULL}) == 0,
               "%s", what);
-    void *library = dlopen(object, RTLD_NOW);
+    void *library = dlopen(object, RTLD_NOW | RTLD_NODELETE);
     cr_assert(library, "%s", dlerror());
     emitted e = {p, dlsym(library, "call")};
     static const int thread_counts[] = {1, 3, 17};
@@ -100,6 +102,27 @@ Test(emit, random_statements_build_cleanly_and_run)
         check_emitted(c.program, &(plan_options){.schedules = seed % 8 == 7 ? NULL : schedules},
                       seed % 2 ? "-std=c99" : "-fopenmp", c.description);
     }
+}
+
+Test(emit, random_blocks_build_cleanly_and_run)
+{
+    const schedule as_written = {0}, *schedules[1024];
+    for (int s = 0; s < 1024; s++)
+        schedules[s] = &as_written;
+    seed_range seeds = support_seeds(2);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        random_blocks made = support_random_blocks(a, seed);
+        check_emitted(made.bypassed, &(plan_options){.schedules = seed % 8 == 7 ? NULL : schedules},
+                      seed % 2 ? "-std=c99" : "-fopenmp", made.source);
+    }
+}
+
+Test(emit, windows_and_calls_bring_their_routines)
+{
+    const char *text = "size t = 3; size i, j = 4; array P[t,i] pad 2; array x[i]; detach x\n"
+                       "repeat 5 until x[0] > 1e9 { for t { y[i] = P[t-1,i] + X[t,i]; x[j] = solve(A[i,j], y[i]); "
+                       "Z[i,t] = x[i] } }; U, S, V = svd(Z); output U, x";
+    check_emitted(support_parse(a, text, DTYPE_F64), NULL, "-fopenmp", text);
 }
 
 Test(emit, names_stay_in_comments_and_equal_kernels_are_shared)

@@ -136,6 +136,57 @@ Test(refusals, of_derivatives)
     expect_refusals(cases, sizeof cases / sizeof *cases, HBLTILE_INVALID);
 }
 
+Test(refusals, of_blocks)
+{
+    static const char *const cases[][2] = {
+        {"@repeat 3 { y = 1", "no closing '}'"},
+        {"y = 1 @}", "closes no block"},
+        {"repeat @{ y = 1 }", "most passes"},
+        {"repeat @until y < 1 { y = 1 }", "most passes"},
+        {"repeat @1.5 { y = 1 }", "whole number"},
+        {"repeat 3 until @y { y = 1 }", "comparison"},
+        {"repeat 3 until @x[i] < 1 { y = 1 }", "scalars"},
+        {"for i { repeat 3 until @x[i] < 1 { y = 1 } }", "scalars"},
+        {"for i @in 3 { y = 1 }", "its size"},
+        {"for @t { y = 1 }", "no extent"},
+        {"for i { for @i { y = 1 } }", "already"},
+        {"for i { size @i = 2; y = 1 }", "enclosing for"},
+        {"for i { y = sum(@i: x[i]) }", "cannot be summed"},
+        {"for i { y = @i }", "value(i)"},
+        {"for i { y[i] = y[@i-1] }", "pad"},
+        {"f = w^2; repeat 2 { g = grad(f, @w); w -= g }", "overwritten"},
+    };
+    expect_refusals(cases, sizeof cases / sizeof *cases, HBLTILE_INVALID);
+}
+
+Test(refusals, of_calls)
+{
+    static const char *const cases[][2] = {
+        {"B = inverse(@A)", "'A'"},
+        {"array A[2]; B = inverse(@A)", "first half"},
+        {"array A[2,3]; B = inverse(@A)", "2 rows and 3 columns"},
+        {"B[j,i] = @inverse(A[i,j])", "without subscripts"},
+        {"array A[2,2]; array b[3]; x = solve(A, @b)", "shape [3]"},
+        {"x[j] = solve(A[i,j], b[i,@k])", "batch"},
+        {"x[j] = solve(A[i,@j+1], b[i])", "whole arrays"},
+        {"x[j] = solve(A[i,@i], b[i])", "different"},
+        {"for k { x[j] = solve(A[@k,i,j], b[i]) }", "copy a part"},
+        {"x[j] += @solve(A[i,j], b[i])", "of its own"},
+        {"x[j] = 2 * @solve(A[i,j], b[i])", "of its own"},
+        {"U[i,m], S[m] = @svd(A[i,j])", "V[m,j]"},
+        {"size m = 4; @Q[i,m], R[m,j] = qr(A[i,j])", "only 3 vectors"},
+        {"@Q[i], R[j] = qr(A[i,j])", "one new index"},
+        {"Q[i,m], @Q[m,j] = qr(A[i,j])", "two results"},
+        {"y[i] = x[i]; H = hessian(@y, x)", "scalar"},
+        {"array v[2]; y[i] = x[i]; d = jvp(y, x, @v)", "shape [2]"},
+        {"detach @A", "'A'"},
+        {"orthonormal @U; U[i,j] = 1", "after it is assigned"},
+        {"array U[2,3]; detach U; orthonormal @U", "3 vectors of length 2"},
+        {"y = U[i,j]; orthonormal U[i,j] over @k", "one axis"},
+    };
+    expect_refusals(cases, sizeof cases / sizeof *cases, HBLTILE_INVALID);
+}
+
 Test(refusals, of_what_is_not_implemented)
 {
     static const char *const cases[][2] = {

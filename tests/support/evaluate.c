@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "exec/plain_order.h"
 #include "exec/reference.h"
+#include "loopnest/timeline.h"
 
 #include <criterion/criterion.h>
 #include <float.h>
@@ -72,14 +73,17 @@ double support_tolerance(const program *p)
     for (int v = 0; v < p->value_count; v++)
         if (p->values[v]->array->type == DTYPE_F32)
             epsilon = FLT_EPSILON;
-    for (int s = 0; s < p->body.count; s++) {
-        const nest *n = p->body.statements[s].nest;
-        loop_set separating = plain_separating_loops(n);
+    arena a = {0};
+    const timeline t = timeline_of(&a, p);
+    for (const event *e = t.events; e < t.events + t.count; e++) {
+        const nest *n = event_nest(e);
+        loop_set separating = n ? plain_separating_loops(n) : 0;
         double terms = 1;
-        for (int l = 0; l < n->loop_count; l++)
+        for (int l = 0; n && l < n->loop_count; l++)
             terms *= separating & LOOP_BIT(l) ? 1 : (double)n->loops[l].extent;
-        roundings += roundings_per_term * (1 + sqrt(terms));
+        roundings += roundings_per_term * (1 + sqrt(terms)) * (double)e->repeats;
     }
+    arena_free(&a);
     return epsilon * roundings;
 }
 

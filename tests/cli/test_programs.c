@@ -1,0 +1,73 @@
+/* The verbs on programs with blocks and calls. */
+#include "cli/shell.h"
+
+#include <criterion/criterion.h>
+#include <string.h>
+
+SHELL_SUITE(cli_programs);
+
+#define POWERS "'size t = 5; size i, j = 40; repeat 7 { for t { y[i] = A[t,i,j] * x[j] }; x = solve(B, y) }; s = x[i]' "
+#define SQUARE "'size i, j = 40; array B[i,j]; array x[i]; '"
+
+Test(cli_programs, analyses_count_the_passes_of_enclosing_blocks)
+{
+    json_t *answer = shell_json("hbltile tile " SQUARE POWERS "--cache 1KiB --json");
+    cr_expect_eq(json_array_size(json_at(answer, "nests")), 2);
+    cr_expect(json_integer_at(answer, "nests.0.count") == 35 && json_integer_at(answer, "nests.1.count") == 1);
+    cr_expect_eq(json_integer_at(answer, "nests.0.iterations"), 1600);
+    json_t *swept = shell_json("hbltile sweep " SQUARE POWERS "--cache 1MiB --json");
+    cr_expect_eq(json_integer_at(swept, "unfused_totals.0.lower_bound_bytes"), 8 * (35 * 1680 + 41));
+    shell_expect_words(shell_output("hbltile bound " SQUARE POWERS "--optimized"), " passes\n");
+}
+
+/* A row that is read twice is loaded once, and a window of its own would hide that. */
+Test(cli_programs, a_bound_in_a_for_counts_shared_elements_once)
+{
+    json_t *answer = shell_json("hbltile bound 'for t { y[i] = A[t,k] * A[i,k] }' t,i,k=10 --cache 1MiB --json");
+    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes"), 8 * 110);
+}
+
+Test(cli_programs, what_show_prints_runs_to_the_same_results)
+{
+    shell_write_file("p.hbl",
+                     "size i, j = 6; size t = 3\northonormal Q\nc max= -Q[i,j]^2 - 1; unused = z[i]\n"
+                     "for t { f = tanh(sum(i: x[i] * Y[t,i])); g = grad(f, x); x[i] -= g[i]; detach x }\n"
+                     "H[i,j] = x[i] * x[j] + (value(i) == value(j)); w, U = eigh(H); top = w[0]; output top, c");
+    shell_output("hbltile show p.hbl > shown.hbl");
+    cr_expect_null(strstr(shell_read_file("shown.hbl"), "grad"));
+    cr_expect_str_eq(shell_output("hbltile run shown.hbl --check | grep -E '^(in|out) '"),
+                     shell_output("hbltile run p.hbl | grep -E '^(in|out) '"));
+}
+
+Test(cli_programs, show_gives_flops_memory_and_a_graph)
+{
+    json_t *answer = shell_json("hbltile show 'repeat 10 { x[i] = A[i,j] * x[j] }' i,j=8 --no-optimize --json");
+    cr_expect(json_integer_at(answer, "flops") == 1280 && json_integer_at(answer, "temporary_bytes") == 64);
+    cr_expect_eq(json_integer_at(answer, "peak_bytes"), 8 * (64 + 3 * 8));
+    const char *graph = shell_output("hbltile show " SQUARE POWERS "--dot");
+    cr_expect(strncmp(graph, "digraph", strlen("digraph")) == 0 && strstr(graph, "label=\"7 passes\""));
+    shell_expect_words(graph, "= solve(B, y)");
+    cr_expect(json_is_null(json_at(shell_json("hbltile show 'y[i] = x[i]' i=4 --dtype i8 --json"), "peak_bytes")));
+    shell_expect_refusal("hbltile show 'y = x' --memory 4words", 2, "in bytes");
+}
+
+Test(cli_programs, a_singular_system_fails_at_its_line_and_writes_nothing)
+{
+    shell_expect_refusal("hbltile run 'size i, j = 2; A[i,j] = 1\nB = inverse(A)' --out B=b.npy", 1,
+                         "<program>:2:1: error: in the inverse that gives 'B', the matrix is singular");
+    shell_output("test ! -e b.npy");
+}
+
+Test(cli_programs, a_warning_has_a_place_and_stops_nothing)
+{
+    shell_result result = shell_run("hbltile run 'size i = 2; f = a[i]^2 * b[i]^2; g = grad(f, a); a[i] -= g[i]\n"
+                                    "f = a[i]^2 * b[i]^2; h = grad(f, b)' --json");
+    cr_expect(result.status == 0 && result.out[0] == '{');
+    shell_expect_words(result.err, "<program>:2:22: warning: ");
+}
+
+Test(cli_programs, kernels_in_blocks_are_tuned)
+{
+    json_t *answer = shell_json("hbltile run 'repeat 3 { x[i] = A[i,j] * x[j] }' i,j=200 --tune 0.01 --check --json");
+    cr_expect_eq(json_integer_at(answer, "tuning.kernels.0.count"), 3);
+}
