@@ -97,9 +97,7 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
 
 const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_options *o)
 {
-    (void)a;
-    (void)o;
-    return p->expanded;
+    return o->no_optimize || options_give_schedule(o) ? p->expanded : ad_optimize(a, p->expanded, o->memory_bytes);
 }
 
 hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,

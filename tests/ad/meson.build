@@ -1,1 +1,2 @@
 test_sources += files('test_differences.c', 'test_expand.c')
+test_sources += files('test_optimize_random.c')

@@ -1,0 +1,79 @@
+/* The stages, each within a share of the effort. The graph's meaning is the program's throughout, so any may stop early. */
+#include "ad/optimize.h"
+
+#include "ad/optimizer/inverse.h"
+#include "ad/optimizer/lift.h"
+#include "ad/optimizer/order.h"
+#include "ad/optimizer/plan.h"
+#include "ad/optimizer/search.h"
+#include "ad/optimizer/sharing.h"
+#include "ad/optimizer/write.h"
+
+enum { EFFORT = 20000000, QUICKLY_EXACT = 7 };
+
+/* The model is rough, so what the user wrote stays unless a rewrite saves this share of it. */
+static const double LEAST_GAIN = 0.015;
+
+/* Gives each definition the best recipe that it has alone, unless that costs more by over the given share. */
+static void plan_each(graph *g, double allowed, int64_t effort_limit)
+{
+    for (int k = 0; k < g->listed_count && g->effort < effort_limit; k++) {
+        tensor *t = g->listed[k];
+        if (!search_is_open(t))
+            continue;
+        graph_start_trial(g);
+        const checkpoint before = graph_checkpoint(g);
+        const polynomial cancelled = inverse_cancel(g, *t->definition);
+        const polynomial *p = cancelled.terms == t->definition->terms ? t->definition : ARENA_COPY(g->arena, &cancelled, 1);
+        if (!plan_redefine(g, 1, &t, &p) || g->balance > allowed * g->fresh)
+            graph_roll_back(g, before);
+    }
+}
+
+/* Backwards, since a statement as written may bring back the arrays before it. */
+static void restore_written(graph *g)
+{
+    for (int k = g->listed_count - 1; k >= 0; k--) {
+        tensor *t = g->listed[k];
+        if (!t->holds || !t->written || !t->written->statement || t->recipe == t->written)
+            continue;
+        graph_start_trial(g);
+        const checkpoint before = graph_checkpoint(g);
+        graph_redefine(g, t, t->written_definition, t->written);
+        if (g->balance > LEAST_GAIN * t->written->cost)
+            graph_roll_back(g, before);
+    }
+}
+
+static program *optimize(arena *kept, arena *scratch, const program *p, int64_t memory_bytes)
+{
+    graph g = {.arena = scratch, .program = p, .memory_bytes = memory_bytes, .top.passes = 1};
+    g.products = g.product_factors = g.formulas = g.sums = g.inverses = (table){.arena = scratch};
+    g.exact_operands = QUICKLY_EXACT;
+    g.most_sharers = 1;
+    lift_program(&g, kept);
+    plan_each(&g, LEAST_GAIN, g.effort + 2 * (int64_t)EFFORT);
+    search_eliminations(&g, g.effort + 5 * (int64_t)EFFORT);
+    g.exact_operands = ORDER_MOST_WANTED;
+    sharing_plan_together(&g, g.effort + EFFORT);
+    g.exact_operands = ORDER_MOST_EXACT;
+    plan_each(&g, -1e-9, g.effort + 3 * (int64_t)EFFORT);
+    restore_written(&g);
+    return write_program(&g, kept);
+}
+
+program *ad_optimize(arena *a, const program *p, int64_t memory_bytes)
+{
+    /* The search leaves far more behind than the program, so it has an arena of its own. */
+    arena *scratch = ARENA_NEW(a, arena, 1);
+    jmp_buf exhausted, *outer = arena_on_exhaustion(&exhausted);
+    if (setjmp(exhausted)) {
+        arena_on_exhaustion(outer);
+        arena_free(scratch);
+        arena_exhausted();
+    }
+    program *optimized = optimize(a, scratch, p, memory_bytes);
+    arena_on_exhaustion(outer);
+    arena_free(scratch);
+    return optimized;
+}

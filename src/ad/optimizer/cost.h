@@ -1,0 +1,30 @@
+/* Modelled time, in flops: arithmetic, plus the traffic of arrays that leave the caches. It does not depend on the
+ * machine, so that a program is optimized alike everywhere. */
+#ifndef AD_OPTIMIZER_COST_H
+#define AD_OPTIMIZER_COST_H
+
+#include "ad/optimizer/graph.h"
+
+/* Of one nest or call. */
+typedef struct {
+    double flops;
+    double traffic, most_traffic; /* of its operands together, and of the largest */
+    bool reduces;
+} work;
+
+/* Of reading so many elements once. */
+double cost_of_traffic(double elements, dtype type);
+void work_add_operand(work *w, double traffic);
+/* Adds a factor that is read at so many points; a formula is computed at each. */
+void work_add_factor(work *w, const tensor *t, double points);
+double cost_of_work(const work *w, double result_elements, dtype type);
+/* Prohibitive if an array of that size is past the memory limit, else 0. */
+double cost_of_keeping(const graph *g, double elements, dtype type);
+
+/* Of the body at one point, and of all that it reads. */
+double cost_of_operations(arena *a, const nest *n);
+work work_of_reads(const nest *n);
+double cost_of_nest(arena *a, const nest *n);
+double cost_of_call(const call *c);
+
+#endif

@@ -1,0 +1,132 @@
+/* A program as tensors, each with a recipe that can be exchanged. A tensor is live while something holds it, and a live
+ * tensor holds what its recipe needs. So shared work is paid for once, and the cost of any change is known at once. */
+#ifndef AD_OPTIMIZER_GRAPH_H
+#define AD_OPTIMIZER_GRAPH_H
+
+#include "ad/optimizer/term.h"
+#include "loopnest/program.h"
+#include "loopnest/table.h"
+
+/* The program's body, or a block's. A tensor is computed at the innermost level that it depends on. */
+typedef struct level {
+    struct level *outer;
+    int depth;
+    double passes; /* in a run of the program */
+    const repetition *repetition;
+    block body; /* as it is written out */
+} level;
+
+typedef struct {
+    double cost; /* without that of its needs */
+    int need_count;
+    tensor **needs;
+    const statement *statement; /* as the user wrote it. If NULL: */
+    polynomial steps;           /* a product's one nest or call, or the terms of a sum, with one factor at most each */
+    int trial;                  /* in which it was made */
+} recipe;
+
+typedef enum {
+    TENSOR_ARRAY,    /* a value of the program, or a sum that the optimizer names */
+    TENSOR_PRODUCT,  /* a step in a contraction order */
+    TENSOR_FORMULA,  /* a part of a nest's body that is not a product of plain reads; computed where it is used */
+    TENSOR_INVERSE,  /* has the axes of its matrix; it is solved with, or formed by a product of one factor */
+    TENSOR_STATEMENT /* a block, or a call that is left alone, which its results need */
+} tensor_kind;
+
+struct tensor {
+    tensor_kind kind;
+    int id, rank;
+    const loop *axes;
+    double size;
+    dtype type;
+    level *level;
+    const char *name;
+    position at;
+    const value *value; /* if it is one of the program's */
+    bool is_output;
+    /* Sets of axes, or 0, over which it times itself is the identity, for each element of the batch. */
+    axis_set orthonormal[2], orthonormal_batch;
+
+    /* What it equals, in earlier tensors; NULL if that is no polynomial. A product's is in the factors of its terms. */
+    const polynomial *definition, *written_definition;
+    const recipe *recipe, *written;
+    int holds;
+    tensor *next_pending;
+    int user_count;
+    tensor **users; /* arrays whose definitions have had it as a factor */
+
+    union {
+        struct {
+            const nest *nest; /* its loops are the axes */
+            bool divides;     /* the factor is 1 over the body */
+            double operations, traffic;
+        } formula;
+        struct {
+            tensor *matrix;
+            axis_set sides[2]; /* rows and columns; the other axes are a batch */
+            bool may_form;     /* the user asked for an inverse, not for a solve */
+        } inverse;
+        uint64_t product_hash;
+        level *inner; /* of a block */
+    };
+};
+
+/* What is known of the products with one hash. */
+typedef struct {
+    tensor *product; /* the latest to come alive */
+    int wanted;      /* by so many terms that are yet to be planned */
+} product_record;
+
+typedef struct change change;
+
+typedef struct {
+    arena *arena; /* of everything here; nothing in it outlives the optimizer */
+    const program *program;
+    int64_t memory_bytes;
+    level top;
+    int tensor_count;
+    int listed_count;
+    tensor **listed; /* the program's values and statements, and the sums in them, each after what it needs */
+    table products, product_factors, formulas, sums, inverses;
+    struct order_cell *cells; /* the workspace of contraction orders */
+
+    long double balance; /* the change of cost in this trial */
+    long double fresh;   /* the cost of the live recipes that this trial made */
+    int trial;
+    change *changes;
+
+    int64_t effort;     /* spent so far, in units of some ten nanoseconds; a count, so that results are repeatable */
+    int exact_operands; /* products of more factors get a greedy order */
+    int most_sharers;   /* a wanted product's cost is divided among at most so many terms */
+} graph;
+
+typedef struct {
+    long double balance, fresh;
+    change *changes;
+} checkpoint;
+
+level *level_deeper(level *one, level *other);
+level *level_of_polynomial(graph *g, const polynomial *p);
+
+/* It needs nothing, and is not live. */
+tensor *graph_tensor(graph *g, tensor_kind kind, int rank, const loop *axes, dtype type, level *at);
+/* A tensor with the axes of a term. */
+tensor *graph_tensor_like(graph *g, tensor_kind kind, const term *t, dtype type, level *at);
+/* A recipe of these steps, which needs their factors. */
+recipe *graph_recipe(graph *g, polynomial steps, double cost);
+
+void graph_hold(graph *g, tensor *t);
+void graph_release(graph *g, tensor *t);
+void graph_hold_factors(graph *g, const polynomial *p);
+void graph_release_factors(graph *g, const polynomial *p);
+
+/* Changes that can be taken back. A NULL recipe needs and costs nothing. */
+void graph_redefine(graph *g, tensor *t, const polynomial *definition, const recipe *r);
+void graph_start_trial(graph *g);
+checkpoint graph_checkpoint(const graph *g);
+void graph_roll_back(graph *g, checkpoint to);
+
+/* The record of these factors' product. Without `create`, NULL if there is none. */
+product_record *graph_product_record(graph *g, const term *t, factor_set factors, index_set open, bool create);
+
+#endif

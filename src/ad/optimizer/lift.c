@@ -1,0 +1,358 @@
+#include "ad/optimizer/lift.h"
+
+#include "ad/optimizer/cost.h"
+#include "ad/optimizer/formula.h"
+#include "ad/optimizer/inverse.h"
+#include "ad/optimizer/lift_nest.h"
+#include "ad/optimizer/match.h"
+#include "base/integer.h"
+#include "loopnest/call.h"
+#include "loopnest/draft.h"
+#include "loopnest/flow.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LIKELY_PASSES = 32 }; /* of a block that may stop early */
+
+static const char UNNAMED[] = "i";
+
+/* A value is `of` with its axis a at place[a]. */
+typedef struct {
+    const value *of;
+    uint8_t place[ARRAY_MAX_RANK];
+} original;
+
+typedef struct {
+    graph *graph;
+    arena *kept;
+    tensor **tensors; /* these two by value */
+    original *originals;
+    table definitions, nests;
+    level *current;
+    level *floor, *call_floor; /* nothing leaves a block of one pass, and no call, which may fail, one that may not run */
+} lifter;
+
+/* A recipe in the making. */
+typedef struct {
+    const lifter *lifter;
+    recipe *recipe;
+    level *level;
+    double largest;
+} needs;
+
+static void lift_block(lifter *l, const block *b);
+
+static tensor *add_value(lifter *l, const value *v, level *at)
+{
+    loop axes[ARRAY_MAX_RANK];
+    for (int axis = 0; axis < v->array->rank; axis++)
+        axes[axis] = (loop){UNNAMED, v->array->shape[axis]};
+    tensor *t = graph_tensor(l->graph, TENSOR_ARRAY, v->array->rank, axes, v->array->type, at);
+    t->value = v;
+    t->name = v->array->name;
+    const program *p = l->graph->program;
+    for (int o = 0; o < p->output_count && l->graph->memory_bytes; o++)
+        t->is_output |= p->outputs[o] == v;
+    return l->tensors[v->id] = t;
+}
+
+static void name_axis(tensor *t, int axis, const char *name)
+{
+    ((loop *)t->axes)[axis].name = name;
+}
+
+static double size_of(const tensor *t, axis_set axes)
+{
+    double size = 1;
+    FOR_EACH_BIT (axis, axes)
+        size *= (double)t->axes[axis].extent;
+    return size;
+}
+
+/* A square matrix with orthonormal columns has orthonormal rows. */
+static void set_orthonormal(tensor *t, axis_set summed, axis_set batch)
+{
+    const axis_set others = (axis_set)first_bits(t->rank) & ~summed & ~batch;
+    t->orthonormal[0] = summed;
+    t->orthonormal[1] = size_of(t, summed) == size_of(t, others) ? others : 0;
+    t->orthonormal_batch = batch;
+}
+
+static void apply_declarations(const lifter *l, tensor *t)
+{
+    const program *p = l->graph->program;
+    for (int k = 0; k < p->orthonormal_count; k++)
+        if (p->orthonormal[k].value == t->value)
+            set_orthonormal(t, p->orthonormal[k].summed_axes, 0);
+}
+
+static void add_need(void *context, const value *v)
+{
+    needs *n = context;
+    tensor *t = n->lifter->tensors[v->id];
+    *ARENA_PUSH(n->lifter->graph->arena, n->recipe->needs, n->recipe->need_count) = t;
+    n->level = level_deeper(n->level, t->level);
+    n->largest = fmax(n->largest, t->size);
+}
+
+static needs start_needs(const lifter *l, statement s, level *floor)
+{
+    needs n = {l, graph_recipe(l->graph, (polynomial){0}, 0), floor, 1};
+    n.recipe->statement = ARENA_COPY(l->graph->arena, &s, 1);
+    return n;
+}
+
+/* It is held until the whole program is lifted, so that planning a sum does not walk back through all of that. */
+static void list(lifter *l, tensor *t, const polynomial *definition, recipe *r, double cost)
+{
+    graph *g = l->graph;
+    r->cost = (cost + (t->is_output ? 0 : cost_of_keeping(g, t->size, t->type))) * t->level->passes;
+    t->written = r;
+    t->written_definition = definition;
+    graph_redefine(g, t, definition, r);
+    graph_hold(g, t);
+    *ARENA_PUSH(g->arena, g->listed, g->listed_count) = t;
+}
+
+static nest *reading_originals(const lifter *l, nest *n)
+{
+    nest *copy = n;
+    for (int r = 1; r < n->reference_count; r++) {
+        const original *o = &l->originals[n->references[r].value->id];
+        if (!o->of)
+            continue;
+        copy = copy == n ? nest_copy(l->kept, n) : copy;
+        copy->references[r].value = o->of;
+        for (int axis = 0; axis < o->of->array->rank; axis++)
+            copy->references[r].subscripts[o->place[axis]] = n->references[r].subscripts[axis];
+    }
+    return copy;
+}
+
+/* Makes the tensor a copy of an earlier one. */
+static const polynomial *copy_of(lifter *l, const tensor *t, tensor *earlier, const uint8_t *place)
+{
+    const array *own = t->value->array, *other = earlier->value->array;
+    if (own->padded == other->padded && own->pad == other->pad && !t->orthonormal[0]) {
+        l->originals[t->value->id].of = earlier->value;
+        memcpy(l->originals[t->value->id].place, place, (size_t)t->rank);
+    }
+    term whole = term_of_tensor(l->graph->arena, earlier);
+    memcpy(whole.axis, place, (size_t)t->rank);
+    const polynomial p = polynomial_of_term(l->graph->arena, whole);
+    return ARENA_COPY(l->graph->arena, &p, 1);
+}
+
+static tensor *copied_tensor(const polynomial *p, uint8_t *place)
+{
+    const term *t = p->terms;
+    if (p->count != 1 || t->factor_count != 1 || t->coefficient != 1 || t->index_count != t->rank || term_sums(t))
+        return NULL;
+    tensor *read = t->factors[0].tensor;
+    if (!read->value || read->rank != t->rank || factor_indices(&t->factors[0]) != first_bits(t->rank))
+        return NULL;
+    for (int axis = 0; axis < t->rank; axis++)
+        place[__builtin_ctz(term_axes_of(t, t->factors[0].index[axis]))] = (uint8_t)axis;
+    return read;
+}
+
+/* Value numbering, up to renaming and transposition. */
+static const polynomial *unless_known(lifter *l, tensor *t, const polynomial *p)
+{
+    uint8_t place[ARRAY_MAX_RANK];
+    tensor *copied = copied_tensor(p, place);
+    if (copied)
+        return l->originals[copied->value->id].of ? p : copy_of(l, t, copied, place);
+    const uint64_t key[] = {hash_polynomial(p), (uintptr_t)t->level, t->type};
+    tensor **known = (tensor **)table_slot(&l->definitions, key, sizeof key);
+    if (*known && match_polynomials(p, (*known)->written_definition, place))
+        return copy_of(l, t, *known, place);
+    *known = t;
+    return p;
+}
+
+static const polynomial *unless_repeated(lifter *l, tensor *t, const nest *n)
+{
+    nest_key key = formula_key(l->graph->arena, n);
+    *ARENA_PUSH(l->graph->arena, key.words, key.count) = (intptr_t)t->level;
+    tensor **known = (tensor **)table_slot(&l->nests, key.words, (size_t)key.count * sizeof *key.words);
+    if (*known && t->size > 0)
+        return copy_of(l, t, *known, term_of_tensor(l->graph->arena, t).axis);
+    *known = t;
+    return NULL;
+}
+
+static void lift_nest_statement(lifter *l, nest *written)
+{
+    nest *n = reading_originals(l, written);
+    const statement s = {.kind = STATEMENT_NEST, .nest = n};
+    const reference *left = &n->references[0];
+    needs found = start_needs(l, s, l->floor);
+    statement_visit_reads(&s, add_need, &found);
+    tensor *t = add_value(l, left->value, found.level);
+    /* A large array that is quick to make is not worth keeping from pass to pass. */
+    if (!found.recipe->need_count || (t->size > found.largest && reference_loops(left) == all_loops(n)))
+        t->level = l->current;
+    t->at = n->at;
+    for (int axis = 0; axis < t->rank; axis++)
+        if (affine_loops(&left->subscripts[axis]))
+            name_axis(t, axis, n->loops[__builtin_ctz(affine_loops(&left->subscripts[axis]))].name);
+    apply_declarations(l, t);
+    const polynomial *p = lift_nest(l->graph, l->tensors, n, t);
+    list(l, t, p ? unless_known(l, t, p) : unless_repeated(l, t, n), found.recipe, cost_of_nest(l->graph->arena, n));
+}
+
+static axis_set axes_among(const call_operand *operand, loop_set loops)
+{
+    axis_set axes = 0;
+    for (int axis = 0; axis < operand->value->array->rank; axis++)
+        axes |= (axis_set)(loops >> operand->loops[axis] & 1) << axis;
+    return axes;
+}
+
+static tensor *add_result(lifter *l, const call *c, const call_operand *result, level *at)
+{
+    tensor *t = add_value(l, result->value, at);
+    t->at = c->at;
+    for (int axis = 0; axis < t->rank && result->loops; axis++)
+        name_axis(t, axis, c->loops[result->loops[axis]].name);
+    const bool is_vectors = ((c->kind == CALL_SVD || c->kind == CALL_QR) && result == c->results) ||
+                            ((c->kind == CALL_SVD || c->kind == CALL_EIGH) && result == c->results + c->result_count - 1);
+    if (is_vectors)
+        set_orthonormal(t, axes_among(result, c->rows | c->columns), axes_among(result, c->batch));
+    apply_declarations(l, t);
+    return t;
+}
+
+static tensor *add_statement(lifter *l, const needs *found, double cost)
+{
+    tensor *t = graph_tensor(l->graph, TENSOR_STATEMENT, 0, NULL, DTYPE_F64, found->level);
+    list(l, t, NULL, found->recipe, cost);
+    return t;
+}
+
+static void list_result(lifter *l, tensor *result, tensor *maker)
+{
+    recipe *r = graph_recipe(l->graph, (polynomial){0}, 0);
+    *ARENA_PUSH(l->graph->arena, r->needs, r->need_count) = maker;
+    result->recipe = r;
+    graph_hold(l->graph, result);
+    *ARENA_PUSH(l->graph->arena, l->graph->listed, l->graph->listed_count) = result;
+}
+
+static factor operand_factor(const lifter *l, const call_operand *operand)
+{
+    const original *o = &l->originals[operand->value->id];
+    factor f = {.tensor = l->tensors[(o->of ? o->of : operand->value)->id]};
+    for (int axis = 0; axis < f.tensor->rank; axis++)
+        f.index[o->of ? o->place[axis] : axis] = (uint8_t)operand->loops[axis];
+    return f;
+}
+
+static const polynomial *lift_solve(lifter *l, const call *c, const tensor *result)
+{
+    factor operands[2];
+    loop *loops = ARENA_COPY(l->graph->arena, c->loops, c->loop_count);
+    term t = {1, result->rank, c->loop_count, c->argument_count, .indices = loops, .factors = operands};
+    for (int k = 0; k < c->argument_count; k++) {
+        operands[k] = operand_factor(l, &c->arguments[k]);
+        if (operands[k].tensor->type != result->type || operands[k].tensor->size == 0)
+            return NULL;
+        for (int axis = 0; axis < operands[k].tensor->rank; axis++) /* a call on whole arrays has made-up names */
+            if (operands[k].tensor->axes[axis].name != UNNAMED)
+                loops[operands[k].index[axis]].name = operands[k].tensor->axes[axis].name;
+    }
+    for (int axis = 0; axis < result->rank; axis++)
+        t.axis[axis] = (uint8_t)c->results[0].loops[axis];
+    inversion asked = {.owner = result, .name = c->name, .floor = l->call_floor, .may_form = c->kind == CALL_INVERSE};
+    for (int axis = 0; axis < operands[0].tensor->rank; axis++) {
+        asked.sides[0] |= (axis_set)(c->rows >> operands[0].index[axis] & 1) << axis;
+        asked.sides[1] |= (axis_set)(c->columns >> operands[0].index[axis] & 1) << axis;
+    }
+    term inverse, whole;
+    if (!inverse_split(l->graph, operands[0].tensor, &asked, &inverse) ||
+        !term_substitute(l->graph->arena, &t, 0, &inverse, &whole))
+        return NULL;
+    const polynomial p = polynomial_of_term(l->graph->arena, whole);
+    return ARENA_COPY(l->graph->arena, &p, 1);
+}
+
+static void lift_call(lifter *l, const statement *s)
+{
+    const call *c = s->call;
+    needs found = start_needs(l, *s, l->call_floor);
+    statement_visit_reads(s, add_need, &found);
+    if (c->kind == CALL_INVERSE || c->kind == CALL_SOLVE) {
+        tensor *t = add_result(l, c, c->results, found.level);
+        const polynomial *p = lift_solve(l, c, t);
+        list(l, t, p ? unless_known(l, t, p) : NULL, found.recipe, cost_of_call(c));
+        return;
+    }
+    tensor *maker = add_statement(l, &found, cost_of_call(c));
+    for (int k = 0; k < c->result_count; k++)
+        list_result(l, add_result(l, c, &c->results[k], found.level), maker);
+}
+
+static void lift_repetition(lifter *l, const statement *s)
+{
+    const repetition *r = s->repetition;
+    const lifter outside = *l;
+    const int64_t passes = max64(r->until ? min64(r->passes, LIKELY_PASSES) : r->passes, 1);
+    const level inner = {l->current, l->current->depth + 1, l->current->passes * (double)passes, r, {0}};
+    l->current = ARENA_COPY(l->graph->arena, &inner, 1);
+    l->floor = r->passes <= 1 ? l->current : l->floor;
+    l->call_floor = r->passes <= 1 || r->until ? l->current : l->call_floor;
+    if (r->index)
+        add_value(l, r->index, l->current);
+    for (int k = 0; k < r->carried_count; k++)
+        apply_declarations(l, add_value(l, r->carried[k].inside, l->current));
+    lift_block(l, &r->body);
+    needs found = start_needs(l, *s, l->current);
+    if (r->until)
+        statement_visit_reads(&(statement){.kind = STATEMENT_NEST, .nest = r->until}, add_need, &found);
+    for (int k = 0; k < r->carried_count; k++) {
+        add_need(&found, r->carried[k].next);
+        if (r->carried[k].initial)
+            add_need(&found, r->carried[k].initial);
+    }
+    found.level = outside.current;
+    tensor *maker = add_statement(l, &found, 0);
+    maker->inner = l->current;
+    l->current = outside.current;
+    l->floor = outside.floor;
+    l->call_floor = outside.call_floor;
+    for (int k = 0; k < r->carried_count; k++) {
+        list_result(l, add_value(l, r->carried[k].final, l->current), maker);
+        apply_declarations(l, l->tensors[r->carried[k].final->id]);
+    }
+}
+
+static void lift_block(lifter *l, const block *b)
+{
+    for (const statement *s = b->statements; s < b->statements + b->count; s++)
+        if (s->kind == STATEMENT_NEST)
+            lift_nest_statement(l, s->nest);
+        else if (s->kind == STATEMENT_CALL)
+            lift_call(l, s);
+        else if (s->kind == STATEMENT_REPETITION)
+            lift_repetition(l, s);
+}
+
+void lift_program(graph *g, arena *kept)
+{
+    const program *p = g->program;
+    lifter l = {.graph = g, .kept = kept, .current = &g->top, .floor = &g->top, .call_floor = &g->top};
+    l.tensors = ARENA_NEW(g->arena, tensor *, p->value_count);
+    l.originals = ARENA_NEW(g->arena, original, p->value_count);
+    l.definitions = l.nests = (table){.arena = g->arena};
+    for (int i = 0; i < p->input_count; i++)
+        apply_declarations(&l, add_value(&l, p->inputs[i].value, &g->top));
+    const block body = program_live_body(kept, p);
+    lift_block(&l, &body);
+    for (int o = 0; o < p->output_count; o++)
+        graph_hold(g, l.tensors[p->outputs[o]->id]);
+    for (int k = g->listed_count - 1; k >= 0; k--)
+        if (g->listed[k]->value || g->listed[k]->kind == TENSOR_STATEMENT)
+            graph_release(g, g->listed[k]);
+}

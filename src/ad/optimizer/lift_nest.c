@@ -1,0 +1,269 @@
+/* Inside the body, a polynomial has an axis for each of the nest's loops. A sum in a product is not distributed here:
+ * it becomes an array, which the search may eliminate like any other. */
+#include "ad/optimizer/lift_nest.h"
+
+#include "ad/optimizer/formula.h"
+#include "ad/optimizer/plan.h"
+#include "loopnest/draft.h"
+
+#include <math.h>
+
+enum { MOST_OPERATIONS = 1024, MOST_FORMULA_READS = 12, HIGHEST_POWER = 4 };
+
+typedef struct {
+    graph *graph;
+    tensor *const *tensors;
+    const nest *nest;
+    const tensor *result;
+    term one;
+} lifting;
+
+static bool lift(const lifting *l, const expr *e, polynomial *p);
+
+/* The loop, if the form is one alone; else -1. */
+static int lone_loop(const affine *f)
+{
+    const loop_set loops = affine_loops(f);
+    const affine lone = affine_of_loop(loops ? __builtin_ctz(loops) : 0);
+    return affine_equal(f, &lone) ? __builtin_ctz(loops) : -1;
+}
+
+static bool is_plain(const nest *n, const reference *r, uint8_t *loops)
+{
+    for (int axis = 0; axis < r->value->array->rank; axis++) {
+        const int l = lone_loop(&r->subscripts[axis]);
+        if (l < 0 || n->loops[l].extent != r->value->array->shape[axis])
+            return false;
+        loops[axis] = (uint8_t)l;
+    }
+    return true;
+}
+
+static bool add_draft(const lifting *l, term_draft *d, polynomial *p)
+{
+    term t;
+    return term_draft_finish(l->graph->arena, d, &t) && polynomial_add(l->graph->arena, p, &t);
+}
+
+static bool lift_factor(const lifting *l, factor f, polynomial *p)
+{
+    term_draft d;
+    term_draft_start(&d, &l->one, 0);
+    d.factors[d.factor_count++] = f;
+    return add_draft(l, &d, p);
+}
+
+static int count_reads(const expr *e)
+{
+    int reads = e->kind == EXPR_READ;
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        reads += count_reads(e->operand[k]);
+    return reads;
+}
+
+static bool lift_formula(const lifting *l, const expr *e, bool divides, polynomial *p)
+{
+    return count_reads(e) <= MOST_FORMULA_READS &&
+           lift_factor(l, formula_factor(l->graph, l->tensors, l->nest, e, divides), p);
+}
+
+static bool add_scaled(const lifting *l, const polynomial *added, double scale, polynomial *p)
+{
+    for (int k = 0; k < added->count && scale != 0; k++) {
+        term t = added->terms[k];
+        t.coefficient *= scale;
+        if (!term_coefficient_is_safe(t.coefficient) || !polynomial_add(l->graph->arena, p, &t))
+            return false;
+    }
+    return true;
+}
+
+static bool add_lifted(const lifting *l, const expr *e, double scale, polynomial *p)
+{
+    polynomial added = {0};
+    return lift(l, e, &added) && add_scaled(l, &added, scale, p);
+}
+
+static axis_set varying_axes(const polynomial *p)
+{
+    axis_set axes = 0;
+    for (const term *t = p->terms; t < p->terms + p->count; t++)
+        for (int axis = 0; axis < t->rank; axis++)
+            if (term_factor_indices(t, UINT64_MAX) & BIT(t->axis[axis]) || term_axes_of(t, t->axis[axis]) != BIT(axis))
+                axes |= (axis_set)1 << axis;
+    return axes;
+}
+
+/* Makes a polynomial of several terms one term, which reads a new array. */
+static bool name_sum(const lifting *l, polynomial *p)
+{
+    arena *a = l->graph->arena;
+    if (p->count == 1)
+        return true;
+    const axis_set axes = varying_axes(p);
+    polynomial own = {p->count, ARENA_NEW(a, term, p->count)};
+    for (int k = 0; k < p->count; k++) {
+        uint8_t kept[ARRAY_MAX_RANK];
+        int rank = 0;
+        FOR_EACH_BIT (axis, axes)
+            kept[rank++] = p->terms[k].axis[axis];
+        own.terms[k] = term_part(a, &p->terms[k], UINT64_MAX, rank, kept);
+        own.terms[k].coefficient = p->terms[k].coefficient;
+    }
+    uint8_t place[ARRAY_MAX_RANK];
+    factor sum = {.tensor = plan_named_sum(l->graph, l->result, &own, place)};
+    if (!sum.tensor)
+        return false;
+    int rank = 0;
+    FOR_EACH_BIT (axis, axes)
+        sum.index[place[rank++]] = (uint8_t)axis;
+    *p = (polynomial){0};
+    return lift_factor(l, sum, p);
+}
+
+static bool is_number(const polynomial *p)
+{
+    return p->count == 1 && p->terms[0].factor_count == 0 && p->terms[0].index_count == p->terms[0].rank;
+}
+
+static bool multiply(const lifting *l, polynomial left, polynomial right, polynomial *p)
+{
+    if (!left.count || !right.count)
+        return true;
+    if (is_number(&left) && fabs(left.terms[0].coefficient) == 1)
+        return add_scaled(l, &right, left.terms[0].coefficient, p);
+    if (!name_sum(l, &left) || !name_sum(l, &right))
+        return false;
+    term_draft d;
+    term_draft_start(&d, &left.terms[0], UINT64_MAX);
+    term_draft_multiply(&d, &right.terms[0], left.terms[0].axis);
+    return add_draft(l, &d, p);
+}
+
+static bool lift_product(const lifting *l, const expr *e, polynomial *p)
+{
+    const expr *second = e->operand[1];
+    polynomial left = {0}, right = {0};
+    if (!lift(l, e->operand[0], &left))
+        return false;
+    if (e->kind == EXPR_MULTIPLY)
+        return lift(l, second, &right) && multiply(l, left, right, p);
+    if (second->kind != EXPR_NUMBER)
+        return lift_formula(l, second, true, &right) && multiply(l, left, right, p);
+    return second->number != 0 && add_scaled(l, &(polynomial){1, (term[]){l->one}}, 1 / second->number, &right) &&
+           multiply(l, left, right, p);
+}
+
+static bool lift_power(const lifting *l, const expr *e, polynomial *p)
+{
+    const double exponent = e->operand[1]->kind == EXPR_NUMBER ? e->operand[1]->number : 0;
+    if (exponent < 1 || exponent > HIGHEST_POWER || exponent != floor(exponent))
+        return lift_formula(l, e, false, p);
+    polynomial base = {0};
+    if (!lift(l, e->operand[0], &base))
+        return false;
+    *p = base;
+    for (int k = 1; k < (int)exponent; k++) {
+        const polynomial lower = *p;
+        *p = (polynomial){0};
+        if (!multiply(l, lower, base, p))
+            return false;
+    }
+    return true;
+}
+
+static bool lift_comparison(const lifting *l, const expr *e, polynomial *p)
+{
+    int loops[2];
+    for (int k = 0; k < 2; k++)
+        loops[k] = e->operand[k]->kind == EXPR_INDEX ? lone_loop(e->operand[k]->index) : -1;
+    if (loops[0] < 0 || loops[1] < 0 || l->nest->loops[loops[0]].extent != l->nest->loops[loops[1]].extent)
+        return lift_formula(l, e, false, p);
+    term_draft d;
+    term_draft_start(&d, &l->one, 0);
+    term_draft_unify(&d, loops[0], loops[1]);
+    return add_draft(l, &d, p);
+}
+
+static bool lift_read(const lifting *l, const expr *e, polynomial *p)
+{
+    const reference *read = &l->nest->references[e->reference];
+    factor f = {.tensor = l->tensors[read->value->id]};
+    return is_plain(l->nest, read, f.index) ? lift_factor(l, f, p) : lift_formula(l, e, false, p);
+}
+
+/* Into an empty polynomial. */
+static bool lift(const lifting *l, const expr *e, polynomial *p)
+{
+    switch (e->kind) {
+    case EXPR_NUMBER:
+        return add_scaled(l, &(polynomial){1, (term[]){l->one}}, e->number, p);
+    case EXPR_READ:
+        return lift_read(l, e, p);
+    case EXPR_NEGATE:
+        return add_lifted(l, e->operand[0], -1, p);
+    case EXPR_ADD:
+    case EXPR_SUBTRACT:
+        return lift(l, e->operand[0], p) && add_lifted(l, e->operand[1], e->kind == EXPR_ADD ? 1 : -1, p);
+    case EXPR_MULTIPLY:
+    case EXPR_DIVIDE:
+        return lift_product(l, e, p);
+    case EXPR_POWER:
+        return lift_power(l, e, p);
+    case EXPR_EQUAL:
+        return lift_comparison(l, e, p);
+    default:
+        return lift_formula(l, e, false, p);
+    }
+}
+
+static bool is_small_and_finite(const expr *e, int *operations)
+{
+    if (++*operations > MOST_OPERATIONS || (e->kind == EXPR_NUMBER && !isfinite(e->number)))
+        return false;
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        if (!is_small_and_finite(e->operand[k], operations))
+            return false;
+    return true;
+}
+
+static bool is_liftable(const nest *n, uint8_t *left)
+{
+    const dtype type = n->references[0].value->array->type;
+    for (int r = 0; r < n->reference_count; r++) {
+        const array *of = n->references[r].value->array;
+        if (of->type != type || (of->padded && !isfinite(of->pad) && reference_leaving_axis(&n->references[r], n) >= 0))
+            return false;
+    }
+    int operations = 0;
+    return (type == DTYPE_F64 || type == DTYPE_F32) && n->reduce == REDUCE_SUM && !n->constraint_count &&
+           nest_box_points(n) > 0 && is_plain(n, &n->references[0], left) &&
+           (!n->base || n->accumulates || reference_covers_array(&n->references[0], n)) &&
+           is_small_and_finite(n->body, &operations);
+}
+
+const polynomial *lift_nest(graph *g, tensor *const *tensors, const nest *n, const tensor *result)
+{
+    uint8_t left[ARRAY_MAX_RANK];
+    lifting l = {g, tensors, n, result, {1, n->loop_count, n->loop_count, .indices = n->loops}};
+    for (int axis = 0; axis < n->loop_count; axis++)
+        l.one.axis[axis] = (uint8_t)axis;
+    polynomial body = {0}, whole = {0};
+    if (!is_liftable(n, left) || !lift(&l, n->body, &body))
+        return NULL;
+    if (n->accumulates && n->base) {
+        term base = term_of_tensor(g->arena, tensors[n->base->id]);
+        base.indices = result->axes;
+        polynomial_add(g->arena, &whole, &base);
+    }
+    for (int k = 0; k < body.count; k++) {
+        term_draft d;
+        term_draft_start(&d, &body.terms[k], UINT64_MAX);
+        d.rank = result->rank;
+        for (int axis = 0; axis < d.rank; axis++)
+            d.axis[axis] = body.terms[k].axis[left[axis]];
+        if (!add_draft(&l, &d, &whole))
+            return NULL;
+    }
+    return ARENA_COPY(g->arena, &whole, 1);
+}

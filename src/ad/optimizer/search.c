@@ -1,0 +1,344 @@
+/* A walk starts by eliminating one array and goes on among its neighbours: downhill where it can, else through the
+ * largest, for a few steps. It ends at the cheapest state that it met, as in Kernighan and Lin's partitioning. */
+#include "ad/optimizer/search.h"
+
+#include "ad/optimizer/inverse.h"
+#include "ad/optimizer/plan.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { MOST_USERS = 32, MOST_CHANGED = 64, MOST_STEPS = 64, WIDTH = 3, MOST_ROUNDS = 4, SUBSTITUTION_EFFORT = 60 };
+
+/* The model is rough, so a statement is first rewritten only for this share of its cost. */
+static const double LEAST_GAIN = 0.02, ROUNDING = 1e-9;
+/* Expanding a squared difference cancels digits. It must save this many times what is left of the program, or of the
+ * statements concerned, or avoid an array that is this many times the largest input. */
+static const double SQUARE_GAIN_OF_PROGRAM = 2, SQUARE_GAIN_OF_STATEMENTS = 32, SQUARE_AVOIDED_SIZE = 16;
+
+typedef struct {
+    graph *graph;
+    int64_t effort_limit;
+    int patience;       /* steps that a walk may climb before it gains */
+    bool squares;       /* walks start only at squares of sums, and expand them */
+    double program_cost, largest_input;
+} search;
+
+typedef struct {
+    tensor *start, *only;
+    bool touches_rewritten;
+    int changed_count;
+    tensor *changed[MOST_CHANGED];
+    int step_count;
+    const tensor *steps[MOST_STEPS];
+    uint64_t climbs; /* the steps that did not lower the cost */
+} walk;
+
+bool search_is_open(const tensor *t)
+{
+    return t->holds && t->definition;
+}
+
+static int degree_in(const tensor *user, const tensor *of)
+{
+    return search_is_open(user) ? polynomial_degree(user->definition, of) : 0;
+}
+
+static bool solves(const tensor *t)
+{
+    for (const term *each = t->definition->terms; each < t->definition->terms + t->definition->count; each++)
+        for (int f = 0; f < each->factor_count; f++)
+            if (each->factors[f].tensor->kind == TENSOR_INVERSE)
+                return true;
+    return false;
+}
+
+/* To square a solution's formula squares the condition number, which loses digits as a squared difference does. */
+static bool is_squared_in(const tensor *user, const tensor *of)
+{
+    return degree_in(user, of) > 1 && (of->definition->count > 1 || solves(of));
+}
+
+/* Gives their number, or 0 if there are too many. */
+static int list_users(graph *g, const tensor *of, tensor *only, bool squares, tensor **users)
+{
+    int count = 0;
+    for (int k = 0; k < (only ? 1 : of->user_count); k++) {
+        tensor *user = only ? only : of->users[k];
+        g->effort += 2;
+        if (!degree_in(user, of) || (!squares && is_squared_in(user, of)))
+            continue;
+        if (count == MOST_USERS)
+            return 0;
+        users[count++] = user;
+    }
+    return count;
+}
+
+static bool eliminate(graph *g, const tensor *of, tensor *const *users, int count)
+{
+    const polynomial *definitions[MOST_USERS];
+    for (int k = 0; k < count; k++) {
+        polynomial p;
+        g->effort += (int64_t)SUBSTITUTION_EFFORT * (users[k]->definition->count + of->definition->count);
+        if (!polynomial_substitute(g->arena, users[k]->definition, of, of->definition, &p))
+            return false;
+        p = inverse_cancel(g, p);
+        definitions[k] = ARENA_COPY(g->arena, &p, 1);
+    }
+    return count && plan_redefine(g, count, users, definitions);
+}
+
+bool search_eliminate(graph *g, tensor *of, tensor *only, bool squares)
+{
+    tensor *users[MOST_USERS];
+    return eliminate(g, of, users, list_users(g, of, only, squares, users));
+}
+
+static bool is_rewritten(const tensor *t)
+{
+    return t->definition != t->written_definition;
+}
+
+static void note_changed(walk *w, tensor *t)
+{
+    for (int k = 0; k < w->changed_count; k++)
+        if (w->changed[k] == t)
+            return;
+    if (w->changed_count < MOST_CHANGED)
+        w->changed[w->changed_count++] = t;
+}
+
+static bool step(const search *s, walk *w, const tensor *of)
+{
+    tensor *users[MOST_USERS];
+    const int count = list_users(s->graph, of, w->only, s->squares, users);
+    if (!eliminate(s->graph, of, users, count))
+        return false;
+    for (int k = 0; k < count; k++)
+        note_changed(w, users[k]);
+    w->steps[w->step_count++] = of;
+    return true;
+}
+
+/* The largest few, and of equal ones the latest. */
+typedef struct {
+    int count;
+    tensor *tensors[WIDTH];
+} candidates;
+
+static bool precedes(const tensor *t, const tensor *other)
+{
+    return t->size != other->size ? t->size > other->size : t->id > other->id;
+}
+
+static void consider(const search *s, const walk *w, candidates *c, tensor *t)
+{
+    tensor *users[MOST_USERS];
+    for (int k = 0; k < c->count; k++)
+        if (c->tensors[k] == t)
+            return;
+    if (!t->definition || (c->count == WIDTH && !precedes(t, c->tensors[WIDTH - 1])) ||
+        !list_users(s->graph, t, w->only, s->squares, users))
+        return;
+    int place = c->count < WIDTH ? c->count++ : WIDTH - 1;
+    for (; place > 0 && precedes(t, c->tensors[place - 1]); place--)
+        c->tensors[place] = c->tensors[place - 1];
+    c->tensors[place] = t;
+}
+
+static candidates neighbours(const search *s, const walk *w)
+{
+    candidates c = {0};
+    for (int k = 0; k < w->changed_count; k++) {
+        tensor *t = w->changed[k];
+        if (!t->holds)
+            continue;
+        if (!w->only)
+            consider(s, w, &c, t);
+        for (const term *each = t->definition->terms; each < t->definition->terms + t->definition->count; each++)
+            for (int f = 0; f < each->factor_count; f++)
+                consider(s, w, &c, each->factors[f].tensor);
+    }
+    return c;
+}
+
+static bool is_downhill(const graph *g, checkpoint from)
+{
+    return g->balance < from.balance - ROUNDING * fmaxl(g->fresh, from.fresh);
+}
+
+/* To the first neighbour that lowers the cost, else, if it may climb, to the first that can be eliminated at all. */
+static bool advance(const search *s, walk *w, bool may_climb)
+{
+    graph *g = s->graph;
+    const candidates c = neighbours(s, w);
+    const checkpoint before = graph_checkpoint(g);
+    const int changed_count = w->changed_count, step_count = w->step_count;
+    const tensor *fallback = NULL;
+    for (int k = 0; k < c.count; k++) {
+        const bool stepped = step(s, w, c.tensors[k]);
+        if (stepped && (is_downhill(g, before) || (may_climb && !fallback && k == c.count - 1)))
+            return true;
+        fallback = stepped && !fallback ? c.tensors[k] : fallback;
+        graph_roll_back(g, before);
+        w->changed_count = changed_count;
+        w->step_count = step_count;
+    }
+    return may_climb && fallback && step(s, w, fallback);
+}
+
+static bool is_worth_keeping(const search *s, const walk *w)
+{
+    const long double gain = -s->graph->balance, fresh = s->graph->fresh;
+    if (gain <= (w->touches_rewritten ? ROUNDING : LEAST_GAIN) * fresh)
+        return false;
+    return !s->squares || gain > SQUARE_GAIN_OF_PROGRAM * (s->program_cost - gain) ||
+           gain > SQUARE_GAIN_OF_STATEMENTS * fresh ||
+           (w->start->value && !w->start->holds && w->start->size > SQUARE_AVOIDED_SIZE * s->largest_input);
+}
+
+static void replay(const search *s, walk *w, const walk *taken, uint64_t steps, checkpoint start)
+{
+    graph_roll_back(s->graph, start);
+    w->step_count = 0;
+    FOR_EACH_BIT (k, steps) {
+        const checkpoint before = graph_checkpoint(s->graph);
+        if (!step(s, w, taken->steps[k]))
+            graph_roll_back(s->graph, before);
+    }
+}
+
+/* Leaves out each climb that the gain did not need. It would make terms longer, and hide what they could share. */
+static void straighten(const search *s, walk *w, int step_count, checkpoint start)
+{
+    graph *g = s->graph;
+    const walk taken = *w;
+    const checkpoint best = graph_checkpoint(g);
+    uint64_t steps = first_bits(step_count), present = steps;
+    FOR_EACH_BIT (k, taken.climbs & steps) {
+        replay(s, w, &taken, present = steps & ~BIT(k), start);
+        if (g->balance <= best.balance + ROUNDING * best.fresh)
+            steps = present;
+    }
+    if (present != steps)
+        replay(s, w, &taken, steps, start);
+}
+
+/* Without a start, the first step is chosen among the factors of `only`. */
+static bool run_walk(search *s, tensor *start, tensor *only)
+{
+    graph *g = s->graph;
+    walk w = {.start = start, .only = only};
+    w.touches_rewritten = (start && is_rewritten(start)) || (only && is_rewritten(only));
+    graph_start_trial(g);
+    const checkpoint first = graph_checkpoint(g);
+    checkpoint best = first, last = first;
+    int best_steps = 0;
+    if (only)
+        note_changed(&w, only);
+    bool moved = start ? step(s, &w, start) : advance(s, &w, s->patience > 0);
+    while (moved) {
+        w.climbs |= is_downhill(g, last) ? 0 : BIT(w.step_count - 1);
+        last = graph_checkpoint(g);
+        if (is_downhill(g, best) && is_worth_keeping(s, &w)) {
+            best = last;
+            best_steps = w.step_count;
+        }
+        const int climbs = __builtin_popcountll(w.climbs);
+        moved = w.step_count < MOST_STEPS && g->effort < s->effort_limit && climbs <= s->patience &&
+                advance(s, &w, climbs < s->patience && !best_steps);
+    }
+    graph_roll_back(g, best);
+    straighten(s, &w, best_steps, first);
+    if (g->balance >= 0)
+        graph_roll_back(g, first);
+    s->program_cost += (double)g->balance;
+    return g->balance < 0;
+}
+
+/* Whether it sums, or is larger than its operands. Among other tensors, only like terms are to be found. */
+static bool is_heavy(const tensor *t)
+{
+    for (const term *each = t->definition->terms; each < t->definition->terms + t->definition->count; each++) {
+        double largest = 0;
+        for (int f = 0; f < each->factor_count; f++)
+            largest = fmax(largest, each->factors[f].tensor->size);
+        if (term_sums(each) || (each->factor_count && largest < t->size) || each->index_count < each->rank)
+            return true;
+    }
+    return false;
+}
+
+static bool has_heavy_user(const tensor *t)
+{
+    for (int k = 0; k < t->user_count; k++)
+        if (degree_in(t->users[k], t) && is_heavy(t->users[k]))
+            return true;
+    return false;
+}
+
+static bool walk_from_squares(search *s, tensor *t)
+{
+    bool is_squared = false;
+    for (int k = 0; k < t->user_count; k++)
+        is_squared |= is_squared_in(t->users[k], t);
+    return is_squared && run_walk(s, t, NULL);
+}
+
+static bool walk_from(search *s, tensor *t)
+{
+    if (s->squares)
+        return walk_from_squares(s, t);
+    search own = *s;
+    own.patience = is_heavy(t) || has_heavy_user(t) ? s->patience : 0;
+    const bool gained = t->holds && run_walk(&own, t, NULL);
+    return (t->holds && run_walk(&own, NULL, t)) || gained;
+}
+
+static int by_size(const void *one, const void *other)
+{
+    const tensor *t = *(tensor *const *)one, *u = *(tensor *const *)other;
+    return precedes(t, u) ? -1 : precedes(u, t);
+}
+
+static bool run_round(search *s, tensor *const *tensors, int count)
+{
+    bool gained = false;
+    for (int k = 0; k < count && s->graph->effort < s->effort_limit; k++)
+        gained |= tensors[k]->definition && walk_from(s, tensors[k]);
+    return gained;
+}
+
+/* Of all that is live, which is what letting go of it saves. */
+static double program_cost(graph *g)
+{
+    graph_start_trial(g);
+    const checkpoint before = graph_checkpoint(g);
+    for (int k = 0; k < g->listed_count; k++)
+        graph_redefine(g, g->listed[k], g->listed[k]->definition, NULL);
+    const double cost = (double)-g->balance;
+    graph_roll_back(g, before);
+    return cost;
+}
+
+void search_eliminations(graph *g, int64_t effort_limit)
+{
+    search s = {.graph = g, .effort_limit = effort_limit};
+    for (int i = 0; i < g->program->input_count; i++)
+        s.largest_input = fmax(s.largest_input, (double)array_elements(g->program->inputs[i].value->array));
+    const int count = g->listed_count;
+    tensor **tensors = ARENA_COPY(g->arena, g->listed, count);
+    qsort((void *)tensors, (size_t)count, sizeof *tensors, by_size);
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        s.squares = false;
+        s.patience = round ? 4 : 1;
+        bool gained = run_round(&s, tensors, count);
+        s.squares = true;
+        s.patience = 4;
+        s.program_cost = program_cost(g);
+        gained |= round && run_round(&s, tensors, count);
+        if (round && !gained)
+            break;
+    }
+}

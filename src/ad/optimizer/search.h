@@ -1,0 +1,15 @@
+/* Decides which arrays are made, and which are written into their users. */
+#ifndef AD_OPTIMIZER_SEARCH_H
+#define AD_OPTIMIZER_SEARCH_H
+
+#include "ad/optimizer/graph.h"
+
+/* Whether the tensor is live and can be planned again. */
+bool search_is_open(const tensor *t);
+/* Writes `of` into the definitions of all its users, or of one, and plans them again. A square of a sum is expanded
+ * only with `squares`. On failure, the caller rolls back. */
+bool search_eliminate(graph *g, tensor *of, tensor *only, bool squares);
+/* Eliminates arrays wherever a run of eliminations lowers the cost, until the graph's effort reaches the limit. */
+void search_eliminations(graph *g, int64_t effort_limit);
+
+#endif

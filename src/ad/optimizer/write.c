@@ -1,0 +1,284 @@
+#include "ad/optimizer/write.h"
+
+#include "ad/algebra.h"
+#include "ad/optimizer/formula.h"
+#include "ad/optimizer/writer.h"
+#include "base/text.h"
+#include "loopnest/draft.h"
+
+#include <assert.h>
+#include <math.h>
+#include <string.h>
+
+enum { MOST_REFERENCES = 48, LONGEST_NAME = 24 };
+
+/* The nests that make one array, each adding to the last. */
+typedef struct {
+    writer *writer;
+    const tensor *tensor;
+    const storage *result;
+    const value *base;
+    int count;
+    nest **nests;
+} series;
+
+static nest *start_draft(const series *s, const loop *loops, int count)
+{
+    arena *scratch = s->writer->graph->arena;
+    const statement *written = s->tensor->written ? s->tensor->written->statement : NULL;
+    nest *draft = ARENA_NEW(scratch, nest, 1);
+    *ARENA_PUSH(scratch, draft->references, draft->reference_count) = (reference){0};
+    draft->name = !written ? NULL : written->kind == STATEMENT_NEST ? written->nest->name : written->call->name;
+    draft->at = s->tensor->at;
+    draft->loop_count = count;
+    writer_name_loops(s->writer, s->tensor->level, loops, count, draft->loops);
+    return draft;
+}
+
+static reference reference_to(arena *a, const storage *stored, const uint8_t *loops)
+{
+    reference r = {stored->value, ARENA_NEW(a, affine, stored->value->array->rank)};
+    for (int axis = 0; axis < stored->value->array->rank; axis++)
+        r.subscripts[stored->place[axis]] = affine_of_loop(loops[axis]);
+    return r;
+}
+
+/* Index i of the term is the draft's loop loop_of[i]. */
+static const expr *term_expr(writer *w, nest *draft, const term *t, const uint8_t *loop_of)
+{
+    arena *a = w->graph->arena;
+    const expr *product = expr_number(a, t->coefficient);
+    for (int divisors = 0; divisors < 2; divisors++)
+        for (const factor *f = t->factors; f < t->factors + t->factor_count; f++) {
+            const bool computed = f->tensor->kind == TENSOR_FORMULA;
+            if ((computed && f->tensor->formula.divides) != divisors)
+                continue;
+            uint8_t loops[ARRAY_MAX_RANK];
+            for (int axis = 0; axis < f->tensor->rank; axis++)
+                loops[axis] = loop_of[f->index[axis]];
+            const expr *operand;
+            if (computed) {
+                operand = formula_copy(a, draft, f->tensor->formula.nest, f->tensor->formula.nest->body, loops);
+            } else {
+                const reference read = reference_to(a, writer_stored(w, f->tensor), loops);
+                operand = draft_read(a, draft, read.value, read.subscripts);
+            }
+            product = divisors ? algebra_divide(a, product, operand) : algebra_multiply(a, product, operand);
+        }
+    return product;
+}
+
+static void add_nest(series *s, const nest *draft, const uint8_t *left_loops, const expr *body)
+{
+    arena *scratch = s->writer->graph->arena;
+    nest *n = draft_finish(s->writer->kept, draft, reference_to(scratch, s->result, left_loops), body, 0, NULL);
+    assert(n);
+    *ARENA_PUSH(scratch, s->nests, s->count) = n;
+}
+
+static void count_up(uint8_t *numbers, int count)
+{
+    for (int k = 0; k < count; k++)
+        numbers[k] = (uint8_t)k;
+}
+
+static void add_term(series *s, const term *t)
+{
+    uint8_t same[TERM_MAX_INDICES];
+    count_up(same, TERM_MAX_INDICES);
+    nest *draft = start_draft(s, t->indices, t->index_count);
+    add_nest(s, draft, t->axis, term_expr(s->writer, draft, t, same));
+}
+
+static bool is_diagonal(const term *t)
+{
+    return __builtin_popcountll(term_axis_indices(t)) < t->rank;
+}
+
+static const expr *added(arena *a, const expr *sum, writer *w, nest *draft, term t)
+{
+    uint8_t loop_of[TERM_MAX_INDICES];
+    for (int axis = 0; axis < t.rank; axis++)
+        loop_of[t.axis[axis]] = (uint8_t)axis;
+    if (!sum)
+        return term_expr(w, draft, &t, loop_of);
+    const expr_kind sign = t.coefficient < 0 ? EXPR_SUBTRACT : EXPR_ADD;
+    t.coefficient = fabs(t.coefficient);
+    return expr_binary(a, sign, sum, term_expr(w, draft, &t, loop_of));
+}
+
+/* The terms that neither sum nor are diagonal, in few nests. */
+static void add_maps(series *s, const polynomial *p)
+{
+    arena *scratch = s->writer->graph->arena;
+    uint8_t axes[ARRAY_MAX_RANK];
+    count_up(axes, ARRAY_MAX_RANK);
+    for (int k = 0; k < p->count;) {
+        nest *draft = start_draft(s, s->tensor->axes, s->tensor->rank);
+        const expr *sum = NULL;
+        for (; k < p->count && draft->reference_count < MOST_REFERENCES; k++)
+            if (!term_sums(&p->terms[k]) && !is_diagonal(&p->terms[k]))
+                sum = added(scratch, sum, s->writer, draft, p->terms[k]);
+        if (sum)
+            add_nest(s, draft, axes, sum);
+    }
+    if (!s->count && !s->base)
+        add_nest(s, start_draft(s, s->tensor->axes, s->tensor->rank), axes, expr_number(scratch, 0));
+}
+
+static void finish_series(series *s)
+{
+    for (int k = 0; k < s->count; k++) {
+        nest *n = s->nests[k];
+        n->base = s->base;
+        n->accumulates = s->base != NULL;
+        if (k < s->count - 1)
+            n->references[0].value = writer_new_value(s->writer, s->result->value->array);
+        s->base = n->references[0].value;
+        writer_add(s->writer, s->tensor->level, (statement){.kind = STATEMENT_NEST, .nest = n});
+    }
+}
+
+static bool is_call(const tensor *product)
+{
+    return product->recipe->steps.terms->factors[0].tensor->kind == TENSOR_INVERSE;
+}
+
+static void write_product(writer *w, const tensor *t, const storage *result)
+{
+    series s = {.writer = w, .tensor = t, .result = result};
+    if (is_call(t)) {
+        write_call(w, t, result);
+        return;
+    }
+    add_term(&s, t->recipe->steps.terms);
+    finish_series(&s);
+}
+
+/* The product that a step reads whole, if that is not written yet and belongs at the sum's level. */
+static const tensor *unwritten_product(const writer *w, const tensor *sum, const term *step)
+{
+    const tensor *t = step->factor_count ? step->factors[0].tensor : NULL;
+    return t && t->kind == TENSOR_PRODUCT && !w->stored[t->id] && t->level == sum->level &&
+                   t->rank == step->index_count && factor_indices(step->factors) == first_bits(t->rank)
+               ? t
+               : NULL;
+}
+
+/* A product that nothing else needs is computed in the sum's own nests, unless its coefficient would then be applied
+ * at every point of a contraction. */
+static term opened(const writer *w, const tensor *sum, const term *step)
+{
+    const tensor *t = unwritten_product(w, sum, step);
+    term inner;
+    if (!t || t->holds > 1 || is_call(t) || (term_sums(t->recipe->steps.terms) && fabs(step->coefficient) != 1))
+        return *step;
+    return term_substitute(w->graph->arena, step, 0, t->recipe->steps.terms, &inner) ? inner : *step;
+}
+
+/* An earlier value of the array, as it is: the nests can add to that in place. */
+static bool is_base(const series *s, const term *t)
+{
+    const value *read = t->factor_count == 1 ? t->factors[0].tensor->value : NULL;
+    return read && read->array == s->result->value->array && t->coefficient == 1 && !is_diagonal(t) &&
+           memcmp(t->axis, t->factors[0].index, (size_t)t->rank) == 0;
+}
+
+/* If the sum is just a product, makes its array the product's too. */
+static bool write_as_product(writer *w, const tensor *sum, const storage *result)
+{
+    const term *step = sum->recipe->steps.terms;
+    const tensor *t = sum->recipe->steps.count == 1 ? unwritten_product(w, sum, step) : NULL;
+    if (!t || step->coefficient != 1 || is_diagonal(step) || (t->holds == 1 && !is_call(t)))
+        return false;
+    storage *shared = w->stored[t->id] = ARENA_NEW(w->graph->arena, storage, 1);
+    shared->value = result->value;
+    for (int axis = 0; axis < t->rank; axis++)
+        shared->place[axis] = (uint8_t)__builtin_ctz(term_axes_of(step, step->factors[0].index[axis]));
+    write_product(w, t, shared);
+    return true;
+}
+
+/* Contractions come first, so that fusion can finish them with the maps. */
+static void write_sum(writer *w, const tensor *t, const storage *result)
+{
+    if (write_as_product(w, t, result))
+        return;
+    series s = {.writer = w, .tensor = t, .result = result};
+    const polynomial *steps = &t->recipe->steps;
+    polynomial p = {0, ARENA_NEW(w->graph->arena, term, steps->count)};
+    for (int k = 0; k < steps->count; k++)
+        if (!s.base && steps->count > 1 && is_base(&s, &steps->terms[k]))
+            s.base = steps->terms[k].factors[0].tensor->value;
+        else
+            p.terms[p.count++] = opened(w, t, &steps->terms[k]);
+    for (int k = 0; k < p.count; k++)
+        if (term_sums(&p.terms[k]) && !is_diagonal(&p.terms[k]))
+            add_term(&s, &p.terms[k]);
+    add_maps(&s, &p);
+    for (int k = 0; k < p.count; k++)
+        if (is_diagonal(&p.terms[k]))
+            add_term(&s, &p.terms[k]);
+    finish_series(&s);
+}
+
+/* A product is named after its factors, as X_C_D, and a sum after the statement that it is part of. */
+static const char *stem_of(const writer *w, const tensor *t)
+{
+    text name = {.arena = w->graph->arena};
+    if (t->kind == TENSOR_ARRAY)
+        return arena_format(name.arena, "%s_part", t->name);
+    const term *product = t->definition->terms;
+    for (int f = 0; f < product->factor_count && name.length < LONGEST_NAME; f++) {
+        const tensor *of = product->factors[f].tensor;
+        const char *own = of->kind == TENSOR_INVERSE ? "inv" : of->kind == TENSOR_ARRAY && !of->value ? "sum" : of->name;
+        text_add(&name, "%s%.16s", f ? "_" : "", own ? own : "f");
+    }
+    if (product->factor_count == 1)
+        text_add(&name, "_%s", term_sums(product) ? "total" : "values");
+    return text_string(&name);
+}
+
+static void write_statement(writer *w, const tensor *t)
+{
+    statement s = *t->recipe->statement;
+    if (s.kind == STATEMENT_REPETITION) {
+        s.repetition = ARENA_COPY(w->kept, s.repetition, 1);
+        s.repetition->body = t->inner->body;
+    }
+    writer_add(w, t->level, s);
+}
+
+const storage *writer_stored(writer *w, const tensor *t)
+{
+    if (w->stored[t->id])
+        return w->stored[t->id];
+    storage *result = w->stored[t->id] = ARENA_NEW(w->graph->arena, storage, 1);
+    count_up(result->place, t->rank);
+    result->value = t->value;
+    if (t->recipe->statement) {
+        write_statement(w, t);
+    } else if (t->definition || !t->value) {
+        result->value = t->value ? t->value : writer_new_array(w, stem_of(w, t), t->rank, t->axes, t->type);
+        (t->kind == TENSOR_PRODUCT ? write_product : write_sum)(w, t, result);
+    }
+    return result;
+}
+
+program *write_program(graph *g, arena *kept)
+{
+    const program *p = g->program;
+    writer w = {g, kept, ARENA_COPY(kept, p, 1), ARENA_NEW(g->arena, storage *, g->tensor_count + 1), {.arena = g->arena}};
+    w.program->values = NULL;
+    w.program->value_count = 0;
+    for (int id = 0; id < p->value_count; id++) {
+        const char *name = p->values[id]->array->name;
+        *ARENA_PUSH(kept, w.program->values, w.program->value_count) = p->values[id];
+        *table_slot(&w.names, name, strlen(name)) = ARENA_NEW(g->arena, int, 1);
+    }
+    for (int k = 0; k < g->listed_count; k++)
+        if (g->listed[k]->holds && (g->listed[k]->value || g->listed[k]->kind == TENSOR_STATEMENT))
+            writer_stored(&w, g->listed[k]);
+    w.program->body = g->top.body;
+    return w.program;
+}

@@ -1,0 +1,107 @@
+#include "ad/optimizer/writer.h"
+
+#include "loopnest/draft.h"
+
+static call_operand operand_of(writer *w, const storage *s, const uint8_t *indices)
+{
+    int *loops = ARENA_NEW(w->kept, int, s->value->array->rank);
+    for (int axis = 0; axis < s->value->array->rank; axis++)
+        loops[s->place[axis]] = indices[axis];
+    return (call_operand){s->value, loops};
+}
+
+static loop_set loops_on(const factor *f, axis_set axes)
+{
+    loop_set loops = 0;
+    FOR_EACH_BIT (axis, axes)
+        loops |= LOOP_BIT(f->index[axis]);
+    return loops;
+}
+
+static call *start_call(writer *w, const tensor *product, const factor *inverse, const storage *result)
+{
+    const term *step = product->recipe->steps.terms;
+    const tensor *t = inverse->tensor;
+    call *c = ARENA_NEW(w->kept, call, 1);
+    *c = (call){.kind = CALL_SOLVE, .name = t->name, .at = t->at, .result_count = 1, .argument_count = 2};
+    c->loop_count = step->index_count;
+    writer_name_loops(w, product->level, step->indices, step->index_count, c->loops);
+    c->rows = loops_on(inverse, t->inverse.sides[0]);
+    c->columns = loops_on(inverse, t->inverse.sides[1]);
+    c->batch = (loop_set)factor_indices(inverse) & ~c->rows & ~c->columns;
+    c->results = ARENA_NEW(w->kept, call_operand, 1);
+    c->results[0] = operand_of(w, result, step->axis);
+    c->arguments = ARENA_NEW(w->kept, call_operand, 2);
+    c->arguments[0] = operand_of(w, writer_stored(w, t->inverse.matrix), inverse->index);
+    return c;
+}
+
+/* Whether the operand has the first loops and then the second, each in their own order. */
+static bool is_in_order(const call_operand *operand, loop_set first, loop_set second)
+{
+    int axis = 0;
+    bool in_order = true;
+    FOR_EACH_BIT (l, first)
+        in_order &= operand->loops[axis++] == (int)l;
+    FOR_EACH_BIT (l, second)
+        in_order &= operand->loops[axis++] == (int)l;
+    return in_order;
+}
+
+/* Makes the call solve for an identity, with a new loop in the place of each row loop of its result. */
+static void solve_for_identity(writer *w, const tensor *product, call *c)
+{
+    loop loops[NEST_MAX_LOOPS], axes[ARRAY_MAX_RANK];
+    int *right = ARENA_NEW(w->kept, int, ARRAY_MAX_RANK), copies[NEST_MAX_LOOPS] = {0}, rank = 0;
+    for (int l = 0; l < c->loop_count; l++)
+        loops[l] = c->loops[l];
+    FOR_EACH_BIT (l, c->batch | c->rows)
+        right[rank++] = (int)l;
+    FOR_EACH_BIT (l, c->rows) {
+        loops[c->loop_count] = loops[l];
+        c->extra |= LOOP_BIT(c->loop_count);
+        right[rank++] = copies[l] = c->loop_count++;
+    }
+    writer_name_loops(w, product->level, loops, c->loop_count, c->loops);
+    for (int axis = 0; axis < rank; axis++)
+        axes[axis] = c->loops[right[axis]];
+    c->arguments[1] = (call_operand){writer_new_array(w, "identity", rank, axes, product->type), right};
+    int *result = (int *)c->results[0].loops;
+    for (int axis = 0; axis < product->rank; axis++)
+        result[axis] = c->rows & LOOP_BIT(result[axis]) ? copies[result[axis]] : result[axis];
+
+    nest draft = {.at = c->at, .loop_count = c->loop_count};
+    reference left = {c->arguments[1].value, ARENA_NEW(w->kept, affine, rank)};
+    for (int l = 0; l < c->loop_count; l++)
+        draft.loops[l] = c->loops[l];
+    for (int axis = 0; axis < rank; axis++)
+        left.subscripts[axis] = affine_of_loop(right[axis]);
+    FOR_EACH_BIT (l, c->rows)
+        for (int axis = 0; axis < rank; axis++)
+            if (right[axis] == copies[l])
+                left.subscripts[axis] = affine_of_loop((int)l);
+    nest *diagonal = draft_finish(w->kept, &draft, left, expr_number(w->kept, 1), 0, NULL);
+    writer_add(w, product->level, (statement){.kind = STATEMENT_NEST, .nest = diagonal});
+}
+
+void write_call(writer *w, const tensor *product, const storage *result)
+{
+    const term *step = product->recipe->steps.terms;
+    call *c = start_call(w, product, &step->factors[0], result);
+    if (step->factor_count == 2) {
+        c->arguments[1] = operand_of(w, writer_stored(w, step->factors[1].tensor), step->factors[1].index);
+        c->extra = (loop_set)(first_bits(c->loop_count) & ~factor_indices(&step->factors[0]));
+        if (c->rows & term_axis_indices(step)) { /* the transposed system */
+            const loop_set rows = c->columns;
+            c->columns = c->rows;
+            c->rows = rows;
+        }
+    } else if (!c->batch && __builtin_popcount(c->rows) == __builtin_popcount(c->columns) &&
+               is_in_order(&c->arguments[0], c->rows, c->columns) && is_in_order(&c->results[0], c->columns, c->rows)) {
+        c->kind = CALL_INVERSE;
+        c->argument_count = 1;
+    } else {
+        solve_for_identity(w, product, c);
+    }
+    writer_add(w, product->level, (statement){.kind = STATEMENT_CALL, .call = c});
+}
