@@ -1,4 +1,5 @@
-/* The stages, each within a share of the effort. The graph's meaning is the program's throughout, so any may stop early. */
+/* The stages, each within a share of the effort. The graph's meaning is the program's throughout, so any may stop
+ * early. */
 #include "ad/optimize.h"
 
 #include "ad/optimizer/inverse.h"
@@ -9,7 +10,13 @@
 #include "ad/optimizer/sharing.h"
 #include "ad/optimizer/write.h"
 
-enum { EFFORT = 20000000, QUICKLY_EXACT = 7 };
+#include <math.h>
+
+enum { QUICKLY_EXACT = 7 };
+
+/* The stages together get a dozen shares of effort: milliseconds for a program that runs in less, and at most seconds.
+ */
+static const double LEAST_SHARE = 2e5, MOST_SHARE = 1.5e7, SHARE_FOR_A_TENSOR = 2e3, SHARE_FOR_A_FLOP = 0.1;
 
 /* The model is rough, so what the user wrote stays unless a rewrite saves this share of it. */
 static const double LEAST_GAIN = 0.015;
@@ -24,7 +31,8 @@ static void plan_each(graph *g, double allowed, int64_t effort_limit)
         graph_start_trial(g);
         const checkpoint before = graph_checkpoint(g);
         const polynomial cancelled = inverse_cancel(g, *t->definition);
-        const polynomial *p = cancelled.terms == t->definition->terms ? t->definition : ARENA_COPY(g->arena, &cancelled, 1);
+        const polynomial *p =
+            cancelled.terms == t->definition->terms ? t->definition : ARENA_COPY(g->arena, &cancelled, 1);
         if (!plan_redefine(g, 1, &t, &p) || g->balance > allowed * g->fresh)
             graph_roll_back(g, before);
     }
@@ -52,12 +60,14 @@ static program *optimize(arena *kept, arena *scratch, const program *p, int64_t 
     g.exact_operands = QUICKLY_EXACT;
     g.most_sharers = 1;
     lift_program(&g, kept);
-    plan_each(&g, LEAST_GAIN, g.effort + 2 * (int64_t)EFFORT);
-    search_eliminations(&g, g.effort + 5 * (int64_t)EFFORT);
+    const int64_t share = (int64_t)fmin(
+        LEAST_SHARE + SHARE_FOR_A_TENSOR * g.listed_count + SHARE_FOR_A_FLOP * graph_cost(&g), MOST_SHARE);
+    plan_each(&g, LEAST_GAIN, g.effort + 2 * share);
+    search_eliminations(&g, g.effort + 5 * share);
     g.exact_operands = ORDER_MOST_WANTED;
-    sharing_plan_together(&g, g.effort + EFFORT);
+    sharing_plan_together(&g, g.effort + 2 * share);
     g.exact_operands = ORDER_MOST_EXACT;
-    plan_each(&g, -1e-9, g.effort + 3 * (int64_t)EFFORT);
+    plan_each(&g, -1e-9, g.effort + 3 * share);
     restore_written(&g);
     return write_program(&g, kept);
 }

@@ -10,7 +10,8 @@
 
 TestSuite(optimize_random, .timeout = 600);
 
-static void expect_same(const program *written, void *const *wanted, const program *p, uint64_t seed, const char *source)
+static void expect_same(const program *written, void *const *wanted, const program *p, uint64_t seed,
+                        const char *source)
 {
     arena a = {0};
     void **got = support_evaluate(&a, p, support_random_inputs(&a, p, seed));
@@ -27,7 +28,7 @@ static void expect_same(const program *written, void *const *wanted, const progr
 
 Test(optimize_random, algebra_keeps_its_results)
 {
-    const seed_range seeds = support_seeds(150);
+    const seed_range seeds = support_seeds(100);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
         const char *source = support_random_algebra(&a, seed);

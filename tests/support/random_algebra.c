@@ -69,7 +69,9 @@ static const char *subscripted(author *w, const known_array *of, int first)
     for (const char *kind = of->shape; *kind; kind++) {
         const int number = start + stride * used[*kind - 'a']++;
         text_add(&t, "%c%c%d", kind == of->shape ? '[' : ',', *kind,
-                 first >= 0 ? number : one_in(w, 12) ? 0 : number % INDICES_OF_A_KIND);
+                 first >= 0      ? number
+                 : one_in(w, 12) ? 0
+                                 : number % INDICES_OF_A_KIND);
     }
     text_add(&t, "%s", *of->shape ? "]" : "");
     return text_string(&t);
@@ -194,7 +196,8 @@ static void solve(author *w)
     static const char *const matrices[] = {
         "3 * Ma[a0,a1] * Mb[b0,b1]",
         "(value(a0) == value(a1)) * Mb[b0,b1] / (2 + cos(X))",
-        "(value(a0) == value(a1)) * Xcb[c0,b0] * Xcb[c0,b1] + 0.5 * (value(a0) == value(a1)) * (value(b0) == value(b1))",
+        "(value(a0) == value(a1)) * Xcb[c0,b0] * Xcb[c0,b1] + 0.5 * (value(a0) == value(a1)) * (value(b0) == "
+        "value(b1))",
         "(value(a0) == value(a1)) * (Mb[b0,b1] + 0.5 * Xabb[a0,b0,b1])",
         "(value(a0) == value(a1)) * (value(b0) == value(b1)) * (2 + Xab[a0,b0])",
         "Ma[a1,a0] * Mb[b0,b1] + 0.5 * Ma[a1,a0] * Ybb[b0,b1]",
@@ -212,7 +215,8 @@ static void solve(author *w)
         return;
     }
     text_line(&w->source, "I%s = inverse(K%s)", name, name);
-    text_line(&w->source, "%s[a1,b1] = I%s[%s] * B%s[a0,b0]", name, name, one_in(w, 4) ? "a0,b0,a1,b1" : "a1,b1,a0,b0", name);
+    text_line(&w->source, "%s[a1,b1] = I%s[%s] * B%s[a0,b0]", name, name, one_in(w, 4) ? "a0,b0,a1,b1" : "a1,b1,a0,b0",
+              name);
     if (one_in(w, 2))
         text_line(&w->source, "%s = inverse(I%s)", declare(w, (known_array){.shape = "abab"})->name, name);
 }
@@ -223,8 +227,8 @@ static void factorize(author *w)
     w->is_smooth = false;
     const bool square = one_in(w, 2);
     const char *name = declare(w, square ? (known_array){.shape = "aa"} : (known_array){.shape = "ab"})->name;
-    text_line(&w->source, square ? "%s[a0,a1], R%s[a1,a2] = qr(Ma[a0,a2])" : "%s[a0,b0], R%s[b0,b1] = qr(Xab[a0,b1])", name,
-              name);
+    text_line(&w->source, square ? "%s[a0,a1], R%s[a1,a2] = qr(Ma[a0,a2])" : "%s[a0,b0], R%s[b0,b1] = qr(Xab[a0,b1])",
+              name, name);
 }
 
 static void write_statements(author *w, int count);
@@ -271,7 +275,8 @@ const char *support_random_algebra(arena *a, uint64_t seed)
     author w = {.arena = a, .state = seed, .source.arena = a};
     const int b = 1 + below(&w, 3), extents[] = {b + below(&w, 3), b, 1 + below(&w, 4)};
     for (int kind = 0; kind < KINDS; kind++)
-        text_line(&w.source, "size %c0, %c1, %c2, %c3 = %d", "abc"[kind], "abc"[kind], "abc"[kind], "abc"[kind], extents[kind]);
+        text_line(&w.source, "size %c0, %c1, %c2, %c3 = %d", "abc"[kind], "abc"[kind], "abc"[kind], "abc"[kind],
+                  extents[kind]);
     text_line(&w.source, "array Padded[3] pad %d", below(&w, 2));
     text_line(&w.source, "Ma[a0,a1] = Xaa[a0,a1] + Yaa[a0,a1] / 4 + 8 * (value(a0) == value(a1))");
     text_line(&w.source, "Mb[b0,b1] = Xbb[b0,b1] + 8 * (value(b0) == value(b1))");

@@ -130,7 +130,8 @@ static bool add_cofactors(arena *a, const polynomial *p, const term *first, fact
         uint8_t own_axes[ARRAY_MAX_RANK];
         has_factors(first, f->common, t, &e);
         for (int axis = 0; axis < rank; axis++)
-            own_axes[axis] = axes[axis] < TERM_MAX_INDICES ? e.image[axes[axis]] : t->axis[axes[axis] - TERM_MAX_INDICES];
+            own_axes[axis] =
+                axes[axis] < TERM_MAX_INDICES ? e.image[axes[axis]] : t->axis[axes[axis] - TERM_MAX_INDICES];
         term rest = term_part(a, t, ~e.factors, rank, own_axes);
         rest.coefficient = t->coefficient / first->coefficient;
         if (!term_coefficient_is_safe(rest.coefficient) || !polynomial_add(a, &f->cofactor, &rest))

@@ -50,8 +50,9 @@ static void add_body(arena *a, nest_key *key, const nest *n)
 nest_key formula_key(arena *a, const nest *n)
 {
     const array *result = n->references[0].value->array;
-    const int64_t heading[] = {n->reduce,    n->accumulates, n->base ? n->base->id : -1, n->constraint_count,
-                               result->type, result->padded, result->rank,               n->loop_count};
+    const int64_t heading[] = {n->reduce,           n->accumulates, n->base ? n->base->id : -1,
+                               n->constraint_count, result->type,   result->padded,
+                               result->rank,        n->loop_count};
     nest_key key = {0};
     for (size_t k = 0; k < sizeof heading / sizeof *heading; k++)
         add_word(a, &key, heading[k]);

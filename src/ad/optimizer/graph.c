@@ -160,6 +160,18 @@ void graph_roll_back(graph *g, checkpoint to)
     g->fresh = to.fresh;
 }
 
+/* That is what letting go of every recipe saves. */
+double graph_cost(graph *g)
+{
+    graph_start_trial(g);
+    const checkpoint before = graph_checkpoint(g);
+    for (int k = 0; k < g->listed_count; k++)
+        graph_redefine(g, g->listed[k], g->listed[k]->definition, NULL);
+    const double cost = (double)-g->balance;
+    graph_roll_back(g, before);
+    return cost;
+}
+
 product_record *graph_product_record(graph *g, const term *t, factor_set factors, index_set open, bool create)
 {
     uint64_t key = 0; /* most products are ruled out by their tensors alone, which is quicker */

@@ -125,6 +125,8 @@ void graph_redefine(graph *g, tensor *t, const polynomial *definition, const rec
 void graph_start_trial(graph *g);
 checkpoint graph_checkpoint(const graph *g);
 void graph_roll_back(graph *g, checkpoint to);
+/* Of all that is live. Starts a trial. */
+double graph_cost(graph *g);
 
 /* The record of these factors' product. Without `create`, NULL if there is none. */
 product_record *graph_product_record(graph *g, const term *t, factor_set factors, index_set open, bool create);

@@ -1,5 +1,5 @@
-/* A step of long division. Where a term is inverse(K) * L * Z, with L the leading term of K, subtract inverse(K) * K * Z
- * written out and add Z. If the other terms of K are there too, they cancel, and the sum does not grow. */
+/* A step of long division. Where a term is inverse(K) * L * Z, with L the leading term of K, subtract inverse(K) * K *
+ * Z written out and add Z. If the other terms of K are there too, they cancel, and the sum does not grow. */
 #include "ad/optimizer/inverse.h"
 
 #include "ad/optimizer/match.h"

@@ -1,5 +1,5 @@
-/* inverse(c * A (x) B) = inverse(A) (x) inverse(B) / c. A factor may be a sum, as long as the other factors are the same
- * in all its terms: I (x) G + s * I (x) I is I (x) (G + s * I). Identities that all terms have become a batch. */
+/* inverse(c * A (x) B) = inverse(A) (x) inverse(B) / c. A factor may be a sum, as long as the other factors are the
+ * same in all its terms: I (x) G + s * I (x) I is I (x) (G + s * I). Identities that all terms have become a batch. */
 #include "ad/optimizer/inverse.h"
 
 #include "ad/optimizer/match.h"
@@ -11,11 +11,11 @@ enum { MOST_EXPANSIONS = 32, MOST_TERMS = 24 };
 
 typedef struct {
     polynomial matrix;
-    axis_set rows, columns, batch;    /* a block diagonal's columns are in none of them */
-    uint8_t twin[ARRAY_MAX_RANK];     /* of such a column, its row; else the axis itself */
-    int group_count;                  /* the last also has the coefficients, and the factors that touch no group */
-    axis_set groups[ARRAY_MAX_RANK];  /* of rows and columns, each a square matrix */
-    double cubes;                     /* the cost of factorizing them all */
+    axis_set rows, columns, batch;   /* a block diagonal's columns are in none of them */
+    uint8_t twin[ARRAY_MAX_RANK];    /* of such a column, its row; else the axis itself */
+    int group_count;                 /* the last also has the coefficients, and the factors that touch no group */
+    axis_set groups[ARRAY_MAX_RANK]; /* of rows and columns, each a square matrix */
+    double cubes;                    /* the cost of factorizing them all */
 } structure;
 
 static double size_of(const term *t, axis_set axes)

@@ -30,7 +30,8 @@ typedef struct {
     original *originals;
     table definitions, nests;
     level *current;
-    level *floor, *call_floor; /* nothing leaves a block of one pass, and no call, which may fail, one that may not run */
+    level *floor,
+        *call_floor; /* nothing leaves a block of one pass, and no call, which may fail, one that may not run */
 } lifter;
 
 /* A recipe in the making. */
@@ -217,8 +218,9 @@ static tensor *add_result(lifter *l, const call *c, const call_operand *result, 
     t->at = c->at;
     for (int axis = 0; axis < t->rank && result->loops; axis++)
         name_axis(t, axis, c->loops[result->loops[axis]].name);
-    const bool is_vectors = ((c->kind == CALL_SVD || c->kind == CALL_QR) && result == c->results) ||
-                            ((c->kind == CALL_SVD || c->kind == CALL_EIGH) && result == c->results + c->result_count - 1);
+    const bool is_vectors =
+        ((c->kind == CALL_SVD || c->kind == CALL_QR) && result == c->results) ||
+        ((c->kind == CALL_SVD || c->kind == CALL_EIGH) && result == c->results + c->result_count - 1);
     if (is_vectors)
         set_orthonormal(t, axes_among(result, c->rows | c->columns), axes_among(result, c->batch));
     apply_declarations(l, t);

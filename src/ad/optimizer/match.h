@@ -18,7 +18,8 @@ bool embedding_bind(embedding *e, int index, int image);
 bool embedding_extend(embedding *e, const term *pattern, factor_set factors, const term *target, index_set outer,
                       index_set inner);
 
-/* Whether the two are equal but for their coefficients, with axis a of s as axis place[a] of t. NULL keeps the order. */
+/* Whether the two are equal but for their coefficients, with axis a of s as axis place[a] of t. NULL keeps the order.
+ */
 bool match_terms(const term *s, const term *t, const uint8_t *place);
 /* Whether q is p with its axis a moved to place[a], for some places, which it gives. */
 bool match_polynomials(const polynomial *p, const polynomial *q, uint8_t *place);

@@ -1,5 +1,5 @@
-/* Dynamic programming over cells, each a set of the term's factors. For few factors the cells are all the subsets, which
- * is optimal. For many they are the intervals of a few greedy sequences, as for a chain of matrices. */
+/* Dynamic programming over cells, each a set of the term's factors. For few factors the cells are all the subsets,
+ * which is optimal. For many they are the intervals of a few greedy sequences, as for a chain of matrices. */
 #include "ad/optimizer/order.h"
 
 #include "ad/optimizer/cost.h"
@@ -89,8 +89,8 @@ static double cost_in_one_nest(const ordering *o, const cell *c, index_set insid
     FOR_EACH_BIT (f, c->factors) {
         bool read_before = false;
         FOR_EACH_BIT (earlier, c->factors & first_bits((int)f))
-            read_before |= o->term->factors[earlier].tensor == o->term->factors[f].tensor &&
-                           o->indices[earlier] == o->indices[f];
+            read_before |=
+                o->term->factors[earlier].tensor == o->term->factors[f].tensor && o->indices[earlier] == o->indices[f];
         if (!read_before)
             work_add_factor(&w, o->term->factors[f].tensor, points);
     }
@@ -150,8 +150,8 @@ static void offer_solve(const ordering *o, cell *c, const cell *left, const cell
     const factor *inverse = lone_factor(o, left), *lone = lone_factor(o, right);
     if (!inverse || inverse->tensor->kind != TENSOR_INVERSE || !is_solve(c, inverse, right))
         return;
-    const bool direct = lone && lone->tensor->kind == TENSOR_ARRAY && has_distinct_indices(lone) &&
-                        factor_indices(lone) == right->open;
+    const bool direct =
+        lone && lone->tensor->kind == TENSOR_ARRAY && has_distinct_indices(lone) && factor_indices(lone) == right->open;
     const work w = {2 * cubes_of(inverse) / 3 + 2 * points, left->traffic + right->traffic, .reduces = true};
     offer(c, step_cost(o, c, &w), direct ? 0 : right->cost, (const cell *[]){left, right}, (bool[]){true, direct});
 }
@@ -266,7 +266,8 @@ static factor add_product(const ordering *o, const term *whole, const cell *c, c
     graph *g = o->graph;
     factor made = {0};
     const int rank = layout_of_product(o->term, operands, c->open, made.index);
-    const polynomial definition = polynomial_of_term(g->arena, term_part(g->arena, whole, c->factors, rank, made.index));
+    const polynomial definition =
+        polynomial_of_term(g->arena, term_part(g->arena, whole, c->factors, rank, made.index));
     const term step = term_part(g->arena, operands, UINT64_MAX, rank, made.index);
     made.tensor = graph_tensor_like(g, TENSOR_PRODUCT, &step, o->owner->type, c->level);
     made.tensor->at = o->owner->at;

@@ -19,8 +19,8 @@ static const double SQUARE_GAIN_OF_PROGRAM = 2, SQUARE_GAIN_OF_STATEMENTS = 32, 
 typedef struct {
     graph *graph;
     int64_t effort_limit;
-    int patience;       /* steps that a walk may climb before it gains */
-    bool squares;       /* walks start only at squares of sums, and expand them */
+    int patience; /* steps that a walk may climb before it gains */
+    bool squares; /* walks start only at squares of sums, and expand them */
     double program_cost, largest_input;
 } search;
 
@@ -310,18 +310,6 @@ static bool run_round(search *s, tensor *const *tensors, int count)
     return gained;
 }
 
-/* Of all that is live, which is what letting go of it saves. */
-static double program_cost(graph *g)
-{
-    graph_start_trial(g);
-    const checkpoint before = graph_checkpoint(g);
-    for (int k = 0; k < g->listed_count; k++)
-        graph_redefine(g, g->listed[k], g->listed[k]->definition, NULL);
-    const double cost = (double)-g->balance;
-    graph_roll_back(g, before);
-    return cost;
-}
-
 void search_eliminations(graph *g, int64_t effort_limit)
 {
     search s = {.graph = g, .effort_limit = effort_limit};
@@ -336,7 +324,7 @@ void search_eliminations(graph *g, int64_t effort_limit)
         bool gained = run_round(&s, tensors, count);
         s.squares = true;
         s.patience = 4;
-        s.program_cost = program_cost(g);
+        s.program_cost = graph_cost(g);
         gained |= round && run_round(&s, tensors, count);
         if (round && !gained)
             break;

@@ -37,7 +37,8 @@ static void want_products(graph *g, const polynomial *p, int change, grouping *g
             int **first = (int **)table_slot(&groups->first_wanting, (const void *)&record, sizeof record);
             if (!*first)
                 *first = &groups->leader[place];
-            groups->leader[leader_of(groups->leader, place)] = leader_of(groups->leader, (int)(*first - groups->leader));
+            groups->leader[leader_of(groups->leader, place)] =
+                leader_of(groups->leader, (int)(*first - groups->leader));
         }
 }
 

@@ -231,7 +231,9 @@ static const char *stem_of(const writer *w, const tensor *t)
     const term *product = t->definition->terms;
     for (int f = 0; f < product->factor_count && name.length < LONGEST_NAME; f++) {
         const tensor *of = product->factors[f].tensor;
-        const char *own = of->kind == TENSOR_INVERSE ? "inv" : of->kind == TENSOR_ARRAY && !of->value ? "sum" : of->name;
+        const char *own = of->kind == TENSOR_INVERSE               ? "inv"
+                          : of->kind == TENSOR_ARRAY && !of->value ? "sum"
+                                                                   : of->name;
         text_add(&name, "%s%.16s", f ? "_" : "", own ? own : "f");
     }
     if (product->factor_count == 1)
@@ -268,7 +270,8 @@ const storage *writer_stored(writer *w, const tensor *t)
 program *write_program(graph *g, arena *kept)
 {
     const program *p = g->program;
-    writer w = {g, kept, ARENA_COPY(kept, p, 1), ARENA_NEW(g->arena, storage *, g->tensor_count + 1), {.arena = g->arena}};
+    writer w = {
+        g, kept, ARENA_COPY(kept, p, 1), ARENA_NEW(g->arena, storage *, g->tensor_count + 1), {.arena = g->arena}};
     w.program->values = NULL;
     w.program->value_count = 0;
     for (int id = 0; id < p->value_count; id++) {
