@@ -4,10 +4,12 @@
 
 enum { VALUE_PERIOD = 1000003, ROW = 1021 }; /* primes, so that no axis of an array repeats them */
 
+enum { LEAST_ROWS = 16 };
+
 /* Elements [from, to) of the seed's sequence, which is spread over (-1, 1). */
 void support_fill(void *data, int element_bytes, int64_t from, int64_t to, uint64_t seed);
-/* Fills `sums` with a weighted sum of each ROW elements, and returns their count; NULL only counts. One wrong element
- * moves its sum by some 3% of a usual sum, far more than rounding does. */
+/* Fills `sums` with a weighted sum of each ROW elements, or fewer, and returns their count; NULL only counts. One wrong
+ * element moves its sum by some 3% of a usual sum, far more than rounding does. */
 int64_t support_fingerprint(const void *data, int element_bytes, int64_t count, double *sums);
 
 static double value_at(int64_t position, uint64_t seed)
@@ -30,14 +32,16 @@ void support_fill(void *data, int element_bytes, int64_t from, int64_t to, uint6
 
 int64_t support_fingerprint(const void *data, int element_bytes, int64_t count, double *sums)
 {
-    const int64_t rows = (count + ROW - 1) / ROW;
+    /* The sums set each other's scale, so there must be several: one alone may happen to be near 0. */
+    const int64_t width = count < LEAST_ROWS * (int64_t)ROW ? count / LEAST_ROWS + 1 : ROW;
+    const int64_t rows = (count + width - 1) / width;
     const float *singles = data;
     const double *doubles = data;
     double weights[ROW];
     for (int i = 0; i < ROW; i++)
         weights[i] = 1 + value_at(i, 0) / 2;
     for (int64_t row = 0; sums && row < rows; row++) {
-        const int64_t start = row * ROW, length = count - start < ROW ? count - start : ROW;
+        const int64_t start = row * width, length = count - start < width ? count - start : width;
         double sum = 0;
 #pragma omp simd reduction(+ : sum)
         for (int64_t i = 0; i < length; i++)

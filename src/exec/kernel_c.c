@@ -187,7 +187,7 @@ static void declare_buffers(const kernel_writer *w)
             used += table_bytes(k, b);
         }
     if (k->looks_ahead)
-        text_line(w->out, "uintptr_t *const queue = (void *)(workspace + %" PRId64 ");", used);
+        text_line(w->out, "uint64_t *const queue = (void *)(workspace + %" PRId64 ");", used);
 }
 
 static void write_part(const kernel_writer *w)

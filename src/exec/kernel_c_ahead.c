@@ -2,6 +2,8 @@
  * the sum prefetch them at an even pace. So memory works while the vector units do, whatever the operands' strides. */
 #include "exec/kernel_c_writer.h"
 
+#include <string.h>
+
 static const char *offset_so_far(const kernel_writer *w, const char *outer, bundle_kind kind, int form)
 {
     return FORMAT(w, "%s + %s[%s_entry].f%d", outer, bundle_names[kind], bundle_names[kind], form);
@@ -31,7 +33,7 @@ static void write_listing(const kernel_writer *w, int operand)
     const kernel_operand *o = &w->shape->operands[operand];
     int form = o->offset.form, depth = w->out->depth, bytes = dtype_bytes(operand ? o->type : w->target);
     dense_loop dense = kernel_dense_loop(k, operand);
-    text_add(w->out, "HBL_APART uintptr_t *%s_list%d(uintptr_t *restrict next, const uintptr_t *end, const void *x",
+    text_add(w->out, "HBL_APART uint64_t *%s_list%d(uint64_t *restrict next, const uint64_t *end, const void *x",
              w->name, operand);
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
         text_add(w->out, ", const %s_%s *restrict %s, int64_t %s_tiles", w->name, bundle_names[b], bundle_names[b],
@@ -39,13 +41,14 @@ static void write_listing(const kernel_writer *w, int operand)
     text_open(w->out, ")");
     const char *offset = FORMAT(w, "%" PRId64, o->offset.constant);
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
-        if (b != dense.bundle && kernel_depends(k, b, form))
+        if (b != dense.bundle && b != dense.within && kernel_depends(k, b, form))
             offset = open_points(w, offset, b, form);
     const char *name = bundle_names[dense.bundle], *reach = "0";
     if (dense.innermost) {
         open_entries(w, dense.bundle);
         offset = offset_so_far(w, offset, dense.bundle, form);
-        reach = FORMAT(w, "(%s[%s_entry].count - 1) * %" PRId64, name, name, dense.stride * bytes);
+        reach = FORMAT(w, "%s[%s_entry].count * %" PRId64 " - %" PRId64, name, name, dense.stride * bytes,
+                       dense.within == BUNDLE_COUNT ? dense.stride * bytes : 1);
     } else {
         offset = open_points(w, offset, dense.bundle, form);
     }
@@ -56,11 +59,9 @@ static void write_listing(const kernel_writer *w, int operand)
         text_line(w->out, "    continue;");
     }
     text_line(w->out, "const uintptr_t first = (uintptr_t)x + (uintptr_t)(%s) * %d;", offset, bytes);
-    text_open(w->out, "for (uintptr_t line = first & -%d, last = first + %s; (intptr_t)(last - line) >= 0; line += %d)",
-              KERNEL_LINE, reach, KERNEL_LINE);
+    text_line(w->out, "next = hbl_list(next, end, first, %s);", reach);
     text_line(w->out, "if (next == end)");
     text_line(w->out, "    return next;");
-    text_line(w->out, "*next++ = line;");
     while (w->out->depth > depth + 1)
         text_close(w->out);
     text_line(w->out, "return next;");
@@ -68,8 +69,24 @@ static void write_listing(const kernel_writer *w, int operand)
     text_add(w->out, "\n");
 }
 
+/* Four at a time: what overshoots is overwritten, or falls in the queue's slack. */
+static const char list_helper[] =
+    "HBL_INLINE uint64_t *hbl_list(uint64_t *next, const uint64_t *end, uint64_t first, int64_t reach)\n"
+    "{\n"
+    "    typedef uint64_t four __attribute__((vector_size(32), aligned(8), may_alias));\n"
+    "    const int64_t count = hbl_min((first % 64 + reach) / 64 + 1, end - next);\n"
+    "    four lines = first + (four){0, 64, 128, 192};\n"
+    "    int64_t listed = 0;\n"
+    "    do\n"
+    "        *(four *)(next + listed) = lines, lines += 256;\n"
+    "    while ((listed += 4) < count);\n"
+    "    return next + count;\n"
+    "}\n\n";
+
 void kernel_c_listings(const kernel_writer *w)
 {
+    if (w->plan->looks_ahead && !strstr(text_string(w->helpers), "hbl_list("))
+        text_add(w->helpers, "%s", list_helper);
     for (int operand = 0; operand < w->shape->operand_count; operand++)
         if (kernel_fetches_ahead(w->plan, operand))
             write_listing(w, operand);
@@ -101,7 +118,7 @@ void kernel_c_fill_queue(const kernel_writer *w)
         text_add(&tables, ", %s_next != %s_block ? %s_spare : %s, %s_next_tiles", b, b, b, b, b);
     }
     declare_next_block(w);
-    text_line(w->out, "uintptr_t *queued = queue;");
+    text_line(w->out, "uint64_t *queued = queue;");
     for (int operand = w->shape->operand_count - 1; operand >= 0; operand--)
         if (kernel_fetches_ahead(k, operand))
             text_line(w->out, "queued = %s_list%d(queued, queue + %" PRId64 ", %s%s);", w->name, operand,
@@ -119,6 +136,6 @@ void kernel_c_prefetch(const kernel_writer *w, int steps)
     if (!w->plan->looks_ahead)
         return;
     for (int line = 0; line < kernel_prefetches(w->plan, steps); line++)
-        text_line(w->out, "__builtin_prefetch((const void *)(queue + (cursor >> 16))[%d], 0, 2);", line);
+        text_line(w->out, "__builtin_prefetch((const void *)(uintptr_t)(queue + (cursor >> 16))[%d], 0, 2);", line);
     text_line(w->out, "cursor += %d * pace;", steps);
 }

@@ -1,20 +1,44 @@
 /* From a register tile's accumulators to the output. */
 #include "exec/kernel_c_tile.h"
 
-/* A vector along the sum is folded in halves, to its first lane. */
-static void fold_lanes(const tile *t, place at)
+/* Halves the lanes of two vectors at once: in the result, those with this bit clear are the first's. */
+static const char *fold_pair(const tile *t, const char *first, const char *second, int bit)
 {
-    const char *name = tile_accumulator(t, at);
-    for (int unroll = 1; unroll < t->plan->unroll; unroll++)
-        text_line(t->out, "%s = %s;", name,
-                  tile_reduced(t, name, tile_accumulator(t, (place){at.row, at.column, unroll})));
-    for (int half = t->plan->lanes / 2; half; half /= 2) {
-        text picks = {.arena = t->w->arena};
-        for (int lane = 0; lane < t->plan->lanes; lane++)
-            text_add(&picks, ", %d", lane ^ half);
-        const char *swapped = FORMAT(t->w, "HBL_SHUFFLE(%s, %s, %s%s)", t->w->vector, name, name, text_string(&picks));
-        text_line(t->out, "%s = %s;", name, tile_reduced(t, name, swapped));
+    const kernel_writer *w = t->w;
+    int lanes = t->plan->lanes;
+    text picks[2] = {{.arena = w->arena}, {.arena = w->arena}};
+    for (int lane = 0; lane < lanes; lane++) {
+        text_add(&picks[0], ", %d", lane & bit ? lanes + lane : lane);
+        text_add(&picks[1], ", %d", (lane & bit ? lanes + lane : lane) ^ bit);
     }
+    const char *halves[2];
+    for (int half = 0; half < 2; half++)
+        halves[half] = FORMAT(w, "HBL_SHUFFLE(%s, %s, %s%s)", w->vector, first, second, text_string(&picks[half]));
+    return tile_reduced(t, halves[0], halves[1]);
+}
+
+/* Vectors along the sum are folded together, as many as there are lanes, so that lane n of the first holds the nth's
+ * total. That takes three operations for each, where one alone takes two for each halving. */
+static void fold_lanes(const tile *t)
+{
+    int unroll = t->plan->unroll, lanes = t->plan->lanes, count = t->rows * t->columns;
+    const char **names = ARENA_NEW(t->w->arena, const char *, count);
+    for (int number = 0; number < tile_place_count(t); number++) {
+        const char *name = tile_accumulator(t, tile_place_at(t, number)), **first = &names[number / unroll];
+        if (number % unroll)
+            text_line(t->out, "%s = %s;", *first, tile_reduced(t, *first, name));
+        else
+            *first = name;
+    }
+    for (int bit = 1; bit < lanes; bit *= 2)
+        for (int n = 0; n < count; n += 2 * bit)
+            text_line(t->out, "%s = %s;", names[n], fold_pair(t, names[n], names[n + bit < count ? n + bit : n], bit));
+    text_line(t->out, "union { %s vectors[%d]; %s lanes[%d]; } totals;", t->w->vector, (int)ceil_div(count, lanes),
+              t->w->scalar, count);
+    for (int n = 0; n < count; n += lanes)
+        text_line(t->out, "totals.vectors[%d] = %s;", n / lanes, names[n]);
+    if (count > 2)
+        text_line(t->out, "__asm__(\"\" : \"+m\"(totals)); /* loads take lanes out faster than shuffles do */");
 }
 
 static const char *result_at(tile *t, place at)
@@ -22,7 +46,10 @@ static const char *result_at(tile *t, place at)
     const kernel_writer *w = t->w;
     if (t->stage == STAGE_FINISH)
         return tile_evaluate(t, w->shape->finish, at);
-    const char *result = FORMAT(w, w->shape->negated ? "-%s" : "%s", tile_accumulator(t, at));
+    const char *total = t->plan->vector == BUNDLE_SUM
+                            ? FORMAT(w, "%s_splat(totals.lanes[%d])", w->vector, at.row * t->columns + at.column)
+                            : tile_accumulator(t, at);
+    const char *result = FORMAT(w, w->shape->negated ? "-%s" : "%s", total);
     return w->shape->scales.count ? FORMAT(w, "%s * (%s)", result, tile_product(t, &w->shape->scales, at)) : result;
 }
 
@@ -31,8 +58,7 @@ static void write_store(tile *t, place at)
     const kernel_writer *w = t->w;
     const kernel_operand *output = &w->shape->operands[0];
     bool along_sum = t->plan->vector == BUNDLE_SUM;
-    if (along_sum && t->stage == STAGE_STORE)
-        fold_lanes(t, at);
+
     const char *result = result_at(t, at);
     const char *span = along_sum ? "hbl_first(1)" : tile_lanes_in_range(t, at);
     span = span ? span : FORMAT(w, "hbl_first(%d)", t->plan->lanes);
@@ -92,6 +118,8 @@ static void write_whole_vectors(tile *t)
 void tile_store(tile *t, stage which)
 {
     tile_begin_stage(t, which);
+    if (t->plan->vector == BUNDLE_SUM && which == STAGE_STORE)
+        fold_lanes(t);
     write_whole_vectors(t);
     for (int number = 0; number < tile_place_count(t); number += t->plan->unroll) {
         place at = tile_place_at(t, number);

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { INLINED_STEPS = 16, SHORT_RUN = 7, RARE = 8, SPARE_LOADS = 4, STEPS_AHEAD = 8 };
+enum { INLINED_STEPS = 16, RARE = 8, SPARE_LOADS = 4, STEPS_AHEAD = 8 };
 
 static void update(tile *t, place at)
 {
@@ -36,18 +36,43 @@ static bool changes_with_step(const tile *t, const condition_list *list)
     return false;
 }
 
-/* A bit for each row that is not skipped. */
+static bool decides_run(const tile *t, const condition *c)
+{
+    return kernel_decides_tile(t->plan, c) && !kernel_stride(t->plan, BUNDLE_SUM, c->form);
+}
+
+/* The C that says whether a row has work at a step, or NULL if it always has in a run that is not skipped. */
+static const char *row_is_live(const tile *t, int row)
+{
+    const char *all = NULL;
+    for (int s = 0; s < t->skips.count; s++) {
+        condition skip = t->skips.items[s];
+        if (decides_run(t, &skip) || !tile_may_fail(t, &skip, (place){row, 0, 0}))
+            continue;
+        const char *holds =
+            kernel_c_holds(t->w, tile_value_at(t, (form_term){skip.form, 0}, (place){row, 0, 0}), &skip);
+        all = all ? FORMAT(t->w, "%s & %s", all, holds) : holds;
+    }
+    return all;
+}
+
+static void skip_dead_run(const tile *t)
+{
+    for (const condition *skip = t->skips.items; skip < t->skips.items + t->skips.count; skip++)
+        if (decides_run(t, skip))
+            text_line(t->out, "if (!%s) continue;",
+                      kernel_c_holds(t->w, tile_value_at(t, (form_term){skip->form, 0}, (place){0, 0, 0}), skip));
+}
+
+/* A bit for each row that has work all through the run. */
 static void declare_live_rows(const tile *t)
 {
     text_line(t->out, "unsigned live = 0;");
     for (int row = 0; row < t->rows; row++) {
-        const char *all = "1";
-        for (int s = 0; s < t->skips.count; s++) {
-            const char *at = tile_value_at(t, (form_term){t->skips.items[s].form, 0}, (place){row, 0, 0});
-            all = FORMAT(t->w, "%s & %s", all, kernel_c_holds(t->w, at, &t->skips.items[s]));
-        }
-        text_line(t->out, "live |= (unsigned)(%s) << %d;", all, row);
+        const char *live = row_is_live(t, row);
+        text_line(t->out, "live |= (unsigned)(%s) << %d;", live ? live : "1", row);
     }
+    text_line(t->out, "if (!live) continue;");
 }
 
 /* Evaluates, outside the rows' branches, the parts of an operation that the rows share. */
@@ -68,20 +93,20 @@ static void write_checked_step(tile *t)
     const kernel_shape *s = t->w->shape;
     size_t flags = (size_t)s->body.count * (size_t)tile_place_count(t);
     tile_begin_stage(t, STAGE_CHECKED);
-    if (changes_with_step(t, &t->skips))
-        declare_live_rows(t);
     bool *seen = ARENA_NEW(t->w->arena, bool, s->body.count);
     for (int f = 0; f < s->factors.count && t->skips.count; f++)
         evaluate_shared(t, s->factors.operations[f], seen);
-    const bool *shared = ARENA_COPY(t->w->arena, t->written, flags);
     for (int row = 0, in_row = tile_place_count(t) / t->rows; row < t->rows; row++) {
-        if (t->skips.count)
-            text_open(t->out, "if (live & %uu)", 1U << row);
+        const char *live = row_is_live(t, row);
+        const bool *outside = ARENA_COPY(t->w->arena, t->written, flags);
+        if (live)
+            text_open(t->out, "if (__builtin_expect(%s, 1))",
+                      changes_with_step(t, &t->skips) ? live : FORMAT(t->w, "(live >> %d) & 1", row));
         for (int number = row * in_row; number < (row + 1) * in_row; number++)
             update(t, tile_place_at(t, number));
-        if (t->skips.count) {
+        if (live) {
             text_close(t->out);
-            memcpy(t->written, shared, flags);
+            memcpy(t->written, outside, flags);
         }
     }
 }
@@ -110,9 +135,11 @@ static void declare_extremes(const tile *t)
     for (int c = 0; c < t->tests.count; c++) {
         const condition *test = &t->tests.items[c];
         if (test->low != -NO_LIMIT)
-            text_line(t->out, "const int64_t least%d = %s;", test->form, extreme(t, test->form, false));
+            text_line(t->out, "const int64_t least%d __attribute__((unused)) = %s;", test->form,
+                      extreme(t, test->form, false));
         if (test->high != NO_LIMIT)
-            text_line(t->out, "const int64_t greatest%d = %s;", test->form, extreme(t, test->form, true));
+            text_line(t->out, "const int64_t greatest%d __attribute__((unused)) = %s;", test->form,
+                      extreme(t, test->form, true));
     }
 }
 
@@ -150,7 +177,7 @@ static int group_steps(const tile *t)
         return 1;
     if (kernel_joins_runs(t->plan))
         steps *= sum->block;
-    else if (steps <= SHORT_RUN && sum->inner % sum->chunk == 0 && !changes_with_step(t, &t->tests))
+    else if (steps <= KERNEL_SHORT_RUN && sum->inner % sum->chunk == 0 && !changes_with_step(t, &t->tests))
         return (int)steps;
     return (int)min64(steps, places > 16 ? 2 : 4);
 }
@@ -167,6 +194,14 @@ static void prefetch_vectors(const tile *t)
                       STEPS_AHEAD * bundle_tile_points(&k->bundles[BUNDLE_COLUMN]) + (int64_t)column * k->lanes);
 }
 
+/* A sliding window reads its elements again in the next step. There are no registers to keep them in until then. */
+static void end_step(const tile *t)
+{
+    text_line(t->out, "k += %d;", t->step_width * t->plan->unroll);
+    text_line(t->out, "__asm__(\"\" ::: \"memory\");");
+    text_close(t->out);
+}
+
 static void write_steps(tile *t, const char *end, int steps)
 {
     int width = t->step_width * t->plan->unroll;
@@ -177,8 +212,7 @@ static void write_steps(tile *t, const char *end, int steps)
         text_open(t->out, "/* step */");
         prefetch_vectors(t);
         write_fast_step(t);
-        text_line(t->out, "k += %d;", width);
-        text_close(t->out);
+        end_step(t);
     }
     text_close(t->out);
 }
@@ -194,11 +228,8 @@ static void write_fast_loop(tile *t, const char *end)
 
 static void write_checked_loop(tile *t, const char *end)
 {
-    if (t->skips.count && !changes_with_step(t, &t->skips)) {
+    if (t->skips.count && !changes_with_step(t, &t->skips))
         declare_live_rows(t);
-        text_line(t->out, "if (!live)");
-        text_line(t->out, "    k = steps;");
-    }
     text_line(t->out, "#pragma GCC unroll 1");
     text_open(t->out, "for (; k < %s; k += %d)", end, t->step_width * t->plan->unroll);
     kernel_c_prefetch(t->w, 1);
@@ -207,17 +238,40 @@ static void write_checked_loop(tile *t, const char *end)
     text_close(t->out);
 }
 
-/* Whether the whole tile has nothing to do at each step that is not safe. */
-static bool skips_as_one(const tile *t)
+/* A short run is written out. Few of its rows and steps can ever reach a border, and only those are tested. */
+static void write_short_run(tile *t)
+{
+    int steps = (int)t->plan->bundles[BUNDLE_SUM].chunk;
+    if (t->skips.count && !changes_with_step(t, &t->skips))
+        declare_live_rows(t);
+    kernel_c_prefetch(t->w, steps);
+    for (t->step = 0; t->step < steps; t->step++) {
+        text_open(t->out, "/* step */");
+        write_checked_step(t);
+        end_step(t);
+    }
+    t->step = ANY_STEP;
+}
+
+/* Whether a row that fails a test has nothing to do. */
+static bool skips_every_test(const tile *t)
 {
     for (const condition *test = t->tests.items; test < t->tests.items + t->tests.count; test++) {
         bool skipped = false;
         for (const condition *skip = t->skips.items; skip < t->skips.items + t->skips.count; skip++)
             skipped = skipped || (skip->form == test->form && skip->low == test->low && skip->high == test->high);
-        if (!skipped || !kernel_decides_tile(t->plan, test))
+        if (!skipped)
             return false;
     }
     return true;
+}
+
+static bool skips_as_one(const tile *t)
+{
+    for (int c = 0; c < t->tests.count; c++)
+        if (!kernel_decides_tile(t->plan, &t->tests.items[c]))
+            return false;
+    return skips_every_test(t);
 }
 
 static void write_run(tile *t)
@@ -225,14 +279,20 @@ static void write_run(tile *t)
     const bundle *sum = &t->plan->bundles[BUNDLE_SUM];
     int width = t->step_width * t->plan->unroll;
     bool ragged = sum->inner % width || sum->chunk % width;
-    text_line(t->out, "const int64_t steps = %s;",
+    text_line(t->out, "const int64_t steps __attribute__((unused)) = %s;",
               sum->inner % sum->chunk ? "sum->count" : FORMAT(t->w, "%" PRId64, sum->chunk));
     text_line(t->out, "int64_t k = 0;");
+    skip_dead_run(t);
     tile_declare_pointers(t);
+    if (t->tests.count && kernel_unrolls_run(t->plan)) {
+        write_short_run(t);
+        return;
+    }
     if (t->tests.count)
-        text_line(t->out, "const hbl_span safe = %s;", safe_steps(t));
+        text_line(t->out, "const hbl_span safe __attribute__((unused)) = %s;", safe_steps(t));
     if (t->tests.count && !ragged && skips_as_one(t)) {
-        text_line(t->out, changes_with_step(t, &t->tests) ? "k = safe.begin;" : "if (!safe.end) continue;");
+        if (changes_with_step(t, &t->tests))
+            text_line(t->out, "k = safe.begin;");
         write_fast_loop(t, changes_with_step(t, &t->tests) ? "safe.end" : "steps");
         return;
     }
@@ -343,7 +403,7 @@ void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int col
 {
     const kernel_plan *k = w->plan;
     const bundle *sum = &k->bundles[BUNDLE_SUM];
-    tile t = {.w = w, .plan = k, .out = w->out, .rows = rows, .column_points = columns};
+    tile t = {.w = w, .plan = k, .out = w->out, .rows = rows, .column_points = columns, .step = ANY_STEP};
     t.column_width = k->vector == BUNDLE_COLUMN ? k->lanes : 1;
     t.step_width = k->lanes / t.column_width;
     t.columns = (int)ceil_div(columns, t.column_width);
@@ -356,7 +416,7 @@ void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int col
     text_open(t.out, "%s void %s_%s(%s *restrict out, %s%sint64_t runs, int fresh%s)",
               long_sum ? "HBL_APART" : "HBL_INLINE", w->name, suffix, kernel_c_type(w->target),
               kernel_c_tile_operands(w, true), text_string(&tables),
-              k->looks_ahead ? ", const uintptr_t *queue, uint64_t cursor, uint64_t pace" : "");
+              k->looks_ahead ? ", const uint64_t *queue, uint64_t cursor, uint64_t pace" : "");
     for (int number = 0; number < tile_place_count(&t); number++)
         text_line(t.out, "%s %s = %s_splat(%s);", w->vector, tile_accumulator(&t, tile_place_at(&t, number)), w->vector,
                   kernel_c_number(w, reduction_identity(w->shape->nest->reduce)));

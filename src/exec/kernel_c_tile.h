@@ -4,6 +4,8 @@
 
 #include "exec/kernel_c_writer.h"
 
+enum { ANY_STEP = -1 };
+
 /* One accumulator. */
 typedef struct {
     int row, column, unroll;
@@ -21,6 +23,7 @@ typedef struct {
     condition_list masks;                        /* the other constraints */
     condition_list tests;                        /* all that a fast step takes for granted */
     bool is_rare;                                /* an edge that is not worth compiling an unrolled loop for */
+    int step;                                    /* of the run, if that is being written out; else ANY_STEP */
     stage stage;
     bool *written; /* for each operation and place, in this stage */
 } tile;
@@ -39,7 +42,9 @@ const char *tile_address(const tile *t, int operand, place at);
 /* The lanes of a place that lie within the bundles' extents; NULL if all do. */
 const char *tile_lanes_in_range(const tile *t, place at);
 const char *tile_lane_count(const tile *t, place at);
-/* Narrows a span of lanes, or with NULL all of them, to those that meet a condition. */
+/* Whether a condition fails at this place in some tile of this size. Drops the side of it that does not. */
+bool tile_may_fail(const tile *t, condition *c, place at);
+/* Narrows a span of lanes to those that meet a condition. NULL stands for all of them. */
 const char *tile_clipped(const tile *t, const char *span, const condition *c, place at);
 
 bool tile_varies(const tile *t, int o, bundle_kind kind);

@@ -115,11 +115,55 @@ const char *tile_lane_count(const tile *t, place at)
     return span ? FORMAT(t->w, "%s.end", span) : FORMAT(t->w, "%d", t->plan->lanes);
 }
 
+/* The values of a bundle's innermost loop at a place, wherever a tile of this size lies. */
+static interval inner_values(const tile *t, bundle_kind kind, place at, int lanes)
+{
+    const bundle *b = &t->plan->bundles[kind];
+    if (kind == BUNDLE_SUM && t->step != ANY_STEP)
+        return (interval){t->step, t->step};
+    if (kind == BUNDLE_SUM || kind == BUNDLE_BATCH || b->entries > 1)
+        return (interval){0, b->inner - 1};
+    int64_t points = kind == BUNDLE_ROW ? t->rows : t->column_points, edge = b->inner / b->chunk * b->chunk;
+    int64_t first = tile_point_of(t, kind, at), last = min64(first + (kind == t->plan->vector ? lanes : 1), points) - 1;
+    return points < b->chunk ? (interval){edge + first, edge + last} : (interval){first, edge - b->chunk + last};
+}
+
+/* The values that a form takes in the first so many lanes of a place. */
+static interval reach_at(const tile *t, int form, place at, int lanes)
+{
+    const kernel_shape *s = t->w->shape;
+    interval reach = {0, 0};
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
+        const bundle *b = &t->plan->bundles[kind];
+        for (int l = 0; l < b->loop_count; l++) {
+            interval values =
+                l == b->loop_count - 1 ? inner_values(t, kind, at, lanes) : (interval){0, s->extent[b->loops[l]] - 1};
+            int64_t coefficient = s->forms[form].coefficient[b->loops[l]];
+            reach.low += coefficient * (coefficient > 0 ? values.low : values.high);
+            reach.high += coefficient * (coefficient > 0 ? values.high : values.low);
+        }
+    }
+    return reach;
+}
+
+bool tile_may_fail(const tile *t, condition *c, place at)
+{
+    interval reach = reach_at(t, c->form, at, t->plan->lanes);
+    c->low = reach.low >= c->low ? -NO_LIMIT : c->low;
+    c->high = reach.high <= c->high ? NO_LIMIT : c->high;
+    return c->low != -NO_LIMIT || c->high != NO_LIMIT;
+}
+
 const char *tile_clipped(const tile *t, const char *span, const condition *c, place at)
 {
+    condition open = *c;
+    if (!tile_may_fail(t, &open, at))
+        return span;
+    interval first = reach_at(t, c->form, at, 1); /* if it is known, the compiler makes the mask a constant */
     return kernel_c_clip(t->w, span ? span : FORMAT(t->w, "hbl_first(%d)", t->plan->lanes),
-                         tile_value_at(t, (form_term){c->form, 0}, at),
-                         kernel_stride(t->plan, t->plan->vector, c->form), c);
+                         first.low == first.high ? FORMAT(t->w, "%" PRId64, first.low)
+                                                 : tile_value_at(t, (form_term){c->form, 0}, at),
+                         kernel_stride(t->plan, t->plan->vector, c->form), &open);
 }
 
 /* Whether a read is only made under a row's branch that implies this guard. */

@@ -1,18 +1,19 @@
 #include "machine/time_model.h"
 
 const time_model time_model_default = {{
-    [WORK_STEP] = 0.6e-9,
-    [WORK_TILE] = 1.2e-9,
-    [WORK_PACK] = 0.7e-9,
-    [WORK_LISTED_LINE] = 2.1e-9,
-    [WORK_NEAR_LINE] = 0.35e-9,
-    [WORK_FAR_LINE] = 0.5e-9,
-    [WORK_MEMORY_LINE] = 2.2e-9,
-    [WORK_PACKED_LINE] = 3e-9,
-    [WORK_AWAITED_LINE] = 2e-9,
-    [WORK_NEAR_STREAM] = 1e-9,
-    [WORK_FAR_STREAM] = 6.5e-9,
-    [WORK_THREAD_START] = 2e-6,
+    [WORK_STEP] = 0.55e-9,
+    [WORK_TILE] = 0.9e-9,
+    [WORK_PACK] = 1.3e-9,
+    [WORK_LISTED_LINE] = 1.8e-9,
+    [WORK_NEAR_LINE] = 0.33e-9,
+    [WORK_FAR_LINE] = 0.45e-9,
+    [WORK_MEMORY_LINE] = 2.6e-9,
+    [WORK_PACKED_LINE] = 2.6e-9,
+    [WORK_AWAITED_LINE] = 1.4e-9,
+    [WORK_NEAR_STREAM] = 1.4e-9,
+    [WORK_FAR_STREAM] = 6.3e-9,
+    [WORK_EARLY_LINE] = 1.1e-9,
+    [WORK_THREAD_START] = 4e-6,
 }};
 
 const char *const work_names[WORK_KINDS] = {
@@ -27,6 +28,7 @@ const char *const work_names[WORK_KINDS] = {
     [WORK_AWAITED_LINE] = "awaited_line",
     [WORK_NEAR_STREAM] = "near_stream",
     [WORK_FAR_STREAM] = "far_stream",
+    [WORK_EARLY_LINE] = "early_line",
     [WORK_THREAD_START] = "thread_start",
 };
 

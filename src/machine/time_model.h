@@ -16,6 +16,7 @@ typedef enum {
     WORK_AWAITED_LINE, /* prefetched far lines beyond those that the arithmetic hides */
     WORK_NEAR_STREAM,  /* jumps that no prefetcher foresees, to a line that misses the first cache */
     WORK_FAR_STREAM,   /* the same, to a line that misses the second */
+    WORK_EARLY_LINE,   /* far lines so soon after such a jump that the prefetcher has not caught up */
     WORK_THREAD_START, /* parallel regions */
     WORK_KINDS
 } work_kind;

@@ -5,21 +5,33 @@
 
 enum { MOST_OVERLAP = 4, MOST_IN_A_STEP = 8 };
 
-dense_loop kernel_dense_loop(const kernel_plan *k, int operand)
+static dense_loop least_stride(const kernel_plan *k, int operand, bundle_kind within)
 {
     const kernel_operand *o = &k->shape->operands[operand];
     dense_loop dense = {.stride = NO_LIMIT};
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         const bundle *b = &k->bundles[kind];
-        for (int l = 0; l < b->loop_count; l++) {
+        for (int l = 0; l < b->loop_count && kind != within; l++) {
             int64_t stride = k->shape->forms[o->offset.form].coefficient[b->loops[l]];
             if (stride && abs64(stride) < dense.stride)
-                dense =
-                    (dense_loop){kind, abs64(stride),
-                                 l == b->loop_count - 1 && stride > 0 && stride * dtype_bytes(o->type) <= KERNEL_LINE};
+                dense = (dense_loop){
+                    kind, abs64(stride),
+                    l == b->loop_count - 1 && stride > 0 && stride * dtype_bytes(o->type) <= KERNEL_LINE, BUNDLE_COUNT};
         }
     }
     return dense;
+}
+
+dense_loop kernel_dense_loop(const kernel_plan *k, int operand)
+{
+    dense_loop dense = least_stride(k, operand, BUNDLE_COUNT);
+    const bundle *b = &k->bundles[dense.bundle];
+    if (!dense.innermost || dense.stride != 1 || b->outer > 1 || b->block < bundle_tile_count(b))
+        return dense;
+    dense_loop next = least_stride(k, operand, dense.bundle);
+    if (next.stride != b->inner || kernel_stride(k, next.bundle, k->shape->operands[operand].offset.form) != b->inner)
+        return dense;
+    return (dense_loop){next.bundle, next.stride, true, dense.bundle};
 }
 
 /* A sliding window would list each line many times over, and the hardware follows it well enough. */
@@ -42,10 +54,11 @@ double kernel_listed_lines(const kernel_plan *k, int operand)
 {
     const kernel_operand *o = &k->shape->operands[operand];
     dense_loop dense = kernel_dense_loop(k, operand);
-    double lines = fmin((double)dense.stride * dtype_bytes(o->type) / KERNEL_LINE, 1);
+    double lines =
+        fmin((double)dense.stride * dtype_bytes(o->type) / KERNEL_LINE, dense.within == BUNDLE_COUNT ? 1 : INFINITY);
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         const bundle *b = &k->bundles[kind];
-        if (!kernel_depends(k, kind, o->offset.form))
+        if (!kernel_depends(k, kind, o->offset.form) || kind == dense.within)
             continue;
         double points = (double)(b->block * b->entries * min64(b->chunk, b->inner));
         lines *= points;

@@ -64,21 +64,18 @@ void kernel_set_order(kernel_plan *k, const bundle_kind *order)
 {
     bundle_kind sorted[BUNDLE_COUNT];
     int placed = 0;
-    for (int pass = 0; pass < 2; pass++) {
-        if (pass)
-            sorted[placed++] = BUNDLE_BATCH;
+    for (int pass = 0; pass < 2; pass++)
         for (int i = 0; i < BUNDLE_COUNT; i++)
-            if (order[i] != BUNDLE_BATCH && (k->bundles[order[i]].block < kernel_part_tiles(k, order[i])) == pass)
+            if ((k->bundles[order[i]].block < kernel_part_tiles(k, order[i])) == pass)
                 sorted[placed++] = order[i];
-    }
-    for (int i = 0; i < BUNDLE_COUNT; i++)
-        k->order[i] = sorted[i];
+    memcpy(k->order, sorted, sizeof sorted);
 }
 
 const bundle_kind kernel_orders[KERNEL_ORDERS][BUNDLE_COUNT] = {
     {BUNDLE_BATCH, BUNDLE_ROW, BUNDLE_SUM, BUNDLE_COLUMN}, {BUNDLE_BATCH, BUNDLE_COLUMN, BUNDLE_SUM, BUNDLE_ROW},
     {BUNDLE_BATCH, BUNDLE_ROW, BUNDLE_COLUMN, BUNDLE_SUM}, {BUNDLE_BATCH, BUNDLE_COLUMN, BUNDLE_ROW, BUNDLE_SUM},
-    {BUNDLE_BATCH, BUNDLE_SUM, BUNDLE_ROW, BUNDLE_COLUMN}, {BUNDLE_BATCH, BUNDLE_SUM, BUNDLE_COLUMN, BUNDLE_ROW}};
+    {BUNDLE_BATCH, BUNDLE_SUM, BUNDLE_ROW, BUNDLE_COLUMN}, {BUNDLE_BATCH, BUNDLE_SUM, BUNDLE_COLUMN, BUNDLE_ROW},
+    {BUNDLE_COLUMN, BUNDLE_SUM, BUNDLE_ROW, BUNDLE_BATCH}};
 
 bool bundle_set_tile(bundle *b, int count, int width, bool runs_on)
 {

@@ -4,9 +4,10 @@
 
 #include "tiler/kernel_cost.h"
 
-enum { KERNEL_MAX_ROWS = 16, KERNEL_MAX_COLUMNS = 12, KERNEL_MAX_UNROLL = 8, KERNEL_ORDERS = 6 };
+enum { KERNEL_MAX_ROWS = 16, KERNEL_MAX_COLUMNS = 12, KERNEL_MAX_UNROLL = 8, KERNEL_ORDERS = 7 };
 
-/* The first two hold the columns' block and the rows' block, and the next two the output's. */
+/* The first two hold the columns' block and the rows' block, and the next two the output's. The last runs the batch
+ * within a block, which suits a batch whose members share lines. */
 extern const bundle_kind kernel_orders[KERNEL_ORDERS][BUNDLE_COUNT];
 
 /* A tile of `count` rows or vectors: within the innermost loop, or running on across the bundle. False if the bundle is
@@ -16,7 +17,7 @@ bool bundle_set_tile(bundle *b, int count, int width, bool runs_on);
  * several runs of its innermost loop, or a piece of one. */
 void kernel_set_block(kernel_plan *k, bundle_kind kind, double points);
 double kernel_block_points(const kernel_plan *k, bundle_kind kind);
-/* Loops with a single block go outside the batch, so that their tables and panels are made once. */
+/* Loops with a single block go outside, so that their tables and panels are made once. */
 void kernel_set_order(kernel_plan *k, const bundle_kind *order);
 void kernel_drop_empty_parts(kernel_plan *k);
 

@@ -49,6 +49,8 @@ static void add_read(arena *a, const kernel_plan *k, layout_cost *layout, int op
     layout->loads[class] += gathered ? k->lanes : 1;
     layout->arithmetic[class] += gathered ? k->lanes : o->type != k->shape->type;
     layout->pointers[class] += 1;
+    int64_t spacing = kernel_stride(k, BUNDLE_ROW, o->offset.form) * dtype_bytes(o->type);
+    layout->row_spacing = max64(layout->row_spacing, spacing & -spacing);
     if (gathered && class == 3 && !o->guards.count && kernel_stride(k, BUNDLE_ROW, o->offset.form) == 1) {
         layout->transposable = operand;
         layout->transposable_count++;
@@ -205,6 +207,15 @@ static double transposing_cycles(const kernel_plan *k, double rows)
     return ceil(rows / k->lanes) * k->lanes * (__builtin_ctz((unsigned)k->lanes) + 0.5);
 }
 
+/* Rows a multiple of a way apart share one set of the first cache. If they fill it, every read of them misses. */
+static double conflict_cycles(const kernel_plan *k, const layout_cost *layout, double rows)
+{
+    const cache_level *cache = &k->machine->caches[0];
+    double ways = cache->ways > 0 ? cache->ways : 8, way = (double)cache->bytes / ways;
+    double in_one_set = rows * fmin((double)layout->row_spacing / way, 1);
+    return in_one_set > ways - 1 ? 0.3 * rows : 0;
+}
+
 static double step_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
 {
     double row_pointers = k->bundles[BUNDLE_ROW].entries > 1 ? rows : 1;
@@ -218,7 +229,7 @@ static double step_cycles(const kernel_plan *k, const layout_cost *layout, doubl
         loads += layout->transposable_count * columns * k->lanes - gathered;
     }
     double busiest = fmax(fmax(arithmetic, 1.1 * loads) / 2, (arithmetic + loads + 1) / ISSUE_WIDTH);
-    return fmax(busiest, k->shape->sum_loops ? ADD_LATENCY : 0) + 0.02 * loads;
+    return fmax(busiest, k->shape->sum_loops ? ADD_LATENCY : 0) + 0.1 * loads + conflict_cycles(k, layout, rows);
 }
 
 /* For each accumulator. */
@@ -226,7 +237,7 @@ static double store_cycles(const kernel_plan *k, double rows)
 {
     const bundle *columns = &k->bundles[BUNDLE_COLUMN];
     if (k->vector == BUNDLE_SUM)
-        return 3 + k->unroll;
+        return 2 + 0.5 * k->unroll;
     if (kernel_transposes(k, 0))
         return (transposing_cycles(k, rows) + 2 * k->lanes) / rows;
     double by_lanes = 8 + 1.5 * k->lanes, partial = k->machine->vector.bytes == 64 ? 2
@@ -267,11 +278,19 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
         double step = step_cycles(k, layout, rows, columns), tests = layout->tests.count;
         double pointers =
             over_places(layout->pointers, k->bundles[BUNDLE_ROW].entries, k->bundles[BUNDLE_COLUMN].entries);
-        double run = 3 + 0.4 * pointers + tests * (1 + shares.checked * rows);
-        double slowdown = (1 - shares.skipped) * (1 + 0.2 * shares.checked + 2 * shares.masked);
+        bool unrolled = kernel_unrolls_run(k);
+        double run = (unrolled ? 1.5 : 3) + 0.4 * pointers + tests * (1 + shares.checked * (unrolled ? 1 : rows));
+        double slowdown =
+            (1 - shares.skipped) * (1 +
+                                    (unrolled                             ? 0
+                                     : k->bundles[BUNDLE_ROW].entries > 1 ? 0.15
+                                                                          : 0.07) *
+                                        shares.checked +
+                                    (unrolled && k->bundles[BUNDLE_COLUMN].entries == 1 ? 0.3 : 2) * shares.masked);
         total.amount[WORK_STEP] += tiles * (steps * slowdown + 3 * tails) * step;
-        total.amount[WORK_TILE] += tiles * (runs * run + blocks * ((k->shape->sum_loops ? 16 : 2) + tests * rows +
-                                                                   rows * columns * store_cycles(k, rows)));
+        total.amount[WORK_TILE] +=
+            tiles * (runs * run + blocks * ((k->shape->sum_loops ? 16 : 2) + tests * k->bundles[BUNDLE_ROW].entries +
+                                            rows * columns * store_cycles(k, rows)));
     }
     return total;
 }

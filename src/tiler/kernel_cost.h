@@ -22,8 +22,9 @@ typedef struct {
     double arithmetic[4], loads[4], pointers[4]; /* in one step, for each distinct place */
     int transposable;                            /* a read that is contiguous down the rows, or 0 */
     int transposable_count;
-    int temporaries;   /* registers that the body needs */
-    int shared_values; /* that each column keeps in registers while the rows use them */
+    int64_t row_spacing; /* the largest power of two in bytes that separates the rows of a read */
+    int temporaries;     /* registers that the body needs */
+    int shared_values;   /* that each column keeps in registers while the rows use them */
     int access_count;
     operand_access *accesses; /* the output first */
     condition_list tests;

@@ -6,8 +6,9 @@
 
 #include <math.h>
 
-/* The block loops, then the two loops over register tiles. Depth d is inside d of them. */
-enum { LOOPS = BUNDLE_COUNT + 2, DEPTHS = LOOPS + 1, MAX_STREAMS = 16, PREFETCHED_STREAMS = 32 };
+/* The block loops, then the two loops over register tiles, each as two: over the sweeps of its bundle's inner loops,
+ * and within one. Depth d is inside d of them. */
+enum { LOOPS = BUNDLE_COUNT + 4, DEPTHS = LOOPS + 1, MAX_STREAMS = 16, PREFETCHED_STREAMS = 32, EARLY_LINES = 16 };
 #define FAR_LINE_CYCLES 10.0 /* between lines that arrive from beyond the second cache, at best */
 
 typedef struct {
@@ -18,14 +19,16 @@ typedef struct {
 typedef struct {
     footprint at[DEPTHS];
     double weight;
-    bool is_source; /* of a panel */
-    double listed;  /* lines of the next block that are prefetched */
+    bool is_source;    /* of a panel */
+    double listed_run; /* lines that are listed together */
+    double listed;     /* lines of the next block that are prefetched */
 } stream;
 
 typedef struct {
     const kernel_plan *plan;
     double line;
     double points[DEPTHS][BUNDLE_COUNT], extents[DEPTHS][NEST_MAX_LOOPS], trips[LOOPS];
+    bundle_kind cut[LOOPS];
     double passes[DEPTHS]; /* how often each depth is entered */
     int stream_count;
     stream streams[MAX_STREAMS];
@@ -34,6 +37,12 @@ typedef struct {
 static double least(double a, double b)
 {
     return a < b ? a : b;
+}
+
+/* Unlike fmax, which must mind NaN, this is one instruction. */
+static double most(double a, double b)
+{
+    return a > b ? a : b;
 }
 
 static double lowest_bit(double bytes)
@@ -50,7 +59,7 @@ static footprint footprint_of(const operand_access *a, const double *extents, do
         double extent = extents[a->loops[l]], step = a->strides[l];
         if (extent <= 1)
             continue;
-        if (stride == 0 && step <= fmax(run, line)) {
+        if (stride == 0 && step <= most(run, line)) {
             run += step * (extent - 1);
         } else if (stride != 0 && step <= stride * count) {
             count += step / stride * (extent - 1);
@@ -62,8 +71,18 @@ static footprint footprint_of(const operand_access *a, const double *extents, do
         }
     }
     pieces *= count;
-    double lines = fmax(run / line, 1) + (spacing < line ? least(run - a->element, line) / line * 0.75 : 0);
+    double lines = most(run / line, 1) + (spacing < line ? least(run - a->element, line) / line * 0.75 : 0);
     return (footprint){pieces * lines, pieces, spacing};
+}
+
+/* The register tiles in the fewest of a bundle's inner loops that hold more than one. */
+static double sweep_tiles(const kernel_plan *k, bundle_kind kind)
+{
+    const bundle *b = &k->bundles[kind];
+    double tiles = (double)ceil_div(b->inner, b->chunk) / b->entries;
+    for (int l = b->loop_count - 2; l >= 0 && tiles < 1.5; l--)
+        tiles *= (double)k->shape->extent[b->loops[l]];
+    return most(tiles, 1);
 }
 
 static void describe_loops(model *m)
@@ -81,9 +100,12 @@ static void describe_loops(model *m)
         }
         if (depth == LOOPS)
             break;
-        bool rows = k->rows_outside == (depth == BUNDLE_COUNT);
+        bool rows = k->rows_outside == (depth < BUNDLE_COUNT + 2);
         bundle_kind cut = depth < BUNDLE_COUNT ? k->order[depth] : rows ? BUNDLE_ROW : BUNDLE_COLUMN;
+        m->cut[depth] = cut;
         m->trips[depth] = depth < BUNDLE_COUNT ? ceil(tiles[cut] / (double)k->bundles[cut].block) : tiles[cut];
+        if (depth >= BUNDLE_COUNT && (depth - BUNDLE_COUNT) % 2 == 0)
+            m->trips[depth] = most(tiles[cut] / sweep_tiles(k, cut), 1);
         tiles[cut] /= m->trips[depth];
         m->passes[depth + 1] = m->passes[depth] * m->trips[depth];
     }
@@ -127,7 +149,7 @@ static void add_packing(model *m, const operand_access *a, stream *source, work 
         bundle_box(k, b, swept[b], extents);
     footprint sweep = footprint_of(a, extents, m->line);
     double sweeps = tile_steps * width / (swept[a->packed] * swept[BUNDLE_SUM]);
-    total->amount[WORK_NEAR_LINE] += m->passes[depth] * fmax(sweeps * sweep.lines - source->at[depth].lines, 0);
+    total->amount[WORK_NEAR_LINE] += m->passes[depth] * most(sweeps * sweep.lines - source->at[depth].lines, 0);
     if (sweep.pieces > PREFETCHED_STREAMS)
         source->at[depth].pieces = least(sweeps * sweep.pieces, source->at[depth].lines);
 }
@@ -135,7 +157,7 @@ static void add_packing(model *m, const operand_access *a, stream *source, work 
 /* The share of a working set that a cache with LRU replacement and limited ways keeps. */
 static double kept(double used, double capacity)
 {
-    return fmax(0, least(1, (1.1 - used / capacity) / 0.6));
+    return most(0, least(1, (1.1 - used / capacity) / 0.6));
 }
 
 static void count_misses(const model *m, const cache_level *cache, double bytes, double *misses)
@@ -148,10 +170,12 @@ static void count_misses(const model *m, const cache_level *cache, double bytes,
         const footprint *at = m->streams[s].at;
         misses[s] = at[LOOPS].lines;
         for (int d = LOOPS - 1; d >= 0; d--) {
+            if (m->trips[d] == 1 && at[d].lines == at[d + 1].lines)
+                continue;
             /* Pieces a power of two apart crowd into a few sets, as if each filled the gap to the next. */
             double crowded = at[d + 1].pieces > 1 ? at[d + 1].pieces * least(at[d + 1].spacing, way) : 0;
             double shared = m->trips[d] * at[d + 1].lines - at[d].lines;
-            double hits = shared > 0 ? kept(fmax(used[d + 1], 0.7 * crowded), bytes) : 1;
+            double hits = shared > 0 ? kept(most(used[d + 1], 0.7 * crowded), bytes) : 1;
             misses[s] = m->trips[d] * misses[s] - hits * shared;
         }
         misses[s] -= kept(used[0], bytes) * at[0].lines; /* left there by whatever made it */
@@ -193,8 +217,17 @@ static void add_streams(model *m, const layout_cost *layout, work *total)
         s->weight = i ? 1 : 1.5; /* the output's lines also go back */
         s->is_source = false;
         s->listed = kernel_fetches_ahead(m->plan, a->operand) ? kernel_listed_lines(m->plan, a->operand) : 0;
+        if (s->listed > 0) {
+            dense_loop dense = kernel_dense_loop(m->plan, a->operand);
+            s->listed_run =
+                dense.innermost
+                    ? most((double)(m->plan->bundles[dense.bundle].chunk * dense.stride) * a->element / m->line, 1)
+                    : 1;
+        }
         for (int d = 0; d < DEPTHS; d++)
-            s->at[d] = footprint_of(a, m->extents[d], m->line);
+            s->at[d] = d && (m->trips[d - 1] == 1 || !a->depends[m->cut[d - 1]])
+                           ? s->at[d - 1]
+                           : footprint_of(a, m->extents[d], m->line);
         if (a->packed != BUNDLE_COUNT)
             add_packing(m, a, s, total);
     }
@@ -205,14 +238,15 @@ static double share_fetched(const model *m, work *total)
 {
     const kernel_plan *k = m->plan;
     const cache_level *cache = &k->machine->caches[k->machine->cache_count > 1];
-    double listed = 0, used = 0, passes = m->passes[BUNDLE_COUNT];
+    double listed = 0, pieces = 0, used = 0, passes = m->passes[BUNDLE_COUNT];
     double crowded = 0, way = (double)cache->bytes / (cache->ways > 0 ? cache->ways : 8);
     for (int s = 0; s < m->stream_count; s++) {
         const footprint *block = &m->streams[s].at[BUNDLE_COUNT];
         listed += m->streams[s].listed;
+        pieces += m->streams[s].listed > 0 ? m->streams[s].listed / m->streams[s].listed_run : 0;
         used += block->lines * (m->streams[s].listed > 0 ? 2 : 1) * m->line;
         if (m->streams[s].listed > 0 && block->pieces > 1)
-            crowded = fmax(crowded, block->pieces * least(block->spacing, way));
+            crowded = most(crowded, block->pieces * least(block->spacing, way));
     }
     if (listed == 0)
         return 0;
@@ -220,8 +254,8 @@ static double share_fetched(const model *m, work *total)
     double steps = (double)(kernel_run_steps(k) * k->bundles[BUNDLE_SUM].block * k->bundles[BUNDLE_ROW].block *
                             k->bundles[BUNDLE_COLUMN].block);
     double issued = steps * kernel_prefetches(k, 2) / 2;
-    total->amount[WORK_LISTED_LINE] += passes * (queued + 0.15 * issued + 40);
-    return least(queued, issued) / listed * kept(fmax(used, crowded), (double)cache->bytes) * (1 - 1 / passes);
+    total->amount[WORK_LISTED_LINE] += passes * (0.3 * queued + pieces + 0.3 * issued + 40);
+    return least(queued, issued) / listed * kept(most(used, crowded), (double)cache->bytes) * (1 - 1 / passes);
 }
 
 /* A far line stalls the core if it is packed or starts a stream, unless it was fetched ahead. The others arrive beside
@@ -239,19 +273,20 @@ void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, wor
     double misses[3][MAX_STREAMS], fetched = share_fetched(&m, total), beside = 0;
     for (int level = 0; level < 3; level++) {
         const cache_level *cache = &on->caches[level < 2 && level < on->cache_count ? level : on->cache_count - 1];
-        count_misses(&m, cache, (double)cache->bytes / least(threads, fmax(cache->cores, 1)), misses[level]);
+        count_misses(&m, cache, (double)cache->bytes / least(threads, most(cache->cores, 1)), misses[level]);
     }
     for (int s = 0; s < m.stream_count; s++) {
         const stream *of = &m.streams[s];
         double near = misses[0][s], far = misses[1][s];
         double unforeseen = far - (of->listed > 0 ? fetched * least(far, m.passes[BUNDLE_COUNT] * of->listed) : 0);
-        double jumps = least(count_jumps(&m, of) / fmax(m.passes[LOOPS] * of->at[LOOPS].lines, fmax(near, 1)), 1);
+        double jumps = least(count_jumps(&m, of) / most(m.passes[LOOPS] * of->at[LOOPS].lines, most(near, 1)), 1);
         total->amount[WORK_NEAR_LINE] += of->weight * near;
         total->amount[WORK_FAR_LINE] += of->weight * far;
         total->amount[WORK_MEMORY_LINE] += of->weight * misses[2][s];
         total->amount[WORK_PACKED_LINE] += of->is_source ? unforeseen : 0;
         total->amount[WORK_NEAR_STREAM] += jumps * near;
         total->amount[WORK_FAR_STREAM] += jumps * unforeseen;
+        total->amount[WORK_EARLY_LINE] += least(jumps * EARLY_LINES, 1) * unforeseen;
         beside += of->weight * far - (of->is_source ? unforeseen : 0);
     }
     double hidden = total->amount[WORK_STEP] / FAR_LINE_CYCLES;

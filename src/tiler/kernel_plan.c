@@ -51,6 +51,14 @@ bool kernel_decides_tile(const kernel_plan *k, const condition *c)
            !(runs_on ? kernel_depends(k, BUNDLE_ROW, c->form) : kernel_stride(k, BUNDLE_ROW, c->form));
 }
 
+bool kernel_unrolls_run(const kernel_plan *k)
+{
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    return k->vector == BUNDLE_COLUMN && sum->chunk == sum->inner && sum->chunk <= KERNEL_SHORT_RUN &&
+           k->bundles[BUNDLE_ROW].entries == 1 &&
+           k->shape->body.count <= 2 * (k->shape->operand_count + k->shape->finishing_count) + 8;
+}
+
 bool kernel_joins_runs(const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;

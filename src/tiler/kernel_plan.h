@@ -9,7 +9,7 @@
 #include "tiler/kernel_shape.h"
 #include "tiler/nest_plan.h"
 
-enum { KERNEL_LINE = 64, KERNEL_QUEUE_SLACK = 16 };
+enum { KERNEL_LINE = 64, KERNEL_QUEUE_SLACK = 16, KERNEL_SHORT_RUN = 8 };
 
 typedef enum { BUNDLE_BATCH, BUNDLE_ROW, BUNDLE_COLUMN, BUNDLE_SUM, BUNDLE_COUNT } bundle_kind;
 _Static_assert((int)BUNDLE_COUNT == (int)GRID_AXES, "threads split each bundle");
@@ -95,6 +95,8 @@ int64_t kernel_panel_stride(const kernel_plan *k, bundle_kind side);
 bool kernel_decides_rows(const kernel_plan *k, const condition *c);
 /* Whether it is the same for the rows too. */
 bool kernel_decides_tile(const kernel_plan *k, const condition *c);
+/* Whether a run is short enough to write out step by step, with a branch for each row that might be skipped. */
+bool kernel_unrolls_run(const kernel_plan *k);
 /* Whether all that changes along the sum is in panels without gaps, so that a block's runs make one loop. */
 bool kernel_joins_runs(const kernel_plan *k);
 /* Whether a sum has so many blocks that adding them up in f32 would stall, and its partial results are kept in f64. */
@@ -116,7 +118,8 @@ static inline int64_t kernel_run_steps(const kernel_plan *k)
 typedef struct {
     bundle_kind bundle;
     int64_t stride;
-    bool innermost; /* in its bundle, and a chunk of it is a rising run of lines */
+    bool innermost;     /* in its bundle, and a chunk of it is a rising run of lines */
+    bundle_kind within; /* BUNDLE_COUNT, or a bundle in one block that fills each stride, which is then listed whole */
 } dense_loop;
 
 dense_loop kernel_dense_loop(const kernel_plan *k, int operand);

@@ -10,7 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { TILES_KEPT = 3, REFINED = 12, MAX_ROUNDS = 4 };
+enum { TILES_KEPT = 5, WANDERED = 200, REFINED = 12, MAX_ROUNDS = 4 };
 #define HOPELESS 2.5 /* times the best arithmetic */
 
 typedef struct {
@@ -103,9 +103,9 @@ static void try_looking_ahead(candidate *best, const kernel_plan *from, const bu
     kernel_plan tried = *from;
     bundle_kind innermost = order[BUNDLE_COUNT - 1];
     tried.looks_ahead = true;
-    for (int shrink = 0; shrink < 4 && (!shrink || kernel_block_points(&tried, innermost) > 16); shrink++) {
+    for (int shrink = 0; shrink < 3 && (!shrink || kernel_block_points(&tried, innermost) > 16); shrink++) {
         if (innermost != BUNDLE_BATCH)
-            kernel_set_block(&tried, innermost, fmin(kernel_block_points(&tried, innermost) / (shrink ? 4 : 1), 1024));
+            kernel_set_block(&tried, innermost, fmin(kernel_block_points(&tried, innermost) / (shrink ? 4 : 1), 512));
         kernel_set_order(&tried, order);
         improve(best, &tried);
     }
@@ -114,6 +114,7 @@ static void try_looking_ahead(candidate *best, const kernel_plan *from, const bu
 static void refine(candidate *best, int threads)
 {
     static const double factors[] = {64, 4, 2, 1.34, 1 / 16.0, 0.25, 0.5, 0.75};
+    const bool has_batch = best->plan.bundles[BUNDLE_BATCH].set;
     bundle_kind order[BUNDLE_COUNT];
     for (int i = 0; i < BUNDLE_COUNT; i++)
         order[i] = best->plan.order[i];
@@ -126,12 +127,12 @@ static void refine(candidate *best, int threads)
                 if (other != b)
                     improve_block(best, b, other, 2, order);
         }
-        for (int choice = 0; choice < 12; choice++) {
+        for (int choice = 0; choice < 2 * (KERNEL_ORDERS - !has_batch); choice++) {
             kernel_plan tried = best->plan;
-            tried.rows_outside = choice < 6;
-            kernel_set_order(&tried, kernel_orders[choice % 6]);
+            tried.rows_outside = choice % 2;
+            kernel_set_order(&tried, kernel_orders[choice / 2]);
             for (int i = 0, better = improve(best, &tried); better && i < BUNDLE_COUNT; i++)
-                order[i] = kernel_orders[choice % 6][i];
+                order[i] = kernel_orders[choice / 2][i];
         }
         kernel_plan other = best->plan;
         other.looks_ahead = false;
@@ -142,6 +143,24 @@ static void refine(candidate *best, int threads)
         choose_grid(best, threads, false);
         if (best->seconds > before * 0.998)
             break;
+    }
+}
+
+/* The output's block stays put, and the sum passes by in pieces so short that a tile's columns stay in the first cache.
+ */
+static void seed_short_sum(candidate *c, kernel_plan tried)
+{
+    double column_bytes = (double)bundle_tile_points(&tried.bundles[BUNDLE_COLUMN]) * dtype_bytes(tried.shape->type);
+    double side =
+        sqrt((double)tried.machine->caches[tried.machine->cache_count > 1].bytes / dtype_bytes(tried.shape->type) / 2);
+    kernel_set_block(&tried, BUNDLE_SUM, (double)tried.machine->caches[0].bytes / 2 / column_bytes);
+    kernel_set_block(&tried, BUNDLE_ROW, side);
+    kernel_set_block(&tried, BUNDLE_COLUMN, fmax(side, side * side / kernel_block_points(&tried, BUNDLE_ROW)));
+    kernel_set_order(&tried, kernel_orders[2]);
+    for (int choice = 0; choice < 4; choice++) {
+        tried.rows_outside = choice % 2;
+        tried.looks_ahead = choice / 2;
+        improve(c, &tried);
     }
 }
 
@@ -168,31 +187,31 @@ static void seed_blocks(const search *s, candidate *c)
         tried.rows_outside = streamed == BUNDLE_ROW;
         kernel_set_order(&tried, kernel_orders[seed]);
         improve(c, &tried);
-        try_looking_ahead(c, &tried, kernel_orders[seed < 2 ? 1 - seed : seed]);
+        if (seed < 3)
+            try_looking_ahead(c, &tried, kernel_orders[seed < 2 ? 1 - seed : 4]);
     }
+    seed_short_sum(c, tried);
+    kernel_set_order(&tried, kernel_orders[KERNEL_ORDERS - 1]);
+    if (tried.bundles[BUNDLE_BATCH].set)
+        improve(c, &tried);
 }
 
-static void keep_tile(candidate *kept, const kernel_plan *k, const layout_cost *layout)
+static int by_seconds(const void *left, const void *right)
 {
-    work done = kernel_core_work(k, layout);
-    candidate made = {*k, layout, time_model_seconds(time_model_of(k->machine), &done)};
-    for (int place = 0; place < TILES_KEPT; place++)
-        if (made.seconds < kept[place].seconds) {
-            candidate displaced = kept[place];
-            kept[place] = made;
-            made = displaced;
-        }
+    double a = ((const candidate *)left)->seconds, b = ((const candidate *)right)->seconds;
+    return (a > b) - (a < b);
 }
 
+/* The fastest tile of each width. Widths differ in the memory that they move, which this cannot see yet. */
 static void add_tiles(search *s, kernel_plan k)
 {
     layout_cost *layout = ARENA_NEW(s->arena, layout_cost, 1);
     *layout = kernel_layout_cost(s->arena, &k);
-    candidate kept[TILES_KEPT];
-    for (int place = 0; place < TILES_KEPT; place++)
+    candidate kept[KERNEL_MAX_COLUMNS];
+    for (int place = 0; place < KERNEL_MAX_COLUMNS; place++)
         kept[place].seconds = INFINITY;
     int width = k.vector == BUNDLE_COLUMN ? k.lanes : 1;
-    for (k.unroll = 1; k.unroll <= (k.vector == BUNDLE_SUM ? 8 : 1); k.unroll *= 2) {
+    for (k.unroll = 1; k.unroll <= (k.vector == BUNDLE_SUM ? KERNEL_MAX_UNROLL : 1); k.unroll *= 2) {
         kernel_set_block(&k, BUNDLE_SUM, 256.0 * k.lanes / width);
         for (int c = 0; c < 2 * KERNEL_MAX_COLUMNS; c++) {
             if (!bundle_set_tile(&k.bundles[BUNDLE_COLUMN], c / 2 + 1, width, c % 2))
@@ -201,19 +220,33 @@ static void add_tiles(search *s, kernel_plan k)
                 bool exists = bundle_set_tile(&k.bundles[BUNDLE_ROW], r / 2 + 1, 1, r % 2);
                 if (!kernel_tile_fits(&k, layout))
                     break;
-                if (exists)
-                    keep_tile(kept, &k, layout);
+                if (!exists)
+                    continue;
+                work done = kernel_core_work(&k, layout);
+                double seconds = time_model_seconds(time_model_of(k.machine), &done);
+                if (seconds < kept[c / 2].seconds)
+                    kept[c / 2] = (candidate){k, layout, seconds};
             }
         }
     }
+    qsort(kept, KERNEL_MAX_COLUMNS, sizeof *kept, by_seconds);
     for (int place = 0; place < TILES_KEPT && kept[place].seconds < INFINITY; place++)
         *ARENA_PUSH(s->arena, s->candidates, s->count) = kept[place];
 }
 
-static int by_seconds(const void *left, const void *right)
+/* Random changes, one or two at a time, get past what the descent's own moves cannot. */
+static void wander(search *s, candidate *best)
 {
-    double a = ((const candidate *)left)->seconds, b = ((const candidate *)right)->seconds;
-    return (a > b) - (a < b);
+    uint64_t seed = 0;
+    for (int attempt = 0; attempt < WANDERED; attempt++) {
+        kernel_plan tried = best->plan;
+        if (!kernel_plan_vary(&tried, &seed) || (attempt % 2 && !kernel_plan_vary(&tried, &seed)))
+            continue;
+        layout_cost layout = kernel_layout_cost(s->arena, &tried);
+        double seconds = seconds_of(&tried, &layout);
+        if (seconds < best->seconds * 0.995)
+            *best = (candidate){tried, ARENA_COPY(s->arena, &layout, 1), seconds};
+    }
 }
 
 int kernel_search(arena *a, const kernel_shape *shape, const machine *m, int threads, int wanted, kernel_plan *plans)
@@ -244,6 +277,7 @@ int kernel_search(arena *a, const kernel_shape *shape, const machine *m, int thr
         refine(&s.candidates[i], threads);
     }
     qsort(s.candidates, (size_t)refined, sizeof *s.candidates, by_seconds);
+    wander(&s, &s.candidates[0]);
     for (int i = 0; i < min64(refined, wanted); i++)
         plans[i] = s.candidates[i].plan;
     return (int)min64(refined, wanted);
