@@ -41,7 +41,7 @@ typedef struct {
 static bool plan_options_of(arena *a, const program *p, const hbltile_options *o, plan_options *plan,
                             hbltile_diag *diag)
 {
-    *plan = (plan_options){.threads = o->threads, .revise = record_recall};
+    *plan = (plan_options){.threads = o->threads, .choose = record_choose};
     if (!options_give_schedule(o))
         return true;
     const listing list = listing_of_program(a, p);

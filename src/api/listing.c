@@ -57,7 +57,7 @@ bool listing_of_kernels(arena *a, const hbltile_program *p, const hbltile_option
 {
     program_plan plan;
     if (!program_plan_make(a, program_to_run(a, p, o), m,
-                           &(plan_options){.threads = o->threads, .revise = record_recall}, &plan, diag))
+                           &(plan_options){.threads = o->threads, .choose = record_choose}, &plan, diag))
         return false;
     schedule *schedules = ARENA_NEW(a, schedule, plan.step_count);
     *list = listing_with_room(a, plan.step_count);

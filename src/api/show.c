@@ -18,7 +18,7 @@ static void add_memory(arena *a, const program *p, const machine *m, const hblti
     program_plan plan;
     hbltile_diag refusal;
     int64_t own = INT64_MAX;
-    if (program_plan_make(a, p, m, &(plan_options){.threads = o->threads, .revise = record_recall}, &plan, &refusal))
+    if (program_plan_make(a, p, m, &(plan_options){.threads = o->threads, .choose = record_choose}, &plan, &refusal))
         own = saturating_add(plan.temporary_bytes, program_plan_workspace_bytes(&plan));
     report_add(root, "peak_bytes", report_at_most(saturating_add(own, executor_operand_bytes(p))));
     report_add(root, "temporary_bytes", report_at_most(own < INT64_MAX ? plan.temporary_bytes : own));

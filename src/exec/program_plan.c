@@ -67,10 +67,9 @@ static bool tune(planner *p, const nest *n, nest_plan *plan)
             *plan = p->tunings[t].plan;
             return true;
         }
-    if (!nest_plan_make(p->arena, n, p->machine, p->plan->threads, plan))
+    if (!nest_plan_make(p->arena, n, p->machine, p->plan->threads,
+                        p->options.choose ? p->options.choose : kernel_choose, plan))
         return false;
-    for (int k = 0; k < plan->kernel_count && p->options.revise; k++)
-        p->options.revise(plan->kernels[k]);
     *ARENA_PUSH(p->arena, p->tunings, p->tuning_count) = (tuning){n, *plan};
     return true;
 }

@@ -21,8 +21,8 @@ typedef struct {
     /* NULL, or for each event of the timeline NULL or a schedule to follow literally. Its loops are along single
      * indices. */
     const schedule *const *schedules;
-    bool update_in_place;           /* an array that is an input and an output has one buffer, the output's */
-    void (*revise)(kernel_plan *k); /* NULL, or it may replace the choices of each kernel that is planned */
+    bool update_in_place;   /* an array that is an input and an output has one buffer, the output's */
+    kernel_chooser *choose; /* NULL for kernel_choose */
 } plan_options;
 
 /* A view has no memory of its own: its step points it into another buffer. */

@@ -27,8 +27,9 @@ bool kernel_workspace_is_modest(const kernel_plan *k, const layout_cost *layout)
     int64_t parts = 1, copies = kernel_partial_count(k, k->grid);
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
         parts *= k->grid.parts[b];
-    int64_t whole =
-        saturating_add(parts * panels, saturating_mul(k->grid.parts[BUNDLE_SUM] - 1, kernel_partial_bytes(k)));
+    /* Threads beyond those planned for are not held back for the sake of their panels. */
+    int64_t whole = saturating_add(min64(parts, k->threads) * panels,
+                                   saturating_mul(k->grid.parts[BUNDLE_SUM] - 1, kernel_partial_bytes(k)));
     return panels <= MAX_PANEL_BYTES && !(s->nest->finishes && copies) &&
            whole <= max64(MAX_WORKSPACE_BYTES, operands / 12);
 }

@@ -3,7 +3,14 @@
 #include "tiler/gather.h"
 #include "tiler/kernel_search.h"
 
-bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, nest_plan *plan)
+void kernel_choose(kernel_plan *k)
+{
+    arena scratch = {0};
+    kernel_search(&scratch, k->shape, k->machine, k->threads, 1, k);
+    arena_free(&scratch);
+}
+
+bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kernel_chooser *choose, nest_plan *plan)
 {
     gather_form form;
     if (nest_box_points(n) > NEST_MAX_MAGNITUDE / 1024 || !gather_form_make(a, n, &form))
@@ -14,10 +21,10 @@ bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, nest
     *plan = (nest_plan){form.start, form.piece_count, ARENA_NEW(a, kernel_plan *, form.piece_count)};
     for (int p = 0; p < form.piece_count; p++) {
         const kernel_shape *shape = kernel_shape_make(a, form.pieces[p]);
-        arena scratch = {0};
         plan->kernels[p] = ARENA_NEW(a, kernel_plan, 1);
-        kernel_search(&scratch, shape, kept, threads, 1, plan->kernels[p]);
-        arena_free(&scratch);
+        *plan->kernels[p] = (kernel_plan){
+            .shape = shape, .machine = kept, .lanes = m->vector.bytes / dtype_bytes(shape->type), .threads = threads};
+        choose(plan->kernels[p]);
         if (n->finishes && kernel_widens_sum(plan->kernels[p]))
             return false;
     }

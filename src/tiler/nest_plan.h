@@ -27,10 +27,15 @@ typedef struct {
     int parts[GRID_AXES];
 } thread_grid;
 
+/* Fills in the choices of a plan that has its shape, machine, threads and lanes. */
+typedef void kernel_chooser(kernel_plan *k);
+/* The choices that the time model likes best. */
+void kernel_choose(kernel_plan *k);
+
 /* The nest has at least one point, and its arrays are f32 or f64. False if its writes collide in a way that no change
  * of variables undoes cheaply; plain loops run such a nest. Also false if it finishes, but its kernels do not each
  * complete their own elements. */
-bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, nest_plan *plan);
+bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kernel_chooser *choose, nest_plan *plan);
 
 /* The kernel's own nest: the planned one, or a piece of it, in new variables and with the same list of references,
  * less those that only finish it. */

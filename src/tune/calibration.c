@@ -1,5 +1,6 @@
 #include "tune/calibration.h"
 
+#include "exec/cache_folder.h"
 #include "loopnest/parse.h"
 #include "machine/time_fit.h"
 #include "tiler/kernel_choice.h"
@@ -36,7 +37,7 @@ enum { PROBE_COUNT = sizeof probes / sizeof *probes };
 
 static store_key key_of(const machine *m)
 {
-    return (store_key){"calibration", VERSION, m, ""};
+    return (store_key){CACHE_TUNING, "calibration", VERSION, m, ""};
 }
 
 /* The model's choice and some changes to it, so that the kinds of work come in different mixes. */

@@ -1,11 +1,14 @@
 #include "tune/record.h"
 
 #include "base/text.h"
+#include "exec/cache_folder.h"
 #include "exec/kernel_c_writer.h"
 #include "tiler/kernel_choice.h"
 #include "tune/store.h"
 
+#include <dlfcn.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { VERSION = 1 };
 
@@ -41,7 +44,24 @@ const char *record_subject(arena *a, const kernel_plan *k)
 
 static store_key key_of(arena *a, const kernel_plan *k)
 {
-    return (store_key){"tuning", VERSION, k->machine, record_subject(a, k)};
+    return (store_key){CACHE_TUNING, "tuning", VERSION, k->machine, record_subject(a, k)};
+}
+
+/* The model's choice also depends on its weights, the caches, and this library, for which its file's date stands. */
+static store_key choice_key_of(arena *a, const kernel_plan *k)
+{
+    static const char in_library;
+    text t = {.arena = a};
+    Dl_info library;
+    struct stat status = {0};
+    if (dladdr(&in_library, &library))
+        stat(library.dli_fname, &status);
+    text_add(&t, "%s\n%lld %lld", record_subject(a, k), (long long)status.st_size, (long long)status.st_mtime);
+    for (work_kind kind = 0; kind < WORK_KINDS; kind++)
+        text_add(&t, " %a", time_model_of(k->machine)->seconds[kind]);
+    for (const cache_level *c = k->machine->caches; c < k->machine->caches + k->machine->cache_count; c++)
+        text_add(&t, " %" PRId64 " %d %d", c->bytes, c->ways, c->cores);
+    return (store_key){CACHE_KERNELS, "choice", VERSION, k->machine, text_string(&t)};
 }
 
 static bundle_kind bundle_named(const char *name)
@@ -90,22 +110,20 @@ static bool read_choices(json_t *object, kernel_plan *k)
     return true;
 }
 
-void record_recall(kernel_plan *k)
+static bool load(arena *a, store_key key, kernel_plan *k)
 {
-    arena scratch = {0};
-    store_key key = key_of(&scratch, k);
-    json_t *object = store_load(&scratch, &key);
+    json_t *object = store_load(a, &key);
     kernel_plan recalled = *k;
     bool complete = object && read_choices(object, &recalled);
     json_decref(object);
-    arena_free(&scratch);
-    if (complete && kernel_plan_settle(&recalled))
-        *k = recalled;
+    if (!complete || !kernel_plan_settle(&recalled))
+        return false;
+    *k = recalled;
+    return true;
 }
 
-bool record_save(arena *a, const kernel_plan *k, hbltile_diag *diag)
+static bool save(arena *a, store_key key, const kernel_plan *k, hbltile_diag *diag)
 {
-    store_key key = key_of(a, k);
     json_t *object =
         json_pack("{ss si s[ssss] sb sb}", "vector", bundle_names[k->vector], "unroll", k->unroll, "order",
                   bundle_names[k->order[0]], bundle_names[k->order[1]], bundle_names[k->order[2]],
@@ -121,4 +139,27 @@ bool record_save(arena *a, const kernel_plan *k, hbltile_diag *diag)
                                       k->grid.parts[kind]));
     }
     return store_save(a, &key, object, diag);
+}
+
+bool record_recall(kernel_plan *k)
+{
+    arena scratch = {0};
+    bool found = load(&scratch, key_of(&scratch, k), k);
+    arena_free(&scratch);
+    return found;
+}
+
+void record_choose(kernel_plan *k)
+{
+    arena scratch = {0};
+    if (!record_recall(k) && !load(&scratch, choice_key_of(&scratch, k), k)) {
+        kernel_choose(k);
+        save(&scratch, choice_key_of(&scratch, k), k, NULL); /* if that fails, the next run chooses again */
+    }
+    arena_free(&scratch);
+}
+
+bool record_save(arena *a, const kernel_plan *k, hbltile_diag *diag)
+{
+    return save(a, key_of(a, k), k, diag);
 }

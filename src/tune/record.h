@@ -7,8 +7,11 @@
 
 /* Equal for two kernels just if they share a record. */
 const char *record_subject(arena *a, const kernel_plan *k);
-/* Gives the plan its record's choices, if it has a sound one. Suits plan_options.revise. */
-void record_recall(kernel_plan *k);
+/* Gives the plan its record's choices. False if it has no sound record. */
+bool record_recall(kernel_plan *k);
+/* A kernel_chooser: the record if there is one, else the model's choice. That is kept with the compiled kernels, as
+ * finding it would be most of the time that a cached program takes to start. */
+void record_choose(kernel_plan *k);
 bool record_save(arena *a, const kernel_plan *k, hbltile_diag *diag);
 
 #endif

@@ -24,7 +24,7 @@ static const char *path_of(arena *a, const char *folder, const store_key *key)
 
 json_t *store_load(arena *a, const store_key *key)
 {
-    const char *folder = cache_folder_find(a, CACHE_TUNING);
+    const char *folder = cache_folder_find(a, key->folder);
     json_t *object = folder ? json_load_file(path_of(a, folder, key), 0, NULL) : NULL;
     json_int_t version = json_integer_value(json_object_get(object, "version"));
     if (version >= 1 && version <= key->version)
@@ -45,6 +45,6 @@ bool store_save(arena *a, const store_key *key, json_t *object, hbltile_diag *di
     if (length == 0 || length >= MAX_FILE_BYTES)
         arena_exhausted();
     bytes[length++] = '\n';
-    const char *folder = cache_folder_open(a, CACHE_TUNING, diag), *path = folder ? path_of(a, folder, key) : NULL;
+    const char *folder = cache_folder_open(a, key->folder, diag), *path = folder ? path_of(a, folder, key) : NULL;
     return path && output_save(path, bytes, length, diag);
 }

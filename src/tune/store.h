@@ -9,6 +9,7 @@
 
 /* A file is found by its kind, this machine's processor and vector unit, and a description of its subject. */
 typedef struct {
+    const char *folder; /* of the cache */
     const char *kind;
     int version;
     const machine *machine;

@@ -50,7 +50,7 @@ static void check_tuned(const char *target, uint64_t offset)
         random_case c = support_random_nest(&a, seed + offset, POINTS);
         plan_options options = {.threads = thread_counts[seed / 2 % 4], .compile = COMPILE_ALWAYS};
         variation = seed;
-        options.revise = seed / 5 % 2 ? vary_plan : NULL;
+        options.choose = seed / 5 % 2 ? vary_plan : NULL;
         support_check_executor(c.program, seed % 3 ? &tiny : &real, &options,
                                arena_format(&a, "%s, %s caches, --threads %d, %s", real.vector.name,
                                             seed % 3 ? "tiny" : "real", options.threads, c.description));

@@ -185,7 +185,7 @@ Test(holdings, suffice_on_the_schedules_of_kernels)
     for (uint64_t k = 0, seed = 0; k < sizeof sources / sizeof *sources; k++) {
         arena a = {0};
         nest_plan plan;
-        cr_assert(nest_plan_make(&a, nest_from(&a, sources[k]), &host, 2, &plan));
+        cr_assert(nest_plan_make(&a, nest_from(&a, sources[k]), &host, 2, kernel_choose, &plan));
         for (int piece = 0; piece < plan.kernel_count; piece++) {
             const schedule s = kernel_plan_schedule(&a, plan.kernels[piece]);
             assert_policy_runs(&a, kernel_plan_nest(&a, plan.kernels[piece]), &s, &seed);

@@ -29,7 +29,8 @@ static const char *const large_nests[] = {
 static nest_plan plan_of(arena *a, const char *source, int threads)
 {
     nest_plan plan;
-    cr_assert(nest_plan_make(a, support_parse(a, source, DTYPE_F32)->body.statements[0].nest, &server, threads, &plan));
+    cr_assert(nest_plan_make(a, support_parse(a, source, DTYPE_F32)->body.statements[0].nest, &server, threads,
+                             kernel_choose, &plan));
     return plan;
 }
 

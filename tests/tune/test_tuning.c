@@ -39,7 +39,7 @@ static kernel_plan planned(const char *source, const machine *m, int threads)
 {
     nest_plan plan;
     const program *p = support_parse(&support_arena, source, DTYPE_F64);
-    cr_assert(nest_plan_make(&support_arena, p->body.statements[0].nest, m, threads, &plan));
+    cr_assert(nest_plan_make(&support_arena, p->body.statements[0].nest, m, threads, kernel_choose, &plan));
     return *plan.kernels[0];
 }
 
@@ -79,6 +79,22 @@ Test(tuning, a_record_serves_its_own_kernel_under_any_names)
     cr_assert(kernel_plans_equal(&got, &other));
 }
 
+Test(tuning, the_models_choice_is_kept_for_its_own_weights_and_caches)
+{
+    kernel_plan chosen = planned(MATMUL, &made_up, 2);
+    for (int pass = 0; pass < 2; pass++) {
+        kernel_plan k = {.shape = chosen.shape, .machine = &made_up, .lanes = chosen.lanes, .threads = 2};
+        record_choose(&k);
+        cr_assert(kernel_plans_equal(&k, &chosen) && support_count_files("cache/kernels-1") == 1);
+    }
+    machine smaller = made_up;
+    smaller.caches[1].bytes /= 16;
+    kernel_plan k = chosen, wanted = planned(MATMUL, &smaller, 2);
+    k.machine = &smaller;
+    record_choose(&k);
+    cr_assert(kernel_plans_equal(&k, &wanted) && !kernel_plans_equal(&k, &chosen));
+}
+
 Test(tuning, a_first_version_record_is_followed)
 {
     kernel_plan k = planned(MATMUL, &made_up, 2);
@@ -89,7 +105,7 @@ Test(tuning, a_first_version_record_is_followed)
     cr_assert(k.looks_ahead && k.bundles[BUNDLE_ROW].chunk == 3 && k.bundles[BUNDLE_SUM].chunk == 70 &&
               k.grid.parts[BUNDLE_SUM] == 2);
     support_check_executor(support_parse(&support_arena, MATMUL, DTYPE_F64), &made_up,
-                           &(plan_options){.threads = 2, .revise = record_recall}, "a recalled plan");
+                           &(plan_options){.threads = 2, .choose = record_choose}, "a recalled plan");
 }
 
 Test(tuning, a_damaged_record_is_passed_over)
@@ -130,7 +146,7 @@ Test(tuning, the_winner_is_remembered_and_right)
     cr_assert(count == 1 && results->uses == 2 && results->candidates > 1);
     cr_assert(results->tuned_seconds > 0 && results->tuned_seconds <= results->untuned_seconds);
     cr_assert(strstr(only_file(), "tuning-"));
-    support_check_executor(p, &m, &(plan_options){.threads = 1, .revise = record_recall}, "a tuned plan");
+    support_check_executor(p, &m, &(plan_options){.threads = 1, .choose = record_choose}, "a tuned plan");
 }
 
 Test(tuning, a_calibration_is_saved_and_read)
