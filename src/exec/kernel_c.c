@@ -260,6 +260,12 @@ static void write_entry(const kernel_writer *w)
         text_line(w->out, "for (int64_t e = 0; e < copies * INT64_C(%" PRId64 "); e++)", stride);
         text_line(w->out, "    partial[e] = %s;", kernel_c_number(w, reduction_identity(w->shape->nest->reduce)));
     }
+    if (!widens) {
+        text_open(w->out, "if (count == 1)"); /* even an idle parallel region takes microseconds */
+        text_line(w->out, "%s_part(out, 0, arrays, workspace, parts, 0);", w->name);
+        text_line(w->out, "return;");
+        text_close(w->out);
+    }
     write_parallel_for(w);
     text_open(w->out, "for (int part = 0; part < count; part++)");
     text_line(w->out, "const int64_t copy = part %% parts[3] - %d;", !widens);

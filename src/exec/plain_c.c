@@ -348,6 +348,7 @@ void plain_c_write(c_file *file, const nest *n, const schedule *order, const cha
     sharing s = choose_sharing(n, order);
     writer w = start_writing(file, n, order, s.total_type);
     bool copies = s.splits_sum || s.widens;
+    int64_t end = s.loop >= 0 ? n->loops[s.loop].extent : 0;
     write_part(&w, &s, name);
     text_open(w.out, "static void %s(void *const *arrays, void *workspace, const int *parts)", name);
     text_line(w.out, "const int64_t count = parts[0], slabs = %" PRId64 ";", s.slabs);
@@ -358,7 +359,11 @@ void plain_c_write(c_file *file, const nest *n, const schedule *order, const cha
         text_line(w.out, "for (int64_t e = 0; e < copies * %" PRId64 "; e++)", s.copy_elements);
         text_line(w.out, "    partial[e] = %s;", plain_c_number(w.arena, reduction_identity(n->reduce)));
     }
-    write_pragma(&w, "parallel for schedule(static) num_threads(count) if (count > 1)");
+    text_open(w.out, "if (count == 1)"); /* even an idle parallel region takes microseconds */
+    text_line(w.out, "%s_part(%s, arrays, 0, %" PRId64 ");", name, copies ? "partial" : "out", end);
+    text_close(w.out);
+    text_open(w.out, "else");
+    write_pragma(&w, "parallel for schedule(static) num_threads(count)");
     text_open(w.out, "for (int64_t part = 0; part < count; part++)");
     text_line(w.out, "const int64_t first = slabs / count * part + (part < slabs %% count ? part : slabs %% count);");
     text_line(w.out, "const int64_t next = first + slabs / count + (part < slabs %% count);");
@@ -366,7 +371,8 @@ void plain_c_write(c_file *file, const nest *n, const schedule *order, const cha
               s.splits_sum ? FORMAT(&w, "partial + part * %" PRId64, s.copy_elements)
               : copies     ? "partial"
                            : "out",
-              s.step, s.step, s.loop >= 0 ? n->loops[s.loop].extent : 0);
+              s.step, s.step, end);
+    text_close(w.out);
     text_close(w.out);
     if (copies)
         write_gathering(&w, &s);

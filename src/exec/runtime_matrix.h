@@ -8,6 +8,9 @@
 #include <string.h>
 #ifdef _OPENMP
 #include <omp.h>
+#define HBL_SIMD _Pragma("omp simd")
+#else
+#define HBL_SIMD
 #endif
 #undef I /* of complex.h */
 
@@ -20,7 +23,7 @@ struct hbl_lapack {
 enum hbl_function { HBL_INVERSE, HBL_SOLVE, HBL_EIGH, HBL_SVD, HBL_QR };
 enum hbl_outcome { HBL_DONE, HBL_NO_MEMORY, HBL_SINGULAR, HBL_NO_CONVERGENCE };
 enum {
-    HBL_SMALL = 16,         /* up to this order, a call of LAPACK costs more than the elimination */
+    HBL_SMALL = 32,         /* up to this order, a call of LAPACK costs more than the elimination */
     HBL_THREADED = 192,     /* below this order, its threads cost more than they gain */
     HBL_SHARED_WORK = 20000 /* multiply-adds that are worth sharing a batch out for */
 };
@@ -79,13 +82,20 @@ static inline int64_t *hbl_list_offsets(const int64_t *axes, int64_t *list)
 /* Returns whether all of it is finite. */
 static inline int hbl_gather(const struct hbl_task *t, int o, int64_t rows, int64_t columns, double *to)
 {
+    const int64_t *down = t->down[o];
     int finite = 1;
-    for (int64_t j = 0; j < columns; j++)
-        for (int64_t i = 0; i < rows; i++) {
-            const int64_t at = t->start[o] + t->down[o][i] + t->across[o][j];
-            *to = t->call->operands[o].narrow ? ((const float *)t->arrays[o])[at] : ((const double *)t->arrays[o])[at];
-            finite &= fabs(*to++) <= DBL_MAX;
-        }
+    for (int64_t j = 0; j < columns; j++, to += rows) {
+        const int64_t top = t->start[o] + t->across[o][j];
+        const void *from = t->arrays[o];
+        if (t->call->operands[o].narrow)
+            for (int64_t i = 0; i < rows; i++)
+                to[i] = ((const float *)from)[top + down[i]];
+        else
+            for (int64_t i = 0; i < rows; i++)
+                to[i] = ((const double *)from)[top + down[i]];
+        for (int64_t i = 0; i < rows; i++)
+            finite &= fabs(to[i]) <= DBL_MAX;
+    }
     return finite;
 }
 
@@ -113,23 +123,41 @@ static inline int hbl_reserve(struct hbl_task *t, double count)
     return t->work != NULL;
 }
 
-/* Scales each line of the matrix, exactly, by the power of two that brings its largest entry into [1, 2). */
-static inline void hbl_equilibrate(double *a, int64_t n, int64_t between, int64_t along, double *scales)
+/* The power of two that brings a magnitude into [1, 2), so that scaling by it is exact. */
+static inline double hbl_scale_of(double size)
 {
-    for (int64_t line = 0; line < n; line++) {
-        double largest = DBL_MIN;
-        for (int64_t k = 0; k < n; k++) {
-            const double size = fabs(a[line * between + k * along]);
-            largest = size > largest ? size : largest;
-        }
-        uint64_t bits;
-        memcpy(&bits, &largest, sizeof bits);
-        bits &= UINT64_C(0x7ff) << (DBL_MANT_DIG - 1);
-        memcpy(&largest, &bits, sizeof bits);
-        scales[line] = 1 / largest;
-        for (int64_t k = 0; k < n; k++)
-            a[line * between + k * along] *= scales[line];
+    uint64_t bits;
+    memcpy(&bits, &size, sizeof bits);
+    bits &= UINT64_C(0x7ff) << (DBL_MANT_DIG - 1);
+    memcpy(&size, &bits, sizeof bits);
+    return bits ? 1 / size : 1 / DBL_MIN;
+}
+
+/* Scales the rows, then the columns, so that the largest entry of each is about 1. Returns the 1-norm after that. */
+static inline double hbl_equilibrate(double *a, int64_t n, double *of_rows, double *of_columns)
+{
+    memset(of_rows, 0, (size_t)n * sizeof *of_rows);
+    for (const double *column = a; column < a + n * n; column += n) {
+        HBL_SIMD
+        for (int64_t i = 0; i < n; i++)
+            of_rows[i] = fabs(column[i]) > of_rows[i] ? fabs(column[i]) : of_rows[i];
     }
+    for (int64_t i = 0; i < n; i++)
+        of_rows[i] = hbl_scale_of(of_rows[i]);
+    double norm = 0;
+    for (double *column = a; column < a + n * n; column += n) {
+        double largest = 0, sum = 0;
+        for (int64_t i = 0; i < n; i++) {
+            column[i] *= of_rows[i];
+            largest = fabs(column[i]) > largest ? fabs(column[i]) : largest;
+            sum += fabs(column[i]);
+        }
+        const double scale = *of_columns++ = hbl_scale_of(largest);
+        for (int64_t i = 0; scale != 1 && i < n; i++)
+            column[i] *= scale;
+        norm = sum * scale > norm ? sum * scale : norm;
+    }
+    return norm;
 }
 
 /* Gaussian elimination with partial pivoting, on a copy. Gives up, with `b` untouched, at a doubtful pivot. */
@@ -155,6 +183,7 @@ static inline int hbl_solve_small(const double *matrix, int64_t n, double *b, in
             const double top = other[p];
             other[p] = other[k];
             other[k] = top;
+            HBL_SIMD
             for (int64_t i = k + 1; i < n; i++)
                 other[i] -= column[i] * top;
         }
@@ -177,21 +206,16 @@ static inline int hbl_solve_small(const double *matrix, int64_t n, double *b, in
 }
 
 /* Singular means that the condition number, once rows and columns are scaled, is past 1 / epsilon. */
-static inline enum hbl_outcome hbl_solve_large(struct hbl_task *t, lapack_int n, lapack_int count)
+static inline enum hbl_outcome hbl_solve_large(struct hbl_task *t, lapack_int n, lapack_int count, double norm)
 {
     const int64_t order = n;
-    double norm = 0, least = HUGE_VAL, reciprocal = 1;
-    for (int64_t j = 0; j < order; j++) {
-        double sum = 0;
-        for (int64_t i = 0; i < order; i++)
-            sum += fabs(t->matrix[j * order + i]);
-        norm = fmax(norm, sum);
-    }
+    double reciprocal = 1;
+    int doubtful = 0;
     if (t->lapack->dgetrf(LAPACK_COL_MAJOR, n, n, t->matrix, n, t->integers))
         return HBL_SINGULAR;
     for (int64_t k = 0; k < order; k++)
-        least = fmin(least, fabs(t->matrix[k * order + k]));
-    if (least < HBL_DOUBTFUL_PIVOT) {
+        doubtful |= fabs(t->matrix[k * order + k]) < HBL_DOUBTFUL_PIVOT;
+    if (doubtful) {
         if (!hbl_reserve(t, 4.0 * n))
             return HBL_NO_MEMORY;
         t->lapack->dgecon(LAPACK_COL_MAJOR, '1', n, t->matrix, n, norm, &reciprocal, t->work, t->integers + n);
@@ -217,11 +241,10 @@ static inline enum hbl_outcome hbl_solve(struct hbl_task *t)
     for (int64_t j = 0; t->call->function == HBL_INVERSE && j < n; j++)
         for (int64_t i = 0; i < n; i++)
             t->left[j * n + i] = i == j;
-    hbl_equilibrate(t->matrix, n, 1, n, t->values);
-    hbl_equilibrate(t->matrix, n, n, 1, t->values + n);
+    const double norm = hbl_equilibrate(t->matrix, n, t->values, t->values + n);
     hbl_scale_rows(t->left, n, count, t->values);
     if (n > HBL_SMALL || count > HBL_SMALL || !hbl_solve_small(t->matrix, n, t->left, count)) {
-        const enum hbl_outcome outcome = hbl_solve_large(t, (lapack_int)n, (lapack_int)count);
+        const enum hbl_outcome outcome = hbl_solve_large(t, (lapack_int)n, (lapack_int)count, norm);
         if (outcome)
             return outcome;
     }

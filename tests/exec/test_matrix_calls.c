@@ -35,7 +35,7 @@ static void expect_small(const char *sizes, const char *statements)
 
 Test(matrix_calls, solve_and_inverse_leave_no_residual)
 {
-    static const int orders[] = {1, 2, 7, 16, 17, 40};
+    static const int orders[] = {1, 2, 7, 16, 17, 33};
     for (size_t k = 0; k < sizeof orders / sizeof *orders; k++) {
         const char *sizes = arena_format(a, "size r, s, q = %d; size n = 50; size c, u, v = 2", orders[k]);
         expect_small(sizes, "G[r,n,s] = A[n,s,r] + 9 * (value(r) == value(len(s) - 1 - s));"
