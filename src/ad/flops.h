@@ -6,8 +6,6 @@
 
 /* Each distinct operation of the body counts as one, except a change of sign; so does a step of a reduction. */
 double flops_of_nest(arena *a, const nest *n);
-/* The leading terms of the usual counts for LAPACK's routines. */
-double flops_of_call(const call *c);
 /* Of every statement, needed or not. A block with `until` counts at its most passes. */
 double flops_of_program(arena *a, const program *p);
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #define QUIET_SECONDS 1.0
+#define SECONDS_APART 0.2
 
 enum { LINE_COLUMNS = 48 };
 
@@ -19,8 +20,9 @@ static void show(void *context, double done)
 {
     progress *p = context;
     const double seconds = progress_clock() - p->start;
-    if (seconds < QUIET_SECONDS)
+    if (seconds < p->next_showing)
         return;
+    p->next_showing = seconds + SECONDS_APART;
     char line[LINE_COLUMNS + 1];
     snprintf(line, sizeof line, "running: %d%% after %.0f s",
              (int)(100 * ((double)p->round + done) / (double)p->rounds), seconds);
@@ -31,9 +33,16 @@ static void show(void *context, double done)
 
 void progress_follow(progress *p, hbltile_kernel *kernel, long rounds)
 {
-    *p = (progress){.start = progress_clock(), .rounds = rounds};
-    if (isatty(STDERR_FILENO))
+    *p = (progress){
+        .start = progress_clock(), .next_showing = QUIET_SECONDS, .rounds = rounds, .watched = isatty(STDERR_FILENO)};
+    if (p->watched)
         hbltile_kernel_set_progress(kernel, show, p);
+}
+
+void progress_next_round(progress *p)
+{
+    if (++p->round < p->rounds && p->watched)
+        show(p, 0);
 }
 
 void progress_end(progress *p, hbltile_kernel *kernel)

@@ -7,14 +7,15 @@
 #include <stdbool.h>
 
 typedef struct {
-    double start; /* in seconds */
+    double start, next_showing; /* in seconds */
     long round, rounds;
-    bool shown;
+    bool watched, shown;
 } progress;
 
 double progress_clock(void);
-/* Does nothing unless standard error is a terminal. The caller counts the rounds. */
+/* Does nothing unless standard error is a terminal. */
 void progress_follow(progress *p, hbltile_kernel *kernel, long rounds);
+void progress_next_round(progress *p);
 /* Clears the line. */
 void progress_end(progress *p, hbltile_kernel *kernel);
 

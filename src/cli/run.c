@@ -66,7 +66,8 @@ static hbltile_status run_and_check(command *c, job *j)
     hbltile_status status = HBLTILE_OK;
     progress shown;
     j->seconds = INFINITY;
-    for (progress_follow(&shown, j->kernel, j->repeat); !status && shown.round < j->repeat; shown.round++) {
+    for (progress_follow(&shown, j->kernel, j->repeat); !status && shown.round < j->repeat;
+         progress_next_round(&shown)) {
         const double start = progress_clock();
         status = hbltile_kernel_run(j->kernel, (const void *const *)j->operands.inputs, j->operands.outputs, &c->diag);
         j->seconds = fmin(j->seconds, progress_clock() - start);

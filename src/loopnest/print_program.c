@@ -305,6 +305,31 @@ static void note_first_read(void *context, const value *v)
         found->first_readers[v->id] = found->now;
 }
 
+static bool reads_value(const nest *n, const value *v)
+{
+    for (int r = 1; r < n->reference_count; r++)
+        if (n->references[r].value == v)
+            return true;
+    return false;
+}
+
+/* Whether the text reads the value before it updates it, which is what makes an array an input. */
+static bool starts_read(const first_reads *found, const value *v)
+{
+    const event *first = found->first_readers[v->id];
+    if (!first || first->kind == EVENT_LEAVE)
+        return false;
+    if (first->kind == EVENT_ENTER) {
+        const carried_value *c = first->statement.repetition->carried;
+        while (c->initial != v)
+            c++;
+        return starts_read(found, c->inside);
+    }
+    if (event_nest(first))
+        return reads_value(event_nest(first), v);
+    return first->statement.kind != STATEMENT_CALL || first->statement.call->kind != CALL_WRITE_WINDOW;
+}
+
 /* Whether this first use of an optional input makes it one in the text too. */
 static bool starts_optional(const script *s, const program_input *input, const event *first)
 {
@@ -312,10 +337,7 @@ static bool starts_optional(const script *s, const program_input *input, const e
     if (!n || n->base != input->value || !n->accumulates || n->references[0].value->array != input->value->array ||
         reduction_identity(n->reduce) != input->initial)
         return false;
-    for (int r = 1; r < n->reference_count; r++)
-        if (n->references[r].value == n->base)
-            return false;
-    return s->last_uses[n->base->id] == first - s->timeline.events;
+    return !reads_value(n, n->base) && s->last_uses[n->base->id] == first - s->timeline.events;
 }
 
 static void write_inputs(script *s)
@@ -330,7 +352,7 @@ static void write_inputs(script *s)
         script_declare(s, h, false);
         if (input->optional && !starts_optional(s, input, first))
             script_fill(s, h, input->initial, input->initial == 0 ? "+=" : input->initial < 0 ? "max=" : "min=");
-        else if (!first)
+        else if (!input->optional && !starts_read(&found, input->value))
             text_line(&s->text, "detach %s  # makes it an input", h->array.name);
         script_bind(s, h, input->value);
         claim_orthonormal(s, input->value);

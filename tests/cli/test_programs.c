@@ -71,3 +71,20 @@ Test(cli_programs, kernels_in_blocks_are_tuned)
     json_t *answer = shell_json("hbltile run 'repeat 3 { x[i] = A[i,j] * x[j] }' i,j=200 --tune 0.01 --check --json");
     cr_expect_eq(json_integer_at(answer, "tuning.kernels.0.count"), 3);
 }
+
+/* As written, this holds 8 TB. */
+Test(cli_programs, a_check_says_when_it_cannot_take_the_unoptimized_program)
+{
+    shell_result result =
+        shell_run("hbltile run 'T[i,j,k] = a[i] * b[j] * c[k]; s = T[i,j,k]' i,j,k=10000 --check --json");
+    cr_expect_eq(result.status, 0, "%s", result.err);
+    shell_expect_words(result.err, "not the optimizer");
+    shell_expect_words(result.out, "\"checked_as_optimized\": true");
+}
+
+Test(cli_programs, a_check_finds_a_false_claim_of_orthonormality)
+{
+    shell_expect_refusal("hbltile run 'orthonormal U; y[m] = U[i,m] * U[i,p] * x[p]' i=9 m,p=4 --check", 1,
+                         "check failed");
+    shell_output("hbltile run 'U[i,m], R[m,p] = qr(A[i,p]); y[m] = U[i,m] * U[i,p] * x[p]' i=9 m,p=4 --check");
+}

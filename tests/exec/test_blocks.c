@@ -1,4 +1,5 @@
 /* Blocks mean what their passes do when written out, however they are run or printed. */
+#include "ad/optimize.h"
 #include "exec/buffer.h"
 #include "loopnest/print_program.h"
 #include "support/evaluate.h"
@@ -65,6 +66,24 @@ Test(blocks, random_ones_read_back_from_their_printed_text)
             expect_same(&a, support_parse(&a, printed, DTYPE_F64), made.unrolled,
                         arena_format(&a, "%s\nprinted as\n%s", made.source, printed));
         }
+        arena_free(&a);
+    }
+}
+
+Test(blocks, random_ones_keep_their_results_when_optimized)
+{
+    const machine m = support_machine(NULL);
+    seed_range seeds = support_seeds(100);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        random_blocks made = support_random_blocks(&a, seed);
+        const program *optimized =
+            ad_optimize(&a, support_expand(&a, made.source, made.looped->values[0]->array->type), 0);
+        const char *printed = print_program(&a, optimized),
+                   *what = arena_format(&a, "%s\nbecame\n%s", made.source, printed);
+        expect_same(&a, optimized, made.unrolled, what);
+        expect_same(&a, support_parse(&a, printed, DTYPE_F64), made.unrolled, what);
+        check_plans(&a, optimized, &m, what);
         arena_free(&a);
     }
 }
