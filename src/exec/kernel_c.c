@@ -193,7 +193,7 @@ static void declare_buffers(const kernel_writer *w)
 static void write_part(const kernel_writer *w)
 {
     text_open(w->out,
-              "static void %s_part(%s *out, int is_partial, void *const *arrays, char *workspace, const int *parts, "
+              "HBL_APART void %s_part(%s *out, int is_partial, void *const *arrays, char *workspace, const int *parts, "
               "int part)",
               w->name, kernel_c_type(w->target));
     declare_buffers(w);
@@ -260,8 +260,8 @@ static void write_entry(const kernel_writer *w)
         text_line(w->out, "for (int64_t e = 0; e < copies * INT64_C(%" PRId64 "); e++)", stride);
         text_line(w->out, "    partial[e] = %s;", kernel_c_number(w, reduction_identity(w->shape->nest->reduce)));
     }
-    if (!widens) {
-        text_open(w->out, "if (count == 1)"); /* even an idle parallel region takes microseconds */
+    if (!widens) { /* even a team of one takes a microsecond to form */
+        text_open(w->out, "if (count == 1)");
         text_line(w->out, "%s_part(out, 0, arrays, workspace, parts, 0);", w->name);
         text_line(w->out, "return;");
         text_close(w->out);

@@ -19,6 +19,8 @@ static void update(tile *t, place at)
     if (span)
         next = FORMAT(t->w, "%s_select(%s_among(%s), %s, %s)", t->w->vector, t->w->vector, span, next, name);
     text_line(t->out, "%s = %s;", name, next);
+    if (t->w->shape->sum_loops)
+        text_line(t->out, "%s_KEEP(%s);", t->w->vector, name);
 }
 
 static void write_fast_step(tile *t)

@@ -102,11 +102,26 @@ static const char common_helpers[] =
     "    return s;\n"
     "}\n\n";
 
+/* Left alone, the compiler lets accumulators wander among the registers, and spills some when nearly all are in use. */
+static void write_keep(const kernel_writer *w)
+{
+    int bytes = w->plan->machine->vector.bytes;
+    if (strstr(text_string(w->helpers), FORMAT(w, "%s_KEEP", w->vector)))
+        return;
+    text_add(w->helpers,
+             "#ifdef %s\n#define %s_KEEP(a) __asm__ volatile(\"\" : \"+v\"(a))\n#else\n#define %s_KEEP(a)\n#endif\n",
+             bytes == 64   ? "__AVX512F__"
+             : bytes == 32 ? "__AVX__"
+                           : "__SSE2__",
+             w->vector, w->vector);
+}
+
 void kernel_c_vector_type(const kernel_writer *w)
 {
     if (!strstr(text_string(w->helpers), "} hbl_span;"))
         text_add(w->helpers, "%s", common_helpers);
     const char *integer = w->shape->type == DTYPE_F32 ? "int32_t" : "int64_t";
+    write_keep(w);
     kernel_c_helper(
         w, "splat", w->shape->type,
         FORMAT(

@@ -1,17 +1,17 @@
 #include "machine/time_model.h"
 
 const time_model time_model_default = {{
-    [WORK_STEP] = 0.55e-9,
-    [WORK_TILE] = 0.9e-9,
-    [WORK_PACK] = 1.3e-9,
-    [WORK_LISTED_LINE] = 1.8e-9,
-    [WORK_NEAR_LINE] = 0.33e-9,
-    [WORK_FAR_LINE] = 0.45e-9,
-    [WORK_MEMORY_LINE] = 2.6e-9,
-    [WORK_PACKED_LINE] = 2.6e-9,
+    [WORK_STEP] = 0.58e-9,
+    [WORK_TILE] = 0.75e-9,
+    [WORK_PACK] = 1.4e-9,
+    [WORK_LISTED_LINE] = 1.5e-9,
+    [WORK_NEAR_LINE] = 0.35e-9,
+    [WORK_FAR_LINE] = 0.46e-9,
+    [WORK_MEMORY_LINE] = 3e-9,
+    [WORK_PACKED_LINE] = 2.4e-9,
     [WORK_AWAITED_LINE] = 1.4e-9,
-    [WORK_NEAR_STREAM] = 1.4e-9,
-    [WORK_FAR_STREAM] = 6.3e-9,
+    [WORK_NEAR_STREAM] = 1.2e-9,
+    [WORK_FAR_STREAM] = 7e-9,
     [WORK_EARLY_LINE] = 1.1e-9,
     [WORK_THREAD_START] = 4e-6,
 }};

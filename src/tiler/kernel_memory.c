@@ -8,20 +8,30 @@
 
 /* The block loops, then the two loops over register tiles, each as two: over the sweeps of its bundle's inner loops,
  * and within one. Depth d is inside d of them. */
-enum { LOOPS = BUNDLE_COUNT + 4, DEPTHS = LOOPS + 1, MAX_STREAMS = 16, PREFETCHED_STREAMS = 32, EARLY_LINES = 16 };
+enum {
+    LOOPS = BUNDLE_COUNT + 4,
+    DEPTHS = LOOPS + 1,
+    MAX_STREAMS = 16,
+    PREFETCHED_STREAMS = 32,
+    EARLY_LINES = 16,
+    PAGE = 4096
+};
 #define FAR_LINE_CYCLES 10.0 /* between lines that arrive from beyond the second cache, at best */
 
 typedef struct {
     double lines, pieces; /* a piece is a run of adjacent lines */
     double spacing;       /* the power of two in bytes that the pieces' distances share */
+    double gap;           /* the least of those distances */
 } footprint;
 
 typedef struct {
     footprint at[DEPTHS];
     double weight;
-    bool is_source;    /* of a panel */
-    double listed_run; /* lines that are listed together */
-    double listed;     /* lines of the next block that are prefetched */
+    bool is_prefetched; /* into the first cache, as the columns' panels are */
+    bool is_source;     /* of a panel */
+    double walked_rows; /* that a tile reads side by side within a page, which looks like as many jumps */
+    double listed_run;  /* lines that are listed together */
+    double listed;      /* lines of the next block that are prefetched */
 } stream;
 
 typedef struct {
@@ -54,7 +64,7 @@ static double lowest_bit(double bytes)
 /* Loops whose stride falls within the reach of the smaller ones lengthen that reach; the others repeat it. */
 static footprint footprint_of(const operand_access *a, const double *extents, double line)
 {
-    double run = a->element, pieces = 1, stride = 0, count = 1, spacing = 0x1p40;
+    double run = a->element, pieces = 1, stride = 0, count = 1, spacing = 0x1p40, gap = spacing;
     for (int l = 0; l < a->loop_count; l++) {
         double extent = extents[a->loops[l]], step = a->strides[l];
         if (extent <= 1)
@@ -68,11 +78,12 @@ static footprint footprint_of(const operand_access *a, const double *extents, do
             stride = step;
             count = extent;
             spacing = least(spacing, lowest_bit(step));
+            gap = least(gap, step);
         }
     }
     pieces *= count;
     double lines = most(run / line, 1) + (spacing < line ? least(run - a->element, line) / line * 0.75 : 0);
-    return (footprint){pieces * lines, pieces, spacing};
+    return (footprint){pieces * lines, pieces, spacing, gap};
 }
 
 /* The register tiles in the fewest of a bundle's inner loops that hold more than one. */
@@ -120,11 +131,12 @@ static void add_packing(model *m, const operand_access *a, stream *source, work 
     double element = dtype_bytes(k->shape->type);
     for (int d = 0; d < DEPTHS; d++) {
         const double *points = m->points[d > depth ? d : depth];
-        panel->at[d] = (footprint){points[a->packed] * points[BUNDLE_SUM] * element / m->line, 1, 0};
+        panel->at[d] = (footprint){points[a->packed] * points[BUNDLE_SUM] * element / m->line, 1, 0, 0};
     }
     panel->weight = 1;
     panel->is_source = false;
-    panel->listed = 0;
+    panel->is_prefetched = a->packed == BUNDLE_COLUMN;
+    panel->listed = panel->walked_rows = 0;
     source->is_source = true;
     for (int d = depth + 1; d < DEPTHS; d++)
         source->at[d] = (footprint){0};
@@ -184,11 +196,12 @@ static void count_misses(const model *m, const cache_level *cache, double bytes,
 
 static double count_jumps(const model *m, const stream *s)
 {
-    double jumps = s->at[LOOPS].pieces;
+    double jumps = most(s->at[LOOPS].pieces, s->walked_rows);
     for (int d = LOOPS - 1; d >= 0; d--) {
         double continued = m->trips[d] * s->at[d + 1].pieces - s->at[d].pieces;
         bool repeats = s->at[d].lines <= s->at[d + 1].lines;
-        double followed = continued < 0 ? 1 : repeats ? 0 : kept(s->at[d + 1].pieces, PREFETCHED_STREAMS);
+        bool jumbled = s->at[d + 1].pieces > 2 && s->at[d + 1].gap < PAGE / 2.0; /* there is one stream for each page */
+        double followed = continued < 0 ? 1 : repeats || jumbled ? 0 : kept(s->at[d + 1].pieces, PREFETCHED_STREAMS);
         jumps = m->trips[d] * jumps - followed * continued;
     }
     return jumps;
@@ -215,7 +228,13 @@ static void add_streams(model *m, const layout_cost *layout, work *total)
         const operand_access *a = &layout->accesses[i];
         stream *s = &m->streams[m->stream_count++];
         s->weight = i ? 1 : 1.5; /* the output's lines also go back */
-        s->is_source = false;
+        s->is_source = s->is_prefetched = false;
+        double row_bytes =
+            (double)abs64(kernel_stride(m->plan, BUNDLE_ROW, m->plan->shape->operands[a->operand].offset.form)) *
+            a->element;
+        bool walks = i && a->packed == BUNDLE_COUNT && !a->depends[BUNDLE_COLUMN] && row_bytes > 2 * m->line &&
+                     row_bytes < PAGE / 2.0;
+        s->walked_rows = walks ? m->points[LOOPS][BUNDLE_ROW] : 0;
         s->listed = kernel_fetches_ahead(m->plan, a->operand) ? kernel_listed_lines(m->plan, a->operand) : 0;
         if (s->listed > 0) {
             dense_loop dense = kernel_dense_loop(m->plan, a->operand);
@@ -280,7 +299,8 @@ void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, wor
         double near = misses[0][s], far = misses[1][s];
         double unforeseen = far - (of->listed > 0 ? fetched * least(far, m.passes[BUNDLE_COUNT] * of->listed) : 0);
         double jumps = least(count_jumps(&m, of) / most(m.passes[LOOPS] * of->at[LOOPS].lines, most(near, 1)), 1);
-        total->amount[WORK_NEAR_LINE] += of->weight * near;
+        jumps *= s ? 1 : 0.5; /* nothing waits for a store */
+        total->amount[WORK_NEAR_LINE] += (of->is_prefetched ? 0.5 : of->weight) * near;
         total->amount[WORK_FAR_LINE] += of->weight * far;
         total->amount[WORK_MEMORY_LINE] += of->weight * misses[2][s];
         total->amount[WORK_PACKED_LINE] += of->is_source ? unforeseen : 0;

@@ -10,7 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { TILES_KEPT = 5, WANDERED = 200, REFINED = 12, MAX_ROUNDS = 4 };
+enum { TILES_KEPT = 5, FEW_STREAMS = 16, WANDERED = 200, REFINED = 12, MAX_ROUNDS = 4 };
 #define HOPELESS 2.5 /* times the best arithmetic */
 
 typedef struct {
@@ -146,8 +146,8 @@ static void refine(candidate *best, int threads)
     }
 }
 
-/* The output's block stays put, and the sum passes by in pieces so short that a tile's columns stay in the first cache.
- */
+/* The output's block stays put, and the sum passes by in pieces so short that a tile's columns stay in the first cache,
+ * or that the hardware can follow a stream for each of its steps. */
 static void seed_short_sum(candidate *c, kernel_plan tried)
 {
     double column_bytes = (double)bundle_tile_points(&tried.bundles[BUNDLE_COLUMN]) * dtype_bytes(tried.shape->type);
@@ -162,6 +162,10 @@ static void seed_short_sum(candidate *c, kernel_plan tried)
         tried.looks_ahead = choice / 2;
         improve(c, &tried);
     }
+    kernel_set_block(&tried, BUNDLE_SUM, FEW_STREAMS);
+    kernel_set_order(&tried, kernel_orders[2]);
+    tried.looks_ahead = false;
+    improve(c, &tried);
 }
 
 /* The dual LP's tile for the second cache gives the blocks. It is the best only up to a constant: it pays to hold one
