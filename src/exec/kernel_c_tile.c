@@ -66,9 +66,11 @@ static void skip_dead_run(const tile *t)
                       kernel_c_holds(t->w, tile_value_at(t, (form_term){skip->form, 0}, (place){0, 0, 0}), skip));
 }
 
-/* A bit for each row that has work all through the run. */
+/* A bit for each row that has work all through the run. Without any, it goes on to the next run. */
 static void declare_live_rows(const tile *t)
 {
+    if (!t->skips.count || changes_with_step(t, &t->skips))
+        return;
     text_line(t->out, "unsigned live = 0;");
     for (int row = 0; row < t->rows; row++) {
         const char *live = row_is_live(t, row);
@@ -230,8 +232,6 @@ static void write_fast_loop(tile *t, const char *end)
 
 static void write_checked_loop(tile *t, const char *end)
 {
-    if (t->skips.count && !changes_with_step(t, &t->skips))
-        declare_live_rows(t);
     text_line(t->out, "#pragma GCC unroll 1");
     text_open(t->out, "for (; k < %s; k += %d)", end, t->step_width * t->plan->unroll);
     kernel_c_prefetch(t->w, 1);
@@ -244,8 +244,7 @@ static void write_checked_loop(tile *t, const char *end)
 static void write_short_run(tile *t)
 {
     int steps = (int)t->plan->bundles[BUNDLE_SUM].chunk;
-    if (t->skips.count && !changes_with_step(t, &t->skips))
-        declare_live_rows(t);
+    declare_live_rows(t);
     kernel_c_prefetch(t->w, steps);
     for (t->step = 0; t->step < steps; t->step++) {
         text_open(t->out, "/* step */");
@@ -299,6 +298,7 @@ static void write_run(tile *t)
         return;
     }
     if (changes_with_step(t, &t->tests)) {
+        declare_live_rows(t);
         text_open(t->out, "while (k < steps)");
         text_open(t->out, "if (k >= safe.begin)");
         write_fast_loop(t, "safe.end");
@@ -315,8 +315,10 @@ static void write_run(tile *t)
         text_line(t->out, "continue;");
     if (t->tests.count)
         text_close(t->out);
-    if (t->tests.count || ragged)
+    if (t->tests.count || ragged) {
+        declare_live_rows(t);
         write_checked_loop(t, "steps");
+    }
 }
 
 static void write_sum(tile *t)

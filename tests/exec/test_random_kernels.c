@@ -1,5 +1,6 @@
 /* Generated kernels against the reference. HBLTILE_TEST_SEEDS asks for more seeds. */
 #include "base/random.h"
+#include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
@@ -98,5 +99,18 @@ Test(random_kernels, plain_loops_on_any_schedule)
         plan_options options = {.threads = 1 + (int)(seed % 3), .schedules = schedules};
         support_check_executor(c.program, &m, &options, c.description);
         arena_free(&a);
+    }
+}
+
+/* One border changes with each step of the sum, and the other skips the whole run of them. */
+Test(random_kernels, runs_that_are_skipped_whole_end)
+{
+    const char *source = "size p = 5; size q = 3; size r = 4; size s = 129; array X[p,128] pad 0\n"
+                         "Y[p,q] = X[p+r-2,q+s-1] * W[r,s]";
+    machine m = support_machine(NULL);
+    for (int pass = 0; pass < 4; pass++) {
+        variation = (uint64_t)pass;
+        plan_options options = {.threads = 1, .compile = COMPILE_ALWAYS, .choose = pass ? vary_plan : NULL};
+        support_check_executor(support_parse(&support_arena, source, DTYPE_F64), &m, &options, source);
     }
 }
