@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 
 from .cases import Case
 from .results import Row
@@ -27,7 +28,7 @@ class Effort:
     least_rounds: int
 
 
-FULL = Effort("full", 0.008, 0.2, 2)
+FULL = Effort("full", 0.006, 0.25, 3)
 QUICK = Effort("quick", 0.005, 0.08, 1)
 
 
@@ -46,10 +47,15 @@ class Entrant:
     worker: Worker
     method: str
     work: Work
-    best: float = math.inf
+    turns: list[float] = field(default_factory=list)  # the best run of each
 
     def take_turn(self, seconds: float) -> None:
-        self.best = min(self.best, self.worker.call("best_time", self.method, seconds))
+        self.turns.append(self.worker.call("best_time", self.method, seconds))
+
+
+def paired_seconds(turns: Sequence[float], ours: Sequence[float]) -> float:
+    """A shared core can halve its speed at any moment, so only times from one round are compared."""
+    return median(ours) * math.exp(median(math.log(a / b) for a, b in zip(turns, ours, strict=True)))
 
 
 def check_agreement(label: str, ours: Sequence[float], theirs: Sequence[float], dtype: str) -> None:
@@ -143,9 +149,10 @@ class Bench:
         effort = self.settings.effort if self.in_depth else QUICK
         deadline = time.perf_counter() + effort.case_seconds
         for entrant, seconds in zip(entrants, first_times):
-            entrant.best = seconds
             if seconds < COLD_START_SECONDS:
                 entrant.take_turn(effort.turn_seconds)
+            else:
+                entrant.turns.append(seconds)
         rounds = 1
         deadline -= sum(seconds for seconds in first_times if seconds >= COLD_START_SECONDS)
         while rounds < effort.least_rounds or time.perf_counter() < deadline:
@@ -167,7 +174,7 @@ class Bench:
         finally:
             for worker in {entrant.worker for entrant in entrants.values()}:
                 worker.release()
-        best = {label: entrant.best for label, entrant in entrants.items()}
+        best = {label: paired_seconds(entrant.turns, entrants["ours"].turns) for label, entrant in entrants.items()}
         row.seconds = best["ours"]
         row.peer_seconds, row.peer = min(((best[peer], peer) for peer in case.peers if peer in best), default=(0.0, ""))
         row.openblas_seconds = best.get("openblas", 0.0)

@@ -72,11 +72,11 @@ class Library(Side):
         source = work.program().encode()
         return self.create("program", "parse", source, c_size_t(len(source)), options), options
 
-    def start(self, work: Work, **settings: str) -> tuple[c_void_p, c_void_p]:
+    def start(self, work: Work) -> tuple[c_void_p, c_void_p]:
         """Returns the program and its kernel."""
         self.heap_before = heap_bytes()
         began = time.perf_counter()
-        program, options = self.parse(work, **settings)
+        program, options = self.parse(work)
         kernel = self.create("kernel", "compile", program, options)
         self.start_seconds = time.perf_counter() - began
         if notice := self.api.hbltile_kernel_notice(kernel):
@@ -84,7 +84,11 @@ class Library(Side):
         return program, kernel
 
     def runner(self, work: Work, method: str) -> Runner:
-        program, kernel = self.start(work, tune=method) if method else self.start(work)
+        if method:
+            report = c_char_p()
+            self.call("tune", byref(report), *self.parse(work, tune=method))
+            self.api.hbltile_free(report)
+        program, kernel = self.start(work)
         addresses: list[int] = []
         while described := self.api.hbltile_program_input(program, len(addresses)):
             array = described.contents
