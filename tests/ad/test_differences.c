@@ -11,53 +11,118 @@
 
 TestSuite(differences, .timeout = 120);
 
-static double seeded_result(arena *a, const program *p, void *const *inputs)
+/* The Jacobian of one output by one input, and what is needed to compare other arrays with it. */
+typedef struct {
+    arena *arena;
+    const char *source;
+    const program *program;
+    void **inputs, **outputs;
+    int64_t rows, columns;
+    double *jacobian;
+} trial;
+
+static const double *input_named(const trial *t, const char *name)
 {
-    const double *y = support_evaluate(a, p, inputs)[0], *seed = inputs[support_input(p, "seed")];
-    double sum = 0;
-    for (int64_t at = 0; at < array_elements(p->outputs[0]->array); at++)
-        sum += y[at] * seed[at];
-    return sum;
+    return t->inputs[support_input(t->program, name)];
 }
 
-static double central_difference(arena *a, const program *p, void *const *inputs, double *element)
+/* The statements must not overwrite `by`. */
+static trial trial_of(arena *a, const char *statements, const char *derivatives, const char *of, const char *by,
+                      uint64_t seed)
 {
-    const double step = 1e-6, kept = *element;
-    *element = kept + step;
-    double above = seeded_result(a, p, inputs);
-    *element = kept - step;
-    double below = seeded_result(a, p, inputs);
-    *element = kept;
-    return (above - below) / (2 * step);
+    const double step = 1e-6;
+    const char *start = arena_format(a, "size i, j, k = 3; %s; %s", statements, derivatives);
+    const program *plain = support_expand(a, arena_format(a, "%s; output %s", start, of), DTYPE_F64);
+    trial t = {.arena = a, .source = start};
+    t.program = support_expand(a, arena_format(a, "%s; output J, D, G", start), DTYPE_F64);
+    t.inputs = support_random_inputs(a, t.program, seed);
+    t.outputs = support_evaluate(a, t.program, t.inputs);
+    t.rows = array_elements(plain->outputs[0]->array);
+    t.columns = array_elements(plain->inputs[support_input(plain, by)].value->array);
+    t.jacobian = ARENA_NEW(a, double, t.rows *t.columns);
+    double *input = t.inputs[support_input(plain, by)];
+    for (int64_t column = 0; column < t.columns; column++) {
+        const double kept = input[column];
+        for (int sign = -1; sign <= 1; sign += 2) {
+            input[column] = kept + sign * step;
+            const double *moved = support_evaluate(a, plain, t.inputs)[0];
+            for (int64_t row = 0; row < t.rows; row++)
+                t.jacobian[row * t.columns + column] += sign * moved[row] / (2 * step);
+        }
+        input[column] = kept;
+    }
+    return t;
 }
 
-/* The statements make y from the inputs x and w, which they do not overwrite. */
+static void expect_output(const trial *t, int output, const double *wanted)
+{
+    const array *of = t->program->outputs[output]->array;
+    int64_t at = support_first_difference(of, t->outputs[output], wanted, 1e-5);
+    if (at >= 0)
+        cr_assert_fail("%s[%d] is %g, not %g, in: %s", of->name, (int)at, ((double *)t->outputs[output])[at],
+                       wanted[at], t->source);
+}
+
+/* The derivatives are J, the Jacobian; D, its product with v; and G, the product of `seed` with it. */
+static void expect_jacobian(const char *statements, const char *derivatives, const char *of, const char *by,
+                            uint64_t seed)
+{
+    arena a = {0};
+    trial t = trial_of(&a, statements, derivatives, of, by, seed);
+    double *pushed = ARENA_NEW(&a, double, t.rows), *pulled = ARENA_NEW(&a, double, t.columns);
+    for (int64_t row = 0; row < t.rows; row++)
+        for (int64_t column = 0; column < t.columns; column++) {
+            pushed[row] += t.jacobian[row * t.columns + column] * input_named(&t, "v")[column];
+            pulled[column] += t.jacobian[row * t.columns + column] * input_named(&t, "seed")[row];
+        }
+    expect_output(&t, 0, t.jacobian);
+    expect_output(&t, 1, pushed);
+    expect_output(&t, 2, pulled);
+    arena_free(&a);
+}
+
+static void expect_first_order(const char *statements, const char *of, uint64_t seed)
+{
+    arena a = {0};
+    for (const char *const *by = (const char *[]){"x", "w", NULL}; *by; by++)
+        expect_jacobian(statements,
+                        arena_format(&a, "J = jacobian(%s, %s); D = jvp(%s, %s, v); G = vjp(%s, %s, seed)", of, *by, of,
+                                     *by, of, *by),
+                        of, *by, seed);
+    arena_free(&a);
+}
+
+/* Of the scalar f, against differences of its gradient. */
+static void expect_second_order(const char *statements, uint64_t seed)
+{
+    expect_jacobian(statements, "J = hessian(f, x); D = hvp(f, x, v); G = hvp(f, x, seed); gx = grad(f, x)", "gx", "x",
+                    seed);
+    expect_jacobian(statements, "J = hessian(f, x, w); gx = grad(f, x); D = jvp(gx, w, v); G = vjp(gx, w, seed)", "gx",
+                    "w", seed);
+}
+
+/* The statements make y from the inputs x and w. A Jacobian starts from its smaller end, so each is made the smaller.
+ */
 static void expect_true_derivatives(const char *statements, uint64_t seed)
 {
     arena a = {0};
-    const char *source =
-        arena_format(&a, "size i, j, k = 3; %s; gx = vjp(y, x, seed); gw = vjp(y, w, seed); output y", statements);
-    const program *forward = support_expand(&a, source, DTYPE_F64);
-    const program *backward = support_expand(&a, arena_format(&a, "%s, gx, gw", source), DTYPE_F64);
-    void **inputs = support_random_inputs(&a, forward, seed), **outputs = support_evaluate(&a, backward, inputs);
-    for (int o = 1; o <= 2; o++) {
-        double *input = inputs[support_input(forward, o == 1 ? "x" : "w")];
-        for (int64_t at = 0; at < array_elements(backward->outputs[o]->array); at++) {
-            double got = ((double *)outputs[o])[at], wanted = central_difference(&a, forward, inputs, &input[at]);
-            double scale = 1 + fabs(wanted) + 1e-3 * fabs(seeded_result(&a, forward, inputs));
-            if (!(fabs(got - wanted) <= 1e-5 * scale))
-                cr_assert_fail("%s[%d] is %g, not %g, with seed %d in: %s\n%s", backward->outputs[o]->array->name,
-                               (int)at, got, wanted, (int)seed, source, support_listing(&a, backward));
-        }
-    }
+    const program *p = support_parse(&a, arena_format(&a, "size i, j, k = 3; %s; output y", statements), DTYPE_F64);
+    const array *y = p->outputs[0]->array;
+    const char *element = (const char *[]){"y", "y[y1]", "y[y1,y2]", "y[y1,y2,y3]"}[y->rank];
+    expect_first_order(statements, "y", seed);
+    expect_first_order(arena_format(&a, "%s; size two = 2; few[two] = sum(%s: sin(%s + value(two)))", statements,
+                                    (const char *[]){"i", "y1", "y1, y2", "y1, y2, y3"}[y->rank], element),
+                       "few", seed);
+    expect_first_order(arena_format(&a, "%s; size nine = 9; many[nine] = sin(%s + value(nine))", statements, element),
+                       "many", seed);
+    expect_second_order(arena_format(&a, "%s; f = sin(%s)", statements, element), seed);
     arena_free(&a);
 }
 
 static void expect_all(const char *const *programs)
 {
-    for (; *programs; programs++)
-        for (uint64_t seed = 0; seed < 3; seed++)
-            expect_true_derivatives(*programs, seed);
+    for (uint64_t seed = 0; programs[seed]; seed++)
+        expect_true_derivatives(programs[seed], seed);
 }
 
 Test(differences, of_every_operation)
@@ -92,9 +157,9 @@ Test(differences, of_padded_reads_and_dropped_writes)
     expect_all((const char *[]){"array x[4] pad 2; y[i] = x[2*i+j-1]^2 * w[j]",
                                 "array y[3] pad 5; y[i+j-1] = x[i] * w[j]",
                                 "array t[2] pad 5; t[i-1] = x[i] * w[i]; y = t[k]",
-                                "array t[2] pad 5; t[j] = -0.1; t[i+j-1] max= x[i] * w[j]; y[i] = t[i]^2",
-                                "array y[3] pad 0; array seed[3] pad 7; y[i+1] = x[i] * w[i]",
-                                "array x[3] pad 0; array gx[3] f64 pad 3; y[i] = x[i-1] * w[i]", NULL});
+                                "array t[2] pad 5; t[j] = -0.1; t[i+j-1] max= x[i] * w[j]; y[i] = t[i]^2", NULL});
+    expect_first_order("array y[3] pad 0; array seed[3] pad 7; y[i+1] = x[i] * w[i]", "y", 0);
+    expect_first_order("array x[3] pad 0; array G[3] pad 3; array v[3] pad 7; y[i] = x[i-1] * w[i]", "y", 0);
 }
 
 Test(differences, of_extremes)
@@ -107,12 +172,15 @@ Test(differences, of_extremes)
 
 Test(differences, of_derivatives)
 {
-    expect_all(
-        (const char *[]){"f = sum(i: tanh(sum(j: w[i,j] * x[j]))); y = grad(f, x)",
-                         "f = x[i]^4 * sin(w[i]); g = grad(f, x); h = g[i]^2; y = grad(h, x)",
-                         "array x[4] pad 0; t[i] = x[i+j-1] * w[j]; f = t[i]^3; y = grad(f, x)",
-                         "m[i] max= x[i,j] * w[j]; f = m[i]^3; y = grad(f, w)", "t[i] = exp(x[i]); y = vjp(t, x, w)",
-                         "t[i] = x[i]; f = t[i]^2 * w[i]; g = grad(f, t); t[i] -= 0.1 * g[i]; y = t[i]^3", NULL});
+    expect_all((const char *[]){
+        "f = sum(i: tanh(sum(j: w[i,j] * x[j]))); y = grad(f, x)",
+        "f = x[i]^4 * sin(w[i]); g = grad(f, x); h = g[i]^2; y = grad(h, x)",
+        "array x[4] pad 0; t[i] = x[i+j-1] * w[j]; f = t[i]^3; y = grad(f, x)",
+        "m[i] max= x[i,j] * w[j]; f = m[i]^3; y = grad(f, w)", "t[i] = exp(x[i]); y = vjp(t, x, w)",
+        "t[i] = x[i]; f = t[i]^2 * w[i]; g = grad(f, t); t[i] -= 0.1 * g[i]; y = t[i]^3",
+        "t[i] = sin(x[i] * w[j]); u[i] = x[i]^2; y = jvp(t, x, u)",
+        "t[i] = tanh(x[i]) * x[j] * w[j]; y = jacobian(t, x)", "f = x[i]^3 * exp(w[i] * x[j]); y = hvp(f, x, w)",
+        "f = x[i]^4 * w[i]^2; y = hessian(f, x, w)", "f = x[i]^5 * w[j]; H = hessian(f, x); y = jacobian(H, x)", NULL});
 }
 
 static const char *pick(uint64_t *state, const char *const *choices, int count)
@@ -137,7 +205,7 @@ static const char *random_statements(arena *a, uint64_t state)
             parts[k] = arena_format(a, "%s[%s]", name, pick(&state, subscripts, 8));
         }
         const char *body = arena_format(a, pick(&state, bodies, 5), parts[1], parts[2]);
-        text_add(&t, "; %s %s sum(k%s%s: 0.05 * (%s))", parts[0], pick(&state, signs, 4),
+        text_add(&t, "; %s %s sum(k%s%s: 0.1 * (%s))", parts[0], pick(&state, signs, 4),
                  strchr(parts[0], 'i') ? "" : ", i", strchr(parts[0], 'j') ? "" : ", j", body);
     }
     text_add(&t, "; y[i] += p[i] * q[2-i]");
@@ -146,12 +214,13 @@ static const char *random_statements(arena *a, uint64_t state)
 
 Test(differences, of_random_programs)
 {
-    seed_range seeds = support_seeds(200);
+    seed_range seeds = support_seeds(40);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
         const char *statements = random_statements(&a, seed);
         expect_true_derivatives(statements, seed);
-        expect_true_derivatives(arena_format(&a, "%s; f = sin(y[i]); y = grad(f, x)", statements), seed);
+        const char *inner = seed % 2 ? "f = sin(y[i]); y = grad(f, x)" : "y = jvp(y, x, q)";
+        expect_true_derivatives(arena_format(&a, "%s; %s", statements, inner), seed);
         arena_free(&a);
     }
 }

@@ -1,0 +1,86 @@
+/* What a derivative passes through: detached values, updates, solvers and blocks. */
+#include "ad/expand.h"
+#include "support/evaluate.h"
+#include "support/listing.h"
+
+#include <criterion/criterion.h>
+#include <string.h>
+
+static arena memory;
+
+static void release(void)
+{
+    arena_free(&memory);
+}
+
+TestSuite(paths, .timeout = 120, .fini = release);
+
+static void expect_results(const char *source, const char *wanted)
+{
+    const char *got = support_results(&memory, source, DTYPE_F64);
+    cr_expect_str_eq(got, wanted, "%s\ngives %s", source, got);
+}
+
+static void expect_refusal(const char *source, const char *words)
+{
+    hbltile_diag diag;
+    cr_assert_null(ad_expand(&memory, support_parse(&memory, source, DTYPE_F64), &diag), "accepted: %s", source);
+    cr_expect(diag.status == HBLTILE_UNSUPPORTED && strstr(diag.message, words), "%s\ngives %s", source, diag.message);
+}
+
+static int warnings_of(const char *source)
+{
+    return support_expand(&memory, source, DTYPE_F64)->warning_count;
+}
+
+Test(paths, a_detached_value_is_given_to_later_derivatives_only)
+{
+    expect_results("x = 3; h = x^2; f = h * x; early = grad(f, x); detach h; late = grad(f, x); u = 1; "
+                   "pushed = jvp(f, x, u); own = grad(f, h); output early, late, pushed, own",
+                   "early = 27; late = 9; pushed = 9; own = 3");
+    expect_results("x = 3; f = x^2; u = 1; d = jvp(f, x, u); detach f; g = grad(f, x); e = jvp(f, x, u); output g, e",
+                   "g = 0; e = 0");
+}
+
+Test(paths, detaching_one_derivative_leaves_the_others_whole)
+{
+    expect_results("x = 2; t = x^2; f = t^2; gt = grad(f, t); gx = grad(f, x); detach gt; h = grad(gx, x); output h",
+                   "h = 48");
+    expect_results("x = 0; h = exp(x); g = grad(h, x); detach h; second = grad(g, x); output second", "second = 1");
+}
+
+Test(paths, an_update_from_a_derivative_gets_a_warning_unless_it_is_detached)
+{
+    const char *form = "f = (a * b)^2; g = grad(f, a); a -= g\n%s; f = (a * b)^2; h = hessian(f, b)";
+    const program *p = support_expand(&memory, arena_format(&memory, form, "other = 1"), DTYPE_F64);
+    cr_assert_eq(p->warning_count, 1);
+    cr_expect(p->warnings[0].line == 2 && strstr(p->warnings[0].message, "'detach a'"), "%s", p->warnings[0].message);
+    cr_expect_eq(warnings_of(arena_format(&memory, form, "detach a")), 0);
+    cr_expect_eq(warnings_of("f = a^2; g = grad(f, a); a -= g; f = a^2; h = grad(f, a)"), 0);
+    cr_expect_eq(warnings_of("f = a^2; g = grad(f, a); a = a * b; f = a^2; h = grad(f, b)"), 0);
+    cr_expect_eq(warnings_of("f = (a * b)^2; g = grad(f, a); h = grad(f, b); a -= g; b -= h"), 0);
+}
+
+Test(paths, solvers_and_factorizations_are_refused_by_name)
+{
+    static const char *const calls[][2] = {{"Y = inverse(A)", "'inverse'"},
+                                           {"Y[j,k] = solve(A[i,j], B[i,k])", "'solve'"},
+                                           {"w[k], Y[i,k] = eigh(A[i,j])", "'eigh'"},
+                                           {"Y[i,k], S[k], V[k,j] = svd(A[i,j])", "'svd'"},
+                                           {"Y[i,k], R[k,j] = qr(A[i,j])", "'qr'"}};
+    for (size_t c = 0; c < sizeof calls / sizeof *calls; c++) {
+        const char *start =
+            arena_format(&memory, "size i, j, k = 2; array A[2,2]; %s; f = Y[i,j] * A[i,j]", calls[c][0]);
+        expect_refusal(arena_format(&memory, "%s; g = grad(f, A)", start), calls[c][1]);
+        expect_refusal(arena_format(&memory, "%s; g = jvp(f, A, U)", start), calls[c][1]);
+        cr_expect_eq(warnings_of(arena_format(&memory, "%s; h = grad(f, Y); detach Y; g = hessian(f, A)", start)), 0);
+    }
+}
+
+Test(paths, the_passes_of_a_block_are_refused_by_name)
+{
+    expect_refusal("y = 1; repeat 3 { y = y * w }; g = grad(y, w)", "'repeat'");
+    expect_refusal("size t = 3; y = x; for t { y = y^2 }; g = jvp(y, x, u)", "'for'");
+    expect_refusal("y = w; detach y; repeat 3 { f = y^2; g = grad(f, w); y = y * w }; output g", "'repeat'");
+    expect_refusal("y = 1; z = 0 * w; detach z; repeat 3 { g = grad(y, w); y = z; z = w }; output g", "'repeat'");
+}
