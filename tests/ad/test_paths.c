@@ -84,3 +84,24 @@ Test(paths, the_passes_of_a_block_are_refused_by_name)
     expect_refusal("y = w; detach y; repeat 3 { f = y^2; g = grad(f, w); y = y * w }; output g", "'repeat'");
     expect_refusal("y = 1; z = 0 * w; detach z; repeat 3 { g = grad(y, w); y = z; z = w }; output g", "'repeat'");
 }
+
+Test(paths, a_derivative_inside_a_block_is_of_one_pass)
+{
+    expect_results("x = 8; repeat 2 { f = x^2; g = grad(f, x); x -= g / 4 }; output x", "x = 2");
+    expect_results("w = 5; n = 0; s = 0; repeat 3 { n += 1; f = n * w; g = grad(f, w); s += g }; output s", "s = 6");
+    expect_results("w = 2; y = 1; repeat 3 { f = y * w; g = grad(f, w); y = f; detach y }; output g", "g = 4");
+    expect_results("x = 2; f = x^3; u = 1; repeat 2 { u = hvp(f, x, u) }; g = grad(f, x); output u, g",
+                   "u = 144; g = 12");
+    expect_results("size i = 2; x[i] = 1; m max= x[i]; u = 1; repeat 2 { g = vjp(m, x, u) }; h = grad(m, x)",
+                   "g = 0.5 0.5; h = 0.5 0.5");
+}
+
+Test(paths, a_pass_is_differentiated_through_the_elements_that_its_index_picks)
+{
+    const char *form = "size t = 2; size i = 3; array x[3] pad 7; x[i] = value(i + 1); u[i] = 10 * value(i + 1); "
+                       "for t { y[i] = x[i]; y[t] = x[t+1] * x[t+2]; f = y[i]^2; %s }; output d";
+    expect_results(arena_format(&memory, form, "d = grad(f, x)"), "d = 2 0 300");
+    expect_results(arena_format(&memory, form, "d = jvp(y, x, u)"), "d = 10 210 30");
+    expect_results(arena_format(&memory, form, "d = jacobian(y, x)"), "d = 1 0 0 0 0 7 0 0 1");
+    expect_results(arena_format(&memory, form, "size k = 2; z[k] = y[k]; d = jacobian(z, x)"), "d = 1 0 0 0 0 7");
+}
