@@ -46,7 +46,8 @@ static const expr *through_power(arena *a, const step *s, const expr *weight)
 /* A tie with a constant has slope 0, as for max(x, 0) at 0. Two variables share a tie, so max(x, x) has slope 1. */
 static const expr *through_extreme(arena *a, const step *s, const expr *weight)
 {
-    const expr *slope = expr_binary(a, s->kind == EXPR_MAX ? EXPR_GREATER : EXPR_LESS, s->x, s->other);
+    const expr *compared = s->result->kind == EXPR_READ ? s->result : s->x; /* stored, if `other` is a number */
+    const expr *slope = expr_binary(a, s->kind == EXPR_MAX ? EXPR_GREATER : EXPR_LESS, compared, s->other);
     if (!s->other_is_constant)
         slope =
             algebra_add(a, slope, algebra_multiply(a, expr_number(a, 0.5), expr_binary(a, EXPR_EQUAL, s->x, s->other)));

@@ -142,12 +142,24 @@ const value *sensitivity_outside(const sweep *s, const sensitivity *d, const nes
     return left.value;
 }
 
-/* The slopes of these functions are cheap in terms of their value, which an elementwise nest has stored. */
+static bool is_exact_number(const expr *e)
+{
+    return e->kind == EXPR_NUMBER && (double)(float)e->number == e->number;
+}
+
+/* A clipped value is past its bound just where its argument is, so the argument need not be kept. */
+static bool slope_follows_from_value(const expr *e)
+{
+    if (e->kind == EXPR_MAX || e->kind == EXPR_MIN)
+        return is_exact_number(e->operand[0]) || is_exact_number(e->operand[1]);
+    return e->kind == EXPR_EXP || e->kind == EXPR_TANH || e->kind == EXPR_SQRT;
+}
+
+/* An elementwise nest has stored its body's value. */
 static bool can_reuse_result(const expansion *x, const nest *n)
 {
     const reference *left = &n->references[0];
-    expr_kind kind = n->body->kind;
-    return (kind == EXPR_EXP || kind == EXPR_TANH || kind == EXPR_SQRT) && !n->accumulates && !n->constraint_count &&
+    return slope_follows_from_value(n->body) && !n->accumulates && !n->constraint_count &&
            reference_covers_array(left, n) && reference_loops(left) == all_loops(n) &&
            left->value->array->type == nest_compute_type(n) && !x->facts[left->value->id]->is_variable;
 }

@@ -44,6 +44,7 @@ Test(expand, seeds_of_ones_copies_and_dead_nests_are_gone)
     expect_nests("f = 0.5 * (x[i] - m[i])^2; g = grad(f, x)", "g[i] = x[i] - m[i]");
     expect_nests("t[i] = 2 * x[i]; y[i] = t[i] + b[i]; g = vjp(y, x, u)", "g[i] = 2 * u[i]");
     expect_nests("h[i] = tanh(z[i]); g = vjp(h, z, u)", "h[i] = tanh(z[i]); g[i] = u[i] * (1 - h[i]^2)");
+    expect_nests("h[i] = max(z[i] + b, 0); g = vjp(h, z, u)", "h[i] = max(z[i] + b, 0); g[i] = u[i] * (h[i] > 0)");
     expect_nests("unused = x[i]; y = 1; output y", "y = 1");
 }
 
@@ -51,6 +52,19 @@ Test(expand, gradients_of_one_result_share_their_sweep_under_names_of_their_own)
 {
     expect_nests("t[i] = a[i] * b[i]; f = sin(t[i]) * dt; ga = grad(f, a); gb = grad(f, b)",
                  "t[i] = a[i] * b[i]; dt_2[i] = dt * cos(t[i]); ga[i] = dt_2[i] * b[i]; gb[i] = dt_2[i] * a[i]");
+}
+
+Test(expand, each_term_of_a_tangent_is_a_contraction)
+{
+    expect_nests("C[i,j] = A[i,k] * A[k,j]; D = jvp(C, A, V)", "D[i,j] = V[i,k] * A[k,j]; D[i,j] += V[k,j] * A[i,k]");
+}
+
+Test(expand, a_jacobian_keeps_its_identity_as_a_factor_whatever_its_size)
+{
+    expect_nests("size i = 1000000000; y[i] = log(x[i]); J = jacobian(y, x)",
+                 "J[i,p1] = 1 / x[i] * (value(i) == value(p1))");
+    expect_nests("size j = 1000000000; t[j] = x[j]^2; y[i] = A[i,j] * t[j]; J = jacobian(y, x)",
+                 "dt[p1,j] = A[i,j] * (value(i) == value(p1)); J[p1,j] = 2 * x[j] * dt[p1,j]");
 }
 
 Test(expand, shortcuts_add_no_dependence)
@@ -75,6 +89,7 @@ Test(expand, ties_share_and_kinks_are_flat)
     expect_results("size i = 3; x[i] = 1; s = 1; m = s; m min= x[i]; g = grad(m, x); h = grad(m, s)",
                    "g = 0.25 0.25 0.25; h = 0.25");
     expect_results("x = 0; f = max(x, 0) + min(0, x) + abs(x); g = grad(f, x)", "g = 0");
+    expect_results("size i = 3; x[i] = value(i); h[i] = min(1, x[i]); f = h[i]; g = grad(f, x)", "g = 1 0 0");
     expect_results("x = 1; z = 1; f = max(x, z); g = grad(f, x)", "g = 0.5");
     expect_results("x = 0; p = 0; q = 2; f = x^p + x^q; g = grad(f, x); h = grad(f, q)", "g = 0; h = 0");
     expect_results("size i = 2; x[i] = value(i) * (inf - inf); m max= x[i]; g = grad(m, x)", "g = nan nan");
