@@ -60,3 +60,8 @@ Test(cli_manual, the_page_on_schedules_shows_real_output)
 {
     expect_true_page(SOURCE_FOLDER "/docs/schedules.md");
 }
+
+Test(cli_manual, the_page_on_derivatives_shows_real_output)
+{
+    expect_true_page(SOURCE_FOLDER "/docs/derivatives.md");
+}
