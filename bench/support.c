@@ -6,8 +6,8 @@ enum { VALUE_PERIOD = 1000003, ROW = 1021 }; /* primes, so that no axis of an ar
 
 enum { LEAST_ROWS = 16 };
 
-/* Elements [from, to) of the seed's sequence, which is spread over (-1, 1). */
-void support_fill(void *data, int element_bytes, int64_t from, int64_t to, uint64_t seed);
+/* Elements [from, to) of the seed's sequence, which is spread over (-scale, scale). */
+void support_fill(void *data, int element_bytes, int64_t from, int64_t to, uint64_t seed, double scale);
 /* Fills `sums` with a weighted sum of each ROW elements, or fewer, and returns their count; NULL only counts. One wrong
  * element moves its sum by some 3% of a usual sum, far more than rounding does. */
 int64_t support_fingerprint(const void *data, int element_bytes, int64_t count, double *sums);
@@ -19,15 +19,15 @@ static double value_at(int64_t position, uint64_t seed)
     return (double)(int64_t)(bits ^ bits >> 32) * 0x1p-63;
 }
 
-void support_fill(void *data, int element_bytes, int64_t from, int64_t to, uint64_t seed)
+void support_fill(void *data, int element_bytes, int64_t from, int64_t to, uint64_t seed, double scale)
 {
     float *singles = data;
     double *doubles = data;
     for (int64_t i = from; i < to; i++)
         if (element_bytes == sizeof(float))
-            singles[i] = i < VALUE_PERIOD ? (float)value_at(i, seed) : singles[i - VALUE_PERIOD];
+            singles[i] = i < VALUE_PERIOD ? (float)(scale * value_at(i, seed)) : singles[i - VALUE_PERIOD];
         else
-            doubles[i] = i < VALUE_PERIOD ? value_at(i, seed) : doubles[i - VALUE_PERIOD];
+            doubles[i] = i < VALUE_PERIOD ? scale * value_at(i, seed) : doubles[i - VALUE_PERIOD];
 }
 
 int64_t support_fingerprint(const void *data, int element_bytes, int64_t count, double *sums)

@@ -1,16 +1,21 @@
-"""How long the commands `tile` and `sweep` take, as whole processes."""
+"""How long commands take, as whole processes."""
 
+import os
 import shlex
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 
+from .cases import PROGRAMS
 from .install import BUILD, ROOT
+from .programs import AlsSweep
 from .results import Row
 
 GROUP = "analysis"
 LEVELS = ("--cache", "32KiB,1MiB,32MiB")
 CONVOLUTION = "Y[n,p,q,k] = X[n,{0}*p+r,{0}*q+s,c] * W[r,s,c,k]"
+EXAMPLES = ("cp-als", "cp-gauss-newton", "tucker-hooi", "dmrg", "cnn")
 TWELVE_LOOPS = {"balanced": "aibjckdl,lekfjgih->ahbgcfde", "lopsided": "abcdefkl,lgkhij->jaibhcgdfe"}
 TWELVE_EXTENTS = {
     "small": range(4, 16),
@@ -23,13 +28,30 @@ TWELVE_EXTENTS = {
 class Command:
     name: str
     arguments: tuple[str, ...]
+    suite: str = GROUP
+    text: str = ""  # its standard input
 
     @property
     def key(self) -> str:
         return f"{GROUP}/{self.name}"
 
     def __str__(self) -> str:
-        return shlex.join(["build/hbltile", *self.arguments])
+        return shlex.join(["build/hbltile", *self.arguments]) + " < PROGRAM" * bool(self.text)
+
+
+def long_programs() -> dict[str, list[str]]:
+    """Each has a little over 1,000 statements."""
+    layers = range(334)
+    network = ["size n, i, j = 64"]
+    network += (f"z{k}[n,i] = h{k}[n,j] * W{k}[j,i]; h{k + 1}[n,i] = tanh(z{k}[n,i])" for k in layers)
+    network += [f"loss = h{len(layers)}[n,i]^2", *(f"g{k} = grad(loss, W{k})" for k in layers)]
+    sums = (f"X{k + 1}[i,j] = X{k}[i,m] * (A{k}[m,j] + B{k}[m,j])" for k in range(1001))
+    sweeps = AlsSweep(4, 30, 10).statements()
+    return {
+        "network": network,
+        "products-of-sums": ["size i, j, m = 64", *sums],
+        "als-sweeps": [sweeps[0], *sweeps[1:] * 36, "output A, B, C, D"],
+    }
 
 
 def commands() -> list[Command]:
@@ -47,17 +69,23 @@ def commands() -> list[Command]:
             for scale, extents in TWELVE_EXTENTS.items()
         ),
         Command("sweep/resnet50", ("sweep", "examples/resnet50.hbl", "--dtype", "f32", "--cache", "16KiB..4MiB")),
+        *(Command(f"example/{name}", ("run", f"examples/{name}.hbl"), PROGRAMS) for name in EXAMPLES),
+        *(Command(f"statements/{name}", ("show", "-"), PROGRAMS, "\n".join(x)) for name, x in long_programs().items()),
     ]
 
 
 def measure(command: Command) -> Row:
-    """The best of three runs, or of as many as start within a second."""
+    """The best of three runs, or of as many as start within a second. Each starts with no compiled kernels."""
     row = Row(GROUP, command.name, threads=1)
     times: list[float] = []
     while len(times) < 3 and sum(times) < 1:
-        start = time.perf_counter()
-        done = subprocess.run([BUILD / "hbltile", *command.arguments], cwd=ROOT, capture_output=True, check=False)
-        times.append(time.perf_counter() - start)
+        with tempfile.TemporaryDirectory() as cache:
+            words, environment = [str(BUILD / "hbltile"), *command.arguments], {**os.environ, "HBLTILE_CACHE": cache}
+            start = time.perf_counter()
+            done = subprocess.run(
+                words, input=command.text.encode(), cwd=ROOT, env=environment, capture_output=True, check=False
+            )
+            times.append(time.perf_counter() - start)
         if done.returncode:
             row.error = done.stderr.decode().partition("\n")[0] or f"status {done.returncode}"
             return row

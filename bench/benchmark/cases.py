@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .programs import AlsSweep, DmrgProduct, GaussNewtonProduct, TrainingStep
 from .work import PASSES, Contraction, Convolution, Work, matmul
 
 SHAPES = Path(__file__).resolve().parents[1] / "shapes"
 LARGE_FLOPS = 30e9
+PROGRAMS = "programs"
 MATMUL_PEERS = {"f64": ("openblas",), "f32": ("openblas", "onednn:sgemm", "onednn:matmul")}
 
 
@@ -93,7 +95,28 @@ def others_suite() -> Iterator[Case]:
     return (replace(case, scaling=False) for case in cases)
 
 
-SUITES = {"matmul": matmul_suite, "cnn": cnn_suite, "contractions": contractions_suite, "others": others_suite}
+def programs_suite() -> Iterator[Case]:
+    def case(name: str, work: Work, *peers: str) -> Case:
+        return Case(PROGRAMS, name, work, peers, scaling=False)
+
+    for order, extent in ((3, 400), (4, 80)):
+        for rank in (32, 100):
+            sweep = AlsSweep(order, extent, rank)
+            yield case(f"cp-als/order{order}_{extent}_rank{rank}", sweep, "numpy", "numpy_openblas", "tensorly")
+    for extent, rank in ((80, 80), (200, 50)):
+        yield case(f"gauss-newton/order3_{extent}_rank{rank}", GaussNewtonProduct(3, extent, rank), "pytorch", "jax")
+    for bond in (64, 128, 256):
+        yield case(f"dmrg/bond{bond}", DmrgProduct(bond, spin=2, channels=5), "pytorch", "jax")
+    yield case("training/residual_cnn", TrainingStep(8, 32, (32, 64)), "pytorch", "pytorch:channels-last")
+
+
+SUITES = {
+    "matmul": matmul_suite,
+    "cnn": cnn_suite,
+    "contractions": contractions_suite,
+    "others": others_suite,
+    PROGRAMS: programs_suite,
+}
 
 
 def all_cases() -> list[Case]:

@@ -12,6 +12,9 @@ BUILD = ROOT / "build"
 OUTPUT = BUILD / "bench"
 PEERS = Path(os.environ.get("HBLTILE_BENCH_PEERS", ROOT / "build-peers")).resolve()
 PEER_PYTHON = PEERS / "python/bin/python"
+JAX_PYTHON = PEERS / "jax/bin/python"
+JAX_LIBRARIES = ("jax", "tensorly", "numpy_openblas")
+PYTHONS = {"numpy": PEER_PYTHON, "pytorch": PEER_PYTHON, **dict.fromkeys(JAX_LIBRARIES, JAX_PYTHON)}
 ONEDNN = PEERS / "onednn/lib/libdnnl.so.3"
 COMPILER = os.environ.get("CC", "cc")
 TARGET_FLAGS = {"native": "-march=native", "avx2": "-march=haswell"}
@@ -60,6 +63,9 @@ def install_peers() -> dict[str, str]:
         missing["pytorch"] = needs_conda
         if not install_from_pip(["numpy", "matplotlib"]):
             missing["numpy"] = missing["matplotlib"] = "neither conda-forge nor pip could install it"
+    # Beside PyTorch, NumPy runs on MKL; here it runs on OpenBLAS.
+    if not install_from_conda("jax", ["python=3.12", "jax", "jaxlib=*=cpu*", "tensorly"]):
+        missing |= dict.fromkeys(JAX_LIBRARIES, needs_conda)
     for library, reason in missing.items():
         say(f"going on without {library}: {reason}")
     return missing

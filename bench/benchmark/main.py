@@ -18,12 +18,20 @@ from .cases import LARGE_FLOPS, SUITES, Case
 from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
 from .measure import CORES, FULL, QUICK, Bench, Settings
 from .results import Results, Row, load, threads_text
-from .summary import TARGET_THREADS, over_tuned, over_untimed_reorders, over_yardstick, summarise
+from .summary import TARGET_THREADS, over_tensorly, over_tuned, over_untimed_reorders, over_yardstick, summarise
 from .workers import Failure
 
 SUITE_NAMES = [*SUITES, analysis.GROUP]
 MOST_SECONDS = 120  # well within the time that a side has to answer
-LIBRARY_NAMES = {"openblas": "OpenBLAS", "onednn": "oneDNN", "numpy": "NumPy", "pytorch": "PyTorch"}
+LIBRARY_NAMES = {
+    "openblas": "OpenBLAS",
+    "onednn": "oneDNN",
+    "numpy": "NumPy",
+    "numpy_openblas": "NumPy, second build",
+    "pytorch": "PyTorch",
+    "jax": "JAX",
+    "tensorly": "TensorLy",
+}
 EXAMPLES = """\
   ./dev bench --report                                  everything, into docs/performance.md
   ./dev bench matmul --quick                            a first look
@@ -68,7 +76,7 @@ def select(arguments: argparse.Namespace) -> tuple[list[Case], list[analysis.Com
     ]
     if arguments.quick and not arguments.only:
         cases = [case for case in cases if case.work.flops < LARGE_FLOPS]
-    commands = [x for x in analysis.commands() if analysis.GROUP in suites and re.search(arguments.only, x.key)]
+    commands = [x for x in analysis.commands() if x.suite in suites and re.search(arguments.only, x.key)]
     if not cases and not commands:
         raise SystemExit(f"bench: no case matches {arguments.only!r}; --print lists them")
     return cases, commands
@@ -90,6 +98,7 @@ def progress_line(row: Row) -> str:
     line += f" {row.flops / row.seconds / 1e9:6.1f} GFLOP/s {row.roofline_seconds / row.seconds:4.0%}"
     line += f"  ratio {row.ratio:5.2f}  {row.peer} {row.peer_seconds * 1e3:.3f} ms" if row.peer else "  no peer"
     extras = {"untimed": over_untimed_reorders(row), "matmul": over_yardstick(row), "untuned/tuned": over_tuned(row)}
+    extras["tensorly"] = over_tensorly(row)
     line += "".join(f"  {name} {value:.2f}" for name, value in extras.items() if value)
     return line + "  BUSY" * row.busy
 

@@ -11,6 +11,8 @@ from pathlib import Path
 from statistics import median
 
 from .cases import Case
+from .install import PYTHONS
+from .programs import Program
 from .results import Row
 from .work import ELEMENT_BYTES, Convolution, Work
 from .workers import Failure, Worker
@@ -81,7 +83,7 @@ class Bench:
     def __init__(self, settings: Settings, target: str, threads: int, in_depth: bool) -> None:
         """Without `in_depth`, only our time and the peers' are taken."""
         self.settings, self.threads, self.in_depth = settings, threads, in_depth
-        libraries = {"hbltile", "openblas", "onednn", "numpy", "pytorch"} - settings.missing
+        libraries = {"hbltile", "openblas", "onednn", *PYTHONS} - settings.missing
         self.workers = {library: Worker(library, target, threads, settings.cache) for library in sorted(libraries)}
         # A cache of its own, or the untuned side would pick up the winners.
         self.tuned = Worker("hbltile", target, threads, settings.cache.with_name(settings.cache.name + "-tuned"))
@@ -112,6 +114,7 @@ class Bench:
                 seconds = compiler.call("compile_seconds", case.work)
                 if self.in_depth and self.settings.cold_cache:
                     row.compile_seconds = seconds
+                if row.compile_seconds and not isinstance(case.work, Program):
                     ratios = compiler.call("traffic_over_bound", case.work)
                     row.traffic_over_bound_l1, row.traffic_over_bound_l2, row.traffic_over_bound_l3 = (
                         ratios.get(level, 0.0) for level in ("L1", "L2", "L3")
@@ -178,6 +181,7 @@ class Bench:
         row.seconds = best["ours"]
         row.peer_seconds, row.peer = min(((best[peer], peer) for peer in case.peers if peer in best), default=(0.0, ""))
         row.openblas_seconds = best.get("openblas", 0.0)
+        row.tensorly_seconds = best.get("tensorly", 0.0)
         row.untimed_reorders_seconds = best.get("onednn:untimed-reorders", 0.0)
         row.tuned_seconds = best.get("tuned", 0.0)
         if case.yardstick and "yardstick" in best:

@@ -9,7 +9,7 @@ from . import analysis
 from .cases import all_cases
 from .install import BENCH, PEER_PYTHON, say
 from .results import Results, Row, threads_text
-from .summary import headline_threads, over_tuned, over_untimed_reorders, over_yardstick, summarise
+from .summary import headline_threads, over_tensorly, over_tuned, over_untimed_reorders, over_yardstick, summarise
 
 TITLES = {
     "matmul-f64": "Matrix products, f64",
@@ -24,6 +24,7 @@ TITLES = {
     "other-matmul-f64": "Held-out matrix products, f64",
     "other-matmul-f32": "Held-out matrix products, f32",
     "other-convolutions": "Held-out convolutions",
+    "programs": "Programs derived from a loss",
 }
 LEGEND = """\
 A ratio is our speed over the other's, so above 1 we are faster. *Roofline* is our share of the machine's measured limit.
@@ -58,6 +59,7 @@ def case_table(rows: list[Row], one_thread: dict[str, Row]) -> str:
         "Ratio": lambda row: number(row.ratio),
         "On 1 thread": lambda row: number(one_thread[row.key].ratio) if row.key in one_thread else "",
         "Reorders untimed": lambda row: number(over_untimed_reorders(row)),
+        "Over TensorLy": lambda row: number(over_tensorly(row)),
         "Over matmul": lambda row: number(over_yardstick(row)),
         "Untuned / tuned": lambda row: number(over_tuned(row)),
         "GFLOP/s": lambda row: number(row.flops / row.seconds / 1e9, 1),

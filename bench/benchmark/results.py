@@ -22,6 +22,7 @@ class Row:
     peer: str = ""  # the fastest
     peer_seconds: float = 0.0
     openblas_seconds: float = 0.0
+    tensorly_seconds: float = 0.0
     untimed_reorders_seconds: float = 0.0  # oneDNN's
     yardstick_flop_rate: float = 0.0
     tuned_seconds: float = 0.0

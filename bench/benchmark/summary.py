@@ -58,6 +58,10 @@ def over_openblas(row: Row) -> float:
     return row.openblas_seconds / row.seconds
 
 
+def over_tensorly(row: Row) -> float:
+    return row.tensorly_seconds / row.seconds
+
+
 def over_untimed_reorders(row: Row) -> float:
     return row.untimed_reorders_seconds / row.seconds
 
@@ -93,7 +97,7 @@ def time_figure(title: str, cases: str, target: float) -> Figure:
     return Figure(title, f"analysis/{cases}/", lambda row: row.seconds, most, target, True, " s")
 
 
-KERNELS = "(?!analysis)"
+KERNELS = "(?!analysis|programs)"
 FIGURES = [
     Figure("f64 matmul over OpenBLAS, mean", "matmul-f64/", over_peer, mean, 1.15),
     Figure("f64 matmul over OpenBLAS, worst shape", "matmul-f64/", over_peer, least, 0.9),
@@ -124,6 +128,18 @@ FIGURES = [
     time_figure("`tile` on three levels, 7-loop convolution, slowest", "convolution", 0.2),
     time_figure("`tile` on three levels, 12-loop contraction, slowest", "contraction", 2),
     time_figure("`sweep` of ResNet-50 over 9 capacities", "sweep", 10),
+    Figure("CP-ALS sweep over TensorLy, worst case", "programs/cp-als/", over_tensorly, least, 3),
+    Figure("CP-ALS sweep over a NumPy dimension tree, worst case", "programs/cp-als/", over_peer, least, 1),
+    Figure(
+        "Gauss-Newton product over the better of PyTorch and JAX, worst case", "programs/gauss", over_peer, least, 2
+    ),
+    Figure("DMRG product over the better of PyTorch and JAX, worst case", "programs/dmrg/", over_peer, least, 2),
+    Figure("Training step of a residual CNN over PyTorch", "programs/training/", over_peer, least, 1),
+    Figure(
+        "Optimizing and compiling these programs, slowest", "programs/", lambda x: x.compile_seconds, most, unit=" s"
+    ),
+    time_figure("Optimizing, compiling and running an example, cold, slowest", "example", 10),
+    time_figure("Optimizing 1,000 statements, slowest", "statements", 5),
 ]
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from math import prod
 
+from .programs import Program
+
 ELEMENT_BYTES = {"f32": 4, "f64": 8}
 PASSES = {"forward": "Y", "input-gradient": "dX", "filter-gradient": "dW"}  # with the array that each computes
 
@@ -130,4 +132,4 @@ class Convolution:
         return "\n".join([*lines, f"output {self.output}", ""])
 
 
-Work = Contraction | Convolution
+Work = Contraction | Convolution | Program

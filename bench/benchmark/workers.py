@@ -8,7 +8,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
-from .install import BENCH, PEER_PYTHON
+from .install import BENCH, PYTHONS
 
 ANSWER_SECONDS = 300
 # Every side's own allocations get huge pages and are kept once freed, so that no run pays for page faults.
@@ -39,7 +39,7 @@ class Worker:
 
     def start(self) -> "subprocess.Popen[bytes]":
         self.connection, theirs = Pipe()
-        python = str(PEER_PYTHON) if self.library in ("numpy", "pytorch") else sys.executable
+        python = str(PYTHONS.get(self.library, sys.executable))
         command = [python, "-m", "benchmark.sides", self.library, self.target, str(theirs.fileno())]
         with theirs:
             return subprocess.Popen(command, env=self.environment, pass_fds=[theirs.fileno()])

@@ -5,20 +5,21 @@ import math
 import mmap
 import os
 import time
+import zlib
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable
-from ctypes import c_int, c_int64, c_uint64, c_void_p
+from ctypes import c_double, c_int, c_int64, c_uint64, c_void_p
 from functools import partial
+from itertools import accumulate
 
 from ..install import support_library
+from ..programs import Program
 from ..work import ELEMENT_BYTES, Contraction, Work
 
 HUGE_PAGE_BYTES = 2 << 20
 SLOT_BYTES = 1 << 30  # of address space; only what is used gets memory
 INPUT_SEEDS = {"A": 1, "X": 1, "B": 2, "W": 2, "dY": 3}
-# One thread's CPU time leaves out whatever else the machine runs. That of several would count their waiting.
-clock = time.thread_time if os.environ["OMP_NUM_THREADS"] == "1" else time.perf_counter
 
 Runner = Callable[[], object]  # computes the answer once; anything true that it returns is a failure
 
@@ -53,7 +54,9 @@ class Side(ABC):
     def __init__(self, target: str) -> None:
         self.support = ctypes.CDLL(str(support_library(target)))
         self.support.support_fingerprint.restype = c_int64
-        self.inputs: dict[tuple[int, str], Slot] = {}
+        # One thread's CPU time leaves out whatever else the machine runs. That of several would count their waiting.
+        self.clock = time.thread_time if os.environ["OMP_NUM_THREADS"] == "1" else time.perf_counter
+        self.inputs: dict[tuple[int, str, float], Slot] = {}
         self.result = Slot()
         self.runners: dict[str, Runner] = {}
         self.cleanups: list[Runner] = []
@@ -64,19 +67,30 @@ class Side(ABC):
     @abstractmethod
     def runner(self, work: Work, method: str) -> Runner: ...
 
-    def input(self, name: str, elements: int, dtype: str) -> int:
+    def input(self, name: str, elements: int, dtype: str, scale: float = 1) -> int:
         """The address of an input, which holds the same numbers in every process."""
-        seed, size = INPUT_SEEDS[name], ELEMENT_BYTES[dtype]
-        if (seed, dtype) not in self.inputs:
-            self.inputs[seed, dtype] = Slot()
-        slot = self.inputs[seed, dtype]
+        seed, size = INPUT_SEEDS.get(name) or zlib.crc32(name.encode()), ELEMENT_BYTES[dtype]
+        if (seed, dtype, scale) not in self.inputs:
+            self.inputs[seed, dtype, scale] = Slot()
+        slot = self.inputs[seed, dtype, scale]
         address = slot.take(elements * size)
-        self.support.support_fill(c_void_p(address), size, c_int64(slot.filled), c_int64(elements), c_uint64(seed))
+        stretch = c_int64(slot.filled), c_int64(elements)
+        self.support.support_fill(c_void_p(address), size, *stretch, c_uint64(seed), c_double(scale))
         slot.filled = max(slot.filled, elements)
         return address
 
+    def work_input(self, work: Work, name: str, elements: int) -> int:
+        if isinstance(work, Program):  # whose inputs must all differ, whatever their names
+            return self.input(f"program {name}", elements, work.dtype, work.scale(name))
+        return self.input(name, elements, work.dtype)
+
     def output(self, work: Work) -> int:
         return self.result.take(work.output_elements * ELEMENT_BYTES[work.dtype])
+
+    def outputs(self, work: Work) -> list[int]:
+        shapes = list(work.outputs.values()) if isinstance(work, Program) else []
+        sizes = (math.prod(shape) * ELEMENT_BYTES[work.dtype] for shape in shapes[:-1])
+        return list(accumulate(sizes, initial=self.output(work)))
 
     def operands(self, work: Contraction) -> list[int]:
         inputs = (self.input(name, math.prod(shape), work.dtype) for name, shape in zip("AB", work.shapes))
@@ -111,7 +125,7 @@ class Side(ABC):
 
     def best_time(self, method: str, seconds: float) -> float:
         """The shortest of as many runs as start within that time, and at least one."""
-        run, best = self.runners[method], math.inf
+        run, clock, best = self.runners[method], self.clock, math.inf
         deadline = clock() + seconds
         while True:
             start = clock()

@@ -92,8 +92,8 @@ class Library(Side):
         addresses: list[int] = []
         while described := self.api.hbltile_program_input(program, len(addresses)):
             array = described.contents
-            addresses.append(self.input(array.name.decode(), prod(array.shape[: array.rank]), work.dtype))
-        inputs, outputs = (c_void_p * len(addresses))(*addresses), (c_void_p * 1)(self.output(work))
+            addresses.append(self.work_input(work, array.name.decode(), prod(array.shape[: array.rank])))
+        inputs, outputs = ((c_void_p * len(places))(*places) for places in (addresses, self.outputs(work)))
         self.check_arguments = (None, program, inputs, outputs, None)
         return partial(self.api.hbltile_kernel_run, kernel, inputs, outputs, byref(self.diag))
 

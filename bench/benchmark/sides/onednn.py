@@ -153,6 +153,7 @@ class Library(Side):
         self.afterwards = []
         if isinstance(work, Convolution):
             return self.convolution(work, method)
+        assert isinstance(work, Contraction)
         return self.matmul(work) if method == "matmul" else self.gemm(self.dnnl, "dnnl_sgemm", work)
 
     def settle(self) -> None:

@@ -1,32 +1,36 @@
-"""torch.einsum, with its result made contiguous."""
+"""torch.einsum, with its result made contiguous; and whole programs."""
 
 from typing import Any
 
 import torch
 
-from ..work import Contraction, Work
+from ..programs import DmrgProduct, Program, TrainingStep
+from ..work import Contraction
 from .base import Runner
-from .numpy import EinsumSide, arrays
+from .numpy import ArraySide, arrays
+from .pytorch_programs import Computation, dmrg_product, gauss_newton_product, training_step
 
 
-class Library(EinsumSide):
-    out: Any = None
+class Library(ArraySide):
     answer: Any = None
 
     def version(self) -> str:
         return f"{torch.__version__}, on {'MKL' if torch.backends.mkl.is_available() else 'OpenBLAS'}"
 
-    def runner(self, work: Work, method: str) -> Runner:
-        assert isinstance(work, Contraction)
-        a, b, self.out = map(torch.from_numpy, arrays(self, work))
+    def contraction(self, work: Contraction) -> Runner:
+        a, b, out = map(torch.from_numpy, arrays(self, work))
 
         def run() -> None:
             self.answer = None  # so that its memory is used again
             self.answer = torch.einsum(work.einsum, a, b)
             if not self.answer.is_contiguous():  # einsum has no `out`; it pays for a copy only where it needs one
-                self.answer = self.out.copy_(self.answer)
+                self.answer = out.copy_(self.answer)
 
+        self.deliver = lambda: out.copy_(self.answer)
         return run
 
-    def settle(self) -> None:
-        self.out.copy_(self.answer)
+    def computation(self, work: Program, given: dict[str, Any], method: str) -> Computation:
+        tensors = {name: torch.from_numpy(array) for name, array in given.items()}
+        if isinstance(work, TrainingStep):
+            return training_step(work, tensors, method == "channels-last")
+        return dmrg_product(tensors) if isinstance(work, DmrgProduct) else gauss_newton_product(tensors)
