@@ -141,9 +141,25 @@ static bool expand_block(expander *e, const block *b)
     return true;
 }
 
+static void mark_variables(expansion *x, const block *b)
+{
+    for (int k = 0; k < b->count; k++) {
+        const statement *s = &b->statements[k];
+        if (s->kind == STATEMENT_REPETITION)
+            mark_variables(x, &s->repetition->body);
+        if (s->kind == STATEMENT_DETACH)
+            x->facts[s->detached->id]->is_variable = true;
+        if (s->kind == STATEMENT_DERIVATIVE)
+            x->facts[s->derivative->by->id]->is_variable = true;
+        if (s->kind == STATEMENT_DERIVATIVE && s->derivative->second_by)
+            x->facts[s->derivative->second_by->id]->is_variable = true;
+    }
+}
+
 program *ad_expand(arena *a, const program *p, hbltile_diag *diag)
 {
     expander e = {expansion_start(a, p, diag), {.arena = a}};
+    mark_variables(&e.expansion, &p->body);
     if (!expand_block(&e, &p->body) || !paths_check(&e.expansion))
         return NULL;
     e.expansion.program->body = program_live_body(a, e.expansion.program);

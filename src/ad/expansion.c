@@ -16,21 +16,6 @@ static void add_value(expansion *x, value *v)
         *uses = ARENA_NEW(x->arena, int, 1);
 }
 
-static void mark_variables(expansion *x, const block *b)
-{
-    for (int k = 0; k < b->count; k++) {
-        const statement *s = &b->statements[k];
-        if (s->kind == STATEMENT_REPETITION)
-            mark_variables(x, &s->repetition->body);
-        if (s->kind == STATEMENT_DETACH)
-            x->facts[s->detached->id]->is_variable = true;
-        if (s->kind == STATEMENT_DERIVATIVE)
-            x->facts[s->derivative->by->id]->is_variable = true;
-        if (s->kind == STATEMENT_DERIVATIVE && s->derivative->second_by)
-            x->facts[s->derivative->second_by->id]->is_variable = true;
-    }
-}
-
 expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
 {
     expansion x = {.arena = a, .diag = diag, .program = ARENA_COPY(a, p, 1), .names.arena = a, .kept.arena = a};
@@ -44,7 +29,6 @@ expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
     x.program->warning_count = 0;
     for (int w = 0; w < p->warning_count; w++)
         *ARENA_PUSH(a, x.program->warnings, x.program->warning_count) = p->warnings[w];
-    mark_variables(&x, &p->body);
     return x;
 }
 
