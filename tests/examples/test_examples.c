@@ -105,7 +105,7 @@ Test(examples, orthogonal_iteration_recovers_a_tucker_model)
 
 Test(examples, dmrg_finds_the_ground_state_of_the_heisenberg_chain)
 {
-    cr_expect_float_eq(run("dmrg", (size[]){{0}}, NULL)[0][0], -4.258035207283, 1e-8);
+    cr_expect_float_eq(run("dmrg", (size[]){{"bond", "16"}, {0}}, NULL)[0][0], -4.258035207283, 1e-8);
 }
 
 Test(examples, dmrg_finds_the_ground_state_of_the_critical_ising_chain)
