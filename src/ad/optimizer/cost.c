@@ -14,28 +14,15 @@ static const double FUNCTION_FLOPS = 8, OVER_LIMIT_PRICE = 1e9;
 double cost_of_traffic(double elements, dtype type)
 {
     const double ratio = elements * dtype_bytes(type) / BYTES_FOR_ONE_FLOP;
-    return elements * fmin(fmax(ratio < 1 ? ratio * ratio : ratio, CACHE_PRICE), MEMORY_PRICE);
-}
-
-void work_add_operand(work *w, double traffic)
-{
-    w->traffic += traffic;
-    w->most_traffic = fmax(w->most_traffic, traffic);
+    const double price = ratio < 1 ? ratio * ratio : ratio;
+    return elements * (price < CACHE_PRICE ? CACHE_PRICE : price > MEMORY_PRICE ? MEMORY_PRICE : price);
 }
 
 void work_add_factor(work *w, const tensor *t, double points)
 {
     const bool computed = t->kind == TENSOR_FORMULA;
     w->flops += computed ? points * t->formula.operations : 0;
-    work_add_operand(w, computed ? t->formula.traffic : cost_of_traffic(fmin(t->size, points), t->type));
-}
-
-/* A map that is no larger than an operand is fused into its neighbour when the program is planned: it writes nothing,
- * and its user reads the operands in its stead. Any other result is loaded and then stored. */
-double cost_of_work(const work *w, double result_elements, dtype type)
-{
-    const double result = cost_of_traffic(result_elements, type);
-    return w->flops + w->traffic + (!w->reduces && result <= w->most_traffic ? -result : 2 * result);
+    work_add_operand(w, computed ? t->formula.traffic : cost_of_traffic(t->size < points ? t->size : points, t->type));
 }
 
 double cost_of_keeping(const graph *g, double elements, dtype type)
@@ -106,7 +93,7 @@ double cost_of_nest(arena *a, const nest *n)
         w.flops += written;
         work_add_operand(&w, cost_of_traffic(elements_of(result), result->type));
     }
-    return cost_of_work(&w, elements_of(result), result->type);
+    return cost_of_work(&w, cost_of_traffic(elements_of(result), result->type));
 }
 
 double cost_of_call(const call *c)
@@ -116,5 +103,5 @@ double cost_of_call(const call *c)
         const array *of = c->arguments[k].value->array;
         work_add_operand(&w, cost_of_traffic(elements_of(of), of->type));
     }
-    return cost_of_work(&w, elements_of(c->results[0].value->array), call_compute_type(c));
+    return cost_of_work(&w, cost_of_traffic(elements_of(c->results[0].value->array), call_compute_type(c)));
 }

@@ -14,10 +14,19 @@ typedef struct {
 
 /* Of reading so many elements once. */
 double cost_of_traffic(double elements, dtype type);
-void work_add_operand(work *w, double traffic);
+static inline void work_add_operand(work *w, double traffic)
+{
+    w->traffic += traffic;
+    w->most_traffic = traffic > w->most_traffic ? traffic : w->most_traffic;
+}
 /* Adds a factor that is read at so many points; a formula is computed at each. */
 void work_add_factor(work *w, const tensor *t, double points);
-double cost_of_work(const work *w, double result_elements, dtype type);
+/* A map that is no larger than an operand is fused into its neighbour when the program is planned: it writes nothing,
+ * and its user reads the operands in its stead. Any other result is loaded and then stored. */
+static inline double cost_of_work(const work *w, double result_traffic)
+{
+    return w->flops + w->traffic + (!w->reduces && result_traffic <= w->most_traffic ? -1 : 2) * result_traffic;
+}
 /* Prohibitive if an array of that size is past the memory limit, else 0. */
 double cost_of_keeping(const graph *g, double elements, dtype type);
 

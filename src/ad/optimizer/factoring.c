@@ -3,6 +3,8 @@
 #include "ad/optimizer/graph.h"
 #include "ad/optimizer/match.h"
 
+#include <math.h>
+
 /* Whether t has these factors of `first`, with the same axes on them. */
 static bool has_factors(const term *first, factor_set common, const term *t, embedding *e)
 {
@@ -133,8 +135,8 @@ static bool add_cofactors(arena *a, const polynomial *p, const term *first, fact
             own_axes[axis] =
                 axes[axis] < TERM_MAX_INDICES ? e.image[axes[axis]] : t->axis[axes[axis] - TERM_MAX_INDICES];
         term rest = term_part(a, t, ~e.factors, rank, own_axes);
-        rest.coefficient = t->coefficient / first->coefficient;
-        if (!term_coefficient_is_safe(rest.coefficient) || !polynomial_add(a, &f->cofactor, &rest))
+        rest.coefficient = t->coefficient / f->product.coefficient;
+ if (!polynomial_add(a, &f->cofactor, &rest))
             return false;
     }
     return f->cofactor.count > 0;
@@ -168,6 +170,9 @@ bool factoring_make(arena *a, const polynomial *p, common_factor candidate, bool
     uint8_t axes[ARRAY_MAX_RANK];
     const int rank = order_axes(first, f, shape, axes);
     draft_product(first, f, axes, rank);
+    FOR_EACH_BIT (k, f->group) /* a coefficient comes out only if it is common too */
+        if (fabs(p->terms[k].coefficient) != fabs(first->coefficient))
+            f->product.coefficient = 1;
     return add_cofactors(a, p, first, f, axes, rank);
 }
 

@@ -127,6 +127,7 @@ static tensor *new_formula(graph *g, tensor *const *tensors, const nest *part, d
         tensor *read = tensors[part->references[k].value->id];
         *ARENA_PUSH(g->arena, r->needs, r->need_count) = read;
         t->level = level_deeper(t->level, read->level);
+        read->is_in_formula = true;
     }
     t->recipe = r;
     t->formula.nest = part;

@@ -54,6 +54,13 @@ recipe *graph_recipe(graph *g, polynomial steps, double cost)
     return r;
 }
 
+recipe *graph_recipe_needing(graph *g, tensor *need, double cost)
+{
+    recipe *r = graph_recipe(g, (polynomial){0}, cost);
+    *ARENA_PUSH(g->arena, r->needs, r->need_count) = need;
+    return r;
+}
+
 static void note_live_product(graph *g, tensor *t)
 {
     product_record *record = table_find(&g->products, &t->product_hash, sizeof t->product_hash);
@@ -67,6 +74,7 @@ static tensor *count_recipe(graph *g, const recipe *r, int step, tensor *pending
 {
     g->balance += step * r->cost;
     g->fresh += r->trial == g->trial ? step * r->cost : 0;
+    g->reads += (int64_t)step * r->need_count;
     g->effort += 1 + r->need_count;
     for (int k = 0; k < r->need_count; k++) {
         tensor *need = r->needs[k];
@@ -149,7 +157,7 @@ void graph_start_trial(graph *g)
 
 checkpoint graph_checkpoint(const graph *g)
 {
-    return (checkpoint){g->balance, g->fresh, g->changes};
+    return (checkpoint){g->balance, g->fresh, g->reads, g->changes};
 }
 
 void graph_roll_back(graph *g, checkpoint to)

@@ -30,6 +30,7 @@ typedef enum {
     TENSOR_PRODUCT,  /* a step in a contraction order */
     TENSOR_FORMULA,  /* a part of a nest's body that is not a product of plain reads; computed where it is used */
     TENSOR_INVERSE,  /* has the axes of its matrix; it is solved with, or formed by a product of one factor */
+    TENSOR_EIGH,     /* a call that the optimizer adds, which its two results need */
     TENSOR_STATEMENT /* a block, or a call that is left alone, which its results need */
 } tensor_kind;
 
@@ -43,7 +44,7 @@ struct tensor {
     const char *name;
     position at;
     const value *value; /* if it is one of the program's */
-    bool is_output;
+    bool is_output, is_in_formula;
     /* Sets of axes, or 0, over which it times itself is the identity, for each element of the batch. */
     axis_set orthonormal[2], orthonormal_batch;
 
@@ -66,6 +67,10 @@ struct tensor {
             axis_set sides[2]; /* rows and columns; the other axes are a batch */
             bool may_form;     /* the user asked for an inverse, not for a solve */
         } inverse;
+        struct {
+            factor matrix; /* its indices count the rows, and then the columns */
+            tensor *values, *vectors;
+        } eigh;
         uint64_t product_hash;
         level *inner; /* of a block */
     };
@@ -92,6 +97,7 @@ typedef struct {
 
     long double balance; /* the change of cost in this trial */
     long double fresh;   /* the cost of the live recipes that this trial made */
+    int64_t reads;       /* by live recipes: a measure of the length of the program */
     int trial;
     change *changes;
 
@@ -102,6 +108,7 @@ typedef struct {
 
 typedef struct {
     long double balance, fresh;
+    int64_t reads;
     change *changes;
 } checkpoint;
 
@@ -114,6 +121,8 @@ tensor *graph_tensor(graph *g, tensor_kind kind, int rank, const loop *axes, dty
 tensor *graph_tensor_like(graph *g, tensor_kind kind, const term *t, dtype type, level *at);
 /* A recipe of these steps, which needs their factors. */
 recipe *graph_recipe(graph *g, polynomial steps, double cost);
+
+recipe *graph_recipe_needing(graph *g, tensor *need, double cost);
 
 void graph_hold(graph *g, tensor *t);
 void graph_release(graph *g, tensor *t);

@@ -15,6 +15,8 @@ typedef struct {
 /* The matrix's inverse, as a term with the matrix's axes: a product of the inverses of its Kronecker factors, block by
  * block where it is block diagonal. Fails if the matrix is 0, which is left for the call to report. */
 bool inverse_split(graph *g, tensor *matrix, const inversion *asked, term *inverse);
+/* The same for a matrix that is expanded already, and has a term. */
+bool inverse_of_polynomial(graph *g, polynomial matrix, const inversion *asked, term *inverse);
 /* Replaces inverse(K) * K by the identity, also where K is spread over several terms. */
 polynomial inverse_cancel(graph *g, polynomial p);
 

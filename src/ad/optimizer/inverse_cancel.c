@@ -45,12 +45,6 @@ static bool find_lead(const division *d, const term *lead, embedding *e, index_s
     return !(*hidden & visible);
 }
 
-static bool add_draft(arena *a, term_draft *draft, polynomial *p)
-{
-    term t;
-    return term_draft_finish(a, draft, &t) && polynomial_add(a, p, &t);
-}
-
 static bool divide(arena *a, const division *d, polynomial *p)
 {
     const term *lead = leading_term(&d->matrix);
@@ -71,7 +65,7 @@ static bool divide(arena *a, const division *d, polynomial *p)
         term_draft_drop(&draft, hidden);
         draft.coefficient /= -lead->coefficient;
         term_draft_multiply(&draft, &d->matrix.terms[k], at);
-        if (!add_draft(a, &draft, &result))
+        if (!polynomial_add_draft(a, &result, &draft))
             return false;
     }
     term_draft_start(&draft, d->term, ~e.factors);
@@ -79,7 +73,7 @@ static bool divide(arena *a, const division *d, polynomial *p)
     draft.coefficient /= lead->coefficient;
     FOR_EACH_BIT (axis, d->free)
         term_draft_unify(&draft, inverse->index[axis], at[axis]);
-    if (!add_draft(a, &draft, &result) || result.count > p->count - d->matrix.count + 1)
+    if (!polynomial_add_draft(a, &result, &draft) || result.count > p->count - d->matrix.count + 1)
         return false;
     *p = result;
     return true;

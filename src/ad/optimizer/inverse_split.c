@@ -4,6 +4,7 @@
 
 #include "ad/optimizer/match.h"
 #include "ad/optimizer/plan.h"
+#include "ad/optimizer/spectral.h"
 
 #include <math.h>
 
@@ -44,43 +45,10 @@ static void find_blocks(structure *s)
     }
 }
 
-static index_set indices_on(const term *t, axis_set axes)
+static factor_set linked_factors(const structure *s, const term *t, axis_set axes)
 {
-    index_set indices = 0;
-    FOR_EACH_BIT (axis, axes)
-        indices |= BIT(t->axis[axis]);
-    return indices;
-}
-
-/* The factors that are linked to these axes by indices outside the batch, and the indices that they reach. */
-static factor_set linked_factors(const structure *s, const term *t, axis_set axes, index_set *reached)
-{
-    const index_set batch = indices_on(t, s->batch);
-    factor_set linked = 0, before;
-    *reached = indices_on(t, axes);
-    do {
-        before = linked;
-        for (int f = 0; f < t->factor_count; f++)
-            if (factor_indices(&t->factors[f]) & *reached & ~batch) {
-                linked |= BIT(f);
-                *reached |= factor_indices(&t->factors[f]) & ~batch;
-            }
-    } while (linked != before);
-    return linked;
-}
-
-static axis_set linked_axes(const structure *s, axis_set axes)
-{
-    for (axis_set before = 0; axes != before;) {
-        before = axes;
-        for (const term *t = s->matrix.terms; t < s->matrix.terms + s->matrix.count; t++) {
-            index_set reached;
-            linked_factors(s, t, axes, &reached);
-            FOR_EACH_BIT (axis, s->rows | s->columns)
-                axes |= reached & BIT(t->axis[axis]) ? (axis_set)BIT(axis) : 0;
-        }
-    }
-    return axes;
+    index_set reached = term_indices_on(t, axes);
+    return term_linked_factors(t, term_indices_on(t, s->batch), &reached);
 }
 
 /* Its axes are the batch, the rows and the columns, in that order. Gives their number. */
@@ -108,8 +76,7 @@ static bool is_kronecker_factor(arena *a, const structure *s, axis_set axes)
     const term *terms = s->matrix.terms;
     term first = {0};
     for (int k = 0; k < s->matrix.count; k++) {
-        index_set reached;
-        const term part = part_on(a, s, &terms[k], linked_factors(s, &terms[k], axes, &reached), axes | s->batch);
+        const term part = part_on(a, s, &terms[k], linked_factors(s, &terms[k], axes), axes | s->batch);
         first = k ? first : part;
         if (k && !match_terms(&first, &part, NULL))
             return false;
@@ -117,120 +84,12 @@ static bool is_kronecker_factor(arena *a, const structure *s, axis_set axes)
     return axes & s->rows && axes & s->columns && size_of(terms, axes & s->rows) == size_of(terms, axes & s->columns);
 }
 
-static structure structure_of(arena *a, polynomial matrix, const inversion *asked)
-{
-    const term *first = matrix.terms;
-    structure s = {.matrix = matrix, .rows = asked->sides[0], .columns = asked->sides[1]};
-    s.batch = (axis_set)first_bits(first->rank) & ~s.rows & ~s.columns;
-    find_blocks(&s);
-    axis_set rest = 0;
-    for (axis_set left = s.rows | s.columns; left;) {
-        const axis_set axes = linked_axes(&s, left & -left);
-        if (is_kronecker_factor(a, &s, axes))
-            s.groups[s.group_count++] = axes;
-        else
-            rest |= axes;
-        left &= ~axes;
-    }
-    if (rest && s.group_count && !(rest & s.rows && rest & s.columns))
-        s.groups[s.group_count - 1] |= rest; /* axes of extent 1 */
-    else if (rest || !s.group_count)
-        s.groups[s.group_count++] = rest;
-    for (int k = 0; k < s.group_count; k++)
-        s.cubes += size_of(first, s.batch) * pow(size_of(first, s.groups[k] & s.rows), 3);
-    return s;
-}
-
-/* The largest factor that has a definition. A square of a sum stays, unless it is as large as the matrix. */
-static tensor *next_to_expand(const polynomial *p, const tensor *matrix)
-{
-    tensor *best = NULL;
-    for (const term *t = p->terms; t < p->terms + p->count; t++)
-        for (int f = 0; f < t->factor_count; f++) {
-            tensor *c = t->factors[f].tensor;
-            if (c->definition && (!best || c->size > best->size) &&
-                (c->definition->count == 1 || c->size >= matrix->size || polynomial_degree(p, c) == 1))
-                best = c;
-        }
-    return best;
-}
-
-/* The inverse of a lone inverse is its matrix. */
-static bool is_inverse(const polynomial *p, axis_set rows, axis_set columns)
-{
-    const term *t = p->terms;
-    if (p->count != 1 || t->factor_count != 1 || t->index_count != t->rank || term_sums(t))
-        return false;
-    const factor *f = t->factors;
-    if (f->tensor->kind != TENSOR_INVERSE || f->tensor->rank != t->rank || factor_indices(f) != first_bits(t->rank))
-        return false;
-    index_set sides[2] = {0};
-    for (int side = 0; side < 2; side++)
-        FOR_EACH_BIT (axis, f->tensor->inverse.sides[side])
-            sides[side] |= BIT(f->index[axis]);
-    const index_set asked[] = {indices_on(t, rows), indices_on(t, columns)};
-    return (sides[0] == asked[0] && sides[1] == asked[1]) || (sides[0] == asked[1] && sides[1] == asked[0]);
-}
-
-/* Expands the matrix step by step, and keeps the first form that shows the most structure. */
-static structure best_structure(graph *g, tensor *matrix, const inversion *asked)
-{
-    polynomial p = polynomial_of_term(g->arena, term_of_tensor(g->arena, matrix));
-    structure best = structure_of(g->arena, p, asked);
-    for (int k = 0; k < MOST_EXPANSIONS; k++) {
-        const tensor *next = next_to_expand(&p, matrix);
-        if (!next || !polynomial_substitute(g->arena, &p, next, next->definition, &p) || p.count > MOST_TERMS ||
-            p.count == 0)
-            break;
-        structure s = structure_of(g->arena, p, asked);
-        if (is_inverse(&p, asked->sides[0], asked->sides[1]))
-            return s;
-        if (s.cubes < best.cubes)
-            best = s;
-    }
-    return best;
-}
-
-static tensor *inverse_of(graph *g, tensor *matrix, const axis_set sides[2], const inversion *asked)
-{
-    level *at = level_deeper(matrix->level, asked->floor);
-    const uint64_t key[] = {(uint64_t)matrix->id, sides[0], sides[1], (uintptr_t)at, asked->may_form};
-    tensor **known = (tensor **)table_slot(&g->inverses, key, sizeof key);
-    if (*known)
-        return *known;
-    tensor *t = graph_tensor(g, TENSOR_INVERSE, matrix->rank, matrix->axes, matrix->type, at);
-    recipe *r = graph_recipe(g, (polynomial){0}, 0);
-    *ARENA_PUSH(g->arena, r->needs, r->need_count) = matrix;
-    t->recipe = r;
-    t->name = asked->name;
-    t->at = asked->owner->at;
-    t->inverse.matrix = matrix;
-    t->inverse.sides[0] = sides[0];
-    t->inverse.sides[1] = sides[1];
-    t->inverse.may_form = asked->may_form;
-    return *known = t;
-}
-
-/* The array that a group's polynomial reads whole, or else a new one; and where each of its axes is in that. */
-static tensor *as_array(graph *g, const polynomial *p, const inversion *asked, uint8_t *place)
-{
-    const term *t = p->terms;
-    const factor *f = t->factors;
-    if (p->count != 1 || t->factor_count != 1 || t->coefficient != 1 || t->index_count != t->rank || term_sums(t) ||
-        f->tensor->kind == TENSOR_FORMULA || f->tensor->rank != t->rank || factor_indices(f) != first_bits(t->rank))
-        return plan_named_sum(g, asked->owner, p, place);
-    for (int axis = 0; axis < t->rank; axis++)
-        place[__builtin_ctz(term_axes_of(t, f->index[axis]))] = (uint8_t)axis;
-    return f->tensor;
-}
-
 /* The factors of a term that belong to a group. */
 static factor_set factors_of_group(const structure *s, const term *t, int group)
 {
-    index_set reached;
     if (group < s->group_count - 1)
-        return linked_factors(s, t, s->groups[group], &reached);
-    return ~linked_factors(s, t, (s->rows | s->columns) & ~s->groups[group], &reached);
+        return linked_factors(s, t, s->groups[group]);
+    return ~linked_factors(s, t, (s->rows | s->columns) & ~s->groups[group]);
 }
 
 /* The group's own axes, and those of the batch along which it changes. */
@@ -260,6 +119,117 @@ static bool matrix_of_group(arena *a, const structure *s, int group, axis_set ax
             return false;
     }
     return p->count > 0;
+}
+
+/* Whether a group is a sum that eigenvectors take apart, for less than it costs whole. */
+static bool has_spectrum(arena *a, const structure *s, int group, spectrum *found)
+{
+    const axis_set axes = s->groups[group], rows = axes & s->rows;
+    polynomial p = {0};
+    return group == s->group_count - 1 && s->matrix.count > 1 && axes_of_group(s, group) == axes &&
+           matrix_of_group(a, s, group, axes, &p) &&
+           spectral_find(a, p, (axis_set)first_bits(__builtin_popcount(rows)), found) &&
+           found->cubes < pow(size_of(s->matrix.terms, rows), 3);
+}
+
+static structure structure_of(arena *a, polynomial matrix, const inversion *asked)
+{
+    const term *first = matrix.terms;
+    structure s = {.matrix = matrix, .rows = asked->sides[0], .columns = asked->sides[1]};
+    s.batch = (axis_set)first_bits(first->rank) & ~s.rows & ~s.columns;
+    find_blocks(&s);
+    axis_set rest = 0;
+    for (axis_set left = s.rows | s.columns; left;) {
+        const axis_set axes =
+            polynomial_linked_axes(&matrix, left & -left, ~(s.rows | s.columns) & (axis_set)first_bits(first->rank));
+        if (is_kronecker_factor(a, &s, axes))
+            s.groups[s.group_count++] = axes;
+        else
+            rest |= axes;
+        left &= ~axes;
+    }
+    if (rest && s.group_count && !(rest & s.rows && rest & s.columns))
+        s.groups[s.group_count - 1] |= rest; /* axes of extent 1 */
+    else if (rest || !s.group_count)
+        s.groups[s.group_count++] = rest;
+    for (int k = 0; k < s.group_count; k++) {
+        spectrum found;
+        const double cubes = pow(size_of(first, s.groups[k] & s.rows), 3);
+        s.cubes += size_of(first, s.batch) * (has_spectrum(a, &s, k, &found) ? found.cubes : cubes);
+    }
+    return s;
+}
+
+/* The largest factor that has a definition. A square of a sum stays, unless it is as large as the matrix. */
+static tensor *next_to_expand(const polynomial *p, const tensor *matrix)
+{
+    tensor *best = NULL;
+    for (const term *t = p->terms; t < p->terms + p->count; t++)
+        for (int f = 0; f < t->factor_count; f++) {
+            tensor *c = t->factors[f].tensor;
+            if (c->definition && (!best || c->size > best->size) &&
+                (c->definition->count == 1 || c->size >= matrix->size || polynomial_degree(p, c) == 1))
+                best = c;
+        }
+    return best;
+}
+
+/* The inverse of a lone inverse is its matrix. */
+static bool is_inverse(const polynomial *p, axis_set rows, axis_set columns)
+{
+    const term *t = p->terms;
+    uint8_t place[ARRAY_MAX_RANK];
+    const tensor *read = p->count == 1 ? term_as_permutation(t, place) : NULL;
+    if (!read || read->kind != TENSOR_INVERSE)
+        return false;
+    const index_set sides[] = {factor_indices_on(t->factors, read->inverse.sides[0]),
+                               factor_indices_on(t->factors, read->inverse.sides[1])};
+    const index_set asked[] = {term_indices_on(t, rows), term_indices_on(t, columns)};
+    return (sides[0] == asked[0] && sides[1] == asked[1]) || (sides[0] == asked[1] && sides[1] == asked[0]);
+}
+
+/* Expands the matrix step by step, and keeps the first form that shows the most structure. */
+static polynomial most_structured(graph *g, tensor *matrix, const inversion *asked)
+{
+    polynomial p = polynomial_of_term(g->arena, term_of_tensor(g->arena, matrix));
+    structure best = structure_of(g->arena, p, asked);
+    for (int k = 0; k < MOST_EXPANSIONS; k++) {
+        const tensor *next = next_to_expand(&p, matrix);
+        if (!next || !polynomial_substitute(g->arena, &p, next, next->definition, &p) || p.count > MOST_TERMS ||
+            p.count == 0)
+            break;
+        if (is_inverse(&p, asked->sides[0], asked->sides[1]))
+            return p;
+        const structure s = structure_of(g->arena, p, asked);
+        if (s.cubes < best.cubes)
+            best = s;
+    }
+    return best.matrix;
+}
+
+static tensor *inverse_of(graph *g, tensor *matrix, const axis_set sides[2], const inversion *asked)
+{
+    level *at = level_deeper(matrix->level, asked->floor);
+    const uint64_t key[] = {(uint64_t)matrix->id, sides[0], sides[1], (uintptr_t)at, asked->may_form};
+    tensor **known = (tensor **)table_slot(&g->inverses, key, sizeof key);
+    if (*known)
+        return *known;
+    tensor *t = graph_tensor(g, TENSOR_INVERSE, matrix->rank, matrix->axes, matrix->type, at);
+    t->recipe = graph_recipe_needing(g, matrix, 0);
+    t->name = asked->name;
+    t->at = asked->owner->at;
+    t->inverse.matrix = matrix;
+    t->inverse.sides[0] = sides[0];
+    t->inverse.sides[1] = sides[1];
+    t->inverse.may_form = asked->may_form;
+    return *known = t;
+}
+
+/* The array that a group's polynomial reads whole, or else a new one; and where each of its axes is in that. */
+static tensor *as_array(graph *g, const polynomial *p, const inversion *asked, uint8_t *place)
+{
+    tensor *read = p->count == 1 && p->terms->coefficient == 1 ? term_as_permutation(p->terms, place) : NULL;
+    return read && read->kind != TENSOR_FORMULA ? read : plan_named_sum(g, asked->owner, p, place);
 }
 
 /* Gives a diagonal matrix one row and one column, so that a 0 on it is still reported. They are summed in `inverse`. */
@@ -296,6 +266,14 @@ static bool multiply_by_inverse(graph *g, const structure *s, int group, const i
         inverse->coefficient /= p.terms[0].coefficient;
         return true;
     }
+    spectrum found;
+    if (has_spectrum(g->arena, s, group, &found)) {
+        term own;
+        if (!spectral_inverse(g, &found, asked, &own))
+            return false;
+        term_draft_multiply(inverse, &own, indices);
+        return true;
+    }
     if (is_diagonal && !add_unit_sides(g->arena, &p, inverse, indices))
         return false;
     axis_set sides[2] = {0}, placed[2] = {0};
@@ -318,17 +296,21 @@ static bool multiply_by_inverse(graph *g, const structure *s, int group, const i
     return true;
 }
 
-bool inverse_split(graph *g, tensor *matrix, const inversion *asked, term *inverse)
+bool inverse_of_polynomial(graph *g, polynomial matrix, const inversion *asked, term *inverse)
 {
-    const structure s = best_structure(g, matrix, asked);
-    const term whole = term_of_tensor(g->arena, matrix);
+    const structure s = structure_of(g->arena, matrix, asked);
     term_draft d;
-    term_draft_start(&d, &whole, 0);
+    term_draft_start_like(&d, matrix.terms);
     d.coefficient = s.matrix.count == 1 ? 1 / s.matrix.terms[0].coefficient : 1;
-    for (int axis = 0; axis < matrix->rank; axis++)
+    for (int axis = 0; axis < d.rank; axis++)
         term_draft_unify(&d, axis, s.twin[axis]);
     for (int group = 0; group < s.group_count; group++)
         if (!multiply_by_inverse(g, &s, group, asked, &d))
             return false;
     return term_draft_finish(g->arena, &d, inverse);
+}
+
+bool inverse_split(graph *g, tensor *matrix, const inversion *asked, term *inverse)
+{
+    return inverse_of_polynomial(g, most_structured(g, matrix, asked), asked, inverse);
 }

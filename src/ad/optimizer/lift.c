@@ -26,7 +26,8 @@ typedef struct {
 typedef struct {
     graph *graph;
     arena *kept;
-    tensor **tensors; /* these two by value */
+    tensor **tensors; /* these three by value */
+    bool *is_output;
     original *originals;
     table definitions, nests;
     level *current;
@@ -52,9 +53,7 @@ static tensor *add_value(lifter *l, const value *v, level *at)
     tensor *t = graph_tensor(l->graph, TENSOR_ARRAY, v->array->rank, axes, v->array->type, at);
     t->value = v;
     t->name = v->array->name;
-    const program *p = l->graph->program;
-    for (int o = 0; o < p->output_count && l->graph->memory_bytes; o++)
-        t->is_output |= p->outputs[o] == v;
+    t->is_output = l->is_output[v->id];
     return l->tensors[v->id] = t;
 }
 
@@ -145,25 +144,12 @@ static const polynomial *copy_of(lifter *l, const tensor *t, tensor *earlier, co
     return ARENA_COPY(l->graph->arena, &p, 1);
 }
 
-static tensor *copied_tensor(const polynomial *p, uint8_t *place)
-{
-    const term *t = p->terms;
-    if (p->count != 1 || t->factor_count != 1 || t->coefficient != 1 || t->index_count != t->rank || term_sums(t))
-        return NULL;
-    tensor *read = t->factors[0].tensor;
-    if (!read->value || read->rank != t->rank || factor_indices(&t->factors[0]) != first_bits(t->rank))
-        return NULL;
-    for (int axis = 0; axis < t->rank; axis++)
-        place[__builtin_ctz(term_axes_of(t, t->factors[0].index[axis]))] = (uint8_t)axis;
-    return read;
-}
-
 /* Value numbering, up to renaming and transposition. */
 static const polynomial *unless_known(lifter *l, tensor *t, const polynomial *p)
 {
     uint8_t place[ARRAY_MAX_RANK];
-    tensor *copied = copied_tensor(p, place);
-    if (copied)
+    tensor *copied = p->count == 1 && p->terms->coefficient == 1 ? term_as_permutation(p->terms, place) : NULL;
+    if (copied && copied->value)
         return l->originals[copied->value->id].of ? p : copy_of(l, t, copied, place);
     const uint64_t key[] = {hash_polynomial(p), (uintptr_t)t->level, t->type};
     tensor **known = (tensor **)table_slot(&l->definitions, key, sizeof key);
@@ -236,9 +222,7 @@ static tensor *add_statement(lifter *l, const needs *found, double cost)
 
 static void list_result(lifter *l, tensor *result, tensor *maker)
 {
-    recipe *r = graph_recipe(l->graph, (polynomial){0}, 0);
-    *ARENA_PUSH(l->graph->arena, r->needs, r->need_count) = maker;
-    result->recipe = r;
+    result->recipe = graph_recipe_needing(l->graph, maker, 0);
     graph_hold(l->graph, result);
     *ARENA_PUSH(l->graph->arena, l->graph->listed, l->graph->listed_count) = result;
 }
@@ -347,6 +331,9 @@ void lift_program(graph *g, arena *kept)
     lifter l = {.graph = g, .kept = kept, .current = &g->top, .floor = &g->top, .call_floor = &g->top};
     l.tensors = ARENA_NEW(g->arena, tensor *, p->value_count);
     l.originals = ARENA_NEW(g->arena, original, p->value_count);
+    l.is_output = ARENA_NEW(g->arena, bool, p->value_count);
+    for (int o = 0; o < p->output_count; o++)
+        l.is_output[p->outputs[o]->id] = true;
     l.definitions = l.nests = (table){.arena = g->arena};
     for (int i = 0; i < p->input_count; i++)
         apply_declarations(&l, add_value(&l, p->inputs[i].value, &g->top));

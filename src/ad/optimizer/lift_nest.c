@@ -41,8 +41,7 @@ static bool is_plain(const nest *n, const reference *r, uint8_t *loops)
 
 static bool add_draft(const lifting *l, term_draft *d, polynomial *p)
 {
-    term t;
-    return term_draft_finish(l->graph->arena, d, &t) && polynomial_add(l->graph->arena, p, &t);
+    return polynomial_add_draft(l->graph->arena, p, d);
 }
 
 static bool lift_factor(const lifting *l, factor f, polynomial *p)

@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-enum { MOST_IN_ONE_NEST = 16, CELL_COUNT = 1 << ORDER_MOST_EXACT, PRODUCT_EFFORT = 150 };
+enum { MOST_IN_ONE_NEST = 16, FEWEST_BOUNDED = 8, CELL_COUNT = 1 << ORDER_MOST_EXACT, PRODUCT_EFFORT = 150 };
 _Static_assert(CELL_COUNT >= TERM_MAX_FACTORS * TERM_MAX_FACTORS, "the intervals fit too");
 
 /* An inverse is less accurate than the solve that the user asked for, so it is formed only as a last resort. */
@@ -20,7 +20,7 @@ static const double TIE = 1e-9;
 typedef struct order_cell {
     factor_set factors;
     index_set open;
-    double size, traffic;
+    double size, traffic, keeping;
     level *level;
     double share;     /* of its own cost that this term pays */
     double own, cost; /* of its last step; of all its steps */
@@ -34,7 +34,8 @@ typedef struct {
     const tensor *owner;
     const term *term;
     index_set axis_indices, indices[TERM_MAX_FACTORS];
-    factor_set inverses;
+    factor_set inverses, formulas;
+    double bound; /* the cost of an order that is known; a cell that is larger than that is of no use */
 } ordering;
 
 static const factor *lone_factor(const ordering *o, const cell *c)
@@ -42,18 +43,9 @@ static const factor *lone_factor(const ordering *o, const cell *c)
     return c->factors & (c->factors - 1) ? NULL : &o->term->factors[__builtin_ctzll(c->factors)];
 }
 
-static double step_cost(const ordering *o, const cell *c, const work *w)
+static double step_cost(const cell *c, const work *w)
 {
-    const double keeping = c->size > o->owner->size ? cost_of_keeping(o->graph, c->size, o->owner->type) : 0;
-    return (cost_of_work(w, c->size, o->owner->type) + keeping) * c->level->passes;
-}
-
-static index_set indices_on(const factor *f, axis_set axes)
-{
-    index_set indices = 0;
-    FOR_EACH_BIT (axis, axes)
-        indices |= BIT(f->index[axis]);
-    return indices;
+    return (cost_of_work(w, c->traffic) + c->keeping) * c->level->passes;
 }
 
 /* Of factorizing an inverse's matrix, for each flop of the leading term n^3. */
@@ -73,7 +65,7 @@ static bool has_distinct_indices(const factor *f)
 static double cost_of_forming(const ordering *o, const cell *c, const factor *inverse)
 {
     const work w = {2 * cubes_of(inverse), cost_of_traffic(inverse->tensor->size, o->owner->type), .reduces = true};
-    return step_cost(o, c, &w) * (inverse->tensor->inverse.may_form ? 1 : UNWANTED_INVERSE);
+    return step_cost(c, &w) * (inverse->tensor->inverse.may_form ? 1 : UNWANTED_INVERSE);
 }
 
 static double cost_in_one_nest(const ordering *o, const cell *c, index_set inside)
@@ -94,10 +86,11 @@ static double cost_in_one_nest(const ordering *o, const cell *c, index_set insid
         if (!read_before)
             work_add_factor(&w, o->term->factors[f].tensor, points);
     }
-    return step_cost(o, c, &w);
+    return step_cost(c, &w);
 }
 
-static void start_cell(const ordering *o, cell *c, factor_set factors)
+/* False if the cell needs no parts: it is live, or too large. */
+static bool start_cell(const ordering *o, cell *c, factor_set factors)
 {
     graph *g = o->graph;
     index_set inside = 0, outside = o->axis_indices;
@@ -111,13 +104,20 @@ static void start_cell(const ordering *o, cell *c, factor_set factors)
         }
     c->open = inside & outside;
     c->size = term_points(o->term, c->open);
+    g->effort += 4 + o->term->factor_count / 4;
+    if (c->size > o->bound && !lone_factor(o, c) && factors != first_bits(o->term->factor_count)) {
+        c->cost = HUGE_VAL;
+        return false;
+    }
     c->traffic = cost_of_traffic(c->size, o->owner->type);
+    c->keeping = c->size > o->owner->size ? cost_of_keeping(g, c->size, o->owner->type) : 0;
     const product_record *record = graph_product_record(g, o->term, factors, c->open, false);
     if (record)
         c->share = record->product && record->product->holds ? 0 : 1 / fmin(1 + record->wanted, g->most_sharers);
     c->own = cost_in_one_nest(o, c, inside);
     c->cost = isinf(c->own) ? c->own : c->own * c->share;
-    g->effort += 8 + o->term->factor_count;
+    g->effort += 8;
+    return c->cost > 0;
 }
 
 /* Whether a solve gives the cell: one side of the inverse is summed against the other part, and nothing else is. */
@@ -126,8 +126,8 @@ static bool is_solve(const cell *c, const factor *inverse, const cell *other)
     const axis_set *sides = inverse->tensor->inverse.sides;
     const index_set all = factor_indices(inverse), summed = all & ~c->open;
     for (int side = 0; side < 2; side++)
-        if (summed == indices_on(inverse, sides[side]) &&
-            (all & other->open) == (all & ~indices_on(inverse, sides[1 - side])))
+        if (summed == factor_indices_on(inverse, sides[side]) &&
+            (all & other->open) == (all & ~factor_indices_on(inverse, sides[1 - side])))
             return has_distinct_indices(inverse);
     return false;
 }
@@ -153,7 +153,7 @@ static void offer_solve(const ordering *o, cell *c, const cell *left, const cell
     const bool direct =
         lone && lone->tensor->kind == TENSOR_ARRAY && has_distinct_indices(lone) && factor_indices(lone) == right->open;
     const work w = {2 * cubes_of(inverse) / 3 + 2 * points, left->traffic + right->traffic, .reduces = true};
-    offer(c, step_cost(o, c, &w), direct ? 0 : right->cost, (const cell *[]){left, right}, (bool[]){true, direct});
+    offer(c, step_cost(c, &w), direct ? 0 : right->cost, (const cell *[]){left, right}, (bool[]){true, direct});
 }
 
 /* A lone factor is read as it is, unless it has a sum of its own, or computing it once is cheaper. */
@@ -163,8 +163,8 @@ static bool is_direct(const ordering *o, const cell *c, const cell *part, double
     if (!lone || part->factors & o->inverses || o->indices[lone - o->term->factors] != part->open)
         return false;
     const tensor *t = lone->tensor;
-    return t->kind != TENSOR_FORMULA || (points * t->formula.operations + t->formula.traffic) * c->level->passes <=
-                                            (part->cost + part->traffic * c->level->passes) * (1 + TIE);
+    return !(part->factors & o->formulas) || (points * t->formula.operations + t->formula.traffic) * c->level->passes <=
+                                                 (part->cost + part->traffic * c->level->passes) * (1 + TIE);
 }
 
 static void offer_pair(const ordering *o, cell *c, const cell *left, const cell *right)
@@ -173,7 +173,7 @@ static void offer_pair(const ordering *o, cell *c, const cell *left, const cell 
     const index_set indices = left->open | right->open;
     const double least = (lone_factor(o, left) ? 0 : left->cost) + (lone_factor(o, right) ? 0 : right->cost);
     o->graph->effort++;
-    if (least >= c->cost || __builtin_popcountll(indices) > NEST_MAX_LOOPS)
+    if (least >= c->cost || (o->term->index_count > NEST_MAX_LOOPS && __builtin_popcountll(indices) > NEST_MAX_LOOPS))
         return;
     const double points = c->size * term_points(o->term, indices & ~c->open);
     work w = {.reduces = indices != c->open};
@@ -182,15 +182,14 @@ static void offer_pair(const ordering *o, cell *c, const cell *left, const cell 
     double parts_cost = 0;
     for (int k = 0; k < 2; k++) {
         direct[k] = is_direct(o, c, parts[k], points);
-        if (direct[k]) {
+        if (direct[k] && parts[k]->factors & o->formulas)
             work_add_factor(&w, lone_factor(o, parts[k])->tensor, points);
-        } else {
+        else
             work_add_operand(&w, parts[k]->traffic);
-            parts_cost += parts[k]->cost;
-        }
+        parts_cost += direct[k] ? 0 : parts[k]->cost;
     }
     o->graph->effort += 3;
-    offer(c, step_cost(o, c, &w), parts_cost, parts, direct);
+    offer(c, step_cost(c, &w), parts_cost, parts, direct);
     if (c->factors & o->inverses) {
         offer_solve(o, c, left, right, points);
         offer_solve(o, c, right, left, points);
@@ -202,8 +201,8 @@ static const cell *best_of_subsets(const ordering *o)
     cell *cells = o->graph->cells;
     const factor_set all = first_bits(o->term->factor_count);
     for (factor_set set = 1; set <= all; set++) {
-        start_cell(o, &cells[set], set);
-        const factor_set rest = set & (set - 1); /* the first factor stays on the left */
+        const factor_set rest =
+            start_cell(o, &cells[set], set) ? set & (set - 1) : 0; /* the first factor stays on the left */
         for (factor_set right = rest; right; right = (right - 1) & rest)
             offer_pair(o, &cells[set], &cells[set ^ right], &cells[right]);
     }
@@ -217,30 +216,42 @@ static const cell *best_of_intervals(const ordering *o, const uint8_t *sequence)
     for (int first = count - 1; first >= 0; first--) {
         factor_set set = 0;
         for (int last = first; last < count; last++) {
-            start_cell(o, &cells[first][last], set |= BIT(sequence[last]));
-            for (int cut = first; cut < last; cut++)
+            set |= BIT(sequence[last]);
+            for (int cut = start_cell(o, &cells[first][last], set) ? first : last; cut < last; cut++)
                 offer_pair(o, &cells[first][last], &cells[first][cut], &cells[cut + 1][last]);
         }
     }
     return &cells[0][count - 1];
 }
 
-static const cell *best_of_sequences(const ordering *o)
+static void tighten_bound(ordering *o, const cell *whole)
+{
+    if (o->graph->most_sharers == 1) /* else a large product may cost this term little */
+        o->bound = fmin(o->bound, whole->cost);
+}
+
+static const cell *best_of_sequences(ordering *o)
 {
     uint8_t sequences[SEQUENCE_COUNT][TERM_MAX_FACTORS];
     sequence_greedily(o->graph, o->term, sequences);
+    const cell *whole = NULL;
     int best = 0;
     double least = HUGE_VAL;
     for (int k = 0; k < SEQUENCE_COUNT; k++) {
-        const cell *whole = best_of_intervals(o, sequences[k]);
-        if (k == SEQUENCE_COUNT - 1 && whole->cost <= least)
-            return whole;
-        if (whole->cost < least) {
-            least = whole->cost;
-            best = k;
-        }
+        whole = best_of_intervals(o, sequences[k]);
+        tighten_bound(o, whole);
+        best = whole->cost <= least ? k : best;
+        least = fmin(least, whole->cost);
     }
-    return best_of_intervals(o, sequences[best]);
+    return best == SEQUENCE_COUNT - 1 ? whole : best_of_intervals(o, sequences[best]);
+}
+
+static const cell *best_order(ordering *o)
+{
+    if (o->term->factor_count < FEWEST_BOUNDED)
+        return best_of_subsets(o);
+    const cell *greedy = best_of_sequences(o);
+    return o->term->factor_count <= o->graph->exact_operands ? best_of_subsets(o) : greedy;
 }
 
 static bool find_live(const ordering *o, factor_set factors, index_set open, factor *found)
@@ -270,6 +281,7 @@ static factor add_product(const ordering *o, const term *whole, const cell *c, c
         polynomial_of_term(g->arena, term_part(g->arena, whole, c->factors, rank, made.index));
     const term step = term_part(g->arena, operands, UINT64_MAX, rank, made.index);
     made.tensor = graph_tensor_like(g, TENSOR_PRODUCT, &step, o->owner->type, c->level);
+    made.tensor->name = o->owner->name;
     made.tensor->at = o->owner->at;
     made.tensor->definition = ARENA_COPY(g->arena, &definition, 1);
     made.tensor->recipe = graph_recipe(g, polynomial_of_term(g->arena, step), c->own);
@@ -330,10 +342,11 @@ static factor build(const ordering *o, const cell *c)
 
 bool order_term(graph *g, const tensor *owner, const term *t, term *step)
 {
-    ordering o = {.graph = g, .owner = owner, .term = t, .axis_indices = term_axis_indices(t)};
+    ordering o = {.graph = g, .owner = owner, .term = t, .axis_indices = term_axis_indices(t), .bound = HUGE_VAL};
     for (int f = 0; f < t->factor_count; f++) {
         o.indices[f] = factor_indices(&t->factors[f]);
         o.inverses |= t->factors[f].tensor->kind == TENSOR_INVERSE ? BIT(f) : 0;
+        o.formulas |= t->factors[f].tensor->kind == TENSOR_FORMULA ? BIT(f) : 0;
     }
     *step = *t;
     if (t->factor_count <= 1 && !o.inverses && !term_sums(t)) {
@@ -342,7 +355,7 @@ bool order_term(graph *g, const tensor *owner, const term *t, term *step)
     }
     if (!g->cells)
         g->cells = ARENA_NEW(g->arena, cell, CELL_COUNT);
-    const cell *whole = t->factor_count <= g->exact_operands ? best_of_subsets(&o) : best_of_sequences(&o);
+    const cell *whole = best_order(&o);
     if (!isfinite(whole->cost))
         return false;
     const factor product = build(&o, whole);

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { MOST_NESTED_FACTORINGS = 4, MOST_FAILED_FACTORINGS = 4, TERM_EFFORT = 40 };
+enum { MOST_FAILED_FACTORINGS = 4, TERM_EFFORT = 40 };
 
 /* The terms of a sum, each with its step, whose factor is held. */
 typedef struct {
@@ -30,7 +30,7 @@ static double cost_of_adding(const sum *s)
             work_add_factor(&w, step->factors[0].tensor, points);
     }
     const double keeping = owner->is_output ? 0 : cost_of_keeping(s->graph, owner->size, owner->type);
-    return (cost_of_work(&w, owner->size, owner->type) + keeping) * owner->level->passes;
+    return (cost_of_work(&w, cost_of_traffic(owner->size, owner->type)) + keeping) * owner->level->passes;
 }
 
 static polynomial steps_of(sum *s)
@@ -109,20 +109,24 @@ static bool factor_out(sum *s, common_factor candidate)
     return true;
 }
 
+/* Each try orders a term or more again, so long terms, and sums within sums, get fewer. */
+static int tries_for(const sum *s)
+{
+    int tries = MOST_FAILED_FACTORINGS - s->depth;
+    for (int k = 0; k < s->count; k++)
+        if (s->terms[k].factor_count > ORDER_MOST_WANTED)
+            tries = s->depth == 0;
+    return tries;
+}
+
 static void factor_sum(sum *s)
 {
-    for (int failures = s->depth; s->count > 1 && s->depth < MOST_NESTED_FACTORINGS;) {
+    for (int tries = tries_for(s), k = 0, count = 1; s->count > 1 && tries > 0 && k < count; tries -= k / 2) {
         common_factor candidates[MOST_FAILED_FACTORINGS];
-        const polynomial p = {s->count, s->terms};
-        const int count = factoring_candidates(&p, candidates, MOST_FAILED_FACTORINGS);
+        count = factoring_candidates(&(polynomial){s->count, s->terms}, candidates, tries);
         s->graph->effort += (int64_t)s->count * s->count * 4;
-        int k = 0;
-        while (k < count && failures < 2 * MOST_FAILED_FACTORINGS && !factor_out(s, candidates[k])) {
+        for (k = 0; k < count && !factor_out(s, candidates[k]);)
             k++;
-            failures += 1 + s->depth;
-        }
-        if (k == count || failures >= 2 * MOST_FAILED_FACTORINGS)
-            return;
     }
 }
 

@@ -5,13 +5,24 @@
 #include "ad/optimizer/inverse.h"
 #include "ad/optimizer/plan.h"
 
+#include "base/integer.h"
+
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_USERS = 32, MOST_CHANGED = 64, MOST_STEPS = 64, WIDTH = 3, MOST_ROUNDS = 4, SUBSTITUTION_EFFORT = 60 };
+enum {
+    MOST_USERS = 32,
+    MOST_CHANGED = 64,
+    MOST_STEPS = 64,
+    WIDTH = 3,
+    MOST_CLIMBS = 4,
+    MOST_ROUNDS = 6,
+    SUBSTITUTION_EFFORT = 60
+};
 
-/* The model is rough, so a statement is first rewritten only for this share of its cost. */
-static const double LEAST_GAIN = 0.02, ROUNDING = 1e-9;
+/* The model is rough, so a statement is first rewritten only for a share of its cost, and the program grows only for a
+ * larger one. */
+static const double LEAST_GAIN = 0.02, LEAST_GAIN_IF_LONGER = 0.1, ROUNDING = 1e-9;
 /* Expanding a squared difference cancels digits. It must save this many times what is left of the program, or of the
  * statements concerned, or avoid an array that is this many times the largest input. */
 static const double SQUARE_GAIN_OF_PROGRAM = 2, SQUARE_GAIN_OF_STATEMENTS = 32, SQUARE_AVOIDED_SIZE = 16;
@@ -22,6 +33,7 @@ typedef struct {
     int patience; /* steps that a walk may climb before it gains */
     bool squares; /* walks start only at squares of sums, and expand them */
     double program_cost, largest_input;
+    int *tried; /* by tensor, 1 more than the patience of the walks that failed since its neighbours changed */
 } search;
 
 typedef struct {
@@ -188,10 +200,13 @@ static bool advance(const search *s, walk *w, bool may_climb)
     return may_climb && fallback && step(s, w, fallback);
 }
 
-static bool is_worth_keeping(const search *s, const walk *w)
+static bool is_worth_keeping(const search *s, const walk *w, checkpoint best)
 {
     const long double gain = -s->graph->balance, fresh = s->graph->fresh;
-    if (gain <= (w->touches_rewritten ? ROUNDING : LEAST_GAIN) * fresh)
+    const double least = s->graph->reads > best.reads ? LEAST_GAIN_IF_LONGER
+                         : w->touches_rewritten       ? ROUNDING
+                                                      : LEAST_GAIN;
+    if (best.balance + gain <= least * fresh)
         return false;
     return !s->squares || gain > SQUARE_GAIN_OF_PROGRAM * (s->program_cost - gain) ||
            gain > SQUARE_GAIN_OF_STATEMENTS * fresh ||
@@ -225,6 +240,16 @@ static void straighten(const search *s, walk *w, int step_count, checkpoint star
         replay(s, w, &taken, steps, start);
 }
 
+static void unsettle(const search *s, const tensor *t)
+{
+    s->tried[t->id] = 0;
+    for (int k = 0; k < t->user_count; k++)
+        s->tried[t->users[k]->id] = 0;
+    for (const term *each = t->definition->terms; each < t->definition->terms + t->definition->count; each++)
+        for (int f = 0; f < each->factor_count; f++)
+            s->tried[each->factors[f].tensor->id] = 0;
+}
+
 /* Without a start, the first step is chosen among the factors of `only`. */
 static bool run_walk(search *s, tensor *start, tensor *only)
 {
@@ -241,7 +266,7 @@ static bool run_walk(search *s, tensor *start, tensor *only)
     while (moved) {
         w.climbs |= is_downhill(g, last) ? 0 : BIT(w.step_count - 1);
         last = graph_checkpoint(g);
-        if (is_downhill(g, best) && is_worth_keeping(s, &w)) {
+        if (is_worth_keeping(s, &w, best)) {
             best = last;
             best_steps = w.step_count;
         }
@@ -253,29 +278,41 @@ static bool run_walk(search *s, tensor *start, tensor *only)
     straighten(s, &w, best_steps, first);
     if (g->balance >= 0)
         graph_roll_back(g, first);
+    for (int k = 0; k < w.changed_count && g->balance < 0; k++)
+        unsettle(s, w.changed[k]);
     s->program_cost += (double)g->balance;
     return g->balance < 0;
 }
 
-/* Whether it sums, or is larger than its operands. Among other tensors, only like terms are to be found. */
-static bool is_heavy(const tensor *t)
+/* Whether some term is larger than its factors, or than its diagonal. */
+static bool expands(const tensor *t)
 {
     for (const term *each = t->definition->terms; each < t->definition->terms + t->definition->count; each++) {
         double largest = 0;
         for (int f = 0; f < each->factor_count; f++)
             largest = fmax(largest, each->factors[f].tensor->size);
-        if (term_sums(each) || (each->factor_count && largest < t->size) || each->index_count < each->rank)
+        if ((each->factor_count && largest < t->size) || __builtin_popcountll(term_axis_indices(each)) < each->rank)
             return true;
     }
     return false;
 }
 
-static bool has_heavy_user(const tensor *t)
+static bool sums(const tensor *t)
 {
-    for (int k = 0; k < t->user_count; k++)
-        if (degree_in(t->users[k], t) && is_heavy(t->users[k]))
+    for (int k = 0; k < t->definition->count; k++)
+        if (term_sums(&t->definition->terms[k]))
             return true;
     return false;
+}
+
+/* Long climbs pay where an array is larger than its neighbours. Without a sum, only like terms are to be found. */
+static int patience_at(const tensor *t)
+{
+    int patience = expands(t) ? MOST_CLIMBS : sums(t);
+    for (int k = 0; k < t->user_count && patience < MOST_CLIMBS; k++)
+        if (degree_in(t->users[k], t) && sums(t->users[k]))
+            patience = t->users[k]->size < t->size ? MOST_CLIMBS : 1;
+    return patience;
 }
 
 static bool walk_from_squares(search *s, tensor *t)
@@ -291,7 +328,10 @@ static bool walk_from(search *s, tensor *t)
     if (s->squares)
         return walk_from_squares(s, t);
     search own = *s;
-    own.patience = is_heavy(t) || has_heavy_user(t) ? s->patience : 0;
+    own.patience = (int)min64(s->patience, patience_at(t));
+    if (s->tried[t->id] > own.patience)
+        return false;
+    s->tried[t->id] = own.patience + 1;
     const bool gained = t->holds && run_walk(&own, t, NULL);
     return (t->holds && run_walk(&own, NULL, t)) || gained;
 }
@@ -315,18 +355,19 @@ void search_eliminations(graph *g, int64_t effort_limit)
     search s = {.graph = g, .effort_limit = effort_limit};
     for (int i = 0; i < g->program->input_count; i++)
         s.largest_input = fmax(s.largest_input, (double)array_elements(g->program->inputs[i].value->array));
+    s.tried = ARENA_NEW(g->arena, int, g->tensor_count + 1);
     const int count = g->listed_count;
     tensor **tensors = ARENA_COPY(g->arena, g->listed, count);
     qsort((void *)tensors, (size_t)count, sizeof *tensors, by_size);
     for (int round = 0; round < MOST_ROUNDS; round++) {
         s.squares = false;
-        s.patience = round ? 4 : 1;
+        s.patience = round < 2 ? round : MOST_CLIMBS;
         bool gained = run_round(&s, tensors, count);
         s.squares = true;
-        s.patience = 4;
+        s.patience = MOST_CLIMBS;
         s.program_cost = graph_cost(g);
-        gained |= round && run_round(&s, tensors, count);
-        if (round && !gained)
+        gained |= round >= 2 && run_round(&s, tensors, count);
+        if (round >= 2 && !gained)
             break;
     }
 }

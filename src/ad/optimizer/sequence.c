@@ -122,8 +122,8 @@ void sequence_greedily(graph *g, const term *t, uint8_t sequences[SEQUENCE_COUNT
         FOR_EACH_BIT (i, n.indices[f])
             n.holders[i] |= BIT(f);
         for (int k = 0; k < SEQUENCE_COUNT; k++)
-            sequences[k][f] = (uint8_t)f; /* the first stays so: substitution keeps the user's own order in it */
+            sequences[k][f] = (uint8_t)f; /* the last stays so: substitution keeps the user's own order in it */
     }
-    by_sweep(&n, sequences[1]);
-    by_pairs(&n, sequences[2]);
+    by_sweep(&n, sequences[0]);
+    by_pairs(&n, sequences[1]);
 }

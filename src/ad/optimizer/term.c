@@ -41,6 +41,47 @@ index_set term_open_indices(const term *t, factor_set factors)
     return term_factor_indices(t, factors) & (term_axis_indices(t) | term_factor_indices(t, ~factors));
 }
 
+index_set term_indices_on(const term *t, axis_set axes)
+{
+    index_set indices = 0;
+    FOR_EACH_BIT (axis, axes)
+        indices |= BIT(t->axis[axis]);
+    return indices;
+}
+
+index_set factor_indices_on(const factor *f, axis_set axes)
+{
+    index_set indices = 0;
+    FOR_EACH_BIT (axis, axes)
+        indices |= BIT(f->index[axis]);
+    return indices;
+}
+
+factor_set term_linked_factors(const term *t, index_set barrier, index_set *reached)
+{
+    factor_set linked = 0, before;
+    do {
+        before = linked;
+        for (int f = 0; f < t->factor_count; f++)
+            if (factor_indices(&t->factors[f]) & *reached & ~barrier) {
+                linked |= BIT(f);
+                *reached |= factor_indices(&t->factors[f]) & ~barrier;
+            }
+    } while (linked != before);
+    return linked;
+}
+
+tensor *term_as_permutation(const term *t, uint8_t *place)
+{
+    const factor *f = t->factors;
+    if (t->factor_count != 1 || t->index_count != t->rank || term_sums(t) || f->tensor->rank != t->rank ||
+        factor_indices(f) != first_bits(t->rank))
+        return NULL;
+    for (int axis = 0; axis < t->rank; axis++)
+        place[__builtin_ctz(term_axes_of(t, f->index[axis]))] = (uint8_t)axis;
+    return f->tensor;
+}
+
 axis_set term_axes_of(const term *t, int index)
 {
     axis_set axes = 0;
@@ -80,6 +121,13 @@ void term_draft_start(term_draft *d, const term *t, factor_set kept)
         term_draft_index(d, t->indices[i]);
     FOR_EACH_BIT (f, kept & first_bits(t->factor_count))
         d->factors[d->factor_count++] = t->factors[f];
+}
+
+void term_draft_start_like(term_draft *d, const term *t)
+{
+    term_draft_start(d, &(term){.coefficient = 1, .rank = t->rank}, 0);
+    for (int axis = 0; axis < t->rank; axis++)
+        d->axis[axis] = (uint8_t)term_draft_index(d, t->indices[t->axis[axis]]);
 }
 
 static uint8_t representative(const term_draft *d, int i)
@@ -253,6 +301,26 @@ bool polynomial_add(arena *a, polynomial *p, const term *t)
     }
     *ARENA_PUSH(a, p->terms, p->count) = *t;
     return p->count <= POLYNOMIAL_MAX_TERMS;
+}
+
+bool polynomial_add_draft(arena *a, polynomial *p, term_draft *d)
+{
+    term t;
+    return term_draft_finish(a, d, &t) && polynomial_add(a, p, &t);
+}
+
+axis_set polynomial_linked_axes(const polynomial *p, axis_set axes, axis_set barrier)
+{
+    for (axis_set before = 0; axes != before;) {
+        before = axes;
+        for (const term *t = p->terms; t < p->terms + p->count; t++) {
+            index_set reached = term_indices_on(t, axes);
+            term_linked_factors(t, term_indices_on(t, barrier), &reached);
+            FOR_EACH_BIT (axis, first_bits(t->rank) & ~barrier)
+                axes |= reached & BIT(t->axis[axis]) ? (axis_set)BIT(axis) : 0;
+        }
+    }
+    return axes;
 }
 
 typedef struct {

@@ -62,12 +62,20 @@ index_set term_axis_indices(const term *t);
 index_set term_factor_indices(const term *t, factor_set factors);
 /* The indices of these factors that an axis or another factor has too. */
 index_set term_open_indices(const term *t, factor_set factors);
+index_set term_indices_on(const term *t, axis_set axes);
+index_set factor_indices_on(const factor *f, axis_set axes);
+/* The factors that are linked to the reached indices, which it extends, by indices outside the barrier. */
+factor_set term_linked_factors(const term *t, index_set barrier, index_set *reached);
+/* The tensor, if the term is one with its axes permuted: axis a of the term is its axis place[a]. Else NULL. */
+tensor *term_as_permutation(const term *t, uint8_t *place);
 axis_set term_axes_of(const term *t, int index);
 double term_points(const term *t, index_set indices);
 bool term_sums(const term *t);
 
 /* With the term's coefficient, axes and indices, and the given ones of its factors. */
 void term_draft_start(term_draft *d, const term *t, factor_set kept);
+/* A term of ones in the shape of t, in which axis a has index a. */
+void term_draft_start_like(term_draft *d, const term *t);
 int term_draft_index(term_draft *d, loop index);
 /* Multiplies by another term, whose axis a is given the draft's index at[a]. */
 void term_draft_multiply(term_draft *d, const term *t, const uint8_t *at);
@@ -86,6 +94,9 @@ bool term_substitute(arena *a, const term *t, int place, const term *inner, term
 polynomial polynomial_of_term(arena *a, term t);
 /* Adds to a like term if there is one. Only for a polynomial that this function built, from {0}. */
 bool polynomial_add(arena *a, polynomial *p, const term *t);
+bool polynomial_add_draft(arena *a, polynomial *p, term_draft *d);
+/* The axes that some term links to these, other than through the barrier's. */
+axis_set polynomial_linked_axes(const polynomial *p, axis_set axes, axis_set barrier);
 /* Distributes `inner` over every use of the tensor. Fails past a limit. */
 bool polynomial_substitute(arena *a, const polynomial *p, const tensor *of, const polynomial *inner, polynomial *made);
 /* The most times that one term has the tensor as a factor. */

@@ -10,7 +10,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_REFERENCES = 48, LONGEST_NAME = 24 };
+enum { MOST_REFERENCES = 48, MOST_NAMED_FACTORS = 4 };
 
 /* The nests that make one array, each adding to the last. */
 typedef struct {
@@ -180,7 +180,8 @@ static term opened(const writer *w, const tensor *sum, const term *step)
 static bool is_base(const series *s, const term *t)
 {
     const value *read = t->factor_count == 1 ? t->factors[0].tensor->value : NULL;
-    return read && read->array == s->result->value->array && t->coefficient == 1 && !is_diagonal(t) &&
+    return read && writer_stored(s->writer, t->factors[0].tensor)->value == read &&
+           read->array == s->result->value->array && t->coefficient == 1 && !is_diagonal(t) &&
            memcmp(t->axis, t->factors[0].index, (size_t)t->rank) == 0;
 }
 
@@ -222,18 +223,16 @@ static void write_sum(writer *w, const tensor *t, const storage *result)
     finish_series(&s);
 }
 
-/* A product is named after its factors, as X_C_D, and a sum after the statement that it is part of. */
+/* A short product is named after its factors, as X_C_D, and anything else after the statement that it is part of. */
 static const char *stem_of(const writer *w, const tensor *t)
 {
     text name = {.arena = w->graph->arena};
-    if (t->kind == TENSOR_ARRAY)
+    if (t->kind == TENSOR_ARRAY || t->definition->terms->factor_count > MOST_NAMED_FACTORS)
         return arena_format(name.arena, "%s_part", t->name);
     const term *product = t->definition->terms;
-    for (int f = 0; f < product->factor_count && name.length < LONGEST_NAME; f++) {
+    for (int f = 0; f < product->factor_count; f++) {
         const tensor *of = product->factors[f].tensor;
-        const char *own = of->kind == TENSOR_INVERSE               ? "inv"
-                          : of->kind == TENSOR_ARRAY && !of->value ? "sum"
-                                                                   : of->name;
+        const char *own = of->kind == TENSOR_INVERSE ? "inv" : of->name;
         text_add(&name, "%s%.16s", f ? "_" : "", own ? own : "f");
     }
     if (product->factor_count == 1)
@@ -251,33 +250,62 @@ static void write_statement(writer *w, const tensor *t)
     writer_add(w, t->level, s);
 }
 
+/* A sum that is only another array, and that nothing needs under its own name, is not copied. */
+static bool store_as_view(writer *w, const tensor *t)
+{
+    uint8_t place[ARRAY_MAX_RANK];
+    const polynomial *steps = &t->recipe->steps;
+    const tensor *read =
+        steps->count == 1 && steps->terms->coefficient == 1 ? term_as_permutation(steps->terms, place) : NULL;
+    if (t->kind != TENSOR_ARRAY || t->is_output || t->is_in_formula || w->is_named[t->id] || !read ||
+        read->kind == TENSOR_FORMULA || unwritten_product(w, t, steps->terms))
+        return false;
+    const storage *source = writer_stored(w, read);
+    storage *view = writer_place(w, t, source->value);
+    for (int axis = 0; axis < t->rank; axis++)
+        view->place[axis] = source->place[place[axis]];
+    return true;
+}
+
 const storage *writer_stored(writer *w, const tensor *t)
 {
-    if (w->stored[t->id])
+    if (w->stored[t->id] || store_as_view(w, t))
         return w->stored[t->id];
-    storage *result = w->stored[t->id] = ARENA_NEW(w->graph->arena, storage, 1);
-    count_up(result->place, t->rank);
-    result->value = t->value;
-    if (t->recipe->statement) {
+    const recipe *r = t->recipe;
+    if (r->statement) {
+        writer_place(w, t, t->value);
         write_statement(w, t);
-    } else if (t->definition || !t->value) {
-        result->value = t->value ? t->value : writer_new_array(w, stem_of(w, t), t->rank, t->axes, t->type);
-        (t->kind == TENSOR_PRODUCT ? write_product : write_sum)(w, t, result);
+    } else if (r->need_count && r->needs[0]->kind == TENSOR_EIGH) {
+        write_eigh(w, r->needs[0]);
+    } else if (t->value && !t->definition) {
+        writer_place(w, t, t->value);
+    } else {
+        const value *v = t->value ? t->value : writer_new_array(w, stem_of(w, t), t->rank, t->axes, t->type);
+        (t->kind == TENSOR_PRODUCT ? write_product : write_sum)(w, t, writer_place(w, t, v));
     }
-    return result;
+    return w->stored[t->id];
 }
 
 program *write_program(graph *g, arena *kept)
 {
     const program *p = g->program;
-    writer w = {
-        g, kept, ARENA_COPY(kept, p, 1), ARENA_NEW(g->arena, storage *, g->tensor_count + 1), {.arena = g->arena}};
+    writer w = {g,
+                kept,
+                ARENA_COPY(kept, p, 1),
+                ARENA_NEW(g->arena, storage *, g->tensor_count + 1),
+                ARENA_NEW(g->arena, bool, g->tensor_count + 1),
+                {.arena = g->arena}};
     w.program->values = NULL;
     w.program->value_count = 0;
     for (int id = 0; id < p->value_count; id++) {
         const char *name = p->values[id]->array->name;
         *ARENA_PUSH(kept, w.program->values, w.program->value_count) = p->values[id];
         *table_slot(&w.names, name, strlen(name)) = ARENA_NEW(g->arena, int, 1);
+    }
+    for (int k = 0; k < g->listed_count; k++) {
+        const recipe *r = g->listed[k]->recipe;
+        for (int need = 0; g->listed[k]->holds && r->statement && need < r->need_count; need++)
+            w.is_named[r->needs[need]->id] = true;
     }
     for (int k = 0; k < g->listed_count; k++)
         if (g->listed[k]->holds && (g->listed[k]->value || g->listed[k]->kind == TENSOR_STATEMENT))

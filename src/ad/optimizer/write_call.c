@@ -10,14 +10,6 @@ static call_operand operand_of(writer *w, const storage *s, const uint8_t *indic
     return (call_operand){s->value, loops};
 }
 
-static loop_set loops_on(const factor *f, axis_set axes)
-{
-    loop_set loops = 0;
-    FOR_EACH_BIT (axis, axes)
-        loops |= LOOP_BIT(f->index[axis]);
-    return loops;
-}
-
 static call *start_call(writer *w, const tensor *product, const factor *inverse, const storage *result)
 {
     const term *step = product->recipe->steps.terms;
@@ -26,8 +18,8 @@ static call *start_call(writer *w, const tensor *product, const factor *inverse,
     *c = (call){.kind = CALL_SOLVE, .name = t->name, .at = t->at, .result_count = 1, .argument_count = 2};
     c->loop_count = step->index_count;
     writer_name_loops(w, product->level, step->indices, step->index_count, c->loops);
-    c->rows = loops_on(inverse, t->inverse.sides[0]);
-    c->columns = loops_on(inverse, t->inverse.sides[1]);
+    c->rows = (loop_set)factor_indices_on(inverse, t->inverse.sides[0]);
+    c->columns = (loop_set)factor_indices_on(inverse, t->inverse.sides[1]);
     c->batch = (loop_set)factor_indices(inverse) & ~c->rows & ~c->columns;
     c->results = ARENA_NEW(w->kept, call_operand, 1);
     c->results[0] = operand_of(w, result, step->axis);
@@ -104,4 +96,35 @@ void write_call(writer *w, const tensor *product, const storage *result)
         solve_for_identity(w, product, c);
     }
     writer_add(w, product->level, (statement){.kind = STATEMENT_CALL, .call = c});
+}
+
+static call_operand new_result(writer *w, const tensor *t, const uint8_t *loops)
+{
+    return operand_of(w, writer_place(w, t, writer_new_array(w, t->name, t->rank, t->axes, t->type)), loops);
+}
+
+void write_eigh(writer *w, const tensor *maker)
+{
+    const factor *matrix = &maker->eigh.matrix;
+    const int half = matrix->tensor->rank / 2, extra = 2 * half;
+    loop loops[NEST_MAX_LOOPS];
+    uint8_t vector_loops[ARRAY_MAX_RANK];
+    for (int axis = 0; axis < extra; axis++) {
+        loops[matrix->index[axis]] = matrix->tensor->axes[axis];
+        vector_loops[axis] = (uint8_t)axis;
+    }
+    loops[extra] = maker->eigh.values->axes[0];
+    vector_loops[half] = (uint8_t)extra;
+    call *c = ARENA_NEW(w->kept, call, 1);
+    *c = (call){CALL_EIGH, maker->name, maker->at, .result_count = 2, .argument_count = 1, .loop_count = extra + 1};
+    writer_name_loops(w, maker->level, loops, c->loop_count, c->loops);
+    c->rows = (loop_set)first_bits(half);
+    c->columns = c->rows << half;
+    c->extra = LOOP_BIT(extra);
+    c->arguments = ARENA_NEW(w->kept, call_operand, 1);
+    c->arguments[0] = operand_of(w, writer_stored(w, matrix->tensor), matrix->index);
+    c->results = ARENA_NEW(w->kept, call_operand, 2);
+    c->results[0] = new_result(w, maker->eigh.values, &vector_loops[half]);
+    c->results[1] = new_result(w, maker->eigh.vectors, vector_loops);
+    writer_add(w, maker->level, (statement){.kind = STATEMENT_CALL, .call = c});
 }

@@ -28,6 +28,15 @@ const value *writer_new_array(writer *w, const char *stem, int rank, const loop 
     return writer_new_value(w, ARENA_COPY(w->kept, &made, 1));
 }
 
+storage *writer_place(writer *w, const tensor *t, const value *in)
+{
+    storage *made = w->stored[t->id] = ARENA_NEW(w->graph->arena, storage, 1);
+    made->value = in;
+    for (int axis = 0; axis < t->rank; axis++)
+        made->place[axis] = (uint8_t)axis;
+    return made;
+}
+
 static bool is_taken(const char *name, const level *at, const loop *named, int count)
 {
     for (int l = 0; l < count; l++)

@@ -15,6 +15,7 @@ typedef struct {
     arena *kept;
     program *program;
     storage **stored; /* by tensor, once it is written */
+    bool *is_named;   /* by tensor: a statement as written reads its value */
     table names;
 } writer;
 
@@ -27,6 +28,10 @@ const value *writer_new_array(writer *w, const char *stem, int rank, const loop 
 /* Copies loops, with names that differ from each other and from the indices of the blocks around. */
 void writer_name_loops(writer *w, const level *at, const loop *loops, int count, loop *named);
 
+/* Writes the call, and stores its results. */
+void write_eigh(writer *w, const tensor *maker);
+/* Stores the tensor, with its axes in order, in a value. */
+storage *writer_place(writer *w, const tensor *t, const value *in);
 /* Writes a product whose step has an inverse. */
 void write_call(writer *w, const tensor *product, const storage *result);
 
