@@ -14,12 +14,18 @@
 
 enum { QUICKLY_EXACT = 7 };
 
-/* The stages together get a dozen shares of effort: milliseconds for a program that runs in less, and at most seconds.
+/* The stages together get some shares of effort: milliseconds for a program that runs in less, and at most seconds.
  */
-static const double LEAST_SHARE = 2e5, MOST_SHARE = 1.5e7, SHARE_FOR_A_TENSOR = 2e3, SHARE_FOR_A_FLOP = 0.1;
+static const double LEAST_SHARE = 4e5, MOST_SHARE = 1.5e7, SHARE_FOR_A_TENSOR = 2e3, SHARE_FOR_A_FLOP = 0.02;
 
 /* The model is rough, so what the user wrote stays unless a rewrite saves this share of it. */
 static const double LEAST_GAIN = 0.015;
+
+static int64_t limit_after(graph *g, int shares)
+{
+    const double share = LEAST_SHARE + SHARE_FOR_A_TENSOR * g->listed_count + SHARE_FOR_A_FLOP * graph_cost(g);
+    return g->effort + shares * (int64_t)fmin(share, MOST_SHARE);
+}
 
 /* Gives each definition the best recipe that it has alone, unless that costs more by over the given share. */
 static void plan_each(graph *g, double allowed, int64_t effort_limit)
@@ -60,14 +66,13 @@ static program *optimize(arena *kept, arena *scratch, const program *p, int64_t 
     g.exact_operands = QUICKLY_EXACT;
     g.most_sharers = 1;
     lift_program(&g, kept);
-    const int64_t share = (int64_t)fmin(
-        LEAST_SHARE + SHARE_FOR_A_TENSOR * g.listed_count + SHARE_FOR_A_FLOP * graph_cost(&g), MOST_SHARE);
-    plan_each(&g, LEAST_GAIN, g.effort + 2 * share);
-    search_eliminations(&g, g.effort + 5 * share);
+    plan_each(&g, LEAST_GAIN, limit_after(&g, 2));
+    search_eliminations(&g, true, limit_after(&g, 5));
+    search_eliminations(&g, false, limit_after(&g, 2));
     g.exact_operands = ORDER_MOST_WANTED;
-    sharing_plan_together(&g, g.effort + 2 * share);
+    sharing_plan_together(&g, limit_after(&g, 2));
     g.exact_operands = ORDER_MOST_EXACT;
-    plan_each(&g, -1e-9, g.effort + 3 * share);
+    plan_each(&g, -1e-9, limit_after(&g, 3));
     restore_written(&g);
     return write_program(&g, kept);
 }

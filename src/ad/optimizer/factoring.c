@@ -136,7 +136,7 @@ static bool add_cofactors(arena *a, const polynomial *p, const term *first, fact
                 axes[axis] < TERM_MAX_INDICES ? e.image[axes[axis]] : t->axis[axes[axis] - TERM_MAX_INDICES];
         term rest = term_part(a, t, ~e.factors, rank, own_axes);
         rest.coefficient = t->coefficient / f->product.coefficient;
- if (!polynomial_add(a, &f->cofactor, &rest))
+        if (!polynomial_add(a, &f->cofactor, &rest))
             return false;
     }
     return f->cofactor.count > 0;

@@ -30,8 +30,9 @@ static const double SQUARE_GAIN_OF_PROGRAM = 2, SQUARE_GAIN_OF_STATEMENTS = 32, 
 typedef struct {
     graph *graph;
     int64_t effort_limit;
-    int patience; /* steps that a walk may climb before it gains */
-    bool squares; /* walks start only at squares of sums, and expand them */
+    int patience;    /* steps that a walk may climb before it gains */
+    bool large_only; /* walks start only at arrays that are larger than their operands */
+    bool squares;    /* walks start only at squares of sums, and expand them */
     double program_cost, largest_input;
     int *tried; /* by tensor, 1 more than the patience of the walks that failed since its neighbours changed */
 } search;
@@ -346,28 +347,34 @@ static bool run_round(search *s, tensor *const *tensors, int count)
 {
     bool gained = false;
     for (int k = 0; k < count && s->graph->effort < s->effort_limit; k++)
-        gained |= tensors[k]->definition && walk_from(s, tensors[k]);
+        if (tensors[k]->definition && (s->squares || tensors[k]->holds) && (!s->large_only || expands(tensors[k])))
+            gained |= walk_from(s, tensors[k]);
     return gained;
 }
 
-void search_eliminations(graph *g, int64_t effort_limit)
+static void run_rounds(search *s, tensor *const *tensors, int count)
 {
-    search s = {.graph = g, .effort_limit = effort_limit};
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        s->squares = false;
+        s->patience = round < 2 ? round : MOST_CLIMBS;
+        bool gained = run_round(s, tensors, count);
+        if (round < 2)
+            continue;
+        s->squares = true;
+        s->program_cost = graph_cost(s->graph);
+        if (!run_round(s, tensors, count) && !gained)
+            return;
+    }
+}
+
+void search_eliminations(graph *g, bool large_only, int64_t effort_limit)
+{
+    search s = {.graph = g, .effort_limit = effort_limit, .large_only = large_only};
     for (int i = 0; i < g->program->input_count; i++)
         s.largest_input = fmax(s.largest_input, (double)array_elements(g->program->inputs[i].value->array));
     s.tried = ARENA_NEW(g->arena, int, g->tensor_count + 1);
     const int count = g->listed_count;
     tensor **tensors = ARENA_COPY(g->arena, g->listed, count);
     qsort((void *)tensors, (size_t)count, sizeof *tensors, by_size);
-    for (int round = 0; round < MOST_ROUNDS; round++) {
-        s.squares = false;
-        s.patience = round < 2 ? round : MOST_CLIMBS;
-        bool gained = run_round(&s, tensors, count);
-        s.squares = true;
-        s.patience = MOST_CLIMBS;
-        s.program_cost = graph_cost(g);
-        gained |= round >= 2 && run_round(&s, tensors, count);
-        if (round >= 2 && !gained)
-            break;
-    }
+    run_rounds(&s, tensors, count);
 }
