@@ -18,7 +18,8 @@ enum { QUICKLY_EXACT = 7 };
  */
 static const double LEAST_SHARE = 4e5, MOST_SHARE = 1.5e7, SHARE_FOR_A_TENSOR = 2e3, SHARE_FOR_A_FLOP = 0.02;
 
-/* The model is rough, so what the user wrote stays unless a rewrite saves this share of it. */
+/* The model is rough, so what the user wrote stays unless a rewrite saves this share of the statement, and all
+ * the rewrites together this share of the program. */
 static const double LEAST_GAIN = 0.015;
 
 static int64_t limit_after(graph *g, int shares)
@@ -45,7 +46,7 @@ static void plan_each(graph *g, double allowed, int64_t effort_limit)
 }
 
 /* Backwards, since a statement as written may bring back the arrays before it. */
-static void restore_written(graph *g)
+static void restore_written(graph *g, bool all)
 {
     for (int k = g->listed_count - 1; k >= 0; k--) {
         tensor *t = g->listed[k];
@@ -54,7 +55,7 @@ static void restore_written(graph *g)
         graph_start_trial(g);
         const checkpoint before = graph_checkpoint(g);
         graph_redefine(g, t, t->written_definition, t->written);
-        if (g->balance > LEAST_GAIN * t->written->cost)
+        if (!all && g->balance > LEAST_GAIN * t->written->cost)
             graph_roll_back(g, before);
     }
 }
@@ -65,7 +66,7 @@ static program *optimize(arena *kept, arena *scratch, const program *p, int64_t 
     g.products = g.product_factors = g.formulas = g.sums = g.inverses = (table){.arena = scratch};
     g.exact_operands = QUICKLY_EXACT;
     g.most_sharers = 1;
-    lift_program(&g, kept);
+    const double written_cost = lift_program(&g, kept);
     plan_each(&g, LEAST_GAIN, limit_after(&g, 2));
     search_eliminations(&g, true, limit_after(&g, 5));
     search_eliminations(&g, false, limit_after(&g, 2));
@@ -73,7 +74,7 @@ static program *optimize(arena *kept, arena *scratch, const program *p, int64_t 
     sharing_plan_together(&g, limit_after(&g, 2));
     g.exact_operands = ORDER_MOST_EXACT;
     plan_each(&g, -1e-9, limit_after(&g, 3));
-    restore_written(&g);
+    restore_written(&g, graph_cost(&g) > (1 - LEAST_GAIN) * written_cost);
     return write_program(&g, kept);
 }
 

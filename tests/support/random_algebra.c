@@ -173,6 +173,16 @@ static void update(author *w)
         w->arrays[k].is_smooth = false;
 }
 
+/* Into a padded array, so that some points are dropped and others collide. */
+static void write_part(author *w)
+{
+    static const char *const lefts[] = {"[0, a0]", "[a0 - 1, b0]", "[a0 + b0, 1]", "[b0, 2 * a0]"};
+    const char *left = lefts[below(w, 4)], *right = any_sum(w, left);
+    text_line(&w->source, "Part%s %s %s", left, one_in(w, 2) ? "=" : "+=", right);
+    w->is_smooth = false;
+    text_line(&w->source, "%s[a0,b0] = Part[a0,b0] + Part[b0 + 1,a0]", declare(w, (known_array){.shape = "ab"})->name);
+}
+
 static void differentiate(author *w)
 {
     const known_array of = w->arrays[w->count - 1];
@@ -255,7 +265,9 @@ static void write_statements(author *w, int count)
     for (; count > 0 && w->count < MOST_ARRAYS - 2; count--) {
         const int choice = w->count ? below(w, 16) : 0;
         w->is_smooth = true;
-        if (choice < 8 || (choice == 15 && w->depth > 1))
+        if (choice == 7 && !w->depth)
+            write_part(w);
+        else if (choice < 8 || (choice == 15 && w->depth > 1))
             assign(w);
         else if (choice < 10)
             update(w);
@@ -277,6 +289,7 @@ const char *support_random_algebra(arena *a, uint64_t seed)
     for (int kind = 0; kind < KINDS; kind++)
         text_line(&w.source, "size %c0, %c1, %c2, %c3 = %d", "abc"[kind], "abc"[kind], "abc"[kind], "abc"[kind],
                   extents[kind]);
+    text_line(&w.source, "array Part[7,7] pad 0; Part[a0,a1] = Xaa[a1,a0]");
     text_line(&w.source, "array Padded[3] pad %d", below(&w, 2));
     text_line(&w.source, "Ma[a0,a1] = Xaa[a0,a1] + Yaa[a0,a1] / 4 + 8 * (value(a0) == value(a1))");
     text_line(&w.source, "Mb[b0,b1] = Xbb[b0,b1] + 8 * (value(b0) == value(b1))");

@@ -82,18 +82,31 @@ work work_of_reads(const nest *n)
     return w;
 }
 
-double cost_of_nest(arena *a, const nest *n)
+static double cost_of_writing(const nest *n, work w)
 {
     const array *result = n->references[0].value->array;
-    const double points = points_of(n, all_loops(n)), written = reach_of(n, &n->references[0]);
-    work w = work_of_reads(n);
-    w.reduces = reference_loops(&n->references[0]) != all_loops(n) || points > written;
-    w.flops = points * (cost_of_operations(a, n) + w.reduces);
+    const double traffic = cost_of_traffic(elements_of(result), result->type);
     if (n->base) {
-        w.flops += written;
-        work_add_operand(&w, cost_of_traffic(elements_of(result), result->type));
+        w.flops += reach_of(n, &n->references[0]);
+        work_add_operand(&w, traffic);
     }
-    return cost_of_work(&w, cost_of_traffic(elements_of(result), result->type));
+    return cost_of_work(&w, traffic);
+}
+
+double cost_of_nest(arena *a, const nest *n)
+{
+    const double points = points_of(n, all_loops(n));
+    work w = work_of_reads(n);
+    w.reduces = reference_loops(&n->references[0]) != all_loops(n) || points > reach_of(n, &n->references[0]);
+    w.flops = points * (cost_of_operations(a, n) + w.reduces);
+    return cost_of_writing(n, w);
+}
+
+double cost_of_placing(const nest *n, const tensor *read)
+{
+    work w = {.flops = read->size, .reduces = read->size > reach_of(n, &n->references[0])};
+    work_add_factor(&w, read, read->size);
+    return cost_of_writing(n, w);
 }
 
 double cost_of_call(const call *c)

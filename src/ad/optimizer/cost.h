@@ -34,6 +34,8 @@ double cost_of_keeping(const graph *g, double elements, dtype type);
 double cost_of_operations(arena *a, const nest *n);
 work work_of_reads(const nest *n);
 double cost_of_nest(arena *a, const nest *n);
+/* Of the nest if its right side were a read of this array. */
+double cost_of_placing(const nest *n, const tensor *read);
 double cost_of_call(const call *c);
 
 #endif

@@ -22,7 +22,8 @@ typedef struct {
     tensor **needs;
     const statement *statement; /* as the user wrote it. If NULL: */
     polynomial steps;           /* a product's one nest or call, or the terms of a sum, with one factor at most each */
-    int trial;                  /* in which it was made */
+    const nest *placing; /* if set, the one step is an array that goes where this nest writes, indexed by its loops */
+    int trial;           /* in which it was made */
 } recipe;
 
 typedef enum {
@@ -91,7 +92,7 @@ typedef struct {
     level top;
     int tensor_count;
     int listed_count;
-    tensor **listed; /* the program's values and statements, and the sums in them, each after what it needs */
+    tensor **listed; /* the program's values and statements, and the sums in them, in the order of their making */
     table products, product_factors, formulas, sums, inverses;
     struct order_cell *cells; /* the workspace of contraction orders */
 

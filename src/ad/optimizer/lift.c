@@ -30,6 +30,8 @@ typedef struct {
     bool *is_output;
     original *originals;
     table definitions, nests;
+    int placed_count;
+    tensor **placed; /* the results of nests that are no polynomials */
     level *current;
     level *floor,
         *call_floor; /* nothing leaves a block of one pass, and no call, which may fail, one that may not run */
@@ -170,6 +172,20 @@ static const polynomial *unless_repeated(lifter *l, tensor *t, const nest *n)
     return NULL;
 }
 
+/* A little dearer is allowed, since the search may yet gain by it. If not, the nest as written comes back. */
+static void try_partial_write(lifter *l, tensor *t)
+{
+    graph *g = l->graph;
+    const recipe *r = t->holds ? lift_partial_write(g, l->tensors, t->written->statement->nest, t) : NULL;
+    if (!r)
+        return;
+    graph_start_trial(g);
+    const checkpoint before = graph_checkpoint(g);
+    graph_redefine(g, t, NULL, r);
+    if (g->balance > t->written->cost / 8)
+        graph_roll_back(g, before);
+}
+
 static void lift_nest_statement(lifter *l, nest *written)
 {
     nest *n = reading_originals(l, written);
@@ -188,6 +204,8 @@ static void lift_nest_statement(lifter *l, nest *written)
     apply_declarations(l, t);
     const polynomial *p = lift_nest(l->graph, l->tensors, n, t);
     list(l, t, p ? unless_known(l, t, p) : unless_repeated(l, t, n), found.recipe, cost_of_nest(l->graph->arena, n));
+    if (!t->definition)
+        *ARENA_PUSH(l->graph->arena, l->placed, l->placed_count) = t;
 }
 
 static axis_set axes_among(const call_operand *operand, loop_set loops)
@@ -325,7 +343,7 @@ static void lift_block(lifter *l, const block *b)
             lift_repetition(l, s);
 }
 
-void lift_program(graph *g, arena *kept)
+double lift_program(graph *g, arena *kept)
 {
     const program *p = g->program;
     lifter l = {.graph = g, .kept = kept, .current = &g->top, .floor = &g->top, .call_floor = &g->top};
@@ -344,4 +362,8 @@ void lift_program(graph *g, arena *kept)
     for (int k = g->listed_count - 1; k >= 0; k--)
         if (g->listed[k]->value || g->listed[k]->kind == TENSOR_STATEMENT)
             graph_release(g, g->listed[k]);
+    const double cost = graph_cost(g);
+    for (int k = 0; k < l.placed_count; k++)
+        try_partial_write(&l, l.placed[k]);
+    return cost;
 }

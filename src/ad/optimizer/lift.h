@@ -5,7 +5,7 @@
 #include "ad/optimizer/graph.h"
 
 /* Lists the tensors of the graph's program, with their recipes as written, and holds the outputs. A nest that reads a
- * copy or a repeat of an earlier value is made, in `kept`, to read that value. */
-void lift_program(graph *g, arena *kept);
+ * copy or a repeat of an earlier value is made, in `kept`, to read that value. Gives the cost as written. */
+double lift_program(graph *g, arena *kept);
 
 #endif

@@ -2,6 +2,7 @@
  * it becomes an array, which the search may eliminate like any other. */
 #include "ad/optimizer/lift_nest.h"
 
+#include "ad/optimizer/cost.h"
 #include "ad/optimizer/formula.h"
 #include "ad/optimizer/plan.h"
 #include "loopnest/draft.h"
@@ -139,6 +140,14 @@ static bool multiply(const lifting *l, polynomial left, polynomial right, polyno
     return add_draft(l, &d, p);
 }
 
+static bool is_constant(const expr *e)
+{
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        if (!is_constant(e->operand[k]))
+            return false;
+    return e->kind != EXPR_READ && e->kind != EXPR_INDEX;
+}
+
 static bool lift_product(const lifting *l, const expr *e, polynomial *p)
 {
     const expr *second = e->operand[1];
@@ -147,9 +156,12 @@ static bool lift_product(const lifting *l, const expr *e, polynomial *p)
         return false;
     if (e->kind == EXPR_MULTIPLY)
         return lift(l, second, &right) && multiply(l, left, right, p);
-    if (second->kind != EXPR_NUMBER)
-        return lift_formula(l, second, true, &right) && multiply(l, left, right, p);
-    return second->number != 0 && add_scaled(l, &(polynomial){1, (term[]){l->one}}, 1 / second->number, &right) &&
+    if (is_constant(second) && lift(l, second, &right) && is_number(&right)) {
+        right.terms->coefficient = 1 / right.terms->coefficient;
+        return multiply(l, left, right, p);
+    }
+    right = (polynomial){0};
+    return !(second->kind == EXPR_NUMBER && second->number == 0) && lift_formula(l, second, true, &right) &&
            multiply(l, left, right, p);
 }
 
@@ -226,7 +238,7 @@ static bool is_small_and_finite(const expr *e, int *operations)
     return true;
 }
 
-static bool is_liftable(const nest *n, uint8_t *left)
+static bool has_liftable_body(const nest *n)
 {
     const dtype type = n->references[0].value->array->type;
     for (int r = 0; r < n->reference_count; r++) {
@@ -236,33 +248,66 @@ static bool is_liftable(const nest *n, uint8_t *left)
     }
     int operations = 0;
     return (type == DTYPE_F64 || type == DTYPE_F32) && n->reduce == REDUCE_SUM && !n->constraint_count &&
-           nest_box_points(n) > 0 && is_plain(n, &n->references[0], left) &&
-           (!n->base || n->accumulates || reference_covers_array(&n->references[0], n)) &&
-           is_small_and_finite(n->body, &operations);
+           nest_box_points(n) > 0 && is_small_and_finite(n->body, &operations);
+}
+
+/* Adds the body, with these loops as axes and the others summed. */
+static bool add_body(graph *g, tensor *const *tensors, const nest *n, const tensor *result, int rank,
+                     const uint8_t *loops, polynomial *sum)
+{
+    lifting l = {g, tensors, n, result, {1, n->loop_count, n->loop_count, .indices = n->loops}};
+    for (int axis = 0; axis < n->loop_count; axis++)
+        l.one.axis[axis] = (uint8_t)axis;
+    polynomial body = {0};
+    if (!has_liftable_body(n) || !lift(&l, n->body, &body))
+        return false;
+    for (int k = 0; k < body.count; k++) {
+        term_draft d;
+        term_draft_start(&d, &body.terms[k], UINT64_MAX);
+        d.rank = rank;
+        for (int axis = 0; axis < rank; axis++)
+            d.axis[axis] = body.terms[k].axis[loops[axis]];
+        if (!add_draft(&l, &d, sum))
+            return false;
+    }
+    return true;
 }
 
 const polynomial *lift_nest(graph *g, tensor *const *tensors, const nest *n, const tensor *result)
 {
     uint8_t left[ARRAY_MAX_RANK];
-    lifting l = {g, tensors, n, result, {1, n->loop_count, n->loop_count, .indices = n->loops}};
-    for (int axis = 0; axis < n->loop_count; axis++)
-        l.one.axis[axis] = (uint8_t)axis;
-    polynomial body = {0}, whole = {0};
-    if (!is_liftable(n, left) || !lift(&l, n->body, &body))
+    polynomial whole = {0};
+    if (!is_plain(n, &n->references[0], left) ||
+        (n->base && !n->accumulates && !reference_covers_array(&n->references[0], n)))
         return NULL;
     if (n->accumulates && n->base) {
         term base = term_of_tensor(g->arena, tensors[n->base->id]);
         base.indices = result->axes;
         polynomial_add(g->arena, &whole, &base);
     }
-    for (int k = 0; k < body.count; k++) {
-        term_draft d;
-        term_draft_start(&d, &body.terms[k], UINT64_MAX);
-        d.rank = result->rank;
-        for (int axis = 0; axis < d.rank; axis++)
-            d.axis[axis] = body.terms[k].axis[left[axis]];
-        if (!add_draft(&l, &d, &whole))
-            return NULL;
-    }
-    return ARENA_COPY(g->arena, &whole, 1);
+    return add_body(g, tensors, n, result, result->rank, left, &whole) ? ARENA_COPY(g->arena, &whole, 1) : NULL;
+}
+
+const recipe *lift_partial_write(graph *g, tensor *const *tensors, const nest *n, const tensor *result)
+{
+    const loop_set left = reference_loops(&n->references[0]);
+    uint8_t loops[NEST_MAX_LOOPS], place[ARRAY_MAX_RANK];
+    int rank = 0;
+    FOR_EACH_BIT (l, left)
+        loops[rank++] = (uint8_t)l;
+    polynomial p = {0};
+    if (left == all_loops(n) || !add_body(g, tensors, n, result, rank, loops, &p) || !p.count)
+        return NULL;
+    factor read = {.tensor = plan_named_sum(g, result, &p, place)};
+    if (!read.tensor)
+        return NULL;
+    for (int axis = 0; axis < rank; axis++)
+        read.index[place[axis]] = loops[axis];
+    const term step = {1, .factor_count = 1, .factors = ARENA_COPY(g->arena, &read, 1)};
+    recipe *r =
+        graph_recipe(g, polynomial_of_term(g->arena, step), cost_of_placing(n, read.tensor) * result->level->passes);
+    if (n->base)
+        *ARENA_PUSH(g->arena, r->needs, r->need_count) = tensors[n->base->id];
+    r->placing = n;
+    return r;
 }

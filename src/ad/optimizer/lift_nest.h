@@ -8,4 +8,8 @@
  * one, and no infinity is written in it or pads what it reads. `tensors` is by value. */
 const polynomial *lift_nest(graph *g, tensor *const *tensors, const nest *n, const tensor *result);
 
+/* For a nest whose left side is shifted or names a part of its array: a recipe that computes the sum as an array of its
+ * own, which can be optimized, and then puts that in place. NULL if there is no such sum. */
+const recipe *lift_partial_write(graph *g, tensor *const *tensors, const nest *n, const tensor *result);
+
 #endif

@@ -16,6 +16,7 @@ enum {
     MOST_STEPS = 64,
     WIDTH = 3,
     MOST_CLIMBS = 4,
+    MOST_SHRINKING = 16,
     MOST_ROUNDS = 6,
     SUBSTITUTION_EFFORT = 60
 };
@@ -31,7 +32,7 @@ typedef struct {
     graph *graph;
     int64_t effort_limit;
     int patience;    /* steps that a walk may climb before it gains */
-    bool large_only; /* walks start only at arrays that are larger than their operands */
+    bool large_only; /* walks start only at arrays that are larger than their operands, and stay among large ones */
     bool squares;    /* walks start only at squares of sums, and expand them */
     double program_cost, largest_input;
     int *tried; /* by tensor, 1 more than the patience of the walks that failed since its neighbours changed */
@@ -151,7 +152,8 @@ static void consider(const search *s, const walk *w, candidates *c, tensor *t)
     for (int k = 0; k < c->count; k++)
         if (c->tensors[k] == t)
             return;
-    if (!t->definition || (c->count == WIDTH && !precedes(t, c->tensors[WIDTH - 1])) ||
+    if (!t->definition || (s->large_only && t->size * MOST_SHRINKING < w->start->size) ||
+        (c->count == WIDTH && !precedes(t, c->tensors[WIDTH - 1])) ||
         !list_users(s->graph, t, w->only, s->squares, users))
         return;
     int place = c->count < WIDTH ? c->count++ : WIDTH - 1;
@@ -334,7 +336,7 @@ static bool walk_from(search *s, tensor *t)
         return false;
     s->tried[t->id] = own.patience + 1;
     const bool gained = t->holds && run_walk(&own, t, NULL);
-    return (t->holds && run_walk(&own, NULL, t)) || gained;
+    return (t->holds && !s->large_only && run_walk(&own, NULL, t)) || gained;
 }
 
 static int by_size(const void *one, const void *other)

@@ -250,13 +250,28 @@ static void write_statement(writer *w, const tensor *t)
     writer_add(w, t->level, s);
 }
 
+static void write_placing(writer *w, const tensor *t)
+{
+    arena *scratch = w->graph->arena;
+    const nest *written = t->recipe->placing;
+    const factor *f = t->recipe->steps.terms->factors;
+    nest *draft = draft_of_nest(scratch, written);
+    const reference read = reference_to(scratch, writer_stored(w, f->tensor), f->index);
+    const expr *body = draft_read(scratch, draft, read.value, read.subscripts);
+    nest *n = draft_finish(w->kept, draft, written->references[0], body, 0, NULL);
+    n->base = written->base;
+    n->accumulates = written->accumulates;
+    writer_add(w, t->level, (statement){.kind = STATEMENT_NEST, .nest = n});
+}
+
 /* A sum that is only another array, and that nothing needs under its own name, is not copied. */
 static bool store_as_view(writer *w, const tensor *t)
 {
     uint8_t place[ARRAY_MAX_RANK];
     const polynomial *steps = &t->recipe->steps;
-    const tensor *read =
-        steps->count == 1 && steps->terms->coefficient == 1 ? term_as_permutation(steps->terms, place) : NULL;
+    const tensor *read = steps->count == 1 && !t->recipe->placing && steps->terms->coefficient == 1
+                             ? term_as_permutation(steps->terms, place)
+                             : NULL;
     if (t->kind != TENSOR_ARRAY || t->is_output || t->is_in_formula || w->is_named[t->id] || !read ||
         read->kind == TENSOR_FORMULA || unwritten_product(w, t, steps->terms))
         return false;
@@ -272,9 +287,9 @@ const storage *writer_stored(writer *w, const tensor *t)
     if (w->stored[t->id] || store_as_view(w, t))
         return w->stored[t->id];
     const recipe *r = t->recipe;
-    if (r->statement) {
+    if (r->statement || r->placing) {
         writer_place(w, t, t->value);
-        write_statement(w, t);
+        (r->placing ? write_placing : write_statement)(w, t);
     } else if (r->need_count && r->needs[0]->kind == TENSOR_EIGH) {
         write_eigh(w, r->needs[0]);
     } else if (t->value && !t->definition) {
@@ -304,7 +319,7 @@ program *write_program(graph *g, arena *kept)
     }
     for (int k = 0; k < g->listed_count; k++) {
         const recipe *r = g->listed[k]->recipe;
-        for (int need = 0; g->listed[k]->holds && r->statement && need < r->need_count; need++)
+        for (int need = 0; g->listed[k]->holds && (r->statement || r->placing) && need < r->need_count; need++)
             w.is_named[r->needs[need]->id] = true;
     }
     for (int k = 0; k < g->listed_count; k++)
