@@ -11,8 +11,8 @@ enum {
     LEAST_FINISHED = 1 << 15 /* a smaller output stays in the cache, and its threads may have to split the sum */
 };
 
-/* The loop of each axis, if the nest gives every element of its array the value of one point. */
-static bool is_map(const nest *n, int *axis_loops)
+/* Whether each axis has a loop of its own, so that every element of the array gets the value of one point. */
+static bool is_map(const nest *n)
 {
     const reference *left = &n->references[0];
     loop_set seen = 0;
@@ -20,9 +20,9 @@ static bool is_map(const nest *n, int *axis_loops)
         loop_set loops = affine_loops(&left->subscripts[axis]);
         if (!loops || (loops & seen))
             return false;
-        affine plain = affine_of_loop(axis_loops[axis] = __builtin_ctz(loops));
+        affine plain = affine_of_loop(__builtin_ctz(loops));
         if (!affine_equal(&plain, &left->subscripts[axis]) ||
-            n->loops[axis_loops[axis]].extent != left->value->array->shape[axis])
+            n->loops[__builtin_ctz(loops)].extent != left->value->array->shape[axis])
             return false;
         seen |= loops;
     }
@@ -70,10 +70,9 @@ static const nest *as_map(const fusion *f, int s)
 {
     static const expr_kind combining[] = {[REDUCE_SUM] = EXPR_ADD, [REDUCE_MAX] = EXPR_MAX, [REDUCE_MIN] = EXPR_MIN};
     const nest *n = nest_at(f, s);
-    int axis_loops[ARRAY_MAX_RANK];
+
     bool reads_base = n->accumulates && n->base;
-    if (!is_map(n, axis_loops) || (reads_base && f->timeline->made_at[n->base->id] < 0) ||
-        n->reference_count > MOST_REFERENCES)
+    if (!is_map(n) || (reads_base && f->timeline->made_at[n->base->id] < 0) || n->reference_count > MOST_REFERENCES)
         return NULL;
     nest *map = ARENA_COPY(f->arena, n, 1);
     if (reads_base) {
@@ -88,11 +87,12 @@ static const nest *as_map(const fusion *f, int s)
 
 static affine at_element(const nest *map, const affine *f, const affine *element)
 {
-    int axis_loops[ARRAY_MAX_RANK];
-    is_map(map, axis_loops);
+
     affine composed = {.constant = f->constant};
     for (int axis = 0; axis < map->references[0].value->array->rank; axis++)
-        affine_add_multiple(&composed, f->coefficient[axis_loops[axis]], &element[axis]);
+        affine_add_multiple(&composed,
+                            f->coefficient[__builtin_ctz(affine_loops(&map->references[0].subscripts[axis]))],
+                            &element[axis]);
     return composed;
 }
 

@@ -20,7 +20,7 @@ static double argument(int at, uint64_t *seed, dtype type)
         return special[at];
     double sign = random_bits(seed) % 2 ? 1 : -1, unit = 2 * random_unit(seed) - 1;
     if (at < COUNT / 4)
-        return sign * (double)(at / 3) * M_PI_2;
+        return sign * floor(at / 3.0) * M_PI_2;
     if (at < COUNT / 2)
         return sign * exp2(10 * unit);
     return at < 3 * COUNT / 4 ? 1 + unit * exp2(-30 * random_unit(seed))
