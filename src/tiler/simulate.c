@@ -227,6 +227,16 @@ static int evict_farthest(ideal_cache *c)
     return victim.bytes;
 }
 
+/* A read sees the value from before the statement, which an element that came in by a write alone does not hold. */
+static void load_old_values(const trace *t, const int32_t *now, bool *blank, traffic *moved)
+{
+    for (int k = 0; k < t->width - 1; k++)
+        if (t->array_of[k] == 0 && now[k] != NONE && blank[now[k]]) {
+            moved->arrays[0].load_bytes += dtype_bytes(t->arrays[0]->type);
+            blank[now[k]] = false;
+        }
+}
+
 static void run_ideal(const trace *t, const int32_t *next, traffic *moved)
 {
     arena scratch = {0};
@@ -234,19 +244,23 @@ static void run_ideal(const trace *t, const int32_t *next, traffic *moved)
     int64_t room = moved->capacity_bytes;
     ideal_cache c = {ARENA_NEW(&scratch, resident, min64(element_count, room) + t->width + 1), 0,
                      ARENA_NEW(&scratch, int32_t, element_count)};
-    bool *written = ARENA_NEW(&scratch, bool, t->first_element[1]);
+    bool *written = ARENA_NEW(&scratch, bool, t->first_element[1]),
+         *blank = ARENA_NEW(&scratch, bool, t->first_element[1]);
     for (int32_t p = 0; p < t->iterations; p++) {
         const int32_t *now = &t->elements[(ptrdiff_t)p * t->width];
         for (int k = 0; k < t->width; k++) {
             if (now[k] == NONE || c.place[now[k]])
                 continue;
             int bytes = dtype_bytes(t->arrays[t->array_of[k]]->type);
-            if (k < t->width - 1 || t->nest->accumulates || written[now[k]])
-                moved->arrays[t->array_of[k]].load_bytes += bytes;
+            bool loads = k < t->width - 1 || t->nest->accumulates || written[now[k]];
+            moved->arrays[t->array_of[k]].load_bytes += loads ? bytes : 0;
+            if (t->array_of[k] == 0 && (k < t->width - 1 || !loads))
+                blank[now[k]] = !loads;
             for (room -= bytes; room < 0 && c.count && c.heap[1].next_use > p;)
                 room += evict_farthest(&c);
             heap_settle(&c, ++c.count, (resident){p, now[k], bytes, false});
         }
+        load_old_values(t, now, blank, moved);
         for (int k = 0; k < t->width; k++) {
             if (now[k] == NONE)
                 continue;

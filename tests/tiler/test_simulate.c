@@ -39,6 +39,16 @@ Test(simulate, a_column_conflicts_in_one_set)
     arena_free(&a);
 }
 
+Test(simulate, a_write_does_not_spare_the_load_of_the_old_value)
+{
+    arena a = {0};
+    const nest *n = nest_from(&a, "size i, j = 12; A[i,j] = A[j,i]");
+    const traffic t = simulated(&a, n, &(schedule){0}, 1000 * WORD);
+    cr_assert_eq(t.arrays[0].load_bytes, 144 * WORD);
+    cr_assert_eq(t.arrays[0].store_bytes, 144 * WORD);
+    arena_free(&a);
+}
+
 /* The plain twin keeps a time stamp for each line. */
 Test(simulate, lru_matches_time_stamps)
 {
