@@ -2,6 +2,10 @@
  * well under a unit in the last place; the results are within a few such units, for all arguments. */
 #include "exec/kernel_c_writer.h"
 
+#include <string.h>
+
+enum { MOST_INLINED_SERIES = 12 };
+
 typedef struct {
     int fraction_bits, bias;
     int exp_terms, log_terms, sin_terms;
@@ -215,7 +219,13 @@ static const char *write_sqrt(const kernel_writer *w)
                instruction, lane_by_lane(w, "sqrt", false)));
 }
 
-const char *kernel_c_function(const kernel_writer *w, expr_kind kind)
+const char *kernel_c_root_base(const kernel_writer *w)
+{
+    return helper(w, "root_base",
+                  "HBL_INLINE $v $f($v x) { return $v_select(x == -($t)__builtin_inff(), -x, x + 0); }\n");
+}
+
+static const char *write_function(const kernel_writer *w, expr_kind kind)
 {
     switch (kind) {
     case EXPR_ABS:
@@ -239,4 +249,22 @@ const char *kernel_c_function(const kernel_writer *w, expr_kind kind)
     default:
         return lane_by_lane(w, "pow", true);
     }
+}
+
+static bool is_series(expr_kind kind)
+{
+    return kind >= EXPR_EXP && kind <= EXPR_COS;
+}
+
+/* The compiler's time grows faster than the number of series written into one function, so many are called instead. */
+const char *kernel_c_function(const kernel_writer *w, expr_kind kind)
+{
+    const char *name = write_function(w, kind);
+    int count = 0;
+    for (int o = 0; o < w->shape->body.count && is_series(kind); o++)
+        count += is_series(w->shape->body.operations[o].kind);
+    if (count <= MOST_INLINED_SERIES)
+        return name;
+    return helper(w, FORMAT(w, "%s_apart", name + strlen(w->vector) + 1),
+                  FORMAT(w, "HBL_APART $v $f($v x) { return %s(x); }\n", name));
 }

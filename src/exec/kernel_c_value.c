@@ -282,7 +282,9 @@ static const char *compute(tile *t, int o, place at)
     const operation *second = &operations[op->operand[1]];
     if (op->kind == EXPR_POWER && second->kind == EXPR_NUMBER && second->number != 0 &&
         fabs(second->number) <= MAX_UNROLLED_POWER && 2 * second->number == floor(2 * second->number))
-        return constant_power(t, left, second->number);
+        return constant_power(
+            t, second->number == floor(second->number) ? left : FORMAT(w, "%s(%s)", kernel_c_root_base(w), left),
+            second->number);
     const char *right = tile_evaluate(t, op->operand[1], at);
     if (!operators[op->kind])
         return FORMAT(w, "%s(%s, %s)", kernel_c_function(w, op->kind), left, right);

@@ -43,6 +43,8 @@ const char *kernel_c_load_square(const kernel_writer *w);
 const char *kernel_c_put_square(const kernel_writer *w);
 /* A function of one or two vectors. */
 const char *kernel_c_function(const kernel_writer *w, expr_kind kind);
+/* Changes the two bases at which a square root and pow disagree: -0 to 0, and -inf to inf. */
+const char *kernel_c_root_base(const kernel_writer *w);
 /* Writes a helper unless the file has it. In the source `$v` is the vector type, `$t` its elements' type, `$w` their
  * number, `$s` the type `stored`, and `$f` the helper's name, which is returned. */
 const char *kernel_c_helper(const kernel_writer *w, const char *suffix, dtype stored, const char *source);

@@ -1,5 +1,7 @@
 /* The kernels' own exp, log, tanh, sin and cos against the C library's, over every magnitude. */
 #include "base/random.h"
+#include "base/text.h"
+#include "exec/emit.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/scratch.h"
@@ -7,6 +9,7 @@
 #include <criterion/criterion.h>
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 TestSuite(vector_math, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 600);
 
@@ -27,6 +30,16 @@ static double argument(int at, uint64_t *seed, dtype type)
                               : sign * exp2(unit * (type == DTYPE_F32 ? 149 : 1074));
 }
 
+static void **run_compiled(const program *p, void **inputs)
+{
+    void **outputs = support_blank_outputs(&support_arena, p);
+    machine m = support_machine(NULL);
+    executor *e = executor_make(&support_arena, p, &m, &(plan_options){.compile = COMPILE_ALWAYS}, NULL);
+    cr_assert(e && !executor_notice(e) && executor_run(e, (const void *const *)inputs, outputs, NULL));
+    executor_free(e);
+    return outputs;
+}
+
 static void check_functions(dtype type)
 {
     static long double (*const exact[FUNCTIONS])(long double) = {expl, logl, tanhl, sinl, cosl, sqrtl};
@@ -35,14 +48,11 @@ static void check_functions(dtype type)
                                       "d[i] = sin(x[i]); e[i] = cos(x[i]); f[i] = sqrt(x[i])",
                                       COUNT);
     const program *p = support_parse(&support_arena, source, type);
-    void **inputs = support_random_inputs(&support_arena, p, 0), **outputs = support_blank_outputs(&support_arena, p);
+    void **inputs = support_random_inputs(&support_arena, p, 0);
     uint64_t seed = 0;
     for (int at = 0; at < COUNT; at++)
         buffer_set(type, inputs[0], at, argument(at, &seed, type));
-    machine m = support_machine(NULL);
-    executor *e = executor_make(&support_arena, p, &m, &(plan_options){.compile = COMPILE_ALWAYS}, NULL);
-    cr_assert(e && !executor_notice(e) && executor_run(e, (const void *const *)inputs, outputs, NULL));
-    executor_free(e);
+    void **outputs = run_compiled(p, inputs);
     double epsilon = type == DTYPE_F32 ? FLT_EPSILON : DBL_EPSILON, least = type == DTYPE_F32 ? FLT_MIN : DBL_MIN;
     for (int f = 0; f < FUNCTIONS; f++)
         for (int at = 0; at < COUNT; at++) {
@@ -64,4 +74,24 @@ Test(vector_math, f32)
 Test(vector_math, f64)
 {
     check_functions(DTYPE_F64);
+}
+
+Test(vector_math, half_powers_agree_with_pow_at_its_special_cases)
+{
+    static const double bases[] = {0, -0.0, INFINITY, -INFINITY, NAN, -4, 4};
+    const program *p = support_parse(&support_arena, "size i = 7; a[i] = x[i]^-0.5; b[i] = x[i]^1.5", DTYPE_F64);
+    void **inputs = (void *[]){ARENA_COPY(&support_arena, bases, 7)};
+    support_assert_outputs(p, run_compiled(p, inputs), support_evaluate(&support_arena, p, inputs), "half powers");
+}
+
+Test(vector_math, a_long_series_of_functions_calls_them)
+{
+    text source = {.arena = &support_arena};
+    text_add(&source, "size i = 100; y[i] = x[i]");
+    for (int n = 1; n <= 20; n++)
+        text_add(&source, " + sin(%d * x[i]) * exp(x[i] / %d)", n, n);
+    const program *p = support_parse(&support_arena, text_string(&source), DTYPE_F64);
+    machine m = support_machine(NULL);
+    cr_assert(strstr(emit_program(&support_arena, p, &m, NULL, "series", NULL), "_sin_apart("));
+    support_check_executor(p, &m, &(plan_options){.compile = COMPILE_ALWAYS}, "a long series");
 }
