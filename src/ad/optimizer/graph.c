@@ -9,6 +9,8 @@ struct change {
     const recipe *recipe;
 };
 
+enum { RECENT_USERS = 64 };
+
 static const recipe NOTHING = {.trial = -1};
 
 level *level_deeper(level *one, level *other)
@@ -121,7 +123,7 @@ void graph_release_factors(graph *g, const polynomial *p)
 
 static void add_user(graph *g, tensor *used, tensor *user)
 {
-    for (int k = used->user_count - 1; k >= 0; k--, g->effort++)
+    for (int k = used->user_count - 1; k >= 0 && k >= used->user_count - RECENT_USERS; k--, g->effort++)
         if (used->users[k] == user)
             return;
     *ARENA_PUSH(g->arena, used->users, used->user_count) = user;

@@ -55,7 +55,7 @@ struct tensor {
     int holds;
     tensor *next_pending;
     int user_count;
-    tensor **users; /* arrays whose definitions have had it as a factor */
+    tensor **users; /* arrays whose definitions have had it as a factor; a long list may repeat some */
 
     union {
         struct {

@@ -82,9 +82,13 @@ static int list_users(graph *g, const tensor *of, tensor *only, bool squares, te
         g->effort += 2;
         if (!degree_in(user, of) || (!squares && is_squared_in(user, of)))
             continue;
-        if (count == MOST_USERS)
+        int place = 0;
+        while (place < count && users[place] != user)
+            place++;
+        if (place == MOST_USERS)
             return 0;
-        users[count++] = user;
+        users[place] = user;
+        count += place == count;
     }
     return count;
 }

@@ -65,7 +65,7 @@ static bool plan_again(graph *g, tensor *t)
     return plan_redefine(g, 1, &t, &t->definition);
 }
 
-static void plan_group(graph *g, tensor *const *members, int count, int most_sharers)
+static void plan_group(graph *g, tensor *const *members, int count, int most_sharers, int64_t effort_limit)
 {
     bool planned = true;
     graph_start_trial(g);
@@ -80,10 +80,11 @@ static void plan_group(graph *g, tensor *const *members, int count, int most_sha
     g->most_sharers = most_sharers;
     for (int k = 0; k < count; k++) {
         want_products(g, members[k]->definition, -1, NULL, 0);
-        planned = planned && plan_again(g, members[k]);
+        planned = planned && g->effort < effort_limit && plan_again(g, members[k]);
     }
     g->most_sharers = 1;
-    for (int k = 0; k < count && planned; k++) { /* a share may have been paid for that no other term took up */
+    for (int k = 0; k < count && planned && g->effort < effort_limit;
+         k++) { /* a share may have been paid for that no other term took up */
         const checkpoint shared = graph_checkpoint(g);
         if (!plan_again(g, members[k]) || g->balance >= shared.balance)
             graph_roll_back(g, shared);
@@ -117,5 +118,5 @@ void sharing_plan_together(graph *g, int64_t effort_limit)
     for (int variant = 0; variant < 2; variant++)
         for (int k = 0; k < count && g->effort < effort_limit; k++)
             if (sizes[k] > 1 || (sizes[k] == 1 && search_is_open(*members[k]) && (*members[k])->definition->count > 1))
-                plan_group(g, members[k], sizes[k], most_sharers[variant]);
+                plan_group(g, members[k], sizes[k], most_sharers[variant], effort_limit);
 }

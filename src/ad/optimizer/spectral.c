@@ -2,6 +2,7 @@
 
 #include "ad/optimizer/match.h"
 #include "ad/optimizer/plan.h"
+#include "base/integer.h"
 
 #include <math.h>
 
@@ -104,7 +105,7 @@ static tensor *add_eigh(graph *g, const term *symmetric, const inversion *asked)
         matrix.index[place[axis]] = (uint8_t)axis;
     for (int axis = 0; axis < half; axis++) {
         axes[axis] = symmetric->indices[symmetric->axis[axis]];
-        axes[half].extent *= axes[axis].extent; /* the whole matrix, which is larger, has a size that fits */
+        axes[half].extent = saturating_mul(axes[half].extent, axes[axis].extent);
     }
     level *at = level_deeper(matrix.tensor->level, asked->floor);
     tensor *maker = graph_tensor(g, TENSOR_EIGH, 0, NULL, matrix.tensor->type, at);
