@@ -62,7 +62,7 @@ static void skip_dead_run(const tile *t)
 {
     for (const condition *skip = t->skips.items; skip < t->skips.items + t->skips.count; skip++)
         if (decides_run(t, skip))
-            text_line(t->out, "if (!%s) continue;",
+            text_line(t->out, "if (!%s) { continue; }",
                       kernel_c_holds(t->w, tile_value_at(t, (form_term){skip->form, 0}, (place){0, 0, 0}), skip));
 }
 
@@ -76,7 +76,7 @@ static void declare_live_rows(const tile *t)
         const char *live = row_is_live(t, row);
         text_line(t->out, "live |= (unsigned)(%s) << %d;", live ? live : "1", row);
     }
-    text_line(t->out, "if (!live) continue;");
+    text_line(t->out, "if (!live) { continue; }");
 }
 
 /* Evaluates, outside the rows' branches, the parts of an operation that the rows share. */
@@ -282,7 +282,7 @@ static void write_run(tile *t)
     bool ragged = sum->inner % width || sum->chunk % width;
     text_line(t->out, "const int64_t steps __attribute__((unused)) = %s;",
               sum->inner % sum->chunk ? "sum->count" : FORMAT(t->w, "%" PRId64, sum->chunk));
-    text_line(t->out, "int64_t k = 0;");
+    text_line(t->out, "int64_t k __attribute__((unused)) = 0;");
     skip_dead_run(t);
     tile_declare_pointers(t);
     if (t->tests.count && kernel_unrolls_run(t->plan)) {

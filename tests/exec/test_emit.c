@@ -140,6 +140,19 @@ Test(emit, a_program_without_points_needs_no_kernel)
     cr_assert_null(strstr(check_emitted(support_parse(a, text, DTYPE_F64), NULL, "-fopenmp", text), "malloc"));
 }
 
+Test(emit, clang_finds_nothing_to_warn_of)
+{
+    if (support_run((const char *[]){"sh", "-c", "command -v clang >/dev/null", NULL}) != 0)
+        cr_skip_test("there is no clang");
+    machine m = support_machine(NULL);
+    const char *source = "size i = 70; size j = 24; array x[3] pad 1; array A[40,15] pad 0; t[j] = x[j+7]\n"
+                         "size r = 3; size k = 5; C[i,j] = A[i-1,r] * B[r,j]; D[i,j] = A[i+k-2,r] * F[k,r,j]";
+    const char *code = emit_program(a, support_parse(a, source, DTYPE_F32), &m, NULL, "kernel", NULL);
+    support_write_file("emitted.c", code, strlen(code));
+    cr_assert(
+        support_run((const char *[]){"clang", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "emitted.c", NULL}) == 0);
+}
+
 Test(emit, refuses_names_that_c_cannot_take)
 {
     const char *const bad[] = {"",     "2d",  "a b",  "f(){}",  "größe", "int",
