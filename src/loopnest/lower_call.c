@@ -12,7 +12,7 @@ typedef struct {
     scope *scope;
     const clause *clause;
     call *call;
-    const node *first_use[NEST_MAX_LOOPS]; /* in the subscripted form */
+    node first_use[NEST_MAX_LOOPS]; /* in the subscripted form */
 } lowering;
 
 /* Arguments first, so that the order of rows and columns is the matrix's. */
@@ -69,7 +69,7 @@ static bool read_subscripts(lowering *w, const node *n, call_operand *operand)
                 return refuse_many_loops(w);
             index->loop = w->call->loop_count++;
             w->call->loops[index->loop].name = subscript->name->text;
-            w->first_use[index->loop] = subscript;
+            w->first_use[index->loop] = *subscript;
         }
         if (known && index->extent < 0)
             index->extent = known->shape[axis];
@@ -89,17 +89,17 @@ static bool read_subscripted(lowering *w)
             return false;
     int stray = call_assign_roles(c);
     if (stray >= 0)
-        return SCOPE_FAIL(s, w->first_use[stray]->at,
+        return SCOPE_FAIL(s, w->first_use[stray].at,
                           "'%s' is not a row, a column or a batch index of this %s, as in %s", c->loops[stray].name,
                           f->name, f->form);
     bool factors = c->kind != CALL_SOLVE;
     if (factors && __builtin_popcount(c->extra) != 1)
         return SCOPE_FAIL(s, c->at, "the results of %s share exactly one new index, as m in %s", f->name, f->form);
     for (int l = 0; l < c->loop_count; l++) { /* the new index comes last */
-        index_meaning *index = scope_index(s, w->first_use[l]->name);
+        index_meaning *index = scope_index(s, w->first_use[l].name);
         if (factors && c->extra == LOOP_BIT(l) && index->extent < 0)
             index->extent = min64(call_extent(c, c->rows), call_extent(c, c->columns));
-        if (!constant_len(s, w->first_use[l], &c->loops[l].extent))
+        if (!constant_len(s, &w->first_use[l], &c->loops[l].extent))
             return false;
     }
     return true;
