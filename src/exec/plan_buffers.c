@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     planner *planner;
-    int now, count;
+    int now;
     history *buffers;
 } placer;
 
@@ -25,7 +25,7 @@ int planner_add_buffer(planner *p, buffer_kind kind, const array *of, int place)
 static int new_buffer(placer *s, buffer_kind kind, const array *of, int place)
 {
     int buffer = planner_add_buffer(s->planner, kind, of, place);
-    *ARENA_PUSH(s->planner->arena, s->buffers, s->count) = (history){s->planner->timeline.count, buffer};
+    s->buffers[buffer] = (history){s->planner->timeline.count, buffer};
     return buffer;
 }
 
@@ -162,7 +162,9 @@ static void place_inputs(placer *s)
 /* Output o has buffer o. */
 void planner_place_values(planner *p)
 {
-    placer s = {.planner = p};
+    /* A value gets at most one buffer, and an `inside` value a spare in place of its own. */
+    placer s = {.planner = p,
+                .buffers = ARENA_NEW(p->arena, history, p->program->output_count + p->program->value_count)};
     for (int o = 0; o < p->program->output_count; o++) {
         const value *v = p->program->outputs[o];
         new_buffer(&s, BUFFER_OUTPUT, v->array, o);

@@ -125,7 +125,7 @@ static void plan_nest(planner *p, int time)
         if (n->references[r].value != n->references[0].value)
             note_use(p, n->references[r].value, time, true);
     if (p->methods[time].base)
-        note_use(p, n->base, time, false);
+        note_use(p, p->methods[time].base, time, false);
 }
 
 /* A window is read in place unless that would keep its array from being updated in place. */

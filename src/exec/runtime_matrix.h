@@ -23,6 +23,7 @@ struct hbl_lapack {
 enum hbl_function { HBL_INVERSE, HBL_SOLVE, HBL_EIGH, HBL_SVD, HBL_QR };
 enum hbl_outcome { HBL_DONE, HBL_NO_MEMORY, HBL_SINGULAR, HBL_NO_CONVERGENCE };
 enum {
+    HBL_MOST_OPERANDS = 4,
     HBL_SMALL = 32,         /* up to this order, a call of LAPACK costs more than the elimination */
     HBL_THREADED = 192,     /* below this order, its threads cost more than they gain */
     HBL_SHARED_WORK = 20000 /* multiply-adds that are worth sharing a batch out for */
@@ -40,7 +41,7 @@ struct hbl_call {
     enum hbl_function function;
     int64_t batch, rows, columns, extra;
     int results, count;
-    struct hbl_operand operands[4]; /* the results, then the arguments */
+    struct hbl_operand operands[HBL_MOST_OPERANDS]; /* the results, then the arguments */
 };
 
 /* One thread's view of one matrix. */
@@ -48,7 +49,8 @@ struct hbl_task {
     const struct hbl_call *call;
     const struct hbl_lapack *lapack;
     void *const *arrays;
-    int64_t *down[4], *across[4], start[4]; /* offsets of each operand's rows and columns, and of the matrix */
+    int64_t *down[HBL_MOST_OPERANDS], *across[HBL_MOST_OPERANDS],
+        start[HBL_MOST_OPERANDS]; /* offsets of each operand's rows and columns, and of the matrix */
     double *matrix, *left, *right, *values, *work;
     lapack_int *integers, work_count;
 };
@@ -370,15 +372,17 @@ static inline enum hbl_outcome hbl_some_matrices(struct hbl_task t, int64_t *at,
     int64_t offsets = 0;
     for (int o = 0; o < c->count; o++)
         offsets += hbl_axes_extent(c->operands[o].down) + hbl_axes_extent(c->operands[o].across);
-    t.matrix = malloc((size_t)(numbers + offsets + 8 * least) * sizeof(double));
+    t.matrix = calloc((size_t)(numbers + offsets + 8 * least), sizeof(double));
     if (!t.matrix)
         return HBL_NO_MEMORY;
     t.left = t.matrix + c->rows * c->columns;
     t.right = t.left + left;
     t.values = t.right + right;
     int64_t *list = (int64_t *)(t.matrix + numbers);
-    for (int o = 0; o < c->count; o++) {
-        t.down[o] = list;
+    for (int o = 0; o < HBL_MOST_OPERANDS; o++) {
+        t.down[o] = t.across[o] = list;
+        if (o >= c->count)
+            continue;
         t.across[o] = hbl_list_offsets(c->operands[o].down, list);
         list = hbl_list_offsets(c->operands[o].across, t.across[o]);
     }

@@ -16,7 +16,7 @@ Test(cli_programs, analyses_count_the_passes_of_enclosing_blocks)
     cr_expect(json_integer_at(answer, "nests.0.count") == 35 && json_integer_at(answer, "nests.1.count") == 1);
     cr_expect_eq(json_integer_at(answer, "nests.0.iterations"), 1600);
     json_t *swept = shell_json("hbltile sweep " SQUARE POWERS "--cache 1MiB --json");
-    cr_expect_eq(json_integer_at(swept, "unfused_totals.0.lower_bound_bytes"), 8 * (35 * 1680 + 41));
+    cr_expect_eq(json_integer_at(swept, "unfused_totals.0.lower_bound_bytes"), INT64_C(8) * (35 * 1680 + 41));
     shell_expect_words(shell_output("hbltile bound " SQUARE POWERS "--optimized"), " passes\n");
 }
 
@@ -24,7 +24,7 @@ Test(cli_programs, analyses_count_the_passes_of_enclosing_blocks)
 Test(cli_programs, a_bound_in_a_for_counts_shared_elements_once)
 {
     json_t *answer = shell_json("hbltile bound 'for t { y[i] = A[t,k] * A[i,k] }' t,i,k=10 --cache 1MiB --json");
-    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes"), 8 * 110);
+    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes"), INT64_C(8) * 110);
 }
 
 Test(cli_programs, what_show_prints_runs_to_the_same_results)
@@ -43,7 +43,7 @@ Test(cli_programs, show_gives_flops_memory_and_a_graph)
 {
     json_t *answer = shell_json("hbltile show 'repeat 10 { x[i] = A[i,j] * x[j] }' i,j=8 --no-optimize --json");
     cr_expect(json_integer_at(answer, "flops") == 1280 && json_integer_at(answer, "temporary_bytes") == 64);
-    cr_expect_eq(json_integer_at(answer, "peak_bytes"), 8 * (64 + 3 * 8));
+    cr_expect_eq(json_integer_at(answer, "peak_bytes"), INT64_C(8) * (64 + 3 * 8));
     const char *graph = shell_output("hbltile show " SQUARE POWERS "--dot");
     cr_expect(strncmp(graph, "digraph", strlen("digraph")) == 0 && strstr(graph, "label=\"7 passes\""));
     shell_expect_words(graph, "= solve(B, y)");

@@ -44,7 +44,7 @@ static const char *random_statement(maker *m)
     m->uses_z |= *form == 'z';
     for (; *form; form++)
         if (*form == '$')
-            text_add(&t, "t%d", (int)random_between(&m->state, 0, m->index_count - 1));
+            text_add(&t, "t%d", (int)random_between(&m->state, 0, m->index_count > 0 ? m->index_count - 1 : 0));
         else
             text_add(&t, "%c", *form == '@' ? "uvw"[random_between(&m->state, 0, 2)] : *form);
     text_add(&t, "\n");
