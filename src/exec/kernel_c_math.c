@@ -213,10 +213,7 @@ static const char *write_sqrt(const kernel_writer *w)
     return helper(
         w, "sqrt",
         FORMAT(w, "HBL_INLINE $v $f($v x)\n{\n#ifdef %s\n    %s;\n#else\n    x = %s(x);\n#endif\n    return x;\n}\n",
-               bytes == 64   ? "__AVX512F__"
-               : bytes == 32 ? "__AVX__"
-                             : "__SSE2__",
-               instruction, lane_by_lane(w, "sqrt", false)));
+               kernel_c_unit_macro(w), instruction, lane_by_lane(w, "sqrt", false)));
 }
 
 const char *kernel_c_root_base(const kernel_writer *w)

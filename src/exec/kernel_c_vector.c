@@ -81,7 +81,6 @@ static const char common_helpers[] =
 
     "#include <stdint.h>\n"
     "#define HBL_INLINE static inline __attribute__((always_inline, unused))\n"
-    "#define HBL_APART static __attribute__((noinline, unused))\n"
     "#ifdef __clang__\n"
     "#define HBL_SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n"
     "#else\n"
@@ -102,24 +101,38 @@ static const char common_helpers[] =
     "    return s;\n"
     "}\n\n";
 
+const char *kernel_c_unit_macro(const kernel_writer *w)
+{
+    int bytes = w->plan->machine->vector.bytes;
+    return bytes == 64 ? "__AVX512F__" : bytes == 32 ? "__AVX__" : "__SSE2__";
+}
+
+/* Built for narrower vectors, a function that GCC clones draws a -Wpsabi with no location, which no pragma silences. */
+static void write_common_helpers(const kernel_writer *w)
+{
+    text_add(w->helpers,
+             "#if defined __SSE2__ && !defined %s && !defined __clang__\n"
+             "#define HBL_APART static __attribute__((noinline, noclone, unused))\n"
+             "#else\n"
+             "#define HBL_APART static __attribute__((noinline, unused))\n"
+             "#endif\n%s",
+             kernel_c_unit_macro(w), common_helpers);
+}
+
 /* Left alone, the compiler lets accumulators wander among the registers, and spills some when nearly all are in use. */
 static void write_keep(const kernel_writer *w)
 {
-    int bytes = w->plan->machine->vector.bytes;
     if (strstr(text_string(w->helpers), FORMAT(w, "%s_KEEP", w->vector)))
         return;
     text_add(w->helpers,
              "#ifdef %s\n#define %s_KEEP(a) __asm__ volatile(\"\" : \"+v\"(a))\n#else\n#define %s_KEEP(a)\n#endif\n",
-             bytes == 64   ? "__AVX512F__"
-             : bytes == 32 ? "__AVX__"
-                           : "__SSE2__",
-             w->vector, w->vector);
+             kernel_c_unit_macro(w), w->vector, w->vector);
 }
 
 void kernel_c_vector_type(const kernel_writer *w)
 {
     if (!strstr(text_string(w->helpers), "} hbl_span;"))
-        text_add(w->helpers, "%s", common_helpers);
+        write_common_helpers(w);
     const char *integer = w->shape->type == DTYPE_F32 ? "int32_t" : "int64_t";
     write_keep(w);
     kernel_c_helper(

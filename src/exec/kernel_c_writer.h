@@ -28,6 +28,8 @@ const char *kernel_c_number(const kernel_writer *w, double number);
 /* Narrows a span of steps to those at which `at + stride * step` meets a condition. */
 const char *kernel_c_clip(const kernel_writer *w, const char *span, const char *at, int64_t stride, const condition *c);
 const char *kernel_c_holds(const kernel_writer *w, const char *at, const condition *c);
+/* The macro that x86 compilers define when they may use vectors as wide as the plan's. */
+const char *kernel_c_unit_macro(const kernel_writer *w);
 
 /* Each of these writes a helper if the file lacks it, and gives its name. */
 void kernel_c_vector_type(const kernel_writer *w);

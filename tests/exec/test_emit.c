@@ -153,6 +153,15 @@ Test(emit, clang_finds_nothing_to_warn_of)
         support_run((const char *[]){"clang", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "emitted.c", NULL}) == 0);
 }
 
+Test(emit, builds_without_warnings_for_narrower_vectors)
+{
+    machine m = support_machine(NULL);
+    const program *p = support_parse(a, "size i = 53; size j = 59; size k = 3; C[i,j] = T[k,j,i] * S[j,i]", DTYPE_F32);
+    const char *code = emit_program(a, p, &m, NULL, "kernel", NULL);
+    support_write_file("emitted.c", code, strlen(code));
+    cr_assert(support_run((const char *[]){"sh", "-c", "cc -O2 -Wall -Werror -c emitted.c 2>notes", NULL}) == 0);
+}
+
 Test(emit, refuses_names_that_c_cannot_take)
 {
     const char *const bad[] = {"",     "2d",  "a b",  "f(){}",  "größe", "int",
