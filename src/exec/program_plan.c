@@ -147,7 +147,7 @@ static void plan_call(planner *p, int time, const call *c)
     m->base = c->kind == CALL_WRITE_WINDOW ? c->arguments[0].value : NULL;
     m->views = can_view(p, time, c);
     for (int k = 0; k < c->argument_count; k++)
-        note_use(p, c->arguments[k].value, time, k > 0 || !m->base);
+        note_use(p, c->arguments[k].value, time, k > 0 || c->kind != CALL_WRITE_WINDOW);
     if (m->views)
         note_use(p, c->arguments[0].value, p->values[c->results[0].value->id].last_use, true);
 }
