@@ -26,8 +26,23 @@ static void expect_same(const program *written, void *const *wanted, const progr
     arena_free(&a);
 }
 
+/* The sine of a huge number, say, is not: there rounding alone changes every digit. */
+static bool is_well_conditioned(arena *a, const program *p, void *const *wanted, uint64_t seed)
+{
+    void **inputs = support_random_inputs(a, p, seed);
+    for (int i = 0; i < p->input_count; i++)
+        for (int64_t at = 0; at < array_elements(p->inputs[i].value->array); at++)
+            ((double *)inputs[i])[at] *= 1 + 1e-14 * (double)(1 + at % 3);
+    void **moved = support_evaluate(a, p, inputs);
+    for (int o = 0; o < p->output_count; o++)
+        if (support_first_difference(p->outputs[o]->array, moved[o], wanted[o], 1e-9) >= 0)
+            return false;
+    return true;
+}
+
 Test(optimize_random, algebra_keeps_its_results)
 {
+    uint64_t skipped = 0;
     const seed_range seeds = support_seeds(100);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
@@ -35,10 +50,15 @@ Test(optimize_random, algebra_keeps_its_results)
         const program *written = support_expand(&a, source, DTYPE_F64);
         const program *optimized = ad_optimize(&a, written, seed % 5 ? 0 : 100);
         void **wanted = support_evaluate(&a, written, support_random_inputs(&a, written, seed));
-        expect_same(written, wanted, optimized, seed, source);
-        expect_same(written, wanted, support_expand(&a, print_program(&a, optimized), DTYPE_F64), seed, source);
+        if (is_well_conditioned(&a, written, wanted, seed)) {
+            expect_same(written, wanted, optimized, seed, source);
+            expect_same(written, wanted, support_expand(&a, print_program(&a, optimized), DTYPE_F64), seed, source);
+        } else {
+            skipped++;
+        }
         arena_free(&a);
     }
+    cr_expect_leq(skipped, 1 + (seeds.end - seeds.first) / 10);
 }
 
 Test(optimize_random, shifts_extremes_and_partial_writes_keep_their_results)

@@ -65,3 +65,8 @@ Test(cli_manual, the_page_on_derivatives_shows_real_output)
 {
     expect_true_page(SOURCE_FOLDER "/docs/derivatives.md");
 }
+
+Test(cli_manual, the_page_on_the_optimizer_shows_real_output)
+{
+    expect_true_page(SOURCE_FOLDER "/docs/optimizer.md");
+}

@@ -205,15 +205,14 @@ static void solve(author *w)
 {
     static const char *const matrices[] = {
         "3 * Ma[a0,a1] * Mb[b0,b1]",
-        "(value(a0) == value(a1)) * Mb[b0,b1] / (2 + cos(X))",
-        "(value(a0) == value(a1)) * Xcb[c0,b0] * Xcb[c0,b1] + 0.5 * (value(a0) == value(a1)) * (value(b0) == "
-        "value(b1))",
-        "(value(a0) == value(a1)) * (Mb[b0,b1] + 0.5 * Xabb[a0,b0,b1])",
-        "(value(a0) == value(a1)) * (value(b0) == value(b1)) * (2 + Xab[a0,b0])",
+        "Ia[a0,a1] * Mb[b0,b1] / (2 + cos(X))",
+        "Ia[a0,a1] * Xcb[c0,b0] * Xcb[c0,b1] + 0.5 * Ia[a0,a1] * Ib[b0,b1]",
+        "Ia[a0,a1] * (Mb[b0,b1] + 0.5 * Xabb[a0,b0,b1])",
+        "Ia[a0,a1] * Ib[b0,b1] * (2 + Xab[a0,b0])",
         "Ma[a1,a0] * Mb[b0,b1] + 0.5 * Ma[a1,a0] * Ybb[b0,b1]",
         "Ma[a0,a1] * Mb[b0,b1] + 0.25 * Xaa[a0,a1] * Ybb[b0,b1]",
-        "Xca[c0,a0] * Xca[c0,a1] * Xcb[c1,b0] * Xcb[c1,b1] + 0.5 * (value(a0) == value(a1)) * (value(b0) == value(b1))",
-        "2 * (value(a0) == value(a1)) * (value(b0) == value(b1))"};
+        "Xca[c0,a0] * Xca[c0,a1] * Xcb[c1,b0] * Xcb[c1,b1] + 0.5 * Ia[a0,a1] * Ib[b0,b1]",
+        "2 * Ia[a0,a1] * Ib[b0,b1]"};
     const char *own = any_sum(w, "a0 b0"), *matrix = matrices[below(w, sizeof matrices / sizeof *matrices)];
     w->is_smooth = false;
     const char *name = declare(w, (known_array){.shape = "ab"})->name;
@@ -291,6 +290,7 @@ const char *support_random_algebra(arena *a, uint64_t seed)
                   extents[kind]);
     text_line(&w.source, "array Part[7,7] pad 0; Part[a0,a1] = Xaa[a1,a0]");
     text_line(&w.source, "array Padded[3] pad %d", below(&w, 2));
+    text_line(&w.source, "Ia[a0,a1] = (value(a0) == value(a1)); Ib[b0,b1] = (value(b0) == value(b1))");
     text_line(&w.source, "Ma[a0,a1] = Xaa[a0,a1] + Yaa[a0,a1] / 4 + 8 * (value(a0) == value(a1))");
     text_line(&w.source, "Mb[b0,b1] = Xbb[b0,b1] + 8 * (value(b0) == value(b1))");
     write_statements(&w, 2 + below(&w, 9));

@@ -3,6 +3,7 @@
 #include "ad/optimizer/graph.h"
 #include "ad/optimizer/match.h"
 
+#include <assert.h>
 #include <math.h>
 
 /* Whether t has these factors of `first`, with the same axes on them. */
@@ -52,8 +53,9 @@ static double promise(const polynomial *p, common_factor c)
 
 int factoring_candidates(const polynomial *p, common_factor *candidates, int most)
 {
-    double promises[TERM_MAX_FACTORS];
+    double promises[TERM_MAX_FACTORS] = {0};
     int count = 0;
+    assert(most > 0 && most <= TERM_MAX_FACTORS);
     for (common_factor c = {0}; c.term + 1 < p->count; c.term++)
         for (c.factor = 0; c.factor < p->terms[c.term].factor_count; c.factor++) {
             const double promised = promise(p, c);

@@ -225,7 +225,7 @@ static tensor *add_result(lifter *l, const call *c, const call_operand *result, 
     const bool is_vectors =
         ((c->kind == CALL_SVD || c->kind == CALL_QR) && result == c->results) ||
         ((c->kind == CALL_SVD || c->kind == CALL_EIGH) && result == c->results + c->result_count - 1);
-    if (is_vectors)
+    if (is_vectors && result->loops)
         set_orthonormal(t, axes_among(result, c->rows | c->columns), axes_among(result, c->batch));
     apply_declarations(l, t);
     return t;
@@ -256,11 +256,11 @@ static factor operand_factor(const lifter *l, const call_operand *operand)
 
 static const polynomial *lift_solve(lifter *l, const call *c, const tensor *result)
 {
-    factor operands[2];
+    factor operands[2] = {operand_factor(l, &c->arguments[0]), operand_factor(l, &c->arguments[c->argument_count - 1])};
     loop *loops = ARENA_COPY(l->graph->arena, c->loops, c->loop_count);
     term t = {1, result->rank, c->loop_count, c->argument_count, .indices = loops, .factors = operands};
     for (int k = 0; k < c->argument_count; k++) {
-        operands[k] = operand_factor(l, &c->arguments[k]);
+
         if (operands[k].tensor->type != result->type || operands[k].tensor->size == 0)
             return NULL;
         for (int axis = 0; axis < operands[k].tensor->rank; axis++) /* a call on whole arrays has made-up names */

@@ -38,9 +38,14 @@ typedef struct {
     double bound; /* the cost of an order that is known; a cell that is larger than that is of no use */
 } ordering;
 
+static const factor *first_factor(const ordering *o, const cell *c)
+{
+    return &o->term->factors[__builtin_ctzll(c->factors)];
+}
+
 static const factor *lone_factor(const ordering *o, const cell *c)
 {
-    return c->factors & (c->factors - 1) ? NULL : &o->term->factors[__builtin_ctzll(c->factors)];
+    return c->factors & (c->factors - 1) ? NULL : first_factor(o, c);
 }
 
 static double step_cost(const cell *c, const work *w)
@@ -72,7 +77,7 @@ static double cost_in_one_nest(const ordering *o, const cell *c, index_set insid
 {
     const int count = __builtin_popcountll(c->factors);
     if (c->factors & o->inverses)
-        return count == 1 ? cost_of_forming(o, c, lone_factor(o, c)) : HUGE_VAL;
+        return count == 1 ? cost_of_forming(o, c, first_factor(o, c)) : HUGE_VAL;
     if (count > MOST_IN_ONE_NEST || __builtin_popcountll(inside) > NEST_MAX_LOOPS)
         return HUGE_VAL;
     const double points = term_points(o->term, inside);
@@ -183,7 +188,7 @@ static void offer_pair(const ordering *o, cell *c, const cell *left, const cell 
     for (int k = 0; k < 2; k++) {
         direct[k] = is_direct(o, c, parts[k], points);
         if (direct[k] && parts[k]->factors & o->formulas)
-            work_add_factor(&w, lone_factor(o, parts[k])->tensor, points);
+            work_add_factor(&w, first_factor(o, parts[k])->tensor, points);
         else
             work_add_operand(&w, parts[k]->traffic);
         parts_cost += direct[k] ? 0 : parts[k]->cost;
@@ -329,12 +334,12 @@ static factor build(const ordering *o, const cell *c)
     if (find_live(o, c->factors, c->open, &factors[0]))
         return factors[0];
     if (!c->parts[0] && c->factors & o->inverses)
-        return build_inverse(o, c, lone_factor(o, c));
+        return build_inverse(o, c, first_factor(o, c));
     term operands = *o->term;
     operands.factors = factors;
     operands.factor_count = 0;
     for (int k = 0; k < 2 && c->parts[0]; k++)
-        factors[operands.factor_count++] = c->direct[k] ? held(o, lone_factor(o, c->parts[k])) : build(o, c->parts[k]);
+        factors[operands.factor_count++] = c->direct[k] ? held(o, first_factor(o, c->parts[k])) : build(o, c->parts[k]);
     FOR_EACH_BIT (f, c->parts[0] ? 0 : c->factors)
         factors[operands.factor_count++] = held(o, &o->term->factors[f]);
     return add_product(o, o->term, c, &operands);

@@ -11,7 +11,7 @@ typedef uint32_t axis_set;
 #define BIT(k) (UINT64_C(1) << (k))
 /* Runs `member` through the bits of a set, from the lowest. */
 #define FOR_EACH_BIT(member, set)                                                                                      \
-    for (uint64_t member##_rest = (set), member = 0;                                                                   \
+    for (uint64_t member##_rest = (set), (member) = 0;                                                                 \
          member##_rest && ((member) = (uint64_t)__builtin_ctzll(member##_rest), 1);                                    \
          member##_rest &= member##_rest - 1)
 

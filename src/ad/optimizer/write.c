@@ -53,7 +53,7 @@ static const expr *term_expr(writer *w, nest *draft, const term *t, const uint8_
             const bool computed = f->tensor->kind == TENSOR_FORMULA;
             if ((computed && f->tensor->formula.divides) != divisors)
                 continue;
-            uint8_t loops[ARRAY_MAX_RANK];
+            uint8_t loops[ARRAY_MAX_RANK] = {0};
             for (int axis = 0; axis < f->tensor->rank; axis++)
                 loops[axis] = loop_of[f->index[axis]];
             const expr *operand;
