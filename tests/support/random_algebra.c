@@ -134,7 +134,9 @@ static const char *any_sum(author *w, const char *left)
     for (int terms = one_in(w, 2) ? 1 : 2 + below(w, 3); terms > 0; terms--) {
         text product = {.arena = w->arena};
         text_add(&product, "%s%s", one_in(w, 4) ? "0.5 * " : "", one_in(w, 2) ? common : any_factor(w));
-        for (int more = one_in(w, 30) ? 13 : below(w, 4); more > 0; more--)
+        const bool is_long = one_in(w, 30);
+        w->is_smooth &= !is_long; /* its derivative would be past the limit on references */
+        for (int more = is_long ? 13 : below(w, 4); more > 0; more--)
             text_add(&product, " * %s", more > 4 ? "Xaa[a1,a2]" : any_factor(w));
         last = last && one_in(w, 6) ? last : summed(w, text_string(&product), left);
         text_add(&sum, "%s%s", !sum.length ? "" : one_in(w, 2) ? " + " : " - ", last);

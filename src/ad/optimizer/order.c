@@ -43,9 +43,9 @@ static const factor *first_factor(const ordering *o, const cell *c)
     return &o->term->factors[__builtin_ctzll(c->factors)];
 }
 
-static const factor *lone_factor(const ordering *o, const cell *c)
+static bool is_lone(const cell *c)
 {
-    return c->factors & (c->factors - 1) ? NULL : first_factor(o, c);
+    return !(c->factors & (c->factors - 1));
 }
 
 static double step_cost(const cell *c, const work *w)
@@ -110,7 +110,7 @@ static bool start_cell(const ordering *o, cell *c, factor_set factors)
     c->open = inside & outside;
     c->size = term_points(o->term, c->open);
     g->effort += 4 + o->term->factor_count / 4;
-    if (c->size > o->bound && !lone_factor(o, c) && factors != first_bits(o->term->factor_count)) {
+    if (c->size > o->bound && !is_lone(c) && factors != first_bits(o->term->factor_count)) {
         c->cost = HUGE_VAL;
         return false;
     }
@@ -152,11 +152,11 @@ static void offer(cell *c, double own, double parts_cost, const cell *parts[2], 
 
 static void offer_solve(const ordering *o, cell *c, const cell *left, const cell *right, double points)
 {
-    const factor *inverse = lone_factor(o, left), *lone = lone_factor(o, right);
-    if (!inverse || inverse->tensor->kind != TENSOR_INVERSE || !is_solve(c, inverse, right))
+    const factor *inverse = first_factor(o, left), *lone = first_factor(o, right);
+    if (!is_lone(left) || inverse->tensor->kind != TENSOR_INVERSE || !is_solve(c, inverse, right))
         return;
-    const bool direct =
-        lone && lone->tensor->kind == TENSOR_ARRAY && has_distinct_indices(lone) && factor_indices(lone) == right->open;
+    const bool direct = is_lone(right) && lone->tensor->kind == TENSOR_ARRAY && has_distinct_indices(lone) &&
+                        factor_indices(lone) == right->open;
     const work w = {2 * cubes_of(inverse) / 3 + 2 * points, left->traffic + right->traffic, .reduces = true};
     offer(c, step_cost(c, &w), direct ? 0 : right->cost, (const cell *[]){left, right}, (bool[]){true, direct});
 }
@@ -164,8 +164,8 @@ static void offer_solve(const ordering *o, cell *c, const cell *left, const cell
 /* A lone factor is read as it is, unless it has a sum of its own, or computing it once is cheaper. */
 static bool is_direct(const ordering *o, const cell *c, const cell *part, double points)
 {
-    const factor *lone = lone_factor(o, part);
-    if (!lone || part->factors & o->inverses || o->indices[lone - o->term->factors] != part->open)
+    const factor *lone = first_factor(o, part);
+    if (!is_lone(part) || part->factors & o->inverses || o->indices[lone - o->term->factors] != part->open)
         return false;
     const tensor *t = lone->tensor;
     return !(part->factors & o->formulas) || (points * t->formula.operations + t->formula.traffic) * c->level->passes <=
@@ -176,7 +176,7 @@ static void offer_pair(const ordering *o, cell *c, const cell *left, const cell 
 {
     const cell *parts[] = {left, right};
     const index_set indices = left->open | right->open;
-    const double least = (lone_factor(o, left) ? 0 : left->cost) + (lone_factor(o, right) ? 0 : right->cost);
+    const double least = (is_lone(left) ? 0 : left->cost) + (is_lone(right) ? 0 : right->cost);
     o->graph->effort++;
     if (least >= c->cost || (o->term->index_count > NEST_MAX_LOOPS && __builtin_popcountll(indices) > NEST_MAX_LOOPS))
         return;
