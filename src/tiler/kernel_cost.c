@@ -6,7 +6,7 @@
 
 #define ADD_LATENCY 4.4 /* four cycles, which leave no slack */
 #define ISSUE_WIDTH 4.5
-enum { ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600 };
+enum { ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_GUARDED_OPERATIONS = 160 };
 
 static double operation_cost(const tape *body, const operation *op)
 {
@@ -150,7 +150,9 @@ bool kernel_tile_fits(const kernel_plan *k, const layout_cost *layout)
     int64_t registers = rows * columns + (rows > 1) * columns * layout->shared_values + layout->temporaries;
     double operations = over_places(layout->arithmetic, (double)rows, (double)columns) +
                         over_places(layout->loads, (double)rows, (double)columns);
-    return rows * columns == 1 || (registers <= k->machine->vector.registers && operations <= MAX_TILE_OPERATIONS);
+    bool guarded_map = layout->tests.count && !k->shape->sum_loops; /* slow to compile, and it reuses little */
+    return rows * columns == 1 || (registers <= k->machine->vector.registers &&
+                                   operations <= (guarded_map ? MAX_GUARDED_OPERATIONS : MAX_TILE_OPERATIONS));
 }
 
 void bundle_box(const kernel_plan *k, bundle_kind kind, double points, double *extents)
