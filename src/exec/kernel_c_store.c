@@ -50,7 +50,8 @@ static const char *result_at(tile *t, place at)
                             ? FORMAT(w, "%s_splat(totals.lanes[%d])", w->vector, at.row * t->columns + at.column)
                             : tile_accumulator(t, at);
     const char *result = FORMAT(w, w->shape->negated ? "-%s" : "%s", total);
-    return w->shape->scales.count ? FORMAT(w, "%s * (%s)", result, tile_product(t, &w->shape->scales, at)) : result;
+    return w->shape->scales.count ? FORMAT(w, "%s * (%s)", result, tile_product(t, &w->shape->scales, at).whole)
+                                  : result;
 }
 
 static void write_store(tile *t, place at)

@@ -8,19 +8,22 @@ enum { INLINED_STEPS = 16, RARE = 8, SPARE_LOADS = 4, STEPS_AHEAD = 8 };
 
 static void update(tile *t, place at)
 {
-    const char *name = tile_accumulator(t, at), *next = tile_product(t, &t->w->shape->factors, at), *span = NULL;
-    if (t->w->shape->sum_loops)
-        next = tile_reduced(t, name, next);
+    const kernel_shape *s = t->w->shape;
+    const char *name = tile_accumulator(t, at), *span = NULL;
+    product summand = tile_product(t, &s->factors, at);
     if (t->stage == STAGE_CHECKED) {
         span = t->plan->vector == BUNDLE_SUM ? tile_lanes_in_range(t, at) : NULL;
         for (int m = 0; m < t->masks.count; m++)
             span = tile_clipped(t, span, &t->masks.items[m], at);
     }
+    if (s->sum_loops && summand.last && !span) {
+        text_line(t->out, "%s_ADD_PRODUCT(%s, %s, %s);", t->w->vector, name, summand.others, summand.last);
+        return;
+    }
+    const char *next = s->sum_loops ? tile_reduced(t, name, summand.whole) : summand.whole;
     if (span)
         next = FORMAT(t->w, "%s_select(%s_among(%s), %s, %s)", t->w->vector, t->w->vector, span, next, name);
     text_line(t->out, "%s = %s;", name, next);
-    if (t->w->shape->sum_loops)
-        text_line(t->out, "%s_KEEP(%s);", t->w->vector, name);
 }
 
 static void write_fast_step(tile *t)

@@ -28,6 +28,11 @@ typedef struct {
     bool *written; /* for each operation and place, in this stage */
 } tile;
 
+typedef struct {
+    const char *whole;
+    const char *others, *last; /* whose product that is; `last` is NULL if there are not two factors */
+} product;
+
 int tile_place_count(const tile *t);
 place tile_place_at(const tile *t, int number);
 const char *tile_accumulator(const tile *t, place at);
@@ -50,7 +55,7 @@ const char *tile_clipped(const tile *t, const char *span, const condition *c, pl
 bool tile_varies(const tile *t, int o, bundle_kind kind);
 /* The variable that holds an operation at a place. Places that differ only in bundles which it ignores share one. */
 const char *tile_evaluate(tile *t, int o, place at);
-const char *tile_product(tile *t, const factor_list *factors, place at);
+product tile_product(tile *t, const factor_list *factors, place at);
 const char *tile_reduced(const tile *t, const char *left, const char *right);
 
 void tile_prefetch_output(const tile *t);

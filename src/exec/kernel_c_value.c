@@ -314,21 +314,25 @@ const char *tile_evaluate(tile *t, int o, place at)
     return name;
 }
 
-/* Factors that vary alike are multiplied first, so that their product serves a whole row or column. */
-const char *tile_product(tile *t, const factor_list *factors, place at)
+static product times(const tile *t, product left, product right)
 {
-    const char *whole = NULL;
+    return left.whole ? (product){FORMAT(t->w, "(%s * %s)", left.whole, right.whole), left.whole, right.whole} : right;
+}
+
+/* Factors that vary alike are multiplied first, so that their product serves a whole row or column. */
+product tile_product(tile *t, const factor_list *factors, place at)
+{
+    product made = {0};
     for (int class = 0; class < 4; class ++) {
-        const char *alike = NULL;
+        product alike = {0};
         for (int f = 0; f < factors->count; f++) {
             int o = factors->operations[f];
             if (2 * tile_varies(t, o, BUNDLE_ROW) + tile_varies(t, o, BUNDLE_COLUMN) == class)
-                alike = alike ? FORMAT(t->w, "(%s * %s)", alike, tile_evaluate(t, o, at)) : tile_evaluate(t, o, at);
+                alike = times(t, alike, (product){.whole = tile_evaluate(t, o, at)});
         }
-        if (alike)
-            whole = whole ? FORMAT(t->w, "%s * %s", whole, alike) : alike;
+        made = alike.whole ? times(t, made, alike) : made;
     }
-    return whole ? whole : FORMAT(t->w, "%s_splat(1)", t->w->vector);
+    return made.whole ? made : (product){.whole = FORMAT(t->w, "%s_splat(1)", t->w->vector)};
 }
 
 const char *tile_reduced(const tile *t, const char *left, const char *right)

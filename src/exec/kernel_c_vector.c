@@ -119,14 +119,19 @@ static void write_common_helpers(const kernel_writer *w)
              kernel_c_unit_macro(w), common_helpers);
 }
 
-/* Left alone, the compiler lets accumulators wander among the registers, and spills some when nearly all are in use. */
-static void write_keep(const kernel_writer *w)
+/* Free to choose among the instruction's three forms, GCC lets accumulators wander among the registers, and copies or
+ * spills them when nearly all are in use. */
+static void write_add_product(const kernel_writer *w)
 {
-    if (strstr(text_string(w->helpers), FORMAT(w, "%s_KEEP", w->vector)))
+    const char *name = FORMAT(w, "%s_ADD_PRODUCT", w->vector);
+    if (strstr(text_string(w->helpers), name))
         return;
     text_add(w->helpers,
-             "#ifdef %s\n#define %s_KEEP(a) __asm__ volatile(\"\" : \"+v\"(a))\n#else\n#define %s_KEEP(a)\n#endif\n",
-             kernel_c_unit_macro(w), w->vector, w->vector);
+             "#if defined %s && !defined __clang__\n"
+             "#define %s(a, x, y) __asm__(\"vfmadd231p%c %%2, %%1, %%0\" : \"+v\"(a) : \"v\"(x), \"vm\"(y))\n"
+             "#else\n#define %s(a, x, y) (a += (x) * (y))\n#endif\n",
+             w->plan->machine->vector.bytes == 64 ? "__AVX512F__" : "__FMA__", name,
+             w->shape->type == DTYPE_F32 ? 's' : 'd', name);
 }
 
 void kernel_c_vector_type(const kernel_writer *w)
@@ -134,7 +139,7 @@ void kernel_c_vector_type(const kernel_writer *w)
     if (!strstr(text_string(w->helpers), "} hbl_span;"))
         write_common_helpers(w);
     const char *integer = w->shape->type == DTYPE_F32 ? "int32_t" : "int64_t";
-    write_keep(w);
+    write_add_product(w);
     kernel_c_helper(
         w, "splat", w->shape->type,
         FORMAT(

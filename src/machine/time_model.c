@@ -2,7 +2,7 @@
 
 const time_model time_model_default = {{
     [WORK_STEP] = 0.58e-9,
-    [WORK_TILE] = 0.75e-9,
+    [WORK_TILE] = 0.9e-9,
     [WORK_PACK] = 1.4e-9,
     [WORK_LISTED_LINE] = 1.5e-9,
     [WORK_NEAR_LINE] = 0.35e-9,

@@ -28,6 +28,7 @@ typedef struct {
     footprint at[DEPTHS];
     double weight;
     bool is_prefetched; /* into the first cache, as the columns' panels are */
+    bool is_reused;     /* along rows or columns, so that its misses come in bursts */
     bool is_source;     /* of a panel */
     double walked_rows; /* that a tile reads side by side within a page, which looks like as many jumps */
     double listed_run;  /* lines that are listed together */
@@ -134,7 +135,7 @@ static void add_packing(model *m, const operand_access *a, stream *source, work 
         panel->at[d] = (footprint){points[a->packed] * points[BUNDLE_SUM] * element / m->line, 1, 0, 0};
     }
     panel->weight = 1;
-    panel->is_source = false;
+    panel->is_source = panel->is_reused = false;
     panel->is_prefetched = a->packed == BUNDLE_COLUMN;
     panel->listed = panel->walked_rows = 0;
     source->is_source = true;
@@ -200,7 +201,8 @@ static double count_jumps(const model *m, const stream *s)
     for (int d = LOOPS - 1; d >= 0; d--) {
         double continued = m->trips[d] * s->at[d + 1].pieces - s->at[d].pieces;
         bool repeats = s->at[d].lines <= s->at[d + 1].lines;
-        bool jumbled = s->at[d + 1].pieces > 2 && s->at[d + 1].gap < PAGE / 2.0; /* there is one stream for each page */
+        bool jumbled = s->is_reused && s->at[d + 1].pieces > 2 &&
+                       s->at[d + 1].gap < PAGE / 2.0; /* there is one stream for each page */
         double followed = continued < 0 ? 1 : repeats || jumbled ? 0 : kept(s->at[d + 1].pieces, PREFETCHED_STREAMS);
         jumps = m->trips[d] * jumps - followed * continued;
     }
@@ -229,6 +231,7 @@ static void add_streams(model *m, const layout_cost *layout, work *total)
         stream *s = &m->streams[m->stream_count++];
         s->weight = i ? 1 : 1.5; /* the output's lines also go back */
         s->is_source = s->is_prefetched = false;
+        s->is_reused = !a->depends[BUNDLE_ROW] || !a->depends[BUNDLE_COLUMN];
         double row_bytes =
             (double)abs64(kernel_stride(m->plan, BUNDLE_ROW, m->plan->shape->operands[a->operand].offset.form)) *
             a->element;
