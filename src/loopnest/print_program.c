@@ -4,6 +4,7 @@
 #include "loopnest/draft.h"
 #include "loopnest/print.h"
 #include "loopnest/script.h"
+#include "loopnest/script_parts.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -89,7 +90,8 @@ static void write_nest(script *s, const nest *n)
     shown->accumulates = keeps;
     script_declare(s, target, covers);
     script_size_loops(s, shown->loops, shown->loop_count);
-    text_line(&s->text, "%s%s", label(s, n->name, result), print_nest(s->arena, shown));
+    const nest *rest = script_write_parts(s, shown);
+    text_line(&s->text, "%s%s", label(s, n->name, result), print_nest(s->arena, rest));
     script_bind(s, target, result);
 }
 

@@ -1,6 +1,8 @@
 /* Printed nests read back as themselves. */
 #include "base/random.h"
+#include "base/text.h"
 #include "loopnest/print.h"
+#include "loopnest/print_program.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
 #include "support/random_program.h"
@@ -69,4 +71,35 @@ Test(print, random_statements_read_back_with_the_same_text_and_results)
                                support_evaluate(&a, written, support_random_inputs(&a, written, seed)), source);
         arena_free(&a);
     }
+}
+
+static const char *chain(arena *a, const char *link, int count, const char *middle, const char *closing)
+{
+    text t = {.arena = a};
+    for (int k = 0; k < count; k++)
+        text_add(&t, link, k);
+    text_add(&t, "%s", middle);
+    for (int k = 0; k < count; k++)
+        text_add(&t, "%s", closing);
+    return text_string(&t);
+}
+
+Test(print, derivatives_past_the_limits_of_a_statement_read_back)
+{
+    arena a = {0};
+    const char *const bodies[] = {
+        chain(&a, "sin(x[i] + %d) * ", 24, "A[i,j]", ""),
+        chain(&a, "(value(j) - value(2*i + %d) + 1) / 9 * sin(", 30, "x[i]", ")"),
+        chain(&a, "sin(%d + ", 150, "x[i]", ")"),
+    };
+    for (size_t k = 0; k < sizeof bodies / sizeof *bodies; k++) {
+        const char *source = arena_format(&a, DECLARATIONS "y = sum(i, j: %s); g = grad(y, x); output g", bodies[k]);
+        const program *written = support_expand(&a, source, DTYPE_F64);
+        const char *printed = print_program(&a, written);
+        cr_expect_not_null(strstr(printed, "_part"), "%s", source);
+        const program *reread = support_parse(&a, printed, DTYPE_F64);
+        support_assert_outputs(written, support_evaluate(&a, reread, support_random_inputs(&a, reread, k)),
+                               support_evaluate(&a, written, support_random_inputs(&a, written, k)), source);
+    }
+    arena_free(&a);
 }
