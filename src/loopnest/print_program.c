@@ -2,6 +2,7 @@
 
 #include "loopnest/call.h"
 #include "loopnest/draft.h"
+#include "loopnest/lexer.h"
 #include "loopnest/print.h"
 #include "loopnest/script.h"
 #include "loopnest/script_parts.h"
@@ -16,7 +17,7 @@ static const char *name_of(const script *s, const value *v)
 
 static const char *label(const script *s, const char *name, const value *result)
 {
-    return strcmp(name, result->array->name) == 0 ? "" : arena_format(s->arena, "%s: ", name);
+    return strcmp(name, result->array->name) == 0 ? "" : arena_format(s->arena, "%.*s: ", LEXER_MAX_WORD, name);
 }
 
 static void claim_orthonormal(void *context, const value *v)

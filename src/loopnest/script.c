@@ -1,15 +1,25 @@
 #include "loopnest/script.h"
 
 #include "loopnest/draft.h"
+#include "loopnest/lexer.h"
 #include "loopnest/number.h"
 #include "loopnest/print.h"
 
 #include <inttypes.h>
 #include <string.h>
 
+/* Of a name that gets a number, so that the lexer still takes it. */
+enum { LONGEST_STEM = LEXER_MAX_WORD - 21 };
+
 static void *find(const table *t, const char *name)
 {
     return table_find(t, name, strlen(name));
+}
+
+/* A scalar named like an index could be read as either. */
+static bool needs_new_name(const script *s, const array *of)
+{
+    return strlen(of->name) > LEXER_MAX_WORD || find(&s->names, of->name) || (!of->rank && find(&s->sizes, of->name));
 }
 
 holder *script_new_holder(script *s, const array *like)
@@ -17,9 +27,8 @@ holder *script_new_holder(script *s, const array *like)
     holder *h = ARENA_NEW(s->arena, holder, 1);
     h->array = *like;
     h->view.array = &h->array;
-    /* A scalar named like an index could be read as either. */
-    for (size_t k = s->names.count; find(&s->names, h->array.name) || (!like->rank && find(&s->sizes, h->array.name));)
-        h->array.name = arena_format(s->arena, "%s_%zu", like->name, k++);
+    for (size_t k = s->names.count; needs_new_name(s, &h->array); k++)
+        h->array.name = arena_format(s->arena, "%.*s_%zu", LONGEST_STEM, like->name, k);
     *table_slot(&s->names, h->array.name, strlen(h->array.name)) = h;
     return h;
 }
@@ -69,7 +78,8 @@ static bool is_taken(const script *s, const loop *loops, int l)
 {
     const holder *namesake = find(&s->names, loops[l].name);
     const int64_t *extent = find(&s->sizes, loops[l].name);
-    bool taken = (namesake && namesake->array.rank == 0) || (extent && *extent < 0);
+    bool taken =
+        strlen(loops[l].name) > LEXER_MAX_WORD || (namesake && namesake->array.rank == 0) || (extent && *extent < 0);
     for (int earlier = 0; earlier < l; earlier++)
         taken |= strcmp(loops[earlier].name, loops[l].name) == 0;
     return taken;
@@ -91,7 +101,7 @@ void script_size_loops(script *s, loop *loops, int count)
     for (int l = 0; l < count; l++) {
         const char *stem = loops[l].name;
         for (int k = 2; is_taken(s, loops, l); k++)
-            loops[l].name = arena_format(s->arena, "%s_%d", stem, k);
+            loops[l].name = arena_format(s->arena, "%.*s_%d", LONGEST_STEM, stem, k);
     }
     text line = {.arena = s->arena};
     for (int l = 0; l < count; l++) {

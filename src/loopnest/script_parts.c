@@ -80,7 +80,7 @@ static double fullness(const splitter *p, const part *of)
 static void write_part(splitter *p, part *written)
 {
     script *s = p->script;
-    const char *name = arena_format(s->arena, "%.200s_part", p->draft->references[0].value->array->name);
+    const char *name = arena_format(s->arena, "%s_part", p->draft->references[0].value->array->name);
     holder *h = script_new_holder(s, draft_array_over(s->arena, p->draft, written->loops, name, p->type));
     const expr *read = draft_read(s->arena, p->draft, &h->view, draft_lone_subscripts(s->arena, written->loops));
     script_declare(s, h, true);

@@ -103,3 +103,17 @@ Test(print, derivatives_past_the_limits_of_a_statement_read_back)
     }
     arena_free(&a);
 }
+
+Test(print, names_made_from_the_longest_ones_read_back)
+{
+    arena a = {0};
+    const char *name = chain(&a, "", 255, "", "v");
+    const char *source = arena_format(
+        &a, DECLARATIONS "size %s = 3; %s[i] = x[i] / sum(%s: x[%s]^2); y = %s[i]^3; H = hessian(y, x); output H", name,
+        name, name, name, name);
+    const program *written = support_expand(&a, source, DTYPE_F64);
+    const program *reread = support_parse(&a, print_program(&a, written), DTYPE_F64);
+    support_assert_outputs(written, support_evaluate(&a, reread, support_random_inputs(&a, reread, 1)),
+                           support_evaluate(&a, written, support_random_inputs(&a, written, 1)), source);
+    arena_free(&a);
+}
