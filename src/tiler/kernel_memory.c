@@ -292,6 +292,8 @@ void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, wor
     add_streams(&m, layout, total);
     add_tables_and_partials(&m, total);
     double threads = k->grid.parts[0] * k->grid.parts[1] * k->grid.parts[2] * k->grid.parts[3];
+    double unforeseen_vectors =
+        k->vector == BUNDLE_SUM ? 3 : 1; /* there every read is a line that nothing fetches ahead */
     double misses[3][MAX_STREAMS], fetched = share_fetched(&m, total), beside = 0;
     for (int level = 0; level < 3; level++) {
         const cache_level *cache = &on->caches[level < 2 && level < on->cache_count ? level : on->cache_count - 1];
@@ -303,7 +305,7 @@ void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, wor
         double unforeseen = far - (of->listed > 0 ? fetched * least(far, m.passes[BUNDLE_COUNT] * of->listed) : 0);
         double jumps = least(count_jumps(&m, of) / most(m.passes[LOOPS] * of->at[LOOPS].lines, most(near, 1)), 1);
         jumps *= s ? 1 : 0.5; /* nothing waits for a store */
-        total->amount[WORK_NEAR_LINE] += (of->is_prefetched ? 0.5 : of->weight) * near;
+        total->amount[WORK_NEAR_LINE] += (of->is_prefetched ? 0.5 : of->weight * unforeseen_vectors) * near;
         total->amount[WORK_FAR_LINE] += of->weight * far;
         total->amount[WORK_MEMORY_LINE] += of->weight * misses[2][s];
         total->amount[WORK_PACKED_LINE] += of->is_source ? unforeseen : 0;
