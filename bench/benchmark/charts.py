@@ -12,15 +12,20 @@ from .results import Row, load, threads_text
 from .summary import headline_threads
 
 COLOURS = {"": "#0072b2", "forward": "#0072b2", "input-gradient": "#e69f00", "filter-gradient": "#009e73"}
-RATIO_TICKS = [1 / 16, 1 / 8, 0.25, 0.5, 0.7, 1, 1.4, 2, 4, 8, 16]
+RATIO_TICKS = [1 / 16, 1 / 8, 0.25, 0.5, 0.7, 1, 1.4, 2, 4, 8, 16, 64, 256]
+
+
+def shape_and_pass(row: Row) -> tuple[str, str]:
+    shape, _, direction = row.name.rpartition("/")
+    return (shape, direction) if direction in COLOURS else (row.name, "")
 
 
 def draw_bars(ratios: Any, shares: Any, rows: list[Row], shapes: list[str], directions: list[str]) -> None:
     """Each shape has a band, which its passes share."""
     height = 0.8 / len(directions)
     for place, direction in enumerate(directions):
-        chosen = [row for row in rows if row.name.partition("/")[2] == direction]
-        at = [shapes.index(row.name.partition("/")[0]) - 0.4 + (place + 0.5) * height for row in chosen]
+        chosen = [row for row in rows if shape_and_pass(row)[1] == direction]
+        at = [shapes.index(shape_and_pass(row)[0]) - 0.4 + (place + 0.5) * height for row in chosen]
         style = {"height": height, "color": COLOURS[direction]}
         ratios.barh(at, [row.ratio - 1 for row in chosen], left=1, **style)
         percents = [100 * row.roofline_seconds / row.seconds for row in chosen]
@@ -28,8 +33,8 @@ def draw_bars(ratios: Any, shares: Any, rows: list[Row], shapes: list[str], dire
 
 
 def draw(title: str, rows: list[Row], path: Path) -> None:
-    shapes = list(dict.fromkeys(row.name.partition("/")[0] for row in rows))
-    directions = list(dict.fromkeys(row.name.partition("/")[2] for row in rows))
+    shapes = list(dict.fromkeys(shape_and_pass(row)[0] for row in rows))
+    directions = list(dict.fromkeys(shape_and_pass(row)[1] for row in rows))
     figure = Figure(figsize=(9, 1.1 + len(shapes) * (0.13 + 0.06 * len(directions))), layout="constrained")
     ratios, shares = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
     draw_bars(ratios, shares, rows, shapes, directions)
