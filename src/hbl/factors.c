@@ -113,11 +113,12 @@ static int operand_of(const factor_set *f, const reference *r)
 static void add_operands(arena *a, factor_set *f)
 {
     const nest *n = f->nest;
+    f->operands = ARENA_NEW(a, operand, n->reference_count);
     for (const reference *r = n->references; r < n->references + n->reference_count; r++) {
         const array *of = r->value->array;
         int k = operand_of(f, r);
         if (k == f->operand_count)
-            *ARENA_PUSH(a, f->operands, f->operand_count) =
+            f->operands[f->operand_count++] =
                 (operand){of, dtype_bytes(of->type), count_array_footprint(n, of), 0, false};
         f->operands[k].loops |= reference_loops(r);
     }
