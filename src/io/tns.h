@@ -1,0 +1,46 @@
+/* .tns files: one entry a line, as its coordinates and then its value. Every message names the file, and the line. */
+#ifndef IO_TNS_H
+#define IO_TNS_H
+
+#include "base/diag.h"
+#include "io/coo.h"
+
+#include <stdio.h>
+
+/* Gives a canonical tensor. The path may be a pipe. */
+bool tns_read(arena *a, coo *t, const char *path, int threads, hbltile_diag *diag);
+
+/* Coordinates start at 1, and values read back exactly. If the largest coordinates fall short of the shape, a comment
+ * that other programs skip gives it. A failure stays in the stream's error flag, which output_finish reports. */
+void tns_write(FILE *stream, const coo *t);
+
+/* The steps of tns_read, for those who read a file in parts. */
+typedef struct {
+    int order;
+    bool finite_only; /* set it to have infinities and NaN refused */
+    /* The rest is the reader's. */
+    const char *path, *bytes;
+    int64_t size, body; /* the offset after the header */
+    bool mapped, has_header;
+    int64_t shape[COO_MAX_ORDER]; /* the header's; without one, a least shape */
+    int64_t count;                /* the header's, or -1 */
+} tns_file;
+
+/* What a part has to tell the others. Each number is combined with theirs by taking the largest, but for `count`. */
+typedef struct {
+    int64_t count;
+    int64_t zero_at, extent_at;     /* offsets of a line with a 0, and with the header's extent; else -1 */
+    int64_t largest[COO_MAX_ORDER]; /* coordinates as written; -1 without entries */
+} tns_summary;
+
+/* Reads the header only. The path must outlive the reader. On failure there is nothing to close. */
+bool tns_open(tns_file *file, const char *path, hbltile_diag *diag);
+/* The entries, as written, whose lines start in one of `parts` equal ranges of bytes. */
+bool tns_read_part(arena *a, const tns_file *file, int part, int parts, coo *t, tns_summary *summary, int threads,
+                   hbltile_diag *diag);
+/* From the summary of all parts: gives a part its shape, and coordinates from 0. It is not yet canonical. */
+bool tns_settle(const tns_file *file, const tns_summary *whole, coo *t, hbltile_diag *diag);
+/* Closing a zeroed or closed reader does nothing. */
+void tns_close(tns_file *file);
+
+#endif

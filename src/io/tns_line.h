@@ -1,0 +1,32 @@
+/* The lines of a .tns file and the numbers on them. The text has no final 0, so every function takes its end. */
+#ifndef IO_TNS_LINE_H
+#define IO_TNS_LINE_H
+
+#include "io/tns.h"
+
+#define TNS_SHAPE_COMMENT "# hbltile 1 shape"
+
+typedef struct {
+    const char *at, *end;
+} tns_span;
+
+/* Takes from the text its next line that is not blank or a comment, without leading blanks and the line's ending. */
+bool tns_next_line(tns_span *text, tns_span *line);
+/* Takes from a line its next field. False at the end, or at a comment. */
+bool tns_next_field(tns_span *line, tns_span *field);
+int tns_count_fields(tns_span line);
+
+/* These two expect the "C" locale. */
+bool tns_real(tns_span field, double *value);
+/* Not negative, and also if written like 3.0 or 3e0. Gives INT64_MAX for one that is too large. */
+bool tns_whole(tns_span field, int64_t *value);
+
+/* The number of the line that holds this byte. It costs a pass over the text before it. */
+int64_t tns_line_number(const tns_file *file, const char *at);
+/* Fails with "PATH:LINE: ...". */
+bool tns_refuse(const tns_file *file, const char *at, hbltile_diag *diag, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+/* The same, with the field quoted between two phrases. */
+bool tns_refuse_field(const tns_file *file, tns_span field, const char *before, const char *after, hbltile_diag *diag);
+
+#endif
