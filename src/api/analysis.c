@@ -2,7 +2,7 @@
 #include "api/levels.h"
 #include "api/listing.h"
 #include "api/program.h"
-#include "api/report.h"
+#include "api/ranks.h"
 #include "loopnest/count.h"
 #include "loopnest/print.h"
 #include "tiler/own_schedule.h"
@@ -184,7 +184,7 @@ static bool add_bound_entry(const entry *e, json_t *object, hbltile_diag *diag)
         report_add_text(object, "statement", print_nest(e->arena, n));
     hbl_analysis *analysis = hbl_analyse(e->arena, n);
     add_exponent(e, analysis, object);
-    return add_bounds(e, analysis, object, diag);
+    return add_bounds(e, analysis, object, diag) && ranks_add(e->arena, n, analysis, e->options, object, diag);
 }
 
 /* `runs` is NULL, or the schedule to show in place of the search's. */
@@ -238,7 +238,8 @@ static bool write_analysis(arena *a, const hbltile_program *p, const hbltile_opt
 {
     listing list;
     level_list levels;
-    if (!choose_subject(a, p, o, &list, &levels, diag) || (tiles && !check_tile_request(&list, &levels, o, diag)))
+    if (!choose_subject(a, p, o, &list, &levels, diag) || !ranks_check(&list, o, diag) ||
+        (tiles && !check_tile_request(&list, &levels, o, diag)))
         return false;
     const bool worded = o->describe || o->explain, own_machine = o->cache.count == 0;
     json_t *nests = report_add(root, "nests", json_array());

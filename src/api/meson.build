@@ -1,2 +1,3 @@
 core_sources += files('analysis.c', 'arrays.c', 'call.c', 'check.c', 'kernel.c', 'levels.c', 'listing.c', 'options.c',
   'polytope.c', 'program.c', 'quantity.c', 'report.c', 'show.c', 'sweep.c', 'tuning.c')
+core_sources += files('ranks.c')

@@ -2,6 +2,7 @@
 
 #include "api/call.h"
 #include "exec/program_plan.h"
+#include "tiler/grid.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,7 @@ static bool *switch_named(hbltile_options *o, const char *name)
 static const char **text_named(hbltile_options *o, const char *name)
 {
     return strcmp(name, "multiple-of") == 0 ? &o->multiple_of
+           : strcmp(name, "grid") == 0      ? &o->grid
            : strcmp(name, "name") == 0      ? &o->name
            : strcmp(name, "order") == 0     ? &o->order
            : strcmp(name, "tile") == 0      ? &o->tile
@@ -112,6 +114,8 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
         return set_line_bytes(o, option, s->value, diag);
     if (strcmp(s->name, "memory") == 0)
         return quantity_bytes(option, s->value, &o->memory_bytes, diag);
+    if (strcmp(s->name, "ranks") == 0)
+        return quantity_integer(option, s->value, 1, GRID_MAX_RANKS, &o->ranks, diag);
     if (strcmp(s->name, "threads") == 0)
         return quantity_integer(option, s->value, 1, PLAN_MAX_THREADS, &o->threads, diag);
     if (strcmp(s->name, "tune") == 0)

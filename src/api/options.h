@@ -18,8 +18,8 @@ struct hbltile_options {
     capacity_list cache;
     weight_list weights;
     bool optimized, describe, dot, explain, double_buffer, simulate;
-    int line_bytes, ways;
-    const char *multiple_of;
+    int line_bytes, ways, ranks;
+    const char *multiple_of, *grid;
     /* For kernels; some analyses read these too. */
     int threads;
     bool no_optimize;

@@ -75,6 +75,39 @@ static void print_bounds(const json_t *nest)
     }
 }
 
+static void print_grid(const json_t *parallel)
+{
+    const char *index;
+    json_t *parts, *dealt;
+    size_t k;
+    json_int_t used = 1;
+    printf("    grid        ");
+    json_object_foreach (json_object_get(parallel, "grid"), index, parts) {
+        used *= json_integer_value(parts);
+        printf(" %s=%" JSON_INTEGER_FORMAT, index, json_integer_value(parts));
+    }
+    json_array_foreach (json_object_get(parallel, "cyclic"), k, dealt)
+        printf("%s %s", k ? "" : ", cyclic in", json_string_value(dealt));
+    const json_int_t idle = json_integer_value(json_object_get(parallel, "ranks")) - used;
+    if (idle)
+        printf(", which leaves %" JSON_INTEGER_FORMAT " idle", idle);
+    putchar('\n');
+}
+
+static void print_parallel(const json_t *parallel)
+{
+    const json_t *bound = json_object_get(parallel, "lower_bound_bytes");
+    const json_t *moved = json_object_get(parallel, "traffic_bytes");
+    printf("\n  The busiest of %s ranks\n", answer_count(json_object_get(parallel, "ranks")).text);
+    printf("    lower bound  %s%s\n", answer_bytes(bound).text,
+           strcmp(answer_string(parallel, "regime"), "memory") == 0 ? ", raised by the limit on memory" : "");
+    printf("    traffic      %s", answer_bytes(moved).text);
+    if (json_number_value(bound) > 0)
+        printf(", %s times the bound", answer_ratio(moved, bound).text);
+    putchar('\n');
+    print_grid(parallel);
+}
+
 void nest_view_print(const json_t *answer, void (*more)(const json_t *nest))
 {
     const json_t *nests = json_object_get(answer, "nests");
@@ -97,6 +130,8 @@ void nest_view_print(const json_t *answer, void (*more)(const json_t *nest))
         print_bounds(nest);
         if (more)
             more(nest);
+        if (json_object_get(nest, "parallel"))
+            print_parallel(json_object_get(nest, "parallel"));
     }
     if (json_array_size(nests) > 1)
         puts("\nEach bound is for one nest alone. Their sum is no bound on the program, since fusion may move less.");

@@ -159,8 +159,9 @@ const verb tile_verb = {.name = "tile",
                                     "hbltile tile examples/matmul.hbl --cache 32K --tile i=32,j=32 --order i,j,k\n"
                                     "hbltile tile examples/matmul.hbl i,j,k=100 --cache 4KiB --simulate\n",
                         .flags = (const flag *const[]){&cache_flag, &dtype_flag, &shapes_flag, &explain_flag,
-                                                       &optimized_flag, &optimized_memory_flag, &optimized_threads_flag,
-                                                       &multiple_of_flag, &double_buffer_flag, &tile_flag, &order_flag,
-                                                       &simulate_flag, &line_flag, &ways_flag, &json_flag, NULL},
+                                                       &optimized_flag, &ranks_flag, &grid_flag, &rank_memory_flag,
+                                                       &optimized_threads_flag, &multiple_of_flag, &double_buffer_flag,
+                                                       &tile_flag, &order_flag, &simulate_flag, &line_flag, &ways_flag,
+                                                       &json_flag, NULL},
                         .takes_program = true,
                         .run = tile};

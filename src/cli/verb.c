@@ -44,6 +44,16 @@ const flag optimized_threads_flag = {.name = "--threads",
                                      .needs = &optimized_flag};
 const flag order_flag = {
     .name = "--order", .value = "LIST", .help = "your own loop order, the outermost first: j,i,k", .for_library = true};
+const flag ranks_flag = {
+    .name = "--ranks", .value = "P", .help = "add the bound for P ranks, and their best grid", .for_library = true};
+const flag grid_flag = {
+    .name = "--grid", .value = "LIST", .help = "your own grid of ranks: i=4,j=2", .for_library = true};
+const flag rank_memory_flag = {.name = "--memory",
+                               .value = "SIZE",
+                               .help = "with --ranks, each rank's memory (default: ample);\n"
+                                       "with --optimized, the limit on temporaries",
+                               .for_library = true,
+                               .needs_one = (const flag *const[]){&optimized_flag, &ranks_flag, &grid_flag, NULL}};
 const flag shapes_flag = {
     .name = "--in", .value = "NAME=FILE", .help = "take an input's shape from a .npy file", .repeatable = true};
 const flag threads_flag = {.name = "--threads",

@@ -14,7 +14,8 @@ typedef struct flag {
     const char *help;  /* lines of up to 56 columns */
     bool for_library;  /* it goes to hbltile_options_set; the others are read with command_value */
     bool repeatable;
-    const struct flag *needs; /* one without which it would do nothing */
+    const struct flag *needs;            /* one without which it would do nothing */
+    const struct flag *const *needs_one; /* or several, ending with NULL, of which it needs one */
 } flag;
 
 typedef struct {
@@ -30,6 +31,7 @@ extern const verb bound_verb, tile_verb, sweep_verb, polytope_verb, show_verb, r
 extern const verb *const verbs[];
 
 /* The options that several verbs take. */
+extern const flag grid_flag, ranks_flag, rank_memory_flag;
 extern const flag cache_flag, double_buffer_flag, dtype_flag, explain_flag, json_flag, memory_flag, no_optimize_flag,
     optimized_memory_flag, multiple_of_flag, optimized_flag, optimized_threads_flag, order_flag, shapes_flag,
     threads_flag, tile_flag;

@@ -131,6 +131,44 @@ bool own_multiples_parse(const nest *n, const char *list, tile_rules *rules, hbl
     return valid;
 }
 
+static bool set_grid(const nest *n, const item_list *parts, grid_request *request, hbltile_diag *diag)
+{
+    int64_t ranks = 1;
+    bool has_all = true;
+    for (const item *it = parts->items; it < parts->items + parts->count; it++) {
+        const int l = loop_named(n, it->name);
+        ranks = saturating_mul(ranks, it->sizes[0]);
+        has_all = has_all && (l >= 0 || it->sizes[0] == 1);
+        if (l >= 0 && it->sizes[0] > max64(n->loops[l].extent, 1))
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                             "--grid: '%s' has %" PRId64 " values, too few for %" PRId64 " parts", it->name,
+                             n->loops[l].extent, it->sizes[0]);
+        if (l >= 0)
+            request->given[l] = it->sizes[0];
+    }
+    if (ranks > GRID_MAX_RANKS)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "--grid has more than %d ranks", GRID_MAX_RANKS);
+    if (request->ranks && request->ranks != ranks)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                         "--grid: the parts multiply to %" PRId64 ", but there are %" PRId64 " ranks", ranks,
+                         request->ranks);
+    request->ranks = ranks;
+    for (int l = 0; l < n->loop_count && has_all; l++)
+        request->given[l] = max64(request->given[l], 1);
+    return true;
+}
+
+bool own_grid_parse(const nest *n, const char *list, grid_request *request, hbltile_diag *diag)
+{
+    arena scratch = {0};
+    item_list parts;
+    memset(request->given, 0, sizeof request->given);
+    const bool valid =
+        !list || (parse_sized_list(&scratch, "--grid", list, 1, &parts, diag) && set_grid(n, &parts, request, diag));
+    arena_free(&scratch);
+    return valid;
+}
+
 /* One index's steps, the outermost first and 1 last. */
 typedef struct {
     int count, placed;

@@ -2,6 +2,7 @@
 #ifndef TILER_OWN_SCHEDULE_H
 #define TILER_OWN_SCHEDULE_H
 
+#include "tiler/grid.h"
 #include "tiler/traffic.h"
 
 /* An option serves all the nests of a program, and each nest ignores the names that it lacks. This checks that `list`
@@ -11,6 +12,10 @@ bool own_names_check(const char *option, const char *list, int nest_count, const
 
 /* Sets rules->multiple_of from a list such as "k=16,j=4"; NULL is an empty list. */
 bool own_multiples_parse(const nest *n, const char *list, tile_rules *rules, hbltile_diag *diag);
+
+/* Sets request->given from a list such as "i=4,j=2"; NULL is an empty list. Their product must be request->ranks, or
+ * becomes that if it is 0. The nest's other loops are not cut, unless it lacks an index of the list. */
+bool own_grid_parse(const nest *n, const char *list, grid_request *request, hbltile_diag *diag);
 
 /* `tiles` is such as "i=64,j=256", or with several levels, the outermost first, "i=512:64,j=256". `order` is such as
  * "j,i,k", the outermost first; docs/schedules.md has the details. Either may be NULL, and so may the rules. Every
