@@ -152,7 +152,7 @@ static double memory_in_order(const grid_model *m, const int64_t *tile, const in
 
 double grid_model_one_pass_memory(const grid_model *m, const int64_t *tile)
 {
-    int order[NEST_MAX_LOOPS];
+    int order[NEST_MAX_LOOPS] = {0};
     double least = memory_in_order(m, tile, order, 0);
     for (int count = 0; count < m->nest->loop_count; count++) {
         int best = -1;
