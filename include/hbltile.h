@@ -118,6 +118,9 @@ typedef void hbltile_progress(void *context, double done);
 HBLTILE_API void hbltile_kernel_set_progress(hbltile_kernel *kernel, hbltile_progress *progress, void *context);
 /* Of one run; a multiply-add counts as two, and a block with `until` at its most passes. */
 HBLTILE_API double hbltile_kernel_flops(const hbltile_kernel *kernel);
+/* How often the last run ran the blocks that derivatives pass through, not counting the run right before each pass's
+ * adjoint. -1 if there is no such block. */
+HBLTILE_API int64_t hbltile_kernel_forward_steps(const hbltile_kernel *kernel);
 /* What the user should be told, such as that there is no compiler; else NULL. */
 HBLTILE_API const char *hbltile_kernel_notice(const hbltile_kernel *kernel);
 HBLTILE_API void hbltile_kernel_free(hbltile_kernel *kernel);

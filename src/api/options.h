@@ -24,6 +24,7 @@ struct hbltile_options {
     int threads;
     bool no_optimize;
     int64_t memory_bytes; /* 0 for no limit */
+    int snapshots;        /* 0 for as many as the memory holds */
     double tune_seconds;
     const char *tile, *order, *name;
 };

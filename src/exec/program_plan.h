@@ -23,6 +23,10 @@ typedef struct {
     const schedule *const *schedules;
     bool update_in_place;   /* an array that is an input and an output has one buffer, the output's */
     kernel_chooser *choose; /* NULL for kernel_choose */
+    /* Of each reversed block. Without a number, as many as keep the whole program within `memory_bytes`, or without
+     * that within a share of the machine's memory. */
+    int snapshots;
+    int64_t memory_bytes;
 } plan_options;
 
 /* A view has no memory of its own: its step points it into another buffer. */

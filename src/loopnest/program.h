@@ -99,7 +99,34 @@ typedef struct repetition {
     int carried_count;
     carried_value *carried;
     block body;
+    /* NULL, or a scalar result without contents that stands for the block's passes, so that others can reverse them. */
+    const value *record;
+    /* Of a `reverse` block: the record of an earlier block, which is not one itself. It has that block's `passes` and
+     * makes as many as that made, the last first, so its index counts down. It has no `until` and no record. */
+    const value *reverses;
+    int restored_count;
+    struct restored_value *restored;
+    const struct replay *replay; /* only in the planner's programs; see exec/replay.h */
 } repetition;
+
+/* What a carried value held at the start of the pass that is being reversed. */
+typedef struct restored_value {
+    const value *was; /* an `inside` of the reversed block; only a name here, not a read */
+    const value *value;
+} restored_value;
+
+/* What the analyses removed from the derivative of one block. Each list has the names of arrays, once. */
+typedef struct {
+    position derivative_at, block_at;
+    bool forward;   /* a tangent, which has no need of the last two analyses */
+    int statements; /* of the block, those of inner blocks too */
+    struct removal {
+        int count; /* of statements; for `recorded` and `not_recorded`, of arrays */
+        int name_count;
+        const char **names;
+        int64_t bytes; /* of those two */
+    } not_varied, not_useful, not_live, not_recorded, recorded;
+} pruning;
 
 /* The user's word that, summed over these axes, the value times itself is the identity on the other axes. */
 typedef struct {
@@ -124,6 +151,8 @@ typedef struct {
     block body;
     int orthonormal_count;
     orthonormal_value *orthonormal; /* as declared; the factors of eigh, svd and qr are not listed */
+    int pruning_count;
+    pruning *prunings; /* set when derivatives are expanded */
     int warning_count;
     hbltile_diag *warnings; /* for the user, from any stage; copy the list before adding to it */
 } program;
