@@ -5,10 +5,26 @@ static bool is_number(const expr *e, double number)
     return e->kind == EXPR_NUMBER && e->number == number;
 }
 
+const expr *algebra_when(arena *a, const expr *test, const expr *x)
+{
+    return !x || (x->kind == EXPR_WHEN && x->operand[0] == test) ? x : expr_binary(a, EXPR_WHEN, test, x);
+}
+
+static const expr *add_tested(arena *a, const expr *x, const expr *y)
+{
+    if (x->operand[0] == y->operand[0])
+        return algebra_when(a, x->operand[0], algebra_add(a, x->operand[1], y->operand[1]));
+    const expr *either =
+        expr_binary(a, EXPR_ADD, expr_unary(a, EXPR_ABS, x->operand[0]), expr_unary(a, EXPR_ABS, y->operand[0]));
+    return algebra_when(a, either, expr_binary(a, EXPR_ADD, x, y));
+}
+
 const expr *algebra_negate(arena *a, const expr *x)
 {
     if (!x)
         return NULL;
+    if (x->kind == EXPR_WHEN)
+        return algebra_when(a, x->operand[0], algebra_negate(a, x->operand[1]));
     if (x->kind == EXPR_NUMBER)
         return expr_number(a, -x->number);
     return x->kind == EXPR_NEGATE ? x->operand[0] : expr_unary(a, EXPR_NEGATE, x);
@@ -18,6 +34,8 @@ const expr *algebra_add(arena *a, const expr *x, const expr *y)
 {
     if (!x || !y)
         return x ? x : y;
+    if (x->kind == EXPR_WHEN && y->kind == EXPR_WHEN)
+        return add_tested(a, x, y);
     if (x->kind == EXPR_NUMBER && y->kind == EXPR_NUMBER)
         return expr_number(a, x->number + y->number);
     if (y->kind == EXPR_NEGATE)
@@ -33,6 +51,10 @@ const expr *algebra_multiply(arena *a, const expr *x, const expr *y)
         return algebra_negate(a, algebra_multiply(a, x->operand[0], y));
     if (y->kind == EXPR_NEGATE)
         return algebra_negate(a, algebra_multiply(a, x, y->operand[0]));
+    if (x->kind == EXPR_WHEN)
+        return algebra_when(a, x->operand[0], algebra_multiply(a, x->operand[1], y));
+    if (y->kind == EXPR_WHEN)
+        return algebra_when(a, y->operand[0], algebra_multiply(a, x, y->operand[1]));
     if (y->kind == EXPR_NUMBER)
         return x->kind == EXPR_NUMBER ? expr_number(a, x->number * y->number) : algebra_multiply(a, y, x);
     if (is_number(x, 1))
@@ -52,6 +74,8 @@ const expr *algebra_divide(arena *a, const expr *x, const expr *divisor)
         return expr_number(a, x->number / divisor->number);
     if (x->kind == EXPR_NEGATE)
         return algebra_negate(a, algebra_divide(a, x->operand[0], divisor));
+    if (x->kind == EXPR_WHEN)
+        return algebra_when(a, x->operand[0], algebra_divide(a, x->operand[1], divisor));
     return expr_binary(a, EXPR_DIVIDE, x, divisor);
 }
 

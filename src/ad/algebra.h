@@ -8,6 +8,8 @@
 const expr *algebra_negate(arena *a, const expr *x);
 const expr *algebra_add(arena *a, const expr *x, const expr *y);
 const expr *algebra_multiply(arena *a, const expr *x, const expr *y);
+/* The others move such a test outward, so that what it turns off stays 0 whatever multiplies it. */
+const expr *algebra_when(arena *a, const expr *test, const expr *x);
 /* The divisor, the base and the exponent are not NULL. */
 const expr *algebra_divide(arena *a, const expr *x, const expr *divisor);
 const expr *algebra_power(arena *a, const expr *base, double exponent);

@@ -91,6 +91,8 @@ static const expr *through(arena *a, const step *s, const expr *weight)
     case EXPR_MAX:
     case EXPR_MIN:
         return through_extreme(a, s, weight);
+    case EXPR_WHEN:
+        return s->x_is_first ? NULL : algebra_when(a, s->other, weight);
     default: /* comparisons are constant almost everywhere */
         return NULL;
     }

@@ -131,7 +131,7 @@ const value *sensitivity_outside(const sweep *s, const sensitivity *d, const nes
 {
     expansion *x = s->expansion;
     const value *whole = sensitivity_store(s, d, n->references[0].value, "kept");
-    nest *draft = sensitivity_draft(s, n);
+    nest *draft = sensitivity_draft(s, draft_of_left_side(x->arena, n));
     if (!whole || !draft)
         return NULL;
     reference left = sensitivity_reference(s, draft, expansion_new_value(x, whole->array), n->references[0]);

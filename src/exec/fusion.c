@@ -68,7 +68,6 @@ static int private_maker(const fusion *f, const value *v, int user)
  */
 static const nest *as_map(const fusion *f, int s)
 {
-    static const expr_kind combining[] = {[REDUCE_SUM] = EXPR_ADD, [REDUCE_MAX] = EXPR_MAX, [REDUCE_MIN] = EXPR_MIN};
     const nest *n = nest_at(f, s);
 
     bool reads_base = n->accumulates && n->base;
@@ -77,7 +76,7 @@ static const nest *as_map(const fusion *f, int s)
     nest *map = ARENA_COPY(f->arena, n, 1);
     if (reads_base) {
         int old = add_reference(f->arena, map, (reference){n->base, n->references[0].subscripts});
-        map->body = expr_binary(f->arena, combining[n->reduce], expr_read(f->arena, old), n->body);
+        map->body = expr_binary(f->arena, reduction_operation(n->reduce), expr_read(f->arena, old), n->body);
     }
     map->base = NULL;
     map->accumulates = false;

@@ -231,6 +231,8 @@ static const char *write_function(const kernel_writer *w, expr_kind kind)
         return helper(w, "max", "HBL_INLINE $v $f($v x, $v y) { return $v_select((x > y) | (x != x), x, y); }\n");
     case EXPR_MIN:
         return helper(w, "min", "HBL_INLINE $v $f($v x, $v y) { return $v_select((x < y) | (x != x), x, y); }\n");
+    case EXPR_WHEN:
+        return helper(w, "when", "HBL_INLINE $v $f($v test, $v x) { return ($v)((test != 0) & ($v_mask)x); }\n");
     case EXPR_SQRT:
         return write_sqrt(w);
     case EXPR_EXP:

@@ -338,7 +338,7 @@ product tile_product(tile *t, const factor_list *factors, place at)
 const char *tile_reduced(const tile *t, const char *left, const char *right)
 {
     reduction reduce = t->w->shape->nest->reduce;
-    if (reduce == REDUCE_SUM)
-        return FORMAT(t->w, "%s + %s", left, right);
-    return FORMAT(t->w, "%s(%s, %s)", kernel_c_function(t->w, reduce == REDUCE_MAX ? EXPR_MAX : EXPR_MIN), left, right);
+    if (reduce == REDUCE_SUM || reduce == REDUCE_PRODUCT)
+        return FORMAT(t->w, "%s %c %s", left, reduce == REDUCE_SUM ? '+' : '*', right);
+    return FORMAT(t->w, "%s(%s, %s)", kernel_c_function(t->w, reduction_operation(reduce)), left, right);
 }

@@ -46,8 +46,8 @@ const char *kernel_c_clip(const kernel_writer *w, const char *span, const char *
 const char *kernel_c_reduce_scalars(const kernel_writer *w, const char *left, const char *right)
 {
     reduction reduce = w->shape->nest->reduce;
-    if (reduce == REDUCE_SUM)
-        return FORMAT(w, "%s + %s", left, right);
+    if (reduce == REDUCE_SUM || reduce == REDUCE_PRODUCT)
+        return FORMAT(w, "%s %c %s", left, reduce == REDUCE_SUM ? '+' : '*', right);
     return FORMAT(w, "(%s %c %s || __builtin_isnan(%s) ? %s : %s)", left, reduce == REDUCE_MAX ? '>' : '<', right, left,
                   left, right);
 }
@@ -233,11 +233,11 @@ static const char *partial_store(const kernel_writer *w, const char *combined)
 
 const char *kernel_c_put(const kernel_writer *w)
 {
-    static const char *const names[] = {"sum", "max", "min"};
+    static const char *const names[] = {"sum", "max", "min", "product"};
     reduction reduce = w->shape->nest->reduce;
-    const char *whole = "", *combined = "old + v";
-    if (reduce != REDUCE_SUM)
-        combined = FORMAT(w, "%s(old, v)", kernel_c_function(w, reduce == REDUCE_MAX ? EXPR_MAX : EXPR_MIN));
+    const char *whole = "", *combined = reduce == REDUCE_SUM ? "old + v" : "old * v";
+    if (reduce == REDUCE_MAX || reduce == REDUCE_MIN)
+        combined = FORMAT(w, "%s(old, v)", kernel_c_function(w, reduction_operation(reduce)));
     if (w->target == w->shape->type)
         whole = FORMAT(w,
                        "    if (stride == 1 && s.begin == 0 && s.end == $w) {\n"

@@ -186,6 +186,8 @@ static const char *operation_text(const writer *w, const tape *t, const operatio
     case EXPR_MAX:
     case EXPR_MIN:
         return extreme_text(w, op->kind == EXPR_MAX, x, y);
+    case EXPR_WHEN:
+        return FORMAT(w, "%s != 0 ? %s : 0", x, y);
     default:
         return expr_operand_count(op->kind) == 1 ? FORMAT(w, "%s%s(%s)", spelling[op->kind], suffix, x)
                                                  : FORMAT(w, "%s %s %s", x, spelling[op->kind], y);
@@ -196,8 +198,8 @@ static void write_combination(const writer *w, const char *total, const char *te
 {
     if (w->clears)
         text_line(w->out, "%s = %s;", total, term);
-    else if (w->nest->reduce == REDUCE_SUM)
-        text_line(w->out, "%s += %s;", total, term);
+    else if (w->nest->reduce == REDUCE_SUM || w->nest->reduce == REDUCE_PRODUCT)
+        text_line(w->out, "%s %c= %s;", total, w->nest->reduce == REDUCE_SUM ? '+' : '*', term);
     else
         text_line(w->out, "%s = %s;", total, extreme_text(w, w->nest->reduce == REDUCE_MAX, total, term));
 }

@@ -240,6 +240,7 @@ static double apply(expr_kind kind, double x, double y)
     case EXPR_POWER: return pow(x, y);
     case EXPR_MAX: return x > y || isnan(x) ? x : y;
     case EXPR_MIN: return x < y || isnan(x) ? x : y;
+    case EXPR_WHEN: return x != 0 ? y : 0;
     case EXPR_LESS: return x < y;
     case EXPR_LESS_EQUAL: return x <= y;
     case EXPR_EQUAL: return x == y;
@@ -288,7 +289,7 @@ static void combine_row(reduction reduce, double *totals, int64_t step, const do
 {
     if (reduce != REDUCE_SUM) {
         for (int64_t i = 0; i < count; i++)
-            totals[i * step] = apply(reduce == REDUCE_MAX ? EXPR_MAX : EXPR_MIN, totals[i * step], row[i]);
+            totals[i * step] = apply(reduction_operation(reduce), totals[i * step], row[i]);
     } else if (step == 0) {
         double sum = 0;
 #pragma omp simd reduction(+ : sum)

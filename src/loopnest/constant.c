@@ -165,6 +165,13 @@ static bool evaluate_subscript(scope *s, const node *n, subscript_part *result)
     return true;
 }
 
+bool constant_difference(scope *s, const node *comparison, const nest *draft, affine *result)
+{
+    node difference = *comparison;
+    difference.operation = EXPR_SUBTRACT;
+    return constant_subscript(s, &difference, draft, result);
+}
+
 bool constant_subscript(scope *s, const node *n, const nest *draft, affine *result)
 {
     subscript_part whole = {0};

@@ -13,5 +13,7 @@ bool constant_check_extent(scope *s, position at, const char *what, number exten
 bool constant_len(scope *s, const node *index, int64_t *extent);
 /* In terms of the draft's loops, among which are all of the subscript's indices, with their extents. */
 bool constant_subscript(scope *s, const node *n, const nest *draft, affine *result);
+/* Likewise the left side of a comparison less its right side. */
+bool constant_difference(scope *s, const node *comparison, const nest *draft, affine *result);
 
 #endif

@@ -74,6 +74,17 @@ nest *draft_of_nest(arena *a, const nest *n)
     return draft;
 }
 
+nest *draft_of_left_side(arena *a, const nest *n)
+{
+    nest *draft = draft_of_nest(a, n);
+    draft->constraints = NULL;
+    draft->constraint_count = draft->exclusion_count = 0;
+    for (int c = 0; c < n->constraint_count; c++)
+        if (!(affine_loops(&n->constraints[c]) & ~reference_loops(&n->references[0])))
+            *ARENA_PUSH(a, draft->constraints, draft->constraint_count) = n->constraints[c];
+    return draft;
+}
+
 nest *draft_over_array(arena *a, const value *v)
 {
     nest *draft = ARENA_NEW(a, nest, 1);
@@ -190,6 +201,8 @@ nest *draft_finish(arena *a, const nest *draft, reference left, const expr *body
     n->body = &whole->node;
     n->constraint_count = draft->constraint_count;
     n->constraints = copy_forms(&c, draft->constraints, draft->constraint_count);
+    n->exclusion_count = draft->exclusion_count;
+    n->exclusions = copy_forms(&c, draft->exclusions, draft->exclusion_count);
     renumber_loops(&c, loops);
     if (n->reference_count > NEST_MAX_REFERENCES)
         diag_set(diag, HBLTILE_UNSUPPORTED, n->at,

@@ -9,6 +9,8 @@ enum { DRAFT_MAX_OPERATIONS = 1 << 16 };
 
 /* A draft with the nest's loops, constraints and references, so that its body means the same there. */
 nest *draft_of_nest(arena *a, const nest *n);
+/* Likewise, with only the constraints on the left side's loops, which say what elements the nest replaces. */
+nest *draft_of_left_side(arena *a, const nest *n);
 /* A draft with one loop for each axis. Its first reference names every element of `v` in turn. */
 nest *draft_over_array(arena *a, const value *v);
 /* The subscripts are not copied. */

@@ -1,5 +1,6 @@
 /* The statements and declarations of the language. A function that fails has filled in the diagnostic. */
 #include "loopnest/parser.h"
+#include "loopnest/where.h"
 
 static const char *const unsupported_attributes[] = {"symmetric", "antisymmetric", NULL};
 
@@ -116,7 +117,45 @@ static bool several_results(parser *p, clause *c)
                      "as in 'ik,kj->ij'");
 }
 
-/* assignment = NAME brackets assignment_sign (function_call | expression) */
+static bool at_comparison_sign(const parser *p)
+{
+    static const char *const signs[] = {"<", "<=", "==", "!=", ">=", ">", NULL};
+    return parser_at_any(p, signs);
+}
+
+/* condition = comparison */
+static bool where_clause_condition(parser *p, clause *c)
+{
+    if (parser_at(p, "stored") && parser_ahead_is(p, 1, "("))
+        return parser_refuse_unsupported(p, "stored");
+    if (c->condition_count == WHERE_MAX_CONDITIONS)
+        return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, p->token.at,
+                         "the statement has more conditions than the limit of %d", WHERE_MAX_CONDITIONS);
+    node *n = parser_comparison(p);
+    if (!n)
+        return false;
+    if (n->kind != NODE_OPERATION || n->operation < EXPR_LESS)
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "where needs a comparison, such as j <= i or j == i");
+    *ARENA_PUSH(p->syntax->arena, c->conditions, c->condition_count) = n;
+    if (at_comparison_sign(p) || parser_at(p, ",") || parser_at(p, "or"))
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, p->token.at,
+                         "conditions are joined by 'and' alone, as in where i - 2 <= j and j <= i");
+    return true;
+}
+
+/* ["where" condition {"and" condition}]. As after an operator, the statement goes on after either word. */
+static bool where_clause(parser *p, clause *c)
+{
+    for (const char *word = "where"; parser_at(p, word); word = "and") {
+        p->lexer.continues = true;
+        parser_advance(p);
+        if (!where_clause_condition(p, c))
+            return false;
+    }
+    return true;
+}
+
+/* assignment = NAME brackets assignment_sign (function_call | expression where_clause) */
 static bool assignment(parser *p, clause *c)
 {
     c->kind = CLAUSE_ASSIGNMENT;
@@ -135,7 +174,7 @@ static bool assignment(parser *p, clause *c)
     if (parser_at_function(p))
         return function_call(p, c);
     c->right = parser_expression(p);
-    return c->right && (!parser_at(p, "where") || parser_refuse_unsupported(p, "where"));
+    return c->right && where_clause(p, c);
 }
 
 /* A word is a keyword only if the statement cannot assign to an array of that name. */

@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "loopnest/constant.h"
 #include "loopnest/draft.h"
+#include "loopnest/lower_where.h"
 #include "loopnest/notation.h"
-#include "loopnest/window.h"
 
 /* A part of the right side. */
 typedef struct {
@@ -32,12 +32,38 @@ typedef struct {
     group *groups;
 } lowering;
 
-static nest *add_nest(lowering *w, reference left, const expr *body, loop_set loops)
+/* The first condition that has one of these loops, or NULL. `l` gets that loop. */
+static const node *condition_on(const lowering *w, loop_set loops, int *l)
 {
-    nest *n = draft_finish(w->scope->arena, w->resolved.draft, left, body, loops, w->scope->diag);
-    if (n)
-        scope_add_statement(w->scope, (statement){.kind = STATEMENT_NEST, .nest = n});
-    return n;
+    for (int k = 0; k < w->resolved.where.count; k++) {
+        loop_set shared = affine_loops(&w->resolved.where.items[k].form) & loops & ~w->resolved.fixed;
+        if (shared) {
+            *l = __builtin_ctz(shared);
+            return w->resolved.where.items[k].node;
+        }
+    }
+    return NULL;
+}
+
+static bool check_unconditioned(const lowering *w, const node *sum, loop_set bound)
+{
+    int l;
+    const node *condition = condition_on(w, bound, &l);
+    return !condition ||
+           SCOPE_FAIL(w->scope, condition->at,
+                      "'%s' may or may not limit '%s', which has a '%s' of its own; to limit it, make it a statement "
+                      "of its own, and otherwise rename its index",
+                      scope_quote(w->scope, condition), scope_quote(w->scope, sum), w->resolved.draft->loops[l].name);
+}
+
+static bool check_conditions_fit(const lowering *w, const node *term, loop_set loops)
+{
+    int l;
+    const node *condition = condition_on(w, ~loops, &l);
+    return !condition || SCOPE_FAIL(w->scope, condition->at,
+                                    "the index '%s' of this condition must be on the left or in every term, but '%s' "
+                                    "lacks it; give that term a statement of its own",
+                                    w->resolved.draft->loops[l].name, scope_quote(w->scope, term));
 }
 
 /* As wide as the widest array of the statement. */
@@ -73,15 +99,18 @@ static bool lower_sum(lowering *w, const node *sum, part *result)
     arena *a = w->scope->arena;
     loop_set bound;
     part body;
-    if (!bound_loops(w, sum, &bound) || !lower(w, sum->children[sum->count - 1], &body))
+    if (!bound_loops(w, sum, &bound) || !check_unconditioned(w, sum, bound) ||
+        !lower(w, sum->children[sum->count - 1], &body))
         return false;
     loop_set free = body.indices.used & ~bound;
     const array *holder = draft_array_over(
         a, w->resolved.draft, free, scope_temporary_name(w->scope, w->clause->left->name, "sum"), temporary_type(w));
-    reference element = {scope_new_value(w->scope, holder), draft_lone_subscripts(a, free)};
+    const limits own = limits_of(&w->windows, REDUCE_SUM, free);
+    reference element = {NULL, draft_lone_subscripts(a, free)};
+    element.value = limits_add_nests(&own, &(nest){0}, holder, element.subscripts, body.expr, free | bound);
     *result = (part){draft_read(a, w->resolved.draft, element.value, element.subscripts),
                      {free, body.indices.paired & free, body.indices.ambiguous & free}};
-    return add_nest(w, element, body.expr, free | bound);
+    return element.value;
 }
 
 static const expr *negated(arena *a, const expr *e)
@@ -224,7 +253,7 @@ static bool lower_term(lowering *w, const node *term, expr_kind sign)
     if (w->clause->accumulates && implied != w->first_implied)
         return refuse_mixed_update(w, term, implied);
     add_to_group(w, w->left_loops | bound | implied, sign, lowered.expr);
-    return true;
+    return check_conditions_fit(w, term, w->left_loops | bound | implied);
 }
 
 static bool lower_terms(lowering *w, const node *n)
@@ -242,7 +271,30 @@ static bool lower_right_side(lowering *w)
     if (!lower(w, w->clause->right, &whole))
         return false;
     add_to_group(w, w->left_loops | whole.indices.used, EXPR_ADD, whole.expr);
-    return true;
+    return check_conditions_fit(w, w->clause->right, w->left_loops | whole.indices.used);
+}
+
+/* The nests of all groups. Returns the last one's result, or NULL. */
+static const value *add_groups(lowering *w, const array *target, affine *subscripts, const value *base)
+{
+    const clause *c = w->clause;
+    const limits all = limits_of(&w->windows, c->reduce, ~(loop_set)0);
+    nest model = {.name = (c->label ? c->label : c->left->name)->text, .reduce = c->reduce, .base = base};
+    model.accumulates = c->accumulates;
+    if (base && !c->accumulates && limits_need_clearing(&all, w->left_loops)) {
+        model.base = limits_clear(&w->windows, &model, subscripts, w->left_loops);
+        model.accumulates = true;
+        if (!model.base)
+            return NULL;
+    }
+    for (int g = 0; g < w->group_count; g++) {
+        const expr *body = c->subtracts ? negated(w->scope->arena, w->groups[g].body) : w->groups[g].body;
+        model.base = limits_add_nests(&all, &model, target, subscripts, body, w->groups[g].loops);
+        model.accumulates = true;
+        if (!model.base)
+            return NULL;
+    }
+    return model.base;
 }
 
 bool lower_assignment(scope *s, const clause *c)
@@ -261,23 +313,14 @@ bool lower_assignment(scope *s, const clause *c)
     const value *whole = c->accumulates ? scope_read_to_accumulate(s, name, c->reduce) : scope_base(s, name);
     const array *target = windows_array(&w.windows, 0);
     affine *subscripts = w.resolved.mentions[0].subscripts;
-    bool hides_base =
-        !c->accumulates && reference_fills_array(&(reference){&(value){.array = target}, subscripts}, draft);
+    bool hides_base = !c->accumulates &&
+                      !where_within(s->arena, w.resolved.where, w.left_loops | w.resolved.fixed).count &&
+                      reference_fills_array(&(reference){&(value){.array = target}, subscripts}, draft);
     const value *base = hides_base ? NULL : windows_read(&w.windows, 0, whole);
-    for (int g = 0; g < w.group_count; g++) {
-        reference left = {scope_new_value(s, target), subscripts};
-        const expr *body = w.groups[g].body;
-        nest *n = add_nest(&w, left, c->subtracts ? negated(s->arena, body) : body, w.groups[g].loops);
-        if (!n)
-            return false;
-        n->name = (c->label ? c->label : name)->text;
-        n->reduce = c->reduce;
-        n->accumulates = c->accumulates || g > 0;
-        n->base = base;
-        base = left.value;
-    }
-    scope_write(s, name, windows_write(&w.windows, whole, base));
-    return true;
+    const value *result = add_groups(&w, target, subscripts, base);
+    if (result)
+        scope_write(s, name, windows_write(&w.windows, whole, result));
+    return result;
 }
 
 static bool has_sum(const node *n)

@@ -15,7 +15,14 @@ int64_t array_elements(const array *a)
 
 double reduction_identity(reduction reduce)
 {
-    return reduce == REDUCE_SUM ? 0 : reduce == REDUCE_MAX ? -HUGE_VAL : HUGE_VAL;
+    return reduce == REDUCE_SUM ? 0 : reduce == REDUCE_PRODUCT ? 1 : reduce == REDUCE_MAX ? -HUGE_VAL : HUGE_VAL;
+}
+
+expr_kind reduction_operation(reduction reduce)
+{
+    static const expr_kind operations[] = {
+        [REDUCE_SUM] = EXPR_ADD, [REDUCE_MAX] = EXPR_MAX, [REDUCE_MIN] = EXPR_MIN, [REDUCE_PRODUCT] = EXPR_MULTIPLY};
+    return operations[reduce];
 }
 
 affine affine_of_loop(int l)

@@ -67,6 +67,7 @@ typedef enum {
     EXPR_POWER,
     EXPR_MAX,
     EXPR_MIN,
+    EXPR_WHEN, /* the second operand where the first is not 0; elsewhere 0, even if the second is NaN */
     EXPR_LESS,
     EXPR_LESS_EQUAL,
     EXPR_EQUAL,
@@ -84,7 +85,7 @@ typedef struct expr {
     const struct expr *operand[2];
 } expr;
 
-typedef enum { REDUCE_SUM, REDUCE_MAX, REDUCE_MIN } reduction;
+typedef enum { REDUCE_SUM, REDUCE_MAX, REDUCE_MIN, REDUCE_PRODUCT } reduction;
 
 typedef struct {
     const char *name;
@@ -101,11 +102,15 @@ typedef struct {
     loop loops[NEST_MAX_LOOPS]; /* in order of first appearance */
     int constraint_count;
     affine *constraints; /* the domain is the points of the box at which each of these is at least 0 */
+    /* Only in programs that are read for analysis, and never run: the domain lacks the points where one of these is 0.
+     */
+    int exclusion_count;
+    affine *exclusions;
     int reference_count;
     reference *references; /* as written, repeats included, the left side first */
     const expr *body;
     reduction reduce;
-    bool accumulates; /* `+=`, `max=`, `min=` */
+    bool accumulates; /* `+=`, `max=`, `min=`, `*=` */
     const value *base;
     /* Only in the nests that fusion hands to the kernel planner. The body is then a pair: its first operand is reduced,
      * and last its second replaces each element, which it may read through a reference to the result. */
@@ -115,6 +120,8 @@ typedef struct {
 /* The number of elements, or INT64_MAX if it is that or more. */
 int64_t array_elements(const array *a);
 double reduction_identity(reduction reduce);
+/* The operation that combines two values. */
+expr_kind reduction_operation(reduction reduce);
 
 affine affine_of_loop(int l);
 loop_set affine_loops(const affine *f);

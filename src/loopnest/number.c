@@ -80,6 +80,8 @@ static double apply_real(expr_kind kind, double x, double y)
         return x > y || isnan(x) ? x : y;
     case EXPR_MIN:
         return x < y || isnan(x) ? x : y;
+    case EXPR_WHEN:
+        return x != 0 ? y : 0;
     case EXPR_LESS:
         return x < y;
     case EXPR_LESS_EQUAL:

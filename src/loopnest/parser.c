@@ -247,6 +247,8 @@ static bool function_arguments(parser *p, node *n)
         return true;
     if (expr_operand_count(n->operation) == 1)
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "%s takes one argument", function);
+    if (n->operation == EXPR_WHEN)
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "when takes a test and a value, as in when(x > 0, log(x))");
     return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at,
                      "%s takes two arguments; to reduce over an index, write m %s= x[i]", function, function);
 }
@@ -269,7 +271,7 @@ static bool identify_function(const parser *p, node *n)
                                       : NODE_OPERATION;
     if (n->kind != NODE_OPERATION)
         return true;
-    for (n->operation = EXPR_ABS; n->operation <= EXPR_MIN; n->operation++)
+    for (n->operation = EXPR_ABS; n->operation <= EXPR_WHEN; n->operation++)
         if (parser_at(p, notation_spelling(n->operation)))
             return true;
     int length = (int)(n->end - n->begin);

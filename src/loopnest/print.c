@@ -169,7 +169,25 @@ const char *print_comparison(arena *a, const expr *e, const nest *n)
 
 const char *print_assignment(const nest *n)
 {
-    return n->reduce == REDUCE_MAX ? "max=" : n->reduce == REDUCE_MIN ? "min=" : n->accumulates ? "+=" : "=";
+    static const char *const signs[] = {
+        [REDUCE_SUM] = "+=", [REDUCE_MAX] = "max=", [REDUCE_MIN] = "min=", [REDUCE_PRODUCT] = "*="};
+    return n->reduce == REDUCE_SUM && !n->accumulates ? "=" : signs[n->reduce];
+}
+
+/* `f >= 0` or `f != 0`, with no minus sign before an index: "j <= i", "j < i", "i != j". */
+static void write_condition(text *t, const affine *f, const nest *n, bool excludes)
+{
+    affine sides[2] = {0};
+    for (int l = 0; l < n->loop_count; l++)
+        sides[f->coefficient[l] > 0].coefficient[l] = abs64(f->coefficient[l]);
+    bool strict = !excludes && f->constant == -1;
+    if (!strict && affine_loops(&sides[0]) && (f->constant > 0 || !affine_loops(&sides[1])))
+        sides[1].constant = f->constant;
+    else if (!strict)
+        sides[0].constant = -f->constant;
+    write_affine(t, &sides[0], n);
+    text_add(t, excludes ? " != " : strict ? " < " : " <= ");
+    write_affine(t, &sides[1], n);
 }
 
 const char *print_nest(arena *a, const nest *n)
@@ -181,8 +199,11 @@ const char *print_nest(arena *a, const nest *n)
     write_right_side(&t, subtracts ? n->body->operand[0] : n->body, n);
     for (int k = 0; k < n->constraint_count; k++) {
         text_add(&t, " %s ", k ? "and" : "where");
-        write_affine(&t, &n->constraints[k], n);
-        text_add(&t, " >= 0");
+        write_condition(&t, &n->constraints[k], n, false);
+    }
+    for (int k = 0; k < n->exclusion_count; k++) {
+        text_add(&t, " %s ", k || n->constraint_count ? "and" : "where");
+        write_condition(&t, &n->exclusions[k], n, true);
     }
     return text_string(&t);
 }

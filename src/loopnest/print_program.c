@@ -66,7 +66,8 @@ static void clear_named_elements(script *s, const nest *n, holder *target)
 {
     script_vacate(s, target, s->now);
     reference left = {&target->view, n->references[0].subscripts};
-    nest *clearing = draft_finish(s->arena, n, left, expr_number(s->arena, reduction_identity(n->reduce)), 0, NULL);
+    nest *clearing = draft_finish(s->arena, draft_of_left_side(s->arena, n), left,
+                                  expr_number(s->arena, reduction_identity(n->reduce)), 0, NULL);
     script_size_loops(s, clearing->loops, clearing->loop_count);
     text_line(&s->text, "%s", print_nest(s->arena, clearing));
 }
@@ -75,7 +76,8 @@ static void write_nest(script *s, const nest *n)
 {
     const value *result = n->references[0].value;
     holder *target = script_own_holder(s, result->array);
-    bool covers = reference_fills_array(&n->references[0], n), keeps = n->base && n->accumulates;
+    bool covers = reference_fills_array(&n->references[0], n) && !n->constraint_count,
+         keeps = n->base && n->accumulates;
     if (covers && n->reduce == REDUCE_SUM && !keeps) {
         script_vacate(s, target, s->now + 1);
     } else {

@@ -187,13 +187,48 @@ static bool infer_shape(scope *s, const resolved *all, int first)
     return scope_shape_array(s, n, n->count, shape, SHAPE_INFERRED);
 }
 
-static bool check_range(scope *s, const nest *draft, const mention *a)
+/* Each index of a condition is the statement's, or that of an enclosing `for`. */
+static bool collect_condition(resolver *r, const node *n)
 {
+    scope *s = r->scope;
+    if (is_index(s, n) && scope_index(s, n->name)->loop < 0 && !scope_index(s, n->name)->fixed)
+        return SCOPE_FAIL(s, n->at, "'%s' is not an index of this statement; for a number, use a const or len(%s)",
+                          n->name->text, n->name->text);
+    if (n->kind == NODE_NAME || n->kind == NODE_LEN || n->kind == NODE_NUMBER)
+        return collect_indices(r, n);
+    if (n->kind != NODE_OPERATION)
+        return SCOPE_FAIL(s, n->at,
+                          "'%s' cannot be in a condition, which is affine in the indices, like j <= 2*i + 1; to test "
+                          "values, write when(x[i] > 0, ...)",
+                          scope_quote(s, n));
+    for (int k = 0; k < n->count; k++)
+        if (!collect_condition(r, n->children[k]))
+            return false;
+    return true;
+}
+
+/* The first axis that the mention may leave at a point that meets the conditions, or -1. */
+static int leaving_axis_within(scope *s, const resolved *all, const mention *a)
+{
+    const array *of = scope_array(s, a->node->name)->array;
+    for (int axis = 0; axis < of->rank; axis++)
+        if (!where_keeps_inside(s->arena, all->where, all->draft, &a->subscripts[axis], of->shape[axis]))
+            return axis;
+    return -1;
+}
+
+static bool check_range(scope *s, const resolved *all, const mention *a)
+{
+    const nest *draft = all->draft;
     const array_meaning *m = scope_array(s, a->node->name);
     int axis = reference_leaving_axis(&(reference){&(value){.array = m->array}, a->subscripts}, draft);
     if (axis < 0 || m->may_leave)
         return true;
-    if (s->given->default_extent) { /* the extents are arbitrary, so what they lead to is no fault of the program */
+    if (all->where.count)
+        axis = leaving_axis_within(s, all, a);
+    /* Either only points outside the domain leave the array, or the extents are arbitrary and the program not at fault.
+     */
+    if (axis < 0 || s->given->default_extent) {
         m->array->padded = true;
         return true;
     }
@@ -211,11 +246,16 @@ static bool check_range(scope *s, const nest *draft, const mention *a)
                       scope_print_shape(s, m->array->rank, m->array->shape), shape_source(s, m));
 }
 
-static bool resolve(scope *s, const node *target, const node *right, resolved *result)
+static bool resolve(scope *s, const clause *c, const node *target, const node *right, resolved *result)
 {
     *result = (resolved){.draft = ARENA_NEW(s->arena, nest, 1)};
     resolver r = {.scope = s, .result = result, .target = target};
-    if ((target && !collect(&r, target)) || !collect(&r, right) || !settle_extents(&r))
+    if ((target && !collect(&r, target)) || !collect(&r, right))
+        return false;
+    for (int k = 0; k < c->condition_count; k++)
+        if (!collect_condition(&r, c->conditions[k]))
+            return false;
+    if (!settle_extents(&r) || !where_read(s, c, result->draft, &result->where))
         return false;
     for (int k = 0; k < result->mention_count; k++)
         if (!evaluate_subscripts(s, result->draft, &result->mentions[k]))
@@ -224,7 +264,7 @@ static bool resolve(scope *s, const node *target, const node *right, resolved *r
         const mention *a = &result->mentions[k];
         if (!scope_array(s, a->node->name)->array && !infer_shape(s, result, k))
             return false;
-        if (!check_rank(s, a->node) || !check_range(s, result->draft, a))
+        if (!check_rank(s, a->node) || !check_range(s, result, a))
             return false;
     }
     return true;
@@ -232,10 +272,11 @@ static bool resolve(scope *s, const node *target, const node *right, resolved *r
 
 bool resolve_assignment(scope *s, const clause *c, resolved *result)
 {
-    return (c->left->kind != NODE_NAME || resolve_scalar_target(s, c->left)) && resolve(s, c->left, c->right, result);
+    return (c->left->kind != NODE_NAME || resolve_scalar_target(s, c->left)) &&
+           resolve(s, c, c->left, c->right, result);
 }
 
 bool resolve_expression(scope *s, const node *e, resolved *result)
 {
-    return resolve(s, NULL, e, result);
+    return resolve(s, &(clause){0}, NULL, e, result);
 }

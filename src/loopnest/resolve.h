@@ -2,7 +2,7 @@
 #ifndef LOOPNEST_RESOLVE_H
 #define LOOPNEST_RESOLVE_H
 
-#include "loopnest/scope.h"
+#include "loopnest/where.h"
 
 /* A NODE_ELEMENT, or the NODE_NAME of a scalar. */
 typedef struct {
@@ -16,6 +16,7 @@ typedef struct {
     const index_meaning *indices[NEST_MAX_LOOPS];
     int mention_count;
     mention *mentions; /* in the order of the text, so the left side is first */
+    where_list where;
 } resolved;
 
 /* On success every array of the statement has a shape, and the subscripts suit it. */

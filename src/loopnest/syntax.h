@@ -76,6 +76,8 @@ typedef struct {
     int name_count;
     node **names;
     node *left, *right;
+    int condition_count;
+    node **conditions; /* the comparisons after `where` */
     int result_count;
     node **results; /* all that it writes, `left` first */
     const statement_function *function;

@@ -1,0 +1,15 @@
+/* What the constraints of a region imply about some of its loops, by Fourier-Motzkin elimination. */
+#ifndef LOOPNEST_SHADOW_H
+#define LOOPNEST_SHADOW_H
+
+#include "loopnest/region.h"
+
+/* The same box, with constraints on the kept loops alone that every point of the region meets. `exact`, unless it is
+ * NULL, tells whether it is proved that each of the kept loops' points that meets them comes from the region. */
+region shadow_of(arena *a, const region *r, loop_set kept, bool *exact);
+/* Whether it is proved that the region has no points. */
+bool shadow_is_empty(arena *a, const region *r);
+/* The region with one more constraint. */
+region shadow_with(arena *a, const region *r, const affine *at_least_zero);
+
+#endif
