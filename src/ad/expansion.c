@@ -94,6 +94,7 @@ const array *expansion_new_array(expansion *x, const array *model, const char *s
 {
     array *made = ARENA_COPY(x->arena, model, 1);
     made->pad = 0;
+    made->symmetry = NULL;
     made->name = stem;
     int *uses = table_find(&x->names, stem, strlen(stem));
     while (table_find(&x->names, made->name, strlen(made->name)))
@@ -105,7 +106,7 @@ const array *expansion_new_array(expansion *x, const array *model, const char *s
 const value *expansion_new_value(expansion *x, const array *of)
 {
     value *v = ARENA_NEW(x->arena, value, 1);
-    *v = (value){of, x->program->value_count};
+    *v = (value){.array = of, .id = x->program->value_count};
     add_value(x, v);
     return v;
 }

@@ -196,7 +196,7 @@ bool increments_add(const sweep *s, increments *sum, const nest *draft, referenc
 {
     arena *a = s->expansion->arena;
     if (!sum->stand_in) {
-        value stand_in = {sensitivity_shape(s, r.value->array), -1};
+        value stand_in = {.array = sensitivity_shape(s, r.value->array), .id = -1};
         if (!stand_in.array)
             return false;
         sum->stand_in = ARENA_COPY(a, &stand_in, 1);

@@ -6,7 +6,7 @@
 
 const char *call_function_name(call_kind kind)
 {
-    static const char *const names[] = {"inverse", "solve", "eigh", "svd", "qr", "read", "write"};
+    static const char *const names[] = {"inverse", "solve", "eigh", "svd", "qr", "read", "write", "repack"};
     return names[kind];
 }
 

@@ -6,3 +6,4 @@ core_sources += files('parse.c', 'scope.c', 'constant.c', 'resolve.c', 'lower_as
 core_sources += files('call.c', 'flow.c', 'parser.c', 'lower_block.c', 'lower_call.c', 'window.c')
 core_sources += files('shadow.c', 'where.c', 'lower_where.c')
 core_sources += files('timeline.c', 'script.c', 'script_parts.c', 'print_program.c', 'print_graph.c')
+core_sources += files('fold.c', 'symmetry.c')

@@ -33,12 +33,14 @@ typedef struct {
     dtype type;
     bool padded; /* a read outside gives `pad` and a write outside is dropped; else no point leaves the shape */
     double pad;
+    const struct symmetry *symmetry; /* as declared, or NULL; it does not change the layout. See symmetry.h. */
 } array;
 
 /* One version of an array's contents. A value is an input, or the result of exactly one statement. */
 typedef struct {
     const array *array;
-    int id; /* its place in the program's values */
+    int id;         /* its place in the program's values */
+    bool symmetric; /* it has its array's symmetry, which a sum that is only partly added up does not */
 } value;
 
 typedef struct {

@@ -250,7 +250,8 @@ static void write_head(script *s, const repetition *r)
         script_size_loops(s, &index, 1);
         script_fix_index(s, index.name, true);
         holder *h = s->holders[r->index->id] = ARENA_NEW(s->arena, holder, 1);
-        *h = (holder){{.name = arena_format(s->arena, "value(%s)", index.name)}, {&h->array, 0}, .index = index.name};
+        *h = (holder){
+            {.name = arena_format(s->arena, "value(%s)", index.name)}, {.array = &h->array}, .index = index.name};
         text_open(&s->text, "for %s", index.name);
     } else if (r->until) {
         const nest *test = with_holders(s, r->until, script_new_holder(s, r->until->references[0].value->array));

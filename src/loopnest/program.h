@@ -32,8 +32,9 @@ typedef enum {
     CALL_QR,      /* [rows, extra], [extra, columns] = qr([rows, columns]) */
     /* No nest knows the index of a `for`: where a subscript has one, the nest works on a window of the array, which
      * these two move. They have no loops. The last arguments are indices of enclosing blocks. */
-    CALL_READ_WINDOW, /* window = read(array, indices…); outside the array it holds the pad */
-    CALL_WRITE_WINDOW /* array = write(its earlier value, window, indices…); what falls outside is dropped */
+    CALL_READ_WINDOW,  /* window = read(array, indices…); outside the array it holds the pad */
+    CALL_WRITE_WINDOW, /* array = write(its earlier value, window, indices…); what falls outside is dropped */
+    CALL_REPACK /* one packing of an array from another; no loops. Only ad/pack.h makes these, last of all passes. */
 } call_kind;
 
 typedef struct {
@@ -54,6 +55,7 @@ typedef struct {
      * numbers the leading vectors that are kept. */
     loop_set batch, rows, columns, extra;
     const affine *corner; /* of a window, for each axis: where it starts in the array. Loop l is the l-th index. */
+    const struct repacking *repacking;
 } call;
 
 typedef enum {

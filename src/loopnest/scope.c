@@ -66,7 +66,7 @@ bool scope_take_shape(scope *s, const node *name, int rank, const int64_t *shape
 value *scope_new_value(scope *s, const array *of)
 {
     value *v = ARENA_NEW(s->arena, value, 1);
-    *v = (value){of, s->program->value_count};
+    *v = (value){.array = of, .id = s->program->value_count, .symmetric = of->symmetry != NULL};
     *ARENA_PUSH(s->arena, s->program->values, s->program->value_count) = v;
     (void)ARENA_PUSH(s->arena, s->makers, s->maker_count);
     return v;

@@ -49,7 +49,7 @@ static array *random_array(arena *a, uint64_t *seed, const affine_recipe *recipe
 /* Widens the array's shape to hold the reference, less an element at either end if it is padded. */
 static reference random_reference(arena *a, uint64_t *seed, const affine_recipe *recipe, const nest *n, array *of)
 {
-    value v = {of, (int)(random_bits(seed) % 1000)};
+    value v = {.array = of, .id = (int)(random_bits(seed) % 1000)};
     reference r = {ARENA_COPY(a, &v, 1), ARENA_NEW(a, affine, of->rank)};
     int64_t *shape = ARENA_COPY(a, of->shape, of->rank);
     for (int axis = 0; axis < of->rank; axis++) {

@@ -9,7 +9,7 @@ void writer_add(writer *w, level *at, statement s)
 
 const value *writer_new_value(writer *w, const array *of)
 {
-    const value made = {of, w->program->value_count};
+    const value made = {.array = of, .id = w->program->value_count};
     value *v = ARENA_COPY(w->kept, &made, 1);
     *ARENA_PUSH(w->kept, w->program->values, w->program->value_count) = v;
     return v;
@@ -20,7 +20,7 @@ const value *writer_new_array(writer *w, const char *stem, int rank, const loop 
     int64_t *shape = ARENA_NEW(w->kept, int64_t, rank);
     for (int axis = 0; axis < rank; axis++)
         shape[axis] = axes[axis].extent;
-    array made = {arena_format(w->kept, "%.200s", stem), rank, shape, type, false, 0};
+    array made = {.name = arena_format(w->kept, "%.200s", stem), .rank = rank, .shape = shape, .type = type};
     int *uses = table_find(&w->names, made.name, strlen(made.name));
     while (table_find(&w->names, made.name, strlen(made.name)))
         made.name = arena_format(w->kept, "%.200s_%d", stem, ++*uses + 1);
