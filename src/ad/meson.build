@@ -2,4 +2,5 @@ core_sources += files('adjoint.c', 'algebra.c', 'chain_rule.c', 'expand.c', 'exp
 core_sources += files('origins.c', 'paths.c', 'sensitivity.c', 'sweep.c', 'tangent.c', 'window_rule.c')
 core_sources += files('flops.c')
 core_sources += files('optimize.c')
+core_sources += files('factor_sharing.c', 'solve_rule.c')
 subdir('optimizer')

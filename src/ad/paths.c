@@ -25,7 +25,7 @@ static way_kind kind_of(const explorer *e, const value *v)
     const origin *o = &e->origins[v->id];
     if (o->block)
         return WAY_BLOCK;
-    if (o->call && !call_moves_window(o->call))
+    if (o->call && !call_has_derivative(o->call))
         return WAY_CALL;
     return e->expansion->facts[v->id]->is_update ? WAY_UPDATE : WAY_CLEAR;
 }
@@ -84,7 +84,10 @@ static way worst_way(explorer *e, const passage *asked)
 static bool refuse(const explorer *e, const derivative *d, const way *w)
 {
     const origin *o = &e->origins[w->cause->id];
-    const char *what = o->call ? call_function_name(o->call->kind) : o->block->index ? "for" : "repeat";
+    const char *what = o->call              ? call_function_name(o->call->kind)
+                       : o->block->index    ? "for"
+                       : o->block->fixpoint ? "fixpoint"
+                                            : "repeat";
     return DIAG_FAIL(
         e->expansion->diag, HBLTILE_UNSUPPORTED, d->at,
         "this derivative passes through the %s'%s' on line %d, which is not supported; 'detach %s' would treat "

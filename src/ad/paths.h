@@ -1,4 +1,4 @@
-/* What lies on the ways from an array to the result that is differentiated by it. The sweeps treat solvers,
+/* What lies on the ways from an array to the result that is differentiated by it. The sweeps treat
  * factorizations and blocks as constant, which is right only if no such way passes through one. */
 #ifndef AD_PATHS_H
 #define AD_PATHS_H

@@ -11,6 +11,7 @@ typedef struct {
     bool is_identity;
     double uniform;         /* 0 means that there is no influence */
     const value *per_point; /* what the points of a nest read instead, if that had to be stored */
+    const value *solved;    /* of the adjoint of a solve's result: the solution of the transposed system */
 } sensitivity;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "ad/sweep.h"
 
 #include "ad/adjoint.h"
+#include "ad/solve_rule.h"
 #include "ad/tangent.h"
 #include "ad/window_rule.h"
 
@@ -30,7 +31,7 @@ static const value *result_of(const statement *made)
 static const statement *passable(const expansion *x, int place)
 {
     const statement *made = &x->made.statements[place];
-    bool has_rule = made->kind == STATEMENT_NEST || call_moves_window(made->call);
+    bool has_rule = made->kind == STATEMENT_NEST || call_has_derivative(made->call);
     return has_rule && !x->facts[result_of(made)->id]->detached ? made : NULL;
 }
 
@@ -76,8 +77,9 @@ static bool add_tangent(const sweep *s, const value *v, increments *sum)
     if (!varies)
         return true;
     statement made = *maker(s, v);
-    return made.kind == STATEMENT_NEST ? tangent_of_nest(s, made.nest, sources, sum)
-                                       : window_tangent(s, made.call, sources, sum);
+    return made.kind == STATEMENT_NEST
+               ? tangent_of_nest(s, made.nest, sources, sum)
+               : (call_moves_window(made.call) ? window_tangent : solve_tangent)(s, made.call, sources, sum);
 }
 
 static bool add_adjoint(const sweep *s, const value *v, increments *sum)
@@ -88,8 +90,9 @@ static bool add_adjoint(const sweep *s, const value *v, increments *sum)
         if (!result || sensitivity_is_zero(*slot(s, result)))
             continue;
         statement reader = x->made.statements[x->facts[result->id]->maker];
-        if (!(reader.kind == STATEMENT_NEST ? adjoint_of_nest(s, reader.nest, *slot(s, result), v, sum)
-                                            : window_adjoint(s, reader.call, *slot(s, result), v, sum)))
+        if (!(reader.kind == STATEMENT_NEST    ? adjoint_of_nest(s, reader.nest, *slot(s, result), v, sum)
+              : call_moves_window(reader.call) ? window_adjoint(s, reader.call, *slot(s, result), v, sum)
+                                               : solve_adjoint(s, reader.call, *slot(s, result), v, sum)))
             return false;
     }
     return true;

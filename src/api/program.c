@@ -1,6 +1,7 @@
 #include "api/program.h"
 
 #include "ad/expand.h"
+#include "ad/factor_sharing.h"
 #include "ad/optimize.h"
 #include "api/call.h"
 #include "api/options.h"
@@ -97,7 +98,8 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
 
 const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_options *o)
 {
-    return o->no_optimize || options_give_schedule(o) ? p->expanded : ad_optimize(a, p->expanded, o->memory_bytes);
+    const bool as_written = o->no_optimize || options_give_schedule(o);
+    return factor_sharing(a, as_written ? p->expanded : ad_optimize(a, p->expanded, o->memory_bytes));
 }
 
 hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,

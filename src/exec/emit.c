@@ -19,7 +19,7 @@ typedef struct {
     c_file file;
     plan_kernels kernels;
     bool *moves; /* for each buffer, whether its address is a variable */
-    bool uses_lapack;
+    bool uses_lapack, has_fixpoint;
 } emitter;
 
 typedef struct {
@@ -197,6 +197,23 @@ static void write_trades(emitter *e, const plan_step *loop, const char *conditio
     }
 }
 
+/* Of a pass of a fixpoint, before its buffers trade places. */
+static void write_judgement(emitter *e, int s)
+{
+    const plan_step *loop = &e->plan.steps[s];
+    const convergence *goal = loop->block->fixpoint;
+    text *out = &e->file.functions;
+    const int *pair = loop->buffers;
+    for (int c = 0; c < loop->block->carried_count; c++, pair += 2) {
+        const array *of = e->plan.buffers[pair[0]].array;
+        if (loop->block->carried[c].settles)
+            text_line(out, "hbl_compare_%s(&rounds%d, %s, %s, %" PRId64 ", HBL_THREADS);", plain_c_type(of->type), s,
+                      address(e, pair[0]), address(e, pair[1]), array_elements(of));
+    }
+    text_line(out, "verdict%d = hbl_judge_round(&rounds%d, %s, %d);", s, s,
+              goal->given ? scalar(e, *pair) : plain_c_number(e->arena, goal->tolerance), goal->relative);
+}
+
 static void write_steps(emitter *e, int first, int end)
 {
     text *out = &e->file.functions;
@@ -207,12 +224,20 @@ static void write_steps(emitter *e, int first, int end)
             continue;
         }
         text_line(out, "int64_t pass%d = 0;", s);
-        text_open(out, "for (; pass%d < %" PRId64 "; pass%d++)", s, step->block->passes, s);
+        if (step->block->fixpoint)
+            text_line(out, "struct hbl_rounds rounds%d = {0}; enum hbl_verdict verdict%d = HBL_MOVING;", s, s);
+        text_open(out, "for (; %spass%d < %" PRId64 "; pass%d++)",
+                  step->block->fixpoint ? arena_format(e->arena, "verdict%d == HBL_MOVING && ", s) : "", s,
+                  step->block->passes, s);
         if (step->block->index)
             text_line(out, "%s = pass%d;", scalar(e, step->buffers[step->buffer_count - 1]), s);
         write_steps(e, s + 1, step->end);
+        if (step->block->fixpoint)
+            write_judgement(e, s);
         write_trades(e, step, NULL);
         text_close(out);
+        if (step->block->fixpoint)
+            text_line(out, "if (verdict%d != HBL_SETTLED) { status = 3; goto end; }", s);
         write_trades(e, step, arena_format(e->arena, "if (pass%d %% 2) ", s));
         s = step->end - 1;
     }
@@ -241,7 +266,7 @@ static void write_run(emitter *e, const char *declarations)
     text_line(out, "int status = 0;");
     declare_moving_addresses(e);
     write_steps(e, 0, e->plan.step_count);
-    if (e->uses_lapack)
+    if (e->uses_lapack || e->has_fixpoint)
         text_add(out, "end:\n");
     if (allocates)
         text_line(out, "free(memory);");
@@ -323,6 +348,7 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
     e.moves = ARENA_NEW(a, bool, e.plan.buffer_count);
     write_kernels(&e);
     e.uses_lapack = emit_call_descriptions(&e.file.functions, &e.plan);
+    e.has_fixpoint = emit_fixpoint_runtime(&e.file.functions, &e.plan);
     if (e.kernels.count)
         write_grid_table(&e);
     write_run(&e, declared);
@@ -331,6 +357,8 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
              m->vector.name, name, declared);
     for (int k = 0; k < count; k++)
         describe_parameter(&out, &parameters[k]);
+    if (e.has_fixpoint)
+        text_add(&out, " *\n * The result is 3 if a fixpoint does not converge.\n");
     text_add(&out, "%s%s%s\n%s\n", e.uses_lapack ? lapack_notes : "", preamble, text_string(&e.file.helpers),
              text_string(&e.file.functions));
     text_add(&out, "#undef %s\nint %s(%s);\nint %s(%s)\n{\n    return hbl_run(%s);\n}\n", name, name, declared, name,

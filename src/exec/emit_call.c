@@ -15,6 +15,10 @@ static const char *const window_lines[] = {
 #include "exec/runtime_window_lines.h"
     NULL};
 
+static const char *const fixpoint_lines[] = {
+#include "exec/runtime_fixpoint_lines.h"
+    NULL};
+
 static void add_lines(text *out, const char *const *lines)
 {
     text_add(out, "\n");
@@ -40,13 +44,13 @@ static void describe_window(text *out, const call *c, int s)
 
 static void describe_matrices(text *out, const call *c, int s)
 {
-    static const char *const functions[] = {"HBL_INVERSE", "HBL_SOLVE", "HBL_EIGH", "HBL_SVD", "HBL_QR"};
+    static const char *const functions[] = {"HBL_INVERSE", "HBL_SOLVE", "HBL_EIGH", "HBL_SVD", "HBL_QR", "HBL_FACTOR"};
     const struct hbl_call *layout = matrix_call_layout(out->arena, c);
     text_add(out,
              "static const struct hbl_call hbl_step%d = {%s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
-             ", %d, %d, {\n",
+             ", %d, %d, %d, %d, {\n",
              s, functions[layout->function], layout->batch, layout->rows, layout->columns, layout->extra,
-             layout->results, layout->count);
+             layout->results, layout->count, layout->factored, layout->transposed);
     for (const struct hbl_operand *o = layout->operands; o < layout->operands + layout->count; o++) {
         text_add(out, "    {%d", o->narrow);
         add_list(out, o->batch, 1 + 2 * o->batch[0]);
@@ -78,4 +82,14 @@ bool emit_call_descriptions(text *out, const program_plan *plan)
         }
     }
     return has_matrices;
+}
+
+bool emit_fixpoint_runtime(text *out, const program_plan *plan)
+{
+    for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->kind == STEP_LOOP && step->block->fixpoint) {
+            add_lines(out, fixpoint_lines);
+            return true;
+        }
+    return false;
 }

@@ -6,5 +6,7 @@
 
 /* Adds what the plan's calls need. Step s is described by `hbl_step<s>`. Returns whether they need LAPACKE. */
 bool emit_call_descriptions(text *out, const program_plan *plan);
+/* Adds the text that judges the rounds of fixpoints, if the plan has one; and says whether it has. */
+bool emit_fixpoint_runtime(text *out, const program_plan *plan);
 
 #endif

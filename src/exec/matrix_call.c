@@ -30,8 +30,9 @@ bool matrix_call_check(const call *c, hbltile_diag *diag)
 
 int64_t matrix_call_workspace_bytes(const call *c, int threads)
 {
-    static const int copies[] = {[CALL_INVERSE] = 2, [CALL_SOLVE] = 1, [CALL_EIGH] = 3, [CALL_SVD] = 7, [CALL_QR] = 2};
-    int64_t across = saturating_add(saturating_mul(call_extent(c, c->columns), copies[c->kind]),
+    static const int copies[] = {
+        [CALL_INVERSE] = 2, [CALL_SOLVE] = 1, [CALL_EIGH] = 3, [CALL_SVD] = 7, [CALL_QR] = 2, [CALL_FACTOR] = 0};
+    int64_t across = saturating_add(saturating_mul(call_extent(c, c->columns), copies[c->kind] - call_has_factors(c)),
                                     c->kind == CALL_SOLVE ? call_extent(c, c->extra) : 0);
     int64_t at_once = call_extent(c, c->batch) >= threads ? threads : 1;
     return saturating_mul(saturating_mul(call_extent(c, c->rows), across), at_once * (int64_t)sizeof(double));
@@ -55,24 +56,25 @@ static const int64_t *list_axes(arena *a, const call *c, const call_operand *ope
 
 const struct hbl_call *matrix_call_layout(arena *a, const call *c)
 {
-    static const enum hbl_function functions[] = {HBL_INVERSE, HBL_SOLVE, HBL_EIGH, HBL_SVD, HBL_QR};
+    static const enum hbl_function functions[] = {HBL_INVERSE, HBL_SOLVE, HBL_EIGH, HBL_SVD, HBL_QR, HBL_FACTOR};
     const loop_set r = c->rows, k = c->columns, x = c->extra;
-    const loop_set sides[][4][2] = {[CALL_INVERSE] = {{k, r}, {r, k}},
-                                    [CALL_SOLVE] = {{k, x}, {r, k}, {r, x}},
-                                    [CALL_EIGH] = {{x, 0}, {r, x}, {r, k}},
-                                    [CALL_SVD] = {{r, x}, {x, 0}, {x, k}, {r, k}},
-                                    [CALL_QR] = {{r, x}, {x, k}, {r, k}}};
+    const loop_set sides[][4][2] = {
+        [CALL_INVERSE] = {{k, r}, {r, k}},      [CALL_SOLVE] = {{k, x}, {r, k}, {r, x}},
+        [CALL_EIGH] = {{x, 0}, {r, x}, {r, k}}, [CALL_SVD] = {{r, x}, {x, 0}, {x, k}, {r, k}},
+        [CALL_QR] = {{r, x}, {x, k}, {r, k}},   [CALL_FACTOR] = {{0, 0}, {r, k}}};
     struct hbl_call layout = {.function = functions[c->kind],
                               .batch = call_extent(c, c->batch),
                               .rows = call_extent(c, r),
                               .columns = call_extent(c, k),
                               .extra = call_extent(c, x),
                               .results = c->result_count,
-                              .count = c->result_count + c->argument_count};
+                              .count = c->result_count + c->argument_count - call_has_factors(c),
+                              .factored = call_has_factors(c),
+                              .transposed = call_has_factors(c) && (k & -k) < (r & -r)};
     for (int o = 0; o < layout.count; o++) {
         const call_operand *operand = o < c->result_count ? &c->results[o] : &c->arguments[o - c->result_count];
         layout.operands[o] = (struct hbl_operand){
-            operand->value->array->type == DTYPE_F32, list_axes(a, c, operand, c->batch),
+            operand->value->array->type == DTYPE_F32, list_axes(a, c, operand, operand->loops ? c->batch : 0),
             list_axes(a, c, operand, sides[c->kind][o][0]), list_axes(a, c, operand, sides[c->kind][o][1])};
     }
     return ARENA_COPY(a, &layout, 1);

@@ -79,7 +79,8 @@ static void add_entry_steps(planner *p, int time, const repetition *r)
         else if (array_elements(c->inside->array) > 0)
             planner_add_step(p, STEP_FILL, time, 1, buffer_of(p, c->inside));
     }
-    plan_step *loop = planner_add_step(p, STEP_LOOP, time, 2 * r->carried_count + (r->index != NULL), 0);
+    const value *scalar = r->fixpoint ? r->fixpoint->given : r->index;
+    plan_step *loop = planner_add_step(p, STEP_LOOP, time, 2 * r->carried_count + (scalar != NULL), 0);
     loop->block = r;
     int *list = loop->buffers;
     for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++) {
@@ -87,8 +88,8 @@ static void add_entry_steps(planner *p, int time, const repetition *r)
         *list++ = inside->buffer;
         *list++ = inside->spare < 0 ? inside->buffer : inside->spare;
     }
-    if (r->index)
-        *list = buffer_of(p, r->index);
+    if (scalar)
+        *list = buffer_of(p, scalar);
 }
 
 static void add_exit_steps(planner *p, int time, const repetition *r)

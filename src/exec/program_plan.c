@@ -152,6 +152,15 @@ static void plan_call(planner *p, int time, const call *c)
         note_use(p, c->arguments[0].value, p->values[c->results[0].value->id].last_use, true);
 }
 
+static void plan_comparison(planner *p, int time, const repetition *r)
+{
+    if (r->fixpoint && r->fixpoint->given)
+        note_use(p, r->fixpoint->given, time, true);
+    for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
+        if (c->settles)
+            note_use(p, c->inside, time, true);
+}
+
 bool planner_starts(const planner *p, const repetition *r, const carried_value *c)
 {
     return p->values[c->inside->id].last_use >= 0 || r->until || r->passes == 0;
@@ -173,6 +182,8 @@ static void choose_methods(planner *p)
             continue;
         const repetition *r = e->statement.repetition;
         p->methods[time].needed = true;
+        if (e->kind == EVENT_LEAVE)
+            plan_comparison(p, time, r);
         for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
             if (e->kind == EVENT_LEAVE)
                 note_use(p, c->next, time, true);

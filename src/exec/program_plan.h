@@ -51,7 +51,7 @@ typedef enum {
     STEP_VIEW,
     /* Runs the steps from the next to before `end`, once for each pass of its block. It has two buffers for each
      * carried value, which trade memory after each pass if they differ; after the last, the first has its own memory
-     * again, and the contents. Its last buffer is the index of a `for`. */
+     * again, and the contents. Its last buffer is the index of a `for`, or the given tolerance of a `fixpoint`. */
     STEP_LOOP,
     STEP_UNTIL /* leaves the innermost loop unless buffers[0] holds 0 */
 } step_kind;

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "exec/buffer.h"
+#include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
 #include "exec/plain_order.h"
 #include "exec/window_layout.h"
@@ -140,6 +141,14 @@ static bool interpret_call(interpreter *r, const call *c)
     return true;
 }
 
+static enum hbl_verdict judge_round(const interpreter *r, const repetition *b, struct hbl_rounds *rounds, int64_t pass)
+{
+    for (const carried_value *c = b->carried; c < b->carried + b->carried_count; c++)
+        if (c->settles)
+            fixpoint_compare(rounds, c->inside->array, data_of(r, c->inside), data_of(r, c->next), r->threads);
+    return fixpoint_judge(rounds, b, pass, b->fixpoint->given ? data_of(r, b->fixpoint->given) : NULL, r->diag);
+}
+
 static bool interpret_events(interpreter *r, int first, int end);
 
 /* Between passes, the `final` values hold what is carried. */
@@ -150,7 +159,9 @@ static bool interpret_block(interpreter *r, int enter)
     const carried_value *end = b->carried + b->carried_count;
     for (const carried_value *c = b->carried; c < end; c++)
         make_copy(r, c->final, c->initial, 0);
-    for (int64_t pass = 0; pass < b->passes; pass++) {
+    struct hbl_rounds rounds = {0};
+    enum hbl_verdict verdict = HBL_MOVING;
+    for (int64_t pass = 0; verdict == HBL_MOVING && pass < b->passes; pass++) {
         for (const carried_value *c = b->carried; c < end; c++)
             hand_over(r, c->inside, c->final);
         if (b->index)
@@ -166,10 +177,11 @@ static bool interpret_block(interpreter *r, int enter)
         }
         if (!interpret_events(r, enter + 2, e->leave))
             return false;
+        verdict = b->fixpoint ? judge_round(r, b, &rounds, pass) : HBL_MOVING;
         for (const carried_value *c = b->carried; c < end; c++)
             make_copy(r, c->final, c->next, 0);
     }
-    return true;
+    return verdict != HBL_LOST;
 }
 
 static bool interpret_events(interpreter *r, int first, int end)

@@ -20,7 +20,7 @@ struct hbl_lapack {
     HBL_ROUTINES(HBL_ROUTINE_FIELD)
 };
 
-enum hbl_function { HBL_INVERSE, HBL_SOLVE, HBL_EIGH, HBL_SVD, HBL_QR };
+enum hbl_function { HBL_INVERSE, HBL_SOLVE, HBL_EIGH, HBL_SVD, HBL_QR, HBL_FACTOR };
 enum hbl_outcome { HBL_DONE, HBL_NO_MEMORY, HBL_SINGULAR, HBL_NO_CONVERGENCE };
 enum {
     HBL_MOST_OPERANDS = 4,
@@ -41,6 +41,8 @@ struct hbl_call {
     enum hbl_function function;
     int64_t batch, rows, columns, extra;
     int results, count;
+    int factored,
+        transposed; /* the array after the operands is the result of an HBL_FACTOR, of this matrix or its transpose */
     struct hbl_operand operands[HBL_MOST_OPERANDS]; /* the results, then the arguments */
 };
 
@@ -52,7 +54,7 @@ struct hbl_task {
     int64_t *down[HBL_MOST_OPERANDS], *across[HBL_MOST_OPERANDS],
         start[HBL_MOST_OPERANDS]; /* offsets of each operand's rows and columns, and of the matrix */
     double *matrix, *left, *right, *values, *work;
-    lapack_int *integers, work_count;
+    lapack_int *integers, *pivots, work_count;
 };
 
 static inline int64_t hbl_axes_extent(const int64_t *axes)
@@ -162,58 +164,80 @@ static inline double hbl_equilibrate(double *a, int64_t n, double *of_rows, doub
     return norm;
 }
 
-/* Gaussian elimination with partial pivoting, on a copy. Gives up, with `b` untouched, at a doubtful pivot. */
-static inline int hbl_solve_small(const double *matrix, int64_t n, double *b, int64_t count)
+/* Gaussian elimination with partial pivoting, in the format of dgetrf. Returns whether it met a pivot of 0. */
+static inline int hbl_factor_small(double *a, int64_t n, lapack_int *pivots)
 {
-    double a[HBL_SMALL * HBL_SMALL];
-    int64_t pivots[HBL_SMALL];
-    memcpy(a, matrix, (size_t)(n * n) * sizeof *a);
     for (int64_t k = 0; k < n; k++) {
         double *column = a + k * n;
         int64_t p = k;
         for (int64_t i = k + 1; i < n; i++)
             p = fabs(column[i]) > fabs(column[p]) ? i : p;
-        const double pivot = column[p];
-        if (fabs(pivot) < HBL_DOUBTFUL_PIVOT)
-            return 0;
-        pivots[k] = p;
-        column[p] = column[k];
-        column[k] = 1 / pivot;
-        for (int64_t i = k + 1; i < n; i++)
-            column[i] *= column[k];
-        for (double *other = column + n; other < a + n * n; other += n) {
+        if (fabs(column[p]) < DBL_MIN)
+            return 1;
+        pivots[k] = (lapack_int)p + 1;
+        for (double *other = a; p != k && other < a + n * n; other += n) {
             const double top = other[p];
             other[p] = other[k];
             other[k] = top;
+        }
+        const double reciprocal = 1 / column[k];
+        for (int64_t i = k + 1; i < n; i++)
+            column[i] *= reciprocal;
+        for (double *other = column + n; other < a + n * n; other += n) {
+            const double top = other[k];
             HBL_SIMD
             for (int64_t i = k + 1; i < n; i++)
                 other[i] -= column[i] * top;
         }
     }
-    for (double *x = b; x < b + n * count; x += n) {
-        for (int64_t k = 0; k < n; k++) {
-            const double top = x[pivots[k]];
-            x[pivots[k]] = x[k];
-            x[k] = top;
-            for (int64_t i = k + 1; i < n; i++)
-                x[i] -= a[k * n + i] * top;
-        }
-        for (int64_t k = n - 1; k >= 0; k--) {
-            x[k] *= a[k * n + k];
-            for (int64_t i = 0; i < k; i++)
-                x[i] -= a[k * n + i] * x[k];
-        }
+    return 0;
+}
+
+static inline void hbl_exchange(double *x, int64_t i, int64_t j)
+{
+    const double was = x[i];
+    x[i] = x[j];
+    x[j] = was;
+}
+
+static inline void hbl_substitute(const double *a, int64_t n, const lapack_int *pivots, double *x)
+{
+    for (int64_t k = 0; k < n; k++)
+        hbl_exchange(x, k, pivots[k] - 1);
+    for (int64_t k = 0; k < n; k++)
+        for (int64_t i = k + 1; i < n; i++)
+            x[i] -= a[k * n + i] * x[k];
+    for (int64_t k = n - 1; k >= 0; k--) {
+        x[k] *= 1 / a[k * n + k]; /* the division then waits for nothing */
+        for (int64_t i = 0; i < k; i++)
+            x[i] -= a[k * n + i] * x[k];
     }
-    return 1;
+}
+
+static inline void hbl_substitute_transposed(const double *a, int64_t n, const lapack_int *pivots, double *x)
+{
+    for (int64_t k = 0; k < n; k++) {
+        x[k] *= 1 / a[k * n + k];
+        for (int64_t i = k + 1; i < n; i++)
+            x[i] -= a[i * n + k] * x[k];
+    }
+    for (int64_t k = n - 1; k >= 0; k--)
+        for (int64_t i = 0; i < k; i++)
+            x[i] -= a[i * n + k] * x[k];
+    for (int64_t k = n - 1; k >= 0; k--)
+        hbl_exchange(x, k, pivots[k] - 1);
 }
 
 /* Singular means that the condition number, once rows and columns are scaled, is past 1 / epsilon. */
-static inline enum hbl_outcome hbl_solve_large(struct hbl_task *t, lapack_int n, lapack_int count, double norm)
+static inline enum hbl_outcome hbl_factor(struct hbl_task *t)
 {
-    const int64_t order = n;
+    const int64_t order = t->call->rows;
+    const lapack_int n = (lapack_int)order;
+    const double norm = hbl_equilibrate(t->matrix, order, t->values, t->values + order);
     double reciprocal = 1;
     int doubtful = 0;
-    if (t->lapack->dgetrf(LAPACK_COL_MAJOR, n, n, t->matrix, n, t->integers))
+    if (n <= HBL_SMALL ? hbl_factor_small(t->matrix, order, t->pivots)
+                       : t->lapack->dgetrf(LAPACK_COL_MAJOR, n, n, t->matrix, n, t->pivots))
         return HBL_SINGULAR;
     for (int64_t k = 0; k < order; k++)
         doubtful |= fabs(t->matrix[k * order + k]) < HBL_DOUBTFUL_PIVOT;
@@ -222,10 +246,7 @@ static inline enum hbl_outcome hbl_solve_large(struct hbl_task *t, lapack_int n,
             return HBL_NO_MEMORY;
         t->lapack->dgecon(LAPACK_COL_MAJOR, '1', n, t->matrix, n, norm, &reciprocal, t->work, t->integers + n);
     }
-    if (!(reciprocal >= (t->call->operands[1].narrow ? FLT_EPSILON : DBL_EPSILON) / 2))
-        return HBL_SINGULAR;
-    t->lapack->dgetrs(LAPACK_COL_MAJOR, 'N', n, count, t->matrix, n, t->integers, t->left, n);
-    return HBL_DONE;
+    return reciprocal >= (t->call->operands[1].narrow ? FLT_EPSILON : DBL_EPSILON) / 2 ? HBL_DONE : HBL_SINGULAR;
 }
 
 static inline void hbl_scale_rows(double *b, int64_t n, int64_t count, const double *scales)
@@ -235,22 +256,24 @@ static inline void hbl_scale_rows(double *b, int64_t n, int64_t count, const dou
             b[j * n + i] *= scales[i];
 }
 
+/* With the factors of the matrix, or of its transpose. */
 static inline enum hbl_outcome hbl_solve(struct hbl_task *t)
 {
     const int64_t n = t->call->rows, count = t->call->function == HBL_SOLVE ? t->call->extra : n;
+    const int transposed = t->call->transposed;
     if (t->call->function == HBL_SOLVE)
         hbl_gather(t, 2, n, count, t->left);
     for (int64_t j = 0; t->call->function == HBL_INVERSE && j < n; j++)
         for (int64_t i = 0; i < n; i++)
             t->left[j * n + i] = i == j;
-    const double norm = hbl_equilibrate(t->matrix, n, t->values, t->values + n);
-    hbl_scale_rows(t->left, n, count, t->values);
-    if (n > HBL_SMALL || count > HBL_SMALL || !hbl_solve_small(t->matrix, n, t->left, count)) {
-        const enum hbl_outcome outcome = hbl_solve_large(t, (lapack_int)n, (lapack_int)count, norm);
-        if (outcome)
-            return outcome;
-    }
-    hbl_scale_rows(t->left, n, count, t->values + n);
+    hbl_scale_rows(t->left, n, count, t->values + (transposed ? n : 0));
+    if (n > HBL_SMALL || count > HBL_SMALL)
+        t->lapack->dgetrs(LAPACK_COL_MAJOR, transposed ? 'T' : 'N', (lapack_int)n, (lapack_int)count, t->matrix,
+                          (lapack_int)n, t->pivots, t->left, (lapack_int)n);
+    else
+        for (double *x = t->left; x < t->left + n * count; x += n)
+            (transposed ? hbl_substitute_transposed : hbl_substitute)(t->matrix, n, t->pivots, x);
+    hbl_scale_rows(t->left, n, count, t->values + (transposed ? 0 : n));
     hbl_scatter(t, 0, t->left, 1, n);
     return HBL_DONE;
 }
@@ -343,20 +366,43 @@ static inline enum hbl_outcome hbl_qr(struct hbl_task *t)
     return HBL_DONE;
 }
 
+/* LAPACK may not end on a matrix that is not finite. */
+static inline enum hbl_outcome hbl_give_nan(const struct hbl_task *t)
+{
+    const double unknown = NAN;
+    for (int o = 0; o < t->call->results; o++)
+        hbl_scatter(t, o, &unknown, 0, 0);
+    return HBL_DONE;
+}
+
+/* A matrix's stored factors are its outcome, or NaN if it is not finite; the scales, the pivots, and L and U. */
+static inline enum hbl_outcome hbl_with_stored_factors(struct hbl_task *t, int64_t which)
+{
+    const struct hbl_call *c = t->call;
+    const int64_t n = c->rows;
+    double *outcome = (double *)t->arrays[c->factored ? c->count : 0] + which * (1 + 3 * n + n * n);
+    t->values = outcome + 1;
+    t->pivots = (lapack_int *)(t->values + 2 * n);
+    t->matrix = t->values + 3 * n;
+    if (c->factored)
+        return isnan(*outcome) ? hbl_give_nan(t) : *outcome > 0 ? (enum hbl_outcome)(int)*outcome : hbl_solve(t);
+    *outcome = hbl_gather(t, 1, n, n, t->matrix) ? (double)hbl_factor(t) : NAN;
+    return HBL_DONE;
+}
+
 static inline enum hbl_outcome hbl_one_matrix(struct hbl_task *t, int64_t which)
 {
     const struct hbl_call *c = t->call;
     for (int o = 0; o < c->count; o++)
         t->start[o] = hbl_axes_offset(c->operands[o].batch, which);
-    if (hbl_gather(t, c->results, c->rows, c->columns, t->matrix))
-        return c->function == HBL_QR     ? hbl_qr(t)
-               : c->function == HBL_SVD  ? hbl_svd(t)
-               : c->function == HBL_EIGH ? hbl_eigh(t)
-                                         : hbl_solve(t);
-    const double unknown = NAN; /* LAPACK may not end on such a matrix */
-    for (int o = 0; o < c->results; o++)
-        hbl_scatter(t, o, &unknown, 0, 0);
-    return HBL_DONE;
+    if (c->factored || c->function == HBL_FACTOR)
+        return hbl_with_stored_factors(t, which);
+    if (!hbl_gather(t, c->results, c->rows, c->columns, t->matrix))
+        return hbl_give_nan(t);
+    if (c->function >= HBL_EIGH)
+        return c->function == HBL_QR ? hbl_qr(t) : c->function == HBL_SVD ? hbl_svd(t) : hbl_eigh(t);
+    const enum hbl_outcome outcome = hbl_factor(t);
+    return outcome ? outcome : hbl_solve(t);
 }
 
 /* The matrices from `*at` to before `end`. On failure `*at` is the one at fault. */
@@ -367,15 +413,16 @@ static inline enum hbl_outcome hbl_some_matrices(struct hbl_task t, int64_t *at,
     const int64_t left = c->rows * (c->function == HBL_SOLVE                               ? c->extra
                                     : c->function == HBL_SVD || c->function == HBL_INVERSE ? least
                                                                                            : 0);
-    const int64_t right = c->function >= HBL_SVD ? least * c->columns : 0;
-    const int64_t numbers = c->rows * c->columns + left + right + 2 * least;
+    const int64_t right = c->function == HBL_SVD || c->function == HBL_QR ? least * c->columns : 0;
+    const int64_t matrix = c->factored || c->function == HBL_FACTOR ? 0 : c->rows * c->columns;
+    const int64_t numbers = matrix + left + right + 2 * least;
     int64_t offsets = 0;
     for (int o = 0; o < c->count; o++)
         offsets += hbl_axes_extent(c->operands[o].down) + hbl_axes_extent(c->operands[o].across);
-    t.matrix = calloc((size_t)(numbers + offsets + 8 * least), sizeof(double));
+    double *const memory = t.matrix = calloc((size_t)(numbers + offsets + 8 * least), sizeof(double));
     if (!t.matrix)
         return HBL_NO_MEMORY;
-    t.left = t.matrix + c->rows * c->columns;
+    t.left = t.matrix + matrix;
     t.right = t.left + left;
     t.values = t.right + right;
     int64_t *list = (int64_t *)(t.matrix + numbers);
@@ -386,7 +433,7 @@ static inline enum hbl_outcome hbl_some_matrices(struct hbl_task t, int64_t *at,
         t.across[o] = hbl_list_offsets(c->operands[o].down, list);
         list = hbl_list_offsets(c->operands[o].across, t.across[o]);
     }
-    t.integers = (lapack_int *)list;
+    t.pivots = t.integers = (lapack_int *)list;
     enum hbl_outcome outcome = HBL_DONE;
     for (; *at < end; ++*at) {
         outcome = hbl_one_matrix(&t, *at);
@@ -394,7 +441,7 @@ static inline enum hbl_outcome hbl_some_matrices(struct hbl_task t, int64_t *at,
             break;
     }
     free(t.work);
-    free(t.matrix);
+    free(memory);
     return outcome;
 }
 

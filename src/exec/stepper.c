@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "exec/buffer.h"
+#include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
 #include "exec/plain_order.h"
 #include "exec/window_layout.h"
@@ -51,6 +52,7 @@ static double add_up_work(const stepper *s, int first, int end)
 stepper stepper_make(arena *a, const program_plan *plan)
 {
     stepper s = {.plan = plan, .runners = ARENA_NEW(a, runner, plan->step_count)};
+    s.rounds = ARENA_NEW(a, int64_t, 2);
     s.addresses = ARENA_NEW(a, void *, plan->buffer_count);
     for (int at = 0; at < plan->step_count; at++) {
         const plan_step *step = &plan->steps[at];
@@ -136,6 +138,19 @@ static void trade_places(const stepper *s, const plan_step *loop, bool keeping)
     }
 }
 
+/* Of a pass of a fixpoint, before its buffers trade places. */
+static enum hbl_verdict judge_round(const run *now, const plan_step *loop, struct hbl_rounds *rounds, int64_t pass)
+{
+    const stepper *s = now->stepper;
+    const int *pair = loop->buffers;
+    for (int c = 0; c < loop->block->carried_count; c++, pair += 2)
+        if (loop->block->carried[c].settles)
+            fixpoint_compare(rounds, s->plan->buffers[pair[0]].array, s->addresses[pair[0]], s->addresses[pair[1]],
+                             s->plan->threads);
+    s->rounds[loop->block->fixpoint->of_derivative]++;
+    return fixpoint_judge(rounds, loop->block, pass, s->addresses[loop->buffers[loop->buffer_count - 1]], now->diag);
+}
+
 static outcome run_steps(run *now, int first, int end);
 
 static outcome run_loop(run *now, int at)
@@ -145,7 +160,8 @@ static outcome run_loop(run *now, int at)
     const value *index = loop->block->index;
     double done_after = now->done + s->runners[at].work * (double)loop->block->passes;
     int64_t pass = 0;
-    for (; pass < loop->block->passes; pass++) {
+    struct hbl_rounds rounds = {0};
+    for (enum hbl_verdict verdict = HBL_MOVING; verdict == HBL_MOVING && pass < loop->block->passes; pass++) {
         if (index)
             buffer_set(index->array->type, s->addresses[loop->buffers[loop->buffer_count - 1]], 0, (double)pass);
         outcome ended = run_steps(now, at + 1, loop->end);
@@ -153,6 +169,9 @@ static outcome run_loop(run *now, int at)
             return FAILED;
         if (ended == LEFT_LOOP)
             break;
+        verdict = loop->block->fixpoint ? judge_round(now, loop, &rounds, pass) : HBL_MOVING;
+        if (verdict == HBL_LOST)
+            return FAILED;
         trade_places(s, loop, false);
     }
     if (pass % 2)
@@ -181,5 +200,6 @@ static outcome run_steps(run *now, int first, int end)
 bool stepper_run(const stepper *s, hbltile_diag *diag)
 {
     run now = {s, diag, 0, WORK_BETWEEN_CLOCKS, s->progress ? omp_get_wtime() + SECONDS_BETWEEN_REPORTS : 0};
+    s->rounds[0] = s->rounds[1] = 0;
     return run_steps(&now, 0, s->plan->step_count) != FAILED;
 }

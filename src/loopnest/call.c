@@ -6,7 +6,8 @@
 
 const char *call_function_name(call_kind kind)
 {
-    static const char *const names[] = {"inverse", "solve", "eigh", "svd", "qr", "read", "write", "repack"};
+    static const char *const names[] = {"inverse",   "solve", "eigh",  "svd",   "qr",
+                                        "factorize", "read",  "write", "repack"};
     return names[kind];
 }
 
@@ -41,6 +42,8 @@ static double flops_of_one(call_kind kind, double rows, double columns, double e
         return 2 * cube;
     case CALL_SOLVE:
         return 2 * cube / 3 + 2 * rows * rows * extra;
+    case CALL_FACTOR:
+        return 2 * cube / 3;
     case CALL_EIGH:
         return 9 * cube;
     case CALL_SVD:
@@ -52,11 +55,22 @@ static double flops_of_one(call_kind kind, double rows, double columns, double e
     }
 }
 
+bool call_has_derivative(const call *c)
+{
+    return c->kind == CALL_INVERSE || c->kind == CALL_SOLVE || call_moves_window(c);
+}
+
+bool call_has_factors(const call *c)
+{
+    return (c->kind == CALL_INVERSE && c->argument_count == 2) || (c->kind == CALL_SOLVE && c->argument_count == 3);
+}
+
 double call_flops(const call *c)
 {
-    return round((double)call_extent(c, c->batch) * flops_of_one(c->kind, (double)call_extent(c, c->rows),
-                                                                 (double)call_extent(c, c->columns),
-                                                                 (double)call_extent(c, c->extra)));
+    const double rows = (double)call_extent(c, c->rows), columns = (double)call_extent(c, c->columns);
+    const double saved = call_has_factors(c) ? flops_of_one(CALL_FACTOR, rows, columns, 0) : 0;
+    return round((double)call_extent(c, c->batch) *
+                 (flops_of_one(c->kind, rows, columns, (double)call_extent(c, c->extra)) - saved));
 }
 
 dtype call_compute_type(const call *c)

@@ -7,6 +7,9 @@
 /* "solve"; for the calls on windows, "read" and "write". */
 const char *call_function_name(call_kind kind);
 bool call_moves_window(const call *c);
+bool call_has_derivative(const call *c);
+/* Whether its last argument is the result of a CALL_FACTOR. */
+bool call_has_factors(const call *c);
 loop_set call_operand_loops(const call_operand *operand);
 /* The product of these loops' extents, or INT64_MAX if it is that or more. */
 int64_t call_extent(const call *c, loop_set loops);

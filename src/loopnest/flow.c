@@ -13,8 +13,19 @@ static void visit_nest_reads(const nest *n, value_visitor *visit, void *context)
         visit(context, n->references[r].value);
 }
 
+void fixpoint_visit_reads(const repetition *r, value_visitor *visit, void *context)
+{
+    if (!r->fixpoint)
+        return;
+    visit_if_there(r->fixpoint->given, visit, context);
+    for (int c = 0; c < r->carried_count; c++)
+        if (r->carried[c].settles)
+            visit(context, r->carried[c].inside);
+}
+
 static void visit_repetition_reads(const repetition *r, value_visitor *visit, void *context)
 {
+    fixpoint_visit_reads(r, visit, context);
     if (r->until)
         visit_nest_reads(r->until, visit, context);
     for (int c = 0; c < r->carried_count; c++) {
@@ -127,6 +138,7 @@ static void need_sources(search *s, const origin *o)
     if (o->carried) {
         visit_if_there(o->carried->initial, need, s);
         need(s, o->carried->next);
+        fixpoint_visit_reads(o->maker->repetition, need, s);
         if (o->maker->repetition->until)
             visit_nest_reads(o->maker->repetition->until, need, s);
     } else if (o->maker) {

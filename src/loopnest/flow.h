@@ -11,6 +11,8 @@ typedef void value_visitor(void *context, const value *v);
 void statement_visit_reads(const statement *s, value_visitor *visit, void *context);
 /* Visits what the statements after it can see of its making. */
 void statement_visit_results(const statement *s, value_visitor *visit, void *context);
+/* Visits what a `fixpoint` reads after each pass, besides the `next` values. Nothing for another block. */
+void fixpoint_visit_reads(const repetition *r, value_visitor *visit, void *context);
 position statement_position(const statement *s);
 
 /* A copy of the program's body without the statements and carried values that no output needs, in blocks too. A

@@ -221,6 +221,23 @@ static bool for_head(parser *p, clause *c)
     return c->left && opening_brace(p, "'{' (a for runs over the whole of one index, whose extent is its size)");
 }
 
+/* After "fixpoint": names "tol" expression ["relative"] ["rounds" expression] "{" */
+static bool fixpoint_head(parser *p, clause *c)
+{
+    if (!parser_names(p, "the array that converges, as in fixpoint z tol 1e-9 { ... }", &c->names, &c->name_count))
+        return false;
+    if (!parser_accept(p, "tol")) {
+        parser_expected(p, "'tol' after the names of whole arrays, as in fixpoint z tol 1e-9 { ... }");
+        return false;
+    }
+    c->right = parser_expression(p);
+    c->relative = c->right && parser_accept(p, "relative");
+    if (!c->right || !parser_accept(p, "rounds"))
+        return c->right && opening_brace(p, c->relative ? "'rounds' or '{'" : "'relative', 'rounds' or '{'");
+    c->left = parser_expression(p);
+    return c->left && opening_brace(p, "'{'");
+}
+
 /* After "orthonormal": NAME [brackets "over" names] */
 static bool orthonormal_claim(parser *p, clause *c)
 {
@@ -240,10 +257,11 @@ static const struct keyword {
     const char *word;
     clause_kind kind;
     bool (*rest)(parser *p, clause *c);
-} keywords[] = {{"size", CLAUSE_SIZE, definition},      {"const", CLAUSE_CONST, definition},
-                {"array", CLAUSE_ARRAY, declaration},   {"output", CLAUSE_OUTPUT, array_names},
-                {"detach", CLAUSE_DETACH, array_names}, {"orthonormal", CLAUSE_ORTHONORMAL, orthonormal_claim},
-                {"repeat", CLAUSE_REPEAT, repeat_head}, {"for", CLAUSE_FOR, for_head}};
+} keywords[] = {{"size", CLAUSE_SIZE, definition},           {"const", CLAUSE_CONST, definition},
+                {"array", CLAUSE_ARRAY, declaration},        {"output", CLAUSE_OUTPUT, array_names},
+                {"detach", CLAUSE_DETACH, array_names},      {"orthonormal", CLAUSE_ORTHONORMAL, orthonormal_claim},
+                {"repeat", CLAUSE_REPEAT, repeat_head},      {"for", CLAUSE_FOR, for_head},
+                {"fixpoint", CLAUSE_FIXPOINT, fixpoint_head}};
 
 /* clause = KEYWORD rest | [NAME ":"] assignment */
 static bool read_clause(parser *p, clause *c)
@@ -258,8 +276,6 @@ static bool read_clause(parser *p, clause *c)
     }
     if (!may_be_keyword(p))
         return assignment(p, c);
-    if (parser_at(p, "fixpoint"))
-        return parser_refuse_unsupported(p, "fixpoint");
     for (const struct keyword *k = keywords; k < keywords + sizeof keywords / sizeof *keywords; k++) {
         if (!parser_accept(p, k->word))
             continue;
@@ -304,7 +320,7 @@ static bool read_clauses(parser *p, int depth)
         clause *c = ARENA_PUSH(s->arena, s->clauses, s->clause_count);
         if (!read_clause(p, c))
             return false;
-        if (c->kind == CLAUSE_REPEAT || c->kind == CLAUSE_FOR) {
+        if (c->kind == CLAUSE_REPEAT || c->kind == CLAUSE_FOR || c->kind == CLAUSE_FIXPOINT) {
             if (!block_body(p, depth + 1))
                 return false;
         } else if (!parser_at_statement_end(p)) {

@@ -1,4 +1,4 @@
-/* `repeat` and `for`. Every array that a block writes is carried; what nothing needs is dropped later. */
+/* `repeat`, `for` and `fixpoint`. Every array that a block writes is carried; what nothing needs is dropped later. */
 #include "loopnest/constant.h"
 #include "loopnest/lower.h"
 
@@ -46,6 +46,48 @@ static bool fix_index(scope *s, const clause *c, repetition *r)
     return true;
 }
 
+static bool writes(const clause *block_head, const symbol *name)
+{
+    for (const clause *inner = block_head + 1; inner <= block_head + block_head->inner_count; inner++)
+        for (int k = 0; k < inner->result_count; k++)
+            if (inner->results[k]->name == name)
+                return true;
+    return false;
+}
+
+static bool read_tolerance(scope *s, const clause *c, convergence *goal)
+{
+    const node *n = c->right;
+    if (n->kind == NODE_NAME && scope_index(s, n->name)->kind == DEFINED_NOT) {
+        if (writes(c, n->name))
+            return SCOPE_FAIL(s, n->at, "the tolerance '%s' cannot change inside the fixpoint", n->name->text);
+        if (!scope_take_shape(s, n, 0, ARENA_NEW(s->arena, int64_t, 0), "a tolerance"))
+            return false;
+        goal->given = scope_read(s, n->name);
+        return true;
+    }
+    number tolerance;
+    if (!constant_number(s, n, &tolerance))
+        return false;
+    goal->tolerance = tolerance.real;
+    return tolerance.real >= 0 || SCOPE_FAIL(s, n->at, "the tolerance '%s' must be 0 or more", scope_quote(s, n));
+}
+
+static bool read_convergence(scope *s, const clause *c, repetition *r)
+{
+    convergence *goal = ARENA_NEW(s->arena, convergence, 1);
+    *goal = (convergence){.name = c->names[0]->name->text, .relative = c->relative};
+    r->fixpoint = goal;
+    r->passes = FIXPOINT_DEFAULT_ROUNDS;
+    for (int k = 0; k < c->name_count; k++)
+        if (!writes(c, c->names[k]->name))
+            return SCOPE_FAIL(s, c->names[k]->at, "no statement in this fixpoint writes '%s'", c->names[k]->name->text);
+    if (!c->left)
+        return read_tolerance(s, c, goal);
+    return read_tolerance(s, c, goal) && constant_extent(s, c->left, &r->passes) &&
+           (r->passes > 0 || SCOPE_FAIL(s, c->left->at, "a fixpoint needs at least one round"));
+}
+
 typedef struct {
     int count;
     carrier **items;
@@ -85,10 +127,14 @@ bool lower_block(scope *s, const clause *c)
 {
     repetition *r = ARENA_NEW(s->arena, repetition, 1);
     r->at = c->at;
-    if (!(c->kind == CLAUSE_FOR ? fix_index(s, c, r) : constant_extent(s, c->left, &r->passes)))
+    if (!(c->kind == CLAUSE_FOR        ? fix_index(s, c, r)
+          : c->kind == CLAUSE_FIXPOINT ? read_convergence(s, c, r)
+                                       : constant_extent(s, c->left, &r->passes)))
         return false;
     carriers all = carry_written_arrays(s, c, r);
-    if (c->right) {
+    for (int k = 0; r->fixpoint && k < c->name_count; k++)
+        scope_array(s, c->names[k]->name)->carrier->values.settles = true;
+    if (c->right && !r->fixpoint) {
         r->until = lower_condition(s, c);
         if (!r->until)
             return false;

@@ -74,7 +74,7 @@ static void add_event(graph *g, const event *e)
     if (e->kind == EVENT_TEST) {
         const repetition *r = s->repetition;
         text_open(&g->nodes, "subgraph cluster_%d", g->now);
-        text_line(&g->nodes, "label=\"%s%" PRId64 " passes\";", r->until ? "up to " : "", r->passes);
+        text_line(&g->nodes, "label=\"%s%" PRId64 " passes\";", r->until || r->fixpoint ? "up to " : "", r->passes);
         if (r->index)
             add_oval(g, node_of(g, r->index), r->index->array, "dotted");
         add_block_ovals(g, e);

@@ -3,6 +3,7 @@
 #include "loopnest/call.h"
 #include "loopnest/draft.h"
 #include "loopnest/lexer.h"
+#include "loopnest/number.h"
 #include "loopnest/print.h"
 #include "loopnest/script.h"
 #include "loopnest/script_parts.h"
@@ -145,6 +146,11 @@ static const char *print_operand(const script *s, const holder *h, const call_op
 
 static void write_call(script *s, const call *c)
 {
+    if (c->kind == CALL_FACTOR) { /* reading the text finds it again */
+        text_line(&s->text, "# %s is factorized here, once for the solves that follow",
+                  name_of(s, c->arguments[0].value));
+        return;
+    }
     for (int k = 0; k < c->result_count; k++) {
         holder *target = script_own_holder(s, c->results[k].value->array);
         script_vacate(s, target, s->now + 1);
@@ -158,7 +164,7 @@ static void write_call(script *s, const call *c)
         text_add(&line, "%s%s", k ? ", " : label(s, c->name, c->results[0].value),
                  print_operand(s, script_own_holder(s, c->results[k].value->array), &c->results[k], loops));
     text_add(&line, " = %s(", call_function_name(c->kind));
-    for (int k = 0; k < c->argument_count; k++)
+    for (int k = 0; k < c->argument_count - call_has_factors(c); k++)
         text_add(&line, "%s%s", k ? ", " : "",
                  print_operand(s, s->holders[c->arguments[k].value->id], &c->arguments[k], loops));
     text_line(&s->text, "%s)", text_string(&line));
@@ -243,9 +249,24 @@ static void write_entry(script *s, const event *enter)
         }
 }
 
+static void write_fixpoint_head(script *s, const repetition *r)
+{
+    const convergence *goal = r->fixpoint;
+    text names = {.arena = s->arena};
+    for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
+        if (c->settles)
+            text_add(&names, "%s%s", names.length ? ", " : "", name_of(s, c->inside));
+    text_open(&s->text, "fixpoint %s tol %s%s%s", text_string(&names),
+              goal->given ? name_of(s, goal->given) : number_print(s->arena, goal->tolerance),
+              goal->relative ? " relative" : "",
+              r->passes == FIXPOINT_DEFAULT_ROUNDS ? "" : arena_format(s->arena, " rounds %" PRId64, r->passes));
+}
+
 static void write_head(script *s, const repetition *r)
 {
-    if (r->index) {
+    if (r->fixpoint) {
+        write_fixpoint_head(s, r);
+    } else if (r->index) {
         loop index = {r->index->array->name, r->passes};
         script_size_loops(s, &index, 1);
         script_fix_index(s, index.name, true);
@@ -272,6 +293,9 @@ static void write_exit(script *s, const repetition *r)
             sources[count++] = c->next;
         }
     move_together(s, count, homes, sources);
+    for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
+        if (c->settles && c->next == c->inside) /* a fixpoint must write what it names */
+            script_copy(s, s->holders[c->final->id], s->holders[c->final->id]);
     text_close(&s->text);
     if (r->index)
         script_fix_index(s, s->holders[r->index->id]->index, false);

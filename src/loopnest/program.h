@@ -30,6 +30,10 @@ typedef enum {
     CALL_EIGH,    /* [extra], [rows, extra] = eigh([rows, columns]) */
     CALL_SVD,     /* [rows, extra], [extra], [extra, columns] = svd([rows, columns]) */
     CALL_QR,      /* [rows, extra], [extra, columns] = qr([rows, columns]) */
+    /* factors = factorize([rows, columns]), which never fails. Only ad/factor_sharing.h makes it, after all other
+     * passes. Its result has no loops, and is the last argument of the inverses and solves that then need not
+     * factorize. */
+    CALL_FACTOR,
     /* No nest knows the index of a `for`: where a subscript has one, the nest works on a window of the array, which
      * these two move. They have no loops. The last arguments are indices of enclosing blocks. */
     CALL_READ_WINDOW,  /* window = read(array, indices…); outside the array it holds the pad */
@@ -88,7 +92,20 @@ typedef struct {
     const value *inside;  /* at the start of a pass: `initial`, then the last pass's `next` */
     const value *next;    /* at the end of a pass: any value that can be seen there */
     const value *final;   /* after the block: the last `next`, or `initial` if there was no pass */
+    bool settles;         /* a `fixpoint` names it, and compares `next` with `inside` after each pass */
 } carried_value;
+
+enum { FIXPOINT_DEFAULT_ROUNDS = 10000 };
+
+/* When a `fixpoint` ends: after the first pass that changes no element of what settles by more than the tolerance. To
+ * run out of passes is an error. */
+typedef struct {
+    const char *name; /* for messages */
+    double tolerance;
+    const value *given; /* NULL, or a scalar from before the block that is the tolerance instead */
+    bool relative;      /* to the largest magnitude; the block also ends when only rounding keeps it from that */
+    bool of_derivative; /* it solves a linear system from any start, and starts at its right side */
+} convergence;
 
 /* `repeat` or `for`. Its body sees the values from before it; what the body makes gets out only by being carried. */
 typedef struct repetition {
@@ -98,6 +115,8 @@ typedef struct repetition {
     /* NULL, or a nest without loops that runs before each pass and ends the block unless it gives 0. It reads `inside`
      * values and those from before the block, and nothing reads its result. */
     nest *until;
+    const convergence
+        *fixpoint; /* NULL unless it is one. It then has no index and no `until`, and at least one pass. */
     int carried_count;
     carried_value *carried;
     block body;

@@ -41,11 +41,45 @@ holder *script_own_holder(script *s, const array *of)
     return *slot;
 }
 
+typedef struct {
+    script *script;
+    const value *value;
+    int now;
+} use_search;
+
+static void note_use(void *context, const value *v)
+{
+    const use_search *u = context;
+    const int reach = v == u->value ? timeline_reach(&u->script->timeline, v, u->now) : -1;
+    if (reach > u->script->last_uses[v->id])
+        u->script->last_uses[v->id] = reach;
+}
+
+/* In the text, a fixpoint itself keeps the old contents that it compares with. */
+static void forget_comparisons(script *s, int enter)
+{
+    const event *events = s->timeline.events;
+    const repetition *r = events[enter].statement.repetition;
+    for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++) {
+        if (!c->settles)
+            continue;
+        use_search u = {s, c->inside, enter + 1};
+        s->last_uses[c->inside->id] = u.now;
+        for (; u.now < events[enter].leave; u.now++)
+            event_visit_reads(&events[u.now], note_use, &u);
+        for (int k = 0; k < r->carried_count; k++)
+            note_use(&u, r->carried[k].next);
+    }
+}
+
 script script_start(arena *a, const program *p)
 {
     script s = {.arena = a, .text.arena = a, .program = p, .own.arena = a, .names.arena = a, .sizes.arena = a};
     s.timeline = timeline_of(a, p);
     s.last_uses = timeline_last_uses(a, &s.timeline, p);
+    for (int time = 0; time < s.timeline.count; time++)
+        if (s.timeline.events[time].kind == EVENT_ENTER)
+            forget_comparisons(&s, time);
     s.holders = ARENA_NEW(a, holder *, p->value_count);
     for (int v = 0; v < p->value_count; v++)
         s.typed |= p->values[v]->array->type != DTYPE_F64;

@@ -56,6 +56,7 @@ typedef enum {
     CLAUSE_DETACH,      /* detach names */
     CLAUSE_ORTHONORMAL, /* orthonormal left over names */
     CLAUSE_REPEAT,      /* repeat left until right */
+    CLAUSE_FIXPOINT,    /* fixpoint names tol right relative rounds left */
     CLAUSE_FOR          /* for left */
 } clause_kind;
 
@@ -86,7 +87,7 @@ typedef struct {
     bool typed;
     dtype type;
     reduction reduce;
-    bool accumulates, subtracts;
+    bool accumulates, subtracts, relative;
 } clause;
 
 /* Start from (syntax){.arena = a, .symbols_by_text.arena = a}. */

@@ -16,6 +16,8 @@ void event_visit_reads(const event *e, value_visitor *visit, void *context)
         return;
     }
     const repetition *r = e->statement.repetition;
+    if (e->kind == EVENT_LEAVE)
+        fixpoint_visit_reads(r, visit, context);
     if (e->kind == EVENT_TEST && r->until)
         statement_visit_reads(&(statement){.kind = STATEMENT_NEST, .nest = r->until}, visit, context);
     for (int c = 0; e->kind != EVENT_TEST && c < r->carried_count; c++) {

@@ -183,6 +183,20 @@ Test(differences, of_derivatives)
         "f = x[i]^4 * w[i]^2; y = hessian(f, x, w)", "f = x[i]^5 * w[j]; H = hessian(f, x); y = jacobian(H, x)", NULL});
 }
 
+Test(differences, of_solves_and_inverses)
+{
+#define MATRIX "A[i,j] = x[i,j] * w[j] + 4 * (value(i) == value(j)); "
+    expect_all((const char *[]){
+        MATRIX "y = solve(A, w)", MATRIX "y = solve(A, x)", MATRIX "y = solve(A, A); y[i,j] += x[i,j] * y[j,i]",
+        MATRIX "y = inverse(A)", MATRIX "y[k,i] = solve(A[i,j], x[j,k])", MATRIX "b[i] = 1; y = solve(A, b)",
+        MATRIX "t = solve(A, w); f = t[i]^3; g = grad(f, t); y = grad(f, x); y[i,j] += g[i]",
+        "A[i,k,j] = x[i,j] * w[k] + 4 * (value(i) == value(j)); y[j,k] = solve(A[i,k,j], x[k,i])",
+        "size a, b = 2; K[a,i,j,b] = x[i+a,j] * w[b] + 9 * (value(3*a + i) == value(2*j + b)); V = inverse(K); "
+        "y[j,b] = V[j,b,a,i] * V[k,b,a,i]",
+        NULL});
+#undef MATRIX
+}
+
 static const char *pick(uint64_t *state, const char *const *choices, int count)
 {
     return choices[random_between(state, 0, count - 1)];

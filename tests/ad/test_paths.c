@@ -61,11 +61,9 @@ Test(paths, an_update_from_a_derivative_gets_a_warning_unless_it_is_detached)
     cr_expect_eq(warnings_of("f = (a * b)^2; g = grad(f, a); h = grad(f, b); a -= g; b -= h"), 0);
 }
 
-Test(paths, solvers_and_factorizations_are_refused_by_name)
+Test(paths, factorizations_are_refused_by_name)
 {
-    static const char *const calls[][2] = {{"Y = inverse(A)", "'inverse'"},
-                                           {"Y[j,k] = solve(A[i,j], B[i,k])", "'solve'"},
-                                           {"w[k], Y[i,k] = eigh(A[i,j])", "'eigh'"},
+    static const char *const calls[][2] = {{"w[k], Y[i,k] = eigh(A[i,j])", "'eigh'"},
                                            {"Y[i,k], S[k], V[k,j] = svd(A[i,j])", "'svd'"},
                                            {"Y[i,k], R[k,j] = qr(A[i,j])", "'qr'"}};
     for (size_t c = 0; c < sizeof calls / sizeof *calls; c++) {

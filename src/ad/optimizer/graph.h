@@ -67,6 +67,7 @@ struct tensor {
             tensor *matrix;
             axis_set sides[2]; /* rows and columns; the other axes are a batch */
             bool may_form;     /* the user asked for an inverse, not for a solve */
+            bool is_spectrum;  /* its entries are computed eigenvalues, so those lost in rounding stand for 0 */
         } inverse;
         struct {
             factor matrix; /* its indices count the rows, and then the columns */

@@ -10,6 +10,7 @@ typedef struct {
     axis_set sides[2];   /* the matrix's rows and columns */
     level *floor;        /* outside which it must not be factorized */
     bool may_form;
+    bool is_spectrum; /* the matrix is diagonal, and holds computed eigenvalues */
 } inversion;
 
 /* The matrix's inverse, as a term with the matrix's axes: a product of the inverses of its Kronecker factors, block by

@@ -222,6 +222,7 @@ static tensor *inverse_of(graph *g, tensor *matrix, const axis_set sides[2], con
     t->inverse.sides[0] = sides[0];
     t->inverse.sides[1] = sides[1];
     t->inverse.may_form = asked->may_form;
+    t->inverse.is_spectrum = asked->is_spectrum;
     return *known = t;
 }
 

@@ -302,7 +302,7 @@ static void lift_repetition(lifter *l, const statement *s)
 {
     const repetition *r = s->repetition;
     const lifter outside = *l;
-    const int64_t passes = max64(r->until ? min64(r->passes, LIKELY_PASSES) : r->passes, 1);
+    const int64_t passes = max64(r->until || r->fixpoint ? min64(r->passes, LIKELY_PASSES) : r->passes, 1);
     const level inner = {l->current, l->current->depth + 1, l->current->passes * (double)passes, r, {0}};
     l->current = ARENA_COPY(l->graph->arena, &inner, 1);
     l->floor = r->passes <= 1 ? l->current : l->floor;
@@ -313,6 +313,7 @@ static void lift_repetition(lifter *l, const statement *s)
         apply_declarations(l, add_value(l, r->carried[k].inside, l->current));
     lift_block(l, &r->body);
     needs found = start_needs(l, *s, l->current);
+    fixpoint_visit_reads(r, add_need, &found);
     if (r->until)
         statement_visit_reads(&(statement){.kind = STATEMENT_NEST, .nest = r->until}, add_need, &found);
     for (int k = 0; k < r->carried_count; k++) {

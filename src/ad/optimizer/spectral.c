@@ -101,14 +101,21 @@ static tensor *add_eigh(graph *g, const term *symmetric, const inversion *asked)
     loop axes[ARRAY_MAX_RANK];
     const int half = symmetric->rank / 2;
     axes[half] = (loop){"m", 1};
+    const int turn = place[0] < place[half] ? 0 : half; /* so that a system and its transpose find the same call */
     for (int axis = 0; axis < symmetric->rank; axis++)
-        matrix.index[place[axis]] = (uint8_t)axis;
+        matrix.index[place[axis]] = (uint8_t)((axis + turn) % symmetric->rank);
     for (int axis = 0; axis < half; axis++) {
         axes[axis] = symmetric->indices[symmetric->axis[axis]];
         axes[half].extent = saturating_mul(axes[half].extent, axes[axis].extent);
     }
     level *at = level_deeper(matrix.tensor->level, asked->floor);
-    tensor *maker = graph_tensor(g, TENSOR_EIGH, 0, NULL, matrix.tensor->type, at);
+    uintptr_t key[2 + ARRAY_MAX_RANK] = {(uintptr_t)matrix.tensor, (uintptr_t)at};
+    for (int axis = 0; axis < symmetric->rank; axis++)
+        key[2 + axis] = matrix.index[axis];
+    tensor **known = (tensor **)table_slot(&g->inverses, key, sizeof key);
+    if (*known)
+        return *known;
+    tensor *maker = *known = graph_tensor(g, TENSOR_EIGH, 0, NULL, matrix.tensor->type, at);
     maker->recipe = graph_recipe_needing(g, matrix.tensor, EIGH_FLOPS * pow((double)axes[half].extent, 3) * at->passes);
     maker->name = asked->name;
     maker->at = asked->owner->at;
@@ -151,6 +158,7 @@ bool spectral_inverse(graph *g, const spectrum *s, const inversion *asked, term 
     }
     polynomial diagonal = {0};
     inversion own = *asked;
+    own.is_spectrum = true;
     own.sides[0] = (axis_set)first_bits(s->count);
     own.sides[1] = own.sides[0] << s->count;
     term reciprocals;

@@ -2,12 +2,40 @@
 
 #include "loopnest/draft.h"
 
+#include <float.h>
+
+enum { NOISE = 4 }; /* roundings of the largest eigenvalue that a computed one may be off by */
+
 static call_operand operand_of(writer *w, const storage *s, const uint8_t *indices)
 {
     int *loops = ARENA_NEW(w->kept, int, s->value->array->rank);
     for (int axis = 0; axis < s->value->array->rank; axis++)
         loops[s->place[axis]] = indices[axis];
     return (call_operand){s->value, loops};
+}
+
+/* A copy with 0 for the eigenvalues that rounding alone could give, so that the solve reports them as singular. */
+static const value *without_noise(writer *w, const tensor *inverse, const value *spectrum)
+{
+    arena *a = w->kept;
+    const array *of = spectrum->array;
+    nest *draft = draft_over_array(a, spectrum);
+    affine *whole = draft->references[0].subscripts;
+    draft->at = inverse->at;
+    writer_name_loops(w, inverse->level, ARENA_COPY(a, draft->loops, of->rank), of->rank, draft->loops);
+    const value *largest = writer_new_array(w, "largest", 0, NULL, of->type);
+    const value *cleaned = writer_new_array(w, of->name, of->rank, draft->loops, of->type);
+    const expr *own = draft_read(a, draft, spectrum, whole), *size = expr_unary(a, EXPR_ABS, own);
+    nest *measure = draft_finish(a, draft, (reference){largest, whole}, size, 0, NULL);
+    measure->reduce = REDUCE_MAX;
+    const expr *noise =
+        expr_binary(a, EXPR_MULTIPLY, expr_number(a, NOISE * (of->type == DTYPE_F32 ? FLT_EPSILON : DBL_EPSILON)),
+                    draft_read(a, draft, largest, whole));
+    const expr *kept = expr_binary(a, EXPR_MULTIPLY, own, expr_binary(a, EXPR_GREATER_EQUAL, size, noise));
+    nest *clean = draft_finish(a, draft, (reference){cleaned, whole}, kept, 0, NULL);
+    writer_add(w, inverse->level, (statement){.kind = STATEMENT_NEST, .nest = measure});
+    writer_add(w, inverse->level, (statement){.kind = STATEMENT_NEST, .nest = clean});
+    return cleaned;
 }
 
 static call *start_call(writer *w, const tensor *product, const factor *inverse, const storage *result)
@@ -25,6 +53,8 @@ static call *start_call(writer *w, const tensor *product, const factor *inverse,
     c->results[0] = operand_of(w, result, step->axis);
     c->arguments = ARENA_NEW(w->kept, call_operand, 2);
     c->arguments[0] = operand_of(w, writer_stored(w, t->inverse.matrix), inverse->index);
+    if (t->inverse.is_spectrum)
+        c->arguments[0].value = without_noise(w, t, c->arguments[0].value);
     return c;
 }
 

@@ -1,0 +1,64 @@
+/* Tells when a fixpoint is reached. The library compiles this text, and `emit` copies it into its files. */
+#include <float.h>
+#include <math.h>
+#include <stdint.h>
+
+enum hbl_verdict { HBL_MOVING, HBL_SETTLED, HBL_LOST };
+enum {
+    HBL_NOISE = 1024,    /* roundings of the largest magnitude that an iteration may flicker by */
+    HBL_PATIENCE = 16,   /* rounds without a new least change, after which it is taken to flicker */
+    HBL_SHARED = 1 << 16 /* elements that are worth comparing on several threads */
+};
+
+/* Zeroed before the first round. */
+struct hbl_rounds {
+    double change, size, lost; /* of this round so far; `lost` is 1 after a NaN or a new infinity */
+    double epsilon;
+    double last, least; /* changes of earlier rounds */
+    int64_t stale;      /* rounds since the least */
+};
+
+#ifdef _OPENMP
+#define HBL_COMPARING                                                                                                  \
+    _Pragma("omp parallel for simd reduction(max : change, size, lost) num_threads(count < HBL_SHARED ? 1 : threads)")
+#else
+#define HBL_COMPARING (void)threads;
+#endif
+
+/* An element that stays infinite has not changed, and one that was NaN has changed by all that there is. */
+#define HBL_COMPARE(type, largest, rounding)                                                                           \
+    static inline void hbl_compare_##type(struct hbl_rounds *r, const void *old, const void *now, int64_t count,       \
+                                          int threads)                                                                 \
+    {                                                                                                                  \
+        __typeof__(largest) change = 0, size = 0, lost = 0;                                                            \
+        HBL_COMPARING                                                                                                  \
+        for (int64_t e = 0; e < count; e++) {                                                                          \
+            const __typeof__(largest) x = ((const type *)old)[e], y = ((const type *)now)[e], step = y - x;            \
+            const __typeof__(largest) own = y < 0 ? -y : y, gap = step < 0 ? -step : step;                             \
+            const __typeof__(largest) moved = x == y ? 0 : gap <= (largest) ? gap : (largest);                         \
+            const __typeof__(largest) kept = own <= (largest) ? own : 0, gone = own <= (largest) ? 0 : moved;          \
+            change = moved > change ? moved : change;                                                                  \
+            size = kept > size ? kept : size;                                                                          \
+            lost = gone > lost ? gone : lost;                                                                          \
+        }                                                                                                              \
+        r->change = fmax(r->change, change);                                                                           \
+        r->size = fmax(r->size, size);                                                                                 \
+        r->lost = fmax(r->lost, lost > 0);                                                                             \
+        r->epsilon = fmax(r->epsilon, rounding);                                                                       \
+    }
+
+HBL_COMPARE(double, DBL_MAX, DBL_EPSILON)
+HBL_COMPARE(float, FLT_MAX, FLT_EPSILON)
+
+/* Ends a round, once all its arrays are compared. */
+static inline enum hbl_verdict hbl_judge_round(struct hbl_rounds *r, double tolerance, int relative)
+{
+    const double change = r->last = r->change, size = r->size;
+    r->change = r->size = 0;
+    if (r->lost > 0)
+        return HBL_LOST;
+    r->stale = r->stale && change >= r->least ? r->stale + 1 : 1;
+    r->least = r->stale > 1 ? r->least : change;
+    const int flickers = r->stale > HBL_PATIENCE && change <= HBL_NOISE * r->epsilon * size;
+    return (relative ? change <= tolerance * size || flickers : change <= tolerance) ? HBL_SETTLED : HBL_MOVING;
+}
