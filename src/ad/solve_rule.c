@@ -121,7 +121,8 @@ static bool through_inverse(const sweep *s, const call *c, const sensitivity *d,
         array *halfway = ARENA_COPY(a, inverse->array, 1);
         halfway->shape = shape;
         halfway->padded = false;
-        to.value = side ? (s->forward ? c->results : c->arguments)->value : ARENA_COPY(a, (&(value){halfway, -1}), 1);
+        to.value = side ? (s->forward ? c->results : c->arguments)->value
+                        : ARENA_COPY(a, (&(value){.array = halfway, .id = -1}), 1);
         nest *draft = sensitivity_draft(s, whole);
         increments first = {0};
         const expr *factor = draft ? draft_read(a, draft, inverse, of_inverse) : NULL;
