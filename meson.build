@@ -21,7 +21,7 @@ all_headers = include_directories('include', 'src')
 
 # Each folder adds its files, and any library that it alone needs.
 core_sources = []
-foreach folder : ['base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'exec', 'tune', 'api']
+foreach folder : ['base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'exec', 'tune', 'dist', 'api']
   subdir('src' / folder)
 endforeach
 
@@ -29,6 +29,11 @@ endforeach
 core = static_library('hbltile-core', core_sources, include_directories: all_headers, dependencies: core_dependencies,
   gnu_symbol_visibility: 'hidden', pic: true)
 library = shared_library('hbltile', link_whole: core, dependencies: core_dependencies, version: meson.project_version())
+
+if mpi.found()
+  shared_module('hbltile-mpi-' + meson.project_version(), mpi_module_sources, name_prefix: '',
+    include_directories: all_headers, dependencies: mpi, gnu_symbol_visibility: 'hidden')
+endif
 
 # The command sees the public header only.
 subdir('src/cli')

@@ -154,6 +154,21 @@ HBLTILE_API hbltile_status hbltile_save_arrays(int count, const char *const *pat
                                                void *const *data, hbltile_diag *diag);
 HBLTILE_API hbltile_status hbltile_save_text(const char *path, const char *content, hbltile_diag *diag);
 
+/* Runs over MPI ranks. Every rank makes the same calls, from one thread. A failure on one rank is that of all, and of
+ * all later calls. */
+/* Loads MPI, starts it unless the host has, and gives this rank's number. The option "mpi" needs this first. */
+HBLTILE_API hbltile_status hbltile_mpi_start(int *rank, hbltile_diag *diag);
+/* Passes on a failure of the caller's own, which `diag` holds unless its status is HBLTILE_OK. A rank that has failed
+ * may call this in place of whichever call the others make next. */
+HBLTILE_API hbltile_status hbltile_mpi_agree(hbltile_diag *diag);
+/* Fails if this rank ran out of memory where it could not tell the others. They then wait until its process ends. */
+HBLTILE_API hbltile_status hbltile_mpi_stop(void);
+/* Reads this rank's parts of the inputs, runs, and saves the outputs together; hands over the JSON of `run`. The paths
+ * are numbered as the program's inputs and outputs. An input without one is random, unless it is optional. */
+HBLTILE_API hbltile_status hbltile_mpi_run(char **json, const hbltile_program *program, const char *const *input_paths,
+                                           const char *const *output_paths, const hbltile_options *options,
+                                           hbltile_diag *diag);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,3 +1,4 @@
 core_sources += files('analysis.c', 'arrays.c', 'call.c', 'check.c', 'kernel.c', 'levels.c', 'listing.c', 'options.c',
   'polytope.c', 'program.c', 'quantity.c', 'report.c', 'show.c', 'sweep.c', 'tuning.c')
 core_sources += files('ranks.c')
+core_sources += files('mpi.c')

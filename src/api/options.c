@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_LINE_BYTES = 1 << 16, MAX_WAYS = 1 << 16, MAX_TUNE_SECONDS = 86400 };
+enum { MAX_LINE_BYTES = 1 << 16, MAX_WAYS = 1 << 16, MAX_TUNE_SECONDS = 86400, MAX_REPEAT = 1000000000 };
 
 typedef struct {
     hbltile_options *options;
@@ -45,9 +45,16 @@ static bool *switch_named(hbltile_options *o, const char *name)
     const struct {
         const char *name;
         bool *field;
-    } switches[] = {{"any-extents", &o->any_extents}, {"describe", &o->describe}, {"double-buffer", &o->double_buffer},
-                    {"explain", &o->explain},         {"dot", &o->dot},           {"no-optimize", &o->no_optimize},
-                    {"optimized", &o->optimized},     {"simulate", &o->simulate}};
+    } switches[] = {{"any-extents", &o->any_extents},
+                    {"describe", &o->describe},
+                    {"double-buffer", &o->double_buffer},
+                    {"explain", &o->explain},
+                    {"dot", &o->dot},
+                    {"no-optimize", &o->no_optimize},
+                    {"optimized", &o->optimized},
+                    {"simulate", &o->simulate},
+                    {"mpi", &o->mpi},
+                    {"check", &o->check}};
     for (size_t s = 0; s < sizeof switches / sizeof *switches; s++)
         if (strcmp(name, switches[s].name) == 0)
             return switches[s].field;
@@ -116,6 +123,8 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
         return quantity_bytes(option, s->value, &o->memory_bytes, diag);
     if (strcmp(s->name, "ranks") == 0)
         return quantity_integer(option, s->value, 1, GRID_MAX_RANKS, &o->ranks, diag);
+    if (strcmp(s->name, "repeat") == 0)
+        return quantity_integer(option, s->value, 1, MAX_REPEAT, &o->repeat, diag);
     if (strcmp(s->name, "threads") == 0)
         return quantity_integer(option, s->value, 1, PLAN_MAX_THREADS, &o->threads, diag);
     if (strcmp(s->name, "tune") == 0)

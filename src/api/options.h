@@ -23,6 +23,8 @@ struct hbltile_options {
     /* For kernels; some analyses read these too. */
     int threads;
     bool no_optimize;
+    bool mpi, check; /* `check` and `repeat` are for hbltile_mpi_run */
+    int repeat;
     int64_t memory_bytes; /* 0 for no limit */
     int snapshots;        /* 0 for as many as the memory holds */
     double tune_seconds;

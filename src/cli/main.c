@@ -2,6 +2,7 @@
 #include "command.h"
 #include "help.h"
 #include "memory.h"
+#include "ranks.h"
 #include "terminal.h"
 
 #include <errno.h>
@@ -44,13 +45,16 @@ static int finish_stdout(int status)
 static int run_verb_on(const verb *v, int count, char *const *arguments)
 {
     command c = {.verb = v};
-    int status = command_read_arguments(&c, count, arguments);
+    int status = ranks_start(v, count, arguments);
+    if (status)
+        return status;
+    status = command_read_arguments(&c, count, arguments);
     if (c.wants_help)
         help_verb(v);
     else if (status == 0)
         status = v->run(&c);
     command_release(&c);
-    return status;
+    return ranks_stop(status);
 }
 
 static int refuse_verb(const char *word)

@@ -27,10 +27,13 @@ typedef struct {
 bool npy_open(npy_file *file, const char *path, hbltile_diag *diag);
 /* Reads the elements, once, into row-major order. The type is f32 or f64. */
 bool npy_read(npy_file *file, dtype type, void *data, hbltile_diag *diag);
+/* The number that one of the file's elements holds. */
+double npy_decode(const npy_file *file, const unsigned char *bytes);
 /* Closing a zeroed or closed reader does nothing. */
 void npy_close(npy_file *file);
 
 /* Writes row-major f32 or f64 data. A failure stays in the stream's error flag, which output_finish reports. */
 void npy_write(FILE *stream, dtype type, int rank, const int64_t *shape, const void *data);
+void npy_write_header(FILE *stream, dtype type, int rank, const int64_t *shape);
 
 #endif

@@ -19,7 +19,7 @@ static double from_half(uint16_t bits)
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-static double decode(const npy_file *file, const unsigned char *bytes)
+double npy_decode(const npy_file *file, const unsigned char *bytes)
 {
     union {
         unsigned char bytes[MAX_ITEM_BYTES];
@@ -98,7 +98,7 @@ bool npy_read(npy_file *file, dtype type, void *data, hbltile_diag *diag)
         if (!read_items(file, chunk, count, diag))
             return false;
         for (int64_t i = 0; i < count; i++, advance(&c, file)) {
-            double number = decode(file, chunk + i * file->item_bytes);
+            double number = npy_decode(file, chunk + i * file->item_bytes);
             if (type == DTYPE_F32)
                 ((float *)data)[c.position] = (float)number;
             else

@@ -181,20 +181,25 @@ void npy_close(npy_file *file)
     file->stream = NULL;
 }
 
-void npy_write(FILE *stream, dtype type, int rank, const int64_t *shape, const void *data)
+void npy_write_header(FILE *stream, dtype type, int rank, const int64_t *shape)
 {
     enum { PREFIX_BYTES = MAGIC_BYTES + 4, AXIS_BYTES = 24 };
     char dictionary[128 + NPY_MAX_RANK * AXIS_BYTES];
     int used =
         sprintf(dictionary, "{'descr': '%cf%d', 'fortran_order': False, 'shape': (", native_order, dtype_bytes(type));
-    int64_t elements = 1;
-    for (int axis = 0; axis < rank; axis++) {
+    for (int axis = 0; axis < rank; axis++)
         used += sprintf(dictionary + used, "%s%" PRId64, axis ? ", " : "", shape[axis]);
-        elements = saturating_mul(elements, shape[axis]);
-    }
     used += sprintf(dictionary + used, "%s), }", rank == 1 ? "," : "");
     int length = (int)round_up(PREFIX_BYTES + used + 1, DATA_ALIGNMENT) - PREFIX_BYTES;
     fprintf(stream, "%s%c%c%c%c%-*s\n", magic, 1, 0, length & 0xff, length >> 8, length - 1, dictionary);
+}
+
+void npy_write(FILE *stream, dtype type, int rank, const int64_t *shape, const void *data)
+{
+    npy_write_header(stream, type, rank, shape);
+    int64_t elements = 1;
+    for (int axis = 0; axis < rank; axis++)
+        elements = saturating_mul(elements, shape[axis]);
     if (elements)
         fwrite(data, (size_t)dtype_bytes(type), (size_t)elements, stream);
 }
