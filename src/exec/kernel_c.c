@@ -118,8 +118,12 @@ static void write_tile_loops(const kernel_writer *w)
     if (k->looks_ahead)
         kernel_c_fill_queue(w);
     for (int level = 0; level < 2; level++) {
-        const char *side = bundle_names[k->rows_outside == !level ? BUNDLE_ROW : BUNDLE_COLUMN];
-        text_open(w->out, "for (int64_t %s_tile = 0; %s_tile < %s_tiles; %s_tile++)", side, side, side, side);
+        bundle_kind kind = k->rows_outside == !level ? BUNDLE_ROW : BUNDLE_COLUMN;
+        const char *side = bundle_names[kind];
+        if (w->shape->limits.count)
+            kernel_c_open_live_tiles(w, kind, !level);
+        else
+            text_open(w->out, "for (int64_t %s_tile = 0; %s_tile < %s_tiles; %s_tile++)", side, side, side, side);
     }
     const char *tables = FORMAT(w, "batch, row + row_tile * %d, column + column_tile * %d, sum",
                                 k->bundles[BUNDLE_ROW].entries, k->bundles[BUNDLE_COLUMN].entries);
@@ -129,8 +133,11 @@ static void write_tile_loops(const kernel_writer *w)
             continue;
         const char *name = FORMAT(w, "%s_%s", w->name, variant_name(w, variant));
         text_open(w->out, "if (variant == %d)", variant);
-        text_line(w->out, "%s(out, %s%s, sum_tiles, fresh%s);", name, kernel_c_tile_operands(w, false), tables,
-                  k->looks_ahead ? ", queue, cursor, pace" : "");
+        const char *arguments = FORMAT(w, "(out, %s%s, sum_tiles, fresh%s)", kernel_c_tile_operands(w, false), tables,
+                                       k->looks_ahead ? ", queue, cursor, pace" : "");
+        if (kernel_is_hasty(k))
+            text_line(w->out, "if (!%s%s)", name, arguments);
+        text_line(w->out, kernel_is_hasty(k) ? "    %s_careful%s;" : "%s%s;", name, arguments);
         if (w->shape->nest->finishes) {
             text_line(w->out, "if (sum_block + sum_tiles == sum_end)");
             text_line(w->out, "    %s_finish(out, %s, arrays);", name, tables);
@@ -148,7 +155,11 @@ static void write_block_loops(const kernel_writer *w, int depth)
     const kernel_plan *k = w->plan;
     for (int operand = 1; operand < w->shape->operand_count; operand++) {
         bundle_kind side = kernel_packs(k, operand);
-        if (side != BUNDLE_COUNT && kernel_pack_depth(k, operand) == depth)
+        if (side == BUNDLE_COUNT || kernel_pack_depth(k, operand) != depth)
+            continue;
+        if (w->shape->limits.count)
+            kernel_c_pack_live_tiles(w, operand);
+        else
             text_line(w->out, "%s_pack%d(panel%d, x%d, batch, %s, %s_tiles, sum, sum_tiles);", w->name, operand,
                       operand, w->shape->operands[operand].buffer, bundle_names[side], bundle_names[side]);
     }
@@ -158,10 +169,14 @@ static void write_block_loops(const kernel_writer *w, int depth)
     }
     const char *b = bundle_names[k->order[depth]];
     int64_t block = k->bundles[k->order[depth]].block;
+    if (w->shape->limits.count)
+        kernel_c_narrow_blocks(w, k->order[depth]);
     text_open(w->out, "for (int64_t %s_block = %s_begin; %s_block < %s_end; %s_block += %" PRId64 ")", b, b, b, b, b,
               block);
     text_line(w->out, "const int64_t %s_tiles = hbl_min(%s_end - %s_block, %" PRId64 ");", b, b, b, block);
     text_line(w->out, "%s_tabulate_%s(%s, %s_block, %s_tiles);", w->name, b, b, b, b);
+    if (w->shape->limits.count)
+        kernel_c_enter_block(w, k->order[depth]);
     write_block_loops(w, depth + 1);
     text_close(w->out);
 }
@@ -197,7 +212,9 @@ static void write_part(const kernel_writer *w)
               "int part)",
               w->name, kernel_c_type(w->target));
     declare_buffers(w);
-    for (int kind = BUNDLE_COUNT - 1; kind >= 0; kind--) {
+    if (w->shape->limits.count)
+        kernel_c_domain_part(w);
+    for (int kind = BUNDLE_COUNT - 1; kind >= 0 && !w->shape->limits.count; kind--) {
         const char *b = bundle_names[kind];
         int64_t tiles = bundle_tile_count(&w->plan->bundles[kind]);
         text_line(w->out, "const int64_t %s_share = (%" PRId64 " + parts[%d] - 1) / parts[%d];", b, tiles, kind, kind);
@@ -206,7 +223,11 @@ static void write_part(const kernel_writer *w)
         if (kind)
             text_line(w->out, "part /= parts[%d];", kind);
     }
+    if (kernel_is_hasty(w->plan))
+        text_line(w->out, "const unsigned was_invalid = hbl_met_invalid(); /* the caller's flag stays up */");
     write_block_loops(w, 0);
+    if (kernel_is_hasty(w->plan))
+        text_line(w->out, "hbl_set_flags(hbl_flags() | was_invalid);");
     text_close(w->out);
     text_add(w->out, "\n");
 }
@@ -302,6 +323,8 @@ void kernel_c_write(c_file *file, const kernel_plan *k, const char *name)
             kernel_c_tile(&w, variant_name(&w, variant), variant_points(&k->bundles[BUNDLE_ROW], variant / 2),
                           variant_points(&k->bundles[BUNDLE_COLUMN], variant % 2));
     kernel_c_listings(&w);
+    if (s->limits.count)
+        kernel_c_domain_functions(&w);
     write_part(&w);
     write_entry(&w);
     arena_free(&scratch);

@@ -116,11 +116,73 @@ static void write_whole_vectors(tile *t)
     text_add(t->out, "%s", text_string(&stores));
 }
 
+const char *tile_is_stored(const tile *t, bool all)
+{
+    const condition_list *stored = &t->w->shape->stored;
+    const char *holds = "1";
+    for (const condition *c = stored->items; c < stored->items + stored->count; c++) {
+        if (c->low != -NO_LIMIT)
+            holds = FORMAT(t->w, "%s && %s >= %" PRId64, holds, tile_extreme(t, c->form, !all), c->low);
+        if (c->high != NO_LIMIT)
+            holds = FORMAT(t->w, "%s && %s <= %" PRId64, holds, tile_extreme(t, c->form, all), c->high);
+    }
+    return holds;
+}
+
+/* A tile on the edge of the domain was computed whole. Its results go out by a loop, which keeps the code small. */
+static void write_limited_stores(tile *t)
+{
+    const kernel_writer *w = t->w;
+    const kernel_plan *k = t->plan;
+    const kernel_operand *output = &w->shape->operands[0];
+    const bundle *rows = &k->bundles[BUNDLE_ROW], *columns = &k->bundles[BUNDLE_COLUMN];
+    text results = {.arena = w->arena};
+    for (int number = 0; number < tile_place_count(t); number += k->unroll)
+        text_add(&results, "%s, ", result_at(t, tile_place_at(t, number)));
+    text_line(t->out, "const %s results[] = {%s};", w->vector, text_string(&results));
+    text_line(t->out, "#pragma GCC unroll 1");
+    text_open(t->out, "for (unsigned place = 0; place < %d; place++)", t->rows * t->columns);
+    text_line(t->out, "const int64_t i = place / %d, j = place %% %d * %d;", t->columns, t->columns, t->column_width);
+    for (int form = 0; form < w->shape->form_count; form++) {
+        const char *at = kernel_depends(k, BUNDLE_BATCH, form) ? FORMAT(w, "batch->f%d", form) : "0 * (i + j)";
+        if (kernel_depends(k, BUNDLE_ROW, form))
+            at = FORMAT(w, "%s + row[i / %" PRId64 "].f%d + i %% %" PRId64 " * %" PRId64, at, rows->chunk, form,
+                        rows->chunk, kernel_stride(k, BUNDLE_ROW, form));
+        if (kernel_depends(k, BUNDLE_COLUMN, form))
+            at = FORMAT(w, "%s + column[j / %" PRId64 "].f%d + j %% %" PRId64 " * %" PRId64, at, columns->chunk, form,
+                        columns->chunk, kernel_stride(k, BUNDLE_COLUMN, form));
+        text_line(t->out, "const int64_t f%d __attribute__((unused)) = %s;", form, at);
+    }
+    const char *span = FORMAT(w, "hbl_first(hbl_min(column[j / %" PRId64 "].count - j %% %" PRId64 ", %d))",
+                              columns->chunk, columns->chunk, t->column_width);
+    for (const condition *c = output->guards.items; c < output->guards.items + output->guards.count; c++)
+        span = kernel_c_clip(w, span, FORMAT(w, "f%d", c->form), kernel_stride(k, k->vector, c->form), c);
+    text_line(t->out, "const hbl_span inside = %s;", span);
+    span = "inside";
+    for (const condition *c = w->shape->stored.items; c < w->shape->stored.items + w->shape->stored.count; c++)
+        span = kernel_c_clip(w, span, FORMAT(w, "f%d", c->form), kernel_stride(k, k->vector, c->form), c);
+    const char *result = "results[place]";
+    if (w->shape->clears)
+        result = FORMAT(w, "%s_select(%s_among(%s), %s, %s_splat(%s))", w->vector, w->vector, span, result, w->vector,
+                        kernel_c_number(w, reduction_identity(w->shape->nest->reduce)));
+    text_line(t->out, "%s(out + (f%d + %" PRId64 "), %" PRId64 ", %s, %s, fresh);", kernel_c_put(w),
+              output->offset.form, output->offset.constant, kernel_stride(k, k->vector, output->offset.form),
+              w->shape->clears ? "inside" : span, result);
+    text_close(t->out);
+}
+
 void tile_store(tile *t, stage which)
 {
     tile_begin_stage(t, which);
     if (t->plan->vector == BUNDLE_SUM && which == STAGE_STORE)
         fold_lanes(t);
+    if (t->w->shape->stored.count) {
+        text_open(t->out, "if (!(%s))", tile_is_stored(t, true));
+        write_limited_stores(t);
+        text_line(t->out, "return%s;", t->is_hasty ? " 1" : "");
+        text_close(t->out);
+        tile_begin_stage(t, which);
+    }
     write_whole_vectors(t);
     for (int number = 0; number < tile_place_count(t); number += t->plan->unroll) {
         place at = tile_place_at(t, number);

@@ -20,6 +20,11 @@ static void update(tile *t, place at)
         text_line(t->out, "%s_ADD_PRODUCT(%s, %s, %s);", t->w->vector, name, summand.others, summand.last);
         return;
     }
+    if (t->is_hasty && !span) {
+        text_line(t->out, "%s_into(&%s, %s);", kernel_c_hasty_extreme(t->w, reduction_operation(s->nest->reduce)), name,
+                  summand.whole);
+        return;
+    }
     const char *next = s->sum_loops ? tile_reduced(t, name, summand.whole) : summand.whole;
     if (span)
         next = FORMAT(t->w, "%s_select(%s_among(%s), %s, %s)", t->w->vector, t->w->vector, span, next, name);
@@ -118,51 +123,32 @@ static void write_checked_step(tile *t)
     }
 }
 
-/* The least or greatest value that the rows and columns of the tile add to a form. */
-static const char *extreme(const tile *t, int form, bool greatest)
-{
-    const char *total = kernel_depends(t->plan, BUNDLE_BATCH, form) ? FORMAT(t->w, "batch->f%d", form) : "0";
-    for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++) {
-        if (!kernel_depends(t->plan, side, form))
-            continue;
-        const bundle *b = &t->plan->bundles[side];
-        int64_t points = side == BUNDLE_ROW ? t->rows : t->column_points;
-        int64_t reach = (min64(points, min64(b->chunk, b->inner)) - 1) * kernel_stride(t->plan, side, form);
-        const char *best = FORMAT(t->w, "%s[0].f%d", bundle_names[side], form);
-        for (int entry = 1; entry < ceil_div(points, b->chunk); entry++)
-            best =
-                FORMAT(t->w, "hbl_%s(%s, %s[%d].f%d)", greatest ? "max" : "min", best, bundle_names[side], entry, form);
-        total = FORMAT(t->w, "%s + %s + %" PRId64, total, best, greatest ? max64(reach, 0) : min64(reach, 0));
-    }
-    return total;
-}
-
 static void declare_extremes(const tile *t)
 {
     for (int c = 0; c < t->tests.count; c++) {
         const condition *test = &t->tests.items[c];
-        if (test->low != -NO_LIMIT)
+        if (test->low != -NO_LIMIT || t->w->shape->limits.count)
             text_line(t->out, "const int64_t least%d __attribute__((unused)) = %s;", test->form,
-                      extreme(t, test->form, false));
-        if (test->high != NO_LIMIT)
+                      tile_extreme(t, test->form, false));
+        if (test->high != NO_LIMIT || t->w->shape->limits.count)
             text_line(t->out, "const int64_t greatest%d __attribute__((unused)) = %s;", test->form,
-                      extreme(t, test->form, true));
+                      tile_extreme(t, test->form, true));
     }
 }
 
-/* The steps of the current run at which the whole tile passes every test. */
-static const char *safe_steps(const tile *t)
+/* The steps of the current run at which all of the tile, or else some of it, meets each condition. */
+static const char *passing_steps(const tile *t, const condition_list *list, bool all)
 {
     const char *span = "hbl_first(steps)";
-    for (int c = 0; c < t->tests.count; c++) {
-        condition test = t->tests.items[c];
+    for (int c = 0; c < list->count; c++) {
+        condition test = list->items[c];
         const char *run = kernel_depends(t->plan, BUNDLE_SUM, test.form) ? FORMAT(t->w, " + sum->f%d", test.form) : "";
         int64_t stride = kernel_stride(t->plan, BUNDLE_SUM, test.form);
         if (test.low != -NO_LIMIT)
-            span = kernel_c_clip(t->w, span, FORMAT(t->w, "least%d%s", test.form, run), stride,
+            span = kernel_c_clip(t->w, span, FORMAT(t->w, "%s%d%s", all ? "least" : "greatest", test.form, run), stride,
                                  &(condition){test.form, test.low, NO_LIMIT, 0});
         if (test.high != NO_LIMIT)
-            span = kernel_c_clip(t->w, span, FORMAT(t->w, "greatest%d%s", test.form, run), stride,
+            span = kernel_c_clip(t->w, span, FORMAT(t->w, "%s%d%s", all ? "greatest" : "least", test.form, run), stride,
                                  &(condition){test.form, -NO_LIMIT, test.high, 0});
     }
     return span;
@@ -278,6 +264,23 @@ static bool skips_as_one(const tile *t)
     return skips_every_test(t);
 }
 
+/* Checked steps lead up to the safe ones, and follow them. */
+static void write_crossing_run(tile *t, bool limited)
+{
+    const char *last = limited ? "wanted.end" : "steps";
+    int width = t->step_width * t->plan->unroll;
+    declare_live_rows(t);
+    if (limited)
+        text_line(t->out, "k = wanted.begin / %d * %d;", width, width);
+    text_open(t->out, "while (k < %s)", last);
+    text_open(t->out, "if (k >= safe.begin)");
+    write_fast_loop(t, "safe.end");
+    text_close(t->out);
+    text_line(t->out, "const int64_t end = k < safe.begin ? hbl_min(safe.begin, %s) : %s;", last, last);
+    write_checked_loop(t, "end");
+    text_close(t->out);
+}
+
 static void write_run(tile *t)
 {
     const bundle *sum = &t->plan->bundles[BUNDLE_SUM];
@@ -286,6 +289,11 @@ static void write_run(tile *t)
     text_line(t->out, "const int64_t steps __attribute__((unused)) = %s;",
               sum->inner % sum->chunk ? "sum->count" : FORMAT(t->w, "%" PRId64, sum->chunk));
     text_line(t->out, "int64_t k __attribute__((unused)) = 0;");
+    bool limited = t->w->shape->limits.count && t->w->shape->constraints.count;
+    if (limited) {
+        text_line(t->out, "const hbl_span wanted = %s;", passing_steps(t, &t->w->shape->constraints, false));
+        text_line(t->out, "if (wanted.begin >= wanted.end) { continue; }");
+    }
     skip_dead_run(t);
     tile_declare_pointers(t);
     if (t->tests.count && kernel_unrolls_run(t->plan)) {
@@ -293,7 +301,7 @@ static void write_run(tile *t)
         return;
     }
     if (t->tests.count)
-        text_line(t->out, "const hbl_span safe __attribute__((unused)) = %s;", safe_steps(t));
+        text_line(t->out, "const hbl_span safe __attribute__((unused)) = %s;", passing_steps(t, &t->tests, true));
     if (t->tests.count && !ragged && skips_as_one(t)) {
         if (changes_with_step(t, &t->tests))
             text_line(t->out, "k = safe.begin;");
@@ -301,14 +309,7 @@ static void write_run(tile *t)
         return;
     }
     if (changes_with_step(t, &t->tests)) {
-        declare_live_rows(t);
-        text_open(t->out, "while (k < steps)");
-        text_open(t->out, "if (k >= safe.begin)");
-        write_fast_loop(t, "safe.end");
-        text_close(t->out);
-        text_line(t->out, "const int64_t end = k < safe.begin ? hbl_min(safe.begin, steps) : steps;");
-        write_checked_loop(t, "end");
-        text_close(t->out);
+        write_crossing_run(t, limited);
         return;
     }
     if (t->tests.count)
@@ -341,8 +342,8 @@ static void write_sum(tile *t)
         return;
     }
     declare_extremes(t);
-    text_open(t->out, "for (int64_t r = 0; r < %s; r++, sum++%s)", k->bundles[BUNDLE_SUM].block == 1 ? "1" : "runs",
-              text_string(&advance));
+    text_open(t->out, "for (int64_t r = 0; r < %s; r++, sum++%s)",
+              k->bundles[BUNDLE_SUM].block == 1 && !k->shape->stored.count ? "1" : "runs", text_string(&advance));
     write_run(t);
     text_close(t->out);
 }
@@ -406,33 +407,65 @@ static bool is_rare_edge(const bundle *b, int points)
     return points < bundle_tile_points(b) && (b->entries > 1 ? bundle_tile_count(b) : b->inner / b->chunk) >= RARE;
 }
 
+/* A tile with no element to store has no work, unless it must clear them. */
+static void skip_unstored_tile(const tile *t)
+{
+    text_open(t->out, "if (!(%s))", tile_is_stored(t, false));
+    text_line(t->out, "if (!(fresh && %d))", t->w->shape->clears);
+    text_line(t->out, "    return%s;", t->is_hasty ? " 1" : "");
+    text_line(t->out, "runs = 0;");
+    text_close(t->out);
+}
+
+static void write_tile(tile *t, const char *suffix, const char *tables)
+{
+    const kernel_writer *w = t->w;
+    const bundle *sum = &t->plan->bundles[BUNDLE_SUM];
+    bool long_sum = sum->block * sum->chunk > INLINED_STEPS;
+    text_open(t->out, "%s %s %s_%s(%s *restrict out, %s%sint64_t runs, int fresh%s)",
+              long_sum ? "HBL_APART" : "HBL_INLINE", t->is_hasty ? "int" : "void", w->name, suffix,
+              kernel_c_type(w->target), kernel_c_tile_operands(w, true), tables,
+              t->plan->looks_ahead ? ", const uint64_t *queue, uint64_t cursor, uint64_t pace" : "");
+    if (w->shape->stored.count)
+        skip_unstored_tile(t);
+    if (t->is_hasty)
+        text_line(t->out, "hbl_forget_invalid();");
+    for (int number = 0; number < tile_place_count(t); number++)
+        text_line(t->out, "%s %s = %s_splat(%s);", w->vector, tile_accumulator(t, tile_place_at(t, number)), w->vector,
+                  kernel_c_number(w, reduction_identity(w->shape->nest->reduce)));
+    if (long_sum)
+        tile_prefetch_output(t);
+    write_sum(t);
+    if (t->is_hasty)
+        text_line(t->out, "if (hbl_met_invalid()) { return 0; }");
+    tile_store(t, STAGE_STORE);
+    if (t->is_hasty)
+        text_line(t->out, "return 1;");
+    text_close(t->out);
+    text_add(t->out, "\n");
+}
+
 void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int columns)
 {
     const kernel_plan *k = w->plan;
-    const bundle *sum = &k->bundles[BUNDLE_SUM];
     tile t = {.w = w, .plan = k, .out = w->out, .rows = rows, .column_points = columns, .step = ANY_STEP};
     t.column_width = k->vector == BUNDLE_COLUMN ? k->lanes : 1;
     t.step_width = k->lanes / t.column_width;
     t.columns = (int)ceil_div(columns, t.column_width);
     t.is_rare = is_rare_edge(&k->bundles[BUNDLE_ROW], rows) || is_rare_edge(&k->bundles[BUNDLE_COLUMN], columns);
     sort_conditions(&t);
-    bool long_sum = sum->block * sum->chunk > INLINED_STEPS;
     text tables = {.arena = w->arena};
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
         text_add(&tables, "const %s_%s *restrict %s, ", w->name, bundle_names[b], bundle_names[b]);
-    text_open(t.out, "%s void %s_%s(%s *restrict out, %s%sint64_t runs, int fresh%s)",
-              long_sum ? "HBL_APART" : "HBL_INLINE", w->name, suffix, kernel_c_type(w->target),
-              kernel_c_tile_operands(w, true), text_string(&tables),
-              k->looks_ahead ? ", const uint64_t *queue, uint64_t cursor, uint64_t pace" : "");
-    for (int number = 0; number < tile_place_count(&t); number++)
-        text_line(t.out, "%s %s = %s_splat(%s);", w->vector, tile_accumulator(&t, tile_place_at(&t, number)), w->vector,
-                  kernel_c_number(w, reduction_identity(w->shape->nest->reduce)));
-    if (long_sum)
-        tile_prefetch_output(&t);
-    write_sum(&t);
-    tile_store(&t, STAGE_STORE);
-    text_close(t.out);
-    text_add(t.out, "\n");
+    t.is_hasty = kernel_is_hasty(k);
+    if (t.is_hasty)
+        kernel_c_hasty_extreme(w, reduction_operation(w->shape->nest->reduce));
+    write_tile(&t, suffix, text_string(&tables));
+    if (t.is_hasty) {
+        t.is_hasty = false;
+        t.is_rare = true;
+        write_tile(&t, FORMAT(w, "%s_careful", suffix), text_string(&tables));
+    }
     if (w->shape->nest->finishes)
         write_finish(&t, suffix, text_string(&tables));
 }

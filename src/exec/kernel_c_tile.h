@@ -23,6 +23,7 @@ typedef struct {
     condition_list masks;                        /* the other constraints */
     condition_list tests;                        /* all that a fast step takes for granted */
     bool is_rare;                                /* an edge that is not worth compiling an unrolled loop for */
+    bool is_hasty;                               /* see kernel_is_hasty */
     int step;                                    /* of the run, if that is being written out; else ANY_STEP */
     stage stage;
     bool *written; /* for each operation and place, in this stage */
@@ -57,6 +58,11 @@ bool tile_varies(const tile *t, int o, bundle_kind kind);
 const char *tile_evaluate(tile *t, int o, place at);
 product tile_product(tile *t, const factor_list *factors, place at);
 const char *tile_reduced(const tile *t, const char *left, const char *right);
+
+/* The C for whether all of the tile, or some of it, meets the limits on stores. */
+const char *tile_is_stored(const tile *t, bool all);
+/* The least or greatest value that the rows and columns of the tile add to a form. */
+const char *tile_extreme(const tile *t, int form, bool greatest);
 
 void tile_prefetch_output(const tile *t);
 /* Stores the accumulators, or in STAGE_FINISH what the finish makes of the stored sums. */

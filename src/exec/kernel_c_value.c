@@ -166,6 +166,24 @@ const char *tile_clipped(const tile *t, const char *span, const condition *c, pl
                          kernel_stride(t->plan, t->plan->vector, c->form), &open);
 }
 
+const char *tile_extreme(const tile *t, int form, bool greatest)
+{
+    const char *total = kernel_depends(t->plan, BUNDLE_BATCH, form) ? FORMAT(t->w, "batch->f%d", form) : "0";
+    for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++) {
+        if (!kernel_depends(t->plan, side, form))
+            continue;
+        const bundle *b = &t->plan->bundles[side];
+        int64_t points = side == BUNDLE_ROW ? t->rows : t->column_points;
+        int64_t reach = (min64(points, min64(b->chunk, b->inner)) - 1) * kernel_stride(t->plan, side, form);
+        const char *best = FORMAT(t->w, "%s[0].f%d", bundle_names[side], form);
+        for (int entry = 1; entry < ceil_div(points, b->chunk); entry++)
+            best =
+                FORMAT(t->w, "hbl_%s(%s, %s[%d].f%d)", greatest ? "max" : "min", best, bundle_names[side], entry, form);
+        total = FORMAT(t->w, "%s + %s + %" PRId64, total, best, greatest ? max64(reach, 0) : min64(reach, 0));
+    }
+    return total;
+}
+
 /* Whether a read is only made under a row's branch that implies this guard. */
 static bool is_implied(const tile *t, int operand, const condition *guard)
 {
@@ -286,6 +304,8 @@ static const char *compute(tile *t, int o, place at)
             t, second->number == floor(second->number) ? left : FORMAT(w, "%s(%s)", kernel_c_root_base(w), left),
             second->number);
     const char *right = tile_evaluate(t, op->operand[1], at);
+    if (t->is_hasty && t->stage < STAGE_STORE && (op->kind == EXPR_MAX || op->kind == EXPR_MIN))
+        return FORMAT(w, "%s(%s, %s)", kernel_c_hasty_extreme(w, op->kind), left, right);
     if (!operators[op->kind])
         return FORMAT(w, "%s(%s, %s)", kernel_c_function(w, op->kind), left, right);
     if (op->kind < EXPR_LESS)

@@ -45,6 +45,8 @@ const char *kernel_c_load_square(const kernel_writer *w);
 const char *kernel_c_put_square(const kernel_writer *w);
 /* A function of one or two vectors. */
 const char *kernel_c_function(const kernel_writer *w, expr_kind kind);
+/* A max or min that may drop a NaN; `NAME_into(&x, y)` updates x. See kernel_c_extreme.c. */
+const char *kernel_c_hasty_extreme(const kernel_writer *w, expr_kind kind);
 /* Changes the two bases at which a square root and pow disagree: -0 to 0, and -inf to inf. */
 const char *kernel_c_root_base(const kernel_writer *w);
 /* Writes a helper unless the file has it. In the source `$v` is the vector type, `$t` its elements' type, `$w` their
@@ -53,12 +55,23 @@ const char *kernel_c_helper(const kernel_writer *w, const char *suffix, dtype st
 /* The C for reducing two scalars. */
 const char *kernel_c_reduce_scalars(const kernel_writer *w, const char *left, const char *right);
 
-/* Writes NAME_SUFFIX, which computes a register tile of so many points for one block of the sum. */
+/* Writes NAME_SUFFIX, which computes a register tile of so many points for one block of the sum. In a hasty kernel
+ * it may store nothing and return 0, and NAME_SUFFIX_careful must then be called. */
 void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int columns);
 /* The part of a tile function's parameters, or of a call's arguments, that names the operands' buffers and panels. */
 const char *kernel_c_tile_operands(const kernel_writer *w, bool declare);
 /* Writes NAME_packN, which copies one block of operand N to its panels. */
 void kernel_c_pack(const kernel_writer *w, int operand);
+
+/* For a kernel with limits: the functions that the rest need, and the start of a thread's part. */
+void kernel_c_domain_functions(const kernel_writer *w);
+void kernel_c_domain_part(const kernel_writer *w);
+/* Before a block loop, declaring its bounds, and at its start. */
+void kernel_c_narrow_blocks(const kernel_writer *w, bundle_kind kind);
+void kernel_c_enter_block(const kernel_writer *w, bundle_kind kind);
+void kernel_c_pack_live_tiles(const kernel_writer *w, int operand);
+/* Opens a loop over register tiles. */
+void kernel_c_open_live_tiles(const kernel_writer *w, bundle_kind side, bool is_outer);
 
 /* Writes NAME_listN for each operand that is fetched ahead. */
 void kernel_c_listings(const kernel_writer *w);

@@ -14,3 +14,4 @@ foreach name : ['runtime_matrix', 'runtime_window', 'runtime_fixpoint']
     command: [find_program('sed'), '-f', '@INPUT0@', '@INPUT1@'])
 endforeach
 core_dependencies += dependency('lapacke').partial_dependency(compile_args: true)
+core_sources += files('kernel_c_domain.c', 'kernel_c_extreme.c')

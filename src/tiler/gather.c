@@ -242,9 +242,25 @@ int64_t gather_elements_written(const nest *piece)
     return elements;
 }
 
+/* How many constraints have none of these loops. */
+static int constraints_without(const nest *n, loop_set loops)
+{
+    int count = 0;
+    for (int c = 0; c < n->constraint_count; c++)
+        count += !(affine_loops(&n->constraints[c]) & loops);
+    return count;
+}
+
 static output_start choose_start(const splitter *s, bool *accumulate)
 {
     const nest *n = s->nest;
+    loop_set summed = ~reference_loops(&n->references[0]), lasting = summed;
+    for (int l = 0; l < n->loop_count; l++)
+        if (n->loops[l].extent == 1)
+            lasting &= ~LOOP_BIT(l);
+    /* Without a summed loop of extent 1, a constraint would seem to spare elements that it only leaves empty. */
+    int sparing = constraints_without(n, summed);
+    bool misleads = constraints_without(n, lasting) > sparing;
     bool apart = true;
     int64_t written = 0;
     for (int p = 0; p < s->piece_count; p++) {
@@ -252,10 +268,11 @@ static output_start choose_start(const splitter *s, bool *accumulate)
         for (int q = 0; q < p; q++)
             apart = apart && write_apart(s->pieces[p], s->pieces[q]);
     }
-    *accumulate = !apart || (n->base && (n->accumulates || s->sheared || n->constraint_count));
+    *accumulate = !apart || (n->base && (n->accumulates || s->sheared || misleads));
     if (*accumulate)
         return n->base && !n->accumulates ? START_CLEARED : START_BASE;
-    return written == array_elements(n->references[0].value->array) ? START_ANYTHING : START_BASE;
+    bool all = written == array_elements(n->references[0].value->array) && !(n->base && sparing);
+    return all ? START_ANYTHING : START_BASE;
 }
 
 /* Offsets are computed for points outside a padded array too, and must not overflow there. */

@@ -5,7 +5,8 @@
 #include "tiler/nest_plan.h"
 
 /* In each piece, points that differ in a loop of the left side write different elements. A piece that accumulates
- * combines with what the buffer holds; the others overwrite every element that their left side names. */
+ * combines with what the buffer holds; the others overwrite every element that their left side names, but
+ * those of a base that a constraint on the left side's loops rules out. */
 typedef struct {
     output_start start;
     int piece_count;

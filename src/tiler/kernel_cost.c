@@ -2,6 +2,8 @@
  * the decoder, or the chain of additions into one accumulator. */
 #include "tiler/kernel_cost.h"
 
+#include "tiler/kernel_domain.h"
+
 #include <math.h>
 
 #define ADD_LATENCY 4.4 /* four cycles, which leave no slack */
@@ -71,8 +73,10 @@ static void add_body(arena *a, const kernel_plan *k, layout_cost *layout)
         layout->arithmetic[class] += factors[class]++ > 0;
     }
     bool fused = k->machine->vector.fused_multiply_add && classes > 1;
-    layout->arithmetic[3] += (s->nest->reduce == REDUCE_SUM ? 1 : 3) + classes - 1 - fused;
-    layout->temporaries = (s->nest->reduce != REDUCE_SUM) * 2 + !fused + 1;
+    bool hasty = kernel_is_hasty(k),
+         careful = !hasty && (s->nest->reduce == REDUCE_MAX || s->nest->reduce == REDUCE_MIN);
+    layout->arithmetic[3] += (careful ? 3 : 1) + classes - 1 - fused;
+    layout->temporaries = careful * 2 + !fused + 1;
     layout->shared_values = factors[1] > 0;
     int inner_operations = 0;
     for (int o = s->body.count - 1; o >= 0; o--) {
@@ -80,7 +84,8 @@ static void add_body(arena *a, const kernel_plan *k, layout_cost *layout)
         int class = class_of(k, op);
         if (!used[o] || !op->loops)
             continue;
-        layout->arithmetic[class] += operation_cost(&s->body, op);
+        layout->arithmetic[class] +=
+            hasty && (op->kind == EXPR_MAX || op->kind == EXPR_MIN) ? 1 : operation_cost(&s->body, op);
         if (op->kind == EXPR_READ)
             add_read(a, k, layout, s->operand_of[o], class);
         for (int i = 0; i < expr_operand_count(op->kind); i++) {
@@ -126,7 +131,7 @@ layout_cost kernel_layout_cost(arena *a, const kernel_plan *k)
 {
     layout_cost layout = {0};
     add_body(a, k, &layout);
-    for (int c = 0; c < k->shape->constraints.count; c++)
+    for (int c = 0; c < k->shape->constraints.count && !k->shape->limits.count; c++)
         condition_list_add(a, &layout.tests, k->shape->constraints.items[c]);
     for (int operand = 0; operand < k->shape->operand_count; operand++)
         add_access(a, k, &layout, operand);
@@ -258,6 +263,17 @@ static double tiles_of(const bundle *b, int variant, double *points)
     return variant ? edges : (double)bundle_tile_count(b) - edges;
 }
 
+/* The factor by which limits change the time of the steps, or with a longer cell that of the tiles. */
+static double limited_share(const kernel_plan *k, double sum_points, bool steps)
+{
+    if (!k->shape->limits.count)
+        return 1;
+    const double points[BUNDLE_COUNT] = {1, (double)bundle_tile_points(&k->bundles[BUNDLE_ROW]),
+                                         (double)bundle_tile_points(&k->bundles[BUNDLE_COLUMN]), sum_points};
+    domain_shares shares = kernel_domain_shares(k, points);
+    return shares.touched + (steps ? 0.3 * shares.checked + 2 * shares.masked : 0.5 * shares.touched);
+}
+
 work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
 {
     const bundle *sum = &k->bundles[BUNDLE_SUM];
@@ -294,7 +310,25 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
             tiles * (runs * run + blocks * ((k->shape->sum_loops ? 16 : 2) + tests * k->bundles[BUNDLE_ROW].entries +
                                             rows * columns * store_cycles(k, rows)));
     }
+    total.amount[WORK_STEP] *= limited_share(k, (double)width, true);
+    total.amount[WORK_TILE] *= limited_share(k, (double)(sum->block * sum->chunk), false);
     return total;
+}
+
+/* As for the whole box, but only in the blocks that the domain touches, of which those at its edge are partly skipped.
+ */
+static void add_limited_memory_work(const kernel_plan *k, const layout_cost *layout, work *total)
+{
+    double points[BUNDLE_COUNT];
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
+        points[b] = fmax((double)(k->bundles[b].block * bundle_tile_points(&k->bundles[b])) / 2, 1);
+    double share = kernel_domain_shares(k, points).touched;
+    work whole = {0};
+    whole.amount[WORK_STEP] = total->amount[WORK_STEP] / share;
+    kernel_add_memory_work(k, layout, &whole);
+    whole.amount[WORK_STEP] = 0;
+    for (size_t kind = 0; kind < sizeof whole.amount / sizeof *whole.amount; kind++)
+        total->amount[kind] += share * whole.amount[kind];
 }
 
 work kernel_work(const kernel_plan *k, const layout_cost *layout)
@@ -308,6 +342,6 @@ work kernel_work(const kernel_plan *k, const layout_cost *layout)
     total.amount[WORK_STEP] *= share;
     total.amount[WORK_TILE] *= share;
     total.amount[WORK_THREAD_START] = threads > 1 ? log2(threads) * (1 + (k->grid.parts[BUNDLE_SUM] > 1)) : 0;
-    kernel_add_memory_work(k, layout, &total);
+    (k->shape->limits.count ? add_limited_memory_work : kernel_add_memory_work)(k, layout, &total);
     return total;
 }

@@ -1,6 +1,6 @@
 #include "tiler/kernel_plan.h"
 
-enum { MAX_F32_BLOCKS = 2048 };
+enum { MAX_F32_BLOCKS = 2048, LEAST_HASTY_STEPS = 16 };
 
 bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand)
 {
@@ -72,6 +72,19 @@ bool kernel_joins_runs(const kernel_plan *k)
         if (s->body.operations[o].kind == EXPR_INDEX)
             return false;
     return true;
+}
+
+bool kernel_is_hasty(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    if (s->nest->reduce != REDUCE_MAX && s->nest->reduce != REDUCE_MIN)
+        return false;
+    bool reuses = false;
+    for (int operand = 1; operand < s->operand_count; operand++)
+        for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++)
+            reuses |= k->bundles[side].set && !kernel_operand_depends(k, side, operand);
+    return reuses && sum->inner * sum->outer >= LEAST_HASTY_STEPS * (k->vector == BUNDLE_SUM ? (int64_t)k->lanes : 1);
 }
 
 bool kernel_widens_sum(const kernel_plan *k)

@@ -99,6 +99,9 @@ bool kernel_decides_tile(const kernel_plan *k, const condition *c);
 bool kernel_unrolls_run(const kernel_plan *k);
 /* Whether all that changes along the sum is in panels without gaps, so that a block's runs make one loop. */
 bool kernel_joins_runs(const kernel_plan *k);
+/* Whether a max or min has so much arithmetic for its reads that it pays to run it without minding NaN, and again if
+ * there was one. */
+bool kernel_is_hasty(const kernel_plan *k);
 /* Whether a sum has so many blocks that adding them up in f32 would stall, and its partial results are kept in f64. */
 bool kernel_widens_sum(const kernel_plan *k);
 /* Bytes for the private copies of the output that a split or widened sum needs, and how many there are. */

@@ -3,6 +3,9 @@
 #include "base/integer.h"
 #include "base/random.h"
 #include "tiler/gather.h"
+#include "tiler/kernel_domain.h"
+
+#include <math.h>
 
 enum { MAX_FACTORS = 64, FAILURE_SAMPLES = 256 };
 
@@ -80,6 +83,14 @@ static int add_operand(arena *a, kernel_shape *s, int r)
     return s->operand_count++;
 }
 
+/* Whether a factor that the sum does not change may multiply its total instead, though the sum may have no terms. */
+static bool may_scale(const kernel_shape *s, const operation *op)
+{
+    if (!s->constraints.count)
+        return true;
+    return s->limits.count ? op->kind == EXPR_NUMBER && isfinite((float)op->number) : !op->loops;
+}
+
 static void collect_factors(arena *a, kernel_shape *s, int o, int depth)
 {
     const operation *op = &s->body.operations[o];
@@ -90,7 +101,7 @@ static void collect_factors(arena *a, kernel_shape *s, int o, int depth)
     } else if (splits && op->kind == EXPR_MULTIPLY) {
         collect_factors(a, s, op->operand[0], depth + 1);
         collect_factors(a, s, op->operand[1], depth + 1);
-    } else if (splits && s->sum_loops && !(op->loops & s->sum_loops) && (!op->loops || !s->constraints.count)) {
+    } else if (splits && s->sum_loops && !(op->loops & s->sum_loops) && may_scale(s, op)) {
         *ARENA_PUSH(a, s->scales.operations, s->scales.count) = o;
     } else {
         *ARENA_PUSH(a, s->factors.operations, s->factors.count) = o;
@@ -124,7 +135,18 @@ static void merge_loops(kernel_shape *s)
         }
 }
 
-const kernel_shape *kernel_shape_make(arena *a, const nest *piece)
+static void add_constraints(arena *a, kernel_shape *s, bool limited)
+{
+    for (int c = 0; c < s->nest->constraint_count; c++)
+        require(a, s, limited ? &s->limits : &s->constraints, &s->nest->constraints[c], NO_LIMIT);
+    for (const condition *c = s->limits.items; c < s->limits.items + s->limits.count; c++)
+        condition_list_add(a, affine_loops(&s->forms[c->form]) & s->sum_loops ? &s->constraints : &s->stored, *c);
+    kernel_measure_limits(a, s);
+    s->clears = !s->nest->accumulates && !s->nest->base;
+    s->covers = s->covers && (s->clears || !s->stored.count);
+}
+
+const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited)
 {
     kernel_shape *s = ARENA_NEW(a, kernel_shape, 1);
     s->nest = piece;
@@ -154,8 +176,7 @@ const kernel_shape *kernel_shape_make(arena *a, const nest *piece)
             s->index_of[o] = intern(a, s, *op->index);
     }
     s->operand_count -= s->finishing_count;
-    for (int c = 0; c < piece->constraint_count; c++)
-        require(a, s, &s->constraints, &piece->constraints[c], NO_LIMIT);
+    add_constraints(a, s, limited);
     collect_factors(a, s, summand, 0);
     merge_loops(s);
     return s;

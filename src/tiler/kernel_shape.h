@@ -38,6 +38,11 @@ typedef struct {
 } factor_list;
 
 typedef struct {
+    double inside; /* the share of the box that meets a limit */
+    double growth; /* of that, for each unit by which its range is widened at both ends */
+} limit_share;
+
+typedef struct {
     const nest *nest;
     dtype type;
     /* Loops that are contiguous in every form are merged into the inner one, which leaves the outer an extent of 1. */
@@ -50,7 +55,12 @@ typedef struct {
     int finishing_count;      /* more operands, which only the finish reads */
     kernel_operand *operands; /* the output, then each distinct read */
     int *operand_reference;
-    condition_list constraints;
+    condition_list constraints; /* that the steps of the sum must meet */
+    /* A nest with a `where` has limits, by which its kernel skips tiles. Each is also a constraint or, if it lacks the
+     * summed loops, among those that only the stores must meet. */
+    condition_list limits, stored;
+    limit_share *limit_shares;
+    bool clears; /* the elements that fail those get the identity; else they are left alone */
     tape body;
     int finish;          /* the operation that gives an element its last value, if the nest finishes */
     int *operand_of;     /* for each read on the tape */
@@ -62,7 +72,8 @@ typedef struct {
     bool covers; /* the nest writes every element of its output */
 } kernel_shape;
 
-const kernel_shape *kernel_shape_make(arena *a, const nest *piece);
+/* `limited` makes limits of the piece's constraints. */
+const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited);
 
 /* Adds a condition, or narrows the one on the same form. */
 void condition_list_add(arena *a, condition_list *list, condition added);

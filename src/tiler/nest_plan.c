@@ -15,12 +15,12 @@ bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kern
     gather_form form;
     if (nest_box_points(n) > NEST_MAX_MAGNITUDE / 1024 || !gather_form_make(a, n, &form))
         return false;
-    if (n->finishes && form.start != START_ANYTHING)
+    if (n->finishes && (form.start != START_ANYTHING || n->constraint_count))
         return false;
     const machine *kept = ARENA_COPY(a, m, 1);
     *plan = (nest_plan){form.start, form.piece_count, ARENA_NEW(a, kernel_plan *, form.piece_count)};
     for (int p = 0; p < form.piece_count; p++) {
-        const kernel_shape *shape = kernel_shape_make(a, form.pieces[p]);
+        const kernel_shape *shape = kernel_shape_make(a, form.pieces[p], n->constraint_count > 0);
         plan->kernels[p] = ARENA_NEW(a, kernel_plan, 1);
         *plan->kernels[p] = (kernel_plan){
             .shape = shape, .machine = kept, .lanes = m->vector.bytes / dtype_bytes(shape->type), .threads = threads};

@@ -50,7 +50,7 @@ static bool time_probe(arena *a, const machine *m, int threads, int number, time
         return false;
     const nest *n = p->body.statements[0].nest;
     kernel_plan plans[PLANS];
-    kernel_search(a, kernel_shape_make(a, n), m, threads, 1, plans);
+    kernel_search(a, kernel_shape_make(a, n, false), m, threads, 1, plans);
     uint64_t seed = (uint64_t)number;
     for (int i = 1; i < PLANS; i++) {
         plans[i] = plans[0];

@@ -40,15 +40,15 @@ static void vary_plan(kernel_plan *k)
 }
 
 /* Each target has nests of its own, so that few compilations cover many. */
-static void check_tuned(const char *target, uint64_t offset)
+static void check_tuned(const char *target, uint64_t offset, random_case (*make)(arena *, uint64_t, int64_t), int usual)
 {
     static const int thread_counts[] = {2, 1, 3, 8};
     machine real = support_machine(target), tiny = real;
     shrink_caches(&tiny);
-    seed_range seeds = support_seeds(10);
+    seed_range seeds = support_seeds(usual);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
-        random_case c = support_random_nest(&a, seed + offset, POINTS);
+        random_case c = make(&a, seed + offset, POINTS);
         plan_options options = {.threads = thread_counts[seed / 2 % 4], .compile = COMPILE_ALWAYS};
         variation = seed;
         options.choose = seed / 5 % 2 ? vary_plan : NULL;
@@ -61,17 +61,28 @@ static void check_tuned(const char *target, uint64_t offset)
 
 Test(random_kernels, avx512)
 {
-    check_tuned("avx512", 0);
+    check_tuned("avx512", 0, support_random_nest, 10);
 }
 
 Test(random_kernels, avx2)
 {
-    check_tuned("avx2", 2000002);
+    check_tuned("avx2", 2000002, support_random_nest, 10);
 }
 
 Test(random_kernels, baseline)
 {
-    check_tuned("baseline", 3000003);
+    check_tuned("baseline", 3000003, support_random_nest, 10);
+}
+
+Test(random_kernels, domains_and_semirings)
+{
+    check_tuned(NULL, 0, support_random_domain, 10);
+}
+
+Test(random_kernels, domains_and_semirings_on_narrow_vectors)
+{
+    check_tuned("baseline", 1000001, support_random_domain, 3);
+    check_tuned("avx2", 2000002, support_random_domain, 3);
 }
 
 /* Any list of loops is a schedule: indices may repeat or be missing, and steps need not divide or shrink. */

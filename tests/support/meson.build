@@ -3,3 +3,4 @@ test_sources += files('evaluate.c', 'guarded.c', 'parse.c', 'random_program.c', 
 test_sources += files('listing.c')
 test_sources += files('random_blocks.c')
 test_sources += files('random_algebra.c')
+test_sources += files('random_domain.c')

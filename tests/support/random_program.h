@@ -12,6 +12,8 @@ typedef struct {
 /* One statement of about `points` iterations at most. Consecutive seeds go through contractions, convolutions (with a
  * gradient), scatters, extremes and maps, in f32 and f64. */
 random_case support_random_nest(arena *a, uint64_t seed, int64_t points);
+/* One statement with a `where`, or over a semiring with a few NaNs and infinities among its operands, or both. */
+random_case support_random_domain(arena *a, uint64_t seed, int64_t points);
 /* Small statements that read, update and partly overwrite a few arrays. */
 random_case support_random_statements(arena *a, uint64_t seed);
 

@@ -1,0 +1,20 @@
+/* How much of its box a kernel with limits works on, for the time model. */
+#ifndef TILER_KERNEL_DOMAIN_H
+#define TILER_KERNEL_DOMAIN_H
+
+#include "tiler/kernel_plan.h"
+
+/* Fills in the shape's `limit_shares`. */
+void kernel_measure_limits(arena *a, kernel_shape *s);
+
+/* Shares of the box, when it is cut into equal cells. */
+typedef struct {
+    double touched; /* in cells with a point of the domain */
+    double checked; /* in those where the sum ends in some rows */
+    double masked;  /* or in some lanes */
+} domain_shares;
+
+/* For cells of so many points along each bundle. */
+domain_shares kernel_domain_shares(const kernel_plan *k, const double points[BUNDLE_COUNT]);
+
+#endif
