@@ -1,5 +1,5 @@
 project('hbltile', 'c', version: '0.1.0', license: 'GPL-3.0-or-later', meson_version: '>=1.0.0',
-  default_options: ['c_std=c11', 'warning_level=3', 'werror=true', 'buildtype=debugoptimized'])
+  default_options: ['c_std=c11', 'warning_level=3', 'buildtype=debugoptimized'])
 
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes', language: 'c')
@@ -28,17 +28,37 @@ endforeach
 # The tests link this archive, to reach what the shared library hides.
 core = static_library('hbltile-core', core_sources, include_directories: all_headers, dependencies: core_dependencies,
   gnu_symbol_visibility: 'hidden', pic: true)
-library = shared_library('hbltile', link_whole: core, dependencies: core_dependencies, version: meson.project_version())
+
+# A wheel has no links, and keeps the library and the command in its package. Modules go beside the library.
+wheel = get_option('wheel')
+package_folder = wheel ? import('python').find_installation(pure: false).get_install_dir() / 'hbltile' : ''
+library_folder = wheel ? package_folder / 'native' : get_option('libdir')
+exports = files('src/api/exports.map')
+library = shared_library('hbltile', link_whole: core, dependencies: core_dependencies, link_depends: exports,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'src/api/exports.map',
+  kwargs: wheel ? {} : {'version': meson.project_version()}, install: true, install_dir: library_folder)
 
 if mpi.found()
   shared_module('hbltile-mpi-' + meson.project_version(), mpi_module_sources, name_prefix: '',
-    include_directories: all_headers, dependencies: mpi, gnu_symbol_visibility: 'hidden')
+    include_directories: all_headers, dependencies: mpi, gnu_symbol_visibility: 'hidden',
+    install: true, install_dir: library_folder)
 endif
 
 # The command sees the public header only.
 subdir('src/cli')
+command_folder = wheel ? library_folder : get_option('bindir')
+command_to_prefix = command_folder == 'bin' ? '$ORIGIN/..' : get_option('prefix')
 command = executable('hbltile', command_sources, include_directories: public_headers, link_with: library,
-  dependencies: [libm, jansson])
-executable('library-example', 'examples/library.c', include_directories: public_headers, link_with: library)
+  dependencies: [libm, jansson], install: true, install_dir: command_folder,
+  install_rpath: wheel ? '$ORIGIN' : command_to_prefix / library_folder)
 
-subdir('tests')
+if wheel
+  subdir('python')
+  subdir_done()
+endif
+
+subdir('share')
+executable('library-example', 'examples/library.c', include_directories: public_headers, link_with: library)
+if dependency('criterion', required: get_option('tests')).found()
+  subdir('tests')
+endif

@@ -22,8 +22,9 @@ typedef enum {
     HBLTILE_INVALID = 1,     /* the input is wrong */
     HBLTILE_UNSUPPORTED = 2, /* the input is fine, but past a limit or without a method */
     HBLTILE_NO_MEMORY = 3,
-    HBLTILE_SYSTEM = 4,  /* a file or a process failed */
-    HBLTILE_MISMATCH = 5 /* hbltile_check found a wrong result */
+    HBLTILE_SYSTEM = 4,   /* a file or a process failed */
+    HBLTILE_MISMATCH = 5, /* hbltile_check found a wrong result */
+    HBLTILE_STOPPED = 6   /* see hbltile_stop_on */
 } hbltile_status;
 
 typedef struct {
@@ -45,11 +46,15 @@ typedef struct {
     const int64_t *shape;
     int64_t bytes; /* INT64_MAX if it is that or more */
     int optional;  /* nonzero for an input whose data may be NULL */
+    int assigned;  /* nonzero for an input that the program later writes */
 } hbltile_array;
 
 HBLTILE_API const char *hbltile_version(void);
 /* Frees a text or a buffer that the library handed over. */
 HBLTILE_API void hbltile_free(void *memory);
+/* While `*flag` is not 0, this thread's runs and analyses end with HBLTILE_STOPPED after their current statement. A
+ * signal handler or another thread may set it. NULL ends the watch. */
+HBLTILE_API void hbltile_stop_on(const volatile int *flag);
 
 /* Options, named and written as on the command line: ("cache", "32KiB,1MiB"), ("optimized", "true"). Each function
  * reads those that concern it. A call that fails changes nothing. */
@@ -67,6 +72,8 @@ HBLTILE_API void hbltile_options_free(hbltile_options *options);
 /* A program, from the language or an einsum string, with its sizes, shapes and types settled. */
 HBLTILE_API hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,
                                                  const hbltile_options *options, hbltile_diag *diag);
+/* Finds the mistakes that no sizes or shapes could mend, for a caller that does not know those yet. */
+HBLTILE_API hbltile_status hbltile_program_check_syntax(const char *source, size_t length, hbltile_diag *diag);
 /* Numbered from 0; NULL past the last. Inputs are in byte order of their names; outputs are in `output` order, if the
  * program gives one. The descriptions live as long as the program. */
 HBLTILE_API const hbltile_array *hbltile_program_input(const hbltile_program *program, int number);
@@ -121,6 +128,8 @@ HBLTILE_API double hbltile_kernel_flops(const hbltile_kernel *kernel);
 /* How often the last run ran the blocks that derivatives pass through, not counting the run right before each pass's
  * adjoint. -1 if there is no such block. */
 HBLTILE_API int64_t hbltile_kernel_forward_steps(const hbltile_kernel *kernel);
+/* The memory that it holds between runs, for temporaries and workspace. */
+HBLTILE_API int64_t hbltile_kernel_bytes(const hbltile_kernel *kernel);
 /* What the user should be told, such as that there is no compiler; else NULL. */
 HBLTILE_API const char *hbltile_kernel_notice(const hbltile_kernel *kernel);
 HBLTILE_API void hbltile_kernel_free(hbltile_kernel *kernel);

@@ -3,6 +3,7 @@
 #include "api/listing.h"
 #include "api/program.h"
 #include "api/ranks.h"
+#include "base/stop.h"
 #include "loopnest/count.h"
 #include "loopnest/print.h"
 #include "tiler/own_schedule.h"
@@ -245,6 +246,8 @@ static bool write_analysis(arena *a, const hbltile_program *p, const hbltile_opt
     json_t *nests = report_add(root, "nests", json_array());
     for (int i = 0; i < list.count; i++) {
         const nest *n = list.nests[i];
+        if (!stop_check(diag))
+            return false;
         /* One iteration of a wide stencil may not fit in the registers. */
         entry e = {.arena = a,
                    .options = o,

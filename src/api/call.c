@@ -1,5 +1,7 @@
 #include "api/call.h"
 
+#include "base/stop.h"
+
 #include <locale.h>
 #include <stdlib.h>
 
@@ -11,6 +13,11 @@ const char *hbltile_version(void)
 void hbltile_free(void *memory)
 {
     free(memory);
+}
+
+void hbltile_stop_on(const volatile int *flag)
+{
+    stop_watch(flag);
 }
 
 hbltile_status api_no_memory(hbltile_diag *diag)

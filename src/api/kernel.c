@@ -42,6 +42,7 @@ static bool plan_options_of(arena *a, const program *p, const hbltile_options *o
                             hbltile_diag *diag)
 {
     *plan = (plan_options){.threads = o->threads, .choose = record_choose};
+    plan->compile = o->compile;
     if (!options_give_schedule(o))
         return true;
     const listing list = listing_of_program(a, p);
@@ -167,6 +168,12 @@ void hbltile_kernel_set_progress(hbltile_kernel *kernel, hbltile_progress *progr
 double hbltile_kernel_flops(const hbltile_kernel *kernel)
 {
     return kernel->flops;
+}
+
+int64_t hbltile_kernel_bytes(const hbltile_kernel *kernel)
+{
+    const program_plan *plan = executor_plan(kernel->executor);
+    return plan->temporary_bytes + program_plan_workspace_bytes(plan);
 }
 
 const char *hbltile_kernel_notice(const hbltile_kernel *kernel)

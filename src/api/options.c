@@ -1,7 +1,6 @@
 #include "api/options.h"
 
 #include "api/call.h"
-#include "exec/program_plan.h"
 #include "tiler/grid.h"
 
 #include <stdlib.h>
@@ -53,6 +52,7 @@ static bool *switch_named(hbltile_options *o, const char *name)
                     {"no-optimize", &o->no_optimize},
                     {"optimized", &o->optimized},
                     {"simulate", &o->simulate},
+                    {"only-kept", &o->only_kept},
                     {"mpi", &o->mpi},
                     {"check", &o->check}};
     for (size_t s = 0; s < sizeof switches / sizeof *switches; s++)
@@ -94,6 +94,18 @@ static bool set_tune_seconds(hbltile_options *o, const char *option, const char 
     return true;
 }
 
+static bool set_compile_policy(hbltile_options *o, const char *option, const char *text, hbltile_diag *diag)
+{
+    static const char *const names[] = {
+        [COMPILE_AUTO] = "auto", [COMPILE_ALWAYS] = "always", [COMPILE_NEVER] = "never"};
+    for (compile_policy policy = COMPILE_AUTO; policy <= COMPILE_NEVER; policy++)
+        if (strcmp(text, names[policy]) == 0) {
+            o->compile = policy;
+            return true;
+        }
+    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s is auto, always or never, not '%.60s'", option, text);
+}
+
 static bool keep_array(hbltile_options *o, const char *name)
 {
     for (int k = 0; k < o->kept_count; k++)
@@ -111,6 +123,8 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
     const char *option = arena_format(scratch, "--%.60s", s->name);
     if (strcmp(s->name, "cache") == 0)
         return quantity_capacities(&o->arena, option, s->value, &o->cache, diag);
+    if (strcmp(s->name, "compile") == 0)
+        return set_compile_policy(o, option, s->value, diag);
     if (strcmp(s->name, "dtype") == 0)
         return dtype_from_name(s->value, &o->type) ||
                DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,

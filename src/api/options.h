@@ -3,6 +3,7 @@
 #define API_OPTIONS_H
 
 #include "api/quantity.h"
+#include "exec/program_plan.h"
 
 /* Zeroed, it holds the defaults. */
 struct hbltile_options {
@@ -13,7 +14,7 @@ struct hbltile_options {
     shape_binding *shapes;
     const char **kept;
     dtype type;
-    bool any_extents;
+    bool only_kept, any_extents;
     /* For analyses. */
     capacity_list cache;
     weight_list weights;
@@ -22,6 +23,7 @@ struct hbltile_options {
     const char *multiple_of, *grid;
     /* For kernels; some analyses read these too. */
     int threads;
+    compile_policy compile;
     bool no_optimize;
     bool mpi, check; /* `check` and `repeat` are for hbltile_mpi_run */
     int repeat;

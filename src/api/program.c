@@ -36,6 +36,14 @@ bool array_check_runnable(const array *a, hbltile_diag *diag)
                      a->name, dtype_name(a->type));
 }
 
+static bool has_later_value(const program *p, const value *input)
+{
+    for (int v = 0; v < p->value_count; v++)
+        if (p->values[v] != input && p->values[v]->array == input->array)
+            return true;
+    return false;
+}
+
 static void describe_arrays(hbltile_program *p)
 {
     const program *written = p->written;
@@ -43,6 +51,7 @@ static void describe_arrays(hbltile_program *p)
     for (int i = 0; i < written->input_count; i++) {
         p->inputs[i] = array_described(written->inputs[i].value->array);
         p->inputs[i].public.optional = written->inputs[i].optional;
+        p->inputs[i].public.assigned = has_later_value(written, written->inputs[i].value);
     }
     p->outputs = ARENA_NEW(&p->arena, described_array, written->output_count);
     for (int o = 0; o < written->output_count; o++)
@@ -66,6 +75,7 @@ static bindings bindings_of(arena *a, const hbltile_options *o)
                       .shapes = shapes,
                       .wanted_count = o->kept_count,
                       .wanted = o->kept,
+                      .only_wanted = o->only_kept && o->kept_count,
                       .default_type = o->type,
                       .default_extent = o->any_extents ? 1 : 0};
 }
@@ -115,6 +125,17 @@ hbltile_status hbltile_program_parse(hbltile_program **program, const char *sour
     else
         hbltile_program_free(job.program);
     return status;
+}
+
+static bool check_syntax(arena *scratch, void *context, hbltile_diag *diag)
+{
+    const parsing *job = context;
+    return loopnest_check_syntax(scratch, job->source, job->length, diag);
+}
+
+hbltile_status hbltile_program_check_syntax(const char *source, size_t length, hbltile_diag *diag)
+{
+    return api_call(check_syntax, &(parsing){.source = source, .length = length}, diag);
 }
 
 const hbltile_array *hbltile_program_input(const hbltile_program *program, int number)

@@ -4,6 +4,7 @@
 #include "api/program.h"
 #include "api/report.h"
 #include "base/integer.h"
+#include "base/stop.h"
 #include "tiler/search.h"
 
 typedef struct {
@@ -54,6 +55,8 @@ static bool write_sweep(arena *a, const hbltile_program *p, const hbltile_option
     json_t *nests = report_add(root, "nests", json_array());
     figures *found = ARENA_NEW(a, figures, levels.count), *totals = ARENA_NEW(a, figures, levels.count);
     for (int i = 0; i < list.count; i++) {
+        if (!stop_check(diag))
+            return false;
         if (!sweep_nest(a, list.nests[i], o, &levels, found, diag))
             return listing_blame(list.nests[i], diag);
         add_levels(report_add_nest(nests, list.nests[i], list.repeats[i]), "levels", &levels, found);

@@ -6,8 +6,8 @@
 
 enum { HELP_COLUMN = 23 };
 
-static const char about_program[] = "PROGRAM is a .hbl file, - for standard input, the program's text, or an einsum\n"
-                                    "string such as 'ik,kj->ij'. k=256 or i,j=64 sets or overrides sizes and consts.\n";
+const char help_about_program[] = "PROGRAM is a .hbl file, - for standard input, the program's text, or an einsum\n"
+                                  "string such as 'ik,kj->ij'. k=256 or i,j=64 sets or overrides sizes and consts.\n";
 
 void help_overview(FILE *stream)
 {
@@ -25,7 +25,7 @@ void help_overview(FILE *stream)
     for (const verb *const *v = verbs; *v; v++)
         fprintf(stream, "  %-10s %s\n", (*v)->name, (*v)->summary);
     fprintf(stream, "\n%s\n'hbltile VERB --help' lists a verb's options; 'hbltile --version' the version.\n",
-            about_program);
+            help_about_program);
 }
 
 static void print_flag(const flag *f)
@@ -45,5 +45,5 @@ void help_verb(const verb *v)
     for (const flag *const *f = v->flags; *f; f++)
         print_flag(*f);
     if (v->takes_program)
-        printf("\n%s", about_program);
+        printf("\n%s", help_about_program);
 }

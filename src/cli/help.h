@@ -6,6 +6,8 @@
 
 #include <stdio.h>
 
+extern const char help_about_program[];
+
 void help_overview(FILE *stream);
 void help_verb(const verb *v);
 

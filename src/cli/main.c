@@ -1,6 +1,7 @@
 /* The hbltile command: picks the verb, and answers for the standard streams. */
 #include "command.h"
 #include "help.h"
+#include "manual.h"
 #include "memory.h"
 #include "ranks.h"
 #include "terminal.h"
@@ -71,6 +72,14 @@ static int dispatch(int count, char *const *arguments)
     const char *first = arguments[0];
     if (strcmp(first, "--version") == 0) {
         printf("hbltile %s\n", hbltile_version());
+        return 0;
+    }
+    if (strcmp(first, "--man-page") == 0) {
+        manual_print_page();
+        return 0;
+    }
+    if (strcmp(first, "--bash-completion") == 0) {
+        manual_print_completion();
         return 0;
     }
     if (strcmp(first, "--help") != 0 && strcmp(first, "-h") != 0 && strcmp(first, "help") != 0)

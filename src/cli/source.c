@@ -22,7 +22,8 @@ static bool ends_with(const char *text, const char *end)
 /* Every statement has "=", and every einsum string of use has "," or "->". */
 static bool is_program_text(const char *argument)
 {
-    if (access(argument, F_OK) == 0 || (ends_with(argument, ".hbl") && !strchr(argument, '#')))
+    if (access(argument, F_OK) == 0 ||
+        ((ends_with(argument, ".hbl") || ends_with(argument, ".onnx")) && !strchr(argument, '#')))
         return false;
     return !*argument || strpbrk(argument, "=,[;#\n") || strstr(argument, "->");
 }
@@ -47,6 +48,11 @@ int source_load(source *s, const char *argument)
     *s = (source){.name = argument, .is_file = true};
     if (ends_with(argument, ".c"))
         return terminal_error(EXIT_FAILURE, "%s: C files are not supported; write the loops as a .hbl program",
+                              argument);
+    if (ends_with(argument, ".onnx"))
+        return terminal_error(EXIT_FAILURE,
+                              "%s: ONNX models need the command of hbltile's Python package; run 'python3 -m hbltile' "
+                              "with these arguments",
                               argument);
     FILE *stream = fopen(argument, "rbe");
     if (!stream)

@@ -9,6 +9,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fenv.h>
 #include <nettle/base16.h>
 #include <nettle/sha2.h>
 #include <stdio.h>
@@ -95,7 +96,11 @@ static bool add_seal(const entry *e)
 
 static bool load(cached_kernel *kernel, const char *path, hbltile_diag *diag)
 {
+    /* If CC holds -ffast-math, the object turns on flush-to-zero as it loads. */
+    fenv_t hosts;
+    fegetenv(&hosts);
     kernel->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    fesetenv(&hosts);
     kernel_function *const *exported = kernel->library ? dlsym(kernel->library, EXPORTED_NAME) : NULL;
     if (!exported) {
         diag_set(diag, HBLTILE_SYSTEM, NOWHERE, "cannot load a compiled kernel: %s", dlerror());

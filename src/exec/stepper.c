@@ -1,6 +1,7 @@
 #include "exec/stepper.h"
 
 #include "base/integer.h"
+#include "base/stop.h"
 #include "exec/buffer.h"
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
@@ -164,7 +165,7 @@ static outcome run_loop(run *now, int at)
     for (enum hbl_verdict verdict = HBL_MOVING; verdict == HBL_MOVING && pass < loop->block->passes; pass++) {
         if (index)
             buffer_set(index->array->type, s->addresses[loop->buffers[loop->buffer_count - 1]], 0, (double)pass);
-        outcome ended = run_steps(now, at + 1, loop->end);
+        outcome ended = stop_check(now->diag) ? run_steps(now, at + 1, loop->end) : FAILED;
         if (ended == FAILED)
             return FAILED;
         if (ended == LEFT_LOOP)
@@ -189,6 +190,8 @@ static outcome run_steps(run *now, int first, int end)
         outcome ended = loops ? run_loop(now, at) : run_step(now, step, &s->runners[at]);
         if (ended != WENT_ON)
             return ended;
+        if (s->runners[at].work > WORK_BETWEEN_CLOCKS && !stop_check(now->diag))
+            return FAILED;
         now->done += loops ? 0 : s->runners[at].work;
         if (s->progress && now->done >= now->next_clock)
             report_progress(now);

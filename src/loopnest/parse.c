@@ -180,13 +180,13 @@ static int compare_inputs(const void *x, const void *y)
 static bool settle_outputs(scope *s)
 {
     program *p = s->program;
-    for (int k = 0; k < s->syntax->clause_count; k++) {
+    for (int k = 0; !s->given->only_wanted && k < s->syntax->clause_count; k++) {
         const clause *c = &s->syntax->clauses[k];
         for (int n = 0; c->kind == CLAUSE_OUTPUT && n < c->name_count; n++)
             if (!add_output(s, c->names[n]->name->text, c->names[n]->at))
                 return false;
     }
-    bool listed = p->output_count > 0;
+    bool listed = p->output_count > 0 || s->given->only_wanted;
     for (int id = 0; !listed && id < s->syntax->symbol_count; id++)
         if (s->arrays[id].unread)
             add_output(s, s->syntax->symbols[id]->text, NOWHERE);
@@ -224,6 +224,11 @@ static bool read_program(scope *s)
     if (!s->program->body.count)
         return SCOPE_FAIL(s, NOWHERE, "the program has no statement, such as C[i,j] = A[i,k] * B[k,j]");
     return settle_inputs(s) && settle_outputs(s);
+}
+
+bool loopnest_check_syntax(arena *a, const char *source, size_t length, hbltile_diag *diag)
+{
+    return read_syntax(&(syntax){.arena = a, .symbols_by_text.arena = a}, source, length, diag);
 }
 
 program *loopnest_parse(arena *a, const char *source, size_t length, const bindings *given, hbltile_diag *diag)

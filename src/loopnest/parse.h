@@ -25,6 +25,7 @@ typedef struct {
     const shape_binding *shapes;
     int wanted_count;
     const char *const *wanted; /* arrays to add to the outputs */
+    bool only_wanted;          /* they are the only outputs */
     dtype default_type;        /* of arrays that declare none */
     int64_t default_extent;    /* of an index that nothing sizes; 0 makes that an error */
     bool middle_pass;          /* for analysis: the index of a `for` is its middle value, so there are no windows */
@@ -32,5 +33,7 @@ typedef struct {
 
 /* The source is the language or an einsum string. `given` may be NULL. Returns NULL on failure. */
 program *loopnest_parse(arena *a, const char *source, size_t length, const bindings *given, hbltile_diag *diag);
+/* Only the first stage of that, which needs no sizes. */
+bool loopnest_check_syntax(arena *a, const char *source, size_t length, hbltile_diag *diag);
 
 #endif
