@@ -21,7 +21,7 @@ all_headers = include_directories('include', 'src')
 
 # Each folder adds its files, and any library that it alone needs.
 core_sources = []
-foreach folder : ['base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'exec', 'tune', 'dist', 'api']
+foreach folder : ['base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'sparse', 'exec', 'tune', 'dist', 'cp', 'api']
   subdir('src' / folder)
 endforeach
 

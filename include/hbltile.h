@@ -163,6 +163,32 @@ HBLTILE_API hbltile_status hbltile_save_arrays(int count, const char *const *pat
                                                void *const *data, hbltile_diag *diag);
 HBLTILE_API hbltile_status hbltile_save_text(const char *path, const char *content, hbltile_diag *diag);
 
+/* A tensor, with the plan for its CP decomposition. The option "rank" is required. */
+typedef struct hbltile_cp hbltile_cp;
+/* From a .npy file, or else a .tns file. Only this one takes the option "mpi". */
+HBLTILE_API hbltile_status hbltile_cp_open(hbltile_cp **cp, const char *path, const hbltile_options *options,
+                                           hbltile_diag *diag);
+/* From elements of the option "dtype", which must stay as they are until the handle is freed. `strides` is NULL for
+ * row-major, or in bytes. Only a layout that is neither row-major nor column-major costs a copy. */
+HBLTILE_API hbltile_status hbltile_cp_from_dense(hbltile_cp **cp, int order, const int64_t *shape, const void *data,
+                                                 const int64_t *strides, const hbltile_options *options,
+                                                 hbltile_diag *diag);
+/* From entries in any order, which are copied. Each has `order` coordinates, from 0. Duplicates add up. */
+HBLTILE_API hbltile_status hbltile_cp_from_sparse(hbltile_cp **cp, int order, const int64_t *shape, int64_t count,
+                                                  const int64_t *coordinates, const double *values,
+                                                  const hbltile_options *options, hbltile_diag *diag);
+/* Each mode's factor, numbered from 0, then the weights, then NULL. */
+HBLTILE_API const hbltile_array *hbltile_cp_array(const hbltile_cp *cp, int number);
+/* Called on the caller's thread after each sweep, which count from 1. Nonzero makes that sweep the last. */
+typedef int hbltile_cp_progress(void *context, int sweep, double fit, double seconds);
+/* Runs the sweeps, and hands over the JSON of `cp`. `start` has the factors and `results` room for the arrays; they may
+ * be the same memory. Either list, any member and `progress` may be NULL. A factor without a start comes from the
+ * option "init", else from "seed". The option "out" saves the results. */
+HBLTILE_API hbltile_status hbltile_cp_run(char **json, hbltile_cp *cp, const double *const *start,
+                                          double *const *results, hbltile_cp_progress *progress, void *context,
+                                          hbltile_diag *diag);
+HBLTILE_API void hbltile_cp_free(hbltile_cp *cp);
+
 /* Runs over MPI ranks. Every rank makes the same calls, from one thread. A failure on one rank is that of all, and of
  * all later calls. */
 /* Loads MPI, starts it unless the host has, and gives this rank's number. The option "mpi" needs this first. */

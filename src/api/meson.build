@@ -2,3 +2,4 @@ core_sources += files('analysis.c', 'arrays.c', 'call.c', 'check.c', 'kernel.c',
   'polytope.c', 'program.c', 'quantity.c', 'report.c', 'show.c', 'sweep.c', 'tuning.c')
 core_sources += files('ranks.c')
 core_sources += files('mpi.c')
+core_sources += files('cp_open.c', 'cp_options.c', 'cp_report.c', 'cp_run.c')

@@ -159,7 +159,7 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
         *words = arena_format(&o->arena, "%s", s->value);
         return true;
     }
-    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "there is no option '%.60s'", s->name);
+    return cp_options_set(&o->arena, &o->cp, option, s->value, diag);
 }
 
 hbltile_status hbltile_options_set(hbltile_options *options, const char *name, const char *value, hbltile_diag *diag)

@@ -2,6 +2,7 @@
 #ifndef API_OPTIONS_H
 #define API_OPTIONS_H
 
+#include "api/cp_options.h"
 #include "api/quantity.h"
 #include "exec/program_plan.h"
 
@@ -31,6 +32,7 @@ struct hbltile_options {
     int snapshots;        /* 0 for as many as the memory holds */
     double tune_seconds;
     const char *tile, *order, *name;
+    cp_options cp;
 };
 
 const hbltile_options *options_or_defaults(const hbltile_options *options);

@@ -59,7 +59,7 @@ static bool is_one_of(const char *word, const char *one, const char *other)
     return strcasecmp(word, one) == 0 || strcasecmp(word, other) == 0;
 }
 
-static bool read_capacity(const char *option, const char *text, capacity *c, hbltile_diag *diag)
+static bool read_amount(const char *option, const char *text, capacity *c, hbltile_diag *diag)
 {
     static const char prefixes[] = "KkMmGgTt";
     const char *unit = text;
@@ -85,7 +85,13 @@ static bool read_capacity(const char *option, const char *text, capacity *c, hbl
     if (!prefix && number.denominator != 1)
         return REFUSE(diag, "%s: '%.60s' is not a whole number of %s", option, text, c->words ? "words" : "bytes");
     c->amount /= number.denominator;
-    return c->amount > 0 || REFUSE(diag, "%s: a capacity of '%.60s' holds nothing", option, text);
+    return true;
+}
+
+static bool read_capacity(const char *option, const char *text, capacity *c, hbltile_diag *diag)
+{
+    return read_amount(option, text, c, diag) &&
+           (c->amount > 0 || REFUSE(diag, "%s: a capacity of '%.60s' holds nothing", option, text));
 }
 
 bool quantity_capacities(arena *a, const char *option, const char *text, capacity_list *list, hbltile_diag *diag)
@@ -107,11 +113,11 @@ bool quantity_capacities(arena *a, const char *option, const char *text, capacit
 bool quantity_bytes(const char *option, const char *text, int64_t *bytes, hbltile_diag *diag)
 {
     capacity read;
-    if (!read_capacity(option, skip_blanks(text), &read, diag))
+    if (!read_amount(option, skip_blanks(text), &read, diag))
         return false;
     if (read.words)
         return REFUSE(diag, "%s is in bytes, such as 512MiB, not in words", option);
-    *bytes = read.amount;
+    *bytes = read.amount ? read.amount : 1;
     return true;
 }
 

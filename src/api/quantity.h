@@ -31,7 +31,7 @@ typedef struct {
 bool quantity_capacities(arena *a, const char *option, const char *text, capacity_list *list, hbltile_diag *diag);
 /* "2/3,1,0.5", each from 0 to 1. */
 bool quantity_weights(arena *a, const char *option, const char *text, weight_list *list, hbltile_diag *diag);
-/* One capacity, not in words. */
+/* One capacity, not in words. 0 gives one byte, which holds as little, since a limit of 0 stands for none. */
 bool quantity_bytes(const char *option, const char *text, int64_t *bytes, hbltile_diag *diag);
 bool quantity_integer(const char *option, const char *text, int least, int most, int *number, hbltile_diag *diag);
 /* "256", "1e6" or "-0.5". Leaves the binding's name as it is. */

@@ -14,6 +14,15 @@ typedef struct {
     char *json;
 } reporting;
 
+/* Not json_dumps, whose result belongs to whatever allocator the host gave Jansson. */
+void report_print(char **json, const json_t *root)
+{
+    const size_t length = json_dumpb(root, NULL, 0, 0);
+    *json = calloc(length + 1, 1);
+    if (!*json || length == 0 || json_dumpb(root, *json, length, 0) != length)
+        arena_exhausted();
+}
+
 static bool write_report(arena *scratch, void *context, hbltile_diag *diag)
 {
     reporting *job = context;
@@ -22,11 +31,7 @@ static bool write_report(arena *scratch, void *context, hbltile_diag *diag)
         arena_exhausted();
     if (!job->write(scratch, job->program, job->options, job->root, diag))
         return false;
-    /* Not json_dumps, whose result belongs to whatever allocator the host gave Jansson. */
-    const size_t length = json_dumpb(job->root, NULL, 0, 0);
-    job->json = calloc(length + 1, 1);
-    if (!job->json || length == 0 || json_dumpb(job->root, job->json, length, 0) != length)
-        arena_exhausted();
+    report_print(&job->json, job->root);
     return true;
 }
 

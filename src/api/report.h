@@ -14,6 +14,9 @@ typedef bool report_writer(arena *a, const hbltile_program *p, const hbltile_opt
 hbltile_status report_make(char **json, report_writer *write, const hbltile_program *p, const hbltile_options *o,
                            hbltile_diag *diag);
 
+/* For an entry point of another form. The caller frees `*json`, also if memory runs out. */
+void report_print(char **json, const json_t *root);
+
 /* Puts a node under a key of an object, or with no key at the end of an array, and returns it. */
 json_t *report_add(json_t *parent, const char *key, json_t *node);
 /* Wording for people, which goes under the key "text" of the object. */

@@ -80,6 +80,12 @@ static bool is_plain_size(const char *argument)
 
 static int add_positional(command *c, const char *argument)
 {
+    if (c->verb->takes_file && c->program_argument)
+        return command_misused(c, "%s takes one file, and then options, not '%s'", c->verb->name, argument);
+    if (c->verb->takes_file) {
+        c->program_argument = argument;
+        return 0;
+    }
     if (!c->verb->takes_program)
         return command_misused(c, "%s takes only options, not '%s'", c->verb->name, argument);
     if (c->program_argument || is_plain_size(argument))
@@ -174,5 +180,7 @@ int command_read_arguments(command *c, int count, char *const *arguments)
     if (c->verb->takes_program && !c->program_argument)
         return command_misused(c, "%s needs a program: a .hbl file, - for standard input, or the text itself in quotes",
                                c->verb->name);
+    if (c->verb->takes_file && !c->program_argument)
+        return command_misused(c, "%s needs a file", c->verb->name);
     return pass_settings_on(c);
 }

@@ -17,7 +17,7 @@ typedef struct {
 
 struct command {
     const verb *verb;
-    const char *program_argument;
+    const char *program_argument; /* or the file, of a verb that takes one */
     bool wants_help;
     int setting_count;
     setting *settings;

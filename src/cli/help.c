@@ -41,7 +41,10 @@ void help_verb(const verb *v)
 {
     printf("hbltile %s: %s\n\nExamples:\n", v->name, v->summary);
     terminal_lines(stdout, 2, v->examples);
-    printf("\nUsage: hbltile %s %s[options]\n\n", v->name, v->takes_program ? "PROGRAM [index=extent ...] " : "");
+    printf("\nUsage: hbltile %s %s[options]\n\n", v->name,
+           v->takes_program ? "PROGRAM [index=extent ...] "
+           : v->takes_file  ? "FILE "
+                            : "");
     for (const flag *const *f = v->flags; *f; f++)
         print_flag(*f);
     if (v->takes_program)

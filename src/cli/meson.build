@@ -4,3 +4,4 @@ command_sources += files('ranks.c')
 command_sources += files('manual.c')
 # One file a verb.
 command_sources += files('bound.c', 'calibrate.c', 'emit.c', 'polytope.c', 'run.c', 'show.c', 'sweep.c', 'tile.c')
+command_sources += files('cp.c')

@@ -22,11 +22,12 @@ typedef struct {
     const char *name, *summary;
     const char *examples;     /* lines that each end in a newline */
     const flag *const *flags; /* ending with NULL */
-    bool takes_program;
+    bool takes_program, takes_file;
     int (*run)(command *c); /* gives the exit status */
 } verb;
 
-extern const verb bound_verb, tile_verb, sweep_verb, polytope_verb, show_verb, run_verb, emit_verb, calibrate_verb;
+extern const verb bound_verb, tile_verb, sweep_verb, polytope_verb, show_verb, run_verb, emit_verb, cp_verb,
+    calibrate_verb;
 /* In the order of the help, ending with NULL. */
 extern const verb *const verbs[];
 

@@ -2,9 +2,8 @@
  * beside the entry's number. A radix sort orders the first word, and later words are looked at only among ties. */
 #include "io/coo.h"
 
-#include "base/integer.h"
+#include "base/pages.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { DIGIT_BITS = 11, FEW_KEYS = 32, PARALLEL_ENTRIES = 1 << 16, MOST_PARTS = 64 };
@@ -34,8 +33,8 @@ coo coo_new(arena *a, int order, const int64_t *shape, int64_t count)
     t.shape = shape ? ARENA_COPY(a, shape, order) : ARENA_NEW(a, int64_t, order);
     t.index = ARENA_NEW(a, int32_t *, order);
     for (int mode = 0; mode < order; mode++)
-        t.index[mode] = ARENA_NEW(a, int32_t, count);
-    t.values = ARENA_NEW(a, double, count);
+        t.index[mode] = PAGES_NEW(a, int32_t, count);
+    t.values = PAGES_NEW(a, double, count);
     return t;
 }
 
@@ -192,12 +191,8 @@ void coo_sort(const coo *t, const int *modes, int mode_count, int64_t *entries, 
         return;
     arena scratch = {0};
     sorter s = {.entry_bits = bits_below(t->count), .mode_count = mode_count, .keys = (uint64_t *)entries};
+    s.spare = PAGES_NEW(&scratch, uint64_t, t->count);
     cut_into_words(&scratch, &s, t, modes);
-    s.spare = malloc((size_t)t->count * sizeof *s.spare);
-    if (!s.spare) {
-        arena_free(&scratch);
-        arena_exhausted();
-    }
     s.shared = shared;
     if (shared)
         shared[0] = 0;
@@ -220,7 +215,6 @@ void coo_sort(const coo *t, const int *modes, int mode_count, int64_t *entries, 
                 s.keys[at] = entry_of(&s, s.keys[at]);
         }
     }
-    free(s.spare);
     arena_free(&scratch);
 }
 
@@ -252,7 +246,7 @@ void coo_canonicalize(coo *t, int threads)
         modes[mode] = mode;
     arena scratch = {0};
     /* One allocation, so that a refusal of it leaves nothing behind. Its pages are touched only when used. */
-    int64_t *entries = arena_alloc(&scratch, (size_t)t->count, sizeof(int64_t) + sizeof(double) + sizeof(uint16_t));
+    int64_t *entries = pages_alloc(&scratch, t->count, sizeof(int64_t) + sizeof(double) + sizeof(uint16_t));
     void *moved = entries + t->count;
     uint16_t *shared = (uint16_t *)(entries + 2 * t->count);
     coo_sort(t, modes, t->order, entries, shared, threads);

@@ -1,0 +1,197 @@
+/* From a file or the caller's memory to a decomposition that is ready to run. */
+#include "api/call.h"
+#include "api/cp_handle.h"
+#include "api/options.h"
+#include "base/pages.h"
+#include "cp/dense_tree.h"
+#include "cp/sparse_tensor.h"
+#include "exec/buffer.h"
+#include "exec/strided.h"
+#include "tune/calibration.h"
+
+#include <inttypes.h>
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { DEFAULT_SWEEPS = 50 };
+
+#define DEFAULT_TOLERANCE 1e-5
+
+typedef struct opening {
+    hbltile_cp *handle;
+    const hbltile_options *options;
+    bool (*take)(const struct opening *job, hbltile_diag *diag);
+    const char *path;
+    int order;
+    const int64_t *shape, *strides, *coordinates;
+    int64_t count;
+    const void *data;
+} opening;
+
+static bool settle(arena *scratch, const opening *job, hbltile_diag *diag)
+{
+    const hbltile_options *o = job->options;
+    hbltile_cp *handle = job->handle;
+    cp *d = &handle->decomposition;
+    if (!o->cp.rank)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "cp needs the number of components, such as --rank 16");
+    if (o->mpi && !job->path)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "over MPI ranks, cp takes its tensor from a file");
+    if (!calibration_machine(&d->arena, &d->machine, diag))
+        return false;
+    const int neighbours = d->comm ? d->comm->node_size : 1;
+    d->machine.memory_bytes /= neighbours;
+    d->machine.cores = (int)max64(1, min64(d->machine.cores, sysconf(_SC_NPROCESSORS_ONLN) / neighbours));
+    d->settings = (cp_settings){.rank = o->cp.rank,
+                                .sweeps = o->cp.sweeps ? o->cp.sweeps : DEFAULT_SWEEPS,
+                                .threads = o->threads ? o->threads : plan_default_threads(&d->machine),
+                                .tolerance = o->cp.has_tolerance ? o->cp.tolerance : DEFAULT_TOLERANCE,
+                                .ridge = o->cp.ridge,
+                                .seed = (uint64_t)o->cp.seed,
+                                .memory_bytes = o->memory_bytes ? o->memory_bytes : d->machine.memory_bytes / 4,
+                                .explain = o->explain};
+    d->name = arena_format(&d->arena, "%s", job->path ? job->path : "the tensor");
+    handle->init = o->cp.init ? arena_format(&d->arena, "%s", o->cp.init) : NULL;
+    handle->out = o->cp.out ? arena_format(&d->arena, "%s", o->cp.out) : NULL;
+    return !handle->out || (d->comm && d->comm->rank) || cp_files_probe(scratch, handle->out, diag);
+}
+
+static void describe_arrays(hbltile_cp *handle)
+{
+    cp *d = &handle->decomposition;
+    handle->arrays = ARENA_NEW(&d->arena, described_array, d->order + 1);
+    for (int number = 0; number <= d->order; number++)
+        handle->arrays[number] = array_described(cp_array(&d->arena, d, number));
+}
+
+static bool open_tensor(arena *scratch, void *context, hbltile_diag *diag)
+{
+    const opening *job = context;
+    cp *d = &job->handle->decomposition;
+    const double start = cp_clock();
+    if (job->options->mpi && !((d->comm = comm_world(diag)) && comm_enter(d->comm, diag)))
+        return false;
+    const bool opened = cp_agree(d, settle(scratch, job, diag), diag) && job->take(job, diag) &&
+                        cp_agree(d, !job->handle->out || cp_files_check_room(d, diag), diag);
+    if (opened)
+        describe_arrays(job->handle);
+    job->handle->setup_seconds = cp_clock() - start;
+    return d->comm ? comm_leave(d->comm, opened, diag) : opened;
+}
+
+static hbltile_status open_with(hbltile_cp **handle, opening job, hbltile_diag *diag)
+{
+    *handle = NULL;
+    job.options = options_or_defaults(job.options);
+    job.handle = calloc(1, sizeof *job.handle);
+    if (!job.handle)
+        return api_no_memory(diag);
+    const hbltile_status status = api_call(open_tensor, &job, diag);
+    cp_files_release(&job.handle->files);
+    if (status == HBLTILE_OK)
+        *handle = job.handle;
+    else
+        hbltile_cp_free(job.handle);
+    return status;
+}
+
+static bool take_file(const opening *job, hbltile_diag *diag)
+{
+    return cp_files_read_tensor(&job->handle->decomposition, &job->handle->files, diag);
+}
+
+hbltile_status hbltile_cp_open(hbltile_cp **cp, const char *path, const hbltile_options *options, hbltile_diag *diag)
+{
+    return open_with(cp, (opening){.options = options, .take = take_file, .path = path}, diag);
+}
+
+static bool is_column_major(const array *whole, const int64_t *strides)
+{
+    int64_t stride = dtype_bytes(whole->type);
+    for (int axis = 0; axis < whole->rank; stride *= whole->shape[axis++])
+        if (whole->shape[axis] > 1 && strides[axis] != stride)
+            return false;
+    return true;
+}
+
+static bool take_dense(const opening *job, hbltile_diag *diag)
+{
+    cp *d = &job->handle->decomposition;
+    if (!cp_set_shape(d, job->order, job->shape, diag))
+        return false;
+    const array whole = {.name = "X", .rank = d->order, .shape = d->shape, .type = job->options->type};
+    if (d->order > ARRAY_MAX_RANK || buffer_bytes(&whole) > NEST_MAX_MAGNITUDE)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "a dense tensor has up to %d modes and 2^56 bytes",
+                         ARRAY_MAX_RANK);
+    if (!job->data)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the tensor has no data");
+    if (!array_check_runnable(&whole, diag))
+        return false;
+    const bool row_major = strided_is_dense(&whole, job->strides);
+    if ((row_major || is_column_major(&whole, job->strides)) && (uintptr_t)job->data % dtype_bytes(whole.type) == 0)
+        return dense_tree_make(d, job->data, whole.type, !row_major, NULL, diag);
+    void *copy = pages_alloc(&d->tensor_arena, buffer_bytes(&whole), 1);
+    if (row_major)
+        buffer_copy(&whole, copy, job->data, d->settings.threads);
+    else
+        strided_gather(&whole, copy, job->data, job->strides, d->settings.threads);
+    return dense_tree_make(d, copy, whole.type, false, NULL, diag);
+}
+
+hbltile_status hbltile_cp_from_dense(hbltile_cp **cp, int order, const int64_t *shape, const void *data,
+                                     const int64_t *strides, const hbltile_options *options, hbltile_diag *diag)
+{
+    const opening job = {
+        .options = options, .take = take_dense, .order = order, .shape = shape, .data = data, .strides = strides};
+    return open_with(cp, job, diag);
+}
+
+static bool take_sparse(const opening *job, hbltile_diag *diag)
+{
+    cp *d = &job->handle->decomposition;
+    if (!cp_set_shape(d, job->order, job->shape, diag))
+        return false;
+    for (int mode = 0; mode < d->order; mode++)
+        if (d->shape[mode] > COO_MAX_EXTENT)
+            return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "a sparse tensor's extents are at most %d",
+                             COO_MAX_EXTENT);
+    if (job->count < 1 || !job->coordinates || !job->data)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the tensor has no entries");
+    coo t = coo_new(&d->tensor_arena, d->order, d->shape, job->count);
+    const int64_t *coordinate = job->coordinates;
+    for (int64_t entry = 0; entry < t.count; entry++) {
+        t.values[entry] = ((const double *)job->data)[entry];
+        for (int mode = 0; mode < d->order; mode++, coordinate++) {
+            if (*coordinate < 0 || *coordinate >= d->shape[mode])
+                return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                                 "entry %" PRId64 " (from 0) has the coordinate %" PRId64
+                                 " on axis %d, which runs from 0 to %" PRId64,
+                                 entry, *coordinate, mode, d->shape[mode] - 1);
+            t.index[mode][entry] = (int32_t)*coordinate;
+        }
+    }
+    return sparse_tensor_take(d, &t, diag);
+}
+
+hbltile_status hbltile_cp_from_sparse(hbltile_cp **cp, int order, const int64_t *shape, int64_t count,
+                                      const int64_t *coordinates, const double *values, const hbltile_options *options,
+                                      hbltile_diag *diag)
+{
+    opening job = {.options = options, .take = take_sparse, .order = order, .shape = shape, .count = count};
+    job.coordinates = coordinates;
+    job.data = values;
+    return open_with(cp, job, diag);
+}
+
+const hbltile_array *hbltile_cp_array(const hbltile_cp *cp, int number)
+{
+    return number >= 0 && number <= cp->decomposition.order ? &cp->arrays[number].public : NULL;
+}
+
+void hbltile_cp_free(hbltile_cp *cp)
+{
+    if (cp)
+        cp_release(&cp->decomposition);
+    free(cp);
+}

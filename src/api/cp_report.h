@@ -1,0 +1,18 @@
+/* The JSON of `cp`. */
+#ifndef API_CP_REPORT_H
+#define API_CP_REPORT_H
+
+#include "cp/decomposition.h"
+
+#include <jansson.h>
+
+typedef struct {
+    int sweeps;
+    bool converged;
+    double fit, seconds, setup_seconds;
+    double *moved; /* over ranks, the bytes that each sent and received in the sweeps */
+} cp_outcome;
+
+void cp_report_write(const cp *d, const cp_outcome *outcome, json_t *root);
+
+#endif

@@ -1,0 +1,115 @@
+/* A decomposition's sweeps, from its start to its results. */
+#include "api/call.h"
+#include "api/cp_handle.h"
+#include "api/cp_report.h"
+#include "api/report.h"
+#include "cp/als.h"
+
+#include <math.h>
+
+typedef struct {
+    hbltile_cp *handle;
+    const double *const *start;
+    double *const *results;
+    hbltile_cp_progress *progress;
+    void *context;
+    json_t *root;
+    char *json;
+} running;
+
+static bool check_finite(const running *job, int mode, const double *block, hbltile_diag *diag)
+{
+    const cp *d = &job->handle->decomposition;
+    const cp_factor *f = &d->factors[mode];
+    for (int64_t at = 0; block && at < (f->block_end - f->block_first) * d->settings.rank; at++)
+        if (!isfinite(block[at]))
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the start of mode %d holds NaN or an infinity", mode + 1);
+    return true;
+}
+
+static bool start_factors(const running *job, hbltile_diag *diag)
+{
+    hbltile_cp *handle = job->handle;
+    cp *d = &handle->decomposition;
+    for (int mode = 0; mode < d->order; mode++) {
+        const double *block = job->start ? job->start[mode] : NULL;
+        if (!block && handle->init && !(block = cp_files_read_block(d, &handle->files, handle->init, mode, diag)))
+            return false;
+        if (!cp_agree(d, check_finite(job, mode, block, diag), diag))
+            return false;
+        als_start(d, mode, block);
+        arena_free(&d->scratch);
+    }
+    return true;
+}
+
+static bool sweep(const running *job, cp_outcome *outcome, hbltile_diag *diag)
+{
+    cp *d = &job->handle->decomposition;
+    for (bool stop = false; !stop && outcome->sweeps < d->settings.sweeps;) {
+        const double before = outcome->fit, start = cp_clock();
+        if (!als_sweep(d, &outcome->fit, diag))
+            return false;
+        const double seconds = cp_clock() - start;
+        outcome->seconds += seconds;
+        outcome->converged = outcome->sweeps++ && fabs(outcome->fit - before) < d->settings.tolerance;
+        const bool asked = job->progress && job->progress(job->context, outcome->sweeps, outcome->fit, seconds);
+        stop = cp_any_rank(d, asked || outcome->converged);
+    }
+    return true;
+}
+
+static double *gather_bytes_moved(arena *a, const cp *d)
+{
+    double *moved = ARENA_NEW(a, double, 2 * d->comm->size), *own = moved + 2 * (int64_t)d->comm->rank;
+    own[0] = (double)d->comm->sent_bytes;
+    own[1] = (double)d->comm->received_bytes;
+    cp_reduce(d, moved, 2 * (int64_t)d->comm->size, REDUCE_SUM);
+    return moved;
+}
+
+static bool decompose(arena *scratch, running *job, hbltile_diag *diag)
+{
+    hbltile_cp *handle = job->handle;
+    cp *d = &handle->decomposition;
+    const bool usable = !d->comm || (!job->start && !job->results) ||
+                        DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                                  "over MPI ranks, factors come and go through the options \"init\" and \"out\"");
+    if (!cp_agree(d, usable, diag) || !start_factors(job, diag))
+        return false;
+    cp_outcome outcome = {.setup_seconds = handle->setup_seconds};
+    if (d->comm)
+        d->comm->sent_bytes = d->comm->received_bytes = 0;
+    if (!sweep(job, &outcome, diag))
+        return false;
+    outcome.moved = d->comm ? gather_bytes_moved(scratch, d) : NULL;
+    job->root = json_object();
+    cp_report_write(d, &outcome, job->root);
+    report_print(&job->json, job->root);
+    for (int number = 0; job->results && number <= d->order; number++)
+        if (job->results[number])
+            als_copy_result(d, number, job->results[number]);
+    return !handle->out || cp_files_save(scratch, d, &handle->files, handle->out, diag);
+}
+
+static bool run(arena *scratch, void *context, hbltile_diag *diag)
+{
+    running *job = context;
+    comm *c = job->handle->decomposition.comm;
+    return c ? comm_enter(c, diag) && comm_leave(c, decompose(scratch, job, diag), diag)
+             : decompose(scratch, job, diag);
+}
+
+hbltile_status hbltile_cp_run(char **json, hbltile_cp *cp, const double *const *start, double *const *results,
+                              hbltile_cp_progress *progress, void *context, hbltile_diag *diag)
+{
+    running job = {.handle = cp, .start = start, .results = results, .progress = progress, .context = context};
+    const hbltile_status status = api_call(run, &job, diag);
+    cp_files_release(&cp->files);
+    arena_free(&cp->decomposition.scratch);
+    json_decref(job.root);
+    if (status != HBLTILE_OK)
+        hbltile_free(job.json);
+    *json = status == HBLTILE_OK ? job.json : NULL;
+    return status;
+}

@@ -1,0 +1,30 @@
+/* The files of a decomposition: its tensor, and folders of mode1.npy, mode2.npy, ... and weights.npy. All ranks call
+ * each function, and read or write only their part. */
+#ifndef CP_CP_FILES_H
+#define CP_CP_FILES_H
+
+#include "cp/decomposition.h"
+#include "io/npy.h"
+#include "io/output.h"
+#include "io/tns.h"
+
+/* What is open, for the caller to release whatever happens. Zeroed, it holds nothing. */
+typedef struct {
+    npy_file npy;
+    tns_file tns;
+    int output_count;
+    output_file outputs[COO_MAX_ORDER + 1];
+} cp_files;
+
+/* Dense if d->name ends in .npy, else sparse. */
+bool cp_files_read_tensor(cp *d, cp_files *files, hbltile_diag *diag);
+/* Gives a mode's block, in d->scratch; NULL on failure. */
+double *cp_files_read_block(cp *d, cp_files *files, const char *folder, int mode, hbltile_diag *diag);
+/* Whether saving is likely to succeed. These two change nothing, and are not collective. */
+bool cp_files_check_room(const cp *d, hbltile_diag *diag);
+bool cp_files_probe(arena *a, const char *folder, hbltile_diag *diag);
+/* Makes the folder if need be, and replaces no file until all are complete. The paths live in the arena. */
+bool cp_files_save(arena *a, cp *d, cp_files *files, const char *folder, hbltile_diag *diag);
+void cp_files_release(cp_files *files);
+
+#endif
