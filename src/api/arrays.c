@@ -3,6 +3,7 @@
 #include "api/program.h"
 #include "base/random.h"
 #include "exec/buffer.h"
+#include "exec/mirror.h"
 #include "io/npy.h"
 #include "io/output.h"
 
@@ -47,7 +48,7 @@ hbltile_status hbltile_buffer_randomize(void *data, const hbltile_array *array, 
     const int64_t elements = array_elements(array_behind(array));
     for (int64_t at = 0; at < elements; at++)
         buffer_set(type, data, at, 1 - random_unit(&seed));
-    return HBLTILE_OK;
+    return mirror_average(array_behind(array), data) ? HBLTILE_OK : api_no_memory(diag);
 }
 
 hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_diag *diag)
@@ -86,7 +87,7 @@ static bool read_file(hbltile_file *f, const array *as, void *data, hbltile_diag
     if (!array_check_runnable(as, diag))
         return false;
     f->read = true;
-    return npy_read(&f->npy, as->type, data, diag);
+    return npy_read(&f->npy, as->type, data, diag) && mirror_test_input(as, data, 1, diag);
 }
 
 hbltile_status hbltile_file_read(hbltile_file *file, const hbltile_array *array, void *data, hbltile_diag *diag)

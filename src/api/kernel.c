@@ -43,6 +43,7 @@ static bool plan_options_of(arena *a, const program *p, const hbltile_options *o
 {
     *plan = (plan_options){.threads = o->threads, .choose = record_choose};
     plan->compile = o->compile;
+    plan->trusts_symmetry = o->trust_symmetry;
     if (!options_give_schedule(o))
         return true;
     const listing list = listing_of_program(a, p);
@@ -67,7 +68,7 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
 {
     const generating *job = context;
     hbltile_kernel *k = job->kernel;
-    const program *p = program_to_run(&k->arena, job->program, job->options);
+    const program *p = program_packed(&k->arena, program_to_run(&k->arena, job->program, job->options), job->options);
     plan_options options;
     k->program = job->program;
     if (!calibration_machine(&k->arena, &k->machine, diag) ||
@@ -196,7 +197,7 @@ void hbltile_kernel_free(hbltile_kernel *kernel)
 static bool emit(arena *scratch, void *context, hbltile_diag *diag)
 {
     generating *job = context;
-    const program *p = program_to_run(scratch, job->program, job->options);
+    const program *p = program_packed(scratch, program_to_run(scratch, job->program, job->options), job->options);
     const char *name = job->options->name ? job->options->name : "kernel";
     machine m;
     plan_options options;

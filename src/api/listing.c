@@ -45,7 +45,8 @@ static const program *expanded_whole(arena *a, const program *written, hbltile_d
 bool listing_of_statements(arena *a, const hbltile_program *p, const hbltile_options *o, listing *list,
                            hbltile_diag *diag)
 {
-    const program *nests = o->optimized ? program_to_run(a, p, o) : expanded_whole(a, p->analysed, diag);
+    const program *nests =
+        o->optimized ? program_packed(a, program_to_run(a, p, o), o) : expanded_whole(a, p->analysed, diag);
     if (!nests)
         return false;
     *list = listing_of_program(a, nests);
@@ -56,7 +57,7 @@ bool listing_of_kernels(arena *a, const hbltile_program *p, const hbltile_option
                         hbltile_diag *diag)
 {
     program_plan plan;
-    if (!program_plan_make(a, program_to_run(a, p, o), m,
+    if (!program_plan_make(a, program_packed(a, program_to_run(a, p, o), o), m,
                            &(plan_options){.threads = o->threads, .choose = record_choose}, &plan, diag))
         return false;
     schedule *schedules = ARENA_NEW(a, schedule, plan.step_count);

@@ -53,6 +53,7 @@ static bool *switch_named(hbltile_options *o, const char *name)
                     {"optimized", &o->optimized},
                     {"simulate", &o->simulate},
                     {"only-kept", &o->only_kept},
+                    {"trust-symmetry", &o->trust_symmetry},
                     {"mpi", &o->mpi},
                     {"check", &o->check}};
     for (size_t s = 0; s < sizeof switches / sizeof *switches; s++)

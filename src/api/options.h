@@ -25,7 +25,7 @@ struct hbltile_options {
     /* For kernels; some analyses read these too. */
     int threads;
     compile_policy compile;
-    bool no_optimize;
+    bool no_optimize, trust_symmetry;
     bool mpi, check; /* `check` and `repeat` are for hbltile_mpi_run */
     int repeat;
     int64_t memory_bytes; /* 0 for no limit */

@@ -3,6 +3,7 @@
 #include "ad/expand.h"
 #include "ad/factor_sharing.h"
 #include "ad/optimize.h"
+#include "ad/pack.h"
 #include "api/call.h"
 #include "api/options.h"
 #include "exec/buffer.h"
@@ -110,6 +111,11 @@ const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_
 {
     const bool as_written = o->no_optimize || options_give_schedule(o);
     return factor_sharing(a, as_written ? p->expanded : ad_optimize(a, p->expanded, o->memory_bytes));
+}
+
+const program *program_packed(arena *a, const program *runs, const hbltile_options *o)
+{
+    return options_give_schedule(o) ? runs : ad_pack(a, runs);
 }
 
 hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,

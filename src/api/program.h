@@ -21,6 +21,8 @@ struct hbltile_program {
 
 /* The expanded program, optimized unless the options say not to or give a schedule for it as it is. */
 const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_options *o);
+/* That program with its symmetric arrays packed, unless the options give a schedule for its loops as they are. */
+const program *program_packed(arena *a, const program *runs, const hbltile_options *o);
 
 described_array array_described(const array *a);
 const array *array_behind(const hbltile_array *description);

@@ -30,10 +30,11 @@ static bool write_show(arena *a, const hbltile_program *p, const hbltile_options
     if (!calibration_machine(a, &m, diag))
         return false;
     const program *runs = program_to_run(a, p, o);
-    const double flops = fmin(flops_of_program(a, runs), DBL_MAX);
+    const program *packed = program_packed(a, runs, o);
+    const double flops = fmin(flops_of_program(a, packed), DBL_MAX);
     report_add(root, "program", json_string(print_program(a, runs)));
     report_add(root, "flops", flops < 0x1p63 ? json_integer((json_int_t)flops) : json_real(flops));
-    add_memory(a, runs, &m, o, root);
+    add_memory(a, packed, &m, o, root);
     if (o->dot)
         report_add(root, "dot", json_string(print_graph(a, runs)));
     return true;

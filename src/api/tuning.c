@@ -14,7 +14,7 @@ static bool write_tuning(arena *a, const hbltile_program *p, const hbltile_optio
     machine m;
     if (!calibration_machine(a, &m, diag) || !cache_folder_open(a, CACHE_TUNING, diag))
         return false;
-    const program *runs = program_to_run(a, p, o);
+    const program *runs = program_packed(a, program_to_run(a, p, o), o);
     program_plan plan;
     int count;
     tuner_result *results;

@@ -4,6 +4,8 @@
 #include <string.h>
 
 static const flag file_flag = {.name = "-o", .value = "FILE", .help = "write it here (default: standard output)"};
+static const flag trust_flag = {
+    .name = "--trust-symmetry", .help = "do not test symmetric inputs at each call", .for_library = true};
 static const flag name_flag = {
     .name = "--name", .value = "NAME", .help = "of the C function (default: kernel)", .for_library = true};
 
@@ -34,7 +36,7 @@ const verb emit_verb = {.name = "emit",
                         .examples = "hbltile emit 'C[i,j] = A[i,k] * B[k,j]' i,j,k=512 --name product -o product.c\n"
                                     "cc -O2 -march=native -fopenmp main.c product.c -lm\n",
                         .flags = (const flag *const[]){&file_flag, &name_flag, &dtype_flag, &shapes_flag, &threads_flag,
-                                                       &no_optimize_flag, &memory_flag, &tile_flag, &order_flag,
-                                                       &json_flag, NULL},
+                                                       &no_optimize_flag, &trust_flag, &memory_flag, &tile_flag,
+                                                       &order_flag, &json_flag, NULL},
                         .takes_program = true,
                         .run = emit};

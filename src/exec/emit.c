@@ -19,6 +19,7 @@ typedef struct {
     c_file file;
     plan_kernels kernels;
     bool *moves; /* for each buffer, whether its address is a variable */
+    const char *symmetry_tests;
     bool uses_lapack, has_fixpoint;
 } emitter;
 
@@ -174,6 +175,9 @@ static void write_step(emitter *e, int s)
                   addresses(e, step));
         text_line(out, "if (status)");
         text_line(out, "    goto end;");
+    } else if (step->kind == STEP_REPACK) {
+        text_line(out, "hbl_repack(&hbl_step%d, %s, %s, HBL_THREADS);", s, address(e, step->buffers[0]),
+                  address(e, step->buffers[1]));
     } else if (step->call) {
         write_window(e, s);
     } else {
@@ -251,6 +255,7 @@ static void write_run(emitter *e, const char *declarations)
         for (int b = 0; b < step->buffer_count; b++) /* even an empty temporary needs an address */
             allocates |= e->plan.buffers[step->buffers[b]].kind == BUFFER_TEMPORARY;
     text_open(out, "static int hbl_run(%s)", declarations);
+    text_add(out, "%s", e->symmetry_tests);
     if (e->kernels.count) {
         text_line(out, "const struct hbl_grids *grids = hbl_grids;");
         text_line(out, "while (grids->threads > HBL_THREADS)");
@@ -348,6 +353,7 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
     e.moves = ARENA_NEW(a, bool, e.plan.buffer_count);
     write_kernels(&e);
     e.uses_lapack = emit_call_descriptions(&e.file.functions, &e.plan);
+    e.symmetry_tests = emit_symmetry_runtime(&e.file.functions, &e.plan, !chosen.trusts_symmetry);
     e.has_fixpoint = emit_fixpoint_runtime(&e.file.functions, &e.plan);
     if (e.kernels.count)
         write_grid_table(&e);
@@ -357,6 +363,8 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
              m->vector.name, name, declared);
     for (int k = 0; k < count; k++)
         describe_parameter(&out, &parameters[k]);
+    if (*e.symmetry_tests)
+        text_add(&out, " *\n * The result is 4 if an input lacks its declared symmetry.\n");
     if (e.has_fixpoint)
         text_add(&out, " *\n * The result is 3 if a fixpoint does not converge.\n");
     text_add(&out, "%s%s%s\n%s\n", e.uses_lapack ? lapack_notes : "", preamble, text_string(&e.file.helpers),

@@ -1,7 +1,9 @@
 #include "exec/emit_call.h"
 
 #include "exec/matrix_call.h"
+#include "exec/mirror.h"
 #include "exec/plain_c.h"
+#include "exec/repack.h"
 #include "exec/runtime_matrix.h"
 #include "exec/runtime_window.h"
 #include "exec/window_layout.h"
@@ -10,6 +12,9 @@
 
 static const char *const matrix_lines[] = {
 #include "exec/runtime_matrix_lines.h"
+    NULL};
+static const char *const symmetry_lines[] = {
+#include "exec/runtime_symmetry_lines.h"
     NULL};
 static const char *const window_lines[] = {
 #include "exec/runtime_window_lines.h"
@@ -74,7 +79,7 @@ bool emit_call_descriptions(text *out, const program_plan *plan)
             }
             has_matrices = true;
             describe_matrices(out, step->call, s);
-        } else if (step->call) {
+        } else if (step->kind == STEP_WINDOW || step->kind == STEP_VIEW) {
             if (!has_windows)
                 add_lines(out, window_lines);
             has_windows = true;
@@ -92,4 +97,35 @@ bool emit_fixpoint_runtime(text *out, const program_plan *plan)
             return true;
         }
     return false;
+}
+
+static const char *symmetry_test(arena *a, const program *p, int input)
+{
+    const array *of = p->inputs[input].value->array;
+    if (!of->symmetry || !array_elements(of))
+        return NULL;
+    const char *address = arena_format(a, "in%d", input);
+    for (int o = 0; o < p->output_count; o++)
+        if (program_updated_input(p, o) == input)
+            address = arena_format(a, "out%d", o);
+    const char *condition = mirror_condition(a, of, address);
+    return p->inputs[input].optional ? arena_format(a, "%s && (%s)", address, condition) : condition;
+}
+
+const char *emit_symmetry_runtime(text *out, const program_plan *plan, bool tests_inputs)
+{
+    text tests = {.arena = out->arena}, layouts = {.arena = out->arena};
+    for (int i = 0; tests_inputs && i < plan->program->input_count; i++) {
+        const char *condition = symmetry_test(out->arena, plan->program, i);
+        if (condition)
+            text_add(&tests, "    if (%s)\n        return 4;\n", condition);
+    }
+    for (int s = 0; s < plan->step_count; s++)
+        if (plan->steps[s].kind == STEP_REPACK)
+            repack_describe(&layouts, plan->steps[s].call, arena_format(out->arena, "hbl_step%d", s));
+    if (tests.length || layouts.length) {
+        add_lines(out, symmetry_lines);
+        text_add(out, "%s", text_string(&layouts));
+    }
+    return text_string(&tests);
 }

@@ -8,5 +8,7 @@
 bool emit_call_descriptions(text *out, const program_plan *plan);
 /* Adds the text that judges the rounds of fixpoints, if the plan has one; and says whether it has. */
 bool emit_fixpoint_runtime(text *out, const program_plan *plan);
+/* Adds what repackings and the tests of symmetric inputs need. Returns the statements that make those tests. */
+const char *emit_symmetry_runtime(text *out, const program_plan *plan, bool tests_inputs);
 
 #endif

@@ -4,6 +4,7 @@
 #include "exec/buffer.h"
 #include "exec/kernel_cache.h"
 #include "exec/matrix_call.h"
+#include "exec/mirror.h"
 #include "exec/stepper.h"
 #include "loopnest/timeline.h"
 
@@ -18,6 +19,7 @@ typedef struct {
 struct executor {
     program_plan plan;
     const char *notice;
+    bool trusts_symmetry;
     stepper stepper;
     int kernel_count;
     cached_kernel *kernels;
@@ -119,6 +121,7 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
             return NULL;
     }
     study_inputs(e, a);
+    e->trusts_symmetry = chosen.trusts_symmetry;
     e->temporaries = buffer_alloc(e->plan.temporary_bytes);
     e->stepper.workspace = buffer_alloc(e->stepper.workspace_bytes);
     if (e->temporaries && e->stepper.workspace)
@@ -179,6 +182,10 @@ static bool bind_buffers(executor *e, const void *const *inputs, void *const *ou
 
 bool executor_run(executor *e, const void *const *inputs, void *const *outputs, hbltile_diag *diag)
 {
+    const program *p = e->plan.program;
+    for (int i = 0; i < p->input_count && !e->trusts_symmetry; i++)
+        if (!mirror_test_input(p->inputs[i].value->array, inputs[i], e->plan.threads, diag))
+            return false;
     return bind_buffers(e, inputs, outputs, diag) && stepper_run(&e->stepper, diag);
 }
 

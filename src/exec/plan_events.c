@@ -58,9 +58,9 @@ static void add_call_steps(planner *p, int time, const call *c)
     int target = buffer_of(p, c->results[0].value);
     if (m->base)
         planner_add_copy(p, time, target, buffer_of(p, m->base));
-    if (call_moves_window(c) && array_elements(c->results[0].value->array) == 0)
+    if (call_only_moves(c) && array_elements(c->results[0].value->array) == 0)
         return;
-    step_kind kind = m->views ? STEP_VIEW : call_moves_window(c) ? STEP_WINDOW : STEP_CALL;
+    step_kind kind = m->views ? STEP_VIEW : call_moves_window(c) ? STEP_WINDOW : c->repacking ? STEP_REPACK : STEP_CALL;
     plan_step *step = planner_add_step(p, kind, time, c->result_count + c->argument_count, target);
     step->call = c;
     for (int k = 1; k < c->result_count; k++)

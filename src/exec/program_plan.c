@@ -224,7 +224,7 @@ static bool check_program(const planner *p, hbltile_diag *diag)
         for (int k = 0; c && k < c->result_count; k++)
             if (!check_array(c->results[k].value->array, c->at, diag))
                 return false;
-        if (c && !call_moves_window(c) && !matrix_call_check(c, diag))
+        if (c && !call_only_moves(c) && !matrix_call_check(c, diag))
             return false;
     }
     for (int i = 0; i < p->program->input_count; i++)

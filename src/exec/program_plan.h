@@ -21,6 +21,7 @@ typedef struct {
     /* NULL, or for each event of the timeline NULL or a schedule to follow literally. Its loops are along single
      * indices. */
     const schedule *const *schedules;
+    bool trusts_symmetry;   /* inputs are not tested for theirs */
     bool update_in_place;   /* an array that is an input and an output has one buffer, the output's */
     kernel_chooser *choose; /* NULL for kernel_choose */
     /* Of each reversed block. Without a number, as many as keep the whole program within `memory_bytes`, or without
@@ -46,9 +47,10 @@ typedef enum {
     STEP_REFERENCE, /* these three run the nest's points; buffers[r] is that of its reference r */
     STEP_PLAIN,
     STEP_TUNED,
-    STEP_CALL, /* these three have the buffers of the call's results, then those of its arguments */
+    STEP_CALL, /* these four have the buffers of the call's results, then those of its arguments */
     STEP_WINDOW,
     STEP_VIEW,
+    STEP_REPACK,
     /* Runs the steps from the next to before `end`, once for each pass of its block. It has two buffers for each
      * carried value, which trade memory after each pass if they differ; after the last, the first has its own memory
      * again, and the contents. Its last buffer is the index of a `for`, or the given tolerance of a `fixpoint`. */

@@ -6,7 +6,9 @@
 #include "exec/buffer.h"
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
+#include "exec/mirror.h"
 #include "exec/plain_order.h"
+#include "exec/repack.h"
 #include "exec/window_layout.h"
 #include "loopnest/call.h"
 #include "loopnest/timeline.h"
@@ -71,6 +73,8 @@ typedef struct {
     timeline timeline;
     slot *slots;   /* by value id */
     slot **ending; /* by time */
+    bool has_symmetry;
+    double magnitude; /* the largest so far, if so */
 } interpreter;
 
 static void release(slot *held)
@@ -134,10 +138,13 @@ static bool interpret_call(interpreter *r, const call *c)
     }
     for (int k = 0; k < c->argument_count; k++)
         arrays[c->result_count + k] = data_of(r, c->arguments[k].value);
-    if (!call_moves_window(c))
+    if (!call_only_moves(c))
         return matrix_call_check(c, r->diag) && matrix_call_load(r->diag) &&
                matrix_call_run(c, matrix_call_layout(&r->scratch, c), arrays, r->threads, r->diag);
-    window_move(c, window_layout(&r->scratch, c), arrays);
+    if (call_moves_window(c))
+        window_move(c, window_layout(&r->scratch, c), arrays);
+    else if (array_elements(c->results[0].value->array))
+        repack_run(repack_layout(&r->scratch, c), arrays, r->threads);
     return true;
 }
 
@@ -184,6 +191,32 @@ static bool interpret_block(interpreter *r, int enter)
     return verdict != HBL_LOST;
 }
 
+typedef struct {
+    interpreter *interpreter;
+    position at;
+    bool kept;
+} symmetry_test;
+
+/* A result may be all that is left of terms that cancelled earlier, so its rounding goes by the largest so far. */
+static void test_symmetry(void *context, const value *v)
+{
+    symmetry_test *test = context;
+    interpreter *r = test->interpreter;
+    if (!data_of(r, v))
+        return;
+    r->magnitude = fmax(r->magnitude, mirror_magnitude(v->array, data_of(r, v)));
+    if (test->kept && symmetry_of_value(v))
+        test->kept = mirror_test_result(v->array, data_of(r, v), r->magnitude, test->at, r->diag);
+}
+
+static bool keeps_symmetry(interpreter *r, const statement *s)
+{
+    symmetry_test test = {r, statement_position(s), true};
+    if (r->has_symmetry)
+        statement_visit_results(s, test_symmetry, &test);
+    return test.kept;
+}
+
 static bool interpret_events(interpreter *r, int first, int end)
 {
     for (int time = first; time < end;) {
@@ -193,6 +226,8 @@ static bool interpret_events(interpreter *r, int first, int end)
             interpret_nest(r, e->statement.nest);
         else if (e->kind == EVENT_ENTER ? !interpret_block(r, time)
                                         : e->statement.kind == STATEMENT_CALL && !interpret_call(r, e->statement.call))
+            return false;
+        if (!keeps_symmetry(r, &e->statement))
             return false;
         arena_free(&r->scratch);
         for (int last = e->kind == EVENT_ENTER ? e->leave : time; time <= last; time++)
@@ -213,12 +248,15 @@ static bool interpret(interpreter *r)
         int end = (int)max64(max64(last_uses[v], r->timeline.made_at[v]), 0);
         r->slots[v].ends_with = r->ending[end];
         r->ending[end] = &r->slots[v];
+        r->has_symmetry |= p->values[v]->symmetric;
     }
     for (int i = 0; i < p->input_count; i++)
         if (r->inputs[i])
             r->slots[p->inputs[i].value->id].data = (void *)r->inputs[i]; /* it is only read */
         else
             make_copy(r, p->inputs[i].value, NULL, p->inputs[i].initial);
+    for (int i = 0; i < p->input_count && r->has_symmetry; i++)
+        r->magnitude = fmax(r->magnitude, mirror_magnitude(p->inputs[i].value->array, data_of(r, p->inputs[i].value)));
     if (!interpret_events(r, 0, r->timeline.count))
         return false;
     for (int o = 0; o < p->output_count; o++)
@@ -264,7 +302,7 @@ int64_t reference_program_bytes(arena *a, const program *p)
     }
     for (int time = 0; time < t.count; time++) {
         const event *e = &t.events[time];
-        bool factors = e->statement.kind == STATEMENT_CALL && !call_moves_window(e->statement.call);
+        bool factors = e->statement.kind == STATEMENT_CALL && !call_only_moves(e->statement.call);
         int64_t workspace = event_nest(e) ? reference_workspace_bytes(event_nest(e))
                             : factors     ? matrix_call_workspace_bytes(e->statement.call, 1)
                                           : 0;

@@ -6,6 +6,7 @@
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
 #include "exec/plain_order.h"
+#include "exec/repack.h"
 #include "exec/window_layout.h"
 #include "loopnest/call.h"
 
@@ -32,6 +33,8 @@ static runner prepare(arena *a, const plan_step *step, int threads)
     }
     if (step->kind == STEP_WINDOW || step->kind == STEP_VIEW)
         r.window = window_layout(a, step->call);
+    if (step->kind == STEP_REPACK)
+        r.repack = repack_layout(a, step->call);
     return r;
 }
 
@@ -114,6 +117,9 @@ static outcome run_step(const run *now, const plan_step *step, const runner *r)
         return matrix_call_run(step->call, r->matrices, arrays, s->plan->threads, now->diag) ? WENT_ON : FAILED;
     case STEP_WINDOW:
         window_move(step->call, r->window, arrays);
+        break;
+    case STEP_REPACK:
+        repack_run(r->repack, arrays, s->plan->threads);
         break;
     case STEP_VIEW:
         s->addresses[step->buffers[0]] = window_start(step->call, r->window, arrays);

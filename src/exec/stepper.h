@@ -12,6 +12,7 @@ typedef struct {
     thread_grid grid;
     const struct hbl_call *matrices;
     const struct hbl_window *window;
+    const struct hbl_repack *repack;
     double work; /* roughly in points; of a loop, that of one pass */
 } runner;
 

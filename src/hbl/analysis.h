@@ -15,7 +15,7 @@ struct hbl_analysis {
     /* Elements of the written array that move twice: under `+=` all that are written, else those that are also read.
      * Only the former can be added to a segment argument, which may have counted the latter twice already. */
     long double twice;
-    bool counts_exact;
+    bool counts_exact, packed;
     int unit; /* the least element size, which divides the others */
 };
 

@@ -3,6 +3,7 @@
 #include "hbl/analysis.h"
 
 #include "base/integer.h"
+#include "hbl/packed.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -16,6 +17,8 @@ static void count_moved_twice(hbl_analysis *analysis)
     for (int r = 1; r < n->reference_count; r++)
         if (n->references[r].value->array == written->array)
             reads[read_count++] = r;
+    if (analysis->packed && read_count) /* the footprint is of both, in words */
+        return;
     tally stored = read_count ? count_footprint(n, 0) : written->footprint;
     if (n->accumulates) {
         analysis->twice = stored.at_least;
@@ -39,10 +42,12 @@ hbl_analysis *hbl_analyse(arena *a, const nest *n)
     const factor_set *f = &analysis->factors;
     analysis->counts_exact = is_settled(f->points);
     for (const operand *o = f->operands; o < f->operands + f->operand_count; o++) {
-        analysis->footprint_bytes += o->bytes * o->footprint.at_least;
         analysis->counts_exact = analysis->counts_exact && is_settled(o->footprint);
         analysis->unit = (int)gcd64(analysis->unit, o->bytes);
     }
+    analysis->packed = packed_lower_counts(a, &analysis->factors);
+    for (const operand *o = f->operands; o < f->operands + f->operand_count; o++)
+        analysis->footprint_bytes += o->bytes * o->footprint.at_least;
     count_moved_twice(analysis);
     return analysis;
 }

@@ -135,6 +135,8 @@ static void explain_inequality(text *out, const factor_set *f, const double *wei
             continue;
         const char *base =
             x->size ? number(a, (long double)x->size) : arena_format(a, "x(%s)", f->operands[x->of].array->name);
+        if (!x->size && f->operands[x->of].serves > 1)
+            base = arena_format(a, "(%s·%s)", number(a, f->operands[x->of].serves), base);
         text_add(&product, "%s%s", product.length ? " · " : "", describe_power(a, base, weights[k]));
         if (x->kind == FACTOR_LOOP)
             text_line(&notes, "  %s counts the values of %s", base, f->nest->loops[x->of].name);
@@ -187,6 +189,10 @@ const char *hbl_explain_bound(hbl_analysis *analysis, const hbl_bound *bound)
     arena *a = analysis->arena;
     text out = {.arena = a};
     bool by_segments = bound->argument->segments.gain > 0;
+    if (analysis->packed)
+        text_line(&out,
+                  "Symmetric arrays are packed: their elements are unique ones, each serving a group of subscripts.\n"
+                  "Iterations count if they run, or if one that runs has the same elements.");
     explain_footprints(&out, analysis);
     if (by_segments)
         explain_segments(&out, analysis, bound);

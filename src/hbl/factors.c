@@ -119,7 +119,7 @@ static void add_operands(arena *a, factor_set *f)
         int k = operand_of(f, r);
         if (k == f->operand_count)
             f->operands[f->operand_count++] =
-                (operand){of, dtype_bytes(of->type), count_array_footprint(n, of), 0, false};
+                (operand){of, dtype_bytes(of->type), count_array_footprint(n, of), 0, false, 1};
         f->operands[k].loops |= reference_loops(r);
     }
 }

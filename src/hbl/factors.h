@@ -11,7 +11,8 @@ typedef struct {
     int bytes; /* of an element */
     tally footprint;
     loop_set loops;
-    bool strided; /* a subscript tells a remainder of one of its loops */
+    bool strided;  /* a subscript tells a remainder of one of its loops */
+    double serves; /* the most subscripts that share an element, which is 1 unless the array is packed */
 } operand;
 
 /* A loop under a stride is split, as stride * quotient + remainder, which shows that `stride*p + r` tells two things.

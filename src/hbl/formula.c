@@ -163,6 +163,7 @@ static bool leading_term(const hbl_analysis *analysis, const hbl_bound *bound, m
     }
     for (int j = 0; j < f->operand_count; j++) {
         double weight = totals[j] / left;
+        m->log_coefficient -= weight * log(f->operands[j].serves);
         if (s->moves_once[j])
             times_footprint(m, f, j, -weight);
         else if (weight > 0)

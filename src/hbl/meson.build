@@ -5,3 +5,4 @@ core_sources += files('polytope.c', 'vertices.c', 'membership.c', 'scaling.c')
 
 # cddlib.pc also names the floating-point library, whose symbols are the same.
 core_dependencies += [cc.find_library('cddgmp', has_headers: 'cddlib/setoper.h'), dependency('threads')]
+core_sources += files('packed.c')

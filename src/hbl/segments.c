@@ -15,8 +15,8 @@ filling filling_of(arena *a, const factor_set *f)
                  .log_touched = ARENA_NEW(a, double, count),
                  .raised = ARENA_NEW(a, bool, count)};
     for (int j = 0; j < count; j++) {
-        x.log_footprints[j] = (double)logl(fmaxl(f->operands[j].footprint.at_least, 1));
-        x.log_bytes[j] = log(f->operands[j].bytes);
+        x.log_footprints[j] = (double)logl(fmaxl(f->operands[j].footprint.at_least * f->operands[j].serves, 1));
+        x.log_bytes[j] = log(f->operands[j].bytes / f->operands[j].serves);
     }
     return x;
 }
@@ -80,7 +80,7 @@ static long double gain_of(argument_terms *t, long double segments, long double 
     long double gain = -(segments - 1) * t->capacity;
     for (int j = 0; j < x->factors->operand_count; j++) {
         const operand *o = &x->factors->operands[j];
-        long double brought = segments * expl(x->log_touched[j]) * (1 - margin);
+        long double brought = segments * expl(x->log_touched[j]) / o->serves * (1 - margin);
         gain += o->bytes * fmaxl(brought - o->footprint.at_least, 0);
     }
     return gain;
@@ -139,7 +139,7 @@ segment_argument segments_argue(arena *a, const factor_set *f, const double *wei
     double *touched = ARENA_NEW(a, double, f->operand_count);
     bool *moves_once = ARENA_NEW(a, bool, f->operand_count);
     for (int j = 0; j < f->operand_count; j++) {
-        touched[j] = exp(t.filling.log_touched[j]);
+        touched[j] = exp(t.filling.log_touched[j]) / f->operands[j].serves;
         moves_once[j] = !t.filling.raised[j] && t.filling.log_footprints[j] >= t.filling.log_segments;
     }
     best.touched = touched;

@@ -29,7 +29,7 @@ segment_argument segments_argue(arena *a, const factor_set *f, const double *wei
  * proof of better weights took too long. */
 segment_argument segments_search(arena *a, factor_set *f, double capacity, bool *cut_short);
 
-/* The minimum over x, for the search. */
+/* The minimum over x, for the search. It counts subscripts, so a packed element as all those that it serves. */
 typedef struct {
     const factor_set *factors;
     double log_points, log_segments;

@@ -16,6 +16,22 @@ bool call_moves_window(const call *c)
     return c->kind == CALL_READ_WINDOW || c->kind == CALL_WRITE_WINDOW;
 }
 
+bool call_only_moves(const call *c)
+{
+    return call_moves_window(c) || c->kind == CALL_REPACK;
+}
+
+uint32_t call_cut_axes(const call *c)
+{
+    const array *whole = c->arguments[0].value->array;
+    const array *part = (c->kind == CALL_READ_WINDOW ? c->results[0] : c->arguments[1]).value->array;
+    uint32_t axes = 0;
+    for (int axis = 0; axis < whole->rank; axis++)
+        if (whole->shape[axis] != part->shape[axis] || !affine_equal(&c->corner[axis], &(affine){0}))
+            axes |= UINT32_C(1) << axis;
+    return axes;
+}
+
 loop_set call_operand_loops(const call_operand *operand)
 {
     loop_set loops = 0;

@@ -10,6 +10,10 @@ bool call_moves_window(const call *c);
 bool call_has_derivative(const call *c);
 /* Whether its last argument is the result of a CALL_FACTOR. */
 bool call_has_factors(const call *c);
+/* Whether it moves a window or repacks an array, and so computes nothing. */
+bool call_only_moves(const call *c);
+/* Of a call that moves a window: the axes that the window does not have whole. */
+uint32_t call_cut_axes(const call *c);
 loop_set call_operand_loops(const call_operand *operand);
 /* The product of these loops' extents, or INT64_MAX if it is that or more. */
 int64_t call_extent(const call *c, loop_set loops);

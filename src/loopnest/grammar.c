@@ -2,8 +2,6 @@
 #include "loopnest/parser.h"
 #include "loopnest/where.h"
 
-static const char *const unsupported_attributes[] = {"symmetric", "antisymmetric", NULL};
-
 /* After "size" or "const": names "=" expression */
 static bool definition(parser *p, clause *c)
 {
@@ -26,24 +24,64 @@ static bool accept_type(parser *p, dtype *type)
     return false;
 }
 
-/* After "array": NAME brackets [TYPE] ["pad" expression]; the last two in either order */
+/* item = expression | "(" expression {"," expression} ")" */
+static bool symmetry_item(parser *p, axis_list *list)
+{
+    const token opening = p->token;
+    const bool is_tuple = parser_accept(p, "(");
+    const int before = list->count;
+    do {
+        node *axis = parser_expression(p);
+        if (!axis)
+            return false;
+        *ARENA_PUSH(p->syntax->arena, list->axes, list->count) = axis;
+    } while (is_tuple && parser_accept(p, ","));
+    if (before && list->count - before != list->width)
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, opening.at,
+                         "the items of a group must have as many axes each, as in symmetric((a,i), (b,j))");
+    list->width = list->count - before;
+    return !is_tuple || parser_expect_closing(p, &opening);
+}
+
+/* ("symmetric" | "antisymmetric") "(" item "," item {"," item} ")" */
+static bool symmetry_attribute(parser *p, clause *c)
+{
+    axis_list *list = ARENA_PUSH(p->syntax->arena, c->symmetries, c->symmetry_count);
+    list->sign = parser_at(p, "symmetric") ? 1 : -1;
+    parser_advance(p);
+    const token opening = p->token;
+    if (!parser_expect(p, "("))
+        return false;
+    do
+        if (!symmetry_item(p, list))
+            return false;
+    while (parser_accept(p, ","));
+    if (!parser_expect_closing(p, &opening))
+        return false;
+    return list->count > list->width ||
+           DIAG_FAIL(p->diag, HBLTILE_INVALID, opening.at,
+                     "a group needs two or more items, as in symmetric(i,j) or symmetric((a,i), (b,j))");
+}
+
+/* After "array": NAME brackets [TYPE] ["pad" expression] {symmetry_attribute}; the attributes in any order */
 static bool declaration(parser *p, clause *c)
 {
     c->left = parser_name(p, "the array's name");
     if (!c->left || !parser_brackets(p, c->left, false))
         return false;
     while (!parser_at_statement_end(p)) {
-        if (parser_at_any(p, unsupported_attributes))
-            return parser_refuse_unsupported(p, parser_at_any(p, unsupported_attributes));
-        if (!c->typed && accept_type(p, &c->type)) {
+        if (parser_at(p, "symmetric") || parser_at(p, "antisymmetric")) {
+            if (!symmetry_attribute(p, c))
+                return false;
+        } else if (!c->typed && accept_type(p, &c->type)) {
             c->typed = true;
         } else if (!c->right && parser_accept(p, "pad")) {
             c->right = parser_expression(p);
             if (!c->right)
                 return false;
         } else {
-            parser_expected(
-                p, "one storage type (f64, f32, f16, bf16, i32, i16, i8), one 'pad', or the end of the statement");
+            parser_expected(p, "one storage type (f64, f32, f16, bf16, i32, i16, i8), one 'pad', a symmetry, or the "
+                               "end of the statement");
             return false;
         }
     }

@@ -317,7 +317,10 @@ bool lower_assignment(scope *s, const clause *c)
                       !where_within(s->arena, w.resolved.where, w.left_loops | w.resolved.fixed).count &&
                       reference_fills_array(&(reference){&(value){.array = target}, subscripts}, draft);
     const value *base = hides_base ? NULL : windows_read(&w.windows, 0, whole);
+    const int first_made = s->program->value_count;
     const value *result = add_groups(&w, target, subscripts, base);
+    for (int id = first_made; id < s->program->value_count; id++) /* only the sum of all terms has the symmetry */
+        s->program->values[id]->symmetric &= s->program->values[id] == result;
     if (result)
         scope_write(s, name, windows_write(&w.windows, whole, result));
     return result;

@@ -1,6 +1,7 @@
 #include "loopnest/lower.h"
 
 #include "loopnest/flow.h"
+#include "loopnest/lower_symmetry.h"
 #include "loopnest/resolve.h"
 
 /* A breadth-first search through what a value was computed from. The next derivative of that value resumes it. */
@@ -110,6 +111,26 @@ static bool shape_result(scope *s, const clause *c, const derivative *d)
     return scope_take_shape(s, c->left, rank, shape, arena_format(s->arena, "this %s", c->function->name));
 }
 
+/* A symmetric array changes only in symmetric directions. So a direction is projected onto those, and so is the result,
+ * along the axes that stand for such an array. */
+static const value *add_derivative(scope *s, const symbol *name, derivative d, const array *result)
+{
+    const array *by = d.by->array, *second = d.second_by ? d.second_by->array : NULL;
+    if (by->symmetry && d.seed && d.kind != DERIVATIVE_VJP) {
+        d.seed = lower_projection(s, name, d.seed, by, 0, NULL);
+        if (!d.seed)
+            return NULL;
+    }
+    const bool projects = by->symmetry && d.kind != DERIVATIVE_JVP, projects_second = second && second->symmetry;
+    const value *v = d.result =
+        projects || projects_second ? lower_plain_twin(s, name, result) : scope_new_value(s, result);
+    scope_add_statement(s, (statement){.kind = STATEMENT_DERIVATIVE, .derivative = ARENA_COPY(s->arena, &d, 1)});
+    if (projects)
+        v = lower_projection(s, name, v, by, d.kind == DERIVATIVE_JACOBIAN ? d.of->array->rank : 0,
+                             projects_second ? NULL : result);
+    return v && projects_second ? lower_projection(s, name, v, second, by->rank, result) : v;
+}
+
 bool lower_derivative(scope *s, const clause *c)
 {
     derivative d = {
@@ -122,10 +143,10 @@ bool lower_derivative(scope *s, const clause *c)
     array *result = scope_array(s, c->left->name)->array;
     if (d.kind == DERIVATIVE_VJP || d.kind == DERIVATIVE_HVP)
         result->padded |= d.by->array->padded; /* a read outside becomes a write outside, which is dropped */
-    d.result = scope_new_value(s, result);
-    scope_write(s, c->left->name, d.result);
-    scope_add_statement(s, (statement){.kind = STATEMENT_DERIVATIVE, .derivative = ARENA_COPY(s->arena, &d, 1)});
-    return true;
+    const value *made = add_derivative(s, c->left->name, d, result);
+    if (made)
+        scope_write(s, c->left->name, made);
+    return made;
 }
 
 bool lower_detach(scope *s, const clause *c)

@@ -7,3 +7,4 @@ core_sources += files('call.c', 'flow.c', 'parser.c', 'lower_block.c', 'lower_ca
 core_sources += files('shadow.c', 'where.c', 'lower_where.c')
 core_sources += files('timeline.c', 'script.c', 'script_parts.c', 'print_program.c', 'print_graph.c')
 core_sources += files('fold.c', 'symmetry.c')
+core_sources += files('invariance.c', 'lower_symmetry.c')

@@ -3,6 +3,7 @@
 
 #include "loopnest/constant.h"
 #include "loopnest/lower.h"
+#include "loopnest/lower_symmetry.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -115,6 +116,8 @@ static bool read_declaration(scope *s, const clause *c)
     declared->pad = pad.real;
     if (c->typed)
         declared->type = c->type;
+    if (!lower_symmetries(s, c))
+        return false;
     return !m->given || scope_check_shape(s, name, m->given->rank, m->given->shape, "the input given for it");
 }
 
@@ -223,6 +226,7 @@ static bool read_program(scope *s)
         return false;
     if (!s->program->body.count)
         return SCOPE_FAIL(s, NOWHERE, "the program has no statement, such as C[i,j] = A[i,k] * B[k,j]");
+    lower_unfinished_arrays(s);
     return settle_inputs(s) && settle_outputs(s);
 }
 

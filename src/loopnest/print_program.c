@@ -76,7 +76,9 @@ static void clear_named_elements(script *s, const nest *n, holder *target)
 static void write_nest(script *s, const nest *n)
 {
     const value *result = n->references[0].value;
-    holder *target = script_own_holder(s, result->array);
+    /* Each statement of the text must keep its array's symmetry, so terms that need not are added up elsewhere. */
+    const bool ends_terms = result->symmetric && n->base && !n->base->symmetric;
+    holder *target = script_own_holder(s, script_array_of(s, ends_terms ? &(value){.array = result->array} : result));
     bool covers = reference_fills_array(&n->references[0], n) && !n->constraint_count,
          keeps = n->base && n->accumulates;
     if (covers && n->reduce == REDUCE_SUM && !keeps) {
@@ -97,6 +99,12 @@ static void write_nest(script *s, const nest *n)
     const nest *rest = script_write_parts(s, shown);
     text_line(&s->text, "%s%s", label(s, n->name, result), print_nest(s->arena, rest));
     script_bind(s, target, result);
+    if (ends_terms) {
+        holder *own = script_own_holder(s, result->array);
+        script_vacate(s, own, s->now + 1);
+        script_copy(s, own, target);
+        script_bind(s, own, result);
+    }
 }
 
 /* A copy between the window and its part of the array, whose subscripts have the indices of the blocks. */
@@ -104,7 +112,7 @@ static void write_window(script *s, const call *c)
 {
     bool writes = c->kind == CALL_WRITE_WINDOW;
     const value *result = c->results[0].value;
-    holder *target = script_own_holder(s, result->array);
+    holder *target = script_own_holder(s, script_array_of(s, result));
     if (writes)
         lay_base(s, target, c->arguments[0].value, 0);
     else
@@ -194,9 +202,11 @@ static bool is_wanted(const script *s, const carried_value *c)
 static void vacate_for_block(void *context, const value *v)
 {
     script *s = context;
-    holder *h = script_own_holder(s, v->array);
-    script_vacate(s, h, s->now + 1);
-    h->written = true;
+    for (int twin = 0; twin <= v->symmetric; twin++) {
+        holder *h = script_own_holder(s, script_array_of(s, twin ? &(value){.array = v->array} : v));
+        script_vacate(s, h, s->now + 1);
+        h->written = true;
+    }
 }
 
 /* Moves values into holders all at once, so a source that is also a target is first set aside. */
@@ -232,7 +242,7 @@ static void write_entry(script *s, const event *enter)
         const carried_value *c = &r->carried[k];
         if (!is_wanted(s, c))
             continue;
-        const array *of = c->inside->array;
+        const array *of = script_array_of(s, c->inside);
         void **slot = table_slot(&taken, &of, sizeof of);
         *slot = homes[k] = *slot ? script_new_holder(s, of) : script_own_holder(s, of);
         script_vacate(s, homes[k], s->now + 1);

@@ -4,6 +4,7 @@
 #include "loopnest/lexer.h"
 #include "loopnest/number.h"
 #include "loopnest/print.h"
+#include "loopnest/symmetry.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -31,6 +32,19 @@ holder *script_new_holder(script *s, const array *like)
         h->array.name = arena_format(s->arena, "%.*s_%zu", LONGEST_STEM, like->name, k);
     *table_slot(&s->names, h->array.name, strlen(h->array.name)) = h;
     return h;
+}
+
+const array *script_array_of(script *s, const value *v)
+{
+    if (v->symmetric || !v->array->symmetry)
+        return v->array;
+    void **slot = table_slot(&s->twins, &v->array, sizeof v->array);
+    if (!*slot) {
+        array *twin = *slot = ARENA_COPY(s->arena, v->array, 1);
+        twin->name = arena_format(s->arena, "%s_terms", twin->name);
+        twin->symmetry = NULL;
+    }
+    return *slot;
 }
 
 holder *script_own_holder(script *s, const array *of)
@@ -75,6 +89,7 @@ static void forget_comparisons(script *s, int enter)
 script script_start(arena *a, const program *p)
 {
     script s = {.arena = a, .text.arena = a, .program = p, .own.arena = a, .names.arena = a, .sizes.arena = a};
+    s.twins.arena = a;
     s.timeline = timeline_of(a, p);
     s.last_uses = timeline_last_uses(a, &s.timeline, p);
     for (int time = 0; time < s.timeline.count; time++)
@@ -93,7 +108,7 @@ script script_start(arena *a, const program *p)
 void script_declare(script *s, holder *h, bool implied)
 {
     const array *of = &h->array;
-    bool needed = !h->declared && (!implied || of->padded || s->typed);
+    bool needed = !h->declared && (!implied || of->padded || of->symmetry || s->typed);
     h->declared = true;
     if (!needed)
         return;
@@ -105,6 +120,8 @@ void script_declare(script *s, holder *h, bool implied)
         text_add(&line, " %s", dtype_name(of->type));
     if (of->padded)
         text_add(&line, " pad %s", number_print(s->arena, of->pad));
+    if (of->symmetry)
+        text_add(&line, "%s", symmetry_print(s->arena, of->symmetry));
     text_line(&s->text, "%s", text_string(&line));
 }
 

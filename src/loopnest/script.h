@@ -24,12 +24,15 @@ typedef struct {
     int now, *last_uses;
     holder **holders; /* by value id: where it is now */
     table own;        /* the holders by array */
+    table twins;      /* by array */
     table names;      /* the holders by name */
     table sizes;      /* the extents by name; -1 for the indices of open `for` blocks */
     bool typed;       /* some array is not f64, so all say what they are */
 } script;
 
 script script_start(arena *a, const program *p);
+/* The value's array; or, if that has a symmetry which the value may lack, a twin without it. */
+const array *script_array_of(script *s, const value *v);
 holder *script_own_holder(script *s, const array *of);
 holder *script_new_holder(script *s, const array *like);
 /* `implied` says that the next line gives it its whole shape, so that it may need no declaration. */

@@ -164,6 +164,15 @@ const symmetry *symmetry_of_value(const value *v)
     return v->symmetric ? v->array->symmetry : NULL;
 }
 
+uint32_t symmetry_axes(const symmetry *s)
+{
+    uint32_t axes = 0;
+    for (const axis_group *g = s->declared; g < s->declared + s->declared_count; g++)
+        for (int item = 0; item < g->items; item++)
+            axes |= axes_of_item(g, item);
+    return axes;
+}
+
 const char *symmetry_print(arena *a, const symmetry *s)
 {
     text t = {.arena = a};

@@ -31,6 +31,8 @@ typedef struct symmetry {
 const symmetry *symmetry_make(arena *a, const array *of, const axis_group *groups, int count);
 /* NULL unless the value is known to have its array's symmetry. */
 const symmetry *symmetry_of_value(const value *v);
+/* Those that some group has. */
+uint32_t symmetry_axes(const symmetry *s);
 /* " antisymmetric(1,2) symmetric((3,4),(5,6))", with the axes numbered from 1. */
 const char *symmetry_print(arena *a, const symmetry *s);
 

@@ -69,6 +69,12 @@ typedef struct {
     const char *form;
 } statement_function;
 
+/* What a `symmetric` or `antisymmetric` lists: items of `width` axes each. */
+typedef struct {
+    int sign, width, count;
+    node **axes;
+} axis_list;
+
 /* A statement or a declaration. */
 typedef struct {
     clause_kind kind;
@@ -84,6 +90,8 @@ typedef struct {
     const statement_function *function;
     bool subscripted; /* some operand of the function is */
     int inner_count;  /* of a block: the clauses after this one that are in it */
+    int symmetry_count;
+    axis_list *symmetries;
     bool typed;
     dtype type;
     reduction reduce;

@@ -77,6 +77,7 @@ static void make_array(scope *s, window *of)
     for (int axis = 0; axis < made.rank; axis++)
         shape[axis] = of->range[axis].high - of->range[axis].low + 1;
     made.shape = shape;
+    made.symmetry = NULL;
     made.name = scope_temporary_name(s, of->name, "part");
     of->array = ARENA_COPY(s->arena, &made, 1);
 }

@@ -4,6 +4,8 @@
 #include "hbl/exhaustive.h"
 
 #include "base/random.h"
+#include "exec/repack.h"
+#include "loopnest/symmetry.h"
 #include "support/affine_nest.h"
 
 #include <criterion/criterion.h>
@@ -92,24 +94,47 @@ static bool play(const game *g, state s)
     return __builtin_popcountll(s.done) == g->point_count;
 }
 
+/* Of a symmetric array, the place of the unique element that stands for this one, or -1 if it is a tie. */
+static int64_t unique_place(arena *a, const array *of, int64_t place)
+{
+    const packing whole = packing_whole(a, of), packed = of->symmetry->packing;
+    const repacking moves[] = {{whole, packed, 0}, {packed, whole, 0}};
+    double sign = 1;
+    for (int k = 0; k < 2 && sign != 0; k++) {
+        const call c = {.results = &(call_operand){.value = &(value){.array = of}}, .repacking = &moves[k]};
+        repack_sources(repack_layout(a, &c), place, 1, &place, &sign);
+    }
+    return sign != 0 ? place : -1;
+}
+
+/* It is left out if it reaches a tie, or writes outside the unique part. */
+static void add_point(arena *a, game *g, const nest *n, const int64_t *point)
+{
+    int64_t places[NEST_MAX_REFERENCES];
+    for (int r = 0; r < n->reference_count; r++) {
+        const int64_t place = support_element(n, r, point);
+        const array *of = n->references[r].value->array;
+        places[r] = place >= 0 && of->symmetry ? unique_place(a, of, place) : place;
+        if (places[r] != place && (r == 0 || places[r] < 0))
+            return;
+    }
+    const int p = g->point_count++;
+    cr_assert(p < EXHAUSTIVE_MAX_POINTS);
+    for (int r = 0; r < n->reference_count; r++) {
+        element_set element = places[r] < 0 ? 0 : element_bit(g, n->references[r].value->array, places[r]);
+        g->needs[p] |= element;
+        g->writes[p] |= r == 0 ? element : 0;
+        g->has_old_value |= r > 0 || n->accumulates ? element : 0;
+    }
+}
+
 bool exhaustive_beats(const nest *n, int64_t capacity_bytes, int64_t limit_bytes)
 {
     arena a = {0};
     const int64_t **points;
-    game g = {.point_count = support_domain_points(&a, n, &points),
-              .capacity = capacity_bytes,
-              .limit = limit_bytes,
-              .seen = ARENA_NEW(&a, state, REMEMBERED)};
-    cr_assert(g.point_count <= EXHAUSTIVE_MAX_POINTS);
-    for (int p = 0; p < g.point_count; p++) {
-        for (int r = 0; r < n->reference_count; r++) {
-            int64_t place = support_element(n, r, points[p]);
-            element_set element = place < 0 ? 0 : element_bit(&g, n->references[r].value->array, place);
-            g.needs[p] |= element;
-            g.writes[p] |= r == 0 ? element : 0;
-            g.has_old_value |= r > 0 || n->accumulates ? element : 0;
-        }
-    }
+    game g = {.capacity = capacity_bytes, .limit = limit_bytes, .seen = ARENA_NEW(&a, state, REMEMBERED)};
+    for (int count = support_domain_points(&a, n, &points), p = 0; p < count; p++)
+        add_point(&a, &g, n, points[p]);
     bool beaten = play(&g, (state){0});
     arena_free(&a);
     return beaten;

@@ -1,1 +1,2 @@
 test_sources += files('exhaustive.c', 'test_bound.c', 'test_dual_tile.c', 'test_exponent.c', 'test_polytope.c')
+test_sources += files('test_packed.c')

@@ -1,0 +1,97 @@
+#include "exec/repack.h"
+
+#include "base/integer.h"
+#include "exec/runtime_symmetry.h"
+#include "loopnest/fold.h"
+
+#include <inttypes.h>
+
+/* A table pays once it serves a few rows, and has to stay in the second cache. */
+enum { AMPLE_TABLE = 128, LARGEST_TABLE = 1 << 15, FEWEST_ROWS = 4 };
+
+typedef struct {
+    int count;
+    struct hbl_fold *folds;
+} fold_list;
+
+/* The folds side by side, and their children at the end of the list. */
+static void place_folds(arena *a, fold_list *list, int first, const fold *folds, int count)
+{
+    for (int k = 0; k < count; k++) {
+        const fold *f = &folds[k];
+        const int children = list->count;
+        list->folds[first + k] = (struct hbl_fold){
+            f->items, f->parts, f->sign, f->variable, children - first - k, fold_variables(f), f->extent};
+        for (int child = 0; child < f->items * f->parts; child++)
+            (void)ARENA_PUSH(a, list->folds, list->count);
+        place_folds(a, list, children, f->children, f->items * f->parts);
+    }
+}
+
+static fold_list list_folds(arena *a, const repacking *r)
+{
+    fold_list list = {0};
+    for (int axis = 0; axis < r->to.rank + r->from.rank; axis++)
+        (void)ARENA_PUSH(a, list.folds, list.count);
+    place_folds(a, &list, 0, r->to.axes, r->to.rank);
+    place_folds(a, &list, r->to.rank, r->from.axes, r->from.rank);
+    return list;
+}
+
+static void choose_table(const repacking *r, int64_t elements, struct hbl_repack *layout)
+{
+    uint32_t variables = 0;
+    int64_t width = 1, chosen = 1;
+    for (int inner = 1; inner < r->to.rank && chosen < AMPLE_TABLE; inner++) {
+        variables |= fold_variables(&r->to.axes[r->to.rank - inner]);
+        width = saturating_mul(width, r->to.axes[r->to.rank - inner].extent);
+        uint32_t sources = 0, linked = 0;
+        for (int axis = 0; axis < r->from.rank; axis++)
+            if (fold_variables(&r->from.axes[axis]) & variables) {
+                sources |= UINT32_C(1) << axis;
+                linked |= fold_variables(&r->from.axes[axis]);
+            }
+        if (linked & ~variables || width > LARGEST_TABLE || width * FEWEST_ROWS > elements)
+            continue;
+        layout->inner = inner;
+        layout->inner_sources = sources;
+        chosen = width;
+    }
+}
+
+const struct hbl_repack *repack_layout(arena *a, const call *c)
+{
+    const repacking *r = c->repacking;
+    const array *result = c->results[0].value->array;
+    struct hbl_repack layout = {.rank = r->to.rank,
+                                .source_rank = r->from.rank,
+                                .narrow = result->type == DTYPE_F32,
+                                .weighted = r->weighted,
+                                .folds = list_folds(a, r).folds};
+    choose_table(r, array_elements(result), &layout);
+    return ARENA_COPY(a, &layout, 1);
+}
+
+void repack_run(const struct hbl_repack *r, void *const *arrays, int threads)
+{
+    hbl_repack(r, arrays[0], arrays[1], threads);
+}
+
+void repack_sources(const struct hbl_repack *r, int64_t first, int64_t count, int64_t *offsets, double *factors)
+{
+    for (int64_t done = 0; done < count;)
+        done += hbl_sources(r, 0, r->rank, UINT32_MAX, first + done, count - done, offsets + done, factors + done);
+}
+
+void repack_describe(text *out, const call *c, const char *name)
+{
+    const struct hbl_repack *r = repack_layout(out->arena, c);
+    const fold_list list = list_folds(out->arena, c->repacking);
+    text_add(out, "static const struct hbl_repack %s = {%d, %d, %d, %d, %" PRIu32 "U, %" PRIu32 "U, ", name, r->rank,
+             r->source_rank, r->inner, r->narrow, r->inner_sources, r->weighted);
+    text_add(out, "(const struct hbl_fold[]){\n");
+    for (const struct hbl_fold *f = list.folds; f < list.folds + list.count; f++)
+        text_add(out, "    {%d, %d, %d, %d, %d, %" PRIu32 "U, %" PRId64 "},\n", f->items, f->parts, f->sign,
+                 f->variable, f->children, f->variables, f->extent);
+    text_add(out, "}};\n");
+}
