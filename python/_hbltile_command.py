@@ -1,0 +1,29 @@
+"""The `hbltile` command of the Python package. It is outside the package, so that it starts without importing NumPy."""
+
+import os
+import sys
+
+
+def native_file(name: str) -> str:
+    """The path of the command or the library: in the folder that HBLTILE_BUILD names, else in the package."""
+    folder = os.environ.get("HBLTILE_BUILD") or os.path.join(os.path.dirname(__file__), "hbltile", "native")
+    if os.path.isdir(folder) or os.environ.get("HBLTILE_BUILD"):
+        return os.path.abspath(os.path.join(folder, name))
+    from importlib.resources import files  # an editable install maps the name into its build folder
+
+    return str(files("hbltile") / "native" / name)
+
+
+def main() -> int:
+    command, arguments = native_file("hbltile"), sys.argv[1:]
+    try:
+        if any(word.endswith(".onnx") for word in arguments) and not {"--help", "-h"} & set(arguments):
+            from hbltile._onnx_command import translate_arguments
+
+            arguments = translate_arguments(arguments)
+        os.execv(command, ["hbltile", *arguments])
+    except OSError as error:
+        print(f"hbltile: error: cannot start {command}: {error.strerror}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

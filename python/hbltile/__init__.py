@@ -1,0 +1,30 @@
+"""Communication lower bounds, tiles and tuned kernels for affine loop nests.
+
+`einsum` and `compile` run on NumPy arrays; `bound`, `tile` and `sweep` analyse. `hbltile.onnx` and `hbltile.torch` need
+those libraries, and are imported by name.
+"""
+
+from . import _library
+from ._analysis import Level, Nest, Record, bound, emit, polytope, show, sweep, tile
+from ._cache import clear_cache
+from ._compile import Compiled, compile
+from ._einsum import einsum
+from ._errors import Error
+
+__version__: str = _library.version().decode()
+__all__ = [
+    "Compiled",
+    "Error",
+    "Level",
+    "Nest",
+    "Record",
+    "bound",
+    "clear_cache",
+    "compile",
+    "einsum",
+    "emit",
+    "polytope",
+    "show",
+    "sweep",
+    "tile",
+]

@@ -1,0 +1,5 @@
+import sys
+
+from _hbltile_command import main
+
+sys.exit(main())

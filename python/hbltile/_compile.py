@@ -1,0 +1,81 @@
+"""Programs as functions of NumPy arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _cache, _library
+from ._errors import BadType, Error
+from ._plan import Plan
+from ._program import Options, ProgramArgument, Settings, Source, load_source
+
+NUMPY_TYPES: dict[str, np.dtype[Any]] = {"f32": np.dtype(np.float32), "f64": np.dtype(np.float64)}
+
+
+def real_array(value: ArrayLike, name: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise Error(f"{name} is not an array: {error}") from None
+    if array.dtype.kind not in "fiub":
+        raise BadType(f"{name} is of type {array.dtype}, but hbltile takes real numbers only")
+    return array
+
+
+def widest_type(given: Mapping[str, object], arrays: Mapping[str, NDArray[Any]]) -> str:
+    """As in NumPy, a Python number leaves the choice to the arrays."""
+    types = [array.dtype for name, array in arrays.items() if type(given[name]) not in (int, float, bool)]
+    return "f32" if types and all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in types) else "f64"
+
+
+class Compiled:
+    """A program to call with its inputs by name. It is planned for each new set of shapes and types."""
+
+    def __init__(self, source: Source, settings: Settings) -> None:
+        source.call(_library.program_check_syntax, source.text, len(source.text))
+        Options(settings)  # refuses a bad one now
+        self._source, self._settings = source, settings
+        self._identity = (source.text, source.name, repr(settings))
+
+    def _plan(self, arrays: Mapping[str, NDArray[Any]], dtype: str) -> Plan:
+        key = (self._identity, dtype, *[(name, array.shape) for name, array in arrays.items()])
+        plan: Plan | None = _cache.find(key)
+        if plan is None:
+            shapes = {name: array.shape for name, array in arrays.items()}
+            options = {**self._settings.options, "dtype": self._settings.options.get("dtype") or dtype}
+            plan = Plan(self._source, Settings(self._settings.sizes, shapes, options))
+            for wanted in plan.inputs:
+                if wanted.name not in arrays and not wanted.optional:
+                    raise Error(f"the input '{wanted.name}' is missing; pass it as {wanted.name}=...")
+                if shapes.get(wanted.name, wanted.shape) != wanted.shape:
+                    raise Error(f"'{wanted.name}' has the shape {shapes[wanted.name]}, but needs {wanted.shape}")
+            _cache.store(key, plan)
+        return plan
+
+    def _prepare(self, inputs: Mapping[str, ArrayLike]) -> tuple[Plan, dict[str, NDArray[Any]]]:
+        arrays = {name: real_array(value, f"'{name}'") for name, value in inputs.items()}
+        return self._plan(arrays, widest_type(inputs, arrays)), arrays
+
+    def _run(self, plan: Plan, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        dense = [
+            np.require(arrays[wanted.name], NUMPY_TYPES[wanted.dtype], ["C", "A"]) if wanted.name in arrays else None
+            for wanted in plan.inputs
+        ]
+        outputs = {made.name: np.empty(made.shape, NUMPY_TYPES[made.dtype]) for made in plan.outputs}
+        addresses = [None if array is None else array.ctypes.data for array in dense]
+        plan.run(addresses, [array.ctypes.data for array in outputs.values()], (dense, outputs))
+        return outputs
+
+    def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
+        """The outputs by name, as new arrays. No input changes."""
+        return self._run(*self._prepare(inputs))
+
+
+def compile(program: ProgramArgument, sizes: Mapping[str, float] | None = None, **options: Any) -> Compiled:
+    """The program as a function from named arrays to a dict of its outputs.
+
+    `program` is its text, an einsum string or the path of a .hbl file. Extents come from the arrays and from `sizes`.
+    The options are those of `hbltile run`, such as `threads` and `dtype`, and `keep`: more arrays to return."""
+    return Compiled(load_source(program), Settings(dict(sizes or {}), {}, options))

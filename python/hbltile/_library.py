@@ -1,0 +1,72 @@
+"""The functions of hbltile.h. ctypes releases the GIL for each call."""
+
+import ctypes
+from ctypes import POINTER, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from typing import Any
+
+from _hbltile_command import native_file
+
+NO_MEMORY = 3
+
+
+class Diag(ctypes.Structure):
+    _fields_ = [("status", c_int), ("line", c_int), ("column", c_int), ("message", c_char * 1024)]
+
+
+class Array(ctypes.Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("dtype", c_char_p),
+        ("rank", c_int),
+        ("shape", POINTER(c_int64)),
+        ("bytes", c_int64),
+        ("optional", c_int),
+        ("assigned", c_int),
+    ]
+
+
+try:
+    _library = ctypes.CDLL(native_file("libhbltile.so"))
+except OSError as error:
+    raise ImportError(f"cannot load hbltile's library, or one that it needs (see docs/install.md): {error}") from None
+
+
+def declare(name: str, result: Any, *arguments: Any) -> Any:
+    function = _library["hbltile_" + name]
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+def fallible(name: str, *arguments: Any) -> Any:
+    """A function that gives a status, and whose last argument is a diagnostic."""
+    return declare(name, c_int, *arguments, POINTER(Diag))
+
+
+Result = POINTER(c_void_p)
+version = declare("version", c_char_p)
+free = declare("free", None, c_void_p)
+stop_on = declare("stop_on", None, POINTER(c_int))
+
+options_new = fallible("options_new", Result)
+options_set = fallible("options_set", c_void_p, c_char_p, c_char_p)
+options_set_size = fallible("options_set_size", c_void_p, c_char_p, c_char_p)
+options_set_shape = fallible("options_set_shape", c_void_p, c_char_p, c_int, POINTER(c_int64))
+options_free = declare("options_free", None, c_void_p)
+
+program_check_syntax = fallible("program_check_syntax", c_char_p, c_size_t)
+program_parse = fallible("program_parse", Result, c_char_p, c_size_t, c_void_p)
+program_input = declare("program_input", POINTER(Array), c_void_p, c_int)
+program_output = declare("program_output", POINTER(Array), c_void_p, c_int)
+program_warning = declare("program_warning", POINTER(Diag), c_void_p, c_int)
+program_free = declare("program_free", None, c_void_p)
+
+verbs = {
+    name: fallible(name, Result, c_void_p, c_void_p) for name in ("bound", "tile", "sweep", "polytope", "show", "emit")
+}
+
+kernel_compile = fallible("kernel_compile", Result, c_void_p, c_void_p)
+kernel_run = fallible("kernel_run", c_void_p, c_void_p, c_void_p)
+kernel_flops = declare("kernel_flops", c_double, c_void_p)
+kernel_bytes = declare("kernel_bytes", c_int64, c_void_p)
+kernel_notice = declare("kernel_notice", c_char_p, c_void_p)
+kernel_free = declare("kernel_free", None, c_void_p)

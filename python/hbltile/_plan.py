@@ -1,0 +1,83 @@
+"""A program compiled for one set of shapes, which any number of threads may run."""
+
+import re
+import time
+from collections.abc import Sequence
+from ctypes import c_void_p
+from math import prod
+from typing import Any
+
+from . import _library, _threads
+from ._errors import warn
+from ._program import Program, Settings, Source
+
+MOST_SERIAL_WORK = 1 << 14  # the interpreter uses no OpenMP for this many points
+MOST_BRIEF_WORK = 1e8
+BRIEF_SECONDS = 0.05
+
+
+class Kernel:
+    """Runs one call at a time."""
+
+    _free = _library.kernel_free
+
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self.handle = c_void_p()
+        self.program = program = Program(source, settings)
+        with _threads.no_fork():
+            source.call(_library.kernel_compile, self.handle, program.handle, program.options.handle)
+        self.inputs: Any = (c_void_p * len(program.inputs))()
+        self.outputs: Any = (c_void_p * len(program.outputs))()
+        self.diag = _library.Diag()
+
+    def run(self, inputs: Sequence[int | None], outputs: Sequence[int], owners: object) -> None:
+        """`owners` keeps the addresses valid, even if an interrupt ends the caller first."""
+        self.inputs[:], self.outputs[:] = inputs, outputs
+        if _library.kernel_run(self.handle, self.inputs, self.outputs, self.diag):
+            raise self.program.source.failure(self.diag)
+
+    def __del__(self) -> None:
+        self._free(self.handle)
+
+
+class Plan:
+    """Threads share no lock: each takes an idle kernel, or makes another from the kernel cache."""
+
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self._source, self._settings = source, settings
+        kernel = self._new_kernel()
+        self._idle = [kernel]
+        self.inputs, self.outputs = kernel.program.inputs, kernel.program.outputs
+        self.kernel_bytes: int = _library.kernel_bytes(kernel.handle)
+        largest = max((prod(array.shape) for array in self.inputs + self.outputs), default=0)
+        self.work: float = max(_library.kernel_flops(kernel.handle) / 2, largest)  # roughly in points
+        notice = _library.kernel_notice(kernel.handle)
+        self._serial = settings.options.get("compile") == "never" and self.work <= MOST_SERIAL_WORK
+        self._lengthy = self.work > MOST_BRIEF_WORK or b"{" in source.text
+        # With these, one run's time says nothing of the next.
+        self._open_ended = bool(re.search(rb"\b(until|fixpoint)\b", source.text))
+        for message in kernel.program.warnings + ([notice.decode(errors="replace")] if notice else []):
+            warn(message)
+
+    @property
+    def held_bytes(self) -> int:
+        return self.kernel_bytes * max(len(self._idle), 1)
+
+    def _new_kernel(self) -> Kernel:
+        if self._settings.options.get("compile") == "never" and not _threads.forked:
+            return Kernel(self._source, self._settings)
+        return _threads.call_aside(lambda: Kernel(self._source, self._settings))
+
+    def run(self, inputs: Sequence[int | None], outputs: Sequence[int], owners: object, shared: bool = False) -> None:
+        """An output that the caller would still have after an interrupt is `shared`, and the interrupt waits."""
+        try:
+            kernel = self._idle.pop()
+        except IndexError:
+            kernel = self._new_kernel()
+        if self._lengthy or (_threads.forked and not self._serial):
+            start = time.perf_counter()
+            _threads.call_aside(lambda: kernel.run(inputs, outputs, owners), shared)
+            self._lengthy = self._open_ended or time.perf_counter() - start > BRIEF_SECONDS
+        else:
+            kernel.run(inputs, outputs, owners)
+        self._idle.append(kernel)

@@ -1,0 +1,92 @@
+"""What the interpreter can rely on: threads, forks, interrupts and the floating-point mode."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import hbltile
+from hbltile import _cache
+
+ENDLESS = "hbltile.compile('repeat 1000000000000 { x = cos(x) }', compile='never')"
+
+
+def test_threads_share_plans_while_they_are_evicted(monkeypatch):
+    monkeypatch.setattr(_cache, "MOST_PLANS", 4)
+
+    def work(seed):
+        rng = np.random.default_rng(seed)
+        for length in [*rng.integers(2, 9, 60), 120, 120]:
+            a = rng.random((length, length))
+            np.testing.assert_allclose(hbltile.einsum("ij,jk,kl", a, a, a), a @ a @ a)
+        return hbltile.bound("ik,kj->ij", dict(i=99, j=99, k=99), cache=4096)
+
+    with ThreadPoolExecutor(4) as pool:
+        first, *others = pool.map(work, range(4))
+    assert others == [first] * 3
+
+
+def test_a_run_releases_the_gil(script):
+    """The run never ends, so the main thread goes on only if it does."""
+    text = f"""
+        import threading, time
+        threading.Thread(target={ENDLESS}, kwargs=dict(x=1), daemon=True).start()
+        time.sleep(0.3)
+        print("went on")
+    """
+    assert script(text) == "went on"
+
+
+def test_an_interrupt_stops_the_run(script):
+    text = f"""
+        import signal, threading
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        try:
+            {ENDLESS}(x=1)
+        except KeyboardInterrupt:
+            for thread in set(threading.enumerate()) - {{threading.current_thread()}}:
+                thread.join()
+            print(hbltile.einsum("i->", [1.0, 2]))
+    """
+    assert script(text) == "3.0"
+
+
+@pytest.mark.parametrize("reimports", [False, True], ids=["imported", "imported after the fork"])
+def test_a_forked_child_works(script, reimports):
+    text = f"""
+        import os, signal, sys, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside threads
+        a = np.ones((300, 300))
+        hbltile.einsum("ik,kj", a, a), hbltile.einsum("ik,kj", a, a)
+        if os.fork() == 0:
+            signal.alarm(200)
+            if {reimports}:
+                for name in [name for name in sys.modules if name.startswith("hbltile")]:
+                    del sys.modules[name]
+                import hbltile
+            print(hbltile.einsum("ik,kj", a, a)[0, 0], hbltile.einsum("ik,kj", a[:90, :90], a[:90, :90])[0, 0], flush=True)
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert script(text, OMP_NUM_THREADS="2").split() == ["300.0", "90.0", "0"]
+
+
+def test_a_fast_math_kernel_leaves_subnormals_alone(script):
+    text = """
+        import concurrent.futures, sys
+        def work():
+            hbltile.einsum("i,i", np.ones(9), np.ones(9))
+            return sys.float_info.min / 4 * 4 == sys.float_info.min
+        print(work(), concurrent.futures.ThreadPoolExecutor().submit(lambda: (hbltile.clear_cache(), work())[1]).result())
+    """
+    assert script(text, CC="cc -ffast-math", HBLTILE_COMPILE="always") == "True True"
+
+
+def test_helper_threads_end():
+    hbltile.bound("ik,kj->ij", dict(i=9, j=9, k=9), cache=4096)
+    for thread in threading.enumerate():
+        if thread.name == "hbltile":
+            thread.join(60)
+            assert not thread.is_alive()

@@ -1,0 +1,126 @@
+"""A translated node is run beside ONNX's reference implementation."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+import hbltile
+from hbltile.onnx import translate
+
+
+def model_of(nodes, inputs, weights=(), opset=13):
+    values = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in inputs.items()]
+    output = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
+    tensors = [numpy_helper.from_array(array, name) for name, array in dict(weights).items()]
+    graph = helper.make_graph(nodes, "test", values, [output], tensors)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid("other", 1)])
+
+
+def check_node(op_type, shapes, **attributes):
+    names = ["X1", "W1", "X1_2"][: len(shapes)]
+    model = model_of([helper.make_node(op_type, names, ["y"], **attributes)], dict(zip(names, shapes)))
+    rng = np.random.default_rng(0)
+    feeds = {name: rng.integers(-3, 4, shape).astype(np.float32) for name, shape in zip(names, shapes)}
+    (expected,) = ReferenceEvaluator(model).run(None, feeds)
+    if (groups := attributes.get("group", 1)) > 1:
+        feeds["X1"] = feeds["X1"].reshape(shapes[0][0], groups, -1, *shapes[0][2:])
+        feeds["W1"] = feeds["W1"].reshape(groups, -1, *shapes[1][1:])
+    result = hbltile.compile(translate(model).program, compile="never")(**feeds)["Y1"]
+    if groups > 1:
+        result = result.reshape(result.shape[0], -1, *result.shape[3:])
+    np.testing.assert_array_equal(result, expected, strict=True, err_msg=f"{shapes} {attributes}")
+
+
+def test_random_convolutions():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        axes, groups, channels, filters = rng.integers(1, 4, 4).tolist()
+
+        def some(low, high, count=axes):
+            return rng.integers(low, high, count).tolist()
+
+        attributes = dict(group=groups, strides=some(1, 4), dilations=some(1, 3))
+        attributes |= dict(pads=some(0, 3, 2 * axes)) if seed % 2 else {}
+        check_node(
+            "Conv", [(2, groups * channels, *some(5, 8)), (groups * filters, channels, *some(1, 4))], **attributes
+        )
+
+
+@pytest.mark.parametrize("mode, read, outputs", [("SAME_UPPER", "-1", 4), ("SAME_LOWER", "-2", 4), ("VALID", "", 2)])
+def test_automatic_pads(mode, read, outputs):
+    node = helper.make_node("Conv", ["x", "w"], ["y"], auto_pad=mode, strides=[2])
+    program = translate(model_of([node], dict(x=(1, 1, 7), w=(1, 1, 4)))).program
+    assert f"X1[n,c,2*q+s{read}]" in program and f"size q = {outputs};" in program
+
+
+def test_products():
+    for shapes in [[(2, 3), (3, 4)], [(5, 1, 2, 3), (6, 3, 4)], [(3,), (2, 3, 4)], [(2, 4, 3), (3,)], [(3,), (3,)]]:
+        check_node("MatMul", shapes)
+    check_node("Gemm", [(3, 2), (4, 3)], transA=1, transB=1, alpha=-0.5)
+    check_node("Einsum", [(2, 3, 4), (2, 4, 5), (5,)], equation="...ij, ...jk,k->...ik")
+    check_node("Einsum", [(3, 3)], equation="ii")
+
+
+def test_a_tensor_that_is_both_factors_is_counted_once():
+    network = translate(model_of([helper.make_node("MatMul", ["x", "x"], ["y"])], dict(x=(8, 8))))
+    assert hbltile.bound(network.program, cache="1MiB")[0].levels[0].lower_bound_bytes == 2 * 64 * 4
+
+
+@pytest.fixture
+def network_file(tmp_path):
+    """Its weights are in a file that is gone, and its Reshape's target is computed."""
+    nodes = [
+        helper.make_node("Conv", ["x", "w", "b"], ["c"], name="1\n\x1b[2J; z = é #", pads=[1] * 4),
+        helper.make_node("Relu", ["c"], ["r"]),
+        helper.make_node("Shape", ["r"], ["shape"]),
+        helper.make_node("Slice", ["shape", "zero", "one"], ["rows"]),
+        helper.make_node("Concat", ["rows", "rest"], ["target"], axis=0),
+        helper.make_node("Reshape", ["r", "target"], ["flat"]),
+        helper.make_node("MatMul", ["flat", "m"], ["p"], name="output"),
+        helper.make_node("MatMul", ["flat", "m"], ["q"], name="/output"),
+        helper.make_node("Mystery", ["p"], ["unknown"], domain="other"),
+        helper.make_node("MatMul", ["unknown", "m"], ["y"], name="late"),
+    ]
+    weights = dict(w=np.ones((16, 3, 3, 3), "f"), b=np.ones(16, "f"), m=np.ones((1024, 10), "f"))
+    weights |= dict(zero=np.array([0]), one=np.array([1]), rest=np.array([-1]))
+    path = tmp_path / "my net.onnx"
+    onnx.save(model_of(nodes, dict(x=("N", 3, 8, 8)), weights), path, save_as_external_data=True, location="weights")
+    (tmp_path / "weights").unlink()
+    return path
+
+
+def test_the_command_tiles_a_network_and_lists_what_it_leaves_out(network_file, python):
+    done = python("-m", "hbltile", "tile", network_file, "N=4", "--cache", "1024words", "--json")
+    nests = json.loads(done.stdout)["nests"]
+    assert [nest["name"] for nest in nests] == ["Conv_1_2J_z", "output", "output_3"]
+    assert [nest["iterations"] for nest in nests] == [4 * 16 * 64 * 27, 40960, 40960]
+    assert nests[0]["levels"][0]["capacity_bytes"] == 4096
+    assert "1 Relu" in done.stderr and "1 'other.Mystery'" in done.stderr
+    assert "'late': the shape of 'unknown' is not known" in done.stderr
+
+
+def test_analyses_take_a_models_path(network_file):
+    with pytest.warns(RuntimeWarning) as notes:
+        nests = hbltile.bound(network_file, cache="1MiB", dtype="i8")
+    assert nests[1].levels[0].lower_bound_bytes == 1024 + 10240 + 10
+    assert "'N' is 1" in str(notes[0].message)
+
+
+def test_bad_models_and_sizes(network_file, tmp_path):
+    (tmp_path / "cut.onnx").write_bytes(network_file.read_bytes()[:100])
+    (tmp_path / "empty.onnx").write_bytes(b"")
+    for arguments, words in [
+        ((tmp_path / "cut.onnx",), "cut short"),
+        ((tmp_path / "empty.onnx",), "no graph"),
+        ((tmp_path / "absent.onnx",), "cannot read"),
+        ((network_file, dict(batch=2)), "it has 'N'"),
+        ((network_file, dict(N=0)), "whole number"),
+        ((model_of([helper.make_node("Relu", ["x"], ["y"])], dict(x=(1, "time"))),), "needs a size for 'time'"),
+        ((model_of([helper.make_node("Relu", ["x"], ["y"])], dict(x=(1, 2))),), "left out 1 Relu"),
+    ]:
+        with pytest.raises(hbltile.Error, match=words):
+            translate(*arguments)

@@ -1,0 +1,98 @@
+import json
+import pickle
+import re
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import hbltile
+
+MATMUL = "C[i,j] = A[i,k] * B[k,j]"
+
+
+def test_tile_gives_the_commands_json(python):
+    (nest,) = hbltile.tile(MATMUL, sizes=dict(i=64, j=96, k=80), cache=["1KiB", 8192], dtype=np.float32)
+    done = python("-m", "hbltile", "tile", MATMUL, "i=64", "j=96", "k=80", "--cache=1K,8K", "--dtype=f32", "--json")
+    assert json.loads(json.dumps([nest], default=str)) == json.loads(done.stdout)["nests"]
+    assert (nest.exponent, nest.weights) == (Fraction(3, 2), [Fraction(1, 2)] * 3)
+    assert nest.levels[1].arrays["C"].store_bytes == 64 * 96 * 4
+    assert pickle.loads(pickle.dumps(nest)).levels[0].capacity_bytes == 1024
+
+
+def test_the_other_analyses(root):
+    shapes = dict(A=(4, 5), B=(5, 6))
+    assert hbltile.bound("ik,kj->ij", shapes=shapes, cache="1MiB")[0].levels[0].lower_bound_bytes == 8 * (20 + 30 + 24)
+    assert len(hbltile.sweep(root / "examples/matmul.hbl", cache="16KiB..64KiB").nests[0].levels) == 3
+    assert [Fraction(1, 2)] * 3 in hbltile.polytope(MATMUL).vertices
+    assert not hbltile.polytope(MATMUL, weights=[Fraction(1, 3)] * 3).member
+    assert hbltile.show(MATMUL, shapes=shapes).flops == 240
+    assert "int product(" in hbltile.emit(MATMUL, shapes=shapes, name="product")
+
+
+def test_a_compiled_program_takes_any_shapes_and_layouts():
+    step = hbltile.compile("y[i] = A[i,j]*x[j]; loss = y[i]^2; g = grad(loss, x)", keep=["loss"])
+    rng = np.random.default_rng(0)
+    for a in [rng.random((3, 4)), rng.random((6, 5)).T[::2], np.arange(6).reshape(2, 3), np.ones((0, 2), ">f8")]:
+        x = rng.random(a.shape[1])
+        results = step(A=a, x=x)
+        np.testing.assert_allclose(results["g"], 2 * a.T @ (a @ x))
+        np.testing.assert_allclose(results["loss"], np.sum((a @ x) ** 2))
+    assert pickle.loads(pickle.dumps(step))(A=[[2]], x=[3])["g"] == [24]
+
+
+def test_types_optional_inputs_and_names():
+    add = hbltile.compile("self[i] += rate * x[i]")
+    x = np.ones(3, np.float32)
+    np.testing.assert_array_equal(add(x=x, rate=0.5)["self"], x / 2, strict=True)
+    start = np.ones(3)
+    np.testing.assert_array_equal(add(x=x, rate=2, self=start)["self"], np.full(3, 3.0), strict=True)
+    assert (start == 1).all()
+
+
+def test_an_error_is_the_commands(python):
+    text = "size i = 4\ny[i] = x[i] $ 2"
+    with pytest.raises(hbltile.Error) as caught:
+        hbltile.compile(text)
+    assert str(caught.value) + "\n" == python("-m", "hbltile", "bound", text).stderr
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert isinstance(error, ValueError) and (error.line, error.column) == (2, 13)
+
+
+@pytest.mark.parametrize(
+    "mistake, words",
+    [
+        (lambda: hbltile.compile(MATMUL, dict(j=2))(A=np.eye(2)), "'B' is missing"),
+        (lambda: hbltile.compile(MATMUL)(A=np.eye(2), B=np.eye(2), Z=1), "'Z'"),
+        (lambda: hbltile.compile(MATMUL)(A=np.eye(2), B=np.eye(3)), "'k'"),
+        (lambda: hbltile.compile(MATMUL)(A=np.eye(2), B="text"), "real numbers"),
+        (lambda: hbltile.compile(MATMUL, colour="red"), "no option 'colour'"),
+        (lambda: hbltile.compile(MATMUL, dtype="i8")(A=np.eye(2), B=np.eye(2)), "analysis only"),
+        (lambda: hbltile.compile("x = solve(H, b)")(H=np.zeros((2, 2)), b=np.ones(2)), "singular"),
+        (lambda: hbltile.compile("size i, j = 9999999; C[i,j] = 1")(), "memory"),
+        (lambda: hbltile.bound(MATMUL, {"i\0": 1}), "NUL"),
+        (lambda: hbltile.bound(MATMUL, shapes=dict(A=(2**64 + 2, 2))), "2^56"),
+        (lambda: hbltile.bound("absent.hbl"), "cannot read absent.hbl"),
+        (lambda: hbltile.bound(None), "NoneType"),
+    ],
+)
+def test_mistakes(mistake, words):
+    with pytest.raises(hbltile.Error, match=re.escape(words)):
+        mistake()
+
+
+def test_a_missing_compiler_is_a_warning(monkeypatch):
+    monkeypatch.setenv("CC", "absent-compiler")
+    with pytest.warns(RuntimeWarning, match="absent-compiler") as caught:
+        assert hbltile.einsum("ik,kj", np.ones((130, 130)), np.ones((130, 130)))[0, 0] == 130
+    assert caught[0].filename == __file__
+
+
+def test_the_manuals_examples_run(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for page in ["README.md", "docs/python.md"]:
+        blocks, names = re.findall(r"```python\n(.*?)```", (root / page).read_text(), re.DOTALL), {}
+        assert blocks
+        for block in blocks:
+            if "torch" not in block and ".onnx" not in block:
+                exec(block, names)

@@ -1,0 +1,36 @@
+"""These run where PyTorch is installed."""
+
+import pytest
+
+import hbltile
+
+torch = pytest.importorskip("torch")
+from hbltile.torch import function  # noqa: E402
+
+
+def tensors(*shapes):
+    torch.manual_seed(0)
+    return [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+
+
+def test_two_orders_of_derivatives_of_several_outputs():
+    layer = function(hbltile.compile("d_y[i] = tanh(sum(j: W[i,j]*x[j])); loss = rate * d_y[i]^2; output d_y, loss"))
+
+    def run(w, x):
+        return tuple(layer(W=w.T, x=x, rate=0.5).values())
+
+    assert torch.autograd.gradcheck(run, tensors((4, 3), (4,)))
+    assert torch.autograd.gradgradcheck(run, tensors((4, 3), (4,)))
+
+
+def test_an_einsum_string_with_one_gradient_in_float32():
+    a, b = torch.ones(2, 3, requires_grad=True), torch.arange(12.0).reshape(3, 4)
+    function("ik,kj->ij")(A=a, B=b)["Out"].sum().backward()
+    torch.testing.assert_close(a.grad, b.sum(1).expand(2, 3))
+
+
+def test_an_input_that_is_overwritten_is_refused_only_if_it_needs_a_gradient():
+    square, (x,) = function("x[i] = x[i]^2"), tensors((3,))
+    with pytest.raises(hbltile.Error, match="writes it"):
+        square(x=x)
+    torch.testing.assert_close(square(x=x.detach())["x"], x.detach() ** 2)
