@@ -21,8 +21,9 @@ typedef struct {
     bool from_derivative;    /* it was computed from one */
     bool is_update;          /* and an earlier derivative was by the same array */
     tape tape;               /* of its nest, once it is needed */
-    const struct ties *ties; /* of its nest, if that is a max or min reduction, once they are needed */
+    const struct ties *ties; /* of its nest, if that is not a sum, once they are needed */
     int ties_era;
+    int product_order; /* of the derivative that made it, if it is the product of a product's nonzero factors */
 } value_facts;
 
 /* One sweep's ends, with the number of `detach` statements before it. */

@@ -9,6 +9,7 @@
 #include "ad/optimizer/search.h"
 #include "ad/optimizer/sharing.h"
 #include "ad/optimizer/write.h"
+#include "ad/semiring_order.h"
 
 #include <math.h>
 
@@ -88,7 +89,7 @@ program *ad_optimize(arena *a, const program *p, int64_t memory_bytes)
         arena_free(scratch);
         arena_exhausted();
     }
-    program *optimized = optimize(a, scratch, p, memory_bytes);
+    program *optimized = optimize(a, scratch, semiring_order(a, p, memory_bytes), memory_bytes);
     arena_on_exhaustion(outer);
     arena_free(scratch);
     return optimized;

@@ -3,6 +3,7 @@
  * only where no such difference can arise. */
 #include "ad/ties.h"
 
+#include "ad/products.h"
 #include "loopnest/draft.h"
 
 static bool fits_f32(double x)
@@ -48,11 +49,15 @@ static const expr *candidate(arena *a, const ties *t, const nest *n, nest *draft
 const expr *ties_at_point(arena *a, const ties *t, const nest *n, nest *draft)
 {
     const expr *own = candidate(a, t, n, draft);
+    if (n->reduce == REDUCE_PRODUCT)
+        return products_without_point(a, t, n, draft, own);
     return expr_binary(a, EXPR_EQUAL, own, draft_read(a, draft, t->extreme, n->references[0].subscripts));
 }
 
 const expr *ties_at_base(arena *a, const ties *t, const nest *n, nest *draft)
 {
+    if (n->reduce == REDUCE_PRODUCT)
+        return products_without_base(a, t, draft);
     affine *subscripts = draft->references[0].subscripts;
     const expr *own = draft_read(a, draft, n->base, subscripts);
     return expr_binary(a, EXPR_EQUAL, own, draft_read(a, draft, t->extreme, subscripts));
@@ -60,6 +65,8 @@ const expr *ties_at_base(arena *a, const ties *t, const nest *n, nest *draft)
 
 const expr *ties_divisor(arena *a, const ties *t, const nest *n, nest *draft)
 {
+    if (n->reduce == REDUCE_PRODUCT)
+        return expr_number(a, 1);
     affine *subscripts = draft->references[0].subscripts;
     const expr *count = draft_read(a, draft, t->count, subscripts);
     if (n->base || (!n->constraint_count && reference_covers_array(&n->references[0], n) && nest_box_points(n) > 0))
@@ -117,6 +124,20 @@ static bool count_ties(expansion *x, const nest *n, ties *t)
     return expansion_emit(x, draft, (reference){t->count, n->references[0].subscripts}, tied, all_loops(n), start);
 }
 
+static bool find_shares(expansion *x, const nest *n, bool reproducible, ties *t)
+{
+    const value *result = n->references[0].value;
+    if (n->reduce == REDUCE_PRODUCT) {
+        nest *draft = draft_of_nest(x->arena, n);
+        return products_prepare(x, n, draft, candidate(x->arena, t, n, draft), t);
+    }
+    if (reproducible && (result->array->type == DTYPE_F64 || only_selects(n, expansion_tape(x, n))))
+        t->extreme = result;
+    else if (!reduce_again_in_f64(x, n, t))
+        return false;
+    return count_ties(x, n, t);
+}
+
 const ties *ties_of(expansion *x, const nest *n)
 {
     const value *result = n->references[0].value;
@@ -128,11 +149,7 @@ const ties *ties_of(expansion *x, const nest *n)
     bool reproducible = is_reproducible(body);
     if (!reproducible && !store_candidates(x, n, t))
         return NULL;
-    if (reproducible && (result->array->type == DTYPE_F64 || only_selects(n, body)))
-        t->extreme = result;
-    else if (!reduce_again_in_f64(x, n, t))
-        return NULL;
-    if (!count_ties(x, n, t))
+    if (!find_shares(x, n, reproducible, t))
         return NULL;
     facts->ties = t;
     facts->ties_era = x->era;

@@ -1,4 +1,5 @@
-/* Which points of a max or min reduction attain its result. They share the derivative equally. */
+/* Which points of a max or min reduction attain its result. They share the derivative equally. For a
+ * product, a point's share is the product of the other factors, and there is no divisor. */
 #ifndef AD_TIES_H
 #define AD_TIES_H
 
@@ -7,7 +8,8 @@
 typedef struct ties {
     const value *candidates; /* the body at each point; NULL if computing it again gives the same bits */
     const value *extreme;    /* for each element of the result */
-    const value *count;      /* of the points, and the base, that equal the extreme */
+    const value *count; /* of the points, and the base, that equal the extreme; in a product, of those that are 0 */
+    const value *nonzero_product, *zero_sum; /* see products.c */
 } ties;
 
 /* Adds the nests that compute them, once for each reduction. Returns NULL on failure. */

@@ -10,6 +10,7 @@
 #include "loopnest/timeline.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     hbltile_program *program;
@@ -102,8 +103,9 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
         return false;
     describe_arrays(p);
     given.middle_pass = true;
-    p->analysed =
-        has_for(scratch, p->written) ? loopnest_parse(&p->arena, job->source, job->length, &given, diag) : p->written;
+    p->analysed = has_for(scratch, p->written) || memmem(job->source, job->length, "!=", 2)
+                      ? loopnest_parse(&p->arena, job->source, job->length, &given, diag)
+                      : p->written;
     return p->analysed;
 }
 

@@ -14,7 +14,7 @@ struct hbltile_program {
     arena arena;
     const program *written;
     const program *expanded; /* without derivatives, and with the same inputs and outputs */
-    const program *analysed; /* `written`, but with each `for` at its middle pass */
+    const program *analysed; /* `written`, but with each `for` at its middle pass, and no nest cut at a `!=` */
     dtype default_type;
     described_array *inputs, *outputs;
 };

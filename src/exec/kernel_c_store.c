@@ -46,6 +46,8 @@ static const char *result_at(tile *t, place at)
     const kernel_writer *w = t->w;
     if (t->stage == STAGE_FINISH)
         return tile_evaluate(t, w->shape->finish, at);
+    if (t->stage == STAGE_CLEAR)
+        return FORMAT(w, "%s_splat(%s)", w->vector, kernel_c_number(w, reduction_identity(w->shape->nest->reduce)));
     const char *total = t->plan->vector == BUNDLE_SUM
                             ? FORMAT(w, "%s_splat(totals.lanes[%d])", w->vector, at.row * t->columns + at.column)
                             : tile_accumulator(t, at);
@@ -176,7 +178,7 @@ void tile_store(tile *t, stage which)
     tile_begin_stage(t, which);
     if (t->plan->vector == BUNDLE_SUM && which == STAGE_STORE)
         fold_lanes(t);
-    if (t->w->shape->stored.count) {
+    if (t->w->shape->stored.count && which == STAGE_STORE) {
         text_open(t->out, "if (!(%s))", tile_is_stored(t, true));
         write_limited_stores(t);
         text_line(t->out, "return%s;", t->is_hasty ? " 1" : "");

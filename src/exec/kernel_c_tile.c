@@ -342,8 +342,8 @@ static void write_sum(tile *t)
         return;
     }
     declare_extremes(t);
-    text_open(t->out, "for (int64_t r = 0; r < %s; r++, sum++%s)",
-              k->bundles[BUNDLE_SUM].block == 1 && !k->shape->stored.count ? "1" : "runs", text_string(&advance));
+    text_open(t->out, "for (int64_t r = 0; r < %s; r++, sum++%s)", k->bundles[BUNDLE_SUM].block == 1 ? "1" : "runs",
+              text_string(&advance));
     write_run(t);
     text_close(t->out);
 }
@@ -408,12 +408,15 @@ static bool is_rare_edge(const bundle *b, int points)
 }
 
 /* A tile with no element to store has no work, unless it must clear them. */
-static void skip_unstored_tile(const tile *t)
+static void skip_unstored_tile(tile *t)
 {
     text_open(t->out, "if (!(%s))", tile_is_stored(t, false));
-    text_line(t->out, "if (!(fresh && %d))", t->w->shape->clears);
-    text_line(t->out, "    return%s;", t->is_hasty ? " 1" : "");
-    text_line(t->out, "runs = 0;");
+    if (t->w->shape->clears) {
+        text_open(t->out, "if (fresh)");
+        tile_store(t, STAGE_CLEAR);
+        text_close(t->out);
+    }
+    text_line(t->out, "return%s;", t->is_hasty ? " 1" : "");
     text_close(t->out);
 }
 

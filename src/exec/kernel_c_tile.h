@@ -11,7 +11,7 @@ typedef struct {
     int row, column, unroll;
 } place;
 
-typedef enum { STAGE_FAST, STAGE_CHECKED, STAGE_STORE, STAGE_FINISH } stage;
+typedef enum { STAGE_FAST, STAGE_CHECKED, STAGE_STORE, STAGE_FINISH, STAGE_CLEAR } stage;
 
 typedef struct {
     const kernel_writer *w;
@@ -65,7 +65,8 @@ const char *tile_is_stored(const tile *t, bool all);
 const char *tile_extreme(const tile *t, int form, bool greatest);
 
 void tile_prefetch_output(const tile *t);
-/* Stores the accumulators, or in STAGE_FINISH what the finish makes of the stored sums. */
+/* Stores the accumulators, or in STAGE_FINISH what the finish makes of the stored sums, or in STAGE_CLEAR the
+ * identity. */
 void tile_store(tile *t, stage which);
 
 #endif

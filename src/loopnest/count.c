@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "loopnest/runs.h"
+#include "loopnest/shadow.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -33,8 +34,13 @@ static tally count_points(const nest *n, int reference_count)
     int all[NEST_MAX_REFERENCES];
     for (int r = 0; r < reference_count; r++)
         all[r] = r;
-    region points = region_of(&scratch, n, all, reference_count);
-    amount total = region_count(&points, ~(loop_set)0);
+    region hull = region_of(&scratch, n, all, reference_count), parts[SHADOW_MAX_PARTS];
+    int count = shadow_cut(&scratch, &hull, n->exclusions, n->exclusion_count, parts);
+    amount total = {0, count ? 0 : region_count(&hull, ~(loop_set)0).high};
+    for (int p = 0; p < count; p++) {
+        amount part = region_count(&parts[p], ~(loop_set)0);
+        total = (amount){total.low + part.low, total.high + part.high};
+    }
     arena_free(&scratch);
     return tally_of(total);
 }
@@ -385,21 +391,77 @@ static bool same_subscripts(const reference *r, const reference *s)
     return reference_equal(r, &(reference){r->value, s->subscripts});
 }
 
+/* Drops the loops that the reference lacks, if it is known exactly what their constraints leave of the others. */
+static void forget_other_loops(arena *a, reach *x)
+{
+    bool exact;
+    loop_set own = reference_loops(x->ref);
+    region shadow = shadow_of(a, &x->points, own, &exact);
+    for (int l = 0; l < shadow.loop_count; l++)
+        if (!(own & LOOP_BIT(l)))
+            shadow.box[l].high = shadow.box[l].low;
+    if (exact)
+        x->points = shadow;
+}
+
+typedef struct {
+    int count;
+    reach *items;
+    bool is_short; /* it stands for points that it could not list, and may have too many */
+} reach_list;
+
+/* One for each convex part of the domain in which the reference reaches something. */
+static void add_reaches(arena *a, const nest *n, int r, int listed, reach_list *list)
+{
+    region hull = region_of(a, n, &r, 1), parts[SHADOW_MAX_PARTS];
+    int count = shadow_cut(a, &hull, n->exclusions, n->exclusion_count, parts);
+    if (!count || count * listed > NEST_MAX_REFERENCES) {
+        list->is_short = true;
+        parts[0] = hull;
+        count = 1;
+    }
+    for (int p = 0; p < count; p++) {
+        reach x = {&n->references[r], parts[p], RUN_BUDGET / ceil_div(n->reference_count, 8L * listed)};
+        if (!region_tighten(&x.points))
+            continue;
+        if (n->constraint_count || n->exclusion_count)
+            forget_other_loops(a, &x);
+        if (region_tighten(&x.points) && (listed * count == 1 || region_count(&x.points, ~(loop_set)0).high > 0))
+            *ARENA_PUSH(a, list->items, list->count) = x;
+    }
+}
+
+/* Whether each element tells on which side of the exclusions its points are, so that the parts share none. */
+static bool tells_parts_apart(const nest *n, const reference *r)
+{
+    loop_set untold = 0;
+    for (int e = 0; e < n->exclusion_count; e++)
+        untold |= affine_loops(&n->exclusions[e]);
+    for (int axis = 0; axis < r->value->array->rank; axis++)
+        if (__builtin_popcount(affine_loops(&r->subscripts[axis])) == 1)
+            untold &= ~affine_loops(&r->subscripts[axis]);
+    return !untold;
+}
+
 tally count_joint_footprint(const nest *n, const int *references, int reference_count)
 {
     arena scratch = {0};
-    reach *reaches = ARENA_NEW(&scratch, reach, reference_count);
-    int count = 0;
+    reach_list all = {0};
+    int distinct = 0;
     for (int k = 0; k < reference_count; k++) {
-        reach x = {&n->references[references[k]], region_of(&scratch, n, &references[k], 1),
-                   RUN_BUDGET / ceil_div(n->reference_count, 8L * reference_count)};
-        bool adds = region_tighten(&x.points);
-        for (int earlier = 0; adds && earlier < count; earlier++)
-            adds = !same_subscripts(x.ref, reaches[earlier].ref);
-        if (adds && (reference_count == 1 || region_count(&x.points, ~(loop_set)0).high > 0))
-            reaches[count++] = x;
+        int first = 0;
+        while (!same_subscripts(&n->references[references[first]], &n->references[references[k]]))
+            first++;
+        distinct += first == k;
+        if (first == k)
+            add_reaches(&scratch, n, references[k], reference_count, &all);
     }
-    amount total = count ? joint_footprint(&scratch, reaches, count) : (amount){0, 0};
+    int together = distinct == 1 && tells_parts_apart(n, &n->references[references[0]]) ? 1 : all.count;
+    amount total = {0, 0};
+    for (int k = 0; k < all.count; k += together) {
+        amount part = joint_footprint(&scratch, &all.items[k], together);
+        total = (amount){all.is_short ? 0 : total.low + part.low, total.high + part.high};
+    }
     arena_free(&scratch);
     return tally_of(total);
 }

@@ -11,7 +11,7 @@ typedef struct {
     long double at_least; /* low, without its ceiling; past 2^64 it is good to 50 bits */
 } tally;
 
-/* The points of the domain: those of the box that meet the constraints. */
+/* The points of the domain: those of the box that meet the constraints and avoid the exclusions. */
 tally count_iterations(const nest *n);
 /* The points of the domain at which every reference is inside its array. */
 tally count_points_in_range(const nest *n);

@@ -129,15 +129,19 @@ static bool function_call(parser *p, clause *c)
     return true;
 }
 
-/* "=" | "+=" | "-=" | "max=" | "min=" */
+/* "=" | "+=" | "-=" | "*=" | "max=" | "min=" */
 static bool assignment_sign(parser *p, clause *c)
 {
     c->reduce = parser_accept(p, "max") ? REDUCE_MAX : parser_accept(p, "min") ? REDUCE_MIN : REDUCE_SUM;
+    if (c->reduce == REDUCE_SUM && parser_accept(p, "*=")) {
+        c->reduce = REDUCE_PRODUCT;
+        return c->accumulates = true;
+    }
     c->subtracts = parser_at(p, "-=");
     c->accumulates = !parser_at(p, "=") || c->reduce != REDUCE_SUM;
     if (parser_accept(p, "=") || (c->reduce == REDUCE_SUM && (parser_accept(p, "+=") || parser_accept(p, "-="))))
         return true;
-    parser_expected(p, c->reduce == REDUCE_SUM ? "'=', '+=', '-=', 'max=' or 'min='" : "'='");
+    parser_expected(p, c->reduce == REDUCE_SUM ? "'=', '+=', '-=', '*=', 'max=' or 'min='" : "'='");
     return false;
 }
 
@@ -286,6 +290,49 @@ static bool orthonormal_claim(parser *p, clause *c)
            (parser_expect(p, "over") && parser_names(p, "an index", &c->names, &c->name_count));
 }
 
+static bool check_parameters(const parser *p, const user_function *f)
+{
+    enum { MOST_PARAMETERS = 64 };
+    if (f->parameter_count > MOST_PARAMETERS)
+        return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, f->parameters[MOST_PARAMETERS]->at,
+                         "%s has more arguments than the limit of %d", f->name->text, MOST_PARAMETERS);
+    for (int k = 0; k < f->parameter_count; k++) {
+        const node *own = f->parameters[k];
+        if (own->name == syntax_find(p->syntax, "inf"))
+            return DIAG_FAIL(p->diag, HBLTILE_INVALID, own->at, "inf is a number, so it cannot name an argument");
+        for (int earlier = 0; earlier < k; earlier++)
+            if (f->parameters[earlier]->name == own->name)
+                return DIAG_FAIL(p->diag, HBLTILE_INVALID, own->at, "%s has two arguments named '%s'", f->name->text,
+                                 own->name->text);
+    }
+    return true;
+}
+
+/* After "function": NAME "(" names ")" "=" expression */
+static bool function_definition(parser *p, clause *c)
+{
+    bool is_built_in = parser_at_built_in(p);
+    c->left = parser_name(p, "the function's name");
+    if (!c->left)
+        return false;
+    symbol *name = c->left->name;
+    if (is_built_in || name->function)
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, c->left->at, "there is already a function named '%s'", name->text);
+    user_function *f = ARENA_NEW(p->syntax->arena, user_function, 1);
+    f->name = name;
+    token opening = p->token;
+    if (!parser_expect(p, "(") || !parser_names(p, "an argument's name", &f->parameters, &f->parameter_count) ||
+        !parser_expect_closing(p, &opening) || !check_parameters(p, f) || !parser_expect(p, "="))
+        return false;
+    p->defining = f;
+    p->nodes = 0;
+    f->body = parser_expression(p);
+    f->nodes = p->nodes;
+    p->defining = NULL;
+    name->function = f;
+    return f->body;
+}
+
 static bool array_names(parser *p, clause *c)
 {
     return parser_names(p, "an array's name", &c->names, &c->name_count);
@@ -295,10 +342,15 @@ static const struct keyword {
     const char *word;
     clause_kind kind;
     bool (*rest)(parser *p, clause *c);
-} keywords[] = {{"size", CLAUSE_SIZE, definition},           {"const", CLAUSE_CONST, definition},
-                {"array", CLAUSE_ARRAY, declaration},        {"output", CLAUSE_OUTPUT, array_names},
-                {"detach", CLAUSE_DETACH, array_names},      {"orthonormal", CLAUSE_ORTHONORMAL, orthonormal_claim},
-                {"repeat", CLAUSE_REPEAT, repeat_head},      {"for", CLAUSE_FOR, for_head},
+} keywords[] = {{"size", CLAUSE_SIZE, definition},
+                {"const", CLAUSE_CONST, definition},
+                {"array", CLAUSE_ARRAY, declaration},
+                {"output", CLAUSE_OUTPUT, array_names},
+                {"detach", CLAUSE_DETACH, array_names},
+                {"orthonormal", CLAUSE_ORTHONORMAL, orthonormal_claim},
+                {"repeat", CLAUSE_REPEAT, repeat_head},
+                {"for", CLAUSE_FOR, for_head},
+                {"function", CLAUSE_FUNCTION, function_definition},
                 {"fixpoint", CLAUSE_FIXPOINT, fixpoint_head}};
 
 /* clause = KEYWORD rest | [NAME ":"] assignment */

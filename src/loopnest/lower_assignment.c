@@ -3,14 +3,10 @@
 #include "base/text.h"
 #include "loopnest/constant.h"
 #include "loopnest/draft.h"
+#include "loopnest/function.h"
 #include "loopnest/lower_where.h"
-#include "loopnest/notation.h"
 
-/* A part of the right side. */
-typedef struct {
-    const expr *expr;
-    occurrences indices;
-} part;
+typedef lowered_part part;
 
 /* The terms that run over the same loops. */
 typedef struct {
@@ -26,6 +22,7 @@ typedef struct {
     int next_mention; /* the right side is lowered in the order of its text */
     loop_set left_loops;
     const node *pairing[NEST_MAX_LOOPS]; /* the last product found with the index in two factors */
+    const node *whole_product;           /* that is all of the current term, so that conditions may limit its indices */
     const node *first_term;
     loop_set first_implied; /* what the first term sums without saying so */
     int group_count;
@@ -99,15 +96,22 @@ static bool lower_sum(lowering *w, const node *sum, part *result)
     arena *a = w->scope->arena;
     loop_set bound;
     part body;
-    if (!bound_loops(w, sum, &bound) || !check_unconditioned(w, sum, bound) ||
+    bool is_limited = sum == w->whole_product;
+    if (!bound_loops(w, sum, &bound) || !check_unconditioned(w, sum, is_limited ? bound & w->left_loops : bound) ||
         !lower(w, sum->children[sum->count - 1], &body))
         return false;
     loop_set free = body.indices.used & ~bound;
+    for (int k = 0; is_limited && k < w->resolved.where.count; k++)
+        if (affine_loops(&w->resolved.where.items[k].form) & bound)
+            free |= affine_loops(&w->resolved.where.items[k].form) & w->left_loops & ~bound;
+    const nest model = {.reduce = sum->operation == EXPR_MULTIPLY ? REDUCE_PRODUCT : REDUCE_SUM};
     const array *holder = draft_array_over(
-        a, w->resolved.draft, free, scope_temporary_name(w->scope, w->clause->left->name, "sum"), temporary_type(w));
-    const limits own = limits_of(&w->windows, REDUCE_SUM, free);
+        a, w->resolved.draft, free,
+        scope_temporary_name(w->scope, w->clause->left->name, model.reduce == REDUCE_SUM ? "sum" : "prod"),
+        temporary_type(w));
+    const limits own = limits_of(&w->windows, model.reduce, is_limited ? free | bound : free);
     reference element = {NULL, draft_lone_subscripts(a, free)};
-    element.value = limits_add_nests(&own, &(nest){0}, holder, element.subscripts, body.expr, free | bound);
+    element.value = limits_add_nests(&own, &model, holder, element.subscripts, body.expr, free | bound);
     *result = (part){draft_read(a, w->resolved.draft, element.value, element.subscripts),
                      {free, body.indices.paired & free, body.indices.ambiguous & free}};
     return element.value;
@@ -133,6 +137,21 @@ static bool lower_operation(lowering *w, const node *n, part *result)
     if (n->operation == EXPR_POWER) /* in (A[i,j]*x[j] - b[i])^2, the sum that may be meant is of the product */
         own.paired &= ~left.indices.paired;
     for (loop_set paired = own.paired; paired; paired &= paired - 1)
+        w->pairing[__builtin_ctz(paired)] = n;
+    return true;
+}
+
+static bool lower_application(lowering *w, const node *n, part *result)
+{
+    part *arguments = ARENA_NEW(w->scope->arena, part, n->count);
+    loop_set paired_before = 0;
+    for (int k = 0; k < n->count; k++) {
+        if (!lower(w, n->children[k], &arguments[k]))
+            return false;
+        paired_before |= arguments[k].indices.paired;
+    }
+    *result = function_apply(w->scope->arena, n->name->function, arguments);
+    for (loop_set paired = result->indices.paired & ~paired_before; paired; paired &= paired - 1)
         w->pairing[__builtin_ctz(paired)] = n;
     return true;
 }
@@ -166,6 +185,8 @@ static bool lower(lowering *w, const node *n, part *result)
         return lower_operation(w, n, result);
     if (n->kind == NODE_SUM)
         return lower_sum(w, n, result);
+    if (n->kind == NODE_APPLICATION)
+        return lower_application(w, n, result);
     if (n->kind == NODE_VALUE)
         return lower_index_value(w, n, result);
     if (w->next_mention == w->resolved.mention_count || w->resolved.mentions[w->next_mention].node != n)
@@ -219,6 +240,17 @@ static void add_to_group(lowering *w, loop_set loops, expr_kind sign, const expr
     *ARENA_PUSH(a, w->groups, w->group_count) = (group){loops, sign == EXPR_ADD ? term : negated(a, term)};
 }
 
+/* Lowers all of a term. If that is a product, perhaps with a sign, `own` gets the product's loops. */
+static bool lower_whole(lowering *w, const node *term, part *result, loop_set *own)
+{
+    const node *inner = term;
+    while (inner->kind == NODE_OPERATION && inner->operation == EXPR_NEGATE)
+        inner = inner->children[0];
+    w->whole_product = inner->kind == NODE_SUM && inner->operation == EXPR_MULTIPLY ? inner : NULL;
+    *own = 0;
+    return (!w->whole_product || bound_loops(w, inner, own)) && lower(w, term, result);
+}
+
 static bool lower_term(lowering *w, const node *term, expr_kind sign)
 {
     /* A sum that is the whole term needs no array, unless it reuses the name of an index on the left. */
@@ -231,7 +263,7 @@ static bool lower_term(lowering *w, const node *term, expr_kind sign)
             continue;
         }
         loop_set more = 0;
-        if (inner->kind == NODE_SUM && !bound_loops(w, inner, &more))
+        if (inner->kind == NODE_SUM && inner->operation != EXPR_MULTIPLY && !bound_loops(w, inner, &more))
             return false;
         if (!more || more & (bound | w->left_loops))
             break;
@@ -241,7 +273,8 @@ static bool lower_term(lowering *w, const node *term, expr_kind sign)
         negates = false;
     }
     part lowered;
-    if (!lower(w, body, &lowered))
+    loop_set own;
+    if (!lower_whole(w, body, &lowered, &own) || !check_unconditioned(w, body, own & bound))
         return false;
     loop_set implied = lowered.indices.used & ~bound & ~w->left_loops;
     if (implied & lowered.indices.ambiguous)
@@ -253,7 +286,7 @@ static bool lower_term(lowering *w, const node *term, expr_kind sign)
     if (w->clause->accumulates && implied != w->first_implied)
         return refuse_mixed_update(w, term, implied);
     add_to_group(w, w->left_loops | bound | implied, sign, lowered.expr);
-    return check_conditions_fit(w, term, w->left_loops | bound | implied);
+    return check_conditions_fit(w, term, w->left_loops | bound | implied | own);
 }
 
 static bool lower_terms(lowering *w, const node *n)
@@ -268,10 +301,11 @@ static bool lower_right_side(lowering *w)
     if (w->clause->reduce == REDUCE_SUM)
         return lower_terms(w, w->clause->right);
     part whole;
-    if (!lower(w, w->clause->right, &whole))
+    loop_set own;
+    if (!lower_whole(w, w->clause->right, &whole, &own))
         return false;
     add_to_group(w, w->left_loops | whole.indices.used, EXPR_ADD, whole.expr);
-    return check_conditions_fit(w, w->clause->right, w->left_loops | whole.indices.used);
+    return check_conditions_fit(w, w->clause->right, w->left_loops | whole.indices.used | own);
 }
 
 /* The nests of all groups. Returns the last one's result, or NULL. */
@@ -289,7 +323,8 @@ static const value *add_groups(lowering *w, const array *target, affine *subscri
     }
     for (int g = 0; g < w->group_count; g++) {
         const expr *body = c->subtracts ? negated(w->scope->arena, w->groups[g].body) : w->groups[g].body;
-        model.base = limits_add_nests(&all, &model, target, subscripts, body, w->groups[g].loops);
+        const limits own = limits_of(&w->windows, c->reduce, w->groups[g].loops);
+        model.base = limits_add_nests(&own, &model, target, subscripts, body, w->groups[g].loops);
         model.accumulates = true;
         if (!model.base)
             return NULL;

@@ -89,12 +89,13 @@ const value *limits_add_nests(const limits *l, const nest *model, const array *t
     scope *s = l->windows->scope;
     body = tested_body(l, model->reduce, body);
     nest draft = *l->windows->resolved->draft;
-    where_part parts[WHERE_MAX_PARTS];
-    where_list cutting = s->given->middle_pass ? keep_exclusions(s->arena, l->fixed, &draft) : l->fixed;
-    int count = where_parts(s->arena, cutting, &draft, parts);
+    region parts[SHADOW_MAX_PARTS];
+    int count = where_parts(s->arena, l->fixed, &draft, parts);
+    if (count != 1 && s->given->middle_pass) /* one statement has one bound */
+        count = where_parts(s->arena, keep_exclusions(s->arena, l->fixed, &draft), &draft, parts);
     if (!count)
         diag_set(s->diag, HBLTILE_UNSUPPORTED, l->fixed.items[0].node->at,
-                 "the '!=' conditions cut this statement into more parts than the limit of %d", WHERE_MAX_PARTS);
+                 "the '!=' conditions cut this statement into more parts than the limit of %d", SHADOW_MAX_PARTS);
     const value *result = NULL;
     for (int p = 0; p < count; p++) {
         draft.constraint_count = parts[p].constraint_count;

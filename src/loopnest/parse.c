@@ -2,6 +2,7 @@
 #include "loopnest/parse.h"
 
 #include "loopnest/constant.h"
+#include "loopnest/function.h"
 #include "loopnest/lower.h"
 #include "loopnest/lower_symmetry.h"
 
@@ -128,6 +129,8 @@ static bool read_clause(scope *s, const clause *c)
     case CLAUSE_SIZE:
     case CLAUSE_CONST:
         return read_definition(s, c);
+    case CLAUSE_FUNCTION:
+        return function_define(s, c->left->name->function);
     case CLAUSE_ARRAY:
         return read_declaration(s, c);
     case CLAUSE_ASSIGNMENT:

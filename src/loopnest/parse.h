@@ -28,7 +28,8 @@ typedef struct {
     bool only_wanted;          /* they are the only outputs */
     dtype default_type;        /* of arrays that declare none */
     int64_t default_extent;    /* of an index that nothing sizes; 0 makes that an error */
-    bool middle_pass;          /* for analysis: the index of a `for` is its middle value, so there are no windows */
+    bool middle_pass; /* for analysis: the index of a `for` is its middle value, so there are no windows, and `!=` gives
+                         exclusions */
 } bindings;
 
 /* The source is the language or an einsum string. `given` may be NULL. Returns NULL on failure. */

@@ -76,7 +76,7 @@ static const char *advice(const parser *p)
 {
     if (parser_at(p, "**"))
         return "; a power is written with '^'";
-    if (parser_at(p, "*=") || parser_at(p, "/="))
+    if (parser_at(p, "/="))
         return "; write the array on both sides of '='";
     for (expr_kind kind = EXPR_LESS; kind <= EXPR_GREATER; kind++)
         if (parser_at(p, notation_spelling(kind)))
@@ -228,12 +228,31 @@ node *parser_comparison(parser *p)
 static bool sum_arguments(parser *p, node *n)
 {
     if (!parser_ahead_is(p, 1, ",") && !parser_ahead_is(p, 1, ":"))
-        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "a sum names its indices first, as in sum(j, k: A[j,k])");
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "a %s names its indices first, as in %s(j, k: A[j,k])",
+                         n->operation == EXPR_MULTIPLY ? "product" : "sum",
+                         n->operation == EXPR_MULTIPLY ? "prod" : "sum");
     if (!parser_names(p, "an index", &n->children, &n->count))
         return false;
     for (int k = 0; k < n->count; k++)
         n->children[k]->name->in_subscript = true;
     return parser_expect(p, ":") && add_argument(p, n, parser_comparison, false);
+}
+
+/* A function's body counts toward the limits wherever it is used, so nothing grows unseen. */
+static bool count_application(parser *p, const node *n)
+{
+    const user_function *f = n->name->function;
+    if (n->count != f->parameter_count && parser_at(p, ")"))
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "%s takes %d argument%s", f->name->text, f->parameter_count,
+                         f->parameter_count == 1 ? "" : "s");
+    p->nodes += f->nodes;
+    p->applied_nodes += f->nodes;
+    bool is_long = p->nodes >= SYNTAX_MAX_NODES;
+    return (!is_long && p->applied_nodes <= SYNTAX_MAX_APPLIED_NODES) ||
+           DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, n->at,
+                     "with %s written out, the %s more names, numbers and operations than the limit of %d",
+                     f->name->text, is_long ? "statement has" : "program's functions have",
+                     is_long ? SYNTAX_MAX_NODES : SYNTAX_MAX_APPLIED_NODES);
 }
 
 static bool function_arguments(parser *p, node *n)
@@ -242,6 +261,8 @@ static bool function_arguments(parser *p, node *n)
         if (!add_argument(p, n, parser_comparison, p->in_subscript))
             return false;
     } while (parser_accept(p, ","));
+    if (n->kind == NODE_APPLICATION)
+        return count_application(p, n);
     const char *function = notation_spelling(n->operation);
     if (n->count == expr_operand_count(n->operation) || !parser_at(p, ")"))
         return true;
@@ -263,25 +284,46 @@ static bool len_argument(parser *p, node *n)
     return index;
 }
 
-static bool identify_function(const parser *p, node *n)
+static bool identify_built_in(const parser *p, node *n)
 {
-    n->kind = parser_at(p, "sum")     ? NODE_SUM
-              : parser_at(p, "len")   ? NODE_LEN
-              : parser_at(p, "value") ? NODE_VALUE
-                                      : NODE_OPERATION;
+    n->operation = parser_at(p, "prod") ? EXPR_MULTIPLY : EXPR_ADD;
+    n->kind = parser_at(p, "sum") || parser_at(p, "prod") ? NODE_SUM
+              : parser_at(p, "len")                       ? NODE_LEN
+              : parser_at(p, "value")                     ? NODE_VALUE
+                                                          : NODE_OPERATION;
     if (n->kind != NODE_OPERATION)
         return true;
     for (n->operation = EXPR_ABS; n->operation <= EXPR_WHEN; n->operation++)
         if (parser_at(p, notation_spelling(n->operation)))
             return true;
+    return false;
+}
+
+bool parser_at_built_in(const parser *p)
+{
+    return identify_built_in(p, &(node){0}) || parser_at_function(p);
+}
+
+static bool identify_function(const parser *p, node *n)
+{
+    if (identify_built_in(p, n))
+        return true;
     int length = (int)(n->end - n->begin);
+    n->kind = NODE_APPLICATION;
+    n->name = syntax_symbol(p->syntax, n->begin, (size_t)length);
+    if (n->name->function)
+        return true;
+    if (p->defining && p->defining->name == n->name)
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at,
+                         "%s cannot use itself: there is no recursion, but a repeat block can iterate", n->name->text);
     if (parser_at_function(p))
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "%.*s is a statement of its own: G = %.*s(...)", length,
                          n->begin, length, n->begin);
-    return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at,
-                     "unknown function '%.*s': there are exp, log, sqrt, tanh, sin, cos, abs, max, min, sum, len and "
-                     "value, and subscripts go in square brackets",
-                     length, n->begin);
+    return DIAG_FAIL(
+        p->diag, HBLTILE_INVALID, n->at,
+        "unknown function '%.*s': there are exp, log, sqrt, tanh, sin, cos, abs, max, min, when, sum, prod, len, "
+        "value and those that a `function` has defined by now, and subscripts go in square brackets",
+        length, n->begin);
 }
 
 /* application = NAME "(" arguments ")" */
@@ -325,6 +367,11 @@ static node *primary(parser *p)
     node *n = parser_name(p, "a number, a name or '('");
     if (!n || !parser_brackets(p, n, true))
         return NULL;
+    for (int k = 0; p->defining && n->kind == NODE_NAME && k < p->defining->parameter_count; k++)
+        if (p->defining->parameters[k]->name == n->name) {
+            n->kind = NODE_PARAMETER;
+            n->parameter = k;
+        }
     if (n->kind == NODE_NAME)
         *(p->in_subscript ? &n->name->in_subscript : &n->name->stands_alone) = true;
     return n;

@@ -12,6 +12,8 @@ typedef struct {
     const char *previous_end; /* of the last one used */
     int nesting, nodes;
     bool in_subscript;
+    const user_function *defining;
+    int applied_nodes;
 } parser;
 
 void parser_advance(parser *p);
@@ -22,6 +24,8 @@ bool parser_at(const parser *p, const char *spelling);
 const char *parser_at_any(const parser *p, const char *const *words);
 /* The function whose call comes next, or NULL. */
 const statement_function *parser_at_function(const parser *p);
+/* Whether the name that comes next is a function of the language. */
+bool parser_at_built_in(const parser *p);
 bool parser_at_statement_end(const parser *p);
 bool parser_accept(parser *p, const char *spelling);
 

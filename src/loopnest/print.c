@@ -125,12 +125,14 @@ static bool implies_sum(const expr *e, const nest *n, loop_set summed)
 
 static void write_right_side(text *t, const expr *body, const nest *n)
 {
-    loop_set summed = n->reduce == REDUCE_SUM ? all_loops(n) & ~reference_loops(&n->references[0]) : 0;
-    if (implies_sum(body, n, summed)) {
+    loop_set summed = all_loops(n) & ~reference_loops(&n->references[0]);
+    bool is_sum = n->reduce == REDUCE_SUM;
+    if (is_sum ? implies_sum(body, n, summed)
+               : n->reduce != REDUCE_PRODUCT || !(summed & ~occurrences_in(body, n).used)) {
         write_expr(t, body, n, BINDS_SUM);
         return;
     }
-    text_add(t, "sum(");
+    text_add(t, is_sum ? "sum(" : "prod(");
     for (; summed; summed &= summed - 1)
         text_add(t, "%s%s", n->loops[__builtin_ctz(summed)].name, summed & (summed - 1) ? ", " : ": ");
     write_expr(t, body, n, BINDS_SUM);

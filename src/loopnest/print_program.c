@@ -391,7 +391,11 @@ static void write_inputs(script *s)
         const event *first = found.first_readers[input->value->id];
         script_declare(s, h, false);
         if (input->optional && !starts_optional(s, input, first))
-            script_fill(s, h, input->initial, input->initial == 0 ? "+=" : input->initial < 0 ? "max=" : "min=");
+            script_fill(s, h, input->initial,
+                        input->initial == 0   ? "+="
+                        : input->initial == 1 ? "*="
+                        : input->initial < 0  ? "max="
+                                              : "min=");
         else if (!input->optional && !starts_read(&found, input->value))
             text_line(&s->text, "detach %s  # makes it an input", h->array.name);
         script_bind(s, h, input->value);

@@ -1,6 +1,7 @@
 #include "loopnest/region.h"
 
 #include "base/integer.h"
+#include "loopnest/chambers.h"
 
 #include <float.h>
 
@@ -190,11 +191,61 @@ static wide polygon_points(const region *r, int x, int y, interval xs)
            polygon_points(r, x, y, (interval){middle + 1, xs.high});
 }
 
-static amount count_within(region r, loop_set loops, int64_t budget);
+static amount count_within(region r, loop_set loops, int64_t budget, bool may_interpolate);
 
-/* Three or more loops that constraints tie together: takes the shortest value by value if the budget allows, and
+/* Adds the slices at `count` values of a loop, `step` apart, on which their points are a polynomial. By Newton, that is
+ * the sum over k of its k-th difference times binomial(count, k + 1). False if a slice or the sum is in doubt. */
+static bool add_slices(region slice, loop_set loops, int cut, int64_t step, int64_t count, int64_t budget, wide *total)
+{
+    wide differences[CHAMBERS_MAX_LOOPS] = {0}, binomial = 1, term;
+    const int samples = (int)min64(count, __builtin_popcount(loops));
+    for (int k = 0; k < samples; k++, slice.box[cut].low += step) {
+        slice.box[cut].high = slice.box[cut].low;
+        amount points = count_within(slice, loops, budget, true);
+        if (points.low != points.high || points.high > (long double)INT64_MAX)
+            return false;
+        differences[k] = (int64_t)points.low;
+    }
+    for (int k = 0; k < samples; k++) {
+        if (__builtin_mul_overflow(binomial, count - k, &binomial))
+            return false;
+        binomial /= k + 1;
+        if (__builtin_mul_overflow(binomial, differences[0], &term) || __builtin_add_overflow(*total, term, total))
+            return false;
+        for (int later = 0; later + 1 < samples - k; later++)
+            differences[later] = differences[later + 1] - differences[later];
+    }
+    return true;
+}
+
+/* False if that is no quicker than counting each slice, or is past the budget. */
+static bool count_by_chambers(const region *r, loop_set loops, int cut, int64_t budget, amount *result)
+{
+    enum { SHORT_LOOP = 12 };
+    chambers all;
+    if (interval_length(r->box[cut]) <= SHORT_LOOP || !chambers_of(r, loops, cut, &all))
+        return false;
+    int64_t samples = 0;
+    for (int c = 0; c < all.count; c++)
+        samples += min64(interval_length(all.values[c]), all.period * __builtin_popcount(loops));
+    if (samples > min64(budget, interval_length(r->box[cut]) - 1))
+        return false;
+    wide total = 0;
+    for (const interval *values = all.values; values < all.values + all.count; values++)
+        for (int64_t first = values->low; first < values->low + all.period && first <= values->high; first++) {
+            region slice = *r;
+            slice.box[cut].low = first;
+            if (!add_slices(slice, loops, cut, all.period, (values->high - first) / all.period + 1, budget / samples,
+                            &total))
+                return false;
+        }
+    result->low = result->high = (long double)total;
+    return true;
+}
+
+/* Three or more loops that constraints tie together: slices the shortest if the budget allows, and
  * otherwise halves the longest. What is left undecided goes to the upper count alone. */
-static amount count_by_pieces(const region *r, loop_set loops, int64_t budget)
+static amount count_by_pieces(const region *r, loop_set loops, int64_t budget, bool may_interpolate)
 {
     int cut = __builtin_ctz(loops);
     amount total = {0, 1};
@@ -203,7 +254,7 @@ static amount count_by_pieces(const region *r, loop_set loops, int64_t budget)
         if (interval_length(r->box[l]) < interval_length(r->box[cut]))
             cut = l;
     }
-    if (budget < 2)
+    if (budget < 2 || (may_interpolate && count_by_chambers(r, loops, cut, budget, &total)))
         return total;
     int64_t pieces = interval_length(r->box[cut]);
     if (pieces > budget) {
@@ -215,14 +266,14 @@ static amount count_by_pieces(const region *r, loop_set loops, int64_t budget)
     for (int64_t low = r->box[cut].low; low <= r->box[cut].high; low += step) {
         region piece = *r;
         piece.box[cut] = (interval){low, min64(low + step - 1, r->box[cut].high)};
-        amount part = count_within(piece, loops, budget / pieces);
+        amount part = count_within(piece, loops, budget / pieces, may_interpolate && step == 1);
         total.low += part.low;
         total.high += part.high;
     }
     return total;
 }
 
-static amount count_within(region r, loop_set loops, int64_t budget)
+static amount count_within(region r, loop_set loops, int64_t budget, bool may_interpolate)
 {
     if (!region_tighten(&r))
         return (amount){0, 0};
@@ -236,7 +287,7 @@ static amount count_within(region r, loop_set loops, int64_t budget)
         else if (__builtin_popcount(tied) == 2)
             part.low = part.high = (long double)polygon_points(&r, x, __builtin_ctz(tied & ~LOOP_BIT(x)), r.box[x]);
         else
-            part = count_by_pieces(&r, tied, budget);
+            part = count_by_pieces(&r, tied, budget, may_interpolate);
         product.low *= part.low;
         product.high *= part.high;
         loops &= ~tied;
@@ -246,5 +297,10 @@ static amount count_within(region r, loop_set loops, int64_t budget)
 
 amount region_count(const region *r, loop_set loops)
 {
-    return count_within(*r, loops, COUNT_BUDGET / max64(r->constraint_count, 2));
+    return count_within(*r, loops, COUNT_BUDGET / max64(r->constraint_count, 2), true);
+}
+
+amount region_count_roughly(const region *r, int64_t pieces)
+{
+    return count_within(*r, ~(loop_set)0, pieces, false);
 }

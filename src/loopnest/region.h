@@ -37,6 +37,8 @@ int region_longest(const region *r, loop_set loops);
 
 /* The points in these loops alone, which no constraint ties to others. */
 amount region_count(const region *r, loop_set loops);
+/* Limits on all the points, from at most so many pieces that have closed forms. */
+amount region_count_roughly(const region *r, int64_t pieces);
 
 static inline int64_t interval_length(interval i)
 {

@@ -139,3 +139,34 @@ region shadow_with(arena *a, const region *r, const affine *at_least_zero)
     more.constraints[more.constraint_count++] = *at_least_zero;
     return more;
 }
+
+/* Replaces each part by its two sides, less the empty ones. False if there are too many. */
+static bool cut_once(arena *a, const affine *form, region *parts, int *count)
+{
+    const region *whole = ARENA_COPY(a, parts, *count);
+    const int before = *count;
+    *count = 0;
+    for (int k = 0; k < 2 * before; k++) {
+        affine beyond = {.constant = -1};
+        affine_add_multiple(&beyond, k % 2 ? 1 : -1, form);
+        const region *r = &whole[k / 2];
+        const region side = region_range(r, &beyond).low >= 0 ? *r : shadow_with(a, r, &beyond);
+        const bool is_last_chance = !*count && k == 2 * before - 1;
+        if (!is_last_chance && shadow_is_empty(a, &side))
+            continue;
+        if (*count == SHADOW_MAX_PARTS)
+            return false;
+        parts[(*count)++] = side;
+    }
+    return true;
+}
+
+int shadow_cut(arena *a, const region *r, const affine *forms, int form_count, region parts[SHADOW_MAX_PARTS])
+{
+    parts[0] = *r;
+    int count = 1;
+    for (int k = 0; k < form_count; k++)
+        if (!cut_once(a, &forms[k], parts, &count))
+            return 0;
+    return count;
+}

@@ -9,7 +9,8 @@
 enum {
     SYNTAX_MAX_BYTES = 4 << 20,
     SYNTAX_MAX_STATEMENTS = 65536,
-    SYNTAX_MAX_NODES = 4096, /* names, numbers and operations in one statement */
+    SYNTAX_MAX_NODES = 4096,            /* names, numbers and operations in one statement */
+    SYNTAX_MAX_APPLIED_NODES = 1 << 21, /* that all uses of functions add to a program */
     SYNTAX_MAX_NESTING = 200
 };
 
@@ -17,20 +18,23 @@ enum {
 typedef struct {
     const char *text;
     int id;
-    int definitions;                  /* by `size` and `const` */
-    bool in_subscript, stands_alone;  /* it occurs where an index can, or where only a number or a scalar can */
-    const struct node *first_element; /* the first NODE_ELEMENT of this name */
-    uint32_t mixed_axes;              /* the axes whose subscripts are not all one lone name */
+    int definitions;                      /* by `size` and `const` */
+    bool in_subscript, stands_alone;      /* it occurs where an index can, or where only a number or a scalar can */
+    const struct node *first_element;     /* the first NODE_ELEMENT of this name */
+    uint32_t mixed_axes;                  /* the axes whose subscripts are not all one lone name */
+    const struct user_function *function; /* from the end of its definition on */
 } symbol;
 
 typedef enum {
     NODE_NUMBER,
     NODE_NAME,
-    NODE_ELEMENT,   /* name[children] */
-    NODE_OPERATION, /* on the children */
-    NODE_LEN,       /* of the one child, a name */
-    NODE_VALUE,     /* of the one child, a subscript */
-    NODE_SUM        /* of the last child, over the names before it */
+    NODE_ELEMENT,     /* name[children] */
+    NODE_OPERATION,   /* on the children */
+    NODE_LEN,         /* of the one child, a name */
+    NODE_VALUE,       /* of the one child, a subscript */
+    NODE_SUM,         /* of the last child, over the names before it; a product if `operation` is EXPR_MULTIPLY */
+    NODE_APPLICATION, /* of name's function to the children */
+    NODE_PARAMETER    /* in a function's body */
 } node_kind;
 
 typedef struct node {
@@ -43,11 +47,20 @@ typedef struct node {
     symbol *name;
     int count;
     struct node **children;
+    int parameter; /* its place */
 } node;
+
+typedef struct user_function {
+    const symbol *name;
+    int parameter_count;
+    node **parameters, *body;
+    int nodes; /* of the body, with those of the functions that it uses */
+} user_function;
 
 typedef enum {
     CLAUSE_SIZE,        /* size names = right */
     CLAUSE_CONST,       /* const names = right */
+    CLAUSE_FUNCTION,    /* function left(names) = right */
     CLAUSE_ARRAY,       /* array left type pad right */
     CLAUSE_OUTPUT,      /* output names */
     CLAUSE_ASSIGNMENT,  /* label: left = right */

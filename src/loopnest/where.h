@@ -3,8 +3,9 @@
 #define LOOPNEST_WHERE_H
 
 #include "loopnest/scope.h"
+#include "loopnest/shadow.h"
 
-enum { WHERE_MAX_CONDITIONS = 32, WHERE_MAX_PARTS = 64 };
+enum { WHERE_MAX_CONDITIONS = 32 };
 
 typedef struct {
     const node *node;
@@ -24,14 +25,8 @@ where_list where_within(arena *a, where_list all, loop_set loops);
 /* Whether it is proved that 0 <= f < length wherever the conditions hold. */
 bool where_keeps_inside(arena *a, where_list conditions, const nest *draft, const affine *f, int64_t length);
 
-/* A convex part of a domain. */
-typedef struct {
-    int constraint_count;
-    affine *constraints;
-} where_part;
-
 /* The domain as disjoint parts, at least one, cut at each `!=`. Returns their number, or 0 if that is past the limit.
  */
-int where_parts(arena *a, where_list conditions, const nest *draft, where_part parts[WHERE_MAX_PARTS]);
+int where_parts(arena *a, where_list conditions, const nest *draft, region parts[SHADOW_MAX_PARTS]);
 
 #endif

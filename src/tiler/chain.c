@@ -4,6 +4,8 @@
 #include "tiler/chain.h"
 
 #include "base/integer.h"
+#include "loopnest/region.h"
+#include "tiler/occupancy.h"
 
 #include <limits.h>
 #include <math.h>
@@ -33,6 +35,8 @@ struct chain_sizer {
     double *slabs, *mean; /* by slot */
     slab_class *classes;
     int strided[NEST_MAX_LOOPS];
+    int limit_count;
+    limit_share *limits;
     int64_t *now, *kicked, *trial, *best, *probe; /* values of all the slots */
 };
 
@@ -55,6 +59,7 @@ chain_sizer *chain_sizer_make(arena *a, const model *m, int level_count, const i
     chain_sizer *z = ARENA_NEW(a, chain_sizer, 1);
     int links = level_count * m->streams->count, dims = m->space->dim_count, slots = (links + 2) * dims;
     *z = (chain_sizer){m, level_count, links, dims, capacity_bytes, .first_variable = 2 * dims};
+    z->limits = limit_shares_of_nest(a, m->space->nest, &z->limit_count);
     z->slots = ARENA_NEW(a, slot, slots);
     z->held = ARENA_NEW(a, int, slots);
     z->filled = ARENA_NEW(a, int, slots);
@@ -213,7 +218,24 @@ static void count_slabs(chain_sizer *z, const int64_t *values)
     }
 }
 
-/* The model's traffic, but for its corrections to domains that are not boxes. */
+/* About the share of the tiles with these spans that hold a point. Only dimensions that are one loop tell. */
+static double occupied_share(const chain_sizer *z, const double *spans)
+{
+    double share = 1;
+    for (const limit_share *limit = z->limits; limit < z->limits + z->limit_count; limit++) {
+        double spread = 0;
+        for (int d = 0; d < z->dim_count; d++) {
+            loop_set loops = z->model->space->dims[d].loops;
+            FOR_EACH_LOOP (l, loops)
+                if (limit->form.coefficient[l])
+                    spread += loops & (loops - 1) ? 1e30 : fabs((double)limit->form.coefficient[l]) * (spans[d] - 1);
+        }
+        share *= limit_share_touched(limit, spread);
+    }
+    return share;
+}
+
+/* The model's traffic, with an estimate for the tiles that a domain leaves empty. */
 static double cost_of(chain_sizer *z, const int64_t *values)
 {
     const stream_list *streams = z->model->streams;
@@ -232,6 +254,8 @@ static double cost_of(chain_sizer *z, const int64_t *values)
             tiles_per_element *= f->together.determined & LOOP_BIT(d) ? 1 : z->slabs[filled[d]];
         }
         double visits = tiles * footprint_mean(f, mean, most), most_visits = f->stream->elements * tiles_per_element;
+        if (z->limit_count)
+            visits = fmin(visits, tiles * occupied_share(z, mean) * footprint_size(f, most, NO_SLIDE));
         bytes[z->links[j].level] +=
             (visits < most_visits ? visits : most_visits) * f->stream->element_bytes * (z->links[j].stream ? 1 : 2);
     }

@@ -4,9 +4,6 @@
 
 #include "tiler/kernel_plan.h"
 
-/* Fills in the shape's `limit_shares`. */
-void kernel_measure_limits(arena *a, kernel_shape *s);
-
 /* Shares of the box, when it is cut into equal cells. */
 typedef struct {
     double touched; /* in cells with a point of the domain */

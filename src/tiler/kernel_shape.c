@@ -3,7 +3,6 @@
 #include "base/integer.h"
 #include "base/random.h"
 #include "tiler/gather.h"
-#include "tiler/kernel_domain.h"
 
 #include <math.h>
 
@@ -141,7 +140,11 @@ static void add_constraints(arena *a, kernel_shape *s, bool limited)
         require(a, s, limited ? &s->limits : &s->constraints, &s->nest->constraints[c], NO_LIMIT);
     for (const condition *c = s->limits.items; c < s->limits.items + s->limits.count; c++)
         condition_list_add(a, affine_loops(&s->forms[c->form]) & s->sum_loops ? &s->constraints : &s->stored, *c);
-    kernel_measure_limits(a, s);
+    s->limit_shares = ARENA_NEW(a, limit_share, s->limits.count);
+    for (int c = 0; c < s->limits.count; c++) {
+        const condition *limit = &s->limits.items[c];
+        s->limit_shares[c] = limit_share_of(s->nest, &s->forms[limit->form], (interval){limit->low, limit->high});
+    }
     s->clears = !s->nest->accumulates && !s->nest->base;
     s->covers = s->covers && (s->clears || !s->stored.count);
 }

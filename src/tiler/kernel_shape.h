@@ -3,6 +3,7 @@
 #define TILER_KERNEL_SHAPE_H
 
 #include "loopnest/tape.h"
+#include "tiler/occupancy.h"
 
 #define NO_LIMIT (INT64_C(1) << 60)
 
@@ -36,11 +37,6 @@ typedef struct {
     int count;
     int *operations;
 } factor_list;
-
-typedef struct {
-    double inside; /* the share of the box that meets a limit */
-    double growth; /* of that, for each unit by which its range is widened at both ends */
-} limit_share;
 
 typedef struct {
     const nest *nest;

@@ -66,6 +66,8 @@ static point_list domain_points(arena *a, const nest *n)
         coordinates(&points, number, at);
         for (int c = 0; c < n->constraint_count && inside; c++)
             inside = value_at(&n->constraints[c], n, at) >= 0;
+        for (int c = 0; c < n->exclusion_count && inside; c++)
+            inside = value_at(&n->exclusions[c], n, at) != 0;
         if (inside)
             points.numbers[points.count++] = number;
     }

@@ -254,7 +254,7 @@ static affine relaxed_to_cells(const space *sp, const affine *f, const int64_t *
     return relaxed;
 }
 
-/* Keeps the constraints that tie dimensions in pairs at most, because those have a closed form. */
+/* Constraints that tie dimensions in pairs have a closed form. Where they tie more, the cells are counted in pieces. */
 static double cells_within_constraints(const space *sp, const int64_t *steps)
 {
     affine kept[2 * NEST_MAX_LOOPS];
@@ -266,13 +266,10 @@ static double cells_within_constraints(const space *sp, const int64_t *steps)
         if (dim->start >= 0 && steps[d] < dim->size)
             gridded |= LOOP_BIT(d);
     }
-    for (int c = 0; c < sp->nest->constraint_count && cells.constraint_count < 2 * NEST_MAX_LOOPS; c++) {
+    for (int c = 0; c < sp->nest->constraint_count && c < 2 * NEST_MAX_LOOPS; c++)
         kept[cells.constraint_count++] = relaxed_to_cells(sp, &sp->nest->constraints[c], steps, gridded);
-        loop_set tied = region_linked(&cells, region_constraint_loops(&cells, cells.constraint_count - 1));
-        if (__builtin_popcount(tied) > 2)
-            cells.constraint_count--;
-    }
-    return (double)region_count(&cells, ~(loop_set)0).high;
+    enum { PIECES = 256 };
+    return (double)region_count_roughly(&cells, PIECES).high;
 }
 
 double space_occupied_cells(const space *sp, const int64_t *steps)

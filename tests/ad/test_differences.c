@@ -135,6 +135,24 @@ Test(differences, of_every_operation)
                                 "a[i] = tanh(x[i]); b[i] = exp(a[i] * w[i]); y[i] = sqrt(b[i])", NULL});
 }
 
+Test(differences, within_conditions)
+{
+    expect_all((const char *[]){"y[i] = x[i,j] * w[j] where j <= i", "y[i,j] = x[i,k] * w[j,k] where j < i and k != j",
+                                "y[i,j] = x[j,i] * w[i]; y[i,j] = x[i,k] * w[k] where j != i and k < j",
+                                "y[i] = x[i] * w[i]; y[i] = x[j] * w[i-j-1] where j < i",
+                                "y[i] = log(value(i - j) + x[i] / 2) * w[j] where j < i",
+                                "y[i] = x[i]; y[i] max= x[j] * w[i,j] where j != i",
+                                "y[i] = when(x[i] > 0, sqrt(x[i]) * w[i]) + when(x[i] < 0, log(-x[i]) * w[i])", NULL});
+}
+
+Test(differences, of_products_and_functions)
+{
+    expect_all((const char *[]){"y[i] = prod(j: x[i,j] + w[j])", "y[i] = w[i]; y[i] *= sin(x[i,j] * w[j]) where j < i",
+                                "y[i] = prod(j: x[j] * w[i]) where j <= i", "y[i] = prod(j: x[i] - w[i])",
+                                "function f(a, b) = a * exp(b); function g(a) = f(a, a) / 2; y[i] = g(f(x[i], w[j]))",
+                                NULL});
+}
+
 Test(differences, of_sums_and_repeated_reads)
 {
     expect_all((const char *[]){"y[i,j] = x[i,k] * x[k,j] * w[k,k]", "y[i+j] = x[i] * w[j] + x[i]",

@@ -42,6 +42,24 @@ static void expect_unchanged(const char *source)
     cr_expect_str_eq(got, written, "%s\nbecame:\n%s", written, got);
 }
 
+Test(optimize, orders_chains_in_semirings)
+{
+    expect_in_matrices("y[a] min= A[a,b] + B[b,c] - C[c,d] + x[d]", 7e4);
+    expect_in_matrices("y[a] max= min(A[a,b], min(B[b,c], x[c]))", 5e4);
+    expect_in_matrices("y[a] max= abs(A[a,b]) * exp(B[b,c]) * x[c]^2", 8e4);
+    expect_in_matrices("T[a,c] min= A[a,b] + B[b,c]; U[a,d] min= T[a,c] + C[c,d]; y[a] min= U[a,d] + x[d]", 3e5);
+    expect_in_matrices("T[a,c] = inf; T[a,c] min= A[a,b] + B[b,c]; y[a] min= T[a,c] + x[c]", 5e4);
+}
+
+Test(optimize, keeps_the_order_where_nothing_distributes)
+{
+    expect_unchanged("size a, b, c = 100; y[a] max= A[a,b] * B[b,c] * x[c]");
+    expect_unchanged("size a, b, c = 100; y[a] max= A[a,b] * abs(B[b,c]) * abs(x[c])");
+    expect_unchanged("size a, b, c = 100; y[a] *= A[a,b] + B[b,c] + x[c]");
+    expect_unchanged("size a, b, c = 100; T[a,c] max= A[a,b] + B[b,c]; y[a] min= T[a,c] + x[c]");
+    expect_unchanged("size a, b, c = 100; T[a,c] min= A[a,b] + B[b,c]; y[a] min= T[a,c] + x[c]; output T, y");
+}
+
 static int count_calls(const block *b, call_kind kind)
 {
     int count = 0;

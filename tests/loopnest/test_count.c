@@ -1,10 +1,14 @@
 #include "loopnest/count.h"
 
+#include "base/random.h"
+#include "loopnest/parse.h"
+#include "loopnest/region.h"
 #include "support/affine_nest.h"
 #include "support/random_program.h"
 
 #include <criterion/criterion.h>
 #include <inttypes.h>
+#include <string.h>
 
 TestSuite(count, .timeout = 120);
 
@@ -60,6 +64,51 @@ Test(count, small_nests_match_their_enumeration)
                            s.first);
         }
         arena_free(&a);
+    }
+}
+
+static const nest *analysed(arena *a, const char *source)
+{
+    hbltile_diag diag;
+    const program *p = loopnest_parse(a, source, strlen(source), &(bindings){.middle_pass = true}, &diag);
+    cr_assert(p && p->body.count == 1, "%s", source);
+    return p->body.statements->nest;
+}
+
+Test(count, simplices_and_cut_domains_are_exact_at_any_size)
+{
+    const int64_t n = 1000000, m = 3000;
+    arena a = {0};
+    const nest *three = analysed(&a, "size i, j, k = 1000000; C[i,j] = A[i,k] * B[k,j] where k < j and j < i");
+    assert_exactly(count_iterations(three), n * (n - 1) * (n - 2) / 6, "points", 0);
+    assert_exactly(count_footprint(three, 1), (n - 1) * (n - 2) / 2, "elements", 0);
+    const nest *five =
+        analysed(&a, "size i, j, k, l, m = 3000; y[i] = A[j,l] * x[k,m] where i < j and j < k and k < l and l < m");
+    assert_exactly(count_iterations(five), m * (m - 1) * (m - 2) * (m - 3) * (m - 4) / 120, "points", 1);
+    assert_exactly(count_footprint(five, 1), (m - 3) * (m - 4) / 2, "elements", 1);
+    const nest *cut = analysed(&a, "size i, j, k = 1000000; y[i] = A[i,j] * x[k] where i != j and j != k and k != i");
+    assert_exactly(count_iterations(cut), n * (n - 1) * (n - 2), "points", 2);
+    assert_exactly(count_footprint(cut, 0), n, "elements", 2);
+    arena_free(&a);
+}
+
+/* Long enough for the slices to be summed as polynomials. */
+Test(count, polytopes_match_their_slices)
+{
+    for (seed_range s = support_seeds(150); s.first < s.end; s.first++) {
+        uint64_t seed = s.first;
+        affine planes[3] = {0};
+        region r = {.loop_count = 3 + (int)(seed % 2), .constraint_count = 3, .constraints = planes};
+        for (int l = 0; l < r.loop_count; l++)
+            r.box[l].high = random_between(&seed, 30, r.loop_count == 3 ? 600 : 70);
+        for (affine *f = planes; f < planes + 3; f++)
+            for (int l = 0; l < r.loop_count; l++) {
+                f->coefficient[l] = random_between(&seed, -1, 1) * (random_between(&seed, 0, 5) ? 1 : 2);
+                f->constant -= f->coefficient[l] * r.box[l].high / 2 - random_between(&seed, 0, 9);
+            }
+        const amount got = region_count(&r, ~(loop_set)0), wanted = region_count_roughly(&r, 1 << 20);
+        cr_assert(wanted.low == wanted.high && got.low == wanted.low && got.high == wanted.low, "seed %" PRIu64,
+                  s.first);
     }
 }
 

@@ -45,6 +45,23 @@ Test(meaning, each_term_is_summed_over_its_own_indices)
     expect_y("size e = 0; none[e] = 1; y[i] = b[i] * none[e]", "0 0");
 }
 
+Test(meaning, products_reduce_like_sums)
+{
+    expect_y("y[i] = prod(j: A[i,j]) + b[i]", "16 140");
+    expect_y("y[i] *= A[i,j] + 1", "24 210");
+    expect_y("y[i] = b[i]; y[i] *= 2", "20 40");
+    expect_y("size e = 0; y = prod(e: 5) + sum(i: prod(j: A[i,j]))", "127");
+}
+
+Test(meaning, functions_are_applied_to_each_element)
+{
+    expect_y("function half(a) = a / 2; function mean(x, b) = half(x + b); y[i] = mean(b[i], A[i,0])", "5.5 12");
+    expect_y("const c = 2; function f(a) = c * a + len(j); const c = 5; y[i] = f(b[i]) + c", "28 48");
+    expect_y("function one(a) = 1; y[i] = one(A[i,j])", "3 3");
+    expect_y("function gap(a, b) = (a - b)^2; y[i] = gap(A[i,j], x[j])", "5 50");
+    expect_y("function = 2; function f(f) = when(f > 10, f); y[i] = f(b[i]) * function", "0 40");
+}
+
 Test(meaning, explicit_sums_stay_where_they_are_written)
 {
     expect_y("y[i] = sum(j: A[i,j]*x[j] + b[i] + 1)", "39 78");

@@ -41,6 +41,39 @@ static void expect_refusals(const char *const (*cases)[2], size_t count, hbltile
     }
 }
 
+Test(refusals, of_functions)
+{
+    static const char *const cases[][2] = {
+        {"function f(a) = 1 + @f(a)", "recursion"},
+        {"function f(a) = @g(a); function g(a) = f(a)", "unknown function"},
+        {"function f(a) = a; function @f(b) = b", "already"},
+        {"function @exp(a) = a", "already"},
+        {"function f(a, @a) = a", "two arguments"},
+        {"function f(a) = a * @w[i]", "as an argument"},
+        {"function f(a) = a * @scale", "as an argument"},
+        {"function f(a) = a; y = @f(1, 2)", "takes 1 argument"},
+        {"function f(a) = a; y[i] = f(@A[i,j] * x[j])", "two places"},
+        {"function f(a) = a * a; y = sqrt(@f(x[j]))", "two places"},
+    };
+    expect_refusals(cases, sizeof cases / sizeof *cases, HBLTILE_INVALID);
+}
+
+/* The first doubles the work of writing a function out, and the second the size of what is written. */
+Test(refusals, of_functions_that_double_at_each_level)
+{
+    text twice = {.arena = &memory}, squared = {.arena = &memory};
+    text_add(&twice, "function f0(a) = a + 1\n");
+    text_add(&squared, "function f0(a) = a + 1\n");
+    for (int level = 1; level <= 80; level++) {
+        text_add(&twice, "function f%d(a) = f%d(f%d(a))\n", level, level - 1, level - 1);
+        text_add(&squared, "function f%d(a) = f%d(a * a)\n", level, level - 1);
+    }
+    for (text *t = &twice; t; t = t == &twice ? &squared : NULL) {
+        text_add(t, "y = f80(x)");
+        cr_expect(strstr(refusal(text_string(t), t->length, NULL).message, "limit"));
+    }
+}
+
 Test(refusals, of_syntax)
 {
     static const char *const cases[][2] = {
@@ -51,7 +84,7 @@ Test(refusals, of_syntax)
         {"y[i] = x[i] @x[i]", "an operator"},
         {"y[i] = x[i] @> 0", "parentheses"},
         {"y[i] = (0 < x[i] @< 1)", "parentheses"},
-        {"y[i] @*= 2", "both sides"},
+        {"y[i] @/= 2", "both sides"},
         {"y = 1; @+ 2", "end of its line"},
         {"y[i] = @relu(x[i])", "unknown function 'relu'"},
         {"y = @max(x[i])", "max="},

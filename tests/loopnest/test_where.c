@@ -95,3 +95,13 @@ Test(where, is_refused_where_it_is_unclear)
                    "and b != d and b != e and c != d and c != e",
                    "limit of 64");
 }
+
+Test(where, limits_a_product_that_is_a_whole_term)
+{
+    expect_y("y[i] = prod(j: x[j]) where j <= i", "1 2 6");
+    expect_y("y[i] = -prod(j: A[i,j]) + x[j] where j != i", "-1 -20 -53");
+    expect_y("y[i] = 2; y[i] *= A[i,j] where j > i", "12 12 2");
+    expect_y("y[i] = prod(j: 2) where j < i", "1 2 4");
+    expect_y("for t { y[t] = prod(j: x[j]) where j > t }", "6 3 1");
+    expect_refusal("y[i] = 2 * prod(j: x[j]) where j <= i", "statement of its own");
+}

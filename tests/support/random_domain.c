@@ -57,9 +57,9 @@ static void add_sizes(text *t, const char *indices, int64_t points, int64_t *ext
 
 random_case support_random_domain(arena *a, uint64_t seed, int64_t points)
 {
-    static const char *const forms[][2] = {{"=", "%s * %s"},       {"=", "%s * %s"},    {"=", "-s * %s * %s"},
-                                           {"+=", "%s * %s"},      {"min=", "%s + %s"}, {"max=", "%s * %s"},
-                                           {"max=", "min(%s, %s)"}};
+    static const char *const forms[][2] = {{"=", "%s * %s"},        {"=", "%s * %s"},          {"=", "-s * %s * %s"},
+                                           {"+=", "%s * %s"},       {"min=", "%s + %s"},       {"max=", "%s * %s"},
+                                           {"max=", "min(%s, %s)"}, {"*=", "1 + %s * %s / 64"}};
     uint64_t state = seed;
     const pattern *p = &PICK(&state, patterns);
     const char *const *form = PICK(&state, forms);
@@ -73,7 +73,7 @@ random_case support_random_domain(arena *a, uint64_t seed, int64_t points)
         text_add(&t, "C[%s] = Old[%s]; ", p->left, p->left);
     text_add(&t, "output C; C[%s] %s ", p->left, form[0]);
     text_add(&t, form[1], arena_format(a, "A[%s]", p->first), arena_format(a, "B[%s]", p->second));
-    int64_t conditions = random_between(&state, *form[0] != 'm', 2);
+    int64_t conditions = random_between(&state, *form[0] == '=' || *form[0] == '+', 2);
     for (int c = 0; c < conditions; c++) {
         text_add(&t, c ? " and " : " where ");
         add_condition(&t, p->indices, extents, &state);

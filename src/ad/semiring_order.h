@@ -1,0 +1,10 @@
+/* Cheaper orders for max and min reductions, where the body's operation distributes over them. */
+#ifndef AD_SEMIRING_ORDER_H
+#define AD_SEMIRING_ORDER_H
+
+#include "loopnest/program.h"
+
+/* As ad_optimize, for the nests that it leaves alone. Gives the program itself if nothing pays. */
+const program *semiring_order(arena *a, const program *p, int64_t memory_bytes);
+
+#endif
