@@ -130,6 +130,11 @@ HBLTILE_API double hbltile_kernel_flops(const hbltile_kernel *kernel);
 HBLTILE_API int64_t hbltile_kernel_forward_steps(const hbltile_kernel *kernel);
 /* The memory that it holds between runs, for temporaries and workspace. */
 HBLTILE_API int64_t hbltile_kernel_bytes(const hbltile_kernel *kernel);
+/* The rounds that the last run took: of the program's fixpoints or, unless `of_derivatives` is 0, of their derivatives.
+ */
+HBLTILE_API int64_t hbltile_kernel_rounds(const hbltile_kernel *kernel, int of_derivatives);
+/* The most memory that the temporary arrays take together, which the option "memory" limits. */
+HBLTILE_API int64_t hbltile_kernel_temporary_bytes(const hbltile_kernel *kernel);
 /* What the user should be told, such as that there is no compiler; else NULL. */
 HBLTILE_API const char *hbltile_kernel_notice(const hbltile_kernel *kernel);
 HBLTILE_API void hbltile_kernel_free(hbltile_kernel *kernel);

@@ -1,6 +1,7 @@
 /* Programs as code: compiled and run, or written as C. */
 #include "ad/flops.h"
 #include "api/call.h"
+#include "api/fitting.h"
 #include "api/listing.h"
 #include "api/program.h"
 #include "exec/buffer.h"
@@ -21,6 +22,7 @@ struct hbltile_kernel {
     machine machine;
     executor *executor;
     double flops;
+    const char *notice;
     void **staging; /* for each input and then each output: dense room, from the first time that it was strided */
 };
 
@@ -77,6 +79,9 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
     k->executor = executor_make(&k->arena, p, &k->machine, &options, diag);
     if (!k->executor)
         return false;
+    const char *slow = executor_notice(k->executor),
+               *large = fitting_notice(&k->arena, hbltile_kernel_temporary_bytes(k), job->options);
+    k->notice = slow && large ? arena_format(&k->arena, "%s\n%s", slow, large) : slow ? slow : large;
     k->flops = flops_of_program(scratch, p);
     k->staging = ARENA_NEW(&k->arena, void *, p->input_count + p->output_count);
     return true;
@@ -177,9 +182,19 @@ int64_t hbltile_kernel_bytes(const hbltile_kernel *kernel)
     return plan->temporary_bytes + program_plan_workspace_bytes(plan);
 }
 
+int64_t hbltile_kernel_rounds(const hbltile_kernel *kernel, int of_derivatives)
+{
+    return executor_rounds(kernel->executor, of_derivatives);
+}
+
+int64_t hbltile_kernel_temporary_bytes(const hbltile_kernel *kernel)
+{
+    return executor_plan(kernel->executor)->temporary_bytes;
+}
+
 const char *hbltile_kernel_notice(const hbltile_kernel *kernel)
 {
-    return executor_notice(kernel->executor);
+    return kernel->notice;
 }
 
 void hbltile_kernel_free(hbltile_kernel *kernel)

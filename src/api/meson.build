@@ -3,3 +3,4 @@ core_sources += files('analysis.c', 'arrays.c', 'call.c', 'check.c', 'kernel.c',
 core_sources += files('ranks.c')
 core_sources += files('mpi.c')
 core_sources += files('cp_open.c', 'cp_options.c', 'cp_report.c', 'cp_run.c')
+core_sources += files('fitting.c')

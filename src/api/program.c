@@ -2,9 +2,9 @@
 
 #include "ad/expand.h"
 #include "ad/factor_sharing.h"
-#include "ad/optimize.h"
 #include "ad/pack.h"
 #include "api/call.h"
+#include "api/fitting.h"
 #include "api/options.h"
 #include "exec/buffer.h"
 #include "loopnest/timeline.h"
@@ -112,7 +112,7 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
 const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_options *o)
 {
     const bool as_written = o->no_optimize || options_give_schedule(o);
-    return factor_sharing(a, as_written ? p->expanded : ad_optimize(a, p->expanded, o->memory_bytes));
+    return factor_sharing(a, as_written ? p->expanded : fitting_optimize(a, p, o));
 }
 
 const program *program_packed(arena *a, const program *runs, const hbltile_options *o)

@@ -1,6 +1,6 @@
 /* `show`: the program that runs, as text or as a graph, with its cost. */
 #include "ad/flops.h"
-#include "api/program.h"
+#include "api/fitting.h"
 #include "api/report.h"
 #include "base/integer.h"
 #include "exec/executor.h"
@@ -22,6 +22,9 @@ static void add_memory(arena *a, const program *p, const machine *m, const hblti
         own = saturating_add(plan.temporary_bytes, program_plan_workspace_bytes(&plan));
     report_add(root, "peak_bytes", report_at_most(saturating_add(own, executor_operand_bytes(p))));
     report_add(root, "temporary_bytes", report_at_most(own < INT64_MAX ? plan.temporary_bytes : own));
+    const char *notice = own < INT64_MAX ? fitting_notice(a, plan.temporary_bytes, o) : NULL;
+    if (notice)
+        report_add(root, "notice", json_string(notice));
 }
 
 static bool write_show(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root, hbltile_diag *diag)

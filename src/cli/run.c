@@ -111,6 +111,11 @@ static void report(const command *c, const job *j)
     const bool checked = command_value(c, &check_flag);
     if (command_value(c, &json_flag)) {
         json_t *object = json_pack("{sf sf}", "seconds", j->seconds, "gflops", gflops);
+        json_object_set_new(object, "temporary_bytes", json_integer(hbltile_kernel_temporary_bytes(j->kernel)));
+        for (int k = 0; k < 2; k++)
+            if (hbltile_kernel_rounds(j->kernel, k))
+                json_object_set_new(object, k ? "derivative_rounds" : "rounds",
+                                    json_integer(hbltile_kernel_rounds(j->kernel, k)));
         if (checked)
             json_object_set_new(object, "error", isfinite(j->error) ? json_real(j->error) : json_null());
         if (j->checked_as_optimized)

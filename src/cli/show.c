@@ -1,6 +1,7 @@
 /* `show`: the program that runs, in the language or as a graph. */
 #include "answer.h"
 #include "command.h"
+#include "terminal.h"
 
 static const flag dot_flag = {.name = "--dot", .help = "print it as a Graphviz graph", .for_library = true};
 
@@ -10,6 +11,8 @@ static void print(const json_t *answer)
         fputs(answer_string(answer, "dot"), stdout);
         return;
     }
+    if (json_object_get(answer, "notice"))
+        terminal_note(answer_string(answer, "notice"));
     const json_t *peak = json_object_get(answer, "peak_bytes");
     printf("# %s flops", answer_count(json_object_get(answer, "flops")).text);
     if (json_is_number(peak))

@@ -23,14 +23,14 @@ const flag explain_flag = {.name = "--explain", .help = "print the proofs", .for
 const flag json_flag = {.name = "--json", .help = "print one JSON object and nothing else"};
 const flag memory_flag = {.name = "--memory",
                           .value = "SIZE",
-                          .help = "the largest temporary array that the optimizer may\n"
-                                  "choose to make: 512MiB (default: no limit)",
+                          .help = "the most that temporary arrays may take together:\n"
+                                  "512MiB (default: what the machine has)",
                           .for_library = true};
 const flag no_optimize_flag = {
     .name = "--no-optimize", .help = "keep the statements as they are written", .for_library = true};
 const flag optimized_memory_flag = {.name = "--memory",
                                     .value = "SIZE",
-                                    .help = "with --optimized, the largest temporary array to make",
+                                    .help = "with --optimized, the limit on temporary arrays",
                                     .for_library = true,
                                     .needs = &optimized_flag};
 const flag multiple_of_flag = {

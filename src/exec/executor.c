@@ -200,6 +200,11 @@ const char *executor_notice(const executor *e)
     return e->notice;
 }
 
+int64_t executor_rounds(const executor *e, bool of_derivatives)
+{
+    return e->stepper.rounds[of_derivatives];
+}
+
 const program_plan *executor_plan(const executor *e)
 {
     return &e->plan;

@@ -24,6 +24,8 @@ void executor_set_progress(executor *e, hbltile_progress *progress, void *contex
 
 /* What the user should be told (no working compiler, a cache that was passed over), or NULL. No final newline. */
 const char *executor_notice(const executor *e);
+/* In the last run: of the program's fixpoints, or of those of their derivatives. */
+int64_t executor_rounds(const executor *e, bool of_derivatives);
 const program_plan *executor_plan(const executor *e);
 /* Freeing NULL does nothing. */
 void executor_free(executor *e);

@@ -8,6 +8,7 @@ core_sources += files('plan_buffers.c', 'plan_events.c', 'matrix_call.c', 'windo
 core_sources += files('stepper.c', 'strided.c')
 core_sources += files('fixpoint.c')
 core_sources += files('mirror.c', 'repack.c')
+core_sources += files('fixpoint.c', 'plan_views.c')
 
 # `emit` copies these into its files. LAPACKE is loaded when a program needs it, so only its header counts here.
 foreach name : ['runtime_matrix', 'runtime_symmetry', 'runtime_window', 'runtime_fixpoint']

@@ -102,6 +102,15 @@ static void place_at_enter(placer *s, const event *enter)
     }
 }
 
+static void place_written_window(placer *s, const call *c)
+{
+    planner *p = s->planner;
+    const value *part = c->arguments[1].value;
+    p->methods[s->now].is_made_in_place = is_free(p, part) && planner_writes_in_place(p, s->now, c);
+    if (p->methods[s->now].is_made_in_place)
+        p->values[part->id].buffer = new_buffer(s, BUFFER_VIEW, part->array, -1);
+}
+
 static void place_event(placer *s)
 {
     const event *e = &s->planner->timeline.events[s->now];
@@ -111,6 +120,8 @@ static void place_event(placer *s)
         place_at_enter(s, e);
     } else {
         event_visit_results(e, place_result, s);
+        if (e->statement.kind == STATEMENT_CALL && e->statement.call->kind == CALL_WRITE_WINDOW)
+            place_written_window(s, e->statement.call);
         const value *base = s->planner->methods[s->now].base;
         if (base)
             hand_back(s, event_nest(e) ? event_nest(e)->references[0].value : e->statement.call->results[0].value,

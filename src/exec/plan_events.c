@@ -58,7 +58,7 @@ static void add_call_steps(planner *p, int time, const call *c)
     int target = buffer_of(p, c->results[0].value);
     if (m->base)
         planner_add_copy(p, time, target, buffer_of(p, m->base));
-    if (call_only_moves(c) && array_elements(c->results[0].value->array) == 0)
+    if (m->is_made_in_place || (call_only_moves(c) && array_elements(c->results[0].value->array) == 0))
         return;
     step_kind kind = m->views ? STEP_VIEW : call_moves_window(c) ? STEP_WINDOW : c->repacking ? STEP_REPACK : STEP_CALL;
     plan_step *step = planner_add_step(p, kind, time, c->result_count + c->argument_count, target);
@@ -116,6 +116,7 @@ void planner_add_steps(planner *p)
         if (e->kind == EVENT_ENTER) {
             add_entry_steps(p, time, e->statement.repetition);
             loops[depth++] = p->plan->step_count - 1;
+            planner_add_write_views(p, time);
         }
         if (e->kind == EVENT_LEAVE) {
             add_exit_steps(p, time, e->statement.repetition);

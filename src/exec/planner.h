@@ -8,7 +8,8 @@
 /* How an event runs. */
 typedef struct {
     bool needed;
-    bool views; /* a window that is read where it lies */
+    bool views;            /* a window that is read where it lies */
+    bool is_made_in_place; /* a window that is written, by the nests that make it */
     /* The rest is for nests. */
     step_kind kind;
     nest_plan plan; /* its start holds for every kind */
@@ -48,6 +49,12 @@ int planner_add_buffer(planner *p, buffer_kind kind, const array *of, int place)
 plan_step *planner_add_step(planner *p, step_kind kind, int time, int buffer_count, int target);
 /* Nothing, if the two are one buffer. */
 void planner_add_copy(planner *p, int time, int to, int from);
+
+/* Whether the call's window can be a view. */
+bool planner_reads_in_place(const planner *p, int time, const call *c);
+bool planner_writes_in_place(const planner *p, int time, const call *c);
+/* At the start of a pass of the block, points the windows that are made in place into their arrays. */
+void planner_add_write_views(planner *p, int enter);
 
 /* Gives every needed value its buffer, and adds the steps that move inputs out of harm's way. */
 void planner_place_values(planner *p);

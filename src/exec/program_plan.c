@@ -74,12 +74,16 @@ static bool tune(planner *p, const nest *n, nest_plan *plan)
     return true;
 }
 
-static method choose_method(planner *p, const nest *n, int64_t repeats, const schedule *own)
+static method choose_method(planner *p, const nest *n, const event *e, const schedule *own)
 {
+    const int64_t repeats = e->repeats;
     int64_t points = nest_box_points(n);
     /* The reference copies all of an f32 result to doubles, even to write one edge of it. */
     bool small = max64(points, reference_workspace_bytes(n) / (int64_t)sizeof(double)) <= MOST_UNCOMPILED_POINTS;
     small = small && saturating_mul(points + POINTS_OF_A_START, repeats) <= MOST_UNCOMPILED_IN_ALL;
+    if (e->block >= 0 && p->timeline.events[e->block].statement.repetition->of_slices)
+        small &=
+            saturating_mul(points, p->timeline.events[e->block].statement.repetition->passes) <= MOST_UNCOMPILED_POINTS;
     bool compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || !small));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
@@ -118,23 +122,13 @@ static void plan_nest(planner *p, int time)
     if (e->kind == EVENT_STATEMENT && p->values[event_nest(e)->references[0].value->id].last_use < 0)
         return;
     if (e->kind == EVENT_TEST || !fuse_consumer(p, time))
-        p->methods[time] =
-            choose_method(p, event_nest(e), e->repeats, p->options.schedules ? p->options.schedules[time] : NULL);
+        p->methods[time] = choose_method(p, event_nest(e), e, p->options.schedules ? p->options.schedules[time] : NULL);
     const nest *n = event_nest(e);
     for (int r = 1; r < n->reference_count; r++)
         if (n->references[r].value != n->references[0].value)
             note_use(p, n->references[r].value, time, true);
     if (p->methods[time].base)
         note_use(p, p->methods[time].base, time, false);
-}
-
-/* A window is read in place unless that would keep its array from being updated in place. */
-static bool can_view(const planner *p, int time, const call *c)
-{
-    if (c->kind != CALL_READ_WINDOW || !window_is_stretch(c))
-        return false;
-    int array_use = p->values[c->arguments[0].value->id].last_use;
-    return array_use < time || array_use > p->values[c->results[0].value->id].last_use;
 }
 
 static void plan_call(planner *p, int time, const call *c)
@@ -145,7 +139,7 @@ static void plan_call(planner *p, int time, const call *c)
     if (!m->needed)
         return;
     m->base = c->kind == CALL_WRITE_WINDOW ? c->arguments[0].value : NULL;
-    m->views = can_view(p, time, c);
+    m->views = planner_reads_in_place(p, time, c);
     for (int k = 0; k < c->argument_count; k++)
         note_use(p, c->arguments[k].value, time, k > 0 || c->kind != CALL_WRITE_WINDOW);
     if (m->views)

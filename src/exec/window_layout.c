@@ -44,11 +44,10 @@ const struct hbl_window *window_layout(arena *a, const call *c)
 
 bool window_is_stretch(const call *c)
 {
-    const array *whole = c->arguments[0].value->array;
     for (int axis = axes_not_whole(c) - 2; axis >= 0; axis--)
         if (part_of(c)->shape[axis] != 1)
             return false;
-    return !whole->padded && array_elements(part_of(c)) > 0;
+    return array_elements(part_of(c)) > 0;
 }
 
 static void read_indices(const call *c, void *const *arrays, int64_t *at)

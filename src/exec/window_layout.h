@@ -9,7 +9,7 @@ struct hbl_window;
 const struct hbl_window *window_layout(arena *a, const call *c);
 /* The call's first argument that is an index. */
 int window_first_index(const call *c);
-/* Whether the window is always one unbroken stretch of its array, so that it can be read where it is. */
+/* Whether the window is one unbroken stretch of its array, as long as it stays inside that. */
 bool window_is_stretch(const call *c);
 
 /* `arrays` are those of the call's result and then its arguments. A write changes the result's alone, which must

@@ -115,6 +115,7 @@ typedef struct repetition {
     /* NULL, or a nest without loops that runs before each pass and ends the block unless it gives 0. It reads `inside`
      * values and those from before the block, and nothing reads its result. */
     nest *until;
+    bool of_slices; /* a `for` that stands for nests over a whole batch; see ad/memory/slicing.h */
     const convergence
         *fixpoint; /* NULL unless it is one. It then has no index and no `until`, and at least one pass. */
     int carried_count;

@@ -1,0 +1,11 @@
+/* An order of statements that frees memory early. */
+#ifndef AD_MEMORY_RELEASE_H
+#define AD_MEMORY_RELEASE_H
+
+#include "ad/memory/survey.h"
+
+/* The same statements, but a nest that makes little of much runs as soon as it can. So a layer's weight gradient
+ * follows its adjoint at once, in whichever order the gradients were asked for. */
+block release_early(const survey *s);
+
+#endif
