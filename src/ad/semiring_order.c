@@ -1,12 +1,15 @@
 /* An operation distributes over max and min if it never decreases in either operand: +, max and min always, and * among
  * factors that are not negative. A nest is then a "sum" of "products", whose factors may be taken two at a time in any
- * order. A factor that only this nest reads, and that a nest of the same kind made, may be multiplied out first. */
+ * order. A factor that only this nest reads, and that a nest of the same kind made, may be multiplied out first.
+ * Ordinary sums come here too if they have constraints, each of which is then a factor without a value. */
 #include "ad/semiring_order.h"
 
 #include "ad/expansion.h"
+#include "ad/signs.h"
+#include "loopnest/count.h"
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
-#include "loopnest/region.h"
+#include "loopnest/shadow.h"
 
 #include <math.h>
 #include <string.h>
@@ -17,8 +20,9 @@ enum { MOST_FACTORS = 10, MOST_TERMS = 16, MOST_OPERATIONS = 256 };
 static const double COST_OF_AN_ELEMENT = 4, COST_OF_A_NEST = 200, LEAST_GAIN = 0.25;
 
 typedef struct {
-    const expr *expr;
+    const expr *expr; /* NULL for the constraints that have just these loops */
     loop_set loops;
+    double share; /* of the points, that those leave */
 } factor;
 
 typedef struct {
@@ -39,15 +43,15 @@ typedef struct {
     const block *home;
     int readers; /* statements, and the list of outputs */
     const void *last_reader;
-    bool is_signless; /* no element is negative */
 } usage;
 
 typedef struct {
     expansion maker;
     int64_t memory_bytes;
-    usage *values; /* of the program as it came */
+    usage *values;  /* of the program as it came */
+    bool *signless; /* likewise: no element is negative */
     const void *reader;
-    bool changed;
+    bool changed, failed; /* the latter: a nest of the current statement was past a limit */
 } orderer;
 
 static loop_set loops_of(const nest *draft, const expr *e)
@@ -68,38 +72,10 @@ static bool is_small(const expr *e, int *operations)
     return small;
 }
 
-static bool is_signless(const orderer *o, const nest *n, const expr *e)
-{
-    if (e->kind == EXPR_READ) {
-        const value *v = n->references[e->reference].value;
-        return o->values[v->id].is_signless && !(v->array->pad < 0);
-    }
-    if (e->kind == EXPR_ADD || e->kind == EXPR_MULTIPLY || e->kind == EXPR_DIVIDE || e->kind == EXPR_MIN)
-        return is_signless(o, n, e->operand[0]) && is_signless(o, n, e->operand[1]);
-    if (e->kind == EXPR_MAX)
-        return is_signless(o, n, e->operand[0]) || is_signless(o, n, e->operand[1]);
-    if (e->kind == EXPR_POWER)
-        return (e->operand[1]->kind == EXPR_NUMBER && fmod(e->operand[1]->number, 2) == 0) ||
-               is_signless(o, n, e->operand[0]);
-    return e->kind == EXPR_NUMBER
-               ? e->number >= 0
-               : e->kind == EXPR_ABS || e->kind == EXPR_SQRT || e->kind == EXPR_EXP || e->kind >= EXPR_LESS;
-}
-
 /* Every element gets a point. */
 static bool is_whole(const nest *n)
 {
     return !n->constraint_count && reference_covers_array(&n->references[0], n) && nest_box_points(n) > 0;
-}
-
-static bool makes_signless(const orderer *o, const nest *n)
-{
-    int operations = 0;
-    if (!is_small(n->body, &operations) || !is_signless(o, n, n->body))
-        return false;
-    if (n->reduce == REDUCE_MAX)
-        return is_whole(n);
-    return !n->base || o->values[n->base->id].is_signless;
 }
 
 /* False if there are too many. */
@@ -109,29 +85,55 @@ static bool add_factors(arena *a, const polynomial *p, term *t, const expr *e)
         return add_factors(a, p, t, e->operand[0]) && add_factors(a, p, t, e->operand[1]);
     if (e->kind == EXPR_SUBTRACT && p->times == EXPR_ADD)
         return add_factors(a, p, t, e->operand[0]) && add_factors(a, p, t, expr_unary(a, EXPR_NEGATE, e->operand[1]));
+    if (e->kind == EXPR_NEGATE && p->draft->reduce == REDUCE_SUM)
+        return add_factors(a, p, t, expr_number(a, -1)) && add_factors(a, p, t, e->operand[0]);
     if (t->count == MOST_FACTORS)
         return false;
-    t->factors[t->count++] = (factor){e, loops_of(p->draft, e)};
+    t->factors[t->count++] = (factor){e, loops_of(p->draft, e), 1};
+    return true;
+}
+
+static bool add_constraints(arena *a, const nest *n, term *t)
+{
+    for (int c = 0; c < n->constraint_count; c++) {
+        const loop_set loops = affine_loops(&n->constraints[c]);
+        nest alike = {.loop_count = n->loop_count};
+        bool is_first = true;
+        for (int l = 0; l < n->loop_count; l++)
+            alike.loops[l].extent = loops & LOOP_BIT(l) ? n->loops[l].extent : 1;
+        for (int other = 0; other < n->constraint_count; other++)
+            if (affine_loops(&n->constraints[other]) == loops) {
+                *ARENA_PUSH(a, alike.constraints, alike.constraint_count) = n->constraints[other];
+                is_first &= other >= c;
+            }
+        if (is_first && t->count == MOST_FACTORS)
+            return false;
+        if (is_first)
+            t->factors[t->count++] =
+                (factor){NULL, loops, (double)count_iterations(&alike).high / (double)nest_box_points(&alike)};
+    }
     return true;
 }
 
 static expr_kind times_of(const nest *n)
 {
-    return n->body->kind == EXPR_SUBTRACT ? EXPR_ADD : n->body->kind;
+    return n->reduce == REDUCE_SUM ? EXPR_MULTIPLY : n->body->kind == EXPR_SUBTRACT ? EXPR_ADD : n->body->kind;
 }
 
 static bool is_candidate(const orderer *o, const nest *n)
 {
     const expr_kind times = times_of(n);
     int operations = 0;
-    if ((n->reduce != REDUCE_MAX && n->reduce != REDUCE_MIN) || n->constraint_count || nest_box_points(n) == 0 ||
+    if (n->reduce == REDUCE_PRODUCT || (n->reduce == REDUCE_SUM && !n->constraint_count) || nest_box_points(n) == 0 ||
         (times != EXPR_ADD && times != EXPR_MULTIPLY && times != EXPR_MAX && times != EXPR_MIN) ||
         !is_small(n->body, &operations))
         return false;
     for (int r = 0; r < n->reference_count; r++)
         if (n->references[r].value->array->type != nest_compute_type(n))
             return false;
-    return times != EXPR_MULTIPLY || is_signless(o, n, n->body);
+    if (n->reduce == REDUCE_SUM) /* a loop that the body lacks would count its points */
+        return !(all_loops(n) & ~loops_of(n, n->body) & ~reference_loops(&n->references[0]));
+    return times != EXPR_MULTIPLY || (!n->constraint_count && signs_body_is_signless(n, o->signless));
 }
 
 static double points_of(const nest *draft, loop_set loops)
@@ -139,6 +141,14 @@ static double points_of(const nest *draft, loop_set loops)
     double points = 1;
     FOR_EACH_LOOP (l, loops)
         points *= (double)draft->loops[l].extent;
+    return points;
+}
+
+static double points_within(const nest *draft, const term *t, loop_set loops)
+{
+    double points = points_of(draft, loops);
+    for (int f = 0; f < t->count; f++)
+        points *= t->factors[f].loops & ~loops ? 1 : t->factors[f].share;
     return points;
 }
 
@@ -172,11 +182,11 @@ static void order_term(const orderer *o, const nest *draft, const term *t, subse
         const double storing = s == all ? 0 : cost_of_storing(o, draft, own->kept);
         own->cost = s & (s - 1)                           ? HUGE_VAL
                     : own->kept == own->loops && s != all ? 0
-                                                          : points_of(draft, own->loops) + storing;
+                                                          : points_within(draft, t, own->loops) + storing;
         for (unsigned part = (s - 1) & s; part > (s & ~part); part = (part - 1) & s) {
             const loop_set loops = sets[part].kept | sets[s & ~part].kept | (s == all ? left : 0);
-            const double cost =
-                sets[part].cost + sets[s & ~part].cost + points_of(draft, loops) + (loops == own->kept ? 0 : storing);
+            const double cost = sets[part].cost + sets[s & ~part].cost + points_within(draft, t, loops) +
+                                (loops == own->kept ? 0 : storing);
             if (cost < own->cost || !own->part) {
                 own->cost = cost;
                 own->part = part;
@@ -201,7 +211,7 @@ static bool polynomial_of(const orderer *o, const nest *n, polynomial *p)
     if (!is_candidate(o, n))
         return false;
     *p = (polynomial){draft_of_nest(o->maker.arena, n), times_of(n), .count = 1};
-    if (!add_factors(o->maker.arena, p, p->terms, n->body))
+    if (!add_factors(o->maker.arena, p, p->terms, n->body) || !add_constraints(o->maker.arena, n, p->terms))
         return false;
     price(o, p);
     return true;
@@ -283,7 +293,7 @@ static bool expand_term(const orderer *o, polynomial *p, int place, const nest *
     term *t = &p->terms[place];
     int reads = 0, at = 0;
     for (int f = 0; f < t->count; f++) {
-        const int own = count_reads(p->draft, t->factors[f].expr, v);
+        const int own = t->factors[f].expr ? count_reads(p->draft, t->factors[f].expr, v) : 0;
         reads += own;
         at = own ? f : at;
     }
@@ -328,9 +338,40 @@ static bool expand_one(const orderer *o, polynomial *p, const block *home, doubl
     return false;
 }
 
-static nest *add_nest(orderer *o, const polynomial *p, reference left, const expr *body, block *to)
+/* With the constraints on these loops alone. What the others imply spares it the points outside the domain, unless that
+ * would keep it from replacing elements. */
+static nest limited_to(arena *a, const nest *draft, loop_set loops, bool replaces)
 {
-    nest *n = draft_finish(o->maker.arena, p->draft, left, body, 0, NULL);
+    nest limited = *draft;
+    const region whole = region_of(a, draft, NULL, 0), shadow = shadow_of(a, &whole, loops, NULL);
+    limited.constraints = NULL;
+    limited.constraint_count = 0;
+    for (int c = 0; c < draft->constraint_count; c++)
+        if (!(affine_loops(&draft->constraints[c]) & ~loops))
+            *ARENA_PUSH(a, limited.constraints, limited.constraint_count) = draft->constraints[c];
+    for (int c = 0, own = limited.constraint_count; c < shadow.constraint_count; c++) {
+        bool adds = !replaces || affine_loops(&shadow.constraints[c]) & ~reference_loops(&draft->references[0]);
+        for (int k = 0; k < own; k++)
+            adds &= !affine_equal(&limited.constraints[k], &shadow.constraints[c]);
+        if (adds)
+            *ARENA_PUSH(a, limited.constraints, limited.constraint_count) = shadow.constraints[c];
+    }
+    return limited;
+}
+
+/* Those of the nest that reduces a set. */
+static loop_set loops_of_set(const subset *sets, unsigned s)
+{
+    return sets[s].part ? sets[sets[s].part].kept | sets[s & ~sets[s].part].kept : sets[s].loops;
+}
+
+static nest *add_nest(orderer *o, const polynomial *p, reference left, const expr *body, loop_set loops, block *to)
+{
+    const bool replaces =
+        left.value->array == p->draft->references[0].value->array && p->draft->base && !p->draft->accumulates;
+    const nest draft = limited_to(o->maker.arena, p->draft, loops | reference_loops(&left), replaces);
+    nest *n = draft_finish(o->maker.arena, &draft, left, body, 0, NULL);
+    o->failed |= !n;
     if (n) {
         n->reduce = p->draft->reduce;
         *ARENA_PUSH(o->maker.arena, to->statements, to->count) = (statement){.kind = STATEMENT_NEST, .nest = n};
@@ -338,7 +379,7 @@ static nest *add_nest(orderer *o, const polynomial *p, reference left, const exp
     return n;
 }
 
-/* The product of a set of factors, stored and read if it reduces over something. NULL if a nest is past a limit. */
+/* The product of a set of factors, stored and read if it reduces over something. NULL if it has only constraints. */
 static const expr *write_set(orderer *o, const polynomial *p, const term *t, const subset *sets, unsigned s, block *to)
 {
     arena *a = o->maker.arena;
@@ -347,17 +388,18 @@ static const expr *write_set(orderer *o, const polynomial *p, const term *t, con
     if (own->part) {
         const expr *first = write_set(o, p, t, sets, s & ~own->part, to),
                    *second = write_set(o, p, t, sets, own->part, to);
-        if (!first || !second)
-            return NULL;
-        body = expr_binary(a, p->times, first, second);
+        body = first && second ? expr_binary(a, p->times, first, second) : first ? first : second;
     }
-    if (s + 1 == 1U << t->count || loops_of(p->draft, body) == own->kept)
+    if (s + 1 == 1U << t->count || loops_of_set(sets, s) == own->kept)
         return body;
+    o->failed |= !body;
+    if (!body)
+        return NULL;
     const array *model = draft_array_over(a, p->draft, own->kept, NULL, nest_compute_type(p->draft));
     const char *stem = arena_format(a, "%s_part", p->draft->references[0].value->array->name);
     const reference left = {expansion_new_value(&o->maker, expansion_new_array(&o->maker, model, stem)),
                             draft_lone_subscripts(a, own->kept)};
-    nest *n = add_nest(o, p, left, body, to);
+    nest *n = add_nest(o, p, left, body, loops_of_set(sets, s), to);
     if (n)
         n->name = left.value->array->name;
     return n ? draft_read(a, p->draft, left.value, left.subscripts) : NULL;
@@ -373,8 +415,8 @@ static bool write_polynomial(orderer *o, const polynomial *p, const nest *writte
         const expr *body = write_set(o, p, t, sets, (1U << t->count) - 1, to);
         reference left = written->references[0];
         left.value = k == p->count - 1 ? left.value : expansion_new_value(&o->maker, left.value->array);
-        nest *n = body ? add_nest(o, p, left, body, to) : NULL;
-        if (!n)
+        nest *n = body ? add_nest(o, p, left, body, loops_of_set(sets, (1U << t->count) - 1), to) : NULL;
+        if (!n || o->failed)
             return false;
         n->base = base;
         n->accumulates = written->accumulates || k > 0;
@@ -388,10 +430,11 @@ static bool reorder(orderer *o, const nest *n, const block *home, block *to)
     polynomial p;
     if (!polynomial_of(o, n, &p))
         return false;
-    double as_written = points_of(n, all_loops(n)) * (p.terms->count - 1) + COST_OF_A_NEST;
+    double as_written = points_within(n, p.terms, all_loops(n)) + COST_OF_A_NEST;
     while (expand_one(o, &p, home, &as_written))
         continue;
     const int before = to->count;
+    o->failed = false;
     if (p.cost < (1 - LEAST_GAIN) * as_written && write_polynomial(o, &p, n, to))
         return o->changed = true;
     to->count = before;
@@ -430,8 +473,8 @@ static bool survey(orderer *o, const block *b)
         o->reader = s;
         statement_visit_reads(s, note_read, o);
         if (s->kind == STATEMENT_NEST) {
-            o->values[s->nest->references[0].value->id] =
-                (usage){s->nest, b, .is_signless = makes_signless(o, s->nest)};
+            o->values[s->nest->references[0].value->id] = (usage){.maker = s->nest, .home = b};
+            o->signless[s->nest->references[0].value->id] = signs_result_is_signless(s->nest, o->signless);
             any |= is_candidate(o, s->nest);
         } else if (s->kind == STATEMENT_REPETITION) {
             any |= survey(o, &s->repetition->body);
@@ -446,6 +489,7 @@ static bool survey(orderer *o, const block *b)
 const program *semiring_order(arena *a, const program *p, int64_t memory_bytes)
 {
     orderer o = {.memory_bytes = memory_bytes, .values = ARENA_NEW(a, usage, p->value_count)};
+    o.signless = ARENA_NEW(a, bool, p->value_count);
     if (!survey(&o, &p->body))
         return p;
     o.reader = p;

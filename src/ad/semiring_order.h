@@ -1,4 +1,5 @@
-/* Cheaper orders for max and min reductions, where the body's operation distributes over them. */
+/* Cheaper orders for max and min reductions, where the body's operation distributes over them, and for sums with
+ * constraints. */
 #ifndef AD_SEMIRING_ORDER_H
 #define AD_SEMIRING_ORDER_H
 

@@ -51,6 +51,14 @@ Test(optimize, orders_chains_in_semirings)
     expect_in_matrices("T[a,c] = inf; T[a,c] min= A[a,b] + B[b,c]; y[a] min= T[a,c] + x[c]", 5e4);
 }
 
+Test(optimize, orders_products_within_conditions)
+{
+    expect_in_matrices("y[a] = A[a,b] * L[b,c] * x[c] where c <= b", 3.1e4);
+    expect_in_matrices("O[a,d] = Q[a,c] * K[b,c] * V[b,d] where b <= a", 2.03e6);
+    expect_in_matrices("y[a] min= A[a,b] + B[b,c] + x[c] where b < a and c < b", 2e4);
+    expect_unchanged("size a, b, c = 100; C[a,b] = s * A[a,c] * A[b,c] where b <= a");
+}
+
 Test(optimize, keeps_the_order_where_nothing_distributes)
 {
     expect_unchanged("size a, b, c = 100; y[a] max= A[a,b] * B[b,c] * x[c]");

@@ -49,12 +49,18 @@ Test(semirings, a_third_derivative_of_a_product_is_refused)
     cr_expect(strstr(diag.message, "third derivatives"), "%s", diag.message);
 }
 
+static bool has_index(const char *body, char index)
+{
+    return strstr(body, (char[]){index, ',', 0}) || strstr(body, (char[]){index, ']', 0});
+}
+
 /* Each statement may read the result of the one before. */
 static void add_statement(text *t, int number, const char *const *semiring, uint64_t *seed)
 {
     static const char *const pairs[] = {"a,b", "b,c", "c,d", "d,e", "b,d", "c,a", "e,e", "11-d,b", "0,c"};
     static const char *const lefts[] = {"a,e", "a,c", "a,0", "e,a"};
     static const char *const wrappers[] = {"%s", "%s", "%s", "abs(%s)", "exp(%s)", "-%s"};
+    static const char *const signs[] = {"<", ">", "<=", "!="};
     const char *left = arena_format(t->arena, "T%d[%s]", number, PICK(seed, lefts)), *body = NULL;
     text_add(t, "array T%d[a,a]\n", number);
     if (random_between(seed, 0, 1))
@@ -63,18 +69,25 @@ static void add_statement(text *t, int number, const char *const *semiring, uint
         bool chains = number && f == 1;
         const char *read =
             arena_format(t->arena, chains ? "T%d[%s]" : "M%d[%s]", chains ? number - 1 : (int)f, PICK(seed, pairs));
-        bool signless = strchr(semiring[1], '*') && random_between(seed, 0, 7);
+        bool signless = *semiring[0] == 'm' && strchr(semiring[1], '*') && random_between(seed, 0, 7);
         read = arena_format(t->arena, signless ? "abs(%s)" : chains ? "%s" : PICK(seed, wrappers), read);
         body = body ? arena_format(t->arena, semiring[1], body, read) : read;
     }
-    text_add(t, "%s %s %s\n", left, semiring[0], body);
+    text_add(t, "%s %s %s", left, semiring[0], body);
+    for (int64_t c = random_between(seed, *semiring[0] == '=' ? 1 : -2, 2), count = 0; c > 0; c--) {
+        const char x = PICK(seed, "abcd"), y = PICK(seed, "abcde");
+        if (x && y && has_index(body, x) && has_index(body, y))
+            text_add(t, " %s %c %s %c + 1", count++ ? "and" : "where", x, PICK(seed, signs), y);
+    }
+    text_add(t, "\n");
 }
 
 Test(semirings, reordered_programs_compute_the_same)
 {
     static const char *const semirings[][3] = {{"min=", "%s + %s", "inf"},      {"max=", "%s + %s", "-inf"},
                                                {"max=", "min(%s, %s)", "-inf"}, {"max=", "%s * %s", "0"},
-                                               {"min=", "%s * %s", "9"},        {"min=", "%s + %s", "0.5"}};
+                                               {"min=", "%s * %s", "9"},        {"min=", "%s + %s", "0.5"},
+                                               {"=", "%s * %s", "7"},           {"=", "%s * %s", "7"}};
     int cheaper = 0, all = 0;
     for (seed_range s = support_seeds(120); s.first < s.end; s.first++, all++) {
         uint64_t seed = s.first;
