@@ -24,6 +24,11 @@ def real_array(value: ArrayLike, name: str) -> NDArray[Any]:
     return array
 
 
+def dense_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A copy only if a kernel could not read it as it is."""
+    return array.astype(dtype, "C", copy=not array.flags.aligned)
+
+
 def widest_type(given: Mapping[str, object], arrays: Mapping[str, NDArray[Any]]) -> str:
     """As in NumPy, a Python number leaves the choice to the arrays."""
     types = [array.dtype for name, array in arrays.items() if type(given[name]) not in (int, float, bool)]
@@ -60,12 +65,12 @@ class Compiled:
 
     def _run(self, plan: Plan, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         dense = [
-            np.require(arrays[wanted.name], NUMPY_TYPES[wanted.dtype], ["C", "A"]) if wanted.name in arrays else None
+            dense_array(arrays[wanted.name], NUMPY_TYPES[wanted.dtype]) if wanted.name in arrays else None
             for wanted in plan.inputs
         ]
         outputs = {made.name: np.empty(made.shape, NUMPY_TYPES[made.dtype]) for made in plan.outputs}
-        addresses = [None if array is None else array.ctypes.data for array in dense]
-        plan.run(addresses, [array.ctypes.data for array in outputs.values()], (dense, outputs))
+        addresses = [None if array is None else _library.address(array) for array in dense]
+        plan.run(addresses, list(map(_library.address, outputs.values())), (dense, outputs))
         return outputs
 
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:

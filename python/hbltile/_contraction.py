@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._library import address
 from ._plan import MOST_SERIAL_WORK, Plan
 from ._program import Settings, Source, type_name
 from ._subscripts import Subscripts
@@ -114,17 +115,17 @@ class Contraction:
             self._calls_to_interpret -= 1
             if self._calls_to_interpret == 0:
                 self._plan = self._make_plan("auto")
-        inputs = [array.ctypes.data + offset for array, offset in zip(arrays, self._offsets)]
-        if out is not None and not self._overlaps(inputs, address := out.ctypes.data, out.nbytes):
-            self._plan.run(inputs, [address], (arrays, out), shared=True)
+        inputs = [address(array) + offset for array, offset in zip(arrays, self._offsets)]
+        if out is not None and not self._overlaps(inputs, address(out), out.nbytes):
+            self._plan.run(inputs, [address(out)], (arrays, out), shared=True)
             return out
         result = np.empty(self._stored_shape, self._dtype)
         # The library copies an input that overlaps the output, and would read the end of a view's last row.
         passed_over = []
-        while not self._all_plain and self._overlaps(inputs, result.ctypes.data, result.nbytes):
+        while not self._all_plain and self._overlaps(inputs, address(result), result.nbytes):
             passed_over.append(result)
             result = np.empty_like(result)
-        self._plan.run(inputs, [result.ctypes.data], (arrays, result))
+        self._plan.run(inputs, [address(result)], (arrays, result))
         if self._axes:
             result = result.transpose(self._axes)
         if out is None:

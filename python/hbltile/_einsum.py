@@ -57,6 +57,8 @@ def _converted(array: Array, dtype: np.dtype[Any]) -> Array:
     """Broadcast axes stay broadcast."""
     if array.dtype == dtype and array.flags.aligned:
         return array
+    if all(array.strides):
+        return array.astype(dtype)
     distinct: Any = (*(slice(None) if stride else slice(1) for stride in array.strides), ...)
     return np.broadcast_to(array[distinct].astype(dtype), array.shape)
 

@@ -7,6 +7,7 @@ from typing import Any
 from _hbltile_command import native_file
 
 NO_MEMORY = 3
+_OBJECT_HEADER_BYTES = object.__basicsize__
 
 
 class Diag(ctypes.Structure):
@@ -40,6 +41,12 @@ def declare(name: str, result: Any, *arguments: Any) -> Any:
 def fallible(name: str, *arguments: Any) -> Any:
     """A function that gives a status, and whose last argument is a diagnostic."""
     return declare(name, c_int, *arguments, POINTER(Diag))
+
+
+def address(array: object) -> int:
+    """Of a NumPy array's first element: PyArray_DATA, the field after the object's header, which NumPy's ABI fixes.
+    `array.ctypes.data` would be half the cost of a small call."""
+    return c_size_t.from_address(id(array) + _OBJECT_HEADER_BYTES).value
 
 
 Result = POINTER(c_void_p)
