@@ -8,11 +8,13 @@ import time
 from dataclasses import dataclass
 
 from .cases import PROGRAMS
-from .install import BUILD, ROOT
+from .install import BENCH, BUILD, PEER_PYTHON, ROOT
 from .programs import AlsSweep
 from .results import Row
 
 GROUP = "analysis"
+PYTHON = "python"  # the suite whose commands are arguments of python_calls
+PYTHON_CALLS = ("matmul", "views", "batch", "chain", "gradient")
 LEVELS = ("--cache", "32KiB,1MiB,32MiB")
 CONVOLUTION = "Y[n,p,q,k] = X[n,{0}*p+r,{0}*q+s,c] * W[r,s,c,k]"
 EXAMPLES = ("cp-als", "cp-gauss-newton", "tucker-hooi", "dmrg", "cnn")
@@ -36,6 +38,8 @@ class Command:
         return f"{GROUP}/{self.name}"
 
     def __str__(self) -> str:
+        if self.suite == PYTHON:
+            return shlex.join(["python", "-m", "benchmark.python_calls", *self.arguments])
         return shlex.join(["build/hbltile", *self.arguments]) + " < PROGRAM" * bool(self.text)
 
 
@@ -69,13 +73,28 @@ def commands() -> list[Command]:
             for scale, extents in TWELVE_EXTENTS.items()
         ),
         Command("sweep/resnet50", ("sweep", "examples/resnet50.hbl", "--dtype", "f32", "--cache", "16KiB..4MiB")),
+        *(Command(f"python-{x}/{name}", (x, name), PYTHON) for x in ("first", "cached") for name in PYTHON_CALLS),
         *(Command(f"example/{name}", ("run", f"examples/{name}.hbl"), PROGRAMS) for name in EXAMPLES),
         *(Command(f"statements/{name}", ("show", "-"), PROGRAMS, "\n".join(x)) for name, x in long_programs().items()),
     ]
 
 
+def measure_python(command: Command) -> Row:
+    """The script times itself, since starting Python is no part of a call."""
+    with tempfile.TemporaryDirectory() as cache:
+        places = {"HBLTILE_CACHE": cache, "HBLTILE_BUILD": str(BUILD), "PYTHONPATH": f"{BENCH}:{ROOT / 'python'}"}
+        words = [str(PEER_PYTHON), "-m", "benchmark.python_calls", *command.arguments]
+        done = subprocess.run(words, env=os.environ | places, capture_output=True, text=True, check=False)
+    if done.returncode:
+        error = done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
+        return Row(GROUP, command.name, threads=1, error=error)
+    return Row(GROUP, command.name, threads=1, seconds=float(done.stdout))
+
+
 def measure(command: Command) -> Row:
     """The best of three runs, or of as many as start within a second. Each starts with no compiled kernels."""
+    if command.suite == PYTHON:
+        return measure_python(command)
     row = Row(GROUP, command.name, threads=1)
     times: list[float] = []
     while len(times) < 3 and sum(times) < 1:

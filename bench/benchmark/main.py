@@ -21,7 +21,7 @@ from .results import Results, Row, load, threads_text
 from .summary import TARGET_THREADS, over_tensorly, over_tuned, over_untimed_reorders, over_yardstick, summarise
 from .workers import Failure
 
-SUITE_NAMES = [*SUITES, analysis.GROUP]
+SUITE_NAMES = [*SUITES, analysis.GROUP, analysis.PYTHON]
 MOST_SECONDS = 120  # well within the time that a side has to answer
 LIBRARY_NAMES = {
     "openblas": "OpenBLAS",

@@ -128,6 +128,8 @@ FIGURES = [
     time_figure("`tile` on three levels, 7-loop convolution, slowest", "convolution", 0.2),
     time_figure("`tile` on three levels, 12-loop contraction, slowest", "contraction", 2),
     time_figure("`sweep` of ResNet-50 over 9 capacities", "sweep", 10),
+    Figure("Cached Python call, slowest", "analysis/python-cached/", lambda x: x.seconds * 1e6, most, 30, True, " µs"),
+    Figure("First Python call, slowest", "analysis/python-first/", lambda x: x.seconds * 1e3, most, 50, True, " ms"),
     Figure("CP-ALS sweep over TensorLy, worst case", "programs/cp-als/", over_tensorly, least, 3),
     Figure("CP-ALS sweep over a NumPy dimension tree, worst case", "programs/cp-als/", over_peer, least, 1),
     Figure(

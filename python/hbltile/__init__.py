@@ -1,19 +1,21 @@
 """Communication lower bounds, tiles and tuned kernels for affine loop nests.
 
-`einsum` and `compile` run on NumPy arrays; `bound`, `tile` and `sweep` analyse. `hbltile.onnx` and `hbltile.torch` need
-those libraries, and are imported by name.
+`einsum`, `compile` and `cp` run on NumPy arrays; `bound`, `tile` and `sweep` analyse. `hbltile.onnx` and
+`hbltile.torch` need those libraries, and are imported by name.
 """
 
 from . import _library
 from ._analysis import Level, Nest, Record, bound, emit, polytope, show, sweep, tile
 from ._cache import clear_cache
 from ._compile import Compiled, compile
+from ._cp import Decomposition, cp
 from ._einsum import einsum
 from ._errors import Error
 
 __version__: str = _library.version().decode()
 __all__ = [
     "Compiled",
+    "Decomposition",
     "Error",
     "Level",
     "Nest",
@@ -21,6 +23,7 @@ __all__ = [
     "bound",
     "clear_cache",
     "compile",
+    "cp",
     "einsum",
     "emit",
     "polytope",

@@ -54,14 +54,14 @@ class Nest(Record):
     loops: list[Record]
 
 
-def _convert(value: Any, key: str = "") -> Any:
+def from_json(value: Any, key: str = "") -> Any:
     if isinstance(value, list):
-        return [_convert(item, key) for item in value]
+        return [from_json(item, key) for item in value]
     if isinstance(value, dict) and key in KEYED_BY_NAMES:
-        return {name: _convert(item) for name, item in value.items()}
+        return {name: from_json(item) for name, item in value.items()}
     if isinstance(value, dict):
         kind = Nest if key == "nests" else Level if key == "levels" else Record
-        return kind({name: _convert(item, "" if key == "text" else name) for name, item in value.items()})
+        return kind({name: from_json(item, "" if key == "text" else name) for name, item in value.items()})
     return Fraction(value) if isinstance(value, str) and key in RATIONAL_KEYS else value
 
 
@@ -93,7 +93,7 @@ def _ask(verb: str, program: ProgramArgument, sizes: Sizes, shapes: Shapes, opti
 
 
 def _record(verb: str, program: ProgramArgument, sizes: Sizes, shapes: Shapes, options: dict[str, Any]) -> Record:
-    record: Record = _convert(json.loads(_ask(verb, program, sizes, shapes, options)))
+    record: Record = from_json(json.loads(_ask(verb, program, sizes, shapes, options)))
     return record
 
 

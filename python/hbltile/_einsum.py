@@ -97,7 +97,28 @@ def _layout_of(out: Array, request: Request) -> list[str] | None:
     return [*single, *view.subscripts] if view.plain and view.bytes == out.nbytes else None
 
 
-def _choose_method(request: Request, arrays: Sequence[Array], out: Array | None) -> Contraction | Detour:
+class Converting:
+    """Copies have the same strides at every call, so the first call's method serves them all."""
+
+    def __init__(self, request: Request, types: list[np.dtype[Any]]) -> None:
+        self._request, self._types = request, types
+        self._method: Method | None = None
+
+    @property
+    def held_bytes(self) -> int:
+        return self._method.held_bytes if self._method else 0
+
+    def __call__(self, arrays: Sequence[Array], out: Array | None) -> Array:
+        copies = list(map(_converted, arrays, self._types))
+        if self._method is None:
+            self._method = _choose_method(self._request, copies, out)
+        return self._method(copies, out)
+
+
+Method = Contraction | Converting | Detour
+
+
+def _choose_method(request: Request, arrays: Sequence[Array], out: Array | None) -> Method:
     s, dtype, deliver = request.subscripts, request.dtype, request.deliver
     shape = [s.extents[index] for index in s.output]
     if 0 in s.extents.values():
@@ -109,7 +130,7 @@ def _choose_method(request: Request, arrays: Sequence[Array], out: Array | None)
     if computed != dtype:  # float16, or bytes in the other order
         return Detour(lambda arrays, out: deliver(request.in_type(computed, list(map(_converted, arrays, types))), out))
     if any(array.dtype != wanted or not array.flags.aligned for array, wanted in zip(arrays, types)):
-        return Detour(lambda arrays, out: deliver(request.in_type(dtype, list(map(_converted, arrays, types))), out))
+        return Converting(request, types)
     layout = s.output[:: 1 if request.order == "C" else -1] if out is None else _layout_of(out, request)
     if layout is None:
         return Detour(lambda arrays, out: deliver(request.in_type(dtype, arrays), out))
@@ -144,7 +165,7 @@ def _settle_order(order: str | None, arrays: Sequence[Array]) -> Literal["C", "F
 
 def _plan(
     text: str, arrays: Sequence[Array], out: Array | None, dtype: Any, order: str | None, casting: str, optimize: bool
-) -> Contraction | Detour:
+) -> Method:
     if casting not in CASTINGS:
         raise Error(f"casting is one of {', '.join(CASTINGS)}; not {casting!r}")
     for number, array in enumerate(arrays):

@@ -1,6 +1,8 @@
 """The functions of hbltile.h. ctypes releases the GIL for each call."""
 
 import ctypes
+import itertools
+from collections.abc import Iterator
 from ctypes import POINTER, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
@@ -43,6 +45,12 @@ def fallible(name: str, *arguments: Any) -> Any:
     return declare(name, c_int, *arguments, POINTER(Diag))
 
 
+def numbered(function: Any, handle: c_void_p) -> Iterator[Any]:
+    """What a function such as hbltile_program_input gives, up to its first NULL."""
+    pointers = (function(handle, number) for number in itertools.count())
+    return (pointer.contents for pointer in itertools.takewhile(bool, pointers))
+
+
 def address(array: object) -> int:
     """Of a NumPy array's first element: PyArray_DATA, the field after the object's header, which NumPy's ABI fixes.
     `array.ctypes.data` would be half the cost of a small call."""
@@ -77,3 +85,11 @@ kernel_flops = declare("kernel_flops", c_double, c_void_p)
 kernel_bytes = declare("kernel_bytes", c_int64, c_void_p)
 kernel_notice = declare("kernel_notice", c_char_p, c_void_p)
 kernel_free = declare("kernel_free", None, c_void_p)
+
+CpProgress = ctypes.CFUNCTYPE(c_int, c_void_p, c_int, c_double, c_double)
+cp_open = fallible("cp_open", Result, c_char_p, c_void_p)
+cp_from_dense = fallible("cp_from_dense", Result, c_int, POINTER(c_int64), c_void_p, POINTER(c_int64), c_void_p)
+cp_from_sparse = fallible("cp_from_sparse", Result, c_int, POINTER(c_int64), c_int64, c_void_p, c_void_p, c_void_p)
+cp_array = declare("cp_array", POINTER(Array), c_void_p, c_int)
+cp_run = fallible("cp_run", Result, c_void_p, c_void_p, c_void_p, CpProgress, c_void_p)
+cp_free = declare("cp_free", None, c_void_p)

@@ -1,9 +1,8 @@
 """Options and programs, as the library's handles."""
 
-import itertools
 import operator
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import c_int64, c_void_p
 from dataclasses import dataclass, field
 from typing import Any
@@ -149,16 +148,14 @@ class Program:
         self.source, self.options = source, Options(settings)
         source.call(_library.program_parse, self.handle, source.text, len(source.text), self.options.handle)
         self.inputs, self.outputs = self._arrays(_library.program_input), self._arrays(_library.program_output)
-        self.warnings = [source.describe(diag, "warning") for diag in self._numbered(_library.program_warning)]
-
-    def _numbered(self, function: Any) -> Iterator[Any]:
-        pointers = (function(self.handle, number) for number in itertools.count())
-        return (pointer.contents for pointer in itertools.takewhile(bool, pointers))
+        self.warnings = [
+            source.describe(diag, "warning") for diag in _library.numbered(_library.program_warning, self.handle)
+        ]
 
     def _arrays(self, function: Any) -> list[ArrayInfo]:
         return [
             ArrayInfo(a.name.decode(), a.dtype.decode(), tuple(a.shape[: a.rank]), bool(a.optional), bool(a.assigned))
-            for a in self._numbered(function)
+            for a in _library.numbered(function, self.handle)
         ]
 
     def __del__(self) -> None:

@@ -1,0 +1,147 @@
+"""The CP decomposition of a dense or sparse tensor."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from ctypes import c_int64, c_void_p, string_at
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _library, _threads
+from ._analysis import Record, from_json
+from ._compile import NUMPY_TYPES, dense_array, real_array
+from ._errors import Error, warn
+from ._library import address
+from ._program import Options, Settings, Source, c_string, type_name
+from ._sparse import Entries, entries_of, is_sparse
+
+F64 = NUMPY_TYPES["f64"]
+Progress = Callable[[int, float], object]
+
+
+class Decomposition(Record):
+    """The tensor is near the sum over r of weights[r] times the outer product of the factors' columns r."""
+
+    weights: NDArray[np.float64]
+    factors: list[NDArray[np.float64]]
+    fit: float
+    fits: list[float]  # after each sweep
+    sweeps: int
+    converged: bool
+    seconds_per_sweep: float
+
+
+def _integers(numbers: Sequence[int]) -> Any:
+    return (c_int64 * len(numbers))(*numbers)
+
+
+def _pointers(arrays: Sequence[NDArray[Any] | None]) -> Any:
+    return (c_void_p * len(arrays))(*(None if array is None else address(array) for array in arrays))
+
+
+def _dense_tensor(tensor: ArrayLike, dtype: Any) -> NDArray[Any]:
+    array = real_array(tensor, "the tensor")
+    name = ("f32" if array.dtype.kind == "f" and array.itemsize <= 4 else "f64") if dtype is None else type_name(dtype)
+    if name not in NUMPY_TYPES:
+        raise Error(f"cp computes in f32 or f64, not {name}")
+    return array.astype(NUMPY_TYPES[name], copy=not array.flags.aligned)
+
+
+def _open(handle: c_void_p, tensor: bytes | Entries | NDArray[Any], options: Options) -> None:
+    if isinstance(tensor, bytes):
+        Source().call(_library.cp_open, handle, tensor, options.handle)
+        return
+    shape = (len(tensor.shape), _integers(tensor.shape))
+    if isinstance(tensor, Entries):
+        coordinates, values = (
+            np.empty((tensor.values.size, len(tensor.shape)), np.int64),
+            dense_array(tensor.values, F64),
+        )
+        for axis, along in enumerate(tensor.coordinates):
+            coordinates[:, axis] = along
+        listed = (values.size, address(coordinates), address(values))
+        Source().call(_library.cp_from_sparse, handle, *shape, *listed, options.handle)
+    else:
+        Source().call(
+            _library.cp_from_dense, handle, *shape, address(tensor), _integers(tensor.strides), options.handle
+        )
+
+
+def _check_start(start: list[NDArray[Any] | None], factors: list[NDArray[Any]]) -> None:
+    if len(start) != len(factors):
+        raise Error(f"init has {len(start)} factors, but the tensor has {len(factors)} modes")
+    for mode, (given, factor) in enumerate(zip(start, factors)):
+        if given is not None and given.shape != factor.shape:
+            raise Error(f"init[{mode}] has the shape {given.shape}, but needs {factor.shape}")
+
+
+def _run(handle: c_void_p, start: list[NDArray[Any] | None] | None, progress: Progress | None) -> Decomposition:
+    results = [np.empty(array.shape[: array.rank]) for array in _library.numbered(_library.cp_array, handle)]
+    if start is not None:
+        _check_start(start, results[:-1])
+    fits: list[float] = []
+    raised: list[BaseException] = []
+
+    def after_sweep(context: object, sweep: int, fit: float, seconds: float) -> bool:
+        fits.append(fit)
+        try:
+            return bool(progress and progress(sweep, fit))
+        except BaseException as error:  # it cannot pass through C
+            raised.append(error)
+            return True
+
+    answer, buffers = c_void_p(), (_pointers(start) if start else None, _pointers(results))
+    try:
+        Source().call(_library.cp_run, answer, handle, *buffers, _library.CpProgress(after_sweep), None)
+        report = from_json(json.loads(string_at(answer)))
+    finally:
+        _library.free(answer)
+    if raised:
+        raise raised[0]
+    return Decomposition(report, weights=results[-1], factors=results[:-1], fits=fits)
+
+
+def cp(
+    tensor: Any,
+    rank: int,
+    *,
+    init: Sequence[ArrayLike | None] | str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Decomposition:
+    """Alternating least squares on an array, a sparse array, or the path of a .npy or .tns file.
+
+    A float32 or float64 array in C or Fortran order is not copied. `init` is a factor or None for each mode, or a
+    folder. `progress(sweep, fit)` follows each sweep, perhaps on another thread, and ends the run by returning True.
+    The options are those of `hbltile cp`: `sweeps`, `tol`, `ridge`, `seed`, `memory`, `threads`, `out`."""
+    options["rank"] = rank
+    data: bytes | Entries | NDArray[Any]
+    if isinstance(tensor, str | os.PathLike):
+        data = c_string(tensor)
+    elif is_sparse(tensor):
+        data = entries_of(tensor, "the tensor")
+    else:
+        data = _dense_tensor(tensor, options.get("dtype"))
+        options["dtype"] = data.dtype
+    start = None
+    if isinstance(init, str | os.PathLike):
+        options["init"] = init
+    elif init is not None:
+        start = [None if x is None else dense_array(real_array(x, f"init[{mode}]"), F64) for mode, x in enumerate(init)]
+    chosen = Options(Settings(options=options))
+
+    def work() -> Decomposition:
+        handle = c_void_p()
+        try:
+            with _threads.no_fork():
+                _open(handle, data, chosen)
+            return _run(handle, start, progress)
+        finally:
+            _library.cp_free(handle)
+
+    decomposition = _threads.call_aside(work)
+    for notice in decomposition.notices:
+        warn(notice)
+    return decomposition

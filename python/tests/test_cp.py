@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import scipy.sparse
+
+import hbltile
+
+RNG = np.random.default_rng(0)
+TENSOR = RNG.random((6, 7, 8)) * (RNG.random((6, 7, 8)) < 0.5)
+START = [RNG.random((extent, 3)) for extent in TENSOR.shape]
+
+
+def plain_als(tensor, factors, sweeps):
+    factors = list(factors)
+    for mode in list(range(3)) * sweeps:
+        first, second = factors[:mode] + factors[mode + 1 :]
+        product = np.einsum("ijk,jr,kr->ir", np.moveaxis(tensor, mode, 0), first, second)
+        factors[mode] = product @ np.linalg.inv(first.T @ first * (second.T @ second))
+    return np.einsum("ir,jr,kr", *factors)
+
+
+def saved(tensor, folder):
+    np.save(folder / "x.npy", tensor)
+    return folder / "x.npy"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda x, _: x,
+        lambda x, _: np.asfortranarray(x, np.float32),
+        lambda x, _: np.repeat(x.astype(">f8"), 2, 1)[:, ::2],
+        lambda x, _: scipy.sparse.coo_array(x),
+        saved,
+    ],
+)
+def test_each_form_gives_plain_alternating_least_squares(form, tmp_path):
+    result = hbltile.cp(form(TENSOR, tmp_path), 3, init=START, sweeps=4, tol=0)
+    model = np.einsum("r,ir,jr,kr", result.weights, *result.factors)
+    np.testing.assert_allclose(model, plain_als(TENSOR, START, 4), atol=1e-4)
+    assert result.fit == pytest.approx(1 - np.linalg.norm(TENSOR - model) / np.linalg.norm(TENSOR), abs=1e-4)
+    assert (result.sweeps, result.fits[3]) == (4, result.fit)
+
+
+def test_progress_can_stop_or_raise():
+    assert hbltile.cp(TENSOR, 2, tol=0, progress=lambda sweep, fit: sweep == 3).sweeps == 3
+    with pytest.raises(ZeroDivisionError):
+        hbltile.cp(TENSOR, 2, progress=lambda sweep, fit: 1 // 0)
+
+
+def test_an_interrupt_ends_the_sweeps_and_saves_nothing(script, tmp_path):
+    text = """
+        import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def progress(sweep, fit):
+            if sweep == 1:
+                os.kill(os.getpid(), signal.SIGINT)
+        try:
+            hbltile.cp(np.random.rand(4, 4, 4), 2, sweeps=10**9, tol=0, out="factors", progress=progress)
+        except KeyboardInterrupt:
+            for thread in set(threading.enumerate()) - {threading.current_thread()}:
+                thread.join()
+            print("stopped")
+    """
+    assert script(text) == "stopped" and not list(tmp_path.rglob("*.npy"))
+
+
+@pytest.mark.parametrize(
+    "tensor, keywords, words",
+    [
+        (TENSOR, dict(rank=0), "rank"),
+        (TENSOR, dict(rank=2, init=START), r"init\[0\] has the shape \(6, 3\), but needs \(6, 2\)"),
+        (TENSOR, dict(rank=3, init=START[:2]), "2 factors"),
+        (TENSOR * np.nan, dict(rank=3), "NaN"),
+        (TENSOR * 1j, dict(rank=3), "real numbers"),
+        (np.ones((0, 2, 2)), dict(rank=1), "mode"),
+        (1.0, dict(rank=1), "mode"),
+        ("absent.tns", dict(rank=1), "absent.tns"),
+    ],
+)
+def test_mistakes(tensor, keywords, words):
+    with pytest.raises(hbltile.Error, match=words):
+        hbltile.cp(tensor, **keywords)
