@@ -3,8 +3,9 @@
 #include "loopnest/draft.h"
 
 /* A read that lacks some of a fold's loops is spread along them, which pays only if it stays this much smaller than the
- * nest. A triangle pays only if each element is a sum of some length. */
-enum { LEAST_SPREAD_RATIO = 4, LEAST_TRIANGLE_SUM = 8 };
+ * nest. A triangle pays only if each element is a sum of some length; of a greater one, if the result would otherwise
+ * not be repacked at all. */
+enum { LEAST_SPREAD_RATIO = 4, LEAST_TRIANGLE_SUM = 8, LEAST_SUM_FOR_REPACKING = 128 };
 
 typedef struct {
     invariance *invariance;
@@ -12,6 +13,7 @@ typedef struct {
     folding *made;
     loop_set foldable;
     int64_t extents[NEST_MAX_LOOPS];
+    bool declared;
     bool summed; /* the loops being looked at */
 } chooser;
 
@@ -159,7 +161,7 @@ static void choose(chooser *c, const fold *f)
         take_subsets(c, f);
     for (int k = 0; k < f->items * f->parts; k++)
         choose(c, &f->children[k]);
-    if (!c->summed)
+    if (!c->summed && (c->declared || folding_summed_points(c->nest) >= LEAST_SUM_FOR_REPACKING))
         take_first_parts(c, f);
 }
 
@@ -196,11 +198,11 @@ static void choose_on_axes(chooser *c, const reference *r, const fold *f, loop_s
     }
 }
 
-folding folding_of(invariance *v, const packing *target)
+folding folding_of(invariance *v, const packing *target, bool declared)
 {
     const nest *n = v->nest;
     folding made = {0};
-    chooser c = {.invariance = v, .nest = n, .made = &made, .foldable = foldable_loops(v)};
+    chooser c = {.invariance = v, .nest = n, .made = &made, .foldable = foldable_loops(v), .declared = declared};
     for (int l = 0; l < n->loop_count; l++)
         c.extents[l] = n->loops[l].extent;
     for (int r = 0; r < n->reference_count; r++)

@@ -16,7 +16,7 @@ typedef struct {
 
 /* Of the result, only the unique part of `target` is needed; NULL stands for all. A summed fold has the sign -1 where
  * its ties add nothing, and in a sum its points count as often as the tuples that they stand for. */
-folding folding_of(invariance *v, const packing *target);
+folding folding_of(invariance *v, const packing *target, bool declared);
 /* The number of points that add up in each element of the result. */
 double folding_summed_points(const nest *n);
 

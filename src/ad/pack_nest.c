@@ -233,6 +233,6 @@ void pack_nest(packer *s, nest *n)
         /* To pack a map's operands would take longer than the map. */
         target = reads_packed || folding_summed_points(n) > 1 ? h->known : NULL;
     }
-    const folding f = folding_of(&v, target);
+    const folding f = folding_of(&v, target, n->references[0].value->symmetric || h->wanted);
     add_folded(s, n, &f, target);
 }

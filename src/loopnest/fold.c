@@ -10,6 +10,14 @@ permutation permutation_identity(void)
     return p;
 }
 
+permutation permutation_composed(const permutation *second, const permutation *first)
+{
+    permutation both = {.sign = first->sign * second->sign};
+    for (int k = 0; k < ARRAY_MAX_RANK; k++)
+        both.to[k] = second->to[first->to[k]];
+    return both;
+}
+
 fold fold_lone(int variable, int64_t extent)
 {
     return (fold){.sign = 1, .variable = variable, .extent = extent};

@@ -34,6 +34,7 @@ typedef struct repacking {
 } repacking;
 
 permutation permutation_identity(void);
+permutation permutation_composed(const permutation *second, const permutation *first);
 
 fold fold_lone(int variable, int64_t extent);
 /* The children are copied. */

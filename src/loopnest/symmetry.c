@@ -10,21 +10,13 @@ typedef struct {
     bool negates_identity;
 } chain;
 
-static permutation composed(const permutation *second, const permutation *first)
-{
-    permutation both = {.sign = first->sign * second->sign};
-    for (int k = 0; k < ARRAY_MAX_RANK; k++)
-        both.to[k] = second->to[first->to[k]];
-    return both;
-}
-
 /* The inverse of `undone`, after p. */
 static permutation undoing(const permutation *undone, const permutation *p)
 {
     permutation inverse = {.sign = undone->sign};
     for (int k = 0; k < ARRAY_MAX_RANK; k++)
         inverse.to[undone->to[k]] = (uint8_t)k;
-    return composed(&inverse, p);
+    return permutation_composed(&inverse, p);
 }
 
 static const permutation *coset_of(const chain *c, int level, const permutation *p)
@@ -58,7 +50,7 @@ static void add_member(chain *c, int level, permutation p)
     }
     *ARENA_PUSH(c->arena, c->cosets[level].members, c->cosets[level].count) = p;
     for (int k = 0; k < c->generators[level].count; k++)
-        add_member(c, level, composed(&c->generators[level].members[k], &p));
+        add_member(c, level, permutation_composed(&c->generators[level].members[k], &p));
 }
 
 static void add_generator(chain *c, int level, permutation p)
@@ -69,7 +61,7 @@ static void add_generator(chain *c, int level, permutation p)
         return;
     *ARENA_PUSH(c->arena, c->generators[level].members, c->generators[level].count) = p;
     for (int k = c->cosets[level].count; k-- > 0;)
-        add_member(c, level, composed(&p, &c->cosets[level].members[k]));
+        add_member(c, level, permutation_composed(&p, &c->cosets[level].members[k]));
 }
 
 static permutation exchange_of(const axis_group *g, int item, int other)
@@ -140,12 +132,16 @@ static packing pack_items(arena *a, const array *of, const packing *p, const axi
 const symmetry *symmetry_make(arena *a, const array *of, const axis_group *groups, int count)
 {
     chain c = {a, of->rank, ARENA_NEW(a, permutation_list, of->rank), ARENA_NEW(a, permutation_list, of->rank), false};
-    symmetry s = {.declared_count = count, .declared = ARENA_COPY(a, groups, count), .cosets = c.cosets, .order = 1};
+    symmetry s = {.cosets = c.cosets, .order = 1};
     for (int level = 0; level < of->rank; level++)
         *ARENA_PUSH(a, c.cosets[level].members, c.cosets[level].count) = permutation_identity();
-    for (const axis_group *g = groups; g < groups + count; g++)
+    for (const axis_group *g = groups; g < groups + count; g++) {
+        const int known = c.generators[0].count;
         for (int item = 0; item + 1 < g->items; item++)
             add_generator(&c, 0, exchange_of(g, item, item + 1));
+        if (c.generators[0].count > known || g->items > 2)
+            *ARENA_PUSH(a, s.declared, s.declared_count) = *g;
+    }
     if (c.negates_identity)
         return NULL;
     s.generators = c.generators[0];

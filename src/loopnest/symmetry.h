@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct symmetry {
     int declared_count;
-    const axis_group *declared;
+    axis_group *declared;        /* less the pairs that earlier ones imply */
     permutation_list generators; /* exchanges of two neighbouring items; none is implied by those before it */
     /* For each axis, among the members that fix the earlier axes: one for each place that they take it to, the identity
      * first. Every member is one product of an entry of each list. */

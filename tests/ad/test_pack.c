@@ -62,19 +62,20 @@ Test(pack, flops_fall_with_the_unique_tuples)
     static const struct {
         const char *source;
         double flops;
-    } cases[] = {{LADDER BOTH("Z", "a,b", "i,j") "Z[a,b,i,j] = V[a,b,e,f] * T[e,f,i,j]", 2 * 15 * 15 * 6},
-                 {LADDER "Z[a,b,i,j] = V[b,a,e,f] * T[f,e,i,j]", 2 * 15 * 15 * 6},
-                 {LADDER "Z[a,b,i,j] = X[a,b,i,j]; Z[a,b,i,j] += V[a,b,e,f] * T[e,f,i,j]", 2 * 15 * 15 * 6 + 576},
-                 {LADDER "Z[a,b,i,j] = F[a,e] * T[e,b,i,j]", 2 * 6 * 6 * 6 * 6},
-                 {LADDER "E = T[a,b,i,j] * T[a,b,i,j]", 4 * 15 * 6},
-                 {PAIRED "Z[a,b,i,j] = V[a,b,e,f] * T[e,f,i,j]", 2 * 21 * 36 * 16},
-                 {EIGHTFOLD("V") "array D[e,f] symmetric(e,f); J[a,b] = V[a,b,e,f] * D[e,f]", 3 * 21 * 21},
-                 {EIGHTFOLD("V") "Z[a,b,c,g] = V[a,b,e,f] * V[c,g,e,f]", 2 * 231 * 21},
-                 {EIGHTFOLD("V") "E max= V[a,b,e,f]", 231},
-                 {"size l = 9; array C[a,b] symmetric(a,b); C[a,b] = X[a,l] * X[b,l]", 2 * 21 * 9},
-                 {"size l = 9; array C[a,b,c] symmetric(a,b,c); C[a,b,c] = X[a,l] * X[b,l] * X[c,l]", 3 * 56 * 9},
-                 {"array W[a,b,c,i] antisymmetric(a,b,c); G[i,j] = W[a,b,c,i] * W[a,b,c,j]", 2 * 20 * 10},
-                 {"array W[a,b,c] antisymmetric(a,b,c); Y[a,b,i] = W[a,b,c] * X[c,i]", 2 * 15 * 6 * 4}};
+    } cases[] = {
+        {LADDER BOTH("Z", "a,b", "i,j") "Z[a,b,i,j] = V[a,b,e,f] * T[e,f,i,j]", 2 * 15 * 15 * 6},
+        {LADDER "Z[a,b,i,j] = V[b,a,e,f] * T[f,e,i,j]", 2 * 15 * 15 * 6},
+        {LADDER "Z[a,b,i,j] = X[a,b,i,j]; Z[a,b,i,j] += V[a,b,e,f] * T[e,f,i,j]", 2 * 15 * 15 * 6 + 576},
+        {LADDER "Z[a,b,i,j] = F[a,e] * T[e,b,i,j]", 2 * 6 * 6 * 6 * 6},
+        {LADDER "E = T[a,b,i,j] * T[a,b,i,j]", 4 * 15 * 6},
+        {PAIRED "array Z[a,b,i,j] symmetric((a,i),(b,j)); Z[a,b,i,j] = V[a,b,e,f] * T[e,f,i,j]", 2 * 21 * 36 * 16},
+        {EIGHTFOLD("V") "array D[e,f] symmetric(e,f); J[a,b] = V[a,b,e,f] * D[e,f]", 3 * 21 * 21},
+        {EIGHTFOLD("V") EIGHTFOLD("Z") "Z[a,b,c,g] = V[a,b,e,f] * V[c,g,e,f]", 2 * 231 * 21},
+        {EIGHTFOLD("V") "E max= V[a,b,e,f]", 231},
+        {"size l = 9; array C[a,b] symmetric(a,b); C[a,b] = X[a,l] * X[b,l]", 2 * 21 * 9},
+        {"size l = 9; array C[a,b,c] symmetric(a,b,c); C[a,b,c] = X[a,l] * X[b,l] * X[c,l]", 3 * 56 * 9},
+        {"array W[a,b,c,i] antisymmetric(a,b,c); G[i,j] = W[a,b,c,i] * W[a,b,c,j]", 2 * 20 * 10},
+        {"array W[a,b,c] antisymmetric(a,b,c); Y[a,b,i] = W[a,b,c] * X[c,i]", 2 * 15 * 6 * 4}};
     for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
         arena a = {0};
         const char *source = arena_format(&a, SIZES "%s", cases[k].source);
@@ -130,6 +131,28 @@ Test(pack, derivatives_are_those_of_the_mean_over_the_group)
 #define FORM "size a, b, c, e = 3; array X[a,b,c,e] %s\nM[a,b,c,e] = %s\n%s"
         expect_like_plain(&a, arena_format(&a, FORM, means[k][0], "X[a,b,c,e]", rest),
                           arena_format(&a, FORM, "", means[k][1], rest), DTYPE_F64, k);
+        arena_free(&a);
+    }
+}
+
+Test(pack, the_optimizer_knows_the_symmetries)
+{
+    static const struct {
+        const char *source;
+        double flops;
+    } cases[] = {{MATRIX "y[a] = S[a,b] * x[b] + S[c,a] * x[c]", 2 * 36 + 6},
+                 {MATRIX "y[a] = A[a,b] * x[b] + A[c,a] * x[c] + z[a]", 0},
+                 {MATRIX "y[a] = tanh(sum(b: S[a,b] * x[b])); z[a] = exp(sum(b: S[b,a] * x[b]))", 2 * 36 + 2 * 6},
+                 /* Two sites of a chain: the Hessian is the mean of an operator and its transpose, which are one. */
+                 {"array E[a,t,b] symmetric(a,b); array W[t,i,j] symmetric(i,j)\n"
+                  "half = 0.5 * x[a,i] * E[a,t,b] * W[t,i,j] * x[b,j]; r = hvp(half, x, v); output r",
+                  2 * 6 * 3 * 4 * (6 + 4)}};
+    for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
+        arena a = {0};
+        const char *source = arena_format(&a, SIZES "%s", cases[k].source);
+        const program *optimized = ad_optimize(&a, support_expand(&a, source, DTYPE_F64), 0);
+        cr_expect_leq(flops_of_program(&a, optimized), cases[k].flops, "%s", print_program(&a, optimized));
+        expect_like_plain(&a, source, support_without_symmetry(&a, source), DTYPE_F64, k);
         arena_free(&a);
     }
 }

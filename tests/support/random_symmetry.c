@@ -111,13 +111,8 @@ static void add_terms(generator *g, const product *p, const array *of, int level
         add_term(g, p, of->rank, &so_far, below(g, 3) ? "pqr" : "uvw");
         return;
     }
-    for (int k = 0; k < of->symmetry->cosets[level].count; k++) {
-        const permutation *next = &of->symmetry->cosets[level].members[k];
-        permutation both = {.sign = so_far.sign * next->sign};
-        for (int axis = 0; axis < ARRAY_MAX_RANK; axis++)
-            both.to[axis] = so_far.to[next->to[axis]];
-        add_terms(g, p, of, level + 1, both);
-    }
+    for (int k = 0; k < of->symmetry->cosets[level].count; k++)
+        add_terms(g, p, of, level + 1, permutation_composed(&so_far, &of->symmetry->cosets[level].members[k]));
 }
 
 /* Drops from each `sum` the indices that its term lacks. */

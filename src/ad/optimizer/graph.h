@@ -5,6 +5,7 @@
 
 #include "ad/optimizer/term.h"
 #include "loopnest/program.h"
+#include "loopnest/symmetry.h"
 #include "loopnest/table.h"
 
 /* The program's body, or a block's. A tensor is computed at the innermost level that it depends on. */
@@ -48,6 +49,7 @@ struct tensor {
     bool is_output, is_in_formula;
     /* Sets of axes, or 0, over which it times itself is the identity, for each element of the batch. */
     axis_set orthonormal[2], orthonormal_batch;
+    permutation_list mirrors; /* its symmetries, without the identity */
 
     /* What it equals, in earlier tensors; NULL if that is no polynomial. A product's is in the factors of its terms. */
     const polynomial *definition, *written_definition;

@@ -5,6 +5,7 @@
 #include "ad/optimizer/inverse.h"
 #include "ad/optimizer/lift_nest.h"
 #include "ad/optimizer/match.h"
+#include "ad/optimizer/mirrors.h"
 #include "base/integer.h"
 #include "loopnest/call.h"
 #include "loopnest/draft.h"
@@ -56,6 +57,7 @@ static tensor *add_value(lifter *l, const value *v, level *at)
     t->value = v;
     t->name = v->array->name;
     t->is_output = l->is_output[v->id];
+    mirrors_note(l->graph->arena, t);
     return l->tensors[v->id] = t;
 }
 

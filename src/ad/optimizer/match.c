@@ -24,11 +24,14 @@ bool embedding_bind(embedding *e, int index, int image)
     return true;
 }
 
-static bool bind_factor(const matching *m, embedding *e, const factor *from, const factor *to)
+static bool bind_factor(const matching *m, embedding *e, const factor *from, const factor *to,
+                        const permutation *mirror)
 {
+    e->negates ^= mirror && mirror->sign < 0;
     for (int axis = 0; axis < from->tensor->rank; axis++) {
         const index_set allowed = m->axis_indices & BIT(from->index[axis]) ? m->outer : m->inner;
-        if (!(allowed & BIT(to->index[axis])) || !embedding_bind(e, from->index[axis], to->index[axis]))
+        const int image = to->index[mirror ? mirror->to[axis] : axis];
+        if (!(allowed & BIT(image)) || !embedding_bind(e, from->index[axis], image))
             return false;
     }
     return true;
@@ -46,19 +49,21 @@ static int next_factor(const matching *m, const embedding *e, factor_set left)
 static bool extend(matching *m, embedding *e, factor_set left)
 {
     if (!left)
-        return true;
+        return e->may_negate || !e->negates;
     const int next = next_factor(m, e, left);
     const factor *from = &m->pattern->factors[next];
-    FOR_EACH_BIT (f, first_bits(m->target->factor_count) & ~e->factors) {
-        if (m->target->factors[f].tensor != from->tensor || --m->tries_left < 0)
-            continue;
-        embedding longer = *e;
-        longer.factors |= BIT(f);
-        if (bind_factor(m, &longer, from, &m->target->factors[f]) && extend(m, &longer, left & ~BIT(next))) {
-            *e = longer;
-            return true;
+    const permutation_list *mirrors = &from->tensor->mirrors;
+    FOR_EACH_BIT (f, first_bits(m->target->factor_count) & ~e->factors)
+        for (int k = -1; k < mirrors->count && m->target->factors[f].tensor == from->tensor && --m->tries_left >= 0;
+             k++) {
+            embedding longer = *e;
+            longer.factors |= BIT(f);
+            if (bind_factor(m, &longer, from, &m->target->factors[f], k < 0 ? NULL : &mirrors->members[k]) &&
+                extend(m, &longer, left & ~BIT(next))) {
+                *e = longer;
+                return true;
+            }
         }
-    }
     return false;
 }
 
@@ -75,17 +80,27 @@ static bool embeds_whole(embedding *e, const term *s, const term *t)
     return embedding_extend(e, s, UINT64_MAX, t, outer, ~outer);
 }
 
-bool match_terms(const term *s, const term *t, const uint8_t *place)
+static int sign_of_match(const term *s, const term *t, const uint8_t *place, bool may_negate)
 {
     if (s->rank != t->rank || s->factor_count != t->factor_count || s->index_count != t->index_count)
-        return false;
-    embedding e = {0};
+        return 0;
+    embedding e = {.may_negate = may_negate};
     for (int axis = 0; axis < s->rank; axis++) {
         const int index = s->axis[axis], image = t->axis[place ? place[axis] : axis];
         if (s->indices[index].extent != t->indices[image].extent || !embedding_bind(&e, index, image))
-            return false;
+            return 0;
     }
-    return embeds_whole(&e, s, t);
+    return !embeds_whole(&e, s, t) ? 0 : e.negates ? -1 : 1;
+}
+
+bool match_terms(const term *s, const term *t, const uint8_t *place)
+{
+    return sign_of_match(s, t, place, false);
+}
+
+int match_terms_signed(const term *s, const term *t, const uint8_t *place)
+{
+    return sign_of_match(s, t, place, true);
 }
 
 /* Each has no two like terms, so it is enough that every term of one is in the other. */
@@ -137,6 +152,27 @@ uint64_t hash_mix(uint64_t hash, uint64_t item)
     return hash ^ hash >> 29;
 }
 
+/* The first axis that a symmetry takes this one to. */
+static int first_like(const tensor *t, int axis)
+{
+    int first = axis;
+    for (int k = 0; k < t->mirrors.count; k++)
+        first = t->mirrors.members[k].to[axis] < first ? t->mirrors.members[k].to[axis] : first;
+    return first;
+}
+
+/* Axes that a symmetry exchanges are not told apart. */
+static uint64_t colour_of_factor(const factor *f, const uint64_t *colours)
+{
+    uint64_t colour = hash_mix(0, (uint64_t)f->tensor->id), sum = 0;
+    for (int axis = 0; axis < f->tensor->rank; axis++)
+        if (f->tensor->mirrors.count)
+            sum += hash_mix(hash_mix(colour, (uint64_t)first_like(f->tensor, axis)), colours[f->index[axis]]);
+        else
+            colour = hash_mix(colour, colours[f->index[axis]]);
+    return colour + sum;
+}
+
 /* Colour refinement: an index's colour sums up the factors that have it, and a factor's the colours of its indices. */
 uint64_t hash_product(const term *t, factor_set factors, index_set open)
 {
@@ -146,11 +182,9 @@ uint64_t hash_product(const term *t, factor_set factors, index_set open)
     for (int round = 0; round < REFINEMENTS; round++)
         FOR_EACH_BIT (place, factors & first_bits(t->factor_count)) {
             const factor *f = &t->factors[place];
-            uint64_t colour = hash_mix(0, (uint64_t)f->tensor->id);
+            const uint64_t colour = colour_of_factor(f, colours[round]);
             for (int axis = 0; axis < f->tensor->rank; axis++)
-                colour = hash_mix(colour, colours[round][f->index[axis]]);
-            for (int axis = 0; axis < f->tensor->rank; axis++)
-                colours[round + 1][f->index[axis]] += hash_mix(colour, (uint64_t)axis);
+                colours[round + 1][f->index[axis]] += hash_mix(colour, (uint64_t)first_like(f->tensor, axis));
             whole += colour;
         }
     return whole;

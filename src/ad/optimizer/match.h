@@ -1,4 +1,5 @@
-/* Equality of terms up to the names of indices and the order of factors. Hashes find candidates; a search proves. */
+/* Equality of terms up to the names of indices, the order of factors and their symmetries. Hashes find candidates; a
+ * search proves. */
 #ifndef AD_OPTIMIZER_MATCH_H
 #define AD_OPTIMIZER_MATCH_H
 
@@ -9,6 +10,7 @@ typedef struct {
     index_set bound, images; /* of the pattern, and of the target */
     factor_set factors;      /* of the target; those set beforehand are passed over */
     uint8_t image[TERM_MAX_INDICES];
+    bool may_negate, negates; /* by antisymmetry; unless it may, a whole embedding does not */
 } embedding;
 
 /* False if that conflicts with what is bound. */
@@ -21,6 +23,8 @@ bool embedding_extend(embedding *e, const term *pattern, factor_set factors, con
 /* Whether the two are equal but for their coefficients, with axis a of s as axis place[a] of t. NULL keeps the order.
  */
 bool match_terms(const term *s, const term *t, const uint8_t *place);
+/* Likewise, but -1 if one is minus the other by antisymmetry; 0 if they differ. */
+int match_terms_signed(const term *s, const term *t, const uint8_t *place);
 /* Whether q is p with its axis a moved to place[a], for some places, which it gives. */
 bool match_polynomials(const polynomial *p, const polynomial *q, uint8_t *place);
 

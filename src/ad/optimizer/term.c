@@ -292,9 +292,10 @@ polynomial polynomial_of_term(arena *a, term t)
 bool polynomial_add(arena *a, polynomial *p, const term *t)
 {
     for (term *like = p->terms; p->count && like < p->terms + p->count; like++) {
-        if (!match_terms(like, t, NULL))
+        const int sign = match_terms_signed(like, t, NULL);
+        if (!sign)
             continue;
-        like->coefficient += t->coefficient;
+        like->coefficient += sign * t->coefficient;
         if (fabs(like->coefficient) <= 2 * DBL_EPSILON * fabs(t->coefficient))
             memmove(like, like + 1, (size_t)(p->terms + --p->count - like) * sizeof *like);
         return true;

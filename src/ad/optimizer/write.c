@@ -2,6 +2,7 @@
 
 #include "ad/algebra.h"
 #include "ad/optimizer/formula.h"
+#include "ad/optimizer/mirrors.h"
 #include "ad/optimizer/writer.h"
 #include "base/text.h"
 #include "loopnest/draft.h"
@@ -282,6 +283,20 @@ static bool store_as_view(writer *w, const tensor *t)
     return true;
 }
 
+/* A product is declared with the symmetry that its factors give it, which its one nest may not show. */
+static const value *new_temporary(writer *w, const tensor *t)
+{
+    const int id = writer_new_array(w, stem_of(w, t), t->rank, t->axes, t->type)->id;
+    value *v = w->program->values[id];
+    const symmetry *s = t->kind == TENSOR_PRODUCT ? mirrors_of_product(w->kept, t->definition->terms, v->array) : NULL;
+    if (s) {
+        array *declared = ARENA_COPY(w->kept, v->array, 1);
+        declared->symmetry = s;
+        *v = (value){.array = declared, .id = v->id, .symmetric = true};
+    }
+    return v;
+}
+
 const storage *writer_stored(writer *w, const tensor *t)
 {
     if (w->stored[t->id] || store_as_view(w, t))
@@ -295,7 +310,7 @@ const storage *writer_stored(writer *w, const tensor *t)
     } else if (t->value && !t->definition) {
         writer_place(w, t, t->value);
     } else {
-        const value *v = t->value ? t->value : writer_new_array(w, stem_of(w, t), t->rank, t->axes, t->type);
+        const value *v = t->value ? t->value : new_temporary(w, t);
         (t->kind == TENSOR_PRODUCT ? write_product : write_sum)(w, t, writer_place(w, t, v));
     }
     return w->stored[t->id];
