@@ -1,6 +1,7 @@
 /* Walks the program. Nests are pack_nest.c's; here are blocks, windows, and the statements that need whole arrays. */
 #include "ad/pack.h"
 
+#include "ad/folding.h"
 #include "ad/packer.h"
 #include "loopnest/call.h"
 #include "loopnest/invariance.h"
@@ -142,6 +143,17 @@ static void note_cuts(walk *w, const event *e)
                 *cut_axes(w, n->references[r].value->array) |= UINT32_C(1) << axis;
 }
 
+/* So would repacking it around a map that can fold none of its loops, as S[i,j] += x[i] * x[j] cannot. */
+static void note_unfolded_map(walk *w, const nest *n)
+{
+    const packing *known[NEST_MAX_REFERENCES] = {0}, *target = w->packer.holdings[n->references[0].value->id]->known;
+    if (!target || folding_summed_points(n) > 1)
+        return;
+    invariance v = invariance_of(w->packer.arena, n, known);
+    if (!folding_of(&v, target, true).count)
+        *cut_axes(w, n->references[0].value->array) = UINT32_MAX;
+}
+
 static void count_use(void *context, const value *v)
 {
     ((packer *)context)->holdings[v->id]->uses++;
@@ -176,6 +188,8 @@ static void study(walk *w, const program *p)
     for (const event *e = t.events; e < t.events + t.count; e++) {
         event_visit_reads(e, count_use, s);
         note_cuts(w, e);
+        if (e->block >= 0 && event_nest(e))
+            note_unfolded_map(w, event_nest(e));
     }
     for (int time = t.count - 1; time >= 0; time--) {
         const nest *n = event_nest(&t.events[time]);

@@ -6,8 +6,8 @@
 
 #include <inttypes.h>
 
-/* A table pays once it serves a few rows, and has to stay in the second cache. */
-enum { AMPLE_TABLE = 128, LARGEST_TABLE = 1 << 15, FEWEST_ROWS = 4 };
+/* A table pays once it serves a few rows, and has to stay in the second cache. A long row is copied without. */
+enum { AMPLE_TABLE = 128, LARGEST_TABLE = 1 << 15, FEWEST_ROWS = 4, LONG_ROW = 256 };
 
 typedef struct {
     int count;
@@ -38,10 +38,63 @@ static fold_list list_folds(arena *a, const repacking *r)
     return list;
 }
 
+/* How many of these folds and their children are the group; or -1 if its variables occur otherwise too. */
+static int count_group(const fold *folds, int count, const fold *group)
+{
+    int found = 0;
+    for (const fold *f = folds; f < folds + count; f++) {
+        const int inside = fold_equal(f, group) ? 1
+                           : f->items           ? count_group(f->children, f->items * f->parts, group)
+                                                : -(int)(fold_variables(group) >> f->variable & 1);
+        if (inside < 0)
+            return -1;
+        found += inside;
+    }
+    return found;
+}
+
+static fold *with_group_as_one(arena *a, const fold *folds, int count, const fold *group)
+{
+    fold *made = ARENA_COPY(a, folds, count);
+    for (fold *f = made; f < made + count; f++)
+        if (fold_equal(f, group))
+            *f = fold_lone(fold_first_variable(group), group->extent);
+        else if (f->items)
+            f->children = with_group_as_one(a, f->children, f->items * f->parts, group);
+    return made;
+}
+
+/* A group that is alike on both sides is one variable. */
+static void simplify(arena *a, repacking *r, const fold *f)
+{
+    if (f->items && count_group(r->from.axes, r->from.rank, f) > 0) {
+        r->to.axes = with_group_as_one(a, r->to.axes, r->to.rank, f);
+        r->from.axes = with_group_as_one(a, r->from.axes, r->from.rank, f);
+        return;
+    }
+    for (int k = 0; k < f->items * f->parts; k++)
+        simplify(a, r, &f->children[k]);
+}
+
+static const repacking *simplified(arena *a, const repacking *r)
+{
+    repacking *made = ARENA_COPY(a, r, 1);
+    for (int axis = 0; axis < r->to.rank; axis++)
+        if (!(r->weighted >> axis & 1))
+            simplify(a, made, &r->to.axes[axis]);
+    return made;
+}
+
+static bool ends_with(const packing *p, const fold *variable)
+{
+    return p->rank && fold_equal(&p->axes[p->rank - 1], variable);
+}
+
 static void choose_table(const repacking *r, int64_t elements, struct hbl_repack *layout)
 {
+    const fold *last = &r->to.axes[r->to.rank - 1];
     uint32_t variables = 0;
-    int64_t width = 1, chosen = 1;
+    int64_t width = 1, chosen = !last->items && last->extent >= LONG_ROW && ends_with(&r->from, last) ? AMPLE_TABLE : 1;
     for (int inner = 1; inner < r->to.rank && chosen < AMPLE_TABLE; inner++) {
         variables |= fold_variables(&r->to.axes[r->to.rank - inner]);
         width = saturating_mul(width, r->to.axes[r->to.rank - inner].extent);
@@ -61,7 +114,7 @@ static void choose_table(const repacking *r, int64_t elements, struct hbl_repack
 
 const struct hbl_repack *repack_layout(arena *a, const call *c)
 {
-    const repacking *r = c->repacking;
+    const repacking *r = simplified(a, c->repacking);
     const array *result = c->results[0].value->array;
     struct hbl_repack layout = {.rank = r->to.rank,
                                 .source_rank = r->from.rank,
@@ -79,14 +132,17 @@ void repack_run(const struct hbl_repack *r, void *const *arrays, int threads)
 
 void repack_sources(const struct hbl_repack *r, int64_t first, int64_t count, int64_t *offsets, double *factors)
 {
-    for (int64_t done = 0; done < count;)
-        done += hbl_sources(r, 0, r->rank, UINT32_MAX, first + done, count - done, offsets + done, factors + done);
+    struct hbl_run run = {.length = 1};
+    for (int64_t done = 0; done < count;) {
+        hbl_start_run(r, 0, r->rank, first + done, count - done, &run);
+        done += hbl_sources(r, &run, UINT32_MAX, offsets + done, factors + done);
+    }
 }
 
 void repack_describe(text *out, const call *c, const char *name)
 {
     const struct hbl_repack *r = repack_layout(out->arena, c);
-    const fold_list list = list_folds(out->arena, c->repacking);
+    const fold_list list = list_folds(out->arena, simplified(out->arena, c->repacking));
     text_add(out, "static const struct hbl_repack %s = {%d, %d, %d, %d, %" PRIu32 "U, %" PRIu32 "U, ", name, r->rank,
              r->source_rank, r->inner, r->narrow, r->inner_sources, r->weighted);
     text_add(out, "(const struct hbl_fold[]){\n");

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HBL_VARIABLES = 32, HBL_RUN = 128, HBL_SHARED_FROM = 1 << 15 };
+enum { HBL_VARIABLES = 32, HBL_RUN = 128, HBL_LONG_RUN = 8, HBL_SHARED_FROM = 1 << 15 };
 
 /* A lone variable, or a group of items whose tuples descend; see loopnest/fold.h. */
 struct hbl_fold {
@@ -130,21 +130,28 @@ static inline void hbl_encode(const struct hbl_fold *f, const struct hbl_run *ru
             numbers[e] += hbl_tuples_below(items[item][e], f->items - item, (int)sign);
 }
 
-/* For up to `most` elements, and at least one, from element `at` of the result's axes [first, end): the offset along
- * the source's axes in `sources`, and the factor. Returns their count. */
-static inline int hbl_sources(const struct hbl_repack *r, int first, int end, uint32_t sources, int64_t at,
-                              int64_t most, int64_t *offsets, double *factors)
+/* From element `at` of the result's axes [first, end), and of at most so many elements. */
+static inline void hbl_start_run(const struct hbl_repack *r, int first, int end, int64_t at, int64_t most,
+                                 struct hbl_run *run)
 {
-    struct hbl_run run = {{0}, 1, 0, 1};
-    int64_t digits[HBL_VARIABLES], signs[HBL_RUN];
+    int64_t digits[HBL_VARIABLES];
     for (int axis = end; axis-- > first; at /= r->folds[axis].extent)
         digits[axis] = at % r->folds[axis].extent;
+    run->weight = 1;
     for (int axis = first; axis < end; axis++) {
-        const double orders = hbl_decode(&r->folds[axis], digits[axis], &run);
-        run.weight *= r->weighted >> axis & 1 ? orders : 1;
+        const double orders = hbl_decode(&r->folds[axis], digits[axis], run);
+        run->weight *= r->weighted >> axis & 1 ? orders : 1;
     }
-    most = most < HBL_RUN ? most : HBL_RUN;
-    const int length = (int)(run.length < most ? run.length : most);
+    run->length = run->length < most ? run->length : most;
+}
+
+/* For the run's first elements: the offset along the source's axes in `sources`, and the factor. Returns their count.
+ */
+static inline int hbl_sources(const struct hbl_repack *r, const struct hbl_run *run, uint32_t sources, int64_t *offsets,
+                              double *factors)
+{
+    const int length = (int)(run->length < HBL_RUN ? run->length : HBL_RUN);
+    int64_t signs[HBL_RUN];
     for (int e = 0; e < length; e++) {
         offsets[e] = 0;
         signs[e] = 1;
@@ -152,16 +159,76 @@ static inline int hbl_sources(const struct hbl_repack *r, int first, int end, ui
     for (int axis = 0; axis < r->source_rank; axis++) {
         const struct hbl_fold *f = &r->folds[r->rank + axis];
         if (sources >> axis & 1)
-            hbl_encode(f, &run, length, offsets, signs);
+            hbl_encode(f, run, length, offsets, signs);
         else
             for (int e = 0; e < length; e++)
                 offsets[e] *= f->extent;
     }
     for (int e = 0; e < length; e++) {
         offsets[e] = signs[e] ? offsets[e] : 0;
-        factors[e] = run.weight * (double)signs[e];
+        factors[e] = run->weight * (double)signs[e];
     }
     return length;
+}
+
+/* A number that grows by `step` from one element of a run to the next, while that grows by `curve`. */
+struct hbl_course {
+    int64_t first, step, curve, sign;
+};
+
+/* Appends these folds to the course as row-major digits, and ends the run before any items change places. Fails if the
+ * course is not one of those. */
+static inline int hbl_follow(const struct hbl_fold *folds, int count, struct hbl_run *run, struct hbl_course *course)
+{
+    for (const struct hbl_fold *f = folds; f < folds + count; f++) {
+        const int moves = f->variables >> run->moving & 1;
+        hbl_encode(f, run, 1, &course->first, &course->sign);
+        course->step = course->step * f->extent + (moves && !f->items);
+        course->curve *= f->extent;
+        if (!moves || !f->items)
+            continue;
+        int64_t still[HBL_VARIABLES];
+        struct hbl_course moving = {0, 0, 0, 1};
+        int others = 0, degree = 1;
+        for (int item = 0; item < f->items; item++) {
+            struct hbl_course own = {0, 0, 0, 1};
+            if (!hbl_follow(f + f->children + item * f->parts, f->parts, run, &own) || own.curve ||
+                (own.step && moving.step))
+                return 0;
+            if (own.step)
+                moving = own;
+            else
+                still[others++] = own.first;
+        }
+        for (int k = 0; k < others && moving.step; k++) {
+            const int64_t ahead = still[k] - moving.first, room = ahead ? (ahead + moving.step - 1) / moving.step : 1;
+            degree += ahead < 0;
+            run->length = ahead >= 0 && room < run->length ? room : run->length;
+        }
+        if (degree > 2)
+            return 0;
+        course->step += hbl_tuples_below(moving.first + moving.step, degree, f->sign) -
+                        hbl_tuples_below(moving.first, degree, f->sign);
+        course->curve += degree == 2 ? moving.step * moving.step : 0;
+    }
+    return 1;
+}
+
+static inline void hbl_copy_along(int narrow, void *result, int64_t at, const void *source, struct hbl_course c,
+                                  const struct hbl_run *run)
+{
+    const double factor = (double)c.sign * run->weight;
+    const size_t bytes = narrow ? sizeof(float) : sizeof(double), all = (size_t)run->length * bytes;
+    if (factor == 0)
+        memset((char *)result + (size_t)at * bytes, 0, all);
+    else if (factor == 1 && c.step == 1 && !c.curve)
+        memcpy((char *)result + (size_t)at * bytes, (const char *)source + (size_t)c.first * bytes, all);
+    else if (narrow)
+        for (const int64_t end = at + run->length; at < end; at++, c.first += c.step, c.step += c.curve)
+            ((float *)result)[at] = (float)factor * ((const float *)source)[c.first];
+    else
+        for (const int64_t end = at + run->length; at < end; at++, c.first += c.step, c.step += c.curve)
+            ((double *)result)[at] = factor * ((const double *)source)[c.first];
 }
 
 static inline void hbl_gather(int narrow, void *result, int64_t at, const void *source, int64_t origin, double factor,
@@ -205,8 +272,11 @@ static inline void hbl_repack(const struct hbl_repack *r, void *result, const vo
     const int outer = table ? r->rank - r->inner : r->rank;
     const uint32_t sources = table ? ~r->inner_sources : UINT32_MAX;
     width = table ? width : 1;
-    for (int64_t at = 0; table && at < width;)
-        at += hbl_sources(r, outer, r->rank, r->inner_sources, at, width - at, table + at, table_factors + at);
+    for (int64_t at = 0; table && at < width;) {
+        struct hbl_run run = {{0}, 1, 0, 1};
+        hbl_start_run(r, outer, r->rank, at, width - at, &run);
+        at += hbl_sources(r, &run, r->inner_sources, table + at, table_factors + at);
+    }
     const int64_t rows = elements / width, parts = elements < HBL_SHARED_FROM ? 1 : threads;
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(threads) if (parts > 1)
@@ -214,8 +284,16 @@ static inline void hbl_repack(const struct hbl_repack *r, void *result, const vo
     for (int64_t part = 0; part < parts; part++) {
         int64_t offsets[HBL_RUN], row = rows * part / parts;
         double factors[HBL_RUN];
+        struct hbl_run run = {{0}, 1, 0, 1};
         for (const int64_t end = rows * (part + 1) / parts; row < end;) {
-            const int count = hbl_sources(r, 0, outer, sources, row, end - row, offsets, factors);
+            struct hbl_course course = {0, 0, 0, 1};
+            hbl_start_run(r, 0, outer, row, end - row, &run);
+            if (!table && run.length >= HBL_LONG_RUN && hbl_follow(r->folds + r->rank, r->source_rank, &run, &course)) {
+                hbl_copy_along(r->narrow, result, row, source, course, &run);
+                row += run.length;
+                continue;
+            }
+            const int count = hbl_sources(r, &run, sources, offsets, factors);
             if (!table)
                 hbl_gather(r->narrow, result, row, source, 0, 1, count, offsets, factors);
             for (int e = 0; table && e < count; e++)

@@ -89,7 +89,8 @@ Test(pack, flops_fall_with_the_unique_tuples)
 Test(pack, other_statements_keep_their_results)
 {
     static const char *const sources[] = {
-        MATRIX "x = sum(a, b: exp(A[a,b]^2)); y max= A[a,b] * A[a,b] - 1; z min= S[a,b]; d = S[a,b] * A[a,b]",
+        MATRIX
+        "x = sum(a, b: exp(A[a,b]^2)); y max= A[a,b] * A[a,b] - 1; z min= S[a,b]; w *= 1 + S[a,b]; d = S[a,b] * A[a,b]",
         MATRIX "repeat 3 { S[a,b] min= S[a,c] + S[c,b] }; output S",
         MATRIX "repeat 9 until S[1,0] > 2 { S[a,b] += A[a,c] * A[b,c] }; output S",
         MATRIX "fixpoint S tol 1e-13 { S[a,b] = A[a,c] * A[b,c] + 0.5 * S[a,b] }; output S",

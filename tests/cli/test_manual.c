@@ -70,3 +70,8 @@ Test(cli_manual, the_page_on_the_optimizer_shows_real_output)
 {
     expect_true_page(SOURCE_FOLDER "/docs/optimizer.md");
 }
+
+Test(cli_manual, the_page_on_symmetry_shows_real_output)
+{
+    expect_true_page(SOURCE_FOLDER "/docs/symmetry.md");
+}
