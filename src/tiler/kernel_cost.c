@@ -315,13 +315,17 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
     return total;
 }
 
-/* As for the whole box, but only in the blocks that the domain touches, of which those at its edge are partly skipped.
- */
+/* As for the whole box, but only where the domain touches it: in the tiles, or where panels are packed, in part of each
+ * block. Without a sum, tiles are too small for their shape to save anything. */
 static void add_limited_memory_work(const kernel_plan *k, const layout_cost *layout, work *total)
 {
     double points[BUNDLE_COUNT];
-    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
-        points[b] = fmax((double)(k->bundles[b].block * bundle_tile_points(&k->bundles[b])) / 2, 1);
+    bool packs = k->bundles[BUNDLE_ROW].packed || k->bundles[BUNDLE_COLUMN].packed;
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
+        const bundle *of = &k->bundles[b];
+        double tile = b == BUNDLE_SUM || !k->shape->sum_loops ? 1 : (double)bundle_tile_points(of);
+        points[b] = fmax(packs ? (double)(of->block * bundle_tile_points(of)) / 2 : 1, tile);
+    }
     double share = kernel_domain_shares(k, points).touched;
     work whole = {0};
     whole.amount[WORK_STEP] = total->amount[WORK_STEP] / share;
