@@ -1,6 +1,8 @@
 /* What the benchmark cannot do fast enough in Python. It is built for the vector unit under test, and loaded into every
  * side's process. */
+#include <math.h>
 #include <stdint.h>
+#include <string.h>
 
 enum { VALUE_PERIOD = 1000003, ROW = 1021 }; /* primes, so that no axis of an array repeats them */
 
@@ -90,6 +92,43 @@ int support_cblas_dgemm(const product *p)
 int support_dnnl_sgemm(const product *p)
 {
     return ((dnnl_sgemm *)p->routine)("NT"[p->transpose_a], "NT"[p->transpose_b], PRODUCT_OPERANDS(p));
+}
+
+/* Of square matrices: the lower triangle of C = A A', and C = A B for a lower triangular A. */
+enum { CBLAS_LOWER = 122, CBLAS_NOT_UNIT = 131, CBLAS_LEFT = 141 };
+typedef void dsyrk(int, int, int, int, int, double, const double *, int, double, double *, int);
+typedef void dtrmm(int, int, int, int, int, int, int, double, const double *, int, double *, int);
+int support_dsyrk(dsyrk *routine, int n, double *c, const double *a);
+int support_dtrmm(dtrmm *routine, int n, double *c, const double *a, const double *b);
+int support_min_plus(double *restrict c, const double *restrict a, const double *restrict b, int64_t n, int threaded);
+
+int support_dsyrk(dsyrk *routine, int n, double *c, const double *a)
+{
+    routine(CBLAS_ROW_MAJOR, CBLAS_LOWER, CBLAS_NO_TRANSPOSE, n, n, 1, a, n, 0, c, n);
+    return 0;
+}
+
+int support_dtrmm(dtrmm *routine, int n, double *c, const double *a, const double *b)
+{
+    memcpy(c, b, (size_t)n * (size_t)n * sizeof *c);
+    routine(CBLAS_ROW_MAJOR, CBLAS_LEFT, CBLAS_LOWER, CBLAS_NO_TRANSPOSE, CBLAS_NOT_UNIT, n, n, 1, a, n, c, n);
+    return 0;
+}
+
+/* In the order, and with the comparison, that the compiler turns into vectors. */
+int support_min_plus(double *restrict c, const double *restrict a, const double *restrict b, int64_t n, int threaded)
+{
+#pragma omp parallel for if (threaded)
+    for (int64_t i = 0; i < n; i++) {
+        for (int64_t j = 0; j < n; j++)
+            c[i * n + j] = INFINITY;
+        for (int64_t k = 0; k < n; k++)
+            for (int64_t j = 0; j < n; j++) {
+                const double through = a[i * n + k] + b[k * n + j];
+                c[i * n + j] = through < c[i * n + j] ? through : c[i * n + j];
+            }
+    }
+    return 0;
 }
 
 /* The two roofs. Each returns the work that it did, in f64 flops or in bytes. */

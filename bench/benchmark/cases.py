@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .domains import SquareProduct
 from .programs import AlsSweep, DmrgProduct, GaussNewtonProduct, TrainingStep
 from .work import PASSES, Contraction, Convolution, Work, matmul
 
@@ -24,6 +25,7 @@ class Case:
     yardstick: Contraction | None = None  # a matmul whose flop rate on OpenBLAS is measured in the same turns
     target: str = "native"
     scaling: bool = True  # a default run has time for it on one thread too
+    whole: Work | None = None  # the work without its conditions, which we run in the same turns
 
     @property
     def key(self) -> str:
@@ -110,12 +112,22 @@ def programs_suite() -> Iterator[Case]:
     yield case("training/residual_cnn", TrainingStep(8, 32, (32, 64)), "pytorch", "pytorch:channels-last")
 
 
+def domains_suite() -> Iterator[Case]:
+    for kind in ("syrk", "trmm"):
+        for extent in (1024, 2048):
+            work = SquareProduct(kind, extent)
+            yield Case("domains", f"{kind}/{extent}", work, ("openblas",), scaling=False, whole=work.whole)
+    yield Case("domains", "min-plus/1024", SquareProduct("min-plus", 1024), ("loops",))
+    yield Case("domains", "min-plus-threaded/1024", SquareProduct("min-plus", 1024), ("loops:threaded",), scaling=False)
+
+
 SUITES = {
     "matmul": matmul_suite,
     "cnn": cnn_suite,
     "contractions": contractions_suite,
     "others": others_suite,
     PROGRAMS: programs_suite,
+    "domains": domains_suite,
 }
 
 

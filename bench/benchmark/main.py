@@ -26,6 +26,7 @@ MOST_SECONDS = 120  # well within the time that a side has to answer
 LIBRARY_NAMES = {
     "openblas": "OpenBLAS",
     "onednn": "oneDNN",
+    "loops": "Plain loops",
     "numpy": "NumPy",
     "numpy_openblas": "NumPy, second build",
     "pytorch": "PyTorch",

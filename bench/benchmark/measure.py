@@ -83,7 +83,7 @@ class Bench:
     def __init__(self, settings: Settings, target: str, threads: int, in_depth: bool) -> None:
         """Without `in_depth`, only our time and the peers' are taken."""
         self.settings, self.threads, self.in_depth = settings, threads, in_depth
-        libraries = {"hbltile", "openblas", "onednn", *PYTHONS} - settings.missing
+        libraries = {"hbltile", "openblas", "onednn", "loops", *PYTHONS} - settings.missing
         self.workers = {library: Worker(library, target, threads, settings.cache) for library in sorted(libraries)}
         # A cache of its own, or the untuned side would pick up the winners.
         self.tuned = Worker("hbltile", target, threads, settings.cache.with_name(settings.cache.name + "-tuned"))
@@ -134,6 +134,8 @@ class Bench:
             entrants["tuned"] = Entrant(self.tuned, f"{self.settings.tune_seconds:g}", case.work)
         if self.in_depth and case.yardstick:
             entrants["yardstick"] = Entrant(self.workers["openblas"], "yardstick", case.yardstick)
+        if case.whole:
+            entrants["whole"] = Entrant(self.tuned, "", case.whole)
         return entrants
 
     def check(self, case: Case, entrants: dict[str, Entrant]) -> list[float]:
@@ -142,7 +144,7 @@ class Bench:
         for label, entrant in entrants.items():
             seconds, answers[label] = entrant.worker.call("first_run", entrant.work, entrant.method)
             times.append(seconds)
-            if label not in ("ours", "yardstick"):
+            if label not in ("ours", "yardstick", "whole"):
                 check_agreement(label, answers["ours"], answers[label], case.work.dtype)
         if self.settings.plain_loops or not entrants.keys() & case.peers:
             entrants["ours"].worker.call("check_with_plain_loops")
@@ -183,6 +185,7 @@ class Bench:
         row.openblas_seconds = best.get("openblas", 0.0)
         row.tensorly_seconds = best.get("tensorly", 0.0)
         row.untimed_reorders_seconds = best.get("onednn:untimed-reorders", 0.0)
+        row.whole_seconds = best.get("whole", 0.0)
         row.tuned_seconds = best.get("tuned", 0.0)
         if case.yardstick and "yardstick" in best:
             row.yardstick_flop_rate = case.yardstick.flops / best["yardstick"]

@@ -25,6 +25,7 @@ TITLES = {
     "other-matmul-f32": "Held-out matrix products, f32",
     "other-convolutions": "Held-out convolutions",
     "programs": "Programs derived from a loss",
+    "domains": "Triangles and semirings, f64",
 }
 LEGEND = """\
 A ratio is our speed over the other's, so above 1 we are faster. *Roofline* is our share of the machine's measured limit.

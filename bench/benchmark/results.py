@@ -25,6 +25,7 @@ class Row:
     tensorly_seconds: float = 0.0
     untimed_reorders_seconds: float = 0.0  # oneDNN's
     yardstick_flop_rate: float = 0.0
+    whole_seconds: float = 0.0  # ours, without the conditions
     tuned_seconds: float = 0.0
     roofline_seconds: float = 0.0
     traffic_over_bound_l1: float = 0.0

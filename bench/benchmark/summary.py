@@ -74,6 +74,10 @@ def over_tuned(row: Row) -> float:
     return row.tuned_seconds and row.seconds / row.tuned_seconds
 
 
+def over_whole(row: Row) -> float:
+    return row.whole_seconds and row.seconds / row.whole_seconds
+
+
 def workspace_share(row: Row) -> float:
     return row.workspace_bytes / max(row.operand_bytes / 10, 32 << 20)
 
@@ -141,6 +145,12 @@ FIGURES = [
         "Optimizing and compiling these programs, slowest", "programs/", lambda x: x.compile_seconds, most, unit=" s"
     ),
     time_figure("Optimizing, compiling and running an example, cold, slowest", "example", 10),
+    Figure("SYRK's time over the full product's, worst size", "domains/syrk/", over_whole, most, 0.6, True),
+    Figure("SYRK over OpenBLAS, mean", "domains/syrk/", over_peer, mean),
+    Figure("TRMM's time over the full product's, worst size", "domains/trmm/", over_whole, most, at_most=True),
+    Figure("TRMM over OpenBLAS, mean", "domains/trmm/", over_peer, mean),
+    Figure("Min-plus 1024³ over plain loops", "domains/min-plus/", over_peer, mean, 5),
+    Figure("Min-plus 1024³ over plain loops on as many threads", "domains/min-plus-threaded/", over_peer, mean),
     time_figure("Optimizing 1,000 statements, slowest", "statements", 5),
 ]
 

@@ -56,6 +56,11 @@ Test(cli_manual, the_page_on_commands_shows_real_output)
     expect_true_page(SOURCE_FOLDER "/docs/commands.md");
 }
 
+Test(cli_manual, the_page_on_conditions_shows_real_output)
+{
+    expect_true_page(SOURCE_FOLDER "/docs/domains.md");
+}
+
 Test(cli_manual, the_page_on_schedules_shows_real_output)
 {
     expect_true_page(SOURCE_FOLDER "/docs/schedules.md");

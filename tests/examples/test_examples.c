@@ -121,3 +121,19 @@ Test(examples, the_network_learns)
     cr_expect_float_eq(losses[0], log(2), 1e-12);
     cr_expect_lt(losses[39], losses[0] / 4);
 }
+
+Test(examples, squaring_finds_the_distances_of_floyd_and_warshall)
+{
+    enum { N = 40 };
+    double *edges = random_numbers("W", N * N), *wanted = ARENA_NEW(&shell_arena, double, N *N);
+    for (int at = 0; at < N * N; at++) {
+        edges[at] = edges[at] > 0.9 ? floor(100 * edges[at]) - 89 : INFINITY;
+        wanted[at] = at / N == at % N ? 0 : edges[at];
+    }
+    for (int k = 0; k < N; k++)
+        for (int at = 0; at < N * N; at++)
+            wanted[at] = fmin(wanted[at], wanted[at / N * N + k] + wanted[k * N + at % N]);
+    const double *got = run("shortest-paths", (size[]){{"n", "40"}, {0}}, (const void *[]){edges})[0];
+    for (int at = 0; at < N * N; at++)
+        cr_assert(got[at] == wanted[at], "distance %d is %g, not %g", at, got[at], wanted[at]);
+}
