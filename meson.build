@@ -61,4 +61,6 @@ subdir('share')
 executable('library-example', 'examples/library.c', include_directories: public_headers, link_with: library)
 if dependency('criterion', required: get_option('tests')).found()
   subdir('tests')
+  executable('hbltile-rank-tests', rank_test_sources, include_directories: [all_headers, include_directories('tests')],
+    link_with: core, dependencies: [core_dependencies, dependency('criterion')], build_by_default: mpi.found())
 endif

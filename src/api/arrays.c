@@ -1,7 +1,6 @@
 /* Arrays' data: buffers, and files to read and to save. */
 #include "api/call.h"
 #include "api/program.h"
-#include "base/random.h"
 #include "exec/buffer.h"
 #include "exec/mirror.h"
 #include "io/npy.h"
@@ -42,12 +41,10 @@ hbltile_status hbltile_buffer_randomize(void *data, const hbltile_array *array, 
     const dtype type = array_behind(array)->type;
     if (!array_check_runnable(array_behind(array), diag))
         return HBLTILE_UNSUPPORTED;
-    for (const char *letter = array->name; *letter; letter++)
-        seed = random_bits(&seed) + (unsigned char)*letter;
-    seed = random_bits(&seed);
+    const uint64_t stream = buffer_random_stream(array_behind(array), seed);
     const int64_t elements = array_elements(array_behind(array));
     for (int64_t at = 0; at < elements; at++)
-        buffer_set(type, data, at, 1 - random_unit(&seed));
+        buffer_set(type, data, at, buffer_random(stream, at));
     return mirror_average(array_behind(array), data) ? HBLTILE_OK : api_no_memory(diag);
 }
 

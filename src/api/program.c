@@ -112,7 +112,8 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
 const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_options *o)
 {
     const bool as_written = o->no_optimize || options_give_schedule(o);
-    return factor_sharing(a, as_written ? p->expanded : fitting_optimize(a, p, o));
+    const program *runs = as_written ? p->expanded : fitting_optimize(a, p, o);
+    return o->mpi ? runs : factor_sharing(a, runs); /* each rank shares factors among its own calls */
 }
 
 const program *program_packed(arena *a, const program *runs, const hbltile_options *o)

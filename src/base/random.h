@@ -4,9 +4,15 @@
 
 #include <stdint.h>
 
+static inline void random_skip(uint64_t *state, uint64_t draws)
+{
+    *state += draws * 0x9e3779b97f4a7c15U;
+}
+
 static inline uint64_t random_bits(uint64_t *state)
 {
-    uint64_t z = *state += 0x9e3779b97f4a7c15U;
+    random_skip(state, 1);
+    uint64_t z = *state;
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;
     z = (z ^ (z >> 27)) * 0x94d049bb133111ebU;
     return z ^ (z >> 31);

@@ -1,6 +1,6 @@
 command_sources = files('answer.c', 'arguments.c', 'command.c', 'help.c', 'main.c', 'memory.c', 'nest_view.c',
   'operands.c', 'path.c', 'progress.c', 'source.c', 'table.c', 'terminal.c', 'verb.c')
-command_sources += files('ranks.c')
+command_sources += files('ranks.c', 'run_mpi.c')
 command_sources += files('manual.c')
 # One file a verb.
 command_sources += files('bound.c', 'calibrate.c', 'emit.c', 'polytope.c', 'run.c', 'show.c', 'sweep.c', 'tile.c')

@@ -142,7 +142,7 @@ void operands_print(FILE *stream, const command *c, const operands *o)
         const hbltile_array *input = hbltile_program_input(c->program, i);
         const setting *given = command_setting(c, &in_flag, input->name);
         add_array_row(&t, "in", input);
-        table_cell(&t, "%s", given ? given->value : o->inputs[i] ? "random" : "optional, and not given");
+        table_cell(&t, "%s", given ? given->value : input->optional ? "optional, and not given" : "random");
     }
     for (int i = 0; i < o->output_count; i++) {
         const hbltile_array *output = hbltile_program_output(c->program, i);

@@ -2,6 +2,8 @@
 #include "memory.h"
 #include "operands.h"
 #include "progress.h"
+#include "ranks.h"
+#include "run_mpi.h"
 #include "terminal.h"
 
 #include <math.h>
@@ -18,6 +20,12 @@ static const flag tune_flag = {.name = "--tune",
                                .help = "first time other schedules for about so long, and\n"
                                        "remember the fastest",
                                .for_library = true};
+
+static const flag mpi_grid_flag = {.name = "--grid",
+                                   .value = "LIST",
+                                   .help = "with --mpi, your own grid of ranks: i=4,j=2",
+                                   .for_library = true,
+                                   .needs_one = (const flag *const[]){&mpi_flag, NULL}};
 
 typedef struct {
     long repeat;
@@ -37,9 +45,11 @@ static int read_request(const command *c, job *j)
         return command_misused(c, "--repeat takes a whole number from 1 to %d, not '%s'", MAX_REPEAT, repeat);
     if (command_value(c, &tune_flag) && (command_value(c, &tile_flag) || command_value(c, &order_flag)))
         return command_misused(c, "--tune looks for a schedule, so it does not go with --tile or --order");
+    if (command_value(c, &mpi_flag) && command_value(c, &tune_flag))
+        return command_misused(c, "--tune does not go with --mpi");
     if (command_value(c, &json_flag) && operands_take_stdout(c))
         return command_misused(c, "--json and --out cannot both write to standard output");
-    return 0;
+    return command_value(c, &mpi_flag) ? run_refuse_streams(c) : 0;
 }
 
 static hbltile_status check(command *c, job *j)
@@ -144,6 +154,8 @@ static int run_job(command *c, job *j)
     int status = read_request(c, j);
     if (!status)
         status = operands_settle(c);
+    if (!status && command_value(c, &mpi_flag))
+        return run_on_ranks(c, j->repeat, command_value(c, &check_flag));
     if (!status && command_value(c, &tune_flag))
         status = command_outcome(c, tune(c, j));
     if (!status) /* files are tested as they are read, so the runs need not */
@@ -177,9 +189,11 @@ const verb run_verb = {.name = "run",
                        .summary = "compile the program, run it and time it",
                        .examples = "hbltile run 'C[i,j] = A[i,k] * B[k,j]' --in A=a.npy --in B=b.npy --out C=c.npy\n"
                                    "hbltile run examples/resnet50-layer.hbl --dtype f32 --repeat 10 --check\n"
-                                   "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n",
-                       .flags = (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
-                                                      &check_flag, &no_optimize_flag, &memory_flag, &tune_flag,
-                                                      &tile_flag, &order_flag, &json_flag, NULL},
+                                   "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n"
+                                   "mpirun -n 4 hbltile run examples/matmul.hbl --mpi\n",
+                       .flags =
+                           (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
+                                                 &check_flag, &no_optimize_flag, &memory_flag, &tune_flag, &tile_flag,
+                                                 &order_flag, &mpi_flag, &mpi_grid_flag, &json_flag, NULL},
                        .takes_program = true,
                        .run = run};

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { PIECE_BYTES = 1 << 30, REDUCE_ROOM = 1 << 20 /* numbers */ };
+enum { PIECE_BYTES = 1 << 30, REDUCE_ROOM = 1 << 20 /* numbers */, TREE_NUMBERS = 256 };
 
 static comm world; /* one for the process, as MPI is */
 
@@ -155,8 +155,33 @@ void comm_reduce_scatter(comm *c, double *data, const int64_t *starts, reduction
     arena_free(&scratch);
 }
 
+/* Up a binomial tree to rank 0 and down again, in 2 log P steps. */
+static void reduce_on_tree(comm *c, double *data, int64_t count, reduction reduce)
+{
+    double arrived[TREE_NUMBERS];
+    const int64_t bytes = count * (int64_t)sizeof *data;
+    int64_t reach = 1;
+    for (; reach < c->size && !(c->rank & reach); reach *= 2) {
+        if (c->rank + reach >= c->size)
+            continue;
+        comm_exchange(c, 0, NULL, 1, &(message){(int)(c->rank + reach), arrived, bytes});
+        for (int64_t k = 0; k < count; k++)
+            data[k] = reduction_combine(reduce, data[k], arrived[k]);
+    }
+    const message parent = {(int)(c->rank - reach), data, bytes};
+    comm_exchange(c, c->rank > 0, &parent, 0, NULL);
+    comm_exchange(c, 0, NULL, c->rank > 0, &parent);
+    while (reach /= 2)
+        if (c->rank + reach < c->size)
+            comm_exchange(c, 1, &(message){(int)(c->rank + reach), data, bytes}, 0, NULL);
+}
+
 void comm_all_reduce(comm *c, double *data, int64_t count, reduction reduce)
 {
+    if (count <= TREE_NUMBERS) {
+        reduce_on_tree(c, data, count, reduce);
+        return;
+    }
     arena scratch = {0};
     int64_t *starts = ARENA_NEW(&scratch, int64_t, c->size + 1);
     for (int r = 0; r <= c->size; r++)

@@ -125,12 +125,18 @@ static const char *read_rows(reader *r, walk *w)
     return cause;
 }
 
-bool npy_part_read(comm *c, const npy_file *file, const span *part, dtype type, void *data, hbltile_diag *diag)
+bool npy_part_check(const char *path, hbltile_diag *diag)
 {
     struct stat status;
-    if (fstat(fileno(file->stream), &status) != 0 || !S_ISREG(status.st_mode))
-        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
-                         "%s is not a regular file, so the ranks cannot each read their part", file->path);
+    return stat(path, &status) != 0 || S_ISREG(status.st_mode) ||
+           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                     "%s is not a regular file, so the ranks cannot each use their part of it", path);
+}
+
+bool npy_part_read(comm *c, const npy_file *file, const span *part, dtype type, void *data, hbltile_diag *diag)
+{
+    if (!npy_part_check(file->path, diag))
+        return false;
     walk w;
     if (!walk_start(&w, file->rank, file->shape, file->fortran_order, part))
         return true;

@@ -60,3 +60,10 @@ void buffer_copy(const array *a, void *to, const void *from, int threads)
         memcpy(to, from, (size_t)bytes);
     }
 }
+
+uint64_t buffer_random_stream(const array *a, uint64_t seed)
+{
+    for (const char *letter = a->name; *letter; letter++)
+        seed = random_bits(&seed) + (unsigned char)*letter;
+    return random_bits(&seed);
+}

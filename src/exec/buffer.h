@@ -2,6 +2,7 @@
 #ifndef EXEC_BUFFER_H
 #define EXEC_BUFFER_H
 
+#include "base/random.h"
 #include "loopnest/nest.h"
 
 enum { BUFFER_ALIGNMENT = 64 };
@@ -14,6 +15,14 @@ void *buffer_alloc(int64_t bytes);
 /* These take f32 and f64 arrays. */
 void buffer_fill(const array *a, void *data, double number, int threads);
 void buffer_copy(const array *a, void *to, const void *from, int threads);
+
+/* The seeded numbers in (0, 1] that stand in for an array's elements: any one can be had without those before it. */
+uint64_t buffer_random_stream(const array *a, uint64_t seed);
+static inline double buffer_random(uint64_t stream, int64_t at)
+{
+    random_skip(&stream, (uint64_t)at);
+    return 1 - random_unit(&stream);
+}
 
 static inline double buffer_get(dtype type, const void *data, int64_t at)
 {

@@ -6,6 +6,7 @@
 #include "exec/matrix_call.h"
 #include "exec/mirror.h"
 #include "exec/stepper.h"
+#include "exec/team.h"
 #include "loopnest/timeline.h"
 
 #include <stdlib.h>
@@ -27,7 +28,7 @@ struct executor {
     input_state *inputs;
 };
 
-static const char *size_text(arena *a, int64_t bytes)
+const char *executor_size_text(arena *a, int64_t bytes)
 {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     int unit = bytes ? (63 - __builtin_clzll((uint64_t)bytes)) / 10 : 0;
@@ -59,8 +60,8 @@ bool executor_check_memory(arena *a, const program *p, const machine *m, int64_t
             largest = p->values[v]->array;
     return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE,
                      "the program needs %s of memory, but this machine has %s; its largest array is '%s', of %s",
-                     size_text(a, bytes), size_text(a, m->memory_bytes), largest->name,
-                     size_text(a, buffer_bytes(largest)));
+                     executor_size_text(a, bytes), executor_size_text(a, m->memory_bytes), largest->name,
+                     executor_size_text(a, buffer_bytes(largest)));
 }
 
 static bool make_plan(executor *e, arena *a, const program *p, const machine *m, const plan_options *options,
@@ -76,9 +77,8 @@ static bool make_plan(executor *e, arena *a, const program *p, const machine *m,
                                  saturating_add(e->plan.temporary_bytes, program_plan_workspace_bytes(&e->plan)), diag);
 }
 
-static bool load_kernels(executor *e, arena *a, const machine *m, hbltile_diag *diag)
+static bool load_kernels(executor *e, arena *a, const machine *m, plan_kernels wanted, hbltile_diag *diag)
 {
-    plan_kernels wanted = program_plan_kernels(a, &e->plan);
     e->kernel_count = wanted.count;
     e->kernels = ARENA_NEW(a, cached_kernel, wanted.count);
     for (int k = 0; k < wanted.count; k++)
@@ -113,8 +113,11 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
     plan_options chosen = options ? *options : (plan_options){0};
     if (!executor_check_memory(a, p, m, 0, diag) || !make_plan(e, a, p, m, &chosen, diag))
         return NULL;
+    const plan_kernels wanted = program_plan_kernels(a, &e->plan);
+    if (chosen.team && !chosen.team->admit(chosen.team, &e->plan, &wanted, diag))
+        return NULL;
     hbltile_diag trouble;
-    if (!load_kernels(e, a, m, &trouble)) {
+    if (!load_kernels(e, a, m, wanted, &trouble)) {
         e->notice = arena_format(a, "%s; running plain loops, which are much slower", trouble.message);
         chosen.compile = COMPILE_NEVER;
         if (!make_plan(e, a, p, m, &chosen, diag))
@@ -128,7 +131,7 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
         return e;
     executor_free(e);
     diag_set(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory for %s of temporary arrays",
-             size_text(a, e->plan.temporary_bytes + e->stepper.workspace_bytes));
+             executor_size_text(a, e->plan.temporary_bytes + e->stepper.workspace_bytes));
     return NULL;
 }
 

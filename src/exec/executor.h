@@ -13,6 +13,8 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
 
 /* Of the outputs and the inputs that are not optional. */
 int64_t executor_operand_bytes(const program *p);
+/* "1.5 GiB", for messages. */
+const char *executor_size_text(arena *a, int64_t bytes);
 /* Whether the program's inputs and outputs, and so many bytes besides, fit in the machine's memory. */
 bool executor_check_memory(arena *a, const program *p, const machine *m, int64_t own_bytes, hbltile_diag *diag);
 

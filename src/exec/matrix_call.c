@@ -116,7 +116,8 @@ bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *
                          c->name);
     char which[80] = "the matrix";
     if (c->batch)
-        snprintf(which, sizeof which, "matrix %" PRId64 " (from 0) of the batch", failed);
+        snprintf(which, sizeof which, "matrix %" PRId64 " (from 0) of %s batch", failed,
+                 c->batch_is_cut ? "a rank's part of the" : "the");
     return DIAG_FAIL(diag, HBLTILE_INVALID, c->at, "in the %s that gives '%s', %s %s", function, c->name, which,
                      outcome == HBL_SINGULAR ? "is singular to working precision" : "does not converge");
 }

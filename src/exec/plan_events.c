@@ -61,6 +61,7 @@ static void add_call_steps(planner *p, int time, const call *c)
     if (m->is_made_in_place || (call_only_moves(c) && array_elements(c->results[0].value->array) == 0))
         return;
     step_kind kind = m->views ? STEP_VIEW : call_moves_window(c) ? STEP_WINDOW : c->repacking ? STEP_REPACK : STEP_CALL;
+    kind = c->exchange ? STEP_EXCHANGE : kind;
     plan_step *step = planner_add_step(p, kind, time, c->result_count + c->argument_count, target);
     step->call = c;
     for (int k = 1; k < c->result_count; k++)

@@ -8,6 +8,7 @@
 #include "exec/plain_order.h"
 #include "exec/planner.h"
 #include "exec/reference.h"
+#include "exec/team.h"
 #include "exec/window_layout.h"
 #include "loopnest/call.h"
 
@@ -134,14 +135,15 @@ static void plan_nest(planner *p, int time)
 static void plan_call(planner *p, int time, const call *c)
 {
     method *m = &p->methods[time];
+    m->needed = c->kind == CALL_EXCHANGE; /* other ranks wait for it */
     for (int k = 0; k < c->result_count; k++)
         m->needed |= p->values[c->results[k].value->id].last_use >= 0;
     if (!m->needed)
         return;
-    m->base = c->kind == CALL_WRITE_WINDOW ? c->arguments[0].value : NULL;
+    m->base = c->kind == CALL_WRITE_WINDOW || (c->exchange && c->exchange->updates) ? c->arguments[0].value : NULL;
     m->views = planner_reads_in_place(p, time, c);
     for (int k = 0; k < c->argument_count; k++)
-        note_use(p, c->arguments[k].value, time, k > 0 || c->kind != CALL_WRITE_WINDOW);
+        note_use(p, c->arguments[k].value, time, k > 0 || !m->base);
     if (m->views)
         note_use(p, c->arguments[0].value, p->values[c->results[0].value->id].last_use, true);
 }
@@ -218,7 +220,7 @@ static bool check_program(const planner *p, hbltile_diag *diag)
         for (int k = 0; c && k < c->result_count; k++)
             if (!check_array(c->results[k].value->array, c->at, diag))
                 return false;
-        if (c && !call_only_moves(c) && !matrix_call_check(c, diag))
+        if (c && !call_only_moves(c) && !c->exchange && !matrix_call_check(c, diag))
             return false;
     }
     for (int i = 0; i < p->program->input_count; i++)
@@ -227,10 +229,15 @@ static bool check_program(const planner *p, hbltile_diag *diag)
     return true;
 }
 
+bool program_plan_check(arena *a, const program *p, hbltile_diag *diag)
+{
+    return check_program(&(planner){.program = p, .timeline = timeline_of(a, p)}, diag);
+}
+
 bool program_plan_make(arena *a, const program *p, const machine *m, const plan_options *options, program_plan *plan,
                        hbltile_diag *diag)
 {
-    *plan = (program_plan){.program = p};
+    *plan = (program_plan){.program = p, .team = options ? options->team : NULL};
     planner state = {.arena = a,
                      .program = p,
                      .machine = m,

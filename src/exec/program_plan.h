@@ -28,6 +28,7 @@ typedef struct {
      * that within a share of the machine's memory. */
     int snapshots;
     int64_t memory_bytes;
+    const struct team *team; /* NULL, or the other ranks, if the program is this one's share; see team.h */
 } plan_options;
 
 /* A view has no memory of its own: its step points it into another buffer. */
@@ -51,6 +52,7 @@ typedef enum {
     STEP_WINDOW,
     STEP_VIEW,
     STEP_REPACK,
+    STEP_EXCHANGE, /* as STEP_CALL */
     /* Runs the steps from the next to before `end`, once for each pass of its block. It has two buffers for each
      * carried value, which trade memory after each pass if they differ; after the last, the first has its own memory
      * again, and the contents. Its last buffer is the index of a `for`, or the given tolerance of a `fixpoint`. */
@@ -75,6 +77,7 @@ typedef struct {
 typedef struct {
     const program *program;
     int threads;
+    const struct team *team;
     int buffer_count;
     plan_buffer *buffers;
     int step_count;
@@ -85,6 +88,8 @@ typedef struct {
 /* Refuses arrays that are neither f32 nor f64 or too large to address, and schedules that cannot be followed. */
 bool program_plan_make(arena *a, const program *p, const machine *m, const plan_options *options, program_plan *plan,
                        hbltile_diag *diag);
+/* Only that refusal of arrays and nests. */
+bool program_plan_check(arena *a, const program *p, hbltile_diag *diag);
 
 int plan_default_threads(const machine *m);
 

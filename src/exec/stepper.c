@@ -7,6 +7,7 @@
 #include "exec/matrix_call.h"
 #include "exec/plain_order.h"
 #include "exec/repack.h"
+#include "exec/team.h"
 #include "exec/window_layout.h"
 #include "loopnest/call.h"
 
@@ -124,8 +125,10 @@ static outcome run_step(const run *now, const plan_step *step, const runner *r)
     case STEP_VIEW:
         s->addresses[step->buffers[0]] = window_start(step->call, r->window, arrays);
         break;
+    case STEP_EXCHANGE:
+        return step->call->exchange->run(step->call->exchange, arrays, now->diag) ? WENT_ON : FAILED;
     case STEP_UNTIL:
-        return buffer_get(first->type, result, 0) != 0 ? LEFT_LOOP : WENT_ON;
+        return team_most(s->plan->team, buffer_get(first->type, result, 0) != 0) != 0 ? LEFT_LOOP : WENT_ON;
     case STEP_LOOP:
         break;
     }
@@ -154,6 +157,13 @@ static enum hbl_verdict judge_round(const run *now, const plan_step *loop, struc
         if (loop->block->carried[c].settles)
             fixpoint_compare(rounds, s->plan->buffers[pair[0]].array, s->addresses[pair[0]], s->addresses[pair[1]],
                              s->plan->threads);
+    if (s->plan->team) {
+        double seen[] = {rounds->change, rounds->size, rounds->lost};
+        s->plan->team->most(s->plan->team, seen, sizeof seen / sizeof *seen);
+        rounds->change = seen[0];
+        rounds->size = seen[1];
+        rounds->lost = seen[2];
+    }
     s->rounds[loop->block->fixpoint->of_derivative]++;
     return fixpoint_judge(rounds, loop->block, pass, s->addresses[loop->buffers[loop->buffer_count - 1]], now->diag);
 }

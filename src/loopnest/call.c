@@ -6,8 +6,8 @@
 
 const char *call_function_name(call_kind kind)
 {
-    static const char *const names[] = {"inverse",   "solve", "eigh",  "svd",   "qr",
-                                        "factorize", "read",  "write", "repack"};
+    static const char *const names[] = {"inverse",   "solve", "eigh",  "svd",    "qr",
+                                        "factorize", "read",  "write", "repack", "exchange"};
     return names[kind];
 }
 

@@ -38,7 +38,8 @@ typedef enum {
      * these two move. They have no loops. The last arguments are indices of enclosing blocks. */
     CALL_READ_WINDOW,  /* window = read(array, indices…); outside the array it holds the pad */
     CALL_WRITE_WINDOW, /* array = write(its earlier value, window, indices…); what falls outside is dropped */
-    CALL_REPACK /* one packing of an array from another; no loops. Only ad/pack.h makes these, last of all passes. */
+    CALL_REPACK,  /* one packing of an array from another; no loops. Only ad/pack.h makes these, last of all passes. */
+    CALL_EXCHANGE /* with other ranks; no loops. Only in one rank's share of a program, where it is never left out. */
 } call_kind;
 
 typedef struct {
@@ -60,6 +61,8 @@ typedef struct {
     loop_set batch, rows, columns, extra;
     const affine *corner; /* of a window, for each axis: where it starts in the array. Loop l is the l-th index. */
     const struct repacking *repacking;
+    const struct exchange_step *exchange; /* see exec/team.h */
+    bool batch_is_cut;                    /* it is one rank's share of a batch */
 } call;
 
 typedef enum {

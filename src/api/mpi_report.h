@@ -1,0 +1,12 @@
+/* The JSON of a run over ranks. */
+#ifndef API_MPI_REPORT_H
+#define API_MPI_REPORT_H
+
+#include "api/report.h"
+#include "dist/runner.h"
+
+/* Adds what each rank moved in the last run, each shared nest beside its bound, and the scalar outputs. `memory_bytes`
+ * is the user's limit, or 0. Collective. */
+void mpi_report_run(arena *a, const ranks_runner *r, int64_t memory_bytes, json_t *root);
+
+#endif

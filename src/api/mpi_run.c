@@ -1,0 +1,130 @@
+/* `run --mpi`. */
+#include "ad/flops.h"
+#include "api/call.h"
+#include "api/mpi_report.h"
+#include "api/program.h"
+#include "base/integer.h"
+#include "dist/runner_files.h"
+#include "exec/buffer.h"
+#include "tune/calibration.h"
+#include "tune/record.h"
+
+#include <math.h>
+
+enum { RANDOM_SEED = 1 }; /* as in a run without ranks */
+
+typedef struct {
+    hbltile_options options; /* first, so that the report's writer finds the rest */
+    const char *const *input_paths, *const *output_paths;
+    ranks_runner runner;
+} mpi_job;
+
+typedef struct {
+    double error;
+    bool as_optimized;
+} verdict;
+
+/* Whole copies of the inputs are made here, so that the check covers the reading of parts too. */
+static bool check_on_first_rank(arena *a, const hbltile_program *p, const mpi_job *job, void *const *outputs,
+                                verdict *v, hbltile_diag *diag)
+{
+    const program *ran = job->runner.mapping.program;
+    const void **inputs = ARENA_NEW(a, const void *, ran->input_count);
+    for (int i = 0; i < ran->input_count; i++) {
+        const array *of = ran->inputs[i].value->array;
+        span whole[ARRAY_MAX_RANK];
+        void *data = ARENA_NEW(a, char, buffer_bytes(of));
+        layout_box(&(division){0}, of, 0, whole);
+        if (!input_load_box(job->runner.comm, &ran->inputs[i], job->input_paths[i], RANDOM_SEED, whole, data, diag))
+            return false;
+        inputs[i] = data;
+    }
+    hbltile_options o = job->options;
+    const hbltile_status status = hbltile_check(&v->error, p, inputs, outputs, &o, diag);
+    v->as_optimized = o.optimized = (status == HBLTILE_NO_MEMORY || status == HBLTILE_UNSUPPORTED) && !o.no_optimize;
+    return (v->as_optimized ? hbltile_check(&v->error, p, inputs, outputs, &o, diag) : status) == HBLTILE_OK;
+}
+
+static bool check(arena *a, const hbltile_program *p, mpi_job *job, json_t *root, hbltile_diag *diag)
+{
+    ranks_runner *r = &job->runner;
+    const program *ran = r->mapping.program;
+    const bool first = r->comm->rank == 0;
+    machine node = r->machine;
+    node.memory_bytes = saturating_mul(node.memory_bytes, r->comm->node_size);
+    hbltile_diag trouble;
+    const bool fits =
+        !first || executor_check_memory(a, ran, &node, 0, &trouble) ||
+        DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "--check runs on one rank, where %s", trouble.message);
+    if (!comm_agree(r->comm, fits, diag))
+        return false;
+    void **outputs = ARENA_NEW(a, void *, ran->output_count);
+    for (int o = 0; o < ran->output_count; o++) {
+        outputs[o] = first ? ARENA_NEW(a, char, buffer_bytes(ran->outputs[o]->array)) : NULL;
+        runner_move(r, ran->outputs[o], r->outputs[o], &(division){.ranks = 1}, outputs[o]);
+    }
+    verdict v = {0};
+    if (!comm_agree(r->comm, !first || check_on_first_rank(a, p, job, outputs, &v, diag), diag))
+        return false;
+    comm_broadcast(r->comm, &v, sizeof v, 0);
+    report_add(root, "error", isfinite(v.error) ? json_real(v.error) : json_null());
+    if (v.as_optimized)
+        report_add(root, "checked_as_optimized", json_true());
+    return true;
+}
+
+static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, hbltile_diag *diag)
+{
+    hbltile_options *o = &job->options;
+    machine m;
+    const bool plain = !options_give_schedule(o) || DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                                                              "--tile and --order do not go with --mpi; --grid does");
+    if (!comm_agree(c, plain && calibration_machine(a, &m, diag), diag))
+        return false;
+    const runner_options options = {.plan = {.threads = o->threads,
+                                             .choose = record_choose,
+                                             .compile = o->compile,
+                                             .memory_bytes = o->memory_bytes},
+                                    .grid = o->grid};
+    o->memory_bytes = saturating_mul(o->memory_bytes, c->size); /* the optimizer's temporaries are spread too */
+    return runner_prepare(&job->runner, c, program_to_run(a, p, o), &m, &options, diag);
+}
+
+static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *job, json_t *root, hbltile_diag *diag)
+{
+    ranks_runner *r = &job->runner;
+    const int64_t memory_bytes = job->options.memory_bytes;
+    if (!prepare(a, c, p, job, diag) || !runner_load(r, job->input_paths, RANDOM_SEED, diag))
+        return false;
+    double best = INFINITY, seconds;
+    for (int k = 0; k < max64(job->options.repeat, 1); k++) {
+        if (!runner_run(r, &seconds, diag))
+            return false;
+        best = fmin(best, seconds);
+    }
+    report_add(root, "seconds", json_real(best));
+    report_add(root, "gflops", json_real(best > 0 ? 1e-9 * flops_of_program(a, r->mapping.program) / best : 0));
+    if (executor_notice(r->executor))
+        report_add_text(root, "notice", executor_notice(r->executor));
+    mpi_report_run(a, r, memory_bytes, root);
+    runner_finish(r);
+    return (!job->options.check || check(a, p, job, root, diag)) && runner_save(r, job->output_paths, diag);
+}
+
+static bool write_run(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root, hbltile_diag *diag)
+{
+    comm *c = comm_world(diag);
+    if (!c || !comm_enter(c, diag))
+        return false;
+    return comm_leave(c, run_on_ranks(a, c, p, (mpi_job *)o, root, diag), diag);
+}
+
+hbltile_status hbltile_mpi_run(char **json, const hbltile_program *program, const char *const *input_paths,
+                               const char *const *output_paths, const hbltile_options *options, hbltile_diag *diag)
+{
+    mpi_job job = {.options = *options_or_defaults(options), .input_paths = input_paths, .output_paths = output_paths};
+    job.options.mpi = true;
+    const hbltile_status status = report_make(json, write_run, program, &job.options, diag);
+    runner_free(&job.runner);
+    return status;
+}

@@ -1,0 +1,110 @@
+#include "dist/division.h"
+
+#include "base/integer.h"
+#include "exec/buffer.h"
+
+#include <string.h>
+
+static const double even_enough = 1.04, too_uneven = 2; /* the largest part, over the mean */
+
+division division_start(int ranks)
+{
+    division d = {.ranks = ranks};
+    for (int prime = 2, left = ranks; left > 1; prime = prime > left / prime ? left : prime + 1)
+        for (; left % prime == 0 && left > 1; left /= prime)
+            d.cuts[d.cut_count++] = (cut){CUT_IDLE, prime, left / prime};
+    return d;
+}
+
+int64_t division_parts(const division *d, int along)
+{
+    int64_t parts = 1;
+    for (const cut *c = d->cuts; c < d->cuts + d->cut_count; c++)
+        parts *= c->along == along ? c->parts : 1;
+    return parts;
+}
+
+bool division_includes(const division *d, int rank)
+{
+    for (const cut *c = d->cuts; c < d->cuts + d->cut_count; c++)
+        if (c->along == CUT_IDLE && rank / c->stride % c->parts)
+            return false;
+    return d->ranks == 0 || rank < d->ranks;
+}
+
+span division_span(const division *d, int along, int64_t length, int rank)
+{
+    span s = span_whole(length);
+    for (const cut *c = d->cuts; c < d->cuts + d->cut_count; c++)
+        if (c->along == along)
+            s = span_part(s, c->parts, rank / c->stride % c->parts, d->cyclic >> along & 1);
+    return s;
+}
+
+bool division_equal(const division *d, const division *e)
+{
+    return d->ranks == e->ranks && d->cyclic == e->cyclic && d->cut_count == e->cut_count &&
+           memcmp(d->cuts, e->cuts, (size_t)d->cut_count * sizeof *d->cuts) == 0;
+}
+
+bool layout_box(const division *layout, const array *of, int rank, span *box)
+{
+    bool has_part = division_includes(layout, rank);
+    for (int axis = 0; has_part && axis < of->rank; axis++) {
+        box[axis] = division_span(layout, axis, of->shape[axis], rank);
+        has_part = box[axis].count > 0;
+    }
+    for (int axis = 0; !has_part && axis < of->rank; axis++)
+        box[axis] = span_whole(0);
+    return has_part;
+}
+
+static int axis_to_cut(const division *layout, const array *of, int parts, uint32_t spared)
+{
+    int best = 0;
+    double least = 0;
+    for (int axis = 0; axis < of->rank; axis++) {
+        const int64_t length = max64(ceil_div(of->shape[axis], division_parts(layout, axis)), 1);
+        const double uneven = (double)round_up(length, parts) / (double)length;
+        const double cost = (uneven < even_enough ? even_enough : uneven) * (spared >> axis & 1 ? even_enough : 1);
+        if (axis == 0 || cost < least) {
+            best = axis;
+            least = cost;
+        }
+    }
+    return best;
+}
+
+void layout_complete(division *layout, const array *of, uint32_t spared)
+{
+    if (of->rank == 0) {
+        *layout = (division){0};
+        return;
+    }
+    /* They go last, so that each splits a box that the other digits have settled. */
+    const division given = *layout;
+    layout->cut_count = 0;
+    for (int idle = 0; idle < 2; idle++)
+        for (const cut *c = given.cuts; c < given.cuts + given.cut_count; c++)
+            if ((c->along == CUT_IDLE) == idle) {
+                const int along = idle ? axis_to_cut(layout, of, c->parts, spared) : c->along;
+                layout->cuts[layout->cut_count++] = (cut){along, c->parts, c->stride};
+            }
+}
+
+division layout_plain(const array *of, int ranks)
+{
+    division layout = division_start(ranks);
+    layout_complete(&layout, of, 0);
+    return layout;
+}
+
+bool layout_suits(const division *layout, const array *of, int ranks)
+{
+    if (of->rank == 0)
+        return layout->ranks == 0;
+    span box[ARRAY_MAX_RANK];
+    layout_box(layout, of, 0, box); /* the first part is the largest */
+    return buffer_bytes(of) <= SMALL_ARRAY_BYTES ||
+           (double)box_volume(of->rank, box) * ranks < too_uneven * (double)array_elements(of);
+}

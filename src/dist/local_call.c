@@ -1,0 +1,108 @@
+/* A rank's share of the calls. Each matrix goes whole to one rank; batches and right-hand sides are shared out. */
+#include "dist/localizer.h"
+
+#include "exec/window_layout.h"
+
+typedef struct {
+    exchange_step step;
+    comm *comm;
+} agreement;
+
+static bool agree(const exchange_step *step, void *const *arrays, hbltile_diag *diag)
+{
+    (void)arrays;
+    return comm_agree(((const agreement *)step)->comm, true, diag);
+}
+
+/* A rank whose matrix is singular leaves the program, and meets the others here. */
+static void add_agreement(localizer *z)
+{
+    const agreement step = {{.run = agree}, z->post->comm};
+    local_add_exchange(z, ARENA_COPY(z->arena, &step, 1), NULL);
+}
+
+static void bring_result_home(localizer *z, const value *whole, const spread *where, held made)
+{
+    const spread home = local_home_of(z, whole);
+    span own[ARRAY_MAX_RANK];
+    spread_box(&home, z->rank, own);
+    transfer *t = transfer_make(z->arena, &(transfer){.post = z->post, .from = *where, .to = home});
+    const bool in_place = made.value && box_equal(whole->array->rank, own, made.box);
+    const held result = in_place ? made : local_new(z, &home);
+    if (!in_place || t->sends)
+        local_add_transfer(z, t, in_place ? NULL : result.value, NULL, made.value);
+    local_define(z, whole, result);
+}
+
+void local_add_matrix_call(localizer *z)
+{
+    const mapped_event *e = &z->mapping->events[z->time];
+    const task *t = e->task;
+    span loops[NEST_MAX_LOOPS];
+    const bool works = task_loops(t, &e->placement, z->rank, ALL_PANELS, loops);
+    spread *where = ARENA_NEW(z->arena, spread, t->access_count);
+    held *boxes = ARENA_NEW(z->arena, held, t->access_count);
+    for (int k = 0; k < t->access_count; k++) {
+        const value *whole = t->accesses[k].value;
+        where[k] = (spread){whole->array, NULL, t, &e->placement, &t->accesses[k], ALL_PANELS};
+        if (k >= t->result_count)
+            boxes[k] = local_fetch(z, whole, &where[k], true, true);
+        else if (works)
+            boxes[k] = local_new(z, &where[k]);
+    }
+    if (works) {
+        call *c = ARENA_COPY(z->arena, t->call, 1);
+        c->results = ARENA_COPY(z->arena, c->results, c->result_count);
+        c->arguments = ARENA_COPY(z->arena, c->arguments, c->argument_count);
+        for (int k = 0; k < t->access_count; k++)
+            (k < c->result_count ? &c->results[k] : &c->arguments[k - c->result_count])->value = boxes[k].value;
+        for (int l = 0; l < c->loop_count; l++) {
+            c->batch_is_cut |= c->batch & LOOP_BIT(l) && loops[l].count < c->loops[l].extent;
+            c->loops[l].extent = loops[l].count;
+        }
+        local_add_statement(z, (statement){.kind = STATEMENT_CALL, .call = c});
+    }
+    add_agreement(z);
+    for (int k = 0; k < t->result_count; k++)
+        bring_result_home(z, t->accesses[k].value, &where[k], boxes[k]);
+}
+
+/* Whether each rank's box of the window always lies in its own box of the array. */
+static bool stays_on_its_rank(const call *c, const spread *whole, const spread *part)
+{
+    if (!division_equal(whole->layout, part->layout))
+        return false;
+    for (int axis = 0; axis < whole->array->rank; axis++)
+        if (division_parts(whole->layout, axis) > 1 &&
+            (whole->array->shape[axis] != part->array->shape[axis] || !affine_equal(&c->corner[axis], &(affine){0})))
+            return false;
+    return array_elements(whole->array) > 0 && array_elements(part->array) > 0;
+}
+
+static void add_local_window(localizer *z, const call *c, const value *result)
+{
+    call *local = ARENA_COPY(z->arena, c, 1);
+    local->results = ARENA_COPY(z->arena, &((call_operand){.value = result}), 1);
+    local->arguments = ARENA_COPY(z->arena, c->arguments, c->argument_count);
+    for (int k = 0; k < c->argument_count; k++)
+        local->arguments[k].value = z->values[c->arguments[k].value->id].home.value;
+    local_add_statement(z, (statement){.kind = STATEMENT_CALL, .call = local});
+}
+
+void local_add_window(localizer *z, const call *c)
+{
+    const bool reads = c->kind == CALL_READ_WINDOW;
+    const value *made = c->results[0].value, *source = c->arguments[!reads].value;
+    const spread from = local_home_of(z, source), to = local_home_of(z, made);
+    const held result = local_new(z, &to);
+    if (stays_on_its_rank(c, reads ? &from : &to, reads ? &to : &from)) {
+        add_local_window(z, c, result.value);
+    } else {
+        transfer *t = transfer_make(z->arena, &(transfer){.post = z->post, .from = from, .to = to, .window = c});
+        t->fills = reads && source->array->padded;
+        t->fill = source->array->pad;
+        local_add_transfer(z, t, result.value, reads ? NULL : z->values[c->arguments[0].value->id].home.value,
+                           z->values[source->id].home.value);
+    }
+    local_define(z, made, result);
+}

@@ -1,0 +1,125 @@
+/* Local values, and the exchanges that fill them. */
+#include "dist/localizer.h"
+
+#include "exec/window_layout.h"
+
+static const value *new_value(localizer *z, const array *of)
+{
+    program *p = &z->made->program;
+    value *made = ARENA_NEW(z->arena, value, 1);
+    *made = (value){.array = of, .id = p->value_count};
+    *ARENA_PUSH(z->arena, p->values, p->value_count) = made;
+    return made;
+}
+
+spread local_home_of(const localizer *z, const value *whole)
+{
+    return (spread){.array = whole->array, .layout = &z->mapping->homes[whole->id]};
+}
+
+/* A box reaches the array's edge wherever a subscript leaves the array, so the padding carries over. */
+held local_new(localizer *z, const spread *where)
+{
+    const array *whole = where->array;
+    span *box = ARENA_NEW(z->arena, span, whole->rank);
+    int64_t *shape = ARENA_NEW(z->arena, int64_t, whole->rank);
+    spread_box(where, z->rank, box);
+    for (int axis = 0; axis < whole->rank; axis++)
+        shape[axis] = box[axis].count;
+    const array part = {.name = whole->name,
+                        .rank = whole->rank,
+                        .shape = shape,
+                        .type = whole->type,
+                        .padded = whole->padded,
+                        .pad = whole->pad};
+    return (held){new_value(z, ARENA_COPY(z->arena, &part, 1)), box};
+}
+
+void local_define(localizer *z, const value *whole, held home)
+{
+    z->values[whole->id] = (local_state){home, z->depth, NULL};
+}
+
+void local_add_statement(localizer *z, statement s)
+{
+    block *b = z->open[z->depth];
+    *ARENA_PUSH(z->arena, b->statements, b->count) = s;
+}
+
+call *local_add_exchange(localizer *z, const exchange_step *step, const value *result)
+{
+    static const int64_t none = 0;
+    static const array nothing = {.name = "nothing", .rank = 1, .shape = &none};
+    result = result ? result : new_value(z, &nothing);
+    call *c = ARENA_NEW(z->arena, call, 1);
+    *c = (call){.kind = CALL_EXCHANGE, .name = result->array->name, .exchange = step};
+    ARENA_PUSH(z->arena, c->results, c->result_count)->value = result;
+    local_add_statement(z, (statement){.kind = STATEMENT_CALL, .call = c});
+    return c;
+}
+
+void local_add_transfer(localizer *z, transfer *t, const value *result, const value *base, const value *source)
+{
+    t->has_target = result != NULL;
+    t->step.updates = base != NULL;
+    t->has_source = source != NULL;
+    call *c = local_add_exchange(z, &t->step, result);
+    if (base)
+        ARENA_PUSH(z->arena, c->arguments, c->argument_count)->value = base;
+    if (source)
+        ARENA_PUSH(z->arena, c->arguments, c->argument_count)->value = source;
+    for (int k = t->window ? window_first_index(t->window) : 0; t->window && k < t->window->argument_count; k++)
+        ARENA_PUSH(z->arena, c->arguments, c->argument_count)->value =
+            z->values[t->window->arguments[k].value->id].home.value;
+    *ARENA_PUSH(z->arena, z->made->transfers, z->made->transfer_count) = (listed_transfer){z->time, t};
+}
+
+static bool serves(int rank, const span *held_box, const span *wanted, bool exact)
+{
+    return exact ? box_equal(rank, held_box, wanted) : box_contains(rank, held_box, wanted);
+}
+
+/* On every rank, since all must skip the exchange or none. */
+static bool copy_serves(const localizer *z, const spread *copy, const spread *wanted, bool exact)
+{
+    const int axes = wanted->array->rank;
+    span have[ARRAY_MAX_RANK], need[ARRAY_MAX_RANK];
+    for (int rank = 0; rank < z->post->comm->size; rank++) {
+        spread_box(copy, rank, have);
+        spread_box(wanted, rank, need);
+        if (!box_equal(axes, have, need) && !serves(axes, have, need, exact))
+            return false;
+    }
+    return true;
+}
+
+static held fetch_anew(localizer *z, const value *whole, const spread *where, bool exact)
+{
+    const held home = z->values[whole->id].home;
+    span box[ARRAY_MAX_RANK];
+    spread_box(where, z->rank, box);
+    transfer *t = transfer_make(z->arena, &(transfer){.post = z->post, .from = local_home_of(z, whole), .to = *where});
+    const bool in_place = serves(whole->array->rank, home.box, box, exact);
+    const held copy = in_place ? home : local_new(z, where);
+    if (!in_place || t->sends)
+        local_add_transfer(z, t, in_place ? NULL : copy.value, NULL, home.value);
+    return copy;
+}
+
+held local_fetch(localizer *z, const value *whole, const spread *where, bool exact, bool keep)
+{
+    local_state *state = &z->values[whole->id];
+    if (where->layout && division_equal(where->layout, &z->mapping->homes[whole->id]))
+        return state->home;
+    if (!keep || !z->mapping->request.keeps_copies)
+        return fetch_anew(z, whole, where, exact);
+    for (const kept_copy *k = state->copies; k; k = k->earlier)
+        if ((!exact || k->exact) && copy_serves(z, &k->where, where, exact))
+            return k->held;
+    const int depth = z->depth;
+    z->depth = state->depth;
+    const kept_copy copy = {*where, exact, fetch_anew(z, whole, where, exact), state->copies};
+    z->depth = depth;
+    state->copies = ARENA_COPY(z->arena, &copy, 1);
+    return copy.held;
+}

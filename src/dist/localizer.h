@@ -1,0 +1,59 @@
+/* A local program in the making, shared by its stages. What a rank sends and receives follows from the mapping alone,
+ * so each decides for itself what to copy, what to use in place and which exchanges to leave out. */
+#ifndef DIST_LOCALIZER_H
+#define DIST_LOCALIZER_H
+
+#include "dist/local_program.h"
+
+/* A local value, and the box of the whole array that it stores. */
+typedef struct {
+    const value *value;
+    const span *box;
+} held;
+
+typedef struct kept_copy {
+    spread where;
+    bool exact;
+    held held;
+    struct kept_copy *earlier;
+} kept_copy;
+
+typedef struct {
+    held home;
+    int depth; /* of the block that makes it */
+    kept_copy *copies;
+} local_state;
+
+typedef struct {
+    arena *arena;
+    const mapping *mapping;
+    const post *post;
+    int rank, time;
+    local_program *made;
+    local_state *values; /* by the whole program's ids */
+    int depth;           /* of the block that statements now go to */
+    block *open[PROGRAM_MAX_DEPTH + 1];
+} localizer;
+
+spread local_home_of(const localizer *z, const value *whole);
+/* A new value for this rank's box. */
+held local_new(localizer *z, const spread *where);
+void local_define(localizer *z, const value *whole, held home);
+void local_add_statement(localizer *z, statement s);
+
+/* A CALL_EXCHANGE without arguments yet. The result may be NULL. */
+call *local_add_exchange(localizer *z, const exchange_step *step, const value *result);
+/* Adds the transfer as a call that makes the result, or if that is NULL only sends. */
+void local_add_transfer(localizer *z, transfer *t, const value *result, const value *base, const value *source);
+/* A value that holds this rank's box of `where`: perhaps more, unless it must be `exact`. All ranks call it alike. With
+ * `keep`, the copy may be made before enclosing blocks and serve later statements. */
+held local_fetch(localizer *z, const value *whole, const spread *where, bool exact, bool keep);
+
+/* The statement of the present time. */
+void local_add_nest(localizer *z);
+void local_add_matrix_call(localizer *z);
+void local_add_window(localizer *z, const call *c);
+/* The nest on those values of its loops, with reference r in boxes[r]. */
+nest *local_nest(arena *a, const nest *n, const span *loops, const held *boxes);
+
+#endif

@@ -1,0 +1,100 @@
+#include "dist/runner_files.h"
+
+#include "dist/npy_part.h"
+#include "exec/buffer.h"
+
+#include <string.h>
+
+enum { LEAST_RUN_BYTES = 4096 }; /* worth a write of its own */
+
+static void randomize_box(const array *of, uint64_t seed, const span *box, void *data)
+{
+    const uint64_t stream = buffer_random_stream(of, seed);
+    int64_t index[ARRAY_MAX_RANK] = {0};
+    const int64_t count = box_volume(of->rank, box);
+    for (int64_t k = 0; k < count; k++) {
+        int64_t at = 0;
+        for (int axis = 0; axis < of->rank; axis++)
+            at = at * of->shape[axis] + box[axis].first + index[axis] * box[axis].step;
+        buffer_set(of->type, data, k, buffer_random(stream, at));
+        for (int axis = of->rank - 1; axis >= 0 && ++index[axis] == box[axis].count; axis--)
+            index[axis] = 0;
+    }
+}
+
+static bool read_box(comm *c, const array *of, const char *path, const span *box, void *data, hbltile_diag *diag)
+{
+    npy_file file;
+    if (!npy_part_check(path, diag) || !npy_open(&file, path, diag))
+        return false;
+    const bool same = file.rank == of->rank &&
+                      (of->rank == 0 || memcmp(file.shape, of->shape, (size_t)of->rank * sizeof *of->shape) == 0);
+    const bool read =
+        same ? npy_part_read(c, &file, box, of->type, data, diag)
+             : DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s does not have the shape of '%s'", path, of->name);
+    npy_close(&file);
+    return read;
+}
+
+bool input_load_box(comm *c, const program_input *input, const char *path, uint64_t seed, const span *box, void *data,
+                    hbltile_diag *diag)
+{
+    const array *of = input->value->array;
+    const int64_t count = box_volume(of->rank, box);
+    if (path)
+        return read_box(c, of, path, box, data, diag);
+    if (input->optional)
+        buffer_fill(&(array){.rank = 1, .shape = &count, .type = of->type}, data, input->initial, 1);
+    else
+        randomize_box(of, seed, box, data);
+    return true;
+}
+
+bool runner_load(ranks_runner *r, const char *const *paths, uint64_t seed, hbltile_diag *diag)
+{
+    const program *p = r->mapping.program;
+    bool fine = true;
+    for (int i = 0; fine && i < p->input_count; i++) {
+        const value *v = p->inputs[i].value;
+        span box[ARRAY_MAX_RANK];
+        layout_box(runner_layout(r, v), v->array, r->comm->rank, box);
+        fine = input_load_box(r->comm, &p->inputs[i], paths[i], seed, box, r->inputs[i], diag);
+    }
+    return comm_agree(r->comm, fine, diag);
+}
+
+static bool has_long_runs(const division *layout, const array *of)
+{
+    int64_t bytes = dtype_bytes(of->type);
+    for (int axis = of->rank - 1; axis >= 0; axis--) {
+        bytes *= of->shape[axis] / division_parts(layout, axis);
+        if (division_parts(layout, axis) > 1)
+            return !layout->cyclic && bytes >= LEAST_RUN_BYTES;
+    }
+    return true;
+}
+
+static saved_part part_to_save(arena *scratch, ranks_runner *r, int o, const char *path)
+{
+    const value *v = r->mapping.program->outputs[o];
+    const division *home = runner_layout(r, v);
+    const division layout = has_long_runs(home, v->array) ? *home : layout_plain(v->array, r->comm->size);
+    span *box = ARENA_NEW(scratch, span, v->array->rank);
+    const bool has_part = layout_box(&layout, v->array, r->comm->rank, box) && (layout.ranks || r->comm->rank == 0);
+    void *data = r->outputs[o];
+    if (!division_equal(&layout, home)) {
+        data = arena_alloc(scratch, (size_t)box_volume(v->array->rank, box), (size_t)dtype_bytes(v->array->type));
+        runner_move(r, v, r->outputs[o], &layout, data);
+    }
+    return (saved_part){path, v->array, has_part ? box : NULL, data};
+}
+
+bool runner_save(ranks_runner *r, const char *const *paths, hbltile_diag *diag)
+{
+    int count = 0;
+    saved_part *parts = ARENA_NEW(&r->arena, saved_part, r->mapping.program->output_count);
+    for (int o = 0; o < r->mapping.program->output_count; o++)
+        if (paths[o])
+            parts[count++] = part_to_save(&r->arena, r, o, paths[o]);
+    return npy_part_save(r->comm, count, parts, diag);
+}

@@ -1,0 +1,29 @@
+/* What the planner and the executor ask of other processes, if the program is this rank's share of a larger one. */
+#ifndef EXEC_TEAM_H
+#define EXEC_TEAM_H
+
+#include "exec/program_plan.h"
+
+/* How a CALL_EXCHANGE runs. `arrays` are those of its result and then its arguments. */
+typedef struct exchange_step {
+    bool (*run)(const struct exchange_step *step, void *const *arrays, hbltile_diag *diag);
+    bool updates; /* the result starts as the first argument */
+} exchange_step;
+
+/* All ranks call these together. */
+typedef struct team {
+    /* Each number becomes its maximum over the ranks. */
+    void (*most)(const struct team *t, double *numbers, int count);
+    /* Before anything is compiled or allocated. It may refuse the plan, or fill the kernel cache. */
+    bool (*admit)(const struct team *t, const program_plan *plan, const plan_kernels *kernels, hbltile_diag *diag);
+} team;
+
+/* Without a team, the number itself. */
+static inline double team_most(const team *t, double number)
+{
+    if (t)
+        t->most(t, &number, 1);
+    return number;
+}
+
+#endif
