@@ -49,7 +49,7 @@ static bool sweep(const running *job, cp_outcome *outcome, hbltile_diag *diag)
     cp *d = &job->handle->decomposition;
     for (bool stop = false; !stop && outcome->sweeps < d->settings.sweeps;) {
         const double before = outcome->fit, start = cp_clock();
-        if ((!d->comm && !stop_check(diag)) || !als_sweep(d, &outcome->fit, diag))
+        if (!cp_agree(d, stop_check(diag), diag) || !als_sweep(d, &outcome->fit, diag))
             return false;
         const double seconds = cp_clock() - start;
         outcome->seconds += seconds;

@@ -3,6 +3,7 @@
 #include "io/coo.h"
 
 #include "base/pages.h"
+#include "io/coo_records.h"
 
 #include <string.h>
 
@@ -38,18 +39,12 @@ coo coo_new(arena *a, int order, const int64_t *shape, int64_t count)
     return t;
 }
 
-/* How many bits the numbers below `limit` need. */
-static int bits_below(int64_t limit)
-{
-    return limit <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)limit - 1);
-}
-
 static void cut_into_words(arena *a, sorter *s, const coo *t, const int *modes)
 {
     int room = 63 - s->entry_bits;
     word *w = ARENA_PUSH(a, s->words, s->word_count);
     for (int level = 0; level < s->mode_count; level++)
-        for (int left = bits_below(t->shape[modes[level]]); left > 0;) {
+        for (int left = coo_bits_below(t->shape[modes[level]]); left > 0;) {
             if (w->bits == room)
                 w = ARENA_PUSH(a, s->words, s->word_count);
             int bits = (int)min64(left, room - w->bits);
@@ -119,7 +114,8 @@ static void radix_sort(uint64_t *keys, uint64_t *spare, int64_t count, int lowes
     }
     if (sorted)
         return;
-    int top = 64 - __builtin_clzll(varying), bits = (int)min64(min64(DIGIT_BITS, bits_below(count)), top - lowest_bit);
+    int top = 64 - __builtin_clzll(varying),
+        bits = (int)min64(min64(DIGIT_BITS, coo_bits_below(count)), top - lowest_bit);
     int64_t ends[1 << DIGIT_BITS];
     distribute(keys, spare, count, top - bits, bits, ends);
     if (top - bits == lowest_bit)
@@ -190,7 +186,7 @@ void coo_sort(const coo *t, const int *modes, int mode_count, int64_t *entries, 
     if (!t->count)
         return;
     arena scratch = {0};
-    sorter s = {.entry_bits = bits_below(t->count), .mode_count = mode_count, .keys = (uint64_t *)entries};
+    sorter s = {.entry_bits = coo_bits_below(t->count), .mode_count = mode_count, .keys = (uint64_t *)entries};
     s.spare = PAGES_NEW(&scratch, uint64_t, t->count);
     cut_into_words(&scratch, &s, t, modes);
     s.shared = shared;
@@ -230,56 +226,56 @@ static bool is_canonical(const coo *t)
     return true;
 }
 
-static void gather_index(int32_t *to, const int32_t *from, const int64_t *entries, int64_t count, int threads)
+static void add_duplicates(coo *t, const uint16_t *shared)
 {
-#pragma omp parallel for schedule(static) num_threads(threads) if (count >= PARALLEL_ENTRIES)
-    for (int64_t at = 0; at < count; at++)
-        to[at] = from[entries[at]];
+    int64_t kept = 1;
+    while (kept < t->count && shared[kept] < t->order)
+        kept++;
+    for (int64_t at = kept; at < t->count; at++)
+        if (shared[at] == t->order) {
+            t->values[kept - 1] += t->values[at];
+        } else {
+            for (int mode = 0; mode < t->order; mode++)
+                t->index[mode][kept] = t->index[mode][at];
+            t->values[kept++] = t->values[at];
+        }
+    t->count = kept;
+}
+
+/* Gives `to` the entries sorted by the modes, where its index is by the modes of `from`. They may be one tensor. */
+static const uint16_t *reorder(arena *scratch, const coo *from, const int *modes, const coo *to, int threads)
+{
+    int64_t *entries = PAGES_NEW(scratch, int64_t, from->count);
+    uint16_t *shared = PAGES_NEW(scratch, uint16_t, from->count);
+    coo_sort(from, modes, from->order, entries, shared, threads);
+    const coo_records records = coo_records_pack(scratch, from, threads);
+    coo_records_unpack(&records, entries, NULL, from->count, to->index, to->values, threads);
+    return shared;
 }
 
 void coo_canonicalize(coo *t, int threads)
 {
     if (is_canonical(t))
         return;
-    int modes[COO_MAX_ORDER];
+    arena scratch = {0};
+    int *modes = ARENA_NEW(&scratch, int, t->order);
     for (int mode = 0; mode < t->order; mode++)
         modes[mode] = mode;
-    arena scratch = {0};
-    /* One allocation, so that a refusal of it leaves nothing behind. Its pages are touched only when used. */
-    int64_t *entries = pages_alloc(&scratch, t->count, sizeof(int64_t) + sizeof(double) + sizeof(uint16_t));
-    void *moved = entries + t->count;
-    uint16_t *shared = (uint16_t *)(entries + 2 * t->count);
-    coo_sort(t, modes, t->order, entries, shared, threads);
-    double *sums = moved;
-    int64_t kept = 0;
-    for (int64_t at = 0; at < t->count; at++)
-        if (at && shared[at] == t->order) {
-            sums[kept - 1] += t->values[entries[at]];
-        } else {
-            sums[kept] = t->values[entries[at]];
-            entries[kept++] = entries[at];
-        }
-    t->count = kept;
-    memcpy(t->values, sums, (size_t)kept * sizeof *sums);
-    for (int mode = 0; mode < t->order; mode++) {
-        gather_index(moved, t->index[mode], entries, kept, threads);
-        memcpy(t->index[mode], moved, (size_t)kept * sizeof(int32_t));
-    }
+    add_duplicates(t, reorder(&scratch, t, modes, t, threads));
     arena_free(&scratch);
 }
 
 coo coo_transposed(arena *a, const coo *t, const int *modes, int threads)
 {
-    coo result = coo_new(a, t->order, NULL, t->count);
+    const coo result = coo_new(a, t->order, NULL, t->count);
     arena scratch = {0};
-    int64_t *entries = ARENA_NEW(&scratch, int64_t, t->count);
-    coo_sort(t, modes, t->order, entries, NULL, threads);
+    coo by_old_modes = result;
+    by_old_modes.index = ARENA_NEW(&scratch, int32_t *, t->order);
     for (int mode = 0; mode < t->order; mode++) {
         result.shape[mode] = t->shape[modes[mode]];
-        gather_index(result.index[mode], t->index[modes[mode]], entries, t->count, threads);
+        by_old_modes.index[modes[mode]] = result.index[mode];
     }
-    for (int64_t at = 0; at < t->count; at++)
-        result.values[at] = t->values[entries[at]];
+    reorder(&scratch, t, modes, &by_old_modes, threads);
     arena_free(&scratch);
     return result;
 }

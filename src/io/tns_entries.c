@@ -1,7 +1,9 @@
-/* The entries of a .tns file. Threads count those of each piece of the text, and then parse them into their places. */
+/* The entries of a .tns file. Threads count the lines of each piece of the text, and then parse them into their places.
+ */
 #include "io/tns_line.h"
 
 #include "base/integer.h"
+#include "io/tns_plain.h"
 
 #include <inttypes.h>
 #include <locale.h>
@@ -11,11 +13,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { PIECE_BYTES = 4 << 20, PLAIN_DIGITS = 10 };
+enum { PIECE_BYTES = 4 << 20, PLAIN_DIGITS = 10, COUNTED_BYTES = 240 /* whose line endings a byte can count */ };
 
 typedef struct {
     tns_span text;
-    int64_t first, count; /* of its entries */
+    int64_t first, room, count; /* of its entries */
     const char *zero, *at_extent, *malformed;
 } piece;
 
@@ -36,51 +38,80 @@ static void release_pages(const tns_file *file, tns_span text)
         madvise((char *)file->bytes + from, (size_t)((text.end - file->bytes - from) / page * page), MADV_DONTNEED);
 }
 
-static bool next_coordinate(tns_span *line, int64_t *coordinate)
-{
-    const char *at = line->at, *last = line->end - at > PLAIN_DIGITS ? at + PLAIN_DIGITS : line->end - 1;
-    int64_t value = 0;
-    for (; at < last && *at >= '0' && *at <= '9'; at++)
-        value = 10 * value + (*at - '0');
-    if (at > line->at && (*at == ' ' || *at == '\t')) {
-        line->at = at + 1;
-        *coordinate = value;
-        return true;
-    }
-    tns_span field;
-    return tns_next_field(line, &field) && tns_whole(field, coordinate);
-}
-
 static int64_t coordinate_limit(const tns_file *file, int mode)
 {
     return file->has_header ? file->shape[mode] : COO_MAX_EXTENT - 1;
 }
 
-static bool parse_entry(const tns_file *file, tns_span line, piece *p, coo *t, int64_t entry)
+static inline bool take_coordinate(const tns_file *file, const char *line, int mode, int64_t coordinate, piece *p,
+                                   const coo *t)
 {
-    const char *start = line.at;
-    for (int mode = 0; mode < file->order; mode++) {
-        int64_t coordinate;
-        if (!next_coordinate(&line, &coordinate) || coordinate > coordinate_limit(file, mode))
-            return false;
-        if (!coordinate && !p->zero)
-            p->zero = start;
-        if (file->has_header && coordinate == file->shape[mode] && !p->at_extent)
-            p->at_extent = start;
-        t->index[mode][entry] = (int32_t)coordinate;
-    }
-    tns_span field;
-    return tns_next_field(&line, &field) && tns_real(field, &t->values[entry]) &&
-           (!file->finite_only || isfinite(t->values[entry])) && !tns_next_field(&line, &field);
+    if (!coordinate && !p->zero)
+        p->zero = line;
+    if (file->has_header && coordinate == file->shape[mode] && !p->at_extent)
+        p->at_extent = line;
+    t->index[mode][p->first + p->count] = (int32_t)coordinate;
+    return coordinate <= coordinate_limit(file, mode);
 }
 
-static void parse_piece(const tns_file *file, piece *shared, coo *t)
+static bool parse_entry(const tns_file *file, tns_span line, piece *p, const coo *t)
+{
+    const char *start = line.at;
+    tns_span field;
+    for (int mode = 0; mode < file->order; mode++) {
+        int64_t coordinate;
+        if (!tns_next_field(&line, &field) || !tns_whole(field, &coordinate) ||
+            !take_coordinate(file, start, mode, coordinate, p, t))
+            return false;
+    }
+    double *value = &t->values[p->first + p->count];
+    return tns_next_field(&line, &field) && tns_real(field, value) && (!file->finite_only || isfinite(*value)) &&
+           !tns_next_field(&line, &field);
+}
+
+/* Gives the start of the next line, or NULL if this one is not plain. */
+static inline const char *parse_plain_entry(const tns_file *file, const char *line, piece *p, const coo *t)
+{
+    const char *at = line;
+    for (int mode = 0; mode < file->order; mode++) {
+        uint64_t coordinate = 0;
+        while (*at == ' ' || *at == '\t')
+            at++;
+        const int length = tns_plain_run(&at, &coordinate);
+        if (!length || length > PLAIN_DIGITS || (*at != ' ' && *at != '\t') ||
+            !take_coordinate(file, line, mode, (int64_t)coordinate, p, t))
+            return NULL;
+        at++;
+    }
+    while (*at == ' ' || *at == '\t')
+        at++;
+    const char *start = at;
+    double *value = &t->values[p->first + p->count];
+    if (!tns_plain_decimal(&at, value) || *at == 'e' || *at == 'E') {
+        at = start + strspn(start, "0123456789+-.eE");
+        if (at == start || !tns_real((tns_span){start, at}, value) || !isfinite(*value))
+            return NULL;
+    }
+    while (*at == ' ' || *at == '\t' || *at == '\r')
+        at++;
+    return *at == '\n' ? at + 1 : NULL;
+}
+
+static void parse_piece(const tns_file *file, piece *shared, const coo *t)
 {
     piece p = *shared;
     tns_span text = p.text, line;
-    for (int64_t entry = p.first; !p.malformed && entry < p.first + p.count && tns_next_line(&text, &line); entry++)
-        if (!parse_entry(file, line, &p, t, entry))
+    const int64_t safe_bytes = min64(text.end - text.at, file->bytes + file->size - text.at - TNS_PLAIN_MARGIN);
+    const char *last_plain_end = safe_bytes > 0 ? memrchr(text.at, '\n', (size_t)safe_bytes) : NULL;
+    for (; !p.malformed && p.count < p.room; p.count++) {
+        const char *next = last_plain_end && text.at < last_plain_end ? parse_plain_entry(file, text.at, &p, t) : NULL;
+        if (next)
+            text.at = next;
+        else if (!tns_next_line(&text, &line))
+            break;
+        else if (!parse_entry(file, line, &p, t))
             p.malformed = line.at;
+    }
     release_pages(file, p.text);
     *shared = p;
 }
@@ -119,20 +150,42 @@ static void find_largest(const coo *t, tns_summary *summary, int threads)
 #pragma omp parallel for num_threads(threads) if (t->count > PIECE_BYTES / 16)
     for (int mode = 0; mode < t->order; mode++) {
         int32_t largest = -1;
+        const int32_t *index = t->index[mode];
+#pragma omp simd reduction(max : largest)
         for (int64_t entry = 0; entry < t->count; entry++)
-            largest = t->index[mode][entry] > largest ? t->index[mode][entry] : largest;
+            largest = index[entry] > largest ? index[entry] : largest;
         summary->largest[mode] = largest;
     }
 }
 
-/* An entry takes two bytes a field, so that a count past that has a malformed line before it. */
-static void count_entries(const tns_file *file, piece *p)
+/* An entry takes a line, and two bytes a field. One more leaves room for a malformed line after them. */
+static void find_room(const tns_file *file, piece *p)
 {
-    int64_t count = 0, most = (p->text.end - p->text.at + 1) / (2 * ((int64_t)file->order + 1)) + 1;
-    for (tns_span text = p->text, line; count < most && tns_next_line(&text, &line);)
-        count++;
-    p->count = count;
+    int64_t lines = 0;
+    for (const char *at = p->text.at; at < p->text.end; at += COUNTED_BYTES) {
+        const int64_t length = min64(COUNTED_BYTES, p->text.end - at);
+        uint8_t endings = 0;
+#pragma omp simd reduction(+ : endings)
+        for (int64_t k = 0; k < length; k++)
+            endings += at[k] == '\n';
+        lines += endings;
+    }
+    lines += p->text.at < p->text.end && p->text.end[-1] != '\n';
+    p->room = min64(lines, (p->text.end - p->text.at + 1) / (2 * ((int64_t)file->order + 1)) + 1);
     release_pages(file, p->text);
+}
+
+/* Blank lines and comments have left some of the room empty. */
+static void close_gaps(const piece *pieces, int64_t piece_count, coo *t)
+{
+    t->count = 0;
+    for (const piece *p = pieces; p < pieces + piece_count; t->count += p++->count) {
+        if (p->first == t->count)
+            continue;
+        for (int mode = 0; mode < t->order; mode++)
+            memmove(t->index[mode] + t->count, t->index[mode] + p->first, (size_t)p->count * sizeof(int32_t));
+        memmove(t->values + t->count, t->values + p->first, (size_t)p->count * sizeof *t->values);
+    }
 }
 
 bool tns_read_part(arena *a, const tns_file *file, int part, int parts, coo *t, tns_summary *summary, int threads,
@@ -145,10 +198,10 @@ bool tns_read_part(arena *a, const tns_file *file, int part, int parts, coo *t, 
     for (int64_t p = 0; p < piece_count; p++) {
         pieces[p].text = (tns_span){line_start(file, from + p * PIECE_BYTES),
                                     line_start(file, min64(to, from + (p + 1) * PIECE_BYTES))};
-        count_entries(file, &pieces[p]);
+        find_room(file, &pieces[p]);
     }
     *summary = (tns_summary){.zero_at = -1, .extent_at = -1};
-    for (int64_t p = 0; p < piece_count; summary->count += pieces[p++].count)
+    for (int64_t p = 0; p < piece_count; summary->count += pieces[p++].room)
         pieces[p].first = summary->count;
     *t = coo_new(a, file->order, NULL, summary->count);
     locale_t callers = uselocale((locale_t)0);
@@ -166,6 +219,8 @@ bool tns_read_part(arena *a, const tns_file *file, int part, int parts, coo *t, 
         if (p->at_extent && summary->extent_at < 0)
             summary->extent_at = p->at_extent - file->bytes;
     }
+    close_gaps(pieces, piece_count, t);
+    summary->count = t->count;
     find_largest(t, summary, threads);
     return true;
 }
@@ -183,8 +238,10 @@ bool tns_settle(const tns_file *file, const tns_summary *whole, coo *t, hbltile_
                           file->count);
     for (int mode = 0; mode < t->order; mode++) {
         t->shape[mode] = max64(file->shape[mode], whole->largest[mode] + 1 - base);
-        for (int64_t entry = 0; base && entry < t->count; entry++)
-            t->index[mode][entry]--;
+        int32_t *index = t->index[mode];
+#pragma omp simd
+        for (int64_t entry = 0; entry < base * t->count; entry++)
+            index[entry]--;
     }
     return true;
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_NUMBER = 400, EXACT_DIGITS = 15, QUOTED_BYTES = 40 };
+enum { LONGEST_NUMBER = 400, QUOTED_BYTES = 40 };
 
 static bool is_blank(char c)
 {
@@ -51,29 +51,9 @@ int tns_count_fields(tns_span line)
     return count;
 }
 
-/* Up to 15 digits and their power of ten are exact doubles, so that one division rounds correctly (Clinger, 1990). */
-static bool short_decimal(tns_span field, double *value)
-{
-    int64_t digits = 0, scale = 1, count = 0;
-    bool negative = *field.at == '-', fraction = false;
-    for (const char *at = field.at + negative; at < field.end; at++)
-        if (*at >= '0' && *at <= '9' && count++ < EXACT_DIGITS) {
-            digits = 10 * digits + (*at - '0');
-            scale *= fraction ? 10 : 1;
-        } else if (*at == '.' && !fraction) {
-            fraction = true;
-        } else {
-            return false;
-        }
-    *value = (negative ? -1.0 : 1.0) * ((double)digits / (double)scale);
-    return count > 0;
-}
-
 bool tns_real(tns_span field, double *value)
 {
     size_t length = (size_t)(field.end - field.at);
-    if (short_decimal(field, value))
-        return true;
     if (length > LONGEST_NUMBER || (unsigned char)*field.at < ' ')
         return false;
     char copy[LONGEST_NUMBER + 1], *end;

@@ -1,6 +1,7 @@
 #include "sparse/csf_tree.h"
 
 #include "base/pages.h"
+#include "io/coo_records.h"
 
 enum { PARALLEL_ENTRIES = 1 << 15 };
 
@@ -41,34 +42,27 @@ static void find_starts(arena *a, csf_tree *tree, const uint16_t *shared)
     tree->starts[tree->fibre_count] = tree->entry_count;
 }
 
-/* `entries` is NULL for the tensor's own order. */
-static int32_t *gather_level(arena *a, csf_tree *tree, const int32_t *index, const int64_t *entries, bool upper,
-                             int threads)
+static void share_levels(arena *a, csf_tree *tree, const coo *t)
 {
-    const int64_t count = upper ? tree->fibre_count : tree->entry_count, *starts = tree->starts;
-    int32_t *level = take(a, tree, count, sizeof *level);
-#pragma omp parallel for schedule(static) num_threads(threads) if (count >= PARALLEL_ENTRIES)
-    for (int64_t at = 0; at < count; at++) {
-        const int64_t place = upper ? starts[at] : at;
-        level[at] = index[entries ? entries[place] : place];
+    for (int level = 0; level < t->order; level++) {
+        tree->index[level] = level < tree->cut ? take(a, tree, tree->fibre_count, sizeof(int32_t)) : t->index[level];
+        for (int64_t fibre = 0; level < tree->cut && fibre < tree->fibre_count; fibre++)
+            tree->index[level][fibre] = t->index[level][tree->starts[fibre]];
     }
-    return level;
+    tree->values = t->values;
 }
 
-static void gather_values(arena *a, csf_tree *tree, const coo *t, const int64_t *entries, int threads)
+static void gather_levels(arena *a, arena *scratch, csf_tree *tree, const coo *t, const int64_t *entries, int threads)
 {
-    if (!t->values) {
-        tree->origins = take(a, tree, t->count, sizeof *tree->origins);
-        for (int64_t at = 0; at < t->count; at++)
-            tree->origins[at] = (int32_t)(entries ? entries[at] : at);
-    } else if (entries) {
-        tree->values = take(a, tree, t->count, sizeof *tree->values);
-#pragma omp parallel for schedule(static) num_threads(threads) if (t->count >= PARALLEL_ENTRIES)
-        for (int64_t at = 0; at < t->count; at++)
-            tree->values[at] = t->values[entries[at]];
-    } else {
-        tree->values = t->values;
+    int32_t **upper = ARENA_NEW(scratch, int32_t *, t->order), **lower = ARENA_NEW(scratch, int32_t *, t->order);
+    for (int level = 0; level < t->order; level++) {
+        tree->index[level] = take(a, tree, level < tree->cut ? tree->fibre_count : t->count, sizeof(int32_t));
+        (level < tree->cut ? upper : lower)[(tree->lead + level) % t->order] = tree->index[level];
     }
+    tree->values = t->values ? take(a, tree, t->count, sizeof *tree->values) : NULL;
+    const coo_records records = coo_records_pack(scratch, t, threads);
+    coo_records_unpack(&records, entries, tree->starts, tree->fibre_count, upper, NULL, threads);
+    coo_records_unpack(&records, entries, NULL, t->count, lower, tree->values, threads);
 }
 
 csf_tree csf_tree_build(arena *a, arena *scratch, const coo *t, int lead, int cut, int threads)
@@ -85,12 +79,15 @@ csf_tree csf_tree_build(arena *a, arena *scratch, const coo *t, int lead, int cu
         mark_fibres(t, cut, shared, threads);
     find_starts(a, &tree, shared);
     tree.index = ARENA_NEW(a, int32_t *, t->order);
-    for (int level = 0; level < t->order; level++) {
-        int32_t *index = t->index[modes[level]];
-        tree.index[level] =
-            level < cut || entries ? gather_level(a, &tree, index, entries, level < cut, threads) : index;
+    if (entries)
+        gather_levels(a, scratch, &tree, t, entries, threads);
+    else
+        share_levels(a, &tree, t);
+    if (!t->values) {
+        tree.origins = take(a, &tree, t->count, sizeof *tree.origins);
+        for (int64_t at = 0; at < t->count; at++)
+            tree.origins[at] = (int32_t)(entries ? entries[at] : at);
     }
-    gather_values(a, &tree, t, entries, threads);
     arena_free(scratch);
     return tree;
 }

@@ -7,12 +7,13 @@
 
 #include <string.h>
 
-enum { AHEAD = 16, PART_ENTRIES = 1 << 15 };
+enum { AHEAD = 16, PART_ENTRIES = 1 << 15, MOST_PARTS = 16 };
 
-typedef struct {
-    int64_t *entries;
-    uint16_t *shared; /* leading modes in which each agrees with the one before */
-} ordering;
+/* An entry's number, above the count of leading modes in which it agrees with the one before. One word moves faster. */
+typedef int64_t place;
+
+enum { SHARED_BITS = 11, UNKNOWN = (1 << SHARED_BITS) - 1 };
+_Static_assert(COO_MAX_ORDER < (int)UNKNOWN, "every count has a code");
 
 /* One coordinate, in one part of the places. */
 typedef struct {
@@ -23,7 +24,7 @@ typedef struct {
 typedef struct {
     const coo *tensor;
     int mode, parts;
-    ordering from, to;
+    place *from, *to;
     int32_t *keys;
     bucket *buckets;
 } rotation;
@@ -49,7 +50,7 @@ static void count_keys(const rotation *r, int part)
     for (int64_t key = 0; key < extent; key++)
         buckets[key] = (bucket){0, -1};
     for (int64_t at = first; at < end; at++)
-        r->keys[at] = index[r->from.entries[at]];
+        r->keys[at] = index[r->from[at] >> SHARED_BITS];
     for (int64_t at = first; at < end; at++)
         buckets[r->keys[at]].next++;
 }
@@ -65,7 +66,7 @@ static void place_buckets(const rotation *r)
         }
 }
 
-/* The stack holds the places whose `shared` is less than at all later ones. UINT16_MAX marks a bucket's first entry. */
+/* The stack holds the places whose `shared` is less than at all later ones. A bucket's first entry stays unknown. */
 static void move_entries(const rotation *r, int part)
 {
     struct {
@@ -78,31 +79,30 @@ static void move_entries(const rotation *r, int part)
     for (int64_t at = part_start(r, part); at < end; at++) {
         __builtin_prefetch(&buckets[r->keys[min64(at + AHEAD + AHEAD, end - 1)]]);
         const int64_t soon = buckets[r->keys[min64(at + AHEAD, end - 1)]].next;
-        __builtin_prefetch(&r->to.entries[soon]);
-        __builtin_prefetch(&r->to.shared[soon]);
-        while (top && stack[top].shared >= r->from.shared[at])
+        __builtin_prefetch(&r->to[soon]);
+        const int shared = (int)(r->from[at] & UNKNOWN);
+        while (top && stack[top].shared >= shared)
             top--;
         stack[++top].at = at;
-        stack[top].shared = r->from.shared[at];
+        stack[top].shared = shared;
         bucket *b = &buckets[r->keys[at]];
         int least = 1;
         while (stack[least].at <= b->last_at)
             least++;
-        r->to.shared[b->next] = (uint16_t)(b->last_at < 0 ? UINT16_MAX : stack[least].shared + 1);
-        r->to.entries[b->next++] = r->from.entries[at];
+        r->to[b->next++] = r->from[at] - shared + (b->last_at < 0 ? UNKNOWN : stack[least].shared + 1);
         b->last_at = at;
     }
 }
 
-/* Settles the marked places, and counts the places that share each number of modes. */
-static void tally(const rotation *r, int part, int64_t *histogram)
+/* Settles the unknown places, and counts the places that share each number of modes. */
+static void tally(const rotation *r, int part, place before, int64_t *histogram)
 {
     int64_t own[COO_MAX_ORDER + 1] = {0};
-    const int64_t *entries = r->to.entries;
     for (int64_t at = part_start(r, part), end = part_start(r, part + 1); at < end; at++) {
-        if (r->to.shared[at] == UINT16_MAX)
-            r->to.shared[at] = (uint16_t)(at ? shared_modes(r->tensor, r->mode, entries[at - 1], entries[at]) : 0);
-        own[r->to.shared[at]]++;
+        if (at && (r->to[at] & UNKNOWN) == UNKNOWN)
+            r->to[at] += shared_modes(r->tensor, r->mode, before >> SHARED_BITS, r->to[at] >> SHARED_BITS) - UNKNOWN;
+        before = r->to[at];
+        own[at ? before & UNKNOWN : 0]++;
     }
 #pragma omp critical(fibre_tally)
     for (int shared = 0; shared < r->tensor->order; shared++)
@@ -111,14 +111,13 @@ static void tally(const rotation *r, int part, int64_t *histogram)
 
 static void start_canonical(const rotation *r, int part)
 {
-    for (int64_t at = part_start(r, part), end = part_start(r, part + 1); at < end; at++) {
-        r->to.entries[at] = at;
-        r->to.shared[at] = UINT16_MAX;
-    }
+    for (int64_t at = part_start(r, part), end = part_start(r, part + 1); at < end; at++)
+        r->to[at] = at << SHARED_BITS | UNKNOWN;
 }
 
 static void rotate(const rotation *r, int64_t *counts)
 {
+    place before[MOST_PARTS];
 #pragma omp parallel num_threads(r->parts)
     {
 #pragma omp for schedule(static)
@@ -133,7 +132,10 @@ static void rotate(const rotation *r, int64_t *counts)
         }
 #pragma omp for schedule(static)
         for (int part = 0; part < r->parts; part++)
-            tally(r, part, counts);
+            before[part] = part ? r->to[part_start(r, part) - 1] : 0;
+#pragma omp for schedule(static)
+        for (int part = 0; part < r->parts; part++)
+            tally(r, part, before[part], counts);
     }
     for (int length = 1; length < r->tensor->order; length++)
         counts[length] += counts[length - 1];
@@ -146,20 +148,18 @@ fibre_counts fibre_counts_of(arena *a, const coo *t, int threads)
     for (int mode = 1; mode < t->order; mode++)
         longest = max64(longest, t->shape[mode]);
     rotation r = {.tensor = t};
-    r.parts = (int)max64(1, min64(threads, min64(t->count / PART_ENTRIES, 2 * t->count / longest)));
+    r.parts = (int)max64(1, min64(min64(threads, MOST_PARTS), min64(t->count / PART_ENTRIES, 2 * t->count / longest)));
     /* One allocation, so that a refusal of it leaves nothing behind. */
-    const int64_t room = t->count + 1, entry_bytes = 2 * (sizeof(int64_t) + sizeof(uint16_t)) + sizeof(int32_t);
+    const int64_t room = t->count + 1, entry_bytes = 2 * sizeof(place) + sizeof(int32_t);
     arena scratch = {0};
     r.buckets = pages_alloc(&scratch, r.parts * longest * (int64_t)sizeof(bucket) + room * entry_bytes, 1);
-    r.from.entries = (int64_t *)(r.buckets + r.parts * longest);
-    r.to.entries = r.from.entries + room;
-    r.keys = (int32_t *)(r.to.entries + room);
-    r.from.shared = (uint16_t *)(r.keys + room);
-    r.to.shared = r.from.shared + room;
+    r.from = (place *)(r.buckets + r.parts * longest);
+    r.to = r.from + room;
+    r.keys = (int32_t *)(r.to + room);
     for (int step = 0; step < t->order; step++) {
         r.mode = (t->order - step) % t->order;
         rotate(&r, f.counts + (int64_t)r.mode * t->order);
-        const ordering spare = r.from;
+        place *spare = r.from;
         r.from = r.to;
         r.to = spare;
     }

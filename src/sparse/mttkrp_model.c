@@ -8,14 +8,15 @@
 
 enum { LINE_BYTES = 64, CLASSES_AN_OCTAVE = 4, CLASSES = 64 * CLASSES_AN_OCTAVE, BISECTIONS = 24 };
 
-#define LEAST_PART_SECONDS 5e-6
-#define SORT_SECONDS 25e-9  /* an entry */
-#define GATHER_SECONDS 6e-9 /* a coordinate */
+#define LEAST_PART_SECONDS 12e-6
+#define SORT_SECONDS 160e-9  /* an entry */
+#define GATHER_SECONDS 15e-9 /* a coordinate */
 
+/* Fitted to `cp --explain` on a Xeon with AVX-512. Only their ratios decide a plan. */
 static const double seconds_of[COST_KINDS] = {
-    [COST_ENTRY] = 1e-9,        [COST_FIBRE] = 2e-9,       [COST_BRANCH] = 6e-9,     [COST_OPERAND] = 0.6e-9,
-    [COST_VECTOR] = 0.3e-9,     [COST_NEAR_LINE] = 0.6e-9, [COST_FAR_LINE] = 2.5e-9, [COST_MEMORY_LINE] = 2.5e-9,
-    [COST_DIRTY_LINE] = 1.5e-9, [COST_STREAM_LINE] = 3e-9, [COST_SOLVE] = 0.3e-9,    [COST_REGION] = 2e-6};
+    [COST_ENTRY] = 1e-9,      [COST_FIBRE] = 6e-9,         [COST_BRANCH] = 11e-9,    [COST_OPERAND] = 2.1e-9,
+    [COST_VECTOR] = 0.45e-9,  [COST_NEAR_LINE] = 0.4e-9,   [COST_FAR_LINE] = 8.5e-9, [COST_MEMORY_LINE] = 4e-9,
+    [COST_DIRTY_LINE] = 6e-9, [COST_STREAM_LINE] = 2.2e-9, [COST_SOLVE] = 0.6e-9,    [COST_REGION] = 7e-6};
 
 void sweep_cost_add(sweep_cost *sum, const sweep_cost *term, double times)
 {
@@ -291,6 +292,7 @@ sweep_cost mttkrp_model_walk(const mttkrp_model *model, const tree_shape *tree, 
     } else {
         /* Each part adds into rows of its own, which must not dwarf the tree. They are cleared, and later summed. */
         const sweep_cost written = level_cost(model, tree, level);
+        cost.amount[COST_OPERAND] += written.amount[COST_OPERAND] / 2;
         cost.amount[COST_VECTOR] += written.amount[COST_VECTOR];
         cost.amount[COST_NEAR_LINE] += written.amount[COST_NEAR_LINE];
         cost.amount[COST_DIRTY_LINE] += written.amount[COST_FAR_LINE];
@@ -298,6 +300,8 @@ sweep_cost mttkrp_model_walk(const mttkrp_model *model, const tree_shape *tree, 
         *parts = worthwhile_parts(&cost, min64(model->threads, 1 + copies));
         add_stream(model, &cost, lines * *parts, true);
         add_stream(model, &cost, lines * (*parts - 1), false);
+        cost.amount[COST_FAR_LINE] +=
+            lines * (*parts - 1) * (1 - lost_share(lines, model->near_bytes)); /* between cores */
     }
     share_out(&cost, *parts);
     return cost;

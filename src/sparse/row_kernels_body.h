@@ -158,16 +158,24 @@ INLINE void walk_counted(const tree_walk *walk, const walk_stretch *s, int count
         sum_fibres(&w, *s, count, p);
 }
 
+/* If the panel is the whole row, an address takes only a shift. */
+INLINE void walk_panel(const tree_walk *w, const walk_stretch *s, int64_t column, int vectors)
+{
+    const panel whole = {(int64_t)vectors * LANES, 0, vectors};
+    if (w->width != whole.width)
+        walk_counted(w, s, ANY, (panel){w->width, column, vectors});
+    else if (w->lower.count == 1)
+        walk_counted(w, s, 1, whole);
+    else if (w->lower.count == 2)
+        walk_counted(w, s, 2, whole);
+    else
+        walk_counted(w, s, ANY, whole);
+}
+
 #define DEFINE_WALK(vectors)                                                                                           \
     static TARGET void walk_##vectors(const tree_walk *w, const walk_stretch *s, int64_t column)                       \
     {                                                                                                                  \
-        const panel p = {w->width, column, vectors};                                                                   \
-        if (w->lower.count == 1)                                                                                       \
-            walk_counted(w, s, 1, p);                                                                                  \
-        else if (w->lower.count == 2)                                                                                  \
-            walk_counted(w, s, 2, p);                                                                                  \
-        else                                                                                                           \
-            walk_counted(w, s, ANY, p);                                                                                \
+        walk_panel(w, s, column, vectors);                                                                             \
     }
 DEFINE_WALK(1)
 DEFINE_WALK(2)

@@ -106,6 +106,45 @@ Test(tns, parts_hold_every_entry_once)
     tns_close(&file);
 }
 
+Test(tns, values_are_rounded_as_by_strtod)
+{
+    enum { LINES = 20000 };
+    static const char *const hard[] = {"9007199254740993",
+                                       "9007199254740993.001",
+                                       "0.000000000000000001",
+                                       "1e23",
+                                       "123456789012345678901234567890",
+                                       "-0.5000000000000001665"};
+    double *wanted = ARENA_NEW(&support_arena, double, LINES);
+    FILE *stream = fopen("x.tns", "we");
+    cr_assert(stream);
+    uint64_t state = 1;
+    for (int line = 0; line < LINES; line++) {
+        char word[64];
+        snprintf(word, sizeof word, "%.*f", line % 20, (random_unit(&state) - 0.3) * (double)(1 << line % 23));
+        const char *value = line < (int)(sizeof hard / sizeof *hard) ? hard[line] : word;
+        fprintf(stream, "%d %s\n%s", 1 + line * 100003, value, line % 1000 ? "" : "\n");
+        wanted[line] = strtod(value, NULL);
+    }
+    fclose(stream);
+    coo t;
+    hbltile_diag diag = {0};
+    cr_assert(tns_read(&support_arena, &t, "x.tns", 1, &diag) && t.count == LINES, "%s", diag.message);
+    int line = 0;
+    while (line < LINES && t.values[line] == wanted[line] && t.index[0][line] == line * 100003)
+        line++;
+    cr_expect_eq(line, LINES, "entry %d differs", line);
+}
+
+Test(tns, transposes)
+{
+    coo t;
+    hbltile_diag diag;
+    cr_assert(read_text("1 2 3 0.5\n2 1 1 -4\n", &t, &diag));
+    const coo turned = coo_transposed(&support_arena, &t, (const int[]){2, 0, 1}, 1);
+    cr_expect_str_eq(written(&turned), "1 2 1 -4\n3 1 2 0.5\n");
+}
+
 static int shared_modes(const coo *t, const int *modes, int count, int64_t a, int64_t b)
 {
     int level = 0;
