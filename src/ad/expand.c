@@ -1,6 +1,7 @@
 #include "ad/expand.h"
 
 #include "ad/paths.h"
+#include "ad/pruning.h"
 #include "ad/sweep.h"
 #include "loopnest/flow.h"
 
@@ -93,16 +94,18 @@ static bool expand_block(expander *e, const block *b);
 static bool expand_repetition(expander *e, const repetition *r)
 {
     expansion *x = &e->expansion;
-    block *outer = x->open;
     repetition *copy = ARENA_COPY(x->arena, r, 1);
     copy->body = (block){0};
-    *ARENA_PUSH(x->arena, outer->statements, outer->count) =
-        (statement){.kind = STATEMENT_REPETITION, .repetition = copy};
-    x->open = &copy->body;
-    bool done = expand_block(e, &r->body);
-    x->open = outer;
+    copy->carried = NULL;
+    copy->carried_count = 0;
+    for (int k = 0; k < r->carried_count; k++) /* in a list that can grow */
+        *ARENA_PUSH(x->arena, copy->carried, copy->carried_count) = r->carried[k];
+    expansion_open(x, copy);
+    if (!expand_block(e, &r->body))
+        return false;
+    expansion_close(x);
     expansion_forget(x);
-    return done;
+    return true;
 }
 
 static bool expand_statement(expander *e, const statement *s)
@@ -141,6 +144,11 @@ static bool expand_block(expander *e, const block *b)
     return true;
 }
 
+static void mark_variable(expansion *x, const value *v)
+{
+    x->facts[v->id]->is_variable = x->facts[v->id]->is_varied = true;
+}
+
 static void mark_variables(expansion *x, const block *b)
 {
     for (int k = 0; k < b->count; k++) {
@@ -150,10 +158,22 @@ static void mark_variables(expansion *x, const block *b)
         if (s->kind == STATEMENT_DETACH)
             x->facts[s->detached->id]->is_variable = true;
         if (s->kind == STATEMENT_DERIVATIVE)
-            x->facts[s->derivative->by->id]->is_variable = true;
+            mark_variable(x, s->derivative->by);
         if (s->kind == STATEMENT_DERIVATIVE && s->derivative->second_by)
-            x->facts[s->derivative->second_by->id]->is_variable = true;
+            mark_variable(x, s->derivative->second_by);
     }
+}
+
+static bool check_depth(const block *b, int depth, hbltile_diag *diag)
+{
+    for (const statement *s = b->statements; s < b->statements + b->count; s++) {
+        if (s->kind == STATEMENT_REPETITION && depth == PROGRAM_MAX_DEPTH)
+            return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, s->repetition->at,
+                             "the derivatives of this block are nested deeper than the limit of %d", PROGRAM_MAX_DEPTH);
+        if (s->kind == STATEMENT_REPETITION && !check_depth(&s->repetition->body, depth + 1, diag))
+            return false;
+    }
+    return true;
 }
 
 program *ad_expand(arena *a, const program *p, hbltile_diag *diag)
@@ -163,5 +183,6 @@ program *ad_expand(arena *a, const program *p, hbltile_diag *diag)
     if (!expand_block(&e, &p->body) || !paths_check(&e.expansion))
         return NULL;
     e.expansion.program->body = program_live_body(a, e.expansion.program);
-    return e.expansion.program;
+    pruning_finish(&e.expansion);
+    return check_depth(&e.expansion.program->body, 0, diag) ? e.expansion.program : NULL;
 }

@@ -1,6 +1,7 @@
 #include "ad/expansion.h"
 
 #include "loopnest/draft.h"
+#include "loopnest/flow.h"
 
 #include <string.h>
 
@@ -19,6 +20,7 @@ static void add_value(expansion *x, value *v)
 expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
 {
     expansion x = {.arena = a, .diag = diag, .program = ARENA_COPY(a, p, 1), .names.arena = a, .kept.arena = a};
+    x.holders.arena = a;
     x.open = &x.program->body;
     x.program->body = (block){0};
     x.program->values = NULL;
@@ -32,40 +34,158 @@ expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
     return x;
 }
 
-/* Of the statement that is about to be added. */
-static void add_source(expansion *x, const value *result, const value *v)
+void value_list_add(arena *a, value_list *list, const value *v)
 {
-    if (!v)
-        return;
-    value_facts *facts = x->facts[v->id];
-    x->facts[result->id]->from_derivative |= facts->from_derivative && !facts->detached;
-    if (!facts->reader_count || facts->readers[facts->reader_count - 1] != x->made.count)
-        *ARENA_PUSH(x->arena, facts->readers, facts->reader_count) = x->made.count;
+    *ARENA_PUSH(a, list->values, list->count) = v;
 }
 
-static void add_statement(expansion *x, statement s)
+/* Lists values once each, but for those that it was told to pass over. */
+typedef struct {
+    const expansion *expansion;
+    table seen;
+    value_list list;
+} collector;
+
+static void pass_over(void *context, const value *v)
 {
+    *table_slot(&((collector *)context)->seen, &v, sizeof v) = context;
+}
+
+static void collect(void *context, const value *v)
+{
+    collector *c = context;
+    if (!v || table_find(&c->seen, &v, sizeof v))
+        return;
+    pass_over(c, v);
+    value_list_add(c->expansion->arena, &c->list, v);
+    const value_list further = c->expansion->facts[v->id]->recorded_sources;
+    for (int k = 0; k < further.count; k++)
+        collect(c, further.values[k]);
+}
+
+static value_list sources_of(const expansion *x, const repetition *r, bool with_entry)
+{
+    collector c = {x, {.arena = x->arena}, {0}};
+    repetition_visit_made(r, pass_over, &c);
+    for (int k = 0; k < r->body.count; k++)
+        statement_visit_reads(&r->body.statements[k], collect, &c);
+    for (int k = 0; k < r->carried_count; k++) {
+        collect(&c, r->carried[k].next);
+        collect(&c, with_entry ? r->carried[k].initial : NULL);
+    }
+    collect(&c, with_entry ? r->reverses : NULL);
+    return c.list;
+}
+
+value_list expansion_pass_sources(const expansion *x, const repetition *r)
+{
+    return sources_of(x, r, false);
+}
+
+value_list expansion_block_sources(const expansion *x, const repetition *r)
+{
+    return sources_of(x, r, true);
+}
+
+static statement_ends ends_of(const expansion *x, const statement *s)
+{
+    statement_ends ends = {0};
+    if (s->kind == STATEMENT_NEST) {
+        value_list_add(x->arena, &ends.results, s->nest->references[0].value);
+        for (int r = 0; r < s->nest->reference_count; r++)
+            value_list_add(x->arena, &ends.sources, r ? s->nest->references[r].value : s->nest->base);
+    } else if (s->kind == STATEMENT_CALL) {
+        for (int k = 0; k < s->call->result_count; k++)
+            value_list_add(x->arena, &ends.results, s->call->results[k].value);
+        for (int k = 0; k < s->call->argument_count; k++)
+            value_list_add(x->arena, &ends.sources, s->call->arguments[k].value);
+    } else {
+        ends.sources = expansion_block_sources(x, s->repetition);
+        for (int k = 0; k < s->repetition->carried_count; k++)
+            value_list_add(x->arena, &ends.results, s->repetition->carried[k].final);
+    }
+    return ends;
+}
+
+static void note_record(expansion *x, repetition *r, int place)
+{
+    value_facts *facts = x->facts[r->record->id];
+    facts->maker = place;
+    facts->recorded = r;
+    facts->recorded_sources = x->ends[place].sources;
+    for (int k = 0; k < facts->recorded_sources.count; k++)
+        facts->is_varied |= x->facts[facts->recorded_sources.values[k]->id]->is_varied;
+}
+
+void expansion_add_statement(expansion *x, statement s)
+{
+    const statement_ends ends = ends_of(x, &s);
+    const int place = x->made.count;
+    bool from_derivative = false, is_varied = false;
+    for (int k = 0; k < ends.sources.count; k++) {
+        if (!ends.sources.values[k])
+            continue;
+        value_facts *facts = x->facts[ends.sources.values[k]->id];
+        from_derivative |= facts->from_derivative && !facts->detached;
+        is_varied |= facts->is_varied;
+        if (!facts->reader_count || facts->readers[facts->reader_count - 1] != place)
+            *ARENA_PUSH(x->arena, facts->readers, facts->reader_count) = place;
+    }
+    for (int k = 0; k < ends.results.count; k++) {
+        value_facts *facts = x->facts[ends.results.values[k]->id];
+        facts->maker = place;
+        facts->from_derivative |= from_derivative;
+        facts->is_varied |= is_varied;
+    }
+    int count = place;
+    *ARENA_PUSH(x->arena, x->ends, count) = ends;
     *ARENA_PUSH(x->arena, x->made.statements, x->made.count) = s;
     *ARENA_PUSH(x->arena, x->open->statements, x->open->count) = s;
+    if (s.kind == STATEMENT_REPETITION && s.repetition->record)
+        note_record(x, s.repetition, place);
 }
 
 void expansion_add(expansion *x, nest *n)
 {
-    const value *result = n->references[0].value;
-    x->facts[result->id]->maker = x->made.count;
-    for (int r = 0; r < n->reference_count; r++)
-        add_source(x, result, r ? n->references[r].value : n->base);
-    add_statement(x, (statement){.kind = STATEMENT_NEST, .nest = n});
+    expansion_add_statement(x, (statement){.kind = STATEMENT_NEST, .nest = n});
 }
 
 void expansion_add_call(expansion *x, call *c)
 {
-    for (int r = 0; r < c->result_count; r++) {
-        x->facts[c->results[r].value->id]->maker = x->made.count;
-        for (int k = 0; k < c->argument_count; k++)
-            add_source(x, c->results[r].value, c->arguments[k].value);
+    expansion_add_statement(x, (statement){.kind = STATEMENT_CALL, .call = c});
+}
+
+/* What was open before. */
+typedef struct opening {
+    block *open;
+    repetition *innermost;
+    struct opening *outer;
+} opening;
+
+void expansion_open(expansion *x, repetition *r)
+{
+    x->openings = ARENA_COPY(x->arena, (&(opening){x->open, x->innermost, x->openings}), 1);
+    x->innermost = r;
+    x->open = &r->body;
+}
+
+void expansion_close(expansion *x)
+{
+    repetition *r = x->innermost;
+    x->open = x->openings->open;
+    x->innermost = x->openings->innermost;
+    x->openings = x->openings->outer;
+    expansion_add_statement(x, (statement){.kind = STATEMENT_REPETITION, .repetition = r});
+}
+
+const value *expansion_record(expansion *x, repetition *r)
+{
+    if (!r->record) {
+        const array model = {.shape = ARENA_NEW(x->arena, int64_t, 0), .type = r->carried->inside->array->type};
+        r->record = expansion_new_value(x, expansion_new_array(x, &model, "steps"));
+        note_record(x, r, x->facts[r->carried->final->id]->maker);
     }
-    add_statement(x, (statement){.kind = STATEMENT_CALL, .call = c});
+    return r->record;
 }
 
 void expansion_forget(expansion *x)

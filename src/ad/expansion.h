@@ -10,12 +10,25 @@
 enum { EXPANSION_MAX_REFERENCES = 1 << 19 };
 
 typedef struct {
-    int maker; /* the place of its nest or call among the `made`, or -1 */
+    int count;
+    const value **values;
+} value_list;
+
+/* What a statement's results are computed from, and those. A nest's sources are its base or NULL, then its reads. */
+typedef struct {
+    value_list sources, results;
+} statement_ends;
+
+typedef struct {
+    int maker; /* the place of its statement among the `made`, or -1 */
     int reader_count;
     int *readers; /* in order, those that have it as their base included */
     /* Some derivative is taken by it, or treats it as given. No other value may then be computed from it as a shortcut,
      * since a later derivative would see a dependence that the program does not have, or miss one that it has. */
     bool is_variable;
+    bool is_varied;       /* it may depend on a value that some derivative is taken by */
+    repetition *recorded; /* of a record: its block */
+    value_list recorded_sources;
     int detached;            /* the number of the first `detach` that named it so far, from 1; or 0 */
     bool is_swept;           /* some sweep has kept a derivative for it */
     bool from_derivative;    /* it was computed from one */
@@ -41,10 +54,17 @@ typedef struct {
     table names;         /* of arrays, each with the last number that was appended to it */
     position at;         /* of the derivative being expanded */
     int reference_count;
-    block *open; /* where new statements go */
-    block made;  /* the nests and calls of all blocks, in order */
-    table kept;  /* what the sweeps have built, for later ones to share */
-    int era;     /* counts the times that it was forgotten */
+    block *open;           /* where new statements go */
+    repetition *innermost; /* the block of which that is the body, or NULL */
+    struct opening *openings;
+    block made;           /* the statements of all blocks, in order; a block comes after its body */
+    statement_ends *ends; /* of each of those */
+    table holders;        /* for the address of an array of sensitivities, the array that they are of */
+    int pass_count;
+    int pruning_count;
+    struct pruning_draft *prunings;
+    table kept; /* what the sweeps have built, for later ones to share */
+    int era;    /* counts the times that it was forgotten */
     int64_t steps;
     int detaches;
     int passage_count;
@@ -55,6 +75,18 @@ typedef struct {
 expansion expansion_start(arena *a, const program *p, hbltile_diag *diag);
 void expansion_add(expansion *x, nest *n);
 void expansion_add_call(expansion *x, call *c);
+/* A nest, a call, or a finished block of which the expansion has not seen the body. */
+void expansion_add_statement(expansion *x, statement s);
+/* New statements go to the block's body until it is closed, and added. Its carried values must be complete by then. */
+void expansion_open(expansion *x, repetition *r);
+void expansion_close(expansion *x);
+/* The record of a block that has been added, and carries something. */
+const value *expansion_record(expansion *x, repetition *r);
+/* The values from before the block that its passes read, each once. A record brings the sources of its block. */
+value_list expansion_pass_sources(const expansion *x, const repetition *r);
+/* Those, and its initial values. */
+value_list expansion_block_sources(const expansion *x, const repetition *r);
+void value_list_add(arena *a, value_list *list, const value *v);
 /* After a block, whose values cannot be seen outside it, and after a `detach` that changes what was built. */
 void expansion_forget(expansion *x);
 /* Counts one more statement passed through. Fails past the limit. */

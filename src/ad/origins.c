@@ -7,6 +7,8 @@ static void record_repetition(origin *origins, const repetition *r, int *place)
     int start = *place;
     record_block(origins, &r->body, place);
     ++*place;
+    for (const restored_value *each = r->restored; each < r->restored + r->restored_count; each++)
+        origins[each->value->id] = (origin){.place = start, .was = each->was};
     for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++) {
         origins[c->inside->id] = (origin){.place = start, .block = r, .carried = c};
         origins[c->final->id] = (origin){.place = *place, .block = r, .carried = c};
@@ -38,7 +40,7 @@ origin *origins_of(arena *a, const program *p)
 
 int origin_source_count(const origin *o)
 {
-    return o->nest ? o->nest->reference_count : o->call ? o->call->argument_count : o->carried ? 2 : 0;
+    return o->nest ? o->nest->reference_count : o->call ? o->call->argument_count : o->carried ? 2 : o->was != NULL;
 }
 
 const value *origin_source(const origin *o, int k)
@@ -47,5 +49,7 @@ const value *origin_source(const origin *o, int k)
         return k ? o->nest->references[k].value : o->nest->base;
     if (o->call)
         return o->call->arguments[k].value;
+    if (o->was)
+        return o->was;
     return k ? o->carried->next : o->carried->initial;
 }

@@ -11,6 +11,7 @@ typedef struct {
     const call *call;
     const repetition *block; /* of a carried value's `inside` and `final` */
     const carried_value *carried;
+    const value *was; /* of a restored value */
 } origin;
 
 /* By value id. */

@@ -1,5 +1,6 @@
 #include "ad/paths.h"
 
+#include "ad/block_rule.h"
 #include "ad/origins.h"
 
 /* The worst that a way has passed so far, going backward from the result. */
@@ -20,10 +21,11 @@ typedef struct {
     way *pending;
 } explorer;
 
-static way_kind kind_of(const explorer *e, const value *v)
+/* For a result at the place `end`, or -1 for any. A sweep sees no earlier pass of a block that it is still in. */
+static way_kind kind_of(const explorer *e, const value *v, int end)
 {
     const origin *o = &e->origins[v->id];
-    if (o->block)
+    if (o->block && (end < e->origins[o->carried->final->id].place || !block_has_derivative(o->block)))
         return WAY_BLOCK;
     if (o->call && !call_has_derivative(o->call))
         return WAY_CALL;
@@ -38,7 +40,7 @@ static int *count_hazards(const explorer *e)
         last = e->origins[id].place > last ? e->origins[id].place : last;
     int *hazards = ARENA_NEW(e->expansion->arena, int, last + 1);
     for (int id = 0; id < p->value_count; id++)
-        hazards[e->origins[id].place] |= kind_of(e, p->values[id]) != WAY_CLEAR;
+        hazards[e->origins[id].place] |= kind_of(e, p->values[id], -1) != WAY_CLEAR;
     for (int place = 1; place <= last; place++)
         hazards[place] += hazards[place - 1];
     return hazards;
@@ -68,8 +70,8 @@ static way worst_way(explorer *e, const passage *asked)
             worst = w;
         if (o->place <= start || is_given(e, asked, &w))
             continue;
-        if (kind_of(e, w.value) > w.kind)
-            w = (way){.kind = kind_of(e, w.value), .cause = w.value};
+        if (kind_of(e, w.value, end) > w.kind)
+            w = (way){.kind = kind_of(e, w.value, end), .cause = w.value};
         for (int k = 0; k < origin_source_count(o); k++) {
             w.value = origin_source(o, k);
             if (w.value && e->seen[w.value->id][w.kind] != e->searches) {

@@ -11,6 +11,12 @@ bool sensitivity_is_zero(const sensitivity *d)
     return !d->stored && !d->is_identity && d->uniform == 0;
 }
 
+void shares_add(arena *a, shares *all, const value *v, sensitivity d)
+{
+    if (!sensitivity_is_zero(&d))
+        *ARENA_PUSH(a, all->items, all->count) = (struct share){v, d};
+}
+
 static int extra_rank(const sweep *s)
 {
     return s->extra ? s->extra->rank : 0;
@@ -46,6 +52,22 @@ const value *sensitivity_new_value(const sweep *s, const array *of, const char *
     const array *model = sensitivity_shape(s, of);
     const char *stem = arena_format(x->arena, "d%s_%s", of->name, role);
     return model ? expansion_new_value(x, expansion_new_array(x, model, stem)) : NULL;
+}
+
+const array *sensitivity_new_holder(const sweep *s, const value *v)
+{
+    expansion *x = s->expansion;
+    const array *model = sensitivity_shape(s, v->array);
+    const array *holder = model ? expansion_new_array(x, model, arena_format(x->arena, "d%s", v->array->name)) : NULL;
+    *table_slot(&x->holders, &holder, sizeof holder) = (void *)v->array;
+    return holder;
+}
+
+const array *sensitivity_holder(const sweep *s, const value *earlier, const value *v)
+{
+    const bool suits =
+        s->pass && earlier && table_find(&s->expansion->holders, &earlier->array, sizeof earlier->array) == v->array;
+    return suits ? earlier->array : sensitivity_new_holder(s, v);
 }
 
 static bool has_loop(const nest *draft, const char *name)
@@ -117,6 +139,14 @@ const value *sensitivity_store(const sweep *s, const sensitivity *d, const value
                                                                                                               : NULL;
 }
 
+const value *sensitivity_in_array(const sweep *s, const sensitivity *d, const value *v, const char *role)
+{
+    const array *holder = d->stored ? d->stored->array : NULL;
+    const bool suits = holder && holder->type == v->array->type && !holder->symmetry &&
+                       (!v->array->padded || (holder->padded && holder->pad == 0));
+    return suits ? d->stored : sensitivity_store(s, d, v, role);
+}
+
 const expr *sensitivity_read_padded(const sweep *s, sensitivity *d, nest *draft, reference r)
 {
     const array *holder = d->stored ? d->stored->array : NULL;
@@ -130,11 +160,13 @@ const expr *sensitivity_read_padded(const sweep *s, sensitivity *d, nest *draft,
 const value *sensitivity_outside(const sweep *s, const sensitivity *d, const nest *n)
 {
     expansion *x = s->expansion;
-    const value *whole = sensitivity_store(s, d, n->references[0].value, "kept");
+    const value *v = n->references[0].value;
+    const value *whole = (s->pass ? sensitivity_in_array : sensitivity_store)(s, d, v, "kept");
+    const array *holder = !whole ? NULL : s->pass ? sensitivity_holder(s, whole, v) : whole->array;
     nest *draft = sensitivity_draft(s, draft_of_left_side(x->arena, n));
-    if (!whole || !draft)
+    if (!holder || !draft)
         return NULL;
-    reference left = sensitivity_reference(s, draft, expansion_new_value(x, whole->array), n->references[0]);
+    reference left = sensitivity_reference(s, draft, expansion_new_value(x, holder), n->references[0]);
     nest *clearing = expansion_emit(x, draft, left, expr_number(x->arena, 0), 0, whole);
     if (!clearing)
         return NULL;
@@ -212,6 +244,11 @@ bool increments_add(const sweep *s, increments *sum, const nest *draft, referenc
 
 bool increments_add_whole(const sweep *s, increments *sum, const sensitivity *d, const value *v)
 {
+    if (s->pass && !sum->start && d->stored && d->stored->array->type == v->array->type &&
+        !d->stored->array->symmetry) {
+        sum->start = d->stored;
+        return true;
+    }
     nest *draft = sensitivity_draft_over(s, v);
     if (!draft)
         return false;
@@ -222,7 +259,9 @@ bool increments_add_whole(const sweep *s, increments *sum, const sensitivity *d,
 /* Whether the increments add up to a number, or copy another array. */
 static bool is_trivial(const increments *sum, sensitivity *total)
 {
-    *total = (sensitivity){0};
+    *total = (sensitivity){.stored = sum->start};
+    if (sum->start)
+        return !sum->count;
     for (int k = 0; k < sum->count; k++) {
         const nest *n = sum->nests[k];
         const reference *left = &n->references[0];
@@ -260,10 +299,8 @@ sensitivity increments_total(const sweep *s, const increments *sum, const value 
     if (is_trivial(sum, &trivial))
         return trivial;
     bool direct = goes_to_result(s, v);
-    const array *holder =
-        direct ? s->result->array
-               : expansion_new_array(x, sum->stand_in->array, arena_format(x->arena, "d%s", v->array->name));
-    const value *total = NULL;
+    const array *holder = direct ? s->result->array : sensitivity_holder(s, sum->start, v);
+    const value *total = sum->start;
     for (int k = 0; k < sum->count; k++) {
         nest *n = sum->nests[k];
         n->name = direct ? s->name : holder->name;

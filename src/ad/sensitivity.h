@@ -14,27 +14,52 @@ typedef struct {
     const value *solved;    /* of the adjoint of a solve's result: the solution of the transposed system */
 } sensitivity;
 
+/* Sensitivities that are not 0, each with its value. */
 typedef struct {
+    int count;
+    struct share {
+        const value *value;
+        sensitivity sensitivity;
+    } * items;
+} shares;
+
+typedef struct sweep {
     expansion *expansion;
     bool forward;
     const value *of, *by, *seed;
-    const array *extra;  /* whose axes follow a tangent's, or lead an adjoint's; or NULL */
-    const value *result; /* NULL, or where the last sensitivity is wanted */
-    const char *name;    /* of the nests that make it */
+    const array *extra;        /* whose axes follow a tangent's, or lead an adjoint's; or NULL */
+    const value *result;       /* NULL, or where the last sensitivity is wanted */
+    const char *name;          /* of the nests that make it */
+    int first, last;           /* the places of the statements that it may pass through */
+    int pass;                  /* 0, or a number of its own if it is over the copy of a block's pass */
+    const struct sweep *outer; /* that reached that block */
 } sweep;
+
+typedef struct {
+    const call *read;
+    sensitivity adjoint; /* of the window */
+} window_increment;
 
 /* Nests that add up to the sensitivity of a value. Their left sides name a stand-in for now. */
 typedef struct {
     const value *stand_in;
     int count;
     nest **nests;
+    const value *start; /* NULL, or a sensitivity that they are added to in place */
+    int part_count;
+    window_increment *parts;
 } increments;
 
 bool sensitivity_is_zero(const sensitivity *d);
+void shares_add(arena *a, shares *all, const value *v, sensitivity d);
 /* An unnamed array for a sensitivity of this one. Returns NULL if it is past a limit, as do all that follow. */
 const array *sensitivity_shape(const sweep *s, const array *of);
 /* Of a new array, named after `of` and the role. */
 const value *sensitivity_new_value(const sweep *s, const array *of, const char *role);
+/* A new array for the sensitivities of `v`. */
+const array *sensitivity_new_holder(const sweep *s, const value *v);
+/* The array for a sensitivity of `v` that updates `earlier`: in a pass, that of `earlier` if it suits. */
+const array *sensitivity_holder(const sweep *s, const value *earlier, const value *v);
 
 /* Drafts whose last loops run over the extra axes. */
 nest *sensitivity_draft(const sweep *s, const nest *n);
@@ -45,6 +70,8 @@ const expr *sensitivity_read(const sweep *s, const sensitivity *d, nest *draft, 
 
 /* Copies the sensitivity of `v` into a new array, which reads 0 outside if that of `v` is padded. */
 const value *sensitivity_store(const sweep *s, const sensitivity *d, const value *v, const char *role);
+/* The same, unless it is in such an array already. */
+const value *sensitivity_in_array(const sweep *s, const sensitivity *d, const value *v, const char *role);
 /* Like sensitivity_read, where the reference may leave its array. */
 const expr *sensitivity_read_padded(const sweep *s, sensitivity *d, nest *draft, reference r);
 /* The sensitivity of the nest's base or result, with 0 at the elements that the nest replaces. */

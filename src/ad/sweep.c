@@ -1,19 +1,24 @@
 #include "ad/sweep.h"
 
 #include "ad/adjoint.h"
+#include "ad/block_rule.h"
 #include "ad/solve_rule.h"
+#include "ad/stencil.h"
 #include "ad/tangent.h"
 #include "ad/window_rule.h"
 
-static const value *start_of(const sweep *s)
+typedef enum { KEPT_SENSITIVITY, KEPT_SEEDS, KEPT_BLOCK } kept_kind;
+
+static void **kept(const sweep *s, kept_kind kind, const void *subject)
 {
-    return s->forward ? s->by : s->of;
+    const value *start = s->pass ? NULL : s->forward ? s->by : s->of;
+    const intptr_t key[] = {s->forward, s->pass, (intptr_t)start, (intptr_t)s->seed, kind, (intptr_t)subject};
+    return table_slot(&s->expansion->kept, key, sizeof key);
 }
 
 static sensitivity **slot(const sweep *s, const value *v)
 {
-    const int key[] = {s->forward, start_of(s)->id, s->seed ? s->seed->id : -1, v->id};
-    return (sensitivity **)table_slot(&s->expansion->kept, key, sizeof key);
+    return (sensitivity **)kept(s, KEPT_SENSITIVITY, v);
 }
 
 static void keep(const sweep *s, const value *v, sensitivity d)
@@ -22,77 +27,110 @@ static void keep(const sweep *s, const value *v, sensitivity d)
     *slot(s, v) = ARENA_COPY(s->expansion->arena, &d, 1);
 }
 
-static const value *result_of(const statement *made)
+/* The place of the statement that makes the value, if the sweep passes from one to the other; else -1. */
+static int passable_maker(const sweep *s, const value *v)
 {
-    return made->kind == STATEMENT_NEST ? made->nest->references[0].value : made->call->results[0].value;
+    const value_facts *facts = s->expansion->facts[v->id];
+    if (facts->maker < s->first || facts->maker > s->last || facts->detached)
+        return -1;
+    const statement *made = &s->expansion->made.statements[facts->maker];
+    const bool has_rule = made->kind == STATEMENT_CALL         ? call_has_derivative(made->call)
+                          : made->kind == STATEMENT_REPETITION ? block_has_derivative(made->repetition)
+                                                               : true;
+    return has_rule ? facts->maker : -1;
 }
 
-/* The statement at this place, if derivatives pass through it. */
-static const statement *passable(const expansion *x, int place)
-{
-    const statement *made = &x->made.statements[place];
-    bool has_rule = made->kind == STATEMENT_NEST || call_has_derivative(made->call);
-    return has_rule && !x->facts[result_of(made)->id]->detached ? made : NULL;
-}
-
-static const statement *maker(const sweep *s, const value *v)
-{
-    int place = s->expansion->facts[v->id]->maker;
-    return place > s->expansion->facts[s->by->id]->maker ? passable(s->expansion, place) : NULL;
-}
-
-/* The values whose sensitivities that of `v` is built from: what its maker reads, or what its readers make. Returns
- * false past the last; a value may be NULL. */
-static bool neighbour(const sweep *s, const value *v, int k, const value **found)
+/* The values whose sensitivities that of `v` is built from: what its maker reads, or what its readers make. Some may
+ * be NULL. */
+static value_list neighbours(const sweep *s, const value *v)
 {
     const expansion *x = s->expansion;
-    if (s->forward) {
-        const statement *made = maker(s, v);
-        if (!made || k == (made->kind == STATEMENT_NEST ? made->nest->reference_count : made->call->argument_count))
-            return false;
-        *found = made->kind == STATEMENT_CALL ? made->call->arguments[k].value
-                 : k                          ? made->nest->references[k].value
-                                              : made->nest->base;
-        return true;
-    }
+    value_list found = {0};
+    if (s->forward)
+        return passable_maker(s, v) < 0 ? found : x->ends[passable_maker(s, v)].sources;
     const value_facts *facts = x->facts[v->id];
-    if (k == facts->reader_count || facts->readers[k] > x->facts[s->of->id]->maker)
-        return false;
-    const statement *reader = passable(x, facts->readers[k]);
-    *found = reader ? result_of(reader) : NULL;
+    int k = facts->reader_count;
+    while (k > 0 && facts->readers[k - 1] >= s->first)
+        k--;
+    for (; k < facts->reader_count && facts->readers[k] <= s->last; k++) {
+        const value_list results = x->ends[facts->readers[k]].results;
+        for (int r = 0; r < results.count; r++)
+            if (passable_maker(s, results.values[r]) >= 0)
+                value_list_add(x->arena, &found, results.values[r]);
+    }
+    return found;
+}
+
+sensitivity sweep_known(const sweep *s, const value *v)
+{
+    const sensitivity *d = v && (s->forward || passable_maker(s, v) >= 0) ? *slot(s, v) : NULL;
+    return d ? (sensitivity){.stored = d->stored, .is_identity = d->is_identity, .uniform = d->uniform}
+             : (sensitivity){0};
+}
+
+const block_derivative *sweep_derivative_of(const sweep *s, const repetition *r)
+{
+    for (; s; s = s->outer)
+        if (s->forward && *kept(s, KEPT_BLOCK, r))
+            return *kept(s, KEPT_BLOCK, r);
+    return NULL;
+}
+
+static bool add_shares(const sweep *s, const shares *all, const value *v, increments *sum)
+{
+    for (int k = 0; all && k < all->count; k++)
+        if (all->items[k].value == v && !increments_add_whole(s, sum, &all->items[k].sensitivity, v))
+            return false;
     return true;
 }
 
-static bool add_tangent(const sweep *s, const value *v, increments *sum)
+/* One new block serves all of the old one's results, or all that it reads. */
+static bool through_block(const sweep *s, repetition *r, const value *v, increments *sum)
 {
-    sensitivity zero = {0}, **sources = NULL;
-    const value *source;
-    int count = 0;
+    block_derivative **made = (block_derivative **)kept(s, KEPT_BLOCK, r);
+    if (!*made) {
+        block_derivative *fresh = ARENA_NEW(s->expansion->arena, block_derivative, 1);
+        if (!block_differentiate(s, r, fresh))
+            return false;
+        *made = fresh;
+    }
+    return add_shares(s, &(*made)->shares, v, sum);
+}
+
+static bool add_tangent(const sweep *s, const value *v, value_list from, increments *sum)
+{
+    sensitivity zero = {0}, **sources = ARENA_NEW(s->expansion->arena, sensitivity *, from.count);
     bool varies = false;
-    while (neighbour(s, v, count, &source)) {
-        sensitivity *d = source ? *slot(s, source) : &zero;
-        *ARENA_PUSH(s->expansion->arena, sources, count) = d;
-        varies |= !sensitivity_is_zero(d);
+    for (int k = 0; k < from.count; k++) {
+        sources[k] = from.values[k] ? *slot(s, from.values[k]) : &zero;
+        varies |= !sensitivity_is_zero(sources[k]);
     }
     if (!varies)
         return true;
-    statement made = *maker(s, v);
+    const statement made = s->expansion->made.statements[passable_maker(s, v)];
+    if (made.kind == STATEMENT_REPETITION)
+        return through_block(s, made.repetition, v, sum);
     return made.kind == STATEMENT_NEST
                ? tangent_of_nest(s, made.nest, sources, sum)
                : (call_moves_window(made.call) ? window_tangent : solve_tangent)(s, made.call, sources, sum);
 }
 
-static bool add_adjoint(const sweep *s, const value *v, increments *sum)
+static bool add_adjoint(const sweep *s, const value *v, value_list from, increments *sum)
 {
     const expansion *x = s->expansion;
-    const value *result;
-    for (int k = 0; neighbour(s, v, k, &result); k++) {
-        if (!result || sensitivity_is_zero(*slot(s, result)))
+    if (!add_shares(s, *kept(s, KEPT_SEEDS, v), v, sum))
+        return false;
+    for (int k = 0, done = -1; k < from.count; k++) {
+        sensitivity *d = *slot(s, from.values[k]);
+        const int place = x->facts[from.values[k]->id]->maker;
+        if (sensitivity_is_zero(d) || place == done)
             continue;
-        statement reader = x->made.statements[x->facts[result->id]->maker];
-        if (!(reader.kind == STATEMENT_NEST    ? adjoint_of_nest(s, reader.nest, *slot(s, result), v, sum)
-              : call_moves_window(reader.call) ? window_adjoint(s, reader.call, *slot(s, result), v, sum)
-                                               : solve_adjoint(s, reader.call, *slot(s, result), v, sum)))
+        done = place;
+        const statement reader = x->made.statements[place];
+        if (!(reader.kind == STATEMENT_NEST         ? adjoint_of_nest(s, reader.nest, d, v, sum)
+              : reader.kind == STATEMENT_REPETITION ? through_block(s, reader.repetition, v, sum)
+              : call_moves_window(reader.call)      ? window_adjoint(s, reader.call, d, v, sum)
+                                                    : solve_adjoint(s, reader.call, d, v, sum)))
             return false;
     }
     return true;
@@ -100,29 +138,92 @@ static bool add_adjoint(const sweep *s, const value *v, increments *sum)
 
 typedef struct visit {
     const value *value;
+    value_list neighbours;
     int neighbours_done;
     struct visit *caller;
 } visit;
 
-/* Depth first, without recursion, since a chain may be as long as the program. */
-const sensitivity *sweep_run(const sweep *s)
+static visit *start_visit(const sweep *s, const value *v, visit *caller)
 {
-    arena *a = s->expansion->arena;
-    const value *end = s->forward ? s->of : s->by, *next;
-    if (!*slot(s, start_of(s)))
-        keep(s, start_of(s), (sensitivity){.stored = s->seed, .is_identity = s->extra != NULL, .uniform = 1});
-    visit *top = *slot(s, end) ? NULL : ARENA_COPY(a, &(visit){.value = end}, 1);
+    const visit made = {v, neighbours(s, v), 0, caller};
+    return ARENA_COPY(s->expansion->arena, &made, 1);
+}
+
+static bool build(const sweep *s, const visit *at)
+{
+    increments sum = {0};
+    if (!expansion_step(s->expansion) || !(s->forward ? add_tangent : add_adjoint)(s, at->value, at->neighbours, &sum))
+        return false;
+    if (!stencil_gather(s, &sum, at->value))
+        return false;
+    sweep before_windows = *s;
+    before_windows.result = sum.part_count ? NULL : s->result;
+    sensitivity total = increments_total(&before_windows, &sum, at->value);
+    if (!window_add_parts(s, &sum, at->value, &total))
+        return false;
+    keep(s, at->value, total);
+    return true;
+}
+
+/* Depth first, without recursion, since a chain may be as long as the program. */
+static const sensitivity *demand(const sweep *s, const value *end)
+{
+    visit *top = *slot(s, end) ? NULL : start_visit(s, end, NULL);
     while (top) {
-        if (neighbour(s, top->value, top->neighbours_done++, &next)) {
-            if (next && !*slot(s, next))
-                top = ARENA_COPY(a, (&(visit){.value = next, .caller = top}), 1);
+        if (top->neighbours_done == top->neighbours.count) {
+            if (!build(s, top))
+                return NULL;
+            top = top->caller;
             continue;
         }
-        increments sum = {0};
-        if (!expansion_step(s->expansion) || !(s->forward ? add_tangent : add_adjoint)(s, top->value, &sum))
-            return NULL;
-        keep(s, top->value, increments_total(s, &sum, top->value));
-        top = top->caller;
+        const value *next = top->neighbours.values[top->neighbours_done++];
+        if (next && !*slot(s, next))
+            top = start_visit(s, next, top);
     }
     return *slot(s, end);
+}
+
+const sensitivity *sweep_run(const sweep *asked)
+{
+    const expansion *x = asked->expansion;
+    sweep s = *asked;
+    s.first = s.forward ? x->facts[s.by->id]->maker + 1 : 0;
+    s.last = x->facts[s.of->id]->maker;
+    const value *start = s.forward ? s.by : s.of;
+    if (!*slot(&s, start))
+        keep(&s, start, (sensitivity){.stored = s.seed, .is_identity = s.extra != NULL, .uniform = 1});
+    return demand(&s, s.forward ? s.of : s.by);
+}
+
+sweep sweep_of_pass(const sweep *outer, bool forward, int first)
+{
+    expansion *x = outer->expansion;
+    return (sweep){.expansion = x,
+                   .forward = forward,
+                   .extra = outer->extra,
+                   .outer = outer,
+                   .pass = ++x->pass_count,
+                   .first = first,
+                   .last = x->made.count - 1};
+}
+
+void sweep_seed(const sweep *s, const value *v, sensitivity d)
+{
+    if (s->forward) {
+        keep(s, v, d);
+        return;
+    }
+    shares **seeds = (shares **)kept(s, KEPT_SEEDS, v);
+    if (!*seeds)
+        *seeds = ARENA_NEW(s->expansion->arena, shares, 1);
+    shares_add(s->expansion->arena, *seeds, v, d);
+}
+
+const sensitivity *sweep_find(const sweep *s, const value *v, const value *result)
+{
+    sweep aimed = *s;
+    aimed.of = aimed.by = v;
+    aimed.result = result;
+    aimed.name = result ? result->array->name : NULL;
+    return demand(&aimed, v);
 }

@@ -33,40 +33,68 @@ static void emit(const sweep *s, const call *model, const value *result, const v
     expansion_add_call(s->expansion, c);
 }
 
-/* Adds the window of `d` to the increments. */
-static bool add_read(const sweep *s, const call *c, const sensitivity *d, increments *sum)
+/* These two take the whole array as it is where they can, so that a pass costs no more than its windows. */
+static const value *read_window(const sweep *s, const call *c, const sensitivity *d)
 {
-    const value *whole = sensitivity_store(s, d, whole_of(c), "whole");
-    sensitivity window = {.stored = sensitivity_new_value(s, window_of(c)->array, "part")};
-    if (!whole || !window.stored)
-        return false;
-    emit(s, c, window.stored, whole, NULL);
-    return increments_add_whole(s, sum, &window, window_of(c));
+    const value *whole = sensitivity_in_array(s, d, whole_of(c), "whole");
+    const value *window = whole ? sensitivity_new_value(s, window_of(c)->array, "part") : NULL;
+    if (window)
+        emit(s, c, window, whole, NULL);
+    return window;
 }
 
-/* Adds `outside`, with `inside` in its window, to the increments. */
-static bool add_write(const sweep *s, const call *c, const sensitivity *outside, const sensitivity *inside,
-                      increments *sum)
+static const value *write_window(const sweep *s, const call *c, const sensitivity *outside, const sensitivity *inside)
 {
-    const value *whole = sensitivity_store(s, outside, whole_of(c), "whole");
-    const value *window = whole ? sensitivity_store(s, inside, window_of(c), "part") : NULL;
-    if (!window)
-        return false;
-    sensitivity written = {.stored = expansion_new_value(s->expansion, whole->array)};
-    emit(s, c, written.stored, whole, window);
-    return increments_add_whole(s, sum, &written, whole_of(c));
+    const value *whole = sensitivity_in_array(s, outside, whole_of(c), "whole");
+    const value *window = whole ? sensitivity_in_array(s, inside, window_of(c), "part") : NULL;
+    const array *holder = window ? sensitivity_holder(s, whole, whole_of(c)) : NULL;
+    if (!holder)
+        return NULL;
+    const value *written = expansion_new_value(s->expansion, holder);
+    emit(s, c, written, whole, window);
+    return written;
+}
+
+static bool add(const sweep *s, increments *sum, const value *stored, const value *v)
+{
+    return stored && increments_add_whole(s, sum, &(sensitivity){.stored = stored}, v);
 }
 
 bool window_tangent(const sweep *s, const call *c, sensitivity *const *sources, increments *sum)
 {
-    return c->kind == CALL_READ_WINDOW ? add_read(s, c, sources[0], sum) : add_write(s, c, sources[0], sources[1], sum);
+    return c->kind == CALL_READ_WINDOW ? add(s, sum, read_window(s, c, sources[0]), window_of(c))
+                                       : add(s, sum, write_window(s, c, sources[0], sources[1]), whole_of(c));
 }
 
-bool window_adjoint(const sweep *s, const call *c, const sensitivity *of_result, const value *v, increments *sum)
+bool window_adjoint(const sweep *s, const call *c, sensitivity *of_result, const value *v, increments *sum)
 {
-    if (c->kind == CALL_READ_WINDOW)
-        return v != whole_of(c) || add_write(s, c, &zero, of_result, sum);
-    if (v == window_of(c))
-        return add_read(s, c, of_result, sum);
-    return v != c->arguments[0].value || add_write(s, c, of_result, &zero, sum);
+    if (c->kind == CALL_READ_WINDOW) {
+        if (v == whole_of(c))
+            *ARENA_PUSH(s->expansion->arena, sum->parts, sum->part_count) = (window_increment){c, *of_result};
+        return true;
+    }
+    if (!of_result->per_point) /* first, so that the window can then be cleared in place */
+        of_result->per_point = read_window(s, c, of_result);
+    if (!of_result->per_point || v == window_of(c))
+        return add(s, sum, of_result->per_point, v);
+    return v != c->arguments[0].value || add(s, sum, write_window(s, c, of_result, &zero), v);
+}
+
+bool window_add_parts(const sweep *s, const increments *sum, const value *v, sensitivity *total)
+{
+    sweep inner = *s;
+    inner.result = NULL;
+    for (const window_increment *part = sum->parts; part < sum->parts + sum->part_count; part++) {
+        const value *window = window_of(part->read), *whole = sensitivity_in_array(s, total, v, "whole");
+        const sensitivity before = {.stored = whole};
+        increments both = {0};
+        if (!whole || !add(s, &both, read_window(s, part->read, &before), window) ||
+            !increments_add_whole(s, &both, &part->adjoint, window))
+            return false;
+        const sensitivity inside = increments_total(&inner, &both, window);
+        *total = (sensitivity){.stored = write_window(s, part->read, &before, &inside)};
+        if (!total->stored)
+            return false;
+    }
+    return true;
 }

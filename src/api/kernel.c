@@ -43,7 +43,8 @@ typedef struct {
 static bool plan_options_of(arena *a, const program *p, const hbltile_options *o, plan_options *plan,
                             hbltile_diag *diag)
 {
-    *plan = (plan_options){.threads = o->threads, .choose = record_choose};
+    *plan = (plan_options){
+        .threads = o->threads, .choose = record_choose, .snapshots = o->snapshots, .memory_bytes = o->memory_bytes};
     plan->compile = o->compile;
     plan->trusts_symmetry = o->trust_symmetry;
     if (!options_give_schedule(o))
@@ -190,6 +191,13 @@ int64_t hbltile_kernel_rounds(const hbltile_kernel *kernel, int of_derivatives)
 int64_t hbltile_kernel_temporary_bytes(const hbltile_kernel *kernel)
 {
     return executor_plan(kernel->executor)->temporary_bytes;
+}
+
+int64_t hbltile_kernel_forward_steps(const hbltile_kernel *kernel)
+{
+    const bool differentiates =
+        kernel->program->expanded->pruning_count || executor_plan(kernel->executor)->store_count;
+    return differentiates ? executor_forward_steps(kernel->executor) : -1;
 }
 
 const char *hbltile_kernel_notice(const hbltile_kernel *kernel)

@@ -6,7 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_LINE_BYTES = 1 << 16, MAX_WAYS = 1 << 16, MAX_TUNE_SECONDS = 86400, MAX_REPEAT = 1000000000 };
+enum {
+    MAX_LINE_BYTES = 1 << 16,
+    MAX_WAYS = 1 << 16,
+    MAX_TUNE_SECONDS = 86400,
+    MAX_SNAPSHOTS = 1000000000,
+    MAX_REPEAT = 1000000000
+};
 
 typedef struct {
     hbltile_options *options;
@@ -140,6 +146,8 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
         return quantity_integer(option, s->value, 1, GRID_MAX_RANKS, &o->ranks, diag);
     if (strcmp(s->name, "repeat") == 0)
         return quantity_integer(option, s->value, 1, MAX_REPEAT, &o->repeat, diag);
+    if (strcmp(s->name, "snapshots") == 0)
+        return quantity_integer(option, s->value, 1, MAX_SNAPSHOTS, &o->snapshots, diag);
     if (strcmp(s->name, "threads") == 0)
         return quantity_integer(option, s->value, 1, PLAN_MAX_THREADS, &o->threads, diag);
     if (strcmp(s->name, "tune") == 0)

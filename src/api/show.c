@@ -1,5 +1,6 @@
 /* `show`: the program that runs, as text or as a graph, with its cost. */
 #include "ad/flops.h"
+#include "api/adjoints.h"
 #include "api/fitting.h"
 #include "api/report.h"
 #include "base/integer.h"
@@ -18,7 +19,11 @@ static void add_memory(arena *a, const program *p, const machine *m, const hblti
     program_plan plan;
     hbltile_diag refusal;
     int64_t own = INT64_MAX;
-    if (program_plan_make(a, p, m, &(plan_options){.threads = o->threads, .choose = record_choose}, &plan, &refusal))
+    const plan_options options = {
+        .threads = o->threads, .choose = record_choose, .snapshots = o->snapshots, .memory_bytes = o->memory_bytes};
+    const bool runs = program_plan_make(a, p, m, &options, &plan, &refusal);
+    report_adjoints(p, runs ? &plan : NULL, root);
+    if (runs)
         own = saturating_add(plan.temporary_bytes, program_plan_workspace_bytes(&plan));
     report_add(root, "peak_bytes", report_at_most(saturating_add(own, executor_operand_bytes(p))));
     report_add(root, "temporary_bytes", report_at_most(own < INT64_MAX ? plan.temporary_bytes : own));

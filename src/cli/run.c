@@ -119,6 +119,7 @@ static void report(const command *c, const job *j)
 {
     const double gflops = j->seconds > 0 ? 1e-9 * hbltile_kernel_flops(j->kernel) / j->seconds : 0;
     const bool checked = command_value(c, &check_flag);
+    const json_int_t forward_steps = hbltile_kernel_forward_steps(j->kernel);
     if (command_value(c, &json_flag)) {
         json_t *object = json_pack("{sf sf}", "seconds", j->seconds, "gflops", gflops);
         json_object_set_new(object, "temporary_bytes", json_integer(hbltile_kernel_temporary_bytes(j->kernel)));
@@ -126,6 +127,8 @@ static void report(const command *c, const job *j)
             if (hbltile_kernel_rounds(j->kernel, k))
                 json_object_set_new(object, k ? "derivative_rounds" : "rounds",
                                     json_integer(hbltile_kernel_rounds(j->kernel, k)));
+        if (forward_steps >= 0)
+            json_object_set_new(object, "forward_steps", json_integer(forward_steps));
         if (checked)
             json_object_set_new(object, "error", isfinite(j->error) ? json_real(j->error) : json_null());
         if (j->checked_as_optimized)
@@ -139,6 +142,8 @@ static void report(const command *c, const job *j)
     operands_print(stream, c, &j->operands);
     const bool brief = j->seconds < 1;
     fprintf(stream, "\n%.4g %s, %.4g GFLOP/s", brief ? 1e3 * j->seconds : j->seconds, brief ? "ms" : "s", gflops);
+    if (forward_steps >= 0)
+        fprintf(stream, ", %" JSON_INTEGER_FORMAT " forward step%s", forward_steps, forward_steps == 1 ? "" : "s");
     if (j->repeat > 1)
         fprintf(stream, ", the best of %ld runs", j->repeat);
     fputc('\n', stream);
@@ -191,9 +196,9 @@ const verb run_verb = {.name = "run",
                                    "hbltile run examples/resnet50-layer.hbl --dtype f32 --repeat 10 --check\n"
                                    "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n"
                                    "mpirun -n 4 hbltile run examples/matmul.hbl --mpi\n",
-                       .flags =
-                           (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
-                                                 &check_flag, &no_optimize_flag, &memory_flag, &tune_flag, &tile_flag,
-                                                 &order_flag, &mpi_flag, &mpi_grid_flag, &json_flag, NULL},
+                       .flags = (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
+                                                      &check_flag, &no_optimize_flag, &memory_flag, &snapshots_flag,
+                                                      &tune_flag, &tile_flag, &order_flag, &mpi_flag, &mpi_grid_flag,
+                                                      &json_flag, NULL},
                        .takes_program = true,
                        .run = run};

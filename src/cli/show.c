@@ -1,4 +1,5 @@
 /* `show`: the program that runs, in the language or as a graph. */
+#include "adjoint_view.h"
 #include "answer.h"
 #include "command.h"
 #include "terminal.h"
@@ -18,7 +19,9 @@ static void print(const json_t *answer)
     if (json_is_number(peak))
         printf("; peak memory %s, with %s of temporary arrays", answer_bytes(peak).text,
                answer_bytes(json_object_get(answer, "temporary_bytes")).text);
-    printf("\n%s", answer_string(answer, "program"));
+    putchar('\n');
+    adjoint_view_print(answer);
+    fputs(answer_string(answer, "program"), stdout);
 }
 
 static int show(command *c)
@@ -31,6 +34,6 @@ const verb show_verb = {.name = "show",
                         .examples = "hbltile show 'y[i] = A[i,j] * B[j,k] * x[k]' i,j,k=1000\n"
                                     "hbltile show examples/resnet50-layer.hbl --dot\n",
                         .flags = (const flag *const[]){&dtype_flag, &shapes_flag, &threads_flag, &no_optimize_flag,
-                                                       &memory_flag, &dot_flag, &json_flag, NULL},
+                                                       &memory_flag, &snapshots_flag, &dot_flag, &json_flag, NULL},
                         .takes_program = true,
                         .run = show};

@@ -56,6 +56,11 @@ const flag rank_memory_flag = {.name = "--memory",
                                .needs_one = (const flag *const[]){&optimized_flag, &ranks_flag, &grid_flag, NULL}};
 const flag shapes_flag = {
     .name = "--in", .value = "NAME=FILE", .help = "take an input's shape from a .npy file", .repeatable = true};
+const flag snapshots_flag = {.name = "--snapshots",
+                             .value = "N",
+                             .help = "states that a derivative through a block keeps, the\n"
+                                     "first among them (default: as many as fit in memory)",
+                             .for_library = true};
 const flag threads_flag = {.name = "--threads",
                            .value = "N",
                            .help = "threads that kernels are planned for\n"

@@ -6,7 +6,9 @@
 #include "exec/buffer.h"
 #include "exec/c_name.h"
 #include "exec/emit_call.h"
+#include "exec/emit_snapshots.h"
 #include "exec/plain_c.h"
+#include "exec/replay.h"
 #include "exec/window_layout.h"
 
 #include <inttypes.h>
@@ -106,7 +108,7 @@ static void declare_moving_addresses(emitter *e)
             e->moves[step->buffers[0]] = true;
         const int *pair = step->buffers;
         for (int c = 0; step->kind == STEP_LOOP && c < step->block->carried_count; c++, pair += 2)
-            if (pair[0] != pair[1])
+            if (pair[0] != pair[1] || c < repetition_state_count(step->block))
                 e->moves[pair[0]] = e->moves[pair[1]] = true;
     }
     for (int b = 0; b < e->plan.buffer_count; b++)
@@ -193,7 +195,7 @@ static void write_trades(emitter *e, const plan_step *loop, const char *conditio
     const int *pair = loop->buffers;
     for (int c = 0; c < loop->block->carried_count; c++, pair += 2) {
         int64_t bytes = buffer_bytes(e->plan.buffers[pair[0]].array);
-        if (pair[0] == pair[1] || !bytes)
+        if (pair[0] == pair[1] || !bytes || c < repetition_state_count(loop->block))
             continue;
         text_line(out, "%s{ void *was = at%d; at%d = at%d; at%d = was;%s }", condition ? condition : "", pair[0],
                   pair[0], pair[1], pair[1],
@@ -230,11 +232,14 @@ static void write_steps(emitter *e, int first, int end)
         text_line(out, "int64_t pass%d = 0;", s);
         if (step->block->fixpoint)
             text_line(out, "struct hbl_rounds rounds%d = {0}; enum hbl_verdict verdict%d = HBL_MOVING;", s, s);
-        text_open(out, "for (; %spass%d < %" PRId64 "; pass%d++)",
-                  step->block->fixpoint ? arena_format(e->arena, "verdict%d == HBL_MOVING && ", s) : "", s,
-                  step->block->passes, s);
+        emit_snapshots_enter(out, &e->plan, s);
+        text_open(out, "for (; %s%s; pass%d++)",
+                  step->block->fixpoint ? arena_format(e->arena, "verdict%d == HBL_MOVING && ", s) : "",
+                  emit_snapshots_goes_on(e->arena, &e->plan, s), s);
+        emit_snapshots_start_pass(out, &e->plan, s);
         if (step->block->index)
-            text_line(out, "%s = pass%d;", scalar(e, step->buffers[step->buffer_count - 1]), s);
+            text_line(out, "%s = %s;", scalar(e, step->buffers[step->buffer_count - 1]),
+                      emit_snapshots_index(e->arena, &e->plan, s));
         write_steps(e, s + 1, step->end);
         if (step->block->fixpoint)
             write_judgement(e, s);
@@ -243,6 +248,7 @@ static void write_steps(emitter *e, int first, int end)
         if (step->block->fixpoint)
             text_line(out, "if (verdict%d != HBL_SETTLED) { status = 3; goto end; }", s);
         write_trades(e, step, arena_format(e->arena, "if (pass%d %% 2) ", s));
+        emit_snapshots_leave(out, &e->plan, s);
         s = step->end - 1;
     }
 }
@@ -354,6 +360,7 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
     write_kernels(&e);
     e.uses_lapack = emit_call_descriptions(&e.file.functions, &e.plan);
     e.symmetry_tests = emit_symmetry_runtime(&e.file.functions, &e.plan, !chosen.trusts_symmetry);
+    emit_revolve_runtime(&e.file.functions, &e.plan);
     e.has_fixpoint = emit_fixpoint_runtime(&e.file.functions, &e.plan);
     if (e.kernels.count)
         write_grid_table(&e);

@@ -24,6 +24,10 @@ static const char *const fixpoint_lines[] = {
 #include "exec/runtime_fixpoint_lines.h"
     NULL};
 
+static const char *const revolve_lines[] = {
+#include "exec/runtime_revolve_lines.h"
+    NULL};
+
 static void add_lines(text *out, const char *const *lines)
 {
     text_add(out, "\n");
@@ -128,4 +132,10 @@ const char *emit_symmetry_runtime(text *out, const program_plan *plan, bool test
         text_add(out, "%s", text_string(&layouts));
     }
     return text_string(&tests);
+}
+
+void emit_revolve_runtime(text *out, const program_plan *plan)
+{
+    if (plan->store_count)
+        add_lines(out, revolve_lines);
 }

@@ -10,5 +10,7 @@ bool emit_call_descriptions(text *out, const program_plan *plan);
 bool emit_fixpoint_runtime(text *out, const program_plan *plan);
 /* Adds what repackings and the tests of symmetric inputs need. Returns the statements that make those tests. */
 const char *emit_symmetry_runtime(text *out, const program_plan *plan, bool tests_inputs);
+/* Adds the checkpoint schedule, if the plan reverses a block. */
+void emit_revolve_runtime(text *out, const program_plan *plan);
 
 #endif

@@ -208,6 +208,11 @@ int64_t executor_rounds(const executor *e, bool of_derivatives)
     return e->stepper.rounds[of_derivatives];
 }
 
+int64_t executor_forward_steps(const executor *e)
+{
+    return *e->stepper.forward_steps;
+}
+
 const program_plan *executor_plan(const executor *e)
 {
     return &e->plan;

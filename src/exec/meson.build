@@ -6,12 +6,13 @@ core_sources += files('cache_folder.c', 'compiler.c', 'kernel_cache.c')
 core_dependencies += dependency('nettle')
 core_sources += files('plan_buffers.c', 'plan_events.c', 'matrix_call.c', 'window_layout.c', 'emit_call.c')
 core_sources += files('stepper.c', 'strided.c')
+core_sources += files('replay.c', 'plan_snapshots.c', 'snapshots.c', 'emit_snapshots.c')
 core_sources += files('fixpoint.c')
 core_sources += files('mirror.c', 'repack.c')
 core_sources += files('fixpoint.c', 'plan_views.c')
 
 # `emit` copies these into its files. LAPACKE is loaded when a program needs it, so only its header counts here.
-foreach name : ['runtime_matrix', 'runtime_symmetry', 'runtime_window', 'runtime_fixpoint']
+foreach name : ['runtime_matrix', 'runtime_revolve', 'runtime_symmetry', 'runtime_window', 'runtime_fixpoint']
   core_sources += custom_target(input: ['quote_lines.sed', name + '.h'], output: name + '_lines.h', capture: true,
     command: [find_program('sed'), '-f', '@INPUT0@', '@INPUT1@'])
 endforeach

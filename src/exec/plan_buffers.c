@@ -71,7 +71,7 @@ static void place_at_leave(placer *s, const event *leave)
         inside->buffer = p->values[c->final->id].buffer;
         if (c->next == c->inside)
             continue;
-        inside->spare = new_buffer(s, BUFFER_TEMPORARY, c->inside->array, -1);
+        inside->spare = new_buffer(s, repetition_is_replay(r) ? BUFFER_VIEW : BUFFER_TEMPORARY, c->inside->array, -1);
         if (is_free(p, c->next) && p->timeline.made_at[c->next->id] > leave->block)
             p->values[c->next->id].buffer = inside->spare;
     }
@@ -88,6 +88,8 @@ static void place_at_enter(placer *s, const event *enter)
         int written = inside->spare < 0 ? -1 : s->buffers[inside->spare].first_write;
         if (written < 0 || inside->last_read >= written || inside->last_use > written || written > enter->leave)
             continue;
+        if (inside->last_use < written && c - r->carried < repetition_state_count(r))
+            continue; /* it can be written straight to its next slot */
         /* At that time it may only be what the new contents start from. */
         const event *writer = &p->timeline.events[written];
         bool starts_from_it = writer->kind != EVENT_ENTER;
@@ -234,7 +236,7 @@ static extent *find_lifetimes(arena *a, const program_plan *plan)
     extent *extents = ARENA_NEW(a, extent, plan->buffer_count);
     for (int b = 0; b < plan->buffer_count; b++)
         extents[b] = (extent){.first_step = -1, .viewed = -1};
-    int loops[PROGRAM_MAX_DEPTH] = {0}, depth = 0;
+    int loops[PLAN_MAX_DEPTH] = {0}, depth = 0;
     for (int s = 0; s < plan->step_count; s++) {
         const plan_step *step = &plan->steps[s];
         while (depth && plan->steps[loops[depth - 1]].end <= s)

@@ -81,7 +81,10 @@ static void add_entry_steps(planner *p, int time, const repetition *r)
             planner_add_step(p, STEP_FILL, time, 1, buffer_of(p, c->inside));
     }
     const value *scalar = r->fixpoint ? r->fixpoint->given : r->index;
-    plan_step *loop = planner_add_step(p, STEP_LOOP, time, 2 * r->carried_count + (scalar != NULL), 0);
+    const bool has_store = r->replay && r->replay->store >= 0;
+    if (has_store && r->record)
+        planner_add_store(p, r);
+    plan_step *loop = planner_add_step(p, STEP_LOOP, time, 2 * r->carried_count + has_store + (scalar != NULL), 0);
     loop->block = r;
     int *list = loop->buffers;
     for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++) {
@@ -89,6 +92,8 @@ static void add_entry_steps(planner *p, int time, const repetition *r)
         *list++ = inside->buffer;
         *list++ = inside->spare < 0 ? inside->buffer : inside->spare;
     }
+    if (has_store)
+        *list++ = p->plan->stores[r->replay->store].buffer;
     if (scalar)
         *list = buffer_of(p, scalar);
 }
@@ -102,7 +107,7 @@ static void add_exit_steps(planner *p, int time, const repetition *r)
 
 void planner_add_steps(planner *p)
 {
-    int loops[PROGRAM_MAX_DEPTH] = {0}, depth = 0;
+    int loops[PLAN_MAX_DEPTH] = {0}, depth = 0;
     for (int time = 0; time < p->timeline.count; time++) {
         const event *e = &p->timeline.events[time];
         const nest *n = event_nest(e);

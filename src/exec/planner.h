@@ -4,11 +4,12 @@
 
 #include "exec/fusion.h"
 #include "exec/program_plan.h"
+#include "exec/replay.h"
 
 /* How an event runs. */
 typedef struct {
     bool needed;
-    bool views;            /* a window that is read where it lies */
+    bool views; /* a window that is read where it lies, or the end of a replay, whose values lie in the snapshots */
     bool is_made_in_place; /* a window that is written, by the nests that make it */
     /* The rest is for nests. */
     step_kind kind;
@@ -59,6 +60,9 @@ void planner_add_write_views(planner *p, int enter);
 /* Gives every needed value its buffer, and adds the steps that move inputs out of harm's way. */
 void planner_place_values(planner *p);
 void planner_add_steps(planner *p);
+void planner_add_store(planner *p, const repetition *forward);
+/* Chooses the number of snapshots, and lays out the temporaries. Fails if one snapshot is past the given memory. */
+bool planner_lay_out(planner *p, hbltile_diag *diag);
 /* Gives the temporaries their offsets, so that those never alive together share memory. */
 void plan_lay_out_temporaries(arena *a, program_plan *plan);
 

@@ -159,7 +159,9 @@ static void plan_comparison(planner *p, int time, const repetition *r)
 
 bool planner_starts(const planner *p, const repetition *r, const carried_value *c)
 {
-    return p->values[c->inside->id].last_use >= 0 || r->until || r->passes == 0;
+    if (c - r->carried < repetition_state_count(r))
+        return !repetition_is_replay(r);
+    return p->values[c->inside->id].last_use >= 0 || r->until || r->reverses || r->passes == 0;
 }
 
 static void choose_methods(planner *p)
@@ -178,6 +180,7 @@ static void choose_methods(planner *p)
             continue;
         const repetition *r = e->statement.repetition;
         p->methods[time].needed = true;
+        p->methods[time].views = e->kind == EVENT_LEAVE && repetition_is_replay(r);
         if (e->kind == EVENT_LEAVE)
             plan_comparison(p, time, r);
         for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
@@ -234,10 +237,25 @@ bool program_plan_check(arena *a, const program *p, hbltile_diag *diag)
     return check_program(&(planner){.program = p, .timeline = timeline_of(a, p)}, diag);
 }
 
-bool program_plan_make(arena *a, const program *p, const machine *m, const plan_options *options, program_plan *plan,
-                       hbltile_diag *diag)
+/* A copy of a nest follows the schedule of its model. */
+static const schedule **schedules_of_copies(const planner *p, const program *given, const int *models)
 {
-    *plan = (program_plan){.program = p, .team = options ? options->team : NULL};
+    const timeline before = timeline_of(p->arena, given);
+    const schedule **schedules = ARENA_NEW(p->arena, const schedule *, p->timeline.count);
+    for (int time = 0; time < p->timeline.count; time++) {
+        const nest *n = event_nest(&p->timeline.events[time]);
+        schedules[time] = n ? p->options.schedules[before.made_at[models[n->references[0].value->id]]] : NULL;
+    }
+    return schedules;
+}
+
+bool program_plan_make(arena *a, const program *given, const machine *m, const plan_options *options,
+                       program_plan *plan, hbltile_diag *diag)
+{
+    const replayed_program replayed = replay_blocks(a, given);
+    const program *p = replayed.program;
+    *plan = (program_plan){.program = p, .team = options ? options->team : NULL, .store_count = replayed.store_count};
+    plan->stores = ARENA_NEW(a, plan_store, plan->store_count);
     planner state = {.arena = a,
                      .program = p,
                      .machine = m,
@@ -248,6 +266,8 @@ bool program_plan_make(arena *a, const program *p, const machine *m, const plan_
     state.methods = ARENA_NEW(a, method, state.timeline.count);
     for (int v = 0; v < p->value_count; v++)
         state.values[v] = (usage){-1, -1, -1, -1};
+    if (state.options.schedules && replayed.models)
+        state.options.schedules = schedules_of_copies(&state, given, replayed.models);
     if (!settle_options(&state, diag) || !check_program(&state, diag))
         return false;
     if (!state.options.schedules)
@@ -255,6 +275,5 @@ bool program_plan_make(arena *a, const program *p, const machine *m, const plan_
     choose_methods(&state);
     planner_place_values(&state);
     planner_add_steps(&state);
-    plan_lay_out_temporaries(a, plan);
-    return true;
+    return planner_lay_out(&state, diag);
 }

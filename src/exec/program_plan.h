@@ -7,6 +7,7 @@
 #include "loopnest/program.h"
 
 enum { PLAN_MAX_THREADS = 1024 };
+enum { PLAN_MAX_DEPTH = 2 * PROGRAM_MAX_DEPTH }; /* of blocks, with their replays */
 
 typedef enum {
     COMPILE_AUTO, /* all but the nests too small to be worth it, unless HBLTILE_COMPILE is "always" */
@@ -55,7 +56,8 @@ typedef enum {
     STEP_EXCHANGE, /* as STEP_CALL */
     /* Runs the steps from the next to before `end`, once for each pass of its block. It has two buffers for each
      * carried value, which trade memory after each pass if they differ; after the last, the first has its own memory
-     * again, and the contents. Its last buffer is the index of a `for`, or the given tolerance of a `fixpoint`. */
+     * again, and the contents. Its last buffer is the index of a `for`, or the given tolerance of a `fixpoint`. Before
+     * that comes its store, if it has one; the pairs of the state then do not trade, but point into that. */
     STEP_LOOP,
     STEP_UNTIL /* leaves the innermost loop unless buffers[0] holds 0 */
 } step_kind;
@@ -74,8 +76,16 @@ typedef struct {
     int end;
 } plan_step;
 
+/* The snapshots of one reversed block, in a temporary: slots of the state, and then the schedule's stack. */
 typedef struct {
-    const program *program;
+    const repetition *block; /* the forward one */
+    int buffer;
+    int64_t snapshots, slot_bytes, *offsets; /* in a slot, of each value of the state */
+    int64_t stack_offset, words;
+} plan_store;
+
+typedef struct {
+    const program *program; /* with its replays; see replay.h */
     int threads;
     const struct team *team;
     int buffer_count;
@@ -83,6 +93,8 @@ typedef struct {
     int step_count;
     plan_step *steps; /* statements outside blocks that no output needs have none */
     int64_t temporary_bytes;
+    int store_count;
+    plan_store *stores;
 } program_plan;
 
 /* Refuses arrays that are neither f32 nor f64 or too large to address, and schedules that cannot be followed. */

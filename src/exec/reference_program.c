@@ -60,6 +60,7 @@ bool reference_run_nest(const nest *n, void *const *arrays, const void *base, in
 typedef struct slot {
     void *data;
     bool owned;
+    int64_t passes;         /* of a record, whose data is what each of them started with, as far as it is restored */
     struct slot *ends_with; /* the next of those whose last use is at one time */
 } slot;
 
@@ -74,7 +75,8 @@ typedef struct {
     slot *slots;   /* by value id */
     slot **ending; /* by time */
     bool has_symmetry;
-    double magnitude; /* the largest so far, if so */
+    double magnitude;        /* the largest so far, if so */
+    const bool *is_restored; /* by value id */
 } interpreter;
 
 static void release(slot *held)
@@ -156,6 +158,71 @@ static enum hbl_verdict judge_round(const interpreter *r, const repetition *b, s
     return fixpoint_judge(rounds, b, pass, b->fixpoint->given ? data_of(r, b->fixpoint->given) : NULL, r->diag);
 }
 
+static bool *find_restored(arena *a, const program *p, const timeline *t)
+{
+    bool *is_restored = ARENA_NEW(a, bool, p->value_count);
+    for (const event *e = t->events; e < t->events + t->count; e++)
+        for (int k = 0; e->kind == EVENT_ENTER && k < e->statement.repetition->restored_count; k++)
+            is_restored[e->statement.repetition->restored[k].was->id] = true;
+    return is_restored;
+}
+
+/* Of the values that are kept for each pass: all of them, or those before `end`. */
+static int64_t recorded_bytes(const bool *is_restored, const repetition *b, const value *end)
+{
+    int64_t bytes = 0;
+    for (const carried_value *c = b->carried; c < b->carried + b->carried_count && c->inside != end; c++)
+        if (is_restored[c->inside->id])
+            bytes = saturating_add(bytes, buffer_bytes(c->inside->array));
+    return bytes;
+}
+
+/* No checkpoints here: every pass is kept. */
+static void record_pass(const interpreter *r, const repetition *b)
+{
+    slot *record = &r->slots[b->record->id];
+    const int64_t bytes = recorded_bytes(r->is_restored, b, NULL), pass = record->passes++;
+    if (bytes && !(pass & (pass - 1))) {
+        void *longer = realloc(record->data, (size_t)saturating_mul(min64(2 * pass + 1, b->passes), bytes));
+        if (!longer)
+            arena_exhausted();
+        record->data = longer;
+        record->owned = true;
+    }
+    for (const carried_value *c = b->carried; bytes && c < b->carried + b->carried_count; c++)
+        if (r->is_restored[c->inside->id])
+            buffer_copy(c->inside->array,
+                        (char *)record->data + pass * bytes + recorded_bytes(r->is_restored, b, c->inside),
+                        data_of(r, c->inside), r->threads);
+}
+
+static void restore_pass(interpreter *r, const repetition *b, int64_t pass)
+{
+    const repetition *forward = r->timeline.events[r->timeline.made_at[b->reverses->id]].statement.repetition;
+    const int64_t bytes = recorded_bytes(r->is_restored, forward, NULL);
+    for (const restored_value *each = b->restored; each < b->restored + b->restored_count; each++) {
+        allocate(r, each->value);
+        if (bytes)
+            buffer_copy(each->value->array, data_of(r, each->value),
+                        (char *)data_of(r, b->reverses) + pass * bytes +
+                            recorded_bytes(r->is_restored, forward, each->was),
+                        r->threads);
+    }
+}
+
+/* Returns the most passes. */
+static int64_t enter_block(interpreter *r, const repetition *b)
+{
+    for (const carried_value *c = b->carried; c < b->carried + b->carried_count; c++)
+        make_copy(r, c->final, c->initial, 0);
+    if (b->record) {
+        slot *record = &r->slots[b->record->id];
+        release(record);
+        *record = (slot){.ends_with = record->ends_with};
+    }
+    return b->reverses ? r->slots[b->reverses->id].passes : b->passes;
+}
+
 static bool interpret_events(interpreter *r, int first, int end);
 
 /* Between passes, the `final` values hold what is carried. */
@@ -164,15 +231,16 @@ static bool interpret_block(interpreter *r, int enter)
     const event *e = &r->timeline.events[enter];
     const repetition *b = e->statement.repetition;
     const carried_value *end = b->carried + b->carried_count;
-    for (const carried_value *c = b->carried; c < end; c++)
-        make_copy(r, c->final, c->initial, 0);
+    const int64_t passes = enter_block(r, b);
     struct hbl_rounds rounds = {0};
     enum hbl_verdict verdict = HBL_MOVING;
-    for (int64_t pass = 0; verdict == HBL_MOVING && pass < b->passes; pass++) {
+    for (int64_t pass = 0; verdict == HBL_MOVING && pass < passes; pass++) {
         for (const carried_value *c = b->carried; c < end; c++)
             hand_over(r, c->inside, c->final);
         if (b->index)
-            make_copy(r, b->index, NULL, (double)pass);
+            make_copy(r, b->index, NULL, (double)(b->reverses ? passes - 1 - pass : pass));
+        if (b->reverses)
+            restore_pass(r, b, passes - 1 - pass);
         if (b->until) {
             const value *stop = b->until->references[0].value;
             interpret_nest(r, b->until);
@@ -182,6 +250,8 @@ static bool interpret_block(interpreter *r, int enter)
                 break;
             }
         }
+        if (b->record)
+            record_pass(r, b);
         if (!interpret_events(r, enter + 2, e->leave))
             return false;
         verdict = b->fixpoint ? judge_round(r, b, &rounds, pass) : HBL_MOVING;
@@ -242,6 +312,7 @@ static bool interpret(interpreter *r)
     const program *p = r->program;
     r->timeline = timeline_of(&r->arena, p);
     const int *last_uses = timeline_last_uses(&r->arena, &r->timeline, p);
+    r->is_restored = find_restored(&r->arena, p, &r->timeline);
     r->ending = ARENA_NEW(&r->arena, slot *, r->timeline.count + 1);
     r->slots = ARENA_NEW(&r->arena, slot, p->value_count);
     for (int v = 0; v < p->value_count; v++) {
@@ -291,12 +362,16 @@ int64_t reference_program_bytes(arena *a, const program *p)
 {
     const timeline t = timeline_of(a, p);
     const int *last_uses = timeline_last_uses(a, &t, p);
+    const bool *is_restored = find_restored(a, p, &t);
     double *change = ARENA_NEW(a, double, t.count + 2), held = 0, most = 0;
     for (int v = 0; v < p->value_count; v++) {
         int made = t.made_at[v];
         if (made < 0)
             continue;
         double bytes = (double)buffer_bytes(p->values[v]->array);
+        const repetition *b = t.events[made].kind == EVENT_LEAVE ? t.events[made].statement.repetition : NULL;
+        if (b && b->record == p->values[v]) /* how soon an `until` ends cannot be known */
+            bytes = (double)recorded_bytes(is_restored, b, NULL) * (double)(b->until ? 1 : b->passes);
         change[t.events[made].kind == EVENT_LEAVE ? t.events[made].block : made] += bytes;
         change[max64(last_uses[v], made) + 1] -= bytes;
     }

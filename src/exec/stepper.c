@@ -7,6 +7,8 @@
 #include "exec/matrix_call.h"
 #include "exec/plain_order.h"
 #include "exec/repack.h"
+#include "exec/replay.h"
+#include "exec/snapshots.h"
 #include "exec/team.h"
 #include "exec/window_layout.h"
 #include "loopnest/call.h"
@@ -39,6 +41,11 @@ static runner prepare(arena *a, const plan_step *step, int threads)
     return r;
 }
 
+static double expected_passes(const stepper *s, const repetition *r)
+{
+    return repetition_is_replay(r) ? snapshots_replayed_share(&s->plan->stores[r->replay->store]) : (double)r->passes;
+}
+
 static double add_up_work(const stepper *s, int first, int end)
 {
     double work = 0;
@@ -49,7 +56,7 @@ static double add_up_work(const stepper *s, int first, int end)
             r->work = add_up_work(s, at + 1, step->end);
             at = step->end - 1;
         }
-        work += r->work * (step->kind == STEP_LOOP ? (double)step->block->passes : 1);
+        work += r->work * (step->kind == STEP_LOOP ? expected_passes(s, step->block) : 1);
     }
     return work;
 }
@@ -58,6 +65,8 @@ stepper stepper_make(arena *a, const program_plan *plan)
 {
     stepper s = {.plan = plan, .runners = ARENA_NEW(a, runner, plan->step_count)};
     s.rounds = ARENA_NEW(a, int64_t, 2);
+    s.forward_steps = ARENA_NEW(a, int64_t, 1);
+    snapshots_prepare(a, &s);
     s.addresses = ARENA_NEW(a, void *, plan->buffer_count);
     for (int at = 0; at < plan->step_count; at++) {
         const plan_step *step = &plan->steps[at];
@@ -140,6 +149,8 @@ static void trade_places(const stepper *s, const plan_step *loop, bool keeping)
 {
     const int *pair = loop->buffers;
     for (int c = 0; c < loop->block->carried_count; c++, pair += 2) {
+        if (c < repetition_state_count(loop->block))
+            continue;
         void *first = s->addresses[pair[0]], *second = s->addresses[pair[1]];
         s->addresses[pair[0]] = second;
         s->addresses[pair[1]] = first;
@@ -176,11 +187,13 @@ static outcome run_loop(run *now, int at)
     const plan_step *loop = &s->plan->steps[at];
     const value *index = loop->block->index;
     double done_after = now->done + s->runners[at].work * (double)loop->block->passes;
-    int64_t pass = 0;
+    const loop_run snapshots = snapshots_enter(s, loop);
+    int64_t pass = 0, number;
     struct hbl_rounds rounds = {0};
-    for (enum hbl_verdict verdict = HBL_MOVING; verdict == HBL_MOVING && pass < loop->block->passes; pass++) {
+    for (enum hbl_verdict verdict = HBL_MOVING; verdict == HBL_MOVING && snapshots_next_pass(&snapshots, pass, &number);
+         pass++) {
         if (index)
-            buffer_set(index->array->type, s->addresses[loop->buffers[loop->buffer_count - 1]], 0, (double)pass);
+            buffer_set(index->array->type, s->addresses[loop->buffers[loop->buffer_count - 1]], 0, (double)number);
         outcome ended = stop_check(now->diag) ? run_steps(now, at + 1, loop->end) : FAILED;
         if (ended == FAILED)
             return FAILED;
@@ -193,7 +206,10 @@ static outcome run_loop(run *now, int at)
     }
     if (pass % 2)
         trade_places(s, loop, true);
-    now->done = done_after;
+    snapshots_leave(&snapshots, pass);
+    if (loop->block->replay && loop->block->replay->is_counted && loop->end > at + 1)
+        *s->forward_steps += pass;
+    now->done = repetition_is_replay(loop->block) ? now->done : done_after;
     return WENT_ON;
 }
 
@@ -219,6 +235,6 @@ static outcome run_steps(run *now, int first, int end)
 bool stepper_run(const stepper *s, hbltile_diag *diag)
 {
     run now = {s, diag, 0, WORK_BETWEEN_CLOCKS, s->progress ? omp_get_wtime() + SECONDS_BETWEEN_REPORTS : 0};
-    s->rounds[0] = s->rounds[1] = 0;
+    s->rounds[0] = s->rounds[1] = *s->forward_steps = 0;
     return run_steps(&now, 0, s->plan->step_count) != FAILED;
 }

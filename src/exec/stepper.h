@@ -21,7 +21,9 @@ typedef struct {
     runner *runners;
     int64_t workspace_bytes;
     double work;
-    int64_t *rounds; /* in the last run: of the program's fixpoints, then of those of their derivatives */
+    struct running_store *stores;
+    int64_t *forward_steps; /* in the last run */
+    int64_t *rounds;        /* in the last run: of the program's fixpoints, then of those of their derivatives */
     /* The caller sets these. */
     void **addresses; /* one for each buffer */
     char *workspace;

@@ -26,6 +26,7 @@ void fixpoint_visit_reads(const repetition *r, value_visitor *visit, void *conte
 static void visit_repetition_reads(const repetition *r, value_visitor *visit, void *context)
 {
     fixpoint_visit_reads(r, visit, context);
+    visit_if_there(r->reverses, visit, context);
     if (r->until)
         visit_nest_reads(r->until, visit, context);
     for (int c = 0; c < r->carried_count; c++) {
@@ -70,6 +71,29 @@ void statement_visit_results(const statement *s, value_visitor *visit, void *con
         visit(context, s->call->results[k].value);
     for (int c = 0; s->kind == STATEMENT_REPETITION && c < s->repetition->carried_count; c++)
         visit(context, s->repetition->carried[c].final);
+    if (s->kind == STATEMENT_REPETITION)
+        visit_if_there(s->repetition->record, visit, context);
+}
+
+void repetition_visit_starts(const repetition *r, value_visitor *visit, void *context)
+{
+    visit_if_there(r->index, visit, context);
+    if (r->until)
+        visit(context, r->until->references[0].value);
+    for (int c = 0; c < r->carried_count; c++)
+        visit(context, r->carried[c].inside);
+    for (int k = 0; k < r->restored_count; k++)
+        visit(context, r->restored[k].value);
+}
+
+void repetition_visit_made(const repetition *r, value_visitor *visit, void *context)
+{
+    repetition_visit_starts(r, visit, context);
+    for (const statement *s = r->body.statements; s < r->body.statements + r->body.count; s++) {
+        statement_visit_results(s, visit, context);
+        if (s->kind == STATEMENT_REPETITION)
+            repetition_visit_made(s->repetition, visit, context);
+    }
 }
 
 position statement_position(const statement *s)
@@ -93,6 +117,7 @@ position statement_position(const statement *s)
 typedef struct {
     const statement *maker;       /* or the block that carries it */
     const carried_value *carried; /* if it is an `inside` or a `final` */
+    const value *was;             /* if it is restored */
     bool needed;
 } origin;
 
@@ -121,6 +146,8 @@ static void note_makers(search *s, const block *b)
         for (int c = 0; c < r->carried_count; c++)
             s->origins[r->carried[c].inside->id] = s->origins[r->carried[c].final->id] =
                 (origin){.maker = s->current, .carried = &r->carried[c]};
+        for (int each = 0; each < r->restored_count; each++)
+            s->origins[r->restored[each].value->id].was = r->restored[each].was;
         note_makers(s, &r->body);
     }
 }
@@ -135,9 +162,13 @@ static void need(void *context, const value *v)
 
 static void need_sources(search *s, const origin *o)
 {
+    visit_if_there(o->was, need, s);
     if (o->carried) {
         visit_if_there(o->carried->initial, need, s);
         need(s, o->carried->next);
+    }
+    if (o->maker && o->maker->kind == STATEMENT_REPETITION) {
+        visit_if_there(o->maker->repetition->reverses, need, s);
         fixpoint_visit_reads(o->maker->repetition, need, s);
         if (o->maker->repetition->until)
             visit_nest_reads(o->maker->repetition->until, need, s);
@@ -162,6 +193,11 @@ static repetition *live_repetition(arena *a, search *s, const repetition *whole)
     for (int c = 0; c < whole->carried_count; c++)
         if (s->origins[whole->carried[c].inside->id].needed || s->origins[whole->carried[c].final->id].needed)
             *ARENA_PUSH(a, r->carried, r->carried_count) = whole->carried[c];
+    r->restored = NULL;
+    r->restored_count = 0;
+    for (int k = 0; k < whole->restored_count; k++)
+        if (s->origins[whole->restored[k].value->id].needed)
+            *ARENA_PUSH(a, r->restored, r->restored_count) = whole->restored[k];
     r->body = live_part(a, s, &whole->body);
     return r;
 }
@@ -182,14 +218,36 @@ static block live_part(arena *a, search *s, const block *b)
     return live;
 }
 
-block program_live_body(arena *a, const program *p)
+static search start_search(arena *a, const program *p, const block *b)
 {
     search s = {.origins = ARENA_NEW(a, origin, p->value_count),
                 .pending = ARENA_NEW(a, const value *, p->value_count)};
-    note_makers(&s, &p->body);
+    note_makers(&s, b);
+    return s;
+}
+
+static void follow_needs(search *s)
+{
+    while (s->pending_count)
+        need_sources(s, &s->origins[s->pending[--s->pending_count]->id]);
+}
+
+block program_live_body(arena *a, const program *p)
+{
+    search s = start_search(a, p, &p->body);
     for (int o = 0; o < p->output_count; o++)
         need(&s, p->outputs[o]);
-    while (s.pending_count)
-        need_sources(&s, &s.origins[s.pending[--s.pending_count]->id]);
+    follow_needs(&s);
     return live_part(a, &s, &p->body);
+}
+
+repetition *repetition_replayed_part(arena *a, const program *p, const repetition *r, const repetition *reverse)
+{
+    repetition untested = *r;
+    untested.until = NULL;
+    search s = start_search(a, p, &(block){1, &(statement){.kind = STATEMENT_REPETITION, .repetition = &untested}});
+    for (int k = 0; k < reverse->restored_count; k++)
+        need(&s, reverse->restored[k].was);
+    follow_needs(&s);
+    return live_repetition(a, &s, &untested);
 }

@@ -13,10 +13,17 @@ void statement_visit_reads(const statement *s, value_visitor *visit, void *conte
 void statement_visit_results(const statement *s, value_visitor *visit, void *context);
 /* Visits what a `fixpoint` reads after each pass, besides the `next` values. Nothing for another block. */
 void fixpoint_visit_reads(const repetition *r, value_visitor *visit, void *context);
+/* Visits the values that a pass starts with: the index, the result of `until`, and those carried and restored. */
+void repetition_visit_starts(const repetition *r, value_visitor *visit, void *context);
+/* Visits those and all that the body makes, in inner blocks too. */
+void repetition_visit_made(const repetition *r, value_visitor *visit, void *context);
 position statement_position(const statement *s);
 
 /* A copy of the program's body without the statements and carried values that no output needs, in blocks too. A
  * `detach` stays if its value does. Nests and calls are shared with the original. */
 block program_live_body(arena *a, const program *p);
+/* A copy of a block of the program, without its `until`, and with only what it takes to compute the values that
+ * `reverse` restores from it. What that copy carries, in the block's order, is a snapshot. */
+repetition *repetition_replayed_part(arena *a, const program *p, const repetition *r, const repetition *reverse);
 
 #endif

@@ -280,6 +280,24 @@ static bool fixpoint_head(parser *p, clause *c)
     return c->left && opening_brace(p, "'{'");
 }
 
+/* After "reverse": NAME ["for" NAME] ["restore" names] "{" */
+static bool reverse_head(parser *p, clause *c)
+{
+    node *label = parser_name(p, "the label of a block, as in reverse steps { ... }");
+    if (!label)
+        return false;
+    *ARENA_PUSH(p->syntax->arena, c->names, c->name_count) = label;
+    if (parser_accept(p, "for")) {
+        c->left = parser_name(p, "an index");
+        if (!c->left)
+            return false;
+        c->left->name->in_subscript = true;
+    }
+    if (!parser_accept(p, "restore"))
+        return opening_brace(p, c->left ? "'restore' or '{'" : "'for', 'restore' or '{'");
+    return parser_names(p, "an array's name", &c->results, &c->result_count) && opening_brace(p, "'{'");
+}
+
 /* After "orthonormal": NAME [brackets "over" names] */
 static bool orthonormal_claim(parser *p, clause *c)
 {
@@ -351,7 +369,8 @@ static const struct keyword {
                 {"repeat", CLAUSE_REPEAT, repeat_head},
                 {"for", CLAUSE_FOR, for_head},
                 {"function", CLAUSE_FUNCTION, function_definition},
-                {"fixpoint", CLAUSE_FIXPOINT, fixpoint_head}};
+                {"fixpoint", CLAUSE_FIXPOINT, fixpoint_head},
+                {"reverse", CLAUSE_REVERSE, reverse_head}};
 
 /* clause = KEYWORD rest | [NAME ":"] assignment */
 static bool read_clause(parser *p, clause *c)
@@ -369,9 +388,9 @@ static bool read_clause(parser *p, clause *c)
     for (const struct keyword *k = keywords; k < keywords + sizeof keywords / sizeof *keywords; k++) {
         if (!parser_accept(p, k->word))
             continue;
-        if (c->label)
-            return DIAG_FAIL(p->diag, HBLTILE_INVALID, c->at, "the label '%s' must stand before an assignment",
-                             c->label->text);
+        if (c->label && k->kind != CLAUSE_REPEAT && k->kind != CLAUSE_FOR)
+            return DIAG_FAIL(p->diag, HBLTILE_INVALID, c->at,
+                             "the label '%s' must stand before an assignment, a repeat or a for", c->label->text);
         c->kind = k->kind;
         return k->rest(p, c);
     }
@@ -410,7 +429,8 @@ static bool read_clauses(parser *p, int depth)
         clause *c = ARENA_PUSH(s->arena, s->clauses, s->clause_count);
         if (!read_clause(p, c))
             return false;
-        if (c->kind == CLAUSE_REPEAT || c->kind == CLAUSE_FOR || c->kind == CLAUSE_FIXPOINT) {
+        if (c->kind == CLAUSE_REPEAT || c->kind == CLAUSE_FOR || c->kind == CLAUSE_FIXPOINT ||
+            c->kind == CLAUSE_REVERSE) {
             if (!block_body(p, depth + 1))
                 return false;
         } else if (!parser_at_statement_end(p)) {

@@ -16,6 +16,11 @@ bool lower_orthonormal(scope *s, const clause *c);
 bool lower_early_claims(scope *s);
 /* With the clauses that follow it and are inside it. */
 bool lower_block(scope *s, const clause *c);
+/* Of a finished block, so that a `reverse` can name it. */
+void lower_note_label(scope *s, const clause *c, repetition *r);
+bool lower_reverse_head(scope *s, const clause *c, repetition *r);
+/* At the start of the body. */
+bool lower_restored(scope *s, const clause *c, repetition *r);
 bool lower_clauses(scope *s, const clause *first, int count);
 
 #endif

@@ -33,7 +33,7 @@ static bool fix_index(scope *s, const clause *c, repetition *r)
             m->extent = lone_axis_length(s, inner->left, name);
             m->extent = m->extent < 0 ? lone_axis_length(s, inner->right, name) : m->extent;
         }
-    if (!constant_len(s, c->left, &r->passes))
+    if (!r->reverses && !constant_len(s, c->left, &r->passes))
         return false;
     if (r->passes > INT64_C(1) << DBL_MANT_DIG)
         return DIAG_FAIL(s->diag, HBLTILE_UNSUPPORTED, c->at, "a for has more passes than the limit of 2^53");
@@ -96,7 +96,7 @@ typedef struct {
 static carriers carry_written_arrays(scope *s, const clause *c, const repetition *r)
 {
     carriers all = {0};
-    for (const clause *inner = c + 1; inner <= c + c->inner_count; inner++)
+    for (const clause *inner = c; inner <= c + c->inner_count; inner++)
         for (int k = 0; k < inner->result_count; k++) {
             array_meaning *m = scope_array(s, inner->results[k]->name);
             if (m->carrier && m->carrier->block == r)
@@ -123,13 +123,20 @@ static void carry_out(scope *s, const carriers *all, repetition *r)
     }
 }
 
+static bool read_head(scope *s, const clause *c, repetition *r)
+{
+    if (c->kind == CLAUSE_REVERSE)
+        return lower_reverse_head(s, c, r) && (!c->left || fix_index(s, c, r));
+    return c->kind == CLAUSE_FOR        ? fix_index(s, c, r)
+           : c->kind == CLAUSE_FIXPOINT ? read_convergence(s, c, r)
+                                        : constant_extent(s, c->left, &r->passes);
+}
+
 bool lower_block(scope *s, const clause *c)
 {
     repetition *r = ARENA_NEW(s->arena, repetition, 1);
     r->at = c->at;
-    if (!(c->kind == CLAUSE_FOR        ? fix_index(s, c, r)
-          : c->kind == CLAUSE_FIXPOINT ? read_convergence(s, c, r)
-                                       : constant_extent(s, c->left, &r->passes)))
+    if (!read_head(s, c, r))
         return false;
     carriers all = carry_written_arrays(s, c, r);
     for (int k = 0; r->fixpoint && k < c->name_count; k++)
@@ -141,13 +148,16 @@ bool lower_block(scope *s, const clause *c)
     }
     block *outer = s->body;
     s->body = &r->body;
-    bool lowered = lower_clauses(s, c + 1, c->inner_count);
+    const int labels_outside = s->labelled_count;
+    bool lowered = (!r->reverses || lower_restored(s, c, r)) && lower_clauses(s, c + 1, c->inner_count);
+    s->labelled_count = labels_outside;
     s->body = outer;
     if (!lowered)
         return false;
     if (r->index)
         s->indices[c->left->name->id].fixed = NULL;
     carry_out(s, &all, r);
+    lower_note_label(s, c, r);
     scope_add_statement(s, (statement){.kind = STATEMENT_REPETITION, .repetition = r});
     return true;
 }

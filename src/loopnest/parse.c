@@ -145,6 +145,7 @@ static bool read_clause(scope *s, const clause *c)
         return lower_orthonormal(s, c);
     case CLAUSE_REPEAT:
     case CLAUSE_FOR:
+    case CLAUSE_REVERSE:
     case CLAUSE_FIXPOINT:
         return lower_block(s, c);
     case CLAUSE_OUTPUT: /* it names last values, so it waits for the end */

@@ -74,7 +74,12 @@ static void add_event(graph *g, const event *e)
     if (e->kind == EVENT_TEST) {
         const repetition *r = s->repetition;
         text_open(&g->nodes, "subgraph cluster_%d", g->now);
-        text_line(&g->nodes, "label=\"%s%" PRId64 " passes\";", r->until || r->fixpoint ? "up to " : "", r->passes);
+        text_line(&g->nodes, "label=\"%s%" PRId64 " passes%s\";", r->until || r->fixpoint ? "up to " : "", r->passes,
+                  r->reverses ? ", reversed" : "");
+        for (const restored_value *each = r->restored; each < r->restored + r->restored_count; each++) {
+            add_oval(g, node_of(g, each->value), each->value->array, "solid");
+            text_line(&g->edges, "%s -> %s [style=dotted];", node_of(g, each->was), node_of(g, each->value));
+        }
         if (r->index)
             add_oval(g, node_of(g, r->index), r->index->array, "dotted");
         add_block_ovals(g, e);

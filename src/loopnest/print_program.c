@@ -193,9 +193,14 @@ static void write_derivative(script *s, const derivative *d)
     script_bind(s, target, d->result);
 }
 
-static bool is_wanted(const script *s, const carried_value *c)
+static bool is_reversed(const script *s, const repetition *r)
 {
-    return s->last_uses[c->inside->id] >= 0 || s->last_uses[c->final->id] >= 0;
+    return r->record && s->last_uses[r->record->id] >= 0;
+}
+
+static bool is_wanted(const script *s, const repetition *r, const carried_value *c)
+{
+    return is_reversed(s, r) || s->last_uses[c->inside->id] >= 0 || s->last_uses[c->final->id] >= 0;
 }
 
 /* What is written in a block holds nothing reliable at the start of a pass, unless it is carried. */
@@ -207,6 +212,13 @@ static void vacate_for_block(void *context, const value *v)
         script_vacate(s, h, s->now + 1);
         h->written = true;
     }
+}
+
+static void vacate_restored(script *s, const repetition *r)
+{
+    for (int k = 0; k < r->restored_count; k++)
+        if (s->homes[r->restored[k].was->id])
+            script_vacate(s, s->homes[r->restored[k].was->id], s->now + 1);
 }
 
 /* Moves values into holders all at once, so a source that is also a target is first set aside. */
@@ -233,20 +245,22 @@ static void write_entry(script *s, const event *enter)
     holder **homes = ARENA_NEW(s->arena, holder *, r->carried_count),
            **moved = ARENA_NEW(s->arena, holder *, r->carried_count);
     const value **sources = ARENA_NEW(s->arena, const value *, r->carried_count);
-    for (const event *e = enter + 2; e < s->timeline.events + enter->leave; e++)
-        if (e->kind != EVENT_TEST)
+    for (const event *e = enter + 1; e < s->timeline.events + enter->leave; e++)
+        if (e->kind == EVENT_TEST)
+            vacate_restored(s, e->statement.repetition);
+        else
             event_visit_results(e, vacate_for_block, s);
     int count = 0;
     table taken = {.arena = s->arena};
     for (int k = 0; k < r->carried_count; k++) {
         const carried_value *c = &r->carried[k];
-        if (!is_wanted(s, c))
+        if (!is_wanted(s, r, c))
             continue;
         const array *of = script_array_of(s, c->inside);
         void **slot = table_slot(&taken, &of, sizeof of);
         *slot = homes[k] = *slot ? script_new_holder(s, of) : script_own_holder(s, of);
         script_vacate(s, homes[k], s->now + 1);
-        if (s->last_uses[c->inside->id] < 0 && r->passes > 0 && !r->until)
+        if (s->last_uses[c->inside->id] < 0 && r->passes > 0 && !r->until && !r->reverses && !is_reversed(s, r))
             continue;
         moved[count] = homes[k];
         sources[count++] = c->initial;
@@ -255,7 +269,7 @@ static void write_entry(script *s, const event *enter)
     for (int k = 0; k < r->carried_count; k++)
         if (homes[k]) {
             script_bind(s, homes[k], r->carried[k].inside);
-            s->holders[r->carried[k].final->id] = homes[k];
+            s->holders[r->carried[k].final->id] = s->homes[r->carried[k].inside->id] = homes[k];
         }
 }
 
@@ -272,23 +286,55 @@ static void write_fixpoint_head(script *s, const repetition *r)
               r->passes == FIXPOINT_DEFAULT_ROUNDS ? "" : arena_format(s->arena, " rounds %" PRId64, r->passes));
 }
 
+static const char *fix_index(script *s, const repetition *r)
+{
+    loop index = {r->index->array->name, r->passes};
+    script_size_loops(s, &index, 1);
+    script_fix_index(s, index.name, true);
+    holder *h = s->holders[r->index->id] = ARENA_NEW(s->arena, holder, 1);
+    *h = (holder){{.name = arena_format(s->arena, "value(%s)", index.name)}, {.array = &h->array}, .index = index.name};
+    return index.name;
+}
+
+/* A record's holder only keeps its label apart from the others. */
+static const char *block_label(script *s, const repetition *r)
+{
+    if (!is_reversed(s, r))
+        return "";
+    holder *h = script_own_holder(s, r->record->array);
+    h = s->holders[r->record->id] = h->declared ? script_new_holder(s, r->record->array) : h;
+    h->declared = true;
+    return arena_format(s->arena, "%s: ", h->array.name);
+}
+
+static void write_reverse_head(script *s, const repetition *r)
+{
+    text rest = {.arena = s->arena};
+    if (r->index)
+        text_add(&rest, " for %s", fix_index(s, r));
+    for (int k = 0; k < r->restored_count; k++) {
+        holder *home = s->homes[r->restored[k].was->id];
+        script_bind(s, home, r->restored[k].value);
+        text_add(&rest, "%s%s", k ? ", " : " restore ", home->array.name);
+    }
+    text_open(&s->text, "reverse %s%s", name_of(s, r->reverses), text_string(&rest));
+}
+
 static void write_head(script *s, const repetition *r)
 {
+    const char *label = block_label(s, r);
     if (r->fixpoint) {
         write_fixpoint_head(s, r);
+    } else if (r->reverses) {
+        write_reverse_head(s, r);
     } else if (r->index) {
-        loop index = {r->index->array->name, r->passes};
-        script_size_loops(s, &index, 1);
-        script_fix_index(s, index.name, true);
-        holder *h = s->holders[r->index->id] = ARENA_NEW(s->arena, holder, 1);
-        *h = (holder){
-            {.name = arena_format(s->arena, "value(%s)", index.name)}, {.array = &h->array}, .index = index.name};
-        text_open(&s->text, "for %s", index.name);
+        text_open(&s->text, "%sfor %s", label, fix_index(s, r));
     } else if (r->until) {
         const nest *test = with_holders(s, r->until, script_new_holder(s, r->until->references[0].value->array));
-        text_open(&s->text, "repeat %" PRId64 " until %s", r->passes, print_comparison(s->arena, test->body, test));
+        text_open(&s->text, "%srepeat %" PRId64 " until %s", label, r->passes,
+                  print_comparison(s->arena, test->body, test));
     } else {
-        text_open(&s->text, "repeat %" PRId64, r->passes);
+        text_open(&s->text, "%srepeat %" PRId64, label, r->passes);
     }
 }
 
@@ -298,19 +344,19 @@ static void write_exit(script *s, const repetition *r)
     const value **sources = ARENA_NEW(s->arena, const value *, r->carried_count);
     int count = 0;
     for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
-        if (is_wanted(s, c)) {
+        if (is_wanted(s, r, c)) {
             homes[count] = s->holders[c->final->id];
             sources[count++] = c->next;
         }
     move_together(s, count, homes, sources);
     for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
-        if (c->settles && c->next == c->inside) /* a fixpoint must write what it names */
+        if ((c->settles || is_reversed(s, r)) && c->next == c->inside) /* it must write what is named */
             script_copy(s, s->holders[c->final->id], s->holders[c->final->id]);
     text_close(&s->text);
     if (r->index)
         script_fix_index(s, s->holders[r->index->id]->index, false);
     for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
-        if (is_wanted(s, c))
+        if (is_wanted(s, r, c))
             script_bind(s, s->holders[c->final->id], c->final);
 }
 

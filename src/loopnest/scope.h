@@ -50,6 +50,11 @@ typedef struct {
 } array_meaning;
 
 typedef struct {
+    const symbol *label;
+    repetition *block;
+} labelled_block;
+
+typedef struct {
     arena *arena;
     hbltile_diag *diag;
     const bindings *given;
@@ -64,6 +69,8 @@ typedef struct {
     const clause *statement;   /* being read */
     struct ancestry *ancestry; /* of the last derivative by an overwritten array */
     int ancestor_count;
+    int labelled_count;
+    labelled_block *labelled; /* the finished blocks of the open bodies */
 } scope;
 
 #define SCOPE_FAIL(s, at, ...) DIAG_FAIL((s)->diag, HBLTILE_INVALID, (at), __VA_ARGS__)

@@ -96,6 +96,7 @@ script script_start(arena *a, const program *p)
         if (s.timeline.events[time].kind == EVENT_ENTER)
             forget_comparisons(&s, time);
     s.holders = ARENA_NEW(a, holder *, p->value_count);
+    s.homes = ARENA_NEW(a, holder *, p->value_count);
     for (int v = 0; v < p->value_count; v++)
         s.typed |= p->values[v]->array->type != DTYPE_F64;
     for (int i = 0; i < p->input_count; i++) /* these have the first claim on their names */

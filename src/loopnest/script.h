@@ -23,6 +23,7 @@ typedef struct {
     timeline timeline;
     int now, *last_uses;
     holder **holders; /* by value id: where it is now */
+    holder **homes;   /* by the id of an `inside` value: where each pass starts with it */
     table own;        /* the holders by array */
     table twins;      /* by array */
     table names;      /* the holders by name */

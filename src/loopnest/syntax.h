@@ -70,6 +70,7 @@ typedef enum {
     CLAUSE_ORTHONORMAL, /* orthonormal left over names */
     CLAUSE_REPEAT,      /* repeat left until right */
     CLAUSE_FIXPOINT,    /* fixpoint names tol right relative rounds left */
+    CLAUSE_REVERSE,     /* reverse names for left restore results */
     CLAUSE_FOR          /* for left */
 } clause_kind;
 

@@ -18,6 +18,8 @@ void event_visit_reads(const event *e, value_visitor *visit, void *context)
     const repetition *r = e->statement.repetition;
     if (e->kind == EVENT_LEAVE)
         fixpoint_visit_reads(r, visit, context);
+    if (e->kind == EVENT_TEST && r->reverses)
+        visit(context, r->reverses);
     if (e->kind == EVENT_TEST && r->until)
         statement_visit_reads(&(statement){.kind = STATEMENT_NEST, .nest = r->until}, visit, context);
     for (int c = 0; e->kind != EVENT_TEST && c < r->carried_count; c++) {
@@ -31,15 +33,8 @@ void event_visit_results(const event *e, value_visitor *visit, void *context)
 {
     if (e->kind == EVENT_STATEMENT || e->kind == EVENT_LEAVE)
         statement_visit_results(&e->statement, visit, context);
-    if (e->kind != EVENT_TEST)
-        return;
-    const repetition *r = e->statement.repetition;
-    if (r->index)
-        visit(context, r->index);
-    if (r->until)
-        visit(context, r->until->references[0].value);
-    for (int c = 0; c < r->carried_count; c++)
-        visit(context, r->carried[c].inside);
+    if (e->kind == EVENT_TEST)
+        repetition_visit_starts(e->statement.repetition, visit, context);
 }
 
 static void note_made(void *context, const value *v)

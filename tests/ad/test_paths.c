@@ -75,10 +75,8 @@ Test(paths, factorizations_are_refused_by_name)
     }
 }
 
-Test(paths, the_passes_of_a_block_are_refused_by_name)
+Test(paths, the_earlier_passes_of_an_open_block_are_refused_by_name)
 {
-    expect_refusal("y = 1; repeat 3 { y = y * w }; g = grad(y, w)", "'repeat'");
-    expect_refusal("size t = 3; y = x; for t { y = y^2 }; g = jvp(y, x, u)", "'for'");
     expect_refusal("y = w; detach y; repeat 3 { f = y^2; g = grad(f, w); y = y * w }; output g", "'repeat'");
     expect_refusal("y = 1; z = 0 * w; detach z; repeat 3 { g = grad(y, w); y = z; z = w }; output g", "'repeat'");
 }

@@ -46,7 +46,7 @@ Test(cli_programs, show_gives_flops_memory_and_a_graph)
     cr_expect_eq(json_integer_at(answer, "peak_bytes"), INT64_C(8) * (64 + 3 * 8));
     const char *graph = shell_output("hbltile show " SQUARE POWERS "--dot");
     cr_expect(strncmp(graph, "digraph", strlen("digraph")) == 0 && strstr(graph, "label=\"7 passes\""));
-    shell_expect_words(graph, "= solve(B, y)");
+    shell_expect_words(graph, "= solve(B, y");
     cr_expect(json_is_null(json_at(shell_json("hbltile show 'y[i] = x[i]' i=4 --dtype i8 --json"), "peak_bytes")));
     shell_expect_refusal("hbltile show 'y = x' --memory 4words", 2, "in bytes");
 }

@@ -19,10 +19,6 @@ typedef struct {
     bool uses_z;
 } maker;
 
-typedef struct {
-    const char *looped, *unrolled;
-} twins;
-
 /* In these, @ is any of three vectors, and $ the index of any enclosing `for`. z is no input. */
 static const char *const forms[] = {
     "@[i] = @[i]", "@[i] = @[i]", "@[i] = sin(@[i] + @[3-i])", "@[i] -= 0.5 * s * cos(@[i])", "@[h] = @[h+1] / 2",
@@ -33,7 +29,7 @@ static const char *const forms[] = {
     "z[$] = @[$+1]; @[i] -= z[i] / 4", "M[$,i] = tanh(M[2-$,i] + @[i])", "@[i] = M[$,i]",
     "@[i] += M[$,i] * value(2*$ - i) / 16", "M[k,$+1] += 0.25 * M[k,$] * sin(@[$])",
     "P[$-1,i+1] = cos(P[$-1,i] + P[$,i+2] + P[$+$-2,i-1])", "P[$+h,2*h] -= 0.25 * @[h+$]",
-    "s = 0.5 * sin(P[k+$-3,$]) + p[$-$]"};
+    "s = 0.5 * sin(P[k+$-3,$]) + p[$-$]", "@[i] += G[$+1,i] * G[i,$] * @[i] / 4"};
 enum { FORMS_WITHOUT_INDEX = 11 };
 
 static const char *random_statement(maker *m)
@@ -138,4 +134,17 @@ random_blocks support_random_blocks(arena *a, uint64_t seed)
     made.bypassed = support_parse(a, made.source, type);
     bypass_copies(a, made.bypassed);
     return made;
+}
+
+twins support_random_function(arena *a, uint64_t seed)
+{
+    maker m = {.arena = a, .state = seed};
+    const twins first = random_block(&m, 0), rest = random_body(&m, 0);
+    const char *start =
+        DECLARATIONS "z[i] = 0; u[i] += x[i]; v[i] = v[i] * x[3-i]; p[i] -= x[i]^2; M[k,i] += x[i] / 2\n"
+                     "P[k,i] += u[i] / 2; G[i,j] += x[i] * x[j] / 4\n";
+    const char *end =
+        seed % 3 ? "y[i] = u[i] * v[i] + s * w[i] + p[i] + z[i] + sin(M[k,i] + P[k,i])\n" : "y[i] = v[i]\n";
+    return (twins){arena_format(a, "%s%s%s%s", start, first.looped, rest.looped, end),
+                   arena_format(a, "%s%s%s%s", start, first.unrolled, rest.unrolled, end)};
 }

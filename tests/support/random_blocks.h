@@ -14,4 +14,11 @@ typedef struct {
 
 random_blocks support_random_blocks(arena *a, uint64_t seed);
 
+typedef struct {
+    const char *looped, *unrolled;
+} twins;
+
+/* The same twins as texts, in which the vector x[i] goes into every array first, and the vector y[i] comes of all. */
+twins support_random_function(arena *a, uint64_t seed);
+
 #endif

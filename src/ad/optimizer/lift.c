@@ -313,8 +313,12 @@ static void lift_repetition(lifter *l, const statement *s)
         add_value(l, r->index, l->current);
     for (int k = 0; k < r->carried_count; k++)
         apply_declarations(l, add_value(l, r->carried[k].inside, l->current));
+    for (int k = 0; k < r->restored_count; k++)
+        add_value(l, r->restored[k].value, l->current);
     lift_block(l, &r->body);
     needs found = start_needs(l, *s, l->current);
+    if (r->reverses)
+        add_need(&found, r->reverses);
     fixpoint_visit_reads(r, add_need, &found);
     if (r->until)
         statement_visit_reads(&(statement){.kind = STATEMENT_NEST, .nest = r->until}, add_need, &found);
@@ -329,6 +333,8 @@ static void lift_repetition(lifter *l, const statement *s)
     l->current = outside.current;
     l->floor = outside.floor;
     l->call_floor = outside.call_floor;
+    if (r->record)
+        list_result(l, add_value(l, r->record, l->current), maker);
     for (int k = 0; k < r->carried_count; k++) {
         list_result(l, add_value(l, r->carried[k].final, l->current), maker);
         apply_declarations(l, l->tensors[r->carried[k].final->id]);

@@ -1,0 +1,127 @@
+/* Derivatives through blocks, on seeded random programs with loops, windows and overwritten arrays. */
+#include "ad/optimize.h"
+#include "loopnest/print_program.h"
+#include "support/evaluate.h"
+#include "support/guarded.h"
+#include "support/listing.h"
+#include "support/random_blocks.h"
+#include "support/random_program.h"
+#include "support/scratch.h"
+
+#include <criterion/criterion.h>
+#include <math.h>
+
+TestSuite(loops, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 900);
+
+enum { LENGTH = 4 };
+
+#define LOSS "f = y[i]^2 + y[i] * U[i]; "
+
+static const char *const derivatives[] = {
+    "d = vjp(y, x, U); output d, y",
+    "d = jvp(y, x, U); output d",
+    LOSS "d = grad(f, x); e = grad(f, G); output f, d, e",
+    LOSS "d = hvp(f, x, V); output d",
+    "d = jacobian(y, x); output d",
+    "size l = 2; top[l] = y[l]; d = jacobian(top, x); output d",
+    LOSS "d = hessian(f, x); g = grad(f, x); output d, g",
+    LOSS "g = grad(f, x); n = g[i]^2; d = grad(n, x); output d",
+    "t[i] = U[i]; repeat 2 { t = vjp(y, x, t) }; d = jvp(y, x, t); e = vjp(y, x, V); output d, e",
+    "t = jvp(y, x, U); d = vjp(t, x, V); output d",
+    "t[i] = U[i]; repeat 2 { t = vjp(y, x, t) }; d = jvp(t, x, V); e = vjp(t, x, V); output d, e",
+};
+enum { DERIVATIVE_COUNT = sizeof derivatives / sizeof *derivatives };
+
+static const program *expanded(arena *a, const char *function, const char *rest)
+{
+    return support_expand(a, arena_format(a, "%s%s", function, rest), DTYPE_F64);
+}
+
+static void expect_same(arena *a, const program *p, const program *model, const char *what)
+{
+    cr_assert(p->input_count == model->input_count && p->output_count == model->output_count, "%s", what);
+    void **inputs = support_random_inputs(a, model, 1);
+    void **got = support_evaluate(a, p, inputs), **wanted = support_evaluate(a, model, inputs);
+    for (int o = 0; o < p->output_count; o++)
+        cr_assert_lt(support_first_difference(p->outputs[o]->array, got[o], wanted[o], 1e-9), 0, "'%s' of\n%s",
+                     p->outputs[o]->array->name, what);
+}
+
+static double dot(const double *x, const double *y)
+{
+    double sum = 0;
+    for (int i = 0; i < LENGTH; i++)
+        sum += x[i] * y[i];
+    return sum;
+}
+
+static double moved_result(arena *a, const program *p, void *const *inputs, double step)
+{
+    void **moved = ARENA_COPY(a, inputs, p->input_count);
+    double *x = moved[support_input(p, "x")] = ARENA_COPY(a, (double *)inputs[support_input(p, "x")], LENGTH);
+    for (int i = 0; i < LENGTH; i++)
+        x[i] += step * ((const double *)inputs[support_input(p, "V")])[i];
+    return dot(inputs[support_input(p, "U")], support_evaluate(a, p, moved)[0]);
+}
+
+Test(loops, tangents_and_adjoints_are_transposes_and_match_differences)
+{
+    const seed_range seeds = support_seeds(60);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        const char *source = support_random_function(&a, seed).looped;
+        const program *p = expanded(&a, source, "t = jvp(y, x, V); d = vjp(y, x, U); output y, t, d");
+        void **inputs = support_random_inputs(&a, p, seed), **outputs = support_evaluate(&a, p, inputs);
+        const double forward = dot(inputs[support_input(p, "U")], outputs[1]), step = 1e-6;
+        const double reverse = dot(outputs[2], inputs[support_input(p, "V")]);
+        const double difference = (moved_result(&a, p, inputs, step) - moved_result(&a, p, inputs, -step)) / (2 * step);
+        cr_assert_float_eq(forward, reverse, 1e-10 * (1 + fabs(forward)), "%s", source);
+        cr_assert_float_eq(forward, difference, 1e-5 * (1 + fabs(forward)), "%s", source);
+        arena_free(&a);
+    }
+}
+
+Test(loops, every_form_is_that_of_the_unrolled_twin_however_it_is_run_or_printed)
+{
+    const machine m = support_machine(NULL);
+    const seed_range seeds = support_seeds(3 * DERIVATIVE_COUNT);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        const twins made = support_random_function(&a, seed);
+        const char *form = derivatives[seed % DERIVATIVE_COUNT];
+        const program *p = expanded(&a, made.looped, form), *model = expanded(&a, made.unrolled, form);
+        p = seed % 2 ? ad_optimize(&a, p, 0) : p;
+        const char *printed = print_program(&a, p);
+        const char *what = arena_format(&a, "seed %d\n%s%s\nbecame\n%s", (int)seed, made.looped, form, printed);
+        expect_same(&a, p, model, what);
+        const program *again = support_expand(&a, printed, DTYPE_F64);
+        expect_same(&a, again, model, what);
+        for (int snapshots = 0; snapshots < 2; snapshots++)
+            support_check_executor(seed / 2 % 2 ? again : p, &m,
+                                   &(plan_options){.compile = COMPILE_NEVER, .snapshots = snapshots}, what);
+        arena_free(&a);
+    }
+}
+
+Test(loops, give_known_results)
+{
+    static const char *const cases[][2] = {
+        {"w = 2; y = 1; repeat 3 { y = y * w }; g = grad(y, w); h = hessian(y, w); output g, h", "g = 12; h = 12"},
+        {"x = 3; y = x; repeat 9 until y > 50 { y = y^2 }; g = grad(y, x); h = grad(g, x)", "h = 108"},
+        {"x = 99; y = x; repeat 9 until y > 50 { y = y^2 }; g = grad(y, x); output g", "g = 1"},
+        {"w = 2; y = 1; repeat 3 { y = y * w; detach y; z = y * w }; g = grad(z, w); output g", "g = 8"},
+        {"w = 2; y = w; repeat 3 { detach y; y = y * w }; g = grad(y, w); u = 1; t = jvp(y, w, u); output g, t",
+         "g = 8; t = 8"},
+        {"size t = 3; s[t] = value(t + 1); y = 1; for t { y = y * s[t] }; g = grad(y, s); output g", "g = 6 3 2"},
+        {"size t = 3; x = 2; h[0,t] = 0; y = x; for t { y = y * x; h[0,t] = y }; g = jacobian(h, x); output g",
+         "g = 4 12 32"},
+        {"r = 0.25; x = 8; detach x; repeat 2 { f = x^2; g = grad(f, x); x -= r * g }; d = grad(x, r); output d",
+         "d = -16"},
+        {"y = 1; up: repeat 3 { y = 2 * y }; s = 0; reverse up for t restore y { s = 10 * s + y; n[t] = s }; output n",
+         "n = 421 42 4"},
+    };
+    for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
+        const char *got = support_results(&support_arena, cases[k][0], DTYPE_F64);
+        cr_expect_str_eq(got, cases[k][1], "%s gives %s", cases[k][0], got);
+    }
+}
