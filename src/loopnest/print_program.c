@@ -338,6 +338,18 @@ static void write_head(script *s, const repetition *r)
     }
 }
 
+/* Whether `v` is `start`, handed through blocks that do nothing to it. */
+static bool is_unchanged(const script *s, const value *v, const value *start)
+{
+    const int made = v && v != start ? s->timeline.made_at[v->id] : -1;
+    if (made < 0 || s->timeline.events[made].kind != EVENT_LEAVE)
+        return v == start;
+    const carried_value *c = s->timeline.events[made].statement.repetition->carried;
+    while (c->final != v)
+        c++;
+    return is_unchanged(s, c->next, c->inside) && is_unchanged(s, c->initial, start);
+}
+
 static void write_exit(script *s, const repetition *r)
 {
     holder **homes = ARENA_NEW(s->arena, holder *, r->carried_count);
@@ -350,7 +362,7 @@ static void write_exit(script *s, const repetition *r)
         }
     move_together(s, count, homes, sources);
     for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
-        if ((c->settles || is_reversed(s, r)) && c->next == c->inside) /* it must write what is named */
+        if ((c->settles || is_reversed(s, r)) && is_unchanged(s, c->next, c->inside)) /* it must write what is named */
             script_copy(s, s->holders[c->final->id], s->holders[c->final->id]);
     text_close(&s->text);
     if (r->index)
