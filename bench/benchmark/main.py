@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from . import analysis, report
+from . import analysis, report, solvers
 from .cases import LARGE_FLOPS, SUITES, Case
 from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
 from .measure import CORES, FULL, QUICK, Bench, Settings
@@ -21,7 +21,7 @@ from .results import Results, Row, load, threads_text
 from .summary import TARGET_THREADS, over_tensorly, over_tuned, over_untimed_reorders, over_yardstick, summarise
 from .workers import Failure
 
-SUITE_NAMES = [*SUITES, analysis.GROUP, analysis.PYTHON]
+SUITE_NAMES = [*SUITES, analysis.GROUP, analysis.PYTHON, solvers.GROUP]
 MOST_SECONDS = 120  # well within the time that a side has to answer
 LIBRARY_NAMES = {
     "openblas": "OpenBLAS",
@@ -70,6 +70,11 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def comparisons(arguments: argparse.Namespace) -> list[solvers.Comparison]:
+    wanted = solvers.GROUP in (arguments.suites or SUITE_NAMES)
+    return [case for case in solvers.cases() if wanted and re.search(arguments.only, case.key)]
+
+
 def select(arguments: argparse.Namespace) -> tuple[list[Case], list[analysis.Command]]:
     suites = arguments.suites or SUITE_NAMES
     cases = [
@@ -78,7 +83,7 @@ def select(arguments: argparse.Namespace) -> tuple[list[Case], list[analysis.Com
     if arguments.quick and not arguments.only:
         cases = [case for case in cases if case.work.flops < LARGE_FLOPS]
     commands = [x for x in analysis.commands() if x.suite in suites and re.search(arguments.only, x.key)]
-    if not cases and not commands:
+    if not cases and not commands and not comparisons(arguments):
         raise SystemExit(f"bench: no case matches {arguments.only!r}; --print lists them")
     return cases, commands
 
@@ -168,6 +173,8 @@ def run(arguments: argparse.Namespace, missing: dict[str, str], results: Results
         run_cases(cases, thread_counts, settings, results)
     for command in commands:
         record(results, analysis.measure(command))
+    for comparison in comparisons(arguments):
+        record(results, solvers.measure(comparison, first))
 
 
 def main() -> int:
@@ -178,6 +185,8 @@ def main() -> int:
             print(f"# {case.key}\n{command_line(case, arguments.threads or TARGET_THREADS)}")
         for command in commands:
             print(f"# {command.key}\n{command}")
+        for comparison in comparisons(arguments):
+            print(f"# {comparison.key}\n{comparison}")
         return 0
     missing, began = install_peers(), time.perf_counter()
     results, finished = load(OUTPUT / "performance") if arguments.last else Results(), True

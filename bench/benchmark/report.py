@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from . import analysis
+from . import analysis, solvers
 from .cases import all_cases
 from .install import BENCH, PEER_PYTHON, say
 from .results import Results, Row, threads_text
@@ -122,6 +122,7 @@ def page(results: Results, folder: Path) -> str:
 def write(results: Results, path: Path, with_charts: bool) -> None:
     """Writes the page, and the folder that has its name. Cases that no suite has any more are dropped."""
     keys = [case.key for case in all_cases()] + [command.key for command in analysis.commands()]
+    keys += [case.key for case in solvers.cases()]
     rows = sorted((row for row in results.rows if row.key in keys), key=lambda row: (keys.index(row.key), -row.threads))
     results, folder = Results(rows, results.facts), path.with_suffix("")
     results.save(folder)

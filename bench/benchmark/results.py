@@ -34,6 +34,7 @@ class Row:
     compile_seconds: float = 0.0
     cached_start_seconds: float = 0.0
     workspace_bytes: int = 0
+    saving: float = 0.0  # the peer's rounds or memory over ours
     busy: int = 0  # 1 if other processes competed for the cores
     effort: str = "full"
     error: str = ""

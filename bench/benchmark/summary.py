@@ -101,7 +101,7 @@ def time_figure(title: str, cases: str, target: float) -> Figure:
     return Figure(title, f"analysis/{cases}/", lambda row: row.seconds, most, target, True, " s")
 
 
-KERNELS = "(?!analysis|programs)"
+KERNELS = "(?!analysis|solvers|programs)"
 FIGURES = [
     Figure("f64 matmul over OpenBLAS, mean", "matmul-f64/", over_peer, mean, 1.15),
     Figure("f64 matmul over OpenBLAS, worst shape", "matmul-f64/", over_peer, least, 0.9),
@@ -152,6 +152,9 @@ FIGURES = [
     Figure("Min-plus 1024³ over plain loops", "domains/min-plus/", over_peer, mean, 5),
     Figure("Min-plus 1024³ over plain loops on as many threads", "domains/min-plus-threaded/", over_peer, mean),
     time_figure("Optimizing 1,000 statements, slowest", "statements", 5),
+    Figure("Steady state: adjoint rounds without warm starts over with", "solvers/warm", lambda x: x.saving, least),
+    Figure("CNN gradient at batch 32: temporaries whole over in slices", "solvers/slices", lambda x: x.saving, least, 4),
+    Figure("CNN gradient at batch 32: speed in slices over whole", "solvers/slices", over_peer, least, 1),
 ]
 
 
