@@ -1,5 +1,6 @@
 #include "ad/block_rule.h"
 
+#include "ad/fixpoint_rule.h"
 #include "ad/pass.h"
 #include "ad/pruning.h"
 #include "ad/unfold.h"
@@ -169,13 +170,10 @@ static bool reverse_block_adjoint(const sweep *s, const repetition *r, block_der
     return true;
 }
 
-bool block_has_derivative(const repetition *r)
-{
-    return !r->fixpoint;
-}
-
 bool block_differentiate(const sweep *s, repetition *r, block_derivative *made)
 {
+    if (r->fixpoint)
+        return fixpoint_differentiate(s, r, made);
     if (s->forward)
         return block_tangent(s, r, made);
     return r->reverses ? reverse_block_adjoint(s, r, made) : block_adjoint(s, r, made);

@@ -12,7 +12,6 @@ typedef struct block_derivative {
     const value **inside_tangents; /* for each of those; NULL for 0 */
 } block_derivative;
 
-bool block_has_derivative(const repetition *r);
 /* Adds the new block. The sweep knows the tangents of all that the old one reads, or the adjoints of its results. */
 bool block_differentiate(const sweep *s, repetition *r, block_derivative *made);
 

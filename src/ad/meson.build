@@ -3,6 +3,7 @@ core_sources += files('origins.c', 'paths.c', 'sensitivity.c', 'sweep.c', 'tange
 core_sources += files('flops.c')
 core_sources += files('optimize.c')
 core_sources += files('factor_sharing.c', 'solve_rule.c')
+core_sources += files('factorization_rule.c', 'fixpoint_rule.c', 'untouched.c', 'warm_start.c')
 subdir('optimizer')
 core_sources += files('folding.c', 'pack.c', 'pack_nest.c', 'packer.c')
 core_sources += files('products.c', 'semiring_order.c')

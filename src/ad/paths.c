@@ -1,10 +1,10 @@
 #include "ad/paths.h"
 
-#include "ad/block_rule.h"
 #include "ad/origins.h"
+#include "loopnest/draft.h"
 
 /* The worst that a way has passed so far, going backward from the result. */
-typedef enum { WAY_CLEAR, WAY_UPDATE, WAY_CALL, WAY_BLOCK, WAY_KINDS } way_kind;
+typedef enum { WAY_CLEAR, WAY_UPDATE, WAY_BLOCK, WAY_KINDS } way_kind;
 
 typedef struct {
     const value *value;
@@ -25,10 +25,8 @@ typedef struct {
 static way_kind kind_of(const explorer *e, const value *v, int end)
 {
     const origin *o = &e->origins[v->id];
-    if (o->block && (end < e->origins[o->carried->final->id].place || !block_has_derivative(o->block)))
+    if (o->block && end < e->origins[o->carried->final->id].place)
         return WAY_BLOCK;
-    if (o->call && !call_has_derivative(o->call))
-        return WAY_CALL;
     return e->expansion->facts[v->id]->is_update ? WAY_UPDATE : WAY_CLEAR;
 }
 
@@ -54,6 +52,23 @@ static bool is_given(const explorer *e, const passage *asked, const way *w)
     return detached && (detached <= asked->detaches || in_earlier_pass);
 }
 
+/* Whether a pass surely writes all of the value. A fixed point that it does so for owes nothing to its start. */
+static bool is_written_whole(const explorer *e, const value *v)
+{
+    for (;;) {
+        const origin *o = &e->origins[v->id];
+        const nest *n = o->nest;
+        if (o->carried && v == o->carried->final && !o->block->until && o->block->passes)
+            v = o->carried->next;
+        else if (!n)
+            return o->call && !call_moves_window(o->call);
+        else if (!n->base || (!n->constraint_count && reference_fills_array(&n->references[0], n)))
+            return true;
+        else
+            v = n->base;
+    }
+}
+
 static way worst_way(explorer *e, const passage *asked)
 {
     int start = e->origins[asked->by->id].place, end = e->origins[asked->of->id].place, count = 0;
@@ -72,7 +87,9 @@ static way worst_way(explorer *e, const passage *asked)
             continue;
         if (kind_of(e, w.value, end) > w.kind)
             w = (way){.kind = kind_of(e, w.value, end), .cause = w.value};
-        for (int k = 0; k < origin_source_count(o); k++) {
+        const bool forgets_start =
+            o->carried && o->block->fixpoint && w.kind != WAY_BLOCK && is_written_whole(e, o->carried->next);
+        for (int k = forgets_start; k < origin_source_count(o); k++) {
             w.value = origin_source(o, k);
             if (w.value && e->seen[w.value->id][w.kind] != e->searches) {
                 e->seen[w.value->id][w.kind] = e->searches;
@@ -86,15 +103,11 @@ static way worst_way(explorer *e, const passage *asked)
 static bool refuse(const explorer *e, const derivative *d, const way *w)
 {
     const origin *o = &e->origins[w->cause->id];
-    const char *what = o->call              ? call_function_name(o->call->kind)
-                       : o->block->index    ? "for"
-                       : o->block->fixpoint ? "fixpoint"
-                                            : "repeat";
-    return DIAG_FAIL(
-        e->expansion->diag, HBLTILE_UNSUPPORTED, d->at,
-        "this derivative passes through the %s'%s' on line %d, which is not supported; 'detach %s' would treat "
-        "that array as given",
-        o->call ? "" : "passes of the ", what, o->call ? o->call->at.line : o->block->at.line, w->cause->array->name);
+    const char *what = o->block->index ? "for" : o->block->fixpoint ? "fixpoint" : "repeat";
+    return DIAG_FAIL(e->expansion->diag, HBLTILE_UNSUPPORTED, d->at,
+                     "this derivative passes through the passes of the '%s' on line %d, which is not supported; "
+                     "'detach %s' would treat that array as given",
+                     what, o->block->at.line, w->cause->array->name);
 }
 
 static void warn(const explorer *e, const derivative *d, const value *update)

@@ -1,6 +1,5 @@
-/* What lies on the ways from an array to the result that is differentiated by it. The sweeps treat
- * factorizations, and the earlier passes of a block that is still open, as constant, which is right only if no such way
- * passes through one. */
+/* What lies on the ways from an array to the result that is differentiated by it. The sweeps treat the earlier passes
+ * of a block that is still open as constant, which is right only if no such way passes through one. */
 #ifndef AD_PATHS_H
 #define AD_PATHS_H
 

@@ -2,6 +2,7 @@
 
 #include "ad/adjoint.h"
 #include "ad/block_rule.h"
+#include "ad/factorization_rule.h"
 #include "ad/solve_rule.h"
 #include "ad/stencil.h"
 #include "ad/tangent.h"
@@ -31,13 +32,7 @@ static void keep(const sweep *s, const value *v, sensitivity d)
 static int passable_maker(const sweep *s, const value *v)
 {
     const value_facts *facts = s->expansion->facts[v->id];
-    if (facts->maker < s->first || facts->maker > s->last || facts->detached)
-        return -1;
-    const statement *made = &s->expansion->made.statements[facts->maker];
-    const bool has_rule = made->kind == STATEMENT_CALL         ? call_has_derivative(made->call)
-                          : made->kind == STATEMENT_REPETITION ? block_has_derivative(made->repetition)
-                                                               : true;
-    return has_rule ? facts->maker : -1;
+    return facts->maker < s->first || facts->maker > s->last || facts->detached ? -1 : facts->maker;
 }
 
 /* The values whose sensitivities that of `v` is built from: what its maker reads, or what its readers make. Some may
@@ -84,13 +79,20 @@ static bool add_shares(const sweep *s, const shares *all, const value *v, increm
     return true;
 }
 
-/* One new block serves all of the old one's results, or all that it reads. */
-static bool through_block(const sweep *s, repetition *r, const value *v, increments *sum)
+static bool has_joint_rule(const statement *made)
 {
-    block_derivative **made = (block_derivative **)kept(s, KEPT_BLOCK, r);
+    return made->kind == STATEMENT_REPETITION || (made->kind == STATEMENT_CALL && call_factorizes(made->call));
+}
+
+/* One derivative serves all of a block's or a factorization's results, or all that it reads. */
+static bool through_joint_rule(const sweep *s, statement own, const value *v, increments *sum)
+{
+    const bool is_block = own.kind == STATEMENT_REPETITION;
+    block_derivative **made = (block_derivative **)kept(s, KEPT_BLOCK, is_block ? (void *)own.repetition : own.call);
     if (!*made) {
         block_derivative *fresh = ARENA_NEW(s->expansion->arena, block_derivative, 1);
-        if (!block_differentiate(s, r, fresh))
+        if (!(is_block ? block_differentiate(s, own.repetition, fresh)
+                       : factorization_differentiate(s, own.call, &fresh->shares)))
             return false;
         *made = fresh;
     }
@@ -108,8 +110,8 @@ static bool add_tangent(const sweep *s, const value *v, value_list from, increme
     if (!varies)
         return true;
     const statement made = s->expansion->made.statements[passable_maker(s, v)];
-    if (made.kind == STATEMENT_REPETITION)
-        return through_block(s, made.repetition, v, sum);
+    if (has_joint_rule(&made))
+        return through_joint_rule(s, made, v, sum);
     return made.kind == STATEMENT_NEST
                ? tangent_of_nest(s, made.nest, sources, sum)
                : (call_moves_window(made.call) ? window_tangent : solve_tangent)(s, made.call, sources, sum);
@@ -127,10 +129,10 @@ static bool add_adjoint(const sweep *s, const value *v, value_list from, increme
             continue;
         done = place;
         const statement reader = x->made.statements[place];
-        if (!(reader.kind == STATEMENT_NEST         ? adjoint_of_nest(s, reader.nest, d, v, sum)
-              : reader.kind == STATEMENT_REPETITION ? through_block(s, reader.repetition, v, sum)
-              : call_moves_window(reader.call)      ? window_adjoint(s, reader.call, d, v, sum)
-                                                    : solve_adjoint(s, reader.call, d, v, sum)))
+        if (!(reader.kind == STATEMENT_NEST    ? adjoint_of_nest(s, reader.nest, d, v, sum)
+              : has_joint_rule(&reader)        ? through_joint_rule(s, reader, v, sum)
+              : call_moves_window(reader.call) ? window_adjoint(s, reader.call, d, v, sum)
+                                               : solve_adjoint(s, reader.call, d, v, sum)))
             return false;
     }
     return true;

@@ -1,5 +1,6 @@
 /* A run's results against the reference's. */
 #include "ad/flops.h"
+#include "ad/warm_start.h"
 #include "api/call.h"
 #include "api/options.h"
 #include "api/program.h"
@@ -148,7 +149,10 @@ static bool measure_sensitivity(arena *a, const checking *job, void *const *want
 
 static bool choose_model(arena *a, checking *job, hbltile_diag *diag)
 {
-    job->model = job->options->optimized ? program_to_run(a, job->program, job->options) : job->program->expanded;
+    /* A warm start moves results by a tolerance, which is more than rounding explains. */
+    const program *plain = job->program->expanded;
+    plain = job->options->no_optimize || options_give_schedule(job->options) ? plain : warm_start(a, plain);
+    job->model = job->options->optimized ? program_to_run(a, job->program, job->options) : plain;
     job->model_bytes = reference_program_bytes(a, job->model);
     const double flops = flops_of_program(a, job->model);
     return flops <= PATIENT_FLOPS ||

@@ -8,6 +8,7 @@
 #include "ad/memory/survey.h"
 #include "ad/optimize.h"
 #include "ad/pack.h"
+#include "ad/warm_start.h"
 #include "api/options.h"
 #include "exec/executor.h"
 #include "loopnest/timeline.h"
@@ -116,7 +117,8 @@ static void fit(fitter *f, const program *optimized)
 
 const program *fitting_optimize(arena *a, const hbltile_program *p, const hbltile_options *o)
 {
-    const program *optimized = ad_optimize(a, p->expanded, o->memory_bytes);
+    const program *warm = warm_start(a, p->expanded);
+    const program *optimized = ad_optimize(a, warm, o->memory_bytes);
     const double peak = rough_peak(a, optimized);
     fitter f = {.arena = a};
     hbltile_diag trouble; /* whoever plans the program reports it */
@@ -130,7 +132,7 @@ const program *fitting_optimize(arena *a, const hbltile_program *p, const hbltil
         return slicing_apply(a, optimized, f.slicing).program;
     fit(&f, optimized);
     /* The optimizer takes dearer orders to keep each array within a limit, which slices may make needless. */
-    const program *other = ad_optimize(a, p->expanded, o->memory_bytes ? 0 : (int64_t)f.limit);
+    const program *other = ad_optimize(a, warm, o->memory_bytes ? 0 : (int64_t)f.limit);
     if (flops_of_program(a, other) != flops_of_program(a, optimized))
         fit(&f, other);
     if (o->memory_bytes || f.best.bytes <= f.limit + (1 - USABLE_SHARE) * (double)f.machine.memory_bytes)

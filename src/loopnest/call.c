@@ -71,11 +71,6 @@ static double flops_of_one(call_kind kind, double rows, double columns, double e
     }
 }
 
-bool call_has_derivative(const call *c)
-{
-    return c->kind == CALL_INVERSE || c->kind == CALL_SOLVE || call_moves_window(c);
-}
-
 bool call_has_factors(const call *c)
 {
     return (c->kind == CALL_INVERSE && c->argument_count == 2) || (c->kind == CALL_SOLVE && c->argument_count == 3);

@@ -7,7 +7,6 @@
 /* "solve"; for the calls on windows, "read" and "write". */
 const char *call_function_name(call_kind kind);
 bool call_moves_window(const call *c);
-bool call_has_derivative(const call *c);
 /* Whether its last argument is the result of a CALL_FACTOR. */
 bool call_has_factors(const call *c);
 /* Whether it moves a window or repacks an array, and so computes nothing. */

@@ -215,6 +215,36 @@ Test(differences, of_solves_and_inverses)
 #undef MATRIX
 }
 
+Test(differences, of_factorizations)
+{
+    expect_all((const char *[]){
+        "A[i,j] = x[i,j] * w[j] + 3 * value(i) * (value(i) == value(j)); e[m], U[i,m] = eigh(A[i,j]); y[i,m] = U[i,m] "
+        "* e[m]",
+        "size m = 2; A[i,j] = x[i,j] * w[j] + 3 * value(i) * (value(i) == value(j)); e[m], y[i,m] = eigh(A[i,j])",
+        "size a = 2; A[a,i,j] = x[i+a,j] * w[a] + 3 * value(j + 1) * (value(i) == value(j)); "
+        "U[a,i,m], S[m], V[m,j] = svd(A[a,i,j]); y[i,j] = U[a,i,m] * S[m]^2 + V[i,j]",
+        "size m, n = 2; size c = 4; A[i,n,c] = x[i,c] * w[n] + 3 * value(i + 1) * (value(i) == value(c)); "
+        "U[n,i,m], S[m,n], V[n,m,c] = svd(A[i,n,c]); y[m,c] = U[n,i,m] * S[m,n] + V[n,m,c]",
+        "size m = 2; A[i,j] = x[i,j] * w[j] + 3 * (value(i) == value(j)); Q[i,m], R[m,j] = qr(A[i,j]); y[i,m] = Q[i,m] "
+        "+ R[m,i]",
+        NULL});
+}
+
+Test(differences, of_fixed_points)
+{
+#define START "y[i] = x[i]^2; t[i] = 0; fixpoint y, t tol 1e-14 { "
+    expect_all((const char *[]){START "t[i] = 0.1 * w[i,j] * y[j] + x[i]; y[i] = tanh(t[i]) }; y[i] += t[i]",
+                                START "y[1] = 0.3 * sin(y[0] + y[1] * y[2]) + w; t[i] = 1 }",
+                                START "y[i] = 0.3 * cos(t[i]) * x[i]; t[i] = 0.2 * t[i] + w[i] * y[2-i] }",
+                                "size e = 2; " START "for e { y[e+1] = 0.2 * sin(y[e] + y[2]) + w[e] }; t[i] = 1 }",
+                                START
+                                "fixpoint t tol 1e-14 { t[i] = 0.1 * sin(t[i] + y[i]) + w[i] }; y[i] = x[i] * t[i] }",
+                                "y[i] = w[i]; repeat 2 { t[i] = 0; fixpoint t tol 1e-14 { t[i] = 0.2 * sin(t[i] * "
+                                "x[i]) + y[i] }; y[i] = t[i]^2 }",
+                                NULL});
+#undef START
+}
+
 static const char *pick(uint64_t *state, const char *const *choices, int count)
 {
     return choices[random_between(state, 0, count - 1)];

@@ -61,18 +61,12 @@ Test(paths, an_update_from_a_derivative_gets_a_warning_unless_it_is_detached)
     cr_expect_eq(warnings_of("f = (a * b)^2; g = grad(f, a); h = grad(f, b); a -= g; b -= h"), 0);
 }
 
-Test(paths, factorizations_are_refused_by_name)
+Test(paths, a_fixed_point_owes_nothing_to_the_last_pass_unless_it_keeps_some_of_that)
 {
-    static const char *const calls[][2] = {{"w[k], Y[i,k] = eigh(A[i,j])", "'eigh'"},
-                                           {"Y[i,k], S[k], V[k,j] = svd(A[i,j])", "'svd'"},
-                                           {"Y[i,k], R[k,j] = qr(A[i,j])", "'qr'"}};
-    for (size_t c = 0; c < sizeof calls / sizeof *calls; c++) {
-        const char *start =
-            arena_format(&memory, "size i, j, k = 2; array A[2,2]; %s; f = Y[i,j] * A[i,j]", calls[c][0]);
-        expect_refusal(arena_format(&memory, "%s; g = grad(f, A)", start), calls[c][1]);
-        expect_refusal(arena_format(&memory, "%s; g = jvp(f, A, U)", start), calls[c][1]);
-        cr_expect_eq(warnings_of(arena_format(&memory, "%s; h = grad(f, Y); detach Y; g = hessian(f, A)", start)), 0);
-    }
+    const char *form =
+        "size i = 2; w = 1; z[i] = 0; repeat 2 { fixpoint z tol 1e-9 { %s }; f = z[i]; g = grad(f, w) }; output g";
+    expect_results(arena_format(&memory, form, "z[i] = z[i] / 2 + w"), "g = 4");
+    expect_refusal(arena_format(&memory, form, "z[1] = z[1] / 2 + w"), "'repeat'");
 }
 
 Test(paths, the_earlier_passes_of_an_open_block_are_refused_by_name)

@@ -80,3 +80,9 @@ Test(cli_manual, the_page_on_symmetry_shows_real_output)
 {
     expect_true_page(SOURCE_FOLDER "/docs/symmetry.md");
 }
+
+Test(cli_manual, the_pages_on_solvers_and_memory_show_real_output)
+{
+    expect_true_page(SOURCE_FOLDER "/docs/solvers.md");
+    expect_true_page(SOURCE_FOLDER "/docs/memory.md");
+}

@@ -114,6 +114,12 @@ Test(examples, dmrg_finds_the_ground_state_of_the_critical_ising_chain)
     cr_expect_float_eq(run("dmrg", ising, NULL)[0][0], -20.016387900485, 1e-8);
 }
 
+Test(examples, descent_through_a_steady_state_finds_the_heating)
+{
+    const double *misfits = run("steady-state", (size[]){{"side", "12"}, {0}}, NULL)[0];
+    cr_expect_lt(misfits[59], misfits[0] / 100);
+}
+
 Test(examples, the_network_learns)
 {
     const double *losses =

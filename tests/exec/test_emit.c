@@ -1,8 +1,11 @@
+#include "ad/factor_sharing.h"
+#include "ad/memory/slicing.h"
 #include "exec/c_name.h"
 #include "exec/emit.h"
 #include "exec/plain_c.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
+#include "support/listing.h"
 #include "support/random_blocks.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
@@ -80,6 +83,16 @@ static const char *check_emitted(const program *p, const plan_options *options, 
     }
     dlclose(library);
     return source;
+}
+
+Test(emit, fixed_points_shared_factors_and_slices_run)
+{
+    const char *source = "size i, j = 6; size n = 5; A[i,j] = W[i,j] + 8 * (value(i) == value(j)); z[i] = 0; "
+                         "fixpoint z tol 1e-14 { y[i] = sin(z[i]) + x[i]; z = solve(A, y) }; "
+                         "h[n,i] = X[n,i] * z[i]; f = sin(h[n,i]); dX = grad(f, X); dW = grad(f, W)";
+    const program *p =
+        slicing_apply(a, support_expand(a, source, DTYPE_F64), (slicing_goal){.threads = 1, .most_bytes = 1}).program;
+    check_emitted(factor_sharing(a, p), NULL, "-fopenmp", source);
 }
 
 Test(emit, random_nests_build_cleanly_and_run)

@@ -1,0 +1,11 @@
+/* The elements of a carried array that no statement of a pass writes. */
+#ifndef AD_UNTOUCHED_H
+#define AD_UNTOUCHED_H
+
+#include "ad/expansion.h"
+
+/* Adds statements that make a mask, with 1 at those elements and 0 at the others. It is NULL if some statement writes
+ * the whole array. */
+bool untouched_elements(expansion *x, const repetition *r, const carried_value *c, const value **mask);
+
+#endif
