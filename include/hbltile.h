@@ -98,6 +98,11 @@ HBLTILE_API hbltile_status hbltile_show(char **json, const hbltile_program *prog
 HBLTILE_API hbltile_status hbltile_emit(char **source, const hbltile_program *program, const hbltile_options *options,
                                         hbltile_diag *diag);
 
+/* For a program that was parsed with the option "c-file": times its loops, tuned and as they are written, on seeded
+ * numbers, and hands over the JSON of `run`. HBLTILE_MISMATCH if the results differ by more than rounding. */
+HBLTILE_API hbltile_status hbltile_compare(char **json, const hbltile_program *program, const hbltile_options *options,
+                                           hbltile_diag *diag);
+
 /* These take about as many seconds as the option "tune" says, and hand over a report in JSON. What they find is saved
  * beside the compiled kernels, and serves all later planning on this machine. */
 /* Times other schedules for the program's kernels, on arrays of its own. */

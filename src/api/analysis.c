@@ -1,4 +1,5 @@
 /* `bound`, and `tile`, which adds schedules to it. */
+#include "api/c_program.h"
 #include "api/levels.h"
 #include "api/listing.h"
 #include "api/program.h"
@@ -23,6 +24,7 @@ typedef struct {
     const hbltile_options *options;
     bool worded; /* it gets "text" */
     const nest *nest;
+    const c_nest *in_c; /* NULL unless it is a C statement as written */
     level_list levels;
     tile_rules rules;
 } entry;
@@ -69,6 +71,8 @@ static bool add_bounds(const entry *e, hbl_analysis *analysis, json_t *object, h
         hbl_bound bound;
         if (!hbl_bound_at(analysis, e->levels.bytes[l], &bound, diag))
             return false;
+        const char *proof = e->options->explain ? hbl_explain_bound(analysis, &bound) : NULL;
+        c_nest_settle_bound(e->in_c, &bound);
         json_t *level = add_level(e, levels, l);
         report_add(level, "lower_bound_bytes", report_at_least(bound.bytes, bound.real_bytes));
         report_add(level, "regime", json_string(regimes[bound.regime]));
@@ -79,8 +83,8 @@ static bool add_bounds(const entry *e, hbl_analysis *analysis, json_t *object, h
             report_add_text(level, "regime", bound.regime_text);
             report_add_text(level, "unit", bound.formula_in_bytes ? "bytes" : "elements");
         }
-        if (e->options->explain)
-            report_add_text(level, "proof", hbl_explain_bound(analysis, &bound));
+        if (proof)
+            report_add_text(level, "proof", e->in_c ? c_nest_explain(e->arena, e->in_c, proof) : proof);
     }
     return true;
 }
@@ -156,7 +160,8 @@ static bool add_best_schedule(const entry *e, json_t *object, hbltile_diag *diag
 {
     schedule best;
     traffic *moved = ARENA_NEW(e->arena, traffic, e->levels.count);
-    return search_schedule(e->arena, e->nest, &e->rules, e->levels.count, e->levels.bytes, &best, moved, diag) &&
+    return c_nest_schedule(e->arena, e->nest, e->in_c, &e->rules, e->levels.count, e->levels.bytes, &best, moved,
+                           diag) &&
            add_schedule(e, &best, moved, object, diag);
 }
 
@@ -182,7 +187,9 @@ static bool add_bound_entry(const entry *e, json_t *object, hbltile_diag *diag)
     const tally iterations = count_iterations(n);
     report_add(object, "iterations", report_at_least(iterations.low, (double)fminl(iterations.at_least, DBL_MAX)));
     if (e->worded)
-        report_add_text(object, "statement", print_nest(e->arena, n));
+        report_add_text(object, "statement", e->in_c ? e->in_c->statement : print_nest(e->arena, n));
+    if (e->in_c)
+        report_add(object, "tiled", json_boolean(e->in_c->is_tiled));
     hbl_analysis *analysis = hbl_analyse(e->arena, n);
     add_exponent(e, analysis, object);
     return add_bounds(e, analysis, object, diag) && ranks_add(e->arena, n, analysis, e->options, object, diag);
@@ -253,12 +260,15 @@ static bool write_analysis(arena *a, const hbltile_program *p, const hbltile_opt
                    .options = o,
                    .worded = worded,
                    .nest = n,
+                   .in_c = list.in_c ? &list.in_c[i] : NULL,
                    .levels = own_machine ? levels_from(levels, hbl_least_capacity(n)) : levels};
         json_t *object = report_add_nest(nests, n, list.repeats[i]);
         if (!add_bound_entry(&e, object, diag) ||
             (tiles && !add_tile_entry(&e, list.schedules ? &list.schedules[i] : NULL, object, diag)))
             return listing_blame(n, diag);
     }
+    if (list.in_c)
+        c_program_bound_regions(p, root);
     if (worded && own_machine)
         add_machine_text(&levels, root, a);
     return true;

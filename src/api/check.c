@@ -1,6 +1,7 @@
 /* A run's results against the reference's. */
 #include "ad/flops.h"
 #include "ad/warm_start.h"
+#include "api/c_program.h"
 #include "api/call.h"
 #include "api/options.h"
 #include "api/program.h"
@@ -164,7 +165,7 @@ static bool choose_model(arena *a, checking *job, hbltile_diag *diag)
 static bool check(arena *scratch, void *context, hbltile_diag *diag)
 {
     checking *job = context;
-    if (!choose_model(scratch, job, diag))
+    if (!c_program_refuse(job->program, diag) || !choose_model(scratch, job, diag))
         return false;
     const program *p = job->model;
     for (int v = 0; v < p->value_count; v++)

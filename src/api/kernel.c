@@ -1,5 +1,6 @@
 /* Programs as code: compiled and run, or written as C. */
 #include "ad/flops.h"
+#include "api/c_program.h"
 #include "api/call.h"
 #include "api/fitting.h"
 #include "api/listing.h"
@@ -71,6 +72,8 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
 {
     const generating *job = context;
     hbltile_kernel *k = job->kernel;
+    if (!c_program_refuse(job->program, diag))
+        return false;
     const program *p = program_packed(&k->arena, program_to_run(&k->arena, job->program, job->options), job->options);
     plan_options options;
     k->program = job->program;
@@ -217,16 +220,22 @@ void hbltile_kernel_free(hbltile_kernel *kernel)
     free(kernel);
 }
 
-static bool emit(arena *scratch, void *context, hbltile_diag *diag)
+static const char *source_of_program(arena *scratch, const generating *job, hbltile_diag *diag)
 {
-    generating *job = context;
     const program *p = program_packed(scratch, program_to_run(scratch, job->program, job->options), job->options);
     const char *name = job->options->name ? job->options->name : "kernel";
     machine m;
     plan_options options;
     if (!calibration_machine(scratch, &m, diag) || !plan_options_of(scratch, p, job->options, &options, diag))
-        return false;
-    const char *source = emit_program(scratch, p, &m, &options, name, diag);
+        return NULL;
+    return emit_program(scratch, p, &m, &options, name, diag);
+}
+
+static bool emit(arena *scratch, void *context, hbltile_diag *diag)
+{
+    generating *job = context;
+    const char *source = job->program->c ? c_program_emit(scratch, job->program, job->options, diag)
+                                         : source_of_program(scratch, job, diag);
     if (!source)
         return false;
     job->source = strdup(source);

@@ -42,35 +42,54 @@ static const program *expanded_whole(arena *a, const program *written, hbltile_d
     return ad_expand(a, &whole, diag);
 }
 
+static void add_nest(arena *a, listing *list, const nest *n, int64_t repeats)
+{
+    *ARENA_PUSH(a, list->repeats, (int){list->count}) = repeats;
+    *ARENA_PUSH(a, list->nests, list->count) = n;
+}
+
 bool listing_of_statements(arena *a, const hbltile_program *p, const hbltile_options *o, listing *list,
                            hbltile_diag *diag)
 {
-    const program *nests =
-        o->optimized ? program_packed(a, program_to_run(a, p, o), o) : expanded_whole(a, p->analysed, diag);
-    if (!nests)
-        return false;
-    *list = listing_of_program(a, nests);
-    return true;
+    *list = (listing){0};
+    if (p->c && !o->optimized) {
+        for (int k = 0; k < p->c->nest_count; k++)
+            add_nest(a, list, p->c->nests[k].nest, 1);
+        list->in_c = p->c->nests;
+        return true;
+    }
+    int count = 1;
+    const program *whole = o->optimized ? NULL : expanded_whole(a, p->analysed, diag);
+    const program *const *programs = o->optimized ? programs_that_run(a, p, o, &count, diag) : whole ? &whole : NULL;
+    for (int k = 0; programs && k < count; k++) {
+        const listing own = listing_of_program(a, programs[k]);
+        for (int n = 0; n < own.count; n++)
+            add_nest(a, list, own.nests[n], own.repeats[n]);
+    }
+    return programs;
 }
 
 bool listing_of_kernels(arena *a, const hbltile_program *p, const hbltile_options *o, const machine *m, listing *list,
                         hbltile_diag *diag)
 {
-    program_plan plan;
-    if (!program_plan_make(a, program_packed(a, program_to_run(a, p, o), o), m,
-                           &(plan_options){.threads = o->threads, .choose = record_choose}, &plan, diag))
-        return false;
-    schedule *schedules = ARENA_NEW(a, schedule, plan.step_count);
-    *list = listing_with_room(a, plan.step_count);
-    list->schedules = schedules;
-    for (int s = 0; s < plan.step_count; s++) {
-        if (!plan_step_computes(&plan.steps[s]))
-            continue;
-        list->nests[list->count] = plan.steps[s].nest;
-        list->repeats[list->count] = plan.steps[s].repeats;
-        schedules[list->count++] = plan_step_schedule(a, &plan.steps[s]);
+    int count;
+    const program *const *programs = programs_that_run(a, p, o, &count, diag);
+    schedule *schedules = NULL;
+    *list = (listing){0};
+    for (int k = 0; programs && k < count; k++) {
+        program_plan plan;
+        if (!program_plan_make(a, programs[k], m, &(plan_options){.threads = o->threads, .choose = record_choose},
+                               &plan, diag))
+            return false;
+        for (const plan_step *step = plan.steps; step != plan.steps + plan.step_count; step++) {
+            if (!plan_step_computes(step))
+                continue;
+            *ARENA_PUSH(a, schedules, (int){list->count}) = plan_step_schedule(a, step);
+            add_nest(a, list, step->nest, step->repeats);
+        }
     }
-    return true;
+    list->schedules = schedules;
+    return programs;
 }
 
 bool listing_check_names(const listing *list, const hbltile_options *o, hbltile_diag *diag)

@@ -4,6 +4,7 @@
 
 #include "api/options.h"
 #include "exec/program_plan.h"
+#include "loopnest/c/file.h"
 #include "tiler/traffic.h"
 
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
     const nest **nests;
     int64_t *repeats;          /* for each nest, the passes of the blocks around it */
     const schedule *schedules; /* NULL, or for each nest the one that runs */
+    const c_nest *in_c;        /* NULL, or for each nest the C statement that it is */
 } listing;
 
 /* The statements that are nests. */

@@ -1,5 +1,6 @@
 /* `run --mpi`. */
 #include "ad/flops.h"
+#include "api/c_program.h"
 #include "api/call.h"
 #include "api/mpi_report.h"
 #include "api/program.h"
@@ -79,7 +80,7 @@ static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, h
     machine m;
     const bool plain = !options_give_schedule(o) || DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
                                                               "--tile and --order do not go with --mpi; --grid does");
-    if (!comm_agree(c, plain && calibration_machine(a, &m, diag), diag))
+    if (!comm_agree(c, plain && c_program_refuse(p, diag) && calibration_machine(a, &m, diag), diag))
         return false;
     const runner_options options = {.plan = {.threads = o->threads,
                                              .choose = record_choose,

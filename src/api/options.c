@@ -71,12 +71,18 @@ static bool *switch_named(hbltile_options *o, const char *name)
 /* These can be judged only beside a program. */
 static const char **text_named(hbltile_options *o, const char *name)
 {
-    return strcmp(name, "multiple-of") == 0 ? &o->multiple_of
-           : strcmp(name, "grid") == 0      ? &o->grid
-           : strcmp(name, "name") == 0      ? &o->name
-           : strcmp(name, "order") == 0     ? &o->order
-           : strcmp(name, "tile") == 0      ? &o->tile
-                                            : NULL;
+    const struct {
+        const char *name;
+        const char **field;
+    } texts[] = {{"c-file", &o->c.path}, {"function", &o->c.function},
+                 {"grid", &o->grid},     {"multiple-of", &o->multiple_of},
+                 {"name", &o->name},     {"of", &o->c.of},
+                 {"order", &o->order},   {"tile", &o->tile},
+                 {"wrt", &o->c.wrt}};
+    for (size_t t = 0; t < sizeof texts / sizeof *texts; t++)
+        if (strcmp(name, texts[t].name) == 0)
+            return texts[t].field;
+    return NULL;
 }
 
 static bool set_line_bytes(hbltile_options *o, const char *option, const char *text, hbltile_diag *diag)
@@ -123,6 +129,15 @@ static bool keep_array(hbltile_options *o, const char *name)
     return true;
 }
 
+static bool add_preprocessor_argument(hbltile_options *o, char letter, const char *text, hbltile_diag *diag)
+{
+    if (!*text)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "-%c needs a value", letter);
+    const char *argument = arena_format(&o->arena, "-%c%s", letter, text);
+    *ARENA_PUSH(&o->arena, o->c.arguments, o->c.argument_count) = argument;
+    return true;
+}
+
 static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
 {
     const setting *s = context;
@@ -132,6 +147,8 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
         return quantity_capacities(&o->arena, option, s->value, &o->cache, diag);
     if (strcmp(s->name, "compile") == 0)
         return set_compile_policy(o, option, s->value, diag);
+    if (strcmp(s->name, "define") == 0 || strcmp(s->name, "include") == 0)
+        return add_preprocessor_argument(o, *s->name == 'd' ? 'D' : 'I', s->value, diag);
     if (strcmp(s->name, "dtype") == 0)
         return dtype_from_name(s->value, &o->type) ||
                DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,

@@ -6,6 +6,14 @@
 #include "api/quantity.h"
 #include "exec/program_plan.h"
 
+/* For a C file. */
+typedef struct {
+    const char *path; /* NULL if the program is not one */
+    const char *function, *of, *wrt;
+    int argument_count;
+    const char **arguments; /* for the preprocessor */
+} c_options;
+
 /* Zeroed, it holds the defaults. */
 struct hbltile_options {
     arena arena;
@@ -33,6 +41,7 @@ struct hbltile_options {
     double tune_seconds;
     const char *tile, *order, *name;
     cp_options cp;
+    c_options c;
 };
 
 const hbltile_options *options_or_defaults(const hbltile_options *options);

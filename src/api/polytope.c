@@ -78,7 +78,7 @@ static bool write_polytope(arena *a, const hbltile_program *p, const hbltile_opt
                          list.count);
     const nest *n = list.nests[0];
     report_add_indices(root, n);
-    if (o->describe)
+    if (o->describe && n->body)
         add_nest_text(a, n, root);
     return (o->weights.count ? add_membership(a, n, o, root, diag) : add_polytope(a, n, o->describe, root, diag)) ||
            listing_blame(n, diag);

@@ -3,6 +3,7 @@
 #include "ad/expand.h"
 #include "ad/factor_sharing.h"
 #include "ad/pack.h"
+#include "api/c_program.h"
 #include "api/call.h"
 #include "api/fitting.h"
 #include "api/options.h"
@@ -97,13 +98,17 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
     hbltile_program *p = job->program;
     bindings given = bindings_of(&p->arena, job->options);
     p->default_type = given.default_type;
-    p->written = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
+    const bool is_c = job->options->c.path;
+    if (is_c && !c_program_read(p, job->source, job->length, job->options, &given, diag))
+        return false;
+    if (!is_c)
+        p->written = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
     p->expanded = p->written ? ad_expand(&p->arena, p->written, diag) : NULL;
     if (!p->expanded)
         return false;
     describe_arrays(p);
     given.middle_pass = true;
-    p->analysed = has_for(scratch, p->written) || memmem(job->source, job->length, "!=", 2)
+    p->analysed = !is_c && (has_for(scratch, p->written) || memmem(job->source, job->length, "!=", 2))
                       ? loopnest_parse(&p->arena, job->source, job->length, &given, diag)
                       : p->written;
     return p->analysed;
@@ -119,6 +124,16 @@ const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_
 const program *program_packed(arena *a, const program *runs, const hbltile_options *o)
 {
     return options_give_schedule(o) ? runs : ad_pack(a, runs);
+}
+
+const program *const *programs_that_run(arena *a, const hbltile_program *p, const hbltile_options *o, int *count,
+                                        hbltile_diag *diag)
+{
+    *count = p->c ? p->c->routine_count : 1;
+    if (p->c)
+        return c_program_routines(a, p, o, diag);
+    const program *runs = program_packed(a, program_to_run(a, p, o), o);
+    return ARENA_COPY(a, &runs, 1);
 }
 
 hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,

@@ -6,6 +6,10 @@
 
 bool ranks_check(const listing *list, const hbltile_options *o, hbltile_diag *diag)
 {
+    if (list->in_c && (o->ranks || o->grid))
+        return DIAG_FAIL(
+            diag, HBLTILE_UNSUPPORTED, NOWHERE,
+            "for a C file, --ranks and --grid need --optimized, which makes each statement a nest of its own");
     return own_names_check("--grid", o->grid, list->count, list->nests, diag);
 }
 

@@ -1,6 +1,7 @@
 /* `show`: the program that runs, as text or as a graph, with its cost. */
 #include "ad/flops.h"
 #include "api/adjoints.h"
+#include "api/c_program.h"
 #include "api/fitting.h"
 #include "api/report.h"
 #include "base/integer.h"
@@ -35,6 +36,8 @@ static void add_memory(arena *a, const program *p, const machine *m, const hblti
 static bool write_show(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root, hbltile_diag *diag)
 {
     machine m;
+    if (p->c)
+        return c_program_show(a, p, o, root, diag);
     if (!calibration_machine(a, &m, diag))
         return false;
     const program *runs = program_to_run(a, p, o);

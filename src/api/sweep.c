@@ -1,4 +1,5 @@
 /* Each nest's bound and best traffic at many capacities, each judged alone. */
+#include "api/c_program.h"
 #include "api/levels.h"
 #include "api/listing.h"
 #include "api/program.h"
@@ -12,24 +13,29 @@ typedef struct {
     double real_bound;
 } figures;
 
-static bool sweep_nest(arena *a, const nest *n, const hbltile_options *o, const level_list *levels, figures *found,
-                       hbltile_diag *diag)
+static bool sweep_nest(arena *a, const nest *n, const c_nest *in_c, const hbltile_options *o, const level_list *levels,
+                       figures *found, hbltile_diag *diag)
 {
     hbl_analysis *analysis = hbl_analyse(a, n);
     for (int l = 0; l < levels->count; l++) {
         hbl_bound bound;
         if (!hbl_bound_at(analysis, levels->bytes[l], &bound, diag))
             return false;
+        c_nest_settle_bound(in_c, &bound);
         found[l] = (figures){.bound = bound.bytes, .real_bound = bound.real_bytes};
     }
     tile_rules rules;
     schedule *best = ARENA_NEW(a, schedule, levels->count);
     traffic *moved = ARENA_NEW(a, traffic, levels->count);
+    const bool keeps_order = in_c && in_c->ordered;
     if (!listing_rules(n, o, &rules, diag) ||
-        !search_sweep(a, n, &rules, levels->count, levels->bytes, best, moved, diag))
+        (!keeps_order && !search_sweep(a, n, &rules, levels->count, levels->bytes, best, moved, diag)))
         return false;
-    for (int l = 0; l < levels->count; l++)
+    for (int l = 0; l < levels->count; l++) {
+        if (keeps_order && !c_nest_schedule(a, n, in_c, &rules, 1, &levels->bytes[l], &best[l], &moved[l], diag))
+            return false;
         found[l].traffic = moved[l].total_bytes;
+    }
     return true;
 }
 
@@ -57,7 +63,7 @@ static bool write_sweep(arena *a, const hbltile_program *p, const hbltile_option
     for (int i = 0; i < list.count; i++) {
         if (!stop_check(diag))
             return false;
-        if (!sweep_nest(a, list.nests[i], o, &levels, found, diag))
+        if (!sweep_nest(a, list.nests[i], list.in_c ? &list.in_c[i] : NULL, o, &levels, found, diag))
             return listing_blame(list.nests[i], diag);
         add_levels(report_add_nest(nests, list.nests[i], list.repeats[i]), "levels", &levels, found);
         for (int l = 0; l < levels.count; l++)

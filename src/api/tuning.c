@@ -9,32 +9,47 @@
 #define TUNING_SECONDS 10.0
 #define CALIBRATION_SECONDS 30.0
 
+typedef struct {
+    json_t *kernels;
+    double untuned, tuned;
+} tuning_report;
+
+static bool tune_program(arena *a, const program *runs, const machine *m, int threads, double seconds,
+                         tuning_report *all, hbltile_diag *diag)
+{
+    program_plan plan;
+    int count;
+    tuner_result *results;
+    if (!program_plan_make(a, runs, m, &(plan_options){.threads = threads}, &plan, diag) ||
+        !executor_check_memory(a, runs, m, plan.temporary_bytes, diag) ||
+        !tuner_run(a, &plan, seconds, &count, &results, diag))
+        return false;
+    for (const tuner_result *r = results; r != results + count; r++) {
+        json_t *entry = report_add(all->kernels, NULL,
+                                   json_pack("{ss si sI si}", "name", r->nest->name, "line", r->nest->at.line, "count",
+                                             (json_int_t)r->uses, "candidates", r->candidates));
+        report_add(entry, "untuned_seconds", r->candidates ? json_real(r->untuned_seconds) : json_null());
+        report_add(entry, "tuned_seconds", r->candidates ? json_real(r->tuned_seconds) : json_null());
+        all->untuned += (double)r->uses * r->untuned_seconds;
+        all->tuned += (double)r->uses * r->tuned_seconds;
+    }
+    return true;
+}
+
 static bool write_tuning(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root, hbltile_diag *diag)
 {
     machine m;
     if (!calibration_machine(a, &m, diag) || !cache_folder_open(a, CACHE_TUNING, diag))
         return false;
-    const program *runs = program_packed(a, program_to_run(a, p, o), o);
-    program_plan plan;
     int count;
-    tuner_result *results;
-    if (!program_plan_make(a, runs, &m, &(plan_options){.threads = o->threads}, &plan, diag) ||
-        !executor_check_memory(a, runs, &m, plan.temporary_bytes, diag) ||
-        !tuner_run(a, &plan, o->tune_seconds > 0 ? o->tune_seconds : TUNING_SECONDS, &count, &results, diag))
-        return false;
-    json_t *kernels = report_add(root, "kernels", json_array());
-    double untuned = 0, tuned = 0;
-    for (const tuner_result *r = results; r != results + count; r++) {
-        json_t *entry = report_add(kernels, NULL,
-                                   json_pack("{ss si sI si}", "name", r->nest->name, "line", r->nest->at.line, "count",
-                                             (json_int_t)r->uses, "candidates", r->candidates));
-        report_add(entry, "untuned_seconds", r->candidates ? json_real(r->untuned_seconds) : json_null());
-        report_add(entry, "tuned_seconds", r->candidates ? json_real(r->tuned_seconds) : json_null());
-        untuned += (double)r->uses * r->untuned_seconds;
-        tuned += (double)r->uses * r->tuned_seconds;
-    }
-    report_add(root, "untuned_over_tuned", tuned > 0 ? json_real(untuned / tuned) : json_null());
-    return true;
+    const program *const *programs = programs_that_run(a, p, o, &count, diag);
+    const double seconds = o->tune_seconds > 0 ? o->tune_seconds : TUNING_SECONDS;
+    tuning_report all = {.kernels = report_add(root, "kernels", json_array())};
+    for (int k = 0; programs && k < count; k++)
+        if (!tune_program(a, programs[k], &m, o->threads, seconds / count, &all, diag))
+            return false;
+    report_add(root, "untuned_over_tuned", all.tuned > 0 ? json_real(all.untuned / all.tuned) : json_null());
+    return programs;
 }
 
 hbltile_status hbltile_tune(char **json, const hbltile_program *program, const hbltile_options *options,

@@ -96,6 +96,8 @@ static int add_positional(command *c, const char *argument)
 
 static int add_flag(command *c, const flag *f, const char *value)
 {
+    if (f->list)
+        return add_setting(c, (setting){.flag = f, .name = memory_format("%s", value), .value = value});
     if (!f->repeatable)
         return add_setting(c, (setting){.flag = f, .value = value});
     const char *equals = strchr(value, '=');
@@ -120,6 +122,9 @@ static int refuse_flag(const command *c, const char *name)
 /* Reads arguments[*at], and moves on to its value if that comes apart. */
 static int read_flag(command *c, int count, char *const *arguments, int *at)
 {
+    const flag *joined = arguments[*at][2] ? verb_flag(c->verb, (char[]){'-', arguments[*at][1], '\0'}) : NULL;
+    if (joined && joined->list)
+        return add_flag(c, joined, arguments[*at] + 2);
     const char *equals = strchrnul(arguments[*at], '=');
     char *name = memory_format("%.*s", (int)(equals - arguments[*at]), arguments[*at]);
     const flag *f = verb_flag(c->verb, name);
@@ -153,7 +158,9 @@ static int pass_settings_on(command *c)
         if (s->flag && s->flag->needs_one && !has_one_of(c, s->flag->needs_one))
             return command_misused(c, "%s does nothing without %s or %s", s->flag->name, s->flag->needs_one[0]->name,
                                    s->flag->needs_one[1]->name);
-        if (s->flag ? s->flag->for_library && hbltile_options_set(c->options, s->flag->name + 2, s->value, &c->diag)
+        if (s->flag ? s->flag->for_library &&
+                          hbltile_options_set(c->options, s->flag->list ? s->flag->list : s->flag->name + 2, s->value,
+                                              &c->diag)
                     : hbltile_options_set_size(c->options, s->name, s->value, &c->diag))
             return command_misused(c, "%s", c->diag.message);
     }

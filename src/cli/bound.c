@@ -1,4 +1,5 @@
 /* `bound`: each statement's lower bound. */
+#include "c_file.h"
 #include "command.h"
 #include "nest_view.h"
 
@@ -20,6 +21,6 @@ const verb bound_verb = {.name = "bound",
                                      "hbltile bound examples/resnet50-layer.hbl n=32 --dtype bf16 --json\n",
                          .flags = (const flag *const[]){&cache_flag, &dtype_flag, &shapes_flag, &explain_flag,
                                                         &optimized_flag, &ranks_flag, &grid_flag, &rank_memory_flag,
-                                                        &optimized_threads_flag, &json_flag, NULL},
+                                                        &optimized_threads_flag, C_FILE_FLAGS, &json_flag, NULL},
                          .takes_program = true,
                          .run = bound};

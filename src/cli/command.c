@@ -1,5 +1,6 @@
 #include "command.h"
 
+#include "c_file.h"
 #include "memory.h"
 #include "path.h"
 #include "terminal.h"
@@ -39,7 +40,8 @@ int command_load(command *c)
         from_stdin += s->flag == in && strcmp(s->value, "-") == 0;
     if (from_stdin > 1)
         return command_misused(c, "only one argument can be -, for standard input");
-    const int status = source_load(&c->source, c->program_argument);
+    int status = source_load(&c->source, c->program_argument);
+    status = status ? status : c_file_announce(c);
     return status ? status : command_outcome(c, open_inputs(c));
 }
 

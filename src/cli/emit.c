@@ -1,4 +1,5 @@
 /* `emit`: the tuned program as one C file. */
+#include "c_file.h"
 #include "command.h"
 
 #include <string.h>
@@ -37,6 +38,6 @@ const verb emit_verb = {.name = "emit",
                                     "cc -O2 -march=native -fopenmp main.c product.c -lm\n",
                         .flags = (const flag *const[]){&file_flag, &name_flag, &dtype_flag, &shapes_flag, &threads_flag,
                                                        &no_optimize_flag, &trust_flag, &memory_flag, &snapshots_flag,
-                                                       &tile_flag, &order_flag, &json_flag, NULL},
+                                                       &tile_flag, &order_flag, C_FILE_FLAGS, &json_flag, NULL},
                         .takes_program = true,
                         .run = emit};

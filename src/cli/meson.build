@@ -6,3 +6,4 @@ command_sources += files('adjoint_view.c')
 # One file a verb.
 command_sources += files('bound.c', 'calibrate.c', 'emit.c', 'polytope.c', 'run.c', 'show.c', 'sweep.c', 'tile.c')
 command_sources += files('cp.c')
+command_sources += files('c_file.c')

@@ -1,6 +1,7 @@
 #include "nest_view.h"
 
 #include "answer.h"
+#include "c_file.h"
 #include "table.h"
 #include "terminal.h"
 
@@ -133,6 +134,7 @@ void nest_view_print(const json_t *answer, void (*more)(const json_t *nest))
         if (json_object_get(nest, "parallel"))
             print_parallel(json_object_get(nest, "parallel"));
     }
+    c_file_print_bounds(answer);
     if (json_array_size(nests) > 1)
         puts("\nEach bound is for one nest alone. Their sum is no bound on the program, since fusion may move less.");
 }

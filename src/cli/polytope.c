@@ -1,5 +1,6 @@
 /* `polytope`: the weights for which a nest's inequality holds. */
 #include "answer.h"
+#include "c_file.h"
 #include "command.h"
 #include "table.h"
 #include "terminal.h"
@@ -95,6 +96,6 @@ const verb polytope_verb = {.name = "polytope",
                             .summary = "list the feasible weights of one nest, or test one point",
                             .examples = "hbltile polytope 'C[i,j] = A[i,k] * B[k,j]'\n"
                                         "hbltile polytope 'z[i+j] += x[i] * y[j]' --weights 2/3,2/3,2/3\n",
-                            .flags = (const flag *const[]){&weights_flag, &json_flag, NULL},
+                            .flags = (const flag *const[]){&weights_flag, C_FILE_FLAGS, &json_flag, NULL},
                             .takes_program = true,
                             .run = polytope};

@@ -1,4 +1,5 @@
 /* `run`: compiles the program, runs it and reports the time. */
+#include "c_file.h"
 #include "memory.h"
 #include "operands.h"
 #include "progress.h"
@@ -182,6 +183,8 @@ static int run_job(command *c, job *j)
 
 static int run(command *c)
 {
+    if (c_file_is_subject(c))
+        return c_file_run(c);
     job j = {0};
     const int status = run_job(c, &j);
     json_decref(j.tuning);
@@ -199,6 +202,6 @@ const verb run_verb = {.name = "run",
                        .flags = (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
                                                       &check_flag, &no_optimize_flag, &memory_flag, &snapshots_flag,
                                                       &tune_flag, &tile_flag, &order_flag, &mpi_flag, &mpi_grid_flag,
-                                                      &json_flag, NULL},
+                                                      C_FILE_FLAGS, &json_flag, NULL},
                        .takes_program = true,
                        .run = run};

@@ -1,6 +1,7 @@
 /* `show`: the program that runs, in the language or as a graph. */
 #include "adjoint_view.h"
 #include "answer.h"
+#include "c_file.h"
 #include "command.h"
 #include "terminal.h"
 
@@ -34,6 +35,7 @@ const verb show_verb = {.name = "show",
                         .examples = "hbltile show 'y[i] = A[i,j] * B[j,k] * x[k]' i,j,k=1000\n"
                                     "hbltile show examples/resnet50-layer.hbl --dot\n",
                         .flags = (const flag *const[]){&dtype_flag, &shapes_flag, &threads_flag, &no_optimize_flag,
-                                                       &memory_flag, &snapshots_flag, &dot_flag, &json_flag, NULL},
+                                                       &memory_flag, &snapshots_flag, &dot_flag, C_FILE_FLAGS,
+                                                       &json_flag, NULL},
                         .takes_program = true,
                         .run = show};

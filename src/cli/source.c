@@ -46,14 +46,6 @@ int source_load(source *s, const char *argument)
         return 0;
     }
     *s = (source){.name = argument, .is_file = true};
-    if (ends_with(argument, ".c"))
-        return terminal_error(EXIT_FAILURE, "%s: C files are not supported; write the loops as a .hbl program",
-                              argument);
-    if (ends_with(argument, ".onnx"))
-        return terminal_error(EXIT_FAILURE,
-                              "%s: ONNX models need the command of hbltile's Python package; run 'python3 -m hbltile' "
-                              "with these arguments",
-                              argument);
     FILE *stream = fopen(argument, "rbe");
     if (!stream)
         return terminal_error(EXIT_FAILURE, "cannot read %s: %s", argument, strerror(errno));
@@ -121,5 +113,5 @@ void source_warn(const source *s, const hbltile_diag *diag)
     if (diag->line < 1)
         terminal_note(diag->message);
     else
-        print_at(s, diag, "warning");
+        print_at(s, diag, s->is_file && ends_with(s->name, ".c") ? "note" : "warning");
 }

@@ -1,5 +1,6 @@
 /* `sweep`: bounds and traffic over a range of capacities, as CSV. */
 #include "answer.h"
+#include "c_file.h"
 #include "command.h"
 
 #include <stdio.h>
@@ -58,6 +59,6 @@ const verb sweep_verb = {.name = "sweep",
                                      "hbltile sweep examples/matmul.hbl --cache 48K,96K --double-buffer\n",
                          .flags = (const flag *const[]){&range_flag, &dtype_flag, &shapes_flag, &optimized_flag,
                                                         &optimized_memory_flag, &multiple_of_flag, &double_buffer_flag,
-                                                        &json_flag, NULL},
+                                                        C_FILE_FLAGS, &json_flag, NULL},
                          .takes_program = true,
                          .run = sweep};

@@ -1,5 +1,6 @@
 /* `tile`: the bounds, with schedules and their traffic. */
 #include "answer.h"
+#include "c_file.h"
 #include "command.h"
 #include "nest_view.h"
 #include "table.h"
@@ -162,6 +163,6 @@ const verb tile_verb = {.name = "tile",
                                                        &optimized_flag, &ranks_flag, &grid_flag, &rank_memory_flag,
                                                        &optimized_threads_flag, &multiple_of_flag, &double_buffer_flag,
                                                        &tile_flag, &order_flag, &simulate_flag, &line_flag, &ways_flag,
-                                                       &json_flag, NULL},
+                                                       C_FILE_FLAGS, &json_flag, NULL},
                         .takes_program = true,
                         .run = tile};

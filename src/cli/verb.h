@@ -14,6 +14,8 @@ typedef struct flag {
     const char *help;  /* lines of up to 56 columns */
     bool for_library;  /* it goes to hbltile_options_set; the others are read with command_value */
     bool repeatable;
+    const char
+        *list; /* if it may come any number of times, with its value joined to it or not: the library's name for it */
     const struct flag *needs;            /* one without which it would do nothing */
     const struct flag *const *needs_one; /* or several, ending with NULL, of which it needs one */
 } flag;

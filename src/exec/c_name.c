@@ -25,7 +25,7 @@ bool c_name_character(char c)
 }
 
 /* The maths library's handle also finds the symbols of the C library, on which it depends. */
-static bool in_c_library(const char *name)
+bool c_name_in_library(const char *name)
 {
     void *library = dlopen(LIBM_SO, RTLD_LAZY);
     bool found = library && dlsym(library, name);
@@ -44,7 +44,7 @@ bool c_name_check(const char *name, hbltile_diag *diag)
                          "'%.100s' cannot name a C function: use up to %d letters, digits and underscores, starting "
                          "with a letter",
                          name, MAX_NAME_BYTES);
-    bool is_taken = in_c_library(name);
+    bool is_taken = c_name_in_library(name);
     for (size_t t = 0; t < sizeof taken / sizeof *taken; t++)
         is_taken = is_taken || fnmatch(taken[t], name, 0) == 0;
     return !is_taken ||

@@ -83,6 +83,12 @@ bool compiler_find(arena *a, const machine *m, compiler *c, hbltile_diag *diag)
     return true;
 }
 
+void compiler_as_user(compiler *c)
+{
+    for (int w = 1; w < c->word_count; w++)
+        c->words[w] = c->words[w] == flags[0] ? "-O3" : c->words[w] == flags[2] ? "-fmath-errno" : c->words[w];
+}
+
 /* Gives 0 or an error number. */
 static int start(pid_t *child, const char *const *arguments, const char *log)
 {

@@ -15,6 +15,8 @@ typedef struct {
 
 /* Runs nothing. False if there is no such program. */
 bool compiler_find(arena *a, const machine *m, compiler *c, hbltile_diag *diag);
+/* Changes the flags to those that users build their own loops with. */
+void compiler_as_user(compiler *c);
 /* What the compiler prints goes to the file `log`, and its first error into the diagnostic. Threads may share `c`. */
 bool compiler_run(const compiler *c, const char *source, const char *object, const char *log, hbltile_diag *diag);
 

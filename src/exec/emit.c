@@ -19,6 +19,7 @@ typedef struct {
     arena *arena;
     program_plan plan;
     c_file file;
+    const char *prefix; /* of the names that are this program's own */
     plan_kernels kernels;
     bool *moves; /* for each buffer, whether its address is a variable */
     const char *symmetry_tests;
@@ -35,10 +36,11 @@ static void write_kernels(emitter *e)
 {
     e->kernels = program_plan_kernels(e->arena, &e->plan);
     for (int k = 0; k < e->kernels.count; k++)
-        plan_step_write(&e->file, &e->plan.steps[e->kernels.first_step[k]], arena_format(e->arena, "hbl_kernel%d", k));
+        plan_step_write(&e->file, &e->plan.steps[e->kernels.first_step[k]],
+                        arena_format(e->arena, "%s_kernel%d", e->prefix, k));
     for (int s = 0; s < e->plan.step_count; s++)
         if (e->plan.steps[s].kind == STEP_CLEAR)
-            plain_c_write_clearing(&e->file, e->plan.steps[s].nest, arena_format(e->arena, "hbl_clear%d", s));
+            plain_c_write_clearing(&e->file, e->plan.steps[s].nest, arena_format(e->arena, "%s_clear%d", e->prefix, s));
 }
 
 /* Every small number of threads, then four for each doubling, and the number tuned for. */
@@ -53,8 +55,8 @@ static void write_grid_table(emitter *e)
 {
     text *out = &e->file.functions;
     text_line(out, "/* How the kernels share out their loops among so many threads, and the workspace that takes. */");
-    text_line(out, "static const struct hbl_grids { int threads, parts[%d][%d]; uint64_t workspace; } hbl_grids[] = {",
-              e->kernels.count, GRID_AXES);
+    text_line(out, "static const struct %s_grids { int threads, parts[%d][%d]; uint64_t workspace; } %s_grids[] = {",
+              e->prefix, e->kernels.count, GRID_AXES, e->prefix);
     for (int threads = PLAN_MAX_THREADS; threads >= 1; threads--) {
         if (!has_row(e, threads))
             continue;
@@ -149,7 +151,7 @@ static void write_window(emitter *e, int s)
     text at = {.arena = e->arena};
     for (int b = 1 + window_first_index(step->call); b < step->buffer_count; b++)
         text_add(&at, "%s(int64_t)%s", at.length ? ", " : "", scalar(e, step->buffers[b]));
-    const char *where = arena_format(e->arena, "&hbl_step%d, (const int64_t[]){%s}, %s", s, text_string(&at),
+    const char *where = arena_format(e->arena, "&%s_step%d, (const int64_t[]){%s}, %s", e->prefix, s, text_string(&at),
                                      address(e, step->buffers[1]));
     bool writes = step->call->kind == CALL_WRITE_WINDOW;
     if (step->kind == STEP_VIEW)
@@ -168,7 +170,7 @@ static void write_step(emitter *e, int s)
     } else if (step->kind == STEP_COPY) {
         write_copy(e, step);
     } else if (step->kind == STEP_CLEAR) {
-        text_line(out, "hbl_clear%d(%s);", s, address(e, step->buffers[0]));
+        text_line(out, "%s_clear%d(%s);", e->prefix, s, address(e, step->buffers[0]));
     } else if (step->kind == STEP_UNTIL) {
         text_line(out, "if (%s != 0)", scalar(e, step->buffers[0]));
         text_line(out, "    break;");
@@ -183,7 +185,7 @@ static void write_step(emitter *e, int s)
     } else if (step->call) {
         write_window(e, s);
     } else {
-        text_line(out, "hbl_kernel%d(%s, block + %" PRId64 ", grids->parts[%d]);", e->kernels.of_step[s],
+        text_line(out, "%s_kernel%d(%s, block + %" PRId64 ", grids->parts[%d]);", e->prefix, e->kernels.of_step[s],
                   addresses(e, step), e->plan.temporary_bytes, e->kernels.of_step[s]);
     }
 }
@@ -253,17 +255,17 @@ static void write_steps(emitter *e, int first, int end)
     }
 }
 
-static void write_run(emitter *e, const char *declarations)
+static void write_run(emitter *e, const char *name, const char *declarations)
 {
     text *out = &e->file.functions;
     bool allocates = e->kernels.count;
     for (const plan_step *step = e->plan.steps; step < e->plan.steps + e->plan.step_count; step++)
         for (int b = 0; b < step->buffer_count; b++) /* even an empty temporary needs an address */
             allocates |= e->plan.buffers[step->buffers[b]].kind == BUFFER_TEMPORARY;
-    text_open(out, "static int hbl_run(%s)", declarations);
+    text_open(out, "static int %s(%s)", name, declarations);
     text_add(out, "%s", e->symmetry_tests);
     if (e->kernels.count) {
-        text_line(out, "const struct hbl_grids *grids = hbl_grids;");
+        text_line(out, "const struct %s_grids *grids = %s_grids;", e->prefix, e->prefix);
         text_line(out, "while (grids->threads > HBL_THREADS)");
         text_line(out, "    grids++;");
     }
@@ -319,11 +321,13 @@ static const char lapack_notes[] = " *\n"
                                    " * Link with -llapacke too. The result is 2 if a matrix is singular, and 3 if a "
                                    "factorization does not converge.\n";
 
-static const char preamble[] =
+static const char general_notes[] =
     " *\n"
     " * Arrays are dense, row-major, and do not overlap. The result is 0, or 1 if there is no memory.\n"
     " * Build with: cc -O2 -march=native -fopenmp -c FILE, and link with -fopenmp -lm.\n"
-    " */\n"
+    " */\n";
+
+static const char preamble[] =
     "#include <math.h>\n"
     "#include <stdint.h>\n"
     "#include <stdlib.h>\n"
@@ -337,45 +341,79 @@ static const char preamble[] =
     "#define HBL_THREADS 1\n"
     "#endif\n";
 
-const char *emit_program(arena *a, const program *p, const machine *m, const plan_options *options, const char *name,
-                         hbltile_diag *diag)
+static const char *declarations_of(arena *a, const program *p, bool has_names)
+{
+    int count;
+    const parameter *parameters = list_parameters(a, p, &count);
+    text list = {.arena = a};
+    for (const parameter *each = parameters; each < parameters + count; each++)
+        text_add(&list, "%s%s%s *%s", each > parameters ? ", " : "", each->constant ? "const " : "",
+                 plain_c_type(each->array->type), has_names ? each->name : "");
+    return count ? text_string(&list) : "void";
+}
+
+const char *emit_parameter_types(arena *a, const program *p)
+{
+    return declarations_of(a, p, false);
+}
+
+/* Adds a static function of this name to the emitter's file, after all that it needs. */
+static bool write_routine(emitter *e, const program *p, const machine *m, const plan_options *options, const char *name,
+                          hbltile_diag *diag)
 {
     plan_options chosen = options ? *options : (plan_options){0};
     chosen.compile = COMPILE_ALWAYS;
     chosen.update_in_place = true;
-    emitter e = {.arena = a, .file = {.helpers.arena = a, .functions.arena = a}};
-    if (!c_name_check(name, diag) || !program_plan_make(a, p, m, &chosen, &e.plan, diag))
+    if (!program_plan_make(e->arena, p, m, &chosen, &e->plan, diag))
+        return false;
+    e->moves = ARENA_NEW(e->arena, bool, e->plan.buffer_count);
+    write_kernels(e);
+    e->uses_lapack = emit_call_descriptions(&e->file.functions, &e->plan, e->prefix);
+    e->symmetry_tests = emit_symmetry_runtime(&e->file.functions, &e->plan, !chosen.trusts_symmetry);
+    emit_revolve_runtime(&e->file.functions, &e->plan);
+    e->has_fixpoint = emit_fixpoint_runtime(&e->file.functions, &e->plan);
+    if (e->kernels.count)
+        write_grid_table(e);
+    write_run(e, name, declarations_of(e->arena, p, true));
+    return true;
+}
+
+bool emit_routine(c_file *file, const program *p, const machine *m, const plan_options *options, const char *name,
+                  hbltile_diag *diag)
+{
+    emitter e = {.arena = file->functions.arena, .file = *file, .prefix = name};
+    const bool written = write_routine(&e, p, m, options, name, diag);
+    *file = e.file;
+    return written;
+}
+
+const char *emit_routines_text(const c_file *file)
+{
+    return arena_format(file->functions.arena, "%s%s\n%s\n", preamble, text_string(&file->helpers),
+                        text_string(&file->functions));
+}
+
+const char *emit_program(arena *a, const program *p, const machine *m, const plan_options *options, const char *name,
+                         hbltile_diag *diag)
+{
+    emitter e = {.arena = a, .file = {.helpers.arena = a, .functions.arena = a}, .prefix = "hbl"};
+    if (!c_name_check(name, diag) || !write_routine(&e, p, m, options, "hbl_run", diag))
         return NULL;
     int count;
     const parameter *parameters = list_parameters(a, p, &count);
-    text declarations = {.arena = a}, arguments = {.arena = a}, out = {.arena = a};
-    for (const parameter *each = parameters; each < parameters + count; each++) {
-        const char *comma = each > parameters ? ", " : "";
-        text_add(&declarations, "%s%s%s *%s", comma, each->constant ? "const " : "", plain_c_type(each->array->type),
-                 each->name);
-        text_add(&arguments, "%s%s", comma, each->name);
-    }
-    const char *declared = count ? text_string(&declarations) : "void";
-    e.moves = ARENA_NEW(a, bool, e.plan.buffer_count);
-    write_kernels(&e);
-    e.uses_lapack = emit_call_descriptions(&e.file.functions, &e.plan);
-    e.symmetry_tests = emit_symmetry_runtime(&e.file.functions, &e.plan, !chosen.trusts_symmetry);
-    emit_revolve_runtime(&e.file.functions, &e.plan);
-    e.has_fixpoint = emit_fixpoint_runtime(&e.file.functions, &e.plan);
-    if (e.kernels.count)
-        write_grid_table(&e);
-    write_run(&e, declared);
-
+    const char *declared = declarations_of(a, p, true);
+    text arguments = {.arena = a}, out = {.arena = a};
     text_add(&out, "/* Written by hbltile, and tuned for %s. It runs on any processor.\n *\n * int %s(%s);\n",
              m->vector.name, name, declared);
-    for (int k = 0; k < count; k++)
+    for (int k = 0; k < count; k++) {
         describe_parameter(&out, &parameters[k]);
+        text_add(&arguments, "%s%s", k ? ", " : "", parameters[k].name);
+    }
     if (*e.symmetry_tests)
         text_add(&out, " *\n * The result is 4 if an input lacks its declared symmetry.\n");
     if (e.has_fixpoint)
         text_add(&out, " *\n * The result is 3 if a fixpoint does not converge.\n");
-    text_add(&out, "%s%s%s\n%s\n", e.uses_lapack ? lapack_notes : "", preamble, text_string(&e.file.helpers),
-             text_string(&e.file.functions));
+    text_add(&out, "%s%s%s", e.uses_lapack ? lapack_notes : "", general_notes, emit_routines_text(&e.file));
     text_add(&out, "#undef %s\nint %s(%s);\nint %s(%s)\n{\n    return hbl_run(%s);\n}\n", name, name, declared, name,
              declared, text_string(&arguments));
     return text_string(&out);

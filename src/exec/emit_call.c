@@ -9,6 +9,7 @@
 #include "exec/window_layout.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const char *const matrix_lines[] = {
 #include "exec/runtime_matrix_lines.h"
@@ -42,11 +43,11 @@ static void add_list(text *out, const int64_t *list, int64_t count)
     text_add(out, "}");
 }
 
-static void describe_window(text *out, const call *c, int s)
+static void describe_window(text *out, const call *c, const char *prefix, int s)
 {
     const struct hbl_window *w = window_layout(out->arena, c);
-    text_add(out, "static const struct hbl_window hbl_step%d = {%d, %d, %d, %" PRId64 ", %s", s, w->rank, w->indices,
-             w->element_bytes, w->cell, plain_c_number(out->arena, w->pad));
+    text_add(out, "static const struct hbl_window %s_step%d = {%d, %d, %d, %" PRId64 ", %s", prefix, s, w->rank,
+             w->indices, w->element_bytes, w->cell, plain_c_number(out->arena, w->pad));
     add_list(out, w->axes, (int64_t)w->rank * (3 + w->indices));
     text_add(out, "};\n");
 }
@@ -70,9 +71,9 @@ static void describe_matrices(text *out, const call *c, int s)
     text_add(out, "}};\n");
 }
 
-bool emit_call_descriptions(text *out, const program_plan *plan)
+bool emit_call_descriptions(text *out, const program_plan *plan, const char *prefix)
 {
-    bool has_windows = false, has_matrices = false;
+    bool has_windows = strstr(text_string(out), "hbl_window_move("), has_matrices = false;
     for (int s = 0; s < plan->step_count; s++) {
         const plan_step *step = &plan->steps[s];
         if (step->kind == STEP_CALL) {
@@ -87,7 +88,7 @@ bool emit_call_descriptions(text *out, const program_plan *plan)
             if (!has_windows)
                 add_lines(out, window_lines);
             has_windows = true;
-            describe_window(out, step->call, s);
+            describe_window(out, step->call, prefix, s);
         }
     }
     return has_matrices;

@@ -4,8 +4,8 @@
 
 #include "exec/program_plan.h"
 
-/* Adds what the plan's calls need. Step s is described by `hbl_step<s>`. Returns whether they need LAPACKE. */
-bool emit_call_descriptions(text *out, const program_plan *plan);
+/* Adds what the plan's calls need. Step s is described by `<prefix>_step<s>`. Returns whether they need LAPACKE. */
+bool emit_call_descriptions(text *out, const program_plan *plan, const char *prefix);
 /* Adds the text that judges the rounds of fixpoints, if the plan has one; and says whether it has. */
 bool emit_fixpoint_runtime(text *out, const program_plan *plan);
 /* Adds what repackings and the tests of symmetric inputs need. Returns the statements that make those tests. */

@@ -117,7 +117,10 @@ static bool compile(const loader *l, const entry *e, hbltile_diag *diag)
     bool written = stream && fprintf(stream, "%s%s", e->kernel->source, l->ending) >= 0;
     if ((stream && fclose(stream) != 0) || !written)
         return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot write %s: %s", e->source, strerror(errno));
-    return compiler_run(&l->compiler, e->source, e->object, e->log, diag);
+    compiler own = l->compiler;
+    if (e->kernel->is_users)
+        compiler_as_user(&own);
+    return compiler_run(&own, e->source, e->object, e->log, diag);
 }
 
 /* An object is stored only once it has loaded. If it cannot be stored, the next run compiles it again. */

@@ -8,6 +8,7 @@ typedef struct {
     const char *source; /* defines a static kernel_function; no two in a list are equal */
     kernel_function *function;
     void *library;
+    bool is_users; /* it is compiled as users build their loops: at -O3, and with errno */
 } cached_kernel;
 
 /* Loads each kernel's function of this name, compiling in parallel those that the cache lacks. `*notice` is set if the

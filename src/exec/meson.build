@@ -18,3 +18,4 @@ foreach name : ['runtime_matrix', 'runtime_revolve', 'runtime_symmetry', 'runtim
 endforeach
 core_dependencies += dependency('lapacke').partial_dependency(compile_args: true)
 core_sources += files('kernel_c_domain.c', 'kernel_c_extreme.c')
+core_sources += files('c_compare.c', 'c_rewrite.c')

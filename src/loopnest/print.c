@@ -123,9 +123,9 @@ static bool implies_sum(const expr *e, const nest *n, loop_set summed)
     }
 }
 
-static void write_right_side(text *t, const expr *body, const nest *n)
+static void write_right_side(text *t, const expr *body, const nest *n, loop_set fixed)
 {
-    loop_set summed = all_loops(n) & ~reference_loops(&n->references[0]);
+    loop_set summed = all_loops(n) & ~reference_loops(&n->references[0]) & ~fixed;
     bool is_sum = n->reduce == REDUCE_SUM;
     if (is_sum ? implies_sum(body, n, summed)
                : n->reduce != REDUCE_PRODUCT || !(summed & ~occurrences_in(body, n).used)) {
@@ -194,11 +194,16 @@ static void write_condition(text *t, const affine *f, const nest *n, bool exclud
 
 const char *print_nest(arena *a, const nest *n)
 {
+    return print_nest_within(a, n, 0);
+}
+
+const char *print_nest_within(arena *a, const nest *n, loop_set fixed)
+{
     text t = {.arena = a};
     bool subtracts = n->reduce == REDUCE_SUM && n->accumulates && n->body->kind == EXPR_NEGATE;
     write_reference(&t, &n->references[0], n);
     text_add(&t, " %s ", subtracts ? "-=" : print_assignment(n));
-    write_right_side(&t, subtracts ? n->body->operand[0] : n->body, n);
+    write_right_side(&t, subtracts ? n->body->operand[0] : n->body, n, fixed);
     for (int k = 0; k < n->constraint_count; k++) {
         text_add(&t, " %s ", k ? "and" : "where");
         write_condition(&t, &n->constraints[k], n, false);

@@ -16,5 +16,7 @@ const char *print_comparison(arena *a, const expr *e, const nest *n);
 const char *print_assignment(const nest *n);
 /* "C[i,j] = A[i,k] * B[k,j]": one line, without the label or a newline. */
 const char *print_nest(arena *a, const nest *n);
+/* The same inside the `for` blocks of some of its loops, which are then not summed. */
+const char *print_nest_within(arena *a, const nest *n, loop_set fixed);
 
 #endif

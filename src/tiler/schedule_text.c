@@ -197,6 +197,6 @@ void schedule_text(text *t, const nest *n, const schedule *s, int level_count, c
         }
         write_holdings(&w, i + 1);
     }
-    text_line(t, "%s", print_nest(t->arena, n));
+    text_line(t, "%s", n->body ? print_nest(t->arena, n) : "the statement");
     t->depth = depth;
 }

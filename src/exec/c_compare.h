@@ -1,0 +1,19 @@
+/* Runs a C file's regions as they are written and as they are tuned, on the same seeded numbers. */
+#ifndef EXEC_C_COMPARE_H
+#define EXEC_C_COMPARE_H
+
+#include "loopnest/c/file.h"
+#include "machine/machine.h"
+
+typedef struct {
+    double original_seconds, tuned_seconds; /* the best of the runs */
+    double error;                           /* the largest difference, as a share of its array's largest magnitude */
+    const c_operand *worst;                 /* that has it, or NULL */
+    bool agrees;                            /* rounding can explain every difference */
+} c_comparison;
+
+/* One comparison for each region. `routines` is their C. Both sides are compiled at -O3, and run in turns. */
+bool c_compare(arena *a, const c_file_plan *file, const char *routines, const machine *m, int threads, int repeat,
+               c_comparison *found, hbltile_diag *diag);
+
+#endif

@@ -1,0 +1,74 @@
+/* The routines go last, where their headers cannot get ahead of a feature macro such as _GNU_SOURCE. */
+#include "exec/c_rewrite.h"
+
+#include "exec/c_name.h"
+#include "exec/emit.h"
+
+#include <string.h>
+
+const char *c_rewrite_routines(arena *a, const c_file_plan *file, const program *const *optimized, const machine *m,
+                               const plan_options *options, hbltile_diag *diag)
+{
+    c_file shared = {.helpers.arena = a, .functions.arena = a};
+    for (int k = 0; k < file->routine_count; k++)
+        if (!emit_routine(&shared, optimized[k], m, options, file->routines[k].name, diag))
+            return NULL;
+    return file->routine_count ? emit_routines_text(&shared) : "";
+}
+
+static bool has_word(const char *code, const char *word)
+{
+    for (const char *at = code; (at = strstr(at, word)); at++)
+        if ((at == code || !c_name_character(at[-1])) && !c_name_character(at[strlen(word)]))
+            return true;
+    return false;
+}
+
+static bool is_listed(const char *const *names, int count, const char *name)
+{
+    for (int k = 0; k < count; k++)
+        if (strcmp(names[k], name) == 0)
+            return true;
+    return false;
+}
+
+/* The file's macros must not touch the routines or their headers, nor may those declare one of its globals again. */
+static void add_shielded(text *out, const c_tree *tree, const char *routines)
+{
+    text restore = {.arena = out->arena};
+    for (int k = 0; k < tree->macro_count + tree->global_count; k++) {
+        const bool is_macro = k < tree->macro_count;
+        const char *name = is_macro ? tree->macros[k] : tree->globals[k - tree->macro_count];
+        const bool is_used = has_word(routines, name), is_librarys = c_name_in_library(name);
+        if (*name == '_' || is_listed(tree->macros, is_macro ? k : tree->macro_count, name) ||
+            (is_macro ? !is_used && !is_librarys : is_used || !is_librarys))
+            continue;
+        text_add(out, "#pragma push_macro(\"%s\")\n#undef %s\n", name, name);
+        if (!is_macro)
+            text_add(out, "#define %s hbl_unused_%s\n", name, name);
+        text_add(&restore, "#pragma pop_macro(\"%s\")\n", name);
+    }
+    text_add(out, "%s%s", routines, text_string(&restore));
+}
+
+const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routines)
+{
+    if (!file->edit_count)
+        return file->source;
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    int done = strncmp(file->source, byte_order_mark, strlen(byte_order_mark)) == 0 ? (int)strlen(byte_order_mark) : 0;
+    text out = {.arena = a};
+    text_add(
+        &out,
+        "%.*s/* hbltile has tuned this file's loops. Build it with -O2 -march=native -fopenmp, and link -lm. */\n%s",
+        done, file->source, file->prelude);
+    for (const c_routine *r = file->routines; r < file->routines + file->routine_count; r++)
+        text_add(&out, "static __attribute__((unused)) int %s(%s);\n", r->name, emit_parameter_types(a, r->program));
+    text_add(&out, "\n");
+    for (const c_edit *edit = file->edits; edit < file->edits + file->edit_count; done = edit++->end)
+        text_add(&out, "%.*s%s%.*s%s", edit->begin - done, file->source + done, edit->before, edit->end - edit->begin,
+                 file->source + edit->begin, edit->after);
+    text_add(&out, "%s\n\n/* From here on, all is written by hbltile. */\n", file->source + done);
+    add_shielded(&out, &file->tree, routines);
+    return text_string(&out);
+}

@@ -1,0 +1,89 @@
+#include "loopnest/c/file.h"
+
+#include "loopnest/c/bound_nests.h"
+#include "loopnest/c/edits.h"
+#include "loopnest/c/harness.h"
+
+#include <string.h>
+
+static void add_routines(const scop *s, const c_piece *whole, c_file_plan *plan)
+{
+    for (const c_piece *piece = whole->parts; piece < whole->parts + whole->count; piece++) {
+        const char *name = arena_format(s->arena, "hbl_loops%d", plan->routine_count + 1);
+        if (piece->echo)
+            *ARENA_PUSH(s->arena, plan->routines, plan->routine_count) = (c_routine){name, piece->program.program};
+        add_routines(s, piece, plan);
+    }
+}
+
+static int last_line_of(const c_node *n)
+{
+    int line = n->at.line;
+    for (int k = 0; k < n->count; k++) {
+        const int own = last_line_of(n->children[k]);
+        line = own > line ? own : line;
+    }
+    return line;
+}
+
+static c_region region_of_scop(const scop *s)
+{
+    int first = 0;
+    while (s->items[first].first == s->items[first].end && first < s->item_count - 1)
+        first++;
+    c_region region = {s->function->name, s->items[first].written->at,
+                       last_line_of(s->items[s->item_count - 1].written), .sizes = NULL};
+    for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        if (v->role == C_SIZE)
+            *ARENA_PUSH(s->arena, region.sizes, region.size_count) =
+                (size_binding){v->symbol->name, (double)v->size, true, v->size};
+    return region;
+}
+
+/* An echo that the language refuses, for its length, is still worth reading. */
+static void add_echo(const scop *s, const item_order *orders, c_region *region)
+{
+    hbltile_diag unsaid;
+    echoed whole = {0};
+    c_echo_finish(c_echo_whole(s, orders, &unsaid), true, &whole, &unsaid);
+    region->echo = whole.text;
+    region->program = whole.program;
+}
+
+static bool add_region(const found_scop *found, const bindings *given, c_file_plan *plan, hbltile_diag *diag)
+{
+    const scop *s = &found->scop;
+    *ARENA_PUSH(s->arena, plan->regions, plan->region_count) = region_of_scop(s);
+    item_order *orders = c_orders_of(s);
+    c_layout layout;
+    const bool added = c_pieces_of(s, orders, &layout, diag) && c_add_bound_nests(s, orders, &layout, plan, diag);
+    if (added) {
+        for (int k = 0; k < layout.note_count; k++)
+            *ARENA_PUSH(s->arena, plan->notes, plan->note_count) = layout.notes[k];
+        for (const c_span *span = layout.spans; span < layout.spans + layout.span_count; span++) {
+            add_routines(s, &span->whole, plan);
+            c_add_edit(found, span, plan);
+        }
+        c_add_harness(s, &layout, given, plan);
+        add_echo(s, orders, &plan->regions[plan->region_count - 1]);
+    }
+    c_orders_release(s, orders);
+    return added;
+}
+
+bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_plan *plan, hbltile_diag *diag)
+{
+    *plan = (c_file_plan){.source = input->source, .length = input->length, .prelude = c_guard_helper};
+    if (!c_tree_read(a, input, &plan->tree, diag))
+        return false;
+    scop_list list;
+    bool read = c_find_scops(a, &plan->tree, given, &list, diag);
+    for (const hbltile_diag *note = list.notes; read && note < list.notes + list.note_count; note++)
+        diag_set(ARENA_PUSH(a, plan->notes, plan->note_count), note->status, (position){note->line, note->column},
+                 "the loops around this stay as written, and get no bound: %s", note->message);
+    for (int k = 0; read && k < list.count; k++)
+        read = add_region(&list.scops[k], given, plan, diag);
+    read = c_scops_are_sound(&list, diag) && read;
+    c_release_scops(&list);
+    return read;
+}

@@ -1,0 +1,218 @@
+/* Parses the file, and chooses its functions. */
+#include "base/text.h"
+#include "loopnest/c/libclang.h"
+
+#include <string.h>
+
+typedef struct {
+    arena *arena;
+    const c_input *input;
+    CXIndex index;
+    c_unit unit;
+    cursor_list top;
+    hbltile_diag *diag;
+} reader;
+
+static bool parse(const reader *r, const char *source, size_t length, c_unit *u)
+{
+    const c_input *in = r->input;
+    static const char *const own[] = {"-x", "c", "-w", "-ferror-limit=0"};
+    enum { OWN = sizeof own / sizeof *own };
+    const char **arguments = ARENA_NEW(r->arena, const char *, OWN + in->argument_count);
+    for (int k = 0; k < OWN + in->argument_count; k++)
+        arguments[k] = k < OWN ? own[k] : in->arguments[k - OWN];
+    struct CXUnsavedFile file = {in->path, source, length};
+    *u = (c_unit){.arena = r->arena, .source = source};
+    if (libclang.parseTranslationUnit2(r->index, in->path, arguments, OWN + in->argument_count, &file, 1,
+                                       CXTranslationUnit_DetailedPreprocessingRecord, &u->unit) != CXError_Success)
+        return DIAG_FAIL(r->diag, HBLTILE_INVALID, NOWHERE, "libclang cannot parse it; check the -I and -D options");
+    u->file = libclang.getFile(u->unit, in->path);
+    return true;
+}
+
+static bool report(const reader *r, CXDiagnostic error)
+{
+    const CXSourceLocation location = libclang.getDiagnosticLocation(error);
+    const char *message = libclang_text(r->arena, libclang.getDiagnosticSpelling(error));
+    const char *advice = strstr(message, "file not found") ? "; -I names a folder of headers" : "";
+    position at = NOWHERE;
+    CXFile file;
+    unsigned line;
+    libclang.getExpansionLocation(location, &file, &line, NULL, NULL);
+    if (libclang_offset(&r->unit, location, &at) >= 0 || !file)
+        return DIAG_FAIL(r->diag, HBLTILE_INVALID, at, "%s%s", message, advice);
+    return DIAG_FAIL(r->diag, HBLTILE_INVALID, NOWHERE, "in %s:%u: %s%s",
+                     libclang_text(r->arena, libclang.getFileName(file)), line, message, advice);
+}
+
+/* What libclang dislikes in a system header is most likely meant for another compiler. */
+static bool check_errors(const reader *r)
+{
+    bool clean = true;
+    for (unsigned k = 0; k < libclang.getNumDiagnostics(r->unit.unit) && clean; k++) {
+        CXDiagnostic found = libclang.getDiagnostic(r->unit.unit, k);
+        const enum CXDiagnosticSeverity severity = libclang.getDiagnosticSeverity(found);
+        if (severity == CXDiagnostic_Fatal ||
+            (severity == CXDiagnostic_Error &&
+             !libclang.Location_isInSystemHeader(libclang.getDiagnosticLocation(found))))
+            clean = report(r, found);
+        libclang.disposeDiagnostic(found);
+    }
+    return clean;
+}
+
+static bool is_own_function(const c_unit *u, CXCursor cursor)
+{
+    return cursor.kind == CXCursor_FunctionDecl && libclang.isCursorDefinition(cursor) &&
+           libclang_begin(u, cursor, NULL) >= 0;
+}
+
+static enum CXChildVisitResult stop_at_loop(CXCursor cursor, CXCursor parent, CXClientData data)
+{
+    (void)parent, (void)data;
+    return cursor.kind == CXCursor_ForStmt ? CXChildVisit_Break : CXChildVisit_Recurse;
+}
+
+typedef struct {
+    CXCursor function, call;
+} call_search;
+
+static enum CXChildVisitResult stop_at_call(CXCursor cursor, CXCursor parent, CXClientData data)
+{
+    (void)parent;
+    call_search *s = data;
+    s->call = cursor;
+    const bool found =
+        cursor.kind == CXCursor_CallExpr && libclang.equalCursors(libclang.getCursorDefinition(cursor), s->function);
+    return found ? CXChildVisit_Break : CXChildVisit_Recurse;
+}
+
+static bool argument_value(arena *a, CXCursor argument, double *number)
+{
+    while (!libclang_value(argument, number, NULL)) {
+        if (argument.kind == CXCursor_DeclRefExpr)
+            return libclang_value(libclang.getCursorReferenced(argument), number, NULL);
+        const cursor_list inside = libclang_children(a, argument);
+        if (inside.count != 1 || (argument.kind != CXCursor_UnexposedExpr && argument.kind != CXCursor_ParenExpr))
+            return false;
+        argument = inside.items[0];
+    }
+    return true;
+}
+
+/* From the file's first call of the function. */
+static void add_hints(const reader *r, CXCursor function, c_function *f)
+{
+    call_search s = {.function = function};
+    int caller = 0;
+    while (caller < r->top.count && !(is_own_function(&r->unit, r->top.items[caller]) &&
+                                      libclang.visitChildren(r->top.items[caller], stop_at_call, &s)))
+        caller++;
+    const int count = caller < r->top.count ? libclang.Cursor_getNumArguments(s.call) : 0;
+    for (int k = 0; k < count && k < libclang.Cursor_getNumArguments(function); k++) {
+        const char *name =
+            libclang_text(r->arena, libclang.getCursorSpelling(libclang.Cursor_getArgument(function, k)));
+        int found = 0;
+        while (found < f->symbol_count && strcmp(f->symbols[found]->spelling, name) != 0)
+            found++;
+        if (found < f->symbol_count)
+            f->symbols[found]->has_hint =
+                argument_value(r->arena, libclang.Cursor_getArgument(s.call, k), &f->symbols[found]->hint);
+    }
+}
+
+static bool read_function(const reader *r, CXCursor function, c_function *f)
+{
+    const char *printed = libclang_text(r->arena, libclang.getCursorPrettyPrinted(function, NULL));
+    const size_t before = (size_t)libclang_begin(&r->unit, function, NULL), length = before + strlen(printed);
+    char *source = ARENA_NEW(r->arena, char, length + 1);
+    memcpy(source, r->input->source, before);
+    memcpy(source + before, printed, length - before + 1);
+    c_unit expanded;
+    if (!parse(r, source, length, &expanded))
+        return false;
+    const cursor_list top = libclang_children(r->arena, libclang.getTranslationUnitCursor(expanded.unit));
+    int last = top.count - 1;
+    while (last > 0 && !is_own_function(&expanded, top.items[last]))
+        last--;
+    const bool read = libclang_convert(&r->unit, function, &expanded, top.items[last], f, r->diag);
+    libclang.disposeTranslationUnit(expanded.unit);
+    if (read)
+        add_hints(r, function, f);
+    return read;
+}
+
+static c_function outline_of(const reader *r, CXCursor function, const c_scop *scops, int scop_count)
+{
+    c_function f = {.name = libclang_text(r->arena, libclang.getCursorSpelling(function))};
+    const int begin = libclang_begin(&r->unit, function, NULL), end = libclang_end(&r->unit, function);
+    for (const c_scop *s = scops; s < scops + scop_count; s++)
+        if (begin < s->begin && s->end < end)
+            *ARENA_PUSH(r->arena, f.scops, f.scop_count) = *s;
+    return f;
+}
+
+static bool refuse_choice(const reader *r, const char *names, int count)
+{
+    const char *function = r->input->function;
+    if (function)
+        return DIAG_FAIL(r->diag, HBLTILE_INVALID, NOWHERE, "the file defines no function '%.100s'%s%.600s", function,
+                         count ? "; these have loops: " : "", names);
+    if (!count)
+        return DIAG_FAIL(r->diag, HBLTILE_INVALID, NOWHERE, "no function of the file has a `for` loop");
+    return DIAG_FAIL(
+        r->diag, HBLTILE_INVALID, NOWHERE,
+        "put the loops between `#pragma scop` and `#pragma endscop`, or choose with --function among %.600s", names);
+}
+
+static bool read_functions(const reader *r, c_tree *tree)
+{
+    c_scop *scops = NULL;
+    int scop_count = 0, scops_placed = 0, candidates = 0;
+    if (!libclang_scops(&r->unit, r->input->length, &scops, &scop_count, r->diag))
+        return false;
+    text names = {.arena = r->arena};
+    const CXCursor *candidate = NULL;
+    for (const CXCursor *cursor = r->top.items; cursor < r->top.items + r->top.count; cursor++) {
+        if (!is_own_function(&r->unit, *cursor))
+            continue;
+        c_function f = outline_of(r, *cursor, scops, scop_count);
+        scops_placed += f.scop_count;
+        if (libclang.visitChildren(*cursor, stop_at_loop, NULL)) {
+            text_add(&names, "%s%s", candidates++ ? ", " : "", f.name);
+            candidate = cursor;
+        }
+        if (r->input->function ? strcmp(r->input->function, f.name) != 0 : !f.scop_count)
+            continue;
+        if (!read_function(r, *cursor, &f))
+            return false;
+        *ARENA_PUSH(r->arena, tree->functions, tree->function_count) = f;
+    }
+    if (scops_placed < scop_count)
+        return DIAG_FAIL(r->diag, HBLTILE_INVALID, scops->at, "each scop must begin and end inside one function");
+    if (tree->function_count)
+        return true;
+    if (r->input->function || candidates != 1)
+        return refuse_choice(r, text_string(&names), candidates);
+    c_function *only = ARENA_PUSH(r->arena, tree->functions, tree->function_count);
+    *only = outline_of(r, *candidate, NULL, 0);
+    return read_function(r, *candidate, only);
+}
+
+bool c_tree_read(arena *a, const c_input *input, c_tree *tree, hbltile_diag *diag)
+{
+    *tree = (c_tree){0};
+    if (!libclang_load(diag))
+        return false;
+    reader r = {.arena = a, .input = input, .index = libclang.createIndex(0, 0), .diag = diag};
+    bool read = parse(&r, input->source, input->length, &r.unit);
+    if (read) {
+        r.top = libclang_children(a, libclang.getTranslationUnitCursor(r.unit.unit));
+        read = check_errors(&r) && read_functions(&r, tree);
+        if (read)
+            libclang_names(&r.unit, &r.top, tree);
+        libclang.disposeTranslationUnit(r.unit.unit);
+    }
+    libclang.disposeIndex(r.index);
+    return read;
+}

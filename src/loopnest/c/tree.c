@@ -1,0 +1,41 @@
+#include "loopnest/c/tree.h"
+
+#include <string.h>
+
+bool c_node_assigns(const c_node *n)
+{
+    if (n->kind == C_UNARY)
+        return c_is(n, C_UNARY, "++") || c_is(n, C_UNARY, "--");
+    if (n->kind != C_BINARY)
+        return false;
+    const size_t length = strlen(n->text);
+    return n->text[length - 1] == '=' && (length != 2 || !strchr("<>=!", n->text[0]));
+}
+
+bool c_node_has_loop(const c_node *n)
+{
+    for (int k = 0; k < n->count && !n->is_loop; k++)
+        if (c_node_has_loop(n->children[k]))
+            return true;
+    return n->is_loop;
+}
+
+bool c_node_equal(const c_node *n, const c_node *m)
+{
+    if (n->kind != m->kind || n->count != m->count || n->symbol != m->symbol || strcmp(n->text, m->text) != 0)
+        return false;
+    for (int k = 0; k < n->count; k++)
+        if (!c_node_equal(n->children[k], m->children[k]))
+            return false;
+    return true;
+}
+
+c_node *c_node_make(arena *a, const c_node *like, c_node_kind kind, const char *text, const c_node *first,
+                    const c_node *second, const c_node *third)
+{
+    c_node *n = ARENA_NEW(a, c_node, 1);
+    *n = (c_node){.kind = kind, .text = text, .at = like->at, .type = like->type};
+    n->children = ARENA_COPY(a, ((const c_node *[]){first, second, third}), 3);
+    n->count = (first != NULL) + (second != NULL) + (third != NULL);
+    return n;
+}

@@ -1,0 +1,125 @@
+/* The functions of a C file as plain trees, with their macros expanded. Nothing here refers to libclang. */
+#ifndef LOOPNEST_C_TREE_H
+#define LOOPNEST_C_TREE_H
+
+#include "loopnest/nest.h"
+
+enum { C_MAX_BYTES = 4 << 20, C_MAX_RANK = 8, C_MAX_NODES = 200000, C_MAX_HEIGHT = 400 };
+
+typedef enum { C_TYPE_OTHER, C_TYPE_INTEGER, C_TYPE_REAL } c_type_kind;
+
+/* A number, or an array of numbers without gaps, or a pointer into one. */
+typedef struct {
+    c_type_kind kind;
+    const char *element; /* as C spells it, without qualifiers or typedefs */
+    int bytes;
+    bool is_unsigned;
+    int rank;
+    bool is_pointer, is_restrict;
+    int64_t extents[C_MAX_RANK]; /* 0 where the type does not tell */
+} c_type;
+
+typedef struct c_node c_node;
+
+/* A variable, or a member that is always spelled the same way. */
+typedef struct {
+    const char *spelling; /* "A", "m->data" */
+    const char *name;     /* an identifier: "A", "m_data" */
+    int number;           /* its place in its function's symbols */
+    c_type type;
+    const c_node *extents[C_MAX_RANK]; /* of variable-length axes */
+    const c_node *declaration;         /* NULL for a parameter, a global or a member */
+    const c_node *owner;               /* of a member: the expression before its name */
+    bool is_automatic;                 /* it lives in the function's frame */
+    bool has_hint;                     /* the file suggests this value: an initializer or an argument */
+    double hint;
+} c_symbol;
+
+typedef enum {
+    C_OTHER, /* `text` says what it is */
+    C_BLOCK,
+    C_FOR, /* start, condition, step, body */
+    C_IF,  /* condition, then, and perhaps else */
+    C_DECLARATIONS,
+    C_VARIABLE, /* of `symbol`, with its initializer if it has one */
+    C_NUMBER,
+    C_NAME,
+    C_SUBSCRIPT,
+    C_CALL,   /* of the function `text`; the children are its arguments */
+    C_UNARY,  /* `text` is the operator */
+    C_BINARY, /* likewise; assignments too */
+    C_CONDITIONAL,
+    C_CAST
+} c_node_kind;
+
+struct c_node {
+    c_node_kind kind;
+    const char *text;
+    position at;
+    int begin, end; /* bytes of the file; in a macro, those of its use */
+    c_type type;
+    bool is_postfix;
+    bool is_loop;         /* `for`, `while` or `do` */
+    bool is_user_defined; /* of a call: the function is not the C library's */
+    bool is_unsigned;     /* it is of an unsigned type, or is converted to one */
+    double real;          /* of a number */
+    int64_t integer;      /* likewise, if it is whole */
+    const c_symbol *symbol;
+    int count;
+    const c_node **children;
+};
+
+typedef struct {
+    int begin, end; /* from the end of `#pragma scop` to the start of `#pragma endscop` */
+    position at;
+} c_scop;
+
+typedef struct {
+    const char *name;
+    const c_node *body;
+    int begin; /* of its definition */
+    bool has_goto;
+    int symbol_count, scop_count;
+    c_symbol **symbols;
+    c_scop *scops;
+} c_function;
+
+/* A macro that stands for a number, and a place that relies on it, perhaps through other macros. */
+typedef struct {
+    const char *name, *definition;
+    int used_at, defined_at; /* the latter is -1 outside the file itself */
+} c_constant;
+
+typedef struct {
+    const char *path, *source;
+    size_t length;
+    const char *function; /* NULL for all that have a scop, else for the only one with loops */
+    int argument_count;
+    const char *const *arguments; /* for the preprocessor */
+} c_input;
+
+typedef struct {
+    int function_count, constant_count, macro_count, global_count;
+    c_function *functions;
+    c_constant *constants;
+    const char **macros, **globals; /* the names that the file and its own headers define */
+} c_tree;
+
+/* The functions that are asked for. Loads libclang on the first call. */
+bool c_tree_read(arena *a, const c_input *input, c_tree *tree, hbltile_diag *diag);
+
+static inline bool c_is(const c_node *n, c_node_kind kind, const char *text)
+{
+    return n->kind == kind && __builtin_strcmp(n->text, text) == 0;
+}
+
+/* `=`, `+=` and their kin, `++` and `--`. */
+bool c_node_assigns(const c_node *n);
+bool c_node_has_loop(const c_node *n);
+/* Whether two expressions are spelled alike. */
+bool c_node_equal(const c_node *n, const c_node *m);
+/* An expression of the type and at the place of `like`. Children that are NULL are left out. */
+c_node *c_node_make(arena *a, const c_node *like, c_node_kind kind, const char *text, const c_node *first,
+                    const c_node *second, const c_node *third);
+
+#endif
