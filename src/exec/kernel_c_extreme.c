@@ -45,3 +45,17 @@ const char *kernel_c_hasty_extreme(const kernel_writer *w, expr_kind kind)
                                   without_avx, careful, bytes == 64 ? "__AVX512F__" : "__AVX__", instruction, place,
                                   place));
 }
+
+/* AMD's cores with AVX-512 add and compare on one pair of units and multiply on another, so x·1 + y, which has the same
+ * bits as x + y, runs beside a max or min. Intel's run all three on the same units, and lose nothing. */
+const char *kernel_c_sum_beside_extreme(const kernel_writer *w, expr_kind kind)
+{
+    const bool adds = kind == EXPR_ADD;
+    return kernel_c_helper(
+        w, adds ? "fused_add" : "fused_subtract", w->shape->type,
+        FORMAT(w,
+               "HBL_INLINE $v $f($v x, $v y)\n{\n#ifdef __AVX512F__\n"
+               "    __asm__(\"vfm%s213p%c %%2, %%1, %%0\" : \"+v\"(x) : \"v\"($v_splat(1)), \"v\"(y));\n"
+               "    return x;\n#else\n    return x %c y;\n#endif\n}\n",
+               adds ? "add" : "sub", w->shape->type == DTYPE_F32 ? 's' : 'd', adds ? '+' : '-'));
+}

@@ -306,6 +306,9 @@ static const char *compute(tile *t, int o, place at)
     const char *right = tile_evaluate(t, op->operand[1], at);
     if (t->is_hasty && t->stage < STAGE_STORE && (op->kind == EXPR_MAX || op->kind == EXPR_MIN))
         return FORMAT(w, "%s(%s, %s)", kernel_c_hasty_extreme(w, op->kind), left, right);
+    if (t->is_hasty && t->stage < STAGE_STORE && (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT) &&
+        t->plan->machine->vector.bytes == 64 && tile_varies(t, o, BUNDLE_ROW) && tile_varies(t, o, BUNDLE_COLUMN))
+        return FORMAT(w, "%s(%s, %s)", kernel_c_sum_beside_extreme(w, op->kind), left, right);
     if (!operators[op->kind])
         return FORMAT(w, "%s(%s, %s)", kernel_c_function(w, op->kind), left, right);
     if (op->kind < EXPR_LESS)

@@ -79,6 +79,7 @@ static void add_body(arena *a, const kernel_plan *k, layout_cost *layout)
     layout->temporaries = careful * 2 + !fused + 1;
     layout->shared_values = factors[1] > 0;
     int inner_operations = 0;
+    bool holds_one = false; /* see kernel_c_sum_beside_extreme */
     for (int o = s->body.count - 1; o >= 0; o--) {
         const operation *op = &s->body.operations[o];
         int class = class_of(k, op);
@@ -94,7 +95,9 @@ static void add_body(arena *a, const kernel_plan *k, layout_cost *layout)
             used[op->operand[i]] = true;
         }
         inner_operations += class == 3 && op->kind != EXPR_READ;
+        holds_one |= hasty && class == 3 && (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT);
     }
+    layout->temporaries += holds_one && k->machine->vector.bytes == 64;
     layout->temporaries += (int)min64(inner_operations / 2, 4);
     layout->shared_values = (int)min64(layout->shared_values, 3);
 }
