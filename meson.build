@@ -9,15 +9,27 @@ if get_option('b_sanitize') != 'none'
   add_project_arguments('-fno-sanitize-recover=all', language: 'c')
 endif
 
+public_headers = include_directories('include')
+all_headers = include_directories('include', 'src')
 libm = cc.find_library('m')
+
+if get_option('fuzz')
+  # Clang, unlike GCC, does not define the macro by which arenas let the sanitizer see their overruns.
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-D__SANITIZE_ADDRESS__', language: 'c')
+  core_sources = []
+  foreach folder : ['base', 'io', 'loopnest', 'ad']
+    subdir('src' / folder)
+  endforeach
+  subdir('tests/fuzz')
+  subdir_done()
+endif
+
 openmp = dependency('openmp')
 jansson = dependency('jansson')
 core_dependencies = [
   libm, openmp, jansson, dependency('dl'), dependency('gmp'), dependency('hwloc'),
   cc.find_library('glpk', has_headers: 'glpk.h'), # Debian ships no glpk.pc
 ]
-public_headers = include_directories('include')
-all_headers = include_directories('include', 'src')
 
 # Each folder adds its files, and any library that it alone needs.
 core_sources = []

@@ -8,3 +8,4 @@ executable('hbltile-tests', test_sources, include_directories: [all_headers, inc
   c_args: ['-DSOURCE_FOLDER="@0@"'.format(meson.project_source_root()),
     '-DBUILD_FOLDER="@0@"'.format(meson.project_build_root())])
 subdir('install')
+subdir('fuzz')

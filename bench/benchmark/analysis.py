@@ -7,6 +7,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 
+from . import symmetry
 from .cases import PROGRAMS
 from .install import BENCH, BUILD, PEER_PYTHON, ROOT
 from .programs import AlsSweep
@@ -74,6 +75,10 @@ def commands() -> list[Command]:
         ),
         Command("sweep/resnet50", ("sweep", "examples/resnet50.hbl", "--dtype", "f32", "--cache", "16KiB..4MiB")),
         *(Command(f"python-{x}/{name}", (x, name), PYTHON) for x in ("first", "cached") for name in PYTHON_CALLS),
+        *(
+            Command(f"symmetry/{name}", ("run", "-", *sizes), symmetry.SUITE, text)
+            for name, (text, sizes) in symmetry.cases().items()
+        ),
         *(Command(f"example/{name}", ("run", f"examples/{name}.hbl"), PROGRAMS) for name in EXAMPLES),
         *(Command(f"statements/{name}", ("show", "-"), PROGRAMS, "\n".join(x)) for name, x in long_programs().items()),
     ]
@@ -96,6 +101,8 @@ def measure(command: Command) -> Row:
     if command.suite == PYTHON:
         return measure_python(command)
     row = Row(GROUP, command.name, threads=1)
+    if command.suite == symmetry.SUITE:
+        return symmetry.measure(row, command.text, command.arguments[2:])
     times: list[float] = []
     while len(times) < 3 and sum(times) < 1:
         with tempfile.TemporaryDirectory() as cache:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from . import analysis, report, solvers
+from . import analysis, report, solvers, symmetry
 from .cases import LARGE_FLOPS, SUITES, Case
 from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
 from .measure import CORES, FULL, QUICK, Bench, Settings
@@ -21,7 +21,7 @@ from .results import Results, Row, load, threads_text
 from .summary import TARGET_THREADS, over_tensorly, over_tuned, over_untimed_reorders, over_yardstick, summarise
 from .workers import Failure
 
-SUITE_NAMES = [*SUITES, analysis.GROUP, analysis.PYTHON, solvers.GROUP]
+SUITE_NAMES = [*SUITES, analysis.GROUP, analysis.PYTHON, solvers.GROUP, symmetry.SUITE]
 MOST_SECONDS = 120  # well within the time that a side has to answer
 LIBRARY_NAMES = {
     "openblas": "OpenBLAS",
