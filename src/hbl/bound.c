@@ -45,7 +45,9 @@ hbl_analysis *hbl_analyse(arena *a, const nest *n)
         analysis->counts_exact = analysis->counts_exact && is_settled(o->footprint);
         analysis->unit = (int)gcd64(analysis->unit, o->bytes);
     }
+    const bool has_points = f->points.low > 0;
     analysis->packed = packed_lower_counts(a, &analysis->factors);
+    analysis->counts_exact &= has_points == (f->points.low > 0);
     for (const operand *o = f->operands; o < f->operands + f->operand_count; o++)
         analysis->footprint_bytes += o->bytes * o->footprint.at_least;
     count_moved_twice(analysis);

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "hbl/bound.h"
 #include "hbl/exhaustive.h"
+#include "hbl/parallel.h"
 #include "support/evaluate.h"
 #include "support/random_program.h"
 
@@ -36,16 +37,19 @@ Test(packed_bounds, no_execution_of_a_tiny_nest_beats_them)
 {
     static const char *const groups[] = {"", "symmetric(1,2)", "antisymmetric(1,2)"}, *const signs[] = {"=", "+="};
     static const char *const subscripts[] = {"i,j", "j,i", "i,k", "j,k", "k,j", "i,i", "0,k", "2-i,j"};
-    for (seed_range s = support_seeds(150); s.first < s.end; s.first++) {
+    static const char *const domains[] = {"", "", "", "* x[j,k] where k < j", "* x[j,k] where k >= i", "where j <= i"};
+    for (seed_range s = support_seeds(200); s.first < s.end; s.first++) {
         arena a = {0};
         uint64_t state = s.first;
-        int64_t picks[8];
-        for (int k = 0; k < 8; k++)
+        int64_t picks[9];
+        for (int k = 0; k < 9; k++)
             picks[k] = random_between(&state, 0, 23);
         const char *source = arena_format(
-            &a, "size i, j = 3; size k = 2; array Z[3,3] %s; array A[3,3] %s; array B[3,3] %s; Z[%s] %s A[%s] * %c[%s]",
+            &a,
+            "size i, j = 3; size k = 2; array Z[3,3] %s; array A[3,3] %s; array B[3,3] %s; Z[%s] %s A[%s] * %c[%s] %s",
             groups[picks[0] % 3], groups[picks[1] % 3], groups[picks[2] % 3], picks[3] % 4 ? "i,j" : "i,0",
-            signs[picks[4] % 2], subscripts[picks[5] % 8], "AB"[picks[6] % 2], subscripts[picks[7] % 8]);
+            signs[picks[4] % 2], subscripts[picks[5] % 8], "AB"[picks[6] % 2], subscripts[picks[7] % 8],
+            domains[picks[3] % 4 ? picks[8] % 6 : 0]);
         const nest *n = first_nest(support_parse(&a, source, DTYPE_F64));
         const int64_t capacity = hbl_least_capacity(n);
         cr_assert_not(exhaustive_beats(n, capacity, bound_of(&a, n, capacity).bytes), "%s", source);
@@ -79,5 +83,46 @@ Test(packed_bounds, symmetric_products_have_their_known_constants)
     cr_expect_float_eq(bound_of_text(&a, SQUARE "S[i,j] = A[i,k] * A[j,k]", 32768).real_bytes / attained, 1, 0.01);
     cr_expect_float_eq(bound_of_text(&a, SQUARE "C[i,j] = S[i,k] * B[k,j]", 32768).real_bytes / attained, 2, 0.02);
     cr_expect_eq(bound_of_text(&a, SQUARE "y[i] = S[i,j] * x[j]", 1 << 20).bytes, INT64_C(8) * (10000 * 20001 + 40000));
+    arena_free(&a);
+}
+
+/* The unique part has a third of the points, not half of them. */
+Test(packed_bounds, the_cheapest_subscript_of_a_word_counts)
+{
+    static const char *const statements[] = {"S[i,j] = L[i,k] * U[k,j] where k <= j",
+                                             "array U[k,j] pad 0; S[i,j] = L[i,k] * U[j-k,j]"};
+    arena a = {0};
+    const double attained = 8 * 2 * (pow(20000, 3) / 6) / sqrt(4096);
+    for (int k = 0; k < 2; k++)
+        cr_expect_float_eq(bound_of_text(&a, arena_format(&a, SQUARE "%s", statements[k]), 32768).real_bytes / attained,
+                           sqrt(0.5), 0.01, "%s", statements[k]);
+    const hbl_bound uneven = bound_of_text(&a, SQUARE "size p, r = 10000; S[p+r,j] = A[p,k] * B[r,j,k]", 32768);
+    cr_expect(uneven.bytes == 0 && uneven.weakened);
+    arena_free(&a);
+}
+
+Test(packed_bounds, only_needed_words_are_compulsory)
+{
+    arena a = {0};
+#define FOUR "size a, b, i, j = 10; array B[a,b] antisymmetric(a,b); array A[a,i,b,j] "
+    /* B is 0 wherever the 450 words with a = b are read. */
+    const int64_t needed =
+        bound_of_text(&a, FOUR "antisymmetric((a,i), (b,j)); y = A[a,i,b,j] * B[a,b]", 1 << 20).bytes / 8;
+    cr_expect(needed > 4500 && needed <= 4500 + 45 + 1);
+    /* The group has order 4, and by Burnside's lemma 2,575 orbits. */
+    const int64_t words =
+        bound_of_text(&a, FOUR "symmetric((a,i), (b,j)) symmetric((a,b), (i,j)); y = A[a,i,b,j]", 1 << 20).bytes / 8;
+    cr_expect(words > 2500 && words <= 2575 + 1);
+    arena_free(&a);
+}
+
+/* Al Daas et al. give a rank of a large SYRK 3/2 (n^3 / P)^(2/3) elements, which triangular blocks attain. */
+Test(packed_bounds, ranks_share_packed_words)
+{
+    arena a = {0};
+    const nest *n = first_nest(support_parse(&a, SQUARE "S[i,j] = A[i,k] * A[j,k]", DTYPE_F64));
+    const double ranks = 4096, touched = 1.5 * pow(pow(20000, 3) / ranks, 2.0 / 3), own = 1.5 * 20000 * 20000 / ranks;
+    cr_expect_float_eq(hbl_bound_on_ranks(hbl_analyse(&a, n), (int64_t)ranks, 0).real_bytes / (8 * (touched - own)), 1,
+                       0.01);
     arena_free(&a);
 }
