@@ -1,0 +1,48 @@
+/* Any text is refused at a place within it, or gives a program whose printed form reads back. */
+#include "fuzz.h"
+
+#include "ad/expand.h"
+#include "loopnest/parse.h"
+#include "loopnest/print_program.h"
+
+#include <string.h>
+
+enum { UNSIZED_EXTENT = 3 };
+
+static void require_place(const hbltile_diag *diag, const char *source, size_t size)
+{
+    int lines = 1;
+    for (size_t at = 0; at < size; at++)
+        lines += source[at] == '\n' || source[at] == '\r';
+    fuzz_require_refusal(diag);
+    fuzz_require(diag->line >= 0 && diag->line <= lines && diag->column >= 0 && (size_t)diag->column <= size + 1,
+                 "an error is within the text", diag->message);
+}
+
+/* The printed form is longer, so it may be past a limit. */
+static void require_reading_back(arena *a, const program *p)
+{
+    const char *printed = print_program(a, p);
+    hbltile_diag diag = {0};
+    const program *again = loopnest_parse(a, printed, strlen(printed), NULL, &diag);
+    if (again ? again->output_count != p->output_count : diag.status != HBLTILE_UNSUPPORTED)
+        fuzz_require(false, "a printed program reads back",
+                     arena_format(a, "%s%d:%d: %s", printed, diag.line, diag.column, diag.message));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const char *source = (const char *)data;
+    arena a = {0};
+    hbltile_diag diag = {0};
+    bindings given = {.default_type = DTYPE_F64, .default_extent = UNSIZED_EXTENT};
+    const program *written = loopnest_parse(&a, source, size, &given, &diag);
+    const program *expanded = written ? ad_expand(&a, written, &diag) : NULL;
+    if (expanded)
+        require_reading_back(&a, expanded);
+    given.middle_pass = true;
+    if (!expanded || !loopnest_parse(&a, source, size, &given, &diag))
+        require_place(&diag, source, size);
+    arena_free(&a);
+    return 0;
+}
