@@ -55,6 +55,9 @@ HBLTILE_API void hbltile_free(void *memory);
 /* While `*flag` is not 0, this thread's runs and analyses end with HBLTILE_STOPPED after their current statement. A
  * signal handler or another thread may set it. NULL ends the watch. */
 HBLTILE_API void hbltile_stop_on(const volatile int *flag);
+/* For the handler of a signal that is to end the process: removes the library's temporary files and ends its compilers.
+ * Gives the number of files that were being written, and are as they were. Calls that write never return afterwards. */
+HBLTILE_API int hbltile_abandon(void);
 
 /* Options, named and written as on the command line: ("cache", "32KiB,1MiB"), ("optimized", "true"). Each function
  * reads those that concern it. A call that fails changes nothing. */

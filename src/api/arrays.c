@@ -126,8 +126,7 @@ hbltile_status hbltile_save_arrays(int count, const char *const *paths, const hb
     bool done = true;
     for (int f = 0; done && f < count; f++)
         done = stage_array(&files[f], paths[f], array_behind(arrays[f]), data[f], &failure);
-    for (int f = 0; done && f < count; f++)
-        done = output_commit(&files[f], &failure);
+    done = done && output_commit(files, count, &failure);
     for (int f = 0; f < count; f++)
         output_release(&files[f]);
     free(files);

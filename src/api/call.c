@@ -1,6 +1,7 @@
 #include "api/call.h"
 
 #include "base/stop.h"
+#include "io/unfinished.h"
 
 #include <locale.h>
 #include <stdlib.h>
@@ -18,6 +19,11 @@ void hbltile_free(void *memory)
 void hbltile_stop_on(const volatile int *flag)
 {
     stop_watch(flag);
+}
+
+int hbltile_abandon(void)
+{
+    return unfinished_abandon();
 }
 
 hbltile_status api_no_memory(hbltile_diag *diag)

@@ -39,7 +39,7 @@ static bool tune_program(arena *a, const program *runs, const machine *m, int th
 static bool write_tuning(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root, hbltile_diag *diag)
 {
     machine m;
-    if (!calibration_machine(a, &m, diag) || !cache_folder_open(a, CACHE_TUNING, diag))
+    if (!calibration_machine(a, &m, diag) || !cache_folder_probe(a, CACHE_TUNING, diag))
         return false;
     int count;
     const program *const *programs = programs_that_run(a, p, o, &count, diag);
@@ -64,7 +64,7 @@ static bool write_calibration(arena *a, const hbltile_program *p, const hbltile_
     (void)p;
     machine m;
     calibration made;
-    if (!machine_detect(&m, diag) || !cache_folder_open(a, CACHE_TUNING, diag) ||
+    if (!machine_detect(&m, diag) || !cache_folder_probe(a, CACHE_TUNING, diag) ||
         !calibration_run(a, &m, o->threads ? o->threads : plan_default_threads(&m),
                          o->tune_seconds > 0 ? o->tune_seconds : CALIBRATION_SECONDS, &made, diag))
         return false;

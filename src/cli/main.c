@@ -34,6 +34,32 @@ static void prepare_streams(void)
     setlocale(LC_CTYPE, "C.UTF-8");
 }
 
+/* The signal then ends the process, so that a shell sees the cause. */
+static void give_up(int signal_number)
+{
+    static const char message[] = "hbltile: error: interrupted while writing; the files are as they were\n";
+    const ssize_t written = hbltile_abandon() ? write(STDERR_FILENO, message, sizeof message - 1) : 0;
+    (void)written;
+    sigset_t own;
+    sigemptyset(&own);
+    sigaddset(&own, signal_number);
+    signal(signal_number, SIG_DFL);
+    pthread_sigmask(SIG_UNBLOCK, &own, NULL);
+    raise(signal_number);
+    _exit(128 + signal_number); /* a container's first process gets no signal that it does not handle */
+}
+
+/* A signal that is ignored, as under nohup, stays so. */
+static void prepare_interrupts(void)
+{
+    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
+    struct sigaction action = {.sa_handler = give_up}, before;
+    sigfillset(&action.sa_mask);
+    for (size_t k = 0; k < sizeof endings / sizeof *endings; k++)
+        if (sigaction(endings[k], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(endings[k], &action, NULL);
+}
+
 /* A reader that left early, such as `head`, needs no message. */
 static int finish_stdout(int status)
 {
@@ -96,6 +122,7 @@ static int dispatch(int count, char *const *arguments)
 int main(int argc, char **argv)
 {
     prepare_streams();
+    prepare_interrupts();
     memory_guard_json();
     return finish_stdout(dispatch(argc - 1, argv + 1));
 }

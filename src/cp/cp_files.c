@@ -6,6 +6,7 @@
 #include "cp/rank_grid.h"
 #include "cp/sparse_tensor.h"
 #include "dist/npy_part.h"
+#include "io/unfinished.h"
 
 #include <errno.h>
 #include <string.h>
@@ -148,11 +149,18 @@ bool cp_files_check_room(const cp *d, hbltile_diag *diag)
     return true;
 }
 
-static bool make_folder(arena *a, const char *folder, hbltile_diag *diag)
+static bool make_folder(arena *a, cp_files *files, const char *folder, hbltile_diag *diag)
 {
-    for (const char *part = ""; (part = first_missing(a, folder, strlen(part)));)
-        if (mkdir(part, 0777) != 0 && errno != EEXIST)
+    for (const char *part = ""; (part = first_missing(a, folder, strlen(part)));) {
+        const char *kept = arena_format(&files->names, "%s", part);
+        *ARENA_PUSH(&files->names, files->made, files->made_count) = kept;
+        unfinished_making making = unfinished_begin(UNFINISHED_FOLDER, part);
+        const bool made = mkdir(part, 0777) == 0;
+        unfinished_end(&making, made, 0);
+        files->made_count -= !made;
+        if (!made && errno != EEXIST)
             return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot make the folder %s: %s", part, strerror(errno));
+    }
     return true;
 }
 
@@ -181,15 +189,12 @@ static bool save_alone(arena *a, cp *d, cp_files *files, const char *folder, hbl
         if (!output_finish(file, diag))
             return false;
     }
-    for (int number = 0; number <= d->order; number++)
-        if (!output_commit(&files->outputs[number], diag))
-            return false;
-    return true;
+    return output_commit(files->outputs, files->output_count, diag);
 }
 
 bool cp_files_save(arena *a, cp *d, cp_files *files, const char *folder, hbltile_diag *diag)
 {
-    if (!cp_agree(d, (d->comm && d->comm->rank) || make_folder(a, folder, diag), diag))
+    if (!cp_agree(d, (d->comm && d->comm->rank) || make_folder(a, files, folder, diag), diag))
         return false;
     if (!d->comm)
         return save_alone(a, d, files, folder, diag);
@@ -206,4 +211,8 @@ void cp_files_release(cp_files *files)
     for (int number = 0; number < files->output_count; number++)
         output_release(&files->outputs[number]);
     files->output_count = 0;
+    while (files->made_count > 0) /* those that have got their files stay */
+        unfinished_remove(UNFINISHED_FOLDER, files->made[--files->made_count]);
+    arena_free(&files->names);
+    files->made = NULL;
 }

@@ -14,6 +14,9 @@ typedef struct {
     tns_file tns;
     int output_count;
     output_file outputs[COO_MAX_ORDER + 1];
+    int made_count;
+    const char **made; /* the folders made for them, outermost first */
+    arena names;
 } cp_files;
 
 /* Dense if d->name ends in .npy, else sparse. */

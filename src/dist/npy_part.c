@@ -217,8 +217,7 @@ bool npy_part_save(comm *c, int count, const saved_part *parts, hbltile_diag *di
     bool done = true;
     for (int f = 0; done && f < count; f++)
         done = stage_file(c, &files[f], &parts[f], diag);
-    for (int f = 0; done && f < count; f++)
-        done = output_commit(&files[f], diag);
+    done = done && output_commit(files, count, diag);
     for (int f = 0; f < count; f++)
         output_release(&files[f]);
     arena_free(&scratch);

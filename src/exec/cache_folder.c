@@ -1,5 +1,7 @@
 #include "exec/cache_folder.h"
 
+#include "io/unfinished.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -78,6 +80,14 @@ const char *cache_folder_open(arena *a, const char *name, hbltile_diag *diag)
     return NULL;
 }
 
+bool cache_folder_probe(arena *a, const char *name, hbltile_diag *diag)
+{
+    const char *folder = cache_folder_open(a, name, diag), *scratch = folder ? cache_scratch_make(a, folder, diag) : NULL;
+    if (scratch)
+        cache_scratch_remove(scratch);
+    return scratch;
+}
+
 const char *cache_folder_find(arena *a, const char *name)
 {
     const char *root = chosen_root(a);
@@ -89,7 +99,10 @@ const char *cache_scratch_make(arena *a, const char *parent, hbltile_diag *diag)
     if (!parent)
         parent = setting("TMPDIR") ? setting("TMPDIR") : P_tmpdir;
     /* A relative path must not look like an option to the compiler. */
-    const char *scratch = mkdtemp(arena_format(a, "%s%s/" SCRATCH_PREFIX "XXXXXX", *parent == '/' ? "" : "./", parent));
+    char *pattern = arena_format(a, "%s%s/" SCRATCH_PREFIX "XXXXXX", *parent == '/' ? "" : "./", parent);
+    unfinished_making making = unfinished_begin(UNFINISHED_SCRATCH, pattern);
+    const char *scratch = mkdtemp(pattern);
+    unfinished_end(&making, scratch, 0);
     if (!scratch)
         diag_set(diag, HBLTILE_SYSTEM, NOWHERE, "cannot write in %s: %s", parent, strerror(errno));
     return scratch;
@@ -97,13 +110,7 @@ const char *cache_scratch_make(arena *a, const char *parent, hbltile_diag *diag)
 
 void cache_scratch_remove(const char *scratch)
 {
-    DIR *listing = opendir(scratch);
-    if (!listing)
-        return;
-    for (const struct dirent *file; (file = readdir(listing));)
-        unlinkat(dirfd(listing), file->d_name, 0); /* it refuses "." and ".." */
-    closedir(listing);
-    rmdir(scratch);
+    unfinished_remove(UNFINISHED_SCRATCH, scratch);
 }
 
 typedef struct {

@@ -14,6 +14,8 @@ enum { CACHE_MAX_ENTRIES = 4096 };
 const char *cache_folder_open(arena *a, const char *name, hbltile_diag *diag);
 /* The same, but NULL if it is not there yet. */
 const char *cache_folder_find(arena *a, const char *name);
+/* Whether it can be written. For work that is of no use unless its result is kept. */
+bool cache_folder_probe(arena *a, const char *name, hbltile_diag *diag);
 /* A new private folder inside `parent`, or with NULL among the temporary files. NULL on failure. */
 const char *cache_scratch_make(arena *a, const char *parent, hbltile_diag *diag);
 /* Removes it with its files. */

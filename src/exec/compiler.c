@@ -1,6 +1,7 @@
 #include "exec/compiler.h"
 
 #include "base/text.h"
+#include "io/unfinished.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -89,8 +90,37 @@ void compiler_as_user(compiler *c)
         c->words[w] = c->words[w] == flags[0] ? "-O3" : c->words[w] == flags[2] ? "-fmath-errno" : c->words[w];
 }
 
+void compiler_work_in(arena *a, compiler *c, const char *scratch)
+{
+    static const char name[] = "TMPDIR=";
+    int count = 0;
+    c->environment = NULL;
+    *ARENA_PUSH(a, c->environment, count) = arena_format(a, "%s%s", name, scratch);
+    for (char **entry = environ; entry && *entry; entry++)
+        if (strncmp(*entry, name, strlen(name)) != 0)
+            *ARENA_PUSH(a, c->environment, count) = *entry;
+    *ARENA_PUSH(a, c->environment, count) = NULL;
+}
+
+/* In a process group of its own, so that it can be ended together with the assembler and the linker that it starts. */
+static int spawn(pid_t *child, const compiler *c, const char *const *arguments,
+                 const posix_spawn_file_actions_t *actions)
+{
+    posix_spawnattr_t attributes;
+    int error = posix_spawnattr_init(&attributes);
+    if (error)
+        return error;
+    unfinished_making making = unfinished_begin(UNFINISHED_GROUP, "");
+    posix_spawnattr_setsigmask(&attributes, &making.callers_mask);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+    error = posix_spawnp(child, arguments[0], actions, &attributes, (char *const *)arguments, c->environment);
+    unfinished_end(&making, !error, *child);
+    posix_spawnattr_destroy(&attributes);
+    return error;
+}
+
 /* Gives 0 or an error number. */
-static int start(pid_t *child, const char *const *arguments, const char *log)
+static int start(pid_t *child, const compiler *c, const char *const *arguments, const char *log)
 {
     posix_spawn_file_actions_t actions;
     int error = posix_spawn_file_actions_init(&actions);
@@ -102,12 +132,12 @@ static int start(pid_t *child, const char *const *arguments, const char *log)
     if (!error)
         error = posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     if (!error)
-        error = posix_spawnp(child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
+        error = spawn(child, c, arguments, &actions);
     posix_spawn_file_actions_destroy(&actions);
     return error;
 }
 
-static bool report_failure(const compiler *c, const char *log, hbltile_diag *diag)
+static bool report_failure(const compiler *c, int status, const char *log, hbltile_diag *diag)
 {
     char line[512], cause[sizeof line] = "";
     FILE *stream = fopen(log, "re");
@@ -116,8 +146,12 @@ static bool report_failure(const compiler *c, const char *log, hbltile_diag *dia
             snprintf(cause, sizeof cause, "%.*s", (int)strcspn(line, "\r\n"), line);
     if (stream)
         fclose(stream);
-    return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "the C compiler '%.200s' failed%s%s", c->words[0],
-                     *cause ? ": " : "", cause);
+    if (WIFSIGNALED(status))
+        snprintf(cause, sizeof cause, "%s", strsignal(WTERMSIG(status)));
+    else if (!*cause)
+        snprintf(cause, sizeof cause, "it ended with status %d and no %s", WEXITSTATUS(status),
+                 status ? "message" : "result");
+    return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "the C compiler '%.200s' failed: %s", c->words[0], cause);
 }
 
 bool compiler_run(const compiler *c, const char *source, const char *object, const char *log, hbltile_diag *diag)
@@ -126,13 +160,14 @@ bool compiler_run(const compiler *c, const char *source, const char *object, con
     const char *arguments[COMPILER_MAX_WORDS + sizeof files / sizeof *files];
     memcpy(arguments, c->words, sizeof c->words);
     memcpy(arguments + c->word_count, files, sizeof files);
-    pid_t child;
-    int error = start(&child, arguments, log), status = 0;
+    pid_t child = 0;
+    int error = start(&child, c, arguments, log), status = 0;
     if (error)
         return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot start the C compiler '%.200s': %s", c->words[0],
                          strerror(error));
     /* A host that ignores SIGCHLD loses the status; then the object alone tells. */
     while (waitpid(child, &status, 0) < 0 && errno == EINTR)
         continue;
-    return (status == 0 && access(object, R_OK) == 0) || report_failure(c, log, diag);
+    unfinished_forget("", child);
+    return (status == 0 && access(object, R_OK) == 0) || report_failure(c, status, log, diag);
 }

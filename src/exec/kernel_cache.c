@@ -145,7 +145,7 @@ static bool build_all(const loader *l, int jobs, hbltile_diag *diag)
         int earlier;
 #pragma omp atomic read
         earlier = failures;
-        if (earlier || build(l, l->missing[m], &own))
+        if (earlier || l->missing[m]->kernel->function || build(l, l->missing[m], &own))
             continue;
 #pragma omp atomic capture
         earlier = failures++;
@@ -155,15 +155,13 @@ static bool build_all(const loader *l, int jobs, hbltile_diag *diag)
     return failures == 0;
 }
 
-static bool build_missing(loader *l, int cores, hbltile_diag *cache_trouble, hbltile_diag *diag)
+/* In the cache, or without one among the temporary files. */
+static bool build_in_scratch(loader *l, int cores, hbltile_diag *diag)
 {
-    const char *scratch = l->folder ? cache_scratch_make(l->arena, l->folder, cache_trouble) : NULL;
-    if (!scratch) {
-        l->folder = NULL;
-        scratch = cache_scratch_make(l->arena, NULL, diag);
-    }
+    const char *scratch = cache_scratch_make(l->arena, l->folder, diag);
     if (!scratch)
         return false;
+    compiler_work_in(l->arena, &l->compiler, scratch);
     for (int m = 0; m < l->missing_count; m++) {
         entry *e = l->missing[m];
         e->stored = l->folder ? e->stored : NULL;
@@ -176,6 +174,15 @@ static bool build_missing(loader *l, int cores, hbltile_diag *cache_trouble, hbl
     if (l->folder)
         cache_folder_trim(l->folder, CACHE_MAX_ENTRIES);
     return built;
+}
+
+/* A cache may be read-only, full or mounted noexec, and only another try tells that from a failing compiler. */
+static bool build_missing(loader *l, int cores, hbltile_diag *cache_trouble, hbltile_diag *diag)
+{
+    if (l->folder && build_in_scratch(l, cores, cache_trouble))
+        return true;
+    l->folder = NULL;
+    return build_in_scratch(l, cores, diag);
 }
 
 bool kernel_cache_load(arena *a, const machine *m, int count, cached_kernel *kernels, const char *name,
@@ -193,6 +200,7 @@ bool kernel_cache_load(arena *a, const machine *m, int count, cached_kernel *ker
     entry *entries = ARENA_NEW(a, entry, count);
     for (entry *e = entries; e < entries + count; e++) {
         e->kernel = &kernels[e - entries];
+        e->kernel->function = NULL;
         make_key(&l, e);
         e->stored = l.folder ? arena_format(a, "%s/%s.so", l.folder, e->key) : NULL;
         if (!(e->stored && is_sealed(e) && load(e->kernel, e->stored, NULL)))

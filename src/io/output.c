@@ -1,5 +1,7 @@
 #include "io/output.h"
 
+#include "io/unfinished.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -93,7 +95,9 @@ static int open_staged(output_file *file, const destination *d)
     if (!file->final_path || getentropy(&tag, sizeof tag) != 0 ||
         asprintf(&staged, "%s.hbltile-%016" PRIx64 ".tmp", d->folder, tag) < 0)
         return -1;
+    unfinished_making making = unfinished_begin(UNFINISHED_OUTPUT, staged);
     int descriptor = open(staged, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, d->exists ? 0600 : 0666);
+    unfinished_end(&making, descriptor >= 0, 0);
     if (descriptor < 0) {
         free(staged);
         return -1;
@@ -140,13 +144,16 @@ bool output_finish(output_file *file, hbltile_diag *diag)
     return written;
 }
 
-bool output_commit(output_file *file, hbltile_diag *diag)
+/* Under the lock, an interrupt comes before all the renames or after them. */
+bool output_commit(output_file *files, int count, hbltile_diag *diag)
 {
-    if (file->staged && rename(file->staged, file->final_path) != 0)
-        return cannot_write(file->path, diag);
-    free(file->staged);
-    file->staged = NULL;
-    return true;
+    sigset_t mask;
+    int done = 0;
+    unfinished_lock(&mask);
+    while (done < count && (!files[done].staged || rename(files[done].staged, files[done].final_path) == 0))
+        done++;
+    unfinished_unlock(&mask);
+    return done == count || cannot_write(files[done].path, diag);
 }
 
 void output_release(output_file *file)
@@ -154,7 +161,7 @@ void output_release(output_file *file)
     if (file->stream)
         fclose(file->stream);
     if (file->staged)
-        unlink(file->staged);
+        unfinished_remove(UNFINISHED_OUTPUT, file->staged);
     free(file->staged);
     free(file->final_path);
     *file = (output_file){0};
@@ -166,7 +173,7 @@ bool output_save(const char *path, const void *bytes, size_t count, hbltile_diag
     if (!output_open(&file, path, diag))
         return false;
     fwrite(bytes, 1, count, file.stream);
-    bool saved = output_finish(&file, diag) && output_commit(&file, diag);
+    bool saved = output_finish(&file, diag) && output_commit(&file, 1, diag);
     output_release(&file);
     return saved;
 }

@@ -18,8 +18,8 @@ bool output_check(const char *path, hbltile_diag *diag);
 bool output_open(output_file *file, const char *path, hbltile_diag *diag);
 /* Closes the stream. False if any write to it failed. */
 bool output_finish(output_file *file, hbltile_diag *diag);
-/* Puts a finished file in its place. */
-bool output_commit(output_file *file, hbltile_diag *diag);
+/* Puts finished files in their places. */
+bool output_commit(output_file *files, int count, hbltile_diag *diag);
 /* Removes what was not committed. Call it last, whatever happened; a zeroed file is valid. */
 void output_release(output_file *file);
 

@@ -69,7 +69,7 @@ static void save(const char *path, dtype type, int rank, const int64_t *shape, c
     output_file file;
     cr_assert(output_open(&file, path, NULL));
     npy_write(file.stream, type, rank, shape, data);
-    cr_assert(output_finish(&file, NULL) && output_commit(&file, NULL));
+    cr_assert(output_finish(&file, NULL) && output_commit(&file, 1, NULL));
     output_release(&file);
 }
 
