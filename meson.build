@@ -16,6 +16,8 @@ libm = cc.find_library('m')
 if get_option('fuzz')
   # Clang, unlike GCC, does not define the macro by which arenas let the sanitizer see their overruns.
   add_project_arguments('-fsanitize=fuzzer-no-link', '-D__SANITIZE_ADDRESS__', language: 'c')
+  # An empty list is NULL, and its end NULL + 0. Clang cannot be told to allow just that.
+  add_project_arguments('-fno-sanitize=pointer-overflow', language: 'c')
   core_sources = []
   foreach folder : ['base', 'io', 'loopnest', 'ad']
     subdir('src' / folder)

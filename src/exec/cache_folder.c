@@ -82,7 +82,8 @@ const char *cache_folder_open(arena *a, const char *name, hbltile_diag *diag)
 
 bool cache_folder_probe(arena *a, const char *name, hbltile_diag *diag)
 {
-    const char *folder = cache_folder_open(a, name, diag), *scratch = folder ? cache_scratch_make(a, folder, diag) : NULL;
+    const char *folder = cache_folder_open(a, name, diag),
+               *scratch = folder ? cache_scratch_make(a, folder, diag) : NULL;
     if (scratch)
         cache_scratch_remove(scratch);
     return scratch;

@@ -1,4 +1,5 @@
-/* A full disk, a read-only cache, a bad compiler or an interrupt: each gives a message, and loses and leaves nothing. */
+/* A full disk, a read-only cache, a bad compiler or an interrupt: each gives a message, and loses and leaves nothing.
+ */
 #include "cli/shell.h"
 
 #include <criterion/criterion.h>
