@@ -43,10 +43,11 @@ def _pointers(arrays: Sequence[NDArray[Any] | None]) -> Any:
 
 def _dense_tensor(tensor: ArrayLike, dtype: Any) -> NDArray[Any]:
     array = real_array(tensor, "the tensor")
-    name = ("f32" if array.dtype.kind == "f" and array.itemsize <= 4 else "f64") if dtype is None else type_name(dtype)
+    # The type is only that of the stored tensor, so the narrowest that is exact gives the same result.
+    name = ("f32" if np.can_cast(array.dtype, np.float32) else "f64") if dtype is None else type_name(dtype)
     if name not in NUMPY_TYPES:
-        raise Error(f"cp computes in f32 or f64, not {name}")
-    return array.astype(NUMPY_TYPES[name], copy=not array.flags.aligned)
+        raise Error(f"cp reads a tensor as f32 or f64, not {name}")
+    return array.astype(NUMPY_TYPES[name], "A", copy=not array.flags.aligned)
 
 
 def _open(handle: c_void_p, tensor: bytes | Entries | NDArray[Any], options: Options) -> None:
@@ -130,7 +131,7 @@ def cp(
         options["init"] = init
     elif init is not None:
         start = [None if x is None else dense_array(real_array(x, f"init[{mode}]"), F64) for mode, x in enumerate(init)]
-    chosen = Options(Settings(options=options))
+    chosen = Options(Settings(options=options), takes_sizes=False)
 
     def work() -> Decomposition:
         handle = c_void_p()

@@ -41,6 +41,19 @@ def test_each_form_gives_plain_alternating_least_squares(form, tmp_path):
     assert (result.sweeps, result.fits[3]) == (4, result.fit)
 
 
+def test_the_default_start_finds_every_component():
+    """Plain sweeps from a random start miss some on most of these tensors."""
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        tensor = np.einsum("ir,jr,kr,lr", *(rng.standard_normal((extent, 5)) for extent in (11, 10, 9, 8)))
+        assert hbltile.cp(tensor, 5).fit > 0.999
+
+
+def test_narrow_integers_give_the_result_of_doubles():
+    counts = (TENSOR * 30000).astype(np.int16).transpose(1, 0, 2)
+    assert hbltile.cp(counts, 3).fit == pytest.approx(hbltile.cp(counts.astype(float), 3).fit, abs=1e-10)
+
+
 def test_progress_can_stop_or_raise():
     assert hbltile.cp(TENSOR, 2, tol=0, progress=lambda sweep, fit: sweep == 3).sweeps == 3
     with pytest.raises(ZeroDivisionError):

@@ -8,6 +8,8 @@
 
 #include <math.h>
 
+enum { SPREADING_SWEEPS = 2 };
+
 typedef struct {
     hbltile_cp *handle;
     const double *const *start;
@@ -28,12 +30,27 @@ static bool check_finite(const running *job, int mode, const double *block, hblt
     return true;
 }
 
+/* From a random start, components crowd onto the tensor's largest terms, and the sweeps stall without the others.
+ * Orthogonalising spreads them (Sharan and Valiant, 2017). Sparse tensors of counts gain nothing by it. */
+static bool spread_components(cp *d, hbltile_diag *diag)
+{
+    for (int round = 0; round < SPREADING_SWEEPS; round++) {
+        double fit = 0;
+        if ((!d->comm && !stop_check(diag)) || !als_sweep(d, &fit, diag))
+            return false;
+        als_orthogonalise(d);
+    }
+    return true;
+}
+
 static bool start_factors(const running *job, hbltile_diag *diag)
 {
     hbltile_cp *handle = job->handle;
     cp *d = &handle->decomposition;
+    bool seeded = !handle->init;
     for (int mode = 0; mode < d->order; mode++) {
         const double *block = job->start ? job->start[mode] : NULL;
+        seeded &= !block;
         if (!block && handle->init && !(block = cp_files_read_block(d, &handle->files, handle->init, mode, diag)))
             return false;
         if (!cp_agree(d, check_finite(job, mode, block, diag), diag))
@@ -41,7 +58,7 @@ static bool start_factors(const running *job, hbltile_diag *diag)
         als_start(d, mode, block);
         arena_free(&d->scratch);
     }
-    return true;
+    return !seeded || !d->dense || spread_components(d, diag);
 }
 
 static bool sweep(const running *job, cp_outcome *outcome, hbltile_diag *diag)
@@ -76,9 +93,10 @@ static bool decompose(arena *scratch, running *job, hbltile_diag *diag)
     const bool usable = !d->comm || (!job->start && !job->results) ||
                         DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
                                   "over MPI ranks, factors come and go through the options \"init\" and \"out\"");
+    const double start = cp_clock();
     if (!cp_agree(d, usable, diag) || !start_factors(job, diag))
         return false;
-    cp_outcome outcome = {.setup_seconds = handle->setup_seconds};
+    cp_outcome outcome = {.setup_seconds = handle->setup_seconds + cp_clock() - start};
     if (d->comm)
         d->comm->sent_bytes = d->comm->received_bytes = 0;
     if (!sweep(job, &outcome, diag))

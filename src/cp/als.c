@@ -149,6 +149,16 @@ static void add_rows_not_held(const cp *d, int mode, const double *block)
     }
 }
 
+static void finish_start(cp *d, int mode)
+{
+    cp_reduce(d, d->als->sums, matrix_size(d), REDUCE_SUM);
+    normalise_gram(d, mode);
+    row_routes_spread(d, &d->factors[mode]);
+    for (int r = 0; r < d->settings.rank; r++)
+        d->als->weights[r] = 0;
+    d->als->equations.was_singular = false;
+}
+
 void als_start(cp *d, int mode, const double *block)
 {
     const cp_factor *f = &d->factors[mode];
@@ -163,12 +173,20 @@ void als_start(cp *d, int mode, const double *block)
     update_owned_rows(d, mode, &rows);
     if (block)
         add_rows_not_held(d, mode, block);
-    cp_reduce(d, d->als->sums, matrix_size(d), REDUCE_SUM);
-    normalise_gram(d, mode);
-    row_routes_spread(d, f);
-    for (int r = 0; r < d->settings.rank; r++)
-        d->als->weights[r] = 0;
-    d->als->equations.was_singular = false;
+    finish_start(d, mode);
+}
+
+void als_orthogonalise(cp *d)
+{
+    als *s = d->als;
+    for (int mode = 0; mode < d->order; mode++) {
+        row_update rows = rows_of(d, mode);
+        memcpy(s->equations.gram, s->grams + mode * matrix_size(d), (size_t)matrix_size(d) * sizeof *s->grams);
+        rows.matrices = s->equations.matrices;
+        rows.matrix_count = normal_equations_orthogonalise(&s->equations, s->norms + mode * d->width);
+        update_owned_rows(d, mode, &rows);
+        finish_start(d, mode);
+    }
 }
 
 static void multiply_elements(const cp *d, double *to, const double *x, const double *y)

@@ -13,6 +13,8 @@ struct als *als_new(cp *d);
 void als_start(cp *d, int mode, const double *block);
 /* Updates each factor in turn, and gives the fit. */
 bool als_sweep(cp *d, double *fit, hbltile_diag *diag);
+/* After a sweep: makes each factor's columns orthonormal, if they are independent. The result is a start. */
+void als_orthogonalise(cp *d);
 
 /* After a sweep; not collective. A mode's block, with columns of length 1 or 0, or after the last mode the weights. */
 void als_copy_result(const cp *d, int number, double *data);

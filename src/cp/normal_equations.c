@@ -74,3 +74,13 @@ int normal_equations_solve(normal_equations *e, double ridge, const long double 
             }
     return at_once ? 1 : 2;
 }
+
+bool normal_equations_orthogonalise(normal_equations *e, const double *norms)
+{
+    if (!(invert(e, 0) < SINGULAR))
+        return false;
+    for (int64_t i = 0; i < e->rank; i++)
+        for (int64_t j = 0; j < e->rank; j++)
+            e->matrices[i * e->width + j] = norms[i] > 0 ? e->root[j * e->width + i] / norms[i] : 0;
+    return true;
+}

@@ -22,5 +22,8 @@ normal_equations normal_equations_new(arena *a, const row_kernels *kernels, int 
  * many; 0 if the Gram matrix is not finite. A singular one is shifted by little more than its rounding errors, which
  * gives the solution of least norm but for those. */
 int normal_equations_solve(normal_equations *e, double ridge, const long double *before, const long double *after);
+/* Makes one of `matrices`, which does what Gram-Schmidt would to columns that have these norms and, once normalised,
+ * the Gram matrix `gram`. False if they are not independent. */
+bool normal_equations_orthogonalise(normal_equations *e, const double *norms);
 
 #endif
