@@ -45,7 +45,7 @@ def fix_sizes(graph: Any, sizes: Mapping[str, int]) -> list[str]:
                 dimension.dim_param = str(dimension.dim_param or (f"{value.name}_{axis}" if axis else "batch"))
                 leads[dimension.dim_param] = leads.get(dimension.dim_param, False) or axis == 0
     for name in sizes.keys() - leads.keys():
-        have = f"it has {', '.join(map(repr, leads))}" if leads else "all its sizes are fixed"
+        have = f"it has {', '.join(map(repr, leads))}" if leads else "its sizes were all fixed when it was exported"
         raise Error(f"the model has no symbolic size {name!r}; {have}")
     if missing := [name for name in leads if name not in sizes and not leads[name]]:
         raise Error(f"the model needs a size for {', '.join(map(repr, missing))}, such as {missing[0] + '=128'!r}")

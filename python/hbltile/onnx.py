@@ -11,7 +11,7 @@ from typing import Any
 
 from ._contraction import reference
 from ._errors import Error
-from ._onnx_nests import RULES, Product
+from ._onnx_nests import RULES, Operand, Product
 from ._program import Program, Settings, Source, type_name
 
 try:
@@ -26,7 +26,7 @@ from ._onnx_shapes import Tensor, fix_sizes, infer
 __all__ = ["LeftOut", "Network", "translate"]
 
 LONGEST_LABEL = 200
-OTHER_OPERATOR = "not a product or a convolution"
+OTHER_OPERATOR = "its operator is not one of those that are translated"
 # Only the width of a type matters to a bound.
 TYPES_BY_WIDTH = {
     "f64": "DOUBLE INT64 UINT64",
@@ -90,23 +90,28 @@ def _label(node: Any, taken: Mapping[str, str]) -> str:
     return label
 
 
+def _declaration(name: str, operand: Operand, dtype: str) -> str:
+    return f"array {reference(name, operand.shape)} {dtype}" + " pad 0" * operand.padded
+
+
 def _statement(product: Product, factors: list[str], types: list[str], label: str, number: int) -> list[str]:
     """A node has arrays of its own, since the nodes between it and the last one are left out. A tensor that is two
     of its factors is one array, or the bound would count it twice."""
     if not isfinite(product.scale):
         raise Error(f"its alpha is {product.scale}")
     output = f"Y{number}"
-    arrays = {output: f"array {reference(output, [product.extents[x] for x in product.output])} {types[-1]}"}
+    arrays = {output: _declaration(output, product.output, types[-1])}
     terms = [repr(product.scale)] * (product.scale != 1)
     for tensor, operand, dtype in zip(factors, product.operands, types):
         place = factors.index(tensor)
         if product.operands[place].shape != operand.shape:
             raise Error("one tensor is both its input and its weights")
         name = f"{'XW'[place]}{number}" if place < 2 else f"X{number}_{place}"
-        arrays.setdefault(name, f"array {reference(name, operand.shape)} {dtype}" + " pad 0" * operand.padded)
+        arrays.setdefault(name, _declaration(name, operand, dtype))
         terms.append(reference(name, operand.subscripts))
     sizes = "; ".join(f"size {index} = {extent}" for index, extent in product.extents.items())
-    return [sizes, "; ".join(arrays.values()), f"{label}: {reference(output, product.output)} = {' * '.join(terms)}"]
+    written = reference(output, product.output.subscripts)
+    return [sizes, "; ".join(arrays.values()), f"{label}: {written} = {' * '.join(terms)}"]
 
 
 def _storage_types(tensors: list[Tensor]) -> list[str]:

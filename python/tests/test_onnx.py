@@ -50,6 +50,23 @@ def test_random_convolutions():
         )
 
 
+def test_random_transposed_convolutions():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        axes, channels, filters = rng.integers(1, 3, 3).tolist()
+        lengths, taps, strides = rng.integers([[4], [3], [1]], [[7], [5], [4]], (3, axes))
+        attributes = [
+            dict(pads=rng.integers(0, 3, 2 * axes).tolist(), output_padding=rng.integers(0, strides).tolist()),
+            dict(dilations=rng.integers(1, 3, axes).tolist()),
+            dict(auto_pad="SAME_UPPER"),
+            dict(auto_pad="SAME_LOWER"),
+        ][seed % 4]
+        shapes = [(2, channels, *lengths.tolist()), (channels, filters, *taps.tolist())]
+        check_node("ConvTranspose", shapes, strides=strides.tolist(), **attributes)
+    check_node("ConvTranspose", [(1, 1, 3, 3), (1, 2, 3, 3)], strides=[3, 2], output_shape=[10, 8])
+    check_node("ConvTranspose", [(1, 2, 3), (2, 1, 3)], group=2)
+
+
 @pytest.mark.parametrize("mode, read, outputs", [("SAME_UPPER", "-1", 4), ("SAME_LOWER", "-2", 4), ("VALID", "", 2)])
 def test_automatic_pads(mode, read, outputs):
     node = helper.make_node("Conv", ["x", "w"], ["y"], auto_pad=mode, strides=[2])
