@@ -2,6 +2,7 @@
 
 #include "answer.h"
 #include "c_file.h"
+#include "overview.h"
 #include "table.h"
 #include "terminal.h"
 
@@ -135,6 +136,7 @@ void nest_view_print(const json_t *answer, void (*more)(const json_t *nest))
             print_parallel(json_object_get(nest, "parallel"));
     }
     c_file_print_bounds(answer);
+    overview_print(nests);
     if (json_array_size(nests) > 1)
         puts("\nEach bound is for one nest alone. Their sum is no bound on the program, since fusion may move less.");
 }

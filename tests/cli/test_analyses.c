@@ -168,3 +168,15 @@ Test(cli_analyses, the_combinatorial_examples_say_what_their_comments_do)
         cr_expect_eq(json_is_true(json_at(answer, "member")), p == 0, "%s", pairs[p]);
     }
 }
+
+Test(cli_analyses, a_long_program_ends_with_a_table_of_its_nests)
+{
+    shell_write_file("long.hbl", "size i = 64; a[i] = x[i]; b[i] = a[i]; c[i] = b[i]; repeat 5 { d[i] += c[i] }");
+    shell_expect_words(shell_output("hbltile tile long.hbl --cache 4K"),
+                       "All nests\n"
+                       "                             4 KiB     4 KiB\n"
+                       "                             bound   traffic\n"
+                       "  a                          1 KiB     1 KiB\n");
+    shell_expect_words(shell_output("hbltile bound long.hbl --cache 4K"), "  d, in each of 5 passes   1.5 KiB\n"
+                                                                          "  total (unfused)         10.5 KiB\n");
+}
