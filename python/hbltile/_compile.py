@@ -1,6 +1,8 @@
 """Programs as functions of NumPy arrays."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _cache, _library
 from ._errors import BadType, Error
 from ._plan import Plan
-from ._program import Options, ProgramArgument, Settings, Source, load_source
+from ._program import Options, Program, ProgramArgument, Settings, Source, load_source
 
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {"f32": np.dtype(np.float32), "f64": np.dtype(np.float64)}
 
@@ -35,6 +37,20 @@ def widest_type(given: Mapping[str, object], arrays: Mapping[str, NDArray[Any]])
     return "f32" if types and all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in types) else "f64"
 
 
+def _missing(name: str) -> Error:
+    return Error(f"the input '{name}' is missing; pass it as {name}=...")
+
+
+def _first_cause(error: Error, source: Source, settings: Settings) -> Error:
+    """An index lacks its extent if the input that would give it was left out."""
+    if "has no extent" in str(error):
+        with suppress(Error):
+            for wanted in Program(source, replace(settings, options={**settings.options, "any_extents": True})).inputs:
+                if wanted.shape and not wanted.optional and wanted.name not in settings.shapes:
+                    return _missing(wanted.name)
+    return error
+
+
 class Compiled:
     """A program to call with its inputs by name. It is planned for each new set of shapes and types."""
 
@@ -50,10 +66,14 @@ class Compiled:
         if plan is None:
             shapes = {name: array.shape for name, array in arrays.items()}
             options = {**self._settings.options, "dtype": self._settings.options.get("dtype") or dtype}
-            plan = Plan(self._source, Settings(self._settings.sizes, shapes, options))
+            settings = Settings(self._settings.sizes, shapes, options)
+            try:
+                plan = Plan(self._source, settings)
+            except Error as error:
+                raise _first_cause(error, self._source, settings) from None
             for wanted in plan.inputs:
                 if wanted.name not in arrays and not wanted.optional:
-                    raise Error(f"the input '{wanted.name}' is missing; pass it as {wanted.name}=...")
+                    raise _missing(wanted.name)
                 if shapes.get(wanted.name, wanted.shape) != wanted.shape:
                     raise Error(f"'{wanted.name}' has the shape {shapes[wanted.name]}, but needs {wanted.shape}")
             _cache.store(key, plan)

@@ -90,7 +90,7 @@ def _kernel_type(array: Array, computed: np.dtype[Any]) -> np.dtype[Any]:
 def _layout_of(out: Array, request: Request) -> list[str] | None:
     """The order of its axes in memory, if a kernel can write it."""
     s = request.subscripts
-    if out.dtype != request.dtype or not out.flags.aligned:
+    if out.dtype != request.dtype or not out.flags.aligned or out.size != prod(s.extents[x] for x in s.output):
         return None
     view = view_of(out, s.output)
     single = [index for index in s.output if s.extents[index] == 1]
@@ -172,9 +172,10 @@ def _plan(
         real_array(array, f"operand {number}")
     s = parse(text, [array.shape for array in arrays], may_sum_batch=optimize)
     shape = tuple(s.extents[index] for index in s.output)
-    if out is not None and out.shape != shape:
+    if out is not None and (out.ndim != len(shape) or any(n not in (1, room) for n, room in zip(shape, out.shape))):
         raise Error(f"out has the shape {out.shape}, but the result has {shape}")
     settled_order = _settle_order(order, arrays)
+    text = text.replace(" ", "")  # NumPy takes spaces in fewer places
     rearranges = len(arrays) == 1 and len(s.output) == len(s.extents)
     if rearranges and out is None:  # NumPy gives a view, which callers write through
         return Detour(lambda arrays, out: np.asarray(np.einsum(text, *arrays)))

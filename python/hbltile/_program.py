@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from ctypes import c_int64, c_void_p
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -102,8 +103,8 @@ class Settings:
 class Options:
     _free = _library.options_free  # the module may be gone by the time that __del__ runs
 
-    def __init__(self, settings: Settings) -> None:
-        self.handle = c_void_p()
+    def __init__(self, settings: Settings, takes_sizes: bool = True) -> None:
+        self.handle, self._takes_sizes = c_void_p(), takes_sizes
         Source().call(_library.options_new, self.handle)
         for name, value in settings.options.items():
             if name == "keep" and isinstance(value, list | tuple):
@@ -117,7 +118,12 @@ class Options:
             self._set_shape(name, shape)
 
     def _set(self, name: str, value: object) -> None:
-        Source().call(_library.options_set, self.handle, c_string(name), c_string(value))
+        try:
+            Source().call(_library.options_set, self.handle, c_string(name), c_string(value))
+        except Error as error:
+            if self._takes_sizes and isinstance(value, Real) and str(error).startswith("there is no option"):
+                raise Error(f"{error}; an extent or a const goes in sizes={{{name!r}: {value}}}") from None
+            raise
 
     def _set_shape(self, name: str, shape: Sequence[int]) -> None:
         try:  # ctypes would wrap a huge extent round, and the library refuses these ends of the range

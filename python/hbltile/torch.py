@@ -20,7 +20,8 @@ EINSUM_STRING = re.compile(r"([A-Za-z,\s]*)->([A-Za-z\s]*)")
 
 def _statements(source: Source) -> bytes:
     """Text that more statements can follow."""
-    if not (match := EINSUM_STRING.fullmatch(source.text.decode(errors="replace"))):
+    bare = re.sub(r"#[^\r\n]*|;", "", source.text.decode("utf-8-sig", errors="replace"))
+    if not (match := EINSUM_STRING.fullmatch(bare)):
         return source.text
     *operands, output = ("".join(term.split()) for term in [*match[1].split(","), match[2]])
     product = " * ".join(map(reference, string.ascii_uppercase, operands))

@@ -133,6 +133,14 @@ def test_out_may_be_an_operand():
     assert (hbltile.einsum("ik,kj->ij", a, a.T, out=a) == expected).all()
 
 
+@pytest.mark.parametrize("dtype", [float, int])
+def test_an_axis_of_one_is_broadcast_to_out(dtype):
+    a, b = np.arange(4, dtype=dtype)[None], np.ones((4, 5), dtype)
+    for text, operands, shape in [("ij,jk", (a, b), (3, 5)), ("ij,jk", (a, b), (0, 5)), ("i j->j i", (a,), (4, 2))]:
+        ours, theirs = np.empty((2, *shape), dtype)
+        assert_same(hbltile.einsum(text, *operands, out=ours), np.einsum(text, *operands, out=theirs))
+
+
 def test_windows_and_unaligned_arrays():
     x, w = np.arange(30.0), np.arange(4.0)
     windows = np.lib.stride_tricks.sliding_window_view(x, 4)[::2]

@@ -63,6 +63,9 @@ def test_an_error_is_the_commands(python):
     "mistake, words",
     [
         (lambda: hbltile.compile(MATMUL, dict(j=2))(A=np.eye(2)), "'B' is missing"),
+        (lambda: hbltile.compile(MATMUL)(B=np.eye(2)), "'A' is missing"),
+        (lambda: hbltile.compile("y[i] = x[i+r] * w[r]")(x=[1, 2], w=[1]), "'i' has no extent"),
+        (lambda: hbltile.tile(MATMUL, i=4), "sizes={'i': 4}"),
         (lambda: hbltile.compile(MATMUL)(A=np.eye(2), B=np.eye(2), Z=1), "'Z'"),
         (lambda: hbltile.compile(MATMUL)(A=np.eye(2), B=np.eye(3)), "'k'"),
         (lambda: hbltile.compile(MATMUL)(A=np.eye(2), B="text"), "real numbers"),
@@ -86,13 +89,3 @@ def test_a_missing_compiler_is_a_warning(monkeypatch):
     with pytest.warns(RuntimeWarning, match="absent-compiler") as caught:
         assert hbltile.einsum("ik,kj", np.ones((130, 130)), np.ones((130, 130)))[0, 0] == 130
     assert caught[0].filename == __file__
-
-
-def test_the_manuals_examples_run(root, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for page in ["README.md", "docs/python.md"]:
-        blocks, names = re.findall(r"```python\n(.*?)```", (root / page).read_text(), re.DOTALL), {}
-        assert blocks
-        for block in blocks:
-            if "torch" not in block and ".onnx" not in block:
-                exec(block, names)

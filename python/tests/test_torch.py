@@ -25,7 +25,7 @@ def test_two_orders_of_derivatives_of_several_outputs():
 
 def test_an_einsum_string_with_one_gradient_in_float32():
     a, b = torch.ones(2, 3, requires_grad=True), torch.arange(12.0).reshape(3, 4)
-    function("ik,kj->ij")(A=a, B=b)["Out"].sum().backward()
+    function("# a product\nik,kj->ij;")(A=a, B=b)["Out"].sum().backward()
     torch.testing.assert_close(a.grad, b.sum(1).expand(2, 3))
 
 

@@ -55,6 +55,8 @@ static int add_setting(command *c, setting s)
 static int add_sizes(command *c, const char *argument)
 {
     const char *equals = strchr(argument, '=');
+    if (!equals && strstr(argument, ".npy") && verb_flag(c->verb, "--in"))
+        return command_misused(c, "'%s' needs the name of its array, as in --in A=%s", argument, argument);
     if (!equals || !equals[1])
         return command_misused(c, "'%s' is not a size such as k=256; a program with spaces goes in quotes", argument);
     if (strstr(equals, ".npy") && verb_flag(c->verb, "--in"))

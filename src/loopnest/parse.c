@@ -1,6 +1,7 @@
 /* Reads the declarations and statements in order, and settles the program's inputs and outputs. */
 #include "loopnest/parse.h"
 
+#include "base/text.h"
 #include "loopnest/constant.h"
 #include "loopnest/function.h"
 #include "loopnest/lower.h"
@@ -34,12 +35,42 @@ static bool define(scope *s, const symbol *name, position at, definition_kind ki
     return true;
 }
 
+static bool names_size(const symbol *name)
+{
+    return name->definitions || name->in_subscript;
+}
+
+static bool names_array(const symbol *name)
+{
+    return name->first_element;
+}
+
+/* Ends a message about a name that the program lacks. */
+static const char *names_it_has(const scope *s, bool (*fits)(const symbol *), const char *opening)
+{
+    enum { MOST_LISTED = 12 };
+    text list = {.arena = s->arena};
+    for (int id = 0, listed = 0; id < s->syntax->symbol_count && listed <= MOST_LISTED; id++)
+        if (fits(s->syntax->symbols[id])) {
+            text_add(&list, "%s%.40s", listed ? ", " : opening,
+                     listed < MOST_LISTED ? s->syntax->symbols[id]->text : "...");
+            listed++;
+        }
+    return text_string(&list);
+}
+
+static const char *arrays_it_has(const scope *s)
+{
+    return names_it_has(s, names_array, "; its arrays include ");
+}
+
 /* A name that the text does not define is a size if it occurs where an index can, and else a const. */
 static bool bind_size(scope *s, const size_binding *binding)
 {
     const symbol *name = syntax_find(s->syntax, binding->name);
-    if (!name || !(name->definitions || name->in_subscript || name->stands_alone))
-        return SCOPE_FAIL(s, NOWHERE, "the program has no index, size or const named '%s'", binding->name);
+    if (!name || !(names_size(name) || name->stands_alone))
+        return SCOPE_FAIL(s, NOWHERE, "the program has no index, size or const named '%s'%s", binding->name,
+                          names_it_has(s, names_size, "; it has "));
     if (name->definitions > 1)
         return SCOPE_FAIL(s, NOWHERE, "'%s' is defined %d times in the program, so it cannot be overridden", name->text,
                           name->definitions);
@@ -54,7 +85,7 @@ static bool refuse_given_array(scope *s, const char *name, bool is_assigned)
 {
     if (is_assigned)
         return SCOPE_FAIL(s, NOWHERE, "'%s' is not an input: the program assigns it before reading it", name);
-    return SCOPE_FAIL(s, NOWHERE, "the program has no input named '%s'", name);
+    return SCOPE_FAIL(s, NOWHERE, "the program has no input named '%s'%s", name, arrays_it_has(s));
 }
 
 static bool bind_shape(scope *s, const shape_binding *binding)
@@ -167,7 +198,8 @@ static bool add_output(scope *s, const char *text, position at)
     const symbol *name = syntax_find(s->syntax, text);
     array_meaning *m = name ? scope_array(s, name) : NULL;
     if (!m || !m->current)
-        return SCOPE_FAIL(s, at, "'%s' cannot be an output: no statement uses an array of that name", text);
+        return SCOPE_FAIL(s, at, "'%s' cannot be an output: no statement uses an array of that name%s", text,
+                          arrays_it_has(s));
     if (!m->is_output)
         *ARENA_PUSH(s->arena, s->program->outputs, s->program->output_count) = m->current;
     m->is_output = true;

@@ -44,6 +44,7 @@ Test(cli_usage, bad_usage_ends_with_2_and_names_the_cause)
         {"tile " MATMUL " --ways 4", "without --simulate"},
         {"tile " MATMUL " --threads 4", "without --optimized"},
         {"run " MATMUL " A=a.npy", "--in A=a.npy"},
+        {"run " MATMUL " a.npy", "--in A=a.npy"},
         {"run " MATMUL " --in a.npy", "NAME=FILE"},
         {"run " MATMUL " --repeat 0", "--repeat"},
         {"run " MATMUL " --repeat 2x", "--repeat"},

@@ -241,11 +241,14 @@ Test(refusals, of_what_the_caller_gives)
 {
     bindings n = {.size_count = 1, .sizes = &(size_binding){"n", -2, true, -2}};
     expect_message("y = x", n, "no index, size or const named 'n'");
+    expect_message("const s = 2; y[i] = x[s*i+j]", n, "named 'n'; it has s, i, j");
+    expect_message("y = x[a,b,c,d,e,f,g,h,i,j,k,l,m,o]", n, "k, l, ...");
     expect_message("n[0] = x", n, "named 'n'");
     expect_message("const n = 1; const n = 2; y = n", n, "defined 2 times");
     expect_message("y = x[n]", n, "-2");
     bindings x = {.shape_count = 1, .shapes = &(shape_binding){"x", 1, (int64_t[]){17}}};
     expect_message("y = z", x, "no input named 'x'");
+    expect_message("i,i->i", x, "no input named 'x'; its arrays include A, B, Out");
     expect_message("x[i] = 1", x, "not an input");
     expect_message("size i = 4; y = x[i]", x, "size 4, but axis 1 of 'x' has 17");
     expect_message("array x[19]; y = x[i]", x, "[19], but the input given for it has shape [17]");
