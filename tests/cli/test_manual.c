@@ -1,9 +1,12 @@
-/* In a page's `console` blocks, each line "$ hbltile ..." must print the lines below it. A line "..." stands for any.
- */
+/* In a page's `console` blocks, each line "$ ..." must print the lines below it. A line "..." stands for any.
+ * python/tests/test_manual.py runs the other blocks. */
 #include "cli/shell.h"
 
 #include <criterion/criterion.h>
+#include <criterion/parameterized.h>
+#include <glob.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 SHELL_SUITE(cli_manual);
@@ -29,60 +32,33 @@ static bool matches(const char *shown, const char *printed)
            matches(next_line(shown), next_line(printed));
 }
 
-static void expect_true_page(const char *path)
+typedef struct {
+    char name[64];
+} page;
+
+ParameterizedTestParameters(cli_manual, a_page_shows_real_output)
 {
-    int commands = 0;
+    static page pages[64];
+    glob_t found;
+    size_t count = 0;
+    glob(SOURCE_FOLDER "/{README,docs/*}.md", GLOB_BRACE, NULL, &found);
+    for (; count < found.gl_pathc && count < sizeof pages / sizeof *pages; count++)
+        snprintf(pages[count].name, sizeof pages->name, "%s", found.gl_pathv[count] + strlen(SOURCE_FOLDER));
+    globfree(&found);
+    return cr_make_param_array(page, pages, count);
+}
+
+ParameterizedTest(page *p, cli_manual, a_page_shows_real_output)
+{
     bool in_console = false;
+    const char *path = arena_format(&shell_arena, SOURCE_FOLDER "%s", p->name);
     for (const char *line = shell_read_file(path); *line; line = next_line(line)) {
         if (starts_with(line, "```"))
             in_console = starts_with(line, "```console");
-        if (!in_console || !starts_with(line, "$ hbltile "))
+        if (!in_console || !starts_with(line, "$ "))
             continue;
         const char *script = arena_format(&shell_arena, "exec 2>&1; %.*s", (int)strcspn(line + 2, "\n"), line + 2);
         const char *printed = shell_run(script).out;
         cr_expect(matches(next_line(line), printed), "%s is out of date: %s\nprints\n%s", path, script, printed);
-        commands++;
     }
-    cr_expect_gt(commands, 0);
-}
-
-Test(cli_manual, the_readme_shows_real_output)
-{
-    expect_true_page(SOURCE_FOLDER "/README.md");
-}
-
-Test(cli_manual, the_page_on_commands_shows_real_output)
-{
-    expect_true_page(SOURCE_FOLDER "/docs/commands.md");
-}
-
-Test(cli_manual, the_page_on_conditions_shows_real_output)
-{
-    expect_true_page(SOURCE_FOLDER "/docs/domains.md");
-}
-
-Test(cli_manual, the_page_on_schedules_shows_real_output)
-{
-    expect_true_page(SOURCE_FOLDER "/docs/schedules.md");
-}
-
-Test(cli_manual, the_page_on_derivatives_shows_real_output)
-{
-    expect_true_page(SOURCE_FOLDER "/docs/derivatives.md");
-}
-
-Test(cli_manual, the_page_on_the_optimizer_shows_real_output)
-{
-    expect_true_page(SOURCE_FOLDER "/docs/optimizer.md");
-}
-
-Test(cli_manual, the_page_on_symmetry_shows_real_output)
-{
-    expect_true_page(SOURCE_FOLDER "/docs/symmetry.md");
-}
-
-Test(cli_manual, the_pages_on_solvers_and_memory_show_real_output)
-{
-    expect_true_page(SOURCE_FOLDER "/docs/solvers.md");
-    expect_true_page(SOURCE_FOLDER "/docs/memory.md");
 }
