@@ -72,7 +72,7 @@ Test(cli_usage, a_program_that_cannot_be_read_is_named)
     shell_expect_refusal("hbltile bound k=1,2/missing.hbl", 1, "cannot read k=1,2/missing.hbl");
     shell_expect_refusal("hbltile bound examples", 1, "cannot read examples");
     shell_expect_refusal("hbltile bound - <&-", 1, "cannot read <stdin>");
-    shell_expect_refusal("hbltile bound loops.c", 1, "C files");
+    shell_expect_refusal("hbltile bound loops.c", 1, "cannot read loops.c");
     shell_expect_refusal(": > empty.hbl; hbltile bound empty.hbl", 1, "error: empty.hbl: ");
     shell_expect_refusal("yes 'size i = 1' | hbltile bound -", 1, "error");
 }
