@@ -8,15 +8,16 @@
 
 enum { LINE_BYTES = 64, CLASSES_AN_OCTAVE = 4, CLASSES = 64 * CLASSES_AN_OCTAVE, BISECTIONS = 24 };
 
-#define LEAST_PART_SECONDS 12e-6
-#define SORT_SECONDS 160e-9  /* an entry */
-#define GATHER_SECONDS 15e-9 /* a coordinate */
+#define LEAST_PART_SECONDS 5e-6
+#define SORT_SECONDS 40e-9  /* an entry */
+#define GATHER_SECONDS 4e-9 /* a coordinate */
 
-/* Fitted to `cp --explain` on a Xeon with AVX-512. Only their ratios decide a plan. */
+/* Fitted to `cp --explain` on an EPYC, starting from a fit on a Xeon. Only their ratios decide a plan. */
 static const double seconds_of[COST_KINDS] = {
-    [COST_ENTRY] = 1e-9,      [COST_FIBRE] = 6e-9,         [COST_BRANCH] = 11e-9,    [COST_OPERAND] = 2.1e-9,
-    [COST_VECTOR] = 0.45e-9,  [COST_NEAR_LINE] = 0.4e-9,   [COST_FAR_LINE] = 8.5e-9, [COST_MEMORY_LINE] = 4e-9,
-    [COST_DIRTY_LINE] = 6e-9, [COST_STREAM_LINE] = 2.2e-9, [COST_SOLVE] = 0.6e-9,    [COST_REGION] = 7e-6};
+    [COST_ENTRY] = 0.1e-9,       [COST_FIBRE] = 1.1e-9,       [COST_BRANCH] = 2.6e-9,     [COST_OPERAND] = 0.37e-9,
+    [COST_VECTOR] = 0.25e-9,     [COST_NEAR_LINE] = 0.35e-9,  [COST_FAR_LINE] = 1.1e-9,   [COST_MEMORY_LINE] = 5e-9,
+    [COST_DIRTY_LINE] = 0.45e-9, [COST_STREAM_LINE] = 0.3e-9, [COST_LONG_LINE] = 1.55e-9, [COST_PASSED_LINE] = 4.3e-9,
+    [COST_SOLVE] = 0.35e-9,      [COST_REGION] = 1.3e-6};
 
 void sweep_cost_add(sweep_cost *sum, const sweep_cost *term, double times)
 {
@@ -170,6 +171,7 @@ static void add_stream(const mttkrp_model *model, sweep_cost *cost, double lines
     cost->amount[COST_NEAR_LINE] += lines;
     cost->amount[COST_STREAM_LINE] += far;
     cost->amount[COST_DIRTY_LINE] += written ? far : 0;
+    cost->amount[COST_LONG_LINE] += (written ? 2 : 1) * lines * lost_share(lines, model->last_cache_bytes);
 }
 
 static void add_uses(const mttkrp_model *model, sweep_cost *cost, double uses)
@@ -300,9 +302,9 @@ sweep_cost mttkrp_model_walk(const mttkrp_model *model, const tree_shape *tree, 
         *parts = worthwhile_parts(&cost, min64(model->threads, 1 + copies));
         add_stream(model, &cost, lines * *parts, true);
         add_stream(model, &cost, lines * (*parts - 1), false);
-        cost.amount[COST_FAR_LINE] +=
-            lines * (*parts - 1) * (1 - lost_share(lines, model->near_bytes)); /* between cores */
     }
+    if (level > 0 || length > 1) /* private or kept rows */
+        cost.amount[COST_PASSED_LINE] += lines * (*parts - 1) * (1 - lost_share(lines, model->last_cache_bytes));
     share_out(&cost, *parts);
     return cost;
 }

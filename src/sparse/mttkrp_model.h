@@ -20,6 +20,8 @@ typedef enum {
     COST_MEMORY_LINE, /* lines that miss them all */
     COST_DIRTY_LINE,  /* far lines that are written */
     COST_STREAM_LINE, /* far lines that come in order */
+    COST_LONG_LINE,   /* those of them that miss all caches */
+    COST_PASSED_LINE, /* lines that one core writes, and another finds in its cache */
     COST_SOLVE,       /* vector multiply-adds of the dense steps */
     COST_REGION,      /* parallel regions */
     COST_KINDS

@@ -42,8 +42,8 @@ typedef struct {
     mode_range *ranges;
 } kept_ranges;
 
-/* Sweeps over which the building of a tree should pay. */
-enum { PLAN_SWEEPS = 50 };
+/* Sweeps over which the building of a tree should pay: so many that it only decides between plans that are close. */
+enum { PLAN_SWEEPS = 250 };
 
 /* Chooses the trees. `plan` has room for twice as many nodes and trees as there are modes. */
 void mttkrp_plan_make(mttkrp_plan *plan, const mttkrp_model *model, kept_ranges kept, tree_policy policy,
