@@ -4,3 +4,4 @@ test_sources += files('test_failures.c')
 # Preloaded into the command, and so into its compiler, which has no sanitizer's runtime.
 shared_module('write-fault', 'write_fault.c', name_prefix: '', dependencies: dependency('dl'),
   override_options: ['b_sanitize=none'])
+test_sources += files('factor_files.c', 'test_cp.c')
