@@ -161,8 +161,11 @@ int main(int count, char **words)
     if (order < 1 || order > MOST_MODES)
         return 2;
     long extents[MOST_MODES];
-    for (int mode = 0; mode < order; mode++)
+    for (int mode = 0; mode < order; mode++) {
         extents[mode] = strtol(words[first + mode], NULL, 10);
+        if (extents[mode] < 2 || extents[mode] > INT32_MAX)
+            return 2;
+    }
     if (fitting)
         print_fit(strtol(words[2], NULL, 10), words[3], order, extents);
     else

@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from . import analysis, report, solvers, symmetry
+from . import analysis, comparisons, report, symmetry
 from .cases import LARGE_FLOPS, SUITES, Case
 from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
 from .measure import CORES, FULL, QUICK, Bench, Settings
@@ -21,7 +21,7 @@ from .results import Results, Row, load, threads_text
 from .summary import TARGET_THREADS, over_tensorly, over_tuned, over_untimed_reorders, over_yardstick, summarise
 from .workers import Failure
 
-SUITE_NAMES = [*SUITES, analysis.GROUP, analysis.PYTHON, solvers.GROUP, symmetry.SUITE]
+SUITE_NAMES = [*SUITES, analysis.GROUP, analysis.PYTHON, *comparisons.SUITES, symmetry.SUITE]
 MOST_SECONDS = 120  # well within the time that a side has to answer
 LIBRARY_NAMES = {
     "openblas": "OpenBLAS",
@@ -39,7 +39,8 @@ EXAMPLES = """\
   ./dev bench --only 'resnet50-b8/.*conv2/forward' --threads 2
   ./dev bench --only 'yolo.*conv5/filter' --print       the hbltile command for that case
 
-Peers are installed into $HBLTILE_BENCH_PEERS (default: build-peers)."""
+Peers are installed into $HBLTILE_BENCH_PEERS (default: build-peers). The suite cp uses a splatt on PATH,
+and the real tensors in $HBLTILE_BENCH_TENSORS."""
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -70,11 +71,6 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def comparisons(arguments: argparse.Namespace) -> list[solvers.Comparison]:
-    wanted = solvers.GROUP in (arguments.suites or SUITE_NAMES)
-    return [case for case in solvers.cases() if wanted and re.search(arguments.only, case.key)]
-
-
 def select(arguments: argparse.Namespace) -> tuple[list[Case], list[analysis.Command]]:
     suites = arguments.suites or SUITE_NAMES
     cases = [
@@ -83,7 +79,7 @@ def select(arguments: argparse.Namespace) -> tuple[list[Case], list[analysis.Com
     if arguments.quick and not arguments.only:
         cases = [case for case in cases if case.work.flops < LARGE_FLOPS]
     commands = [x for x in analysis.commands() if x.suite in suites and re.search(arguments.only, x.key)]
-    if not cases and not commands and not comparisons(arguments):
+    if not cases and not commands and not comparisons.select(suites, arguments.only):
         raise SystemExit(f"bench: no case matches {arguments.only!r}; --print lists them")
     return cases, commands
 
@@ -100,7 +96,8 @@ def progress_line(row: Row) -> str:
         return f"{start}  FAILED  {row.error}"
     line = f"{start} {row.seconds * 1e3:9.3f} ms"
     if not row.flops:
-        return line
+        line += f"  ratio {row.ratio:5.2f}  {row.peer}" if row.peer else ""
+        return line + (f"  over the best plan {row.over_best_plan:.2f}" if row.over_best_plan else "")
     line += f" {row.flops / row.seconds / 1e9:6.1f} GFLOP/s {row.roofline_seconds / row.seconds:4.0%}"
     line += f"  ratio {row.ratio:5.2f}  {row.peer} {row.peer_seconds * 1e3:.3f} ms" if row.peer else "  no peer"
     extras = {"untimed": over_untimed_reorders(row), "matmul": over_yardstick(row), "untuned/tuned": over_tuned(row)}
@@ -173,8 +170,9 @@ def run(arguments: argparse.Namespace, missing: dict[str, str], results: Results
         run_cases(cases, thread_counts, settings, results)
     for command in commands:
         record(results, analysis.measure(command))
-    for comparison in comparisons(arguments):
-        record(results, solvers.measure(comparison, first))
+    for suite, comparison in comparisons.select(arguments.suites or SUITE_NAMES, arguments.only):
+        if row := suite.measure(comparison, first):
+            record(results, row)
 
 
 def main() -> int:
@@ -185,7 +183,7 @@ def main() -> int:
             print(f"# {case.key}\n{command_line(case, arguments.threads or TARGET_THREADS)}")
         for command in commands:
             print(f"# {command.key}\n{command}")
-        for comparison in comparisons(arguments):
+        for _, comparison in comparisons.select(arguments.suites or SUITE_NAMES, arguments.only):
             print(f"# {comparison.key}\n{comparison}")
         return 0
     missing, began = install_peers(), time.perf_counter()

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from . import analysis, solvers
+from . import analysis, comparisons, cp
 from .cases import all_cases
 from .install import BENCH, PEER_PYTHON, say
 from .results import Results, Row, threads_text
@@ -86,6 +86,23 @@ def group_sections(rows: list[Row], folder: Path) -> list[str]:
     return sections
 
 
+def cp_section(rows: list[Row]) -> list[str]:
+    columns: dict[str, Callable[[Row], str]] = {
+        "Case": lambda row: f"`{row.name}`",
+        "Sweep, ms": lambda row: milliseconds(row.seconds),
+        "Peer, ms": lambda row: milliseconds(row.peer_seconds),
+        "Peer": lambda row: row.peer,
+        "Ratio": lambda row: number(row.ratio),
+        "Over the best plan": lambda row: number(row.over_best_plan),
+        "Ready in, s": lambda row: number(row.setup_seconds, 3),
+        "Plan, MiB": lambda row: number(row.plan_bytes / 2**20, 1),
+        "Peak, MiB": lambda row: number(row.workspace_bytes / 2**20, 0),
+    }
+    timed = [row for row in rows if row.group == cp.GROUP and row.threads == headline_threads(rows) and not row.error]
+    cells = ([cell(row) for cell in columns.values()] for row in timed)
+    return ["### Sparse CP decomposition", table(columns, cells)] if timed else []
+
+
 def page(results: Results, folder: Path) -> str:
     rows = results.rows
     lines = summarise(rows, with_unmeasured=True)
@@ -111,7 +128,7 @@ def page(results: Results, folder: Path) -> str:
     parts += ["## Machine and versions", table(("", ""), results.facts.items())]
     parts.append((BENCH / "method.md").read_text(encoding="utf-8").strip())
     parts += ["## Results", f"{LEGEND} [results.csv]({folder.name}/results.csv) has every measurement."]
-    parts += group_sections(rows, folder)
+    parts += group_sections(rows, folder) + cp_section(rows)
     commands = {command.key: command for command in analysis.commands()}
     if timed := [row for row in rows if row.key in commands and not row.error]:
         cells = ((f"`{commands[row.key]}`", number(row.seconds, 3)) for row in timed)
@@ -122,7 +139,7 @@ def page(results: Results, folder: Path) -> str:
 def write(results: Results, path: Path, with_charts: bool) -> None:
     """Writes the page, and the folder that has its name. Cases that no suite has any more are dropped."""
     keys = [case.key for case in all_cases()] + [command.key for command in analysis.commands()]
-    keys += [case.key for case in solvers.cases()]
+    keys += [case.key for _, case in comparisons.select()]
     rows = sorted((row for row in results.rows if row.key in keys), key=lambda row: (keys.index(row.key), -row.threads))
     results, folder = Results(rows, results.facts), path.with_suffix("")
     results.save(folder)

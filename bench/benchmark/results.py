@@ -35,6 +35,10 @@ class Row:
     cached_start_seconds: float = 0.0
     workspace_bytes: int = 0
     saving: float = 0.0  # the peer's rounds or memory over ours
+    setup_seconds: float = 0.0  # reading a sparse tensor, and building its plan
+    over_best_plan: float = 0.0
+    plan_bytes: int = 0
+    predicted_bytes: int = 0
     busy: int = 0  # 1 if other processes competed for the cores
     effort: str = "full"
     error: str = ""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from . import analysis
+from . import analysis, comparisons
 from .cases import all_cases
 from .results import Row
 from .work import PASSES
@@ -82,6 +82,14 @@ def workspace_share(row: Row) -> float:
     return row.workspace_bytes / max(row.operand_bytes / 10, 32 << 20)
 
 
+def storage_misprediction(row: Row) -> float:
+    return max(row.plan_bytes / row.predicted_bytes, row.predicted_bytes / row.plan_bytes)
+
+
+def peak_beside_plan(row: Row) -> float:
+    return (row.workspace_bytes - row.plan_bytes) / row.operand_bytes
+
+
 def network_figures(title: str, group: str, target: float, forward_target: float | None) -> list[Figure]:
     every, forward = f"{group}/", f"{group}/.*/forward"
     return [
@@ -101,7 +109,7 @@ def time_figure(title: str, cases: str, target: float) -> Figure:
     return Figure(title, f"analysis/{cases}/", lambda row: row.seconds, most, target, True, " s")
 
 
-KERNELS = "(?!analysis|solvers|programs)"
+KERNELS = "(?!analysis|solvers|cp/|programs)"
 FIGURES = [
     Figure("f64 matmul over OpenBLAS, mean", "matmul-f64/", over_peer, mean, 1.15),
     Figure("f64 matmul over OpenBLAS, worst shape", "matmul-f64/", over_peer, least, 0.9),
@@ -155,8 +163,33 @@ FIGURES = [
     Figure("Min-plus 1024³ over plain loops", "domains/min-plus/", over_peer, mean, 5),
     Figure("Min-plus 1024³ over plain loops on as many threads", "domains/min-plus-threaded/", over_peer, mean),
     time_figure("Optimizing 1,000 statements, slowest", "statements", 5),
+    Figure("Sparse CP sweep over SPLATT, mean", "cp/(real|10-)", over_peer, mean, 2),
+    Figure("Sparse CP sweep over SPLATT, worst case", "cp/(real|10-)", over_peer, least, 1),
+    Figure("Sparse CP sweep over `--memory 0` at orders 36 and 85, worst case", "cp/high", over_peer, least, 5),
+    Figure(
+        "Sparse CP: chosen plan's time over the best's, mean",
+        "cp/(?!10-)",
+        lambda x: x.over_best_plan,
+        mean,
+        at_most=True,
+    ),
+    Figure(
+        "Sparse CP: chosen plan's time over the best's, worst case",
+        "cp/(?!10-)",
+        lambda x: x.over_best_plan,
+        most,
+        1.15,
+        True,
+    ),
+    Figure("Sparse CP: factor between storage and its prediction, most", "cp/", storage_misprediction, most, 1.1, True),
+    Figure(
+        "Reading and building 10 million entries, slowest", "cp/10-", lambda x: x.setup_seconds, most, 5, True, " s"
+    ),
+    Figure("Their peak memory beside the plan, over the entries' bytes, most", "cp/10-", peak_beside_plan, most),
     Figure("Steady state: adjoint rounds without warm starts over with", "solvers/warm", lambda x: x.saving, least),
-    Figure("CNN gradient at batch 32: temporaries whole over in slices", "solvers/slices", lambda x: x.saving, least, 4),
+    Figure(
+        "CNN gradient at batch 32: temporaries whole over in slices", "solvers/slices", lambda x: x.saving, least, 4
+    ),
     Figure("CNN gradient at batch 32: speed in slices over whole", "solvers/slices", over_peer, least, 1),
 ]
 
@@ -194,6 +227,7 @@ def summarise(rows: list[Row], with_unmeasured: bool) -> list[Line]:
     threads = headline_threads(rows)
     rows = [row for row in rows if row.threads == threads or row.group == analysis.GROUP]
     keys = [case.key for case in all_cases()] + [command.key for command in analysis.commands()]
+    keys += [case.key for _, case in comparisons.select()]
     lines = []
     for figure in FIGURES:
         if line := judge(figure, rows, keys):

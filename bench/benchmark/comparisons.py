@@ -1,0 +1,16 @@
+"""The suites that measure their own cases. Each has GROUP, cases() and measure(case, threads), which may give None."""
+
+import re
+from collections.abc import Collection
+from types import ModuleType
+from typing import Any
+
+from . import cp, solvers
+
+SUITES: dict[str, ModuleType] = {suite.GROUP: suite for suite in (solvers, cp)}
+
+
+def select(suites: Collection[str] = SUITES, pattern: str = "") -> list[tuple[ModuleType, Any]]:
+    """A case has a `key`, and prints as its command."""
+    wanted = (suite for name, suite in SUITES.items() if name in suites)
+    return [(suite, case) for suite in wanted for case in suite.cases() if re.search(pattern, case.key)]
