@@ -102,7 +102,8 @@ static span *block_of(arena *a, const cp *d, int mode)
 static bool check_factor_shape(const cp *d, const npy_file *file, int mode, hbltile_diag *diag)
 {
     if (file->rank != 2)
-        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has %d axes, but a factor has 2", file->path, file->rank);
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has %d ax%ss, but a factor has 2", file->path, file->rank,
+                         file->rank == 1 ? "i" : "e");
     return (file->shape[0] == d->shape[mode] && file->shape[1] == d->settings.rank) ||
            DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                      "%s is %lld x %lld, but mode %d of %s at rank %d calls for %lld x %d", file->path,

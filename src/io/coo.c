@@ -186,7 +186,8 @@ void coo_sort(const coo *t, const int *modes, int mode_count, int64_t *entries, 
     if (!t->count)
         return;
     arena scratch = {0};
-    sorter s = {.entry_bits = coo_bits_below(t->count), .mode_count = mode_count, .keys = (uint64_t *)entries};
+    sorter s = {.entry_bits = coo_bits_below(t->count), .mode_count = mode_count};
+    s.keys = (uint64_t *)entries;
     s.spare = PAGES_NEW(&scratch, uint64_t, t->count);
     cut_into_words(&scratch, &s, t, modes);
     s.shared = shared;

@@ -53,5 +53,6 @@ void factor_files_expect(const char *folder, const coo *t, const plain_model *wa
     for (int mode = 0; mode < t->order; mode++)
         expect_file(arena_format(&shell_arena, "%s/mode%d.npy", folder, mode + 1), 2,
                     (const int64_t[]){t->shape[mode], wanted->rank}, wanted->factors[mode]);
-    expect_file(arena_format(&shell_arena, "%s/weights.npy", folder), 1, (const int64_t[]){wanted->rank}, wanted->weights);
+    expect_file(arena_format(&shell_arena, "%s/weights.npy", folder), 1, (const int64_t[]){wanted->rank},
+                wanted->weights);
 }

@@ -47,7 +47,8 @@ Test(cli_cp, explain_times_the_candidates_within_the_limit)
     factor_files_prepare(&t, 3, 0);
     size_t k, past = 0;
     json_t *plan;
-    json_array_foreach (json_at(shell_json("hbltile cp x.tns --rank 3 --memory 0 --explain --json"), "candidates"), k, plan) {
+    json_array_foreach (json_at(shell_json("hbltile cp x.tns --rank 3 --memory 0 --explain --json"), "candidates"), k,
+                        plan) {
         const bool fits = json_integer_at(plan, "memory_bytes") == 0;
         cr_expect(json_is_true(json_at(plan, "fits")) == fits && !json_object_get(plan, "measured_seconds") == !fits);
         cr_expect_gt(json_real_value(json_at(plan, "predicted_seconds")), 0);
@@ -67,8 +68,10 @@ Test(cli_cp, a_failure_names_its_cause_and_replaces_no_factor)
     shell_expect_refusal("hbltile cp x.tns --rank 4 --init start", 1, "start/mode1.npy is 7 x 3, but");
     shell_expect_refusal("hbltile cp x.tns --rank 3 --init absent", 1, "absent/mode1.npy");
     shell_expect_refusal("hbltile cp x.tns --rank 3 --out x.npy", 1, "x.npy");
-    shell_expect_refusal("printf '1 1 1\\n2 2 nan\\n' >bad.tns; hbltile cp bad.tns --rank 1 --out unmade", 1, "bad.tns:2:");
+    shell_expect_refusal("printf '1 1 1\\n2 2 nan\\n' >bad.tns; hbltile cp bad.tns --rank 1 --out unmade", 1,
+                         "bad.tns:2:");
     shell_output("mkdir -p old/mode3.npy; echo kept >old/mode1.npy");
     shell_expect_refusal("hbltile cp x.tns --rank 3 --out old --json", 1, "old/mode3.npy");
-    cr_expect_str_eq(shell_output("test ! -e unmade && ls -A old && cat old/mode1.npy"), "mode1.npy\nmode3.npy\nkept\n");
+    cr_expect_str_eq(shell_output("test ! -e unmade && ls -A old && cat old/mode1.npy"),
+                     "mode1.npy\nmode3.npy\nkept\n");
 }

@@ -71,9 +71,10 @@ static void expect_plain_result(uint64_t seed, const coo *t, bool dense, int ran
 {
     const double ridge = seed % 3 ? 0 : 0.125;
     plain_model plain = support_random_model(&support_arena, &seed, t, rank, rank);
-    const result r = decompose(t, dense, rank, plain.factors,
-                               SETTINGS("sweeps", "3", "tol", "0", "ridge", ridge ? "0.125" : "0", "threads",
-                                        random_bits(&seed) % 2 ? "1" : "3", "memory", random_bits(&seed) % 3 ? "1G" : "0"));
+    const result r =
+        decompose(t, dense, rank, plain.factors,
+                  SETTINGS("sweeps", "3", "tol", "0", "ridge", ridge ? "0.125" : "0", "threads",
+                           random_bits(&seed) % 2 ? "1" : "3", "memory", random_bits(&seed) % 3 ? "1G" : "0"));
     cr_assert_eq(r.sweeps, 3, "%s", r.diag.message);
     for (int sweep = 0; sweep < 3; sweep++)
         support_plain_sweep(&support_arena, t, &plain, ridge);
@@ -162,7 +163,8 @@ Test(als, the_seed_decides_the_result_and_the_plan_does_not)
     cr_expect_eq(decompose(&t, false, 3, NULL, SETTINGS("seed", "7", "sweeps", "4")).fit, first.fit);
     cr_expect_neq(decompose(&t, false, 3, NULL, SETTINGS("seed", "8", "sweeps", "4")).fit, first.fit);
     cr_expect_eq(decompose(&t, false, 3, NULL, SETTINGS("seed", "7", "sweeps", "4", "explain", "true")).fit, first.fit);
-    cr_expect_float_eq(decompose(&t, false, 3, NULL, SETTINGS("seed", "7", "sweeps", "4", "memory", "0")).fit, first.fit, 1e-10);
+    cr_expect_float_eq(decompose(&t, false, 3, NULL, SETTINGS("seed", "7", "sweeps", "4", "memory", "0")).fit,
+                       first.fit, 1e-10);
     cr_expect_lt(decompose(&t, false, 3, NULL, SETTINGS("sweeps", "500", "tol", "1e-3")).sweeps, 100);
 }
 

@@ -9,8 +9,10 @@ MPIRUN_SUITE(cp_mpi);
 static void expect_plain_factors(int ranks, const char *file, const coo *t, int rank)
 {
     const plain_model wanted = factor_files_prepare(t, rank, 3);
-    json_t *answer = shell_json(arena_format(&shell_arena,
-        "rm -rf got; mpirun -n %d hbltile cp %s --mpi --rank %d --sweeps 3 --tol 0 --init start --out got --json", ranks, file, rank));
+    json_t *answer = shell_json(arena_format(
+        &shell_arena,
+        "rm -rf got; mpirun -n %d hbltile cp %s --mpi --rank %d --sweeps 3 --tol 0 --init start --out got --json",
+        ranks, file, rank));
     factor_files_expect("got", t, &wanted);
     cr_expect_float_eq(json_real_value(json_at(answer, "fit")), support_plain_fit(&shell_arena, t, &wanted), 1e-7);
     cr_expect_eq(json_array_size(json_at(answer, "ranks")), (size_t)ranks);

@@ -28,8 +28,7 @@ Test(tns, reads_files_as_people_write_them)
     static const char *const forms[] = {
         "1 2 1 0.5\n2 1 3 -4\n",
         "# note\n\n  2\t1\t3\t-4  \r\n \r\n1 2 1 .5 # last",
-        "\xef\xbb\xbf"
-        "1 2 1 5e-1\r\n2 1 3 -4.\r\n",
+        "\357\273\2771 2 1 5e-1\r\n2 1 3 -4.\r\n",
         "0 1 0 0.5\n1 0 2 -4",
         "2 1 3 -1\n1 2 1 +0.5\n2 1 3 -3\n",
         "1.000e+00 2.0 01 0.5\n2  1   3 -4\n",

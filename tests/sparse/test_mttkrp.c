@@ -52,11 +52,13 @@ Test(mttkrp, fibre_counts_are_exact)
 {
     for (uint64_t seed = 0; seed < 30; seed++) {
         uint64_t state = seed;
-        const coo t = seed ? tensor_of(&state, 2 + (int)seed % 9, 9, 20 * (int64_t)seed) : tensor_of(&state, 4, 99, 150000);
+        const coo t =
+            seed ? tensor_of(&state, 2 + (int)seed % 9, 9, 20 * (int64_t)seed) : tensor_of(&state, 4, 99, 150000);
         const fibre_counts counts = fibre_counts_of(&memory, &t, 3);
         for (int lead = 0; lead < t.order; lead++)
             for (int length = 1; length <= t.order; length++)
-                cr_assert_eq(fibre_count(&counts, lead, length), plain_fibre_count(&t, lead, length), "seed %d", (int)seed);
+                cr_assert_eq(fibre_count(&counts, lead, length), plain_fibre_count(&t, lead, length), "seed %d",
+                             (int)seed);
     }
 }
 
@@ -92,7 +94,8 @@ static void expect_right_candidates(uint64_t seed, int order, int64_t longest, i
     const mttkrp_candidates candidates = mttkrp_candidates_of(&memory, &model, INT64_MAX);
     const plain_model factors = support_random_model(&memory, &state, &t, rank, model.width);
     for (const mttkrp_plan *plan = candidates.plans; plan < candidates.plans + candidates.count; plan++) {
-        const mttkrp *run = mttkrp_build(&memory, &scratch, &t, &model, plan, row_kernels_for(&m, rank), factors.factors);
+        const mttkrp *run =
+            mttkrp_build(&memory, &scratch, &t, &model, plan, row_kernels_for(&m, rank), factors.factors);
         for (int sweep = 0; sweep < 1 + (count < 1000); sweep++)
             cr_assert(sweep_is_right(&t, run, &factors, &state), "seed %d, %s", (int)seed, plan->name);
         cr_expect_leq(fabs((double)(mttkrp_bytes(run) - plan->bytes)), 0.02 * (double)plan->bytes + 16.0 * order,
