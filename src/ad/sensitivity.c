@@ -242,13 +242,18 @@ bool increments_add(const sweep *s, increments *sum, const nest *draft, referenc
     return true;
 }
 
+bool increments_start_at(increments *sum, const sensitivity *d, const value *v)
+{
+    if (sum->start || !d->stored || d->stored->array->type != v->array->type || d->stored->array->symmetry)
+        return false;
+    sum->start = d->stored;
+    return true;
+}
+
 bool increments_add_whole(const sweep *s, increments *sum, const sensitivity *d, const value *v)
 {
-    if (s->pass && !sum->start && d->stored && d->stored->array->type == v->array->type &&
-        !d->stored->array->symmetry) {
-        sum->start = d->stored;
+    if (s->pass && increments_start_at(sum, d, v))
         return true;
-    }
     nest *draft = sensitivity_draft_over(s, v);
     if (!draft)
         return false;

@@ -86,6 +86,8 @@ const expr *sensitivity_chain(const sweep *s, const nest *n, const expr *const *
 bool increments_add(const sweep *s, increments *sum, const nest *draft, reference r, const expr *body);
 /* Adds the whole of `d`, which is in the shape of a sensitivity of `v`. */
 bool increments_add_whole(const sweep *s, increments *sum, const sensitivity *d, const value *v);
+/* The same without a copy: the increments accumulate onto `d`. Says whether they can. */
+bool increments_start_at(increments *sum, const sensitivity *d, const value *v);
 /* Emits the increments of `v`, unless their sum needs no array of its own. */
 sensitivity increments_total(const sweep *s, const increments *sum, const value *v);
 

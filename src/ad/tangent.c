@@ -43,7 +43,7 @@ static bool through_base(const sweep *s, const nest *n, const ties *tied, const 
         return kept.stored && increments_add_whole(s, sum, &kept, result);
     }
     if (!tied)
-        return increments_add_whole(s, sum, base, result);
+        return increments_start_at(sum, base, result) || increments_add_whole(s, sum, base, result);
     nest *draft = sensitivity_draft_over(s, result);
     if (!draft)
         return false;

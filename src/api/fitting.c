@@ -36,10 +36,13 @@ typedef struct {
     candidate best;
 } fitter;
 
-static double rough_peak(arena *a, const program *p)
+static double rough_peak(const program *p)
 {
-    const survey s = survey_of(a, p, NULL, p->body);
-    return survey_peak(&s, p);
+    arena scratch = {0};
+    const survey s = survey_of(&scratch, p, NULL, p->body);
+    const double peak = survey_peak(&s, p);
+    arena_free(&scratch);
+    return peak;
 }
 
 static bool has_derivative(arena *a, const program *p)
@@ -68,9 +71,11 @@ static double consider(fitter *f, sliced_program sliced)
     program_plan plan;
     hbltile_diag refusal;
     const plan_options options = {.threads = f->slicing.threads, .choose = record_choose, .snapshots = 1};
-    const bool planned = program_plan_make(f->arena, ad_pack(f->arena, p), &f->machine, &options, &plan, &refusal);
-    const candidate own = {p, planned ? (double)plan.temporary_bytes : rough_peak(f->arena, p),
-                           flops_of_program(f->arena, p) + sliced.cost};
+    arena scratch = {0};
+    const bool planned = program_plan_make(&scratch, ad_pack(&scratch, p), &f->machine, &options, &plan, &refusal);
+    const candidate own = {p, planned ? (double)plan.temporary_bytes : rough_peak(p),
+                           flops_of_program(&scratch, p) + sliced.cost};
+    arena_free(&scratch);
     if (is_better(f, &own))
         f->best = own;
     return own.bytes;
@@ -80,7 +85,7 @@ static double consider(fitter *f, sliced_program sliced)
 static void recompute(fitter *f, sliced_program from)
 {
     const program *p = from.program;
-    double low = 0, high = rough_peak(f->arena, p), target = fmin(f->limit, high);
+    double low = 0, high = rough_peak(p), target = fmin(f->limit, high);
     for (int trial = 0; trial < RECOMPUTING_TRIALS; trial++) {
         const program *q = recompute_within(f->arena, p, target);
         const double bytes = q ? consider(f, (sliced_program){q, from.cost}) : 0;
@@ -90,6 +95,17 @@ static void recompute(fitter *f, sliced_program from)
         target = q && low == 0 ? fmax(high / 2, (1 - LEAST_GAIN) * target * f->limit / bytes)
                  : q           ? fmin((low + high) / 2, 1.5 * low)
                                : sqrt(low * high);
+    }
+}
+
+/* A target that is out of reach has arrays dropped in vain. One near the least that was reached may do better. */
+static void recompute_near_best(fitter *f, sliced_program from)
+{
+    const double reached = f->best.bytes;
+    for (int step = 2; step >= 0; step--) {
+        const program *q = recompute_within(f->arena, from.program, reached * exp2(step / 2.0));
+        if (q)
+            consider(f, (sliced_program){q, from.cost});
     }
 }
 
@@ -113,13 +129,15 @@ static void fit(fitter *f, const program *optimized)
         recompute(f, smallest);
     if (least > f->limit || smallest.cost - usual.cost > LEAST_GAIN * flops_of_program(f->arena, optimized))
         recompute(f, usual);
+    if (f->best.bytes > f->limit)
+        recompute_near_best(f, smallest);
 }
 
 const program *fitting_optimize(arena *a, const hbltile_program *p, const hbltile_options *o)
 {
     const program *warm = warm_start(a, p->expanded);
     const program *optimized = ad_optimize(a, warm, o->memory_bytes);
-    const double peak = rough_peak(a, optimized);
+    const double peak = rough_peak(optimized);
     fitter f = {.arena = a};
     hbltile_diag trouble; /* whoever plans the program reports it */
     if (o->mpi || (!o->memory_bytes && peak < SMALL_BYTES) || !calibration_machine(a, &f.machine, &trouble))

@@ -1,4 +1,5 @@
 /* Slices and recomputation keep a program's results, and cut its temporaries. */
+#include "ad/flops.h"
 #include "ad/memory/recompute.h"
 #include "ad/memory/slicing.h"
 #include "ad/memory/survey.h"
@@ -148,6 +149,28 @@ Test(memory, a_limit_is_on_the_sum_and_costs_about_one_more_forward_sweep)
     cr_expect_leq(shown(source, "memory", "1280KiB", "flops"), 1.4 * shown(source, "no-optimize", "false", "flops"));
     cr_expect_eq(shown(source, "memory", "1280KiB", "notice"), 0);
     cr_expect_eq(shown(convolutions(1, 2), "memory", "1KiB", "notice"), 1);
+}
+
+static const char *shared_weight(const char *derivative)
+{
+    text t = {.arena = &support_arena};
+    text_add(&t, "size n = 1024; size i, j = 128\n");
+    for (int layer = 1; layer <= 25; layer++)
+        add_layer(&t, "y#[n,i] = @[n,j] * W[j,i]; h#[n,i] = max(y#[n,i], 0)", layer, 0);
+    text_add(&t, "loss = h25[n,i]^2; g = %s", derivative);
+    return text_string(&t);
+}
+
+Test(memory, layers_that_share_a_weight_do_not_wait_for_each_other)
+{
+    const char *gradient = shared_weight("grad(loss, W)"), *product = shared_weight("hvp(loss, W, V)");
+    const program *p = support_expand(&support_arena, gradient, DTYPE_F64); /* each array has 1 MiB */
+    const program *recomputed = recompute_within(&support_arena, p, 16 << 20);
+    cr_assert(recomputed);
+    cr_expect_leq(peak_of(&support_arena, recomputed), 16 << 20);
+    cr_expect_leq(flops_of_program(&support_arena, recomputed), 1.4 * flops_of_program(&support_arena, p));
+    cr_expect_leq(shown(product, "memory", "8MiB", "temporary_bytes"), 8 << 20);
+    cr_expect_leq(shown(product, "memory", "8MiB", "flops"), 1.4 * shown(product, "no-optimize", "false", "flops"));
 }
 
 Test(memory, slices_are_read_and_written_where_they_lie)

@@ -36,7 +36,7 @@ static bool can_slice_reference(const nest *n, const reference *r, int l)
            (axis < 0 || (affine_equal(&r->subscripts[axis], &lone) && of->shape[axis] == n->loops[l].extent));
 }
 
-static bool can_slice(arena *a, const nest *n, int l)
+static bool can_slice(const nest *n, const tape *body, int l)
 {
     for (int r = 0; r < n->reference_count; r++)
         if (!can_slice_reference(n, &n->references[r], l))
@@ -44,11 +44,26 @@ static bool can_slice(arena *a, const nest *n, int l)
     for (int k = 0; k < n->constraint_count; k++)
         if (n->constraints[k].coefficient[l])
             return false;
-    const tape body = tape_of_nest(a, n);
-    for (const operation *op = body.operations; op < body.operations + body.count; op++)
+    for (const operation *op = body->operations; op < body->operations + body->count; op++)
         if (op->kind == EXPR_INDEX && op->index->coefficient[l])
             return false;
     return nest_box_points(n) > 0 && (batch_axis(&n->references[0], l) >= 0 || !n->base || n->accumulates);
+}
+
+const loop_set *batch_candidates(const survey *s)
+{
+    loop_set *candidates = ARENA_NEW(s->arena, loop_set, s->block.count);
+    for (int place = 0; place < s->block.count; place++) {
+        const nest *n = survey_nest(s, place);
+        if (!n)
+            continue;
+        arena scratch = {0};
+        const tape body = tape_of_nest(&scratch, n);
+        for (int l = 0; l < n->loop_count; l++)
+            candidates[place] |= can_slice(n, &body, l) ? LOOP_BIT(l) : 0;
+        arena_free(&scratch);
+    }
+    return candidates;
 }
 
 /* Reference -1 is the base. */
@@ -59,6 +74,7 @@ static reference operand(const nest *n, int r)
 
 typedef struct {
     batch *batch;
+    const loop_set *candidates;
     bool *seen; /* by place */
     int count, *pending;
 } flood;
@@ -73,7 +89,7 @@ static void reach(flood *f, int place, const value *v, int axis)
     while (operand(n, r).value != v)
         r++;
     const loop_set loops = affine_loops(&operand(n, r).subscripts[axis]);
-    if (!loops || !can_slice(f->batch->survey->arena, n, __builtin_ctz(loops)))
+    if (!(loops & f->candidates[place]))
         return;
     f->batch->loops[place] = __builtin_ctz(loops);
     f->pending[f->count++] = place;
@@ -139,12 +155,12 @@ static void keep_late(batch *b)
     }
 }
 
-batch batch_find(const survey *s, const value_use *seed, int axis)
+batch batch_find(const survey *s, const loop_set *candidates, const value_use *seed, int axis)
 {
     const int count = s->block.count;
     batch b = {s, seed->value->array->shape[axis], "slice", ARENA_NEW(s->arena, int, count),
                ARENA_NEW(s->arena, bool, count)};
-    flood f = {&b, ARENA_NEW(s->arena, bool, count), 0, ARENA_NEW(s->arena, int, count)};
+    flood f = {&b, candidates, ARENA_NEW(s->arena, bool, count), 0, ARENA_NEW(s->arena, int, count)};
     for (int place = 0; place < count; place++)
         b.loops[place] = -1;
     spread(&f, seed, axis);

@@ -14,8 +14,10 @@ typedef struct {
     bool *follows; /* by place: it is no member, and is to run after them */
 } batch;
 
+/* By place: the loops that a nest could be sliced along, whatever the other statements do. */
+const loop_set *batch_candidates(const survey *s);
 /* Around this axis of a value that a nest makes. It may have no members. */
-batch batch_find(const survey *s, const value_use *seed, int axis);
+batch batch_find(const survey *s, const loop_set *candidates, const value_use *seed, int axis);
 /* The axis that the loop subscripts, or -1. */
 int batch_axis(const reference *r, int l);
 /* Whether the value is needed whole after the slices. */

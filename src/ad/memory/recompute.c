@@ -245,9 +245,8 @@ static bool run_statement(simulation *s, int place)
 static bool simulate_block(expansion *maker, const repetition *owner, block *b, double bytes, int64_t *effort)
 {
     arena *a = maker->arena;
-    const survey as_written = survey_of(a, maker->program, owner, *b);
-    simulation s = {maker, survey_of(a, maker->program, owner, release_early(&as_written)), .room = bytes,
-                    .effort = effort};
+    const block released = release_early(a, maker->program, owner, *b);
+    simulation s = {maker, survey_of(a, maker->program, owner, released), .room = bytes, .effort = effort};
     s.holdings = ARENA_NEW(a, holding, s.survey.all.count);
     for (int place = 0; place < b->count; place++) {
         const nest *n = survey_nest(&s.survey, place);

@@ -1,5 +1,7 @@
 #include "ad/memory/release.h"
 
+#include <stdlib.h>
+
 typedef struct {
     const survey *survey;
     bool *placed;
@@ -32,7 +34,7 @@ static void place_statement(scheduler *s, int place)
         s->unread[s->survey->reads[place].uses[k]->number]--;
 }
 
-block release_early(const survey *v)
+static block hoist_reducers(const survey *v)
 {
     const int count = v->block.count;
     scheduler s = {v,
@@ -60,4 +62,82 @@ block release_early(const survey *v)
         }
     }
     return s.order;
+}
+
+typedef struct {
+    const nest *nest;
+    int ready; /* the place of the last of its operands to be made */
+    int place;
+} term;
+
+static int by_readiness(const void *left, const void *right)
+{
+    const term *s = left, *t = right;
+    return s->ready != t->ready ? s->ready - t->ready : s->place - t->place;
+}
+
+static bool is_term(const nest *n)
+{
+    return n && n->reduce == REDUCE_SUM && (n->accumulates || !n->base) && !n->references[0].value->array->symmetry;
+}
+
+/* The place of the term that is added to this one's result, which nothing else sees; or -1. */
+static int next_term(const survey *v, int place)
+{
+    const value_use *u = v->results[place].uses[0];
+    const nest *next = u->reader_count == 1 && !u->escapes ? survey_nest(v, u->readers[0]) : NULL;
+    if (!is_term(next) || next->base != u->value)
+        return -1;
+    for (int r = 1; r < next->reference_count; r++)
+        if (next->references[r].value == u->value)
+            return -1;
+    const array *from = u->value->array, *to = next->references[0].value->array;
+    return from->type == to->type && from->padded == to->padded ? u->readers[0] : -1;
+}
+
+static term term_at(const survey *v, int place)
+{
+    term t = {survey_nest(v, place), -1, place};
+    for (int r = 1; r < t.nest->reference_count; r++) {
+        const int maker = survey_use(v, t.nest->references[r].value)->maker;
+        t.ready = maker > t.ready ? maker : t.ready;
+    }
+    return t;
+}
+
+/* The terms of each sum trade places, so that none waits for one that is ready later. The k-th to be ready is so no
+ * later than all of the first k were, so it can stand where the k-th stood. */
+static block order_terms(const survey *v)
+{
+    const int count = v->block.count;
+    const block ordered = {count, ARENA_COPY(v->arena, v->block.statements, count)};
+    term *terms = ARENA_NEW(v->arena, term, count);
+    bool *seen = ARENA_NEW(v->arena, bool, count);
+    for (int first = 0; first < count; first++) {
+        if (seen[first] || !is_term(survey_nest(v, first)))
+            continue;
+        size_t length = 0;
+        for (int place = first; place >= 0; place = next_term(v, place)) {
+            seen[place] = true;
+            terms[length++] = term_at(v, place);
+        }
+        qsort(terms, length, sizeof *terms, by_readiness);
+        const term *t = terms;
+        for (int place = first; place >= 0; place = next_term(v, place), t++) {
+            if (t->place == place)
+                continue;
+            const nest *old = survey_nest(v, place);
+            nest *n = ordered.statements[place].nest = nest_copy(v->arena, t->nest);
+            n->references[0].value = old->references[0].value;
+            n->base = old->base;
+            n->accumulates = old->accumulates;
+        }
+    }
+    return ordered;
+}
+
+block release_early(arena *a, const program *p, const repetition *owner, block b)
+{
+    const survey as_written = survey_of(a, p, owner, b), ordered = survey_of(a, p, owner, order_terms(&as_written));
+    return hoist_reducers(&ordered);
 }

@@ -151,8 +151,7 @@ static void add_loop(slice_writer *w, int64_t start, int64_t size, int64_t passe
             w->loop->at = survey_nest(s, place)->at;
         add_member(w, place);
     }
-    const survey body = survey_of(a, w->expansion->program, w->loop, w->loop->body);
-    w->loop->body = release_early(&body);
+    w->loop->body = release_early(a, w->expansion->program, w->loop, w->loop->body);
     add(a, w->outer, (statement){.kind = STATEMENT_REPETITION, .repetition = w->loop});
 }
 

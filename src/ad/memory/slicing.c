@@ -145,14 +145,15 @@ static const value_use *largest_untried(const survey *s, const table *tried)
 }
 
 /* The axis whose slices leave least, or the first of several that do about as well. Marks what need not be tried. */
-static bool slice_around(slicer *s, const survey *v, const value_use *seed, table *tried, block *sliced)
+static bool slice_around(slicer *s, const survey *v, const loop_set *candidates, const value_use *seed, table *tried,
+                         block *sliced)
 {
     batch best = {0};
     int64_t best_size = 0;
     double most_saved = 0;
     *table_slot(tried, &seed->value->id, sizeof seed->value->id) = s;
     for (int axis = 0; axis < seed->value->array->rank; axis++) {
-        const batch b = batch_find(v, seed, axis);
+        const batch b = batch_find(v, candidates, seed, axis);
         const batch_profile profile = profile_of(&b);
         const int64_t size = choose_size(s, &b, &profile);
         const double saved = profile.inner_bytes * (1 - (double)size / (double)b.extent);
@@ -187,14 +188,16 @@ static block slice_block(slicer *s, const repetition *owner, block b, int depth)
     const double least_seed = (s->goal.most_bytes > 0 ? fmin(s->goal.most_bytes, LEAST_SAVED) : LEAST_SAVED) / 64;
     table tried = {.arena = a};
     survey v = survey_of(a, s->maker.program, owner, b);
+    const loop_set *candidates = batch_candidates(&v);
     for (; s->trials < MOST_TRIALS; s->trials++) {
         const value_use *seed = largest_untried(&v, &tried);
         if (!seed || seed->bytes < least_seed)
             break;
-        if (!slice_around(s, &v, seed, &tried, &b))
+        if (!slice_around(s, &v, candidates, seed, &tried, &b))
             continue;
         s->changed = true;
         v = survey_of(a, s->maker.program, owner, b);
+        candidates = batch_candidates(&v);
     }
     return b;
 }
