@@ -75,12 +75,14 @@ def _ask(verb: str, program: ProgramArgument, sizes: Sizes, shapes: Shapes, opti
         source, sizes, options = Source(network.program.encode()), None, options | {"dtype": network.dtype}
     else:
         source = load_source(program)
+        options = options | {"c_file": program if is_path(program, ".c") else None}
     settings = Settings(sizes or {}, shapes or {}, options)
 
     def work() -> tuple[bytes, list[str]]:
-        parsed, answer = Program(source, settings), c_void_p()
+        answer = c_void_p()
         try:
             with _threads.no_fork():
+                parsed = Program(source, settings)
                 source.call(_library.verbs[verb], answer, parsed.handle, parsed.options.handle)
             return string_at(answer), parsed.warnings
         finally:
@@ -100,7 +102,7 @@ def _record(verb: str, program: ProgramArgument, sizes: Sizes, shapes: Shapes, o
 def bound(program: ProgramArgument, sizes: Sizes = None, *, shapes: Shapes = None, **options: Any) -> list[Nest]:
     """Each statement's lower bound on traffic, as in `bound(text, dict(i=64), cache="32KiB")`.
 
-    `program` is its text, an einsum string, or the path of a .hbl or .onnx file."""
+    `program` is its text, an einsum string, or the path of a .hbl, .c or .onnx file."""
     return list(_record("bound", program, sizes, shapes, options).nests)
 
 

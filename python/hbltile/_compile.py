@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _cache, _library
 from ._errors import BadType, Error
 from ._plan import Plan
-from ._program import Options, Program, ProgramArgument, Settings, Source, load_source
+from ._program import Options, Program, ProgramArgument, Settings, Source, is_path, load_source
 
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {"f32": np.dtype(np.float32), "f64": np.dtype(np.float64)}
 
@@ -103,4 +103,6 @@ def compile(program: ProgramArgument, sizes: Mapping[str, float] | None = None, 
 
     `program` is its text, an einsum string or the path of a .hbl file. Extents come from the arrays and from `sizes`.
     The options are those of `hbltile run`, such as `threads` and `dtype`, and `keep`: more arrays to return."""
+    if is_path(program, ".c") or is_path(program, ".onnx"):
+        raise Error(f"{program} is not in hbltile's language; show(path, sizes).program is its loops as a program")
     return Compiled(load_source(program), Settings(dict(sizes or {}), {}, options))

@@ -16,6 +16,7 @@ from ._errors import BadType, Error, NoMemory
 ProgramArgument = str | os.PathLike[str]
 MOST_BYTES_READ = 16 << 20  # past the longest program that the parser takes
 CONTEXT_BYTES = 100  # of a long line, on each side of the caret
+REPEATABLE_OPTIONS = {"keep", "include", "define"}
 STORAGE_TYPES = {"float64": "f64", "float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 STORAGE_TYPES |= {"int32": "i32", "int16": "i16", "int8": "i8"}
 
@@ -55,7 +56,7 @@ def is_path(program: object, ending: str) -> bool:
 
 
 def load_source(program: ProgramArgument) -> Source:
-    if isinstance(program, os.PathLike) or is_path(program, ".hbl"):
+    if isinstance(program, os.PathLike) or is_path(program, ".hbl") or is_path(program, ".c"):
         name = os.fsdecode(program)
         try:
             with open(program, "rb") as file:
@@ -107,9 +108,9 @@ class Options:
         self.handle, self._takes_sizes = c_void_p(), takes_sizes
         Source().call(_library.options_new, self.handle)
         for name, value in settings.options.items():
-            if name == "keep" and isinstance(value, list | tuple):
-                for kept in value:
-                    self._set(name, kept)
+            if name in REPEATABLE_OPTIONS and isinstance(value, list | tuple):
+                for item in value:
+                    self._set(name, item)
             elif value is not None:
                 self._set(name.replace("_", "-"), type_name(value) if name == "dtype" else spell(value))
         for name, size in settings.sizes.items():

@@ -76,7 +76,12 @@ def call_aside(work: Callable[[], T], finishes_statement: bool = False) -> T:
     exception waits for that only with `finishes_statement`. So `work` must own all that the library uses."""
     if threading.current_thread() is not threading.main_thread():
         return work()
-    job, helper = _Job(work), _take_helper()
+    try:
+        job, helper = _Job(work), _take_helper()
+    except RuntimeError:  # Python 3.12 starts no thread once it has begun to exit
+        if forked:
+            raise
+        return work()
     helper.put(job)
     try:
         job.wait()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hbltile
-from hbltile import _cache
+from hbltile import _cache, _threads
 
 ENDLESS = "hbltile.compile('repeat 1000000000000 { x = cos(x) }', compile='never')"
 
@@ -82,6 +82,15 @@ def test_a_fast_math_kernel_leaves_subnormals_alone(script):
         print(work(), concurrent.futures.ThreadPoolExecutor().submit(lambda: (hbltile.clear_cache(), work())[1]).result())
     """
     assert script(text, CC="cc -ffast-math", HBLTILE_COMPILE="always") == "True True"
+
+
+def test_a_call_works_where_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    monkeypatch.setattr(_threads, "forked", False)
+    assert hbltile.bound("ik,kj->ij", dict(i=9, j=9, k=9), cache=4096)[0].iterations == 729
 
 
 def test_helper_threads_end():

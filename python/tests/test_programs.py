@@ -30,6 +30,18 @@ def test_the_other_analyses(root):
     assert "int product(" in hbltile.emit(MATMUL, shapes=shapes, name="product")
 
 
+def test_the_analyses_take_a_c_file(tmp_path):
+    path = tmp_path / "sum.c"
+    path.write_text(
+        "void f(int n, T y[n], T a[n][N]) { for (int i=0; i<n; i++) for (int j=0; j<N; j++) y[i] += a[i][j]; }"
+    )
+    options = dict(sizes=dict(n=5), function="f", define=["T=double", "N=3"])
+    assert hbltile.bound(str(path), **options)[0].iterations == 15
+    assert (hbltile.compile(hbltile.show(path, **options).program)(a=np.ones((5, 3)))["y"] == 3).all()
+    with pytest.raises(hbltile.Error, match="show"):
+        hbltile.compile(path)
+
+
 def test_a_compiled_program_takes_any_shapes_and_layouts():
     step = hbltile.compile("y[i] = A[i,j]*x[j]; loss = y[i]^2; g = grad(loss, x)", keep=["loss"])
     rng = np.random.default_rng(0)
