@@ -73,6 +73,30 @@ def test_a_forked_child_works(script, reimports):
     assert script(text, OMP_NUM_THREADS="2").split() == ["300.0", "90.0", "0"]
 
 
+def test_a_child_forked_while_another_thread_solves_can_solve(script):
+    text = """
+        import os, signal, threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        solve, system = hbltile.compile("x = solve(H, b)"), dict(H=np.eye(300) + 0.001, b=np.ones(300))
+        solve(**system)
+        done = threading.Event()
+        def keep_solving():
+            while not done.is_set():
+                solve(**system)
+        threading.Thread(target=keep_solving).start()
+        for _ in range(8):
+            if os.fork() == 0:
+                signal.alarm(100)
+                solve(**system)
+                os._exit(0)
+            if os.wait()[1]:
+                print("hung")
+                break
+        done.set()
+    """
+    assert script(text, OMP_NUM_THREADS="2", OMP_WAIT_POLICY="passive") == ""
+
+
 def test_a_fast_math_kernel_leaves_subnormals_alone(script):
     text = """
         import concurrent.futures, sys

@@ -15,6 +15,8 @@ enum { MOST_VECTORS = 20000 }; /* of eigh and svd, whose workspaces of 4 n^2 and
 
 static struct hbl_lapack lapack;
 static char load_failure[256];
+/* A child forked during a call would wait for ever for OpenBLAS's buffers. So calls share this, and a fork takes it. */
+static pthread_rwlock_t calls = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
 bool matrix_call_check(const call *c, hbltile_diag *diag)
 {
@@ -88,11 +90,28 @@ static void find_routine(void *library, const char *name, void *routine)
         snprintf(load_failure, sizeof load_failure, "%s", dlerror());
 }
 
+static void wait_for_calls(void)
+{
+    pthread_rwlock_wrlock(&calls);
+}
+
+static void allow_calls(void)
+{
+    pthread_rwlock_unlock(&calls);
+}
+
+/* The lock knows its holder, and those that wait, by threads that the child does not have. */
+static void allow_calls_in_child(void)
+{
+    calls = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+}
+
 static void load(void)
 {
     void *library = dlopen(LAPACKE_FILE, RTLD_LAZY);
 #define FIND_ROUTINE(name) find_routine(library, "LAPACKE_" #name "_work", &lapack.name);
     HBL_ROUTINES(FIND_ROUTINE)
+    pthread_atfork(wait_for_calls, allow_calls, allow_calls_in_child); /* after LAPACK's own, so as to run before it */
 }
 
 bool matrix_call_load(hbltile_diag *diag)
@@ -107,7 +126,9 @@ bool matrix_call_load(hbltile_diag *diag)
 bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *arrays, int threads, hbltile_diag *diag)
 {
     int64_t failed;
+    pthread_rwlock_rdlock(&calls);
     enum hbl_outcome outcome = hbl_run_call(layout, &lapack, arrays, threads, &failed);
+    pthread_rwlock_unlock(&calls);
     if (outcome == HBL_DONE)
         return true;
     const char *function = call_function_name(c->kind);
