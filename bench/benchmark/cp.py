@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 from statistics import median
@@ -20,6 +20,7 @@ from .workers import MALLOC, Failure
 GROUP = "cp"
 RANKS = (16, 32)
 ROUNDS = 5
+SLOW_PEER_SWEEPS = 2
 REAL_FOLDER = "HBLTILE_BENCH_TENSORS"
 REAL_SWEEPS = {"umls": 500, "kinship": 500, "wn18rr": 10, "jf17k-3": 30, "jf17k-4": 60}
 SKEWED_SHAPES = (
@@ -75,7 +76,7 @@ def cases() -> list[Decomposition]:
         *(Decomposition("real", Tensor("real", x), r, n, SPLATT) for x, n in REAL_SWEEPS.items() for r in RANKS),
         *(Decomposition("10-million", x, r, 5, SPLATT, large=True) for x in skewed(10**7, 1) for r in RANKS),
         *(Decomposition("1-million", x, r, 5) for x in skewed(10**6, 4) for r in RANKS),
-        *(Decomposition("high-order", x, r, 2, NO_MEMORY) for x in events for r in RANKS),
+        *(Decomposition("high-order", x, r, 20, NO_MEMORY) for x in events for r in RANKS),
     ]
 
 
@@ -129,13 +130,18 @@ def ours(case: Decomposition, path: str, threads: int, *options: str) -> dict[st
 
 
 def splatt_seconds(case: Decomposition, path: str, threads: int) -> float:
-    words = ["splatt", "cpd", path, "-r", str(case.rank), "-i", str(2 if case.large else case.sweeps)]
+    words = ["splatt", "cpd", path, "-r", str(case.rank), "-i", str(SLOW_PEER_SWEEPS if case.large else case.sweeps)]
     words += ["-t", str(threads), "--tol", "0", "--seed", "1", "--nowrite"]
     printed, _ = run(words, threads, GLIBC_TUNABLES=MALLOC)
     total, sweeps = re.search(r"^ +CPD +([\d.]+)s", printed, re.MULTILINE), printed.count(" its = ")
     if not total or not sweeps:
         raise Failure("splatt printed no times")
     return float(total[1]) / sweeps
+
+
+def unmemoized_seconds(case: Decomposition, path: str, threads: int) -> float:
+    answer = ours(replace(case, sweeps=SLOW_PEER_SWEEPS), path, threads, *NO_MEMORY.split())
+    return float(answer["seconds_per_sweep"])
 
 
 def checked_run(case: Decomposition, path: str, threads: int) -> dict[str, Any]:
@@ -157,11 +163,7 @@ def time_sweeps(row: Row, case: Decomposition, path: str, first_seconds: float) 
     for turn in range(0 if not row.peer else 1 if case.large else ROUNDS):
         if turn:
             turns.append(ours(case, path, row.threads)["seconds_per_sweep"])
-        peer_turns.append(
-            splatt_seconds(case, path, row.threads)
-            if row.peer == SPLATT
-            else ours(case, path, row.threads, *NO_MEMORY.split())["seconds_per_sweep"]
-        )
+        peer_turns.append((splatt_seconds if row.peer == SPLATT else unmemoized_seconds)(case, path, row.threads))
     if peer_turns:
         row.seconds, row.peer_seconds = median(turns), paired_seconds(peer_turns, turns)
 
