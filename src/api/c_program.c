@@ -2,6 +2,7 @@
 
 #include "ad/expand.h"
 #include "ad/flops.h"
+#include "ad/optimize.h"
 #include "api/call.h"
 #include "exec/c_compare.h"
 #include "exec/c_rewrite.h"
@@ -10,6 +11,8 @@
 
 #include <math.h>
 #include <string.h>
+
+static const double MOST_WORK_LEFT = 0.7;
 
 static bool check_request(const hbltile_options *o, const char *source, size_t length, hbltile_diag *diag)
 {
@@ -54,6 +57,25 @@ bool c_program_refuse(const hbltile_program *p, hbltile_diag *diag)
                               "the program that `show` gives");
 }
 
+static double points_of(arena *a, const program *p)
+{
+    const listing list = listing_of_program(a, p);
+    double points = 0;
+    for (int k = 0; k < list.count; k++)
+        points += (double)list.repeats[k] * (double)nest_box_points(list.nests[k]);
+    return points;
+}
+
+/* C updates its arrays in place, and the optimizer would give them copies; so it must save work to be heard. */
+static const program *routine_to_run(arena *a, const program *written, const hbltile_options *o, hbltile_diag *diag)
+{
+    const program *expanded = ad_expand(a, written, diag);
+    if (!expanded || o->no_optimize)
+        return expanded;
+    const program *optimized = ad_optimize(a, expanded, o->memory_bytes);
+    return points_of(a, optimized) < MOST_WORK_LEFT * points_of(a, expanded) ? optimized : expanded;
+}
+
 const program *const *c_program_routines(arena *a, const hbltile_program *p, const hbltile_options *o,
                                          hbltile_diag *diag)
 {
@@ -63,11 +85,9 @@ const program *const *c_program_routines(arena *a, const hbltile_program *p, con
     }
     const program **runs = ARENA_NEW(a, const program *, p->c->routine_count);
     for (int k = 0; k < p->c->routine_count; k++) {
-        const hbltile_program own = {.written = p->c->routines[k].program,
-                                     .expanded = ad_expand(a, p->c->routines[k].program, diag)};
-        if (!own.expanded)
+        runs[k] = routine_to_run(a, p->c->routines[k].program, o, diag);
+        if (!runs[k])
             return NULL;
-        runs[k] = program_to_run(a, &own, o);
     }
     return runs;
 }
@@ -98,7 +118,7 @@ json_t *c_program_add_regions(const hbltile_program *p, json_t *root)
     for (const c_region *r = p->c->regions; r < p->c->regions + p->c->region_count; r++) {
         json_t *region = report_add(regions, NULL,
                                     json_pack("{ss si si sb}", "function", r->function, "line", r->at.line, "last_line",
-                                              r->last_line, "tiled", r->tuned != NULL));
+                                              r->last_line, "replaced", r->tuned != NULL));
         json_t *sizes = report_add(region, "sizes", json_object());
         for (const size_binding *size = r->sizes; size < r->sizes + r->size_count; size++)
             report_add(sizes, size->name, json_integer(size->integer));

@@ -85,7 +85,7 @@ static void print_comparison(const json_t *answer)
         const double tuned = json_number_value(json_object_get(region, "seconds"));
         print_region(region);
         printf("  original at -O3  %.4g ms\n", 1e3 * original);
-        if (!json_is_true(json_object_get(region, "tiled")))
+        if (!json_is_true(json_object_get(region, "replaced")))
             puts("  nothing is replaced");
         else
             printf("  tuned            %.4g ms, %.3g times as fast\n  the results agree, to a relative error of %.2g\n",

@@ -5,8 +5,9 @@
 #include "base/text.h"
 #include "tiler/nest_plan.h"
 
-/* arrays[r] is the buffer of the nest's reference r; the result overlaps no other. The workspace is aligned to 64
- * bytes. `parts` is a thread_grid's. The kernel starts one OpenMP thread a part, and is right if it gets fewer. */
+/* arrays[r] is the buffer of the nest's reference r; the result overlaps no other, but for one that
+ * planner_overwritten gives. The workspace is aligned to 64 bytes. `parts` is a thread_grid's. The kernel starts one
+ * OpenMP thread a part, and is right if it gets fewer. */
 typedef void kernel_function(void *const *arrays, void *workspace, const int *parts);
 
 /* A C file in the making: its includes and helpers, each written once, go before its functions.

@@ -367,6 +367,12 @@ static void sort_conditions(tile *t)
     }
 }
 
+/* A kernel without a sum may overwrite an operand, which it reads before it stores. */
+static const char *apart(const kernel_writer *w)
+{
+    return w->shape->sum_loops ? "restrict " : "";
+}
+
 const char *kernel_c_tile_operands(const kernel_writer *w, bool declare)
 {
     text list = {.arena = w->arena};
@@ -380,7 +386,7 @@ const char *kernel_c_tile_operands(const kernel_writer *w, bool declare)
             text_add(&list, "panel%d + %s_tile * %" PRId64 ", ", operand, bundle_names[side],
                      kernel_panel_stride(w->plan, side));
         else if (!listed[o->buffer] && declare)
-            text_add(&list, "const %s *restrict x%d, ", kernel_c_type(o->type), o->buffer);
+            text_add(&list, "const %s *%sx%d, ", kernel_c_type(o->type), apart(w), o->buffer);
         else if (!listed[o->buffer])
             text_add(&list, "x%d, ", o->buffer);
         listed[o->buffer] |= side == BUNDLE_COUNT;
@@ -425,9 +431,9 @@ static void write_tile(tile *t, const char *suffix, const char *tables)
     const kernel_writer *w = t->w;
     const bundle *sum = &t->plan->bundles[BUNDLE_SUM];
     bool long_sum = sum->block * sum->chunk > INLINED_STEPS;
-    text_open(t->out, "%s %s %s_%s(%s *restrict out, %s%sint64_t runs, int fresh%s)",
-              long_sum ? "HBL_APART" : "HBL_INLINE", t->is_hasty ? "int" : "void", w->name, suffix,
-              kernel_c_type(w->target), kernel_c_tile_operands(w, true), tables,
+    text_open(t->out, "%s %s %s_%s(%s *%sout, %s%sint64_t runs, int fresh%s)", long_sum ? "HBL_APART" : "HBL_INLINE",
+              t->is_hasty ? "int" : "void", w->name, suffix, kernel_c_type(w->target), apart(w),
+              kernel_c_tile_operands(w, true), tables,
               t->plan->looks_ahead ? ", const uint64_t *queue, uint64_t cursor, uint64_t pace" : "");
     if (w->shape->stored.count)
         skip_unstored_tile(t);

@@ -34,7 +34,7 @@ typedef struct {
     const nest *nest;
     schedule order;
     const char *scalar, *total; /* the C types computed and summed in */
-    bool clears;
+    bool assigns;
     const char *begin[NEST_MAX_LOOPS], *end[NEST_MAX_LOOPS]; /* of each index's current slab */
 } writer;
 
@@ -196,7 +196,7 @@ static const char *operation_text(const writer *w, const tape *t, const operatio
 
 static void write_combination(const writer *w, const char *total, const char *term)
 {
-    if (w->clears)
+    if (w->assigns)
         text_line(w->out, "%s = %s;", total, term);
     else if (w->nest->reduce == REDUCE_SUM || w->nest->reduce == REDUCE_PRODUCT)
         text_line(w->out, "%s %c= %s;", total, w->nest->reduce == REDUCE_SUM ? '+' : '*', term);
@@ -243,6 +243,20 @@ static void open_loop(writer *w, int depth)
     w->end[l] = to;
 }
 
+/* Stores that straddle two cache lines cost double. Vectors of 32 bytes let fewer loads straddle than wider ones. */
+static void write_aligned_loop(writer *w, const char *element)
+{
+    const int lanes = 32 / dtype_bytes(w->nest->references[0].value->array->type);
+    text_line(w->out, "int64_t middle = %s;", w->begin[0]);
+    text_open(w->out, "for (int64_t i0 = middle; i0 < %s && (uintptr_t)&%s %% 32; middle = ++i0)", w->end[0], element);
+    write_point(w, element);
+    text_close(w->out);
+    write_pragma(w, FORMAT(w, "simd simdlen(%d)", lanes));
+    text_open(w->out, "for (int64_t i0 = middle; i0 < %s; i0++)", w->end[0]);
+    write_point(w, element);
+    text_close(w->out);
+}
+
 static void write_innermost_loop(writer *w)
 {
     const reference *written = &w->nest->references[0];
@@ -251,9 +265,13 @@ static void write_innermost_loop(writer *w)
         write_point(w, element);
         return;
     }
+    if (w->order.loop_count == 1 && plain_is_short_stream(w->nest)) {
+        write_aligned_loop(w, element);
+        return;
+    }
     int depth = w->order.loop_count - 1;
     bool moves = reference_loops(written) & affine_loops(&w->order.loops[depth].along);
-    bool in_register = !moves && !w->clears && w->nest->reduce == REDUCE_SUM && !inside_text(w, written).length;
+    bool in_register = !moves && !w->assigns && w->nest->reduce == REDUCE_SUM && !inside_text(w, written).length;
     if (in_register)
         text_line(w->out, "%s total = 0;", w->total);
     if (moves || in_register)
@@ -349,6 +367,7 @@ void plain_c_write(c_file *file, const nest *n, const schedule *order, const cha
 {
     sharing s = choose_sharing(n, order);
     writer w = start_writing(file, n, order, s.total_type);
+    w.assigns = plain_assigns(n);
     bool copies = s.splits_sum || s.widens;
     int64_t end = s.loop >= 0 ? n->loops[s.loop].extent : 0;
     write_part(&w, &s, name);
@@ -387,7 +406,7 @@ void plain_c_write_clearing(c_file *file, const nest *n, const char *name)
     const nest *clearing = plain_clearing_nest(file->functions.arena, n);
     schedule order = plain_order(file->functions.arena, clearing);
     writer w = start_writing(file, clearing, &order, n->references[0].value->array->type);
-    w.clears = true;
+    w.assigns = true;
     text_open(w.out, "static void %s(%s *out)", name, w.total);
     write_loops(&w);
     text_close(w.out);

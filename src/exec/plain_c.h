@@ -4,7 +4,8 @@
 
 #include "exec/kernel_c.h"
 
-/* Adds a static kernel_function that combines every point of the nest, which has some, into the result. */
+/* Adds a static kernel_function that combines every point of the nest, which has some, into the result; or
+ * assigns it, if plain_assigns says so. */
 void plain_c_write(c_file *file, const nest *n, const schedule *order, const char *name);
 thread_grid plain_c_grid(const nest *n, const schedule *order, int threads);
 int64_t plain_c_workspace_bytes(const nest *n, const schedule *order, thread_grid grid);

@@ -85,6 +85,33 @@ int64_t plain_most_terms(const nest *n)
     return terms;
 }
 
+bool plain_assigns(const nest *n)
+{
+    return !n->accumulates && !n->constraint_count && !n->finishes && plain_most_terms(n) == 1;
+}
+
+static bool is_simple_arithmetic(const expr *e, int *operations)
+{
+    bool simple = ++*operations < 64 && e->kind != EXPR_INDEX &&
+                  (e->kind <= EXPR_ABS || (e->kind >= EXPR_ADD && e->kind <= EXPR_MULTIPLY));
+    for (int k = 0; simple && k < expr_operand_count(e->kind); k++)
+        simple = is_simple_arithmetic(e->operand[k], operations);
+    return simple;
+}
+
+bool plain_is_short_stream(const nest *n)
+{
+    bool is = n->loop_count == 1 && n->loops[0].extent >= PLAIN_LEAST_ALIGNED && n->loops[0].extent <= 4096 &&
+              plain_assigns(n) && is_simple_arithmetic(n->body, &(int){0});
+    for (const reference *r = n->references; is && r < n->references + n->reference_count; r++) {
+        const array *of = r->value->array, *result = n->references[0].value->array;
+        const int64_t stride = reference_offset(r).coefficient[0];
+        is = !of->padded && of->type == result->type &&
+             (r == n->references ? stride == 1 : of != result && (stride == 0 || stride == 1));
+    }
+    return is;
+}
+
 bool plain_names_all(const nest *n)
 {
     const reference *written = &n->references[0];

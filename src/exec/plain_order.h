@@ -4,6 +4,8 @@
 
 #include "tiler/schedule.h"
 
+enum { PLAIN_LEAST_ALIGNED = 256 }; /* a loop this long first steps to where its stores are aligned */
+
 /* Each loop once, untiled, with those that make the longest strides outermost. */
 schedule plain_order(arena *a, const nest *n);
 /* The index of a schedule loop that is along a single one, else -1. */
@@ -13,6 +15,11 @@ int plain_loop_index(const schedule_loop *l);
 loop_set plain_separating_loops(const nest *n);
 /* At least as many as the points that meet in any one element. */
 int64_t plain_most_terms(const nest *n);
+/* Whether `=` gives each element that it names the value of one point, so that nothing need be cleared first. */
+bool plain_assigns(const nest *n);
+/* Whether it is one loop of simple arithmetic along arrays so short that they stay in the first cache. A tuned kernel's
+ * tables would cost more than its tiles gain. */
+bool plain_is_short_stream(const nest *n);
 /* True only if the left side names every element of the result. */
 bool plain_names_all(const nest *n);
 /* Whether the subscript on this axis leaves the shape somewhere in the nest's box, which is not empty. */

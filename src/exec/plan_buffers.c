@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "exec/buffer.h"
+#include "tiler/kernel_plan.h"
 
 typedef struct {
     int first_write;
@@ -42,6 +43,33 @@ static bool is_free(const planner *p, const value *v)
     int made_at = p->timeline.made_at[v->id];
     return p->values[v->id].buffer < 0 && made_at >= 0 && p->timeline.events[made_at].kind != EVENT_TEST &&
            !p->methods[made_at].views;
+}
+
+static bool may_be_absent(const program *p, const value *v)
+{
+    for (int i = 0; i < p->input_count; i++)
+        if (p->inputs[i].value == v)
+            return p->inputs[i].optional;
+    return false;
+}
+
+/* Not where states are kept, since a pass that writes to other memory can write to its snapshot. */
+const value *planner_overwritten(const planner *p, const nest *n, const method *m)
+{
+    if (m->kind != STEP_TUNED || m->plan.kernel_count != 1 || m->plan.kernels[0]->shape->sum_loops || n->finishes ||
+        n->reduce != REDUCE_SUM || p->plan->store_count ||
+        (m->plan.start == START_CLEARED || (m->plan.start == START_BASE && !m->base)))
+        return NULL;
+    const reference *left = &n->references[0];
+    const value *old = NULL;
+    for (const reference *r = left + 1; r < left + n->reference_count; r++) {
+        if (r->value->array != left->value->array)
+            continue;
+        if ((old && old != r->value) || !reference_equal(&(reference){left->value, r->subscripts}, left))
+            return NULL;
+        old = r->value;
+    }
+    return old && (!m->base || m->base == old) && !may_be_absent(p->program, old) ? old : NULL;
 }
 
 static void place_result(void *context, const value *v)
@@ -124,7 +152,8 @@ static void place_event(placer *s)
         event_visit_results(e, place_result, s);
         if (e->statement.kind == STATEMENT_CALL && e->statement.call->kind == CALL_WRITE_WINDOW)
             place_written_window(s, e->statement.call);
-        const value *base = s->planner->methods[s->now].base;
+        const method *m = &s->planner->methods[s->now];
+        const value *base = m->base ? m->base : m->overwritten;
         if (base)
             hand_back(s, event_nest(e) ? event_nest(e)->references[0].value : e->statement.call->results[0].value,
                       base);

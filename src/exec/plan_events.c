@@ -34,7 +34,10 @@ static void add_nest_steps(planner *p, int time, const nest *n)
 {
     const method *m = &p->methods[time];
     int target = buffer_of(p, n->references[0].value);
-    if (array_elements(n->references[0].value->array) == 0)
+    const bool changes_nothing =
+        m->overwritten && buffer_of(p, m->overwritten) == target && !n->accumulates && n->body->kind == EXPR_READ &&
+        n->references[n->body->reference].value == m->overwritten && (m->base || !n->constraint_count);
+    if (array_elements(n->references[0].value->array) == 0 || changes_nothing)
         return;
     if (!m->base && m->plan.start != START_ANYTHING)
         planner_add_step(p, STEP_FILL, time, 1, target)->number = reduction_identity(n->reduce);

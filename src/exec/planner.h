@@ -15,7 +15,8 @@ typedef struct {
     step_kind kind;
     nest_plan plan; /* its start holds for every kind */
     schedule order;
-    const value *base; /* NULL if it does not show through; of a window that is written, the array */
+    const value *base;        /* NULL if it does not show through; of a window that is written, the array */
+    const value *overwritten; /* NULL, or a value that it reads, but whose buffer the result may take */
 } method;
 
 /* Uses are times, with the timeline's length for an output, or -1 if there is none. */
@@ -57,6 +58,8 @@ bool planner_writes_in_place(const planner *p, int time, const call *c);
 /* At the start of a pass of the block, points the windows that are made in place into their arrays. */
 void planner_add_write_views(planner *p, int enter);
 
+/* An earlier value of the result's array, if the method reads each of its elements only to make that same element. */
+const value *planner_overwritten(const planner *p, const nest *n, const method *m);
 /* Gives every needed value its buffer, and adds the steps that move inputs out of harm's way. */
 void planner_place_values(planner *p);
 void planner_add_steps(planner *p);

@@ -88,9 +88,11 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
     bool compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || !small));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
-    if (idle || !compiles || own || !tune(p, n, &m.plan)) {
+    if (idle || !compiles || own || (repeats > 1 && plain_is_short_stream(n)) || !tune(p, n, &m.plan)) {
         m.kind = compiles ? STEP_PLAIN : STEP_REFERENCE;
         m.plan = (nest_plan){.start = n->accumulates ? START_BASE : START_CLEARED, .kernel_count = !idle};
+        if (compiles && !idle && plain_assigns(n))
+            m.plan.start = plain_names_all(n) ? START_ANYTHING : START_BASE;
         m.order = own && compiles ? *own : plain_order(p->arena, n);
     }
     if (m.plan.start == START_ANYTHING || (m.plan.start == START_CLEARED && plain_names_all(n)))
@@ -125,9 +127,10 @@ static void plan_nest(planner *p, int time)
     if (e->kind == EVENT_TEST || !fuse_consumer(p, time))
         p->methods[time] = choose_method(p, event_nest(e), e, p->options.schedules ? p->options.schedules[time] : NULL);
     const nest *n = event_nest(e);
+    p->methods[time].overwritten = planner_overwritten(p, n, &p->methods[time]);
     for (int r = 1; r < n->reference_count; r++)
         if (n->references[r].value != n->references[0].value)
-            note_use(p, n->references[r].value, time, true);
+            note_use(p, n->references[r].value, time, n->references[r].value != p->methods[time].overwritten);
     if (p->methods[time].base)
         note_use(p, p->methods[time].base, time, false);
 }

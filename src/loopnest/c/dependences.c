@@ -17,7 +17,9 @@ static bool has_points(isl_map *map)
 
 static void add_dependence(item_order *o, const c_access *from, const c_access *to, loop_set levels)
 {
-    if (levels)
+    if (levels && commute(o->scop, from, to))
+        *ARENA_PUSH(o->scop->arena, o->updates, o->update_count) = (dependence){from, to, levels};
+    else if (levels)
         *ARENA_PUSH(o->scop->arena, o->dependences, o->count) = (dependence){from, to, levels};
 }
 
@@ -46,7 +48,7 @@ static void find_dependences(item_order *o)
     for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
         const bool is_own = x->statement >= o->item->first && x->statement < o->item->end;
         for (const c_access *y = x; is_own && y < s->accesses + s->access_count && y->statement < o->item->end; y++)
-            if (x->variable == y->variable && (x->writes || y->writes) && !commute(s, x, y))
+            if (x->variable == y->variable && (x->writes || y->writes))
                 compare(o, x, y);
     }
 }

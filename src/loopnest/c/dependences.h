@@ -29,8 +29,9 @@ typedef struct {
     const scop *scop;
     const c_item *item;
     access_flow *flow;
-    int count;
+    int count, update_count;
     dependence *dependences;
+    dependence *updates;        /* of reductions: they may come in any order, but not at once */
     const scratch **scratch_of; /* for each of the scop's accesses, or NULL */
 } item_order;
 

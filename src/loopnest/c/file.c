@@ -4,6 +4,7 @@
 #include "loopnest/c/edits.h"
 #include "loopnest/c/harness.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void add_routines(const scop *s, const c_piece *whole, c_file_plan *plan)
@@ -71,6 +72,12 @@ static bool add_region(const found_scop *found, const bindings *given, c_file_pl
     return added;
 }
 
+static int compare_places(const void *left, const void *right)
+{
+    const hbltile_diag *l = left, *r = right;
+    return l->line != r->line ? l->line - r->line : l->column - r->column;
+}
+
 bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_plan *plan, hbltile_diag *diag)
 {
     *plan = (c_file_plan){.source = input->source, .length = input->length, .prelude = c_guard_helper};
@@ -83,6 +90,8 @@ bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_p
                  "the loops around this stay as written, and get no bound: %s", note->message);
     for (int k = 0; read && k < list.count; k++)
         read = add_region(&list.scops[k], given, plan, diag);
+    if (plan->note_count)
+        qsort(plan->notes, (size_t)plan->note_count, sizeof *plan->notes, compare_places);
     read = c_scops_are_sound(&list, diag) && read;
     c_release_scops(&list);
     return read;

@@ -100,6 +100,11 @@ tally c_count(arena *a, isl_set *set)
     return total;
 }
 
+double c_size(arena *a, isl_set *set)
+{
+    return (double)c_count(a, isl_set_copy(set)).high;
+}
+
 const char *c_fresh_name(const scop *s, const char *name)
 {
     for (int k = 0; k < s->function->symbol_count; k++)

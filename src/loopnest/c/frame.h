@@ -30,6 +30,8 @@ affine c_frame_form(const frame *f, const affine *in_dimensions);
 
 /* Takes the set. */
 tally c_count(arena *a, isl_set *set);
+/* About how many points it has. Leaves the set alone. */
+double c_size(arena *a, isl_set *set);
 
 /* The name, lengthened until no variable of the scop has it. */
 const char *c_fresh_name(const scop *s, const char *name);

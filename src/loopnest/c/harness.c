@@ -63,11 +63,12 @@ void c_add_harness(const scop *s, const c_layout *layout, const bindings *given,
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++) {
         if (v->is_inner || !c_items_mention(s, 0, s->item_count, v))
             continue;
-        declare_operand(&(c_printer){s, &start, true}, v, region->operand_count, &ending);
+        declare_operand(&(c_printer){.scop = s, .out = &start, .stands_alone = true}, v, region->operand_count,
+                        &ending);
         *ARENA_PUSH(a, region->operands, region->operand_count) = operand_of(v, given);
     }
-    write_items(&(c_printer){s, &original, true}, 0, s->item_count);
-    const c_printer p = {s, &tuned, true};
+    write_items(&(c_printer){.scop = s, .out = &original, .stands_alone = true}, 0, s->item_count);
+    const c_printer p = {.scop = s, .out = &tuned, .stands_alone = true};
     int done = 0;
     for (const c_span *span = layout->spans; span < layout->spans + layout->span_count; done = span++->end_item) {
         write_items(&p, done, span->first_item);

@@ -1,5 +1,7 @@
 #include "loopnest/c/pieces.h"
 
+static const double LEAST_TILED_SHARE = 0.05;
+
 typedef struct {
     const scop *scop;
     const item_order *order;
@@ -109,7 +111,7 @@ static void add_kept(const planner *p, c_piece *whole, const translation *t)
     add_members(joins ? last : new_piece(p, whole, t->level), t->set);
     if (t->reason)
         diag_set(ARENA_PUSH(p->scop->arena, p->layout->notes, p->layout->note_count), HBLTILE_UNSUPPORTED, t->at,
-                 "these loops stay as written: %s", t->reason);
+                 "these loops are not tiled: %s", t->reason);
 }
 
 /* Inside a loop that stays in C a program is started in every pass, so it must have enough to do. */
@@ -141,28 +143,74 @@ static bool add_pieces(const planner *p, c_piece *whole, statement_set set, int 
     return has_program;
 }
 
-static bool finish_programs(c_piece *whole, hbltile_diag *diag)
+static c_layout empty_layout(const scop *s)
 {
-    for (c_piece *piece = whole->parts; piece < whole->parts + whole->count; piece++)
-        if (piece->echo ? !c_echo_finish(piece->echo, false, &piece->program, diag) : !finish_programs(piece, diag))
+    return (c_layout){.is_tiled = ARENA_NEW(s->arena, bool, s->statement_count),
+                      .ordered = ARENA_NEW(s->arena, loop_set, s->statement_count)};
+}
+
+static double tiled_share(const scop *s, const c_item *item, const c_layout *layout)
+{
+    double all = 0, tiled = 0;
+    for (int k = item->first; k < item->end; k++) {
+        const double points = c_size(s->arena, s->statements[k].domain);
+        all += points;
+        tiled += layout->is_tiled[k] ? points : 0;
+    }
+    return tiled > 0 ? tiled / all : 0;
+}
+
+/* Gives whether the item's code changes. Its loops stay in one piece unless programs take a fair share of the work. */
+static bool add_item(const planner *p, c_piece *whole)
+{
+    const scop *s = p->scop;
+    const statement_set all = statements_of(s, p->order->item);
+    c_layout trial = empty_layout(s);
+    add_pieces(&(planner){s, p->order, &trial}, &(c_piece){0}, all, 0);
+    if (tiled_share(s, p->order->item, &trial) >= LEAST_TILED_SHARE)
+        return add_pieces(p, whole, all, 0);
+    for (int k = 0; k < trial.note_count; k++)
+        *ARENA_PUSH(s->arena, p->layout->notes, p->layout->note_count) = trial.notes[k];
+    c_piece *kept = new_piece(p, whole, 0);
+    add_members(kept, all);
+    return c_shared_loops(p->order, kept->has, 0).count;
+}
+
+static void share_loops(const item_order *o, c_piece *kept, c_layout *layout)
+{
+    kept->shared = c_shared_loops(o, kept->has, kept->level);
+    for (int k = 0; k < kept->shared.count; k++)
+        diag_set(ARENA_PUSH(o->scop->arena, layout->notes, layout->note_count), HBLTILE_UNSUPPORTED,
+                 kept->shared.loops[k].loop->node->at,
+                 "the passes of this loop are independent, so threads share them out");
+}
+
+static bool finish_pieces(const item_order *orders, c_piece *whole, c_layout *layout, hbltile_diag *diag)
+{
+    for (c_piece *piece = whole->parts; piece != whole->parts + whole->count; piece++) {
+        if (!piece->echo && !piece->loop)
+            share_loops(&orders[piece->first_item], piece, layout);
+        if (piece->echo ? !c_echo_finish(piece->echo, false, &piece->program, diag)
+                        : !finish_pieces(orders, piece, layout, diag))
             return false;
+    }
     return true;
 }
 
 bool c_pieces_of(const scop *s, const item_order *orders, c_layout *layout, hbltile_diag *diag)
 {
-    *layout = (c_layout){.is_tiled = ARENA_NEW(s->arena, bool, s->statement_count),
-                         .ordered = ARENA_NEW(s->arena, loop_set, s->statement_count)};
+    *layout = empty_layout(s);
     for (int k = 0; k < s->item_count; k++) {
         c_span *last = layout->span_count ? &layout->spans[layout->span_count - 1] : NULL;
-        c_span span = last && last->end_item == k ? *last : (c_span){.first_item = k};
-        if (!add_pieces(&(planner){s, &orders[k], layout}, &span.whole, statements_of(s, &s->items[k]), 0))
+        const bool continues = last && last->end_item == k;
+        c_span span = continues ? *last : (c_span){.first_item = k};
+        if (!add_item(&(planner){s, &orders[k], layout}, &span.whole))
             continue;
         span.end_item = k + 1;
-        *(span.first_item < k ? last : ARENA_PUSH(s->arena, layout->spans, layout->span_count)) = span;
+        *(continues ? last : ARENA_PUSH(s->arena, layout->spans, layout->span_count)) = span;
     }
-    for (c_span *span = layout->spans; span < layout->spans + layout->span_count; span++)
-        if (!finish_programs(&span->whole, diag))
+    for (int k = 0; k < layout->span_count; k++)
+        if (!finish_pieces(orders, &layout->spans[k].whole, layout, diag))
             return false;
     return true;
 }

@@ -3,6 +3,7 @@
 #define LOOPNEST_C_PIECES_H
 
 #include "loopnest/c/echo.h"
+#include "loopnest/c/threads.h"
 
 /* Statements that run together, in an order that keeps every dependence on the other pieces. */
 typedef struct c_piece {
@@ -14,9 +15,10 @@ typedef struct c_piece {
     const c_loop *loop; /* if it is a loop that stays in C around these */
     int count;
     struct c_piece *parts;
+    shared_loops shared; /* if it is neither */
 } c_piece;
 
-/* Consecutive items that each have a program among their pieces. */
+/* Consecutive items that each have a program or a shared loop among their pieces. */
 typedef struct {
     int first_item, end_item;
     c_piece whole; /* only its parts count */

@@ -82,12 +82,25 @@ static bool is_wanted(const scop *s, const c_node *n, const bool *has)
     return false;
 }
 
+static void print_directive(const c_printer *p, const shared_loop *shared)
+{
+    text names = {.arena = p->out->arena};
+    for (int k = 0; k < p->scop->function->symbol_count; k++)
+        if (shared->is_private[k])
+            text_add(&names, "%s%s", names.length ? ", " : " private(", c_print_variable(p, &p->scop->variables[k]));
+    text_add(p->out, "#ifdef _OPENMP\n#pragma omp parallel for%s%s\n#endif\n", text_string(&names),
+             names.length ? ")" : "");
+}
+
 static void print(const c_printer *p, const c_node *n, const bool *has, bool is_whole)
 {
     if (!is_whole && !is_wanted(p->scop, n, has))
         return;
     is_whole = is_whole || statement_at(p->scop, n) >= 0;
     if (n->kind == C_FOR) {
+        for (int k = 0; k < p->shared.count; k++)
+            if (p->shared.loops[k].loop->node == n)
+                print_directive(p, &p->shared.loops[k]);
         text_open(p->out, "%s", c_print_header(p, n));
         print(p, n->children[3], has, false);
         text_close(p->out);
@@ -114,7 +127,7 @@ void c_print_statements(const c_printer *p, const c_node *n, const bool *has)
 const char *c_print_brief(const scop *s, const c_node *statement)
 {
     text lines = {.arena = s->arena}, line = lines;
-    print(&(c_printer){s, &lines, true}, statement, NULL, true);
+    print(&(c_printer){.scop = s, .out = &lines, .stands_alone = true}, statement, NULL, true);
     char *rest = arena_format(s->arena, "%s", text_string(&lines));
     for (const char *word; (word = strtok_r(rest, " \n", &rest));)
         text_add(&line, "%s%s", line.length ? " " : "", word);
@@ -129,18 +142,10 @@ const char *c_print_extents(const c_printer *p, const c_variable *v, int first_a
     return text_string(&extents);
 }
 
-static bool mentions(const c_node *n, const c_symbol *symbol)
-{
-    for (int k = 0; k < n->count; k++)
-        if (mentions(n->children[k], symbol))
-            return true;
-    return n->symbol == symbol;
-}
-
 bool c_items_mention(const scop *s, int first_item, int end_item, const c_variable *v)
 {
     for (int k = first_item; k < end_item; k++)
-        if (mentions(s->items[k].node, v->symbol))
+        if (c_node_mentions(s->items[k].node, v->symbol))
             return true;
     return false;
 }

@@ -3,12 +3,13 @@
 #define LOOPNEST_C_PRINT_H
 
 #include "base/text.h"
-#include "loopnest/c/scop.h"
+#include "loopnest/c/threads.h"
 
 typedef struct {
     const scop *scop;
     text *out;
     bool stands_alone; /* outside the function, where every variable goes by its `name` */
+    shared_loops shared;
 } c_printer;
 
 const char *c_print_variable(const c_printer *p, const c_variable *v);

@@ -192,7 +192,7 @@ static void write_parts(const c_printer *p, const c_piece *whole, const c_file_p
             write_parts(p, piece, plan);
             text_close(p->out);
         } else {
-            write_loops(p, piece, whole->loop);
+            write_loops(&(c_printer){p->scop, p->out, p->stands_alone, piece->shared}, piece, whole->loop);
         }
     }
 }

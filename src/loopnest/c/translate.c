@@ -181,6 +181,40 @@ static bool overwrites_own_reads(const translation *t, int statement, loop_set f
     return false;
 }
 
+static loop_set loops_of_term(const nest *n, const expr *e)
+{
+    loop_set loops = e->kind == EXPR_READ ? reference_loops(&n->references[e->reference]) : 0;
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        loops |= loops_of_term(n, e->operand[k]);
+    return loops;
+}
+
+/* Whether the sum has two products that each need all its loops. Apart, each keeps to a kernel's registers. */
+static bool has_separate_products(const nest *n, loop_set fixed)
+{
+    const loop_set all = (LOOP_BIT(n->loop_count) - 1) & ~fixed;
+    bool has = n->accumulates && n->reduce == REDUCE_SUM && n->body->kind == EXPR_ADD && __builtin_popcount(all) > 2 &&
+               (all & ~reference_loops(&n->references[0]));
+    for (int k = 0; has && k < 2; k++)
+        has = (loops_of_term(n, n->body->operand[k]) & all) == all;
+    for (int r = 1; has && r < n->reference_count; r++)
+        has = n->references[r].value != n->references[0].value;
+    return has && n->body->operand[1]->kind == EXPR_MULTIPLY;
+}
+
+static void add_nest(arena *a, c_step step, c_step *to)
+{
+    if (!has_separate_products(step.nest, step.fixed)) {
+        *ARENA_PUSH(a, to->steps, to->count) = step;
+        return;
+    }
+    for (int k = 0; k < 2; k++) {
+        nest *term = ARENA_COPY(a, step.nest, 1);
+        term->body = step.nest->body->operand[k];
+        add_nest(a, (c_step){.nest = term, .fixed = step.fixed}, to);
+    }
+}
+
 static bool add_piece(translation *t, const c_statement *st, isl_basic_set *piece, const frame_request *around,
                       c_step *to)
 {
@@ -200,7 +234,7 @@ static bool add_piece(translation *t, const c_statement *st, isl_basic_set *piec
     if (!f.nest->accumulates &&
         (step.fixed | reference_loops(&f.nest->references[0])) != LOOP_BIT(f.nest->loop_count) - 1)
         return refuse(t, st->node, "a condition ties one of its indices to the others");
-    *ARENA_PUSH(a, to->steps, to->count) = step;
+    add_nest(a, step, to);
     return true;
 }
 
@@ -294,7 +328,10 @@ static bool copy_back(translation *t, const c_access *write)
     frame f;
     if (!elements)
         return true;
-    if (!c_frame_of(a, elements, &(frame_request){.drops_single = true}, &f))
+    frame_request request = {.drops_single = true};
+    for (int axis = 0; axis < write->variable->rank; axis++)
+        request.names[axis] = arena_format(a, "last%d", axis);
+    if (!c_frame_of(a, elements, &request, &f))
         return refuse(t, write->node, "its last values cannot be copied back");
     const storage *from = c_storage_of(t->table, t->order, write);
     affine subscripts[C_MAX_RANK];

@@ -20,6 +20,14 @@ bool c_node_has_loop(const c_node *n)
     return n->is_loop;
 }
 
+bool c_node_mentions(const c_node *n, const c_symbol *symbol)
+{
+    for (int k = 0; k < n->count; k++)
+        if (c_node_mentions(n->children[k], symbol))
+            return true;
+    return n->symbol == symbol;
+}
+
 bool c_node_equal(const c_node *n, const c_node *m)
 {
     if (n->kind != m->kind || n->count != m->count || n->symbol != m->symbol || strcmp(n->text, m->text) != 0)

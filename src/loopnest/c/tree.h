@@ -116,6 +116,7 @@ static inline bool c_is(const c_node *n, c_node_kind kind, const char *text)
 /* `=`, `+=` and their kin, `++` and `--`. */
 bool c_node_assigns(const c_node *n);
 bool c_node_has_loop(const c_node *n);
+bool c_node_mentions(const c_node *n, const c_symbol *symbol);
 /* Whether two expressions are spelled alike. */
 bool c_node_equal(const c_node *n, const c_node *m);
 /* An expression of the type and at the place of `like`. Children that are NULL are left out. */
