@@ -1,13 +1,13 @@
-"""The suites that measure their own cases. Each has GROUP, cases() and measure(case, threads), which may give None."""
+"""Suites that measure themselves. Each has GROUP, TITLE, cases() and measure(case, threads), which may give None."""
 
 import re
 from collections.abc import Collection
 from types import ModuleType
 from typing import Any
 
-from . import cp, solvers
+from . import cp, polybench, solvers
 
-SUITES: dict[str, ModuleType] = {suite.GROUP: suite for suite in (solvers, cp)}
+SUITES: dict[str, ModuleType] = {suite.GROUP: suite for suite in (solvers, cp, polybench)}
 
 
 def select(suites: Collection[str] = SUITES, pattern: str = "") -> list[tuple[ModuleType, Any]]:

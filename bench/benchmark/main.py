@@ -10,10 +10,11 @@ import tempfile
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-from . import analysis, comparisons, report, symmetry
+from . import analysis, comparisons, polybench, report, symmetry
 from .cases import LARGE_FLOPS, SUITES, Case
 from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
 from .measure import CORES, FULL, QUICK, Bench, Settings
@@ -53,6 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=float, help=f"of turns for each case; more is steadier (default: {FULL.case_seconds})")
     add("--tune", type=float, metavar="SECONDS", help="also time each kernel after this much tuning")
     add("--plain-loops", action="store_true", help="also check our answers against plain loops (slow)")
+    add("--polybench", type=Path, metavar="FOLDER", help="PolyBench/C 4.2.1, without which its kernels are left out")
     add("--print", action="store_true", help="print each case as an hbltile command, and time nothing")
     add("--report", action="store_true", help="merge the results into docs/performance.md")
     add("--last", action="store_true", help="take the last run's results, and time nothing")
@@ -64,6 +66,8 @@ def parse_arguments() -> argparse.Namespace:
     for option in ("seconds", "tune"):
         if (seconds := getattr(arguments, option)) is not None and not 0 < seconds <= MOST_SECONDS:
             parser.error(f"--{option} must be above 0 and at most {MOST_SECONDS}")
+    if arguments.polybench and not (arguments.polybench / "utilities/polybench.c").is_file():
+        parser.error(f"--polybench: {arguments.polybench} has no utilities/polybench.c")
     try:
         re.compile(arguments.only)
     except re.error as error:
@@ -107,6 +111,7 @@ def progress_line(row: Row) -> str:
 
 
 def record(results: Results, row: Row) -> None:
+    row.processor = processor()
     results.rows.append(row)
     print(progress_line(row), flush=True)
 
@@ -115,13 +120,20 @@ def output_of(*command: str) -> str:
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False).stdout.strip()
 
 
+@cache
+def cpu_fields() -> dict[str, str]:
+    return {entry["field"].rstrip(":"): entry["data"] for entry in json.loads(output_of("lscpu", "--json"))["lscpu"]}
+
+
+def processor() -> str:
+    return cpu_fields().get("Model name", platform.machine())
+
+
 def machine_facts() -> dict[str, str]:
-    cpu = {entry["field"].rstrip(":"): entry["data"] for entry in json.loads(output_of("lscpu", "--json"))["lscpu"]}
+    cpu = cpu_fields()
     caches = (f"{level} {cpu[level + ' cache']}" for level in ("L1d", "L2", "L3") if level + " cache" in cpu)
     return {
-        "Processor": f"{cpu.get('Model name', platform.machine())}, {CORES} CPUs"
-        + (", virtual" if "Hypervisor vendor" in cpu else ""),
-        "Caches": ", ".join(caches),
+        processor(): f"{CORES}{' virtual' * ('Hypervisor vendor' in cpu)} CPUs; {', '.join(caches)}",
         "System": platform.freedesktop_os_release()["PRETTY_NAME"],
         "Compiler": output_of(*COMPILER.split(), "--version").partition("\n")[0],
     }
@@ -130,7 +142,7 @@ def machine_facts() -> dict[str, str]:
 def run_bench(bench: Bench, cases: list[Case], results: Results) -> None:
     roofs = f"{bench.peak_f64 / 5e8:.0f} GFLOP/s in f32, {bench.peak_f64 / 1e9:.0f} in f64"
     roofs += f"; memory {bench.bandwidths[max(bench.bandwidths)] / 1e9:.1f} GB/s"
-    title = f"Roofline, {cases[0].target}, {threads_text(bench.threads)}"
+    title = f"{processor()}: roofline, {cases[0].target}, {threads_text(bench.threads)}"
     results.facts[title] = roofs
     say(f"{title}: {roofs}")
     for group, members in groupby(cases, lambda case: case.group):
@@ -161,15 +173,16 @@ def run(arguments: argparse.Namespace, missing: dict[str, str], results: Results
     results.facts |= machine_facts()
     results.facts |= {LIBRARY_NAMES[name]: f"missing: {why}" for name, why in missing.items() if name in LIBRARY_NAMES}
     with tempfile.TemporaryDirectory() as scratch:
-        cache = (OUTPUT if arguments.quick else Path(scratch)) / "kernels"
+        kernels = (OUTPUT if arguments.quick else Path(scratch)) / "kernels"
         effort = QUICK if arguments.quick else FULL
         effort = replace(effort, case_seconds=arguments.seconds or effort.case_seconds)
         settings = Settings(
-            effort, cache, not arguments.quick, arguments.tune, arguments.plain_loops, frozenset(missing)
+            effort, kernels, not arguments.quick, arguments.tune, arguments.plain_loops, frozenset(missing)
         )
         run_cases(cases, thread_counts, settings, results)
     for command in commands:
         record(results, analysis.measure(command))
+    polybench.folder = arguments.polybench
     for suite, comparison in comparisons.select(arguments.suites or SUITE_NAMES, arguments.only):
         if row := suite.measure(comparison, first):
             record(results, row)

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from . import analysis, comparisons, cp
+from . import analysis, comparisons
 from .cases import all_cases
 from .install import BENCH, PEER_PYTHON, say
 from .results import Results, Row, threads_text
@@ -86,21 +86,41 @@ def group_sections(rows: list[Row], folder: Path) -> list[str]:
     return sections
 
 
-def cp_section(rows: list[Row]) -> list[str]:
+def comparison_table(rows: list[Row]) -> str:
     columns: dict[str, Callable[[Row], str]] = {
         "Case": lambda row: f"`{row.name}`",
-        "Sweep, ms": lambda row: milliseconds(row.seconds),
+        "Ours, ms": lambda row: milliseconds(row.seconds),
         "Peer, ms": lambda row: milliseconds(row.peer_seconds),
         "Peer": lambda row: row.peer,
         "Ratio": lambda row: number(row.ratio),
+        "Over Polly": lambda row: number(row.polly_seconds and row.polly_seconds / row.seconds),
         "Over the best plan": lambda row: number(row.over_best_plan),
         "Ready in, s": lambda row: number(row.setup_seconds, 3),
         "Plan, MiB": lambda row: number(row.plan_bytes / 2**20, 1),
         "Peak, MiB": lambda row: number(row.workspace_bytes / 2**20, 0),
+        "Saving": lambda row: number(row.saving),
     }
-    timed = [row for row in rows if row.group == cp.GROUP and row.threads == headline_threads(rows) and not row.error]
-    cells = ([cell(row) for cell in columns.values()] for row in timed)
-    return ["### Sparse CP decomposition", table(columns, cells)] if timed else []
+    shown = {title: cell for title, cell in columns.items() if any(map(cell, rows))}
+    return table(shown, ([cell(row) for cell in shown.values()] for row in rows))
+
+
+def comparison_sections(rows: list[Row]) -> list[str]:
+    sections, threads = [], headline_threads(rows)
+    for group, suite in comparisons.SUITES.items():
+        if own := [row for row in rows if row.group == group and row.threads == threads and not row.error]:
+            sections += [f"### {suite.TITLE}", "<details><summary>Every case</summary>"]
+            sections += [comparison_table(own), "</details>"]
+    return sections
+
+
+def processors_table(rows: list[Row]) -> list[str]:
+    """Nothing, if one processor ran them all."""
+    groups: dict[str, dict[str, None]] = {}
+    for row in rows:
+        group = row.key.rpartition("/")[0] if row.group == analysis.GROUP else row.group
+        groups.setdefault(row.processor, {})[f"`{group}`"] = None
+    cells = [(name, ", ".join(own)) for name, own in groups.items()]
+    return [table(("Processor", "Ran these cases"), cells)] if len(cells) > 1 else []
 
 
 def page(results: Results, folder: Path) -> str:
@@ -125,10 +145,10 @@ def page(results: Results, folder: Path) -> str:
         ]
     if (folder / "notes.md").exists():
         parts.append((folder / "notes.md").read_text(encoding="utf-8").strip())
-    parts += ["## Machine and versions", table(("", ""), results.facts.items())]
+    parts += ["## Machine and versions", table(("", ""), results.facts.items()), *processors_table(rows)]
     parts.append((BENCH / "method.md").read_text(encoding="utf-8").strip())
     parts += ["## Results", f"{LEGEND} [results.csv]({folder.name}/results.csv) has every measurement."]
-    parts += group_sections(rows, folder) + cp_section(rows)
+    parts += group_sections(rows, folder) + comparison_sections(rows)
     commands = {command.key: command for command in analysis.commands()}
     if timed := [row for row in rows if row.key in commands and not row.error]:
         cells = ((f"`{commands[row.key]}`", number(row.seconds, 3)) for row in timed)

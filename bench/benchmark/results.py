@@ -24,6 +24,7 @@ class Row:
     openblas_seconds: float = 0.0
     tensorly_seconds: float = 0.0
     untimed_reorders_seconds: float = 0.0  # oneDNN's
+    polly_seconds: float = 0.0
     yardstick_flop_rate: float = 0.0
     whole_seconds: float = 0.0  # ours, without the conditions
     tuned_seconds: float = 0.0
@@ -41,6 +42,7 @@ class Row:
     predicted_bytes: int = 0
     busy: int = 0  # 1 if other processes competed for the cores
     effort: str = "full"
+    processor: str = ""
     error: str = ""
 
     @property
@@ -59,8 +61,10 @@ class Results:
     facts: dict[str, str] = field(default_factory=dict)  # machine, versions and roofs
 
     def update(self, newer: "Results") -> None:
-        self.rows = list({(row.key, row.threads): row for row in self.rows + newer.rows}.values())
-        self.facts |= newer.facts
+        older = self.rows
+        self.rows = list({(row.key, row.threads): row for row in older + newer.rows}.values())
+        gone = {row.processor for row in older} - {row.processor for row in self.rows} - {""}
+        self.facts = {name: fact for name, fact in (self.facts | newer.facts).items() if not name.startswith((*gone,))}
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from .install import BUILD, ROOT
 from .programs import TrainingStep
 from .results import Row
 
-GROUP = "solvers"
+GROUP, TITLE = "solvers", "Warm starts and slices"
 TURNS, REPEATS = 3, 3
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from . import analysis, comparisons
+from . import analysis, comparisons, polybench
 from .cases import all_cases
 from .results import Row
 from .work import PASSES
@@ -56,6 +56,10 @@ def over_peer(row: Row) -> float:
 
 def over_openblas(row: Row) -> float:
     return row.openblas_seconds / row.seconds
+
+
+def over_polly(row: Row) -> float:
+    return row.polly_seconds and row.polly_seconds / row.seconds
 
 
 def over_tensorly(row: Row) -> float:
@@ -109,7 +113,8 @@ def time_figure(title: str, cases: str, target: float) -> Figure:
     return Figure(title, f"analysis/{cases}/", lambda row: row.seconds, most, target, True, " s")
 
 
-KERNELS = "(?!analysis|solvers|cp/|programs)"
+KERNELS = f"(?!analysis|programs|{'|'.join(comparisons.SUITES)})"
+TILED_C = f"polybench/({'|'.join(polybench.TILED)})$"
 FIGURES = [
     Figure("f64 matmul over OpenBLAS, mean", "matmul-f64/", over_peer, mean, 1.15),
     Figure("f64 matmul over OpenBLAS, worst shape", "matmul-f64/", over_peer, least, 0.9),
@@ -191,6 +196,10 @@ FIGURES = [
         "CNN gradient at batch 32: temporaries whole over in slices", "solvers/slices", lambda x: x.saving, least, 4
     ),
     Figure("CNN gradient at batch 32: speed in slices over whole", "solvers/slices", over_peer, least, 1),
+    Figure("PolyBench, the 19 tiled kernels, over gcc -O3, mean", TILED_C, over_peer, mean, 4),
+    Figure("PolyBench, the 19 tiled kernels, over Polly, mean", TILED_C, over_polly, mean, 1.5),
+    Figure("PolyBench over gcc -O3, worst of the changed kernels", "polybench/(?!flat)", over_peer, least, 1),
+    Figure("C matmul with flat subscripts over OpenBLAS, worst size", "polybench/flat", over_peer, least, 0.85),
 ]
 
 

@@ -65,10 +65,20 @@ static bool replaces_all(const c_step *step)
            count_footprint(n, 0).low == array_elements(n->references[0].value->array);
 }
 
+static bool has_read(const expr *x, int reference)
+{
+    for (int k = 0; k < expr_operand_count(x->kind); k++)
+        if (has_read(x->operand[k], reference))
+            return true;
+    return x->kind == EXPR_READ && x->reference == reference;
+}
+
 /* In the language, an array whose first use is an assignment starts as zeros, and in C as what it holds. */
 static void note_uses(echo *e, const c_step *step)
 {
     for (int r = step->nest->reference_count - 1; r >= 0; r--) {
+        if (r && !has_read(step->nest->body, r))
+            continue;
         const storage *of = storage_behind(e, &step->nest->references[r]);
         const int number = of->variable->symbol->number;
         if (of->scratch)

@@ -24,7 +24,7 @@ if has_c_files
   core_sources += files('libclang.c', 'libclang_convert.c', 'libclang_macros.c', 'libclang_read.c', 'tree.c')
   core_sources += files('accesses.c', 'collect.c', 'index.c', 'layout.c', 'recognise.c', 'regions.c', 'roles.c', 'scop.c',
     'substitute.c')
-  core_sources += files('dependences.c', 'echo.c', 'flow.c', 'frame.c', 'pieces.c', 'scratch.c', 'statement_nest.c',
+  core_sources += files('accumulators.c', 'dependences.c', 'echo.c', 'flow.c', 'frame.c', 'pieces.c', 'scratch.c', 'statement_nest.c',
     'storage.c', 'threads.c', 'translate.c')
   core_sources += files('adjoint.c', 'bound_nests.c', 'edits.c', 'file.c', 'harness.c', 'print.c', 'replacement.c')
 else

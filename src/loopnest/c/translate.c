@@ -1,6 +1,7 @@
 #include "loopnest/c/translate.h"
 
 #include "base/integer.h"
+#include "loopnest/c/accumulators.h"
 #include "loopnest/c/scratch.h"
 #include "loopnest/region.h"
 
@@ -364,5 +365,6 @@ bool c_translate(translation *t)
         if (x->writes && is_member(t->set, x->statement) && moved_scratch(t, x) &&
             moved_scratch(t, x)->is_copied_back && !copy_back(t, x))
             return false;
+    c_remove_accumulators(t->table, &t->root);
     return true;
 }
