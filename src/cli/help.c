@@ -7,7 +7,8 @@
 enum { HELP_COLUMN = 23 };
 
 const char help_about_program[] = "PROGRAM is a .hbl file, - for standard input, the program's text, or an einsum\n"
-                                  "string such as 'ik,kj->ij'. k=256 or i,j=64 sets or overrides sizes and consts.\n";
+                                  "string such as 'ik,kj->ij'; also a .c file or, with the Python package, a .onnx\n"
+                                  "model. k=256 or i,j=64 sets or overrides sizes and consts.\n";
 
 void help_overview(FILE *stream)
 {

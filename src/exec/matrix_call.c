@@ -43,6 +43,8 @@ int64_t matrix_call_workspace_bytes(const call *c, int threads)
 static const int64_t *list_axes(arena *a, const call *c, const call_operand *operand, loop_set loops)
 {
     const array *of = operand->value->array;
+    if (!operand->loops)
+        loops = 0;
     int64_t *list = ARENA_NEW(a, int64_t, 1 + 2 * __builtin_popcount(loops));
     for (; loops; loops &= loops - 1) {
         int l = __builtin_ctz(loops);
@@ -76,7 +78,7 @@ const struct hbl_call *matrix_call_layout(arena *a, const call *c)
     for (int o = 0; o < layout.count; o++) {
         const call_operand *operand = o < c->result_count ? &c->results[o] : &c->arguments[o - c->result_count];
         layout.operands[o] = (struct hbl_operand){
-            operand->value->array->type == DTYPE_F32, list_axes(a, c, operand, operand->loops ? c->batch : 0),
+            operand->value->array->type == DTYPE_F32, list_axes(a, c, operand, c->batch),
             list_axes(a, c, operand, sides[c->kind][o][0]), list_axes(a, c, operand, sides[c->kind][o][1])};
     }
     return ARENA_COPY(a, &layout, 1);
