@@ -1,10 +1,11 @@
+fuzz_targets = {'program': ['fuzz_program.c', 'mutate_words.c'], 'npy': ['fuzz_npy.c'], 'tns': ['fuzz_tns.c']}
 if get_option('fuzz')
   parsers = static_library('parsers', core_sources, 'fuzz.c', include_directories: all_headers)
-  foreach name : ['program', 'npy', 'tns']
-    executable('fuzz-' + name, 'fuzz_@0@.c'.format(name), include_directories: all_headers, link_with: parsers,
-      dependencies: libm, link_args: '-fsanitize=fuzzer')
+  foreach name, sources : fuzz_targets
+    executable('fuzz-' + name, sources, include_directories: all_headers, link_with: parsers, dependencies: libm,
+      link_args: '-fsanitize=fuzzer')
   endforeach
 else # so that they keep compiling, and get the warnings and the linter
-  static_library('fuzz-targets', 'fuzz.c', 'fuzz_program.c', 'fuzz_npy.c', 'fuzz_tns.c',
+  static_library('fuzz-targets', 'fuzz.c', fuzz_targets['program'], fuzz_targets['npy'], fuzz_targets['tns'],
     include_directories: all_headers)
 endif
