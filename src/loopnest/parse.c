@@ -249,6 +249,14 @@ static bool settle_inputs(scope *s)
     return true;
 }
 
+static bool has_statement(const block *b)
+{
+    for (const statement *s = b->statements; s < b->statements + b->count; s++)
+        if (s->kind != STATEMENT_REPETITION || has_statement(&s->repetition->body))
+            return true;
+    return false;
+}
+
 static bool read_program(scope *s)
 {
     for (int k = 0; k < s->given->size_count; k++)
@@ -260,7 +268,7 @@ static bool read_program(scope *s)
     s->body = &s->program->body;
     if (!lower_clauses(s, s->syntax->clauses, s->syntax->clause_count) || !lower_early_claims(s))
         return false;
-    if (!s->program->body.count)
+    if (!has_statement(&s->program->body))
         return SCOPE_FAIL(s, NOWHERE, "the program has no statement, such as C[i,j] = A[i,k] * B[k,j]");
     lower_unfinished_arrays(s);
     return settle_inputs(s) && settle_outputs(s);

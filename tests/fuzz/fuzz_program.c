@@ -1,7 +1,10 @@
-/* Any text is refused at a place within it, or gives a program whose printed form reads back. */
+/* Any text is refused at a place within it, or gives a program whose printed form reads back, optimized too. */
 #include "fuzz.h"
 
 #include "ad/expand.h"
+#include "ad/optimize.h"
+#include "ad/pack.h"
+#include "ad/warm_start.h"
 #include "loopnest/parse.h"
 #include "loopnest/print_program.h"
 
@@ -38,8 +41,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bindings given = {.default_type = DTYPE_F64, .default_extent = UNSIZED_EXTENT};
     const program *written = loopnest_parse(&a, source, size, &given, &diag);
     const program *expanded = written ? ad_expand(&a, written, &diag) : NULL;
-    if (expanded)
+    if (expanded) {
         require_reading_back(&a, expanded);
+        const program *optimized = ad_optimize(&a, warm_start(&a, expanded), 0);
+        require_reading_back(&a, optimized);
+        ad_pack(&a, optimized);
+    }
     given.middle_pass = true;
     if (!expanded || !loopnest_parse(&a, source, size, &given, &diag))
         require_place(&diag, source, size);

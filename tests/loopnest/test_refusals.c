@@ -41,6 +41,14 @@ static void expect_refusals(const char *const (*cases)[2], size_t count, hbltile
     }
 }
 
+Test(refusals, of_programs_with_only_empty_blocks)
+{
+    static const char *const cases[] = {"size t = 3", "size t = 3; for t { }", "repeat 2 { repeat 2 { } }",
+                                        "array A[3]; repeat 2 { }; output A"};
+    for (size_t k = 0; k < sizeof cases / sizeof *cases; k++)
+        cr_expect_not_null(strstr(refusal(cases[k], strlen(cases[k]), NULL).message, "no statement"), "%s", cases[k]);
+}
+
 Test(refusals, of_functions)
 {
     static const char *const cases[][2] = {
