@@ -3,6 +3,7 @@
 #include "ad/fixpoint_rule.h"
 #include "ad/pass.h"
 #include "ad/pruning.h"
+#include "ad/reuse.h"
 #include "ad/unfold.h"
 
 static bool is_given(const expansion *x, const value *v)
@@ -134,6 +135,8 @@ static bool block_adjoint(const sweep *s, repetition *r, block_derivative *made)
     expansion_open(x, reverse);
     if (!pass_copy(&p, &r->body))
         return false;
+    reuse_mark_windows(&p, r);
+    reuse_offer_ends(&p, r);
     const sweep inner = sweep_of_pass(s, false, p.first);
     for (const carried_adjoint *d = adjoints; d < adjoints + count; d++)
         sweep_seed(&inner, copier_image(&p.copier, d->seeded), stored(reverse->carried[d->number].inside));
@@ -143,6 +146,7 @@ static bool block_adjoint(const sweep *s, repetition *r, block_derivative *made)
         if (d->before)
             shares_add(x->arena, &made->shares, d->before, stored(reverse->carried[d->number].final));
     }
+    reuse_read_windows(x, &reverse->body);
     expansion_close(x);
     pruning_note(x, &known, reverse, &p.copier);
     return true;

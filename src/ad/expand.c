@@ -2,6 +2,7 @@
 
 #include "ad/paths.h"
 #include "ad/pruning.h"
+#include "ad/reuse.h"
 #include "ad/sweep.h"
 #include "loopnest/flow.h"
 
@@ -183,6 +184,7 @@ program *ad_expand(arena *a, const program *p, hbltile_diag *diag)
     if (!expand_block(&e, &p->body) || !paths_check(&e.expansion))
         return NULL;
     e.expansion.program->body = program_live_body(a, e.expansion.program);
+    reuse_take_ends(&e.expansion);
     pruning_finish(&e.expansion);
     return check_depth(&e.expansion.program->body, 0, diag) ? e.expansion.program : NULL;
 }

@@ -29,6 +29,7 @@ typedef struct {
     bool is_varied;       /* it may depend on a value that some derivative is taken by */
     repetition *recorded; /* of a record: its block */
     value_list recorded_sources;
+    const value *lasts_in;   /* of a window in the copy of a pass: a finished array that has it too; see reuse.h */
     int detached;            /* the number of the first `detach` that named it so far, from 1; or 0 */
     bool is_swept;           /* some sweep has kept a derivative for it */
     bool from_derivative;    /* it was computed from one */
@@ -63,6 +64,8 @@ typedef struct {
     int pass_count;
     int pruning_count;
     struct pruning_draft *prunings;
+    int offered_end_count;
+    struct offered_end *offered_ends;
     table kept; /* what the sweeps have built, for later ones to share */
     int era;    /* counts the times that it was forgotten */
     int64_t steps;

@@ -90,9 +90,11 @@ void pruning_finish(expansion *x)
         const repetition *live = live_block(&t, d->made);
         if (!live)
             continue;
-        for (int k = 0; k < d->copy_count; k++)
-            if (t.made_at[d->copies[k].result->id] < 0)
+        for (int k = 0; k < d->copy_count; k++) {
+            const int made = t.made_at[d->copies[k].result->id];
+            if (made < 0 || t.events[made].kind != EVENT_STATEMENT)
                 add_name(x->arena, &d->found.not_live, d->copies[k].name);
+        }
         if (live->reverses)
             note_snapshot(x, &t, live, &d->found);
         *ARENA_PUSH(x->arena, p->prunings, p->pruning_count) = d->found;

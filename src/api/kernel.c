@@ -47,6 +47,7 @@ static bool plan_options_of(arena *a, const program *p, const hbltile_options *o
     *plan = (plan_options){
         .threads = o->threads, .choose = record_choose, .snapshots = o->snapshots, .memory_bytes = o->memory_bytes};
     plan->compile = o->compile;
+    plan->runs_once = o->repeat == 1;
     plan->trusts_symmetry = o->trust_symmetry;
     if (!options_give_schedule(o))
         return true;

@@ -166,6 +166,8 @@ static int run_job(command *c, job *j)
         status = command_outcome(c, tune(c, j));
     if (!status) /* files are tested as they are read, so the runs need not */
         status = command_outcome(c, hbltile_options_set(c->options, "trust-symmetry", "true", &c->diag));
+    if (!status && j->repeat == 1)
+        status = command_outcome(c, hbltile_options_set(c->options, "repeat", "1", &c->diag));
     if (!status)
         status = command_outcome(c, hbltile_kernel_compile(&j->kernel, c->program, c->options, &c->diag));
     if (!status && hbltile_kernel_notice(j->kernel))

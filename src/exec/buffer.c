@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { HUGE_PAGE_BYTES = 2 << 20, CHUNK_ELEMENTS = 1 << 16 /* less is not worth even an idle parallel region */ };
+enum { HUGE_PAGE_BYTES = 2 << 20, SHARED_BYTES = 128 << 10 };
 
 int64_t buffer_bytes(const array *a)
 {
@@ -37,13 +37,18 @@ static void fill_chunk(dtype type, void *data, int64_t start, int64_t end, doubl
             buffer_set(type, data, at, number);
 }
 
+int buffer_parts(const array *a, int threads)
+{
+    return buffer_bytes(a) < SHARED_BYTES ? 1 : threads;
+}
+
 void buffer_fill(const array *a, void *data, double number, int threads)
 {
-    int64_t elements = array_elements(a);
-    if (elements > CHUNK_ELEMENTS) {
+    const int64_t elements = array_elements(a), chunk = ceil_div(elements, buffer_parts(a, threads));
+    if (chunk < elements) {
 #pragma omp parallel for schedule(static) num_threads(threads)
-        for (int64_t start = 0; start < elements; start += CHUNK_ELEMENTS)
-            fill_chunk(a->type, data, start, min64(start + CHUNK_ELEMENTS, elements), number);
+        for (int64_t start = 0; start < elements; start += chunk)
+            fill_chunk(a->type, data, start, min64(start + chunk, elements), number);
     } else if (elements) {
         fill_chunk(a->type, data, 0, elements, number);
     }
@@ -51,8 +56,8 @@ void buffer_fill(const array *a, void *data, double number, int threads)
 
 void buffer_copy(const array *a, void *to, const void *from, int threads)
 {
-    int64_t bytes = buffer_bytes(a), chunk = (int64_t)CHUNK_ELEMENTS * dtype_bytes(a->type);
-    if (bytes > chunk) {
+    const int64_t bytes = buffer_bytes(a), chunk = ceil_div(bytes, buffer_parts(a, threads));
+    if (chunk < bytes) {
 #pragma omp parallel for schedule(static) num_threads(threads)
         for (int64_t start = 0; start < bytes; start += chunk)
             memcpy((char *)to + start, (const char *)from + start, (size_t)min64(chunk, bytes - start));

@@ -13,6 +13,9 @@ int64_t buffer_bytes(const array *a);
 void *buffer_alloc(int64_t bytes);
 
 /* These take f32 and f64 arrays. */
+/* Threads fill or copy equal parts, as they mostly take in kernels, so that each part stays in one core's cache. This
+ * is 1 if the array is not worth their start. */
+int buffer_parts(const array *a, int threads);
 void buffer_fill(const array *a, void *data, double number, int threads);
 void buffer_copy(const array *a, void *to, const void *from, int threads);
 

@@ -118,10 +118,20 @@ static void declare_moving_addresses(emitter *e)
             text_line(&e->file.functions, "void *at%d = %s;", b, first_address(e, b));
 }
 
+/* Before a loop that fills or copies the array. Says whether threads share it. */
+static bool write_sharing(emitter *e, const array *of)
+{
+    if (buffer_parts(of, 2) == 1)
+        return false;
+    text_add(&e->file.functions, "#ifdef _OPENMP\n#pragma omp parallel for simd num_threads(HBL_THREADS)\n#endif\n");
+    return true;
+}
+
 static void write_fill(emitter *e, const plan_step *step)
 {
     const array *of = e->plan.buffers[step->buffers[0]].array;
     text *out = &e->file.functions;
+    write_sharing(e, of);
     text_open(out, "for (int64_t e = 0; e < %" PRId64 "; e++)", array_elements(of));
     text_line(out, "((%s *)%s)[e] = %s;", plain_c_type(of->type), address(e, step->buffers[0]),
               plain_c_number(e->arena, step->number));
@@ -139,8 +149,14 @@ static void write_copy(emitter *e, const plan_step *step)
         text_close(out);
         text_open(out, "else");
     }
-    text_line(out, "memcpy(%s, %s, %" PRId64 ");", address(e, step->buffers[0]), address(e, step->buffers[1]),
-              buffer_bytes(from->array));
+    const char *to = address(e, step->buffers[0]), *source = address(e, step->buffers[1]);
+    const char *type = plain_c_type(from->array->type);
+    if (write_sharing(e, from->array)) {
+        text_line(out, "for (int64_t e = 0; e < %" PRId64 "; e++)", array_elements(from->array));
+        text_line(out, "    ((%s *)%s)[e] = ((const %s *)%s)[e];", type, to, type, source);
+    } else {
+        text_line(out, "memcpy(%s, %s, %" PRId64 ");", to, source, buffer_bytes(from->array));
+    }
     if (optional)
         text_close(out);
 }
@@ -363,7 +379,7 @@ static bool write_routine(emitter *e, const program *p, const machine *m, const 
 {
     plan_options chosen = options ? *options : (plan_options){0};
     chosen.compile = COMPILE_ALWAYS;
-    chosen.update_in_place = true;
+    chosen.update_in_place = chosen.runs_once = true;
     if (!program_plan_make(e->arena, p, m, &chosen, &e->plan, diag))
         return false;
     e->moves = ARENA_NEW(e->arena, bool, e->plan.buffer_count);

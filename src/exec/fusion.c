@@ -64,9 +64,7 @@ static int private_maker(const fusion *f, const value *v, int user)
     return is_nest && f->users[v->id] == 1 && events[time].block == events[user].block ? time : -1;
 }
 
-/* The statement as a map that reads its base like any other array, or NULL. An input stays a base, as it may be absent.
- */
-static const nest *as_map(const fusion *f, int s)
+nest *fusion_as_map(const fusion *f, int s)
 {
     const nest *n = nest_at(f, s);
 
@@ -168,7 +166,7 @@ static bool pays_to_inline(arena *a, const nest *user, const nest *map)
 static nest *inlined(const fusion *f, const nest *user, int time, const value *made)
 {
     int maker = private_maker(f, made, time);
-    const nest *map = maker >= 0 && user->base != made && nest_box_points(user) > 0 ? as_map(f, maker) : NULL;
+    const nest *map = maker >= 0 && user->base != made && nest_box_points(user) > 0 ? fusion_as_map(f, maker) : NULL;
     if (!map || !pays_to_inline(f->arena, user, map))
         return NULL;
     nest *host = ARENA_COPY(f->arena, user, 1);
@@ -194,7 +192,7 @@ static void count_user(fusion *f, const nest *n, int change)
 
 static bool absorb_one(fusion *f, int s)
 {
-    const nest *map = as_map(f, s), *user = map ? map : nest_at(f, s);
+    const nest *map = fusion_as_map(f, s), *user = map ? map : nest_at(f, s);
     for (int r = 1; r < user->reference_count && user->reference_count <= MOST_REFERENCES; r++) {
         nest *host = inlined(f, user, s, user->references[r].value);
         if (!host)
@@ -248,7 +246,7 @@ static bool reads_in_step(const nest *map, const value *v)
 
 nest *fusion_of_consumer(const fusion *f, int consumer)
 {
-    const nest *map = as_map(f, consumer);
+    const nest *map = fusion_as_map(f, consumer);
     if (!map || nest_box_points(map) < LEAST_FINISHED || tape_of_nest(f->arena, map).count > MOST_OPERATIONS)
         return NULL;
     const value *result = map->references[0].value;

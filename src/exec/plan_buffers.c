@@ -7,7 +7,8 @@
 #include "tiler/kernel_plan.h"
 
 typedef struct {
-    int first_write;
+    int first_write, last_use;
+    bool is_spare;
     int merged_into; /* itself at first */
 } history;
 
@@ -26,7 +27,7 @@ int planner_add_buffer(planner *p, buffer_kind kind, const array *of, int place)
 static int new_buffer(placer *s, buffer_kind kind, const array *of, int place)
 {
     int buffer = planner_add_buffer(s->planner, kind, of, place);
-    s->buffers[buffer] = (history){s->planner->timeline.count, buffer};
+    s->buffers[buffer] = (history){.first_write = s->planner->timeline.count, .merged_into = buffer};
     return buffer;
 }
 
@@ -79,6 +80,7 @@ static void place_result(void *context, const value *v)
     if (u->buffer < 0)
         u->buffer = new_buffer(s, s->planner->methods[s->now].views ? BUFFER_VIEW : BUFFER_TEMPORARY, v->array, -1);
     s->buffers[u->buffer].first_write = s->now;
+    s->buffers[u->buffer].last_use = (int)max64(s->buffers[u->buffer].last_use, max64(u->last_use, s->now));
 }
 
 static void hand_back(const placer *s, const value *result, const value *base)
@@ -100,9 +102,28 @@ static void place_at_leave(placer *s, const event *leave)
         if (c->next == c->inside)
             continue;
         inside->spare = new_buffer(s, repetition_is_replay(r) ? BUFFER_VIEW : BUFFER_TEMPORARY, c->inside->array, -1);
+        s->buffers[inside->spare].is_spare = true;
         if (is_free(p, c->next) && p->timeline.made_at[c->next->id] > leave->block)
             p->values[c->next->id].buffer = inside->spare;
     }
+}
+
+/* If the last use of what a pass starts with is an update that is not handed on, that is made in the same memory. */
+static void update_in_place(placer *s, const event *enter, usage *inside, const value *start)
+{
+    const planner *p = s->planner;
+    const int time = inside->last_use;
+    if (time < 0 || inside->last_read >= time || p->methods[time].base != start)
+        return;
+    const event *e = &p->timeline.events[time];
+    const value *result = event_nest(e) ? event_nest(e)->references[0].value : e->statement.call->results[0].value;
+    const int buffer = p->values[result->id].buffer;
+    history *updated = &s->buffers[buffer];
+    if (updated->is_spare || updated->first_write != time || updated->last_use >= enter->leave ||
+        p->plan->buffers[buffer].kind != BUFFER_TEMPORARY)
+        return;
+    updated->merged_into = inside->buffer;
+    inside->last_use = inside->last_read = (int)max64(updated->last_use, time);
 }
 
 static void place_at_enter(placer *s, const event *enter)
@@ -113,6 +134,8 @@ static void place_at_enter(placer *s, const event *enter)
         usage *inside = &p->values[c->inside->id];
         s->buffers[inside->buffer].first_write = s->now;
         hand_back(s, c->inside, c->initial);
+        if (inside->spare >= 0 && c - r->carried >= repetition_state_count(r))
+            update_in_place(s, enter, inside, c->inside);
         int written = inside->spare < 0 ? -1 : s->buffers[inside->spare].first_write;
         if (written < 0 || inside->last_read >= written || inside->last_use > written || written > enter->leave)
             continue;

@@ -119,11 +119,31 @@ static void note_use(planner *p, const value *v, int time, bool reads)
     u->last_read = (int)max64(u->last_read, reads ? reach : -1);
 }
 
+/* An update that cannot take over its base's memory reads the base as it goes, which saves copying it first. */
+static void update_out_of_place(planner *p, int time)
+{
+    event *e = &p->timeline.events[time];
+    const nest *n = e->statement.nest;
+    const int made = n->base && n->accumulates && p->fusion.arena ? p->timeline.made_at[n->base->id] : -1;
+    if (made < 0)
+        return;
+    const event *maker = &p->timeline.events[made];
+    bool must_stay = p->values[n->base->id].last_use > time || timeline_reach(&p->timeline, n->base, time) > time ||
+                     (maker->kind == EVENT_LEAVE && repetition_is_replay(maker->statement.repetition));
+    for (int r = 1; r < n->reference_count; r++)
+        must_stay |= n->references[r].value == n->base;
+    nest *map = must_stay ? fusion_as_map(&p->fusion, time) : NULL;
+    if (map && map->references[0].value->array->type == nest_compute_type(map))
+        e->statement.nest = map;
+}
+
 static void plan_nest(planner *p, int time)
 {
     const event *e = &p->timeline.events[time];
     if (e->kind == EVENT_STATEMENT && p->values[event_nest(e)->references[0].value->id].last_use < 0)
         return;
+    if (e->kind == EVENT_STATEMENT)
+        update_out_of_place(p, time);
     if (e->kind == EVENT_TEST || !fuse_consumer(p, time))
         p->methods[time] = choose_method(p, event_nest(e), e, p->options.schedules ? p->options.schedules[time] : NULL);
     const nest *n = event_nest(e);

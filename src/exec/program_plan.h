@@ -25,10 +25,11 @@ typedef struct {
     bool trusts_symmetry;   /* inputs are not tested for theirs */
     bool update_in_place;   /* an array that is an input and an output has one buffer, the output's */
     kernel_chooser *choose; /* NULL for kernel_choose */
-    /* Of each reversed block. Without a number, as many as keep the whole program within `memory_bytes`, or without
-     * that within a share of the machine's memory. */
+    /* Of each reversed block. Without a number, as many as keep the temporaries within `memory_bytes`, or without
+     * that as many as pay, within a share of the machine's memory. */
     int snapshots;
     int64_t memory_bytes;
+    bool runs_once;          /* on its temporaries, so the run pays for the first use of each page */
     const struct team *team; /* NULL, or the other ranks, if the program is this one's share; see team.h */
 } plan_options;
 
@@ -81,6 +82,7 @@ typedef struct {
     const repetition *block; /* the forward one */
     int buffer;
     int64_t snapshots, slot_bytes, *offsets; /* in a slot, of each value of the state */
+    int64_t most_snapshots; /* that it has a use for */
     int64_t stack_offset, words;
 } plan_store;
 

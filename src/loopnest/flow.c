@@ -1,5 +1,7 @@
 #include "loopnest/flow.h"
 
+#include "loopnest/history.h"
+
 static void visit_if_there(const value *v, value_visitor *visit, void *context)
 {
     if (v)
@@ -245,9 +247,15 @@ repetition *repetition_replayed_part(arena *a, const program *p, const repetitio
 {
     repetition untested = *r;
     untested.until = NULL;
+    const lasting_reads lasting = history_lasting_reads(a, r);
+    untested.body = history_read_from_final(a, &r->body, &lasting);
     search s = start_search(a, p, &(block){1, &(statement){.kind = STATEMENT_REPETITION, .repetition = &untested}});
+    for (int c = 0; c < r->carried_count; c++)
+        s.origins[r->carried[c].final->id] = (origin){0};
     for (int k = 0; k < reverse->restored_count; k++)
         need(&s, reverse->restored[k].was);
     follow_needs(&s);
+    for (int c = 0; c < r->carried_count; c++)
+        s.origins[r->carried[c].final->id].needed = false;
     return live_repetition(a, &s, &untested);
 }

@@ -23,7 +23,8 @@ position statement_position(const statement *s);
  * `detach` stays if its value does. Nests and calls are shared with the original. */
 block program_live_body(arena *a, const program *p);
 /* A copy of a block of the program, without its `until`, and with only what it takes to compute the values that
- * `reverse` restores from it. What that copy carries, in the block's order, is a snapshot. */
+ * `reverse` restores from it. What that copy carries, in the block's order, is a snapshot. It may read the block's
+ * results; see history.h. */
 repetition *repetition_replayed_part(arena *a, const program *p, const repetition *r, const repetition *reverse);
 
 #endif

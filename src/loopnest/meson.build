@@ -8,6 +8,6 @@ core_sources += files('chambers.c', 'shadow.c', 'where.c', 'lower_where.c', 'fun
 core_sources += files('timeline.c', 'script.c', 'script_parts.c', 'print_program.c', 'print_graph.c')
 core_sources += files('fold.c', 'symmetry.c')
 core_sources += files('invariance.c', 'lower_symmetry.c')
-core_sources += files('copier.c')
+core_sources += files('copier.c', 'history.c')
 core_sources += files('lower_reverse.c')
 subdir('c')

@@ -1,0 +1,100 @@
+#include "ad/reuse.h"
+
+#include "loopnest/history.h"
+#include "loopnest/timeline.h"
+
+typedef struct offered_end {
+    const value *end, *start; /* in the copy of the pass */
+    const value *final;       /* of the forward block */
+} offered_end;
+
+typedef struct {
+    const expansion *expansion;
+    const array *array;
+    bool found;
+} version_search;
+
+static void find_variable_version(void *context, const value *v)
+{
+    version_search *s = context;
+    s->found |= v->array == s->array && s->expansion->facts[v->id]->is_variable;
+}
+
+/* If so, a derivative of the derivative could tell where a window is read from. */
+static bool has_variable_version(const expansion *x, const repetition *r, const value *final)
+{
+    version_search s = {x, final->array, x->facts[final->id]->is_variable};
+    repetition_visit_made(r, find_variable_version, &s);
+    return s.found;
+}
+
+void reuse_mark_windows(pass *p, const repetition *forward)
+{
+    expansion *x = p->expansion;
+    const lasting_reads lasting = history_lasting_reads(x->arena, forward);
+    for (const lasting_read *each = lasting.reads; each < lasting.reads + lasting.count; each++) {
+        value_facts *facts = x->facts[copier_image(&p->copier, each->window)->id];
+        if (!facts->lasts_in && !has_variable_version(x, forward, each->final))
+            facts->lasts_in = each->final;
+    }
+}
+
+void reuse_read_windows(expansion *x, const block *body)
+{
+    for (const statement *s = body->statements; s < body->statements + body->count; s++) {
+        if (s->kind == STATEMENT_REPETITION)
+            reuse_read_windows(x, &s->repetition->body);
+        value_facts *facts = s->kind == STATEMENT_CALL ? x->facts[s->call->results[0].value->id] : NULL;
+        if (facts && facts->lasts_in) {
+            s->call->arguments[0].value = facts->lasts_in;
+            facts->lasts_in = NULL;
+        }
+    }
+}
+
+void reuse_offer_ends(pass *p, const repetition *forward)
+{
+    expansion *x = p->expansion;
+    for (const carried_value *c = forward->carried; c < forward->carried + forward->carried_count; c++) {
+        const offered_end offer = {copier_image(&p->copier, c->next), copier_image(&p->copier, c->inside), c->final};
+        if (offer.end != c->next && offer.end->array == c->inside->array && !offer.end->array->symmetry)
+            *ARENA_PUSH(x->arena, x->offered_ends, x->offered_end_count) = offer;
+    }
+}
+
+static void remove_statement(block *b, const nest *n)
+{
+    int kept = 0;
+    for (int k = 0; k < b->count; k++)
+        if (b->statements[k].kind != STATEMENT_NEST || b->statements[k].nest != n)
+            b->statements[kept++] = b->statements[k];
+    b->count = kept;
+}
+
+static void take_end(expansion *x, repetition *reverse, const offered_end *offer, const nest *maker)
+{
+    const array *model = offer->end->array;
+    array *own = (array *)expansion_new_array(x, model, arena_format(x->arena, "%s_after", model->name));
+    own->pad = model->pad;
+    x->program->values[offer->end->id]->array = own;
+    remove_statement(&reverse->body, maker);
+    *ARENA_PUSH(x->arena, reverse->carried, reverse->carried_count) = (carried_value){
+        .initial = offer->final, .inside = offer->end, .next = offer->start, .final = expansion_new_value(x, own)};
+}
+
+/* Only a restored value is sure to be in the snapshots, and to have a `final` that is computed. */
+void reuse_take_ends(expansion *x)
+{
+    if (!x->offered_end_count)
+        return;
+    timeline t = timeline_of(x->arena, x->program);
+    for (const offered_end *offer = x->offered_ends; offer < x->offered_ends + x->offered_end_count; offer++) {
+        const int made = t.made_at[offer->end->id], restored = t.made_at[offer->start->id];
+        if (made < 0 || restored < 0 || t.made_at[offer->final->id] < 0 || t.events[made].kind != EVENT_STATEMENT ||
+            t.events[made].block != t.events[restored].block || !event_nest(&t.events[made]))
+            continue;
+        take_end(x, t.events[restored].statement.repetition, offer, event_nest(&t.events[made]));
+        t.made_at[offer->end->id] = -1;
+    }
+    x->program->body = program_live_body(x->arena, x->program);
+}

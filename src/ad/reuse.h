@@ -1,0 +1,18 @@
+/* What a `reverse` block can take from its forward block, so that it need not restore it or compute it again. */
+#ifndef AD_REUSE_H
+#define AD_REUSE_H
+
+#include "ad/pass.h"
+
+/* Before the sweep over the copy of a pass: notes the windows that can be read from the block's results. */
+void reuse_mark_windows(pass *p, const repetition *forward);
+/* After that sweep, which needed to see where they came from: reads them there. */
+void reuse_read_windows(expansion *x, const block *body);
+
+/* A pass ends with what the next starts with, which was restored just before. So the `reverse` block can carry that
+ * over, as the slope of h = tanh(W h) wants. This offers it, for each value that the copied pass hands on. */
+void reuse_offer_ends(pass *p, const repetition *forward);
+/* Takes the offers that add nothing to a snapshot. The program must have no dead statements. */
+void reuse_take_ends(expansion *x);
+
+#endif
