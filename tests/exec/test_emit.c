@@ -194,3 +194,12 @@ Test(emit, numbers_are_written_exactly)
         cr_assert(read == numbers[n] && !signbit(read) == !signbit(numbers[n]), "%a", numbers[n]);
     }
 }
+
+Test(emit, reversed_blocks_keep_their_snapshots)
+{
+    const char *source = "size i = 17000; size t = 7; array u[i] pad 0; u[i] = x[i]; v[i] = 0; n = 0\n"
+                         "for t { repeat 9 until n > 2 * value(t) { n += 1; v[3] += u[t] * c[t] }\n"
+                         "        u[i] = tanh(u[i-1] + v[i]) }\n"
+                         "f = u[i]^2; dx = grad(f, x); dc = grad(f, c); output f, dx, dc";
+    check_emitted(support_expand(a, source, DTYPE_F64), &(plan_options){.snapshots = 2}, "-fopenmp", source);
+}
