@@ -7,7 +7,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-from . import symmetry
+from . import adjoints, symmetry
 from .cases import PROGRAMS
 from .install import BENCH, BUILD, PEER_PYTHON, ROOT
 from .programs import AlsSweep
@@ -79,6 +79,10 @@ def commands() -> list[Command]:
             Command(f"symmetry/{name}", ("run", "-", *sizes), symmetry.SUITE, text)
             for name, (text, sizes) in symmetry.cases().items()
         ),
+        *(
+            Command(f"adjoints/{name}", arguments, adjoints.SUITE, text)
+            for name, (text, arguments) in adjoints.commands().items()
+        ),
         *(Command(f"example/{name}", ("run", f"examples/{name}.hbl"), PROGRAMS) for name in EXAMPLES),
         *(Command(f"statements/{name}", ("show", "-"), PROGRAMS, "\n".join(x)) for name, x in long_programs().items()),
     ]
@@ -101,6 +105,8 @@ def measure(command: Command) -> Row:
     if command.suite == PYTHON:
         return measure_python(command)
     row = Row(GROUP, command.name, threads=1)
+    if command.suite == adjoints.SUITE:
+        return adjoints.measure(row)
     if command.suite == symmetry.SUITE:
         return symmetry.measure(row, command.text, command.arguments[2:])
     times: list[float] = []

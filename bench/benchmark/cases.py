@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from . import adjoints
 from .domains import SquareProduct
 from .programs import AlsSweep, DmrgProduct, GaussNewtonProduct, TrainingStep
 from .work import PASSES, Contraction, Convolution, Work, matmul
@@ -25,7 +26,7 @@ class Case:
     yardstick: Contraction | None = None  # a matmul whose flop rate on OpenBLAS is measured in the same turns
     target: str = "native"
     scaling: bool = True  # a default run has time for it on one thread too
-    whole: Work | None = None  # the work without its conditions, which we run in the same turns
+    whole: Work | None = None  # the work without its conditions, or without its gradient, which we run in the same turns
 
     @property
     def key(self) -> str:
@@ -121,6 +122,13 @@ def domains_suite() -> Iterator[Case]:
     yield Case("domains", "min-plus-threaded/1024", SquareProduct("min-plus", 1024), ("loops:threaded",), scaling=False)
 
 
+def adjoints_suite() -> Iterator[Case]:
+    for name, kind, steps in (("diffusion", adjoints.Diffusion, 1000), ("wave", adjoints.Wave, 400)):
+        for snapshots, peers in ((0, ("jax", "jax:checkpoint")), (adjoints.SNAPSHOTS, ("jax:nested",))):
+            work = kind(512, steps, snapshots)
+            yield Case(adjoints.SUITE, f"{name}/{snapshots or 'ample'}", work, peers, scaling=False, whole=work.forward)
+
+
 SUITES = {
     "matmul": matmul_suite,
     "cnn": cnn_suite,
@@ -128,6 +136,7 @@ SUITES = {
     "others": others_suite,
     PROGRAMS: programs_suite,
     "domains": domains_suite,
+    adjoints.SUITE: adjoints_suite,
 }
 
 

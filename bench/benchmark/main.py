@@ -18,6 +18,7 @@ from . import analysis, comparisons, polybench, report, symmetry
 from .cases import LARGE_FLOPS, SUITES, Case
 from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
 from .measure import CORES, FULL, QUICK, Bench, Settings
+from .programs import Program
 from .results import Results, Row, load, threads_text
 from .summary import TARGET_THREADS, over_tensorly, over_tuned, over_untimed_reorders, over_yardstick, summarise
 from .workers import Failure
@@ -91,6 +92,8 @@ def select(arguments: argparse.Namespace) -> tuple[list[Case], list[analysis.Com
 def command_line(case: Case, threads: int) -> str:
     program = "; ".join(case.work.program().splitlines())
     words = ["build/hbltile", "run", program, "--dtype", case.work.dtype, "--threads", str(threads), "--repeat", "10"]
+    if isinstance(case.work, Program):
+        words += (word for name, value in case.work.options.items() for word in (f"--{name}", value))
     return ("" if case.target == "native" else f"HBLTILE_TARGET={case.target} ") + shlex.join(words)
 
 

@@ -27,6 +27,11 @@ class Program(ABC):
     @abstractmethod
     def statements(self) -> list[str]: ...
 
+    @property
+    def options(self) -> dict[str, str]:
+        """Of hbltile."""
+        return {}
+
     def scale(self, name: str) -> float:
         """The largest magnitude in that input."""
         return 1

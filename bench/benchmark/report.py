@@ -25,6 +25,7 @@ TITLES = {
     "other-matmul-f32": "Held-out matrix products, f32",
     "other-convolutions": "Held-out convolutions",
     "programs": "Programs derived from a loss",
+    "adjoints": "Gradients through time loops, f64",
     "domains": "Triangles and semirings, f64",
 }
 LEGEND = """\

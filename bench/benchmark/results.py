@@ -26,7 +26,7 @@ class Row:
     untimed_reorders_seconds: float = 0.0  # oneDNN's
     polly_seconds: float = 0.0
     yardstick_flop_rate: float = 0.0
-    whole_seconds: float = 0.0  # ours, without the conditions
+    whole_seconds: float = 0.0  # ours, without the conditions or the gradient
     tuned_seconds: float = 0.0
     roofline_seconds: float = 0.0
     traffic_over_bound_l1: float = 0.0

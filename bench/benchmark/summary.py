@@ -82,6 +82,10 @@ def over_whole(row: Row) -> float:
     return row.whole_seconds and row.seconds / row.whole_seconds
 
 
+def held_mib(row: Row) -> float:
+    return row.workspace_bytes / 2**20
+
+
 def workspace_share(row: Row) -> float:
     return row.workspace_bytes / max(row.operand_bytes / 10, 32 << 20)
 
@@ -113,7 +117,7 @@ def time_figure(title: str, cases: str, target: float) -> Figure:
     return Figure(title, f"analysis/{cases}/", lambda row: row.seconds, most, target, True, " s")
 
 
-KERNELS = f"(?!analysis|programs|{'|'.join(comparisons.SUITES)})"
+KERNELS = f"(?!adjoints|analysis|programs|{'|'.join(comparisons.SUITES)})"
 TILED_C = f"polybench/({'|'.join(polybench.TILED)})$"
 FIGURES = [
     Figure("f64 matmul over OpenBLAS, mean", "matmul-f64/", over_peer, mean, 1.15),
@@ -191,6 +195,17 @@ FIGURES = [
         "Reading and building 10 million entries, slowest", "cp/10-", lambda x: x.setup_seconds, most, 5, True, " s"
     ),
     Figure("Their peak memory beside the plan, over the entries' bytes, most", "cp/10-", peak_beside_plan, most),
+    Figure("Diffusion gradient in forward runs, ample memory", "adjoints/diffusion/ample", over_whole, most, 4, True),
+    Figure("Diffusion gradient over JAX's scan, ample memory", "adjoints/diffusion/ample", over_peer, least, 1),
+    Figure("Diffusion gradient in forward runs, 20 snapshots", "adjoints/diffusion/20", over_whole, most, 7, True),
+    Figure("Diffusion gradient, 20 snapshots, over JAX's nested scans", "adjoints/diffusion/20", over_peer, least),
+    Figure("Its process's peak memory", "analysis/adjoints/memory", held_mib, most, 100, True, " MiB"),
+    Figure("That peak over the one with ten times the steps", "analysis/adjoints/longer", lambda x: x.saving, least, 0.99),
+    Figure("The peak without the reaction term or `--snapshots`", "analysis/adjoints/linear", held_mib, most, unit=" MiB"),
+    Figure("Wave gradient in forward runs, ample memory", "adjoints/wave/ample", over_whole, most),
+    Figure("Wave gradient over JAX, worst case", "adjoints/wave/", over_peer, least),
+    Figure("Monitored midpoint step: bytes written over bytes recorded", "analysis/adjoints/rec", lambda x: x.saving, least),
+    Figure("Its reverse statements without the analyses over with", "analysis/adjoints/stat", lambda x: x.saving, least),
     Figure("Steady state: adjoint rounds without warm starts over with", "solvers/warm", lambda x: x.saving, least),
     Figure(
         "CNN gradient at batch 32: temporaries whole over in slices", "solvers/slices", lambda x: x.saving, least, 4

@@ -20,7 +20,8 @@ enum {
     /* The reference runs this many points in tens of microseconds, and a compiler takes tenths of a second. */
     MOST_UNCOMPILED_POINTS = 1 << 14,
     MOST_UNCOMPILED_IN_ALL = 1 << 26, /* over the passes of the enclosing blocks */
-    POINTS_OF_A_START = 32
+    POINTS_OF_A_START = 32,
+    MOST_UNCOMPILED_ACCESSES = 1 << 23 /* likewise; each takes the reference a few nanoseconds */
 };
 
 int program_updated_input(const program *p, int output)
@@ -82,6 +83,8 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
     /* The reference copies all of an f32 result to doubles, even to write one edge of it. */
     bool small = max64(points, reference_workspace_bytes(n) / (int64_t)sizeof(double)) <= MOST_UNCOMPILED_POINTS;
     small = small && saturating_mul(points + POINTS_OF_A_START, repeats) <= MOST_UNCOMPILED_IN_ALL;
+    if (small && points > POINTS_OF_A_START)
+        small = points * repeats * n->reference_count <= MOST_UNCOMPILED_ACCESSES;
     if (e->block >= 0 && p->timeline.events[e->block].statement.repetition->of_slices)
         small &=
             saturating_mul(points, p->timeline.events[e->block].statement.repetition->passes) <= MOST_UNCOMPILED_POINTS;

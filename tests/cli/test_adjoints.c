@@ -44,7 +44,7 @@ Test(cli_adjoints, show_says_what_each_analysis_removed)
                                       "f = u[i]; g = grad(f, x); output g, energy'");
     shell_expect_words(report, "varied          removed 1 statement: clock\n");
     shell_expect_words(report, "useful          removed 1 statement: energy\n");
-    shell_expect_words(report, "diff-live       removed 2 statements: u, energy\n");
+    shell_expect_words(report, "diff-live       removed 3 statements: clock, u, energy\n");
     shell_expect_words(report, "to-be-recorded  removed 2 arrays of 72 B: w, energy\n");
     shell_expect_words(report, "a snapshot      holds 2 arrays of 72 B: clock, u\n");
 }

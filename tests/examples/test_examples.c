@@ -120,6 +120,13 @@ Test(examples, descent_through_a_steady_state_finds_the_heating)
     cr_expect_lt(misfits[59], misfits[0] / 100);
 }
 
+Test(examples, inversion_finds_the_wave_speed)
+{
+    double **found = run("wave-inversion", (size[]){{"side", "16"}, {"step", "30"}, {0}}, NULL);
+    cr_expect_lt(found[0][29], found[0][0] / 20);
+    cr_expect_lt(*found[1], 0.7);
+}
+
 Test(examples, the_network_learns)
 {
     const double *losses =

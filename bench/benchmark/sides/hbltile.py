@@ -9,6 +9,7 @@ from functools import partial
 from math import prod
 
 from ..install import BUILD
+from ..programs import Program
 from ..work import Work
 from .base import Runner, Side
 
@@ -67,6 +68,7 @@ class Library(Side):
     def parse(self, work: Work, **settings: str) -> tuple[c_void_p, c_void_p]:
         """Returns the program and its options."""
         options = self.create("options", "new")
+        settings |= work.options if isinstance(work, Program) else {}
         for name, value in {"dtype": work.dtype, "threads": os.environ["OMP_NUM_THREADS"], **settings}.items():
             self.call("options_set", options, name.encode(), value.encode())
         source = work.program().encode()

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 
+from ..adjoints import Diffusion, TimeLoop
 from ..programs import DmrgProduct, GaussNewtonProduct, Program
 from .numpy import ArraySide
 from .numpy_programs import cp_model, half_energy
@@ -24,6 +25,41 @@ def dmrg_product(given: dict[str, Any]) -> Any:
     return jax.jvp(gradient, [given["T"]], [given["V"]])[1:]
 
 
+def laplacian(u: Any) -> Any:
+    padded = jax.numpy.pad(u, 1)
+    return padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:] - 4 * u
+
+
+def scan(step: Callable[[Any, Any], Any], state: Any, work: TimeLoop, method: str) -> Any:
+    """The method "checkpoint" keeps only the states. "nested" keeps as many as we do, and one stretch of others."""
+
+    def over(advance: Callable[[Any, Any], Any], start: Any, times: Any) -> Any:
+        return jax.lax.scan(lambda x, t: (advance(x, t), None), start, times)[0]
+
+    times = jax.numpy.arange(work.steps)
+    if method == "nested":
+        return over(jax.checkpoint(partial(over, jax.checkpoint(step))), state, times.reshape(work.snapshots, -1))
+    return over(jax.checkpoint(step) if method else step, state, times)
+
+
+def time_loop_gradient(work: TimeLoop, method: str, given: dict[str, Any]) -> Any:
+    def diffusion(x: Any) -> Any:
+        u = scan(lambda u, _: u + 0.1 * laplacian(u) + 0.01 * jax.numpy.sin(u), x, work, method)
+        return 0.5 * (u**2).sum()
+
+    def wave(x: Any) -> Any:
+        def step(state: Any, t: Any) -> Any:
+            u, v, loss = state
+            v = (v + speed * laplacian(u)).at[work.side // 2, work.side // 2].add(given["pulse"][t])
+            u = u + v
+            return u, v, loss + 0.5 * ((u[work.side // 4] - given["observed"][t]) ** 2).sum()
+
+        speed, rest = 0.3 + 0.05 * x, jax.numpy.zeros_like(x)
+        return scan(step, (rest, rest, 0.0), work, method)[2]
+
+    return [jax.grad(diffusion if isinstance(work, Diffusion) else wave)(given["x"])]
+
+
 class Library(ArraySide):
     def __init__(self, target: str) -> None:
         super().__init__(target)
@@ -38,8 +74,10 @@ class Library(ArraySide):
         return str(jax.__version__)
 
     def computation(self, work: Program, given: dict[str, Any], method: str) -> Callable[[], Sequence[Any]]:
-        assert isinstance(work, GaussNewtonProduct | DmrgProduct)
+        assert isinstance(work, GaussNewtonProduct | DmrgProduct | TimeLoop)
         arrays = jax.device_put(given)
         product = dmrg_product if isinstance(work, DmrgProduct) else gauss_newton_product
+        if isinstance(work, TimeLoop):
+            product = partial(time_loop_gradient, work, method)
         compiled = jax.jit(product).lower(arrays).compile()
         return lambda: jax.block_until_ready(compiled(arrays))
