@@ -26,7 +26,9 @@ class Case:
     yardstick: Contraction | None = None  # a matmul whose flop rate on OpenBLAS is measured in the same turns
     target: str = "native"
     scaling: bool = True  # a default run has time for it on one thread too
-    whole: Work | None = None  # the work without its conditions, or without its gradient, which we run in the same turns
+    whole: Work | None = (
+        None  # the work without its conditions, or without its gradient, which we run in the same turns
+    )
 
     @property
     def key(self) -> str:

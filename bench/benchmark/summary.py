@@ -200,12 +200,20 @@ FIGURES = [
     Figure("Diffusion gradient in forward runs, 20 snapshots", "adjoints/diffusion/20", over_whole, most, 7, True),
     Figure("Diffusion gradient, 20 snapshots, over JAX's nested scans", "adjoints/diffusion/20", over_peer, least),
     Figure("Its process's peak memory", "analysis/adjoints/memory", held_mib, most, 100, True, " MiB"),
-    Figure("That peak over the one with ten times the steps", "analysis/adjoints/longer", lambda x: x.saving, least, 0.99),
-    Figure("The peak without the reaction term or `--snapshots`", "analysis/adjoints/linear", held_mib, most, unit=" MiB"),
+    Figure(
+        "That peak over the one with ten times the steps", "analysis/adjoints/longer", lambda x: x.saving, least, 0.99
+    ),
+    Figure(
+        "The peak without the reaction term or `--snapshots`", "analysis/adjoints/linear", held_mib, most, unit=" MiB"
+    ),
     Figure("Wave gradient in forward runs, ample memory", "adjoints/wave/ample", over_whole, most),
     Figure("Wave gradient over JAX, worst case", "adjoints/wave/", over_peer, least),
-    Figure("Monitored midpoint step: bytes written over bytes recorded", "analysis/adjoints/rec", lambda x: x.saving, least),
-    Figure("Its reverse statements without the analyses over with", "analysis/adjoints/stat", lambda x: x.saving, least),
+    Figure(
+        "Monitored midpoint step: bytes written over bytes recorded", "analysis/adjoints/rec", lambda x: x.saving, least
+    ),
+    Figure(
+        "Its reverse statements without the analyses over with", "analysis/adjoints/stat", lambda x: x.saving, least
+    ),
     Figure("Steady state: adjoint rounds without warm starts over with", "solvers/warm", lambda x: x.saving, least),
     Figure(
         "CNN gradient at batch 32: temporaries whole over in slices", "solvers/slices", lambda x: x.saving, least, 4
