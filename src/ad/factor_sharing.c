@@ -131,8 +131,7 @@ static block share_in(sharer *s, const block *b)
             own.call = ordered;
         } else if (own.kind == STATEMENT_REPETITION) {
             own.repetition = ARENA_COPY(a, own.repetition, 1);
-            for (int c = 0; c < own.repetition->carried_count; c++)
-                note_made(s, own.repetition->carried[c].inside);
+            repetition_visit_starts(own.repetition, note_made, s);
             own.repetition->body = share_in(s, &own.repetition->body);
         }
         statement_visit_results(&own, note_made, s);

@@ -117,7 +117,7 @@ static void add_replay(rewriter *w, repetition *forward, repetition *reverse, bo
 {
     arena *a = w->arena;
     repetition *state = repetition_replayed_part(a, w->program, forward, reverse);
-    const replay part = {w->store_count++, state->carried_count, false, is_counted};
+    const replay part = {w->store_count++, state->carried_count, is_counted};
     put_state_first(a, forward, state);
     update_out_of_place(a, forward, part.state_count);
     forward->replay = ARENA_COPY(a, &part, 1);
@@ -127,9 +127,8 @@ static void add_replay(rewriter *w, repetition *forward, repetition *reverse, bo
     copier c = start_copier(w);
     repetition *again = copy_block(&c, state);
     update_out_of_place(a, again, part.state_count);
-    again->replay = ARENA_COPY(a, (&(replay){part.store, part.state_count, true, is_counted}), 1);
+    again->replay = ARENA_COPY(a, &part, 1);
     again->record = NULL;
-    again->passes = 1; /* for each of the reverse block's, roughly */
     for (int k = 0; k < again->carried_count; k++) {
         again->carried[k].initial = NULL;
         for (int each = 0; each < reverse->restored_count; each++)

@@ -4,13 +4,12 @@
 #ifndef EXEC_REPLAY_H
 #define EXEC_REPLAY_H
 
-#include "loopnest/program.h"
+#include "loopnest/timeline.h"
 
 /* A block's part in that. */
 typedef struct replay {
     int store;       /* the number that the three blocks share, or -1 for a block that is only counted */
     int state_count; /* of the forward block or the replay: its first so many carried values are in the snapshots */
-    bool is_replay;
     bool is_counted; /* its passes are forward steps */
 } replay;
 
@@ -26,11 +25,6 @@ replayed_program replay_blocks(arena *a, const program *p);
 static inline int repetition_state_count(const repetition *r)
 {
     return r->replay ? r->replay->state_count : 0;
-}
-
-static inline bool repetition_is_replay(const repetition *r)
-{
-    return r->replay && r->replay->is_replay;
 }
 
 #endif

@@ -58,7 +58,7 @@ static void add_block(arena *a, timeline *t, const block *b, int enclosing, int6
                   (event){s.kind == STATEMENT_REPETITION ? EVENT_ENTER : EVENT_STATEMENT, s, enclosing, 0, repeats});
         if (s.kind != STATEMENT_REPETITION)
             continue;
-        int64_t inner = saturating_mul(repeats, s.repetition->passes);
+        int64_t inner = saturating_mul(repeats, repetition_is_replay(s.repetition) ? 1 : s.repetition->passes);
         add_event(a, t, (event){EVENT_TEST, s, enter, 0, inner});
         add_block(a, t, &s.repetition->body, enter, inner);
         t->events[enter].leave = t->count;

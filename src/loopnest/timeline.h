@@ -26,6 +26,12 @@ typedef struct {
     int *made_at;  /* by value id; -1 for an input */
 } timeline;
 
+/* See exec/replay.h. It has its model's `passes`, as the range of its index, but counts as making one. */
+static inline bool repetition_is_replay(const repetition *r)
+{
+    return r->replay && !r->record && !r->reverses;
+}
+
 timeline timeline_of(arena *a, const program *p);
 
 /* The nest that the event runs, or NULL. */

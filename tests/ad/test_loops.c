@@ -103,6 +103,14 @@ Test(loops, every_form_is_that_of_the_unrolled_twin_however_it_is_run_or_printed
     }
 }
 
+Test(loops, a_replayed_window_may_leave_its_padded_array)
+{
+    const char *source = "size t = 9; array w[4] pad 2; y = x; for t { y = sin(y * w[t]) }; g = grad(y, x)";
+    const machine m = support_machine(NULL);
+    support_check_executor(support_expand(&support_arena, source, DTYPE_F64), &m, &(plan_options){.snapshots = 1},
+                           source);
+}
+
 Test(loops, give_known_results)
 {
     static const char *const cases[][2] = {
