@@ -34,8 +34,8 @@ struct hbltile_options {
     int threads;
     compile_policy compile;
     bool no_optimize, trust_symmetry;
-    bool mpi, check; /* `check` is for hbltile_mpi_run */
-    int repeat;      /* how often the program will run, or 0 for "often" */
+    bool mpi, check;      /* `check` is for hbltile_mpi_run */
+    int repeat;           /* how often the program will run, or 0 for "often" */
     int64_t memory_bytes; /* 0 for no limit */
     int snapshots;        /* 0 for as many as the memory holds */
     double tune_seconds;

@@ -20,8 +20,11 @@ static void add_memory(arena *a, const program *p, const machine *m, const hblti
     program_plan plan;
     hbltile_diag refusal;
     int64_t own = INT64_MAX;
-    const plan_options options = {
-        .threads = o->threads, .choose = record_choose, .snapshots = o->snapshots, .memory_bytes = o->memory_bytes, .runs_once = o->repeat <= 1};
+    const plan_options options = {.threads = o->threads,
+                                  .choose = record_choose,
+                                  .snapshots = o->snapshots,
+                                  .memory_bytes = o->memory_bytes,
+                                  .runs_once = o->repeat <= 1};
     const bool runs = program_plan_make(a, p, m, &options, &plan, &refusal);
     report_adjoints(p, runs ? &plan : NULL, root);
     if (runs)

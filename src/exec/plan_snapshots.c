@@ -81,8 +81,10 @@ static bool is_cheap_to_run_again(const planner *p, const event *enter, const pl
 static void give_up_idle_snapshots(const planner *p, int64_t bytes)
 {
     for (plan_store *store = p->plan->stores; store < p->plan->stores + p->plan->store_count; store++) {
-        const event *enter = &p->timeline.events[p->timeline.events[p->timeline.made_at[store->block->record->id]].block];
-        const int64_t room = p->options.runs_once && enter->repeats == 1 ? min64(FRESH_BYTES_OF_NO_CONCERN, bytes) : bytes;
+        const event *enter =
+            &p->timeline.events[p->timeline.events[p->timeline.made_at[store->block->record->id]].block];
+        const int64_t room =
+            p->options.runs_once && enter->repeats == 1 ? min64(FRESH_BYTES_OF_NO_CONCERN, bytes) : bytes;
         if (saturating_mul(store->block->passes, store->slot_bytes) > room && is_cheap_to_run_again(p, enter, store))
             store->most_snapshots = min64(store->most_snapshots, (int64_t)sqrt(2 * (double)store->block->passes));
     }

@@ -82,7 +82,7 @@ typedef struct {
     const repetition *block; /* the forward one */
     int buffer;
     int64_t snapshots, slot_bytes, *offsets; /* in a slot, of each value of the state */
-    int64_t most_snapshots; /* that it has a use for */
+    int64_t most_snapshots;                  /* that it has a use for */
     int64_t stack_offset, words;
 } plan_store;
 

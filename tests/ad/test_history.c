@@ -15,9 +15,12 @@
 TestSuite(history, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 900);
 
 /* In these, @ is a row that moves with t, # a column that moves with s, and ? a small number. */
-static const char *const outer_forms[] = {
-    "A[@,j] = sin(A[@,j] + A[@,j+?] * y[j])", "A[@,j] = A[@,j] * A[@,j-1] / 2 + 0.3", "A[@,?] += cos(A[@,?])",
-    "y[j] = tanh(y[j] + A[@,j])",             "A[@+h,j] = sin(A[@+h,j] * y[j])",      "A[@,j] = y[j]^2"};
+static const char *const outer_forms[] = {"A[@,j] = sin(A[@,j] + A[@,j+?] * y[j])",
+                                          "A[@,j] = A[@,j] * A[@,j-1] / 2 + 0.3",
+                                          "A[@,?] += cos(A[@,?])",
+                                          "y[j] = tanh(y[j] + A[@,j])",
+                                          "A[@+h,j] = sin(A[@+h,j] * y[j])",
+                                          "A[@,j] = y[j]^2"};
 static const char *const inner_forms[] = {"A[@,#] = sin(A[@,#] + A[@,#] * A[@,#])", "y[s] = cos(y[s] * A[@,#])",
                                           "A[@,#] = tanh(y[?] * A[@,#+h])"};
 
@@ -45,13 +48,14 @@ static const char *random_source(arena *a, uint64_t state)
         const int kind = (int)random_between(&state, 0, 5);
         text_add(&out, "%s", kind < 2 ? "for s {\n" : kind == 2 ? "repeat 2 {\n" : "");
         for (int64_t count = kind < 3 ? random_between(&state, 1, 2) : 1; count > 0; count--)
-            add_statement(&out,
-                          kind < 2 ? inner_forms[random_between(&state, 0, 2)] : outer_forms[random_between(&state, 0, 5)],
-                          &state, descends);
+            add_statement(
+                &out, kind < 2 ? inner_forms[random_between(&state, 0, 2)] : outer_forms[random_between(&state, 0, 5)],
+                &state, descends);
         text_add(&out, "%s", kind < 3 ? "}\n" : "");
     }
     text_add(&out, "}\nf = sin(A[i,j] + y[j]); g = grad(f, x); a = g[i,j] * V[i,j]; b = jvp(f, x, V)\n");
-    text_add(&out, "%s", state % 4 ? "output a, b" : "c = jvp(a, x, V); e = grad(a, x); d = e[i,j] * V[i,j]; output c, d");
+    text_add(&out, "%s",
+             state % 4 ? "output a, b" : "c = jvp(a, x, V); e = grad(a, x); d = e[i,j] * V[i,j]; output c, d");
     return text_string(&out);
 }
 

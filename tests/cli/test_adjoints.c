@@ -39,9 +39,10 @@ Test(cli_adjoints, by_default_cheap_passes_run_twice_if_their_states_are_large)
 
 Test(cli_adjoints, show_says_what_each_analysis_removed)
 {
-    const char *report = shell_output("hbltile show 'size i = 8; u[i] = x[i]; clock = 0; energy = 0\n"
-                                      "repeat 9 { clock += 1; w[i] = u[i] + clock; u[i] = sin(w[i]); energy += u[i]^2 }\n"
-                                      "f = u[i]; g = grad(f, x); output g, energy'");
+    const char *report =
+        shell_output("hbltile show 'size i = 8; u[i] = x[i]; clock = 0; energy = 0\n"
+                     "repeat 9 { clock += 1; w[i] = u[i] + clock; u[i] = sin(w[i]); energy += u[i]^2 }\n"
+                     "f = u[i]; g = grad(f, x); output g, energy'");
     shell_expect_words(report, "varied          removed 1 statement: clock\n");
     shell_expect_words(report, "useful          removed 1 statement: energy\n");
     shell_expect_words(report, "diff-live       removed 3 statements: clock, u, energy\n");

@@ -122,7 +122,7 @@ Test(examples, descent_through_a_steady_state_finds_the_heating)
 
 Test(examples, inversion_finds_the_wave_speed)
 {
-    double **found = run("wave-inversion", (size[]){{"side", "16"}, {"step", "30"}, {0}}, NULL);
+    double **found = run("wave-inversion", (size[]){{"side", "16"}, {"step", "30"}, {"rate", "0.004"}, {0}}, NULL);
     cr_expect_lt(found[0][29], found[0][0] / 20);
     cr_expect_lt(*found[1], 0.7);
 }
