@@ -182,7 +182,7 @@ typedef struct hbltile_cp hbltile_cp;
 HBLTILE_API hbltile_status hbltile_cp_open(hbltile_cp **cp, const char *path, const hbltile_options *options,
                                            hbltile_diag *diag);
 /* From elements of the option "dtype", which must stay as they are until the handle is freed. `strides` is NULL for
- * row-major, or in bytes. Only a layout that is neither row-major nor column-major costs a copy. */
+ * row-major, or in bytes. Only a layout that is dense in no order of its axes costs a copy. */
 HBLTILE_API hbltile_status hbltile_cp_from_dense(hbltile_cp **cp, int order, const int64_t *shape, const void *data,
                                                  const int64_t *strides, const hbltile_options *options,
                                                  hbltile_diag *diag);

@@ -47,7 +47,7 @@ def _dense_tensor(tensor: ArrayLike, dtype: Any) -> NDArray[Any]:
     name = ("f32" if np.can_cast(array.dtype, np.float32) else "f64") if dtype is None else type_name(dtype)
     if name not in NUMPY_TYPES:
         raise Error(f"cp reads a tensor as f32 or f64, not {name}")
-    return array.astype(NUMPY_TYPES[name], "A", copy=not array.flags.aligned)
+    return array.astype(NUMPY_TYPES[name], copy=not array.flags.aligned)
 
 
 def _open(handle: c_void_p, tensor: bytes | Entries | NDArray[Any], options: Options) -> None:
@@ -114,7 +114,7 @@ def cp(
 ) -> Decomposition:
     """Alternating least squares on an array, a sparse array, or the path of a .npy or .tns file.
 
-    A float32 or float64 array in C or Fortran order is not copied. `init` is a factor or None for each mode, or a
+    A float32 or float64 array is not copied, even if transposed. `init` is a factor or None for each mode, or a
     folder. `progress(sweep, fit)` follows each sweep, perhaps on another thread, and ends the run by returning True.
     The options are those of `hbltile cp`: `sweeps`, `tol`, `ridge`, `seed`, `memory`, `threads`, `out`."""
     options["rank"] = rank

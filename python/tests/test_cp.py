@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -39,6 +41,16 @@ def test_each_form_gives_plain_alternating_least_squares(form, tmp_path):
     np.testing.assert_allclose(model, plain_als(TENSOR, START, 4), atol=1e-4)
     assert result.fit == pytest.approx(1 - np.linalg.norm(TENSOR - model) / np.linalg.norm(TENSOR), abs=1e-4)
     assert (result.sweeps, result.fits[3]) == (4, result.fit)
+
+
+@pytest.mark.parametrize("memory", [0, "1MiB"])
+def test_every_order_of_axes_is_read_in_place(memory):
+    base = np.random.default_rng(0).random((3, 4, 1, 5, 2))
+    for axes in list(itertools.permutations(range(5)))[::7]:
+        tensor = base.transpose(axes)
+        ours, plain = (hbltile.cp(x, 2, sweeps=2, memory=memory) for x in (tensor, tensor.copy()))
+        assert ours.fit == pytest.approx(plain.fit, abs=1e-10)
+    assert "X[m1,m0,m2]" in hbltile.cp(TENSOR.transpose(1, 0, 2), 2, explain=True).steps[0].statement
 
 
 def test_the_default_start_finds_every_component():

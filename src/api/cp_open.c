@@ -106,12 +106,21 @@ hbltile_status hbltile_cp_open(hbltile_cp **cp, const char *path, const hbltile_
     return open_with(cp, (opening){.options = options, .take = take_file, .path = path}, diag);
 }
 
-static bool is_column_major(const array *whole, const int64_t *strides)
+/* Whether the array is dense in some order of its axes; `axes` gets that, the outermost first. */
+static bool find_dense_order(const array *whole, const int64_t *strides, int *axes)
 {
+    bool placed[ARRAY_MAX_RANK] = {false};
     int64_t stride = dtype_bytes(whole->type);
-    for (int axis = 0; axis < whole->rank; stride *= whole->shape[axis++])
-        if (whole->shape[axis] > 1 && strides[axis] != stride)
+    for (int place = whole->rank - 1; place >= 0; place--) {
+        int axis = 0;
+        while (axis < whole->rank && (placed[axis] || (whole->shape[axis] > 1 && strides[axis] != stride)))
+            axis++;
+        if (axis == whole->rank)
             return false;
+        placed[axis] = true;
+        axes[place] = axis;
+        stride *= whole->shape[axis];
+    }
     return true;
 }
 
@@ -129,14 +138,17 @@ static bool take_dense(const opening *job, hbltile_diag *diag)
     if (!array_check_runnable(&whole, diag))
         return false;
     const bool row_major = strided_is_dense(&whole, job->strides);
-    if ((row_major || is_column_major(&whole, job->strides)) && (uintptr_t)job->data % dtype_bytes(whole.type) == 0)
-        return dense_tree_make(d, job->data, whole.type, !row_major, NULL, diag);
+    int axes[ARRAY_MAX_RANK];
+    /* A nest has an index for each mode, and one for the components. */
+    const bool transposed = !row_major && d->order < ARRAY_MAX_RANK && find_dense_order(&whole, job->strides, axes);
+    if ((row_major || transposed) && (uintptr_t)job->data % dtype_bytes(whole.type) == 0)
+        return dense_tree_make(d, job->data, whole.type, transposed ? axes : NULL, NULL, diag);
     void *copy = pages_alloc(&d->tensor_arena, buffer_bytes(&whole), 1);
     if (row_major)
         buffer_copy(&whole, copy, job->data, d->settings.threads);
     else
         strided_gather(&whole, copy, job->data, job->strides, d->settings.threads);
-    return dense_tree_make(d, copy, whole.type, false, NULL, diag);
+    return dense_tree_make(d, copy, whole.type, NULL, NULL, diag);
 }
 
 hbltile_status hbltile_cp_from_dense(hbltile_cp **cp, int order, const int64_t *shape, const void *data,

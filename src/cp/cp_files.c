@@ -40,7 +40,7 @@ static bool read_dense(cp *d, npy_file *file, hbltile_diag *diag)
         rank_grid_choose(d, INT64_MAX);
     const span *box = d->comm ? rank_grid_box(d) : NULL;
     const void *data = read_part(d, &d->tensor_arena, file, box, file->type, diag);
-    return cp_agree(d, data, diag) && dense_tree_make(d, data, file->type, false, box, diag);
+    return cp_agree(d, data, diag) && dense_tree_make(d, data, file->type, NULL, box, diag);
 }
 
 static void combine_summaries(cp *d, tns_summary *summary, int order)

@@ -133,9 +133,36 @@ static const char *program_of(cp *d, dense_step *step)
     return arena_format(&d->arena, "%s%s", text_string(&sizes), step->statement);
 }
 
+static void add_indices(text *t, mode_range modes)
+{
+    for (int mode = modes.first; mode < modes.end; mode++)
+        text_add(t, "m%d,", mode);
+}
+
+/* A run of modes is no run in the tensor's memory, so each has an index: Y[m1,m2,r] = X[m1,m0,m2] * A[m0,r]. */
+static const char *shuffled_program_of(cp *d, dense_step *step)
+{
+    text sizes = {.arena = &d->arena}, tensor = {.arena = &d->arena}, statement = {.arena = &d->arena};
+    for (int mode = 0; mode < d->order; mode++) {
+        text_add(&sizes, "size m%d = %lld; ", mode, (long long)d->factors[mode].count);
+        text_add(&tensor, "%sm%d", mode ? "," : "X[", d->dense->shuffled[mode]);
+    }
+    text_add(&statement, "Y[");
+    add_indices(&statement, step->target);
+    text_add(&statement, "r] = %s]", text_string(&tensor));
+    for (int g = 0; g < step->group_count; g++) {
+        text_add(&statement, " * %c[", 'A' + g);
+        add_indices(&statement, step->groups[g]);
+        text_add(&statement, "r]");
+    }
+    step->statement = text_string(&statement);
+    return arena_format(&d->arena, "size r = %d; %sarray %s] %s; %s", d->settings.rank, text_string(&sizes),
+                        text_string(&tensor), dtype_name(d->dense->type), step->statement);
+}
+
 static bool compile_step(cp *d, dense_step *step, hbltile_diag *diag)
 {
-    const char *source = program_of(d, step);
+    const char *source = (d->dense->shuffled && is_whole(d, step->source) ? shuffled_program_of : program_of)(d, step);
     const program *p = loopnest_parse(&d->arena, source, strlen(source), NULL, diag);
     const int64_t points = saturating_mul(rows_of(d, step->source), d->settings.rank);
     const plan_options options = {.threads = d->settings.threads,
@@ -177,10 +204,20 @@ static double sum_of_squares(cp *d, int64_t count)
     return (double)sum;
 }
 
-bool dense_tree_make(cp *d, const void *data, dtype type, bool column_major, const span *box, hbltile_diag *diag)
+static bool axes_run(const cp *d, const int *axes, int first, int step)
+{
+    for (int place = 0; place < d->order; place++)
+        if (axes[place] != first + place * step)
+            return false;
+    return true;
+}
+
+bool dense_tree_make(cp *d, const void *data, dtype type, const int *axes, const span *box, hbltile_diag *diag)
 {
     dense_tree *tree = d->dense = ARENA_NEW(&d->arena, dense_tree, 1);
-    *tree = (dense_tree){.data = data, .type = type, .column_major = column_major};
+    *tree = (dense_tree){.data = data, .type = type, .column_major = axes && axes_run(d, axes, d->order - 1, -1)};
+    if (axes && !tree->column_major && !axes_run(d, axes, 0, 1))
+        tree->shuffled = ARENA_COPY(&d->arena, axes, d->order);
     d->entries = 1;
     for (int mode = 0; mode < d->order; mode++) {
         cp_factor *f = &d->factors[mode];

@@ -22,6 +22,7 @@ typedef struct dense_tree {
     const void *data;
     dtype type;
     bool column_major;
+    const int *shuffled; /* the modes in the order of memory, if that is neither theirs nor its reverse */
     int step_count;
     dense_step *steps;
     double *kept, *products;
@@ -30,8 +31,9 @@ typedef struct dense_tree {
     const char *notice;
 } dense_tree;
 
-/* Readies the decomposition for a tensor, or over ranks for this one's `box` of it. The data must outlive it. */
-bool dense_tree_make(cp *d, const void *data, dtype type, bool column_major, const span *box, hbltile_diag *diag);
+/* Readies the decomposition for a tensor, or over ranks for this one's `box` of it. The data must outlive it. `axes`
+ * has the modes in the order of memory, the outermost first, or is NULL for their own. */
+bool dense_tree_make(cp *d, const void *data, dtype type, const int *axes, const span *box, hbltile_diag *diag);
 /* Replaces the mode's factor by its MTTKRP. Modes come in order from the first. Not collective. */
 bool dense_tree_run(const cp *d, int mode, hbltile_diag *diag);
 /* Freeing NULL does nothing. */
