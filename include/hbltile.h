@@ -37,8 +37,10 @@ typedef struct hbltile_options hbltile_options;
 typedef struct hbltile_program hbltile_program;
 typedef struct hbltile_kernel hbltile_kernel;
 typedef struct hbltile_file hbltile_file;
+typedef struct hbltile_sparse hbltile_sparse;
 
-/* A dense row-major array, without its data. Only the library makes these, so that it can append fields. */
+/* A dense row-major array or a sparse one, without its data. Only the library makes these, so that it can append
+ * fields. */
 typedef struct {
     const char *name;
     const char *dtype; /* "f64", "f32", ... */
@@ -47,6 +49,9 @@ typedef struct {
     int64_t bytes; /* INT64_MAX if it is that or more */
     int optional;  /* nonzero for an input whose data may be NULL */
     int assigned;  /* nonzero for an input that the program later writes */
+    /* Nonzero if its data, wherever a function takes a buffer, is a hbltile_sparse. `bytes` is then 0. */
+    int sparse;
+    int64_t entries; /* of a sparse array: those of a file, or as many as a program expects */
 } hbltile_array;
 
 HBLTILE_API const char *hbltile_version(void);
@@ -70,6 +75,9 @@ HBLTILE_API hbltile_status hbltile_options_set_size(hbltile_options *options, co
 /* Gives an input's shape, from which the indices take their extents. */
 HBLTILE_API hbltile_status hbltile_options_set_shape(hbltile_options *options, const char *name, int rank,
                                                      const int64_t *shape, hbltile_diag *diag);
+/* The same for a sparse input. The count of entries guides the optimizer; runs take any number. */
+HBLTILE_API hbltile_status hbltile_options_set_sparse_shape(hbltile_options *options, const char *name, int rank,
+                                                            const int64_t *shape, int64_t entries, hbltile_diag *diag);
 HBLTILE_API void hbltile_options_free(hbltile_options *options);
 
 /* A program, from the language or an einsum string, with its sizes, shapes and types settled. */
@@ -160,7 +168,19 @@ HBLTILE_API hbltile_status hbltile_buffer_new(void **data, const hbltile_array *
 HBLTILE_API hbltile_status hbltile_buffer_randomize(void *data, const hbltile_array *array, uint64_t seed,
                                                     hbltile_diag *diag);
 
-/* Opens a .npy file and reads its header. */
+/* The data of a sparse array of this shape and type, with no entries yet. A run replaces those of an output. */
+HBLTILE_API hbltile_status hbltile_sparse_new(hbltile_sparse **sparse, const hbltile_array *array, hbltile_diag *diag);
+/* Replaces the entries. coordinates[axis][entry] counts from 0; any order will do, and duplicates are added up. If only
+ * the values differ from those that it had, kernels keep what they have worked out from the pattern. */
+HBLTILE_API hbltile_status hbltile_sparse_set(hbltile_sparse *sparse, int64_t count, const int64_t *const *coordinates,
+                                              const double *values, hbltile_diag *diag);
+HBLTILE_API int64_t hbltile_sparse_count(const hbltile_sparse *sparse);
+/* Fills the caller's lists, each with room for that count, in row-major order. A stored value may be 0. */
+HBLTILE_API hbltile_status hbltile_sparse_get(const hbltile_sparse *sparse, int64_t *const *coordinates, double *values,
+                                              hbltile_diag *diag);
+HBLTILE_API void hbltile_sparse_free(hbltile_sparse *sparse);
+
+/* Opens a .npy file and reads its header, or reads a .tns file, which is sparse. */
 HBLTILE_API hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_diag *diag);
 /* Its name is the path, and its type the one that the file counts as. */
 HBLTILE_API const hbltile_array *hbltile_file_array(const hbltile_file *file);

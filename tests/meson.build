@@ -1,5 +1,5 @@
 test_sources = []
-foreach folder : ['support', 'base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'exec', 'tune', 'dist', 'sparse', 'cp', 'api', 'cli', 'examples']
+foreach folder : ['support', 'base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'exec', 'tune', 'dist', 'sparse', 'cp', 'api', 'sparse_arrays', 'cli', 'examples']
   subdir(folder)
 endforeach
 

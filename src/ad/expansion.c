@@ -2,6 +2,7 @@
 
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
+#include "loopnest/support.h"
 
 #include <string.h>
 
@@ -215,6 +216,7 @@ const array *expansion_new_array(expansion *x, const array *model, const char *s
     array *made = ARENA_COPY(x->arena, model, 1);
     made->pad = 0;
     made->symmetry = NULL;
+    array_forget_storage(made);
     made->name = stem;
     int *uses = table_find(&x->names, stem, strlen(stem));
     while (table_find(&x->names, made->name, strlen(made->name)))

@@ -2,16 +2,20 @@
 
 #include "loopnest/call.h"
 #include "loopnest/count.h"
+#include "loopnest/draft.h"
+#include "loopnest/support.h"
 #include "loopnest/tape.h"
 
 double flops_of_nest(arena *a, const nest *n)
 {
     const tape body = tape_of_nest(a, n);
-    const tally points = count_iterations(n);
-    int operations = n->accumulates || points.low > count_footprint(n, 0).high;
+    const bool sparse = nest_is_sparse(n);
+    const tally points = sparse ? (tally){0} : count_iterations(n);
+    int operations = n->accumulates || (sparse ? reference_loops(&n->references[0]) != all_loops(n)
+                                               : points.low > count_footprint(n, 0).high);
     for (int i = 0; i < body.count; i++)
         operations += expr_operand_count(body.operations[i].kind) > 0 && body.operations[i].kind != EXPR_NEGATE;
-    return (double)points.at_least * operations;
+    return (sparse ? nest_expected_points(a, n) : (double)points.at_least) * operations;
 }
 
 static double flops_of_block(arena *a, const block *b)

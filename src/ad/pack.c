@@ -5,6 +5,7 @@
 #include "ad/packer.h"
 #include "loopnest/call.h"
 #include "loopnest/invariance.h"
+#include "loopnest/support.h"
 #include "loopnest/timeline.h"
 
 typedef struct {
@@ -118,7 +119,7 @@ static void pack_block(walk *w, const block *b)
 {
     for (const statement *own = b->statements; own < b->statements + b->count; own++) {
         w->at = statement_position(own);
-        if (own->kind == STATEMENT_NEST) {
+        if (own->kind == STATEMENT_NEST && !nest_is_sparse(own->nest)) {
             pack_nest(&w->packer, own->nest);
         } else if (own->kind == STATEMENT_REPETITION) {
             pack_repetition(w, own->repetition);
@@ -193,7 +194,7 @@ static void study(walk *w, const program *p)
     }
     for (int time = t.count - 1; time >= 0; time--) {
         const nest *n = event_nest(&t.events[time]);
-        if (!n || !n->base)
+        if (!n || !n->base || nest_is_sparse(n))
             continue;
         const holding *result = s->holdings[n->references[0].value->id];
         holding *base = s->holdings[n->base->id];

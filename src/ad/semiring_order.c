@@ -10,6 +10,7 @@
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
 #include "loopnest/shadow.h"
+#include "loopnest/support.h"
 
 #include <math.h>
 #include <string.h>
@@ -75,7 +76,8 @@ static bool is_small(const expr *e, int *operations)
 /* Every element gets a point. */
 static bool is_whole(const nest *n)
 {
-    return !n->constraint_count && reference_covers_array(&n->references[0], n) && nest_box_points(n) > 0;
+    return !n->constraint_count && !nest_is_sparse(n) && reference_covers_array(&n->references[0], n) &&
+           nest_box_points(n) > 0;
 }
 
 /* False if there are too many. */
@@ -126,7 +128,7 @@ static bool is_candidate(const orderer *o, const nest *n)
     int operations = 0;
     if (n->reduce == REDUCE_PRODUCT || (n->reduce == REDUCE_SUM && !n->constraint_count) || nest_box_points(n) == 0 ||
         (times != EXPR_ADD && times != EXPR_MULTIPLY && times != EXPR_MAX && times != EXPR_MIN) ||
-        !is_small(n->body, &operations))
+        !is_small(n->body, &operations) || nest_is_sparse(n))
         return false;
     for (int r = 0; r < n->reference_count; r++)
         if (n->references[r].value->array->type != nest_compute_type(n))

@@ -3,6 +3,7 @@
 #include "ad/algebra.h"
 #include "ad/chain_rule.h"
 #include "loopnest/draft.h"
+#include "loopnest/support.h"
 
 #include <string.h>
 
@@ -233,6 +234,11 @@ bool increments_add(const sweep *s, increments *sum, const nest *draft, referenc
             return false;
         sum->stand_in = ARENA_COPY(a, &stand_in, 1);
     }
+    if (!s->forward && r.value == s->by && r.value->array->sparse_axes) { /* only its entries can change */
+        nest *limited = draft_of_nest(a, draft);
+        draft_require_stored(a, limited, r);
+        draft = limited;
+    }
     nest *n = expansion_finish(s->expansion, draft, sensitivity_reference(s, draft, sum->stand_in, r), body, 0);
     if (!n)
         return false;
@@ -270,7 +276,8 @@ static bool is_trivial(const increments *sum, sensitivity *total)
     for (int k = 0; k < sum->count; k++) {
         const nest *n = sum->nests[k];
         const reference *left = &n->references[0];
-        if (n->constraint_count || !reference_covers_array(left, n) || reference_loops(left) != all_loops(n))
+        if (n->constraint_count || n->stored_count || !reference_covers_array(left, n) ||
+            reference_loops(left) != all_loops(n))
             return false;
         if (n->body->kind == EXPR_NUMBER) {
             total->uniform += n->body->number;

@@ -36,8 +36,8 @@ bool signs_result_is_signless(const nest *n, const bool *signless)
 {
     if (!signs_body_is_signless(n, signless))
         return false;
-    if (n->reduce == REDUCE_MAX && !n->constraint_count && reference_covers_array(&n->references[0], n) &&
-        nest_box_points(n) > 0)
+    if (n->reduce == REDUCE_MAX && !n->constraint_count && !n->stored_count &&
+        reference_covers_array(&n->references[0], n) && nest_box_points(n) > 0)
         return true;
     return n->base ? signless[n->base->id] && n->accumulates : n->reduce != REDUCE_MAX;
 }

@@ -69,7 +69,8 @@ const expr *ties_divisor(arena *a, const ties *t, const nest *n, nest *draft)
         return expr_number(a, 1);
     affine *subscripts = draft->references[0].subscripts;
     const expr *count = draft_read(a, draft, t->count, subscripts);
-    if (n->base || (!n->constraint_count && reference_covers_array(&n->references[0], n) && nest_box_points(n) > 0))
+    if (n->base || (!n->constraint_count && !n->stored_count && reference_covers_array(&n->references[0], n) &&
+                    nest_box_points(n) > 0))
         return count;
     const expr *identity = expr_number(a, reduction_identity(n->reduce));
     return expr_binary(a, EXPR_MAX, count,

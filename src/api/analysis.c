@@ -4,9 +4,11 @@
 #include "api/listing.h"
 #include "api/program.h"
 #include "api/ranks.h"
+#include "api/sparse_bound.h"
 #include "base/stop.h"
 #include "loopnest/count.h"
 #include "loopnest/print.h"
+#include "loopnest/support.h"
 #include "tiler/own_schedule.h"
 #include "tiler/schedule_text.h"
 #include "tiler/search.h"
@@ -228,7 +230,7 @@ static bool check_tile_request(const listing *list, const level_list *levels, co
                          "without --cache, --optimized shows the schedules that run, which --multiple-of and "
                          "--double-buffer do not change; add --cache, or leave out --optimized");
     for (int i = 0; o->simulate && i < list->count; i++)
-        if (!simulate_check_size(list->nests[i], diag))
+        if (!sparse_bound_refuse(list->nests[i], "--simulate", diag) || !simulate_check_size(list->nests[i], diag))
             return listing_blame(list->nests[i], diag);
     return listing_check_names(list, o, diag);
 }
@@ -263,8 +265,10 @@ static bool write_analysis(arena *a, const hbltile_program *p, const hbltile_opt
                    .in_c = list.in_c ? &list.in_c[i] : NULL,
                    .levels = own_machine ? levels_from(levels, hbl_least_capacity(n)) : levels};
         json_t *object = report_add_nest(nests, n, list.repeats[i]);
-        if (!add_bound_entry(&e, object, diag) ||
-            (tiles && !add_tile_entry(&e, list.schedules ? &list.schedules[i] : NULL, object, diag)))
+        if (nest_is_sparse(n))
+            sparse_bound_add(a, p, n, &e.levels, worded, object);
+        else if (!add_bound_entry(&e, object, diag) ||
+                 (tiles && !add_tile_entry(&e, list.schedules ? &list.schedules[i] : NULL, object, diag)))
             return listing_blame(n, diag);
     }
     if (list.in_c)

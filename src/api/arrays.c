@@ -1,24 +1,31 @@
 /* Arrays' data: buffers, and files to read and to save. */
 #include "api/call.h"
 #include "api/program.h"
+#include "api/sparse.h"
 #include "exec/buffer.h"
 #include "exec/mirror.h"
 #include "io/npy.h"
 #include "io/output.h"
+#include "io/tns.h"
+#include "loopnest/support.h"
 
 #include <inttypes.h>
+#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct hbltile_file {
     npy_file npy;
+    arena arena; /* holds the entries of a .tns file, until they are read */
+    coo entries;
+    int64_t shape[ARRAY_MAX_RANK];
     array array;
     described_array description;
     bool read;
     char path[];
 };
 
-/* The steps of this file use no arena, so they need no api_call. */
+/* For the steps that use no arena, and so need no api_call. */
 static hbltile_status outcome(bool done, const hbltile_diag *failure, hbltile_diag *diag)
 {
     if (!done && diag)
@@ -28,6 +35,11 @@ static hbltile_status outcome(bool done, const hbltile_diag *failure, hbltile_di
 
 hbltile_status hbltile_buffer_new(void **data, const hbltile_array *array, hbltile_diag *diag)
 {
+    *data = NULL;
+    if (array->sparse) {
+        diag_set(diag, HBLTILE_INVALID, NOWHERE, "'%s' is sparse, so its data is a hbltile_sparse", array->name);
+        return HBLTILE_INVALID;
+    }
     *data = array->bytes < INT64_MAX ? buffer_alloc(array->bytes) : NULL;
     if (*data)
         return HBLTILE_OK;
@@ -36,16 +48,56 @@ hbltile_status hbltile_buffer_new(void **data, const hbltile_array *array, hblti
     return HBLTILE_NO_MEMORY;
 }
 
+/* One array's data, with where it comes from or goes. */
+typedef struct {
+    const array *array;
+    void *data;
+    uint64_t seed;
+    hbltile_file *file;
+    const char *path;
+    output_file *output;
+} moving;
+
+static bool randomize_sparse(arena *scratch, void *context, hbltile_diag *diag)
+{
+    const moving *job = context;
+    const coo t = sparse_random_entries(scratch, job->array, job->seed);
+    return sparse_store_entries(&t, job->array, job->data, diag);
+}
+
 hbltile_status hbltile_buffer_randomize(void *data, const hbltile_array *array, uint64_t seed, hbltile_diag *diag)
 {
     const dtype type = array_behind(array)->type;
     if (!array_check_runnable(array_behind(array), diag))
         return HBLTILE_UNSUPPORTED;
     const uint64_t stream = buffer_random_stream(array_behind(array), seed);
+    if (array->sparse)
+        return api_call(randomize_sparse, &(moving){.array = array_behind(array), .data = data, .seed = stream}, diag);
     const int64_t elements = array_elements(array_behind(array));
     for (int64_t at = 0; at < elements; at++)
         buffer_set(type, data, at, buffer_random(stream, at));
     return mirror_average(array_behind(array), data) ? HBLTILE_OK : api_no_memory(diag);
+}
+
+static bool open_file(arena *scratch, void *context, hbltile_diag *diag)
+{
+    (void)scratch;
+    hbltile_file *f = context;
+    if (!sparse_path_is_tns(f->path)) {
+        if (!npy_open(&f->npy, f->path, diag))
+            return false;
+        f->array = (array){.name = f->path, .rank = f->npy.rank, .shape = f->npy.shape, .type = f->npy.type};
+        return true;
+    }
+    if (!tns_read(&f->arena, &f->entries, f->path, omp_get_max_threads(), diag))
+        return false;
+    if (f->entries.order > ARRAY_MAX_RANK)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "%s has %d axes, but an array in a program has at most %d",
+                         f->path, f->entries.order, ARRAY_MAX_RANK);
+    memcpy(f->shape, f->entries.shape, (size_t)f->entries.order * sizeof *f->shape);
+    f->array = (array){.name = f->path, .rank = f->entries.order, .shape = f->shape, .type = DTYPE_F64};
+    array_make_sparse(&f->array, (double)f->entries.count);
+    return true;
 }
 
 hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_diag *diag)
@@ -56,12 +108,12 @@ hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_
     if (!f)
         return api_no_memory(diag);
     memcpy(f->path, path, path_bytes);
-    hbltile_diag failure;
-    if (!npy_open(&f->npy, f->path, &failure)) {
+    const hbltile_status status = api_call(open_file, f, diag);
+    if (status) {
+        arena_free(&f->arena);
         free(f);
-        return outcome(false, &failure, diag);
+        return status;
     }
-    f->array = (array){.name = f->path, .rank = f->npy.rank, .shape = f->npy.shape, .type = f->npy.type};
     f->description = array_described(&f->array);
     *file = f;
     return HBLTILE_OK;
@@ -72,31 +124,51 @@ const hbltile_array *hbltile_file_array(const hbltile_file *file)
     return &file->description.public;
 }
 
-static bool read_file(hbltile_file *f, const array *as, void *data, hbltile_diag *diag)
+static bool read_entries(arena *scratch, hbltile_file *f, const array *as, void *data, hbltile_diag *diag)
 {
-    bool same_shape = as->rank == f->array.rank;
-    for (int axis = 0; same_shape && axis < as->rank; axis++)
-        same_shape = as->shape[axis] == f->array.shape[axis];
-    if (!same_shape)
+    if (!f->array.sparse_axes) {
+        void *whole = ARENA_NEW(scratch, char, buffer_bytes(&f->array));
+        if (!npy_read(&f->npy, f->array.type, whole, diag))
+            return false;
+        f->entries = sparse_coo_of_dense(&f->arena, &f->array, whole);
+    }
+    const bool stored = sparse_store_entries(&f->entries, as, data, diag);
+    arena_free(&f->arena);
+    return stored;
+}
+
+static bool read_file(arena *scratch, void *context, hbltile_diag *diag)
+{
+    const moving *job = context;
+    hbltile_file *f = job->file;
+    const array *as = job->array;
+    bool fits = as->rank == f->array.rank;
+    for (int axis = 0; fits && axis < as->rank; axis++)
+        fits = f->array.sparse_axes ? as->shape[axis] >= f->shape[axis] : as->shape[axis] == f->array.shape[axis];
+    if (!fits)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s does not have the shape of '%s'", f->path, as->name);
     if (f->read)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has been read already; open it again", f->path);
     if (!array_check_runnable(as, diag))
         return false;
     f->read = true;
-    return npy_read(&f->npy, as->type, data, diag) && mirror_test_input(as, data, 1, diag);
+    if (f->array.sparse_axes || as->sparse_axes)
+        return read_entries(scratch, f, as, job->data, diag);
+    return npy_read(&f->npy, as->type, job->data, diag) && mirror_test_input(as, job->data, 1, diag);
 }
 
 hbltile_status hbltile_file_read(hbltile_file *file, const hbltile_array *array, void *data, hbltile_diag *diag)
 {
-    hbltile_diag failure;
-    return outcome(read_file(file, array_behind(array), data, &failure), &failure, diag);
+    return api_call(read_file, &(moving){.array = array_behind(array), .data = data, .file = file}, diag);
 }
 
 void hbltile_file_close(hbltile_file *file)
 {
-    if (file)
+    if (!file)
+        return;
+    if (!file->array.sparse_axes)
         npy_close(&file->npy);
+    arena_free(&file->arena);
     free(file);
 }
 
@@ -106,12 +178,12 @@ hbltile_status hbltile_save_probe(const char *path, hbltile_diag *diag)
     return outcome(output_check(path, &failure), &failure, diag);
 }
 
-static bool stage_array(output_file *file, const char *path, const array *a, const void *data, hbltile_diag *diag)
+static bool stage_array(arena *scratch, void *context, hbltile_diag *diag)
 {
-    if (!array_check_runnable(a, diag) || !output_open(file, path, diag))
-        return false;
-    npy_write(file->stream, a->type, a->rank, a->shape, data);
-    return output_finish(file, diag);
+    const moving *job = context;
+    return array_check_runnable(job->array, diag) && output_open(job->output, job->path, diag) &&
+           sparse_write_either(scratch, job->output->stream, job->path, job->array, job->data, diag) &&
+           output_finish(job->output, diag);
 }
 
 hbltile_status hbltile_save_arrays(int count, const char *const *paths, const hbltile_array *const *arrays,
@@ -125,7 +197,10 @@ hbltile_status hbltile_save_arrays(int count, const char *const *paths, const hb
     hbltile_diag failure;
     bool done = true;
     for (int f = 0; done && f < count; f++)
-        done = stage_array(&files[f], paths[f], array_behind(arrays[f]), data[f], &failure);
+        done = !api_call(
+            stage_array,
+            &(moving){.array = array_behind(arrays[f]), .data = data[f], .path = paths[f], .output = &files[f]},
+            &failure);
     done = done && output_commit(files, count, &failure);
     for (int f = 0; f < count; f++)
         output_release(&files[f]);

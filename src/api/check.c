@@ -1,16 +1,20 @@
 /* A run's results against the reference's. */
 #include "ad/flops.h"
+#include "ad/sparse/storage.h"
 #include "ad/warm_start.h"
 #include "api/c_program.h"
 #include "api/call.h"
 #include "api/options.h"
 #include "api/program.h"
+#include "api/sparse.h"
 #include "base/integer.h"
 #include "base/random.h"
 #include "exec/buffer.h"
 #include "exec/reference.h"
+#include "exec/sparse/filling.h"
 #include "loopnest/call.h"
 #include "loopnest/count.h"
+#include "loopnest/support.h"
 #include "loopnest/timeline.h"
 #include "machine/machine.h"
 
@@ -18,6 +22,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <omp.h>
+#include <stdlib.h>
 
 enum { SHAKES = 3 };
 /* The unoptimized program is too slow if it takes more than so many flops, and so many times those that ran. */
@@ -33,28 +38,53 @@ typedef struct {
     double error;
     const program *model; /* that the reference runs */
     int64_t model_bytes;
+    sparse_data *entries; /* room for a copy of each input and two of each output */
+    int entries_used;
 } checking;
 
 typedef struct {
-    double most;  /* between finite entries; infinite if the others differ */
-    int64_t at;   /* where that is */
+    double most; /* between finite entries; infinite if the others differ */
+    int64_t at;  /* where that is */
+    double got, wanted;
     double scale; /* the largest finite magnitude wanted */
 } difference;
 
-static difference compare(const array *a, const void *got, const void *wanted)
+static void note_pair(difference *d, int64_t at, double x, double y)
+{
+    const bool same = x == y || (isnan(x) && isnan(y));
+    const double gap = same ? 0 : isfinite(x) && isfinite(y) ? fabs(x - y) : INFINITY;
+    if (gap > d->most)
+        *d = (difference){gap, at, x, y, d->scale};
+    if (isfinite(y) && fabs(y) > d->scale)
+        d->scale = fabs(y);
+}
+
+/* Negative if the entry of x comes first. The ends come last. */
+static int entry_order(const coo *x, int64_t j, const coo *y, int64_t k)
+{
+    if (j == x->count || k == y->count)
+        return j == x->count ? 1 : -1;
+    for (int axis = 0; axis < x->order; axis++)
+        if (x->index[axis][j] != y->index[axis][k])
+            return x->index[axis][j] < y->index[axis][k] ? -1 : 1;
+    return 0;
+}
+
+/* The places in a sparse array are those of the entries that it got. */
+static difference compare(arena *scratch, const array *a, const void *got, const void *wanted)
 {
     difference d = {0};
-    const int64_t elements = array_elements(a);
-    for (int64_t at = 0; at < elements; at++) {
-        const double x = buffer_get(a->type, got, at), y = buffer_get(a->type, wanted, at);
-        const bool same = x == y || (isnan(x) && isnan(y));
-        const double gap = same ? 0 : isfinite(x) && isfinite(y) ? fabs(x - y) : INFINITY;
-        if (gap > d.most) {
-            d.most = gap;
-            d.at = at;
-        }
-        if (isfinite(y) && fabs(y) > d.scale)
-            d.scale = fabs(y);
+    if (!a->sparse_axes) {
+        for (int64_t at = 0, elements = array_elements(a); at < elements; at++)
+            note_pair(&d, at, buffer_get(a->type, got, at), buffer_get(a->type, wanted, at));
+        return d;
+    }
+    const coo x = sparse_to_coo(scratch, got, a, 1), y = sparse_to_coo(scratch, wanted, a, 1);
+    for (int64_t j = 0, k = 0; j < x.count || k < y.count;) {
+        const int order = entry_order(&x, j, &y, k);
+        note_pair(&d, j, order <= 0 ? x.values[j] : 0, order >= 0 ? y.values[k] : 0);
+        j += order <= 0;
+        k += order >= 0;
     }
     return d;
 }
@@ -80,7 +110,10 @@ static rounding rounding_of(arena *a, const program *p)
         }
         if (!n)
             continue;
-        const double sum = (double)count_iterations(n).high / (double)max64(count_footprint(n, 0).low, 1);
+        /* One element may get all of a pattern's entries. */
+        const double sum = nest_is_sparse(n)
+                               ? nest_expected_points(a, n)
+                               : (double)count_iterations(n).high / (double)max64(count_footprint(n, 0).low, 1);
         terms += n->reference_count * (double)e->repeats + sum;
         for (int r = 0; r < n->reference_count; r++)
             narrow |= n->references[r].value->array->type == DTYPE_F32;
@@ -107,23 +140,42 @@ static bool check_memory(const checking *job, int input_copies, int output_copie
                       (double)bytes * 0x1p-30, (double)m.memory_bytes * 0x1p-30));
 }
 
-static void **room_for_outputs(arena *a, const program *p)
+static void *room_for(arena *a, checking *job, const array *of)
 {
+    return of->sparse_axes ? &job->entries[job->entries_used++] : (void *)ARENA_NEW(a, char, buffer_bytes(of));
+}
+
+/* Gives the copy's values, which are yet to be filled in, with the original's. */
+static int64_t open_copy(const array *of, void **copy, const void **original)
+{
+    if (!of->sparse_axes)
+        return array_elements(of);
+    sparse_data *own = *copy;
+    sparse_assign(own, *original);
+    *original = own->values;
+    shared_renew(&own->values, own->count * dtype_bytes(of->type));
+    *copy = own->values;
+    return own->count;
+}
+
+static void **room_for_outputs(arena *a, checking *job)
+{
+    const program *p = job->model;
     void **buffers = ARENA_NEW(a, void *, p->output_count);
     for (int o = 0; o < p->output_count; o++)
-        buffers[o] = ARENA_NEW(a, char, buffer_bytes(p->outputs[o]->array));
+        buffers[o] = room_for(a, job, p->outputs[o]->array);
     return buffers;
 }
 
 /* Where terms cancel, rounding is large beside the result. So this measures how far each output of the reference moves
  * when every input moves by one rounding. */
-static bool measure_sensitivity(arena *a, const checking *job, void *const *wanted, double epsilon, double *moved,
+static bool measure_sensitivity(arena *a, checking *job, void *const *wanted, double epsilon, double *moved,
                                 hbltile_diag *diag)
 {
     const program *p = job->model;
     if (!check_memory(job, 2, 3, diag))
         return false;
-    void **inputs = ARENA_NEW(a, void *, p->input_count), **outputs = room_for_outputs(a, p);
+    void **inputs = ARENA_NEW(a, void *, p->input_count), **outputs = room_for_outputs(a, job);
     uint64_t state = 0;
     for (int shake = 0; shake < SHAKES; shake++) {
         for (int i = 0; i < p->input_count; i++) {
@@ -131,16 +183,18 @@ static bool measure_sensitivity(arena *a, const checking *job, void *const *want
             if (!job->inputs[i])
                 continue;
             if (!inputs[i])
-                inputs[i] = ARENA_NEW(a, char, buffer_bytes(input));
-            for (int64_t at = array_elements(input); at-- > 0;) {
+                inputs[i] = room_for(a, job, input);
+            void *shaken = inputs[i];
+            const void *given = job->inputs[i];
+            for (int64_t at = open_copy(input, &shaken, &given); at-- > 0;) {
                 const double factor = 1 + epsilon * (double)random_between(&state, -1, 1);
-                buffer_set(input->type, inputs[i], at, factor * buffer_get(input->type, job->inputs[i], at));
+                buffer_set(input->type, shaken, at, factor * buffer_get(input->type, given, at));
             }
         }
         if (!reference_run_program(p, (const void *const *)inputs, outputs, job->threads, diag))
             return false;
         for (int o = 0; o < p->output_count; o++) {
-            const double most = compare(p->outputs[o]->array, outputs[o], wanted[o]).most;
+            const double most = compare(a, p->outputs[o]->array, outputs[o], wanted[o]).most;
             if (isfinite(most))
                 moved[o] = fmax(moved[o], most);
         }
@@ -153,7 +207,10 @@ static bool choose_model(arena *a, checking *job, hbltile_diag *diag)
     /* A warm start moves results by a tolerance, which is more than rounding explains. */
     const program *plain = job->program->expanded;
     plain = job->options->no_optimize || options_give_schedule(job->options) ? plain : warm_start(a, plain);
-    job->model = job->options->optimized ? program_to_run(a, job->program, job->options) : plain;
+    job->model = job->options->optimized ? program_to_run(a, job->program, job->options) : storage_settle(a, plain);
+    const char *filled;
+    if (!filling_check(a, job->model, &filled, diag))
+        return false;
     job->model_bytes = reference_program_bytes(a, job->model);
     const double flops = flops_of_program(a, job->model);
     return flops <= PATIENT_FLOPS ||
@@ -174,14 +231,14 @@ static bool check(arena *scratch, void *context, hbltile_diag *diag)
     /* Of each output there is the caller's and the one wanted. */
     if (!program_check_buffers(job->program, job->inputs, job->outputs, diag) || !check_memory(job, 1, 2, diag))
         return false;
-    void **wanted = room_for_outputs(scratch, p);
+    void **wanted = room_for_outputs(scratch, job);
     if (!reference_run_program(p, job->inputs, wanted, job->threads, diag))
         return false;
     const rounding r = rounding_of(scratch, p);
     double *moved = NULL;
     for (int o = 0; o < p->output_count; o++) {
         const array *output = p->outputs[o]->array;
-        const difference d = compare(output, job->outputs[o], wanted[o]);
+        const difference d = compare(scratch, output, job->outputs[o], wanted[o]);
         job->error = fmax(job->error, d.scale > 0 ? d.most / d.scale : d.most);
         if (d.most <= r.growth * r.epsilon * d.scale)
             continue;
@@ -195,8 +252,7 @@ static bool check(arena *scratch, void *context, hbltile_diag *diag)
             return DIAG_FAIL(diag, HBLTILE_MISMATCH, NOWHERE,
                              "check failed: element %" PRId64 " of '%s' is %.17g, but plain loops give %.17g; rounding "
                              "explains a difference of %.2g",
-                             d.at, output->name, buffer_get(output->type, job->outputs[o], d.at),
-                             buffer_get(output->type, wanted[o], d.at), tolerance);
+                             d.at, output->name, d.got, d.wanted, tolerance);
     }
     return true;
 }
@@ -207,7 +263,12 @@ hbltile_status hbltile_check(double *error, const hbltile_program *program, cons
     const int threads = options_or_defaults(options)->threads;
     checking job = {program, inputs, outputs, options_or_defaults(options),
                     .threads = threads ? threads : omp_get_max_threads()};
-    hbltile_status status = api_call(check, &job, diag);
+    job.entries = calloc((size_t)program->written->input_count + 2 * (size_t)program->written->output_count + 1,
+                         sizeof *job.entries);
+    hbltile_status status = job.entries ? api_call(check, &job, diag) : api_no_memory(diag);
+    while (job.entries_used)
+        sparse_clear(&job.entries[--job.entries_used]);
+    free(job.entries);
     if (error)
         *error = job.error;
     return status;

@@ -8,6 +8,7 @@
 #include "ad/memory/survey.h"
 #include "ad/optimize.h"
 #include "ad/pack.h"
+#include "ad/sparse/storage.h"
 #include "ad/warm_start.h"
 #include "api/options.h"
 #include "exec/executor.h"
@@ -137,6 +138,8 @@ const program *fitting_optimize(arena *a, const hbltile_program *p, const hbltil
 {
     const program *warm = warm_start(a, p->expanded);
     const program *optimized = ad_optimize(a, warm, o->memory_bytes);
+    if (program_is_sparse(optimized)) /* patterns have no size until they are run */
+        return optimized;
     const double peak = rough_peak(optimized);
     fitter f = {.arena = a};
     hbltile_diag trouble; /* whoever plans the program reports it */

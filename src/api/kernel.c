@@ -1,5 +1,6 @@
 /* Programs as code: compiled and run, or written as C. */
 #include "ad/flops.h"
+#include "ad/sparse/storage.h"
 #include "api/c_program.h"
 #include "api/call.h"
 #include "api/fitting.h"
@@ -120,13 +121,13 @@ static void *staging_room(hbltile_kernel *k, int place, const array *of)
 static bool run_strided(arena *scratch, const running *job, hbltile_diag *diag)
 {
     hbltile_kernel *k = job->kernel;
-    const program *p = k->program->written;
+    const program *p = k->program->expanded;
     const int threads = executor_plan(k->executor)->threads;
     const void **inputs = ARENA_COPY(scratch, job->inputs, p->input_count);
     void **outputs = ARENA_COPY(scratch, job->outputs, p->output_count);
     for (int o = 0; job->output_strides && o < p->output_count; o++) {
         const array *of = p->outputs[o]->array;
-        if (strided_is_dense(of, job->output_strides[o]))
+        if (of->sparse_axes || strided_is_dense(of, job->output_strides[o]))
             continue;
         if (!strided_is_distinct(of, job->output_strides[o]))
             return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
@@ -135,7 +136,7 @@ static bool run_strided(arena *scratch, const running *job, hbltile_diag *diag)
     }
     for (int i = 0; job->input_strides && i < p->input_count; i++) {
         const array *of = p->inputs[i].value->array;
-        if (!inputs[i] || strided_is_dense(of, job->input_strides[i]))
+        if (!inputs[i] || of->sparse_axes || strided_is_dense(of, job->input_strides[i]))
             continue;
         strided_gather(of, staging_room(k, i, of), inputs[i], job->input_strides[i], threads);
         inputs[i] = k->staging[i];
@@ -235,6 +236,8 @@ static const char *source_of_program(arena *scratch, const generating *job, hblt
 static bool emit(arena *scratch, void *context, hbltile_diag *diag)
 {
     generating *job = context;
+    if (!storage_refuse(job->program->expanded, "emit", diag))
+        return false;
     const char *source = job->program->c ? c_program_emit(scratch, job->program, job->options, diag)
                                          : source_of_program(scratch, job, diag);
     if (!source)

@@ -1,6 +1,7 @@
 #include "api/listing.h"
 
 #include "ad/expand.h"
+#include "ad/sparse/storage.h"
 #include "api/program.h"
 #include "loopnest/timeline.h"
 #include "tiler/own_schedule.h"
@@ -39,7 +40,8 @@ static const program *expanded_whole(arena *a, const program *written, hbltile_d
     for (int time = 0; time < t.count; time++)
         if (t.events[time].kind != EVENT_TEST)
             event_visit_results(&t.events[time], add_output, &whole);
-    return ad_expand(a, &whole, diag);
+    const program *expanded = ad_expand(a, &whole, diag);
+    return expanded ? storage_choose(a, expanded, diag) : NULL;
 }
 
 static void add_nest(arena *a, listing *list, const nest *n, int64_t repeats)
@@ -82,9 +84,9 @@ bool listing_of_kernels(arena *a, const hbltile_program *p, const hbltile_option
                                &plan, diag))
             return false;
         for (const plan_step *step = plan.steps; step != plan.steps + plan.step_count; step++) {
-            if (!plan_step_computes(step))
+            if (!step->sparse && !plan_step_computes(step))
                 continue;
-            *ARENA_PUSH(a, schedules, (int){list->count}) = plan_step_schedule(a, step);
+            *ARENA_PUSH(a, schedules, (int){list->count}) = step->sparse ? (schedule){0} : plan_step_schedule(a, step);
             add_nest(a, list, step->nest, step->repeats);
         }
     }

@@ -1,5 +1,6 @@
 /* `run --mpi`. */
 #include "ad/flops.h"
+#include "ad/sparse/storage.h"
 #include "api/c_program.h"
 #include "api/call.h"
 #include "api/mpi_report.h"
@@ -80,7 +81,10 @@ static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, h
     machine m;
     const bool plain = !options_give_schedule(o) || DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
                                                               "--tile and --order do not go with --mpi; --grid does");
-    if (!comm_agree(c, plain && c_program_refuse(p, diag) && calibration_machine(a, &m, diag), diag))
+    if (!comm_agree(c,
+                    plain && c_program_refuse(p, diag) && storage_refuse(p->expanded, "--mpi", diag) &&
+                        calibration_machine(a, &m, diag),
+                    diag))
         return false;
     const runner_options options = {.plan = {.threads = o->threads,
                                              .choose = record_choose,

@@ -19,6 +19,8 @@ typedef struct {
     const char *name, *value;
     int rank;
     const int64_t *shape;
+    bool sparse;
+    int64_t entries;
 } setting;
 
 const hbltile_options *options_or_defaults(const hbltile_options *options)
@@ -225,8 +227,13 @@ static bool set_shape(arena *scratch, void *context, hbltile_diag *diag)
     for (int axis = 0; axis < s->rank; axis++)
         if (s->shape[axis] < 0 || s->shape[axis] > NEST_MAX_MAGNITUDE)
             return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "an extent of '%.60s' is not from 0 to 2^56", s->name);
+    if (s->sparse && (s->rank == 0 || s->entries < 0))
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                         "the sparse array '%.60s' needs an axis, and 0 or more entries", s->name);
     const shape_binding shape = {.name = arena_format(&o->arena, "%s", s->name),
                                  .rank = s->rank,
+                                 .sparse = s->sparse,
+                                 .entries = s->entries,
                                  .shape = ARENA_COPY(&o->arena, s->shape, s->rank)};
     int at = 0;
     while (at < o->shape_count && strcmp(o->shapes[at].name, shape.name) != 0)
@@ -239,4 +246,11 @@ hbltile_status hbltile_options_set_shape(hbltile_options *options, const char *n
                                          hbltile_diag *diag)
 {
     return api_call(set_shape, &(setting){.options = options, .name = name, .rank = rank, .shape = shape}, diag);
+}
+
+hbltile_status hbltile_options_set_sparse_shape(hbltile_options *options, const char *name, int rank,
+                                                const int64_t *shape, int64_t entries, hbltile_diag *diag)
+{
+    setting s = {.options = options, .name = name, .rank = rank, .shape = shape, .sparse = true, .entries = entries};
+    return api_call(set_shape, &s, diag);
 }

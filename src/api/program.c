@@ -3,13 +3,16 @@
 #include "ad/expand.h"
 #include "ad/factor_sharing.h"
 #include "ad/pack.h"
+#include "ad/sparse/storage.h"
 #include "api/c_program.h"
 #include "api/call.h"
 #include "api/fitting.h"
 #include "api/options.h"
+#include "api/sparse.h"
 #include "exec/buffer.h"
 #include "loopnest/timeline.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,7 +26,13 @@ typedef struct {
 described_array array_described(const array *a)
 {
     return (described_array){
-        {.name = a->name, .dtype = dtype_name(a->type), .rank = a->rank, .shape = a->shape, .bytes = buffer_bytes(a)},
+        {.name = a->name,
+         .dtype = dtype_name(a->type),
+         .rank = a->rank,
+         .shape = a->shape,
+         .bytes = buffer_bytes(a),
+         .sparse = a->sparse_axes != 0,
+         .entries = a->sparse_axes ? (int64_t)fmin(a->entries * (double)sparse_width(a), 0x1p62) : 0},
         a};
 }
 
@@ -58,7 +67,7 @@ static void describe_arrays(hbltile_program *p)
     }
     p->outputs = ARENA_NEW(&p->arena, described_array, written->output_count);
     for (int o = 0; o < written->output_count; o++)
-        p->outputs[o] = array_described(written->outputs[o]->array);
+        p->outputs[o] = array_described(p->expanded->outputs[o]->array);
 }
 
 /* A copy in the program's arena, since the parser may keep what it is given. */
@@ -104,6 +113,7 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
     if (!is_c)
         p->written = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
     p->expanded = p->written ? ad_expand(&p->arena, p->written, diag) : NULL;
+    p->expanded = p->expanded ? storage_choose(&p->arena, p->expanded, diag) : NULL;
     if (!p->expanded)
         return false;
     describe_arrays(p);
@@ -117,7 +127,7 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
 const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_options *o)
 {
     const bool as_written = o->no_optimize || options_give_schedule(o);
-    const program *runs = as_written ? p->expanded : fitting_optimize(a, p, o);
+    const program *runs = storage_settle(a, as_written ? p->expanded : fitting_optimize(a, p, o));
     return o->mpi ? runs : factor_sharing(a, runs); /* each rank shares factors among its own calls */
 }
 
@@ -182,11 +192,16 @@ bool program_check_buffers(const hbltile_program *p, const void *const *inputs, 
 {
     for (int i = 0; i < p->written->input_count; i++) {
         const hbltile_array *input = &p->inputs[i].public;
+        if (input->sparse && (inputs[i] || !input->optional) &&
+            !sparse_handle_check(inputs[i], array_behind(input), diag))
+            return false;
         if (!inputs[i] && !input->optional && input->bytes > 0)
             return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the input '%s' has no data", input->name);
     }
     for (int o = 0; o < p->written->output_count; o++) {
         const hbltile_array *output = &p->outputs[o].public;
+        if (output->sparse && !sparse_handle_check(outputs[o], array_behind(output), diag))
+            return false;
         if (!outputs[o] && output->bytes > 0)
             return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the output '%s' has no buffer", output->name);
     }

@@ -4,6 +4,7 @@
 #include "api/listing.h"
 #include "api/program.h"
 #include "api/report.h"
+#include "api/sparse_bound.h"
 #include "base/integer.h"
 #include "base/stop.h"
 #include "tiler/search.h"
@@ -61,7 +62,7 @@ static bool write_sweep(arena *a, const hbltile_program *p, const hbltile_option
     json_t *nests = report_add(root, "nests", json_array());
     figures *found = ARENA_NEW(a, figures, levels.count), *totals = ARENA_NEW(a, figures, levels.count);
     for (int i = 0; i < list.count; i++) {
-        if (!stop_check(diag))
+        if (!stop_check(diag) || !sparse_bound_refuse(list.nests[i], "sweep", diag))
             return false;
         if (!sweep_nest(a, list.nests[i], list.in_c ? &list.in_c[i] : NULL, o, &levels, found, diag))
             return listing_blame(list.nests[i], diag);

@@ -23,7 +23,9 @@ static hbltile_status open_inputs(command *c)
         if (hbltile_file_open(&s->file, path_to_read(s->value), &c->diag))
             return c->diag.status;
         const hbltile_array *array = hbltile_file_array(s->file);
-        if (hbltile_options_set_shape(c->options, s->name, array->rank, array->shape, &c->diag))
+        if (array->sparse ? hbltile_options_set_sparse_shape(c->options, s->name, array->rank, array->shape,
+                                                             array->entries, &c->diag)
+                          : hbltile_options_set_shape(c->options, s->name, array->rank, array->shape, &c->diag))
             return c->diag.status;
         if (!widest || strcmp(array->dtype, "f64") == 0)
             widest = array->dtype;

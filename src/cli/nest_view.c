@@ -9,11 +9,28 @@
 #include <stdbool.h>
 #include <string.h>
 
-static void print_statement(const json_t *nest)
+static void print_heading(const json_t *nest)
 {
     printf("%s (line %" JSON_INTEGER_FORMAT ")\n", answer_string(nest, "name"),
            json_integer_value(json_object_get(nest, "line")));
     terminal_lines(stdout, NEST_VIEW_INDENT, answer_text(nest, "statement"));
+}
+
+static void print_sparse(const json_t *nest)
+{
+    const json_t *bound = json_object_get(json_array_get(json_object_get(nest, "levels"), 0), "lower_bound_bytes");
+    size_t k;
+    json_t *name;
+    json_array_foreach (json_object_get(nest, "sparse"), k, name)
+        printf("%s%s", k ? ", " : "  Sparse: ", json_string_value(name));
+    puts(". The iterations depend on the entries, so there is no exponent, schedule or grid.");
+    if (json_number_value(bound) > 0)
+        printf("  Lower bound at every level: %s, since each entry's value is loaded once.\n",
+               answer_bytes(bound).text);
+}
+
+static void print_iterations(const json_t *nest)
+{
     const json_t *iterations = json_object_get(nest, "iterations");
     printf("  %s iteration%s", answer_count(iterations).text, json_integer_value(iterations) == 1 ? "" : "s");
     size_t l;
@@ -127,7 +144,12 @@ void nest_view_print(const json_t *answer, void (*more)(const json_t *nest))
     json_array_foreach (nests, n, nest) {
         if (n > 0)
             putchar('\n');
-        print_statement(nest);
+        print_heading(nest);
+        if (json_object_get(nest, "sparse")) {
+            print_sparse(nest);
+            continue;
+        }
+        print_iterations(nest);
         print_exponent(nest);
         print_bounds(nest);
         if (more)

@@ -13,11 +13,11 @@ enum { RANDOM_SEED = 1 };
 
 const flag in_flag = {.name = "--in",
                       .value = "NAME=FILE",
-                      .help = "read an input from a .npy file; without --out, the\n"
-                              "inputs that have no file are random",
+                      .help = "read an input from a .npy or .tns file; without --out,\n"
+                              "the inputs that have no file are random",
                       .repeatable = true};
 const flag out_flag = {
-    .name = "--out", .value = "NAME=FILE", .help = "write any array to a .npy file", .repeatable = true};
+    .name = "--out", .value = "NAME=FILE", .help = "write any array to a .npy or .tns file", .repeatable = true};
 
 static int require_inputs(const command *c)
 {
@@ -72,12 +72,30 @@ bool operands_take_stdout(const command *c)
     return false;
 }
 
+static hbltile_status new_data(command *c, const hbltile_array *array, void **data)
+{
+    if (!array->sparse)
+        return hbltile_buffer_new(data, array, &c->diag);
+    hbltile_sparse *sparse;
+    const hbltile_status status = hbltile_sparse_new(&sparse, array, &c->diag);
+    *data = sparse;
+    return status;
+}
+
+static void free_data(const hbltile_array *array, void *data)
+{
+    if (array->sparse)
+        hbltile_sparse_free(data);
+    else
+        hbltile_free(data);
+}
+
 static hbltile_status load_input(command *c, const hbltile_array *input, void **data)
 {
     const setting *given = command_setting(c, &in_flag, input->name);
     if (!given && input->optional)
         return HBLTILE_OK;
-    if (hbltile_buffer_new(data, input, &c->diag))
+    if (new_data(c, input, data))
         return c->diag.status;
     return given ? hbltile_file_read(given->file, input, *data, &c->diag)
                  : hbltile_buffer_randomize(*data, input, RANDOM_SEED, &c->diag);
@@ -85,6 +103,7 @@ static hbltile_status load_input(command *c, const hbltile_array *input, void **
 
 int operands_load(command *c, operands *o)
 {
+    o->program = c->program;
     while (hbltile_program_input(c->program, o->input_count))
         o->input_count++;
     while (hbltile_program_output(c->program, o->output_count))
@@ -96,7 +115,7 @@ int operands_load(command *c, operands *o)
             return source_blame(&c->source, &c->diag);
     for (int i = 0; i < o->output_count; i++) {
         const hbltile_array *output = hbltile_program_output(c->program, i);
-        if (hbltile_buffer_new(&o->outputs[i], output, &c->diag))
+        if (new_data(c, output, &o->outputs[i]))
             return source_blame(&c->source, &c->diag);
         /* NaN, so that --check sees an element left unwritten. It also keeps page faults out of the time. */
         memset(o->outputs[i], 0xff, (size_t)output->bytes);
@@ -125,7 +144,7 @@ int operands_save(command *c, const operands *o)
     return status;
 }
 
-static void add_array_row(table *t, const char *role, const hbltile_array *array)
+static void add_array_row(table *t, const char *role, const hbltile_array *array, const void *data)
 {
     table_row(t);
     table_cell(t, "%s", role);
@@ -133,6 +152,8 @@ static void add_array_row(table *t, const char *role, const hbltile_array *array
     table_cell(t, "%s", array->dtype);
     for (int axis = 0; axis < array->rank; axis++)
         table_append(t, "%c%" PRId64 "%s", axis ? ',' : '[', array->shape[axis], axis + 1 == array->rank ? "]" : "");
+    if (array->sparse && data)
+        table_append(t, ", %" PRId64 " entries", hbltile_sparse_count(data));
 }
 
 void operands_print(FILE *stream, const command *c, const operands *o)
@@ -141,13 +162,13 @@ void operands_print(FILE *stream, const command *c, const operands *o)
     for (int i = 0; i < o->input_count; i++) {
         const hbltile_array *input = hbltile_program_input(c->program, i);
         const setting *given = command_setting(c, &in_flag, input->name);
-        add_array_row(&t, "in", input);
+        add_array_row(&t, "in", input, o->inputs ? o->inputs[i] : NULL);
         table_cell(&t, "%s", given ? given->value : input->optional ? "optional, and not given" : "random");
     }
     for (int i = 0; i < o->output_count; i++) {
         const hbltile_array *output = hbltile_program_output(c->program, i);
         const setting *wanted = command_setting(c, &out_flag, output->name);
-        add_array_row(&t, "out", output);
+        add_array_row(&t, "out", output, o->inputs ? o->outputs[i] : NULL);
         table_cell(&t, "%s", wanted ? wanted->value : "not saved");
         if (output->rank == 0 && strcmp(output->dtype, "f32") == 0)
             table_append(&t, "; it is %.7g", *(const float *)o->outputs[i]);
@@ -160,9 +181,9 @@ void operands_print(FILE *stream, const command *c, const operands *o)
 void operands_free(operands *o)
 {
     for (int i = 0; i < o->input_count; i++)
-        hbltile_free(o->inputs[i]);
+        free_data(hbltile_program_input(o->program, i), o->inputs[i]);
     for (int i = 0; i < o->output_count; i++)
-        hbltile_free(o->outputs[i]);
+        free_data(hbltile_program_output(o->program, i), o->outputs[i]);
     free(o->inputs);
     free(o->outputs);
 }

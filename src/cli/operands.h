@@ -12,6 +12,7 @@ extern const flag in_flag, out_flag;
 typedef struct {
     int input_count, output_count;
     void **inputs, **outputs;
+    const hbltile_program *program;
 } operands;
 
 /* Loads and parses the program, and makes sure that the files named suffice and can be written. */

@@ -112,7 +112,7 @@ static void print_ranks(const json_t *ranks)
 /* Of the outputs' data, only the scalars are here. */
 static void print_operands(const command *c, const json_t *scalars)
 {
-    operands o = {count_of(c, hbltile_program_input), count_of(c, hbltile_program_output), NULL, NULL};
+    operands o = {count_of(c, hbltile_program_input), count_of(c, hbltile_program_output), NULL, NULL, c->program};
     union {
         float f32;
         double f64;

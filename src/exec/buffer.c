@@ -1,6 +1,7 @@
 #include "exec/buffer.h"
 
 #include "base/integer.h"
+#include "exec/sparse/data.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@ enum { HUGE_PAGE_BYTES = 2 << 20, SHARED_BYTES = 128 << 10 };
 
 int64_t buffer_bytes(const array *a)
 {
-    return saturating_mul(array_elements(a), dtype_bytes(a->type));
+    return a->sparse_axes ? 0 : saturating_mul(array_elements(a), dtype_bytes(a->type));
 }
 
 void *buffer_alloc(int64_t bytes)
@@ -44,8 +45,11 @@ int buffer_parts(const array *a, int threads)
 
 void buffer_fill(const array *a, void *data, double number, int threads)
 {
-    const int64_t elements = array_elements(a), chunk = ceil_div(elements, buffer_parts(a, threads));
-    if (chunk < elements) {
+    const int64_t elements = a->sparse_axes ? 0 : array_elements(a),
+                  chunk = ceil_div(elements, buffer_parts(a, threads));
+    if (a->sparse_axes) {
+        sparse_clear(data);
+    } else if (chunk < elements) {
 #pragma omp parallel for schedule(static) num_threads(threads)
         for (int64_t start = 0; start < elements; start += chunk)
             fill_chunk(a->type, data, start, min64(start + chunk, elements), number);
@@ -57,7 +61,9 @@ void buffer_fill(const array *a, void *data, double number, int threads)
 void buffer_copy(const array *a, void *to, const void *from, int threads)
 {
     const int64_t bytes = buffer_bytes(a), chunk = ceil_div(bytes, buffer_parts(a, threads));
-    if (chunk < bytes) {
+    if (a->sparse_axes) {
+        sparse_assign(to, from);
+    } else if (chunk < bytes) {
 #pragma omp parallel for schedule(static) num_threads(threads)
         for (int64_t start = 0; start < bytes; start += chunk)
             memcpy((char *)to + start, (const char *)from + start, (size_t)min64(chunk, bytes - start));

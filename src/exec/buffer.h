@@ -7,15 +7,15 @@
 
 enum { BUFFER_ALIGNMENT = 64 };
 
-/* The array's size in bytes, or INT64_MAX if it is that or more. */
+/* The array's size in bytes, or INT64_MAX if it is that or more. 0 for a sparse one: see sparse/data.h. */
 int64_t buffer_bytes(const array *a);
 /* Aligned, not cleared, and on huge pages if large. NULL only if there is no memory. Release it with free. */
 void *buffer_alloc(int64_t bytes);
 
-/* These take f32 and f64 arrays. */
 /* Threads fill or copy equal parts, as they mostly take in kernels, so that each part stays in one core's cache. This
  * is 1 if the array is not worth their start. */
 int buffer_parts(const array *a, int threads);
+/* These take f32 and f64 arrays. To fill a sparse one is to empty it. */
 void buffer_fill(const array *a, void *data, double number, int threads);
 void buffer_copy(const array *a, void *to, const void *from, int threads);
 

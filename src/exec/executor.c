@@ -5,6 +5,7 @@
 #include "exec/kernel_cache.h"
 #include "exec/matrix_call.h"
 #include "exec/mirror.h"
+#include "exec/sparse/filling.h"
 #include "exec/stepper.h"
 #include "exec/team.h"
 #include "loopnest/timeline.h"
@@ -26,6 +27,7 @@ struct executor {
     cached_kernel *kernels;
     char *temporaries;
     input_state *inputs;
+    sparse_data **entries; /* by buffer: of a sparse temporary or input, which may share its handle with an output */
 };
 
 const char *executor_size_text(arena *a, int64_t bytes)
@@ -111,7 +113,9 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
 {
     executor *e = ARENA_NEW(a, executor, 1);
     plan_options chosen = options ? *options : (plan_options){0};
-    if (!executor_check_memory(a, p, m, 0, diag) || !make_plan(e, a, p, m, &chosen, diag))
+    const char *filled;
+    if (!filling_check(a, p, &filled, diag) || !executor_check_memory(a, p, m, 0, diag) ||
+        !make_plan(e, a, p, m, &chosen, diag))
         return NULL;
     const plan_kernels wanted = program_plan_kernels(a, &e->plan);
     if (chosen.team && !chosen.team->admit(chosen.team, &e->plan, &wanted, diag))
@@ -123,7 +127,13 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
         if (!make_plan(e, a, p, m, &chosen, diag))
             return NULL;
     }
+    if (filled)
+        e->notice = e->notice ? arena_format(a, "%s\n%s", e->notice, filled) : filled;
     study_inputs(e, a);
+    e->entries = ARENA_NEW(a, sparse_data *, e->plan.buffer_count);
+    for (int b = 0; b < e->plan.buffer_count; b++)
+        if (e->plan.buffers[b].array->sparse_axes && e->plan.buffers[b].kind != BUFFER_OUTPUT)
+            e->entries[b] = ARENA_NEW(a, sparse_data, 1);
     e->trusts_symmetry = chosen.trusts_symmetry;
     e->temporaries = buffer_alloc(e->plan.temporary_bytes);
     e->stepper.workspace = buffer_alloc(e->stepper.workspace_bytes);
@@ -170,7 +180,11 @@ static bool bind_buffers(executor *e, const void *const *inputs, void *const *ou
 {
     for (int buffer = 0; buffer < e->plan.buffer_count; buffer++) {
         const plan_buffer *b = &e->plan.buffers[buffer];
-        if (b->kind == BUFFER_TEMPORARY) {
+        if (e->entries[buffer] && (b->kind != BUFFER_INPUT || inputs[b->place])) {
+            e->stepper.addresses[buffer] = e->entries[buffer];
+            if (b->kind == BUFFER_INPUT)
+                sparse_assign(e->entries[buffer], inputs[b->place]);
+        } else if (b->kind == BUFFER_TEMPORARY) {
             e->stepper.addresses[buffer] = e->temporaries + b->offset;
         } else if (b->kind == BUFFER_OUTPUT) {
             e->stepper.addresses[buffer] = outputs[b->place];
@@ -225,6 +239,10 @@ void executor_free(executor *e)
     kernel_cache_unload(e->kernel_count, e->kernels);
     for (int i = 0; i < e->plan.program->input_count; i++)
         free(e->inputs[i].spare);
+    stepper_release(&e->stepper);
+    for (int b = 0; b < e->plan.buffer_count; b++)
+        if (e->entries[b])
+            sparse_clear(e->entries[b]);
     free(e->temporaries);
     free(e->stepper.workspace);
 }

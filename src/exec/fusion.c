@@ -1,6 +1,7 @@
 #include "exec/fusion.h"
 
 #include "base/integer.h"
+#include "loopnest/support.h"
 #include "loopnest/tape.h"
 
 enum {
@@ -26,7 +27,8 @@ static bool is_map(const nest *n)
             return false;
         seen |= loops;
     }
-    return !n->constraint_count && __builtin_popcount(seen) == n->loop_count && nest_box_points(n) > 0;
+    return !n->constraint_count && !nest_is_sparse(n) && __builtin_popcount(seen) == n->loop_count &&
+           nest_box_points(n) > 0;
 }
 
 static bool has_one_type(const nest *n, dtype type)
@@ -167,7 +169,7 @@ static nest *inlined(const fusion *f, const nest *user, int time, const value *m
 {
     int maker = private_maker(f, made, time);
     const nest *map = maker >= 0 && user->base != made && nest_box_points(user) > 0 ? fusion_as_map(f, maker) : NULL;
-    if (!map || !pays_to_inline(f->arena, user, map))
+    if (!map || nest_is_sparse(user) || !pays_to_inline(f->arena, user, map))
         return NULL;
     nest *host = ARENA_COPY(f->arena, user, 1);
     host->reference_count = 1;
@@ -256,7 +258,7 @@ nest *fusion_of_consumer(const fusion *f, int consumer)
         if (maker < 0 || !reads_in_step(map, made))
             continue;
         const nest *sum = nest_at(f, maker);
-        if ((sum->base && sum->accumulates) || sum->reference_count > MOST_REFERENCES ||
+        if ((sum->base && sum->accumulates) || nest_is_sparse(sum) || sum->reference_count > MOST_REFERENCES ||
             nest_box_points(sum) <= nest_box_points(map) || nest_box_points(sum) == INT64_MAX ||
             !has_one_type(sum, result->array->type) || !has_one_type(map, result->array->type))
             continue;

@@ -19,3 +19,4 @@ endforeach
 core_dependencies += dependency('lapacke').partial_dependency(compile_args: true)
 core_sources += files('kernel_c_domain.c', 'kernel_c_extreme.c')
 core_sources += files('c_compare.c', 'c_rewrite.c')
+subdir('sparse')

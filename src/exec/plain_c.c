@@ -194,6 +194,11 @@ static const char *operation_text(const writer *w, const tape *t, const operatio
     }
 }
 
+const char *plain_c_operation(arena *a, const nest *n, const tape *t, const operation *op)
+{
+    return operation_text(&(writer){.arena = a, .nest = n, .scalar = plain_c_type(nest_compute_type(n))}, t, op);
+}
+
 static void write_combination(const writer *w, const char *total, const char *term)
 {
     if (w->assigns)

@@ -3,6 +3,7 @@
 
 #include "exec/nest_match.h"
 #include "exec/plain_order.h"
+#include "exec/sparse/form.h"
 #include "loopnest/call.h"
 
 static int buffer_of(const planner *p, const value *v)
@@ -30,6 +31,18 @@ void planner_add_copy(planner *p, int time, int to, int from)
     step->number = source->kind == BUFFER_INPUT ? p->program->inputs[source->place].initial : 0;
 }
 
+static void add_sparse_steps(planner *p, int time, const nest *n, int target)
+{
+    if (n->base)
+        planner_add_copy(p, time, target, buffer_of(p, n->base));
+    plan_step *step = planner_add_step(p, STEP_SPARSE, time, n->reference_count, target);
+    for (int r = 1; r < n->reference_count; r++)
+        step->buffers[r] = buffer_of(p, n->references[r].value);
+    step->nest = n;
+    step->sparse = sparse_form_of(p->arena, n);
+    step->vector_bytes = p->methods[time].compiles && step->sparse->has_kernel ? p->machine->vector.bytes : 0;
+}
+
 static void add_nest_steps(planner *p, int time, const nest *n)
 {
     const method *m = &p->methods[time];
@@ -39,6 +52,10 @@ static void add_nest_steps(planner *p, int time, const nest *n)
         n->references[n->body->reference].value == m->overwritten && (m->base || !n->constraint_count);
     if (array_elements(n->references[0].value->array) == 0 || changes_nothing)
         return;
+    if (m->kind == STEP_SPARSE) {
+        add_sparse_steps(p, time, n, target);
+        return;
+    }
     if (!m->base && m->plan.start != START_ANYTHING)
         planner_add_step(p, STEP_FILL, time, 1, target)->number = reduction_identity(n->reduce);
     if (m->base)

@@ -5,6 +5,7 @@
 #include "exec/matrix_call.h"
 #include "exec/plain_c.h"
 #include "exec/reference.h"
+#include "exec/sparse/code.h"
 
 #include <string.h>
 
@@ -48,6 +49,8 @@ void plan_step_write(c_file *file, const plan_step *step, const char *name)
 {
     if (step->kind == STEP_TUNED)
         kernel_c_write(file, step->kernel, name);
+    else if (step->kind == STEP_SPARSE)
+        sparse_code_write(file, step->sparse, step->vector_bytes, name);
     else
         plain_c_write(file, step->nest, &step->order, name);
 }
@@ -80,7 +83,8 @@ plan_kernels program_plan_kernels(arena *a, const program_plan *plan)
     int steps = plan->step_count;
     plan_kernels kernels = {0, ARENA_NEW(a, const char *, steps), ARENA_NEW(a, int, steps), ARENA_NEW(a, int, steps)};
     for (int s = 0; s < steps; s++) {
-        bool compiled = plan->steps[s].kind == STEP_PLAIN || plan->steps[s].kind == STEP_TUNED;
+        bool compiled =
+            plan->steps[s].kind == STEP_PLAIN || plan->steps[s].kind == STEP_TUNED || plan->steps[s].vector_bytes;
         kernels.of_step[s] = compiled ? kernel_for(a, plan, &kernels, s) : -1;
     }
     return kernels;

@@ -24,7 +24,8 @@ static bool stays_inside(const planner *p, const call *c)
 /* Unless that would keep its array from being updated in place. */
 bool planner_reads_in_place(const planner *p, int time, const call *c)
 {
-    if (c->kind != CALL_READ_WINDOW || !window_is_stretch(c) || !stays_inside(p, c))
+    if (c->kind != CALL_READ_WINDOW || c->results[0].value->array->sparse_axes || !window_is_stretch(c) ||
+        !stays_inside(p, c))
         return false;
     int array_use = p->values[c->arguments[0].value->id].last_use;
     return array_use < time || array_use > p->values[c->results[0].value->id].last_use;

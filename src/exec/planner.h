@@ -15,6 +15,7 @@ typedef struct {
     step_kind kind;
     nest_plan plan; /* its start holds for every kind */
     schedule order;
+    bool compiles;            /* of a sparse step */
     const value *base;        /* NULL if it does not show through; of a window that is written, the array */
     const value *overwritten; /* NULL, or a value that it reads, but whose buffer the result may take */
 } method;

@@ -8,9 +8,11 @@
 #include "exec/plain_order.h"
 #include "exec/planner.h"
 #include "exec/reference.h"
+#include "exec/sparse/data.h"
 #include "exec/team.h"
 #include "exec/window_layout.h"
 #include "loopnest/call.h"
+#include "loopnest/support.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -38,6 +40,8 @@ static bool check_array(const array *of, position at, hbltile_diag *diag)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at,
                          "'%s' is %s, which is for analysis only; kernels take f32 and f64", of->name,
                          dtype_name(of->type));
+    if (of->sparse_axes)
+        return sparse_check_array(of, at, diag);
     int64_t bytes = dtype_bytes(of->type);
     for (int axis = 0; axis < of->rank; axis++) /* an empty array has strides too */
         bytes = saturating_mul(bytes, max64(of->shape[axis], 1));
@@ -50,6 +54,10 @@ static bool check_nest(const nest *n, const schedule *own, hbltile_diag *diag)
     for (int r = 0; r < n->reference_count; r++)
         if (!check_array(n->references[r].value->array, n->at, diag))
             return false;
+    if (nest_is_sparse(n))
+        return own ? DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, n->at, "'%s' has a sparse array, so it takes no schedule",
+                               n->name)
+                   : sparse_check_array(n->references[0].value->array, n->at, diag);
     if (nest_box_points(n) == INT64_MAX)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, n->at, "'%s' has too many iterations to run", n->name);
     for (int d = 0; own && d < own->loop_count; d++) {
@@ -76,8 +84,19 @@ static bool tune(planner *p, const nest *n, nest_plan *plan)
     return true;
 }
 
+static method sparse_method(const planner *p, const nest *n, const event *e)
+{
+    const bool small = nest_expected_points(p->arena, n) * (double)e->repeats <= MOST_UNCOMPILED_POINTS;
+    return (method){.needed = true,
+                    .kind = STEP_SPARSE,
+                    .compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && !small),
+                    .base = n->base};
+}
+
 static method choose_method(planner *p, const nest *n, const event *e, const schedule *own)
 {
+    if (nest_is_sparse(n))
+        return sparse_method(p, n, e);
     const int64_t repeats = e->repeats;
     int64_t points = nest_box_points(n);
     /* The reference copies all of an f32 result to doubles, even to write one edge of it. */
@@ -230,6 +249,7 @@ static bool settle_options(planner *p, hbltile_diag *diag)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the number of threads must be from 1 to %d",
                          PLAN_MAX_THREADS);
     p->plan->threads = p->options.threads ? p->options.threads : plan_default_threads(p->machine);
+    p->plan->machine_bytes = p->machine->memory_bytes;
     const char *policy = getenv("HBLTILE_COMPILE");
     if (p->options.compile != COMPILE_AUTO || !policy || !*policy || strcmp(policy, "auto") == 0)
         return true;

@@ -50,7 +50,8 @@ typedef enum {
     STEP_REFERENCE, /* these three run the nest's points; buffers[r] is that of its reference r */
     STEP_PLAIN,
     STEP_TUNED,
-    STEP_CALL, /* these four have the buffers of the call's results, then those of its arguments */
+    STEP_SPARSE, /* a nest with sparse arrays, whose buffers[0] holds its base if it has one */
+    STEP_CALL,   /* these four have the buffers of the call's results, then those of its arguments */
     STEP_WINDOW,
     STEP_VIEW,
     STEP_REPACK,
@@ -72,6 +73,8 @@ typedef struct {
     const nest *nest; /* of a tuned step, its kernel's own */
     schedule order;   /* of a reference or plain step */
     const kernel_plan *kernel;
+    const struct sparse_form *sparse;
+    int vector_bytes; /* of a sparse step; 0 if it is not compiled */
     const call *call;
     const repetition *block;
     int end;
@@ -90,6 +93,7 @@ typedef struct {
     const program *program; /* with its replays; see replay.h */
     int threads;
     const struct team *team;
+    int64_t machine_bytes; /* which no sparse array may outgrow */
     int buffer_count;
     plan_buffer *buffers;
     int step_count;

@@ -221,7 +221,7 @@ static void read_row(const reference_kernel *k, const worker *w, int o, void *co
                  value_at(k, w, offset, inside.from), slope(k, offset));
 }
 
-static double apply(expr_kind kind, double x, double y)
+double reference_apply(expr_kind kind, double x, double y)
 {
     /* clang-format off */
     switch (kind) {
@@ -258,7 +258,7 @@ static void apply_row(expr_kind kind, double *row, int64_t count, const double *
         FOR_ROW(i, count) row[i] = x[i] * y[i];
     else
         for (int64_t i = 0; i < count; i++)
-            row[i] = apply(kind, x[i], y[i]);
+            row[i] = reference_apply(kind, x[i], y[i]);
 }
 
 /* The body's values along the strip. */
@@ -289,7 +289,7 @@ static void combine_row(reduction reduce, double *totals, int64_t step, const do
 {
     if (reduce != REDUCE_SUM) {
         for (int64_t i = 0; i < count; i++)
-            totals[i * step] = apply(reduction_operation(reduce), totals[i * step], row[i]);
+            totals[i * step] = reference_apply(reduction_operation(reduce), totals[i * step], row[i]);
     } else if (step == 0) {
         double sum = 0;
 #pragma omp simd reduction(+ : sum)

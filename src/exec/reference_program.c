@@ -9,6 +9,8 @@
 #include "exec/mirror.h"
 #include "exec/plain_order.h"
 #include "exec/repack.h"
+#include "exec/sparse/step.h"
+#include "exec/sparse/window.h"
 #include "exec/window_layout.h"
 #include "loopnest/call.h"
 #include "loopnest/timeline.h"
@@ -59,7 +61,7 @@ bool reference_run_nest(const nest *n, void *const *arrays, const void *base, in
 
 typedef struct slot {
     void *data;
-    bool owned;
+    bool owned, sparse;
     int64_t passes;         /* of a record, whose data is what each of them started with, as far as it is restored */
     struct slot *ends_with; /* the next of those whose last use is at one time */
 } slot;
@@ -72,8 +74,9 @@ typedef struct {
     int threads;
     hbltile_diag *diag;
     timeline timeline;
-    slot *slots;   /* by value id */
-    slot **ending; /* by time */
+    slot *slots;     /* by value id */
+    slot **ending;   /* by time */
+    machine machine; /* once a sparse nest has needed it */
     bool has_symmetry;
     double magnitude;        /* the largest so far, if so */
     const bool *is_restored; /* by value id */
@@ -81,6 +84,8 @@ typedef struct {
 
 static void release(slot *held)
 {
+    if (held->owned && held->sparse && held->data)
+        sparse_clear(held->data);
     if (held->owned)
         free(held->data);
     held->owned = false;
@@ -91,7 +96,8 @@ static void allocate(void *context, const value *v)
     interpreter *r = context;
     slot *own = &r->slots[v->id];
     release(own);
-    own->data = buffer_alloc(buffer_bytes(v->array));
+    own->sparse = v->array->sparse_axes;
+    own->data = own->sparse ? calloc(1, sizeof(sparse_data)) : buffer_alloc(buffer_bytes(v->array));
     own->owned = true;
     if (!own->data)
         arena_exhausted();
@@ -118,7 +124,19 @@ static void hand_over(const interpreter *r, const value *to, const value *from)
     release(taker);
     taker->data = giver->data;
     taker->owned = giver->owned;
+    taker->sparse = giver->sparse;
     giver->owned = false;
+}
+
+static bool interpret_sparse_nest(interpreter *r, const nest *n, void *const *arrays, const void *base)
+{
+    if (!r->machine.memory_bytes && !machine_detect(&r->machine, r->diag))
+        return false;
+    sparse_step *step =
+        sparse_step_make(&r->scratch, sparse_form_of(&r->scratch, n), r->threads, r->machine.memory_bytes);
+    const bool done = sparse_step_run(step, NULL, arrays, base, r->diag);
+    sparse_step_release(step);
+    return done;
 }
 
 static void interpret_nest(interpreter *r, const nest *n)
@@ -127,7 +145,9 @@ static void interpret_nest(interpreter *r, const nest *n)
     void *arrays[NEST_MAX_REFERENCES] = {0};
     for (int k = 0; k < n->reference_count; k++)
         arrays[k] = data_of(r, n->references[k].value);
-    if (!run_nest(&r->scratch, n, arrays, n->base ? data_of(r, n->base) : NULL, r->threads))
+    const void *base = n->base ? data_of(r, n->base) : NULL;
+    if (nest_is_sparse(n) ? !interpret_sparse_nest(r, n, arrays, base)
+                          : !run_nest(&r->scratch, n, arrays, base, r->threads))
         arena_exhausted();
 }
 
@@ -143,7 +163,11 @@ static bool interpret_call(interpreter *r, const call *c)
     if (!call_only_moves(c))
         return matrix_call_check(c, r->diag) && matrix_call_load(r->diag) &&
                matrix_call_run(c, matrix_call_layout(&r->scratch, c), arrays, r->threads, r->diag);
-    if (call_moves_window(c))
+    if (c->results[0].value->array->sparse_axes) {
+        sparse_window entries = {0};
+        sparse_window_read(&entries, c, arrays);
+        sparse_window_release(&entries);
+    } else if (call_moves_window(c))
         window_move(c, window_layout(&r->scratch, c), arrays);
     else if (array_elements(c->results[0].value->array))
         repack_run(repack_layout(&r->scratch, c), arrays, r->threads);
@@ -272,7 +296,7 @@ static void test_symmetry(void *context, const value *v)
 {
     symmetry_test *test = context;
     interpreter *r = test->interpreter;
-    if (!data_of(r, v))
+    if (!data_of(r, v) || v->array->sparse_axes)
         return;
     r->magnitude = fmax(r->magnitude, mirror_magnitude(v->array, data_of(r, v)));
     if (test->kept && symmetry_of_value(v))
@@ -327,7 +351,9 @@ static bool interpret(interpreter *r)
         else
             make_copy(r, p->inputs[i].value, NULL, p->inputs[i].initial);
     for (int i = 0; i < p->input_count && r->has_symmetry; i++)
-        r->magnitude = fmax(r->magnitude, mirror_magnitude(p->inputs[i].value->array, data_of(r, p->inputs[i].value)));
+        if (!p->inputs[i].value->array->sparse_axes)
+            r->magnitude =
+                fmax(r->magnitude, mirror_magnitude(p->inputs[i].value->array, data_of(r, p->inputs[i].value)));
     if (!interpret_events(r, 0, r->timeline.count))
         return false;
     for (int o = 0; o < p->output_count; o++)
@@ -378,9 +404,9 @@ int64_t reference_program_bytes(arena *a, const program *p)
     for (int time = 0; time < t.count; time++) {
         const event *e = &t.events[time];
         bool factors = e->statement.kind == STATEMENT_CALL && !call_only_moves(e->statement.call);
-        int64_t workspace = event_nest(e) ? reference_workspace_bytes(event_nest(e))
-                            : factors     ? matrix_call_workspace_bytes(e->statement.call, 1)
-                                          : 0;
+        int64_t workspace = event_nest(e) && !nest_is_sparse(event_nest(e)) ? reference_workspace_bytes(event_nest(e))
+                            : factors ? matrix_call_workspace_bytes(e->statement.call, 1)
+                                      : 0;
         held += change[time];
         most = fmax(most, held + (double)workspace);
     }

@@ -9,6 +9,7 @@
 #include "exec/repack.h"
 #include "exec/replay.h"
 #include "exec/snapshots.h"
+#include "exec/sparse/step.h"
 #include "exec/team.h"
 #include "exec/window_layout.h"
 #include "loopnest/call.h"
@@ -34,7 +35,7 @@ static runner prepare(arena *a, const plan_step *step, int threads)
         r.matrices = matrix_call_layout(a, step->call);
         r.work += call_flops(step->call);
     }
-    if (step->kind == STEP_WINDOW || step->kind == STEP_VIEW)
+    if ((step->kind == STEP_WINDOW && !step->call->results[0].value->array->sparse_axes) || step->kind == STEP_VIEW)
         r.window = window_layout(a, step->call);
     if (step->kind == STEP_REPACK)
         r.repack = repack_layout(a, step->call);
@@ -71,11 +72,23 @@ stepper stepper_make(arena *a, const program_plan *plan)
     for (int at = 0; at < plan->step_count; at++) {
         const plan_step *step = &plan->steps[at];
         s.runners[at] = prepare(a, step, plan->threads);
+        if (step->kind == STEP_SPARSE) {
+            s.runners[at].sparse = sparse_step_make(a, step->sparse, plan->threads, plan->machine_bytes);
+            s.runners[at].work += nest_expected_points(a, step->nest);
+        }
         if (plan_step_computes(step))
             s.workspace_bytes = max64(s.workspace_bytes, plan_step_workspace_bytes(step, s.runners[at].grid));
     }
     s.work = add_up_work(&s, 0, plan->step_count);
     return s;
+}
+
+void stepper_release(const stepper *s)
+{
+    for (int at = 0; s->plan && at < s->plan->step_count; at++) {
+        sparse_step_release(s->runners[at].sparse);
+        sparse_window_release(&s->runners[at].entries);
+    }
 }
 
 typedef struct {
@@ -97,7 +110,7 @@ static void report_progress(run *now)
     s->progress(s->progress_context, now->done < s->work ? now->done / s->work : 1);
 }
 
-static outcome run_step(const run *now, const plan_step *step, const runner *r)
+static outcome run_step(const run *now, const plan_step *step, runner *r)
 {
     const stepper *s = now->stepper;
     const array *first = s->plan->buffers[step->buffers[0]].array;
@@ -123,10 +136,15 @@ static outcome run_step(const run *now, const plan_step *step, const runner *r)
     case STEP_TUNED:
         r->function(arrays, s->workspace, r->grid.parts);
         break;
+    case STEP_SPARSE:
+        return sparse_step_run(r->sparse, r->function, arrays, result, now->diag) ? WENT_ON : FAILED;
     case STEP_CALL:
         return matrix_call_run(step->call, r->matrices, arrays, s->plan->threads, now->diag) ? WENT_ON : FAILED;
     case STEP_WINDOW:
-        window_move(step->call, r->window, arrays);
+        if (first->sparse_axes)
+            sparse_window_read(&r->entries, step->call, arrays);
+        else
+            window_move(step->call, r->window, arrays);
         break;
     case STEP_REPACK:
         repack_run(r->repack, arrays, s->plan->threads);

@@ -4,6 +4,7 @@
 
 #include "exec/program_plan.h"
 #include "exec/reference.h"
+#include "exec/sparse/window.h"
 
 /* What one step needs besides its buffers. */
 typedef struct {
@@ -13,7 +14,9 @@ typedef struct {
     const struct hbl_call *matrices;
     const struct hbl_window *window;
     const struct hbl_repack *repack;
-    double work; /* roughly in points; of a loop, that of one pass */
+    struct sparse_step *sparse;
+    sparse_window entries; /* of a sparse window */
+    double work;           /* roughly in points; of a loop, that of one pass */
 } runner;
 
 typedef struct {
@@ -32,6 +35,8 @@ typedef struct {
 } stepper;
 
 stepper stepper_make(arena *a, const program_plan *plan);
+/* Frees what its sparse steps hold. A zeroed stepper holds nothing. */
+void stepper_release(const stepper *s);
 /* On failure the addresses may have changed. */
 bool stepper_run(const stepper *s, hbltile_diag *diag);
 

@@ -1,6 +1,7 @@
 #include "loopnest/draft.h"
 
 #include "base/integer.h"
+#include "loopnest/support.h"
 #include "loopnest/table.h"
 
 loop_set all_loops(const nest *n)
@@ -78,7 +79,10 @@ nest *draft_of_left_side(arena *a, const nest *n)
 {
     nest *draft = draft_of_nest(a, n);
     draft->constraints = NULL;
-    draft->constraint_count = draft->exclusion_count = 0;
+    draft->constraint_count = draft->exclusion_count = draft->stored_count = 0;
+    for (int k = 0; k < n->stored_count; k++)
+        if (!(reference_loops(&n->references[n->stored[k]]) & ~reference_loops(&n->references[0])))
+            draft_require_stored(a, draft, n->references[n->stored[k]]);
     for (int c = 0; c < n->constraint_count; c++)
         if (!(affine_loops(&n->constraints[c]) & ~reference_loops(&n->references[0])))
             *ARENA_PUSH(a, draft->constraints, draft->constraint_count) = n->constraints[c];
@@ -199,6 +203,10 @@ nest *draft_finish(arena *a, const nest *draft, reference left, const expr *body
     copy_reference(&c, left);
     const copied *whole = copy_expr(&c, body);
     n->body = &whole->node;
+    int *stored = ARENA_NEW(a, int, draft->stored_count);
+    for (; n->stored_count < draft->stored_count; n->stored_count++)
+        stored[n->stored_count] = copy_reference(&c, draft->references[draft->stored[n->stored_count]]);
+    n->stored = stored;
     n->constraint_count = draft->constraint_count;
     n->constraints = copy_forms(&c, draft->constraints, draft->constraint_count);
     n->exclusion_count = draft->exclusion_count;

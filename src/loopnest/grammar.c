@@ -75,13 +75,18 @@ static bool declaration(parser *p, clause *c)
                 return false;
         } else if (!c->typed && accept_type(p, &c->type)) {
             c->typed = true;
+        } else if (!c->sparse && parser_accept(p, "sparse")) {
+            c->sparse = true;
+            if (parser_accept(p, "(") && (!(c->entries = parser_expression(p)) || !parser_expect(p, ")")))
+                return false;
         } else if (!c->right && parser_accept(p, "pad")) {
             c->right = parser_expression(p);
             if (!c->right)
                 return false;
         } else {
-            parser_expected(p, "one storage type (f64, f32, f16, bf16, i32, i16, i8), one 'pad', a symmetry, or the "
-                               "end of the statement");
+            parser_expected(
+                p, "one storage type (f64, f32, f16, bf16, i32, i16, i8), one 'pad', 'sparse', a symmetry, or the "
+                   "end of the statement");
             return false;
         }
     }
@@ -165,18 +170,28 @@ static bool at_comparison_sign(const parser *p)
     return parser_at_any(p, signs);
 }
 
-/* condition = comparison */
+/* "stored" "(" expression ")" */
+static node *stored_element(parser *p)
+{
+    parser_advance(p);
+    parser_advance(p);
+    node *n = parser_expression(p);
+    return n && parser_expect(p, ")") ? n : NULL;
+}
+
+/* condition = comparison | stored_element */
 static bool where_clause_condition(parser *p, clause *c)
 {
-    if (parser_at(p, "stored") && parser_ahead_is(p, 1, "("))
-        return parser_refuse_unsupported(p, "stored");
+    const bool stored = parser_at(p, "stored") && parser_ahead_is(p, 1, "(");
     if (c->condition_count == WHERE_MAX_CONDITIONS)
         return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, p->token.at,
                          "the statement has more conditions than the limit of %d", WHERE_MAX_CONDITIONS);
-    node *n = parser_comparison(p);
+    node *n = stored ? stored_element(p) : parser_comparison(p);
     if (!n)
         return false;
-    if (n->kind != NODE_OPERATION || n->operation < EXPR_LESS)
+    if (stored && n->kind != NODE_ELEMENT)
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "stored needs an element of an array, as in stored(X[i,j])");
+    if (!stored && (n->kind != NODE_OPERATION || n->operation < EXPR_LESS))
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "where needs a comparison, such as j <= i or j == i");
     *ARENA_PUSH(p->syntax->arena, c->conditions, c->condition_count) = n;
     if (at_comparison_sign(p) || parser_at(p, ",") || parser_at(p, "or"))

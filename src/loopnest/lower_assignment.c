@@ -342,7 +342,7 @@ bool lower_assignment(scope *s, const clause *c)
     draft->at = c->at;
     w.windows = windows_place(s, &w.resolved, true);
     w.left_loops = resolve_named_loops(s, c->left);
-    if (!lower_right_side(&w))
+    if (!limits_read_stored(&w.windows, c, &w.resolved) || !lower_right_side(&w))
         return false;
     const symbol *name = c->left->name;
     const value *whole = c->accumulates ? scope_read_to_accumulate(s, name, c->reduce) : scope_base(s, name);

@@ -1,8 +1,10 @@
 #include "loopnest/lower.h"
 
+#include "loopnest/draft.h"
 #include "loopnest/flow.h"
 #include "loopnest/lower_symmetry.h"
 #include "loopnest/resolve.h"
+#include "loopnest/support.h"
 
 /* A breadth-first search through what a value was computed from. The next derivative of that value resumes it. */
 typedef struct ancestry {
@@ -131,6 +133,41 @@ static const value *add_derivative(scope *s, const symbol *name, derivative d, c
     return v && projects_second ? lower_projection(s, name, v, second, by->rank, result) : v;
 }
 
+static const array *dense_twin(scope *s, const symbol *name, const array *model)
+{
+    array *twin = ARENA_COPY(s->arena, model, 1);
+    array_forget_storage(twin);
+    twin->symmetry = NULL;
+    twin->name = scope_temporary_name(s, name, "whole");
+    return twin;
+}
+
+/* A copy of `v` on the entries of the sparse ones among two values, whose axes are those of `v` from `first` on. */
+static const value *on_entries(scope *s, const value *v, const value *const patterns[2], int first, const array *into)
+{
+    nest *draft = draft_over_array(s->arena, scope_new_value(s, into));
+    const reference whole = draft->references[0];
+    draft->at = s->statement->at;
+    for (int k = 0; k < 2 && patterns[k]; first += patterns[k++]->array->rank)
+        if (patterns[k]->array->sparse_axes)
+            draft_require_stored(s->arena, draft, (reference){patterns[k], whole.subscripts + first});
+    nest *n = draft_finish(s->arena, draft, whole, draft_read(s->arena, draft, v, whole.subscripts), 0, s->diag);
+    scope_add_statement(s, (statement){.kind = STATEMENT_NEST, .nest = n});
+    return whole.value;
+}
+
+/* A sparse array changes only in the values of its entries. */
+static const value *add_derivative_by_entries(scope *s, const symbol *name, derivative d, const array *result)
+{
+    const value *const patterns[2] = {d.by, d.second_by};
+    if (d.by->array->sparse_axes && d.seed && d.kind != DERIVATIVE_VJP)
+        d.seed = on_entries(s, d.seed, patterns, 0, dense_twin(s, name, d.seed->array));
+    if (d.kind == DERIVATIVE_JVP || !(d.by->array->sparse_axes || (d.second_by && d.second_by->array->sparse_axes)))
+        return add_derivative(s, name, d, result);
+    const value *whole = add_derivative(s, name, d, dense_twin(s, name, result));
+    return whole ? on_entries(s, whole, patterns, d.kind == DERIVATIVE_JACOBIAN ? d.of->array->rank : 0, result) : NULL;
+}
+
 bool lower_derivative(scope *s, const clause *c)
 {
     derivative d = {
@@ -143,7 +180,7 @@ bool lower_derivative(scope *s, const clause *c)
     array *result = scope_array(s, c->left->name)->array;
     if (d.kind == DERIVATIVE_VJP || d.kind == DERIVATIVE_HVP)
         result->padded |= d.by->array->padded; /* a read outside becomes a write outside, which is dropped */
-    const value *made = add_derivative(s, c->left->name, d, result);
+    const value *made = add_derivative_by_entries(s, c->left->name, d, result);
     if (made)
         scope_write(s, c->left->name, made);
     return made;

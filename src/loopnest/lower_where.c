@@ -1,6 +1,7 @@
 #include "loopnest/lower_where.h"
 
 #include "loopnest/draft.h"
+#include "loopnest/support.h"
 
 /* For analysis, the index of a `for` is its middle value. */
 static affine settled(const windows *w, affine f)
@@ -89,6 +90,11 @@ const value *limits_add_nests(const limits *l, const nest *model, const array *t
     scope *s = l->windows->scope;
     body = tested_body(l, model->reduce, body);
     nest draft = *l->windows->resolved->draft;
+    int *stored = ARENA_NEW(s->arena, int, l->fixed.count);
+    for (int k = 0; k < l->fixed.count; k++)
+        if (l->fixed.items[k].stored)
+            stored[draft.stored_count++] = l->fixed.items[k].stored;
+    draft.stored = stored;
     region parts[SHADOW_MAX_PARTS];
     int count = where_parts(s->arena, l->fixed, &draft, parts);
     if (count != 1 && s->given->middle_pass) /* one statement has one bound */
@@ -146,6 +152,7 @@ const value *limits_clear(const windows *w, const nest *model, affine *subscript
         return limits_add_nests(&l, model, target, subscripts,
                                 unless(a, test, draft_read(a, draft, model->base, subscripts)), left);
     array *counts = ARENA_COPY(a, target, 1);
+    array_forget_storage(counts);
     counts->name = scope_temporary_name(s, s->statement->left->name, "named");
     const value *named = limits_add_nests(&l, &(nest){0}, counts, subscripts, test, left);
     if (!named)
@@ -159,4 +166,33 @@ const value *limits_clear(const windows *w, const nest *model, affine *subscript
     if (n)
         scope_add_statement(s, (statement){.kind = STATEMENT_NEST, .nest = n});
     return n ? n->references[0].value : NULL;
+}
+
+bool limits_read_stored(windows *w, const clause *c, resolved *statement)
+{
+    scope *s = w->scope;
+    for (int k = 0; k < c->condition_count; k++)
+        for (const mention *m = statement->mentions; m < statement->mentions + statement->mention_count; m++) {
+            if (m->node != c->conditions[k])
+                continue;
+            const value *listed = windows_read(w, (int)(m - statement->mentions), scope_read(s, m->node->name));
+            where_condition added = {.node = m->node};
+            if (statement->draft->reference_count == 0) /* 0 is no place for a read */
+                draft_read(s->arena, statement->draft, listed, m->subscripts);
+            added.stored = draft_read(s->arena, statement->draft, listed, m->subscripts)->reference;
+            for (loop_set loops = resolve_named_loops(s, m->node); loops; loops &= loops - 1)
+                added.form.coefficient[__builtin_ctz(loops)] = 1;
+            *ARENA_PUSH(s->arena, statement->where.items, statement->where.count) = added;
+            array_meaning *meaning = scope_array(s, m->node->name);
+            if (meaning->assigned || meaning->array->sparse_axes)
+                continue;
+            if (meaning->given)
+                return SCOPE_FAIL(s, m->node->at,
+                                  "stored needs a sparse array, but '%s' is given as a dense one; use a .tns file, or "
+                                  "declare it `sparse` to take the elements that are not 0",
+                                  meaning->array->name);
+            array_make_sparse(meaning->array, -1);
+            meaning->array->keeps_storage = true;
+        }
+    return true;
 }

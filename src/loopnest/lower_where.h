@@ -21,5 +21,7 @@ const value *limits_add_nests(const limits *l, const nest *model, const array *t
 bool limits_need_clearing(const limits *l, loop_set left);
 /* `base` with 0 in the elements that the statement replaces, or NULL on failure. */
 const value *limits_clear(const windows *w, const nest *model, affine *subscripts, loop_set left);
+/* Adds the `stored` conditions to the statement's list. An input that one names is sparse, unless it is given dense. */
+bool limits_read_stored(windows *w, const clause *c, resolved *statement);
 
 #endif

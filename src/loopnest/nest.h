@@ -25,7 +25,7 @@ typedef struct {
     int64_t low, high; /* both included */
 } interval;
 
-/* Dense and row-major. */
+/* Dense and row-major, unless it has sparse axes. */
 typedef struct {
     const char *name;
     int rank;
@@ -34,6 +34,13 @@ typedef struct {
     bool padded; /* a read outside gives `pad` and a write outside is dropped; else no point leaves the shape */
     double pad;
     const struct symmetry *symmetry; /* as declared, or NULL; it does not change the layout. See symmetry.h. */
+    /* Bit k stands for axis k. A sparse array lists entries, each with its coordinates on these axes and a dense block
+     * over the others. All else is 0. See support.h, and ad/sparse/storage.h for which values are sparse. */
+    uint32_t sparse_axes;
+    double entries;     /* how many are expected; only costs depend on it */
+    bool counted;       /* `entries` was given, and not guessed */
+    bool keeps_storage; /* a declaration or the caller said whether it is sparse */
+    bool fixed_pattern; /* a `stored` condition depends on which entries it has */
 } array;
 
 /* One version of an array's contents. A value is an input, or the result of exactly one statement. */
@@ -108,6 +115,8 @@ typedef struct {
      */
     int exclusion_count;
     affine *exclusions;
+    int stored_count;
+    const int *stored; /* places among the references: the domain has only points at which each names a stored entry */
     int reference_count;
     reference *references; /* as written, repeats included, the left side first */
     const expr *body;

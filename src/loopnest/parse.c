@@ -6,6 +6,7 @@
 #include "loopnest/function.h"
 #include "loopnest/lower.h"
 #include "loopnest/lower_symmetry.h"
+#include "loopnest/support.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -128,6 +129,27 @@ static bool read_definition(scope *s, const clause *c)
     return true;
 }
 
+static bool declare_sparse(scope *s, const clause *c, array *declared)
+{
+    int64_t entries = -1;
+    if (c->entries && !constant_extent(s, c->entries, &entries))
+        return false;
+    if (!declared->rank)
+        return SCOPE_FAIL(s, c->left->at, "'%s' is a scalar, so it cannot be sparse", declared->name);
+    if (!declared->sparse_axes)
+        array_make_sparse(declared, (double)entries);
+    return true;
+}
+
+/* A list of entries need not reach the ends of its axes. */
+static bool holds_given_entries(const array *declared, const shape_binding *given)
+{
+    bool holds = given->sparse && given->rank == declared->rank;
+    for (int axis = 0; holds && axis < given->rank; axis++)
+        holds = given->shape[axis] <= declared->shape[axis];
+    return holds;
+}
+
 static bool read_declaration(scope *s, const clause *c)
 {
     const node *name = c->left;
@@ -150,7 +172,10 @@ static bool read_declaration(scope *s, const clause *c)
         declared->type = c->type;
     if (!lower_symmetries(s, c))
         return false;
-    return !m->given || scope_check_shape(s, name, m->given->rank, m->given->shape, "the input given for it");
+    if (c->sparse && !declare_sparse(s, c, declared))
+        return false;
+    return !m->given || holds_given_entries(declared, m->given) ||
+           scope_check_shape(s, name, m->given->rank, m->given->shape, "the input given for it");
 }
 
 static bool read_clause(scope *s, const clause *c)

@@ -15,6 +15,8 @@ typedef struct {
     const char *name; /* of an input */
     int rank;
     const int64_t *shape;
+    bool sparse;
+    int64_t entries; /* of a sparse one */
 } shape_binding;
 
 /* What the caller knows beyond the text. A name that the program has no use for is an error. */

@@ -212,5 +212,8 @@ const char *print_nest_within(arena *a, const nest *n, loop_set fixed)
         text_add(&t, " %s ", k || n->constraint_count ? "and" : "where");
         write_condition(&t, &n->exclusions[k], n, true);
     }
+    for (int k = 0; k < n->stored_count; k++)
+        text_add(&t, " %s stored(%s)", k || n->constraint_count || n->exclusion_count ? "and" : "where",
+                 print_reference(a, &n->references[n->stored[k]], n));
     return text_string(&t);
 }

@@ -79,7 +79,7 @@ static void write_nest(script *s, const nest *n)
     /* Each statement of the text must keep its array's symmetry, so terms that need not are added up elsewhere. */
     const bool ends_terms = result->symmetric && n->base && !n->base->symmetric;
     holder *target = script_own_holder(s, script_array_of(s, ends_terms ? &(value){.array = result->array} : result));
-    bool covers = reference_fills_array(&n->references[0], n) && !n->constraint_count,
+    bool covers = reference_fills_array(&n->references[0], n) && !n->constraint_count && !n->stored_count,
          keeps = n->base && n->accumulates;
     if (covers && n->reduce == REDUCE_SUM && !keeps) {
         script_vacate(s, target, s->now + 1);

@@ -253,7 +253,7 @@ static bool resolve(scope *s, const clause *c, const node *target, const node *r
     if ((target && !collect(&r, target)) || !collect(&r, right))
         return false;
     for (int k = 0; k < c->condition_count; k++)
-        if (!collect_condition(&r, c->conditions[k]))
+        if (!(c->conditions[k]->kind == NODE_ELEMENT ? collect : collect_condition)(&r, c->conditions[k]))
             return false;
     if (!settle_extents(&r) || !where_read(s, c, result->draft, &result->where))
         return false;

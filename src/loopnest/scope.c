@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "loopnest/flow.h"
+#include "loopnest/support.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -33,6 +34,9 @@ bool scope_shape_array(scope *s, const node *name, int rank, const int64_t *shap
                   .shape = ARENA_COPY(s->arena, shape, rank),
                   .type = s->given->default_type};
     array_meaning *m = scope_array(s, name->name);
+    made.keeps_storage = origin == SHAPE_DECLARED || m->given;
+    if (m->given && m->given->sparse)
+        array_make_sparse(&made, (double)m->given->entries);
     m->array = ARENA_COPY(s->arena, &made, 1);
     m->origin = origin;
     m->shaped_at = name->at;

@@ -7,6 +7,7 @@
 #include "loopnest/symmetry.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 /* Of a name that gets a number, so that the lexer still takes it. */
@@ -99,6 +100,8 @@ script script_start(arena *a, const program *p)
     s.homes = ARENA_NEW(a, holder *, p->value_count);
     for (int v = 0; v < p->value_count; v++)
         s.typed |= p->values[v]->array->type != DTYPE_F64;
+    for (int v = 0; v < p->value_count; v++)
+        s.sparse |= p->values[v]->array->sparse_axes != 0;
     for (int i = 0; i < p->input_count; i++) /* these have the first claim on their names */
         script_own_holder(&s, p->inputs[i].value->array);
     for (int o = 0; o < p->output_count; o++)
@@ -109,7 +112,8 @@ script script_start(arena *a, const program *p)
 void script_declare(script *s, holder *h, bool implied)
 {
     const array *of = &h->array;
-    bool needed = !h->declared && (!implied || of->padded || of->symmetry || s->typed);
+    bool needed =
+        !h->declared && (!implied || of->padded || of->symmetry || (of->keeps_storage && s->sparse) || s->typed);
     h->declared = true;
     if (!needed)
         return;
@@ -119,6 +123,8 @@ void script_declare(script *s, holder *h, bool implied)
         text_add(&line, "%s%" PRId64 "%s", axis ? "," : "[", of->shape[axis], axis == of->rank - 1 ? "]" : "");
     if (s->typed)
         text_add(&line, " %s", dtype_name(of->type));
+    if (of->sparse_axes)
+        text_add(&line, " sparse(%.0f)", fmin(of->entries, (double)NEST_MAX_MAGNITUDE));
     if (of->padded)
         text_add(&line, " pad %s", number_print(s->arena, of->pad));
     if (of->symmetry)

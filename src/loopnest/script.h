@@ -29,6 +29,7 @@ typedef struct {
     table names;      /* the holders by name */
     table sizes;      /* the extents by name; -1 for the indices of open `for` blocks */
     bool typed;       /* some array is not f64, so all say what they are */
+    bool sparse;      /* some array is */
 } script;
 
 script script_start(arena *a, const program *p);

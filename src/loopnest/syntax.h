@@ -98,7 +98,7 @@ typedef struct {
     node **names;
     node *left, *right;
     int condition_count;
-    node **conditions; /* the comparisons after `where` */
+    node **conditions; /* after `where`: comparisons, and the elements in `stored(...)` */
     int result_count;
     node **results; /* all that it writes, `left` first */
     const statement_function *function;
@@ -106,7 +106,8 @@ typedef struct {
     int inner_count;  /* of a block: the clauses after this one that are in it */
     int symmetry_count;
     axis_list *symmetries;
-    bool typed;
+    node *entries; /* NULL, or the count after `sparse` */
+    bool typed, sparse;
     dtype type;
     reduction reduce;
     bool accumulates, subtracts, relative;

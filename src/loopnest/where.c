@@ -22,15 +22,17 @@ bool where_read(scope *s, const clause *c, const nest *draft, where_list *result
     for (int k = 0; k < c->condition_count; k++) {
         const node *n = c->conditions[k];
         affine difference;
+        if (n->kind == NODE_ELEMENT)
+            continue;
         if (!constant_difference(s, n, draft, &difference))
             return false;
         expr_kind kind = n->operation;
         if (kind == EXPR_NOT_EQUAL)
-            add(s->arena, result, (where_condition){n, difference, true});
+            add(s->arena, result, (where_condition){n, difference, true, 0});
         if (kind == EXPR_GREATER || kind == EXPR_GREATER_EQUAL || kind == EXPR_EQUAL)
-            add(s->arena, result, (where_condition){n, moved(&difference, 1, -(kind == EXPR_GREATER)), false});
+            add(s->arena, result, (where_condition){n, moved(&difference, 1, -(kind == EXPR_GREATER)), false, 0});
         if (kind == EXPR_LESS || kind == EXPR_LESS_EQUAL || kind == EXPR_EQUAL)
-            add(s->arena, result, (where_condition){n, moved(&difference, -1, -(kind == EXPR_LESS)), false});
+            add(s->arena, result, (where_condition){n, moved(&difference, -1, -(kind == EXPR_LESS)), false, 0});
     }
     return true;
 }

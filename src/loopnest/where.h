@@ -11,6 +11,7 @@ typedef struct {
     const node *node;
     affine form; /* at least 0; or, if it excludes, not 0 */
     bool excludes;
+    int stored; /* of a `stored` condition, its element's place in the draft; the form then only marks its loops */
 } where_condition;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "loopnest/draft.h"
+#include "loopnest/support.h"
 
 typedef struct window {
     const symbol *name;
@@ -78,6 +79,7 @@ static void make_array(scope *s, window *of)
         shape[axis] = of->range[axis].high - of->range[axis].low + 1;
     made.shape = shape;
     made.symmetry = NULL;
+    array_forget_storage(&made);
     made.name = scope_temporary_name(s, of->name, "part");
     of->array = ARENA_COPY(s->arena, &made, 1);
 }

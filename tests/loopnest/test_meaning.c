@@ -179,12 +179,13 @@ static const int64_t five_by_seven[] = {5, 7};
 
 Test(meaning, shapes_come_from_declarations_then_the_caller_then_the_first_use)
 {
-    bindings matrix = {SHAPES({"A", 2, five_by_seven})};
+    bindings matrix = {SHAPES({"A", 2, .shape = five_by_seven})};
     expect_signature(parse_with("y[i] = A[i,j] * x[j]; z[j] = y[j]", matrix), "A:5x7 x:7 -> z:5");
     expect_signature(parse_with("size j = 6; y[i,j] = A[i,j] + A[i,j+1]", matrix), "A:5x7 -> y:5x6");
     expect_signature(parse_with("size j = 2; array A[5,7]; y[i,j] = A[i,j]", matrix), "A:5x7 -> y:5x2");
-    expect_signature(parse_with("ij,kj->ki", (bindings){SHAPES({"A", 2, five_by_seven}), SIZES({"k", 3, true, 3})}),
-                     "A:5x7 B:3x7 -> Out:3x5");
+    expect_signature(
+        parse_with("ij,kj->ki", (bindings){SHAPES({"A", 2, .shape = five_by_seven}), SIZES({"k", 3, true, 3})}),
+        "A:5x7 B:3x7 -> Out:3x5");
     expect_signature(parse_with("size p, r = 3; y[p] = x[2*p+r] + x[9]", (bindings){0}), "x:10 -> y:3");
     expect_signature(parse_with("size i = 2^56; y = x[i]", (bindings){0}), "x:72057594037927936 -> y");
     expect_signature(parse_with("y[i] = x[i-j-1]", (bindings){.default_extent = 2}), "x:1 -> y:2");

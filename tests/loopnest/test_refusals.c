@@ -254,7 +254,7 @@ Test(refusals, of_what_the_caller_gives)
     expect_message("n[0] = x", n, "named 'n'");
     expect_message("const n = 1; const n = 2; y = n", n, "defined 2 times");
     expect_message("y = x[n]", n, "-2");
-    bindings x = {.shape_count = 1, .shapes = &(shape_binding){"x", 1, (int64_t[]){17}}};
+    bindings x = {.shape_count = 1, .shapes = &(shape_binding){.name = "x", .rank = 1, .shape = (int64_t[]){17}}};
     expect_message("y = z", x, "no input named 'x'");
     expect_message("i,i->i", x, "no input named 'x'; its arrays include A, B, Out");
     expect_message("x[i] = 1", x, "not an input");

@@ -2,6 +2,7 @@
 
 #include "loopnest/call.h"
 #include "loopnest/draft.h"
+#include "loopnest/support.h"
 #include "loopnest/tape.h"
 
 #include <math.h>
@@ -10,6 +11,14 @@
  * nothing for one that stays in the inner caches, so that small programs get the fewest flops. */
 static const double MEMORY_PRICE = 32, CACHE_PRICE = 1.0 / 64, BYTES_FOR_ONE_FLOP = 512 << 10;
 static const double FUNCTION_FLOPS = 8, OVER_LIMIT_PRICE = 1e9;
+
+/* Sparse kernels load an operand for each flop, and each entry has its coordinates to be sorted and read. */
+static const double SPARSE_FLOP_PRICE = 4, ENTRY_PRICE = 32;
+
+double cost_of_sparse_flops(double flops, double entries)
+{
+    return SPARSE_FLOP_PRICE * flops + ENTRY_PRICE * entries;
+}
 
 double cost_of_traffic(double elements, dtype type)
 {
@@ -22,7 +31,7 @@ void work_add_factor(work *w, const tensor *t, double points)
 {
     const bool computed = t->kind == TENSOR_FORMULA;
     w->flops += computed ? points * t->formula.operations : 0;
-    work_add_operand(w, computed ? t->formula.traffic : cost_of_traffic(t->size < points ? t->size : points, t->type));
+    work_add_operand(w, computed ? t->formula.traffic : cost_of_traffic(fmin(t->size * t->density, points), t->type));
 }
 
 double cost_of_keeping(const graph *g, double elements, dtype type)
@@ -58,7 +67,7 @@ static double points_of(const nest *n, loop_set loops)
 
 static double elements_of(const array *of)
 {
-    double elements = 1;
+    double elements = array_density(of);
     for (int axis = 0; axis < of->rank; axis++)
         elements *= (double)of->shape[axis];
     return elements;
@@ -99,6 +108,12 @@ double cost_of_nest(arena *a, const nest *n)
     work w = work_of_reads(n);
     w.reduces = reference_loops(&n->references[0]) != all_loops(n) || points > reach_of(n, &n->references[0]);
     w.flops = points * (cost_of_operations(a, n) + w.reduces);
+    const support *domain = nest_is_sparse(n) ? support_of_nest(a, n).domain : NULL;
+    if (domain) {
+        w.flops = cost_of_sparse_flops(w.flops * domain->share, points_of(n, domain->loops) * domain->share);
+        w.traffic = fmin(w.traffic, MEMORY_PRICE * n->reference_count * points * domain->share);
+        w.reduces = true; /* it is never fused */
+    }
     return cost_of_writing(n, w);
 }
 

@@ -12,6 +12,8 @@ typedef struct {
     bool reduces;
 } work;
 
+/* The flops that take as long as so many on a pattern of so many entries. */
+double cost_of_sparse_flops(double flops, double entries);
 /* Of reading so many elements once. */
 double cost_of_traffic(double elements, dtype type);
 static inline void work_add_operand(work *w, double traffic)

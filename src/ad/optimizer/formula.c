@@ -2,6 +2,7 @@
 
 #include "ad/optimizer/cost.h"
 #include "loopnest/draft.h"
+#include "loopnest/support.h"
 #include "loopnest/tape.h"
 
 #include <string.h>
@@ -61,6 +62,13 @@ nest_key formula_key(arena *a, const nest *n)
         add_word(a, &key, result->shape[axis]);
     add_forms(a, &key, n, n->references[0].subscripts, result->rank);
     add_forms(a, &key, n, n->constraints, n->constraint_count);
+    add_word(a, &key, result->sparse_axes);
+    add_word(a, &key, n->stored_count);
+    for (int k = 0; k < n->stored_count; k++) {
+        const reference *listed = &n->references[n->stored[k]];
+        add_word(a, &key, listed->value->id);
+        add_forms(a, &key, n, listed->subscripts, listed->value->array->rank);
+    }
     add_body(a, &key, n);
     return key;
 }
@@ -129,6 +137,9 @@ static tensor *new_formula(graph *g, tensor *const *tensors, const nest *part, d
         t->level = level_deeper(t->level, read->level);
         read->is_in_formula = true;
     }
+    const support *domain = divides ? NULL : support_of_nest(g->arena, part).domain;
+    t->sparse_axes = domain ? domain->loops : 0;
+    t->density = domain ? domain->share : 1;
     t->recipe = r;
     t->formula.nest = part;
     t->formula.divides = divides;

@@ -30,7 +30,8 @@ level *level_of_polynomial(graph *g, const polynomial *p)
 tensor *graph_tensor(graph *g, tensor_kind kind, int rank, const loop *axes, dtype type, level *at)
 {
     tensor *t = ARENA_NEW(g->arena, tensor, 1);
-    *t = (tensor){.kind = kind, .id = ++g->tensor_count, .rank = rank, .size = 1, .type = type, .level = at};
+    *t = (tensor){
+        .kind = kind, .id = ++g->tensor_count, .rank = rank, .size = 1, .density = 1, .type = type, .level = at};
     t->axes = ARENA_COPY(g->arena, axes, rank);
     t->recipe = &NOTHING;
     for (int axis = 0; axis < rank; axis++)

@@ -41,6 +41,8 @@ struct tensor {
     int id, rank;
     const loop *axes;
     double size;
+    axis_set sparse_axes;
+    double density; /* the share of its size that is expected to be stored */
     dtype type;
     level *level;
     const char *name;

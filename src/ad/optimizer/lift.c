@@ -10,6 +10,7 @@
 #include "loopnest/call.h"
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
+#include "loopnest/support.h"
 
 #include <math.h>
 #include <string.h>
@@ -55,6 +56,8 @@ static tensor *add_value(lifter *l, const value *v, level *at)
         axes[axis] = (loop){UNNAMED, v->array->shape[axis]};
     tensor *t = graph_tensor(l->graph, TENSOR_ARRAY, v->array->rank, axes, v->array->type, at);
     t->value = v;
+    t->sparse_axes = v->array->sparse_axes;
+    t->density = array_density(v->array);
     t->name = v->array->name;
     t->is_output = l->is_output[v->id];
     mirrors_note(l->graph->arena, t);
@@ -97,7 +100,7 @@ static void add_need(void *context, const value *v)
     tensor *t = n->lifter->tensors[v->id];
     *ARENA_PUSH(n->lifter->graph->arena, n->recipe->needs, n->recipe->need_count) = t;
     n->level = level_deeper(n->level, t->level);
-    n->largest = fmax(n->largest, t->size);
+    n->largest = fmax(n->largest, t->size * t->density);
 }
 
 static needs start_needs(const lifter *l, statement s, level *floor)
@@ -111,7 +114,7 @@ static needs start_needs(const lifter *l, statement s, level *floor)
 static void list(lifter *l, tensor *t, const polynomial *definition, recipe *r, double cost)
 {
     graph *g = l->graph;
-    r->cost = (cost + (t->is_output ? 0 : cost_of_keeping(g, t->size, t->type))) * t->level->passes;
+    r->cost = (cost + (t->is_output ? 0 : cost_of_keeping(g, t->size * t->density, t->type))) * t->level->passes;
     t->written = r;
     t->written_definition = definition;
     graph_redefine(g, t, definition, r);
@@ -138,7 +141,8 @@ static nest *reading_originals(const lifter *l, nest *n)
 static const polynomial *copy_of(lifter *l, const tensor *t, tensor *earlier, const uint8_t *place)
 {
     const array *own = t->value->array, *other = earlier->value->array;
-    if (own->padded == other->padded && own->pad == other->pad && !t->orthonormal[0]) {
+    if (own->padded == other->padded && own->pad == other->pad && own->sparse_axes == other->sparse_axes &&
+        !t->orthonormal[0]) {
         l->originals[t->value->id].of = earlier->value;
         memcpy(l->originals[t->value->id].place, place, (size_t)t->rank);
     }
@@ -197,7 +201,8 @@ static void lift_nest_statement(lifter *l, nest *written)
     statement_visit_reads(&s, add_need, &found);
     tensor *t = add_value(l, left->value, found.level);
     /* A large array that is quick to make is not worth keeping from pass to pass. */
-    if (!found.recipe->need_count || (t->size > found.largest && reference_loops(left) == all_loops(n)))
+    if (!found.recipe->need_count ||
+        (t->size * t->density > found.largest && !t->sparse_axes && reference_loops(left) == all_loops(n)))
         t->level = l->current;
     t->at = n->at;
     for (int axis = 0; axis < t->rank; axis++)
@@ -205,7 +210,8 @@ static void lift_nest_statement(lifter *l, nest *written)
             name_axis(t, axis, n->loops[__builtin_ctz(affine_loops(&left->subscripts[axis]))].name);
     apply_declarations(l, t);
     const polynomial *p = lift_nest(l->graph, l->tensors, n, t);
-    list(l, t, p ? unless_known(l, t, p) : unless_repeated(l, t, n), found.recipe, cost_of_nest(l->graph->arena, n));
+    p = p ? unless_known(l, t, p) : nest_makes_pattern(l->graph->arena, n) ? NULL : unless_repeated(l, t, n);
+    list(l, t, p, found.recipe, cost_of_nest(l->graph->arena, n));
     if (!t->definition)
         *ARENA_PUSH(l->graph->arena, l->placed, l->placed_count) = t;
 }

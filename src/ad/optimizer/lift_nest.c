@@ -6,6 +6,7 @@
 #include "ad/optimizer/formula.h"
 #include "ad/optimizer/plan.h"
 #include "loopnest/draft.h"
+#include "loopnest/support.h"
 
 #include <math.h>
 
@@ -238,6 +239,12 @@ static bool is_small_and_finite(const expr *e, int *operations)
     return true;
 }
 
+bool nest_makes_pattern(arena *a, const nest *n)
+{
+    const array *result = n->references[0].value->array;
+    return result->fixed_pattern || (result->sparse_axes && !support_of_nest(a, n).domain);
+}
+
 static bool has_liftable_body(const nest *n)
 {
     const dtype type = n->references[0].value->array->type;
@@ -248,7 +255,7 @@ static bool has_liftable_body(const nest *n)
     }
     int operations = 0;
     return (type == DTYPE_F64 || type == DTYPE_F32) && n->reduce == REDUCE_SUM && !n->constraint_count &&
-           nest_box_points(n) > 0 && is_small_and_finite(n->body, &operations);
+           !n->stored_count && nest_box_points(n) > 0 && is_small_and_finite(n->body, &operations);
 }
 
 /* Adds the body, with these loops as axes and the others summed. */
@@ -259,7 +266,7 @@ static bool add_body(graph *g, tensor *const *tensors, const nest *n, const tens
     for (int axis = 0; axis < n->loop_count; axis++)
         l.one.axis[axis] = (uint8_t)axis;
     polynomial body = {0};
-    if (!has_liftable_body(n) || !lift(&l, n->body, &body))
+    if (!has_liftable_body(n) || nest_makes_pattern(g->arena, n) || !lift(&l, n->body, &body))
         return false;
     for (int k = 0; k < body.count; k++) {
         term_draft d;

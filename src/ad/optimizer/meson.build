@@ -3,3 +3,4 @@ core_sources += files(
   'lift_nest.c', 'match.c', 'order.c', 'plan.c', 'search.c', 'sequence.c', 'sharing.c', 'spectral.c', 'term.c', 'write.c',
   'write_call.c', 'writer.c')
 core_sources += files('mirrors.c')
+core_sources += files('pattern.c')

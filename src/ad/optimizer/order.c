@@ -5,6 +5,7 @@
 #include "ad/optimizer/cost.h"
 #include "ad/optimizer/layout.h"
 #include "ad/optimizer/match.h"
+#include "ad/optimizer/pattern.h"
 #include "ad/optimizer/sequence.h"
 
 #include <math.h>
@@ -21,6 +22,7 @@ typedef struct order_cell {
     factor_set factors;
     index_set open;
     double size, traffic, keeping;
+    pattern pattern;
     level *level;
     double share;     /* of its own cost that this term pays */
     double own, cost; /* of its last step; of all its steps */
@@ -34,7 +36,7 @@ typedef struct {
     const tensor *owner;
     const term *term;
     index_set axis_indices, indices[TERM_MAX_FACTORS];
-    factor_set inverses, formulas;
+    factor_set inverses, formulas, sparse;
     double bound; /* the cost of an order that is known; a cell that is larger than that is of no use */
 } ordering;
 
@@ -73,6 +75,15 @@ static double cost_of_forming(const ordering *o, const cell *c, const factor *in
     return step_cost(c, &w) * (inverse->tensor->inverse.may_form ? 1 : UNWANTED_INVERSE);
 }
 
+/* Sparse nests are never fused. */
+static void price_on_pattern(const ordering *o, work *w, pattern on)
+{
+    if (!on.listed)
+        return;
+    w->flops = cost_of_sparse_flops(w->flops, on.share * term_points(o->term, on.listed));
+    w->reduces = true;
+}
+
 static double cost_in_one_nest(const ordering *o, const cell *c, index_set inside)
 {
     const int count = __builtin_popcountll(c->factors);
@@ -80,7 +91,8 @@ static double cost_in_one_nest(const ordering *o, const cell *c, index_set insid
         return count == 1 ? cost_of_forming(o, c, first_factor(o, c)) : HUGE_VAL;
     if (count > MOST_IN_ONE_NEST || __builtin_popcountll(inside) > NEST_MAX_LOOPS)
         return HUGE_VAL;
-    const double points = term_points(o->term, inside);
+    const pattern on = c->factors & o->sparse ? pattern_of_factors(o->term, c->factors) : PATTERN_DENSE;
+    const double points = on.share * term_points(o->term, inside);
     work w = {.reduces = inside != c->open};
     w.flops = points * (count - 1 + w.reduces);
     FOR_EACH_BIT (f, c->factors) {
@@ -91,6 +103,7 @@ static double cost_in_one_nest(const ordering *o, const cell *c, index_set insid
         if (!read_before)
             work_add_factor(&w, o->term->factors[f].tensor, points);
     }
+    price_on_pattern(o, &w, on);
     return step_cost(c, &w);
 }
 
@@ -109,13 +122,16 @@ static bool start_cell(const ordering *o, cell *c, factor_set factors)
         }
     c->open = inside & outside;
     c->size = term_points(o->term, c->open);
+    c->pattern =
+        factors & o->sparse ? pattern_summed(o->term, pattern_of_factors(o->term, factors), c->open) : PATTERN_DENSE;
+    const double stored = c->size * c->pattern.share;
     g->effort += 4 + o->term->factor_count / 4;
-    if (c->size > o->bound && !is_lone(c) && factors != first_bits(o->term->factor_count)) {
+    if (stored > o->bound && !is_lone(c) && factors != first_bits(o->term->factor_count)) {
         c->cost = HUGE_VAL;
         return false;
     }
-    c->traffic = cost_of_traffic(c->size, o->owner->type);
-    c->keeping = c->size > o->owner->size ? cost_of_keeping(g, c->size, o->owner->type) : 0;
+    c->traffic = cost_of_traffic(stored, o->owner->type);
+    c->keeping = stored > o->owner->size * o->owner->density ? cost_of_keeping(g, stored, o->owner->type) : 0;
     const product_record *record = graph_product_record(g, o->term, factors, c->open, false);
     if (record)
         c->share = record->product && record->product->holds ? 0 : 1 / fmin(1 + record->wanted, g->most_sharers);
@@ -180,7 +196,8 @@ static void offer_pair(const ordering *o, cell *c, const cell *left, const cell 
     o->graph->effort++;
     if (least >= c->cost || (o->term->index_count > NEST_MAX_LOOPS && __builtin_popcountll(indices) > NEST_MAX_LOOPS))
         return;
-    const double points = c->size * term_points(o->term, indices & ~c->open);
+    const pattern on = c->factors & o->sparse ? pattern_of_both(left->pattern, right->pattern) : PATTERN_DENSE;
+    const double points = on.share * c->size * term_points(o->term, indices & ~c->open);
     work w = {.reduces = indices != c->open};
     w.flops = points * (1 + w.reduces);
     bool direct[2];
@@ -194,6 +211,7 @@ static void offer_pair(const ordering *o, cell *c, const cell *left, const cell 
         parts_cost += direct[k] ? 0 : parts[k]->cost;
     }
     o->graph->effort += 3;
+    price_on_pattern(o, &w, on);
     offer(c, step_cost(c, &w), parts_cost, parts, direct);
     if (c->factors & o->inverses) {
         offer_solve(o, c, left, right, points);
@@ -288,6 +306,7 @@ static factor add_product(const ordering *o, const term *whole, const cell *c, c
     made.tensor = graph_tensor_like(g, TENSOR_PRODUCT, &step, o->owner->type, c->level);
     made.tensor->name = o->owner->name;
     made.tensor->at = o->owner->at;
+    pattern_note(made.tensor, &(polynomial){1, (term[]){step}});
     made.tensor->definition = ARENA_COPY(g->arena, &definition, 1);
     made.tensor->recipe = graph_recipe(g, polynomial_of_term(g->arena, step), c->own);
     made.tensor->product_hash = hash_product(whole, c->factors, c->open);
@@ -352,6 +371,7 @@ bool order_term(graph *g, const tensor *owner, const term *t, term *step)
         o.indices[f] = factor_indices(&t->factors[f]);
         o.inverses |= t->factors[f].tensor->kind == TENSOR_INVERSE ? BIT(f) : 0;
         o.formulas |= t->factors[f].tensor->kind == TENSOR_FORMULA ? BIT(f) : 0;
+        o.sparse |= t->factors[f].tensor->sparse_axes ? BIT(f) : 0;
     }
     *step = *t;
     if (t->factor_count <= 1 && !o.inverses && !term_sums(t)) {

@@ -4,6 +4,7 @@
 #include "ad/optimizer/factoring.h"
 #include "ad/optimizer/match.h"
 #include "ad/optimizer/order.h"
+#include "ad/optimizer/pattern.h"
 
 #include <math.h>
 
@@ -24,13 +25,15 @@ static double cost_of_adding(const sum *s)
     const tensor *owner = s->owner;
     work w = {0};
     for (const term *step = s->steps; step < s->steps + s->count; step++) {
-        const double points = term_points(step, term_axis_indices(step));
+        const double share = pattern_of_factors(step, UINT64_MAX).share;
+        const double points = share * term_points(step, term_axis_indices(step));
         w.flops += points * ((step > s->steps) + (step->factor_count && fabs(step->coefficient) != 1));
         if (step->factor_count)
             work_add_factor(&w, step->factors[0].tensor, points);
     }
-    const double keeping = owner->is_output ? 0 : cost_of_keeping(s->graph, owner->size, owner->type);
-    return (cost_of_work(&w, cost_of_traffic(owner->size, owner->type)) + keeping) * owner->level->passes;
+    const double stored = owner->size * owner->density;
+    const double keeping = owner->is_output ? 0 : cost_of_keeping(s->graph, stored, owner->type);
+    return (cost_of_work(&w, cost_of_traffic(stored, owner->type)) + keeping) * owner->level->passes;
 }
 
 static polynomial steps_of(sum *s)
@@ -44,6 +47,7 @@ static tensor *new_sum(graph *g, const tensor *owner, const polynomial *p, int d
     tensor *t = graph_tensor_like(g, TENSOR_ARRAY, &p->terms[0], owner->type, level_of_polynomial(g, p));
     t->name = owner->name;
     t->at = owner->at;
+    pattern_note(t, p);
     const recipe *r = plan(g, t, p, depth);
     if (!r)
         return NULL;

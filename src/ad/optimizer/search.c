@@ -6,6 +6,7 @@
 #include "ad/optimizer/plan.h"
 
 #include "base/integer.h"
+#include "loopnest/support.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -217,7 +218,8 @@ static bool is_worth_keeping(const search *s, const walk *w, checkpoint best)
         return false;
     return !s->squares || gain > SQUARE_GAIN_OF_PROGRAM * (s->program_cost - gain) ||
            gain > SQUARE_GAIN_OF_STATEMENTS * fresh ||
-           (w->start->value && !w->start->holds && w->start->size > SQUARE_AVOIDED_SIZE * s->largest_input);
+           (w->start->value && !w->start->holds &&
+            w->start->size * w->start->density > SQUARE_AVOIDED_SIZE * s->largest_input);
 }
 
 static void replay(const search *s, walk *w, const walk *taken, uint64_t steps, checkpoint start)
@@ -297,8 +299,9 @@ static bool expands(const tensor *t)
     for (const term *each = t->definition->terms; each < t->definition->terms + t->definition->count; each++) {
         double largest = 0;
         for (int f = 0; f < each->factor_count; f++)
-            largest = fmax(largest, each->factors[f].tensor->size);
-        if ((each->factor_count && largest < t->size) || __builtin_popcountll(term_axis_indices(each)) < each->rank)
+            largest = fmax(largest, each->factors[f].tensor->size * each->factors[f].tensor->density);
+        if ((each->factor_count && largest < t->size * t->density) ||
+            __builtin_popcountll(term_axis_indices(each)) < each->rank)
             return true;
     }
     return false;
@@ -376,8 +379,10 @@ static void run_rounds(search *s, tensor *const *tensors, int count)
 void search_eliminations(graph *g, bool large_only, int64_t effort_limit)
 {
     search s = {.graph = g, .effort_limit = effort_limit, .large_only = large_only};
-    for (int i = 0; i < g->program->input_count; i++)
-        s.largest_input = fmax(s.largest_input, (double)array_elements(g->program->inputs[i].value->array));
+    for (int i = 0; i < g->program->input_count; i++) {
+        const array *of = g->program->inputs[i].value->array;
+        s.largest_input = fmax(s.largest_input, (double)array_elements(of) * array_density(of));
+    }
     s.tried = ARENA_NEW(g->arena, int, g->tensor_count + 1);
     const int count = g->listed_count;
     tensor **tensors = ARENA_COPY(g->arena, g->listed, count);

@@ -1,0 +1,23 @@
+/* Where a product of sparse tensors is expected to have entries, if their patterns are independent. It follows the
+ * choices of ad/sparse/storage.h. */
+#ifndef AD_OPTIMIZER_PATTERN_H
+#define AD_OPTIMIZER_PATTERN_H
+
+#include "ad/optimizer/graph.h"
+
+typedef struct {
+    index_set listed; /* none, if it is dense */
+    double share;     /* of their box */
+} pattern;
+
+#define PATTERN_DENSE ((pattern){0, 1})
+
+pattern pattern_of_factor(const factor *f);
+pattern pattern_of_both(pattern p, pattern q);
+pattern pattern_of_factors(const term *t, factor_set factors);
+/* After the sum over all but the open indices. */
+pattern pattern_summed(const term *t, pattern p, index_set open);
+/* Gives a new tensor the pattern of these terms' sum. */
+void pattern_note(tensor *sum, const polynomial *p);
+
+#endif

@@ -1,0 +1,1 @@
+core_sources += files('placer.c', 'sampling.c', 'storage.c', 'storage_nest.c')

@@ -1,0 +1,206 @@
+#include "api/sparse.h"
+
+#include "api/call.h"
+#include "api/program.h"
+#include "base/random.h"
+#include "io/npy.h"
+#include "io/tns.h"
+#include "loopnest/support.h"
+#include "machine/machine.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static bool check_new(const array *of, hbltile_diag *diag)
+{
+    if (!of->sparse_axes)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%s' is dense, so its data is a buffer", of->name);
+    return array_check_runnable(of, diag) && sparse_check_array(of, NOWHERE, diag);
+}
+
+hbltile_status hbltile_sparse_new(hbltile_sparse **sparse, const hbltile_array *array, hbltile_diag *diag)
+{
+    *sparse = NULL;
+    hbltile_diag own;
+    diag = diag ? diag : &own;
+    if (!check_new(array_behind(array), diag))
+        return diag->status;
+    hbltile_sparse *s = calloc(1, sizeof *s);
+    if (!s)
+        return api_no_memory(diag);
+    memcpy(s->shape, array->shape, (size_t)array->rank * sizeof *s->shape);
+    s->array.rank = array->rank;
+    s->array.shape = s->shape;
+    s->array.type = array_behind(array)->type;
+    s->array.sparse_axes = array_behind(array)->sparse_axes;
+    *sparse = s;
+    return HBLTILE_OK;
+}
+
+void hbltile_sparse_free(hbltile_sparse *sparse)
+{
+    if (sparse)
+        sparse_clear(&sparse->data);
+    free(sparse);
+}
+
+int64_t hbltile_sparse_count(const hbltile_sparse *sparse)
+{
+    return sparse->data.count * sparse_width(&sparse->array);
+}
+
+typedef struct {
+    hbltile_sparse *sparse;
+    int64_t count;
+    int64_t *const *coordinates;
+    double *values;
+} transfer;
+
+static bool check_count(int64_t count, hbltile_diag *diag)
+{
+    return (count >= 0 && count <= SPARSE_MAX_ENTRIES) ||
+           DIAG_FAIL(diag, count < 0 ? HBLTILE_INVALID : HBLTILE_UNSUPPORTED, NOWHERE,
+                     "a sparse array has 0 to %" PRId64 " entries, not %" PRId64, SPARSE_MAX_ENTRIES, count);
+}
+
+static bool set_entries(arena *scratch, void *context, hbltile_diag *diag)
+{
+    const transfer *job = context;
+    const array *of = &job->sparse->array;
+    if (!check_count(job->count, diag))
+        return false;
+    coo t = coo_new(scratch, of->rank, of->shape, job->count);
+    for (int axis = 0; axis < of->rank; axis++)
+        for (int64_t e = 0; e < t.count; e++) {
+            const int64_t at = job->coordinates[axis][e];
+            if (at < 0 || at >= of->shape[axis])
+                return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                                 "entry %" PRId64 " has the coordinate %" PRId64 " on an axis of length %" PRId64, e,
+                                 at, of->shape[axis]);
+            t.index[axis][e] = (int32_t)at;
+        }
+    for (int64_t e = 0; e < t.count; e++)
+        t.values[e] = job->values[e];
+    coo_canonicalize(&t, omp_get_max_threads());
+    sparse_from_coo(&job->sparse->data, of, &t);
+    return true;
+}
+
+hbltile_status hbltile_sparse_set(hbltile_sparse *sparse, int64_t count, const int64_t *const *coordinates,
+                                  const double *values, hbltile_diag *diag)
+{
+    return api_call(set_entries, &(transfer){sparse, count, (int64_t *const *)coordinates, (double *)values}, diag);
+}
+
+static bool get_entries(arena *scratch, void *context, hbltile_diag *diag)
+{
+    (void)diag;
+    const transfer *job = context;
+    const coo t = sparse_to_coo(scratch, &job->sparse->data, &job->sparse->array, omp_get_max_threads());
+    for (int64_t e = 0; e < t.count; e++) {
+        for (int axis = 0; axis < t.order; axis++)
+            job->coordinates[axis][e] = t.index[axis][e];
+        job->values[e] = t.values[e];
+    }
+    return true;
+}
+
+hbltile_status hbltile_sparse_get(const hbltile_sparse *sparse, int64_t *const *coordinates, double *values,
+                                  hbltile_diag *diag)
+{
+    return api_call(get_entries, &(transfer){(hbltile_sparse *)sparse, 0, coordinates, values}, diag);
+}
+
+bool sparse_handle_check(const hbltile_sparse *handle, const array *of, hbltile_diag *diag)
+{
+    const array *own = handle ? &handle->array : NULL;
+    return (own && own->rank == of->rank && own->type == of->type && own->sparse_axes == of->sparse_axes &&
+            memcmp(own->shape, of->shape, (size_t)of->rank * sizeof *of->shape) == 0) ||
+           DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%s' is sparse, and needs a hbltile_sparse that was made for it",
+                     of->name);
+}
+
+bool sparse_store_entries(const coo *t, const array *of, void *data, hbltile_diag *diag)
+{
+    if (!of->sparse_axes) {
+        sparse_coo_to_dense(t, of, data);
+        return true;
+    }
+    if (!sparse_handle_check(data, of, diag) || !check_count(t->count, diag))
+        return false;
+    sparse_from_coo(data, of, t);
+    return true;
+}
+
+coo sparse_random_entries(arena *a, const array *of, uint64_t seed)
+{
+    coo t = coo_new(a, of->rank, of->shape, (int64_t)fmin(of->entries, (double)SPARSE_MAX_ENTRIES));
+    for (int64_t e = 0; e < t.count; e++)
+        for (int axis = 0; axis < t.order; axis++)
+            t.index[axis][e] = (int32_t)random_between(&seed, 0, of->shape[axis] - 1);
+    coo_canonicalize(&t, 1);
+    for (int64_t e = 0; e < t.count; e++)
+        t.values[e] = 1 - random_unit(&seed);
+    return t;
+}
+
+static bool ends_with(const char *path, const char *ending)
+{
+    return strlen(path) >= strlen(ending) && strcasecmp(path + strlen(path) - strlen(ending), ending) == 0;
+}
+
+bool sparse_path_is_tns(const char *path)
+{
+    return ends_with(path, ".tns");
+}
+
+bool sparse_check_dense_copy(const array *of, const char *path, hbltile_diag *diag)
+{
+    const double bytes = array_extent_of(of, array_all_axes(of)) * dtype_bytes(of->type);
+    machine m;
+    return machine_detect(&m, diag) &&
+           (bytes <= (double)m.memory_bytes / 2 ||
+            DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE,
+                      "'%s' is sparse, and as the dense file %s it would take %.3g GiB; use a .tns file", of->name,
+                      path, bytes * 0x1p-30));
+}
+
+static bool write_dense_as_tns(arena *a, FILE *stream, const array *of, const void *data, hbltile_diag *diag)
+{
+    if (!of->rank)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%s' is a scalar, which a .tns file cannot hold; use .npy",
+                         of->name);
+    array listed = *of;
+    listed.sparse_axes = array_all_axes(of);
+    if (!sparse_check_array(&listed, NOWHERE, diag))
+        return false;
+    const coo t = sparse_coo_of_dense(a, of, data);
+    tns_write(stream, &t);
+    return true;
+}
+
+bool sparse_write_either(arena *a, FILE *stream, const char *path, const array *of, const void *data,
+                         hbltile_diag *diag)
+{
+    if (!of->sparse_axes && sparse_path_is_tns(path))
+        return write_dense_as_tns(a, stream, of, data, diag);
+    if (of->sparse_axes) {
+        const bool dense = ends_with(path, ".npy");
+        if (!sparse_handle_check(data, of, diag) || (dense && !sparse_check_dense_copy(of, path, diag)))
+            return false;
+        const coo t = sparse_to_coo(a, data, of, omp_get_max_threads());
+        if (!dense) {
+            tns_write(stream, &t);
+            return true;
+        }
+        void *whole = ARENA_NEW(a, char, array_elements(of) * dtype_bytes(of->type));
+        sparse_coo_to_dense(&t, of, whole);
+        data = whole;
+    }
+    npy_write(stream, of->type, of->rank, of->shape, data);
+    return true;
+}

@@ -1,0 +1,14 @@
+/* What `bound` and `tile` say of a nest with a sparse array. Its iterations are no box, so the theorems on reuse say
+ * nothing of it: there is only the compulsory bound, and no schedule or grid. */
+#ifndef API_SPARSE_BOUND_H
+#define API_SPARSE_BOUND_H
+
+#include "api/levels.h"
+#include "api/report.h"
+
+void sparse_bound_add(arena *a, const hbltile_program *p, const nest *n, const level_list *levels, bool worded,
+                      json_t *object);
+/* For those that have nothing to say of such a nest. */
+bool sparse_bound_refuse(const nest *n, const char *verb, hbltile_diag *diag);
+
+#endif

@@ -1,0 +1,166 @@
+#include "exec/sparse/data.h"
+
+#include "base/integer.h"
+#include "exec/buffer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool is_sparse_axis(const array *of, int axis)
+{
+    return of->sparse_axes >> axis & 1;
+}
+
+int64_t sparse_width(const array *of)
+{
+    int64_t width = 1;
+    for (int axis = 0; axis < of->rank; axis++)
+        width = is_sparse_axis(of, axis) ? width : saturating_mul(width, of->shape[axis]);
+    return width;
+}
+
+bool sparse_check_array(const array *of, position at, hbltile_diag *diag)
+{
+    int64_t block = 1;
+    for (int axis = 0; axis < of->rank; axis++) {
+        if (of->shape[axis] > COO_MAX_EXTENT)
+            return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at,
+                             "axis %d of '%s' is longer than the limit of %d for sparse arrays and their results",
+                             axis + 1, of->name, COO_MAX_EXTENT);
+        block = is_sparse_axis(of, axis) ? block : saturating_mul(block, max64(of->shape[axis], 1));
+    }
+    return !of->sparse_axes || block <= INT32_MAX ||
+           DIAG_FAIL(diag, HBLTILE_NO_MEMORY, at, "each entry of '%s' would be a dense block of %" PRId64 " elements",
+                     of->name, block);
+}
+
+void sparse_clear(sparse_data *s)
+{
+    for (int axis = 0; axis < ARRAY_MAX_RANK; axis++)
+        shared_release(s->index[axis]);
+    shared_release(s->values);
+    *s = (sparse_data){0};
+}
+
+void sparse_assign(sparse_data *to, const sparse_data *from)
+{
+    const sparse_data copy = *from;
+    for (int axis = 0; axis < ARRAY_MAX_RANK; axis++)
+        shared_hold(copy.index[axis]);
+    shared_hold(copy.values);
+    sparse_clear(to);
+    *to = copy;
+}
+
+static bool has_pattern(const sparse_data *s, const coo *t)
+{
+    bool same = s->count == t->count && s->count;
+    for (int axis = 0; same && axis < t->order; axis++)
+        same = s->index[axis] && memcmp(s->index[axis], t->index[axis], (size_t)t->count * sizeof **s->index) == 0;
+    return same;
+}
+
+static void from_single_entries(sparse_data *s, const array *of, const coo *t)
+{
+    if (!has_pattern(s, t)) {
+        sparse_clear(s);
+        for (int axis = 0; axis < t->order && t->count; axis++) {
+            const size_t bytes = (size_t)t->count * sizeof **s->index;
+            s->index[axis] = memcpy(shared_new((int64_t)bytes), t->index[axis], bytes);
+        }
+    }
+    shared_renew(&s->values, t->count * dtype_bytes(of->type));
+    for (int64_t e = 0; e < t->count; e++)
+        buffer_set(of->type, s->values, e, t->values[e]);
+    s->count = t->count;
+}
+
+static void from_sorted_blocks(sparse_data *s, const array *of, const coo *t, shared_pool *scratch)
+{
+    int modes[ARRAY_MAX_RANK], mode_count = 0;
+    for (int axis = 0; axis < of->rank; axis++)
+        if (is_sparse_axis(of, axis))
+            modes[mode_count++] = axis;
+    int64_t *order = shared_pool_new(scratch, t->count, sizeof *order), count = 0, width = sparse_width(of);
+    uint16_t *same = shared_pool_new(scratch, t->count, sizeof *same);
+    coo_sort(t, modes, mode_count, order, same, 1);
+    for (int64_t e = 0; e < t->count; e++)
+        count += same[e] < mode_count;
+    sparse_clear(s);
+    for (int m = 0; m < mode_count; m++)
+        s->index[modes[m]] = shared_new(count * (int64_t)sizeof **s->index);
+    s->values = shared_new(count * width * dtype_bytes(of->type));
+    memset(s->values, 0, (size_t)(count * width * dtype_bytes(of->type)));
+    for (int64_t e = 0; e < t->count; e++) {
+        int64_t within = 0;
+        s->count += same[e] < mode_count;
+        for (int axis = 0; axis < of->rank; axis++)
+            if (is_sparse_axis(of, axis))
+                ((uint32_t *)s->index[axis])[s->count - 1] = (uint32_t)t->index[axis][order[e]];
+            else
+                within = within * of->shape[axis] + t->index[axis][order[e]];
+        buffer_set(of->type, s->values, (s->count - 1) * width + within, t->values[order[e]]);
+    }
+}
+
+void sparse_from_coo(sparse_data *s, const array *of, const coo *t)
+{
+    if (__builtin_popcount(of->sparse_axes) == of->rank) {
+        from_single_entries(s, of, t);
+        return;
+    }
+    shared_pool scratch = {0};
+    from_sorted_blocks(s, of, t, &scratch);
+    shared_pool_empty(&scratch);
+}
+
+coo sparse_to_coo(arena *a, const sparse_data *s, const array *of, int threads)
+{
+    const int64_t width = sparse_width(of);
+    coo t = coo_new(a, of->rank, of->shape, s->count * width);
+    for (int64_t at = 0, e = 0; e < s->count; e++)
+        for (int64_t within = 0; within < width; within++, at++) {
+            int64_t rest = within;
+            for (int axis = of->rank - 1; axis >= 0; axis--)
+                if (is_sparse_axis(of, axis)) {
+                    t.index[axis][at] = (int32_t)s->index[axis][e];
+                } else {
+                    t.index[axis][at] = (int32_t)(rest % of->shape[axis]);
+                    rest /= of->shape[axis];
+                }
+            t.values[at] = buffer_get(of->type, s->values, at);
+        }
+    coo_canonicalize(&t, threads);
+    return t;
+}
+
+coo sparse_coo_of_dense(arena *a, const array *of, const void *data)
+{
+    const int64_t elements = array_elements(of);
+    int64_t count = 0;
+    for (int64_t at = 0; at < elements; at++)
+        count += buffer_get(of->type, data, at) != 0;
+    coo t = coo_new(a, of->rank, of->shape, count);
+    for (int64_t at = 0, e = 0; at < elements; at++) {
+        if (buffer_get(of->type, data, at) == 0)
+            continue;
+        int64_t rest = at;
+        for (int axis = of->rank - 1; axis >= 0; axis--) {
+            t.index[axis][e] = (int32_t)(rest % of->shape[axis]);
+            rest /= of->shape[axis];
+        }
+        t.values[e++] = buffer_get(of->type, data, at);
+    }
+    return t;
+}
+
+void sparse_coo_to_dense(const coo *t, const array *of, void *data)
+{
+    memset(data, 0, (size_t)(array_elements(of) * dtype_bytes(of->type)));
+    for (int64_t e = 0; e < t->count; e++) {
+        int64_t at = 0;
+        for (int axis = 0; axis < of->rank; axis++)
+            at = at * of->shape[axis] + t->index[axis][e];
+        buffer_set(of->type, data, at, t->values[e]);
+    }
+}

@@ -1,0 +1,1 @@
+test_sources += files('test_command.c', 'test_programs.c', 'twin.c')
