@@ -143,7 +143,7 @@ const program *fitting_optimize(arena *a, const hbltile_program *p, const hbltil
     const double peak = rough_peak(optimized);
     fitter f = {.arena = a};
     hbltile_diag trouble; /* whoever plans the program reports it */
-    if (o->mpi || (!o->memory_bytes && peak < SMALL_BYTES) || !calibration_machine(a, &f.machine, &trouble))
+    if ((!o->memory_bytes && peak < SMALL_BYTES) || !calibration_machine(a, &f.machine, &trouble))
         return optimized;
     f.slicing = (slicing_goal){o->threads > 0 ? o->threads : plan_default_threads(&f.machine),
                                has_derivative(a, p->written), 0};

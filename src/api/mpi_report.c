@@ -5,6 +5,7 @@
 #include "hbl/parallel.h"
 #include "loopnest/count.h"
 
+#include <float.h>
 #include <math.h>
 
 static void add_ranks(arena *a, comm *c, json_t *root)
@@ -53,10 +54,11 @@ static void add_placement(const nest *n, const placement *p, json_t *entry)
     }
 }
 
-static void add_nests(arena *a, const ranks_runner *r, int64_t memory_bytes, json_t *root)
+/* Without the bytes that were counted, it gives the model's. */
+static void add_mapping(arena *a, const mapping *m, const double *counted, int64_t memory_bytes, json_t *root)
 {
-    const mapping *m = &r->mapping;
-    const double *busiest = busiest_bytes(a, r);
+    report_add(root, "modelled_seconds", json_real(fmin(m->seconds, DBL_MAX)));
+    report_add(root, "threads", json_integer(m->request.cluster.threads));
     json_t *nests = report_add(root, "nests", json_array());
     for (int time = 0; time < m->timeline.count; time++) {
         const mapped_event *e = &m->events[time];
@@ -65,19 +67,37 @@ static void add_nests(arena *a, const ranks_runner *r, int64_t memory_bytes, jso
         const nest *n = e->task->nest;
         json_t *entry = report_add_nest(nests, n, m->timeline.events[time].repeats);
         add_placement(n, &e->placement, entry);
-        const hbl_parallel_bound bound = hbl_bound_on_ranks(hbl_analyse(a, n), r->comm->size, memory_bytes);
-        report_add(entry, "moved_bytes", json_integer((json_int_t)busiest[time]));
+        const hbl_parallel_bound bound = hbl_bound_on_ranks(hbl_analyse(a, n), m->request.cluster.ranks, memory_bytes);
+        const double moved = counted ? counted[time] : e->estimate.moved_bytes;
+        report_add(entry, "moved_bytes", report_at_most(moved < 0x1p63 ? (int64_t)moved : INT64_MAX));
         report_add(entry, "lower_bound_bytes", report_at_least(bound.bytes, bound.real_bytes));
+        report_add(entry, "modelled_seconds", json_real(fmin(e->estimate.seconds, DBL_MAX)));
     }
+}
+
+bool mpi_report_model(arena *a, const program *p, const machine *m, const hbltile_options *o, json_t *root,
+                      hbltile_diag *diag)
+{
+    const int64_t limit = o->memory_bytes ? o->memory_bytes : INT64_MAX;
+    const mapping_request request = {.cluster = {network_of(a, m), o->ranks, o->threads ? o->threads : 1},
+                                     .memory_bytes = limit,
+                                     .chunk_bytes = post_chunk_bytes(limit),
+                                     .keeps_copies = !o->memory_bytes};
+    mapping mapped;
+    if (!mapping_make(a, p, &request, &mapped, diag))
+        return false;
+    if (mapped.least_bytes > (double)limit)
+        return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "a rank needs about %s; use more ranks or more --memory",
+                         executor_size_text(a, (int64_t)fmin(mapped.least_bytes, 0x1p62)));
+    add_mapping(a, &mapped, NULL, o->memory_bytes, report_add(root, "parallel", json_pack("{si}", "ranks", o->ranks)));
+    return true;
 }
 
 void mpi_report_run(arena *a, const ranks_runner *r, int64_t memory_bytes, json_t *root)
 {
-    report_add(root, "modelled_seconds", json_real(r->mapping.seconds));
-    report_add(root, "threads", json_integer(r->mapping.request.cluster.threads));
     report_add(root, "held_bytes", json_integer(r->held_bytes));
     add_ranks(a, r->comm, root);
-    add_nests(a, r, memory_bytes, root);
+    add_mapping(a, &r->mapping, busiest_bytes(a, r), memory_bytes, root);
     json_t *scalars = report_add(root, "scalars", json_object());
     for (int o = 0; o < r->mapping.program->output_count; o++) {
         const array *of = r->mapping.program->outputs[o]->array;

@@ -42,6 +42,7 @@ static bool check_on_first_rank(arena *a, const hbltile_program *p, const mpi_jo
         inputs[i] = data;
     }
     hbltile_options o = job->options;
+    o.memory_bytes = 0; /* it is the limit of one rank */
     const hbltile_status status = hbltile_check(&v->error, p, inputs, outputs, &o, diag);
     v->as_optimized = o.optimized = (status == HBLTILE_NO_MEMORY || status == HBLTILE_UNSUPPORTED) && !o.no_optimize;
     return (v->as_optimized ? hbltile_check(&v->error, p, inputs, outputs, &o, diag) : status) == HBLTILE_OK;
@@ -77,7 +78,7 @@ static bool check(arena *a, const hbltile_program *p, mpi_job *job, json_t *root
 
 static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, hbltile_diag *diag)
 {
-    hbltile_options *o = &job->options;
+    const hbltile_options *o = &job->options;
     machine m;
     const bool plain = !options_give_schedule(o) || DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
                                                               "--tile and --order do not go with --mpi; --grid does");
@@ -89,16 +90,15 @@ static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, h
     const runner_options options = {.plan = {.threads = o->threads,
                                              .choose = record_choose,
                                              .compile = o->compile,
+                                             .snapshots = o->snapshots,
                                              .memory_bytes = o->memory_bytes},
                                     .grid = o->grid};
-    o->memory_bytes = saturating_mul(o->memory_bytes, c->size); /* the optimizer's temporaries are spread too */
-    return runner_prepare(&job->runner, c, program_to_run(a, p, o), &m, &options, diag);
+    return runner_prepare(&job->runner, c, program_to_spread(a, p, o, c->size), &m, &options, diag);
 }
 
 static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *job, json_t *root, hbltile_diag *diag)
 {
     ranks_runner *r = &job->runner;
-    const int64_t memory_bytes = job->options.memory_bytes;
     if (!prepare(a, c, p, job, diag) || !runner_load(r, job->input_paths, RANDOM_SEED, diag))
         return false;
     double best = INFINITY, seconds;
@@ -111,7 +111,12 @@ static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *j
     report_add(root, "gflops", json_real(best > 0 ? 1e-9 * flops_of_program(a, r->mapping.program) / best : 0));
     if (executor_notice(r->executor))
         report_add_text(root, "notice", executor_notice(r->executor));
-    mpi_report_run(a, r, memory_bytes, root);
+    for (int k = 0; k < 2; k++)
+        if (executor_rounds(r->executor, k))
+            report_add(root, k ? "derivative_rounds" : "rounds", json_integer(executor_rounds(r->executor, k)));
+    if (p->expanded->pruning_count || r->mapping.store_count)
+        report_add(root, "forward_steps", json_integer(-comm_least(c, -executor_forward_steps(r->executor))));
+    mpi_report_run(a, r, job->options.memory_bytes, root);
     runner_finish(r);
     return (!job->options.check || check(a, p, job, root, diag)) && runner_save(r, job->output_paths, diag);
 }
@@ -128,7 +133,6 @@ hbltile_status hbltile_mpi_run(char **json, const hbltile_program *program, cons
                                const char *const *output_paths, const hbltile_options *options, hbltile_diag *diag)
 {
     mpi_job job = {.options = *options_or_defaults(options), .input_paths = input_paths, .output_paths = output_paths};
-    job.options.mpi = true;
     const hbltile_status status = report_make(json, write_run, program, &job.options, diag);
     runner_free(&job.runner);
     return status;

@@ -2,6 +2,7 @@
 
 #include "ad/expand.h"
 #include "ad/factor_sharing.h"
+#include "ad/optimize.h"
 #include "ad/pack.h"
 #include "ad/sparse/storage.h"
 #include "api/c_program.h"
@@ -9,6 +10,7 @@
 #include "api/fitting.h"
 #include "api/options.h"
 #include "api/sparse.h"
+#include "base/integer.h"
 #include "exec/buffer.h"
 #include "loopnest/timeline.h"
 
@@ -127,8 +129,14 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
 const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_options *o)
 {
     const bool as_written = o->no_optimize || options_give_schedule(o);
-    const program *runs = storage_settle(a, as_written ? p->expanded : fitting_optimize(a, p, o));
-    return o->mpi ? runs : factor_sharing(a, runs); /* each rank shares factors among its own calls */
+    return factor_sharing(a, storage_settle(a, as_written ? p->expanded : fitting_optimize(a, p, o)));
+}
+
+/* Each rank shares factors among its own calls, later. */
+const program *program_to_spread(arena *a, const hbltile_program *p, const hbltile_options *o, int ranks)
+{
+    const int64_t memory_bytes = saturating_mul(o->memory_bytes, ranks);
+    return storage_settle(a, o->no_optimize ? p->expanded : ad_optimize(a, p->expanded, memory_bytes));
 }
 
 const program *program_packed(arena *a, const program *runs, const hbltile_options *o)

@@ -23,6 +23,8 @@ struct hbltile_program {
 
 /* The expanded program, optimized unless the options say not to or give a schedule for it as it is. */
 const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_options *o);
+/* The same for so many ranks, each with the memory of the options. */
+const program *program_to_spread(arena *a, const hbltile_program *p, const hbltile_options *o, int ranks);
 /* That program with its symmetric arrays packed, unless the options give a schedule for its loops as they are. */
 const program *program_packed(arena *a, const program *runs, const hbltile_options *o);
 /* That packed program alone, or of a C file those of its routines. NULL on failure. */

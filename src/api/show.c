@@ -1,8 +1,10 @@
 /* `show`: the program that runs, as text or as a graph, with its cost. */
 #include "ad/flops.h"
+#include "ad/sparse/storage.h"
 #include "api/adjoints.h"
 #include "api/c_program.h"
 #include "api/fitting.h"
+#include "api/mpi_report.h"
 #include "api/report.h"
 #include "base/integer.h"
 #include "exec/executor.h"
@@ -39,15 +41,20 @@ static void add_memory(arena *a, const program *p, const machine *m, const hblti
 static bool write_show(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root, hbltile_diag *diag)
 {
     machine m;
+    if (p->c && o->ranks)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                         "C files do not run over ranks; `tile --ranks` gives their grids");
     if (p->c)
         return c_program_show(a, p, o, root, diag);
     if (!calibration_machine(a, &m, diag))
         return false;
-    const program *runs = program_to_run(a, p, o);
+    const program *runs = o->ranks ? program_to_spread(a, p, o, o->ranks) : program_to_run(a, p, o);
     const program *packed = program_packed(a, runs, o);
     const double flops = fmin(flops_of_program(a, packed), DBL_MAX);
     report_add(root, "program", json_string(print_program(a, runs)));
     report_add(root, "flops", flops < 0x1p63 ? json_integer((json_int_t)flops) : json_real(flops));
+    if (o->ranks)
+        return storage_refuse(p->expanded, "--ranks", diag) && mpi_report_model(a, packed, &m, o, root, diag);
     add_memory(a, packed, &m, o, root);
     if (o->dot)
         report_add(root, "dot", json_string(print_graph(a, runs)));

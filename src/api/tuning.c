@@ -1,6 +1,7 @@
 /* Measuring this machine: calibration of the time model, and tuning of a program's kernels. */
 #include "api/program.h"
 #include "api/report.h"
+#include "dist/network.h"
 #include "exec/cache_folder.h"
 #include "exec/executor.h"
 #include "tune/calibration.h"
@@ -8,6 +9,7 @@
 
 #define TUNING_SECONDS 10.0
 #define CALIBRATION_SECONDS 30.0
+#define NETWORK_SECONDS 3.0
 
 typedef struct {
     json_t *kernels;
@@ -77,7 +79,26 @@ static bool write_calibration(arena *a, const hbltile_program *p, const hbltile_
     return true;
 }
 
+static bool write_network(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root,
+                          hbltile_diag *diag)
+{
+    (void)p;
+    comm *c = comm_world(diag);
+    if (!c || !comm_enter(c, diag))
+        return false;
+    machine m;
+    network fitted = {0};
+    const bool ready = calibration_machine(a, &m, diag) && (c->rank > 0 || cache_folder_open(a, CACHE_TUNING, diag));
+    const bool saved =
+        comm_agree(c, ready, diag) &&
+        network_calibrate(a, c, &m, o->tune_seconds > 0 ? o->tune_seconds : NETWORK_SECONDS, &fitted, diag);
+    report_add(root, "ranks", json_integer(c->size));
+    report_add(root, "seconds", network_terms(&fitted));
+    return comm_leave(c, saved, diag);
+}
+
 hbltile_status hbltile_calibrate(char **json, const hbltile_options *options, hbltile_diag *diag)
 {
-    return report_make(json, write_calibration, NULL, options, diag);
+    return report_make(json, options_or_defaults(options)->mpi ? write_network : write_calibration, NULL, options,
+                       diag);
 }

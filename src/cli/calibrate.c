@@ -7,6 +7,11 @@ enum { INDENT = 2 };
 static const flag budget_flag = {
     .name = "--tune", .value = "SECONDS", .help = "time kernels for about so long (default: 30)", .for_library = true};
 
+static const flag network_flag = {
+    .name = "--mpi",
+    .help = "fit the network's terms instead, on the ranks that\nmpirun starts; it takes seconds",
+    .for_library = true};
+
 static void show(json_t *answer)
 {
     table t = {0};
@@ -19,6 +24,10 @@ static void show(json_t *answer)
     }
     puts("Time for one unit of each kind of work");
     table_print(&t, stdout, INDENT, TABLE_COLUMN(1));
+    if (json_object_get(answer, "ranks")) {
+        puts("\nIt is saved, and maps all runs with --mpi from now on.");
+        return;
+    }
     printf("\nOver %" JSON_INTEGER_FORMAT " kernels the model's error is %.0f%%, where the default's is %.0f%%.\n"
            "It is saved, and plans all kernels on this machine from now on.\n",
            json_integer_value(json_object_get(answer, "samples")),
@@ -45,6 +54,8 @@ static int calibrate(command *c)
 const verb calibrate_verb = {.name = "calibrate",
                              .summary = "fit the model that plans kernels to this machine",
                              .examples = "hbltile calibrate\n"
-                                         "hbltile calibrate --tune 60 --threads 8\n",
-                             .flags = (const flag *const[]){&budget_flag, &threads_flag, &json_flag, NULL},
+                                         "hbltile calibrate --tune 60 --threads 8\n"
+                                         "mpirun -n 4 hbltile calibrate --mpi\n",
+                             .flags =
+                                 (const flag *const[]){&budget_flag, &threads_flag, &network_flag, &json_flag, NULL},
                              .run = calibrate};

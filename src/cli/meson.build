@@ -1,6 +1,6 @@
 command_sources = files('answer.c', 'arguments.c', 'command.c', 'help.c', 'main.c', 'memory.c', 'nest_view.c',
   'operands.c', 'path.c', 'progress.c', 'source.c', 'table.c', 'terminal.c', 'verb.c')
-command_sources += files('ranks.c', 'run_mpi.c')
+command_sources += files('ranks.c', 'run_mpi.c', 'mapping_view.c')
 command_sources += files('manual.c', 'overview.c')
 command_sources += files('adjoint_view.c')
 # One file a verb.

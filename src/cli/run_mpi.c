@@ -1,6 +1,7 @@
 #include "run_mpi.h"
 
 #include "answer.h"
+#include "mapping_view.h"
 #include "memory.h"
 #include "operands.h"
 #include "path.h"
@@ -39,44 +40,6 @@ static const char **paths_of(const command *c, const flag *f, array_lister *list
         paths[k] = !given ? NULL : f == &in_flag ? path_to_read(given->value) : path_to_write(given->value);
     }
     return paths;
-}
-
-static void add_counts(table *t, json_t *counts, const json_t *cyclic)
-{
-    const char *name, *comma = "";
-    json_t *count;
-    table_cell(t, "%s", "");
-    json_object_foreach (counts, name, count) {
-        if (json_integer_value(count) == 1)
-            continue;
-        table_append(t, "%s%s=%s", comma, name, answer_count(count).text);
-        comma = ",";
-    }
-    table_append(t, "%s%s", *comma ? "" : "-", cyclic ? " cyclic" : "");
-}
-
-static void print_nests(const json_t *nests)
-{
-    table t = {0};
-    table_row(&t);
-    static const char *const headings[] = {"nest", "grid", "panels", "runs", "moved", "bound", "ratio"};
-    for (size_t h = 0; h < sizeof headings / sizeof *headings; h++)
-        table_cell(&t, "%s", headings[h]);
-    size_t k;
-    const json_t *nest;
-    json_array_foreach (nests, k, nest) {
-        const json_t *moved = json_object_get(nest, "moved_bytes"), *bound = json_object_get(nest, "lower_bound_bytes");
-        table_row(&t);
-        table_cell(&t, "%s", answer_string(nest, "name"));
-        add_counts(&t, json_object_get(nest, "grid"), json_object_get(nest, "cyclic"));
-        add_counts(&t, json_object_get(nest, "panels"), NULL);
-        table_cell(&t, "%s", answer_count(json_object_get(nest, "count")).text);
-        table_cell(&t, "%s", answer_bytes(moved).text);
-        table_cell(&t, "%s", answer_bytes(bound).text);
-        table_cell(&t, "%s", answer_ratio(moved, bound).text);
-    }
-    putchar('\n');
-    table_print(&t, stdout, 0, TABLE_COLUMNS_FROM(3));
 }
 
 static json_int_t bytes_moved(const json_t *rank)
@@ -138,13 +101,17 @@ static void print_report(const command *c, const json_t *answer, long repeat)
 {
     const json_t *ranks = json_object_get(answer, "ranks"), *nests = json_object_get(answer, "nests");
     print_operands(c, json_object_get(answer, "scalars"));
-    if (json_array_size(nests))
-        print_nests(nests);
+    if (json_array_size(nests)) {
+        putchar('\n');
+        mapping_view_print(nests);
+    }
     print_ranks(ranks);
     const double seconds = json_number_value(json_object_get(answer, "seconds"));
     printf("\n%.4g %s, %.4g GFLOP/s on %zu rank%s", seconds < 1 ? 1e3 * seconds : seconds, seconds < 1 ? "ms" : "s",
            json_number_value(json_object_get(answer, "gflops")), json_array_size(ranks),
            json_array_size(ranks) == 1 ? "" : "s");
+    if (json_object_get(answer, "forward_steps"))
+        printf(", %s forward steps", answer_count(json_object_get(answer, "forward_steps")).text);
     if (repeat > 1)
         printf(", the best of %ld runs", repeat);
     printf("; a rank holds at most %s\n", answer_bytes(json_object_get(answer, "held_bytes")).text);

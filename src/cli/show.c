@@ -3,12 +3,35 @@
 #include "answer.h"
 #include "c_file.h"
 #include "command.h"
+#include "mapping_view.h"
 #include "terminal.h"
 
 static const flag dot_flag = {.name = "--dot", .help = "print it as a Graphviz graph", .for_library = true};
 
+static const flag mapping_flag = {.name = "--ranks",
+                                  .value = "P",
+                                  .help = "print how run --mpi would share it among P ranks,\n"
+                                          "by the model; --memory is then each rank's",
+                                  .for_library = true};
+
+static void print_mapping(const json_t *parallel)
+{
+    const json_t *nests = json_object_get(parallel, "nests");
+    if (json_array_size(nests)) {
+        mapping_view_print(nests);
+        putchar('\n');
+    }
+    printf("This is a model, and nothing has run. On %s ranks it takes %.3g s.\n",
+           answer_count(json_object_get(parallel, "ranks")).text,
+           json_number_value(json_object_get(parallel, "modelled_seconds")));
+}
+
 static void print(const json_t *answer)
 {
+    if (json_object_get(answer, "parallel")) {
+        print_mapping(json_object_get(answer, "parallel"));
+        return;
+    }
     if (json_object_get(answer, "dot")) {
         fputs(answer_string(answer, "dot"), stdout);
         return;
@@ -27,15 +50,18 @@ static void print(const json_t *answer)
 
 static int show(command *c)
 {
+    if (command_value(c, &mapping_flag) && command_value(c, &dot_flag))
+        return command_misused(c, "--dot does not go with --ranks");
     return command_analyse(c, hbltile_show, print);
 }
 
 const verb show_verb = {.name = "show",
                         .summary = "print the optimized program, with its derivatives written out",
                         .examples = "hbltile show 'y[i] = A[i,j] * B[j,k] * x[k]' i,j,k=1000\n"
-                                    "hbltile show examples/resnet50-layer.hbl --dot\n",
+                                    "hbltile show examples/resnet50-layer.hbl --dot\n"
+                                    "hbltile show examples/matmul.hbl --ranks 512\n",
                         .flags = (const flag *const[]){&dtype_flag, &shapes_flag, &threads_flag, &no_optimize_flag,
-                                                       &memory_flag, &snapshots_flag, &dot_flag, C_FILE_FLAGS,
-                                                       &json_flag, NULL},
+                                                       &memory_flag, &snapshots_flag, &dot_flag, &mapping_flag,
+                                                       C_FILE_FLAGS, &json_flag, NULL},
                         .takes_program = true,
                         .run = show};

@@ -197,6 +197,11 @@ void comm_broadcast(comm *c, void *data, int64_t bytes, int root)
         c->transport->broadcast((char *)data + done, (int)min64(bytes - done, c->piece_bytes), root);
 }
 
+void comm_trade_counts(comm *c, const int64_t *sent, int64_t *received)
+{
+    c->transport->trade_counts(sent, received);
+}
+
 int64_t comm_least(comm *c, int64_t number)
 {
     c->transport->least(&number, 1);

@@ -50,8 +50,10 @@ void comm_reduce_scatter(comm *c, double *data, const int64_t *starts, reduction
 /* Every rank gets the same bits. */
 void comm_all_reduce(comm *c, double *data, int64_t count, reduction reduce);
 
-/* These two are for bookkeeping, and their bytes are not counted. */
+/* These three are for bookkeeping, and their bytes are not counted. */
 void comm_broadcast(comm *c, void *data, int64_t bytes, int root);
+/* Rank r gets sent[r], and gives received[r]. */
+void comm_trade_counts(comm *c, const int64_t *sent, int64_t *received);
 int64_t comm_least(comm *c, int64_t number);
 
 /* Max and min pass NaN on. Not collective. */

@@ -59,6 +59,32 @@ bool layout_box(const division *layout, const array *of, int rank, span *box)
     return has_part;
 }
 
+stretch layout_locate(const division *layout, const array *of, int64_t element, int asker)
+{
+    int64_t at[ARRAY_MAX_RANK];
+    span box[ARRAY_MAX_RANK];
+    for (int64_t axis = of->rank - 1, left = element; axis >= 0; left /= of->shape[axis--]) {
+        at[axis] = left % of->shape[axis];
+        box[axis] = span_whole(of->shape[axis]);
+    }
+    int rank = layout->ranks ? 0 : asker;
+    for (const cut *c = layout->cuts; c < layout->cuts + layout->cut_count; c++) {
+        const int64_t part = span_block_of(box[c->along], c->parts, at[c->along]);
+        box[c->along] = span_part(box[c->along], c->parts, part, false);
+        rank += (int)part * c->stride;
+    }
+    int64_t in_box = 0, stride = 1, before = 0, length = 1;
+    bool unbroken = true;
+    for (int axis = of->rank - 1; axis >= 0; axis--) {
+        in_box += (at[axis] - box[axis].first) * stride;
+        stride *= box[axis].count;
+        before = unbroken ? in_box : before;
+        length = unbroken ? stride : length;
+        unbroken &= box[axis].count == of->shape[axis];
+    }
+    return (stretch){rank, element - before, element - before + length, in_box - before};
+}
+
 static int axis_to_cut(const division *layout, const array *of, int parts, uint32_t spared)
 {
     int best = 0;

@@ -32,6 +32,15 @@ bool division_equal(const division *d, const division *e);
 
 /* A rank without a part gets an empty box, and false. */
 bool layout_box(const division *layout, const array *of, int rank, span *box);
+
+/* Elements that follow each other both in the whole array and in one rank's box. */
+typedef struct {
+    int rank;
+    int64_t first, end, in_box;
+} stretch;
+
+/* The stretch that has this element, in a layout of blocks. If every rank has it, the rank is the asker. */
+stretch layout_locate(const division *layout, const array *of, int64_t element, int asker);
 /* Gives each idle digit the outermost axis that it divides evenly enough, sparing those listed if it can. */
 void layout_complete(division *layout, const array *of, uint32_t spared);
 /* Blocks of the leading axes. A scalar is on every rank. */

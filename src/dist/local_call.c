@@ -44,7 +44,7 @@ void local_add_matrix_call(localizer *z)
     held *boxes = ARENA_NEW(z->arena, held, t->access_count);
     for (int k = 0; k < t->access_count; k++) {
         const value *whole = t->accesses[k].value;
-        where[k] = (spread){whole->array, NULL, t, &e->placement, &t->accesses[k], ALL_PANELS};
+        where[k] = spread_of_access(t, &e->placement, k, ALL_PANELS);
         if (k >= t->result_count)
             boxes[k] = local_fetch(z, whole, &where[k], true, true);
         else if (works)
@@ -79,7 +79,7 @@ static bool stays_on_its_rank(const call *c, const spread *whole, const spread *
     return array_elements(whole->array) > 0 && array_elements(part->array) > 0;
 }
 
-static void add_local_window(localizer *z, const call *c, const value *result)
+static void add_local_move(localizer *z, const call *c, const value *result)
 {
     call *local = ARENA_COPY(z->arena, c, 1);
     local->results = ARENA_COPY(z->arena, &((call_operand){.value = result}), 1);
@@ -89,6 +89,23 @@ static void add_local_window(localizer *z, const call *c, const value *result)
     local_add_statement(z, (statement){.kind = STATEMENT_CALL, .call = local});
 }
 
+void local_add_repacking(localizer *z, const call *c)
+{
+    const repack_share *share = z->mapping->events[z->time].repacking;
+    const value *from = c->arguments[0].value, *made = c->results[0].value;
+    const spread to = local_home_of(z, made);
+    const held result = local_new(z, &to);
+    if (z->post->comm->size == 1 || (!share->result.ranks && !local_home_of(z, from).layout->ranks)) {
+        add_local_move(z, c, result.value);
+    } else {
+        const held source =
+            local_fetch(z, from, &(spread){.array = from->array, .layout = &share->source}, true, false);
+        call *step = local_add_exchange(z, remote_repack_make(z->arena, c, share, z->post), result.value);
+        ARENA_PUSH(z->arena, step->arguments, step->argument_count)->value = source.value;
+    }
+    local_define(z, made, result);
+}
+
 void local_add_window(localizer *z, const call *c)
 {
     const bool reads = c->kind == CALL_READ_WINDOW;
@@ -96,7 +113,7 @@ void local_add_window(localizer *z, const call *c)
     const spread from = local_home_of(z, source), to = local_home_of(z, made);
     const held result = local_new(z, &to);
     if (stays_on_its_rank(c, reads ? &from : &to, reads ? &to : &from)) {
-        add_local_window(z, c, result.value);
+        add_local_move(z, c, result.value);
     } else {
         transfer *t = transfer_make(z->arena, &(transfer){.post = z->post, .from = from, .to = to, .window = c});
         t->fills = reads && source->array->padded;

@@ -85,19 +85,13 @@ typedef struct {
     held *operands;           /* by access */
 } nest_job;
 
-static spread spread_of(const nest_job *j, int access, int panel)
-{
-    const task_access *x = &j->task->accesses[access];
-    return (spread){x->value->array, NULL, j->task, j->placement, x, panel};
-}
-
 /* Those of the operands' boxes that this panel changes. */
 static void fetch_operands(nest_job *j, int panel)
 {
     for (int k = 1; k < j->task->access_count; k++) {
         const task_access *x = &j->task->accesses[k];
         const int kept = placement_panels_kept(j->placement, x);
-        const spread where = spread_of(j, k, panel);
+        const spread where = spread_of_access(j->task, j->placement, k, panel);
         if (panel % kept == 0)
             j->operands[k] = local_fetch(j->z, x->value, &where, false, placement_panel_count(j->placement) == 1);
     }
@@ -155,7 +149,7 @@ static void clear_named(nest_job *j)
 static transfer *transfer_of_results(const nest_job *j, int panel)
 {
     return transfer_make(j->z->arena, &(transfer){.post = j->z->post,
-                                                  .from = spread_of(j, 0, panel),
+                                                  .from = spread_of_access(j->task, j->placement, 0, panel),
                                                   .to = j->home,
                                                   .combines = true,
                                                   .reduce = j->task->nest->reduce});

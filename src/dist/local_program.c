@@ -55,9 +55,7 @@ static void enter_block(localizer *z, const repetition *whole, repetition *r)
     r->index = define_anew(z, whole->index);
     for (carried_value *c = r->carried; c != r->carried + r->carried_count; c++)
         c->inside = define_anew(z, c->inside);
-    r->restored = ARENA_COPY(z->arena, whole->restored, whole->restored_count);
-    for (restored_value *v = r->restored; v != r->restored + r->restored_count; v++)
-        *v = (restored_value){local_of(z, v->was), define_anew(z, v->value)};
+    r->restored_count = 0; /* a replay gives those that are read */
     r->until = whole->until ? local_test(z, whole->until) : NULL;
 }
 
@@ -86,6 +84,8 @@ static void add_events(localizer *z, int end)
             local_add_nest(z);
         else if (s->kind == STATEMENT_CALL && call_moves_window(s->call))
             local_add_window(z, s->call);
+        else if (s->kind == STATEMENT_CALL && s->call->repacking)
+            local_add_repacking(z, s->call);
         else if (s->kind == STATEMENT_CALL)
             local_add_matrix_call(z);
         else if (s->kind == STATEMENT_REPETITION)

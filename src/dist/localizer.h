@@ -32,7 +32,7 @@ typedef struct {
     local_program *made;
     local_state *values; /* by the whole program's ids */
     int depth;           /* of the block that statements now go to */
-    block *open[PROGRAM_MAX_DEPTH + 1];
+    block *open[PLAN_MAX_DEPTH + 1];
 } localizer;
 
 spread local_home_of(const localizer *z, const value *whole);
@@ -52,6 +52,7 @@ held local_fetch(localizer *z, const value *whole, const spread *where, bool exa
 /* The statement of the present time. */
 void local_add_nest(localizer *z);
 void local_add_matrix_call(localizer *z);
+void local_add_repacking(localizer *z, const call *c);
 void local_add_window(localizer *z, const call *c);
 /* The nest on those values of its loops, with reference r in boxes[r]. */
 nest *local_nest(arena *a, const nest *n, const span *loops, const held *boxes);

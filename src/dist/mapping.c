@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "base/random.h"
 #include "exec/buffer.h"
+#include "exec/replay.h"
 #include "loopnest/call.h"
 #include "tiler/own_schedule.h"
 
@@ -35,7 +36,8 @@ typedef struct {
     mapping *mapping;
     const cluster *cluster;
     value_state *values;
-    int64_t *resident_bytes; /* by time: a rank's share of the values that are alive */
+    int64_t *resident_bytes;           /* by time: a rank's share of the values that are alive */
+    const repetition **forward_blocks; /* by store */
     int sweep;
 } mapper;
 
@@ -92,8 +94,14 @@ static void study_block(const mapper *m, int time)
             if (c->initial)
                 follow(m, c->initial, c->inside);
         }
-    for (int k = 0; e->kind == EVENT_ENTER && k < r->restored_count; k++)
-        m->values[r->restored[k].value->id].shared = &m->values[r->restored[k].was->id];
+    /* A replay runs in the forward block's snapshots. */
+    for (int k = 0; e->kind == EVENT_ENTER && k < repetition_state_count(r); k++) {
+        const repetition **forward = &m->forward_blocks[r->replay->store];
+        if (repetition_is_replay(r))
+            m->values[r->carried[k].inside->id].shared = &m->values[(*forward)->carried[k].inside->id];
+        else
+            *forward = r;
+    }
 }
 
 static void study(const mapper *m)
@@ -105,7 +113,7 @@ static void study(const mapper *m)
             study_task(m, time, task_of_nest(m->arena, s->nest, m->cluster->ranks));
         else if (s->kind == STATEMENT_CALL && call_moves_window(s->call))
             study_window(m, s->call);
-        else if (s->kind == STATEMENT_CALL)
+        else if (s->kind == STATEMENT_CALL && !s->call->repacking)
             study_task(m, time, task_of_call(m->arena, s->call));
         else if (s->kind == STATEMENT_REPETITION)
             study_block(m, time);
@@ -177,10 +185,8 @@ static operand_state operand_of(arena *a, const mapper *m, const value *v, int t
         const mapped_event *user = &m->mapping->events[u->time];
         if (u->time == time || (u->copied ? !state_of(m, u->copied)->had_home : m->sweep == 0))
             continue;
-        spread where = {.array = v->array, .layout = u->copied ? &state_of(m, u->copied)->home : NULL};
-        if (!u->copied)
-            where =
-                (spread){v->array, NULL, user->task, &user->placement, &user->task->accesses[u->access], ALL_PANELS};
+        const spread where = u->copied ? (spread){.array = v->array, .layout = &state_of(m, u->copied)->home}
+                                       : spread_of_access(user->task, &user->placement, u->access, ALL_PANELS);
         demands[state.demand_count++] = (demand){where, fetches(m, v, u->time) / runs};
     }
     state.demands = demands;
@@ -209,13 +215,27 @@ static bool place_task(arena *scratch, const mapper *m, int time, hbltile_diag *
     }
     e->placement = (request->choose ? request->choose : placing_search)(scratch, &s, m->sweep ? &e->placement : NULL);
     division *homes = ARENA_NEW(scratch, division, t->access_count);
-    e->seconds = placing_estimate(&s, &e->placement, homes).seconds;
+    e->estimate = placing_estimate(&s, &e->placement, homes);
     if (t->nest->base && !s.base.home)
         set_home(state_of(m, t->nest->base), &homes[0]);
     for (int k = 0; k < t->access_count; k++)
         if (!state_of(m, t->accesses[k].value)->has_home)
             set_home(state_of(m, t->accesses[k].value), &homes[k]);
     return true;
+}
+
+static void place_repacking(const mapper *m, int time, const call *c)
+{
+    value_state *source = state_of(m, c->arguments[0].value);
+    const int64_t chunk_bytes = m->mapping->request.chunk_bytes;
+    const repack_share share =
+        repack_share_of(m->arena, c, source->has_home ? &source->home : NULL, m->cluster->ranks, chunk_bytes);
+    if (!source->has_home)
+        set_home(source, &share.source);
+    set_home(state_of(m, c->results[0].value), &share.result);
+    mapped_event *e = &m->mapping->events[time];
+    e->repacking = ARENA_COPY(m->arena, &share, 1);
+    e->estimate = placing_estimate_repacking(m->cluster, c->results[0].value->array, &share, chunk_bytes);
 }
 
 /* A window lies as its array does, where that spreads it well; so the array's layout is settled by the end of the pass,
@@ -258,6 +278,9 @@ static bool sweep(const mapper *m, hbltile_diag *diag)
         arena_free(&scratch);
         if (!placed)
             return false;
+        const statement *s = &m->mapping->timeline.events[time].statement;
+        if (s->kind == STATEMENT_CALL && s->call->repacking)
+            place_repacking(m, time, s->call);
         settle_windows(m, time);
     }
     for (int v = 0; v < p->value_count; v++)
@@ -279,10 +302,14 @@ bool mapping_make(arena *a, const program *p, const mapping_request *request, ma
 {
     program *live = ARENA_COPY(a, p, 1);
     live->body = program_live_body(a, p);
-    *m = (mapping){.program = live, .request = *request, .timeline = timeline_of(a, live)};
+    const replayed_program replayed = replay_blocks(a, live);
+    p = replayed.program;
+    *m = (mapping){
+        .program = p, .request = *request, .store_count = replayed.store_count, .timeline = timeline_of(a, p)};
     m->events = ARENA_NEW(a, mapped_event, m->timeline.count);
     m->homes = ARENA_NEW(a, division, p->value_count);
-    mapper state = {a, m, &m->request.cluster, ARENA_NEW(a, value_state, p->value_count), NULL, 0};
+    mapper state = {a, m, &m->request.cluster, .values = ARENA_NEW(a, value_state, p->value_count)};
+    state.forward_blocks = ARENA_NEW(a, const repetition *, replayed.store_count);
     for (int v = 0; v < p->value_count; v++)
         state.values[v].value = p->values[v];
     if (!check_grid_names(&state, diag))
@@ -292,8 +319,11 @@ bool mapping_make(arena *a, const program *p, const mapping_request *request, ma
     for (; state.sweep < SWEEPS; state.sweep++)
         if (!sweep(&state, diag))
             return false;
-    for (int time = 0; time < m->timeline.count; time++)
-        m->seconds += m->events[time].seconds * (double)m->timeline.events[time].repeats;
+    for (int time = 0; time < m->timeline.count; time++) {
+        const estimate *e = &m->events[time].estimate;
+        m->seconds += e->seconds * (double)m->timeline.events[time].repeats;
+        m->least_bytes = fmax(m->least_bytes, (double)state.resident_bytes[time] + e->bytes);
+    }
     return true;
 }
 

@@ -8,6 +8,7 @@
 typedef struct {
     cluster cluster;
     int64_t memory_bytes; /* of each rank, its parts of the arrays included */
+    int64_t chunk_bytes;  /* of the post */
     bool keeps_copies;    /* what one statement has fetched serves later ones, and later passes of a block */
     const char *grid;     /* NULL, or the user's */
     /* NULL for placing_search. */
@@ -17,16 +18,19 @@ typedef struct {
 typedef struct {
     const task *task; /* NULL if the event is not a nest or a matrix call */
     placement placement;
-    double seconds; /* modelled, for one run */
+    const repack_share *repacking; /* NULL unless it is that */
+    estimate estimate;             /* of one run */
 } mapped_event;
 
 typedef struct {
-    const program *program; /* without what no output needs */
+    const program *program; /* without what no output needs, and with its replays: each rank must have the same */
     mapping_request request;
+    int store_count; /* of snapshots */
     timeline timeline;
     mapped_event *events;
-    division *homes; /* by value id */
-    double seconds;  /* modelled */
+    division *homes;    /* by value id */
+    double seconds;     /* modelled */
+    double least_bytes; /* modelled: a rank's share of the arrays and its panels, at their peak */
 } mapping;
 
 /* Fails only on a grid that does not suit. The program has no derivatives. */

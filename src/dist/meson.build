@@ -1,4 +1,5 @@
 core_sources += files('comm.c', 'npy_part.c', 'span.c', 'division.c', 'task.c', 'box_move.c', 'transfer.c')
+core_sources += files('remote_repack.c', 'runner_symmetry.c')
 core_sources += files('network.c', 'placing_cost.c', 'placing_search.c', 'mapping.c')
 core_sources += files('local_call.c', 'local_fetch.c', 'local_nest.c', 'local_program.c', 'runner.c', 'runner_files.c')
 

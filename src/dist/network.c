@@ -37,6 +37,12 @@ network network_of(arena *a, const machine *m)
                                                                                                           : usual;
 }
 
+json_t *network_terms(const network *n)
+{
+    return json_pack("{sf sf sf}", "message", n->message, "network_byte", n->network_byte, "memory_byte",
+                     n->memory_byte);
+}
+
 typedef struct {
     comm *comm;
     char *from, *to; /* larger than the caches, as arrays worth spreading are */
@@ -94,8 +100,5 @@ bool network_calibrate(arena *a, comm *c, const machine *m, double seconds, netw
     fitted->network_byte = fmax(all_long - fitted->message * COPIED_BYTES / LONG_BYTES, all_long / 2) / COPIED_BYTES;
     fitted->memory_byte = best_seconds(&p, copy_long, seconds / 3) / COPIED_BYTES / 2;
     const store_key key = key_of(m);
-    return c->rank > 0 || store_save(a, &key,
-                                     json_pack("{s{sf sf sf}}", "seconds", "message", fitted->message, "network_byte",
-                                               fitted->network_byte, "memory_byte", fitted->memory_byte),
-                                     diag);
+    return c->rank > 0 || store_save(a, &key, json_pack("{so}", "seconds", network_terms(fitted)), diag);
 }

@@ -3,7 +3,7 @@
 #define DIST_PLACING_H
 
 #include "dist/network.h"
-#include "dist/task.h"
+#include "dist/remote_repack.h"
 #include "tiler/grid.h"
 
 typedef struct {
@@ -37,10 +37,14 @@ typedef struct {
     double seconds;       /* of the slowest rank, in one run */
     double later_seconds; /* to meet the demands */
     double bytes;         /* of the room */
+    double moved_bytes;   /* that come from other ranks as operands, or go to them as results */
 } estimate;
 
 /* Gives the layout of each access's value too. Looks at a few ranks only, so a million take no longer than eight. */
 estimate placing_estimate(const placing *s, const placement *p, division *homes);
+/* As if every row of the result came from another rank. */
+estimate placing_estimate_repacking(const cluster *c, const array *result, const repack_share *share,
+                                    int64_t chunk_bytes);
 /* `earlier` is NULL, or a choice to improve on. If nothing fits the room, it is what comes nearest. */
 placement placing_search(arena *a, const placing *s, const placement *earlier);
 

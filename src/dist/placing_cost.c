@@ -9,6 +9,7 @@
 #include <math.h>
 
 enum { SAMPLED_RANKS = 6, LINE_BYTES = 64, CALL_SLOWNESS = 3 /* of LAPACK's flops, beside a kernel's */ };
+enum { FLOPS_OF_A_REQUEST = 400 }; /* the time to find a repacked row's source and owner */
 
 /* The first and the last have the extreme parts; the others stand for the middle. */
 static int sampled_rank(int ranks, int k)
@@ -125,6 +126,7 @@ static void add_access(const placing *s, const placement *p, int k, const divisi
     f = (fetch){f.in_place, f.messages * turns, f.remote_bytes * again, f.copied_bytes * again};
     sum->seconds += panels * streamed_bytes(of, box) * net->memory_byte;
     sum->seconds += fetch_seconds(net, f) * (panels > 1 ? 1 : s->operands[k].weight);
+    sum->moved_bytes += f.remote_bytes;
     sum->bytes += f.in_place ? 0 : box_bytes(of, box);
     if (k < s->task->result_count && of->rank == 0 && p->grid.ranks > 1)
         sum->seconds += 2 * log2(s->cluster->ranks) * net->message;
@@ -156,7 +158,7 @@ static estimate estimate_with(const placing *s, const placement *p, const divisi
     for (int k = 0; k < min64(s->cluster->ranks, SAMPLED_RANKS); k++) {
         const estimate own = estimate_on_rank(s, p, homes, sampled_rank(s->cluster->ranks, k));
         most = (estimate){fmax(most.seconds, own.seconds), fmax(most.later_seconds, own.later_seconds),
-                          fmax(most.bytes, own.bytes)};
+                          fmax(most.bytes, own.bytes), fmax(most.moved_bytes, own.moved_bytes)};
     }
     return most;
 }
@@ -193,4 +195,19 @@ estimate placing_estimate(const placing *s, const placement *p, division *homes)
         return staying;
     homes[0] = derived;
     return own;
+}
+
+estimate placing_estimate_repacking(const cluster *c, const array *result, const repack_share *share,
+                                    int64_t chunk_bytes)
+{
+    const network *net = &c->network;
+    const double bytes = (double)buffer_bytes(result) / (share->result.ranks ? c->ranks : 1);
+    const double rows = bytes / dtype_bytes(result->type) / (double)max64(share->row_elements, 1);
+    const double own_seconds = 2 * bytes * net->memory_byte;
+    if (share->source.ranks <= 1)
+        return (estimate){.seconds = own_seconds};
+    const double messages = ceil(bytes / (double)chunk_bytes) * log2(c->ranks) + 2 * fmin(rows, c->ranks - 1);
+    return (estimate){.seconds = own_seconds + rows * FLOPS_OF_A_REQUEST * net->flop + bytes * net->network_byte +
+                                 messages * net->message,
+                      .moved_bytes = bytes};
 }

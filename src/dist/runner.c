@@ -1,11 +1,14 @@
 #include "dist/runner.h"
 
 #include "ad/factor_sharing.h"
+#include "ad/memory/recompute.h"
+#include "ad/pack.h"
 #include "base/integer.h"
 #include "base/random.h"
 #include "exec/buffer.h"
 #include "exec/kernel_cache.h"
 
+#include <limits.h>
 #include <math.h>
 #include <omp.h>
 #include <sched.h>
@@ -17,16 +20,18 @@
  * memory, the first time without copies that outlive their statements. */
 static const double memory_shares[] = {1, 1, 0.9, 0.75, 0.5, 0};
 
+static const double recomputing_share = 0.7; /* of the memory for temporaries; the rest is for panels */
+
 static void most(const team *t, double *numbers, int count)
 {
     comm_all_reduce(((const ranks_runner *)t)->comm, numbers, count, REDUCE_MAX);
 }
 
-static bool check_memory(ranks_runner *r, const program_plan *plan, hbltile_diag *diag)
+static bool check_memory(ranks_runner *r, int64_t array_bytes, hbltile_diag *diag)
 {
-    const int64_t arrays = saturating_add(plan->temporary_bytes, executor_operand_bytes(plan->program));
-    r->held_bytes = -comm_least(r->comm, -saturating_add(arrays, post_bytes(r->post)));
-    r->too_large = r->held_bytes > r->limit_bytes;
+    const int64_t held = -comm_least(r->comm, -saturating_add(array_bytes, post_bytes(r->post)));
+    r->held_bytes = r->held_bytes ? min64(r->held_bytes, held) : held; /* a refusal names the best attempt */
+    r->too_large = held > r->limit_bytes;
     return !r->too_large ||
            DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE,
                      "a rank needs %s for its parts of the arrays and the least panels, but has %s; use more %s",
@@ -70,7 +75,8 @@ static void compile_own_share(ranks_runner *r, const plan_kernels *kernels)
 static bool admit(const team *t, const program_plan *plan, const plan_kernels *kernels, hbltile_diag *diag)
 {
     ranks_runner *r = (ranks_runner *)t;
-    if (!comm_agree(r->comm, true, diag) || !check_memory(r, plan, diag))
+    if (!comm_agree(r->comm, true, diag) ||
+        !check_memory(r, saturating_add(plan->temporary_bytes, executor_operand_bytes(plan->program)), diag))
         return false;
     if (r->comm->size > 1)
         compile_own_share(r, kernels);
@@ -99,10 +105,27 @@ static mapping_request settle_request(ranks_runner *r, const runner_options *opt
         (int)comm_least(c, options->plan.threads ? options->plan.threads : default_threads(c, &r->machine));
     r->machine.cores = (int)min64(r->machine.cores, threads);
     mapping_request request = {.cluster = {network_of(&r->arena, &r->machine), c->size, threads},
+                               .chunk_bytes =
+                                   options->chunk_bytes ? options->chunk_bytes : post_chunk_bytes(r->limit_bytes),
                                .grid = options->grid,
                                .choose = options->choose};
     comm_broadcast(c, &request.cluster.network, sizeof request.cluster.network, 0);
     return request;
+}
+
+/* The ranks replay passes together, so all keep as many snapshots as the fullest can. */
+static int settle_snapshots(ranks_runner *r, const program *local, plan_options options)
+{
+    const int64_t left = r->limit_bytes - post_bytes(r->post) - executor_operand_bytes(local);
+    options.memory_bytes = options.memory_bytes ? max64(left, 1) : 0;
+    program_plan plan;
+    hbltile_diag ignored; /* the plan that runs will meet the same trouble */
+    const bool planned = program_plan_make(&r->arena, local, &r->machine, &options, &plan, &ignored);
+    int64_t own = planned ? INT_MAX : 1;
+    for (int k = 0; planned && k < plan.store_count; k++)
+        if (plan.stores[k].slot_bytes && plan.stores[k].snapshots < plan.stores[k].block->passes - 1)
+            own = min64(own, plan.stores[k].snapshots);
+    return (int)comm_least(r->comm, own);
 }
 
 static bool map_and_compile(ranks_runner *r, const program *p, const mapping_request *request, plan_options options,
@@ -121,8 +144,40 @@ static bool map_and_compile(ranks_runner *r, const program *p, const mapping_req
     r->local = local_program_make(&r->arena, &r->mapping, r->post);
     options.threads = request->cluster.threads;
     options.team = &r->team;
-    r->executor = executor_make(&r->arena, factor_sharing(&r->arena, &r->local->program), &r->machine, &options, diag);
+    const program *local = factor_sharing(&r->arena, &r->local->program);
+    if (!options.snapshots && r->mapping.store_count)
+        options.snapshots = settle_snapshots(r, local, options);
+    r->executor = executor_make(&r->arena, local, &r->machine, &options, diag);
     return r->executor != NULL;
+}
+
+static bool fit_in_memory(ranks_runner *r, const program *p, mapping_request request, const plan_options *options,
+                          hbltile_diag *diag)
+{
+    bool fine = false;
+    for (size_t k = 0; k < sizeof memory_shares / sizeof *memory_shares && (k == 0 || r->too_large); k++) {
+        request.keeps_copies = k == 0;
+        request.memory_bytes = max64((int64_t)(memory_shares[k] * (double)(r->limit_bytes - post_bytes(r->post))), 1);
+        fine = map_and_compile(r, p, &request, *options, diag);
+    }
+    return fine;
+}
+
+/* Packed is fastest, but holds inputs twice. Recomputing is the last resort. A user's grid is of the loops as written.
+ */
+static bool fit_some_form(ranks_runner *r, const program *p, const mapping_request *request,
+                          const plan_options *options, hbltile_diag *diag)
+{
+    const int64_t operand_bytes = executor_operand_bytes(p) / r->comm->size;
+    if (operand_bytes > r->limit_bytes)
+        return check_memory(r, operand_bytes, diag);
+    const program *packed = request->grid ? p : ad_pack(&r->arena, p);
+    bool fine = fit_in_memory(r, packed, *request, options, diag);
+    if (r->too_large && packed != p)
+        fine = fit_in_memory(r, p, *request, options, diag);
+    const double room = recomputing_share * (double)(r->limit_bytes - operand_bytes) * r->comm->size;
+    const program *leaner = r->too_large ? recompute_within(&r->arena, p, room) : NULL;
+    return leaner ? fit_in_memory(r, leaner, *request, options, diag) : fine;
 }
 
 /* The memory is touched, so that no run pays for its first use. */
@@ -153,14 +208,9 @@ bool runner_prepare(ranks_runner *r, comm *c, const program *p, const machine *m
     *r = (ranks_runner){.team = {most, admit}, .comm = c, .machine = *m};
     if (!comm_agree(c, program_plan_check(&r->arena, p, diag), diag))
         return false;
-    mapping_request request = settle_request(r, options);
-    r->post = post_make(&r->arena, c, request.cluster.threads, r->limit_bytes);
-    bool fine = false;
-    for (size_t k = 0; k < sizeof memory_shares / sizeof *memory_shares && (k == 0 || r->too_large); k++) {
-        request.keeps_copies = k == 0;
-        request.memory_bytes = max64((int64_t)(memory_shares[k] * (double)(r->limit_bytes - post_bytes(r->post))), 1);
-        fine = map_and_compile(r, p, &request, options->plan, diag);
-    }
+    const mapping_request request = settle_request(r, options);
+    r->post = post_make(&r->arena, c, request.cluster.threads, request.chunk_bytes);
+    const bool fine = fit_some_form(r, p, &request, &options->plan, diag);
     return comm_agree(c, fine && allocate_parts(r, diag), diag);
 }
 

@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
     plan_options plan; /* with 0 threads, the ranks on a node share its cores; with no memory_bytes, its memory */
     const char *grid;
+    int64_t chunk_bytes;                                                       /* 0 for post_chunk_bytes */
     placement (*choose)(arena *a, const placing *s, const placement *earlier); /* NULL for placing_search */
 } runner_options;
 

@@ -1,6 +1,7 @@
 #include "dist/runner_files.h"
 
 #include "dist/npy_part.h"
+#include "dist/runner_symmetry.h"
 #include "exec/buffer.h"
 
 #include <string.h>
@@ -13,10 +14,10 @@ static void randomize_box(const array *of, uint64_t seed, const span *box, void 
     int64_t index[ARRAY_MAX_RANK] = {0};
     const int64_t count = box_volume(of->rank, box);
     for (int64_t k = 0; k < count; k++) {
-        int64_t at = 0;
+        int64_t subscripts[ARRAY_MAX_RANK];
         for (int axis = 0; axis < of->rank; axis++)
-            at = at * of->shape[axis] + box[axis].first + index[axis] * box[axis].step;
-        buffer_set(of->type, data, k, buffer_random(stream, at));
+            subscripts[axis] = box[axis].first + index[axis] * box[axis].step;
+        buffer_set(of->type, data, k, symmetric_random(of, stream, subscripts));
         for (int axis = of->rank - 1; axis >= 0 && ++index[axis] == box[axis].count; axis--)
             index[axis] = 0;
     }
@@ -60,7 +61,10 @@ bool runner_load(ranks_runner *r, const char *const *paths, uint64_t seed, hblti
         layout_box(runner_layout(r, v), v->array, r->comm->rank, box);
         fine = input_load_box(r->comm, &p->inputs[i], paths[i], seed, box, r->inputs[i], diag);
     }
-    return comm_agree(r->comm, fine, diag);
+    fine = comm_agree(r->comm, fine, diag);
+    for (int i = 0; fine && i < p->input_count; i++)
+        fine = !paths[i] || runner_test_symmetry(r, i, diag);
+    return fine;
 }
 
 static bool has_long_runs(const division *layout, const array *of)

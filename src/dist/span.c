@@ -14,6 +14,12 @@ span span_part(span s, int64_t parts, int64_t part, bool cyclic)
                   : span_of(s.first + (least * part + min64(part, longer)) * s.step, s.step, count);
 }
 
+int64_t span_block_of(span s, int64_t parts, int64_t place)
+{
+    const int64_t least = s.count / parts, longer = s.count % parts, at = place - s.first;
+    return at < longer * (least + 1) ? at / (least + 1) : (at - longer) / least;
+}
+
 span span_intersect(span s, span t)
 {
     const span wide = s.step < t.step ? t : s, narrow = s.step < t.step ? s : t;

@@ -21,6 +21,8 @@ static inline int64_t span_last(span s)
 
 /* One of so many even parts: a block of neighbours, or every parts-th place. */
 span span_part(span s, int64_t parts, int64_t part, bool cyclic);
+/* Which of so many blocks has this place. The step is 1. */
+int64_t span_block_of(span s, int64_t parts, int64_t place);
 /* Takes time in proportion to the smaller step. */
 span span_intersect(span s, span t);
 /* The i of `among` for which factor * i + offset is in `image`. The factor is not 0. */

@@ -213,10 +213,21 @@ division access_layout(const task *t, const placement *p, const task_access *x, 
     return layout_suits(&layout, of, ranks) ? layout : layout_plain(of, ranks);
 }
 
+spread spread_of_access(const task *t, const placement *p, int access, int panel)
+{
+    const task_access *x = &t->accesses[access];
+    return (spread){.array = x->value->array, .task = t, .placement = p, .access = x, .panel = panel};
+}
+
 bool spread_box(const spread *r, int rank, span *box)
 {
-    if (r->layout)
-        return layout_box(r->layout, r->array, rank, box);
+    if (r->layout) {
+        const bool has_part = layout_box(r->layout, r->array, rank, box);
+        if (!r->slab_count)
+            return has_part;
+        box[r->slab_axis] = span_part(box[r->slab_axis], r->slab_count, r->panel, false);
+        return box[r->slab_axis].count > 0;
+    }
     span loops[NEST_MAX_LOOPS];
     if (task_loops(r->task, r->placement, rank, r->panel, loops))
         return access_box(r->access, loops, box);

@@ -67,8 +67,10 @@ typedef struct {
     const placement *placement;
     const task_access *access;
     int panel;
+    int slab_axis, slab_count; /* unless the count is 0, a part in a layout is cut again, and the panel is a slab */
 } spread;
 
+spread spread_of_access(const task *t, const placement *p, int access, int panel);
 /* False if the box is empty. */
 bool spread_box(const spread *r, int rank, span *box);
 

@@ -9,13 +9,22 @@
 
 enum { MOST_CHUNK_BYTES = 1 << 19, MEMORY_SHARE = 16, MOST_POSTED = 32, THREADED_ELEMENTS = 1 << 16 };
 
-post *post_make(arena *a, comm *c, int threads, int64_t memory_bytes)
+int64_t post_chunk_bytes(int64_t memory_bytes)
 {
     const int64_t numbers = memory_bytes / MEMORY_SHARE / POST_CHUNKS / 2 / (int64_t)sizeof(double);
-    post p = {c, threads, min64(max64(numbers, 1) * (int64_t)sizeof(double), MOST_CHUNK_BYTES), NULL, NULL};
-    p.outgoing = ARENA_NEW(a, char, POST_CHUNKS *p.chunk_bytes);
-    p.incoming = ARENA_NEW(a, char, POST_CHUNKS *p.chunk_bytes);
+    return min64(max64(numbers, 1) * (int64_t)sizeof(double), MOST_CHUNK_BYTES);
+}
+
+post *post_make(arena *a, comm *c, int threads, int64_t chunk_bytes)
+{
+    char *room = arena_alloc(a, 2 * (size_t)POST_CHUNKS, (size_t)chunk_bytes);
+    const post p = {c, threads, chunk_bytes, room, room + POST_CHUNKS * chunk_bytes};
     return ARENA_COPY(a, &p, 1);
+}
+
+void *post_chunk(const post *p, int number)
+{
+    return p->outgoing + number * p->chunk_bytes;
 }
 
 int64_t post_bytes(const post *p)

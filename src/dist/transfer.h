@@ -16,8 +16,11 @@ typedef struct {
 
 enum { POST_CHUNKS = 4 }; /* in each buffer */
 
-/* The buffers keep to a small share of the limit. */
-post *post_make(arena *a, comm *c, int threads, int64_t memory_bytes);
+/* A multiple of 8, with which the buffers keep to a small share of the limit. */
+int64_t post_chunk_bytes(int64_t memory_bytes);
+post *post_make(arena *a, comm *c, int threads, int64_t chunk_bytes);
+/* Numbered through both buffers. */
+void *post_chunk(const post *p, int number);
 int64_t post_bytes(const post *p);
 
 typedef struct {

@@ -21,7 +21,8 @@ typedef struct {
     void (*stop)(void);
     /* Returns when all are complete. Messages between two ranks match in order, and go in pieces of so many bytes. */
     void (*exchange)(int send_count, const message *sends, int receive_count, const message *receives, int piece_bytes);
-    void (*least)(int64_t *numbers, int count); /* each becomes its minimum over the ranks */
+    void (*least)(int64_t *numbers, int count);                   /* each becomes its minimum over the ranks */
+    void (*trade_counts)(const int64_t *sent, int64_t *received); /* one for each rank */
     void (*broadcast)(void *data, int bytes, int root);
     const char *(*file_open)(void **file, const char *path, bool writing); /* for this rank alone */
     const char *(*file_read)(void *file, int64_t offset, void *data, int bytes);

@@ -80,6 +80,11 @@ static void least(int64_t *numbers, int count)
     MPI_Allreduce(MPI_IN_PLACE, numbers, count, MPI_INT64_T, MPI_MIN, world);
 }
 
+static void trade_counts(const int64_t *sent, int64_t *received)
+{
+    MPI_Alltoall(sent, 1, MPI_INT64_T, received, 1, MPI_INT64_T, world);
+}
+
 static void broadcast(void *data, int bytes, int root)
 {
     MPI_Bcast(data, bytes, MPI_BYTE, root, world);
@@ -131,4 +136,4 @@ static const char *file_close(void *file)
 }
 
 __attribute__((visibility("default"))) const transport hbltile_mpi_transport = {
-    start, stop, exchange, least, broadcast, file_open, file_read, file_write, file_close};
+    start, stop, exchange, least, trade_counts, broadcast, file_open, file_read, file_write, file_close};

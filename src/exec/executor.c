@@ -75,7 +75,8 @@ static bool make_plan(executor *e, arena *a, const program *p, const machine *m,
         if (e->plan.steps[s].kind == STEP_CALL && !matrix_call_load(diag))
             return false;
     e->stepper = stepper_make(a, &e->plan);
-    return executor_check_memory(a, p, m,
+    return options->team ||
+           executor_check_memory(a, p, m,
                                  saturating_add(e->plan.temporary_bytes, program_plan_workspace_bytes(&e->plan)), diag);
 }
 
@@ -114,7 +115,7 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
     executor *e = ARENA_NEW(a, executor, 1);
     plan_options chosen = options ? *options : (plan_options){0};
     const char *filled;
-    if (!filling_check(a, p, &filled, diag) || !executor_check_memory(a, p, m, 0, diag) ||
+    if (!filling_check(a, p, &filled, diag) || (!chosen.team && !executor_check_memory(a, p, m, 0, diag)) ||
         !make_plan(e, a, p, m, &chosen, diag))
         return NULL;
     const plan_kernels wanted = program_plan_kernels(a, &e->plan);

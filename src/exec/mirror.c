@@ -23,7 +23,7 @@ static int64_t image_of(const struct hbl_mirror *m, int64_t at)
 }
 
 /* "[2,0] is 1.5" */
-static void print_element(char *words, const array *of, const void *data, int64_t at)
+static void print_element(char *words, const array *of, int64_t at, double number)
 {
     int64_t stride = array_elements(of);
     int length = 0;
@@ -32,24 +32,32 @@ static void print_element(char *words, const array *of, const void *data, int64_
         length += snprintf(words + length, (size_t)(ELEMENT_TEXT - length), "%c%" PRId64, axis ? ',' : '[',
                            at / stride % of->shape[axis]);
     }
-    snprintf(words + length, (size_t)(ELEMENT_TEXT - length), "] is %.*g", of->type == DTYPE_F32 ? 9 : 17,
-             buffer_get(of->type, data, at));
+    snprintf(words + length, (size_t)(ELEMENT_TEXT - length), "] is %.*g", of->type == DTYPE_F32 ? 9 : 17, number);
 }
 
-static bool refuse(const array *of, const void *data, const struct hbl_mirror *m, int64_t element, position at,
-                   hbltile_diag *diag)
+bool mirror_refuse(const array *of, const permutation *p, int64_t element, double number, double image_number,
+                   position at, hbltile_diag *diag)
 {
+    int64_t strides[ARRAY_MAX_RANK] = {0};
+    const struct hbl_mirror m = mirror_of(of, p, strides);
     char own[ELEMENT_TEXT], other[ELEMENT_TEXT];
-    const int64_t image = image_of(m, element);
-    const char *kind = m->sign < 0 ? "antisymmetric" : "symmetric";
-    print_element(own, of, data, element);
-    print_element(other, of, data, image);
+    const int64_t image = image_of(&m, element);
+    const char *kind = m.sign < 0 ? "antisymmetric" : "symmetric";
+    print_element(own, of, element, number);
+    print_element(other, of, image, image_number);
     const char *link = image == element ? ", not 0" : " and ", *second = image == element ? "" : other;
     if (at.line)
         return DIAG_FAIL(diag, HBLTILE_MISMATCH, at, "check failed: this does not keep '%s' %s: element %s%s%s",
                          of->name, kind, own, link, second);
     return DIAG_FAIL(diag, HBLTILE_INVALID, at, "the input '%s' is declared %s, but its element %s%s%s", of->name, kind,
                      own, link, second);
+}
+
+static bool refuse(const array *of, const void *data, int generator, int64_t element, int64_t image, position at,
+                   hbltile_diag *diag)
+{
+    return mirror_refuse(of, &of->symmetry->generators.members[generator], element, buffer_get(of->type, data, element),
+                         buffer_get(of->type, data, image), at, diag);
 }
 
 bool mirror_test_input(const array *of, const void *data, int threads, hbltile_diag *diag)
@@ -59,7 +67,7 @@ bool mirror_test_input(const array *of, const void *data, int threads, hbltile_d
         const struct hbl_mirror m = mirror_of(of, &of->symmetry->generators.members[k], strides);
         const int64_t element = hbl_find_asymmetry(&m, data, threads);
         if (element >= 0)
-            return refuse(of, data, &m, element, NOWHERE, diag);
+            return refuse(of, data, k, element, image_of(&m, element), NOWHERE, diag);
     }
     return true;
 }
@@ -87,7 +95,7 @@ bool mirror_test_result(const array *of, const void *data, double magnitude, pos
         const int64_t element = hbl_find_asymmetry(&m, data, 1);
         if (element >= 0 && hbl_gap(buffer_get(of->type, data, element),
                                     m.sign * buffer_get(of->type, data, image_of(&m, element))) > tolerance)
-            return refuse(of, data, &m, element, at, diag);
+            return refuse(of, data, k, element, image_of(&m, element), at, diag);
     }
     return true;
 }

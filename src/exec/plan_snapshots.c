@@ -109,7 +109,9 @@ bool planner_lay_out(planner *p, hbltile_diag *diag)
     const plan_store *store = p->plan->stores, *end = store + p->plan->store_count;
     while (store < end && !store->slot_bytes)
         store++;
-    const int64_t bytes = lay_out_with(p->arena, p->plan, store < end ? choose_snapshots(p) : 1);
+    /* A given number holds even for empty states, since other ranks replay in step with this one. */
+    const int64_t bytes =
+        lay_out_with(p->arena, p->plan, store < end || p->options.snapshots ? choose_snapshots(p) : 1);
     if (store == end || p->options.snapshots || !p->options.memory_bytes || bytes <= p->options.memory_bytes)
         return true;
     return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, store->block->at,

@@ -90,11 +90,10 @@ static bool ends_with(const packing *p, const fold *variable)
     return p->rank && fold_equal(&p->axes[p->rank - 1], variable);
 }
 
-static void choose_table(const repacking *r, int64_t elements, struct hbl_repack *layout)
+static void choose_table(const repacking *r, int64_t widest, struct hbl_repack *layout)
 {
-    const fold *last = &r->to.axes[r->to.rank - 1];
     uint32_t variables = 0;
-    int64_t width = 1, chosen = !last->items && last->extent >= LONG_ROW && ends_with(&r->from, last) ? AMPLE_TABLE : 1;
+    int64_t width = 1, chosen = 1;
     for (int inner = 1; inner < r->to.rank && chosen < AMPLE_TABLE; inner++) {
         variables |= fold_variables(&r->to.axes[r->to.rank - inner]);
         width = saturating_mul(width, r->to.axes[r->to.rank - inner].extent);
@@ -104,7 +103,7 @@ static void choose_table(const repacking *r, int64_t elements, struct hbl_repack
                 sources |= UINT32_C(1) << axis;
                 linked |= fold_variables(&r->from.axes[axis]);
             }
-        if (linked & ~variables || width > LARGEST_TABLE || width * FEWEST_ROWS > elements)
+        if (linked & ~variables || width > min64(widest, LARGEST_TABLE))
             continue;
         layout->inner = inner;
         layout->inner_sources = sources;
@@ -112,7 +111,7 @@ static void choose_table(const repacking *r, int64_t elements, struct hbl_repack
     }
 }
 
-const struct hbl_repack *repack_layout(arena *a, const call *c)
+const struct hbl_repack *repack_layout_in_rows(arena *a, const call *c, int64_t widest)
 {
     const repacking *r = simplified(a, c->repacking);
     const array *result = c->results[0].value->array;
@@ -121,8 +120,16 @@ const struct hbl_repack *repack_layout(arena *a, const call *c)
                                 .narrow = result->type == DTYPE_F32,
                                 .weighted = r->weighted,
                                 .folds = list_folds(a, r).folds};
-    choose_table(r, array_elements(result), &layout);
+    choose_table(r, widest, &layout);
     return ARENA_COPY(a, &layout, 1);
+}
+
+const struct hbl_repack *repack_layout(arena *a, const call *c)
+{
+    const repacking *r = simplified(a, c->repacking);
+    const fold *last = &r->to.axes[r->to.rank - 1];
+    const bool copies_rows = !last->items && last->extent >= LONG_ROW && ends_with(&r->from, last);
+    return repack_layout_in_rows(a, c, copies_rows ? 0 : array_elements(c->results[0].value->array) / FEWEST_ROWS);
 }
 
 void repack_run(const struct hbl_repack *r, void *const *arrays, int threads)
@@ -134,9 +141,14 @@ void repack_sources(const struct hbl_repack *r, int64_t first, int64_t count, in
 {
     struct hbl_run run = {.length = 1};
     for (int64_t done = 0; done < count;) {
-        hbl_start_run(r, 0, r->rank, first + done, count - done, &run);
-        done += hbl_sources(r, &run, UINT32_MAX, offsets + done, factors + done);
+        hbl_start_run(r, 0, r->rank - r->inner, first + done, count - done, &run);
+        done += hbl_sources(r, &run, ~r->inner_sources, offsets + done, factors + done);
     }
+}
+
+void repack_row_table(const struct hbl_repack *r, int64_t *offsets, double *factors)
+{
+    hbl_fill_table(r, hbl_elements(r->folds + r->rank - r->inner, r->inner), offsets, factors);
 }
 
 void repack_describe(text *out, const call *c, const char *name)

@@ -163,15 +163,25 @@ static void add_replays(rewriter *w, const block *b, bool are_counted)
 static bool has_record(const block *b)
 {
     for (const statement *s = b->statements; s < b->statements + b->count; s++)
-        if (s->kind == STATEMENT_REPETITION && (s->repetition->record || has_record(&s->repetition->body)))
+        if (s->kind == STATEMENT_REPETITION &&
+            ((s->repetition->record && !s->repetition->replay) || has_record(&s->repetition->body)))
             return true;
     return false;
+}
+
+static int count_stores(const block *b)
+{
+    int count = 0;
+    for (const statement *s = b->statements; s < b->statements + b->count; s++)
+        if (s->kind == STATEMENT_REPETITION)
+            count += (s->repetition->reverses != NULL) + count_stores(&s->repetition->body);
+    return count;
 }
 
 replayed_program replay_blocks(arena *a, const program *p)
 {
     if (!has_record(&p->body))
-        return (replayed_program){.program = p};
+        return (replayed_program){.program = p, .store_count = count_stores(&p->body)};
     rewriter w = {a, ARENA_COPY(a, p, 1), .recorded.arena = a};
     w.program->values = NULL;
     w.program->value_count = 0;

@@ -19,7 +19,7 @@ typedef struct {
     const int *models; /* by value id: the value of the given program that it is a copy of, or itself */
 } replayed_program;
 
-/* The program itself, without `models`, if no block has a record. */
+/* The program itself, without `models`, if no block has a record or all have their parts already. */
 replayed_program replay_blocks(arena *a, const program *p);
 
 static inline int repetition_state_count(const repetition *r)

@@ -258,6 +258,15 @@ static inline int64_t hbl_elements(const struct hbl_fold *axes, int count)
     return elements;
 }
 
+static inline void hbl_fill_table(const struct hbl_repack *r, int64_t width, int64_t *offsets, double *factors)
+{
+    for (int64_t at = 0; at < width;) {
+        struct hbl_run run = {{0}, 1, 0, 1};
+        hbl_start_run(r, r->rank - r->inner, r->rank, at, width - at, &run);
+        at += hbl_sources(r, &run, r->inner_sources, offsets + at, factors + at);
+    }
+}
+
 /* The result is not empty. Without memory for the table, every element is worked out alone. */
 static inline void hbl_repack(const struct hbl_repack *r, void *result, const void *source, int threads)
 {
@@ -272,11 +281,8 @@ static inline void hbl_repack(const struct hbl_repack *r, void *result, const vo
     const int outer = table ? r->rank - r->inner : r->rank;
     const uint32_t sources = table ? ~r->inner_sources : UINT32_MAX;
     width = table ? width : 1;
-    for (int64_t at = 0; table && at < width;) {
-        struct hbl_run run = {{0}, 1, 0, 1};
-        hbl_start_run(r, outer, r->rank, at, width - at, &run);
-        at += hbl_sources(r, &run, r->inner_sources, table + at, table_factors + at);
-    }
+    if (table)
+        hbl_fill_table(r, width, table, table_factors);
     const int64_t rows = elements / width, parts = elements < HBL_SHARED_FROM ? 1 : threads;
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(threads) if (parts > 1)
@@ -340,7 +346,13 @@ static inline double hbl_gap(double x, double y)
     return gap <= DBL_MAX ? gap : x == y || (isnan(x) && isnan(y)) ? 0 : INFINITY;
 }
 
-/* An element that is further from its image than 100 roundings of the largest finite one; or -1. */
+/* A share of the largest finite element. */
+static inline double hbl_mirror_tolerance(int narrow)
+{
+    return 100 * (narrow ? FLT_EPSILON : DBL_EPSILON);
+}
+
+/* An element that is further from its image than the tolerance; or -1. */
 static inline int64_t hbl_find_asymmetry(const struct hbl_mirror *m, const void *data, int threads)
 {
     const int64_t rows = hbl_mirror_rows(m), width = m->shape[m->rank - 1], stride = m->strides[m->rank - 1];
@@ -362,7 +374,7 @@ static inline int64_t hbl_find_asymmetry(const struct hbl_mirror *m, const void 
         }
     }
     (void)threads;
-    for (int64_t at = 0; widest > 100 * (narrow ? FLT_EPSILON : DBL_EPSILON) * largest && at < rows * width; at++) {
+    for (int64_t at = 0; widest > hbl_mirror_tolerance(narrow) * largest && at < rows * width; at++) {
         const int64_t image = hbl_mirrored_row(m, at / width) + at % width * stride;
         if (hbl_gap(hbl_element(narrow, data, at), sign * hbl_element(narrow, data, image)) == widest)
             return at;

@@ -14,7 +14,7 @@ typedef struct exchange_step {
 typedef struct team {
     /* Each number becomes its maximum over the ranks. */
     void (*most)(const struct team *t, double *numbers, int count);
-    /* Before anything is compiled or allocated. It may refuse the plan, or fill the kernel cache. */
+    /* Before anything is compiled or allocated. It refuses a plan that is too large, and may fill the kernel cache. */
     bool (*admit)(const struct team *t, const program_plan *plan, const plan_kernels *kernels, hbltile_diag *diag);
 } team;
 

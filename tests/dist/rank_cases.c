@@ -3,10 +3,12 @@
 #include "ad/expand.h"
 #include "ad/optimize.h"
 #include "loopnest/parse.h"
+#include "loopnest/timeline.h"
 #include "support/evaluate.h"
 #include "support/random_algebra.h"
 #include "support/random_blocks.h"
 #include "support/random_program.h"
+#include "support/random_symmetry.h"
 
 #include <string.h>
 
@@ -34,11 +36,35 @@ static const char *const by_hand[] = {
     "size t = 4; size i = 10; array u[i] pad 0; array f[t,i]; array seen[t,i]\n"
     "for t { u[i] = 0.3 * (u[i-1] + u[i+1]) + f[t,i]; seen[t,i] = u[i] * u[t] }; output u, seen",
     "size i = 2; size j = 0; z = x[i] * x[i]; y[i] = x[i]; y[i] = E[i,j]; m max= x[i]; output z, y, m",
+    "size a, b, e, f = 5; size i, j = 4; array V[a,b,e,f] symmetric(a,b) symmetric(e,f) symmetric((a,b),(e,f))\n"
+    "array T[a,b,i,j] symmetric((a,i),(b,j)); array S[a,b] symmetric(a,b); array W[2,2,2] antisymmetric(1,2,3)\n"
+    "repeat 2 { T[a,b,i,j] = V[a,e,b,f] * T[e,f,i,j]; S[a,b] = T[a,e,i,j] * T[b,e,i,j] }; W[k,l,m] = 2 * W[k,l,m]\n"
+    "E = S[a,b] * V[a,b,e,f] * S[e,f]; output T, S, E, W",
+    "size i = 17; array u[i] pad 0; u[i] = x[i]; repeat 12 until u[0] > 9 { u[i] = sin(u[i-1]) + u[i+1] * c[i] }\n"
+    "loss = u[i]^2; g = grad(loss, x); h = grad(loss, c)",
 };
+
+static const char *const derivatives[] = {
+    "d = vjp(y, x, U); output d, y",
+    "f = y[i]^2 + y[i] * U[i]; d = hvp(f, x, V); e = grad(f, G); output d, e",
+    "d = jacobian(y, x); output d",
+    "f = y[i]^2; g = grad(f, x); n = g[i]^2; d = grad(n, x); output d",
+    "t[i] = U[i]; repeat 2 { t = vjp(y, x, t) }; d = jvp(y, x, t); output d",
+};
+
+/* Where ranks outnumber cores, each message may wait for a turn of the scheduler. */
+static bool is_brief(arena *a, const program *p)
+{
+    const timeline t = timeline_of(a, p);
+    int64_t runs = 0;
+    for (int time = 0; time < t.count; time++)
+        runs += t.events[time].repeats;
+    return runs <= 1500;
+}
 
 rank_case rank_case_of(arena *a, uint64_t seed)
 {
-    enum { NEST, DOMAIN, STATEMENTS, BLOCKS, ALGEBRA, BY_HAND, KINDS };
+    enum { NEST, DOMAIN, STATEMENTS, BLOCKS, ALGEBRA, SYMMETRY, ADJOINT, BY_HAND, KINDS };
     const uint64_t kind = seed % KINDS, number = seed / KINDS;
     if (kind <= STATEMENTS) {
         const random_case c = kind == STATEMENTS
@@ -51,10 +77,17 @@ rank_case rank_case_of(arena *a, uint64_t seed)
         return (rank_case){number % 2 ? b.bypassed : b.looped, b.source, support_tolerance(b.unrolled)};
     }
     const size_t count = sizeof by_hand / sizeof *by_hand;
-    const char *source = kind == ALGEBRA ? support_random_algebra(a, number) : by_hand[number % count];
+    const char *source = by_hand[number % count];
+    if (kind == ALGEBRA || kind == SYMMETRY)
+        source = (kind == ALGEBRA ? support_random_algebra : support_random_symmetry)(a, number);
+    if (kind == ADJOINT)
+        source = arena_format(a, "%s%s", support_random_function(a, number).looped,
+                              derivatives[number % (sizeof derivatives / sizeof *derivatives)]);
     hbltile_diag diag;
     const program *p = loopnest_parse(a, source, strlen(source), &(bindings){0}, &diag);
     p = p ? ad_expand(a, p, &diag) : NULL;
     RANK_ASSERT(p, "%s, in: %s", diag.message, source);
+    if (kind == ADJOINT && !is_brief(a, p))
+        return rank_case_of(a, seed + UINT64_C(1009) * KINDS);
     return (rank_case){number / count % 2 ? ad_optimize(a, p, 0) : p, source, 1e-7};
 }

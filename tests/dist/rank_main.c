@@ -3,9 +3,11 @@
 #include "dist/rank_tests.h"
 
 #include "dist/box_move.h"
-#include "dist/runner.h"
+#include "dist/runner_symmetry.h"
+#include "exec/mirror.h"
 #include "loopnest/region.h"
 #include "support/evaluate.h"
+#include "support/random_symmetry.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -59,6 +61,22 @@ static void copy_own_box(const ranks_runner *r, const value *v, const void *whol
     box_pack(&m, part, &from, 0, box_volume(m.rank, own));
 }
 
+/* Two such sums may cancel exactly in the reference, but not in another order. */
+static bool has_huge_temporary(arena *a, const rank_case *c, void *const *inputs)
+{
+    program all = *c->program;
+    all.outputs = NULL;
+    all.output_count = 0;
+    for (const statement *s = all.body.statements; s < all.body.statements + all.body.count; s++)
+        if (s->kind == STATEMENT_NEST)
+            *ARENA_PUSH(a, all.outputs, all.output_count) = s->nest->references[0].value;
+    void **results = support_evaluate(a, &all, inputs);
+    for (int o = 0; o < all.output_count; o++)
+        if (mirror_magnitude(all.outputs[o]->array, results[o]) > 1e9)
+            return true;
+    return false;
+}
+
 /* The sine of a huge number, say, is not: there another order of summation changes every digit. */
 static bool is_well_conditioned(arena *a, const rank_case *c, void *const *wanted, uint64_t seed)
 {
@@ -70,12 +88,13 @@ static bool is_well_conditioned(arena *a, const rank_case *c, void *const *wante
         for (int64_t at = 0; at < array_elements(of); at++)
             buffer_set(of->type, inputs[i], at,
                        buffer_get(of->type, inputs[i], at) * (1 + rounding * (double)(at % 3)));
+        RANK_ASSERT(mirror_average(of, inputs[i]), "no memory");
     }
     void **moved = support_evaluate(a, p, inputs);
     for (int o = 0; o < p->output_count; o++)
         if (support_first_difference(p->outputs[o]->array, moved[o], wanted[o], c->tolerance / 2) >= 0)
             return false;
-    return true;
+    return !has_huge_temporary(a, c, inputs);
 }
 
 /* Says whether any data moved between ranks. */
@@ -84,15 +103,18 @@ static bool run_case(arena *a, comm *c, const machine *m, uint64_t seed)
     const rank_case one = rank_case_of(a, seed);
     const program *p = one.program;
     choices = seed * 8 + (uint64_t)c->size;
-    const runner_options options = {.plan = {.threads = 1, .compile = COMPILE_NEVER},
-                                    .choose = one_in(4) ? eager_placement : any_placement};
+    runner_options options = {.plan = {.threads = 1, .compile = COMPILE_NEVER}};
+    options.plan.snapshots = (int)random_between(&choices, 0, 2);
+    options.chunk_bytes = 8 * random_between(&choices, 1, 40);
+    options.choose = one_in(4) ? eager_placement : any_placement;
     ranks_runner r;
     hbltile_diag diag;
     RANK_ASSERT(runner_prepare(&r, c, p, m, &options, &diag), "%s, in: %s", diag.message, one.description);
-    ((post *)r.post)->chunk_bytes = 8 * random_between(&choices, 1, 40);
-    void **inputs = support_random_inputs(a, p, seed), **wanted = support_evaluate(a, p, inputs);
+    void **inputs = support_symmetric_inputs(a, p, seed), **wanted = support_evaluate(a, p, inputs);
     for (int i = 0; i < p->input_count; i++)
         copy_own_box(&r, p->inputs[i].value, inputs[i], r.inputs[i]);
+    for (int i = 0; i < p->input_count; i++)
+        RANK_ASSERT(runner_test_symmetry(&r, i, &diag), "%s, in: %s", diag.message, one.description);
     double seconds;
     for (int run = one_in(4); run < 2; run++)
         RANK_ASSERT(runner_run(&r, &seconds, &diag), "%s, in: %s", diag.message, one.description);

@@ -102,7 +102,7 @@ static int64_t unique_place(arena *a, const array *of, int64_t place)
     double sign = 1;
     for (int k = 0; k < 2 && sign != 0; k++) {
         const call c = {.results = &(call_operand){.value = &(value){.array = of}}, .repacking = &moves[k]};
-        repack_sources(repack_layout(a, &c), place, 1, &place, &sign);
+        repack_sources(repack_layout_in_rows(a, &c, 0), place, 1, &place, &sign);
     }
     return sign != 0 ? place : -1;
 }
