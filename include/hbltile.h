@@ -104,6 +104,9 @@ HBLTILE_API hbltile_status hbltile_polytope(char **json, const hbltile_program *
                                             hbltile_diag *diag);
 HBLTILE_API hbltile_status hbltile_show(char **json, const hbltile_program *program, const hbltile_options *options,
                                         hbltile_diag *diag);
+/* That of `report --json`. Unless the options "peak" and "bandwidth" are set, it first measures this machine's. */
+HBLTILE_API hbltile_status hbltile_report(char **json, const hbltile_program *program, const hbltile_options *options,
+                                          hbltile_diag *diag);
 
 /* Hands over the tuned program as one C file. */
 HBLTILE_API hbltile_status hbltile_emit(char **source, const hbltile_program *program, const hbltile_options *options,

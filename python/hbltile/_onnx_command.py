@@ -21,7 +21,7 @@ def _is_size(word: str, before: str) -> bool:
     return (
         "=" in word
         and not word.startswith("-")
-        and before not in ("--in", "--out", "--tile", "--multiple-of", "--grid")
+        and before not in ("--in", "--out", "--tile", "--multiple-of", "--grid", "--title", "-o")
     )
 
 
@@ -45,6 +45,8 @@ def _translate(arguments: list[str]) -> list[str]:
         program.write(network.program.encode())
         program.seek(0)
         os.dup2(program.fileno(), 0)
+    if arguments[0] == "report" and _option_value(arguments, "--title") is None:
+        kept.insert(1, f"--title={os.path.basename(path)}")
     if dtype or arguments[0] in VERBS_WITHOUT_TYPES:
         return kept
     return [kept[0], "--dtype", network.dtype, *kept[1:]]  # for capacities in words

@@ -120,6 +120,11 @@ def test_the_command_tiles_a_network_and_lists_what_it_leaves_out(network_file, 
     assert "'late': the shape of 'unknown' is not known" in done.stderr
 
 
+def test_a_report_is_named_after_its_model(network_file, python):
+    done = python("-m", "hbltile", "report", network_file, "--cache", "4KiB", "--peak", "1e9", "--bandwidth", "1e9")
+    assert f"<h1>{network_file.name}</h1>" in done.stdout and ">output_3</a>" in done.stdout
+
+
 def test_analyses_take_a_models_path(network_file):
     with pytest.warns(RuntimeWarning) as notes:
         nests = hbltile.bound(network_file, cache="1MiB", dtype="i8")

@@ -1,7 +1,8 @@
 /* `bound`, and `tile`, which adds schedules to it. */
+#include "api/analysis.h"
+
 #include "api/c_program.h"
-#include "api/levels.h"
-#include "api/listing.h"
+#include "api/picture.h"
 #include "api/program.h"
 #include "api/ranks.h"
 #include "api/sparse_bound.h"
@@ -148,6 +149,8 @@ static bool add_schedule(const entry *e, const schedule *s, const traffic *moved
         schedule_text(&code, e->nest, s, e->levels.count, moved, e->levels.names);
         report_add_text(object, "loops", text_string(&code));
     }
+    if (e->options->pictures)
+        picture_add(e->arena, e->nest, s, moved, levels);
     return !e->options->simulate || add_simulation(e, s, levels, diag);
 }
 
@@ -205,8 +208,8 @@ static bool add_tile_entry(entry *e, const schedule *runs, json_t *object, hblti
            (!options_give_schedule(e->options) || add_given_schedule(e, object, diag));
 }
 
-static bool choose_subject(arena *a, const hbltile_program *p, const hbltile_options *o, listing *list,
-                           level_list *levels, hbltile_diag *diag)
+bool analysis_subject(arena *a, const hbltile_program *p, const hbltile_options *o, listing *list, level_list *levels,
+                      hbltile_diag *diag)
 {
     if (o->cache.count)
         return levels_given(a, &o->cache, p->default_type, levels, diag) && listing_of_statements(a, p, o, list, diag);
@@ -243,13 +246,10 @@ static void add_machine_text(const level_list *levels, json_t *root, arena *a)
     report_add_text(root, "machine", text_string(&lines));
 }
 
-static bool write_analysis(arena *a, const hbltile_program *p, const hbltile_options *o, bool tiles, json_t *root,
-                           hbltile_diag *diag)
+bool analysis_write(arena *a, const hbltile_program *p, const hbltile_options *o, listing list, level_list levels,
+                    bool tiles, json_t *root, hbltile_diag *diag)
 {
-    listing list;
-    level_list levels;
-    if (!choose_subject(a, p, o, &list, &levels, diag) || !ranks_check(&list, o, diag) ||
-        (tiles && !check_tile_request(&list, &levels, o, diag)))
+    if (!ranks_check(&list, o, diag) || (tiles && !check_tile_request(&list, &levels, o, diag)))
         return false;
     const bool worded = o->describe || o->explain, own_machine = o->cache.count == 0;
     json_t *nests = report_add(root, "nests", json_array());
@@ -280,12 +280,16 @@ static bool write_analysis(arena *a, const hbltile_program *p, const hbltile_opt
 
 static bool write_bound(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root, hbltile_diag *diag)
 {
-    return write_analysis(a, p, o, false, root, diag);
+    listing list;
+    level_list levels;
+    return analysis_subject(a, p, o, &list, &levels, diag) && analysis_write(a, p, o, list, levels, false, root, diag);
 }
 
 static bool write_tile(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root, hbltile_diag *diag)
 {
-    return write_analysis(a, p, o, true, root, diag);
+    listing list;
+    level_list levels;
+    return analysis_subject(a, p, o, &list, &levels, diag) && analysis_write(a, p, o, list, levels, true, root, diag);
 }
 
 hbltile_status hbltile_bound(char **json, const hbltile_program *program, const hbltile_options *options,

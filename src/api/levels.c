@@ -29,7 +29,7 @@ bool levels_given(arena *a, const capacity_list *given, dtype word, level_list *
         const int64_t last = capacity_bytes(given->ranges[r].last, word);
         if (first <= previous || last < first)
             return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
-                             "--cache lists capacities from the smallest up, but %s follows %s",
+                             "capacities are listed from the smallest up, but %s follows %s",
                              size_text(a, last < first ? last : first), size_text(a, last < first ? first : previous));
         for (int64_t bytes = first; bytes <= last; bytes *= 2)
             previous = *ARENA_PUSH(a, levels->bytes, levels->count) = bytes;

@@ -109,6 +109,16 @@ static bool set_tune_seconds(hbltile_options *o, const char *option, const char 
     return true;
 }
 
+static bool set_rate(double *rate, const char *option, const char *text, hbltile_diag *diag)
+{
+    size_binding given;
+    if (!quantity_size(text, &given, NULL) || !(given.number >= 1 && given.number <= 1e24))
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                         "%s takes a number from 1 to 1e24, such as 25.6e9, not '%.60s'", option, text);
+    *rate = given.number;
+    return true;
+}
+
 static bool set_compile_policy(hbltile_options *o, const char *option, const char *text, hbltile_diag *diag)
 {
     static const char *const names[] = {
@@ -145,6 +155,8 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
     const setting *s = context;
     hbltile_options *o = s->options;
     const char *option = arena_format(scratch, "--%.60s", s->name);
+    if (strcmp(s->name, "bandwidth") == 0)
+        return set_rate(&o->bandwidth, option, s->value, diag);
     if (strcmp(s->name, "cache") == 0)
         return quantity_capacities(&o->arena, option, s->value, &o->cache, diag);
     if (strcmp(s->name, "compile") == 0)
@@ -161,12 +173,16 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
         return set_line_bytes(o, option, s->value, diag);
     if (strcmp(s->name, "memory") == 0)
         return quantity_bytes(option, s->value, &o->memory_bytes, diag);
+    if (strcmp(s->name, "peak") == 0)
+        return set_rate(&o->peak, option, s->value, diag);
     if (strcmp(s->name, "ranks") == 0)
         return quantity_integer(option, s->value, 1, GRID_MAX_RANKS, &o->ranks, diag);
     if (strcmp(s->name, "repeat") == 0)
         return quantity_integer(option, s->value, 1, MAX_REPEAT, &o->repeat, diag);
     if (strcmp(s->name, "snapshots") == 0)
         return quantity_integer(option, s->value, 1, MAX_SNAPSHOTS, &o->snapshots, diag);
+    if (strcmp(s->name, "sweep") == 0)
+        return quantity_capacities(&o->arena, option, s->value, &o->sweep, diag);
     if (strcmp(s->name, "threads") == 0)
         return quantity_integer(option, s->value, 1, PLAN_MAX_THREADS, &o->threads, diag);
     if (strcmp(s->name, "tune") == 0)

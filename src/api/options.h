@@ -30,6 +30,9 @@ struct hbltile_options {
     bool optimized, describe, dot, explain, double_buffer, simulate;
     int line_bytes, ways, ranks;
     const char *multiple_of, *grid;
+    capacity_list sweep;
+    double peak, bandwidth; /* 0 to measure them */
+    bool pictures;          /* only hbltile_report sets it */
     /* For kernels; some analyses read these too. */
     int threads;
     compile_policy compile;

@@ -14,6 +14,12 @@ const char *answer_text(const json_t *object, const char *key)
     return answer_string(json_object_get(object, "text"), key);
 }
 
+double answer_number(const json_t *object, const char *key)
+{
+    const json_t *number = json_object_get(object, key);
+    return json_is_null(number) ? INFINITY : json_number_value(number);
+}
+
 figure answer_count(const json_t *count)
 {
     figure f = {""};
@@ -33,10 +39,15 @@ figure answer_count(const json_t *count)
 
 figure answer_bytes(const json_t *bytes)
 {
+    return answer_size(json_is_number(bytes) ? json_number_value(bytes) : INFINITY);
+}
+
+figure answer_size(double bytes)
+{
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    if (!json_is_number(bytes))
+    if (isinf(bytes))
         return (figure){"over 8 EiB"};
-    double amount = json_number_value(bytes);
+    double amount = bytes;
     size_t unit = 0;
     for (; amount >= 1024 && unit + 1 < sizeof units / sizeof *units; unit++)
         amount /= 1024;
@@ -44,6 +55,20 @@ figure answer_bytes(const json_t *bytes)
     const double rounded = floor(last_digit < 1 ? amount * round(1 / last_digit) : amount / last_digit);
     figure f;
     snprintf(f.text, sizeof f.text, "%.4g %s", rounded * last_digit, units[unit]);
+    return f;
+}
+
+figure answer_metric(double amount, const char *unit)
+{
+    static const char *const prefixes[] = {"p", "n", "µ", "m", "", "k", "M", "G", "T", "P", "E"};
+    enum { PLAIN = 4, LAST = sizeof prefixes / sizeof *prefixes - 1 };
+    int prefix = PLAIN;
+    for (; amount >= 999.5 && prefix < LAST; prefix++)
+        amount /= 1000;
+    for (; amount > 0 && amount < 0.9995 && prefix > 0; prefix--)
+        amount *= 1000;
+    figure f;
+    snprintf(f.text, sizeof f.text, "%.3g %s%s", amount, prefixes[prefix], unit);
     return f;
 }
 

@@ -12,11 +12,16 @@ typedef struct {
 /* The string under a key of the object, or under that key of its "text"; "" if there is none. */
 const char *answer_string(const json_t *object, const char *key);
 const char *answer_text(const json_t *object, const char *key);
+/* The number under a key. Traffic past the largest integer, which is null, gives infinity. */
+double answer_number(const json_t *object, const char *key);
 
 /* "1,073,741,824" */
 figure answer_count(const json_t *count);
 /* "267.5 MiB": four digits, rounded down so that a lower bound stays one. */
 figure answer_bytes(const json_t *bytes);
+figure answer_size(double bytes);
+/* "18.2 ms", "118 Gflop/s" */
+figure answer_metric(double amount, const char *unit);
 /* "1.04", or "-" where there is none. */
 figure answer_ratio(const json_t *above, const json_t *below);
 

@@ -33,6 +33,18 @@ char *memory_format(const char *format, ...)
     return text;
 }
 
+FILE *memory_text_open(memory_text *t)
+{
+    t->stream = present(open_memstream(&t->bytes, &t->length));
+    return t->stream;
+}
+
+char *memory_text_close(memory_text *t)
+{
+    const int failed = ferror(t->stream);
+    return present(fclose(t->stream) != 0 || failed ? NULL : t->bytes);
+}
+
 static void *json_memory(size_t bytes)
 {
     return present(malloc(bytes));

@@ -4,3 +4,4 @@ core_sources += files('chain.c', 'explore.c', 'footprint.c', 'own_schedule.c', '
   'simulate.c', 'space.c', 'stream.c', 'traffic.c')
 core_sources += files('grid_model.c', 'grid_search.c', 'grid_traffic.c')
 core_sources += files('kernel_domain.c', 'occupancy.c')
+core_sources += files('point_set.c', 'raster.c')

@@ -55,16 +55,13 @@ const char *schedule_tile_text(arena *a, const nest *n, const schedule *s, const
 {
     if (level->holding_count == 0)
         return "";
-    const holding *largest = level->holdings;
-    for (int k = 1; k < level->holding_count; k++)
-        if (level->holdings[k].bytes > largest->bytes)
-            largest = &level->holdings[k];
+    const int depth = traffic_tile_depth(level);
     const schedule all = with_own_loops(a, n, s);
     const space *sp = space_make(a, n, s, NULL);
     text t = {.arena = a};
     for (int d = 0; d < sp->dim_count; d++) {
         const schedule_loop cut = {.along = sp->dims[d].form};
-        text_add(&t, "%s%s=%" PRId64, d ? " " : "", form_text(a, n, &cut), span_at(n, &all, &cut, largest->depth));
+        text_add(&t, "%s%s=%" PRId64, d ? " " : "", form_text(a, n, &cut), span_at(n, &all, &cut, depth));
     }
     return text_string(&t);
 }

@@ -10,7 +10,7 @@
 void schedule_text(text *t, const nest *n, const schedule *s, int level_count, const traffic *levels,
                    const char *const *level_names);
 
-/* The tile that the level works on, which is that of its largest buffer, such as "i=63 j=63 k=1024". */
+/* The tile that the level works on, such as "i=63 j=63 k=1024". */
 const char *schedule_tile_text(arena *a, const nest *n, const schedule *s, const traffic *level);
 
 #endif

@@ -374,3 +374,12 @@ bool traffic_of_schedule(arena *a, const nest *n, const schedule *s, const tile_
     }
     return true;
 }
+
+int traffic_tile_depth(const traffic *level)
+{
+    holding largest = {0};
+    for (int k = 0; k < level->holding_count; k++)
+        if (level->holdings[k].bytes > largest.bytes)
+            largest = level->holdings[k];
+    return largest.depth;
+}

@@ -35,5 +35,7 @@ typedef struct {
  * capacity never gets more. Fails if a capacity cannot hold one iteration, or the least tile that the rules allow. */
 bool traffic_of_schedule(arena *a, const nest *n, const schedule *s, const tile_rules *rules, int level_count,
                          const int64_t *capacity_bytes, traffic *levels, hbltile_diag *diag);
+/* The loops around the tile that a level works on, which is that of its largest buffer. */
+int traffic_tile_depth(const traffic *level);
 
 #endif

@@ -1,1 +1,1 @@
-core_sources += files('calibration.c', 'record.c', 'store.c', 'trial.c', 'tuner.c')
+core_sources += files('calibration.c', 'record.c', 'roofline.c', 'store.c', 'trial.c', 'tuner.c')

@@ -7,7 +7,7 @@ SHELL_SUITE(cli_usage);
 
 Test(cli_usage, help_leads_with_examples_and_fits_a_terminal)
 {
-    static const char *const verbs[] = {"", "bound", "tile", "sweep", "polytope", "run", "emit"};
+    static const char *const verbs[] = {"", "bound", "tile", "sweep", "report", "polytope", "run", "emit"};
     const char *overview = shell_output("hbltile help");
     for (size_t v = 0; v < sizeof verbs / sizeof *verbs; v++) {
         const char *help = shell_output(arena_format(&shell_arena, "hbltile %s --help", verbs[v]));

@@ -1,0 +1,100 @@
+#include "page.h"
+
+#include "../memory.h"
+#include "parts.h"
+
+#include <hbltile.h>
+#include <string.h>
+
+const json_t *page_level(const page *p, const json_t *schedule, size_t l)
+{
+    const json_t *capacity = json_object_get(json_array_get(p->levels, l), "capacity_bytes");
+    size_t k;
+    json_t *level;
+    json_array_foreach (json_object_get(schedule, "levels"), k, level)
+        if (json_equal(json_object_get(level, "capacity_bytes"), capacity))
+            return level;
+    return NULL;
+}
+
+const char *page_level_name(const page *p, size_t l)
+{
+    return answer_text(json_array_get(p->levels, l), "name");
+}
+
+/* The largest level that some nest outgrows, since tiles matter there; else the largest. */
+static size_t first_shown_level(const page *p)
+{
+    for (size_t l = json_array_size(p->levels); l-- > 0;)
+        for (size_t n = 0; n < json_array_size(p->nests); n++) {
+            const json_t *level = page_level(p, json_array_get(p->nests, n), l);
+            if (level && strcmp(answer_string(level, "regime"), "compulsory") != 0)
+                return l;
+        }
+    return json_array_size(p->levels) - 1;
+}
+
+static void write_level_chooser(const page *p)
+{
+    const size_t shown = first_shown_level(p);
+    html(p->out, "<nav><div role='radiogroup' aria-label='Fast memory'><span>Fast memory</span>\n");
+    for (size_t l = 0; l < json_array_size(p->levels); l++)
+        html(p->out, "<label><input type='radio' name='level' id='level-%zu'%s>%s</label>\n", l,
+             l == shown ? " checked" : "", page_level_name(p, l));
+    if (json_array_size(p->nests) > 1)
+        html(p->out, "<a href='#summary'>Summary</a>");
+    html(p->out, "</div></nav>\n");
+}
+
+static void write_footer(const page *p, const char *program)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    html(
+        p->out,
+        "<footer><h2>What the figures mean</h2>\n"
+        "<p>A fast memory starts empty, and an iteration needs all its elements in it at once. Traffic is loads plus "
+        "stores. The <b>lower bound</b> is proved for every order of the iterations and every replacement policy. "
+        "The <b>traffic</b> is what some replacement policy needs on the loops shown: it may overcount, and never "
+        "undercounts. Each level is judged alone, as an ideal memory. Sizes are rounded down.</p>\n"
+        "<p>The roofline is a model, not a timing: a nest takes the longer of its flops at the peak and its traffic at "
+        "the bandwidth. A multiply-add counts as two flops. %s</p>\n",
+        answer_text(p->answer, "roofline"));
+    if (*answer_text(p->answer, "machine"))
+        html(p->out, "<p>On this machine, a level’s memory M includes the levels inside it:</p><pre>%s</pre>\n",
+             answer_text(p->answer, "machine"));
+    html(p->out,
+         "<details><summary>The program</summary><pre>\n%s</pre></details>\n<p>Written by hbltile %s.</p></footer>\n",
+         program + (strncmp(program, byte_order_mark, strlen(byte_order_mark)) == 0 ? strlen(byte_order_mark) : 0),
+         hbltile_version());
+}
+
+char *page_make(const json_t *answer, const char *title, const char *program)
+{
+    memory_text made;
+    const page p = {memory_text_open(&made), answer, json_object_get(answer, "nests"),
+                    json_object_get(answer, "levels")};
+    const size_t count = json_array_size(p.nests);
+    html(p.out,
+         "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n"
+         "<meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+         "<meta name='viewport' content='width=device-width, initial-scale=1'>\n<title>%s · hbltile</title>\n",
+         title);
+    page_style(&p);
+    html(p.out,
+         "</head><body><header><h1>%s</h1>\n"
+         "<p>The bytes that %s must move, and those that a tiled schedule does.</p></header>\n",
+         title, count == 1 ? "this loop nest" : "these loop nests");
+    if (count)
+        write_level_chooser(&p);
+    html(p.out, "<main>\n");
+    if (count == 0)
+        html(p.out, "<section><p>The program has no loop nest to analyse.</p></section>\n");
+    if (count > 1)
+        page_summary(&p);
+    for (size_t n = 0; n < count; n++)
+        page_nest(&p, n);
+    html(p.out, "</main>\n");
+    write_footer(&p, program);
+    html(p.out, "</body></html>\n");
+    return memory_text_close(&made);
+}

@@ -1,0 +1,128 @@
+/* All the nests of a program, side by side. */
+#include "../memory.h"
+#include "parts.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Over all the passes of some nests. */
+typedef struct {
+    double flops, bound, traffic;
+} totals;
+
+static totals nest_totals(const page *p, const json_t *nest, size_t l)
+{
+    const json_t *level = page_level(p, nest, l);
+    const double passes = answer_number(nest, "count");
+    if (passes == 0)
+        return (totals){0};
+    return (totals){passes * answer_number(nest, "flops"), passes * answer_number(level, "lower_bound_bytes"),
+                    passes * answer_number(level, "traffic_bytes")};
+}
+
+static figure ratio_text(totals t)
+{
+    figure f = {"-"};
+    if (isfinite(t.traffic / t.bound))
+        snprintf(f.text, sizeof f.text, "%.2f", t.traffic / t.bound);
+    return f;
+}
+
+static void write_cards(const page *p, size_t l)
+{
+    totals all = {0};
+    size_t left_out = 0, uncounted = 0;
+    for (size_t n = 0; n < json_array_size(p->nests); n++) {
+        const totals t = nest_totals(p, json_array_get(p->nests, n), l);
+        all = (totals){all.flops + t.flops, all.bound + t.bound, all.traffic + t.traffic};
+        uncounted += !json_object_get(json_array_get(p->nests, n), "flops");
+        left_out += !page_level(p, json_array_get(p->nests, n), l);
+    }
+    char *remark = left_out ? memory_format("without %zu that do not fit", left_out) : memory_format("each nest alone");
+    html(p->out, "<div class='cards at at-%zu'>\n", l);
+    html_card(p->out, "Sum of the bounds", answer_size(all.bound).text, remark);
+    html_card(p->out, "Traffic, unfused", answer_size(all.traffic).text, remark);
+    html_card(p->out, "Ratio", ratio_text(all).text, "traffic over the bounds");
+    html_card(p->out, "Arithmetic", answer_metric(all.flops, "flop").text,
+              uncounted ? "where it could be counted" : "");
+    html(p->out, "</div>\n");
+    free(remark);
+}
+
+static void write_row(const page *p, size_t n, size_t l, double most_traffic)
+{
+    const json_t *nest = json_array_get(p->nests, n), *passes = json_object_get(nest, "count");
+    const totals t = nest_totals(p, nest, l);
+    html(p->out, "<tr><th><a href='#nest-%zu'>%s</a>", n + 1, answer_string(nest, "name"));
+    if (json_integer_value(passes) != 1)
+        html(p->out, " <small>×%s</small>", answer_count(passes).text);
+    html(p->out, "</th><td class='spare'>%.0f</td><td class='spare'>%s</td>", answer_number(nest, "line"),
+         json_object_get(nest, "flops") ? answer_metric(t.flops, "flop").text : "-");
+    if (!page_level(p, nest, l)) {
+        html(p->out, "<td colspan='5' class='words'>one iteration does not fit</td></tr>\n");
+        return;
+    }
+    const roof_seconds seconds = page_roof_seconds(p, nest, l);
+    const double scale = isfinite(t.traffic) && most_traffic > 0 ? 100 / most_traffic : 0;
+    html(p->out,
+         "<td>%s</td><td>%s</td><td>%s</td><td class='bar spare'><i class='bound' style='width:%.1f%%'></i>"
+         "<i class='ours' style='width:%.1f%%'></i></td><td class='words spare'>%s</td></tr>\n",
+         answer_size(t.bound).text, answer_size(t.traffic).text, ratio_text(t).text, scale > 0 ? scale * t.bound : 0,
+         scale > 0 ? scale * (t.traffic - t.bound) : 0,
+         seconds.traffic > seconds.arithmetic ? "bandwidth"
+         : seconds.arithmetic > 0             ? "arithmetic"
+                                              : "");
+}
+
+static void write_table(const page *p, size_t l)
+{
+    double most = 0;
+    for (size_t n = 0; n < json_array_size(p->nests); n++) {
+        const double moved = nest_totals(p, json_array_get(p->nests, n), l).traffic;
+        most = isfinite(moved) ? fmax(most, moved) : most;
+    }
+    html(p->out,
+         "<div class='scroll at at-%zu'><table class='nests'><tr><th>Nest</th><th class='spare'>Line</th>"
+         "<th class='spare'>Arithmetic</th><th>Lower bound</th><th>Traffic</th><th>Ratio</th>"
+         "<td class='legend spare'><span class='bound'>bound</span><span class='ours'>above it</span></td>"
+         "<th class='words spare'>Limit</th></tr>\n",
+         l);
+    for (size_t n = 0; n < json_array_size(p->nests); n++)
+        write_row(p, n, l, most);
+    html(p->out, "</table></div>\n");
+}
+
+/* A region of a C file has a bound of its own, which holds for the whole. */
+static void write_regions(const page *p, size_t l)
+{
+    size_t r;
+    json_t *region;
+    json_array_foreach (json_object_get(p->answer, "regions"), r, region)
+        if (page_level(p, region, l))
+            html(p->out,
+                 "<p class='at at-%zu'><code>%s</code>, lines %.0f to %.0f, moves at least <b>%s</b> as a whole.</p>\n",
+                 l, answer_string(region, "function"), answer_number(region, "line"),
+                 answer_number(region, "last_line"),
+                 answer_bytes(json_object_get(page_level(p, region, l), "lower_bound_bytes")).text);
+}
+
+void page_summary(const page *p)
+{
+    const size_t levels = json_array_size(p->levels);
+    html(p->out,
+         "<section id='summary'><h2>Summary <small>%zu nests</small></h2>\n"
+         "<p>Each bound is for one nest alone. Their sum is no bound on the program, since fusion may move less.</p>\n",
+         json_array_size(p->nests));
+    for (size_t l = 0; l < levels; l++) {
+        write_regions(p, l);
+        write_cards(p, l);
+    }
+    html(p->out, "<div class='pair'>\n");
+    page_curve(p, json_object_get(p->answer, "unfused_totals"), NULL);
+    for (size_t l = 0; l < levels; l++)
+        page_roofline(p, l, 0, json_array_size(p->nests));
+    html(p->out, "</div>\n");
+    for (size_t l = 0; l < levels; l++)
+        write_table(p, l);
+    html(p->out, "</section>\n");
+}
