@@ -13,17 +13,52 @@ enum { PIECE_BYTES = 256, TRIES = 20 };
 
 #define PICK(state, list) (list)[random_bits(state) % (sizeof(list) / sizeof *(list))]
 
-static const char *const numbers[] = {"0", "1", "2", "3", "-1", "0.5", "inf", "1e308", "2147483648", "4294967296",
-                                      "72057594037927935", "9223372036854775807"};
+static const char *const numbers[] = {"0",
+                                      "1",
+                                      "2",
+                                      "3",
+                                      "-1",
+                                      "0.5",
+                                      "inf",
+                                      "1e308",
+                                      "2147483648",
+                                      "4294967296",
+                                      "72057594037927935",
+                                      "9223372036854775807"};
 
 /* In these, N is a name from the text, I a subscript from it, and 9 one of the numbers. */
 static const char *const subscripts[] = {"+I", "-I", "+9", "*9", "+9*I", ",I"};
-static const char *const endings[] = {
-    " * N[I]", " + N[I,I]", " / N", " ^ 9", " * sum(I: N[I])", " * value(I)", " where I < I", " where I != 9",
-    " and 9*I >= I", " pad 9", " f32", " symmetric(1,2)", " antisymmetric(I,I)", "\nsize I = 9", "\nconst I = 9",
-    "\noutput N", "\ndetach N", "\nN[I] += N[I]", "\nN[I] max= N[I,I]", "\nN *= N[I]", "\nz = N[I]^2", "\nz = N[I,I]^2",
-    "\ng = grad(N, N)", "\ng = grad(z, N)", "\nv = vjp(N, N, u)", "\nw = jvp(N, N, d)", "\nh = hvp(N, N, e)",
-    "\nj = jacobian(N, N)", "\nq = hessian(N, N, N)", "\nr = inverse(N)", "\ns = solve(N, N)"};
+static const char *const endings[] = {" * N[I]",
+                                      " + N[I,I]",
+                                      " / N",
+                                      " ^ 9",
+                                      " * sum(I: N[I])",
+                                      " * value(I)",
+                                      " where I < I",
+                                      " where I != 9",
+                                      " and 9*I >= I",
+                                      " pad 9",
+                                      " f32",
+                                      " symmetric(1,2)",
+                                      " antisymmetric(I,I)",
+                                      "\nsize I = 9",
+                                      "\nconst I = 9",
+                                      "\noutput N",
+                                      "\ndetach N",
+                                      "\nN[I] += N[I]",
+                                      "\nN[I] max= N[I,I]",
+                                      "\nN *= N[I]",
+                                      "\nz = N[I]^2",
+                                      "\nz = N[I,I]^2",
+                                      "\ng = grad(N, N)",
+                                      "\ng = grad(z, N)",
+                                      "\nv = vjp(N, N, u)",
+                                      "\nw = jvp(N, N, d)",
+                                      "\nh = hvp(N, N, e)",
+                                      "\nj = jacobian(N, N)",
+                                      "\nq = hessian(N, N, N)",
+                                      "\nr = inverse(N)",
+                                      "\ns = solve(N, N)"};
 static const char *const blocks[] = {"repeat 9 {", "repeat 9 until N < 9 {", "for I {", "fixpoint N tol 9 {"};
 
 typedef struct {
