@@ -219,6 +219,9 @@ FIGURES = [
         "CNN gradient at batch 32: temporaries whole over in slices", "solvers/slices", lambda x: x.saving, least, 4
     ),
     Figure("CNN gradient at batch 32: speed in slices over whole", "solvers/slices", over_peer, least, 1),
+    Figure("Sparse times dense over SciPy, worst case", "sparse/dense", over_peer, least, 1),
+    Figure("Sparse with sparse over SciPy, new patterns, worst case", "sparse/new", over_peer, least),
+    Figure("Sparse with sparse over SciPy, known patterns, worst case", "sparse/known", over_peer, least, 1),
     Figure("PolyBench, the 19 tiled kernels, over gcc -O3, mean", TILED_C, over_peer, mean, 4),
     Figure("PolyBench, the 19 tiled kernels, over Polly, mean", TILED_C, over_polly, mean, 1.5),
     Figure("PolyBench over gcc -O3, worst of the changed kernels", "polybench/(?!flat)", over_peer, least, 1),

@@ -11,6 +11,7 @@ from ._compile import Compiled, compile
 from ._cp import Decomposition, cp
 from ._einsum import einsum
 from ._errors import Error
+from ._sparse import Sparse
 
 __version__: str = _library.version().decode()
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Level",
     "Nest",
     "Record",
+    "Sparse",
     "bound",
     "clear_cache",
     "compile",

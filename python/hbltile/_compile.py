@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _cache, _library
 from ._errors import BadType, Error
-from ._plan import Plan
-from ._program import Options, Program, ProgramArgument, Settings, Source, is_path, load_source
+from ._plan import Operand, Plan
+from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source
+from ._sparse import Entries, entries_of, is_sparse, nonzeros_of, scipy_array
 
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {"f32": np.dtype(np.float32), "f64": np.dtype(np.float64)}
+Data = NDArray[Any] | Entries
 
 
 def real_array(value: ArrayLike, name: str) -> NDArray[Any]:
@@ -26,12 +28,31 @@ def real_array(value: ArrayLike, name: str) -> NDArray[Any]:
     return array
 
 
+def _data_of(value: Any, name: str) -> Data:
+    return entries_of(value, name) if type(value) is not np.ndarray and is_sparse(value) else real_array(value, name)
+
+
+def _as_input(given: Data | None, wanted: ArrayInfo) -> Data | None:
+    if given is None or isinstance(given, Entries):
+        return given
+    return dense_array(given, NUMPY_TYPES[wanted.dtype]) if wanted.entries is None else nonzeros_of(given)
+
+
+def _room_for(made: ArrayInfo) -> Data:
+    dtype = NUMPY_TYPES[made.dtype]
+    return np.empty(made.shape, dtype) if made.entries is None else Entries(made.shape, (), np.empty(0, dtype))
+
+
+def _operand(data: Data | None) -> Operand:
+    return _library.address(data) if isinstance(data, np.ndarray) else data
+
+
 def dense_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """A copy only if a kernel could not read it as it is."""
     return array.astype(dtype, "C", copy=not array.flags.aligned)
 
 
-def widest_type(given: Mapping[str, object], arrays: Mapping[str, NDArray[Any]]) -> str:
+def widest_type(given: Mapping[str, object], arrays: Mapping[str, Data]) -> str:
     """As in NumPy, a Python number leaves the choice to the arrays."""
     types = [array.dtype for name, array in arrays.items() if type(given[name]) not in (int, float, bool)]
     return "f32" if types and all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in types) else "f64"
@@ -60,13 +81,16 @@ class Compiled:
         self._source, self._settings = source, settings
         self._identity = (source.text, source.name, repr(settings))
 
-    def _plan(self, arrays: Mapping[str, NDArray[Any]], dtype: str) -> Plan:
-        key = (self._identity, dtype, *[(name, array.shape) for name, array in arrays.items()])
+    def _plan(self, arrays: Mapping[str, Data], dtype: str) -> Plan:
+        entries = {name: array.values.size for name, array in arrays.items() if isinstance(array, Entries)}
+        key: tuple[object, ...] = (self._identity, dtype, *[(name, array.shape) for name, array in arrays.items()])
+        if entries:  # a plan serves any number of them, and suits those within a factor of two
+            key += tuple((name, count.bit_length()) for name, count in entries.items())
         plan: Plan | None = _cache.find(key)
         if plan is None:
             shapes = {name: array.shape for name, array in arrays.items()}
             options = {**self._settings.options, "dtype": self._settings.options.get("dtype") or dtype}
-            settings = Settings(self._settings.sizes, shapes, options)
+            settings = Settings(self._settings.sizes, shapes, options, entries)
             try:
                 plan = Plan(self._source, settings)
             except Error as error:
@@ -79,22 +103,18 @@ class Compiled:
             _cache.store(key, plan)
         return plan
 
-    def _prepare(self, inputs: Mapping[str, ArrayLike]) -> tuple[Plan, dict[str, NDArray[Any]]]:
-        arrays = {name: real_array(value, f"'{name}'") for name, value in inputs.items()}
+    def _prepare(self, inputs: Mapping[str, Any]) -> tuple[Plan, dict[str, Data]]:
+        arrays = {name: _data_of(value, f"'{name}'") for name, value in inputs.items()}
         return self._plan(arrays, widest_type(inputs, arrays)), arrays
 
-    def _run(self, plan: Plan, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        dense = [
-            dense_array(arrays[wanted.name], NUMPY_TYPES[wanted.dtype]) if wanted.name in arrays else None
-            for wanted in plan.inputs
-        ]
-        outputs = {made.name: np.empty(made.shape, NUMPY_TYPES[made.dtype]) for made in plan.outputs}
-        addresses = [None if array is None else _library.address(array) for array in dense]
-        plan.run(addresses, list(map(_library.address, outputs.values())), (dense, outputs))
-        return outputs
+    def _run(self, plan: Plan, arrays: Mapping[str, Data]) -> dict[str, Any]:
+        inputs = [_as_input(arrays.get(wanted.name), wanted) for wanted in plan.inputs]
+        outputs = {made.name: _room_for(made) for made in plan.outputs}
+        plan.run(list(map(_operand, inputs)), list(map(_operand, outputs.values())), (inputs, outputs))
+        return {name: scipy_array(data, name) if isinstance(data, Entries) else data for name, data in outputs.items()}
 
-    def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
-        """The outputs by name, as new arrays. No input changes."""
+    def __call__(self, /, **inputs: Any) -> dict[str, Any]:
+        """The outputs by name, as new arrays: SciPy's `coo_array`, if they are sparse. No input changes."""
         return self._run(*self._prepare(inputs))
 
 

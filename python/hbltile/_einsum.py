@@ -12,6 +12,8 @@ from . import _cache
 from ._compile import NUMPY_TYPES, real_array
 from ._contraction import Contraction
 from ._errors import BadType, Error
+from ._sparse import is_sparse
+from ._sparse_einsum import sparse_einsum
 from ._subscripts import Subscripts, from_sublists, parse
 from ._views import view_of
 
@@ -196,7 +198,7 @@ def einsum(
     """As `numpy.einsum`, for real arrays: `einsum("ik,kj->ij", a, b)` or `einsum(a, [0, 2], b, [2, 1])`.
 
     Views of float32 and float64 arrays are read where they lie, and plans are cached by shapes, strides and types.
-    The order of contractions is always optimized, whatever `optimize` says."""
+    The order of contractions is always optimized, whatever `optimize` says. Operands may be sparse."""
     if operands and isinstance(operands[0], str):
         text, given = operands[0], operands[1:]
     elif operands and isinstance(operands[0], bytes):
@@ -204,11 +206,15 @@ def einsum(
     else:
         text, listed = from_sublists(operands)
         given = tuple(listed)
-    arrays = [x if type(x) is np.ndarray else real_array(x, f"operand {number}") for number, x in enumerate(given)]
     if out is not None and not isinstance(out, np.ndarray):
         raise BadType(f"out must be a NumPy array, not {type(out).__name__}")
     if out is not None and not out.flags.writeable:
         raise Error("out is read-only")
+    arrays = [x for x in given if type(x) is np.ndarray]
+    if len(arrays) < len(given):
+        if any(map(is_sparse, given)):
+            return sparse_einsum(text, given, out, dtype, casting)
+        arrays = [real_array(x, f"operand {number}") for number, x in enumerate(given)]
     settings = (None if dtype is None else np.dtype(dtype), order, casting, bool(optimize))
     layouts = [(a.shape, a.strides, a.dtype, a.flags.aligned) for a in (arrays if out is None else [*arrays, out])]
     key = (text, len(arrays), settings, *layouts)

@@ -25,6 +25,8 @@ class Array(ctypes.Structure):
         ("bytes", c_int64),
         ("optional", c_int),
         ("assigned", c_int),
+        ("sparse", c_int),
+        ("entries", c_int64),
     ]
 
 
@@ -66,6 +68,7 @@ options_new = fallible("options_new", Result)
 options_set = fallible("options_set", c_void_p, c_char_p, c_char_p)
 options_set_size = fallible("options_set_size", c_void_p, c_char_p, c_char_p)
 options_set_shape = fallible("options_set_shape", c_void_p, c_char_p, c_int, POINTER(c_int64))
+options_set_sparse_shape = fallible("options_set_sparse_shape", c_void_p, c_char_p, c_int, POINTER(c_int64), c_int64)
 options_free = declare("options_free", None, c_void_p)
 
 program_check_syntax = fallible("program_check_syntax", c_char_p, c_size_t)
@@ -85,6 +88,12 @@ kernel_flops = declare("kernel_flops", c_double, c_void_p)
 kernel_bytes = declare("kernel_bytes", c_int64, c_void_p)
 kernel_notice = declare("kernel_notice", c_char_p, c_void_p)
 kernel_free = declare("kernel_free", None, c_void_p)
+
+sparse_new = fallible("sparse_new", Result, POINTER(Array))
+sparse_set = fallible("sparse_set", c_void_p, c_int64, c_void_p, c_void_p)
+sparse_count = declare("sparse_count", c_int64, c_void_p)
+sparse_get = fallible("sparse_get", c_void_p, c_void_p, c_void_p)
+sparse_free = declare("sparse_free", None, c_void_p)
 
 CpProgress = ctypes.CFUNCTYPE(c_int, c_void_p, c_int, c_double, c_double)
 cp_open = fallible("cp_open", Result, c_char_p, c_void_p)

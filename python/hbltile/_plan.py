@@ -9,11 +9,20 @@ from typing import Any
 
 from . import _library, _threads
 from ._errors import warn
-from ._program import Program, Settings, Source
+from ._program import ArrayInfo, Program, Settings, Source
+from ._sparse import Entries, Handle
 
 MOST_SERIAL_WORK = 1 << 14  # the interpreter uses no OpenMP for this many points
 MOST_BRIEF_WORK = 1e8
 BRIEF_SECONDS = 0.05
+BYTES_FOR_AN_ENTRY = 48  # roughly, with the lists that a kernel makes of it
+
+# The address of a dense array, or the entries of a sparse one. Those of an output are replaced.
+Operand = int | Entries | None
+
+
+def _handles(function: Any, program: Program, arrays: Sequence[ArrayInfo]) -> dict[int, Handle]:
+    return {k: Handle(function(program.handle, k)) for k, array in enumerate(arrays) if array.entries is not None}
 
 
 class Kernel:
@@ -29,9 +38,30 @@ class Kernel:
         self.inputs: Any = (c_void_p * len(program.inputs))()
         self.outputs: Any = (c_void_p * len(program.outputs))()
         self.diag = _library.Diag()
+        self._sparse_inputs = _handles(_library.program_input, program, program.inputs)
+        self._sparse_outputs = _handles(_library.program_output, program, program.outputs)
 
-    def run(self, inputs: Sequence[int | None], outputs: Sequence[int], owners: object) -> None:
+    def run(self, inputs: Sequence[Operand], outputs: Sequence[Operand], owners: object) -> None:
         """`owners` keeps the addresses valid, even if an interrupt ends the caller first."""
+        if self._sparse_inputs or self._sparse_outputs:
+            self._run_with_entries(inputs, outputs)
+        else:
+            self._run(inputs, outputs)
+
+    def _run_with_entries(self, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> None:
+        given, made = list(inputs), list(outputs)
+        for k, own in self._sparse_inputs.items():
+            if isinstance(entries := inputs[k], Entries):
+                own.set(entries)
+                given[k] = own.handle.value
+        for k, own in self._sparse_outputs.items():
+            made[k] = own.handle.value
+        self._run(given, made)
+        for k, entries in enumerate(outputs):
+            if isinstance(entries, Entries):
+                self._sparse_outputs[k].get(entries)
+
+    def _run(self, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> None:
         self.inputs[:], self.outputs[:] = inputs, outputs
         if _library.kernel_run(self.handle, self.inputs, self.outputs, self.diag):
             raise self.program.source.failure(self.diag)
@@ -48,8 +78,10 @@ class Plan:
         kernel = self._new_kernel()
         self._idle = [kernel]
         self.inputs, self.outputs = kernel.program.inputs, kernel.program.outputs
-        self.kernel_bytes: int = _library.kernel_bytes(kernel.handle)
-        largest = max((prod(array.shape) for array in self.inputs + self.outputs), default=0)
+        operands = self.inputs + self.outputs
+        entries = sum(array.entries or 0 for array in operands)
+        self.kernel_bytes: int = _library.kernel_bytes(kernel.handle) + BYTES_FOR_AN_ENTRY * entries
+        largest = max((prod(array.shape) if array.entries is None else entries for array in operands), default=0)
         self.work: float = max(_library.kernel_flops(kernel.handle) / 2, largest)  # roughly in points
         notice = _library.kernel_notice(kernel.handle)
         self._serial = settings.options.get("compile") == "never" and self.work <= MOST_SERIAL_WORK
@@ -68,7 +100,7 @@ class Plan:
             return Kernel(self._source, self._settings)
         return _threads.call_aside(lambda: Kernel(self._source, self._settings))
 
-    def run(self, inputs: Sequence[int | None], outputs: Sequence[int], owners: object, shared: bool = False) -> None:
+    def run(self, inputs: Sequence[Operand], outputs: Sequence[Operand], owners: object, shared: bool = False) -> None:
         """An output that the caller would still have after an interrupt is `shared`, and the interrupt waits."""
         try:
             kernel = self._idle.pop()

@@ -99,6 +99,7 @@ class Settings:
     sizes: Mapping[str, float] = field(default_factory=dict)
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+    entries: Mapping[str, int] = field(default_factory=dict)  # of the shapes that are sparse
 
 
 class Options:
@@ -116,7 +117,7 @@ class Options:
         for name, size in settings.sizes.items():
             Source().call(_library.options_set_size, self.handle, c_string(name), c_string(size))
         for name, shape in settings.shapes.items():
-            self._set_shape(name, shape)
+            self._set_shape(name, shape, settings.entries.get(name))
 
     def _set(self, name: str, value: object) -> None:
         try:
@@ -126,13 +127,16 @@ class Options:
                 raise Error(f"{error}; an extent or a const goes in sizes={{{name!r}: {value}}}") from None
             raise
 
-    def _set_shape(self, name: str, shape: Sequence[int]) -> None:
+    def _set_shape(self, name: str, shape: Sequence[int], entries: int | None) -> None:
         try:  # ctypes would wrap a huge extent round, and the library refuses these ends of the range
             extents = [min(max(operator.index(extent), -1), 2**62) for extent in shape]
         except TypeError:
             raise BadType(f"the shape of '{name}' is not a sequence of whole numbers") from None
         listed = (c_int64 * len(extents))(*extents)
-        Source().call(_library.options_set_shape, self.handle, c_string(name), len(extents), listed)
+        if entries is None:
+            Source().call(_library.options_set_shape, self.handle, c_string(name), len(extents), listed)
+        else:
+            Source().call(_library.options_set_sparse_shape, self.handle, c_string(name), len(extents), listed, entries)
 
     def __del__(self) -> None:
         self._free(self.handle)
@@ -145,6 +149,7 @@ class ArrayInfo:
     shape: tuple[int, ...]
     optional: bool
     assigned: bool
+    entries: int | None  # that a sparse array is expected to have
 
 
 class Program:
@@ -161,7 +166,14 @@ class Program:
 
     def _arrays(self, function: Any) -> list[ArrayInfo]:
         return [
-            ArrayInfo(a.name.decode(), a.dtype.decode(), tuple(a.shape[: a.rank]), bool(a.optional), bool(a.assigned))
+            ArrayInfo(
+                a.name.decode(),
+                a.dtype.decode(),
+                tuple(a.shape[: a.rank]),
+                bool(a.optional),
+                bool(a.assigned),
+                a.entries if a.sparse else None,
+            )
             for a in _library.numbered(function, self.handle)
         ]
 

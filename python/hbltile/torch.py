@@ -86,6 +86,9 @@ class _Call:
                     f"'{array.name}' requires a gradient, but the program writes it, and a derivative is by an "
                     "array's last value; pass it under another name, and start the program with a copy"
                 )
+        for array in plan.outputs:
+            if array.entries is not None:
+                raise Error(f"the output '{array.name}' is sparse; declare it with `array` to have it as a tensor")
         results = compiled._run(plan, arrays)
         self.outputs = list(results)
         return tuple(map(torch.from_numpy, results.values()))

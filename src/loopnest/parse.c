@@ -136,8 +136,11 @@ static bool declare_sparse(scope *s, const clause *c, array *declared)
         return false;
     if (!declared->rank)
         return SCOPE_FAIL(s, c->left->at, "'%s' is a scalar, so it cannot be sparse", declared->name);
-    if (!declared->sparse_axes)
-        array_make_sparse(declared, (double)entries);
+    if (declared->sparse_axes)
+        return true;
+    array_make_sparse(declared, (double)entries);
+    if (entries < 0 && scope_array(s, c->left->name)->given) /* what came as a dense array is not all that empty */
+        declared->entries = ceil(array_extent_of(declared, declared->sparse_axes) / 10);
     return true;
 }
 

@@ -142,14 +142,15 @@ bool support_implies(const nest *n, const support *s, const support *t)
     return implies(n, s, t, &(int){MOST_COMPARISONS});
 }
 
-/* Patterns over the same loops are mostly one pattern. */
-static double share_of_both(const support *s, const support *t)
+/* Patterns over the same loops are mostly one pattern, and others are seldom so independent that they fail to meet. */
+static double share_of_both(const nest *n, const support *s, const support *t)
 {
     const support *factors[SUPPORT_MAX_FACTORS];
     for (int k = support_factors(s, factors); k-- > 0;)
         if (factors[k]->loops == t->loops)
             return s->share * fmin(1, t->share / factors[k]->share);
-    return s->share * t->share;
+    const double fewer = fmin(s->share * loops_extent(s->loops, n), t->share * loops_extent(t->loops, n));
+    return fmax(s->share * t->share, fewer / fmax(loops_extent(s->loops | t->loops, n), 1));
 }
 
 static const support *combined(arena *a, support_kind kind, const support *s, const support *t, double share)
@@ -162,7 +163,7 @@ const support *support_both(arena *a, const nest *n, const support *s, const sup
 {
     if (support_implies(n, s, t))
         return s;
-    return support_implies(n, t, s) ? t : combined(a, SUPPORT_BOTH, s, t, share_of_both(s, t));
+    return support_implies(n, t, s) ? t : combined(a, SUPPORT_BOTH, s, t, share_of_both(n, s, t));
 }
 
 /* Here NULL is the empty set. */

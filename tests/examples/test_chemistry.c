@@ -29,6 +29,15 @@ Test(chemistry, water_has_its_perturbation_energies)
     cr_expect_float_eq(scalar_in(report, "E3"), -0.01418782, 1e-7);
 }
 
+Test(chemistry, sparse_integrals_give_the_same_energies)
+{
+    run_on_water("'V[a,b,i,j] = Vvvoo[a,b,i,j] * (abs(Vvvoo[a,b,i,j]) > 1e-10)'", "Vvvoo", "--out V=v.tns");
+    const char *report = run_on_water("examples/mp3-sparse.hbl", "Eo Ev Voooo Vvoov Vvvvv", "--in Vvvoo=v.tns --check");
+    shell_expect_words(report, "160 entries");
+    cr_expect_float_eq(scalar_in(report, "E2"), -0.04914964, 1e-7);
+    cr_expect_float_eq(scalar_in(report, "E3"), -0.01418782, 1e-7);
+}
+
 Test(chemistry, water_has_its_coupled_cluster_energy)
 {
     const char *report = run_on_water("examples/ccsd.hbl", "Eo Ev Voooo Vooov Vvoov Vvovv Vvvoo Vvvvv", "--check");

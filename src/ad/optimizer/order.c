@@ -80,7 +80,7 @@ static void price_on_pattern(const ordering *o, work *w, pattern on)
 {
     if (!on.listed)
         return;
-    w->flops = cost_of_sparse_flops(w->flops, on.share * term_points(o->term, on.listed));
+    w->flops = cost_of_sparse_flops(w->flops, pattern_entries(o->term, on));
     w->reduces = true;
 }
 
@@ -89,7 +89,7 @@ static double cost_in_one_nest(const ordering *o, const cell *c, index_set insid
     const int count = __builtin_popcountll(c->factors);
     if (c->factors & o->inverses)
         return count == 1 ? cost_of_forming(o, c, first_factor(o, c)) : HUGE_VAL;
-    if (count > MOST_IN_ONE_NEST || __builtin_popcountll(inside) > NEST_MAX_LOOPS)
+    if (count > MOST_IN_ONE_NEST || __builtin_popcountll(inside) > NEST_MAX_LOOPS || !pattern_is_of_two(o->term, c->factors & o->sparse))
         return HUGE_VAL;
     const pattern on = c->factors & o->sparse ? pattern_of_factors(o->term, c->factors) : PATTERN_DENSE;
     const double points = on.share * term_points(o->term, inside);
@@ -196,7 +196,7 @@ static void offer_pair(const ordering *o, cell *c, const cell *left, const cell 
     o->graph->effort++;
     if (least >= c->cost || (o->term->index_count > NEST_MAX_LOOPS && __builtin_popcountll(indices) > NEST_MAX_LOOPS))
         return;
-    const pattern on = c->factors & o->sparse ? pattern_of_both(left->pattern, right->pattern) : PATTERN_DENSE;
+    const pattern on = c->factors & o->sparse ? pattern_of_both(o->term, left->pattern, right->pattern) : PATTERN_DENSE;
     const double points = on.share * c->size * term_points(o->term, indices & ~c->open);
     work w = {.reduces = indices != c->open};
     w.flops = points * (1 + w.reduces);

@@ -10,28 +10,44 @@ pattern pattern_of_factor(const factor *f)
                                   : PATTERN_DENSE;
 }
 
-/* A pattern within the indices of another mostly comes from it. */
-pattern pattern_of_both(pattern p, pattern q)
+double pattern_entries(const term *t, pattern p)
+{
+    return p.listed ? p.share * term_points(t, p.listed) : 0;
+}
+
+/* A pattern within the indices of another mostly comes from it. Others are seldom so independent that they fail to
+ * meet. */
+pattern pattern_of_both(const term *t, pattern p, pattern q)
 {
     const index_set listed = p.listed | q.listed;
-    return (pattern){listed, listed == p.listed || listed == q.listed ? fmin(p.share, q.share) : p.share * q.share};
+    if (listed == p.listed || listed == q.listed)
+        return (pattern){listed, fmin(p.share, q.share)};
+    const double fewer = fmin(pattern_entries(t, p), pattern_entries(t, q));
+    return (pattern){listed, fmax(p.share * q.share, fewer / term_points(t, listed))};
 }
 
 pattern pattern_of_factors(const term *t, factor_set factors)
 {
     pattern all = PATTERN_DENSE;
-    FOR_EACH_BIT (f, factors & first_bits(t->factor_count)) {
-        if (!t->factors[f].tensor->sparse_axes)
-            continue;
-        const pattern own = pattern_of_factor(&t->factors[f]);
-        double share = own.share;
-        FOR_EACH_BIT (earlier, factors & first_bits((int)f)) {
-            const pattern other = pattern_of_factor(&t->factors[earlier]), both = pattern_of_both(own, other);
-            share = other.listed ? fmax(share, both.share / other.share) : share;
-        }
-        all = (pattern){all.listed | own.listed, all.share * share};
-    }
+    FOR_EACH_BIT (f, factors & first_bits(t->factor_count))
+        if (t->factors[f].tensor->sparse_axes)
+            all = pattern_of_both(t, all, pattern_of_factor(&t->factors[f]));
     return all;
+}
+
+bool pattern_is_of_two(const term *t, factor_set factors)
+{
+    int widest = 0;
+    FOR_EACH_BIT (f, factors) {
+        const index_set own = pattern_of_factor(&t->factors[f]).listed;
+        bool within = !own;
+        FOR_EACH_BIT (other, within ? 0 : factors & ~BIT(f)) {
+            const index_set listed = pattern_of_factor(&t->factors[other]).listed;
+            within |= !(own & ~listed) && (own != listed || other < f);
+        }
+        widest += !within;
+    }
+    return widest <= 2;
 }
 
 pattern pattern_summed(const term *t, pattern p, index_set open)
@@ -39,7 +55,7 @@ pattern pattern_summed(const term *t, pattern p, index_set open)
     if (!(p.listed & ~open))
         return p;
     const double cells = term_points(t, p.listed & open);
-    const double share = support_cells_reached(p.share * term_points(t, p.listed), cells) / fmax(cells, 1);
+    const double share = support_cells_reached(pattern_entries(t, p), cells) / fmax(cells, 1);
     return __builtin_popcountll(p.listed & open) < 2 || share > SUPPORT_FULL_SHARE ? PATTERN_DENSE
                                                                                    : (pattern){p.listed & open, share};
 }

@@ -13,8 +13,11 @@ typedef struct {
 #define PATTERN_DENSE ((pattern){0, 1})
 
 pattern pattern_of_factor(const factor *f);
-pattern pattern_of_both(pattern p, pattern q);
+double pattern_entries(const term *t, pattern p);
+pattern pattern_of_both(const term *t, pattern p, pattern q);
 pattern pattern_of_factors(const term *t, factor_set factors);
+/* Whether all patterns lie within two. One nest of more would have to list the products of the first two. */
+bool pattern_is_of_two(const term *t, factor_set factors);
 /* After the sum over all but the open indices. */
 pattern pattern_summed(const term *t, pattern p, index_set open);
 /* Gives a new tensor the pattern of these terms' sum. */
