@@ -80,15 +80,46 @@ relation relation_spread(relations *w, const relation *r, loop_set loops)
     return wider;
 }
 
-static bool is_sorted(const relation *r, loop_set loops)
+/* Rows as numbers, in the same order. */
+typedef struct {
+    int count;
+    const uint32_t *column[NEST_MAX_LOOPS];
+    uint64_t radix[NEST_MAX_LOOPS];
+} numbering;
+
+/* False if they would not fit. */
+static bool number_rows(const relations *w, const relation *r, loop_set loops, numbering *n)
 {
-    for (int64_t k = 1; k < r->count; k++)
-        FOR_EACH_LOOP (l, loops) {
-            if (r->column[l][k] < r->column[l][k - 1])
-                return false;
-            if (r->column[l][k] > r->column[l][k - 1])
-                break;
-        }
+    int64_t keys = 1;
+    n->count = 0;
+    FOR_EACH_LOOP (l, loops) {
+        n->column[n->count] = r->column[l];
+        n->radix[n->count++] = (uint64_t)w->loops[l].extent;
+        keys = saturating_mul(keys, w->loops[l].extent);
+    }
+    return loops && keys < INT64_MAX;
+}
+
+static inline uint64_t number_of(const numbering *n, int64_t row)
+{
+    uint64_t key = n->column[0][row];
+    for (int c = 1; c < n->count; c++)
+        key = key * n->radix[c] + n->column[c][row];
+    return key;
+}
+
+/* If so, it has numbered the rows. Too wide a relation counts as unsorted. */
+static bool is_sorted(const relations *w, const relation *r, loop_set loops, numbering *n)
+{
+    if (!number_rows(w, r, loops, n))
+        return false;
+    uint64_t last = 0;
+    for (int64_t k = 0; k < r->count; k++) {
+        const uint64_t own = number_of(n, k);
+        if (own < last)
+            return false;
+        last = own;
+    }
     return true;
 }
 
@@ -109,7 +140,8 @@ static uint32_t *sort_by_digit(relations *w, const uint32_t *keys, const uint32_
 const uint32_t *relation_order(relations *w, const relation *r, loop_set loops)
 {
     const uint32_t *rows = NULL;
-    if (is_sorted(r, loops))
+    numbering numbers;
+    if (is_sorted(w, r, loops, &numbers))
         return NULL;
     for (int l = NEST_MAX_LOOPS - 1; l >= 0; l--) {
         if (!(loops & LOOP_BIT(l)))
@@ -163,10 +195,31 @@ static bool shares_columns(const relation *r, const relation *s, loop_set loops)
     return same;
 }
 
+/* NULL unless both are sorted. */
+static const uint32_t *match_by_merging(relations *w, const relation *left, const relation *right, loop_set loops)
+{
+    numbering x, y;
+    if (!is_sorted(w, left, loops, &x) || !is_sorted(w, right, loops, &y))
+        return NULL;
+    uint32_t *found = relation_list(w, left->count);
+    int64_t j = 0;
+    for (int64_t k = 0; j < left->count && k < right->count;) { /* no branch depends on the order */
+        const uint64_t own = number_of(&x, j), other = number_of(&y, k);
+        found[j] = (uint32_t)k | -(uint32_t)(own != other);
+        j += own <= other;
+        k += own > other;
+    }
+    memset(found + j, 0xff, (size_t)(left->count - j) * sizeof *found);
+    return found;
+}
+
 const uint32_t *relation_match(relations *w, const relation *left, const relation *right, loop_set loops, bool distinct)
 {
     if (distinct && shares_columns(left, right, loops))
         return NULL;
+    const uint32_t *merged = match_by_merging(w, left, right, loops);
+    if (merged)
+        return merged;
     directory d = {.rows = right, .extents = w->loops, .loops = loops};
     int64_t keys = 1;
     FOR_EACH_LOOP (l, loops)
@@ -186,14 +239,22 @@ const uint32_t *relation_match(relations *w, const relation *left, const relatio
 
 int64_t relation_runs(relations *w, const relation *r, loop_set loops, const uint32_t **starts)
 {
+    uint8_t *changes = memset(shared_pool_new(w->pool, r->count + 1, 1), 0, (size_t)r->count + 1);
+    const int64_t count = r->count;
+    FOR_EACH_LOOP (l, loops) {
+        const uint32_t *column = r->column[l];
+#pragma omp simd
+        for (int64_t k = 1; k < count; k++)
+            changes[k] |= column[k] != column[k - 1];
+    }
+    changes[0] = 1;
     int64_t runs = 0;
-    for (int64_t k = 0; k < r->count; k++)
-        runs += k == 0 || !rows_agree(r, k - 1, r, k, loops);
+    for (int64_t k = 0; k < count; k++)
+        runs += changes[k];
     uint32_t *list = relation_list(w, runs + 1);
-    for (int64_t k = 0, run = 0; k < r->count; k++)
-        if (k == 0 || !rows_agree(r, k - 1, r, k, loops))
-            list[run++] = (uint32_t)k;
-    list[runs] = (uint32_t)r->count;
+    for (int64_t k = 0, run = 0; k < count; run += changes[k++])
+        list[run] = (uint32_t)k;
+    list[runs] = (uint32_t)count;
     *starts = list;
     return runs;
 }
@@ -280,6 +341,31 @@ relation relation_union(relations *w, const relation *left, const relation *righ
         for (int64_t k = 0; k < added; k++)
             column[left->count + k] = right->column[l][rows[k]];
         all.column[l] = column;
+    }
+    return all;
+}
+
+relation relation_merge(relations *w, const relation *left, const relation *right)
+{
+    numbering x, y;
+    if (shares_columns(left, right, left->loops))
+        return *left;
+    if (!is_sorted(w, left, left->loops, &x) || !is_sorted(w, right, left->loops, &y))
+        return relation_union(w, left, right);
+    uint32_t *columns[NEST_MAX_LOOPS];
+    relation all = {.loops = left->loops};
+    int c = 0;
+    FOR_EACH_LOOP (l, all.loops)
+        all.column[l] = columns[c++] = relation_list(w, left->count + right->count);
+    for (int64_t j = 0, k = 0; j < left->count || k < right->count; all.count++) {
+        const uint64_t own = j < left->count ? number_of(&x, j) : UINT64_MAX;
+        const uint64_t other = k < right->count ? number_of(&y, k) : UINT64_MAX;
+        for (c = 0; c < x.count; c++) {
+            const uint32_t *const either[] = {x.column[c] + j, y.column[c] + k};
+            columns[c][all.count] = *either[own > other];
+        }
+        j += own <= other;
+        k += own >= other;
     }
     return all;
 }

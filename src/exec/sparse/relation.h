@@ -55,6 +55,8 @@ void relation_partners(relations *w, const relation *left, const relation *sorte
 relation relation_join(relations *w, const relation *left, const relation *right);
 /* The rows of `left`, and then the distinct others of `right`, which has the same loops. */
 relation relation_union(relations *w, const relation *left, const relation *right);
+/* The same in any order, where each has distinct rows. It is sorted if both are. */
+relation relation_merge(relations *w, const relation *left, const relation *right);
 
 /* The points at which the reference names an entry, over the loops of its sparse axes; and those entries. */
 relation relation_of_entries(relations *w, const reference *r, const sparse_data *s, const uint32_t **entries);

@@ -48,7 +48,7 @@ static relation points_of(const planning *p, const support *s)
             parts[k] = points_of(p, s->parts[k]);
             parts[k] = relation_spread(p->points, &parts[k], s->loops);
         }
-        return relation_union(p->points, &parts[0], &parts[1]);
+        return relation_merge(p->points, &parts[0], &parts[1]);
     }
     const support *factors[SUPPORT_MAX_FACTORS];
     relation all = {0};
