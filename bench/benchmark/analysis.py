@@ -7,7 +7,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-from . import adjoints, symmetry
+from . import adjoints
 from .cases import PROGRAMS
 from .install import BENCH, BUILD, PEER_PYTHON, ROOT
 from .programs import AlsSweep
@@ -76,10 +76,6 @@ def commands() -> list[Command]:
         Command("sweep/resnet50", ("sweep", "examples/resnet50.hbl", "--dtype", "f32", "--cache", "16KiB..4MiB")),
         *(Command(f"python-{x}/{name}", (x, name), PYTHON) for x in ("first", "cached") for name in PYTHON_CALLS),
         *(
-            Command(f"symmetry/{name}", ("run", "-", *sizes), symmetry.SUITE, text)
-            for name, (text, sizes) in symmetry.cases().items()
-        ),
-        *(
             Command(f"adjoints/{name}", arguments, adjoints.SUITE, text)
             for name, (text, arguments) in adjoints.commands().items()
         ),
@@ -107,8 +103,6 @@ def measure(command: Command) -> Row:
     row = Row(GROUP, command.name, threads=1)
     if command.suite == adjoints.SUITE:
         return adjoints.measure(row)
-    if command.suite == symmetry.SUITE:
-        return symmetry.measure(row, command.text, command.arguments[2:])
     times: list[float] = []
     while len(times) < 3 and sum(times) < 1:
         with tempfile.TemporaryDirectory() as cache:

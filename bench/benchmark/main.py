@@ -14,7 +14,7 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-from . import analysis, comparisons, polybench, report, symmetry
+from . import analysis, comparisons, polybench, report
 from .cases import LARGE_FLOPS, SUITES, Case
 from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
 from .measure import CORES, FULL, QUICK, Bench, Settings
@@ -23,7 +23,7 @@ from .results import Results, Row, load, threads_text
 from .summary import TARGET_THREADS, over_tensorly, over_tuned, over_untimed_reorders, over_yardstick, summarise
 from .workers import Failure
 
-SUITE_NAMES = [*SUITES, analysis.GROUP, analysis.PYTHON, *comparisons.SUITES, symmetry.SUITE]
+SUITE_NAMES = [*SUITES, analysis.GROUP, analysis.PYTHON, *comparisons.SUITES]
 MOST_SECONDS = 120  # well within the time that a side has to answer
 LIBRARY_NAMES = {
     "openblas": "OpenBLAS",

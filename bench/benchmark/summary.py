@@ -151,9 +151,9 @@ FIGURES = [
     time_figure("`sweep` of ResNet-50 over 9 capacities", "sweep", 10),
     Figure("Cached Python call, slowest", "analysis/python-cached/", lambda x: x.seconds * 1e6, most, 30, True, " µs"),
     Figure("First Python call, slowest", "analysis/python-first/", lambda x: x.seconds * 1e3, most, 50, True, " ms"),
-    Figure("Antisymmetric ladder over whole arrays, one thread", "analysis/symmetry/ladder", over_peer, least, 4),
-    Figure("MP3 over whole arrays, one thread", "analysis/symmetry/mp3", over_peer, least),
-    Figure("Four-index transform over whole arrays, one thread", "analysis/symmetry/four", over_peer, least),
+    Figure("Antisymmetric ladder over whole arrays", "symmetry/ladder", over_peer, least, 4),
+    Figure("MP3 over whole arrays", "symmetry/mp3", over_peer, least),
+    Figure("Four-index transform over whole arrays", "symmetry/four", over_peer, least),
     Figure("CP-ALS sweep over TensorLy, worst case", "programs/cp-als/", over_tensorly, least, 3),
     Figure("CP-ALS sweep over a NumPy dimension tree, worst case", "programs/cp-als/", over_peer, least, 1),
     Figure(

@@ -12,6 +12,7 @@
 #define SQUARES "hbltile run 'y[i] = value(i)^2; s = y[i]' i=4 --out y=out/y.npy"
 #define COMPILED "HBLTILE_COMPILE=always " SQUARES
 #define TUNED "hbltile run " MATMUL " i,j,k=40 --threads 1 --tune 0.01"
+#define REPORT "hbltile report " MATMUL " i,j,k=2"
 #define CALIBRATE "hbltile calibrate --threads 1 --tune 0.01"
 
 static void enter(void)
@@ -74,10 +75,11 @@ static void expect_note(const char *script, const char *words)
 
 Test(failures, a_write_that_ends_early_leaves_all_the_old_files)
 {
-    shell_output("cd out; for f in y.npy s.npy k.c mode1.npy weights.npy; do echo old > $f; done");
+    shell_output("cd out; for f in y.npy s.npy k.c r.html mode1.npy weights.npy; do echo old > $f; done");
     expect_harmless_faults("FAULT_IN=out/", SQUARES, SIGINT);
     expect_harmless_faults("FAULT_IN=out/ FAULT_SPARED=1", SQUARES " --out s=out/s.npy", SIGTERM);
     expect_harmless_faults("FAULT_IN=out/", "hbltile emit " MATMUL " i,j,k=2 -o out/k.c", SIGHUP);
+    expect_harmless_faults("FAULT_IN=out/", REPORT " -o out/r.html", SIGINT);
     expect_harmless_faults("FAULT_IN=out/ FAULT_SPARED=2", "hbltile cp x.tns --rank 1 --out out", SIGINT);
     expect_harmless_faults("FAULT_IN=out/ FAULT_SPARED=1", "hbltile cp x.tns --rank 1 --out out/new/deep", SIGTERM);
 }
@@ -114,6 +116,7 @@ Test(failures, a_read_only_folder_is_refused_before_the_work)
     shell_output("chmod a-w out");
     expect_harmless(SQUARES, 1, "cannot write out/y.npy: Permission denied");
     expect_harmless("hbltile emit " MATMUL " i,j,k=2 -o out/k.c", 1, "cannot write out/k.c: Permission denied");
+    expect_harmless(REPORT " -o out/r.html", 1, "cannot write out/r.html: Permission denied");
     expect_harmless("hbltile cp x.tns --rank 1 --out out/new", 1, "cannot write out/new: Permission denied");
 }
 
@@ -127,6 +130,7 @@ Test(failures, every_verb_reports_a_full_or_closed_standard_output)
                                            "run " MATMUL " i,j,k=8",
                                            "run 'y[i] = 1' i=9000 --out y=-",
                                            "emit " MATMUL " i,j,k=8 --json",
+                                           "report " MATMUL " i,j,k=2 -o -",
                                            "cp x.tns --rank 1",
                                            "--man-page"};
     for (size_t k = 0; k < sizeof commands / sizeof *commands; k++) {
