@@ -239,6 +239,9 @@ HBLTILE_API hbltile_status hbltile_mpi_stop(void);
 HBLTILE_API hbltile_status hbltile_mpi_run(char **json, const hbltile_program *program, const char *const *input_paths,
                                            const char *const *output_paths, const hbltile_options *options,
                                            hbltile_diag *diag);
+/* As hbltile_file_open, on all ranks together, to learn an input's shape. Each scans only its part of a .tns file,
+ * whose entries are not kept. */
+HBLTILE_API hbltile_status hbltile_mpi_file_open(hbltile_file **file, const char *path, hbltile_diag *diag);
 
 #ifdef __cplusplus
 }

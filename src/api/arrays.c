@@ -2,6 +2,7 @@
 #include "api/call.h"
 #include "api/program.h"
 #include "api/sparse.h"
+#include "dist/tns_part.h"
 #include "exec/buffer.h"
 #include "exec/mirror.h"
 #include "io/npy.h"
@@ -22,6 +23,7 @@ struct hbltile_file {
     array array;
     described_array description;
     bool read;
+    comm *comm; /* NULL, or the ranks that have each scanned a part of it */
     char path[];
 };
 
@@ -79,17 +81,29 @@ hbltile_status hbltile_buffer_randomize(void *data, const hbltile_array *array, 
     return mirror_average(array_behind(array), data) ? HBLTILE_OK : api_no_memory(diag);
 }
 
+/* Leaves only the shape and the count, which serve until the scratch arena goes. */
+static bool scan_in_parts(arena *scratch, hbltile_file *f, hbltile_diag *diag)
+{
+    int64_t lines = 0;
+    if (!comm_enter(f->comm, diag))
+        return false;
+    const bool read = tns_part_read(scratch, f->comm, f->path, 1, &f->entries, &lines, diag);
+    f->entries.count = lines;
+    f->read = true;
+    return comm_leave(f->comm, read, diag);
+}
+
 static bool open_file(arena *scratch, void *context, hbltile_diag *diag)
 {
-    (void)scratch;
     hbltile_file *f = context;
-    if (!sparse_path_is_tns(f->path)) {
+    if (!tns_is_named(f->path)) {
         if (!npy_open(&f->npy, f->path, diag))
             return false;
         f->array = (array){.name = f->path, .rank = f->npy.rank, .shape = f->npy.shape, .type = f->npy.type};
         return true;
     }
-    if (!tns_read(&f->arena, &f->entries, f->path, omp_get_max_threads(), diag))
+    if (!(f->comm ? scan_in_parts(scratch, f, diag)
+                  : tns_read(&f->arena, &f->entries, f->path, omp_get_max_threads(), diag)))
         return false;
     if (f->entries.order > ARRAY_MAX_RANK)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "%s has %d axes, but an array in a program has at most %d",
@@ -100,7 +114,7 @@ static bool open_file(arena *scratch, void *context, hbltile_diag *diag)
     return true;
 }
 
-hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_diag *diag)
+static hbltile_status open_on(comm *c, hbltile_file **file, const char *path, hbltile_diag *diag)
 {
     *file = NULL;
     const size_t path_bytes = strlen(path) + 1;
@@ -108,6 +122,7 @@ hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_
     if (!f)
         return api_no_memory(diag);
     memcpy(f->path, path, path_bytes);
+    f->comm = c;
     const hbltile_status status = api_call(open_file, f, diag);
     if (status) {
         arena_free(&f->arena);
@@ -117,6 +132,19 @@ hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_
     f->description = array_described(&f->array);
     *file = f;
     return HBLTILE_OK;
+}
+
+hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_diag *diag)
+{
+    return open_on(NULL, file, path, diag);
+}
+
+hbltile_status hbltile_mpi_file_open(hbltile_file **file, const char *path, hbltile_diag *diag)
+{
+    *file = NULL;
+    hbltile_diag failure;
+    comm *c = comm_world(&failure);
+    return c ? open_on(c, file, path, diag) : outcome(false, &failure, diag);
 }
 
 const hbltile_array *hbltile_file_array(const hbltile_file *file)

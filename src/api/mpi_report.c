@@ -67,10 +67,13 @@ static void add_mapping(arena *a, const mapping *m, const double *counted, int64
         const nest *n = e->task->nest;
         json_t *entry = report_add_nest(nests, n, m->timeline.events[time].repeats);
         add_placement(n, &e->placement, entry);
-        const hbl_parallel_bound bound = hbl_bound_on_ranks(hbl_analyse(a, n), m->request.cluster.ranks, memory_bytes);
+        const hbl_parallel_bound bound =
+            e->task->is_sparse ? (hbl_parallel_bound){0}
+                               : hbl_bound_on_ranks(hbl_analyse(a, n), m->request.cluster.ranks, memory_bytes);
         const double moved = counted ? counted[time] : e->estimate.moved_bytes;
         report_add(entry, "moved_bytes", report_at_most(moved < 0x1p63 ? (int64_t)moved : INT64_MAX));
-        report_add(entry, "lower_bound_bytes", report_at_least(bound.bytes, bound.real_bytes));
+        report_add(entry, "lower_bound_bytes",
+                   e->task->is_sparse ? json_null() : report_at_least(bound.bytes, bound.real_bytes));
         report_add(entry, "modelled_seconds", json_real(fmin(e->estimate.seconds, DBL_MAX)));
     }
 }

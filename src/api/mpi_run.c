@@ -1,13 +1,14 @@
 /* `run --mpi`. */
 #include "ad/flops.h"
-#include "ad/sparse/storage.h"
 #include "api/c_program.h"
 #include "api/call.h"
 #include "api/mpi_report.h"
 #include "api/program.h"
+#include "api/sparse.h"
 #include "base/integer.h"
 #include "dist/runner_files.h"
 #include "exec/buffer.h"
+#include "exec/sparse/filling.h"
 #include "tune/calibration.h"
 #include "tune/record.h"
 
@@ -19,6 +20,9 @@ typedef struct {
     hbltile_options options; /* first, so that the report's writer finds the rest */
     const char *const *input_paths, *const *output_paths;
     ranks_runner runner;
+    const char *filled; /* NULL, or the notice that a sparse array is made dense */
+    int whole_count;
+    hbltile_sparse **wholes; /* the check's copies of sparse arrays */
 } mpi_job;
 
 typedef struct {
@@ -26,16 +30,24 @@ typedef struct {
     bool as_optimized;
 } verdict;
 
+static void *room_for_whole(arena *a, mpi_job *job, const array *of)
+{
+    if (!of->sparse_axes)
+        return ARENA_NEW(a, char, buffer_bytes(of));
+    arena *kept = &job->runner.arena;
+    return *ARENA_PUSH(kept, job->wholes, job->whole_count) = ARENA_COPY(kept, &(hbltile_sparse){.array = *of}, 1);
+}
+
 /* Whole copies of the inputs are made here, so that the check covers the reading of parts too. */
-static bool check_on_first_rank(arena *a, const hbltile_program *p, const mpi_job *job, void *const *outputs,
-                                verdict *v, hbltile_diag *diag)
+static bool check_on_first_rank(arena *a, const hbltile_program *p, mpi_job *job, void *const *outputs, verdict *v,
+                                hbltile_diag *diag)
 {
     const program *ran = job->runner.mapping.program;
     const void **inputs = ARENA_NEW(a, const void *, ran->input_count);
     for (int i = 0; i < ran->input_count; i++) {
         const array *of = ran->inputs[i].value->array;
         span whole[ARRAY_MAX_RANK];
-        void *data = ARENA_NEW(a, char, buffer_bytes(of));
+        void *data = room_for_whole(a, job, of);
         layout_box(&(division){0}, of, 0, whole);
         if (!input_load_box(job->runner.comm, &ran->inputs[i], job->input_paths[i], RANDOM_SEED, whole, data, diag))
             return false;
@@ -63,7 +75,7 @@ static bool check(arena *a, const hbltile_program *p, mpi_job *job, json_t *root
         return false;
     void **outputs = ARENA_NEW(a, void *, ran->output_count);
     for (int o = 0; o < ran->output_count; o++) {
-        outputs[o] = first ? ARENA_NEW(a, char, buffer_bytes(ran->outputs[o]->array)) : NULL;
+        outputs[o] = first ? room_for_whole(a, job, ran->outputs[o]->array) : NULL;
         runner_move(r, ran->outputs[o], r->outputs[o], &(division){.ranks = 1}, outputs[o]);
     }
     verdict v = {0};
@@ -82,10 +94,7 @@ static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, h
     machine m;
     const bool plain = !options_give_schedule(o) || DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
                                                               "--tile and --order do not go with --mpi; --grid does");
-    if (!comm_agree(c,
-                    plain && c_program_refuse(p, diag) && storage_refuse(p->expanded, "--mpi", diag) &&
-                        calibration_machine(a, &m, diag),
-                    diag))
+    if (!comm_agree(c, plain && c_program_refuse(p, diag) && calibration_machine(a, &m, diag), diag))
         return false;
     const runner_options options = {.plan = {.threads = o->threads,
                                              .choose = record_choose,
@@ -93,7 +102,8 @@ static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, h
                                              .snapshots = o->snapshots,
                                              .memory_bytes = o->memory_bytes},
                                     .grid = o->grid};
-    return runner_prepare(&job->runner, c, program_to_spread(a, p, o, c->size), &m, &options, diag);
+    const program *runs = program_to_spread(a, p, o, c->size);
+    return filling_check(a, runs, &job->filled, diag) && runner_prepare(&job->runner, c, runs, &m, &options, diag);
 }
 
 static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *job, json_t *root, hbltile_diag *diag)
@@ -109,8 +119,12 @@ static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *j
     }
     report_add(root, "seconds", json_real(best));
     report_add(root, "gflops", json_real(best > 0 ? 1e-9 * flops_of_program(a, r->mapping.program) / best : 0));
-    if (executor_notice(r->executor))
-        report_add_text(root, "notice", executor_notice(r->executor));
+    const char *slow = executor_notice(r->executor);
+    if (slow || job->filled)
+        report_add_text(root, "notice",
+                        slow && job->filled ? arena_format(a, "%s\n%s", slow, job->filled)
+                        : slow              ? slow
+                                            : job->filled);
     for (int k = 0; k < 2; k++)
         if (executor_rounds(r->executor, k))
             report_add(root, k ? "derivative_rounds" : "rounds", json_integer(executor_rounds(r->executor, k)));
@@ -134,6 +148,8 @@ hbltile_status hbltile_mpi_run(char **json, const hbltile_program *program, cons
 {
     mpi_job job = {.options = *options_or_defaults(options), .input_paths = input_paths, .output_paths = output_paths};
     const hbltile_status status = report_make(json, write_run, program, &job.options, diag);
+    while (job.whole_count)
+        sparse_clear(&job.wholes[--job.whole_count]->data);
     runner_free(&job.runner);
     return status;
 }

@@ -136,7 +136,7 @@ const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_
 const program *program_to_spread(arena *a, const hbltile_program *p, const hbltile_options *o, int ranks)
 {
     const int64_t memory_bytes = saturating_mul(o->memory_bytes, ranks);
-    return storage_settle(a, o->no_optimize ? p->expanded : ad_optimize(a, p->expanded, memory_bytes));
+    return storage_settle_for_ranks(a, o->no_optimize ? p->expanded : ad_optimize(a, p->expanded, memory_bytes));
 }
 
 const program *program_packed(arena *a, const program *runs, const hbltile_options *o)

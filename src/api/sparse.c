@@ -2,18 +2,14 @@
 
 #include "api/call.h"
 #include "api/program.h"
-#include "base/random.h"
 #include "io/npy.h"
 #include "io/tns.h"
-#include "loopnest/support.h"
 #include "machine/machine.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 static bool check_new(const array *of, hbltile_diag *diag)
 {
@@ -136,67 +132,24 @@ bool sparse_store_entries(const coo *t, const array *of, void *data, hbltile_dia
     return true;
 }
 
-coo sparse_random_entries(arena *a, const array *of, uint64_t seed)
-{
-    coo t = coo_new(a, of->rank, of->shape, (int64_t)fmin(of->entries, (double)SPARSE_MAX_ENTRIES));
-    for (int64_t e = 0; e < t.count; e++)
-        for (int axis = 0; axis < t.order; axis++)
-            t.index[axis][e] = (int32_t)random_between(&seed, 0, of->shape[axis] - 1);
-    coo_canonicalize(&t, 1);
-    for (int64_t e = 0; e < t.count; e++)
-        t.values[e] = 1 - random_unit(&seed);
-    return t;
-}
-
-static bool ends_with(const char *path, const char *ending)
-{
-    return strlen(path) >= strlen(ending) && strcasecmp(path + strlen(path) - strlen(ending), ending) == 0;
-}
-
-bool sparse_path_is_tns(const char *path)
-{
-    return ends_with(path, ".tns");
-}
-
-bool sparse_check_dense_copy(const array *of, const char *path, hbltile_diag *diag)
-{
-    const double bytes = array_extent_of(of, array_all_axes(of)) * dtype_bytes(of->type);
-    machine m;
-    return machine_detect(&m, diag) &&
-           (bytes <= (double)m.memory_bytes / 2 ||
-            DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE,
-                      "'%s' is sparse, and as the dense file %s it would take %.3g GiB; use a .tns file", of->name,
-                      path, bytes * 0x1p-30));
-}
-
-static bool write_dense_as_tns(arena *a, FILE *stream, const array *of, const void *data, hbltile_diag *diag)
-{
-    if (!of->rank)
-        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%s' is a scalar, which a .tns file cannot hold; use .npy",
-                         of->name);
-    array listed = *of;
-    listed.sparse_axes = array_all_axes(of);
-    if (!sparse_check_array(&listed, NOWHERE, diag))
-        return false;
-    const coo t = sparse_coo_of_dense(a, of, data);
-    tns_write(stream, &t);
-    return true;
-}
-
 bool sparse_write_either(arena *a, FILE *stream, const char *path, const array *of, const void *data,
                          hbltile_diag *diag)
 {
-    if (!of->sparse_axes && sparse_path_is_tns(path))
-        return write_dense_as_tns(a, stream, of, data, diag);
+    if (of->sparse_axes && !sparse_handle_check(data, of, diag))
+        return false;
+    if (tns_suits(path, of->sparse_axes)) {
+        if (!sparse_check_listing(of, diag))
+            return false;
+        const coo t =
+            of->sparse_axes ? sparse_to_coo(a, data, of, omp_get_max_threads()) : sparse_coo_of_dense(a, of, data);
+        tns_write(stream, &t);
+        return true;
+    }
     if (of->sparse_axes) {
-        const bool dense = ends_with(path, ".npy");
-        if (!sparse_handle_check(data, of, diag) || (dense && !sparse_check_dense_copy(of, path, diag)))
+        machine m;
+        if (!machine_detect(&m, diag) || !sparse_check_dense_copy(of, path, (double)m.memory_bytes, diag))
             return false;
         const coo t = sparse_to_coo(a, data, of, omp_get_max_threads());
-        if (!dense) {
-            tns_write(stream, &t);
-            return true;
-        }
         void *whole = ARENA_NEW(a, char, array_elements(of) * dtype_bytes(of->type));
         sparse_coo_to_dense(&t, of, whole);
         data = whole;

@@ -16,14 +16,8 @@ struct hbltile_sparse {
 bool sparse_handle_check(const hbltile_sparse *handle, const array *of, hbltile_diag *diag);
 /* Gives the data, which is a handle if the array is sparse, these entries. They are canonical and within the shape. */
 bool sparse_store_entries(const coo *t, const array *of, void *data, hbltile_diag *diag);
-/* About as many entries as the array expects, anywhere, with values in (0, 1]. */
-coo sparse_random_entries(arena *a, const array *of, uint64_t seed);
-
-bool sparse_path_is_tns(const char *path);
-/* As .tns if the path says so, or if the array is sparse and the path does not say .npy. Else as .npy. */
+/* As .tns or .npy, whichever suits the path. */
 bool sparse_write_either(arena *a, FILE *stream, const char *path, const array *of, const void *data,
                          hbltile_diag *diag);
-/* Refuses a dense copy of a sparse array that cannot fit in memory. */
-bool sparse_check_dense_copy(const array *of, const char *path, hbltile_diag *diag);
 
 #endif

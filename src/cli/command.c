@@ -3,6 +3,7 @@
 #include "c_file.h"
 #include "memory.h"
 #include "path.h"
+#include "ranks.h"
 #include "terminal.h"
 
 #include <stdlib.h>
@@ -20,7 +21,8 @@ static hbltile_status open_inputs(command *c)
     for (setting *s = c->settings; in && s != c->settings + c->setting_count; s++) {
         if (s->flag != in)
             continue;
-        if (hbltile_file_open(&s->file, path_to_read(s->value), &c->diag))
+        if ((command_value(c, &mpi_flag) ? hbltile_mpi_file_open : hbltile_file_open)(&s->file, path_to_read(s->value),
+                                                                                      &c->diag))
             return c->diag.status;
         const hbltile_array *array = hbltile_file_array(s->file);
         if (array->sparse ? hbltile_options_set_sparse_shape(c->options, s->name, array->rank, array->shape,

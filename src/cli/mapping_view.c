@@ -34,8 +34,8 @@ void mapping_view_print(const json_t *nests)
         add_counts(&t, json_object_get(nest, "panels"), NULL);
         table_cell(&t, "%s", answer_count(json_object_get(nest, "count")).text);
         table_cell(&t, "%s", answer_bytes(moved).text);
-        table_cell(&t, "%s", answer_bytes(bound).text);
-        table_cell(&t, "%s", answer_ratio(moved, bound).text);
+        table_cell(&t, "%s", json_is_null(bound) ? "-" : answer_bytes(bound).text);
+        table_cell(&t, "%s", json_is_null(bound) ? "-" : answer_ratio(moved, bound).text);
     }
     table_print(&t, stdout, 0, TABLE_COLUMNS_FROM(3));
 }

@@ -6,6 +6,7 @@
 #include "cp/rank_grid.h"
 #include "cp/sparse_tensor.h"
 #include "dist/npy_part.h"
+#include "dist/tns_part.h"
 #include "io/unfinished.h"
 
 #include <errno.h>
@@ -43,20 +44,6 @@ static bool read_dense(cp *d, npy_file *file, hbltile_diag *diag)
     return cp_agree(d, data, diag) && dense_tree_make(d, data, file->type, NULL, box, diag);
 }
 
-static void combine_summaries(cp *d, tns_summary *summary, int order)
-{
-    double count = (double)summary->count, *largest = ARENA_NEW(&d->scratch, double, order + 2);
-    for (int mode = 0; mode < order; mode++)
-        largest[mode] = (double)summary->largest[mode];
-    largest[order] = (double)summary->zero_at;
-    largest[order + 1] = (double)summary->extent_at;
-    cp_reduce(d, &count, 1, REDUCE_SUM);
-    cp_reduce(d, largest, order + 2, REDUCE_MAX);
-    *summary = (tns_summary){(int64_t)count, (int64_t)largest[order], (int64_t)largest[order + 1], {0}};
-    for (int mode = 0; mode < order; mode++)
-        summary->largest[mode] = (int64_t)largest[mode];
-}
-
 static bool read_sparse(cp *d, tns_file *file, hbltile_diag *diag)
 {
     coo t = {0};
@@ -67,7 +54,8 @@ static bool read_sparse(cp *d, tns_file *file, hbltile_diag *diag)
                                  &summary, d->settings.threads, diag);
     if (!cp_agree(d, read, diag))
         return false;
-    combine_summaries(d, &summary, file->order);
+    if (d->comm)
+        tns_part_combine(d->comm, &summary, file->order);
     read = tns_settle(file, &summary, &t, diag) && cp_set_shape(d, t.order, t.shape, diag);
     tns_close(file);
     return cp_agree(d, read, diag) && sparse_tensor_take(d, &t, diag);

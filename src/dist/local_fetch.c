@@ -1,7 +1,10 @@
 /* Local values, and the exchanges that fill them. */
 #include "dist/localizer.h"
 
+#include "dist/entries.h"
 #include "exec/window_layout.h"
+#include "loopnest/draft.h"
+#include "loopnest/support.h"
 
 static const value *new_value(localizer *z, const array *of)
 {
@@ -22,17 +25,18 @@ held local_new(localizer *z, const spread *where)
 {
     const array *whole = where->array;
     span *box = ARENA_NEW(z->arena, span, whole->rank);
-    int64_t *shape = ARENA_NEW(z->arena, int64_t, whole->rank);
     spread_box(where, z->rank, box);
-    for (int axis = 0; axis < whole->rank; axis++)
-        shape[axis] = box[axis].count;
-    const array part = {.name = whole->name,
-                        .rank = whole->rank,
-                        .shape = shape,
-                        .type = whole->type,
-                        .padded = whole->padded,
-                        .pad = whole->pad};
-    return (held){new_value(z, ARENA_COPY(z->arena, &part, 1)), box};
+    return (held){new_value(z, entries_box_array(z->arena, whole, box)), box};
+}
+
+held local_nonzeros(localizer *z, held dense)
+{
+    array *listed = ARENA_COPY(z->arena, dense.value->array, 1);
+    array_make_sparse(listed, (double)array_elements(listed));
+    const held made = {new_value(z, listed), dense.box};
+    local_add_statement(
+        z, (statement){.kind = STATEMENT_NEST, .nest = draft_whole_copy(z->arena, made.value, dense.value, NOWHERE)});
+    return made;
 }
 
 void local_define(localizer *z, const value *whole, held home)

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "exec/plain_order.h"
 #include "loopnest/region.h"
+#include "loopnest/support.h"
 #include "loopnest/tape.h"
 
 #include <math.h>
@@ -104,6 +105,8 @@ static void add_points(const nest_job *j, const span *loops, const spread *where
     boxes[0] = local_new(j->z, where);
     for (int r = 1; r < n->reference_count; r++)
         boxes[r] = j->operands[j->task->access_of[r]];
+    if (nest_drops_zeros(n)) /* the boxes need not be alike, so the local nest may be no whole copy */
+        boxes[n->body->reference] = local_nonzeros(j->z, boxes[n->body->reference]);
     nest *local = local_nest(j->z->arena, n, loops, boxes);
     local->base = sum->value;
     local->accumulates = accumulates && sum->value;

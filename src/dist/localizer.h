@@ -38,6 +38,8 @@ typedef struct {
 spread local_home_of(const localizer *z, const value *whole);
 /* A new value for this rank's box. */
 held local_new(localizer *z, const spread *where);
+/* A sparse copy, without the zeros. */
+held local_nonzeros(localizer *z, held dense);
 void local_define(localizer *z, const value *whole, held home);
 void local_add_statement(localizer *z, statement s);
 

@@ -163,7 +163,8 @@ static bool begin_file(output_file *file, const saved_part *p, staging *s, hblti
     if (!file->staged)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
                          "%s is not a regular file, so the ranks cannot each write their part", p->path);
-    npy_write_header(file->stream, p->array->type, p->array->rank, p->array->shape);
+    if (!p->is_text)
+        npy_write_header(file->stream, p->array->type, p->array->rank, p->array->shape);
     fflush(file->stream);
     s->data_offset = ftello(file->stream);
     snprintf(s->path, sizeof s->path, "%s", file->staged);
@@ -185,17 +186,26 @@ static const char *write_rows(const comm *c, void *file, const staging *s, const
     return cause;
 }
 
+static const char *write_text(const comm *c, void *file, const saved_part *p)
+{
+    const char *cause = NULL;
+    for (int64_t done = 0; !cause && done < p->text_bytes; done += c->piece_bytes)
+        cause = c->transport->file_write(file, p->text_offset + done, (const char *)p->data + done,
+                                         (int)min64(p->text_bytes - done, c->piece_bytes));
+    return cause;
+}
+
 static bool write_part(const comm *c, const staging *s, const saved_part *p, hbltile_diag *diag)
 {
     walk w;
-    if (!p->part || !walk_start(&w, p->array->rank, p->array->shape, false, p->part))
+    if (!p->is_text && (!p->part || !walk_start(&w, p->array->rank, p->array->shape, false, p->part)))
         return true;
     void *file;
     const char *cause = c->transport->file_open(&file, s->path, true);
     if (cause)
         return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot write %s, whose folder all ranks must share: %s",
                          p->path, cause);
-    cause = write_rows(c, file, s, p, &w);
+    cause = p->is_text ? write_text(c, file, p) : write_rows(c, file, s, p, &w);
     const bool written = !cause || DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot write %s: %s", p->path, cause);
     cause = c->transport->file_close(file);
     return written && (!cause || DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot write %s: %s", p->path, cause));

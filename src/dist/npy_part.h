@@ -17,6 +17,8 @@ typedef struct {
     const array *array; /* the whole, f32 or f64 */
     const span *part;   /* this rank's, with steps of 1; NULL if it has none. The ranks' parts cover the array once. */
     const void *data;
+    bool is_text; /* the file is then no .npy file: the data is this rank's stretch of it */
+    int64_t text_offset, text_bytes;
 } saved_part;
 
 /* Replaces no file until all are complete. Collective, with the same paths and arrays on all ranks; they agree. */

@@ -5,6 +5,7 @@
 #include "exec/buffer.h"
 #include "loopnest/call.h"
 #include "loopnest/region.h"
+#include "loopnest/support.h"
 
 #include <math.h>
 
@@ -20,7 +21,7 @@ static int sampled_rank(int ranks, int k)
 
 static double box_bytes(const array *of, const span *box)
 {
-    double bytes = dtype_bytes(of->type);
+    double bytes = dtype_bytes(of->type) * (of->sparse_axes ? array_share_of_bytes(of) : 1);
     for (int axis = 0; axis < of->rank; axis++)
         bytes *= (double)box[axis].count;
     return bytes;

@@ -33,7 +33,7 @@ static candidate fit_panels(const search *s, const division *grid)
 {
     const placement whole = placement_of_grid(grid);
     candidate now = judge(s, &whole);
-    while (now.excess > 0 && !s->task->call && grid->ranks) {
+    while (now.excess > 0 && !s->task->call && !s->task->is_sparse && grid->ranks) {
         candidate best = now;
         double best_rate = 0;
         FOR_EACH_LOOP (l, s->task->cuttable) {
@@ -68,6 +68,7 @@ static bool is_better(const candidate *c, const candidate *than)
 
 static void consider(const search *s, division grid, candidate *best)
 {
+    grid.cyclic |= s->task->listed;
     FOR_EACH_LOOP (l, grid.cyclic)
         grid.cyclic &= division_parts(&grid, l) > 1 ? grid.cyclic : ~LOOP_BIT(l);
     if (!keeps_given_parts(s, &grid) || (best->excess < INFINITY && division_equal(&grid, &best->placement.grid)))
@@ -124,10 +125,8 @@ static void descend_from(const search *s, division grid, candidate *best)
         *best = now;
 }
 
-static division grid_of_dual(arena *a, const placing *s)
+static division division_of_grid(const nest *n, rank_grid found)
 {
-    const nest *n = s->task->nest;
-    rank_grid found = grid_search(a, n, &s->request);
     division grid = division_start((int)grid_ranks(n, &found));
     grid.cyclic = found.cyclic;
     for (cut *c = grid.cuts; c < grid.cuts + grid.cut_count; c++) {
@@ -136,6 +135,27 @@ static division grid_of_dual(arena *a, const placing *s)
         found.parts[c->along] /= c->parts;
     }
     return grid;
+}
+
+static division grid_of_dual(arena *a, const placing *s)
+{
+    return division_of_grid(s->task->nest, grid_search(a, s->task->nest, &s->request));
+}
+
+/* The dual knows nothing of patterns. This has the user's parts, and gives the other ranks to the longest loop. */
+static division grid_of_request(const placing *s)
+{
+    const nest *n = s->task->nest;
+    rank_grid found = {0};
+    int longest = -1;
+    for (int l = 0; l < n->loop_count; l++) {
+        found.parts[l] = max64(s->request.given[l], 1);
+        if (!s->request.given[l] && (longest < 0 || n->loops[l].extent > n->loops[longest].extent))
+            longest = l;
+    }
+    if (longest >= 0)
+        found.parts[longest] = max64(s->cluster->ranks / grid_ranks(n, &found), 1);
+    return division_of_grid(n, found);
 }
 
 /* The grid that cuts each loop as the layout cuts the axis that it runs along. */
@@ -160,7 +180,7 @@ static division grid_of_largest_operand(const placing *s)
     for (int k = 0; k < s->task->access_count; k++) {
         const task_access *x = &s->task->accesses[k];
         const operand_state *state = k == 0 ? &s->base : &s->operands[k];
-        const double bytes = state->weight * (double)buffer_bytes(x->value->array);
+        const double bytes = state->weight * layout_bytes(x->value->array);
         if (state->home && state->home->ranks && bytes > largest) {
             grid = grid_of_layout(s->task, x, state->home);
             largest = bytes;
@@ -198,7 +218,7 @@ placement placing_search(arena *a, const placing *s, const placement *earlier)
     if (earlier)
         descend_from(&state, earlier->grid, &best);
     else if (!t->call && t->cuttable && nest_box_points(t->nest) > 0 && (!small || !keeps_given_parts(&state, &idle)))
-        descend_from(&state, grid_of_dual(a, s), &best);
+        descend_from(&state, t->is_sparse ? grid_of_request(s) : grid_of_dual(a, s), &best);
     descend_from(&state, grid_of_largest_operand(s), &best);
     return best.placement;
 }

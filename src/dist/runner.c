@@ -3,10 +3,12 @@
 #include "ad/factor_sharing.h"
 #include "ad/memory/recompute.h"
 #include "ad/pack.h"
+#include "ad/sparse/storage.h"
 #include "base/integer.h"
 #include "base/random.h"
 #include "exec/buffer.h"
 #include "exec/kernel_cache.h"
+#include "exec/sparse/data.h"
 
 #include <limits.h>
 #include <math.h>
@@ -176,14 +178,14 @@ static bool fit_some_form(ranks_runner *r, const program *p, const mapping_reque
     if (r->too_large && packed != p)
         fine = fit_in_memory(r, p, *request, options, diag);
     const double room = recomputing_share * (double)(r->limit_bytes - operand_bytes) * r->comm->size;
-    const program *leaner = r->too_large ? recompute_within(&r->arena, p, room) : NULL;
+    const program *leaner = r->too_large && !program_is_sparse(p) ? recompute_within(&r->arena, p, room) : NULL;
     return leaner ? fit_in_memory(r, leaner, *request, options, diag) : fine;
 }
 
 /* The memory is touched, so that no run pays for its first use. */
 static bool allocate_part(const value *local, void **data, hbltile_diag *diag)
 {
-    *data = buffer_alloc(buffer_bytes(local->array));
+    *data = local->array->sparse_axes ? calloc(1, sizeof(sparse_data)) : buffer_alloc(buffer_bytes(local->array));
     if (*data)
         memset(*data, 0xff, (size_t)buffer_bytes(local->array));
     return *data || DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "no memory for a part of '%s'", local->array->name);
@@ -235,13 +237,20 @@ void runner_finish(ranks_runner *r)
     r->executor = NULL;
 }
 
+static void free_part(const value *local, void *data)
+{
+    if (data && local->array->sparse_axes)
+        sparse_clear(data);
+    free(data);
+}
+
 void runner_free(ranks_runner *r)
 {
     runner_finish(r);
     for (int i = 0; r->inputs && i < r->local->program.input_count; i++)
-        free(r->inputs[i]);
+        free_part(r->local->program.inputs[i].value, r->inputs[i]);
     for (int o = 0; r->outputs && o < r->local->program.output_count; o++)
-        free(r->outputs[o]);
+        free_part(r->local->program.outputs[o], r->outputs[o]);
     arena_free(&r->arena);
     *r = (ranks_runner){0};
 }

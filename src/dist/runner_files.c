@@ -2,7 +2,9 @@
 
 #include "dist/npy_part.h"
 #include "dist/runner_symmetry.h"
+#include "dist/sparse_files.h"
 #include "exec/buffer.h"
+#include "io/tns.h"
 
 #include <string.h>
 
@@ -42,6 +44,8 @@ bool input_load_box(comm *c, const program_input *input, const char *path, uint6
 {
     const array *of = input->value->array;
     const int64_t count = box_volume(of->rank, box);
+    if (of->sparse_axes)
+        return sparse_load_box(c, input, path, seed, box, data, diag);
     if (path)
         return read_box(c, of, path, box, data, diag);
     if (input->optional)
@@ -59,7 +63,10 @@ bool runner_load(ranks_runner *r, const char *const *paths, uint64_t seed, hblti
         const value *v = p->inputs[i].value;
         span box[ARRAY_MAX_RANK];
         layout_box(runner_layout(r, v), v->array, r->comm->rank, box);
-        fine = input_load_box(r->comm, &p->inputs[i], paths[i], seed, box, r->inputs[i], diag);
+        if (v->array->sparse_axes && paths[i] && tns_is_named(paths[i]))
+            fine = comm_agree(r->comm, true, diag) && sparse_load_tns(r, i, paths[i], diag);
+        else
+            fine = input_load_box(r->comm, &p->inputs[i], paths[i], seed, box, r->inputs[i], diag);
     }
     fine = comm_agree(r->comm, fine, diag);
     for (int i = 0; fine && i < p->input_count; i++)
@@ -90,15 +97,20 @@ static saved_part part_to_save(arena *scratch, ranks_runner *r, int o, const cha
         data = arena_alloc(scratch, (size_t)box_volume(v->array->rank, box), (size_t)dtype_bytes(v->array->type));
         runner_move(r, v, r->outputs[o], &layout, data);
     }
-    return (saved_part){path, v->array, has_part ? box : NULL, data};
+    return (saved_part){path, v->array, has_part ? box : NULL, .data = data};
 }
 
 bool runner_save(ranks_runner *r, const char *const *paths, hbltile_diag *diag)
 {
     int count = 0;
     saved_part *parts = ARENA_NEW(&r->arena, saved_part, r->mapping.program->output_count);
-    for (int o = 0; o < r->mapping.program->output_count; o++)
-        if (paths[o])
+    for (int o = 0; o < r->mapping.program->output_count; o++) {
+        if (!paths[o])
+            continue;
+        if (!r->mapping.program->outputs[o]->array->sparse_axes && !tns_is_named(paths[o]))
             parts[count++] = part_to_save(&r->arena, r, o, paths[o]);
+        else if (!sparse_part_to_save(r, o, paths[o], &parts[count++], diag))
+            return false;
+    }
     return npy_part_save(r->comm, count, parts, diag);
 }

@@ -4,11 +4,12 @@
 #include "exec/plain_order.h"
 #include "loopnest/call.h"
 #include "loopnest/region.h"
+#include "loopnest/support.h"
 #include "loopnest/tape.h"
 
 #include <string.h>
 
-enum { NEAR_OFFSET = 8 };
+enum { NEAR_OFFSET = 8, SPARSE_SLOWNESS = 16 /* of its flops, beside a dense kernel's */ };
 static const double most_of_an_axis = 0.8;
 
 /* A box for both must not be much larger than one for either. */
@@ -86,6 +87,10 @@ task *task_of_nest(arena *a, const nest *n, int ranks)
     t->flops = 1;
     for (const operation *op = body.operations; op < body.operations + body.count; op++)
         t->flops += expr_operand_count(op->kind) > 0;
+    t->is_sparse = nest_is_sparse(own);
+    const support *domain = t->is_sparse ? support_of_nest(a, own).domain : NULL;
+    t->listed = domain ? domain->loops : 0;
+    t->flops *= domain ? SPARSE_SLOWNESS * domain->share : 1;
     return t;
 }
 

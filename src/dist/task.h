@@ -28,6 +28,8 @@ typedef struct {
     task_access *accesses; /* the results first */
     int *access_of;        /* each reference */
     loop_set cuttable;
+    bool is_sparse;
+    loop_set listed; /* those of its patterns, which are dealt out in turn, since entries tend to cluster */
     frame frames[NEST_MAX_LOOPS];
     double flops; /* of one point of a nest */
 } task;

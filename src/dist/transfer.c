@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "dist/box_move.h"
+#include "dist/entries.h"
 #include "exec/buffer.h"
 #include "exec/window_layout.h"
 
@@ -197,6 +198,35 @@ static void reduce_scalar(const transfer *t, void *target, const void *source)
     buffer_set(type, target, 0, reduction_combine(t->reduce, buffer_get(type, target, 0), total));
 }
 
+/* Entries go whole, and in no chunks, since only their sender knows how many they are. */
+static void move_entries(const passage *r)
+{
+    const transfer *t = r->transfer;
+    const array *of = t->to.array;
+    arena scratch = {0};
+    entry_pile pile = {&scratch, of, 0, NULL};
+    coo own = coo_new(&scratch, of->rank, NULL, 0);
+    if (r->source && r->has_source) {
+        own = sparse_to_coo(&scratch, r->source, entries_box_array(&scratch, of, r->source_box), t->post->threads);
+        entries_leave_box(&own, r->source_box);
+    }
+    if (r->target && t->combines && !t->fills)
+        entries_pile_add(&pile, sparse_to_coo(&scratch, r->target, entries_box_array(&scratch, of, r->target_box),
+                                              t->post->threads));
+    if (r->target && r->has_target)
+        entries_pile_add(&pile, entries_within(&scratch, &own, r->target_box));
+    for (const int *distance = t->distances; distance != t->distances + t->distance_count; distance++) {
+        span box[ARRAY_MAX_RANK];
+        const int from = piece_to_receive(r, *distance, box) ? peer_at(t, -*distance) : -1;
+        const bool sends = piece_to_send(r, *distance, box) && spread_box(&t->to, peer_at(t, *distance), box);
+        const coo sent = sends ? entries_within(&scratch, &own, box) : (coo){0};
+        entries_trade(t->post->comm, &pile, sends ? &sent : NULL, peer_at(t, *distance), from);
+    }
+    if (r->target)
+        entries_pile_store(&pile, r->target_box, r->target, t->post->threads);
+    arena_free(&scratch);
+}
+
 void transfer_run(transfer *t, void *target, const void *source, const int64_t *shift)
 {
     const comm *c = t->post->comm;
@@ -205,12 +235,14 @@ void transfer_run(transfer *t, void *target, const void *source, const int64_t *
     passage_start(&r, t, shift);
     r.source = source;
     r.target = target;
-    if (t->fills) {
+    if (t->fills && !t->to.array->sparse_axes) {
         const int64_t count = box_volume(t->to.array->rank, r.target_box);
         buffer_fill(&(array){.rank = 1, .shape = &count, .type = t->to.array->type}, target, t->fill, t->post->threads);
     }
     if (reduces_scalar(t)) {
         reduce_scalar(t, target, source);
+    } else if (t->to.array->sparse_axes) {
+        move_entries(&r);
     } else {
         move_own_piece(&r);
         for (int k = 0; k < t->distance_count; k++)

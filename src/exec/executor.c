@@ -114,9 +114,9 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
 {
     executor *e = ARENA_NEW(a, executor, 1);
     plan_options chosen = options ? *options : (plan_options){0};
-    const char *filled;
-    if (!filling_check(a, p, &filled, diag) || (!chosen.team && !executor_check_memory(a, p, m, 0, diag)) ||
-        !make_plan(e, a, p, m, &chosen, diag))
+    const char *filled = NULL; /* a team checks its whole program */
+    if ((!chosen.team && !filling_check(a, p, &filled, diag)) ||
+        (!chosen.team && !executor_check_memory(a, p, m, 0, diag)) || !make_plan(e, a, p, m, &chosen, diag))
         return NULL;
     const plan_kernels wanted = program_plan_kernels(a, &e->plan);
     if (chosen.team && !chosen.team->admit(chosen.team, &e->plan, &wanted, diag))

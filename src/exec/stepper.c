@@ -137,7 +137,11 @@ static outcome run_step(const run *now, const plan_step *step, runner *r)
         r->function(arrays, s->workspace, r->grid.parts);
         break;
     case STEP_SPARSE:
-        return sparse_step_run(r->sparse, r->function, arrays, result, now->diag) ? WENT_ON : FAILED;
+        if (sparse_step_run(r->sparse, r->function, arrays, result, now->diag))
+            break;
+        if (s->plan->team) /* the other ranks may be waiting for a message, so this one leaves the job alone */
+            arena_exhausted();
+        return FAILED;
     case STEP_CALL:
         return matrix_call_run(step->call, r->matrices, arrays, s->plan->threads, now->diag) ? WENT_ON : FAILED;
     case STEP_WINDOW:

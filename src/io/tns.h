@@ -13,6 +13,15 @@ bool tns_read(arena *a, coo *t, const char *path, int threads, hbltile_diag *dia
 /* Coordinates start at 1, and values read back exactly. If the largest coordinates fall short of the shape, a comment
  * that other programs skip gives it. A failure stays in the stream's error flag, which output_finish reports. */
 void tns_write(FILE *stream, const coo *t);
+/* Its two steps, for those who write a file in parts. */
+void tns_write_shape(FILE *stream, int order, const int64_t *shape);
+void tns_write_entries(FILE *stream, const coo *t);
+
+/* Whether the path ends in .tns, in either case. */
+bool tns_is_named(const char *path);
+/* Whether an array is saved there in this format: if the path says so, or if it is sparse and that does not say .npy.
+ */
+bool tns_suits(const char *path, bool sparse);
 
 /* The steps of tns_read, for those who read a file in parts. */
 typedef struct {

@@ -10,6 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -281,17 +282,41 @@ static bool reaches_shape(const coo *t)
     return t->count > 0;
 }
 
-void tns_write(FILE *stream, const coo *t)
+void tns_write_shape(FILE *stream, int order, const int64_t *shape)
 {
-    if (!reaches_shape(t)) {
-        fputs(TNS_SHAPE_COMMENT, stream);
-        for (int mode = 0; mode < t->order; mode++)
-            fprintf(stream, " %" PRId64, t->shape[mode]);
-        fputc('\n', stream);
-    }
+    fputs(TNS_SHAPE_COMMENT, stream);
+    for (int mode = 0; mode < order; mode++)
+        fprintf(stream, " %" PRId64, shape[mode]);
+    fputc('\n', stream);
+}
+
+void tns_write_entries(FILE *stream, const coo *t)
+{
     for (int64_t entry = 0; entry < t->count && !ferror(stream); entry++) {
         for (int mode = 0; mode < t->order; mode++)
             fprintf(stream, "%d ", t->index[mode][entry] + 1);
         fprintf(stream, "%.17g\n", t->values[entry]);
     }
+}
+
+void tns_write(FILE *stream, const coo *t)
+{
+    if (!reaches_shape(t))
+        tns_write_shape(stream, t->order, t->shape);
+    tns_write_entries(stream, t);
+}
+
+static bool ends_with(const char *path, const char *ending)
+{
+    return strlen(path) >= strlen(ending) && strcasecmp(path + strlen(path) - strlen(ending), ending) == 0;
+}
+
+bool tns_is_named(const char *path)
+{
+    return ends_with(path, ".tns");
+}
+
+bool tns_suits(const char *path, bool sparse)
+{
+    return sparse ? !ends_with(path, ".npy") : tns_is_named(path);
 }

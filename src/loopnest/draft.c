@@ -223,3 +223,11 @@ nest *draft_finish(arena *a, const nest *draft, reference left, const expr *body
         return n;
     return NULL;
 }
+
+nest *draft_whole_copy(arena *a, const value *to, const value *from, position at)
+{
+    nest *draft = draft_over_array(a, to);
+    const reference whole = draft->references[0];
+    draft->at = at;
+    return draft_finish(a, draft, whole, draft_read(a, draft, from, whole.subscripts), 0, NULL);
+}

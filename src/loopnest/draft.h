@@ -24,6 +24,9 @@ array *draft_array_over(arena *a, const nest *draft, loop_set loops, const char 
  * constraints. Returns NULL if it is past a limit. */
 nest *draft_finish(arena *a, const nest *draft, reference left, const expr *body, loop_set loops, hbltile_diag *diag);
 
+/* The finished nest that copies a value to one of the same shape. */
+nest *draft_whole_copy(arena *a, const value *to, const value *from, position at);
+
 /* Whether the reference names each element of its array exactly once, by lone loops. */
 bool reference_covers_array(const reference *r, const nest *n);
 /* Likewise, but an axis of length 1 may have the subscript 0. */

@@ -25,6 +25,12 @@ double array_density(const array *of)
     return of->sparse_axes ? fmin(1, fmax(of->entries, 1) / fmax(array_extent_of(of, of->sparse_axes), 1)) : 1;
 }
 
+double array_share_of_bytes(const array *of)
+{
+    const double block = dtype_bytes(of->type) * fmax(array_extent_of(of, ~of->sparse_axes), 1);
+    return array_density(of) * (1 + __builtin_popcount(of->sparse_axes) * (double)sizeof(uint32_t) / block);
+}
+
 void array_make_sparse(array *of, double entries)
 {
     of->sparse_axes = array_all_axes(of);
@@ -64,6 +70,12 @@ bool nest_is_whole_copy(const nest *n)
            read->value->array->rank == left->value->array->rank && reference_loops(left) == all_loops(n) &&
            reference_covers_array(left, n) && reference_covers_array(read, n) &&
            reference_equal(&(reference){left->value, read->subscripts}, left);
+}
+
+bool nest_drops_zeros(const nest *n)
+{
+    return n->references[0].value->array->sparse_axes && !n->base && nest_is_whole_copy(n) &&
+           !n->references[n->body->reference].value->array->sparse_axes;
 }
 
 bool support_misses(const support *domain, const reference *read)

@@ -47,6 +47,8 @@ bool nest_is_sparse(const nest *n);
 double nest_expected_points(arena *a, const nest *n);
 /* Whether it only copies an array to one of the same shape. */
 bool nest_is_whole_copy(const nest *n);
+/* Whether it is such a copy, of a dense array to a new sparse one. That gets the elements which are not 0. */
+bool nest_drops_zeros(const nest *n);
 double loops_extent(loop_set loops, const nest *n);
 /* The loops in the subscripts of the sparse axes. */
 loop_set reference_sparse_loops(const reference *r);
@@ -58,6 +60,8 @@ double array_extent_of(const array *of, uint32_t axes);
 uint32_t array_all_axes(const array *of);
 /* The expected share of its elements that is stored. */
 double array_density(const array *of);
+/* Those of its values and their coordinates, over those that it would take if it were dense. */
+double array_share_of_bytes(const array *of);
 /* Makes every axis sparse. Without a count of entries, which is then negative, one is guessed. */
 void array_make_sparse(array *of, double entries);
 /* Whether all its values have the storage that it has. */

@@ -1,6 +1,6 @@
 test_sources += files('test_boxes.c', 'test_mapping.c')
 if mpi.found()
-  test_sources += files('mpirun.c', 'test_cp_mpi.c', 'test_on_ranks.c', 'test_run_mpi.c')
+  test_sources += files('mpirun.c', 'test_cp_mpi.c', 'test_on_ranks.c', 'test_run_mpi.c', 'test_sparse_mpi.c')
 endif
 
 # What the tests start under mpirun. The top folder builds it, to lie beside the module that it loads.

@@ -58,7 +58,7 @@ static void write_and_read(arena *a, comm *c, const array *of, int written_axis,
         data[0][k] = element_of_box(of, boxes[0], k);
     hbltile_diag diag;
     npy_file file;
-    RANK_ASSERT(npy_part_save(c, 1, &(saved_part){"parts.npy", of, boxes[0], data[0]}, &diag) &&
+    RANK_ASSERT(npy_part_save(c, 1, &(saved_part){"parts.npy", of, boxes[0], .data = data[0]}, &diag) &&
                     npy_open(&file, "parts.npy", &diag) && npy_part_read(c, &file, boxes[1], DTYPE_F64, data[1], &diag),
                 "%s", diag.message);
     npy_close(&file);

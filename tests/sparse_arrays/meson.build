@@ -1,1 +1,1 @@
-test_sources += files('test_command.c', 'test_programs.c', 'twin.c')
+test_sources += files('programs.c', 'test_command.c', 'test_programs.c', 'twin.c')

@@ -58,11 +58,7 @@ void placer_add_nest(storage_placer *s, nest *n)
 
 void placer_add_copy(storage_placer *s, const value *to, const value *from, position at)
 {
-    nest *draft = draft_over_array(s->arena, to);
-    const reference whole = draft->references[0];
-    draft->at = at;
-    const expr *read = draft_read(s->arena, draft, from, whole.subscripts);
-    placer_add_nest(s, draft_finish(s->arena, draft, whole, read, 0, NULL));
+    placer_add_nest(s, draft_whole_copy(s->arena, to, from, at));
 }
 
 const value *placer_converted(storage_placer *s, const value *v, uint32_t sparse_axes, position at)

@@ -21,6 +21,7 @@ typedef struct {
     block *open[PROGRAM_MAX_DEPTH + 1];
     int depth;
     bool settles;       /* this is storage_settle */
+    bool only_adds;     /* to the bases of sparse nests */
     int sampling_depth; /* of makers within makers */
     hbltile_diag *diag;
     bool failed;

@@ -256,3 +256,8 @@ const program *storage_settle(arena *a, const program *p)
 {
     return program_is_sparse(p) ? place(&(storage_placer){.arena = a, .settles = true}, p) : p;
 }
+
+const program *storage_settle_for_ranks(arena *a, const program *p)
+{
+    return program_is_sparse(p) ? place(&(storage_placer){.arena = a, .settles = true, .only_adds = true}, p) : p;
+}

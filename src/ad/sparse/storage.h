@@ -15,5 +15,7 @@ const program *storage_choose(arena *a, const program *p, hbltile_diag *diag);
 /* For the program that is to run. Temporaries that are expected to fill up are dense, and a sparse array that is read
  * at every point gets a dense copy. */
 const program *storage_settle(arena *a, const program *p);
+/* The same, but no sparse nest replaces elements of its base, since several ranks may add to one. */
+const program *storage_settle_for_ranks(arena *a, const program *p);
 
 #endif

@@ -89,8 +89,32 @@ static nest *clearing_entries(arena *a, const nest *n)
     return limited;
 }
 
+static const value *place_result(storage_placer *s, nest *n);
+
+/* The nest's base, with 0 in the elements that it replaces. */
+static const value *cleared_base(storage_placer *s, const nest *n)
+{
+    arena *a = s->arena;
+    nest *draft = draft_of_left_side(a, n);
+    const reference left = {placer_new_value(s, n->base->array, "named"), n->references[0].subscripts};
+    if (n->base->array->sparse_axes)
+        draft_require_stored(a, draft, (reference){n->base, left.subscripts});
+    draft->name = NULL;
+    const value *named = place_result(s, draft_finish(a, draft, left, expr_number(a, 1), 0, NULL));
+    draft = draft_over_array(a, placer_new_value(s, n->base->array, NULL));
+    draft->at = n->at;
+    const reference whole = draft->references[0];
+    const expr *stays = expr_binary(a, EXPR_EQUAL, draft_read(a, draft, named, whole.subscripts), expr_number(a, 0));
+    const expr *kept = expr_binary(a, EXPR_WHEN, stays, draft_read(a, draft, n->base, whole.subscripts));
+    return place_result(s, draft_finish(a, draft, whole, kept, 0, NULL));
+}
+
 static const value *place_result(storage_placer *s, nest *n)
 {
+    if (s->only_adds && n->base && !n->accumulates && nest_is_sparse(n)) {
+        n->base = cleared_base(s, n);
+        n->accumulates = true;
+    }
     const value *old = n->references[0].value;
     const bool zeros = is_zero(n->body) && n->reduce == REDUCE_SUM;
     if (zeros && n->base && n->base->array->sparse_axes)

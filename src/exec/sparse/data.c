@@ -1,9 +1,12 @@
 #include "exec/sparse/data.h"
 
 #include "base/integer.h"
+#include "base/random.h"
 #include "exec/buffer.h"
+#include "loopnest/support.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 static bool is_sparse_axis(const array *of, int axis)
@@ -163,4 +166,32 @@ void sparse_coo_to_dense(const coo *t, const array *of, void *data)
             at = at * of->shape[axis] + t->index[axis][e];
         buffer_set(of->type, data, at, t->values[e]);
     }
+}
+
+coo sparse_random_entries(arena *a, const array *of, uint64_t seed)
+{
+    coo t = coo_new(a, of->rank, of->shape, (int64_t)fmin(of->entries, (double)SPARSE_MAX_ENTRIES));
+    for (int64_t e = 0; e < t.count; e++)
+        for (int axis = 0; axis < t.order; axis++)
+            t.index[axis][e] = (int32_t)random_between(&seed, 0, of->shape[axis] - 1);
+    coo_canonicalize(&t, 1);
+    for (int64_t e = 0; e < t.count; e++)
+        t.values[e] = 1 - random_unit(&seed);
+    return t;
+}
+
+bool sparse_check_listing(const array *of, hbltile_diag *diag)
+{
+    return of->rank ? sparse_check_array(of, NOWHERE, diag)
+                    : DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                                "'%s' is a scalar, which a .tns file cannot hold; use .npy", of->name);
+}
+
+bool sparse_check_dense_copy(const array *of, const char *path, double memory_bytes, hbltile_diag *diag)
+{
+    const double bytes = array_extent_of(of, array_all_axes(of)) * dtype_bytes(of->type);
+    return bytes <= memory_bytes / 2 ||
+           DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE,
+                     "'%s' is sparse, and as the dense file %s it would take %.3g GiB; use a .tns file", of->name, path,
+                     bytes * 0x1p-30);
 }

@@ -33,5 +33,12 @@ coo sparse_to_coo(arena *a, const sparse_data *s, const array *of, int threads);
 /* The elements of a dense buffer that are not 0; and the reverse. The shape is the array's. */
 coo sparse_coo_of_dense(arena *a, const array *of, const void *data);
 void sparse_coo_to_dense(const coo *t, const array *of, void *data);
+/* About as many entries as the array expects, anywhere, with values in (0, 1]. */
+coo sparse_random_entries(arena *a, const array *of, uint64_t seed);
+
+/* Refuses an array, sparse or dense, whose elements cannot be listed with their coordinates. */
+bool sparse_check_listing(const array *of, hbltile_diag *diag);
+/* Refuses to save a sparse array in a dense file that would strain so much memory. */
+bool sparse_check_dense_copy(const array *of, const char *path, double memory_bytes, hbltile_diag *diag);
 
 #endif

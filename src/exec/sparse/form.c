@@ -138,8 +138,8 @@ const sparse_form *sparse_form_of(arena *a, const nest *n)
     f->nest = n;
     f->support = support_of_nest(a, n);
     const bool is_zero = n->body->kind == EXPR_NUMBER && n->body->number == 0;
-    f->has_kernel = f->support.domain || n->base || !n->references[0].value->array->sparse_axes ||
-                    !(is_zero || nest_is_whole_copy(n));
+    f->has_kernel = !nest_drops_zeros(n) &&
+                    !(is_zero && !n->stored_count && !n->base && n->references[0].value->array->sparse_axes);
     f->outer = domain_to_list(a, n, f->support.domain);
     if (!support_implies(n, f->outer, f->support.domain)) { /* the guards must not count on what was left out */
         nest unlimited = *n;

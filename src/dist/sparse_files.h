@@ -1,0 +1,16 @@
+/* A runner's inputs and outputs that are sparse, or in .tns files. */
+#ifndef DIST_SPARSE_FILES_H
+#define DIST_SPARSE_FILES_H
+
+#include "dist/npy_part.h"
+#include "dist/runner.h"
+
+/* As input_load_box, for a sparse input. It reads the whole of a .tns file. */
+bool sparse_load_box(comm *c, const program_input *input, const char *path, uint64_t seed, const span *box, void *data,
+                     hbltile_diag *diag);
+/* Each rank reads a share of the file, and sends the entries to their owners. Collective; the ranks agree. */
+bool sparse_load_tns(ranks_runner *r, int input, const char *path, hbltile_diag *diag);
+/* Collective; the ranks agree. The part lives in the runner's arena. */
+bool sparse_part_to_save(ranks_runner *r, int output, const char *path, saved_part *part, hbltile_diag *diag);
+
+#endif
