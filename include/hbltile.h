@@ -142,7 +142,8 @@ HBLTILE_API hbltile_status hbltile_kernel_run_strided(hbltile_kernel *kernel, co
  * work that is done, from 0 to 1. NULL ends the calls. */
 typedef void hbltile_progress(void *context, double done);
 HBLTILE_API void hbltile_kernel_set_progress(hbltile_kernel *kernel, hbltile_progress *progress, void *context);
-/* Of one run; a multiply-add counts as two, and a block with `until` at its most passes. */
+/* Of the last run; a multiply-add counts as two. Before the first, blocks that may end early count at their most
+ * passes. */
 HBLTILE_API double hbltile_kernel_flops(const hbltile_kernel *kernel);
 /* How often the last run ran the blocks that derivatives pass through, not counting the run right before each pass's
  * adjoint. -1 if there is no such block. */

@@ -18,7 +18,7 @@ double flops_of_nest(arena *a, const nest *n)
     return (sparse ? nest_expected_points(a, n) : (double)points.at_least) * operations;
 }
 
-static double flops_of_block(arena *a, const block *b)
+double flops_outside_blocks(arena *a, const block *b)
 {
     double flops = 0;
     for (const statement *s = b->statements; s < b->statements + b->count; s++)
@@ -26,7 +26,14 @@ static double flops_of_block(arena *a, const block *b)
             flops += flops_of_nest(a, s->nest);
         else if (s->kind == STATEMENT_CALL)
             flops += call_flops(s->call);
-        else if (s->kind == STATEMENT_REPETITION)
+    return flops;
+}
+
+static double flops_of_block(arena *a, const block *b)
+{
+    double flops = flops_outside_blocks(a, b);
+    for (const statement *s = b->statements; s < b->statements + b->count; s++)
+        if (s->kind == STATEMENT_REPETITION)
             flops += (double)s->repetition->passes * flops_of_block(a, &s->repetition->body);
     return flops;
 }

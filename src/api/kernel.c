@@ -179,7 +179,7 @@ void hbltile_kernel_set_progress(hbltile_kernel *kernel, hbltile_progress *progr
 
 double hbltile_kernel_flops(const hbltile_kernel *kernel)
 {
-    return kernel->flops;
+    return kernel->flops * executor_share_of_flops(kernel->executor);
 }
 
 int64_t hbltile_kernel_bytes(const hbltile_kernel *kernel)

@@ -223,6 +223,11 @@ int64_t executor_rounds(const executor *e, bool of_derivatives)
     return e->stepper.rounds[of_derivatives];
 }
 
+double executor_share_of_flops(const executor *e)
+{
+    return stepper_share_of_flops(&e->stepper);
+}
+
 int64_t executor_forward_steps(const executor *e)
 {
     return *e->stepper.forward_steps;

@@ -28,6 +28,8 @@ void executor_set_progress(executor *e, hbltile_progress *progress, void *contex
 const char *executor_notice(const executor *e);
 /* In the last run: of the program's fixpoints, or of those of their derivatives. */
 int64_t executor_rounds(const executor *e, bool of_derivatives);
+/* The flops of the last run, over those with every block at its most passes; before a run, 1. */
+double executor_share_of_flops(const executor *e);
 /* Of the last run: the passes of the blocks that are counted (see replay.h). */
 int64_t executor_forward_steps(const executor *e);
 const program_plan *executor_plan(const executor *e);

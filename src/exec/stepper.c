@@ -1,5 +1,6 @@
 #include "exec/stepper.h"
 
+#include "ad/flops.h"
 #include "base/integer.h"
 #include "base/stop.h"
 #include "exec/buffer.h"
@@ -62,6 +63,43 @@ static double add_up_work(const stepper *s, int first, int end)
     return work;
 }
 
+typedef struct flop_count {
+    double outside;    /* of all loops */
+    double most, made; /* inside them */
+} flop_count;
+
+/* Passes that are replayed from snapshots do not count. */
+static double add_up_flops(arena *a, const stepper *s, int first, int end)
+{
+    double most = 0;
+    for (int at = first; at < end;) {
+        const plan_step *step = &s->plan->steps[at];
+        if (step->kind == STEP_LOOP && !repetition_is_replay(step->block)) {
+            s->runners[at].flops = flops_outside_blocks(a, &step->block->body);
+            most += (double)step->block->passes * (s->runners[at].flops + add_up_flops(a, s, at + 1, step->end));
+        }
+        at = step->kind == STEP_LOOP ? step->end : at + 1;
+    }
+    return most;
+}
+
+static flop_count *start_flop_count(arena *a, const stepper *s)
+{
+    bool ends_early = false;
+    for (const plan_step *step = s->plan->steps; step < s->plan->steps + s->plan->step_count; step++)
+        ends_early |= step->kind == STEP_LOOP && (step->block->until || step->block->fixpoint);
+    if (!ends_early)
+        return NULL;
+    const double most = add_up_flops(a, s, 0, s->plan->step_count);
+    return ARENA_COPY(a, (&(flop_count){flops_outside_blocks(a, &s->plan->program->body), most, most}), 1);
+}
+
+double stepper_share_of_flops(const stepper *s)
+{
+    const flop_count *count = s->flops;
+    return count && count->made < count->most ? (count->outside + count->made) / (count->outside + count->most) : 1;
+}
+
 stepper stepper_make(arena *a, const program_plan *plan)
 {
     stepper s = {.plan = plan, .runners = ARENA_NEW(a, runner, plan->step_count)};
@@ -80,6 +118,7 @@ stepper stepper_make(arena *a, const program_plan *plan)
             s.workspace_bytes = max64(s.workspace_bytes, plan_step_workspace_bytes(step, s.runners[at].grid));
     }
     s.work = add_up_work(&s, 0, plan->step_count);
+    s.flops = start_flop_count(a, &s);
     return s;
 }
 
@@ -231,6 +270,8 @@ static outcome run_loop(run *now, int at)
     snapshots_leave(&snapshots, pass);
     if (loop->block->replay && loop->block->replay->is_counted && loop->end > at + 1)
         *s->forward_steps += pass;
+    if (s->flops)
+        s->flops->made += (double)pass * s->runners[at].flops;
     now->done = repetition_is_replay(loop->block) ? now->done : done_after;
     return WENT_ON;
 }
@@ -258,5 +299,7 @@ bool stepper_run(const stepper *s, hbltile_diag *diag)
 {
     run now = {s, diag, 0, WORK_BETWEEN_CLOCKS, s->progress ? omp_get_wtime() + SECONDS_BETWEEN_REPORTS : 0};
     s->rounds[0] = s->rounds[1] = *s->forward_steps = 0;
+    if (s->flops)
+        s->flops->made = 0;
     return run_steps(&now, 0, s->plan->step_count) != FAILED;
 }

@@ -17,6 +17,7 @@ typedef struct {
     struct sparse_step *sparse;
     sparse_window entries; /* of a sparse window */
     double work;           /* roughly in points; of a loop, that of one pass */
+    double flops;          /* of a loop, if the stepper counts them: of one pass, without inner loops */
 } runner;
 
 typedef struct {
@@ -25,8 +26,9 @@ typedef struct {
     int64_t workspace_bytes;
     double work;
     struct running_store *stores;
-    int64_t *forward_steps; /* in the last run */
-    int64_t *rounds;        /* in the last run: of the program's fixpoints, then of those of their derivatives */
+    int64_t *forward_steps;   /* in the last run */
+    int64_t *rounds;          /* in the last run: of the program's fixpoints, then of those of their derivatives */
+    struct flop_count *flops; /* NULL unless some block may end early */
     /* The caller sets these. */
     void **addresses; /* one for each buffer */
     char *workspace;
@@ -39,5 +41,7 @@ stepper stepper_make(arena *a, const program_plan *plan);
 void stepper_release(const stepper *s);
 /* On failure the addresses may have changed. */
 bool stepper_run(const stepper *s, hbltile_diag *diag);
+/* The flops of the last run, over those with every block at its most passes; before a run, 1. */
+double stepper_share_of_flops(const stepper *s);
 
 #endif
