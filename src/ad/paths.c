@@ -1,6 +1,7 @@
 #include "ad/paths.h"
 
 #include "ad/origins.h"
+#include "ad/untouched.h"
 #include "loopnest/draft.h"
 
 /* The worst that a way has passed so far, going backward from the result. */
@@ -62,7 +63,8 @@ static bool is_written_whole(const explorer *e, const value *v)
             v = o->carried->next;
         else if (!n)
             return o->call && !call_moves_window(o->call);
-        else if (!n->base || (!n->constraint_count && reference_fills_array(&n->references[0], n)))
+        else if (!n->base ||
+                 (!untouched_may_keep(n) && !n->constraint_count && reference_fills_array(&n->references[0], n)))
             return true;
         else
             v = n->base;

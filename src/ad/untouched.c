@@ -12,6 +12,7 @@ typedef struct {
     table arrays;
     copier indices;
     const statement *current;
+    bool passed_extreme;
     bool failed;
 } tracer;
 
@@ -63,6 +64,10 @@ static const value *mask_of(tracer *t, const value *v);
 static const value *through_nest(tracer *t, const nest *n)
 {
     arena *a = t->expansion->arena;
+    if (untouched_may_keep(n)) {
+        t->passed_extreme = true;
+        return mask_of(t, n->base);
+    }
     const nest *written = draft_of_left_side(a, n);
     const bool is_whole = !written->constraint_count && reference_fills_array(&n->references[0], n);
     const value *before = is_whole ? NULL : mask_of(t, n->base);
@@ -136,6 +141,23 @@ static const value *mask_of(tracer *t, const value *v)
     return remember(t, v, s->kind == STATEMENT_NEST ? through_nest(t, s->nest) : through_block(t, s->repetition, v));
 }
 
+static const value *where_unchanged(tracer *t, const carried_value *c, const value *mask)
+{
+    arena *a = t->expansion->arena;
+    nest *draft = draft_over_array(a, new_mask(t, c->final));
+    affine *whole = draft->references[0].subscripts;
+    const expr *start = c->initial ? draft_read(a, draft, c->initial, whole) : expr_number(a, 0);
+    const expr *same = expr_binary(a, EXPR_EQUAL, draft_read(a, draft, c->final, whole), start);
+    const expr *body = expr_binary(a, EXPR_MULTIPLY, draft_read(a, draft, mask, whole), same);
+    t->failed |= !expansion_emit(t->expansion, draft, draft->references[0], body, 0, NULL);
+    return draft->references[0].value;
+}
+
+bool untouched_may_keep(const nest *n)
+{
+    return n->base && n->accumulates && (n->reduce == REDUCE_MAX || n->reduce == REDUCE_MIN);
+}
+
 bool untouched_elements(expansion *x, const repetition *r, const carried_value *c, const value **mask)
 {
     const table empty = {.arena = x->arena};
@@ -143,5 +165,7 @@ bool untouched_elements(expansion *x, const repetition *r, const carried_value *
     note_makers(&t, &r->body);
     remember(&t, c->inside, filled(&t, c->inside, 1));
     *mask = mask_of(&t, c->next);
+    if (*mask && t.passed_extreme)
+        *mask = where_unchanged(&t, c, *mask);
     return !t.failed;
 }

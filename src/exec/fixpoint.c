@@ -9,6 +9,14 @@ void fixpoint_compare(struct hbl_rounds *rounds, const array *of, const void *ol
     (of->type == DTYPE_F32 ? hbl_compare_float : hbl_compare_double)(rounds, old, now, array_elements(of), threads);
 }
 
+static const char *advice(const struct hbl_rounds *rounds, const repetition *r)
+{
+    if (rounds->stale <= HBL_PATIENCE || 2 * rounds->stale < r->passes)
+        return "'rounds N' after it sets the limit";
+    return r->fixpoint->of_derivative ? "the fixed point must attract, and not depend on the start"
+                                      : "the changes have stopped falling, so more rounds are unlikely to help";
+}
+
 enum hbl_verdict fixpoint_judge(struct hbl_rounds *rounds, const repetition *r, int64_t pass, const void *tolerance,
                                 hbltile_diag *diag)
 {
@@ -25,9 +33,8 @@ enum hbl_verdict fixpoint_judge(struct hbl_rounds *rounds, const repetition *r, 
     else
         diag_set(diag, HBLTILE_INVALID, r->at,
                  "the %sfixpoint of '%s' does not converge in %" PRId64
-                 " round%s: an element still changes by %.3g, and the %stolerance is %.3g; 'rounds N' after it sets "
-                 "the limit",
+                 " round%s: an element still changes by %.3g, and the %stolerance is %.3g; %s",
                  whose, goal->name, r->passes, r->passes == 1 ? "" : "s", rounds->last,
-                 goal->relative ? "relative " : "", allowed);
+                 goal->relative ? "relative " : "", allowed, advice(rounds, r));
     return HBL_LOST;
 }

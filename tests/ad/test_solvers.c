@@ -63,6 +63,8 @@ Test(solvers, no_convergence_is_an_error)
 {
     expect_failure(expanded("z = 0; fixpoint z tol 1e-9 { z = 1 - z }"), "'z' does not converge in 10000 rounds");
     expect_failure(expanded("z = 0; fixpoint z tol 0.125 rounds 3 { z = z / 2 + 1 }"), "in 3 rounds");
+    expect_failure(expanded("z = 0; fixpoint z tol 1e-9 rounds 99 { z = 0.99 * z + 1 }"), "'rounds N'");
+    expect_failure(expanded("z = 0; fixpoint z tol 1e-9 rounds 99 { z = 1 - 1.01 * z }"), "stopped falling");
     expect_failure(expanded("z = 1; fixpoint z tol 1e9 { z = sqrt(-z) }"), "NaN");
     expect_failure(expanded("z = 9; fixpoint z tol 1 { z = exp(z) }"), "infinite");
     expect_failure(expanded("x = 1; z = 1; fixpoint z tol 1e-9 { z = 2 * z - x }; g = grad(z, x); output g"),
@@ -104,6 +106,18 @@ Test(solvers, a_sum_over_the_rounds_spoils_only_its_own_derivative)
     expect_failure(expanded(arena_format(memory, form, "jvp(s, x, u)")), "converge");
 }
 
+Test(solvers, the_gradient_of_a_shortest_path_marks_its_edges)
+{
+#define GRAPH "size i, j, k = 4; C[i,j] = inf; C[0,1] = 1; C[1,2] = 2; C[0,2] = 4; C[2,0] = 1; "
+    expect_results(GRAPH "s = 0; d[i] = inf; d[0] = s; fixpoint d tol 0 { d[j] min= d[i] + C[i,j] }; f = d[2]; "
+                         "g = grad(f, C); h = grad(f, s); output g, h",
+                   "g = 0 1 0 0 0 0 1 0 0 0 0 0 0 0 0 0; h = 1");
+    expect_results(GRAPH "D[i,j] = C[i,j]; D[i,i] min= 0; fixpoint D tol 0 { D[i,j] min= D[i,k] + D[k,j] }; "
+                         "f = D[0,2]; V[i,j] = 10^value(i) * value(j); d = jvp(f, C, V); output d",
+                   "d = 21");
+#undef GRAPH
+}
+
 static int64_t derivative_rounds(const program *p, void *const *wanted)
 {
     const machine m = support_machine(NULL);
@@ -116,15 +130,29 @@ static int64_t derivative_rounds(const program *p, void *const *wanted)
     return rounds;
 }
 
-Test(solvers, a_warm_start_saves_rounds_even_as_the_right_side_shrinks_to_nothing)
+Test(solvers, a_warm_start_saves_rounds_even_as_the_right_side_changes_sign_and_shrinks_to_nothing)
 {
     const program *p =
         expanded("size i, j = 5; size t = 8; z[i] = 0; total[i] = 0; for t { detach z; "
                  "fixpoint z tol 1e-11 { z[i] = tanh(0.1 * sum(j: W[i,j] * z[j]) + 0.7 * z[i] + 0.1 * x[i]) }; "
-                 "f = z[i]^2 * 0.001^value(t) * (value(t) < 7); g = grad(f, x); "
-                 "total[i] += g[i] * 1000^value(t) }; output total");
+                 "f = z[i]^2 * (-0.001)^value(t) * (value(t) < 7); g = grad(f, x); "
+                 "total[i] += g[i] * (-1000)^value(t) }; output total");
     void **wanted = support_evaluate(memory, p, support_random_inputs(memory, p, 1));
     cr_expect_lt(3 * derivative_rounds(warm_start(memory, p), wanted), derivative_rounds(p, wanted));
+}
+
+Test(solvers, the_flops_of_a_run_are_those_of_the_passes_that_it_made)
+{
+    const program *p = expanded("z = 0; n = 0; repeat 50 until n == 2 { n += 1; z = 0; "
+                                "fixpoint z tol 0.125 { z = z / 2 + 1 } }; output z");
+    const machine m = support_machine(NULL);
+    executor *e = executor_make(memory, p, &m, &(plan_options){.compile = COMPILE_NEVER}, NULL);
+    cr_assert(e && executor_share_of_flops(e) == 1);
+    for (int run = 0; run < 2; run++) {
+        cr_assert(executor_run(e, NULL, support_blank_outputs(memory, p), NULL));
+        cr_expect_float_eq(executor_share_of_flops(e) * flops_of_program(memory, p), 2 * (1 + 4 * 2), 1e-6);
+    }
+    executor_free(e);
 }
 
 /* Rounds that contract, with second arrays, boundaries, solves and blocks in and around them. */

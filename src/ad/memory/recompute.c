@@ -246,7 +246,8 @@ static bool simulate_block(expansion *maker, const repetition *owner, block *b, 
 {
     arena *a = maker->arena;
     const block released = release_early(a, maker->program, owner, *b);
-    simulation s = {maker, survey_of(a, maker->program, owner, released), .room = bytes, .effort = effort};
+    simulation s = {maker, survey_of(a, maker->program, owner, released), .room = bytes};
+    s.effort = effort;
     s.holdings = ARENA_NEW(a, holding, s.survey.all.count);
     for (int place = 0; place < b->count; place++) {
         const nest *n = survey_nest(&s.survey, place);

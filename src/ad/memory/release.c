@@ -85,13 +85,14 @@ static bool is_term(const nest *n)
 static int next_term(const survey *v, int place)
 {
     const value_use *u = v->results[place].uses[0];
+    const array *from = u->value->array;
     const nest *next = u->reader_count == 1 && !u->escapes ? survey_nest(v, u->readers[0]) : NULL;
     if (!is_term(next) || next->base != u->value)
         return -1;
     for (int r = 1; r < next->reference_count; r++)
         if (next->references[r].value == u->value)
             return -1;
-    const array *from = u->value->array, *to = next->references[0].value->array;
+    const array *to = next->references[0].value->array;
     return from->type == to->type && from->padded == to->padded ? u->readers[0] : -1;
 }
 
