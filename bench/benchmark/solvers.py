@@ -1,4 +1,4 @@
-"""What warm starts and slices of a batch save. Each case runs one program with and without."""
+"""What warm starts, slices of a batch and recomputation save. Each case runs one program with and without."""
 
 import json
 import subprocess
@@ -46,11 +46,28 @@ def network(batch: int, image: int, widths: tuple[int, ...]) -> str:
     return "\n".join([*lines, *statements, f"output {', '.join(step.outputs)}, dF0a"])
 
 
+def deep_network(layers: int) -> str:
+    """On one image, so that there is no batch to slice. Each layer's array has 512 KiB in f32."""
+    lines = ["size p, q = 64; size c, k = 32; size r, s = 3", "array h0[p,q,k] pad 0"]
+    lines.append("h0[p,q,k] = sin(value(37 * p + 11 * q + 3 * k)^2 / 977)")
+    for n in range(1, layers + 1):
+        lines += [
+            f"F{n}[r,s,c,k] = 0.08 * sin(value(101 * r + 37 * s + 11 * c + 3 * k + {n})^2 / 977)",
+            f"y{n}[p,q,k] = h{n - 1}[p+r-1,q+s-1,c] * F{n}[r,s,c,k]",
+            f"array h{n}[p,q,k] pad 0; h{n}[p,q,k] = tanh(y{n}[p,q,k])",
+        ]
+    lines.append(f"loss = h{layers}[p,q,k]^2")
+    return "\n".join([*lines, *(f"g{n} = grad(loss, F{n})" for n in range(1, layers + 1))])
+
+
 def cases() -> list[Comparison]:
     steady = (ROOT / "examples/steady-state.hbl").read_text(encoding="utf-8")
     return [
-        Comparison("warm-start", steady, (), "misfits", 1e-6, "derivative_rounds"),
+        Comparison("warm-start", steady, (), "costs", 1e-5, "derivative_rounds"),
         Comparison("slices", network(32, 32, (32, 64)), ("--dtype", "f32"), "dF0a", 1e-3, "temporary_bytes"),
+        Comparison(
+            "recompute", deep_network(36), ("--dtype", "f32", "--memory", "8MiB"), "g1", 1e-3, "temporary_bytes"
+        ),
     ]
 
 

@@ -222,6 +222,8 @@ FIGURES = [
     Figure("Sparse times dense over SciPy, worst case", "sparse/dense", over_peer, least, 1),
     Figure("Sparse with sparse over SciPy, new patterns, worst case", "sparse/new", over_peer, least),
     Figure("Sparse with sparse over SciPy, known patterns, worst case", "sparse/known", over_peer, least, 1),
+    Figure("36-layer CNN gradient: temporaries stored over in 8 MiB", "solvers/recompute", lambda x: x.saving, least),
+    Figure("36-layer CNN gradient: speed in 8 MiB over stored", "solvers/recompute", over_peer, least),
     Figure("PolyBench, the 19 tiled kernels, over gcc -O3, mean", TILED_C, over_peer, mean, 4),
     Figure("PolyBench, the 19 tiled kernels, over Polly, mean", TILED_C, over_polly, mean, 1.5),
     Figure("PolyBench over gcc -O3, worst of the changed kernels", "polybench/(?!flat)", over_peer, least, 1),

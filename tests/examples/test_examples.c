@@ -116,8 +116,8 @@ Test(examples, dmrg_finds_the_ground_state_of_the_critical_ising_chain)
 
 Test(examples, descent_through_a_steady_state_finds_the_heating)
 {
-    const double *misfits = run("steady-state", (size[]){{"side", "12"}, {0}}, NULL)[0];
-    cr_expect_lt(misfits[59], misfits[0] / 100);
+    const double *costs = run("steady-state", (size[]){{"side", "12"}, {0}}, NULL)[0];
+    cr_expect_float_eq(costs[59], 14.37632, 1e-3); /* the least that SciPy's least_squares finds */
 }
 
 Test(examples, inversion_finds_the_wave_speed)
