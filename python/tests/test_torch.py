@@ -34,3 +34,8 @@ def test_an_input_that_is_overwritten_is_refused_only_if_it_needs_a_gradient():
     with pytest.raises(hbltile.Error, match="writes it"):
         square(x=x)
     torch.testing.assert_close(square(x=x.detach())["x"], x.detach() ** 2)
+
+
+def test_a_gradient_passes_through_blocks_and_solvers():
+    relax = function("y = solve(H, b); repeat 3 { y[i] = sin(y[i]) }; output y")
+    assert torch.autograd.gradcheck(lambda h, b: relax(H=h, b=b)["y"], tensors((3, 3), (3,)))
