@@ -197,10 +197,15 @@ static bool is_implied(const tile *t, int operand, const condition *guard)
     return false;
 }
 
+static const char *panel_address(const tile *t, int operand, bundle_kind side, place at)
+{
+    return FORMAT(t->w, "panel%d + k * %" PRId64 " + %" PRId64, operand, bundle_tile_points(&t->plan->bundles[side]),
+                  tile_point_of(t, side, at));
+}
+
 static const char *read_panel(const tile *t, int operand, bundle_kind side, place at)
 {
-    const char *address = FORMAT(t->w, "panel%d + k * %" PRId64 " + %" PRId64, operand,
-                                 bundle_tile_points(&t->plan->bundles[side]), tile_point_of(t, side, at));
+    const char *address = panel_address(t, operand, side, at);
     return FORMAT(t->w, side == BUNDLE_ROW ? "%s_splat(*(%s))" : "*(const %s_unaligned *)(%s)", t->w->vector, address);
 }
 
@@ -271,6 +276,41 @@ static const char *constant_power(const tile *t, const char *base, double expone
     return FORMAT(w, "(%s * %s)", constant_power(t, base, part), constant_power(t, base, exponent - part));
 }
 
+/* If the operation reads one number for a whole row of the tile, as it is stored, its address; else NULL. */
+static const char *row_number_address(const tile *t, int o, place at)
+{
+    const kernel_shape *s = t->w->shape;
+    if (s->body.operations[o].kind != EXPR_READ || t->plan->vector != BUNDLE_COLUMN || tile_varies(t, o, BUNDLE_COLUMN))
+        return NULL;
+    const int operand = s->operand_of[o];
+    if (s->operands[operand].type != s->type || s->operands[operand].guards.count ||
+        kernel_transposes(t->plan, operand))
+        return NULL;
+    at = (place){at.row * tile_varies(t, o, BUNDLE_ROW), 0, at.unroll * tile_varies(t, o, BUNDLE_SUM)};
+    const bundle_kind side = kernel_packs(t->plan, operand);
+    return side == BUNDLE_ROW     ? panel_address(t, operand, side, at)
+           : side == BUNDLE_COUNT ? tile_address(t, operand, at)
+                                  : NULL;
+}
+
+static const char *sum_beside_extreme(tile *t, const operation *op, place at)
+{
+    for (int side = 0; side < 2; side++) {
+        const char *address = row_number_address(t, op->operand[side], at);
+        if (address)
+            return FORMAT(t->w, "%s(%s, %s)",
+                          kernel_c_sum_beside_extreme(t->w,
+                                                      op->kind == EXPR_ADD ? X_PLUS_Y
+                                                      : side               ? X_MINUS_Y
+                                                                           : Y_MINUS_X,
+                                                      true),
+                          tile_evaluate(t, op->operand[1 - side], at), address);
+    }
+    const char *left = tile_evaluate(t, op->operand[0], at), *right = tile_evaluate(t, op->operand[1], at);
+    return FORMAT(t->w, "%s(%s, %s)",
+                  kernel_c_sum_beside_extreme(t->w, op->kind == EXPR_ADD ? X_PLUS_Y : X_MINUS_Y, false), left, right);
+}
+
 static const char *compute(tile *t, int o, place at)
 {
     static const char *const operators[] = {
@@ -292,6 +332,9 @@ static const char *compute(tile *t, int o, place at)
             return read_transposed(t, o, at);
         return side == BUNDLE_COUNT ? read_in_place(t, operand, at) : read_panel(t, operand, side, at);
     }
+    if (t->is_hasty && t->stage < STAGE_STORE && (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT) &&
+        t->plan->machine->vector.bytes == 64 && tile_varies(t, o, BUNDLE_ROW) && tile_varies(t, o, BUNDLE_COLUMN))
+        return sum_beside_extreme(t, op, at);
     const char *left = tile_evaluate(t, op->operand[0], at);
     if (op->kind == EXPR_NEGATE)
         return FORMAT(w, "-%s", left);
@@ -306,9 +349,7 @@ static const char *compute(tile *t, int o, place at)
     const char *right = tile_evaluate(t, op->operand[1], at);
     if (t->is_hasty && t->stage < STAGE_STORE && (op->kind == EXPR_MAX || op->kind == EXPR_MIN))
         return FORMAT(w, "%s(%s, %s)", kernel_c_hasty_extreme(w, op->kind), left, right);
-    if (t->is_hasty && t->stage < STAGE_STORE && (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT) &&
-        t->plan->machine->vector.bytes == 64 && tile_varies(t, o, BUNDLE_ROW) && tile_varies(t, o, BUNDLE_COLUMN))
-        return FORMAT(w, "%s(%s, %s)", kernel_c_sum_beside_extreme(w, op->kind), left, right);
+
     if (!operators[op->kind])
         return FORMAT(w, "%s(%s, %s)", kernel_c_function(w, op->kind), left, right);
     if (op->kind < EXPR_LESS)

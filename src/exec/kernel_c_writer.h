@@ -47,8 +47,10 @@ const char *kernel_c_put_square(const kernel_writer *w);
 const char *kernel_c_function(const kernel_writer *w, expr_kind kind);
 /* A max or min that may drop a NaN; `NAME_into(&x, y)` updates x. See kernel_c_extreme.c. */
 const char *kernel_c_hasty_extreme(const kernel_writer *w, expr_kind kind);
-/* A sum or difference for the steps of such a kernel, if its vectors have 64 bytes. */
-const char *kernel_c_sum_beside_extreme(const kernel_writer *w, expr_kind kind);
+/* A sum or difference for the steps of such a kernel, if its vectors have 64 bytes. It takes x and y, or x and the
+ * address of one number for all lanes of y. */
+typedef enum { X_PLUS_Y, X_MINUS_Y, Y_MINUS_X } sum_form;
+const char *kernel_c_sum_beside_extreme(const kernel_writer *w, sum_form form, bool by_address);
 /* Changes the two bases at which a square root and pow disagree: -0 to 0, and -inf to inf. */
 const char *kernel_c_root_base(const kernel_writer *w);
 /* Writes a helper unless the file has it. In the source `$v` is the vector type, `$t` its elements' type, `$w` their

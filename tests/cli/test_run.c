@@ -138,3 +138,14 @@ Test(cli_run, the_library_example_gives_the_product)
 {
     shell_expect_words(shell_output("library-example"), "The last row of C is 3 4 7\n");
 }
+
+Test(cli_run, sums_and_differences_under_an_extreme_are_exact)
+{
+    const char *script =
+        "HBLTILE_COMPILE=always hbltile run 'C[i,j] min= A[i,k] - B[k,j]; D[i,j] max= B[k,j] - A[k,i]\n"
+        "E[i,j] max= abs(A[i,k]) + B[j,k]' i,j,k=48 --dtype %s --check --json";
+    for (int single = 0; single < 2; single++)
+        cr_expect_eq(
+            json_number_value(json_at(shell_json(arena_format(&shell_arena, script, single ? "f32" : "f64")), "error")),
+            0);
+}
