@@ -93,10 +93,19 @@ static void print_comparison(const json_t *answer)
     }
 }
 
+static hbltile_status tune_and_compare(char **json, const hbltile_program *program, const hbltile_options *options,
+                                       hbltile_diag *diag)
+{
+    const hbltile_status status = hbltile_tune(json, program, options, diag);
+    if (status)
+        return status;
+    hbltile_free(*json);
+    return hbltile_compare(json, program, options, diag);
+}
+
 int c_file_run(command *c)
 {
-    for (const char *const *name = (const char *const[]){"--in", "--out", "--tune", "--mpi", "--dtype", NULL}; *name;
-         name++)
+    for (const char *const *name = (const char *const[]){"--in", "--out", "--mpi", "--dtype", NULL}; *name; name++)
         if (command_value(c, verb_flag(c->verb, *name)))
             return command_misused(c,
                                    "a C file runs beside its original on seeded numbers, so %s does not apply; "
@@ -105,5 +114,6 @@ int c_file_run(command *c)
     const char *repeat = command_value(c, verb_flag(c->verb, "--repeat"));
     if (repeat && hbltile_options_set(c->options, "repeat", repeat, &c->diag))
         return command_misused(c, "%s", c->diag.message);
-    return command_analyse(c, hbltile_compare, print_comparison);
+    return command_analyse(c, command_value(c, verb_flag(c->verb, "--tune")) ? tune_and_compare : hbltile_compare,
+                           print_comparison);
 }

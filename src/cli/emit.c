@@ -1,6 +1,7 @@
 /* `emit`: the tuned program as one C file. */
 #include "c_file.h"
 #include "command.h"
+#include "terminal.h"
 
 #include <string.h>
 
@@ -24,8 +25,11 @@ static int emit(command *c)
         return source_blame(&c->source, &c->diag);
     if (to_file)
         status = command_outcome(c, hbltile_save_text(path, code, &c->diag));
-    if (!status && command_value(c, &json_flag))
-        command_print_json(json_pack("{ss}", "source", code));
+    json_t *answer = !status && command_value(c, &json_flag) ? json_pack("{ss}", "source", code) : NULL;
+    if (answer)
+        command_print_json(answer);
+    else if (!status && command_value(c, &json_flag))
+        status = terminal_error(1, "the file is not UTF-8, so JSON cannot hold it; leave out --json");
     else if (!to_file)
         fputs(code, stdout);
     hbltile_free(code);

@@ -69,8 +69,8 @@ static bool address_in(walk w, const c_node *n, address *found)
         found->subscripts[found->count++] = zero_on(w.at.where);
         return n->type.kind != C_TYPE_OTHER ||
                C_UNSUPPORTED(w.diag, n,
-                             "'%s' is not an array of float, double or integers without gaps; arrays of pointers, "
-                             "structures, volatile and long double are not supported",
+                             "'%s' is not an array of float, double or integers; structures, volatile, long "
+                             "double and more than two levels of pointers are not supported",
                              n->symbol->spelling);
     }
     if (n->kind == C_CAST && keeps_type(n))

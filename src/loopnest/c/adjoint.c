@@ -56,6 +56,21 @@ static const scop *choose_scop(const scop_list *list, const char *of, hbltile_di
     return chosen ? chosen : &list->scops->scop;
 }
 
+/* A gradient has the shape that its array is declared with, even if the loops stop short of the last row. */
+static void take_declared_shapes(const scop *s)
+{
+    for (c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++) {
+        int64_t rows = v->symbol->type.extents[0];
+        if (!v->rank || v->origin ||
+            (!rows && !(v->symbol->extents[0] && c_index_constant(s, v->symbol->extents[0], &rows))) ||
+            rows <= v->extents[0])
+            continue;
+        v->is_ragged |= v->rank != v->symbol->type.rank;
+        v->extents[0] = rows;
+        v->shape[0] = v->is_ragged ? v->shape[0] : rows;
+    }
+}
+
 static const program *adjoint_of(const scop *s, const char *of, const char *by, hbltile_diag *diag)
 {
     const variable_list results = variables_named(s, of, true), arguments = variables_named(s, by, false);
@@ -65,6 +80,7 @@ static const program *adjoint_of(const scop *s, const char *of, const char *by, 
                  results.missing ? "write" : "use", results.missing ? results.missing : arguments.missing);
         return NULL;
     }
+    take_declared_shapes(s);
     item_order *orders = c_orders_of(s);
     hbltile_diag unsaid;
     echo *e = c_echo_whole(s, orders, &unsaid);

@@ -171,6 +171,37 @@ static void add_sure_references(bounding *b, const c_statement *st, const frame 
     }
 }
 
+static bool uses_loop(bounding *b, const c_statement *st, int l)
+{
+    bool uses = c_node_mentions(st->node, st->loops[l]->iterator->symbol);
+    FOR_EACH_ACCESS (x, b->scop, st) {
+        uses = uses || !x->subscripts || (storage_of(b, x)->expanded & LOOP_BIT(l));
+        for (int axis = 0; !uses && axis < x->variable->rank; axis++)
+            uses = x->subscripts[axis].coefficient[l];
+    }
+    return uses;
+}
+
+/* Takes the piece. A loop over hand-made tiles only orders the points, and would hide how many share an element. */
+static isl_basic_set *without_tile_loops(bounding *b, const c_statement *st, isl_basic_set *piece,
+                                         frame_request *request)
+{
+    for (int d = 0; d < st->depth; d++) {
+        isl_set *points = isl_set_from_basic_set(isl_basic_set_copy(piece));
+        if (!uses_loop(b, st, d) && c_is_determined(points, d)) {
+            isl_basic_set_list *rest = c_convex_pieces(c_fixed_at_zero(isl_set_copy(points), d));
+            if (isl_basic_set_list_size(rest) == 1) {
+                isl_basic_set_free(piece);
+                piece = isl_basic_set_list_get_at(rest, 0);
+                request->drops_single = true;
+            }
+            isl_basic_set_list_free(rest);
+        }
+        isl_set_free(points);
+    }
+    return piece;
+}
+
 static bool add_piece(bounding *b, const c_statement *st, isl_basic_set *piece, c_nest entry, c_file_plan *plan)
 {
     const scop *s = b->scop;
@@ -184,7 +215,7 @@ static bool add_piece(bounding *b, const c_statement *st, isl_basic_set *piece, 
     entry.own_bytes = compulsory_bytes(b, &part);
     isl_set_free(part.domain);
     frame f;
-    if (!c_frame_of(s->arena, piece, &request, &f))
+    if (!c_frame_of(s->arena, entry.ordered ? piece : without_tile_loops(b, st, piece, &request), &request, &f))
         return false;
     bool all_sure = true;
     FOR_EACH_ACCESS (x, s, st)

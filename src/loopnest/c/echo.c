@@ -184,6 +184,8 @@ static text heading(const echo *e, const char *const *first_names)
         const char *first = first_names && !of->scratch ? first_names[number] : NULL;
         if (first)
             declare(&out, first, &of->array);
+        if (!first && !of->scratch && e->needs_old_value[number])
+            text_line(&out, "# %s is an input too, since the loops leave part of it as it is", of->array.name);
         if (first || (!of->scratch && e->needs_old_value[number]))
             assign_whole(&out, of->array.name, "=", first ? first : of->array.name, &of->array);
     }

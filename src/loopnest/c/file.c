@@ -3,6 +3,7 @@
 #include "loopnest/c/bound_nests.h"
 #include "loopnest/c/edits.h"
 #include "loopnest/c/harness.h"
+#include "loopnest/c/rows.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -54,6 +55,9 @@ static void add_echo(const scop *s, const item_order *orders, c_region *region)
 static bool add_region(const found_scop *found, const bindings *given, c_file_plan *plan, hbltile_diag *diag)
 {
     const scop *s = &found->scop;
+    for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
+        if (x->variable->symbol->type.has_row_pointers && plan->prelude == c_guard_helper)
+            plan->prelude = arena_format(s->arena, "%s%s", c_guard_helper, c_row_helpers);
     *ARENA_PUSH(s->arena, plan->regions, plan->region_count) = region_of_scop(s);
     item_order *orders = c_orders_of(s);
     c_layout layout;

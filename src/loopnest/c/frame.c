@@ -21,6 +21,20 @@ isl_basic_set_list *c_convex_pieces(isl_set *set)
     return pieces;
 }
 
+isl_set *c_fixed_at_zero(isl_set *set, int d)
+{
+    return isl_set_fix_si(isl_set_insert_dims(isl_set_project_out(set, isl_dim_set, d, 1), isl_dim_set, d, 1),
+                          isl_dim_set, d, 0);
+}
+
+bool c_is_determined(isl_set *set, int d)
+{
+    isl_map *value = isl_map_move_dims(isl_map_from_domain(isl_set_copy(set)), isl_dim_out, 0, isl_dim_in, d, 1);
+    const bool is = isl_map_is_single_valued(value) == isl_bool_true;
+    isl_map_free(value);
+    return is;
+}
+
 affine c_frame_form(const frame *f, const affine *in_dimensions)
 {
     affine form = {.constant = in_dimensions->constant};

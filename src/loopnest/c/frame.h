@@ -24,6 +24,10 @@ typedef struct {
 
 /* Takes the set. The pieces have points, and share none. */
 isl_basic_set_list *c_convex_pieces(isl_set *set);
+/* Whether the other dimensions leave this one a single value. */
+bool c_is_determined(isl_set *set, int d);
+/* Takes the set, and gives its points with 0 in this dimension. */
+isl_set *c_fixed_at_zero(isl_set *set, int d);
 /* Takes the piece. Each quotient that it needs becomes one more dimension. False if it is past a limit. */
 bool c_frame_of(arena *a, isl_basic_set *piece, const frame_request *request, frame *f);
 affine c_frame_form(const frame *f, const affine *in_dimensions);

@@ -36,6 +36,13 @@ static void declare_operand(const c_printer *p, const c_variable *v, int place, 
             text_line(ending, "*(%s *)%s = %s;", type->element, slot, v->name);
         return;
     }
+    if (type->has_row_pointers) {
+        text_line(p->out, "static %s *%s[%" PRId64 "];", type->element, v->name, max64(v->shape[0], 1));
+        text_line(p->out,
+                  "for (long hbl_r = 0; hbl_r < %" PRId64 "; hbl_r++) %s[hbl_r] = (%s *)%s + hbl_r * %" PRId64 ";",
+                  v->shape[0], v->name, type->element, slot, v->shape[1]);
+        return;
+    }
     const char *extents = c_print_extents(p, v, 1);
     text_line(p->out, "%s (*%s%s)%s = (%s (*)%s)%s + %" PRId64 ";", type->element,
               type->is_restrict || !type->is_pointer ? "restrict " : "", v->name, extents, type->element, extents, slot,

@@ -1,7 +1,7 @@
 /* Gives each array its shape: what its type says, and on the first axis as much as the loops reach. A flat array gets
  * its axes back where its subscripts allow, as `a[i*lda + k]` does if k stays below lda. */
 #include "base/integer.h"
-#include "loopnest/c/index.h"
+#include "loopnest/c/frame.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -60,6 +60,28 @@ static bool find_extents(const uses *u, hbltile_diag *diag)
     v->origin = first.low;
     memcpy(v->shape, v->extents, sizeof v->shape);
     return bytes < NEST_MAX_MAGNITUDE || C_UNSUPPORTED(diag, at, "'%s' is too large", symbol->spelling);
+}
+
+/* Rows have no declared length, so both axes are as long as the loops reach. */
+static bool find_row_extents(const uses *u, hbltile_diag *diag)
+{
+    c_variable *v = u->variable;
+    isl_set *sure = isl_set_empty(isl_space_set_alloc(u->scop->isl, 0, 2));
+    bool fits = true;
+    v->shape[0] = v->shape[1] = 1;
+    for (int k = 0; k < u->count; k++) {
+        for (int axis = 0; axis < 2 && fits; axis++) {
+            interval range;
+            fits = (range_of_axis(u->accesses[k], axis, &range) && range.low >= 0 && range.high < INT64_C(1) << 26) ||
+                   C_UNSUPPORTED(diag, u->accesses[k]->node, "this subscript of row pointers is negative or too large");
+            v->shape[axis] = fits ? max64(v->shape[axis], range.high + 1) : 1;
+        }
+        if (u->accesses[k]->is_certain)
+            sure = isl_set_union(sure, isl_map_range(isl_map_copy(u->accesses[k]->map)));
+    }
+    v->has_whole_rows = c_count(u->scop->arena, sure).low == v->shape[0] * v->shape[1];
+    memcpy(v->extents, v->shape, sizeof v->shape);
+    return fits;
 }
 
 static void set_map(const scop *s, c_access *x)
@@ -179,7 +201,7 @@ bool scop_lay_out(scop *s, hbltile_diag *diag)
         u.variable->rank = is_accessed ? u.variable->symbol->type.rank : 0;
         if (!u.variable->rank)
             continue;
-        if (!find_extents(&u, diag))
+        if (!(u.variable->symbol->type.has_row_pointers ? find_row_extents : find_extents)(&u, diag))
             return false;
         find_axes(&u);
     }

@@ -66,6 +66,10 @@ static c_type type_of(CXCursor cursor)
         t.extents[t.rank] = type.kind == CXType_ConstantArray ? libclang.getArraySize(type) : 0;
         type = libclang.getArrayElementType(type);
     }
+    if (t.rank == 1 && type.kind == CXType_Pointer && !libclang.isVolatileQualifiedType(type)) {
+        t = (c_type){.element = "", .rank = 2, .is_pointer = true, .has_row_pointers = true};
+        type = libclang.getPointeeType(type);
+    }
     if (!is_volatile && !libclang.isVolatileQualifiedType(type))
         set_element(&t, type);
     if (cursor.kind == CXCursor_ParmDecl && t.rank) { /* whatever it is declared as, it is a pointer */
@@ -143,7 +147,7 @@ static void convert_variable(converter *c, c_node *n, cursor_pair p, const curso
     const bool initialised = count && !libclang.Cursor_isNull(libclang.Cursor_getVarDeclInitializer(p.copy));
     const int written = count - initialised;
     const int first = s->type.is_pointer && written < s->type.rank ? 1 : 0;
-    for (int k = 0; k < written && first + written <= s->type.rank; k++)
+    for (int k = 0; k < written && first + written <= s->type.rank && !s->type.has_row_pointers; k++)
         s->extents[first + written - 1 - k] = convert(c, children[k]);
     n->kind = C_VARIABLE;
     n->symbol = s;
@@ -227,8 +231,6 @@ static const char *description_of(enum CXCursorKind kind)
         return "`switch`";
     case CXCursor_BreakStmt:
         return "`break`";
-    case CXCursor_ContinueStmt:
-        return "`continue`";
     case CXCursor_ReturnStmt:
         return "`return`";
     case CXCursor_GotoStmt:
@@ -251,6 +253,8 @@ static void classify(converter *c, c_node *n, CXCursor copy, const cursor_pair *
         n->kind = C_FOR;
     else if (kind == CXCursor_IfStmt)
         n->kind = C_IF;
+    else if (kind == CXCursor_ContinueStmt)
+        n->kind = C_CONTINUE;
     else if (kind == CXCursor_DeclStmt)
         n->kind = C_DECLARATIONS;
     else if (kind == CXCursor_ArraySubscriptExpr)

@@ -29,7 +29,9 @@ static void require_type(guard *g, const c_variable *v)
     const c_type *type = &v->symbol->type;
     const char *part = c_print_variable(g->printer, v);
     for (int axis = 0; axis < type->rank; axis++) {
-        if (axis && v->rank)
+        if (axis && type->has_row_pointers)
+            require(g, arena_format(a, "!__builtin_types_compatible_p(__typeof__(%s), %s[])", part, type->element));
+        else if (axis && v->rank)
             require(g, arena_format(a, "sizeof %s == sizeof(%s%s)", part, type->element,
                                     c_print_extents(g->printer, v, axis)));
         part = arena_format(a, "%s[0]", part);
@@ -77,6 +79,32 @@ static bool may_overlap(const c_variable *v, const c_variable *w)
     return is_reached && !v->is_private && !w->is_private;
 }
 
+/* The table, its rows, and the bytes of each. */
+static const char *rows_of(const c_printer *p, const c_variable *v)
+{
+    return arena_format(p->out->arena, "%s, %" PRId64 ", %" PRId64, c_print_variable(p, v), v->shape[0],
+                        v->shape[1] * v->symbol->type.bytes);
+}
+
+static void require_rows_apart(guard *g, const c_span *span, const c_variable *const *used, int count)
+{
+    text list = {.arena = g->out.arena};
+    int listed = 0;
+    for (int k = 0; k < count; k++) {
+        const c_variable *v = used[k];
+        const int64_t bytes = (v->symbol->type.rank ? v->extents[0] * row_elements(v) : 1) * v->symbol->type.bytes;
+        if (v->is_private)
+            continue;
+        text_add(&list, "%s{%s, %d}", listed++ ? ", " : "",
+                 v->symbol->type.has_row_pointers
+                     ? rows_of(g->printer, v)
+                     : arena_format(list.arena, "%s, 0, %" PRId64, first_element(g->printer, v), bytes),
+                 is_written_in(g->printer->scop, span, v));
+    }
+    require(g, arena_format(list.arena, "hbl_rows_apart(%d, __extension__(const struct hbl_rows[]){%s})", listed,
+                            text_string(&list)));
+}
+
 const char *c_guard(const c_printer *p, const c_span *span, const c_tree *tree, int begin, int end)
 {
     const scop *s = p->scop;
@@ -94,9 +122,15 @@ const char *c_guard(const c_printer *p, const c_span *span, const c_tree *tree, 
         if (c->used_at >= begin && c->used_at < end && c->defined_at < begin)
             require(&g, arena_format(s->arena, "(%s) == (%s)", c->name, c->definition));
     }
+    bool has_rows = false;
     for (int k = 0; k < count; k++) {
+        has_rows |= used[k]->symbol->type.has_row_pointers;
         if (used[k]->role == C_DATA)
             require_type(&g, used[k]);
+    }
+    if (has_rows)
+        require_rows_apart(&g, span, used, count);
+    for (int k = 0; k < count && !has_rows; k++) {
         for (int other = 0; other < k; other++)
             if (may_overlap(used[k], used[other]) &&
                 (is_written_in(s, span, used[k]) || is_written_in(s, span, used[other])))
@@ -131,17 +165,31 @@ static bool has_array(const value *const *values, int count, const array *of)
     return false;
 }
 
+/* What goes around a call. */
+typedef struct {
+    text failures;    /* conditions that stop it, each followed by || */
+    text after, last; /* if it succeeds, and either way */
+} surroundings;
+
 /* Scalars go through copies, so that the compiler may keep them in registers. */
-static const char *argument(const c_printer *p, const value *v, bool is_output, bool is_input, text *after)
+static const char *argument(const c_printer *p, const value *v, bool is_output, bool is_input, surroundings *around)
 {
     const c_variable *own = variable_of(p->scop, v);
     const char *name = c_print_variable(p, own), *type = v->array->type == DTYPE_F32 ? "float" : "double";
+    if (own->symbol->type.has_row_pointers) {
+        text_line(p->out, "%s *hbl_own_%s = (%s *)hbl_gather(%s);", type, own->name, type, rows_of(p, own));
+        text_add(&around->failures, "!hbl_own_%s || ", own->name);
+        if (is_output)
+            text_line(&around->after, "hbl_scatter(%s, hbl_own_%s);", rows_of(p, own), own->name);
+        text_line(&around->last, "__builtin_free(hbl_own_%s);", own->name);
+        return arena_format(p->out->arena, "hbl_own_%s", own->name);
+    }
     if (own->symbol->type.rank)
         return arena_format(p->out->arena, "(%svoid *)%s", is_output ? "" : "const ", first_element(p, own));
-    text_line(p->out, "%s hbl_%s = %s;", type, own->name, is_input ? name : "0");
+    text_line(p->out, "%s hbl_own_%s = %s;", type, own->name, is_input ? name : "0");
     if (is_output)
-        text_line(after, "%s = hbl_%s;", name, own->name);
-    return arena_format(p->out->arena, "&hbl_%s", own->name);
+        text_line(&around->after, "%s = hbl_own_%s;", name, own->name);
+    return arena_format(p->out->arena, "&hbl_own_%s", own->name);
 }
 
 static void write_loops(const c_printer *p, const c_piece *piece, const c_loop *inside)
@@ -163,22 +211,25 @@ static void write_call(const c_printer *p, const c_piece *piece, const c_loop *i
     for (int i = 0; i < called->input_count; i++)
         inputs[i] = called->inputs[i].value;
     text_line(p->out, "{");
-    text arguments = {.arena = p->out->arena}, after = {.arena = p->out->arena, .depth = ++p->out->depth + 1};
+    text arguments = {.arena = p->out->arena}, lines = {.arena = p->out->arena, .depth = ++p->out->depth};
+    surroundings around = {lines, lines, lines};
+    around.after.depth++;
     for (int o = 0; o < called->output_count; o++)
         text_add(&arguments, "%s%s", o ? ", " : "",
                  argument(p, called->outputs[o], true,
-                          has_array(inputs, called->input_count, called->outputs[o]->array), &after));
+                          has_array(inputs, called->input_count, called->outputs[o]->array), &around));
     for (int i = 0; i < called->input_count; i++)
         if (!has_array(called->outputs, called->output_count, inputs[i]->array))
-            text_add(&arguments, ", %s", argument(p, inputs[i], false, true, &after));
-    text_open(p->out, "if (%s(%s) != 0)", routine->name, text_string(&arguments));
+            text_add(&arguments, ", %s", argument(p, inputs[i], false, true, &around));
+    text_open(p->out, "if (%s%s(%s) != 0)", text_string(&around.failures), routine->name, text_string(&arguments));
     write_loops(p, piece, inside);
     text_close(p->out);
-    if (after.length) {
+    if (around.after.length) {
         text_open(p->out, "else");
-        text_add(p->out, "%s", text_string(&after));
+        text_add(p->out, "%s", text_string(&around.after));
         text_close(p->out);
     }
+    text_add(p->out, "%s", text_string(&around.last));
     text_close(p->out);
 }
 

@@ -33,8 +33,9 @@ typedef struct {
     int64_t origin, extents[C_MAX_RANK];
     int rank;
     int64_t shape[C_MAX_RANK];
-    bool is_ragged; /* the last row of `shape` may run past its memory */
-    bool is_padded; /* a read under a condition would leave it without that */
+    bool is_ragged;      /* the last row of `shape` may run past its memory */
+    bool has_whole_rows; /* behind its row pointers, the loops reach every element of `shape` */
+    bool is_padded;      /* a read under a condition would leave it without that */
 } c_variable;
 
 /* Its counter is the iterator itself if the step is 1 or -1, else the number of the pass. */

@@ -120,6 +120,30 @@ static const c_node *unchained(arena *a, const c_node *n)
                        c_node_make(a, n, C_BINARY, n->text, n->children[0], inner->children[0], NULL), NULL);
 }
 
+static bool only_continues(const c_node *n)
+{
+    return n->kind == C_CONTINUE || (n->kind == C_BLOCK && n->count == 1 && only_continues(n->children[0]));
+}
+
+/* A loop's body `…; if (test) continue; rest` as `…; if (!test) { rest }`. */
+static const c_node *without_continue(arena *a, const c_node *body)
+{
+    for (int k = 0; body->kind == C_BLOCK && k < body->count; k++) {
+        const c_node *n = body->children[k];
+        if (n->kind != C_IF || n->count != 2 || !only_continues(n->children[1]))
+            continue;
+        c_node *head = ARENA_COPY(a, body, 1), *rest = ARENA_COPY(a, body, 1);
+        rest->children += k + 1;
+        rest->count -= k + 1;
+        c_node *test = c_node_make(a, n->children[0], C_UNARY, "!", n->children[0], NULL, NULL);
+        test->type = (c_type){.kind = C_TYPE_INTEGER, .element = "int", .bytes = sizeof(int)};
+        head->children = ARENA_COPY(a, body->children, head->count = k + 1);
+        head->children[k] = c_node_make(a, n, C_IF, "", test, without_continue(a, rest), NULL);
+        return head;
+    }
+    return body;
+}
+
 static const c_node *rewrite(substitution *w, const c_node *n)
 {
     if (n->kind == C_VARIABLE)
@@ -128,6 +152,8 @@ static const c_node *rewrite(substitution *w, const c_node *n)
         return meaning_of(w, n);
     if (n->kind == C_OTHER)
         return REFUSE(w, n, "%s is not supported", n->text);
+    if (n->kind == C_CONTINUE)
+        return REFUSE(w, n, "`continue` is supported only as `if (test) continue;` in a loop's own block");
     c_node *copy = ARENA_COPY(w->scop->arena, n, 1);
     copy->children = ARENA_COPY(w->scop->arena, n->children, n->count);
     copy->kind = n->kind == C_DECLARATIONS ? C_BLOCK : n->kind;
@@ -135,6 +161,7 @@ static const c_node *rewrite(substitution *w, const c_node *n)
         forget_those_set_in(w, n);
     for (int k = 0; k < n->count; k++) {
         const c_node *child = is_statement_of(n, k) ? unchained(w->scop->arena, n->children[k]) : n->children[k];
+        child = n->kind == C_FOR && k == 3 ? without_continue(w->scop->arena, child) : child;
         const c_variable *shorthand = shorthand_set_by(w->scop, child);
         if (shorthand && !is_statement_of(n, k))
             return REFUSE(w, child, "'%s' decides a subscript or a limit, so set it in a statement of its own",

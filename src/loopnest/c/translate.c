@@ -7,6 +7,7 @@
 
 /* A block pays if a pass has this many points, and this many times the elements that its index picks out. */
 enum { LEAST_PASS = 512, LEAST_REUSE = 4 };
+enum { LEAST_USES_OF_COPY = 16 };
 
 /* A statement, or a loop that stays in order around some. */
 typedef struct outline {
@@ -139,12 +140,6 @@ static loop_set loops_used(const nest *n)
     return loops;
 }
 
-static isl_set *fixed_at_zero(isl_set *set, int d)
-{
-    return isl_set_fix_si(isl_set_insert_dims(isl_set_project_out(set, isl_dim_set, d, 1), isl_dim_set, d, 1),
-                          isl_dim_set, d, 0);
-}
-
 /* Leaves out the loops that stay in C, and those that the others determine, such as the loops over hand-made tiles.
  * NULL if the statement depends on one of the former. */
 static isl_set *essential_domain(const translation *t, const c_statement *st, loop_set fixed)
@@ -164,12 +159,9 @@ static isl_set *essential_domain(const translation *t, const c_statement *st, lo
         depends |= isl_set_is_equal(product, domain) != isl_bool_true;
         isl_set_free(product);
     }
-    for (int d = 0; d < st->depth; d++) {
-        isl_map *value = isl_map_move_dims(isl_map_from_domain(isl_set_copy(domain)), isl_dim_out, 0, isl_dim_in, d, 1);
-        if (d < t->level || (!((used | fixed) & LOOP_BIT(d)) && isl_map_is_single_valued(value) == isl_bool_true))
-            domain = fixed_at_zero(domain, d);
-        isl_map_free(value);
-    }
+    for (int d = 0; d < st->depth; d++)
+        if (d < t->level || (!((used | fixed) & LOOP_BIT(d)) && c_is_determined(domain, d)))
+            domain = c_fixed_at_zero(domain, d);
     return depends ? isl_set_free(domain) : domain;
 }
 
@@ -351,9 +343,30 @@ static bool copy_back(translation *t, const c_access *write)
     return true;
 }
 
+/* Kernels take a dense copy of an array that has row pointers, which must be safe to make, and worth it. */
+static bool can_copy_rows(translation *t)
+{
+    const scop *s = t->order->scop;
+    double points = 0;
+    for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
+        if (!x->variable->symbol->type.has_row_pointers || !is_member(t->set, x->statement))
+            continue;
+        if (!x->variable->has_whole_rows)
+            return refuse(t, x->node, "they reach only part of the rows behind these pointers");
+        for (int k = 0, is_first = points == 0; is_first && k < t->set.count; k++)
+            points += c_size(s->arena, s->statements[t->set.members[k]].domain);
+        const double starts = t->level ? c_size(s->arena, s->statements[x->statement].loops[t->level - 1]->domain) : 1;
+        if (points < LEAST_USES_OF_COPY * starts * (double)(x->variable->shape[0] * x->variable->shape[1]))
+            return refuse(t, x->node, "a copy of the rows behind these pointers would cost more than it gains");
+    }
+    return true;
+}
+
 bool c_translate(translation *t)
 {
     const scop *s = t->order->scop;
+    if (t->must_pay && !can_copy_rows(t))
+        return false;
     outline whole = {.set = t->set};
     t->table->level = t->level;
     t->ordered = ARENA_NEW(s->arena, loop_set, s->statement_count);

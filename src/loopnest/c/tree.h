@@ -8,7 +8,7 @@ enum { C_MAX_BYTES = 4 << 20, C_MAX_RANK = 8, C_MAX_NODES = 200000, C_MAX_HEIGHT
 
 typedef enum { C_TYPE_OTHER, C_TYPE_INTEGER, C_TYPE_REAL } c_type_kind;
 
-/* A number, or an array of numbers without gaps, or a pointer into one. */
+/* A number, or an array of numbers, or a pointer into one. */
 typedef struct {
     c_type_kind kind;
     const char *element; /* as C spells it, without qualifiers or typedefs */
@@ -16,6 +16,7 @@ typedef struct {
     bool is_unsigned;
     int rank;
     bool is_pointer, is_restrict;
+    bool has_row_pointers;       /* as `double **` has; else it has no gaps */
     int64_t extents[C_MAX_RANK]; /* 0 where the type does not tell */
 } c_type;
 
@@ -40,6 +41,7 @@ typedef enum {
     C_BLOCK,
     C_FOR, /* start, condition, step, body */
     C_IF,  /* condition, then, and perhaps else */
+    C_CONTINUE,
     C_DECLARATIONS,
     C_VARIABLE, /* of `symbol`, with its initializer if it has one */
     C_NUMBER,

@@ -1,0 +1,49 @@
+"""The emitted adjoint of a C function agrees with differences of the function itself."""
+
+import ctypes
+import re
+
+import numpy as np
+import pytest
+from test_c_random import hbltile, load
+
+N = 9
+BODIES = {
+    "product": "F(i) F(j) { double s = 0; F(k) s += a[i][k] * b[k][j]; c[i][j] = tanh(s) + 2 * c[i][j]; }",
+    "time steps": """F(t) {
+        for (int i = 1; i < n - 1; i++) F(j) c[i][j] = a[i - 1][j] * a[i + 1][j] + sin(b[i][j]) - c[i][j] / 2;
+        for (int i = 1; i < n - 1; i++) F(j) a[i][j] = cos(c[i][j]);
+    }""",
+    "recurrence": """F(i) F(j) {
+        c[i][j] = b[i][j];
+        for (int k = 0; k < i; k++) c[i][j] -= a[i][k] * c[k][j];
+        c[i][j] /= 2 + a[i][i];
+    }""",
+    "descending": "for (int i = n - 2; i >= 0; i--) F(j) c[i][j] = c[i + 1][j] * a[j][i] + fmax(b[i][j], 0);",
+}
+
+
+def pointers(arrays):
+    return (ctypes.c_void_p(x.ctypes.data) for x in arrays)
+
+
+@pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
+def test_the_adjoint_agrees_with_differences(tmp_path, body):
+    source, adjoint = tmp_path / "f.c", tmp_path / "adjoint.c"
+    heading = "#include <math.h>\n#define F(i) for (int i = 0; i < n; i++)\n"
+    source.write_text(f"{heading}void f(int n, double a[n][n], double b[n][n], double c[n][n]) {{\n{body}\n}}\n")
+    hbltile("emit", source, f"n={N}", "--of", "c", "--wrt", "a,b,c", "-o", adjoint)
+    start, direction, (seed, *_) = np.random.default_rng(0).uniform(-1, 1, (3, 3, N, N))
+
+    def weighted_result(arrays):
+        load(source).f(N, *pointers(arrays))
+        return np.vdot(seed, arrays[2])
+
+    slope = (weighted_result(start + 1e-6 * direction) - weighted_result(start - 1e-6 * direction)) / 2e-6
+    arrays = {"c_seed": seed}
+    for name, value in zip("abc", start):
+        arrays |= {name: value, f"{name}_in": value, f"{name}_grad": np.full((N, N), np.nan)}
+    names = re.findall(r"^ \*   (?:in|out)\d+ +(\w+)\[9\]\[9\]", adjoint.read_text(), re.MULTILINE)
+    assert len(names) == 7
+    assert load(adjoint).kernel(*pointers(arrays[name] for name in names)) == 0
+    assert np.vdot([arrays[f"{name}_grad"] for name in "abc"], direction) == pytest.approx(slope, rel=1e-6)
