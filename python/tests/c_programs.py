@@ -108,8 +108,9 @@ class Generator:
         start = self.element(indices, sources + targets)
         reads = [start] * self.chance(0.3)
         inner.body.append(self.statement([*indices, inner.index], Element(scalar), "+=", sources))
+        once = [self.statement(indices, Element(scalar), self.random.choice(["=", "-="]), sources, scalar)]
         first = Statement(Element(scalar), "=", str(start) if reads else "0", reads)
-        return [first, inner, self.assignment(indices, targets, sources, scalar)]
+        return [first, *once * self.chance(0.2), *[inner] * self.chance(0.8), self.assignment(indices, targets, sources, scalar)]
 
     def nest(self, outer, targets, sources):
         loop = self.loop(outer)

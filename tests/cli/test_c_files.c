@@ -64,6 +64,20 @@ Test(cli_c_files, a_convolution_has_macros_shorthands_and_continue)
                    "w=12", "in[p+r-1,q,c] * k[r,c] where");
 }
 
+Test(cli_c_files, a_scratch_may_take_one_term_or_be_set_only_sometimes)
+{
+    expect_program("void f(int n, double *x, double *y) {\n"
+                   "  double unread;\n"
+                   "  for (int i = 0; i < n; i++) {\n"
+                   "    double s = x[i];\n"
+                   "    s += 2 * y[i];\n"
+                   "    if (s > 1) unread = s;\n"
+                   "    y[i] = s * s;\n"
+                   "  }\n"
+                   "}\n",
+                   "n=100", "s_each1[i] += 2 * y[i]");
+}
+
 Test(cli_c_files, time_steps_stay_in_order)
 {
     expect_program("void f(int n, int steps, double *u, double *v) {\n"

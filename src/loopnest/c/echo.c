@@ -14,7 +14,6 @@ echo *c_echo_start(const scop *s)
     *e = (echo){.scop = s,
                 .table = {.scop = s, .for_running = true, .sequential = ARENA_NEW(a, loop_set, s->access_count)},
                 .body.arena = a,
-                .is_touched = ARENA_NEW(a, bool, count),
                 .is_written = ARENA_NEW(a, bool, count),
                 .needs_old_value = ARENA_NEW(a, bool, count)};
     return e;
@@ -47,7 +46,7 @@ static void set_sizes(echo *e, position at, const loop *loops, int count)
         add_line(e, at, text_string(&line));
 }
 
-static const storage *storage_behind(const echo *e, const reference *r)
+static storage *storage_behind(const echo *e, const reference *r)
 {
     int k = 0;
     while (&e->table.items[k]->value != r->value)
@@ -79,14 +78,15 @@ static void note_uses(echo *e, const c_step *step)
     for (int r = step->nest->reference_count - 1; r >= 0; r--) {
         if (r && !has_read(step->nest->body, r))
             continue;
-        const storage *of = storage_behind(e, &step->nest->references[r]);
+        storage *of = storage_behind(e, &step->nest->references[r]);
         const int number = of->variable->symbol->number;
+        const bool is_first = !of->is_touched;
+        of->is_touched = true;
+        of->starts_as_zeros |= of->scratch && is_first && (r || step->nest->accumulates); /* or it would be an input */
         if (of->scratch)
             continue;
-        e->needs_old_value[number] |=
-            r == 0 && !e->is_touched[number] && !step->nest->accumulates && !replaces_all(step);
+        e->needs_old_value[number] |= r == 0 && is_first && !step->nest->accumulates && !replaces_all(step);
         e->is_written[number] |= r == 0;
-        e->is_touched[number] = true;
     }
 }
 
@@ -156,19 +156,14 @@ static void declare(text *out, const char *name, const array *of)
     text_add(out, " %s%s\n", dtype_name(of->type), of->padded ? " pad 0" : "");
 }
 
-/* `to = from`, or with another sign, for whole arrays. */
+/* `to = from`, or with another sign, for whole arrays. NULL stands for 0. */
 static void assign_whole(text *out, const char *to, const char *sign, const char *from, const array *of)
 {
     text subscripts = {.arena = out->arena};
     for (int axis = 0; axis < of->rank; axis++)
         text_add(&subscripts, "%saxis%d%s", axis ? "," : "[", axis, axis == of->rank - 1 ? "]" : "");
-    text_line(out, "%s%s %s %s%s", to, text_string(&subscripts), sign, from, text_string(&subscripts));
-}
-
-static bool is_mentioned(const echo *e, const storage *of)
-{
-    return of->scratch ? strstr(text_string(&e->body), of->array.name) != NULL
-                       : e->is_touched[of->variable->symbol->number];
+    text_line(out, "%s%s %s %s%s", to, text_string(&subscripts), sign, from ? from : "0",
+              from ? text_string(&subscripts) : "");
 }
 
 /* `first_names` has NULL, or the name of the input that a variable starts from. */
@@ -176,12 +171,14 @@ static text heading(const echo *e, const char *const *first_names)
 {
     text out = {.arena = e->scop->arena};
     for (int k = 0; k < e->table.count; k++)
-        if (is_mentioned(e, e->table.items[k]))
+        if (e->table.items[k]->is_touched)
             declare(&out, e->table.items[k]->array.name, &e->table.items[k]->array);
     for (int k = 0; k < e->table.count; k++) {
         const storage *of = e->table.items[k];
         const int number = of->variable->symbol->number;
         const char *first = first_names && !of->scratch ? first_names[number] : NULL;
+        if (of->starts_as_zeros)
+            assign_whole(&out, of->array.name, "=", NULL, &of->array);
         if (first)
             declare(&out, first, &of->array);
         if (!first && !of->scratch && e->needs_old_value[number])

@@ -11,9 +11,9 @@ typedef struct {
     storage_table table;
     text body;
     int size_count, line_count;
-    loop *sizes;                                     /* as the text has left them */
-    position *places;                                /* in the C file, of each line of the body */
-    bool *is_touched, *is_written, *needs_old_value; /* for each variable */
+    loop *sizes;                        /* as the text has left them */
+    position *places;                   /* in the C file, of each line of the body */
+    bool *is_written, *needs_old_value; /* for each variable */
 } echo;
 
 echo *c_echo_start(const scop *s);

@@ -58,6 +58,25 @@ static int web_of(access_flow *flow, int access)
     return access;
 }
 
+static void join(access_flow *flow, int first, int second, int depth)
+{
+    access_flow *from = &flow[web_of(flow, first)], *to = &flow[web_of(flow, second)];
+    depth = from->private_depth < depth ? from->private_depth : depth;
+    from->private_depth = to->private_depth < depth ? to->private_depth : depth;
+    to->web = from->web;
+}
+
+/* A reduction has one storage for its old and its new value, even if it has only one term. */
+static void join_updates(const analysis *an)
+{
+    const c_access *all = an->scop->accesses;
+    for (int read = an->first; read < an->end; read++)
+        for (int write = read + 1;
+             all[read].accumulates && write < an->end && all[write].statement == all[read].statement; write++)
+            if (all[write].accumulates)
+                join(an->flow, read, write, C_MAX_DEPTH);
+}
+
 static isl_stat take_dependence(isl_map *map, void *context)
 {
     const analysis *an = context;
@@ -76,10 +95,7 @@ static isl_stat take_dependence(isl_map *map, void *context)
             stays = isl_map_is_subset(map, same) == isl_bool_true;
             isl_map_free(same);
         }
-        access_flow *from = &an->flow[web_of(an->flow, write)], *to = &an->flow[web_of(an->flow, read)];
-        depth = from->private_depth < depth ? from->private_depth : depth;
-        from->private_depth = to->private_depth < depth ? to->private_depth : depth;
-        to->web = from->web;
+        join(an->flow, write, read, depth);
     }
     isl_map_free(map);
     return isl_stat_ok;
@@ -177,6 +193,7 @@ access_flow *c_flow_of(const scop *s, int first, int end)
             analyse_variable(&an, v);
         done[v->symbol->number] = true;
     }
+    join_updates(&an);
     for (int k = an.first; k < an.end; k++) {
         an.flow[k].web = web_of(an.flow, k);
         if (an.flow[k].may_be_fed)

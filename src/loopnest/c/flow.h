@@ -4,7 +4,7 @@
 
 #include "loopnest/c/scop.h"
 
-/* Accesses are joined in a web if one may read what the other wrote. */
+/* Accesses are joined in a web if one may read what the other wrote, or if one reduction has both. */
 typedef struct {
     int web;           /* one of its accesses */
     int private_depth; /* at the web's own access: no value of the web leaves a pass of so many outer loops */

@@ -10,7 +10,8 @@ typedef struct {
     const c_variable *variable;
     const scratch *scratch;
     loop_set expanded;
-    bool is_flat; /* it has the one axis that C gives it */
+    bool is_flat;                     /* it has the one axis that C gives it */
+    bool is_touched, starts_as_zeros; /* as the echo finds */
     array array;
     value value;
 } storage;
