@@ -7,7 +7,7 @@
 #include "ad/sensitivity.h"
 
 /* The tangent of `of`, or the adjoint of `by`. Returns NULL on failure. */
-const sensitivity *sweep_run(const sweep *s);
+const sensitivity *sweep_run(const sweep *asked);
 
 /* A sweep over just the statements that were made from the place `first` until now, such as the copy of a pass. */
 sweep sweep_of_pass(const sweep *outer, bool forward, int first);
