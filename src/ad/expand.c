@@ -104,6 +104,7 @@ static bool expand_repetition(expander *e, const repetition *r)
     expansion_open(x, copy);
     if (!expand_block(e, &r->body))
         return false;
+    reuse_add_tapes(x, copy);
     expansion_close(x);
     expansion_forget(x);
     return true;

@@ -29,7 +29,8 @@ typedef struct {
     bool is_varied;       /* it may depend on a value that some derivative is taken by */
     repetition *recorded; /* of a record: its block */
     value_list recorded_sources;
-    const value *lasts_in;   /* of a window in the copy of a pass: a finished array that has it too; see reuse.h */
+    const struct lasting_read *lasts_in; /* of a window in the copy of a pass; see reuse.h */
+    bool is_tape;
     int detached;            /* the number of the first `detach` that named it so far, from 1; or 0 */
     bool is_swept;           /* some sweep has kept a derivative for it */
     bool from_derivative;    /* it was computed from one */

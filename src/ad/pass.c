@@ -10,6 +10,7 @@ static const value *new_value_like(void *context, const value *model)
     facts->is_variable = old->is_variable;
     facts->is_varied = old->is_varied;
     facts->detached = old->detached;
+    facts->is_tape = old->is_tape;
     facts->lasts_in = old->lasts_in;
     return v;
 }

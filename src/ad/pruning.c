@@ -73,6 +73,8 @@ static void note_snapshot(const expansion *x, const timeline *t, const repetitio
         const bool is_kept = kept < state->carried_count && state->carried[kept].inside == v;
         struct removal *to = is_kept ? &found->recorded : &found->not_recorded;
         kept += is_kept;
+        if (!is_kept && x->facts[v->id]->is_tape)
+            continue;
         add_name(x->arena, to, v->array->name);
         to->bytes = saturating_add(to->bytes, saturating_mul(array_elements(v->array), dtype_bytes(v->array->type)));
     }

@@ -3,10 +3,56 @@
 #include "loopnest/history.h"
 #include "loopnest/timeline.h"
 
+#include <math.h>
+
+enum { MOST_TAPED = 8 }; /* times an array's size, so that memory does not grow with the passes */
+
 typedef struct offered_end {
     const value *end, *start; /* in the copy of the pass */
     const value *final;       /* of the forward block */
 } offered_end;
+
+/* Pass after pass lie along its first axis. */
+static void add_tape(expansion *x, repetition *r, const value *window, const array *source)
+{
+    arena *a = x->arena;
+    array model = {.rank = source->rank, .type = window->array->type};
+    int64_t *shape = ARENA_COPY(a, window->array->shape, model.rank);
+    affine *corner = ARENA_NEW(a, affine, model.rank);
+    corner[0].coefficient[0] = shape[0];
+    shape[0] *= r->passes;
+    model.shape = shape;
+    const array *of = expansion_new_array(x, &model, arena_format(a, "%s_tape", source->name));
+    const carried_value c = {
+        .inside = expansion_new_value(x, of), .next = expansion_new_value(x, of), .final = expansion_new_value(x, of)};
+    x->facts[c.inside->id]->is_tape = true;
+    *ARENA_PUSH(a, r->carried, r->carried_count) = c;
+    const call_operand arguments[] = {{.value = c.inside}, {.value = window}, {.value = r->index}};
+    const call write = {.kind = CALL_WRITE_WINDOW,
+                        .name = of->name,
+                        .at = r->at,
+                        .result_count = 1,
+                        .argument_count = 3,
+                        .results = ARENA_COPY(a, &(call_operand){.value = c.next}, 1),
+                        .arguments = ARENA_COPY(a, arguments, 3),
+                        .corner = corner};
+    expansion_add_call(x, ARENA_COPY(a, &write, 1));
+}
+
+void reuse_add_tapes(expansion *x, repetition *r)
+{
+    for (int c = r->index && !r->reverses && r->passes > 1 ? r->carried_count - 1 : -1; c >= 0; c--) {
+        const array *of = r->carried[c].final->array;
+        const lasting_reads lost = history_lost_reads(x->arena, r, &r->carried[c]);
+        double elements = 0;
+        for (int k = 0; k < lost.count; k++)
+            elements += (double)array_elements(lost.reads[k].window->array);
+        const double whole = (double)array_elements(of), taped = elements * (double)r->passes;
+        for (int k = 0; elements < whole && taped <= fmin(MOST_TAPED * whole, NEST_MAX_MAGNITUDE) && k < lost.count; k++)
+            if (array_elements(lost.reads[k].window->array))
+                add_tape(x, r, lost.reads[k].window, of);
+    }
+}
 
 typedef struct {
     const expansion *expansion;
@@ -28,6 +74,20 @@ static bool has_variable_version(const expansion *x, const repetition *r, const 
     return s.found;
 }
 
+static const lasting_read *in_copy(const pass *p, const lasting_read *original)
+{
+    arena *a = p->expansion->arena;
+    lasting_read copy = *original;
+    if (original->write) {
+        call *write = ARENA_COPY(a, original->write, 1);
+        write->arguments = ARENA_COPY(a, write->arguments, write->argument_count);
+        for (int k = 0; k < write->argument_count; k++)
+            write->arguments[k].value = copier_image(&p->copier, write->arguments[k].value);
+        copy.write = write;
+    }
+    return ARENA_COPY(a, &copy, 1);
+}
+
 void reuse_mark_windows(pass *p, const repetition *forward)
 {
     expansion *x = p->expansion;
@@ -35,7 +95,7 @@ void reuse_mark_windows(pass *p, const repetition *forward)
     for (const lasting_read *each = lasting.reads; each < lasting.reads + lasting.count; each++) {
         value_facts *facts = x->facts[copier_image(&p->copier, each->window)->id];
         if (!facts->lasts_in && !has_variable_version(x, forward, each->final))
-            facts->lasts_in = each->final;
+            facts->lasts_in = in_copy(p, each);
     }
 }
 
@@ -46,7 +106,7 @@ void reuse_read_windows(expansion *x, const block *body)
             reuse_read_windows(x, &s->repetition->body);
         value_facts *facts = s->kind == STATEMENT_CALL ? x->facts[s->call->results[0].value->id] : NULL;
         if (facts && facts->lasts_in) {
-            s->call->arguments[0].value = facts->lasts_in;
+            history_redirect(x->arena, s->call, facts->lasts_in);
             facts->lasts_in = NULL;
         }
     }

@@ -4,6 +4,10 @@
 
 #include "ad/pass.h"
 
+/* Where a pass overwrites a small window that it has read, has the open block keep that in a tape, so that no snapshot
+ * needs the whole array. A tape that no derivative comes to read is dropped like any dead value. */
+void reuse_add_tapes(expansion *x, repetition *r);
+
 /* Before the sweep over the copy of a pass: notes the windows that can be read from the block's results. */
 void reuse_mark_windows(pass *p, const repetition *forward);
 /* After that sweep, which needed to see where they came from: reads them there. */

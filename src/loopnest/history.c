@@ -140,49 +140,100 @@ static bool is_spared_by(const access *read, const access *write)
          same++)
         if (read->path.blocks[same]->passes > 1 && !miss(read, write, same, true))
             return false;
-    return write < read || miss(read, write, same, false);
+    return write <= read || miss(read, write, same, false);
 }
 
-static bool lasts(const trace *t, const access *read, const array *final)
+static bool lasts(const trace *t, const access *own)
 {
-    const array *of = read->call->arguments[0].value->array;
-    if (read->call->kind != CALL_READ_WINDOW || of->padded != final->padded || of->pad != final->pad)
-        return false;
     for (const access *other = t->accesses; other < t->accesses + t->count; other++)
-        if (other->call->kind == CALL_WRITE_WINDOW && !is_spared_by(read, other))
+        if (other->call->kind == CALL_WRITE_WINDOW && !is_spared_by(own, other))
             return false;
     return true;
 }
 
-lasting_reads history_lasting_reads(arena *a, const repetition *r)
+/* Empty unless only windows of the array change. */
+static trace trace_of(arena *a, const repetition *r, const carried_value *c)
 {
-    lasting_reads found = {0};
-    for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++) {
-        trace t = {.arena = a, .current = c->inside};
-        if (!c->final->array->rank || c->final->array->symmetry || !follow_block(&t, r, (path){0}) ||
-            t.current != c->next || (int64_t)t.count * t.writes > MOST_PAIRS)
-            continue;
-        for (int k = 0; k < t.count; k++)
-            if (lasts(&t, &t.accesses[k], c->final->array))
-                *ARENA_PUSH(a, found.reads, found.count) = (lasting_read){window_of(t.accesses[k].call), c->final};
+    const array *final = c->final->array;
+    trace t = {.arena = a, .current = c->inside};
+    bool is_whole = final->rank && !final->symmetry && follow_block(&t, r, (path){0}) && t.current == c->next &&
+                    (int64_t)t.count * t.writes <= MOST_PAIRS;
+    for (int k = 0; k < t.count; k++) {
+        const array *of = t.accesses[k].call->arguments[0].value->array;
+        is_whole &= of->padded == final->padded && of->pad == final->pad;
     }
-    return found;
+    return is_whole ? t : (trace){0};
 }
 
-static block redirected(arena *a, const block *b, const table *finals)
+static bool reads_window(const block *b, const value *window)
+{
+    for (const statement *s = b->statements; s < b->statements + b->count; s++)
+        if (s->kind == STATEMENT_CALL && s->call->kind == CALL_READ_WINDOW && window_of(s->call) == window)
+            return true;
+    return false;
+}
+
+/* Whether a write keeps all of a window just as the pass read it. */
+static bool keeps_window(const repetition *r, const access *write)
+{
+    const array *to = write->call->results[0].value->array;
+    return write->path.depth == 1 && !to->padded && to->type == window_of(write->call)->array->type &&
+           reads_window(&r->body, window_of(write->call));
+}
+
+lasting_reads history_lasting_reads(arena *a, const repetition *r)
+{
+    lasting_reads in_place = {0}, kept = {0};
+    for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++) {
+        const trace t = trace_of(a, r, c);
+        for (int k = 0; k < t.count; k++) {
+            const call *own = t.accesses[k].call;
+            const bool writes = own->kind == CALL_WRITE_WINDOW;
+            lasting_reads *found = writes ? &kept : &in_place;
+            if ((!writes || keeps_window(r, &t.accesses[k])) && lasts(&t, &t.accesses[k]))
+                *ARENA_PUSH(a, found->reads, found->count) = (lasting_read){window_of(own), c->final, writes ? own : NULL};
+        }
+    }
+    for (int k = 0; k < kept.count; k++)
+        *ARENA_PUSH(a, in_place.reads, in_place.count) = kept.reads[k];
+    return in_place;
+}
+
+lasting_reads history_lost_reads(arena *a, const repetition *r, const carried_value *c)
+{
+    lasting_reads lost = {0};
+    const trace t = trace_of(a, r, c);
+    for (int k = 0; k < t.count; k++) {
+        const access *own = &t.accesses[k];
+        if (own->call->kind == CALL_READ_WINDOW && own->path.depth == 1 && !lasts(&t, own))
+            *ARENA_PUSH(a, lost.reads, lost.count) = (lasting_read){.window = window_of(own->call), .final = c->final};
+    }
+    return lost;
+}
+
+void history_redirect(arena *a, call *read, const lasting_read *to)
+{
+    if (to->write) {
+        read->corner = to->write->corner;
+        read->argument_count = to->write->argument_count - 1;
+    }
+    read->arguments = ARENA_COPY(a, to->write ? to->write->arguments + 1 : read->arguments, read->argument_count);
+    read->arguments[0].value = to->final;
+}
+
+static block redirected(arena *a, const block *b, const table *by_window)
 {
     block copy = {0};
     for (int k = 0; k < b->count; k++) {
         statement s = b->statements[k];
         const value *window = s.kind == STATEMENT_CALL ? s.call->results[0].value : NULL;
-        const value *final = table_find(finals, &window, sizeof window);
-        if (final) {
+        const lasting_read *lasting = table_find(by_window, &window, sizeof window);
+        if (lasting) {
             s.call = ARENA_COPY(a, s.call, 1);
-            s.call->arguments = ARENA_COPY(a, s.call->arguments, s.call->argument_count);
-            s.call->arguments[0].value = final;
+            history_redirect(a, s.call, lasting);
         } else if (s.kind == STATEMENT_REPETITION) {
             s.repetition = ARENA_COPY(a, s.repetition, 1);
-            s.repetition->body = redirected(a, &s.repetition->body, finals);
+            s.repetition->body = redirected(a, &s.repetition->body, by_window);
         }
         *ARENA_PUSH(a, copy.statements, copy.count) = s;
     }
@@ -191,8 +242,8 @@ static block redirected(arena *a, const block *b, const table *finals)
 
 block history_read_from_final(arena *a, const block *b, const lasting_reads *lasting)
 {
-    table finals = {.arena = a};
-    for (const lasting_read *each = lasting->reads; each < lasting->reads + lasting->count; each++)
-        *table_slot(&finals, &each->window, sizeof each->window) = (void *)each->final;
-    return lasting->count ? redirected(a, b, &finals) : *b;
+    table by_window = {.arena = a};
+    for (int k = lasting->count - 1; k >= 0; k--) /* the first counts */
+        *table_slot(&by_window, &lasting->reads[k].window, sizeof lasting->reads[k].window) = &lasting->reads[k];
+    return lasting->count ? redirected(a, b, &by_window) : *b;
 }

@@ -5,9 +5,10 @@
 
 #include "loopnest/program.h"
 
-/* A window that is read in a block, or in an inner one, and that `final` has in the same place. */
-typedef struct {
+/* A window that is read in a block, or in an inner one, and that `final` has too. */
+typedef struct lasting_read {
     const value *window, *final;
+    const call *write; /* that puts it there, or NULL if it lies where it is read from */
 } lasting_read;
 
 typedef struct {
@@ -15,8 +16,13 @@ typedef struct {
     lasting_read *reads;
 } lasting_reads;
 
-/* Those that it can prove, of all the arrays that the block carries. */
+/* Those that it can prove, of all the arrays that the block carries. Those that lie in place come first. */
 lasting_reads history_lasting_reads(arena *a, const repetition *r);
+/* The windows that the block's own body reads from a carried array and may then overwrite, if only windows of the array
+ * change. Their `final` is the array's. */
+lasting_reads history_lost_reads(arena *a, const repetition *r, const carried_value *c);
+/* Makes a call that reads the window, or a copy of it, read the finished array. */
+void history_redirect(arena *a, call *read, const lasting_read *to);
 /* A copy of the statements in which those windows are read from the finished arrays. */
 block history_read_from_final(arena *a, const block *b, const lasting_reads *lasting);
 

@@ -85,7 +85,9 @@ Test(history, is_in_no_snapshot)
         {"for t { A[t+1,j] = sin(A[t,j]) }", 0},
         {"for t { A[8-t,j] = sin(A[9-t,j]); y[j] = y[j] * A[8-t,j] }", 80},
         {"for t { for s { A[t+1,s+1] = sin(A[t,s+1] * A[t+1,s]) } }", 0},
-        {"for t { A[t,j] = sin(A[t+1,j]) }", 800},
+        {"for t { A[t,j] = sin(A[t+1,j]) }", 0},
+        {"for t { A[t,j] = sin(A[t,j]); y[j] = y[j] * A[t,j] }", 80},
+        {"for t { A[i,j] = sin(A[t,j]) }", 800},
     };
     const machine m = support_machine(NULL);
     arena *a = &support_arena;

@@ -203,3 +203,14 @@ Test(emit, reversed_blocks_keep_their_snapshots)
                          "f = u[i]^2; dx = grad(f, x); dc = grad(f, c); output f, dx, dc";
     check_emitted(support_expand(a, source, DTYPE_F64), &(plan_options){.snapshots = 2}, "-fopenmp", source);
 }
+
+Test(emit, adjoints_of_random_blocks_run)
+{
+    seed_range seeds = support_seeds(1);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        const char *source =
+            arena_format(a, "%sd = vjp(y, x, U); output d, y", support_random_function(a, seed).looped);
+        check_emitted(support_expand(a, source, DTYPE_F64), &(plan_options){.snapshots = (int)(seed + 1) % 3}, "-O0",
+                      source);
+    }
+}
