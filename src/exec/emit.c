@@ -115,7 +115,7 @@ static void declare_moving_addresses(emitter *e)
     }
     for (int b = 0; b < e->plan.buffer_count; b++)
         if (e->moves[b])
-            text_line(&e->file.functions, "void *at%d = %s;", b, first_address(e, b));
+            text_line(&e->file.functions, "__attribute__((unused)) void *at%d = %s;", b, first_address(e, b));
 }
 
 /* Before a loop that fills or copies the array. Says whether threads share it. */
