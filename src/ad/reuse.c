@@ -48,7 +48,8 @@ void reuse_add_tapes(expansion *x, repetition *r)
         for (int k = 0; k < lost.count; k++)
             elements += (double)array_elements(lost.reads[k].window->array);
         const double whole = (double)array_elements(of), taped = elements * (double)r->passes;
-        for (int k = 0; elements < whole && taped <= fmin(MOST_TAPED * whole, NEST_MAX_MAGNITUDE) && k < lost.count; k++)
+        for (int k = 0; elements < whole && taped <= fmin(MOST_TAPED * whole, NEST_MAX_MAGNITUDE) && k < lost.count;
+             k++)
             if (array_elements(lost.reads[k].window->array))
                 add_tape(x, r, lost.reads[k].window, of);
     }

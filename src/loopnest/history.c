@@ -191,7 +191,8 @@ lasting_reads history_lasting_reads(arena *a, const repetition *r)
             const bool writes = own->kind == CALL_WRITE_WINDOW;
             lasting_reads *found = writes ? &kept : &in_place;
             if ((!writes || keeps_window(r, &t.accesses[k])) && lasts(&t, &t.accesses[k]))
-                *ARENA_PUSH(a, found->reads, found->count) = (lasting_read){window_of(own), c->final, writes ? own : NULL};
+                *ARENA_PUSH(a, found->reads, found->count) =
+                    (lasting_read){window_of(own), c->final, writes ? own : NULL};
         }
     }
     for (int k = 0; k < kept.count; k++)

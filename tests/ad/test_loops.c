@@ -1,5 +1,7 @@
 /* Derivatives through blocks, on seeded random programs with loops, windows and overwritten arrays. */
 #include "ad/optimize.h"
+#include "base/random.h"
+#include "base/text.h"
 #include "loopnest/print_program.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
@@ -99,6 +101,38 @@ Test(loops, every_form_is_that_of_the_unrolled_twin_however_it_is_run_or_printed
         for (int snapshots = 0; snapshots < 2; snapshots++)
             support_check_executor(seed / 2 % 2 ? again : p, &m,
                                    &(plan_options){.compile = COMPILE_NEVER, .snapshots = snapshots}, what);
+        arena_free(&a);
+    }
+}
+
+/* In these, @ is a small shift. */
+static const char *const stencil_terms[] = {
+    "u[i+@,j+@]",          "0.3 * u[i+@,j+@]",        "u[i+@,j+@] * u[i+@,j+@]",
+    "u[i+1,j+1]^3",        "c[i+@,j] * u[i+@,j+@]",   "sin(u[i+@,j+@])",
+    "p[i-@,j] * u[i+@,j]", "value(i) * u[i+@,j] / 9", "log(2 + p[i,j]) * u[i,j]"};
+
+Test(loops, gathered_stencils_are_transposes)
+{
+    const seed_range seeds = support_seeds(100);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        uint64_t state = seed;
+        text source = {.arena = &a};
+        text_add(&source, "size m, n = 9; size i, j = %d; array u[m,n]%s; array c[11,9]; array p[i,j] pad -1.5\n",
+                 seed % 2 ? 9 : 7, seed % 2 ? " pad 0.5" : "");
+        text_add(&source, "u[m,n] = x[m,n]; repeat 2 { u[%s] %s 0.1", seed % 4 == 2 ? "i+1,j+1" : "i,j",
+                 seed % 3 ? "=" : "+=");
+        for (int64_t left = random_between(&state, 2, 7); left > 0; left--) {
+            text_add(&source, left % 3 ? " + " : " - ");
+            const int64_t kind = random_between(&state, 0, sizeof stencil_terms / sizeof *stencil_terms + 2) - 3;
+            for (const char *term = stencil_terms[kind < 0 ? 0 : kind]; *term; term++)
+                text_add(&source, "%c", *term == '@' ? (char)('0' + random_between(&state, 0, 2)) : *term);
+        }
+        const program *p =
+            expanded(&a, text_string(&source),
+                     " }; f = sin(u[m,n]); g = grad(f, x); r = g[m,n] * V[m,n]; t = jvp(f, x, V); output r, t");
+        double **results = (double **)support_evaluate(&a, p, support_random_inputs(&a, p, seed));
+        cr_assert_float_eq(*results[0], *results[1], 1e-10 * (1 + fabs(*results[1])), "%s", text_string(&source));
         arena_free(&a);
     }
 }
