@@ -115,7 +115,7 @@ Test(cli_c_files, a_recurrence_keeps_its_code_and_gets_a_bound)
     shell_expect_words(emitted.err, "wrote in an earlier pass of the loop over 'i'");
     json_t *answer = shell_json("hbltile bound f.c n=100 --cache 1K --json");
     cr_expect(json_is_false(json_at(answer, "nests.0.tiled")));
-    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes"), 8 * (2 * 99 + 99 * 99));
+    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes"), INT64_C(8) * (2 * 99 + 99 * 99));
 }
 
 Test(cli_c_files, threads_share_independent_recurrences_but_no_reduction)

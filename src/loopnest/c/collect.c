@@ -41,10 +41,10 @@ static int64_t step_of(const scop *s, const c_node *n, const c_symbol *iterator)
     if (n->kind == C_UNARY)
         return *n->text == '+' ? 1 : -1;
     const c_node *by = n->children[1];
-    char sign = n->text[0];
+    int sign = (unsigned char)n->text[0];
     if (sign == '=' && (c_is(by, C_BINARY, "+") || c_is(by, C_BINARY, "-"))) {
         const int own = names(by->children[0], iterator) ? 0 : 1;
-        sign = names(by->children[own], iterator) && (own == 0 || *by->text == '+') ? *by->text : '?';
+        sign = names(by->children[own], iterator) && (own == 0 || *by->text == '+') ? (unsigned char)*by->text : '?';
         by = by->children[!own];
     }
     return strchr("+-", sign) && c_index_constant(s, by, &step) ? (sign == '+' ? step : -step) : 0;

@@ -109,7 +109,7 @@ static const char *identifier_of(arena *a, const char *spelling)
     for (const char *c = name; *c; c++) {
         const bool is_plain = (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z') || (*c >= '0' && *c <= '9');
         if (*c != '-')
-            *end++ = is_plain ? *c : '_';
+            *end++ = (char)(is_plain ? *c : '_');
     }
     *end = '\0';
     return name;
@@ -119,7 +119,7 @@ static c_symbol *symbol_of(converter *c, CXCursor declaration, const char *spell
 {
     c_function *f = c->function;
     declaration = libclang.getCanonicalCursor(declaration);
-    for (int k = 0; k < f->symbol_count; k++)
+    for (int k = 0; k < c->declaration_count; k++)
         if (libclang.equalCursors(c->declarations[k], declaration) &&
             (!owner || c_node_equal(owner, f->symbols[k]->owner)))
             return f->symbols[k];

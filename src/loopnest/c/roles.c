@@ -97,7 +97,7 @@ static void survey_outside(survey *v, const c_node *n, const iterating *loops, b
         }
     if (assigned_by(n) && in_loop_around)
         v->usages[assigned_by(n)->number].varies_around = true;
-    if (n->kind == C_NAME) {
+    if (n->kind == C_NAME && n->symbol) {
         c_variable *used = scop_variable(s, n);
         const iterating *setter = loops;
         while (setter && setter->symbol != n->symbol)
@@ -105,7 +105,7 @@ static void survey_outside(survey *v, const c_node *n, const iterating *loops, b
         used->is_live |= !setter && (*is_after || in_loop_around || s->function->has_goto);
         used->is_private &= !n->symbol->type.rank;
     }
-    if (c_is(n, C_UNARY, "&") && n->children[0]->kind == C_NAME)
+    if (c_is(n, C_UNARY, "&") && n->children[0]->symbol)
         scop_variable(s, n->children[0])->is_private = false;
     const iterating own = {holds_scop(s, n) ? NULL : iterator_of(n), loops};
     for (int k = 0; k < n->count; k++) {

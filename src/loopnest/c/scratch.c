@@ -7,19 +7,27 @@
 /* An expanded scratch may have this many elements, or twice those of the scop's largest array. */
 enum { SMALL_EXPANSION = 1 << 20 };
 
-#define FOR_EACH_OF_WEB(x, o, number)                                                                                  \
-    for (const c_access *x = (o)->scop->accesses; x < (o)->scop->accesses + (o)->scop->access_count; x++) /* NOLINT */ \
-        if (x->statement >= (o)->item->first && x->statement < (o)->item->end &&                                       \
-            (o)->flow[x - (o)->scop->accesses].web == (number))
+/* The web's first access from this one on, or NULL. */
+static const c_access *next_of_web(const item_order *o, int web, const c_access *x)
+{
+    for (; x < o->scop->accesses + o->scop->access_count && x->statement < o->item->end; x++)
+        if (x->statement >= o->item->first && o->flow[x - o->scop->accesses].web == web)
+            return x;
+    return NULL;
+}
 
-isl_basic_set *c_scratch_last(const item_order *o, const c_access *write, int64_t *counters, bool *is_simple)
+#define FOR_EACH_OF_WEB(x, o, web)                                                                                     \
+    for (const c_access *(x) = next_of_web(o, web, (o)->scop->accesses); (x); (x) = next_of_web(o, web, (x) + 1))
+
+isl_basic_set *c_scratch_last(const item_order *o, const scratch *own, const c_access *write, int64_t *counters,
+                              bool *is_simple)
 {
     const ptrdiff_t place = write - o->scop->accesses;
     isl_set *last = o->flow[place].last;
     *is_simple = true;
     if (isl_set_is_empty(last) == isl_bool_true)
         return NULL;
-    FOR_EACH_LOOP (l, o->scratch_of[place]->reused) {
+    FOR_EACH_LOOP (l, own->reused) {
         const affine counter = affine_of_loop(l);
         interval range = {0, 1};
         *is_simple = *is_simple && c_range(last, &counter, &range) && range.low == range.high;
@@ -99,7 +107,7 @@ static void judge_scratch(const item_order *o, scratch *own, bool is_live)
     FOR_EACH_OF_WEB (x, o, own->web) {
         int64_t counters[C_MAX_DEPTH];
         bool is_simple = true;
-        isl_basic_set *last = x->writes && is_live ? c_scratch_last(o, x, counters, &is_simple) : NULL;
+        isl_basic_set *last = x->writes && is_live ? c_scratch_last(o, own, x, counters, &is_simple) : NULL;
         own->is_copied_back |= last || !is_simple;
         own->can_move &= is_simple && x->subscripts;
         is_read |= !x->writes;

@@ -317,7 +317,7 @@ static bool copy_back(translation *t, const c_access *write)
 {
     arena *a = t->order->scop->arena;
     int64_t counters[C_MAX_DEPTH];
-    isl_basic_set *elements = c_scratch_last(t->order, write, counters, &(bool){false});
+    isl_basic_set *elements = c_scratch_last(t->order, moved_scratch(t, write), write, counters, &(bool){false});
     frame f;
     if (!elements)
         return true;
