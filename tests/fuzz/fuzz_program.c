@@ -4,6 +4,7 @@
 #include "ad/expand.h"
 #include "ad/optimize.h"
 #include "ad/pack.h"
+#include "ad/sparse/storage.h"
 #include "ad/warm_start.h"
 #include "loopnest/parse.h"
 #include "loopnest/print_program.h"
@@ -41,9 +42,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bindings given = {.default_type = DTYPE_F64, .default_extent = UNSIZED_EXTENT};
     const program *written = loopnest_parse(&a, source, size, &given, &diag);
     const program *expanded = written ? ad_expand(&a, written, &diag) : NULL;
+    expanded = expanded ? storage_choose(&a, expanded, &diag) : NULL;
     if (expanded) {
         require_reading_back(&a, expanded);
-        const program *optimized = ad_optimize(&a, warm_start(&a, expanded), 0);
+        const program *optimized = storage_settle(&a, ad_optimize(&a, warm_start(&a, expanded), 0));
         require_reading_back(&a, optimized);
         ad_pack(&a, optimized);
     }
