@@ -193,9 +193,11 @@ static candidate most_that_fit(const search *s, int64_t count)
             if (n->loops[l].extent / c.grid.parts[l] > n->loops[longest].extent / c.grid.parts[longest])
                 longest = l;
         const int64_t now = c.grid.parts[longest];
-        const int64_t more =
-            min64(min64(now + ceil_div(now, 8), n->loops[longest].extent), count / max64(used / now, 1));
-        open &= more > now ? open : ~LOOP_BIT(longest);
+        const int64_t more = min64(min64(now + ceil_div(now, 8), n->loops[longest].extent), count / (used / now));
+        if (more <= now) {
+            open &= ~LOOP_BIT(longest);
+            continue;
+        }
         used = used / now * more;
         c.grid.parts[longest] = more;
     }
