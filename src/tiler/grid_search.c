@@ -190,9 +190,10 @@ static candidate most_that_fit(const search *s, int64_t count)
     for (loop_set open = s->free; open;) {
         int longest = __builtin_ctz(open);
         FOR_EACH_LOOP (l, open)
-            if (n->loops[l].extent / c.grid.parts[l] > n->loops[longest].extent / c.grid.parts[longest])
+            if ((double)n->loops[l].extent * (double)c.grid.parts[longest] >
+                (double)n->loops[longest].extent * (double)c.grid.parts[l])
                 longest = l;
-        const int64_t now = c.grid.parts[longest];
+        const int64_t now = max64(c.grid.parts[longest], 1);
         const int64_t more = min64(min64(now + ceil_div(now, 8), n->loops[longest].extent), count / (used / now));
         if (more <= now) {
             open &= ~LOOP_BIT(longest);
