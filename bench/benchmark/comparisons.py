@@ -5,9 +5,9 @@ from collections.abc import Collection
 from types import ModuleType
 from typing import Any
 
-from . import cp, polybench, solvers, sparse, symmetry
+from . import cp, mpi, polybench, solvers, sparse, symmetry
 
-SUITES: dict[str, ModuleType] = {suite.GROUP: suite for suite in (solvers, cp, sparse, polybench, symmetry)}
+SUITES: dict[str, ModuleType] = {suite.GROUP: suite for suite in (solvers, cp, sparse, polybench, symmetry, mpi)}
 
 
 def select(suites: Collection[str] = SUITES, pattern: str = "") -> list[tuple[ModuleType, Any]]:

@@ -104,6 +104,7 @@ def progress_line(row: Row) -> str:
     line = f"{start} {row.seconds * 1e3:9.3f} ms"
     if not row.flops:
         line += f"  ratio {row.ratio:5.2f}  {row.peer}" if row.peer else ""
+        line += f"  bytes over the bound {row.moved_over_bound:.2f}" if row.moved_over_bound else ""
         return line + (f"  over the best plan {row.over_best_plan:.2f}" if row.over_best_plan else "")
     line += f" {row.flops / row.seconds / 1e9:6.1f} GFLOP/s {row.roofline_seconds / row.seconds:4.0%}"
     line += f"  ratio {row.ratio:5.2f}  {row.peer} {row.peer_seconds * 1e3:.3f} ms" if row.peer else "  no peer"

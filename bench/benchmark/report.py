@@ -99,6 +99,7 @@ def comparison_table(rows: list[Row]) -> str:
         "Ready in, s": lambda row: number(row.setup_seconds, 3),
         "Plan, MiB": lambda row: number(row.plan_bytes / 2**20, 1),
         "Peak, MiB": lambda row: number(row.workspace_bytes / 2**20, 0),
+        "Bytes over the bound": lambda row: number(row.moved_over_bound),
         "Saving": lambda row: number(row.saving),
     }
     shown = {title: cell for title, cell in columns.items() if any(map(cell, rows))}

@@ -35,6 +35,7 @@ class Row:
     compile_seconds: float = 0.0
     cached_start_seconds: float = 0.0
     workspace_bytes: int = 0
+    moved_over_bound: float = 0.0  # the bytes of the busiest rank
     saving: float = 0.0  # the peer's rounds or memory over ours
     setup_seconds: float = 0.0  # reading a sparse tensor, and building its plan
     over_best_plan: float = 0.0
