@@ -12,6 +12,7 @@
 #include <math.h>
 
 enum { SWEEPS = 2, MOST_DEMANDS = 4 };
+enum { LEAST_ROOM_SHARE = 64 }; /* panels below this share of a rank's arrays save nothing worth their time */
 
 typedef struct {
     int time;
@@ -204,7 +205,7 @@ static bool place_task(arena *scratch, const mapper *m, int time, hbltile_diag *
     placing s = {.cluster = m->cluster,
                  .task = t,
                  .operands = operands,
-                 .room_bytes = max64(request->memory_bytes - m->resident_bytes[time], 0),
+                 .room_bytes = max64(request->memory_bytes - m->resident_bytes[time], m->resident_bytes[time] / LEAST_ROOM_SHARE),
                  .request = {.ranks = m->cluster->ranks, .memory_bytes = request->memory_bytes}};
     if (t->nest->base)
         s.base = operand_of(scratch, m, t->nest->base, time);
@@ -342,7 +343,7 @@ static void mix_division(uint64_t *state, const division *d)
 
 int64_t mapping_fingerprint(const mapping *m)
 {
-    uint64_t state = 0;
+    uint64_t state = m->request.keeps_copies;
     for (int v = 0; v < m->program->value_count; v++) {
         mix(&state, buffer_bytes(m->program->values[v]->array));
         mix_division(&state, &m->homes[v]);
@@ -350,6 +351,8 @@ int64_t mapping_fingerprint(const mapping *m)
     for (int time = 0; time < m->timeline.count; time++) {
         mix(&state, m->timeline.events[time].repeats);
         mix_division(&state, &m->events[time].placement.grid);
+        for (int l = 0; l < NEST_MAX_LOOPS; l++)
+            mix(&state, m->events[time].placement.panels[l]);
     }
     return (int64_t)(random_bits(&state) >> 1);
 }

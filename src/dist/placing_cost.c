@@ -121,6 +121,8 @@ static void add_access(const placing *s, const placement *p, int k, const divisi
         return;
     fetch f = fetch_of(of, home, rank, box);
     const double whole = box_bytes(of, box), panels = placement_panel_count(p);
+    if (f.in_place && placement_copies_panels(p, x))
+        f = (fetch){.copied_bytes = whole};
     const double turns = panels / placement_panels_kept(p, x);
     access_box(x, panel, box);
     const double again = fmax(turns * box_bytes(of, box) / whole, 1);

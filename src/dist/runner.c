@@ -134,6 +134,7 @@ static bool map_and_compile(ranks_runner *r, const program *p, const mapping_req
                             hbltile_diag *diag)
 {
     comm *c = r->comm;
+    const bool failed_before = r->too_large;
     r->too_large = false;
     if (!comm_agree(c, mapping_make(&r->arena, p, request, &r->mapping, diag), diag))
         return false;
@@ -143,6 +144,9 @@ static bool map_and_compile(ranks_runner *r, const program *p, const mapping_req
                                 "the ranks differ in their programs, their options or the shapes of their files");
     if (!comm_agree(c, same, diag))
         return false;
+    if (failed_before && fingerprint == r->fingerprint)
+        return check_memory(r, r->held_bytes - post_bytes(r->post), diag);
+    r->fingerprint = fingerprint;
     r->local = local_program_make(&r->arena, &r->mapping, r->post);
     options.threads = request->cluster.threads;
     options.team = &r->team;
@@ -171,7 +175,7 @@ static bool fit_some_form(ranks_runner *r, const program *p, const mapping_reque
                           const plan_options *options, hbltile_diag *diag)
 {
     const int64_t operand_bytes = executor_operand_bytes(p) / r->comm->size;
-    if (operand_bytes > r->limit_bytes)
+    if (operand_bytes > r->limit_bytes - post_bytes(r->post))
         return check_memory(r, operand_bytes, diag);
     const program *packed = request->grid ? p : ad_pack(&r->arena, p);
     bool fine = fit_in_memory(r, packed, *request, options, diag);
@@ -221,6 +225,7 @@ bool runner_run(ranks_runner *r, double *seconds, hbltile_diag *diag)
     comm *c = r->comm;
     if (!comm_agree(c, true, diag))
         return false;
+    comm_least(c, 0); /* a rank that has waited long is asleep, and would start late */
     c->sent_bytes = c->received_bytes = 0;
     const double start = omp_get_wtime();
     const bool ran = executor_run(r->executor, (const void *const *)r->inputs, r->outputs, diag);

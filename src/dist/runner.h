@@ -17,6 +17,7 @@ typedef struct {
     executor *executor;
     int64_t held_bytes; /* of arrays and message buffers, at most, on the fullest rank */
     int64_t limit_bytes;
+    int64_t fingerprint; /* of the mapping */
     bool too_large;
     void **inputs, **outputs; /* boxes of the layouts, numbered as the program's */
 } ranks_runner;

@@ -2,6 +2,10 @@
 
 #include <mpi.h>
 #include <stdlib.h>
+#include <time.h>
+
+static const double SPINNING_SECONDS = 0.05;
+enum { NAP_NANOSECONDS = 500000 };
 
 static MPI_Comm world; /* our own, so that no message meets the host's */
 static bool started_here;
@@ -75,9 +79,16 @@ static void exchange(int send_count, const message *sends, int receive_count, co
     free(requests);
 }
 
+/* This is where ranks wait while another compiles or checks. MPI would spin, on cores that the other could use. */
 static void least(int64_t *numbers, int count)
 {
-    MPI_Allreduce(MPI_IN_PLACE, numbers, count, MPI_INT64_T, MPI_MIN, world);
+    MPI_Request request;
+    MPI_Iallreduce(MPI_IN_PLACE, numbers, count, MPI_INT64_T, MPI_MIN, world, &request);
+    const double patient_from = MPI_Wtime() + SPINNING_SECONDS;
+    for (int done = 0; MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;)
+        if (MPI_Wtime() > patient_from)
+            nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 static void trade_counts(const int64_t *sent, int64_t *received)
