@@ -1,5 +1,4 @@
 /* `run --mpi`. */
-#include "ad/flops.h"
 #include "api/c_program.h"
 #include "api/call.h"
 #include "api/mpi_report.h"
@@ -118,7 +117,9 @@ static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *j
         best = fmin(best, seconds);
     }
     report_add(root, "seconds", json_real(best));
-    report_add(root, "gflops", json_real(best > 0 ? 1e-9 * flops_of_program(a, r->mapping.program) / best : 0));
+    /* A block may have ended early, which a rank without work in it cannot tell. */
+    const double share = 0x1p-50 * (double)comm_least(c, llround(0x1p50 * executor_share_of_flops(r->executor)));
+    report_add(root, "gflops", json_real(best > 0 ? 1e-9 * share * r->mapping.flops / best : 0));
     const char *slow = executor_notice(r->executor);
     if (slow || job->filled)
         report_add_text(root, "notice",

@@ -1,6 +1,5 @@
 /* `show`: the program that runs, as text or as a graph, with its cost. */
 #include "ad/flops.h"
-#include "ad/sparse/storage.h"
 #include "api/adjoints.h"
 #include "api/c_program.h"
 #include "api/fitting.h"
@@ -54,7 +53,7 @@ static bool write_show(arena *a, const hbltile_program *p, const hbltile_options
     report_add(root, "program", json_string(print_program(a, runs)));
     report_add(root, "flops", flops < 0x1p63 ? json_integer((json_int_t)flops) : json_real(flops));
     if (o->ranks)
-        return storage_refuse(p->expanded, "--ranks", diag) && mpi_report_model(a, packed, &m, o, root, diag);
+        return mpi_report_model(a, packed, &m, o, root, diag);
     add_memory(a, packed, &m, o, root);
     if (o->dot)
         report_add(root, "dot", json_string(print_graph(a, runs)));

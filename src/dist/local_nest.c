@@ -94,7 +94,8 @@ static void fetch_operands(nest_job *j, int panel)
         const int kept = placement_panels_kept(j->placement, x);
         const spread where = spread_of_access(j->task, j->placement, k, panel);
         if (panel % kept == 0)
-            j->operands[k] = local_fetch(j->z, x->value, &where, placement_copies_panels(j->placement, x), placement_panel_count(j->placement) == 1);
+            j->operands[k] = local_fetch(j->z, x->value, &where, placement_copies_panels(j->placement, x),
+                                         placement_panel_count(j->placement) == 1);
     }
 }
 
@@ -186,7 +187,8 @@ static void add_panels(nest_job *j)
         span loops[NEST_MAX_LOOPS], box[ARRAY_MAX_RANK];
         const bool has_points = task_loops(j->task, j->placement, j->z->rank, panel, loops) &&
                                 access_box(&j->task->accesses[0], loops, box);
-        const bool in_place = has_points && writes_own_box(j, loops) && !placement_copies_panels(j->placement, &j->task->accesses[0]);
+        const bool in_place =
+            has_points && writes_own_box(j, loops) && !placement_copies_panels(j->placement, &j->task->accesses[0]);
         t = panel % kept == 0 ? transfer_of_results(j, panel) : t;
         /* If only this rank's points reach its box, the nest clears it as it would the whole array. */
         const bool alone = count == 1 && !t->receives && (in_place || !has_points);

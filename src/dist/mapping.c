@@ -2,6 +2,7 @@
  * reads it. A first sweep places each statement given those before it; a second also weighs those that come after. */
 #include "dist/mapping.h"
 
+#include "ad/flops.h"
 #include "base/integer.h"
 #include "base/random.h"
 #include "exec/buffer.h"
@@ -205,7 +206,8 @@ static bool place_task(arena *scratch, const mapper *m, int time, hbltile_diag *
     placing s = {.cluster = m->cluster,
                  .task = t,
                  .operands = operands,
-                 .room_bytes = max64(request->memory_bytes - m->resident_bytes[time], m->resident_bytes[time] / LEAST_ROOM_SHARE),
+                 .room_bytes =
+                     max64(request->memory_bytes - m->resident_bytes[time], m->resident_bytes[time] / LEAST_ROOM_SHARE),
                  .request = {.ranks = m->cluster->ranks, .memory_bytes = request->memory_bytes}};
     if (t->nest->base)
         s.base = operand_of(scratch, m, t->nest->base, time);
@@ -307,6 +309,7 @@ bool mapping_make(arena *a, const program *p, const mapping_request *request, ma
     p = replayed.program;
     *m = (mapping){
         .program = p, .request = *request, .store_count = replayed.store_count, .timeline = timeline_of(a, p)};
+    m->flops = flops_of_program(a, live);
     m->events = ARENA_NEW(a, mapped_event, m->timeline.count);
     m->homes = ARENA_NEW(a, division, p->value_count);
     mapper state = {a, m, &m->request.cluster, .values = ARENA_NEW(a, value_state, p->value_count)};

@@ -26,6 +26,7 @@ typedef struct {
     const program *program; /* without what no output needs, and with its replays: each rank must have the same */
     mapping_request request;
     int store_count; /* of snapshots */
+    double flops;    /* without the replays */
     timeline timeline;
     mapped_event *events;
     division *homes;    /* by value id */

@@ -50,7 +50,8 @@ placement placement_of_grid(const division *grid);
 int placement_panel_count(const placement *p);
 /* For how many panels in a row the access keeps its box. */
 int placement_panels_kept(const placement *p, const task_access *x);
-/* Whether each panel's box is a copy even if the rank has it. In place, each panel would compile a kernel of its own. */
+/* Whether each panel's box is a copy even if the rank has it. In place, each panel would compile a kernel of its own.
+ */
 bool placement_copies_panels(const placement *p, const task_access *x);
 
 /* The rank's values of each loop. False if it has no points. */
