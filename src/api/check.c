@@ -28,6 +28,7 @@ enum { SHAKES = 3 };
 /* The unoptimized program is too slow if it takes more than so many flops, and so many times those that ran. */
 #define PATIENT_FLOPS 1e11
 #define PATIENT_RATIO 10
+#define SPARSE_SLOWNESS 200 /* of its plain loops, which take each point alone */
 
 typedef struct {
     const hbltile_program *program;
@@ -213,7 +214,7 @@ static bool choose_model(arena *a, checking *job, hbltile_diag *diag)
         return false;
     job->model_bytes = reference_program_bytes(a, job->model);
     const double flops = flops_of_program(a, job->model);
-    return flops <= PATIENT_FLOPS ||
+    return flops * (program_is_sparse(job->model) ? SPARSE_SLOWNESS : 1) <= PATIENT_FLOPS ||
            flops <= PATIENT_RATIO * flops_of_program(a, program_to_run(a, job->program, job->options)) ||
            DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "the check needs %.3g flops for the unoptimized program",
                      flops);

@@ -11,9 +11,19 @@
 #include "loopnest/print_program.h"
 #include "tune/calibration.h"
 #include "tune/record.h"
+#include "loopnest/support.h"
 
 #include <float.h>
 #include <math.h>
+
+/* Those that are expected. The plan leaves them out, since they get their memory as they are made. */
+static int64_t sparse_bytes(const program_plan *plan)
+{
+    double bytes = 0;
+    for (const plan_buffer *b = plan->buffers; b != plan->buffers + plan->buffer_count; b++)
+        bytes += b->array->sparse_axes ? array_expected_bytes(b->array) : 0;
+    return (int64_t)fmin(bytes, 0x1p62);
+}
 
 /* A program that cannot run, with its types or at its size, has no such figures. */
 static void add_memory(arena *a, const program *p, const machine *m, const hbltile_options *o, json_t *root)
@@ -29,7 +39,7 @@ static void add_memory(arena *a, const program *p, const machine *m, const hblti
     const bool runs = program_plan_make(a, p, m, &options, &plan, &refusal);
     report_adjoints(p, runs ? &plan : NULL, root);
     if (runs)
-        own = saturating_add(plan.temporary_bytes, program_plan_workspace_bytes(&plan));
+        own = saturating_add(saturating_add(plan.temporary_bytes, sparse_bytes(&plan)), program_plan_workspace_bytes(&plan));
     report_add(root, "peak_bytes", report_at_most(saturating_add(own, executor_operand_bytes(p))));
     report_add(root, "temporary_bytes", report_at_most(own < INT64_MAX ? plan.temporary_bytes : own));
     const char *notice = own < INT64_MAX ? fitting_notice(a, plan.temporary_bytes, o) : NULL;

@@ -126,18 +126,12 @@ division layout_plain(const array *of, int ranks)
     return layout;
 }
 
-double layout_bytes(const array *of)
-{
-    return of->sparse_axes ? array_share_of_bytes(of) * array_extent_of(of, array_all_axes(of)) * dtype_bytes(of->type)
-                           : (double)buffer_bytes(of);
-}
-
 bool layout_suits(const division *layout, const array *of, int ranks)
 {
     if (of->rank == 0)
         return layout->ranks == 0;
     span box[ARRAY_MAX_RANK];
     layout_box(layout, of, 0, box); /* the first part is the largest */
-    return layout_bytes(of) <= SMALL_ARRAY_BYTES ||
+    return array_expected_bytes(of) <= SMALL_ARRAY_BYTES ||
            (double)box_volume(of->rank, box) * ranks < too_uneven * (double)array_elements(of);
 }

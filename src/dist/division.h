@@ -45,8 +45,6 @@ stretch layout_locate(const division *layout, const array *of, int64_t element, 
 void layout_complete(division *layout, const array *of, uint32_t spared);
 /* Blocks of the leading axes. A scalar is on every rank. */
 division layout_plain(const array *of, int ranks);
-/* Of a sparse array, those that are expected. */
-double layout_bytes(const array *of);
 /* Whether the array is small, or no rank has much more than its share. */
 bool layout_suits(const division *layout, const array *of, int ranks);
 

@@ -9,6 +9,7 @@
 #include "exec/replay.h"
 #include "loopnest/call.h"
 #include "tiler/own_schedule.h"
+#include "loopnest/support.h"
 
 #include <math.h>
 
@@ -130,7 +131,7 @@ static void find_resident_bytes(mapper *m)
     const int *last_uses = timeline_last_uses(m->arena, t, p);
     double *change = ARENA_NEW(m->arena, double, t->count + 1), held = 0;
     for (int v = 0; v < p->value_count; v++) {
-        const double bytes = layout_bytes(p->values[v]->array) / m->cluster->ranks;
+        const double bytes = array_expected_bytes(p->values[v]->array) / m->cluster->ranks;
         const int made = t->made_at[v], last = last_uses[v];
         held += last >= 0 ? bytes * ((made < 0) + (last == t->count)) : 0;
         if (made < 0 || last < made || last == t->count)

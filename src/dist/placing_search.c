@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "exec/buffer.h"
 #include "loopnest/region.h"
+#include "loopnest/support.h"
 
 #include <math.h>
 
@@ -180,7 +181,7 @@ static division grid_of_largest_operand(const placing *s)
     for (int k = 0; k < s->task->access_count; k++) {
         const task_access *x = &s->task->accesses[k];
         const operand_state *state = k == 0 ? &s->base : &s->operands[k];
-        const double bytes = state->weight * layout_bytes(x->value->array);
+        const double bytes = state->weight * array_expected_bytes(x->value->array);
         if (state->home && state->home->ranks && bytes > largest) {
             grid = grid_of_layout(s->task, x, state->home);
             largest = bytes;

@@ -31,6 +31,11 @@ double array_share_of_bytes(const array *of)
     return array_density(of) * (1 + __builtin_popcount(of->sparse_axes) * (double)sizeof(uint32_t) / block);
 }
 
+double array_expected_bytes(const array *of)
+{
+    return array_share_of_bytes(of) * array_extent_of(of, array_all_axes(of)) * dtype_bytes(of->type);
+}
+
 void array_make_sparse(array *of, double entries)
 {
     of->sparse_axes = array_all_axes(of);

@@ -62,6 +62,7 @@ uint32_t array_all_axes(const array *of);
 double array_density(const array *of);
 /* Those of its values and their coordinates, over those that it would take if it were dense. */
 double array_share_of_bytes(const array *of);
+double array_expected_bytes(const array *of);
 /* Makes every axis sparse. Without a count of entries, which is then negative, one is guessed. */
 void array_make_sparse(array *of, double entries);
 /* Whether all its values have the storage that it has. */
