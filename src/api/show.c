@@ -9,9 +9,9 @@
 #include "exec/executor.h"
 #include "loopnest/print_graph.h"
 #include "loopnest/print_program.h"
+#include "loopnest/support.h"
 #include "tune/calibration.h"
 #include "tune/record.h"
-#include "loopnest/support.h"
 
 #include <float.h>
 #include <math.h>
@@ -39,7 +39,8 @@ static void add_memory(arena *a, const program *p, const machine *m, const hblti
     const bool runs = program_plan_make(a, p, m, &options, &plan, &refusal);
     report_adjoints(p, runs ? &plan : NULL, root);
     if (runs)
-        own = saturating_add(saturating_add(plan.temporary_bytes, sparse_bytes(&plan)), program_plan_workspace_bytes(&plan));
+        own = saturating_add(saturating_add(plan.temporary_bytes, sparse_bytes(&plan)),
+                             program_plan_workspace_bytes(&plan));
     report_add(root, "peak_bytes", report_at_most(saturating_add(own, executor_operand_bytes(p))));
     report_add(root, "temporary_bytes", report_at_most(own < INT64_MAX ? plan.temporary_bytes : own));
     const char *notice = own < INT64_MAX ? fitting_notice(a, plan.temporary_bytes, o) : NULL;

@@ -8,8 +8,8 @@
 #include "exec/buffer.h"
 #include "exec/replay.h"
 #include "loopnest/call.h"
-#include "tiler/own_schedule.h"
 #include "loopnest/support.h"
+#include "tiler/own_schedule.h"
 
 #include <math.h>
 

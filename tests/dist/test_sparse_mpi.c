@@ -12,7 +12,7 @@ Test(sparse_mpi, programs_agree_with_one_process)
 {
     const seed_range seeds = support_seeds(8);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
-        const char *statements = sparse_examples[(4 + 17 * seed) % (uint64_t)sparse_example_count][0];
+        const char *statements = sparse_examples[(4 + 13 * seed) % (uint64_t)sparse_example_count][0];
         const int ranks = 2 + (int)(seed / 2 % 3);
         shell_write_file("p.hbl", arena_format(&shell_arena, "%s\n%s",
                                                sparse_declarations(statements, 12, 2, seed % 2 ? 4 : 40), statements));

@@ -58,6 +58,12 @@ const char *const sparse_examples[][2] = {
     {"u[i] = v[i]; for k { u[i] = Z[i,j,k] * u[j] + X[k,i] }; output u"},
     {"u[i] = v[i]; fixpoint u tol 1e-14 { u[i] = 0.01 * X[i,j] * u[j] + v[i] }; output u"},
     {"C[i,j] = X[i,j]; C[i,i] += 100; u = solve(C, v); output u"},
+    {"d[i] = X[i,j]; N[i,j] = X[i,j] / d[i]; C[i,r] = N[i,j] * B[j,r] + N[i,j] * E[j,r]; w[i] = d[i]^-0.5; y[i] = w[i] "
+     "* X[i,j] * v[j]; output C, y",
+     "d[i] = X[i,j]; e[i] = d[i] + (d[i] == 0); C[i,r] = X[i,j] / e[i] * (B[j,r] + E[j,r]); y[i] = e[i]^-0.5 * X[i,j] "
+     "* v[j]; output C, y"},
+    {"C[i,j] = X[i,k] * Y[k,j]; D[i,j] = X[i,k]^2 * Y[k,j]; Q[i,j] = C[i,j] / D[i,j]; output Q",
+     "C[i,j] = X[i,k] * Y[k,j]; D[i,j] = X[i,k]^2 * Y[k,j]; Q[i,j] = C[i,j] / (D[i,j] + (D[i,j] == 0)); output Q"},
     {"array C[i,j] symmetric(i,j); C[i,j] = X[i,k] * X[j,k]; D[i,j] = C[i,k] * Y[k,j]; output C, D"},
 };
 const int sparse_example_count = sizeof sparse_examples / sizeof *sparse_examples;

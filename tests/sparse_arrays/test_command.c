@@ -58,3 +58,14 @@ Test(sparse_command, gives_only_the_compulsory_bound)
     answer = shell_json("hbltile bound 'array X[900,900] sparse; y[i] = X[i,j] * v[j]' --cache 1KiB --json");
     cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes"), 0, "the count is only a guess");
 }
+
+/* At this size the optimizer would rather divide after the sum. */
+Test(sparse_command, an_empty_row_stays_zero_when_it_is_normalized)
+{
+    shell_output("awk 'BEGIN { for (j = 1; j <= 3000; j++) for (i = 1; i < 10; i += 2) print i, j, 2 }' > x.tns");
+    shell_expect_words(
+        shell_output(
+            "hbltile run 'd[i] = X[i,j]; P[i,j] = X[i,j] / d[i]; v[j,r] = 1; "
+            "y[i,r] = P[i,j] * v[j,r]; t = (y[i,r] > 0.5) + (y[i,r] != y[i,r]); output y, t' j=3000 r=2 --in X=x.tns"),
+        "it is 10");
+}

@@ -87,9 +87,10 @@ static void add_read(composer *c)
 
 static void add_expression(composer *c, int depth)
 {
-    static const char *const forms[][3] = {
-        {"", " * ", ""},   {"", " * ", ""},     {"", " * ", ""},    {"(", " + ", ")"},
-        {"(", " - ", ")"}, {"sin(", NULL, ")"}, {"(", NULL, ")^2"}, {"(", " / exp(sin(", ")))"}};
+    static const char *const forms[][3] = {{"", " * ", ""},    {"", " * ", ""},
+                                           {"", " * ", ""},    {"(", " + ", ")"},
+                                           {"(", " - ", ")"},  {"log(1 + (", NULL, ")^2)"},
+                                           {"(", NULL, ")^2"}, {"(", " / (1 + (", ")^2))"}};
     const char *const *form = forms[random_between(&c->state, 0, COUNT(forms) - 1)];
     if (!depth || one_in(c, 5)) {
         add_read(c);

@@ -1,6 +1,7 @@
 #include "ad/optimizer/formula.h"
 
 #include "ad/optimizer/cost.h"
+#include "ad/sparse/infinity.h"
 #include "loopnest/draft.h"
 #include "loopnest/support.h"
 #include "loopnest/tape.h"
@@ -136,7 +137,9 @@ static tensor *new_formula(graph *g, tensor *const *tensors, const nest *part, d
         *ARENA_PUSH(g->arena, r->needs, r->need_count) = read;
         t->level = level_deeper(t->level, read->level);
         read->is_in_formula = true;
+        t->may_be_infinite |= read->may_be_infinite;
     }
+    t->may_be_infinite |= divides || infinity_arises_in(g->arena, part);
     const support *domain = divides ? NULL : support_of_nest(g->arena, part).domain;
     t->sparse_axes = domain ? domain->loops : 0;
     t->density = domain ? domain->share : 1;

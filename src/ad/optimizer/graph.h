@@ -42,7 +42,8 @@ struct tensor {
     const loop *axes;
     double size;
     axis_set sparse_axes;
-    double density; /* the share of its size that is expected to be stored */
+    bool may_be_infinite; /* see ad/sparse/infinity.h */
+    double density;       /* the share of its size that is expected to be stored */
     dtype type;
     level *level;
     const char *name;

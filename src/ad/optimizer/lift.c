@@ -6,6 +6,8 @@
 #include "ad/optimizer/lift_nest.h"
 #include "ad/optimizer/match.h"
 #include "ad/optimizer/mirrors.h"
+#include "ad/sparse/infinity.h"
+#include "ad/sparse/storage.h"
 #include "base/integer.h"
 #include "loopnest/call.h"
 #include "loopnest/draft.h"
@@ -28,8 +30,9 @@ typedef struct {
 typedef struct {
     graph *graph;
     arena *kept;
-    tensor **tensors; /* these three by value */
+    tensor **tensors; /* these four by value */
     bool *is_output;
+    const bool *may_be_infinite; /* NULL without sparse arrays */
     original *originals;
     table definitions, nests;
     int placed_count;
@@ -57,6 +60,7 @@ static tensor *add_value(lifter *l, const value *v, level *at)
     tensor *t = graph_tensor(l->graph, TENSOR_ARRAY, v->array->rank, axes, v->array->type, at);
     t->value = v;
     t->sparse_axes = v->array->sparse_axes;
+    t->may_be_infinite = l->may_be_infinite && l->may_be_infinite[v->id];
     t->density = array_density(v->array);
     t->name = v->array->name;
     t->is_output = l->is_output[v->id];
@@ -364,6 +368,7 @@ double lift_program(graph *g, arena *kept)
     lifter l = {.graph = g, .kept = kept, .current = &g->top, .floor = &g->top, .call_floor = &g->top};
     l.tensors = ARENA_NEW(g->arena, tensor *, p->value_count);
     l.originals = ARENA_NEW(g->arena, original, p->value_count);
+    l.may_be_infinite = program_is_sparse(p) ? infinity_of_values(g->arena, p) : NULL;
     l.is_output = ARENA_NEW(g->arena, bool, p->value_count);
     for (int o = 0; o < p->output_count; o++)
         l.is_output[p->outputs[o]->id] = true;

@@ -89,7 +89,8 @@ static double cost_in_one_nest(const ordering *o, const cell *c, index_set insid
     const int count = __builtin_popcountll(c->factors);
     if (c->factors & o->inverses)
         return count == 1 ? cost_of_forming(o, c, first_factor(o, c)) : HUGE_VAL;
-    if (count > MOST_IN_ONE_NEST || __builtin_popcountll(inside) > NEST_MAX_LOOPS || !pattern_is_of_two(o->term, c->factors & o->sparse))
+    if (count > MOST_IN_ONE_NEST || __builtin_popcountll(inside) > NEST_MAX_LOOPS ||
+        !pattern_is_of_two(o->term, c->factors & o->sparse))
         return HUGE_VAL;
     const pattern on = c->factors & o->sparse ? pattern_of_factors(o->term, c->factors) : PATTERN_DENSE;
     const double points = on.share * term_points(o->term, inside);
@@ -188,6 +189,13 @@ static bool is_direct(const ordering *o, const cell *c, const cell *part, double
                                                  (part->cost + part->traffic * c->level->passes) * (1 + TIE);
 }
 
+/* Whether the part has dense zeros where it had no entries, and the other may be infinite at just those. */
+static bool exposes_zeros(const ordering *o, const cell *part, const cell *other)
+{
+    const index_set filled = pattern_of_factors(o->term, part->factors).listed & ~part->pattern.listed;
+    return filled & pattern_infinite_indices(o->term, other->factors);
+}
+
 static void offer_pair(const ordering *o, cell *c, const cell *left, const cell *right)
 {
     const cell *parts[] = {left, right};
@@ -195,6 +203,8 @@ static void offer_pair(const ordering *o, cell *c, const cell *left, const cell 
     const double least = (is_lone(left) ? 0 : left->cost) + (is_lone(right) ? 0 : right->cost);
     o->graph->effort++;
     if (least >= c->cost || (o->term->index_count > NEST_MAX_LOOPS && __builtin_popcountll(indices) > NEST_MAX_LOOPS))
+        return;
+    if (c->factors & o->sparse && (exposes_zeros(o, left, right) || exposes_zeros(o, right, left)))
         return;
     const pattern on = c->factors & o->sparse ? pattern_of_both(o->term, left->pattern, right->pattern) : PATTERN_DENSE;
     const double points = on.share * c->size * term_points(o->term, indices & ~c->open);

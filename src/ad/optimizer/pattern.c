@@ -60,8 +60,18 @@ pattern pattern_summed(const term *t, pattern p, index_set open)
                                                                                    : (pattern){p.listed & open, share};
 }
 
+index_set pattern_infinite_indices(const term *t, factor_set factors)
+{
+    index_set indices = 0;
+    FOR_EACH_BIT (f, factors & first_bits(t->factor_count))
+        indices |= t->factors[f].tensor->may_be_infinite ? factor_indices(&t->factors[f]) : 0;
+    return indices;
+}
+
 void pattern_note(tensor *sum, const polynomial *p)
 {
+    for (const term *t = p->terms; t < p->terms + p->count; t++)
+        sum->may_be_infinite |= pattern_infinite_indices(t, UINT64_MAX) != 0;
     axis_set axes = UINT32_MAX;
     double share = 0;
     for (const term *t = p->terms; axes && t < p->terms + p->count; t++) {

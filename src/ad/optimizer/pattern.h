@@ -20,6 +20,8 @@ pattern pattern_of_factors(const term *t, factor_set factors);
 bool pattern_is_of_two(const term *t, factor_set factors);
 /* After the sum over all but the open indices. */
 pattern pattern_summed(const term *t, pattern p, index_set open);
+/* Those of the factors that may be infinite. */
+index_set pattern_infinite_indices(const term *t, factor_set factors);
 /* Gives a new tensor the pattern of these terms' sum. */
 void pattern_note(tensor *sum, const polynomial *p);
 

@@ -116,6 +116,9 @@ static bool factor_out(sum *s, common_factor candidate)
 /* Each try orders a term or more again, so long terms, and sums within sums, get fewer. */
 static int tries_for(const sum *s)
 {
+    for (const term *t = s->terms; t < s->terms + s->count; t++)
+        if (pattern_of_factors(t, UINT64_MAX).listed & pattern_infinite_indices(t, UINT64_MAX))
+            return 0; /* the factor that is taken out could meet a dense sum's zeros */
     int tries = MOST_FAILED_FACTORINGS - s->depth;
     for (int k = 0; k < s->count; k++)
         if (s->terms[k].factor_count > ORDER_MOST_WANTED)

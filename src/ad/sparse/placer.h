@@ -20,8 +20,10 @@ typedef struct {
     placed_value **values; /* by id */
     block *open[PROGRAM_MAX_DEPTH + 1];
     int depth;
-    bool settles;       /* this is storage_settle */
-    bool only_adds;     /* to the bases of sparse nests */
+    bool settles;              /* this is storage_settle */
+    bool only_adds;            /* to the bases of sparse nests */
+    const bool *must_not_fill; /* by the id of an old value, if it settles */
+    int old_count;
     int sampling_depth; /* of makers within makers */
     hbltile_diag *diag;
     bool failed;

@@ -1,6 +1,7 @@
 /* Walks the program. Nests are storage_nest.c's; here are calls, blocks and outputs. */
 #include "ad/sparse/storage.h"
 
+#include "ad/sparse/infinity.h"
 #include "ad/sparse/placer.h"
 #include "loopnest/draft.h"
 #include "loopnest/timeline.h"
@@ -177,6 +178,8 @@ static program *place_program(walk *w, const program *old)
 /* Each wrong guess makes an axis dense for good, so this ends. */
 static program *place(storage_placer *s, const program *old)
 {
+    s->must_not_fill = s->settles ? infinity_meets_zeros(s->arena, old) : NULL;
+    s->old_count = old->value_count;
     walk w = {*s, ARENA_NEW(s->arena, uint32_t, old->value_count), true};
     while (w.guessed_wrong) {
         w.guessed_wrong = w.placer.failed = false;

@@ -37,7 +37,8 @@ static storage storage_of_points(const storage_placer *s, const nest *n, const s
     if (!(domain->loops & ~reference_loops(left)))
         return (storage){own.axes, points};
     own.entries = support_cells_reached(points, cells);
-    const bool fills = s->settles && own.entries > SUPPORT_FULL_SHARE * cells;
+    const bool fills = s->settles && left->value->id < s->old_count && !s->must_not_fill[left->value->id] &&
+                       own.entries > SUPPORT_FULL_SHARE * cells;
     return __builtin_popcount(own.axes) < 2 || fills ? (storage){0} : own;
 }
 
