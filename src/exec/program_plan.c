@@ -185,10 +185,11 @@ static void plan_call(planner *p, int time, const call *c)
         m->needed |= p->values[c->results[k].value->id].last_use >= 0;
     if (!m->needed)
         return;
-    m->base = c->kind == CALL_WRITE_WINDOW || (c->exchange && c->exchange->updates) ? c->arguments[0].value : NULL;
+    const bool updates = c->kind == CALL_WRITE_WINDOW || (c->exchange && c->exchange->updates);
+    m->base = updates ? c->arguments[0].value : NULL;
     m->views = planner_reads_in_place(p, time, c);
     for (int k = 0; k < c->argument_count; k++)
-        note_use(p, c->arguments[k].value, time, k > 0 || !m->base);
+        note_use(p, c->arguments[k].value, time, k > 0 || !updates);
     if (m->views)
         note_use(p, c->arguments[0].value, p->values[c->results[0].value->id].last_use, true);
 }

@@ -147,12 +147,14 @@ static void add_replay(rewriter *w, repetition *forward, repetition *reverse, bo
 static void add_replays(rewriter *w, const block *b, bool are_counted)
 {
     for (const statement *s = b->statements; s < b->statements + b->count; s++) {
-        repetition *r = s->kind == STATEMENT_REPETITION ? s->repetition : NULL;
-        if (r && r->record) {
+        if (s->kind != STATEMENT_REPETITION)
+            continue;
+        repetition *r = s->repetition;
+        if (r->record) {
             *table_slot(&w->recorded, &r->record, sizeof r->record) = r;
             r->replay = ARENA_COPY(w->arena, (&(replay){.store = -1, .is_counted = are_counted}), 1);
         }
-        if (r && r->reverses)
+        if (r->reverses)
             add_replay(w, table_find(&w->recorded, &r->reverses, sizeof r->reverses), r, are_counted);
     }
     for (const statement *s = b->statements; s < b->statements + b->count; s++)

@@ -91,7 +91,9 @@ void snapshots_leave(const loop_run *l, int64_t passes)
 {
     const repetition *r = l->loop->block;
     void **addresses = l->stepper->addresses;
-    if (l->store && r->record)
+    if (!l->store)
+        return;
+    if (r->record)
         l->schedule->passes = passes;
     for (int k = 0, b = 0; k < repetition_state_count(r); k++, b += 2) {
         const int *pair = &l->loop->buffers[b];
