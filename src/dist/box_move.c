@@ -21,17 +21,18 @@ box_view box_view_of(const box_move *m, const span *box, const void *data)
     return view;
 }
 
-static void add_row(dtype type, void *restrict to, const void *restrict from, int64_t count)
+static void add_floats(float *restrict to, const float *restrict from, int64_t count)
 {
-    if (type == DTYPE_F32) {
 #pragma omp simd
-        for (int64_t k = 0; k < count; k++)
-            ((float *)to)[k] += ((const float *)from)[k];
-    } else {
+    for (int64_t k = 0; k < count; k++)
+        to[k] += from[k];
+}
+
+static void add_doubles(double *restrict to, const double *restrict from, int64_t count)
+{
 #pragma omp simd
-        for (int64_t k = 0; k < count; k++)
-            ((double *)to)[k] += ((const double *)from)[k];
-    }
+    for (int64_t k = 0; k < count; k++)
+        to[k] += from[k];
 }
 
 static void move_row(const box_move *m, char *to, int64_t to_stride, const char *from, int64_t from_stride,
@@ -42,8 +43,10 @@ static void move_row(const box_move *m, char *to, int64_t to_stride, const char 
     const bool dense = to_stride == item && from_stride == item;
     if (dense && !m->combines) {
         memcpy(to, from, (size_t)(count * item));
+    } else if (dense && m->reduce == REDUCE_SUM && type == DTYPE_F32) {
+        add_floats((float *)to, (const float *)from, count);
     } else if (dense && m->reduce == REDUCE_SUM) {
-        add_row(type, to, from, count);
+        add_doubles((double *)to, (const double *)from, count);
     } else {
         for (int64_t k = 0; k < count; k++, to += to_stride, from += from_stride) {
             const double x = buffer_get(type, from, 0);

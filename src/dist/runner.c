@@ -36,7 +36,7 @@ static bool check_memory(ranks_runner *r, int64_t array_bytes, hbltile_diag *dia
     r->too_large = held > r->limit_bytes;
     return !r->too_large ||
            DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE,
-                     "a rank needs %s for its parts of the arrays and the least panels, but has %s; use more %s",
+                     "a rank needs %s in the leanest plan that was found, but has %s; use more %s",
                      executor_size_text(&r->arena, r->held_bytes), executor_size_text(&r->arena, r->limit_bytes),
                      r->limit_bytes < r->machine.memory_bytes ? "ranks or more --memory" : "nodes");
 }

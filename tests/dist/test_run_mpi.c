@@ -73,6 +73,18 @@ Test(run_mpi, memory_is_kept_to_by_panels_and_by_fewer_snapshots)
     cr_expect_gt(json_integer_at(tight, "forward_steps"), json_integer_at(ample, "forward_steps"));
 }
 
+Test(run_mpi, a_gradient_that_does_not_fit_recomputes)
+{
+    const char *program = "size n = 1000; size i, j = 16; h0[n,i] = x[n,i] - 0.5";
+    for (int layer = 0; layer < 8; layer++)
+        program =
+            arena_format(&shell_arena, "%s; h%d[n,i] = sin(sum(j: h%d[n,j] * W[j,i]) / 4)", program, layer + 1, layer);
+    json_t *report = run_on(
+        2, arena_format(&shell_arena, "'%s; loss = h8[n,i]^2; g = grad(loss, W)' --memory 700KiB --check", program));
+    cr_expect_leq(json_integer_at(report, "held_bytes"), 700 << 10); /* the sines and their arguments take 1,000 KiB */
+    cr_expect_lt(number_at(report, "error"), 1e-12);
+}
+
 Test(run_mpi, symmetric_arrays_are_packed_and_random_ones_are_as_without_ranks)
 {
 #define LADDER                                                                                                         \
