@@ -27,9 +27,10 @@ static void add_constraint(nest *local, const affine *f, const span *loops)
     int64_t divisor = 0;
     FOR_EACH_LOOP (l, affine_loops(&own))
         divisor = gcd64(divisor, own.coefficient[l]);
+    divisor = max64(divisor, 1);
     FOR_EACH_LOOP (l, affine_loops(&own))
         own.coefficient[l] /= divisor;
-    own.constant = floor_div(own.constant, max64(divisor, 1));
+    own.constant = floor_div(own.constant, divisor);
     if (affine_range(&own, local).low < 0)
         local->constraints[local->constraint_count++] = own;
 }
@@ -182,14 +183,14 @@ static void add_panels(nest_job *j)
 {
     const int count = placement_panel_count(j->placement);
     const int kept = placement_panels_kept(j->placement, &j->task->accesses[0]);
-    transfer *t = NULL;
+    transfer *t = transfer_of_results(j, 0);
     for (int panel = 0; panel < count; panel++) {
         span loops[NEST_MAX_LOOPS], box[ARRAY_MAX_RANK];
         const bool has_points = task_loops(j->task, j->placement, j->z->rank, panel, loops) &&
                                 access_box(&j->task->accesses[0], loops, box);
         const bool in_place =
             has_points && writes_own_box(j, loops) && !placement_copies_panels(j->placement, &j->task->accesses[0]);
-        t = panel % kept == 0 ? transfer_of_results(j, panel) : t;
+        t = panel > 0 && panel % kept == 0 ? transfer_of_results(j, panel) : t;
         /* If only this rank's points reach its box, the nest clears it as it would the whole array. */
         const bool alone = count == 1 && !t->receives && (in_place || !has_points);
         if (panel == 0 && !alone && j->result.value && !j->task->nest->accumulates)

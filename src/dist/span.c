@@ -2,6 +2,8 @@
 
 #include "base/integer.h"
 
+#include <assert.h>
+
 static span span_of(int64_t first, int64_t step, int64_t count)
 {
     return (span){first, count > 1 ? step : 1, max64(count, 0)};
@@ -36,6 +38,7 @@ span span_intersect(span s, span t)
 
 span span_preimage(span image, int64_t factor, int64_t offset, span among)
 {
+    assert(factor != 0);
     if (among.count == 0)
         return among;
     const int64_t least = factor * (factor > 0 ? among.first : span_last(among)) + offset;

@@ -239,7 +239,7 @@ bool spread_box(const spread *r, int rank, span *box)
         box[r->slab_axis] = span_part(box[r->slab_axis], r->slab_count, r->panel, false);
         return box[r->slab_axis].count > 0;
     }
-    span loops[NEST_MAX_LOOPS];
+    span loops[NEST_MAX_LOOPS] = {0};
     if (task_loops(r->task, r->placement, rank, r->panel, loops))
         return access_box(r->access, loops, box);
     for (int axis = 0; axis < r->array->rank; axis++)

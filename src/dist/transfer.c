@@ -8,6 +8,8 @@
 #include "exec/buffer.h"
 #include "exec/window_layout.h"
 
+#include <assert.h>
+
 enum { MOST_CHUNK_BYTES = 1 << 19, MEMORY_SHARE = 16, MOST_POSTED = 32, THREADED_ELEMENTS = 1 << 16 };
 
 int64_t post_chunk_bytes(int64_t memory_bytes)
@@ -192,6 +194,7 @@ static void move_own_piece(const passage *r)
 
 static void reduce_scalar(const transfer *t, void *target, const void *source)
 {
+    assert(target); /* every rank has a scalar */
     const dtype type = t->to.array->type;
     double total = source ? buffer_get(type, source, 0) : reduction_identity(t->reduce);
     comm_all_reduce(t->post->comm, &total, 1, t->reduce);

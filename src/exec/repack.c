@@ -4,6 +4,7 @@
 #include "exec/runtime_symmetry.h"
 #include "loopnest/fold.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 /* A table pays once it serves a few rows, and has to stay in the second cache. A long row is copied without. */
@@ -20,6 +21,7 @@ static void place_folds(arena *a, fold_list *list, int first, const fold *folds,
     for (int k = 0; k < count; k++) {
         const fold *f = &folds[k];
         const int children = list->count;
+        assert(list->folds);
         list->folds[first + k] = (struct hbl_fold){
             f->items, f->parts, f->sign, f->variable, children - first - k, fold_variables(f), f->extent};
         for (int child = 0; child < f->items * f->parts; child++)

@@ -94,7 +94,7 @@ static inline double hbl_decode(const struct hbl_fold *f, int64_t number, struct
 static inline void hbl_encode(const struct hbl_fold *f, const struct hbl_run *run, int length, int64_t *numbers,
                               int64_t *signs)
 {
-    if (!f->items) {
+    if (f->items < 1) {
         const int64_t first = run->at[f->variable], step = f->variable == run->moving, extent = f->extent;
         for (int e = 0; e < length; e++)
             numbers[e] = numbers[e] * extent + first + step * e;
@@ -114,7 +114,7 @@ static inline void hbl_encode(const struct hbl_fold *f, const struct hbl_run *ru
     for (int item = 0; item < f->items; item++) {
         memset(items[item], 0, (size_t)length * sizeof(int64_t));
         for (int part = 0; part < f->parts; part++)
-            hbl_encode(f + f->children + item * f->parts + part, run, length, items[item], signs);
+            hbl_encode(&f[f->children + item * f->parts + part], run, length, items[item], signs);
         for (int place = item; place > 0; place--)
             for (int e = 0; e < length; e++) {
                 const int64_t before = items[place - 1][e], after = items[place][e];
@@ -181,7 +181,7 @@ struct hbl_course {
 static inline int hbl_follow(const struct hbl_fold *folds, int count, struct hbl_run *run, struct hbl_course *course)
 {
     for (const struct hbl_fold *f = folds; f < folds + count; f++) {
-        const int moves = f->variables >> run->moving & 1;
+        const int moves = (f->variables >> run->moving & 1) != 0;
         hbl_encode(f, run, 1, &course->first, &course->sign);
         course->step = course->step * f->extent + (moves && !f->items);
         course->curve *= f->extent;
@@ -192,7 +192,7 @@ static inline int hbl_follow(const struct hbl_fold *folds, int count, struct hbl
         int others = 0, degree = 1;
         for (int item = 0; item < f->items; item++) {
             struct hbl_course own = {0, 0, 0, 1};
-            if (!hbl_follow(f + f->children + item * f->parts, f->parts, run, &own) || own.curve ||
+            if (!hbl_follow(&f[f->children + item * f->parts], f->parts, run, &own) || own.curve ||
                 (own.step && moving.step))
                 return 0;
             if (own.step)
@@ -272,7 +272,7 @@ static inline void hbl_repack(const struct hbl_repack *r, void *result, const vo
 {
     const int64_t elements = hbl_elements(r->folds, r->rank);
     if (!hbl_elements(r->folds + r->rank, r->source_rank)) {
-        hbl_gather(r->narrow, result, 0, source, 0, 0, elements, NULL, NULL);
+        memset(result, 0, (size_t)elements * (r->narrow ? sizeof(float) : sizeof(double)));
         return;
     }
     int64_t width = hbl_elements(r->folds + r->rank - r->inner, r->inner);
