@@ -110,7 +110,12 @@ class Generator:
         inner.body.append(self.statement([*indices, inner.index], Element(scalar), "+=", sources))
         once = [self.statement(indices, Element(scalar), self.random.choice(["=", "-="]), sources, scalar)]
         first = Statement(Element(scalar), "=", str(start) if reads else "0", reads)
-        return [first, *once * self.chance(0.2), *[inner] * self.chance(0.8), self.assignment(indices, targets, sources, scalar)]
+        return [
+            first,
+            *once * self.chance(0.2),
+            *[inner] * self.chance(0.8),
+            self.assignment(indices, targets, sources, scalar),
+        ]
 
     def nest(self, outer, targets, sources):
         loop = self.loop(outer)
