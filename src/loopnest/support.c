@@ -178,6 +178,8 @@ static const support *combined(arena *a, support_kind kind, const support *s, co
 
 const support *support_both(arena *a, const nest *n, const support *s, const support *t)
 {
+    if (!s || !t)
+        return s ? s : t;
     if (support_implies(n, s, t))
         return s;
     return support_implies(n, t, s) ? t : combined(a, SUPPORT_BOTH, s, t, share_of_both(n, s, t));

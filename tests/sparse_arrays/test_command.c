@@ -48,7 +48,7 @@ Test(sparse_command, gives_only_the_compulsory_bound)
 {
     json_t *answer = shell_json("hbltile tile 'array X[900,900] sparse(50); T[i,j] = 2 * X[i,j]; y[i] = T[i,j] * v[j]; "
                                 "z[i] = X[i,j] where j < i' --cache 1KiB --ranks 4 --json");
-    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes"), 50 * 8);
+    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes"), 400);
     for (size_t k = 0; k < 3; k++) {
         json_t *nest = json_array_get(json_at(answer, "nests"), k);
         cr_expect(json_is_null(json_at(nest, "exponent")) && json_is_null(json_at(nest, "iterations")));

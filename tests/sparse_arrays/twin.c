@@ -111,7 +111,7 @@ static void fill_input(const side *s, const hbltile_array *of, void *data, int r
     const twin_case *c = s->of;
     const bool is_mask = *of->name == 'P';
     const int64_t elements = elements_of(of);
-    int64_t count = 0, *coordinates[MOST_AXES];
+    int64_t count = 0, *coordinates[MOST_AXES] = {0};
     double *values = ARENA_NEW(s->arena, double, elements);
     for (int axis = 0; axis < of->rank; axis++)
         coordinates[axis] = ARENA_NEW(s->arena, int64_t, elements);
@@ -122,8 +122,8 @@ static void fill_input(const side *s, const hbltile_array *of, void *data, int r
             ((float *)data)[at] = (float)x;
         else if (!of->sparse)
             ((double *)data)[at] = x;
-        for (int64_t axis = of->rank - 1, rest = at; axis >= 0; rest /= of->shape[axis--])
-            coordinates[axis][count] = rest % of->shape[axis];
+        for (int64_t axis = 0, stride = elements; axis < of->rank; axis++)
+            coordinates[axis][count] = at / (stride /= of->shape[axis]) % of->shape[axis];
         values[count] = x;
         count += stored;
     }

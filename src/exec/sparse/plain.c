@@ -26,9 +26,8 @@ static int64_t value_at(const nest *n, const affine *f, const int64_t *at)
 /* To the next values of these loops, row-major. After the last they are 0 again, and it gives false. */
 static bool advance(const nest *n, loop_set loops, int64_t *at)
 {
-    for (int l = n->loop_count - 1; l >= 0; l--) {
-        if (!(loops & LOOP_BIT(l)))
-            continue;
+    for (int l; loops; loops &= ~LOOP_BIT(l)) {
+        l = NEST_MAX_LOOPS - 1 - __builtin_clz(loops);
         if (++at[l] < n->loops[l].extent)
             return true;
         at[l] = 0;
@@ -166,7 +165,7 @@ void sparse_plain_add_spill(const sparse_form *f, void *result, int64_t target, 
 void sparse_plain_clear(const sparse_form *f, void *result, const sparse_walk *w, double number)
 {
     double room;
-    walker state = {.form = f, .walk = w, .results = &room};
+    walker state = {.form = f, .arrays = &result, .walk = w, .results = &room};
     for (int64_t g = 0; f->group_elements && g < w->count; g++)
         do {
             double points = 0; /* the body is 1 */

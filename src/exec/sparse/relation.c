@@ -347,20 +347,21 @@ relation relation_union(relations *w, const relation *left, const relation *righ
 
 relation relation_merge(relations *w, const relation *left, const relation *right)
 {
-    numbering x, y;
+    numbering x = {0}, y = {0};
     if (shares_columns(left, right, left->loops))
         return *left;
     if (!is_sorted(w, left, left->loops, &x) || !is_sorted(w, right, left->loops, &y))
         return relation_union(w, left, right);
-    uint32_t *columns[NEST_MAX_LOOPS];
+    uint32_t *columns[NEST_MAX_LOOPS] = {0};
     relation all = {.loops = left->loops};
-    int c = 0;
+    for (int c = 0; c < x.count; c++)
+        columns[c] = relation_list(w, left->count + right->count);
     FOR_EACH_LOOP (l, all.loops)
-        all.column[l] = columns[c++] = relation_list(w, left->count + right->count);
+        all.column[l] = columns[__builtin_popcount(all.loops & (LOOP_BIT(l) - 1))];
     for (int64_t j = 0, k = 0; j < left->count || k < right->count; all.count++) {
         const uint64_t own = j < left->count ? number_of(&x, j) : UINT64_MAX;
         const uint64_t other = k < right->count ? number_of(&y, k) : UINT64_MAX;
-        for (c = 0; c < x.count; c++) {
+        for (int c = 0; c < x.count; c++) {
             const uint32_t *const either[] = {x.column[c] + j, y.column[c] + k};
             columns[c][all.count] = *either[own > other];
         }

@@ -234,12 +234,12 @@ static void run_part(const launch *l, int part)
     const cut from = cut_at(l, part), to = cut_at(l, part + 1);
     const uint32_t *start = l->walk.start;
     const int64_t next = from.group + is_within_group(l, from);
-    if (next > from.group)
+    if (start && next > from.group)
         run_groups(l, part, from.group, 1, (uint32_t[]){(uint32_t)from.point, (uint32_t)min64(start[next], to.point)},
                    true);
     if (next < to.group)
         run_groups(l, part, next, to.group - next, start ? start + next : NULL, false);
-    if (next <= to.group && is_within_group(l, to))
+    if (start && next <= to.group && is_within_group(l, to))
         run_groups(l, part, to.group, 1, (uint32_t[]){start[to.group], (uint32_t)to.point}, false);
 }
 
