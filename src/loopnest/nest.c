@@ -149,6 +149,7 @@ nest *nest_copy(arena *a, const nest *n)
 {
     nest *copy = ARENA_COPY(a, n, 1);
     copy->constraints = ARENA_COPY(a, n->constraints, n->constraint_count);
+    copy->exclusions = ARENA_COPY(a, n->exclusions, n->exclusion_count);
     copy->references = ARENA_COPY(a, n->references, n->reference_count);
     for (int r = 0; r < n->reference_count; r++) {
         reference *ref = &copy->references[r];

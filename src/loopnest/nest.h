@@ -157,7 +157,7 @@ const expr *expr_binary(arena *a, expr_kind kind, const expr *left, const expr *
 int64_t nest_box_points(const nest *n);
 /* The type that the nest computes in: f32 if none of its arrays is f64. */
 dtype nest_compute_type(const nest *n);
-/* A copy whose references, subscripts and constraints may be changed. */
+/* A copy whose references, subscripts, constraints and exclusions may be changed. */
 nest *nest_copy(arena *a, const nest *n);
 
 #endif

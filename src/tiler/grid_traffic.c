@@ -36,15 +36,18 @@ static nest *nest_of_rank(arena *a, const nest *n, const rank_grid *g, int64_t r
         substitute_in_subscripts(own, l, start, step);
         for (int c = 0; c < n->constraint_count; c++)
             substitute(&own->constraints[c], l, start, step);
+        for (int e = 0; e < n->exclusion_count; e++)
+            substitute(&own->exclusions[e], l, start, step);
     }
     return own;
 }
 
-/* A nest that holds a shifted copy of each rank's: the largest part, without padding, and with each constraint as loose
- * as any rank has it. */
+/* A nest that holds a shifted copy of each rank's: the largest part, without padding or exclusions, and with each
+ * constraint as loose as any rank has it. */
 static nest *widest_nest(arena *a, const nest *n, const rank_grid *g)
 {
     nest *wide = nest_of_rank(a, n, g, 0);
+    wide->exclusion_count = 0;
     for (int c = 0; c < n->constraint_count; c++)
         for (int l = 0; l < n->loop_count; l++) {
             const int64_t last =
@@ -111,7 +114,7 @@ static int64_t widest_footprints(arena *a, const grid_model *m, nest *wide)
 
 static bool ranks_differ(const grid_model *m)
 {
-    bool differ = m->nest->constraint_count > 0;
+    bool differ = m->nest->constraint_count > 0 || m->nest->exclusion_count > 0;
     for (const grid_operand *o = m->operands; o < m->operands + m->operand_count; o++)
         differ = differ || o->array->padded || o->access_count > 1;
     return differ;

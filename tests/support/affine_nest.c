@@ -103,6 +103,8 @@ int support_domain_points(arena *a, const nest *n, const int64_t ***points)
         bool inside = true;
         for (int c = 0; c < n->constraint_count; c++)
             inside = inside && value_at(&n->constraints[c], n, point) >= 0;
+        for (int e = 0; e < n->exclusion_count; e++)
+            inside = inside && value_at(&n->exclusions[e], n, point) != 0;
         if (inside)
             (*points)[count++] = point;
     }

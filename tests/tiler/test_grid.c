@@ -118,7 +118,10 @@ Test(grid, the_busiest_rank_lies_between_bound_and_traffic)
 {
     const seed_range seeds = support_seeds(120);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
-        const nest *n = support_affine_nest(&memory, seed, (affine_recipe){3, 3, 8, 2, 2, 0.5, seed % 2});
+        nest *n = support_affine_nest(&memory, seed, (affine_recipe){3, 3, 8, 2, 2, 0.5, seed % 2});
+        affine off_diagonal = {.coefficient = {1, -1}};
+        n->exclusions = &off_diagonal;
+        n->exclusion_count = seed % 3 == 0;
         const int64_t ranks = seed % 5 ? 1 + (int64_t)(seed % 13) : 300;
         if (count_iterations(n).high) {
             const answer found = ask(n, (grid_request){.ranks = ranks});
