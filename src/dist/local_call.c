@@ -56,8 +56,10 @@ void local_add_matrix_call(localizer *z)
         c->arguments = ARENA_COPY(z->arena, c->arguments, c->argument_count);
         for (int k = 0; k < t->access_count; k++)
             (k < c->result_count ? &c->results[k] : &c->arguments[k - c->result_count])->value = boxes[k].value;
+        loop_share *shares = ARENA_NEW(z->arena, loop_share, c->loop_count);
+        c->shares = shares;
         for (int l = 0; l < c->loop_count; l++) {
-            c->batch_is_cut |= c->batch & LOOP_BIT(l) && loops[l].count < c->loops[l].extent;
+            shares[l] = (loop_share){loops[l].first, loops[l].step, c->loops[l].extent};
             c->loops[l].extent = loops[l].count;
         }
         local_add_statement(z, (statement){.kind = STATEMENT_CALL, .call = c});

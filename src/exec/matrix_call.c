@@ -125,6 +125,20 @@ bool matrix_call_load(hbltile_diag *diag)
                      "solve, inverse, eigh, svd and qr need LAPACKE (Debian: liblapacke): %s", load_failure);
 }
 
+static int64_t place_in_whole_batch(const call *c, int64_t place)
+{
+    if (!c->shares)
+        return place;
+    int64_t whole = 0, stride = 1;
+    for (int l = c->loop_count - 1; l >= 0; l--)
+        if (c->batch & LOOP_BIT(l)) {
+            whole += stride * (c->shares[l].first + c->shares[l].step * (place % c->loops[l].extent));
+            place /= c->loops[l].extent;
+            stride *= c->shares[l].whole_extent;
+        }
+    return whole;
+}
+
 bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *arrays, int threads, hbltile_diag *diag)
 {
     int64_t failed;
@@ -139,8 +153,7 @@ bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *
                          c->name);
     char which[80] = "the matrix";
     if (c->batch)
-        snprintf(which, sizeof which, "matrix %" PRId64 " (from 0) of %s batch", failed,
-                 c->batch_is_cut ? "a rank's part of the" : "the");
+        snprintf(which, sizeof which, "matrix %" PRId64 " (from 0) of the batch", place_in_whole_batch(c, failed));
     return DIAG_FAIL(diag, HBLTILE_INVALID, c->at, "in the %s that gives '%s', %s %s", function, c->name, which,
                      outcome == HBL_SINGULAR ? "is singular to working precision" : "does not converge");
 }

@@ -47,6 +47,10 @@ typedef struct {
     const int *loops; /* the call's loop for each axis, all different; NULL in the calls on windows */
 } call_operand;
 
+typedef struct {
+    int64_t first, step, whole_extent; /* value v of the loop stands for first + step * v */
+} loop_share;
+
 /* A statement that is not a nest. It replaces the whole of each result, and no two results are of one array. */
 typedef struct {
     call_kind kind;
@@ -62,7 +66,7 @@ typedef struct {
     const affine *corner; /* of a window, for each axis: where it starts in the array. Loop l is the l-th index. */
     const struct repacking *repacking;
     const struct exchange_step *exchange; /* see exec/team.h */
-    bool batch_is_cut;                    /* it is one rank's share of a batch */
+    const loop_share *shares;             /* for each loop, if the call is one rank's part of another; else NULL */
 } call;
 
 typedef enum {

@@ -109,7 +109,8 @@ Test(run_mpi, an_error_on_any_rank_is_said_once_and_leaves_the_outputs_alone)
         {"'y[i] = S[i,j]' --in S=short.npy", "short.npy"},
         {"'y[i] = S[i,j' --in S=s.npy", "]"},
         {"'array S[300,300] symmetric(1,2); y[i] = S[i,j]' --in S=s.npy", "declared symmetric, but its element [29"},
-        {"'b[n,i] = G[n,i,j] + 1; y[n,j] = solve(G[n,i,j], b[n,i])' --in G=g.npy", "singular"},
+        {"'b[n,i] = G[n,i,j] + 1; y[n,j] = solve(G[n,i,j], b[n,i])' --in G=g.npy",
+         "matrix 2999 (from 0) of the batch is singular"},
         {"'y[i] = S[i,j]; fixpoint y tol 1e-9 { y[i] = y[i]^2 - y[i] }' --in S=s.npy", "does not converge"},
         {"'y[i] = S[i,j]' --in S=s.npy --memory 100KiB", "a rank needs"},
         {"'y[i] = S[i,j]; z = y[i]' --in S=s.npy --out z=/dev/null", "not a regular file"}};
