@@ -76,13 +76,17 @@ static void add_ranks(const cp *d, const cp_outcome *outcome, json_t *root)
     }
 }
 
-static void add_notices(const cp *d, json_t *root)
+static void add_notices(const cp *d, const cp_outcome *outcome, json_t *root)
 {
     json_t *notices = report_add(root, "notices", json_array());
     if (als_met_singular_matrix(d))
         report_add(notices, NULL,
                    json_string("a Gram matrix was singular, so the factors are not unique; a lower rank or a ridge "
                                "may suit the data better"));
+    if (outcome->stray_factor)
+        report_add(
+            notices, NULL,
+            json_sprintf("the output folder also has mode%d.npy, which is no part of this result", d->order + 1));
     json_t *compiling = d->dense && d->dense->notice ? json_string(d->dense->notice) : NULL;
     if (compiling) /* a path in it may not be UTF-8 */
         report_add(notices, NULL, compiling);
@@ -102,5 +106,5 @@ void cp_report_write(const cp *d, const cp_outcome *outcome, json_t *root)
     (d->dense ? add_dense : add_sparse)(d, root);
     if (d->comm)
         add_ranks(d, outcome, root);
-    add_notices(d, root);
+    add_notices(d, outcome, root);
 }

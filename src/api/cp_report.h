@@ -9,6 +9,7 @@
 typedef struct {
     int sweeps;
     bool converged;
+    bool stray_factor; /* the output folder has more modes than the tensor */
     double fit, seconds, setup_seconds;
     double *moved; /* over ranks, the bytes that each sent and received in the sweeps */
 } cp_outcome;

@@ -102,6 +102,7 @@ static bool decompose(arena *scratch, running *job, hbltile_diag *diag)
     if (!sweep(job, &outcome, diag))
         return false;
     outcome.moved = d->comm ? gather_bytes_moved(scratch, d) : NULL;
+    outcome.stray_factor = handle->out && cp_files_has_stray_factor(scratch, d, handle->out);
     job->root = json_object();
     cp_report_write(d, &outcome, job->root);
     report_print(&job->json, job->root);

@@ -13,8 +13,9 @@
 #include <string.h>
 
 enum {
-    PART_STEPS = 1 << 14, /* vector multiply-adds that are worth a thread */
-    NORM_BITS = 200       /* by which all modes' norms together may stray from 1 */
+    PART_STEPS = 1 << 14,    /* vector multiply-adds that are worth a thread */
+    FULL_SPREAD_MODES = 256, /* the highest order whose seeded start takes all of (0, 1] */
+    NORM_BITS = 200          /* by which all modes' norms together may stray from 1 */
 };
 
 typedef struct als {
@@ -118,15 +119,17 @@ static void divide_by_largest(const cp *d, double *to, const double *row)
         to[r] = row[r] / d->als->largest[r];
 }
 
-/* An element depends only on the seed and on where it is, so that all plans and numbers of ranks start alike. */
+/* An element depends only on the seed and on where it is, so that all plans and numbers of ranks start alike. At
+ * a high order the elements stay near 1, since a product of one from each mode would underflow. */
 static void seed_row(const cp *d, int mode, int64_t id, double *row)
 {
     uint64_t state = d->settings.seed;
     state = random_bits(&state) + (uint64_t)mode;
     state = random_bits(&state) + (uint64_t)id;
     state = random_bits(&state);
+    const double spread = fmin(1, (double)FULL_SPREAD_MODES / d->order);
     for (int r = 0; r < d->settings.rank; r++)
-        row[r] = 1 - random_unit(&state);
+        row[r] = 1 - spread * random_unit(&state);
 }
 
 /* The given rows of empty slices count in the Gram matrix, until their mode's first update. */

@@ -129,6 +129,12 @@ bool cp_files_probe(arena *a, const char *folder, hbltile_diag *diag)
     return output_check(missing ? missing : arena_format(a, "%s/weights.npy", folder), diag);
 }
 
+bool cp_files_has_stray_factor(arena *a, const cp *d, const char *folder)
+{
+    struct stat status;
+    return stat(arena_format(a, "%s/mode%d.npy", folder, d->order + 1), &status) == 0;
+}
+
 bool cp_files_check_room(const cp *d, hbltile_diag *diag)
 {
     for (const cp_factor *f = d->factors; f < d->factors + d->order; f++)

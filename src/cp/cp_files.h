@@ -26,6 +26,8 @@ double *cp_files_read_block(cp *d, cp_files *files, const char *folder, int mode
 /* Whether saving is likely to succeed. These two change nothing, and are not collective. */
 bool cp_files_check_room(const cp *d, hbltile_diag *diag);
 bool cp_files_probe(arena *a, const char *folder, hbltile_diag *diag);
+/* Whether the folder has a factor of a mode past the last. Not collective. */
+bool cp_files_has_stray_factor(arena *a, const cp *d, const char *folder);
 /* Makes the folder if need be, and replaces no file until all are complete. The paths live in the arena. */
 bool cp_files_save(arena *a, cp *d, cp_files *files, const char *folder, hbltile_diag *diag);
 void cp_files_release(cp_files *files);

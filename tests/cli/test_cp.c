@@ -34,6 +34,20 @@ Test(cli_cp, a_run_goes_on_from_its_own_results)
     factor_files_expect("start", &t, &wanted);
 }
 
+Test(cli_cp, a_factor_left_from_a_higher_order_gets_a_note)
+{
+    shell_expect_words(shell_output("echo 1 2 3 4.5 | hbltile cp - --rank 1 --out old > /dev/null && "
+                                    "echo 1 2 4.5 | hbltile cp - --rank 1 --out old 2>&1"),
+                       "also has mode3.npy");
+}
+
+Test(cli_cp, the_seeded_start_does_not_underflow_at_the_highest_order)
+{
+    json_t *answer = shell_json("for step in $(seq 16); do seq -s ' ' $step $((step + 1024)); done | "
+                                "hbltile cp - --rank 1 --sweeps 3 --memory 0 --json");
+    cr_expect_gt(json_real_value(json_at(answer, "fit")), 0.03); /* one of 16 entries of about one size */
+}
+
 Test(cli_cp, empty_slices_cost_nothing)
 {
     shell_write_file("x.tns", "1 1 1 3\n2000000000 1 2000000000 4\n");
