@@ -153,7 +153,8 @@ static void add_array_row(table *t, const char *role, const hbltile_array *array
     for (int axis = 0; axis < array->rank; axis++)
         table_append(t, "%c%" PRId64 "%s", axis ? ',' : '[', array->shape[axis], axis + 1 == array->rank ? "]" : "");
     if (array->sparse && data)
-        table_append(t, ", %" PRId64 " entries", hbltile_sparse_count(data));
+        table_append(t, ", %" PRId64 " %s", hbltile_sparse_count(data),
+                     hbltile_sparse_count(data) == 1 ? "entry" : "entries");
 }
 
 void operands_print(FILE *stream, const command *c, const operands *o)

@@ -332,6 +332,18 @@ static const value *add_groups(lowering *w, const array *target, affine *subscri
     return model.base;
 }
 
+/* An optional input starts at the reduction's identity, and a sparse array can leave out only zeros. */
+static bool check_sparse_start(scope *s, const clause *c)
+{
+    const array_meaning *m = scope_array(s, c->left->name);
+    if (!c->accumulates || c->reduce == REDUCE_SUM || m->current || m->given || !m->array->sparse_axes)
+        return true;
+    return SCOPE_FAIL(s, c->left->at,
+                      "'%s' would start at %g everywhere, but a sparse array's missing elements are 0; declare it "
+                      "without `sparse`, or give it as an input",
+                      m->array->name, reduction_identity(c->reduce));
+}
+
 bool lower_assignment(scope *s, const clause *c)
 {
     lowering w = {.scope = s, .clause = c, .next_mention = 1};
@@ -345,6 +357,8 @@ bool lower_assignment(scope *s, const clause *c)
     if (!limits_read_stored(&w.windows, c, &w.resolved) || !lower_right_side(&w))
         return false;
     const symbol *name = c->left->name;
+    if (!check_sparse_start(s, c))
+        return false;
     const value *whole = c->accumulates ? scope_read_to_accumulate(s, name, c->reduce) : scope_base(s, name);
     const array *target = windows_array(&w.windows, 0);
     affine *subscripts = w.resolved.mentions[0].subscripts;

@@ -117,6 +117,12 @@ static bool check_rank(scope *s, const node *n)
                       shape_source(s, m));
 }
 
+/* A .tns file without a header does not tell of its last slices if they are empty. */
+static const char *hint_for_shorter(const array *of)
+{
+    return of->sparse_axes ? "; if the sparse array ends in empty slices, declare its shape with `array`" : "";
+}
+
 /* An index without a size takes the extent of an axis that it subscripts alone. */
 static bool match_lone_index(scope *s, const node *element, int axis)
 {
@@ -132,16 +138,18 @@ static bool match_lone_index(scope *s, const node *element, int axis)
     if (index->extent == length)
         return true;
     if (index->sized_from)
-        return SCOPE_FAIL(s, subscript->at,
-                          "index '%s' has extent %" PRId64 " from axis %d of '%s', but axis %d of '%s' has %" PRId64,
-                          subscript->name->text, index->extent, index->sized_axis + 1, index->sized_from->name,
-                          axis + 1, m->array->name, length);
+        return SCOPE_FAIL(
+            s, subscript->at,
+            "index '%s' has extent %" PRId64 " from axis %d of '%s', but axis %d of '%s' has %" PRId64 "%s",
+            subscript->name->text, index->extent, index->sized_axis + 1, index->sized_from->name, axis + 1,
+            m->array->name, length, hint_for_shorter(index->extent < length ? index->sized_from : m->array));
     /* Using a part of a given array is more often a wrong size than a wish. */
     if (m->origin != SHAPE_GIVEN || element->name->mixed_axes >> axis & 1)
         return true;
     return SCOPE_FAIL(s, subscript->at, "index '%s' has size %" PRId64 ", but axis %d of '%s' has %" PRId64 "%s",
                       subscript->name->text, index->extent, axis + 1, m->array->name, length,
-                      index->extent < length ? "; to use only a part of an input, declare it with `array`" : "");
+                      index->extent < length ? "; to use only a part of an input, declare it with `array`"
+                                             : hint_for_shorter(m->array));
 }
 
 static bool settle_extents(resolver *r)

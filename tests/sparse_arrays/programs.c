@@ -45,6 +45,7 @@ const char *const sparse_examples[][2] = {
     {"array X[i,j] sparse(3) pad 0; y[i] = X[i+1,j-2] * v[j]; z[i+j] = X[i,j]; C[i,j] = X[2*i,j] + X[i,i+j]"},
     {"y[i] = X[i,j] * v[j] where j < i; C[i,j] = X[i,k] * Y[k,j] where i != j; D[i,r] = X[i,j] * B[j,r] where r <= j"},
     {"C[i,j] = 2 * X[i,j]; C[i,i] += v[i]; C[1,j] = 0; C[i,2] = Y[i,3]; X[i,j] += Y[j,i]; output C, X"},
+    {"C[i,j] = X[i,j]; C[j,i] *= v[i]; C[i,j] max= Y[i,j]; f = C[i,j]^2; g = grad(f, v); output C, g"},
     {"C[i,j] = W[i,j]; C[i,j] = v[j] where stored(X[i,j])", "C[i,j] = W[i,j] * (1 - PX[i,j]) + v[j] * PX[i,j]"},
     {"array C[i,j] sparse(9); C[i,j] = W[i,j] * (W[i,j] > 1); n = v[j] * v[i] where stored(C[i,j]); output C, n",
      "C[i,j] = W[i,j] * (W[i,j] > 1); n = v[j] * v[i] * (W[i,j] > 1); output C, n"},

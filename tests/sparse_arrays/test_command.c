@@ -15,6 +15,13 @@ Test(sparse_command, reads_and_writes_tns_files)
                      "1 1 4\n1 2 -12\n1 1000000 6\n");
 }
 
+Test(sparse_command, elementwise_updates_keep_it_sparse)
+{
+    cr_expect_str_eq(shell_output(HUGE_X "hbltile run 'X[i,j] *= 2; X[i,j] min= 5' --in X=x.tns --out X=c.tns "
+                                         "> /dev/null; grep -v '#' c.tns"),
+                     "1 1 4\n1 1000000 5\n1000000 2 -8\n");
+}
+
 Test(sparse_command, derivatives_and_samples_cost_only_the_entries)
 {
     json_t *shown =
@@ -42,6 +49,8 @@ Test(sparse_command, refuses_by_name_what_it_cannot_do)
     shell_expect_refusal("hbltile run 'array X[9,9] sparse pad 1; y[i] = X[i,j]'", 1, "'X' is sparse");
     shell_expect_refusal("hbltile run 'array X[9,9] sparse symmetric(1,2); y[i] = X[i,j]'", 1, "X");
     shell_expect_refusal("hbltile run 'size i = 3; T[i] = v[i]; n = v[i] where stored(T[i])'", 1, "'T' is dense");
+    shell_expect_refusal("hbltile run 'array C[9,9] sparse; C[i,j] min= W[i,j]'", 1, "'C' would start at inf");
+    shell_expect_refusal(HUGE_X "hbltile run 'y[i] = X[i,j]' j=1000001 --in X=x.tns", 1, "ends in empty slices");
 }
 
 Test(sparse_command, gives_only_the_compulsory_bound)

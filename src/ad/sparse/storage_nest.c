@@ -230,8 +230,24 @@ static void add_terms(arena *a, const nest *n, const expr *e, bool negated, grou
     }
 }
 
+/* `C *= e`, with one point for each element, is `C = C * e`, which can stay sparse. Likewise `max=` and `min=`. */
+static nest *as_assignment(arena *a, nest *n)
+{
+    const reference left = n->references[0];
+    if (n->reduce == REDUCE_SUM || !n->accumulates || !n->base || !n->base->array->sparse_axes || n->constraint_count ||
+        n->exclusion_count || n->stored_count || reference_loops(&left) != all_loops(n) ||
+        !reference_covers_array(&left, n))
+        return n;
+    nest *draft = draft_of_nest(a, n);
+    const expr *body =
+        expr_binary(a, reduction_operation(n->reduce), draft_read(a, draft, n->base, left.subscripts), n->body);
+    nest *whole = draft_finish(a, draft, left, body, all_loops(n), NULL);
+    return whole ? whole : n;
+}
+
 const value *storage_of_nest(storage_placer *s, nest *n)
 {
+    n = as_assignment(s->arena, n);
     grouping g = {0};
     if (n->reduce == REDUCE_SUM && nest_is_sparse(n))
         add_terms(s->arena, n, n->body, false, &g);
