@@ -4,6 +4,7 @@
 #include "ad/factor_sharing.h"
 #include "ad/optimize.h"
 #include "ad/pack.h"
+#include "ad/sparse/idle_bases.h"
 #include "ad/sparse/storage.h"
 #include "api/c_program.h"
 #include "api/call.h"
@@ -112,8 +113,12 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
     const bool is_c = job->options->c.path;
     if (is_c && !c_program_read(p, job->source, job->length, job->options, &given, diag))
         return false;
-    if (!is_c)
-        p->written = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
+    if (!is_c) {
+        program *written = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
+        if (written)
+            idle_bases_drop(scratch, written);
+        p->written = written;
+    }
     p->expanded = p->written ? ad_expand(&p->arena, p->written, diag) : NULL;
     p->expanded = p->expanded ? storage_choose(&p->arena, p->expanded, diag) : NULL;
     if (!p->expanded)

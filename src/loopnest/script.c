@@ -4,6 +4,7 @@
 #include "loopnest/lexer.h"
 #include "loopnest/number.h"
 #include "loopnest/print.h"
+#include "loopnest/support.h"
 #include "loopnest/symmetry.h"
 
 #include <inttypes.h>
@@ -112,8 +113,8 @@ script script_start(arena *a, const program *p)
 void script_declare(script *s, holder *h, bool implied)
 {
     const array *of = &h->array;
-    bool needed =
-        !h->declared && (!implied || of->padded || of->symmetry || (of->keeps_storage && s->sparse) || s->typed);
+    const bool has_storage = s->sparse && (of->keeps_storage || (of->rank && of->sparse_axes == array_all_axes(of)));
+    bool needed = !h->declared && (!implied || of->padded || of->symmetry || has_storage || s->typed);
     h->declared = true;
     if (!needed)
         return;

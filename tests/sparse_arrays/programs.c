@@ -65,6 +65,9 @@ const char *const sparse_examples[][2] = {
      "* v[j]; output C, y"},
     {"C[i,j] = X[i,k] * Y[k,j]; D[i,j] = X[i,k]^2 * Y[k,j]; Q[i,j] = C[i,j] / D[i,j]; output Q",
      "C[i,j] = X[i,k] * Y[k,j]; D[i,j] = X[i,k]^2 * Y[k,j]; Q[i,j] = C[i,j] / (D[i,j] + (D[i,j] == 0)); output Q"},
+    {"C[i,j] = X[i,j]; C[i,j] *= v[i]; C[i,i] *= 2; C[i,j] *= W[i,j] where j < i; C[i,j] min= 1; C[i,j] max= Y[i,j]"},
+    {"C[i,r] = A[i,r]; repeat 3 { M[i,j] = C[i,r] * B[j,r]; E[i,j] = (X[i,j] - M[i,j]) where stored(X[i,j]); "
+     "C[i,r] += 0.1 * E[i,j] * B[j,r] }; f = C[i,r]^2; G = grad(f, B); output G"},
     {"array C[i,j] symmetric(i,j); C[i,j] = X[i,k] * X[j,k]; D[i,j] = C[i,k] * Y[k,j]; output C, D"},
 };
 const int sparse_example_count = sizeof sparse_examples / sizeof *sparse_examples;

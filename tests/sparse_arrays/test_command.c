@@ -78,3 +78,15 @@ Test(sparse_command, an_empty_row_stays_zero_when_it_is_normalized)
             "y[i,r] = P[i,j] * v[j,r]; t = (y[i,r] > 0.5) + (y[i,r] != y[i,r]); output y, t' j=3000 r=2 --in X=x.tns"),
         "it is 10");
 }
+
+Test(sparse_command, updates_and_reversed_blocks_stay_sparse)
+{
+    shell_expect_words(shell_output(HUGE_X "hbltile run 'C[i,j] = X[i,j]; C[i,j] *= v[i]; C[i,j] max= 0' --in X=x.tns"),
+                       "out  C");
+    shell_output(HUGE_X
+                 "hbltile run 'C[i,r] = A[i,r]; repeat 3 { M[i,j] = C[i,r] * B[j,r]; E[i,j] = X[i,j] - M[i,j] where "
+                 "stored(X[i,j]); C[i,r] += E[i,j] * B[j,r] }; f = C[i,r]^2; G = grad(f, B); output G' i,j=1000000 r=1 "
+                 "--in X=x.tns");
+    shell_expect_refusal(HUGE_X "hbltile run 'D[i,i] = v[i]; C[i,j] = D[i,k] * X[k,j]' i=1000000 --in X=x.tns", 1,
+                         "dense 'C'");
+}

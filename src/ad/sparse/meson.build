@@ -1,1 +1,1 @@
-core_sources += files('infinity.c', 'placer.c', 'sampling.c', 'storage.c', 'storage_nest.c')
+core_sources += files('idle_bases.c', 'infinity.c', 'placer.c', 'sampling.c', 'storage.c', 'storage_nest.c')

@@ -245,8 +245,32 @@ static nest *as_assignment(arena *a, nest *n)
     return whole ? whole : n;
 }
 
+static bool writes_elements_once(const nest *n)
+{
+    const reference *left = &n->references[0];
+    loop_set alone = 0;
+    for (int axis = 0; axis < left->value->array->rank; axis++)
+        alone |=
+            __builtin_popcount(affine_loops(&left->subscripts[axis])) == 1 ? affine_loops(&left->subscripts[axis]) : 0;
+    return alone == all_loops(n);
+}
+
+/* `C[i,j] *= e` as `C[i,j] = C[i,j] * e`, and likewise `max=` and `min=`, since only sums have patterns. */
+static nest *update_as_map(arena *a, const nest *n)
+{
+    nest *draft = draft_of_nest(a, n);
+    const reference left = n->references[0];
+    const expr *old = draft_read(a, draft, n->base, left.subscripts);
+    nest *map = draft_finish(a, draft, left, expr_binary(a, reduction_operation(n->reduce), old, n->body), 0, NULL);
+    map->base = n->constraint_count || n->stored_count || !reference_fills_array(&left, n) ? n->base : NULL;
+    return map;
+}
+
 const value *storage_of_nest(storage_placer *s, nest *n)
 {
+    if (n->reduce != REDUCE_SUM && n->accumulates && n->base && n->base->array->sparse_axes &&
+        writes_elements_once(n) && n->reference_count < NEST_MAX_REFERENCES / 2)
+        n = update_as_map(s->arena, n);
     n = as_assignment(s->arena, n);
     grouping g = {0};
     if (n->reduce == REDUCE_SUM && nest_is_sparse(n))
