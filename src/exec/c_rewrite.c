@@ -51,24 +51,48 @@ static void add_shielded(text *out, const c_tree *tree, const char *routines)
     text_add(out, "%s%s", routines, text_string(&restore));
 }
 
+/* A file that has some functions tuned already has the first prefixes taken. */
+static const char *generation_after(arena *a, const char *source)
+{
+    const char *number = "";
+    for (int k = 2; has_word(source, arena_format(a, "hbl%s_apart", number)); k++)
+        number = arena_format(a, "%d", k);
+    return number;
+}
+
+/* The code with the number put into each name that starts with hbl_ or HBL_. */
+static const char *renamed(arena *a, const char *code, const char *number)
+{
+    text out = {.arena = a};
+    const char *done = code;
+    for (const char *at = code; *number && *at; at++)
+        if ((at == code || !c_name_character(at[-1])) && (!strncmp(at, "hbl_", 4) || !strncmp(at, "HBL_", 4))) {
+            text_add(&out, "%.*s%s", (int)(at + 3 - done), done, number);
+            done = at + 3;
+        }
+    text_add(&out, "%s", done);
+    return text_string(&out);
+}
+
 const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routines)
 {
     if (!file->edit_count)
         return file->source;
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     int done = strncmp(file->source, byte_order_mark, strlen(byte_order_mark)) == 0 ? (int)strlen(byte_order_mark) : 0;
+    const char *number = generation_after(a, file->source);
     text out = {.arena = a};
     text_add(
         &out,
         "%.*s/* hbltile has tuned this file's loops. Build it with -O2 -march=native -fopenmp, and link -lm. */\n%s",
-        done, file->source, file->prelude);
+        done, file->source, renamed(a, file->prelude, number));
     for (const c_routine *r = file->routines; r < file->routines + file->routine_count; r++)
-        text_add(&out, "static __attribute__((unused)) int %s(%s);\n", r->name, emit_parameter_types(a, r->program));
+        text_add(&out, "static __attribute__((unused)) int %s(%s);\n", renamed(a, r->name, number), emit_parameter_types(a, r->program));
     text_add(&out, "\n");
     for (const c_edit *edit = file->edits; edit < file->edits + file->edit_count; done = edit++->end)
-        text_add(&out, "%.*s%s%.*s%s", edit->begin - done, file->source + done, edit->before, edit->end - edit->begin,
+        text_add(&out, "%.*s%s%.*s%s", edit->begin - done, file->source + done, renamed(a, edit->before, number), edit->end - edit->begin,
                  file->source + edit->begin, edit->after);
     text_add(&out, "%s\n\n/* From here on, all is written by hbltile. */\n", file->source + done);
-    add_shielded(&out, &file->tree, routines);
+    add_shielded(&out, &file->tree, renamed(a, routines, number));
     return text_string(&out);
 }

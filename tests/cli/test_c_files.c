@@ -188,6 +188,46 @@ Test(cli_c_files, the_file_stays_right_under_other_macros_and_keeps_its_own_name
     shell_expect_refusal("hbltile emit f.c -DREAL=double --json", 1, "UTF-8");
 }
 
+Test(cli_c_files, a_tuned_file_can_have_another_function_tuned)
+{
+    shell_write_file("f.c", "#include <stdio.h>\n"
+                            "enum { N = SIZE };\n"
+                            "static void f(double *x) { for (int i = 0; i < N; i++) x[i] = 3 * i; }\n"
+                            "static void g(double *x) { for (int i = 0; i < N; i++) x[i] += i; }\n"
+                            "int main(void) { double x[40] = {0}; f(x); g(x); printf(\"%g %g\", x[9], x[39]); }\n");
+    shell_output("hbltile emit f.c -DSIZE=40 --function f -o g.c && hbltile emit g.c -DSIZE=40 --function g -o h.c");
+    cr_expect_str_eq(shell_output("cc -DSIZE=40 -march=native -Wall -Werror h.c -lm && ./a.out"), "36 156");
+    cr_expect_str_eq(shell_output("cc -DSIZE=20 -march=native h.c -lm && ./a.out"), "36 0");
+    shell_expect_refusal("hbltile emit h.c -DSIZE=40 --function g", 1, "'g' has been tuned already");
+}
+
+Test(cli_c_files, loops_that_a_pragma_may_govern_stay_as_written)
+{
+    static const char *const cases[][2] = {
+        {"PARALLEL\nfor (int i = 0; i < n; i++) a[i] = 0;", "a macro stands before them"},
+        {"#pragma acc parallel loop\nfor (int i = 0; i < n; i++) a[i] = 0;", "OpenACC"},
+        {"#pragma omp parallel for\n"
+         "for (int t = 0; t < 2; t++) { double *p = g(t); for (int i = 0; i < n; i++) p[2 * i] = a[i]; }",
+         "inside a loop that threads may share"}};
+    for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
+        const char *source = FORMAT("#define PARALLEL _Pragma(\"omp parallel for\")\n"
+                                    "double *g(int);\nvoid f(int n, double *a) {\n%s\n}\n",
+                                    cases[k][0]);
+        shell_write_file("f.c", source);
+        const shell_result emitted = shell_run("hbltile emit f.c n=100");
+        cr_expect_str_eq(emitted.out, source);
+        shell_expect_words(emitted.err, cases[k][1]);
+    }
+}
+
+Test(cli_c_files, an_index_that_is_compared_with_data_is_not_run_past)
+{
+    shell_write_file("f.c", "int g(void);\nvoid f(int n, double *a) {\n"
+                            "  for (int used; (used = g());) { for (int i = 0; i < n; i++) if (i < used) a[i] = 0; }\n"
+                            "}\n");
+    shell_expect_words(shell_run("hbltile emit f.c n=100").err, "compares an index with data");
+}
+
 Test(cli_c_files, what_is_outside_the_subset_is_named_with_its_line)
 {
 #define BODY(text) "double g(double);\nvoid f(int n, double *a, int *at) {\n" text "\n}\n"
@@ -201,6 +241,9 @@ Test(cli_c_files, what_is_outside_the_subset_is_named_with_its_line)
     expect_refusal(BODY("for (unsigned i = n; i >= 0; i--) a[i] = 0;"), "wraps around");
     expect_refusal(BODY("for (int i = 0; i < n; i++) a[i] = 0"), "expected ';'");
     expect_refusal(BODY("#pragma scop\nfor (int i = 0; i < n; i++) a[i] = 0;"), "has no `#pragma endscop`");
+    expect_refusal(BODY("double b = *a;\nfor (int i = 0; i < n; i++) if (b > 0) for (int j = 0; j < n; j++) a[j]++;"),
+                   "as in b=1");
+    shell_expect_refusal("hbltile bound examples/matmul.c m=5000000000", 1, "of type int, which cannot hold");
     expect_refusal("#include \"absent.h\"\n", "-I names a folder");
     shell_expect_refusal("hbltile bound examples/matmul.c", 1, "as in m=1000");
     shell_expect_refusal("hbltile bound examples/matmul.c --function g", 1, "these have loops: matmul");

@@ -150,22 +150,33 @@ static bool visit_place(walk w, const c_node *n, bool writes)
     return added;
 }
 
+/* Of the walk's points, those at which the test can have this outcome, whatever the data. */
+static isl_set *where_test_may(walk w, const c_node *test, bool hold)
+{
+    isl_set *holds = c_condition(w.at, test);
+    if (holds)
+        return (hold ? isl_set_intersect : isl_set_subtract)(isl_set_copy(w.at.where), holds);
+    if (c_is(test, C_UNARY, "!"))
+        return where_test_may(w, test->children[0], !hold);
+    if (!c_is(test, C_BINARY, "&&") && !c_is(test, C_BINARY, "||"))
+        return isl_set_copy(w.at.where);
+    isl_set *first = where_test_may(w, test->children[0], hold);
+    const bool needs_both = hold == (*test->text == '&');
+    return isl_set_coalesce(
+        (needs_both ? isl_set_intersect : isl_set_union)(first, where_test_may(w, test->children[1], hold)));
+}
+
 /* The first child decides which of the others run. */
 static bool visit_branches(walk w, const c_node *n)
 {
-    isl_set *holds = c_condition(w.at, n->children[0]);
     bool visited = visit(w, n->children[0]);
     for (int k = 1; k < n->count && visited; k++) {
         walk branch = w;
         branch.is_certain = false;
-        branch.at.where = isl_set_copy(w.at.where);
-        if (holds)
-            branch.at.where = (k == 1 && *n->text != '|' ? isl_set_intersect : isl_set_subtract)(branch.at.where,
-                                                                                                 isl_set_copy(holds));
+        branch.at.where = where_test_may(w, n->children[0], k == 1 && *n->text != '|');
         visited = visit(branch, n->children[k]);
         isl_set_free(branch.at.where);
     }
-    isl_set_free(holds);
     return visited;
 }
 

@@ -37,8 +37,8 @@ static int end_of_statement(const char *source, int reported, int limit)
 }
 
 typedef struct {
-    bool has_pragma, is_balanced;
-    bool has_parallel_block; /* an OpenMP directive whose code may be more than one loop */
+    bool has_pragma, has_openmp, is_balanced;
+    bool has_parallel_block; /* an OpenMP directive whose code may be more than one loop, or one of OpenACC */
 } directives;
 
 static directives directives_in(const char *source, int begin, int end)
@@ -57,7 +57,9 @@ static directives directives_in(const char *source, int begin, int end)
         found.has_pragma = true;
         word += strlen("pragma");
         word += strspn(word, " \t(\"");
+        found.has_parallel_block |= starts_with(word, "acc");
         if (starts_with(word, "omp")) {
+            found.has_openmp = true;
             word += strlen("omp");
             word += strspn(word, " \t");
             const char *second = word + strlen("parallel");
@@ -68,6 +70,40 @@ static directives directives_in(const char *source, int begin, int end)
     }
     found.is_balanced &= depth == 0;
     return found;
+}
+
+/* Whether the last thing in these bytes, directives apart, is a macro. It may stand for a pragma. */
+static bool ends_in_macro(const char *source, int begin, int end)
+{
+    char last = ';';
+    bool in_directive = false;
+    for (int at = begin, next; at < end; at = next) {
+        next = next_byte(source, at, end);
+        if (source[at] == '\\')
+            next += (int)strspn(source + next, "\r") + 1;
+        else if (source[at] == '#' || source[at] == '\n')
+            in_directive = source[at] == '#';
+        else if (!in_directive && !strchr("/ \t\r\f\v", source[at]))
+            last = source[at];
+    }
+    return !strchr(";{}", last);
+}
+
+/* Kernels may store between the elements that they write, where another thread's could lie. */
+static bool is_in_shared_loop(const char *source, const c_node *n, const c_node *inner)
+{
+    for (int k = 0; k < n->count; k++) {
+        const c_node *child = n->children[k];
+        if (child == inner || child->begin > inner->begin || child->end < inner->end)
+            continue;
+        const int before = k ? n->children[k - 1]->end : n->begin;
+        const bool is_marked = child->is_loop && before >= 0 &&
+                               (directives_in(source, before, child->begin).has_openmp ||
+                                (n->kind == C_BLOCK && ends_in_macro(source, before, child->begin)));
+        if (is_marked || is_in_shared_loop(source, child, inner))
+            return true;
+    }
+    return false;
 }
 
 static int indent_at(const char *source, int at)
@@ -93,10 +129,14 @@ static const char *find_bytes(const found_scop *found, const c_span *span, const
         while (source[edit->begin] != '#' && !starts_with(source + edit->begin, "_Pragma"))
             edit->begin = next_byte(source, edit->begin, edit->end);
     }
+    if (ends_in_macro(source, before, edit->begin))
+        return "a macro stands before them, which may be a pragma";
+    if (is_in_shared_loop(source, s->function->body, s->items[span->first_item].written))
+        return "they are inside a loop that threads may share";
     if (!directives_in(source, edit->begin, edit->end).is_balanced)
         return "they begin and end under different `#if`s";
     if (directives_in(source, s->function->begin, s->function->body->end).has_parallel_block)
-        return "the function has OpenMP directives other than `parallel for` and `simd`";
+        return "the function has OpenACC directives, or OpenMP ones other than `parallel for` and `simd`";
     return NULL;
 }
 
@@ -115,7 +155,7 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
     text before = {.arena = s->arena, .depth = (indent + 3) / 4};
     const c_printer p = {.scop = s, .out = &before};
     text_add(&before,
-             "{ /* Tuned by hbltile. With other sizes, or arrays that overlap, the loops run as written. */\n");
+             "{ " C_TUNED_MARK " With other sizes, or arrays that overlap, the loops run as written. */\n");
     text_open(&before, "if (%s)", c_guard(&p, span, &plan->tree, edit.begin, edit.end));
     c_write_span(&p, span, plan);
     before.depth--;

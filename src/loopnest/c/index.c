@@ -129,15 +129,9 @@ static isl_pw_aff *arithmetic(c_place at, const c_node *n)
     return isl_pw_aff_free(left);
 }
 
-static bool is_comparison(const c_node *n)
-{
-    return n->kind == C_BINARY && (strchr("<>", *n->text) ? !n->text[1] || (n->text[1] == '=' && !n->text[2])
-                                                          : strchr("=!", *n->text) && n->text[1] == '=');
-}
-
 static bool is_logical(const c_node *n)
 {
-    return is_comparison(n) || c_is(n, C_BINARY, "&&") || c_is(n, C_BINARY, "||") || c_is(n, C_UNARY, "!");
+    return c_node_compares(n) || c_is(n, C_BINARY, "&&") || c_is(n, C_BINARY, "||") || c_is(n, C_UNARY, "!");
 }
 
 static isl_pw_aff *cases(c_place at, const c_node *n)
@@ -206,7 +200,7 @@ static isl_set *connective(c_place at, const c_node *n)
 
 isl_set *c_condition(c_place at, const c_node *n)
 {
-    if (is_comparison(n))
+    if (c_node_compares(n))
         return comparison(at, n);
     if (n->kind == C_BINARY && is_logical(n))
         return connective(at, n);

@@ -170,8 +170,10 @@ static bool convert_number(converter *c, c_node *n, CXCursor copy)
 static bool convert_name(converter *c, c_node *n, CXCursor copy)
 {
     const CXCursor declaration = libclang.getCursorReferenced(copy);
-    if (declaration.kind == CXCursor_EnumConstantDecl)
+    if (declaration.kind == CXCursor_EnumConstantDecl) {
+        n->enumerator = libclang_text(c->arena, libclang.getCursorSpelling(copy));
         return convert_number(c, n, copy);
+    }
     if (declaration.kind != CXCursor_VarDecl && declaration.kind != CXCursor_ParmDecl)
         return false;
     n->kind = C_NAME;
@@ -232,7 +234,7 @@ static const char *description_of(enum CXCursorKind kind)
     case CXCursor_BreakStmt:
         return "`break`";
     case CXCursor_ReturnStmt:
-        return "`return`";
+        return C_RETURN_TEXT;
     case CXCursor_GotoStmt:
     case CXCursor_IndirectGotoStmt:
     case CXCursor_LabelStmt:
@@ -310,6 +312,9 @@ static c_node *convert(converter *c, cursor_pair p)
     c->height--;
     if (c->failure || n->kind == C_VARIABLE)
         return n;
+    const bool is_hint = kind == CXCursor_UnexposedStmt && count && n->children[count - 1]->is_loop; /* as to unroll */
+    if (is_hint)
+        return (c_node *)n->children[count - 1];
     if (kind == CXCursor_ParenExpr && count == 1)
         return (c_node *)n->children[0];
     classify(c, n, p.copy, children);
@@ -324,7 +329,12 @@ bool libclang_convert(const c_unit *written, CXCursor function, const c_unit *ex
     int count;
     f->begin = libclang_begin(written, function, &at);
     const cursor_pair *children = children_of(&c, (cursor_pair){function, copy}, &count);
-    for (int k = 0; k < count; k++) /* the parameters, which so become the first symbols, and then the body */
+    for (int k = 0; k < count; k++) {
+        if (children[k].copy.kind == CXCursor_ParmDecl)
+            symbol_of(&c, children[k].copy, libclang_text(c.arena, libclang.getCursorSpelling(children[k].copy)), NULL);
+        f->parameter_count = f->symbol_count;
+    }
+    for (int k = 0; k < count; k++) /* the parameters, and then the body */
         f->body = convert(&c, children[k]);
     return (!c.failure && f->body && f->body->kind == C_BLOCK) ||
            DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at, "cannot read the function '%s': %s", f->name,

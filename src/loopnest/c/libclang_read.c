@@ -1,8 +1,12 @@
 /* Parses the file, and chooses its functions. */
 #include "base/text.h"
+#include "loopnest/c/inline.h"
 #include "loopnest/c/libclang.h"
 
+#include <fnmatch.h>
 #include <string.h>
+
+enum { MAX_CALLEE_BYTES = 2000 };
 
 typedef struct {
     arena *arena;
@@ -121,15 +125,13 @@ static void add_hints(const reader *r, CXCursor function, c_function *f)
     }
 }
 
-static bool read_function(const reader *r, CXCursor function, c_function *f)
+/* `context` is what goes before its expanded copy. */
+static bool convert_function(const reader *r, CXCursor function, const char *context, c_function *f)
 {
-    const char *printed = libclang_text(r->arena, libclang.getCursorPrettyPrinted(function, NULL));
-    const size_t before = (size_t)libclang_begin(&r->unit, function, NULL), length = before + strlen(printed);
-    char *source = ARENA_NEW(r->arena, char, length + 1);
-    memcpy(source, r->input->source, before);
-    memcpy(source + before, printed, length - before + 1);
+    const char *source =
+        arena_format(r->arena, "%s%s", context, libclang_text(r->arena, libclang.getCursorPrettyPrinted(function, NULL)));
     c_unit expanded;
-    if (!parse(r, source, length, &expanded))
+    if (!parse(r, source, strlen(source), &expanded))
         return false;
     const cursor_list top = libclang_children(r->arena, libclang.getTranslationUnitCursor(expanded.unit));
     int last = top.count - 1;
@@ -137,9 +139,41 @@ static bool read_function(const reader *r, CXCursor function, c_function *f)
         last--;
     const bool read = libclang_convert(&r->unit, function, &expanded, top.items[last], f, r->diag);
     libclang.disposeTranslationUnit(expanded.unit);
-    if (read)
-        add_hints(r, function, f);
     return read;
+}
+
+/* It may be in a header, so its copy goes last, under another name. */
+static const c_function *read_callee(void *context, const char *name)
+{
+    reader r = *(const reader *)context;
+    r.diag = &(hbltile_diag){0};
+    for (const CXCursor *cursor = r.top.items; cursor < r.top.items + r.top.count; cursor++) {
+        if (cursor->kind != CXCursor_FunctionDecl || !libclang.isCursorDefinition(*cursor) ||
+            strcmp(libclang_text(r.arena, libclang.getCursorSpelling(*cursor)), name) != 0)
+            continue;
+        c_function *f = ARENA_COPY(r.arena, &(c_function){.name = name}, 1);
+        const bool is_small =
+            !libclang.visitChildren(*cursor, stop_at_loop, NULL) &&
+            strlen(libclang_text(r.arena, libclang.getCursorPrettyPrinted(*cursor, NULL))) <= MAX_CALLEE_BYTES;
+        const char *before = arena_format(r.arena, "%s\n\n#define %s hbl_callee\n", is_small ? r.input->source : "", name);
+        return is_small && convert_function(&r, *cursor, before, f) ? f : NULL;
+    }
+    return NULL;
+}
+
+static bool read_function(const reader *r, CXCursor function, c_function *f)
+{
+    position at = NOWHERE;
+    const int begin = libclang_begin(&r->unit, function, &at);
+    const char *source = r->input->source, *mark = strstr(source + begin, C_TUNED_MARK);
+    if (mark && mark < source + libclang_end(&r->unit, function))
+        return DIAG_FAIL(r->diag, HBLTILE_INVALID, at, "'%s' has been tuned already; start from the original file",
+                         f->name);
+    if (!convert_function(r, function, arena_format(r->arena, "%.*s", begin, source), f))
+        return false;
+    c_inline_calls(r->arena, f, read_callee, (void *)r);
+    add_hints(r, function, f);
+    return true;
 }
 
 static c_function outline_of(const reader *r, CXCursor function, const c_scop *scops, int scop_count)
@@ -178,7 +212,7 @@ static bool read_functions(const reader *r, c_tree *tree)
             continue;
         c_function f = outline_of(r, *cursor, scops, scop_count);
         scops_placed += f.scop_count;
-        if (libclang.visitChildren(*cursor, stop_at_loop, NULL)) {
+        if (fnmatch("hbl*_*", f.name, 0) != 0 && libclang.visitChildren(*cursor, stop_at_loop, NULL)) {
             text_add(&names, "%s%s", candidates++ ? ", " : "", f.name);
             candidate = cursor;
         }

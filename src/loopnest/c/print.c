@@ -54,6 +54,11 @@ static const char *expression(const c_printer *p, const c_node *n)
     }
 }
 
+const char *c_print_operand(const c_printer *p, const c_node *n)
+{
+    return operand(p, n);
+}
+
 const char *c_print_header(const c_printer *p, const c_node *loop)
 {
     return arena_format(p->out->arena, "for (%s; %s; %s)", expression(p, loop->children[0]),

@@ -15,6 +15,8 @@ typedef struct {
 const char *c_print_variable(const c_printer *p, const c_variable *v);
 /* `for (…; …; …)` */
 const char *c_print_header(const c_printer *p, const c_node *loop);
+/* In parentheses, if it needs them. */
+const char *c_print_operand(const c_printer *p, const c_node *n);
 /* The statements under the node for which `has` is set, in their loops and conditions. With NULL, only the loops. */
 void c_print_statements(const c_printer *p, const c_node *n, const bool *has);
 /* A statement without loops, on one line. */

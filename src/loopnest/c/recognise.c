@@ -18,14 +18,6 @@ static const c_node *number_like(arena *a, const c_node *like, int number)
     return n;
 }
 
-static bool has_assignment(const c_node *n)
-{
-    for (int k = 0; k < n->count; k++)
-        if (has_assignment(n->children[k]))
-            return true;
-    return c_node_assigns(n);
-}
-
 /* The one statement of a block whose others are empty; NULL if it has none, and the block if it has several. */
 static const c_node *only_statement(const c_node *n)
 {
@@ -47,12 +39,12 @@ static const c_node *value_of(arena *a, const c_node *n, const c_node **target)
     n = only_statement(n);
     if (!n)
         return *target;
-    if (n->kind == C_IF && !has_assignment(n->children[0])) {
+    if (n->kind == C_IF && !c_node_has_assignment(n->children[0])) {
         const c_node *then = value_of(a, n->children[1], target);
         const c_node *otherwise = n->count > 2 ? value_of(a, n->children[2], target) : *target;
         return then && otherwise ? c_node_make(a, *target, C_CONDITIONAL, "", n->children[0], then, otherwise) : NULL;
     }
-    if (!c_node_assigns(n) || (n->count > 1 && has_assignment(n->children[1])) ||
+    if (!c_node_assigns(n) || (n->count > 1 && c_node_has_assignment(n->children[1])) ||
         (*target && !c_node_equal(*target, n->children[0])))
         return NULL;
     *target = *target ? *target : n->children[0];

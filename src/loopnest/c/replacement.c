@@ -62,13 +62,16 @@ static const char *memory_of(const c_printer *p, const c_variable *v)
                         elements * v->symbol->type.bytes);
 }
 
+static bool is_in_span(const c_span *span, int item)
+{
+    return item >= span->first_item && item < span->end_item;
+}
+
 static bool is_written_in(const scop *s, const c_span *span, const c_variable *v)
 {
-    for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
-        const int item = s->statements[x->statement].item;
-        if (x->variable == v && x->writes && item >= span->first_item && item < span->end_item)
+    for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++)
+        if (x->variable == v && x->writes && is_in_span(span, s->statements[x->statement].item))
             return true;
-    }
     return false;
 }
 
@@ -105,6 +108,61 @@ static void require_rows_apart(guard *g, const c_span *span, const c_variable *c
                             text_string(&list)));
 }
 
+/* Kernels make an access whatever the data say, where the loops may never follow a null pointer. */
+static bool may_be_null(const scop *s, const c_span *span, const c_variable *v)
+{
+    bool is_accessed = false;
+    for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
+        if (x->variable != v || !is_in_span(span, s->statements[x->statement].item))
+            continue;
+        if (x->is_certain && isl_map_is_empty(x->map) == isl_bool_false)
+            return false;
+        is_accessed = true;
+    }
+    return is_accessed && v->symbol->type.is_pointer;
+}
+
+static bool is_tested_in(const scop *s, const c_span *span, const c_variable *v)
+{
+    for (const c_assumption *x = s->assumptions; x != s->assumptions + s->assumption_count; x++)
+        if (is_in_span(span, x->item) && !v->symbol->type.rank && c_node_mentions(x->test, v->symbol))
+            return true;
+    return false;
+}
+
+/* Through an integer, since compilers warn of a test of an array's address. */
+static void require_not_null(guard *g, const c_variable *v)
+{
+    require(g, arena_format(g->out.arena, "(__UINTPTR_TYPE__)%s > 0", c_print_variable(g->printer, v)));
+}
+
+static void require_assumptions(guard *g, const c_span *span)
+{
+    const scop *s = g->printer->scop;
+    for (const c_assumption *x = s->assumptions; x != s->assumptions + s->assumption_count; x++)
+        if (is_in_span(span, x->item) && x->test->type.is_pointer)
+            require_not_null(g, scop_variable(s, x->test));
+        else if (is_in_span(span, x->item))
+            require(g, arena_format(s->arena, "(%s%s)", x->holds ? "!!" : "!", c_print_operand(g->printer, x->test)));
+}
+
+static void require_enumerators(guard *g, const c_node *n)
+{
+    if (n->enumerator)
+        require(g, arena_format(g->out.arena, "(%s) == (%" PRId64 ")", n->enumerator, n->integer));
+    for (int k = 0; k < n->count; k++)
+        require_enumerators(g, n->children[k]);
+}
+
+static void require_constants(guard *g, const c_span *span, const c_tree *tree, int begin, int end)
+{
+    for (const c_constant *c = tree->constants; c != tree->constants + tree->constant_count; c++)
+        if (c->used_at >= begin && c->used_at < end && c->defined_at < begin)
+            require(g, arena_format(g->out.arena, "(%s) == (%s)", c->name, c->definition));
+    for (int k = span->first_item; k < span->end_item; k++)
+        require_enumerators(g, g->printer->scop->items[k].written);
+}
+
 const char *c_guard(const c_printer *p, const c_span *span, const c_tree *tree, int begin, int end)
 {
     const scop *s = p->scop;
@@ -112,19 +170,18 @@ const char *c_guard(const c_printer *p, const c_span *span, const c_tree *tree, 
     const c_variable **used = NULL;
     int count = 0;
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
-        if (!v->is_inner && v->role != C_ITERATOR && c_items_mention(s, span->first_item, span->end_item, v))
+        if (!v->is_inner && v->role != C_ITERATOR && (c_items_mention(s, span->first_item, span->end_item, v) || is_tested_in(s, span, v)))
             *ARENA_PUSH(s->arena, used, count) = v;
+    require_assumptions(&g, span);
     for (int k = 0; k < count; k++)
         if (used[k]->role == C_SIZE)
             require(&g, arena_format(s->arena, "%s == %" PRId64, c_print_variable(p, used[k]), used[k]->size));
-    for (int k = 0; tree && k < tree->constant_count; k++) {
-        const c_constant *c = &tree->constants[k];
-        if (c->used_at >= begin && c->used_at < end && c->defined_at < begin)
-            require(&g, arena_format(s->arena, "(%s) == (%s)", c->name, c->definition));
-    }
+    require_constants(&g, span, tree, begin, end);
     bool has_rows = false;
     for (int k = 0; k < count; k++) {
         has_rows |= used[k]->symbol->type.has_row_pointers;
+        if (may_be_null(s, span, used[k]))
+            require_not_null(&g, used[k]);
         if (used[k]->role == C_DATA)
             require_type(&g, used[k]);
     }

@@ -1,7 +1,8 @@
-/* What each variable is to the scop, and what the rest of its function may do with it. */
+/* What each variable is to the scop. */
 #include "base/integer.h"
 #include "loopnest/c/scop.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -10,7 +11,6 @@ enum { MAX_HINT_DEPTH = 16 };
 typedef struct {
     bool is_used, is_iterator;
     bool shapes_loops;  /* a subscript, a limit or a condition on those depends on it */
-    bool varies_around; /* a loop around the scop assigns it */
 } usage;
 
 typedef struct {
@@ -19,32 +19,6 @@ typedef struct {
     bool grew;
     const bindings *given;
 } survey;
-
-/* The variable that a node assigns or initialises as a whole. */
-static const c_symbol *assigned_by(const c_node *n)
-{
-    if (n->kind == C_VARIABLE)
-        return n->count ? n->symbol : NULL;
-    return c_node_assigns(n) && n->children[0]->kind == C_NAME ? n->children[0]->symbol : NULL;
-}
-
-static const c_symbol *iterator_of(const c_node *n)
-{
-    if (n->kind != C_FOR)
-        return NULL;
-    const c_node *start = n->children[0];
-    if (start->kind == C_DECLARATIONS && start->count == 1)
-        return assigned_by(start->children[0]);
-    return c_is(start, C_BINARY, "=") ? assigned_by(start) : NULL;
-}
-
-static bool has_only_indices(const c_node *n)
-{
-    bool only = n->type.kind == C_TYPE_INTEGER && !n->type.rank && n->kind != C_SUBSCRIPT && n->kind != C_CALL;
-    for (int k = 0; k < n->count && only; k++)
-        only = has_only_indices(n->children[k]);
-    return only;
-}
 
 static void survey_inside(survey *v, const c_node *n, bool shapes, bool is_inner)
 {
@@ -55,63 +29,25 @@ static void survey_inside(survey *v, const c_node *n, bool shapes, bool is_inner
         u->is_used = true;
         u->shapes_loops |= shapes;
         scop_variable(v->scop, n)->is_inner |= n->kind == C_VARIABLE && is_inner;
+        if (n->symbol->owner)
+            survey_inside(v, n->symbol->owner, false, is_inner);
         for (int axis = 0; first && axis < n->symbol->type.rank; axis++)
             if (n->symbol->extents[axis] && (axis || !n->symbol->type.is_pointer))
                 survey_inside(v, n->symbol->extents[axis], true, is_inner);
     }
-    const c_symbol *assigned = assigned_by(n);
+    const c_symbol *assigned = c_node_assigned(n);
     if (assigned)
         v->scop->variables[assigned->number].is_written = true;
-    if (iterator_of(n))
-        v->usages[iterator_of(n)->number].is_iterator = true;
+    if (c_node_iterator(n))
+        v->usages[c_node_iterator(n)->number].is_iterator = true;
     const bool passes_on =
         shapes || (assigned && (assigned->type.is_pointer || v->usages[assigned->number].shapes_loops));
     for (int k = 0; k < n->count; k++) {
         const c_node *child = n->children[k];
-        const bool decides = (n->kind == C_IF || n->kind == C_CONDITIONAL) && k == 0 && has_only_indices(child);
+        const bool decides = (n->kind == C_IF || n->kind == C_CONDITIONAL) && k == 0 && c_node_has_only_integers(child);
         const bool is_offset = (n->kind == C_SUBSCRIPT || n->type.rank) && !child->type.rank;
         survey_inside(v, child, passes_on || decides || is_offset || (n->kind == C_FOR && k < 3),
                       is_inner || n->kind != C_DECLARATIONS);
-    }
-}
-
-static bool holds_scop(const scop *s, const c_node *n)
-{
-    return n->begin <= s->items[0].written->begin && s->items[s->item_count - 1].written->end <= n->end;
-}
-
-/* `iterating` lists the variables that the loops around the node have just set. */
-typedef struct iterating {
-    const c_symbol *symbol;
-    const struct iterating *outer;
-} iterating;
-
-static void survey_outside(survey *v, const c_node *n, const iterating *loops, bool *is_after, bool in_loop_around)
-{
-    scop *s = v->scop;
-    for (int k = 0; k < s->item_count; k++)
-        if (n == s->items[k].written) {
-            *is_after = true;
-            s->repeats |= in_loop_around;
-            return;
-        }
-    if (assigned_by(n) && in_loop_around)
-        v->usages[assigned_by(n)->number].varies_around = true;
-    if (n->kind == C_NAME && n->symbol) {
-        c_variable *used = scop_variable(s, n);
-        const iterating *setter = loops;
-        while (setter && setter->symbol != n->symbol)
-            setter = setter->outer;
-        used->is_live |= !setter && (*is_after || in_loop_around || s->function->has_goto);
-        used->is_private &= !n->symbol->type.rank;
-    }
-    if (c_is(n, C_UNARY, "&") && n->children[0]->symbol)
-        scop_variable(s, n->children[0])->is_private = false;
-    const iterating own = {holds_scop(s, n) ? NULL : iterator_of(n), loops};
-    for (int k = 0; k < n->count; k++) {
-        const bool is_start = n->kind == C_FOR && k == 0 && own.symbol && n->children[0]->kind == C_BINARY;
-        survey_outside(v, is_start ? n->children[0]->children[1] : n->children[k], is_start ? loops : &own, is_after,
-                       in_loop_around || (n->is_loop && holds_scop(s, n)));
     }
 }
 
@@ -178,21 +114,32 @@ static bool size_of_symbol(const survey *v, const c_symbol *symbol, int depth, i
     return declared && declared->count && evaluate(v, declared->children[0], depth, size);
 }
 
+static bool fits(const c_type *type, int64_t number)
+{
+    const int bits = (8 * type->bytes) - !type->is_unsigned;
+    return (number >= 0 || !type->is_unsigned) && (bits >= 63 || (number < 0 ? ~number : number) >> bits == 0);
+}
+
 static bool assign_role(const survey *v, c_variable *x, hbltile_diag *diag)
 {
     const usage *u = &v->usages[x->symbol->number];
     const c_type *type = &x->symbol->type;
     const bool is_integer = type->kind == C_TYPE_INTEGER && !type->rank;
     const c_node *first = v->scop->items[0].written;
-    x->is_live |= !x->is_private;
+    /* The next run of a scop that repeats may read what this one leaves. */
+    x->is_live |= (v->scop->repeats || v->scop->function->has_goto) && !x->is_inner && !u->is_iterator &&
+                  !(is_integer && u->shapes_loops);
     if (u->is_iterator) {
         x->role = C_ITERATOR;
     } else if (x->is_written && (type->is_pointer || (is_integer && u->shapes_loops && !x->is_live))) {
         x->role = C_SHORTHAND;
-    } else if (x->is_written || !is_integer || u->varies_around) {
+    } else if (x->is_written || !is_integer || x->varies_around) {
         x->role = C_DATA;
     } else if (size_of_symbol(v, x->symbol, 0, &x->size)) {
-        x->role = C_SIZE;
+        x->role = fits(type, x->size) ? C_SIZE : C_DATA;
+        if (x->role == C_DATA && u->shapes_loops)
+            return DIAG_FAIL(diag, HBLTILE_INVALID, first->at, "'%s' is of type %s, which cannot hold %" PRId64,
+                             x->symbol->spelling, type->element, x->size);
     } else if (u->shapes_loops && !v->given->default_extent) {
         return DIAG_FAIL(diag, HBLTILE_INVALID, first->at,
                          "these loops depend on '%s': give the value to analyse and tune for, as in %s=1000",
@@ -208,25 +155,14 @@ bool scop_assign_roles(scop *s, const bindings *given, hbltile_diag *diag)
 {
     const int count = s->function->symbol_count;
     survey v = {s, ARENA_NEW(s->arena, usage, count), true, given};
-    s->variables = ARENA_NEW(s->arena, c_variable, count);
-    for (int k = 0; k < count; k++) {
-        const c_symbol *symbol = s->function->symbols[k];
-        s->variables[k] =
-            (c_variable){.symbol = symbol, .is_private = symbol->is_automatic && !symbol->type.is_pointer};
-    }
     while (v.grew) {
         v.grew = false;
         for (int k = 0; k < s->item_count; k++)
             survey_inside(&v, s->items[k].written, false, false);
     }
-    survey_outside(&v, s->function->body, NULL, &(bool){false}, false);
-    for (int k = 0; k < count; k++) {
-        /* The next run of a scop that repeats may read what this one leaves. */
-        s->variables[k].is_live |= (s->repeats || s->function->has_goto) && !s->variables[k].is_inner &&
-                                   !v.usages[k].is_iterator && !v.usages[k].shapes_loops;
+    for (int k = 0; k < count; k++)
         if (v.usages[k].is_used && !assign_role(&v, &s->variables[k], diag))
             return false;
-    }
     name_variables(s);
     return true;
 }

@@ -28,6 +28,8 @@ typedef struct {
     bool is_written;
     bool is_private; /* no pointer reaches it */
     bool is_live;    /* its last value may be read after the scop */
+    bool is_needed;  /* of a pointer: where it points may matter after the scop */
+    bool varies_around; /* a loop around the scop assigns it */
     bool is_inner;   /* declared inside one of the scop's statements */
     /* In memory it is `extents`, from index `origin` of the first axis on. A flat array may be seen as `shape`. */
     int64_t origin, extents[C_MAX_RANK];
@@ -80,6 +82,13 @@ typedef struct {
     int first, end;               /* its statements */
 } c_item;
 
+/* A test that is taken to have this outcome throughout an item: of a pointer, or of a real that chooses among loops. */
+typedef struct {
+    const c_node *test;
+    int item;
+    bool holds;
+} c_assumption;
+
 /* It owns its isl objects. */
 typedef struct {
     arena *arena;
@@ -87,11 +96,12 @@ typedef struct {
     const c_function *function;
     bool repeats;          /* it is inside a loop */
     c_variable *variables; /* one for each of the function's symbols */
-    int item_count, loop_count, statement_count, access_count;
+    int item_count, loop_count, statement_count, access_count, assumption_count;
     c_loop **loops;
     c_item *items;
     c_statement *statements;
     c_access *accesses;
+    c_assumption *assumptions;
 } scop;
 
 /* HBLTILE_UNSUPPORTED is for code outside the subset, and HBLTILE_INVALID for a size without a value. Either way the
@@ -111,8 +121,10 @@ const c_access *scop_access(const scop *s, const c_statement *st, const c_node *
 dtype scop_dtype(const c_variable *v);
 
 /* The steps of scop_read, in order. */
+void scop_find_liveness(scop *s);
 bool scop_assign_roles(scop *s, const bindings *given, hbltile_diag *diag);
 bool scop_substitute(scop *s, hbltile_diag *diag);
+bool scop_settle_branches(scop *s, const bindings *given, hbltile_diag *diag);
 bool scop_collect(scop *s, hbltile_diag *diag);
 bool scop_lay_out(scop *s, hbltile_diag *diag);
 void scop_recognise(scop *s, c_statement *st);

@@ -87,18 +87,22 @@ static const expr *index_of(builder b, const c_node *n)
     return affine_loops(&form) ? expr_index(b.arena, &form) : expr_number(b.arena, (double)form.constant);
 }
 
+static const expr *unless_nan(builder b, const expr *e, const expr *instead)
+{
+    return e->kind == EXPR_NUMBER ? e : choice(b, binary(b, EXPR_EQUAL, e, e), e, instead);
+}
+
 /* fmax and fmin pass over a NaN, where max and min pass it on. */
 static const expr *extreme(builder b, const c_node *n, expr_kind kind)
 {
-    const expr *result = NULL;
-    for (int k = 0; k < n->count; k++) {
-        const expr *e = convert(b, n->children[k]);
-        const expr *least = expr_number(b.arena, kind == EXPR_MAX ? -INFINITY : INFINITY);
-        if (e->kind != EXPR_NUMBER)
-            e = choice(b, binary(b, EXPR_EQUAL, e, e), e, least);
-        result = result ? binary(b, kind, result, e) : e;
-    }
-    return result;
+    const expr *least = expr_number(b.arena, kind == EXPR_MAX ? -INFINITY : INFINITY);
+    const expr *first = convert(b, n->children[0]);
+    if (n->count == 1)
+        return unless_nan(b, first, least);
+    const expr *second = convert(b, n->children[1]);
+    if (first->kind == EXPR_NUMBER || second->kind == EXPR_NUMBER)
+        return binary(b, kind, unless_nan(b, first, least), unless_nan(b, second, least));
+    return binary(b, kind, unless_nan(b, first, second), unless_nan(b, second, first));
 }
 
 static const expr *call_of(builder b, const c_node *n)
@@ -124,6 +128,14 @@ static const expr *call_of(builder b, const c_node *n)
     return is_power ? pair : binary(b, EXPR_ADD, pair, convert(b, n->children[2]));
 }
 
+static bool has_kind(const expr *e, expr_kind kind)
+{
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        if (has_kind(e->operand[k], kind))
+            return true;
+    return e->kind == kind;
+}
+
 static const expr *operation(builder b, const c_node *n)
 {
     static const struct {
@@ -139,7 +151,12 @@ static const expr *operation(builder b, const c_node *n)
             continue;
         const expr *left = convert(b, n->children[0]), *right = convert(b, n->children[1]);
         const bool is_logical = kind == EXPR_WHEN || kind == EXPR_MAX;
-        return is_logical ? binary(b, kind, truth(b, left), truth(b, right)) : binary(b, kind, left, right);
+        if (is_logical)
+            return binary(b, kind, truth(b, left), truth(b, right));
+        const expr *e = binary(b, kind, left, right);
+        if (is_integer && c_node_compares(n) && has_kind(e, EXPR_INDEX) && has_kind(e, EXPR_READ))
+            return give_up(b, "it compares an index with data, which may be what keeps it within an array");
+        return e;
     }
     return give_up(b, arena_format(b.arena, "kernels have no integer %s", n->text));
 }

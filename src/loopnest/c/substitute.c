@@ -1,6 +1,6 @@
 /* Rewrites the scop's statements without declarations, and with each shorthand, such as `row = A + i*n` or
  * `y = p + r - 1`, replaced by what it stands for. */
-#include "loopnest/c/scop.h"
+#include "loopnest/c/branches.h"
 
 typedef struct {
     scop *scop;
@@ -62,8 +62,8 @@ static const c_node *define(substitution *w, const c_node *n, const c_variable *
         return nothing(w, n);
     if (n->kind != C_VARIABLE && !c_is(n, C_BINARY, "="))
         return REFUSE(w, n, "'%s' is stepped by hand; compute it from the loops' indices", symbol->spelling);
-    if (symbol->type.is_pointer && !shorthand->is_inner)
-        return REFUSE(w, n, "the pointer '%s' changes, and is declared outside the loops", symbol->spelling);
+    if (symbol->type.is_pointer && !shorthand->is_inner && shorthand->is_needed)
+        return REFUSE(w, n, "the pointer '%s' changes, and may be used after the loops", symbol->spelling);
     const c_node *meaning = rewrite(w, n->children[n->count - 1]);
     if (!meaning)
         return NULL;
@@ -150,6 +150,10 @@ static const c_node *rewrite(substitution *w, const c_node *n)
         return declare(w, n);
     if (n->kind == C_NAME && scop_variable(w->scop, n)->role == C_SHORTHAND)
         return meaning_of(w, n);
+    for (const c_node *owner = n->kind == C_NAME ? n->symbol->owner : NULL; owner; owner = owner->symbol->owner)
+        if (scop_variable(w->scop, owner)->is_written || scop_variable(w->scop, owner)->is_inner)
+            return REFUSE(w, n, "'%s' is a member of '%s', which the loops declare or change", n->symbol->spelling,
+                          owner->symbol->spelling);
     if (n->kind == C_OTHER)
         return REFUSE(w, n, "%s is not supported", n->text);
     if (n->kind == C_CONTINUE)
@@ -160,7 +164,8 @@ static const c_node *rewrite(substitution *w, const c_node *n)
     if (n->kind == C_FOR)
         forget_those_set_in(w, n);
     for (int k = 0; k < n->count; k++) {
-        const c_node *child = is_statement_of(n, k) ? unchained(w->scop->arena, n->children[k]) : n->children[k];
+        const c_node *child = n->children[k];
+        child = is_statement_of(n, k) ? c_as_selection(w->scop, unchained(w->scop->arena, child)) : child;
         child = n->kind == C_FOR && k == 3 ? without_continue(w->scop->arena, child) : child;
         const c_variable *shorthand = shorthand_set_by(w->scop, child);
         if (shorthand && !is_statement_of(n, k))

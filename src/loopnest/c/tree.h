@@ -6,6 +6,9 @@
 
 enum { C_MAX_BYTES = 4 << 20, C_MAX_RANK = 8, C_MAX_NODES = 200000, C_MAX_HEIGHT = 400 };
 
+#define C_RETURN_TEXT "`return`"
+#define C_TUNED_MARK "/* Tuned by hbltile."
+
 typedef enum { C_TYPE_OTHER, C_TYPE_INTEGER, C_TYPE_REAL } c_type_kind;
 
 /* A number, or an array of numbers, or a pointer into one. */
@@ -66,6 +69,7 @@ struct c_node {
     bool is_unsigned;     /* it is of an unsigned type, or is converted to one */
     double real;          /* of a number */
     int64_t integer;      /* likewise, if it is whole */
+    const char *enumerator; /* its name, if it is one */
     const c_symbol *symbol;
     int count;
     const c_node **children;
@@ -81,8 +85,8 @@ typedef struct {
     const c_node *body;
     int begin; /* of its definition */
     bool has_goto;
-    int symbol_count, scop_count;
-    c_symbol **symbols;
+    int parameter_count, symbol_count, scop_count;
+    c_symbol **symbols; /* the parameters come first */
     c_scop *scops;
 } c_function;
 
@@ -117,12 +121,22 @@ static inline bool c_is(const c_node *n, c_node_kind kind, const char *text)
 
 /* `=`, `+=` and their kin, `++` and `--`. */
 bool c_node_assigns(const c_node *n);
+bool c_node_compares(const c_node *n);
+bool c_node_has_assignment(const c_node *n);
 bool c_node_has_loop(const c_node *n);
+/* Whether it is made of integer variables and numbers alone. */
+bool c_node_has_only_integers(const c_node *n);
+/* The variable that a node assigns or initialises as a whole. */
+const c_symbol *c_node_assigned(const c_node *n);
+/* The variable that a `for` starts by setting. */
+const c_symbol *c_node_iterator(const c_node *n);
 bool c_node_mentions(const c_node *n, const c_symbol *symbol);
 /* Whether two expressions are spelled alike. */
 bool c_node_equal(const c_node *n, const c_node *m);
 /* An expression of the type and at the place of `like`. Children that are NULL are left out. */
 c_node *c_node_make(arena *a, const c_node *like, c_node_kind kind, const char *text, const c_node *first,
                     const c_node *second, const c_node *third);
+/* A number with a cast, unless it has the type already. */
+const c_node *c_node_converted(arena *a, const c_node *n, const c_type *type);
 
 #endif
