@@ -73,6 +73,13 @@ TILED = {
         if (!t) return 1;
         F(i) { F(j) t[j] = a[i * n + j] - b[j]; F(j) c[i * n + j] = t[j] * t[n - 1 - j]; }
         free(t);""",
+    "fills": """F(i) {
+        double sums[12] = {0};
+        memset(c + i * n, 0, n * sizeof(double));
+        F(k) F(j) sums[j] += a[i * n + k] * a[k * n + j];
+        F(j) c[i * n + j] += sums[j];
+        memcpy(&b[i * n], &c[i * n], sizeof *b * (n - 2));
+    }""",
     "both are NaN": "F(i) c[i] = fmax(sqrt(a[i]), log(b[i]));",
     "an index named as a structure": """matrix own = {n, a}, *m = &own;
         for (int m = 0; m < n; m++) b[m] = m;

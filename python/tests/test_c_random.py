@@ -17,7 +17,7 @@ FUNCTIONS = 12
 
 def hbltile(*arguments):
     command = [Path(os.environ["HBLTILE_BUILD"]) / "hbltile", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"HBLTILE_COMPILE": "always"})
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -244,6 +244,12 @@ int plan_default_threads(const machine *m)
     return (int)min64(threads > 0 ? threads : m->cores, PLAN_MAX_THREADS);
 }
 
+bool plan_compiles_always(compile_policy policy)
+{
+    const char *wanted = getenv("HBLTILE_COMPILE");
+    return policy == COMPILE_ALWAYS || (policy == COMPILE_AUTO && wanted && strcmp(wanted, "always") == 0);
+}
+
 static bool settle_options(planner *p, hbltile_diag *diag)
 {
     if (p->options.threads < 0 || p->options.threads > PLAN_MAX_THREADS)

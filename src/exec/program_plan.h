@@ -15,6 +15,8 @@ typedef enum {
     COMPILE_NEVER
 } compile_policy;
 
+bool plan_compiles_always(compile_policy policy);
+
 /* Zeroed options are the defaults. */
 typedef struct {
     int threads; /* 0: OMP_NUM_THREADS if it is set, else the machine's cores */

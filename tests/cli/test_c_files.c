@@ -6,6 +6,7 @@
 
 SHELL_SUITE(cli_c_files);
 
+#define ALWAYS "HBLTILE_COMPILE=always "
 #define FORMAT(...) arena_format(&shell_arena, __VA_ARGS__)
 
 /* Its echo has these words, and its tuned loops agree with the original. */
@@ -13,7 +14,7 @@ static void expect_program(const char *source, const char *sizes, const char *wo
 {
     shell_write_file("f.c", source);
     shell_expect_words(shell_output(FORMAT("hbltile show f.c %s", sizes)), words);
-    json_t *answer = shell_json(FORMAT("hbltile run f.c %s --json", sizes));
+    json_t *answer = shell_json(FORMAT(ALWAYS "hbltile run f.c %s --json", sizes));
     cr_expect(json_is_true(json_at(answer, "regions.0.replaced")), "nothing is replaced in: %s", source);
     cr_expect_lt(json_number_value(json_at(answer, "error")), 1e-5);
 }
@@ -28,7 +29,7 @@ static void expect_refusal(const char *source, const char *words)
 static void expect_same_output(const char *source, const char *options, const char *flags)
 {
     shell_write_file("f.c", source);
-    shell_output(FORMAT("hbltile emit f.c %s -o g.c && grep -q 'Tuned by' g.c", options));
+    shell_output(FORMAT(ALWAYS "hbltile emit f.c %s -o g.c && grep -q 'Tuned by' g.c", options));
     const char *script = "cc -O1 -march=native -fopenmp -Wall -Wno-unknown-pragmas -Werror %s %s -lm && ./a.out";
     const char *wanted = shell_output(FORMAT(script, flags, "f.c"));
     cr_expect_str_neq(wanted, "");
@@ -195,7 +196,7 @@ Test(cli_c_files, a_tuned_file_can_have_another_function_tuned)
                             "static void f(double *x) { for (int i = 0; i < N; i++) x[i] = 3 * i; }\n"
                             "static void g(double *x) { for (int i = 0; i < N; i++) x[i] += i; }\n"
                             "int main(void) { double x[40] = {0}; f(x); g(x); printf(\"%g %g\", x[9], x[39]); }\n");
-    shell_output("hbltile emit f.c -DSIZE=40 --function f -o g.c && hbltile emit g.c -DSIZE=40 --function g -o h.c");
+    shell_output(ALWAYS "hbltile emit f.c -DSIZE=40 --function f -o g.c && " ALWAYS "hbltile emit g.c -DSIZE=40 --function g -o h.c");
     cr_expect_str_eq(shell_output("cc -DSIZE=40 -march=native -Wall -Werror h.c -lm && ./a.out"), "36 156");
     cr_expect_str_eq(shell_output("cc -DSIZE=20 -march=native h.c -lm && ./a.out"), "36 0");
     shell_expect_refusal("hbltile emit h.c -DSIZE=40 --function g", 1, "'g' has been tuned already");
@@ -214,10 +215,23 @@ Test(cli_c_files, loops_that_a_pragma_may_govern_stay_as_written)
                                     "double *g(int);\nvoid f(int n, double *a) {\n%s\n}\n",
                                     cases[k][0]);
         shell_write_file("f.c", source);
-        const shell_result emitted = shell_run("hbltile emit f.c n=100");
+        const shell_result emitted = shell_run("hbltile emit f.c n=5000");
         cr_expect_str_eq(emitted.out, source);
         shell_expect_words(emitted.err, cases[k][1]);
     }
+}
+
+Test(cli_c_files, loops_that_kernels_would_slow_down_keep_their_code)
+{
+    shell_write_file("f.c", "void f(int n, double a[n][n]) {\n"
+                            "  for (int i = 0; i < n; i++) for (int j = 0; j < i; j++) {\n"
+                            "    double x = a[i][j]; a[i][j] = a[j][i]; a[j][i] = x;\n"
+                            "  }\n"
+                            "}\n");
+    shell_expect_words(shell_run("hbltile emit f.c n=100").err, "storing their scalars for every pass");
+    const shell_result emitted = shell_run("hbltile emit examples/matmul.c m=4 n=4 k=4 lda=4 ldb=4 ldc=4");
+    cr_expect_str_eq(emitted.out, shell_read_file("examples/matmul.c"));
+    shell_expect_words(emitted.err, "too small to gain");
 }
 
 Test(cli_c_files, an_index_that_is_compared_with_data_is_not_run_past)

@@ -85,11 +85,7 @@ static void assume(const settler *w, const c_node *test, bool holds)
 
 static const c_node *outcome(arena *a, const c_node *test, bool holds)
 {
-    c_node *n = c_node_make(a, test, C_NUMBER, holds ? "1" : "0", NULL, NULL, NULL);
-    n->type = int_type;
-    n->real = holds;
-    n->integer = holds;
-    return n;
+    return c_node_number(a, &(c_node){.at = test->at, .type = int_type}, holds);
 }
 
 /* NULL if a value is lacking. */

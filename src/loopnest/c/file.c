@@ -52,7 +52,7 @@ static void add_echo(const scop *s, const item_order *orders, c_region *region)
     region->program = whole.program;
 }
 
-static bool add_region(const found_scop *found, const bindings *given, c_file_plan *plan, hbltile_diag *diag)
+static bool add_region(const found_scop *found, const c_input *input, const bindings *given, c_file_plan *plan, hbltile_diag *diag)
 {
     const scop *s = &found->scop;
     for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
@@ -61,7 +61,7 @@ static bool add_region(const found_scop *found, const bindings *given, c_file_pl
     *ARENA_PUSH(s->arena, plan->regions, plan->region_count) = region_of_scop(s);
     item_order *orders = c_orders_of(s);
     c_layout layout;
-    const bool added = c_pieces_of(s, orders, &layout, diag) && c_add_bound_nests(s, orders, &layout, plan, diag);
+    const bool added = c_pieces_of(s, orders, input->replaces_all, &layout, diag) && c_add_bound_nests(s, orders, &layout, plan, diag);
     if (added) {
         for (int k = 0; k < layout.note_count; k++)
             *ARENA_PUSH(s->arena, plan->notes, plan->note_count) = layout.notes[k];
@@ -93,7 +93,7 @@ bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_p
         diag_set(ARENA_PUSH(a, plan->notes, plan->note_count), note->status, (position){note->line, note->column},
                  "the loops around this stay as written, and get no bound: %s", note->message);
     for (int k = 0; read && k < list.count; k++)
-        read = add_region(&list.scops[k], given, plan, diag);
+        read = add_region(&list.scops[k], input, given, plan, diag);
     if (plan->note_count)
         qsort(plan->notes, (size_t)plan->note_count, sizeof *plan->notes, compare_places);
     read = c_scops_are_sound(&list, diag) && read;

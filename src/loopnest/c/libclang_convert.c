@@ -240,7 +240,7 @@ static const char *description_of(enum CXCursorKind kind)
     case CXCursor_LabelStmt:
         return "`goto` or a label";
     case CXCursor_InitListExpr:
-        return "a list of initial values";
+        return C_LIST_TEXT;
     default:
         return "this construct";
     }
@@ -336,6 +336,9 @@ bool libclang_convert(const c_unit *written, CXCursor function, const c_unit *ex
     }
     for (int k = 0; k < count; k++) /* the parameters, and then the body */
         f->body = convert(&c, children[k]);
+    c_symbol *spare = ARENA_NEW(c.arena, c_symbol, 1);
+    *spare = (c_symbol){"element", "element", f->symbol_count, {C_TYPE_INTEGER, "long", sizeof(long), .rank = 0}, .is_automatic = true};
+    f->spare = *ARENA_PUSH(c.arena, f->symbols, f->symbol_count) = spare;
     return (!c.failure && f->body && f->body->kind == C_BLOCK) ||
            DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at, "cannot read the function '%s': %s", f->name,
                      c.failure ? c.failure : "it has no body");

@@ -22,7 +22,7 @@ if has_c_files
   core_dependencies += [isl, declare_dependency(compile_args: ['-idirafter' + libclang_headers])]
   core_sources += configure_file(output: 'libclang_path.h', configuration: {'LIBCLANG_PATH': '"' + libclang_path + '"'})
   core_sources += files('libclang.c', 'libclang_convert.c', 'libclang_macros.c', 'libclang_read.c', 'inline.c', 'tree.c')
-  core_sources += files('accesses.c', 'branches.c', 'collect.c', 'index.c', 'layout.c', 'liveness.c', 'recognise.c', 'regions.c',
+  core_sources += files('accesses.c', 'branches.c', 'collect.c', 'fills.c', 'index.c', 'layout.c', 'liveness.c', 'recognise.c', 'regions.c',
     'roles.c', 'scop.c', 'substitute.c')
   core_sources += files('accumulators.c', 'dependences.c', 'echo.c', 'flow.c', 'frame.c', 'pieces.c', 'scratch.c', 'statement_nest.c',
     'storage.c', 'threads.c', 'translate.c')

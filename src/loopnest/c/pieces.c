@@ -1,11 +1,18 @@
 #include "loopnest/c/pieces.h"
 
+#include <math.h>
+
 static const double LEAST_TILED_SHARE = 0.05;
+/* A call of kernels costs as much as about this many points. */
+enum { LEAST_POINTS = 2048 };
+/* Points for each element of scratch that moves from a register to memory. */
+enum { LEAST_USES_OF_SCRATCH = 8 };
 
 typedef struct {
     const scop *scop;
     const item_order *order;
     c_layout *layout;
+    bool replaces_all;
 } planner;
 
 static bool counts_from(const void *context, const dependence *d)
@@ -29,6 +36,32 @@ static bool has_loops(const scop *s, statement_set set, int level)
     return false;
 }
 
+/* Compilers leave these scalar, since they may set errno. */
+static bool calls_function(const expr *e)
+{
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        if (calls_function(e->operand[k]))
+            return true;
+    return e->kind >= EXPR_SQRT && e->kind <= EXPR_COS;
+}
+
+static double work_of(const c_step *step)
+{
+    double work = !step->nest ? 0 : calls_function(step->nest->body) ? INFINITY : (double)nest_box_points(step->nest);
+    for (int k = 0; k < step->count; k++)
+        work += work_of(&step->steps[k]);
+    return work;
+}
+
+static bool scratch_pays(const storage_table *table, const c_step *root)
+{
+    double elements = 0;
+    for (int k = 0; k < table->count; k++)
+        if (table->items[k]->is_touched && table->items[k]->expanded && !table->items[k]->variable->rank)
+            elements += (double)array_elements(&table->items[k]->array);
+    return work_of(root) >= LEAST_USES_OF_SCRATCH * elements;
+}
+
 /* A trial on an echo of its own, which also shows that the language takes the result. */
 static bool is_worth_translating(const planner *p, translation *t)
 {
@@ -37,6 +70,11 @@ static bool is_worth_translating(const planner *p, translation *t)
     if (!c_translate(t))
         return false;
     c_echo_add(trial, &t->root);
+    if (!p->replaces_all && !scratch_pays(&trial->table, &t->root)) {
+        t->at = p->scop->statements[t->set.members[0]].node->at;
+        t->reason = "storing their scalars for every pass would cost more than it gains";
+        return false;
+    }
     bool has_result = false;
     for (int k = 0; k < p->scop->function->symbol_count; k++)
         has_result |= trial->is_written[k];
@@ -166,7 +204,7 @@ static bool add_item(const planner *p, c_piece *whole)
     const scop *s = p->scop;
     const statement_set all = statements_of(s, p->order->item);
     c_layout trial = empty_layout(s);
-    add_pieces(&(planner){s, p->order, &trial}, &(c_piece){0}, all, 0);
+    add_pieces(&(planner){s, p->order, &trial, p->replaces_all}, &(c_piece){0}, all, 0);
     if (tiled_share(s, p->order->item, &trial) >= LEAST_TILED_SHARE)
         return add_pieces(p, whole, all, 0);
     for (int k = 0; k < trial.note_count; k++)
@@ -197,18 +235,37 @@ static bool finish_pieces(const item_order *orders, c_piece *whole, c_layout *la
     return true;
 }
 
-bool c_pieces_of(const scop *s, const item_order *orders, c_layout *layout, hbltile_diag *diag)
+static void drop_small_spans(const scop *s, c_layout *layout)
+{
+    int kept = 0;
+    for (const c_span *span = layout->spans; span != layout->spans + layout->span_count; span++) {
+        double points = 0;
+        for (int k = s->items[span->first_item].first; k < s->items[span->end_item - 1].end; k++)
+            points += c_size(s->arena, s->statements[k].domain);
+        if (points >= LEAST_POINTS)
+            layout->spans[kept++] = *span;
+        else
+            diag_set(ARENA_PUSH(s->arena, layout->notes, layout->note_count), HBLTILE_UNSUPPORTED,
+                     s->items[span->first_item].written->at,
+                     "`emit` leaves these loops as written: with these sizes they are too small to gain");
+    }
+    layout->span_count = kept;
+}
+
+bool c_pieces_of(const scop *s, const item_order *orders, bool replaces_all, c_layout *layout, hbltile_diag *diag)
 {
     *layout = empty_layout(s);
     for (int k = 0; k < s->item_count; k++) {
         c_span *last = layout->span_count ? &layout->spans[layout->span_count - 1] : NULL;
         const bool continues = last && last->end_item == k;
         c_span span = continues ? *last : (c_span){.first_item = k};
-        if (!add_item(&(planner){s, &orders[k], layout}, &span.whole))
+        if (!add_item(&(planner){s, &orders[k], layout, replaces_all}, &span.whole))
             continue;
         span.end_item = k + 1;
         *(continues ? last : ARENA_PUSH(s->arena, layout->spans, layout->span_count)) = span;
     }
+    if (!replaces_all)
+        drop_small_spans(s, layout);
     for (int k = 0; k < layout->span_count; k++)
         if (!finish_pieces(orders, &layout->spans[k].whole, layout, diag))
             return false;

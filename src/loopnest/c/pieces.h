@@ -32,7 +32,7 @@ typedef struct {
     loop_set *ordered;   /* for each that is, the loops that stay in order */
 } c_layout;
 
-bool c_pieces_of(const scop *s, const item_order *orders, c_layout *layout, hbltile_diag *diag);
+bool c_pieces_of(const scop *s, const item_order *orders, bool replaces_all, c_layout *layout, hbltile_diag *diag);
 
 /* All of the scop that the language can say, however slowly it would run. `missing` gets the first thing that it
  * cannot, or else the status HBLTILE_OK. */

@@ -10,14 +10,6 @@ typedef struct {
     const c_node **own; /* the reads of the target that the reduction accounts for */
 } recogniser;
 
-static const c_node *number_like(arena *a, const c_node *like, int number)
-{
-    c_node *n = c_node_make(a, like, C_NUMBER, number ? "1" : "0", NULL, NULL, NULL);
-    n->real = number;
-    n->integer = number;
-    return n;
-}
-
 /* The one statement of a block whose others are empty; NULL if it has none, and the block if it has several. */
 static const c_node *only_statement(const c_node *n)
 {
@@ -52,7 +44,7 @@ static const c_node *value_of(arena *a, const c_node *n, const c_node **target)
         return n->children[1];
     const char *sign = arena_format(a, "%.*s", n->count == 1 ? 1 : (int)strlen(n->text) - 1, n->text);
     return c_node_make(a, *target, C_BINARY, sign, n->children[0],
-                       n->count == 1 ? number_like(a, n, 1) : n->children[1], NULL);
+                       n->count == 1 ? c_node_number(a, n, 1) : n->children[1], NULL);
 }
 
 static bool take_target(recogniser *r, const c_node *n)
@@ -68,7 +60,7 @@ static const c_node *addend(recogniser *r, const c_node *n)
 {
     arena *a = r->scop->arena;
     if (take_target(r, n))
-        return number_like(a, n, 0);
+        return c_node_number(a, n, 0);
     if (n->kind == C_CONDITIONAL) {
         const int before = r->own_count;
         const c_node *then = addend(r, n->children[1]), *otherwise = then ? addend(r, n->children[2]) : NULL;

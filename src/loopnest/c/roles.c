@@ -163,6 +163,8 @@ bool scop_assign_roles(scop *s, const bindings *given, hbltile_diag *diag)
     for (int k = 0; k < count; k++)
         if (v.usages[k].is_used && !assign_role(&v, &s->variables[k], diag))
             return false;
+    s->variables[s->function->spare->number] =
+        (c_variable){.symbol = s->function->spare, .role = C_ITERATOR, .is_private = true, .is_inner = true};
     name_variables(s);
     return true;
 }

@@ -1,11 +1,12 @@
 /* Rewrites the scop's statements without declarations, and with each shorthand, such as `row = A + i*n` or
  * `y = p + r - 1`, replaced by what it stands for. */
 #include "loopnest/c/branches.h"
+#include "loopnest/c/fills.h"
 
 typedef struct {
     scop *scop;
     const c_node **meanings; /* of each shorthand, where exactly one assignment reaches */
-    int nodes;
+    int nodes, depth;        /* the latter of loops */
     hbltile_diag *diag;
 } substitution;
 
@@ -163,9 +164,11 @@ static const c_node *rewrite(substitution *w, const c_node *n)
     copy->kind = n->kind == C_DECLARATIONS ? C_BLOCK : n->kind;
     if (n->kind == C_FOR)
         forget_those_set_in(w, n);
+    w->depth += n->kind == C_FOR;
     for (int k = 0; k < n->count; k++) {
         const c_node *child = n->children[k];
         child = is_statement_of(n, k) ? c_as_selection(w->scop, unchained(w->scop->arena, child)) : child;
+        child = w->depth && is_statement_of(n, k) ? c_fill_as_loop(w->scop, child) : child;
         child = n->kind == C_FOR && k == 3 ? without_continue(w->scop->arena, child) : child;
         const c_variable *shorthand = shorthand_set_by(w->scop, child);
         if (shorthand && !is_statement_of(n, k))
@@ -177,12 +180,13 @@ static const c_node *rewrite(substitution *w, const c_node *n)
         if (n->kind == C_FOR || n->kind == C_IF)
             forget_those_set_in(w, child);
     }
+    w->depth -= n->kind == C_FOR;
     return copy;
 }
 
 bool scop_substitute(scop *s, hbltile_diag *diag)
 {
-    substitution w = {s, ARENA_NEW(s->arena, const c_node *, s->function->symbol_count), 0, diag};
+    substitution w = {s, ARENA_NEW(s->arena, const c_node *, s->function->symbol_count), 0, 0, diag};
     for (c_item *item = s->items; item < s->items + s->item_count; item++) {
         if (!(item->node = rewrite(&w, unchained(s->arena, item->written))))
             return false;

@@ -1,5 +1,6 @@
 #include "loopnest/c/tree.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 bool c_node_assigns(const c_node *n)
@@ -84,6 +85,14 @@ c_node *c_node_make(arena *a, const c_node *like, c_node_kind kind, const char *
     *n = (c_node){.kind = kind, .text = text, .at = like->at, .type = like->type};
     n->children = ARENA_COPY(a, ((const c_node *[]){first, second, third}), 3);
     n->count = (first != NULL) + (second != NULL) + (third != NULL);
+    return n;
+}
+
+const c_node *c_node_number(arena *a, const c_node *like, int64_t number)
+{
+    c_node *n = c_node_make(a, like, C_NUMBER, arena_format(a, "%" PRId64, number), NULL, NULL, NULL);
+    n->real = (double)number;
+    n->integer = number;
     return n;
 }
 

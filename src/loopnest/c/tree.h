@@ -7,6 +7,7 @@
 enum { C_MAX_BYTES = 4 << 20, C_MAX_RANK = 8, C_MAX_NODES = 200000, C_MAX_HEIGHT = 400 };
 
 #define C_RETURN_TEXT "`return`"
+#define C_LIST_TEXT "a list of initial values"
 #define C_TUNED_MARK "/* Tuned by hbltile."
 
 typedef enum { C_TYPE_OTHER, C_TYPE_INTEGER, C_TYPE_REAL } c_type_kind;
@@ -87,6 +88,7 @@ typedef struct {
     bool has_goto;
     int parameter_count, symbol_count, scop_count;
     c_symbol **symbols; /* the parameters come first */
+    const c_symbol *spare; /* an index that the function does not use */
     c_scop *scops;
 } c_function;
 
@@ -102,6 +104,7 @@ typedef struct {
     const char *function; /* NULL for all that have a scop, else for the only one with loops */
     int argument_count;
     const char *const *arguments; /* for the preprocessor */
+    bool replaces_all;            /* even loops that have too little work to gain by it */
 } c_input;
 
 typedef struct {
@@ -136,6 +139,7 @@ bool c_node_equal(const c_node *n, const c_node *m);
 /* An expression of the type and at the place of `like`. Children that are NULL are left out. */
 c_node *c_node_make(arena *a, const c_node *like, c_node_kind kind, const char *text, const c_node *first,
                     const c_node *second, const c_node *third);
+const c_node *c_node_number(arena *a, const c_node *like, int64_t number);
 /* A number with a cast, unless it has the type already. */
 const c_node *c_node_converted(arena *a, const c_node *n, const c_type *type);
 
