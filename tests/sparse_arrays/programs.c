@@ -27,6 +27,7 @@ const char *const sparse_examples[][2] = {
     {"array C[i,j]; C[i,j] = X[i,k] * Y[k,j]"},
     {"C[i,j] = X[i,j] + 2 * Y[j,i]; D[i,j] = X[i,j] * Y[i,j]; E[i,j] = X[i,j] - W[i,j]; F[i,j] = abs(X[i,j] - Y[i,j])"},
     {"M[i,j] = A[i,r] * B[j,r]; Q[i,j] = X[i,j] / M[i,j]; N[i,r] = Q[i,j] * B[j,r]; output Q, N"},
+    {"M[i,j] = A[i,r] * B[j,r]; C[i,j] = X[i,j] / M[i,j] - Y[j,i] * M[i,j] + Y[i,j]; output C"},
     {"C[i,j] = A[i,r] * B[j,r] where stored(X[i,j])"},
     {"C[i,j,k] = G[r,s] * A[i,r] * A[j,s] * B[k,s] where stored(Z[i,j,k])"},
     {"f = (Z[i,j,k] - sum(r: A[i,r] * B[j,r] * C[k,r]))^2 where stored(Z[i,j,k]); G = grad(f, B); H = hvp(f, A, V); "

@@ -31,6 +31,14 @@ Test(sparse_command, derivatives_and_samples_cost_only_the_entries)
     cr_expect_lt(json_integer_at(shown, "peak_bytes"), 200000000);
 }
 
+Test(sparse_command, each_term_samples_on_its_own_pattern)
+{
+    json_t *shown = shell_json(HUGE_X "hbltile show 'M[i,j] = A[i,r] * B[j,r]; C[i,j] = X[i,j] / M[i,j] + X[j,i] * "
+                                      "log(M[i,j]); Q[i,j] = X[i,j] / M[i,j]; f = Q[i,j]^2; H = hvp(f, A, V); "
+                                      "output C, H' i,j=1000000 r=2 --in X=x.tns --json");
+    cr_expect_lt(json_integer_at(shown, "flops"), 100000000);
+}
+
 Test(sparse_command, never_fills_an_array_in_silence)
 {
     shell_expect_refusal(HUGE_X "hbltile run 'Y[i,j] = exp(X[i,j])' --in X=x.tns", 1, "sparse array 'X' dense");

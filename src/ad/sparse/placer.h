@@ -50,5 +50,7 @@ const value *storage_of_nest(storage_placer *s, nest *n);
 /* Where the nest reads a computed dense array only on a pattern, has it read a sparse one that is computed only there.
  */
 void sampling_apply(storage_placer *s, nest *n);
+/* Whether a nest with only one term of this one's body could have a read sampled that the whole cannot. */
+bool sampling_needs_term_apart(const storage_placer *s, const nest *whole, const nest *term);
 
 #endif

@@ -87,20 +87,40 @@ static double price_of(const storage_placer *s, const value *pattern)
     return array_density(pattern->array) * (s->values[pattern->id]->maker ? 2 : 1);
 }
 
+/* Its pattern is NULL if the read cannot be sampled. */
+static sample best_sample(const storage_placer *s, const nest *n, const support *domain, const reference *read)
+{
+    sample best = {0}, own;
+    if (read->value->array->sparse_axes || !can_repeat_maker(s, read->value))
+        return best;
+    const support *factors[SUPPORT_MAX_FACTORS];
+    const int count = support_factors(domain, factors);
+    for (int k = 0; k < count; k++)
+        if (factors[k]->kind == SUPPORT_ENTRIES && factors[k]->share <= FULLEST_PATTERN &&
+            find_axes(&n->references[factors[k]->reference], read, &own) &&
+            (!best.pattern || price_of(s, own.pattern) < price_of(s, best.pattern)))
+            best = own;
+    return best;
+}
+
 void sampling_apply(storage_placer *s, nest *n)
 {
-    const support *factors[SUPPORT_MAX_FACTORS];
-    const int count = support_factors(support_of_nest(s->arena, n).domain, factors);
+    const support *domain = support_of_nest(s->arena, n).domain;
     for (reference *read = n->references + 1; read < n->references + n->reference_count; read++) {
-        if (read->value->array->sparse_axes || !can_repeat_maker(s, read->value))
-            continue;
-        sample best = {0}, own;
-        for (int k = 0; k < count; k++)
-            if (factors[k]->kind == SUPPORT_ENTRIES && factors[k]->share <= FULLEST_PATTERN &&
-                find_axes(&n->references[factors[k]->reference], read, &own) &&
-                (!best.pattern || price_of(s, own.pattern) < price_of(s, best.pattern)))
-                best = own;
+        const sample best = best_sample(s, n, domain, read);
         if (best.pattern)
             read->value = sampled(s, read->value, best, n->at);
     }
+}
+
+bool sampling_needs_term_apart(const storage_placer *s, const nest *whole, const nest *term)
+{
+    const nest_support own = support_of_nest(s->arena, term);
+    for (const operation *op = own.tape.operations; op < own.tape.operations + own.tape.count; op++) {
+        const reference *read = op->kind == EXPR_READ ? &term->references[op->reference] : NULL;
+        if (read && best_sample(s, term, own.domain, read).pattern &&
+            !best_sample(s, whole, support_of_nest(s->arena, whole).domain, read).pattern)
+            return true;
+    }
+    return false;
 }

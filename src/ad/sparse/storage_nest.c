@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     loop_set loops;
     const expr *body;
+    bool apart; /* it is one term, which samples a read on a pattern of its own */
 } term_group;
 
 typedef struct {
@@ -201,48 +202,35 @@ static const value *place_group(storage_placer *s, nest *n)
     return place_result(s, n);
 }
 
-static void add_terms(arena *a, const nest *n, const expr *e, bool negated, grouping *g)
+static void add_terms(const storage_placer *s, const nest *n, const expr *e, bool negated, grouping *g)
 {
+    arena *a = s->arena;
     if (e->kind == EXPR_NEGATE) {
-        add_terms(a, n, e->operand[0], !negated, g);
+        add_terms(s, n, e->operand[0], !negated, g);
         return;
     }
     if ((e->kind == EXPR_ADD || e->kind == EXPR_SUBTRACT) && ++g->terms < MOST_TERMS) {
-        add_terms(a, n, e->operand[0], negated, g);
-        add_terms(a, n, e->operand[1], negated != (e->kind == EXPR_SUBTRACT), g);
+        add_terms(s, n, e->operand[0], negated, g);
+        add_terms(s, n, e->operand[1], negated != (e->kind == EXPR_SUBTRACT), g);
         return;
     }
     nest alone = *n;
     alone.body = e;
     const support *domain = support_of_nest(a, &alone).domain;
     const loop_set loops = domain ? domain->loops : 0;
+    const bool apart = sampling_needs_term_apart(s, n, &alone);
     term_group *own = g->groups;
-    while (own < g->groups + g->count && own->loops != loops)
+    while (own < g->groups + g->count && (apart || own->apart || own->loops != loops))
         own++;
     if (own < g->groups + g->count)
         own->body = expr_binary(a, negated ? EXPR_SUBTRACT : EXPR_ADD, own->body, e);
     else
-        g->groups[g->count++] = (term_group){loops, negated ? expr_unary(a, EXPR_NEGATE, e) : e};
+        g->groups[g->count++] = (term_group){loops, negated ? expr_unary(a, EXPR_NEGATE, e) : e, apart};
     for (; own > g->groups && !own->loops; own--) { /* what is dense comes first, and the rest adds to it */
         const term_group dense = *own;
         own[0] = own[-1];
         own[-1] = dense;
     }
-}
-
-/* `C *= e`, with one point for each element, is `C = C * e`, which can stay sparse. Likewise `max=` and `min=`. */
-static nest *as_assignment(arena *a, nest *n)
-{
-    const reference left = n->references[0];
-    if (n->reduce == REDUCE_SUM || !n->accumulates || !n->base || !n->base->array->sparse_axes || n->constraint_count ||
-        n->exclusion_count || n->stored_count || reference_loops(&left) != all_loops(n) ||
-        !reference_covers_array(&left, n))
-        return n;
-    nest *draft = draft_of_nest(a, n);
-    const expr *body =
-        expr_binary(a, reduction_operation(n->reduce), draft_read(a, draft, n->base, left.subscripts), n->body);
-    nest *whole = draft_finish(a, draft, left, body, all_loops(n), NULL);
-    return whole ? whole : n;
 }
 
 static bool writes_elements_once(const nest *n)
@@ -271,10 +259,9 @@ const value *storage_of_nest(storage_placer *s, nest *n)
     if (n->reduce != REDUCE_SUM && n->accumulates && n->base && n->base->array->sparse_axes &&
         writes_elements_once(n) && n->reference_count < NEST_MAX_REFERENCES / 2)
         n = update_as_map(s->arena, n);
-    n = as_assignment(s->arena, n);
     grouping g = {0};
     if (n->reduce == REDUCE_SUM && nest_is_sparse(n))
-        add_terms(s->arena, n, n->body, false, &g);
+        add_terms(s, n, n->body, false, &g);
     if (g.count < 2)
         return place_group(s, n);
     const reference left = n->references[0];
