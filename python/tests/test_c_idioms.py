@@ -16,11 +16,12 @@ typedef struct { int rows; double *data; } matrix;
 static inline int at(int row, int column, int stride) { return row * stride + column; }
 static inline int least(int x, int y) { if (x < y) return x; return y; }
 static inline double larger(double x, double y) { return x > y ? x : y; }
-static inline double relu(double x) { return larger(x, 0); }
+static double relu(double x);
 static inline double element(const double *v, size_t k) { const double x = v[k]; return x * x; }
 static inline int truncated(double x) { return x; }
 static double counted(double x) { static int calls; return x + calls++; }
 """
+ENDING = "static double relu(double x) { return larger(x, 0); }\n"
 SIGNATURE = "double f(int n, double alpha, double beta, double *a, double *b, double *c, const double *bias)"
 TILED = {
     "reference gemm": """if (n == 0 || (alpha == 0 && beta == 1)) return 0;
@@ -80,7 +81,7 @@ TILED = {
         F(j) c[i * n + j] += sums[j];
         memcpy(&b[i * n], &c[i * n], sizeof *b * (n - 2));
     }""",
-    "both are NaN": "F(i) c[i] = fmax(sqrt(a[i]), log(b[i]));",
+    "both are NaN": "F(i) c[i] = fmax(fmax(sqrt(a[i]), log(b[i])), fmax(log(c[i]), fmax(log(a[i]), sqrt(b[i]))));",
     "an index named as a structure": """matrix own = {n, a}, *m = &own;
         for (int m = 0; m < n; m++) b[m] = m;
         F(i) c[i] = m->data[i] + b[i];""",
@@ -107,13 +108,16 @@ OTHERS = {
         if (y < 0) y = 0; else if (y >= n) y = n - 1;
         c[i] += a[y];
     }""",
+    "what rounding loses": """F(i) c[i] = 1e8 * (a[i] - (float)a[i]);
+        F(i) { float high = a[i]; b[i] = 1e8 * (a[i] - high); }""",
+    "deep extremes": "F(i) c[i] = " + "fmax(a[i], fmin(b[i], " * 15 + "0" + "))" * 15 + ";",
     "prefix sum": "double s = 0; F(i) { c[i] = s; s += a[i]; } return s;",
 }
 
 
 def write_file(folder, body):
     path = folder / "f.c"
-    path.write_text(f"{HEADING}{SIGNATURE} {{\n{body}\nreturn 0;\n}}\n")
+    path.write_text(f"{HEADING}{SIGNATURE} {{\n{body}\nreturn 0;\n}}\n{ENDING}")
     return path
 
 

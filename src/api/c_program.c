@@ -34,9 +34,13 @@ bool c_program_read(hbltile_program *p, const char *source, size_t length, const
     arena *a = &p->arena;
     if (!check_request(o, source, length, diag))
         return false;
-    const c_input input = {
-        o->c.path,     arena_format(a, "%.*s", (int)length, source), length, o->c.function, o->c.argument_count,
-        o->c.arguments, plan_compiles_always(o->compile)};
+    const c_input input = {o->c.path,
+                           arena_format(a, "%.*s", (int)length, source),
+                           length,
+                           o->c.function,
+                           o->c.argument_count,
+                           o->c.arguments,
+                           plan_compiles_always(o->compile)};
     if (o->c.of) {
         p->written = c_file_adjoint(a, &input, given, o->c.of, o->c.wrt, diag);
         return p->written;

@@ -87,11 +87,12 @@ const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routin
         "%.*s/* hbltile has tuned this file's loops. Build it with -O2 -march=native -fopenmp, and link -lm. */\n%s",
         done, file->source, renamed(a, file->prelude, number));
     for (const c_routine *r = file->routines; r < file->routines + file->routine_count; r++)
-        text_add(&out, "static __attribute__((unused)) int %s(%s);\n", renamed(a, r->name, number), emit_parameter_types(a, r->program));
+        text_add(&out, "static __attribute__((unused)) int %s(%s);\n", renamed(a, r->name, number),
+                 emit_parameter_types(a, r->program));
     text_add(&out, "\n");
     for (const c_edit *edit = file->edits; edit < file->edits + file->edit_count; done = edit++->end)
-        text_add(&out, "%.*s%s%.*s%s", edit->begin - done, file->source + done, renamed(a, edit->before, number), edit->end - edit->begin,
-                 file->source + edit->begin, edit->after);
+        text_add(&out, "%.*s%s%.*s%s", edit->begin - done, file->source + done, renamed(a, edit->before, number),
+                 edit->end - edit->begin, file->source + edit->begin, edit->after);
     text_add(&out, "%s\n\n/* From here on, all is written by hbltile. */\n", file->source + done);
     add_shielded(&out, &file->tree, renamed(a, routines, number));
     return text_string(&out);

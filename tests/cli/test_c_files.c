@@ -196,7 +196,8 @@ Test(cli_c_files, a_tuned_file_can_have_another_function_tuned)
                             "static void f(double *x) { for (int i = 0; i < N; i++) x[i] = 3 * i; }\n"
                             "static void g(double *x) { for (int i = 0; i < N; i++) x[i] += i; }\n"
                             "int main(void) { double x[40] = {0}; f(x); g(x); printf(\"%g %g\", x[9], x[39]); }\n");
-    shell_output(ALWAYS "hbltile emit f.c -DSIZE=40 --function f -o g.c && " ALWAYS "hbltile emit g.c -DSIZE=40 --function g -o h.c");
+    shell_output(ALWAYS "hbltile emit f.c -DSIZE=40 --function f -o g.c && " ALWAYS
+                        "hbltile emit g.c -DSIZE=40 --function g -o h.c");
     cr_expect_str_eq(shell_output("cc -DSIZE=40 -march=native -Wall -Werror h.c -lm && ./a.out"), "36 156");
     cr_expect_str_eq(shell_output("cc -DSIZE=20 -march=native h.c -lm && ./a.out"), "36 0");
     shell_expect_refusal("hbltile emit h.c -DSIZE=40 --function g", 1, "'g' has been tuned already");

@@ -154,8 +154,7 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
     const int indent = indent_at(plan->source, first->begin);
     text before = {.arena = s->arena, .depth = (indent + 3) / 4};
     const c_printer p = {.scop = s, .out = &before};
-    text_add(&before,
-             "{ " C_TUNED_MARK " With other sizes, or arrays that overlap, the loops run as written. */\n");
+    text_add(&before, "{ " C_TUNED_MARK " With other sizes, or arrays that overlap, the loops run as written. */\n");
     text_open(&before, "if (%s)", c_guard(&p, span, &plan->tree, edit.begin, edit.end));
     c_write_span(&p, span, plan);
     before.depth--;

@@ -52,7 +52,8 @@ static void add_echo(const scop *s, const item_order *orders, c_region *region)
     region->program = whole.program;
 }
 
-static bool add_region(const found_scop *found, const c_input *input, const bindings *given, c_file_plan *plan, hbltile_diag *diag)
+static bool add_region(const found_scop *found, const c_input *input, const bindings *given, c_file_plan *plan,
+                       hbltile_diag *diag)
 {
     const scop *s = &found->scop;
     for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
@@ -61,7 +62,8 @@ static bool add_region(const found_scop *found, const c_input *input, const bind
     *ARENA_PUSH(s->arena, plan->regions, plan->region_count) = region_of_scop(s);
     item_order *orders = c_orders_of(s);
     c_layout layout;
-    const bool added = c_pieces_of(s, orders, input->replaces_all, &layout, diag) && c_add_bound_nests(s, orders, &layout, plan, diag);
+    const bool added =
+        c_pieces_of(s, orders, input->replaces_all, &layout, diag) && c_add_bound_nests(s, orders, &layout, plan, diag);
     if (added) {
         for (int k = 0; k < layout.note_count; k++)
             *ARENA_PUSH(s->arena, plan->notes, plan->note_count) = layout.notes[k];

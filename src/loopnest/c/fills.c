@@ -43,10 +43,11 @@ static const c_node *loop_over(const scop *s, const c_node *at, const c_node *to
     const c_node *count = c_node_make(a, index, C_BINARY, "/", c_node_converted(a, bytes, &index->type),
                                       c_node_number(a, index, to->type.bytes), NULL);
     const c_node *target = element_of(a, to, index);
-    const c_node *parts[] = {c_node_make(a, index, C_BINARY, "=", index, zero, NULL),
-                             c_node_make(a, index, C_BINARY, "<", index, count, NULL),
-                             c_node_make(a, index, C_UNARY, "++", index, NULL, NULL),
-                             c_node_make(a, target, C_BINARY, "=", target, from ? element_of(a, from, index) : zero, NULL)};
+    const c_node *parts[] = {
+        c_node_make(a, index, C_BINARY, "=", index, zero, NULL),
+        c_node_make(a, index, C_BINARY, "<", index, count, NULL),
+        c_node_make(a, index, C_UNARY, "++", index, NULL, NULL),
+        c_node_make(a, target, C_BINARY, "=", target, from ? element_of(a, from, index) : zero, NULL)};
     c_node *made = c_node_make(a, at, C_FOR, "", NULL, NULL, NULL);
     made->is_loop = true;
     made->children = ARENA_COPY(a, parts, made->count = 4);

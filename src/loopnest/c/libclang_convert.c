@@ -207,9 +207,11 @@ static void convert_operator(const converter *c, c_node *n, CXCursor copy, const
                               : copied_text(c, libclang_begin(u, copy, NULL), first);
 }
 
-static void convert_call(const converter *c, c_node *n, CXCursor copy)
+/* As written, since the copy ends before any definition that follows. */
+static void convert_call(const converter *c, c_node *n, CXCursor written)
 {
-    const CXCursor function = libclang.getCursorReferenced(copy), definition = libclang.getCursorDefinition(function);
+    const CXCursor function = libclang.getCursorReferenced(written),
+                   definition = libclang.getCursorDefinition(function);
     n->text = "a call through a pointer";
     if (function.kind != CXCursor_FunctionDecl || n->count < 1)
         return;
@@ -246,8 +248,9 @@ static const char *description_of(enum CXCursorKind kind)
     }
 }
 
-static void classify(converter *c, c_node *n, CXCursor copy, const cursor_pair *children)
+static void classify(converter *c, c_node *n, cursor_pair p, const cursor_pair *children)
 {
+    const CXCursor copy = p.copy;
     const enum CXCursorKind kind = copy.kind;
     if (kind == CXCursor_CompoundStmt || kind == CXCursor_NullStmt)
         n->kind = C_BLOCK;
@@ -269,7 +272,7 @@ static void classify(converter *c, c_node *n, CXCursor copy, const cursor_pair *
              kind == CXCursor_CompoundAssignOperator)
         convert_operator(c, n, copy, children);
     else if (kind == CXCursor_CallExpr)
-        convert_call(c, n, copy);
+        convert_call(c, n, p.written);
     else if (kind == CXCursor_MemberRefExpr)
         convert_member(c, n, copy);
     else if (kind != CXCursor_DeclRefExpr || !convert_name(c, n, copy))
@@ -317,7 +320,7 @@ static c_node *convert(converter *c, cursor_pair p)
         return (c_node *)n->children[count - 1];
     if (kind == CXCursor_ParenExpr && count == 1)
         return (c_node *)n->children[0];
-    classify(c, n, p.copy, children);
+    classify(c, n, p, children);
     return kind == CXCursor_UnexposedExpr && n->kind == C_CAST ? without_implicit_cast(n) : n;
 }
 
@@ -337,7 +340,8 @@ bool libclang_convert(const c_unit *written, CXCursor function, const c_unit *ex
     for (int k = 0; k < count; k++) /* the parameters, and then the body */
         f->body = convert(&c, children[k]);
     c_symbol *spare = ARENA_NEW(c.arena, c_symbol, 1);
-    *spare = (c_symbol){"element", "element", f->symbol_count, {C_TYPE_INTEGER, "long", sizeof(long), .rank = 0}, .is_automatic = true};
+    *spare = (c_symbol){
+        "element", "element", f->symbol_count, {C_TYPE_INTEGER, "long", sizeof(long), .rank = 0}, .is_automatic = true};
     f->spare = *ARENA_PUSH(c.arena, f->symbols, f->symbol_count) = spare;
     return (!c.failure && f->body && f->body->kind == C_BLOCK) ||
            DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at, "cannot read the function '%s': %s", f->name,

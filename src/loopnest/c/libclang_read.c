@@ -128,8 +128,8 @@ static void add_hints(const reader *r, CXCursor function, c_function *f)
 /* `context` is what goes before its expanded copy. */
 static bool convert_function(const reader *r, CXCursor function, const char *context, c_function *f)
 {
-    const char *source =
-        arena_format(r->arena, "%s%s", context, libclang_text(r->arena, libclang.getCursorPrettyPrinted(function, NULL)));
+    const char *source = arena_format(r->arena, "%s%s", context,
+                                      libclang_text(r->arena, libclang.getCursorPrettyPrinted(function, NULL)));
     c_unit expanded;
     if (!parse(r, source, strlen(source), &expanded))
         return false;
@@ -155,7 +155,8 @@ static const c_function *read_callee(void *context, const char *name)
         const bool is_small =
             !libclang.visitChildren(*cursor, stop_at_loop, NULL) &&
             strlen(libclang_text(r.arena, libclang.getCursorPrettyPrinted(*cursor, NULL))) <= MAX_CALLEE_BYTES;
-        const char *before = arena_format(r.arena, "%s\n\n#define %s hbl_callee\n", is_small ? r.input->source : "", name);
+        const char *before =
+            arena_format(r.arena, "%s\n\n#define %s hbl_callee\n", is_small ? r.input->source : "", name);
         return is_small && convert_function(&r, *cursor, before, f) ? f : NULL;
     }
     return NULL;

@@ -26,8 +26,8 @@ if has_c_files
     'roles.c', 'scop.c', 'substitute.c')
   core_sources += files('accumulators.c', 'dependences.c', 'echo.c', 'flow.c', 'frame.c', 'pieces.c', 'scratch.c', 'statement_nest.c',
     'storage.c', 'threads.c', 'translate.c')
-  core_sources += files('adjoint.c', 'bound_nests.c', 'edits.c', 'file.c', 'harness.c', 'print.c', 'replacement.c',
-    'rows.c')
+  core_sources += files('adjoint.c', 'bound_nests.c', 'edits.c', 'file.c', 'guard.c', 'harness.c', 'print.c',
+    'replacement.c', 'rows.c')
 else
   core_sources += files('absent.c')
 endif

@@ -10,7 +10,7 @@ enum { MAX_HINT_DEPTH = 16 };
 
 typedef struct {
     bool is_used, is_iterator;
-    bool shapes_loops;  /* a subscript, a limit or a condition on those depends on it */
+    bool shapes_loops; /* a subscript, a limit or a condition on those depends on it */
 } usage;
 
 typedef struct {

@@ -10,8 +10,8 @@ bool scop_read(scop *s, const c_node *const *items, int count, const bindings *g
     for (int k = 0; k < s->function->symbol_count; k++)
         s->variables[k].symbol = s->function->symbols[k];
     scop_find_liveness(s);
-    if (!scop_assign_roles(s, given, diag) || !scop_substitute(s, diag) || !scop_settle_branches(s, given, diag) || !scop_collect(s, diag) ||
-        !scop_lay_out(s, diag))
+    if (!scop_assign_roles(s, given, diag) || !scop_substitute(s, diag) || !scop_settle_branches(s, given, diag) ||
+        !scop_collect(s, diag) || !scop_lay_out(s, diag))
         return false;
     for (int k = 0; k < s->statement_count; k++)
         scop_recognise(s, &s->statements[k]);

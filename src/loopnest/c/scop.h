@@ -26,11 +26,11 @@ typedef struct {
     c_role role;
     int64_t size;
     bool is_written;
-    bool is_private; /* no pointer reaches it */
-    bool is_live;    /* its last value may be read after the scop */
-    bool is_needed;  /* of a pointer: where it points may matter after the scop */
+    bool is_private;    /* no pointer reaches it */
+    bool is_live;       /* its last value may be read after the scop */
+    bool is_needed;     /* of a pointer: where it points may matter after the scop */
     bool varies_around; /* a loop around the scop assigns it */
-    bool is_inner;   /* declared inside one of the scop's statements */
+    bool is_inner;      /* declared inside one of the scop's statements */
     /* In memory it is `extents`, from index `origin` of the first axis on. A flat array may be seen as `shape`. */
     int64_t origin, extents[C_MAX_RANK];
     int rank;

@@ -87,22 +87,29 @@ static const expr *index_of(builder b, const c_node *n)
     return affine_loops(&form) ? expr_index(b.arena, &form) : expr_number(b.arena, (double)form.constant);
 }
 
-static const expr *unless_nan(builder b, const expr *e, const expr *instead)
+/* fmax and fmin pass over a NaN, where max and min pass it on. `all_nan` gets NaN if every operand is, and else 0. */
+static const expr *extreme_of_numbers(builder b, const c_node *n, const char *name, const expr **all_nan)
 {
-    return e->kind == EXPR_NUMBER ? e : choice(b, binary(b, EXPR_EQUAL, e, e), e, instead);
+    const expr_kind kind = name[2] == 'a' ? EXPR_MAX : EXPR_MIN;
+    if (n->kind == C_CALL && n->count && strcmp(c_pure_function(b.arena, n), name) == 0) {
+        const expr *first = extreme_of_numbers(b, n->children[0], name, all_nan);
+        return n->count == 1 ? first : binary(b, kind, first, extreme_of_numbers(b, n->children[1], name, all_nan));
+    }
+    const expr *e = convert(b, n);
+    if (e->kind == EXPR_NUMBER) {
+        *all_nan = expr_number(b.arena, 0);
+        return e;
+    }
+    if (!*all_nan || !is_zero(*all_nan))
+        *all_nan = binary(b, EXPR_WHEN, binary(b, EXPR_NOT_EQUAL, e, e), *all_nan ? *all_nan : e);
+    return choice(b, binary(b, EXPR_EQUAL, e, e), e, expr_number(b.arena, kind == EXPR_MAX ? -INFINITY : INFINITY));
 }
 
-/* fmax and fmin pass over a NaN, where max and min pass it on. */
-static const expr *extreme(builder b, const c_node *n, expr_kind kind)
+/* With one operand it is the term of a reduction, which a NaN leaves as it is. */
+static const expr *extreme(builder b, const c_node *n, const char *name)
 {
-    const expr *least = expr_number(b.arena, kind == EXPR_MAX ? -INFINITY : INFINITY);
-    const expr *first = convert(b, n->children[0]);
-    if (n->count == 1)
-        return unless_nan(b, first, least);
-    const expr *second = convert(b, n->children[1]);
-    if (first->kind == EXPR_NUMBER || second->kind == EXPR_NUMBER)
-        return binary(b, kind, unless_nan(b, first, least), unless_nan(b, second, least));
-    return binary(b, kind, unless_nan(b, first, second), unless_nan(b, second, first));
+    const expr *all_nan = NULL, *e = extreme_of_numbers(b, n, name, &all_nan);
+    return n->count == 1 || is_zero(all_nan) ? e : binary(b, EXPR_ADD, e, all_nan);
 }
 
 static const expr *call_of(builder b, const c_node *n)
@@ -117,7 +124,7 @@ static const expr *call_of(builder b, const c_node *n)
         if (strcmp(name, functions[k].name) == 0 && n->count == 1)
             return expr_unary(b.arena, functions[k].kind, convert(b, n->children[0]));
     if ((strcmp(name, "fmax") == 0 || strcmp(name, "fmin") == 0) && n->count)
-        return extreme(b, n, name[2] == 'a' ? EXPR_MAX : EXPR_MIN);
+        return extreme(b, n, name);
     if (strcmp(name, "inf") == 0 || strcmp(name, "huge_val") == 0)
         return expr_number(b.arena, INFINITY);
     const bool is_power = strcmp(name, "pow") == 0 && n->count == 2;
@@ -161,10 +168,20 @@ static const expr *operation(builder b, const c_node *n)
     return give_up(b, arena_format(b.arena, "kernels have no integer %s", n->text));
 }
 
-static const expr *convert(builder b, const c_node *n)
+/* As in `x - (float)x`, which is all rounding. */
+static bool measures_rounding(builder b, const c_node *cast)
 {
-    if (*b.obstacle || ++*b.operations > MAX_OPERATIONS)
-        return give_up(b, "it is too long");
+    const scop *s = b.table->scop;
+    const c_access *x = scop_access(s, b.statement, cast->children[0], false);
+    const c_access *first = s->accesses + b.statement->first_access;
+    bool measures = false;
+    for (const c_access *other = first; x && other < first + b.statement->access_count; other++)
+        measures |= other != x && !other->writes && c_node_equal(other->node, x->node);
+    return measures && cast->type.bytes < x->node->type.bytes;
+}
+
+static const expr *convert_node(builder b, const c_node *n)
+{
     const expr *index = index_of(b, n);
     if (index)
         return index;
@@ -176,6 +193,8 @@ static const expr *convert(builder b, const c_node *n)
         return call_of(b, n);
     if (n->kind == C_BINARY)
         return operation(b, n);
+    if (n->kind == C_CAST && measures_rounding(b, n))
+        return give_up(b, "it uses a value both rounded and whole");
     const expr *first = convert(b, n->children[0]);
     if (n->kind == C_CONDITIONAL && first->kind == EXPR_NUMBER)
         return convert(b, n->children[first->number != 0 ? 1 : 2]);
@@ -190,6 +209,24 @@ static const expr *convert(builder b, const c_node *n)
         return first->kind == EXPR_NUMBER ? expr_number(b.arena, -first->number)
                                           : expr_unary(b.arena, EXPR_NEGATE, first);
     return c_is(n, C_UNARY, "!") ? falsity(b, first) : give_up(b, "it computes with integers");
+}
+
+/* What is left of `room` once the expression is written out, or a negative number. */
+static int room_after(const expr *e, int room)
+{
+    room--;
+    for (int k = 0; k < expr_operand_count(e->kind) && room >= 0; k++)
+        room = room_after(e->operand[k], room);
+    return room;
+}
+
+/* A choice repeats its test, so nested ones grow fast. */
+static const expr *convert(builder b, const c_node *n)
+{
+    if (*b.obstacle || ++*b.operations > MAX_OPERATIONS)
+        return give_up(b, "it is too long");
+    const expr *e = convert_node(b, n);
+    return room_after(e, 2 * MAX_OPERATIONS) < 0 ? give_up(b, "it is too long") : e;
 }
 
 const char *c_nest_fill(storage_table *table, const item_order *o, const c_statement *st, const frame *f)

@@ -65,11 +65,11 @@ struct c_node {
     int begin, end; /* bytes of the file; in a macro, those of its use */
     c_type type;
     bool is_postfix;
-    bool is_loop;         /* `for`, `while` or `do` */
-    bool is_user_defined; /* of a call: the function is not the C library's */
-    bool is_unsigned;     /* it is of an unsigned type, or is converted to one */
-    double real;          /* of a number */
-    int64_t integer;      /* likewise, if it is whole */
+    bool is_loop;           /* `for`, `while` or `do` */
+    bool is_user_defined;   /* of a call: the function is not the C library's */
+    bool is_unsigned;       /* it is of an unsigned type, or is converted to one */
+    double real;            /* of a number */
+    int64_t integer;        /* likewise, if it is whole */
     const char *enumerator; /* its name, if it is one */
     const c_symbol *symbol;
     int count;
@@ -87,7 +87,7 @@ typedef struct {
     int begin; /* of its definition */
     bool has_goto;
     int parameter_count, symbol_count, scop_count;
-    c_symbol **symbols; /* the parameters come first */
+    c_symbol **symbols;    /* the parameters come first */
     const c_symbol *spare; /* an index that the function does not use */
     c_scop *scops;
 } c_function;
