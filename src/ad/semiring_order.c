@@ -409,7 +409,7 @@ static const expr *write_set(orderer *o, const polynomial *p, const term *t, con
 
 static bool write_polynomial(orderer *o, const polynomial *p, const nest *written, block *to)
 {
-    subset sets[1 << MOST_FACTORS];
+    subset sets[1 << MOST_FACTORS] = {0};
     const value *base = written->base;
     for (int k = 0; k < p->count; k++) {
         const term *t = &p->terms[k];
