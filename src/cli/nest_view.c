@@ -117,7 +117,8 @@ static void print_parallel(const json_t *parallel)
 {
     const json_t *bound = json_object_get(parallel, "lower_bound_bytes");
     const json_t *moved = json_object_get(parallel, "traffic_bytes");
-    printf("\n  The busiest of %s ranks\n", answer_count(json_object_get(parallel, "ranks")).text);
+    printf("\n  The busiest of %s rank%s\n", answer_count(json_object_get(parallel, "ranks")).text,
+           json_integer_value(json_object_get(parallel, "ranks")) == 1 ? "" : "s");
     printf("    lower bound  %s%s\n", answer_bytes(bound).text,
            strcmp(answer_string(parallel, "regime"), "memory") == 0 ? ", raised by the limit on memory" : "");
     printf("    traffic      %s", answer_bytes(moved).text);

@@ -71,8 +71,8 @@ static bool add_start(finder *f, int64_t start)
 static bool note_vertex(finder *f, plane *rows)
 {
     const int d = f->dimension;
-    wide determinant;
-    if (!eliminate(rows, d, d + 1, &determinant))
+    wide determinant = 0;
+    if (d < 1 || !eliminate(rows, d, d + 1, &determinant))
         return false;
     if (!determinant)
         return true;

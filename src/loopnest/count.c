@@ -450,7 +450,7 @@ tally count_joint_footprint(const nest *n, const int *references, int reference_
     int distinct = 0;
     for (int k = 0; k < reference_count; k++) {
         int first = 0;
-        while (!same_subscripts(&n->references[references[first]], &n->references[references[k]]))
+        while (first < k && !same_subscripts(&n->references[references[first]], &n->references[references[k]]))
             first++;
         distinct += first == k;
         if (first == k)

@@ -100,7 +100,7 @@ const value *limits_add_nests(const limits *l, const nest *model, const array *t
     if (count != 1 && s->given->middle_pass) /* one statement has one bound */
         count = where_parts(s->arena, keep_exclusions(s->arena, l->fixed, &draft), &draft, parts);
     if (!count)
-        diag_set(s->diag, HBLTILE_UNSUPPORTED, l->fixed.items[0].node->at,
+        diag_set(s->diag, HBLTILE_UNSUPPORTED, l->fixed.count ? l->fixed.items[0].node->at : draft.at,
                  "the '!=' conditions cut this statement into more parts than the limit of %d", SHADOW_MAX_PARTS);
     const value *result = NULL;
     for (int p = 0; p < count; p++) {

@@ -10,9 +10,8 @@ typedef struct {
 } amount;
 
 typedef struct {
-    int loop_count;
+    int loop_count, constraint_count;
     interval box[NEST_MAX_LOOPS];
-    int constraint_count;
     affine *constraints; /* each is at least 0 */
 } region;
 

@@ -54,16 +54,21 @@ static double expr_at(const expr *e, const point *p)
     if (expr_operand_count(e->kind) == 1)
         return e->kind == EXPR_NEGATE ? -x : unary[e->kind - EXPR_ABS](x);
     double y = expr_at(e->operand[1], p);
-    const double binary[] = {x + y,
-                             x - y,
-                             x * y,
-                             x / y,
-                             e->kind == EXPR_POWER ? pow(x, y) : 0,
-                             fmax(x, y),
-                             fmin(x, y),
-                             x<y, x <= y, x == y, x != y, x >= y, x>
-                                 y};
-    return binary[e->kind - EXPR_ADD];
+    const double binary[] = {[EXPR_ADD] = x + y,
+                             [EXPR_SUBTRACT] = x - y,
+                             [EXPR_MULTIPLY] = x * y,
+                             [EXPR_DIVIDE] = x / y,
+                             [EXPR_POWER] = e->kind == EXPR_POWER ? pow(x, y) : 0,
+                             [EXPR_MAX] = fmax(x, y),
+                             [EXPR_MIN] = fmin(x, y),
+                             [EXPR_WHEN] = x != 0 ? y : 0,
+                             [EXPR_LESS] = (x < y),
+                             [EXPR_LESS_EQUAL] = x <= y,
+                             [EXPR_EQUAL] = x == y,
+                             [EXPR_NOT_EQUAL] = x != y,
+                             [EXPR_GREATER_EQUAL] = x >= y,
+                             [EXPR_GREATER] = (x > y)};
+    return binary[e->kind];
 }
 
 static bool in_domain(const point *p, loop_set among)
@@ -96,10 +101,11 @@ static void *by_definition(arena *scratch, const nest *n, void *const *arrays, c
             if (at < 0 || !in_domain(&p, combines ? ~(loop_set)0 : reference_loops(&n->references[0])))
                 continue;
             double term = expr_at(n->body, &p);
-            totals[at] = !combines                 ? reduction_identity(n->reduce)
-                         : n->reduce == REDUCE_SUM ? totals[at] + term
-                         : n->reduce == REDUCE_MAX ? fmax(totals[at], term)
-                                                   : fmin(totals[at], term);
+            totals[at] = !combines                     ? reduction_identity(n->reduce)
+                         : n->reduce == REDUCE_SUM     ? totals[at] + term
+                         : n->reduce == REDUCE_PRODUCT ? totals[at] * term
+                         : n->reduce == REDUCE_MAX     ? fmax(totals[at], term)
+                                                       : fmin(totals[at], term);
             terms[at] += combines;
             *most_terms = terms[at] > *most_terms ? terms[at] : *most_terms;
         }

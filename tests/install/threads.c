@@ -8,8 +8,8 @@
 enum { THREADS = 4, LENGTH = 200 };
 
 typedef struct {
-    int factor;
     double a[LENGTH][LENGTH], c[LENGTH][LENGTH];
+    int factor;
     hbltile_diag diag;
 } job;
 
