@@ -113,11 +113,12 @@ def path_of(tensor: Tensor) -> str | None:
 def run(words: list[str], threads: int, **settings: str) -> tuple[str, int]:
     """Its output, and the most memory that it held."""
     settings |= {"OMP_NUM_THREADS": str(threads), "OMP_PROC_BIND": "close", "OMP_PLACES": "cores"}
-    with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(words, stdout=output, stderr=output, env=os.environ | settings)
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
+        process = subprocess.Popen(words, stdout=output, stderr=messages, env=os.environ | settings)
         _, process.returncode, usage = os.wait4(process.pid, 0)
-        output.seek(0)
-        printed = output.read()
+        shown = messages if process.returncode else output
+        shown.seek(0)
+        printed = shown.read()
     if process.returncode:
         raise Failure(f"{Path(words[0]).name}: {printed.strip().splitlines()[-1:] or 'it crashed'}")
     return printed, usage.ru_maxrss << 10
