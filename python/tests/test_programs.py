@@ -35,8 +35,8 @@ def test_the_analyses_take_a_c_file(tmp_path):
     path.write_text(
         "void f(int n, T y[n], T a[n][N]) { for (int i=0; i<n; i++) for (int j=0; j<N; j++) y[i] += a[i][j]; }"
     )
-    options = dict(sizes=dict(n=5), function="f", define=["T=double", "N=3"])
-    assert hbltile.bound(str(path), **options)[0].iterations == 15
+    options = dict(sizes=dict(n=5000), function="f", define=["T=double", "N=3"])
+    assert hbltile.bound(str(path), **options)[0].iterations == 15000
     assert (hbltile.compile(hbltile.show(path, **options).program)(a=np.ones((5, 3)))["y"] == 3).all()
     with pytest.raises(hbltile.Error, match="show"):
         hbltile.compile(path)
