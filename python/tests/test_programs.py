@@ -37,7 +37,7 @@ def test_the_analyses_take_a_c_file(tmp_path):
     )
     options = dict(sizes=dict(n=5000), function="f", define=["T=double", "N=3"])
     assert hbltile.bound(str(path), **options)[0].iterations == 15000
-    assert (hbltile.compile(hbltile.show(path, **options).program)(a=np.ones((5, 3)))["y"] == 3).all()
+    assert (hbltile.compile(hbltile.show(path, **options).program)(a=np.ones((5000, 3)))["y"] == 3).all()
     with pytest.raises(hbltile.Error, match="show"):
         hbltile.compile(path)
 
