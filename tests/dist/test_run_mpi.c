@@ -139,5 +139,9 @@ Test(run_mpi, calibrate_fits_the_network_in_a_file_of_its_own)
     cr_expect_neq(number_at(shell_json(model), "parallel.modelled_seconds"), usual);
     shell_output("sed -i 's/\"message\": *[^,]*/\"message\": -1/' cache/tuning/*");
     cr_expect_eq(number_at(shell_json(model), "parallel.modelled_seconds"), usual);
+    shell_write_file("first.json", "{\"format\": \"network\", \"version\": 1, \"seconds\": {\"message\": 1e-6, "
+                                   "\"network_byte\": 1e-3, \"memory_byte\": 1e-10}}");
+    shell_output("cp first.json cache/tuning/*");
+    cr_expect_gt(number_at(shell_json(model), "parallel.modelled_seconds"), 100 * usual);
     shell_expect_refusal("hbltile calibrate --mpi", 1, "two ranks or more");
 }
