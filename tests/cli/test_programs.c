@@ -88,3 +88,10 @@ Test(cli_programs, a_check_finds_a_false_claim_of_orthonormality)
                          "check failed");
     shell_output("hbltile run 'U[i,m], R[m,p] = qr(A[i,p]); y[m] = U[i,m] * U[i,p] * x[p]' i=9 m,p=4 --check");
 }
+
+Test(cli_programs, a_large_tensor_is_not_copied_in_slices_unasked)
+{
+    const char *shown = shell_output("hbltile show examples/cp-als.hbl i,j,k=400 r=100 --threads 2");
+    shell_expect_words(shown, "solve(");
+    cr_expect_null(strstr(shown, "for slice"));
+}

@@ -27,8 +27,9 @@ typedef struct {
 /* What a batch is like, whatever the size of its slices. */
 typedef struct {
     double flops;
-    double inner_bytes; /* the peak of the arrays that slices replace */
-    double least_run;   /* of elements that follow the batch's axis in an array where others lead it */
+    double inner_bytes;  /* the peak of the arrays that slices replace */
+    double least_run;    /* of elements that follow the batch's axis in an array where others lead it */
+    double copied_bytes; /* of the arrays from outside whose slices are not contiguous */
     int contractions;
 } batch_profile;
 
@@ -53,9 +54,14 @@ static batch_profile profile_of(const batch *b)
         found.flops += (double)nest_box_points(n) * (cost_of_operations(s->arena, n) + 1);
         found.contractions += nest_box_points(n) > array_elements(u->value->array);
         for (const reference *r = n->references; r < n->references + n->reference_count; r++)
-            if (batch_axis(r, b->loops[place]) > 0)
+            if (batch_axis(r, b->loops[place]) > 0) {
+                const value_use *own = survey_use(s, r->value);
                 found.least_run =
                     fmin(found.least_run, elements_after(r->value->array, batch_axis(r, b->loops[place])));
+                found.copied_bytes +=
+                    batch_makes(b, own) ? 0
+                                        : (double)array_elements(r->value->array) * dtype_bytes(r->value->array->type);
+            }
         if (u->reader_count && !batch_exports(b, u) && batch_axis(&n->references[0], b->loops[place]) >= 0) {
             held += u->bytes;
             freed[u->readers[u->reader_count - 1]] += u->bytes;
@@ -112,7 +118,8 @@ static int64_t choose_size(const slicer *s, const batch *b, const batch_profile 
 {
     const double whole = cost_of_size(s, b, b->extent), each = profile->inner_bytes / (double)b->extent;
     const bool must = s->goal.most_bytes > 0 && profile->inner_bytes > s->goal.most_bytes;
-    if (!must && (!s->goal.if_free || profile->contractions < 2 || profile->inner_bytes < 2 * LEAST_SAVED))
+    if (!must && (!s->goal.if_free || profile->contractions < 2 || profile->inner_bytes < 2 * LEAST_SAVED ||
+                  profile->copied_bytes > profile->inner_bytes))
         return b->extent;
     int64_t sizes[64], chosen = must ? 1 : b->extent;
     double costs[64], least = must ? HUGE_VAL : whole;
