@@ -63,7 +63,7 @@ TILED = {
     "index and data in one test": """F(i) if (i > 0 && b[i] > 0) c[i] = a[i - 1];
         F(i) c[n + i] = i == n - 1 || b[i] < 0 ? 0 : a[i + 1];""",
     "pragmas": """\n#pragma GCC unroll 4\nF(i) c[i] = 0;
-        \n#ifdef _OPENMP\n#pragma omp parallel for\n#endif\nF(i) {\n#pragma GCC unroll 2\nF(j) c[i] += a[i * n + j]; }""",
+        \n#ifdef _OPENMP\n#pragma omp parallel for\n#endif\nF(i) {\n#pragma GCC unroll 2\nF(j) c[i] += a[n + i + j]; }""",
     "softmax": """F(i) {
         const double *x = a + i * n; double *y = &c[i * n], most = x[0], sum = 0;
         for (size_t j = 1; j < (size_t)n; ++j) if (x[j] > most) most = x[j];
