@@ -2,6 +2,7 @@
 
 #include "ad/paths.h"
 #include "ad/pruning.h"
+#include "ad/rerun.h"
 #include "ad/reuse.h"
 #include "ad/sweep.h"
 #include "loopnest/flow.h"
@@ -63,20 +64,30 @@ static bool expand_derivative(expansion *x, const derivative *d)
         (sweep){.expansion = x, .forward = d->kind != DERIVATIVE_VJP, .of = of, .by = d->by, .seed = d->seed}, d);
 }
 
-static void detach(expansion *x, const value *v)
-{
-    value_facts *facts = x->facts[v->id];
-    if (facts->detached)
-        return;
-    facts->detached = ++x->detaches;
-    if (facts->is_swept)
-        expansion_forget(x);
-}
+/* Where an open block of several passes began, among the statements and the passages. */
+typedef struct block_start {
+    int place, passage;
+    const struct block_start *outer;
+} block_start;
 
 typedef struct {
     expansion expansion;
     table optimized; /* the addresses of the arrays that derivatives have been taken by */
+    const block_start *innermost;
 } expander;
+
+static void detach(expander *e, const value *v)
+{
+    expansion *x = &e->expansion;
+    value_facts *facts = x->facts[v->id];
+    if (facts->detached)
+        return;
+    facts->detached = ++x->detaches;
+    for (const block_start *b = e->innermost; b && facts->maker >= 0 && facts->maker < b->place; b = b->outer)
+        facts->late_from = b->passage + 1;
+    if (facts->is_swept)
+        expansion_forget(x);
+}
 
 static void note_variable(expander *e, const value *v)
 {
@@ -102,7 +113,11 @@ static bool expand_repetition(expander *e, const repetition *r)
     for (int k = 0; k < r->carried_count; k++) /* in a list that can grow */
         *ARENA_PUSH(x->arena, copy->carried, copy->carried_count) = r->carried[k];
     expansion_open(x, copy);
-    if (!expand_block(e, &r->body))
+    const block_start start = {x->made.count, x->passage_count, e->innermost};
+    e->innermost = r->passes > 1 ? &start : start.outer;
+    const bool expanded = expand_block(e, &r->body);
+    e->innermost = start.outer;
+    if (!expanded)
         return false;
     reuse_add_tapes(x, copy);
     expansion_close(x);
@@ -123,7 +138,7 @@ static bool expand_statement(expander *e, const statement *s)
         note_result(e, s->call->results[0].value);
         return true;
     case STATEMENT_DETACH:
-        detach(x, s->detached);
+        detach(e, s->detached);
         return true;
     case STATEMENT_REPETITION:
         return expand_repetition(e, s->repetition);
@@ -178,12 +193,57 @@ static bool check_depth(const block *b, int depth, hbltile_diag *diag)
     return true;
 }
 
+/* Starts afresh, but what earlier tries took counts toward the limits. */
+static bool expand_program(expander *e, const program *p, crossing *found)
+{
+    const expansion tried = e->expansion;
+    *e = (expander){expansion_start(tried.arena, p, tried.diag), {.arena = tried.arena}, NULL};
+    e->expansion.steps = tried.steps + tried.made.count;
+    e->expansion.reference_count = tried.reference_count;
+    mark_variables(&e->expansion, &p->body);
+    *found = (crossing){0};
+    return expand_block(e, &p->body) && paths_check(&e->expansion, found);
+}
+
+/* A crossing in a value that is not the user's lies in a rerun, which would need a rerun of its own, without end. */
+static bool check_crossing(const program *p, value_list rerun, const crossing *c, hbltile_diag *diag)
+{
+    bool is_new = c->inside->id < p->value_count;
+    for (int k = 0; k < rerun.count; k++)
+        is_new &= rerun.values[k] != c->inside;
+    const char *why = c->inside->id >= p->value_count ? "they depend on such a derivative themselves"
+                      : c->block->fixpoint            ? "it is a 'fixpoint'"
+                                                      : "it is a 'reverse', or one reverses it";
+    return is_new || DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, c->derivative->at,
+                               "this derivative passes through earlier passes of the block on line %d, which is not "
+                               "supported since %s; 'detach %s' would treat that array as given",
+                               c->block->at.line, why, c->inside->array->name);
+}
+
+static void warn_of_rerun(expansion *x, const crossing *c)
+{
+    diag_set(ARENA_PUSH(x->arena, x->program->warnings, x->program->warning_count), HBLTILE_OK, c->derivative->at,
+             "this derivative passes through earlier passes of the block on line %d, so each pass runs them again, and "
+             "the time grows with the square of their number; 'detach %s' would treat that array as given",
+             c->block->at.line, c->inside->array->name);
+}
+
 program *ad_expand(arena *a, const program *p, hbltile_diag *diag)
 {
-    expander e = {expansion_start(a, p, diag), {.arena = a}};
-    mark_variables(&e.expansion, &p->body);
-    if (!expand_block(&e, &p->body) || !paths_check(&e.expansion))
+    expander e = {.expansion = {.arena = a, .diag = diag}};
+    crossing first, found;
+    if (!expand_program(&e, p, &first))
         return NULL;
+    value_list rerun = {0};
+    for (found = first; found.inside;) {
+        if (!check_crossing(p, rerun, &found, diag))
+            return NULL;
+        value_list_add(a, &rerun, found.inside);
+        if (!expand_program(&e, rerun_earlier_passes(a, p, rerun), &found))
+            return NULL;
+    }
+    if (first.inside)
+        warn_of_rerun(&e.expansion, &first);
     e.expansion.program->body = program_live_body(a, e.expansion.program);
     reuse_take_ends(&e.expansion);
     pruning_finish(&e.expansion);

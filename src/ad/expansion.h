@@ -32,6 +32,7 @@ typedef struct {
     const struct lasting_read *lasts_in; /* of a window in the copy of a pass; see reuse.h */
     bool is_tape;
     int detached;            /* the number of the first `detach` that named it so far, from 1; or 0 */
+    int late_from;           /* if that is in a block that began after it was made: the block's first passage, from 1 */
     bool is_swept;           /* some sweep has kept a derivative for it */
     bool from_derivative;    /* it was computed from one */
     bool is_update;          /* and an earlier derivative was by the same array */

@@ -5,8 +5,16 @@
 
 #include "ad/expansion.h"
 
-/* Once every statement is in place, since a block's later statements feed its next pass. Refuses a derivative that
- * cannot be taken, and adds a warning for one that passes through an update. */
-bool paths_check(expansion *x);
+/* A way from one pass into the next. */
+typedef struct {
+    const derivative *derivative;
+    const repetition *block;
+    const value *inside; /* what the block carries it in */
+} crossing;
+
+/* Once every statement is in place, since a block's later statements feed its next pass. Stops at the first crossing,
+ * and otherwise leaves `found` as it is. Refuses a derivative that a `detach` changes from pass to pass. Warns of one
+ * that passes through an update, or from which the end of a pass hides a way. */
+bool paths_check(expansion *x, crossing *found);
 
 #endif

@@ -7,7 +7,6 @@ core_dependencies += dependency('nettle')
 core_sources += files('plan_buffers.c', 'plan_events.c', 'matrix_call.c', 'window_layout.c', 'emit_call.c')
 core_sources += files('stepper.c', 'strided.c')
 core_sources += files('replay.c', 'plan_snapshots.c', 'snapshots.c', 'emit_snapshots.c')
-core_sources += files('fixpoint.c')
 core_sources += files('mirror.c', 'repack.c')
 core_sources += files('fixpoint.c', 'plan_views.c')
 

@@ -2,8 +2,6 @@
 
 #include "loopnest/call.h"
 
-#include <assert.h>
-
 const value *copier_image(const copier *c, const value *v)
 {
     const value *image = table_find(&c->images, &v, sizeof v);
@@ -108,12 +106,26 @@ static repetition *copy_repetition(copier *c, const repetition *r)
     return copy;
 }
 
+static derivative *copy_derivative(copier *c, const derivative *d)
+{
+    derivative *copy = ARENA_COPY(c->arena, d, 1);
+    copy->of = copier_image(c, d->of);
+    copy->by = copier_image(c, d->by);
+    copy->second_by = copier_image(c, d->second_by);
+    copy->seed = copier_image(c, d->seed);
+    copy->result = copier_renew(c, d->result);
+    return copy;
+}
+
 statement copier_statement(copier *c, const statement *s)
 {
     if (s->kind == STATEMENT_NEST)
         return (statement){.kind = s->kind, .nest = copier_nest(c, s->nest)};
     if (s->kind == STATEMENT_CALL)
         return (statement){.kind = s->kind, .call = copy_call(c, s->call)};
-    assert(s->kind == STATEMENT_REPETITION);
+    if (s->kind == STATEMENT_DERIVATIVE)
+        return (statement){.kind = s->kind, .derivative = copy_derivative(c, s->derivative)};
+    if (s->kind == STATEMENT_DETACH)
+        return (statement){.kind = s->kind, .detached = copier_image(c, s->detached)};
     return (statement){.kind = s->kind, .repetition = copy_repetition(c, s->repetition)};
 }

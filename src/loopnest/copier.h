@@ -23,7 +23,6 @@ void copier_bind(copier *c, const value *v, const value *image);
 const value *copier_renew(copier *c, const value *v);
 
 nest *copier_nest(copier *c, const nest *n);
-/* Of a nest, a call or a block. */
 statement copier_statement(copier *c, const statement *s);
 /* A block's copy in two steps, around that of its body. */
 repetition *copier_enter(copier *c, const repetition *r);

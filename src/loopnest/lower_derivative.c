@@ -52,8 +52,14 @@ static bool check_not_overwritten(scope *s, const derivative *d, const node *by)
         return DIAG_FAIL(s->diag, HBLTILE_UNSUPPORTED, d->at,
                          "the derivatives pass through more statements in all than the limit of %d",
                          PROGRAM_MAX_DERIVATIVE_STEPS);
-    return has_seen(found, current) || !has_seen(found, current->array) ||
-           SCOPE_FAIL(s, by->at,
+    if (has_seen(found, current) || !has_seen(found, current->array))
+        return true;
+    if (s->makers[current->id].kind == STATEMENT_REPETITION)
+        return SCOPE_FAIL(s, by->at,
+                          "'%s' has been overwritten since '%s' read it, if only by the end of a block; compute '%s' "
+                          "again after the block, or take the derivative by a copy from before it",
+                          current->array->name, d->of->array->name, d->of->array->name);
+    return SCOPE_FAIL(s, by->at,
                       "'%s' has been overwritten since '%s' read it; take the derivative before that, or write the new "
                       "value to another array",
                       current->array->name, d->of->array->name);

@@ -83,24 +83,53 @@ Test(loops, tangents_and_adjoints_are_transposes_and_match_differences)
     }
 }
 
-Test(loops, every_form_is_that_of_the_unrolled_twin_however_it_is_run_or_printed)
+static void expect_twins_agree(arena *a, uint64_t seed, twins made, const char *form)
 {
     const machine m = support_machine(NULL);
+    const program *p = expanded(a, made.looped, form), *model = expanded(a, made.unrolled, form);
+    p = seed % 2 ? ad_optimize(a, p, 0) : p;
+    const char *printed = print_program(a, p);
+    const char *what = arena_format(a, "seed %d\n%s%s\nbecame\n%s", (int)seed, made.looped, form, printed);
+    expect_same(a, p, model, what);
+    const program *again = support_expand(a, printed, DTYPE_F64);
+    expect_same(a, again, model, what);
+    for (int snapshots = 0; snapshots < 2; snapshots++)
+        support_check_executor(seed / 2 % 2 ? again : p, &m,
+                               &(plan_options){.compile = COMPILE_NEVER, .snapshots = snapshots}, what);
+}
+
+Test(loops, every_form_is_that_of_the_unrolled_twin_however_it_is_run_or_printed)
+{
     const seed_range seeds = support_seeds(3 * DERIVATIVE_COUNT);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
-        const twins made = support_random_function(&a, seed);
-        const char *form = derivatives[seed % DERIVATIVE_COUNT];
-        const program *p = expanded(&a, made.looped, form), *model = expanded(&a, made.unrolled, form);
-        p = seed % 2 ? ad_optimize(&a, p, 0) : p;
-        const char *printed = print_program(&a, p);
-        const char *what = arena_format(&a, "seed %d\n%s%s\nbecame\n%s", (int)seed, made.looped, form, printed);
-        expect_same(&a, p, model, what);
-        const program *again = support_expand(&a, printed, DTYPE_F64);
-        expect_same(&a, again, model, what);
-        for (int snapshots = 0; snapshots < 2; snapshots++)
-            support_check_executor(seed / 2 % 2 ? again : p, &m,
-                                   &(plan_options){.compile = COMPILE_NEVER, .snapshots = snapshots}, what);
+        expect_twins_agree(&a, seed, support_random_function(&a, seed), derivatives[seed % DERIVATIVE_COUNT]);
+        arena_free(&a);
+    }
+}
+
+static const char *const observations[] = {
+    "e = grad(q, x)",
+    "e = hvp(q, x, V)",
+    "t = jvp(q, x, V); e[i] = t",
+    "e = grad(q, x); own = grad(q, w); e[i] += own[i]; detach w",
+    "e = grad(q, x); n = e[i]^2; e = grad(n, w)",
+};
+enum { OBSERVATION_COUNT = sizeof observations / sizeof *observations };
+
+Test(loops, a_derivative_inside_a_block_goes_through_its_earlier_passes)
+{
+    const seed_range seeds = support_seeds(3 * OBSERVATION_COUNT);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        const char *start = "array V[4]; array total[4]; detach V, total\n";
+        const char *observation =
+            arena_format(&a, "w[i] += 0; q = sin(u[i] + v[i]) + s * w[i] * p[i]; %s; total[i] = e[i] - total[i] / 2",
+                         observations[seed % OBSERVATION_COUNT]);
+        twins made = support_random_observed(&a, seed, observation);
+        made.looped = arena_format(&a, "%s%s", start, made.looped);
+        made.unrolled = arena_format(&a, "%s%s", start, made.unrolled);
+        expect_twins_agree(&a, seed, made, seed % 3 ? "output total, y" : "d = vjp(y, x, U); output total, d");
         arena_free(&a);
     }
 }

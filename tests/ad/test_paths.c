@@ -66,13 +66,61 @@ Test(paths, a_fixed_point_owes_nothing_to_the_last_pass_unless_it_keeps_some_of_
     const char *form =
         "size i = 2; w = 1; z[i] = 0; repeat 2 { fixpoint z tol 1e-9 { %s }; f = z[i]; g = grad(f, w) }; output g";
     expect_results(arena_format(&memory, form, "z[i] = z[i] / 2 + w"), "g = 4");
-    expect_refusal(arena_format(&memory, form, "z[1] = z[1] / 2 + w"), "'repeat'");
+    cr_expect_eq(warnings_of(arena_format(&memory, form, "z[i] = z[i] / 2 + w")), 0);
+    expect_results(arena_format(&memory, form, "z[1] = z[1] / 2 + w"), "g = 2");
+    cr_expect_eq(warnings_of(arena_format(&memory, form, "z[1] = z[1] / 2 + w")), 1);
 }
 
-Test(paths, the_earlier_passes_of_an_open_block_are_refused_by_name)
+Test(paths, the_earlier_passes_of_an_open_block_are_run_again_with_a_warning)
 {
-    expect_refusal("y = w; detach y; repeat 3 { f = y^2; g = grad(f, w); y = y * w }; output g", "'repeat'");
-    expect_refusal("y = 1; z = 0 * w; detach z; repeat 3 { g = grad(y, w); y = z; z = w }; output g", "'repeat'");
+    const char *powers = "w = 2; y = 1; size t = 4; for t { y = y * w; g = grad(y, w); G[t] = g }; output G, y";
+    expect_results(powers, "G = 1 4 12 32; y = 16");
+    cr_expect_eq(warnings_of(powers), 1);
+    expect_results("w = 2; y = 1; repeat 1000000 until y > 5 { y = y * w; g = grad(y, w) }; output g", "g = 12");
+    expect_results("w = 2; y = w; detach y; repeat 3 { f = y^2; g = grad(f, w); y = y * w }; output g", "g = 128");
+    expect_results("w = 2; y = 1; z = 0; repeat 3 { g = grad(y, w); y = z; z = w }; output g", "g = 1");
+    expect_results("r = 0.25; x = 8; repeat 3 { f = x^2; h = grad(f, r); g = grad(f, x); x -= r * g }; output h",
+                   "h = -64");
+}
+
+Test(paths, earlier_passes_that_cannot_be_run_again_are_refused_with_the_cause)
+{
+    expect_refusal("y = 1; repeat 3 { y = y * w; g = grad(y, w); y += g }; output y", "such a derivative themselves");
+    expect_refusal("y = 1; fixpoint y tol 0 { y = y / 2 + w; g = grad(y, w) }; output g", "'fixpoint'");
+    expect_refusal("y = 1; s = 0; up: repeat 3 { y = y * w; g = grad(y, w) }; reverse up restore y { s += y }; "
+                   "output s, g",
+                   "one reverses it");
+}
+
+Test(paths, a_detach_that_only_later_passes_would_see_is_refused)
+{
+    const char *form = "p = 2; q = p^2; s = 0; repeat %d { %s; f = q * p; g = grad(f, p); s += g; %s }; output s";
+    expect_refusal(arena_format(&memory, form, 2, "s += 0", "detach q"), "'q' in the first pass only");
+    expect_results(arena_format(&memory, form, 1, "s += 0", "detach q"), "s = 12");
+    expect_results(arena_format(&memory, form, 2, "detach q", "s += 0"), "s = 8");
+    expect_results(arena_format(&memory, form, 2, "q = p^2", "detach q"), "s = 24");
+    expect_results("p = 2; q = p^2; g = grad(q, p); repeat 2 { h = grad(q, q); detach q }; output g, h",
+                   "g = 4; h = 1");
+}
+
+Test(paths, a_way_that_the_end_of_a_pass_hides_is_named)
+{
+    const char *after = "x = 8; repeat 3 { %s }; f = y * x; %s; g = grad(f, x); output g";
+    const char *hidden = arena_format(&memory, after, "x = x / 2; y = 3 * x", "f += 0");
+    expect_results(hidden, "g = 3");
+    const program *p = support_expand(&memory, hidden, DTYPE_F64);
+    cr_assert_eq(p->warning_count, 1);
+    cr_expect(strstr(p->warnings[0].message, "'detach y'"), "%s", p->warnings[0].message);
+    cr_expect_eq(warnings_of(arena_format(&memory, after, "repeat 2 { x = x / 2; y = 3 * x }", "f += 0")), 1);
+    cr_expect_eq(warnings_of(arena_format(&memory, after, "x = x / 2; y = 3 * x", "detach y")), 0);
+    cr_expect_eq(warnings_of(arena_format(&memory, after, "x = x / 2; y = 3 * x; detach y", "f += 0")), 0);
+    cr_expect_eq(warnings_of(arena_format(&memory, after, "y = 3 * x; x = x / 2", "f += 0")), 0);
+
+    const char *within = "x = 8; r = x - 1; repeat 3 { %s; g = grad(f, x); x -= g / 8; r = x - 1 }; output x";
+    expect_refusal(arena_format(&memory, within, "f = r^2"), "compute 'r' again");
+    cr_expect_eq(warnings_of(arena_format(&memory, within, "f = r^2 + x^2")), 1);
+    cr_expect_eq(warnings_of(arena_format(&memory, within, "detach r; f = r^2 + x^2")), 0);
+    cr_expect_eq(warnings_of(arena_format(&memory, within, "r = x - 1; f = r^2 + x^2")), 0);
 }
 
 Test(paths, a_derivative_inside_a_block_is_of_one_pass)

@@ -17,6 +17,8 @@ typedef struct {
     uint64_t state;
     int index_count, counter_count;
     bool uses_z;
+    const char *observation;
+    int observations_left;
 } maker;
 
 /* In these, @ is any of three vectors, and $ the index of any enclosing `for`. z is no input. */
@@ -75,6 +77,11 @@ static twins random_body(maker *m, int depth)
         twins next = nests ? random_block(m, depth) : (twins){plain, plain};
         text_add(&looped, "%s", next.looped);
         text_add(&unrolled, "%s", next.unrolled);
+        if (m->observations_left && random_between(&m->state, 1, left + depth - 1) == 1) {
+            m->observations_left--;
+            text_add(&looped, "%s\n", m->observation);
+            text_add(&unrolled, "%s\n", m->observation);
+        }
     }
     return (twins){text_string(&looped), text_string(&unrolled)};
 }
@@ -138,8 +145,16 @@ random_blocks support_random_blocks(arena *a, uint64_t seed)
 
 twins support_random_function(arena *a, uint64_t seed)
 {
-    maker m = {.arena = a, .state = seed};
-    const twins first = random_block(&m, 0), rest = random_body(&m, 0);
+    return support_random_observed(a, seed, NULL);
+}
+
+twins support_random_observed(arena *a, uint64_t seed, const char *observation)
+{
+    maker m = {.arena = a, .state = seed, .observation = observation};
+    m.observations_left = observation ? 1 + (int)(seed % 2) : 0;
+    const twins first = random_block(&m, 0);
+    m.observations_left = 0;
+    const twins rest = random_body(&m, 0);
     const char *start =
         DECLARATIONS "z[i] = 0; u[i] += x[i]; v[i] = v[i] * x[3-i]; p[i] -= x[i]^2; M[k,i] += x[i] / 2\n"
                      "P[k,i] += u[i] / 2; G[i,j] += x[i] * x[j] / 4\n";

@@ -20,5 +20,7 @@ typedef struct {
 
 /* The same twins as texts, in which the vector x[i] goes into every array first, and the vector y[i] comes of all. */
 twins support_random_function(arena *a, uint64_t seed);
+/* Likewise, with the given statements at one or two places in the first block. */
+twins support_random_observed(arena *a, uint64_t seed, const char *observation);
 
 #endif
