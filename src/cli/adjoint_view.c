@@ -48,8 +48,9 @@ void adjoint_view_print(const json_t *answer)
         print_list("a snapshot", "holds", json_object_get(entry, "snapshot"));
     }
     json_array_foreach (json_object_get(answer, "checkpoints"), k, entry)
-        printf("# Reversing the %s passes of line %d takes %s snapshot%s of %s, and %s forward steps\n",
-               count_of(entry, "passes").text, (int)json_integer_value(json_object_get(entry, "line")),
-               count_of(entry, "snapshots").text, plural(entry, "snapshots"),
-               answer_bytes(json_object_get(entry, "snapshot_bytes")).text, count_of(entry, "forward_steps").text);
+        printf("# Reversing the %s pass%s of line %d takes %s snapshot%s of %s, and %s forward step%s\n",
+               count_of(entry, "passes").text, *plural(entry, "passes") ? "es" : "",
+               (int)json_integer_value(json_object_get(entry, "line")), count_of(entry, "snapshots").text,
+               plural(entry, "snapshots"), answer_bytes(json_object_get(entry, "snapshot_bytes")).text,
+               count_of(entry, "forward_steps").text, plural(entry, "forward_steps"));
 }
