@@ -46,21 +46,21 @@ const char *kernel_c_hasty_extreme(const kernel_writer *w, expr_kind kind)
                                   place));
 }
 
-/* AMD's cores with AVX-512 add and compare on one pair of units and multiply on another, so x·1 + y, which has the same
- * bits as x + y, runs beside a max or min. Intel's run all three on the same units either way. With every unit busy, a
- * broadcast costs a turn too, unless it is part of the instruction. */
+/* AMD's recent cores add and compare on one pair of units and multiply on another, so x·1 + y, which has the same
+ * bits as x + y, runs beside a max or min. Intel's with AVX-512 run all three on the same units either way. With every
+ * unit busy, a broadcast costs a turn too, unless it is part of the instruction, which takes AVX-512. */
 const char *kernel_c_sum_beside_extreme(const kernel_writer *w, sum_form form, bool by_address)
 {
     static const struct {
         const char *instruction, *x_sign, *y_sign;
     } forms[] = {[X_PLUS_Y] = {"fmadd", "", "+"}, [X_MINUS_Y] = {"fmsub", "", "-"}, [Y_MINUS_X] = {"fnmadd", "-", "+"}};
-    return kernel_c_helper(w, FORMAT(w, "%s_one%s", forms[form].instruction, by_address ? "_at" : ""), w->shape->type,
-                           FORMAT(w,
-                                  "HBL_INLINE $v $f($v x, %sy)\n{\n#ifdef __AVX512F__\n"
-                                  "    __asm__(\"v%s213p%c %%2%s, %%1, %%0\" : \"+v\"(x) : \"v\"($v_splat(1)), %s);\n"
-                                  "    return x;\n#else\n    return %sx %s %sy;\n#endif\n}\n",
-                                  by_address ? "const $t *" : "$v ", forms[form].instruction,
-                                  w->shape->type == DTYPE_F32 ? 's' : 'd', by_address ? "%{1to$w%}" : "",
-                                  by_address ? "\"m\"(*y)" : "\"v\"(y)", forms[form].x_sign, forms[form].y_sign,
-                                  by_address ? "*" : ""));
+    return kernel_c_helper(
+        w, FORMAT(w, "%s_one%s", forms[form].instruction, by_address ? "_at" : ""), w->shape->type,
+        FORMAT(w,
+               "HBL_INLINE $v $f($v x, %sy)\n{\n#ifdef %s\n"
+               "    __asm__(\"v%s213p%c %%2%s, %%1, %%0\" : \"+v\"(x) : \"v\"($v_splat(1)), %s);\n"
+               "    return x;\n#else\n    return %sx %s %sy;\n#endif\n}\n",
+               by_address ? "const $t *" : "$v ", w->plan->machine->vector.bytes == 64 ? "__AVX512F__" : "__FMA__",
+               forms[form].instruction, w->shape->type == DTYPE_F32 ? 's' : 'd', by_address ? "%{1to$w%}" : "",
+               by_address ? "\"m\"(*y)" : "\"v\"(y)", forms[form].x_sign, forms[form].y_sign, by_address ? "*" : ""));
 }

@@ -295,7 +295,7 @@ static const char *row_number_address(const tile *t, int o, place at)
 
 static const char *sum_beside_extreme(tile *t, const operation *op, place at)
 {
-    for (int side = 0; side < 2; side++) {
+    for (int side = 0; side < 2 && t->plan->machine->vector.bytes == 64; side++) {
         const char *address = row_number_address(t, op->operand[side], at);
         if (address)
             return FORMAT(t->w, "%s(%s, %s)",
@@ -333,7 +333,8 @@ static const char *compute(tile *t, int o, place at)
         return side == BUNDLE_COUNT ? read_in_place(t, operand, at) : read_panel(t, operand, side, at);
     }
     if (t->is_hasty && t->stage < STAGE_STORE && (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT) &&
-        t->plan->machine->vector.bytes == 64 && tile_varies(t, o, BUNDLE_ROW) && tile_varies(t, o, BUNDLE_COLUMN))
+        t->plan->machine->vector.adds_by_multiplying && tile_varies(t, o, BUNDLE_ROW) &&
+        tile_varies(t, o, BUNDLE_COLUMN))
         return sum_beside_extreme(t, op, at);
     const char *left = tile_evaluate(t, op->operand[0], at);
     if (op->kind == EXPR_NEGATE)

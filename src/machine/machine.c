@@ -16,15 +16,23 @@
 
 #define NATIVE_FLAG "-march=native"
 
-static const vector_unit units[] = {{"avx512", "-march=x86-64-v4", 64, 32, true},
-                                    {"avx2", "-march=x86-64-v3", 32, 16, true},
-                                    {"baseline", "-march=x86-64", 16, 16, false}};
+static const vector_unit units[] = {{"avx512", "-march=x86-64-v4", 64, 32, true, true},
+                                    {"avx2", "-march=x86-64-v3", 32, 16, true, false},
+                                    {"baseline", "-march=x86-64", 16, 16, false, false}};
 
 static size_t widest_unit(void)
 {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
         return 2;
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") ? 0 : 1;
+}
+
+/* AMD's cores do from Zen 3, whose family is 0x19. */
+static bool adds_where_it_compares(void)
+{
+    unsigned model[4] = {0};
+    __get_cpuid(1, &model[0], &model[1], &model[2], &model[3]);
+    return __builtin_cpu_is("amd") && (model[0] >> 8 & 0xf) + (model[0] >> 20 & 0xff) >= 0x19;
 }
 
 /* The model, and the feature bits too, because a hypervisor may hide some. */
@@ -42,16 +50,21 @@ static void identify_cpu(char *cpu, size_t size)
 #else
 #if defined(__aarch64__)
 #define NATIVE_FLAG "-mcpu=native"
-static const vector_unit units[] = {{"neon", "-march=armv8-a", 16, 32, true},
-                                    {"baseline", "-march=armv8-a", 16, 32, true}};
+static const vector_unit units[] = {{"neon", "-march=armv8-a", 16, 32, true, false},
+                                    {"baseline", "-march=armv8-a", 16, 32, true, false}};
 #else
 #define NATIVE_FLAG ""
-static const vector_unit units[] = {{"baseline", "", 16, 16, false}};
+static const vector_unit units[] = {{"baseline", "", 16, 16, false, false}};
 #endif
 
 static size_t widest_unit(void)
 {
     return 0;
+}
+
+static bool adds_where_it_compares(void)
+{
+    return false;
 }
 
 static void identify_cpu(char *cpu, size_t size)
@@ -168,6 +181,7 @@ bool machine_detect(machine *m, hbltile_diag *diag)
     *m = (machine){.cores = omp_get_num_procs(), .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
     if (!choose_vector_unit(&m->vector, diag))
         return false;
+    m->vector.adds_by_multiplying |= m->vector.fused_multiply_add && adds_where_it_compares();
     identify_cpu(m->cpu, sizeof m->cpu);
     hwloc_topology_t topology;
     if (load_topology(&topology)) {

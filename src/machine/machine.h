@@ -19,6 +19,7 @@ typedef struct {
     const char *compiler_flag; /* selects its instructions */
     int bytes, registers;      /* of vectors */
     bool fused_multiply_add;
+    bool adds_by_multiplying; /* beside a max or min, x·1 + y is no slower than x + y, and may be faster */
 } vector_unit;
 
 typedef struct {

@@ -97,7 +97,7 @@ static void add_body(arena *a, const kernel_plan *k, layout_cost *layout)
         inner_operations += class == 3 && op->kind != EXPR_READ;
         holds_one |= hasty && class == 3 && (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT);
     }
-    layout->temporaries += holds_one && k->machine->vector.bytes == 64;
+    layout->temporaries += holds_one && k->machine->vector.adds_by_multiplying;
     layout->temporaries += (int)min64(inner_operations / 2, 4);
     layout->shared_values = (int)min64(layout->shared_values, 3);
 }
