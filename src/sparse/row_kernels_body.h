@@ -158,18 +158,23 @@ INLINE void walk_counted(const tree_walk *walk, const walk_stretch *s, int count
         sum_fibres(&w, *s, count, p);
 }
 
+INLINE void walk_by_count(const tree_walk *w, const walk_stretch *s, panel p)
+{
+    if (w->lower.count == 1)
+        walk_counted(w, s, 1, p);
+    else if (w->lower.count == 2)
+        walk_counted(w, s, 2, p);
+    else
+        walk_counted(w, s, ANY, p);
+}
+
 /* If the panel is the whole row, an address takes only a shift. */
 INLINE void walk_panel(const tree_walk *w, const walk_stretch *s, int64_t column, int vectors)
 {
-    const panel whole = {(int64_t)vectors * LANES, 0, vectors};
-    if (w->width != whole.width)
-        walk_counted(w, s, ANY, (panel){w->width, column, vectors});
-    else if (w->lower.count == 1)
-        walk_counted(w, s, 1, whole);
-    else if (w->lower.count == 2)
-        walk_counted(w, s, 2, whole);
+    if (w->width == (int64_t)vectors * LANES)
+        walk_by_count(w, s, (panel){(int64_t)vectors * LANES, 0, vectors});
     else
-        walk_counted(w, s, ANY, whole);
+        walk_by_count(w, s, (panel){w->width, column, vectors});
 }
 
 #define DEFINE_WALK(vectors)                                                                                           \
