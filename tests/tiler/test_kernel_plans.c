@@ -7,7 +7,7 @@
 
 TestSuite(kernel_plans, .timeout = 300);
 
-static const machine server = {.vector = {"avx512", "", 64, 32, true},
+static const machine server = {.vector = {"avx512", "", 64, 32, true, true},
                                .cores = 64,
                                .cache_count = 3,
                                .caches = {{48 << 10, 64, 12, 1}, {2 << 20, 64, 16, 1}, {96 << 20, 64, 12, 64}}};

@@ -29,7 +29,7 @@ static const char record_1_path[] = "cache/tuning/tuning-e6b780be7cd4a9e63100bdd
 static const char calibration_1[] = "{\"format\": \"calibration\", \"version\": 1, \"seconds\": {\"step\": 2.5e-10}}";
 
 static const machine made_up = {.cpu = "made up",
-                                .vector = {"baseline", "", 16, 16, false},
+                                .vector = {"baseline", "", 16, 16, false, false},
                                 .cores = 2,
                                 .cache_count = 2,
                                 .caches = {{32 << 10, 64, 8, 1}, {1 << 20, 64, 16, 1}},
