@@ -238,6 +238,7 @@ nest *expansion_finish(expansion *x, const nest *draft, reference left, const ex
     nest unlabelled = *draft;
     unlabelled.name = NULL;
     unlabelled.at = x->at;
+    unlabelled.derived = true;
     nest *n = draft_finish(x->arena, &unlabelled, left, body, loops, x->diag);
     x->reference_count += n ? n->reference_count : 0;
     if (x->reference_count <= EXPANSION_MAX_REFERENCES)

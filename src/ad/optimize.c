@@ -79,7 +79,7 @@ static program *optimize(arena *kept, arena *scratch, const program *p, int64_t 
     return write_program(&g, kept);
 }
 
-program *ad_optimize(arena *a, const program *p, int64_t memory_bytes)
+program *ad_optimize(arena *a, const program *p, optimize_options options)
 {
     /* The search leaves far more behind than the program, so it has an arena of its own. */
     arena *scratch = ARENA_NEW(a, arena, 1);
@@ -89,7 +89,7 @@ program *ad_optimize(arena *a, const program *p, int64_t memory_bytes)
         arena_free(scratch);
         arena_exhausted();
     }
-    program *optimized = optimize(a, scratch, semiring_order(a, p, memory_bytes), memory_bytes);
+    program *optimized = optimize(a, scratch, semiring_order(a, p, options.memory_bytes), options.memory_bytes);
     arena_on_exhaustion(outer);
     arena_free(scratch);
     return optimized;

@@ -76,7 +76,7 @@ static const program *routine_to_run(arena *a, const program *written, const hbl
     const program *expanded = ad_expand(a, written, diag);
     if (!expanded || o->no_optimize)
         return expanded;
-    const program *optimized = ad_optimize(a, expanded, o->memory_bytes);
+    const program *optimized = ad_optimize(a, expanded, (optimize_options){o->memory_bytes, o->fast_math});
     return points_of(a, optimized) < MOST_WORK_LEFT * points_of(a, expanded) ? optimized : expanded;
 }
 

@@ -137,7 +137,7 @@ static void fit(fitter *f, const program *optimized)
 const program *fitting_optimize(arena *a, const hbltile_program *p, const hbltile_options *o)
 {
     const program *warm = warm_start(a, p->expanded);
-    const program *optimized = ad_optimize(a, warm, o->memory_bytes);
+    const program *optimized = ad_optimize(a, warm, (optimize_options){o->memory_bytes, o->fast_math});
     if (program_is_sparse(optimized)) /* patterns have no size until they are run */
         return optimized;
     const double peak = rough_peak(optimized);
@@ -153,7 +153,8 @@ const program *fitting_optimize(arena *a, const hbltile_program *p, const hbltil
         return slicing_apply(a, optimized, f.slicing).program;
     fit(&f, optimized);
     /* The optimizer takes dearer orders to keep each array within a limit, which slices may make needless. */
-    const program *other = ad_optimize(a, warm, o->memory_bytes ? 0 : (int64_t)f.limit);
+    const program *other =
+        ad_optimize(a, warm, (optimize_options){o->memory_bytes ? 0 : (int64_t)f.limit, o->fast_math});
     if (flops_of_program(a, other) != flops_of_program(a, optimized))
         fit(&f, other);
     if (o->memory_bytes || f.best.bytes <= f.limit + (1 - USABLE_SHARE) * (double)f.machine.memory_bytes)

@@ -57,6 +57,7 @@ static bool *switch_named(hbltile_options *o, const char *name)
                     {"double-buffer", &o->double_buffer},
                     {"explain", &o->explain},
                     {"dot", &o->dot},
+                    {"fast-math", &o->fast_math},
                     {"no-optimize", &o->no_optimize},
                     {"optimized", &o->optimized},
                     {"simulate", &o->simulate},

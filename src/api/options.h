@@ -36,7 +36,7 @@ struct hbltile_options {
     /* For kernels; some analyses read these too. */
     int threads;
     compile_policy compile;
-    bool no_optimize, trust_symmetry;
+    bool no_optimize, fast_math, trust_symmetry;
     bool mpi, check;      /* `check` is for hbltile_mpi_run */
     int repeat;           /* how often the program will run, or 0 for "often" */
     int64_t memory_bytes; /* 0 for no limit */

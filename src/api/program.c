@@ -140,8 +140,8 @@ const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_
 /* Each rank shares factors among its own calls, later. */
 const program *program_to_spread(arena *a, const hbltile_program *p, const hbltile_options *o, int ranks)
 {
-    const int64_t memory_bytes = saturating_mul(o->memory_bytes, ranks);
-    return storage_settle_for_ranks(a, o->no_optimize ? p->expanded : ad_optimize(a, p->expanded, memory_bytes));
+    const optimize_options options = {saturating_mul(o->memory_bytes, ranks), o->fast_math};
+    return storage_settle_for_ranks(a, o->no_optimize ? p->expanded : ad_optimize(a, p->expanded, options));
 }
 
 const program *program_packed(arena *a, const program *runs, const hbltile_options *o)

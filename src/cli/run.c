@@ -202,8 +202,8 @@ const verb run_verb = {.name = "run",
                                    "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n"
                                    "mpirun -n 4 hbltile run examples/matmul.hbl --mpi\n",
                        .flags = (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
-                                                      &check_flag, &no_optimize_flag, &memory_flag, &snapshots_flag,
-                                                      &tune_flag, &tile_flag, &order_flag, &mpi_flag, &mpi_grid_flag,
-                                                      C_FILE_FLAGS, &json_flag, NULL},
+                                                      &check_flag, &no_optimize_flag, &fast_math_flag, &memory_flag,
+                                                      &snapshots_flag, &tune_flag, &tile_flag, &order_flag, &mpi_flag,
+                                                      &mpi_grid_flag, C_FILE_FLAGS, &json_flag, NULL},
                        .takes_program = true,
                        .run = run};

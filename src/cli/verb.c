@@ -29,6 +29,14 @@ const flag memory_flag = {.name = "--memory",
                           .for_library = true};
 const flag no_optimize_flag = {
     .name = "--no-optimize", .help = "keep the statements as they are written", .for_library = true};
+const flag fast_math_flag = {.name = "--fast-math",
+                             .help = "also rewrite as if numbers were reals: cancel terms,\n"
+                                     "split differences, multiply out squares",
+                             .for_library = true};
+const flag optimized_fast_math_flag = {.name = "--fast-math",
+                                       .help = "with --optimized, also rewrite as if numbers were reals",
+                                       .for_library = true,
+                                       .needs = &optimized_flag};
 const flag optimized_memory_flag = {.name = "--memory",
                                     .value = "SIZE",
                                     .help = "with --optimized, the limit on temporary arrays",

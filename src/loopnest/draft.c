@@ -200,6 +200,7 @@ nest *draft_finish(arena *a, const nest *draft, reference left, const expr *body
     copier c = {.arena = a, .draft = draft, .nest = n, .copies.arena = a};
     n->name = draft->name ? draft->name : left.value->array->name;
     n->at = draft->at;
+    n->derived = draft->derived;
     copy_reference(&c, left);
     const copied *whole = copy_expr(&c, body);
     n->body = &whole->node;

@@ -123,6 +123,7 @@ typedef struct {
     reduction reduce;
     bool accumulates; /* `+=`, `max=`, `min=`, `*=` */
     const value *base;
+    bool derived; /* a derivative wrote it, so the user did not choose how it rounds */
     /* Only in the nests that fusion hands to the kernel planner. The body is then a pair: its first operand is reduced,
      * and last its second replaces each element, which it may read through a reference to the result. */
     bool finishes;

@@ -87,7 +87,8 @@ Test(memory, random_networks_keep_their_results)
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
         const char *source = random_network(&a, seed);
-        const program *model = support_expand(&a, source, DTYPE_F64), *p = seed % 2 ? ad_optimize(&a, model, 0) : model;
+        const program *model = support_expand(&a, source, DTYPE_F64),
+                      *p = seed % 2 ? ad_optimize(&a, model, (optimize_options){0}) : model;
         const double limit = peak_of(&a, p) / (double)(2 + seed % 5);
         const program *sliced = slicing_apply(&a, p, (slicing_goal){.threads = 1, .most_bytes = limit}).program;
         const program *recomputed = recompute_within(&a, seed % 3 ? p : sliced, 1.5 * limit);

@@ -19,7 +19,8 @@ TestSuite(optimize, .timeout = 300, .fini = release);
 
 static const program *optimized(const char *source, int64_t memory_bytes)
 {
-    return ad_optimize(&memory, support_expand(&memory, source, DTYPE_F64), memory_bytes);
+    return ad_optimize(&memory, support_expand(&memory, source, DTYPE_F64),
+                       (optimize_options){.memory_bytes = memory_bytes});
 }
 
 static const program *expect_flops(const char *source, double most)

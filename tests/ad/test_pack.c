@@ -27,7 +27,8 @@ static void expect_outputs(arena *a, const program *p, void *const *inputs, void
 /* As written, optimized, and read back from what `show` prints. */
 static void expect_like_plain(arena *a, const char *source, const char *plain, dtype type, uint64_t seed)
 {
-    const program *written = support_expand(a, source, type), *optimized = ad_optimize(a, written, 0);
+    const program *written = support_expand(a, source, type),
+                  *optimized = ad_optimize(a, written, (optimize_options){0});
     void **inputs = support_symmetric_inputs(a, written, seed);
     void **wanted = support_evaluate(a, support_expand(a, plain, type), inputs);
     const char *shown = print_program(a, optimized);
@@ -151,7 +152,7 @@ Test(pack, the_optimizer_knows_the_symmetries)
     for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
         arena a = {0};
         const char *source = arena_format(&a, SIZES "%s", cases[k].source);
-        const program *optimized = ad_optimize(&a, support_expand(&a, source, DTYPE_F64), 0);
+        const program *optimized = ad_optimize(&a, support_expand(&a, source, DTYPE_F64), (optimize_options){0});
         cr_expect_leq(flops_of_program(&a, optimized), cases[k].flops, "%s", print_program(&a, optimized));
         expect_like_plain(&a, source, support_without_symmetry(&a, source), DTYPE_F64, k);
         arena_free(&a);

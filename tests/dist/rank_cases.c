@@ -89,5 +89,5 @@ rank_case rank_case_of(arena *a, uint64_t seed)
     RANK_ASSERT(p, "%s, in: %s", diag.message, source);
     if (kind == ADJOINT && !is_brief(a, p))
         return rank_case_of(a, seed + UINT64_C(1009) * KINDS);
-    return (rank_case){number / count % 2 ? ad_optimize(a, p, 0) : p, source, 1e-7};
+    return (rank_case){number / count % 2 ? ad_optimize(a, p, (optimize_options){0}) : p, source, 1e-7};
 }

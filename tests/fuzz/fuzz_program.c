@@ -45,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     expanded = expanded ? storage_choose(&a, expanded, &diag) : NULL;
     if (expanded) {
         require_reading_back(&a, expanded);
-        const program *optimized = storage_settle(&a, ad_optimize(&a, warm_start(&a, expanded), 0));
+        const program *optimized = storage_settle(&a, ad_optimize(&a, warm_start(&a, expanded), (optimize_options){0}));
         require_reading_back(&a, optimized);
         ad_pack(&a, optimized);
     }
