@@ -52,6 +52,9 @@ typedef struct {
     /* Nonzero if its data, wherever a function takes a buffer, is a hbltile_sparse. `bytes` is then 0. */
     int sparse;
     int64_t entries; /* of a sparse array: those of a file, or as many as a program expects */
+    /* 0 or 1: where the coordinates started in the .tns file that this describes, or start in one that it is saved to.
+     */
+    int index_base;
 } hbltile_array;
 
 HBLTILE_API const char *hbltile_version(void);
@@ -65,7 +68,7 @@ HBLTILE_API void hbltile_stop_on(const volatile int *flag);
 HBLTILE_API int hbltile_abandon(void);
 
 /* Options, named and written as on the command line: ("cache", "32KiB,1MiB"), ("optimized", "true"). Each function
- * reads those that concern it. A call that fails changes nothing. */
+ * reads those that concern it, so one handle can serve several. A call that fails changes nothing. */
 HBLTILE_API hbltile_status hbltile_options_new(hbltile_options **options, hbltile_diag *diag);
 HBLTILE_API hbltile_status hbltile_options_set(hbltile_options *options, const char *name, const char *value,
                                                hbltile_diag *diag);
@@ -78,7 +81,32 @@ HBLTILE_API hbltile_status hbltile_options_set_shape(hbltile_options *options, c
 /* The same for a sparse input. The count of entries guides the optimizer; runs take any number. */
 HBLTILE_API hbltile_status hbltile_options_set_sparse_shape(hbltile_options *options, const char *name, int rank,
                                                             const int64_t *shape, int64_t entries, hbltile_diag *diag);
+/* Gives a type to an input that has its shape, in place of the option "dtype"; a declaration overrides both. A scalar's
+ * may be "number", as of a Python float: f64 among its like, and rounded only where it meets an f32 array. */
+HBLTILE_API hbltile_status hbltile_options_set_type(hbltile_options *options, const char *name, const char *type,
+                                                    hbltile_diag *diag);
+/* Gives the named inputs the shapes of their files, which have not been read, and sets "dtype" to suit them unless it
+ * is set. Refuses .tns files that seem to count from different bases. */
+HBLTILE_API hbltile_status hbltile_options_set_files(hbltile_options *options, int count, const char *const *names,
+                                                     hbltile_file *const *files, hbltile_diag *diag);
+/* Refuses an option that is set, but would do nothing for this use: a verb of the command, "kernel_compile" with the
+ * parsing before it, "cp_from_dense" or "cp_from_sparse". */
+HBLTILE_API hbltile_status hbltile_options_check(const hbltile_options *options, const char *use, hbltile_diag *diag);
+/* The names that hbltile_options_set takes, numbered from 0; NULL past the last. */
+HBLTILE_API const char *hbltile_option_name(int number);
 HBLTILE_API void hbltile_options_free(hbltile_options *options);
+
+/* The offset at which a line of the source starts, numbered as in a diagnostic. The first starts after any byte order
+ * mark. `end`, if not NULL, gets the offset of the line's ending. */
+HBLTILE_API size_t hbltile_source_line(const char *source, size_t length, int number, size_t *end);
+/* Hands over the source as statements that more can follow: an einsum string is written out, and all else is copied. */
+HBLTILE_API hbltile_status hbltile_source_statements(char **statements, const char *source, size_t length,
+                                                     hbltile_diag *diag);
+/* Reads the subscripts of numpy.einsum for `count` operands, whose shapes stand one after another in `extents`. Hands
+ * over JSON with the index of each axis of the "inputs" and the "output", and the indices' "extents". Those of an
+ * ellipsis are e0, e1 and so on; an output may leave them out only if `sums_ellipsis` is not 0. */
+HBLTILE_API hbltile_status hbltile_einsum_indices(char **json, const char *subscripts, int count, const int *ranks,
+                                                  const int64_t *extents, int sums_ellipsis, hbltile_diag *diag);
 
 /* A program, from the language or an einsum string, with its sizes, shapes and types settled. */
 HBLTILE_API hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,
@@ -91,6 +119,9 @@ HBLTILE_API const hbltile_array *hbltile_program_input(const hbltile_program *pr
 HBLTILE_API const hbltile_array *hbltile_program_output(const hbltile_program *program, int number);
 /* What is allowed but probably not meant, numbered likewise. */
 HBLTILE_API const hbltile_diag *hbltile_program_warning(const hbltile_program *program, int number);
+/* Whether it repeats statements and, if so, whether the data decide how often, as with `until` and `fixpoint`. */
+typedef enum { HBLTILE_NO_BLOCKS = 0, HBLTILE_COUNTED_BLOCKS = 1, HBLTILE_OPEN_BLOCKS = 2 } hbltile_blocks;
+HBLTILE_API hbltile_blocks hbltile_program_blocks(const hbltile_program *program);
 HBLTILE_API void hbltile_program_free(hbltile_program *program);
 
 /* Analyses. Each hands over the JSON that the command of its name prints. */
@@ -186,9 +217,13 @@ HBLTILE_API void hbltile_sparse_free(hbltile_sparse *sparse);
 
 /* Opens a .npy file and reads its header, or reads a .tns file, which is sparse. */
 HBLTILE_API hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_diag *diag);
-/* Its name is the path, and its type the one that the file counts as. */
+/* The same, by the options "index-base" and "threads". With "mpi" it is hbltile_mpi_file_open. */
+HBLTILE_API hbltile_status hbltile_file_open_with(hbltile_file **file, const char *path, const hbltile_options *options,
+                                                  hbltile_diag *diag);
+/* Its name is the path. Its type is f32 for float16 and float32, else f64. */
 HBLTILE_API const hbltile_array *hbltile_file_array(const hbltile_file *file);
-/* Reads the elements, once, as those of `array`, which has the file's shape. */
+/* Reads the elements, once, as those of `array`, which has the file's shape. Refuses an integer that its type would
+ * round, and a real that would overflow it. */
 HBLTILE_API hbltile_status hbltile_file_read(hbltile_file *file, const hbltile_array *array, void *data,
                                              hbltile_diag *diag);
 HBLTILE_API void hbltile_file_close(hbltile_file *file);

@@ -1,5 +1,5 @@
 core_sources += files('analysis.c', 'arrays.c', 'call.c', 'check.c', 'kernel.c', 'levels.c', 'listing.c', 'options.c',
-  'polytope.c', 'program.c', 'quantity.c', 'report.c', 'show.c', 'sweep.c', 'tuning.c')
+  'polytope.c', 'program.c', 'quantity.c', 'report.c', 'show.c', 'source.c', 'sweep.c', 'tuning.c')
 core_sources += files('overview.c', 'picture.c', 'ranks.c')
 core_sources += files('cp_open.c', 'cp_options.c', 'cp_report.c', 'cp_run.c')
 core_sources += files('fitting.c')

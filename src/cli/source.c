@@ -54,24 +54,6 @@ int source_load(source *s, const char *argument)
     return status;
 }
 
-static const char *line_end(const char *line, const char *text_end)
-{
-    while (line < text_end && *line != '\n' && *line != '\r')
-        line++;
-    return line;
-}
-
-static const char *line_start(const source *s, int number)
-{
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    const char *line = s->text, *end = s->text + s->length;
-    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
-        line += strlen(byte_order_mark);
-    for (; number > 1 && (line = line_end(line, end)) < end; number--)
-        line += line[0] == '\r' && line[1] == '\n' ? 2 : 1;
-    return line;
-}
-
 static const char *character_start(const char *at, const char *least)
 {
     while (at > least && (*at & 0xc0) == 0x80)
@@ -81,7 +63,9 @@ static const char *character_start(const char *at, const char *least)
 
 static void print_caret(const source *s, int number, int column)
 {
-    const char *line = line_start(s, number), *end = line_end(line, s->text + s->length);
+    size_t end_offset;
+    const char *line = s->text + hbltile_source_line(s->text, s->length, number, &end_offset);
+    const char *end = s->text + end_offset;
     const char *caret = column < 1 ? line : column - 1 < end - line ? line + column - 1 : end;
     const char *from = caret - line > CONTEXT_BYTES ? character_start(caret - CONTEXT_BYTES, line) : line;
     const char *to = end - caret > CONTEXT_BYTES ? character_start(caret + CONTEXT_BYTES, caret) : end;

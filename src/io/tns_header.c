@@ -5,6 +5,7 @@
 #include "io/tns_line.h"
 
 #include "base/integer.h"
+#include "base/utf8.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -105,7 +106,7 @@ static bool read_shape_comment(tns_file *file, tns_span text, hbltile_diag *diag
 static bool read_header(tns_file *file, hbltile_diag *diag)
 {
     tns_span text = {file->bytes, file->size ? file->bytes + file->size : file->bytes}, first, word;
-    text.at += starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
+    text.at += utf8_start(file->bytes, (size_t)file->size);
     file->body = text.at - file->bytes;
     if (starts_with(text, TNS_SHAPE_COMMENT " "))
         return read_shape_comment(file, text, diag);

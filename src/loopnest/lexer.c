@@ -1,14 +1,14 @@
 #include "loopnest/lexer.h"
 
+#include "base/utf8.h"
+
 #include <math.h>
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 /* Besides ASCII, what text pasted from a page or a paper holds: the no-break, en, em, figure, thin, zero-width and
  * narrow spaces; the minus sign and the en dash. */
-static const char *const blanks[] = {" ",      "\t",     "\f",     "\v",     "\u00a0",        "\u2002", "\u2003",
-                                     "\u2007", "\u2009", "\u200b", "\u202f", BYTE_ORDER_MARK, NULL};
+static const char *const blanks[] = {" ",      "\t",     "\f",     "\v",     "\u00a0", "\u2002", "\u2003",
+                                     "\u2007", "\u2009", "\u200b", "\u202f", "\ufeff", NULL};
 static const char *const minuses[] = {"-", "\u2212", "\u2013", NULL};
 static const char *const newlines[] = {"\n", "\r\n", "\r", NULL};
 /* A longer sign comes before its prefix. Some are here only so that the parser can say what to write instead. */
@@ -50,8 +50,7 @@ static bool is_letter(int c)
 
 lexer lexer_start(const char *source, size_t length, hbltile_diag *diag)
 {
-    lexer l = {.next = source, .end = source + length, .line = 1, .diag = diag};
-    take(&l, BYTE_ORDER_MARK);
+    lexer l = {.next = source + utf8_start(source, length), .end = source + length, .line = 1, .diag = diag};
     l.line_start = l.next;
     return l;
 }

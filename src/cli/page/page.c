@@ -48,7 +48,6 @@ static void write_level_chooser(const page *p)
 
 static void write_footer(const page *p, const char *program)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     html(
         p->out,
         "<footer><h2>What the figures mean</h2>\n"
@@ -64,8 +63,7 @@ static void write_footer(const page *p, const char *program)
              answer_text(p->answer, "machine"));
     html(p->out,
          "<details><summary>The program</summary><pre>\n%s</pre></details>\n<p>Written by hbltile %s.</p></footer>\n",
-         program + (strncmp(program, byte_order_mark, strlen(byte_order_mark)) == 0 ? strlen(byte_order_mark) : 0),
-         hbltile_version());
+         program + hbltile_source_line(program, strlen(program), 1, NULL), hbltile_version());
 }
 
 char *page_make(const json_t *answer, const char *title, const char *program)
