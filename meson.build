@@ -29,7 +29,7 @@ endif
 openmp = dependency('openmp')
 jansson = dependency('jansson')
 core_dependencies = [
-  libm, openmp, jansson, dependency('dl'), dependency('gmp'), dependency('hwloc'),
+  libm, openmp, jansson, dependency('dl'), dependency('threads'), dependency('gmp'), dependency('hwloc'),
   cc.find_library('glpk', has_headers: 'glpk.h'), # Debian ships no glpk.pc
 ]
 

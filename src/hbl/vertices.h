@@ -4,6 +4,8 @@
 
 #include "hbl/rank_proof.h"
 
+enum { VERTICES_MAX_DIMENSION = 12, VERTICES_MAX_ROWS = 120 }; /* the second only for vertices_of */
+
 /* A row (c, b) of `halfspaces` says c . s >= b. Together they hold at (1, ..., 1). */
 
 /* False if there are too many vertices, or their numbers are too large. */
