@@ -2,23 +2,42 @@
 #include "api/call.h"
 #include "dist/comm.h"
 
+static bool start(arena *scratch, void *rank, hbltile_diag *diag)
+{
+    (void)scratch;
+    const comm *c = comm_start(diag) ? comm_world(diag) : NULL;
+    *(int *)rank = c ? c->rank : 0;
+    return c;
+}
+
 hbltile_status hbltile_mpi_start(int *rank, hbltile_diag *diag)
 {
-    hbltile_diag failure, *said = diag ? diag : &failure;
-    const comm *c = comm_start(said) ? comm_world(said) : NULL;
-    *rank = c ? c->rank : 0;
-    return c ? HBLTILE_OK : said->status;
+    *rank = 0;
+    return api_call(start, rank, diag);
+}
+
+static bool agree(arena *scratch, void *callers, hbltile_diag *diag)
+{
+    (void)scratch;
+    *diag = *(const hbltile_diag *)callers;
+    comm *c = comm_world(diag);
+    if (c && !c->in_job)
+        comm_agree(c, diag->status == HBLTILE_OK, diag);
+    return diag->status == HBLTILE_OK;
 }
 
 hbltile_status hbltile_mpi_agree(hbltile_diag *diag)
 {
-    comm *c = comm_world(diag);
-    if (c && !c->in_job)
-        comm_agree(c, diag->status == HBLTILE_OK, diag);
-    return diag->status;
+    return api_call(agree, diag, diag);
+}
+
+static bool stop(arena *scratch, void *context, hbltile_diag *diag)
+{
+    (void)scratch, (void)context;
+    return comm_stop() || DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "this rank is out of step with the others");
 }
 
 hbltile_status hbltile_mpi_stop(void)
 {
-    return comm_stop() ? HBLTILE_OK : HBLTILE_SYSTEM;
+    return api_call(stop, NULL, NULL);
 }

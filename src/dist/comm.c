@@ -4,7 +4,9 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -22,7 +24,7 @@ static const transport *load_transport(hbltile_diag *diag)
              TRANSPORT_MODULE);
     if (access(path, F_OK) != 0) {
         diag_set(diag, HBLTILE_UNSUPPORTED, NOWHERE,
-                 "this build has no MPI; install Open MPI (libopenmpi-dev) and build with -Dmpi=enabled");
+                 "this build has no MPI; install Open MPI or MPICH and build with -Dmpi=enabled");
         return NULL;
     }
     void *module = dlopen(path, RTLD_NOW | RTLD_GLOBAL); /* MPI's own plugins look for its symbols */
@@ -32,17 +34,56 @@ static const transport *load_transport(hbltile_diag *diag)
     return t;
 }
 
+/* An MPI that does not understand the launcher makes each process a job of one rank, and all would write one file.
+ * An mpiexec may run inside Slurm's step, so its count comes first. */
+static bool check_launcher(const comm *c, hbltile_diag *diag)
+{
+    static const char *const counts[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
+    const char *witness = NULL, *count = NULL;
+    for (size_t k = 0; !count && k < sizeof counts / sizeof *counts; k++) {
+        witness = counts[k];
+        count = getenv(witness);
+    }
+    return c->size > 1 || !count || strtol(count, NULL, 10) <= 1 ||
+           DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                     "the launcher started %s processes (%s), but MPI sees only this one; hbltile was "
+                     "built for %s, so use its mpiexec, or build hbltile for the launcher's MPI",
+                     count, witness, c->transport->name);
+}
+
+static bool join(comm *c, hbltile_diag *diag)
+{
+    c->transport = load_transport(diag);
+    if (!c->transport)
+        return false;
+    const char *refusal = c->transport->start(&c->rank, &c->size, &c->node_size);
+    if (refusal)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s", refusal);
+    if (check_launcher(c, diag))
+        return true;
+    c->transport->stop();
+    return false;
+}
+
 bool comm_start(hbltile_diag *diag)
 {
     if (world.transport)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the ranks have been started already");
-    comm c = {.transport = load_transport(diag), .piece_bytes = PIECE_BYTES};
-    if (!c.transport)
-        return false;
-    if (!c.transport->start(&c.rank, &c.size, &c.node_size))
-        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "MPI has been shut down, and cannot start again");
-    world = c;
-    return true;
+
+    /* MPI and its network drivers take these over as they load, to print a backtrace. They are the host's. */
+    static const int signals[] = {SIGHUP, SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGTERM};
+    enum { SIGNAL_COUNT = sizeof signals / sizeof *signals };
+    struct sigaction hosts[SIGNAL_COUNT];
+    for (int k = 0; k < SIGNAL_COUNT; k++)
+        sigaction(signals[k], NULL, &hosts[k]);
+    comm c = {.piece_bytes = PIECE_BYTES};
+    const bool joined = join(&c, diag);
+    for (int k = 0; k < SIGNAL_COUNT; k++)
+        sigaction(signals[k], &hosts[k], NULL);
+
+    if (joined)
+        world = c;
+    return joined;
 }
 
 comm *comm_world(hbltile_diag *diag)

@@ -4,6 +4,6 @@ core_sources += files('network.c', 'placing_cost.c', 'placing_search.c', 'mappin
 core_sources += files('local_call.c', 'local_fetch.c', 'local_nest.c', 'local_program.c', 'runner.c', 'runner_files.c')
 
 # Only this module links to MPI, and only --mpi loads it. The top folder builds it, to lie beside the library.
-mpi = dependency('ompi-c', required: get_option('mpi'), include_type: 'system')
+mpi = dependency(get_option('mpi_packages'), required: get_option('mpi'), include_type: 'system')
 mpi_module_sources = files('transport_mpi.c')
 core_sources += files('entries.c', 'sparse_files.c', 'tns_part.c')

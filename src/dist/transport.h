@@ -16,8 +16,9 @@ typedef struct {
 
 /* A failure of the network ends the job inside MPI. The functions on files give NULL, or the cause of their failure. */
 typedef struct {
-    /* Joins MPI, or starts it if the host has not. False if it has been shut down. */
-    bool (*start)(int *rank, int *size, int *node_size);
+    const char *name; /* of the MPI that it was built for */
+    /* Joins MPI, or starts it if the host has not. Gives NULL, or why it cannot. */
+    const char *(*start)(int *rank, int *size, int *node_size);
     void (*stop)(void);
     /* Returns when all are complete. Messages between two ranks match in order, and go in pieces of so many bytes. */
     void (*exchange)(int send_count, const message *sends, int receive_count, const message *receives, int piece_bytes);

@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 static const double SPINNING_SECONDS = 0.05;
@@ -10,13 +11,37 @@ enum { NAP_NANOSECONDS = 500000 };
 static MPI_Comm world; /* our own, so that no message meets the host's */
 static bool started_here;
 
-static bool start(int *rank, int *size, int *node_size)
+#ifdef OPEN_MPI
+#define BUILT_FOR "Open MPI"
+#else
+#define BUILT_FOR "MPICH"
+#endif
+
+/* A host's own MPI gets our calls. Open MPI's handles are pointers and MPICH's are numbers, but this call takes none.
+ */
+static bool is_of_our_family(void)
 {
+    enum { VERSION_BYTES = 8192 }; /* MPICH's limit, which is the larger */
+    char version[VERSION_BYTES + MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    int length;
+    MPI_Get_library_version(version, &length);
+#ifdef OPEN_MPI
+    return !strstr(version, "MPICH") && !strstr(version, "MVAPICH") && !strstr(version, "Intel(R) MPI");
+#else
+    return !strstr(version, "Open MPI");
+#endif
+}
+
+static const char *start(int *rank, int *size, int *node_size)
+{
+    if (!is_of_our_family())
+        return "hbltile was built for " BUILT_FOR ", but this process has loaded another MPI; build it for that one";
+
     int running, ended, threading;
     MPI_Initialized(&running);
     MPI_Finalized(&ended);
     if (ended)
-        return false;
+        return "MPI has been shut down, and cannot start again";
     started_here = !running;
     if (started_here) {
         /* Shared file pointers, which we never use, leave lock files beside each file that is opened. */
@@ -31,7 +56,7 @@ static bool start(int *rank, int *size, int *node_size)
     MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_size(node, node_size);
     MPI_Comm_free(&node);
-    return true;
+    return NULL;
 }
 
 static void stop(void)
@@ -147,4 +172,4 @@ static const char *file_close(void *file)
 }
 
 __attribute__((visibility("default"))) const transport hbltile_mpi_transport = {
-    start, stop, exchange, least, trade_counts, broadcast, file_open, file_read, file_write, file_close};
+    BUILT_FOR, start, stop, exchange, least, trade_counts, broadcast, file_open, file_read, file_write, file_close};
