@@ -110,9 +110,16 @@ static int spawn(pid_t *child, const compiler *c, const char *const *arguments,
     int error = posix_spawnattr_init(&attributes);
     if (error)
         return error;
+
+    /* If the host ignores SIGCHLD the compiler would too, and Clang could then not wait for its linker. */
+    sigset_t defaults;
+    sigemptyset(&defaults);
+    sigaddset(&defaults, SIGCHLD);
+    posix_spawnattr_setsigdefault(&attributes, &defaults);
+
     unfinished_making making = unfinished_begin(UNFINISHED_GROUP, "");
     posix_spawnattr_setsigmask(&attributes, &making.callers_mask);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     error = posix_spawnp(child, arguments[0], actions, &attributes, (char *const *)arguments, c->environment);
     unfinished_end(&making, !error, *child);
     posix_spawnattr_destroy(&attributes);
