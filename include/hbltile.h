@@ -63,6 +63,10 @@ HBLTILE_API void hbltile_free(void *memory);
 /* While `*flag` is not 0, this thread's runs and analyses end with HBLTILE_STOPPED after their current statement. A
  * signal handler or another thread may set it. NULL ends the watch. */
 HBLTILE_API void hbltile_stop_on(const volatile int *flag);
+/* omp_get_max_threads and omp_set_num_threads of the library's OpenMP, for a host that does not use OpenMP itself. The
+ * number belongs to the calling thread. It limits the threads of each call that has no option "threads". */
+HBLTILE_API int hbltile_max_threads(void);
+HBLTILE_API void hbltile_set_max_threads(int count);
 /* For the handler of a signal that is to end the process: removes the library's temporary files and ends its compilers.
  * Gives the number of files that were being written, and are as they were. Calls that write never return afterwards. */
 HBLTILE_API int hbltile_abandon(void);

@@ -8,8 +8,8 @@
 /* The diagnostic is never NULL. The scratch arena is freed when the job ends. */
 typedef bool api_job(arena *scratch, void *context, hbltile_diag *diag);
 
-/* Runs the job, and turns its failure, or an arena's exhaustion, into a status. Exhaustion leaves the job by a jump, so
- * whatever it holds outside arenas must be in its context, for the caller to release. */
+/* Runs the job on a large stack, and turns its failure, or an arena's exhaustion, into a status. Exhaustion leaves the
+ * job by a jump, so whatever it holds outside arenas must be in its context, for the caller to release. */
 hbltile_status api_call(api_job *job, void *context, hbltile_diag *diag);
 
 /* For the few entry points that have no job to run. The diagnostic may be NULL. */

@@ -17,11 +17,11 @@
 #include "loopnest/support.h"
 #include "loopnest/timeline.h"
 #include "machine/machine.h"
+#include "machine/threads.h"
 
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
-#include <omp.h>
 #include <stdlib.h>
 
 enum { SHAKES = 3 };
@@ -263,7 +263,7 @@ hbltile_status hbltile_check(double *error, const hbltile_program *program, cons
 {
     const int threads = options_or_defaults(options)->threads;
     checking job = {program, inputs, outputs, options_or_defaults(options),
-                    .threads = threads ? threads : omp_get_max_threads()};
+                    .threads = threads_now(threads_rule(threads, threads_available()))};
     job.entries = calloc((size_t)program->written->input_count + 2 * (size_t)program->written->output_count + 1,
                          sizeof *job.entries);
     hbltile_status status = job.entries ? api_call(check, &job, diag) : api_no_memory(diag);

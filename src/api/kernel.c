@@ -122,7 +122,7 @@ static bool run_strided(arena *scratch, const running *job, hbltile_diag *diag)
 {
     hbltile_kernel *k = job->kernel;
     const program *p = k->program->expanded;
-    const int threads = executor_plan(k->executor)->threads;
+    const int threads = executor_threads(k->executor);
     const void **inputs = ARENA_COPY(scratch, job->inputs, p->input_count);
     void **outputs = ARENA_COPY(scratch, job->outputs, p->output_count);
     for (int o = 0; job->output_strides && o < p->output_count; o++) {

@@ -5,9 +5,9 @@
 #include "io/npy.h"
 #include "io/tns.h"
 #include "machine/machine.h"
+#include "machine/threads.h"
 
 #include <inttypes.h>
-#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,7 +81,7 @@ static bool set_entries(arena *scratch, void *context, hbltile_diag *diag)
         }
     for (int64_t e = 0; e < t.count; e++)
         t.values[e] = job->values[e];
-    coo_canonicalize(&t, omp_get_max_threads());
+    coo_canonicalize(&t, threads_available());
     sparse_from_coo(&job->sparse->data, of, &t);
     return true;
 }
@@ -96,7 +96,7 @@ static bool get_entries(arena *scratch, void *context, hbltile_diag *diag)
 {
     (void)diag;
     const transfer *job = context;
-    const coo t = sparse_to_coo(scratch, &job->sparse->data, &job->sparse->array, omp_get_max_threads());
+    const coo t = sparse_to_coo(scratch, &job->sparse->data, &job->sparse->array, threads_available());
     for (int64_t e = 0; e < t.count; e++) {
         for (int axis = 0; axis < t.order; axis++)
             job->coordinates[axis][e] = t.index[axis][e];
@@ -141,7 +141,7 @@ bool sparse_write_either(arena *a, FILE *stream, const char *path, const array *
         if (!sparse_check_listing(of, diag))
             return false;
         const coo t =
-            of->sparse_axes ? sparse_to_coo(a, data, of, omp_get_max_threads()) : sparse_coo_of_dense(a, of, data);
+            of->sparse_axes ? sparse_to_coo(a, data, of, threads_available()) : sparse_coo_of_dense(a, of, data);
         tns_write(stream, &t);
         return true;
     }
@@ -149,7 +149,7 @@ bool sparse_write_either(arena *a, FILE *stream, const char *path, const array *
         machine m;
         if (!machine_detect(&m, diag) || !sparse_check_dense_copy(of, path, (double)m.memory_bytes, diag))
             return false;
-        const coo t = sparse_to_coo(a, data, of, omp_get_max_threads());
+        const coo t = sparse_to_coo(a, data, of, threads_available());
         void *whole = ARENA_NEW(a, char, array_elements(of) * dtype_bytes(of->type));
         sparse_coo_to_dense(&t, of, whole);
         data = whole;

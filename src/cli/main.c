@@ -69,6 +69,15 @@ static int finish_stdout(int status)
                           : terminal_error(EXIT_FAILURE, "cannot write to standard output: %s", strerror(errno));
 }
 
+/* Files are read and saved by calls that take no options. */
+static void follow_thread_count(const command *c)
+{
+    const flag *threads = verb_flag(c->verb, "--threads");
+    const char *count = threads ? command_value(c, threads) : NULL;
+    if (count)
+        hbltile_set_max_threads((int)strtol(count, NULL, 10));
+}
+
 static int run_verb_on(const verb *v, int count, char *const *arguments)
 {
     command c = {.verb = v};
@@ -76,6 +85,7 @@ static int run_verb_on(const verb *v, int count, char *const *arguments)
     if (status)
         return status;
     status = command_read_arguments(&c, count, arguments);
+    follow_thread_count(&c);
     if (c.wants_help)
         help_verb(v);
     else if (status == 0)

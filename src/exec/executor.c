@@ -22,8 +22,11 @@ struct executor {
     program_plan plan;
     const char *notice;
     bool trusts_symmetry;
-    stepper stepper;
+    thread_rule rule;
+    arena stepper_arena;
+    stepper stepper; /* for the plan's threads; it has a workspace only once it is complete */
     int kernel_count;
+    const int *kernel_of_step;
     cached_kernel *kernels;
     char *temporaries;
     input_state *inputs;
@@ -74,7 +77,6 @@ static bool make_plan(executor *e, arena *a, const program *p, const machine *m,
     for (int s = 0; s < e->plan.step_count; s++)
         if (e->plan.steps[s].kind == STEP_CALL && !matrix_call_load(diag))
             return false;
-    e->stepper = stepper_make(a, &e->plan);
     return options->team ||
            executor_check_memory(a, p, m,
                                  saturating_add(e->plan.temporary_bytes, program_plan_workspace_bytes(&e->plan)), diag);
@@ -88,10 +90,37 @@ static bool load_kernels(executor *e, arena *a, const machine *m, plan_kernels w
         e->kernels[k].source = wanted.sources[k];
     if (wanted.count && !kernel_cache_load(a, m, wanted.count, e->kernels, PLAN_KERNEL_NAME, &e->notice, diag))
         return false;
-    for (int s = 0; s < e->plan.step_count; s++)
-        if (wanted.of_step[s] >= 0)
-            e->stepper.runners[s].function = e->kernels[wanted.of_step[s]].function;
+    e->kernel_of_step = wanted.of_step;
     return true;
+}
+
+static void release_stepper(executor *e)
+{
+    stepper_release(&e->stepper);
+    free(e->stepper.workspace);
+    arena_free(&e->stepper_arena);
+}
+
+/* The kernels serve any number of threads, but their grids and their workspace are for one number. */
+static void prepare_stepper(executor *e, int threads)
+{
+    const stepper before = e->stepper;
+    release_stepper(e);
+    e->stepper = (stepper){.progress = before.progress, .progress_context = before.progress_context};
+
+    e->plan.threads = threads;
+    e->stepper = stepper_make(&e->stepper_arena, &e->plan);
+    e->stepper.progress = before.progress;
+    e->stepper.progress_context = before.progress_context;
+    for (int s = 0; e->kernel_of_step && s < e->plan.step_count; s++)
+        if (e->kernel_of_step[s] >= 0)
+            e->stepper.runners[s].function = e->kernels[e->kernel_of_step[s]].function;
+    e->stepper.workspace = buffer_alloc(e->stepper.workspace_bytes);
+}
+
+int executor_threads(const executor *e)
+{
+    return threads_now(e->rule);
 }
 
 static void study_inputs(executor *e, arena *a)
@@ -137,7 +166,8 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
             e->entries[b] = ARENA_NEW(a, sparse_data, 1);
     e->trusts_symmetry = chosen.trusts_symmetry;
     e->temporaries = buffer_alloc(e->plan.temporary_bytes);
-    e->stepper.workspace = buffer_alloc(e->stepper.workspace_bytes);
+    e->rule = threads_rule(chosen.threads, m->cores);
+    prepare_stepper(e, executor_threads(e));
     if (e->temporaries && e->stepper.workspace)
         return e;
     executor_free(e);
@@ -200,6 +230,12 @@ static bool bind_buffers(executor *e, const void *const *inputs, void *const *ou
 
 bool executor_run(executor *e, const void *const *inputs, void *const *outputs, hbltile_diag *diag)
 {
+    const int threads = executor_threads(e);
+    if (threads != e->plan.threads || !e->stepper.workspace)
+        prepare_stepper(e, threads);
+    if (!e->stepper.workspace)
+        arena_exhausted();
+
     const program *p = e->plan.program;
     for (int i = 0; i < p->input_count && !e->trusts_symmetry; i++)
         if (!mirror_test_input(p->inputs[i].value->array, inputs[i], e->plan.threads, diag))
@@ -220,7 +256,7 @@ const char *executor_notice(const executor *e)
 
 int64_t executor_rounds(const executor *e, bool of_derivatives)
 {
-    return e->stepper.rounds[of_derivatives];
+    return e->stepper.rounds ? e->stepper.rounds[of_derivatives] : 0;
 }
 
 double executor_share_of_flops(const executor *e)
@@ -230,7 +266,7 @@ double executor_share_of_flops(const executor *e)
 
 int64_t executor_forward_steps(const executor *e)
 {
-    return *e->stepper.forward_steps;
+    return e->stepper.forward_steps ? *e->stepper.forward_steps : 0;
 }
 
 const program_plan *executor_plan(const executor *e)
@@ -245,10 +281,9 @@ void executor_free(executor *e)
     kernel_cache_unload(e->kernel_count, e->kernels);
     for (int i = 0; i < e->plan.program->input_count; i++)
         free(e->inputs[i].spare);
-    stepper_release(&e->stepper);
+    release_stepper(e);
     for (int b = 0; b < e->plan.buffer_count; b++)
         if (e->entries[b])
             sparse_clear(e->entries[b]);
     free(e->temporaries);
-    free(e->stepper.workspace);
 }

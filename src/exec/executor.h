@@ -33,6 +33,8 @@ double executor_share_of_flops(const executor *e);
 /* Of the last run: the passes of the blocks that are counted (see replay.h). */
 int64_t executor_forward_steps(const executor *e);
 const program_plan *executor_plan(const executor *e);
+/* The threads of a run that starts now, on this thread. */
+int executor_threads(const executor *e);
 /* Freeing NULL does nothing. */
 void executor_free(executor *e);
 

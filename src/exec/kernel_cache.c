@@ -6,12 +6,14 @@
 #include "base/integer.h"
 #include "exec/cache_folder.h"
 #include "exec/compiler.h"
+#include "machine/threads.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fenv.h>
 #include <nettle/base16.h>
 #include <nettle/sha2.h>
+#include <nettle/version.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -39,6 +41,15 @@ static void hash_string(struct sha256_ctx *hash, const char *string)
     sha256_update(hash, strlen(string) + 1, (const uint8_t *)string);
 }
 
+static void finish_hash(struct sha256_ctx *hash, uint8_t digest[SHA256_DIGEST_SIZE])
+{
+#if NETTLE_VERSION_MAJOR >= 4
+    sha256_digest(hash, digest);
+#else
+    sha256_digest(hash, SHA256_DIGEST_SIZE, digest);
+#endif
+}
+
 static void make_key(const loader *l, entry *e)
 {
     struct sha256_ctx hash;
@@ -47,7 +58,7 @@ static void make_key(const loader *l, entry *e)
     hash_string(&hash, l->compiler.identity);
     hash_string(&hash, e->kernel->source);
     hash_string(&hash, l->ending);
-    sha256_digest(&hash, sizeof digest, digest);
+    finish_hash(&hash, digest);
     base16_encode_update(e->key, sizeof digest, digest);
 }
 
@@ -67,7 +78,7 @@ static bool compute_seal(const entry *e, FILE *stream, int64_t spared, uint8_t s
             return false;
         sha256_update(&hash, bytes, chunk);
     }
-    sha256_digest(&hash, SHA256_DIGEST_SIZE, seal);
+    finish_hash(&hash, seal);
     return true;
 }
 
@@ -206,7 +217,8 @@ bool kernel_cache_load(arena *a, const machine *m, int count, cached_kernel *ker
         if (!(e->stored && is_sealed(e) && load(e->kernel, e->stored, NULL)))
             *ARENA_PUSH(a, l.missing, l.missing_count) = e;
     }
-    if (l.missing_count && !build_missing(&l, m->cores, &cache_trouble, diag)) {
+    const int cores = (int)min64(m->cores, threads_now(threads_rule(0, m->cores)));
+    if (l.missing_count && !build_missing(&l, cores, &cache_trouble, diag)) {
         kernel_cache_unload(count, kernels);
         return false;
     }

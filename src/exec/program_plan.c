@@ -239,9 +239,7 @@ static void choose_methods(planner *p)
 
 int plan_default_threads(const machine *m)
 {
-    const char *given = getenv("OMP_NUM_THREADS");
-    long threads = given ? strtol(given, NULL, 10) : 0;
-    return (int)min64(threads > 0 ? threads : m->cores, PLAN_MAX_THREADS);
+    return threads_now(threads_rule(0, m->cores));
 }
 
 bool plan_compiles_always(compile_policy policy)

@@ -5,8 +5,9 @@
 
 #include "exec/kernel_c.h"
 #include "loopnest/program.h"
+#include "machine/threads.h"
 
-enum { PLAN_MAX_THREADS = 1024 };
+enum { PLAN_MAX_THREADS = THREADS_MAX };
 enum { PLAN_MAX_DEPTH = 2 * PROGRAM_MAX_DEPTH }; /* of blocks, with their replays */
 
 typedef enum {
@@ -19,7 +20,7 @@ bool plan_compiles_always(compile_policy policy);
 
 /* Zeroed options are the defaults. */
 typedef struct {
-    int threads; /* 0: OMP_NUM_THREADS if it is set, else the machine's cores */
+    int threads; /* 0: as machine/threads.h decides */
     compile_policy compile;
     /* NULL, or for each event of the timeline NULL or a schedule to follow literally. Its loops are along single
      * indices. */

@@ -1,6 +1,7 @@
 #include "machine/machine.h"
 
 #include "base/integer.h"
+#include "machine/control_group.h"
 
 #include <hwloc.h>
 #include <limits.h>
@@ -96,21 +97,43 @@ static bool choose_vector_unit(vector_unit *unit, hbltile_diag *diag)
 }
 
 /* Only cores and caches are wanted. The x86 component would visit each processor in turn, which takes milliseconds. */
-static bool load_topology(hwloc_topology_t *topology)
+static void limit_discovery(hwloc_topology_t topology)
 {
-    if (hwloc_topology_init(topology) != 0)
-        return false;
-    hwloc_topology_set_components(*topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-    hwloc_topology_set_all_types_filter(*topology, HWLOC_TYPE_FILTER_KEEP_NONE);
-    hwloc_topology_set_cache_types_filter(*topology, HWLOC_TYPE_FILTER_KEEP_ALL);
-    hwloc_topology_set_icache_types_filter(*topology, HWLOC_TYPE_FILTER_KEEP_NONE);
-    hwloc_topology_set_type_filter(*topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
-    hwloc_topology_set_flags(*topology, HWLOC_TOPOLOGY_FLAG_NO_DISTANCES | HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
-                                            HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
-    if (hwloc_topology_load(*topology) == 0)
-        return true;
-    hwloc_topology_destroy(*topology);
-    return false;
+    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+    hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
+    hwloc_topology_set_icache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+    hwloc_topology_set_type_filter(topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
+#if HWLOC_API_VERSION >= 0x00020800
+    hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_NO_DISTANCES | HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
+                                           HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
+#endif
+}
+
+/* hwloc reads this variable itself, and has no function for it. */
+static int check_file_system_root(hwloc_topology_t topology, const char *root)
+{
+    (void)topology;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/sys", root);
+    return access(path, X_OK);
+}
+
+/* Left to itself, hwloc passes over a bad description without a word, and describes this machine. The last of these
+ * that is set counts. */
+static const struct description {
+    const char *variable, *expected;
+    int (*use)(hwloc_topology_t topology, const char *value);
+} descriptions[] = {{"HWLOC_FSROOT", "a folder with a copy of /sys", check_file_system_root},
+                    {"HWLOC_XMLFILE", "a readable file from `lstopo --of xml`", hwloc_topology_set_xml},
+                    {"HWLOC_SYNTHETIC",
+                     "a description such as 'l3:1(size=8388608) l2:4(size=524288) l1d:1(size=49152) core:1 pu:1'",
+                     hwloc_topology_set_synthetic}};
+
+static bool refuse_description(const struct description *d, hbltile_diag *diag)
+{
+    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s is '%.300s', but must be %s", d->variable, getenv(d->variable),
+                     d->expected);
 }
 
 /* With OMP_PROC_BIND, the OpenMP runtime has already pinned this thread, and its binding says nothing of the rest. */
@@ -143,37 +166,25 @@ static void read_topology(machine *m, hwloc_topology_t topology)
     }
 }
 
-/* The first line of a small file; empty if it cannot be read. */
-static void read_line(const char *folder, const char *name, char *line, int size)
+/* Where nothing is described and this machine cannot be read, `m` stays as it is. */
+static bool discover(machine *m, hwloc_topology_t topology, hbltile_diag *diag)
 {
-    char path[PATH_MAX + 64];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file || !fgets(line, size, file))
-        line[0] = '\0';
-    if (file)
-        fclose(file);
-}
-
-/* Applies the limits of this process's control group (version 2) and of those above it. "max" reads as 0. */
-static void apply_control_groups(machine *m)
-{
-    static const char root[] = "/sys/fs/cgroup";
-    char line[PATH_MAX - sizeof root], folder[PATH_MAX];
-    read_line("/proc/self", "cgroup", line, sizeof line);
-    line[strcspn(line, "\n")] = '\0';
-    snprintf(folder, sizeof folder, "%s%s", root, strncmp(line, "0::/", 4) == 0 ? line + 3 : "");
-    for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = '\0') {
-        read_line(folder, "memory.max", line, sizeof line);
-        int64_t bytes = strtoll(line, NULL, 10);
-        if (bytes > 0)
-            m->memory_bytes = min64(m->memory_bytes, bytes);
-        read_line(folder, "cpu.max", line, sizeof line);
-        char *rest;
-        int64_t quota = strtoll(line, &rest, 10), period = strtoll(rest, NULL, 10);
-        if (quota > 0 && period > 0)
-            m->cores = (int)min64(m->cores, ceil_div(quota, period));
+    const struct description *used = NULL;
+    limit_discovery(topology);
+    for (const struct description *d = descriptions; d < descriptions + sizeof descriptions / sizeof *d; d++) {
+        const char *value = getenv(d->variable);
+        if (!value || !*value)
+            continue;
+        if (d->use(topology, value) != 0)
+            return refuse_description(d, diag);
+        used = d;
     }
+
+    if (hwloc_topology_load(topology) != 0)
+        return !used || refuse_description(used, diag);
+    restrict_to_binding(topology);
+    read_topology(m, topology);
+    return true;
 }
 
 bool machine_detect(machine *m, hbltile_diag *diag)
@@ -183,13 +194,19 @@ bool machine_detect(machine *m, hbltile_diag *diag)
         return false;
     m->vector.adds_by_multiplying |= m->vector.fused_multiply_add && adds_where_it_compares();
     identify_cpu(m->cpu, sizeof m->cpu);
+
     hwloc_topology_t topology;
-    if (load_topology(&topology)) {
-        restrict_to_binding(topology);
-        read_topology(m, topology);
+    if (hwloc_topology_init(&topology) == 0) {
+        const bool described_well = discover(m, topology, diag);
         hwloc_topology_destroy(topology);
+        if (!described_well)
+            return false;
     }
-    apply_control_groups(m);
+
+    const group_limits limits = control_group_limits(CONTROL_GROUP_MEMBERSHIP, CONTROL_GROUP_ROOT);
+    m->memory_bytes = min64(m->memory_bytes, limits.memory_bytes);
+    m->cores = (int)min64(m->cores, limits.cores);
+
     if (m->cache_count == 0) { /* sizes that nearly every current processor has at least */
         m->caches[m->cache_count++] = (cache_level){32 << 10, 64, 8, 1};
         m->caches[m->cache_count++] = (cache_level){256 << 10, 64, 8, 1};
