@@ -67,7 +67,7 @@ static const repetition *live_block(const timeline *t, const repetition *r)
 static void note_snapshot(const expansion *x, const timeline *t, const repetition *reverse, pruning *found)
 {
     const repetition *whole = x->facts[reverse->reverses->id]->recorded;
-    const repetition *state = repetition_replayed_part(x->arena, x->program, live_block(t, whole), reverse);
+    const repetition *state = repetition_replayed_part(x->arena, live_block(t, whole), reverse);
     for (int k = 0, kept = 0; k < whole->carried_count; k++) {
         const value *v = whole->carried[k].inside;
         const bool is_kept = kept < state->carried_count && state->carried[kept].inside == v;

@@ -116,7 +116,7 @@ static void update_out_of_place(arena *a, repetition *r, int state_count)
 static void add_replay(rewriter *w, repetition *forward, repetition *reverse, bool is_counted)
 {
     arena *a = w->arena;
-    repetition *state = repetition_replayed_part(a, w->program, forward, reverse);
+    repetition *state = repetition_replayed_part(a, forward, reverse);
     const replay part = {w->store_count++, state->carried_count, is_counted};
     put_state_first(a, forward, state);
     update_out_of_place(a, forward, part.state_count);

@@ -1,6 +1,7 @@
 #include "loopnest/flow.h"
 
 #include "loopnest/history.h"
+#include "loopnest/table.h"
 
 static void visit_if_there(const value *v, value_visitor *visit, void *context)
 {
@@ -116,7 +117,8 @@ position statement_position(const statement *s)
 }
 
 /* A value that is needed makes its maker run, which needs others in turn. Each is followed once. */
-typedef struct {
+typedef struct origin {
+    struct origin *next_pending;
     const statement *maker;       /* or the block that carries it */
     const carried_value *carried; /* if it is an `inside` or a `final` */
     const value *was;             /* if it is restored */
@@ -124,17 +126,24 @@ typedef struct {
 } origin;
 
 typedef struct {
-    origin *origins; /* by value id */
+    table origins; /* by value id; not a list of all values, since each of many small blocks has a search */
     const statement *current;
-    int pending_count;
-    const value **pending;
+    origin *pending;
     bool found;
 } search;
+
+static origin *origin_of(search *s, const value *v)
+{
+    void **slot = table_slot(&s->origins, &v->id, sizeof v->id);
+    if (!*slot)
+        *slot = ARENA_NEW(s->origins.arena, origin, 1);
+    return *slot;
+}
 
 static void note_maker(void *context, const value *v)
 {
     search *s = context;
-    s->origins[v->id].maker = s->current;
+    origin_of(s, v)->maker = s->current;
 }
 
 static void note_makers(search *s, const block *b)
@@ -146,10 +155,10 @@ static void note_makers(search *s, const block *b)
             continue;
         const repetition *r = s->current->repetition;
         for (int c = 0; c < r->carried_count; c++)
-            s->origins[r->carried[c].inside->id] = s->origins[r->carried[c].final->id] =
+            *origin_of(s, r->carried[c].inside) = *origin_of(s, r->carried[c].final) =
                 (origin){.maker = s->current, .carried = &r->carried[c]};
         for (int each = 0; each < r->restored_count; each++)
-            s->origins[r->restored[each].value->id].was = r->restored[each].was;
+            origin_of(s, r->restored[each].value)->was = r->restored[each].was;
         note_makers(s, &r->body);
     }
 }
@@ -157,9 +166,12 @@ static void note_makers(search *s, const block *b)
 static void need(void *context, const value *v)
 {
     search *s = context;
-    if (!s->origins[v->id].needed)
-        s->pending[s->pending_count++] = v;
-    s->origins[v->id].needed = true;
+    origin *o = origin_of(s, v);
+    if (o->needed)
+        return;
+    o->needed = true;
+    o->next_pending = s->pending;
+    s->pending = o;
 }
 
 static void need_sources(search *s, const origin *o)
@@ -182,7 +194,7 @@ static void need_sources(search *s, const origin *o)
 static void note_if_needed(void *context, const value *v)
 {
     search *s = context;
-    s->found |= s->origins[v->id].needed;
+    s->found |= origin_of(s, v)->needed;
 }
 
 static block live_part(arena *a, search *s, const block *b);
@@ -193,12 +205,12 @@ static repetition *live_repetition(arena *a, search *s, const repetition *whole)
     r->carried = NULL;
     r->carried_count = 0;
     for (int c = 0; c < whole->carried_count; c++)
-        if (s->origins[whole->carried[c].inside->id].needed || s->origins[whole->carried[c].final->id].needed)
+        if (origin_of(s, whole->carried[c].inside)->needed || origin_of(s, whole->carried[c].final)->needed)
             *ARENA_PUSH(a, r->carried, r->carried_count) = whole->carried[c];
     r->restored = NULL;
     r->restored_count = 0;
     for (int k = 0; k < whole->restored_count; k++)
-        if (s->origins[whole->restored[k].value->id].needed)
+        if (origin_of(s, whole->restored[k].value)->needed)
             *ARENA_PUSH(a, r->restored, r->restored_count) = whole->restored[k];
     r->body = live_part(a, s, &whole->body);
     return r;
@@ -209,7 +221,7 @@ static block live_part(arena *a, search *s, const block *b)
     block live = {0};
     for (int k = 0; k < b->count; k++) {
         statement kept = b->statements[k];
-        s->found = kept.kind == STATEMENT_DETACH && s->origins[kept.detached->id].needed;
+        s->found = kept.kind == STATEMENT_DETACH && origin_of(s, kept.detached)->needed;
         statement_visit_results(&kept, note_if_needed, s);
         if (!s->found)
             continue;
@@ -220,42 +232,53 @@ static block live_part(arena *a, search *s, const block *b)
     return live;
 }
 
-static search start_search(arena *a, const program *p, const block *b)
+static search start_search(arena *scratch, const block *b)
 {
-    search s = {.origins = ARENA_NEW(a, origin, p->value_count),
-                .pending = ARENA_NEW(a, const value *, p->value_count)};
+    search s = {.origins.arena = scratch};
     note_makers(&s, b);
     return s;
 }
 
 static void follow_needs(search *s)
 {
-    while (s->pending_count)
-        need_sources(s, &s->origins[s->pending[--s->pending_count]->id]);
+    while (s->pending) {
+        const origin *o = s->pending;
+        s->pending = o->next_pending;
+        need_sources(s, o);
+    }
 }
 
 block program_live_body(arena *a, const program *p)
 {
-    search s = start_search(a, p, &p->body);
+    arena scratch = {0};
+    search s = start_search(&scratch, &p->body);
     for (int o = 0; o < p->output_count; o++)
         need(&s, p->outputs[o]);
     follow_needs(&s);
-    return live_part(a, &s, &p->body);
+
+    const block live = live_part(a, &s, &p->body);
+    arena_free(&scratch);
+    return live;
 }
 
-repetition *repetition_replayed_part(arena *a, const program *p, const repetition *r, const repetition *reverse)
+repetition *repetition_replayed_part(arena *a, const repetition *r, const repetition *reverse)
 {
     repetition untested = *r;
     untested.until = NULL;
     const lasting_reads lasting = history_lasting_reads(a, r);
     untested.body = history_read_from_final(a, &r->body, &lasting);
-    search s = start_search(a, p, &(block){1, &(statement){.kind = STATEMENT_REPETITION, .repetition = &untested}});
+
+    arena scratch = {0};
+    search s = start_search(&scratch, &(block){1, &(statement){.kind = STATEMENT_REPETITION, .repetition = &untested}});
     for (int c = 0; c < r->carried_count; c++)
-        s.origins[r->carried[c].final->id] = (origin){0};
+        *origin_of(&s, r->carried[c].final) = (origin){0};
     for (int k = 0; k < reverse->restored_count; k++)
         need(&s, reverse->restored[k].was);
     follow_needs(&s);
     for (int c = 0; c < r->carried_count; c++)
-        s.origins[r->carried[c].final->id].needed = false;
-    return live_repetition(a, &s, &untested);
+        origin_of(&s, r->carried[c].final)->needed = false;
+
+    repetition *part = live_repetition(a, &s, &untested);
+    arena_free(&scratch);
+    return part;
 }

@@ -25,6 +25,6 @@ block program_live_body(arena *a, const program *p);
 /* A copy of a block of the program, without its `until`, and with only what it takes to compute the values that
  * `reverse` restores from it. What that copy carries, in the block's order, is a snapshot. It may read the block's
  * results; see history.h. */
-repetition *repetition_replayed_part(arena *a, const program *p, const repetition *r, const repetition *reverse);
+repetition *repetition_replayed_part(arena *a, const repetition *r, const repetition *reverse);
 
 #endif

@@ -59,7 +59,12 @@ static int record(recorder *r, const expr *node)
 
 tape tape_of_nest(arena *a, const nest *n)
 {
-    recorder r = {.arena = a, .nest = n, .by_address.arena = a, .by_content.arena = a};
+    /* The tables are several times the size of the tape, and the caller's arena may last as long as the program. */
+    arena scratch = {0};
+    recorder r = {.arena = &scratch, .nest = n, .by_address.arena = &scratch, .by_content.arena = &scratch};
     record(&r, n->body);
-    return r.tape;
+
+    const tape kept = {r.tape.count, ARENA_COPY(a, r.tape.operations, r.tape.count)};
+    arena_free(&scratch);
+    return kept;
 }
