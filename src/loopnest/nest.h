@@ -68,6 +68,8 @@ typedef enum {
     EXPR_TANH,
     EXPR_SIN,
     EXPR_COS,
+    EXPR_F32, /* its operand, rounded to f32 */
+    EXPR_F64, /* its operand; the nest that has one computes in f64 */
     /* Two operands. Max and min pass NaN on; comparisons give 0 or 1. */
     EXPR_ADD,
     EXPR_SUBTRACT,
@@ -156,7 +158,7 @@ const expr *expr_binary(arena *a, expr_kind kind, const expr *left, const expr *
 
 /* The points of the box, or INT64_MAX if they are that many or more. */
 int64_t nest_box_points(const nest *n);
-/* The type that the nest computes in: f32 if none of its arrays is f64. */
+/* The type that the nest computes in: f32 if none of its arrays is f64, and its body has no EXPR_F64. */
 dtype nest_compute_type(const nest *n);
 /* A copy whose references, subscripts, constraints and exclusions may be changed. */
 nest *nest_copy(arena *a, const nest *n);

@@ -10,13 +10,13 @@ const char *notation_spelling(expr_kind kind)
         [EXPR_ADD] = "+",         [EXPR_SUBTRACT] = "-", [EXPR_MULTIPLY] = "*",   [EXPR_DIVIDE] = "/",
         [EXPR_POWER] = "^",       [EXPR_MAX] = "max",    [EXPR_MIN] = "min",      [EXPR_LESS] = "<",
         [EXPR_LESS_EQUAL] = "<=", [EXPR_EQUAL] = "==",   [EXPR_NOT_EQUAL] = "!=", [EXPR_GREATER_EQUAL] = ">=",
-        [EXPR_GREATER] = ">",     [EXPR_WHEN] = "when"};
+        [EXPR_GREATER] = ">",     [EXPR_WHEN] = "when",  [EXPR_F32] = "f32",      [EXPR_F64] = "f64"};
     return spellings[kind];
 }
 
 bool notation_is_function(expr_kind kind)
 {
-    return (kind >= EXPR_ABS && kind <= EXPR_COS) || (kind >= EXPR_MAX && kind <= EXPR_WHEN);
+    return (kind >= EXPR_ABS && kind <= EXPR_F64) || (kind >= EXPR_MAX && kind <= EXPR_WHEN);
 }
 
 static bool is_repeated_product(const expr *e)

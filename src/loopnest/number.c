@@ -66,6 +66,10 @@ static double apply_real(expr_kind kind, double x, double y)
     switch (kind) {
     case EXPR_NEGATE:
         return -x;
+    case EXPR_F32:
+        return (float)x;
+    case EXPR_F64:
+        return x;
     case EXPR_ADD:
         return x + y;
     case EXPR_SUBTRACT:

@@ -321,8 +321,8 @@ static bool identify_function(const parser *p, node *n)
                          n->begin, length, n->begin);
     return DIAG_FAIL(
         p->diag, HBLTILE_INVALID, n->at,
-        "unknown function '%.*s': there are exp, log, sqrt, tanh, sin, cos, abs, max, min, when, sum, prod, len, "
-        "value and those that a `function` has defined by now, and subscripts go in square brackets",
+        "unknown function '%.*s': there are exp, log, sqrt, tanh, sin, cos, abs, f32, f64, max, min, when, sum, "
+        "prod, len, value and those that a `function` has defined by now, and subscripts go in square brackets",
         length, n->begin);
 }
 
