@@ -1,15 +1,16 @@
 #include "base/arena.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #ifdef __SANITIZE_ADDRESS__
-enum { BLOCK_BYTES = 0 }; /* a block for each allocation, so that the sanitizer sees overruns */
+enum { FIRST_BLOCK_BYTES = 0, BLOCK_BYTES = 0 }; /* a block for each allocation, so that the sanitizer sees overruns */
 #else
-enum { BLOCK_BYTES = 32768 };
+enum { FIRST_BLOCK_BYTES = 2048, BLOCK_BYTES = 32768 }; /* blocks double, since most arenas are small and brief */
 #endif
 
 struct arena_block {
@@ -34,6 +35,26 @@ _Noreturn void arena_exhausted(void)
     abort();
 }
 
+/* A large item gets a block of its own, behind the current one, whose room is then not lost. */
+static struct arena_block *add_block(arena *a, size_t bytes)
+{
+    size_t usual = a->blocks ? 2 * a->blocks->capacity : FIRST_BLOCK_BYTES;
+    if (usual > BLOCK_BYTES)
+        usual = BLOCK_BYTES;
+    const bool is_large = bytes > BLOCK_BYTES / 4;
+    const size_t capacity = is_large || bytes > usual ? bytes : usual;
+
+    struct arena_block *block = calloc(1, sizeof *block + capacity);
+    if (!block)
+        arena_exhausted();
+    block->capacity = capacity;
+
+    struct arena_block **link = is_large && a->blocks ? &a->blocks->next : &a->blocks;
+    block->next = *link;
+    *link = block;
+    return block;
+}
+
 void *arena_alloc(arena *a, size_t count, size_t size)
 {
     const size_t alignment = _Alignof(max_align_t);
@@ -42,15 +63,8 @@ void *arena_alloc(arena *a, size_t count, size_t size)
         arena_exhausted();
     bytes = (bytes + alignment - 1) / alignment * alignment;
     struct arena_block *block = a->blocks;
-    if (!block || block->capacity - block->used < bytes) {
-        size_t capacity = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
-        block = calloc(1, sizeof *block + capacity);
-        if (!block)
-            arena_exhausted();
-        block->capacity = capacity;
-        block->next = a->blocks;
-        a->blocks = block;
-    }
+    if (!block || block->capacity - block->used < bytes)
+        block = add_block(a, bytes);
     block->used += bytes;
     return (char *)block->data + block->used - bytes;
 }

@@ -18,6 +18,13 @@ static inline uint64_t random_bits(uint64_t *state)
     return z ^ (z >> 31);
 }
 
+/* The hash of a list, from that of the items before its last. */
+static inline uint64_t random_hash(uint64_t hash, uint64_t item)
+{
+    hash ^= item;
+    return random_bits(&hash);
+}
+
 /* From low to high, both included. */
 static inline int64_t random_between(uint64_t *state, int64_t low, int64_t high)
 {

@@ -1,5 +1,6 @@
 #include "exec/nest_match.h"
 
+#include "base/random.h"
 #include "loopnest/tape.h"
 
 #include <math.h>
@@ -65,6 +66,35 @@ bool nests_alike(const nest *n, const nest *other)
             first_with_value(n, r) != first_with_value(other, r))
             return false;
     return same_body(n, other);
+}
+
+static uint64_t hash_affine(uint64_t hash, const affine *f, const nest *n)
+{
+    for (int l = 0; l < n->loop_count; l++)
+        hash = random_hash(hash, (uint64_t)f->coefficient[l]);
+    return random_hash(hash, (uint64_t)f->constant);
+}
+
+uint64_t nest_likeness(const nest *n)
+{
+    uint64_t hash = 0;
+    for (int l = 0; l < n->loop_count; l++)
+        hash = random_hash(hash, (uint64_t)n->loops[l].extent);
+    for (int c = 0; c < n->constraint_count; c++)
+        hash = hash_affine(hash, &n->constraints[c], n);
+    for (const reference *r = n->references; r < n->references + n->reference_count; r++)
+        for (int axis = 0; axis < r->value->array->rank; axis++)
+            hash = hash_affine(hash, &r->subscripts[axis], n);
+
+    arena scratch = {0};
+    const tape body = tape_of_nest(&scratch, n);
+    for (const operation *op = body.operations; op < body.operations + body.count; op++) {
+        uint64_t bits;
+        memcpy(&bits, &op->number, sizeof bits);
+        hash = random_hash(random_hash(hash, op->kind), bits);
+    }
+    arena_free(&scratch);
+    return hash;
 }
 
 const nest *nest_piece_of(arena *a, const nest *piece, const nest *alike)

@@ -5,6 +5,8 @@
 #include "loopnest/nest.h"
 
 bool nests_alike(const nest *n, const nest *other);
+/* The same for nests that are alike. */
+uint64_t nest_likeness(const nest *n);
 /* A piece of a nest, as the same piece of one that is alike. */
 const nest *nest_piece_of(arena *a, const nest *piece, const nest *alike);
 

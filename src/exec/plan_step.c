@@ -6,6 +6,7 @@
 #include "exec/plain_c.h"
 #include "exec/reference.h"
 #include "exec/sparse/code.h"
+#include "loopnest/table.h"
 
 #include <string.h>
 
@@ -57,35 +58,60 @@ void plan_step_write(c_file *file, const plan_step *step, const char *name)
 
 const char *plan_step_source(arena *a, const plan_step *step)
 {
-    c_file file = {.helpers.arena = a, .functions.arena = a};
+    arena scratch = {0};
+    c_file file = {.helpers.arena = &scratch, .functions.arena = &scratch};
     plan_step_write(&file, step, PLAN_KERNEL_NAME);
-    text_add(&file.helpers, "\n%s", text_string(&file.functions));
-    return text_string(&file.helpers);
+    const char *source = arena_format(a, "%s\n%s", text_string(&file.helpers), text_string(&file.functions));
+    arena_free(&scratch);
+    return source;
 }
 
-static int kernel_for(arena *a, const program_plan *plan, plan_kernels *kernels, int s)
+/* Both tables give the place in `of_step` of the first step that had the key. */
+typedef struct {
+    arena *arena;
+    plan_kernels kernels;
+    table by_plan, by_source;
+} kernel_search;
+
+static void find_kernel(kernel_search *search, const plan_step *step, int s)
 {
-    const plan_step *step = &plan->steps[s];
-    for (int k = 0; step->kernel && k < kernels->count; k++)
-        if (plan->steps[kernels->first_step[k]].kernel == step->kernel)
-            return k;
-    const char *source = plan_step_source(a, step);
-    for (int k = 0; k < kernels->count; k++)
-        if (strcmp(kernels->sources[k], source) == 0)
-            return k;
-    kernels->sources[kernels->count] = source;
-    kernels->first_step[kernels->count] = s;
-    return kernels->count++;
+    plan_kernels *kernels = &search->kernels;
+    void **of_plan = table_slot(&search->by_plan, &step->kernel, sizeof step->kernel);
+    if (step->kernel && *of_plan) {
+        kernels->of_step[s] = *(int *)*of_plan;
+        return;
+    }
+    *of_plan = &kernels->of_step[s];
+
+    arena scratch = {0};
+    const char *source = plan_step_source(&scratch, step);
+    void **of_source = table_slot(&search->by_source, source, strlen(source));
+    if (!*of_source) {
+        *of_source = &kernels->of_step[s];
+        kernels->sources[kernels->count] = ARENA_COPY(search->arena, source, strlen(source) + 1);
+        kernels->first_step[kernels->count] = s;
+        kernels->of_step[s] = kernels->count++;
+    }
+    kernels->of_step[s] = *(int *)*of_source;
+    arena_free(&scratch);
 }
 
 plan_kernels program_plan_kernels(arena *a, const program_plan *plan)
 {
-    int steps = plan->step_count;
-    plan_kernels kernels = {0, ARENA_NEW(a, const char *, steps), ARENA_NEW(a, int, steps), ARENA_NEW(a, int, steps)};
+    const int steps = plan->step_count;
+    arena scratch = {0};
+    kernel_search search = {
+        .arena = a,
+        .kernels = {0, ARENA_NEW(a, const char *, steps), ARENA_NEW(a, int, steps), ARENA_NEW(a, int, steps)},
+        .by_plan.arena = &scratch,
+        .by_source.arena = &scratch};
+
     for (int s = 0; s < steps; s++) {
-        bool compiled =
-            plan->steps[s].kind == STEP_PLAIN || plan->steps[s].kind == STEP_TUNED || plan->steps[s].vector_bytes;
-        kernels.of_step[s] = compiled ? kernel_for(a, plan, &kernels, s) : -1;
+        const plan_step *step = &plan->steps[s];
+        search.kernels.of_step[s] = -1;
+        if (step->kind == STEP_PLAIN || step->kind == STEP_TUNED || step->vector_bytes)
+            find_kernel(&search, step, s);
     }
-    return kernels;
+    arena_free(&scratch);
+    return search.kernels;
 }

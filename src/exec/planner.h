@@ -5,6 +5,7 @@
 #include "exec/fusion.h"
 #include "exec/program_plan.h"
 #include "exec/replay.h"
+#include "loopnest/table.h"
 
 /* How an event runs. */
 typedef struct {
@@ -27,9 +28,10 @@ typedef struct {
     int spare;               /* of an `inside` value: the buffer that it trades places with after each pass, or -1 */
 } usage;
 
-typedef struct {
+typedef struct tuning {
     const nest *nest;
     nest_plan plan;
+    struct tuning *next; /* of the same likeness */
 } tuning;
 
 typedef struct {
@@ -42,8 +44,7 @@ typedef struct {
     method *methods;
     usage *values;
     fusion fusion; /* unused if the statements have schedules of their own */
-    int tuning_count;
-    tuning *tunings;
+    table tunings; /* by nest_likeness */
 } planner;
 
 /* Whether the block needs the carried value's initial contents. */

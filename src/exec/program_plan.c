@@ -72,15 +72,17 @@ static bool check_nest(const nest *n, const schedule *own, hbltile_diag *diag)
 /* Networks repeat their layers, and planning is most of the time that a cached program takes to start. */
 static bool tune(planner *p, const nest *n, nest_plan *plan)
 {
-    for (int t = 0; t < p->tuning_count; t++)
-        if (nests_alike(n, p->tunings[t].nest)) {
-            *plan = p->tunings[t].plan;
+    const uint64_t likeness = nest_likeness(n);
+    void **first = table_slot(&p->tunings, &likeness, sizeof likeness);
+    for (const tuning *t = *first; t; t = t->next)
+        if (nests_alike(n, t->nest)) {
+            *plan = t->plan;
             return true;
         }
     if (!nest_plan_make(p->arena, n, p->machine, p->plan->threads,
                         p->options.choose ? p->options.choose : kernel_choose, plan))
         return false;
-    *ARENA_PUSH(p->arena, p->tunings, p->tuning_count) = (tuning){n, *plan};
+    *first = ARENA_COPY(p->arena, (&(tuning){n, *plan, *first}), 1);
     return true;
 }
 
@@ -312,6 +314,7 @@ bool program_plan_make(arena *a, const program *given, const machine *m, const p
                      .machine = m,
                      .options = options ? *options : (plan_options){0},
                      .plan = plan,
+                     .tunings.arena = a,
                      .timeline = timeline_of(a, p),
                      .values = ARENA_NEW(a, usage, p->value_count)};
     state.methods = ARENA_NEW(a, method, state.timeline.count);

@@ -1,6 +1,7 @@
 #include "loopnest/table.h"
 
-#include <stdint.h>
+#include "base/random.h"
+
 #include <string.h>
 
 typedef struct table_entry {
@@ -10,13 +11,17 @@ typedef struct table_entry {
     unsigned char key[];
 } entry;
 
-/* FNV-1a, folded so that the low bits depend on all the others. */
+/* A word at a time, since most keys are pointers and numbers. */
 static entry **bucket_of(const table *t, const unsigned char *key, size_t length)
 {
-    uint64_t hash = 0xcbf29ce484222325U;
-    for (size_t k = 0; k < length; k++)
-        hash = (hash ^ key[k]) * 0x100000001b3U;
-    return &t->buckets[(hash ^ (hash >> 32)) & (t->bucket_count - 1)];
+    uint64_t hash = length, word = 0;
+    for (; length >= sizeof word; key += sizeof word, length -= sizeof word) {
+        memcpy(&word, key, sizeof word);
+        hash = random_hash(hash, word);
+    }
+    for (word = 0; length; length--)
+        word = word << 8 | *key++;
+    return &t->buckets[random_hash(hash, word) & (t->bucket_count - 1)];
 }
 
 static entry *find(const table *t, const void *key, size_t length)
