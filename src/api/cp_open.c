@@ -98,7 +98,7 @@ static hbltile_status open_with(hbltile_cp **handle, opening job, hbltile_diag *
 
 static bool take_file(const opening *job, hbltile_diag *diag)
 {
-    return cp_files_read_tensor(&job->handle->decomposition, &job->handle->files, diag);
+    return cp_files_read_tensor(&job->handle->decomposition, &job->handle->files, job->options->index_base, diag);
 }
 
 hbltile_status hbltile_cp_open(hbltile_cp **cp, const char *path, const hbltile_options *options, hbltile_diag *diag)

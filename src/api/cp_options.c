@@ -2,6 +2,7 @@
 
 #include "cp/decomposition.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum { MAX_SWEEPS = 1000000000 };
@@ -40,8 +41,7 @@ bool cp_options_set(arena *a, cp_options *o, const char *option, const char *tex
         return quantity_integer(option, text, 0, INT32_MAX, &o->seed, diag);
     if (strcmp(option, "--sweeps") == 0)
         return quantity_integer(option, text, 1, MAX_SWEEPS, &o->sweeps, diag);
-    if (strcmp(option, "--tol") != 0)
-        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "there is no option '%s'", option + 2);
+    assert(strcmp(option, "--tol") == 0); /* the caller has refused unknown names */
     const bool read = set_real(option, text, &o->tolerance, diag);
     o->has_tolerance |= read;
     return read;

@@ -103,6 +103,8 @@ void cp_report_write(const cp *d, const cp_outcome *outcome, json_t *root)
     for (int mode = 0; mode < d->order; mode++)
         report_add(shape, NULL, json_integer(d->shape[mode]));
     report_add(root, "entries", json_integer(d->entries));
+    if (outcome->index_base)
+        report_add(root, "index_base", json_integer(!outcome->index_base->from_zero));
     (d->dense ? add_dense : add_sparse)(d, root);
     if (d->comm)
         add_ranks(d, outcome, root);

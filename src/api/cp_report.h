@@ -3,6 +3,7 @@
 #define API_CP_REPORT_H
 
 #include "cp/decomposition.h"
+#include "io/tns_base.h"
 
 #include <jansson.h>
 
@@ -11,7 +12,8 @@ typedef struct {
     bool converged;
     bool stray_factor; /* the output folder has more modes than the tensor */
     double fit, seconds, setup_seconds;
-    double *moved; /* over ranks, the bytes that each sent and received in the sweeps */
+    const tns_base *index_base; /* NULL unless the tensor is from a .tns file */
+    double *moved;              /* over ranks, the bytes that each sent and received in the sweeps */
 } cp_outcome;
 
 void cp_report_write(const cp *d, const cp_outcome *outcome, json_t *root);

@@ -48,7 +48,7 @@ static bool check_on_first_rank(arena *a, const hbltile_program *p, mpi_job *job
         span whole[ARRAY_MAX_RANK];
         void *data = room_for_whole(a, job, of);
         layout_box(&(division){0}, of, 0, whole);
-        if (!input_load_box(job->runner.comm, &ran->inputs[i], job->input_paths[i], RANDOM_SEED, whole, data, diag))
+        if (!input_load_box(&job->runner, &ran->inputs[i], job->input_paths[i], RANDOM_SEED, whole, data, diag))
             return false;
         inputs[i] = data;
     }
@@ -108,7 +108,10 @@ static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, h
 static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *job, json_t *root, hbltile_diag *diag)
 {
     ranks_runner *r = &job->runner;
-    if (!prepare(a, c, p, job, diag) || !runner_load(r, job->input_paths, RANDOM_SEED, diag))
+    if (!prepare(a, c, p, job, diag))
+        return false;
+    r->index_base = job->options.index_base;
+    if (!runner_load(r, job->input_paths, RANDOM_SEED, diag))
         return false;
     double best = INFINITY, seconds;
     for (int k = 0; k < max64(job->options.repeat, 1); k++) {

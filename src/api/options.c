@@ -1,6 +1,7 @@
 #include "api/options.h"
 
 #include "api/call.h"
+#include "api/option_uses.h"
 #include "tiler/grid.h"
 
 #include <stdlib.h>
@@ -27,6 +28,19 @@ const hbltile_options *options_or_defaults(const hbltile_options *options)
 {
     static const hbltile_options defaults;
     return options ? options : &defaults;
+}
+
+static int place_among_given(const hbltile_options *options, const char *name)
+{
+    int at = 0;
+    while (at < options->given_count && strcmp(options->given[at], name) != 0)
+        at++;
+    return at;
+}
+
+bool options_has(const hbltile_options *options, const char *name)
+{
+    return place_among_given(options, name) < options->given_count;
 }
 
 bool options_give_schedule(const hbltile_options *options)
@@ -151,9 +165,16 @@ static bool add_preprocessor_argument(hbltile_options *o, char letter, const cha
     return true;
 }
 
-static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
+static bool set_index_base(hbltile_options *o, const char *option, const char *text, hbltile_diag *diag)
 {
-    const setting *s = context;
+    if (strcmp(text, "0") != 0 && strcmp(text, "1") != 0)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s is 0 or 1, not '%.60s'", option, text);
+    o->index_base = (tns_base){*text == '0', TNS_ASKED};
+    return true;
+}
+
+static bool store_value(arena *scratch, const setting *s, hbltile_diag *diag)
+{
     hbltile_options *o = s->options;
     const char *option = arena_format(scratch, "--%.60s", s->name);
     if (strcmp(s->name, "bandwidth") == 0)
@@ -168,6 +189,8 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
         return dtype_from_name(s->value, &o->type) ||
                DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                          "%s is f64 or f32, or for analysis f16, bf16, i32, i16 or i8; not '%.60s'", option, s->value);
+    if (strcmp(s->name, "index-base") == 0)
+        return set_index_base(o, option, s->value, diag);
     if (strcmp(s->name, "keep") == 0)
         return keep_array(o, s->value);
     if (strcmp(s->name, "line-bytes") == 0)
@@ -205,6 +228,25 @@ static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
         return true;
     }
     return cp_options_set(&o->arena, &o->cp, option, s->value, diag);
+}
+
+static bool set_option(arena *scratch, void *context, hbltile_diag *diag)
+{
+    const setting *s = context;
+    hbltile_options *o = s->options;
+    const char *name = option_named(s->name);
+    if (!name)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "there is no option '%.60s'", s->name);
+    if (!store_value(scratch, s, diag))
+        return false;
+
+    const int at = place_among_given(o, name);
+    const bool *on = switch_named(o, name);
+    if (at == o->given_count)
+        *ARENA_PUSH(&o->arena, o->given, o->given_count) = name;
+    if (on && !*on)
+        o->given[at] = o->given[--o->given_count];
+    return true;
 }
 
 hbltile_status hbltile_options_set(hbltile_options *options, const char *name, const char *value, hbltile_diag *diag)
@@ -270,4 +312,30 @@ hbltile_status hbltile_options_set_sparse_shape(hbltile_options *options, const 
 {
     setting s = {.options = options, .name = name, .rank = rank, .shape = shape, .sparse = true, .entries = entries};
     return api_call(set_shape, &s, diag);
+}
+
+static bool set_type(arena *scratch, void *context, hbltile_diag *diag)
+{
+    (void)scratch;
+    const setting *s = context;
+    shape_binding *input = s->options->shapes;
+    int left = s->options->shape_count;
+    for (; left && strcmp(input->name, s->name) != 0; left--)
+        input++;
+    if (!left)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%.60s' needs its shape before its type", s->name);
+
+    const bool weak = input->rank == 0 && strcmp(s->value, "number") == 0;
+    if (!dtype_from_name(weak ? "f64" : s->value, &input->type))
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%.60s' is not a type that '%.60s' can have", s->value,
+                         s->name);
+    input->typed = true;
+    input->weak = weak;
+    return true;
+}
+
+hbltile_status hbltile_options_set_type(hbltile_options *options, const char *name, const char *type,
+                                        hbltile_diag *diag)
+{
+    return api_call(set_type, &(setting){.options = options, .name = name, .value = type}, diag);
 }

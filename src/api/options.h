@@ -5,6 +5,7 @@
 #include "api/cp_options.h"
 #include "api/quantity.h"
 #include "exec/program_plan.h"
+#include "io/tns_base.h"
 
 /* For a C file. */
 typedef struct {
@@ -17,6 +18,9 @@ typedef struct {
 /* Zeroed, it holds the defaults. */
 struct hbltile_options {
     arena arena;
+    int given_count;
+    const char **given; /* the names of those that are set, without the switches that are off */
+    tns_base index_base;
     /* For parsing. */
     int size_count, shape_count, kept_count;
     size_binding *sizes;
@@ -48,6 +52,7 @@ struct hbltile_options {
 };
 
 const hbltile_options *options_or_defaults(const hbltile_options *options);
+bool options_has(const hbltile_options *options, const char *name);
 bool options_give_schedule(const hbltile_options *options);
 
 #endif

@@ -35,7 +35,8 @@ described_array array_described(const array *a)
          .shape = a->shape,
          .bytes = buffer_bytes(a),
          .sparse = a->sparse_axes != 0,
-         .entries = a->sparse_axes ? (int64_t)fmin(a->entries * (double)sparse_width(a), 0x1p62) : 0},
+         .entries = a->sparse_axes ? (int64_t)fmin(a->entries * (double)sparse_width(a), 0x1p62) : 0,
+         .index_base = 1},
         a};
 }
 
@@ -59,7 +60,7 @@ static bool has_later_value(const program *p, const value *input)
     return false;
 }
 
-static void describe_arrays(hbltile_program *p)
+static void describe_arrays(hbltile_program *p, int index_base)
 {
     const program *written = p->written;
     p->inputs = ARENA_NEW(&p->arena, described_array, written->input_count);
@@ -69,8 +70,10 @@ static void describe_arrays(hbltile_program *p)
         p->inputs[i].public.assigned = has_later_value(written, written->inputs[i].value);
     }
     p->outputs = ARENA_NEW(&p->arena, described_array, written->output_count);
-    for (int o = 0; o < written->output_count; o++)
+    for (int o = 0; o < written->output_count; o++) {
         p->outputs[o] = array_described(p->expanded->outputs[o]->array);
+        p->outputs[o].public.index_base = index_base;
+    }
 }
 
 /* A copy in the program's arena, since the parser may keep what it is given. */
@@ -123,7 +126,7 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
     p->expanded = p->expanded ? storage_choose(&p->arena, p->expanded, diag) : NULL;
     if (!p->expanded)
         return false;
-    describe_arrays(p);
+    describe_arrays(p, !job->options->index_base.from_zero);
     given.middle_pass = true;
     p->analysed = !is_c && (has_for(scratch, p->written) || memmem(job->source, job->length, "!=", 2))
                       ? loopnest_parse(&p->arena, job->source, job->length, &given, diag)
@@ -198,6 +201,24 @@ const hbltile_array *hbltile_program_output(const hbltile_program *program, int 
 const hbltile_diag *hbltile_program_warning(const hbltile_program *program, int number)
 {
     return number >= 0 && number < program->expanded->warning_count ? &program->expanded->warnings[number] : NULL;
+}
+
+static hbltile_blocks blocks_in(const block *b)
+{
+    hbltile_blocks found = HBLTILE_NO_BLOCKS;
+    for (const statement *s = b->statements; s < b->statements + b->count; s++) {
+        if (s->kind != STATEMENT_REPETITION)
+            continue;
+        if (s->repetition->until || s->repetition->fixpoint || blocks_in(&s->repetition->body) == HBLTILE_OPEN_BLOCKS)
+            return HBLTILE_OPEN_BLOCKS;
+        found = HBLTILE_COUNTED_BLOCKS;
+    }
+    return found;
+}
+
+hbltile_blocks hbltile_program_blocks(const hbltile_program *program)
+{
+    return blocks_in(&program->written->body);
 }
 
 bool program_check_buffers(const hbltile_program *p, const void *const *inputs, void *const *outputs,

@@ -132,7 +132,7 @@ bool sparse_store_entries(const coo *t, const array *of, void *data, hbltile_dia
     return true;
 }
 
-bool sparse_write_either(arena *a, FILE *stream, const char *path, const array *of, const void *data,
+bool sparse_write_either(arena *a, FILE *stream, const char *path, int index_base, const array *of, const void *data,
                          hbltile_diag *diag)
 {
     if (of->sparse_axes && !sparse_handle_check(data, of, diag))
@@ -142,7 +142,7 @@ bool sparse_write_either(arena *a, FILE *stream, const char *path, const array *
             return false;
         const coo t =
             of->sparse_axes ? sparse_to_coo(a, data, of, threads_available()) : sparse_coo_of_dense(a, of, data);
-        tns_write(stream, &t);
+        tns_write(stream, &t, index_base);
         return true;
     }
     if (of->sparse_axes) {

@@ -17,7 +17,7 @@ bool sparse_handle_check(const hbltile_sparse *handle, const array *of, hbltile_
 /* Gives the data, which is a handle if the array is sparse, these entries. They are canonical and within the shape. */
 bool sparse_store_entries(const coo *t, const array *of, void *data, hbltile_diag *diag);
 /* As .tns or .npy, whichever suits the path. */
-bool sparse_write_either(arena *a, FILE *stream, const char *path, const array *of, const void *data,
+bool sparse_write_either(arena *a, FILE *stream, const char *path, int index_base, const array *of, const void *data,
                          hbltile_diag *diag);
 
 #endif

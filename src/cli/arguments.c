@@ -143,23 +143,11 @@ static int read_flag(command *c, int count, char *const *arguments, int *at)
     return add_flag(c, f, arguments[*at]);
 }
 
-static bool has_one_of(const command *c, const flag *const *flags)
-{
-    while (*flags && !command_value(c, *flags))
-        flags++;
-    return *flags;
-}
-
 static int pass_settings_on(command *c)
 {
     if (hbltile_options_new(&c->options, &c->diag))
         return source_blame(&c->source, &c->diag);
     for (const setting *s = c->settings; s != c->settings + c->setting_count; s++) {
-        if (s->flag && s->flag->needs && !command_value(c, s->flag->needs))
-            return command_misused(c, "%s does nothing without %s", s->flag->name, s->flag->needs->name);
-        if (s->flag && s->flag->needs_one && !has_one_of(c, s->flag->needs_one))
-            return command_misused(c, "%s does nothing without %s or %s", s->flag->name, s->flag->needs_one[0]->name,
-                                   s->flag->needs_one[1]->name);
         if (s->flag ? s->flag->for_library &&
                           hbltile_options_set(c->options, s->flag->list ? s->flag->list : s->flag->name + 2, s->value,
                                               &c->diag)

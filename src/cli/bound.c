@@ -19,9 +19,9 @@ const verb bound_verb = {.name = "bound",
                                      "hbltile bound examples/mttkrp.hbl --cache 4096words --explain\n"
                                      "hbltile bound examples/matmul.hbl i,j,k=32768 --ranks 512 --memory 96MiB\n"
                                      "hbltile bound examples/resnet50-layer.hbl n=32 --dtype bf16 --json\n",
-                         .flags = (const flag *const[]){&cache_flag, &dtype_flag, &shapes_flag, &explain_flag,
-                                                        &optimized_flag, &optimized_fast_math_flag, &ranks_flag,
-                                                        &grid_flag, &rank_memory_flag, &optimized_threads_flag,
-                                                        C_FILE_FLAGS, &json_flag, NULL},
+                         .flags = (const flag *const[]){&cache_flag, &dtype_flag, &shapes_flag, &index_base_flag,
+                                                        &explain_flag, &optimized_flag, &optimized_fast_math_flag,
+                                                        &ranks_flag, &grid_flag, &rank_memory_flag,
+                                                        &optimized_threads_flag, C_FILE_FLAGS, &json_flag, NULL},
                          .takes_program = true,
                          .run = bound};

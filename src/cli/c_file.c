@@ -19,13 +19,9 @@ const flag define_flag = {.name = "-D",
                           .help = "of a C file: define a macro",
                           .for_library = true,
                           .list = "define"};
-const flag of_flag = {.name = "--of",
-                      .value = "NAMES",
-                      .help = "of a C file: take the adjoint of these results",
-                      .for_library = true,
-                      .needs = &wrt_flag};
-const flag wrt_flag = {
-    .name = "--wrt", .value = "NAMES", .help = "with --of: by these inputs", .for_library = true, .needs = &of_flag};
+const flag of_flag = {
+    .name = "--of", .value = "NAMES", .help = "of a C file: take the adjoint of these results", .for_library = true};
+const flag wrt_flag = {.name = "--wrt", .value = "NAMES", .help = "with --of: by these inputs", .for_library = true};
 
 static bool names_c_file(const char *argument)
 {

@@ -17,23 +17,58 @@ int command_outcome(const command *c, hbltile_status status)
 static hbltile_status open_inputs(command *c)
 {
     const flag *in = verb_flag(c->verb, "--in");
-    const char *widest = NULL;
-    for (setting *s = c->settings; in && s != c->settings + c->setting_count; s++) {
+    const char **names = memory_new((size_t)c->setting_count, sizeof *names);
+    hbltile_file **files = memory_new((size_t)c->setting_count, sizeof *files);
+    int count = 0;
+    hbltile_status status = HBLTILE_OK;
+    for (setting *s = c->settings; in && !status && s != c->settings + c->setting_count; s++) {
         if (s->flag != in)
             continue;
-        if ((command_value(c, &mpi_flag) ? hbltile_mpi_file_open : hbltile_file_open)(&s->file, path_to_read(s->value),
-                                                                                      &c->diag))
-            return c->diag.status;
-        const hbltile_array *array = hbltile_file_array(s->file);
-        if (array->sparse ? hbltile_options_set_sparse_shape(c->options, s->name, array->rank, array->shape,
-                                                             array->entries, &c->diag)
-                          : hbltile_options_set_shape(c->options, s->name, array->rank, array->shape, &c->diag))
-            return c->diag.status;
-        if (!widest || strcmp(array->dtype, "f64") == 0)
-            widest = array->dtype;
+        status = hbltile_file_open_with(&s->file, path_to_read(s->value), c->options, &c->diag);
+        names[count] = s->name;
+        files[count++] = s->file;
     }
-    return widest && !command_value(c, &dtype_flag) ? hbltile_options_set(c->options, "dtype", widest, &c->diag)
-                                                    : HBLTILE_OK;
+
+    if (!status)
+        status = hbltile_options_set_files(c->options, count, names, files, &c->diag);
+    free(names);
+    free(files);
+    return status;
+}
+
+static bool is_tns_input(const setting *s)
+{
+    return s->file && hbltile_file_array(s->file)->sparse;
+}
+
+static void print_index_bases(const command *c)
+{
+    const char *gap = "\n";
+    for (const setting *s = c->settings; s != c->settings + c->setting_count; s++)
+        if (is_tns_input(s)) {
+            printf("%s%s is read with index base %d\n", gap, s->name, hbltile_file_array(s->file)->index_base);
+            gap = "";
+        }
+}
+
+void command_add_index_bases(const command *c, json_t *answer)
+{
+    json_t *bases = json_object();
+    for (const setting *s = c->settings; s != c->settings + c->setting_count; s++)
+        if (is_tns_input(s))
+            json_object_set_new(bases, s->name, json_integer(hbltile_file_array(s->file)->index_base));
+    if (json_object_size(bases))
+        json_object_set(answer, "index_base", bases);
+    json_decref(bases);
+}
+
+void command_print_answer(const command *c, const char *json)
+{
+    json_t *answer = json_loads(json, 0, NULL);
+    command_add_index_bases(c, answer);
+    json_dumpf(answer, stdout, 0);
+    putchar('\n');
+    json_decref(answer);
 }
 
 int command_load(command *c)
@@ -46,6 +81,8 @@ int command_load(command *c)
         return command_misused(c, "only one argument can be -, for standard input");
     int status = source_load(&c->source, c->program_argument);
     status = status ? status : c_file_announce(c);
+    if (!status && hbltile_options_check(c->options, c->verb->name, &c->diag))
+        status = command_misused(c, "%s", c->diag.message);
     return status ? status : command_outcome(c, open_inputs(c));
 }
 
@@ -76,9 +113,10 @@ int command_analyse(command *c, analysis *analyse, void (*show)(const json_t *an
     if (for_person) {
         json_t *answer = json_loads(json, 0, NULL);
         show(answer);
+        print_index_bases(c);
         json_decref(answer);
     } else {
-        puts(json);
+        command_print_answer(c, json);
     }
     hbltile_free(json);
     return 0;

@@ -51,6 +51,10 @@ int command_analyse(command *c, analysis *analyse, void (*show)(const json_t *an
 
 /* Fails early on a path that cannot be written, or that holds the program. */
 int command_probe_output(command *c, const char *path);
+/* Gives the JSON the key "index_base", if an input is a .tns file. */
+void command_add_index_bases(const command *c, json_t *answer);
+/* Prints the library's JSON with that key. */
+void command_print_answer(const command *c, const char *json);
 /* Prints the object as one line, and releases it. */
 void command_print_json(json_t *object);
 

@@ -187,8 +187,10 @@ static void show(const json_t *answer)
         show_ranks(answer);
     putchar('\n');
     print_product(json_object_get(answer, "shape"));
-    printf(", %s entries, ready in %s", answer_count(json_object_get(answer, "entries")).text,
-           time_figure(number(answer, "setup_seconds")).text);
+    printf(", %s entries", answer_count(json_object_get(answer, "entries")).text);
+    if (json_object_get(answer, "index_base"))
+        printf(", index base %.0f", number(answer, "index_base"));
+    printf(", ready in %s", time_figure(number(answer, "setup_seconds")).text);
     if (plan)
         printf("; plan: %s, %s", answer_string(plan, "name"), bytes_figure(plan, "measured_bytes").text);
     printf("\nfit %.7f, %s %.0f sweep%s of %s\n", number(answer, "fit"),
@@ -230,7 +232,7 @@ const verb cp_verb = {.name = "cp",
                                   "hbltile cp scan.npy --rank 8 --sweeps 200 --tol 1e-7 --ridge 1e-3\n"
                                   "hbltile cp ratings.tns --rank 32 --memory 512MiB --explain\n",
                       .flags = (const flag *const[]){&rank_flag, &sweeps_flag, &tolerance_flag, &ridge_flag, &seed_flag,
-                                                     &init_flag, &folder_flag, &kept_memory_flag, &cp_threads_flag,
-                                                     &plans_flag, &mpi_flag, &json_flag, NULL},
+                                                     &init_flag, &folder_flag, &index_base_flag, &kept_memory_flag,
+                                                     &cp_threads_flag, &plans_flag, &mpi_flag, &json_flag, NULL},
                       .takes_file = true,
                       .run = decompose};

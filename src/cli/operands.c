@@ -165,6 +165,8 @@ void operands_print(FILE *stream, const command *c, const operands *o)
         const setting *given = command_setting(c, &in_flag, input->name);
         add_array_row(&t, "in", input, o->inputs ? o->inputs[i] : NULL);
         table_cell(&t, "%s", given ? given->value : input->optional ? "optional, and not given" : "random");
+        if (given && hbltile_file_array(given->file)->sparse)
+            table_append(&t, ", index base %d", hbltile_file_array(given->file)->index_base);
     }
     for (int i = 0; i < o->output_count; i++) {
         const hbltile_array *output = hbltile_program_output(c->program, i);

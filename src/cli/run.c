@@ -22,11 +22,8 @@ static const flag tune_flag = {.name = "--tune",
                                        "remember the fastest",
                                .for_library = true};
 
-static const flag mpi_grid_flag = {.name = "--grid",
-                                   .value = "LIST",
-                                   .help = "with --mpi, your own grid of ranks: i=4,j=2",
-                                   .for_library = true,
-                                   .needs_one = (const flag *const[]){&mpi_flag, NULL}};
+static const flag mpi_grid_flag = {
+    .name = "--grid", .value = "LIST", .help = "with --mpi, your own grid of ranks: i=4,j=2", .for_library = true};
 
 typedef struct {
     long repeat;
@@ -136,6 +133,7 @@ static void report(const command *c, const job *j)
             json_object_set_new(object, "checked_as_optimized", json_true());
         if (j->tuning)
             json_object_set(object, "tuning", j->tuning);
+        command_add_index_bases(c, object);
         command_print_json(object);
         return;
     }
@@ -201,9 +199,10 @@ const verb run_verb = {.name = "run",
                                    "hbltile run examples/resnet50-layer.hbl --dtype f32 --repeat 10 --check\n"
                                    "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n"
                                    "mpirun -n 4 hbltile run examples/matmul.hbl --mpi\n",
-                       .flags = (const flag *const[]){&in_flag, &out_flag, &dtype_flag, &threads_flag, &repeat_flag,
-                                                      &check_flag, &no_optimize_flag, &fast_math_flag, &memory_flag,
-                                                      &snapshots_flag, &tune_flag, &tile_flag, &order_flag, &mpi_flag,
-                                                      &mpi_grid_flag, C_FILE_FLAGS, &json_flag, NULL},
+                       .flags =
+                           (const flag *const[]){&in_flag, &out_flag, &index_base_flag, &dtype_flag, &threads_flag,
+                                                 &repeat_flag, &check_flag, &no_optimize_flag, &fast_math_flag,
+                                                 &memory_flag, &snapshots_flag, &tune_flag, &tile_flag, &order_flag,
+                                                 &mpi_flag, &mpi_grid_flag, C_FILE_FLAGS, &json_flag, NULL},
                        .takes_program = true,
                        .run = run};

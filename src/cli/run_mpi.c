@@ -138,7 +138,7 @@ int run_on_ranks(command *c, long repeat, bool check)
     if (*answer_text(answer, "notice"))
         terminal_note(answer_text(answer, "notice"));
     if (command_value(c, &json_flag))
-        puts(json);
+        command_print_answer(c, json);
     else
         print_report(c, answer, repeat);
     json_decref(answer);

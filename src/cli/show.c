@@ -60,8 +60,9 @@ const verb show_verb = {.name = "show",
                         .examples = "hbltile show 'y[i] = A[i,j] * B[j,k] * x[k]' i,j,k=1000\n"
                                     "hbltile show examples/resnet50-layer.hbl --dot\n"
                                     "hbltile show examples/matmul.hbl --ranks 512\n",
-                        .flags = (const flag *const[]){&dtype_flag, &shapes_flag, &threads_flag, &no_optimize_flag,
-                                                       &fast_math_flag, &memory_flag, &snapshots_flag, &dot_flag,
-                                                       &mapping_flag, C_FILE_FLAGS, &json_flag, NULL},
+                        .flags =
+                            (const flag *const[]){&dtype_flag, &shapes_flag, &index_base_flag, &threads_flag,
+                                                  &no_optimize_flag, &fast_math_flag, &memory_flag, &snapshots_flag,
+                                                  &dot_flag, &mapping_flag, C_FILE_FLAGS, &json_flag, NULL},
                         .takes_program = true,
                         .run = show};

@@ -10,16 +10,10 @@ static const flag simulate_flag = {.name = "--simulate",
                                    .help = "also count the traffic by running every access through\n"
                                            "an ideal cache and an LRU one (for small nests)",
                                    .for_library = true};
-static const flag line_flag = {.name = "--line-bytes",
-                               .value = "N",
-                               .help = "of the LRU cache (default: 64)",
-                               .for_library = true,
-                               .needs = &simulate_flag};
-static const flag ways_flag = {.name = "--ways",
-                               .value = "N",
-                               .help = "of the LRU cache (default: 8)",
-                               .for_library = true,
-                               .needs = &simulate_flag};
+static const flag line_flag = {
+    .name = "--line-bytes", .value = "N", .help = "of the LRU cache (default: 64)", .for_library = true};
+static const flag ways_flag = {
+    .name = "--ways", .value = "N", .help = "of the LRU cache (default: 8)", .for_library = true};
 
 /* The traffic table has a column for each level, or two if the user gave a schedule: ours, then theirs. */
 typedef struct {
@@ -159,15 +153,26 @@ const verb tile_verb = {.name = "tile",
                                     "hbltile tile examples/matmul.hbl --cache 64K --multiple-of j=8 --double-buffer\n"
                                     "hbltile tile examples/matmul.hbl --cache 32K --tile i=32,j=32 --order i,j,k\n"
                                     "hbltile tile examples/matmul.hbl i,j,k=100 --cache 4KiB --simulate\n",
-                        .flags = (const flag *const[]){&cache_flag,       &dtype_flag,
-                                                       &shapes_flag,      &explain_flag,
-                                                       &optimized_flag,   &optimized_fast_math_flag,
-                                                       &ranks_flag,       &grid_flag,
-                                                       &rank_memory_flag, &optimized_threads_flag,
-                                                       &multiple_of_flag, &double_buffer_flag,
-                                                       &tile_flag,        &order_flag,
-                                                       &simulate_flag,    &line_flag,
-                                                       &ways_flag,        C_FILE_FLAGS,
-                                                       &json_flag,        NULL},
+                        .flags = (const flag *const[]){&cache_flag,
+                                                       &dtype_flag,
+                                                       &shapes_flag,
+                                                       &index_base_flag,
+                                                       &explain_flag,
+                                                       &optimized_flag,
+                                                       &optimized_fast_math_flag,
+                                                       &ranks_flag,
+                                                       &grid_flag,
+                                                       &rank_memory_flag,
+                                                       &optimized_threads_flag,
+                                                       &multiple_of_flag,
+                                                       &double_buffer_flag,
+                                                       &tile_flag,
+                                                       &order_flag,
+                                                       &simulate_flag,
+                                                       &line_flag,
+                                                       &ways_flag,
+                                                       C_FILE_FLAGS,
+                                                       &json_flag,
+                                                       NULL},
                         .takes_program = true,
                         .run = tile};

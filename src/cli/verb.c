@@ -17,10 +17,15 @@ const flag double_buffer_flag = {
 const flag dtype_flag = {.name = "--dtype",
                          .value = "TYPE",
                          .help = "of arrays that declare none: f64, f32, or for analysis\n"
-                                 "f16, bf16, i32, i16, i8 (default: the widest type among\n"
-                                 "the --in files, else f64)",
+                                 "f16, bf16, i32, i16, i8 (default: f32 if it holds what\n"
+                                 "the --in files have, else f64)",
                          .for_library = true};
 const flag explain_flag = {.name = "--explain", .help = "print the proofs", .for_library = true};
+const flag index_base_flag = {.name = "--index-base",
+                              .value = "0|1",
+                              .help = "where the coordinates of .tns files start (default:\n"
+                                      "1, or 0 in a file that has a 0)",
+                              .for_library = true};
 const flag json_flag = {.name = "--json", .help = "print one JSON object and nothing else"};
 const flag memory_flag = {.name = "--memory",
                           .value = "SIZE",
@@ -33,24 +38,18 @@ const flag fast_math_flag = {.name = "--fast-math",
                              .help = "also rewrite as if numbers were reals: cancel terms,\n"
                                      "split differences, multiply out squares",
                              .for_library = true};
-const flag optimized_fast_math_flag = {.name = "--fast-math",
-                                       .help = "with --optimized, also rewrite as if numbers were reals",
-                                       .for_library = true,
-                                       .needs = &optimized_flag};
+const flag optimized_fast_math_flag = {
+    .name = "--fast-math", .help = "with --optimized, also rewrite as if numbers were reals", .for_library = true};
 const flag optimized_memory_flag = {.name = "--memory",
                                     .value = "SIZE",
                                     .help = "with --optimized, the limit on temporary arrays",
-                                    .for_library = true,
-                                    .needs = &optimized_flag};
+                                    .for_library = true};
 const flag multiple_of_flag = {
     .name = "--multiple-of", .value = "LIST", .help = "tiles span multiples of these: k=16,j=4", .for_library = true};
 const flag optimized_flag = {
     .name = "--optimized", .help = "analyse the nests that run, not those written", .for_library = true};
-const flag optimized_threads_flag = {.name = "--threads",
-                                     .value = "N",
-                                     .help = "with --optimized, the threads to plan for",
-                                     .for_library = true,
-                                     .needs = &optimized_flag};
+const flag optimized_threads_flag = {
+    .name = "--threads", .value = "N", .help = "with --optimized, the threads to plan for", .for_library = true};
 const flag order_flag = {
     .name = "--order", .value = "LIST", .help = "your own loop order, the outermost first: j,i,k", .for_library = true};
 const flag ranks_flag = {
@@ -61,8 +60,7 @@ const flag rank_memory_flag = {.name = "--memory",
                                .value = "SIZE",
                                .help = "with --ranks, each rank's memory (default: ample);\n"
                                        "with --optimized, the limit on temporaries",
-                               .for_library = true,
-                               .needs_one = (const flag *const[]){&optimized_flag, &ranks_flag, &grid_flag, NULL}};
+                               .for_library = true};
 const flag shapes_flag = {
     .name = "--in", .value = "NAME=FILE", .help = "take an input's shape from a .npy file", .repeatable = true};
 const flag snapshots_flag = {.name = "--snapshots",

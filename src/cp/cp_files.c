@@ -44,11 +44,11 @@ static bool read_dense(cp *d, npy_file *file, hbltile_diag *diag)
     return cp_agree(d, data, diag) && dense_tree_make(d, data, file->type, NULL, box, diag);
 }
 
-static bool read_sparse(cp *d, tns_file *file, hbltile_diag *diag)
+static bool read_sparse(cp *d, tns_file *file, tns_base asked, hbltile_diag *diag)
 {
     coo t = {0};
     tns_summary summary = {0};
-    bool read = tns_open(file, d->name, diag);
+    bool read = tns_open(file, d->name, asked, diag);
     file->finite_only = true;
     read = read && tns_read_part(&d->tensor_arena, file, d->comm ? d->comm->rank : 0, d->comm ? d->comm->size : 1, &t,
                                  &summary, d->settings.threads, diag);
@@ -61,7 +61,7 @@ static bool read_sparse(cp *d, tns_file *file, hbltile_diag *diag)
     return cp_agree(d, read, diag) && sparse_tensor_take(d, &t, diag);
 }
 
-bool cp_files_read_tensor(cp *d, cp_files *files, hbltile_diag *diag)
+bool cp_files_read_tensor(cp *d, cp_files *files, tns_base asked, hbltile_diag *diag)
 {
     struct stat status;
     const bool shareable = !d->comm || stat(d->name, &status) != 0 || S_ISREG(status.st_mode) ||
@@ -71,7 +71,7 @@ bool cp_files_read_tensor(cp *d, cp_files *files, hbltile_diag *diag)
         return false;
     const char *ending = strrchr(d->name, '.');
     return ending && strcasecmp(ending, ".npy") == 0 ? read_dense(d, &files->npy, diag)
-                                                     : read_sparse(d, &files->tns, diag);
+                                                     : read_sparse(d, &files->tns, asked, diag);
 }
 
 static const char *path_of(arena *a, const cp *d, const char *folder, int number)

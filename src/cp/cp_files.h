@@ -20,7 +20,7 @@ typedef struct {
 } cp_files;
 
 /* Dense if d->name ends in .npy, else sparse. */
-bool cp_files_read_tensor(cp *d, cp_files *files, hbltile_diag *diag);
+bool cp_files_read_tensor(cp *d, cp_files *files, tns_base asked, hbltile_diag *diag);
 /* Gives a mode's block, in d->scratch; NULL on failure. */
 double *cp_files_read_block(cp *d, cp_files *files, const char *folder, int mode, hbltile_diag *diag);
 /* Whether saving is likely to succeed. These two change nothing, and are not collective. */

@@ -94,8 +94,11 @@ static const char *sift_row(reader *r, const walk *w)
             if (cause)
                 return cause;
         }
-        buffer_set(r->type, r->data, w->memory_at + k * w->in_memory[last],
-                   npy_decode(r->npy, r->sieve + (at - r->sieve_first) * item));
+        double number;
+        const char *loss = npy_decode(r->npy, r->sieve + (at - r->sieve_first) * item, r->type, &number);
+        if (loss)
+            return loss;
+        buffer_set(r->type, r->data, w->memory_at + k * w->in_memory[last], number);
     }
     return NULL;
 }

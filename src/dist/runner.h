@@ -5,6 +5,7 @@
 
 #include "dist/local_program.h"
 #include "exec/executor.h"
+#include "io/tns_base.h"
 
 typedef struct {
     team team;
@@ -19,6 +20,8 @@ typedef struct {
     int64_t limit_bytes;
     int64_t fingerprint; /* of the mapping */
     bool too_large;
+    tns_base index_base;      /* that the user asks for; set it before the files are read */
+    tns_bases bases;          /* of the .tns files that have been read */
     void **inputs, **outputs; /* boxes of the layouts, numbered as the program's */
 } ranks_runner;
 

@@ -39,15 +39,15 @@ static bool read_box(comm *c, const array *of, const char *path, const span *box
     return read;
 }
 
-bool input_load_box(comm *c, const program_input *input, const char *path, uint64_t seed, const span *box, void *data,
-                    hbltile_diag *diag)
+bool input_load_box(const ranks_runner *r, const program_input *input, const char *path, uint64_t seed, const span *box,
+                    void *data, hbltile_diag *diag)
 {
     const array *of = input->value->array;
     const int64_t count = box_volume(of->rank, box);
     if (of->sparse_axes)
-        return sparse_load_box(c, input, path, seed, box, data, diag);
+        return sparse_load_box(r, input, path, seed, box, data, diag);
     if (path)
-        return read_box(c, of, path, box, data, diag);
+        return read_box(r->comm, of, path, box, data, diag);
     if (input->optional)
         buffer_fill(&(array){.rank = 1, .shape = &count, .type = of->type}, data, input->initial, 1);
     else
@@ -66,7 +66,7 @@ bool runner_load(ranks_runner *r, const char *const *paths, uint64_t seed, hblti
         if (v->array->sparse_axes && paths[i] && tns_is_named(paths[i]))
             fine = comm_agree(r->comm, true, diag) && sparse_load_tns(r, i, paths[i], diag);
         else
-            fine = input_load_box(r->comm, &p->inputs[i], paths[i], seed, box, r->inputs[i], diag);
+            fine = input_load_box(r, &p->inputs[i], paths[i], seed, box, r->inputs[i], diag);
     }
     fine = comm_agree(r->comm, fine, diag);
     for (int i = 0; fine && i < p->input_count; i++)

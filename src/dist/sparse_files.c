@@ -13,10 +13,12 @@ static bool check_fit(const coo *t, const array *of, const char *path, hbltile_d
     bool fits = t->order == of->rank;
     for (int axis = 0; fits && axis < of->rank; axis++)
         fits = t->shape[axis] <= of->shape[axis];
-    return fits || DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s does not have the shape of '%s'", path, of->name);
+    if (!fits)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s does not have the shape of '%s'", path, of->name);
+    return tns_check_range(t, of->type, path, diag);
 }
 
-static bool find_entries(arena *a, comm *c, const program_input *input, const char *path, uint64_t seed,
+static bool find_entries(arena *a, const ranks_runner *r, const program_input *input, const char *path, uint64_t seed,
                          const span *box, coo *own, hbltile_diag *diag)
 {
     const array *of = input->value->array;
@@ -24,25 +26,26 @@ static bool find_entries(arena *a, comm *c, const program_input *input, const ch
         array whole = *of, *part = entries_box_array(a, of, box);
         whole.sparse_axes = part->sparse_axes = 0;
         void *data = ARENA_NEW(a, char, buffer_bytes(part));
-        if (!input_load_box(c, &(program_input){.value = &(value){.array = &whole}}, path, seed, box, data, diag))
+        if (!input_load_box(r, &(program_input){.value = &(value){.array = &whole}}, path, seed, box, data, diag))
             return false;
         *own = sparse_coo_of_dense(a, part, data);
         return true;
     }
     coo all = path || input->optional ? coo_new(a, of->rank, of->shape, 0)
                                       : sparse_random_entries(a, of, buffer_random_stream(of, seed));
-    if (path && (!tns_read(a, &all, path, 1, diag) || !check_fit(&all, of, path, diag)))
+    tns_base base = r->index_base;
+    if (path && (!tns_read(a, &all, path, &base, 1, diag) || !check_fit(&all, of, path, diag)))
         return false;
     *own = entries_within(a, &all, box);
     return true;
 }
 
-bool sparse_load_box(comm *c, const program_input *input, const char *path, uint64_t seed, const span *box, void *data,
-                     hbltile_diag *diag)
+bool sparse_load_box(const ranks_runner *r, const program_input *input, const char *path, uint64_t seed,
+                     const span *box, void *data, hbltile_diag *diag)
 {
     arena scratch = {0};
     coo own;
-    const bool found = find_entries(&scratch, c, input, path, seed, box, &own, diag);
+    const bool found = find_entries(&scratch, r, input, path, seed, box, &own, diag);
     if (found)
         sparse_from_coo(data, entries_box_array(&scratch, input->value->array, box), &own);
     arena_free(&scratch);
@@ -76,8 +79,11 @@ bool sparse_load_tns(ranks_runner *r, int input, const char *path, hbltile_diag 
     arena scratch = {0};
     coo t;
     int64_t lines;
-    const bool read = tns_part_read(&scratch, r->comm, path, r->mapping.request.cluster.threads, &t, &lines, diag) &&
-                      check_fit(&t, r->mapping.program->inputs[input].value->array, path, diag);
+    tns_base base = r->index_base;
+    const bool read =
+        tns_part_read(&scratch, r->comm, path, &base, r->mapping.request.cluster.threads, &t, &lines, diag) &&
+        tns_bases_add(&r->bases, path, base, diag) &&
+        comm_agree(r->comm, check_fit(&t, r->mapping.program->inputs[input].value->array, path, diag), diag);
     if (read)
         send_to_owners(&scratch, r, input, &t);
     arena_free(&scratch);
@@ -110,9 +116,10 @@ static void write_lines(ranks_runner *r, const coo *t, saved_part *part)
     FILE *stream = open_memstream(&lines, &length);
     if (!stream)
         arena_exhausted();
+    const int base = !r->index_base.from_zero;
     if (c->rank == 0)
-        tns_write_shape(stream, part->array->rank, part->array->shape);
-    tns_write_entries(stream, t);
+        tns_write_header(stream, part->array->rank, part->array->shape, base);
+    tns_write_entries(stream, t, base);
     const bool failed = ferror(stream) | fclose(stream);
     part->data = failed ? NULL : ARENA_COPY(&r->arena, lines, length);
     free(lines);

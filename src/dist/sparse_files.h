@@ -6,8 +6,8 @@
 #include "dist/runner.h"
 
 /* As input_load_box, for a sparse input. It reads the whole of a .tns file. */
-bool sparse_load_box(comm *c, const program_input *input, const char *path, uint64_t seed, const span *box, void *data,
-                     hbltile_diag *diag);
+bool sparse_load_box(const ranks_runner *r, const program_input *input, const char *path, uint64_t seed,
+                     const span *box, void *data, hbltile_diag *diag);
 /* Each rank reads a share of the file, and sends the entries to their owners. Collective; the ranks agree. */
 bool sparse_load_tns(ranks_runner *r, int input, const char *path, hbltile_diag *diag);
 /* Collective; the ranks agree. The part lives in the runner's arena. */

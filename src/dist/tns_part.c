@@ -16,18 +16,20 @@ void tns_part_combine(comm *c, tns_summary *summary, int order)
         summary->largest[mode] = (int64_t)largest[mode];
 }
 
-bool tns_part_read(arena *a, comm *c, const char *path, int threads, coo *t, int64_t *lines, hbltile_diag *diag)
+bool tns_part_read(arena *a, comm *c, const char *path, tns_base *base, int threads, coo *t, int64_t *lines,
+                   hbltile_diag *diag)
 {
     tns_file *file = ARENA_NEW(a, tns_file, 1);
     tns_summary summary = {0};
     bool read = comm_agree(c,
-                           npy_part_check(path, diag) && tns_open(file, path, diag) &&
+                           npy_part_check(path, diag) && tns_open(file, path, *base, diag) &&
                                tns_read_part(a, file, c->rank, c->size, t, &summary, threads, diag),
                            diag);
     if (read) {
         tns_part_combine(c, &summary, file->order);
         read = comm_agree(c, tns_settle(file, &summary, t, diag), diag);
     }
+    *base = file->base;
     *lines = summary.count;
     tns_close(file);
     return read;

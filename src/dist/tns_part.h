@@ -8,7 +8,8 @@
 /* Makes one rank's summary that of all. Collective. */
 void tns_part_combine(comm *c, tns_summary *summary, int order);
 /* The entries in this rank's share of the bytes, in the whole shape and not yet canonical. `lines` gets the count of
- * all. Collective; the ranks agree. */
-bool tns_part_read(arena *a, comm *c, const char *path, int threads, coo *t, int64_t *lines, hbltile_diag *diag);
+ * all, and `base` is as for tns_read. Collective; the ranks agree. */
+bool tns_part_read(arena *a, comm *c, const char *path, tns_base *base, int threads, coo *t, int64_t *lines,
+                   hbltile_diag *diag);
 
 #endif

@@ -8,16 +8,17 @@
 #include <stdint.h>
 #include <stdio.h>
 
-enum { NPY_MAX_RANK = 32 };
+enum { NPY_MAX_RANK = 32, NPY_NATIVE_ORDER = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>' };
 
 typedef struct {
     int rank;
     int64_t shape[NPY_MAX_RANK], elements;
-    dtype type; /* the type that it counts as: f32 for float16 and float32, else f64 */
+    dtype type; /* f32 for float16 and float32, else f64 */
     /* The rest is the reader's. */
     const char *path;
     FILE *stream;
-    char kind; /* 'f', 'i', 'u' or 'b' */
+    void *held; /* NULL, or the elements of a pipe, which `stream` then reads */
+    char kind;  /* 'f', 'i', 'u' or 'b' */
     int item_bytes;
     bool swapped, fortran_order;
 } npy_file;
@@ -25,10 +26,15 @@ typedef struct {
 /* Reads the header only, and refuses a regular file that is too short for it. The path may be a pipe, and must outlive
  * the reader. On failure there is nothing to close. */
 bool npy_open(npy_file *file, const char *path, hbltile_diag *diag);
-/* Reads the elements, once, into row-major order. The type is f32 or f64. */
+/* Reads the elements, once, into row-major order. The type is f32 or f64. Refuses what npy_decode does. */
 bool npy_read(npy_file *file, dtype type, void *data, hbltile_diag *diag);
-/* The number that one of the file's elements holds. */
-double npy_decode(const npy_file *file, const unsigned char *bytes);
+/* Whether f32 holds every element exactly; false for float64, whatever it holds. They can still be read afterwards. */
+bool npy_fits_f32(npy_file *file, bool *fits, hbltile_diag *diag);
+/* The number that one of the file's elements holds. Gives NULL, or why the type cannot take it: an integer would be
+ * rounded, or a real would overflow. */
+const char *npy_decode(const npy_file *file, const unsigned char *bytes, dtype type, double *number);
+/* From the header's 'descr', which is not empty. */
+bool npy_set_type(npy_file *file, const char *spelling, hbltile_diag *diag);
 /* Closing a zeroed or closed reader does nothing. */
 void npy_close(npy_file *file);
 

@@ -4,7 +4,9 @@
 #include "base/integer.h"
 
 #include <errno.h>
+#include <float.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { CHUNK_ITEMS = 4096, MAX_ITEM_BYTES = 8 };
@@ -19,7 +21,18 @@ static double from_half(uint16_t bits)
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-double npy_decode(const npy_file *file, const unsigned char *bytes)
+static const char *take_integer(bool negative, uint64_t magnitude, dtype type, double *number)
+{
+    *number = negative ? -(double)magnitude : (double)magnitude;
+    const int digits = type == DTYPE_F32 ? FLT_MANT_DIG : DBL_MANT_DIG;
+    if (!(magnitude >> digits) || !(magnitude >> __builtin_ctzll(magnitude) >> digits))
+        return NULL;
+    if (type == DTYPE_F32)
+        return "it has an integer that f32 cannot hold; use f64, or save it as floats to have it rounded";
+    return "it has an integer that f64 cannot hold; subtract an offset, or save it as floats to have it rounded";
+}
+
+const char *npy_decode(const npy_file *file, const unsigned char *bytes, dtype type, double *number)
 {
     union {
         unsigned char bytes[MAX_ITEM_BYTES];
@@ -42,16 +55,25 @@ double npy_decode(const npy_file *file, const unsigned char *bytes)
     else
         for (int b = 0; b < size; b++)
             item.bytes[b] = bytes[file->swapped ? size - 1 - b : b];
-    switch (file->kind) {
-    case 'f':
-        return size == 8 ? item.f64 : size == 4 ? item.f32 : from_half(item.u16);
-    case 'i':
-        return (double)(size == 8 ? item.i64 : size == 4 ? item.i32 : size == 2 ? item.i16 : item.i8);
-    case 'u':
-        return (double)(size == 8 ? item.u64 : size == 4 ? item.u32 : size == 2 ? item.u16 : item.u8);
-    default:
-        return item.u8 != 0;
+
+    if (file->kind == 'i') {
+        const int64_t whole = size == 8 ? item.i64 : size == 4 ? item.i32 : size == 2 ? item.i16 : item.i8;
+        return take_integer(whole < 0, whole < 0 ? -(uint64_t)whole : (uint64_t)whole, type, number);
     }
+    if (file->kind == 'u')
+        return take_integer(false,
+                            size == 8   ? item.u64
+                            : size == 4 ? item.u32
+                            : size == 2 ? item.u16
+                                        : item.u8,
+                            type, number);
+    if (file->kind == 'b') {
+        *number = item.u8 != 0;
+        return NULL;
+    }
+    *number = size == 8 ? item.f64 : size == 4 ? item.f32 : from_half(item.u16);
+    const bool overflows = type == DTYPE_F32 && isinf((float)*number) && isfinite(*number);
+    return overflows ? "it has a number that is too large for f32; use f64" : NULL;
 }
 
 /* The row-major position of each element in turn, in the file's order. */
@@ -98,7 +120,10 @@ bool npy_read(npy_file *file, dtype type, void *data, hbltile_diag *diag)
         if (!read_items(file, chunk, count, diag))
             return false;
         for (int64_t i = 0; i < count; i++, advance(&c, file)) {
-            double number = npy_decode(file, chunk + i * file->item_bytes);
+            double number;
+            const char *loss = npy_decode(file, chunk + i * file->item_bytes, type, &number);
+            if (loss)
+                return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "cannot read %s: %s", file->path, loss);
             if (type == DTYPE_F32)
                 ((float *)data)[c.position] = (float)number;
             else
@@ -106,4 +131,41 @@ bool npy_read(npy_file *file, dtype type, void *data, hbltile_diag *diag)
         }
     }
     return true;
+}
+
+/* Moves the elements of a pipe to memory, where they can be read twice. */
+static bool hold_elements(npy_file *file, hbltile_diag *diag)
+{
+    const size_t bytes = (size_t)file->elements * (size_t)file->item_bytes;
+    file->held = malloc(bytes);
+    if (file->held && !read_items(file, file->held, file->elements, diag))
+        return false;
+    FILE *memory = file->held ? fmemopen(file->held, bytes, "rb") : NULL;
+    if (!memory)
+        return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "no memory for the elements of %s", file->path);
+    fclose(file->stream);
+    file->stream = memory;
+    return true;
+}
+
+bool npy_fits_f32(npy_file *file, bool *fits, hbltile_diag *diag)
+{
+    *fits = file->kind != 'f' || file->type == DTYPE_F32;
+    if (file->kind == 'f' || file->item_bytes <= 2 || file->elements == 0)
+        return true;
+    if (ftello(file->stream) < 0 && !hold_elements(file, diag))
+        return false;
+
+    const off_t start = ftello(file->stream);
+    unsigned char chunk[CHUNK_ITEMS * MAX_ITEM_BYTES];
+    for (int64_t done = 0; *fits && done < file->elements; done += CHUNK_ITEMS) {
+        const int64_t count = min64(CHUNK_ITEMS, file->elements - done);
+        if (!read_items(file, chunk, count, diag))
+            return false;
+        double number;
+        for (int64_t i = 0; i < count; i++)
+            *fits &= !npy_decode(file, chunk + i * file->item_bytes, DTYPE_F32, &number);
+    }
+    return fseeko(file->stream, start, SEEK_SET) == 0 ||
+           DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot read %s: %s", file->path, strerror(errno));
 }

@@ -13,7 +13,6 @@
 enum { MAGIC_BYTES = 6, MAX_HEADER_BYTES = 10000 /* as in NumPy */, DATA_ALIGNMENT = 64, WORD_BYTES = 32 };
 
 static const char magic[] = "\x93NUMPY";
-static const char native_order = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>';
 
 static bool refuse(const npy_file *file, hbltile_diag *diag, const char *cause)
 {
@@ -46,35 +45,14 @@ static bool parse_string(const char **at, char word[WORD_BYTES])
     return accept(at, quote);
 }
 
-static const char *refused_contents(char kind)
-{
-    return kind == 'c'                  ? "complex numbers"
-           : kind == 'O'                ? "Python objects"
-           : kind == 'U' || kind == 'S' ? "strings"
-           : kind == 'M' || kind == 'm' ? "dates or durations"
-                                        : "elements of an unsupported type";
-}
-
 static bool parse_type(npy_file *file, const char **at, hbltile_diag *diag)
 {
-    static const char *const readable[] = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"};
     char word[WORD_BYTES] = "";
     if (accept(at, "["))
         return refuse(file, diag, "holds a structured array; save one of its fields");
     if (!parse_string(at, word) || !word[0])
         return damaged(file, diag);
-    const char *code = word + (strchr("<>|=", word[0]) != NULL);
-    for (size_t t = 0; t < sizeof readable / sizeof *readable; t++)
-        if (strcmp(code, readable[t]) == 0) {
-            file->kind = code[0];
-            file->item_bytes = code[1] - '0';
-            file->swapped = (word[0] == '<' || word[0] == '>') && word[0] != native_order;
-            file->type = file->kind == 'f' && file->item_bytes <= 4 ? DTYPE_F32 : DTYPE_F64;
-            return true;
-        }
-    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
-                     "%s holds %s ('%s'); only floats of up to 64 bits, integers and booleans can be read", file->path,
-                     refused_contents(code[0]), word);
+    return npy_set_type(file, word, diag);
 }
 
 static bool parse_shape(npy_file *file, const char **at, hbltile_diag *diag)
@@ -178,15 +156,17 @@ void npy_close(npy_file *file)
 {
     if (file->stream)
         fclose(file->stream);
+    free(file->held);
     file->stream = NULL;
+    file->held = NULL;
 }
 
 void npy_write_header(FILE *stream, dtype type, int rank, const int64_t *shape)
 {
     enum { PREFIX_BYTES = MAGIC_BYTES + 4, AXIS_BYTES = 24 };
     char dictionary[128 + NPY_MAX_RANK * AXIS_BYTES];
-    int used =
-        sprintf(dictionary, "{'descr': '%cf%d', 'fortran_order': False, 'shape': (", native_order, dtype_bytes(type));
+    int used = sprintf(dictionary, "{'descr': '%cf%d', 'fortran_order': False, 'shape': (", NPY_NATIVE_ORDER,
+                       dtype_bytes(type));
     for (int axis = 0; axis < rank; axis++)
         used += sprintf(dictionary + used, "%s%" PRId64, axis ? ", " : "", shape[axis]);
     used += sprintf(dictionary + used, "%s), }", rank == 1 ? "," : "");

@@ -66,8 +66,8 @@ static bool parse_entry(const tns_file *file, tns_span line, piece *p, const coo
             return false;
     }
     double *value = &t->values[p->first + p->count];
-    return tns_next_field(&line, &field) && tns_real(field, value) && (!file->finite_only || isfinite(*value)) &&
-           !tns_next_field(&line, &field);
+    return tns_next_field(&line, &field) && tns_real(field, value) && !tns_loss(field, *value) &&
+           (!file->finite_only || isfinite(*value)) && !tns_next_field(&line, &field);
 }
 
 /* Gives the start of the next line, or NULL if this one is not plain. */
@@ -93,6 +93,8 @@ static inline const char *parse_plain_entry(const tns_file *file, const char *li
         if (at == start || !tns_real((tns_span){start, at}, value) || !isfinite(*value))
             return NULL;
     }
+    if (fabs(*value) >= 0x1p53 && tns_loss((tns_span){start, at}, *value))
+        return NULL;
     while (*at == ' ' || *at == '\t' || *at == '\r')
         at++;
     return *at == '\n' ? at + 1 : NULL;
@@ -128,6 +130,8 @@ static bool explain_malformed(const tns_file *file, const char *at, hbltile_diag
         if (!tns_real(field, &value))
             return tns_refuse_field(file, field, number < fields - 1 ? "the coordinate" : "the value",
                                     "is not a number", diag);
+        if (number == file->order && tns_loss(field, value))
+            return tns_refuse_field(file, field, "the value", tns_loss(field, value), diag);
         if (fields != file->order + 1 || number == file->order)
             continue;
         if (!tns_whole(field, &coordinate))
@@ -226,17 +230,38 @@ bool tns_read_part(arena *a, const tns_file *file, int part, int parts, coo *t, 
     return true;
 }
 
-bool tns_settle(const tns_file *file, const tns_summary *whole, coo *t, hbltile_diag *diag)
+static bool settle_base(tns_file *file, const tns_summary *whole, hbltile_diag *diag)
 {
-    int base = whole->zero_at < 0;
-    if (!base && whole->extent_at >= 0)
+    static const char *const sources[] = {[TNS_ASKED] = "--index-base", [TNS_STATED] = "the file's first comments"};
+    const bool has_zero = whole->zero_at >= 0, has_extent = whole->extent_at >= 0;
+    if (has_zero && has_extent)
         return tns_refuse(file, file->bytes + whole->extent_at, diag,
                           "a coordinate is past the header's shape, since line %" PRId64 " counts from 0",
                           tns_line_number(file, file->bytes + whole->zero_at));
+
+    tns_base *base = &file->base;
+    if (base->grounds < TNS_ASKED && (has_zero || has_extent))
+        *base = (tns_base){has_zero, TNS_SHOWN};
+    if (has_zero && !base->from_zero)
+        return tns_refuse(file, file->bytes + whole->zero_at, diag, "a coordinate is 0, but by %s they start at 1",
+                          sources[base->grounds]);
+    if (has_extent && base->from_zero)
+        return tns_refuse(file, file->bytes + whole->extent_at, diag,
+                          "a coordinate is past the header's shape, since by %s they start at 0",
+                          sources[base->grounds]);
+    return true;
+}
+
+bool tns_settle(tns_file *file, const tns_summary *whole, coo *t, hbltile_diag *diag)
+{
+    if (!settle_base(file, whole, diag))
+        return false;
     if (file->count >= 0 && file->count != whole->count)
         return tns_refuse(file, file->bytes + file->size - 1, diag,
                           "the file ends after %" PRId64 " entries, but its header says %" PRId64, whole->count,
                           file->count);
+
+    const int base = !file->base.from_zero;
     for (int mode = 0; mode < t->order; mode++) {
         t->shape[mode] = max64(file->shape[mode], whole->largest[mode] + 1 - base);
         int32_t *index = t->index[mode];
@@ -247,16 +272,16 @@ bool tns_settle(const tns_file *file, const tns_summary *whole, coo *t, hbltile_
     return true;
 }
 
-static bool read_whole(arena *a, coo *t, const tns_file *file, int threads, hbltile_diag *diag)
+static bool read_whole(arena *a, coo *t, tns_file *file, int threads, hbltile_diag *diag)
 {
     tns_summary summary;
     return tns_read_part(a, file, 0, 1, t, &summary, threads, diag) && tns_settle(file, &summary, t, diag);
 }
 
-bool tns_read(arena *a, coo *t, const char *path, int threads, hbltile_diag *diag)
+bool tns_read(arena *a, coo *t, const char *path, tns_base *base, int threads, hbltile_diag *diag)
 {
     tns_file *file = ARENA_NEW(a, tns_file, 1);
-    if (!tns_open(file, path, diag))
+    if (!tns_open(file, path, *base, diag))
         return false;
     jmp_buf place, *outer = arena_on_exhaustion(&place);
     if (setjmp(place)) {
@@ -266,44 +291,20 @@ bool tns_read(arena *a, coo *t, const char *path, int threads, hbltile_diag *dia
     }
     bool read = read_whole(a, t, file, threads, diag);
     arena_on_exhaustion(outer);
+    *base = file->base;
     tns_close(file);
     if (read)
         coo_canonicalize(t, threads);
     return read;
 }
 
-static bool reaches_shape(const coo *t)
+bool tns_check_range(const coo *t, dtype type, const char *path, hbltile_diag *diag)
 {
-    tns_summary summary;
-    find_largest(t, &summary, 1);
-    for (int mode = 0; mode < t->order; mode++)
-        if (summary.largest[mode] + 1 != t->shape[mode])
-            return false;
-    return t->count > 0;
-}
-
-void tns_write_shape(FILE *stream, int order, const int64_t *shape)
-{
-    fputs(TNS_SHAPE_COMMENT, stream);
-    for (int mode = 0; mode < order; mode++)
-        fprintf(stream, " %" PRId64, shape[mode]);
-    fputc('\n', stream);
-}
-
-void tns_write_entries(FILE *stream, const coo *t)
-{
-    for (int64_t entry = 0; entry < t->count && !ferror(stream); entry++) {
-        for (int mode = 0; mode < t->order; mode++)
-            fprintf(stream, "%d ", t->index[mode][entry] + 1);
-        fprintf(stream, "%.17g\n", t->values[entry]);
-    }
-}
-
-void tns_write(FILE *stream, const coo *t)
-{
-    if (!reaches_shape(t))
-        tns_write_shape(stream, t->order, t->shape);
-    tns_write_entries(stream, t);
+    for (int64_t entry = 0; type == DTYPE_F32 && entry < t->count; entry++)
+        if (isinf((float)t->values[entry]) && isfinite(t->values[entry]))
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has the value %g, which is too large for f32", path,
+                             t->values[entry]);
+    return true;
 }
 
 static bool ends_with(const char *path, const char *ending)

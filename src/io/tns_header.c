@@ -87,20 +87,40 @@ static bool read_declared(tns_file *file, tns_span *text, bool toolbox, bool ext
         !read_header_line(file, text, "shape", file->order, COO_MAX_EXTENT, file->shape, diag) ||
         (toolbox && !read_header_line(file, text, "number of entries", 1, INT64_MAX, &numbers[1], diag)))
         return false;
+    if (toolbox && file->base.grounds == TNS_ASSUMED) /* MATLAB counts from 1 */
+        file->base.grounds = TNS_SHOWN;
     file->has_header = true;
     file->count = numbers[1];
     file->body = text->at - file->bytes;
     return true;
 }
 
-static bool read_shape_comment(tns_file *file, tns_span text, hbltile_diag *diag)
+/* Whether the line starts with the words. If so, it loses them. */
+static bool take_words(tns_span *line, const char *words)
 {
-    tns_span line;
-    text.at += strlen(TNS_SHAPE_COMMENT);
-    if (!tns_next_line(&text, &line))
-        return tns_refuse(file, text.end - 1, diag, "the file ends before the header's shape");
-    return set_order(file, line.at, tns_count_fields(line), diag) &&
-           read_numbers(file, line, "shape", file->order, COO_MAX_EXTENT, file->shape, diag);
+    const bool found = starts_with(*line, words);
+    line->at += found ? strlen(words) : 0;
+    return found;
+}
+
+/* The comments before the first entry may give the shape and the base. A shape alone was written from 1. */
+static bool read_comments(tns_file *file, tns_span text, hbltile_diag *diag)
+{
+    for (tns_span line; tns_next_comment(&text, &line);) {
+        int64_t base;
+        if (take_words(&line, TNS_BASE_COMMENT " ")) {
+            if (!read_numbers(file, line, "index base", 1, 1, &base, diag))
+                return false;
+            file->base = (tns_base){base == 0, TNS_STATED};
+        } else if (take_words(&line, TNS_SHAPE_COMMENT " ")) {
+            if (!set_order(file, line.at, tns_count_fields(line), diag) ||
+                !read_numbers(file, line, "shape", file->order, COO_MAX_EXTENT, file->shape, diag))
+                return false;
+            if (file->base.grounds != TNS_STATED)
+                file->base = (tns_base){false, TNS_STATED};
+        }
+    }
+    return true;
 }
 
 static bool read_header(tns_file *file, hbltile_diag *diag)
@@ -108,8 +128,11 @@ static bool read_header(tns_file *file, hbltile_diag *diag)
     tns_span text = {file->bytes, file->size ? file->bytes + file->size : file->bytes}, first, word;
     text.at += utf8_start(file->bytes, (size_t)file->size);
     file->body = text.at - file->bytes;
-    if (starts_with(text, TNS_SHAPE_COMMENT " "))
-        return read_shape_comment(file, text, diag);
+    if (!read_comments(file, text, diag))
+        return false;
+    if (file->order)
+        return true;
+
     tns_span rest = text;
     if (!tns_next_line(&rest, &first))
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has no entries", file->path);
@@ -127,9 +150,9 @@ static bool read_header(tns_file *file, hbltile_diag *diag)
     return set_order(file, first.at, fields - 1, diag);
 }
 
-bool tns_open(tns_file *file, const char *path, hbltile_diag *diag)
+bool tns_open(tns_file *file, const char *path, tns_base asked, hbltile_diag *diag)
 {
-    *file = (tns_file){.path = path, .count = -1};
+    *file = (tns_file){.base = asked, .path = path, .count = -1};
     FILE *stream = fopen(path, "rbe");
     bool loaded = stream && load(file, stream);
     if (!loaded)

@@ -13,7 +13,7 @@ static bool is_blank(char c)
     return c == ' ' || c == '\t';
 }
 
-bool tns_next_line(tns_span *text, tns_span *line)
+static bool next_filled_line(tns_span *text, tns_span *line)
 {
     while (text->at < text->end) {
         const char *at = text->at, *end = memchr(at, '\n', (size_t)(text->end - at));
@@ -23,12 +23,25 @@ bool tns_next_line(tns_span *text, tns_span *line)
             end--;
         while (at < end && is_blank(*at))
             at++;
-        if (at < end && *at != '#') {
+        if (at < end) {
             *line = (tns_span){at, end};
             return true;
         }
     }
     return false;
+}
+
+bool tns_next_line(tns_span *text, tns_span *line)
+{
+    while (next_filled_line(text, line))
+        if (*line->at != '#')
+            return true;
+    return false;
+}
+
+bool tns_next_comment(tns_span *text, tns_span *line)
+{
+    return next_filled_line(text, line) && *line->at == '#';
 }
 
 bool tns_next_field(tns_span *line, tns_span *field)
@@ -61,6 +74,26 @@ bool tns_real(tns_span field, double *value)
     copy[length] = '\0';
     *value = strtod(copy, &end);
     return end == copy + length;
+}
+
+const char *tns_loss(tns_span field, double value)
+{
+    if (fabs(value) < 0x1p53 || isnan(value))
+        return NULL;
+    field.at += *field.at == '+' || *field.at == '-';
+    if (isinf(value))
+        return *field.at == 'i' || *field.at == 'I' ? NULL : "is too large for f64";
+
+    while (*field.at == '0')
+        field.at++;
+    for (const char *digit = field.at; digit < field.end; digit++)
+        if (*digit < '0' || *digit > '9')
+            return NULL;
+    char held[LONGEST_NUMBER];
+    const int length = snprintf(held, sizeof held, "%.0f", fabs(value));
+    if (length == field.end - field.at && memcmp(held, field.at, (size_t)length) == 0)
+        return NULL;
+    return "is an integer that f64 cannot hold; subtract an offset, or add '.0' to have it rounded";
 }
 
 bool tns_whole(tns_span field, int64_t *value)

@@ -5,6 +5,7 @@
 #include "io/tns.h"
 
 #define TNS_SHAPE_COMMENT "# hbltile 1 shape"
+#define TNS_BASE_COMMENT "# coordinates start at"
 
 typedef struct {
     const char *at, *end;
@@ -12,12 +13,16 @@ typedef struct {
 
 /* Takes from the text its next line that is not blank or a comment, without leading blanks and the line's ending. */
 bool tns_next_line(tns_span *text, tns_span *line);
+/* Likewise its next line that is not blank. False unless that is a comment. */
+bool tns_next_comment(tns_span *text, tns_span *line);
 /* Takes from a line its next field. False at the end, or at a comment. */
 bool tns_next_field(tns_span *line, tns_span *field);
 int tns_count_fields(tns_span line);
 
-/* These two expect the "C" locale. */
+/* These three expect the "C" locale. */
 bool tns_real(tns_span field, double *value);
+/* For a field that tns_real has read as `value`: NULL, or why a double cannot stand for it. */
+const char *tns_loss(tns_span field, double value);
 /* Not negative, and also if written like 3.0 or 3e0. Gives INT64_MAX for one that is too large. */
 bool tns_whole(tns_span field, int64_t *value);
 

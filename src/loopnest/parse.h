@@ -17,6 +17,9 @@ typedef struct {
     const int64_t *shape;
     bool sparse;
     int64_t entries; /* of a sparse one */
+    bool typed;      /* `type` replaces the default */
+    dtype type;
+    bool weak; /* a scalar that is rounded only where it meets an f32 array; see weak_scalar.h */
 } shape_binding;
 
 /* What the caller knows beyond the text. A name that the program has no use for is an error. */

@@ -1,4 +1,4 @@
-test_sources += files('shell.c', 'test_analyses.c', 'test_manual.c', 'test_run.c', 'test_usage.c')
+test_sources += files('shell.c', 'test_analyses.c', 'test_inputs.c', 'test_manual.c', 'test_run.c', 'test_usage.c')
 test_sources += files('test_adjoints.c', 'test_programs.c', 'test_report.c')
 test_sources += files('test_c_files.c')
 test_sources += files('test_failures.c')

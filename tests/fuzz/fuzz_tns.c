@@ -35,12 +35,12 @@ static bool same_tensor(const coo *t, const coo *u)
 static void require_reading_back(arena *a, const coo *t)
 {
     const fuzz_file copy = fuzz_file_of((const uint8_t *)"", 0);
-    tns_write(copy.stream, t);
+    tns_write(copy.stream, t, 1);
     fflush(copy.stream);
     coo again;
     hbltile_diag diag = {0};
-    fuzz_require(tns_read(a, &again, copy.path, 1, &diag) && same_tensor(t, &again), "a written tensor reads back",
-                 diag.message);
+    fuzz_require(tns_read(a, &again, copy.path, &(tns_base){0}, 1, &diag) && same_tensor(t, &again),
+                 "a written tensor reads back", diag.message);
     fclose(copy.stream);
 }
 
@@ -66,14 +66,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const fuzz_file input = fuzz_file_of(data, size);
     hbltile_diag diag = {0};
     coo t;
-    if (tns_read(&a, &t, input.path, 1, &diag)) {
+    if (tns_read(&a, &t, input.path, &(tns_base){0}, 1, &diag)) {
         require_canonical(&t);
         require_reading_back(&a, &t);
     } else {
         fuzz_require_refusal(&diag);
     }
     tns_file file;
-    if (tns_open(&file, input.path, NULL)) {
+    if (tns_open(&file, input.path, (tns_base){0}, NULL)) {
         fuzz_require(count_in_parts(&a, file, data, PARTS) == count_in_parts(&a, file, data, 1),
                      "the parts have the entries of the whole", "");
         tns_close(&file);

@@ -84,6 +84,20 @@ Test(npy, numpy_reads_what_is_written)
               "assert s.shape == () and s == 7 and e.shape == (0, 3)");
 }
 
+Test(npy, takes_the_spellings_of_types_that_numpy_takes)
+{
+    enum { SPELLINGS = 16 };
+    run_numpy("for n, t in enumerate('<d >d float64 double f >e float32 ? bool b B <q >i l uint16 int'.split()):\n"
+              "    with open(f'{n}.npy', 'wb') as f:\n"
+              "        np.lib.format.write_array_header_1_0(f, dict(descr=t, fortran_order=False, shape=(3,)))\n"
+              "        f.write(np.array([0, 1, 1], t).tobytes())");
+    for (int n = 0; n < SPELLINGS; n++) {
+        npy_file file;
+        const double *x = read_whole(&file, arena_format(a, "%d.npy", n), DTYPE_F64);
+        cr_expect(x[0] == 0 && x[1] == 1 && x[2] == 1, "spelling %d", n);
+    }
+}
+
 Test(npy, takes_the_headers_of_other_writers)
 {
     const char *const dictionaries[] = {"{'shape': (2L,), 'fortran_order': False, 'descr': '=f8'}\n",

@@ -11,14 +11,14 @@ TestSuite(tns, .init = support_scratch_enter, .fini = support_scratch_leave, .ti
 static bool read_text(const char *content, coo *t, hbltile_diag *diag)
 {
     support_write_file("x.tns", content, strlen(content));
-    return tns_read(&support_arena, t, "x.tns", 2, diag);
+    return tns_read(&support_arena, t, "x.tns", &(tns_base){0}, 2, diag);
 }
 
 static const char *written(const coo *t)
 {
     FILE *stream = fopen("out.tns", "we");
     cr_assert(stream);
-    tns_write(stream, t);
+    tns_write(stream, t, 1);
     fclose(stream);
     return support_read_file("out.tns", NULL);
 }
@@ -26,6 +26,8 @@ static const char *written(const coo *t)
 Test(tns, reads_files_as_people_write_them)
 {
     static const char *const forms[] = {
+        "# hbltile 1 shape 2 2 3\n# coordinates start at 1\n1 2 1 0.5\n2 1 3 -4\n",
+        "# title\r\n\r\n# coordinates start at 0 \r\n# hbltile 1 shape 2 2 3\r\n0 1 0 0.5\r\n1 0 2 -4\r\n",
         "1 2 1 0.5\n2 1 3 -4\n",
         "# note\n\n  2\t1\t3\t-4  \r\n \r\n1 2 1 .5 # last",
         "\357\273\2771 2 1 5e-1\r\n2 1 3 -4.\r\n",
@@ -74,6 +76,12 @@ Test(tns, names_the_malformed_line)
         {"2\n3 3 3\n", "x.tns:2: the header should have 2 numbers"},
         {"sptensor\n2\n3 3\n2\n1 1 1\n", "x.tns:5: the file ends after 1 entries, but its header says 2"},
         {"sptensor\n2\n", "x.tns:2: the file ends before"},
+        {"1 1 9007199254740993\n2 2 1\n3 3 1\n", "x.tns:1: the value '9007199254740993' is an integer that f64 cannot"},
+        {"1 1 -1700000000000000001", "is an integer that f64 cannot hold"},
+        {"1 1 1e999\n", "x.tns:1: the value '1e999' is too large"},
+        {"# coordinates start at 1\n1 0 1\n", "x.tns:2: a coordinate is 0, but"},
+        {"# coordinates start at 0\n2\n3 3\n1 3 1\n", "x.tns:4: a coordinate is past the header's shape"},
+        {"# coordinates start at 2\n2 2 1\n", "x.tns:1: the header's index base is past"},
         {"# nothing\n", "x.tns has no entries"},
         {"", "x.tns has no entries"},
     };
@@ -90,7 +98,7 @@ Test(tns, parts_hold_every_entry_once)
     support_write_file("x.tns", content, strlen(content));
     tns_file file;
     hbltile_diag diag;
-    cr_assert(tns_open(&file, "x.tns", &diag));
+    cr_assert(tns_open(&file, "x.tns", (tns_base){0}, &diag));
     for (int parts = 1; parts < 50; parts++) {
         double sum = 0;
         for (int part = 0; part < parts; part++) {
@@ -108,11 +116,12 @@ Test(tns, parts_hold_every_entry_once)
 Test(tns, values_are_rounded_as_by_strtod)
 {
     enum { LINES = 20000 };
-    static const char *const hard[] = {"9007199254740993",
+    static const char *const hard[] = {"9007199254740993.",
+                                       "-9007199254740994",
                                        "9007199254740993.001",
                                        "0.000000000000000001",
                                        "1e23",
-                                       "123456789012345678901234567890",
+                                       "123456789012345678901234567890.0",
                                        "-0.5000000000000001665"};
     double *wanted = ARENA_NEW(&support_arena, double, LINES);
     FILE *stream = fopen("x.tns", "we");
@@ -128,7 +137,7 @@ Test(tns, values_are_rounded_as_by_strtod)
     fclose(stream);
     coo t;
     hbltile_diag diag = {0};
-    cr_assert(tns_read(&support_arena, &t, "x.tns", 1, &diag) && t.count == LINES, "%s", diag.message);
+    cr_assert(tns_read(&support_arena, &t, "x.tns", &(tns_base){0}, 1, &diag) && t.count == LINES, "%s", diag.message);
     int line = 0;
     while (line < LINES && t.values[line] == wanted[line] && t.index[0][line] == line * 100003)
         line++;
@@ -141,7 +150,7 @@ Test(tns, transposes)
     hbltile_diag diag;
     cr_assert(read_text("1 2 3 0.5\n2 1 1 -4\n", &t, &diag));
     const coo turned = coo_transposed(&support_arena, &t, (const int[]){2, 0, 1}, 1);
-    cr_expect_str_eq(written(&turned), "1 2 1 -4\n3 1 2 0.5\n");
+    cr_expect_str_eq(written(&turned), "# hbltile 1 shape 3 2 2\n# coordinates start at 1\n1 2 1 -4\n3 1 2 0.5\n");
 }
 
 static int shared_modes(const coo *t, const int *modes, int count, int64_t a, int64_t b)

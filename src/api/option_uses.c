@@ -1,0 +1,171 @@
+#include "api/option_uses.h"
+
+#include "api/call.h"
+#include "api/options.h"
+#include "base/text.h"
+
+#include <string.h>
+
+/* In the order of the bits below. The command's verbs come first. */
+static const char *const use_names[] = {"bound",          "tile",          "sweep",         "report", "polytope",
+                                        "show",           "run",           "emit",          "cp",     "calibrate",
+                                        "kernel_compile", "cp_from_dense", "cp_from_sparse"};
+
+enum {
+    BOUND = 1 << 0,
+    TILE = 1 << 1,
+    SWEEP = 1 << 2,
+    REPORT = 1 << 3,
+    POLYTOPE = 1 << 4,
+    SHOW = 1 << 5,
+    RUN = 1 << 6,
+    EMIT = 1 << 7,
+    CP_FILE = 1 << 8,
+    CALIBRATE = 1 << 9,
+    KERNEL = 1 << 10,
+    CP_DENSE = 1 << 11,
+    CP_SPARSE = 1 << 12,
+
+    TRAFFIC = BOUND | TILE | SWEEP | REPORT,
+    CODE = RUN | EMIT | KERNEL,
+    PROGRAM = TRAFFIC | POLYTOPE | SHOW | CODE,
+    CP = CP_FILE | CP_DENSE | CP_SPARSE
+};
+
+enum { USE_COUNT = sizeof use_names / sizeof *use_names, VERB_COUNT = 10, MOST_NEEDS = 3 };
+
+typedef struct {
+    const char *name;
+    int uses;
+    int uses_with_needs; /* those in which it works only beside one of `needs` */
+    const char *needs[MOST_NEEDS];
+} option_use;
+
+static const option_use options_known[] = {
+    {"any-extents", .uses = PROGRAM},
+    {"bandwidth", .uses = REPORT},
+    {"c-file", .uses = PROGRAM},
+    {"cache", .uses = TRAFFIC},
+    {"check", .uses = RUN},
+    {"compile", .uses = RUN | KERNEL},
+    {"define", .uses_with_needs = PROGRAM, .needs = {"c-file"}},
+    {"describe", .uses = TRAFFIC | POLYTOPE},
+    {"dot", .uses = SHOW},
+    {"double-buffer", .uses = TILE | SWEEP | REPORT},
+    {"dtype", .uses = (PROGRAM & ~POLYTOPE) | CP_DENSE},
+    {"explain", .uses = BOUND | TILE | CP},
+    {"fast-math", .uses = SHOW | CODE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
+    {"function", .uses_with_needs = PROGRAM, .needs = {"c-file"}},
+    {"grid", .uses = BOUND | TILE, .uses_with_needs = RUN, .needs = {"mpi"}},
+    {"include", .uses_with_needs = PROGRAM, .needs = {"c-file"}},
+    {"index-base", .uses = BOUND | TILE | SHOW | RUN | CP_FILE},
+    {"init", .uses = CP},
+    {"keep", .uses = PROGRAM},
+    {"line-bytes", .uses_with_needs = TILE, .needs = {"simulate"}},
+    {"memory", .uses = SHOW | CODE | CP, .uses_with_needs = TRAFFIC, .needs = {"optimized", "ranks", "grid"}},
+    {"mpi", .uses = RUN | CP_FILE | CALIBRATE},
+    {"multiple-of", .uses = TILE | SWEEP | REPORT},
+    {"name", .uses = EMIT},
+    {"no-optimize", .uses = SHOW | CODE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
+    {"of", .uses_with_needs = PROGRAM, .needs = {"wrt"}},
+    {"only-kept", .uses_with_needs = PROGRAM, .needs = {"keep"}},
+    {"optimized", .uses = TRAFFIC},
+    {"order", .uses = TILE | REPORT | CODE},
+    {"out", .uses = CP},
+    {"peak", .uses = REPORT},
+    {"rank", .uses = CP},
+    {"ranks", .uses = BOUND | TILE | SHOW},
+    {"repeat", .uses = SHOW | CODE},
+    {"ridge", .uses = CP},
+    {"seed", .uses = CP},
+    {"simulate", .uses = TILE},
+    {"snapshots", .uses = SHOW | CODE},
+    {"sweep", .uses = REPORT},
+    {"sweeps", .uses = CP},
+    {"threads", .uses = REPORT | SHOW | CODE | CP | CALIBRATE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
+    {"tile", .uses = TILE | REPORT | CODE},
+    {"tol", .uses = CP},
+    {"trust-symmetry", .uses = CODE},
+    {"tune", .uses = RUN | CALIBRATE},
+    {"ways", .uses_with_needs = TILE, .needs = {"simulate"}},
+    {"weights", .uses = POLYTOPE},
+    {"wrt", .uses_with_needs = PROGRAM, .needs = {"of"}},
+};
+
+enum { OPTION_COUNT = sizeof options_known / sizeof *options_known };
+
+const char *hbltile_option_name(int number)
+{
+    return number >= 0 && number < OPTION_COUNT ? options_known[number].name : NULL;
+}
+
+static const option_use *find(const char *name)
+{
+    for (int k = 0; k < OPTION_COUNT; k++)
+        if (strcmp(options_known[k].name, name) == 0)
+            return &options_known[k];
+    return NULL;
+}
+
+const char *option_named(const char *name)
+{
+    const option_use *option = find(name);
+    return option ? option->name : NULL;
+}
+
+static bool refuse_unread(arena *a, const option_use *option, hbltile_diag *diag)
+{
+    text readers = {.arena = a};
+    for (int verb = 0; verb < VERB_COUNT; verb++)
+        if ((option->uses | option->uses_with_needs) >> verb & 1)
+            text_add(&readers, "%s%s", readers.length ? ", " : "", use_names[verb]);
+    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the option '%s' would do nothing here; it is for `hbltile %s`",
+                     option->name, text_string(&readers));
+}
+
+static bool check_needs(arena *a, const hbltile_options *o, const option_use *option, int use, hbltile_diag *diag)
+{
+    text wanted = {.arena = a};
+    for (int k = 0; k < MOST_NEEDS && option->needs[k]; k++) {
+        const option_use *needed = find(option->needs[k]);
+        if (options_has(o, needed->name))
+            return true;
+        if ((needed->uses | needed->uses_with_needs) & use)
+            text_add(&wanted, "%s--%s", wanted.length ? " or " : "", needed->name);
+    }
+    if (strcmp(option->needs[0], "c-file") == 0)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the option '%s' is for a .c file", option->name);
+    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "--%s does nothing without %s", option->name,
+                     text_string(&wanted));
+}
+
+typedef struct {
+    const hbltile_options *options;
+    const char *use;
+} checking;
+
+static bool check(arena *scratch, void *context, hbltile_diag *diag)
+{
+    const checking *job = context;
+    int use = 0;
+    for (int k = 0; k < USE_COUNT; k++)
+        use |= (strcmp(use_names[k], job->use) == 0) << k;
+    if (!use)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%.60s' is not a verb or another use of options", job->use);
+
+    for (int k = 0; k < job->options->given_count; k++) {
+        const option_use *option = find(job->options->given[k]);
+        if (option->uses & use)
+            continue;
+        if (!(option->uses_with_needs & use))
+            return refuse_unread(scratch, option, diag);
+        if (!check_needs(scratch, job->options, option, use, diag))
+            return false;
+    }
+    return true;
+}
+
+hbltile_status hbltile_options_check(const hbltile_options *options, const char *use, hbltile_diag *diag)
+{
+    return api_call(check, &(checking){options_or_defaults(options), use}, diag);
+}

@@ -1,0 +1,26 @@
+#include "io/tns_line.h"
+
+#include <inttypes.h>
+
+void tns_write_header(FILE *stream, int order, const int64_t *shape, int base)
+{
+    fputs(TNS_SHAPE_COMMENT, stream);
+    for (int mode = 0; mode < order; mode++)
+        fprintf(stream, " %" PRId64, shape[mode]);
+    fprintf(stream, "\n" TNS_BASE_COMMENT " %d\n", base);
+}
+
+void tns_write_entries(FILE *stream, const coo *t, int base)
+{
+    for (int64_t entry = 0; entry < t->count && !ferror(stream); entry++) {
+        for (int mode = 0; mode < t->order; mode++)
+            fprintf(stream, "%d ", t->index[mode][entry] + base);
+        fprintf(stream, "%.17g\n", t->values[entry]);
+    }
+}
+
+void tns_write(FILE *stream, const coo *t, int base)
+{
+    tns_write_header(stream, t->order, t->shape, base);
+    tns_write_entries(stream, t, base);
+}
