@@ -1,8 +1,8 @@
 #include "exec/fusion.h"
 
 #include "base/integer.h"
+#include "loopnest/arithmetic.h"
 #include "loopnest/support.h"
-#include "loopnest/tape.h"
 
 enum {
     MOST_OPERATIONS = 96, /* in a fused body, which must still compile quickly and fit the registers */
@@ -36,7 +36,7 @@ static bool has_one_type(const nest *n, dtype type)
     for (int r = 0; r < n->reference_count; r++)
         if (n->references[r].value->array->type != type)
             return false;
-    return true;
+    return nest_compute_type(n) == type;
 }
 
 static int add_reference(arena *a, nest *n, reference added)
@@ -146,6 +146,21 @@ static double cost_of_map(const tape *body)
     return cost;
 }
 
+/* Whether the user multiplies the map's result, and that is padding in places. A stored 0 absorbs no infinity. */
+static bool multiplies_padding(arena *a, const nest *user, const tape *outer, const nest *map, const tape *inner)
+{
+    if (!arithmetic_padded_factors(a, map, inner)[inner->count - 1].count)
+        return false;
+    for (const operation *op = outer->operations; op < outer->operations + outer->count; op++)
+        for (int k = 0; (op->kind == EXPR_MULTIPLY || op->kind == EXPR_NEGATE) && k < expr_operand_count(op->kind);
+             k++) {
+            const operation *factor = &outer->operations[op->operand[k]];
+            if (factor->kind == EXPR_READ && user->references[factor->reference].value == map->references[0].value)
+                return true;
+        }
+    return false;
+}
+
 static bool pays_to_inline(arena *a, const nest *user, const nest *map)
 {
     const value *made = map->references[0].value;
@@ -161,7 +176,8 @@ static bool pays_to_inline(arena *a, const nest *user, const nest *map)
     double repeats = reads * (double)nest_box_points(user) / (double)nest_box_points(map) - 1;
     return repeats * cost_of_map(&inner) <= MOST_REPEATED && outer.count + reads * inner.count <= MOST_OPERATIONS &&
            user->reference_count + reads * (map->reference_count - 1) <= MOST_REFERENCES &&
-           has_one_type(user, made->array->type) && has_one_type(map, made->array->type);
+           has_one_type(user, made->array->type) && has_one_type(map, made->array->type) &&
+           !multiplies_padding(a, user, &outer, map, &inner);
 }
 
 /* The user with the map that makes this value written into it, or NULL. */

@@ -133,11 +133,17 @@ static void write_tile_loops(const kernel_writer *w)
             continue;
         const char *name = FORMAT(w, "%s_%s", w->name, variant_name(w, variant));
         text_open(w->out, "if (variant == %d)", variant);
-        const char *arguments = FORMAT(w, "(out, %s%s, sum_tiles, fresh%s)", kernel_c_tile_operands(w, false), tables,
-                                       k->looks_ahead ? ", queue, cursor, pace" : "");
+        const char *arguments = FORMAT(w, "(out, %s%s, sum_tiles, fresh%s)", kernel_c_tile_operands(w, false, false),
+                                       tables, k->looks_ahead ? ", queue, cursor, pace" : "");
         if (kernel_is_hasty(k))
-            text_line(w->out, "if (!%s%s)", name, arguments);
-        text_line(w->out, kernel_is_hasty(k) ? "    %s_careful%s;" : "%s%s;", name, arguments);
+            text_line(w->out, "if (!%s%s) %s_careful%s;", name, arguments, name, arguments);
+        else if (kernel_multiplies_padding(k))
+            text_line(w->out, "if (!%s%s) %s_masking(out, %s%s, sum_tiles, fresh, %d, %d);", name, arguments, w->name,
+                      kernel_c_tile_operands(w, false, true), tables,
+                      variant_points(&k->bundles[BUNDLE_ROW], variant / 2),
+                      variant_points(&k->bundles[BUNDLE_COLUMN], variant % 2));
+        else
+            text_line(w->out, "%s%s;", name, arguments);
         if (w->shape->nest->finishes) {
             text_line(w->out, "if (sum_block + sum_tiles == sum_end)");
             text_line(w->out, "    %s_finish(out, %s, arrays);", name, tables);
@@ -257,6 +263,8 @@ static void write_gathering(const kernel_writer *w, int64_t elements, int64_t st
         if (!pass)
             text_line(w->out, "    total[e] = %s;",
                       kernel_c_reduce_scalars(w, "total[e]", FORMAT(w, "total[copy * %" PRId64 " + e]", stride)));
+        else if (replaces && !w->shape->covers) /* -0 marks the elements that are not written */
+            text_line(w->out, "    if (total[e] != 0 || !__builtin_signbit(total[e])) out[first + e] = total[e];");
         else
             text_line(w->out, "    out[first + e] = %s;",
                       replaces ? "total[e]" : kernel_c_reduce_scalars(w, "out[first + e]", "total[e]"));
@@ -279,7 +287,8 @@ static void write_entry(const kernel_writer *w)
               part_bytes(k));
     if (!w->shape->covers) {
         text_line(w->out, "for (int64_t e = 0; e < copies * INT64_C(%" PRId64 "); e++)", stride);
-        text_line(w->out, "    partial[e] = %s;", kernel_c_number(w, reduction_identity(w->shape->nest->reduce)));
+        text_line(w->out, "    partial[e] = %s;",
+                  kernel_c_number(w, widens ? -0.0 : reduction_identity(w->shape->nest->reduce)));
     }
     if (!widens) { /* even a team of one takes a microsecond to form */
         text_open(w->out, "if (count == 1)");
@@ -322,6 +331,8 @@ void kernel_c_write(c_file *file, const kernel_plan *k, const char *name)
         if (variant_runs(k, variant))
             kernel_c_tile(&w, variant_name(&w, variant), variant_points(&k->bundles[BUNDLE_ROW], variant / 2),
                           variant_points(&k->bundles[BUNDLE_COLUMN], variant % 2));
+    if (kernel_multiplies_padding(k))
+        kernel_c_masking_tile(&w);
     kernel_c_listings(&w);
     if (s->limits.count)
         kernel_c_domain_functions(&w);

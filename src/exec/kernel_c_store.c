@@ -52,8 +52,10 @@ static const char *result_at(tile *t, place at)
                             ? FORMAT(w, "%s_splat(totals.lanes[%d])", w->vector, at.row * t->columns + at.column)
                             : tile_accumulator(t, at);
     const char *result = FORMAT(w, w->shape->negated ? "-%s" : "%s", total);
-    return w->shape->scales.count ? FORMAT(w, "%s * (%s)", result, tile_product(t, &w->shape->scales, at).whole)
-                                  : result;
+    if (w->shape->scales.count)
+        result = FORMAT(w, "%s * (%s)", result, tile_product(t, &w->shape->scales, at).whole);
+    /* In a private copy, -0 marks the elements that are not written. */
+    return kernel_widens_sum(t->plan) && !w->shape->covers ? FORMAT(w, "%s + 0", result) : result;
 }
 
 static void write_store(tile *t, place at)
@@ -173,6 +175,11 @@ static void write_limited_stores(tile *t)
     text_close(t->out);
 }
 
+void tile_return(const tile *t)
+{
+    text_line(t->out, "return%s;", t->is_hasty || t->probes ? " 1" : "");
+}
+
 void tile_store(tile *t, stage which)
 {
     tile_begin_stage(t, which);
@@ -181,7 +188,7 @@ void tile_store(tile *t, stage which)
     if (t->w->shape->stored.count && which == STAGE_STORE) {
         text_open(t->out, "if (!(%s))", tile_is_stored(t, true));
         write_limited_stores(t);
-        text_line(t->out, "return%s;", t->is_hasty ? " 1" : "");
+        tile_return(t);
         text_close(t->out);
         tile_begin_stage(t, which);
     }

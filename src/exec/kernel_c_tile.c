@@ -2,6 +2,8 @@
  * array and constraint take a loop without tests; the others take a checked one, which skips rows and masks lanes. */
 #include "exec/kernel_c_tile.h"
 
+#include "tiler/kernel_choice.h"
+
 #include <string.h>
 
 enum { INLINED_STEPS = 16, RARE = 8, SPARE_LOADS = 4, STEPS_AHEAD = 8 };
@@ -195,11 +197,32 @@ static void end_step(const tile *t)
     text_close(t->out);
 }
 
+/* Ends the accumulators' chains if they are long enough, before so many more steps. */
+static void write_flush(const tile *t, int64_t steps)
+{
+    text_open(t->out, "if (__builtin_expect(chain >= %d, 0))", t->chain);
+    for (int number = 0; number < tile_place_count(t); number++) {
+        const char *name = tile_accumulator(t, tile_place_at(t, number));
+        text_line(t->out, "subtotals[%d] += %s, %s = %s_splat(0);", number, name, name, t->w->vector);
+    }
+    text_line(t->out, "chain = 0;");
+    text_close(t->out);
+    text_line(t->out, "chain += %" PRId64 ";", steps);
+}
+
+/* Whether chains end only between runs. */
+static bool has_short_runs(const tile *t)
+{
+    return !kernel_joins_runs(t->plan) && kernel_run_steps(t->plan) <= t->chain;
+}
+
 static void write_steps(tile *t, const char *end, int steps)
 {
     int width = t->step_width * t->plan->unroll;
     text_line(t->out, "#pragma GCC unroll 1");
     text_open(t->out, "while (k <= %s - %d)", end, steps * width);
+    if (t->chain && !has_short_runs(t))
+        write_flush(t, steps);
     kernel_c_prefetch(t->w, steps);
     for (int step = 0; step < steps; step++) {
         text_open(t->out, "/* step */");
@@ -223,6 +246,8 @@ static void write_checked_loop(tile *t, const char *end)
 {
     text_line(t->out, "#pragma GCC unroll 1");
     text_open(t->out, "for (; k < %s; k += %d)", end, t->step_width * t->plan->unroll);
+    if (t->chain && !has_short_runs(t))
+        write_flush(t, 1);
     kernel_c_prefetch(t->w, 1);
     prefetch_vectors(t);
     write_checked_step(t);
@@ -295,6 +320,8 @@ static void write_run(tile *t)
         text_line(t->out, "if (wanted.begin >= wanted.end) { continue; }");
     }
     skip_dead_run(t);
+    if (t->chain && has_short_runs(t))
+        write_flush(t, kernel_run_steps(t->plan));
     tile_declare_pointers(t);
     if (t->tests.count && kernel_unrolls_run(t->plan)) {
         write_short_run(t);
@@ -363,6 +390,8 @@ static void sort_conditions(tile *t)
             condition_list_add(a, &t->tests, o->guards.items[g]);
             if (o->absorbs && kernel_decides_rows(t->plan, &o->guards.items[g]))
                 condition_list_add(a, &t->skips, o->guards.items[g]);
+            else if (o->absorbs && t->masks_padding)
+                condition_list_add(a, &t->masks, o->guards.items[g]);
         }
     }
 }
@@ -373,13 +402,13 @@ static const char *apart(const kernel_writer *w)
     return w->shape->sum_loops ? "restrict " : "";
 }
 
-const char *kernel_c_tile_operands(const kernel_writer *w, bool declare)
+const char *kernel_c_tile_operands(const kernel_writer *w, bool declare, bool in_place)
 {
     text list = {.arena = w->arena};
     bool *listed = ARENA_NEW(w->arena, bool, w->shape->nest->reference_count);
     for (int operand = 1; operand < w->shape->operand_count; operand++) {
         const kernel_operand *o = &w->shape->operands[operand];
-        bundle_kind side = kernel_packs(w->plan, operand);
+        bundle_kind side = in_place ? BUNDLE_COUNT : kernel_packs(w->plan, operand);
         if (side != BUNDLE_COUNT && declare)
             text_add(&list, "const %s *restrict panel%d, ", w->scalar, operand);
         else if (side != BUNDLE_COUNT)
@@ -422,8 +451,21 @@ static void skip_unstored_tile(tile *t)
         tile_store(t, STAGE_CLEAR);
         text_close(t->out);
     }
-    text_line(t->out, "return%s;", t->is_hasty ? " 1" : "");
+    tile_return(t);
     text_close(t->out);
+}
+
+/* Leaves the function, with nothing stored, if an accumulator holds a NaN. Their sum then does. */
+static void write_probe(const tile *t)
+{
+    const int count = tile_place_count(t);
+    const char **sums = ARENA_NEW(t->w->arena, const char *, count);
+    for (int number = 0; number < count; number++)
+        sums[number] = tile_accumulator(t, tile_place_at(t, number));
+    for (int apart = 1; apart < count; apart *= 2)
+        for (int number = 0; number + apart < count; number += 2 * apart)
+            sums[number] = FORMAT(t->w, "(%s + %s)", sums[number], sums[number + apart]);
+    text_line(t->out, "if (__builtin_expect(%s(%s), 0)) { return 0; }", kernel_c_has_nan(t->w), sums[0]);
 }
 
 static void write_tile(tile *t, const char *suffix, const char *tables)
@@ -432,8 +474,8 @@ static void write_tile(tile *t, const char *suffix, const char *tables)
     const bundle *sum = &t->plan->bundles[BUNDLE_SUM];
     bool long_sum = sum->block * sum->chunk > INLINED_STEPS;
     text_open(t->out, "%s %s %s_%s(%s *%sout, %s%sint64_t runs, int fresh%s)", long_sum ? "HBL_APART" : "HBL_INLINE",
-              t->is_hasty ? "int" : "void", w->name, suffix, kernel_c_type(w->target), apart(w),
-              kernel_c_tile_operands(w, true), tables,
+              t->is_hasty || t->probes ? "int" : "void", w->name, suffix, kernel_c_type(w->target), apart(w),
+              kernel_c_tile_operands(w, true, false), tables,
               t->plan->looks_ahead ? ", const uint64_t *queue, uint64_t cursor, uint64_t pace" : "");
     if (w->shape->stored.count)
         skip_unstored_tile(t);
@@ -444,17 +486,29 @@ static void write_tile(tile *t, const char *suffix, const char *tables)
                   kernel_c_number(w, reduction_identity(w->shape->nest->reduce)));
     if (long_sum)
         tile_prefetch_output(t);
+    if (t->chain) {
+        text_line(t->out, "volatile %s subtotals[%d]; /* they must not compete for registers */", w->vector,
+                  tile_place_count(t));
+        for (int number = 0; number < tile_place_count(t); number++)
+            text_line(t->out, "subtotals[%d] = %s_splat(0);", number, w->vector);
+        text_line(t->out, "int64_t chain = 0;");
+    }
+
     write_sum(t);
+    for (int number = 0; t->chain && number < tile_place_count(t); number++)
+        text_line(t->out, "%s += subtotals[%d];", tile_accumulator(t, tile_place_at(t, number)), number);
+
+    if (t->probes)
+        write_probe(t);
     if (t->is_hasty)
         text_line(t->out, "if (hbl_met_invalid()) { return 0; }");
     tile_store(t, STAGE_STORE);
-    if (t->is_hasty)
-        text_line(t->out, "return 1;");
+    tile_return(t);
     text_close(t->out);
     text_add(t->out, "\n");
 }
 
-void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int columns)
+static tile start_tile(const kernel_writer *w, int rows, int columns, bool masks_padding)
 {
     const kernel_plan *k = w->plan;
     tile t = {.w = w, .plan = k, .out = w->out, .rows = rows, .column_points = columns, .step = ANY_STEP};
@@ -462,19 +516,79 @@ void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int col
     t.step_width = k->lanes / t.column_width;
     t.columns = (int)ceil_div(columns, t.column_width);
     t.is_rare = is_rare_edge(&k->bundles[BUNDLE_ROW], rows) || is_rare_edge(&k->bundles[BUNDLE_COLUMN], columns);
+    t.masks_padding = masks_padding;
     sort_conditions(&t);
+
+    /* A block that is only a little longer than a chain is not worth cutting. */
+    const int chain = w->shape->type == DTYPE_F32 ? kernel_chain(k) : 0;
+    t.chain = 2 * k->bundles[BUNDLE_SUM].block * kernel_run_steps(k) > 3 * (int64_t)chain ? chain : 0;
+    return t;
+}
+
+static const char *table_parameters(const kernel_writer *w)
+{
     text tables = {.arena = w->arena};
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
         text_add(&tables, "const %s_%s *restrict %s, ", w->name, bundle_names[b], bundle_names[b]);
-    t.is_hasty = kernel_is_hasty(k);
+    return text_string(&tables);
+}
+
+/* Opens a loop over the rows, or the vectors, of a tile, in which `own_row` or `own_column` is the entry of one. */
+static void open_places(const kernel_writer *w, bundle_kind side, int width)
+{
+    const char *name = bundle_names[side];
+    const int64_t chunk = w->plan->bundles[side].chunk;
+    text_open(w->out, "for (int64_t point = 0; point < %ss; point += %d)", name, width);
+    text_line(w->out, "%s_%s own_%s = %s[point / %" PRId64 "];", w->name, name, name, name, chunk);
+    text_line(w->out, "own_%s.count = hbl_min(own_%s.count - point %% %" PRId64 ", %d);", name, name, chunk, width);
+    for (int form = 0; form < w->shape->form_count; form++)
+        if (kernel_stride(w->plan, side, form))
+            text_line(w->out, "own_%s.f%d += point %% %" PRId64 " * %" PRId64 ";", name, form, chunk,
+                      kernel_stride(w->plan, side, form));
+}
+
+/* It runs one accumulator at a time, which is slow but takes little time to compile. That tile reads all operands in
+ * place, and assumes nothing about where it lies, like one of those that run on past the end of a loop. */
+void kernel_c_masking_tile(const kernel_writer *w)
+{
+    const int width = w->plan->vector == BUNDLE_COLUMN ? w->plan->lanes : 1;
+    kernel_plan small = *w->plan;
+    small.looks_ahead = false;
+    for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++) {
+        small.bundles[side].packed = false;
+        bundle_set_tile(&small.bundles[side], 2, side == BUNDLE_ROW ? 1 : width, true);
+    }
+    kernel_writer own = *w;
+    own.plan = &small;
+    tile t = start_tile(&own, 1, width, true);
+    t.is_rare = true;
+    write_tile(&t, "masking_place", table_parameters(w));
+
+    text_open(w->out, "HBL_APART void %s_masking(%s *out, %s%sint64_t runs, int fresh, int rows, int columns)", w->name,
+              kernel_c_type(w->target), kernel_c_tile_operands(w, true, true), table_parameters(w));
+    open_places(w, BUNDLE_ROW, 1);
+    open_places(w, BUNDLE_COLUMN, width);
+    text_line(w->out, "%s_masking_place(out, %sbatch, &own_row, &own_column, sum, runs, fresh);", w->name,
+              kernel_c_tile_operands(w, false, true));
+    for (int level = 0; level < 3; level++)
+        text_close(w->out);
+    text_add(w->out, "\n");
+}
+
+void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int columns)
+{
+    tile t = start_tile(w, rows, columns, false);
+    const char *tables = table_parameters(w);
+    t.probes = kernel_multiplies_padding(w->plan);
+    t.is_hasty = kernel_is_hasty(w->plan);
     if (t.is_hasty)
         kernel_c_hasty_extreme(w, reduction_operation(w->shape->nest->reduce));
-    write_tile(&t, suffix, text_string(&tables));
+    write_tile(&t, suffix, tables);
     if (t.is_hasty) {
         t.is_hasty = false;
         t.is_rare = true;
-        write_tile(&t, FORMAT(w, "%s_careful", suffix), text_string(&tables));
+        write_tile(&t, FORMAT(w, "%s_careful", suffix), tables);
     }
     if (w->shape->nest->finishes)
-        write_finish(&t, suffix, text_string(&tables));
+        write_finish(&t, suffix, tables);
 }

@@ -24,7 +24,10 @@ typedef struct {
     condition_list tests;                        /* all that a fast step takes for granted */
     bool is_rare;                                /* an edge that is not worth compiling an unrolled loop for */
     bool is_hasty;                               /* see kernel_is_hasty */
-    int step;                                    /* of the run, if that is being written out; else ANY_STEP */
+    bool probes;                                 /* see kernel_multiplies_padding */
+    bool masks_padding;                          /* it runs in the place of a tile that did so and met a NaN */
+    int chain; /* the steps after which the accumulators move on to `subtotals`, or 0 */
+    int step;  /* of the run, if that is being written out; else ANY_STEP */
     stage stage;
     bool *written; /* for each operation and place, in this stage */
 } tile;
@@ -64,6 +67,8 @@ const char *tile_is_stored(const tile *t, bool all);
 /* The least or greatest value that the rows and columns of the tile add to a form. */
 const char *tile_extreme(const tile *t, int form, bool greatest);
 
+/* Leaves the tile's function, whose results are stored. */
+void tile_return(const tile *t);
 void tile_prefetch_output(const tile *t);
 /* Stores the accumulators, or in STAGE_FINISH what the finish makes of the stored sums, or in STAGE_CLEAR the
  * identity. */

@@ -1,10 +1,10 @@
 /* The nest's expression at the places of a register tile: addresses, reads and arithmetic. */
 #include "exec/kernel_c_tile.h"
 
+#include "exec/arithmetic_c.h"
+
 #include <math.h>
 #include <string.h>
-
-enum { MAX_UNROLLED_POWER = 64 };
 
 int tile_place_count(const tile *t)
 {
@@ -262,18 +262,28 @@ static const char *read_transposed(tile *t, int o, place at)
     return FORMAT(w, "%s[%d]", square, within);
 }
 
-/* By repeated squaring, and a square root for a half. The compiler shares the repeated parts. */
-static const char *constant_power(const tile *t, const char *base, double exponent)
+static const char *unrolled_power(const kernel_writer *w, const char *base, double exponent)
+{
+    const char *root = NULL;
+    if (exponent != floor(exponent)) {
+        base = FORMAT(w, "%s(%s)", kernel_c_root_base(w), base);
+        root = kernel_c_function(w, EXPR_SQRT);
+    }
+    return arithmetic_c_power(w->arena, w->helpers, w->shape->type, base, exponent, root);
+}
+
+/* The lanes in which a factor is padding get 0. A fast step has none, but in panels; see kernel_multiplies_padding. */
+static const char *masked_product(const tile *t, int o, const char *left, const char *right, place at)
 {
     const kernel_writer *w = t->w;
-    if (exponent < 0)
-        return FORMAT(w, "1 / (%s)", constant_power(t, base, -exponent));
-    if (exponent == 0.5)
-        return FORMAT(w, "%s(%s)", kernel_c_function(w, EXPR_SQRT), base);
-    if (exponent == 1)
-        return base;
-    double part = exponent < 2 ? 1 : floor(exponent / 2);
-    return FORMAT(w, "(%s * %s)", constant_power(t, base, part), constant_power(t, base, exponent - part));
+    const padded_factors *padded = &w->shape->padded[o];
+    const char *whole = arithmetic_c_product(w->arena, w->helpers, w->shape->type, left, right), *span = NULL;
+    for (int f = 0; padded->masks && t->stage != STAGE_FAST && f < padded->count; f++) {
+        const condition_list *guards = &w->shape->operands[w->shape->operand_of[padded->reads[f]]].guards;
+        for (int g = 0; g < guards->count; g++)
+            span = tile_clipped(t, span, &guards->items[g], at);
+    }
+    return span ? FORMAT(w, "(%s)((%s_mask)%s & %s_among(%s))", w->vector, w->vector, whole, w->vector, span) : whole;
 }
 
 /* If the operation reads one number for a whole row of the tile, as it is stored, its address; else NULL. */
@@ -314,9 +324,9 @@ static const char *sum_beside_extreme(tile *t, const operation *op, place at)
 static const char *compute(tile *t, int o, place at)
 {
     static const char *const operators[] = {
-        [EXPR_ADD] = "+",     [EXPR_SUBTRACT] = "-",      [EXPR_MULTIPLY] = "*", [EXPR_DIVIDE] = "/",
-        [EXPR_LESS] = "<",    [EXPR_LESS_EQUAL] = "<=",   [EXPR_EQUAL] = "==",   [EXPR_NOT_EQUAL] = "!=",
-        [EXPR_GREATER] = ">", [EXPR_GREATER_EQUAL] = ">="};
+        [EXPR_ADD] = "+",        [EXPR_SUBTRACT] = "-",    [EXPR_DIVIDE] = "/",
+        [EXPR_LESS] = "<",       [EXPR_LESS_EQUAL] = "<=", [EXPR_EQUAL] = "==",
+        [EXPR_NOT_EQUAL] = "!=", [EXPR_GREATER] = ">",     [EXPR_GREATER_EQUAL] = ">="};
     const kernel_writer *w = t->w;
     const operation *operations = w->shape->body.operations, *op = &operations[o];
     if (op->kind == EXPR_NUMBER)
@@ -341,16 +351,14 @@ static const char *compute(tile *t, int o, place at)
         return FORMAT(w, "-%s", left);
     if (expr_operand_count(op->kind) == 1)
         return FORMAT(w, "%s(%s)", kernel_c_function(w, op->kind), left);
-    const operation *second = &operations[op->operand[1]];
-    if (op->kind == EXPR_POWER && second->kind == EXPR_NUMBER && second->number != 0 &&
-        fabs(second->number) <= MAX_UNROLLED_POWER && 2 * second->number == floor(2 * second->number))
-        return constant_power(
-            t, second->number == floor(second->number) ? left : FORMAT(w, "%s(%s)", kernel_c_root_base(w), left),
-            second->number);
+    if (arithmetic_unrolls_power(&w->shape->body, op))
+        return unrolled_power(w, left, operations[op->operand[1]].number);
     const char *right = tile_evaluate(t, op->operand[1], at);
     if (t->is_hasty && t->stage < STAGE_STORE && (op->kind == EXPR_MAX || op->kind == EXPR_MIN))
         return FORMAT(w, "%s(%s, %s)", kernel_c_hasty_extreme(w, op->kind), left, right);
 
+    if (op->kind == EXPR_MULTIPLY)
+        return masked_product(t, o, left, right, at);
     if (!operators[op->kind])
         return FORMAT(w, "%s(%s, %s)", kernel_c_function(w, op->kind), left, right);
     if (op->kind < EXPR_LESS)

@@ -210,6 +210,25 @@ const char *kernel_c_load(const kernel_writer *w, dtype stored)
                each_lane(w, "p[# * stride]", ", "), masked_load(w, stored)));
 }
 
+const char *kernel_c_has_nan(const kernel_writer *w)
+{
+    const char letter = w->shape->type == DTYPE_F32 ? 's' : 'd';
+    const char *test =
+        FORMAT(w, "__builtin_ia32_movmskp%c%s(($v)(v != v))", letter, vector_bytes(w) == 32 ? "256" : "");
+    if (vector_bytes(w) == 64)
+        test = FORMAT(w, "__builtin_ia32_cmpp%c512_mask(v, v, 3 /* unordered */, -1, 4)", letter);
+    return kernel_c_helper(w, "has_nan", w->shape->type,
+                           FORMAT(w,
+                                  "HBL_INLINE int $f($v v)\n{\n"
+                                  "#ifdef %s\n"
+                                  "    return %s != 0;\n"
+                                  "#else\n"
+                                  "    const $v_mask is_nan = v != v;\n"
+                                  "    return (%s) != 0;\n"
+                                  "#endif\n}\n",
+                                  kernel_c_unit_macro(w), test, each_lane(w, "is_nan[#]", " | ")));
+}
+
 /* Stores some adjacent lanes. Short of AVX-512, masked stores can be slower than a few plain ones. */
 static const char *partial_store(const kernel_writer *w, const char *combined)
 {
@@ -249,6 +268,27 @@ const char *kernel_c_put(const kernel_writer *w)
                        "        return;\n"
                        "    }\n%s",
                        combined, partial_store(w, combined));
+    else if (w->target == DTYPE_F32)
+        whole = FORMAT(w,
+                       "    typedef $s stored __attribute__((vector_size($w * sizeof($s)), aligned(4), may_alias));\n"
+                       "    if (stride == 1 && s.begin == 0 && s.end == $w) {\n"
+                       "        if (!fresh) {\n"
+                       "            const $v old = __builtin_convertvector(*(stored *)p, $v);\n"
+                       "            v = %s;\n"
+                       "        }\n"
+                       "        *(stored *)p = __builtin_convertvector(v, stored);\n"
+                       "        return;\n"
+                       "    }\n",
+                       combined);
+    else /* the private copy of a long sum */
+        whole = "    typedef $s stored __attribute__((vector_size($w * sizeof($s)), aligned(8), may_alias));\n"
+                "    if (stride == 1 && s.begin == 0 && s.end == $w) {\n"
+                "        if (fresh)\n"
+                "            *(stored *)p = __builtin_convertvector(v, stored);\n"
+                "        else\n"
+                "            *(stored *)p += __builtin_convertvector(v, stored);\n"
+                "        return;\n"
+                "    }\n";
     return kernel_c_helper(w, FORMAT(w, "%s_to_%s", names[reduce], dtype_name(w->target)), w->target,
                            FORMAT(w,
                                   "HBL_INLINE void $f_one($s *p, $t x, int fresh) { *p = fresh ? x : %s; }\n"

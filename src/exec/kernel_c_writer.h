@@ -43,6 +43,8 @@ const char *kernel_c_transpose(const kernel_writer *w);
  * `length` elements become lanes of the first `length` vectors. The `put` is the reverse, and ends in `int fresh`. */
 const char *kernel_c_load_square(const kernel_writer *w);
 const char *kernel_c_put_square(const kernel_writer *w);
+/* int has_nan(vector v) */
+const char *kernel_c_has_nan(const kernel_writer *w);
 /* A function of one or two vectors. */
 const char *kernel_c_function(const kernel_writer *w, expr_kind kind);
 /* A max or min that may drop a NaN; `NAME_into(&x, y)` updates x. See kernel_c_extreme.c. */
@@ -62,8 +64,12 @@ const char *kernel_c_reduce_scalars(const kernel_writer *w, const char *left, co
 /* Writes NAME_SUFFIX, which computes a register tile of so many points for one block of the sum. In a hasty kernel
  * it may store nothing and return 0, and NAME_SUFFIX_careful must then be called. */
 void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int columns);
-/* The part of a tile function's parameters, or of a call's arguments, that names the operands' buffers and panels. */
-const char *kernel_c_tile_operands(const kernel_writer *w, bool declare);
+/* In a kernel that multiplies padding, a tile does likewise if it meets a NaN. This writes NAME_masking for that case,
+ * which takes the operands in place, and last the tile's points along the rows and the columns. */
+void kernel_c_masking_tile(const kernel_writer *w);
+/* The part of a tile function's parameters, or of a call's arguments, that names the operands' buffers and panels;
+ * `in_place`, only their buffers. */
+const char *kernel_c_tile_operands(const kernel_writer *w, bool declare, bool in_place);
 /* Writes NAME_packN, which copies one block of operand N to its panels. */
 void kernel_c_pack(const kernel_writer *w, int operand);
 

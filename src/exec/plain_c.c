@@ -3,8 +3,9 @@
 #include "exec/plain_c.h"
 
 #include "base/integer.h"
+#include "exec/arithmetic_c.h"
 #include "exec/plain_order.h"
-#include "loopnest/tape.h"
+#include "loopnest/draft.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -13,7 +14,7 @@
 
 enum {
     POINTS_PER_THREAD = 1 << 14,
-    LONGEST_F32_SUM = 4096, /* a longer one is kept in double */
+    SERIES_BYTES = 16, /* of the vector in whose first lane a series runs */
     POINTS_PER_COPIED_ELEMENT = 16,
     ENOUGH_SLABS = 8,
     COPY_ALIGNMENT = 32 /* in elements, so that copies share no cache line */
@@ -30,10 +31,11 @@ typedef struct {
 
 typedef struct {
     arena *arena;
-    text *out;
+    text *helpers, *out;
     const nest *nest;
     schedule order;
-    const char *scalar, *total; /* the C types computed and summed in */
+    dtype type;        /* computed in */
+    const char *total; /* the C type summed in */
     bool assigns;
     const char *begin[NEST_MAX_LOOPS], *end[NEST_MAX_LOOPS]; /* of each index's current slab */
 } writer;
@@ -57,6 +59,15 @@ static sharing share_among(const nest *n, const schedule *order, loop_set loops)
     return best;
 }
 
+/* A longer f32 sum is kept in double. */
+static int64_t longest_chain(const nest *n)
+{
+    for (const reference *r = n->references + 1; r < n->references + n->reference_count; r++)
+        if (reference_loops(r) == all_loops(n))
+            return ARITHMETIC_CHAIN;
+    return ARITHMETIC_CONTRACTION_CHAIN;
+}
+
 static sharing choose_sharing(const nest *n, const schedule *order)
 {
     const array *result = n->references[0].value->array;
@@ -66,7 +77,7 @@ static sharing choose_sharing(const nest *n, const schedule *order)
         s = share_among(n, order, ~separating);
         s.splits_sum = s.loop >= 0;
     }
-    s.widens = result->type == DTYPE_F32 && n->reduce == REDUCE_SUM && plain_most_terms(n) > LONGEST_F32_SUM;
+    s.widens = result->type == DTYPE_F32 && n->reduce == REDUCE_SUM && plain_most_terms(n) > longest_chain(n);
     s.total_type = s.widens ? DTYPE_F64 : result->type;
     s.copy_elements = round_up(array_elements(result), COPY_ALIGNMENT);
     return s;
@@ -160,17 +171,39 @@ static const char *extreme_text(const writer *w, bool greatest, const char *x, c
     return FORMAT(w, "%s %c %s || isnan(%s) ? %s : %s", x, greatest ? '>' : '<', y, x, x, y);
 }
 
-static const char *operation_text(const writer *w, const tape *t, const operation *op)
+/* The operands of `pow` are volatile, or the compiler would turn some powers into other functions. */
+static const char *power_text(const writer *w, const tape *t, const operation *op, const char *x, const char *y)
+{
+    const char *suffix = w->type == DTYPE_F32 ? "f" : "";
+    if (!arithmetic_unrolls_power(t, op))
+        return FORMAT(w, "pow%s((volatile %s){%s}, (volatile %s){%s})", suffix, plain_c_type(w->type), x,
+                      plain_c_type(w->type), y);
+
+    const double exponent = t->operations[op->operand[1]].number;
+    const char *base = exponent == floor(exponent) ? x : FORMAT(w, "(%s == -INFINITY ? -%s : %s + 0)", x, x, x);
+    return arithmetic_c_power(w->arena, w->helpers, w->type, base, exponent, FORMAT(w, "sqrt%s", suffix));
+}
+
+static const char *operation_text(const writer *w, const tape *t, int o)
 {
     static const char *const spelling[] = {
-        [EXPR_ABS] = "fabs",      [EXPR_SQRT] = "sqrt",  [EXPR_EXP] = "exp",      [EXPR_LOG] = "log",
-        [EXPR_TANH] = "tanh",     [EXPR_SIN] = "sin",    [EXPR_COS] = "cos",      [EXPR_ADD] = "+",
-        [EXPR_SUBTRACT] = "-",    [EXPR_MULTIPLY] = "*", [EXPR_DIVIDE] = "/",     [EXPR_LESS] = "<",
-        [EXPR_LESS_EQUAL] = "<=", [EXPR_EQUAL] = "==",   [EXPR_NOT_EQUAL] = "!=", [EXPR_GREATER_EQUAL] = ">=",
-        [EXPR_GREATER] = ">"};
+        [EXPR_ABS] = "fabs",     [EXPR_SQRT] = "sqrt",        [EXPR_ADD] = "+",         [EXPR_SUBTRACT] = "-",
+        [EXPR_DIVIDE] = "/",     [EXPR_LESS] = "<",           [EXPR_LESS_EQUAL] = "<=", [EXPR_EQUAL] = "==",
+        [EXPR_NOT_EQUAL] = "!=", [EXPR_GREATER_EQUAL] = ">=", [EXPR_GREATER] = ">"};
+    const operation *op = &t->operations[o];
     const char *x = FORMAT(w, "t%d", op->operand[0]), *y = FORMAT(w, "t%d", op->operand[1]);
-    const char *suffix = nest_compute_type(w->nest) == DTYPE_F32 ? "f" : "";
-    const operation *right = &t->operations[op->operand[1]];
+    if (arithmetic_is_series(op->kind)) {
+        const int lanes = SERIES_BYTES / dtype_bytes(w->type);
+        return FORMAT(w, "%s((hbl_%sx%d_vector){%s})[0]",
+                      arithmetic_c_series(w->arena, w->helpers, w->type, lanes, op->kind), dtype_name(w->type), lanes,
+                      x);
+    }
+
+    /* The term of a sum may be fused with its addition. */
+    const bool is_term = o == t->count - 1 && w->nest->reduce == REDUCE_SUM && plain_most_terms(w->nest) > 1;
+    if (is_term && (op->kind == EXPR_MULTIPLY || arithmetic_is_square(t, op)))
+        return FORMAT(w, "%s * %s", x, op->kind == EXPR_MULTIPLY ? y : x);
+
     switch (op->kind) {
     case EXPR_NUMBER:
         return plain_c_number(w->arena, op->number);
@@ -180,23 +213,42 @@ static const char *operation_text(const writer *w, const tape *t, const operatio
         return affine_text(w, op->index);
     case EXPR_NEGATE:
         return FORMAT(w, "-%s", x);
-    case EXPR_POWER: /* with a literal, the compiler turns a square into a product */
-        return FORMAT(w, "pow%s(%s, (%s)%s)", suffix, x, w->scalar,
-                      right->kind == EXPR_NUMBER ? plain_c_number(w->arena, right->number) : y);
+    case EXPR_F32:
+        return FORMAT(w, "(float)%s", x);
+    case EXPR_F64:
+        return x;
+    case EXPR_MULTIPLY:
+        return arithmetic_c_product(w->arena, w->helpers, w->type, x, y);
+    case EXPR_POWER:
+        return power_text(w, t, op, x, y);
     case EXPR_MAX:
     case EXPR_MIN:
         return extreme_text(w, op->kind == EXPR_MAX, x, y);
     case EXPR_WHEN:
         return FORMAT(w, "%s != 0 ? %s : 0", x, y);
+    case EXPR_ABS:
+    case EXPR_SQRT:
+        return FORMAT(w, "%s%s(%s)", spelling[op->kind], w->type == DTYPE_F32 ? "f" : "", x);
     default:
-        return expr_operand_count(op->kind) == 1 ? FORMAT(w, "%s%s(%s)", spelling[op->kind], suffix, x)
-                                                 : FORMAT(w, "%s %s %s", x, spelling[op->kind], y);
+        return FORMAT(w, "%s %s %s", x, spelling[op->kind], y);
     }
 }
 
-const char *plain_c_operation(arena *a, const nest *n, const tape *t, const operation *op)
+const char *plain_c_operation(text *helpers, const nest *n, const tape *t, int o)
 {
-    return operation_text(&(writer){.arena = a, .nest = n, .scalar = plain_c_type(nest_compute_type(n))}, t, op);
+    const writer w = {.arena = helpers->arena, .helpers = helpers, .nest = n, .type = nest_compute_type(n)};
+    return operation_text(&w, t, o);
+}
+
+const char *plain_c_unmasked(arena *a, const nest *n, const tape *t, const padded_factors *padded)
+{
+    text all = {.arena = a};
+    for (int f = 0; padded->masks && f < padded->count; f++) {
+        const reference *read = &n->references[t->operations[padded->reads[f]].reference];
+        text inside = inside_text(&(writer){.arena = a, .nest = n}, read);
+        text_add(&all, "%s%s", f ? " && " : "", text_string(&inside));
+    }
+    return all.length ? text_string(&all) : NULL;
 }
 
 static void write_combination(const writer *w, const char *total, const char *term)
@@ -217,10 +269,15 @@ static void write_point(const writer *w, const char *total)
     if (condition.length)
         text_open(w->out, "if (%s)", text_string(&condition));
     tape t = tape_of_nest(w->arena, w->nest);
-    for (int o = 0; o < t.count; o++)
-        text_line(w->out, "const %s t%d%s = (%s)(%s);", w->scalar, o,
-                  t.operations[o].kind == EXPR_NUMBER ? " __attribute__((unused))" : "", w->scalar,
-                  operation_text(w, &t, &t.operations[o]));
+    const padded_factors *padded = arithmetic_padded_factors(w->arena, w->nest, &t);
+    const char *scalar = plain_c_type(w->type);
+    for (int o = 0; o < t.count; o++) {
+        const char *computed = operation_text(w, &t, o);
+        const char *unmasked = plain_c_unmasked(w->arena, w->nest, &t, &padded[o]);
+        text_line(w->out, "const %s t%d%s = (%s)(%s);", scalar, o,
+                  t.operations[o].kind == EXPR_NUMBER ? " __attribute__((unused))" : "", scalar,
+                  unmasked ? FORMAT(w, "%s ? %s : 0", unmasked, computed) : computed);
+    }
     write_combination(w, total, FORMAT(w, "t%d", t.count - 1));
     if (condition.length)
         text_close(w->out);
@@ -324,10 +381,11 @@ static writer start_writing(c_file *file, const nest *n, const schedule *order, 
         text_add(&file->helpers, "%s", includes);
     arena *a = file->functions.arena;
     writer w = {.arena = a,
+                .helpers = &file->helpers,
                 .out = &file->functions,
                 .nest = n,
                 .order = completed(a, n, order),
-                .scalar = plain_c_type(nest_compute_type(n)),
+                .type = nest_compute_type(n),
                 .total = plain_c_type(total_type)};
     for (int l = 0; l < n->loop_count; l++) {
         w.begin[l] = "0";
@@ -372,7 +430,7 @@ void plain_c_write(c_file *file, const nest *n, const schedule *order, const cha
 {
     sharing s = choose_sharing(n, order);
     writer w = start_writing(file, n, order, s.total_type);
-    w.assigns = plain_assigns(n);
+    w.assigns = plain_replaces(n);
     bool copies = s.splits_sum || s.widens;
     int64_t end = s.loop >= 0 ? n->loops[s.loop].extent : 0;
     write_part(&w, &s, name);

@@ -3,7 +3,7 @@
 #define EXEC_PLAIN_C_H
 
 #include "exec/kernel_c.h"
-#include "loopnest/tape.h"
+#include "loopnest/arithmetic.h"
 
 /* Adds a static kernel_function that combines every point of the nest, which has some, into the result; or
  * assigns it, if plain_assigns says so. */
@@ -15,8 +15,10 @@ int64_t plain_c_workspace_bytes(const nest *n, const schedule *order, thread_gri
  * There is at least one. */
 void plain_c_write_clearing(c_file *file, const nest *n, const char *name);
 
-/* Of any operation but a read, in which `t3` is operation 3 and `i2` is loop 2. */
-const char *plain_c_operation(arena *a, const nest *n, const tape *t, const operation *op);
+/* Of any operation of the tape but a read, in which `t3` is operation 3 and `i2` is loop 2. */
+const char *plain_c_operation(text *helpers, const nest *n, const tape *t, int o);
+/* The condition on which no factor of the operation is padding, or NULL if its value does not depend on that. */
+const char *plain_c_unmasked(arena *a, const nest *n, const tape *t, const padded_factors *padded);
 /* A C expression that is exactly this double. */
 const char *plain_c_number(arena *a, double number);
 const char *plain_c_type(dtype type);

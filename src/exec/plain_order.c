@@ -85,9 +85,14 @@ int64_t plain_most_terms(const nest *n)
     return terms;
 }
 
+bool plain_replaces(const nest *n)
+{
+    return !n->accumulates && !n->finishes && plain_most_terms(n) == 1;
+}
+
 bool plain_assigns(const nest *n)
 {
-    return !n->accumulates && !n->constraint_count && !n->finishes && plain_most_terms(n) == 1;
+    return plain_replaces(n) && !n->constraint_count;
 }
 
 static bool is_simple_arithmetic(const expr *e, int *operations)

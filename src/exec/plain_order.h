@@ -15,6 +15,8 @@ int plain_loop_index(const schedule_loop *l);
 loop_set plain_separating_loops(const nest *n);
 /* At least as many as the points that meet in any one element. */
 int64_t plain_most_terms(const nest *n);
+/* Whether a point's value replaces its element. To add it to the 0 there would lose the sign of -0. */
+bool plain_replaces(const nest *n);
 /* Whether `=` gives each element that it names the value of one point, so that nothing need be cleared first. */
 bool plain_assigns(const nest *n);
 /* Whether it is one loop of simple arithmetic along arrays so short that they stay in the first cache. A tuned kernel's

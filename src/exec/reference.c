@@ -5,10 +5,9 @@
 #include "base/integer.h"
 #include "exec/buffer.h"
 #include "exec/plain_order.h"
+#include "exec/reference_math.h"
 #include "exec/reference_product.h"
-#include "loopnest/tape.h"
 
-#include <math.h>
 #include <string.h>
 
 enum { STRIP_POINTS = 256, POINTS_PER_THREAD = 1 << 16, CACHE_LINE_WORDS = 16 };
@@ -40,8 +39,10 @@ struct reference_kernel {
     form_group *operands; /* for each operation that is a read or an index */
     int outer_count, outer[NEST_MAX_LOOPS], inner, threaded;
     int64_t extent[NEST_MAX_LOOPS], row_length;
-    bool single_precision;
-    bool multiplies;  /* the nest sums products of two reads of one type, which are operations 0 and 1 */
+    reference_format format;
+    const padded_factors *padded; /* for each operation */
+    bool assigns;                 /* no element gets more than one point, which replaces it */
+    bool multiplies;              /* the nest sums products of two reads of one type, which are operations 0 and 1 */
     int middle;       /* if so, the loop around the innermost if no guard depends on it or on that, else -1 */
     int worker_count; /* 0 if there are no points */
     worker *workers;
@@ -126,7 +127,7 @@ static void choose_loops(arena *a, reference_kernel *k, int threads)
 static void find_product(reference_kernel *k)
 {
     const operation *op = k->tape.operations;
-    k->multiplies = k->nest->reduce == REDUCE_SUM && k->tape.count == 3 && op[0].kind == EXPR_READ &&
+    k->multiplies = k->nest->reduce == REDUCE_SUM && !k->assigns && k->tape.count == 3 && op[0].kind == EXPR_READ &&
                     op[1].kind == EXPR_READ && op[2].kind == EXPR_MULTIPLY;
     for (int o = 0; k->multiplies && o < 2; o++)
         k->multiplies = k->nest->references[op[o].reference].value->array->type == nest_compute_type(k->nest);
@@ -146,7 +147,9 @@ reference_kernel *reference_prepare(arena *a, const nest *n, int threads)
     if (nest_box_points(n) == 0)
         return k;
     k->tape = tape_of_nest(a, n);
-    k->single_precision = nest_compute_type(n) == DTYPE_F32;
+    k->format = reference_format_of(n);
+    k->padded = arithmetic_padded_factors(a, n, &k->tape);
+    k->assigns = plain_replaces(n);
     add_forms(a, k);
     choose_loops(a, k, threads);
     find_product(k);
@@ -215,50 +218,20 @@ static void read_row(const reference_kernel *k, const worker *w, int o, void *co
     const array *of = k->nest->references[r].value->array;
     strip inside = clip(k, w, k->operands[o], s);
     if (inside.from > s.from || inside.to < s.to)
-        fill_row(row, s.to - s.from, of->type == DTYPE_F32 ? (float)of->pad : of->pad);
+        fill_row(row, s.to - s.from, arithmetic_pad(of));
     if (inside.from < inside.to)
         load_row(row + (inside.from - s.from), inside.to - inside.from, of->type, arrays[r],
                  value_at(k, w, offset, inside.from), slope(k, offset));
 }
 
-double reference_apply(expr_kind kind, double x, double y)
+/* Sets a product to 0 where one of its factors is padding. */
+static void mask_row(const reference_kernel *k, const worker *w, const padded_factors *padded, strip s, double *row)
 {
-    /* clang-format off */
-    switch (kind) {
-    case EXPR_NEGATE: return -x;
-    case EXPR_ABS: return fabs(x);
-    case EXPR_SQRT: return sqrt(x);
-    case EXPR_EXP: return exp(x);
-    case EXPR_LOG: return log(x);
-    case EXPR_TANH: return tanh(x);
-    case EXPR_SIN: return sin(x);
-    case EXPR_COS: return cos(x);
-    case EXPR_ADD: return x + y;
-    case EXPR_SUBTRACT: return x - y;
-    case EXPR_MULTIPLY: return x * y;
-    case EXPR_DIVIDE: return x / y;
-    case EXPR_POWER: return pow(x, y);
-    case EXPR_MAX: return x > y || isnan(x) ? x : y;
-    case EXPR_MIN: return x < y || isnan(x) ? x : y;
-    case EXPR_WHEN: return x != 0 ? y : 0;
-    case EXPR_LESS: return x < y;
-    case EXPR_LESS_EQUAL: return x <= y;
-    case EXPR_EQUAL: return x == y;
-    case EXPR_NOT_EQUAL: return x != y;
-    case EXPR_GREATER_EQUAL: return x >= y;
-    case EXPR_GREATER: return x > y;
-    default: return NAN; /* it has no operands */
+    for (int f = 0; f < padded->count; f++) {
+        const strip inside = clip(k, w, k->operands[padded->reads[f]], s);
+        fill_row(row, inside.from - s.from, 0);
+        fill_row(row + (inside.to - s.from), s.to - inside.to, 0);
     }
-    /* clang-format on */
-}
-
-static void apply_row(expr_kind kind, double *row, int64_t count, const double *x, const double *y)
-{
-    if (kind == EXPR_MULTIPLY)
-        FOR_ROW(i, count) row[i] = x[i] * y[i];
-    else
-        for (int64_t i = 0; i < count; i++)
-            row[i] = reference_apply(kind, x[i], y[i]);
 }
 
 /* The body's values along the strip. */
@@ -271,25 +244,28 @@ static const double *evaluate(const reference_kernel *k, const worker *w, void *
         if (op->kind == EXPR_READ)
             read_row(k, w, o, arrays, s, row);
         else if (op->kind == EXPR_NUMBER)
-            fill_row(row, count, op->number);
-        else if (op->kind == EXPR_INDEX)
+            fill_row(row, count, k->format.narrow ? (float)op->number : op->number);
+        else if (op->kind == EXPR_INDEX) /* which the nest's type holds exactly */
             for (int64_t i = 0; i < count; i++)
                 row[i] = (double)value_at(k, w, k->operands[o].first, s.from + i);
         else
-            apply_row(op->kind, row, count, w->rows + op->operand[0] * k->row_length,
-                      w->rows + op->operand[1] * k->row_length);
-        /* A derivative compares a body with its stored extreme, so the two must be rounded alike. */
-        if (k->single_precision && op->kind != EXPR_READ)
-            FOR_ROW(i, count) row[i] = (float)row[i];
+            reference_operate(k->format, &k->tape, op, count, w->rows + op->operand[0] * k->row_length,
+                              w->rows + op->operand[1] * k->row_length, row);
+        if (k->padded[o].masks)
+            mask_row(k, w, &k->padded[o], s, row);
     }
     return w->rows + (k->tape.count - 1) * k->row_length;
 }
 
-static void combine_row(reduction reduce, double *totals, int64_t step, const double *row, int64_t count)
+static void combine_row(const reference_kernel *k, double *totals, int64_t step, const double *row, int64_t count)
 {
-    if (reduce != REDUCE_SUM) {
+    const reduction reduce = k->nest->reduce;
+    if (k->assigns) {
         for (int64_t i = 0; i < count; i++)
-            totals[i * step] = reference_apply(reduction_operation(reduce), totals[i * step], row[i]);
+            totals[i * step] = row[i];
+    } else if (reduce != REDUCE_SUM) {
+        for (int64_t i = 0; i < count; i++)
+            totals[i * step] = reference_reduce(reduce, totals[i * step], row[i]);
     } else if (step == 0) {
         double sum = 0;
 #pragma omp simd reduction(+ : sum)
@@ -315,7 +291,7 @@ static product_walk walk_of(const reference_kernel *k, const worker *w, int offs
 static bool add_products(const reference_kernel *k, const worker *w, void *const *arrays, double *totals, strip line,
                          strip lines)
 {
-    product_block block = {.type = k->single_precision ? DTYPE_F32 : DTYPE_F64,
+    product_block block = {.type = k->format.narrow ? DTYPE_F32 : DTYPE_F64,
                            .length = line.to - line.from,
                            .lines = lines.to - lines.from,
                            .total = walk_of(k, w, k->written.first, line.from, lines.from)};
@@ -324,9 +300,11 @@ static bool add_products(const reference_kernel *k, const worker *w, void *const
         int r = k->tape.operations[o].reference;
         const double *pad = &k->nest->references[r].value->array->pad;
         strip inside = clip(k, w, k->operands[o], line);
+        if (inside.from == inside.to && *pad == 0)
+            return true;
         if (inside.from == inside.to) {
             narrow_pads[o] = (float)*pad;
-            block.data[o] = k->single_precision ? (const void *)&narrow_pads[o] : pad;
+            block.data[o] = k->format.narrow ? (const void *)&narrow_pads[o] : pad;
         } else if (inside.from == line.from && inside.to == line.to) {
             block.data[o] = arrays[r];
             block.factors[o] = walk_of(k, w, k->operands[o].first, line.from, lines.from);
@@ -354,8 +332,8 @@ static void run_line(const reference_kernel *k, const worker *w, void *const *ar
     }
     for (int64_t from = line.from; from < line.to; from += k->row_length) {
         strip s = {from, min64(from + k->row_length, line.to)};
-        combine_row(k->nest->reduce, (double *)result + value_at(k, w, offset, from), slope(k, offset),
-                    evaluate(k, w, arrays, s), s.to - s.from);
+        combine_row(k, (double *)result + value_at(k, w, offset, from), slope(k, offset), evaluate(k, w, arrays, s),
+                    s.to - s.from);
     }
 }
 

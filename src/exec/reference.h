@@ -17,9 +17,6 @@ bool reference_run_program(const program *p, const void *const *inputs, void *co
 /* The most that it holds at once, besides the caller's buffers. */
 int64_t reference_program_bytes(arena *a, const program *p);
 
-/* One operation, in double. */
-double reference_apply(expr_kind kind, double x, double y);
-
 /* The stages of reference_run_nest, for those who run a nest many times. */
 typedef struct reference_kernel reference_kernel;
 

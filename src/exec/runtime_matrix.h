@@ -228,7 +228,8 @@ static inline void hbl_substitute_transposed(const double *a, int64_t n, const l
         hbl_exchange(x, k, pivots[k] - 1);
 }
 
-/* Singular means that the condition number, once rows and columns are scaled, is past 1 / epsilon. */
+/* Singular means that the condition number, once rows and columns are scaled, is past 2^53. The entries are exact in
+ * either type, and the work is in double, so f32 has no limit of its own. */
 static inline enum hbl_outcome hbl_factor(struct hbl_task *t)
 {
     const int64_t order = t->call->rows;
@@ -246,7 +247,7 @@ static inline enum hbl_outcome hbl_factor(struct hbl_task *t)
             return HBL_NO_MEMORY;
         t->lapack->dgecon(LAPACK_COL_MAJOR, '1', n, t->matrix, n, norm, &reciprocal, t->work, t->integers + n);
     }
-    return reciprocal >= (t->call->operands[1].narrow ? FLT_EPSILON : DBL_EPSILON) / 2 ? HBL_DONE : HBL_SINGULAR;
+    return reciprocal >= DBL_EPSILON / 2 ? HBL_DONE : HBL_SINGULAR;
 }
 
 static inline void hbl_scale_rows(double *b, int64_t n, int64_t count, const double *scales)

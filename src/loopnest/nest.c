@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -137,20 +138,28 @@ int64_t nest_box_points(const nest *n)
     return points;
 }
 
+/* Whether f32 holds each value of the index, and each difference of two. */
+static bool fits_f32(const affine *index, const nest *n)
+{
+    const int64_t most = INT64_C(1) << FLT_MANT_DIG;
+    const interval range = affine_range(index, n);
+    return range.low >= -most && range.high <= most && range.high - range.low <= most;
+}
+
 enum { SEEN_SLOTS = 127 };
 
 /* Nodes are shared, so without `seen` the paths could be exponentially many. */
-static bool asks_for_f64(const expr *e, const expr **seen)
+static bool asks_for_f64(const nest *n, const expr *e, const expr **seen)
 {
     for (; e && expr_operand_count(e->kind); e = e->operand[0]) {
         const expr **slot = &seen[(uintptr_t)e % SEEN_SLOTS];
         if (*slot == e)
             return false;
-        if (e->kind == EXPR_F64 || (expr_operand_count(e->kind) == 2 && asks_for_f64(e->operand[1], seen)))
+        if (e->kind == EXPR_F64 || (expr_operand_count(e->kind) == 2 && asks_for_f64(n, e->operand[1], seen)))
             return true;
         *slot = e;
     }
-    return false;
+    return e && e->kind == EXPR_INDEX && !fits_f32(e->index, n);
 }
 
 dtype nest_compute_type(const nest *n)
@@ -158,7 +167,7 @@ dtype nest_compute_type(const nest *n)
     for (int r = 0; r < n->reference_count; r++)
         if (n->references[r].value->array->type == DTYPE_F64)
             return DTYPE_F64;
-    return asks_for_f64(n->body, (const expr *[SEEN_SLOTS]){0}) ? DTYPE_F64 : DTYPE_F32;
+    return asks_for_f64(n, n->body, (const expr *[SEEN_SLOTS]){0}) ? DTYPE_F64 : DTYPE_F32;
 }
 
 nest *nest_copy(arena *a, const nest *n)

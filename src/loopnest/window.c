@@ -4,6 +4,9 @@
 #include "loopnest/draft.h"
 #include "loopnest/support.h"
 
+#include <float.h>
+#include <math.h>
+
 typedef struct window {
     const symbol *name;
     affine *motion;                 /* for each axis, the part of the subscript that has the fixed indices */
@@ -149,6 +152,18 @@ const value *windows_write(const windows *w, const value *whole, const value *pa
     return w->of_mention[0] ? add_move(w, w->of_mention[0], whole, part) : part;
 }
 
+/* Whether f32 holds each partial sum of the index and its motion. */
+static bool adds_exactly(const windows *w, const affine *index, const affine *motion)
+{
+    const interval range = affine_range(index, w->resolved->draft);
+    double reach = fmax(fabs((double)range.low), fabs((double)range.high));
+    for (loop_set moving = affine_loops(motion); moving; moving &= moving - 1) {
+        const int l = __builtin_ctz(moving);
+        reach += fabs((double)motion->coefficient[l]) * (double)(w->resolved->indices[l]->passes - 1);
+    }
+    return reach <= 1 << FLT_MANT_DIG;
+}
+
 const expr *windows_index_value(const windows *w, affine index)
 {
     arena *a = w->scope->arena;
@@ -163,5 +178,5 @@ const expr *windows_index_value(const windows *w, affine index)
             term = expr_binary(a, EXPR_MULTIPLY, expr_number(a, (double)motion.coefficient[l]), term);
         sum = sum ? expr_binary(a, EXPR_ADD, sum, term) : term;
     }
-    return sum;
+    return affine_loops(&motion) && !adds_exactly(w, &index, &motion) ? expr_unary(a, EXPR_F64, sum) : sum;
 }

@@ -8,7 +8,7 @@
 enum {
     MAX_BLOCK_ENTRIES = 16384,
     MAX_RUN_ENTRIES = 512,
-    MAX_STEPS = 4096,              /* into one accumulator, so that f32 sums do not stall */
+    MAX_STEPS = 4096,              /* in a block of the sum */
     MAX_PANEL_BYTES = 4 << 20,     /* for each thread */
     MAX_WORKSPACE_BYTES = 24 << 20 /* in panels and private copies, unless that is a small share of the operands */
 };
@@ -45,7 +45,9 @@ void kernel_set_block(kernel_plan *k, bundle_kind kind, double points)
     int64_t most = MAX_BLOCK_ENTRIES / b->entries;
     if (kind == BUNDLE_SUM) {
         int64_t width = k->vector == BUNDLE_SUM ? k->lanes * k->unroll : 1;
-        points = fmax(fmin(points, (double)(MAX_STEPS * width)), (double)width);
+        /* A tile adds up its chains in one more chain. */
+        const int64_t chain = kernel_chain(k), steps = chain ? min64(chain * chain, MAX_STEPS) : MAX_STEPS;
+        points = fmax(fmin(points, (double)(steps * width)), (double)width);
         int64_t parts = b->outer == 1 ? k->grid.parts[kind] : 1;
         int64_t even = even_share(ceil_div(b->inner, parts), (int64_t)points);
         b->chunk = min64(round_up(even, even >= 8 * (int64_t)k->lanes ? max64(width, k->lanes) : width), b->inner);

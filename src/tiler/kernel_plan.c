@@ -1,6 +1,6 @@
 #include "tiler/kernel_plan.h"
 
-enum { MAX_F32_BLOCKS = 2048, LEAST_HASTY_STEPS = 16 };
+enum { LEAST_HASTY_STEPS = 16, LEAST_CONTRACTION_TILE = 12 };
 
 bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand)
 {
@@ -74,25 +74,58 @@ bool kernel_joins_runs(const kernel_plan *k)
     return true;
 }
 
+/* Whether some read serves all the rows, or all the columns, of a register tile. */
+static bool reuses_along(const kernel_plan *k, bundle_kind side)
+{
+    for (int operand = 1; k->bundles[side].set && operand < k->shape->operand_count; operand++)
+        if (!kernel_operand_depends(k, side, operand))
+            return true;
+    return false;
+}
+
 bool kernel_is_hasty(const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
     const bundle *sum = &k->bundles[BUNDLE_SUM];
     if (s->nest->reduce != REDUCE_MAX && s->nest->reduce != REDUCE_MIN)
         return false;
-    bool reuses = false;
-    for (int operand = 1; operand < s->operand_count; operand++)
-        for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++)
-            reuses |= k->bundles[side].set && !kernel_operand_depends(k, side, operand);
-    return reuses && sum->inner * sum->outer >= LEAST_HASTY_STEPS * (k->vector == BUNDLE_SUM ? (int64_t)k->lanes : 1);
+    const bool reuses = reuses_along(k, BUNDLE_ROW) || reuses_along(k, BUNDLE_COLUMN);
+    return reuses && !kernel_multiplies_padding(k) &&
+           sum->inner * sum->outer >= LEAST_HASTY_STEPS * (k->vector == BUNDLE_SUM ? (int64_t)k->lanes : 1);
+}
+
+bool kernel_multiplies_padding(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    for (int o = 0; o < s->body.count; o++)
+        for (int f = 0; s->padded[o].masks && f < s->padded[o].count; f++) {
+            const int operand = s->operand_of[s->padded[o].reads[f]];
+            const kernel_operand *read = &s->operands[operand];
+            if (operand < s->operand_count && kernel_packs(k, operand) != BUNDLE_COUNT)
+                return true;
+            for (int g = 0; read->absorbs && g < read->guards.count; g++)
+                if (!kernel_decides_rows(k, &read->guards.items[g]))
+                    return true;
+        }
+    return false;
+}
+
+int kernel_chain(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    if (s->operands[0].type != DTYPE_F32 || s->nest->reduce != REDUCE_SUM)
+        return 0;
+    const int64_t points = bundle_tile_points(&k->bundles[BUNDLE_ROW]) * bundle_tile_points(&k->bundles[BUNDLE_COLUMN]);
+    const bool contracts = points >= LEAST_CONTRACTION_TILE * (k->vector == BUNDLE_COLUMN ? (int64_t)k->lanes : 1) &&
+                           reuses_along(k, BUNDLE_ROW) && reuses_along(k, BUNDLE_COLUMN);
+    return contracts ? ARITHMETIC_CONTRACTION_CHAIN : ARITHMETIC_CHAIN;
 }
 
 bool kernel_widens_sum(const kernel_plan *k)
 {
-    const kernel_shape *s = k->shape;
     const bundle *sum = &k->bundles[BUNDLE_SUM];
-    return s->operands[0].type == DTYPE_F32 && s->nest->reduce == REDUCE_SUM && (s->covers || s->nest->accumulates) &&
-           bundle_tile_count(sum) / sum->block > MAX_F32_BLOCKS;
+    const int64_t blocks = bundle_tile_count(sum) / sum->block;
+    return blocks > ARITHMETIC_CHAIN && kernel_chain(k) && blocks > kernel_chain(k);
 }
 
 int64_t kernel_partial_bytes(const kernel_plan *k)

@@ -102,7 +102,12 @@ bool kernel_joins_runs(const kernel_plan *k);
 /* Whether a max or min has so much arithmetic for its reads that it pays to run it without minding NaN, and again if
  * there was one. */
 bool kernel_is_hasty(const kernel_plan *k);
-/* Whether a sum has so many blocks that adding them up in f32 would stall, and its partial results are kept in f64. */
+/* Whether a tile multiplies some padding of 0 as it does other numbers, so that it must run again, with more care, if
+ * it gives a NaN. */
+bool kernel_multiplies_padding(const kernel_plan *k);
+/* The most f32 terms that this kernel adds one after another; see ARITHMETIC_CHAIN. 0 if it has no f32 sum. */
+int kernel_chain(const kernel_plan *k);
+/* Whether a sum has more blocks than that, so that its partial results are kept in f64. */
 bool kernel_widens_sum(const kernel_plan *k);
 /* Bytes for the private copies of the output that a split or widened sum needs, and how many there are. */
 int64_t kernel_partial_bytes(const kernel_plan *k);

@@ -71,7 +71,7 @@ static int add_operand(arena *a, kernel_shape *s, int r)
 {
     const reference *references = s->nest->references;
     const array *stored = references[r].value->array;
-    kernel_operand made = {.type = stored->type, .pad = stored->padded ? stored->pad : 0};
+    kernel_operand made = {.type = stored->type, .pad = arithmetic_pad(stored)};
     made.offset = intern(a, s, reference_offset(&references[r]));
     while (references[made.buffer].value != references[r].value)
         made.buffer++;
@@ -90,22 +90,27 @@ static bool may_scale(const kernel_shape *s, const operation *op)
     return s->limits.count ? op->kind == EXPR_NUMBER && isfinite((float)op->number) : !op->loops;
 }
 
+/* Only the term of a sum is regrouped. A square keeps its base whole, which the user may have scaled to fit. */
 static void collect_factors(arena *a, kernel_shape *s, int o, int depth)
 {
     const operation *op = &s->body.operations[o];
-    bool splits = s->nest->reduce == REDUCE_SUM && depth + s->factors.count + s->scales.count < MAX_FACTORS;
+    bool splits =
+        s->nest->reduce == REDUCE_SUM && s->sum_loops && depth + s->factors.count + s->scales.count < MAX_FACTORS;
     if (splits && op->kind == EXPR_NEGATE) {
         s->negated = !s->negated;
         collect_factors(a, s, op->operand[0], depth + 1);
-    } else if (splits && op->kind == EXPR_MULTIPLY) {
+    } else if (splits && (op->loops & s->sum_loops) && arithmetic_is_square(&s->body, op)) {
+        for (int twice = 0; twice < 2; twice++)
+            collect_factors(a, s, op->operand[0], MAX_FACTORS);
+    } else if (splits && op->kind == EXPR_MULTIPLY && !arithmetic_is_square(&s->body, op)) {
         collect_factors(a, s, op->operand[0], depth + 1);
         collect_factors(a, s, op->operand[1], depth + 1);
-    } else if (splits && s->sum_loops && !(op->loops & s->sum_loops) && may_scale(s, op)) {
+    } else if (splits && !(op->loops & s->sum_loops) && !s->padded[o].count && may_scale(s, op)) {
         *ARENA_PUSH(a, s->scales.operations, s->scales.count) = o;
     } else {
         *ARENA_PUSH(a, s->factors.operations, s->factors.count) = o;
-        if (splits && s->sum_loops && op->kind == EXPR_READ)
-            s->operands[s->operand_of[o]].absorbs = s->operands[s->operand_of[o]].pad == 0;
+        for (int f = 0; s->nest->reduce == REDUCE_SUM && s->sum_loops && f < s->padded[o].count; f++)
+            s->operands[s->operand_of[s->padded[o].reads[f]]].absorbs = true;
     }
 }
 
@@ -153,7 +158,8 @@ const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited)
 {
     kernel_shape *s = ARENA_NEW(a, kernel_shape, 1);
     s->nest = piece;
-    s->type = nest_compute_type(piece);
+    /* Fusion has seen that all of a finishing nest fits its result's type. */
+    s->type = piece->finishes ? piece->references[0].value->array->type : nest_compute_type(piece);
     s->covers = gather_elements_written(piece) == array_elements(piece->references[0].value->array);
     for (int l = 0; l < piece->loop_count; l++) {
         s->extent[l] = piece->loops[l].extent;
@@ -162,6 +168,7 @@ const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited)
             *(reference_loops(&piece->references[0]) & LOOP_BIT(l) ? &s->output_loops : &s->sum_loops) |= LOOP_BIT(l);
     }
     s->body = tape_of_nest(a, piece);
+    s->padded = arithmetic_padded_factors(a, piece, &s->body);
     s->operands = ARENA_NEW(a, kernel_operand, piece->reference_count);
     s->operand_reference = ARENA_NEW(a, int, piece->reference_count);
     s->operand_of = ARENA_NEW(a, int, s->body.count);

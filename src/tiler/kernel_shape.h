@@ -2,7 +2,7 @@
 #ifndef TILER_KERNEL_SHAPE_H
 #define TILER_KERNEL_SHAPE_H
 
-#include "loopnest/tape.h"
+#include "loopnest/arithmetic.h"
 #include "tiler/occupancy.h"
 
 #define NO_LIMIT (INT64_C(1) << 60)
@@ -30,7 +30,7 @@ typedef struct {
     form_term offset;
     condition_list guards; /* all hold where the element is inside its array */
     double pad;
-    bool absorbs; /* a factor of the summand that is 0 outside, so that such points may be skipped */
+    bool absorbs; /* a factor of the summand that is 0 outside, so that such points add nothing */
 } kernel_operand;
 
 typedef struct {
@@ -58,9 +58,10 @@ typedef struct {
     limit_share *limit_shares;
     bool clears; /* the elements that fail those get the identity; else they are left alone */
     tape body;
-    int finish;          /* the operation that gives an element its last value, if the nest finishes */
-    int *operand_of;     /* for each read on the tape */
-    form_term *index_of; /* for each index on the tape */
+    int finish;                   /* the operation that gives an element its last value, if the nest finishes */
+    int *operand_of;              /* for each read on the tape */
+    const padded_factors *padded; /* for each operation on the tape */
+    form_term *index_of;          /* for each index on the tape */
     /* The body is the product of both lists, negated or not. The scales are the same all along a sum, and multiply it.
      */
     factor_list factors, scales;

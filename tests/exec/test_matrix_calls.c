@@ -93,12 +93,27 @@ Test(matrix_calls, give_known_results)
     }
 }
 
+/* The kernel matrix of a Gaussian process, whose condition number is 1e8. */
+Test(matrix_calls, f32_has_no_limit_of_its_own_on_the_condition)
+{
+    const program *p =
+        support_parse(a,
+                      "size i, j = 200; K[i,j] = exp(-(value(i - j) / 100)^2) + 2e-6 * (value(i - j) == 0)\n"
+                      "b[i] = K[i,0]; x = solve(K, b)",
+                      DTYPE_F32);
+    const float *x = support_evaluate(a, p, NULL)[0];
+    for (int i = 0; i < 200; i++)
+        cr_assert(fabsf(x[i] - (float)(i == 0)) < 1e-5);
+}
+
 Test(matrix_calls, a_singular_matrix_is_an_error_that_names_the_statement)
 {
     static const char *const cases[][2] = {
-        {"size i, j = 3; A[i,j] = value(3*i+j+1) / 10\nB = inverse(A)",
+        {"size i, j = 3; A[i,j] = value(3*i+j+1) / 8\nB = inverse(A)",
          "inverse that gives 'B', the matrix is singular"},
-        {"size i, j = 40; size k = 39; A[i,j] = F[i,k] * G[k,j]\nrepeat 2 { step: x = solve(A, b) }", "'step'"},
+        {"size i, j = 40; size k = 39; array A[i,j] f64; array F[i,k] f64; A[i,j] = F[i,k] * G[k,j]\nrepeat 2 { step: "
+         "x = solve(A, b) }",
+         "'step'"},
         {"size n = 900; size i, j = 3; A[n,i,j] = F[n,i,j] * (value(n) < 700)\nx[n,j] = solve(A[n,i,j], b[n,i])",
          "matrix 700 "},
     };

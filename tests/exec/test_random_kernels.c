@@ -4,8 +4,7 @@
 #include "support/guarded.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
-#include "tiler/kernel_choice.h"
-#include "tiler/kernel_search.h"
+#include "support/varied_plan.h"
 
 #include <criterion/criterion.h>
 
@@ -22,23 +21,6 @@ static void shrink_caches(machine *m)
     m->caches[2] = (cache_level){32 << 10, 64, 8, 2};
 }
 
-static uint64_t variation;
-
-/* Any plan that the tuner can reach must be right, not only the model's favourite. */
-static void vary_plan(kernel_plan *k)
-{
-    kernel_plan others[24];
-    arena scratch = {0};
-    int count = kernel_search(&scratch, k->shape, k->machine, k->threads, 24, others);
-    arena_free(&scratch);
-    *k = others[random_between(&variation, 0, count - 1)];
-    for (int change = 0; change < 12; change++) {
-        kernel_plan varied = *k;
-        if (kernel_plan_vary(&varied, &variation))
-            *k = varied;
-    }
-}
-
 /* Each target has nests of its own, so that few compilations cover many. */
 static void check_tuned(const char *target, uint64_t offset, random_case (*make)(arena *, uint64_t, int64_t), int usual)
 {
@@ -50,8 +32,7 @@ static void check_tuned(const char *target, uint64_t offset, random_case (*make)
         arena a = {0};
         random_case c = make(&a, seed + offset, POINTS);
         plan_options options = {.threads = thread_counts[seed / 2 % 4], .compile = COMPILE_ALWAYS};
-        variation = seed;
-        options.choose = seed / 5 % 2 ? vary_plan : NULL;
+        options.choose = seed / 5 % 2 ? support_varied_plans(seed) : NULL;
         support_check_executor(c.program, seed % 3 ? &tiny : &real, &options,
                                arena_format(&a, "%s, %s caches, --threads %d, %s", real.vector.name,
                                             seed % 3 ? "tiny" : "real", options.threads, c.description));
@@ -120,8 +101,8 @@ Test(random_kernels, runs_that_are_skipped_whole_end)
                          "Y[p,q] = X[p+r-2,q+s-1] * W[r,s]";
     machine m = support_machine(NULL);
     for (int pass = 0; pass < 4; pass++) {
-        variation = (uint64_t)pass;
-        plan_options options = {.threads = 1, .compile = COMPILE_ALWAYS, .choose = pass ? vary_plan : NULL};
+        plan_options options = {
+            .threads = 1, .compile = COMPILE_ALWAYS, .choose = pass ? support_varied_plans((uint64_t)pass) : NULL};
         support_check_executor(support_parse(&support_arena, source, DTYPE_F64), &m, &options, source);
     }
 }

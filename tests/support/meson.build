@@ -1,5 +1,5 @@
 test_sources += files('affine_nest.c')
-test_sources += files('evaluate.c', 'guarded.c', 'parse.c', 'random_program.c', 'scratch.c')
+test_sources += files('evaluate.c', 'guarded.c', 'varied_plan.c', 'parse.c', 'random_program.c', 'scratch.c')
 test_sources += files('listing.c')
 test_sources += files('random_blocks.c')
 test_sources += files('random_algebra.c')

@@ -18,7 +18,6 @@ enum {
     MOST_PIECES = TILE_VECTORS + 4,
     SCALAR_TILE = 64,
     MOST_VECTOR_OPERATIONS = 48, /* each piece repeats them */
-    LONGEST_F32_SUM = 4096,
     POINTS_AHEAD = 8,
     LINE_BYTES = 64,
     MOST_LINES_AHEAD = 4,
@@ -26,12 +25,13 @@ enum {
 };
 
 typedef struct {
-    text *out;
+    text *helpers, *out;
     const sparse_form *form;
     const nest *nest;
     const char *scalar, *identity;
-    int along; /* the loop that is cut into tiles, or -1 */
-    int lanes; /* of a whole vector; 0 if the tiles are arrays of scalars */
+    int along;    /* the loop that is cut into tiles, or -1 */
+    int lanes;    /* of a whole vector; 0 if the tiles are arrays of scalars */
+    bool flushes; /* it sums in f32, so the accumulators are emptied into doubles now and then */
 } writer;
 
 /* A tile as vectors: whole ones, and then one of each narrower width that the rest needs. */
@@ -100,13 +100,8 @@ static const char *read_text(const writer *w, int r, int lanes)
     }
     if (o->kind == OPERAND_OPTIONAL)
         read = FORMAT(w, "(e%d != UINT32_MAX ? %s : (v%d){0})", r, read, lanes);
-    return inside ? FORMAT(w, "%s ? %s : %s", inside, read, plain_c_number(w->out->arena, array_of(w, r)->pad)) : read;
-}
-
-static bool is_square(const tape *t, const operation *op)
-{
-    const operation *exponent = &t->operations[op->operand[1]];
-    return op->kind == EXPR_POWER && exponent->kind == EXPR_NUMBER && exponent->number == 2;
+    const char *pad = plain_c_number(w->out->arena, arithmetic_pad(array_of(w, r)));
+    return inside ? FORMAT(w, "%s ? %s : %s", inside, read, pad) : read;
 }
 
 static const char *reduced_text(const writer *w, const char *x, const char *y)
@@ -128,9 +123,11 @@ static void write_body(const writer *w, const char *total, int lanes)
     for (int k = 0; k < s->tape.count; k++) {
         const operation *op = &s->tape.operations[k];
         const int own = lanes > 1 && op->loops & LOOP_BIT(w->along) ? lanes : 1;
-        const char *computed = op->kind == EXPR_READ     ? read_text(w, op->reference, own)
-                               : is_square(&s->tape, op) ? FORMAT(w, "t%d * t%d", op->operand[0], op->operand[0])
-                                                         : plain_c_operation(w->out->arena, w->nest, &s->tape, op);
+        const char *computed = op->kind == EXPR_READ ? read_text(w, op->reference, own)
+                                                     : plain_c_operation(w->helpers, w->nest, &s->tape, k);
+        const char *unmasked = plain_c_unmasked(w->out->arena, w->nest, &s->tape, &w->form->padded[k]);
+        if (unmasked)
+            computed = FORMAT(w, "%s ? %s : 0", unmasked, computed);
         if (s->guards[k])
             computed = FORMAT(w, "%s ? (v%d)(%s) : (v%d){0}", presence_text(w, s->guards[k]), own, computed, own);
         text_line(w->out, "const v%d t%d = %s;", own, k, computed);
@@ -189,10 +186,42 @@ static void write_accumulators(const writer *w, int64_t length, const char *tag)
     const pieces p = pieces_of(w, length);
     for (int k = 0; k < p.count; k++)
         text_line(w->out, "v%d %s%d = {0};", p.lanes[k], tag, k);
+    if (w->flushes && length)
+        text_line(w->out, "double %s_totals[%" PRId64 "]; int64_t %s_steps = 0;", tag, length, tag);
     if (w->lanes || !length)
         return;
     text_line(w->out, "v1 %s[%" PRId64 "];", tag, length);
     text_line(w->out, "for (int lane = 0; lane < %" PRId64 "; lane++) %s[lane] = %s;", length, tag, w->identity);
+}
+
+/* Adds the accumulators to their totals. Then they start again from 0, or after the last step hold the totals. */
+static void write_flush(const writer *w, int64_t length, const char *tag, bool is_last)
+{
+    if (!w->flushes || !length)
+        return;
+    if (is_last)
+        text_open(w->out, "if (__builtin_expect(%s_steps >= %d, 0))", tag, ARITHMETIC_CHAIN);
+    else
+        text_open(w->out, "if (__builtin_expect(++%s_steps %% %d == 0, 0))", tag, ARITHMETIC_CHAIN);
+    if (!is_last)
+        text_line(w->out, "if (%s_steps == %d) __builtin_memset(%s_totals, 0, sizeof %s_totals);", tag,
+                  ARITHMETIC_CHAIN, tag, tag);
+
+    const pieces p = pieces_of(w, length);
+    for (int k = 0; k < (w->lanes ? p.count : 1); k++) {
+        const int lanes = w->lanes ? p.lanes[k] : 1;
+        const char *own = w->lanes ? FORMAT(w, "%s%d", tag, k) : FORMAT(w, "%s[lane]", tag);
+        text_open(w->out, w->lanes ? "if (1)" : "for (int lane = 0; lane < %" PRId64 "; lane++)", length);
+        text_line(w->out, "w%d *const total = (void *)&%s_totals[%s];", lanes, tag,
+                  w->lanes ? FORMAT(w, "%d", p.start[k]) : "lane");
+        text_line(w->out, lanes > 1 ? "*total += __builtin_convertvector(%s, w%d);" : "*total += %s;", own, lanes);
+        if (!is_last)
+            text_line(w->out, "%s = (v%d){0};", own, lanes);
+        else
+            text_line(w->out, lanes > 1 ? "%s = __builtin_convertvector(*total, v%d);" : "%s = *total;", own, lanes);
+        text_close(w->out);
+    }
+    text_close(w->out);
 }
 
 /* The tile starts at `tile`. */
@@ -274,7 +303,9 @@ static void write_written_tiles(const writer *w, int64_t first, int64_t end, int
     write_accumulators(w, length, "a");
     const int depth = open_points(w);
     write_tile(w, length, "a");
+    write_flush(w, length, "a", false);
     close_loops(w, depth);
+    write_flush(w, length, "a", true);
     const pieces p = pieces_of(w, length);
     for (int k = 0; k < (w->lanes ? p.count : 1); k++) {
         text_open(w->out, w->lanes ? "if (1)" : "for (int lane = 0; lane < %" PRId64 "; lane++)", length);
@@ -326,9 +357,12 @@ static void write_summed_tiles(const writer *w, int64_t whole, int64_t extent, i
         if (lengths[k]) {
             open_tiles(w, k ? whole : 0, k ? extent : whole, lengths[k]);
             write_tile(w, lengths[k], k ? "b" : "a");
+            write_flush(w, lengths[k], k ? "b" : "a", false);
             text_close(w->out);
         }
     close_loops(w, depth);
+    for (int k = 0; k < 2; k++)
+        write_flush(w, lengths[k], k ? "b" : "a", true);
     write_totals(w, lengths);
     write_store(w, "s1", 1);
 }
@@ -336,19 +370,12 @@ static void write_summed_tiles(const writer *w, int64_t whole, int64_t extent, i
 static void write_group(const writer *w)
 {
     const sparse_form *f = w->form;
-    const bool in_blocks = nest_compute_type(w->nest) == DTYPE_F32 && !f->injective;
     text_line(w->out, "result *restrict const out = x0 + (s.target ? s.target[g] : g * s.stride);");
-    if (in_blocks) {
-        text_open(w->out,
-                  "for (int64_t from = s.start[k], end = s.start[k + 1]; from == s.start[k] || from < end; from += %d)",
-                  LONGEST_F32_SUM);
-        text_line(w->out, "const int64_t to = from + %d < end ? from + %d : end;", LONGEST_F32_SUM, LONGEST_F32_SUM);
-    } else if (!f->injective) {
+    if (!f->injective)
         text_line(w->out, "const int64_t from = s.start[k], to = s.start[k + 1];");
-    }
-    text_line(w->out, "const int fresh = s.fresh%s;", in_blocks ? " && from == s.start[k]" : "");
+    text_line(w->out, "const int fresh = s.fresh;");
     const loop_set tiled = w->along < 0 ? 0 : LOOP_BIT(w->along);
-    const int depth = in_blocks + open_loops(w, f->written & ~tiled);
+    const int depth = open_loops(w, f->written & ~tiled);
     const int64_t extent = tiled ? w->nest->loops[w->along].extent : 1;
     const int64_t length = w->lanes ? (int64_t)w->lanes * TILE_VECTORS : SCALAR_TILE, whole = extent / length * length;
     if (tiled & f->written) {
@@ -408,7 +435,7 @@ static bool suits_vectors(const writer *w)
         suits &= array_of(w, r)->type == nest_compute_type(w->nest) && (!r || !inside_text(w, r));
     for (const operation *op = t->operations; w->along >= 0 && op < t->operations + t->count; op++)
         suits &= !(op->loops & LOOP_BIT(w->along)) || op->kind == EXPR_READ || op->kind == EXPR_NEGATE ||
-                 (op->kind >= EXPR_ADD && op->kind <= EXPR_DIVIDE) || is_square(t, op);
+                 (op->kind >= EXPR_ADD && op->kind <= EXPR_DIVIDE) || arithmetic_is_square(t, op);
     return suits;
 }
 
@@ -420,6 +447,9 @@ static void write_operands(const writer *w)
     for (int lanes = 2; lanes <= w->lanes; lanes *= 2)
         text_line(w->out, "typedef %s v%d __attribute__((vector_size(%d), aligned(%d)));", w->scalar, lanes,
                   lanes * size, size);
+    text_line(w->out, "typedef double w1;");
+    for (int lanes = 2; w->flushes && lanes <= w->lanes; lanes *= 2)
+        text_line(w->out, "typedef double w%d __attribute__((vector_size(%d), aligned(8)));", lanes, lanes * 8);
     text_line(w->out, "const struct { %s } s = *(__typeof__(s) *)workspace;", EXPANDED_AND_QUOTED(SPARSE_WALK));
     text_line(w->out, "result *restrict const x0 = arrays[0], *restrict const spill = s.spill;");
     FOR_EACH_LOOP (l, w->form->listed)
@@ -435,13 +465,14 @@ static void write_operands(const writer *w)
 void sparse_code_write(c_file *file, const sparse_form *f, int vector_bytes, const char *name)
 {
     const dtype type = nest_compute_type(f->nest);
-    writer w = {&file->functions,
-                f,
-                f->nest,
-                plain_c_type(type),
-                plain_c_number(file->functions.arena, reduction_identity(f->nest->reduce)),
-                loop_to_tile(f),
-                0};
+    writer w = {.helpers = &file->helpers,
+                .out = &file->functions,
+                .form = f,
+                .nest = f->nest,
+                .scalar = plain_c_type(type),
+                .identity = plain_c_number(file->functions.arena, reduction_identity(f->nest->reduce)),
+                .along = loop_to_tile(f),
+                .flushes = type == DTYPE_F32 && f->nest->reduce == REDUCE_SUM && (!f->injective || f->summed)};
     w.lanes = !suits_vectors(&w) ? 0 : w.along < 0 ? 1 : vector_bytes / dtype_bytes(type);
     text_add(&file->helpers, "#include <math.h>\n#include <stdint.h>\n");
     text_open(w.out, "static void %s(void *const *arrays, void *workspace, const int *parts)", name);

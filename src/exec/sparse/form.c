@@ -137,6 +137,7 @@ const sparse_form *sparse_form_of(arena *a, const nest *n)
     sparse_form *f = ARENA_NEW(a, sparse_form, 1);
     f->nest = n;
     f->support = support_of_nest(a, n);
+    f->padded = arithmetic_padded_factors(a, n, &f->support.tape);
     const bool is_zero = n->body->kind == EXPR_NUMBER && n->body->number == 0;
     f->has_kernel = !nest_drops_zeros(n) &&
                     !(is_zero && !n->stored_count && !n->base && n->references[0].value->array->sparse_axes);

@@ -4,6 +4,7 @@
 #ifndef EXEC_SPARSE_FORM_H
 #define EXEC_SPARSE_FORM_H
 
+#include "loopnest/arithmetic.h"
 #include "loopnest/support.h"
 
 typedef enum {
@@ -24,6 +25,7 @@ typedef struct {
 typedef struct sparse_form {
     const nest *nest;
     nest_support support;
+    const padded_factors *padded; /* for each operation of its tape */
     /* Else it gives a sparse result the elements of a dense array that are not 0, or no entries at all. */
     bool has_kernel;
     loop_set listed;

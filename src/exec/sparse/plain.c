@@ -1,7 +1,7 @@
 #include "exec/sparse/plain.h"
 
 #include "exec/buffer.h"
-#include "exec/reference.h"
+#include "exec/reference_math.h"
 #include "exec/sparse/relation.h"
 #include "loopnest/draft.h"
 
@@ -10,7 +10,7 @@ typedef struct {
     void *const *arrays;
     const sparse_walk *walk;
     double *results;
-    bool narrow;
+    reference_format format;
     int64_t points[2]; /* in the outer and the inner list */
     int64_t at[NEST_MAX_LOOPS];
 } walker;
@@ -49,18 +49,36 @@ static bool is_within(const walker *w, const support *s)
                                      : s->kind == SUPPORT_EITHER && is_within(w, s->parts[1]);
 }
 
+static bool is_outside(const walker *w, int r)
+{
+    const nest *n = w->form->nest;
+    const array *of = n->references[r].value->array;
+    FOR_EACH_LOOP (axis, of->padded ? array_all_axes(of) : 0)
+        if ((uint64_t)value_at(n, &n->references[r].subscripts[axis], w->at) >= (uint64_t)of->shape[axis])
+            return true;
+    return false;
+}
+
 static double read_operand(const walker *w, int r)
 {
     const nest *n = w->form->nest;
     const array *of = n->references[r].value->array;
     const sparse_operand *o = &w->form->operands[r];
-    FOR_EACH_LOOP (axis, of->padded ? array_all_axes(of) : 0)
-        if ((uint64_t)value_at(n, &n->references[r].subscripts[axis], w->at) >= (uint64_t)of->shape[axis])
-            return of->pad;
+    if (is_outside(w, r))
+        return arithmetic_pad(of);
     const int64_t entry = o->kind == OPERAND_DENSE ? 0 : entry_of(w, r);
     return entry == RELATION_ABSENT
                ? 0
                : buffer_get(of->type, w->arrays[r], entry * o->width + value_at(n, &o->offset, w->at));
+}
+
+static bool has_padded_factor(const walker *w, int k)
+{
+    const padded_factors *padded = &w->form->padded[k];
+    for (int f = 0; padded->masks && f < padded->count; f++)
+        if (is_outside(w, w->form->support.tape.operations[padded->reads[f]].reference))
+            return true;
+    return false;
 }
 
 static double evaluate(const walker *w)
@@ -73,11 +91,11 @@ static double evaluate(const walker *w)
             x = read_operand(w, op->reference);
         else if (op->kind == EXPR_INDEX)
             x = (double)value_at(w->form->nest, op->index, w->at);
-        else if (s->guards[k] && !is_within(w, s->guards[k]))
+        else if ((s->guards[k] && !is_within(w, s->guards[k])) || has_padded_factor(w, k))
             x = 0;
         else if (op->kind != EXPR_NUMBER)
-            x = reference_apply(op->kind, w->results[op->operand[0]], w->results[op->operand[1]]);
-        w->results[k] = w->narrow ? (float)x : x;
+            reference_operate(w->format, &s->tape, op, 1, &w->results[op->operand[0]], &w->results[op->operand[1]], &x);
+        w->results[k] = w->format.narrow ? (float)x : x;
     }
     return w->results[s->tape.count - 1];
 }
@@ -95,7 +113,7 @@ static double add_point(walker *w, double total)
         bool holds = true;
         for (int c = 0; c < n->constraint_count; c++)
             holds &= value_at(n, &n->constraints[c], w->at) >= 0;
-        total = holds ? reference_apply(reduction_operation(n->reduce), total, evaluate(w)) : total;
+        total = holds ? reference_reduce(n->reduce, total, evaluate(w)) : total;
     } while (advance(n, f->summed, w->at));
     return total;
 }
@@ -103,8 +121,7 @@ static double add_point(walker *w, double total)
 static void put(const nest *n, void *data, int64_t at, double total, bool fresh)
 {
     const dtype type = n->references[0].value->array->type;
-    buffer_set(type, data, at,
-               fresh ? total : reference_apply(reduction_operation(n->reduce), buffer_get(type, data, at), total));
+    buffer_set(type, data, at, fresh ? total : reference_reduce(n->reduce, buffer_get(type, data, at), total));
 }
 
 static void run_group(walker *w, int64_t k)
@@ -147,7 +164,7 @@ static void run_products(walker *w, int64_t k)
 
 void sparse_plain_run(const sparse_form *f, void *const *arrays, const sparse_walk *w, double *room)
 {
-    walker state = {.form = f, .arrays = arrays, .walk = w, .narrow = nest_compute_type(f->nest) == DTYPE_F32};
+    walker state = {.form = f, .arrays = arrays, .walk = w, .format = reference_format_of(f->nest)};
     state.results = room;
     for (int64_t k = 0; k < w->count; k++)
         (f->inner ? run_products : run_group)(&state, k);

@@ -1,0 +1,215 @@
+/* exp, log, tanh, sin and cos on vectors. Each reduces its argument to a short range, where a Taylor series is exact to
+ * well under a unit in the last place; the results are within a few such units, for all arguments.
+ *
+ * The interpreter compiles this text and kernels copy it, so a function has one value wherever it runs. To that end
+ * each multiply-add is spelt out, no inexact product meets a sum in any other way, and no lane looks at another.
+ *
+ * It is included once for each vector type, with four macros that it undefines: HBL_PREFIX starts the names, HBL_BITS
+ * is the width of an element, HBL_LANES their number, and HBL_FUSES says whether a multiply-add rounds once. */
+#include <stdint.h>
+
+#ifndef HBL_F
+#define HBL_JOINED(prefix, name) prefix##_##name
+#define HBL_NAMED(prefix, name) HBL_JOINED(prefix, name)
+#define HBL_F(name) HBL_NAMED(HBL_PREFIX, name)
+#define HBL_T HBL_F(scalar)
+#define HBL_V HBL_F(vector)
+#define HBL_U HBL_F(bits)
+#define HBL_M HBL_F(test)
+#define HBL_ALL(number) ((HBL_T)(number) - (HBL_V){0})
+#define HBL_MATH static inline __attribute__((always_inline, unused))
+#endif
+
+#if HBL_BITS == 32
+typedef float HBL_T;
+typedef uint32_t HBL_U __attribute__((vector_size(HBL_LANES * 4)));
+#define HBL_BY_TYPE(narrow, wide) narrow
+#else
+typedef double HBL_T;
+typedef uint64_t HBL_U __attribute__((vector_size(HBL_LANES * 8)));
+#define HBL_BY_TYPE(narrow, wide) wide
+#endif
+typedef HBL_T HBL_V __attribute__((vector_size(sizeof(HBL_U))));
+typedef __typeof__((HBL_V){0} < 0) HBL_M; /* GCC keeps it in a mask register only as long as it has this type */
+
+#define HBL_FRACTION_BITS HBL_BY_TYPE(23, 52)
+#define HBL_BIAS HBL_BY_TYPE(127, 1023)
+/* Adding this rounds a small number to an integer, and leaves that integer in the low bits. */
+#define HBL_ROUNDER HBL_ALL(HBL_BY_TYPE(0x1.8p23, 0x1.8p52))
+/* In two parts, of which the first times any exponent is exact. */
+#define HBL_LN2_HIGH HBL_ALL(HBL_BY_TYPE(0x0.B172p0, 0x0.B17217F7p0))
+#define HBL_LN2_LOW HBL_ALL(HBL_BY_TYPE(0x0.17F7D1CF79ABp-16, 0x0.D1CF79ABC9E3B398p-32))
+
+#ifdef __has_builtin
+#if __has_builtin(__builtin_elementwise_fma)
+#define HBL_HAS_ELEMENTWISE_FMA
+#endif
+#endif
+
+/* x * y + z */
+HBL_MATH HBL_V HBL_F(fma)(HBL_V x, HBL_V y, HBL_V z)
+{
+#if !HBL_FUSES
+    const HBL_V product = x * y;
+    return product + z;
+#elif defined HBL_HAS_ELEMENTWISE_FMA
+    return __builtin_elementwise_fma(x, y, z);
+#elif defined __AVX512F__ && HBL_BITS * HBL_LANES == 512
+    return HBL_BY_TYPE(__builtin_ia32_vfmaddps512_mask, __builtin_ia32_vfmaddpd512_mask)(x, y, z, -1, 4);
+#elif defined __FMA__ && HBL_BITS * HBL_LANES == 256
+    return HBL_BY_TYPE(__builtin_ia32_vfmaddps256, __builtin_ia32_vfmaddpd256)(x, y, z);
+#elif defined __FMA__ && HBL_BITS * HBL_LANES == 128
+    return HBL_BY_TYPE(__builtin_ia32_vfmaddps, __builtin_ia32_vfmaddpd)(x, y, z);
+#else
+#pragma GCC unroll 16
+    for (int lane = 0; lane < HBL_LANES; lane++)
+        z[lane] = HBL_BY_TYPE(__builtin_fmaf, __builtin_fma)(x[lane], y[lane], z[lane]);
+    return z;
+#endif
+}
+
+HBL_MATH HBL_V HBL_F(choose)(HBL_M test, HBL_V yes, HBL_V no)
+{
+    return (HBL_V)((test & (HBL_M)yes) | (~test & (HBL_M)no));
+}
+
+/* The sum of coefficients[n] * x^n for n below `terms`, by Horner's rule. */
+HBL_MATH HBL_V HBL_F(series)(HBL_V x, const double *coefficients, int terms)
+{
+    HBL_V sum = HBL_ALL(coefficients[terms - 1]);
+#pragma GCC unroll 16
+    for (int n = terms - 2; n >= 0; n--)
+        sum = HBL_F(fma)(x, sum, HBL_ALL(coefficients[n]));
+    return sum;
+}
+
+/* The whole number that is nearest to x * factor. */
+HBL_MATH HBL_V HBL_F(round)(HBL_V x, double factor)
+{
+    return HBL_F(fma)(x, HBL_ALL(factor), HBL_ROUNDER) - HBL_ROUNDER;
+}
+
+HBL_MATH HBL_V HBL_F(two_to)(HBL_V n)
+{
+    return (HBL_V)(((HBL_U)(n + HBL_ROUNDER) + HBL_BIAS) << HBL_FRACTION_BITS);
+}
+
+/* exp(x) = 2^n * (1 + the result). */
+HBL_MATH HBL_V HBL_F(exp_core)(HBL_V x, HBL_V *n)
+{
+    static const double inverse_factorials[] = {1. / 2,       1. / 6,        1. / 24,        1. / 120,
+                                                1. / 720,     1. / 5040,     1. / 40320,     1. / 362880,
+                                                1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
+    *n = HBL_F(round)(x, 1.4426950408889634);
+    const HBL_V r = HBL_F(fma)(*n, -HBL_LN2_LOW, HBL_F(fma)(*n, -HBL_LN2_HIGH, x));
+    return HBL_F(fma)(r * r, HBL_F(series)(r, inverse_factorials, HBL_BY_TYPE(6, 12)), r);
+}
+
+/* The power of two is applied in halves, which reach the subnormal and infinite results. */
+HBL_MATH HBL_V HBL_F(exp)(HBL_V x)
+{
+    const HBL_V low = HBL_ALL(HBL_BY_TYPE(-104, -746)), high = HBL_ALL(HBL_BY_TYPE(89, 710));
+    const HBL_M vanishes = x < low; /* kept from underflowing, which is slow */
+    HBL_V n;
+    const HBL_V e = 1 + HBL_F(exp_core)(HBL_F(choose)(x > high, high, (HBL_V)((HBL_M)x & ~vanishes)), &n);
+    const HBL_V half = HBL_F(round)(n, 0.5);
+    return (HBL_V)((HBL_M)(e * HBL_F(two_to)(half) * HBL_F(two_to)(n - half)) & ~vanishes);
+}
+
+/* tanh x = t / (t + 2) with t = exp(2x) - 1, which is found without cancellation. Past 20 it is 1 in either type. */
+HBL_MATH HBL_V HBL_F(tanh)(HBL_V x)
+{
+    const HBL_U sign = (HBL_U)x & (HBL_U)HBL_ALL(-0.0);
+    const HBL_V size = (HBL_V)((HBL_U)x ^ sign), most = HBL_ALL(20);
+    HBL_V n;
+    const HBL_V core = HBL_F(exp_core)(2 * HBL_F(choose)(size > most, most, size), &n);
+    const HBL_V t = HBL_F(fma)(core, HBL_F(two_to)(n), HBL_F(two_to)(n) - 1);
+    return (HBL_V)((HBL_U)(t / (t + 2)) | sign);
+}
+
+/* x = 2^n * m with m within a factor of sqrt(2) of 1, and log m = 2 atanh((m - 1) / (m + 1)). */
+HBL_MATH HBL_V HBL_F(log)(HBL_V x)
+{
+    static const double inverse_odds[] = {1. / 3,  1. / 5,  1. / 7,  1. / 9,  1. / 11,
+                                          1. / 13, 1. / 15, 1. / 17, 1. / 19, 1. / 21};
+    const HBL_M tiny = x < HBL_ALL(0x1p-100);
+    const HBL_U one = (HBL_U)HBL_ALL(1), root = (HBL_U)HBL_ALL(0.70710678118654752);
+    const HBL_U bits = (HBL_U)(x * HBL_F(choose)(tiny, HBL_ALL(0x1p60), HBL_ALL(1)));
+    const HBL_U biased = (bits + (one - root)) >> HBL_FRACTION_BITS;
+    const HBL_V m = (HBL_V)(bits - (biased << HBL_FRACTION_BITS) + one), s = (m - 1) / (m + 1), z = s * s;
+    const HBL_V n = (HBL_V)(biased | (HBL_U)HBL_ROUNDER) - HBL_ROUNDER -
+                    HBL_F(choose)(tiny, HBL_ALL(HBL_BIAS + 60), HBL_ALL(HBL_BIAS));
+
+    const HBL_V tail = HBL_F(fma)(2 * s * z, HBL_F(series)(z, inverse_odds, HBL_BY_TYPE(4, 10)), n * HBL_LN2_LOW);
+    const HBL_V y = HBL_F(fma)(n, HBL_LN2_HIGH, 2 * s + tail);
+
+    const HBL_V infinity = HBL_ALL(__builtin_inff()), unknown = HBL_ALL(__builtin_nanf(""));
+    const HBL_V special = HBL_F(choose)(x == 0, -infinity, HBL_F(choose)(x < 0, unknown, x));
+    return HBL_F(choose)((x > 0) & (x < infinity), y, special);
+}
+
+/* The C library takes the large angles. */
+static __attribute__((noinline, unused)) void HBL_F(far_wave)(HBL_V *y, const HBL_V *x, const HBL_M *large, int cosine)
+{
+    for (int lane = 0; lane < HBL_LANES; lane++)
+        if ((*large)[lane])
+            (*y)[lane] = (HBL_T)(cosine ? __builtin_cos((*x)[lane]) : __builtin_sin((*x)[lane]));
+}
+
+/* sin x = (-1)^n sin(x - n pi) and cos x = (-1)^n sin(x - (n - 1/2) pi). */
+HBL_MATH HBL_V HBL_F(wave)(HBL_V x, int cosine)
+{
+    static const double coefficients[] = {-1. / 6,
+                                          1. / 120,
+                                          -1. / 5040,
+                                          1. / 362880,
+                                          -1. / 39916800,
+                                          1. / 6227020800,
+                                          -1. / 1307674368000,
+                                          1. / 355687428096000,
+                                          -1. / 121645100408832000.,
+                                          1. / 51090942171709440000.};
+    /* All parts but the last, times a multiple of 1/2 below the limit, are exact. */
+    static const double pi[] = {HBL_BY_TYPE(0x3.24p0, 0x3.243F6A8p0), HBL_BY_TYPE(0x0.3F6p-8, 0x0.885A308Dp-28),
+                                HBL_BY_TYPE(0x0.A88p-20, 0x0.313198A2p-60),
+                                HBL_BY_TYPE(0x0.85A308D313p-32, 0x0.E03707344A409382p-92)};
+    const HBL_V limit = HBL_ALL(HBL_BY_TYPE(8192, 1e6));
+    const double inverse_pi = 0.31830988618379067;
+
+    const HBL_V n =
+        cosine ? HBL_F(round)(HBL_F(fma)(x, HBL_ALL(inverse_pi), HBL_ALL(0.5)), 1) : HBL_F(round)(x, inverse_pi);
+    const HBL_V k = cosine ? n - HBL_ALL(0.5) : n;
+    HBL_V r = x;
+#pragma GCC unroll 4
+    for (int part = 0; part < 4; part++)
+        r = HBL_F(fma)(k, HBL_ALL(-pi[part]), r);
+    const HBL_V z = r * r, ratio = HBL_F(fma)(z, HBL_F(series)(z, coefficients, HBL_BY_TYPE(6, 10)), HBL_ALL(1));
+    const HBL_V y = (HBL_V)((HBL_U)(r * ratio) ^ (HBL_U)(n + HBL_ROUNDER) << (HBL_BITS - 1));
+
+    const HBL_M large = (HBL_V)((HBL_U)x & ~(HBL_U)HBL_ALL(-0.0)) > limit;
+    __typeof__(large[0] + 0) any = 0;
+    for (int lane = 0; lane < HBL_LANES; lane++)
+        any |= large[lane];
+    if (__builtin_expect(any == 0, 1))
+        return y;
+    HBL_V mended = y, angles = x; /* copies, so that only this branch needs them in memory */
+    HBL_M lanes = large;
+    HBL_F(far_wave)(&mended, &angles, &lanes, cosine);
+    return mended;
+}
+
+HBL_MATH HBL_V HBL_F(sin)(HBL_V x)
+{
+    return HBL_F(wave)(x, 0);
+}
+
+HBL_MATH HBL_V HBL_F(cos)(HBL_V x)
+{
+    return HBL_F(wave)(x, 1);
+}
+
+#undef HBL_BY_TYPE
+#undef HBL_PREFIX
+#undef HBL_BITS
+#undef HBL_LANES
+#undef HBL_FUSES
