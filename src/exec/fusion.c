@@ -99,8 +99,9 @@ static affine at_element(const nest *map, const affine *f, const affine *element
  * of the value that `inner` makes become its body. */
 static const expr *copy_body(arena *a, nest *host, const nest *n, const affine *element, const nest *inner)
 {
-    tape body = tape_of_nest(a, n);
-    const expr **copies = ARENA_NEW(a, const expr *, body.count);
+    arena scratch = {0};
+    tape body = tape_of_nest(&scratch, n);
+    const expr **copies = ARENA_NEW(&scratch, const expr *, body.count);
     for (int o = 0; o < body.count; o++) {
         const operation *op = &body.operations[o];
         if (op->kind == EXPR_NUMBER) {
@@ -122,7 +123,10 @@ static const expr *copy_body(arena *a, nest *host, const nest *n, const affine *
             copies[o] = expr_binary(a, op->kind, copies[op->operand[0]], copies[op->operand[1]]);
         }
     }
-    return copies[body.count - 1];
+
+    const expr *copy = copies[body.count - 1];
+    arena_free(&scratch);
+    return copy;
 }
 
 static bool is_inside(const nest *n, const reference *r)
@@ -185,8 +189,12 @@ static nest *inlined(const fusion *f, const nest *user, int time, const value *m
 {
     int maker = private_maker(f, made, time);
     const nest *map = maker >= 0 && user->base != made && nest_box_points(user) > 0 ? fusion_as_map(f, maker) : NULL;
-    if (!map || nest_is_sparse(user) || !pays_to_inline(f->arena, user, map))
+    arena scratch = {0};
+    const bool pays = map && !nest_is_sparse(user) && pays_to_inline(&scratch, user, map);
+    arena_free(&scratch);
+    if (!pays)
         return NULL;
+
     nest *host = ARENA_COPY(f->arena, user, 1);
     host->reference_count = 1;
     host->body = copy_body(f->arena, host, user, NULL, map);
@@ -264,8 +272,8 @@ static bool reads_in_step(const nest *map, const value *v)
 
 nest *fusion_of_consumer(const fusion *f, int consumer)
 {
-    const nest *map = fusion_as_map(f, consumer);
-    if (!map || nest_box_points(map) < LEAST_FINISHED || tape_of_nest(f->arena, map).count > MOST_OPERATIONS)
+    const nest *map = nest_box_points(nest_at(f, consumer)) >= LEAST_FINISHED ? fusion_as_map(f, consumer) : NULL;
+    if (!map || tape_of_nest(f->arena, map).count > MOST_OPERATIONS)
         return NULL;
     const value *result = map->references[0].value;
     for (int r = 1; r < map->reference_count; r++) {
