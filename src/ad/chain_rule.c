@@ -77,6 +77,9 @@ static const expr *through(arena *a, const step *s, const expr *weight)
         return algebra_multiply(a, weight, expr_unary(a, EXPR_COS, x));
     case EXPR_COS:
         return algebra_negate(a, algebra_multiply(a, weight, expr_unary(a, EXPR_SIN, x)));
+    case EXPR_F64: /* the slope is computed in f64 too */
+        return expr_unary(a, EXPR_F64, weight);
+    case EXPR_F32:
     case EXPR_ADD:
         return weight;
     case EXPR_SUBTRACT:

@@ -1,0 +1,79 @@
+#include "loopnest/requirement.h"
+
+#include "loopnest/draft.h"
+
+#include <string.h>
+
+/* The subject follows the label, and stands between the two parts of the message. */
+static const struct {
+    const char *label, *before, *after;
+} WORDING[REQUIREMENT_KINDS] = {
+    [REQUIRE_DISTINCT_EIGENVALUES] = {"require_distinct_eigenvalues_of_", "this derivative needs an eigenvector of",
+                                      "whose eigenvalue is repeated, or nearly so; such a vector has no derivative"},
+    [REQUIRE_DISTINCT_SINGULAR_VALUES] = {"require_distinct_singular_values_of_",
+                                          "this derivative needs a singular vector of",
+                                          "whose singular value is repeated or 0, or nearly so; such a vector has no "
+                                          "derivative"},
+    [REQUIRE_INDEPENDENT_COLUMNS] = {"require_independent_columns_of_", "this derivative passes through the qr of",
+                                     "which is rank-deficient: R is singular to working precision, so Q has no "
+                                     "derivative"},
+};
+
+static const value *new_value(const requirement *r, const char *name, int rank, dtype type)
+{
+    static const int64_t ones[] = {1, 1};
+    return r->new_value(r->context, &(array){.name = name, .rank = rank, .shape = ones, .type = type});
+}
+
+static void add_nest(arena *a, const requirement *r, nest *draft, const expr *body)
+{
+    draft->at = r->at;
+    nest *n = draft_finish(a, draft, draft->references[0], body, 0, NULL);
+    r->add(r->context, (statement){.kind = STATEMENT_NEST, .nest = n});
+}
+
+/* holds[i,j] = (failures == 0); unit[i] = 1; label: solved[j] = solve(holds[i,j], unit[i]); passed = solved[0] */
+const value *requirement_add(arena *a, const requirement *r)
+{
+    affine *zero = ARENA_NEW(a, affine, 1);
+    const value *holds = new_value(r, "holds", 2, DTYPE_F64);
+    nest *draft = draft_over_array(a, holds);
+    add_nest(a, r, draft, expr_binary(a, EXPR_EQUAL, draft_read(a, draft, r->failures, zero), expr_number(a, 0)));
+
+    /* The optimizer would make the solve a division, but it leaves one with arrays of two types alone. */
+    const value *unit = new_value(r, "unit", 1, DTYPE_F32);
+    add_nest(a, r, draft_over_array(a, unit), expr_number(a, 1));
+
+    static const int loops[] = {0, 1};
+    const call_operand arguments[] = {{holds, loops}, {unit, loops}};
+    const call_operand solved = {new_value(r, "solved", 1, DTYPE_F64), loops + 1};
+    const call test = {.kind = CALL_SOLVE,
+                       .name = arena_format(a, "%s%.200s", WORDING[r->kind].label, r->subject),
+                       .at = r->at,
+                       .result_count = 1,
+                       .argument_count = 2,
+                       .results = ARENA_COPY(a, &solved, 1),
+                       .arguments = ARENA_COPY(a, arguments, 2),
+                       .loop_count = 2,
+                       .loops = {{"i1", 1}, {"i2", 1}},
+                       .rows = LOOP_BIT(0),
+                       .columns = LOOP_BIT(1)};
+    r->add(r->context, (statement){.kind = STATEMENT_CALL, .call = ARENA_COPY(a, &test, 1)});
+
+    const value *passed = new_value(r, "passed", 0, r->failures->array->type);
+    draft = draft_over_array(a, passed);
+    add_nest(a, r, draft, draft_read(a, draft, solved.value, zero));
+    return passed;
+}
+
+bool requirement_explain(const call *c, hbltile_diag *diag)
+{
+    for (int k = 0; k < REQUIREMENT_KINDS; k++) {
+        const size_t length = strlen(WORDING[k].label);
+        if (strncmp(c->name, WORDING[k].label, length) == 0) {
+            diag_set(diag, HBLTILE_INVALID, c->at, "%s '%s' %s", WORDING[k].before, c->name + length, WORDING[k].after);
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,34 @@
+/* Ends a run, with a message, if a condition that it computes fails. That takes no statement of a new kind: it is a
+ * solve of order 1 whose matrix is 0 on failure, and whose label says what failed. So it runs, prints and is emitted as
+ * any. */
+#ifndef LOOPNEST_REQUIREMENT_H
+#define LOOPNEST_REQUIREMENT_H
+
+#include "loopnest/program.h"
+
+typedef enum {
+    REQUIRE_DISTINCT_EIGENVALUES,
+    REQUIRE_DISTINCT_SINGULAR_VALUES,
+    REQUIRE_INDEPENDENT_COLUMNS,
+    REQUIREMENT_KINDS
+} requirement_kind;
+
+typedef struct {
+    requirement_kind kind;
+    const char *subject; /* the name of the array that the message is about */
+    position at;
+    const value *failures; /* a scalar; the run goes on only if it is 0 */
+    /* The caller's ways to list a value of a new array like the model, and to append a statement. */
+    const value *(*new_value)(void *context, const array *model);
+    void (*add)(void *context, statement s);
+    void *context;
+} requirement;
+
+/* Adds the statements. Returns a scalar that is 1, of the type of `failures`. The test runs only if that is needed, and
+ * before whatever reads it, so multiply what it protects by it. */
+const value *requirement_add(arena *a, const requirement *r);
+
+/* Whether the call is such a test. If so, this sets the message for its failure. */
+bool requirement_explain(const call *c, hbltile_diag *diag);
+
+#endif
