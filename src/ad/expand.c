@@ -74,6 +74,7 @@ typedef struct {
     expansion expansion;
     table optimized; /* the addresses of the arrays that derivatives have been taken by */
     const block_start *innermost;
+    table through; /* those of the arrays that a `through` names */
 } expander;
 
 static void detach(expander *e, const value *v)
@@ -98,7 +99,47 @@ static void note_variable(expander *e, const value *v)
 static void note_result(expander *e, const value *v)
 {
     value_facts *facts = e->expansion.facts[v->id];
-    facts->is_update = facts->from_derivative && table_find(&e->optimized, &v->array, sizeof v->array);
+    facts->is_update = facts->from_derivative && table_find(&e->optimized, &v->array, sizeof v->array) &&
+                       !table_find(&e->through, &v->array, sizeof v->array);
+}
+
+static bool hands_on_derivative(const expansion *x, const value *v)
+{
+    return v && x->facts[v->id]->from_derivative && !x->facts[v->id]->detached;
+}
+
+/* From its second pass on, a block's first statements come after the derivatives that its last ones take. */
+static void note_later_passes(expander *e, const repetition *r, int first)
+{
+    expansion *x = &e->expansion;
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
+            if (hands_on_derivative(x, c->next) && !x->facts[c->inside->id]->from_derivative)
+                changed = x->facts[c->inside->id]->from_derivative = true;
+
+        for (int place = first; changed && place < x->made.count; place++) {
+            const statement_ends *ends = &x->ends[place];
+            bool from_derivative = false;
+            for (int k = 0; k < ends->sources.count; k++)
+                from_derivative |= hands_on_derivative(x, ends->sources.values[k]);
+            for (int k = 0; from_derivative && k < ends->results.count; k++) {
+                x->facts[ends->results.values[k]->id]->from_derivative = true;
+                if (x->made.statements[place].kind != STATEMENT_REPETITION)
+                    note_result(e, ends->results.values[k]);
+            }
+        }
+    }
+}
+
+static void note_fixed_point(expansion *x, const repetition *r, int first)
+{
+    for (int place = first; place < x->made.count; place++)
+        for (int k = 0; k < x->ends[place].results.count; k++) {
+            value_facts *facts = x->facts[x->ends[place].results.values[k]->id];
+            if (!facts->fixed_point)
+                facts->fixed_point = r->carried->final;
+        }
 }
 
 static bool expand_block(expander *e, const block *b);
@@ -119,6 +160,10 @@ static bool expand_repetition(expander *e, const repetition *r)
     e->innermost = start.outer;
     if (!expanded)
         return false;
+    if (r->passes > 1)
+        note_later_passes(e, copy, start.place);
+    if (r->fixpoint)
+        note_fixed_point(x, copy, start.place);
     reuse_add_tapes(x, copy);
     expansion_close(x);
     expansion_forget(x);
@@ -197,7 +242,9 @@ static bool check_depth(const block *b, int depth, hbltile_diag *diag)
 static bool expand_program(expander *e, const program *p, crossing *found)
 {
     const expansion tried = e->expansion;
-    *e = (expander){expansion_start(tried.arena, p, tried.diag), {.arena = tried.arena}, NULL};
+    *e = (expander){expansion_start(tried.arena, p, tried.diag), {.arena = tried.arena}, NULL, {.arena = tried.arena}};
+    for (int k = 0; k < p->through_count; k++)
+        *table_slot(&e->through, &p->through[k], sizeof p->through[k]) = e;
     e->expansion.steps = tried.steps + tried.made.count;
     e->expansion.reference_count = tried.reference_count;
     mark_variables(&e->expansion, &p->body);

@@ -28,6 +28,7 @@ expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
     x.program->value_count = 0;
     for (int id = 0; id < p->value_count; id++)
         add_value(&x, p->values[id]);
+    x.program->through_count = 0;
     x.program->warnings = NULL;
     x.program->warning_count = 0;
     for (int w = 0; w < p->warning_count; w++)

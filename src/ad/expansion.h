@@ -31,13 +31,14 @@ typedef struct {
     value_list recorded_sources;
     const struct lasting_read *lasts_in; /* of a window in the copy of a pass; see reuse.h */
     bool is_tape;
-    int detached;            /* the number of the first `detach` that named it so far, from 1; or 0 */
-    int late_from;           /* if that is in a block that began after it was made: the block's first passage, from 1 */
-    bool is_swept;           /* some sweep has kept a derivative for it */
-    bool from_derivative;    /* it was computed from one */
-    bool is_update;          /* and an earlier derivative was by the same array */
-    tape tape;               /* of its nest, once it is needed */
-    const struct ties *ties; /* of its nest, if that is not a sum, once they are needed */
+    int detached;         /* the number of the first `detach` that named it so far, from 1; or 0 */
+    int late_from;        /* if that is in a block that began after it was made: the block's first passage, from 1 */
+    bool is_swept;        /* some sweep has kept a derivative for it */
+    bool from_derivative; /* it was computed from one */
+    bool is_update;       /* and a derivative was by the same array, which no `through` names */
+    const value *fixed_point; /* NULL, or a result of the innermost `fixpoint` that makes it */
+    tape tape;                /* of its nest, once it is needed */
+    const struct ties *ties;  /* of its nest, if that is not a sum, once they are needed */
     int ties_era;
     int product_order; /* of the derivative that made it, if it is the product of a product's nonzero factors */
 } value_facts;

@@ -17,12 +17,18 @@ typedef struct {
 } way;
 
 typedef struct {
+    int count;
+    way *ways;
+} way_list;
+
+typedef struct {
     expansion *expansion;
     const origin *origins;
     int *hazards;           /* for each place, how many places up to it make a way worse */
     int (*seen)[WAY_KINDS]; /* for each value, the number of the last search that reached it so */
     int searches;
-    way *pending, *beside;
+    way *pending, *kept;
+    way_list handed, entered;
 } explorer;
 
 /* For the sweep that is asked, or with NULL for any. A sweep sees no earlier pass of a block that it is still in. */
@@ -34,6 +40,10 @@ static way_kind kind_of(const explorer *e, const value *v, const passage *asked)
         return WAY_LATE_DETACH;
     if (o->block && (!asked || e->origins[asked->of->id].place < e->origins[o->carried->final->id].place))
         return WAY_BLOCK;
+
+    /* The derivative of a finished fixpoint is that of its equation, whatever steps solved it. */
+    if (asked && facts->fixed_point && e->origins[asked->of->id].place >= e->origins[facts->fixed_point->id].place)
+        return WAY_CLEAR;
     return facts->is_update ? WAY_UPDATE : WAY_CLEAR;
 }
 
@@ -108,13 +118,16 @@ static way worst_way(explorer *e, const passage *asked)
     return worst;
 }
 
-/* Follows the pending ways back as far as the target's place. Returns the one that reaches it, if any. Those that end
- * in another value that its block hands on at the same time are added to `beside`. */
-static way search_back(explorer *e, int count, const value *target, int detaches, way *beside, int *beside_count)
+/* Follows the pending ways back as far as the target's place, and returns the one that reaches it, if any. If the
+ * target is a block's value, the ways that end in another that the block hands on at the same time go on in `handed`,
+ * and those that leave the block by its start go on in `entered`. Each of those has the value where it did so as its
+ * cause. */
+static way search_back(explorer *e, int count, const value *target, int detaches)
 {
     const origin *goal = &e->origins[target->id];
     way found = {0};
     e->searches++;
+    e->handed.count = e->entered.count = 0;
     while (count) {
         way w = e->pending[--count];
         const origin *o = &e->origins[w.value->id];
@@ -123,8 +136,16 @@ static way search_back(explorer *e, int count, const value *target, int detaches
         found = w.value == target ? w : found;
         if (w.value == target || (detached && detached <= detaches))
             continue;
-        if (o->block && o->block == goal->block && o->place == goal->place)
-            beside[(*beside_count)++] = (way){.value = o->carried->next, .cause = w.cause ? w.cause : w.value};
+
+        const value *cause = w.cause ? w.cause : w.value;
+        const bool is_beside = o->block && o->block == goal->block && o->place == goal->place;
+        if (is_beside)
+            e->handed.ways[e->handed.count++] = (way){.value = o->carried->next, .cause = cause};
+        if (is_beside && o->carried->initial)
+            e->entered.ways[e->entered.count++] = (way){.value = o->carried->initial, .cause = cause};
+        if (o->place < goal->place)
+            e->entered.ways[e->entered.count++] = (way){.value = w.value, .cause = cause};
+
         for (int k = 0; o->place > goal->place && k < origin_source_count(o); k++) {
             w.value = origin_source(o, k);
             if (w.value && e->seen[w.value->id][WAY_CLEAR] != e->searches) {
@@ -136,22 +157,22 @@ static way search_back(explorer *e, int count, const value *target, int detaches
     return found;
 }
 
-/* The end of a pass hands on new values, which hide that one of them was computed from another. Returns such a value
- * that the result reads and that came of the variable, or NULL. */
-static const value *hidden_reader(explorer *e, const passage *asked, bool *has_other_way)
+static way search_on(explorer *e, const way_list *from, const value *target, int detaches)
 {
-    const origin *o = &e->origins[asked->by->id];
-    if (!o->block || o->block->passes < (asked->by == o->carried->inside ? 2 : 1))
+    memcpy(e->pending, from->ways, (size_t)from->count * sizeof *e->pending);
+    return search_back(e, from->count, target, detaches);
+}
+
+/* After a search for the target: the end of a pass hands on new values, which hide that one of them was computed from
+ * another. Returns such a value that the search met and that came of the target, or NULL. */
+static const value *handed_reader(explorer *e, const value *target)
+{
+    const origin *o = &e->origins[target->id];
+    if (!o->block || o->block->passes < (target == o->carried->inside ? 2 : 1))
         return NULL;
-    int count = 0;
-    e->pending[0] = (way){.value = asked->of};
-    *has_other_way = search_back(e, 1, asked->by, asked->detaches, e->beside, &count).value;
-    while (count) {
-        const value *target = o->carried->next;
-        const int starts = count;
-        memcpy(e->pending, e->beside, (size_t)starts * sizeof *e->pending);
-        count = 0;
-        const way found = search_back(e, starts, target, INT_MAX, e->beside, &count);
+    while (e->handed.count) {
+        target = o->carried->next;
+        const way found = search_on(e, &e->handed, target, INT_MAX);
         o = &e->origins[target->id];
         if (found.value || !o->block || target == o->carried->inside)
             return found.cause;
@@ -159,27 +180,46 @@ static const value *hidden_reader(explorer *e, const passage *asked, bool *has_o
     return NULL;
 }
 
-/* Treating it as given is what an alternating method wants, unless that leaves nothing. */
-static bool report_hidden(const explorer *e, const passage *asked, const value *reader, bool has_other_way)
+/* The start of a block hides in the same way what was computed before it, from the value that the variable starts with.
+ * Blocks are left one at a time, since the variable may be carried by each. */
+static bool check_hidden_readers(explorer *e, const passage *asked)
 {
     expansion *x = e->expansion;
-    const char *name = reader->array->name;
-    diag_set(has_other_way ? ARENA_PUSH(x->arena, x->program->warnings, x->program->warning_count) : x->diag,
-             has_other_way ? HBLTILE_OK : HBLTILE_UNSUPPORTED, asked->derivative->at,
-             "this derivative does not pass through '%s', since the pass that computed it from '%s' has ended; compute "
-             "'%s' again before it, or write 'detach %s' to treat it as given",
-             name, asked->by->array->name, name, name);
-    return has_other_way;
+    const char *by = asked->by->array->name;
+    const value *target = asked->by;
+    way_list starts = {1, &(way){.value = asked->of}};
+    while (target && (target != asked->by || e->origins[target->id].block)) {
+        const value *reader = search_on(e, &starts, target, asked->detaches).cause;
+        if (reader)
+            return DIAG_FAIL(x->diag, HBLTILE_UNSUPPORTED, asked->derivative->at,
+                             "this derivative cannot pass through '%s', which was computed from '%s' before the block "
+                             "that changes it; compute '%s' again before it, or write 'detach %s' to treat it as given",
+                             reader->array->name, by, reader->array->name, reader->array->name);
+
+        starts = (way_list){e->entered.count, e->kept};
+        memcpy(e->kept, e->entered.ways, (size_t)starts.count * sizeof *e->kept);
+        reader = handed_reader(e, target);
+        if (reader)
+            return DIAG_FAIL(x->diag, HBLTILE_UNSUPPORTED, asked->derivative->at,
+                             "this derivative cannot pass through '%s', since the pass that computed it from '%s' has "
+                             "ended; compute '%s' again before it, or write 'detach %s' to treat it as given",
+                             reader->array->name, by, reader->array->name, reader->array->name);
+
+        const carried_value *c = e->origins[target->id].carried;
+        target = c && target == c->inside ? c->initial : NULL;
+    }
+    return true;
 }
 
-static void warn(const explorer *e, const derivative *d, const value *update)
+static bool refuse_update(const explorer *e, const derivative *d, const value *update)
 {
-    program *p = e->expansion->program;
     const origin *o = &e->origins[update->id];
-    diag_set(ARENA_PUSH(e->expansion->arena, p->warnings, p->warning_count), HBLTILE_OK, d->at,
-             "this derivative passes through the update of '%s' on line %d, which was computed from another "
-             "derivative; an alternating method writes 'detach %s' after the update",
-             update->array->name, o->nest ? o->nest->at.line : o->call->at.line, update->array->name);
+    const char *name = update->array->name;
+    return DIAG_FAIL(
+        e->expansion->diag, HBLTILE_INVALID, d->at,
+        "this derivative meets the update of '%s' on line %d, which came from another derivative; write "
+        "'detach %s' after it to treat the new value as given, or 'through %s' to differentiate the update",
+        name, o->nest ? o->nest->at.line : o->call->at.line, name, name);
 }
 
 bool paths_check(expansion *x, crossing *found)
@@ -189,9 +229,10 @@ bool paths_check(expansion *x, crossing *found)
                   .origins = origins_of(x->arena, x->program),
                   .seen = arena_alloc(x->arena, (size_t)values, sizeof *e.seen),
                   .pending = ARENA_NEW(x->arena, way, (size_t)values * WAY_KINDS + 1),
-                  .beside = ARENA_NEW(x->arena, way, (size_t)values * 2)};
+                  .kept = ARENA_NEW(x->arena, way, (size_t)values * 2),
+                  .handed.ways = ARENA_NEW(x->arena, way, (size_t)values * 2),
+                  .entered.ways = ARENA_NEW(x->arena, way, (size_t)values * 2)};
     e.hazards = count_hazards(&e);
-    const derivative *warned = NULL;
     for (int k = 0; k < x->passage_count; k++) {
         const derivative *d = x->passages[k].derivative;
         way worst = worst_way(&e, &x->passages[k]);
@@ -207,13 +248,10 @@ bool paths_check(expansion *x, crossing *found)
             *found = (crossing){d, e.origins[worst.cause->id].block, worst.cause};
             return true;
         }
-        bool has_other_way = false;
-        const value *reader = hidden_reader(&e, &x->passages[k], &has_other_way);
-        if (reader && d != warned && !report_hidden(&e, &x->passages[k], reader, has_other_way))
+        if (worst.kind == WAY_UPDATE)
+            return refuse_update(&e, d, worst.cause);
+        if (!check_hidden_readers(&e, &x->passages[k]))
             return false;
-        if (worst.kind == WAY_UPDATE && d != warned)
-            warn(&e, d, worst.cause);
-        warned = reader || worst.kind == WAY_UPDATE ? d : warned;
     }
     return true;
 }

@@ -13,8 +13,9 @@ typedef struct {
 } crossing;
 
 /* Once every statement is in place, since a block's later statements feed its next pass. Stops at the first crossing,
- * and otherwise leaves `found` as it is. Refuses a derivative that a `detach` changes from pass to pass. Warns of one
- * that passes through an update, or from which the end of a pass hides a way. */
+ * and otherwise leaves `found` as it is. Refuses a derivative that a `detach` changes from pass to pass; one that
+ * meets an update, unless a `through` names the array; and one from which the start or the end of a pass hides a way.
+ */
 bool paths_check(expansion *x, crossing *found);
 
 #endif

@@ -380,6 +380,7 @@ static const struct keyword {
                 {"array", CLAUSE_ARRAY, declaration},
                 {"output", CLAUSE_OUTPUT, array_names},
                 {"detach", CLAUSE_DETACH, array_names},
+                {"through", CLAUSE_THROUGH, array_names},
                 {"orthonormal", CLAUSE_ORTHONORMAL, orthonormal_claim},
                 {"repeat", CLAUSE_REPEAT, repeat_head},
                 {"for", CLAUSE_FOR, for_head},

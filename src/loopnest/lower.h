@@ -10,6 +10,8 @@ bool lower_assignment(scope *s, const clause *c);
 nest *lower_condition(scope *s, const clause *c);
 bool lower_derivative(scope *s, const clause *c);
 bool lower_detach(scope *s, const clause *c);
+/* After the last statement, since a `through` holds wherever it stands. */
+bool lower_through(scope *s);
 bool lower_call(scope *s, const clause *c);
 bool lower_orthonormal(scope *s, const clause *c);
 /* The claims that were made before their arrays' first uses, which are about the inputs. */

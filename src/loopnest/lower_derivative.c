@@ -205,3 +205,18 @@ bool lower_detach(scope *s, const clause *c)
     }
     return true;
 }
+
+bool lower_through(scope *s)
+{
+    for (int k = 0; k < s->syntax->clause_count; k++) {
+        const clause *c = &s->syntax->clauses[k];
+        for (int n = 0; c->kind == CLAUSE_THROUGH && n < c->name_count; n++) {
+            const value *last = scope_array(s, c->names[n]->name)->current;
+            if (!last)
+                return SCOPE_FAIL(s, c->names[n]->at, "'through' needs an array, but no statement uses one named '%s'",
+                                  c->names[n]->name->text);
+            *ARENA_PUSH(s->arena, s->program->through, s->program->through_count) = last->array;
+        }
+    }
+    return true;
+}

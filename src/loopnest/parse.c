@@ -207,7 +207,8 @@ static bool read_clause(scope *s, const clause *c)
     case CLAUSE_REVERSE:
     case CLAUSE_FIXPOINT:
         return lower_block(s, c);
-    case CLAUSE_OUTPUT: /* it names last values, so it waits for the end */
+    case CLAUSE_THROUGH:
+    case CLAUSE_OUTPUT: /* these are about the whole program, so they wait for its end */
         break;
     }
     return true;
@@ -294,7 +295,7 @@ static bool read_program(scope *s)
         if (!bind_shape(s, &s->given->shapes[k]))
             return false;
     s->body = &s->program->body;
-    if (!lower_clauses(s, s->syntax->clauses, s->syntax->clause_count) || !lower_early_claims(s))
+    if (!lower_clauses(s, s->syntax->clauses, s->syntax->clause_count) || !lower_early_claims(s) || !lower_through(s))
         return false;
     if (!has_statement(&s->program->body))
         return SCOPE_FAIL(s, NOWHERE, "the program has no statement, such as C[i,j] = A[i,k] * B[k,j]");

@@ -481,6 +481,11 @@ const char *print_program(arena *a, const program *p)
     write_inputs(&s);
     for (; s.now < s.timeline.count; s.now++)
         write_event(&s, &s.timeline.events[s.now]);
+    for (int k = 0; k < p->through_count; k++) {
+        const holder *h = script_own_holder(&s, p->through[k]);
+        if (h->holds)
+            text_line(&s.text, "through %s", h->array.name);
+    }
     write_outputs(&s);
     return text_string(&s.text);
 }

@@ -180,6 +180,8 @@ typedef struct {
     block body;
     int orthonormal_count;
     orthonormal_value *orthonormal; /* as declared; the factors of eigh, svd and qr are not listed */
+    int through_count;
+    const array **through; /* those whose updates derivatives pass through; see ad/paths.h */
     int pruning_count;
     pruning *prunings; /* set when derivatives are expanded */
     int warning_count;

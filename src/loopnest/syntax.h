@@ -67,6 +67,7 @@ typedef enum {
     CLAUSE_DERIVATIVE,  /* label: left = function(names) */
     CLAUSE_CALL,        /* label: results = function(names) */
     CLAUSE_DETACH,      /* detach names */
+    CLAUSE_THROUGH,     /* through names */
     CLAUSE_ORTHONORMAL, /* orthonormal left over names */
     CLAUSE_REPEAT,      /* repeat left until right */
     CLAUSE_FIXPOINT,    /* fixpoint names tol right relative rounds left */

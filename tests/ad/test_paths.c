@@ -1,5 +1,6 @@
 /* What a derivative passes through: detached values, updates, solvers and blocks. */
 #include "ad/expand.h"
+#include "loopnest/print_program.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
 
@@ -25,7 +26,7 @@ static void expect_refusal(const char *source, const char *words)
 {
     hbltile_diag diag;
     cr_assert_null(ad_expand(&memory, support_parse(&memory, source, DTYPE_F64), &diag), "accepted: %s", source);
-    cr_expect(diag.status == HBLTILE_UNSUPPORTED && strstr(diag.message, words), "%s\ngives %s", source, diag.message);
+    cr_expect(diag.status != HBLTILE_OK && strstr(diag.message, words), "%s\ngives %s", source, diag.message);
 }
 
 static int warnings_of(const char *source)
@@ -49,13 +50,26 @@ Test(paths, detaching_one_derivative_leaves_the_others_whole)
     expect_results("x = 0; h = exp(x); g = grad(h, x); detach h; second = grad(g, x); output second", "second = 1");
 }
 
-Test(paths, an_update_from_a_derivative_gets_a_warning_unless_it_is_detached)
+Test(paths, an_update_from_a_derivative_is_refused_until_the_program_says_what_it_means)
 {
-    const char *form = "f = (a * b)^2; g = grad(f, a); a -= g\n%s; f = (a * b)^2; h = hessian(f, b)";
-    const program *p = support_expand(&memory, arena_format(&memory, form, "other = 1"), DTYPE_F64);
-    cr_assert_eq(p->warning_count, 1);
-    cr_expect(p->warnings[0].line == 2 && strstr(p->warnings[0].message, "'detach a'"), "%s", p->warnings[0].message);
-    cr_expect_eq(warnings_of(arena_format(&memory, form, "detach a")), 0);
+    const char *form = "a = 1; b = 2; f = (a * b)^2; g = grad(f, a); a -= g\n%s; f = a * b; h = grad(f, b); output h";
+    expect_refusal(arena_format(&memory, form, "other = 1"), "'detach a' after it");
+    expect_refusal(arena_format(&memory, form, "through b"), "'through a'");
+    expect_results(arena_format(&memory, form, "detach a"), "h = -7");
+    expect_results(arena_format(&memory, form, "through a"), "h = -23");
+    expect_results(arena_format(&memory, form, "through a; detach a"), "h = -7");
+    const char *printed =
+        print_program(&memory, support_parse(&memory, arena_format(&memory, form, "through a"), DTYPE_F64));
+    expect_results(printed, "h = -23");
+
+    const char *late =
+        "x = 8; v = 0; r = 0.25; %s; repeat 2 { x -= r * v; f = x^2; v = grad(f, x) }; h = grad(x, r); output h";
+    expect_refusal(arena_format(&memory, late, "other = 1"), "'through x'");
+    expect_results(arena_format(&memory, late, "through x"), "h = -16");
+    expect_results("w = 3; z = 0; fixpoint z tol 1e-12 { f = (z - w)^2; g = grad(f, z); z -= g / 2 }; h = grad(z, w); "
+                   "output h",
+                   "h = 1");
+
     cr_expect_eq(warnings_of("f = a^2; g = grad(f, a); a -= g; f = a^2; h = grad(f, a)"), 0);
     cr_expect_eq(warnings_of("f = a^2; g = grad(f, a); a = a * b; f = a^2; h = grad(f, b)"), 0);
     cr_expect_eq(warnings_of("f = (a * b)^2; g = grad(f, a); h = grad(f, b); a -= g; b -= h"), 0);
@@ -79,8 +93,9 @@ Test(paths, the_earlier_passes_of_an_open_block_are_run_again_with_a_warning)
     expect_results("w = 2; y = 1; repeat 1000000 until y > 5 { y = y * w; g = grad(y, w) }; output g", "g = 12");
     expect_results("w = 2; y = w; detach y; repeat 3 { f = y^2; g = grad(f, w); y = y * w }; output g", "g = 128");
     expect_results("w = 2; y = 1; z = 0; repeat 3 { g = grad(y, w); y = z; z = w }; output g", "g = 1");
-    expect_results("r = 0.25; x = 8; repeat 3 { f = x^2; h = grad(f, r); g = grad(f, x); x -= r * g }; output h",
-                   "h = -64");
+    expect_results(
+        "through x; r = 0.25; x = 8; repeat 3 { f = x^2; h = grad(f, r); g = grad(f, x); x -= r * g }; output h",
+        "h = -64");
 }
 
 Test(paths, earlier_passes_that_cannot_be_run_again_are_refused_with_the_cause)
@@ -106,21 +121,30 @@ Test(paths, a_detach_that_only_later_passes_would_see_is_refused)
 Test(paths, a_way_that_the_end_of_a_pass_hides_is_named)
 {
     const char *after = "x = 8; repeat 3 { %s }; f = y * x; %s; g = grad(f, x); output g";
-    const char *hidden = arena_format(&memory, after, "x = x / 2; y = 3 * x", "f += 0");
-    expect_results(hidden, "g = 3");
-    const program *p = support_expand(&memory, hidden, DTYPE_F64);
-    cr_assert_eq(p->warning_count, 1);
-    cr_expect(strstr(p->warnings[0].message, "'detach y'"), "%s", p->warnings[0].message);
-    cr_expect_eq(warnings_of(arena_format(&memory, after, "repeat 2 { x = x / 2; y = 3 * x }", "f += 0")), 1);
+    expect_refusal(arena_format(&memory, after, "x = x / 2; y = 3 * x", "f += 0"), "'detach y'");
+    expect_refusal(arena_format(&memory, after, "repeat 2 { x = x / 2; y = 3 * x }", "f += 0"), "'detach y'");
+    expect_results(arena_format(&memory, after, "x = x / 2; y = 3 * x", "detach y"), "g = 3");
     cr_expect_eq(warnings_of(arena_format(&memory, after, "x = x / 2; y = 3 * x", "detach y")), 0);
     cr_expect_eq(warnings_of(arena_format(&memory, after, "x = x / 2; y = 3 * x; detach y", "f += 0")), 0);
     cr_expect_eq(warnings_of(arena_format(&memory, after, "y = 3 * x; x = x / 2", "f += 0")), 0);
 
     const char *within = "x = 8; r = x - 1; repeat 3 { %s; g = grad(f, x); x -= g / 8; r = x - 1 }; output x";
     expect_refusal(arena_format(&memory, within, "f = r^2"), "compute 'r' again");
-    cr_expect_eq(warnings_of(arena_format(&memory, within, "f = r^2 + x^2")), 1);
+    expect_refusal(arena_format(&memory, within, "f = r^2 + x^2"), "'detach r'");
     cr_expect_eq(warnings_of(arena_format(&memory, within, "detach r; f = r^2 + x^2")), 0);
     cr_expect_eq(warnings_of(arena_format(&memory, within, "r = x - 1; f = r^2 + x^2")), 0);
+}
+
+Test(paths, a_way_that_the_start_of_a_block_hides_is_named)
+{
+    const char *form = "x = 8; r = x - 1; %s; repeat 2 { %s { f = r * x; g = grad(f, x); x -= g; %s } }; output x";
+    expect_refusal(arena_format(&memory, form, "c = 0", "repeat 1", "c += 1"),
+                   "'r', which was computed from 'x' before");
+    expect_refusal(arena_format(&memory, form, "c = 0", "repeat 2", "r = 1"), "'detach r'");
+    expect_refusal(arena_format(&memory, form, "detach r", "r = x; repeat 2", "c = 1"), "'detach r'");
+    expect_results(arena_format(&memory, form, "detach r", "repeat 2", "c = 1"), "x = -20");
+    expect_results(arena_format(&memory, form, "c = 0", "detach r; repeat 2", "c = 1"), "x = -20");
+    expect_results(arena_format(&memory, form, "x = r", "repeat 1", "c = 1"), "x = -7");
 }
 
 Test(paths, a_derivative_inside_a_block_is_of_one_pass)
