@@ -1,6 +1,5 @@
 core_sources += files('nest.c', 'tape.c', 'arithmetic.c')
 core_sources += files('requirement.c')
-core_sources += files('nest.c', 'tape.c')
 core_sources += files('count.c', 'region.c', 'runs.c', 'tile_footprint.c')
 core_sources += files('draft.c', 'notation.c', 'number.c', 'print.c', 'table.c')
 core_sources += files('lexer.c', 'syntax.c', 'grammar.c', 'einsum.c')
