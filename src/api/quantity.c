@@ -1,5 +1,6 @@
 #include "api/quantity.h"
 
+#include "base/digits.h"
 #include "base/integer.h"
 
 #include <errno.h>
@@ -184,6 +185,9 @@ bool quantity_size(const char *text, size_binding *size, hbltile_diag *diag)
     freelocale(plain);
     if (end == text || *skip_blanks(end) || isnan(size->number))
         return REFUSE(diag, "%.60s=%.60s: the value is not a number, such as 256, 1e6 or 0.5", size->name, text);
+    if (digits_were_rounded(text, end, size->number))
+        return REFUSE(diag, "%.60s=%.60s: the integer is too large to be held exactly; add '.0' to have it rounded",
+                      size->name, text);
     size->integral = fabs(size->number) <= 0x1p53 && size->number == floor(size->number);
     size->integer = size->integral ? (int64_t)size->number : 0;
     return true;

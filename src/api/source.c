@@ -1,6 +1,10 @@
 /* What callers need to know of a program's text. */
 #include "api/call.h"
 #include "base/utf8.h"
+#include "loopnest/parse.h"
+#include "loopnest/syntax.h"
+
+#include <string.h>
 
 static size_t line_end(const char *source, size_t length, size_t at)
 {
@@ -19,4 +23,31 @@ size_t hbltile_source_line(const char *source, size_t length, int number, size_t
     if (end)
         *end = line_end(source, length, at);
     return at;
+}
+
+typedef struct {
+    char **statements;
+    const char *source;
+    size_t length;
+} rewriting;
+
+static bool write_statements(arena *scratch, void *context, hbltile_diag *diag)
+{
+    const rewriting *job = context;
+    if (!loopnest_check_syntax(scratch, job->source, job->length, diag))
+        return false;
+
+    const char *source = job->length ? job->source : "";
+    const lexer start = lexer_start(source, job->length, diag);
+    *job->statements =
+        einsum_recognise(start) ? strdup(einsum_as_statement(scratch, start)) : strndup(source, job->length);
+    if (!*job->statements)
+        arena_exhausted();
+    return true;
+}
+
+hbltile_status hbltile_source_statements(char **statements, const char *source, size_t length, hbltile_diag *diag)
+{
+    *statements = NULL;
+    return api_call(write_statements, &(rewriting){statements, source, length}, diag);
 }

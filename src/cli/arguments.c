@@ -1,6 +1,7 @@
 /* From the command line to settings. Not getopt_long, which takes abbreviations that a later option would break. */
 #include "command.h"
 #include "memory.h"
+#include "onnx_file.h"
 #include "terminal.h"
 
 #include <stdlib.h>
@@ -148,10 +149,13 @@ static int pass_settings_on(command *c)
     if (hbltile_options_new(&c->options, &c->diag))
         return source_blame(&c->source, &c->diag);
     for (const setting *s = c->settings; s != c->settings + c->setting_count; s++) {
-        if (s->flag ? s->flag->for_library &&
-                          hbltile_options_set(c->options, s->flag->list ? s->flag->list : s->flag->name + 2, s->value,
-                                              &c->diag)
-                    : hbltile_options_set_size(c->options, s->name, s->value, &c->diag))
+        hbltile_status status = HBLTILE_OK;
+        if (s->flag && s->flag->for_library)
+            status =
+                hbltile_options_set(c->options, s->flag->list ? s->flag->list : s->flag->name + 2, s->value, &c->diag);
+        else if (!s->flag && !onnx_file_is_subject(c))
+            status = hbltile_options_set_size(c->options, s->name, s->value, &c->diag);
+        if (status)
             return command_misused(c, "%s", c->diag.message);
     }
     return 0;

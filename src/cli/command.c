@@ -2,8 +2,8 @@
 
 #include "c_file.h"
 #include "memory.h"
+#include "onnx_file.h"
 #include "path.h"
-#include "ranks.h"
 #include "terminal.h"
 
 #include <stdlib.h>
@@ -79,7 +79,7 @@ int command_load(command *c)
         from_stdin += s->flag == in && strcmp(s->value, "-") == 0;
     if (from_stdin > 1)
         return command_misused(c, "only one argument can be -, for standard input");
-    int status = source_load(&c->source, c->program_argument);
+    int status = onnx_file_is_subject(c) ? onnx_file_load(c) : source_load(&c->source, c->program_argument);
     status = status ? status : c_file_announce(c);
     if (!status && hbltile_options_check(c->options, c->verb->name, &c->diag))
         status = command_misused(c, "%s", c->diag.message);

@@ -9,4 +9,4 @@ command_sources += files('page/chart.c', 'page/curve.c', 'page/html.c', 'page/ne
 command_sources += files('report.c')
 command_sources += files('bound.c', 'calibrate.c', 'emit.c', 'polytope.c', 'run.c', 'show.c', 'sweep.c', 'tile.c')
 command_sources += files('cp.c')
-command_sources += files('c_file.c')
+command_sources += files('c_file.c', 'onnx_file.c')

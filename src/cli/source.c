@@ -19,16 +19,20 @@ static bool ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
+bool source_names_file(const char *argument, const char *ending)
+{
+    return ends_with(argument, ending) && (access(argument, F_OK) == 0 || !strchr(argument, '#'));
+}
+
 /* Every statement has "=", and every einsum string of use has "," or "->". */
 static bool is_program_text(const char *argument)
 {
-    if (access(argument, F_OK) == 0 ||
-        ((ends_with(argument, ".hbl") || ends_with(argument, ".onnx")) && !strchr(argument, '#')))
+    if (access(argument, F_OK) == 0 || source_names_file(argument, ".hbl"))
         return false;
     return !*argument || strpbrk(argument, "=,[;#\n") || strstr(argument, "->");
 }
 
-static int read_stream(source *s, FILE *stream)
+int source_read(source *s, FILE *stream)
 {
     s->text = memory_new(MOST_BYTES_READ + 1, 1); /* only the pages that are read into take memory */
     s->length = fread(s->text, 1, MOST_BYTES_READ, stream);
@@ -39,7 +43,7 @@ int source_load(source *s, const char *argument)
 {
     if (strcmp(argument, "-") == 0) {
         s->name = "<stdin>";
-        return read_stream(s, stdin);
+        return source_read(s, stdin);
     }
     if (is_program_text(argument)) {
         *s = (source){.name = "<program>", .text = memory_format("%s", argument), .length = strlen(argument)};
@@ -49,7 +53,7 @@ int source_load(source *s, const char *argument)
     FILE *stream = fopen(argument, "rbe");
     if (!stream)
         return terminal_error(EXIT_FAILURE, "cannot read %s: %s", argument, strerror(errno));
-    const int status = read_stream(s, stream);
+    const int status = source_read(s, stream);
     fclose(stream);
     return status;
 }

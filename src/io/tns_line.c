@@ -1,5 +1,7 @@
 #include "io/tns_line.h"
 
+#include "base/digits.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -78,22 +80,12 @@ bool tns_real(tns_span field, double *value)
 
 const char *tns_loss(tns_span field, double value)
 {
-    if (fabs(value) < 0x1p53 || isnan(value))
-        return NULL;
-    field.at += *field.at == '+' || *field.at == '-';
-    if (isinf(value))
-        return *field.at == 'i' || *field.at == 'I' ? NULL : "is too large for f64";
-
-    while (*field.at == '0')
-        field.at++;
-    for (const char *digit = field.at; digit < field.end; digit++)
-        if (*digit < '0' || *digit > '9')
-            return NULL;
-    char held[LONGEST_NUMBER];
-    const int length = snprintf(held, sizeof held, "%.0f", fabs(value));
-    if (length == field.end - field.at && memcmp(held, field.at, (size_t)length) == 0)
-        return NULL;
-    return "is an integer that f64 cannot hold; subtract an offset, or add '.0' to have it rounded";
+    const char first = field.at[*field.at == '+' || *field.at == '-'];
+    if (isinf(value) && first != 'i' && first != 'I')
+        return "is too large for f64";
+    if (digits_were_rounded(field.at, field.end, value))
+        return "is an integer that f64 cannot hold; subtract an offset, or add '.0' to have it rounded";
+    return NULL;
 }
 
 bool tns_whole(tns_span field, int64_t *value)

@@ -1,6 +1,9 @@
 /* An einsum string, 'ik,kj->ij', as the statement Out[i,j] = A[i,k] * B[k,j]. */
 #include "loopnest/syntax.h"
 
+#include "base/text.h"
+#include "loopnest/einsum_string.h"
+
 #include <string.h>
 
 enum { MAX_OPERANDS = 26 };
@@ -16,109 +19,94 @@ bool einsum_recognise(lexer source)
     }
 }
 
-static bool add_letters(syntax *s, node *element, const token *word, hbltile_diag *diag)
+static node *element_of(syntax *s, const einsum_term *term, const char *name, hbltile_diag *diag)
 {
-    for (const char *letter = word->begin; letter < word->end; letter++) {
-        node *index = syntax_node(s, NODE_NAME, word);
-        index->at.column += (int)(letter - word->begin);
-        index->begin = letter;
-        index->end = letter + 1;
-        if (strchr("0123456789_", *letter))
-            return DIAG_FAIL(diag, HBLTILE_INVALID, index->at, "an index in an einsum string is a letter, not '%c'",
-                             *letter);
-        if (element->count == ARRAY_MAX_RANK)
-            return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, index->at, "'%s' has more axes than the limit of %d",
-                             element->name->text, ARRAY_MAX_RANK);
-        index->name = syntax_symbol(s, letter, 1);
+    if (term->ellipsis >= 0) {
+        diag_set(diag, HBLTILE_UNSUPPORTED, term->ellipsis_at, "an ellipsis is not supported; give each axis a letter");
+        return NULL;
+    }
+    if (term->count > ARRAY_MAX_RANK) {
+        diag_set(diag, HBLTILE_UNSUPPORTED, term->letters[ARRAY_MAX_RANK].at, "'%s' has more axes than the limit of %d",
+                 name, ARRAY_MAX_RANK);
+        return NULL;
+    }
+
+    node *element = syntax_node(s, NODE_ELEMENT, &term->first);
+    element->name = syntax_symbol(s, name, strlen(name));
+    for (int axis = 0; axis < term->count; axis++) {
+        node *index = syntax_node(s, NODE_NAME, &term->letters[axis]);
+        index->name = syntax_symbol(s, index->begin, 1);
         index->name->in_subscript = true;
         syntax_add_child(s, element, index);
     }
-    return true;
+    syntax_note_element(element);
+    return element;
 }
 
-/* Reads letters, and leaves the token after them in `t`. */
-static node *read_element(syntax *s, lexer *source, token *t, const char *name)
+static node *product_of(syntax *s, const einsum_string *string, hbltile_diag *diag)
 {
-    do
-        *t = lexer_next(source);
-    while (t->kind == TOKEN_SEPARATOR);
-    node *element = syntax_node(s, NODE_ELEMENT, t);
-    element->name = syntax_symbol(s, name, strlen(name));
-    for (; t->kind == TOKEN_NAME; *t = lexer_next(source))
-        if (!add_letters(s, element, t, source->diag))
-            return NULL;
-    if (token_is(t, "...")) {
-        diag_set(source->diag, HBLTILE_UNSUPPORTED, t->at, "an ellipsis is not supported; give each axis a letter");
+    if (string->operand_count > MAX_OPERANDS) {
+        diag_set(diag, HBLTILE_UNSUPPORTED, string->operands[MAX_OPERANDS - 1].after.at,
+                 "the einsum string has more operands than the limit of %d", MAX_OPERANDS);
         return NULL;
     }
-    syntax_note_element(element);
-    return t->kind == TOKEN_ERROR ? NULL : element;
-}
 
-static node *read_operands(syntax *s, lexer *source)
-{
     node *product = NULL;
-    token t;
-    for (int count = 0; count < MAX_OPERANDS; count++) {
-        node *operand = read_element(s, source, &t, (const char[]){(char)('A' + count), 0});
+    for (int k = 0; k < string->operand_count; k++) {
+        node *operand = element_of(s, &string->operands[k], (const char[]){(char)('A' + k), 0}, diag);
         if (!operand)
             return NULL;
         if (product) {
-            node *longer = syntax_node(s, NODE_OPERATION, &t);
+            node *longer = syntax_node(s, NODE_OPERATION, &string->operands[k].after);
             longer->operation = EXPR_MULTIPLY;
             syntax_add_child(s, longer, product);
             syntax_add_child(s, longer, operand);
             operand = longer;
         }
         product = operand;
-        if (token_is(&t, "->"))
-            return product;
-        if (!token_is(&t, ",")) {
-            diag_set(source->diag, HBLTILE_INVALID, t.at, "expected ',' or '->' in the einsum string");
-            return NULL;
-        }
     }
-    diag_set(source->diag, HBLTILE_UNSUPPORTED, t.at, "the einsum string has more operands than the limit of %d",
-             MAX_OPERANDS);
-    return NULL;
-}
-
-static bool mentions(const node *n, const symbol *index)
-{
-    for (int k = 0; k < n->count; k++)
-        if (mentions(n->children[k], index))
-            return true;
-    return n->kind == NODE_NAME && n->name == index;
-}
-
-static bool check_result(const node *result, const node *operands, hbltile_diag *diag)
-{
-    for (int axis = 0; axis < result->count; axis++) {
-        const node *index = result->children[axis];
-        if (!mentions(operands, index->name))
-            return DIAG_FAIL(diag, HBLTILE_INVALID, index->at, "the result's index '%s' is in no operand",
-                             index->name->text);
-        for (int earlier = 0; earlier < axis; earlier++)
-            if (result->children[earlier]->name == index->name)
-                return DIAG_FAIL(diag, HBLTILE_INVALID, index->at, "the result has the index '%s' twice",
-                                 index->name->text);
-    }
-    return true;
+    return product;
 }
 
 bool einsum_read(syntax *s, lexer source)
 {
-    token t;
-    node *operands = read_operands(s, &source);
-    node *result = operands ? read_element(s, &source, &t, "Out") : NULL;
+    einsum_string string;
+    if (!einsum_string_read(s->arena, source, &string))
+        return false;
+    node *operands = product_of(s, &string, source.diag);
+    node *result = operands ? element_of(s, &string.result, "Out", source.diag) : NULL;
     if (!result)
         return false;
-    while (t.kind == TOKEN_SEPARATOR)
-        t = lexer_next(&source);
-    if (t.kind != TOKEN_END)
-        return DIAG_FAIL(source.diag, HBLTILE_INVALID, t.at,
-                         "an einsum string ends with the letters of its one result");
+
     *ARENA_PUSH(s->arena, s->clauses, s->clause_count) =
         (clause){.kind = CLAUSE_ASSIGNMENT, .at = {result->at.line, 1}, .left = result, .right = operands};
-    return check_result(result, operands, source.diag);
+    return true;
+}
+
+/* An element, or a product of them. */
+static void write_factors(text *out, const node *n)
+{
+    if (n->kind == NODE_OPERATION) {
+        write_factors(out, n->children[0]);
+        text_add(out, " * ");
+        write_factors(out, n->children[1]);
+        return;
+    }
+    text_add(out, "%s", n->name->text);
+    for (int axis = 0; axis < n->count; axis++)
+        text_add(out, "%c%s", axis ? ',' : '[', n->children[axis]->name->text);
+    text_add(out, "%s", n->count ? "]" : "");
+}
+
+const char *einsum_as_statement(arena *a, lexer source)
+{
+    syntax s = {.arena = a, .symbols_by_text.arena = a};
+    if (!einsum_read(&s, source))
+        return NULL;
+
+    text out = {.arena = a};
+    write_factors(&out, s.clauses->left);
+    text_add(&out, " = ");
+    write_factors(&out, s.clauses->right);
+    return text_string(&out);
 }

@@ -5,6 +5,9 @@
 #include "loopnest/draft.h"
 #include "loopnest/function.h"
 #include "loopnest/lower_where.h"
+#include "loopnest/weak_scalar.h"
+
+#include <inttypes.h>
 
 typedef lowered_part part;
 
@@ -63,12 +66,15 @@ static bool check_conditions_fit(const lowering *w, const node *term, loop_set l
                                     w->resolved.draft->loops[l].name, scope_quote(w->scope, term));
 }
 
-/* As wide as the widest array of the statement. */
+/* As wide as the widest array of the statement, but for the weak scalars that it reads. */
 static dtype temporary_type(const lowering *w)
 {
     dtype widest = DTYPE_I8;
     for (int k = 0; k < w->resolved.mention_count; k++) {
-        dtype type = scope_array(w->scope, w->resolved.mentions[k].node->name)->array->type;
+        const array_meaning *m = scope_array(w->scope, w->resolved.mentions[k].node->name);
+        const dtype type = m->array->type;
+        if (k > 0 && m->weak)
+            continue;
         if (dtype_bytes(type) > dtype_bytes(widest) || (dtype_bytes(type) == dtype_bytes(widest) && type < widest))
             widest = type;
     }
@@ -174,6 +180,11 @@ static bool lower_constant(lowering *w, const node *n, part *result)
     number constant;
     if (!constant_number(s, n, &constant))
         return false;
+    if (constant.integral && (constant.real >= 0x1p63 || (int64_t)constant.real != constant.integer))
+        return SCOPE_FAIL(s, n->at,
+                          "%" PRId64 " is an integer that f64 cannot hold; subtract in a const, where integers are "
+                                     "exact, or add '.0' to have it rounded",
+                          constant.integer);
     *result = (part){.expr = expr_number(s->arena, constant.real)};
     return true;
 }
@@ -349,6 +360,7 @@ bool lower_assignment(scope *s, const clause *c)
     lowering w = {.scope = s, .clause = c, .next_mention = 1};
     if (!resolve_assignment(s, c, &w.resolved))
         return false;
+    weak_scalar_infer(s, &w.resolved);
     nest *draft = w.resolved.draft;
     draft->name = c->label ? c->label->text : NULL;
     draft->at = c->at;

@@ -2,6 +2,7 @@
 
 #include "loopnest/draft.h"
 #include "loopnest/support.h"
+#include "loopnest/weak_scalar.h"
 
 /* For analysis, the index of a `for` is its middle value. */
 static affine settled(const windows *w, affine f)
@@ -88,6 +89,9 @@ const value *limits_add_nests(const limits *l, const nest *model, const array *t
                               const expr *body, loop_set loops)
 {
     scope *s = l->windows->scope;
+    body = weak_scalars_round(s, l->windows->resolved->draft, target, body);
+    if (!body)
+        return NULL;
     body = tested_body(l, model->reduce, body);
     nest draft = *l->windows->resolved->draft;
     int *stored = ARENA_NEW(s->arena, int, l->fixed.count);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "loopnest/flow.h"
 #include "loopnest/support.h"
+#include "loopnest/weak_scalar.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -37,6 +38,11 @@ bool scope_shape_array(scope *s, const node *name, int rank, const int64_t *shap
     made.keeps_storage = origin == SHAPE_DECLARED || m->given;
     if (m->given && m->given->sparse)
         array_make_sparse(&made, (double)m->given->entries);
+    const bool declares_type = origin == SHAPE_DECLARED && s->statement->typed;
+    if (m->given && m->given->typed && !declares_type && (!m->given->weak || weak_scalar_is_possible(s, name->name))) {
+        made.type = m->given->type;
+        m->weak = m->given->weak;
+    }
     m->array = ARENA_COPY(s->arena, &made, 1);
     m->origin = origin;
     m->shaped_at = name->at;

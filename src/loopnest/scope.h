@@ -44,6 +44,7 @@ typedef struct {
     const value *current; /* NULL until it is used */
     bool is_input, is_output, assigned, overwritten;
     bool unread; /* a statement made the current value, and none has read it */
+    bool weak;   /* see weak_scalar.h */
     int temporaries;
     carrier *carrier;
     const clause *claim; /* that it is orthonormal, made before its first use */

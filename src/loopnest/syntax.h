@@ -138,5 +138,7 @@ const char *syntax_quote(arena *a, const char *begin, const char *end);
 bool grammar_read(syntax *s, lexer source);
 bool einsum_recognise(lexer source);
 bool einsum_read(syntax *s, lexer source);
+/* The same statement in the language. NULL on failure. */
+const char *einsum_as_statement(arena *a, lexer source);
 
 #endif

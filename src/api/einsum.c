@@ -1,0 +1,126 @@
+/* The indices of a call to numpy.einsum, by its rules for ellipses, implicit results and broadcasting. */
+#include "api/report.h"
+#include "base/integer.h"
+#include "loopnest/einsum_string.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+
+typedef struct {
+    hbltile_options options; /* first, so that the report's writer finds the rest */
+    const char *subscripts;
+    int count;
+    const int *ranks;
+    const int64_t *extents;
+    bool sums_ellipsis;
+} einsum_call;
+
+/* An ellipsis stands for the last `spanned` of the `batch_rank` axes of the widest one. */
+static void add_indices(json_t *list, const einsum_term *term, int spanned, int batch_rank)
+{
+    for (int k = 0; k <= term->count; k++) {
+        for (int axis = batch_rank - spanned; k == term->ellipsis && axis < batch_rank; axis++)
+            report_add(list, NULL, json_sprintf("e%d", axis));
+        if (k < term->count)
+            report_add(list, NULL, json_stringn(term->letters[k].begin, 1));
+    }
+}
+
+static const char *describe_index(arena *a, const char *index)
+{
+    return index[1] ? "an axis of '...'" : arena_format(a, "'%s'", index);
+}
+
+/* An axis of extent 1 broadcasts, but not along a diagonal. */
+static bool add_extents(arena *a, json_t *extents, const json_t *indices, const int64_t *shape, int operand,
+                        hbltile_diag *diag)
+{
+    for (size_t axis = 0; axis < json_array_size(indices); axis++) {
+        const char *index = json_string_value(json_array_get(indices, axis));
+        for (size_t earlier = 0; earlier < axis; earlier++)
+            if (shape[earlier] != shape[axis] &&
+                json_equal(json_array_get(indices, earlier), json_array_get(indices, axis)))
+                return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                                 "operand %d repeats '%s' on axes of extents %" PRId64 " and %" PRId64, operand, index,
+                                 shape[earlier], shape[axis]);
+
+        const json_t *known = json_object_get(extents, index);
+        const int64_t before = known ? json_integer_value(known) : 1;
+        if (before == 1)
+            report_add(extents, index, json_integer(shape[axis]));
+        else if (shape[axis] != 1 && shape[axis] != before)
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                             "%s has the extent %" PRId64 " in operand %d, but %" PRId64 " before it",
+                             describe_index(a, index), shape[axis], operand, before);
+    }
+    return true;
+}
+
+static bool find_batch_rank(const einsum_call *call, const einsum_string *string, int *batch_rank, hbltile_diag *diag)
+{
+    if (string->operand_count != call->count)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%.200s' has subscripts for %d operands, but there are %d",
+                         call->subscripts, string->operand_count, call->count);
+    *batch_rank = 0;
+    for (int k = 0; k < call->count; k++) {
+        const int spanned = call->ranks[k] - string->operands[k].count;
+        if (spanned < 0 || (spanned && string->operands[k].ellipsis < 0))
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "operand %d has %d axes, but %d subscripts", k,
+                             call->ranks[k], string->operands[k].count);
+        *batch_rank = (int)max64(*batch_rank, spanned);
+    }
+    if (*batch_rank && string->has_result && string->result.ellipsis < 0 && !call->sums_ellipsis)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                         "the operands' '...' stands for some axes, but the output has no '...'");
+    return true;
+}
+
+/* The axes of the ellipsis, and then the letters that occur once, in ASCII order. */
+static einsum_term implicit_result(arena *a, const einsum_string *string)
+{
+    einsum_term result = {.ellipsis = 0};
+    for (const char *letter = LETTERS; *letter; letter++)
+        if (string->uses[(int)*letter] == 1)
+            ARENA_PUSH(a, result.letters, result.count)->begin = letter;
+    return result;
+}
+
+static bool write_indices(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root,
+                          hbltile_diag *diag)
+{
+    (void)p;
+    const einsum_call *call = (const einsum_call *)o;
+    const size_t length = strspn(call->subscripts, LETTERS " ,.->"); /* NumPy has no comments or line breaks */
+    if (call->subscripts[length])
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                         "'%.200s' is not a list of subscripts: those are letters, with at most one '...'",
+                         call->subscripts);
+    einsum_string string;
+    int batch_rank;
+    if (!einsum_string_read(a, lexer_start(call->subscripts, length, diag), &string) ||
+        !find_batch_rank(call, &string, &batch_rank, diag))
+        return false;
+
+    json_t *inputs = report_add(root, "inputs", json_array()), *extents = report_add(root, "extents", json_object());
+    const int64_t *shape = call->extents;
+    for (int k = 0; k < call->count; shape += call->ranks[k++]) {
+        json_t *indices = report_add(inputs, NULL, json_array());
+        add_indices(indices, &string.operands[k], call->ranks[k] - string.operands[k].count, batch_rank);
+        if (!add_extents(a, extents, indices, shape, k, diag))
+            return false;
+    }
+
+    const einsum_term result = string.has_result ? string.result : implicit_result(a, &string);
+    add_indices(report_add(root, "output", json_array()), &result, batch_rank, batch_rank);
+    return true;
+}
+
+hbltile_status hbltile_einsum_indices(char **json, const char *subscripts, int count, const int *ranks,
+                                      const int64_t *extents, int sums_ellipsis, hbltile_diag *diag)
+{
+    const einsum_call call = {
+        .subscripts = subscripts, .count = count, .ranks = ranks, .extents = extents, .sums_ellipsis = sums_ellipsis};
+    return report_make(json, write_indices, NULL, &call.options, diag);
+}
