@@ -15,15 +15,19 @@ def native_file(name: str) -> str:
 
 
 def main() -> int:
-    command, arguments = native_file("hbltile"), sys.argv[1:]
+    command = native_file("hbltile")
+    os.environ |= {"HBLTILE_PYTHON": sys.executable, "HBLTILE_ONNX_TRANSLATOR": os.path.abspath(__file__)}
     try:
-        if any(word.endswith(".onnx") for word in arguments) and not {"--help", "-h"} & set(arguments):
-            from hbltile._onnx_command import translate_arguments
-
-            arguments = translate_arguments(arguments)
-        os.execv(command, ["hbltile", *arguments])
+        os.execv(command, ["hbltile", *sys.argv[1:]])
     except OSError as error:
         print(f"hbltile: error: cannot start {command}: {error.strerror}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return 130
+
+
+if __name__ == "__main__":  # as the command's translator
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # it ends with the command, and without a traceback
+    from hbltile._onnx_command import print_translation
+
+    print_translation(*sys.argv[1:])

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from ctypes import c_void_p, string_at
 from fractions import Fraction
 from typing import Any
 
@@ -72,21 +71,18 @@ def _ask(verb: str, program: ProgramArgument, sizes: Sizes, shapes: Shapes, opti
         network = translate(program, sizes, options.get("dtype"))
         for note in network.notes:
             warn(note)
-        source, sizes, options = Source(network.program.encode()), None, options | {"dtype": network.dtype}
+        source, sizes = Source(network.program.encode()), None
+        if verb != "polytope":
+            options = options | {"dtype": network.dtype}
     else:
         source = load_source(program)
         options = options | {"c_file": program if is_path(program, ".c") else None}
     settings = Settings(sizes or {}, shapes or {}, options)
 
     def work() -> tuple[bytes, list[str]]:
-        answer = c_void_p()
-        try:
-            with _threads.no_fork():
-                parsed = Program(source, settings)
-                source.call(_library.verbs[verb], answer, parsed.handle, parsed.options.handle)
-            return string_at(answer), parsed.warnings
-        finally:
-            _library.free(answer)
+        with _threads.no_fork():
+            parsed = Program(source, settings, verb)
+            return source.ask(_library.verbs[verb], parsed.handle, parsed.options.handle), parsed.warnings
 
     text, messages = _threads.call_aside(work)
     for message in messages:

@@ -1,41 +1,40 @@
 """Programs as functions of NumPy arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from . import _cache, _library
-from ._errors import BadType, Error
+from ._arrays import F32, NUMBERS, NUMPY_TYPES, converted, holds_integers, number_array, real_array
+from ._errors import Error
 from ._plan import Operand, Plan
-from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source
+from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source, type_name
 from ._sparse import Entries, entries_of, is_sparse, nonzeros_of, scipy_array
 
-NUMPY_TYPES: dict[str, np.dtype[Any]] = {"f32": np.dtype(np.float32), "f64": np.dtype(np.float64)}
 Data = NDArray[Any] | Entries
-
-
-def real_array(value: ArrayLike, name: str) -> NDArray[Any]:
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise Error(f"{name} is not an array: {error}") from None
-    if array.dtype.kind not in "fiub":
-        raise BadType(f"{name} is of type {array.dtype}, but hbltile takes real numbers only")
-    return array
+LEAST_F32, LARGEST_F32 = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
 
 
 def _data_of(value: Any, name: str) -> Data:
+    if type(value) in NUMBERS:
+        return number_array(value, name)
     return entries_of(value, name) if type(value) is not np.ndarray and is_sparse(value) else real_array(value, name)
 
 
 def _as_input(given: Data | None, wanted: ArrayInfo) -> Data | None:
-    if given is None or isinstance(given, Entries):
-        return given
-    return dense_array(given, NUMPY_TYPES[wanted.dtype]) if wanted.entries is None else nonzeros_of(given)
+    dtype, name = NUMPY_TYPES[wanted.dtype], f"'{wanted.name}'"
+    if given is None:
+        return None
+    if wanted.entries is None and not isinstance(given, Entries):
+        return converted(given, dtype, name)
+    entries = given if isinstance(given, Entries) else nonzeros_of(given)
+    entries.check(dtype, name)
+    return entries
 
 
 def _room_for(made: ArrayInfo) -> Data:
@@ -47,15 +46,20 @@ def _operand(data: Data | None) -> Operand:
     return _library.address(data) if isinstance(data, np.ndarray) else data
 
 
-def dense_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A copy only if a kernel could not read it as it is."""
-    return array.astype(dtype, "C", copy=not array.flags.aligned)
+def _default_type(arrays: Sequence[Data]) -> str:
+    """float32 if the floats are, and the integers, such as masks and labels, are exact in it."""
+    if not 0 < max([array.dtype.itemsize for array in arrays if array.dtype.kind == "f"], default=0) <= F32.itemsize:
+        return "f64"
+    for array in arrays:
+        if array.dtype.kind != "f":
+            if not (array.integers_fit_f32 if isinstance(array, Entries) else holds_integers(F32, array)):
+                return "f64"
+    return "f32"
 
 
-def widest_type(given: Mapping[str, object], arrays: Mapping[str, Data]) -> str:
-    """As in NumPy, a Python number leaves the choice to the arrays."""
-    types = [array.dtype for name, array in arrays.items() if type(given[name]) not in (int, float, bool)]
-    return "f32" if types and all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in types) else "f64"
+def _number_type(number: float) -> str:
+    """One that float32 would turn into 0 or an infinity is never rounded."""
+    return "f64" if 0 < abs(number) < LEAST_F32 or LARGEST_F32 < abs(number) < inf else "number"
 
 
 def _missing(name: str) -> Error:
@@ -64,11 +68,10 @@ def _missing(name: str) -> Error:
 
 def _first_cause(error: Error, source: Source, settings: Settings) -> Error:
     """An index lacks its extent if the input that would give it was left out."""
-    if "has no extent" in str(error):
-        with suppress(Error):
-            for wanted in Program(source, replace(settings, options={**settings.options, "any_extents": True})).inputs:
-                if wanted.shape and not wanted.optional and wanted.name not in settings.shapes:
-                    return _missing(wanted.name)
+    with suppress(Error):
+        for wanted in Program(source, replace(settings, options={**settings.options, "any_extents": True})).inputs:
+            if wanted.shape and not wanted.optional and wanted.name not in settings.shapes:
+                return _missing(wanted.name)
     return error
 
 
@@ -77,20 +80,23 @@ class Compiled:
 
     def __init__(self, source: Source, settings: Settings) -> None:
         source.call(_library.program_check_syntax, source.text, len(source.text))
-        Options(settings)  # refuses a bad one now
+        Options(settings).check("kernel_compile")
         self._source, self._settings = source, settings
+        self._dtype = None if settings.options.get("dtype") is None else type_name(settings.options["dtype"])
         self._identity = (source.text, source.name, repr(settings))
 
-    def _plan(self, arrays: Mapping[str, Data], dtype: str) -> Plan:
+    def _plan(self, arrays: Mapping[str, Data], dtype: str, types: Mapping[str, str]) -> Plan:
         entries = {name: array.values.size for name, array in arrays.items() if isinstance(array, Entries)}
         key: tuple[object, ...] = (self._identity, dtype, *[(name, array.shape) for name, array in arrays.items()])
+        key += tuple(types.items())
         if entries:  # a plan serves any number of them, and suits those within a factor of two
             key += tuple((name, count.bit_length()) for name, count in entries.items())
         plan: Plan | None = _cache.find(key)
         if plan is None:
             shapes = {name: array.shape for name, array in arrays.items()}
-            options = {**self._settings.options, "dtype": self._settings.options.get("dtype") or dtype}
-            settings = Settings(self._settings.sizes, shapes, options, entries)
+            settings = Settings(
+                self._settings.sizes, shapes, {**self._settings.options, "dtype": dtype}, entries, types
+            )
             try:
                 plan = Plan(self._source, settings)
             except Error as error:
@@ -105,7 +111,9 @@ class Compiled:
 
     def _prepare(self, inputs: Mapping[str, Any]) -> tuple[Plan, dict[str, Data]]:
         arrays = {name: _data_of(value, f"'{name}'") for name, value in inputs.items()}
-        return self._plan(arrays, widest_type(inputs, arrays)), arrays
+        numbers = {name: _number_type(value) for name, value in inputs.items() if type(value) in NUMBERS}
+        dtype = self._dtype or _default_type([array for name, array in arrays.items() if name not in numbers])
+        return self._plan(arrays, dtype, numbers if dtype == "f32" else {}), arrays
 
     def _run(self, plan: Plan, arrays: Mapping[str, Data]) -> dict[str, Any]:
         inputs = [_as_input(arrays.get(wanted.name), wanted) for wanted in plan.inputs]
@@ -122,7 +130,7 @@ def compile(program: ProgramArgument, sizes: Mapping[str, float] | None = None, 
     """The program as a function from named arrays to a dict of its outputs.
 
     `program` is its text, an einsum string or the path of a .hbl file. Extents come from the arrays and from `sizes`.
-    The options are those of `hbltile run`, such as `threads` and `dtype`, and `keep`: more arrays to return."""
+    The options are the library's for kernels, such as `threads` and `dtype`, and `keep`: more arrays to return."""
     if is_path(program, ".c") or is_path(program, ".onnx"):
         raise Error(f"{program} is not in hbltile's language; show(path, sizes).program is its loops as a program")
     return Compiled(load_source(program), Settings(dict(sizes or {}), {}, options))

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from ctypes import c_int64, c_void_p, string_at
+from ctypes import c_int64, c_void_p
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _library, _threads
 from ._analysis import Record, from_json
-from ._compile import NUMPY_TYPES, dense_array, real_array
+from ._arrays import F64, NUMPY_TYPES, converted, real_array
 from ._errors import Error, warn
 from ._library import address
 from ._program import Options, Settings, Source, c_string, type_name
 from ._sparse import Entries, entries_of, is_sparse
 
-F64 = NUMPY_TYPES["f64"]
 Progress = Callable[[int, float], object]
 
 
@@ -47,7 +46,11 @@ def _dense_tensor(tensor: ArrayLike, dtype: Any) -> NDArray[Any]:
     name = ("f32" if np.can_cast(array.dtype, np.float32) else "f64") if dtype is None else type_name(dtype)
     if name not in NUMPY_TYPES:
         raise Error(f"cp reads a tensor as f32 or f64, not {name}")
-    return array.astype(NUMPY_TYPES[name], copy=not array.flags.aligned)
+    return converted(array, NUMPY_TYPES[name], "the tensor", "K")
+
+
+def _factor(factor: ArrayLike, name: str) -> NDArray[Any]:
+    return converted(real_array(factor, name), F64, name)
 
 
 def _open(handle: c_void_p, tensor: bytes | Entries | NDArray[Any], options: Options) -> None:
@@ -58,7 +61,7 @@ def _open(handle: c_void_p, tensor: bytes | Entries | NDArray[Any], options: Opt
     if isinstance(tensor, Entries):
         coordinates, values = (
             np.empty((tensor.values.size, len(tensor.shape)), np.int64),
-            dense_array(tensor.values, F64),
+            converted(tensor.values, F64, "the tensor"),
         )
         for axis, along in enumerate(tensor.coordinates):
             coordinates[:, axis] = along
@@ -93,15 +96,11 @@ def _run(handle: c_void_p, start: list[NDArray[Any] | None] | None, progress: Pr
             raised.append(error)
             return True
 
-    answer, buffers = c_void_p(), (_pointers(start) if start else None, _pointers(results))
-    try:
-        Source().call(_library.cp_run, answer, handle, *buffers, _library.CpProgress(after_sweep), None)
-        report = from_json(json.loads(string_at(answer)))
-    finally:
-        _library.free(answer)
+    buffers = _pointers(start) if start else None, _pointers(results)
+    answer = Source().ask(_library.cp_run, handle, *buffers, _library.CpProgress(after_sweep), None)
     if raised:
         raise raised[0]
-    return Decomposition(report, weights=results[-1], factors=results[:-1], fits=fits)
+    return Decomposition(from_json(json.loads(answer)), weights=results[-1], factors=results[:-1], fits=fits)
 
 
 def cp(
@@ -116,22 +115,24 @@ def cp(
 
     A float32 or float64 array is not copied, even if transposed. `init` is a factor or None for each mode, or a
     folder. `progress(sweep, fit)` follows each sweep, perhaps on another thread, and ends the run by returning True.
-    The options are those of `hbltile cp`: `sweeps`, `tol`, `ridge`, `seed`, `memory`, `threads`, `out`."""
+    The options are those of `hbltile cp`: `sweeps`, `tol`, `ridge`, `seed`, `memory`, `threads`, `out` and,
+    for a .tns file, `index_base`."""
     options["rank"] = rank
     data: bytes | Entries | NDArray[Any]
     if isinstance(tensor, str | os.PathLike):
-        data = c_string(tensor)
+        data, use = c_string(tensor), "cp"
     elif is_sparse(tensor):
-        data = entries_of(tensor, "the tensor")
+        data, use = entries_of(tensor, "the tensor"), "cp_from_sparse"
     else:
-        data = _dense_tensor(tensor, options.get("dtype"))
-        options["dtype"] = data.dtype
+        dense = _dense_tensor(tensor, options.get("dtype"))
+        data, use, options["dtype"] = dense, "cp_from_dense", dense.dtype
     start = None
     if isinstance(init, str | os.PathLike):
         options["init"] = init
     elif init is not None:
-        start = [None if x is None else dense_array(real_array(x, f"init[{mode}]"), F64) for mode, x in enumerate(init)]
+        start = [None if x is None else _factor(x, f"init[{mode}]") for mode, x in enumerate(init)]
     chosen = Options(Settings(options=options), takes_sizes=False)
+    chosen.check(use)
 
     def work() -> Decomposition:
         handle = c_void_p()

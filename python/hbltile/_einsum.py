@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _cache
-from ._compile import NUMPY_TYPES, real_array
+from ._arrays import EXACT_IN_F64, F32, F64, converted, real_array
 from ._contraction import Contraction
 from ._errors import BadType, Error
 from ._sparse import is_sparse
@@ -18,9 +18,7 @@ from ._subscripts import Subscripts, from_sublists, parse
 from ._views import view_of
 
 Array = NDArray[Any]
-F32, F64 = NUMPY_TYPES["f32"], NUMPY_TYPES["f64"]
 CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
-EXACT_IN_F64 = 2**53
 LEAST_POINTS_TO_CONVERT, LEAST_REUSE_TO_CONVERT = 1 << 16, 8  # for integers to gain by a detour through float64
 
 
@@ -44,6 +42,7 @@ class Request:
     dtype: np.dtype[Any]
     order: Literal["C", "F"]
     optimize: bool
+    may_round: bool  # the caller has chosen the type
 
     def deliver(self, result: Array, out: Array | None) -> Array:
         if out is None:
@@ -55,14 +54,14 @@ class Request:
         return np.asarray(einsum(self.text, *arrays, out=out, dtype=dtype, order=self.order, optimize=self.optimize))
 
 
-def _converted(array: Array, dtype: np.dtype[Any]) -> Array:
+def _converted(array: Array, dtype: np.dtype[Any], may_round: bool = True) -> Array:
     """Broadcast axes stay broadcast."""
     if array.dtype == dtype and array.flags.aligned:
         return array
-    if all(array.strides):
-        return array.astype(dtype)
     distinct: Any = (*(slice(None) if stride else slice(1) for stride in array.strides), ...)
-    return np.broadcast_to(array[distinct].astype(dtype), array.shape)
+    own: Array = array[distinct]
+    copy = own.astype(dtype) if may_round else converted(own, dtype, "an operand", "K")
+    return copy if all(array.strides) else np.broadcast_to(copy, array.shape)
 
 
 def _exact(request: Request, arrays: Sequence[Array]) -> Array:
@@ -111,7 +110,7 @@ class Converting:
         return self._method.held_bytes if self._method else 0
 
     def __call__(self, arrays: Sequence[Array], out: Array | None) -> Array:
-        copies = list(map(_converted, arrays, self._types))
+        copies = [_converted(array, dtype, self._request.may_round) for array, dtype in zip(arrays, self._types)]
         if self._method is None:
             self._method = _choose_method(self._request, copies, out)
         return self._method(copies, out)
@@ -181,7 +180,7 @@ def _plan(
     rearranges = len(arrays) == 1 and len(s.output) == len(s.extents)
     if rearranges and out is None:  # NumPy gives a view, which callers write through
         return Detour(lambda arrays, out: np.asarray(np.einsum(text, *arrays)))
-    request = Request(text, s, _settle_type(arrays, out, dtype, casting), settled_order, optimize)
+    request = Request(text, s, _settle_type(arrays, out, dtype, casting), settled_order, optimize, dtype is not None)
     if rearranges:
         return Detour(lambda arrays, out: request.deliver(np.einsum(text, *arrays), out))
     return _choose_method(request, arrays, out)

@@ -10,6 +10,7 @@ class Error(ValueError):
     __module__ = "hbltile"
     line = 0
     column = 0
+    _cause = ""  # the library's message, without the place
 
 
 class BadType(Error, TypeError):

@@ -9,6 +9,7 @@ from typing import Any
 from _hbltile_command import native_file
 
 NO_MEMORY = 3
+NO_BLOCKS, OPEN_BLOCKS = 0, 2
 _OBJECT_HEADER_BYTES = object.__basicsize__
 
 
@@ -27,6 +28,7 @@ class Array(ctypes.Structure):
         ("assigned", c_int),
         ("sparse", c_int),
         ("entries", c_int64),
+        ("index_base", c_int),
     ]
 
 
@@ -69,13 +71,21 @@ options_set = fallible("options_set", c_void_p, c_char_p, c_char_p)
 options_set_size = fallible("options_set_size", c_void_p, c_char_p, c_char_p)
 options_set_shape = fallible("options_set_shape", c_void_p, c_char_p, c_int, POINTER(c_int64))
 options_set_sparse_shape = fallible("options_set_sparse_shape", c_void_p, c_char_p, c_int, POINTER(c_int64), c_int64)
+options_set_type = fallible("options_set_type", c_void_p, c_char_p, c_char_p)
+options_check = fallible("options_check", c_void_p, c_char_p)
+option_name = declare("option_name", c_char_p, c_int)
 options_free = declare("options_free", None, c_void_p)
+
+source_line = declare("source_line", c_size_t, c_char_p, c_size_t, c_int, POINTER(c_size_t))
+source_statements = fallible("source_statements", Result, c_char_p, c_size_t)
+einsum_indices = fallible("einsum_indices", Result, c_char_p, c_int, POINTER(c_int), POINTER(c_int64), c_int)
 
 program_check_syntax = fallible("program_check_syntax", c_char_p, c_size_t)
 program_parse = fallible("program_parse", Result, c_char_p, c_size_t, c_void_p)
 program_input = declare("program_input", POINTER(Array), c_void_p, c_int)
 program_output = declare("program_output", POINTER(Array), c_void_p, c_int)
 program_warning = declare("program_warning", POINTER(Diag), c_void_p, c_int)
+program_blocks = declare("program_blocks", c_int, c_void_p)
 program_free = declare("program_free", None, c_void_p)
 
 verbs = {

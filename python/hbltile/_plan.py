@@ -1,6 +1,5 @@
 """A program compiled for one set of shapes, which any number of threads may run."""
 
-import re
 import time
 from collections.abc import Sequence
 from ctypes import c_void_p
@@ -85,9 +84,9 @@ class Plan:
         self.work: float = max(_library.kernel_flops(kernel.handle) / 2, largest)  # roughly in points
         notice = _library.kernel_notice(kernel.handle)
         self._serial = settings.options.get("compile") == "never" and self.work <= MOST_SERIAL_WORK
-        self._lengthy = self.work > MOST_BRIEF_WORK or b"{" in source.text
-        # With these, one run's time says nothing of the next.
-        self._open_ended = bool(re.search(rb"\b(until|fixpoint)\b", source.text))
+        blocks = _library.program_blocks(kernel.program.handle)
+        self._lengthy = self.work > MOST_BRIEF_WORK or blocks != _library.NO_BLOCKS
+        self._open_ended = blocks == _library.OPEN_BLOCKS  # one run's time says nothing of the next
         for message in kernel.program.warnings + ([notice.decode(errors="replace")] if notice else []):
             warn(message)
 

@@ -1,9 +1,10 @@
 """Options and programs, as the library's handles."""
 
+import itertools
 import operator
 import os
 from collections.abc import Mapping, Sequence
-from ctypes import c_int64, c_void_p
+from ctypes import c_int64, c_size_t, c_void_p, string_at
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -29,17 +30,20 @@ class Source:
     def describe(self, diag: _library.Diag, kind: str) -> str:
         """As the command prints it."""
         message: str = diag.message.decode(errors="replace")
-        lines = self.text.removeprefix(b"\xef\xbb\xbf").splitlines() + [b""]
-        if not 1 <= diag.line <= len(lines):
+        if diag.line < 1 or not self.text:
             return message
-        line, at = lines[diag.line - 1], max(diag.column - 1, 0)
+        end = c_size_t()
+        start = _library.source_line(self.text, len(self.text), diag.line, end)
+        line, at = self.text[start : end.value], max(diag.column - 1, 0)
         before = line[max(at - CONTEXT_BYTES, 0) : at].decode(errors="replace").expandtabs(1)
         after = line[at : at + CONTEXT_BYTES].decode(errors="replace")
         return f"{self.name}:{diag.line}:{diag.column}: {kind}: {message}\n  {before}{after}\n  {' ' * len(before)}^"
 
     def failure(self, diag: _library.Diag) -> Error:
         error = (NoMemory if diag.status == _library.NO_MEMORY else Error)(self.describe(diag, "error"))
-        error.line, error.column = diag.line, diag.column
+        if self.text:
+            error.line, error.column = diag.line, diag.column
+        error._cause = diag.message.decode(errors="replace")
         return error
 
     def call(self, function: Any, *arguments: object) -> None:
@@ -47,6 +51,15 @@ class Source:
         diag = _library.Diag()
         if function(*arguments, diag):
             raise self.failure(diag)
+
+    def ask(self, function: Any, *arguments: object) -> bytes:
+        """Calls one that hands over a text."""
+        answer = c_void_p()
+        try:
+            self.call(function, answer, *arguments)
+            return string_at(answer)
+        finally:
+            _library.free(answer)
 
 
 def is_path(program: object, ending: str) -> bool:
@@ -100,6 +113,11 @@ class Settings:
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
     entries: Mapping[str, int] = field(default_factory=dict)  # of the shapes that are sparse
+    types: Mapping[str, str] = field(default_factory=dict)  # of the inputs that differ from `dtype`
+
+
+def _is_option(name: str) -> bool:
+    return c_string(name) in itertools.takewhile(bool, map(_library.option_name, itertools.count()))
 
 
 class Options:
@@ -118,12 +136,18 @@ class Options:
             Source().call(_library.options_set_size, self.handle, c_string(name), c_string(size))
         for name, shape in settings.shapes.items():
             self._set_shape(name, shape, settings.entries.get(name))
+        for name, dtype in settings.types.items():
+            Source().call(_library.options_set_type, self.handle, c_string(name), c_string(dtype))
+
+    def check(self, use: str) -> None:
+        """Refuses an option that would do nothing."""
+        Source().call(_library.options_check, self.handle, use.encode())
 
     def _set(self, name: str, value: object) -> None:
         try:
             Source().call(_library.options_set, self.handle, c_string(name), c_string(value))
         except Error as error:
-            if self._takes_sizes and isinstance(value, Real) and str(error).startswith("there is no option"):
+            if self._takes_sizes and isinstance(value, Real) and not _is_option(name):
                 raise Error(f"{error}; an extent or a const goes in sizes={{{name!r}: {value}}}") from None
             raise
 
@@ -155,9 +179,11 @@ class ArrayInfo:
 class Program:
     _free = _library.program_free
 
-    def __init__(self, source: Source, settings: Settings) -> None:
+    def __init__(self, source: Source, settings: Settings, use: str | None = None) -> None:
         self.handle = c_void_p()
         self.source, self.options = source, Options(settings)
+        if use:
+            self.options.check(use)
         source.call(_library.program_parse, self.handle, source.text, len(source.text), self.options.handle)
         self.inputs, self.outputs = self._arrays(_library.program_input), self._arrays(_library.program_output)
         self.warnings = [

@@ -3,13 +3,15 @@
 import importlib
 from collections.abc import Sequence
 from ctypes import c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _library
+from ._arrays import F32, converted, holds_integers, real_array
 from ._errors import BadType, Error
 from ._program import Source
 
@@ -20,10 +22,21 @@ class Entries:
     coordinates: tuple[NDArray[Any], ...]  # for each axis
     values: NDArray[Any]
     frozen: bool = False  # nobody else has these arrays
+    checked_types: set[np.dtype[Any]] = field(default_factory=set)
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.values.dtype
+
+    @cached_property
+    def integers_fit_f32(self) -> bool:
+        return holds_integers(F32, self.values)
+
+    def check(self, dtype: np.dtype[Any], name: str) -> None:
+        """Refuses values that an array of this type cannot take."""
+        if dtype not in self.checked_types:
+            converted(self.values, dtype, name, "K")
+            self.checked_types.add(dtype)
 
 
 class Sparse:
@@ -41,6 +54,10 @@ class Sparse:
     def shape(self) -> tuple[int, ...]:
         return self._entries.shape
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._entries.dtype
+
 
 def is_sparse(value: object) -> bool:
     """SciPy's arrays and matrices have `tocoo`, and the `sparse` package's COO has `coords`."""
@@ -52,13 +69,12 @@ def entries_of(value: Any, name: str) -> Entries:
         return value._entries
     listed = value.tocoo() if hasattr(value, "tocoo") else value
     coordinates = listed.coords if hasattr(listed, "coords") else (listed.row, listed.col)
-    if listed.data.dtype.kind not in "fiub":
-        raise BadType(f"{name} is of type {listed.data.dtype}, but hbltile takes real numbers only")
+    values = real_array(listed.data, name)
     if getattr(listed, "fill_value", 0) != 0:
         raise Error(f"{name} has the fill value {listed.fill_value}, but what a sparse array does not list must be 0")
-    if len(coordinates) != len(listed.shape) or any(axis.shape != (listed.data.size,) for axis in coordinates):
+    if len(coordinates) != len(listed.shape) or any(axis.shape != (values.size,) for axis in coordinates):
         raise Error(f"{name} does not have one coordinate on each axis for each of its values")
-    return Entries(tuple(listed.shape), tuple(coordinates), listed.data)
+    return Entries(tuple(listed.shape), tuple(coordinates), values)
 
 
 def nonzeros_of(array: NDArray[Any]) -> Entries:

@@ -146,7 +146,7 @@ def _translate_node(
     try:  # so that a node past one of the language's limits costs only itself
         Program(Source("\n".join(lines).encode()), Settings())
     except Error as error:
-        raise Error(str(error).partition("\n")[0].rpartition("error: ")[2]) from None
+        raise Error(error._cause) from None
     return [f"# {node.op_type} {_text(node.name)[:LONGEST_LABEL]!a}", *lines, ""], types
 
 

@@ -1,31 +1,20 @@
 """A program as a differentiable function of PyTorch's CPU tensors. Its backward pass is a program too."""
 
-import re
-import string
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import torch
 
+from . import _library
+from ._arrays import NUMBERS, real_array
 from ._compile import Compiled, compile
 from ._contraction import reference
 from ._errors import BadType, Error
-from ._program import ProgramArgument, Source
+from ._program import ProgramArgument
+from ._sparse import Sparse, is_sparse
 
 __all__ = ["Function", "function"]
-
-EINSUM_STRING = re.compile(r"([A-Za-z,\s]*)->([A-Za-z\s]*)")
-
-
-def _statements(source: Source) -> bytes:
-    """Text that more statements can follow."""
-    bare = re.sub(r"#[^\r\n]*|;", "", source.text.decode("utf-8-sig", errors="replace"))
-    if not (match := EINSUM_STRING.fullmatch(bare)):
-        return source.text
-    *operands, output = ("".join(term.split()) for term in [*match[1].split(","), match[2]])
-    product = " * ".join(map(reference, string.ascii_uppercase, operands))
-    return f"{reference('Out', output)} = {product}".encode()
 
 
 class Function:
@@ -50,7 +39,8 @@ class Function:
                 axes = {name: [f"{own}{axis}_{name}" for axis in range(rank)] for name, rank in output_ranks.items()}
                 terms = (f"{reference(name, x)} * {reference(f'{own}of_{name}', x)}" for name, x in axes.items())
                 lines = [f"{own}total = {' + '.join(terms)}", *(f"{own}by_{x} = grad({own}total, {x})" for x in inputs)]
-            extended = replace(source, text=b"\n".join([_statements(source), *map(str.encode, lines)]))
+            statements = source.ask(_library.source_statements, source.text, len(source.text))
+            extended = replace(source, text=b"\n".join([statements, *map(str.encode, lines)]))
             options = {**settings.options, "keep": [f"{own}by_{name}" for name in inputs], "only_kept": True}
             self._adjoints[key] = Function(Compiled(extended, replace(settings, options=options)))
         return self._adjoints[key]
@@ -63,8 +53,17 @@ class Function:
         call = _Call(self, list(tensors), {name: x for name, x in inputs.items() if name not in tensors})
         if torch.is_grad_enabled():
             call.wanted = [name for name, tensor in tensors.items() if tensor.requires_grad]
+        if call.wanted:
+            call.constants = {name: _snapshot(x, f"'{name}'") for name, x in call.constants.items()}
         results = _Autograd.apply(call, *tensors.values())  # type: ignore[no-untyped-call, unused-ignore]
         return dict(zip(call.outputs, results))
+
+
+def _snapshot(value: Any, name: str) -> Any:
+    """Autograd notices a tensor that is changed before the backward pass, but no other input."""
+    if type(value) in NUMBERS or isinstance(value, Sparse):
+        return value
+    return Sparse(value) if is_sparse(value) else real_array(value, name).copy()
 
 
 def _array(tensor: torch.Tensor) -> Any:

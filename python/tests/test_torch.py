@@ -1,6 +1,8 @@
 """These run where PyTorch is installed."""
 
+import numpy as np
 import pytest
+import scipy.sparse
 
 import hbltile
 
@@ -39,3 +41,19 @@ def test_an_input_that_is_overwritten_is_refused_only_if_it_needs_a_gradient():
 def test_a_gradient_passes_through_blocks_and_solvers():
     relax = function("y = solve(H, b); repeat 3 { y[i] = sin(y[i]) }; output y")
     assert torch.autograd.gradcheck(lambda h, b: relax(H=h, b=b)["y"], tensors((3, 3), (3,)))
+
+
+def test_inputs_that_change_before_the_backward_pass_count_as_they_were():
+    x, listed, a, (w,) = np.ones(2), [1.0, 1.0], scipy.sparse.csr_array(np.eye(2)), tensors((2,))
+    y = function("y = x[i] * l[i] * A[i,j] * w[j]")(x=x, l=listed, A=a, w=w)["y"]
+    x[:], listed[0], a.data[:] = 7, 7.0, 7
+    y.backward()
+    assert w.grad.tolist() == [1, 1]
+
+
+def test_masks_labels_and_numbers_leave_a_layer_in_float32():
+    w = torch.ones(2, requires_grad=True)
+    layer = function("y = (t - t0) * w[i] * mask[i] * k[i]", fast_math=True)
+    y = layer(w=w, mask=torch.tensor([True, False]), k=torch.tensor([2, 3]), t=1700000030.0, t0=1700000000.0)["y"]
+    y.backward()
+    assert y.dtype == torch.float32 and y == 60 and w.grad.tolist() == [60, 0]
