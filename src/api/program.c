@@ -1,5 +1,6 @@
 #include "api/program.h"
 
+#include "ad/claims.h"
 #include "ad/expand.h"
 #include "ad/factor_sharing.h"
 #include "ad/optimize.h"
@@ -123,7 +124,7 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
         p->written = written;
     }
     p->expanded = p->written ? ad_expand(&p->arena, p->written, diag) : NULL;
-    p->expanded = p->expanded ? storage_choose(&p->arena, p->expanded, diag) : NULL;
+    p->expanded = p->expanded ? storage_choose(&p->arena, claims_guard(&p->arena, p->expanded), diag) : NULL;
     if (!p->expanded)
         return false;
     describe_arrays(p, !job->options->index_base.from_zero);

@@ -125,7 +125,7 @@ bool runner_test_symmetry(ranks_runner *r, int input, hbltile_diag *diag)
         compare_with_images(&c);
         comm_all_reduce(r->comm, &c.largest, 1, REDUCE_MAX);
         const bool fine = c.widest <= hbl_mirror_tolerance(of->type == DTYPE_F32) * c.largest ||
-                          mirror_refuse(of, c.exchange, c.element, c.own, c.image, NOWHERE, diag);
+                          mirror_refuse(of, c.exchange, c.element, c.own, c.image, diag);
         if (!comm_agree(r->comm, fine, diag))
             return false;
     }

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "exec/runtime_matrix.h"
 #include "loopnest/call.h"
+#include "loopnest/requirement.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>
@@ -147,6 +148,8 @@ bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *
     pthread_rwlock_unlock(&calls);
     if (outcome == HBL_DONE)
         return true;
+    if (outcome == HBL_SINGULAR && requirement_explain(c, diag))
+        return false;
     const char *function = call_function_name(c->kind);
     if (outcome == HBL_NO_MEMORY)
         return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, c->at, "not enough memory for the %s that gives '%s'", function,

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { ELEMENT_TEXT = 300, ROUNDINGS_OF_TERMS = 1000 };
+enum { ELEMENT_TEXT = 300 };
 
 static struct hbl_mirror mirror_of(const array *of, const permutation *p, int64_t *strides)
 {
@@ -36,7 +36,7 @@ static void print_element(char *words, const array *of, int64_t at, double numbe
 }
 
 bool mirror_refuse(const array *of, const permutation *p, int64_t element, double number, double image_number,
-                   position at, hbltile_diag *diag)
+                   hbltile_diag *diag)
 {
     int64_t strides[ARRAY_MAX_RANK] = {0};
     const struct hbl_mirror m = mirror_of(of, p, strides);
@@ -46,18 +46,8 @@ bool mirror_refuse(const array *of, const permutation *p, int64_t element, doubl
     print_element(own, of, element, number);
     print_element(other, of, image, image_number);
     const char *link = image == element ? ", not 0" : " and ", *second = image == element ? "" : other;
-    if (at.line)
-        return DIAG_FAIL(diag, HBLTILE_MISMATCH, at, "check failed: this does not keep '%s' %s: element %s%s%s",
-                         of->name, kind, own, link, second);
-    return DIAG_FAIL(diag, HBLTILE_INVALID, at, "the input '%s' is declared %s, but its element %s%s%s", of->name, kind,
-                     own, link, second);
-}
-
-static bool refuse(const array *of, const void *data, int generator, int64_t element, int64_t image, position at,
-                   hbltile_diag *diag)
-{
-    return mirror_refuse(of, &of->symmetry->generators.members[generator], element, buffer_get(of->type, data, element),
-                         buffer_get(of->type, data, image), at, diag);
+    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the input '%s' is declared %s, but its element %s%s%s", of->name,
+                     kind, own, link, second);
 }
 
 bool mirror_test_input(const array *of, const void *data, int threads, hbltile_diag *diag)
@@ -67,35 +57,8 @@ bool mirror_test_input(const array *of, const void *data, int threads, hbltile_d
         const struct hbl_mirror m = mirror_of(of, &of->symmetry->generators.members[k], strides);
         const int64_t element = hbl_find_asymmetry(&m, data, threads);
         if (element >= 0)
-            return refuse(of, data, k, element, image_of(&m, element), NOWHERE, diag);
-    }
-    return true;
-}
-
-double mirror_magnitude(const array *of, const void *data)
-{
-    double largest = 0;
-    for (int64_t at = array_elements(of); at-- > 0;) {
-        const double magnitude = fabs(buffer_get(of->type, data, at));
-        if (magnitude > largest && isfinite(magnitude))
-            largest = magnitude;
-    }
-    return largest;
-}
-
-/* Plain loops compute an element and its image apart, and an iteration may magnify the difference. So it may have half
- * the digits. */
-bool mirror_test_result(const array *of, const void *data, double magnitude, position at, hbltile_diag *diag)
-{
-    const double epsilon = of->type == DTYPE_F32 ? FLT_EPSILON : DBL_EPSILON;
-    const double tolerance = sqrt(epsilon) * mirror_magnitude(of, data) + ROUNDINGS_OF_TERMS * epsilon * magnitude;
-    for (int k = 0; array_elements(of) && k < of->symmetry->generators.count; k++) {
-        int64_t strides[ARRAY_MAX_RANK] = {0};
-        const struct hbl_mirror m = mirror_of(of, &of->symmetry->generators.members[k], strides);
-        const int64_t element = hbl_find_asymmetry(&m, data, 1);
-        if (element >= 0 && hbl_gap(buffer_get(of->type, data, element),
-                                    m.sign * buffer_get(of->type, data, image_of(&m, element))) > tolerance)
-            return refuse(of, data, k, element, image_of(&m, element), at, diag);
+            return mirror_refuse(of, &of->symmetry->generators.members[k], element, buffer_get(of->type, data, element),
+                                 buffer_get(of->type, data, image_of(&m, element)), diag);
     }
     return true;
 }

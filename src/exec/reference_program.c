@@ -6,7 +6,6 @@
 #include "exec/buffer.h"
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
-#include "exec/mirror.h"
 #include "exec/plain_order.h"
 #include "exec/repack.h"
 #include "exec/sparse/step.h"
@@ -74,11 +73,9 @@ typedef struct {
     int threads;
     hbltile_diag *diag;
     timeline timeline;
-    slot *slots;     /* by value id */
-    slot **ending;   /* by time */
-    machine machine; /* once a sparse nest has needed it */
-    bool has_symmetry;
-    double magnitude;        /* the largest so far, if so */
+    slot *slots;             /* by value id */
+    slot **ending;           /* by time */
+    machine machine;         /* once a sparse nest has needed it */
     const bool *is_restored; /* by value id */
 } interpreter;
 
@@ -285,32 +282,6 @@ static bool interpret_block(interpreter *r, int enter)
     return verdict != HBL_LOST;
 }
 
-typedef struct {
-    interpreter *interpreter;
-    position at;
-    bool kept;
-} symmetry_test;
-
-/* A result may be all that is left of terms that cancelled earlier, so its rounding goes by the largest so far. */
-static void test_symmetry(void *context, const value *v)
-{
-    symmetry_test *test = context;
-    interpreter *r = test->interpreter;
-    if (!data_of(r, v) || v->array->sparse_axes)
-        return;
-    r->magnitude = fmax(r->magnitude, mirror_magnitude(v->array, data_of(r, v)));
-    if (test->kept && symmetry_of_value(v))
-        test->kept = mirror_test_result(v->array, data_of(r, v), r->magnitude, test->at, r->diag);
-}
-
-static bool keeps_symmetry(interpreter *r, const statement *s)
-{
-    symmetry_test test = {r, statement_position(s), true};
-    if (r->has_symmetry)
-        statement_visit_results(s, test_symmetry, &test);
-    return test.kept;
-}
-
 static bool interpret_events(interpreter *r, int first, int end)
 {
     for (int time = first; time < end;) {
@@ -320,8 +291,6 @@ static bool interpret_events(interpreter *r, int first, int end)
             interpret_nest(r, e->statement.nest);
         else if (e->kind == EVENT_ENTER ? !interpret_block(r, time)
                                         : e->statement.kind == STATEMENT_CALL && !interpret_call(r, e->statement.call))
-            return false;
-        if (!keeps_symmetry(r, &e->statement))
             return false;
         arena_free(&r->scratch);
         for (int last = e->kind == EVENT_ENTER ? e->leave : time; time <= last; time++)
@@ -343,17 +312,12 @@ static bool interpret(interpreter *r)
         int end = (int)max64(max64(last_uses[v], r->timeline.made_at[v]), 0);
         r->slots[v].ends_with = r->ending[end];
         r->ending[end] = &r->slots[v];
-        r->has_symmetry |= p->values[v]->symmetric;
     }
     for (int i = 0; i < p->input_count; i++)
         if (r->inputs[i])
             r->slots[p->inputs[i].value->id].data = (void *)r->inputs[i]; /* it is only read */
         else
             make_copy(r, p->inputs[i].value, NULL, p->inputs[i].initial);
-    for (int i = 0; i < p->input_count && r->has_symmetry; i++)
-        if (!p->inputs[i].value->array->sparse_axes)
-            r->magnitude =
-                fmax(r->magnitude, mirror_magnitude(p->inputs[i].value->array, data_of(r, p->inputs[i].value)));
     if (!interpret_events(r, 0, r->timeline.count))
         return false;
     for (int o = 0; o < p->output_count; o++)

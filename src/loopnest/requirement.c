@@ -17,6 +17,14 @@ static const struct {
     [REQUIRE_INDEPENDENT_COLUMNS] = {"require_independent_columns_of_", "this derivative passes through the qr of",
                                      "which is rank-deficient: R is singular to working precision, so Q has no "
                                      "derivative"},
+    [REQUIRE_SYMMETRY] =
+        {"require_symmetric_", "this statement does not keep",
+         "symmetric, as it is declared; a statement writes all elements, with no `where` for a triangle"},
+    [REQUIRE_ANTISYMMETRY] =
+        {"require_antisymmetric_", "this statement does not keep",
+         "antisymmetric, as it is declared; a statement writes all elements, with no `where` for a triangle"},
+    [REQUIRE_ORTHONORMAL] = {"require_orthonormal_", "the array",
+                             "is declared orthonormal, but is not to working precision"},
 };
 
 static const value *new_value(const requirement *r, const char *name, int rank, dtype type)

@@ -1,7 +1,7 @@
 test_sources += files('test_differences.c', 'test_expand.c')
 test_sources += files('test_optimize.c', 'test_optimize_random.c')
 test_sources += files('test_paths.c')
-test_sources += files('test_pack.c')
+test_sources += files('test_claims.c', 'test_pack.c')
 test_sources += files('test_semirings.c')
 test_sources += files('test_memory.c', 'test_solvers.c')
 test_sources += files('test_history.c', 'test_loops.c')

@@ -72,8 +72,11 @@ static bool has_huge_temporary(arena *a, const rank_case *c, void *const *inputs
             *ARENA_PUSH(a, all.outputs, all.output_count) = s->nest->references[0].value;
     void **results = support_evaluate(a, &all, inputs);
     for (int o = 0; o < all.output_count; o++)
-        if (mirror_magnitude(all.outputs[o]->array, results[o]) > 1e9)
-            return true;
+        for (int64_t at = 0; at < array_elements(all.outputs[o]->array); at++) {
+            const double size = fabs(buffer_get(all.outputs[o]->array->type, results[o], at));
+            if (size > 1e9 && isfinite(size))
+                return true;
+        }
     return false;
 }
 
