@@ -7,10 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Blocks double, since most arenas are small and brief. */
+enum { FIRST_BLOCK_BYTES = 2048, BLOCK_BYTES = 32768 };
+
+/* AddressSanitizer sees overruns, because only the items of a block are open to use and a gap follows each. The gaps
+ * are at least as wide as those of its own allocator, which is several times slower for items as small as ours. */
 #ifdef __SANITIZE_ADDRESS__
-enum { FIRST_BLOCK_BYTES = 0, BLOCK_BYTES = 0 }; /* a block for each allocation, so that the sanitizer sees overruns */
+#include <sanitizer/asan_interface.h>
+#define GAP_AFTER(bytes) ((bytes) > BLOCK_BYTES ? 0 : 32 + (bytes) / 32 * 16) /* a larger one has a block to itself */
 #else
-enum { FIRST_BLOCK_BYTES = 2048, BLOCK_BYTES = 32768 }; /* blocks double, since most arenas are small and brief */
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)0)
+#define GAP_AFTER(bytes) 0
 #endif
 
 struct arena_block {
@@ -48,6 +56,7 @@ static struct arena_block *add_block(arena *a, size_t bytes)
     if (!block)
         arena_exhausted();
     block->capacity = capacity;
+    ASAN_POISON_MEMORY_REGION(block->data, capacity);
 
     struct arena_block **link = is_large && a->blocks ? &a->blocks->next : &a->blocks;
     block->next = *link;
@@ -62,11 +71,15 @@ void *arena_alloc(arena *a, size_t count, size_t size)
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 4)
         arena_exhausted();
     bytes = (bytes + alignment - 1) / alignment * alignment;
+    const size_t taken = bytes + GAP_AFTER(bytes);
+
     struct arena_block *block = a->blocks;
-    if (!block || block->capacity - block->used < bytes)
-        block = add_block(a, bytes);
-    block->used += bytes;
-    return (char *)block->data + block->used - bytes;
+    if (!block || block->capacity - block->used < taken)
+        block = add_block(a, taken);
+    char *items = (char *)block->data + block->used;
+    block->used += taken;
+    ASAN_UNPOISON_MEMORY_REGION(items, bytes);
+    return items;
 }
 
 void *arena_copy(arena *a, const void *items, size_t count, size_t size)
