@@ -19,6 +19,15 @@ static char load_failure[256];
 /* A child forked during a call would wait for ever for OpenBLAS's buffers. So calls share this, and a fork takes it. */
 static pthread_rwlock_t calls = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
+/* A build of OpenBLAS on POSIX threads does not follow OpenMP. It has one count for the whole process, which the first
+ * of our calls under way notes and the last puts back. The functions are NULL for every other LAPACK. */
+static struct {
+    int (*get_threads)(void);
+    void (*set_threads)(int threads);
+    pthread_mutex_t lock;
+    int users, hosts_threads;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
 bool matrix_call_check(const call *c, hbltile_diag *diag)
 {
     int64_t rows = call_extent(c, c->rows), columns = call_extent(c, c->columns);
@@ -93,6 +102,39 @@ static void find_routine(void *library, const char *name, void *routine)
         snprintf(load_failure, sizeof load_failure, "%s", dlerror());
 }
 
+static void find_pool(void *library)
+{
+    enum { ON_POSIX_THREADS = 1 };
+    int (*threading)(void) = NULL;
+    if (library && dlsym(library, "openblas_get_parallel"))
+        find_routine(library, "openblas_get_parallel", &threading);
+    if (threading && threading() == ON_POSIX_THREADS) {
+        find_routine(library, "openblas_get_num_threads", &pool.get_threads);
+        find_routine(library, "openblas_set_num_threads", &pool.set_threads);
+    }
+}
+
+static void enter_pool(int threads)
+{
+    if (!pool.set_threads)
+        return;
+    pthread_mutex_lock(&pool.lock);
+    if (pool.users++ == 0)
+        pool.hosts_threads = pool.get_threads();
+    pool.set_threads((int)min64(threads, pool.hosts_threads));
+    pthread_mutex_unlock(&pool.lock);
+}
+
+static void leave_pool(void)
+{
+    if (!pool.set_threads)
+        return;
+    pthread_mutex_lock(&pool.lock);
+    if (--pool.users == 0)
+        pool.set_threads(pool.hosts_threads);
+    pthread_mutex_unlock(&pool.lock);
+}
+
 static void wait_for_calls(void)
 {
     pthread_rwlock_wrlock(&calls);
@@ -114,6 +156,7 @@ static void load(void)
     void *library = dlopen(LAPACKE_FILE, RTLD_LAZY);
 #define FIND_ROUTINE(name) find_routine(library, "LAPACKE_" #name "_work", &lapack.name);
     HBL_ROUTINES(FIND_ROUTINE)
+    find_pool(library);
     pthread_atfork(wait_for_calls, allow_calls, allow_calls_in_child); /* after LAPACK's own, so as to run before it */
 }
 
@@ -144,7 +187,9 @@ bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *
 {
     int64_t failed;
     pthread_rwlock_rdlock(&calls);
+    enter_pool(layout->batch >= threads ? 1 : threads);
     enum hbl_outcome outcome = hbl_run_call(layout, &lapack, arrays, threads, &failed);
+    leave_pool();
     pthread_rwlock_unlock(&calls);
     if (outcome == HBL_DONE)
         return true;
