@@ -1,4 +1,4 @@
-"""What the interpreter can rely on: threads, forks, interrupts and the floating-point mode."""
+"""What the interpreter can rely on: threads, forks, interrupts, stacks, memory and the floating-point mode."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -123,3 +123,48 @@ def test_helper_threads_end():
         if thread.name == "hbltile":
             thread.join(60)
             assert not thread.is_alive()
+
+
+def test_a_limit_on_the_callers_threads_reaches_the_helper(script):
+    """The call is the one that torch.set_num_threads and threadpoolctl make."""
+    text = """
+        import ctypes
+        from hbltile import _threads
+        ctypes.CDLL("libgomp.so.1").omp_set_num_threads(1)
+        print(_threads.call_aside(_threads._max_threads))
+    """
+    assert script(text, OMP_NUM_THREADS="3") == "1"
+
+
+def test_lapack_starts_no_more_threads_than_openmp_allows(script):
+    """OpenBLAS would wait for ever for the thread that it did not get."""
+    text = """
+        x = hbltile.compile("x = solve(H, b)")(H=2 * np.eye(1200), b=np.ones(1200))["x"]
+        print(x.sum())
+    """
+    assert script(text, OMP_NUM_THREADS="2", OMP_THREAD_LIMIT="1") == "600.0"
+
+
+def test_a_small_stack_is_enough(script):
+    text = """
+        import threading
+        def work():
+            deep = hbltile.compile("y = x" + "/1" * 2000 + "; g = grad(y, x); output g")
+            print(deep(x=0.0)["g"], hbltile.bound("ik,kj->ij", dict(i=9, j=9, k=9), cache=4096)[0].iterations)
+        threading.stack_size(128 << 10)
+        threading.Thread(target=work).start()
+    """
+    assert script(text) == "1.0 729"
+
+
+def test_a_gradient_through_many_blocks_takes_memory_in_proportion(script):
+    text = """
+        import pathlib
+        def peak_after(blocks):
+            body = "y = x\\n" + "repeat 2 { y = sin(y) }\\n" * blocks
+            assert hbltile.compile(body + "g = grad(y, x); output g")(x=0.0)["g"] == 1
+            return int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+        start, few, many = peak_after(1), peak_after(250), peak_after(1000)
+        print((many - start) / (few - start))
+    """
+    assert float(script(text)) < 6

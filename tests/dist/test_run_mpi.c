@@ -145,3 +145,9 @@ Test(run_mpi, calibrate_fits_the_network_in_a_file_of_its_own)
     cr_expect_gt(number_at(shell_json(model), "parallel.modelled_seconds"), 100 * usual);
     shell_expect_refusal("hbltile calibrate --mpi", 1, "two ranks or more");
 }
+
+/* MPICH's mpiexec sets this, and Open MPI does not look at it. */
+Test(run_mpi, the_launcher_of_another_mpi_is_refused)
+{
+    shell_expect_refusal("PMI_SIZE=2 hbltile run " MATMUL " i,j,k=4 --mpi", 1, "started 2 processes (PMI_SIZE)");
+}

@@ -1,1 +1,1 @@
-test_sources += files('test_machine.c')
+test_sources += files('test_control_group.c', 'test_machine.c')

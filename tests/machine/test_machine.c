@@ -58,3 +58,20 @@ Test(machine, a_target_narrows_the_vector_unit)
     cr_assert_not(machine_detect(&m, &diag));
     cr_assert(strstr(diag.message, "avx1024") && strstr(diag.message, native.vector.name), "%s", diag.message);
 }
+
+Test(machine, a_bad_description_is_named)
+{
+    static const char *const settings[][2] = {{"HWLOC_XMLFILE", "missing.xml"},
+                                              {"HWLOC_XMLFILE", SOURCE_FOLDER "/README.md"},
+                                              {"HWLOC_SYNTHETIC", "l2:4(sise=524288) core:1 pu:1"},
+                                              {"HWLOC_SYNTHETIC", "core:2 pu"},
+                                              {"HWLOC_FSROOT", "missing"}};
+    for (size_t s = 0; s < sizeof settings / sizeof *settings; s++) {
+        machine m;
+        hbltile_diag diag;
+        setenv(settings[s][0], settings[s][1], 1);
+        cr_assert_not(machine_detect(&m, &diag), "%s", settings[s][1]);
+        cr_assert(strstr(diag.message, settings[s][0]) && strstr(diag.message, settings[s][1]), "%s", diag.message);
+        unsetenv(settings[s][0]);
+    }
+}
