@@ -73,11 +73,13 @@ static double points_of(arena *a, const program *p)
 /* C updates its arrays in place, and the optimizer would give them copies; so it must save work to be heard. */
 static const program *routine_to_run(arena *a, const program *written, const hbltile_options *o, hbltile_diag *diag)
 {
+    if (o->no_optimize)
+        return written;
     const program *expanded = ad_expand(a, written, diag);
-    if (!expanded || o->no_optimize)
-        return expanded;
+    if (!expanded)
+        return NULL;
     const program *optimized = ad_optimize(a, expanded, (optimize_options){o->memory_bytes, o->fast_math});
-    return points_of(a, optimized) < MOST_WORK_LEFT * points_of(a, expanded) ? optimized : expanded;
+    return points_of(a, optimized) < MOST_WORK_LEFT * points_of(a, expanded) ? optimized : written;
 }
 
 const program *const *c_program_routines(arena *a, const hbltile_program *p, const hbltile_options *o,

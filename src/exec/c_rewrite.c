@@ -1,7 +1,9 @@
 /* The routines go last, where their headers cannot get ahead of a feature macro such as _GNU_SOURCE. */
 #include "exec/c_rewrite.h"
 
+#include "base/utf8.h"
 #include "exec/c_name.h"
+#include "exec/c_routine.h"
 #include "exec/emit.h"
 
 #include <string.h>
@@ -11,7 +13,7 @@ const char *c_rewrite_routines(arena *a, const c_file_plan *file, const program 
 {
     c_file shared = {.helpers.arena = a, .functions.arena = a};
     for (int k = 0; k < file->routine_count; k++)
-        if (!emit_routine(&shared, optimized[k], m, options, file->routines[k].name, diag))
+        if (!c_routine_write(&shared, &file->routines[k], optimized[k], m, options, diag))
             return NULL;
     return file->routine_count ? emit_routines_text(&shared) : "";
 }
@@ -78,8 +80,7 @@ const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routin
 {
     if (!file->edit_count)
         return file->source;
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    int done = strncmp(file->source, byte_order_mark, strlen(byte_order_mark)) == 0 ? (int)strlen(byte_order_mark) : 0;
+    int done = (int)utf8_start(file->source, file->length);
     const char *number = generation_after(a, file->source);
     text out = {.arena = a};
     text_add(
@@ -88,7 +89,7 @@ const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routin
         done, file->source, renamed(a, file->prelude, number));
     for (const c_routine *r = file->routines; r < file->routines + file->routine_count; r++)
         text_add(&out, "static __attribute__((unused)) int %s(%s);\n", renamed(a, r->name, number),
-                 emit_parameter_types(a, r->program));
+                 emit_parameters(a, r->program, false));
     text_add(&out, "\n");
     for (const c_edit *edit = file->edits; edit < file->edits + file->edit_count; done = edit++->end)
         text_add(&out, "%.*s%s%.*s%s", edit->begin - done, file->source + done, renamed(a, edit->before, number),

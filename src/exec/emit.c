@@ -44,10 +44,10 @@ static void write_kernels(emitter *e)
 }
 
 /* Every small number of threads, then four for each doubling, and the number tuned for. */
-static bool has_row(const emitter *e, int threads)
+bool emit_has_grid(const program_plan *plan, int threads)
 {
     int spacing = (1 << (31 - __builtin_clz((unsigned)threads))) / 4;
-    return threads <= EVERY_THREAD_COUNT || threads == e->plan.threads ||
+    return threads <= EVERY_THREAD_COUNT || threads == plan->threads ||
            (threads <= MOST_THREADS && threads % spacing == 0);
 }
 
@@ -58,7 +58,7 @@ static void write_grid_table(emitter *e)
     text_line(out, "static const struct %s_grids { int threads, parts[%d][%d]; uint64_t workspace; } %s_grids[] = {",
               e->prefix, e->kernels.count, GRID_AXES, e->prefix);
     for (int threads = PLAN_MAX_THREADS; threads >= 1; threads--) {
-        if (!has_row(e, threads))
+        if (!emit_has_grid(&e->plan, threads))
             continue;
         int64_t workspace = 0;
         text_add(out, "    {%d, {", threads);
@@ -357,7 +357,7 @@ static const char preamble[] =
     "#define HBL_THREADS 1\n"
     "#endif\n";
 
-static const char *declarations_of(arena *a, const program *p, bool has_names)
+const char *emit_parameters(arena *a, const program *p, bool has_names)
 {
     int count;
     const parameter *parameters = list_parameters(a, p, &count);
@@ -366,11 +366,6 @@ static const char *declarations_of(arena *a, const program *p, bool has_names)
         text_add(&list, "%s%s%s *%s", each > parameters ? ", " : "", each->constant ? "const " : "",
                  plain_c_type(each->array->type), has_names ? each->name : "");
     return count ? text_string(&list) : "void";
-}
-
-const char *emit_parameter_types(arena *a, const program *p)
-{
-    return declarations_of(a, p, false);
 }
 
 /* Adds a static function of this name to the emitter's file, after all that it needs. */
@@ -390,16 +385,17 @@ static bool write_routine(emitter *e, const program *p, const machine *m, const 
     e->has_fixpoint = emit_fixpoint_runtime(&e->file.functions, &e->plan);
     if (e->kernels.count)
         write_grid_table(e);
-    write_run(e, name, declarations_of(e->arena, p, true));
+    write_run(e, name, emit_parameters(e->arena, p, true));
     return true;
 }
 
 bool emit_routine(c_file *file, const program *p, const machine *m, const plan_options *options, const char *name,
-                  hbltile_diag *diag)
+                  program_plan *plan, hbltile_diag *diag)
 {
     emitter e = {.arena = file->functions.arena, .file = *file, .prefix = name};
     const bool written = write_routine(&e, p, m, options, name, diag);
     *file = e.file;
+    *plan = e.plan;
     return written;
 }
 
@@ -417,7 +413,7 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
         return NULL;
     int count;
     const parameter *parameters = list_parameters(a, p, &count);
-    const char *declared = declarations_of(a, p, true);
+    const char *declared = emit_parameters(a, p, true);
     text arguments = {.arena = a}, out = {.arena = a};
     text_add(&out, "/* Written by hbltile, and tuned for %s. It runs on any processor.\n *\n * int %s(%s);\n",
              m->vector.name, name, declared);

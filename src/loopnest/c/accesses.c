@@ -7,6 +7,7 @@ typedef struct {
     c_place at;
     bool is_certain;
     hbltile_diag *diag;
+    int data_tests;
 } walk;
 
 /* An address: the subscripts so far, the last of which may still move. */
@@ -99,7 +100,7 @@ static bool add_access(walk w, const c_node *n, address *element, bool writes)
     scop *s = w.scop;
     if (s->access_count == C_MAX_ACCESSES)
         return C_UNSUPPORTED(w.diag, n, "a scop has at most %d reads and writes", C_MAX_ACCESSES);
-    c_access x = {n, element->variable, s->statement_count - 1, writes, w.is_certain, .map = NULL};
+    c_access x = {n, element->variable, s->statement_count - 1, writes, w.is_certain, w.data_tests, .map = NULL};
     x.subscripts = ARENA_NEW(s->arena, affine, C_MAX_RANK);
     x.map = isl_map_from_domain(isl_set_copy(w.at.where));
     for (int axis = 0; axis < element->count; axis++) {
@@ -166,17 +167,37 @@ static isl_set *where_test_may(walk w, const c_node *test, bool hold)
         (needs_both ? isl_set_intersect : isl_set_union)(first, where_test_may(w, test->children[1], hold)));
 }
 
+/* What both branches do, the test does not decide. Their accesses start at `first` and at `second`. */
+static void pair_branches(walk w, int first, int second)
+{
+    c_access *all = w.scop->accesses;
+    for (c_access *x = all + first; x < all + second; x++)
+        for (c_access *y = all + second; x->data_tests == w.data_tests + 1 && y < all + w.scop->access_count; y++)
+            if (y->data_tests == x->data_tests && y->variable == x->variable && y->writes == x->writes &&
+                isl_map_is_equal(x->map, y->map) == isl_bool_true)
+                x->data_tests = y->data_tests = w.data_tests;
+}
+
 /* The first child decides which of the others run. */
 static bool visit_branches(walk w, const c_node *n)
 {
     bool visited = visit(w, n->children[0]);
+    isl_set *holds = c_condition(w.at, n->children[0]);
+    const bool tests_data = !holds;
+    isl_set_free(holds);
+
+    int starts[2] = {0};
     for (int k = 1; k < n->count && visited; k++) {
+        starts[k - 1] = w.scop->access_count;
         walk branch = w;
+        branch.data_tests += tests_data;
         branch.is_certain = false;
         branch.at.where = where_test_may(w, n->children[0], k == 1 && *n->text != '|');
         visited = visit(branch, n->children[k]);
         isl_set_free(branch.at.where);
     }
+    if (visited && tests_data && n->count == 3)
+        pair_branches(w, starts[0], starts[1]);
     return visited;
 }
 
@@ -206,5 +227,5 @@ static bool visit(walk w, const c_node *n)
 
 bool c_accesses_add(scop *s, c_place at, const c_node *statement, hbltile_diag *diag)
 {
-    return visit((walk){s, at, true, diag}, statement);
+    return visit((walk){s, at, true, diag, 0}, statement);
 }

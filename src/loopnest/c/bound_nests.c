@@ -220,7 +220,7 @@ static bool add_piece(bounding *b, const c_statement *st, isl_basic_set *piece, 
     bool all_sure = true;
     FOR_EACH_ACCESS (x, s, st)
         all_sure = all_sure && is_sure(s, x);
-    if (!all_sure || c_nest_fill(&b->table, &b->orders[st->item], st, &f))
+    if (!all_sure || c_nest_fill(&b->table, &b->orders[st->item], st, &f, 0))
         add_sure_references(b, st, &f);
     f.nest->at = st->node->at;
     entry.nest = f.nest;

@@ -4,6 +4,7 @@
 #include "loopnest/timeline.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 echo *c_echo_start(const scop *s)
@@ -121,6 +122,41 @@ static position place_of(const c_step *step)
     return step->nest ? step->nest->at : step->count ? place_of(&step->steps[0]) : NOWHERE;
 }
 
+static const char *nan_count_name(const echo *e)
+{
+    return c_fresh_name(e->scop, "nans");
+}
+
+/* `m > x ? m : x` forgets all that came before a NaN, and fmax(m, x) a start that is one. No order of a nest's does
+ * that, so such results are counted, and the loops run if there are any: nans += (m[i] != m[i]) */
+static void count_nans(echo *e, const c_step *step)
+{
+    arena *a = e->scop->arena;
+    const nest *n = step->nest;
+    storage *of = storage_behind(e, &n->references[0]);
+    const bool starts_as_number = of->lacks_nan && !e->body.depth;
+    of->lacks_nan = n->body->kind == EXPR_NUMBER && !isnan(n->body->number) && replaces_all(step);
+    if (!e->table.replaces_loops || !n->accumulates || (n->reduce != REDUCE_MAX && n->reduce != REDUCE_MIN) ||
+        step->statement->nan_rule == C_KEEPS_NAN ||
+        (step->statement->nan_rule == C_REPLACES_NAN_START && starts_as_number))
+        return;
+
+    const loop_set kept = reference_loops(&n->references[0]) | step->fixed;
+    const value count = {.array = &(array){.name = nan_count_name(e)}};
+    nest test = *n;
+    test.references = (reference[]){{&count, NULL}, n->references[0]};
+    test.reference_count = 2;
+    test.reduce = REDUCE_SUM;
+    test.body = expr_binary(a, EXPR_NOT_EQUAL, expr_read(a, 1), expr_read(a, 1));
+    test.constraints = NULL;
+    test.constraint_count = 0;
+    for (int c = 0; c < n->constraint_count; c++)
+        if (!(affine_loops(&n->constraints[c]) & ~kept))
+            *ARENA_PUSH(a, test.constraints, test.constraint_count) = n->constraints[c];
+    add_line(e, n->at, print_nest_within(a, &test, step->fixed | ~kept));
+    e->may_meet_nan = true;
+}
+
 static void add_step(echo *e, const c_step *step)
 {
     arena *a = e->scop->arena;
@@ -128,6 +164,7 @@ static void add_step(echo *e, const c_step *step)
         set_sizes(e, step->nest->at, step->nest->loops, step->nest->loop_count);
         note_uses(e, step);
         add_line(e, step->nest->at, print_nest_within(a, step->nest, step->fixed));
+        count_nans(e, step);
         return;
     }
     const position at = place_of(step);
@@ -170,6 +207,8 @@ static void assign_whole(text *out, const char *to, const char *sign, const char
 static text heading(const echo *e, const char *const *first_names)
 {
     text out = {.arena = e->scop->arena};
+    if (e->may_meet_nan)
+        text_line(&out, "array %s f32; %s = 0", nan_count_name(e), nan_count_name(e));
     for (int k = 0; k < e->table.count; k++)
         if (e->table.items[k]->is_touched)
             declare(&out, e->table.items[k]->array.name, &e->table.items[k]->array);
@@ -222,6 +261,8 @@ bool c_echo_finish(echo *e, bool only_live, echoed *result, hbltile_diag *diag)
     for (int k = 0; k < s->function->symbol_count; k++)
         if (e->is_written[k] && (s->variables[k].is_live || !only_live))
             text_add(&outputs, "%s%s", outputs.length ? ", " : "output ", s->variables[k].name);
+    if (e->may_meet_nan)
+        text_add(&outputs, ", %s", nan_count_name(e));
     if (outputs.length)
         text_add(&outputs, "\n");
     const text head = heading(e, NULL);

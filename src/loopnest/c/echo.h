@@ -14,6 +14,7 @@ typedef struct {
     loop *sizes;                        /* as the text has left them */
     position *places;                   /* in the C file, of each line of the body */
     bool *is_written, *needs_old_value; /* for each variable */
+    bool may_meet_nan; /* its last output counts the extremes that are NaN, and that C may give otherwise */
 } echo;
 
 echo *c_echo_start(const scop *s);

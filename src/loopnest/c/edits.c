@@ -89,7 +89,7 @@ static bool ends_in_macro(const char *source, int begin, int end)
     return !strchr(";{}", last);
 }
 
-/* Kernels may store between the elements that they write, where another thread's could lie. */
+/* The scop's analysis takes its local variables to be one thread's. */
 static bool is_in_shared_loop(const char *source, const c_node *n, const c_node *inner)
 {
     for (int k = 0; k < n->count; k++) {

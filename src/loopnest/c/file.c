@@ -2,18 +2,31 @@
 
 #include "loopnest/c/bound_nests.h"
 #include "loopnest/c/edits.h"
+#include "loopnest/c/footprint.h"
 #include "loopnest/c/harness.h"
 #include "loopnest/c/rows.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+static c_routine routine_of(const scop *s, const c_piece *piece, const char *name)
+{
+    const program *p = piece->program.program;
+    const c_routine routine = {name, p, ARENA_NEW(s->arena, c_result, p->output_count), piece->echo->may_meet_nan};
+    for (int o = 0; o < p->output_count - routine.may_meet_nan; o++) {
+        const c_variable *v = scop_variable_named(s, p->outputs[o]->array->name);
+        if (v->rank && !v->symbol->type.has_row_pointers)
+            routine.results[o] = c_result_of(s, piece->has, v);
+    }
+    return routine;
+}
+
 static void add_routines(const scop *s, const c_piece *whole, c_file_plan *plan)
 {
     for (const c_piece *piece = whole->parts; piece < whole->parts + whole->count; piece++) {
         const char *name = arena_format(s->arena, "hbl_loops%d", plan->routine_count + 1);
         if (piece->echo)
-            *ARENA_PUSH(s->arena, plan->routines, plan->routine_count) = (c_routine){name, piece->program.program};
+            *ARENA_PUSH(s->arena, plan->routines, plan->routine_count) = routine_of(s, piece, name);
         add_routines(s, piece, plan);
     }
 }

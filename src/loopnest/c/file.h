@@ -41,10 +41,19 @@ typedef struct {
     const program *program; /* of the echo; NULL if it is empty */
 } c_region;
 
+/* An array that a routine writes. The loops run `HBL_MOVE(offset);` for each of some elements. */
+typedef struct {
+    const char *loads, *stores; /* loops over those that the C reaches, and writes; NULL if the caller passes a copy */
+    bool is_partial;            /* the C leaves some elements alone */
+    bool is_conditional;        /* the data decide which */
+} c_result;
+
 /* `static int name(outputs…, inputs…)`, as `emit` has it. */
 typedef struct {
     const char *name;
     const program *program;
+    c_result *results; /* for each output */
+    bool may_meet_nan; /* its last output is then not 0 if only the loops themselves can give the result */
 } c_routine;
 
 /* Text that goes around some bytes of the file. */

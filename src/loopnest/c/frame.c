@@ -5,7 +5,6 @@
 
 #include <isl/constraint.h>
 #include <isl/val.h>
-#include <string.h>
 
 isl_basic_set_list *c_convex_pieces(isl_set *set)
 {
@@ -121,8 +120,5 @@ double c_size(arena *a, isl_set *set)
 
 const char *c_fresh_name(const scop *s, const char *name)
 {
-    for (int k = 0; k < s->function->symbol_count; k++)
-        if (s->variables[k].name && strcmp(s->variables[k].name, name) == 0)
-            return c_fresh_name(s, arena_format(s->arena, "%s_", name));
-    return name;
+    return scop_variable_named(s, name) ? c_fresh_name(s, arena_format(s->arena, "%s_", name)) : name;
 }

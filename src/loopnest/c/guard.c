@@ -107,7 +107,7 @@ static void require_rows_apart(guard *g, const c_span *span, const c_variable *c
                             text_string(&list)));
 }
 
-/* Kernels make an access whatever the data say, where the loops may never follow a null pointer. */
+/* Kernels make an access whatever the indices say, where the loops may never follow a null pointer. */
 static bool may_be_null(const scop *s, const c_span *span, const c_variable *v)
 {
     bool is_accessed = false;
@@ -121,10 +121,10 @@ static bool may_be_null(const scop *s, const c_span *span, const c_variable *v)
     return is_accessed && v->symbol->type.is_pointer;
 }
 
-static bool is_tested_in(const scop *s, const c_span *span, const c_variable *v)
+static bool is_tested(const scop *s, const c_variable *v)
 {
     for (const c_assumption *x = s->assumptions; x != s->assumptions + s->assumption_count; x++)
-        if (is_in_span(span, x->item) && !v->symbol->type.rank && c_node_mentions(x->test, v->symbol))
+        if (!v->symbol->type.rank && c_node_mentions(x->test, v->symbol))
             return true;
     return false;
 }
@@ -135,13 +135,13 @@ static void require_not_null(guard *g, const c_variable *v)
     require(g, arena_format(g->out.arena, "(__UINTPTR_TYPE__)%s > 0", c_print_variable(g->printer, v)));
 }
 
-static void require_assumptions(guard *g, const c_span *span)
+static void require_assumptions(guard *g)
 {
     const scop *s = g->printer->scop;
     for (const c_assumption *x = s->assumptions; x != s->assumptions + s->assumption_count; x++)
-        if (is_in_span(span, x->item) && x->test->type.is_pointer)
+        if (x->test->type.is_pointer)
             require_not_null(g, scop_variable(s, x->test));
-        else if (is_in_span(span, x->item))
+        else
             require(g, arena_format(s->arena, "(%s%s)", x->holds ? "!!" : "!", c_print_operand(g->printer, x->test)));
 }
 
@@ -170,12 +170,15 @@ const char *c_guard(const c_printer *p, const c_span *span, const c_tree *tree, 
     int count = 0;
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
         if (!v->is_inner && v->role != C_ITERATOR &&
-            (c_items_mention(s, span->first_item, span->end_item, v) || is_tested_in(s, span, v)))
+            (c_items_mention(s, span->first_item, span->end_item, v) || is_tested(s, v)))
             *ARENA_PUSH(s->arena, used, count) = v;
-    require_assumptions(&g, span);
-    for (int k = 0; k < count; k++)
-        if (used[k]->role == C_SIZE)
-            require(&g, arena_format(s->arena, "%s == %" PRId64, c_print_variable(p, used[k]), used[k]->size));
+
+    /* These are the whole scop's, since what any of its loops reach is taken to exist. */
+    require_assumptions(&g);
+    for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        if (v->role == C_SIZE && !v->is_inner && c_items_mention(s, 0, s->item_count, v))
+            require(&g, arena_format(s->arena, "%s == %" PRId64, c_print_variable(p, v), v->size));
+
     require_constants(&g, span, tree, begin, end);
     bool has_rows = false;
     for (int k = 0; k < count; k++) {

@@ -96,22 +96,35 @@ static isl_pw_aff *value_of_name(c_place at, const c_node *n)
                           isl_pw_aff_scale_val(counter, isl_val_int_from_si(at.scop->isl, own->step)));
 }
 
-/* Sums and products wrap back, but a comparison or a quotient sees a negative number as a large one. */
-static isl_pw_aff *exact_index(c_place at, const c_node *n)
+static bool never_wraps(isl_set *where, isl_pw_aff *function, const c_node *n)
+{
+    isl_ctx *isl = isl_set_get_ctx(where);
+    const bool is_unsigned = n->is_unsigned || n->type.is_unsigned;
+    const int bits = (8 * (n->type.bytes < 4 ? 4 : n->type.bytes)) - !is_unsigned;
+    isl_val *limit = isl_val_2exp(isl_val_int_from_si(isl, bits));
+    isl_val *least = is_unsigned ? isl_val_zero(isl) : isl_val_neg(isl_val_copy(limit));
+    isl_set *values = isl_set_apply(isl_set_copy(where), isl_map_from_pw_aff(isl_pw_aff_copy(function)));
+    isl_set *held = isl_set_lower_bound_val(isl_set_universe(isl_set_get_space(values)), isl_dim_set, 0, least);
+    held = isl_set_upper_bound_val(held, isl_dim_set, 0, isl_val_sub_ui(limit, 1));
+
+    const bool never = isl_set_is_subset(values, held) == isl_bool_true;
+    isl_set_free(values);
+    isl_set_free(held);
+    return never;
+}
+
+isl_pw_aff *c_exact_index(c_place at, const c_node *n)
 {
     isl_pw_aff *function = c_index(at, n);
-    if (!function || !at.where || !n->is_unsigned)
+    if (!function || !at.where || (!n->is_unsigned && n->kind != C_CAST))
         return function;
-    isl_set *exact = isl_pw_aff_nonneg_set(isl_pw_aff_copy(function));
-    const bool never_wraps = isl_set_is_subset(at.where, exact) == isl_bool_true;
-    isl_set_free(exact);
-    return never_wraps ? function : isl_pw_aff_free(function);
+    return never_wraps(at.where, function, n) ? function : isl_pw_aff_free(function);
 }
 
 static isl_pw_aff *arithmetic(c_place at, const c_node *n)
 {
     const bool divides = strchr("/%>", *n->text);
-    isl_pw_aff *left = divides ? exact_index(at, n->children[0]) : c_index(at, n->children[0]);
+    isl_pw_aff *left = divides ? c_exact_index(at, n->children[0]) : c_index(at, n->children[0]);
     isl_pw_aff *right = left ? c_index(at, n->children[1]) : NULL;
     int64_t by, factor;
     const bool by_constant = constant_of(right, &by), shifts = n->text[1] && by_constant && by >= 0 && by < 31;
@@ -162,7 +175,7 @@ isl_pw_aff *c_index(c_place at, const c_node *n)
     if (n->kind == C_CONDITIONAL)
         return cases(at, n);
     if (n->kind == C_CAST && n->type.bytes >= 4)
-        return n->type.bytes > n->children[0]->type.bytes ? exact_index(at, n->children[0])
+        return n->type.bytes > n->children[0]->type.bytes ? c_exact_index(at, n->children[0])
                                                           : c_index(at, n->children[0]);
     if (!c_is(n, C_UNARY, "+") && !c_is(n, C_UNARY, "-"))
         return NULL;
@@ -177,7 +190,7 @@ static isl_set *comparison(c_place at, const c_node *n)
         isl_set *(*holds)(isl_pw_aff *left, isl_pw_aff *right);
     } signs[] = {{"<", isl_pw_aff_lt_set},  {"<=", isl_pw_aff_le_set}, {">", isl_pw_aff_gt_set},
                  {">=", isl_pw_aff_ge_set}, {"==", isl_pw_aff_eq_set}, {"!=", isl_pw_aff_ne_set}};
-    isl_pw_aff *left = exact_index(at, n->children[0]), *right = left ? exact_index(at, n->children[1]) : NULL;
+    isl_pw_aff *left = c_exact_index(at, n->children[0]), *right = left ? c_exact_index(at, n->children[1]) : NULL;
     for (size_t k = 0; right && k < sizeof signs / sizeof *signs; k++)
         if (strcmp(signs[k].text, n->text) == 0)
             return isl_set_coalesce(signs[k].holds(left, right));

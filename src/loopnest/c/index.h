@@ -12,6 +12,8 @@ typedef struct {
 
 /* Each gives NULL if the expression depends on data, is not affine, or would wrap around. */
 isl_pw_aff *c_index(c_place at, const c_node *n);
+/* The same, but NULL if the number wraps around. Sums and products wrap back; a comparison or a quotient does not. */
+isl_pw_aff *c_exact_index(c_place at, const c_node *n);
 isl_set *c_condition(c_place at, const c_node *n);
 /* False unless it is the same number everywhere. */
 bool c_index_constant(const scop *s, const c_node *n, int64_t *number);

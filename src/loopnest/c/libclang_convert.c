@@ -279,7 +279,7 @@ static void classify(converter *c, c_node *n, cursor_pair p, const cursor_pair *
         n->text = description_of(kind);
 }
 
-/* A conversion that C makes by itself stays only if it may change more than the rounding. */
+/* A conversion that C makes by itself stays only if it gives an integer. The others follow from the types. */
 static c_node *without_implicit_cast(c_node *cast)
 {
     c_node *operand = (c_node *)cast->children[0];

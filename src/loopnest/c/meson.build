@@ -24,8 +24,8 @@ if has_c_files
   core_sources += files('libclang.c', 'libclang_convert.c', 'libclang_macros.c', 'libclang_read.c', 'inline.c', 'tree.c')
   core_sources += files('accesses.c', 'branches.c', 'collect.c', 'fills.c', 'index.c', 'layout.c', 'liveness.c', 'recognise.c', 'regions.c',
     'roles.c', 'scop.c', 'substitute.c')
-  core_sources += files('accumulators.c', 'dependences.c', 'echo.c', 'flow.c', 'frame.c', 'pieces.c', 'scratch.c', 'statement_nest.c',
-    'storage.c', 'threads.c', 'translate.c')
+  core_sources += files('accumulators.c', 'dependences.c', 'echo.c', 'flow.c', 'footprint.c', 'frame.c', 'pieces.c', 'precision.c',
+    'scratch.c', 'statement_nest.c', 'storage.c', 'threads.c', 'translate.c')
   core_sources += files('adjoint.c', 'bound_nests.c', 'edits.c', 'file.c', 'guard.c', 'harness.c', 'print.c',
     'replacement.c', 'rows.c')
 else

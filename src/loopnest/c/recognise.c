@@ -43,8 +43,8 @@ static const c_node *value_of(arena *a, const c_node *n, const c_node **target)
     if (c_is(n, C_BINARY, "="))
         return n->children[1];
     const char *sign = arena_format(a, "%.*s", n->count == 1 ? 1 : (int)strlen(n->text) - 1, n->text);
-    return c_node_make(a, *target, C_BINARY, sign, n->children[0],
-                       n->count == 1 ? c_node_number(a, n, 1) : n->children[1], NULL);
+    const c_node *operand = n->count == 1 ? c_node_number(a, n, 1) : n->children[1];
+    return c_node_make(a, c_node_wider(*target, operand), C_BINARY, sign, n->children[0], operand, NULL);
 }
 
 static bool take_target(recogniser *r, const c_node *n)
@@ -65,7 +65,9 @@ static const c_node *addend(recogniser *r, const c_node *n)
         const int before = r->own_count;
         const c_node *then = addend(r, n->children[1]), *otherwise = then ? addend(r, n->children[2]) : NULL;
         r->own_count = otherwise ? r->own_count : before;
-        return otherwise ? c_node_make(a, n, C_CONDITIONAL, "", n->children[0], then, otherwise) : NULL;
+        return otherwise
+                   ? c_node_make(a, c_node_wider(then, otherwise), C_CONDITIONAL, "", n->children[0], then, otherwise)
+                   : NULL;
     }
     const bool adds = c_is(n, C_BINARY, "+");
     for (int k = 0; k < (adds ? 2 : c_is(n, C_BINARY, "-")); k++) {
@@ -73,6 +75,7 @@ static const c_node *addend(recogniser *r, const c_node *n)
         if (take_target(r, n->children[k]))
             return adds ? other : c_node_make(a, n, C_UNARY, "-", other, NULL, NULL);
         const c_node *inner = addend(r, n->children[k]);
+        r->statement->is_regrouped |= inner != NULL;
         if (inner)
             return c_node_make(a, n, C_BINARY, n->text, inner, other, NULL);
     }
@@ -102,6 +105,7 @@ static const c_node *extreme(recogniser *r, const c_node *n)
     other_operand(r, test);
     const bool is_max = (*test->text == '>') == in_order;
     r->statement->reduce = is_max ? REDUCE_MAX : REDUCE_MIN;
+    r->statement->nan_rule = keeps ? C_KEEPS_NAN : C_REPLACES_ANY_NAN;
     const c_node *x = n->children[keeps ? 1 : 2];
     return keeps ? c_node_make(r->scop->arena, n, C_CALL, is_max ? "fmax" : "fmin", x, NULL, NULL) : x;
 }
@@ -115,6 +119,7 @@ static const c_node *term_of(recogniser *r, const c_node *n)
         return term;
     if (strcmp(function, "fmax") == 0 || strcmp(function, "fmin") == 0) {
         st->reduce = function[2] == 'a' ? REDUCE_MAX : REDUCE_MIN;
+        st->nan_rule = C_REPLACES_NAN_START;
         term = other_operand(r, n);
         return term ? c_node_make(r->scop->arena, n, C_CALL, function, term, NULL, NULL) : NULL;
     }

@@ -1,6 +1,6 @@
 #include "loopnest/c/replacement.h"
 
-#include <string.h>
+#include "loopnest/c/footprint.h"
 
 void c_declare_inner(const c_printer *p, int first_item, int end_item)
 {
@@ -9,14 +9,6 @@ void c_declare_inner(const c_printer *p, int first_item, int end_item)
         if (v->is_inner && c_items_mention(s, first_item, end_item, v))
             text_line(p->out, "%s %s%s __attribute__((unused))%s;", v->symbol->type.element, v->name,
                       c_print_extents(p, v, 0), v->symbol->type.rank ? "" : " = 0");
-}
-
-static const c_variable *variable_of(const scop *s, const value *v)
-{
-    const c_variable *found = s->variables;
-    while (!found->name || strcmp(found->name, v->array->name) != 0)
-        found++;
-    return found;
 }
 
 static bool has_array(const value *const *values, int count, const array *of)
@@ -34,9 +26,14 @@ typedef struct {
 } surroundings;
 
 /* Scalars go through copies, so that the compiler may keep them in registers. */
-static const char *argument(const c_printer *p, const value *v, bool is_output, bool is_input, surroundings *around)
+static const char *argument(const c_printer *p, const c_piece *piece, const value *v, bool is_output, bool is_input,
+                            surroundings *around)
 {
-    const c_variable *own = variable_of(p->scop, v);
+    const c_variable *own = scop_variable_named(p->scop, v->array->name);
+    if (!own) {
+        text_line(p->out, "float hbl_nans;");
+        return "&hbl_nans";
+    }
     const char *name = c_print_variable(p, own), *type = v->array->type == DTYPE_F32 ? "float" : "double";
     if (own->symbol->type.has_row_pointers) {
         text_line(p->out, "%s *hbl_own_%s = (%s *)hbl_gather(%s);", type, own->name, type, c_rows_of(p, own));
@@ -49,6 +46,12 @@ static const char *argument(const c_printer *p, const value *v, bool is_output, 
     if (own->symbol->type.rank)
         return arena_format(p->out->arena, "(%svoid *)%s", is_output ? "" : "const ", c_first_element(p, own));
     text_line(p->out, "%s hbl_own_%s = %s;", type, own->name, is_input ? name : "0");
+    if (is_output && c_stores_conditionally(p->scop, piece->has, own)) {
+        text_line(p->out, "const %s hbl_was_%s = hbl_own_%s;", type, own->name, own->name);
+        text_line(&around->after, "if (__builtin_memcmp(&hbl_own_%s, &hbl_was_%s, sizeof(%s)))", own->name, own->name,
+                  type);
+        text_add(&around->after, "    ");
+    }
     if (is_output)
         text_line(&around->after, "%s = hbl_own_%s;", name, own->name);
     return arena_format(p->out->arena, "&hbl_own_%s", own->name);
@@ -78,11 +81,11 @@ static void write_call(const c_printer *p, const c_piece *piece, const c_loop *i
     around.after.depth++;
     for (int o = 0; o < called->output_count; o++)
         text_add(&arguments, "%s%s", o ? ", " : "",
-                 argument(p, called->outputs[o], true,
+                 argument(p, piece, called->outputs[o], true,
                           has_array(inputs, called->input_count, called->outputs[o]->array), &around));
     for (int i = 0; i < called->input_count; i++)
         if (!has_array(called->outputs, called->output_count, inputs[i]->array))
-            text_add(&arguments, ", %s", argument(p, inputs[i], false, true, &around));
+            text_add(&arguments, ", %s", argument(p, piece, inputs[i], false, true, &around));
     text_open(p->out, "if (%s%s(%s) != 0)", text_string(&around.failures), routine->name, text_string(&arguments));
     write_loops(p, piece, inside);
     text_close(p->out);

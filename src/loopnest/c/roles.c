@@ -53,10 +53,7 @@ static void survey_inside(survey *v, const c_node *n, bool shapes, bool is_inner
 
 static bool is_taken(const scop *s, const char *name)
 {
-    for (int k = 0; k < s->function->symbol_count; k++)
-        if (s->variables[k].name && strcmp(s->variables[k].name, name) == 0)
-            return true;
-    return strcmp(name, "inf") == 0;
+    return scop_variable_named(s, name) || strcmp(name, "inf") == 0;
 }
 
 /* What is declared outside chooses first, so that it keeps its name. */

@@ -1,5 +1,7 @@
 #include "loopnest/c/scop.h"
 
+#include <string.h>
+
 bool scop_read(scop *s, const c_node *const *items, int count, const bindings *given, hbltile_diag *diag)
 {
     s->item_count = count;
@@ -26,6 +28,14 @@ void scop_release(scop *s)
         s->loops[k]->domain = isl_set_free(s->loops[k]->domain);
     for (int k = 0; k < s->access_count; k++)
         s->accesses[k].map = isl_map_free(s->accesses[k].map);
+}
+
+const c_variable *scop_variable_named(const scop *s, const char *name)
+{
+    for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        if (v->name && strcmp(v->name, name) == 0)
+            return v;
+    return NULL;
 }
 
 int scop_common_depth(const c_statement *first, const c_statement *second)

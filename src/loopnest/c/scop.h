@@ -57,6 +57,7 @@ typedef struct {
     int statement;
     bool writes;
     bool is_certain;    /* every run of the statement makes it */
+    int data_tests;     /* the conditions on data that govern it; with none, it is made at each point of `map` */
     bool accumulates;   /* it writes or reads the element that its statement reduces into */
     affine *subscripts; /* in the counters, one for each axis of the shape; NULL if they need a division or cases */
     isl_map *map;       /* from the counters to the elements */
@@ -74,6 +75,9 @@ typedef struct {
     /* If that combines a term into the target; else NULL. */
     const c_node *term;
     reduction reduce;
+    bool is_regrouped; /* the term joins several operands, which C takes into the target one by one */
+    /* A nest's extreme is NaN if its start or any term is. In C, a later term may replace that NaN. */
+    enum { C_KEEPS_NAN, C_REPLACES_NAN_START, C_REPLACES_ANY_NAN } nan_rule;
 } c_statement;
 
 /* A statement at the scop's top level. */
@@ -114,6 +118,8 @@ static inline c_variable *scop_variable(const scop *s, const c_node *name)
     return &s->variables[name->symbol->number];
 }
 
+/* NULL if no variable has this `name`. */
+const c_variable *scop_variable_named(const scop *s, const char *name);
 /* The loops around both statements. */
 int scop_common_depth(const c_statement *first, const c_statement *second);
 /* The statement's access by this node; NULL if it has none. */

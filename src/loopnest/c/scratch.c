@@ -93,8 +93,6 @@ static const c_statement *assignment_to_inline(const item_order *o, const scratc
         s->accesses[own->web].variable->rank || only->target->type.kind != C_TYPE_REAL)
         return NULL;
     for (int k = only->first_access; k < only->first_access + only->access_count - 1; k++) {
-        if (s->accesses[k].node->type.bytes > only->target->type.bytes) /* its rounding may be the point */
-            return NULL;
         const bool is_inlined = o->scratch_of[k] && o->scratch_of[k]->inlined;
         if (!is_inlined && is_written_in(o, s->accesses[k].variable))
             return NULL;

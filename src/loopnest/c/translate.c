@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "loopnest/c/accumulators.h"
+#include "loopnest/c/footprint.h"
 #include "loopnest/c/scratch.h"
 #include "loopnest/region.h"
 
@@ -150,7 +151,8 @@ static isl_set *essential_domain(const translation *t, const c_statement *st, lo
         plain.loop[d] = plain.nest->loop_count++;
         plain.sign[d] = 1;
     }
-    const loop_set used = c_nest_fill(t->table, t->order, st, &plain) ? 0 : loops_used(plain.nest);
+    const loop_set ordered = fixed | (LOOP_BIT(t->level) - 1);
+    const loop_set used = c_nest_fill(t->table, t->order, st, &plain, ordered) ? 0 : loops_used(plain.nest);
     isl_set *domain = isl_set_copy(st->domain);
     bool depends = used & (LOOP_BIT(t->level) - 1);
     if (t->level) {
@@ -218,10 +220,10 @@ static bool add_piece(translation *t, const c_statement *st, isl_basic_set *piec
     frame f;
     if (!c_frame_of(a, piece, &request, &f) || f.dimensions > st->depth)
         return refuse(t, st->node, "its points lie on a lattice that needs a division");
-    const char *obstacle = c_nest_fill(t->table, t->order, st, &f);
+    const char *obstacle = c_nest_fill(t->table, t->order, st, &f, request.given | (LOOP_BIT(t->level) - 1));
     if (obstacle)
         return refuse(t, st->node, obstacle);
-    c_step step = {.nest = f.nest};
+    c_step step = {.nest = f.nest, .statement = st};
     FOR_EACH_LOOP (d, request.given)
         step.fixed |= LOOP_BIT(f.loop[d]);
     if (!f.nest->accumulates &&
@@ -369,6 +371,7 @@ bool c_translate(translation *t)
         return false;
     outline whole = {.set = t->set};
     t->table->level = t->level;
+    t->table->replaces_loops = t->must_pay;
     t->ordered = ARENA_NEW(s->arena, loop_set, s->statement_count);
     make_outline(t, &whole, t->level);
     share_storage(t, &whole);
@@ -378,6 +381,12 @@ bool c_translate(translation *t)
         if (x->writes && is_member(t->set, x->statement) && moved_scratch(t, x) &&
             moved_scratch(t, x)->is_copied_back && !copy_back(t, x))
             return false;
+    for (int k = 0; t->must_pay && k < t->set.count; k++) {
+        const c_statement *st = &s->statements[t->set.members[k]];
+        const char *obstacle = c_footprint_obstacle(s, st);
+        if (obstacle)
+            return refuse(t, st->node, obstacle);
+    }
     c_remove_accumulators(t->table, &t->root);
     return true;
 }

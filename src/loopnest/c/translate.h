@@ -7,8 +7,9 @@
 
 /* A nest, or a block that keeps one loop in order. */
 typedef struct c_step {
-    const nest *nest; /* the loops of the blocks around it are among its own */
-    loop_set fixed;   /* which those are */
+    const nest *nest;             /* the loops of the blocks around it are among its own */
+    loop_set fixed;               /* which those are */
+    const c_statement *statement; /* NULL, or the one that the nest is */
     loop block;
     int count;
     struct c_step *steps;
@@ -18,7 +19,7 @@ typedef struct {
     const item_order *order;
     statement_set set;
     int level;            /* so many loops stay in C around the statements, which must not depend on them */
-    bool must_pay;        /* refuse blocks that would be slower than the loops as they are */
+    bool must_pay;        /* it replaces the loops: refuse what would be slower, or touch other elements */
     storage_table *table; /* which learns their arrays */
     /* Results. */
     c_step root;

@@ -96,6 +96,13 @@ const c_node *c_node_number(arena *a, const c_node *like, int64_t number)
     return n;
 }
 
+const c_node *c_node_wider(const c_node *n, const c_node *m)
+{
+    if (n->type.kind != m->type.kind)
+        return m->type.kind == C_TYPE_REAL ? m : n;
+    return m->type.bytes > n->type.bytes ? m : n;
+}
+
 const c_node *c_node_converted(arena *a, const c_node *n, const c_type *type)
 {
     if (strcmp(n->type.element, type->element) == 0)

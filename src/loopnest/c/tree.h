@@ -140,6 +140,8 @@ bool c_node_equal(const c_node *n, const c_node *m);
 c_node *c_node_make(arena *a, const c_node *like, c_node_kind kind, const char *text, const c_node *first,
                     const c_node *second, const c_node *third);
 const c_node *c_node_number(arena *a, const c_node *like, int64_t number);
+/* The operand whose type an operation on both has, if either is real. */
+const c_node *c_node_wider(const c_node *n, const c_node *m);
 /* A number with a cast, unless it has the type already. */
 const c_node *c_node_converted(arena *a, const c_node *n, const c_type *type);
 

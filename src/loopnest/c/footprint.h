@@ -1,0 +1,17 @@
+/* The elements that the loops touch, and so those that kernels may. Another thread may own any other element, and one
+ * that only a condition on data leads to need not exist. */
+#ifndef LOOPNEST_C_FOOTPRINT_H
+#define LOOPNEST_C_FOOTPRINT_H
+
+#include "loopnest/c/file.h"
+#include "loopnest/c/scop.h"
+
+/* NULL, or why no kernel may do the statement's work. */
+const char *c_footprint_obstacle(const scop *s, const c_statement *st);
+/* Whether a kernel for one of the statements in `has` would store to an element of `v` that the data may leave
+ * unwritten. */
+bool c_stores_conditionally(const scop *s, const bool *has, const c_variable *v);
+/* Of an array that a routine for the statements in `has` writes. */
+c_result c_result_of(const scop *s, const bool *has, const c_variable *v);
+
+#endif
