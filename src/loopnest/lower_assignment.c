@@ -30,6 +30,7 @@ typedef struct {
     loop_set first_implied; /* what the first term sums without saying so */
     int group_count;
     group *groups;
+    table wide_indices; /* by expression, the node of each value(...) that f32 cannot hold */
 } lowering;
 
 /* The first condition that has one of these loops, or NULL. `l` gets that loop. */
@@ -168,6 +169,9 @@ static bool lower_index_value(lowering *w, const node *n, part *result)
     if (!constant_subscript(w->scope, n->children[0], w->resolved.draft, &index))
         return false;
     *result = (part){windows_index_value(&w->windows, index), {.used = resolve_named_loops(w->scope, n)}};
+    w->wide_indices.arena = w->scope->arena;
+    if (!windows_index_fits_f32(&w->windows, index))
+        *table_slot(&w->wide_indices, &result->expr, sizeof result->expr) = (void *)n;
     return true;
 }
 
@@ -183,7 +187,7 @@ static bool lower_constant(lowering *w, const node *n, part *result)
     if (constant.integral && (constant.real >= 0x1p63 || (int64_t)constant.real != constant.integer))
         return SCOPE_FAIL(s, n->at,
                           "%" PRId64 " is an integer that f64 cannot hold; subtract in a const, where integers are "
-                                     "exact, or add '.0' to have it rounded",
+                          "exact, or add '.0' to have it rounded",
                           constant.integer);
     *result = (part){.expr = expr_number(s->arena, constant.real)};
     return true;
@@ -319,6 +323,33 @@ static bool lower_right_side(lowering *w)
     return check_conditions_fit(w, w->clause->right, w->left_loops | whole.indices.used | own);
 }
 
+/* The value(...) past f32 that the expression gives unchanged where it gives anything, as an argmax does; or NULL. */
+static const node *selected_wide_index(const lowering *w, const expr *e)
+{
+    const node *found = table_find(&w->wide_indices, &e, sizeof e);
+    for (int k = 0; !found && k < expr_operand_count(e->kind); k++)
+        if (e->kind == EXPR_NEGATE || e->kind == EXPR_MAX || e->kind == EXPR_MIN || (e->kind == EXPR_WHEN && k == 1) ||
+            (e->kind == EXPR_MULTIPLY && e->operand[1 - k]->kind >= EXPR_LESS))
+            found = selected_wide_index(w, e->operand[k]);
+    return found;
+}
+
+static bool check_indices_fit(const lowering *w, const array *target)
+{
+    for (int g = 0; target->type == DTYPE_F32 && w->wide_indices.count && g < w->group_count; g++) {
+        const expr *body = w->groups[g].body;
+        const node *index = selected_wide_index(w, body);
+        const bool adds_all =
+            w->clause->reduce == REDUCE_SUM && body->kind == EXPR_INDEX && affine_loops(body->index) & ~w->left_loops;
+        if (index && !adds_all)
+            return SCOPE_FAIL(w->scope, index->at,
+                              "%s goes past 2^24, up to which the f32 array '%s' holds whole numbers; declare that "
+                              "array f64, or write f32(%s) to round",
+                              scope_quote(w->scope, index), w->clause->left->name->text, scope_quote(w->scope, index));
+    }
+    return true;
+}
+
 /* The nests of all groups. Returns the last one's result, or NULL. */
 static const value *add_groups(lowering *w, const array *target, affine *subscripts, const value *base)
 {
@@ -373,6 +404,8 @@ bool lower_assignment(scope *s, const clause *c)
         return false;
     const value *whole = c->accumulates ? scope_read_to_accumulate(s, name, c->reduce) : scope_base(s, name);
     const array *target = windows_array(&w.windows, 0);
+    if (!check_indices_fit(&w, target))
+        return false;
     affine *subscripts = w.resolved.mentions[0].subscripts;
     bool hides_base = !c->accumulates &&
                       !where_within(s->arena, w.resolved.where, w.left_loops | w.resolved.fixed).count &&

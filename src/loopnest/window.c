@@ -152,14 +152,14 @@ const value *windows_write(const windows *w, const value *whole, const value *pa
     return w->of_mention[0] ? add_move(w, w->of_mention[0], whole, part) : part;
 }
 
-/* Whether f32 holds each partial sum of the index and its motion. */
-static bool adds_exactly(const windows *w, const affine *index, const affine *motion)
+bool windows_index_fits_f32(const windows *w, affine index)
 {
-    const interval range = affine_range(index, w->resolved->draft);
+    const affine motion = take_motion(w, &index);
+    const interval range = affine_range(&index, w->resolved->draft);
     double reach = fmax(fabs((double)range.low), fabs((double)range.high));
-    for (loop_set moving = affine_loops(motion); moving; moving &= moving - 1) {
+    for (loop_set moving = affine_loops(&motion); moving; moving &= moving - 1) {
         const int l = __builtin_ctz(moving);
-        reach += fabs((double)motion->coefficient[l]) * (double)(w->resolved->indices[l]->passes - 1);
+        reach += fabs((double)motion.coefficient[l]) * (double)(w->resolved->indices[l]->passes - 1);
     }
     return reach <= 1 << FLT_MANT_DIG;
 }
@@ -167,6 +167,7 @@ static bool adds_exactly(const windows *w, const affine *index, const affine *mo
 const expr *windows_index_value(const windows *w, affine index)
 {
     arena *a = w->scope->arena;
+    const bool fits = windows_index_fits_f32(w, index);
     affine motion = take_motion(w, &index);
     bool has_rest = affine_loops(&index) || index.constant || !affine_loops(&motion);
     const expr *sum = has_rest ? expr_index(a, &index) : NULL;
@@ -178,5 +179,5 @@ const expr *windows_index_value(const windows *w, affine index)
             term = expr_binary(a, EXPR_MULTIPLY, expr_number(a, (double)motion.coefficient[l]), term);
         sum = sum ? expr_binary(a, EXPR_ADD, sum, term) : term;
     }
-    return affine_loops(&motion) && !adds_exactly(w, &index, &motion) ? expr_unary(a, EXPR_F64, sum) : sum;
+    return affine_loops(&motion) && !fits ? expr_unary(a, EXPR_F64, sum) : sum;
 }

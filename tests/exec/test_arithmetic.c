@@ -2,6 +2,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "exec/plain_order.h"
+#include "loopnest/parse.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/random_program.h"
@@ -10,6 +11,7 @@
 
 #include <criterion/criterion.h>
 #include <math.h>
+#include <string.h>
 
 TestSuite(arithmetic, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 3600);
 
@@ -218,6 +220,15 @@ Test(arithmetic, indices_past_f32_stay_exact)
             for (int j = 0; j < 20; j++)
                 cr_assert(y[20 * i + j] == (float)(i - j + (i == j)), "way %d", how);
     }
+}
+
+Test(arithmetic, an_f32_array_does_not_take_an_index_that_it_would_round)
+{
+    static const char source[] = "size i = 20000000; m max= x[i]; k max= when(x[i] == m, value(i))";
+    hbltile_diag diag;
+    cr_assert(!loopnest_parse(a, source, strlen(source), &(bindings){.default_type = DTYPE_F32}, &diag));
+    cr_assert(strstr(diag.message, "value(i) goes past 2^24"), "%s", diag.message);
+    support_parse(a, "size i = 20000000; array k f64; k max= when(x[i] > 0, value(i)); s = value(i)", DTYPE_F32);
 }
 
 Test(arithmetic, the_index_of_a_for_adds_exactly)

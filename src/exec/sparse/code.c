@@ -387,23 +387,46 @@ static void write_group(const writer *w)
     close_loops(w, depth);
 }
 
-static void write_products(const writer *w)
+/* In a long group, an element is its total, rounded after each term. */
+static void write_pairs(const writer *w, bool is_long)
 {
-    const bool sparse = array_of(w, 0)->sparse_axes;
-    if (sparse)
-        text_line(
-            w->out,
-            "for (uint32_t e = s.row_start[g], end = s.row_start[g + 1]; e < end; e++) s.slot[s.row_column[e]] = e;");
     text_open(w->out, "for (int64_t p = s.start[k], to = s.start[k + 1]; p < to; p++)");
     write_point(w, false);
     text_open(w->out, "for (int64_t q = s.begin[p], end = s.end[p]; q < end; q++)");
     write_point(w, true);
     text_line(w->out, "result *const out = x0 + %s;",
-              sparse ? FORMAT(w, "s.slot[s.column[q]] * INT64_C(%" PRId64 ")", w->form->operands[0].width)
-                     : "s.target[g] + s.column_target[q]");
+              array_of(w, 0)->sparse_axes
+                  ? FORMAT(w, "s.slot[s.column[q]] * INT64_C(%" PRId64 ")", w->form->operands[0].width)
+                  : "s.target[g] + s.column_target[q]");
     const int depth = 2 + open_loops(w, w->form->summed) + open_loops(w, w->form->written);
-    write_body(w, FORMAT(w, "out[%s]", form_text(w, &w->form->operands[0].offset)), 1);
+    const char *element = FORMAT(w, "out[%s]", form_text(w, &w->form->operands[0].offset));
+    if (is_long) {
+        const affine in_spill = spill_offset(w);
+        text_line(w->out, "struct { %s } *total = s.spill;", EXPANDED_AND_QUOTED(SPARSE_TOTAL));
+        text_line(w->out, "total += s.column[q] * INT64_C(%" PRId64 ") + %s;", w->form->group_elements,
+                  form_text(w, &in_spill));
+        text_line(w->out, "double sum = total->group == g + 1 ? total->sum : %s;", element);
+        write_body(w, "sum", 1);
+        text_line(w->out, "total->group = g + 1, %s = total->sum = sum;", element);
+    } else {
+        write_body(w, element, 1);
+    }
     close_loops(w, depth);
+}
+
+static void write_products(const writer *w)
+{
+    if (array_of(w, 0)->sparse_axes)
+        text_line(
+            w->out,
+            "for (uint32_t e = s.row_start[g], end = s.row_start[g + 1]; e < end; e++) s.slot[s.row_column[e]] = e;");
+    if (w->form->longest_chain) {
+        text_open(w->out, "if (s.start[k + 1] - s.start[k] > %" PRId64 ")", w->form->longest_chain);
+        write_pairs(w, true);
+        text_line(w->out, "continue;");
+        text_close(w->out);
+    }
+    write_pairs(w, false);
 }
 
 /* The dense loop along which most operands are contiguous, if it is long enough to matter. */

@@ -150,5 +150,7 @@ const sparse_form *sparse_form_of(arena *a, const nest *n)
     sort_loops(f);
     describe_operands(a, f);
     choose_pair(a, f);
+    if (f->inner && n->reduce == REDUCE_SUM && n->references[0].value->array->type == DTYPE_F32)
+        f->longest_chain = f->summed ? 1 : ARITHMETIC_CONTRACTION_CHAIN;
     return f;
 }

@@ -35,7 +35,9 @@ typedef struct sparse_form {
     loop_set written, summed;     /* the dense loops */
     int64_t group_elements;       /* that the written loops reach */
     bool covers;                  /* they reach all of the other axes */
-    sparse_operand *operands;     /* by reference; the result's offset has only the written loops */
+    /* With two lists and an f32 sum: a group with more outer points than this keeps its totals in double. Else 0. */
+    int64_t longest_chain;
+    sparse_operand *operands; /* by reference; the result's offset has only the written loops */
 } sparse_form;
 
 /* A sparse result's base has the same sparse axes, and a dense one's is dense. */
@@ -48,7 +50,8 @@ int64_t sparse_stride(const array *of, int axis);
  * targets at (first + k) * stride. With `fresh`, it replaces what is there. With a spill, it goes there, row-major.
  * Lists of entries are NULL for 0, 1, 2, ... With two lists, outer point p has the inner ones from begin[p] to before
  * end[p]. Each adds to the element at column_target[q], if the result is dense. Otherwise group g has the entries from
- * row_start[g], whose columns are row_column, and `slot` is room to find them by column[q]. */
+ * row_start[g], whose columns are row_column, and `slot` is room to find them by column[q]. If some group is longer
+ * than the form's longest chain, the spill is a zeroed sparse_total for each column and written point. */
 #define SPARSE_WALK                                                                                                    \
     int64_t first, count, stride, fresh;                                                                               \
     const uint32_t *start;                                                                                             \
@@ -58,6 +61,15 @@ int64_t sparse_stride(const array *of, int axis);
     const uint32_t *begin, *end, *column, *row_start, *row_column;                                                     \
     const int64_t *column_target;                                                                                      \
     uint32_t *slot;
+
+/* An element's sum so far, if `group` is one more than the current group's number. */
+#define SPARSE_TOTAL                                                                                                   \
+    int64_t group;                                                                                                     \
+    double sum;
+
+typedef struct {
+    SPARSE_TOTAL
+} sparse_total;
 
 typedef struct {
     SPARSE_WALK

@@ -155,10 +155,16 @@ static void run_products(walker *w, int64_t k)
                 s->row_start ? s->slot[s->column[q]] * s->stride : s->target[g] + s->column_target[q];
             w->points[0] = p;
             w->points[1] = q;
-            do
-                put(f->nest, w->arrays[0], target + value_at(f->nest, &f->operands[0].offset, w->at),
-                    add_point(w, reduction_identity(f->nest->reduce)), false);
-            while (advance(f->nest, f->written, w->at));
+            sparse_total *total = s->spill ? (sparse_total *)s->spill + s->column[q] * f->group_elements : NULL;
+            do {
+                const int64_t at = target + value_at(f->nest, &f->operands[0].offset, w->at);
+                double sum = add_point(w, reduction_identity(f->nest->reduce));
+                if (total) {
+                    sum += total->group == g + 1 ? total->sum : buffer_get(DTYPE_F32, w->arrays[0], at);
+                    *total++ = (sparse_total){g + 1, sum};
+                }
+                put(f->nest, w->arrays[0], at, sum, total != NULL);
+            } while (advance(f->nest, f->written, w->at));
         }
 }
 

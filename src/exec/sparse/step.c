@@ -42,6 +42,7 @@ typedef struct {
     void *const *arrays;
     sparse_walk walk;
     int parts;
+    bool keeps_totals; /* in the spills; see SPARSE_WALK */
     int64_t slot_bytes, spill_bytes, part_bytes;
 } launch;
 
@@ -200,7 +201,7 @@ static cut cut_at(const launch *l, int part)
         *(work_before(l, middle) <= goal ? &low : &high) = work_before(l, middle) <= goal ? middle : middle - 1;
     }
     const int64_t rest = goal - work_before(l, low);
-    const bool splits = l->spill_bytes && rest > share / ALLOWED_IMBALANCE + 1;
+    const bool splits = l->spill_bytes && !l->keeps_totals && rest > share / ALLOWED_IMBALANCE + 1;
     return (cut){low, l->walk.start ? l->walk.start[low] + (splits ? rest - 1 : 0) : 0};
 }
 
@@ -222,7 +223,9 @@ static void run_groups(const launch *l, int part, int64_t first, int64_t count, 
     w.start = start;
     w.fresh |= spills;
     w.slot = (uint32_t *)room_of(l, part);
-    w.spill = spills ? room_of(l, part) + l->slot_bytes : NULL;
+    w.spill = spills || l->keeps_totals ? room_of(l, part) + l->slot_bytes : NULL;
+    if (l->keeps_totals)
+        memset(room_of(l, part) + l->slot_bytes, 0, (size_t)l->spill_bytes);
     if (l->function)
         l->function(l->arrays, &w, NULL);
     else
@@ -257,6 +260,11 @@ static void run_kernel(sparse_step *s, kernel_function *function, void *const *a
     const bool may_split = l.parts > 1 && !f->injective && !f->inner;
     l.slot_bytes = round_up(s->traversal.columns * (int64_t)sizeof *l.walk.slot, BUFFER_ALIGNMENT);
     l.spill_bytes = may_split ? round_up(f->group_elements * (int64_t)sizeof(double), BUFFER_ALIGNMENT) : 0;
+    for (int64_t g = 0; f->longest_chain && !l.keeps_totals && g < l.walk.count; g++)
+        l.keeps_totals = l.walk.start[g + 1] - l.walk.start[g] > f->longest_chain;
+    if (l.keeps_totals)
+        l.spill_bytes =
+            round_up(s->traversal.columns * f->group_elements * (int64_t)sizeof(sparse_total), BUFFER_ALIGNMENT);
     l.part_bytes =
         l.slot_bytes + l.spill_bytes + round_up(f->support.tape.count * (int64_t)sizeof(double), BUFFER_ALIGNMENT);
     shared_renew(&s->room, l.parts * l.part_bytes);

@@ -215,7 +215,8 @@ static void scan_columns(const planning *p, uint32_t *starts, uint32_t *columns)
     }
 }
 
-static void find_product_pattern(const planning *p, const relation *rows, const relation *columns)
+/* Numbers the columns, by their coordinate if that leaves few gaps. Says whether it did so. */
+static bool number_columns(const planning *p, const relation *columns)
 {
     traversal *t = p->made;
     const int axis = __builtin_popcount(columns->loops) == 1 ? __builtin_ctz(columns->loops) : -1;
@@ -223,6 +224,13 @@ static void find_product_pattern(const planning *p, const relation *rows, const 
     t->columns = by_coordinate ? p->result->shape[axis] : columns->count;
     t->walk.column =
         by_coordinate ? columns->column[axis] : relation_match(p->keys, columns, columns, columns->loops, false);
+    return by_coordinate;
+}
+
+static void find_product_pattern(const planning *p, const relation *rows, const relation *columns)
+{
+    traversal *t = p->made;
+    const bool by_coordinate = number_columns(p, columns);
     uint32_t *starts = relation_list(p->keys, rows->count + 1);
     scan_columns(p, starts, NULL);
     int64_t count = starts[0] = 0;
@@ -267,6 +275,8 @@ static void plan_pair(const planning *p)
     } else {
         t->walk.target = offsets_of(p, &rows);
         t->walk.column_target = offsets_of(p, &columns);
+        if (p->form->longest_chain)
+            number_columns(p, &columns);
     }
 }
 
