@@ -3,8 +3,11 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 enum {
     NEEDED_BYTES = 4 << 20, /* half of a usual main thread's, and several times what the deepest programs take */
@@ -25,8 +28,21 @@ static _Thread_local address_range in_use; /* zeroed until it is known */
 static _Thread_local pending_call pending; /* makecontext passes no pointers */
 static _Atomic(char *) spare;              /* kept from the last call, so that a short run pays for no mapping */
 
+/* pthread_getattr_np would read all of /proc/self/maps for it, which takes half a millisecond in Python. Linux puts the
+ * program's name at the top. */
+static address_range main_stack(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_STACK, &limit);
+    const uintptr_t top = getauxval(AT_EXECFN);
+    return (address_range){top - (limit.rlim_cur < MAPPED_BYTES ? limit.rlim_cur : MAPPED_BYTES), top};
+}
+
 static address_range own_stack(void)
 {
+    if (gettid() == getpid())
+        return main_stack();
+
     pthread_attr_t attributes;
     void *low = NULL;
     size_t bytes = 0;
