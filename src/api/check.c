@@ -223,6 +223,7 @@ static bool choose_model(arena *a, checking *job, hbltile_diag *diag)
 static bool check(arena *scratch, void *context, hbltile_diag *diag)
 {
     checking *job = context;
+    job->threads = threads_now(threads_rule(job->options->threads, threads_available()));
     if (!c_program_refuse(job->program, diag) || !choose_model(scratch, job, diag))
         return false;
     const program *p = job->model;
@@ -261,9 +262,7 @@ static bool check(arena *scratch, void *context, hbltile_diag *diag)
 hbltile_status hbltile_check(double *error, const hbltile_program *program, const void *const *inputs,
                              void *const *outputs, const hbltile_options *options, hbltile_diag *diag)
 {
-    const int threads = options_or_defaults(options)->threads;
-    checking job = {program, inputs, outputs, options_or_defaults(options),
-                    .threads = threads_now(threads_rule(threads, threads_available()))};
+    checking job = {program, inputs, outputs, .options = options_or_defaults(options)};
     job.entries = calloc((size_t)program->written->input_count + 2 * (size_t)program->written->output_count + 1,
                          sizeof *job.entries);
     hbltile_status status = job.entries ? api_call(check, &job, diag) : api_no_memory(diag);
