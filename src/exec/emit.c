@@ -10,6 +10,7 @@
 #include "exec/plain_c.h"
 #include "exec/replay.h"
 #include "exec/window_layout.h"
+#include "loopnest/requirement.h"
 
 #include <inttypes.h>
 
@@ -23,7 +24,7 @@ typedef struct {
     plan_kernels kernels;
     bool *moves; /* for each buffer, whether its address is a variable */
     const char *symmetry_tests;
-    bool uses_lapack, has_fixpoint;
+    bool uses_lapack, has_fixpoint, tests_declarations;
 } emitter;
 
 typedef struct {
@@ -190,6 +191,10 @@ static void write_step(emitter *e, int s)
     } else if (step->kind == STEP_UNTIL) {
         text_line(out, "if (%s != 0)", scalar(e, step->buffers[0]));
         text_line(out, "    break;");
+    } else if (step->kind == STEP_CALL && requirement_tests_declaration(step->call)) {
+        text_line(out, "if (%s == 0) { status = 4; goto end; }", scalar(e, step->buffers[1]));
+        text_line(out, "%s = 1;", scalar(e, step->buffers[0]));
+        e->tests_declarations = true;
     } else if (step->kind == STEP_CALL) {
         text_line(out, "status = hbl_run_call(&hbl_step%d, &hbl_lapack, %s, HBL_THREADS, &(int64_t){0});", s,
                   addresses(e, step));
@@ -295,7 +300,7 @@ static void write_run(emitter *e, const char *name, const char *declarations)
     text_line(out, "int status = 0;");
     declare_moving_addresses(e);
     write_steps(e, 0, e->plan.step_count);
-    if (e->uses_lapack || e->has_fixpoint)
+    if (e->uses_lapack || e->has_fixpoint || e->tests_declarations)
         text_add(out, "end:\n");
     if (allocates)
         text_line(out, "free(memory);");
@@ -350,12 +355,34 @@ static const char preamble[] =
     "#include <string.h>\n"
     "#pragma GCC diagnostic ignored \"-Wpsabi\" /* vectors pass only between static functions */\n"
     "#pragma GCC diagnostic ignored \"-Wunused-parameter\"\n"
+    "#pragma GCC diagnostic ignored \"-Wunused-but-set-parameter\"\n"
     "#ifdef _OPENMP\n"
     "#include <omp.h>\n"
     "#define HBL_THREADS (omp_in_parallel() ? 1 : omp_get_max_threads())\n"
     "#else\n"
     "#define HBL_THREADS 1\n"
     "#endif\n";
+
+/* The series need each rounding where it stands, so the kernels opt out of -ffast-math and its parts. */
+static const char exact_arithmetic[] = "#ifdef __clang__\n"
+                                       "#pragma clang diagnostic ignored \"-Wignored-pragmas\"\n"
+                                       "#pragma float_control(precise, on, push)\n"
+                                       "#elif __GCC_IEC_559 == 0\n"
+                                       "#pragma GCC push_options\n"
+                                       "#pragma GCC optimize(\"no-fast-math\")\n"
+                                       "#define HBL_PUSHED_OPTIONS\n"
+                                       "#endif\n";
+
+static const char users_arithmetic[] = "#ifdef __clang__\n"
+                                       "#pragma float_control(pop)\n"
+                                       "#elif defined HBL_PUSHED_OPTIONS\n"
+                                       "#pragma GCC pop_options\n"
+                                       "#endif\n";
+
+/* No pragma gives Clang back the infinity from which a maximum starts. */
+static const char needs_infinities[] = "#if defined __clang__ && __FINITE_MATH_ONLY__\n"
+                                       "#error \"this file needs infinities and NaN: add -fno-finite-math-only\"\n"
+                                       "#endif\n";
 
 const char *emit_parameters(arena *a, const program *p, bool has_names)
 {
@@ -401,8 +428,8 @@ bool emit_routine(c_file *file, const program *p, const machine *m, const plan_o
 
 const char *emit_routines_text(const c_file *file)
 {
-    return arena_format(file->functions.arena, "%s%s\n%s\n", preamble, text_string(&file->helpers),
-                        text_string(&file->functions));
+    return arena_format(file->functions.arena, "%s%s%s\n%s%s\n", preamble, exact_arithmetic,
+                        text_string(&file->helpers), text_string(&file->functions), users_arithmetic);
 }
 
 const char *emit_program(arena *a, const program *p, const machine *m, const plan_options *options, const char *name,
@@ -421,11 +448,12 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
         describe_parameter(&out, &parameters[k]);
         text_add(&arguments, "%s%s", k ? ", " : "", parameters[k].name);
     }
-    if (*e.symmetry_tests)
-        text_add(&out, " *\n * The result is 4 if an input lacks its declared symmetry.\n");
+    if (*e.symmetry_tests || e.tests_declarations)
+        text_add(&out, " *\n * The result is 4 if an array is not symmetric or orthonormal as declared.\n");
     if (e.has_fixpoint)
         text_add(&out, " *\n * The result is 3 if a fixpoint does not converge.\n");
-    text_add(&out, "%s%s%s", e.uses_lapack ? lapack_notes : "", general_notes, emit_routines_text(&e.file));
+    text_add(&out, "%s%s%s%s", e.uses_lapack ? lapack_notes : "", general_notes, needs_infinities,
+             emit_routines_text(&e.file));
     text_add(&out, "#undef %s\nint %s(%s);\nint %s(%s)\n{\n    return hbl_run(%s);\n}\n", name, name, declared, name,
              declared, text_string(&arguments));
     return text_string(&out);

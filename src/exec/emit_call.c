@@ -7,6 +7,7 @@
 #include "exec/runtime_matrix.h"
 #include "exec/runtime_window.h"
 #include "exec/window_layout.h"
+#include "loopnest/requirement.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -76,7 +77,7 @@ bool emit_call_descriptions(text *out, const program_plan *plan, const char *pre
     bool has_windows = strstr(text_string(out), "hbl_window_move("), has_matrices = false;
     for (int s = 0; s < plan->step_count; s++) {
         const plan_step *step = &plan->steps[s];
-        if (step->kind == STEP_CALL) {
+        if (step->kind == STEP_CALL && !requirement_tests_declaration(step->call)) {
             if (!has_matrices) {
                 add_lines(out, matrix_lines);
                 text_add(out, "\n#define HBL_ROUTINE(name) LAPACKE_##name##_work,\n"

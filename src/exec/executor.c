@@ -75,7 +75,7 @@ static bool make_plan(executor *e, arena *a, const program *p, const machine *m,
     if (!program_plan_make(a, p, m, options, &e->plan, diag))
         return false;
     for (int s = 0; s < e->plan.step_count; s++)
-        if (e->plan.steps[s].kind == STEP_CALL && !matrix_call_load(diag))
+        if (e->plan.steps[s].kind == STEP_CALL && !matrix_call_load(e->plan.steps[s].call, diag))
             return false;
     return options->team ||
            executor_check_memory(a, p, m,

@@ -160,9 +160,11 @@ static void load(void)
     pthread_atfork(wait_for_calls, allow_calls, allow_calls_in_child); /* after LAPACK's own, so as to run before it */
 }
 
-bool matrix_call_load(hbltile_diag *diag)
+bool matrix_call_load(const call *c, hbltile_diag *diag)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (requirement_tests_declaration(c))
+        return true;
     pthread_once(&once, load);
     return !*load_failure ||
            DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE,
@@ -185,6 +187,11 @@ static int64_t place_in_whole_batch(const call *c, int64_t place)
 
 bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *arrays, int threads, hbltile_diag *diag)
 {
+    if (requirement_tests_declaration(c)) {
+        *(double *)arrays[0] = 1;
+        return *(const double *)arrays[1] != 0 || !requirement_explain(c, diag);
+    }
+
     int64_t failed;
     pthread_rwlock_rdlock(&calls);
     enter_pool(layout->batch >= threads ? 1 : threads);

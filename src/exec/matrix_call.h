@@ -12,8 +12,9 @@ bool matrix_call_check(const call *c, hbltile_diag *diag);
 int64_t matrix_call_workspace_bytes(const call *c, int threads);
 const struct hbl_call *matrix_call_layout(arena *a, const call *c);
 
-/* Loads LAPACKE, once. It is not linked, so that the programs which need none start without it. */
-bool matrix_call_load(hbltile_diag *diag);
+/* Loads LAPACKE, once, if the call needs it. It is not linked, so that the programs which need none start without it.
+ */
+bool matrix_call_load(const call *c, hbltile_diag *diag);
 /* `arrays` are those of the results and then the arguments. A failure names the statement. */
 bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *arrays, int threads,
                      hbltile_diag *diag);

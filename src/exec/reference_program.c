@@ -158,7 +158,7 @@ static bool interpret_call(interpreter *r, const call *c)
     for (int k = 0; k < c->argument_count; k++)
         arrays[c->result_count + k] = data_of(r, c->arguments[k].value);
     if (!call_only_moves(c))
-        return matrix_call_check(c, r->diag) && matrix_call_load(r->diag) &&
+        return matrix_call_check(c, r->diag) && matrix_call_load(c, r->diag) &&
                matrix_call_run(c, matrix_call_layout(&r->scratch, c), arrays, r->threads, r->diag);
     if (c->results[0].value->array->sparse_axes) {
         sparse_window entries = {0};

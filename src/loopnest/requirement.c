@@ -74,6 +74,21 @@ const value *requirement_add(arena *a, const requirement *r)
     return passed;
 }
 
+bool requirement_tests_declaration(const call *c)
+{
+    if (c->kind != CALL_SOLVE || c->argument_count != 2)
+        return false;
+    const array *holds = c->arguments[0].value->array, *solved = c->results[0].value->array;
+    if (array_elements(holds) != 1 || array_elements(solved) != 1 || holds->type != DTYPE_F64 ||
+        solved->type != DTYPE_F64)
+        return false;
+
+    for (int k = REQUIRE_SYMMETRY; k <= REQUIRE_ORTHONORMAL; k++)
+        if (strncmp(c->name, WORDING[k].label, strlen(WORDING[k].label)) == 0)
+            return true;
+    return false;
+}
+
 bool requirement_explain(const call *c, hbltile_diag *diag)
 {
     for (int k = 0; k < REQUIREMENT_KINDS; k++) {

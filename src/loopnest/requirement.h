@@ -31,6 +31,10 @@ typedef struct {
  * before whatever reads it, so multiply what it protects by it. */
 const value *requirement_add(arena *a, const requirement *r);
 
+/* Whether the call is the test of a declaration. Its program may have no other use for LAPACK, so it runs without: it
+ * fails if its first argument, a double, is 0, and otherwise sets its result, a double, to 1. */
+bool requirement_tests_declaration(const call *c);
+
 /* Whether the call is such a test. If so, this sets the message for its failure. */
 bool requirement_explain(const call *c, hbltile_diag *diag);
 

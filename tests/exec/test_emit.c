@@ -1,3 +1,4 @@
+#include "ad/claims.h"
 #include "ad/factor_sharing.h"
 #include "ad/memory/slicing.h"
 #include "exec/c_name.h"
@@ -93,6 +94,15 @@ Test(emit, fixed_points_shared_factors_and_slices_run)
     const program *p =
         slicing_apply(a, support_expand(a, source, DTYPE_F64), (slicing_goal){.threads = 1, .most_bytes = 1}).program;
     check_emitted(factor_sharing(a, p), NULL, "-fopenmp", source);
+}
+
+Test(emit, kernels_survive_fast_math_and_test_declarations_without_lapack)
+{
+    const char *source = "size i, j, k = 20; array C[i,j] symmetric(i,j); T[k,j] = exp(9 * A[j,k]); "
+                         "C[i,j] = T[k,i] * exp(9 * A[j,k])";
+    const program *p = claims_guard(a, support_parse(a, source, DTYPE_F64));
+    const char *file = check_emitted(p, NULL, "-ffast-math", source);
+    cr_assert(strstr(file, "status = 4") && !strstr(file, "lapacke"));
 }
 
 Test(emit, random_nests_build_cleanly_and_run)
