@@ -36,7 +36,7 @@ static bool next_filled_line(tns_span *text, tns_span *line)
 bool tns_next_line(tns_span *text, tns_span *line)
 {
     while (next_filled_line(text, line))
-        if (*line->at != '#')
+        if (*line->at != '#' || memchr(line->at, '\r', (size_t)(line->end - line->at)))
             return true;
     return false;
 }
@@ -51,6 +51,10 @@ bool tns_next_field(tns_span *line, tns_span *field)
     const char *at = line->at;
     while (at < line->end && is_blank(*at))
         at++;
+    if (at < line->end && *at == '#') { /* what follows a lone CR may be entries, so it is a field, and is refused */
+        const char *carriage_return = memchr(at, '\r', (size_t)(line->end - at));
+        at = carriage_return ? carriage_return : at;
+    }
     field->at = at;
     while (at < line->end && !is_blank(*at) && *at != '#')
         at++;

@@ -70,6 +70,8 @@ Test(tns, names_the_malformed_line)
         {"1 1 0,5\n", "x.tns:1: the value '0,5' is not a number; separate"},
         {"1 99999999999999999999 1\n", "past the limit"},
         {"1 1 1\r2 2 2\r", "LF or CR LF"},
+        {"# title\r1 1 1\n2 2 2\n", "LF or CR LF"},
+        {"1 1 1\n2 2 2 # note\r3 3 3\n", "LF or CR LF"},
         {"i j value\n1 1 1\n", "x.tns:1: expected an entry or a header"},
         {"2\n3 3\n1 4 1\n", "x.tns:3: the coordinate '4' of mode 2 is past the header's extent, 3"},
         {"2\n3 3\n1 3 1\n0 1 1\n", "x.tns:3: a coordinate is past the header's shape, since line 4"},
