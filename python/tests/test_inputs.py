@@ -17,6 +17,7 @@ X = np.ones(2, "f4")
         ("d = t - t0; h = d / 2; y[i] = h * x[i]", 15),
         ("y[i] = x[i] + t - t0", 31),
         ("y[i] = t - x[i] - t0", 29),
+        ("y[i] = f64(x[i]) * t - f64(x[i]) * t0", 30),
         ("y[i] = x[i] * sum(j: (t - t0) * x[j])", 60),
         ("function f(a, b, c) = (a - b) * c; y[i] = f(t, t0, x[i])", 30),
         ("y[i] = x[i] * (t + value(i) - t0 - value(i))", 30),

@@ -41,7 +41,7 @@ enum {
     READS_PASS = 1 << 1, /* the index of a `for` */
     READS_LOOP = 1 << 2, /* the value of one of the nest's indices */
     READS_ARRAY = 1 << 3,
-    READS_F64 = 1 << 4
+    READS_F64 = 1 << 4 /* such an array, or a conversion */
 };
 
 typedef struct {
@@ -80,6 +80,8 @@ static part *survey(rounding *r, const expr *e)
     part *p = *slot = ARENA_NEW(r->scope->arena, part, 1);
 
     p->reads = x->reads | y->reads | (e->kind == EXPR_INDEX ? READS_LOOP : 0);
+    if (e->kind == EXPR_F64)
+        p->reads |= READS_F64;
     if (e->kind == EXPR_READ)
         p->reads = what_is_read(r->scope, r->draft->references[e->reference].value->array);
     if (!p->reads) {

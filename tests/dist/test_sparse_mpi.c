@@ -42,6 +42,16 @@ Test(sparse_mpi, files_are_read_and_written_in_parts)
     shell_output("test ! -e c.tns");
 }
 
+Test(sparse_mpi, files_have_the_index_base_that_is_asked_for)
+{
+    shell_write_file("zero.tns", "0 1 5\n1 1 2\n2 2 1\n");
+    shell_write_file("open.tns", "1 1 10\n2 2 3\n");
+    json_t *report = shell_json("mpirun -n 2 hbltile run 'C[i,j] = A[i,j] * B[i,j]' --mpi --in A=zero.tns "
+                                "--in B=open.tns --out C=c.tns --index-base 0 --check --json");
+    cr_expect_eq(json_integer_at(report, "index_base.B"), 0);
+    cr_expect_str_eq(shell_read_file("c.tns"), "# hbltile 1 shape 3 3\n# coordinates start at 0\n1 1 20\n2 2 3\n");
+}
+
 Test(sparse_mpi, water_has_its_third_order_energy)
 {
     json_t *report = shell_json(
