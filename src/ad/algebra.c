@@ -10,6 +10,21 @@ const expr *algebra_when(arena *a, const expr *test, const expr *x)
     return !x || (x->kind == EXPR_WHEN && x->operand[0] == test) ? x : expr_binary(a, EXPR_WHEN, test, x);
 }
 
+/* The mark is the node's number, which a comparison has no other use for, and which copies keep. */
+const expr *algebra_selection(arena *a, expr_kind comparison, const expr *x, const expr *y)
+{
+    return ARENA_COPY(a, (&(expr){.kind = comparison, .number = 1, .operand = {x, y}}), 1);
+}
+
+bool algebra_is_selection(const expr *test)
+{
+    if (test->kind == EXPR_ABS)
+        return algebra_is_selection(test->operand[0]);
+    if (test->kind == EXPR_ADD)
+        return algebra_is_selection(test->operand[0]) && algebra_is_selection(test->operand[1]);
+    return test->kind >= EXPR_LESS && test->number == 1;
+}
+
 static const expr *add_tested(arena *a, const expr *x, const expr *y)
 {
     if (x->operand[0] == y->operand[0])

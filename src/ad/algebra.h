@@ -10,6 +10,10 @@ const expr *algebra_add(arena *a, const expr *x, const expr *y);
 const expr *algebra_multiply(arena *a, const expr *x, const expr *y);
 /* The others move such a test outward, so that what it turns off stays 0 whatever multiplies it. */
 const expr *algebra_when(arena *a, const expr *test, const expr *x);
+/* A comparison for a test that only finite or infinite numbers fail, never NaN: a choice of `max`, or a saturation. */
+const expr *algebra_selection(arena *a, expr_kind comparison, const expr *x, const expr *y);
+/* Whether a test is made of such comparisons. */
+bool algebra_is_selection(const expr *test);
 /* The divisor, the base and the exponent are not NULL. */
 const expr *algebra_divide(arena *a, const expr *x, const expr *divisor);
 const expr *algebra_power(arena *a, const expr *base, double exponent);

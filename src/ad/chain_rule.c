@@ -2,6 +2,8 @@
 
 #include "ad/algebra.h"
 
+#include <math.h>
+
 const expr **chain_rule_expressions(arena *a, const tape *t)
 {
     const expr **computed = ARENA_NEW(a, const expr *, t->count);
@@ -16,17 +18,77 @@ const expr **chain_rule_expressions(arena *a, const tape *t)
     return computed;
 }
 
+static bool is_negative_number(const expr *e)
+{
+    return e->kind == EXPR_NUMBER && e->number < 0;
+}
+
+/* From whether its operands can. */
+static bool operation_overflows(const expr *e, bool first, bool second)
+{
+    switch (e->kind) {
+    case EXPR_EXP:
+        return true;
+    case EXPR_POWER:
+        return e->operand[1]->kind != EXPR_NUMBER || (first && !is_negative_number(e->operand[1]));
+    case EXPR_DIVIDE:
+        return first;
+    case EXPR_WHEN:
+        return second;
+    case EXPR_TANH:
+    case EXPR_SIN:
+    case EXPR_COS:
+        return false;
+    default:
+        return e->kind < EXPR_LESS && (first || second);
+    }
+}
+
+bool chain_rule_overflows(const expr *e, const bool *overflows)
+{
+    if (e->kind == EXPR_READ)
+        return overflows[e->reference];
+    const int count = expr_operand_count(e->kind);
+    return operation_overflows(e, count > 0 && chain_rule_overflows(e->operand[0], overflows),
+                               count > 1 && chain_rule_overflows(e->operand[1], overflows));
+}
+
 /* One operation, seen from the operand `x` that it is differentiated by. */
 typedef struct {
     expr_kind kind;
     bool x_is_first;
     const expr *x, *other, *result;
     bool other_is_constant; /* it reads no array */
+    bool x_overflows;
 } step;
 
 static const expr *compare_with_zero(arena *a, expr_kind comparison, const expr *x)
 {
     return expr_binary(a, comparison, x, expr_number(a, 0));
+}
+
+static const expr *is_not_infinite(arena *a, const expr *x)
+{
+    return algebra_selection(a, EXPR_NOT_EQUAL, expr_unary(a, EXPR_ABS, x), expr_number(a, INFINITY));
+}
+
+/* For the operations that level off, like 1/x and tanh. Where an exponential has overflowed on its way into one, the
+ * slope falls faster than the exponential's own rises. So it is a mask there, and not a 0 to multiply infinity by. */
+static const expr *unless_saturated(arena *a, const step *s, const expr *slope)
+{
+    if (!s->x_overflows)
+        return slope;
+    const expr *test = is_not_infinite(a, s->x);
+    if (s->kind != EXPR_TANH) /* the others level off at 0, and have not if they give infinity or NaN */
+        test = expr_binary(a, EXPR_ADD, test, algebra_selection(a, EXPR_NOT_EQUAL, s->result, expr_number(a, 0)));
+    return algebra_when(a, test, slope);
+}
+
+/* The slopes of log and of roots fall no faster than that, so past an overflow they must not be 0, which an earlier
+ * statement could take for a mask. This makes their divisor 0 there instead. */
+static const expr *zero_if_overflowed(arena *a, const step *s, const expr *divisor)
+{
+    return s->x_overflows ? expr_binary(a, EXPR_WHEN, is_not_infinite(a, divisor), divisor) : divisor;
 }
 
 static const expr *through_power(arena *a, const step *s, const expr *weight)
@@ -35,23 +97,51 @@ static const expr *through_power(arena *a, const step *s, const expr *weight)
         const expr *base = algebra_add(a, s->other, compare_with_zero(a, EXPR_EQUAL, s->other));
         return algebra_multiply(a, algebra_multiply(a, weight, s->result), expr_unary(a, EXPR_LOG, base));
     }
+
     const expr *scaled = algebra_multiply(a, weight, s->other);
-    if (s->other->kind == EXPR_NUMBER)
-        return s->other->number == 0 ? NULL : algebra_multiply(a, scaled, algebra_power(a, s->x, s->other->number - 1));
-    /* x^0 is constant even at x = 0, so there the exponent stays 0. */
-    const expr *lowered = expr_binary(a, EXPR_SUBTRACT, s->other, compare_with_zero(a, EXPR_NOT_EQUAL, s->other));
-    return algebra_multiply(a, scaled, expr_binary(a, EXPR_POWER, s->x, lowered));
+    if (s->other->kind == EXPR_NUMBER) {
+        const double exponent = s->other->number;
+        if (exponent == 0)
+            return NULL;
+        if (exponent < 0) /* a lower power would leave the range sooner than the slope does */
+            return unless_saturated(a, s, algebra_divide(a, algebra_multiply(a, scaled, s->result), s->x));
+        const expr *base = exponent < 1 ? zero_if_overflowed(a, s, s->x) : s->x;
+        return algebra_multiply(a, scaled, algebra_power(a, base, exponent - 1));
+    }
+
+    /* x^0 is constant even where 1/x is infinite, so there the exponent stays 0. */
+    const expr *has_reciprocal = is_not_infinite(a, expr_binary(a, EXPR_DIVIDE, expr_number(a, 1), s->x));
+    const expr *step_down = expr_binary(a, EXPR_MAX, compare_with_zero(a, EXPR_NOT_EQUAL, s->other), has_reciprocal);
+    return algebra_multiply(a, scaled,
+                            expr_binary(a, EXPR_POWER, s->x, expr_binary(a, EXPR_SUBTRACT, s->other, step_down)));
 }
 
-/* A tie with a constant has slope 0, as for max(x, 0) at 0. Two variables share a tie, so max(x, x) has slope 1. */
+/* A tie with a constant has slope 0, as for max(x, 0) at 0. Two variables share a tie, so max(x, x) has slope 1. A NaN
+ * is passed on, so it counts as taken. */
 static const expr *through_extreme(arena *a, const step *s, const expr *weight)
 {
-    const expr *compared = s->result->kind == EXPR_READ ? s->result : s->x; /* stored, if `other` is a number */
-    const expr *slope = expr_binary(a, s->kind == EXPR_MAX ? EXPR_GREATER : EXPR_LESS, compared, s->other);
-    if (!s->other_is_constant)
-        slope =
-            algebra_add(a, slope, algebra_multiply(a, expr_number(a, 0.5), expr_binary(a, EXPR_EQUAL, s->x, s->other)));
-    return algebra_multiply(a, weight, slope);
+    if (s->other_is_constant)
+        return algebra_when(a, algebra_selection(a, EXPR_NOT_EQUAL, s->result, s->other), weight);
+
+    const expr *loses = expr_binary(a, s->kind == EXPR_MAX ? EXPR_LESS : EXPR_GREATER, s->x, s->other);
+    const expr *tied = algebra_multiply(a, expr_number(a, 0.5), expr_binary(a, EXPR_EQUAL, s->x, s->other));
+    return algebra_when(a, algebra_selection(a, EXPR_EQUAL, loses, expr_number(a, 0)),
+                        algebra_multiply(a, weight, expr_binary(a, EXPR_SUBTRACT, expr_number(a, 1), tied)));
+}
+
+/* (n / d) * e as n * (e / d), since a divisor that an exponential feeds is about as large as that. In the tail of
+ * 1 / (1 + e), n / d underflows long before the slope does. */
+static const expr *times_exponential(arena *a, const expr *weight, const expr *e)
+{
+    if (weight->kind == EXPR_WHEN)
+        return algebra_when(a, weight->operand[0], times_exponential(a, weight->operand[1], e));
+    if (weight->kind == EXPR_NEGATE)
+        return algebra_negate(a, times_exponential(a, weight->operand[0], e));
+
+    const expr *d = weight->kind == EXPR_DIVIDE ? weight->operand[1] : NULL;
+    if (d && d->kind == EXPR_ADD && (d->operand[0] == e || d->operand[1] == e))
+        return algebra_multiply(a, weight->operand[0], expr_binary(a, EXPR_DIVIDE, e, d));
+    return algebra_multiply(a, weight, e);
 }
 
 static const expr *through(arena *a, const step *s, const expr *weight)
@@ -65,14 +155,15 @@ static const expr *through(arena *a, const step *s, const expr *weight)
             a, weight,
             expr_binary(a, EXPR_SUBTRACT, compare_with_zero(a, EXPR_GREATER, x), compare_with_zero(a, EXPR_LESS, x)));
     case EXPR_SQRT:
-        return algebra_divide(a, algebra_multiply(a, expr_number(a, 0.5), weight), s->result);
+        return algebra_divide(a, algebra_multiply(a, expr_number(a, 0.5), weight), zero_if_overflowed(a, s, s->result));
     case EXPR_EXP:
-        return algebra_multiply(a, weight, s->result);
+        return unless_saturated(a, s, times_exponential(a, weight, s->result));
     case EXPR_LOG:
-        return algebra_divide(a, weight, x);
-    case EXPR_TANH:
-        return algebra_multiply(a, weight,
-                                expr_binary(a, EXPR_SUBTRACT, expr_number(a, 1), algebra_power(a, s->result, 2)));
+        return algebra_divide(a, weight, zero_if_overflowed(a, s, x));
+    case EXPR_TANH: {
+        const expr *slope = expr_binary(a, EXPR_SUBTRACT, expr_number(a, 1), algebra_power(a, s->result, 2));
+        return unless_saturated(a, s, algebra_multiply(a, weight, slope));
+    }
     case EXPR_SIN:
         return algebra_multiply(a, weight, expr_unary(a, EXPR_COS, x));
     case EXPR_COS:
@@ -87,8 +178,9 @@ static const expr *through(arena *a, const step *s, const expr *weight)
     case EXPR_MULTIPLY:
         return algebra_multiply(a, weight, s->other);
     case EXPR_DIVIDE:
-        return s->x_is_first ? algebra_divide(a, weight, s->other)
-                             : algebra_negate(a, algebra_divide(a, algebra_multiply(a, weight, s->result), x));
+        if (s->x_is_first)
+            return algebra_divide(a, weight, s->other);
+        return unless_saturated(a, s, algebra_negate(a, algebra_divide(a, algebra_multiply(a, weight, s->result), x)));
     case EXPR_POWER:
         return through_power(a, s, weight);
     case EXPR_MAX:
@@ -101,10 +193,11 @@ static const expr *through(arena *a, const step *s, const expr *weight)
     }
 }
 
-const expr *chain_rule(arena *a, const tape *t, const expr *const *computed, int read, const expr *weight)
+const expr *chain_rule(arena *a, const tape *t, const expr *const *computed, const bool *overflows, int read,
+                       const expr *weight)
 {
     struct {
-        bool varies, reads;
+        bool varies, reads, overflows;
         const expr *weight;
     } *state = arena_alloc(a, (size_t)t->count, sizeof *state);
     for (int k = 0; k < t->count; k++) {
@@ -115,6 +208,11 @@ const expr *chain_rule(arena *a, const tape *t, const expr *const *computed, int
             state[k].varies |= state[op->operand[side]].varies;
             state[k].reads |= state[op->operand[side]].reads;
         }
+        const int count = expr_operand_count(op->kind);
+        state[k].overflows = op->kind == EXPR_READ
+                                 ? overflows[op->reference]
+                                 : operation_overflows(computed[k], count > 0 && state[op->operand[0]].overflows,
+                                                       count > 1 && state[op->operand[1]].overflows);
     }
     state[t->count - 1].weight = weight;
     for (int k = t->count - 1; k > read; k--) {
@@ -122,10 +220,27 @@ const expr *chain_rule(arena *a, const tape *t, const expr *const *computed, int
         int count = expr_operand_count(op->kind);
         for (int side = 0; state[k].weight && side < count; side++) {
             int x = op->operand[side], other = op->operand[count - 1 - side];
-            step s = {op->kind, side == 0, computed[x], computed[other], computed[k], !state[other].reads};
+            step s = {op->kind,    side == 0,           computed[x],       computed[other],
+                      computed[k], !state[other].reads, state[x].overflows};
             if (state[x].varies)
                 state[x].weight = algebra_add(a, state[x].weight, through(a, &s, state[k].weight));
         }
     }
     return state[read].weight;
+}
+
+/* 1 - tanh(x)^2 = 4 e / (1 + e)^2 with e = exp(-2 |x|). */
+const expr *chain_rule_accurate_form(arena *a, const expr *e)
+{
+    if (e->kind != EXPR_SUBTRACT || e->operand[0]->kind != EXPR_NUMBER || e->operand[0]->number != 1)
+        return NULL;
+    const expr *square = e->operand[1];
+    if (square->kind != EXPR_POWER || square->operand[0]->kind != EXPR_TANH ||
+        square->operand[1]->kind != EXPR_NUMBER || square->operand[1]->number != 2)
+        return NULL;
+
+    const expr *size = expr_unary(a, EXPR_ABS, square->operand[0]->operand[0]);
+    const expr *decay = expr_unary(a, EXPR_EXP, algebra_multiply(a, expr_number(a, -2), size));
+    return algebra_divide(a, algebra_multiply(a, expr_number(a, 4), decay),
+                          algebra_power(a, algebra_add(a, expr_number(a, 1), decay), 2));
 }

@@ -1,5 +1,6 @@
 #include "ad/expand.h"
 
+#include "ad/guards.h"
 #include "ad/paths.h"
 #include "ad/pruning.h"
 #include "ad/rerun.h"
@@ -192,6 +193,8 @@ static bool expand_statement(expander *e, const statement *s)
     }
     if (!expand_derivative(x, s->derivative))
         return false;
+    if (x->is_sweep_partial)
+        expansion_forget(x);
     note_variable(e, s->derivative->by);
     note_variable(e, s->derivative->second_by);
     note_result(e, s->derivative->result);
@@ -294,5 +297,7 @@ program *ad_expand(arena *a, const program *p, hbltile_diag *diag)
     e.expansion.program->body = program_live_body(a, e.expansion.program);
     reuse_take_ends(&e.expansion);
     pruning_finish(&e.expansion);
+    if (!guards_add(&e.expansion))
+        return NULL;
     return check_depth(&e.expansion.program->body, 0, diag) ? e.expansion.program : NULL;
 }

@@ -1,5 +1,6 @@
 #include "ad/expansion.h"
 
+#include "ad/chain_rule.h"
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
 #include "loopnest/support.h"
@@ -119,6 +120,31 @@ static void note_record(expansion *x, repetition *r, int place)
         facts->is_varied |= x->facts[facts->recorded_sources.values[k]->id]->is_varied;
 }
 
+const bool *expansion_overflows(const expansion *x, const nest *n)
+{
+    bool *overflows = ARENA_NEW(x->arena, bool, n->reference_count);
+    for (int r = 1; r < n->reference_count; r++)
+        overflows[r] = x->facts[n->references[r].value->id]->overflows;
+    return overflows;
+}
+
+/* A window has what its array has, and a block's result what the last pass made. */
+static bool makes_overflow(const expansion *x, const statement *s, const value *result)
+{
+    if (s->kind == STATEMENT_NEST)
+        return (s->nest->base && x->facts[s->nest->base->id]->overflows) ||
+               (!s->nest->derived && chain_rule_overflows(s->nest->body, expansion_overflows(x, s->nest)));
+
+    bool overflows = false;
+    for (int k = 0; s->kind == STATEMENT_CALL && call_moves_window(s->call) && k < s->call->argument_count; k++)
+        overflows |= x->facts[s->call->arguments[k].value->id]->overflows;
+    for (int k = 0; s->kind == STATEMENT_REPETITION && k < s->repetition->carried_count; k++) {
+        const carried_value *c = &s->repetition->carried[k];
+        overflows |= c->final == result && x->facts[c->next->id]->overflows;
+    }
+    return overflows;
+}
+
 void expansion_add_statement(expansion *x, statement s)
 {
     const statement_ends ends = ends_of(x, &s);
@@ -138,6 +164,7 @@ void expansion_add_statement(expansion *x, statement s)
         facts->maker = place;
         facts->from_derivative |= from_derivative;
         facts->is_varied |= is_varied;
+        facts->overflows = makes_overflow(x, &s, ends.results.values[k]);
     }
     int count = place;
     *ARENA_PUSH(x->arena, x->ends, count) = ends;
@@ -194,6 +221,7 @@ void expansion_forget(expansion *x)
 {
     x->kept = (table){.arena = x->arena};
     x->era++;
+    x->is_sweep_partial = false;
 }
 
 bool expansion_step(expansion *x)

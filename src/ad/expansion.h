@@ -31,7 +31,10 @@ typedef struct {
     value_list recorded_sources;
     const struct lasting_read *lasts_in; /* of a window in the copy of a pass; see reuse.h */
     bool is_tape;
-    int detached;         /* the number of the first `detach` that named it so far, from 1; or 0 */
+    bool is_factorized_again; /* by a derivative, which needs the vectors that the user's call drops */
+    bool is_sensitivity;      /* of a carried value's `inside` or a call's result: it is a tangent or an adjoint */
+    bool overflows;           /* see chain_rule_overflows */
+    int detached;             /* the number of the first `detach` that named it so far, from 1; or 0 */
     int late_from;        /* if that is in a block that began after it was made: the block's first passage, from 1 */
     bool is_swept;        /* some sweep has kept a derivative for it */
     bool from_derivative; /* it was computed from one */
@@ -69,8 +72,9 @@ typedef struct {
     struct pruning_draft *prunings;
     int offered_end_count;
     struct offered_end *offered_ends;
-    table kept; /* what the sweeps have built, for later ones to share */
-    int era;    /* counts the times that it was forgotten */
+    table kept;            /* what the sweeps have built, for later ones to share */
+    int era;               /* counts the times that it was forgotten */
+    bool is_sweep_partial; /* it was built for the readers so far, so later derivatives must not share it */
     int64_t steps;
     int detaches;
     int passage_count;
@@ -97,6 +101,8 @@ void value_list_add(arena *a, value_list *list, const value *v);
 void expansion_forget(expansion *x);
 /* Counts one more statement passed through. Fails past the limit. */
 bool expansion_step(expansion *x);
+/* For each of the nest's references, its value's `overflows`. */
+const bool *expansion_overflows(const expansion *x, const nest *n);
 const tape *expansion_tape(expansion *x, const nest *n);
 
 /* Like the model, with an unused name that starts with `stem`. If it is padded, then with 0. */

@@ -3,89 +3,55 @@
  * sweep over that program gives the tangent or the adjoint; its own results are never needed. */
 #include "ad/factorization_rule.h"
 
-#include "ad/pass.h"
+#include "ad/algebra.h"
+#include "ad/factorization_check.h"
+#include "ad/sweep.h"
 #include "base/integer.h"
 #include "loopnest/draft.h"
-#include "loopnest/parse.h"
 
-#include <inttypes.h>
-#include <string.h>
+/* X0, X1 and X2 are the factors with all their vectors, and Y0, Y1 and Y2 the changes of the results. Nothing is
+ * squared or inverted that has the matrix's scale, so the slopes stay in range if the entries are.
+ *
+ * First, which of the values E cannot be told from 0 or from each other; see factorization_check.c. */
+#define SPACING                                                                                                        \
+    "array turn[n,a,m] pad 0; largest[n] = 0; largest[n] max= abs(E[n,a]); small[n,a] = (abs(E[n,a]) <= noise * "      \
+    "largest[n])\n"                                                                                                    \
+    "close[n,a,m] = (abs(E[n,m] - E[n,a]) <= half * abs(E[n,m]) + noise * largest[n])\n"                               \
+    "apart[n,a,m] = (close[n,a,m] == 0); gap[n,a,m] = apart[n,a,m] * (E[n,m] - E[n,a]) + close[n,a,m]\n"
 
-/* n is the batch; i and j are the rows and columns; a numbers all vectors, and m and k those that are kept. X0, X1 and
- * X2 are the factors with all their vectors, and Y0, Y1 and Y2 the changes of the results. */
-static const char EIGH[] = "array X0[n,a]; array X1[n,i,a]\n"
+static const char EIGH[] = "array D[n,i,j]; array X0[n,a]; array X1[n,i,a]; E[n,a] = X0[n,a]\n" SPACING
                            "T[n,i,m] = 0.5 * (D[n,i,j] + D[n,j,i]) * X1[n,j,m]\n"
                            "Y0[n,m] = X1[n,i,m] * T[n,i,m]\n"
-                           "gap[n,a,m] = (value(a) != value(m)) / (X0[n,m] - X0[n,a] + (value(a) == value(m)))\n"
-                           "P[n,a,m] = X1[n,i,a] * T[n,i,m]; turn[n,a,m] = gap[n,a,m] * P[n,a,m]\n"
-                           "Y1[n,i,m] = X1[n,i,a] * turn[n,a,m]\n"
-                           "output Y0, Y1\n";
+                           "P[n,a,m] = X1[n,i,a] * T[n,i,m]; turn[n,a,m] = apart[n,a,m] * P[n,a,m] / gap[n,a,m]\n"
+                           "Y1[n,i,m] = X1[n,i,a] * turn[n,a,m]\n";
 
-/* `tall` and `wide` are 1 if the vectors on that side do not span the space. */
+/* The two sides `turn` together, and `twist` against each other. */
 static const char SVD[] =
-    "array X0[n,i,a]; array X1[n,a]; array X2[n,a,j]\n"
+    "array D[n,i,j]; array X0[n,i,a]; array X1[n,a]; array X2[n,a,j]; E[n,a] = X1[n,a]\n" SPACING
     "DV[n,i,m] = D[n,i,j] * X2[n,m,j]; UD[n,m,j] = X0[n,i,m] * D[n,i,j]\n"
     "Y1[n,m] = X0[n,i,m] * DV[n,i,m]\n"
     "P[n,a,m] = X0[n,i,a] * DV[n,i,m]; Q[n,a,m] = UD[n,m,j] * X2[n,a,j]\n"
-    "gap[n,a,m] = (value(a) != value(m)) / ((X1[n,m] - X1[n,a]) * (X1[n,m] + X1[n,a]) + (value(a) == value(m)))\n"
-    "over_tall[n,m] = tall / (X1[n,m] + (1 - tall)); over_wide[n,m] = wide / (X1[n,m] + (1 - wide))\n"
-    "left[n,a,m] = gap[n,a,m] * (X1[n,m] * P[n,a,m] + X1[n,a] * Q[n,a,m]) - over_tall[n,m] * P[n,a,m]\n"
-    "right[n,a,m] = gap[n,a,m] * (X1[n,a] * P[n,a,m] + X1[n,m] * Q[n,a,m]) - over_wide[n,m] * Q[n,a,m]\n"
-    "Y0[n,i,m] = X0[n,i,a] * left[n,a,m] + over_tall[n,m] * DV[n,i,m]\n"
-    "Y2[n,m,j] = right[n,a,m] * X2[n,a,j] + over_wide[n,m] * UD[n,m,j]\n"
-    "output Y0, Y1, Y2\n";
+    "mean[n,a,m] = 0.5 * E[n,m] + 0.5 * E[n,a] + small[n,m] * small[n,a]; divisor[n,m] = E[n,m] + small[n,m]\n"
+    "turn[n,a,m] = 0.5 * apart[n,a,m] * (P[n,a,m] + Q[n,a,m]) / gap[n,a,m]\n"
+    "twist[n,a,m] = 0.25 * (value(a) != value(m)) * (P[n,a,m] - Q[n,a,m]) / mean[n,a,m]\n"
+    "left[n,a,m] = turn[n,a,m] + twist[n,a,m] - tall * P[n,a,m] / divisor[n,m]\n"
+    "right[n,a,m] = turn[n,a,m] - twist[n,a,m] - wide * Q[n,a,m] / divisor[n,m]\n"
+    "Y0[n,i,m] = X0[n,i,a] * left[n,a,m] + tall * DV[n,i,m] / divisor[n,m]\n"
+    "Y2[n,m,j] = right[n,a,m] * X2[n,a,j] + wide * UD[n,m,j] / divisor[n,m]\n";
 
 /* Q depends on the first columns alone, and R is Q' A. */
-static const char QR[] = "array X0[n,i,m]; array X1[n,m,j]; array A[n,i,j]\n"
-                         "square[n,m,k] = X1[n,m,k]; first[n,i,k] = D[n,i,k]\n"
+static const char QR[] = "array D[n,i,j]; array X0[n,i,m]; array X1[n,m,j]; array A[n,i,j]\n"
+                         "square[n,m,k] = passed * X1[n,m,k]; first[n,i,k] = D[n,i,k]\n"
                          "C[n,i,m] = solve(square[n,m,k], first[n,i,k])\n"
                          "P[n,k,m] = X0[n,i,k] * C[n,i,m]\n"
                          "upper[n,k,m] = (value(k) <= value(m)) * P[n,k,m] + (value(k) < value(m)) * P[n,m,k]\n"
                          "Y0[n,i,m] = C[n,i,m] - X0[n,i,k] * upper[n,k,m]\n"
                          "whole[n,m,j] = X0[n,i,m] * D[n,i,j] + Y0[n,i,m] * A[n,i,j]\n"
-                         "Y1[n,m,j] = (value(m) <= value(j)) * whole[n,m,j]\n"
-                         "output Y0, Y1\n";
+                         "Y1[n,m,j] = (value(m) <= value(j)) * whole[n,m,j]\n";
 
 bool call_factorizes(const call *c)
 {
     return c->kind == CALL_EIGH || c->kind == CALL_SVD || c->kind == CALL_QR;
-}
-
-typedef struct {
-    expansion *expansion;
-    const call *call;
-    table arrays; /* by those of the differential */
-} importer;
-
-static const program *differential_of(expansion *x, const call *c)
-{
-    const int64_t rows = call_extent(c, c->rows), columns = call_extent(c, c->columns);
-    const char *source =
-        arena_format(x->arena,
-                     "size n = %" PRId64 "; size i = %" PRId64 "; size j = %" PRId64 "; size a = %" PRId64
-                     "; size m, k = %" PRId64 "; const tall = %d; const wide = %d; array D[n,i,j]\n%s",
-                     call_extent(c, c->batch), rows, columns, min64(rows, columns), call_extent(c, c->extra),
-                     rows > columns, columns > rows,
-                     c->kind == CALL_EIGH  ? EIGH
-                     : c->kind == CALL_SVD ? SVD
-                                           : QR);
-    const bindings given = {.default_type = call_compute_type(c)};
-    const program *p = loopnest_parse(x->arena, source, strlen(source), &given, x->diag);
-    if (!p)
-        diag_set(x->diag, HBLTILE_UNSUPPORTED, x->at, "the %s on line %d is too large to differentiate",
-                 call_function_name(c->kind), c->at.line);
-    return p;
-}
-
-static const value *import_value(void *context, const value *model)
-{
-    importer *from = context;
-    expansion *x = from->expansion;
-    void **slot = table_slot(&from->arrays, &model->array, sizeof model->array);
-    if (!*slot)
-        *slot = (void *)expansion_new_array(
-            x, model->array, arena_format(x->arena, "%s_%s", call_function_name(from->call->kind), model->array->name));
-    return expansion_new_value(x, *slot);
 }
 
 /* Copies between an operand and its form in the differential, which has one axis for each set of loops. The matrix is
@@ -128,52 +94,91 @@ static const call *with_all_vectors(expansion *x, const call *c)
         model.shape = shape;
         result->value =
             expansion_new_value(x, expansion_new_array(x, &model, arena_format(x->arena, "%s_all", model.name)));
+        x->facts[result->value->id]->is_factorized_again = true;
     }
     expansion_add_call(x, full);
     return full;
 }
 
-/* Either D, or the inputs that are not. */
-static bool bind_inputs(expansion *x, copier *names, const program *differential, const call *full, bool change)
+/* Binds the matrix, or its factors, to those of the differential's inputs whose names start with this letter. */
+static bool bind_inputs(factorization_text *t, const program *differential, const call *c, char letter)
 {
     for (const program_input *input = differential->inputs; input < differential->inputs + differential->input_count;
          input++) {
-        const char *name = input->value->array->name;
-        const int k = name[0] == 'X' ? name[1] - '0' : -1;
-        const value *own = (k < 0 ? full->arguments : &full->results[k])->value;
-        if ((name[0] == 'D') == change && !add_reshape(x, full, k, own, copier_renew(names, input->value), true))
+        const array *model = input->value->array;
+        if (model->name[0] != letter)
+            continue;
+        const int k = letter == 'X' ? model->name[1] - '0' : -1;
+        const value *own = (k < 0 ? c->arguments : &c->results[k])->value;
+        if (!add_reshape(t->expansion, c, k, own, factorization_text_new(t, model), true))
             return false;
     }
     return true;
 }
 
-static void import_statements(expansion *x, copier *names, const block *b)
+/* Makes the sensitivity of `v` wait for a test. */
+static bool multiply_by(const sweep *inner, const value *passed, const value *v, sensitivity *d)
 {
-    for (int k = 0; k < b->count; k++) {
-        const statement s = copier_statement(names, &b->statements[k]);
-        *(s.kind == STATEMENT_NEST ? &s.nest->at : &s.call->at) = x->at;
-        if (s.kind == STATEMENT_NEST)
-            s.nest->name = s.nest->references[0].value->array->name;
-        else
-            s.call->name = s.call->results[0].value->array->name;
-        expansion_add_statement(x, s);
-    }
+    expansion *x = inner->expansion;
+    const value *product = sensitivity_new_value(inner, v->array, "tested");
+    nest *draft = product ? sensitivity_draft_over(inner, v) : NULL;
+    if (!draft)
+        return false;
+    const reference whole = draft->references[0];
+    const expr *body = algebra_multiply(x->arena, draft_read(x->arena, draft, passed, whole.subscripts),
+                                        sensitivity_read(inner, d, draft, whole));
+    *d = (sensitivity){.stored = product};
+    return expansion_emit(x, draft, sensitivity_reference(inner, draft, product, whole), body, 0, NULL);
 }
 
-static bool sweep_differential(const sweep *s, const call *c, int first, const value *const *changes, shares *found)
+static bool has_vectors(const call *c, int result)
 {
-    const value *matrix = c->arguments[0].value;
-    const sweep inner = sweep_of_pass(s, s->forward, first);
-    if (s->forward)
-        sweep_seed(&inner, matrix, sweep_known(s, matrix));
-    for (int k = 0; !s->forward && k < c->result_count; k++)
-        sweep_seed(&inner, changes[k], sweep_known(s, c->results[k].value));
-    for (int k = 0; k < (s->forward ? c->result_count : 1); k++) {
-        const sensitivity *d = sweep_find(&inner, s->forward ? changes[k] : matrix, NULL);
-        if (!d)
+    return c->kind != CALL_QR && result != factorization_values(c);
+}
+
+static bool sweep_forward(factorization_text *t, const sweep *s, const sweep *inner, const value *const *changes,
+                          shares *found)
+{
+    const call *c = t->call;
+    sweep_seed(inner, c->arguments[0].value, sweep_known(s, c->arguments[0].value));
+    const value *passed = NULL;
+    for (int k = 0; k < c->result_count; k++) {
+        const sensitivity *made = sweep_find(inner, changes[k], NULL);
+        if (!made)
             return false;
-        shares_add(s->expansion->arena, found, s->forward ? c->results[k].value : matrix, *d);
+        sensitivity d = *made;
+        if (has_vectors(c, k)) {
+            passed = passed ? passed : factorization_check_vectors(t, s, inner);
+            if (!passed || !multiply_by(inner, passed, c->results[k].value, &d))
+                return false;
+        }
+        shares_add(s->expansion->arena, found, c->results[k].value, d);
     }
+    return true;
+}
+
+static bool sweep_back(factorization_text *t, const sweep *s, const sweep *inner, const value *const *changes,
+                       shares *found)
+{
+    const call *c = t->call;
+    const value *matrix = c->arguments[0].value;
+    bool uses_vectors = false;
+    for (int k = 0; k < c->result_count; k++) {
+        const sensitivity adjoint = sweep_known(s, c->results[k].value);
+        uses_vectors |= has_vectors(c, k) && !sensitivity_is_zero(&adjoint);
+        sweep_seed(inner, changes[k], adjoint);
+    }
+
+    const sensitivity *made = sweep_find(inner, matrix, NULL);
+    if (!made)
+        return false;
+    sensitivity d = *made;
+    if (uses_vectors) {
+        const value *passed = factorization_check_vectors(t, s, inner);
+        if (!passed || !multiply_by(inner, passed, matrix, &d))
+            return false;
+    }
+    shares_add(s->expansion->arena, found, matrix, d);
     return true;
 }
 
@@ -182,21 +187,31 @@ bool factorization_differentiate(const sweep *s, const call *c, shares *found)
     expansion *x = s->expansion;
     if (!call_extent(c, c->batch | c->rows | c->columns | c->extra))
         return true;
-    const program *differential = differential_of(x, c);
-    importer from = {x, c, {.arena = x->arena}};
-    copier names = {x->arena, {.arena = x->arena}, .new_value = import_value, .context = &from};
-    if (!differential || !bind_inputs(x, &names, differential, with_all_vectors(x, c), false))
+    static const char *const differentials[] = {[CALL_EIGH] = EIGH, [CALL_SVD] = SVD, [CALL_QR] = QR};
+    factorization_text t = {x, c, {.arena = x->arena}};
+    const program *differential = factorization_text_parse(&t, differentials[c->kind]);
+    if (!differential || !bind_inputs(&t, differential, with_all_vectors(x, c), 'X') ||
+        !bind_inputs(&t, differential, c, 'A'))
         return false;
+    if (c->kind == CALL_QR) {
+        const value *passed = factorization_check_columns(&t);
+        if (!passed)
+            return false;
+        factorization_text_bind(&t, "passed", passed);
+    }
+
     const int first = x->made.count;
-    if (!bind_inputs(x, &names, differential, c, true))
+    if (!bind_inputs(&t, differential, c, 'D'))
         return false;
-    import_statements(x, &names, &differential->body);
+    factorization_text_add(&t, differential);
     const value **changes = ARENA_NEW(x->arena, const value *, c->result_count);
     for (int k = 0; k < c->result_count; k++) {
         const array *of = c->results[k].value->array;
         changes[k] = expansion_new_value(x, expansion_new_array(x, of, of->name));
-        if (!add_reshape(x, c, k, changes[k], copier_image(&names, differential->outputs[k]), false))
+        if (!add_reshape(x, c, k, changes[k], factorization_text_find(&t, arena_format(x->arena, "Y%d", k)), false))
             return false;
     }
-    return sweep_differential(s, c, first, changes, found);
+
+    const sweep inner = sweep_of_pass(s, s->forward, first);
+    return (s->forward ? sweep_forward : sweep_back)(&t, s, &inner, changes, found);
 }

@@ -11,6 +11,8 @@ static const value *new_value_like(void *context, const value *model)
     facts->is_varied = old->is_varied;
     facts->detached = old->detached;
     facts->is_tape = old->is_tape;
+    facts->is_factorized_again = old->is_factorized_again;
+    facts->is_sensitivity = old->is_sensitivity;
     facts->lasts_in = old->lasts_in;
     return v;
 }
@@ -66,7 +68,7 @@ int pass_carry(const sweep *s, repetition *made, const value *v, sensitivity d)
         return -1;
     const carried_value c = {
         .initial = initial, .inside = expansion_new_value(x, holder), .final = expansion_new_value(x, holder)};
-    x->facts[c.inside->id]->is_varied = true;
+    x->facts[c.inside->id]->is_varied = x->facts[c.inside->id]->is_sensitivity = true;
     *ARENA_PUSH(x->arena, made->carried, made->carried_count) = c;
     return made->carried_count - 1;
 }

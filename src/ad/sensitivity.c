@@ -52,7 +52,11 @@ const value *sensitivity_new_value(const sweep *s, const array *of, const char *
     expansion *x = s->expansion;
     const array *model = sensitivity_shape(s, of);
     const char *stem = arena_format(x->arena, "d%s_%s", of->name, role);
-    return model ? expansion_new_value(x, expansion_new_array(x, model, stem)) : NULL;
+    if (!model)
+        return NULL;
+    const value *v = expansion_new_value(x, expansion_new_array(x, model, stem));
+    x->facts[v->id]->is_sensitivity = true;
+    return v;
 }
 
 const array *sensitivity_new_holder(const sweep *s, const value *v)
@@ -180,12 +184,13 @@ static bool is_exact_number(const expr *e)
     return e->kind == EXPR_NUMBER && (double)(float)e->number == e->number;
 }
 
-/* A clipped value is past its bound just where its argument is, so the argument need not be kept. */
+/* A clipped value is past its bound just where its argument is, so the argument need not be kept. The value of a
+ * tanh does not serve, since it rounds to 1 while the slope still has all its digits. */
 static bool slope_follows_from_value(const expr *e)
 {
     if (e->kind == EXPR_MAX || e->kind == EXPR_MIN)
         return is_exact_number(e->operand[0]) || is_exact_number(e->operand[1]);
-    return e->kind == EXPR_EXP || e->kind == EXPR_TANH || e->kind == EXPR_SQRT;
+    return e->kind == EXPR_EXP || e->kind == EXPR_SQRT;
 }
 
 /* An elementwise nest has stored its body's value. */
@@ -212,9 +217,10 @@ const expr *sensitivity_chain(const sweep *s, const nest *n, const expr *const *
 {
     arena *a = s->expansion->arena;
     const tape *t = expansion_tape(s->expansion, n);
+    const bool *overflows = expansion_overflows(s->expansion, n);
     if (!s->extra)
-        return chain_rule(a, t, computed, read, weight);
-    return algebra_multiply(a, chain_rule(a, t, computed, read, expr_number(a, 1)), weight);
+        return chain_rule(a, t, computed, overflows, read, weight);
+    return algebra_multiply(a, chain_rule(a, t, computed, overflows, read, expr_number(a, 1)), weight);
 }
 
 static double box_points(const nest *n)

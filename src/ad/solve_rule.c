@@ -3,7 +3,7 @@
 #include "ad/algebra.h"
 #include "loopnest/draft.h"
 
-static reference reference_of(arena *a, const call_operand *operand)
+reference solve_reference(arena *a, const call_operand *operand)
 {
     reference r = {operand->value, ARENA_NEW(a, affine, operand->value->array->rank)};
     for (int axis = 0; axis < operand->value->array->rank; axis++)
@@ -11,13 +11,12 @@ static reference reference_of(arena *a, const call_operand *operand)
     return r;
 }
 
-/* The call's loops, as those of a nest that writes its result. */
-static nest nest_like(arena *a, const call *c)
+nest solve_as_nest(arena *a, const call *c)
 {
     nest n = {.loop_count = c->loop_count, .reference_count = 1};
     for (int l = 0; l < c->loop_count; l++)
         n.loops[l] = c->loops[l];
-    const reference left = reference_of(a, c->results);
+    const reference left = solve_reference(a, c->results);
     n.references = ARENA_COPY(a, &left, 1);
     return n;
 }
@@ -39,7 +38,7 @@ static const value *solution(expansion *x, const call *c)
 static call_operand widened(const sweep *s, const nest *draft, const value *holder, const call_operand *model)
 {
     arena *a = s->expansion->arena;
-    const reference r = sensitivity_reference(s, draft, holder, reference_of(a, model));
+    const reference r = sensitivity_reference(s, draft, holder, solve_reference(a, model));
     int *loops = ARENA_NEW(a, int, holder->array->rank);
     for (int axis = 0; axis < holder->array->rank; axis++)
         loops[axis] = __builtin_ctz(affine_loops(&r.subscripts[axis]));
@@ -140,15 +139,15 @@ bool solve_tangent(const sweep *s, const call *c, sensitivity *const *sources, i
     arena *a = s->expansion->arena;
     if (c->kind == CALL_INVERSE)
         return through_inverse(s, c, sources[0], sum);
-    const nest loops = nest_like(a, c);
+    const nest loops = solve_as_nest(a, c);
     nest *draft = sensitivity_draft(s, &loops);
     const value *b = c->arguments[1].value;
     increments residual = {0};
     if (!draft || (!sensitivity_is_zero(sources[1]) && !increments_add_whole(s, &residual, sources[1], b)))
         return false;
     if (!sensitivity_is_zero(sources[0]) &&
-        !add_product(s, &residual, draft, reference_of(a, &c->arguments[1]), minus_solution(s, c, draft), sources[0],
-                     reference_of(a, c->arguments)))
+        !add_product(s, &residual, draft, solve_reference(a, &c->arguments[1]), minus_solution(s, c, draft), sources[0],
+                     solve_reference(a, c->arguments)))
         return false;
     const sensitivity right = total_of(s, &residual, b), solved = {.stored = solve_for(s, c, draft, &right)};
     return solved.stored && increments_add_whole(s, sum, &solved, c->results[0].value);
@@ -159,7 +158,7 @@ bool solve_adjoint(const sweep *s, const call *c, sensitivity *of_result, const 
     arena *a = s->expansion->arena;
     if (c->kind == CALL_INVERSE)
         return through_inverse(s, c, of_result, sum);
-    const nest loops = nest_like(a, c);
+    const nest loops = solve_as_nest(a, c);
     nest *draft = sensitivity_draft(s, &loops);
     if (draft && !of_result->solved)
         of_result->solved = solve_for(s, c, draft, of_result);
@@ -169,6 +168,6 @@ bool solve_adjoint(const sweep *s, const call *c, sensitivity *of_result, const 
     if (v == c->arguments[1].value && !increments_add_whole(s, sum, &share, v))
         return false;
     return v != c->arguments[0].value ||
-           add_product(s, sum, draft, reference_of(a, c->arguments), minus_solution(s, c, draft), &share,
-                       reference_of(a, &c->arguments[1]));
+           add_product(s, sum, draft, solve_reference(a, c->arguments), minus_solution(s, c, draft), &share,
+                       solve_reference(a, &c->arguments[1]));
 }

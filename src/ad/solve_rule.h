@@ -10,4 +10,8 @@ bool solve_tangent(const sweep *s, const call *c, sensitivity *const *sources, i
 /* As adjoint_of_nest. */
 bool solve_adjoint(const sweep *s, const call *c, sensitivity *of_result, const value *v, increments *sum);
 
+/* The call's loops, as those of a nest that writes its result; and an operand as a reference of that. */
+nest solve_as_nest(arena *a, const call *c);
+reference solve_reference(arena *a, const call_operand *operand);
+
 #endif

@@ -3,6 +3,7 @@
  * only where no such difference can arise. */
 #include "ad/ties.h"
 
+#include "ad/algebra.h"
 #include "ad/products.h"
 #include "loopnest/draft.h"
 
@@ -46,12 +47,20 @@ static const expr *candidate(arena *a, const ties *t, const nest *n, nest *draft
     return t->candidates ? draft_read(a, draft, t->candidates, draft_lone_subscripts(a, all_loops(n))) : n->body;
 }
 
+/* The losers are masked. If the extreme is NaN, none has lost and none is tied, so each gets a share of 0 / 0. */
+static const expr *is_tied(arena *a, const nest *n, const expr *own, const expr *extreme)
+{
+    const expr *loses = expr_binary(a, n->reduce == REDUCE_MAX ? EXPR_LESS : EXPR_GREATER, own, extreme);
+    return algebra_when(a, algebra_selection(a, EXPR_EQUAL, loses, expr_number(a, 0)),
+                        expr_binary(a, EXPR_EQUAL, own, extreme));
+}
+
 const expr *ties_at_point(arena *a, const ties *t, const nest *n, nest *draft)
 {
     const expr *own = candidate(a, t, n, draft);
     if (n->reduce == REDUCE_PRODUCT)
         return products_without_point(a, t, n, draft, own);
-    return expr_binary(a, EXPR_EQUAL, own, draft_read(a, draft, t->extreme, n->references[0].subscripts));
+    return is_tied(a, n, own, draft_read(a, draft, t->extreme, n->references[0].subscripts));
 }
 
 const expr *ties_at_base(arena *a, const ties *t, const nest *n, nest *draft)
@@ -60,7 +69,7 @@ const expr *ties_at_base(arena *a, const ties *t, const nest *n, nest *draft)
         return products_without_base(a, t, draft);
     affine *subscripts = draft->references[0].subscripts;
     const expr *own = draft_read(a, draft, n->base, subscripts);
-    return expr_binary(a, EXPR_EQUAL, own, draft_read(a, draft, t->extreme, subscripts));
+    return is_tied(a, n, own, draft_read(a, draft, t->extreme, subscripts));
 }
 
 const expr *ties_divisor(arena *a, const ties *t, const nest *n, nest *draft)
@@ -108,6 +117,7 @@ static bool reduce_again_in_f64(expansion *x, const nest *n, ties *t)
     return again;
 }
 
+/* A count needs only the comparison, and not the mask around it. */
 static bool count_ties(expansion *x, const nest *n, ties *t)
 {
     const array *counts = helper_array(x, n, n->references[0].value->array, "ties");
@@ -115,13 +125,13 @@ static bool count_ties(expansion *x, const nest *n, ties *t)
     if (n->base && n->accumulates) {
         start = expansion_new_value(x, counts);
         nest *whole = draft_over_array(x->arena, start);
-        const expr *tied = ties_at_base(x->arena, t, n, whole);
+        const expr *tied = ties_at_base(x->arena, t, n, whole)->operand[1];
         if (!expansion_emit(x, whole, whole->references[0], tied, 0, NULL))
             return false;
     }
     t->count = expansion_new_value(x, counts);
     nest *draft = draft_of_nest(x->arena, n);
-    const expr *tied = ties_at_point(x->arena, t, n, draft);
+    const expr *tied = ties_at_point(x->arena, t, n, draft)->operand[1];
     return expansion_emit(x, draft, (reference){t->count, n->references[0].subscripts}, tied, all_loops(n), start);
 }
 

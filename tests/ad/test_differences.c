@@ -195,7 +195,7 @@ Test(differences, of_derivatives)
         "f = x[i]^4 * sin(w[i]); g = grad(f, x); h = g[i]^2; y = grad(h, x)",
         "array x[4] pad 0; t[i] = x[i+j-1] * w[j]; f = t[i]^3; y = grad(f, x)",
         "m[i] max= x[i,j] * w[j]; f = m[i]^3; y = grad(f, w)", "t[i] = exp(x[i]); y = vjp(t, x, w)",
-        "t[i] = x[i]; f = t[i]^2 * w[i]; g = grad(f, t); t[i] -= 0.1 * g[i]; y = t[i]^3",
+        "through t; t[i] = x[i]; f = t[i]^2 * w[i]; g = grad(f, t); t[i] -= 0.1 * g[i]; y = t[i]^3",
         "t[i] = sin(x[i] * w[j]); u[i] = x[i]^2; y = jvp(t, x, u)",
         "t[i] = tanh(x[i]) * x[j] * w[j]; y = jacobian(t, x)", "f = x[i]^3 * exp(w[i] * x[j]); y = hvp(f, x, w)",
         "f = x[i]^4 * w[i]^2; y = hessian(f, x, w)", "f = x[i]^5 * w[j]; H = hessian(f, x); y = jacobian(H, x)", NULL});

@@ -43,8 +43,9 @@ Test(expand, seeds_of_ones_copies_and_dead_nests_are_gone)
     expect_nests("t[i] = A[i,j] * x[j] + b[i]; f = t[i]; g = grad(f, x)", "g[j] = A[i,j]");
     expect_nests("f = 0.5 * (x[i] - m[i])^2; g = grad(f, x)", "g[i] = x[i] - m[i]");
     expect_nests("t[i] = 2 * x[i]; y[i] = t[i] + b[i]; g = vjp(y, x, u)", "g[i] = 2 * u[i]");
-    expect_nests("h[i] = tanh(z[i]); g = vjp(h, z, u)", "h[i] = tanh(z[i]); g[i] = u[i] * (1 - h[i]^2)");
-    expect_nests("h[i] = max(z[i] + b, 0); g = vjp(h, z, u)", "h[i] = max(z[i] + b, 0); g[i] = u[i] * (h[i] > 0)");
+    expect_nests("h[i] = exp(z[i]); g = vjp(h, z, u)", "h[i] = exp(z[i]); g[i] = u[i] * h[i]");
+    expect_nests("h[i] = max(z[i] + b, 0); g = vjp(h, z, u)",
+                 "h[i] = max(z[i] + b, 0); g[i] = when((h[i] != 0), u[i])");
     expect_nests("unused = x[i]; y = 1; output y", "y = 1");
 }
 
@@ -61,8 +62,9 @@ Test(expand, each_term_of_a_tangent_is_a_contraction)
 
 Test(expand, a_jacobian_keeps_its_identity_as_a_factor_whatever_its_size)
 {
-    expect_nests("size i = 1000000000; y[i] = log(x[i]); J = jacobian(y, x)",
-                 "J[i,p1] = 1 / x[i] * (value(i) == value(p1))");
+    expect_nests("size i = 1000000000; y[i] = log(x[i]); J = jacobian(y, x)", "J[i,i] = 1 / x[i]");
+    expect_nests("size i = 1000000000; y[i] = x[i]^2; J = jacobian(y, x)",
+                 "J[i,p1] = 2 * x[i] * (value(i) == value(p1))");
     expect_nests("size j = 1000000000; t[j] = x[j]^2; y[i] = A[i,j] * t[j]; J = jacobian(y, x)",
                  "dt[p1,j] = A[i,j] * (value(i) == value(p1)); J[p1,j] = 2 * x[j] * dt[p1,j]");
 }

@@ -186,7 +186,8 @@ Test(loops, give_known_results)
         {"size t = 3; s[t] = value(t + 1); y = 1; for t { y = y * s[t] }; g = grad(y, s); output g", "g = 6 3 2"},
         {"size t = 3; x = 2; h[0,t] = 0; y = x; for t { y = y * x; h[0,t] = y }; g = jacobian(h, x); output g",
          "g = 4 12 32"},
-        {"r = 0.25; x = 8; detach x; repeat 2 { f = x^2; g = grad(f, x); x -= r * g }; d = grad(x, r); output d",
+        {"through x; r = 0.25; x = 8; detach x; repeat 2 { f = x^2; g = grad(f, x); x -= r * g }; d = grad(x, r); "
+         "output d",
          "d = -16"},
         {"y = 1; up: repeat 3 { y = 2 * y }; s = 0; reverse up for t restore y { s = 10 * s + y; n[t] = s }; output n",
          "n = 421 42 4"},
