@@ -5,6 +5,7 @@
 #include "ad/optimize.h"
 #include "api/call.h"
 #include "exec/c_compare.h"
+#include "exec/c_predefined.h"
 #include "exec/c_rewrite.h"
 #include "tune/calibration.h"
 #include "tune/record.h"
@@ -28,6 +29,12 @@ static bool check_request(const hbltile_options *o, const char *source, size_t l
     return true;
 }
 
+static bool ask_compiler(arena *a, c_predefined *found)
+{
+    machine m;
+    return calibration_machine(a, &m, &(hbltile_diag){0}) && c_predefined_find(a, &m, found);
+}
+
 bool c_program_read(hbltile_program *p, const char *source, size_t length, const hbltile_options *o,
                     const bindings *given, hbltile_diag *diag)
 {
@@ -40,7 +47,8 @@ bool c_program_read(hbltile_program *p, const char *source, size_t length, const
                            o->c.function,
                            o->c.argument_count,
                            o->c.arguments,
-                           plan_compiles_always(o->compile)};
+                           plan_compiles_always(o->compile),
+                           ask_compiler};
     if (o->c.of) {
         p->written = c_file_adjoint(a, &input, given, o->c.of, o->c.wrt, diag);
         return p->written;
@@ -176,12 +184,11 @@ static bool write_comparison(arena *a, const hbltile_program *p, const hbltile_o
     double flops = 0;
     json_t *regions = c_program_add_regions(p, root);
     for (int r = 0; r < p->c->region_count; r++) {
-        if (!found[r].agrees)
-            return DIAG_FAIL(
-                diag, HBLTILE_MISMATCH, p->c->regions[r].at,
-                "on seeded numbers, the tuned loops and the original differ in '%s' by %.2g of its largest "
-                "element; either the loops magnify rounding that much, or this is a fault of hbltile",
-                found[r].worst->name, found[r].error);
+        if (found[r].differing)
+            return DIAG_FAIL(diag, HBLTILE_MISMATCH, p->c->regions[r].at,
+                             "on seeded numbers %s, the tuned loops and the original differ in '%s' by %.2g of its "
+                             "largest element, which rounding does not explain; do not use what `emit` makes of them",
+                             found[r].inputs, found[r].differing->name, found[r].error);
         add_times(json_array_get(regions, (size_t)r), found[r].original_seconds, found[r].tuned_seconds,
                   found[r].error);
         all.original_seconds += found[r].original_seconds;

@@ -7,9 +7,10 @@
 
 typedef struct {
     double original_seconds, tuned_seconds; /* the best of the runs */
-    double error;                           /* the largest difference, as a share of its array's largest magnitude */
-    const c_operand *worst;                 /* that has it, or NULL */
-    bool agrees;                            /* rounding can explain every difference */
+    double error; /* the largest difference on the timed numbers, as a share of its array's largest magnitude */
+    /* NULL, or a result whose difference rounding does not explain. `error` is then that one. */
+    const c_operand *differing;
+    const char *inputs; /* on which it differs: "near zero" */
 } c_comparison;
 
 /* One comparison for each region. `routines` is their C. Both sides are compiled at -O3, and run in turns. */

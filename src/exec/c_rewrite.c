@@ -87,6 +87,7 @@ const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routin
         &out,
         "%.*s/* hbltile has tuned this file's loops. Build it with -O2 -march=native -fopenmp, and link -lm. */\n%s",
         done, file->source, renamed(a, file->prelude, number));
+    text_add(&out, "%s", renamed(a, file->macro_prelude, number));
     for (const c_routine *r = file->routines; r < file->routines + file->routine_count; r++)
         text_add(&out, "static __attribute__((unused)) int %s(%s);\n", renamed(a, r->name, number),
                  emit_parameters(a, r->program, false));
@@ -94,7 +95,8 @@ const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routin
     for (const c_edit *edit = file->edits; edit < file->edits + file->edit_count; done = edit++->end)
         text_add(&out, "%.*s%s%.*s%s", edit->begin - done, file->source + done, renamed(a, edit->before, number),
                  edit->end - edit->begin, file->source + edit->begin, edit->after);
-    text_add(&out, "%s\n\n/* From here on, all is written by hbltile. */\n", file->source + done);
+    text_add(&out, "%s\n\n/* From here on, all is written by hbltile. */\n%s", file->source + done,
+             renamed(a, file->macro_postlude, number));
     add_shielded(&out, &file->tree, renamed(a, routines, number));
     return text_string(&out);
 }

@@ -17,5 +17,5 @@ foreach name : ['runtime_math', 'runtime_matrix', 'runtime_revolve', 'runtime_sy
 endforeach
 core_dependencies += dependency('lapacke').partial_dependency(compile_args: true)
 core_sources += files('kernel_c_domain.c', 'kernel_c_extreme.c')
-core_sources += files('c_compare.c', 'c_rewrite.c', 'c_routine.c')
+core_sources += files('c_compare.c', 'c_predefined.c', 'c_rewrite.c', 'c_routine.c')
 subdir('sparse')

@@ -1,5 +1,7 @@
 #include "loopnest/c/edits.h"
 
+#include "loopnest/c/macro_guard.h"
+
 #include <string.h>
 
 static bool starts_with(const char *text, const char *start)
@@ -135,6 +137,8 @@ static const char *find_bytes(const found_scop *found, const c_span *span, const
         return "they are inside a loop that threads may share";
     if (!directives_in(source, edit->begin, edit->end).is_balanced)
         return "they begin and end under different `#if`s";
+    if (s->function->has_deep_macros)
+        return "their macros are nested too deeply to check";
     if (directives_in(source, s->function->begin, s->function->body->end).has_parallel_block)
         return "the function has OpenACC directives, or OpenMP ones other than `parallel for` and `simd`";
     return NULL;
@@ -154,11 +158,18 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
     const int indent = indent_at(plan->source, first->begin);
     text before = {.arena = s->arena, .depth = (indent + 3) / 4};
     const c_printer p = {.scop = s, .out = &before};
-    text_add(&before, "{ " C_TUNED_MARK " With other sizes, or arrays that overlap, the loops run as written. */\n");
-    text_open(&before, "if (%s)", c_guard(&p, span, &plan->tree, edit.begin, edit.end));
+    text_add(&before,
+             "{ " C_TUNED_MARK " With other sizes or macros, or arrays that overlap, the loops run as written. */\n");
+    const char *condition = c_macro_guard_condition(s->arena, s->function);
+    if (condition)
+        text_add(&before, "#if %s\n", condition);
+    text_open(&before, "if (%s)", c_guard(&p, span));
     c_write_span(&p, span, plan);
     before.depth--;
-    text_line(&before, "} else {");
+    text_line(&before, "} else");
+    if (condition)
+        text_add(&before, "#endif\n");
+    text_line(&before, "{");
     text_add(&before, "%*s", edit.begin == first->begin ? indent : 0, "");
     edit.before = text_string(&before);
     edit.after = arena_format(s->arena, "\n%*s}}", indent, "");

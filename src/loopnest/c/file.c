@@ -4,6 +4,7 @@
 #include "loopnest/c/edits.h"
 #include "loopnest/c/footprint.h"
 #include "loopnest/c/harness.h"
+#include "loopnest/c/macro_guard.h"
 #include "loopnest/c/rows.h"
 
 #include <stdlib.h>
@@ -91,6 +92,17 @@ static bool add_region(const found_scop *found, const c_input *input, const bind
     return added;
 }
 
+static void add_macro_guards(arena *a, c_file_plan *plan)
+{
+    text start = {.arena = a}, end = start;
+    for (const c_function *f = plan->tree.functions; f < plan->tree.functions + plan->tree.function_count; f++) {
+        text_add(&start, "%s", c_macro_guard_start(a, f));
+        text_add(&end, "%s", c_macro_guard_end(a, f));
+    }
+    plan->macro_prelude = text_string(&start);
+    plan->macro_postlude = text_string(&end);
+}
+
 static int compare_places(const void *left, const void *right)
 {
     const hbltile_diag *l = left, *r = right;
@@ -109,6 +121,7 @@ bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_p
                  "the loops around this stay as written, and get no bound: %s", note->message);
     for (int k = 0; read && k < list.count; k++)
         read = add_region(&list.scops[k], input, given, plan, diag);
+    add_macro_guards(a, plan);
     if (plan->note_count)
         qsort(plan->notes, (size_t)plan->note_count, sizeof *plan->notes, compare_places);
     read = c_scops_are_sound(&list, diag) && read;

@@ -66,7 +66,8 @@ typedef struct {
     c_tree tree;
     const char *source;
     size_t length;
-    const char *prelude; /* what the edits need, besides the routines */
+    const char *prelude;                        /* what the edits need, besides the routines */
+    const char *macro_prelude, *macro_postlude; /* the tests of the macros, before and after the file's own text */
     int nest_count, region_count, routine_count, edit_count, note_count;
     c_nest *nests;
     c_region *regions;

@@ -1,11 +1,14 @@
 #include "loopnest/c/guard.h"
 
 #include "base/integer.h"
+#include "loopnest/c/macro_guard.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 const char c_guard_helper[] =
+    "#define HBL_QUOTED(...) #__VA_ARGS__\n"
+    "#define HBL_EXPANDED(...) HBL_QUOTED(__VA_ARGS__)\n"
     "static __inline__ __attribute__((unused)) int hbl_apart(__UINTPTR_TYPE__ hbl_a, __UINTPTR_TYPE__ hbl_a_bytes,\n"
     "                                                        __UINTPTR_TYPE__ hbl_b, __UINTPTR_TYPE__ hbl_b_bytes)\n"
     "{\n"
@@ -153,16 +156,7 @@ static void require_enumerators(guard *g, const c_node *n)
         require_enumerators(g, n->children[k]);
 }
 
-static void require_constants(guard *g, const c_span *span, const c_tree *tree, int begin, int end)
-{
-    for (const c_constant *c = tree->constants; c != tree->constants + tree->constant_count; c++)
-        if (c->used_at >= begin && c->used_at < end && c->defined_at < begin)
-            require(g, arena_format(g->out.arena, "(%s) == (%s)", c->name, c->definition));
-    for (int k = span->first_item; k < span->end_item; k++)
-        require_enumerators(g, g->printer->scop->items[k].written);
-}
-
-const char *c_guard(const c_printer *p, const c_span *span, const c_tree *tree, int begin, int end)
+const char *c_guard(const c_printer *p, const c_span *span)
 {
     const scop *s = p->scop;
     guard g = {p, {.arena = s->arena}};
@@ -173,13 +167,16 @@ const char *c_guard(const c_printer *p, const c_span *span, const c_tree *tree, 
             (c_items_mention(s, span->first_item, span->end_item, v) || is_tested(s, v)))
             *ARENA_PUSH(s->arena, used, count) = v;
 
+    require(&g, c_macro_guard_call(s->arena, s->function));
+
     /* These are the whole scop's, since what any of its loops reach is taken to exist. */
     require_assumptions(&g);
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
         if (v->role == C_SIZE && !v->is_inner && c_items_mention(s, 0, s->item_count, v))
             require(&g, arena_format(s->arena, "%s == %" PRId64, c_print_variable(p, v), v->size));
 
-    require_constants(&g, span, tree, begin, end);
+    for (int k = 0; k < s->item_count; k++)
+        require_enumerators(&g, s->items[k].written);
     bool has_rows = false;
     for (int k = 0; k < count; k++) {
         has_rows |= used[k]->symbol->type.has_row_pointers;
@@ -197,5 +194,5 @@ const char *c_guard(const c_printer *p, const c_span *span, const c_tree *tree, 
                 require(&g,
                         arena_format(s->arena, "hbl_apart(%s, %s)", memory_of(p, used[other]), memory_of(p, used[k])));
     }
-    return g.out.length ? strstr(text_string(&g.out), "&& ") + strlen("&& ") : "1";
+    return strstr(text_string(&g.out), "&& ") + strlen("&& ");
 }

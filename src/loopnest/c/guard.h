@@ -5,12 +5,12 @@
 #include "loopnest/c/pieces.h"
 #include "loopnest/c/print.h"
 
-/* The C of the function that tells whether two ranges of bytes are apart, which c_guard calls. */
+/* The C that guards need, at the start of the file. */
 extern const char c_guard_helper[];
 
-/* Whether all is as the span was planned for: its assumptions, the sizes, the types, the macros that are used from
- * `begin` to `end`, and arrays that do not overlap. */
-const char *c_guard(const c_printer *p, const c_span *span, const c_tree *tree, int begin, int end);
+/* Whether all is as the span was planned for: its assumptions, the sizes, the types, the macros, and
+ * arrays that do not overlap. */
+const char *c_guard(const c_printer *p, const c_span *span);
 
 /* The address of the first element that the loops reach. */
 const char *c_first_element(const c_printer *p, const c_variable *v);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 libclang_functions libclang;
+CXIndex libclang_index;
 
 static char load_failure[400];
 
@@ -28,6 +29,13 @@ static void load(void)
     }
 #define LOAD(name) load_function(library, "clang_" #name, &libclang.name);
     LIBCLANG_FUNCTIONS(LOAD)
+    if (*load_failure)
+        return;
+
+    /* Each new index takes over SIGSEGV and five more signals, to recover from crashes. So there is one, and it gives
+     * them back at once. The environment variable that would prevent this is not ours to set. */
+    libclang_index = libclang.createIndex(0, 0);
+    libclang.toggleCrashRecovery(0);
 }
 
 bool libclang_load(hbltile_diag *diag)
@@ -35,6 +43,14 @@ bool libclang_load(hbltile_diag *diag)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
     return !*load_failure || DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "reading C needs libclang: %s", load_failure);
+}
+
+bool libclang_is_undefined(const c_unit *u, const char *name)
+{
+    for (int k = 0; k < u->argument_count; k++)
+        if (strncmp(u->arguments[k], "-U", 2) == 0 && strcmp(u->arguments[k] + 2, name) == 0)
+            return true;
+    return false;
 }
 
 const char *libclang_text(arena *a, CXString string)

@@ -8,17 +8,18 @@
 
 /* clang-format off */
 #define LIBCLANG_FUNCTIONS(X) \
-    X(createIndex) X(disposeIndex) X(parseTranslationUnit2) X(disposeTranslationUnit) X(getTranslationUnitCursor) \
+    X(createIndex) X(parseTranslationUnit2) X(disposeTranslationUnit) X(getTranslationUnitCursor) \
     X(getCString) X(disposeString) X(visitChildren) X(getFile) X(getFileName) X(File_isEqual) \
     X(getNumDiagnostics) X(getDiagnostic) X(disposeDiagnostic) X(getDiagnosticSeverity) X(getDiagnosticLocation) \
     X(getDiagnosticSpelling) \
     X(getCursorLocation) X(getCursorExtent) X(getRangeStart) X(getRangeEnd) X(getRange) X(getExpansionLocation) \
     X(getLocationForOffset) X(Location_isInSystemHeader) X(getSkippedRanges) X(disposeSourceRangeList) \
-    X(tokenize) X(disposeTokens) X(getTokenKind) X(getTokenSpelling) X(getTokenLocation) \
+    X(tokenize) X(disposeTokens) X(getTokenKind) X(getTokenSpelling) X(getTokenExtent) \
+    X(getFileContents) X(getIncludedFile) X(getCursorSemanticParent) X(toggleCrashRecovery) \
     X(getCursorSpelling) X(getCursorReferenced) X(getCanonicalCursor) X(getCursorDefinition) X(isCursorDefinition) \
     X(equalCursors) X(Cursor_isNull) X(isExpression) X(Cursor_getNumArguments) X(Cursor_getArgument) \
     X(Cursor_hasVarDeclGlobalStorage) X(Cursor_getVarDeclInitializer) X(Cursor_isBitField) \
-    X(Cursor_isMacroFunctionLike) X(getCursorPrettyPrinted) \
+    X(getCursorPrettyPrinted) \
     X(getCursorType) X(getCanonicalType) X(getPointeeType) X(getArrayElementType) X(getArraySize) X(Type_getSizeOf) \
     X(isVolatileQualifiedType) X(isRestrictQualifiedType) X(getEnumDeclIntegerType) X(getTypeDeclaration) \
     X(Cursor_Evaluate) X(EvalResult_getKind) X(EvalResult_getAsLongLong) X(EvalResult_getAsDouble) \
@@ -32,6 +33,7 @@ typedef struct {
 
 /* Filled in by libclang_load. */
 extern libclang_functions libclang;
+extern CXIndex libclang_index;
 
 bool libclang_load(hbltile_diag *diag);
 
@@ -41,6 +43,8 @@ typedef struct {
     CXTranslationUnit unit;
     CXFile file;
     const char *source;
+    int argument_count;
+    const char *const *arguments;
 } c_unit;
 
 typedef struct {
@@ -55,6 +59,8 @@ cursor_list libclang_children(arena *a, CXCursor parent);
 int libclang_offset(const c_unit *u, CXSourceLocation location, position *at);
 int libclang_begin(const c_unit *u, CXCursor cursor, position *at);
 int libclang_end(const c_unit *u, CXCursor cursor);
+/* Whether the unit's arguments take away this predefined macro. */
+bool libclang_is_undefined(const c_unit *u, const char *name);
 /* The value of a constant expression or of a variable's constant initializer. `integer` may be NULL. */
 bool libclang_value(CXCursor cursor, double *real, int64_t *integer);
 
@@ -62,10 +68,5 @@ bool libclang_value(CXCursor cursor, double *real, int64_t *integer);
  * prints it: its interface does not tell an operator, so that is read from text in which no macro hides it. */
 bool libclang_convert(const c_unit *written, CXCursor function, const c_unit *expanded, CXCursor copy, c_function *f,
                       hbltile_diag *diag);
-
-/* Pairs the pragmas that are not skipped. */
-bool libclang_scops(const c_unit *u, size_t length, c_scop **scops, int *count, hbltile_diag *diag);
-/* Fills in the tree's constants, macros and globals, from the unit's top-level cursors. */
-void libclang_names(const c_unit *u, const cursor_list *top, c_tree *tree);
 
 #endif

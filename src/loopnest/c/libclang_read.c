@@ -1,33 +1,42 @@
 /* Parses the file, and chooses its functions. */
 #include "base/text.h"
 #include "loopnest/c/inline.h"
-#include "loopnest/c/libclang.h"
+#include "loopnest/c/libclang_macros.h"
+#include "loopnest/c/libclang_reliance.h"
 
 #include <fnmatch.h>
 #include <string.h>
 
-enum { MAX_CALLEE_BYTES = 2000 };
+enum { MAX_CALLEE_BYTES = 2000, MAX_PARSES = 8 };
 
 typedef struct {
     arena *arena;
     const c_input *input;
-    CXIndex index;
+    c_disguise disguise;
     c_unit unit;
     cursor_list top;
+    file_list files;
+    cursor_list *callees; /* of the function at hand, as far as they are read */
     hbltile_diag *diag;
 } reader;
 
 static bool parse(const reader *r, const char *source, size_t length, c_unit *u)
 {
     const c_input *in = r->input;
-    static const char *const own[] = {"-x", "c", "-w", "-ferror-limit=0"};
-    enum { OWN = sizeof own / sizeof *own };
-    const char **arguments = ARENA_NEW(r->arena, const char *, OWN + in->argument_count);
-    for (int k = 0; k < OWN + in->argument_count; k++)
-        arguments[k] = k < OWN ? own[k] : in->arguments[k - OWN];
+    /* From version 15 on, Clang makes errors of what old C relies on, such as an undeclared function. */
+    static const char *const own[] = {"-xc", "-w", "-Wno-everything", "-ferror-limit=0"};
+    const char **arguments = NULL;
+    int count = 0;
+    for (size_t k = 0; k < sizeof own / sizeof *own; k++)
+        *ARENA_PUSH(r->arena, arguments, count) = own[k];
+    for (int k = 0; k < r->disguise.count; k++)
+        *ARENA_PUSH(r->arena, arguments, count) = r->disguise.arguments[k];
+    for (int k = 0; k < in->argument_count; k++)
+        *ARENA_PUSH(r->arena, arguments, count) = in->arguments[k];
+
     struct CXUnsavedFile file = {in->path, source, length};
-    *u = (c_unit){.arena = r->arena, .source = source};
-    if (libclang.parseTranslationUnit2(r->index, in->path, arguments, OWN + in->argument_count, &file, 1,
+    *u = (c_unit){.arena = r->arena, .source = source, .argument_count = count, .arguments = arguments};
+    if (libclang.parseTranslationUnit2(libclang_index, in->path, arguments, count, &file, 1,
                                        CXTranslationUnit_DetailedPreprocessingRecord, &u->unit) != CXError_Success)
         return DIAG_FAIL(r->diag, HBLTILE_INVALID, NOWHERE, "libclang cannot parse it; check the -I and -D options");
     u->file = libclang.getFile(u->unit, in->path);
@@ -157,7 +166,10 @@ static const c_function *read_callee(void *context, const char *name)
             strlen(libclang_text(r.arena, libclang.getCursorPrettyPrinted(*cursor, NULL))) <= MAX_CALLEE_BYTES;
         const char *before =
             arena_format(r.arena, "%s\n\n#define %s hbl_callee\n", is_small ? r.input->source : "", name);
-        return is_small && convert_function(&r, *cursor, before, f) ? f : NULL;
+        if (!is_small || !convert_function(&r, *cursor, before, f))
+            return NULL;
+        *ARENA_PUSH(r.arena, r.callees->items, r.callees->count) = *cursor;
+        return f;
     }
     return NULL;
 }
@@ -172,7 +184,9 @@ static bool read_function(const reader *r, CXCursor function, c_function *f)
                          f->name);
     if (!convert_function(r, function, arena_format(r->arena, "%.*s", begin, source), f))
         return false;
+    *r->callees = (cursor_list){0};
     c_inline_calls(r->arena, f, read_callee, (void *)r);
+    libclang_reliance(&r->unit, &r->top, r->files, (c_reading){function, *r->callees}, f);
     add_hints(r, function, f);
     return true;
 }
@@ -204,7 +218,7 @@ static bool read_functions(const reader *r, c_tree *tree)
 {
     c_scop *scops = NULL;
     int scop_count = 0, scops_placed = 0, candidates = 0;
-    if (!libclang_scops(&r->unit, r->input->length, &scops, &scop_count, r->diag))
+    if (!libclang_scops(&r->unit, r->files.items->tokens, &scops, &scop_count, r->diag))
         return false;
     text names = {.arena = r->arena};
     const CXCursor *candidate = NULL;
@@ -234,20 +248,42 @@ static bool read_functions(const reader *r, c_tree *tree)
     return read_function(r, *candidate, only);
 }
 
+static bool parse_file(reader *r)
+{
+    libclang.disposeTranslationUnit(r->unit.unit);
+    if (!parse(r, r->input->source, r->input->length, &r->unit))
+        return false;
+    r->top = libclang_children(r->arena, libclang.getTranslationUnitCursor(r->unit.unit));
+    r->files = libclang_user_files(&r->unit, &r->top);
+    return true;
+}
+
+/* A branch that the user's compiler takes may include a header that asks about more of its macros. It may also be in a
+ * dialect that libclang cannot read. Then libclang's own branches will do, since the replacement checks the macros. */
+static bool parse_as_compiler(reader *r)
+{
+    bool parsed = parse_file(r);
+    for (int k = 1; parsed && k < MAX_PARSES && libclang_disguise(&r->unit, &r->top, r->files, r->input, &r->disguise);
+         k++)
+        parsed = parse_file(r);
+    if (parsed && check_errors(r))
+        return true;
+    if (!r->disguise.count)
+        return false;
+
+    r->disguise.count = 0;
+    return parse_file(r) && check_errors(r);
+}
+
 bool c_tree_read(arena *a, const c_input *input, c_tree *tree, hbltile_diag *diag)
 {
     *tree = (c_tree){0};
     if (!libclang_load(diag))
         return false;
-    reader r = {.arena = a, .input = input, .index = libclang.createIndex(0, 0), .diag = diag};
-    bool read = parse(&r, input->source, input->length, &r.unit);
-    if (read) {
-        r.top = libclang_children(a, libclang.getTranslationUnitCursor(r.unit.unit));
-        read = check_errors(&r) && read_functions(&r, tree);
-        if (read)
-            libclang_names(&r.unit, &r.top, tree);
-        libclang.disposeTranslationUnit(r.unit.unit);
-    }
-    libclang.disposeIndex(r.index);
+    reader r = {.arena = a, .input = input, .callees = &(cursor_list){0}, .diag = diag};
+    const bool read = parse_as_compiler(&r) && read_functions(&r, tree);
+    if (read)
+        libclang_names(&r.unit, &r.top, tree);
+    libclang.disposeTranslationUnit(r.unit.unit);
     return read;
 }

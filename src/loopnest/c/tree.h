@@ -81,6 +81,16 @@ typedef struct {
     position at;
 } c_scop;
 
+/* What a name was to the preprocessor, where a function's meaning depends on that. */
+typedef struct {
+    const char *name;
+    bool at_end; /* of the file; else at its start */
+    bool is_defined;
+    const char *parameters, *body; /* NULL without parentheses; NULL if it cannot be compared */
+    bool chooses_code;             /* an `#if` tests it, and it is already so in the function */
+    bool is_tested_number;         /* an `#if` takes its value, and the body is all digits */
+} c_macro_state;
+
 typedef struct {
     const char *name;
     const c_node *body;
@@ -90,13 +100,17 @@ typedef struct {
     c_symbol **symbols;    /* the parameters come first */
     const c_symbol *spare; /* an index that the function does not use */
     c_scop *scops;
+    int macro_state_count;
+    c_macro_state *macro_states;
+    bool has_deep_macros; /* so that those are not all */
 } c_function;
 
-/* A macro that stands for a number, and a place that relies on it, perhaps through other macros. */
+/* The macros that the user's compiler starts with. */
 typedef struct {
-    const char *name, *definition;
-    int used_at, defined_at; /* the latter is -1 outside the file itself */
-} c_constant;
+    int count;
+    const char **definitions;  /* each as it follows `#define` */
+    const char *header_folder; /* of the compiler's own headers, such as omp.h */
+} c_predefined;
 
 typedef struct {
     const char *path, *source;
@@ -105,12 +119,12 @@ typedef struct {
     int argument_count;
     const char *const *arguments; /* for the preprocessor */
     bool replaces_all;            /* even loops that have too little work to gain by it */
+    bool (*ask_compiler)(arena *a, c_predefined *found);
 } c_input;
 
 typedef struct {
-    int function_count, constant_count, macro_count, global_count;
+    int function_count, macro_count, global_count;
     c_function *functions;
-    c_constant *constants;
     const char **macros, **globals; /* the names that the file and its own headers define */
 } c_tree;
 
