@@ -14,6 +14,7 @@
 #include "api/sparse.h"
 #include "base/integer.h"
 #include "exec/buffer.h"
+#include "loopnest/table.h"
 #include "loopnest/timeline.h"
 
 #include <math.h>
@@ -53,22 +54,30 @@ bool array_check_runnable(const array *a, hbltile_diag *diag)
                      a->name, dtype_name(a->type));
 }
 
-static bool has_later_value(const program *p, const value *input)
+/* The arrays that have more than one value. */
+static table assigned_arrays(arena *a, const program *p)
 {
-    for (int v = 0; v < p->value_count; v++)
-        if (p->values[v] != input && p->values[v]->array == input->array)
-            return true;
-    return false;
+    table seen = {.arena = a}, assigned = {.arena = a};
+    for (int v = 0; v < p->value_count; v++) {
+        const array *of = p->values[v]->array;
+        void **earlier = table_slot(&seen, &of, sizeof of);
+        if (*earlier)
+            *table_slot(&assigned, &of, sizeof of) = p->values[v];
+        *earlier = p->values[v];
+    }
+    return assigned;
 }
 
-static void describe_arrays(hbltile_program *p, int index_base)
+static void describe_arrays(arena *scratch, hbltile_program *p, int index_base)
 {
     const program *written = p->written;
+    const table assigned = assigned_arrays(scratch, written);
     p->inputs = ARENA_NEW(&p->arena, described_array, written->input_count);
     for (int i = 0; i < written->input_count; i++) {
-        p->inputs[i] = array_described(written->inputs[i].value->array);
+        const array *of = written->inputs[i].value->array;
+        p->inputs[i] = array_described(of);
         p->inputs[i].public.optional = written->inputs[i].optional;
-        p->inputs[i].public.assigned = has_later_value(written, written->inputs[i].value);
+        p->inputs[i].public.assigned = table_find(&assigned, &of, sizeof of) != NULL;
     }
     p->outputs = ARENA_NEW(&p->arena, described_array, written->output_count);
     for (int o = 0; o < written->output_count; o++) {
@@ -127,7 +136,7 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
     p->expanded = p->expanded ? storage_choose(&p->arena, claims_guard(&p->arena, p->expanded), diag) : NULL;
     if (!p->expanded)
         return false;
-    describe_arrays(p, !job->options->index_base.from_zero);
+    describe_arrays(scratch, p, !job->options->index_base.from_zero);
     given.middle_pass = true;
     p->analysed = !is_c && (has_for(scratch, p->written) || memmem(job->source, job->length, "!=", 2))
                       ? loopnest_parse(&p->arena, job->source, job->length, &given, diag)

@@ -18,6 +18,12 @@ typedef struct {
     void *spare;        /* room for a copy, from the first time that it overlapped an output */
 } input_state;
 
+/* The memory of an output, in one run. */
+typedef struct {
+    uintptr_t start, end;
+    int output;
+} output_range;
+
 struct executor {
     program_plan plan;
     const char *notice;
@@ -30,6 +36,8 @@ struct executor {
     cached_kernel *kernels;
     char *temporaries;
     input_state *inputs;
+    int range_count;
+    output_range *ranges;  /* of the outputs that are not empty, by address */
     sparse_data **entries; /* by buffer: of a sparse temporary or input, which may share its handle with an output */
 };
 
@@ -160,6 +168,7 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
     if (filled)
         e->notice = e->notice ? arena_format(a, "%s\n%s", e->notice, filled) : filled;
     study_inputs(e, a);
+    e->ranges = ARENA_NEW(a, output_range, e->plan.program->output_count);
     e->entries = ARENA_NEW(a, sparse_data *, e->plan.buffer_count);
     for (int b = 0; b < e->plan.buffer_count; b++)
         if (e->plan.buffers[b].array->sparse_axes && e->plan.buffers[b].kind != BUFFER_OUTPUT)
@@ -176,10 +185,31 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
     return NULL;
 }
 
-static bool overlap(const void *x, int64_t x_bytes, const void *y, int64_t y_bytes)
+static int compare_ranges(const void *left, const void *right)
 {
-    return x_bytes && y_bytes && (uintptr_t)x < (uintptr_t)y + (uintptr_t)y_bytes &&
-           (uintptr_t)y < (uintptr_t)x + (uintptr_t)x_bytes;
+    const output_range *x = left, *y = right;
+    return (x->start >= y->end) - (y->start >= x->end); /* 0 if they overlap */
+}
+
+/* A network has hundreds of inputs and of outputs, too many to compare each pair in every run. */
+static void sort_outputs(executor *e, void *const *outputs)
+{
+    const program *p = e->plan.program;
+    e->range_count = 0;
+    for (int o = 0; o < p->output_count; o++) {
+        const uintptr_t start = (uintptr_t)outputs[o], bytes = (uintptr_t)buffer_bytes(p->outputs[o]->array);
+        if (bytes)
+            e->ranges[e->range_count++] = (output_range){start, start + bytes, o};
+    }
+    qsort(e->ranges, (size_t)e->range_count, sizeof *e->ranges, compare_ranges);
+}
+
+/* An output that shares memory with these bytes, or -1. */
+static int overlapping_output(const executor *e, const void *data, int64_t bytes)
+{
+    const output_range wanted = {.start = (uintptr_t)data, .end = (uintptr_t)data + (uintptr_t)bytes};
+    const output_range *found = bsearch(&wanted, e->ranges, (size_t)e->range_count, sizeof wanted, compare_ranges);
+    return bytes && found ? found->output : -1;
 }
 
 static bool bind_input(executor *e, int buffer, const void *data, void *const *outputs, hbltile_diag *diag)
@@ -191,24 +221,24 @@ static bool bind_input(executor *e, int buffer, const void *data, void *const *o
     if (!data)
         return p->inputs[b->place].optional || !input->bytes ||
                DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the input '%s' has no data", b->array->name);
-    for (int o = 0; o < p->output_count; o++) {
-        bool updated_in_place = o == input->only_copied_to && data == outputs[o];
-        if (updated_in_place || !overlap(data, input->bytes, outputs[o], buffer_bytes(p->outputs[o]->array)))
-            continue;
-        if (!input->spare)
-            input->spare = buffer_alloc(input->bytes);
-        if (!input->spare)
-            return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory to copy '%s', which overlaps '%s'",
-                             b->array->name, p->outputs[o]->array->name);
-        buffer_copy(b->array, input->spare, data, e->plan.threads);
-        e->stepper.addresses[buffer] = input->spare;
-        break;
-    }
+
+    const int o = overlapping_output(e, data, input->bytes);
+    if (o < 0 || (o == input->only_copied_to && data == outputs[o])) /* the second is an update in place */
+        return true;
+
+    if (!input->spare)
+        input->spare = buffer_alloc(input->bytes);
+    if (!input->spare)
+        return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory to copy '%s', which overlaps '%s'",
+                         b->array->name, p->outputs[o]->array->name);
+    buffer_copy(b->array, input->spare, data, e->plan.threads);
+    e->stepper.addresses[buffer] = input->spare;
     return true;
 }
 
 static bool bind_buffers(executor *e, const void *const *inputs, void *const *outputs, hbltile_diag *diag)
 {
+    sort_outputs(e, outputs);
     for (int buffer = 0; buffer < e->plan.buffer_count; buffer++) {
         const plan_buffer *b = &e->plan.buffers[buffer];
         if (e->entries[buffer] && (b->kind != BUFFER_INPUT || inputs[b->place])) {
