@@ -111,7 +111,7 @@ def test_a_chosen_float32_rounds_reals_only():
 def test_an_option_that_would_do_nothing_is_refused():
     text, sizes = "s = x[i]", dict(i=4)
     for call, words in [
-        (lambda: hbltile.compile(text, mpi=True), "'mpi' would do nothing here; it is for `hbltile run, cp"),
+        (lambda: hbltile.compile(text, mpi=True), "'mpi' would do nothing here; the commands .* run, cp"),
         (lambda: hbltile.compile(text, tune=1), "'tune'"),
         (lambda: hbltile.bound(text, sizes, simulate=True), "'simulate'"),
         (lambda: hbltile.bound(text, sizes, fast_math=True), "without --optimized"),

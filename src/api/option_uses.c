@@ -119,8 +119,9 @@ static bool refuse_unread(arena *a, const option_use *option, hbltile_diag *diag
     for (int verb = 0; verb < VERB_COUNT; verb++)
         if ((option->uses | option->uses_with_needs) >> verb & 1)
             text_add(&readers, "%s%s", readers.length ? ", " : "", use_names[verb]);
-    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the option '%s' would do nothing here; it is for `hbltile %s`",
-                     option->name, text_string(&readers));
+    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                     "the option '%s' would do nothing here; the commands that take it are: %s", option->name,
+                     text_string(&readers));
 }
 
 static bool check_needs(arena *a, const hbltile_options *o, const option_use *option, int use, hbltile_diag *diag)
@@ -130,11 +131,11 @@ static bool check_needs(arena *a, const hbltile_options *o, const option_use *op
         const option_use *needed = find(option->needs[k]);
         if (options_has(o, needed->name))
             return true;
+        if (strcmp(needed->name, "c-file") == 0) /* users do not set that themselves */
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the option '%s' is for a .c file", option->name);
         if ((needed->uses | needed->uses_with_needs) & use)
             text_add(&wanted, "%s--%s", wanted.length ? " or " : "", needed->name);
     }
-    if (strcmp(option->needs[0], "c-file") == 0)
-        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the option '%s' is for a .c file", option->name);
     return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "--%s does nothing without %s", option->name,
                      text_string(&wanted));
 }

@@ -21,9 +21,9 @@ static double from_half(uint16_t bits)
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-static const char *take_integer(bool negative, uint64_t magnitude, dtype type, double *number)
+/* A float holds an integer whose odd part fits its significand. */
+static inline const char *integer_loss(uint64_t magnitude, dtype type)
 {
-    *number = negative ? -(double)magnitude : (double)magnitude;
     const int digits = type == DTYPE_F32 ? FLT_MANT_DIG : DBL_MANT_DIG;
     if (!(magnitude >> digits) || !(magnitude >> __builtin_ctzll(magnitude) >> digits))
         return NULL;
@@ -58,15 +58,14 @@ const char *npy_decode(const npy_file *file, const unsigned char *bytes, dtype t
 
     if (file->kind == 'i') {
         const int64_t whole = size == 8 ? item.i64 : size == 4 ? item.i32 : size == 2 ? item.i16 : item.i8;
-        return take_integer(whole < 0, whole < 0 ? -(uint64_t)whole : (uint64_t)whole, type, number);
+        *number = (double)whole;
+        return integer_loss(whole < 0 ? -(uint64_t)whole : (uint64_t)whole, type);
     }
-    if (file->kind == 'u')
-        return take_integer(false,
-                            size == 8   ? item.u64
-                            : size == 4 ? item.u32
-                            : size == 2 ? item.u16
-                                        : item.u8,
-                            type, number);
+    if (file->kind == 'u') {
+        const uint64_t whole = size == 8 ? item.u64 : size == 4 ? item.u32 : size == 2 ? item.u16 : item.u8;
+        *number = (double)whole;
+        return integer_loss(whole, type);
+    }
     if (file->kind == 'b') {
         *number = item.u8 != 0;
         return NULL;

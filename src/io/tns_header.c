@@ -107,7 +107,7 @@ static bool take_words(tns_span *line, const char *words)
 static bool read_comments(tns_file *file, tns_span text, hbltile_diag *diag)
 {
     for (tns_span line; tns_next_comment(&text, &line);) {
-        int64_t base;
+        int64_t base = 1;
         if (take_words(&line, TNS_BASE_COMMENT " ")) {
             if (!read_numbers(file, line, "index base", 1, 1, &base, diag))
                 return false;
