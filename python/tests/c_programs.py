@@ -143,3 +143,22 @@ def function(name, nests):
     body = "\n".join(map(str, nests))
     start = f"double {name}({PARAMETERS})\n{{\nint i, j, k;\ndouble s, t = 1;\n"
     return f"{start}#pragma scop\n{body}\n#pragma endscop\nreturn t;\n}}\n"
+
+
+MIXED_PARAMETERS = "float *a, float *b, float *c, double *x, double *y, double *z, int k"
+
+
+def mixed_value(rng, depth, leaves):
+    """Of operations that IEEE 754 rounds correctly, so that there is one right answer."""
+    if depth == 0:
+        return rng.choice(leaves * 2 + ["0.1", "0.1f", "0.5", "3", "1e20f", "(i + 1)", "(k * 1.f)"])
+    forms = ["({} + {})", "({} - {})", "({} * {})", "({} / (0.5f + fabsf({})))", "(float){}", "(double){}"] * 2
+    forms += ["sqrt({})", "sqrtf({})", "fmax({}, {})", "fminf({}, {})", "({} < {} ? {} : 0.1f)", "({} >= {})"]
+    return rng.choice(forms).format(*(mixed_value(rng, rng.randrange(depth), leaves) for _ in range(3)))
+
+
+def mixed_statement(rng):
+    leaves = rng.choice([["a[i]", "b[i]"], ["a[i]", "b[i]", "x[i]", "y[i]"]])
+    scalar = f"{rng.choice(['float', 'double'])} t = {mixed_value(rng, 2, leaves)};"
+    value = f"{mixed_value(rng, 3, [*leaves, 't'])} {rng.choice('+-*')} t"
+    return f"{{ {scalar} {rng.choice('ccz')}[i] {rng.choice(['=', '=', '+=', '-=', '*='])} {value}; }}"

@@ -60,7 +60,8 @@ TILED = {
         if (a[i] > 0.5) v = 1; else if (a[i] > 0) { v = a[i]; } else v = alpha * a[i];
         c[i] = v * b[i];
     }""",
-    "index and data in one test": """F(i) if (i > 0 && b[i] > 0) c[i] = a[i - 1];
+    "index and data in one test": """F(i) c[i] = a[i];
+        F(i) if (i > 0 && b[i] > 0) c[i] = a[i - 1];
         F(i) c[n + i] = i == n - 1 || b[i] < 0 ? 0 : a[i + 1];""",
     "pragmas": """\n#pragma GCC unroll 4\nF(i) c[i] = 0;
         \n#ifdef _OPENMP\n#pragma omp parallel for\n#endif\nF(i) {\n#pragma GCC unroll 2\nF(j) c[i] += a[n + i + j]; }""",

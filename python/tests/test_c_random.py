@@ -22,9 +22,9 @@ def hbltile(*arguments):
     return done.stdout
 
 
-def write_file(folder, seed):
+def write_file(folder, seed, count=FUNCTIONS):
     generator = Generator(seed)
-    functions = [generator.nests() for _ in range(FUNCTIONS)]
+    functions = [generator.nests() for _ in range(count)]
     path = folder / "loops.c"
     path.write_text("#include <math.h>\n" + "".join(function(f"f{k}", x) for k, x in enumerate(functions)))
     return path, functions

@@ -240,7 +240,30 @@ Test(cli_c_files, an_index_that_is_compared_with_data_is_not_run_past)
     shell_write_file("f.c", "int g(void);\nvoid f(int n, double *a) {\n"
                             "  for (int used; (used = g());) { for (int i = 0; i < n; i++) if (i < used) a[i] = 0; }\n"
                             "}\n");
-    shell_expect_words(shell_run("hbltile emit f.c n=100").err, "compares an index with data");
+    shell_expect_words(shell_run("hbltile emit f.c n=100").err, "the data decide which elements of 'a' they write");
+}
+
+/* The optimizer's algebra over the reals is right only on the first range of numbers. */
+Test(cli_c_files, run_compares_on_numbers_far_from_zero)
+{
+    shell_write_file(
+        "f.c",
+        "void f(double *t, double *s) {\n"
+        "  double sum = 0;\n"
+        "  for (int i = 0; i < 300; i++) for (int j = 0; j < 300; j++) { double d = t[i] - t[j]; sum += d * d; }\n"
+        "  *s = sum;\n"
+        "}\n");
+    shell_expect_refusal("hbltile run f.c --fast-math", 1, "far from zero");
+}
+
+Test(cli_c_files, run_allows_for_loops_that_magnify_rounding)
+{
+    shell_write_file("f.c", "#include <math.h>\n"
+                            "void f(float *a, float *b, float *c, float *s) {\n"
+                            "  for (int i = 0; i < 9000; i++) b[i] = expf(a[i]) - cosf(a[i]) + logf(c[i]) * 0;\n"
+                            "  for (int i = 0; i < 9000; i++) *s += a[i] - c[i];\n"
+                            "}\n");
+    shell_expect_words(shell_output("hbltile run f.c"), "the results agree");
 }
 
 Test(cli_c_files, what_is_outside_the_subset_is_named_with_its_line)

@@ -55,27 +55,35 @@ static bool is_constant(const c_node *n, double *number)
     return is;
 }
 
-/* A pointer, or a real that decides whether loops run, which the scop leaves as it is. */
-static bool is_setting(const scop *s, const c_node *n, bool governs_loops)
+static const size_binding *given_value(const settler *w, const c_symbol *symbol)
 {
-    if (n->kind != C_NAME || scop_variable(s, n)->is_written || scop_variable(s, n)->is_inner)
+    const size_binding *found = NULL;
+    for (const size_binding *b = w->given->sizes; b < w->given->sizes + w->given->size_count; b++)
+        if (!symbol->type.is_pointer && strcmp(b->name, symbol->name) == 0)
+            found = b;
+    return found;
+}
+
+/* A pointer, or a real that decides whether loops run or has been given a value, which the scop leaves as it is. */
+static bool is_setting(const settler *w, const c_node *n, bool governs_loops)
+{
+    if (n->kind != C_NAME || scop_variable(w->scop, n)->is_written || scop_variable(w->scop, n)->is_inner)
         return false;
-    return n->type.is_pointer || (governs_loops && n->type.kind == C_TYPE_REAL && !n->type.rank);
+    const bool is_real = n->type.kind == C_TYPE_REAL && !n->type.rank;
+    return n->type.is_pointer || (is_real && (governs_loops || given_value(w, n->symbol)));
 }
 
 static bool value_of_setting(const settler *w, const c_node *name, double *number)
 {
     const c_symbol *symbol = name->symbol;
+    const size_binding *given = given_value(w, symbol);
     *number = symbol->type.is_pointer || !symbol->has_hint ? 1 : symbol->hint;
-    bool is_known = symbol->type.is_pointer || symbol->has_hint || w->given->default_extent;
-    for (const size_binding *b = w->given->sizes; b < w->given->sizes + w->given->size_count; b++)
-        if (!symbol->type.is_pointer && strcmp(b->name, symbol->name) == 0) {
-            *number = b->number;
-            is_known = true;
-        }
-    return is_known || DIAG_FAIL(w->diag, HBLTILE_INVALID, name->at,
-                                 "which loops run depends on '%s': give the value to analyse and tune for, as in %s=1",
-                                 symbol->spelling, symbol->name);
+    if (given)
+        *number = given->number;
+    return given || symbol->type.is_pointer || symbol->has_hint || w->given->default_extent ||
+           DIAG_FAIL(w->diag, HBLTILE_INVALID, name->at,
+                     "which loops run depends on '%s': give the value to analyse and tune for, as in %s=1",
+                     symbol->spelling, symbol->name);
 }
 
 static void assume(const settler *w, const c_node *test, bool holds)
@@ -92,7 +100,7 @@ static const c_node *outcome(arena *a, const c_node *test, bool holds)
 static const c_node *settled_test(const settler *w, const c_node *n, bool governs_loops)
 {
     double sides[2] = {0, 0};
-    if (is_setting(w->scop, n, governs_loops)) {
+    if (is_setting(w, n, governs_loops)) {
         if (!value_of_setting(w, n, &sides[0]))
             return NULL;
         assume(w, n, sides[0] != 0);
@@ -100,7 +108,7 @@ static const c_node *settled_test(const settler *w, const c_node *n, bool govern
     }
     for (int k = 0; k < 2 && c_node_compares(n); k++) {
         const c_node *name = n->children[k];
-        if (!is_setting(w->scop, name, governs_loops) || !is_constant(n->children[!k], &sides[!k]) ||
+        if (!is_setting(w, name, governs_loops) || !is_constant(n->children[!k], &sides[!k]) ||
             (name->type.is_pointer && (sides[!k] != 0 || !strchr("=!", *n->text))))
             continue;
         if (!value_of_setting(w, name, &sides[k]))

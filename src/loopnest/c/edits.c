@@ -160,15 +160,12 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
     const c_printer p = {.scop = s, .out = &before};
     text_add(&before,
              "{ " C_TUNED_MARK " With other sizes or macros, or arrays that overlap, the loops run as written. */\n");
-    const char *condition = c_macro_guard_condition(s->arena, s->function);
-    if (condition)
-        text_add(&before, "#if %s\n", condition);
+    text_add(&before, "#if %s\n", c_macro_guard_condition(s->arena, s->function));
     text_open(&before, "if (%s)", c_guard(&p, span));
     c_write_span(&p, span, plan);
     before.depth--;
     text_line(&before, "} else");
-    if (condition)
-        text_add(&before, "#endif\n");
+    text_add(&before, "#endif\n");
     text_line(&before, "{");
     text_add(&before, "%*s", edit.begin == first->begin ? indent : 0, "");
     edit.before = text_string(&before);

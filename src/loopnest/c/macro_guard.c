@@ -87,12 +87,12 @@ const char *c_macro_guard_call(arena *a, const c_function *f)
 const char *c_macro_guard_condition(arena *a, const c_function *f)
 {
     text condition = {.arena = a};
-    text_add(&condition, "1");
+    text_add(&condition, "!(defined __clang__ && __FINITE_MATH_ONLY__)"); /* no pragma keeps infinities there */
     for (const c_macro_state *m = f->macro_states; m != f->macro_states + f->macro_state_count; m++) {
         if (m->chooses_code)
             add_term(&condition, definedness(a, m));
         if (m->chooses_code && m->is_tested_number)
             add_term(&condition, arena_format(a, "(%s) == %s", m->name, m->body));
     }
-    return condition.length > 1 ? text_string(&condition) : NULL;
+    return text_string(&condition);
 }

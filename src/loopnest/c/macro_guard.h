@@ -9,7 +9,7 @@ const char *c_macro_guard_start(arena *a, const c_function *f);
 const char *c_macro_guard_end(arena *a, const c_function *f);
 /* For an `if` in the function. */
 const char *c_macro_guard_call(arena *a, const c_function *f);
-/* For an `#if` in the function, or NULL. Without it the replacement might name a variable that is not there. */
+/* For an `#if` in the function. Without it the replacement might name a variable that is not there. */
 const char *c_macro_guard_condition(arena *a, const c_function *f);
 
 #endif
