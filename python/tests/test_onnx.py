@@ -120,6 +120,15 @@ def test_the_command_tiles_a_network_and_lists_what_it_leaves_out(network_file, 
     assert "'late': the shape of 'unknown' is not known" in done.stderr
 
 
+def test_the_command_reads_its_own_arguments(network_file, python):
+    done = python("-m", "hbltile", "show", "--dtype=i8", "N=2", "--no-optimize", "--", network_file)
+    assert "array X1[2,3,8,8] i8" in done.stdout, done.stderr
+    done = python("-m", "hbltile", "bound", network_file, "N=0.5")
+    assert (done.returncode, done.stderr.count("error")) == (1, 1) and "a whole number" in done.stderr
+    done = python("-m", "hbltile", "bound", "y = x[i] # as in model.onnx", "i=4", "--json")
+    assert json.loads(done.stdout)["nests"][0]["iterations"] == 4
+
+
 def test_a_report_is_named_after_its_model(network_file, python):
     done = python("-m", "hbltile", "report", network_file, "--cache", "4KiB", "--peak", "1e9", "--bandwidth", "1e9")
     assert f"<h1>{network_file.name}</h1>" in done.stdout and ">output_3</a>" in done.stdout
