@@ -289,3 +289,11 @@ const program *claims_guard(arena *a, const program *p)
     guard_block(&g, &p->body);
     return guarded;
 }
+
+uint32_t claims_orthonormal_axes(const program *p, const value *v)
+{
+    for (int k = 0; k < p->orthonormal_count; k++)
+        if (p->orthonormal[k].value == v)
+            return p->orthonormal[k].summed_axes;
+    return 0;
+}

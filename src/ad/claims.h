@@ -10,4 +10,7 @@
  * they are bound; see exec/mirror.h. A program without declarations comes back as it is. */
 const program *claims_guard(arena *a, const program *p);
 
+/* The axes over which the value is declared orthonormal, or 0. */
+uint32_t claims_orthonormal_axes(const program *p, const value *v);
+
 #endif

@@ -29,6 +29,7 @@ typedef struct {
     const array *array;
     void *data;
     uint64_t seed;
+    uint32_t orthonormal_axes;
 } randomizing;
 
 static bool randomize(arena *scratch, void *context, hbltile_diag *diag)
@@ -45,13 +46,16 @@ static bool randomize(arena *scratch, void *context, hbltile_diag *diag)
 
     const int64_t elements = array_elements(of);
     for (int64_t at = 0; at < elements; at++)
-        buffer_set(of->type, job->data, at, buffer_random(stream, at));
+        buffer_set(of->type, job->data, at,
+                   job->orthonormal_axes ? buffer_random_orthonormal(of, job->orthonormal_axes, stream, at)
+                                         : buffer_random(stream, at));
     return mirror_average(of, job->data) || !api_no_memory(diag);
 }
 
 hbltile_status hbltile_buffer_randomize(void *data, const hbltile_array *array, uint64_t seed, hbltile_diag *diag)
 {
-    return api_call(randomize, &(randomizing){array_behind(array), data, seed}, diag);
+    const described_array *described = (const described_array *)array;
+    return api_call(randomize, &(randomizing){described->array, data, seed, described->orthonormal_axes}, diag);
 }
 
 static bool probe(arena *scratch, void *context, hbltile_diag *diag)

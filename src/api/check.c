@@ -1,4 +1,5 @@
 /* A run's results against the reference's. */
+#include "ad/claims.h"
 #include "ad/flops.h"
 #include "ad/sparse/storage.h"
 #include "ad/warm_start.h"
@@ -185,10 +186,13 @@ static bool measure_sensitivity(arena *a, checking *job, void *const *wanted, do
                 continue;
             if (!inputs[i])
                 inputs[i] = room_for(a, job, input);
+            /* A coarser rounding than its own would break what is declared of it. */
+            const bool is_declared = input->symmetry || claims_orthonormal_axes(p, p->inputs[i].value);
+            const double rounding = is_declared && input->type == DTYPE_F64 ? DBL_EPSILON : epsilon;
             void *shaken = inputs[i];
             const void *given = job->inputs[i];
             for (int64_t at = open_copy(input, &shaken, &given); at-- > 0;) {
-                const double factor = 1 + epsilon * (double)random_between(&state, -1, 1);
+                const double factor = 1 + rounding * (double)random_between(&state, -1, 1);
                 buffer_set(input->type, shaken, at, factor * buffer_get(input->type, given, at));
             }
         }

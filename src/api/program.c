@@ -39,7 +39,8 @@ described_array array_described(const array *a)
          .sparse = a->sparse_axes != 0,
          .entries = a->sparse_axes ? (int64_t)fmin(a->entries * (double)sparse_width(a), 0x1p62) : 0,
          .index_base = 1},
-        a};
+        a,
+        0};
 }
 
 const array *array_behind(const hbltile_array *description)
@@ -76,6 +77,7 @@ static void describe_arrays(arena *scratch, hbltile_program *p, int index_base)
     for (int i = 0; i < written->input_count; i++) {
         const array *of = written->inputs[i].value->array;
         p->inputs[i] = array_described(of);
+        p->inputs[i].orthonormal_axes = claims_orthonormal_axes(written, written->inputs[i].value);
         p->inputs[i].public.optional = written->inputs[i].optional;
         p->inputs[i].public.assigned = table_find(&assigned, &of, sizeof of) != NULL;
     }

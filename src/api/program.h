@@ -9,6 +9,7 @@
 typedef struct {
     hbltile_array public;
     const array *array;
+    uint32_t orthonormal_axes; /* of an input; see claims_orthonormal_axes */
 } described_array;
 
 struct hbltile_program {

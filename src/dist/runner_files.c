@@ -1,5 +1,6 @@
 #include "dist/runner_files.h"
 
+#include "ad/claims.h"
 #include "dist/npy_part.h"
 #include "dist/runner_symmetry.h"
 #include "dist/sparse_files.h"
@@ -10,16 +11,20 @@
 
 enum { LEAST_RUN_BYTES = 4096 }; /* worth a write of its own */
 
-static void randomize_box(const array *of, uint64_t seed, const span *box, void *data)
+static void randomize_box(const array *of, uint32_t orthonormal_axes, uint64_t seed, const span *box, void *data)
 {
     const uint64_t stream = buffer_random_stream(of, seed);
     int64_t index[ARRAY_MAX_RANK] = {0};
     const int64_t count = box_volume(of->rank, box);
     for (int64_t k = 0; k < count; k++) {
-        int64_t subscripts[ARRAY_MAX_RANK];
-        for (int axis = 0; axis < of->rank; axis++)
+        int64_t subscripts[ARRAY_MAX_RANK], at = 0;
+        for (int axis = 0; axis < of->rank; axis++) {
             subscripts[axis] = box[axis].first + index[axis] * box[axis].step;
-        buffer_set(of->type, data, k, symmetric_random(of, stream, subscripts));
+            at = at * of->shape[axis] + subscripts[axis];
+        }
+        buffer_set(of->type, data, k,
+                   orthonormal_axes ? buffer_random_orthonormal(of, orthonormal_axes, stream, at)
+                                    : symmetric_random(of, stream, subscripts));
         for (int axis = of->rank - 1; axis >= 0 && ++index[axis] == box[axis].count; axis--)
             index[axis] = 0;
     }
@@ -51,7 +56,7 @@ bool input_load_box(const ranks_runner *r, const program_input *input, const cha
     if (input->optional)
         buffer_fill(&(array){.rank = 1, .shape = &count, .type = of->type}, data, input->initial, 1);
     else
-        randomize_box(of, seed, box, data);
+        randomize_box(of, claims_orthonormal_axes(r->mapping.program, input->value), seed, box, data);
     return true;
 }
 

@@ -78,3 +78,18 @@ uint64_t buffer_random_stream(const array *a, uint64_t seed)
         seed = random_bits(&seed) + (unsigned char)*letter;
     return random_bits(&seed);
 }
+
+/* The leading columns of the fourth discrete cosine transform, with a random sign for each row. */
+double buffer_random_orthonormal(const array *a, uint32_t summed_axes, uint64_t stream, int64_t at)
+{
+    int64_t place[2] = {0, 0}, extent[2] = {1, 1}; /* of the vector, and within it */
+    for (int axis = a->rank - 1; axis >= 0; at /= a->shape[axis--]) {
+        const uint32_t side = summed_axes >> axis & 1;
+        place[side] += extent[side] * (at % a->shape[axis]);
+        extent[side] *= a->shape[axis];
+    }
+
+    const int64_t period = 8 * extent[1], turn = (2 * place[0] + 1) * (2 * place[1] + 1) % period;
+    const double entry = sqrt(2 / (double)extent[1]) * cos(2 * M_PI * (double)turn / (double)period);
+    return buffer_random(stream, place[1]) > 0.5 ? entry : -entry;
+}

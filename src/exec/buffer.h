@@ -27,6 +27,9 @@ static inline double buffer_random(uint64_t stream, int64_t at)
     return 1 - random_unit(&stream);
 }
 
+/* Such an element of an array that must be orthonormal over these axes. */
+double buffer_random_orthonormal(const array *a, uint32_t summed_axes, uint64_t stream, int64_t at);
+
 static inline double buffer_get(dtype type, const void *data, int64_t at)
 {
     return type == DTYPE_F32 ? ((const float *)data)[at] : ((const double *)data)[at];

@@ -82,10 +82,12 @@ Test(cli_programs, a_check_says_when_it_cannot_take_the_unoptimized_program)
     shell_expect_words(result.out, "\"checked_as_optimized\": true");
 }
 
-Test(cli_programs, a_check_finds_a_false_claim_of_orthonormality)
+Test(cli_programs, random_inputs_are_orthonormal_where_declared)
 {
-    shell_expect_refusal("hbltile run 'orthonormal U; y[m] = U[i,m] * U[i,p] * x[p]' i=9 m,p=4 --check", 1,
-                         "check failed");
+    shell_output(
+        "hbltile run 'orthonormal U[i,m,j] over i, j; y[m] = U[i,m,j] * U[i,p,j] * x[p]' i,j=9 m,p=40 --check");
+    shell_expect_refusal("hbltile run 'U[i,m] = A[i,m]; orthonormal U; y[m] = U[i,m] * U[i,p] * x[p]' i=9 m,p=4", 1,
+                         "'U' is declared orthonormal");
     shell_output("hbltile run 'U[i,m], R[m,p] = qr(A[i,p]); y[m] = U[i,m] * U[i,p] * x[p]' i=9 m,p=4 --check");
 }
 
