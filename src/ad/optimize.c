@@ -2,6 +2,7 @@
  * early. */
 #include "ad/optimize.h"
 
+#include "ad/hoist.h"
 #include "ad/optimizer/inverse.h"
 #include "ad/optimizer/lift.h"
 #include "ad/optimizer/order.h"
@@ -34,7 +35,7 @@ static void plan_each(graph *g, double allowed, int64_t effort_limit)
 {
     for (int k = 0; k < g->listed_count && g->effort < effort_limit; k++) {
         tensor *t = g->listed[k];
-        if (!search_is_open(t))
+        if (!search_may_plan(t))
             continue;
         graph_start_trial(g);
         const checkpoint before = graph_checkpoint(g);
@@ -61,9 +62,10 @@ static void restore_written(graph *g, bool all)
     }
 }
 
-static program *optimize(arena *kept, arena *scratch, const program *p, int64_t memory_bytes)
+static program *optimize(arena *kept, arena *scratch, const program *p, optimize_options options)
 {
-    graph g = {.arena = scratch, .program = p, .memory_bytes = memory_bytes, .top.passes = 1};
+    graph g = {.arena = scratch, .program = p, .memory_bytes = options.memory_bytes, .top.passes = 1};
+    g.fast_math = options.fast_math;
     g.products = g.product_factors = g.formulas = g.sums = g.inverses = (table){.arena = scratch};
     g.exact_operands = QUICKLY_EXACT;
     g.most_sharers = 1;
@@ -89,7 +91,7 @@ program *ad_optimize(arena *a, const program *p, optimize_options options)
         arena_free(scratch);
         arena_exhausted();
     }
-    program *optimized = optimize(a, scratch, semiring_order(a, p, options.memory_bytes), options.memory_bytes);
+    program *optimized = optimize(a, scratch, semiring_order(a, hoist_invariants(a, p), options), options);
     arena_on_exhaustion(outer);
     arena_free(scratch);
     return optimized;

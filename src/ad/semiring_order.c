@@ -34,6 +34,7 @@ typedef struct {
 typedef struct {
     nest *draft;
     expr_kind times;
+    bool fast_math;
     int count;
     term terms[MOST_TERMS];
     double cost;
@@ -48,7 +49,7 @@ typedef struct {
 
 typedef struct {
     expansion maker;
-    int64_t memory_bytes;
+    optimize_options options;
     usage *values;  /* of the program as it came */
     bool *signless; /* likewise: no element is negative */
     const void *reader;
@@ -80,12 +81,21 @@ static bool is_whole(const nest *n)
            nest_box_points(n) > 0;
 }
 
+/* In x[i] - x[j] + c the difference is exact where it is small, so it stays one factor. In a + b - c, the first sum has
+ * rounded already. A difference that is the whole body loses nothing either, since rounding is monotone. */
+static bool may_split(const polynomial *p, const expr *difference)
+{
+    const expr *first = difference->operand[0];
+    return p->fast_math || difference == p->draft->body || first->kind == EXPR_ADD ||
+           (first->kind == EXPR_SUBTRACT && may_split(p, first));
+}
+
 /* False if there are too many. */
 static bool add_factors(arena *a, const polynomial *p, term *t, const expr *e)
 {
     if (e->kind == p->times)
         return add_factors(a, p, t, e->operand[0]) && add_factors(a, p, t, e->operand[1]);
-    if (e->kind == EXPR_SUBTRACT && p->times == EXPR_ADD)
+    if (e->kind == EXPR_SUBTRACT && p->times == EXPR_ADD && may_split(p, e))
         return add_factors(a, p, t, e->operand[0]) && add_factors(a, p, t, expr_unary(a, EXPR_NEGATE, e->operand[1]));
     if (e->kind == EXPR_NEGATE && p->draft->reduce == REDUCE_SUM)
         return add_factors(a, p, t, expr_number(a, -1)) && add_factors(a, p, t, e->operand[0]);
@@ -164,7 +174,7 @@ typedef struct {
 static double cost_of_storing(const orderer *o, const nest *draft, loop_set loops)
 {
     const double elements = points_of(draft, loops);
-    const double most = o->memory_bytes ? (double)o->memory_bytes : (double)NEST_MAX_MAGNITUDE;
+    const double most = o->options.memory_bytes ? (double)o->options.memory_bytes : (double)NEST_MAX_MAGNITUDE;
     return elements * dtype_bytes(nest_compute_type(draft)) > most ? HUGE_VAL
                                                                    : COST_OF_A_NEST + COST_OF_AN_ELEMENT * elements;
 }
@@ -212,7 +222,7 @@ static bool polynomial_of(const orderer *o, const nest *n, polynomial *p)
 {
     if (!is_candidate(o, n))
         return false;
-    *p = (polynomial){draft_of_nest(o->maker.arena, n), times_of(n), .count = 1};
+    *p = (polynomial){draft_of_nest(o->maker.arena, n), times_of(n), o->options.fast_math, .count = 1};
     if (!add_factors(o->maker.arena, p, p->terms, n->body) || !add_constraints(o->maker.arena, n, p->terms))
         return false;
     price(o, p);
@@ -488,9 +498,9 @@ static bool survey(orderer *o, const block *b)
     return any;
 }
 
-const program *semiring_order(arena *a, const program *p, int64_t memory_bytes)
+const program *semiring_order(arena *a, const program *p, optimize_options options)
 {
-    orderer o = {.memory_bytes = memory_bytes, .values = ARENA_NEW(a, usage, p->value_count)};
+    orderer o = {.options = options, .values = ARENA_NEW(a, usage, p->value_count)};
     o.signless = ARENA_NEW(a, bool, p->value_count);
     if (!survey(&o, &p->body))
         return p;

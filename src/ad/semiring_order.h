@@ -3,9 +3,9 @@
 #ifndef AD_SEMIRING_ORDER_H
 #define AD_SEMIRING_ORDER_H
 
-#include "loopnest/program.h"
+#include "ad/optimize.h"
 
 /* As ad_optimize, for the nests that it leaves alone. Gives the program itself if nothing pays. */
-const program *semiring_order(arena *a, const program *p, int64_t memory_bytes);
+const program *semiring_order(arena *a, const program *p, optimize_options options);
 
 #endif

@@ -25,6 +25,9 @@ static const struct {
          "antisymmetric, as it is declared; a statement writes all elements, with no `where` for a triangle"},
     [REQUIRE_ORTHONORMAL] = {"require_orthonormal_", "the array",
                              "is declared orthonormal, but is not to working precision"},
+    [REQUIRE_DIGITS] = {"require_digits_of_", "over half the digits of",
+                        "have cancelled: it is multiplied out, since an array in it is too large to form. Use a wider "
+                        "type, 'where stored', --no-optimize or --fast-math"},
 };
 
 static const value *new_value(const requirement *r, const char *name, int rank, dtype type)

@@ -13,6 +13,7 @@ typedef enum {
     REQUIRE_SYMMETRY,
     REQUIRE_ANTISYMMETRY,
     REQUIRE_ORTHONORMAL,
+    REQUIRE_DIGITS,
     REQUIREMENT_KINDS
 } requirement_kind;
 

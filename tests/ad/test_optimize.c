@@ -23,12 +23,21 @@ static const program *optimized(const char *source, int64_t memory_bytes)
                        (optimize_options){.memory_bytes = memory_bytes});
 }
 
-static const program *expect_flops(const char *source, double most)
+static const program *under_fast_math(const char *source)
 {
-    const program *p = optimized(source, 0);
+    return ad_optimize(&memory, support_expand(&memory, source, DTYPE_F64), (optimize_options){.fast_math = true});
+}
+
+static const program *expect_cheap(const char *source, const program *p, double most)
+{
     const double flops = flops_of_program(&memory, p);
     cr_expect_leq(flops, most, "%s\ntakes %g flops, not %g, as:\n%s", source, flops, most, print_program(&memory, p));
     return p;
+}
+
+static const program *expect_flops(const char *source, double most)
+{
+    return expect_cheap(source, optimized(source, 0), most);
 }
 
 static void expect_in_matrices(const char *statements, double most)
@@ -41,6 +50,13 @@ static void expect_unchanged(const char *source)
     const char *written = print_program(&memory, support_expand(&memory, source, DTYPE_F64));
     const char *got = print_program(&memory, optimized(source, 0));
     cr_expect_str_eq(got, written, "%s\nbecame:\n%s", written, got);
+}
+
+static void expect_only_under_fast_math(const char *statements, double most)
+{
+    const char *source = arena_format(&memory, "size a, b, c, d, e, f = 100; %s", statements);
+    expect_cheap(source, under_fast_math(source), most);
+    cr_expect_gt(flops_of_program(&memory, optimized(source, 0)), most, "%s", statements);
 }
 
 Test(optimize, orders_chains_in_semirings)
@@ -91,13 +107,13 @@ static int64_t largest_result(const program *p)
 Test(optimize, products_are_fused_distributed_factored_and_shared)
 {
     expect_in_matrices("T[a,c] = A[a,b] * B[b,c]; y[a] = T[a,c] * x[c]", 4e4);
-    expect_in_matrices("T[a,c] = A[a,b] * B[b,c] + C[a,c]; y[a] = T[a,c] * x[c]", 6e4);
+    expect_only_under_fast_math("T[a,c] = A[a,b] * B[b,c] + C[a,c]; y[a] = T[a,c] * x[c]", 6e4);
     expect_in_matrices("Y[a,c] = A[a,b] * B[b,c] - A[a,b] * C[c,b]", 2.01e6);
     expect_in_matrices("P[a,c] = A[a,b] * B[b,c]; Q[e,d] = B[f,e] * A[d,f]; Y[a,c] = P[a,c] * Q[a,c]", 2.01e6);
     expect_in_matrices("P[a,d] = A[a,b] * B[b,c] * C[c,d]; Q[a,d] = A[a,e] * B[e,f] * D[f,d]", 6e6);
-    expect_in_matrices("S[a,b] = A[a,b] + B[a,b]; Y[a,b] = S[a,b] - B[a,b]", 0);
-    expect_in_matrices("Y[a,c] = A[a,b] * (value(b) == value(c))", 0);
-    expect_in_matrices("p[a] = exp(x[a]); q[b] = exp(x[b]); y[a] = p[a] - q[a]", 0);
+    expect_only_under_fast_math("S[a,b] = A[a,b] + B[a,b]; Y[a,b] = S[a,b] - B[a,b]", 0);
+    expect_only_under_fast_math("Y[a,c] = A[a,b] * (value(b) == value(c))", 0);
+    expect_only_under_fast_math("p[a] = exp(x[a]); q[b] = exp(x[b]); y[a] = p[a] - q[a]", 0);
     expect_in_matrices("array Y[3,a]; Y[1,a] = A[a,b] * B[b,c] * x[c]", 4e4);
 }
 
@@ -148,8 +164,8 @@ Test(optimize, inverses_split_and_cancel)
                                     "0.1 * (value(a) == value(c)) * (value(b) == value(d)); %s",
                                     solved),
                        3.1e7);
-    expect_in_matrices("array A[a,b]; V = inverse(A); Y[a,d] = V[a,b] * A[b,c] * X[c,d]", 0);
-    expect_in_matrices("array A[a,b]; V = inverse(A); W = inverse(V)", 0);
+    expect_only_under_fast_math("array A[a,b]; V = inverse(A); Y[a,d] = V[a,b] * A[b,c] * X[c,d]", 0);
+    expect_only_under_fast_math("array A[a,b]; V = inverse(A); W = inverse(V)", 0);
 }
 
 Test(optimize, a_solve_never_becomes_an_inverse)
@@ -164,10 +180,10 @@ Test(optimize, a_solve_never_becomes_an_inverse)
 Test(optimize, orthonormal_factors_cancel)
 {
     expect_in_matrices("orthonormal Q[a,b] over a; Y[b,d] = Q[a,b] * Q[a,c] * X[c,d]", 0);
-    const program *p = optimized("size i = 300; size j, m, n = 20; U[i,m], S[m], V[m,j] = svd(A[i,j])\n"
-                                 "Y[m,n] = U[i,m] * U[i,n] + V[m,j] * V[n,j]; output Y",
-                                 0);
-    cr_expect_eq(count_calls(&p->body, CALL_SVD), 0);
+    const char *check = "size i = 300; size j, m, n = 20; U[i,m], S[m], V[m,j] = svd(A[i,j])\n"
+                        "Y[m,n] = U[i,m] * U[i,n] + V[m,j] * V[n,j]; output Y";
+    cr_expect_eq(count_calls(&under_fast_math(check)->body, CALL_SVD), 0);
+    expect_unchanged(check);
     expect_unchanged("size i, j = 30; size m = 20; orthonormal Q[i,m] over i; Y[i,j] = Q[i,m] * Q[j,m]");
 }
 
@@ -224,13 +240,36 @@ Test(optimize, environments_appear_in_a_chain)
                  2 * SITES * site);
 }
 
-Test(optimize, a_squared_difference_is_expanded_only_for_a_large_gain)
+Test(optimize, a_squared_difference_is_expanded_only_under_fast_math_and_for_a_large_gain)
 {
-    const char *residual = "R[i,j] = A[i,r] * B[j,r] - C[i,r] * D[j,r]; loss = R[i,j]^2";
-    cr_expect_leq(largest_result(optimized(arena_format(&memory, "size i, j = 2000; size r = 5; %s", residual), 0)),
-                  25);
-    const program *p = optimized("size i, j, k = 100; size r = 20\n" CP_LOSS, 0);
-    cr_expect_eq(largest_result(p), 1000000, "%s", print_program(&memory, p));
+    const char *residual = "size i, j = 2000; size r = 5; R[i,j] = A[i,r] * B[j,r] - C[i,r] * D[j,r]; loss = R[i,j]^2";
+    cr_expect_leq(largest_result(under_fast_math(residual)), 25);
+    cr_expect_eq(largest_result(optimized(residual, 0)), 4000000);
+    cr_expect_eq(largest_result(under_fast_math("size i, j, k = 100; size r = 20\n" CP_LOSS)), 1000000);
+}
+
+Test(optimize, careful_steps_stay_as_written)
+{
+    static const char *const steps[] = {
+        "E = (x[a] - x[b])^2",
+        "y[a] = K[a,b] * (x[a] - x[b])",
+        "h[a,b] = X[a,k] * W[k,b]; s[b] = h[a,b]^2",
+        "s = (x[a] / m)^2",
+        "s = x[a] * 1e-30 * z[a]",
+        "r = 1 / m; u[a] = x[a] * r; v[a] = z[a] * r; s = u[a] * v[a]",
+        "Z[a,b] = X[a,b] * c + M[a,b] * c - m[a]",
+        "y[a] = 1 + 0 * x[a]",
+        "y[a] max= x[a] - x[b] + c[b]",
+        "array A[a,b]; array c[a]; x = solve(A, c); r[a] = A[a,b] * x[b] - c[a]",
+        "Q[a,k], R[k,l] = qr(A[a,l]); w[a] = Q[a,k] * c[k]; e[l] = Q[a,l] * w[a]; output e"};
+    for (size_t k = 0; k < sizeof steps / sizeof *steps; k++)
+        expect_unchanged(arena_format(&memory, "size a, b = 500; size k, l = 4; %s", steps[k]));
+}
+
+Test(optimize, costly_parts_are_computed_once)
+{
+    expect_flops("size i, j = 1000; Y[i,j] = X[i,j] / sqrt(exp(v[j]) + 1e-5)", 1.01e6);
+    expect_flops("size i = 1000; repeat 1000 { u[i] += tanh(sin(k[i]) * cos(k[i]) * u[i]) }; output u", 3.1e6);
 }
 
 Test(optimize, temporaries_keep_within_the_memory_limit)

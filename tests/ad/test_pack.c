@@ -152,7 +152,8 @@ Test(pack, the_optimizer_knows_the_symmetries)
     for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
         arena a = {0};
         const char *source = arena_format(&a, SIZES "%s", cases[k].source);
-        const program *optimized = ad_optimize(&a, support_expand(&a, source, DTYPE_F64), (optimize_options){0});
+        const optimize_options options = {.fast_math = cases[k].flops == 0}; /* only then may the terms cancel */
+        const program *optimized = ad_optimize(&a, support_expand(&a, source, DTYPE_F64), options);
         cr_expect_leq(flops_of_program(&a, optimized), cases[k].flops, "%s", print_program(&a, optimized));
         expect_like_plain(&a, source, support_without_symmetry(&a, source), DTYPE_F64, k);
         arena_free(&a);

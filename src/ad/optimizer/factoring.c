@@ -105,6 +105,9 @@ static int order_axes(const term *first, const factoring *f, cofactor_shape shap
     FOR_EACH_BIT (place, first_bits(first->factor_count) & ~f->common)
         if (!largest || first->factors[place].tensor->size > largest->tensor->size)
             largest = &first->factors[place];
+    if (largest && term_indices_on(first, shape.own) & ~factor_indices(largest) && !shape.shared)
+        largest = NULL; /* it is spread over the result, whose order then counts */
+
     uint8_t order[ARRAY_MAX_RANK + TERM_MAX_INDICES];
     int listed = 0, rank = 0;
     const index_set in_largest = largest ? factor_indices(largest) : 0;
@@ -154,6 +157,7 @@ static void draft_product(const term *first, factoring *f, const uint8_t *axes, 
         if (!(common & BIT(first->axis[axis])))
             d->axis[axis] = (uint8_t)term_draft_index(d, first->indices[first->axis[axis]]);
     factor *cofactor = &d->factors[d->factor_count++];
+    *cofactor = (factor){0};
     for (int axis = 0; axis < rank; axis++)
         cofactor->index[axis] = axes[axis] < TERM_MAX_INDICES ? axes[axis] : d->axis[axes[axis] - TERM_MAX_INDICES];
 }

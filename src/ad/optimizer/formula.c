@@ -128,6 +128,13 @@ static void note_loops(appearance *found, const nest *n, const expr *e)
         note_loops(found, n, e->operand[k]);
 }
 
+static bool is_scale(const expr *e)
+{
+    const expr *second = e->operand[1];
+    return e->kind == EXPR_EXP || (e->kind == EXPR_DIVIDE && e->operand[0]->kind == EXPR_NUMBER) ||
+           (e->kind == EXPR_POWER && !(second->kind == EXPR_NUMBER && second->number > 0));
+}
+
 static tensor *new_formula(graph *g, tensor *const *tensors, const nest *part, dtype type, bool divides)
 {
     tensor *t = graph_tensor(g, TENSOR_FORMULA, part->loop_count, part->loops, type, &g->top);
@@ -144,6 +151,7 @@ static tensor *new_formula(graph *g, tensor *const *tensors, const nest *part, d
     t->sparse_axes = domain ? domain->loops : 0;
     t->density = domain ? domain->share : 1;
     t->recipe = r;
+    t->numerics.is_scale = divides || is_scale(part->body);
     t->formula.nest = part;
     t->formula.divides = divides;
     t->formula.operations = cost_of_operations(g->arena, part);

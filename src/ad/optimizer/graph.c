@@ -34,6 +34,7 @@ tensor *graph_tensor(graph *g, tensor_kind kind, int rank, const loop *axes, dty
         .kind = kind, .id = ++g->tensor_count, .rank = rank, .size = 1, .density = 1, .type = type, .level = at};
     t->axes = ARENA_COPY(g->arena, axes, rank);
     t->recipe = &NOTHING;
+    t->numerics.birth = g->statements;
     for (int axis = 0; axis < rank; axis++)
         t->size *= (double)axes[axis].extent;
     return t;

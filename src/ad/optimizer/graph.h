@@ -36,6 +36,32 @@ typedef enum {
     TENSOR_STATEMENT /* a block, or a call that is left alone, which its results need */
 } tensor_kind;
 
+typedef enum { CANCELS_NOT, CANCELS_IN_SUM, CANCELS_IN_SQUARE } cancellation;
+
+/* How a tensor rounds as it is written; see accuracy.h. */
+typedef struct {
+    int birth;                 /* the number of its statement */
+    bool derived;              /* a derivative wrote it */
+    bool rounded;              /* some term is a contraction or an outer product */
+    bool generated;            /* some term is larger than the arrays that it is made of */
+    bool has_identity;         /* it is computed from a diagonal term */
+    bool is_constant;          /* it reads no array, so it is finite */
+    bool is_scale;             /* a reciprocal or an exponential, which may be there to bring an array into range */
+    bool solves;               /* it has the result of a solver as a factor, or is one */
+    bool is_elementwise;       /* its statement has no sum and no identity */
+    bool is_huge;              /* it cannot be formed, so it is written into its users whatever that does to digits */
+    bool sealed;               /* it is computed, and never written into a user */
+    bool declared_orthonormal; /* by the user, and not by the factorization that made it */
+    cancellation cancels;      /* how digits may be lost when the huge arrays in it are written out */
+    bool is_checked;           /* for that loss, when the program runs */
+    int sum_count;             /* of the indices that are summed in generating it */
+    double largest_operand;    /* the elements of the largest array that it is generated from */
+    const tensor *inverts;     /* the matrix, if it is the result of `inverse` */
+
+    int dependence_search, square_search, squared_in; /* the last search that reached it */
+    const factor *reached_from;
+} tensor_numerics;
+
 struct tensor {
     tensor_kind kind;
     int id, rank;
@@ -52,6 +78,7 @@ struct tensor {
     bool is_output, is_in_formula;
     /* Sets of axes, or 0, over which it times itself is the identity, for each element of the batch. */
     axis_set orthonormal[2], orthonormal_batch;
+    tensor_numerics numerics;
     permutation_list mirrors; /* its symmetries, without the identity */
 
     /* What it equals, in earlier tensors; NULL if that is no polynomial. A product's is in the factors of its terms. */
@@ -95,6 +122,8 @@ typedef struct {
     arena *arena; /* of everything here; nothing in it outlives the optimizer */
     const program *program;
     int64_t memory_bytes;
+    bool fast_math, is_sparse;
+    int statements, searches; /* so far: those lifted, and searches of ancestors */
     level top;
     int tensor_count;
     int listed_count;

@@ -18,7 +18,8 @@ typedef struct {
 bool inverse_split(graph *g, tensor *matrix, const inversion *asked, term *inverse);
 /* The same for a matrix that is expanded already, and has a term. */
 bool inverse_of_polynomial(graph *g, polynomial matrix, const inversion *asked, term *inverse);
-/* Replaces inverse(K) * K by the identity, also where K is spread over several terms. */
+/* Replaces inverse(K) * K by the identity, also where K is spread over several terms, if a derivative wrote one side.
+ */
 polynomial inverse_cancel(graph *g, polynomial p);
 
 #endif

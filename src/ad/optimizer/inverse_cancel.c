@@ -51,7 +51,7 @@ static bool divide(arena *a, const division *d, polynomial *p)
     const factor *inverse = &d->term->factors[d->place];
     embedding e;
     index_set hidden;
-    if (!lead->factor_count || !find_lead(d, lead, &e, &hidden))
+    if (!lead->factor_count || !find_lead(d, lead, &e, &hidden) || !term_is_derived(d->term, e.factors))
         return false;
     uint8_t at[ARRAY_MAX_RANK];
     for (int axis = 0; axis < lead->rank; axis++)
@@ -65,6 +65,8 @@ static bool divide(arena *a, const division *d, polynomial *p)
         term_draft_drop(&draft, hidden);
         draft.coefficient /= -lead->coefficient;
         term_draft_multiply(&draft, &d->matrix.terms[k], at);
+        for (int f = 0; f < draft.factor_count; f++)
+            draft.factors[f].derived = true;
         if (!polynomial_add_draft(a, &result, &draft))
             return false;
     }

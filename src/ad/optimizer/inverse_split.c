@@ -2,6 +2,7 @@
  * same in all its terms: I (x) G + s * I (x) I is I (x) (G + s * I). Identities that all terms have become a batch. */
 #include "ad/optimizer/inverse.h"
 
+#include "ad/optimizer/accuracy.h"
 #include "ad/optimizer/match.h"
 #include "ad/optimizer/plan.h"
 #include "ad/optimizer/spectral.h"
@@ -160,14 +161,20 @@ static structure structure_of(arena *a, polynomial matrix, const inversion *aske
     return s;
 }
 
+/* An identity always shows structure, so it comes first. */
+static bool comes_before(const tensor *t, const tensor *other)
+{
+    return t->numerics.is_constant != other->numerics.is_constant ? t->numerics.is_constant : t->size > other->size;
+}
+
 /* The largest factor that has a definition. A square of a sum stays, unless it is as large as the matrix. */
-static tensor *next_to_expand(const polynomial *p, const tensor *matrix)
+static tensor *next_to_expand(const graph *g, const polynomial *p, const tensor *matrix)
 {
     tensor *best = NULL;
     for (const term *t = p->terms; t < p->terms + p->count; t++)
         for (int f = 0; f < t->factor_count; f++) {
             tensor *c = t->factors[f].tensor;
-            if (c->definition && (!best || c->size > best->size) &&
+            if (c->definition && (!best || comes_before(c, best)) && accuracy_may_expand_matrix(g, c) &&
                 (c->definition->count == 1 || c->size >= matrix->size || polynomial_degree(p, c) == 1))
                 best = c;
         }
@@ -194,12 +201,16 @@ static polynomial most_structured(graph *g, tensor *matrix, const inversion *ask
     polynomial p = polynomial_of_term(g->arena, term_of_tensor(g->arena, matrix));
     structure best = structure_of(g->arena, p, asked);
     for (int k = 0; k < MOST_EXPANSIONS; k++) {
-        const tensor *next = next_to_expand(&p, matrix);
+        const tensor *next = next_to_expand(g, &p, matrix);
         if (!next || !polynomial_substitute(g->arena, &p, next, next->definition, &p) || p.count > MOST_TERMS ||
             p.count == 0)
             break;
         if (is_inverse(&p, asked->sides[0], asked->sides[1]))
             return p;
+        const tensor *following = next_to_expand(g, &p, matrix);
+        if (following && following->numerics.is_constant)
+            continue;
+
         const structure s = structure_of(g->arena, p, asked);
         if (s.cubes < best.cubes)
             best = s;
@@ -286,6 +297,7 @@ static bool multiply_by_inverse(graph *g, const structure *s, int group, const i
     if (!matrix || (matrix->kind == TENSOR_INVERSE && !is_inverse(&p, sides[0], sides[1])))
         return false;
     factor *f = &inverse->factors[inverse->factor_count++];
+    *f = (factor){0};
     for (int axis = 0; axis < matrix->rank; axis++) {
         f->index[place[axis]] = indices[axis];
         for (int side = 0; side < 2; side++)

@@ -1,5 +1,6 @@
 #include "ad/optimizer/lift.h"
 
+#include "ad/optimizer/accuracy.h"
 #include "ad/optimizer/cost.h"
 #include "ad/optimizer/formula.h"
 #include "ad/optimizer/inverse.h"
@@ -94,8 +95,10 @@ static void apply_declarations(const lifter *l, tensor *t)
 {
     const program *p = l->graph->program;
     for (int k = 0; k < p->orthonormal_count; k++)
-        if (p->orthonormal[k].value == t->value)
+        if (p->orthonormal[k].value == t->value) {
             set_orthonormal(t, p->orthonormal[k].summed_axes, 0);
+            t->numerics.declared_orthonormal = true;
+        }
 }
 
 static void add_need(void *context, const value *v)
@@ -121,6 +124,8 @@ static void list(lifter *l, tensor *t, const polynomial *definition, recipe *r, 
     r->cost = (cost + (t->is_output ? 0 : cost_of_keeping(g, t->size * t->density, t->type))) * t->level->passes;
     t->written = r;
     t->written_definition = definition;
+    if (definition)
+        accuracy_note(g, t, definition);
     graph_redefine(g, t, definition, r);
     graph_hold(g, t);
     *ARENA_PUSH(g->arena, g->listed, g->listed_count) = t;
@@ -196,6 +201,45 @@ static void try_partial_write(lifter *l, tensor *t)
         graph_roll_back(g, before);
 }
 
+/* An elementwise statement that adds to a Jacobian or a Hessian, such as a damping term, counts as a part of it. */
+static bool counts_as_derived(const lifter *l, const nest *n)
+{
+    if (n->derived || l->graph->fast_math)
+        return true;
+    if (reference_loops(&n->references[0]) != all_loops(n))
+        return false;
+
+    for (int r = 0; r < n->reference_count; r++) {
+        const value *read = r ? n->references[r].value : n->base;
+        const tensor_numerics *own = read ? &l->tensors[read->id]->numerics : NULL;
+        if (own && own->derived && own->has_identity && own->generated)
+            return true;
+    }
+    return false;
+}
+
+/* Whether it stays exactly as written, so that an expression has the same value here as anywhere else. */
+static bool is_elementwise(const lifter *l, const nest *n, const polynomial *p)
+{
+    FOR_EACH_TERM (t, p)
+        if (t->factor_count && accuracy_has_identity(t) && term_is_derived(t, UINT64_MAX))
+            return false;
+
+    const bool copies = p->count == 1 && p->terms->factor_count == 1 && p->terms->coefficient == 1;
+    return !l->graph->fast_math && p->count && !copies && reference_loops(&n->references[0]) == all_loops(n);
+}
+
+static const polynomial *definition_of(lifter *l, tensor *t, const nest *n)
+{
+    const polynomial *p = lift_nest(l->graph, l->tensors, n, t);
+    if (p && !is_elementwise(l, n, p))
+        return unless_known(l, t, p);
+
+    const polynomial *copy = !p && nest_makes_pattern(l->graph->arena, n) ? NULL : unless_repeated(l, t, n);
+    t->numerics.is_elementwise = p && !copy;
+    return copy ? copy : p;
+}
+
 static void lift_nest_statement(lifter *l, nest *written)
 {
     nest *n = reading_originals(l, written);
@@ -213,9 +257,8 @@ static void lift_nest_statement(lifter *l, nest *written)
         if (affine_loops(&left->subscripts[axis]))
             name_axis(t, axis, n->loops[__builtin_ctz(affine_loops(&left->subscripts[axis]))].name);
     apply_declarations(l, t);
-    const polynomial *p = lift_nest(l->graph, l->tensors, n, t);
-    p = p ? unless_known(l, t, p) : nest_makes_pattern(l->graph->arena, n) ? NULL : unless_repeated(l, t, n);
-    list(l, t, p, found.recipe, cost_of_nest(l->graph->arena, n));
+    t->numerics.derived = counts_as_derived(l, n);
+    list(l, t, definition_of(l, t, n), found.recipe, cost_of_nest(l->graph->arena, n));
     if (!t->definition)
         *ARENA_PUSH(l->graph->arena, l->placed, l->placed_count) = t;
 }
@@ -260,13 +303,22 @@ static void list_result(lifter *l, tensor *result, tensor *maker)
 static factor operand_factor(const lifter *l, const call_operand *operand)
 {
     const original *o = &l->originals[operand->value->id];
-    factor f = {.tensor = l->tensors[(o->of ? o->of : operand->value)->id]};
+    factor f = {.tensor = l->tensors[(o->of ? o->of : operand->value)->id], .derived = l->graph->fast_math};
     for (int axis = 0; axis < f.tensor->rank; axis++)
         f.index[o->of ? o->place[axis] : axis] = (uint8_t)operand->loops[axis];
     return f;
 }
 
-static const polynomial *lift_solve(lifter *l, const call *c, const tensor *result)
+/* A right side that the user made from the matrix is there to check the solve, or to refine it. */
+static void note_solve(graph *g, const call *c, tensor *result, tensor *matrix, tensor *right)
+{
+    if (c->kind == CALL_INVERSE)
+        result->numerics.inverts = matrix;
+    else if (!g->fast_math && (!right->numerics.derived || right == matrix) && accuracy_depends_on(g, right, matrix))
+        right->numerics.sealed = true;
+}
+
+static const polynomial *lift_solve(lifter *l, const call *c, tensor *result)
 {
     factor operands[2] = {operand_factor(l, &c->arguments[0]), operand_factor(l, &c->arguments[c->argument_count - 1])};
     loop *loops = ARENA_COPY(l->graph->arena, c->loops, c->loop_count);
@@ -290,6 +342,7 @@ static const polynomial *lift_solve(lifter *l, const call *c, const tensor *resu
     if (!inverse_split(l->graph, operands[0].tensor, &asked, &inverse) ||
         !term_substitute(l->graph->arena, &t, 0, &inverse, &whole))
         return NULL;
+    note_solve(l->graph, c, result, operands[0].tensor, operands[1].tensor);
     const polynomial p = polynomial_of_term(l->graph->arena, whole);
     return ARENA_COPY(l->graph->arena, &p, 1);
 }
@@ -353,13 +406,15 @@ static void lift_repetition(lifter *l, const statement *s)
 
 static void lift_block(lifter *l, const block *b)
 {
-    for (const statement *s = b->statements; s < b->statements + b->count; s++)
+    for (const statement *s = b->statements; s < b->statements + b->count; s++) {
+        l->graph->statements++;
         if (s->kind == STATEMENT_NEST)
             lift_nest_statement(l, s->nest);
         else if (s->kind == STATEMENT_CALL)
             lift_call(l, s);
         else if (s->kind == STATEMENT_REPETITION)
             lift_repetition(l, s);
+    }
 }
 
 double lift_program(graph *g, arena *kept)
@@ -368,7 +423,8 @@ double lift_program(graph *g, arena *kept)
     lifter l = {.graph = g, .kept = kept, .current = &g->top, .floor = &g->top, .call_floor = &g->top};
     l.tensors = ARENA_NEW(g->arena, tensor *, p->value_count);
     l.originals = ARENA_NEW(g->arena, original, p->value_count);
-    l.may_be_infinite = program_is_sparse(p) ? infinity_of_values(g->arena, p) : NULL;
+    g->is_sparse = program_is_sparse(p);
+    l.may_be_infinite = g->is_sparse ? infinity_of_values(g->arena, p) : NULL;
     l.is_output = ARENA_NEW(g->arena, bool, p->value_count);
     for (int o = 0; o < p->output_count; o++)
         l.is_output[p->outputs[o]->id] = true;

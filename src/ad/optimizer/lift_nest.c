@@ -1,7 +1,9 @@
 /* Inside the body, a polynomial has an axis for each of the nest's loops. A sum in a product is not distributed here:
- * it becomes an array, which the search may eliminate like any other. */
+ * it becomes an array, which the search may eliminate like any other. A part whose rounding a rewrite could spoil
+ * becomes a formula, which is computed as it is written wherever it ends up. */
 #include "ad/optimizer/lift_nest.h"
 
+#include "ad/optimizer/accuracy.h"
 #include "ad/optimizer/cost.h"
 #include "ad/optimizer/formula.h"
 #include "ad/optimizer/plan.h"
@@ -17,6 +19,7 @@ typedef struct {
     tensor *const *tensors;
     const nest *nest;
     const tensor *result;
+    bool sums; /* the nest has loops that its left side lacks */
     term one;
 } lifting;
 
@@ -50,6 +53,7 @@ static bool lift_factor(const lifting *l, factor f, polynomial *p)
 {
     term_draft d;
     term_draft_start(&d, &l->one, 0);
+    f.derived = l->result->numerics.derived;
     d.factors[d.factor_count++] = f;
     return add_draft(l, &d, p);
 }
@@ -66,6 +70,13 @@ static bool lift_formula(const lifting *l, const expr *e, bool divides, polynomi
 {
     return count_reads(e) <= MOST_FORMULA_READS &&
            lift_factor(l, formula_factor(l->graph, l->tensors, l->nest, e, divides), p);
+}
+
+/* Replaces what the part was lifted to. */
+static bool keep_whole(const lifting *l, const expr *e, polynomial *p)
+{
+    *p = (polynomial){0};
+    return lift_formula(l, e, false, p);
 }
 
 static bool add_scaled(const lifting *l, const polynomial *added, double scale, polynomial *p)
@@ -85,23 +96,11 @@ static bool add_lifted(const lifting *l, const expr *e, double scale, polynomial
     return lift(l, e, &added) && add_scaled(l, &added, scale, p);
 }
 
-static axis_set varying_axes(const polynomial *p)
-{
-    axis_set axes = 0;
-    for (const term *t = p->terms; t < p->terms + p->count; t++)
-        for (int axis = 0; axis < t->rank; axis++)
-            if (term_factor_indices(t, UINT64_MAX) & BIT(t->axis[axis]) || term_axes_of(t, t->axis[axis]) != BIT(axis))
-                axes |= (axis_set)1 << axis;
-    return axes;
-}
-
-/* Makes a polynomial of several terms one term, which reads a new array. */
+/* Makes the polynomial one term, which reads a new array. */
 static bool name_sum(const lifting *l, polynomial *p)
 {
     arena *a = l->graph->arena;
-    if (p->count == 1)
-        return true;
-    const axis_set axes = varying_axes(p);
+    const axis_set axes = polynomial_varying_axes(p);
     polynomial own = {p->count, ARENA_NEW(a, term, p->count)};
     for (int k = 0; k < p->count; k++) {
         uint8_t kept[ARRAY_MAX_RANK];
@@ -127,18 +126,71 @@ static bool is_number(const polynomial *p)
     return p->count == 1 && p->terms[0].factor_count == 0 && p->terms[0].index_count == p->terms[0].rank;
 }
 
+/* Whether the other may be infinite or NaN, so that the user's zeros could turn it into NaN. */
+static bool meets_users_zeros(const lifting *l, const polynomial *other)
+{
+    FOR_EACH_TERM (t, other)
+        FOR_EACH_FACTOR (f, t)
+            if (!f->tensor->numerics.is_constant && !l->result->numerics.derived)
+                return true;
+    return false;
+}
+
+static bool as_one_term(const lifting *l, polynomial *p, const polynomial *other)
+{
+    return (p->count == 1 && !(term_is_diagonal(p->terms) && meets_users_zeros(l, other))) || name_sum(l, p);
+}
+
+static bool add_product(const lifting *l, const term *left, const term *right, polynomial *p)
+{
+    term_draft d;
+    term_draft_start(&d, left, UINT64_MAX);
+    term_draft_multiply(&d, right, left->axis);
+    return add_draft(l, &d, p);
+}
+
 static bool multiply(const lifting *l, polynomial left, polynomial right, polynomial *p)
 {
     if (!left.count || !right.count)
-        return true;
+        return !meets_users_zeros(l, left.count ? &left : &right);
     if (is_number(&left) && fabs(left.terms[0].coefficient) == 1)
         return add_scaled(l, &right, left.terms[0].coefficient, p);
-    if (!name_sum(l, &left) || !name_sum(l, &right))
+    return as_one_term(l, &left, &right) && as_one_term(l, &right, &left) && add_product(l, left.terms, right.terms, p);
+}
+
+/* Whether a rewrite could gain by seeing into it: it has a contraction, an outer product or an identity. */
+static bool has_structure(const lifting *l, const polynomial *p)
+{
+    FOR_EACH_TERM (t, p)
+        if (accuracy_is_rounded(t) || accuracy_has_identity(t))
+            return true;
+    return l->graph->fast_math || accuracy_sum_is_huge(l->graph, p);
+}
+
+/* An elementwise product that the user has set apart, as in (x * s)^2, may be a scaling. */
+static bool keep_group(const lifting *l, const expr *e, polynomial *p)
+{
+    return p->count != 1 || p->terms->factor_count < 2 || has_structure(l, p) || keep_whole(l, e, p);
+}
+
+/* A number in a sum is a factor of its own, so that (a + 1e16) - 1e16 has like terms that may not cancel. */
+static bool lift_addend(const lifting *l, const expr *e, polynomial *p)
+{
+    return lift(l, e, p) && (l->graph->fast_math || !is_number(p) || keep_whole(l, e, p));
+}
+
+static bool lift_sum(const lifting *l, const expr *e, polynomial *p)
+{
+    polynomial added = {0};
+    if (!lift_addend(l, e->operand[0], p) || !lift_addend(l, e->operand[1], &added) ||
+        !add_scaled(l, &added, e->kind == EXPR_ADD ? 1 : -1, p))
         return false;
-    term_draft d;
-    term_draft_start(&d, &left.terms[0], UINT64_MAX);
-    term_draft_multiply(&d, &right.terms[0], left.terms[0].axis);
-    return add_draft(l, &d, p);
+    if (l->graph->fast_math || accuracy_sum_is_huge(l->graph, p))
+        return true;
+
+    /* The terms at the top of a body are summed apart, as the language has it. */
+    const bool is_summed = e == l->nest->body && l->sums && p->count == 2 && p->terms->factor_count > 1;
+    return (has_structure(l, p) && (is_summed || accuracy_may_split(p))) || keep_whole(l, e, p);
 }
 
 static bool is_constant(const expr *e)
@@ -155,8 +207,16 @@ static bool lift_product(const lifting *l, const expr *e, polynomial *p)
     polynomial left = {0}, right = {0};
     if (!lift(l, e->operand[0], &left))
         return false;
-    if (e->kind == EXPR_MULTIPLY)
-        return lift(l, second, &right) && multiply(l, left, right, p);
+
+    if (e->kind == EXPR_MULTIPLY) {
+        if (!lift(l, second, &right))
+            return false;
+        const bool is_grouped = !l->result->numerics.derived && right.count == 1 && right.terms->factor_count > 1;
+        if (is_grouped && !(keep_group(l, e->operand[0], &left) && keep_group(l, second, &right)))
+            return false;
+        return multiply(l, left, right, p);
+    }
+
     if (is_constant(second) && lift(l, second, &right) && is_number(&right)) {
         right.terms->coefficient = 1 / right.terms->coefficient;
         return multiply(l, left, right, p);
@@ -166,13 +226,21 @@ static bool lift_product(const lifting *l, const expr *e, polynomial *p)
            multiply(l, left, right, p);
 }
 
+/* A scale that comes last in a contraction is a common factor of the sum. */
+static bool keep_scaling(const lifting *l, const expr *e, polynomial *p)
+{
+    if (l->graph->fast_math || p->count != 1 || (e == l->nest->body && l->sums && p->terms->factor_count > 2))
+        return true;
+    return !accuracy_normalizes(p->terms, l->result->numerics.derived) || keep_whole(l, e, p);
+}
+
 static bool lift_power(const lifting *l, const expr *e, polynomial *p)
 {
     const double exponent = e->operand[1]->kind == EXPR_NUMBER ? e->operand[1]->number : 0;
     if (exponent < 1 || exponent > HIGHEST_POWER || exponent != floor(exponent))
         return lift_formula(l, e, false, p);
     polynomial base = {0};
-    if (!lift(l, e->operand[0], &base))
+    if (!lift(l, e->operand[0], &base) || !keep_group(l, e->operand[0], &base))
         return false;
     *p = base;
     for (int k = 1; k < (int)exponent; k++) {
@@ -204,8 +272,27 @@ static bool lift_read(const lifting *l, const expr *e, polynomial *p)
     return is_plain(l->nest, read, f.index) ? lift_factor(l, f, p) : lift_formula(l, e, false, p);
 }
 
-/* Into an empty polynomial. */
-static bool lift(const lifting *l, const expr *e, polynomial *p)
+static bool is_identity_test(const expr *e)
+{
+    if (e->kind == EXPR_MULTIPLY)
+        return is_identity_test(e->operand[0]) && is_identity_test(e->operand[1]);
+    return e->kind == EXPR_EQUAL && e->operand[0]->kind == EXPR_INDEX && e->operand[1]->kind == EXPR_INDEX;
+}
+
+/* Under a test that is an identity, the zeros are exact. */
+static bool lift_when(const lifting *l, const expr *e, polynomial *p)
+{
+    polynomial test = {0}, chosen = {0};
+    if (!is_identity_test(e->operand[0]) || !lift(l, e->operand[0], &test) || test.count != 1 ||
+        test.terms->factor_count)
+        return lift_formula(l, e, false, p);
+    if (!lift(l, e->operand[1], &chosen))
+        return false;
+    return !chosen.count ||
+           ((chosen.count == 1 || name_sum(l, &chosen)) && add_product(l, test.terms, chosen.terms, p));
+}
+
+static bool lift_parts(const lifting *l, const expr *e, polynomial *p)
 {
     switch (e->kind) {
     case EXPR_NUMBER:
@@ -216,17 +303,37 @@ static bool lift(const lifting *l, const expr *e, polynomial *p)
         return add_lifted(l, e->operand[0], -1, p);
     case EXPR_ADD:
     case EXPR_SUBTRACT:
-        return lift(l, e->operand[0], p) && add_lifted(l, e->operand[1], e->kind == EXPR_ADD ? 1 : -1, p);
+        return lift_sum(l, e, p);
     case EXPR_MULTIPLY:
     case EXPR_DIVIDE:
-        return lift_product(l, e, p);
+        return lift_product(l, e, p) && keep_scaling(l, e, p);
     case EXPR_POWER:
         return lift_power(l, e, p);
+    case EXPR_WHEN:
+        return lift_when(l, e, p);
     case EXPR_EQUAL:
         return lift_comparison(l, e, p);
     default:
         return lift_formula(l, e, false, p);
     }
+}
+
+/* Into an empty polynomial. */
+static bool lift(const lifting *l, const expr *e, polynomial *p)
+{
+    return lift_parts(l, e, p) || keep_whole(l, e, p);
+}
+
+/* A named elementwise value is computed as it is written, even inside a user. */
+static bool lift_body(const lifting *l, polynomial *p)
+{
+    const expr *body = l->nest->body;
+    if (!lift(l, body, p))
+        return false;
+
+    const bool is_simple =
+        p->count == 0 || (p->count == 1 && (p->terms->factor_count == 1 || l->result->numerics.derived));
+    return l->sums || is_simple || has_structure(l, p) || keep_whole(l, body, p);
 }
 
 static bool is_small_and_finite(const expr *e, int *operations)
@@ -254,19 +361,19 @@ static bool has_liftable_body(const nest *n)
             return false;
     }
     int operations = 0;
-    return (type == DTYPE_F64 || type == DTYPE_F32) && n->reduce == REDUCE_SUM && !n->constraint_count &&
-           !n->stored_count && nest_box_points(n) > 0 && is_small_and_finite(n->body, &operations);
+    return type == nest_compute_type(n) && n->reduce == REDUCE_SUM && !n->constraint_count && !n->stored_count &&
+           nest_box_points(n) > 0 && is_small_and_finite(n->body, &operations);
 }
 
 /* Adds the body, with these loops as axes and the others summed. */
 static bool add_body(graph *g, tensor *const *tensors, const nest *n, const tensor *result, int rank,
                      const uint8_t *loops, polynomial *sum)
 {
-    lifting l = {g, tensors, n, result, {1, n->loop_count, n->loop_count, .indices = n->loops}};
+    lifting l = {g, tensors, n, result, rank < n->loop_count, {1, n->loop_count, n->loop_count, .indices = n->loops}};
     for (int axis = 0; axis < n->loop_count; axis++)
         l.one.axis[axis] = (uint8_t)axis;
     polynomial body = {0};
-    if (!has_liftable_body(n) || nest_makes_pattern(g->arena, n) || !lift(&l, n->body, &body))
+    if (!has_liftable_body(n) || nest_makes_pattern(g->arena, n) || !lift_body(&l, &body))
         return false;
     for (int k = 0; k < body.count; k++) {
         term_draft d;
@@ -290,6 +397,7 @@ const polynomial *lift_nest(graph *g, tensor *const *tensors, const nest *n, con
     if (n->accumulates && n->base) {
         term base = term_of_tensor(g->arena, tensors[n->base->id]);
         base.indices = result->axes;
+        ((factor *)base.factors)->derived = result->numerics.derived;
         polynomial_add(g->arena, &whole, &base);
     }
     return add_body(g, tensors, n, result, result->rank, left, &whole) ? ARENA_COPY(g->arena, &whole, 1) : NULL;

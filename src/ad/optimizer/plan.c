@@ -1,5 +1,6 @@
 #include "ad/optimizer/plan.h"
 
+#include "ad/optimizer/accuracy.h"
 #include "ad/optimizer/cost.h"
 #include "ad/optimizer/factoring.h"
 #include "ad/optimizer/match.h"
@@ -116,6 +117,9 @@ static bool factor_out(sum *s, common_factor candidate)
 /* Each try orders a term or more again, so long terms, and sums within sums, get fewer. */
 static int tries_for(const sum *s)
 {
+    if (s->owner->numerics.is_checked)
+        return 0; /* the check must see the terms that cancel */
+
     for (const term *t = s->terms; t < s->terms + s->count; t++)
         if (pattern_of_factors(t, UINT64_MAX).listed & pattern_infinite_indices(t, UINT64_MAX))
             return 0; /* the factor that is taken out could meet a dense sum's zeros */
@@ -180,7 +184,7 @@ bool plan_redefine(graph *g, int count, tensor *const *tensors, const polynomial
 
 tensor *plan_named_sum(graph *g, const tensor *owner, const polynomial *p, uint8_t *place)
 {
-    const uint64_t key = hash_mix(hash_polynomial(p), owner->type);
+    const uint64_t key = hash_mix(hash_mix(hash_polynomial(p), owner->type), owner->numerics.derived);
     tensor **known = (tensor **)table_slot(&g->sums, &key, sizeof key);
     if (*known && (*known)->type == owner->type && match_polynomials(p, (*known)->written_definition, place))
         return *known;
@@ -193,6 +197,8 @@ tensor *plan_named_sum(graph *g, const tensor *owner, const polynomial *p, uint8
         return NULL;
     t->written_definition = ARENA_COPY(g->arena, p, 1);
     t->written = t->recipe;
+    t->numerics.derived = owner->numerics.derived;
+    accuracy_note(g, t, t->written_definition);
     graph_redefine(g, t, t->written_definition, t->recipe);
     *ARENA_PUSH(g->arena, g->listed, g->listed_count) = t;
     return *known = t;

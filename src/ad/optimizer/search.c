@@ -2,6 +2,7 @@
  * largest, for a few steps. It ends at the cheapest state that it met, as in Kernighan and Lin's partitioning. */
 #include "ad/optimizer/search.h"
 
+#include "ad/optimizer/accuracy.h"
 #include "ad/optimizer/inverse.h"
 #include "ad/optimizer/plan.h"
 
@@ -25,8 +26,8 @@ enum {
 /* The model is rough, so a statement is first rewritten only for a share of its cost, and the program grows only for a
  * larger one. */
 static const double LEAST_GAIN = 0.02, LEAST_GAIN_IF_LONGER = 0.1, ROUNDING = 1e-9;
-/* Expanding a squared difference cancels digits. It must save this many times what is left of the program, or of the
- * statements concerned, or avoid an array that is this many times the largest input. */
+/* Even where it is allowed, expanding a squared difference cancels digits. It must save this many times what is left of
+ * the program, or of the statements concerned, or avoid an array that is this many times the largest input. */
 static const double SQUARE_GAIN_OF_PROGRAM = 2, SQUARE_GAIN_OF_STATEMENTS = 32, SQUARE_AVOIDED_SIZE = 16;
 
 typedef struct {
@@ -47,11 +48,17 @@ typedef struct {
     int step_count;
     const tensor *steps[MOST_STEPS];
     uint64_t climbs; /* the steps that did not lower the cost */
+    uint64_t splits; /* those that multiplied the terms of a sum apart */
 } walk;
 
 bool search_is_open(const tensor *t)
 {
     return t->holds && t->definition;
+}
+
+bool search_may_plan(const tensor *t)
+{
+    return search_is_open(t) && !accuracy_is_pinned(t);
 }
 
 static int degree_in(const tensor *user, const tensor *of)
@@ -81,7 +88,7 @@ static int list_users(graph *g, const tensor *of, tensor *only, bool squares, te
     for (int k = 0; k < (only ? 1 : of->user_count); k++) {
         tensor *user = only ? only : of->users[k];
         g->effort += 2;
-        if (!degree_in(user, of) || (!squares && is_squared_in(user, of)))
+        if (!degree_in(user, of) || (!squares && is_squared_in(user, of)) || !accuracy_may_substitute(g, user, of))
             continue;
         int place = 0;
         while (place < count && users[place] != user)
@@ -94,6 +101,15 @@ static int list_users(graph *g, const tensor *of, tensor *only, bool squares, te
     return count;
 }
 
+/* The terms that writing the tensor in gives, before like ones are joined. */
+static double count_products(const polynomial *p, const tensor *of)
+{
+    double count = 0;
+    FOR_EACH_TERM (t, p)
+        count += pow(of->definition->count, polynomial_degree(&(polynomial){1, (term[]){*t}}, of));
+    return count;
+}
+
 static bool eliminate(graph *g, const tensor *of, tensor *const *users, int count)
 {
     const polynomial *definitions[MOST_USERS];
@@ -101,6 +117,8 @@ static bool eliminate(graph *g, const tensor *of, tensor *const *users, int coun
         polynomial p;
         g->effort += (int64_t)SUBSTITUTION_EFFORT * (users[k]->definition->count + of->definition->count);
         if (!polynomial_substitute(g->arena, users[k]->definition, of, of->definition, &p))
+            return false;
+        if (!g->fast_math && p.count < count_products(users[k]->definition, of) && !accuracy_may_cancel(users[k], of))
             return false;
         p = inverse_cancel(g, p);
         definitions[k] = ARENA_COPY(g->arena, &p, 1);
@@ -132,10 +150,15 @@ static bool step(const search *s, walk *w, const tensor *of)
 {
     tensor *users[MOST_USERS];
     const int count = list_users(s->graph, of, w->only, s->squares, users);
+    bool splits = false;
+    for (int k = 0; k < count; k++)
+        splits |= accuracy_must_avoid(s->graph, users[k], of);
     if (!eliminate(s->graph, of, users, count))
         return false;
+
     for (int k = 0; k < count; k++)
         note_changed(w, users[k]);
+    w->splits = (w->splits & first_bits(w->step_count)) | (uint64_t)splits << w->step_count;
     w->steps[w->step_count++] = of;
     return true;
 }
@@ -208,13 +231,21 @@ static bool advance(const search *s, walk *w, bool may_climb)
     return may_climb && fallback && step(s, w, fallback);
 }
 
+static bool avoids_split_sums(const walk *w)
+{
+    FOR_EACH_BIT (k, w->splits & first_bits(w->step_count))
+        if (!accuracy_is_avoided(w->steps[k]))
+            return false;
+    return true;
+}
+
 static bool is_worth_keeping(const search *s, const walk *w, checkpoint best)
 {
     const long double gain = -s->graph->balance, fresh = s->graph->fresh;
     const double least = s->graph->reads > best.reads ? LEAST_GAIN_IF_LONGER
                          : w->touches_rewritten       ? ROUNDING
                                                       : LEAST_GAIN;
-    if (best.balance + gain <= least * fresh)
+    if (best.balance + gain <= least * fresh || !avoids_split_sums(w))
         return false;
     return !s->squares || gain > SQUARE_GAIN_OF_PROGRAM * (s->program_cost - gain) ||
            gain > SQUARE_GAIN_OF_STATEMENTS * fresh ||
@@ -242,7 +273,7 @@ static void straighten(const search *s, walk *w, int step_count, checkpoint star
     uint64_t steps = first_bits(step_count), present = steps;
     FOR_EACH_BIT (k, taken.climbs & steps) {
         replay(s, w, &taken, present = steps & ~BIT(k), start);
-        if (g->balance <= best.balance + ROUNDING * best.fresh)
+        if (g->balance <= best.balance + ROUNDING * best.fresh && avoids_split_sums(w))
             steps = present;
     }
     if (present != steps)
@@ -300,8 +331,7 @@ static bool expands(const tensor *t)
         double largest = 0;
         for (int f = 0; f < each->factor_count; f++)
             largest = fmax(largest, each->factors[f].tensor->size * each->factors[f].tensor->density);
-        if ((each->factor_count && largest < t->size * t->density) ||
-            __builtin_popcountll(term_axis_indices(each)) < each->rank)
+        if ((each->factor_count && largest < t->size * t->density) || term_is_diagonal(each))
             return true;
     }
     return false;

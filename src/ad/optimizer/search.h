@@ -4,8 +4,10 @@
 
 #include "ad/optimizer/graph.h"
 
-/* Whether the tensor is live and can be planned again. */
+/* Whether the tensor is live and has a definition. */
 bool search_is_open(const tensor *t);
+/* Whether it is, and that definition can get another recipe. */
+bool search_may_plan(const tensor *t);
 /* Writes `of` into the definitions of all its users, or of one, and plans them again. A square of a sum is expanded
  * only with `squares`. On failure, the caller rolls back. */
 bool search_eliminate(graph *g, tensor *of, tensor *only, bool squares);

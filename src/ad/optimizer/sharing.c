@@ -104,7 +104,7 @@ void sharing_plan_together(graph *g, int64_t effort_limit)
     grouping groups = {g, ARENA_NEW(g->arena, int, count), {.arena = g->arena}};
     for (int k = 0; k < count; k++) {
         groups.leader[k] = k;
-        if (search_is_open(g->listed[k]) && g->effort < effort_limit)
+        if (search_may_plan(g->listed[k]) && g->effort < effort_limit)
             want_products(g, g->listed[k]->definition, 0, &groups, k);
     }
     tensor ***members = ARENA_NEW(g->arena, tensor **, count);
@@ -117,6 +117,6 @@ void sharing_plan_together(graph *g, int64_t effort_limit)
     const int most_sharers[] = {2, INT_MAX};
     for (int variant = 0; variant < 2; variant++)
         for (int k = 0; k < count && g->effort < effort_limit; k++)
-            if (sizes[k] > 1 || (sizes[k] == 1 && search_is_open(*members[k]) && (*members[k])->definition->count > 1))
+            if (sizes[k] > 1 || (sizes[k] == 1 && search_may_plan(*members[k]) && (*members[k])->definition->count > 1))
                 plan_group(g, members[k], sizes[k], most_sharers[variant], effort_limit);
 }

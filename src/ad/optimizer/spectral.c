@@ -122,6 +122,7 @@ static tensor *add_eigh(graph *g, const term *symmetric, const inversion *asked)
     maker->eigh.matrix = matrix;
     maker->eigh.values = add_result(g, maker, 1, &axes[half], "w");
     maker->eigh.vectors = add_result(g, maker, half + 1, axes, "U");
+    maker->eigh.vectors->numerics.declared_orthonormal = true;
     maker->eigh.vectors->orthonormal[0] = (axis_set)first_bits(half);
     maker->eigh.vectors->orthonormal[1] = (axis_set)BIT(half);
     return maker;
@@ -140,7 +141,7 @@ static bool diagonal_matrix(arena *a, const spectrum *s, tensor *const *makers, 
             tensor *values = makers[k]->eigh.values;
             d.axis[k] = d.axis[s->count + k] = (uint8_t)term_draft_index(&d, values->axes[0]);
             if (factors_on(t, s->groups[k]))
-                d.factors[d.factor_count++] = (factor){values, {d.axis[k]}};
+                d.factors[d.factor_count++] = (factor){.tensor = values, .index = {d.axis[k]}};
         }
         if (!polynomial_add_draft(a, p, &d))
             return false;
@@ -172,7 +173,7 @@ bool spectral_inverse(graph *g, const spectrum *s, const inversion *asked, term 
         for (int side = 0; side < 2; side++) {
             factor *vectors = &d.factors[d.factor_count++];
             int axis = 0;
-            vectors->tensor = makers[k]->eigh.vectors;
+            *vectors = (factor){.tensor = makers[k]->eigh.vectors};
             FOR_EACH_BIT (row, s->groups[k] & s->rows)
                 vectors->index[axis++] = side ? s->twin[row] : (uint8_t)row;
             vectors->index[axis] = numbers[k];

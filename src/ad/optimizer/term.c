@@ -103,6 +103,19 @@ bool term_sums(const term *t)
     return term_axis_indices(t) != first_bits(t->index_count);
 }
 
+bool term_is_diagonal(const term *t)
+{
+    return __builtin_popcountll(term_axis_indices(t)) < t->rank;
+}
+
+bool term_is_derived(const term *t, factor_set factors)
+{
+    FOR_EACH_BIT (f, factors & first_bits(t->factor_count))
+        if (t->factors[f].derived)
+            return true;
+    return false;
+}
+
 int term_draft_index(term_draft *d, loop index)
 {
     d->indices[d->index_count] = index;
@@ -192,6 +205,9 @@ static void remove_factor(term_draft *d, int place)
 static bool cancel_pair(term_draft *d, int first, int second, const int *uses)
 {
     const factor *f = &d->factors[first], *g = &d->factors[second];
+    if (!f->derived && !g->derived && !f->tensor->numerics.declared_orthonormal)
+        return false;
+
     for (int side = 0; side < 2 && f->tensor == g->tensor; side++) {
         const axis_set summed = f->tensor->orthonormal[side];
         if (!pair_is_identity(f, g, summed, uses))
@@ -279,6 +295,8 @@ bool term_substitute(arena *a, const term *t, int place, const term *inner, term
     term_draft d;
     term_draft_start(&d, t, first_bits(place));
     term_draft_multiply(&d, inner, t->factors[place].index);
+    for (int f = place; f < d.factor_count; f++)
+        d.factors[f].derived |= t->factors[place].derived;
     for (int f = place + 1; f < t->factor_count; f++)
         d.factors[d.factor_count++] = t->factors[f];
     return term_draft_finish(a, &d, made);
@@ -295,6 +313,10 @@ bool polynomial_add(arena *a, polynomial *p, const term *t)
         const int sign = match_terms_signed(like, t, NULL);
         if (!sign)
             continue;
+        const bool cancels = (like->coefficient < 0) != (sign * t->coefficient < 0);
+        if (cancels && t->factor_count && !term_is_derived(like, UINT64_MAX) && !term_is_derived(t, UINT64_MAX))
+            return false;
+
         like->coefficient += sign * t->coefficient;
         if (fabs(like->coefficient) <= 2 * DBL_EPSILON * fabs(t->coefficient))
             memmove(like, like + 1, (size_t)(p->terms + --p->count - like) * sizeof *like);
@@ -308,6 +330,16 @@ bool polynomial_add_draft(arena *a, polynomial *p, term_draft *d)
 {
     term t;
     return term_draft_finish(a, d, &t) && polynomial_add(a, p, &t);
+}
+
+axis_set polynomial_varying_axes(const polynomial *p)
+{
+    axis_set axes = 0;
+    for (const term *t = p->terms; t < p->terms + p->count; t++)
+        for (int axis = 0; axis < t->rank; axis++)
+            if (term_factor_indices(t, UINT64_MAX) & BIT(t->axis[axis]) || term_axes_of(t, t->axis[axis]) != BIT(axis))
+                axes |= (axis_set)1 << axis;
+    return axes;
 }
 
 axis_set polynomial_linked_axes(const polynomial *p, axis_set axes, axis_set barrier)

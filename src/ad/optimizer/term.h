@@ -20,6 +20,7 @@ typedef struct tensor tensor;
 typedef struct {
     tensor *tensor;
     uint8_t index[ARRAY_MAX_RANK];
+    bool derived; /* a derivative wrote this read, so it may cancel; under fast math, every read counts as such */
 } factor;
 
 /* The coefficient times the factors, summed over the indices that no axis carries. Where two axes carry one index, the
@@ -37,6 +38,9 @@ typedef struct {
     int count;
     term *terms;
 } polynomial;
+
+#define FOR_EACH_TERM(t, p) for (const term *(t) = (p)->terms; (t) < (p)->terms + (p)->count; (t)++)
+#define FOR_EACH_FACTOR(f, t) for (const factor *(f) = (t)->factors; (f) < (t)->factors + (t)->factor_count; (f)++)
 
 /* A term being changed, with room for two. */
 typedef struct {
@@ -71,6 +75,9 @@ tensor *term_as_permutation(const term *t, uint8_t *place);
 axis_set term_axes_of(const term *t, int index);
 double term_points(const term *t, index_set indices);
 bool term_sums(const term *t);
+bool term_is_diagonal(const term *t);
+/* Whether a derivative wrote one of these factors. */
+bool term_is_derived(const term *t, factor_set factors);
 
 /* With the term's coefficient, axes and indices, and the given ones of its factors. */
 void term_draft_start(term_draft *d, const term *t, factor_set kept);
@@ -81,7 +88,7 @@ int term_draft_index(term_draft *d, loop index);
 void term_draft_multiply(term_draft *d, const term *t, const uint8_t *at);
 void term_draft_unify(term_draft *d, int i, int j);
 void term_draft_drop(term_draft *d, index_set indices);
-/* Cancels orthonormal pairs and renumbers. Fails past a limit, or if the coefficient is not safe. */
+/* Cancels the orthonormal pairs that may be, and renumbers. Fails past a limit, or if the coefficient is not safe. */
 bool term_draft_finish(arena *a, term_draft *d, term *made);
 
 /* These factors alone, with coefficient 1 and with the given indices as axes. */
@@ -92,9 +99,12 @@ term term_of_tensor(arena *a, tensor *of);
 bool term_substitute(arena *a, const term *t, int place, const term *inner, term *made);
 
 polynomial polynomial_of_term(arena *a, term t);
-/* Adds to a like term if there is one. Only for a polynomial that this function built, from {0}. */
+/* Adds to a like term if there is one. Only for a polynomial that this function built, from {0}. Fails past a limit,
+ * or if two terms that the user wrote would cancel. */
 bool polynomial_add(arena *a, polynomial *p, const term *t);
 bool polynomial_add_draft(arena *a, polynomial *p, term_draft *d);
+/* The axes along which some term changes. */
+axis_set polynomial_varying_axes(const polynomial *p);
 /* The axes that some term links to these, other than through the barrier's. */
 axis_set polynomial_linked_axes(const polynomial *p, axis_set axes, axis_set barrier);
 /* Distributes `inner` over every use of the tensor. Fails past a limit. */

@@ -91,11 +91,6 @@ static void add_term(series *s, const term *t)
     add_nest(s, draft, t->axis, term_expr(s->writer, draft, t, same));
 }
 
-static bool is_diagonal(const term *t)
-{
-    return __builtin_popcountll(term_axis_indices(t)) < t->rank;
-}
-
 static const expr *added(arena *a, const expr *sum, writer *w, nest *draft, term t)
 {
     uint8_t loop_of[TERM_MAX_INDICES];
@@ -118,7 +113,7 @@ static void add_maps(series *s, const polynomial *p)
         nest *draft = start_draft(s, s->tensor->axes, s->tensor->rank);
         const expr *sum = NULL;
         for (; k < p->count && draft->reference_count < MOST_REFERENCES; k++)
-            if (!term_sums(&p->terms[k]) && !is_diagonal(&p->terms[k]))
+            if (!term_sums(&p->terms[k]) && !term_is_diagonal(&p->terms[k]))
                 sum = added(scratch, sum, s->writer, draft, p->terms[k]);
         if (sum)
             add_nest(s, draft, axes, sum);
@@ -182,7 +177,7 @@ static bool is_base(const series *s, const term *t)
 {
     const value *read = t->factor_count == 1 ? t->factors[0].tensor->value : NULL;
     return read && writer_stored(s->writer, t->factors[0].tensor)->value == read &&
-           read->array == s->result->value->array && t->coefficient == 1 && !is_diagonal(t) &&
+           read->array == s->result->value->array && t->coefficient == 1 && !term_is_diagonal(t) &&
            memcmp(t->axis, t->factors[0].index, (size_t)t->rank) == 0;
 }
 
@@ -191,7 +186,7 @@ static bool write_as_product(writer *w, const tensor *sum, const storage *result
 {
     const term *step = sum->recipe->steps.terms;
     const tensor *t = sum->recipe->steps.count == 1 ? unwritten_product(w, sum, step) : NULL;
-    if (!t || step->coefficient != 1 || is_diagonal(step) || (t->holds == 1 && !is_call(t)))
+    if (!t || step->coefficient != 1 || term_is_diagonal(step) || (t->holds == 1 && !is_call(t)))
         return false;
     storage *shared = w->stored[t->id] = ARENA_NEW(w->graph->arena, storage, 1);
     shared->value = result->value;
@@ -215,13 +210,33 @@ static void write_sum(writer *w, const tensor *t, const storage *result)
         else
             p.terms[p.count++] = opened(w, t, &steps->terms[k]);
     for (int k = 0; k < p.count; k++)
-        if (term_sums(&p.terms[k]) && !is_diagonal(&p.terms[k]))
+        if (term_sums(&p.terms[k]) && !term_is_diagonal(&p.terms[k]))
             add_term(&s, &p.terms[k]);
     add_maps(&s, &p);
     for (int k = 0; k < p.count; k++)
-        if (is_diagonal(&p.terms[k]))
+        if (term_is_diagonal(&p.terms[k]))
             add_term(&s, &p.terms[k]);
     finish_series(&s);
+}
+
+static void write_checked_sum(writer *w, const tensor *t, const storage *result)
+{
+    arena *scratch = w->graph->arena;
+    storage unchecked = *result, magnitude = *result;
+    unchecked.value = writer_new_array(w, arena_format(scratch, "%s_unchecked", t->name), t->rank, t->axes, t->type);
+    magnitude.value = writer_new_array(w, arena_format(scratch, "%s_magnitude", t->name), t->rank, t->axes, t->type);
+
+    series s = {.writer = w, .tensor = t, .result = &magnitude};
+    uint8_t same[TERM_MAX_INDICES];
+    count_up(same, TERM_MAX_INDICES);
+    FOR_EACH_TERM (step, &t->recipe->steps) {
+        nest *draft = start_draft(&s, step->indices, step->index_count);
+        add_nest(&s, draft, step->axis, expr_unary(scratch, EXPR_ABS, term_expr(w, draft, step, same)));
+    }
+    finish_series(&s);
+
+    write_sum(w, t, &unchecked);
+    write_check(w, t, unchecked.value, magnitude.value, result->value);
 }
 
 /* A short product is named after its factors, as X_C_D, and anything else after the statement that it is part of. */
@@ -311,7 +326,13 @@ const storage *writer_stored(writer *w, const tensor *t)
         writer_place(w, t, t->value);
     } else {
         const value *v = t->value ? t->value : new_temporary(w, t);
-        (t->kind == TENSOR_PRODUCT ? write_product : write_sum)(w, t, writer_place(w, t, v));
+        const storage *result = writer_place(w, t, v);
+        if (t->kind == TENSOR_PRODUCT)
+            write_product(w, t, result);
+        else if (t->numerics.is_checked && t->definition != t->written_definition && r->steps.count > 1)
+            write_checked_sum(w, t, result);
+        else
+            write_sum(w, t, result);
     }
     return w->stored[t->id];
 }

@@ -4,7 +4,8 @@
 
 #include <float.h>
 
-enum { NOISE = 4 }; /* roundings of the largest eigenvalue that a computed one may be off by */
+/* The reciprocal condition number below which `solve` calls a matrix singular, whatever its type. */
+static const double SINGULAR_BELOW = DBL_EPSILON / 2;
 
 static call_operand operand_of(writer *w, const storage *s, const uint8_t *indices)
 {
@@ -14,7 +15,8 @@ static call_operand operand_of(writer *w, const storage *s, const uint8_t *indic
     return (call_operand){s->value, loops};
 }
 
-/* A copy with 0 for the eigenvalues that rounding alone could give, so that the solve reports them as singular. */
+/* A copy with 0 for the eigenvalues that are too small beside the largest, so that the solve reports them as singular.
+ */
 static const value *without_noise(writer *w, const tensor *inverse, const value *spectrum)
 {
     arena *a = w->kept;
@@ -29,8 +31,7 @@ static const value *without_noise(writer *w, const tensor *inverse, const value 
     nest *measure = draft_finish(a, draft, (reference){largest, whole}, size, 0, NULL);
     measure->reduce = REDUCE_MAX;
     const expr *noise =
-        expr_binary(a, EXPR_MULTIPLY, expr_number(a, NOISE * (of->type == DTYPE_F32 ? FLT_EPSILON : DBL_EPSILON)),
-                    draft_read(a, draft, largest, whole));
+        expr_binary(a, EXPR_MULTIPLY, expr_number(a, SINGULAR_BELOW), draft_read(a, draft, largest, whole));
     const expr *kept = expr_binary(a, EXPR_MULTIPLY, own, expr_binary(a, EXPR_GREATER_EQUAL, size, noise));
     nest *clean = draft_finish(a, draft, (reference){cleaned, whole}, kept, 0, NULL);
     writer_add(w, inverse->level, (statement){.kind = STATEMENT_NEST, .nest = measure});

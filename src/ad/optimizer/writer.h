@@ -34,5 +34,7 @@ void write_eigh(writer *w, const tensor *maker);
 storage *writer_place(writer *w, const tensor *t, const value *in);
 /* Writes a product whose step has an inverse. */
 void write_call(writer *w, const tensor *product, const storage *result);
+/* Copies a sum to its result, if enough digits are left of it beside the magnitudes of its terms. */
+void write_check(writer *w, const tensor *t, const value *unchecked, const value *magnitude, const value *result);
 
 #endif
