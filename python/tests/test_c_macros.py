@@ -36,7 +36,7 @@ static inline double bent(double x) {
 """
 BODIES = {
     "openmp": "\n#ifdef _OPENMP\nc[i] = 2 * a[i];\n#else\nc[i] = 3;\n#endif\n",
-    "compiler": "\n#if __GNUC__ >= 5 && !defined __clang__\nc[i] = 2 * a[i];\n#else\nc[i] = 3;\n#endif\n",
+    "compiler": "\n#if __GNUC__ >= 5 && __GNUC_MINOR__ < 99 && !defined __clang__\nc[i] = 2 * a[i];\n#else\nc[i] = 3;\n#endif\n",
     "absent": "c[i] = a[i];\n#ifdef EXTRA\nc[i] += 1;\n#endif\n",
     "declared": "c[i] = 1;\n#ifndef BARE\nc[i] += weight;\n#endif\n",
     "function_like": "c[i] = SCALE(a[i]);",
@@ -64,14 +64,14 @@ double weight = 4;
     for name, body in BODIES.items()
 )
 OTHER_FLAGS = (
-    "-U__GNUC__ -D__GNUC__=4 -DEXTRA -DBARE -DSCALE(x)=-x -DNARROW -DSHIFT=5 -DLEVEL=2 -Dfabs=cbrt -DRATE1=3 -DUNROLL"
+    "-D__GNUC_MINOR__=99 -DEXTRA -DBARE -DSCALE(x)=-x -DNARROW -DSHIFT=5 -DLEVEL=2 -Dfabs=cbrt -DRATE1=3 -DUNROLL"
 )
 
 
 def outcomes(source, flags):
     """For each function, its result and the number of routines that it calls."""
     library = source.with_suffix(f".{len(flags)}.so")
-    subprocess.run(["cc", "-march=native", "-shared", "-fPIC", *flags, source, "-lm", "-o", library], check=True)
+    subprocess.run(["cc", "-w", "-march=native", "-shared", "-fPIC", *flags, source, "-lm", "-o", library], check=True)
     loaded, found = ctypes.CDLL(str(library)), {}
     calls = ctypes.c_int.in_dll(loaded, "calls")
     for name in BODIES:

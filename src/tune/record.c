@@ -19,6 +19,15 @@ static void describe_form(text *t, const nest *n, const affine *f)
     text_add(t, "%" PRId64 ";", f->constant);
 }
 
+/* Stored records number the operations without the two conversions, which therefore come last. */
+static int stored_number(expr_kind kind)
+{
+    enum { CONVERSIONS = EXPR_ADD - EXPR_F32 };
+    if (kind >= EXPR_ADD)
+        return (int)kind - CONVERSIONS;
+    return kind >= EXPR_F32 ? (int)kind + EXPR_GREATER - EXPR_F64 : (int)kind;
+}
+
 /* Stored files are found by this text, so it must not change. */
 const char *record_subject(arena *a, const kernel_plan *k)
 {
@@ -38,7 +47,7 @@ const char *record_subject(arena *a, const kernel_plan *k)
     }
     const tape *body = &k->shape->body;
     for (const operation *op = body->operations; op < body->operations + body->count; op++)
-        text_add(&t, "\n%d %d %d %d", op->kind, op->reference, op->operand[0], op->operand[1]);
+        text_add(&t, "\n%d %d %d %d", stored_number(op->kind), op->reference, op->operand[0], op->operand[1]);
     return text_string(&t);
 }
 
