@@ -26,7 +26,7 @@ typedef struct {
 
 static _Thread_local address_range in_use; /* zeroed until it is known */
 static _Thread_local pending_call pending; /* makecontext passes no pointers */
-static _Atomic(char *) spare;              /* kept from the last call, so that a short run pays for no mapping */
+static _Atomic(void *) spare;              /* kept from the last call, so that a short run pays for no mapping */
 
 /* pthread_getattr_np would read all of /proc/self/maps for it, which takes half a millisecond in Python. Linux puts the
  * program's name at the top. */
@@ -75,9 +75,9 @@ static char *take_stack(void)
     return stack;
 }
 
-static void keep_as_spare(char *stack)
+static void keep_as_spare(void *stack)
 {
-    char *older = atomic_exchange(&spare, stack);
+    void *older = atomic_exchange(&spare, stack);
     if (older)
         munmap(older, MAPPED_BYTES);
 }
