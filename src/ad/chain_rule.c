@@ -44,13 +44,55 @@ static bool operation_overflows(const expr *e, bool first, bool second)
     }
 }
 
-bool chain_rule_overflows(const expr *e, const bool *overflows)
+static bool is_positive_number(const expr *e)
 {
-    if (e->kind == EXPR_READ)
-        return overflows[e->reference];
-    const int count = expr_operand_count(e->kind);
-    return operation_overflows(e, count > 0 && chain_rule_overflows(e->operand[0], overflows),
-                               count > 1 && chain_rule_overflows(e->operand[1], overflows));
+    return e->kind == EXPR_NUMBER && e->number > 0;
+}
+
+static bool operation_is_squares(const expr *e, bool first, bool second)
+{
+    const expr *x = e->operand[0], *y = e->operand[1];
+    switch (e->kind) {
+    case EXPR_POWER:
+        return is_positive_number(y) && fmod(y->number, 2) == 0;
+    case EXPR_ADD:
+        return first && second;
+    case EXPR_MULTIPLY:
+        return x == y || (first && is_positive_number(y)) || (second && is_positive_number(x));
+    case EXPR_DIVIDE:
+        return first && (second || is_positive_number(y));
+    default:
+        return false;
+    }
+}
+
+static range_facts range_of_operation(const expr *e, range_facts first, range_facts second)
+{
+    return (range_facts){operation_overflows(e, first.overflows, second.overflows),
+                         operation_is_squares(e, first.is_squares, second.is_squares)};
+}
+
+static range_facts *ranges_of(arena *a, const tape *t, const expr *const *computed, const range_facts *of_reads)
+{
+    range_facts *ranges = ARENA_NEW(a, range_facts, t->count);
+    for (int k = 0; k < t->count; k++) {
+        const operation *op = &t->operations[k];
+        const int count = expr_operand_count(op->kind);
+        if (op->kind == EXPR_READ)
+            ranges[k] = of_reads[op->reference];
+        else if (count)
+            ranges[k] = range_of_operation(computed[k], ranges[op->operand[0]], ranges[op->operand[count - 1]]);
+    }
+    return ranges;
+}
+
+range_facts chain_rule_range(const nest *n, const range_facts *of_reads)
+{
+    arena scratch = {0};
+    const tape t = tape_of_nest(&scratch, n);
+    const range_facts whole = ranges_of(&scratch, &t, chain_rule_expressions(&scratch, &t), of_reads)[t.count - 1];
+    arena_free(&scratch);
+    return whole;
 }
 
 /* One operation, seen from the operand `x` that it is differentiated by. */
@@ -59,7 +101,8 @@ typedef struct {
     bool x_is_first;
     const expr *x, *other, *result;
     bool other_is_constant; /* it reads no array */
-    bool x_overflows;
+    range_facts range;      /* of x */
+    bool *flattens_norm;
 } step;
 
 static const expr *compare_with_zero(arena *a, expr_kind comparison, const expr *x)
@@ -76,7 +119,7 @@ static const expr *is_not_infinite(arena *a, const expr *x)
  * slope falls faster than the exponential's own rises. So it is a mask there, and not a 0 to multiply infinity by. */
 static const expr *unless_saturated(arena *a, const step *s, const expr *slope)
 {
-    if (!s->x_overflows)
+    if (!s->range.overflows)
         return slope;
     const expr *test = is_not_infinite(a, s->x);
     if (s->kind != EXPR_TANH) /* the others level off at 0, and have not if they give infinity or NaN */
@@ -88,7 +131,18 @@ static const expr *unless_saturated(arena *a, const step *s, const expr *slope)
  * statement could take for a mask. This makes their divisor 0 there instead. */
 static const expr *zero_if_overflowed(arena *a, const step *s, const expr *divisor)
 {
-    return s->x_overflows ? expr_binary(a, EXPR_WHEN, is_not_infinite(a, divisor), divisor) : divisor;
+    return s->range.overflows ? expr_binary(a, EXPR_WHEN, is_not_infinite(a, divisor), divisor) : divisor;
+}
+
+/* Where a sum of squares is 0, any finite slope of its root will do, since the squares' own slopes make that 0. */
+static const expr *through_root(arena *a, const step *s, const expr *weight)
+{
+    const expr *divisor = zero_if_overflowed(a, s, s->result);
+    if (s->range.is_squares) {
+        divisor = algebra_add(a, divisor, compare_with_zero(a, EXPR_EQUAL, s->result));
+        *s->flattens_norm = true;
+    }
+    return algebra_divide(a, algebra_multiply(a, expr_number(a, 0.5), weight), divisor);
 }
 
 static const expr *through_power(arena *a, const step *s, const expr *weight)
@@ -155,7 +209,7 @@ static const expr *through(arena *a, const step *s, const expr *weight)
             a, weight,
             expr_binary(a, EXPR_SUBTRACT, compare_with_zero(a, EXPR_GREATER, x), compare_with_zero(a, EXPR_LESS, x)));
     case EXPR_SQRT:
-        return algebra_divide(a, algebra_multiply(a, expr_number(a, 0.5), weight), zero_if_overflowed(a, s, s->result));
+        return through_root(a, s, weight);
     case EXPR_EXP:
         return unless_saturated(a, s, times_exponential(a, weight, s->result));
     case EXPR_LOG:
@@ -193,11 +247,11 @@ static const expr *through(arena *a, const step *s, const expr *weight)
     }
 }
 
-const expr *chain_rule(arena *a, const tape *t, const expr *const *computed, const bool *overflows, int read,
-                       const expr *weight)
+const expr *chain_rule(arena *a, const tape *t, const expr *const *computed, const range_facts *of_reads, int read,
+                       const expr *weight, bool *flattens_norm)
 {
     struct {
-        bool varies, reads, overflows;
+        bool varies, reads;
         const expr *weight;
     } *state = arena_alloc(a, (size_t)t->count, sizeof *state);
     for (int k = 0; k < t->count; k++) {
@@ -208,20 +262,18 @@ const expr *chain_rule(arena *a, const tape *t, const expr *const *computed, con
             state[k].varies |= state[op->operand[side]].varies;
             state[k].reads |= state[op->operand[side]].reads;
         }
-        const int count = expr_operand_count(op->kind);
-        state[k].overflows = op->kind == EXPR_READ
-                                 ? overflows[op->reference]
-                                 : operation_overflows(computed[k], count > 0 && state[op->operand[0]].overflows,
-                                                       count > 1 && state[op->operand[1]].overflows);
     }
+
+    const range_facts *ranges = ranges_of(a, t, computed, of_reads);
     state[t->count - 1].weight = weight;
     for (int k = t->count - 1; k > read; k--) {
         const operation *op = &t->operations[k];
         int count = expr_operand_count(op->kind);
         for (int side = 0; state[k].weight && side < count; side++) {
             int x = op->operand[side], other = op->operand[count - 1 - side];
-            step s = {op->kind,    side == 0,           computed[x],       computed[other],
-                      computed[k], !state[other].reads, state[x].overflows};
+            step s = {op->kind,    side == 0,           computed[x], computed[other],
+                      computed[k], !state[other].reads, ranges[x],   flattens_norm};
+            s.range.is_squares &= flattens_norm != NULL;
             if (state[x].varies)
                 state[x].weight = algebra_add(a, state[x].weight, through(a, &s, state[k].weight));
         }

@@ -250,9 +250,16 @@ static bool expand_program(expander *e, const program *p, crossing *found)
         *table_slot(&e->through, &p->through[k], sizeof p->through[k]) = e;
     e->expansion.steps = tried.steps + tried.made.count;
     e->expansion.reference_count = tried.reference_count;
+    e->expansion.is_higher_order = tried.is_higher_order;
     mark_variables(&e->expansion, &p->body);
     *found = (crossing){0};
-    return expand_block(e, &p->body) && paths_check(&e->expansion, found);
+    if (!expand_block(e, &p->body))
+        return false;
+
+    /* The first derivatives could not know that others would pass through them; see chain_rule. */
+    if (e->expansion.flattens_norm && e->expansion.is_higher_order)
+        return expand_program(e, p, found);
+    return paths_check(&e->expansion, found);
 }
 
 /* A crossing in a value that is not the user's lies in a rerun, which would need a rerun of its own, without end. */

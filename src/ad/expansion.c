@@ -1,6 +1,5 @@
 #include "ad/expansion.h"
 
-#include "ad/chain_rule.h"
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
 #include "loopnest/support.h"
@@ -120,29 +119,41 @@ static void note_record(expansion *x, repetition *r, int place)
         facts->is_varied |= x->facts[facts->recorded_sources.values[k]->id]->is_varied;
 }
 
-const bool *expansion_overflows(const expansion *x, const nest *n)
+const range_facts *expansion_ranges(const expansion *x, const nest *n)
 {
-    bool *overflows = ARENA_NEW(x->arena, bool, n->reference_count);
+    range_facts *ranges = ARENA_NEW(x->arena, range_facts, n->reference_count);
     for (int r = 1; r < n->reference_count; r++)
-        overflows[r] = x->facts[n->references[r].value->id]->overflows;
-    return overflows;
+        ranges[r] = x->facts[n->references[r].value->id]->range;
+    return ranges;
 }
 
-/* A window has what its array has, and a block's result what the last pass made. */
-static bool makes_overflow(const expansion *x, const statement *s, const value *result)
+/* A derivative by a sum of squares itself does not go on to the squares. */
+static range_facts range_of_nest(const expansion *x, const nest *n)
+{
+    range_facts range = n->derived ? (range_facts){0} : chain_rule_range(n, expansion_ranges(x, n));
+    if (n->base) {
+        range.overflows |= x->facts[n->base->id]->range.overflows;
+        range.is_squares &= x->facts[n->base->id]->range.is_squares;
+    }
+    const value *result = n->references[0].value;
+    range.is_squares &= n->reduce == REDUCE_SUM && result->array->pad >= 0 && !x->facts[result->id]->is_variable;
+    return range;
+}
+
+/* A window overflows as its array does, and a block's result as what the last pass made. */
+static range_facts range_of_result(const expansion *x, const statement *s, const value *result)
 {
     if (s->kind == STATEMENT_NEST)
-        return (s->nest->base && x->facts[s->nest->base->id]->overflows) ||
-               (!s->nest->derived && chain_rule_overflows(s->nest->body, expansion_overflows(x, s->nest)));
+        return range_of_nest(x, s->nest);
 
     bool overflows = false;
     for (int k = 0; s->kind == STATEMENT_CALL && call_moves_window(s->call) && k < s->call->argument_count; k++)
-        overflows |= x->facts[s->call->arguments[k].value->id]->overflows;
+        overflows |= x->facts[s->call->arguments[k].value->id]->range.overflows;
     for (int k = 0; s->kind == STATEMENT_REPETITION && k < s->repetition->carried_count; k++) {
         const carried_value *c = &s->repetition->carried[k];
-        overflows |= c->final == result && x->facts[c->next->id]->overflows;
+        overflows |= c->final == result && x->facts[c->next->id]->range.overflows;
     }
-    return overflows;
+    return (range_facts){.overflows = overflows};
 }
 
 void expansion_add_statement(expansion *x, statement s)
@@ -164,7 +175,7 @@ void expansion_add_statement(expansion *x, statement s)
         facts->maker = place;
         facts->from_derivative |= from_derivative;
         facts->is_varied |= is_varied;
-        facts->overflows = makes_overflow(x, &s, ends.results.values[k]);
+        facts->range = range_of_result(x, &s, ends.results.values[k]);
     }
     int count = place;
     *ARENA_PUSH(x->arena, x->ends, count) = ends;

@@ -2,6 +2,7 @@
 #ifndef AD_EXPANSION_H
 #define AD_EXPANSION_H
 
+#include "ad/chain_rule.h"
 #include "loopnest/call.h"
 #include "loopnest/table.h"
 #include "loopnest/tape.h"
@@ -33,8 +34,8 @@ typedef struct {
     bool is_tape;
     bool is_factorized_again; /* by a derivative, which needs the vectors that the user's call drops */
     bool is_sensitivity;      /* of a carried value's `inside` or a call's result: it is a tangent or an adjoint */
-    bool overflows;           /* see chain_rule_overflows */
-    int detached;             /* the number of the first `detach` that named it so far, from 1; or 0 */
+    range_facts range;
+    int detached;         /* the number of the first `detach` that named it so far, from 1; or 0 */
     int late_from;        /* if that is in a block that began after it was made: the block's first passage, from 1 */
     bool is_swept;        /* some sweep has kept a derivative for it */
     bool from_derivative; /* it was computed from one */
@@ -75,6 +76,8 @@ typedef struct {
     table kept;            /* what the sweeps have built, for later ones to share */
     int era;               /* counts the times that it was forgotten */
     bool is_sweep_partial; /* it was built for the readers so far, so later derivatives must not share it */
+    bool is_higher_order;  /* some derivative, in this try or an earlier one, has passed through another */
+    bool flattens_norm;    /* see chain_rule */
     int64_t steps;
     int detaches;
     int passage_count;
@@ -101,8 +104,8 @@ void value_list_add(arena *a, value_list *list, const value *v);
 void expansion_forget(expansion *x);
 /* Counts one more statement passed through. Fails past the limit. */
 bool expansion_step(expansion *x);
-/* For each of the nest's references, its value's `overflows`. */
-const bool *expansion_overflows(const expansion *x, const nest *n);
+/* For each of the nest's references, its value's `range`. */
+const range_facts *expansion_ranges(const expansion *x, const nest *n);
 const tape *expansion_tape(expansion *x, const nest *n);
 
 /* Like the model, with an unused name that starts with `stem`. If it is padded, then with 0. */

@@ -6,11 +6,13 @@
  *                                                                        dW[c,k] = w[n,k] * X2[n,c]
  *   at each point    dx[i] = w[i] / x[i]                       becomes   dx[i] = when(w[i], w[i] / x[i])
  *
- * The second keeps a large contraction on multiply-adds. A NaN in a row of X that has any weight is in the result. */
+ * See reach.h for the test of the last. The second keeps a large contraction on multiply-adds. A NaN in a row of X that
+ * has any weight is in the result. */
 #include "ad/guards.h"
 
 #include "ad/algebra.h"
 #include "ad/chain_rule.h"
+#include "ad/reach.h"
 #include "ad/solve_rule.h"
 #include "ad/zeros.h"
 #include "base/integer.h"
@@ -149,46 +151,58 @@ static nest *on_diagonal(const guarder *g, const nest *n, const body_zeros *b)
     return rewritten(g, draft, nodes[b->tape.count - 1], loops);
 }
 
-/* The operation, with a test for each of its structural zeros moved to the outside. */
-static const expr *tested(arena *a, const body_zeros *b, int k, const expr *const *earlier)
+/* The test of a sum: either term's. */
+static const expr *either(arena *a, const expr *x, const expr *y)
 {
-    const operation *op = &b->tape.operations[k];
-    const expr *own = b->nodes[k];
-    if (!b->operations[k].kind)
-        return own;
-    if (op->kind == EXPR_READ || op->kind == EXPR_EQUAL)
-        return expr_binary(a, EXPR_WHEN, own, own);
-
-    const expr *x = earlier[op->operand[0]], *y = earlier[op->operand[expr_operand_count(op->kind) - 1]];
-    switch (op->kind) {
-    case EXPR_NEGATE:
-        return algebra_negate(a, x);
-    case EXPR_MULTIPLY:
-        return algebra_multiply(a, x, y);
-    case EXPR_DIVIDE:
-        return algebra_divide(a, x, own->operand[1]);
-    case EXPR_WHEN:
-        return algebra_when(a, own->operand[0], y);
-    default: /* a sum or a conversion, which is its own test */
-        return NULL;
-    }
+    return x == y ? x : expr_binary(a, EXPR_ADD, expr_unary(a, EXPR_ABS, x), expr_unary(a, EXPR_ABS, y));
 }
 
-/* Sums and tests stay as they are, and only the endangered products in them get guards. */
+/* An expression that is 0 at the structural zeros of an operation that has some, given those of the earlier ones. */
+static const expr *test_of(const guarder *g, nest *draft, const body_zeros *b, int k, const expr *const *tests)
+{
+    arena *a = g->scratch;
+    const operation *op = &b->tape.operations[k];
+    const expr *own = b->nodes[k];
+    if (op->kind == EXPR_READ)
+        return b->has_pole && draft->reference_count < NEST_MAX_REFERENCES / 2
+                   ? reach_of_element(a, g->known, draft, own)
+                   : own;
+    if (op->kind == EXPR_EQUAL)
+        return own;
+
+    const expr *x = op->kind == EXPR_WHEN ? own->operand[0] : tests[op->operand[0]];
+    const expr *y = op->kind == EXPR_DIVIDE || expr_operand_count(op->kind) == 1 ? NULL : tests[op->operand[1]];
+    if (!x || !y || x == y)
+        return x ? x : y;
+    return op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT ? either(a, x, y) : expr_binary(a, EXPR_WHEN, x, y);
+}
+
+/* Each endangered product gets a guard, unless it has the same test as the product that it is a factor of. */
 static nest *at_each_point(const guarder *g, const nest *n, const body_zeros *b)
 {
     arena *a = g->scratch;
-    const expr **with_tests = ARENA_NEW(a, const expr *, b->tape.count),
-               **safe = ARENA_NEW(a, const expr *, b->tape.count);
-    for (int k = 0; k < b->tape.count; k++) {
-        with_tests[k] = tested(a, b, k, with_tests);
-        safe[k] = b->operations[k].kind ? with_operands(a, b, k, safe) : b->nodes[k];
-        if (!with_tests[k])
-            with_tests[k] = expr_binary(a, EXPR_WHEN, safe[k], safe[k]);
-        if (b->operations[k].kind && is_endangered(b, k))
-            safe[k] = with_tests[k];
+    nest *draft = draft_of_nest(a, n);
+    const int count = b->tape.count;
+    const expr **tests = ARENA_NEW(a, const expr *, count), **bare = ARENA_NEW(a, const expr *, count);
+    const expr **safe = ARENA_NEW(a, const expr *, count);
+    for (int k = 0; k < count; k++) {
+        const operation *op = &b->tape.operations[k];
+        bare[k] = safe[k] = b->nodes[k];
+        if (!b->operations[k].kind)
+            continue;
+        tests[k] = test_of(g, draft, b, k, tests);
+        bare[k] = safe[k] = with_operands(a, b, k, safe);
+        if (!is_endangered(b, k))
+            continue;
+
+        expr *product = ARENA_COPY(a, bare[k], 1);
+        for (int side = 0; side < 2; side++)
+            if (tests[op->operand[side]] == tests[k])
+                product->operand[side] = bare[op->operand[side]];
+        bare[k] = product;
+        safe[k] = expr_binary(a, EXPR_WHEN, tests[k], product);
     }
-    return rewritten(g, n, safe[b->tape.count - 1], all_loops(n));
+    return rewritten(g, draft, safe[count - 1], all_loops(n));
 }
 
 /* Whether the body is a product of numbers and reads, and some loop reuses each weight. */

@@ -2,7 +2,7 @@ core_sources += files('expand.c', 'expansion.c', 'origins.c', 'paths.c', 'rerun.
 core_sources += files('adjoint.c', 'algebra.c', 'chain_rule.c', 'products.c', 'tangent.c', 'ties.c', 'window_rule.c')
 core_sources += files('activity.c', 'block_rule.c', 'pass.c', 'pruning.c', 'reuse.c', 'stencil.c', 'unfold.c')
 core_sources += files('factor_sharing.c', 'factorization_rule.c', 'fixpoint_rule.c', 'solve_rule.c', 'untouched.c')
-core_sources += files('factorization_check.c', 'factorization_text.c', 'guards.c', 'zeros.c')
+core_sources += files('factorization_check.c', 'factorization_text.c', 'guards.c', 'reach.c', 'zeros.c')
 core_sources += files('flops.c', 'hoist.c', 'optimize.c', 'semiring_order.c', 'signs.c', 'warm_start.c')
 core_sources += files('claim_tests.c', 'claims.c', 'folding.c', 'pack.c', 'pack_nest.c', 'packer.c')
 subdir('memory')

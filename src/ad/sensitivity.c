@@ -217,10 +217,12 @@ const expr *sensitivity_chain(const sweep *s, const nest *n, const expr *const *
 {
     arena *a = s->expansion->arena;
     const tape *t = expansion_tape(s->expansion, n);
-    const bool *overflows = expansion_overflows(s->expansion, n);
+    const range_facts *ranges = expansion_ranges(s->expansion, n);
+    s->expansion->is_higher_order |= n->derived;
+    bool *flattens_norm = s->expansion->is_higher_order ? NULL : &s->expansion->flattens_norm;
     if (!s->extra)
-        return chain_rule(a, t, computed, overflows, read, weight);
-    return algebra_multiply(a, chain_rule(a, t, computed, overflows, read, expr_number(a, 1)), weight);
+        return chain_rule(a, t, computed, ranges, read, weight, flattens_norm);
+    return algebra_multiply(a, chain_rule(a, t, computed, ranges, read, expr_number(a, 1), flattens_norm), weight);
 }
 
 static double box_points(const nest *n)

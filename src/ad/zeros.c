@@ -177,6 +177,7 @@ body_zeros zeros_of_body(arena *a, const zeros *known, const nest *n, bool on_di
         const bool is_diagonal = on_diagonal && own->is_diagonal;
         const int count = expr_operand_count(op->kind);
         own->unbounded = can_leave_range(b.nodes[k]);
+        b.has_pole |= own->unbounded && count && op->kind != EXPR_EXP;
         if (op->kind == EXPR_READ) {
             const reference *read = &n->references[op->reference];
             own->kind = zeros_of_read(&known[read->value->id], n, read, is_diagonal);
@@ -329,6 +330,7 @@ static void note_nest(analysis *all, const nest *n)
             z = (zeros){.kind = stronger(all_zeros(base), all_zeros(&z))};
     }
     z.diagonal = of_axes.kind ? ARENA_COPY(all->expansion->arena, &of_axes, 1) : NULL;
+    z.sum = n->derived && n->reduce == REDUCE_SUM ? n : NULL;
     z.is_derived = n->derived;
     z.unbounded = b.operations[b.tape.count - 1].unbounded || (base && base->unbounded);
     arena_free(&scratch);

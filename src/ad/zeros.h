@@ -24,6 +24,7 @@ typedef struct {
     const diagonal *diagonal; /* or NULL */
     const nest *maker;        /* NULL, or the nest outside whose conditions it is 0 */
     zeros_kind within;        /* the kind for a reader that keeps to those conditions */
+    const nest *sum;          /* its nest, if that is a derivative's sum */
     bool is_derived;          /* a derivative made it */
     bool unbounded;           /* of any value: it can be infinite or NaN though the inputs and variables are finite */
 } zeros;
@@ -45,6 +46,7 @@ typedef struct {
     const expr **nodes; /* of the tape's operations */
     operation_zeros *operations;
     diagonal diagonal; /* of the loops */
+    bool has_pole;     /* some operation can be infinite at a finite argument */
 } body_zeros;
 
 /* The kinds leave out the body's diagonal if the nest is to run `on_diagonal` alone. */

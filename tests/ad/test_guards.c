@@ -1,0 +1,143 @@
+/* Masks keep NaN and infinities out of derivatives, and hide none that reaches the result. */
+#include "ad/optimize.h"
+#include "base/random.h"
+#include "support/evaluate.h"
+#include "support/listing.h"
+#include "support/random_program.h"
+
+#include <criterion/criterion.h>
+#include <math.h>
+#include <string.h>
+
+static arena memory;
+
+static void release(void)
+{
+    arena_free(&memory);
+}
+
+TestSuite(guards, .timeout = 120, .fini = release);
+
+/* x is -1, 0, 1, 4. */
+static void expect_results(const char *statements, const char *wanted)
+{
+    const char *source = arena_format(
+        &memory, "size i = 4; x[i] = value(i - 1) * abs(value(i - 1)); v[i] = 1; %s; output g", statements);
+    for (dtype type = DTYPE_F64; type <= DTYPE_F32; type++) {
+        const char *got = support_results(&memory, source, type);
+        cr_expect_str_eq(got, wanted, "%s\ngives %s in %s", statements, got, dtype_name(type));
+    }
+}
+
+Test(guards, each_kind_of_mask_reaches_earlier_statements)
+{
+    for (const char *const *mask =
+             (const char *[]){"f = when(x[i] > 0, r[i])", "f = r[i] where i > 1", "size k = 2; f = r[k+2]",
+                              "r[0] = 1; r[1] = 1; f = r[i]", "size k = 2; array y[k] pad 0; y[i-2] = r[i]; f = y[k]",
+                              "r[0] = 0; f = max(r[i], 0.5)", "size t = 4; f = 0; for t { f += when(x[t] > 0, r[t]) }",
+                              "repeat 2 { r[i] = r[i] + 1 }; f = r[i] where i > 1", NULL};
+         *mask; mask++) {
+        const char *start = arena_format(&memory, "q[i] = sqrt(x[i]); r[i] = 2 * q[i]; %s", *mask);
+        expect_results(arena_format(&memory, "%s; g = grad(f, x)", start), "g = 0 0 1 0.5");
+        expect_results(arena_format(&memory, "%s; g = jvp(f, x, v)", start), "g = 1.5");
+        expect_results(arena_format(&memory, "%s; g = hvp(f, x, v)", start), "g = 0 0 -0.5 -0.0625");
+        expect_results(arena_format(&memory, "%s; h = grad(f, x); g = vjp(h, x, v)", start), "g = 0 0 -0.5 -0.0625");
+        expect_results(arena_format(&memory, "%s; H = hessian(f, x); g[i] = H[i,j]", start), "g = 0 0 -0.5 -0.0625");
+    }
+    expect_results("l[i] = log(abs(x[i])); f max= l[i]; g = grad(f, x)", "g = 0 0 0 0.25");
+    expect_results("u[i] = max(x[i], 0); y[i] = sqrt(u[i]); g = jvp(y, x, v)", "g = 0 0 0.5 0.25");
+    expect_results("size j = 4; A[i,j] = sqrt(x[i] * x[j]); f = A[i,i] where i > 1; g = grad(f, x)", "g = 0 0 1 1");
+}
+
+Test(guards, what_reaches_the_result_shows)
+{
+    expect_results("r[i] = sqrt(x[i]); f = r[i] where i < 3; g = grad(f, x)", "g = nan inf 0.5 0");
+    expect_results("r[i] = sqrt(x[i]); f = r[i]^2 where i < 3; g = grad(f, x)", "g = nan nan 1 0");
+    expect_results("l[i] = log(x[i]); e[i] = exp(l[i]); f = when(x[i] >= 0, e[i]); g = grad(f, x)", "g = 0 nan 1 1");
+    expect_results("r[i] = sqrt(x[i]); f = max(r[i], 1.5); g = grad(f, x)", "g = nan 0 0 0.25");
+    expect_results("e[i] = exp(1000 * x[i]); l[i] = log(1 + e[i]); f = l[i] where i > 2; g = grad(f, x)",
+                   "g = 0 0 0 inf");
+}
+
+Test(guards, a_weight_that_happens_to_be_0_keeps_its_slope)
+{
+    const char *start = "l[i] = log(x[i]); f = when(x[i] > 0 , l[i]^2) where i < 3";
+    expect_results(arena_format(&memory, "%s; g = hvp(f, x, v)", start), "g = 0 0 2 0");
+    expect_results(arena_format(&memory, "%s; h = grad(f, x); g = vjp(h, x, v)", start), "g = 0 0 2 0");
+}
+
+Test(guards, an_infinite_slope_stays_in_its_place_in_a_jacobian)
+{
+    const char *diagonal = "g = nan 0 0 0 0 inf 0 0 0 0 0.5 0 0 0 0 0.25";
+    expect_results("y[i] = sqrt(x[i]); g = jacobian(y, x)", diagonal);
+    expect_results("u[i] = x[i] / 4; y[i] = 2 * sqrt(u[i]); g = jacobian(y, x)", diagonal);
+    expect_results("y[i] = x[i]; repeat 1 { y[i] = sqrt(y[i]) }; g = jacobian(y, x)", diagonal);
+    expect_results("size k = 2; r[i] = sqrt(x[i]); y[k] = r[k+1] + r[k+2]; g = jacobian(y, x)",
+                   "g = 0 inf 0.5 0 0 0 0.5 0.25");
+}
+
+static const char *nests_of(const char *source)
+{
+    return support_listing(&memory, support_expand(&memory, source, DTYPE_F32));
+}
+
+Test(guards, large_contractions_stay_products)
+{
+    const char *form = "size n, c, k, j = 64; h[n,k] = max(sum(c: X[n,c] * U[c,k]), 0); y[n,j] = h[n,k] * W[k,j]; "
+                       "z[n,j] = max(y[n,j], 0); f = z[n,j]^2 %s; dU = grad(f, U); dW = grad(f, W)";
+    const char *plain = nests_of(arena_format(&memory, form, "")),
+               *masked = nests_of(arena_format(&memory, form, "where n < 9"));
+    cr_expect(strstr(plain, "dW[k,j] = dy[n,j] * h[n,k]") && strstr(plain, "= dy[n,j] * W[k,j]"), "%s", plain);
+    cr_expect(strstr(masked, "dW[k,j] = dy[n,j] * h_used[n,k]"), "%s", masked);
+
+    const char *causal =
+        nests_of("size i, j, e = 64; S[i,j] = Q[i,e] * K[j,e] where j <= i; f = sin(S[i,j]) where j <= i; "
+                 "dQ = grad(f, Q); dK = grad(f, K)");
+    cr_expect(!strstr(causal, "when"), "%s", causal);
+}
+
+/* Rows of X that `keep` masks get hostile numbers, which must change nothing. The larger size is guarded by rows. */
+static void expect_masked_rows_ignored(const char *statements, int size, uint64_t seed)
+{
+    const char *source = arena_format(&memory, "size n, c, k, j = %d; %s; output g", size, statements);
+    const program *p = support_expand(&memory, source, DTYPE_F64);
+    void **inputs = support_random_inputs(&memory, p, seed);
+    void **wanted = support_evaluate(&memory, p, inputs);
+    const double *keep = inputs[support_input(p, "keep")], hostile[] = {NAN, INFINITY, -INFINITY, 1e308, 0};
+    double *x = inputs[support_input(p, "X")];
+    const int64_t elements = array_elements(p->inputs[support_input(p, "X")].value->array);
+    for (int64_t at = 0; at < elements; at++)
+        if (keep[at * size / elements] <= 0)
+            x[at] = hostile[random_between(&seed, 0, 4)];
+
+    for (int64_t at = 0; at < array_elements(p->outputs[0]->array); at++)
+        cr_assert(isfinite(((double *)wanted[0])[at]), "%s", source);
+    support_assert_outputs(p, support_evaluate(&memory, p, inputs), wanted, source);
+    const program *optimized = ad_optimize(&memory, p, (optimize_options){0});
+    support_assert_outputs(p, support_evaluate(&memory, optimized, inputs), wanted, source);
+}
+
+Test(guards, masked_rows_may_hold_anything)
+{
+    static const char *const layers[] = {
+        "h[n,k] = sum(c: X[n,c] * W[c,k]) / len(c)",
+        "array X[n,c] pad 0; size r = 3; h[n,k] = X[n,c+r-1] * W[c,k] / len(c)",
+        "h[n,k] = X[n,k]; repeat 2 { s[n,k] = h[n,c] * W[c,k]; h[n,k] = sin(s[n,k] / len(c)) }",
+        "A[n,c,k] = X[n,c] * W[c,k] / len(c)^2 + (value(c) == value(k)); h[n,k] = solve(A[n,c,k], X[n,c])"};
+    static const char *const activations[] = {"tanh(h[n,k])", "max(h[n,k], 0)", "1 / (1 + exp(-h[n,k]))",
+                                              "sqrt(1 + h[n,k]^2)", "exp(h[n,k]) / sum(k: exp(h[n,k]))"};
+    static const char *const derivatives[] = {"g = grad(f, W)", "g = grad(f, V)", "g = jvp(f, W, V)",
+                                              "g = hvp(f, W, V)", "d = grad(f, W); e = d[c,k]^2; g = grad(e, V)"};
+    const seed_range seeds = support_seeds(40);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        uint64_t state = seed;
+        const char *layer = layers[random_between(&state, 0, 3)],
+                   *activation = activations[random_between(&state, 0, 4)];
+        const char *statements = arena_format(
+            &memory,
+            "%s; a[n,k] = %s; y[n,j] = a[n,k] * V[k,j]; l[n] = (y[n,j] - 1)^2; f = when(keep[n] > 0, l[n]); %s", layer,
+            activation, derivatives[seed % 5]);
+        expect_masked_rows_ignored(statements, seed % 2 ? 4 : 17, seed);
+        release();
+    }
+}
