@@ -77,7 +77,7 @@ static bool is_proved(const guard *g, const value *v, const symmetry *s)
             const symmetry *given = c ? symmetry_of_value(c->arguments[0].value) : NULL;
             if (given && c->kind == CALL_INVERSE) /* a matrix has one exchange */
                 return own->array->rank == 2 && given->generators.members->sign == s->generators.members->sign;
-            return given == s && c->kind == CALL_READ_WINDOW && window_keeps(c, s);
+            return given && given == s && c->kind == CALL_READ_WINDOW && window_keeps(c, s);
         }
 
         for (int k = 0; k < s->generators.count; k++)

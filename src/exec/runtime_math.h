@@ -60,6 +60,9 @@ HBL_MATH HBL_V HBL_F(fma)(HBL_V x, HBL_V y, HBL_V z)
     return HBL_BY_TYPE(__builtin_ia32_vfmaddps256, __builtin_ia32_vfmaddpd256)(x, y, z);
 #elif defined __FMA__ && HBL_BITS * HBL_LANES == 128
     return HBL_BY_TYPE(__builtin_ia32_vfmaddps, __builtin_ia32_vfmaddpd)(x, y, z);
+#elif defined __aarch64__ && HBL_BITS * HBL_LANES == 128
+    __asm__(HBL_BY_TYPE("fmla %0.4s, %1.4s, %2.4s", "fmla %0.2d, %1.2d, %2.2d") : "+w"(z) : "w"(x), "w"(y));
+    return z;
 #else
 #pragma GCC unroll 16
     for (int lane = 0; lane < HBL_LANES; lane++)
