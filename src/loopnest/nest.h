@@ -158,7 +158,7 @@ const expr *expr_binary(arena *a, expr_kind kind, const expr *left, const expr *
 
 /* The points of the box, or INT64_MAX if they are that many or more. */
 int64_t nest_box_points(const nest *n);
-/* The type that the nest computes in: f32 if none of its arrays is f64, and its body has no EXPR_F64. */
+/* The type that the nest computes in: f32 unless it has an f64 array, an EXPR_F64, or an index that f32 rounds. */
 dtype nest_compute_type(const nest *n);
 /* A copy whose references, subscripts, constraints and exclusions may be changed. */
 nest *nest_copy(arena *a, const nest *n);
