@@ -100,6 +100,13 @@ def test_floats_stay_in_f32_where_that_is_exact(tmp_path):
     assert "f64" not in hbltile("show", source)
 
 
+def test_only_fast_math_lets_the_terms_of_a_double_sum_keep_their_digits(tmp_path):
+    source = tmp_path / "f.c"
+    source.write_text(f"{HEADING}void f({MIXED_PARAMETERS}) {{ F(i) *z += a[i] * b[i]; }}")
+    assert "+= f32(a[i] * b[i])" in hbltile("show", source).replace("sum(i: ", "")
+    assert "+= a[i] * b[i]" in hbltile("show", source, "--fast-math")
+
+
 def test_an_adjoint_is_computed_in_the_types_of_its_loops(tmp_path):
     source, a = tmp_path / "f.c", np.resize(np.float32([100, -3]), N)
     source.write_text(f"{HEADING}void f({MIXED_PARAMETERS}) {{ F(i) c[i] = sqrt(1.0 + exp(a[i])); }}")

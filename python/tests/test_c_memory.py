@@ -34,6 +34,7 @@ TILED = [
     "F(i) F(j) for (int k = i; k <= j; k++) C[i][j] += A[i][k] * B[k][j];",
     "for (int i = 0; i < 3; i++) F(j) F(k) y[2 * i + 1] += A[j][k] * x[i];",
     "F(i) F(j) if (A[i][j] > y[2 * j]) y[2 * j] = A[i][j];",
+    "F(i) if (y[i] < 0) y[i] = exp(y[i]) - 1;",
     "F(i) if (x[i] > 0) y[i] += 1; else y[i] -= x[i];",
     "F(i) { y[i] = 0; F(j) if (A[i][j] > 0) y[i] += A[i][j]; }",
 ]
@@ -89,7 +90,7 @@ pytestmark = pytest.mark.skipif(b"clang" in subprocess.check_output(["cc", "--ve
 def test_partial_and_conditional_writes(tmp_path):
     source, bodies = tmp_path / "f.c", TILED + KEPT
     source.write_text(
-        "#define F(i) for (int i = 0; i < n; i++)\n"
+        "#include <math.h>\n#define F(i) for (int i = 0; i < n; i++)\n"
         + "".join(f"void f{k}({PARAMETERS}) {{\n#pragma scop\n{x}\n#pragma endscop\n}}\n" for k, x in enumerate(bodies))
     )
     regions = json.loads(hbltile("show", source, f"n={MOST}", f"m={EXTENT}", "--json"))["regions"]

@@ -48,6 +48,7 @@ bool c_program_read(hbltile_program *p, const char *source, size_t length, const
                            o->c.argument_count,
                            o->c.arguments,
                            plan_compiles_always(o->compile),
+                           o->fast_math,
                            ask_compiler};
     if (o->c.of) {
         p->written = c_file_adjoint(a, &input, given, o->c.of, o->c.wrt, diag);

@@ -91,7 +91,7 @@ static void write_moves(text *out, const char *condition, const char *move, cons
     text_close(out);
 }
 
-/*   double *const own0 = HBL_THREADS >= 4 ? calloc(…) : out0;
+/*   double *const own0 = HBL_THREADS >= 4 ? malloc(…) : out0;
  *   int status = !own0;
  *   if (!status && own0 != out0) { own0 gets the elements that the loops reach }
  *   status = status || inner(own0, in1);
@@ -108,14 +108,14 @@ static void write_wrapper(text *out, const c_routine *routine, const program *p,
             continue;
         const c_result *result = &routine->results[o];
         const array *of = p->outputs[o]->array;
-        text_line(out, "%s *const own%d = HBL_THREADS >= %d ? calloc(1, %" PRId64 ") : out%d;", plain_c_type(of->type),
-                  o, threads[o], buffer_bytes(of), o);
+        text_line(out, "%s *const own%d = HBL_THREADS >= %d ? malloc(%" PRId64 ") : out%d;", plain_c_type(of->type), o,
+                  threads[o], buffer_bytes(of), o);
         text_add(&lacks, "!own%d || ", o);
 
         const char *is_copied = arena_format(a, "!status && own%d != out%d", o, o);
         const char *store = arena_format(a, "out%d[e] = own%d[e]", o, o);
         if (result->is_conditional)
-            store = arena_format(a, "(memcmp(&out%d[e], &own%d[e], sizeof *out%d) ? %s : 0)", o, o, o, store);
+            store = arena_format(a, "(HBL_DIFFER(out%d[e], own%d[e]) ? %s : 0)", o, o, store);
         write_moves(&before, is_copied, arena_format(a, "own%d[e] = out%d[e]", o, o), result->loads);
         write_moves(&after, is_copied, store, result->stores);
         text_line(&after, "if (own%d != out%d)", o, o);

@@ -299,16 +299,23 @@ static bool identify_built_in(const parser *p, node *n)
     return false;
 }
 
+/* These two names are also free for a program's own functions. */
+static bool is_conversion(const node *n)
+{
+    return n->kind == NODE_OPERATION && (n->operation == EXPR_F32 || n->operation == EXPR_F64);
+}
+
 bool parser_at_built_in(const parser *p)
 {
-    return identify_built_in(p, &(node){0}) || parser_at_function(p);
+    node n = {0};
+    return (identify_built_in(p, &n) && !is_conversion(&n)) || parser_at_function(p);
 }
 
 static bool identify_function(const parser *p, node *n)
 {
-    if (identify_built_in(p, n))
-        return true;
     int length = (int)(n->end - n->begin);
+    if (identify_built_in(p, n) && !(is_conversion(n) && syntax_symbol(p->syntax, n->begin, (size_t)length)->function))
+        return true;
     n->kind = NODE_APPLICATION;
     n->name = syntax_symbol(p->syntax, n->begin, (size_t)length);
     if (n->name->function)

@@ -1,5 +1,6 @@
 #include "loopnest/c/footprint.h"
 
+#include "loopnest/c/accesses.h"
 #include "loopnest/c/frame.h"
 
 #include <isl/ast_build.h>
@@ -7,6 +8,7 @@
 #include <isl/printer.h>
 #include <isl/union_map.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Points for each element of a copy. */
 enum { LEAST_USES_OF_COPY = 16 };
@@ -81,12 +83,27 @@ static const c_access *conditional_write(const scop *s, const c_statement *st)
     return is_within(stored_by(s, st, write), elements_of(s, write->variable, ONLY_WRITES | ONLY_SURE)) ? NULL : write;
 }
 
+/* Compilers leave a loop that calls these scalar, which costs more than any copy. */
+static bool calls_series(arena *a, const c_node *n)
+{
+    for (int k = 0; k < n->count; k++)
+        if (calls_series(a, n->children[k]))
+            return true;
+    return n->kind == C_CALL && strstr(" exp log sin cos tanh ", arena_format(a, " %s ", c_pure_function(a, n)));
+}
+
+static bool copy_pays(const scop *s, const c_statement *st, isl_set *copied)
+{
+    return calls_series(s->arena, st->node) ||
+           c_size(s->arena, st->domain) >= LEAST_USES_OF_COPY * c_size(s->arena, copied);
+}
+
 /* Kernels then work on a copy, of which the elements that differ go back. That is safe if the loops at least read each,
  * since no other thread can then be writing it. */
 static bool can_store_changes(const scop *s, const c_statement *st, const c_access *write)
 {
     isl_set *stored = stored_by(s, st, write);
-    const bool pays = c_size(s->arena, st->domain) >= LEAST_USES_OF_COPY * c_size(s->arena, stored);
+    const bool pays = copy_pays(s, st, stored);
     return is_within(stored, elements_of(s, write->variable, ONLY_SURE)) && pays;
 }
 
@@ -108,6 +125,16 @@ const char *c_footprint_obstacle(const scop *s, const c_statement *st)
             return "they write only part of the rows behind these pointers";
     }
     return NULL;
+}
+
+bool c_private_copy_pays(const scop *s, const c_statement *st, const c_variable *v)
+{
+    if (v->is_private || writes_all(s, v))
+        return true;
+    isl_set *reached = elements_of(s, v, 0);
+    const bool pays = copy_pays(s, st, reached);
+    isl_set_free(reached);
+    return pays;
 }
 
 bool c_stores_conditionally(const scop *s, const bool *has, const c_variable *v)

@@ -8,6 +8,8 @@
 
 /* NULL, or why no kernel may do the statement's work. */
 const char *c_footprint_obstacle(const scop *s, const c_statement *st);
+/* Whether `v` needs no private copy to be moved as a whole, or the statement has the work to pay for one. */
+bool c_private_copy_pays(const scop *s, const c_statement *st, const c_variable *v);
 /* Whether a kernel for one of the statements in `has` would store to an element of `v` that the data may leave
  * unwritten. */
 bool c_stores_conditionally(const scop *s, const bool *has, const c_variable *v);

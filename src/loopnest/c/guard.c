@@ -7,6 +7,7 @@
 #include <string.h>
 
 const char c_guard_helper[] =
+    "#define HBL_DIFFER(x, y) ((x) != (y) && ((x) == (x) || (y) == (y)))\n"
     "#define HBL_QUOTED(...) #__VA_ARGS__\n"
     "#define HBL_EXPANDED(...) HBL_QUOTED(__VA_ARGS__)\n"
     "static __inline__ __attribute__((unused)) int hbl_apart(__UINTPTR_TYPE__ hbl_a, __UINTPTR_TYPE__ hbl_a_bytes,\n"

@@ -277,7 +277,7 @@ static bool parse_as_compiler(reader *r)
 
 bool c_tree_read(arena *a, const c_input *input, c_tree *tree, hbltile_diag *diag)
 {
-    *tree = (c_tree){0};
+    *tree = (c_tree){.fast_math = input->fast_math};
     if (!libclang_load(diag))
         return false;
     reader r = {.arena = a, .input = input, .callees = &(cursor_list){0}, .diag = diag};

@@ -1,5 +1,7 @@
 #include "loopnest/c/pieces.h"
 
+#include "loopnest/c/footprint.h"
+
 #include <math.h>
 
 static const double LEAST_TILED_SHARE = 0.05;
@@ -62,6 +64,24 @@ static bool scratch_pays(const storage_table *table, const c_step *root)
     return work_of(root) >= LEAST_USES_OF_SCRATCH * elements;
 }
 
+/* A kernel reads the values from before it, so one that overwrites what it reads needs a second array. */
+static bool shifts_pay(const planner *p, translation *t)
+{
+    for (int k = 0; k < t->set.count; k++)
+        for (const dependence *d = p->order->dependences; d < p->order->dependences + p->order->count; d++) {
+            const int own = t->set.members[k];
+            const loop_set moved = d->levels & ~t->ordered[own];
+            if (d->from->statement == own && d->to->statement == own && moved && !d->from->writes &&
+                !c_private_copy_pays(p->scop, &p->scop->statements[own], d->to->variable)) {
+                t->at = d->to->node->at;
+                t->reason =
+                    "they overwrite what they read in part of an array, and a copy would cost more than it gains";
+                return false;
+            }
+        }
+    return true;
+}
+
 /* A trial on an echo of its own, which also shows that the language takes the result. */
 static bool is_worth_translating(const planner *p, translation *t)
 {
@@ -75,6 +95,8 @@ static bool is_worth_translating(const planner *p, translation *t)
         t->reason = "storing their scalars for every pass would cost more than it gains";
         return false;
     }
+    if (!p->replaces_all && !shifts_pay(p, t))
+        return false;
     bool has_result = false;
     for (int k = 0; k < p->scop->function->symbol_count; k++)
         has_result |= trial->is_written[k];

@@ -11,6 +11,7 @@ typedef struct {
     const bindings *given;
     scop_list *list;
     hbltile_diag *diag;
+    bool fast_math;
 } finder;
 
 /* Some consecutive statements, and the bytes that they have to themselves. */
@@ -27,7 +28,9 @@ static stretch part_of(stretch whole, int first, int end)
 
 static bool try_scop(const finder *f, stretch run, bool keeps, hbltile_diag *diag)
 {
-    found_scop found = {{.arena = f->arena, .isl = f->list->isl, .function = f->function}, run.begin, run.end};
+    found_scop found = {{.arena = f->arena, .isl = f->list->isl, .function = f->function, .fast_math = f->fast_math},
+                        run.begin,
+                        run.end};
     const bool read = scop_read(&found.scop, run.items, run.count, f->given, diag);
     if (read && keeps)
         *ARENA_PUSH(f->arena, f->list->scops, f->list->count) = found;
@@ -148,7 +151,7 @@ bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, scop_list
     isl_ctx_set_max_operations(list->isl, MAX_ISL_OPERATIONS);
     bool found = check_names(tree, given, diag);
     for (const c_function *each = tree->functions; found && each < tree->functions + tree->function_count; each++) {
-        const finder f = {a, each, given, list, diag};
+        const finder f = {a, each, given, list, diag, tree->fast_math};
         found = each->scop_count || search_inside(&f, each->body);
         for (int k = 0; found && k < each->scop_count; k++)
             found = search_between_pragmas(&f, each->body, &each->scops[k]);

@@ -48,8 +48,7 @@ static const char *argument(const c_printer *p, const c_piece *piece, const valu
     text_line(p->out, "%s hbl_own_%s = %s;", type, own->name, is_input ? name : "0");
     if (is_output && c_stores_conditionally(p->scop, piece->has, own)) {
         text_line(p->out, "const %s hbl_was_%s = hbl_own_%s;", type, own->name, own->name);
-        text_line(&around->after, "if (__builtin_memcmp(&hbl_own_%s, &hbl_was_%s, sizeof(%s)))", own->name, own->name,
-                  type);
+        text_line(&around->after, "if (HBL_DIFFER(hbl_own_%s, hbl_was_%s))", own->name, own->name);
         text_add(&around->after, "    ");
     }
     if (is_output)

@@ -98,6 +98,7 @@ typedef struct {
     arena *arena;
     isl_ctx *isl;
     const c_function *function;
+    bool fast_math;        /* as in c_input */
     bool repeats;          /* it is inside a loop */
     c_variable *variables; /* one for each of the function's symbols */
     int item_count, loop_count, statement_count, access_count, assumption_count;

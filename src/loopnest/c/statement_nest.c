@@ -297,6 +297,8 @@ const char *c_nest_fill(storage_table *table, const item_order *o, const c_state
     const char *obstacle = NULL;
     const builder b = {a, table, o, st, f, &(int){0}, &obstacle};
     const expr *body = convert(b, made->accumulates ? st->term : st->value);
-    made->body = table->for_running ? c_body_in_one_type(a, made, body) : c_without_conversions(a, body);
+    const bool keeps_digits = table->scop->fast_math && made->accumulates && of->array.type == DTYPE_F64;
+    made->body =
+        table->for_running && !keeps_digits ? c_body_in_one_type(a, made, body) : c_without_conversions(a, body);
     return obstacle;
 }

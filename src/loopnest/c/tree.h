@@ -119,12 +119,14 @@ typedef struct {
     int argument_count;
     const char *const *arguments; /* for the preprocessor */
     bool replaces_all;            /* even loops that have too little work to gain by it */
+    bool fast_math;               /* the terms of a sum may keep more digits than their type has */
     bool (*ask_compiler)(arena *a, c_predefined *found);
 } c_input;
 
 typedef struct {
     int function_count, macro_count, global_count;
     c_function *functions;
+    bool fast_math;                 /* the input's */
     const char **macros, **globals; /* the names that the file and its own headers define */
 } c_tree;
 
