@@ -3,12 +3,14 @@
 #include "loopnest/c/libclang_path.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 libclang_functions libclang;
 CXIndex libclang_index;
+char libclang_header_flag[PATH_MAX];
 
 static char load_failure[400];
 
@@ -18,6 +20,18 @@ static void load_function(void *library, const char *name, void *field)
     if (!function)
         snprintf(load_failure, sizeof load_failure, "it is too old to have %s", name);
     memcpy(field, &function, sizeof function);
+}
+
+/* Some builds of libclang look for stddef.h and its kin beside the program that runs, and not beside themselves. */
+static void find_own_headers(void)
+{
+    static const char path[] = LIBCLANG_PATH;
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%.*s/clang/*/include", (int)(strrchr(path, '/') - path), path);
+    glob_t found;
+    if (glob(pattern, 0, NULL, &found) == 0)
+        snprintf(libclang_header_flag, sizeof libclang_header_flag, "-idirafter%s", found.gl_pathv[found.gl_pathc - 1]);
+    globfree(&found);
 }
 
 static void load(void)
@@ -36,6 +50,7 @@ static void load(void)
      * them back at once. The environment variable that would prevent this is not ours to set. */
     libclang_index = libclang.createIndex(0, 0);
     libclang.toggleCrashRecovery(0);
+    find_own_headers();
 }
 
 bool libclang_load(hbltile_diag *diag)

@@ -5,6 +5,7 @@
 #include "loopnest/c/tree.h"
 
 #include <clang-c/Index.h>
+#include <limits.h>
 
 /* clang-format off */
 #define LIBCLANG_FUNCTIONS(X) \
@@ -34,6 +35,7 @@ typedef struct {
 /* Filled in by libclang_load. */
 extern libclang_functions libclang;
 extern CXIndex libclang_index;
+extern char libclang_header_flag[PATH_MAX]; /* an argument that names the folder of its own headers, or empty */
 
 bool libclang_load(hbltile_diag *diag);
 

@@ -29,6 +29,8 @@ static bool parse(const reader *r, const char *source, size_t length, c_unit *u)
     int count = 0;
     for (size_t k = 0; k < sizeof own / sizeof *own; k++)
         *ARENA_PUSH(r->arena, arguments, count) = own[k];
+    if (*libclang_header_flag)
+        *ARENA_PUSH(r->arena, arguments, count) = libclang_header_flag;
     for (int k = 0; k < r->disguise.count; k++)
         *ARENA_PUSH(r->arena, arguments, count) = r->disguise.arguments[k];
     for (int k = 0; k < in->argument_count; k++)
