@@ -7,8 +7,6 @@
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
 #include "loopnest/invariance.h"
-#include "loopnest/support.h"
-#include "loopnest/tape.h"
 
 typedef struct {
     const statement *maker; /* NULL for an input, and for what a pass starts with */
@@ -128,31 +126,31 @@ static bool needs_test(const guard *g, const value *v)
     return symmetry_of_value(v) && !is_proved(g, v, v->array->symmetry);
 }
 
-/* Multiplies each read of an orthonormal value by the result of its test, which then stays even if the reads cancel. */
+static const expr *each_term_times(arena *a, const expr *e, const expr *factor)
+{
+    if (e->kind != EXPR_ADD && e->kind != EXPR_SUBTRACT)
+        return expr_binary(a, EXPR_MULTIPLY, e, factor);
+    return expr_binary(a, e->kind, each_term_times(a, e->operand[0], factor),
+                       each_term_times(a, e->operand[1], factor));
+}
+
+/* A sum that reads an orthonormal value is multiplied by the result of its test, which stays even if the reads cancel.
+ */
 static nest *with_tested_reads(const guard *g, nest *n)
 {
-    bool reads_one = false;
-    for (int r = 1; r < n->reference_count; r++)
-        reads_one |= g->of[n->references[r].value->id].passed != NULL;
-    if (!reads_one || n->reduce != REDUCE_SUM || 2 * n->reference_count > NEST_MAX_REFERENCES)
-        return n;
-
     arena *a = g->writer.arena;
-    nest *draft = draft_of_nest(a, n);
-    const tape body = tape_of_nest(a, n);
-    const expr **copies = ARENA_NEW(a, const expr *, body.count);
-    for (int o = 0; o < body.count; o++) {
-        const operation *op = &body.operations[o];
-        expr *copy = ARENA_NEW(a, expr, 1);
-        *copy = (expr){.kind = op->kind, .number = op->number, .reference = op->reference, .index = op->index};
-        for (int k = 0; k < expr_operand_count(op->kind); k++)
-            copy->operand[k] = copies[op->operand[k]];
-        const value *passed = op->kind == EXPR_READ ? g->of[n->references[op->reference].value->id].passed : NULL;
-        copies[o] = copy;
-        if (passed)
-            copies[o] = expr_binary(a, EXPR_MULTIPLY, copy, draft_read(a, draft, passed, draft_lone_subscripts(a, 0)));
+    nest *draft = n;
+    for (int r = 1; n->reduce == REDUCE_SUM && r < n->reference_count; r++) {
+        const value *passed = g->of[n->references[r].value->id].passed;
+        for (int added = n->reference_count; added < draft->reference_count; added++)
+            if (draft->references[added].value == passed)
+                passed = NULL;
+        if (!passed || draft->reference_count == NEST_MAX_REFERENCES)
+            continue;
+
+        draft = draft_of_nest(a, draft);
+        draft->body = each_term_times(a, draft->body, draft_read(a, draft, passed, draft_lone_subscripts(a, 0)));
     }
-    draft->body = copies[body.count - 1];
     return draft;
 }
 

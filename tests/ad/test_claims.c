@@ -1,5 +1,6 @@
 /* Declared symmetries and orthonormal arrays: which are proved, and that the false ones end the run. */
 #include "ad/claims.h"
+#include "ad/flops.h"
 #include "ad/optimize.h"
 #include "ad/pack.h"
 #include "base/text.h"
@@ -83,4 +84,18 @@ Test(claims, an_orthonormal_array_is_tested_even_if_it_cancels)
     check("U[i,k], T[k,j] = qr(A[i,j]); repeat 2 { Q[i,j] = 1.001 * U[i,j]; orthonormal Q; "
           "x[i] = Q[k,i] * Q[k,j] * x[j] }; output x",
           FALSE_BY_TEST, "'Q' is declared orthonormal");
+}
+
+Test(claims, a_tested_orthonormal_array_still_cancels)
+{
+    static const char *const products[] = {"Y[i,d] = Q[k,i] * Q[k,j] * X[j,d]",
+                                           "Y[i,d] = Q[k,i] * Q[k,j] * X[j,d] + X[i,d]",
+                                           "T[k,d] = Q[k,j] * X[j,d]; Y[i,d] = Q[k,i] * T[k,d]"};
+    for (size_t k = 0; k < sizeof products / sizeof *products; k++) {
+        arena a = {0};
+        const char *source = arena_format(&a, "size i, j = 50; size k, d = 1000; orthonormal Q; %s", products[k]);
+        const program *guarded = claims_guard(&a, support_parse(&a, source, DTYPE_F64));
+        cr_expect(flops_of_program(&a, ad_optimize(&a, guarded, (optimize_options){0})) < 1e6, "%s", source);
+        arena_free(&a);
+    }
 }
