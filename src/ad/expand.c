@@ -75,7 +75,8 @@ typedef struct {
     expansion expansion;
     table optimized; /* the addresses of the arrays that derivatives have been taken by */
     const block_start *innermost;
-    table through; /* those of the arrays that a `through` names */
+    table through;       /* those of the arrays that a `through` names */
+    int own_value_count; /* the values after those are made by derivatives */
 } expander;
 
 static void detach(expander *e, const value *v)
@@ -109,26 +110,47 @@ static bool hands_on_derivative(const expansion *x, const value *v)
     return v && x->facts[v->id]->from_derivative && !x->facts[v->id]->detached;
 }
 
-/* From its second pass on, a block's first statements come after the derivatives that its last ones take. */
+/* Says whether that is news. */
+static bool note_from_derivative(const expansion *x, const value *v, bool holds)
+{
+    const bool is_news = holds && !x->facts[v->id]->from_derivative;
+    x->facts[v->id]->from_derivative |= holds;
+    return is_news;
+}
+
+static bool note_carried(const expansion *x, const repetition *r)
+{
+    bool changed = false;
+    for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++) {
+        const bool at_start = hands_on_derivative(x, c->initial), at_end = hands_on_derivative(x, c->next);
+        changed |= note_from_derivative(x, c->inside, at_start || (at_end && r->passes > 1));
+        changed |= note_from_derivative(x, c->final, at_end || (at_start && (r->until || !r->passes)));
+    }
+    return changed;
+}
+
+/* Once a block is closed. From its second pass on, its first statements come after the derivatives that its last ones
+ * take. Each result comes of a derivative only if its own array does, whatever else the block reads. */
 static void note_later_passes(expander *e, const repetition *r, int first)
 {
     expansion *x = &e->expansion;
-    for (bool changed = true; changed;) {
-        changed = false;
-        for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
-            if (hands_on_derivative(x, c->next) && !x->facts[c->inside->id]->from_derivative)
-                changed = x->facts[c->inside->id]->from_derivative = true;
+    for (int k = 0; k < r->carried_count; k++)
+        x->facts[r->carried[k].final->id]->from_derivative = false;
 
-        for (int place = first; changed && place < x->made.count; place++) {
+    for (bool changed = note_carried(x, r); changed;) {
+        changed = false;
+        for (int place = first; place < x->made.count; place++) {
             const statement_ends *ends = &x->ends[place];
+            if (x->made.statements[place].kind == STATEMENT_REPETITION) {
+                changed |= note_carried(x, x->made.statements[place].repetition);
+                continue;
+            }
             bool from_derivative = false;
             for (int k = 0; k < ends->sources.count; k++)
                 from_derivative |= hands_on_derivative(x, ends->sources.values[k]);
-            for (int k = 0; from_derivative && k < ends->results.count; k++) {
-                x->facts[ends->results.values[k]->id]->from_derivative = true;
-                if (x->made.statements[place].kind != STATEMENT_REPETITION)
-                    note_result(e, ends->results.values[k]);
-            }
+            for (const value **v = ends->results.values; v < ends->results.values + ends->results.count; v++)
+                if (note_from_derivative(x, *v, from_derivative) && (*v)->id < e->own_value_count)
+                    note_result(e, *v);
         }
     }
 }
@@ -154,6 +176,7 @@ static bool expand_repetition(expander *e, const repetition *r)
     copy->carried_count = 0;
     for (int k = 0; k < r->carried_count; k++) /* in a list that can grow */
         *ARENA_PUSH(x->arena, copy->carried, copy->carried_count) = r->carried[k];
+    note_carried(x, copy);
     expansion_open(x, copy);
     const block_start start = {x->made.count, x->passage_count, e->innermost};
     e->innermost = r->passes > 1 ? &start : start.outer;
@@ -161,12 +184,11 @@ static bool expand_repetition(expander *e, const repetition *r)
     e->innermost = start.outer;
     if (!expanded)
         return false;
-    if (r->passes > 1)
-        note_later_passes(e, copy, start.place);
     if (r->fixpoint)
         note_fixed_point(x, copy, start.place);
     reuse_add_tapes(x, copy);
     expansion_close(x);
+    note_later_passes(e, copy, start.place);
     expansion_forget(x);
     return true;
 }
@@ -245,7 +267,11 @@ static bool check_depth(const block *b, int depth, hbltile_diag *diag)
 static bool expand_program(expander *e, const program *p, crossing *found)
 {
     const expansion tried = e->expansion;
-    *e = (expander){expansion_start(tried.arena, p, tried.diag), {.arena = tried.arena}, NULL, {.arena = tried.arena}};
+    *e = (expander){expansion_start(tried.arena, p, tried.diag),
+                    {.arena = tried.arena},
+                    NULL,
+                    {.arena = tried.arena},
+                    p->value_count};
     for (int k = 0; k < p->through_count; k++)
         *table_slot(&e->through, &p->through[k], sizeof p->through[k]) = e;
     e->expansion.steps = tried.steps + tried.made.count;
@@ -301,6 +327,7 @@ program *ad_expand(arena *a, const program *p, hbltile_diag *diag)
     }
     if (first.inside)
         warn_of_rerun(&e.expansion, &first);
+    reuse_take_costly_ends(&e.expansion);
     e.expansion.program->body = program_live_body(a, e.expansion.program);
     reuse_take_ends(&e.expansion);
     pruning_finish(&e.expansion);

@@ -26,7 +26,7 @@ enum { FEW_POINTS = 1 << 12, FEW_POINTS_AN_ELEMENT = 4 };
 typedef struct {
     expansion *expansion;
     const zeros *known;  /* of the values from before this pass */
-    const bool *is_data; /* an input that is neither a variable nor a seed */
+    const bool *is_data; /* it is no seed, and owes nothing to a variable */
     arena *scratch;
 } guarder;
 
@@ -220,12 +220,11 @@ static bool is_contraction(const nest *n, const body_zeros *b)
     return true;
 }
 
-/* Behind `max` and `min` an operand can hide only an infinity. One that sums and products made from variables and data
- * has none, unless the data have one that an earlier selection let through. So a ReLU costs a network's inner layers
- * nothing. */
-static bool operand_endangers(const guarder *g, const value *v, const operation_zeros *own, zeros_kind weight)
+/* Behind `max` and `min` an operand can hide only an infinity. One that sums and products made from the variables has none,
+ * unless the variables do or an earlier selection let one through. So a ReLU costs a network's inner layers nothing. */
+static bool operand_endangers(const guarder *g, const nest *n, const value *v, const operation_zeros *own, zeros_kind weight)
 {
-    if (weight == ZEROS_SELECTED)
+    if (weight == ZEROS_SELECTED && nest_box_points(n) >= FEW_POINTS)
         return own->unbounded || g->is_data[v->id];
     return endangers(own, weight);
 }
@@ -305,7 +304,7 @@ static nest *guarded_contraction(const guarder *g, nest *n, const body_zeros *b)
             const operation *weight = &b->tape.operations[w], *op = &b->tape.operations[k];
             const zeros_kind kind = b->operations[w].kind;
             if (k == w || weight->kind != EXPR_READ || op->kind != EXPR_READ ||
-                !operand_endangers(g, n->references[op->reference].value, &b->operations[k], kind))
+                !operand_endangers(g, n, n->references[op->reference].value, &b->operations[k], kind))
                 continue;
             if (kind == ZEROS_IDENTITY || !is_bound_by_arithmetic(n))
                 return at_each_point(g, n, b);
@@ -406,16 +405,15 @@ bool guards_add(expansion *x)
 {
     if (!x->passage_count)
         return true;
+    const zeros *known = zeros_of_values(x);
     bool *is_data = ARENA_NEW(x->arena, bool, x->program->value_count);
-    for (int i = 0; i < x->program->input_count; i++) {
-        const int id = x->program->inputs[i].value->id;
-        is_data[id] = !x->facts[id]->is_variable;
-    }
+    for (int id = 0; id < x->program->value_count; id++)
+        is_data[id] = !x->facts[id]->is_varied && !known[id].is_derived;
     for (int k = 0; k < x->passage_count; k++)
         if (x->passages[k].derivative->seed)
             is_data[x->passages[k].derivative->seed->id] = false;
 
     arena scratch = {0};
-    const guarder g = {x, zeros_of_values(x), is_data, &scratch};
+    const guarder g = {x, known, is_data, &scratch};
     return guard_block(&g, &x->program->body);
 }

@@ -5,6 +5,9 @@
 
 #include <math.h>
 
+/* A contraction with so many points for each element takes longer than a snapshot of its result. */
+enum { COSTLY_POINTS_AN_ELEMENT = 16 };
+
 enum { MOST_TAPED = 8 }; /* times an array's size, so that memory does not grow with the passes */
 
 typedef struct offered_end {
@@ -141,6 +144,52 @@ static void take_end(expansion *x, repetition *reverse, const offered_end *offer
     remove_statement(&reverse->body, maker);
     *ARENA_PUSH(x->arena, reverse->carried, reverse->carried_count) = (carried_value){
         .initial = offer->final, .inside = offer->end, .next = offer->start, .final = expansion_new_value(x, own)};
+}
+
+static bool has_tanh(expansion *x, const nest *n)
+{
+    const tape *t = expansion_tape(x, n);
+    for (int k = 0; k < t->count; k++)
+        if (t->operations[k].kind == EXPR_TANH)
+            return true;
+    return false;
+}
+
+/* Whether the end is a contraction, which the slope of a tanh needs. */
+static bool is_costly_argument(expansion *x, const timeline *live, const offered_end *offer)
+{
+    const int made = live->made_at[offer->end->id];
+    const nest *maker =
+        made >= 0 && live->events[made].kind == EVENT_STATEMENT ? event_nest(&live->events[made]) : NULL;
+    if (!maker || maker->base || nest_box_points(maker) / COSTLY_POINTS_AN_ELEMENT < array_elements(offer->end->array))
+        return false;
+
+    const value_facts *facts = x->facts[offer->end->id];
+    for (int k = 0; k < facts->reader_count; k++) {
+        const statement *reader = &x->made.statements[facts->readers[k]];
+        if (reader->kind == STATEMENT_NEST && reader->nest->derived && has_tanh(x, reader->nest))
+            return true;
+    }
+    return false;
+}
+
+void reuse_take_costly_ends(expansion *x)
+{
+    if (!x->offered_end_count)
+        return;
+    program pruned = *x->program;
+    pruned.body = program_live_body(x->arena, x->program);
+    const timeline live = timeline_of(x->arena, &pruned), all = timeline_of(x->arena, x->program);
+
+    int left = 0;
+    for (const offered_end *offer = x->offered_ends; offer < x->offered_ends + x->offered_end_count; offer++) {
+        const int made = all.made_at[offer->end->id], restored = all.made_at[offer->start->id];
+        if (is_costly_argument(x, &live, offer) && all.events[made].block == all.events[restored].block)
+            take_end(x, all.events[restored].statement.repetition, offer, event_nest(&all.events[made]));
+        else
+            x->offered_ends[left++] = *offer;
+    }
+    x->offered_end_count = left;
 }
 
 /* Only a restored value is sure to be in the snapshots, and to have a `final` that is computed. */

@@ -14,8 +14,11 @@ void reuse_mark_windows(pass *p, const repetition *forward);
 void reuse_read_windows(expansion *x, const block *body);
 
 /* A pass ends with what the next starts with, which was restored just before. So the `reverse` block can carry that
- * over, as the slope of h = tanh(W h) wants. This offers it, for each value that the copied pass hands on. */
+ * over, as the slope of h = max(W h, 0) wants. This offers it, for each value that the copied pass hands on. */
 void reuse_offer_ends(pass *p, const repetition *forward);
+/* Takes the offer of z in z = W h; h = tanh(z), although each snapshot must then hold it. Before dead code is dropped.
+ */
+void reuse_take_costly_ends(expansion *x);
 /* Takes the offers that add nothing to a snapshot. The program must have no dead statements. */
 void reuse_take_ends(expansion *x);
 

@@ -96,13 +96,26 @@ Test(guards, large_contractions_stay_products)
     cr_expect(!strstr(causal, "when"), "%s", causal);
 }
 
-/* Rows of X that `keep` masks get hostile numbers, which must change nothing. The larger size is guarded by rows. */
-static void expect_masked_rows_ignored(const char *statements, int size, uint64_t seed)
+Test(guards, infinite_rows_behind_a_relu_are_left_out)
 {
-    const char *source = arena_format(&memory, "size n, c, k, j = %d; %s; output g", size, statements);
+    for (int size = 4; size <= 20; size += 16) {
+        const char *source = arena_format(&memory, "size n, c, k = %d; X[n,c] = log((value(n) > 0)) + 1; W[c,k] = 1; "
+                                          "h[n,k] = X[n,c] * W[c,k]; f = max(h[n,k], 0); d = grad(f, W); g = d[1,2]", size);
+        cr_expect_str_eq(support_results(&memory, source, DTYPE_F32), arena_format(&memory, "g = %d", size - 1));
+    }
+}
+
+/* Rows of X that `keep` masks get hostile numbers. The twin multiplies by the mask, so it has no guards, and it gets
+ * tame numbers. The larger size is guarded by rows. */
+static void expect_masked_rows_ignored(const char *losses, const char *derivative, int size, uint64_t seed)
+{
+    const char *form = "size n, c, k, j = %d; %s; f = %s; %s; output g";
+    const char *source = arena_format(&memory, form, size, losses, "when(keep[n] > 0, l[n])", derivative);
     const program *p = support_expand(&memory, source, DTYPE_F64);
+    const program *twin = support_expand(
+        &memory, arena_format(&memory, form, size, losses, "(keep[n] > 0) * l[n]", derivative), DTYPE_F64);
     void **inputs = support_random_inputs(&memory, p, seed);
-    void **wanted = support_evaluate(&memory, p, inputs);
+    void **wanted = support_evaluate(&memory, twin, inputs);
     const double *keep = inputs[support_input(p, "keep")], hostile[] = {NAN, INFINITY, -INFINITY, 1e308, 0};
     double *x = inputs[support_input(p, "X")];
     const int64_t elements = array_elements(p->inputs[support_input(p, "X")].value->array);
@@ -133,11 +146,9 @@ Test(guards, masked_rows_may_hold_anything)
         uint64_t state = seed;
         const char *layer = layers[random_between(&state, 0, 3)],
                    *activation = activations[random_between(&state, 0, 4)];
-        const char *statements = arena_format(
-            &memory,
-            "%s; a[n,k] = %s; y[n,j] = a[n,k] * V[k,j]; l[n] = (y[n,j] - 1)^2; f = when(keep[n] > 0, l[n]); %s", layer,
-            activation, derivatives[seed % 5]);
-        expect_masked_rows_ignored(statements, seed % 2 ? 4 : 17, seed);
+        const char *losses = arena_format(&memory, "%s; a[n,k] = %s; y[n,j] = a[n,k] * V[k,j]; l[n] = (y[n,j] - 1)^2",
+                                          layer, activation);
+        expect_masked_rows_ignored(losses, derivatives[seed % 5], seed % 2 ? 4 : 17, seed);
         release();
     }
 }

@@ -174,6 +174,21 @@ Test(loops, a_replayed_window_may_leave_its_padded_array)
                            source);
 }
 
+Test(loops, the_argument_of_a_tanh_is_taken_from_the_next_pass)
+{
+    arena *a = &support_arena;
+    const char *form = "size i, j = 16; h[i] = x[i]; %s; f = h[i]^2; g = grad(f, x); G = grad(f, W); output g, G";
+    const char *pass = "z[i] = W[i,j] * h[j]; h[i] = tanh(z[i])";
+    const char *looped = arena_format(a, form, arena_format(a, "repeat 3 { %s }", pass));
+    const program *p = support_expand(a, looped, DTYPE_F64);
+    const program *unrolled =
+        support_expand(a, arena_format(a, form, arena_format(a, "%s; %s; %s", pass, pass, pass)), DTYPE_F64);
+    void **inputs = support_random_inputs(a, p, 1);
+    support_assert_outputs(p, support_evaluate(a, p, inputs), support_evaluate(a, unrolled, inputs), looped);
+    const machine m = support_machine(NULL);
+    support_check_executor(p, &m, &(plan_options){.compile = COMPILE_NEVER, .snapshots = 1}, looped);
+}
+
 Test(loops, give_known_results)
 {
     static const char *const cases[][2] = {

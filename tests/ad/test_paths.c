@@ -66,6 +66,9 @@ Test(paths, an_update_from_a_derivative_is_refused_until_the_program_says_what_i
         "x = 8; v = 0; r = 0.25; %s; repeat 2 { x -= r * v; f = x^2; v = grad(f, x) }; h = grad(x, r); output h";
     expect_refusal(arena_format(&memory, late, "other = 1"), "'through x'");
     expect_results(arena_format(&memory, late, "through x"), "h = -16");
+    expect_results("a = 1; b = 2; f = a^2; s = grad(f, a); repeat 2 { s += 1; b = b * 3 }; a = b * a; f = a; detach s; "
+                   "h = grad(f, b); output h",
+                   "h = 1");
     expect_results("w = 3; z = 0; fixpoint z tol 1e-12 { f = (z - w)^2; g = grad(f, z); z -= g / 2 }; h = grad(z, w); "
                    "output h",
                    "h = 1");

@@ -60,10 +60,9 @@ Test(cli_programs, a_singular_system_fails_at_its_line_and_writes_nothing)
 
 Test(cli_programs, a_warning_has_a_place_and_stops_nothing)
 {
-    shell_result result = shell_run("hbltile run 'size i = 2; f = a[i]^2 * b[i]^2; g = grad(f, a); a[i] -= g[i]\n"
-                                    "f = a[i]^2 * b[i]^2; h = grad(f, b)' --json");
+    shell_result result = shell_run("hbltile run 'y = 1\nrepeat 3 { y = y * w; g = grad(y, w) }' --json");
     cr_expect(result.status == 0 && result.out[0] == '{');
-    shell_expect_words(result.err, "<program>:2:22: warning: ");
+    shell_expect_words(result.err, "<program>:2:23: warning: ");
 }
 
 Test(cli_programs, kernels_in_blocks_are_tuned)
