@@ -294,6 +294,7 @@ static void note_term(graph *g, tensor *t, const term *each)
         largest = fmax(largest, f->tensor->size);
         n->generated |= own->generated && f->tensor->size >= t->size;
         n->is_constant &= own->is_constant;
+        n->has_mask |= own->has_mask;
         if (own->is_huge && own->cancels > n->cancels)
             n->cancels = own->cancels;
         if ((own->generated || f->tensor->size >= t->size) && own->sum_count > sums_below)
@@ -361,12 +362,17 @@ static bool is_elementwise(const polynomial *p)
     return p->count > 0 && !solves(p);
 }
 
-/* As written, the zeros off the diagonal turn an infinity into NaN. */
-static bool has_diagonal(const polynomial *p)
+/* Zeros off a diagonal, or from padding. Stored, they turn an infinity into NaN; written into a product, they do not.
+ */
+static bool stores_zeros(const polynomial *p)
 {
-    FOR_EACH_TERM (t, p)
+    FOR_EACH_TERM (t, p) {
         if (term_is_diagonal(t))
             return true;
+        FOR_EACH_FACTOR (f, t)
+            if (f->tensor->kind == TENSOR_FORMULA && f->tensor->formula.padded_count && !term_sums(t))
+                return true;
+    }
     return false;
 }
 
@@ -383,7 +389,7 @@ static bool may_multiply_out(graph *g, const term *t, const factor *read)
     FOR_EACH_FACTOR (other, t) {
         if (other == read)
             continue;
-        if (!derived && !of->numerics.inverts && has_diagonal(p) && !other->tensor->numerics.is_constant)
+        if (!derived && !of->numerics.inverts && stores_zeros(p) && !other->tensor->numerics.is_constant)
             return false;
         if (p->count > 1 && depends_on_sum(g, other->tensor, of))
             return false;
@@ -453,5 +459,5 @@ bool accuracy_is_avoided(const tensor *sum)
 
 bool accuracy_is_pinned(const tensor *t)
 {
-    return t->numerics.is_elementwise && t->definition == t->written_definition;
+    return t->numerics.is_pinned && t->definition == t->written_definition;
 }

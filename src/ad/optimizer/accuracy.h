@@ -33,7 +33,7 @@ bool accuracy_may_expand_matrix(const graph *g, const tensor *of);
 bool accuracy_must_avoid(const graph *g, const tensor *user, const tensor *of);
 /* Whether the sum, and one of its rounded terms, are no longer computed. */
 bool accuracy_is_avoided(const tensor *sum);
-/* Whether the tensor's statement is elementwise, and must round exactly as it is written. */
+/* Whether the tensor's statement must be computed exactly as it is written. */
 bool accuracy_is_pinned(const tensor *t);
 
 #endif

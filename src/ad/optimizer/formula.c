@@ -135,6 +135,31 @@ static bool is_scale(const expr *e)
            (e->kind == EXPR_POWER && !(second->kind == EXPR_NUMBER && second->number > 0));
 }
 
+static bool has_mask(const nest *n, const expr *e)
+{
+    const expr *first = e->operand[0], *second = e->operand[1];
+    if (e->kind == EXPR_SUBTRACT && first->kind == EXPR_READ && second->kind == EXPR_READ)
+        return n->references[first->reference].value == n->references[second->reference].value;
+
+    bool found = e->kind >= EXPR_WHEN;
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        found = found || has_mask(n, e->operand[k]);
+    return found;
+}
+
+/* Each subscript of a read that can fall on a padding of 0. */
+static void note_padding(arena *a, tensor *t, const nest *part)
+{
+    for (const reference *read = part->references + 1; read < part->references + part->reference_count; read++) {
+        const array *of = read->value->array;
+        for (int axis = 0; of->padded && of->pad == 0 && axis < of->rank; axis++) {
+            const interval range = affine_range(&read->subscripts[axis], part);
+            if (range.low < 0 || range.high >= of->shape[axis])
+                *ARENA_PUSH(a, t->formula.padded, t->formula.padded_count) = affine_loops(&read->subscripts[axis]);
+        }
+    }
+}
+
 static tensor *new_formula(graph *g, tensor *const *tensors, const nest *part, dtype type, bool divides)
 {
     tensor *t = graph_tensor(g, TENSOR_FORMULA, part->loop_count, part->loops, type, &g->top);
@@ -152,6 +177,8 @@ static tensor *new_formula(graph *g, tensor *const *tensors, const nest *part, d
     t->density = domain ? domain->share : 1;
     t->recipe = r;
     t->numerics.is_scale = divides || is_scale(part->body);
+    t->numerics.has_mask = has_mask(part, part->body);
+    note_padding(g->arena, t, part);
     t->formula.nest = part;
     t->formula.divides = divides;
     t->formula.operations = cost_of_operations(g->arena, part);

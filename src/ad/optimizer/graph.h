@@ -24,6 +24,7 @@ typedef struct {
     const statement *statement; /* as the user wrote it. If NULL: */
     polynomial steps;           /* a product's one nest or call, or the terms of a sum, with one factor at most each */
     const nest *placing; /* if set, the one step is an array that goes where this nest writes, indexed by its loops */
+    axis_set filled[2];  /* of a product's two factors, the axes along which absent entries have become dense zeros */
     int trial;           /* in which it was made */
 } recipe;
 
@@ -45,10 +46,11 @@ typedef struct {
     bool rounded;              /* some term is a contraction or an outer product */
     bool generated;            /* some term is larger than the arrays that it is made of */
     bool has_identity;         /* it is computed from a diagonal term */
+    bool has_mask;             /* a comparison or a difference of two elements may give it other exact zeros */
     bool is_constant;          /* it reads no array, so it is finite */
     bool is_scale;             /* a reciprocal or an exponential, which may be there to bring an array into range */
     bool solves;               /* it has the result of a solver as a factor, or is one */
-    bool is_elementwise;       /* its statement has no sum and no identity */
+    bool is_pinned;            /* its statement stays as it is, until another is written into it */
     bool is_huge;              /* it cannot be formed, so it is written into its users whatever that does to digits */
     bool sealed;               /* it is computed, and never written into a user */
     bool declared_orthonormal; /* by the user, and not by the factorization that made it */
@@ -94,6 +96,8 @@ struct tensor {
             const nest *nest; /* its loops are the axes */
             bool divides;     /* the factor is 1 over the body */
             double operations, traffic;
+            int padded_count;
+            axis_set *padded; /* for each subscript that can fall on a padding of 0, the axes in it */
         } formula;
         struct {
             tensor *matrix;

@@ -156,15 +156,10 @@ static structure structure_of(arena *a, polynomial matrix, const inversion *aske
     for (int k = 0; k < s.group_count; k++) {
         spectrum found;
         const double cubes = pow(size_of(first, s.groups[k] & s.rows), 3);
-        s.cubes += size_of(first, s.batch) * (has_spectrum(a, &s, k, &found) ? found.cubes : cubes);
+        s.cubes +=
+            size_of(first, s.batch & axes_of_group(&s, k)) * (has_spectrum(a, &s, k, &found) ? found.cubes : cubes);
     }
     return s;
-}
-
-/* An identity always shows structure, so it comes first. */
-static bool comes_before(const tensor *t, const tensor *other)
-{
-    return t->numerics.is_constant != other->numerics.is_constant ? t->numerics.is_constant : t->size > other->size;
 }
 
 /* The largest factor that has a definition. A square of a sum stays, unless it is as large as the matrix. */
@@ -174,7 +169,7 @@ static tensor *next_to_expand(const graph *g, const polynomial *p, const tensor 
     for (const term *t = p->terms; t < p->terms + p->count; t++)
         for (int f = 0; f < t->factor_count; f++) {
             tensor *c = t->factors[f].tensor;
-            if (c->definition && (!best || comes_before(c, best)) && accuracy_may_expand_matrix(g, c) &&
+            if (c->definition && (!best || c->size > best->size) && accuracy_may_expand_matrix(g, c) &&
                 (c->definition->count == 1 || c->size >= matrix->size || polynomial_degree(p, c) == 1))
                 best = c;
         }
@@ -207,10 +202,6 @@ static polynomial most_structured(graph *g, tensor *matrix, const inversion *ask
             break;
         if (is_inverse(&p, asked->sides[0], asked->sides[1]))
             return p;
-        const tensor *following = next_to_expand(g, &p, matrix);
-        if (following && following->numerics.is_constant)
-            continue;
-
         const structure s = structure_of(g->arena, p, asked);
         if (s.cubes < best.cubes)
             best = s;

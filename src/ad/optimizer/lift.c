@@ -229,14 +229,15 @@ static bool is_elementwise(const lifter *l, const nest *n, const polynomial *p)
     return !l->graph->fast_math && p->count && !copies && reference_loops(&n->references[0]) == all_loops(n);
 }
 
+/* A derivative's guard may be left out of the definition, so that statement is pinned too. */
 static const polynomial *definition_of(lifter *l, tensor *t, const nest *n)
 {
     const polynomial *p = lift_nest(l->graph, l->tensors, n, t);
-    if (p && !is_elementwise(l, n, p))
+    if (p && !is_elementwise(l, n, p) && !(n->derived && n->body->kind == EXPR_WHEN))
         return unless_known(l, t, p);
 
     const polynomial *copy = !p && nest_makes_pattern(l->graph->arena, n) ? NULL : unless_repeated(l, t, n);
-    t->numerics.is_elementwise = p && !copy;
+    t->numerics.is_pinned = p && !copy;
     return copy ? copy : p;
 }
 

@@ -158,12 +158,17 @@ static bool multiply(const lifting *l, polynomial left, polynomial right, polyno
     return as_one_term(l, &left, &right) && as_one_term(l, &right, &left) && add_product(l, left.terms, right.terms, p);
 }
 
-/* Whether a rewrite could gain by seeing into it: it has a contraction, an outer product or an identity. */
+/* Whether a rewrite could gain by seeing into it: it has a contraction, an outer product, an identity, or a factor
+ * that may cancel. */
 static bool has_structure(const lifting *l, const polynomial *p)
 {
-    FOR_EACH_TERM (t, p)
+    FOR_EACH_TERM (t, p) {
         if (accuracy_is_rounded(t) || accuracy_has_identity(t))
             return true;
+        FOR_EACH_FACTOR (f, t)
+            if (p->count == 1 && f->tensor->numerics.declared_orthonormal)
+                return true;
+    }
     return l->graph->fast_math || accuracy_sum_is_huge(l->graph, p);
 }
 
@@ -272,6 +277,16 @@ static bool lift_read(const lifting *l, const expr *e, polynomial *p)
     return is_plain(l->nest, read, f.index) ? lift_factor(l, f, p) : lift_formula(l, e, false, p);
 }
 
+static bool is_factor_of(const nest *n, const expr *read, const expr *e)
+{
+    if (e->kind == EXPR_READ)
+        return reference_equal(&n->references[e->reference], &n->references[read->reference]);
+    if (e->kind == EXPR_MULTIPLY && is_factor_of(n, read, e->operand[1]))
+        return true;
+    return (e->kind == EXPR_MULTIPLY || e->kind == EXPR_DIVIDE || e->kind == EXPR_NEGATE) &&
+           is_factor_of(n, read, e->operand[0]);
+}
+
 static bool is_identity_test(const expr *e)
 {
     if (e->kind == EXPR_MULTIPLY)
@@ -279,9 +294,25 @@ static bool is_identity_test(const expr *e)
     return e->kind == EXPR_EQUAL && e->operand[0]->kind == EXPR_INDEX && e->operand[1]->kind == EXPR_INDEX;
 }
 
+/* In when(w, w * slope), where w has no zeros but those of an identity, the test only keeps an infinite slope from
+ * those zeros. Writing w into this nest does that too. */
+static bool guards_identity(const lifting *l, const expr *e)
+{
+    const expr *test = e->operand[0];
+    if (e != l->nest->body || !l->nest->derived || test->kind != EXPR_READ ||
+        !is_factor_of(l->nest, test, e->operand[1]))
+        return false;
+
+    const tensor_numerics *n = &l->tensors[l->nest->references[test->reference].value->id]->numerics;
+    return n->derived && n->has_identity && !n->has_mask;
+}
+
 /* Under a test that is an identity, the zeros are exact. */
 static bool lift_when(const lifting *l, const expr *e, polynomial *p)
 {
+    if (guards_identity(l, e))
+        return lift(l, e->operand[1], p);
+
     polynomial test = {0}, chosen = {0};
     if (!is_identity_test(e->operand[0]) || !lift(l, e->operand[0], &test) || test.count != 1 ||
         test.terms->factor_count)

@@ -189,11 +189,29 @@ static bool is_direct(const ordering *o, const cell *c, const cell *part, double
                                                  (part->cost + part->traffic * c->level->passes) * (1 + TIE);
 }
 
-/* Whether the part has dense zeros where it had no entries, and the other may be infinite at just those. */
+/* The indices along which the part has dense zeros where it had no entries. */
+static index_set filled_indices(const ordering *o, const cell *part)
+{
+    return pattern_of_factors(o->term, part->factors).listed & ~part->pattern.listed;
+}
+
+/* Whether the other may be infinite at just those, from finite inputs. */
 static bool exposes_zeros(const ordering *o, const cell *part, const cell *other)
 {
-    const index_set filled = pattern_of_factors(o->term, part->factors).listed & ~part->pattern.listed;
-    return filled & pattern_infinite_indices(o->term, other->factors);
+    return filled_indices(o, part) & pattern_infinite_indices(o->term, other->factors);
+}
+
+/* Padding of 0 makes a product 0 even beside an infinity, but a stored 0 would not. So a part with a padded read is
+ * stored only once some of the taps are summed. */
+static bool stores_padding(const ordering *o, const cell *part)
+{
+    FOR_EACH_BIT (place, part->factors & o->formulas) {
+        const factor *f = &o->term->factors[place];
+        for (int k = 0; k < f->tensor->formula.padded_count; k++)
+            if (!(factor_indices_on(f, f->tensor->formula.padded[k]) & ~part->open))
+                return !o->graph->fast_math;
+    }
+    return false;
 }
 
 static void offer_pair(const ordering *o, cell *c, const cell *left, const cell *right)
@@ -214,6 +232,8 @@ static void offer_pair(const ordering *o, cell *c, const cell *left, const cell 
     double parts_cost = 0;
     for (int k = 0; k < 2; k++) {
         direct[k] = is_direct(o, c, parts[k], points);
+        if (!direct[k] && stores_padding(o, parts[k]))
+            return;
         if (direct[k] && parts[k]->factors & o->formulas)
             work_add_factor(&w, first_factor(o, parts[k])->tensor, points);
         else
@@ -304,6 +324,16 @@ static bool find_live(const ordering *o, factor_set factors, index_set open, fac
     return true;
 }
 
+static void note_filled(const ordering *o, const cell *c, const term *operands, recipe *r)
+{
+    for (int k = 0; k < 2; k++) {
+        const factor *f = &operands->factors[k];
+        const index_set shared = filled_indices(o, c->parts[k]) & c->parts[1 - k]->open;
+        for (int axis = 0; axis < f->tensor->rank; axis++)
+            r->filled[k] |= (axis_set)(shared >> f->index[axis] & 1) << axis;
+    }
+}
+
 /* The product of these factors of `whole`, made by a step that reads the operands. It is held in their stead. */
 static factor add_product(const ordering *o, const term *whole, const cell *c, const term *operands)
 {
@@ -318,7 +348,10 @@ static factor add_product(const ordering *o, const term *whole, const cell *c, c
     made.tensor->at = o->owner->at;
     pattern_note(made.tensor, &(polynomial){1, (term[]){step}});
     made.tensor->definition = ARENA_COPY(g->arena, &definition, 1);
-    made.tensor->recipe = graph_recipe(g, polynomial_of_term(g->arena, step), c->own);
+    recipe *r = graph_recipe(g, polynomial_of_term(g->arena, step), c->own);
+    made.tensor->recipe = r;
+    if (c->factors & o->sparse && c->parts[0] && !(c->factors & o->inverses) && !g->fast_math)
+        note_filled(o, c, operands, r);
     made.tensor->product_hash = hash_product(whole, c->factors, c->open);
     graph_product_record(g, whole, c->factors, c->open, true);
     graph_hold(g, made.tensor);

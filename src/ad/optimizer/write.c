@@ -135,6 +135,62 @@ static void finish_series(series *s)
     }
 }
 
+static const expr *factor_expr(writer *w, nest *draft, const factor *f, const uint8_t *loop_of)
+{
+    return term_expr(w, draft, &(term){1, .factor_count = 1, .factors = f}, loop_of);
+}
+
+/* A new array over these loops of the draft, which holds the body summed over its other loops. */
+static const expr *stored_part(series *s, nest *draft, const char *stem, loop_set loops, const expr *body)
+{
+    writer *w = s->writer;
+    loop axes[NEST_MAX_LOOPS];
+    int rank = 0;
+    FOR_EACH_BIT (l, loops)
+        axes[rank++] = draft->loops[l];
+
+    const reference left = {writer_new_array(w, stem, rank, axes, s->tensor->type),
+                            draft_lone_subscripts(w->kept, loops)};
+    nest *n = draft_finish(w->kept, draft, left, body, 0, NULL);
+    writer_add(w, s->tensor->level, (statement){.kind = STATEMENT_NEST, .nest = n});
+    return draft_read(w->kept, draft, left.value, left.subscripts);
+}
+
+/* Where a sparse operand had no entries, its partial product has dense zeros, which must stay 0 beside an infinite
+ * input. A contraction stays plain, and reads a copy of the other factor without the rows that no entry reaches. */
+static void add_guarded_product(series *s, const recipe *r)
+{
+    writer *w = s->writer;
+    arena *a = w->graph->arena;
+    const term *t = r->steps.terms;
+    uint8_t same[TERM_MAX_INDICES];
+    count_up(same, TERM_MAX_INDICES);
+    nest *draft = start_draft(s, t->indices, t->index_count);
+
+    const bool is_large = (factor_indices(&t->factors[0]) & ~factor_indices(&t->factors[1])) &&
+                          (factor_indices(&t->factors[1]) & ~factor_indices(&t->factors[0]));
+    const expr *plain[] = {factor_expr(w, draft, &t->factors[0], same), factor_expr(w, draft, &t->factors[1], same)};
+    const expr *guarded[] = {plain[0], plain[1]};
+    for (int k = 0; k < 2; k++) {
+        const factor *other = &t->factors[1 - k];
+        if (!r->filled[k])
+            continue;
+
+        const loop_set rows = (loop_set)factor_indices_on(&t->factors[k], r->filled[k]);
+        const expr *test =
+            is_large ? stored_part(s, draft, "reached", rows, expr_unary(a, EXPR_ABS, plain[k])) : plain[k];
+        guarded[1 - k] = expr_binary(a, EXPR_WHEN, test, plain[1 - k]);
+        if (is_large)
+            guarded[1 - k] = stored_part(s, draft, "kept", (loop_set)factor_indices(other), guarded[1 - k]);
+    }
+    add_nest(s, draft, t->axis, expr_binary(a, EXPR_MULTIPLY, guarded[0], guarded[1]));
+}
+
+static bool is_guarded(const tensor *product)
+{
+    return product->recipe->filled[0] || product->recipe->filled[1];
+}
+
 static bool is_call(const tensor *product)
 {
     return product->recipe->steps.terms->factors[0].tensor->kind == TENSOR_INVERSE;
@@ -147,7 +203,10 @@ static void write_product(writer *w, const tensor *t, const storage *result)
         write_call(w, t, result);
         return;
     }
-    add_term(&s, t->recipe->steps.terms);
+    if (is_guarded(t))
+        add_guarded_product(&s, t->recipe);
+    else
+        add_term(&s, t->recipe->steps.terms);
     finish_series(&s);
 }
 
@@ -167,7 +226,8 @@ static term opened(const writer *w, const tensor *sum, const term *step)
 {
     const tensor *t = unwritten_product(w, sum, step);
     term inner;
-    if (!t || t->holds > 1 || is_call(t) || (term_sums(t->recipe->steps.terms) && fabs(step->coefficient) != 1))
+    if (!t || t->holds > 1 || is_call(t) || is_guarded(t) ||
+        (term_sums(t->recipe->steps.terms) && fabs(step->coefficient) != 1))
         return *step;
     return term_substitute(w->graph->arena, step, 0, t->recipe->steps.terms, &inner) ? inner : *step;
 }
@@ -186,7 +246,7 @@ static bool write_as_product(writer *w, const tensor *sum, const storage *result
 {
     const term *step = sum->recipe->steps.terms;
     const tensor *t = sum->recipe->steps.count == 1 ? unwritten_product(w, sum, step) : NULL;
-    if (!t || step->coefficient != 1 || term_is_diagonal(step) || (t->holds == 1 && !is_call(t)))
+    if (!t || step->coefficient != 1 || term_is_diagonal(step) || (t->holds == 1 && !is_call(t) && !is_guarded(t)))
         return false;
     storage *shared = w->stored[t->id] = ARENA_NEW(w->graph->arena, storage, 1);
     shared->value = result->value;

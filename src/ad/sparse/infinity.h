@@ -1,6 +1,6 @@
 /* What is not stored stays 0 whatever multiplies it, but the 0 of a dense array does not. In X[i,j] / d[i] * v[j], an
  * empty row with d = 0 gives 0, and (X v) / d would give NaN. So where infinities can arise, patterns must be kept.
- * Inputs count as finite. */
+ * Inputs count as finite here; the optimizer guards its own products against those that are not. */
 #ifndef AD_SPARSE_INFINITY_H
 #define AD_SPARSE_INFINITY_H
 
