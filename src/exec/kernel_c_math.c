@@ -61,11 +61,14 @@ static const char *write_function(const kernel_writer *w, expr_kind kind)
         return helper(w, "abs", "HBL_INLINE $v $f($v x) { return ($v)(($v_mask)x & ~($v_mask)$v_splat(-0.0)); }\n");
     case EXPR_F32:
         return helper(w, "to_f32",
-                      "HBL_INLINE $v $f($v x)\n"
-                      "{\n"
-                      "    typedef float hbl_narrow __attribute__((vector_size($w * sizeof(float))));\n"
-                      "    return __builtin_convertvector(__builtin_convertvector(x, hbl_narrow), $v);\n"
-                      "}\n");
+                      FORMAT(w,
+                             "HBL_INLINE $v $f($v x)\n"
+                             "{\n"
+                             "    typedef float hbl_narrow __attribute__((vector_size($w * sizeof(float))));\n"
+                             "    const hbl_narrow rounded = __builtin_convertvector(x, hbl_narrow);\n"
+                             "    return %s;\n"
+                             "}\n",
+                             kernel_c_widened(w, "rounded")));
     case EXPR_F64:
         return helper(w, "to_f64", "HBL_INLINE $v $f($v x) { return x; }\n");
     case EXPR_MAX:

@@ -185,6 +185,12 @@ static const char *masked_load(const kernel_writer *w, dtype stored)
         stored == DTYPE_F32 ? "int" : "long long", letter);
 }
 
+/* Lane by lane, since GCC 12 converts the two halves of a vector apart if it is asked for the whole. */
+const char *kernel_c_widened(const kernel_writer *w, const char *floats)
+{
+    return FORMAT(w, "(%s){%s}", w->vector, each_lane(w, FORMAT(w, "%s[#]", floats), ", "));
+}
+
 const char *kernel_c_load(const kernel_writer *w, dtype stored)
 {
     return kernel_c_helper(
@@ -198,7 +204,7 @@ const char *kernel_c_load(const kernel_writer *w, dtype stored)
                "        v[lane] = p[lane * stride];\n"
                "    return v;\n"
                "}\n"
-               "HBL_INLINE $v $f_all(const $s *p) { return __builtin_convertvector(*(const $f_type *)p, $v); }\n"
+               "HBL_INLINE $v $f_all(const $s *p) { const $f_type x = *(const $f_type *)p; return %s; }\n"
                "HBL_INLINE $v $f_strided(const $s *p, int64_t stride) { return ($v){%s}; }\n"
                "HBL_INLINE $v $f(const $s *p, int64_t stride, hbl_span s, $t fill)\n"
                "{\n"
@@ -207,7 +213,8 @@ const char *kernel_c_load(const kernel_writer *w, dtype stored)
                "%s"
                "    return $f_lanes(p, stride, s, fill);\n"
                "}\n",
-               each_lane(w, "p[# * stride]", ", "), masked_load(w, stored)));
+               stored == w->shape->type ? "x" : kernel_c_widened(w, "x"), each_lane(w, "p[# * stride]", ", "),
+               masked_load(w, stored)));
 }
 
 const char *kernel_c_has_nan(const kernel_writer *w)
@@ -273,13 +280,13 @@ const char *kernel_c_put(const kernel_writer *w)
                        "    typedef $s stored __attribute__((vector_size($w * sizeof($s)), aligned(4), may_alias));\n"
                        "    if (stride == 1 && s.begin == 0 && s.end == $w) {\n"
                        "        if (!fresh) {\n"
-                       "            const $v old = __builtin_convertvector(*(stored *)p, $v);\n"
+                       "            const $v old = %s_all(p);\n"
                        "            v = %s;\n"
                        "        }\n"
                        "        *(stored *)p = __builtin_convertvector(v, stored);\n"
                        "        return;\n"
                        "    }\n",
-                       combined);
+                       kernel_c_load(w, w->target), combined);
     else /* the private copy of a long sum */
         whole = "    typedef $s stored __attribute__((vector_size($w * sizeof($s)), aligned(8), may_alias));\n"
                 "    if (stride == 1 && s.begin == 0 && s.end == $w) {\n"

@@ -35,6 +35,8 @@ const char *kernel_c_unit_macro(const kernel_writer *w);
 void kernel_c_vector_type(const kernel_writer *w);
 /* vector load(const stored *p, int64_t stride, hbl_span lanes, scalar fill): the other lanes are not read. */
 const char *kernel_c_load(const kernel_writer *w, dtype stored);
+/* The kernel's vector with the values of a vector of floats, which has this name. */
+const char *kernel_c_widened(const kernel_writer *w, const char *floats);
 /* void put(target *p, int64_t stride, hbl_span lanes, vector v, int fresh): stores if fresh, else reduces into p. */
 const char *kernel_c_put(const kernel_writer *w);
 /* void transpose(vector square[lanes]) */
