@@ -356,13 +356,15 @@ static const user_file *tokens_of_cursor(const tracer *t, CXCursor cursor, int *
 
 static void rely_on_declaration(tracer *t, CXCursor declaration);
 
-/* The guard checks the types of the variables that the loops name, but `sizeof` has become a number by then. */
+/* The guard checks the types of the variables that the loops name, but `sizeof` has become a number by then, and a
+ * global array may have become a pointer that overlaps another. */
 static void rely_on_references(tracer *t, CXCursor cursor, bool is_measured)
 {
     const CXCursor named = libclang.getCursorReferenced(cursor);
+    const bool is_global = named.kind == CXCursor_VarDecl && libclang.Cursor_hasVarDeclGlobalStorage(named) == 1;
     if (named.kind == CXCursor_EnumConstantDecl)
         rely_on_declaration(t, libclang.getCursorSemanticParent(named));
-    else if (cursor.kind == CXCursor_TypeRef || (is_measured && cursor.kind == CXCursor_DeclRefExpr))
+    else if (cursor.kind == CXCursor_TypeRef || ((is_measured || is_global) && cursor.kind == CXCursor_DeclRefExpr))
         rely_on_declaration(t, named);
 
     const cursor_list children = libclang_children(t->arena, cursor);
