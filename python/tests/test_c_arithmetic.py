@@ -14,6 +14,7 @@ HOSTILE = [0, 1, -1, 0.1, 1e-4, -1e-4, 100, -100, 1 + 2**-23, 2**24 + 2, 1e-30, 
 HEADING = "#include <math.h>\n#define F(i) for (int i = 0; i < 24; i++)\n#define MAX(x, y) ((x) > (y) ? (x) : (y))\n"
 EXACT = [
     "F(i) c[i] = 0.1 * a[i];",
+    "F(i) c[i] = 0.2 * (a[i] + b[i] - c[i]);",
     "F(i) c[i] = (double)a[i] * a[i] / b[i];",
     "F(i) z[i] = a[i] * b[i];",
     "F(i) z[i] = x[i] - (float)x[i];",

@@ -346,6 +346,11 @@ static const char *compute(tile *t, int o, place at)
         t->plan->machine->vector.adds_by_multiplying && tile_varies(t, o, BUNDLE_ROW) &&
         tile_varies(t, o, BUNDLE_COLUMN))
         return sum_beside_extreme(t, op, at);
+    if (w->shape->type == DTYPE_F64 && arithmetic_is_float_sum(w->shape->nest, &w->shape->body, o)) {
+        const operation *sum = &operations[op->operand[0]];
+        const char *first = tile_evaluate(t, sum->operand[0], at);
+        return FORMAT(w, "%s(%s, %s)", kernel_c_float_sum(w, sum->kind), first, tile_evaluate(t, sum->operand[1], at));
+    }
     const char *left = tile_evaluate(t, op->operand[0], at);
     if (op->kind == EXPR_NEGATE)
         return FORMAT(w, "-%s", left);

@@ -191,6 +191,21 @@ const char *kernel_c_widened(const kernel_writer *w, const char *floats)
     return FORMAT(w, "(%s){%s}", w->vector, each_lane(w, FORMAT(w, "%s[#]", floats), ", "));
 }
 
+/* The compiler drops the conversions to double and back between one such sum and the next. */
+const char *kernel_c_float_sum(const kernel_writer *w, expr_kind kind)
+{
+    return kernel_c_helper(w, kind == EXPR_ADD ? "add_floats" : "subtract_floats", w->shape->type,
+                           FORMAT(w,
+                                  "HBL_INLINE $v $f($v x, $v y)\n"
+                                  "{\n"
+                                  "    typedef float hbl_narrow __attribute__((vector_size($w * sizeof(float))));\n"
+                                  "    const hbl_narrow sum = (hbl_narrow){%s} %c (hbl_narrow){%s};\n"
+                                  "    return %s;\n"
+                                  "}\n",
+                                  each_lane(w, "(float)x[#]", ", "), kind == EXPR_ADD ? '+' : '-',
+                                  each_lane(w, "(float)y[#]", ", "), kernel_c_widened(w, "sum")));
+}
+
 const char *kernel_c_load(const kernel_writer *w, dtype stored)
 {
     return kernel_c_helper(

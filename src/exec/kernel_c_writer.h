@@ -37,6 +37,8 @@ void kernel_c_vector_type(const kernel_writer *w);
 const char *kernel_c_load(const kernel_writer *w, dtype stored);
 /* The kernel's vector with the values of a vector of floats, which has this name. */
 const char *kernel_c_widened(const kernel_writer *w, const char *floats);
+/* The function that adds or subtracts, in float, two vectors of doubles that hold floats. */
+const char *kernel_c_float_sum(const kernel_writer *w, expr_kind kind);
 /* void put(target *p, int64_t stride, hbl_span lanes, vector v, int fresh): stores if fresh, else reduces into p. */
 const char *kernel_c_put(const kernel_writer *w);
 /* void transpose(vector square[lanes]) */

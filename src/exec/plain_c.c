@@ -308,7 +308,9 @@ static void open_loop(writer *w, int depth)
 /* Stores that straddle two cache lines cost double. Vectors of 32 bytes let fewer loads straddle than wider ones. */
 static void write_aligned_loop(writer *w, const char *element)
 {
-    const int lanes = 32 / dtype_bytes(w->nest->references[0].value->array->type);
+    /* Conversions cost the same for any width, so a loop that has them takes twice the lanes. */
+    const dtype stored = w->nest->references[0].value->array->type;
+    const int lanes = (stored == w->type ? 32 : 64) / dtype_bytes(stored);
     text_line(w->out, "int64_t middle = %s;", w->begin[0]);
     text_open(w->out, "for (int64_t i0 = middle; i0 < %s && (uintptr_t)&%s %% 32; middle = ++i0)", w->end[0], element);
     write_point(w, element);

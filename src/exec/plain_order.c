@@ -98,7 +98,7 @@ bool plain_assigns(const nest *n)
 static bool is_simple_arithmetic(const expr *e, int *operations)
 {
     bool simple = ++*operations < 64 && e->kind != EXPR_INDEX &&
-                  (e->kind <= EXPR_ABS || (e->kind >= EXPR_ADD && e->kind <= EXPR_MULTIPLY));
+                  (e->kind <= EXPR_ABS || (e->kind >= EXPR_F32 && e->kind <= EXPR_MULTIPLY));
     for (int k = 0; simple && k < expr_operand_count(e->kind); k++)
         simple = is_simple_arithmetic(e->operand[k], operations);
     return simple;

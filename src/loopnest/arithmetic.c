@@ -30,6 +30,22 @@ bool arithmetic_is_square(const tape *t, const operation *op)
     return arithmetic_unrolls_power(t, op) && t->operations[op->operand[1]].number == 2;
 }
 
+static bool holds_floats(const nest *n, const tape *t, int o)
+{
+    const operation *op = &t->operations[o];
+    if (op->kind == EXPR_F64)
+        return holds_floats(n, t, op->operand[0]);
+    return op->kind == EXPR_F32 ||
+           (op->kind == EXPR_READ && n->references[op->reference].value->array->type == DTYPE_F32);
+}
+
+bool arithmetic_is_float_sum(const nest *n, const tape *t, int o)
+{
+    const operation *sum = &t->operations[t->operations[o].operand[0]];
+    return t->operations[o].kind == EXPR_F32 && (sum->kind == EXPR_ADD || sum->kind == EXPR_SUBTRACT) &&
+           holds_floats(n, t, sum->operand[0]) && holds_floats(n, t, sum->operand[1]);
+}
+
 double arithmetic_pad(const array *of)
 {
     if (!of->padded)

@@ -20,6 +20,10 @@ double arithmetic_power_part(double exponent);
 /* Whether the operation multiplies its first operand by itself. */
 bool arithmetic_is_square(const tape *t, const operation *op);
 
+/* Whether operation `o` rounds to f32 a sum or difference of two floats, in a nest that computes in f64. The float
+ * operation gives the same value, without the conversions. */
+bool arithmetic_is_float_sum(const nest *n, const tape *t, int o);
+
 /* What a read outside the array gives, as the array would store it. */
 double arithmetic_pad(const array *of);
 
