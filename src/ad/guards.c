@@ -220,9 +220,11 @@ static bool is_contraction(const nest *n, const body_zeros *b)
     return true;
 }
 
-/* Behind `max` and `min` an operand can hide only an infinity. One that sums and products made from the variables has none,
- * unless the variables do or an earlier selection let one through. So a ReLU costs a network's inner layers nothing. */
-static bool operand_endangers(const guarder *g, const nest *n, const value *v, const operation_zeros *own, zeros_kind weight)
+/* Behind `max` and `min` an operand can hide only an infinity. One that sums and products made from the variables has
+ * none, unless the variables do or an earlier selection let one through. So a ReLU costs a network's inner layers
+ * nothing. */
+static bool operand_endangers(const guarder *g, const nest *n, const value *v, const operation_zeros *own,
+                              zeros_kind weight)
 {
     if (weight == ZEROS_SELECTED && nest_box_points(n) >= FEW_POINTS)
         return own->unbounded || g->is_data[v->id];

@@ -99,8 +99,10 @@ Test(guards, large_contractions_stay_products)
 Test(guards, infinite_rows_behind_a_relu_are_left_out)
 {
     for (int size = 4; size <= 20; size += 16) {
-        const char *source = arena_format(&memory, "size n, c, k = %d; X[n,c] = log((value(n) > 0)) + 1; W[c,k] = 1; "
-                                          "h[n,k] = X[n,c] * W[c,k]; f = max(h[n,k], 0); d = grad(f, W); g = d[1,2]", size);
+        const char *source = arena_format(&memory,
+                                          "size n, c, k = %d; X[n,c] = log((value(n) > 0)) + 1; W[c,k] = 1; "
+                                          "h[n,k] = X[n,c] * W[c,k]; f = max(h[n,k], 0); d = grad(f, W); g = d[1,2]",
+                                          size);
         cr_expect_str_eq(support_results(&memory, source, DTYPE_F32), arena_format(&memory, "g = %d", size - 1));
     }
 }
