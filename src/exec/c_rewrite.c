@@ -5,6 +5,7 @@
 #include "exec/c_name.h"
 #include "exec/c_routine.h"
 #include "exec/emit.h"
+#include "loopnest/table.h"
 
 #include <string.h>
 
@@ -32,6 +33,51 @@ static bool is_listed(const char *const *names, int count, const char *name)
         if (strcmp(names[k], name) == 0)
             return true;
     return false;
+}
+
+/* Whether a macro of this name would break the routines. The system's headers may define those of its library. */
+static bool is_plain_name(const char *name)
+{
+    static const char *const redefinable[] = {"defined", "inline", "restrict"};
+    return *name >= 'a' && *name <= 'z' && strncmp(name, "hbl", strlen("hbl")) != 0 && !c_name_in_library(name) &&
+           !is_listed(redefinable, sizeof redefinable / sizeof *redefinable, name);
+}
+
+/* "defined row || defined sum || …" */
+static const char *any_name_is_macro(arena *a, const char *code)
+{
+    enum { NAMES_IN_LINE = 6 };
+    text condition = {.arena = a};
+    table seen = {.arena = a};
+    for (const char *at = code, *end; *at; at = end) {
+        const char *comment_end = strncmp(at, "/*", 2) == 0 ? strstr(at, "*/") : NULL;
+        for (end = comment_end ? comment_end : at + 1; c_name_character(*at) && c_name_character(*end);)
+            end++;
+        if (!c_name_character(*at) || table_find(&seen, at, (size_t)(end - at)))
+            continue;
+
+        char *name = arena_format(a, "%.*s", (int)(end - at), at);
+        if (!is_plain_name(name))
+            continue;
+        const char *joiner = seen.count % NAMES_IN_LINE ? " || " : " || \\\n    ";
+        text_add(&condition, "%sdefined %s", seen.count ? joiner : "", name);
+        *table_slot(&seen, at, (size_t)(end - at)) = name;
+    }
+    return text_string(&condition);
+}
+
+/* A macro that is given only when the file is compiled cannot be set aside by name. If it clashes, each routine fails,
+ * so that the loops run. */
+static const char *unless_names_clash(arena *a, const c_file_plan *file, const char *routines)
+{
+    if (!file->routine_count)
+        return routines;
+    text out = {.arena = a};
+    text_add(&out, "#if %s\n#pragma GCC diagnostic ignored \"-Wunused-parameter\"\n", any_name_is_macro(a, routines));
+    for (const c_routine *r = file->routines; r < file->routines + file->routine_count; r++)
+        text_add(&out, "static int %s(%s) { return 1; }\n", r->name, emit_parameters(a, r->program, true));
+    text_add(&out, "#else\n%s#endif\n", routines);
+    return text_string(&out);
 }
 
 /* The file's macros must not touch the routines or their headers, nor may those declare one of its globals again. */
@@ -97,6 +143,6 @@ const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routin
                  edit->end - edit->begin, file->source + edit->begin, edit->after);
     text_add(&out, "%s\n\n/* From here on, all is written by hbltile. */\n%s", file->source + done,
              renamed(a, file->macro_postlude, number));
-    add_shielded(&out, &file->tree, renamed(a, routines, number));
+    add_shielded(&out, &file->tree, renamed(a, unless_names_clash(a, file, routines), number));
     return text_string(&out);
 }

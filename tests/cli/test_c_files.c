@@ -186,6 +186,7 @@ Test(cli_c_files, the_file_stays_right_under_other_macros_and_keeps_its_own_name
     expect_same_output(source, "-DREAL=double", "-DREAL=double -fno-builtin");
     expect_same_output(source, "-DREAL=double", "-DREAL=float -fno-builtin");
     expect_same_output(source, "-DREAL=double", "-DREAL=double -DN=9 -fno-builtin");
+    expect_same_output(source, "-DREAL=double", "-DREAL=double -Dstatus=1 -Dparts=2 -fno-builtin");
     shell_expect_refusal("hbltile emit f.c -DREAL=double --json", 1, "UTF-8");
 }
 
