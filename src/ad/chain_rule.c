@@ -110,9 +110,10 @@ static const expr *compare_with_zero(arena *a, expr_kind comparison, const expr 
     return expr_binary(a, comparison, x, expr_number(a, 0));
 }
 
-static const expr *is_not_infinite(arena *a, const expr *x)
+/* Whether x is neither 0 nor infinite. It names no infinity, since the optimizer leaves nests with one alone. */
+static const expr *is_ordinary(arena *a, const expr *x)
 {
-    return algebra_selection(a, EXPR_NOT_EQUAL, expr_unary(a, EXPR_ABS, x), expr_number(a, INFINITY));
+    return algebra_selection(a, EXPR_NOT_EQUAL, expr_binary(a, EXPR_MULTIPLY, expr_number(a, 0.5), x), x);
 }
 
 /* For the operations that level off, like 1/x and tanh. Where an exponential has overflowed on its way into one, the
@@ -121,17 +122,19 @@ static const expr *unless_saturated(arena *a, const step *s, const expr *slope)
 {
     if (!s->range.overflows)
         return slope;
-    const expr *test = is_not_infinite(a, s->x);
-    if (s->kind != EXPR_TANH) /* the others level off at 0, and have not if they give infinity or NaN */
-        test = expr_binary(a, EXPR_ADD, test, algebra_selection(a, EXPR_NOT_EQUAL, s->result, expr_number(a, 0)));
-    return algebra_when(a, test, slope);
+
+    /* All but tanh level off at 0, so they have not if they give anything else. */
+    const expr *zero = expr_number(a, 0);
+    const expr *is_unsaturated = s->kind == EXPR_TANH ? algebra_selection(a, EXPR_EQUAL, s->x, zero)
+                                                      : algebra_selection(a, EXPR_NOT_EQUAL, s->result, zero);
+    return algebra_when(a, expr_binary(a, EXPR_ADD, is_ordinary(a, s->x), is_unsaturated), slope);
 }
 
 /* The slopes of log and of roots fall no faster than that, so past an overflow they must not be 0, which an earlier
  * statement could take for a mask. This makes their divisor 0 there instead. */
 static const expr *zero_if_overflowed(arena *a, const step *s, const expr *divisor)
 {
-    return s->range.overflows ? expr_binary(a, EXPR_WHEN, is_not_infinite(a, divisor), divisor) : divisor;
+    return s->range.overflows ? expr_binary(a, EXPR_WHEN, is_ordinary(a, divisor), divisor) : divisor;
 }
 
 /* Where a sum of squares is 0, any finite slope of its root will do, since the squares' own slopes make that 0. */
@@ -164,7 +167,7 @@ static const expr *through_power(arena *a, const step *s, const expr *weight)
     }
 
     /* x^0 is constant even where 1/x is infinite, so there the exponent stays 0. */
-    const expr *has_reciprocal = is_not_infinite(a, expr_binary(a, EXPR_DIVIDE, expr_number(a, 1), s->x));
+    const expr *has_reciprocal = is_ordinary(a, expr_binary(a, EXPR_DIVIDE, expr_number(a, 1), s->x));
     const expr *step_down = expr_binary(a, EXPR_MAX, compare_with_zero(a, EXPR_NOT_EQUAL, s->other), has_reciprocal);
     return algebra_multiply(a, scaled,
                             expr_binary(a, EXPR_POWER, s->x, expr_binary(a, EXPR_SUBTRACT, s->other, step_down)));

@@ -72,15 +72,6 @@ typedef struct {
     bool is_masked;   /* some read is under a `where` or in a nest with a `when` */
 } usage;
 
-static bool has_when(expansion *x, const nest *n)
-{
-    const tape *t = expansion_tape(x, n);
-    for (int k = 0; k < t->count; k++)
-        if (t->operations[k].kind == EXPR_WHEN)
-            return true;
-    return false;
-}
-
 static void widen(interval *all, interval part)
 {
     *all = (interval){min64(all->low, part.low), max64(all->high, part.high)};
@@ -105,7 +96,7 @@ static usage usage_of(const sweep *s, const call *c)
              place++) {
             const statement *reader = &x->made.statements[*place];
             const nest *n = reader->kind == STATEMENT_NEST ? reader->nest : NULL;
-            found.is_masked |= n && !n->derived && (n->constraint_count || has_when(x, n));
+            found.is_masked |= n && !n->derived && (n->constraint_count || nest_has_operation(n, EXPR_WHEN));
             if (has_vectors && (!n || n->base == v))
                 widen(&found.vectors, every);
             for (int r = 1; has_vectors && n && nest_box_points(n) && r < n->reference_count; r++)

@@ -1,62 +1,25 @@
 #include "ad/reach.h"
 
 #include "ad/algebra.h"
+#include "ad/substitute.h"
 #include "loopnest/draft.h"
 
 /* For one guard, which must stay small beside the product that it guards. */
-enum { MOST_NESTS = 12, MOST_OPERATIONS = 128, MOST_NEW_READS = 8 };
+enum { MOST_NESTS = 12, MOST_OPERATIONS = 128, MOST_NEW_READS = 24 };
 
 typedef struct {
     arena *arena;
     const zeros *known;
     nest *draft;
-    int nests_left, reads_left;
+    int nests_left;
 } tracer;
 
-/* A form of the maker's loops, at the point that writes this element. */
-static affine at_element(const nest *maker, const affine *f, const affine *element)
-{
-    affine composed = {.constant = f->constant};
-    for (int axis = 0; axis < maker->references[0].value->array->rank; axis++)
-        affine_add_multiple(&composed,
-                            f->coefficient[__builtin_ctz(affine_loops(&maker->references[0].subscripts[axis]))],
-                            &element[axis]);
-    return composed;
-}
-
-static reference moved_reference(const tracer *t, const nest *maker, int place, const affine *element)
-{
-    reference r = maker->references[place];
-    r.subscripts = ARENA_COPY(t->arena, r.subscripts, r.value->array->rank);
-    for (int axis = 0; axis < r.value->array->rank; axis++)
-        r.subscripts[axis] = at_element(maker, &r.subscripts[axis], element);
-    return r;
-}
-
-static const expr *read_of(tracer *t, reference r)
-{
-    t->reads_left--;
-    return draft_read(t->arena, t->draft, r.value, r.subscripts);
-}
-
-static const expr *moved_index(const tracer *t, const nest *maker, const affine *f, const affine *element)
-{
-    const affine index = at_element(maker, f, element);
-    if (!affine_loops(&index))
-        return expr_number(t->arena, (double)index.constant);
-    return expr_index(t->arena, ARENA_COPY(t->arena, &index, 1));
-}
-
+/* A part of the maker's body, at the point that writes this element. */
 static const expr *moved(tracer *t, const nest *maker, const expr *e, const affine *element)
 {
-    if (e->kind == EXPR_READ)
-        return read_of(t, moved_reference(t, maker, e->reference, element));
-    if (e->kind == EXPR_INDEX)
-        return moved_index(t, maker, e->index, element);
-    expr *copy = ARENA_COPY(t->arena, e, 1);
-    for (int k = 0; k < expr_operand_count(e->kind); k++)
-        copy->operand[k] = moved(t, maker, e->operand[k], element);
-    return copy;
+    affine images[NEST_MAX_LOOPS];
+    substitute_images(maker, element, images);
+    return substitute(t->arena, t->draft, maker, e, images);
 }
 
 static const expr *is_nonzero(arena *a, const expr *e)
@@ -64,7 +27,7 @@ static const expr *is_nonzero(arena *a, const expr *e)
     return e->kind >= EXPR_LESS ? e : expr_binary(a, EXPR_NOT_EQUAL, e, expr_number(a, 0));
 }
 
-static const expr *trace_element(tracer *t, reference r);
+static const expr *trace_element(tracer *t, const expr *read);
 
 /* Each of these gives a number that is 0 where no way leads, and else positive. */
 static const expr *trace_operation(tracer *t, const nest *maker, const body_zeros *b, int k, const affine *element)
@@ -74,7 +37,7 @@ static const expr *trace_operation(tracer *t, const nest *maker, const body_zero
     if (!b->operations[k].kind)
         return expr_number(a, 1);
     if (op->kind == EXPR_READ)
-        return trace_element(t, moved_reference(t, maker, op->reference, element));
+        return trace_element(t, moved(t, maker, b->nodes[k], element));
     if (op->kind == EXPR_EQUAL)
         return moved(t, maker, b->nodes[k], element);
 
@@ -97,36 +60,39 @@ static bool is_small(const expr *e, int *operations)
 
 static bool can_follow(const tracer *t, const nest *maker, const reference *r)
 {
-    return maker && t->nests_left > 0 && reference_covers_array(&maker->references[0], maker) &&
+    return maker && maker->derived && t->nests_left > 0 && reference_covers_array(&maker->references[0], maker) &&
            reference_loops(&maker->references[0]) == all_loops(maker) && (maker->accumulates || !maker->base) &&
            !maker->stored_count && reference_leaving_axis(r, t->draft) < 0 && is_small(maker->body, &(int){0});
 }
 
-static const expr *trace_element(tracer *t, reference r)
+static const expr *trace_element(tracer *t, const expr *read)
 {
     arena *a = t->arena;
+    const reference r = t->draft->references[read->reference];
     const nest *maker = t->known[r.value->id].sum;
     if (!can_follow(t, maker, &r))
-        return is_nonzero(a, read_of(t, r));
+        return is_nonzero(a, read);
     t->nests_left--;
 
-    const body_zeros b = zeros_of_body(a, t->known, maker, false);
+    const body_zeros b = zeros_of_body(a, t->known, maker, false, NULL);
     const expr *reached = maker->body->kind == EXPR_NUMBER
                               ? expr_number(a, maker->body->number != 0)
                               : trace_operation(t, maker, &b, b.tape.count - 1, r.subscripts);
     for (int c = 0; c < maker->constraint_count; c++) {
-        const expr *form = moved_index(t, maker, &maker->constraints[c], r.subscripts);
+        const expr *form = moved(t, maker, expr_index(a, &maker->constraints[c]), r.subscripts);
         reached = algebra_multiply(a, reached, expr_binary(a, EXPR_GREATER_EQUAL, form, expr_number(a, 0)));
     }
-    return maker->base ? algebra_add(a, reached, trace_element(t, (reference){maker->base, r.subscripts})) : reached;
+    return maker->base ? algebra_add(a, reached, trace_element(t, draft_read(a, t->draft, maker->base, r.subscripts)))
+                       : reached;
 }
 
 const expr *reach_of_element(arena *a, const zeros *known, nest *draft, const expr *read)
 {
     const reference r = draft->references[read->reference];
-    tracer t = {a, known, draft, MOST_NESTS, MOST_NEW_READS};
+    tracer t = {a, known, draft, MOST_NESTS};
     if (!can_follow(&t, known[r.value->id].sum, &r))
         return read;
-    const expr *reached = trace_element(&t, r);
-    return t.reads_left >= 0 ? reached : read;
+    const int before = draft->reference_count;
+    const expr *reached = trace_element(&t, read);
+    return draft->reference_count - before <= MOST_NEW_READS ? reached : read;
 }

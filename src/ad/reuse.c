@@ -146,15 +146,6 @@ static void take_end(expansion *x, repetition *reverse, const offered_end *offer
         .initial = offer->final, .inside = offer->end, .next = offer->start, .final = expansion_new_value(x, own)};
 }
 
-static bool has_tanh(expansion *x, const nest *n)
-{
-    const tape *t = expansion_tape(x, n);
-    for (int k = 0; k < t->count; k++)
-        if (t->operations[k].kind == EXPR_TANH)
-            return true;
-    return false;
-}
-
 /* Whether the end is a contraction, which the slope of a tanh needs. */
 static bool is_costly_argument(expansion *x, const timeline *live, const offered_end *offer)
 {
@@ -167,7 +158,7 @@ static bool is_costly_argument(expansion *x, const timeline *live, const offered
     const value_facts *facts = x->facts[offer->end->id];
     for (int k = 0; k < facts->reader_count; k++) {
         const statement *reader = &x->made.statements[facts->readers[k]];
-        if (reader->kind == STATEMENT_NEST && reader->nest->derived && has_tanh(x, reader->nest))
+        if (reader->kind == STATEMENT_NEST && reader->nest->derived && nest_has_operation(reader->nest, EXPR_TANH))
             return true;
     }
     return false;

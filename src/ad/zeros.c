@@ -78,6 +78,13 @@ static bool join_factor(diagonal *d, const zeros *known, const nest *n, const ex
     return all;
 }
 
+bool zeros_is_factor(expr_kind kind, int side)
+{
+    if (side)
+        return kind == EXPR_MULTIPLY || kind == EXPR_WHEN;
+    return kind == EXPR_MULTIPLY || kind == EXPR_NEGATE || kind == EXPR_DIVIDE || kind == EXPR_F64;
+}
+
 static void find_factors(body_zeros *b, const zeros *known, const nest *n)
 {
     b->operations[b->tape.count - 1].is_factor = true;
@@ -85,10 +92,8 @@ static void find_factors(body_zeros *b, const zeros *known, const nest *n)
         const operation *op = &b->tape.operations[k];
         if (!b->operations[k].is_factor)
             continue;
-        if (op->kind == EXPR_MULTIPLY || op->kind == EXPR_NEGATE || op->kind == EXPR_DIVIDE || op->kind == EXPR_F64)
-            b->operations[op->operand[0]].is_factor = true;
-        if (op->kind == EXPR_MULTIPLY || op->kind == EXPR_WHEN)
-            b->operations[op->operand[1]].is_factor = true;
+        for (int side = 0; side < expr_operand_count(op->kind); side++)
+            b->operations[op->operand[side]].is_factor |= zeros_is_factor(op->kind, side);
         b->operations[k].is_diagonal = join_factor(&b->diagonal, known, n, b->nodes[k]);
     }
 }
@@ -164,7 +169,7 @@ static bool keeps_finite(const expr *e)
            e->kind == EXPR_MULTIPLY || e->kind == EXPR_MAX || e->kind == EXPR_MIN || e->kind == EXPR_WHEN;
 }
 
-body_zeros zeros_of_body(arena *a, const zeros *known, const nest *n, bool on_diagonal)
+body_zeros zeros_of_body(arena *a, const zeros *known, const nest *n, bool on_diagonal, const value *trusted)
 {
     body_zeros b = {.tape = tape_of_nest(a, n), .diagonal = no_diagonal()};
     b.nodes = chain_rule_expressions(a, &b.tape);
@@ -178,7 +183,9 @@ body_zeros zeros_of_body(arena *a, const zeros *known, const nest *n, bool on_di
         const int count = expr_operand_count(op->kind);
         own->unbounded = can_leave_range(b.nodes[k]);
         b.has_pole |= own->unbounded && count && op->kind != EXPR_EXP;
-        if (op->kind == EXPR_READ) {
+        if (op->kind == EXPR_READ && n->references[op->reference].value == trusted) {
+            own->is_finite = true;
+        } else if (op->kind == EXPR_READ) {
             const reference *read = &n->references[op->reference];
             own->kind = zeros_of_read(&known[read->value->id], n, read, is_diagonal);
             own->unbounded = known[read->value->id].unbounded || !isfinite(read->value->array->pad);
@@ -316,7 +323,7 @@ static void note_nest(analysis *all, const nest *n)
     arena scratch = {0};
     const value *result = n->references[0].value;
     const zeros *base = n->base ? &all->known[n->base->id] : NULL;
-    const body_zeros b = zeros_of_body(&scratch, all->known, n, true);
+    const body_zeros b = zeros_of_body(&scratch, all->known, n, true, NULL);
     diagonal own = no_diagonal(), of_axes = no_diagonal();
     zeros z = {0};
     if (n->derived && n->reduce == REDUCE_SUM) {
@@ -330,7 +337,12 @@ static void note_nest(analysis *all, const nest *n)
             z = (zeros){.kind = stronger(all_zeros(base), all_zeros(&z))};
     }
     z.diagonal = of_axes.kind ? ARENA_COPY(all->expansion->arena, &of_axes, 1) : NULL;
-    z.sum = n->derived && n->reduce == REDUCE_SUM ? n : NULL;
+    z.sum = n->reduce == REDUCE_SUM ? n : NULL;
+    z.has_identity = base && base->has_identity;
+    for (int k = 0; n->derived && k < b.tape.count; k++)
+        z.has_identity |=
+            is_identity(b.nodes[k]) ||
+            (b.nodes[k]->kind == EXPR_READ && all->known[n->references[b.nodes[k]->reference].value->id].has_identity);
     z.is_derived = n->derived;
     z.unbounded = b.operations[b.tape.count - 1].unbounded || (base && base->unbounded);
     arena_free(&scratch);

@@ -24,7 +24,8 @@ typedef struct {
     const diagonal *diagonal; /* or NULL */
     const nest *maker;        /* NULL, or the nest outside whose conditions it is 0 */
     zeros_kind within;        /* the kind for a reader that keeps to those conditions */
-    const nest *sum;          /* its nest, if that is a derivative's sum */
+    const nest *sum;          /* its nest, if that is a sum */
+    bool has_identity;        /* it came of a Jacobian's identity */
     bool is_derived;          /* a derivative made it */
     bool unbounded;           /* of any value: it can be infinite or NaN though the inputs and variables are finite */
 } zeros;
@@ -49,7 +50,10 @@ typedef struct {
     bool has_pole;     /* some operation can be infinite at a finite argument */
 } body_zeros;
 
-/* The kinds leave out the body's diagonal if the nest is to run `on_diagonal` alone. */
-body_zeros zeros_of_body(arena *a, const zeros *known, const nest *n, bool on_diagonal);
+/* The kinds leave out the body's diagonal if the nest is to run `on_diagonal` alone. A `trusted` value, if there is
+ * one, counts as finite and as having no zeros. */
+body_zeros zeros_of_body(arena *a, const zeros *known, const nest *n, bool on_diagonal, const value *trusted);
+/* Whether an operation is a multiple of its operand on that side. */
+bool zeros_is_factor(expr_kind kind, int side);
 
 #endif

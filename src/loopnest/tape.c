@@ -68,3 +68,14 @@ tape tape_of_nest(arena *a, const nest *n)
     arena_free(&scratch);
     return kept;
 }
+
+bool nest_has_operation(const nest *n, expr_kind kind)
+{
+    arena scratch = {0};
+    const tape t = tape_of_nest(&scratch, n);
+    bool found = false;
+    for (int k = 0; k < t.count; k++)
+        found |= t.operations[k].kind == kind;
+    arena_free(&scratch);
+    return found;
+}

@@ -19,6 +19,7 @@ typedef struct {
 } tape;
 
 tape tape_of_nest(arena *a, const nest *n);
+bool nest_has_operation(const nest *n, expr_kind kind);
 bool operation_equal(const operation *p, const operation *q);
 
 #endif

@@ -1,6 +1,7 @@
 /* Masks keep NaN and infinities out of derivatives, and hide none that reaches the result. */
 #include "ad/optimize.h"
 #include "base/random.h"
+#include "loopnest/timeline.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
 #include "support/random_program.h"
@@ -96,6 +97,24 @@ Test(guards, large_contractions_stay_products)
     cr_expect(!strstr(causal, "when"), "%s", causal);
 }
 
+Test(guards, leave_the_optimizer_its_structure)
+{
+    static const char *const programs[] = {
+        "size i = 100000; e[i] = exp(x[i]); f = e[i] - b[i] * log(1 + e[i]); g = grad(f, x); H = hessian(f, x); s = "
+        "solve(H, g); output s",
+        "size i = 100000; h[i] = max(x[i], 0); y[i] = sqrt(h[i]); J = jacobian(y, x); s[i] = J[i,j] * v[j]; output s",
+        "size i, j = 100000; size r = 2; K[i,j] = U[i,r] * V[j,r]; y[i] = K[i,j] * x[j]; f = y[i]^2 where i < 9; g = "
+        "grad(f, x); G = grad(f, U)"};
+    for (size_t k = 0; k < sizeof programs / sizeof *programs; k++) {
+        const program *p = ad_optimize(&memory, support_expand(&memory, programs[k], DTYPE_F64), (optimize_options){0});
+        const timeline t = timeline_of(&memory, p);
+        for (const event *e = t.events; e < t.events + t.count; e++)
+            cr_expect(!event_nest(e) || (nest_box_points(event_nest(e)) < 1000000 &&
+                                         array_elements(event_nest(e)->references[0].value->array) < 1000000),
+                      "%s", programs[k]);
+    }
+}
+
 Test(guards, infinite_rows_behind_a_relu_are_left_out)
 {
     for (int size = 4; size <= 20; size += 16) {
@@ -137,6 +156,7 @@ Test(guards, masked_rows_may_hold_anything)
     static const char *const layers[] = {
         "h[n,k] = sum(c: X[n,c] * W[c,k]) / len(c)",
         "array X[n,c] pad 0; size r = 3; h[n,k] = X[n,c+r-1] * W[c,k] / len(c)",
+        "array W[c,k]; size r = 2; a1[c,r] = W[c,r]; L[c,k] = a1[c,r] * a1[k,r]; h[n,k] = X[n,c] * L[c,k] / len(c)",
         "h[n,k] = X[n,k]; repeat 2 { s[n,k] = h[n,c] * W[c,k]; h[n,k] = sin(s[n,k] / len(c)) }",
         "A[n,c,k] = X[n,c] * W[c,k] / len(c)^2 + (value(c) == value(k)); h[n,k] = solve(A[n,c,k], X[n,c])"};
     static const char *const activations[] = {"tanh(h[n,k])", "max(h[n,k], 0)", "1 / (1 + exp(-h[n,k]))",
@@ -146,7 +166,7 @@ Test(guards, masked_rows_may_hold_anything)
     const seed_range seeds = support_seeds(40);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         uint64_t state = seed;
-        const char *layer = layers[random_between(&state, 0, 3)],
+        const char *layer = layers[random_between(&state, 0, 4)],
                    *activation = activations[random_between(&state, 0, 4)];
         const char *losses = arena_format(&memory, "%s; a[n,k] = %s; y[n,j] = a[n,k] * V[k,j]; l[n] = (y[n,j] - 1)^2",
                                           layer, activation);

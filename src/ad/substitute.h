@@ -1,0 +1,13 @@
+/* Parts of one nest's body, in terms of another's loops. */
+#ifndef AD_SUBSTITUTE_H
+#define AD_SUBSTITUTE_H
+
+#include "loopnest/nest.h"
+
+/* Sets the images of the loops on the left side, which covers its array, to those of the point that writes the element.
+ */
+void substitute_images(const nest *n, const affine *element, affine *images);
+/* A part of the nest's body as an expression of the draft, with images[l] in the place of each loop l. */
+const expr *substitute(arena *a, nest *draft, const nest *n, const expr *e, const affine *images);
+
+#endif
