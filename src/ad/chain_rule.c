@@ -275,7 +275,8 @@ const expr *chain_rule(arena *a, const tape *t, const expr *const *computed, con
         for (int side = 0; state[k].weight && side < count; side++) {
             int x = op->operand[side], other = op->operand[count - 1 - side];
             step s = {op->kind,    side == 0,           computed[x], computed[other],
-                      computed[k], !state[other].reads, ranges[x],   flattens_norm};
+                      computed[k], !state[other].reads, ranges[x],   NULL};
+            s.flattens_norm = flattens_norm;
             s.range.is_squares &= flattens_norm != NULL;
             if (state[x].varies)
                 state[x].weight = algebra_add(a, state[x].weight, through(a, &s, state[k].weight));

@@ -48,15 +48,25 @@ static nest *guarded(const guarder *g, nest *n)
     return n ? guard_store_tests(g, n) : NULL;
 }
 
-/* A matrix that is not finite gives NaN even for a right side of 0. So where a batch's right side is all 0, the
- * solution is made so: the call writes another value, and a nest the result. */
+/* A matrix that is not finite gives NaN even for a right side of 0. A lone one is masked only with all that it gives,
+ * as in one pass of a block, and in a Jacobian the optimizer must see its solve as it is. */
+static bool solve_needs_guard(const guarder *g, const call *c)
+{
+    const value *result = c->results[0].value;
+    if (c->kind != CALL_SOLVE || !g->expansion->facts[result->id]->is_sensitivity)
+        return false;
+    const zeros_kind kind = g->known[result->id].kind;
+    return c->batch ? kind >= ZEROS_SELECTED
+                    : kind == ZEROS_MASKED && !g->known[c->arguments[1].value->id].has_identity;
+}
+
+/* The call then writes another value, and a nest makes the result of that, with 0 where the right side is all 0. */
 static bool add_guarded_call(const guarder *g, call *c)
 {
     expansion *x = g->expansion;
     arena *a = x->arena;
     const value *result = c->results[0].value;
-    const bool needs_guard = c->kind == CALL_SOLVE && c->batch && x->facts[result->id]->is_sensitivity &&
-                             g->known[result->id].kind >= ZEROS_SELECTED;
+    const bool needs_guard = solve_needs_guard(g, c);
     if (needs_guard) {
         c = ARENA_COPY(a, c, 1);
         c->results = ARENA_COPY(a, c->results, 1);

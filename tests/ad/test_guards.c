@@ -45,6 +45,10 @@ Test(guards, each_kind_of_mask_reaches_earlier_statements)
         expect_results(arena_format(&memory, "%s; h = grad(f, x); g = vjp(h, x, v)", start), "g = 0 0 -0.5 -0.0625");
         expect_results(arena_format(&memory, "%s; H = hessian(f, x); g[i] = H[i,j]", start), "g = 0 0 -0.5 -0.0625");
     }
+    expect_results(
+        "size t = 4; size a, b = 1; f = 0; for t { A[a,b] = sqrt(x[t] - 0.75); c[a] = x[t]; y = solve(A, c); "
+        "f += when(x[t] == 1, y[0]) }; g = grad(f, x)",
+        "g = 0 0 -2 0");
     expect_results("l[i] = log(abs(x[i])); f max= l[i]; g = grad(f, x)", "g = 0 0 0 0.25");
     expect_results("u[i] = max(x[i], 0); y[i] = sqrt(u[i]); g = jvp(y, x, v)", "g = 0 0 0.5 0.25");
     expect_results("size j = 4; A[i,j] = sqrt(x[i] * x[j]); f = A[i,i] where i > 1; g = grad(f, x)", "g = 0 0 1 1");
