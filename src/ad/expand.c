@@ -186,6 +186,7 @@ static bool expand_repetition(expander *e, const repetition *r)
         return false;
     if (r->fixpoint)
         note_fixed_point(x, copy, start.place);
+    reuse_carry_costly_sums(x, copy, start.place);
     reuse_add_tapes(x, copy);
     expansion_close(x);
     note_later_passes(e, copy, start.place);

@@ -13,6 +13,7 @@ enum { MOST_TAPED = 8 }; /* times an array's size, so that memory does not grow 
 typedef struct offered_end {
     const value *end, *start; /* in the copy of the pass */
     const value *final;       /* of the forward block */
+    int first;                /* the place of the copy's first statement */
 } offered_end;
 
 /* Pass after pass lie along its first axis. */
@@ -120,7 +121,8 @@ void reuse_offer_ends(pass *p, const repetition *forward)
 {
     expansion *x = p->expansion;
     for (const carried_value *c = forward->carried; c < forward->carried + forward->carried_count; c++) {
-        const offered_end offer = {copier_image(&p->copier, c->next), copier_image(&p->copier, c->inside), c->final};
+        const offered_end offer = {copier_image(&p->copier, c->next), copier_image(&p->copier, c->inside), c->final,
+                                   p->first};
         if (offer.end != c->next && offer.end->array == c->inside->array && !offer.end->array->symmetry)
             *ARENA_PUSH(x->arena, x->offered_ends, x->offered_end_count) = offer;
     }
@@ -146,22 +148,53 @@ static void take_end(expansion *x, repetition *reverse, const offered_end *offer
         .initial = offer->final, .inside = offer->end, .next = offer->start, .final = expansion_new_value(x, own)};
 }
 
-/* Whether the end is a contraction, which the slope of a tanh needs. */
-static bool is_costly_argument(expansion *x, const timeline *live, const offered_end *offer)
+/* Whether a contraction from the place `first` on adds to the value. */
+static bool is_costly(const expansion *x, const value *v, int first)
 {
-    const int made = live->made_at[offer->end->id];
-    const nest *maker =
-        made >= 0 && live->events[made].kind == EVENT_STATEMENT ? event_nest(&live->events[made]) : NULL;
-    if (!maker || maker->base || nest_box_points(maker) / COSTLY_POINTS_AN_ELEMENT < array_elements(offer->end->array))
-        return false;
+    while (v && x->facts[v->id]->maker >= first && x->made.statements[x->facts[v->id]->maker].kind == STATEMENT_NEST) {
+        const nest *maker = x->made.statements[x->facts[v->id]->maker].nest;
+        if (nest_box_points(maker) / COSTLY_POINTS_AN_ELEMENT >= array_elements(v->array))
+            return true;
+        v = maker->base;
+    }
+    return false;
+}
 
-    const value_facts *facts = x->facts[offer->end->id];
+static bool is_read_with_tanh(const expansion *x, const value *v, bool by_derivative)
+{
+    const value_facts *facts = x->facts[v->id];
     for (int k = 0; k < facts->reader_count; k++) {
         const statement *reader = &x->made.statements[facts->readers[k]];
-        if (reader->kind == STATEMENT_NEST && reader->nest->derived && nest_has_operation(reader->nest, EXPR_TANH))
+        if (reader->kind == STATEMENT_NEST && reader->nest->derived == by_derivative &&
+            nest_has_operation(reader->nest, EXPR_TANH))
             return true;
     }
     return false;
+}
+
+void reuse_carry_costly_sums(expansion *x, repetition *r, int first)
+{
+    table carried = {.arena = x->arena};
+    for (int k = 0; k < r->carried_count; k++)
+        *table_slot(&carried, &r->carried[k].inside->array, sizeof(const array *)) = r;
+
+    for (int k = 0; !r->fixpoint && !r->reverses && k < r->body.count; k++) {
+        const statement *s = &r->body.statements[k];
+        const value *v = s->kind == STATEMENT_NEST && !s->nest->derived ? s->nest->references[0].value : NULL;
+        if (!v || table_find(&carried, &v->array, sizeof v->array) || !is_costly(x, v, first) ||
+            !is_read_with_tanh(x, v, false))
+            continue;
+        *table_slot(&carried, &v->array, sizeof v->array) = r;
+        *ARENA_PUSH(x->arena, r->carried, r->carried_count) = (carried_value){
+            .inside = expansion_new_value(x, v->array), .next = v, .final = expansion_new_value(x, v->array)};
+    }
+}
+
+static bool is_costly_argument(const expansion *x, const timeline *live, const offered_end *offer)
+{
+    const int made = live->made_at[offer->end->id];
+    return made >= 0 && live->events[made].kind == EVENT_STATEMENT && is_costly(x, offer->end, offer->first) &&
+           is_read_with_tanh(x, offer->end, true);
 }
 
 void reuse_take_costly_ends(expansion *x)

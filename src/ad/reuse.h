@@ -16,6 +16,9 @@ void reuse_read_windows(expansion *x, const block *body);
 /* A pass ends with what the next starts with, which was restored just before. So the `reverse` block can carry that
  * over, as the slope of h = max(W h, 0) wants. This offers it, for each value that the copied pass hands on. */
 void reuse_offer_ends(pass *p, const repetition *forward);
+/* In h = tanh(sum(j: W[i,j] * h[j])) the sum has no name, so no pass hands it on. This has the open block, whose
+ * statements start at the place `first`, do so. */
+void reuse_carry_costly_sums(expansion *x, repetition *r, int first);
 /* Takes the offer of z in z = W h; h = tanh(z), although each snapshot must then hold it. Before dead code is dropped.
  */
 void reuse_take_costly_ends(expansion *x);

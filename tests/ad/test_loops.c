@@ -178,7 +178,7 @@ Test(loops, the_argument_of_a_tanh_is_taken_from_the_next_pass)
 {
     arena *a = &support_arena;
     const char *form = "size i, j = 16; h[i] = x[i]; %s; f = h[i]^2; g = grad(f, x); G = grad(f, W); output g, G";
-    const char *pass = "z[i] = W[i,j] * h[j]; h[i] = tanh(z[i])";
+    const char *pass = "z[i] = W[i,j] * h[j] + x[i]; u[i] = tanh(z[i]); h[i] = tanh(sum(j: W[j,i] * u[j]))";
     const char *looped = arena_format(a, form, arena_format(a, "repeat 3 { %s }", pass));
     const program *p = support_expand(a, looped, DTYPE_F64);
     const program *unrolled =

@@ -62,6 +62,9 @@ Test(cli_adjoints, the_end_of_a_pass_is_not_computed_again)
     const char *recurrent = "'h[i] = x[i]; repeat 10 { z[i] = W[i,j] * h[j]; h[i] = tanh(z[i]) }; f = h[i]\n"
                             "g = grad(f, x)' i,j=100";
     cr_expect_lt(shown(recurrent, "flops"), INT64_C(10) * 5 * 100 * 100);
+    const char *unnamed =
+        "'h[i] = x[i]; repeat 10 { h[i] = tanh(sum(j: W[i,j] * h[j])) }; f = h[i]; g = grad(f, x)' i,j=100";
+    cr_expect_lt(shown(unnamed, "flops"), INT64_C(10) * 5 * 100 * 100);
 }
 
 Test(cli_adjoints, a_reverse_block_names_what_it_lacks)
