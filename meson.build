@@ -19,7 +19,7 @@ if get_option('fuzz')
   # An empty list is NULL, and its end NULL + 0. Clang cannot be told to allow just that.
   add_project_arguments('-fno-sanitize=pointer-overflow', language: 'c')
   core_sources = []
-  foreach folder : ['base', 'io', 'loopnest', 'ad']
+  foreach folder : ['base', 'io', 'loopnest', 'lang', 'ad', 'opt']
     subdir('src' / folder)
   endforeach
   subdir('tests/fuzz')
@@ -35,7 +35,8 @@ core_dependencies = [
 
 # Each folder adds its files, and any library that it alone needs.
 core_sources = []
-foreach folder : ['base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'sparse', 'exec', 'tune', 'dist', 'cp', 'api']
+foreach folder : ['base', 'io', 'machine', 'loopnest', 'lang', 'hbl', 'ad', 'tiler', 'opt', 'codegen', 'exec', 'cfront',
+  'tune', 'dist', 'decompose', 'api']
   subdir('src' / folder)
 endforeach
 

@@ -1,5 +1,6 @@
 test_sources = []
-foreach folder : ['support', 'base', 'io', 'machine', 'loopnest', 'hbl', 'ad', 'tiler', 'exec', 'tune', 'dist', 'sparse', 'cp', 'api', 'sparse_arrays', 'cli', 'examples']
+foreach folder : ['support', 'base', 'io', 'machine', 'loopnest', 'lang', 'hbl', 'ad', 'tiler', 'opt', 'codegen', 'exec',
+  'cfront', 'tune', 'dist', 'decompose', 'api', 'cli', 'examples']
   subdir(folder)
 endforeach
 

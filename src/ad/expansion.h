@@ -2,7 +2,7 @@
 #ifndef AD_EXPANSION_H
 #define AD_EXPANSION_H
 
-#include "ad/chain_rule.h"
+#include "ad/rules/chain_rule.h"
 #include "loopnest/call.h"
 #include "loopnest/table.h"
 #include "loopnest/tape.h"

@@ -1,7 +1,7 @@
 #include "ad/guards.h"
 
 #include "ad/guarder.h"
-#include "ad/solve_rule.h"
+#include "ad/rules/solve_rule.h"
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
 

@@ -1,11 +1,6 @@
-core_sources += files('expand.c', 'expansion.c', 'origins.c', 'paths.c', 'rerun.c', 'sensitivity.c', 'sweep.c')
-core_sources += files('adjoint.c', 'algebra.c', 'chain_rule.c', 'products.c', 'tangent.c', 'ties.c', 'window_rule.c')
-core_sources += files('activity.c', 'block_rule.c', 'pass.c', 'pruning.c', 'reuse.c', 'stencil.c', 'unfold.c')
-core_sources += files('factor_sharing.c', 'factorization_rule.c', 'fixpoint_rule.c', 'solve_rule.c', 'untouched.c')
-core_sources += files('factorization_check.c', 'factorization_text.c', 'reach.c', 'substitute.c', 'zeros.c')
-core_sources += files('guard_contraction.c', 'guard_jacobian.c', 'guarder.c', 'guards.c')
-core_sources += files('flops.c', 'hoist.c', 'optimize.c', 'semiring_order.c', 'signs.c', 'warm_start.c')
-core_sources += files('claim_tests.c', 'claims.c', 'folding.c', 'pack.c', 'pack_nest.c', 'packer.c')
-subdir('memory')
-subdir('optimizer')
-subdir('sparse')
+core_sources += files('activity.c', 'algebra.c', 'expand.c', 'expansion.c', 'guard_contraction.c', 'guard_jacobian.c',
+  'guarder.c', 'guards.c', 'pass.c', 'paths.c', 'pruning.c', 'reach.c', 'rerun.c', 'reuse.c', 'sensitivity.c',
+  'substitute.c', 'sweep.c', 'unfold.c', 'untouched.c', 'zeros.c')
+core_sources += files('rules/adjoint.c', 'rules/block_rule.c', 'rules/chain_rule.c', 'rules/factorization_check.c',
+  'rules/factorization_rule.c', 'rules/factorization_text.c', 'rules/fixpoint_rule.c', 'rules/products.c',
+  'rules/solve_rule.c', 'rules/stencil.c', 'rules/tangent.c', 'rules/ties.c', 'rules/window_rule.c')

@@ -1,8 +1,8 @@
 #include "ad/paths.h"
 
-#include "ad/origins.h"
 #include "ad/untouched.h"
 #include "loopnest/draft.h"
+#include "loopnest/origins.h"
 
 #include <limits.h>
 #include <string.h>

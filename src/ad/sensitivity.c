@@ -1,7 +1,7 @@
 #include "ad/sensitivity.h"
 
 #include "ad/algebra.h"
-#include "ad/chain_rule.h"
+#include "ad/rules/chain_rule.h"
 #include "loopnest/draft.h"
 #include "loopnest/support.h"
 

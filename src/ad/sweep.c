@@ -1,12 +1,12 @@
 #include "ad/sweep.h"
 
-#include "ad/adjoint.h"
-#include "ad/block_rule.h"
-#include "ad/factorization_rule.h"
-#include "ad/solve_rule.h"
-#include "ad/stencil.h"
-#include "ad/tangent.h"
-#include "ad/window_rule.h"
+#include "ad/rules/adjoint.h"
+#include "ad/rules/block_rule.h"
+#include "ad/rules/factorization_rule.h"
+#include "ad/rules/solve_rule.h"
+#include "ad/rules/stencil.h"
+#include "ad/rules/tangent.h"
+#include "ad/rules/window_rule.h"
 
 typedef enum { KEPT_SENSITIVITY, KEPT_SEEDS, KEPT_BLOCK } kept_kind;
 

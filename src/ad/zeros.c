@@ -1,7 +1,7 @@
 #include "ad/zeros.h"
 
 #include "ad/algebra.h"
-#include "ad/chain_rule.h"
+#include "ad/rules/chain_rule.h"
 #include "base/integer.h"
 #include "loopnest/draft.h"
 

@@ -3,7 +3,7 @@
 #define API_ADJOINTS_H
 
 #include "api/report.h"
-#include "exec/program_plan.h"
+#include "exec/plan/program_plan.h"
 
 /* What the analyses removed and, if the program has a plan, the snapshots that it takes. */
 void report_adjoints(const program *p, const program_plan *plan, json_t *root);

@@ -1,12 +1,12 @@
 #include "api/c_program.h"
 
 #include "ad/expand.h"
-#include "ad/flops.h"
-#include "ad/optimize.h"
 #include "api/call.h"
-#include "exec/c_compare.h"
-#include "exec/c_predefined.h"
-#include "exec/c_rewrite.h"
+#include "cfront/compare.h"
+#include "cfront/predefined.h"
+#include "cfront/rewrite.h"
+#include "loopnest/flops.h"
+#include "opt/optimize.h"
 #include "tune/calibration.h"
 #include "tune/record.h"
 

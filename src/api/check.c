@@ -1,8 +1,4 @@
 /* A run's results against the reference's. */
-#include "ad/claims.h"
-#include "ad/flops.h"
-#include "ad/sparse/storage.h"
-#include "ad/warm_start.h"
 #include "api/c_program.h"
 #include "api/call.h"
 #include "api/options.h"
@@ -11,14 +7,18 @@
 #include "base/integer.h"
 #include "base/random.h"
 #include "exec/buffer.h"
-#include "exec/reference.h"
+#include "exec/reference/reference.h"
 #include "exec/sparse/filling.h"
 #include "loopnest/call.h"
 #include "loopnest/count.h"
+#include "loopnest/flops.h"
 #include "loopnest/support.h"
 #include "loopnest/timeline.h"
 #include "machine/machine.h"
 #include "machine/threads.h"
+#include "opt/claims.h"
+#include "opt/storage/storage.h"
+#include "opt/warm_start.h"
 
 #include <float.h>
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #define API_CP_HANDLE_H
 
 #include "api/program.h"
-#include "cp/cp_files.h"
+#include "decompose/cp_files.h"
 
 struct hbltile_cp {
     cp decomposition;

@@ -1,6 +1,6 @@
 #include "api/cp_options.h"
 
-#include "cp/decomposition.h"
+#include "decompose/decomposition.h"
 
 #include <assert.h>
 #include <string.h>

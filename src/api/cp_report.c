@@ -1,8 +1,8 @@
 #include "api/cp_report.h"
 
 #include "api/report.h"
-#include "cp/als.h"
-#include "cp/dense_tree.h"
+#include "decompose/als.h"
+#include "decompose/dense_tree.h"
 
 /* Modes count from 1, as in the files' names. */
 static json_t *range_of(mode_range modes)

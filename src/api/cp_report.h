@@ -2,7 +2,7 @@
 #ifndef API_CP_REPORT_H
 #define API_CP_REPORT_H
 
-#include "cp/decomposition.h"
+#include "decompose/decomposition.h"
 #include "io/tns_base.h"
 
 #include <jansson.h>

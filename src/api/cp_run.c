@@ -4,7 +4,7 @@
 #include "api/cp_report.h"
 #include "api/report.h"
 #include "base/stop.h"
-#include "cp/als.h"
+#include "decompose/als.h"
 
 #include <math.h>
 

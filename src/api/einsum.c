@@ -1,7 +1,7 @@
 /* The indices of a call to numpy.einsum, by its rules for ellipses, implicit results and broadcasting. */
 #include "api/report.h"
 #include "base/integer.h"
-#include "loopnest/einsum_string.h"
+#include "lang/einsum_string.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "api/listing.h"
 
 #include "ad/expand.h"
-#include "ad/sparse/storage.h"
 #include "api/program.h"
 #include "loopnest/timeline.h"
+#include "opt/storage/storage.h"
 #include "tiler/own_schedule.h"
 #include "tune/record.h"
 

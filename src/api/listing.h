@@ -3,8 +3,8 @@
 #define API_LISTING_H
 
 #include "api/options.h"
-#include "exec/program_plan.h"
-#include "loopnest/c/file.h"
+#include "cfront/file.h"
+#include "exec/plan/program_plan.h"
 #include "tiler/traffic.h"
 
 typedef struct {

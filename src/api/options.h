@@ -4,7 +4,7 @@
 
 #include "api/cp_options.h"
 #include "api/quantity.h"
-#include "exec/program_plan.h"
+#include "exec/plan/program_plan.h"
 #include "io/tns_base.h"
 
 /* For a C file. */

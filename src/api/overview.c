@@ -1,5 +1,4 @@
 /* `report`: the answer of `tile`, with proofs, pictures, a sweep and the roofline. */
-#include "ad/flops.h"
 #include "api/analysis.h"
 #include "api/program.h"
 #include "api/report.h"
@@ -7,6 +6,7 @@
 #include "api/sweep.h"
 #include "base/integer.h"
 #include "exec/buffer.h"
+#include "loopnest/flops.h"
 #include "tiler/search.h"
 #include "tune/roofline.h"
 

@@ -1,7 +1,7 @@
 #include "api/picture.h"
 
 #include "api/report.h"
-#include "loopnest/print.h"
+#include "lang/print.h"
 #include "tiler/raster.h"
 #include "tiler/schedule_text.h"
 

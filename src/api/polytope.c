@@ -3,7 +3,7 @@
 #include "api/listing.h"
 #include "api/report.h"
 #include "base/text.h"
-#include "loopnest/print.h"
+#include "lang/print.h"
 
 #include <string.h>
 

@@ -1,12 +1,6 @@
 #include "api/program.h"
 
-#include "ad/claims.h"
 #include "ad/expand.h"
-#include "ad/factor_sharing.h"
-#include "ad/optimize.h"
-#include "ad/pack.h"
-#include "ad/sparse/idle_bases.h"
-#include "ad/sparse/storage.h"
 #include "api/c_program.h"
 #include "api/call.h"
 #include "api/fitting.h"
@@ -16,6 +10,12 @@
 #include "exec/buffer.h"
 #include "loopnest/table.h"
 #include "loopnest/timeline.h"
+#include "opt/claims.h"
+#include "opt/factor_sharing.h"
+#include "opt/optimize.h"
+#include "opt/storage/idle_bases.h"
+#include "opt/storage/pack.h"
+#include "opt/storage/storage.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #ifndef API_PROGRAM_H
 #define API_PROGRAM_H
 
-#include "loopnest/c/file.h"
-#include "loopnest/parse.h"
+#include "cfront/file.h"
+#include "lang/parse.h"
 
 /* Every hbltile_array is the start of one of these. */
 typedef struct {

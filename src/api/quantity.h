@@ -3,7 +3,7 @@
 #define API_QUANTITY_H
 
 #include "hbl/fraction.h"
-#include "loopnest/parse.h"
+#include "lang/parse.h"
 
 enum { CAPACITY_MAX_ITEMS = 256 };
 

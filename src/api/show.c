@@ -1,5 +1,4 @@
 /* `show`: the program that runs, as text or as a graph, with its cost. */
-#include "ad/flops.h"
 #include "api/adjoints.h"
 #include "api/c_program.h"
 #include "api/fitting.h"
@@ -7,8 +6,9 @@
 #include "api/report.h"
 #include "base/integer.h"
 #include "exec/executor.h"
-#include "loopnest/print_graph.h"
-#include "loopnest/print_program.h"
+#include "lang/print_graph.h"
+#include "lang/print_program.h"
+#include "loopnest/flops.h"
 #include "loopnest/support.h"
 #include "tune/calibration.h"
 #include "tune/record.h"

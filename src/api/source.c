@@ -1,8 +1,8 @@
 /* What callers need to know of a program's text. */
 #include "api/call.h"
 #include "base/utf8.h"
-#include "loopnest/parse.h"
-#include "loopnest/syntax.h"
+#include "lang/parse.h"
+#include "lang/syntax.h"
 
 #include <string.h>
 

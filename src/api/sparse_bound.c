@@ -2,8 +2,8 @@
 
 #include "api/program.h"
 #include "base/integer.h"
+#include "lang/print.h"
 #include "loopnest/draft.h"
-#include "loopnest/print.h"
 #include "loopnest/support.h"
 
 #include <string.h>

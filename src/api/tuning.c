@@ -2,7 +2,7 @@
 #include "api/program.h"
 #include "api/report.h"
 #include "dist/network.h"
-#include "exec/cache_folder.h"
+#include "exec/compiler/cache_folder.h"
 #include "exec/executor.h"
 #include "tune/calibration.h"
 #include "tune/tuner.h"

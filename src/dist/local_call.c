@@ -1,7 +1,7 @@
 /* A rank's share of the calls. Each matrix goes whole to one rank; batches and right-hand sides are shared out. */
 #include "dist/localizer.h"
 
-#include "exec/window_layout.h"
+#include "exec/plan/window_layout.h"
 
 typedef struct {
     exchange_step step;

@@ -2,7 +2,7 @@
 #include "dist/localizer.h"
 
 #include "dist/entries.h"
-#include "exec/window_layout.h"
+#include "exec/plan/window_layout.h"
 #include "loopnest/draft.h"
 #include "loopnest/support.h"
 

@@ -2,12 +2,12 @@
  * reads it. A first sweep places each statement given those before it; a second also weighs those that come after. */
 #include "dist/mapping.h"
 
-#include "ad/flops.h"
 #include "base/integer.h"
 #include "base/random.h"
 #include "exec/buffer.h"
-#include "exec/replay.h"
+#include "exec/plan/replay.h"
 #include "loopnest/call.h"
+#include "loopnest/flops.h"
 #include "loopnest/support.h"
 #include "tiler/own_schedule.h"
 

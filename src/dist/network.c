@@ -1,6 +1,6 @@
 #include "dist/network.h"
 
-#include "exec/cache_folder.h"
+#include "exec/compiler/cache_folder.h"
 #include "machine/time_model.h"
 #include "tune/store.h"
 

@@ -1,14 +1,14 @@
 #include "dist/runner.h"
 
-#include "ad/factor_sharing.h"
-#include "ad/memory/recompute.h"
-#include "ad/pack.h"
-#include "ad/sparse/storage.h"
 #include "base/integer.h"
 #include "base/random.h"
 #include "exec/buffer.h"
-#include "exec/kernel_cache.h"
+#include "exec/compiler/kernel_cache.h"
 #include "exec/sparse/data.h"
+#include "opt/factor_sharing.h"
+#include "opt/memory/recompute.h"
+#include "opt/storage/pack.h"
+#include "opt/storage/storage.h"
 
 #include <limits.h>
 #include <math.h>

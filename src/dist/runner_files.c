@@ -1,11 +1,11 @@
 #include "dist/runner_files.h"
 
-#include "ad/claims.h"
 #include "dist/npy_part.h"
 #include "dist/runner_symmetry.h"
 #include "dist/sparse_files.h"
 #include "exec/buffer.h"
 #include "io/tns.h"
+#include "opt/claims.h"
 
 #include <string.h>
 

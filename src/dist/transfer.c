@@ -6,7 +6,7 @@
 #include "dist/box_move.h"
 #include "dist/entries.h"
 #include "exec/buffer.h"
-#include "exec/window_layout.h"
+#include "exec/plan/window_layout.h"
 
 #include <assert.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "exec/buffer.h"
-#include "exec/kernel_cache.h"
+#include "exec/compiler/kernel_cache.h"
 #include "exec/matrix_call.h"
 #include "exec/mirror.h"
 #include "exec/sparse/filling.h"

@@ -2,7 +2,7 @@
 #ifndef EXEC_EXECUTOR_H
 #define EXEC_EXECUTOR_H
 
-#include "exec/program_plan.h"
+#include "exec/plan/program_plan.h"
 
 typedef struct executor executor;
 

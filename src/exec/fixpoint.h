@@ -2,7 +2,7 @@
 #ifndef EXEC_FIXPOINT_H
 #define EXEC_FIXPOINT_H
 
-#include "exec/program_plan.h"
+#include "exec/plan/program_plan.h"
 #include "exec/runtime_fixpoint.h"
 
 void fixpoint_compare(struct hbl_rounds *rounds, const array *of, const void *old, const void *now, int threads);

@@ -1,21 +1,18 @@
-core_sources += files('kernel_c.c', 'kernel_c_math.c', 'kernel_c_pack.c', 'kernel_c_tile.c', 'kernel_c_vector.c')
-core_sources += files('buffer.c', 'plain_order.c', 'reference.c', 'reference_math.c', 'reference_product.c', 'reference_program.c')
-core_sources += files('program_plan.c', 'plan_step.c', 'nest_match.c', 'fusion.c', 'plain_c.c', 'executor.c', 'emit.c', 'c_name.c')
-core_sources += files('arithmetic_c.c', 'kernel_c_ahead.c', 'kernel_c_store.c', 'kernel_c_value.c')
-core_sources += files('cache_folder.c', 'compiler.c', 'kernel_cache.c')
+core_sources += files('buffer.c', 'executor.c', 'fixpoint.c', 'matrix_call.c', 'mirror.c', 'repack.c', 'snapshots.c',
+  'stepper.c', 'strided.c')
+core_sources += files('compiler/cache_folder.c', 'compiler/compiler.c', 'compiler/kernel_cache.c')
+core_sources += files('emit/emit.c', 'emit/emit_call.c', 'emit/emit_snapshots.c')
+core_sources += files('plan/nest_match.c', 'plan/plan_buffers.c', 'plan/plan_events.c', 'plan/plan_snapshots.c',
+  'plan/plan_step.c', 'plan/plan_views.c', 'plan/program_plan.c', 'plan/replay.c', 'plan/window_layout.c')
+core_sources += files('reference/reference.c', 'reference/reference_math.c', 'reference/reference_product.c',
+  'reference/reference_program.c')
+core_sources += files('sparse/code.c', 'sparse/data.c', 'sparse/filling.c', 'sparse/form.c', 'sparse/plain.c',
+  'sparse/relation.c', 'sparse/shared.c', 'sparse/step.c', 'sparse/traversal.c', 'sparse/window.c')
 core_dependencies += dependency('nettle')
-core_sources += files('plan_buffers.c', 'plan_events.c', 'matrix_call.c', 'window_layout.c', 'emit_call.c')
-core_sources += files('stepper.c', 'strided.c')
-core_sources += files('replay.c', 'plan_snapshots.c', 'snapshots.c', 'emit_snapshots.c')
-core_sources += files('mirror.c', 'repack.c')
-core_sources += files('fixpoint.c', 'plan_views.c')
 
 # `emit` copies these into its files. LAPACKE is loaded when a program needs it, so only its header counts here.
-foreach name : ['runtime_math', 'runtime_matrix', 'runtime_revolve', 'runtime_symmetry', 'runtime_window', 'runtime_fixpoint']
-  core_sources += custom_target(input: ['quote_lines.sed', name + '.h'], output: name + '_lines.h', capture: true,
-    command: [find_program('sed'), '-f', '@INPUT0@', '@INPUT1@'])
+foreach name : ['runtime_matrix', 'runtime_revolve', 'runtime_symmetry', 'runtime_window', 'runtime_fixpoint']
+  core_sources += custom_target(input: name + '.h', output: name + '_lines.h', capture: true,
+    command: quote_lines)
 endforeach
 core_dependencies += dependency('lapacke').partial_dependency(compile_args: true)
-core_sources += files('kernel_c_domain.c', 'kernel_c_extreme.c')
-core_sources += files('c_compare.c', 'c_predefined.c', 'c_rewrite.c', 'c_routine.c')
-subdir('sparse')

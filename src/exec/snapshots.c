@@ -1,7 +1,7 @@
 #include "exec/snapshots.h"
 
 #include "exec/buffer.h"
-#include "exec/replay.h"
+#include "exec/plan/replay.h"
 #include "exec/runtime_revolve.h"
 
 typedef struct running_store {

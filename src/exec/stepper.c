@@ -1,19 +1,19 @@
 #include "exec/stepper.h"
 
-#include "ad/flops.h"
 #include "base/integer.h"
 #include "base/stop.h"
+#include "codegen/plain_order.h"
 #include "exec/buffer.h"
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
-#include "exec/plain_order.h"
+#include "exec/plan/replay.h"
+#include "exec/plan/window_layout.h"
 #include "exec/repack.h"
-#include "exec/replay.h"
 #include "exec/snapshots.h"
 #include "exec/sparse/step.h"
 #include "exec/team.h"
-#include "exec/window_layout.h"
 #include "loopnest/call.h"
+#include "loopnest/flops.h"
 
 #include <omp.h>
 

@@ -2,8 +2,8 @@
 #ifndef EXEC_STEPPER_H
 #define EXEC_STEPPER_H
 
-#include "exec/program_plan.h"
-#include "exec/reference.h"
+#include "exec/plan/program_plan.h"
+#include "exec/reference/reference.h"
 #include "exec/sparse/window.h"
 
 /* What one step needs besides its buffers. */

@@ -2,7 +2,7 @@
 #ifndef EXEC_TEAM_H
 #define EXEC_TEAM_H
 
-#include "exec/program_plan.h"
+#include "exec/plan/program_plan.h"
 
 /* How a CALL_EXCHANGE runs. `arrays` are those of its result and then its arguments. */
 typedef struct exchange_step {

@@ -2,7 +2,7 @@
 #include "hbl/analysis.h"
 
 #include "base/text.h"
-#include "loopnest/print.h"
+#include "lang/print.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,5 +1,3 @@
-core_sources += files('fraction.c', 'lp.c', 'matrix.c', 'lift.c', 'rank_proof.c', 'system.c', 'exponent.c')
-core_sources += files('dual_tile.c', 'skewed_tile.c')
-core_sources += files('factors.c', 'segments.c', 'weight_search.c', 'bound.c', 'formula.c', 'explain.c', 'parallel.c')
-core_sources += files('polytope.c', 'vertices.c', 'membership.c', 'scaling.c')
-core_sources += files('packed.c')
+core_sources += files('bound.c', 'dual_tile.c', 'explain.c', 'exponent.c', 'factors.c', 'formula.c', 'fraction.c',
+  'lift.c', 'lp.c', 'matrix.c', 'membership.c', 'packed.c', 'parallel.c', 'polytope.c', 'rank_proof.c', 'scaling.c',
+  'segments.c', 'skewed_tile.c', 'system.c', 'vertices.c', 'weight_search.c')

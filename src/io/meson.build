@@ -1,2 +1,2 @@
-core_sources += files('npy_data.c', 'npy_header.c', 'npy_type.c', 'output.c', 'unfinished.c')
-core_sources += files('coo.c', 'coo_records.c', 'tns_base.c', 'tns_entries.c', 'tns_header.c', 'tns_line.c', 'tns_write.c')
+core_sources += files('coo.c', 'coo_records.c', 'npy_data.c', 'npy_header.c', 'npy_type.c', 'output.c', 'tns_base.c',
+  'tns_entries.c', 'tns_header.c', 'tns_line.c', 'tns_write.c', 'unfinished.c')

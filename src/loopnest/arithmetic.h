@@ -9,7 +9,7 @@
  * in nearly every register and no time to spare. */
 enum { ARITHMETIC_CHAIN = 32, ARITHMETIC_CONTRACTION_CHAIN = 256 };
 
-/* Whether it is one of exp, log, tanh, sin and cos, which exec/runtime_math.h computes. */
+/* Whether it is one of exp, log, tanh, sin and cos, which codegen/runtime_math.h computes. */
 bool arithmetic_is_series(expr_kind kind);
 
 /* Whether the operation is a power by a small constant, whole or half, that is computed without `pow`. A negative power

@@ -35,7 +35,7 @@ typedef struct {
     double pad;
     const struct symmetry *symmetry; /* as declared, or NULL; it does not change the layout. See symmetry.h. */
     /* Bit k stands for axis k. A sparse array lists entries, each with its coordinates on these axes and a dense block
-     * over the others. All else is 0. See support.h, and ad/sparse/storage.h for which values are sparse. */
+     * over the others. All else is 0. See support.h, and opt/storage/storage.h for which values are sparse. */
     uint32_t sparse_axes;
     double entries;     /* how many are expected; only costs depend on it */
     bool counted;       /* `entries` was given, and not guessed */

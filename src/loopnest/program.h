@@ -30,7 +30,7 @@ typedef enum {
     CALL_EIGH,    /* [extra], [rows, extra] = eigh([rows, columns]) */
     CALL_SVD,     /* [rows, extra], [extra], [extra, columns] = svd([rows, columns]) */
     CALL_QR,      /* [rows, extra], [extra, columns] = qr([rows, columns]) */
-    /* factors = factorize([rows, columns]), which never fails. Only ad/factor_sharing.h makes it, after all other
+    /* factors = factorize([rows, columns]), which never fails. Only opt/factor_sharing.h makes it, after all other
      * passes. Its result has no loops, and is the last argument of the inverses and solves that then need not
      * factorize. */
     CALL_FACTOR,
@@ -38,7 +38,8 @@ typedef enum {
      * these two move. They have no loops. The last arguments are indices of enclosing blocks. */
     CALL_READ_WINDOW,  /* window = read(array, indices…); outside the array it holds the pad */
     CALL_WRITE_WINDOW, /* array = write(its earlier value, window, indices…); what falls outside is dropped */
-    CALL_REPACK,  /* one packing of an array from another; no loops. Only ad/pack.h makes these, last of all passes. */
+    CALL_REPACK,  /* one packing of an array from another; no loops. Only opt/storage/pack.h makes these, last of all
+                     passes. */
     CALL_EXCHANGE /* with other ranks; no loops. Only in one rank's share of a program, where it is never left out. */
 } call_kind;
 
@@ -122,7 +123,7 @@ typedef struct repetition {
     /* NULL, or a nest without loops that runs before each pass and ends the block unless it gives 0. It reads `inside`
      * values and those from before the block, and nothing reads its result. */
     nest *until;
-    bool of_slices; /* a `for` that stands for nests over a whole batch; see ad/memory/slicing.h */
+    bool of_slices; /* a `for` that stands for nests over a whole batch; see opt/memory/slicing.h */
     const convergence
         *fixpoint; /* NULL unless it is one. It then has no index and no `until`, and at least one pass. */
     int carried_count;
@@ -135,7 +136,7 @@ typedef struct repetition {
     const value *reverses;
     int restored_count;
     struct restored_value *restored;
-    const struct replay *replay; /* only in the planner's programs; see exec/replay.h */
+    const struct replay *replay; /* only in the planner's programs; see exec/plan/replay.h */
 } repetition;
 
 /* What a carried value held at the start of the pass that is being reversed. */

@@ -26,7 +26,7 @@ typedef struct {
     int *made_at;  /* by value id; -1 for an input */
 } timeline;
 
-/* See exec/replay.h. It has its model's `passes`, as the range of its index, but counts as making one. */
+/* See exec/plan/replay.h. It has its model's `passes`, as the range of its index, but counts as making one. */
 static inline bool repetition_is_replay(const repetition *r)
 {
     return r->replay && !r->record && !r->reverses;

@@ -1,7 +1,6 @@
-core_sources += files('gather.c', 'kernel_ahead.c', 'kernel_choice.c', 'kernel_cost.c', 'kernel_layout.c', 'kernel_memory.c', 'kernel_plan.c', 'kernel_search.c',
-  'kernel_shape.c', 'nest_plan.c')
-core_sources += files('chain.c', 'explore.c', 'footprint.c', 'own_schedule.c', 'schedule_text.c', 'search.c',
-  'simulate.c', 'space.c', 'stream.c', 'traffic.c')
-core_sources += files('grid_model.c', 'grid_search.c', 'grid_traffic.c')
-core_sources += files('kernel_domain.c', 'occupancy.c')
-core_sources += files('point_set.c', 'raster.c')
+core_sources += files('chain.c', 'explore.c', 'footprint.c', 'grid_model.c', 'grid_search.c', 'grid_traffic.c',
+  'occupancy.c', 'own_schedule.c', 'point_set.c', 'raster.c', 'schedule_text.c', 'search.c', 'simulate.c', 'space.c',
+  'stream.c', 'traffic.c')
+core_sources += files('kernel/gather.c', 'kernel/kernel_ahead.c', 'kernel/kernel_choice.c', 'kernel/kernel_cost.c',
+  'kernel/kernel_domain.c', 'kernel/kernel_layout.c', 'kernel/kernel_memory.c', 'kernel/kernel_plan.c',
+  'kernel/kernel_search.c', 'kernel/kernel_shape.c', 'kernel/nest_plan.c')

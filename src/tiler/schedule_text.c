@@ -1,7 +1,7 @@
 #include "tiler/schedule_text.h"
 
 #include "base/integer.h"
-#include "loopnest/print.h"
+#include "lang/print.h"
 #include "loopnest/region.h"
 #include "tiler/space.h"
 

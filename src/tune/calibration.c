@@ -1,10 +1,10 @@
 #include "tune/calibration.h"
 
-#include "exec/cache_folder.h"
-#include "loopnest/parse.h"
+#include "exec/compiler/cache_folder.h"
+#include "lang/parse.h"
 #include "machine/time_fit.h"
-#include "tiler/kernel_choice.h"
-#include "tiler/kernel_search.h"
+#include "tiler/kernel/kernel_choice.h"
+#include "tiler/kernel/kernel_search.h"
 #include "tune/store.h"
 #include "tune/trial.h"
 

@@ -1,9 +1,9 @@
 #include "tune/record.h"
 
 #include "base/text.h"
-#include "exec/cache_folder.h"
-#include "exec/kernel_c_writer.h"
-#include "tiler/kernel_choice.h"
+#include "codegen/kernel_c_writer.h"
+#include "exec/compiler/cache_folder.h"
+#include "tiler/kernel/kernel_choice.h"
 #include "tune/store.h"
 
 #include <dlfcn.h>

@@ -3,7 +3,7 @@
 #ifndef TUNE_RECORD_H
 #define TUNE_RECORD_H
 
-#include "tiler/kernel_plan.h"
+#include "tiler/kernel/kernel_plan.h"
 
 /* Equal for two kernels just if they share a record. */
 const char *record_subject(arena *a, const kernel_plan *k);

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "base/stop.h"
 #include "exec/buffer.h"
-#include "exec/kernel_cache.h"
+#include "exec/compiler/kernel_cache.h"
 
 #include <math.h>
 #include <stdlib.h>

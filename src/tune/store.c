@@ -1,6 +1,6 @@
 #include "tune/store.h"
 
-#include "exec/cache_folder.h"
+#include "exec/compiler/cache_folder.h"
 #include "io/output.h"
 
 #include <nettle/base16.h>

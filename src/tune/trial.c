@@ -1,8 +1,8 @@
 #include "tune/trial.h"
 
 #include "exec/buffer.h"
-#include "exec/kernel_cache.h"
-#include "exec/program_plan.h"
+#include "exec/compiler/kernel_cache.h"
+#include "exec/plan/program_plan.h"
 
 #include <math.h>
 #include <omp.h>

@@ -2,7 +2,7 @@
 #ifndef TUNE_TRIAL_H
 #define TUNE_TRIAL_H
 
-#include "tiler/kernel_plan.h"
+#include "tiler/kernel/kernel_plan.h"
 
 typedef struct {
     int count;

@@ -3,8 +3,8 @@
  * rule out. */
 #include "tune/tuner.h"
 
-#include "tiler/kernel_choice.h"
-#include "tiler/kernel_search.h"
+#include "tiler/kernel/kernel_choice.h"
+#include "tiler/kernel/kernel_search.h"
 #include "tune/record.h"
 #include "tune/trial.h"
 

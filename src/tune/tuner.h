@@ -2,7 +2,7 @@
 #ifndef TUNE_TUNER_H
 #define TUNE_TUNER_H
 
-#include "exec/program_plan.h"
+#include "exec/plan/program_plan.h"
 
 typedef struct {
     const nest *nest;

@@ -1,7 +1,2 @@
-test_sources += files('test_differences.c', 'test_expand.c')
-test_sources += files('test_accuracy.c', 'test_optimize.c', 'test_optimize_random.c')
-test_sources += files('test_paths.c', 'test_guards.c', 'test_slopes.c')
-test_sources += files('test_claims.c', 'test_pack.c')
-test_sources += files('test_semirings.c')
-test_sources += files('test_memory.c', 'test_solvers.c')
-test_sources += files('test_history.c', 'test_loops.c')
+test_sources += files('test_differences.c', 'test_expand.c', 'test_guards.c', 'test_history.c', 'test_loops.c',
+  'test_paths.c', 'test_slopes.c', 'test_solvers.c')

@@ -1,7 +1,7 @@
 /* Masks keep NaN and infinities out of derivatives, and hide none that reaches the result. */
-#include "ad/optimize.h"
 #include "base/random.h"
 #include "loopnest/timeline.h"
+#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
 #include "support/random_program.h"

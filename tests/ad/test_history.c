@@ -1,8 +1,8 @@
 /* Arrays that a block fills window by window. The tangent never reads a finished array, so it is the adjoint's twin. */
-#include "ad/optimize.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "loopnest/print_program.h"
+#include "lang/print_program.h"
+#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"

@@ -1,8 +1,8 @@
 /* Derivatives through blocks, on seeded random programs with loops, windows and overwritten arrays. */
-#include "ad/optimize.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "loopnest/print_program.h"
+#include "lang/print_program.h"
+#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"

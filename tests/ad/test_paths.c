@@ -1,6 +1,6 @@
 /* What a derivative passes through: detached values, updates, solvers and blocks. */
 #include "ad/expand.h"
-#include "loopnest/print_program.h"
+#include "lang/print_program.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
 

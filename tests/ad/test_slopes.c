@@ -1,7 +1,7 @@
 /* Slopes that exist are finite, whatever the scale; where a factorization has none, the run says why. */
-#include "ad/optimize.h"
 #include "base/random.h"
-#include "exec/reference.h"
+#include "exec/reference/reference.h"
+#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
 

@@ -1,9 +1,9 @@
 #include "dist/rank_tests.h"
 
 #include "ad/expand.h"
-#include "ad/optimize.h"
-#include "loopnest/parse.h"
+#include "lang/parse.h"
 #include "loopnest/timeline.h"
+#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/random_algebra.h"
 #include "support/random_blocks.h"

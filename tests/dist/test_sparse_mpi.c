@@ -1,5 +1,5 @@
 #include "dist/mpirun.h"
-#include "sparse_arrays/programs.h"
+#include "exec/sparse/programs.h"
 #include "support/random_program.h"
 
 #include <criterion/criterion.h>

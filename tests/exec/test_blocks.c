@@ -1,7 +1,7 @@
 /* Blocks mean what their passes do when written out, however they are run or printed. */
-#include "ad/optimize.h"
 #include "exec/buffer.h"
-#include "loopnest/print_program.h"
+#include "lang/print_program.h"
+#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"

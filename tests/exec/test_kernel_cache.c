@@ -1,5 +1,5 @@
-#include "exec/cache_folder.h"
-#include "exec/kernel_cache.h"
+#include "exec/compiler/cache_folder.h"
+#include "exec/compiler/kernel_cache.h"
 #include "support/guarded.h"
 #include "support/scratch.h"
 

@@ -1,5 +1,5 @@
 /* The reference shares these routines with the executor, so they are judged by their defining identities. */
-#include "loopnest/print_program.h"
+#include "lang/print_program.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"

@@ -1,5 +1,5 @@
-#include "exec/plain_order.h"
-#include "exec/reference.h"
+#include "codegen/plain_order.h"
+#include "exec/reference/reference.h"
 #include "support/evaluate.h"
 #include "support/random_program.h"
 #include "support/scratch.h"

@@ -1,5 +1,5 @@
 /* Repacking, at sizes where its long runs and its tables are used. */
-#include "ad/pack.h"
+#include "opt/storage/pack.h"
 #include "support/evaluate.h"
 #include "support/random_symmetry.h"
 

@@ -2,12 +2,12 @@
 #include "fuzz.h"
 
 #include "ad/expand.h"
-#include "ad/optimize.h"
-#include "ad/pack.h"
-#include "ad/sparse/storage.h"
-#include "ad/warm_start.h"
-#include "loopnest/parse.h"
-#include "loopnest/print_program.h"
+#include "lang/parse.h"
+#include "lang/print_program.h"
+#include "opt/optimize.h"
+#include "opt/storage/pack.h"
+#include "opt/storage/storage.h"
+#include "opt/warm_start.h"
 
 #include <string.h>
 

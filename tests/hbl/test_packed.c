@@ -1,9 +1,9 @@
 /* Bounds on symmetric arrays hold for packed words, and are near what packed nests attain. */
-#include "ad/pack.h"
 #include "base/random.h"
 #include "hbl/bound.h"
 #include "hbl/exhaustive.h"
 #include "hbl/parallel.h"
+#include "opt/storage/pack.h"
 #include "support/evaluate.h"
 #include "support/random_program.h"
 

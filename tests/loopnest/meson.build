@@ -1,3 +1,1 @@
-test_sources += files('test_meaning.c', 'test_print.c', 'test_refusals.c')
 test_sources += files('test_count.c')
-test_sources += files('test_where.c')

@@ -1,7 +1,7 @@
 #include "loopnest/count.h"
 
 #include "base/random.h"
-#include "loopnest/parse.h"
+#include "lang/parse.h"
 #include "loopnest/region.h"
 #include "support/affine_nest.h"
 #include "support/random_program.h"

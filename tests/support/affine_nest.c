@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "base/random.h"
-#include "loopnest/parse.h"
+#include "lang/parse.h"
 
 #include <criterion/criterion.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "support/evaluate.h"
 
 #include "base/random.h"
-#include "exec/plain_order.h"
-#include "exec/reference.h"
+#include "codegen/plain_order.h"
+#include "exec/reference/reference.h"
 #include "loopnest/timeline.h"
 
 #include <criterion/criterion.h>

@@ -2,7 +2,7 @@
 
 #include "ad/expand.h"
 #include "base/text.h"
-#include "loopnest/print.h"
+#include "lang/print.h"
 #include "support/evaluate.h"
 
 #include <criterion/criterion.h>

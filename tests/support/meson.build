@@ -1,9 +1,3 @@
-test_sources += files('affine_nest.c')
-test_sources += files('evaluate.c', 'guarded.c', 'varied_plan.c', 'parse.c', 'random_program.c', 'scratch.c')
-test_sources += files('listing.c')
-test_sources += files('random_blocks.c')
-test_sources += files('random_algebra.c')
-test_sources += files('random_domain.c')
-test_sources += files('random_symmetry.c')
-test_sources += files('plain_cp.c')
-test_sources += files('long_double.c', 'random_numerics.c')
+test_sources += files('affine_nest.c', 'evaluate.c', 'guarded.c', 'listing.c', 'long_double.c', 'parse.c', 'plain_cp.c',
+  'random_algebra.c', 'random_blocks.c', 'random_domain.c', 'random_numerics.c', 'random_program.c',
+  'random_symmetry.c', 'scratch.c', 'varied_plan.c')

@@ -1,6 +1,6 @@
 #include "support/evaluate.h"
 
-#include "loopnest/parse.h"
+#include "lang/parse.h"
 
 #include <criterion/criterion.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "support/varied_plan.h"
 
 #include "base/random.h"
-#include "tiler/kernel_choice.h"
-#include "tiler/kernel_search.h"
+#include "tiler/kernel/kernel_choice.h"
+#include "tiler/kernel/kernel_search.h"
 
 static uint64_t variation;
 

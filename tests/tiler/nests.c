@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "loopnest/print.h"
+#include "lang/print.h"
 #include "support/evaluate.h"
 #include "tiler/own_schedule.h"
 #include "tiler/simulate.h"

@@ -2,8 +2,8 @@
  * very policy that the model claims, one buffer at a time. */
 #include "base/integer.h"
 #include "base/random.h"
-#include "loopnest/print.h"
-#include "tiler/nest_plan.h"
+#include "lang/print.h"
+#include "tiler/kernel/nest_plan.h"
 #include "tiler/nests.h"
 
 #include <criterion/criterion.h>

@@ -1,7 +1,7 @@
 /* Plans for machines that the tests need not run on. */
-#include "exec/kernel_c.h"
+#include "codegen/kernel_c.h"
 #include "support/evaluate.h"
-#include "tiler/kernel_choice.h"
+#include "tiler/kernel/kernel_choice.h"
 
 #include <criterion/criterion.h>
 

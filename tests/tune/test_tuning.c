@@ -3,7 +3,7 @@
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/scratch.h"
-#include "tiler/kernel_choice.h"
+#include "tiler/kernel/kernel_choice.h"
 #include "tune/calibration.h"
 #include "tune/record.h"
 #include "tune/tuner.h"

@@ -3,8 +3,8 @@
 #include "exec/sparse/code.h"
 
 #include "base/integer.h"
-#include "exec/plain_c.h"
-#include "exec/plain_order.h"
+#include "codegen/plain_c.h"
+#include "codegen/plain_order.h"
 #include "exec/sparse/relation.h"
 
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef EXEC_SPARSE_CODE_H
 #define EXEC_SPARSE_CODE_H
 
-#include "exec/kernel_c.h"
+#include "codegen/kernel_c.h"
 #include "exec/sparse/form.h"
 
 /* Adds a kernel_function that runs on its caller's thread, and whose workspace is a sparse_walk. */

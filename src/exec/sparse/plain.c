@@ -1,7 +1,7 @@
 #include "exec/sparse/plain.h"
 
 #include "exec/buffer.h"
-#include "exec/reference_math.h"
+#include "exec/reference/reference_math.h"
 #include "exec/sparse/relation.h"
 #include "loopnest/draft.h"
 

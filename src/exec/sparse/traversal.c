@@ -1,7 +1,7 @@
 #include "exec/sparse/traversal.h"
 
 #include "base/integer.h"
-#include "exec/plain_order.h"
+#include "codegen/plain_order.h"
 
 #include <omp.h>
 #include <string.h>

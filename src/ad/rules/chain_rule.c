@@ -1,0 +1,302 @@
+#include "ad/rules/chain_rule.h"
+
+#include "ad/algebra.h"
+
+#include <math.h>
+
+const expr **chain_rule_expressions(arena *a, const tape *t)
+{
+    const expr **computed = ARENA_NEW(a, const expr *, t->count);
+    expr *nodes = ARENA_NEW(a, expr, t->count);
+    for (int k = 0; k < t->count; k++) {
+        const operation *op = &t->operations[k];
+        nodes[k] = (expr){.kind = op->kind, .number = op->number, .reference = op->reference, .index = op->index};
+        for (int side = 0; side < expr_operand_count(op->kind); side++)
+            nodes[k].operand[side] = computed[op->operand[side]];
+        computed[k] = &nodes[k];
+    }
+    return computed;
+}
+
+static bool is_negative_number(const expr *e)
+{
+    return e->kind == EXPR_NUMBER && e->number < 0;
+}
+
+/* From whether its operands can. */
+static bool operation_overflows(const expr *e, bool first, bool second)
+{
+    switch (e->kind) {
+    case EXPR_EXP:
+        return true;
+    case EXPR_POWER:
+        return e->operand[1]->kind != EXPR_NUMBER || (first && !is_negative_number(e->operand[1]));
+    case EXPR_DIVIDE:
+        return first;
+    case EXPR_WHEN:
+        return second;
+    case EXPR_TANH:
+    case EXPR_SIN:
+    case EXPR_COS:
+        return false;
+    default:
+        return e->kind < EXPR_LESS && (first || second);
+    }
+}
+
+static bool is_positive_number(const expr *e)
+{
+    return e->kind == EXPR_NUMBER && e->number > 0;
+}
+
+static bool operation_is_squares(const expr *e, bool first, bool second)
+{
+    const expr *x = e->operand[0], *y = e->operand[1];
+    switch (e->kind) {
+    case EXPR_POWER:
+        return is_positive_number(y) && fmod(y->number, 2) == 0;
+    case EXPR_ADD:
+        return first && second;
+    case EXPR_MULTIPLY:
+        return x == y || (first && is_positive_number(y)) || (second && is_positive_number(x));
+    case EXPR_DIVIDE:
+        return first && (second || is_positive_number(y));
+    default:
+        return false;
+    }
+}
+
+static range_facts range_of_operation(const expr *e, range_facts first, range_facts second)
+{
+    return (range_facts){operation_overflows(e, first.overflows, second.overflows),
+                         operation_is_squares(e, first.is_squares, second.is_squares)};
+}
+
+static range_facts *ranges_of(arena *a, const tape *t, const expr *const *computed, const range_facts *of_reads)
+{
+    range_facts *ranges = ARENA_NEW(a, range_facts, t->count);
+    for (int k = 0; k < t->count; k++) {
+        const operation *op = &t->operations[k];
+        const int count = expr_operand_count(op->kind);
+        if (op->kind == EXPR_READ)
+            ranges[k] = of_reads[op->reference];
+        else if (count)
+            ranges[k] = range_of_operation(computed[k], ranges[op->operand[0]], ranges[op->operand[count - 1]]);
+    }
+    return ranges;
+}
+
+range_facts chain_rule_range(const nest *n, const range_facts *of_reads)
+{
+    arena scratch = {0};
+    const tape t = tape_of_nest(&scratch, n);
+    const range_facts whole = ranges_of(&scratch, &t, chain_rule_expressions(&scratch, &t), of_reads)[t.count - 1];
+    arena_free(&scratch);
+    return whole;
+}
+
+/* One operation, seen from the operand `x` that it is differentiated by. */
+typedef struct {
+    expr_kind kind;
+    bool x_is_first;
+    const expr *x, *other, *result;
+    bool other_is_constant; /* it reads no array */
+    range_facts range;      /* of x */
+    bool *flattens_norm;
+} step;
+
+static const expr *compare_with_zero(arena *a, expr_kind comparison, const expr *x)
+{
+    return expr_binary(a, comparison, x, expr_number(a, 0));
+}
+
+/* Whether x is neither 0 nor infinite. It names no infinity, since the optimizer leaves nests with one alone. */
+static const expr *is_ordinary(arena *a, const expr *x)
+{
+    return algebra_selection(a, EXPR_NOT_EQUAL, expr_binary(a, EXPR_MULTIPLY, expr_number(a, 0.5), x), x);
+}
+
+/* For the operations that level off, like 1/x and tanh. Where an exponential has overflowed on its way into one, the
+ * slope falls faster than the exponential's own rises. So it is a mask there, and not a 0 to multiply infinity by. */
+static const expr *unless_saturated(arena *a, const step *s, const expr *slope)
+{
+    if (!s->range.overflows)
+        return slope;
+
+    /* All but tanh level off at 0, so they have not if they give anything else. */
+    const expr *zero = expr_number(a, 0);
+    const expr *is_unsaturated = s->kind == EXPR_TANH ? algebra_selection(a, EXPR_EQUAL, s->x, zero)
+                                                      : algebra_selection(a, EXPR_NOT_EQUAL, s->result, zero);
+    return algebra_when(a, expr_binary(a, EXPR_ADD, is_ordinary(a, s->x), is_unsaturated), slope);
+}
+
+/* The slopes of log and of roots fall no faster than that, so past an overflow they must not be 0, which an earlier
+ * statement could take for a mask. This makes their divisor 0 there instead. */
+static const expr *zero_if_overflowed(arena *a, const step *s, const expr *divisor)
+{
+    return s->range.overflows ? expr_binary(a, EXPR_WHEN, is_ordinary(a, divisor), divisor) : divisor;
+}
+
+/* Where a sum of squares is 0, any finite slope of its root will do, since the squares' own slopes make that 0. */
+static const expr *through_root(arena *a, const step *s, const expr *weight)
+{
+    const expr *divisor = zero_if_overflowed(a, s, s->result);
+    if (s->range.is_squares) {
+        divisor = algebra_add(a, divisor, compare_with_zero(a, EXPR_EQUAL, s->result));
+        *s->flattens_norm = true;
+    }
+    return algebra_divide(a, algebra_multiply(a, expr_number(a, 0.5), weight), divisor);
+}
+
+static const expr *through_power(arena *a, const step *s, const expr *weight)
+{
+    if (!s->x_is_first) { /* 0^y is constant for y > 0, so there the logarithm is taken of 1 */
+        const expr *base = algebra_add(a, s->other, compare_with_zero(a, EXPR_EQUAL, s->other));
+        return algebra_multiply(a, algebra_multiply(a, weight, s->result), expr_unary(a, EXPR_LOG, base));
+    }
+
+    const expr *scaled = algebra_multiply(a, weight, s->other);
+    if (s->other->kind == EXPR_NUMBER) {
+        const double exponent = s->other->number;
+        if (exponent == 0)
+            return NULL;
+        if (exponent < 0) /* a lower power would leave the range sooner than the slope does */
+            return unless_saturated(a, s, algebra_divide(a, algebra_multiply(a, scaled, s->result), s->x));
+        const expr *base = exponent < 1 ? zero_if_overflowed(a, s, s->x) : s->x;
+        return algebra_multiply(a, scaled, algebra_power(a, base, exponent - 1));
+    }
+
+    /* x^0 is constant even where 1/x is infinite, so there the exponent stays 0. */
+    const expr *has_reciprocal = is_ordinary(a, expr_binary(a, EXPR_DIVIDE, expr_number(a, 1), s->x));
+    const expr *step_down = expr_binary(a, EXPR_MAX, compare_with_zero(a, EXPR_NOT_EQUAL, s->other), has_reciprocal);
+    return algebra_multiply(a, scaled,
+                            expr_binary(a, EXPR_POWER, s->x, expr_binary(a, EXPR_SUBTRACT, s->other, step_down)));
+}
+
+/* A tie with a constant has slope 0, as for max(x, 0) at 0. Two variables share a tie, so max(x, x) has slope 1. A NaN
+ * is passed on, so it counts as taken. */
+static const expr *through_extreme(arena *a, const step *s, const expr *weight)
+{
+    if (s->other_is_constant)
+        return algebra_when(a, algebra_selection(a, EXPR_NOT_EQUAL, s->result, s->other), weight);
+
+    const expr *loses = expr_binary(a, s->kind == EXPR_MAX ? EXPR_LESS : EXPR_GREATER, s->x, s->other);
+    const expr *tied = algebra_multiply(a, expr_number(a, 0.5), expr_binary(a, EXPR_EQUAL, s->x, s->other));
+    return algebra_when(a, algebra_selection(a, EXPR_EQUAL, loses, expr_number(a, 0)),
+                        algebra_multiply(a, weight, expr_binary(a, EXPR_SUBTRACT, expr_number(a, 1), tied)));
+}
+
+/* (n / d) * e as n * (e / d), since a divisor that an exponential feeds is about as large as that. In the tail of
+ * 1 / (1 + e), n / d underflows long before the slope does. */
+static const expr *times_exponential(arena *a, const expr *weight, const expr *e)
+{
+    if (weight->kind == EXPR_WHEN)
+        return algebra_when(a, weight->operand[0], times_exponential(a, weight->operand[1], e));
+    if (weight->kind == EXPR_NEGATE)
+        return algebra_negate(a, times_exponential(a, weight->operand[0], e));
+
+    const expr *d = weight->kind == EXPR_DIVIDE ? weight->operand[1] : NULL;
+    if (d && d->kind == EXPR_ADD && (d->operand[0] == e || d->operand[1] == e))
+        return algebra_multiply(a, weight->operand[0], expr_binary(a, EXPR_DIVIDE, e, d));
+    return algebra_multiply(a, weight, e);
+}
+
+static const expr *through(arena *a, const step *s, const expr *weight)
+{
+    const expr *x = s->x;
+    switch (s->kind) {
+    case EXPR_NEGATE:
+        return algebra_negate(a, weight);
+    case EXPR_ABS:
+        return algebra_multiply(
+            a, weight,
+            expr_binary(a, EXPR_SUBTRACT, compare_with_zero(a, EXPR_GREATER, x), compare_with_zero(a, EXPR_LESS, x)));
+    case EXPR_SQRT:
+        return through_root(a, s, weight);
+    case EXPR_EXP:
+        return unless_saturated(a, s, times_exponential(a, weight, s->result));
+    case EXPR_LOG:
+        return algebra_divide(a, weight, zero_if_overflowed(a, s, x));
+    case EXPR_TANH: {
+        const expr *slope = expr_binary(a, EXPR_SUBTRACT, expr_number(a, 1), algebra_power(a, s->result, 2));
+        return unless_saturated(a, s, algebra_multiply(a, weight, slope));
+    }
+    case EXPR_SIN:
+        return algebra_multiply(a, weight, expr_unary(a, EXPR_COS, x));
+    case EXPR_COS:
+        return algebra_negate(a, algebra_multiply(a, weight, expr_unary(a, EXPR_SIN, x)));
+    case EXPR_F64: /* the slope is computed in f64 too */
+        return expr_unary(a, EXPR_F64, weight);
+    case EXPR_F32:
+    case EXPR_ADD:
+        return weight;
+    case EXPR_SUBTRACT:
+        return s->x_is_first ? weight : algebra_negate(a, weight);
+    case EXPR_MULTIPLY:
+        return algebra_multiply(a, weight, s->other);
+    case EXPR_DIVIDE:
+        if (s->x_is_first)
+            return algebra_divide(a, weight, s->other);
+        return unless_saturated(a, s, algebra_negate(a, algebra_divide(a, algebra_multiply(a, weight, s->result), x)));
+    case EXPR_POWER:
+        return through_power(a, s, weight);
+    case EXPR_MAX:
+    case EXPR_MIN:
+        return through_extreme(a, s, weight);
+    case EXPR_WHEN:
+        return s->x_is_first ? NULL : algebra_when(a, s->other, weight);
+    default: /* comparisons are constant almost everywhere */
+        return NULL;
+    }
+}
+
+const expr *chain_rule(arena *a, const tape *t, const expr *const *computed, const range_facts *of_reads, int read,
+                       const expr *weight, bool *flattens_norm)
+{
+    struct {
+        bool varies, reads;
+        const expr *weight;
+    } *state = arena_alloc(a, (size_t)t->count, sizeof *state);
+    for (int k = 0; k < t->count; k++) {
+        const operation *op = &t->operations[k];
+        state[k].varies = k == read;
+        state[k].reads = op->kind == EXPR_READ;
+        for (int side = 0; side < expr_operand_count(op->kind); side++) {
+            state[k].varies |= state[op->operand[side]].varies;
+            state[k].reads |= state[op->operand[side]].reads;
+        }
+    }
+
+    const range_facts *ranges = ranges_of(a, t, computed, of_reads);
+    state[t->count - 1].weight = weight;
+    for (int k = t->count - 1; k > read; k--) {
+        const operation *op = &t->operations[k];
+        int count = expr_operand_count(op->kind);
+        for (int side = 0; state[k].weight && side < count; side++) {
+            int x = op->operand[side], other = op->operand[count - 1 - side];
+            step s = {op->kind,    side == 0,           computed[x], computed[other],
+                      computed[k], !state[other].reads, ranges[x],   NULL};
+            s.flattens_norm = flattens_norm;
+            s.range.is_squares &= flattens_norm != NULL;
+            if (state[x].varies)
+                state[x].weight = algebra_add(a, state[x].weight, through(a, &s, state[k].weight));
+        }
+    }
+    return state[read].weight;
+}
+
+/* 1 - tanh(x)^2 = 4 e / (1 + e)^2 with e = exp(-2 |x|). */
+const expr *chain_rule_accurate_form(arena *a, const expr *e)
+{
+    if (e->kind != EXPR_SUBTRACT || e->operand[0]->kind != EXPR_NUMBER || e->operand[0]->number != 1)
+        return NULL;
+    const expr *square = e->operand[1];
+    if (square->kind != EXPR_POWER || square->operand[0]->kind != EXPR_TANH ||
+        square->operand[1]->kind != EXPR_NUMBER || square->operand[1]->number != 2)
+        return NULL;
+
+    const expr *size = expr_unary(a, EXPR_ABS, square->operand[0]->operand[0]);
+    const expr *decay = expr_unary(a, EXPR_EXP, algebra_multiply(a, expr_number(a, -2), size));
+    return algebra_divide(a, algebra_multiply(a, expr_number(a, 4), decay),
+                          algebra_power(a, algebra_add(a, expr_number(a, 1), decay), 2));
+}

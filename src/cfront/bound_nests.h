@@ -1,0 +1,12 @@
+/* A scop's statements as nests to bound. */
+#ifndef CFRONT_BOUND_NESTS_H
+#define CFRONT_BOUND_NESTS_H
+
+#include "cfront/file.h"
+#include "cfront/translate/pieces.h"
+
+/* Adds them to the plan, for its last region, and sets that region's compulsory bytes. */
+bool c_add_bound_nests(const scop *s, const item_order *orders, const c_layout *layout, c_file_plan *plan,
+                       hbltile_diag *diag);
+
+#endif

@@ -1,0 +1,174 @@
+#include "cfront/edits.h"
+
+#include "cfront/macro_guard.h"
+
+#include <string.h>
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* The next byte that is not in a comment or a literal. */
+static int next_byte(const char *source, int at, int limit)
+{
+    const char *ending = starts_with(source + at, "//") ? "\n" : starts_with(source + at, "/*") ? "*/" : NULL;
+    if (ending) {
+        const char *found = strstr(source + at + 2, ending);
+        return found ? (int)(found - source) + (*ending == '*' ? 2 : 0) : limit;
+    }
+    if (source[at] != '"' && source[at] != '\'')
+        return at + 1;
+    const char quote = source[at++];
+    for (; at < limit && source[at] != quote && source[at] != '\n'; at++)
+        at += source[at] == '\\';
+    return at + 1;
+}
+
+/* Past a statement's last byte. libclang leaves out a final `;`, and stops at the start of a macro's arguments. */
+static int end_of_statement(const char *source, int reported, int limit)
+{
+    if (reported > 0 && strchr(";}", source[reported - 1]))
+        return reported;
+    for (int at = reported, depth = 0; at >= 0 && at < limit; at = next_byte(source, at, limit)) {
+        depth += (source[at] == '(') - (source[at] == ')');
+        if (source[at] == ';' && depth <= 0)
+            return at + 1;
+    }
+    return -1;
+}
+
+typedef struct {
+    bool has_pragma, has_openmp, is_balanced;
+    bool has_parallel_block; /* an OpenMP directive whose code may be more than one loop, or one of OpenACC */
+} directives;
+
+static directives directives_in(const char *source, int begin, int end)
+{
+    directives found = {.is_balanced = true};
+    int depth = 0;
+    for (int at = begin; at < end; at = next_byte(source, at, end)) {
+        const char *word = source + at + 1;
+        if (source[at] != '#' && !starts_with(source + at, "_Pragma"))
+            continue;
+        word += strspn(word, " \t");
+        depth += starts_with(word, "if") - starts_with(word, "endif");
+        found.is_balanced &= depth >= starts_with(word, "el");
+        if (source[at] == '#' && !starts_with(word, "pragma"))
+            continue;
+        found.has_pragma = true;
+        word += strlen("pragma");
+        word += strspn(word, " \t(\"");
+        found.has_parallel_block |= starts_with(word, "acc");
+        if (starts_with(word, "omp")) {
+            found.has_openmp = true;
+            word += strlen("omp");
+            word += strspn(word, " \t");
+            const char *second = word + strlen("parallel");
+            found.has_parallel_block |= starts_with(word, "parallel")
+                                            ? !starts_with(second + strspn(second, " \t"), "for")
+                                            : !starts_with(word, "simd");
+        }
+    }
+    found.is_balanced &= depth == 0;
+    return found;
+}
+
+/* Whether the last thing in these bytes, directives apart, is a macro. It may stand for a pragma. */
+static bool ends_in_macro(const char *source, int begin, int end)
+{
+    char last = ';';
+    bool in_directive = false;
+    for (int at = begin, next; at < end; at = next) {
+        next = next_byte(source, at, end);
+        if (source[at] == '\\')
+            next += (int)strspn(source + next, "\r") + 1;
+        else if (source[at] == '#' || source[at] == '\n')
+            in_directive = source[at] == '#';
+        else if (!in_directive && !strchr("/ \t\r\f\v", source[at]))
+            last = source[at];
+    }
+    return !strchr(";{}", last);
+}
+
+/* The scop's analysis takes its local variables to be one thread's. */
+static bool is_in_shared_loop(const char *source, const c_node *n, const c_node *inner)
+{
+    for (int k = 0; k < n->count; k++) {
+        const c_node *child = n->children[k];
+        if (child == inner || child->begin > inner->begin || child->end < inner->end)
+            continue;
+        const int before = k ? n->children[k - 1]->end : n->begin;
+        const bool is_marked = child->is_loop && before >= 0 &&
+                               (directives_in(source, before, child->begin).has_openmp ||
+                                (n->kind == C_BLOCK && ends_in_macro(source, before, child->begin)));
+        if (is_marked || is_in_shared_loop(source, child, inner))
+            return true;
+    }
+    return false;
+}
+
+static int indent_at(const char *source, int at)
+{
+    int columns = 0;
+    for (; at > 0 && strchr(" \t", source[at - 1]); at--)
+        columns += source[at - 1] == '\t' ? 4 : 1;
+    return columns;
+}
+
+/* NULL, or why the span cannot be wrapped. A pragma before a loop belongs to it. */
+static const char *find_bytes(const found_scop *found, const c_span *span, const char *source, c_edit *edit)
+{
+    const scop *s = &found->scop;
+    const int before = span->first_item ? s->items[span->first_item - 1].written->end : found->begin;
+    const int after = span->end_item < s->item_count ? s->items[span->end_item].written->begin : found->end;
+    edit->begin = s->items[span->first_item].written->begin;
+    edit->end = end_of_statement(source, s->items[span->end_item - 1].written->end, after);
+    if (before < 0 || edit->begin < before || edit->end <= edit->begin || edit->end > after)
+        return "a macro or an included file joins them to other code";
+    if (directives_in(source, before, edit->begin).has_pragma) {
+        edit->begin = before;
+        while (source[edit->begin] != '#' && !starts_with(source + edit->begin, "_Pragma"))
+            edit->begin = next_byte(source, edit->begin, edit->end);
+    }
+    if (ends_in_macro(source, before, edit->begin))
+        return "a macro stands before them, which may be a pragma";
+    if (is_in_shared_loop(source, s->function->body, s->items[span->first_item].written))
+        return "they are inside a loop that threads may share";
+    if (!directives_in(source, edit->begin, edit->end).is_balanced)
+        return "they begin and end under different `#if`s";
+    if (s->function->has_deep_macros)
+        return "their macros are nested too deeply to check";
+    if (directives_in(source, s->function->begin, s->function->body->end).has_parallel_block)
+        return "the function has OpenACC directives, or OpenMP ones other than `parallel for` and `simd`";
+    return NULL;
+}
+
+void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
+{
+    const scop *s = &found->scop;
+    const c_node *first = s->items[span->first_item].written;
+    c_edit edit;
+    const char *obstacle = find_bytes(found, span, plan->source, &edit);
+    if (obstacle) {
+        diag_set(ARENA_PUSH(s->arena, plan->notes, plan->note_count), HBLTILE_UNSUPPORTED, first->at,
+                 "`emit` leaves these loops as written: %s", obstacle);
+        return;
+    }
+    const int indent = indent_at(plan->source, first->begin);
+    text before = {.arena = s->arena, .depth = (indent + 3) / 4};
+    const c_printer p = {.scop = s, .out = &before};
+    text_add(&before,
+             "{ " C_TUNED_MARK " With other sizes or macros, or arrays that overlap, the loops run as written. */\n");
+    text_add(&before, "#if %s\n", c_macro_guard_condition(s->arena, s->function));
+    text_open(&before, "if (%s)", c_guard(&p, span));
+    c_write_span(&p, span, plan);
+    before.depth--;
+    text_line(&before, "} else");
+    text_add(&before, "#endif\n");
+    text_line(&before, "{");
+    text_add(&before, "%*s", edit.begin == first->begin ? indent : 0, "");
+    edit.before = text_string(&before);
+    edit.after = arena_format(s->arena, "\n%*s}}", indent, "");
+    *ARENA_PUSH(s->arena, plan->edits, plan->edit_count) = edit;
+}

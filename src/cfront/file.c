@@ -1,0 +1,130 @@
+#include "cfront/file.h"
+
+#include "cfront/bound_nests.h"
+#include "cfront/edits.h"
+#include "cfront/harness.h"
+#include "cfront/macro_guard.h"
+#include "cfront/rows.h"
+#include "cfront/translate/footprint.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static c_routine routine_of(const scop *s, const c_piece *piece, const char *name)
+{
+    const program *p = piece->program.program;
+    const c_routine routine = {name, p, ARENA_NEW(s->arena, c_result, p->output_count), piece->echo->may_meet_nan};
+    for (int o = 0; o < p->output_count - routine.may_meet_nan; o++) {
+        const c_variable *v = scop_variable_named(s, p->outputs[o]->array->name);
+        if (v->rank && !v->symbol->type.has_row_pointers)
+            routine.results[o] = c_result_of(s, piece->has, v);
+    }
+    return routine;
+}
+
+static void add_routines(const scop *s, const c_piece *whole, c_file_plan *plan)
+{
+    for (const c_piece *piece = whole->parts; piece < whole->parts + whole->count; piece++) {
+        const char *name = arena_format(s->arena, "hbl_loops%d", plan->routine_count + 1);
+        if (piece->echo)
+            *ARENA_PUSH(s->arena, plan->routines, plan->routine_count) = routine_of(s, piece, name);
+        add_routines(s, piece, plan);
+    }
+}
+
+static int last_line_of(const c_node *n)
+{
+    int line = n->at.line;
+    for (int k = 0; k < n->count; k++) {
+        const int own = last_line_of(n->children[k]);
+        line = own > line ? own : line;
+    }
+    return line;
+}
+
+static c_region region_of_scop(const scop *s)
+{
+    int first = 0;
+    while (s->items[first].first == s->items[first].end && first < s->item_count - 1)
+        first++;
+    c_region region = {s->function->name, s->items[first].written->at,
+                       last_line_of(s->items[s->item_count - 1].written), .sizes = NULL};
+    for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        if (v->role == C_SIZE)
+            *ARENA_PUSH(s->arena, region.sizes, region.size_count) =
+                (size_binding){v->symbol->name, (double)v->size, true, v->size};
+    return region;
+}
+
+/* An echo that the language refuses, for its length, is still worth reading. */
+static void add_echo(const scop *s, const item_order *orders, c_region *region)
+{
+    hbltile_diag unsaid;
+    echoed whole = {0};
+    c_echo_finish(c_echo_whole(s, orders, &unsaid), true, &whole, &unsaid);
+    region->echo = whole.text;
+    region->program = whole.program;
+}
+
+static bool add_region(const found_scop *found, const c_input *input, const bindings *given, c_file_plan *plan,
+                       hbltile_diag *diag)
+{
+    const scop *s = &found->scop;
+    for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
+        if (x->variable->symbol->type.has_row_pointers && plan->prelude == c_guard_helper)
+            plan->prelude = arena_format(s->arena, "%s%s", c_guard_helper, c_row_helpers);
+    *ARENA_PUSH(s->arena, plan->regions, plan->region_count) = region_of_scop(s);
+    item_order *orders = c_orders_of(s);
+    c_layout layout;
+    const bool added =
+        c_pieces_of(s, orders, input->replaces_all, &layout, diag) && c_add_bound_nests(s, orders, &layout, plan, diag);
+    if (added) {
+        for (int k = 0; k < layout.note_count; k++)
+            *ARENA_PUSH(s->arena, plan->notes, plan->note_count) = layout.notes[k];
+        for (const c_span *span = layout.spans; span < layout.spans + layout.span_count; span++) {
+            add_routines(s, &span->whole, plan);
+            c_add_edit(found, span, plan);
+        }
+        c_add_harness(s, &layout, given, plan);
+        add_echo(s, orders, &plan->regions[plan->region_count - 1]);
+    }
+    c_orders_release(s, orders);
+    return added;
+}
+
+static void add_macro_guards(arena *a, c_file_plan *plan)
+{
+    text start = {.arena = a}, end = start;
+    for (const c_function *f = plan->tree.functions; f < plan->tree.functions + plan->tree.function_count; f++) {
+        text_add(&start, "%s", c_macro_guard_start(a, f));
+        text_add(&end, "%s", c_macro_guard_end(a, f));
+    }
+    plan->macro_prelude = text_string(&start);
+    plan->macro_postlude = text_string(&end);
+}
+
+static int compare_places(const void *left, const void *right)
+{
+    const hbltile_diag *l = left, *r = right;
+    return l->line != r->line ? l->line - r->line : l->column - r->column;
+}
+
+bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_plan *plan, hbltile_diag *diag)
+{
+    *plan = (c_file_plan){.source = input->source, .length = input->length, .prelude = c_guard_helper};
+    if (!c_tree_read(a, input, &plan->tree, diag))
+        return false;
+    scop_list list;
+    bool read = c_find_scops(a, &plan->tree, given, &list, diag);
+    for (const hbltile_diag *note = list.notes; read && note < list.notes + list.note_count; note++)
+        diag_set(ARENA_PUSH(a, plan->notes, plan->note_count), note->status, (position){note->line, note->column},
+                 "the loops around this stay as written, and get no bound: %s", note->message);
+    for (int k = 0; read && k < list.count; k++)
+        read = add_region(&list.scops[k], input, given, plan, diag);
+    add_macro_guards(a, plan);
+    if (plan->note_count)
+        qsort(plan->notes, (size_t)plan->note_count, sizeof *plan->notes, compare_places);
+    read = c_scops_are_sound(&list, diag) && read;
+    c_release_scops(&list);
+    return read;
+}

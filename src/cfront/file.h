@@ -1,0 +1,85 @@
+/* All that is made of a C file: its statements as nests to bound, and the programs that can run in place of its loops.
+ * docs/c-files.md has the rules. It is plain data, and lives in its arena. */
+#ifndef CFRONT_FILE_H
+#define CFRONT_FILE_H
+
+#include "cfront/read/tree.h"
+#include "lang/parse.h"
+
+/* A statement as it is written, with all the loops around it. Scratch has an axis for each loop that reuses it. */
+typedef struct {
+    const nest *nest; /* without a body, unless the language can say it; then it has only the sure accesses */
+    int region;
+    const char *statement;
+    bool is_tiled;
+    loop_set ordered;    /* if it is, the loops that stay in order; else they all do */
+    int64_t own_bytes;   /* at most those of the inputs that it reads first-hand, and of the results that it leaves */
+    int64_t fresh_bytes; /* at least those that can enter fast memory again without a load, by being made anew */
+} c_nest;
+
+/* What a run of a region needs. */
+typedef struct {
+    const char *name;
+    c_type_kind kind;
+    int bytes; /* of an element */
+    int64_t elements;
+    bool is_result, has_value;
+    double value;
+} c_operand;
+
+typedef struct {
+    const char *function;
+    position at;
+    int last_line;
+    int64_t compulsory_bytes; /* at most those of its inputs and results */
+    int size_count, operand_count;
+    size_binding *sizes;
+    c_operand *operands;
+    const char *original,
+        *tuned; /* function bodies on `void *const *hbl_operands`; the second is NULL if nothing changes */
+    const char *echo;
+    const program *program; /* of the echo; NULL if it is empty */
+} c_region;
+
+/* An array that a routine writes. The loops run `HBL_MOVE(offset);` for each of some elements. */
+typedef struct {
+    const char *loads, *stores; /* loops over those that the C reaches, and writes; NULL if the caller passes a copy */
+    bool is_partial;            /* the C leaves some elements alone */
+    bool is_conditional;        /* the data decide which */
+} c_result;
+
+/* `static int name(outputs…, inputs…)`, as `emit` has it. */
+typedef struct {
+    const char *name;
+    const program *program;
+    c_result *results; /* for each output */
+    bool may_meet_nan; /* its last output is then not 0 if only the loops themselves can give the result */
+} c_routine;
+
+/* Text that goes around some bytes of the file. */
+typedef struct {
+    int begin, end;
+    const char *before, *after;
+} c_edit;
+
+typedef struct {
+    c_tree tree;
+    const char *source;
+    size_t length;
+    const char *prelude;                        /* what the edits need, besides the routines */
+    const char *macro_prelude, *macro_postlude; /* the tests of the macros, before and after the file's own text */
+    int nest_count, region_count, routine_count, edit_count, note_count;
+    c_nest *nests;
+    c_region *regions;
+    c_routine *routines;
+    c_edit *edits; /* in the order of the file */
+    hbltile_diag *notes;
+} c_file_plan;
+
+bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_plan *plan, hbltile_diag *diag);
+
+/* The program that gives the derivatives of the variables `of` by those of `by`, both lists with commas. */
+const program *c_file_adjoint(arena *a, const c_input *input, const bindings *given, const char *of, const char *by,
+                              hbltile_diag *diag);
+
+#endif

@@ -1,0 +1,199 @@
+#include "cfront/guard.h"
+
+#include "base/integer.h"
+#include "cfront/macro_guard.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const char c_guard_helper[] =
+    "#define HBL_DIFFER(x, y) ((x) != (y) && ((x) == (x) || (y) == (y)))\n"
+    "#define HBL_QUOTED(...) #__VA_ARGS__\n"
+    "#define HBL_EXPANDED(...) HBL_QUOTED(__VA_ARGS__)\n"
+    "static __inline__ __attribute__((unused)) int hbl_apart(__UINTPTR_TYPE__ hbl_a, __UINTPTR_TYPE__ hbl_a_bytes,\n"
+    "                                                        __UINTPTR_TYPE__ hbl_b, __UINTPTR_TYPE__ hbl_b_bytes)\n"
+    "{\n"
+    "    return hbl_a + hbl_a_bytes <= hbl_b || hbl_b + hbl_b_bytes <= hbl_a;\n"
+    "}\n";
+
+typedef struct {
+    const c_printer *printer;
+    text out;
+} guard;
+
+static void require(guard *g, const char *condition)
+{
+    if (!strstr(text_string(&g->out), arena_format(g->out.arena, " %s", condition)))
+        text_add(&g->out, "\n%*s&& %s", 4 * (g->printer->out->depth + 1), "", condition);
+}
+
+static void require_type(guard *g, const c_variable *v)
+{
+    arena *a = g->out.arena;
+    const c_type *type = &v->symbol->type;
+    const char *part = c_print_variable(g->printer, v);
+    for (int axis = 0; axis < type->rank; axis++) {
+        if (axis && type->has_row_pointers)
+            require(g, arena_format(a, "!__builtin_types_compatible_p(__typeof__(%s), %s[])", part, type->element));
+        else if (axis && v->rank)
+            require(g, arena_format(a, "sizeof %s == sizeof(%s%s)", part, type->element,
+                                    c_print_extents(g->printer, v, axis)));
+        part = arena_format(a, "%s[0]", part);
+    }
+    require(g, arena_format(a, "__builtin_types_compatible_p(__typeof__(%s), %s)", part, type->element));
+}
+
+static int64_t row_elements(const c_variable *v)
+{
+    int64_t elements = 1;
+    for (int axis = 1; axis < v->symbol->type.rank; axis++)
+        elements *= v->extents[axis];
+    return elements;
+}
+
+const char *c_first_element(const c_printer *p, const c_variable *v)
+{
+    const char *name = c_print_variable(p, v);
+    if (!v->symbol->type.rank)
+        return arena_format(p->out->arena, "&%s", name);
+    return v->origin ? arena_format(p->out->arena, "(%s - %" PRId64 ")", name, -v->origin) : name;
+}
+
+static const char *memory_of(const c_printer *p, const c_variable *v)
+{
+    const int64_t elements = v->symbol->type.rank ? v->extents[0] * row_elements(v) : 1;
+    return arena_format(p->out->arena, "(__UINTPTR_TYPE__)%s, %" PRId64, c_first_element(p, v),
+                        elements * v->symbol->type.bytes);
+}
+
+static bool is_in_span(const c_span *span, int item)
+{
+    return item >= span->first_item && item < span->end_item;
+}
+
+static bool is_written_in(const scop *s, const c_span *span, const c_variable *v)
+{
+    for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++)
+        if (x->variable == v && x->writes && is_in_span(span, s->statements[x->statement].item))
+            return true;
+    return false;
+}
+
+static bool may_overlap(const c_variable *v, const c_variable *w)
+{
+    const bool is_reached =
+        v->symbol->type.is_pointer || w->symbol->type.is_pointer || v->symbol->owner || w->symbol->owner;
+    return is_reached && !v->is_private && !w->is_private;
+}
+
+const char *c_rows_of(const c_printer *p, const c_variable *v)
+{
+    return arena_format(p->out->arena, "%s, %" PRId64 ", %" PRId64, c_print_variable(p, v), v->shape[0],
+                        v->shape[1] * v->symbol->type.bytes);
+}
+
+static void require_rows_apart(guard *g, const c_span *span, const c_variable *const *used, int count)
+{
+    text list = {.arena = g->out.arena};
+    int listed = 0;
+    for (int k = 0; k < count; k++) {
+        const c_variable *v = used[k];
+        const int64_t bytes = (v->symbol->type.rank ? v->extents[0] * row_elements(v) : 1) * v->symbol->type.bytes;
+        if (v->is_private)
+            continue;
+        text_add(&list, "%s{%s, %d}", listed++ ? ", " : "",
+                 v->symbol->type.has_row_pointers
+                     ? c_rows_of(g->printer, v)
+                     : arena_format(list.arena, "%s, 0, %" PRId64, c_first_element(g->printer, v), bytes),
+                 is_written_in(g->printer->scop, span, v));
+    }
+    require(g, arena_format(list.arena, "hbl_rows_apart(%d, __extension__(const struct hbl_rows[]){%s})", listed,
+                            text_string(&list)));
+}
+
+/* Kernels make an access whatever the indices say, where the loops may never follow a null pointer. */
+static bool may_be_null(const scop *s, const c_span *span, const c_variable *v)
+{
+    bool is_accessed = false;
+    for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
+        if (x->variable != v || !is_in_span(span, s->statements[x->statement].item))
+            continue;
+        if (x->is_certain && isl_map_is_empty(x->map) == isl_bool_false)
+            return false;
+        is_accessed = true;
+    }
+    return is_accessed && v->symbol->type.is_pointer;
+}
+
+static bool is_tested(const scop *s, const c_variable *v)
+{
+    for (const c_assumption *x = s->assumptions; x != s->assumptions + s->assumption_count; x++)
+        if (!v->symbol->type.rank && c_node_mentions(x->test, v->symbol))
+            return true;
+    return false;
+}
+
+/* Through an integer, since compilers warn of a test of an array's address. */
+static void require_not_null(guard *g, const c_variable *v)
+{
+    require(g, arena_format(g->out.arena, "(__UINTPTR_TYPE__)%s > 0", c_print_variable(g->printer, v)));
+}
+
+static void require_assumptions(guard *g)
+{
+    const scop *s = g->printer->scop;
+    for (const c_assumption *x = s->assumptions; x != s->assumptions + s->assumption_count; x++)
+        if (x->test->type.is_pointer)
+            require_not_null(g, scop_variable(s, x->test));
+        else
+            require(g, arena_format(s->arena, "(%s%s)", x->holds ? "!!" : "!", c_print_operand(g->printer, x->test)));
+}
+
+static void require_enumerators(guard *g, const c_node *n)
+{
+    if (n->enumerator)
+        require(g, arena_format(g->out.arena, "(%s) == (%" PRId64 ")", n->enumerator, n->integer));
+    for (int k = 0; k < n->count; k++)
+        require_enumerators(g, n->children[k]);
+}
+
+const char *c_guard(const c_printer *p, const c_span *span)
+{
+    const scop *s = p->scop;
+    guard g = {p, {.arena = s->arena}};
+    const c_variable **used = NULL;
+    int count = 0;
+    for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        if (!v->is_inner && v->role != C_ITERATOR &&
+            (c_items_mention(s, span->first_item, span->end_item, v) || is_tested(s, v)))
+            *ARENA_PUSH(s->arena, used, count) = v;
+
+    require(&g, c_macro_guard_call(s->arena, s->function));
+
+    /* These are the whole scop's, since what any of its loops reach is taken to exist. */
+    require_assumptions(&g);
+    for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        if (v->role == C_SIZE && !v->is_inner && c_items_mention(s, 0, s->item_count, v))
+            require(&g, arena_format(s->arena, "%s == %" PRId64, c_print_variable(p, v), v->size));
+
+    for (int k = 0; k < s->item_count; k++)
+        require_enumerators(&g, s->items[k].written);
+    bool has_rows = false;
+    for (int k = 0; k < count; k++) {
+        has_rows |= used[k]->symbol->type.has_row_pointers;
+        if (may_be_null(s, span, used[k]))
+            require_not_null(&g, used[k]);
+        if (used[k]->role == C_DATA)
+            require_type(&g, used[k]);
+    }
+    if (has_rows)
+        require_rows_apart(&g, span, used, count);
+    for (int k = 0; k < count && !has_rows; k++) {
+        for (int other = 0; other < k; other++)
+            if (may_overlap(used[k], used[other]) &&
+                (is_written_in(s, span, used[k]) || is_written_in(s, span, used[other])))
+                require(&g,
+                        arena_format(s->arena, "hbl_apart(%s, %s)", memory_of(p, used[other]), memory_of(p, used[k])));
+    }
+    return strstr(text_string(&g.out), "&& ") + strlen("&& ");
+}

@@ -1,0 +1,156 @@
+#include "cfront/print.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const char *c_print_variable(const c_printer *p, const c_variable *v)
+{
+    return p->stands_alone || v->is_inner ? v->name : v->symbol->spelling;
+}
+
+static const char *expression(const c_printer *p, const c_node *n);
+
+static const char *operand(const c_printer *p, const c_node *n)
+{
+    const bool is_atom = n->kind == C_NUMBER || n->kind == C_NAME || n->kind == C_SUBSCRIPT || n->kind == C_CALL;
+    return is_atom ? expression(p, n) : arena_format(p->out->arena, "(%s)", expression(p, n));
+}
+
+static const char *call_of(const c_printer *p, const c_node *n)
+{
+    text call = {.arena = p->out->arena};
+    for (int k = 0; k < n->count; k++)
+        text_add(&call, "%s%s", k ? ", " : "", operand(p, n->children[k]));
+    return arena_format(call.arena, "%s(%s)", n->text, text_string(&call));
+}
+
+static const char *expression(const c_printer *p, const c_node *n)
+{
+    arena *a = p->out->arena;
+    const c_node *const *child = n->children;
+    switch (n->kind) {
+    case C_NAME:
+        return c_print_variable(p, scop_variable(p->scop, n));
+    case C_SUBSCRIPT:
+        return arena_format(a, "%s[%s]", operand(p, child[0]), expression(p, child[1]));
+    case C_CALL:
+        return call_of(p, n);
+    case C_UNARY:
+        return arena_format(a, "%s%s%s", n->is_postfix ? "" : n->text, operand(p, child[0]),
+                            n->is_postfix ? n->text : "");
+    case C_BINARY:
+        return arena_format(a, "%s %s %s", operand(p, child[0]), n->text,
+                            c_node_assigns(n) && !c_is(child[1], C_BINARY, ",") ? expression(p, child[1])
+                                                                                : operand(p, child[1]));
+    case C_CONDITIONAL:
+        return arena_format(a, "%s ? %s : %s", operand(p, child[0]), operand(p, child[1]), operand(p, child[2]));
+    case C_CAST:
+        return n->type.rank ? expression(p, child[0])
+                            : arena_format(a, "(%s)%s", n->type.element, operand(p, child[0]));
+    case C_BLOCK: /* the declaration that starts a loop */
+        return expression(p, child[0]);
+    default:
+        return n->text;
+    }
+}
+
+const char *c_print_operand(const c_printer *p, const c_node *n)
+{
+    return operand(p, n);
+}
+
+const char *c_print_header(const c_printer *p, const c_node *loop)
+{
+    return arena_format(p->out->arena, "for (%s; %s; %s)", expression(p, loop->children[0]),
+                        expression(p, loop->children[1]), expression(p, loop->children[2]));
+}
+
+/* The statement that the node is, or -1. */
+static int statement_at(const scop *s, const c_node *n)
+{
+    int k = s->statement_count - 1;
+    while (k >= 0 && s->statements[k].node != n)
+        k--;
+    return k;
+}
+
+static bool is_wanted(const scop *s, const c_node *n, const bool *has)
+{
+    if (!has)
+        return c_node_has_loop(n);
+    if (statement_at(s, n) >= 0)
+        return has[statement_at(s, n)];
+    const int first = n->kind == C_FOR ? 3 : n->kind == C_IF;
+    for (int k = first; k < n->count; k++)
+        if (is_wanted(s, n->children[k], has))
+            return true;
+    return false;
+}
+
+static void print_directive(const c_printer *p, const shared_loop *shared)
+{
+    text names = {.arena = p->out->arena};
+    for (int k = 0; k < p->scop->function->symbol_count; k++)
+        if (shared->is_private[k])
+            text_add(&names, "%s%s", names.length ? ", " : " private(", c_print_variable(p, &p->scop->variables[k]));
+    text_add(p->out, "#ifdef _OPENMP\n#pragma omp parallel for%s%s\n#endif\n", text_string(&names),
+             names.length ? ")" : "");
+}
+
+static void print(const c_printer *p, const c_node *n, const bool *has, bool is_whole)
+{
+    if (!is_whole && !is_wanted(p->scop, n, has))
+        return;
+    is_whole = is_whole || statement_at(p->scop, n) >= 0;
+    if (n->kind == C_FOR) {
+        for (int k = 0; k < p->shared.count; k++)
+            if (p->shared.loops[k].loop->node == n)
+                print_directive(p, &p->shared.loops[k]);
+        text_open(p->out, "%s", c_print_header(p, n));
+        print(p, n->children[3], has, false);
+        text_close(p->out);
+    } else if (n->kind == C_IF) {
+        for (int k = 1; k < n->count; k++) {
+            text_open(p->out, "%s",
+                      k == 1 ? arena_format(p->out->arena, "if (%s)", expression(p, n->children[0])) : "else");
+            print(p, n->children[k], has, is_whole);
+            text_close(p->out);
+        }
+    } else if (n->kind == C_BLOCK || c_is(n, C_BINARY, ",")) {
+        for (int k = 0; k < n->count; k++)
+            print(p, n->children[k], has, is_whole);
+    } else {
+        text_line(p->out, "%s;", expression(p, n));
+    }
+}
+
+void c_print_statements(const c_printer *p, const c_node *n, const bool *has)
+{
+    print(p, n, has, false);
+}
+
+const char *c_print_brief(const scop *s, const c_node *statement)
+{
+    text lines = {.arena = s->arena}, line = lines;
+    print(&(c_printer){.scop = s, .out = &lines, .stands_alone = true}, statement, NULL, true);
+    char *rest = arena_format(s->arena, "%s", text_string(&lines));
+    for (const char *word; (word = strtok_r(rest, " \n", &rest));)
+        text_add(&line, "%s%s", line.length ? " " : "", word);
+    return text_string(&line);
+}
+
+const char *c_print_extents(const c_printer *p, const c_variable *v, int first_axis)
+{
+    text extents = {.arena = p->out->arena};
+    for (int axis = first_axis; axis < v->symbol->type.rank; axis++)
+        text_add(&extents, "[%" PRId64 "]", v->extents[axis] ? v->extents[axis] : 1);
+    return text_string(&extents);
+}
+
+bool c_items_mention(const scop *s, int first_item, int end_item, const c_variable *v)
+{
+    for (int k = first_item; k < end_item; k++)
+        if (c_node_mentions(s->items[k].node, v->symbol))
+            return true;
+    return false;
+}

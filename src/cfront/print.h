@@ -1,0 +1,29 @@
+/* A scop's code as C again, with its macros expanded. */
+#ifndef CFRONT_PRINT_H
+#define CFRONT_PRINT_H
+
+#include "base/text.h"
+#include "cfront/translate/threads.h"
+
+typedef struct {
+    const scop *scop;
+    text *out;
+    bool stands_alone; /* outside the function, where every variable goes by its `name` */
+    shared_loops shared;
+} c_printer;
+
+const char *c_print_variable(const c_printer *p, const c_variable *v);
+/* `for (…; …; …)` */
+const char *c_print_header(const c_printer *p, const c_node *loop);
+/* In parentheses, if it needs them. */
+const char *c_print_operand(const c_printer *p, const c_node *n);
+/* The statements under the node for which `has` is set, in their loops and conditions. With NULL, only the loops. */
+void c_print_statements(const c_printer *p, const c_node *n, const bool *has);
+/* A statement without loops, on one line. */
+const char *c_print_brief(const scop *s, const c_node *statement);
+/* "[1000][1200]": the extents from this axis on. */
+const char *c_print_extents(const c_printer *p, const c_variable *v, int first_axis);
+/* Whether the variable is in the items' code. */
+bool c_items_mention(const scop *s, int first_item, int end_item, const c_variable *v);
+
+#endif

@@ -1,0 +1,349 @@
+/* From libclang's cursors to the tree. Places come from the file as it is written, and all else from its expanded
+ * copy, whose cursors have the same shape. */
+#include "cfront/read/libclang.h"
+
+#include <string.h>
+
+typedef struct {
+    CXCursor written, copy;
+} cursor_pair;
+
+typedef struct {
+    arena *arena;
+    const c_unit *written, *expanded;
+    c_function *function;
+    CXCursor *declarations; /* of each symbol, in the copy */
+    int declaration_count, nodes, height;
+    const char *failure;
+} converter;
+
+static c_node *convert(converter *c, cursor_pair p);
+
+static void set_element(c_type *t, CXType element)
+{
+    static const struct {
+        const char *spelling;
+        enum CXTypeKind kind;
+        bool is_unsigned;
+    } elements[] = {{"float", CXType_Float, false},
+                    {"double", CXType_Double, false},
+                    {"_Bool", CXType_Bool, true},
+                    {"char", CXType_Char_S, false},
+                    {"char", CXType_Char_U, true},
+                    {"signed char", CXType_SChar, false},
+                    {"unsigned char", CXType_UChar, true},
+                    {"short", CXType_Short, false},
+                    {"unsigned short", CXType_UShort, true},
+                    {"int", CXType_Int, false},
+                    {"unsigned", CXType_UInt, true},
+                    {"long", CXType_Long, false},
+                    {"unsigned long", CXType_ULong, true},
+                    {"long long", CXType_LongLong, false},
+                    {"unsigned long long", CXType_ULongLong, true}};
+    if (element.kind == CXType_Enum)
+        element = libclang.getCanonicalType(libclang.getEnumDeclIntegerType(libclang.getTypeDeclaration(element)));
+    for (size_t k = 0; k < sizeof elements / sizeof *elements; k++)
+        if (elements[k].kind == element.kind) {
+            t->kind = k < 2 ? C_TYPE_REAL : C_TYPE_INTEGER;
+            t->element = elements[k].spelling;
+            t->bytes = (int)libclang.Type_getSizeOf(element);
+            t->is_unsigned = elements[k].is_unsigned;
+        }
+}
+
+static c_type type_of(CXCursor cursor)
+{
+    CXType type = libclang.getCanonicalType(libclang.getCursorType(cursor));
+    c_type t = {.element = "", .is_restrict = libclang.isRestrictQualifiedType(type)};
+    bool is_volatile = libclang.isVolatileQualifiedType(type);
+    if (type.kind == CXType_Pointer) {
+        t.is_pointer = true;
+        t.rank = 1;
+        type = libclang.getPointeeType(type);
+    }
+    for (; t.rank < C_MAX_RANK && libclang.getArrayElementType(type).kind != CXType_Invalid; t.rank++) {
+        is_volatile |= libclang.isVolatileQualifiedType(type);
+        t.extents[t.rank] = type.kind == CXType_ConstantArray ? libclang.getArraySize(type) : 0;
+        type = libclang.getArrayElementType(type);
+    }
+    if (t.rank == 1 && type.kind == CXType_Pointer && !libclang.isVolatileQualifiedType(type)) {
+        t = (c_type){.element = "", .rank = 2, .is_pointer = true, .has_row_pointers = true};
+        type = libclang.getPointeeType(type);
+    }
+    if (!is_volatile && !libclang.isVolatileQualifiedType(type))
+        set_element(&t, type);
+    if (cursor.kind == CXCursor_ParmDecl && t.rank) { /* whatever it is declared as, it is a pointer */
+        t.is_pointer = true;
+        t.extents[0] = 0;
+    }
+    return t;
+}
+
+static const char *copied_text(const converter *c, int begin, int end)
+{
+    const char *source = c->expanded->source;
+    for (; begin < end && source[begin] == ' '; begin++)
+        continue;
+    for (; end > begin && source[end - 1] == ' '; end--)
+        continue;
+    return begin < 0 || end <= begin ? "?" : arena_format(c->arena, "%.*s", end - begin, source + begin);
+}
+
+static cursor_pair *children_of(converter *c, cursor_pair p, int *count)
+{
+    const cursor_list written = libclang_children(c->arena, p.written), copy = libclang_children(c->arena, p.copy);
+    if (written.count != copy.count || p.written.kind != p.copy.kind)
+        c->failure = "its macros cannot be expanded";
+    cursor_pair *children = ARENA_NEW(c->arena, cursor_pair, copy.count);
+    *count = 0;
+    for (int k = 0; k < copy.count && !c->failure; k++)
+        if (copy.items[k].kind < CXCursor_FirstRef || copy.items[k].kind > CXCursor_LastRef)
+            if (copy.items[k].kind < CXCursor_FirstAttr || copy.items[k].kind > CXCursor_LastAttr)
+                children[(*count)++] = (cursor_pair){written.items[k], copy.items[k]};
+    return children;
+}
+
+static const char *identifier_of(arena *a, const char *spelling)
+{
+    char *name = arena_format(a, "%.200s", spelling), *end = name;
+    for (const char *c = name; *c; c++) {
+        const bool is_plain = (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z') || (*c >= '0' && *c <= '9');
+        if (*c != '-')
+            *end++ = (char)(is_plain ? *c : '_');
+    }
+    *end = '\0';
+    return name;
+}
+
+static c_symbol *symbol_of(converter *c, CXCursor declaration, const char *spelling, const c_node *owner)
+{
+    c_function *f = c->function;
+    declaration = libclang.getCanonicalCursor(declaration);
+    for (int k = 0; k < c->declaration_count; k++)
+        if (libclang.equalCursors(c->declarations[k], declaration) &&
+            (!owner || c_node_equal(owner, f->symbols[k]->owner)))
+            return f->symbols[k];
+    c_symbol *s = ARENA_NEW(c->arena, c_symbol, 1);
+    *s = (c_symbol){.spelling = spelling, .number = f->symbol_count, .type = type_of(declaration), .owner = owner};
+    s->name = identifier_of(c->arena, spelling);
+    s->is_automatic = !owner && libclang.Cursor_hasVarDeclGlobalStorage(declaration) != 1;
+    if (declaration.kind == CXCursor_VarDecl && !libclang.Cursor_isNull(libclang.getCursorDefinition(declaration)))
+        s->has_hint = libclang_value(libclang.getCursorDefinition(declaration), &s->hint, NULL);
+    *ARENA_PUSH(c->arena, c->declarations, c->declaration_count) = declaration;
+    *ARENA_PUSH(c->arena, f->symbols, f->symbol_count) = s;
+    return s;
+}
+
+static void add_child(converter *c, c_node *n, cursor_pair child)
+{
+    const c_node *converted = convert(c, child);
+    *ARENA_PUSH(c->arena, n->children, n->count) = converted;
+}
+
+/* Its children are its extents, the innermost first, and then its initializer. */
+static void convert_variable(converter *c, c_node *n, cursor_pair p, const cursor_pair *children, int count)
+{
+    c_symbol *s = symbol_of(c, p.copy, libclang_text(c->arena, libclang.getCursorSpelling(p.copy)), NULL);
+    const bool initialised = count && !libclang.Cursor_isNull(libclang.Cursor_getVarDeclInitializer(p.copy));
+    const int written = count - initialised;
+    const int first = s->type.is_pointer && written < s->type.rank ? 1 : 0;
+    for (int k = 0; k < written && first + written <= s->type.rank && !s->type.has_row_pointers; k++)
+        s->extents[first + written - 1 - k] = convert(c, children[k]);
+    n->kind = C_VARIABLE;
+    n->symbol = s;
+    s->declaration = p.copy.kind == CXCursor_VarDecl ? n : NULL;
+    if (initialised)
+        add_child(c, n, children[count - 1]);
+}
+
+static bool convert_number(converter *c, c_node *n, CXCursor copy)
+{
+    if (n->type.kind == C_TYPE_OTHER || n->type.rank || !libclang_value(copy, &n->real, &n->integer))
+        return false;
+    const bool is_literal = copy.kind == CXCursor_IntegerLiteral || copy.kind == CXCursor_FloatingLiteral;
+    n->kind = C_NUMBER;
+    n->text = is_literal ? copied_text(c, libclang_begin(c->expanded, copy, NULL), libclang_end(c->expanded, copy))
+                         : arena_format(c->arena, "((%s)%lld)", n->type.element, (long long)n->integer);
+    return true;
+}
+
+static bool convert_name(converter *c, c_node *n, CXCursor copy)
+{
+    const CXCursor declaration = libclang.getCursorReferenced(copy);
+    if (declaration.kind == CXCursor_EnumConstantDecl) {
+        n->enumerator = libclang_text(c->arena, libclang.getCursorSpelling(copy));
+        return convert_number(c, n, copy);
+    }
+    if (declaration.kind != CXCursor_VarDecl && declaration.kind != CXCursor_ParmDecl)
+        return false;
+    n->kind = C_NAME;
+    n->symbol = symbol_of(c, declaration, libclang_text(c->arena, libclang.getCursorSpelling(copy)), NULL);
+    n->type = n->symbol->type;
+    return true;
+}
+
+/* Only of a variable: `points[i].x` is another place for each i. */
+static void convert_member(converter *c, c_node *n, CXCursor copy)
+{
+    const CXCursor field = libclang.getCursorReferenced(copy);
+    n->text = "a member of an array's element, or a bit field";
+    if (n->count != 1 || n->children[0]->kind != C_NAME || libclang.Cursor_isBitField(field))
+        return;
+    const char *spelling = copied_text(c, libclang_begin(c->expanded, copy, NULL), libclang_end(c->expanded, copy));
+    n->symbol = symbol_of(c, field, spelling, n->children[0]);
+    n->kind = C_NAME;
+    n->text = "";
+    n->count = 0;
+}
+
+static void convert_operator(const converter *c, c_node *n, CXCursor copy, const cursor_pair *operands)
+{
+    const c_unit *u = c->expanded;
+    const int first = libclang_begin(u, operands[0].copy, NULL), past_first = libclang_end(u, operands[0].copy);
+    n->kind = n->count == 1 ? C_UNARY : C_BINARY;
+    n->is_postfix = n->count == 1 && libclang_begin(u, copy, NULL) == first;
+    n->text = n->count == 2   ? copied_text(c, past_first, libclang_begin(u, operands[1].copy, NULL))
+              : n->is_postfix ? copied_text(c, past_first, libclang_end(u, copy))
+                              : copied_text(c, libclang_begin(u, copy, NULL), first);
+}
+
+/* As written, since the copy ends before any definition that follows. */
+static void convert_call(const converter *c, c_node *n, CXCursor written)
+{
+    const CXCursor function = libclang.getCursorReferenced(written),
+                   definition = libclang.getCursorDefinition(function);
+    n->text = "a call through a pointer";
+    if (function.kind != CXCursor_FunctionDecl || n->count < 1)
+        return;
+    n->kind = C_CALL;
+    n->text = libclang_text(c->arena, libclang.getCursorSpelling(function));
+    n->is_user_defined = !libclang.Cursor_isNull(definition) &&
+                         !libclang.Location_isInSystemHeader(libclang.getCursorLocation(definition));
+    n->children++;
+    n->count--;
+}
+
+static const char *description_of(enum CXCursorKind kind)
+{
+    switch (kind) {
+    case CXCursor_WhileStmt:
+    case CXCursor_DoStmt:
+        return "a `while` loop";
+    case CXCursor_ForStmt:
+        return "a `for` loop without its start, its condition or its step";
+    case CXCursor_SwitchStmt:
+        return "`switch`";
+    case CXCursor_BreakStmt:
+        return "`break`";
+    case CXCursor_ReturnStmt:
+        return C_RETURN_TEXT;
+    case CXCursor_GotoStmt:
+    case CXCursor_IndirectGotoStmt:
+    case CXCursor_LabelStmt:
+        return "`goto` or a label";
+    case CXCursor_InitListExpr:
+        return C_LIST_TEXT;
+    default:
+        return "this construct";
+    }
+}
+
+static void classify(converter *c, c_node *n, cursor_pair p, const cursor_pair *children)
+{
+    const CXCursor copy = p.copy;
+    const enum CXCursorKind kind = copy.kind;
+    if (kind == CXCursor_CompoundStmt || kind == CXCursor_NullStmt)
+        n->kind = C_BLOCK;
+    else if (kind == CXCursor_ForStmt && n->count == 4)
+        n->kind = C_FOR;
+    else if (kind == CXCursor_IfStmt)
+        n->kind = C_IF;
+    else if (kind == CXCursor_ContinueStmt)
+        n->kind = C_CONTINUE;
+    else if (kind == CXCursor_DeclStmt)
+        n->kind = C_DECLARATIONS;
+    else if (kind == CXCursor_ArraySubscriptExpr)
+        n->kind = C_SUBSCRIPT;
+    else if (kind == CXCursor_ConditionalOperator)
+        n->kind = C_CONDITIONAL;
+    else if ((kind == CXCursor_CStyleCastExpr || kind == CXCursor_UnexposedExpr) && n->count == 1)
+        n->kind = C_CAST;
+    else if (kind == CXCursor_UnaryOperator || kind == CXCursor_BinaryOperator ||
+             kind == CXCursor_CompoundAssignOperator)
+        convert_operator(c, n, copy, children);
+    else if (kind == CXCursor_CallExpr)
+        convert_call(c, n, p.written);
+    else if (kind == CXCursor_MemberRefExpr)
+        convert_member(c, n, copy);
+    else if (kind != CXCursor_DeclRefExpr || !convert_name(c, n, copy))
+        n->text = description_of(kind);
+}
+
+/* A conversion that C makes by itself stays only if it gives an integer. The others follow from the types. */
+static c_node *without_implicit_cast(c_node *cast)
+{
+    c_node *operand = (c_node *)cast->children[0];
+    const c_type *to = &cast->type, *from = &operand->type;
+    if (to->kind == C_TYPE_INTEGER && !to->rank && (from->kind == C_TYPE_REAL || to->bytes < from->bytes))
+        return cast;
+    operand->is_unsigned |= cast->is_unsigned;
+    return operand;
+}
+
+static c_node *convert(converter *c, cursor_pair p)
+{
+    c_node *n = ARENA_NEW(c->arena, c_node, 1);
+    const enum CXCursorKind kind = p.copy.kind;
+    *n = (c_node){.text = "", .type = type_of(p.copy), .end = libclang_end(c->written, p.written)};
+    n->begin = libclang_begin(c->written, p.written, &n->at);
+    n->is_unsigned = n->type.is_unsigned && !n->type.rank && n->type.bytes >= 4;
+    n->is_loop = kind == CXCursor_ForStmt || kind == CXCursor_WhileStmt || kind == CXCursor_DoStmt;
+    c->function->has_goto |= kind == CXCursor_LabelStmt;
+    if (++c->nodes > C_MAX_NODES || c->height > C_MAX_HEIGHT)
+        c->failure = "it is too long or too deeply nested";
+    const bool is_constant = kind == CXCursor_IntegerLiteral || kind == CXCursor_FloatingLiteral ||
+                             kind == CXCursor_CharacterLiteral || kind == CXCursor_UnaryExpr;
+    if (c->failure || (is_constant && convert_number(c, n, p.copy)))
+        return n;
+    int count;
+    const cursor_pair *children = children_of(c, p, &count);
+    c->height++;
+    if (kind == CXCursor_VarDecl || kind == CXCursor_ParmDecl)
+        convert_variable(c, n, p, children, count);
+    for (int k = 0; k < count && n->kind != C_VARIABLE; k++)
+        add_child(c, n, children[k]);
+    c->height--;
+    if (c->failure || n->kind == C_VARIABLE)
+        return n;
+    const bool is_hint = kind == CXCursor_UnexposedStmt && count && n->children[count - 1]->is_loop; /* as to unroll */
+    if (is_hint)
+        return (c_node *)n->children[count - 1];
+    if (kind == CXCursor_ParenExpr && count == 1)
+        return (c_node *)n->children[0];
+    classify(c, n, p, children);
+    return kind == CXCursor_UnexposedExpr && n->kind == C_CAST ? without_implicit_cast(n) : n;
+}
+
+bool libclang_convert(const c_unit *written, CXCursor function, const c_unit *expanded, CXCursor copy, c_function *f,
+                      hbltile_diag *diag)
+{
+    converter c = {.arena = written->arena, .written = written, .expanded = expanded, .function = f};
+    position at = NOWHERE;
+    int count;
+    f->begin = libclang_begin(written, function, &at);
+    const cursor_pair *children = children_of(&c, (cursor_pair){function, copy}, &count);
+    for (int k = 0; k < count; k++) {
+        if (children[k].copy.kind == CXCursor_ParmDecl)
+            symbol_of(&c, children[k].copy, libclang_text(c.arena, libclang.getCursorSpelling(children[k].copy)), NULL);
+        f->parameter_count = f->symbol_count;
+    }
+    for (int k = 0; k < count; k++) /* the parameters, and then the body */
+        f->body = convert(&c, children[k]);
+    c_symbol *spare = ARENA_NEW(c.arena, c_symbol, 1);
+    *spare = (c_symbol){
+        "element", "element", f->symbol_count, {C_TYPE_INTEGER, "long", sizeof(long), .rank = 0}, .is_automatic = true};
+    f->spare = *ARENA_PUSH(c.arena, f->symbols, f->symbol_count) = spare;
+    return (!c.failure && f->body && f->body->kind == C_BLOCK) ||
+           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at, "cannot read the function '%s': %s", f->name,
+                     c.failure ? c.failure : "it has no body");
+}

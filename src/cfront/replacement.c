@@ -1,0 +1,125 @@
+#include "cfront/replacement.h"
+
+#include "cfront/translate/footprint.h"
+
+void c_declare_inner(const c_printer *p, int first_item, int end_item)
+{
+    const scop *s = p->scop;
+    for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        if (v->is_inner && c_items_mention(s, first_item, end_item, v))
+            text_line(p->out, "%s %s%s __attribute__((unused))%s;", v->symbol->type.element, v->name,
+                      c_print_extents(p, v, 0), v->symbol->type.rank ? "" : " = 0");
+}
+
+static bool has_array(const value *const *values, int count, const array *of)
+{
+    for (int k = 0; k < count; k++)
+        if (values[k]->array == of)
+            return true;
+    return false;
+}
+
+/* What goes around a call. */
+typedef struct {
+    text failures;    /* conditions that stop it, each followed by || */
+    text after, last; /* if it succeeds, and either way */
+} surroundings;
+
+/* Scalars go through copies, so that the compiler may keep them in registers. */
+static const char *argument(const c_printer *p, const c_piece *piece, const value *v, bool is_output, bool is_input,
+                            surroundings *around)
+{
+    const c_variable *own = scop_variable_named(p->scop, v->array->name);
+    if (!own) {
+        text_line(p->out, "float hbl_nans;");
+        return "&hbl_nans";
+    }
+    const char *name = c_print_variable(p, own), *type = v->array->type == DTYPE_F32 ? "float" : "double";
+    if (own->symbol->type.has_row_pointers) {
+        text_line(p->out, "%s *hbl_own_%s = (%s *)hbl_gather(%s);", type, own->name, type, c_rows_of(p, own));
+        text_add(&around->failures, "!hbl_own_%s || ", own->name);
+        if (is_output)
+            text_line(&around->after, "hbl_scatter(%s, hbl_own_%s);", c_rows_of(p, own), own->name);
+        text_line(&around->last, "__builtin_free(hbl_own_%s);", own->name);
+        return arena_format(p->out->arena, "hbl_own_%s", own->name);
+    }
+    if (own->symbol->type.rank)
+        return arena_format(p->out->arena, "(%svoid *)%s", is_output ? "" : "const ", c_first_element(p, own));
+    text_line(p->out, "%s hbl_own_%s = %s;", type, own->name, is_input ? name : "0");
+    if (is_output && c_stores_conditionally(p->scop, piece->has, own)) {
+        text_line(p->out, "const %s hbl_was_%s = hbl_own_%s;", type, own->name, own->name);
+        text_line(&around->after, "if (HBL_DIFFER(hbl_own_%s, hbl_was_%s))", own->name, own->name);
+        text_add(&around->after, "    ");
+    }
+    if (is_output)
+        text_line(&around->after, "%s = hbl_own_%s;", name, own->name);
+    return arena_format(p->out->arena, "&hbl_own_%s", own->name);
+}
+
+static void write_loops(const c_printer *p, const c_piece *piece, const c_loop *inside)
+{
+    if (inside)
+        c_print_statements(p, inside->node->children[3], piece->has);
+    for (int k = piece->first_item; !inside && k < piece->end_item; k++)
+        c_print_statements(p, p->scop->items[k].node, piece->has);
+}
+
+/* A routine that gets no memory has touched nothing, so the loops can run in its place. */
+static void write_call(const c_printer *p, const c_piece *piece, const c_loop *inside, const c_file_plan *plan)
+{
+    const program *called = piece->program.program;
+    const c_routine *routine = plan->routines;
+    while (routine->program != called)
+        routine++;
+    const value **inputs = ARENA_NEW(p->out->arena, const value *, called->input_count);
+    for (int i = 0; i < called->input_count; i++)
+        inputs[i] = called->inputs[i].value;
+    text_line(p->out, "{");
+    text arguments = {.arena = p->out->arena}, lines = {.arena = p->out->arena, .depth = ++p->out->depth};
+    surroundings around = {lines, lines, lines};
+    around.after.depth++;
+    for (int o = 0; o < called->output_count; o++)
+        text_add(&arguments, "%s%s", o ? ", " : "",
+                 argument(p, piece, called->outputs[o], true,
+                          has_array(inputs, called->input_count, called->outputs[o]->array), &around));
+    for (int i = 0; i < called->input_count; i++)
+        if (!has_array(called->outputs, called->output_count, inputs[i]->array))
+            text_add(&arguments, ", %s", argument(p, piece, inputs[i], false, true, &around));
+    text_open(p->out, "if (%s%s(%s) != 0)", text_string(&around.failures), routine->name, text_string(&arguments));
+    write_loops(p, piece, inside);
+    text_close(p->out);
+    if (around.after.length) {
+        text_open(p->out, "else");
+        text_add(p->out, "%s", text_string(&around.after));
+        text_close(p->out);
+    }
+    text_add(p->out, "%s", text_string(&around.last));
+    text_close(p->out);
+}
+
+static void write_parts(const c_printer *p, const c_piece *whole, const c_file_plan *plan)
+{
+    for (const c_piece *piece = whole->parts; piece < whole->parts + whole->count; piece++) {
+        if (piece->echo) {
+            write_call(p, piece, whole->loop, plan);
+        } else if (piece->loop) {
+            text_open(p->out, "%s", c_print_header(p, piece->loop->node));
+            write_parts(p, piece, plan);
+            text_close(p->out);
+        } else {
+            write_loops(&(c_printer){p->scop, p->out, p->stands_alone, piece->shared}, piece, whole->loop);
+        }
+    }
+}
+
+void c_write_span(const c_printer *p, const c_span *span, const c_file_plan *plan)
+{
+    const scop *s = p->scop;
+    c_declare_inner(p, span->first_item, span->end_item);
+    write_parts(p, &span->whole, plan);
+    bool leaves_index = false;
+    for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        leaves_index |= v->role == C_ITERATOR && v->is_live && c_items_mention(s, span->first_item, span->end_item, v);
+    for (int k = span->first_item; leaves_index && k < span->end_item; k++) /* empty, for the indices' last values */
+        c_print_statements(p, s->items[k].node, NULL);
+}

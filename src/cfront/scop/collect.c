@@ -1,0 +1,186 @@
+/* Finds the scop's loops and statements, and the points at which each statement runs. */
+#include "base/integer.h"
+#include "cfront/scop/accesses.h"
+
+#include <isl/local_space.h>
+#include <string.h>
+
+typedef struct {
+    scop *scop;
+    int item;
+    hbltile_diag *diag;
+} collector;
+
+static bool collect(const collector *c, c_place at, const c_node *n);
+
+static bool add_statement(const collector *c, c_place at, const c_node *n)
+{
+    scop *s = c->scop;
+    if (s->statement_count == C_MAX_STATEMENTS)
+        return C_UNSUPPORTED(c->diag, n, "a scop has at most %d statements", C_MAX_STATEMENTS);
+    c_statement *st = ARENA_PUSH(s->arena, s->statements, s->statement_count);
+    *st = (c_statement){.node = n, .item = c->item, .domain = isl_set_copy(at.where), .first_access = s->access_count};
+    for (const c_loop *around = at.loop; around; around = around->outer, st->depth++)
+        st->loops[around->depth] = around;
+    const bool added = c_accesses_add(s, at, n, c->diag);
+    st->access_count = s->access_count - st->first_access;
+    return added;
+}
+
+static bool names(const c_node *n, const c_symbol *symbol)
+{
+    return n->kind == C_NAME && n->symbol == symbol;
+}
+
+/* 0 unless it adds a constant to the iterator. */
+static int64_t step_of(const scop *s, const c_node *n, const c_symbol *iterator)
+{
+    int64_t step;
+    if (!c_node_assigns(n) || !names(n->children[0], iterator))
+        return 0;
+    if (n->kind == C_UNARY)
+        return *n->text == '+' ? 1 : -1;
+    const c_node *by = n->children[1];
+    int sign = (unsigned char)n->text[0];
+    if (sign == '=' && (c_is(by, C_BINARY, "+") || c_is(by, C_BINARY, "-"))) {
+        const int own = names(by->children[0], iterator) ? 0 : 1;
+        sign = names(by->children[own], iterator) && (own == 0 || *by->text == '+') ? (unsigned char)*by->text : '?';
+        by = by->children[!own];
+    }
+    return strchr("+-", sign) && c_index_constant(s, by, &step) ? (sign == '+' ? step : -step) : 0;
+}
+
+static const char *name_of_loop(const scop *s, const c_loop *made)
+{
+    const c_variable *v = made->iterator;
+    const char *name = v->symbol->name;
+    bool is_free = strcmp(name, "inf") != 0;
+    for (const c_loop *around = made->outer; around; around = around->outer)
+        is_free = is_free && strcmp(around->name, name) != 0;
+    for (const c_variable *other = s->variables; other < s->variables + s->function->symbol_count; other++)
+        is_free = is_free && (other->role != C_DATA || strcmp(other->name, name) != 0);
+    return is_free ? name : v->name;
+}
+
+static bool read_header(const collector *c, const c_node *n, c_loop *made)
+{
+    const c_node *start = n->children[0];
+    start = start->kind == C_BLOCK && start->count == 1 ? start->children[0] : start;
+    if (!c_is(start, C_BINARY, "=") || start->children[0]->kind != C_NAME)
+        return C_UNSUPPORTED(c->diag, n, "a loop must start by setting one index");
+    const c_symbol *iterator = start->children[0]->symbol;
+    if (iterator->type.kind != C_TYPE_INTEGER || iterator->type.rank || iterator->type.bytes < 4)
+        return C_UNSUPPORTED(c->diag, n, "the index '%s' is not an int, or a wider integer", iterator->spelling);
+    made->iterator = scop_variable(c->scop, start->children[0]);
+    made->start = start->children[1];
+    made->step = step_of(c->scop, n->children[2], iterator);
+    made->name = name_of_loop(c->scop, made);
+    for (const c_loop *around = made->outer; around; around = around->outer)
+        if (around->iterator == made->iterator)
+            return C_UNSUPPORTED(c->diag, n, "'%s' is already the index of a loop around this one", iterator->spelling);
+    if (made->depth == C_MAX_DEPTH)
+        return C_UNSUPPORTED(c->diag, n, "loops are nested at most %d deep", C_MAX_DEPTH);
+    return made->step || C_UNSUPPORTED(c->diag, n->children[2], "a loop must add a constant to its index");
+}
+
+/* From each point to the loop's next pass, or to all its later ones. */
+static isl_map *onward(isl_set *like, const c_loop *of, bool only_next)
+{
+    const int direction = of->step == -1 ? -1 : 1, l = of->depth;
+    isl_map *map = isl_map_universe(isl_space_map_from_set(isl_set_get_space(like)));
+    for (int outer = 0; outer < l; outer++)
+        map = isl_map_equate(map, isl_dim_in, outer, isl_dim_out, outer);
+    map = (direction > 0 ? isl_map_order_lt : isl_map_order_gt)(map, isl_dim_in, l, isl_dim_out, l);
+    return only_next ? (direction > 0 ? isl_map_lexmin : isl_map_lexmax)(map) : map;
+}
+
+/* The passes from the start on that come before the condition first fails. NULL if those are not affine. */
+static isl_set *domain_of_loop(c_place at, const c_loop *made)
+{
+    isl_pw_aff *start = c_index(at, made->start);
+    if (!start)
+        return NULL;
+    isl_set *around = isl_set_add_dims(isl_set_copy(at.where), isl_dim_set, 1);
+    isl_pw_aff *counter =
+        isl_pw_aff_var_on_domain(isl_local_space_from_space(isl_set_get_space(around)), isl_dim_set, made->depth);
+    start = isl_pw_aff_add_dims(start, isl_dim_in, 1);
+    isl_set *first =
+        abs64(made->step) == 1 ? isl_pw_aff_eq_set(counter, isl_pw_aff_copy(start)) : isl_pw_aff_zero_set(counter);
+    isl_pw_aff_free(start);
+    first = isl_set_intersect(first, around);
+    isl_set *ahead = isl_set_union(isl_set_copy(first), isl_set_apply(isl_set_copy(first), onward(first, made, false)));
+    c_place inside = {at.scop, made, NULL};
+    isl_set *holds = c_condition(inside, made->node->children[1]);
+    if (!holds) {
+        isl_set_free(ahead);
+        return isl_set_free(first);
+    }
+    isl_set *fails = isl_set_subtract(isl_set_copy(ahead), isl_set_copy(holds));
+    isl_set *domain =
+        isl_set_subtract(isl_set_intersect(ahead, holds), isl_set_apply(fails, onward(first, made, false)));
+    domain = isl_set_coalesce(domain);
+    /* Now that the points are known at which the condition is tested, unsigned arithmetic can be judged. */
+    inside.where = isl_set_union(first, isl_set_apply(isl_set_copy(domain), onward(domain, made, true)));
+    holds = c_condition(inside, made->node->children[1]);
+    domain = holds ? domain : isl_set_free(domain);
+    isl_set_free(holds);
+    isl_set_free(inside.where);
+    return domain;
+}
+
+static bool collect_loop(const collector *c, c_place at, const c_node *n)
+{
+    c_loop *made = ARENA_NEW(c->scop->arena, c_loop, 1);
+    *made = (c_loop){.node = n, .outer = at.loop, .depth = at.loop ? at.loop->depth + 1 : 0};
+    if (!read_header(c, n, made))
+        return false;
+    made->domain = domain_of_loop(at, made);
+    *ARENA_PUSH(c->scop->arena, c->scop->loops, c->scop->loop_count) = made;
+    const c_place inside = {at.scop, made, made->domain};
+    const affine counter = affine_of_loop(made->depth);
+    bool collected = inside.where || C_UNSUPPORTED(c->diag, n,
+                                                   "the limits of this loop are not affine in the indices around it "
+                                                   "and the sizes, or an unsigned number in them wraps around");
+    if (collected && isl_set_is_empty(inside.where) != isl_bool_true &&
+        !c_range(inside.where, &counter, &(interval){0}))
+        collected = C_UNSUPPORTED(c->diag, n, "with these sizes the loop does not end");
+    return collected && collect(c, inside, n->children[3]);
+}
+
+static bool collect(const collector *c, c_place at, const c_node *n)
+{
+    if (n->kind == C_FOR)
+        return collect_loop(c, at, n);
+    if (n->kind == C_BLOCK || c_is(n, C_BINARY, ",")) {
+        for (int k = 0; k < n->count; k++)
+            if (!collect(c, at, n->children[k]))
+                return false;
+        return true;
+    }
+    isl_set *holds = n->kind == C_IF ? c_condition(at, n->children[0]) : NULL;
+    if (!holds)
+        return add_statement(c, at, n);
+    bool collected = true;
+    for (int k = 1; k < n->count && collected; k++) {
+        c_place branch = at;
+        branch.where = isl_set_coalesce(
+            (k == 1 ? isl_set_intersect : isl_set_subtract)(isl_set_copy(at.where), isl_set_copy(holds)));
+        collected = collect(c, branch, n->children[k]);
+        isl_set_free(branch.where);
+    }
+    isl_set_free(holds);
+    return collected;
+}
+
+bool scop_collect(scop *s, hbltile_diag *diag)
+{
+    const c_place top = {s, NULL, isl_set_universe(isl_space_set_alloc(s->isl, 0, 0))};
+    bool collected = true;
+    for (int k = 0; k < s->item_count && collected; k++) {
+        s->items[k].first = s->statement_count;
+        collected = collect(&(collector){s, k, diag}, top, s->items[k].node);
+        s->items[k].end = s->statement_count;
+    }
+    isl_set_free(top.where);
+    return collected;
+}

@@ -1,0 +1,184 @@
+#include "cfront/scop/regions.h"
+
+#include <isl/options.h>
+#include <string.h>
+
+enum { MAX_ISL_OPERATIONS = 60000000 };
+
+typedef struct {
+    arena *arena;
+    const c_function *function;
+    const bindings *given;
+    scop_list *list;
+    hbltile_diag *diag;
+    bool fast_math;
+} finder;
+
+/* Some consecutive statements, and the bytes that they have to themselves. */
+typedef struct {
+    const c_node *const *items;
+    int count, begin, end;
+} stretch;
+
+static stretch part_of(stretch whole, int first, int end)
+{
+    return (stretch){whole.items + first, end - first, first ? whole.items[first - 1]->end : whole.begin,
+                     end < whole.count ? whole.items[end]->begin : whole.end};
+}
+
+static bool try_scop(const finder *f, stretch run, bool keeps, hbltile_diag *diag)
+{
+    found_scop found = {{.arena = f->arena, .isl = f->list->isl, .function = f->function, .fast_math = f->fast_math},
+                        run.begin,
+                        run.end};
+    const bool read = scop_read(&found.scop, run.items, run.count, f->given, diag);
+    if (read && keeps)
+        *ARENA_PUSH(f->arena, f->list->scops, f->list->count) = found;
+    else
+        scop_release(&found.scop);
+    return read;
+}
+
+static bool has_loop(stretch run)
+{
+    for (int k = 0; k < run.count; k++)
+        if (c_node_has_loop(run.items[k]))
+            return true;
+    return false;
+}
+
+/* A statement that sets an integer or a pointer comes between scops, so that those after it can take that as given. */
+static bool sets_size(const c_node *n)
+{
+    for (int k = 0; n->kind == C_DECLARATIONS && k < n->count; k++)
+        if (sets_size(n->children[k]))
+            return true;
+    const c_node *name = n->kind == C_VARIABLE && n->count ? n : c_node_assigns(n) ? n->children[0] : NULL;
+    return name && name->symbol && (name->symbol->type.kind != C_TYPE_REAL || name->symbol->type.rank);
+}
+
+static void add_note(const finder *f, const hbltile_diag *refusal)
+{
+    scop_list *list = f->list;
+    for (const hbltile_diag *note = list->notes; note < list->notes + list->note_count; note++)
+        if (note->line == refusal->line && note->column == refusal->column)
+            return;
+    *ARENA_PUSH(f->arena, list->notes, list->note_count) = *refusal;
+}
+
+/* Statements that are scops alone may still be none together, if one changes what another takes as a size. */
+static bool add_run(const finder *f, stretch run)
+{
+    if (!has_loop(run) || try_scop(f, run, true, f->diag))
+        return true;
+    return run.count > 1 && add_run(f, part_of(run, 0, run.count / 2)) &&
+           add_run(f, part_of(run, run.count / 2, run.count));
+}
+
+static bool search(const finder *f, stretch all, bool is_asked_for);
+
+static bool search_inside(const finder *f, const c_node *n)
+{
+    if (n->kind == C_BLOCK)
+        return search(f, (stretch){n->children, n->count, n->begin + 1, n->end - 1}, false);
+    for (int k = 0; k < n->count; k++)
+        if (c_node_has_loop(n->children[k]) && !search_inside(f, n->children[k]))
+            return false;
+    return true;
+}
+
+static bool search(const finder *f, stretch all, bool is_asked_for)
+{
+    int first = 0;
+    for (int k = 0; k < all.count; k++) {
+        const c_node *n = all.items[k];
+        const bool separates = sets_size(n), loops = c_node_has_loop(n);
+        if (!separates && try_scop(f, part_of(all, k, k + 1), false, f->diag))
+            continue;
+        if (!separates && (is_asked_for || (loops && f->diag->status != HBLTILE_UNSUPPORTED)))
+            return false;
+        if (!separates && loops)
+            add_note(f, f->diag);
+        if (!add_run(f, part_of(all, first, k)) || (loops && !search_inside(f, n)))
+            return false;
+        first = k + 1;
+    }
+    return add_run(f, part_of(all, first, all.count));
+}
+
+static bool search_between_pragmas(const finder *f, const c_node *n, const c_scop *pragmas)
+{
+    int first = 0;
+    while (first < n->count && n->children[first]->end < pragmas->begin)
+        first++;
+    if (first < n->count && n->children[first]->begin < pragmas->begin && pragmas->end < n->children[first]->end)
+        return search_between_pragmas(f, n->children[first], pragmas);
+    int end = first;
+    bool straddles = n->kind != C_BLOCK;
+    for (; end < n->count && n->children[end]->begin < pragmas->end; end++)
+        straddles |= n->children[end]->begin < pragmas->begin || n->children[end]->end > pragmas->end;
+    if (straddles)
+        return DIAG_FAIL(f->diag, HBLTILE_INVALID, pragmas->at,
+                         "a scop must hold whole statements of one block in braces");
+    return search(f, (stretch){n->children + first, end - first, pragmas->begin, pragmas->end}, true);
+}
+
+static bool has_variable(const c_tree *tree, const char *name)
+{
+    for (const c_function *f = tree->functions; f < tree->functions + tree->function_count; f++)
+        for (int k = 0; k < f->symbol_count; k++)
+            if (!f->symbols[k]->type.rank && strcmp(f->symbols[k]->name, name) == 0)
+                return true;
+    return false;
+}
+
+static bool check_names(const c_tree *tree, const bindings *given, hbltile_diag *diag)
+{
+    for (const size_binding *b = given->sizes; b < given->sizes + given->size_count; b++)
+        if (!has_variable(tree, b->name))
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                             "'%s' has no scalar variable '%.100s'; a macro is set with -D%.100s=VALUE",
+                             tree->functions->name, b->name, b->name);
+    return true;
+}
+
+bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, scop_list *list, hbltile_diag *diag)
+{
+    *list = (scop_list){.isl = isl_ctx_alloc()};
+    if (!list->isl)
+        arena_exhausted();
+    isl_options_set_on_error(list->isl, ISL_ON_ERROR_CONTINUE);
+    isl_ctx_set_max_operations(list->isl, MAX_ISL_OPERATIONS);
+    bool found = check_names(tree, given, diag);
+    for (const c_function *each = tree->functions; found && each < tree->functions + tree->function_count; each++) {
+        const finder f = {a, each, given, list, diag, tree->fast_math};
+        found = each->scop_count || search_inside(&f, each->body);
+        for (int k = 0; found && k < each->scop_count; k++)
+            found = search_between_pragmas(&f, each->body, &each->scops[k]);
+    }
+    if (!c_scops_are_sound(list, diag) || !found)
+        return false;
+    if (!list->count && list->note_count)
+        *diag = list->notes[0];
+    else if (!list->count)
+        diag_set(diag, HBLTILE_INVALID, tree->functions->body->at, "there are no loops to work on in '%s'",
+                 tree->functions->name);
+    return list->count > 0;
+}
+
+bool c_scops_are_sound(const scop_list *list, hbltile_diag *diag)
+{
+    const enum isl_error error = isl_ctx_last_error(list->isl);
+    const position at = list->count ? list->scops[0].scop.items[0].written->at : NOWHERE;
+    if (error == isl_error_quota)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at, "the loops are too many or too intricate to analyse at once");
+    return error == isl_error_none || DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at, "isl cannot analyse the loops: %s",
+                                                isl_ctx_last_error_msg(list->isl));
+}
+
+void c_release_scops(scop_list *list)
+{
+    for (int k = 0; k < list->count; k++)
+        scop_release(&list->scops[k].scop);
+    isl_ctx_free(list->isl);
+}

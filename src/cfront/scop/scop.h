@@ -1,0 +1,141 @@
+/* A run of C statements whose loops and subscripts are affine, once its sizes have their values. */
+#ifndef CFRONT_SCOP_SCOP_H
+#define CFRONT_SCOP_SCOP_H
+
+#include "cfront/read/tree.h"
+#include "lang/parse.h"
+
+#include <isl/aff.h>
+#include <isl/map.h>
+#include <isl/set.h>
+#include <isl/space.h>
+
+enum { C_MAX_DEPTH = 16, C_MAX_STATEMENTS = 256, C_MAX_ACCESSES = 4096 };
+
+typedef enum {
+    C_UNUSED,
+    C_DATA,
+    C_SIZE,     /* an integer that stays the same, and whose value is known */
+    C_ITERATOR, /* of some loop */
+    C_SHORTHAND /* an index or a pointer that is replaced by what it was set to */
+} c_role;
+
+typedef struct {
+    const c_symbol *symbol;
+    const char *name; /* an identifier that no other variable of the scop has */
+    c_role role;
+    int64_t size;
+    bool is_written;
+    bool is_private;    /* no pointer reaches it */
+    bool is_live;       /* its last value may be read after the scop */
+    bool is_needed;     /* of a pointer: where it points may matter after the scop */
+    bool varies_around; /* a loop around the scop assigns it */
+    bool is_inner;      /* declared inside one of the scop's statements */
+    /* In memory it is `extents`, from index `origin` of the first axis on. A flat array may be seen as `shape`. */
+    int64_t origin, extents[C_MAX_RANK];
+    int rank;
+    int64_t shape[C_MAX_RANK];
+    bool is_ragged;      /* the last row of `shape` may run past its memory */
+    bool has_whole_rows; /* behind its row pointers, the loops reach every element of `shape` */
+    bool is_padded;      /* a read under a condition would leave it without that */
+} c_variable;
+
+/* Its counter is the iterator itself if the step is 1 or -1, else the number of the pass. */
+typedef struct c_loop {
+    const c_node *node, *start;
+    const c_variable *iterator;
+    const char *name; /* unlike those of the loops around it */
+    int64_t step;
+    const struct c_loop *outer;
+    int depth;       /* the loops around it */
+    isl_set *domain; /* its passes */
+} c_loop;
+
+typedef struct {
+    const c_node *node;
+    c_variable *variable;
+    int statement;
+    bool writes;
+    bool is_certain;    /* every run of the statement makes it */
+    int data_tests;     /* the conditions on data that govern it; with none, it is made at each point of `map` */
+    bool accumulates;   /* it writes or reads the element that its statement reduces into */
+    affine *subscripts; /* in the counters, one for each axis of the shape; NULL if they need a division or cases */
+    isl_map *map;       /* from the counters to the elements */
+} c_access;
+
+/* An assignment, or any other statement without loops, taken as a whole. */
+typedef struct {
+    const c_node *node;
+    int item, depth;
+    const c_loop *loops[C_MAX_DEPTH];
+    isl_set *domain;
+    int first_access, access_count; /* in the order in which they happen */
+    /* If it comes down to `target = value`; else NULL. */
+    const c_node *target, *value;
+    /* If that combines a term into the target; else NULL. */
+    const c_node *term;
+    reduction reduce;
+    bool is_regrouped; /* the term joins several operands, which C takes into the target one by one */
+    /* A nest's extreme is NaN if its start or any term is. In C, a later term may replace that NaN. */
+    enum { C_KEEPS_NAN, C_REPLACES_NAN_START, C_REPLACES_ANY_NAN } nan_rule;
+} c_statement;
+
+/* A statement at the scop's top level. */
+typedef struct {
+    const c_node *written, *node; /* the latter without shorthands and declarations */
+    int first, end;               /* its statements */
+} c_item;
+
+/* A test that is taken to have this outcome throughout an item: of a pointer, or of a real that chooses among loops. */
+typedef struct {
+    const c_node *test;
+    int item;
+    bool holds;
+} c_assumption;
+
+/* It owns its isl objects. */
+typedef struct {
+    arena *arena;
+    isl_ctx *isl;
+    const c_function *function;
+    bool fast_math;        /* as in c_input */
+    bool repeats;          /* it is inside a loop */
+    c_variable *variables; /* one for each of the function's symbols */
+    int item_count, loop_count, statement_count, access_count, assumption_count;
+    c_loop **loops;
+    c_item *items;
+    c_statement *statements;
+    c_access *accesses;
+    c_assumption *assumptions;
+} scop;
+
+/* HBLTILE_UNSUPPORTED is for code outside the subset, and HBLTILE_INVALID for a size without a value. Either way the
+ * scop is to be released. */
+bool scop_read(scop *s, const c_node *const *items, int count, const bindings *given, hbltile_diag *diag);
+void scop_release(scop *s);
+
+static inline c_variable *scop_variable(const scop *s, const c_node *name)
+{
+    return &s->variables[name->symbol->number];
+}
+
+/* NULL if no variable has this `name`. */
+const c_variable *scop_variable_named(const scop *s, const char *name);
+/* The loops around both statements. */
+int scop_common_depth(const c_statement *first, const c_statement *second);
+/* The statement's access by this node; NULL if it has none. */
+const c_access *scop_access(const scop *s, const c_statement *st, const c_node *node, bool writes);
+dtype scop_dtype(const c_variable *v);
+
+/* The steps of scop_read, in order. */
+void scop_find_liveness(scop *s);
+bool scop_assign_roles(scop *s, const bindings *given, hbltile_diag *diag);
+bool scop_substitute(scop *s, hbltile_diag *diag);
+bool scop_settle_branches(scop *s, const bindings *given, hbltile_diag *diag);
+bool scop_collect(scop *s, hbltile_diag *diag);
+bool scop_lay_out(scop *s, hbltile_diag *diag);
+void scop_recognise(scop *s, c_statement *st);
+
+#define C_UNSUPPORTED(diag, node, ...) DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, (node)->at, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,212 @@
+#include "cfront/translate/flow.h"
+
+#include "cfront/scop/index.h"
+
+#include <isl/flow.h>
+#include <isl/union_map.h>
+#include <isl/union_set.h>
+#include <limits.h>
+#include <stdlib.h>
+
+typedef struct {
+    const scop *scop;
+    access_flow *flow;
+    int first, end; /* accesses */
+} analysis;
+
+static int time_length(const scop *s)
+{
+    int deepest = 0;
+    for (const c_statement *st = s->statements; st < s->statements + s->statement_count; st++)
+        deepest = st->depth > deepest ? st->depth : deepest;
+    return (2 * deepest) + 1;
+}
+
+/* Each loop's first access and its counter in turn, and last the access itself. */
+isl_map *c_time_of(const scop *s, const c_access *x)
+{
+    const c_statement *st = &s->statements[x->statement];
+    isl_map *time = isl_map_universe(isl_space_alloc(s->isl, 0, st->depth, time_length(s)));
+    for (int l = 0; l < st->depth; l++) {
+        const c_statement *first = st;
+        while (first > s->statements && scop_common_depth(first - 1, st) > l)
+            first--;
+        time = isl_map_fix_si(time, isl_dim_out, 2 * l, first->first_access);
+        time =
+            (st->loops[l]->step == -1 ? isl_map_oppose : isl_map_equate)(time, isl_dim_in, l, isl_dim_out, (2 * l) + 1);
+    }
+    for (int place = 2 * st->depth; place < time_length(s); place++)
+        time = isl_map_fix_si(time, isl_dim_out, place, (int)(x - s->accesses));
+    return time;
+}
+
+static isl_map *tagged(const scop *s, isl_map *map, int access)
+{
+    return isl_map_set_tuple_name(map, isl_dim_in, arena_format(s->arena, "x%d", access));
+}
+
+static int tag_of(isl_map *map, enum isl_dim_type side)
+{
+    const char *name = isl_map_get_tuple_name(map, side);
+    return name ? (int)strtol(name + 1, NULL, 10) : -1;
+}
+
+static int web_of(access_flow *flow, int access)
+{
+    while (flow[access].web != access)
+        access = flow[access].web = flow[flow[access].web].web;
+    return access;
+}
+
+static void join(access_flow *flow, int first, int second, int depth)
+{
+    access_flow *from = &flow[web_of(flow, first)], *to = &flow[web_of(flow, second)];
+    depth = from->private_depth < depth ? from->private_depth : depth;
+    from->private_depth = to->private_depth < depth ? to->private_depth : depth;
+    to->web = from->web;
+}
+
+/* A reduction has one storage for its old and its new value, even if it has only one term. */
+static void join_updates(const analysis *an)
+{
+    const c_access *all = an->scop->accesses;
+    for (int read = an->first; read < an->end; read++)
+        for (int write = read + 1;
+             all[read].accumulates && write < an->end && all[write].statement == all[read].statement; write++)
+            if (all[write].accumulates)
+                join(an->flow, read, write, C_MAX_DEPTH);
+}
+
+static isl_stat take_dependence(isl_map *map, void *context)
+{
+    const analysis *an = context;
+    const scop *s = an->scop;
+    const int write = tag_of(map, isl_dim_in), read = tag_of(map, isl_dim_out);
+    if (write >= 0 && read == an->end) {
+        an->flow[write].last = isl_set_union(an->flow[write].last, isl_set_reset_tuple_id(isl_map_domain(map)));
+        return isl_stat_ok;
+    }
+    if (write >= 0 && read >= 0 && isl_map_is_empty(map) != isl_bool_true) {
+        const int common = scop_common_depth(&s->statements[s->accesses[write].statement],
+                                             &s->statements[s->accesses[read].statement]);
+        int depth = 0;
+        for (bool stays = true; stays && depth < common; depth += stays) {
+            isl_map *same = isl_map_equate(isl_map_copy(map), isl_dim_in, depth, isl_dim_out, depth);
+            stays = isl_map_is_subset(map, same) == isl_bool_true;
+            isl_map_free(same);
+        }
+        join(an->flow, write, read, depth);
+    }
+    isl_map_free(map);
+    return isl_stat_ok;
+}
+
+static isl_stat take_last_value(isl_map *map, void *context)
+{
+    const analysis *an = context;
+    const int write = tag_of(map, isl_dim_in);
+    if (write >= 0 && tag_of(map, isl_dim_out) == an->end)
+        an->flow[write].left =
+            isl_set_union(an->flow[write].left, isl_set_reset_tuple_id(isl_map_range(isl_map_copy(map))));
+    isl_map_free(map);
+    return isl_stat_ok;
+}
+
+static isl_stat take_maybe_fed(isl_map *map, void *context)
+{
+    const analysis *an = context;
+    const int read = tag_of(map, isl_dim_in);
+    if (read >= 0 && read < an->end && isl_map_is_empty(map) != isl_bool_true)
+        an->flow[read].may_be_fed = true;
+    isl_map_free(map);
+    return isl_stat_ok;
+}
+
+static isl_stat take_surely_fed(isl_map *map, void *context)
+{
+    const analysis *an = context;
+    const int read = tag_of(map, isl_dim_in);
+    if (read >= 0 && read < an->end)
+        an->flow[read].fed = isl_set_union(an->flow[read].fed, isl_map_range(isl_map_copy(map)));
+    isl_map_free(map);
+    return isl_stat_ok;
+}
+
+static void take_each(isl_union_map *maps, isl_stat (*take)(isl_map *map, void *context), analysis *an)
+{
+    isl_union_map_foreach_map(maps, take, an);
+    isl_union_map_free(maps);
+}
+
+/* One more read, of every element after all else, finds the last values. */
+static void analyse_variable(analysis *an, const c_variable *v)
+{
+    const scop *s = an->scop;
+    isl_map *every = isl_map_identity(isl_space_alloc(s->isl, 0, v->rank, v->rank));
+    isl_map *after = isl_map_universe(isl_space_alloc(s->isl, 0, v->rank, time_length(s)));
+    for (int place = 0; place < time_length(s); place++)
+        after = isl_map_fix_si(after, isl_dim_out, place, INT_MAX);
+    isl_union_map *reads = isl_union_map_from_map(tagged(s, every, an->end));
+    isl_union_map *times = isl_union_map_from_map(tagged(s, after, an->end));
+    isl_union_map *sure = isl_union_map_empty_ctx(s->isl), *unsure = isl_union_map_empty_ctx(s->isl);
+    for (int k = an->first; k < an->end; k++) {
+        const c_access *x = &s->accesses[k];
+        if (x->variable != v)
+            continue;
+        isl_union_map **kind = !x->writes ? &reads : x->is_certain ? &sure : &unsure;
+        *kind = isl_union_map_add_map(*kind, tagged(s, isl_map_copy(x->map), k));
+        times = isl_union_map_add_map(times, tagged(s, c_time_of(s, x), k));
+    }
+    isl_union_access_info *problem = isl_union_access_info_from_sink(reads);
+    problem = isl_union_access_info_set_may_source(isl_union_access_info_set_must_source(problem, sure), unsure);
+    isl_union_flow *found = isl_union_access_info_compute_flow(isl_union_access_info_set_schedule_map(problem, times));
+    take_each(isl_union_flow_get_may_dependence(found), take_dependence, an);
+    take_each(isl_union_flow_get_must_dependence(found), take_last_value, an);
+    take_each(isl_union_flow_get_may_no_source(found), take_maybe_fed, an);
+    take_each(isl_union_flow_get_must_no_source(found), take_surely_fed, an);
+    isl_union_flow_free(found);
+}
+
+static access_flow before_analysis(const scop *s, int access)
+{
+    const c_access *x = &s->accesses[access];
+    access_flow own = {.web = access, .private_depth = s->statements[x->statement].depth};
+    isl_set *no_elements = isl_set_empty(isl_space_range(isl_map_get_space(x->map)));
+    *(x->writes ? &own.left : &own.fed) = no_elements;
+    own.last = x->writes ? isl_set_empty(isl_space_domain(isl_map_get_space(x->map))) : NULL;
+    return own;
+}
+
+access_flow *c_flow_of(const scop *s, int first, int end)
+{
+    analysis an = {s, ARENA_NEW(s->arena, access_flow, s->access_count), 0, 0};
+    if (first < end) {
+        an.first = s->statements[first].first_access;
+        an.end = s->statements[end - 1].first_access + s->statements[end - 1].access_count;
+    }
+    bool *done = ARENA_NEW(s->arena, bool, s->function->symbol_count);
+    for (int k = an.first; k < an.end; k++)
+        an.flow[k] = before_analysis(s, k);
+    for (int k = an.first; k < an.end; k++) {
+        const c_variable *v = s->accesses[k].variable;
+        if (!done[v->symbol->number])
+            analyse_variable(&an, v);
+        done[v->symbol->number] = true;
+    }
+    join_updates(&an);
+    for (int k = an.first; k < an.end; k++) {
+        an.flow[k].web = web_of(an.flow, k);
+        if (an.flow[k].may_be_fed)
+            an.flow[an.flow[k].web].private_depth = 0;
+    }
+    return an.flow;
+}
+
+void c_flow_release(const scop *s, access_flow *flow)
+{
+    for (int k = 0; flow && k < s->access_count; k++) {
+        isl_set_free(flow[k].fed);
+        isl_set_free(flow[k].last);
+        isl_set_free(flow[k].left);
+    }
+}

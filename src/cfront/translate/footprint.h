@@ -1,0 +1,19 @@
+/* The elements that the loops touch, and so those that kernels may. Another thread may own any other element, and one
+ * that only a condition on data leads to need not exist. */
+#ifndef CFRONT_TRANSLATE_FOOTPRINT_H
+#define CFRONT_TRANSLATE_FOOTPRINT_H
+
+#include "cfront/file.h"
+#include "cfront/scop/scop.h"
+
+/* NULL, or why no kernel may do the statement's work. */
+const char *c_footprint_obstacle(const scop *s, const c_statement *st);
+/* Whether `v` needs no private copy to be moved as a whole, or the statement has the work to pay for one. */
+bool c_private_copy_pays(const scop *s, const c_statement *st, const c_variable *v);
+/* Whether a kernel for one of the statements in `has` would store to an element of `v` that the data may leave
+ * unwritten. */
+bool c_stores_conditionally(const scop *s, const bool *has, const c_variable *v);
+/* Of an array that a routine for the statements in `has` writes. */
+c_result c_result_of(const scop *s, const bool *has, const c_variable *v);
+
+#endif

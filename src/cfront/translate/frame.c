@@ -1,0 +1,124 @@
+#include "cfront/translate/frame.h"
+
+#include "base/integer.h"
+#include "loopnest/region.h"
+
+#include <isl/constraint.h>
+#include <isl/val.h>
+
+isl_basic_set_list *c_convex_pieces(isl_set *set)
+{
+    set = isl_set_make_disjoint(isl_set_compute_divs(isl_set_coalesce(isl_set_detect_equalities(set))));
+    isl_basic_set_list *pieces = isl_set_get_basic_set_list(set);
+    isl_set_free(set);
+    for (int k = isl_basic_set_list_size(pieces) - 1; k >= 0; k--) {
+        isl_basic_set *piece = isl_basic_set_list_get_at(pieces, k);
+        if (isl_basic_set_is_empty(piece) == isl_bool_true)
+            pieces = isl_basic_set_list_drop(pieces, k, 1);
+        isl_basic_set_free(piece);
+    }
+    return pieces;
+}
+
+isl_set *c_fixed_at_zero(isl_set *set, int d)
+{
+    return isl_set_fix_si(isl_set_insert_dims(isl_set_project_out(set, isl_dim_set, d, 1), isl_dim_set, d, 1),
+                          isl_dim_set, d, 0);
+}
+
+bool c_is_determined(isl_set *set, int d)
+{
+    isl_map *value = isl_map_move_dims(isl_map_from_domain(isl_set_copy(set)), isl_dim_out, 0, isl_dim_in, d, 1);
+    const bool is = isl_map_is_single_valued(value) == isl_bool_true;
+    isl_map_free(value);
+    return is;
+}
+
+affine c_frame_form(const frame *f, const affine *in_dimensions)
+{
+    affine form = {.constant = in_dimensions->constant};
+    for (int d = 0; d < f->dimensions; d++) {
+        form.constant += in_dimensions->coefficient[d] * f->offset[d];
+        form.coefficient[f->loop[d]] += in_dimensions->coefficient[d] * f->sign[d];
+    }
+    return form;
+}
+
+static bool add_constraint(arena *a, const frame *f, isl_constraint *c)
+{
+    affine form = {0};
+    bool fits = c_whole_number(isl_constraint_get_constant_val(c), &form.constant);
+    for (int d = 0; d < f->dimensions; d++)
+        fits = fits && c_whole_number(isl_constraint_get_coefficient_val(c, isl_dim_set, d), &form.coefficient[d]) &&
+               saturating_mul(abs64(form.coefficient[d]), abs64(f->offset[d]) + f->nest->loops[f->loop[d]].extent) <
+                   NEST_MAX_MAGNITUDE / NEST_MAX_LOOPS;
+    for (int sign = 1; fits && sign >= (isl_constraint_is_equality(c) ? -1 : 1); sign -= 2) {
+        affine side = {0};
+        const affine own = c_frame_form(f, &form);
+        affine_add_multiple(&side, sign, &own);
+        if (affine_range(&side, f->nest).low < 0)
+            *ARENA_PUSH(a, f->nest->constraints, f->nest->constraint_count) = side;
+    }
+    isl_constraint_free(c);
+    return fits;
+}
+
+static bool add_loops(arena *a, isl_set *points, const frame_request *request, frame *f)
+{
+    for (int d = 0; d < f->dimensions; d++) {
+        const affine own = affine_of_loop(d);
+        const bool is_given = request->given & LOOP_BIT(d), is_reversed = request->reversed & LOOP_BIT(d);
+        interval range = request->ranges[d];
+        if (!is_given && !c_range(points, &own, &range))
+            return false;
+        f->offset[d] = is_reversed ? range.high : range.low;
+        if (request->drops_single && !is_given && range.low == range.high)
+            continue;
+        f->sign[d] = is_reversed ? -1 : 1;
+        f->loop[d] = f->nest->loop_count++;
+        f->nest->loops[f->loop[d]] =
+            (loop){request->names[d] ? request->names[d] : arena_format(a, "hbl_%d", d), interval_length(range)};
+    }
+    return true;
+}
+
+bool c_frame_of(arena *a, isl_basic_set *piece, const frame_request *request, frame *f)
+{
+    piece = isl_basic_set_remove_redundancies(isl_basic_set_flatten(isl_basic_set_lift(piece)));
+    *f = (frame){.nest = ARENA_NEW(a, nest, 1), .dimensions = isl_basic_set_dim(piece, isl_dim_set)};
+    isl_set *points = isl_set_from_basic_set(isl_basic_set_copy(piece));
+    bool fits = f->dimensions >= 0 && f->dimensions <= NEST_MAX_LOOPS && isl_basic_set_dim(piece, isl_dim_div) == 0 &&
+                add_loops(a, points, request, f);
+    isl_constraint_list *constraints = fits ? isl_basic_set_get_constraint_list(piece) : NULL;
+    for (int k = 0; fits && k < isl_constraint_list_size(constraints); k++)
+        fits = add_constraint(a, f, isl_constraint_list_get_at(constraints, k));
+    isl_constraint_list_free(constraints);
+    isl_set_free(points);
+    isl_basic_set_free(piece);
+    return fits;
+}
+
+tally c_count(arena *a, isl_set *set)
+{
+    isl_basic_set_list *pieces = c_convex_pieces(set);
+    tally total = {.high = pieces ? 0 : INT64_MAX};
+    for (int k = 0; k < isl_basic_set_list_size(pieces); k++) {
+        frame f;
+        const bool fits = c_frame_of(a, isl_basic_set_list_get_at(pieces, k), &(frame_request){0}, &f);
+        const tally own = fits ? count_iterations(f.nest) : (tally){.high = INT64_MAX};
+        total.low = saturating_add(total.low, own.low);
+        total.high = saturating_add(total.high, own.high);
+    }
+    isl_basic_set_list_free(pieces);
+    return total;
+}
+
+double c_size(arena *a, isl_set *set)
+{
+    return (double)c_count(a, isl_set_copy(set)).high;
+}
+
+const char *c_fresh_name(const scop *s, const char *name)
+{
+    return scop_variable_named(s, name) ? c_fresh_name(s, arena_format(s->arena, "%s_", name)) : name;
+}

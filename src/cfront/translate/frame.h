@@ -1,0 +1,43 @@
+/* isl's sets as the domains of nests, whose loops all count up from 0. */
+#ifndef CFRONT_TRANSLATE_FRAME_H
+#define CFRONT_TRANSLATE_FRAME_H
+
+#include "cfront/scop/index.h"
+#include "loopnest/count.h"
+
+/* What is settled about a set's dimensions before it gets its frame. */
+typedef struct {
+    const char *names[NEST_MAX_LOOPS]; /* NULL for any */
+    loop_set given;                    /* these have their ranges */
+    interval ranges[NEST_MAX_LOOPS];
+    loop_set reversed; /* these count down from their range's end */
+    bool drops_single; /* a dimension that is not given and has one value gets no loop */
+} frame_request;
+
+/* Dimension d is offset[d] + sign[d] * (the nest's loop number loop[d]); the sign is 0 if it has no loop. */
+typedef struct {
+    nest *nest; /* its loops and constraints */
+    int dimensions;
+    int loop[NEST_MAX_LOOPS], sign[NEST_MAX_LOOPS];
+    int64_t offset[NEST_MAX_LOOPS];
+} frame;
+
+/* Takes the set. The pieces have points, and share none. */
+isl_basic_set_list *c_convex_pieces(isl_set *set);
+/* Whether the other dimensions leave this one a single value. */
+bool c_is_determined(isl_set *set, int d);
+/* Takes the set, and gives its points with 0 in this dimension. */
+isl_set *c_fixed_at_zero(isl_set *set, int d);
+/* Takes the piece. Each quotient that it needs becomes one more dimension. False if it is past a limit. */
+bool c_frame_of(arena *a, isl_basic_set *piece, const frame_request *request, frame *f);
+affine c_frame_form(const frame *f, const affine *in_dimensions);
+
+/* Takes the set. */
+tally c_count(arena *a, isl_set *set);
+/* About how many points it has. Leaves the set alone. */
+double c_size(arena *a, isl_set *set);
+
+/* The name, lengthened until no variable of the scop has it. */
+const char *c_fresh_name(const scop *s, const char *name);
+
+#endif

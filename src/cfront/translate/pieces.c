@@ -1,0 +1,317 @@
+#include "cfront/translate/pieces.h"
+
+#include "cfront/translate/footprint.h"
+
+#include <math.h>
+
+static const double LEAST_TILED_SHARE = 0.05;
+/* A call of kernels costs as much as about this many points. */
+enum { LEAST_POINTS = 2048 };
+/* Points for each element of scratch that moves from a register to memory. */
+enum { LEAST_USES_OF_SCRATCH = 8 };
+
+typedef struct {
+    const scop *scop;
+    const item_order *order;
+    c_layout *layout;
+    bool replaces_all;
+} planner;
+
+static bool counts_from(const void *context, const dependence *d)
+{
+    return d->levels >> *(const int *)context;
+}
+
+static statement_set statements_of(const scop *s, const c_item *item)
+{
+    statement_set set = {0};
+    for (int k = item->first; k < item->end; k++)
+        *ARENA_PUSH(s->arena, set.members, set.count) = k;
+    return set;
+}
+
+static bool has_loops(const scop *s, statement_set set, int level)
+{
+    for (int k = 0; k < set.count; k++)
+        if (s->statements[set.members[k]].depth > level)
+            return true;
+    return false;
+}
+
+/* Compilers leave these scalar, since they may set errno. */
+static bool calls_function(const expr *e)
+{
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        if (calls_function(e->operand[k]))
+            return true;
+    return e->kind >= EXPR_SQRT && e->kind <= EXPR_COS;
+}
+
+static double work_of(const c_step *step)
+{
+    double work = !step->nest ? 0 : calls_function(step->nest->body) ? INFINITY : (double)nest_box_points(step->nest);
+    for (int k = 0; k < step->count; k++)
+        work += work_of(&step->steps[k]);
+    return work;
+}
+
+static bool scratch_pays(const storage_table *table, const c_step *root)
+{
+    double elements = 0;
+    for (int k = 0; k < table->count; k++)
+        if (table->items[k]->is_touched && table->items[k]->expanded && !table->items[k]->variable->rank)
+            elements += (double)array_elements(&table->items[k]->array);
+    return work_of(root) >= LEAST_USES_OF_SCRATCH * elements;
+}
+
+/* A kernel reads the values from before it, so one that overwrites what it reads needs a second array. */
+static bool shifts_pay(const planner *p, translation *t)
+{
+    for (int k = 0; k < t->set.count; k++)
+        for (const dependence *d = p->order->dependences; d < p->order->dependences + p->order->count; d++) {
+            const int own = t->set.members[k];
+            const loop_set moved = d->levels & ~t->ordered[own];
+            if (d->from->statement == own && d->to->statement == own && moved && !d->from->writes &&
+                !c_private_copy_pays(p->scop, &p->scop->statements[own], d->to->variable)) {
+                t->at = d->to->node->at;
+                t->reason =
+                    "they overwrite what they read in part of an array, and a copy would cost more than it gains";
+                return false;
+            }
+        }
+    return true;
+}
+
+/* A trial on an echo of its own, which also shows that the language takes the result. */
+static bool is_worth_translating(const planner *p, translation *t)
+{
+    echo *trial = c_echo_start(p->scop);
+    t->table = &trial->table;
+    if (!c_translate(t))
+        return false;
+    c_echo_add(trial, &t->root);
+    if (!p->replaces_all && !scratch_pays(&trial->table, &t->root)) {
+        t->at = p->scop->statements[t->set.members[0]].node->at;
+        t->reason = "storing their scalars for every pass would cost more than it gains";
+        return false;
+    }
+    if (!p->replaces_all && !shifts_pay(p, t))
+        return false;
+    bool has_result = false;
+    for (int k = 0; k < p->scop->function->symbol_count; k++)
+        has_result |= trial->is_written[k];
+    hbltile_diag diag;
+    if (has_result && !c_echo_finish(trial, false, &(echoed){0}, &diag)) {
+        t->at = (position){diag.line, diag.column};
+        t->reason = arena_format(p->scop->arena, "%s", diag.message);
+        return false;
+    }
+    return has_result;
+}
+
+static c_piece *new_piece(const planner *p, c_piece *whole, int level)
+{
+    const int item = (int)(p->order->item - p->scop->items);
+    c_piece *piece = ARENA_PUSH(p->scop->arena, whole->parts, whole->count);
+    *piece = (c_piece){item, item + 1, ARENA_NEW(p->scop->arena, bool, p->scop->statement_count), .level = level};
+    return piece;
+}
+
+static void add_members(c_piece *piece, statement_set set)
+{
+    for (int k = 0; k < set.count; k++)
+        piece->has[set.members[k]] = true;
+}
+
+/* Joins the program before it, if there is one. Within an item their original order then keeps their dependences. */
+static void add_program(const planner *p, c_piece *whole, statement_set set, int level)
+{
+    c_piece *piece = whole->count && whole->parts[whole->count - 1].echo ? &whole->parts[whole->count - 1] : NULL;
+    if (!piece) {
+        piece = new_piece(p, whole, level);
+        piece->echo = c_echo_start(p->scop);
+    }
+    piece->end_item = (int)(p->order->item - p->scop->items) + 1;
+    add_members(piece, set);
+    translation t = {p->order, set, level, true, &piece->echo->table, .reason = NULL};
+    c_translate(&t);
+    c_echo_add(piece->echo, &t.root);
+    for (int k = 0; k < set.count; k++) {
+        p->layout->is_tiled[set.members[k]] = true;
+        p->layout->ordered[set.members[k]] = t.ordered[set.members[k]];
+    }
+}
+
+static bool add_pieces(const planner *p, c_piece *whole, statement_set set, int level);
+
+/* A loop that must stay in C may still have programs in its body. */
+static bool add_loop(const planner *p, c_piece *whole, statement_set set, int level)
+{
+    const c_statement *first = &p->scop->statements[set.members[0]];
+    if (set.count == 1 || scop_common_depth(first, &p->scop->statements[set.members[set.count - 1]]) <= level)
+        return false;
+    const int notes = p->layout->note_count;
+    c_piece inside = {0};
+    if (!add_pieces(p, &inside, set, level + 1)) {
+        p->layout->note_count = notes;
+        return false;
+    }
+    c_piece *piece = new_piece(p, whole, level);
+    piece->loop = first->loops[level];
+    piece->count = inside.count;
+    piece->parts = inside.parts;
+    add_members(piece, set);
+    return true;
+}
+
+static void add_kept(const planner *p, c_piece *whole, const translation *t)
+{
+    c_piece *last = whole->count ? &whole->parts[whole->count - 1] : NULL;
+    const bool joins = last && !last->echo && !last->loop && last->first_item == p->order->item - p->scop->items;
+    add_members(joins ? last : new_piece(p, whole, t->level), t->set);
+    if (t->reason)
+        diag_set(ARENA_PUSH(p->scop->arena, p->layout->notes, p->layout->note_count), HBLTILE_UNSUPPORTED, t->at,
+                 "these loops are not tiled: %s", t->reason);
+}
+
+/* Inside a loop that stays in C a program is started in every pass, so it must have enough to do. */
+static bool is_large(const c_step *step)
+{
+    bool large = step->nest ? nest_box_points(step->nest) >= 4096 : step->block.name != NULL;
+    for (int k = 0; k < step->count; k++)
+        large = large || is_large(&step->steps[k]);
+    return large;
+}
+
+/* Gives whether any of them is or has a program. */
+static bool add_pieces(const planner *p, c_piece *whole, statement_set set, int level)
+{
+    statement_set *units;
+    const int count = c_components(p->order, set, counts_from, &level, level, &units);
+    bool has_program = false;
+    for (int k = 0; k < count; k++) {
+        translation t = {p->order, units[k], level, true, .reason = NULL};
+        if (has_loops(p->scop, units[k], level) && is_worth_translating(p, &t) && (!level || is_large(&t.root))) {
+            add_program(p, whole, units[k], level);
+            has_program = true;
+        } else if (add_loop(p, whole, units[k], level)) {
+            has_program = true;
+        } else {
+            add_kept(p, whole, &t);
+        }
+    }
+    return has_program;
+}
+
+static c_layout empty_layout(const scop *s)
+{
+    return (c_layout){.is_tiled = ARENA_NEW(s->arena, bool, s->statement_count),
+                      .ordered = ARENA_NEW(s->arena, loop_set, s->statement_count)};
+}
+
+static double tiled_share(const scop *s, const c_item *item, const c_layout *layout)
+{
+    double all = 0, tiled = 0;
+    for (int k = item->first; k < item->end; k++) {
+        const double points = c_size(s->arena, s->statements[k].domain);
+        all += points;
+        tiled += layout->is_tiled[k] ? points : 0;
+    }
+    return tiled > 0 ? tiled / all : 0;
+}
+
+/* Gives whether the item's code changes. Its loops stay in one piece unless programs take a fair share of the work. */
+static bool add_item(const planner *p, c_piece *whole)
+{
+    const scop *s = p->scop;
+    const statement_set all = statements_of(s, p->order->item);
+    c_layout trial = empty_layout(s);
+    add_pieces(&(planner){s, p->order, &trial, p->replaces_all}, &(c_piece){0}, all, 0);
+    if (tiled_share(s, p->order->item, &trial) >= LEAST_TILED_SHARE)
+        return add_pieces(p, whole, all, 0);
+    for (int k = 0; k < trial.note_count; k++)
+        *ARENA_PUSH(s->arena, p->layout->notes, p->layout->note_count) = trial.notes[k];
+    c_piece *kept = new_piece(p, whole, 0);
+    add_members(kept, all);
+    return c_shared_loops(p->order, kept->has, 0).count;
+}
+
+static void share_loops(const item_order *o, c_piece *kept, c_layout *layout)
+{
+    kept->shared = c_shared_loops(o, kept->has, kept->level);
+    for (int k = 0; k < kept->shared.count; k++)
+        diag_set(ARENA_PUSH(o->scop->arena, layout->notes, layout->note_count), HBLTILE_UNSUPPORTED,
+                 kept->shared.loops[k].loop->node->at,
+                 "the passes of this loop are independent, so threads share them out");
+}
+
+static bool finish_pieces(const item_order *orders, c_piece *whole, c_layout *layout, hbltile_diag *diag)
+{
+    for (c_piece *piece = whole->parts; piece != whole->parts + whole->count; piece++) {
+        if (!piece->echo && !piece->loop)
+            share_loops(&orders[piece->first_item], piece, layout);
+        if (piece->echo ? !c_echo_finish(piece->echo, false, &piece->program, diag)
+                        : !finish_pieces(orders, piece, layout, diag))
+            return false;
+    }
+    return true;
+}
+
+static void drop_small_spans(const scop *s, c_layout *layout)
+{
+    int kept = 0;
+    for (const c_span *span = layout->spans; span != layout->spans + layout->span_count; span++) {
+        double points = 0;
+        for (int k = s->items[span->first_item].first; k < s->items[span->end_item - 1].end; k++)
+            points += c_size(s->arena, s->statements[k].domain);
+        if (points >= LEAST_POINTS)
+            layout->spans[kept++] = *span;
+        else
+            diag_set(ARENA_PUSH(s->arena, layout->notes, layout->note_count), HBLTILE_UNSUPPORTED,
+                     s->items[span->first_item].written->at,
+                     "`emit` leaves these loops as written: with these sizes they are too small to gain");
+    }
+    layout->span_count = kept;
+}
+
+bool c_pieces_of(const scop *s, const item_order *orders, bool replaces_all, c_layout *layout, hbltile_diag *diag)
+{
+    *layout = empty_layout(s);
+    for (int k = 0; k < s->item_count; k++) {
+        c_span *last = layout->span_count ? &layout->spans[layout->span_count - 1] : NULL;
+        const bool continues = last && last->end_item == k;
+        c_span span = continues ? *last : (c_span){.first_item = k};
+        if (!add_item(&(planner){s, &orders[k], layout, replaces_all}, &span.whole))
+            continue;
+        span.end_item = k + 1;
+        *(continues ? last : ARENA_PUSH(s->arena, layout->spans, layout->span_count)) = span;
+    }
+    if (!replaces_all)
+        drop_small_spans(s, layout);
+    for (int k = 0; k < layout->span_count; k++)
+        if (!finish_pieces(orders, &layout->spans[k].whole, layout, diag))
+            return false;
+    return true;
+}
+
+echo *c_echo_whole(const scop *s, const item_order *orders, hbltile_diag *missing)
+{
+    echo *e = c_echo_start(s);
+    missing->status = HBLTILE_OK;
+    for (const item_order *o = orders; o < orders + s->item_count; o++) {
+        statement_set *units;
+        const int count = c_components(o, statements_of(s, o->item), counts_from, &(int){0}, 0, &units);
+        for (int k = 0; k < count; k++) {
+            translation t = {o, units[k], 0, false, &e->table, .reason = NULL};
+            if (c_translate(&t)) {
+                c_echo_add(e, &t.root);
+                continue;
+            }
+            c_echo_comment(e, t.at,
+                           arena_format(s->arena, "and what depends on it in its loops is left out: %s", t.reason));
+            if (missing->status == HBLTILE_OK)
+                diag_set(missing, HBLTILE_UNSUPPORTED, t.at, "%s", t.reason);
+        }
+    }
+    return e;
+}

@@ -1,0 +1,304 @@
+#include "cfront/translate/statement_nest.h"
+
+#include "cfront/scop/accesses.h"
+#include "cfront/translate/precision.h"
+#include "loopnest/region.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MAX_OPERATIONS = 1500 };
+
+typedef struct {
+    arena *arena;
+    storage_table *table;
+    const item_order *order;
+    const c_statement *statement; /* whose expression this is: the nest's own, or one that is inlined */
+    const frame *frame;
+    int *operations;
+    const char **obstacle;
+} builder;
+
+static const expr *convert(builder b, const c_node *n);
+
+static const expr *give_up(builder b, const char *obstacle)
+{
+    *b.obstacle = *b.obstacle ? *b.obstacle : obstacle;
+    return expr_number(b.arena, 0);
+}
+
+static const expr *binary(builder b, expr_kind kind, const expr *left, const expr *right)
+{
+    return expr_binary(b.arena, kind, left, right);
+}
+
+/* `e` after C converts it to the type of `like`. */
+static const expr *as_type(builder b, const expr *e, const c_node *like)
+{
+    const bool is_float = like->type.kind == C_TYPE_REAL && like->type.bytes == sizeof(float);
+    return is_float ? c_rounded(b.arena, b.frame->nest, e) : e;
+}
+
+static const expr *convert_to(builder b, const c_node *n, const c_node *like)
+{
+    return as_type(b, convert(b, n), like);
+}
+
+static bool is_zero(const expr *e)
+{
+    return e->kind == EXPR_NUMBER && e->number == 0;
+}
+
+static const expr *truth(builder b, const expr *e)
+{
+    return e->kind >= EXPR_LESS ? e : binary(b, EXPR_NOT_EQUAL, e, expr_number(b.arena, 0));
+}
+
+static const expr *falsity(builder b, const expr *e)
+{
+    return binary(b, EXPR_EQUAL, e, expr_number(b.arena, 0));
+}
+
+/* Exact even where the value that is not chosen is NaN. */
+static const expr *choice(builder b, const expr *test, const expr *then, const expr *otherwise)
+{
+    const expr *first = binary(b, EXPR_WHEN, test, then), *second = binary(b, EXPR_WHEN, falsity(b, test), otherwise);
+    return is_zero(otherwise) ? first : is_zero(then) ? second : binary(b, EXPR_ADD, first, second);
+}
+
+static const expr *read(builder b, const c_node *n)
+{
+    const scop *s = b.table->scop;
+    const c_access *x = scop_access(s, b.statement, n, false);
+    x = x ? x : scop_access(s, b.statement, n, true);
+    if (!x || !x->subscripts)
+        return give_up(b, "a subscript needs a division or a choice");
+    if (x->variable->symbol->type.kind == C_TYPE_INTEGER && (x->variable->rank || x->variable->is_written))
+        return give_up(b, "it reads integers, and kernels compute in float and double");
+    const storage *of = c_storage_of(b.table, b.order, x);
+    if (b.table->for_running && of->scratch && of->scratch->inlined) {
+        b.statement = of->scratch->inlined;
+        return convert_to(b, b.statement->value, b.statement->target);
+    }
+    nest *made = b.frame->nest;
+    if (made->reference_count == NEST_MAX_REFERENCES)
+        return give_up(b, "it is too long");
+    made->references[made->reference_count] = c_reference(b.arena, of, b.frame, x->subscripts);
+    return expr_read(b.arena, made->reference_count++);
+}
+
+static const expr *index_of(builder b, const c_node *n)
+{
+    const c_statement *st = b.statement;
+    c_place at = {b.table->scop, st->depth ? st->loops[st->depth - 1] : NULL, NULL};
+    isl_pw_aff *function = c_index(at, n);
+    affine form;
+    if (!function || !c_affine_of(function, &form))
+        return NULL;
+
+    at.where = st->domain;
+    function = c_exact_index(at, n);
+    if (!function)
+        return give_up(b, "an integer wraps around");
+    isl_pw_aff_free(function);
+
+    form = c_frame_form(b.frame, &form);
+    return affine_loops(&form) ? expr_index(b.arena, &form) : expr_number(b.arena, (double)form.constant);
+}
+
+/* fmax and fmin pass over a NaN, where max and min pass it on. `all_nan` gets NaN if every operand is, and else 0. */
+static const expr *extreme_of_numbers(builder b, const c_node *n, const c_node *call, const expr **all_nan)
+{
+    const char *name = c_pure_function(b.arena, call);
+    const expr_kind kind = name[2] == 'a' ? EXPR_MAX : EXPR_MIN;
+    if (n->kind == C_CALL && n->count && n->type.bytes == call->type.bytes &&
+        strcmp(c_pure_function(b.arena, n), name) == 0) {
+        const expr *first = extreme_of_numbers(b, n->children[0], call, all_nan);
+        return n->count == 1 ? first : binary(b, kind, first, extreme_of_numbers(b, n->children[1], call, all_nan));
+    }
+    const expr *e = convert_to(b, n, call);
+    if (e->kind == EXPR_NUMBER && !isnan(e->number)) {
+        *all_nan = expr_number(b.arena, 0);
+        return e;
+    }
+    if (!*all_nan || !is_zero(*all_nan))
+        *all_nan = binary(b, EXPR_WHEN, binary(b, EXPR_NOT_EQUAL, e, e), *all_nan ? *all_nan : e);
+    return choice(b, binary(b, EXPR_EQUAL, e, e), e, expr_number(b.arena, kind == EXPR_MAX ? -INFINITY : INFINITY));
+}
+
+/* With one operand it is the term of a reduction, which a NaN leaves as it is. */
+static const expr *extreme(builder b, const c_node *n)
+{
+    const expr *all_nan = NULL, *e = extreme_of_numbers(b, n, n, &all_nan);
+    return n->count == 1 || is_zero(all_nan) ? e : binary(b, EXPR_ADD, e, all_nan);
+}
+
+static const expr *call_of(builder b, const c_node *n)
+{
+    static const struct {
+        const char *name;
+        expr_kind kind;
+    } functions[] = {{"fabs", EXPR_ABS},  {"sqrt", EXPR_SQRT}, {"exp", EXPR_EXP}, {"log", EXPR_LOG},
+                     {"tanh", EXPR_TANH}, {"sin", EXPR_SIN},   {"cos", EXPR_COS}};
+    const char *name = c_pure_function(b.arena, n);
+    for (size_t k = 0; k < sizeof functions / sizeof *functions; k++)
+        if (strcmp(name, functions[k].name) == 0 && n->count == 1)
+            return expr_unary(b.arena, functions[k].kind, convert_to(b, n->children[0], n));
+    if ((strcmp(name, "fmax") == 0 || strcmp(name, "fmin") == 0) && n->count)
+        return extreme(b, n);
+    if (strcmp(name, "inf") == 0 || strcmp(name, "huge_val") == 0)
+        return expr_number(b.arena, INFINITY);
+    const bool is_power = strcmp(name, "pow") == 0 && n->count == 2;
+    /* Double holds the product of two floats, but nothing that of two doubles. */
+    const bool is_fma = strcmp(name, "fma") == 0 && n->count == 3;
+    if (!is_power && !(is_fma && (n->type.bytes == sizeof(float) || !b.table->replaces_loops)))
+        return give_up(b, arena_format(b.arena, "kernels have no %s", name));
+    const expr *first = convert_to(b, n->children[0], n);
+    const expr *pair = binary(b, is_power ? EXPR_POWER : EXPR_MULTIPLY, first, convert_to(b, n->children[1], n));
+    return is_power ? pair : binary(b, EXPR_ADD, pair, convert_to(b, n->children[2], n));
+}
+
+static bool has_kind(const expr *e, expr_kind kind)
+{
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        if (has_kind(e->operand[k], kind))
+            return true;
+    return e->kind == kind;
+}
+
+/* Constants are combined here, since the result may suit f32 where they do not. */
+static const expr *arithmetic(builder b, expr_kind kind, const expr *left, const expr *right)
+{
+    if (left->kind != EXPR_NUMBER || right->kind != EXPR_NUMBER || kind > EXPR_DIVIDE)
+        return binary(b, kind, left, right);
+    const double x = left->number, y = right->number;
+    const double results[] = {
+        [EXPR_ADD] = x + y, [EXPR_SUBTRACT] = x - y, [EXPR_MULTIPLY] = x * y, [EXPR_DIVIDE] = x / y};
+    return expr_number(b.arena, results[kind]);
+}
+
+static const expr *operation(builder b, const c_node *n)
+{
+    static const struct {
+        const char *text;
+        expr_kind kind;
+    } signs[] = {{"+", EXPR_ADD},     {"-", EXPR_SUBTRACT},    {"*", EXPR_MULTIPLY},       {"/", EXPR_DIVIDE},
+                 {"<", EXPR_LESS},    {"<=", EXPR_LESS_EQUAL}, {"==", EXPR_EQUAL},         {"!=", EXPR_NOT_EQUAL},
+                 {">", EXPR_GREATER}, {"&&", EXPR_WHEN},       {">=", EXPR_GREATER_EQUAL}, {"||", EXPR_MAX}};
+    const bool is_integer = n->children[0]->type.kind == C_TYPE_INTEGER && n->children[1]->type.kind == C_TYPE_INTEGER;
+    for (size_t k = 0; k < sizeof signs / sizeof *signs; k++) {
+        const expr_kind kind = signs[k].kind;
+        if (strcmp(signs[k].text, n->text) != 0 || (is_integer && (kind == EXPR_DIVIDE || n->is_unsigned)))
+            continue;
+        const expr *left = convert(b, n->children[0]), *right = convert(b, n->children[1]);
+        const bool is_logical = kind == EXPR_WHEN || kind == EXPR_MAX;
+        if (is_logical)
+            return binary(b, kind, truth(b, left), truth(b, right));
+        const c_node *common = c_node_compares(n) ? c_node_wider(n->children[0], n->children[1]) : n;
+        const expr *e = arithmetic(b, kind, as_type(b, left, common), as_type(b, right, common));
+        if (is_integer && common->type.bytes > 4 && has_kind(e, EXPR_READ))
+            return give_up(b, "it computes with 64-bit integers, which a double may not hold");
+        return e;
+    }
+    return give_up(b, arena_format(b.arena, "kernels have no integer %s", n->text));
+}
+
+static bool keeps_value(const c_node *cast)
+{
+    const c_type *from = &cast->children[0]->type, *to = &cast->type;
+    return from->kind == C_TYPE_INTEGER && !to->is_unsigned && to->bytes >= from->bytes + from->is_unsigned;
+}
+
+static const expr *convert_node(builder b, const c_node *n)
+{
+    const expr *index = index_of(b, n);
+    if (index)
+        return index;
+    if (n->is_unsigned && !n->type.is_unsigned)
+        return give_up(b, "a signed integer becomes unsigned");
+    if (n->kind == C_NUMBER)
+        return expr_number(b.arena, n->real);
+    if (n->kind == C_NAME || n->kind == C_SUBSCRIPT || c_is(n, C_UNARY, "*"))
+        return read(b, n);
+    if (n->kind == C_CALL)
+        return call_of(b, n);
+    if (n->kind == C_BINARY)
+        return operation(b, n);
+    const expr *first = convert(b, n->children[0]);
+    if (n->kind == C_CONDITIONAL && first->kind == EXPR_NUMBER)
+        return convert(b, n->children[first->number != 0 ? 1 : 2]);
+    if (n->kind == C_CONDITIONAL) {
+        const expr *then = convert_to(b, n->children[1], n);
+        return choice(b, first, then, convert_to(b, n->children[2], n));
+    }
+    if (n->kind == C_CAST ? n->type.kind == C_TYPE_REAL || keeps_value(n) : *n->text == '+')
+        return first;
+    if (c_is(n, C_UNARY, "-") && !n->is_unsigned)
+        return first->kind == EXPR_NUMBER ? expr_number(b.arena, -first->number)
+                                          : expr_unary(b.arena, EXPR_NEGATE, first);
+    return c_is(n, C_UNARY, "!") ? falsity(b, first) : give_up(b, "it computes with integers");
+}
+
+/* What is left of `room` once the expression is written out, or a negative number. */
+static int room_after(const expr *e, int room)
+{
+    room--;
+    for (int k = 0; k < expr_operand_count(e->kind) && room >= 0; k++)
+        room = room_after(e->operand[k], room);
+    return room;
+}
+
+/* A choice repeats its test, so nested ones grow fast. */
+static const expr *convert(builder b, const c_node *n)
+{
+    if (*b.obstacle || ++*b.operations > MAX_OPERATIONS)
+        return give_up(b, "it is too long");
+    const expr *e = as_type(b, convert_node(b, n), n);
+    return room_after(e, 2 * MAX_OPERATIONS) < 0 ? give_up(b, "it is too long") : e;
+}
+
+/* Whether each element gets one term in a pass of the loops that stay in order. */
+static bool takes_one_term(const c_access *write, const frame *f, loop_set ordered)
+{
+    loop_set named = reference_loops(&f->nest->references[0]);
+    isl_map *element = isl_map_copy(write->map);
+    FOR_EACH_LOOP (d, ordered) {
+        named |= f->sign[d] ? LOOP_BIT(f->loop[d]) : 0;
+        const int added = isl_map_dim(element, isl_dim_out);
+        element = isl_map_equate(isl_map_add_dims(element, isl_dim_out, 1), isl_dim_in, d, isl_dim_out, added);
+    }
+    const bool is_injective = isl_map_is_injective(element) == isl_bool_true;
+    isl_map_free(element);
+    return is_injective && __builtin_popcount(named) == f->nest->loop_count;
+}
+
+const char *c_nest_fill(storage_table *table, const item_order *o, const c_statement *st, const frame *f,
+                        loop_set ordered)
+{
+    arena *a = table->scop->arena;
+    if (!st->value)
+        return "it is not one assignment";
+    if (st->target->type.kind != C_TYPE_REAL)
+        return "it assigns integers, and kernels compute in float and double";
+    const c_access *write = scop_access(table->scop, st, st->target, true);
+    if (!write->subscripts)
+        return "a subscript needs a division or a choice";
+    const storage *of = c_storage_of(table, o, write);
+    nest *made = f->nest;
+    made->name = write->variable->name;
+    made->at = st->node->at;
+    made->references = ARENA_NEW(a, reference, NEST_MAX_REFERENCES);
+    made->references[made->reference_count++] = c_reference(a, of, f, write->subscripts);
+
+    /* With one term for each element there is no order to choose, so only `+= term` needs to stay an update. */
+    made->accumulates = st->term && ((st->reduce == REDUCE_SUM && !st->is_regrouped) ||
+                                     !takes_one_term(write, f, ordered | of->expanded));
+    made->reduce = made->accumulates ? st->reduce : REDUCE_SUM;
+    const char *obstacle = NULL;
+    const builder b = {a, table, o, st, f, &(int){0}, &obstacle};
+    const expr *body = convert(b, made->accumulates ? st->term : st->value);
+    const bool keeps_digits = table->scop->fast_math && made->accumulates && of->array.type == DTYPE_F64;
+    made->body =
+        table->for_running && !keeps_digits ? c_body_in_one_type(a, made, body) : c_without_conversions(a, body);
+    return obstacle;
+}

@@ -1,0 +1,58 @@
+#include "cfront/translate/statement_nest.h"
+
+#include "loopnest/region.h"
+
+static const storage *storage_for(storage_table *table, const c_variable *v, const scratch *own)
+{
+    arena *a = table->scop->arena;
+    for (int k = 0; k < table->count; k++)
+        if (table->items[k]->variable == v && table->items[k]->scratch == own)
+            return table->items[k];
+    storage *made = ARENA_NEW(a, storage, 1);
+    int64_t *shape = ARENA_NEW(a, int64_t, C_MAX_DEPTH + C_MAX_RANK);
+    *made = (storage){.variable = v, .scratch = own, .is_flat = table->for_running && v->is_ragged && !own};
+    made->array =
+        (array){.name = own ? own->name : v->name, .shape = shape, .type = scop_dtype(v), .padded = v->is_padded};
+    if (table->for_running && v->symbol->type.kind == C_TYPE_INTEGER)
+        made->array.type = DTYPE_F64;
+    if (own)
+        made->expanded =
+            table->for_running ? own->expandable & ~table->sequential[own->web] & -LOOP_BIT(table->level) : own->reused;
+    FOR_EACH_LOOP (l, made->expanded)
+        shape[made->array.rank++] = interval_length(own->ranges[l]);
+    for (int axis = 0; axis < (made->is_flat ? 1 : v->rank); axis++)
+        shape[made->array.rank++] = made->is_flat ? v->extents[0] : v->shape[axis];
+    made->value.array = &made->array;
+    *ARENA_PUSH(a, table->items, table->count) = made;
+    return made;
+}
+
+const storage *c_storage_of_variable(storage_table *table, const c_variable *v)
+{
+    return storage_for(table, v, NULL);
+}
+
+const storage *c_storage_of(storage_table *table, const item_order *o, const c_access *x)
+{
+    const scratch *own = o->scratch_of[x - table->scop->accesses];
+    const bool moves = own && (!table->for_running || (own->can_move && own->depth > table->level));
+    return storage_for(table, x->variable, moves ? own : NULL);
+}
+
+reference c_reference(arena *a, const storage *of, const frame *f, const affine *subscripts)
+{
+    reference r = {&of->value, ARENA_NEW(a, affine, of->array.rank)};
+    affine *next = r.subscripts;
+    FOR_EACH_LOOP (l, of->expanded) {
+        affine counter = affine_of_loop(l);
+        counter.constant = -of->scratch->ranges[l].low;
+        *next++ = c_frame_form(f, &counter);
+    }
+    int64_t stride = 1;
+    for (int axis = of->variable->rank - 1; axis >= 0; axis--) {
+        const affine own = c_frame_form(f, &subscripts[axis]);
+        affine_add_multiple(of->is_flat ? next : next + axis, of->is_flat ? stride : 1, &own);
+        stride *= of->variable->shape[axis];
+    }
+    return r;
+}

@@ -1,0 +1,23 @@
+/* Writes planned kernels as C. */
+#ifndef CODEGEN_KERNEL_C_H
+#define CODEGEN_KERNEL_C_H
+
+#include "base/text.h"
+#include "tiler/kernel/nest_plan.h"
+
+/* arrays[r] is the buffer of the nest's reference r; the result overlaps no other, but for one that
+ * planner_overwritten gives. The workspace is aligned to 64 bytes. `parts` is a thread_grid's. The kernel starts one
+ * OpenMP thread a part, and is right if it gets fewer. */
+typedef void kernel_function(void *const *arrays, void *workspace, const int *parts);
+
+/* A C file in the making: its includes and helpers, each written once, go before its functions.
+ * Start from (c_file){.helpers.arena = a, .functions.arena = a}. */
+typedef struct {
+    text helpers, functions;
+} c_file;
+
+/* Adds a static kernel_function of this name. Its other names start with this one, or with `hbl_`. */
+void kernel_c_write(c_file *file, const kernel_plan *k, const char *name);
+int64_t kernel_workspace_bytes(const kernel_plan *k, thread_grid grid);
+
+#endif

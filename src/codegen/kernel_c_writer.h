@@ -1,0 +1,97 @@
+/* What the files that write a kernel share. In the C that they write, `batch`, `row`, `column` and `sum` point to the
+ * current entries of the four bundles' tables, and `x3` is the buffer of reference 3. */
+#ifndef CODEGEN_KERNEL_C_WRITER_H
+#define CODEGEN_KERNEL_C_WRITER_H
+
+#include "codegen/kernel_c.h"
+#include "tiler/kernel/kernel_plan.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    arena *arena;
+    const kernel_plan *plan;
+    const kernel_shape *shape;
+    const char *name;
+    text *helpers, *out;
+    const char *scalar; /* the C type computed in */
+    const char *vector; /* its vector type, and the prefix of that type's helpers */
+    dtype target;       /* of what the register tiles are stored to */
+} kernel_writer;
+
+#define FORMAT(w, ...) arena_format((w)->arena, __VA_ARGS__)
+
+extern const char *const bundle_names[BUNDLE_COUNT];
+
+const char *kernel_c_type(dtype type);
+const char *kernel_c_number(const kernel_writer *w, double number);
+/* Narrows a span of steps to those at which `at + stride * step` meets a condition. */
+const char *kernel_c_clip(const kernel_writer *w, const char *span, const char *at, int64_t stride, const condition *c);
+const char *kernel_c_holds(const kernel_writer *w, const char *at, const condition *c);
+/* The macro that x86 compilers define when they may use vectors as wide as the plan's. */
+const char *kernel_c_unit_macro(const kernel_writer *w);
+
+/* Each of these writes a helper if the file lacks it, and gives its name. */
+void kernel_c_vector_type(const kernel_writer *w);
+/* vector load(const stored *p, int64_t stride, hbl_span lanes, scalar fill): the other lanes are not read. */
+const char *kernel_c_load(const kernel_writer *w, dtype stored);
+/* The kernel's vector with the values of a vector of floats, which has this name. */
+const char *kernel_c_widened(const kernel_writer *w, const char *floats);
+/* The function that adds or subtracts, in float, two vectors of doubles that hold floats. */
+const char *kernel_c_float_sum(const kernel_writer *w, expr_kind kind);
+/* void put(target *p, int64_t stride, hbl_span lanes, vector v, int fresh): stores if fresh, else reduces into p. */
+const char *kernel_c_put(const kernel_writer *w);
+/* void transpose(vector square[lanes]) */
+const char *kernel_c_transpose(const kernel_writer *w);
+/* void load(vector square[lanes], const scalar *p, int64_t stride, int64_t count, int64_t length): `count` runs of
+ * `length` elements become lanes of the first `length` vectors. The `put` is the reverse, and ends in `int fresh`. */
+const char *kernel_c_load_square(const kernel_writer *w);
+const char *kernel_c_put_square(const kernel_writer *w);
+/* int has_nan(vector v) */
+const char *kernel_c_has_nan(const kernel_writer *w);
+/* A function of one or two vectors. */
+const char *kernel_c_function(const kernel_writer *w, expr_kind kind);
+/* A max or min that may drop a NaN; `NAME_into(&x, y)` updates x. See kernel_c_extreme.c. */
+const char *kernel_c_hasty_extreme(const kernel_writer *w, expr_kind kind);
+/* A sum or difference for the steps of such a kernel, if its vectors have 64 bytes. It takes x and y, or x and the
+ * address of one number for all lanes of y. */
+typedef enum { X_PLUS_Y, X_MINUS_Y, Y_MINUS_X } sum_form;
+const char *kernel_c_sum_beside_extreme(const kernel_writer *w, sum_form form, bool by_address);
+/* Changes the two bases at which a square root and pow disagree: -0 to 0, and -inf to inf. */
+const char *kernel_c_root_base(const kernel_writer *w);
+/* Writes a helper unless the file has it. In the source `$v` is the vector type, `$t` its elements' type, `$w` their
+ * number, `$s` the type `stored`, and `$f` the helper's name, which is returned. */
+const char *kernel_c_helper(const kernel_writer *w, const char *suffix, dtype stored, const char *source);
+/* The C for reducing two scalars. */
+const char *kernel_c_reduce_scalars(const kernel_writer *w, const char *left, const char *right);
+
+/* Writes NAME_SUFFIX, which computes a register tile of so many points for one block of the sum. In a hasty kernel
+ * it may store nothing and return 0, and NAME_SUFFIX_careful must then be called. */
+void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int columns);
+/* In a kernel that multiplies padding, a tile does likewise if it meets a NaN. This writes NAME_masking for that case,
+ * which takes the operands in place, and last the tile's points along the rows and the columns. */
+void kernel_c_masking_tile(const kernel_writer *w);
+/* The part of a tile function's parameters, or of a call's arguments, that names the operands' buffers and panels;
+ * `in_place`, only their buffers. */
+const char *kernel_c_tile_operands(const kernel_writer *w, bool declare, bool in_place);
+/* Writes NAME_packN, which copies one block of operand N to its panels. */
+void kernel_c_pack(const kernel_writer *w, int operand);
+
+/* For a kernel with limits: the functions that the rest need, and the start of a thread's part. */
+void kernel_c_domain_functions(const kernel_writer *w);
+void kernel_c_domain_part(const kernel_writer *w);
+/* Before a block loop, declaring its bounds, and at its start. */
+void kernel_c_narrow_blocks(const kernel_writer *w, bundle_kind kind);
+void kernel_c_enter_block(const kernel_writer *w, bundle_kind kind);
+void kernel_c_pack_live_tiles(const kernel_writer *w, int operand);
+/* Opens a loop over register tiles. */
+void kernel_c_open_live_tiles(const kernel_writer *w, bundle_kind side, bool is_outer);
+
+/* Writes NAME_listN for each operand that is fetched ahead. */
+void kernel_c_listings(const kernel_writer *w);
+/* In the innermost block loop: fills `queue`, and declares `cursor`, `pace` (both in 2^-16 lines) and `tile_steps`. */
+void kernel_c_fill_queue(const kernel_writer *w);
+/* In a tile: the prefetches for so many steps. */
+void kernel_c_prefetch(const kernel_writer *w, int steps);
+
+#endif

@@ -1,0 +1,213 @@
+#include "decompose/cp_files.h"
+
+#include "base/pages.h"
+#include "decompose/als.h"
+#include "decompose/dense_tree.h"
+#include "decompose/rank_grid.h"
+#include "decompose/sparse_tensor.h"
+#include "dist/npy_part.h"
+#include "dist/tns_part.h"
+#include "io/unfinished.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool check_room(const cp *d, const char *path, double bytes, hbltile_diag *diag)
+{
+    return bytes <= (double)d->machine.memory_bytes ||
+           DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "%s needs %.1f GiB of memory, but this machine has %.1f GiB",
+                     path, bytes * 0x1p-30, (double)d->machine.memory_bytes * 0x1p-30);
+}
+
+/* All of the open file if the process is alone. NULL on failure. */
+static void *read_part(cp *d, arena *a, npy_file *file, const span *box, dtype type, hbltile_diag *diag)
+{
+    int64_t elements = 1;
+    for (int axis = 0; axis < file->rank; axis++)
+        elements *= d->comm ? box[axis].count : file->shape[axis];
+    if (!check_room(d, file->path, (double)elements * dtype_bytes(type), diag))
+        return NULL;
+    void *data = pages_alloc(a, elements, dtype_bytes(type));
+    const bool read = d->comm ? npy_part_read(d->comm, file, box, type, data, diag) : npy_read(file, type, data, diag);
+    return read ? data : NULL;
+}
+
+static bool read_dense(cp *d, npy_file *file, hbltile_diag *diag)
+{
+    if (!cp_agree(d, npy_open(file, d->name, diag) && cp_set_shape(d, file->rank, file->shape, diag), diag))
+        return false;
+    if (d->comm)
+        rank_grid_choose(d, INT64_MAX);
+    const span *box = d->comm ? rank_grid_box(d) : NULL;
+    const void *data = read_part(d, &d->tensor_arena, file, box, file->type, diag);
+    return cp_agree(d, data, diag) && dense_tree_make(d, data, file->type, NULL, box, diag);
+}
+
+static bool read_sparse(cp *d, tns_file *file, tns_base asked, hbltile_diag *diag)
+{
+    coo t = {0};
+    tns_summary summary = {0};
+    bool read = tns_open(file, d->name, asked, diag);
+    file->finite_only = true;
+    read = read && tns_read_part(&d->tensor_arena, file, d->comm ? d->comm->rank : 0, d->comm ? d->comm->size : 1, &t,
+                                 &summary, d->settings.threads, diag);
+    if (!cp_agree(d, read, diag))
+        return false;
+    if (d->comm)
+        tns_part_combine(d->comm, &summary, file->order);
+    read = tns_settle(file, &summary, &t, diag) && cp_set_shape(d, t.order, t.shape, diag);
+    tns_close(file);
+    return cp_agree(d, read, diag) && sparse_tensor_take(d, &t, diag);
+}
+
+bool cp_files_read_tensor(cp *d, cp_files *files, tns_base asked, hbltile_diag *diag)
+{
+    struct stat status;
+    const bool shareable = !d->comm || stat(d->name, &status) != 0 || S_ISREG(status.st_mode) ||
+                           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                                     "%s is not a regular file, so the ranks cannot each read their part", d->name);
+    if (!cp_agree(d, shareable, diag))
+        return false;
+    const char *ending = strrchr(d->name, '.');
+    return ending && strcasecmp(ending, ".npy") == 0 ? read_dense(d, &files->npy, diag)
+                                                     : read_sparse(d, &files->tns, asked, diag);
+}
+
+static const char *path_of(arena *a, const cp *d, const char *folder, int number)
+{
+    return arena_format(a, "%s%s%s.npy", folder, folder[strlen(folder) - 1] == '/' ? "" : "/",
+                        cp_array(a, d, number)->name);
+}
+
+static span *block_of(arena *a, const cp *d, int mode)
+{
+    const cp_factor *f = &d->factors[mode];
+    const span block[] = {{f->block_first, 1, f->block_end - f->block_first}, {0, 1, d->settings.rank}};
+    return ARENA_COPY(a, block, 2);
+}
+
+static bool check_factor_shape(const cp *d, const npy_file *file, int mode, hbltile_diag *diag)
+{
+    if (file->rank != 2)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has %d ax%ss, but a factor has 2", file->path, file->rank,
+                         file->rank == 1 ? "i" : "e");
+    return (file->shape[0] == d->shape[mode] && file->shape[1] == d->settings.rank) ||
+           DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                     "%s is %lld x %lld, but mode %d of %s at rank %d calls for %lld x %d", file->path,
+                     (long long)file->shape[0], (long long)file->shape[1], mode + 1, d->name, d->settings.rank,
+                     (long long)d->shape[mode], d->settings.rank);
+}
+
+double *cp_files_read_block(cp *d, cp_files *files, const char *folder, int mode, hbltile_diag *diag)
+{
+    double *block = NULL;
+    if (npy_open(&files->npy, path_of(&d->scratch, d, folder, mode), diag) &&
+        check_factor_shape(d, &files->npy, mode, diag))
+        block = read_part(d, &d->scratch, &files->npy, block_of(&d->scratch, d, mode), DTYPE_F64, diag);
+    npy_close(&files->npy);
+    return cp_agree(d, block, diag) ? block : NULL;
+}
+
+/* The shortest leading part of the path, from this length on, that does not exist; else NULL. */
+static char *first_missing(arena *a, const char *folder, size_t length)
+{
+    struct stat status;
+    while (folder[length]) {
+        length += strspn(folder + length, "/");
+        length += strcspn(folder + length, "/");
+        char *part = arena_format(a, "%.*s", (int)length, folder);
+        if (stat(part, &status) != 0)
+            return part;
+    }
+    return NULL;
+}
+
+bool cp_files_probe(arena *a, const char *folder, hbltile_diag *diag)
+{
+    const char *missing = first_missing(a, folder, 0);
+    return output_check(missing ? missing : arena_format(a, "%s/weights.npy", folder), diag);
+}
+
+bool cp_files_has_stray_factor(arena *a, const cp *d, const char *folder)
+{
+    struct stat status;
+    return stat(arena_format(a, "%s/mode%d.npy", folder, d->order + 1), &status) == 0;
+}
+
+bool cp_files_check_room(const cp *d, hbltile_diag *diag)
+{
+    for (const cp_factor *f = d->factors; f < d->factors + d->order; f++)
+        if (!check_room(d, "a factor with its empty rows",
+                        (double)(f->block_end - f->block_first) * d->settings.rank * sizeof(double), diag))
+            return false;
+    return true;
+}
+
+static bool make_folder(arena *a, cp_files *files, const char *folder, hbltile_diag *diag)
+{
+    for (const char *part = ""; (part = first_missing(a, folder, strlen(part)));) {
+        const char *kept = arena_format(&files->names, "%s", part);
+        *ARENA_PUSH(&files->names, files->made, files->made_count) = kept;
+        unfinished_making making = unfinished_begin(UNFINISHED_FOLDER, part);
+        const bool made = mkdir(part, 0777) == 0;
+        unfinished_end(&making, made, 0);
+        files->made_count -= !made;
+        if (!made && errno != EEXIST)
+            return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot make the folder %s: %s", part, strerror(errno));
+    }
+    return true;
+}
+
+/* A factor's block, or after the last the weights, which the first rank writes. */
+static saved_part part_to_save(arena *a, cp *d, const char *folder, int number)
+{
+    const bool weights = number == d->order;
+    const span *block = block_of(a, d, weights ? 0 : number);
+    double *data = ARENA_NEW(&d->scratch, double, (weights ? 1 : block->count) * d->settings.rank);
+    als_copy_result(d, number, data);
+    return (saved_part){.path = path_of(a, d, folder, number),
+                        .array = cp_array(a, d, number),
+                        .part = weights && d->comm && d->comm->rank ? NULL : block + weights,
+                        .data = data};
+}
+
+static bool save_alone(arena *a, cp *d, cp_files *files, const char *folder, hbltile_diag *diag)
+{
+    for (int number = 0; number <= d->order; number++) {
+        const saved_part p = part_to_save(a, d, folder, number);
+        output_file *file = &files->outputs[files->output_count++];
+        if (!output_open(file, p.path, diag))
+            return false;
+        npy_write(file->stream, DTYPE_F64, p.array->rank, p.array->shape, p.data);
+        arena_free(&d->scratch);
+        if (!output_finish(file, diag))
+            return false;
+    }
+    return output_commit(files->outputs, files->output_count, diag);
+}
+
+bool cp_files_save(arena *a, cp *d, cp_files *files, const char *folder, hbltile_diag *diag)
+{
+    if (!cp_agree(d, (d->comm && d->comm->rank) || make_folder(a, files, folder, diag), diag))
+        return false;
+    if (!d->comm)
+        return save_alone(a, d, files, folder, diag);
+    saved_part *parts = ARENA_NEW(a, saved_part, d->order + 1);
+    for (int number = 0; number <= d->order; number++)
+        parts[number] = part_to_save(a, d, folder, number);
+    return npy_part_save(d->comm, d->order + 1, parts, diag);
+}
+
+void cp_files_release(cp_files *files)
+{
+    npy_close(&files->npy);
+    tns_close(&files->tns);
+    for (int number = 0; number < files->output_count; number++)
+        output_release(&files->outputs[number]);
+    files->output_count = 0;
+    while (files->made_count > 0) /* those that have got their files stay */
+        unfinished_remove(UNFINISHED_FOLDER, files->made[--files->made_count]);
+    arena_free(&files->names);
+    files->made = NULL;
+}

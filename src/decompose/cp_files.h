@@ -1,0 +1,35 @@
+/* The files of a decomposition: its tensor, and folders of mode1.npy, mode2.npy, ... and weights.npy. All ranks call
+ * each function, and read or write only their part. */
+#ifndef DECOMPOSE_CP_FILES_H
+#define DECOMPOSE_CP_FILES_H
+
+#include "decompose/decomposition.h"
+#include "io/npy.h"
+#include "io/output.h"
+#include "io/tns.h"
+
+/* What is open, for the caller to release whatever happens. Zeroed, it holds nothing. */
+typedef struct {
+    npy_file npy;
+    tns_file tns;
+    int output_count;
+    output_file outputs[COO_MAX_ORDER + 1];
+    int made_count;
+    const char **made; /* the folders made for them, outermost first */
+    arena names;
+} cp_files;
+
+/* Dense if d->name ends in .npy, else sparse. */
+bool cp_files_read_tensor(cp *d, cp_files *files, tns_base asked, hbltile_diag *diag);
+/* Gives a mode's block, in d->scratch; NULL on failure. */
+double *cp_files_read_block(cp *d, cp_files *files, const char *folder, int mode, hbltile_diag *diag);
+/* Whether saving is likely to succeed. These two change nothing, and are not collective. */
+bool cp_files_check_room(const cp *d, hbltile_diag *diag);
+bool cp_files_probe(arena *a, const char *folder, hbltile_diag *diag);
+/* Whether the folder has a factor of a mode past the last. Not collective. */
+bool cp_files_has_stray_factor(arena *a, const cp *d, const char *folder);
+/* Makes the folder if need be, and replaces no file until all are complete. The paths live in the arena. */
+bool cp_files_save(arena *a, cp *d, cp_files *files, const char *folder, hbltile_diag *diag);
+void cp_files_release(cp_files *files);
+
+#endif

@@ -1,0 +1,17 @@
+/* How a factor's rows travel between the ranks that use them and the one that answers for them. All ranks call each
+ * function. The last two do nothing for a process alone. */
+#ifndef DECOMPOSE_ROW_ROUTES_H
+#define DECOMPOSE_ROW_ROUTES_H
+
+#include "decompose/decomposition.h"
+#include "dist/span.h"
+
+/* The factor comes with the ids that this rank uses, which lie in its layer. It gets its block, and the ids in that
+ * which only others use. */
+void row_routes_make(cp *d, int mode, span layer);
+/* Adds what the other ranks have of the MTTKRP, their addends too, to the rows that this one owns. */
+void row_routes_collect(const cp *d, const cp_factor *f, const row_update *update);
+/* Sends the owners' rows to those who use them. */
+void row_routes_spread(const cp *d, const cp_factor *f);
+
+#endif

@@ -1,0 +1,117 @@
+/* What each kind of step needs in order to run. */
+#include "exec/plan/program_plan.h"
+
+#include "base/integer.h"
+#include "codegen/plain_c.h"
+#include "exec/matrix_call.h"
+#include "exec/reference/reference.h"
+#include "exec/sparse/code.h"
+#include "loopnest/table.h"
+
+#include <string.h>
+
+bool plan_step_computes(const plan_step *step)
+{
+    return step->kind == STEP_REFERENCE || step->kind == STEP_PLAIN || step->kind == STEP_TUNED;
+}
+
+schedule plan_step_schedule(arena *a, const plan_step *step)
+{
+    return step->kind == STEP_TUNED ? kernel_plan_schedule(a, step->kernel) : step->order;
+}
+
+thread_grid plan_step_grid(const plan_step *step, int threads)
+{
+    if (step->kind == STEP_TUNED)
+        return kernel_plan_grid(step->kernel, threads);
+    return step->kind == STEP_PLAIN ? plain_c_grid(step->nest, &step->order, threads) : (thread_grid){{1, 1, 1, 1}};
+}
+
+int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid)
+{
+    if (step->kind == STEP_TUNED)
+        return kernel_workspace_bytes(step->kernel, grid);
+    return step->kind == STEP_PLAIN ? plain_c_workspace_bytes(step->nest, &step->order, grid)
+                                    : reference_workspace_bytes(step->nest);
+}
+
+int64_t program_plan_workspace_bytes(const program_plan *plan)
+{
+    int64_t of_kernels = 0, of_calls = 0;
+    for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->kind == STEP_CALL)
+            of_calls = max64(of_calls, matrix_call_workspace_bytes(step->call, plan->threads));
+        else if (plan_step_computes(step))
+            of_kernels = max64(of_kernels, plan_step_workspace_bytes(step, plan_step_grid(step, plan->threads)));
+    return saturating_add(of_kernels, of_calls);
+}
+
+void plan_step_write(c_file *file, const plan_step *step, const char *name)
+{
+    if (step->kind == STEP_TUNED)
+        kernel_c_write(file, step->kernel, name);
+    else if (step->kind == STEP_SPARSE)
+        sparse_code_write(file, step->sparse, step->vector_bytes, name);
+    else
+        plain_c_write(file, step->nest, &step->order, name);
+}
+
+const char *plan_step_source(arena *a, const plan_step *step)
+{
+    arena scratch = {0};
+    c_file file = {.helpers.arena = &scratch, .functions.arena = &scratch};
+    plan_step_write(&file, step, PLAN_KERNEL_NAME);
+    const char *source = arena_format(a, "%s\n%s", text_string(&file.helpers), text_string(&file.functions));
+    arena_free(&scratch);
+    return source;
+}
+
+/* Both tables give the place in `of_step` of the first step that had the key. */
+typedef struct {
+    arena *arena;
+    plan_kernels kernels;
+    table by_plan, by_source;
+} kernel_search;
+
+static void find_kernel(kernel_search *search, const plan_step *step, int s)
+{
+    plan_kernels *kernels = &search->kernels;
+    void **of_plan = table_slot(&search->by_plan, &step->kernel, sizeof step->kernel);
+    if (step->kernel && *of_plan) {
+        kernels->of_step[s] = *(int *)*of_plan;
+        return;
+    }
+    *of_plan = &kernels->of_step[s];
+
+    arena scratch = {0};
+    const char *source = plan_step_source(&scratch, step);
+    void **of_source = table_slot(&search->by_source, source, strlen(source));
+    if (!*of_source) {
+        *of_source = &kernels->of_step[s];
+        kernels->sources[kernels->count] = ARENA_COPY(search->arena, source, strlen(source) + 1);
+        kernels->first_step[kernels->count] = s;
+        kernels->of_step[s] = kernels->count++;
+    }
+    kernels->of_step[s] = *(int *)*of_source;
+    arena_free(&scratch);
+}
+
+plan_kernels program_plan_kernels(arena *a, const program_plan *plan)
+{
+    const int steps = plan->step_count;
+    arena scratch = {0};
+    kernel_search search = {
+        .arena = a,
+        .kernels = {0, ARENA_NEW(a, const char *, steps), ARENA_NEW(a, int, steps), ARENA_NEW(a, int, steps)},
+        .by_plan.arena = &scratch,
+        .by_source.arena = &scratch};
+
+    for (int s = 0; s < steps; s++) {
+        const plan_step *step = &plan->steps[s];
+        search.kernels.of_step[s] = -1;
+        if (step->kind == STEP_PLAIN || step->kind == STEP_TUNED || step->vector_bytes)
+            find_kernel(&search, step, s);
+    }
+    arena_free(&scratch);
+    return search.kernels;
+}

@@ -1,0 +1,333 @@
+/* Backwards, find the statements that the outputs need and how each runs. Then give values their buffers, write the
+ * steps, and lay out the temporaries. */
+#include "exec/plan/program_plan.h"
+
+#include "base/integer.h"
+#include "codegen/plain_order.h"
+#include "exec/matrix_call.h"
+#include "exec/plan/nest_match.h"
+#include "exec/plan/planner.h"
+#include "exec/plan/window_layout.h"
+#include "exec/reference/reference.h"
+#include "exec/sparse/data.h"
+#include "exec/team.h"
+#include "loopnest/call.h"
+#include "loopnest/support.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    /* The reference runs this many points in tens of microseconds, and a compiler takes tenths of a second. */
+    MOST_UNCOMPILED_POINTS = 1 << 14,
+    MOST_UNCOMPILED_IN_ALL = 1 << 26, /* over the passes of the enclosing blocks */
+    POINTS_OF_A_START = 32,
+    MOST_UNCOMPILED_ACCESSES = 1 << 23 /* likewise; each takes the reference a few nanoseconds */
+};
+
+int program_updated_input(const program *p, int output)
+{
+    for (int i = 0; i < p->input_count; i++)
+        if (p->inputs[i].value->array == p->outputs[output]->array)
+            return i;
+    return -1;
+}
+
+static bool check_array(const array *of, position at, hbltile_diag *diag)
+{
+    if (of->type != DTYPE_F32 && of->type != DTYPE_F64)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at,
+                         "'%s' is %s, which is for analysis only; kernels take f32 and f64", of->name,
+                         dtype_name(of->type));
+    if (of->sparse_axes)
+        return sparse_check_array(of, at, diag);
+    int64_t bytes = dtype_bytes(of->type);
+    for (int axis = 0; axis < of->rank; axis++) /* an empty array has strides too */
+        bytes = saturating_mul(bytes, max64(of->shape[axis], 1));
+    return bytes <= NEST_MAX_MAGNITUDE ||
+           DIAG_FAIL(diag, HBLTILE_NO_MEMORY, at, "'%s' is too large for any machine's memory", of->name);
+}
+
+static bool check_nest(const nest *n, const schedule *own, hbltile_diag *diag)
+{
+    for (int r = 0; r < n->reference_count; r++)
+        if (!check_array(n->references[r].value->array, n->at, diag))
+            return false;
+    if (nest_is_sparse(n))
+        return own ? DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, n->at, "'%s' has a sparse array, so it takes no schedule",
+                               n->name)
+                   : sparse_check_array(n->references[0].value->array, n->at, diag);
+    if (nest_box_points(n) == INT64_MAX)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, n->at, "'%s' has too many iterations to run", n->name);
+    for (int d = 0; own && d < own->loop_count; d++) {
+        int l = plain_loop_index(&own->loops[d]);
+        if (l < 0 || l >= n->loop_count || own->loops[d].step < 1)
+            return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, n->at,
+                             "the schedule of '%s' cannot be run: each loop must step along one index", n->name);
+    }
+    return true;
+}
+
+/* Networks repeat their layers, and planning is most of the time that a cached program takes to start. */
+static bool tune(planner *p, const nest *n, nest_plan *plan)
+{
+    const uint64_t likeness = nest_likeness(n);
+    void **first = table_slot(&p->tunings, &likeness, sizeof likeness);
+    for (const tuning *t = *first; t; t = t->next)
+        if (nests_alike(n, t->nest)) {
+            *plan = t->plan;
+            return true;
+        }
+    if (!nest_plan_make(p->arena, n, p->machine, p->plan->threads,
+                        p->options.choose ? p->options.choose : kernel_choose, plan))
+        return false;
+    *first = ARENA_COPY(p->arena, (&(tuning){n, *plan, *first}), 1);
+    return true;
+}
+
+static method sparse_method(const planner *p, const nest *n, const event *e)
+{
+    const bool small = nest_expected_points(p->arena, n) * (double)e->repeats <= MOST_UNCOMPILED_POINTS;
+    return (method){.needed = true,
+                    .kind = STEP_SPARSE,
+                    .compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && !small),
+                    .base = n->base};
+}
+
+static method choose_method(planner *p, const nest *n, const event *e, const schedule *own)
+{
+    if (nest_is_sparse(n))
+        return sparse_method(p, n, e);
+    const int64_t repeats = e->repeats;
+    int64_t points = nest_box_points(n);
+    /* The reference copies all of an f32 result to doubles, even to write one edge of it. */
+    bool small = max64(points, reference_workspace_bytes(n) / (int64_t)sizeof(double)) <= MOST_UNCOMPILED_POINTS;
+    small = small && saturating_mul(points + POINTS_OF_A_START, repeats) <= MOST_UNCOMPILED_IN_ALL;
+    if (small && points > POINTS_OF_A_START)
+        small = points * repeats * n->reference_count <= MOST_UNCOMPILED_ACCESSES;
+    if (e->block >= 0 && p->timeline.events[e->block].statement.repetition->of_slices)
+        small &=
+            saturating_mul(points, p->timeline.events[e->block].statement.repetition->passes) <= MOST_UNCOMPILED_POINTS;
+    bool compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || !small));
+    method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
+    bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
+    if (idle || !compiles || own || (repeats > 1 && plain_is_short_stream(n)) || !tune(p, n, &m.plan)) {
+        m.kind = compiles ? STEP_PLAIN : STEP_REFERENCE;
+        m.plan = (nest_plan){.start = n->accumulates ? START_BASE : START_CLEARED, .kernel_count = !idle};
+        if (compiles && !idle && plain_assigns(n))
+            m.plan.start = plain_names_all(n) ? START_ANYTHING : START_BASE;
+        m.order = own && compiles ? *own : plain_order(p->arena, n);
+    }
+    if (m.plan.start == START_ANYTHING || (m.plan.start == START_CLEARED && plain_names_all(n)))
+        m.base = NULL;
+    return m;
+}
+
+/* Only a tuned kernel can finish a sum. */
+static bool fuse_consumer(planner *p, int s)
+{
+    nest *fused = p->fusion.arena && p->options.compile != COMPILE_NEVER ? fusion_of_consumer(&p->fusion, s) : NULL;
+    p->methods[s] = (method){.needed = true, .kind = STEP_TUNED};
+    if (!fused || !tune(p, fused, &p->methods[s].plan))
+        return false;
+    p->timeline.events[s].statement.nest = fused;
+    return true;
+}
+
+static void note_use(planner *p, const value *v, int time, bool reads)
+{
+    usage *u = &p->values[v->id];
+    int reach = timeline_reach(&p->timeline, v, time);
+    u->last_use = (int)max64(u->last_use, reach);
+    u->last_read = (int)max64(u->last_read, reads ? reach : -1);
+}
+
+/* An update that cannot take over its base's memory reads the base as it goes, which saves copying it first. */
+static void update_out_of_place(planner *p, int time)
+{
+    event *e = &p->timeline.events[time];
+    const nest *n = e->statement.nest;
+    const int made = n->base && n->accumulates && p->fusion.arena ? p->timeline.made_at[n->base->id] : -1;
+    if (made < 0)
+        return;
+    const event *maker = &p->timeline.events[made];
+    bool must_stay = p->values[n->base->id].last_use > time || timeline_reach(&p->timeline, n->base, time) > time ||
+                     (maker->kind == EVENT_LEAVE && repetition_is_replay(maker->statement.repetition));
+    for (int r = 1; r < n->reference_count; r++)
+        must_stay |= n->references[r].value == n->base;
+    nest *map = must_stay ? fusion_as_map(&p->fusion, time) : NULL;
+    if (map && map->references[0].value->array->type == nest_compute_type(map))
+        e->statement.nest = map;
+}
+
+static void plan_nest(planner *p, int time)
+{
+    const event *e = &p->timeline.events[time];
+    if (e->kind == EVENT_STATEMENT && p->values[event_nest(e)->references[0].value->id].last_use < 0)
+        return;
+    if (e->kind == EVENT_STATEMENT)
+        update_out_of_place(p, time);
+    if (e->kind == EVENT_TEST || !fuse_consumer(p, time))
+        p->methods[time] = choose_method(p, event_nest(e), e, p->options.schedules ? p->options.schedules[time] : NULL);
+    const nest *n = event_nest(e);
+    p->methods[time].overwritten = planner_overwritten(p, n, &p->methods[time]);
+    for (int r = 1; r < n->reference_count; r++)
+        if (n->references[r].value != n->references[0].value)
+            note_use(p, n->references[r].value, time, n->references[r].value != p->methods[time].overwritten);
+    if (p->methods[time].base)
+        note_use(p, p->methods[time].base, time, false);
+}
+
+static void plan_call(planner *p, int time, const call *c)
+{
+    method *m = &p->methods[time];
+    m->needed = c->kind == CALL_EXCHANGE; /* other ranks wait for it */
+    for (int k = 0; k < c->result_count; k++)
+        m->needed |= p->values[c->results[k].value->id].last_use >= 0;
+    if (!m->needed)
+        return;
+    const bool updates = c->kind == CALL_WRITE_WINDOW || (c->exchange && c->exchange->updates);
+    m->base = updates ? c->arguments[0].value : NULL;
+    m->views = planner_reads_in_place(p, time, c);
+    for (int k = 0; k < c->argument_count; k++)
+        note_use(p, c->arguments[k].value, time, k > 0 || !updates);
+    if (m->views)
+        note_use(p, c->arguments[0].value, p->values[c->results[0].value->id].last_use, true);
+}
+
+static void plan_comparison(planner *p, int time, const repetition *r)
+{
+    if (r->fixpoint && r->fixpoint->given)
+        note_use(p, r->fixpoint->given, time, true);
+    for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
+        if (c->settles)
+            note_use(p, c->inside, time, true);
+}
+
+bool planner_starts(const planner *p, const repetition *r, const carried_value *c)
+{
+    if (c - r->carried < repetition_state_count(r))
+        return !repetition_is_replay(r);
+    return p->values[c->inside->id].last_use >= 0 || r->until || r->reverses || r->passes == 0;
+}
+
+static void choose_methods(planner *p)
+{
+    for (int o = 0; o < p->program->output_count; o++) {
+        usage *u = &p->values[p->program->outputs[o]->id];
+        u->last_use = u->last_read = p->timeline.count;
+    }
+    for (int time = p->timeline.count - 1; time >= 0; time--) {
+        const event *e = &p->timeline.events[time];
+        if (event_nest(e))
+            plan_nest(p, time);
+        else if (e->statement.kind == STATEMENT_CALL)
+            plan_call(p, time, e->statement.call);
+        if (e->kind == EVENT_STATEMENT)
+            continue;
+        const repetition *r = e->statement.repetition;
+        p->methods[time].needed = true;
+        p->methods[time].views = e->kind == EVENT_LEAVE && repetition_is_replay(r);
+        if (e->kind == EVENT_LEAVE)
+            plan_comparison(p, time, r);
+        for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
+            if (e->kind == EVENT_LEAVE)
+                note_use(p, c->next, time, true);
+            else if (e->kind == EVENT_ENTER && c->initial && planner_starts(p, r, c))
+                note_use(p, c->initial, time, false);
+    }
+}
+
+int plan_default_threads(const machine *m)
+{
+    return threads_now(threads_rule(0, m->cores));
+}
+
+bool plan_compiles_always(compile_policy policy)
+{
+    const char *wanted = getenv("HBLTILE_COMPILE");
+    return policy == COMPILE_ALWAYS || (policy == COMPILE_AUTO && wanted && strcmp(wanted, "always") == 0);
+}
+
+static bool settle_options(planner *p, hbltile_diag *diag)
+{
+    if (p->options.threads < 0 || p->options.threads > PLAN_MAX_THREADS)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the number of threads must be from 1 to %d",
+                         PLAN_MAX_THREADS);
+    p->plan->threads = p->options.threads ? p->options.threads : plan_default_threads(p->machine);
+    p->plan->machine_bytes = p->machine->memory_bytes;
+    const char *policy = getenv("HBLTILE_COMPILE");
+    if (p->options.compile != COMPILE_AUTO || !policy || !*policy || strcmp(policy, "auto") == 0)
+        return true;
+    p->options.compile = COMPILE_ALWAYS;
+    return strcmp(policy, "always") == 0 ||
+           DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "HBLTILE_COMPILE is '%.100s', but must be auto or always", policy);
+}
+
+static bool check_program(const planner *p, hbltile_diag *diag)
+{
+    for (int time = 0; time < p->timeline.count; time++) {
+        const event *e = &p->timeline.events[time];
+        assert(e->statement.kind != STATEMENT_DERIVATIVE);
+        if (event_nest(e) && !check_nest(event_nest(e), p->options.schedules ? p->options.schedules[time] : NULL, diag))
+            return false;
+        const call *c = e->statement.kind == STATEMENT_CALL ? e->statement.call : NULL;
+        for (int k = 0; c && k < c->result_count; k++)
+            if (!check_array(c->results[k].value->array, c->at, diag))
+                return false;
+        if (c && !call_only_moves(c) && !c->exchange && !matrix_call_check(c, diag))
+            return false;
+    }
+    for (int i = 0; i < p->program->input_count; i++)
+        if (!check_array(p->program->inputs[i].value->array, NOWHERE, diag))
+            return false;
+    return true;
+}
+
+bool program_plan_check(arena *a, const program *p, hbltile_diag *diag)
+{
+    return check_program(&(planner){.program = p, .timeline = timeline_of(a, p)}, diag);
+}
+
+/* A copy of a nest follows the schedule of its model. */
+static const schedule **schedules_of_copies(const planner *p, const program *given, const int *models)
+{
+    const timeline before = timeline_of(p->arena, given);
+    const schedule **schedules = ARENA_NEW(p->arena, const schedule *, p->timeline.count);
+    for (int time = 0; time < p->timeline.count; time++) {
+        const nest *n = event_nest(&p->timeline.events[time]);
+        schedules[time] = n ? p->options.schedules[before.made_at[models[n->references[0].value->id]]] : NULL;
+    }
+    return schedules;
+}
+
+bool program_plan_make(arena *a, const program *given, const machine *m, const plan_options *options,
+                       program_plan *plan, hbltile_diag *diag)
+{
+    const replayed_program replayed = replay_blocks(a, given);
+    const program *p = replayed.program;
+    *plan = (program_plan){.program = p, .team = options ? options->team : NULL, .store_count = replayed.store_count};
+    plan->stores = ARENA_NEW(a, plan_store, plan->store_count);
+    planner state = {.arena = a,
+                     .program = p,
+                     .machine = m,
+                     .options = options ? *options : (plan_options){0},
+                     .plan = plan,
+                     .tunings.arena = a,
+                     .timeline = timeline_of(a, p),
+                     .values = ARENA_NEW(a, usage, p->value_count)};
+    state.methods = ARENA_NEW(a, method, state.timeline.count);
+    for (int v = 0; v < p->value_count; v++)
+        state.values[v] = (usage){-1, -1, -1, -1};
+    if (state.options.schedules && replayed.models)
+        state.options.schedules = schedules_of_copies(&state, given, replayed.models);
+    if (!settle_options(&state, diag) || !check_program(&state, diag))
+        return false;
+    if (!state.options.schedules)
+        state.fusion = fusion_of_producers(a, p, &state.timeline);
+    choose_methods(&state);
+    planner_place_values(&state);
+    planner_add_steps(&state);
+    return planner_lay_out(&state, diag);
+}

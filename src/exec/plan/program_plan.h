@@ -1,0 +1,146 @@
+/* How a program without derivatives runs: steps over buffers. The executor follows the plan, and `emit` writes it as C.
+ * Making one compiles nothing and allocates no array. */
+#ifndef EXEC_PLAN_PROGRAM_PLAN_H
+#define EXEC_PLAN_PROGRAM_PLAN_H
+
+#include "codegen/kernel_c.h"
+#include "loopnest/program.h"
+#include "machine/threads.h"
+
+enum { PLAN_MAX_THREADS = THREADS_MAX };
+enum { PLAN_MAX_DEPTH = 2 * PROGRAM_MAX_DEPTH }; /* of blocks, with their replays */
+
+typedef enum {
+    COMPILE_AUTO, /* all but the nests too small to be worth it, unless HBLTILE_COMPILE is "always" */
+    COMPILE_ALWAYS,
+    COMPILE_NEVER
+} compile_policy;
+
+bool plan_compiles_always(compile_policy policy);
+
+/* Zeroed options are the defaults. */
+typedef struct {
+    int threads; /* 0: as machine/threads.h decides */
+    compile_policy compile;
+    /* NULL, or for each event of the timeline NULL or a schedule to follow literally. Its loops are along single
+     * indices. */
+    const schedule *const *schedules;
+    bool trusts_symmetry;   /* inputs are not tested for theirs */
+    bool update_in_place;   /* an array that is an input and an output has one buffer, the output's */
+    kernel_chooser *choose; /* NULL for kernel_choose */
+    /* Of each reversed block. Without a number, as many as keep the temporaries within `memory_bytes`, or without
+     * that as many as pay, within a share of the machine's memory. */
+    int snapshots;
+    int64_t memory_bytes;
+    bool runs_once;          /* on its temporaries, so the run pays for the first use of each page */
+    const struct team *team; /* NULL, or the other ranks, if the program is this one's share; see team.h */
+} plan_options;
+
+/* A view has no memory of its own: its step points it into another buffer. */
+typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_TEMPORARY, BUFFER_VIEW } buffer_kind;
+
+typedef struct {
+    buffer_kind kind;
+    const array *array;
+    int place;      /* among the program's inputs or outputs */
+    int64_t offset; /* of a temporary, in bytes, in the block that temporaries share */
+} plan_buffer;
+
+typedef enum {
+    STEP_FILL,      /* buffers[0] gets `number` everywhere */
+    STEP_COPY,      /* buffers[0] gets buffers[1], or `number` if that is an optional input and absent */
+    STEP_CLEAR,     /* the elements of buffers[0] that the nest's left side names get the identity */
+    STEP_REFERENCE, /* these three run the nest's points; buffers[r] is that of its reference r */
+    STEP_PLAIN,
+    STEP_TUNED,
+    STEP_SPARSE, /* a nest with sparse arrays, whose buffers[0] holds its base if it has one */
+    STEP_CALL,   /* these four have the buffers of the call's results, then those of its arguments */
+    STEP_WINDOW,
+    STEP_VIEW,
+    STEP_REPACK,
+    STEP_EXCHANGE, /* as STEP_CALL */
+    /* Runs the steps from the next to before `end`, once for each pass of its block. It has two buffers for each
+     * carried value, which trade memory after each pass if they differ; after the last, the first has its own memory
+     * again, and the contents. Its last buffer is the index of a `for`, or the given tolerance of a `fixpoint`. Before
+     * that comes its store, if it has one; the pairs of the state then do not trade, but point into that. */
+    STEP_LOOP,
+    STEP_UNTIL /* leaves the innermost loop unless buffers[0] holds 0 */
+} step_kind;
+
+typedef struct {
+    step_kind kind;
+    int buffer_count, *buffers;
+    double number;
+    int statement;    /* its time in the timeline; -1 for the copies of inputs and outputs */
+    int64_t repeats;  /* the most times that it runs */
+    const nest *nest; /* of a tuned step, its kernel's own */
+    schedule order;   /* of a reference or plain step */
+    const kernel_plan *kernel;
+    const struct sparse_form *sparse;
+    int vector_bytes; /* of a sparse step; 0 if it is not compiled */
+    const call *call;
+    const repetition *block;
+    int end;
+} plan_step;
+
+/* The snapshots of one reversed block, in a temporary: slots of the state, and then the schedule's stack. */
+typedef struct {
+    const repetition *block; /* the forward one */
+    int buffer;
+    int64_t snapshots, slot_bytes, *offsets; /* in a slot, of each value of the state */
+    int64_t most_snapshots;                  /* that it has a use for */
+    int64_t stack_offset, words;
+} plan_store;
+
+typedef struct {
+    const program *program; /* with its replays; see replay.h */
+    int threads;
+    const struct team *team;
+    int64_t machine_bytes; /* which no sparse array may outgrow */
+    int buffer_count;
+    plan_buffer *buffers;
+    int step_count;
+    plan_step *steps; /* statements outside blocks that no output needs have none */
+    int64_t temporary_bytes;
+    int store_count;
+    plan_store *stores;
+} program_plan;
+
+/* Refuses arrays that are neither f32 nor f64 or too large to address, and schedules that cannot be followed. */
+bool program_plan_make(arena *a, const program *p, const machine *m, const plan_options *options, program_plan *plan,
+                       hbltile_diag *diag);
+/* Only that refusal of arrays and nests. */
+bool program_plan_check(arena *a, const program *p, hbltile_diag *diag);
+
+int plan_default_threads(const machine *m);
+
+/* Whether the step runs the points of step->nest; if so, plan_step_schedule gives their order. */
+bool plan_step_computes(const plan_step *step);
+schedule plan_step_schedule(arena *a, const plan_step *step);
+/* How a step that computes uses this many threads, and the workspace that it then needs. */
+thread_grid plan_step_grid(const plan_step *step, int threads);
+int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid);
+/* The most that any step allocates for itself, or needs as workspace, on the plan's threads. */
+int64_t program_plan_workspace_bytes(const program_plan *plan);
+/* Adds the kernel_function of a plain or tuned step. */
+void plan_step_write(c_file *file, const plan_step *step, const char *name);
+
+#define PLAN_KERNEL_NAME "hbl_kernel"
+
+/* That kernel as a file of its own, under this name. */
+const char *plan_step_source(arena *a, const plan_step *step);
+
+/* The distinct kernels of the plain and tuned steps. */
+typedef struct {
+    int count;
+    const char **sources; /* each a file of its own, whose function is named PLAN_KERNEL_NAME */
+    int *first_step;      /* that uses each */
+    int *of_step;         /* each step's kernel, or -1 */
+} plan_kernels;
+
+plan_kernels program_plan_kernels(arena *a, const program_plan *plan);
+
+/* The input that holds an earlier value of this output's array, or -1. */
+int program_updated_input(const program *p, int output);
+
+#endif

@@ -1,0 +1,163 @@
+/* Numbers are held as doubles. For + - * / and sqrt of f32 operands, rounding the f64 result gives the f32 one, since
+ * 53 >= 2 * 24 + 2 (Figueroa, 1995). */
+#include "exec/reference/reference_math.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define HBL_PREFIX fused_f32
+#define HBL_BITS 32
+#define HBL_LANES 4
+#define HBL_FUSES 1
+#include "codegen/runtime_math.h"
+
+#define HBL_PREFIX fused_f64
+#define HBL_BITS 64
+#define HBL_LANES 2
+#define HBL_FUSES 1
+#include "codegen/runtime_math.h"
+
+#define HBL_PREFIX unfused_f32
+#define HBL_BITS 32
+#define HBL_LANES 4
+#define HBL_FUSES 0
+#include "codegen/runtime_math.h"
+
+#define HBL_PREFIX unfused_f64
+#define HBL_BITS 64
+#define HBL_LANES 2
+#define HBL_FUSES 0
+#include "codegen/runtime_math.h"
+
+#ifdef __x86_64__
+#define WITH_FMA __attribute__((target("fma")))
+#else
+#define WITH_FMA
+#endif
+
+/* The last vector repeats the last element. */
+#define SERIES_ROW(prefix)                                                                                             \
+    static void prefix##_row(expr_kind kind, int64_t count, const double *x, double *results)                          \
+    {                                                                                                                  \
+        enum { LANES = sizeof(prefix##_vector) / sizeof(prefix##_scalar) };                                            \
+        for (int64_t first = 0; first < count; first += LANES) {                                                       \
+            prefix##_vector v = {0};                                                                                   \
+            _Pragma("GCC unroll 4") for (int lane = 0; lane < LANES; lane++) v[lane] =                                 \
+                (prefix##_scalar)x[first + lane < count ? first + lane : count - 1];                                   \
+            if (kind == EXPR_EXP)                                                                                      \
+                v = prefix##_exp(v);                                                                                   \
+            else if (kind == EXPR_LOG)                                                                                 \
+                v = prefix##_log(v);                                                                                   \
+            else if (kind == EXPR_TANH)                                                                                \
+                v = prefix##_tanh(v);                                                                                  \
+            else                                                                                                       \
+                v = prefix##_wave(v, kind == EXPR_COS);                                                                \
+            for (int lane = 0; lane < LANES && first + lane < count; lane++)                                           \
+                results[first + lane] = v[lane];                                                                       \
+        }                                                                                                              \
+    }
+
+WITH_FMA SERIES_ROW(fused_f32)
+WITH_FMA SERIES_ROW(fused_f64) SERIES_ROW(unfused_f32) SERIES_ROW(unfused_f64)
+
+    /* What HBL_HAS_FMA is in the kernels that this process compiles. */
+    static bool kernels_fuse(void)
+{
+#ifdef __x86_64__
+    const char *target = getenv("HBLTILE_TARGET");
+    return __builtin_cpu_supports("fma") && !(target && strcmp(target, "baseline") == 0);
+#else
+    return true;
+#endif
+}
+
+reference_format reference_format_of(const nest *n)
+{
+    return (reference_format){nest_compute_type(n) == DTYPE_F32, kernels_fuse()};
+}
+
+static double rounded(bool narrow, double x)
+{
+    return narrow ? (float)x : x;
+}
+
+static double unrolled_power(bool narrow, double base, double exponent)
+{
+    if (exponent < 0)
+        return rounded(narrow, 1 / unrolled_power(narrow, base, -exponent));
+    if (exponent == 0.5)
+        return rounded(narrow, sqrt(base));
+    if (exponent == 1)
+        return base;
+
+    const double part = arithmetic_power_part(exponent), first = unrolled_power(narrow, base, part);
+    return rounded(narrow, first * (2 * part == exponent ? first : unrolled_power(narrow, base, exponent - part)));
+}
+
+static double apply(bool narrow, expr_kind kind, double x, double y)
+{
+    /* clang-format off */
+    switch (kind) {
+    case EXPR_NEGATE: return -x;
+    case EXPR_ABS: return fabs(x);
+    case EXPR_SQRT: return sqrt(x);
+    case EXPR_F32: return (float)x;
+    case EXPR_F64: return x;
+    case EXPR_ADD: return x + y;
+    case EXPR_SUBTRACT: return x - y;
+    case EXPR_MULTIPLY: return x * y;
+    case EXPR_DIVIDE: return x / y;
+    case EXPR_POWER: return narrow ? powf((float)x, (float)y) : pow(x, y);
+    case EXPR_MAX: return x > y || isnan(x) ? x : y;
+    case EXPR_MIN: return x < y || isnan(x) ? x : y;
+    case EXPR_WHEN: return x != 0 ? y : 0;
+    case EXPR_LESS: return x < y;
+    case EXPR_LESS_EQUAL: return x <= y;
+    case EXPR_EQUAL: return x == y;
+    case EXPR_NOT_EQUAL: return x != y;
+    case EXPR_GREATER_EQUAL: return x >= y;
+    case EXPR_GREATER: return x > y;
+    default: return NAN; /* it has no operands, or is a series */
+    }
+    /* clang-format on */
+}
+
+double reference_reduce(reduction reduce, double x, double y)
+{
+    return apply(false, reduction_operation(reduce), x, y);
+}
+
+void reference_operate(reference_format format, const tape *t, const operation *op, int64_t count, const double *x,
+                       const double *y, double *results)
+{
+    if (arithmetic_is_series(op->kind)) {
+        if (format.fuses)
+            (format.narrow ? fused_f32_row : fused_f64_row)(op->kind, count, x, results);
+        else
+            (format.narrow ? unfused_f32_row : unfused_f64_row)(op->kind, count, x, results);
+        return;
+    }
+
+    if (op->kind == EXPR_MULTIPLY || arithmetic_is_square(t, op)) {
+        const double *factor = op->kind == EXPR_MULTIPLY ? y : x;
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            results[i] = x[i] * factor[i];
+    } else if (arithmetic_unrolls_power(t, op)) {
+        const double exponent = t->operations[op->operand[1]].number;
+        for (int64_t i = 0; i < count; i++) {
+            const bool changes_sign = exponent != floor(exponent) && (x[i] == 0 || isinf(x[i]));
+            results[i] = unrolled_power(format.narrow, changes_sign ? fabs(x[i]) : x[i], exponent);
+        }
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            results[i] = apply(format.narrow, op->kind, x[i], y[i]);
+    }
+
+    if (format.narrow) {
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            results[i] = (float)results[i];
+    }
+}

@@ -1,0 +1,19 @@
+/* Elementwise functions that a program defines. They are written out where they are used, so no nest knows of them. */
+#ifndef LANG_LOWER_FUNCTION_H
+#define LANG_LOWER_FUNCTION_H
+
+#include "lang/lower/scope.h"
+#include "lang/notation.h"
+
+/* A part of an expression. */
+typedef struct {
+    const expr *expr;
+    occurrences indices;
+} lowered_part;
+
+/* Replaces the consts and lengths in the body by the values that they have here. */
+bool function_define(scope *s, const user_function *f);
+/* The body of a defined function, with these arguments. */
+lowered_part function_apply(arena *a, const user_function *f, const lowered_part *arguments);
+
+#endif

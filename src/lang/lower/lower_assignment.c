@@ -1,0 +1,453 @@
+#include "lang/lower/lower.h"
+
+#include "base/text.h"
+#include "lang/lower/constant.h"
+#include "lang/lower/function.h"
+#include "lang/lower/lower_where.h"
+#include "lang/lower/weak_scalar.h"
+#include "loopnest/draft.h"
+
+#include <inttypes.h>
+
+typedef lowered_part part;
+
+/* The terms that run over the same loops. */
+typedef struct {
+    loop_set loops;
+    const expr *body;
+} group;
+
+typedef struct {
+    scope *scope;
+    const clause *clause;
+    resolved resolved;
+    windows windows;
+    int next_mention; /* the right side is lowered in the order of its text */
+    loop_set left_loops;
+    const node *pairing[NEST_MAX_LOOPS]; /* the last product found with the index in two factors */
+    const node *whole_product;           /* that is all of the current term, so that conditions may limit its indices */
+    const node *first_term;
+    loop_set first_implied; /* what the first term sums without saying so */
+    int group_count;
+    group *groups;
+    table wide_indices; /* by expression, the node of each value(...) that f32 cannot hold */
+} lowering;
+
+/* The first condition that has one of these loops, or NULL. `l` gets that loop. */
+static const node *condition_on(const lowering *w, loop_set loops, int *l)
+{
+    for (int k = 0; k < w->resolved.where.count; k++) {
+        loop_set shared = affine_loops(&w->resolved.where.items[k].form) & loops & ~w->resolved.fixed;
+        if (shared) {
+            *l = __builtin_ctz(shared);
+            return w->resolved.where.items[k].node;
+        }
+    }
+    return NULL;
+}
+
+static bool check_unconditioned(const lowering *w, const node *sum, loop_set bound)
+{
+    int l;
+    const node *condition = condition_on(w, bound, &l);
+    return !condition ||
+           SCOPE_FAIL(w->scope, condition->at,
+                      "'%s' may or may not limit '%s', which has a '%s' of its own; to limit it, make it a statement "
+                      "of its own, and otherwise rename its index",
+                      scope_quote(w->scope, condition), scope_quote(w->scope, sum), w->resolved.draft->loops[l].name);
+}
+
+static bool check_conditions_fit(const lowering *w, const node *term, loop_set loops)
+{
+    int l;
+    const node *condition = condition_on(w, ~loops, &l);
+    return !condition || SCOPE_FAIL(w->scope, condition->at,
+                                    "the index '%s' of this condition must be on the left or in every term, but '%s' "
+                                    "lacks it; give that term a statement of its own",
+                                    w->resolved.draft->loops[l].name, scope_quote(w->scope, term));
+}
+
+/* As wide as the widest array of the statement, but for the weak scalars that it reads. */
+static dtype temporary_type(const lowering *w)
+{
+    dtype widest = DTYPE_I8;
+    for (int k = 0; k < w->resolved.mention_count; k++) {
+        const array_meaning *m = scope_array(w->scope, w->resolved.mentions[k].node->name);
+        const dtype type = m->array->type;
+        if (k > 0 && m->weak)
+            continue;
+        if (dtype_bytes(type) > dtype_bytes(widest) || (dtype_bytes(type) == dtype_bytes(widest) && type < widest))
+            widest = type;
+    }
+    return widest;
+}
+
+static bool bound_loops(lowering *w, const node *sum, loop_set *loops)
+{
+    *loops = 0;
+    for (int k = 0; k < sum->count - 1; k++) {
+        const node *index = sum->children[k];
+        loop_set bit = LOOP_BIT(scope_index(w->scope, index->name)->loop);
+        if (*loops & bit)
+            return SCOPE_FAIL(w->scope, index->at, "the sum names '%s' twice", index->name->text);
+        *loops |= bit;
+    }
+    return true;
+}
+
+static bool lower(lowering *w, const node *n, part *result);
+
+/* Into an array with an axis for each index that the sum leaves free. */
+static bool lower_sum(lowering *w, const node *sum, part *result)
+{
+    arena *a = w->scope->arena;
+    loop_set bound;
+    part body;
+    bool is_limited = sum == w->whole_product;
+    if (!bound_loops(w, sum, &bound) || !check_unconditioned(w, sum, is_limited ? bound & w->left_loops : bound) ||
+        !lower(w, sum->children[sum->count - 1], &body))
+        return false;
+    loop_set free = body.indices.used & ~bound;
+    for (int k = 0; is_limited && k < w->resolved.where.count; k++)
+        if (affine_loops(&w->resolved.where.items[k].form) & bound)
+            free |= affine_loops(&w->resolved.where.items[k].form) & w->left_loops & ~bound;
+    const nest model = {.reduce = sum->operation == EXPR_MULTIPLY ? REDUCE_PRODUCT : REDUCE_SUM};
+    const array *holder = draft_array_over(
+        a, w->resolved.draft, free,
+        scope_temporary_name(w->scope, w->clause->left->name, model.reduce == REDUCE_SUM ? "sum" : "prod"),
+        temporary_type(w));
+    const limits own = limits_of(&w->windows, model.reduce, is_limited ? free | bound : free);
+    reference element = {NULL, draft_lone_subscripts(a, free)};
+    element.value = limits_add_nests(&own, &model, holder, element.subscripts, body.expr, free | bound);
+    *result = (part){draft_read(a, w->resolved.draft, element.value, element.subscripts),
+                     {free, body.indices.paired & free, body.indices.ambiguous & free}};
+    return element.value;
+}
+
+static const expr *negated(arena *a, const expr *e)
+{
+    return e->kind == EXPR_NUMBER ? expr_number(a, -e->number) : expr_unary(a, EXPR_NEGATE, e);
+}
+
+static bool lower_operation(lowering *w, const node *n, part *result)
+{
+    arena *a = w->scope->arena;
+    part left, right = {0};
+    if (!lower(w, n->children[0], &left) || (n->count > 1 && !lower(w, n->children[1], &right)))
+        return false;
+    result->expr = n->operation == EXPR_NEGATE ? negated(a, left.expr)
+                   : n->count == 1             ? expr_unary(a, n->operation, left.expr)
+                                               : expr_binary(a, n->operation, left.expr, right.expr);
+    result->indices = notation_occurrences(result->expr, left.indices, right.indices);
+    occurrences own = notation_occurrences(result->expr, (occurrences){.used = left.indices.used},
+                                           (occurrences){.used = right.indices.used});
+    if (n->operation == EXPR_POWER) /* in (A[i,j]*x[j] - b[i])^2, the sum that may be meant is of the product */
+        own.paired &= ~left.indices.paired;
+    for (loop_set paired = own.paired; paired; paired &= paired - 1)
+        w->pairing[__builtin_ctz(paired)] = n;
+    return true;
+}
+
+static bool lower_application(lowering *w, const node *n, part *result)
+{
+    part *arguments = ARENA_NEW(w->scope->arena, part, n->count);
+    loop_set paired_before = 0;
+    for (int k = 0; k < n->count; k++) {
+        if (!lower(w, n->children[k], &arguments[k]))
+            return false;
+        paired_before |= arguments[k].indices.paired;
+    }
+    *result = function_apply(w->scope->arena, n->name->function, arguments);
+    for (loop_set paired = result->indices.paired & ~paired_before; paired; paired &= paired - 1)
+        w->pairing[__builtin_ctz(paired)] = n;
+    return true;
+}
+
+static bool lower_index_value(lowering *w, const node *n, part *result)
+{
+    affine index;
+    if (!constant_subscript(w->scope, n->children[0], w->resolved.draft, &index))
+        return false;
+    *result = (part){windows_index_value(&w->windows, index), {.used = resolve_named_loops(w->scope, n)}};
+    w->wide_indices.arena = w->scope->arena;
+    if (!windows_index_fits_f32(&w->windows, index))
+        *table_slot(&w->wide_indices, &result->expr, sizeof result->expr) = (void *)n;
+    return true;
+}
+
+static bool lower_constant(lowering *w, const node *n, part *result)
+{
+    scope *s = w->scope;
+    const array *namesake = n->kind == NODE_NAME ? scope_array(s, n->name)->array : NULL;
+    if (namesake && namesake->rank == 0)
+        return SCOPE_FAIL(s, n->at, "'%s' is both a const and a scalar; rename one of them", namesake->name);
+    number constant;
+    if (!constant_number(s, n, &constant))
+        return false;
+    if (constant.integral && (constant.real >= 0x1p63 || (int64_t)constant.real != constant.integer))
+        return SCOPE_FAIL(s, n->at,
+                          "%" PRId64 " is an integer that f64 cannot hold; subtract in a const, where integers are "
+                          "exact, or add '.0' to have it rounded",
+                          constant.integer);
+    *result = (part){.expr = expr_number(s->arena, constant.real)};
+    return true;
+}
+
+static bool lower(lowering *w, const node *n, part *result)
+{
+    scope *s = w->scope;
+    if (n->kind == NODE_OPERATION)
+        return lower_operation(w, n, result);
+    if (n->kind == NODE_SUM)
+        return lower_sum(w, n, result);
+    if (n->kind == NODE_APPLICATION)
+        return lower_application(w, n, result);
+    if (n->kind == NODE_VALUE)
+        return lower_index_value(w, n, result);
+    if (w->next_mention == w->resolved.mention_count || w->resolved.mentions[w->next_mention].node != n)
+        return lower_constant(w, n, result);
+    int k = w->next_mention++;
+    const value *read = windows_read(&w->windows, k, scope_read(s, n->name));
+    *result = (part){draft_read(s->arena, w->resolved.draft, read, w->resolved.mentions[k].subscripts),
+                     {.used = resolve_named_loops(s, n)}};
+    return true;
+}
+
+static const char *print_loops(const lowering *w, loop_set loops)
+{
+    text names = {.arena = w->scope->arena};
+    for (; loops; loops &= loops - 1)
+        text_add(&names, "%s%s", names.length ? ", " : "", w->resolved.draft->loops[__builtin_ctz(loops)].name);
+    return text_string(&names);
+}
+
+static bool refuse_ambiguous_sum(const lowering *w, const node *term, int l)
+{
+    scope *s = w->scope;
+    const char *index = w->resolved.draft->loops[l].name;
+    const node *product = w->pairing[l];
+    return SCOPE_FAIL(s, product->at, "the sum over '%s' could go in two places; write %ssum(%s: %s)%s or sum(%s: %s)",
+                      index, syntax_quote(s->arena, term->begin, product->begin), index, scope_quote(s, product),
+                      syntax_quote(s->arena, product->end, term->end), index, scope_quote(s, term));
+}
+
+static bool refuse_mixed_update(const lowering *w, const node *term, loop_set implied)
+{
+    scope *s = w->scope;
+    bool first_has_more = w->first_implied & ~implied;
+    const node *with = first_has_more ? w->first_term : term, *without = first_has_more ? term : w->first_term;
+    const char *indices = print_loops(w, first_has_more ? w->first_implied & ~implied : implied & ~w->first_implied);
+    return SCOPE_FAIL(s, term->at,
+                      "the terms of this update differ in their summed indices: '%s' could count once, or once for "
+                      "each %s. Write sum(%s: %s) for the first, or sum(%s: %s) for the second",
+                      scope_quote(s, without), indices, indices, scope_quote(s, with), indices,
+                      scope_quote(s, w->clause->right));
+}
+
+static void add_to_group(lowering *w, loop_set loops, expr_kind sign, const expr *term)
+{
+    arena *a = w->scope->arena;
+    for (int g = 0; g < w->group_count; g++)
+        if (w->groups[g].loops == loops) {
+            w->groups[g].body = expr_binary(a, sign, w->groups[g].body, term);
+            return;
+        }
+    *ARENA_PUSH(a, w->groups, w->group_count) = (group){loops, sign == EXPR_ADD ? term : negated(a, term)};
+}
+
+/* Lowers all of a term. If that is a product, perhaps with a sign, `own` gets the product's loops. */
+static bool lower_whole(lowering *w, const node *term, part *result, loop_set *own)
+{
+    const node *inner = term;
+    while (inner->kind == NODE_OPERATION && inner->operation == EXPR_NEGATE)
+        inner = inner->children[0];
+    w->whole_product = inner->kind == NODE_SUM && inner->operation == EXPR_MULTIPLY ? inner : NULL;
+    *own = 0;
+    return (!w->whole_product || bound_loops(w, inner, own)) && lower(w, term, result);
+}
+
+static bool lower_term(lowering *w, const node *term, expr_kind sign)
+{
+    /* A sum that is the whole term needs no array, unless it reuses the name of an index on the left. */
+    const node *body = term;
+    loop_set bound = 0;
+    bool negates = false;
+    for (const node *inner = term;; inner = inner->children[inner->count - 1]) {
+        if (inner->kind == NODE_OPERATION && inner->operation == EXPR_NEGATE) {
+            negates = !negates;
+            continue;
+        }
+        loop_set more = 0;
+        if (inner->kind == NODE_SUM && inner->operation != EXPR_MULTIPLY && !bound_loops(w, inner, &more))
+            return false;
+        if (!more || more & (bound | w->left_loops))
+            break;
+        bound |= more;
+        body = inner->children[inner->count - 1];
+        sign = negates == (sign == EXPR_ADD) ? EXPR_SUBTRACT : EXPR_ADD;
+        negates = false;
+    }
+    part lowered;
+    loop_set own;
+    if (!lower_whole(w, body, &lowered, &own) || !check_unconditioned(w, body, own & bound))
+        return false;
+    loop_set implied = lowered.indices.used & ~bound & ~w->left_loops;
+    if (implied & lowered.indices.ambiguous)
+        return refuse_ambiguous_sum(w, term, __builtin_ctz(implied & lowered.indices.ambiguous));
+    if (!w->first_term) {
+        w->first_term = term;
+        w->first_implied = implied;
+    }
+    if (w->clause->accumulates && implied != w->first_implied)
+        return refuse_mixed_update(w, term, implied);
+    add_to_group(w, w->left_loops | bound | implied, sign, lowered.expr);
+    return check_conditions_fit(w, term, w->left_loops | bound | implied | own);
+}
+
+static bool lower_terms(lowering *w, const node *n)
+{
+    if (n->kind != NODE_OPERATION || n->parenthesised || (n->operation != EXPR_ADD && n->operation != EXPR_SUBTRACT))
+        return lower_term(w, n, EXPR_ADD);
+    return lower_terms(w, n->children[0]) && lower_term(w, n->children[1], n->operation);
+}
+
+static bool lower_right_side(lowering *w)
+{
+    if (w->clause->reduce == REDUCE_SUM)
+        return lower_terms(w, w->clause->right);
+    part whole;
+    loop_set own;
+    if (!lower_whole(w, w->clause->right, &whole, &own))
+        return false;
+    add_to_group(w, w->left_loops | whole.indices.used, EXPR_ADD, whole.expr);
+    return check_conditions_fit(w, w->clause->right, w->left_loops | whole.indices.used | own);
+}
+
+/* The value(...) past f32 that the expression gives unchanged where it gives anything, as an argmax does; or NULL. */
+static const node *selected_wide_index(const lowering *w, const expr *e)
+{
+    const node *found = table_find(&w->wide_indices, &e, sizeof e);
+    for (int k = 0; !found && k < expr_operand_count(e->kind); k++)
+        if (e->kind == EXPR_NEGATE || e->kind == EXPR_MAX || e->kind == EXPR_MIN || (e->kind == EXPR_WHEN && k == 1) ||
+            (e->kind == EXPR_MULTIPLY && e->operand[1 - k]->kind >= EXPR_LESS))
+            found = selected_wide_index(w, e->operand[k]);
+    return found;
+}
+
+static bool check_indices_fit(const lowering *w, const array *target)
+{
+    for (int g = 0; target->type == DTYPE_F32 && w->wide_indices.count && g < w->group_count; g++) {
+        const expr *body = w->groups[g].body;
+        const node *index = selected_wide_index(w, body);
+        const bool adds_all =
+            w->clause->reduce == REDUCE_SUM && body->kind == EXPR_INDEX && affine_loops(body->index) & ~w->left_loops;
+        if (index && !adds_all)
+            return SCOPE_FAIL(w->scope, index->at,
+                              "%s goes past 2^24, up to which the f32 array '%s' holds whole numbers; declare that "
+                              "array f64, or write f32(%s) to round",
+                              scope_quote(w->scope, index), w->clause->left->name->text, scope_quote(w->scope, index));
+    }
+    return true;
+}
+
+/* The nests of all groups. Returns the last one's result, or NULL. */
+static const value *add_groups(lowering *w, const array *target, affine *subscripts, const value *base)
+{
+    const clause *c = w->clause;
+    const limits all = limits_of(&w->windows, c->reduce, ~(loop_set)0);
+    nest model = {.name = (c->label ? c->label : c->left->name)->text, .reduce = c->reduce, .base = base};
+    model.accumulates = c->accumulates;
+    if (base && !c->accumulates && limits_need_clearing(&all, w->left_loops)) {
+        model.base = limits_clear(&w->windows, &model, subscripts, w->left_loops);
+        model.accumulates = true;
+        if (!model.base)
+            return NULL;
+    }
+    for (int g = 0; g < w->group_count; g++) {
+        const expr *body = c->subtracts ? negated(w->scope->arena, w->groups[g].body) : w->groups[g].body;
+        const limits own = limits_of(&w->windows, c->reduce, w->groups[g].loops);
+        model.base = limits_add_nests(&own, &model, target, subscripts, body, w->groups[g].loops);
+        model.accumulates = true;
+        if (!model.base)
+            return NULL;
+    }
+    return model.base;
+}
+
+/* An optional input starts at the reduction's identity, and a sparse array can leave out only zeros. */
+static bool check_sparse_start(scope *s, const clause *c)
+{
+    const array_meaning *m = scope_array(s, c->left->name);
+    if (!c->accumulates || c->reduce == REDUCE_SUM || m->current || m->given || !m->array->sparse_axes)
+        return true;
+    return SCOPE_FAIL(s, c->left->at,
+                      "'%s' would start at %g everywhere, but a sparse array's missing elements are 0; declare it "
+                      "without `sparse`, or give it as an input",
+                      m->array->name, reduction_identity(c->reduce));
+}
+
+bool lower_assignment(scope *s, const clause *c)
+{
+    lowering w = {.scope = s, .clause = c, .next_mention = 1};
+    if (!resolve_assignment(s, c, &w.resolved))
+        return false;
+    weak_scalar_infer(s, &w.resolved);
+    nest *draft = w.resolved.draft;
+    draft->name = c->label ? c->label->text : NULL;
+    draft->at = c->at;
+    w.windows = windows_place(s, &w.resolved, true);
+    w.left_loops = resolve_named_loops(s, c->left);
+    if (!limits_read_stored(&w.windows, c, &w.resolved) || !lower_right_side(&w))
+        return false;
+    const symbol *name = c->left->name;
+    if (!check_sparse_start(s, c))
+        return false;
+    const value *whole = c->accumulates ? scope_read_to_accumulate(s, name, c->reduce) : scope_base(s, name);
+    const array *target = windows_array(&w.windows, 0);
+    if (!check_indices_fit(&w, target))
+        return false;
+    affine *subscripts = w.resolved.mentions[0].subscripts;
+    bool hides_base = !c->accumulates &&
+                      !where_within(s->arena, w.resolved.where, w.left_loops | w.resolved.fixed).count &&
+                      reference_fills_array(&(reference){&(value){.array = target}, subscripts}, draft);
+    const value *base = hides_base ? NULL : windows_read(&w.windows, 0, whole);
+    const int first_made = s->program->value_count;
+    const value *result = add_groups(&w, target, subscripts, base);
+    for (int id = first_made; id < s->program->value_count; id++) /* only the sum of all terms has the symmetry */
+        s->program->values[id]->symmetric &= s->program->values[id] == result;
+    if (result)
+        scope_write(s, name, windows_write(&w.windows, whole, result));
+    return result;
+}
+
+static bool has_sum(const node *n)
+{
+    bool found = n->kind == NODE_SUM;
+    for (int k = 0; !found && k < n->count; k++)
+        found = has_sum(n->children[k]);
+    return found;
+}
+
+nest *lower_condition(scope *s, const clause *c)
+{
+    lowering w = {.scope = s, .clause = c};
+    if (!resolve_expression(s, c->right, &w.resolved))
+        return NULL;
+    bool scalars = !has_sum(c->right) && !(all_loops(w.resolved.draft) & ~w.resolved.fixed);
+    for (int k = 0; k < w.resolved.mention_count; k++)
+        for (int axis = 0; axis < w.resolved.mentions[k].node->count; axis++)
+            scalars &= !affine_loops(&w.resolved.mentions[k].subscripts[axis]);
+    if (!scalars) {
+        diag_set(s->diag, HBLTILE_INVALID, c->right->at,
+                 "until compares scalars; compute this one in a statement of its own");
+        return NULL;
+    }
+    w.resolved.draft->at = c->right->at;
+    w.windows = windows_place(s, &w.resolved, false);
+    part test;
+    if (!lower(&w, c->right, &test))
+        return NULL;
+    const array *holder = draft_array_over(s->arena, w.resolved.draft, 0, "until", s->given->default_type);
+    reference left = {scope_new_value(s, holder), draft_lone_subscripts(s->arena, 0)};
+    return draft_finish(s->arena, w.resolved.draft, left, test.expr, 0, s->diag);
+}

@@ -1,0 +1,47 @@
+#include "lang/notation.h"
+
+#include <math.h>
+
+const char *notation_spelling(expr_kind kind)
+{
+    static const char *const spellings[] = {
+        [EXPR_NEGATE] = "-",      [EXPR_ABS] = "abs",    [EXPR_SQRT] = "sqrt",    [EXPR_EXP] = "exp",
+        [EXPR_LOG] = "log",       [EXPR_TANH] = "tanh",  [EXPR_SIN] = "sin",      [EXPR_COS] = "cos",
+        [EXPR_ADD] = "+",         [EXPR_SUBTRACT] = "-", [EXPR_MULTIPLY] = "*",   [EXPR_DIVIDE] = "/",
+        [EXPR_POWER] = "^",       [EXPR_MAX] = "max",    [EXPR_MIN] = "min",      [EXPR_LESS] = "<",
+        [EXPR_LESS_EQUAL] = "<=", [EXPR_EQUAL] = "==",   [EXPR_NOT_EQUAL] = "!=", [EXPR_GREATER_EQUAL] = ">=",
+        [EXPR_GREATER] = ">",     [EXPR_WHEN] = "when",  [EXPR_F32] = "f32",      [EXPR_F64] = "f64"};
+    return spellings[kind];
+}
+
+bool notation_is_function(expr_kind kind)
+{
+    return (kind >= EXPR_ABS && kind <= EXPR_F64) || (kind >= EXPR_MAX && kind <= EXPR_WHEN);
+}
+
+static bool is_repeated_product(const expr *e)
+{
+    if (e->kind != EXPR_POWER || e->operand[1]->kind != EXPR_NUMBER)
+        return false;
+    double exponent = e->operand[1]->number;
+    return exponent >= 2 && exponent == floor(exponent);
+}
+
+occurrences notation_occurrences(const expr *operation, occurrences left, occurrences right)
+{
+    expr_kind kind = operation->kind;
+    occurrences whole = {.used = left.used | right.used, .paired = left.paired | right.paired};
+    if (kind == EXPR_ADD || kind == EXPR_SUBTRACT) {
+        whole.ambiguous = whole.paired;
+        return whole;
+    }
+    /* A sum moves freely past a sign, a factor or a divisor that lacks its index; out of anything else it does not. */
+    bool linear_in_left = kind == EXPR_NEGATE || kind == EXPR_MULTIPLY || kind == EXPR_DIVIDE;
+    whole.ambiguous = ((linear_in_left ? left.ambiguous : left.paired) & ~right.used) |
+                      ((kind == EXPR_MULTIPLY ? right.ambiguous : right.paired) & ~left.used);
+    if (kind == EXPR_MULTIPLY)
+        whole.paired |= left.used & right.used;
+    if (is_repeated_product(operation))
+        whole.paired |= left.used;
+    return whole;
+}

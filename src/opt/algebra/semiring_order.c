@@ -1,0 +1,516 @@
+/* An operation distributes over max and min if it never decreases in either operand: +, max and min always, and * among
+ * factors that are not negative. A nest is then a "sum" of "products", whose factors may be taken two at a time in any
+ * order. A factor that only this nest reads, and that a nest of the same kind made, may be multiplied out first.
+ * Ordinary sums come here too if they have constraints, each of which is then a factor without a value. */
+#include "opt/algebra/semiring_order.h"
+
+#include "ad/expansion.h"
+#include "loopnest/count.h"
+#include "loopnest/draft.h"
+#include "loopnest/flow.h"
+#include "loopnest/shadow.h"
+#include "loopnest/signs.h"
+#include "loopnest/support.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_FACTORS = 10, MOST_TERMS = 16, MOST_OPERATIONS = 256 };
+
+/* Costs are in points of a nest. */
+static const double COST_OF_AN_ELEMENT = 4, COST_OF_A_NEST = 200, LEAST_GAIN = 0.25;
+
+typedef struct {
+    const expr *expr; /* NULL for the constraints that have just these loops */
+    loop_set loops;
+    double share; /* of the points, that those leave */
+} factor;
+
+typedef struct {
+    int count;
+    factor factors[MOST_FACTORS];
+} term;
+
+typedef struct {
+    nest *draft;
+    expr_kind times;
+    bool fast_math;
+    int count;
+    term terms[MOST_TERMS];
+    double cost;
+} polynomial;
+
+typedef struct {
+    const nest *maker;
+    const block *home;
+    int readers; /* statements, and the list of outputs */
+    const void *last_reader;
+} usage;
+
+typedef struct {
+    expansion maker;
+    optimize_options options;
+    usage *values;  /* of the program as it came */
+    bool *signless; /* likewise: no element is negative */
+    const void *reader;
+    bool changed, failed; /* the latter: a nest of the current statement was past a limit */
+} orderer;
+
+static loop_set loops_of(const nest *draft, const expr *e)
+{
+    loop_set loops = e->kind == EXPR_READ    ? reference_loops(&draft->references[e->reference])
+                     : e->kind == EXPR_INDEX ? affine_loops(e->index)
+                                             : 0;
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        loops |= loops_of(draft, e->operand[k]);
+    return loops;
+}
+
+static bool is_small(const expr *e, int *operations)
+{
+    bool small = ++*operations <= MOST_OPERATIONS;
+    for (int k = 0; small && k < expr_operand_count(e->kind); k++)
+        small = is_small(e->operand[k], operations);
+    return small;
+}
+
+/* Every element gets a point. */
+static bool is_whole(const nest *n)
+{
+    return !n->constraint_count && !nest_is_sparse(n) && reference_covers_array(&n->references[0], n) &&
+           nest_box_points(n) > 0;
+}
+
+/* In x[i] - x[j] + c the difference is exact where it is small, so it stays one factor. In a + b - c, the first sum has
+ * rounded already. A difference that is the whole body loses nothing either, since rounding is monotone. */
+static bool may_split(const polynomial *p, const expr *difference)
+{
+    const expr *first = difference->operand[0];
+    return p->fast_math || difference == p->draft->body || first->kind == EXPR_ADD ||
+           (first->kind == EXPR_SUBTRACT && may_split(p, first));
+}
+
+/* False if there are too many. */
+static bool add_factors(arena *a, const polynomial *p, term *t, const expr *e)
+{
+    if (e->kind == p->times)
+        return add_factors(a, p, t, e->operand[0]) && add_factors(a, p, t, e->operand[1]);
+    if (e->kind == EXPR_SUBTRACT && p->times == EXPR_ADD && may_split(p, e))
+        return add_factors(a, p, t, e->operand[0]) && add_factors(a, p, t, expr_unary(a, EXPR_NEGATE, e->operand[1]));
+    if (e->kind == EXPR_NEGATE && p->draft->reduce == REDUCE_SUM)
+        return add_factors(a, p, t, expr_number(a, -1)) && add_factors(a, p, t, e->operand[0]);
+    if (t->count == MOST_FACTORS)
+        return false;
+    t->factors[t->count++] = (factor){e, loops_of(p->draft, e), 1};
+    return true;
+}
+
+static bool add_constraints(arena *a, const nest *n, term *t)
+{
+    for (int c = 0; c < n->constraint_count; c++) {
+        const loop_set loops = affine_loops(&n->constraints[c]);
+        nest alike = {.loop_count = n->loop_count};
+        bool is_first = true;
+        for (int l = 0; l < n->loop_count; l++)
+            alike.loops[l].extent = loops & LOOP_BIT(l) ? n->loops[l].extent : 1;
+        for (int other = 0; other < n->constraint_count; other++)
+            if (affine_loops(&n->constraints[other]) == loops) {
+                *ARENA_PUSH(a, alike.constraints, alike.constraint_count) = n->constraints[other];
+                is_first &= other >= c;
+            }
+        if (is_first && t->count == MOST_FACTORS)
+            return false;
+        if (is_first)
+            t->factors[t->count++] =
+                (factor){NULL, loops, (double)count_iterations(&alike).high / (double)nest_box_points(&alike)};
+    }
+    return true;
+}
+
+static expr_kind times_of(const nest *n)
+{
+    return n->reduce == REDUCE_SUM ? EXPR_MULTIPLY : n->body->kind == EXPR_SUBTRACT ? EXPR_ADD : n->body->kind;
+}
+
+static bool is_candidate(const orderer *o, const nest *n)
+{
+    const expr_kind times = times_of(n);
+    int operations = 0;
+    if (n->reduce == REDUCE_PRODUCT || (n->reduce == REDUCE_SUM && !n->constraint_count) || nest_box_points(n) == 0 ||
+        (times != EXPR_ADD && times != EXPR_MULTIPLY && times != EXPR_MAX && times != EXPR_MIN) ||
+        !is_small(n->body, &operations) || nest_is_sparse(n))
+        return false;
+    for (int r = 0; r < n->reference_count; r++)
+        if (n->references[r].value->array->type != nest_compute_type(n))
+            return false;
+    if (n->reduce == REDUCE_SUM) /* a loop that the body lacks would count its points */
+        return !(all_loops(n) & ~loops_of(n, n->body) & ~reference_loops(&n->references[0]));
+    return times != EXPR_MULTIPLY || (!n->constraint_count && signs_body_is_signless(n, o->signless));
+}
+
+static double points_of(const nest *draft, loop_set loops)
+{
+    double points = 1;
+    FOR_EACH_LOOP (l, loops)
+        points *= (double)draft->loops[l].extent;
+    return points;
+}
+
+static double points_within(const nest *draft, const term *t, loop_set loops)
+{
+    double points = points_of(draft, loops);
+    for (int f = 0; f < t->count; f++)
+        points *= t->factors[f].loops & ~loops ? 1 : t->factors[f].share;
+    return points;
+}
+
+/* For each set of a term's factors, the best way to reduce their product over the loops that nothing else has. */
+typedef struct {
+    loop_set loops, kept;
+    unsigned part; /* the set is made from this and the rest */
+    double cost;
+} subset;
+
+static double cost_of_storing(const orderer *o, const nest *draft, loop_set loops)
+{
+    const double elements = points_of(draft, loops);
+    const double most = o->options.memory_bytes ? (double)o->options.memory_bytes : (double)NEST_MAX_MAGNITUDE;
+    return elements * dtype_bytes(nest_compute_type(draft)) > most ? HUGE_VAL
+                                                                   : COST_OF_A_NEST + COST_OF_AN_ELEMENT * elements;
+}
+
+/* A set that reduces over nothing is not stored, but is a part of its user's body. */
+static void order_term(const orderer *o, const nest *draft, const term *t, subset *sets)
+{
+    const unsigned all = (1U << t->count) - 1;
+    const loop_set left = reference_loops(&draft->references[0]);
+    sets[0].loops = 0;
+    for (unsigned s = 1; s <= all; s++)
+        sets[s].loops = sets[s & (s - 1)].loops | t->factors[__builtin_ctz(s)].loops;
+    for (unsigned s = 1; s <= all; s++) {
+        subset *own = &sets[s];
+        own->kept = own->loops & (left | sets[all & ~s].loops);
+        own->part = 0;
+        const double storing = s == all ? 0 : cost_of_storing(o, draft, own->kept);
+        own->cost = s & (s - 1)                           ? HUGE_VAL
+                    : own->kept == own->loops && s != all ? 0
+                                                          : points_within(draft, t, own->loops) + storing;
+        for (unsigned part = (s - 1) & s; part > (s & ~part); part = (part - 1) & s) {
+            const loop_set loops = sets[part].kept | sets[s & ~part].kept | (s == all ? left : 0);
+            const double cost = sets[part].cost + sets[s & ~part].cost + points_within(draft, t, loops) +
+                                (loops == own->kept ? 0 : storing);
+            if (cost < own->cost || !own->part) {
+                own->cost = cost;
+                own->part = part;
+            }
+        }
+    }
+}
+
+static void price(const orderer *o, polynomial *p)
+{
+    subset sets[1 << MOST_FACTORS];
+    p->cost = 0;
+    for (const term *t = p->terms; t < p->terms + p->count; t++) {
+        order_term(o, p->draft, t, sets);
+        p->cost += sets[(1U << t->count) - 1].cost + COST_OF_A_NEST;
+    }
+}
+
+/* False unless the nest is a product in a semiring. */
+static bool polynomial_of(const orderer *o, const nest *n, polynomial *p)
+{
+    if (!is_candidate(o, n))
+        return false;
+    *p = (polynomial){draft_of_nest(o->maker.arena, n), times_of(n), o->options.fast_math, .count = 1};
+    if (!add_factors(o->maker.arena, p, p->terms, n->body) || !add_constraints(o->maker.arena, n, p->terms))
+        return false;
+    price(o, p);
+    return true;
+}
+
+static affine composed(const affine *f, const affine *origin, int loop_count)
+{
+    affine result = {.constant = f->constant};
+    for (int l = 0; l < loop_count; l++)
+        affine_add_multiple(&result, f->coefficient[l], &origin[l]);
+    return result;
+}
+
+/* An expression of `n` in the draft, where `origin` gives each of its loops. */
+static const expr *carried_over(arena *a, nest *draft, const nest *n, const affine *origin, const expr *e)
+{
+    if (e->kind == EXPR_INDEX) {
+        const affine index = composed(e->index, origin, n->loop_count);
+        return expr_index(a, &index);
+    }
+    if (e->kind == EXPR_READ) {
+        const reference *r = &n->references[e->reference];
+        affine *subscripts = ARENA_NEW(a, affine, r->value->array->rank);
+        for (int axis = 0; axis < r->value->array->rank; axis++)
+            subscripts[axis] = composed(&r->subscripts[axis], origin, n->loop_count);
+        return draft_read(a, draft, r->value, subscripts);
+    }
+    expr *copy = ARENA_COPY(a, e, 1);
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        copy->operand[k] = carried_over(a, draft, n, origin, e->operand[k]);
+    return copy;
+}
+
+/* The maker's body at the element that is read, with new loops for those that it reduces; NULL past the limit. */
+static const expr *body_at(arena *a, nest *draft, const nest *maker, const affine *element)
+{
+    const reference *left = &maker->references[0];
+    affine origin[NEST_MAX_LOOPS];
+    for (int axis = 0; axis < left->value->array->rank; axis++)
+        origin[__builtin_ctz(affine_loops(&left->subscripts[axis]))] = element[axis];
+    FOR_EACH_LOOP (l, all_loops(maker) & ~reference_loops(left)) {
+        if (draft->loop_count == NEST_MAX_LOOPS)
+            return NULL;
+        loop fresh = maker->loops[l];
+        for (int other = 0; other < draft->loop_count; other++)
+            if (strcmp(draft->loops[other].name, fresh.name) == 0) {
+                fresh.name = arena_format(a, "%s_%d", fresh.name, draft->loop_count);
+                other = -1;
+            }
+        origin[l] = affine_of_loop(draft->loop_count);
+        draft->loops[draft->loop_count++] = fresh;
+    }
+    return carried_over(a, draft, maker, origin, maker->body);
+}
+
+/* Whether a nest's base counts, which it does not if it was filled with the identity. */
+static bool keeps_base(const orderer *o, const nest *n)
+{
+    const nest *filler = n->base ? o->values[n->base->id].maker : NULL;
+    const bool is_blank = filler && is_whole(filler) && filler->loop_count == n->base->array->rank &&
+                          !filler->accumulates && filler->body->kind == EXPR_NUMBER &&
+                          filler->body->number == reduction_identity(n->reduce);
+    return n->base && n->accumulates && !is_blank;
+}
+
+static int count_reads(const nest *draft, const expr *e, const value *v)
+{
+    int count = e->kind == EXPR_READ && draft->references[e->reference].value == v;
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        count += count_reads(draft, e->operand[k], v);
+    return count;
+}
+
+/* Multiplies out one term's read of the maker's result, if it has one. False if that cannot be done. */
+static bool expand_term(const orderer *o, polynomial *p, int place, const nest *maker)
+{
+    arena *a = o->maker.arena;
+    const value *v = maker->references[0].value;
+    term *t = &p->terms[place];
+    int reads = 0, at = 0;
+    for (int f = 0; f < t->count; f++) {
+        const int own = t->factors[f].expr ? count_reads(p->draft, t->factors[f].expr, v) : 0;
+        reads += own;
+        at = own ? f : at;
+    }
+    if (reads != 1 || t->factors[at].expr->kind != EXPR_READ)
+        return reads == 0;
+    const reference read = p->draft->references[t->factors[at].expr->reference];
+    if (reference_leaving_axis(&read, p->draft) >= 0 || (keeps_base(o, maker) && p->count == MOST_TERMS))
+        return false;
+    if (keeps_base(o, maker)) {
+        p->terms[p->count] = *t;
+        p->terms[p->count++].factors[at].expr = draft_read(a, p->draft, maker->base, read.subscripts);
+    }
+    t->factors[at] = t->factors[--t->count];
+    const expr *body = body_at(a, p->draft, maker, read.subscripts);
+    return body && add_factors(a, p, t, body);
+}
+
+/* Under `*` nothing is multiplied out: a base of -inf times 0 would be NaN. */
+static bool expand_one(const orderer *o, polynomial *p, const block *home, double *saved)
+{
+    for (int r = 1; r < p->draft->reference_count && p->times != EXPR_MULTIPLY; r++) {
+        const value *v = p->draft->references[r].value;
+        const usage *u = &o->values[v->id];
+        polynomial made, tried = *p;
+        if (!u->maker || u->home != home || u->readers != 1 || v == p->draft->base ||
+            u->maker->reduce != p->draft->reduce || times_of(u->maker) != p->times || !is_whole(u->maker) ||
+            !polynomial_of(o, u->maker, &made))
+            continue;
+        tried.draft = draft_of_nest(o->maker.arena, p->draft);
+        bool expanded = true;
+        for (int t = 0; expanded && t < p->count; t++)
+            expanded = expand_term(o, &tried, t, u->maker);
+        if (!expanded || tried.draft->reference_count == p->draft->reference_count)
+            continue;
+        price(o, &tried);
+        if (tried.cost < (1 - LEAST_GAIN) * (p->cost + made.cost)) {
+            *p = tried;
+            *saved += made.cost;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* With the constraints on these loops alone. What the others imply spares it the points outside the domain, unless that
+ * would keep it from replacing elements. */
+static nest limited_to(arena *a, const nest *draft, loop_set loops, bool replaces)
+{
+    nest limited = *draft;
+    const region whole = region_of(a, draft, NULL, 0), shadow = shadow_of(a, &whole, loops, NULL);
+    limited.constraints = NULL;
+    limited.constraint_count = 0;
+    for (int c = 0; c < draft->constraint_count; c++)
+        if (!(affine_loops(&draft->constraints[c]) & ~loops))
+            *ARENA_PUSH(a, limited.constraints, limited.constraint_count) = draft->constraints[c];
+    for (int c = 0, own = limited.constraint_count; c < shadow.constraint_count; c++) {
+        bool adds = !replaces || affine_loops(&shadow.constraints[c]) & ~reference_loops(&draft->references[0]);
+        for (int k = 0; k < own; k++)
+            adds &= !affine_equal(&limited.constraints[k], &shadow.constraints[c]);
+        if (adds)
+            *ARENA_PUSH(a, limited.constraints, limited.constraint_count) = shadow.constraints[c];
+    }
+    return limited;
+}
+
+/* Those of the nest that reduces a set. */
+static loop_set loops_of_set(const subset *sets, unsigned s)
+{
+    return sets[s].part ? sets[sets[s].part].kept | sets[s & ~sets[s].part].kept : sets[s].loops;
+}
+
+static nest *add_nest(orderer *o, const polynomial *p, reference left, const expr *body, loop_set loops, block *to)
+{
+    const bool replaces =
+        left.value->array == p->draft->references[0].value->array && p->draft->base && !p->draft->accumulates;
+    const nest draft = limited_to(o->maker.arena, p->draft, loops | reference_loops(&left), replaces);
+    nest *n = draft_finish(o->maker.arena, &draft, left, body, 0, NULL);
+    o->failed |= !n;
+    if (n) {
+        n->reduce = p->draft->reduce;
+        *ARENA_PUSH(o->maker.arena, to->statements, to->count) = (statement){.kind = STATEMENT_NEST, .nest = n};
+    }
+    return n;
+}
+
+/* The product of a set of factors, stored and read if it reduces over something. NULL if it has only constraints. */
+static const expr *write_set(orderer *o, const polynomial *p, const term *t, const subset *sets, unsigned s, block *to)
+{
+    arena *a = o->maker.arena;
+    const subset *own = &sets[s];
+    const expr *body = t->factors[__builtin_ctz(s)].expr;
+    if (own->part) {
+        const expr *first = write_set(o, p, t, sets, s & ~own->part, to),
+                   *second = write_set(o, p, t, sets, own->part, to);
+        body = first && second ? expr_binary(a, p->times, first, second) : first ? first : second;
+    }
+    if (s + 1 == 1U << t->count || loops_of_set(sets, s) == own->kept)
+        return body;
+    o->failed |= !body;
+    if (!body)
+        return NULL;
+    const array *model = draft_array_over(a, p->draft, own->kept, NULL, nest_compute_type(p->draft));
+    const char *stem = arena_format(a, "%s_part", p->draft->references[0].value->array->name);
+    const reference left = {expansion_new_value(&o->maker, expansion_new_array(&o->maker, model, stem)),
+                            draft_lone_subscripts(a, own->kept)};
+    nest *n = add_nest(o, p, left, body, loops_of_set(sets, s), to);
+    if (n)
+        n->name = left.value->array->name;
+    return n ? draft_read(a, p->draft, left.value, left.subscripts) : NULL;
+}
+
+static bool write_polynomial(orderer *o, const polynomial *p, const nest *written, block *to)
+{
+    subset sets[1 << MOST_FACTORS] = {0};
+    const value *base = written->base;
+    for (int k = 0; k < p->count; k++) {
+        const term *t = &p->terms[k];
+        order_term(o, p->draft, t, sets);
+        const expr *body = write_set(o, p, t, sets, (1U << t->count) - 1, to);
+        reference left = written->references[0];
+        left.value = k == p->count - 1 ? left.value : expansion_new_value(&o->maker, left.value->array);
+        nest *n = body ? add_nest(o, p, left, body, loops_of_set(sets, (1U << t->count) - 1), to) : NULL;
+        if (!n || o->failed)
+            return false;
+        n->base = base;
+        n->accumulates = written->accumulates || k > 0;
+        base = left.value;
+    }
+    return true;
+}
+
+static bool reorder(orderer *o, const nest *n, const block *home, block *to)
+{
+    polynomial p;
+    if (!polynomial_of(o, n, &p))
+        return false;
+    double as_written = points_within(n, p.terms, all_loops(n)) + COST_OF_A_NEST;
+    while (expand_one(o, &p, home, &as_written))
+        continue;
+    const int before = to->count;
+    o->failed = false;
+    if (p.cost < (1 - LEAST_GAIN) * as_written && write_polynomial(o, &p, n, to))
+        return o->changed = true;
+    to->count = before;
+    return false;
+}
+
+static block reorder_block(orderer *o, const block *b)
+{
+    arena *a = o->maker.arena;
+    block result = {0};
+    for (int k = 0; k < b->count; k++) {
+        statement own = b->statements[k];
+        if (own.kind == STATEMENT_REPETITION) {
+            own.repetition = ARENA_COPY(a, own.repetition, 1);
+            own.repetition->body = reorder_block(o, &b->statements[k].repetition->body);
+        }
+        if (own.kind != STATEMENT_NEST || !reorder(o, own.nest, b, &result))
+            *ARENA_PUSH(a, result.statements, result.count) = own;
+    }
+    return result;
+}
+
+static void note_read(void *context, const value *v)
+{
+    orderer *o = context;
+    o->values[v->id].readers += o->values[v->id].last_reader != o->reader;
+    o->values[v->id].last_reader = o->reader;
+}
+
+/* A block reads all that its statements do, so it comes first, and what it makes forgets that. Tells whether there is
+ * anything to try. */
+static bool survey(orderer *o, const block *b)
+{
+    bool any = false;
+    for (const statement *s = b->statements; s < b->statements + b->count; s++) {
+        o->reader = s;
+        statement_visit_reads(s, note_read, o);
+        if (s->kind == STATEMENT_NEST) {
+            o->values[s->nest->references[0].value->id] = (usage){.maker = s->nest, .home = b};
+            o->signless[s->nest->references[0].value->id] = signs_result_is_signless(s->nest, o->signless);
+            any |= is_candidate(o, s->nest);
+        } else if (s->kind == STATEMENT_REPETITION) {
+            any |= survey(o, &s->repetition->body);
+            o->reader = s->repetition;
+            for (int c = 0; c < s->repetition->carried_count; c++)
+                note_read(o, s->repetition->carried[c].next);
+        }
+    }
+    return any;
+}
+
+const program *semiring_order(arena *a, const program *p, optimize_options options)
+{
+    orderer o = {.options = options, .values = ARENA_NEW(a, usage, p->value_count)};
+    o.signless = ARENA_NEW(a, bool, p->value_count);
+    if (!survey(&o, &p->body))
+        return p;
+    o.reader = p;
+    for (int k = 0; k < p->output_count; k++)
+        note_read(&o, p->outputs[k]);
+    o.maker = expansion_start(a, p, NULL);
+    o.maker.program->body = reorder_block(&o, &p->body);
+    if (!o.changed)
+        return p;
+    o.maker.program->body = program_live_body(a, o.maker.program);
+    return o.maker.program;
+}

@@ -1,0 +1,11 @@
+/* Cheaper orders for max and min reductions, where the body's operation distributes over them, and for sums with
+ * constraints. */
+#ifndef OPT_ALGEBRA_SEMIRING_ORDER_H
+#define OPT_ALGEBRA_SEMIRING_ORDER_H
+
+#include "opt/optimize.h"
+
+/* As ad_optimize, for the nests that it leaves alone. Gives the program itself if nothing pays. */
+const program *semiring_order(arena *a, const program *p, optimize_options options);
+
+#endif

@@ -1,0 +1,27 @@
+/* The statements that test a declaration. Each function appends them, and gives a scalar that is 1; see
+ * loopnest/requirement.h. */
+#ifndef OPT_CLAIM_TESTS_H
+#define OPT_CLAIM_TESTS_H
+
+#include "loopnest/program.h"
+#include "loopnest/symmetry.h"
+
+typedef struct {
+    arena *arena;
+    program *program; /* that lists the new values */
+    block *body;      /* that gets the statements */
+    position at;
+} claim_writer;
+
+const value *claim_new_value(claim_writer *w, const array *of);
+/* Appends the nest in which each point of the draft, as far as the body uses its loops, adds to the left side. */
+nest *claim_add_nest(claim_writer *w, nest *draft, reference left, const expr *body);
+
+/* Tests that `v` has the symmetry of `declared`, an array of the same rank. The terms, which may be none, are the
+ * nests that add up to it. `loosely` allows half its digits to differ, as after a solver or many passes of a block. */
+const value *claim_test_symmetry(claim_writer *w, const value *v, const array *declared, const nest *const *terms,
+                                 int term_count, bool loosely);
+/* `earlier` is NULL, or the result of another test, which this one then needs. */
+const value *claim_test_orthonormal(claim_writer *w, const orthonormal_value *claim, const value *earlier);
+
+#endif

@@ -1,0 +1,153 @@
+#include "opt/factor_sharing.h"
+
+#include "ad/expansion.h"
+#include "base/integer.h"
+#include "loopnest/flow.h"
+
+enum { LEAST_ORDER = 6 }; /* smaller factors are computed as fast as they are read */
+
+typedef struct {
+    int uses;
+    const value *factors;
+} linear_system;
+
+typedef struct {
+    expansion maker;
+    table systems;
+    bool *is_made; /* by value id, in the walk so far */
+} sharer;
+
+/* The same call, in which loop l is the matrix's axis l. So all calls on a matrix number its rows alike. */
+static call *in_order_of_matrix(arena *a, const call *c)
+{
+    int place[NEST_MAX_LOOPS] = {0}, count = c->arguments[0].value->array->rank;
+    for (int axis = 0; axis < count; axis++)
+        place[c->arguments[0].loops[axis]] = axis;
+    call *ordered = ARENA_COPY(a, c, 1);
+    ordered->batch = ordered->rows = ordered->columns = ordered->extra = 0;
+    for (int l = 0; l < c->loop_count; l++) {
+        const loop_set bit = LOOP_BIT(l);
+        place[l] = c->extra & bit ? count++ : place[l];
+        ordered->loops[place[l]] = c->loops[l];
+        *(c->batch & bit     ? &ordered->batch
+          : c->rows & bit    ? &ordered->rows
+          : c->columns & bit ? &ordered->columns
+                             : &ordered->extra) |= LOOP_BIT(place[l]);
+    }
+    ordered->results = ARENA_NEW(a, call_operand, 1);
+    ordered->arguments = ARENA_NEW(a, call_operand, c->argument_count + 1);
+    for (int k = -1; k < c->argument_count; k++) {
+        const call_operand *operand = k < 0 ? c->results : &c->arguments[k];
+        int *loops = ARENA_NEW(a, int, operand->value->array->rank);
+        for (int axis = 0; axis < operand->value->array->rank; axis++)
+            loops[axis] = place[operand->loops[axis]];
+        *(k < 0 ? ordered->results : &ordered->arguments[k]) = (call_operand){operand->value, loops};
+    }
+    return ordered;
+}
+
+static loop_set side_with_first_axis(const call *ordered)
+{
+    return (ordered->rows & -ordered->rows) < (ordered->columns & -ordered->columns) ? ordered->rows : ordered->columns;
+}
+
+/* NULL unless the statement is a solve or an inverse that could gain. */
+static linear_system *system_of(sharer *s, const statement *own, call **ordered)
+{
+    const call *c = own->kind == STATEMENT_CALL ? own->call : NULL;
+    if (!c || (c->kind != CALL_SOLVE && c->kind != CALL_INVERSE) || call_extent(c, c->rows) < LEAST_ORDER)
+        return NULL;
+    *ordered = in_order_of_matrix(s->maker.arena, c);
+    const int64_t key[] = {c->arguments[0].value->id, side_with_first_axis(*ordered), (*ordered)->batch};
+    void **slot = table_slot(&s->systems, key, sizeof key);
+    if (!*slot)
+        *slot = ARENA_NEW(s->maker.arena, linear_system, 1);
+    return *slot;
+}
+
+/* Says whether there is any. */
+static bool count_uses(sharer *s, const block *b)
+{
+    bool found = false;
+    for (const statement *own = b->statements; own < b->statements + b->count; own++) {
+        call *ordered;
+        linear_system *system = system_of(s, own, &ordered);
+        if (system)
+            system->uses++;
+        found |= system || (own->kind == STATEMENT_REPETITION && count_uses(s, &own->repetition->body));
+    }
+    return found;
+}
+
+static const value *add_factorization(sharer *s, const call *ordered, block *to)
+{
+    arena *a = s->maker.arena;
+    const int64_t order = call_extent(ordered, ordered->rows);
+    const int64_t shape[] = {call_extent(ordered, ordered->batch), /* as runtime_matrix.h lays them out */
+                             saturating_add(saturating_mul(order, saturating_add(order, 3)), 1)};
+    const array model = {.rank = 2, .shape = ARENA_COPY(a, shape, 2), .type = DTYPE_F64};
+    const char *name = arena_format(a, "%s_factors", ordered->arguments[0].value->array->name);
+    const value *factors = expansion_new_value(&s->maker, expansion_new_array(&s->maker, &model, name));
+    call *c = ARENA_COPY(a, ordered, 1);
+    c->kind = CALL_FACTOR;
+    c->results = ARENA_COPY(a, &(call_operand){.value = factors}, 1);
+    c->argument_count = 1;
+    c->loop_count = c->arguments[0].value->array->rank;
+    c->rows = side_with_first_axis(ordered);
+    c->columns = (ordered->rows | ordered->columns) & ~c->rows;
+    c->extra = 0;
+    *ARENA_PUSH(a, to->statements, to->count) = (statement){.kind = STATEMENT_CALL, .call = c};
+    return factors;
+}
+
+/* Adds those that the statement needs, of the matrices that are made by now. `recurs` says that it runs again. */
+static void add_factorizations(sharer *s, const statement *own, bool recurs, block *to)
+{
+    call *ordered;
+    linear_system *system = system_of(s, own, &ordered);
+    if (system && !system->factors && s->is_made[ordered->arguments[0].value->id] && (recurs || system->uses > 1))
+        system->factors = add_factorization(s, ordered, to);
+    const repetition *r = own->kind == STATEMENT_REPETITION ? own->repetition : NULL;
+    for (int k = 0; r && k < r->body.count; k++)
+        add_factorizations(s, &r->body.statements[k], recurs || r->passes > 1, to);
+}
+
+static void note_made(void *context, const value *v)
+{
+    ((sharer *)context)->is_made[v->id] = true;
+}
+
+static block share_in(sharer *s, const block *b)
+{
+    arena *a = s->maker.arena;
+    block shared = {0};
+    for (int k = 0; k < b->count; k++) {
+        statement own = b->statements[k];
+        add_factorizations(s, &own, false, &shared);
+        call *ordered;
+        const linear_system *system = system_of(s, &own, &ordered);
+        if (system && system->factors) {
+            ordered->arguments[ordered->argument_count++].value = system->factors;
+            own.call = ordered;
+        } else if (own.kind == STATEMENT_REPETITION) {
+            own.repetition = ARENA_COPY(a, own.repetition, 1);
+            repetition_visit_starts(own.repetition, note_made, s);
+            own.repetition->body = share_in(s, &own.repetition->body);
+        }
+        statement_visit_results(&own, note_made, s);
+        *ARENA_PUSH(a, shared.statements, shared.count) = own;
+    }
+    return shared;
+}
+
+const program *factor_sharing(arena *a, const program *p)
+{
+    sharer s = {.maker.arena = a, .systems.arena = a, .is_made = ARENA_NEW(a, bool, p->value_count)};
+    if (!count_uses(&s, &p->body))
+        return p;
+    s.maker = expansion_start(a, p, NULL);
+    for (int i = 0; i < p->input_count; i++)
+        note_made(&s, p->inputs[i].value);
+    s.maker.program->body = share_in(&s, &p->body);
+    return s.maker.program;
+}

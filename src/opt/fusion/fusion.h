@@ -1,0 +1,21 @@
+/* Joins elementwise statements to their neighbours, so that the arrays between them never reach memory. */
+#ifndef OPT_FUSION_FUSION_H
+#define OPT_FUSION_FUSION_H
+
+#include "loopnest/timeline.h"
+
+typedef struct {
+    arena *arena;
+    timeline *timeline; /* whose nests are replaced. Those that were absorbed are still there, but nothing uses them. */
+    int *users;         /* for each value, how many statements and outputs need it */
+} fusion;
+
+/* Writes each map that has one user, in its own block, into that user, unless that repeats much work. */
+fusion fusion_of_producers(arena *a, const program *p, timeline *t);
+/* The statement as a map that reads its base like any other array, or NULL. An input stays a base, as it may be absent.
+ */
+nest *fusion_as_map(const fusion *f, int s);
+/* If this statement is a map of a reduction that nothing else uses, the two as one nest that finishes. Else NULL. */
+nest *fusion_of_consumer(const fusion *f, int consumer);
+
+#endif

@@ -1,0 +1,177 @@
+#include "opt/hoist.h"
+
+#include "ad/expansion.h"
+#include "loopnest/draft.h"
+#include "loopnest/flow.h"
+#include "loopnest/support.h"
+
+#include <math.h>
+
+enum {
+    MIN_REUSE = 8,           /* points of the nest, over all passes, for each element of the part */
+    MIN_POINTS = 1 << 14,    /* in a smaller nest, starting another one costs more than it saves */
+    MAX_OPERATIONS = 1 << 10 /* of a body written out in full */
+};
+
+typedef struct {
+    expansion maker;
+    int *depths; /* by value: the blocks around its making */
+    int depth;
+    double passes[PROGRAM_MAX_DEPTH + 1]; /* of the blocks around, for each of their outer block's */
+    bool changed;
+} hoister;
+
+typedef struct {
+    loop_set loops;
+    int depth;
+    bool is_costly, is_movable;
+} part_facts;
+
+static bool is_costly(const expr *e)
+{
+    if (e->kind == EXPR_POWER)
+        return e->operand[1]->kind != EXPR_NUMBER || e->operand[1]->number != 2;
+    return e->kind == EXPR_DIVIDE || (e->kind >= EXPR_SQRT && e->kind <= EXPR_COS);
+}
+
+static bool is_small(const expr *e, int *operations)
+{
+    bool small = ++*operations <= MAX_OPERATIONS;
+    for (int k = 0; small && k < expr_operand_count(e->kind); k++)
+        small = is_small(e->operand[k], operations);
+    return small;
+}
+
+/* An index may be exact where an array would round it, and padding has a meaning of its own in a product. */
+static part_facts facts_of(const hoister *h, const nest *n, const expr *e)
+{
+    if (e->kind == EXPR_READ) {
+        const reference *read = &n->references[e->reference];
+        return (part_facts){.loops = reference_loops(read),
+                            .depth = h->depths[read->value->id],
+                            .is_movable = reference_leaving_axis(read, n) < 0};
+    }
+
+    part_facts facts = {.is_costly = is_costly(e), .is_movable = e->kind != EXPR_INDEX};
+    for (int k = 0; k < expr_operand_count(e->kind); k++) {
+        const part_facts own = facts_of(h, n, e->operand[k]);
+        facts.loops |= own.loops;
+        facts.depth = own.depth > facts.depth ? own.depth : facts.depth;
+        facts.is_costly |= own.is_costly;
+        facts.is_movable &= own.is_movable;
+    }
+    return facts;
+}
+
+/* An array that outlives a pass is only worth its memory if the part is computed from one as large. */
+static bool pays(const hoister *h, const nest *n, const expr *e, part_facts facts)
+{
+    double reuse = loops_extent(all_loops(n) & ~facts.loops, n);
+    bool is_spanned = false;
+    for (int r = 1; r < n->reference_count; r++)
+        is_spanned |= reference_loops(&n->references[r]) == facts.loops;
+    for (int depth = facts.depth + 1; is_spanned && depth <= h->depth; depth++)
+        reuse *= h->passes[depth];
+
+    return e != n->body && facts.loops && facts.is_movable && reuse >= MIN_REUSE &&
+           reuse * loops_extent(facts.loops, n) >= MIN_POINTS;
+}
+
+static const expr *hoisted(hoister *h, nest *draft, const expr *e, block *to)
+{
+    arena *a = h->maker.arena;
+    const part_facts facts = facts_of(h, draft, e);
+    if (!facts.is_costly)
+        return e;
+
+    if (pays(h, draft, e, facts)) {
+        const array *model = draft_array_over(a, draft, facts.loops, NULL, nest_compute_type(draft));
+        const char *stem = arena_format(a, "%s_part", draft->references[0].value->array->name);
+        const reference left = {expansion_new_value(&h->maker, expansion_new_array(&h->maker, model, stem)),
+                                draft_lone_subscripts(a, facts.loops)};
+        nest *part = draft_finish(a, draft, left, e, 0, NULL);
+        part->name = left.value->array->name;
+        *ARENA_PUSH(a, to->statements, to->count) = (statement){.kind = STATEMENT_NEST, .nest = part};
+        return draft_read(a, draft, left.value, left.subscripts);
+    }
+
+    expr copy = *e;
+    bool changed = false;
+    for (int k = 0; k < expr_operand_count(e->kind); k++) {
+        copy.operand[k] = hoisted(h, draft, e->operand[k], to);
+        changed |= copy.operand[k] != e->operand[k];
+    }
+    return changed ? ARENA_COPY(a, &copy, 1) : e;
+}
+
+static nest *hoist_from_nest(hoister *h, nest *n, block *to)
+{
+    int operations = 0;
+    if (nest_is_sparse(n) || n->constraint_count || !is_small(n->body, &operations) ||
+        !facts_of(h, n, n->body).is_costly)
+        return n;
+
+    nest *draft = draft_of_nest(h->maker.arena, n);
+    const int before = to->count;
+    const expr *body = hoisted(h, draft, n->body, to);
+    if (to->count == before)
+        return n;
+
+    nest *rest = draft_finish(h->maker.arena, draft, n->references[0], body, all_loops(n), NULL);
+    if (!rest) {
+        to->count = before;
+        return n;
+    }
+    rest->reduce = n->reduce;
+    rest->accumulates = n->accumulates;
+    rest->base = n->base;
+    h->changed = true;
+    return rest;
+}
+
+static void note_depth(void *context, const value *v)
+{
+    hoister *h = context;
+    h->depths[v->id] = h->depth;
+}
+
+static block hoist_from_block(hoister *h, const block *b);
+
+static repetition *hoist_from_repetition(hoister *h, const repetition *r)
+{
+    h->passes[++h->depth] = (double)r->passes;
+    if (r->index)
+        note_depth(h, r->index);
+    for (int k = 0; k < r->carried_count; k++)
+        note_depth(h, r->carried[k].inside);
+    for (int k = 0; k < r->restored_count; k++)
+        note_depth(h, r->restored[k].value);
+
+    repetition *copy = ARENA_COPY(h->maker.arena, r, 1);
+    copy->body = hoist_from_block(h, &r->body);
+    h->depth--;
+    return copy;
+}
+
+static block hoist_from_block(hoister *h, const block *b)
+{
+    block result = {0};
+    for (int k = 0; k < b->count; k++) {
+        statement own = b->statements[k];
+        if (own.kind == STATEMENT_REPETITION)
+            own.repetition = hoist_from_repetition(h, own.repetition);
+        if (own.kind == STATEMENT_NEST)
+            own.nest = hoist_from_nest(h, own.nest, &result);
+
+        statement_visit_results(&own, note_depth, h);
+        *ARENA_PUSH(h->maker.arena, result.statements, result.count) = own;
+    }
+    return result;
+}
+
+const program *hoist_invariants(arena *a, const program *p)
+{
+    hoister h = {.maker = expansion_start(a, p, NULL), .depths = ARENA_NEW(a, int, p->value_count)};
+    h.maker.program->body = hoist_from_block(&h, &p->body);
+    return h.changed ? h.maker.program : p;
+}

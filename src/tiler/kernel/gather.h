@@ -1,0 +1,21 @@
+/* Turns colliding writes into gathers, by a change of variables. */
+#ifndef TILER_KERNEL_GATHER_H
+#define TILER_KERNEL_GATHER_H
+
+#include "tiler/kernel/nest_plan.h"
+
+/* In each piece, points that differ in a loop of the left side write different elements. A piece that accumulates
+ * combines with what the buffer holds; the others overwrite every element that their left side names, but
+ * those of a base that a constraint on the left side's loops rules out. */
+typedef struct {
+    output_start start;
+    int piece_count;
+    const nest **pieces;
+} gather_form;
+
+/* False if that takes too many pieces, or boxes far larger than the nest. */
+bool gather_form_make(arena *a, const nest *n, gather_form *form);
+/* How many elements a piece writes, or 0 if it may drop some writes. */
+int64_t gather_elements_written(const nest *piece);
+
+#endif

@@ -1,0 +1,37 @@
+/* Changes to a kernel's plan, and the limits that they keep it within. */
+#ifndef TILER_KERNEL_KERNEL_CHOICE_H
+#define TILER_KERNEL_KERNEL_CHOICE_H
+
+#include "tiler/kernel/kernel_cost.h"
+
+enum { KERNEL_MAX_ROWS = 16, KERNEL_MAX_COLUMNS = 12, KERNEL_MAX_UNROLL = 8, KERNEL_ORDERS = 7 };
+
+/* The first two hold the columns' block and the rows' block, and the next two the output's. The last runs the batch
+ * within a block, which suits a batch whose members share lines. */
+extern const bundle_kind kernel_orders[KERNEL_ORDERS][BUNDLE_COUNT];
+
+/* A tile of `count` rows or vectors: within the innermost loop, or running on across the bundle. False if the bundle is
+ * too short for it, or has no need to run on. */
+bool bundle_set_tile(bundle *b, int count, int width, bool runs_on);
+/* Sets a bundle's cache block to at most about so many points, cutting a thread's part evenly. A block of the sum is
+ * several runs of its innermost loop, or a piece of one. */
+void kernel_set_block(kernel_plan *k, bundle_kind kind, double points);
+double kernel_block_points(const kernel_plan *k, bundle_kind kind);
+/* Loops with a single block go outside, so that their tables and panels are made once. */
+void kernel_set_order(kernel_plan *k, const bundle_kind *order);
+void kernel_drop_empty_parts(kernel_plan *k);
+
+/* A side's packing is a choice only if it packs something. */
+bool kernel_packing_serves(const kernel_plan *k, bundle_kind side);
+/* A sum that is finished may have no private copies at all. */
+bool kernel_workspace_is_modest(const kernel_plan *k, const layout_cost *layout);
+
+/* Whether a plan gives right code of a reasonable size, whatever its numbers came from. It fills in what follows from
+ * the bundles' lists of loops. */
+bool kernel_plan_settle(kernel_plan *k);
+bool kernel_plans_equal(const kernel_plan *one, const kernel_plan *other); /* of the same shape */
+double kernel_modelled_seconds(const kernel_plan *k);
+/* Makes one random change. False if the result is no plan. */
+bool kernel_plan_vary(kernel_plan *k, uint64_t *seed);
+
+#endif

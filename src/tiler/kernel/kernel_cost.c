@@ -1,0 +1,354 @@
+/* The cycles of a kernel's arithmetic. A step takes as long as its busiest resource: the vector units, the load ports,
+ * the decoder, or the chain of additions into one accumulator. */
+#include "tiler/kernel/kernel_cost.h"
+
+#include "tiler/kernel/kernel_domain.h"
+
+#include <math.h>
+
+#define ADD_LATENCY 4.4 /* four cycles, which leave no slack */
+#define ISSUE_WIDTH 4.5
+enum { ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_GUARDED_OPERATIONS = 160 };
+
+static double operation_cost(const tape *body, const operation *op)
+{
+    switch (op->kind) {
+    case EXPR_NUMBER:
+    case EXPR_READ:
+        return 0;
+    case EXPR_DIVIDE:
+    case EXPR_SQRT:
+        return 8;
+    case EXPR_POWER:
+        return body->operations[op->operand[1]].kind != EXPR_NUMBER ? 100
+               : body->operations[op->operand[1]].number == 2       ? 1
+                                                                    : 12;
+    case EXPR_EXP:
+    case EXPR_LOG:
+    case EXPR_TANH:
+    case EXPR_SIN:
+    case EXPR_COS:
+        return 30;
+    default:
+        return op->kind == EXPR_INDEX || op->kind >= EXPR_MAX ? 3 : 1;
+    }
+}
+
+static int class_of(const kernel_plan *k, const operation *op)
+{
+    return 2 * !!(op->loops & k->bundles[BUNDLE_ROW].set) + !!(op->loops & k->bundles[BUNDLE_COLUMN].set);
+}
+
+static void add_read(arena *a, const kernel_plan *k, layout_cost *layout, int operand, int class)
+{
+    const kernel_operand *o = &k->shape->operands[operand];
+    if (kernel_packs(k, operand) != BUNDLE_COUNT) {
+        layout->loads[class] += 1;
+        return;
+    }
+    int64_t stride = kernel_stride(k, k->vector, o->offset.form);
+    bool gathered = stride != 0 && stride != 1;
+    layout->loads[class] += gathered ? k->lanes : 1;
+    layout->arithmetic[class] += gathered ? k->lanes : o->type != k->shape->type;
+    layout->pointers[class] += 1;
+    int64_t spacing = kernel_stride(k, BUNDLE_ROW, o->offset.form) * dtype_bytes(o->type);
+    layout->row_spacing = max64(layout->row_spacing, spacing & -spacing);
+    if (gathered && class == 3 && !o->guards.count && kernel_stride(k, BUNDLE_ROW, o->offset.form) == 1) {
+        layout->transposable = operand;
+        layout->transposable_count++;
+    }
+    for (int g = 0; g < o->guards.count; g++)
+        condition_list_add(a, &layout->tests, o->guards.items[g]);
+}
+
+static void add_body(arena *a, const kernel_plan *k, layout_cost *layout)
+{
+    const kernel_shape *s = k->shape;
+    bool *used = ARENA_NEW(a, bool, s->body.count);
+    int factors[4] = {0}, classes = 0;
+    for (int f = 0; f < s->factors.count; f++) {
+        int class = class_of(k, &s->body.operations[s->factors.operations[f]]);
+        used[s->factors.operations[f]] = true;
+        classes += !factors[class];
+        layout->arithmetic[class] += factors[class]++ > 0;
+    }
+    bool fused = k->machine->vector.fused_multiply_add && classes > 1;
+    bool hasty = kernel_is_hasty(k),
+         careful = !hasty && (s->nest->reduce == REDUCE_MAX || s->nest->reduce == REDUCE_MIN);
+    layout->arithmetic[3] += (careful ? 3 : 1) + classes - 1 - fused;
+    layout->temporaries = careful * 2 + !fused + 1;
+    layout->shared_values = factors[1] > 0;
+    int inner_operations = 0;
+    bool holds_one = false; /* see kernel_c_sum_beside_extreme */
+    for (int o = s->body.count - 1; o >= 0; o--) {
+        const operation *op = &s->body.operations[o];
+        int class = class_of(k, op);
+        if (!used[o] || !op->loops)
+            continue;
+        layout->arithmetic[class] +=
+            hasty && (op->kind == EXPR_MAX || op->kind == EXPR_MIN) ? 1 : operation_cost(&s->body, op);
+        if (op->kind == EXPR_READ)
+            add_read(a, k, layout, s->operand_of[o], class);
+        for (int i = 0; i < expr_operand_count(op->kind); i++) {
+            bool shared = class == 3 && class_of(k, &s->body.operations[op->operand[i]]) == 1;
+            layout->shared_values += shared && !used[op->operand[i]];
+            used[op->operand[i]] = true;
+        }
+        inner_operations += class == 3 && op->kind != EXPR_READ;
+        holds_one |= hasty && class == 3 && (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT);
+    }
+    layout->temporaries += holds_one && k->machine->vector.adds_by_multiplying;
+    layout->temporaries += (int)min64(inner_operations / 2, 4);
+    layout->shared_values = (int)min64(layout->shared_values, 3);
+}
+
+static void add_access(arena *a, const kernel_plan *k, layout_cost *layout, int operand)
+{
+    const kernel_shape *s = k->shape;
+    const kernel_operand *o = &s->operands[operand];
+    operand_access made = {.operand = operand, .element = dtype_bytes(o->type)};
+    made.packed = operand ? kernel_packs(k, operand) : BUNDLE_COUNT;
+    for (int i = 1; i < layout->access_count && made.packed == BUNDLE_COUNT; i++) {
+        const kernel_operand *earlier = &s->operands[layout->accesses[i].operand];
+        if (earlier->buffer == o->buffer && earlier->offset.form == o->offset.form)
+            return;
+    }
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
+        made.depends[b] = kernel_operand_depends(k, b, operand);
+    for (int l = 0; l < s->nest->loop_count; l++) {
+        double stride = (double)abs64(s->forms[o->offset.form].coefficient[l]) * made.element;
+        if (stride == 0 || s->extent[l] == 1)
+            continue;
+        int at = made.loop_count++;
+        for (; at && made.strides[at - 1] > stride; at--) {
+            made.strides[at] = made.strides[at - 1];
+            made.loops[at] = made.loops[at - 1];
+        }
+        made.strides[at] = stride;
+        made.loops[at] = (uint8_t)l;
+    }
+    *ARENA_PUSH(a, layout->accesses, layout->access_count) = made;
+}
+
+layout_cost kernel_layout_cost(arena *a, const kernel_plan *k)
+{
+    layout_cost layout = {0};
+    add_body(a, k, &layout);
+    for (int c = 0; c < k->shape->constraints.count && !k->shape->limits.count; c++)
+        condition_list_add(a, &layout.tests, k->shape->constraints.items[c]);
+    for (int operand = 0; operand < k->shape->operand_count; operand++)
+        add_access(a, k, &layout, operand);
+    return layout;
+}
+
+static double over_places(const double *by_class, double rows, double columns)
+{
+    return by_class[0] + by_class[1] * columns + by_class[2] * rows + by_class[3] * rows * columns;
+}
+
+static int column_width(const kernel_plan *k)
+{
+    return k->vector == BUNDLE_COLUMN ? k->lanes : 1;
+}
+
+bool kernel_tile_fits(const kernel_plan *k, const layout_cost *layout)
+{
+    int64_t rows = bundle_tile_points(&k->bundles[BUNDLE_ROW]);
+    int64_t columns = bundle_tile_points(&k->bundles[BUNDLE_COLUMN]) / column_width(k) * k->unroll;
+    int64_t registers = rows * columns + (rows > 1) * columns * layout->shared_values + layout->temporaries;
+    double operations = over_places(layout->arithmetic, (double)rows, (double)columns) +
+                        over_places(layout->loads, (double)rows, (double)columns);
+    bool guarded_map = layout->tests.count && !k->shape->sum_loops; /* slow to compile, and it reuses little */
+    return rows * columns == 1 || (registers <= k->machine->vector.registers &&
+                                   operations <= (guarded_map ? MAX_GUARDED_OPERATIONS : MAX_TILE_OPERATIONS));
+}
+
+void bundle_box(const kernel_plan *k, bundle_kind kind, double points, double *extents)
+{
+    const bundle *b = &k->bundles[kind];
+    for (int l = b->loop_count - 1; l >= 0; l--) {
+        double extent = (double)k->shape->extent[b->loops[l]];
+        extents[b->loops[l]] = points < extent ? points : extent;
+        points = points > extent ? points / extent : 1;
+    }
+}
+
+/* Shares of the steps: those that a tile takes with tests, and those that it skips whole. */
+typedef struct {
+    double checked, skipped, masked;
+} borders;
+
+static borders border_shares(const kernel_plan *k, const layout_cost *layout)
+{
+    borders shares = {0};
+    double extents[NEST_MAX_LOOPS];
+    for (bundle_kind b = BUNDLE_ROW; b < BUNDLE_COUNT && layout->tests.count; b++)
+        bundle_box(k, b,
+                   b != BUNDLE_SUM  ? (double)bundle_tile_points(&k->bundles[b])
+                   : k->vector == b ? k->lanes * k->unroll
+                                    : 1,
+                   extents);
+    for (int t = 0; t < layout->tests.count; t++) {
+        const condition *test = &layout->tests.items[t];
+        double values = 1; /* that the form takes in one step of one tile */
+        for (bundle_kind b = BUNDLE_ROW; b < BUNDLE_COUNT; b++)
+            for (int l = 0; l < k->bundles[b].loop_count; l++)
+                if (k->shape->forms[test->form].coefficient[k->bundles[b].loops[l]])
+                    values += extents[k->bundles[b].loops[l]] - 1;
+        const bundle *rows = &k->bundles[BUNDLE_ROW];
+        double straddling =
+            kernel_decides_tile(k, test) ? 0 : fmin((double)(rows->entries - 1) / (double)rows->inner, 1);
+        double reached = fmin(test->failing * (values + straddling), 1);
+        if (!kernel_decides_rows(k, test))
+            shares.masked += reached;
+        else if (values > 1)
+            shares.checked += reached;
+        else {
+            shares.skipped += test->failing * (1 - straddling);
+            shares.checked += 2 * test->failing * straddling;
+        }
+    }
+    return (borders){fmin(shares.checked, 1), fmin(shares.skipped, 0.9), fmin(shares.masked, 1)};
+}
+
+/* Of transposing one column of the tile, on the one port that shuffles. */
+static double transposing_cycles(const kernel_plan *k, double rows)
+{
+    return ceil(rows / k->lanes) * k->lanes * (__builtin_ctz((unsigned)k->lanes) + 0.5);
+}
+
+/* Rows a multiple of a way apart share one set of the first cache. If they fill it, every read of them misses. */
+static double conflict_cycles(const kernel_plan *k, const layout_cost *layout, double rows)
+{
+    const cache_level *cache = &k->machine->caches[0];
+    double ways = cache->ways > 0 ? cache->ways : 8, way = (double)cache->bytes / ways;
+    double in_one_set = rows * fmin((double)layout->row_spacing / way, 1);
+    return in_one_set > ways - 1 ? 0.3 * rows : 0;
+}
+
+static double step_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
+{
+    double row_pointers = k->bundles[BUNDLE_ROW].entries > 1 ? rows : 1;
+    double column_pointers = k->bundles[BUNDLE_COLUMN].entries > 1 ? columns : 1;
+    double spilled = fmax(over_places(layout->pointers, row_pointers, column_pointers) - ADDRESS_REGISTERS, 0);
+    double arithmetic = over_places(layout->arithmetic, rows, columns) * k->unroll;
+    double loads = over_places(layout->loads, rows, columns) * k->unroll + spilled;
+    if (layout->transposable && kernel_transposes(k, layout->transposable)) {
+        double gathered = layout->transposable_count * columns * rows * k->lanes;
+        arithmetic += layout->transposable_count * columns * transposing_cycles(k, rows) - gathered;
+        loads += layout->transposable_count * columns * k->lanes - gathered;
+    }
+    double busiest = fmax(fmax(arithmetic, 1.1 * loads) / 2, (arithmetic + loads + 1) / ISSUE_WIDTH);
+    return fmax(busiest, k->shape->sum_loops ? ADD_LATENCY : 0) + 0.1 * loads + conflict_cycles(k, layout, rows);
+}
+
+/* For each accumulator. */
+static double store_cycles(const kernel_plan *k, double rows)
+{
+    const bundle *columns = &k->bundles[BUNDLE_COLUMN];
+    if (k->vector == BUNDLE_SUM)
+        return 2 + 0.5 * k->unroll;
+    if (kernel_transposes(k, 0))
+        return (transposing_cycles(k, rows) + 2 * k->lanes) / rows;
+    double by_lanes = 8 + 1.5 * k->lanes, partial = k->machine->vector.bytes == 64 ? 2
+                                                    : columns->entries > 1         ? by_lanes
+                                                                                   : 4;
+    if (kernel_stride(k, BUNDLE_COLUMN, k->shape->operands[0].offset.form) != 1)
+        return by_lanes;
+    return 1.5 + (columns->inner % k->lanes ? partial / (double)ceil_div(columns->inner, k->lanes) : 0);
+}
+
+/* How many of a side's tiles are full (variant 0) or at an edge (1), and their points. */
+static double tiles_of(const bundle *b, int variant, double *points)
+{
+    double edges = !bundle_edge_points(b) ? 0 : b->entries > 1 ? 1 : (double)b->outer;
+    *points = (double)(variant ? bundle_edge_points(b) : bundle_tile_points(b));
+    return variant ? edges : (double)bundle_tile_count(b) - edges;
+}
+
+/* The factor by which limits change the time of the steps, or with a longer cell that of the tiles. */
+static double limited_share(const kernel_plan *k, double sum_points, bool steps)
+{
+    if (!k->shape->limits.count)
+        return 1;
+    const double points[BUNDLE_COUNT] = {1, (double)bundle_tile_points(&k->bundles[BUNDLE_ROW]),
+                                         (double)bundle_tile_points(&k->bundles[BUNDLE_COLUMN]), sum_points};
+    domain_shares shares = kernel_domain_shares(k, points);
+    return shares.touched + (steps ? 0.3 * shares.checked + 2 * shares.masked : 0.5 * shares.touched);
+}
+
+work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
+{
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    int64_t width = k->vector == BUNDLE_SUM ? k->lanes * k->unroll : 1;
+    double runs = (double)bundle_entry_count(sum), blocks = ceil(runs / (double)sum->block);
+    if (kernel_joins_runs(k))
+        runs = blocks;
+    double steps = (double)sum->outer * (double)ceil_div(sum->inner, width);
+    double tails = sum->inner % width ? (double)sum->outer : 0;
+    borders shares = border_shares(k, layout);
+    work total = {0};
+    for (int variant = 0; variant < 4; variant++) {
+        double rows, columns;
+        double tiles = tiles_of(&k->bundles[BUNDLE_ROW], variant / 2, &rows) *
+                       tiles_of(&k->bundles[BUNDLE_COLUMN], variant % 2, &columns) *
+                       (double)bundle_entry_count(&k->bundles[BUNDLE_BATCH]);
+        if (tiles == 0)
+            continue;
+        columns = ceil(columns / column_width(k));
+        double step = step_cycles(k, layout, rows, columns), tests = layout->tests.count;
+        double pointers =
+            over_places(layout->pointers, k->bundles[BUNDLE_ROW].entries, k->bundles[BUNDLE_COLUMN].entries);
+        bool unrolled = kernel_unrolls_run(k);
+        double run = (unrolled ? 1.5 : 3) + 0.4 * pointers + tests * (1 + shares.checked * (unrolled ? 1 : rows));
+        double slowdown =
+            (1 - shares.skipped) * (1 +
+                                    (unrolled                             ? 0
+                                     : k->bundles[BUNDLE_ROW].entries > 1 ? 0.15
+                                                                          : 0.07) *
+                                        shares.checked +
+                                    (unrolled && k->bundles[BUNDLE_COLUMN].entries == 1 ? 0.3 : 2) * shares.masked);
+        total.amount[WORK_STEP] += tiles * (steps * slowdown + 3 * tails) * step;
+        total.amount[WORK_TILE] +=
+            tiles * (runs * run + blocks * ((k->shape->sum_loops ? 16 : 2) + tests * k->bundles[BUNDLE_ROW].entries +
+                                            rows * columns * store_cycles(k, rows)));
+    }
+    total.amount[WORK_STEP] *= limited_share(k, (double)width, true);
+    total.amount[WORK_TILE] *= limited_share(k, (double)(sum->block * sum->chunk), false);
+    return total;
+}
+
+/* As for the whole box, but only where the domain touches it: in the tiles, or where panels are packed, in part of each
+ * block. Without a sum, tiles are too small for their shape to save anything. */
+static void add_limited_memory_work(const kernel_plan *k, const layout_cost *layout, work *total)
+{
+    double points[BUNDLE_COUNT];
+    bool packs = k->bundles[BUNDLE_ROW].packed || k->bundles[BUNDLE_COLUMN].packed;
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
+        const bundle *of = &k->bundles[b];
+        double tile = b == BUNDLE_SUM || !k->shape->sum_loops ? 1 : (double)bundle_tile_points(of);
+        points[b] = fmax(packs ? (double)(of->block * bundle_tile_points(of)) / 2 : 1, tile);
+    }
+    double share = kernel_domain_shares(k, points).touched;
+    work whole = {0};
+    whole.amount[WORK_STEP] = total->amount[WORK_STEP] / share;
+    kernel_add_memory_work(k, layout, &whole);
+    whole.amount[WORK_STEP] = 0;
+    for (size_t kind = 0; kind < sizeof whole.amount / sizeof *whole.amount; kind++)
+        total->amount[kind] += share * whole.amount[kind];
+}
+
+work kernel_work(const kernel_plan *k, const layout_cost *layout)
+{
+    work total = kernel_core_work(k, layout);
+    double share = 1, threads = 1;
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
+        share *= (double)kernel_part_tiles(k, b) / (double)bundle_tile_count(&k->bundles[b]);
+        threads *= k->grid.parts[b];
+    }
+    total.amount[WORK_STEP] *= share;
+    total.amount[WORK_TILE] *= share;
+    total.amount[WORK_THREAD_START] = threads > 1 ? log2(threads) * (1 + (k->grid.parts[BUNDLE_SUM] > 1)) : 0;
+    (k->shape->limits.count ? add_limited_memory_work : kernel_add_memory_work)(k, layout, &total);
+    return total;
+}

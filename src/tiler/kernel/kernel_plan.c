@@ -1,0 +1,158 @@
+#include "tiler/kernel/kernel_plan.h"
+
+enum { LEAST_HASTY_STEPS = 16, LEAST_CONTRACTION_TILE = 12 };
+
+bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand)
+{
+    const kernel_operand *o = &k->shape->operands[operand];
+    for (int g = 0; g < o->guards.count; g++)
+        if (kernel_depends(k, kind, o->guards.items[g].form))
+            return true;
+    return kernel_depends(k, kind, o->offset.form);
+}
+
+bundle_kind kernel_packs(const kernel_plan *k, int operand)
+{
+    if (!k->bundles[BUNDLE_ROW].packed && !k->bundles[BUNDLE_COLUMN].packed)
+        return BUNDLE_COUNT;
+    bool rows = kernel_operand_depends(k, BUNDLE_ROW, operand);
+    if (rows == kernel_operand_depends(k, BUNDLE_COLUMN, operand) || !kernel_operand_depends(k, BUNDLE_SUM, operand))
+        return BUNDLE_COUNT;
+    bundle_kind side = rows ? BUNDLE_ROW : BUNDLE_COLUMN;
+    return k->bundles[side].packed ? side : BUNDLE_COUNT;
+}
+
+int kernel_pack_depth(const kernel_plan *k, int operand)
+{
+    int depth = BUNDLE_COUNT;
+    while (!kernel_operand_depends(k, k->order[depth - 1], operand))
+        depth--;
+    return depth;
+}
+
+/* An odd number of lines, so that the panels fall into different cache sets, with room for a vector to overshoot. */
+int64_t kernel_panel_stride(const kernel_plan *k, bundle_kind side)
+{
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    int64_t line = KERNEL_LINE / dtype_bytes(k->shape->type);
+    int64_t elements = sum->block * sum->chunk * bundle_tile_points(&k->bundles[side]) + k->lanes;
+    return (ceil_div(elements, line) | 1) * line;
+}
+
+bool kernel_decides_rows(const kernel_plan *k, const condition *c)
+{
+    return !kernel_depends(k, BUNDLE_COLUMN, c->form) && !kernel_stride(k, k->vector, c->form);
+}
+
+bool kernel_decides_tile(const kernel_plan *k, const condition *c)
+{
+    bool runs_on = k->bundles[BUNDLE_ROW].entries > 1;
+    return kernel_decides_rows(k, c) &&
+           !(runs_on ? kernel_depends(k, BUNDLE_ROW, c->form) : kernel_stride(k, BUNDLE_ROW, c->form));
+}
+
+bool kernel_unrolls_run(const kernel_plan *k)
+{
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    return k->vector == BUNDLE_COLUMN && sum->chunk == sum->inner && sum->chunk <= KERNEL_SHORT_RUN &&
+           k->bundles[BUNDLE_ROW].entries == 1 &&
+           k->shape->body.count <= 2 * (k->shape->operand_count + k->shape->finishing_count) + 8;
+}
+
+bool kernel_joins_runs(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    if (!k->bundles[BUNDLE_ROW].packed || sum->block == 1 || sum->inner % sum->chunk || s->constraints.count)
+        return false;
+    for (int operand = 1; operand < s->operand_count; operand++)
+        if (kernel_packs(k, operand) == BUNDLE_COUNT)
+            return false;
+    for (int o = 0; o < s->body.count; o++)
+        if (s->body.operations[o].kind == EXPR_INDEX)
+            return false;
+    return true;
+}
+
+/* Whether some read serves all the rows, or all the columns, of a register tile. */
+static bool reuses_along(const kernel_plan *k, bundle_kind side)
+{
+    for (int operand = 1; k->bundles[side].set && operand < k->shape->operand_count; operand++)
+        if (!kernel_operand_depends(k, side, operand))
+            return true;
+    return false;
+}
+
+bool kernel_is_hasty(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    if (s->nest->reduce != REDUCE_MAX && s->nest->reduce != REDUCE_MIN)
+        return false;
+    const bool reuses = reuses_along(k, BUNDLE_ROW) || reuses_along(k, BUNDLE_COLUMN);
+    return reuses && !kernel_multiplies_padding(k) &&
+           sum->inner * sum->outer >= LEAST_HASTY_STEPS * (k->vector == BUNDLE_SUM ? (int64_t)k->lanes : 1);
+}
+
+bool kernel_multiplies_padding(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    for (int o = 0; o < s->body.count; o++)
+        for (int f = 0; s->padded[o].masks && f < s->padded[o].count; f++) {
+            const int operand = s->operand_of[s->padded[o].reads[f]];
+            const kernel_operand *read = &s->operands[operand];
+            if (operand < s->operand_count && kernel_packs(k, operand) != BUNDLE_COUNT)
+                return true;
+            for (int g = 0; read->absorbs && g < read->guards.count; g++)
+                if (!kernel_decides_rows(k, &read->guards.items[g]))
+                    return true;
+        }
+    return false;
+}
+
+int kernel_chain(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    if (s->operands[0].type != DTYPE_F32 || s->nest->reduce != REDUCE_SUM)
+        return 0;
+    const int64_t points = bundle_tile_points(&k->bundles[BUNDLE_ROW]) * bundle_tile_points(&k->bundles[BUNDLE_COLUMN]);
+    const bool contracts = points >= LEAST_CONTRACTION_TILE * (k->vector == BUNDLE_COLUMN ? (int64_t)k->lanes : 1) &&
+                           reuses_along(k, BUNDLE_ROW) && reuses_along(k, BUNDLE_COLUMN);
+    return contracts ? ARITHMETIC_CONTRACTION_CHAIN : ARITHMETIC_CHAIN;
+}
+
+bool kernel_widens_sum(const kernel_plan *k)
+{
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    const int64_t blocks = bundle_tile_count(sum) / sum->block;
+    return blocks > ARITHMETIC_CHAIN && kernel_chain(k) && blocks > kernel_chain(k);
+}
+
+int64_t kernel_partial_bytes(const kernel_plan *k)
+{
+    const array *output = k->shape->nest->references[0].value->array;
+    return round_up(array_elements(output) * dtype_bytes(kernel_widens_sum(k) ? DTYPE_F64 : output->type), KERNEL_LINE);
+}
+
+int kernel_partial_count(const kernel_plan *k, thread_grid grid)
+{
+    return grid.parts[BUNDLE_SUM] - !kernel_widens_sum(k);
+}
+
+bool kernel_pack_transposes(const kernel_plan *k, int operand)
+{
+    int form = k->shape->operands[operand].offset.form;
+    bundle_kind side = kernel_packs(k, operand);
+    return kernel_stride(k, BUNDLE_SUM, form) == 1 && 2 * k->bundles[BUNDLE_SUM].chunk >= k->lanes &&
+           (kernel_stride(k, side, form) != 1 || k->bundles[side].chunk == 1);
+}
+
+bool kernel_transposes(const kernel_plan *k, int operand)
+{
+    const kernel_operand *o = &k->shape->operands[operand];
+    const bundle *rows = &k->bundles[BUNDLE_ROW];
+    int64_t across = kernel_stride(k, BUNDLE_COLUMN, o->offset.form);
+    return k->vector == BUNDLE_COLUMN && across != 0 && across != 1 &&
+           kernel_stride(k, BUNDLE_ROW, o->offset.form) == 1 && 4 * rows->chunk > k->lanes && rows->chunk > 1 &&
+           !o->guards.count && o->type == k->shape->type && (operand || !kernel_widens_sum(k));
+}

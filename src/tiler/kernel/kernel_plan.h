@@ -1,0 +1,141 @@
+/* The choices that make a nest a kernel.
+ *
+ * The loops fall into four bundles, each flattened to one range. The register tile is rows by columns of accumulators,
+ * which last for one block of the sum. Vectors lie along the columns, or along the sum where that suits the layout. */
+#ifndef TILER_KERNEL_KERNEL_PLAN_H
+#define TILER_KERNEL_KERNEL_PLAN_H
+
+#include "base/integer.h"
+#include "tiler/kernel/kernel_shape.h"
+#include "tiler/kernel/nest_plan.h"
+
+enum { KERNEL_LINE = 64, KERNEL_QUEUE_SLACK = 16, KERNEL_SHORT_RUN = 8 };
+
+typedef enum { BUNDLE_BATCH, BUNDLE_ROW, BUNDLE_COLUMN, BUNDLE_SUM, BUNDLE_COUNT } bundle_kind;
+_Static_assert((int)BUNDLE_COUNT == (int)GRID_AXES, "threads split each bundle");
+
+/* The innermost loop is cut into chunks. The kernel tabulates the forms' values at the start of each chunk (an entry),
+ * and reaches the rest of it by constant strides. A register tile is one chunk, or, so that it can run on past the end
+ * of the innermost loop, several chunks of one row or one vector each. */
+typedef struct {
+    int loop_count;
+    uint8_t loops[NEST_MAX_LOOPS]; /* the outermost first */
+    loop_set set;
+    int64_t inner, outer; /* the innermost loop's extent, and the product of the others' */
+    int64_t chunk;
+    int entries;   /* in a register tile */
+    int64_t block; /* register tiles in a cache block */
+    bool packed;   /* see kernel_packs */
+} bundle;
+
+struct kernel_plan {
+    const kernel_shape *shape;
+    const machine *machine;
+    bundle bundles[BUNDLE_COUNT];
+    bundle_kind vector; /* columns or sum */
+    int lanes;
+    int unroll;                      /* vectors along the sum in one step, each with accumulators of its own */
+    bundle_kind order[BUNDLE_COUNT]; /* of the loops over cache blocks, the outermost first */
+    bool rows_outside;               /* the order of the two loops over register tiles */
+    bool looks_ahead;                /* each cache block prefetches for the next */
+    int threads;                     /* that the grid was chosen for */
+    thread_grid grid;
+};
+
+static inline int64_t bundle_entry_count(const bundle *b)
+{
+    return b->outer * ceil_div(b->inner, b->chunk);
+}
+
+static inline int64_t bundle_tile_count(const bundle *b)
+{
+    return ceil_div(bundle_entry_count(b), b->entries);
+}
+
+/* Points in a full register tile, and in the short one at an edge (0 if there is none). */
+static inline int64_t bundle_tile_points(const bundle *b)
+{
+    return b->chunk * b->entries;
+}
+
+static inline int64_t bundle_edge_points(const bundle *b)
+{
+    return b->entries > 1 ? bundle_entry_count(b) % b->entries * b->chunk : b->inner % b->chunk;
+}
+
+/* A form's step along the bundle's innermost loop. */
+static inline int64_t kernel_stride(const kernel_plan *k, bundle_kind kind, int form)
+{
+    const bundle *b = &k->bundles[kind];
+    return b->loop_count ? k->shape->forms[form].coefficient[b->loops[b->loop_count - 1]] : 0;
+}
+
+static inline bool kernel_depends(const kernel_plan *k, bundle_kind kind, int form)
+{
+    const bundle *b = &k->bundles[kind];
+    for (int l = 0; l < b->loop_count; l++)
+        if (k->shape->forms[form].coefficient[b->loops[l]])
+            return true;
+    return false;
+}
+
+/* Whether an operand's offset or guards change with a bundle. */
+bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand);
+/* The bundle, rows or columns, along which an operand is copied to panels; BUNDLE_COUNT if it is read in place. A
+ * packed bundle packs the reads that change with it and with the sum, but not with the other side of the register tile.
+ */
+bundle_kind kernel_packs(const kernel_plan *k, int operand);
+/* How many of the block loops enclose an operand's packing. */
+int kernel_pack_depth(const kernel_plan *k, int operand);
+/* Whether packing reads the operand along the sum, and transposes it in registers. */
+bool kernel_pack_transposes(const kernel_plan *k, int operand);
+/* Elements from one register tile's panel to the next's. */
+int64_t kernel_panel_stride(const kernel_plan *k, bundle_kind side);
+/* Whether a condition is the same for all the accumulators of a row, so that a branch can skip the row. */
+bool kernel_decides_rows(const kernel_plan *k, const condition *c);
+/* Whether it is the same for the rows too. */
+bool kernel_decides_tile(const kernel_plan *k, const condition *c);
+/* Whether a run is short enough to write out step by step, with a branch for each row that might be skipped. */
+bool kernel_unrolls_run(const kernel_plan *k);
+/* Whether all that changes along the sum is in panels without gaps, so that a block's runs make one loop. */
+bool kernel_joins_runs(const kernel_plan *k);
+/* Whether a max or min has so much arithmetic for its reads that it pays to run it without minding NaN, and again if
+ * there was one. */
+bool kernel_is_hasty(const kernel_plan *k);
+/* Whether a tile multiplies some padding of 0 as it does other numbers, so that it must run again, with more care, if
+ * it gives a NaN. */
+bool kernel_multiplies_padding(const kernel_plan *k);
+/* The most f32 terms that this kernel adds one after another; see ARITHMETIC_CHAIN. 0 if it has no f32 sum. */
+int kernel_chain(const kernel_plan *k);
+/* Whether a sum has more blocks than that, so that its partial results are kept in f64. */
+bool kernel_widens_sum(const kernel_plan *k);
+/* Bytes for the private copies of the output that a split or widened sum needs, and how many there are. */
+int64_t kernel_partial_bytes(const kernel_plan *k);
+int kernel_partial_count(const kernel_plan *k, thread_grid grid);
+
+/* Whether an unpacked operand, or the output, is contiguous down the rows of the register tile and not along its
+ * vectors, so that it is moved in squares and transposed in registers. */
+bool kernel_transposes(const kernel_plan *k, int operand);
+
+static inline int64_t kernel_run_steps(const kernel_plan *k)
+{
+    return ceil_div(k->bundles[BUNDLE_SUM].chunk, k->vector == BUNDLE_SUM ? k->lanes * k->unroll : 1);
+}
+
+/* The loop along which an operand has its least stride. */
+typedef struct {
+    bundle_kind bundle;
+    int64_t stride;
+    bool innermost;     /* in its bundle, and a chunk of it is a rising run of lines */
+    bundle_kind within; /* BUNDLE_COUNT, or a bundle in one block that fills each stride, which is then listed whole */
+} dense_loop;
+
+dense_loop kernel_dense_loop(const kernel_plan *k, int operand);
+/* Whether an operand's next block is prefetched; about how many lines that lists, and how many the queue holds. */
+bool kernel_fetches_ahead(const kernel_plan *k, int operand);
+double kernel_listed_lines(const kernel_plan *k, int operand);
+int64_t kernel_queue_lines(const kernel_plan *k);
+/* How many prefetches keep up with so many steps. */
+int kernel_prefetches(const kernel_plan *k, int steps);
+
+#endif

@@ -1,0 +1,300 @@
+/* From the inside out: for each layout and packing, the register tiles with the fastest arithmetic; for those, cache
+ * blocks seeded by the dual LP; and for the most promising, a descent on blocks, loop order and thread grid together.
+ */
+#include "tiler/kernel/kernel_search.h"
+
+#include "hbl/dual_tile.h"
+#include "tiler/kernel/kernel_choice.h"
+#include "tiler/kernel/kernel_layout.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { TILES_KEPT = 5, FEW_STREAMS = 16, WANDERED = 200, REFINED = 12, MAX_ROUNDS = 4 };
+#define HOPELESS 2.5 /* times the best arithmetic */
+
+typedef struct {
+    kernel_plan plan;
+    const layout_cost *layout;
+    double seconds;
+} candidate;
+
+typedef struct {
+    arena *arena;
+    int64_t dual_tile[NEST_MAX_LOOPS];
+    int count;
+    candidate *candidates;
+} search;
+
+static double seconds_of(const kernel_plan *k, const layout_cost *layout)
+{
+    work done = kernel_work(k, layout);
+    return time_model_seconds(time_model_of(k->machine), &done) * (kernel_workspace_is_modest(k, layout) ? 1 : 1e6);
+}
+
+static bool has_empty_part(const kernel_plan *k)
+{
+    kernel_plan full = *k;
+    kernel_drop_empty_parts(&full);
+    return full.grid.parts[BUNDLE_SUM] != k->grid.parts[BUNDLE_SUM];
+}
+
+static bool improve(candidate *best, const kernel_plan *tried)
+{
+    double seconds = seconds_of(tried, best->layout);
+    if (seconds >= best->seconds * (1 - 1e-5) || has_empty_part(tried))
+        return false;
+    best->plan = *tried;
+    best->seconds = seconds;
+    return true;
+}
+
+/* Tries the grid with its blocks cut again to suit, or with the blocks that the plan has if its code is already fixed.
+ */
+static void try_grid(candidate *best, const kernel_plan *from, thread_grid grid, bool keep_blocks)
+{
+    kernel_plan tried = *from;
+    tried.grid = grid;
+    for (bundle_kind b = BUNDLE_ROW; b < BUNDLE_COUNT && !keep_blocks; b++)
+        kernel_set_block(&tried, b, kernel_block_points(from, b));
+    kernel_drop_empty_parts(&tried);
+    if (!keep_blocks)
+        kernel_set_order(&tried, from->order);
+    improve(best, &tried);
+}
+
+/* A few threads are left idle if the others then divide the work better; half of them, if there is little of it. */
+static int fewer_threads(int used, int threads)
+{
+    bool awkward = used > 2 && used % (threads > 16 ? 4 : 2);
+    return awkward && used > threads - 4 ? used - 1 : used / 2;
+}
+
+static void choose_grid(candidate *best, int threads, bool keep_blocks)
+{
+    const kernel_plan from = best->plan;
+    const bundle *b = from.bundles;
+    for (int used = threads; used >= 1; used = fewer_threads(used, threads))
+        for (int batch = 1; batch <= min64(used, b[BUNDLE_BATCH].inner * b[BUNDLE_BATCH].outer); batch++)
+            for (int row = 1; used % batch == 0 && row <= used / batch; row++)
+                for (int column = 1; used / batch % row == 0 && column <= used / batch / row; column++) {
+                    int sum = used / batch / row / column;
+                    if (batch * row * column * sum == used &&
+                        (sum == 1 || (from.shape->sum_loops && !from.shape->nest->finishes)))
+                        try_grid(best, &from, (thread_grid){{batch, row, column, sum}}, keep_blocks);
+                }
+}
+
+static bool improve_block(candidate *best, bundle_kind kind, bundle_kind other, double factor, const bundle_kind *order)
+{
+    kernel_plan tried = best->plan;
+    kernel_set_block(&tried, kind, kernel_block_points(&tried, kind) * factor + (factor > 1));
+    if (other != kind)
+        kernel_set_block(&tried, other, kernel_block_points(&tried, other) / factor + (factor < 1));
+    if (kernel_block_points(&tried, kind) == kernel_block_points(&best->plan, kind))
+        return false;
+    kernel_set_order(&tried, order);
+    return improve(best, &tried);
+}
+
+/* Looking ahead pays only with a short innermost block, so the two change together. */
+static void try_looking_ahead(candidate *best, const kernel_plan *from, const bundle_kind *order)
+{
+    kernel_plan tried = *from;
+    bundle_kind innermost = order[BUNDLE_COUNT - 1];
+    tried.looks_ahead = true;
+    for (int shrink = 0; shrink < 3 && (!shrink || kernel_block_points(&tried, innermost) > 16); shrink++) {
+        if (innermost != BUNDLE_BATCH)
+            kernel_set_block(&tried, innermost, fmin(kernel_block_points(&tried, innermost) / (shrink ? 4 : 1), 512));
+        kernel_set_order(&tried, order);
+        improve(best, &tried);
+    }
+}
+
+static void refine(candidate *best, int threads)
+{
+    static const double factors[] = {64, 4, 2, 1.34, 1 / 16.0, 0.25, 0.5, 0.75};
+    const bool has_batch = best->plan.bundles[BUNDLE_BATCH].set;
+    bundle_kind order[BUNDLE_COUNT];
+    for (int i = 0; i < BUNDLE_COUNT; i++)
+        order[i] = best->plan.order[i];
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        double before = best->seconds;
+        for (bundle_kind b = BUNDLE_SUM; b > BUNDLE_BATCH; b--) {
+            for (size_t f = 0; f < sizeof factors / sizeof *factors; f++)
+                improve_block(best, b, b, factors[f], order);
+            for (bundle_kind other = BUNDLE_ROW; other < BUNDLE_COUNT; other++)
+                if (other != b)
+                    improve_block(best, b, other, 2, order);
+        }
+        for (int choice = 0; choice < 2 * (KERNEL_ORDERS - !has_batch); choice++) {
+            kernel_plan tried = best->plan;
+            tried.rows_outside = choice % 2;
+            kernel_set_order(&tried, kernel_orders[choice / 2]);
+            for (int i = 0, better = improve(best, &tried); better && i < BUNDLE_COUNT; i++)
+                order[i] = kernel_orders[choice / 2][i];
+        }
+        kernel_plan other = best->plan;
+        other.looks_ahead = false;
+        if (best->plan.looks_ahead)
+            improve(best, &other);
+        else
+            try_looking_ahead(best, &other, order);
+        choose_grid(best, threads, false);
+        if (best->seconds > before * 0.998)
+            break;
+    }
+}
+
+/* The output's block stays put, and the sum passes by in pieces so short that a tile's columns stay in the first cache,
+ * or that the hardware can follow a stream for each of its steps. */
+static void seed_short_sum(candidate *c, kernel_plan tried)
+{
+    double column_bytes = (double)bundle_tile_points(&tried.bundles[BUNDLE_COLUMN]) * dtype_bytes(tried.shape->type);
+    double side =
+        sqrt((double)tried.machine->caches[tried.machine->cache_count > 1].bytes / dtype_bytes(tried.shape->type) / 2);
+    kernel_set_block(&tried, BUNDLE_SUM, (double)tried.machine->caches[0].bytes / 2 / column_bytes);
+    kernel_set_block(&tried, BUNDLE_ROW, side);
+    kernel_set_block(&tried, BUNDLE_COLUMN, fmax(side, side * side / kernel_block_points(&tried, BUNDLE_ROW)));
+    kernel_set_order(&tried, kernel_orders[2]);
+    for (int choice = 0; choice < 4; choice++) {
+        tried.rows_outside = choice % 2;
+        tried.looks_ahead = choice / 2;
+        improve(c, &tried);
+    }
+    kernel_set_block(&tried, BUNDLE_SUM, FEW_STREAMS);
+    kernel_set_order(&tried, kernel_orders[2]);
+    tried.looks_ahead = false;
+    improve(c, &tried);
+}
+
+/* The dual LP's tile for the second cache gives the blocks. It is the best only up to a constant: it pays to hold one
+ * array's block whole and stream the others past it, so each of the two sides is also tried at its full length. */
+static void seed_blocks(const search *s, candidate *c)
+{
+    kernel_plan tried = c->plan;
+    const kernel_shape *shape = tried.shape;
+    double points[BUNDLE_COUNT] = {1, 1, 1, 1};
+    for (bundle_kind b = BUNDLE_ROW; b < BUNDLE_COUNT; b++)
+        for (int i = 0; i < tried.bundles[b].loop_count; i++)
+            for (int l = 0; l < shape->nest->loop_count; l++)
+                if (shape->along[tried.bundles[b].loops[i]].coefficient[l])
+                    points[b] *= (double)s->dual_tile[l];
+    c->seconds = INFINITY;
+    for (int seed = 0; seed < 4; seed++) {
+        bundle_kind streamed = seed % 2 ? BUNDLE_COLUMN : BUNDLE_ROW;
+        for (bundle_kind b = BUNDLE_ROW; b < BUNDLE_COUNT; b++)
+            kernel_set_block(&tried, b,
+                             points[b] * (seed < 2 && b == streamed      ? 16
+                                          : seed == 3 && b != BUNDLE_SUM ? 0.25
+                                                                         : 1));
+        tried.rows_outside = streamed == BUNDLE_ROW;
+        kernel_set_order(&tried, kernel_orders[seed]);
+        improve(c, &tried);
+        if (seed < 3)
+            try_looking_ahead(c, &tried, kernel_orders[seed < 2 ? 1 - seed : 4]);
+    }
+    seed_short_sum(c, tried);
+    kernel_set_order(&tried, kernel_orders[KERNEL_ORDERS - 1]);
+    if (tried.bundles[BUNDLE_BATCH].set)
+        improve(c, &tried);
+}
+
+static int by_seconds(const void *left, const void *right)
+{
+    double a = ((const candidate *)left)->seconds, b = ((const candidate *)right)->seconds;
+    return (a > b) - (a < b);
+}
+
+/* The fastest tile of each width. Widths differ in the memory that they move, which this cannot see yet. */
+static void add_tiles(search *s, kernel_plan k)
+{
+    layout_cost *layout = ARENA_NEW(s->arena, layout_cost, 1);
+    *layout = kernel_layout_cost(s->arena, &k);
+    candidate kept[KERNEL_MAX_COLUMNS];
+    for (int place = 0; place < KERNEL_MAX_COLUMNS; place++)
+        kept[place].seconds = INFINITY;
+    int width = k.vector == BUNDLE_COLUMN ? k.lanes : 1;
+    for (k.unroll = 1; k.unroll <= (k.vector == BUNDLE_SUM ? KERNEL_MAX_UNROLL : 1); k.unroll *= 2) {
+        kernel_set_block(&k, BUNDLE_SUM, 256.0 * k.lanes / width);
+        for (int c = 0; c < 2 * KERNEL_MAX_COLUMNS; c++) {
+            if (!bundle_set_tile(&k.bundles[BUNDLE_COLUMN], c / 2 + 1, width, c % 2))
+                continue;
+            for (int r = 0; r < 2 * KERNEL_MAX_ROWS; r++) {
+                bool exists = bundle_set_tile(&k.bundles[BUNDLE_ROW], r / 2 + 1, 1, r % 2);
+                if (!kernel_tile_fits(&k, layout))
+                    break;
+                if (!exists)
+                    continue;
+                work done = kernel_core_work(&k, layout);
+                double seconds = time_model_seconds(time_model_of(k.machine), &done);
+                if (seconds < kept[c / 2].seconds)
+                    kept[c / 2] = (candidate){k, layout, seconds};
+            }
+        }
+    }
+    qsort(kept, KERNEL_MAX_COLUMNS, sizeof *kept, by_seconds);
+    for (int place = 0; place < TILES_KEPT && kept[place].seconds < INFINITY; place++)
+        *ARENA_PUSH(s->arena, s->candidates, s->count) = kept[place];
+}
+
+/* Random changes, one or two at a time, get past what the descent's own moves cannot. */
+static void wander(search *s, candidate *best)
+{
+    uint64_t seed = 0;
+    for (int attempt = 0; attempt < WANDERED; attempt++) {
+        kernel_plan tried = best->plan;
+        if (!kernel_plan_vary(&tried, &seed) || (attempt % 2 && !kernel_plan_vary(&tried, &seed)))
+            continue;
+        layout_cost layout = kernel_layout_cost(s->arena, &tried);
+        double seconds = seconds_of(&tried, &layout);
+        if (seconds < best->seconds * 0.995)
+            *best = (candidate){tried, ARENA_COPY(s->arena, &layout, 1), seconds};
+    }
+}
+
+int kernel_search(arena *a, const kernel_shape *shape, const machine *m, int threads, int wanted, kernel_plan *plans)
+{
+    search s = {.arena = a};
+    hbl_dual_tile(shape->nest, m->caches[m->cache_count > 1].bytes, s.dual_tile);
+    int layout_count;
+    const kernel_plan *layouts = kernel_layouts(a, shape, m, &layout_count);
+    for (int choice = 0; choice < 4 * layout_count; choice++) {
+        kernel_plan k = layouts[choice / 4];
+        k.threads = threads;
+        k.bundles[BUNDLE_COLUMN].packed = choice & 1;
+        k.bundles[BUNDLE_ROW].packed = choice & 2;
+        if (kernel_packing_serves(&k, BUNDLE_ROW) && kernel_packing_serves(&k, BUNDLE_COLUMN))
+            add_tiles(&s, k);
+    }
+    qsort(s.candidates, (size_t)s.count, sizeof *s.candidates, by_seconds);
+    double best = INFINITY;
+    int seeded = 0;
+    for (; seeded < s.count && s.candidates[seeded].seconds < best * (seeded < wanted ? HOPELESS : 1); seeded++) {
+        seed_blocks(&s, &s.candidates[seeded]);
+        best = fmin(best, s.candidates[seeded].seconds);
+    }
+    qsort(s.candidates, (size_t)seeded, sizeof *s.candidates, by_seconds);
+    int refined = (int)min64(seeded, max64(REFINED, wanted));
+    for (int i = 0; i < refined; i++) {
+        choose_grid(&s.candidates[i], threads, false);
+        refine(&s.candidates[i], threads);
+    }
+    qsort(s.candidates, (size_t)refined, sizeof *s.candidates, by_seconds);
+    wander(&s, &s.candidates[0]);
+    for (int i = 0; i < min64(refined, wanted); i++)
+        plans[i] = s.candidates[i].plan;
+    return (int)min64(refined, wanted);
+}
+
+thread_grid kernel_plan_grid(const kernel_plan *k, int threads)
+{
+    if (threads == k->threads)
+        return k->grid;
+    arena scratch = {0};
+    layout_cost layout = kernel_layout_cost(&scratch, k);
+    candidate best = {*k, &layout, INFINITY};
+    choose_grid(&best, threads, true);
+    arena_free(&scratch);
+    return best.plan.grid;
+}

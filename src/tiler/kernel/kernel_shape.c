@@ -1,0 +1,193 @@
+#include "tiler/kernel/kernel_shape.h"
+
+#include "base/integer.h"
+#include "base/random.h"
+#include "tiler/kernel/gather.h"
+
+#include <math.h>
+
+enum { MAX_FACTORS = 64, FAILURE_SAMPLES = 256 };
+
+static form_term intern(arena *a, kernel_shape *s, affine f)
+{
+    form_term term = {0, f.constant};
+    f.constant = 0;
+    while (term.form < s->form_count && !affine_equal(&s->forms[term.form], &f))
+        term.form++;
+    if (term.form == s->form_count)
+        *ARENA_PUSH(a, s->forms, s->form_count) = f;
+    return term;
+}
+
+void condition_list_add(arena *a, condition_list *list, condition added)
+{
+    for (int c = 0; c < list->count; c++) {
+        condition *same = &list->items[c];
+        if (same->form != added.form)
+            continue;
+        bool other_side = (same->low == -NO_LIMIT) != (added.low == -NO_LIMIT) &&
+                          (same->high == NO_LIMIT) != (added.high == NO_LIMIT);
+        same->failing = other_side                      ? same->failing + added.failing
+                        : same->failing > added.failing ? same->failing
+                                                        : added.failing;
+        same->low = max64(same->low, added.low);
+        same->high = min64(same->high, added.high);
+        return;
+    }
+    *ARENA_PUSH(a, list->items, list->count) = added;
+}
+
+static double share_failing(const nest *n, const affine *form, const condition *c)
+{
+    uint64_t seed = 0;
+    int failures = 0;
+    for (int sample = 0; sample < FAILURE_SAMPLES; sample++) {
+        int64_t at = 0;
+        for (int l = 0; l < n->loop_count; l++)
+            if (form->coefficient[l])
+                at += form->coefficient[l] * random_between(&seed, 0, n->loops[l].extent - 1);
+        failures += at < c->low || at > c->high;
+    }
+    return (failures + 0.5) / (FAILURE_SAMPLES + 1);
+}
+
+/* Requires 0 <= f <= last. The form's sign is made canonical, so that the two ends of one range meet in one condition.
+ */
+static void require(arena *a, kernel_shape *s, condition_list *list, const affine *f, int64_t last)
+{
+    interval reach = affine_range(f, s->nest);
+    if (reach.low >= 0 && reach.high <= last)
+        return;
+    int64_t low = reach.low < 0 ? -f->constant : -NO_LIMIT, high = reach.high > last ? last - f->constant : NO_LIMIT;
+    bool flip = affine_loops(f) && f->coefficient[__builtin_ctz(affine_loops(f))] < 0;
+    affine canonical = {0};
+    affine_add_multiple(&canonical, flip ? -1 : 1, f);
+    condition c = {intern(a, s, canonical).form, flip ? -high : low, flip ? -low : high, 0};
+    c.failing = share_failing(s->nest, &s->forms[c.form], &c);
+    condition_list_add(a, list, c);
+}
+
+static int add_operand(arena *a, kernel_shape *s, int r)
+{
+    const reference *references = s->nest->references;
+    const array *stored = references[r].value->array;
+    kernel_operand made = {.type = stored->type, .pad = arithmetic_pad(stored)};
+    made.offset = intern(a, s, reference_offset(&references[r]));
+    while (references[made.buffer].value != references[r].value)
+        made.buffer++;
+    for (int axis = 0; axis < stored->rank; axis++)
+        require(a, s, &made.guards, &references[r].subscripts[axis], stored->shape[axis] - 1);
+    s->operands[s->operand_count] = made;
+    s->operand_reference[s->operand_count] = r;
+    return s->operand_count++;
+}
+
+/* Whether a factor that the sum does not change may multiply its total instead, though the sum may have no terms. */
+static bool may_scale(const kernel_shape *s, const operation *op)
+{
+    if (!s->constraints.count)
+        return true;
+    return s->limits.count ? op->kind == EXPR_NUMBER && isfinite((float)op->number) : !op->loops;
+}
+
+/* Only the term of a sum is regrouped. A square keeps its base whole, which the user may have scaled to fit. */
+static void collect_factors(arena *a, kernel_shape *s, int o, int depth)
+{
+    const operation *op = &s->body.operations[o];
+    bool splits =
+        s->nest->reduce == REDUCE_SUM && s->sum_loops && depth + s->factors.count + s->scales.count < MAX_FACTORS;
+    if (splits && op->kind == EXPR_NEGATE) {
+        s->negated = !s->negated;
+        collect_factors(a, s, op->operand[0], depth + 1);
+    } else if (splits && (op->loops & s->sum_loops) && arithmetic_is_square(&s->body, op)) {
+        for (int twice = 0; twice < 2; twice++)
+            collect_factors(a, s, op->operand[0], MAX_FACTORS);
+    } else if (splits && op->kind == EXPR_MULTIPLY && !arithmetic_is_square(&s->body, op)) {
+        collect_factors(a, s, op->operand[0], depth + 1);
+        collect_factors(a, s, op->operand[1], depth + 1);
+    } else if (splits && !(op->loops & s->sum_loops) && !s->padded[o].count && may_scale(s, op)) {
+        *ARENA_PUSH(a, s->scales.operations, s->scales.count) = o;
+    } else {
+        *ARENA_PUSH(a, s->factors.operations, s->factors.count) = o;
+        for (int f = 0; s->nest->reduce == REDUCE_SUM && s->sum_loops && f < s->padded[o].count; f++)
+            s->operands[s->operand_of[s->padded[o].reads[f]]].absorbs = true;
+    }
+}
+
+static bool contiguous(const kernel_shape *s, int outer, int inner)
+{
+    int64_t span;
+    for (int f = 0; f < s->form_count; f++)
+        if (!checked_mul(s->forms[f].coefficient[inner], s->extent[inner], &span) ||
+            s->forms[f].coefficient[outer] != span)
+            return false;
+    return checked_mul(s->extent[outer], s->extent[inner], &span) && span <= NEST_MAX_MAGNITUDE;
+}
+
+static void merge_loops(kernel_shape *s)
+{
+    for (int inner = 0; inner < s->nest->loop_count; inner++)
+        for (int outer = 0; outer < s->nest->loop_count; outer++) {
+            if (outer == inner || s->extent[outer] == 1 || s->extent[inner] == 1 || !contiguous(s, outer, inner))
+                continue;
+            affine_add_multiple(&s->along[inner], s->extent[inner], &s->along[outer]);
+            s->extent[inner] *= s->extent[outer];
+            s->extent[outer] = 1;
+            s->output_loops &= ~LOOP_BIT(outer);
+            s->sum_loops &= ~LOOP_BIT(outer);
+            outer = -1; /* the longer loop may now continue into one that was passed */
+        }
+}
+
+static void add_constraints(arena *a, kernel_shape *s, bool limited)
+{
+    for (int c = 0; c < s->nest->constraint_count; c++)
+        require(a, s, limited ? &s->limits : &s->constraints, &s->nest->constraints[c], NO_LIMIT);
+    for (const condition *c = s->limits.items; c < s->limits.items + s->limits.count; c++)
+        condition_list_add(a, affine_loops(&s->forms[c->form]) & s->sum_loops ? &s->constraints : &s->stored, *c);
+    s->limit_shares = ARENA_NEW(a, limit_share, s->limits.count);
+    for (int c = 0; c < s->limits.count; c++) {
+        const condition *limit = &s->limits.items[c];
+        s->limit_shares[c] = limit_share_of(s->nest, &s->forms[limit->form], (interval){limit->low, limit->high});
+    }
+    s->clears = !s->nest->accumulates && !s->nest->base;
+    s->covers = s->covers && (s->clears || !s->stored.count);
+}
+
+const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited)
+{
+    kernel_shape *s = ARENA_NEW(a, kernel_shape, 1);
+    s->nest = piece;
+    /* Fusion has seen that all of a finishing nest fits its result's type. */
+    s->type = piece->finishes ? piece->references[0].value->array->type : nest_compute_type(piece);
+    s->covers = gather_elements_written(piece) == array_elements(piece->references[0].value->array);
+    for (int l = 0; l < piece->loop_count; l++) {
+        s->extent[l] = piece->loops[l].extent;
+        s->along[l] = affine_of_loop(l);
+        if (s->extent[l] > 1)
+            *(reference_loops(&piece->references[0]) & LOOP_BIT(l) ? &s->output_loops : &s->sum_loops) |= LOOP_BIT(l);
+    }
+    s->body = tape_of_nest(a, piece);
+    s->padded = arithmetic_padded_factors(a, piece, &s->body);
+    s->operands = ARENA_NEW(a, kernel_operand, piece->reference_count);
+    s->operand_reference = ARENA_NEW(a, int, piece->reference_count);
+    s->operand_of = ARENA_NEW(a, int, s->body.count);
+    s->index_of = ARENA_NEW(a, form_term, s->body.count);
+    add_operand(a, s, 0);
+    const operation *root = &s->body.operations[s->body.count - 1];
+    int summand = piece->finishes ? root->operand[0] : s->body.count - 1;
+    s->finish = piece->finishes ? root->operand[1] : 0;
+    for (int o = 0; o < s->body.count; o++) {
+        s->finishing_count += o > summand && s->body.operations[o].kind == EXPR_READ;
+        const operation *op = &s->body.operations[o];
+        if (op->kind == EXPR_READ)
+            s->operand_of[o] = add_operand(a, s, op->reference);
+        else if (op->kind == EXPR_INDEX)
+            s->index_of[o] = intern(a, s, *op->index);
+    }
+    s->operand_count -= s->finishing_count;
+    add_constraints(a, s, limited);
+    collect_factors(a, s, summand, 0);
+    merge_loops(s);
+    return s;
+}

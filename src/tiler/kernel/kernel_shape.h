@@ -1,0 +1,78 @@
+/* A nest in gather form as a kernel sees it: flat buffers, addressed and guarded by a few linear forms of its loops. */
+#ifndef TILER_KERNEL_KERNEL_SHAPE_H
+#define TILER_KERNEL_KERNEL_SHAPE_H
+
+#include "loopnest/arithmetic.h"
+#include "tiler/occupancy.h"
+
+#define NO_LIMIT (INT64_C(1) << 60)
+
+typedef struct {
+    int form;
+    int64_t constant;
+} form_term;
+
+/* low <= form <= high. A side that cannot fail is at NO_LIMIT. */
+typedef struct {
+    int form;
+    int64_t low, high;
+    double failing; /* an estimate of the share of points */
+} condition;
+
+typedef struct {
+    int count;
+    condition *items;
+} condition_list;
+
+typedef struct {
+    int buffer; /* the first reference to the same value */
+    dtype type;
+    form_term offset;
+    condition_list guards; /* all hold where the element is inside its array */
+    double pad;
+    bool absorbs; /* a factor of the summand that is 0 outside, so that such points add nothing */
+} kernel_operand;
+
+typedef struct {
+    int count;
+    int *operations;
+} factor_list;
+
+typedef struct {
+    const nest *nest;
+    dtype type;
+    /* Loops that are contiguous in every form are merged into the inner one, which leaves the outer an extent of 1. */
+    int64_t extent[NEST_MAX_LOOPS];
+    affine along[NEST_MAX_LOOPS];     /* a merged loop's value */
+    loop_set output_loops, sum_loops; /* of extents above 1 */
+    int form_count;
+    affine *forms;
+    int operand_count;
+    int finishing_count;      /* more operands, which only the finish reads */
+    kernel_operand *operands; /* the output, then each distinct read */
+    int *operand_reference;
+    condition_list constraints; /* that the steps of the sum must meet */
+    /* A nest with a `where` has limits, by which its kernel skips tiles. Each is also a constraint or, if it lacks the
+     * summed loops, among those that only the stores must meet. */
+    condition_list limits, stored;
+    limit_share *limit_shares;
+    bool clears; /* the elements that fail those get the identity; else they are left alone */
+    tape body;
+    int finish;                   /* the operation that gives an element its last value, if the nest finishes */
+    int *operand_of;              /* for each read on the tape */
+    const padded_factors *padded; /* for each operation on the tape */
+    form_term *index_of;          /* for each index on the tape */
+    /* The body is the product of both lists, negated or not. The scales are the same all along a sum, and multiply it.
+     */
+    factor_list factors, scales;
+    bool negated;
+    bool covers; /* the nest writes every element of its output */
+} kernel_shape;
+
+/* `limited` makes limits of the piece's constraints. */
+const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited);
+
+/* Adds a condition, or narrows the one on the same form. */
+void condition_list_add(arena *a, condition_list *list, condition added);
+
+#endif

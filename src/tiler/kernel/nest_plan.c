@@ -1,0 +1,108 @@
+#include "tiler/kernel/nest_plan.h"
+
+#include "tiler/kernel/gather.h"
+#include "tiler/kernel/kernel_search.h"
+
+void kernel_choose(kernel_plan *k)
+{
+    arena scratch = {0};
+    kernel_search(&scratch, k->shape, k->machine, k->threads, 1, k);
+    arena_free(&scratch);
+}
+
+bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kernel_chooser *choose, nest_plan *plan)
+{
+    gather_form form;
+    if (nest_box_points(n) > NEST_MAX_MAGNITUDE / 1024 || !gather_form_make(a, n, &form))
+        return false;
+    if (n->finishes && (form.start != START_ANYTHING || n->constraint_count))
+        return false;
+    const machine *kept = ARENA_COPY(a, m, 1);
+    *plan = (nest_plan){form.start, form.piece_count, ARENA_NEW(a, kernel_plan *, form.piece_count)};
+    for (int p = 0; p < form.piece_count; p++) {
+        const kernel_shape *shape = kernel_shape_make(a, form.pieces[p], n->constraint_count > 0);
+        plan->kernels[p] = ARENA_NEW(a, kernel_plan, 1);
+        *plan->kernels[p] = (kernel_plan){
+            .shape = shape, .machine = kept, .lanes = m->vector.bytes / dtype_bytes(shape->type), .threads = threads};
+        choose(plan->kernels[p]);
+        if (n->finishes && kernel_widens_sum(plan->kernels[p]))
+            return false;
+    }
+    return true;
+}
+
+const nest *kernel_plan_nest(arena *a, const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    if (!s->nest->finishes)
+        return s->nest;
+    nest *sum = ARENA_COPY(a, s->nest, 1);
+    sum->finishes = false;
+    sum->body = sum->body->operand[0];
+    sum->reference_count = 1;
+    for (int operand = 1; operand < s->operand_count; operand++)
+        sum->reference_count = (int)max64(sum->reference_count, s->operand_reference[operand] + 1);
+    return sum;
+}
+
+/* The number of a point in its bundle, with the innermost loop lengthened to whole chunks. */
+static affine flattened(const kernel_plan *k, bundle_kind kind)
+{
+    const bundle *b = &k->bundles[kind];
+    affine form = {0};
+    int64_t weight = 1;
+    for (int l = b->loop_count - 1; l >= 0; l--) {
+        affine_add_multiple(&form, weight, &k->shape->along[b->loops[l]]);
+        weight *= l == b->loop_count - 1 ? round_up(b->inner, b->chunk) : k->shape->extent[b->loops[l]];
+    }
+    return form;
+}
+
+typedef struct {
+    arena *arena;
+    const kernel_plan *plan;
+    schedule schedule;
+    int64_t step[BUNDLE_COUNT]; /* of each bundle's last loop so far */
+} scheduler;
+
+static void add_loop(scheduler *s, bundle_kind kind, int64_t step, loop_role role)
+{
+    if (step >= s->step[kind])
+        return;
+    s->step[kind] = step;
+    *ARENA_PUSH(s->arena, s->schedule.loops, s->schedule.loop_count) =
+        (schedule_loop){.along = flattened(s->plan, kind), .step = step, .role = role};
+}
+
+schedule kernel_plan_schedule(arena *a, const kernel_plan *k)
+{
+    const bundle *b = k->bundles;
+    scheduler s = {.arena = a, .plan = k};
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
+        s.step[kind] = (b[kind].outer - 1) * round_up(b[kind].inner, b[kind].chunk) + b[kind].inner;
+        add_loop(&s, kind, ceil_div(bundle_tile_count(&b[kind]), k->grid.parts[kind]) * bundle_tile_points(&b[kind]),
+                 ROLE_THREADED);
+    }
+    for (int depth = 0; depth < BUNDLE_COUNT; depth++) {
+        bundle_kind kind = k->order[depth];
+        add_loop(&s, kind, b[kind].block * bundle_tile_points(&b[kind]), ROLE_SERIAL);
+        for (int operand = 1; operand < k->shape->operand_count; operand++)
+            if (kernel_packs(k, operand) != BUNDLE_COUNT && kernel_pack_depth(k, operand) == depth + 1)
+                *ARENA_PUSH(a, s.schedule.packs, s.schedule.pack_count) =
+                    (schedule_pack){k->shape->operand_reference[operand], s.schedule.loop_count};
+    }
+    for (int level = 0; level < 2; level++) {
+        bundle_kind side = k->rows_outside == !level ? BUNDLE_ROW : BUNDLE_COLUMN;
+        add_loop(&s, side, bundle_tile_points(&b[side]), ROLE_SERIAL);
+    }
+    bool along_sum = k->vector == BUNDLE_SUM;
+    if (along_sum)
+        add_loop(&s, BUNDLE_SUM, b[BUNDLE_SUM].chunk, ROLE_SERIAL);
+    add_loop(&s, BUNDLE_SUM, along_sum ? k->lanes * k->unroll : 1, ROLE_SERIAL);
+    add_loop(&s, BUNDLE_ROW, 1, ROLE_UNROLLED);
+    if (along_sum)
+        add_loop(&s, BUNDLE_COLUMN, 1, ROLE_UNROLLED);
+    add_loop(&s, k->vector, k->lanes, ROLE_UNROLLED);
+    add_loop(&s, k->vector, 1, ROLE_VECTOR);
+    return s.schedule;
+}

@@ -1,0 +1,48 @@
+/* How one nest runs on a real machine: as a few kernels, in none of which two output points meet in one element. */
+#ifndef TILER_KERNEL_NEST_PLAN_H
+#define TILER_KERNEL_NEST_PLAN_H
+
+#include "machine/machine.h"
+#include "tiler/schedule.h"
+
+typedef struct kernel_plan kernel_plan;
+
+/* What the result's buffer must hold before the kernels run. */
+typedef enum {
+    START_ANYTHING, /* they overwrite all of it */
+    START_BASE,     /* the nest's base, or without one its identity */
+    START_CLEARED   /* the base, with the identity in the elements that the left side names */
+} output_start;
+
+typedef struct {
+    output_start start;
+    int kernel_count;
+    kernel_plan **kernels; /* to run in this order */
+} nest_plan;
+
+enum { GRID_AXES = 4 };
+
+/* Into how many parts a kernel cuts each of its groups of loops. A part is one thread's work. */
+typedef struct {
+    int parts[GRID_AXES];
+} thread_grid;
+
+/* Fills in the choices of a plan that has its shape, machine, threads and lanes. */
+typedef void kernel_chooser(kernel_plan *k);
+/* The choices that the time model likes best. */
+void kernel_choose(kernel_plan *k);
+
+/* The nest has at least one point, and its arrays are f32 or f64. False if its writes collide in a way that no change
+ * of variables undoes cheaply; plain loops run such a nest. Also false if it finishes, but its kernels do not each
+ * complete their own elements. */
+bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kernel_chooser *choose, nest_plan *plan);
+
+/* The kernel's own nest: the planned one, or a piece of it, in new variables and with the same list of references,
+ * less those that only finish it. */
+const nest *kernel_plan_nest(arena *a, const kernel_plan *k);
+/* The order in which the kernel runs that nest's points, on the threads that it was planned for. */
+schedule kernel_plan_schedule(arena *a, const kernel_plan *k);
+/* The best grid for this many threads, which need not be the planned number. */
+thread_grid kernel_plan_grid(const kernel_plan *k, int threads);
+
+#endif

@@ -1,0 +1,1 @@
+test_sources += files('test_c_files.c')

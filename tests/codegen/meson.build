@@ -1,0 +1,1 @@
+test_sources += files('test_arithmetic.c', 'test_random_kernels.c', 'test_vector_math.c')

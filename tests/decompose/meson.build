@@ -1,0 +1,1 @@
+test_sources += files('test_als.c', 'test_mttkrp.c')

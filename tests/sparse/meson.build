@@ -1,1 +1,0 @@
-test_sources += files('test_mttkrp.c')
