@@ -6,7 +6,7 @@
 
 enum { VALUE_PERIOD = 1000003, ROW = 1021 }; /* primes, so that no axis of an array repeats them */
 
-enum { LEAST_ROWS = 16 };
+enum { MIN_ROWS = 16 };
 
 /* Elements [from, to) of the seed's sequence, which is spread over (-scale, scale). */
 void support_fill(void *data, int element_bytes, int64_t from, int64_t to, uint64_t seed, double scale);
@@ -35,7 +35,7 @@ void support_fill(void *data, int element_bytes, int64_t from, int64_t to, uint6
 int64_t support_fingerprint(const void *data, int element_bytes, int64_t count, double *sums)
 {
     /* The sums set each other's scale, so there must be several: one alone may happen to be near 0. */
-    const int64_t width = count < LEAST_ROWS * (int64_t)ROW ? count / LEAST_ROWS + 1 : ROW;
+    const int64_t width = count < MIN_ROWS * (int64_t)ROW ? count / MIN_ROWS + 1 : ROW;
     const int64_t rows = (count + width - 1) / width;
     const float *singles = data;
     const double *doubles = data;

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_MODES = 128, LINE_BYTES = 12 * MOST_MODES + 64, NPY_PREFIX_BYTES = 10 };
+enum { MAX_MODES = 128, LINE_BYTES = 12 * MAX_MODES + 64, NPY_PREFIX_BYTES = 10 };
 
 static void *need(void *made)
 {
@@ -67,7 +67,7 @@ static char *put_number(char *at, long number)
 static void make(int events, long entries, int order, const long *extents)
 {
     uint64_t state = (uint64_t)order, *seen = need(calloc(2 * (size_t)entries, sizeof *seen));
-    long *names[MOST_MODES];
+    long *names[MAX_MODES];
     for (int mode = 0; mode < order; mode++)
         names[mode] = shuffled(extents[mode], &state);
     for (long made = 0; made < entries;) {
@@ -128,7 +128,7 @@ static double squared_model(long rank, const double *weights, double *const *fac
 
 static void print_fit(long rank, const char *folder, int order, const long *extents)
 {
-    double *weights = load(folder, "weights", rank), *factors[MOST_MODES], *terms = load(folder, "weights", rank);
+    double *weights = load(folder, "weights", rank), *factors[MAX_MODES], *terms = load(folder, "weights", rank);
     char line[LINE_BYTES];
     for (int mode = 0; mode < order; mode++) {
         snprintf(line, sizeof line, "mode%d", mode + 1);
@@ -158,9 +158,9 @@ static void print_fit(long rank, const char *folder, int order, const long *exte
 int main(int count, char **words)
 {
     const int fitting = count > 1 && strcmp(words[1], "fit") == 0, first = 3 + fitting, order = count - first;
-    if (order < 1 || order > MOST_MODES)
+    if (order < 1 || order > MAX_MODES)
         return 2;
-    long extents[MOST_MODES];
+    long extents[MAX_MODES];
     for (int mode = 0; mode < order; mode++) {
         extents[mode] = strtol(words[first + mode], NULL, 10);
         if (extents[mode] < 2 || extents[mode] > INT32_MAX)

@@ -24,7 +24,7 @@ from .summary import TARGET_THREADS, over_tensorly, over_tuned, over_untimed_reo
 from .workers import Failure
 
 SUITE_NAMES = [*SUITES, analysis.GROUP, analysis.PYTHON, *comparisons.SUITES]
-MOST_SECONDS = 120  # well within the time that a side has to answer
+MAX_SECONDS = 120  # well within the time that a side has to answer
 LIBRARY_NAMES = {
     "openblas": "OpenBLAS",
     "onednn": "oneDNN",
@@ -65,8 +65,8 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.threads is not None and not 1 <= arguments.threads <= CORES:
         parser.error(f"--threads must be between 1 and this machine's {CORES}")
     for option in ("seconds", "tune"):
-        if (seconds := getattr(arguments, option)) is not None and not 0 < seconds <= MOST_SECONDS:
-            parser.error(f"--{option} must be above 0 and at most {MOST_SECONDS}")
+        if (seconds := getattr(arguments, option)) is not None and not 0 < seconds <= MAX_SECONDS:
+            parser.error(f"--{option} must be above 0 and at most {MAX_SECONDS}")
     if arguments.polybench and not (arguments.polybench / "utilities/polybench.c").is_file():
         parser.error(f"--polybench: {arguments.polybench} has no utilities/polybench.c")
     try:

@@ -21,7 +21,7 @@ RECURRENCES = "cholesky durbin gramschmidt lu ludcmp trisolv deriche floyd-warsh
 FLAT_SIZES = ((1024, 1024, 1024), (1000, 1100, 1200), (2000, 500, 777))
 OPTIMISED = ["-O3", "-march=native"]
 POLLY = ["-mllvm", "-polly", "-mllvm", "-polly-parallel", "-mllvm", "-polly-vectorizer=stripmine"]
-MOST_TURNS, ENOUGH_SECONDS = 9, 2.0
+MAX_TURNS, ENOUGH_SECONDS = 9, 2.0
 
 folder: Path | None = None  # of PolyBench
 
@@ -64,7 +64,7 @@ def best_times(programs: list[Path], threads: int) -> list[float]:
     first = [run("stdbuf", "-e1M", program, threads=threads) for program in programs]
     compare(first[0].stderr, first[1].stderr)
     turns = [[float(done.stdout) for done in first]]
-    while len(turns) < MOST_TURNS and sum(map(sum, turns)) < ENOUGH_SECONDS:
+    while len(turns) < MAX_TURNS and sum(map(sum, turns)) < ENOUGH_SECONDS:
         turns.append([float(run(program, "no arrays", threads=threads).stdout) for program in programs])
     return list(map(min, zip(*turns)))
 

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-MOST_PLANS = 512
-MOST_BYTES = 256 << 20
+MAX_PLANS = 512
+MAX_BYTES = 256 << 20
 
 
 @dataclass(slots=True)
@@ -33,7 +33,7 @@ def store(key: Hashable, plan: object) -> None:
     others = sorted(_entries.copy().items(), key=lambda item: -item[1].last_use)
     held = 0
     for count, (old_key, entry) in enumerate(others, 1):
-        if count >= MOST_PLANS or held + entry.plan.held_bytes > MOST_BYTES:
+        if count >= MAX_PLANS or held + entry.plan.held_bytes > MAX_BYTES:
             _entries.pop(old_key, None)
         else:
             held += entry.plan.held_bytes

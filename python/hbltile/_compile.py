@@ -17,7 +17,7 @@ from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, So
 from ._sparse import Entries, entries_of, is_sparse, nonzeros_of, scipy_array
 
 Data = NDArray[Any] | Entries
-LEAST_F32, LARGEST_F32 = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
+SMALLEST_F32, LARGEST_F32 = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
 
 
 def _data_of(value: Any, name: str) -> Data:
@@ -59,7 +59,7 @@ def _default_type(arrays: Sequence[Data]) -> str:
 
 def _number_type(number: float) -> str:
     """One that float32 would turn into 0 or an infinity is never rounded."""
-    return "f64" if 0 < abs(number) < LEAST_F32 or LARGEST_F32 < abs(number) < inf else "number"
+    return "f64" if 0 < abs(number) < SMALLEST_F32 or LARGEST_F32 < abs(number) < inf else "number"
 
 
 def _missing(name: str) -> Error:

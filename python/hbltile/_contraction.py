@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._library import address
-from ._plan import MOST_SERIAL_WORK, Plan
+from ._plan import MAX_SERIAL_WORK, Plan
 from ._program import Settings, Source, type_name
 from ._subscripts import Subscripts
 from ._views import View, view_of
 
-MOST_UNORDERED_POINTS = 512  # for so few, one statement is faster than several
-MOST_ORDERED_BY_LIBRARY = 8  # operands
+MAX_UNORDERED_POINTS = 512  # for so few, one statement is faster than several
+MAX_ORDERED_BY_LIBRARY = 8  # operands
 # The interpreter takes about a millisecond for the first, and about as long as a compiler for the second.
-MOST_INTERPRETED_WORK = 1 << 20
-MOST_INTERPRETED_IN_ALL = 1 << 27
+MAX_INTERPRETED_WORK = 1 << 20
+MAX_INTERPRETED_IN_ALL = 1 << 27
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _program(views: list[View], types: list[str], result_type: str, output: list
     factors = [Factor(reference(name, view.subscripts), view.indices[::-1]) for name, view in zip(names, views)]
     uniform = all(view.plain for view in views) and set(types) == {result_type}
     points = prod(extents[index] for index in used)
-    if points > MOST_UNORDERED_POINTS and not (uniform and len(views) <= MOST_ORDERED_BY_LIBRARY and points < 2**62):
+    if points > MAX_UNORDERED_POINTS and not (uniform and len(views) <= MAX_ORDERED_BY_LIBRARY and points < 2**62):
         factors = _in_pairs(factors, output, extents, lines)
     repeats = prod(extent for index, extent in extents.items() if index not in used)  # sums along broadcast axes
     product = [factor.text for factor in factors] + [repr(float(repeats))] * (repeats > 1)
@@ -90,13 +90,13 @@ class Contraction:
         self._axes = None if layout == s.output else [layout.index(index) for index in s.output]
         self._offsets, self._spans = [view.offset for view in views], [view.bytes for view in views]
         self._all_plain = all(view.plain for view in views)
-        self._unordered = prod(s.extents.values()) <= MOST_UNORDERED_POINTS
+        self._unordered = prod(s.extents.values()) <= MAX_UNORDERED_POINTS
         self._calls_to_interpret = 0  # before it is compiled; 0 if that will not change
         self._plan = self._make_plan("never")
-        if self._plan.work > MOST_INTERPRETED_WORK or os.environ.get("HBLTILE_COMPILE", "auto") not in ("", "auto"):
+        if self._plan.work > MAX_INTERPRETED_WORK or os.environ.get("HBLTILE_COMPILE", "auto") not in ("", "auto"):
             self._plan = self._make_plan("auto")
-        elif self._plan.work > MOST_SERIAL_WORK:
-            self._calls_to_interpret = int(MOST_INTERPRETED_IN_ALL / self._plan.work)
+        elif self._plan.work > MAX_SERIAL_WORK:
+            self._calls_to_interpret = int(MAX_INTERPRETED_IN_ALL / self._plan.work)
 
     def _make_plan(self, policy: str) -> Plan:
         options = {"dtype": self._dtype, "compile": policy, "no_optimize": self._unordered}

@@ -19,7 +19,7 @@ from ._views import view_of
 
 Array = NDArray[Any]
 CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
-LEAST_POINTS_TO_CONVERT, LEAST_REUSE_TO_CONVERT = 1 << 16, 8  # for integers to gain by a detour through float64
+MIN_POINTS_TO_CONVERT, MIN_REUSE_TO_CONVERT = 1 << 16, 8  # for integers to gain by a detour through float64
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _exact(request: Request, arrays: Sequence[Array]) -> Array:
     s = request.subscripts
     arrays = [_converted(array, request.dtype) for array in arrays]
     points = prod(s.extents.values())
-    large = points >= max(LEAST_POINTS_TO_CONVERT, LEAST_REUSE_TO_CONVERT * sum(array.size for array in arrays))
+    large = points >= max(MIN_POINTS_TO_CONVERT, MIN_REUSE_TO_CONVERT * sum(array.size for array in arrays))
     if large and request.dtype.kind != "f":
         terms = prod(extent for index, extent in s.extents.items() if index not in s.output)
         if terms * prod(max(int(a.max()), -int(a.min()), 1) for a in arrays) <= EXACT_IN_F64:

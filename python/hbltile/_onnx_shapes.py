@@ -15,7 +15,7 @@ from onnx.reference import ReferenceEvaluator
 
 from ._errors import Error
 
-MOST_FOLDED_ELEMENTS = 1024
+MAX_FOLDED_ELEMENTS = 1024
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class _Inference:
 
     def add_constant(self, name: str, tensor: Any) -> None:
         self.types[name] = onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
-        if prod(tensor.dims) <= MOST_FOLDED_ELEMENTS and tensor.data_location != onnx.TensorProto.EXTERNAL:
+        if prod(tensor.dims) <= MAX_FOLDED_ELEMENTS and tensor.data_location != onnx.TensorProto.EXTERNAL:
             self.values[name] = tensor
 
     def infer(self, node: Any) -> dict[str, Any]:
@@ -86,7 +86,7 @@ class _Inference:
             return {}
 
     def fold(self, node: Any, results: list[Tensor | None]) -> None:
-        if node.domain or any(result is None or prod(result.shape) > MOST_FOLDED_ELEMENTS for result in results):
+        if node.domain or any(result is None or prod(result.shape) > MAX_FOLDED_ELEMENTS for result in results):
             return
         reads_shape = node.op_type in ("Shape", "Size") and node.input and node.input[0] in self.types
         subject = _tensor(self.types[node.input[0]]) if reads_shape else None

@@ -11,8 +11,8 @@ from ._errors import warn
 from ._program import ArrayInfo, Program, Settings, Source
 from ._sparse import Entries, Handle
 
-MOST_SERIAL_WORK = 1 << 14  # the interpreter uses no OpenMP for this many points
-MOST_BRIEF_WORK = 1e8
+MAX_SERIAL_WORK = 1 << 14  # the interpreter uses no OpenMP for this many points
+MAX_BRIEF_WORK = 1e8
 BRIEF_SECONDS = 0.05
 BYTES_FOR_AN_ENTRY = 48  # roughly, with the lists that a kernel makes of it
 
@@ -83,9 +83,9 @@ class Plan:
         largest = max((prod(array.shape) if array.entries is None else entries for array in operands), default=0)
         self.work: float = max(_library.kernel_flops(kernel.handle) / 2, largest)  # roughly in points
         notice = _library.kernel_notice(kernel.handle)
-        self._serial = settings.options.get("compile") == "never" and self.work <= MOST_SERIAL_WORK
+        self._serial = settings.options.get("compile") == "never" and self.work <= MAX_SERIAL_WORK
         blocks = _library.program_blocks(kernel.program.handle)
-        self._lengthy = self.work > MOST_BRIEF_WORK or blocks != _library.NO_BLOCKS
+        self._lengthy = self.work > MAX_BRIEF_WORK or blocks != _library.NO_BLOCKS
         self._open_ended = blocks == _library.OPEN_BLOCKS  # one run's time says nothing of the next
         for message in kernel.program.warnings + ([notice.decode(errors="replace")] if notice else []):
             warn(message)

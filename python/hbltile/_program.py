@@ -15,7 +15,7 @@ from . import _library
 from ._errors import BadType, Error, NoMemory
 
 ProgramArgument = str | os.PathLike[str]
-MOST_BYTES_READ = 16 << 20  # past the longest program that the parser takes
+MAX_BYTES_READ = 16 << 20  # past the longest program that the parser takes
 CONTEXT_BYTES = 100  # of a long line, on each side of the caret
 REPEATABLE_OPTIONS = {"keep", "include", "define"}
 STORAGE_TYPES = {"float64": "f64", "float32": "f32", "float16": "f16", "bfloat16": "bf16"}
@@ -73,7 +73,7 @@ def load_source(program: ProgramArgument) -> Source:
         name = os.fsdecode(program)
         try:
             with open(program, "rb") as file:
-                return Source(file.read(MOST_BYTES_READ), name)
+                return Source(file.read(MAX_BYTES_READ), name)
         except OSError as error:
             raise Error(f"cannot read {name}: {error.strerror}") from None
     if not isinstance(program, str):

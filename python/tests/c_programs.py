@@ -3,8 +3,8 @@
 import random
 from dataclasses import dataclass, field
 
-EXTENT = 24  # of every axis; the loops stay within n + 2, for n up to MOST
-MOST = 20
+EXTENT = 24  # of every axis; the loops stay within n + 2, for n up to MAX_N
+MAX_N = 20
 MATRICES, VECTORS, FLAT = ("A", "B", "C"), ("x", "y"), "f"
 SCALARS = ("s", "t")
 PARAMETERS = (

@@ -8,7 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from c_programs import EXTENT, MOST, PARAMETERS
+from c_programs import EXTENT, MAX_N, PARAMETERS
 from test_c_random import SEEDS, hbltile, write_file
 
 AREA = EXTENT * EXTENT
@@ -62,7 +62,7 @@ def recorded(source, threads):
         openmp = ctypes.CDLL("libgomp.so.1")
         before = openmp.omp_get_max_threads()
         openmp.omp_set_num_threads(threads)
-        loaded[name](MOST, EXTENT, *(ctypes.c_void_p(x.ctypes.data) for x in memory))
+        loaded[name](MAX_N, EXTENT, *(ctypes.c_void_p(x.ctypes.data) for x in memory))
         openmp.omp_set_num_threads(before)
         return *(x.reshape(6, AREA).copy() for x in marks), memory.copy()
 
@@ -70,7 +70,7 @@ def recorded(source, threads):
 
 
 def compare(source, descriptions):
-    hbltile("emit", source, f"n={MOST}", f"m={EXTENT}", "-o", source.with_name("tuned.c"))
+    hbltile("emit", source, f"n={MAX_N}", f"m={EXTENT}", "-o", source.with_name("tuned.c"))
     original, tuned = recorded(source, 1), recorded(source.with_name("tuned.c"), 4)
     for k, description in enumerate(descriptions):
         (reads, writes, wanted), (loads, stores, got) = original(f"f{k}"), tuned(f"f{k}")
@@ -93,7 +93,7 @@ def test_partial_and_conditional_writes(tmp_path):
         "#include <math.h>\n#define F(i) for (int i = 0; i < n; i++)\n"
         + "".join(f"void f{k}({PARAMETERS}) {{\n#pragma scop\n{x}\n#pragma endscop\n}}\n" for k, x in enumerate(bodies))
     )
-    regions = json.loads(hbltile("show", source, f"n={MOST}", f"m={EXTENT}", "--json"))["regions"]
+    regions = json.loads(hbltile("show", source, f"n={MAX_N}", f"m={EXTENT}", "--json"))["regions"]
     assert [body for body, region in zip(bodies, regions) if region["replaced"]] == TILED
     compare(source, bodies)
 

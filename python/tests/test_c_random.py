@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from c_programs import EXTENT, MOST, SCALARS, Generator, function
+from c_programs import EXTENT, MAX_N, SCALARS, Generator, function
 
 SEEDS = int(os.environ.get("HBLTILE_TEST_SEEDS", "2"))
 FUNCTIONS = 12
@@ -47,11 +47,11 @@ def call(library, name, n, places):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_emitted_loops_agree_at_every_size_and_with_overlaps(tmp_path, seed):
     source, functions = write_file(tmp_path, seed)
-    hbltile("emit", source, f"n={MOST}", f"m={EXTENT}", "-o", tmp_path / "tuned.c")
+    hbltile("emit", source, f"n={MAX_N}", f"m={EXTENT}", "-o", tmp_path / "tuned.c")
     assert (tmp_path / "tuned.c").read_text().count("Tuned by hbltile") >= FUNCTIONS // 3
     original, tuned = load(source), load(tmp_path / "tuned.c")
     for k, nests in enumerate(functions):
-        for n, places in [(MOST, range(6)), (7, range(6)), (MOST, [0, 0, 1, 2, 2, 1])]:
+        for n, places in [(MAX_N, range(6)), (7, range(6)), (MAX_N, [0, 0, 1, 2, 2, 1])]:
             wanted, got = call(original, f"f{k}", n, places), call(tuned, f"f{k}", n, places)
             scale = np.abs(wanted[np.isfinite(wanted)]).max()
             np.testing.assert_allclose(got, wanted, rtol=1e-7, atol=1e-9 * scale, err_msg=function(f"f{k}", nests))

@@ -170,7 +170,7 @@ def test_a_large_view_is_not_copied(view):
 
 
 def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(_cache, "MOST_PLANS", 8)
+    monkeypatch.setattr(_cache, "MAX_PLANS", 8)
     for length in range(2, 30):
         assert hbltile.einsum("i->", np.ones(length)) == length
     assert len(_cache._entries) == 8

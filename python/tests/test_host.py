@@ -13,7 +13,7 @@ ENDLESS = "hbltile.compile('repeat 1000000000000 { x = cos(x) }', compile='never
 
 
 def test_threads_share_plans_while_they_are_evicted(monkeypatch):
-    monkeypatch.setattr(_cache, "MOST_PLANS", 4)
+    monkeypatch.setattr(_cache, "MAX_PLANS", 4)
 
     def work(seed):
         rng = np.random.default_rng(seed)

@@ -13,7 +13,7 @@
 
 enum {
     FEW_POINTS_AN_ELEMENT = 4, /* of its largest operand; a contraction then waits for memory, and a test is free */
-    MOST_FACTORS = 8           /* in a product that is opened */
+    MAX_FACTORS = 8            /* in a product that is opened */
 };
 
 static bool is_product(const tape *t)
@@ -157,7 +157,7 @@ static bool is_expansion(const guarder *g, const nest *reader, const reference *
 {
     const nest *maker = g->known[read->value->id].sum;
     if (!maker || maker->base || maker->constraint_count || nest_is_sparse(maker) ||
-        maker->reference_count > MOST_FACTORS || !reference_covers_array(&maker->references[0], maker) ||
+        maker->reference_count > MAX_FACTORS || !reference_covers_array(&maker->references[0], maker) ||
         reference_leaving_axis(read, reader) >= 0 || reader->loop_count + maker->loop_count > NEST_MAX_LOOPS ||
         nest_compute_type(maker) != nest_compute_type(reader))
         return false;
@@ -191,7 +191,7 @@ static const expr *factors_of(const guarder *g, nest *draft, reference read)
  * the nest itself if it reads none. */
 static nest *with_factors(const guarder *g, nest *n, const body_zeros *b)
 {
-    for (int k = 0; k < b->tape.count && n->reference_count <= MOST_FACTORS; k++) {
+    for (int k = 0; k < b->tape.count && n->reference_count <= MAX_FACTORS; k++) {
         const reference *read = &n->references[b->tape.operations[k].reference];
         if (b->nodes[k]->kind != EXPR_READ || uses_of(&b->tape, k) > 1 || !is_expansion(g, n, read))
             continue;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MOST_NAMES = 64 };
+enum { MAX_NAMES = 64 };
 
 typedef struct {
     const char *name;
@@ -25,7 +25,7 @@ static void add_name(arena *a, struct removal *to, const char *name)
     for (int k = 0; k < to->name_count; k++)
         if (strcmp(to->names[k], name) == 0)
             return;
-    if (to->name_count < MOST_NAMES)
+    if (to->name_count < MAX_NAMES)
         *ARENA_PUSH(a, to->names, to->name_count) = name;
 }
 

@@ -5,7 +5,7 @@
 #include "loopnest/draft.h"
 
 /* For one guard, which must stay small beside the product that it guards. */
-enum { MOST_NESTS = 12, MOST_OPERATIONS = 128, MOST_NEW_READS = 24 };
+enum { MAX_NESTS = 12, MAX_OPERATIONS = 128, MAX_NEW_READS = 24 };
 
 typedef struct {
     arena *arena;
@@ -52,7 +52,7 @@ static const expr *trace_operation(tracer *t, const nest *maker, const body_zero
 
 static bool is_small(const expr *e, int *operations)
 {
-    bool fits = ++*operations <= MOST_OPERATIONS;
+    bool fits = ++*operations <= MAX_OPERATIONS;
     for (int k = 0; fits && k < expr_operand_count(e->kind); k++)
         fits = is_small(e->operand[k], operations);
     return fits;
@@ -89,10 +89,10 @@ static const expr *trace_element(tracer *t, const expr *read)
 const expr *reach_of_element(arena *a, const zeros *known, nest *draft, const expr *read)
 {
     const reference r = draft->references[read->reference];
-    tracer t = {a, known, draft, MOST_NESTS};
+    tracer t = {a, known, draft, MAX_NESTS};
     if (!can_follow(&t, known[r.value->id].sum, &r))
         return read;
     const int before = draft->reference_count;
     const expr *reached = trace_element(&t, read);
-    return draft->reference_count - before <= MOST_NEW_READS ? reached : read;
+    return draft->reference_count - before <= MAX_NEW_READS ? reached : read;
 }

@@ -8,7 +8,7 @@
 /* A contraction with so many points for each element takes longer than a snapshot of its result. */
 enum { COSTLY_POINTS_AN_ELEMENT = 16 };
 
-enum { MOST_TAPED = 8 }; /* times an array's size, so that memory does not grow with the passes */
+enum { MAX_TAPED = 8 }; /* times an array's size, so that memory does not grow with the passes */
 
 typedef struct offered_end {
     const value *end, *start; /* in the copy of the pass */
@@ -52,8 +52,7 @@ void reuse_add_tapes(expansion *x, repetition *r)
         for (int k = 0; k < lost.count; k++)
             elements += (double)array_elements(lost.reads[k].window->array);
         const double whole = (double)array_elements(of), taped = elements * (double)r->passes;
-        for (int k = 0; elements < whole && taped <= fmin(MOST_TAPED * whole, NEST_MAX_MAGNITUDE) && k < lost.count;
-             k++)
+        for (int k = 0; elements < whole && taped <= fmin(MAX_TAPED * whole, NEST_MAX_MAGNITUDE) && k < lost.count; k++)
             if (array_elements(lost.reads[k].window->array))
                 add_tape(x, r, lost.reads[k].window, of);
     }

@@ -13,7 +13,7 @@
 #include <math.h>
 #include <string.h>
 
-static const double MOST_WORK_LEFT = 0.7;
+static const double MAX_WORK_LEFT = 0.7;
 
 static bool check_request(const hbltile_options *o, const char *source, size_t length, hbltile_diag *diag)
 {
@@ -88,7 +88,7 @@ static const program *routine_to_run(arena *a, const program *written, const hbl
     if (!expanded)
         return NULL;
     const program *optimized = ad_optimize(a, expanded, (optimize_options){o->memory_bytes, o->fast_math});
-    return points_of(a, optimized) < MOST_WORK_LEFT * points_of(a, expanded) ? optimized : written;
+    return points_of(a, optimized) < MAX_WORK_LEFT * points_of(a, expanded) ? optimized : written;
 }
 
 const program *const *c_program_routines(arena *a, const hbltile_program *p, const hbltile_options *o,

@@ -22,7 +22,7 @@
 enum { SMALL_BYTES = 1 << 20, SLICING_TRIALS = 4, RECOMPUTING_TRIALS = 6 };
 
 static const double USABLE_SHARE = 0.85; /* of the machine's memory */
-static const double LEAST_GAIN = 0.05;   /* of memory, that is worth any time when the limit is out of reach */
+static const double MIN_GAIN = 0.05;     /* of memory, that is worth any time when the limit is out of reach */
 
 typedef struct {
     const program *program;
@@ -60,7 +60,7 @@ static bool is_better(const fitter *f, const candidate *own)
     const candidate *best = &f->best;
     if (!best->program || (own->bytes <= f->limit) != (best->bytes <= f->limit))
         return !best->program || own->bytes <= f->limit;
-    if (own->bytes > f->limit && fabs(own->bytes - best->bytes) > LEAST_GAIN * best->bytes)
+    if (own->bytes > f->limit && fabs(own->bytes - best->bytes) > MIN_GAIN * best->bytes)
         return own->bytes < best->bytes;
     return own->cost < best->cost;
 }
@@ -90,10 +90,10 @@ static void recompute(fitter *f, sliced_program from)
     for (int trial = 0; trial < RECOMPUTING_TRIALS; trial++) {
         const program *q = recompute_within(f->arena, p, target);
         const double bytes = q ? consider(f, (sliced_program){q, from.cost}) : 0;
-        if (bytes <= f->limit && bytes > (1 - LEAST_GAIN) * f->limit)
+        if (bytes <= f->limit && bytes > (1 - MIN_GAIN) * f->limit)
             return;
         *(bytes <= f->limit ? &low : &high) = target;
-        target = q && low == 0 ? fmax(high / 2, (1 - LEAST_GAIN) * target * f->limit / bytes)
+        target = q && low == 0 ? fmax(high / 2, (1 - MIN_GAIN) * target * f->limit / bytes)
                  : q           ? fmin((low + high) / 2, 1.5 * low)
                                : sqrt(low * high);
     }
@@ -121,14 +121,14 @@ static void fit(fitter *f, const program *optimized)
         goal.most_bytes = trial < SLICING_TRIALS - 1 ? ldexp(f->limit, -trial) : 1;
         const sliced_program smaller = slicing_apply(f->arena, optimized, goal);
         const double bytes = smaller.cost == smallest.cost ? least : consider(f, smaller);
-        if (bytes < (1 - LEAST_GAIN) * least || bytes <= f->limit) {
+        if (bytes < (1 - MIN_GAIN) * least || bytes <= f->limit) {
             smallest = smaller;
             least = bytes;
         }
     }
     if (least > f->limit && smallest.program != usual.program)
         recompute(f, smallest);
-    if (least > f->limit || smallest.cost - usual.cost > LEAST_GAIN * flops_of_program(f->arena, optimized))
+    if (least > f->limit || smallest.cost - usual.cost > MIN_GAIN * flops_of_program(f->arena, optimized))
         recompute(f, usual);
     if (f->best.bytes > f->limit)
         recompute_near_best(f, smallest);
@@ -152,7 +152,7 @@ const program *fitting_optimize(arena *a, const hbltile_program *p, const hbltil
     if (f.limit <= 0 || 2 * peak < f.limit)
         return slicing_apply(a, optimized, f.slicing).program;
     fit(&f, optimized);
-    /* The optimizer takes dearer orders to keep each array within a limit, which slices may make needless. */
+    /* The optimizer takes more expensive orders to keep each array within a limit, which slices may make needless. */
     const program *other =
         ad_optimize(a, warm, (optimize_options){o->memory_bytes ? 0 : (int64_t)f.limit, o->fast_math});
     if (flops_of_program(a, other) != flops_of_program(a, optimized))

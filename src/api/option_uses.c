@@ -32,13 +32,13 @@ enum {
     CP = CP_FILE | CP_DENSE | CP_SPARSE
 };
 
-enum { USE_COUNT = sizeof use_names / sizeof *use_names, VERB_COUNT = 10, MOST_NEEDS = 3 };
+enum { USE_COUNT = sizeof use_names / sizeof *use_names, VERB_COUNT = 10, MAX_NEEDS = 3 };
 
 typedef struct {
     const char *name;
     int uses;
     int uses_with_needs; /* those in which it works only beside one of `needs` */
-    const char *needs[MOST_NEEDS];
+    const char *needs[MAX_NEEDS];
 } option_use;
 
 static const option_use options_known[] = {
@@ -127,7 +127,7 @@ static bool refuse_unread(arena *a, const option_use *option, hbltile_diag *diag
 static bool check_needs(arena *a, const hbltile_options *o, const option_use *option, int use, hbltile_diag *diag)
 {
     text wanted = {.arena = a};
-    for (int k = 0; k < MOST_NEEDS && option->needs[k]; k++) {
+    for (int k = 0; k < MAX_NEEDS && option->needs[k]; k++) {
         const option_use *needed = find(option->needs[k]);
         if (options_has(o, needed->name))
             return true;

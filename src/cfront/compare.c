@@ -34,7 +34,7 @@ static const double DOUBLE_TOLERANCE = 1e-9, FLOAT_TOLERANCE = 1e-2;
 /* How far a shaken run moves each input, as a share of the tolerance times the width of its range. */
 static const double SHAKE = 0.01;
 /* Rounding explains a difference of up to this many times what shaking makes. */
-static const double MOST_SHAKES = 16;
+static const double MAX_SHAKES = 16;
 
 static const char *source_of(arena *a, const c_file_plan *file, const char *routines, int side)
 {
@@ -161,7 +161,7 @@ static double judge(arena *a, const trial *t, const input_range *range, bool ove
     }
 
     for (int k = 0; k < count && !found->differing; k++)
-        if (errors[k] > tolerance_of(t) + (MOST_SHAKES * spreads[k])) {
+        if (errors[k] > tolerance_of(t) + (MAX_SHAKES * spreads[k])) {
             found->differing = &t->region->operands[k];
             found->inputs = range->name;
             found->error = errors[k];

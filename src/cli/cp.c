@@ -6,7 +6,7 @@
 #include "table.h"
 #include "terminal.h"
 
-enum { INDENT = 2, MOST_LISTED = 8 };
+enum { INDENT = 2, MAX_LISTED = 8 };
 
 static const flag rank_flag = {.name = "--rank", .value = "R", .help = "the number of components", .for_library = true};
 static const flag sweeps_flag = {
@@ -80,7 +80,7 @@ static void append_range(table *t, const json_t *range)
 static void list_cell(table *t, const json_t *list)
 {
     table_cell(t, "%s", json_array_size(list) ? "" : "-");
-    if (json_array_size(list) > MOST_LISTED) {
+    if (json_array_size(list) > MAX_LISTED) {
         table_append(t, "%zu of them", json_array_size(list));
         return;
     }
@@ -152,9 +152,9 @@ static void show_steps(const json_t *steps)
 
 static void print_product(const json_t *extents)
 {
-    for (size_t k = 0; k < json_array_size(extents) && k < MOST_LISTED; k++)
+    for (size_t k = 0; k < json_array_size(extents) && k < MAX_LISTED; k++)
         printf("%s%" JSON_INTEGER_FORMAT, k ? " x " : "", json_integer_value(json_array_get(extents, k)));
-    if (json_array_size(extents) > MOST_LISTED)
+    if (json_array_size(extents) > MAX_LISTED)
         printf(" x ... (%zu modes)", json_array_size(extents));
 }
 

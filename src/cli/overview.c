@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { LEAST_NESTS = 4 };
+enum { MIN_NESTS = 4 };
 
 static const char *const keys[] = {"lower_bound_bytes", "traffic_bytes"}, *const headings[] = {"bound", "traffic"};
 
@@ -48,7 +48,7 @@ static void add_heading_rows(table *t, const json_t *nest, const columns *c)
 
 void overview_print(const json_t *nests)
 {
-    if (json_array_size(nests) < LEAST_NESTS)
+    if (json_array_size(nests) < MIN_NESTS)
         return;
     const json_t *first = json_array_get(nests, 0), *levels = json_object_get(first, "levels");
     const size_t kinds = json_object_get(json_array_get(levels, 0), keys[1]) ? 2 : 1;

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_LISTED_RANKS = 16 };
+enum { MAX_LISTED_RANKS = 16 };
 
 typedef const hbltile_array *array_lister(const hbltile_program *program, int number);
 
@@ -54,7 +54,7 @@ static void print_ranks(const json_t *ranks)
     const json_t *rank;
     json_array_foreach (ranks, k, rank)
         busiest = bytes_moved(rank) > bytes_moved(json_array_get(ranks, busiest)) ? k : busiest;
-    const bool all = json_array_size(ranks) <= MOST_LISTED_RANKS;
+    const bool all = json_array_size(ranks) <= MAX_LISTED_RANKS;
     table t = {0};
     table_row(&t);
     table_cell(&t, "%s", all ? "rank" : "busiest rank");

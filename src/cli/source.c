@@ -10,7 +10,7 @@
 
 /* Reading stops here, past the longest program that the parser takes, so an endless stream gets the parser's refusal.
  */
-enum { MOST_BYTES_READ = 16 << 20 };
+enum { MAX_BYTES_READ = 16 << 20 };
 /* Of a long line, this much is shown on each side of the caret. */
 enum { CONTEXT_BYTES = 100 };
 
@@ -34,8 +34,8 @@ static bool is_program_text(const char *argument)
 
 int source_read(source *s, FILE *stream)
 {
-    s->text = memory_new(MOST_BYTES_READ + 1, 1); /* only the pages that are read into take memory */
-    s->length = fread(s->text, 1, MOST_BYTES_READ, stream);
+    s->text = memory_new(MAX_BYTES_READ + 1, 1); /* only the pages that are read into take memory */
+    s->length = fread(s->text, 1, MAX_BYTES_READ, stream);
     return ferror(stream) ? terminal_error(EXIT_FAILURE, "cannot read %s: %s", s->name, strerror(errno)) : 0;
 }
 

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MOST_INLINED_SERIES = 12 };
+enum { MAX_INLINED_SERIES = 12 };
 
 static const char *helper(const kernel_writer *w, const char *name, const char *source)
 {
@@ -93,7 +93,7 @@ const char *kernel_c_function(const kernel_writer *w, expr_kind kind)
     int count = 0;
     for (int o = 0; o < w->shape->body.count && arithmetic_is_series(kind); o++)
         count += arithmetic_is_series(w->shape->body.operations[o].kind);
-    if (count <= MOST_INLINED_SERIES)
+    if (count <= MAX_INLINED_SERIES)
         return name;
     return helper(w, FORMAT(w, "%s_apart", name + strlen(w->vector) + 1),
                   FORMAT(w, "HBL_APART $v $f($v x) { return %s(x); }\n", name));

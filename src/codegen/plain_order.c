@@ -106,7 +106,7 @@ static bool is_simple_arithmetic(const expr *e, int *operations)
 
 bool plain_is_short_stream(const nest *n)
 {
-    bool is = n->loop_count == 1 && n->loops[0].extent >= PLAIN_LEAST_ALIGNED && n->loops[0].extent <= 4096 &&
+    bool is = n->loop_count == 1 && n->loops[0].extent >= PLAIN_MIN_ALIGNED && n->loops[0].extent <= 4096 &&
               plain_assigns(n) && is_simple_arithmetic(n->body, &(int){0});
     for (const reference *r = n->references; is && r < n->references + n->reference_count; r++) {
         const array *of = r->value->array, *result = n->references[0].value->array;

@@ -4,7 +4,7 @@
 
 #include "tiler/schedule.h"
 
-enum { PLAIN_LEAST_ALIGNED = 256 }; /* a loop this long first steps to where its stores are aligned */
+enum { PLAIN_MIN_ALIGNED = 256 }; /* a loop this long first steps to where its stores are aligned */
 
 /* Each loop once, untiled, with those that make the longest strides outermost. */
 schedule plain_order(arena *a, const nest *n);

@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* The Khatri-Rao products of a step are named by letters, which gives their order among its inputs. */
-enum { MOST_GROUPS = 16, SQUARES_BLOCK = 1 << 14, PARALLEL_NUMBERS = 1 << 15, COMPILED_POINTS = 1 << 16 };
+enum { MAX_GROUPS = 16, SQUARES_BLOCK = 1 << 14, PARALLEL_NUMBERS = 1 << 15, COMPILED_POINTS = 1 << 16 };
 
 static int64_t rows_of(const cp *d, mode_range modes)
 {
@@ -109,7 +109,7 @@ static void choose_steps(cp *d)
 static const char *program_of(cp *d, dense_step *step)
 {
     text sizes = {.arena = &d->arena}, products = {.arena = &d->arena};
-    char indices[MOST_GROUPS + 2] = "", subscripts[2 * sizeof indices] = "";
+    char indices[MAX_GROUPS + 2] = "", subscripts[2 * sizeof indices] = "";
     int count = 0;
     text_add(&sizes, "size r = %d; size y = %lld; ", d->settings.rank, (long long)rows_of(d, step->target));
     for (int g = 0; g <= step->group_count; g++) {
@@ -270,7 +270,7 @@ static bool run_step(const cp *d, dense_step *step, hbltile_diag *diag)
 {
     const dense_tree *tree = d->dense;
     const double start = cp_clock();
-    const void *inputs[MOST_GROUPS + 1];
+    const void *inputs[MAX_GROUPS + 1];
     double *product = tree->products;
     for (int g = 0; g < step->group_count; g++) {
         khatri_rao(d, step->groups[g], product);

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { ROUNDS_FOR_ALL = 2 /* the first touches new memory */, LEAST_ROUNDS = 8 };
+enum { ROUNDS_FOR_ALL = 2 /* the first touches new memory */, MIN_ROUNDS = 8 };
 
 #define TRIAL_SECONDS 0.2
 #define TURN_SECONDS 0.002
@@ -48,7 +48,7 @@ static bool time_in_turns(cp *d, mttkrp *const *runs, int first, int end, hbltil
     for (int mode = 0; mode < d->order; mode++)
         als_start(d, mode, NULL);
     const double began = cp_clock();
-    for (int round = 0; round < LEAST_ROUNDS || cp_clock() - began < TRIAL_SECONDS; round++)
+    for (int round = 0; round < MIN_ROUNDS || cp_clock() - began < TRIAL_SECONDS; round++)
         for (int candidate = first; candidate < end; candidate++)
             if (runs[candidate] && (round < ROUNDS_FOR_ALL || is_close(&d->sparse, candidate)) &&
                 !take_turn(d, runs[candidate], &d->sparse.measured_seconds[candidate], diag))

@@ -13,8 +13,8 @@
 
 #include <math.h>
 
-enum { SWEEPS = 2, MOST_DEMANDS = 4 };
-enum { LEAST_ROOM_SHARE = 64 }; /* panels below this share of a rank's arrays save nothing worth their time */
+enum { SWEEPS = 2, MAX_DEMANDS = 4 };
+enum { MIN_ROOM_SHARE = 64 }; /* panels below this share of a rank's arrays save nothing worth their time */
 
 typedef struct {
     int time;
@@ -55,7 +55,7 @@ static value_state *state_of(const mapper *m, const value *v)
 static void add_use(const mapper *m, const value *v, use u)
 {
     value_state *s = state_of(m, v);
-    if (s->use_count < MOST_DEMANDS && (!u.copied || state_of(m, u.copied) != s))
+    if (s->use_count < MAX_DEMANDS && (!u.copied || state_of(m, u.copied) != s))
         *ARENA_PUSH(m->arena, s->uses, s->use_count) = u;
 }
 
@@ -208,7 +208,7 @@ static bool place_task(arena *scratch, const mapper *m, int time, hbltile_diag *
                  .task = t,
                  .operands = operands,
                  .room_bytes =
-                     max64(request->memory_bytes - m->resident_bytes[time], m->resident_bytes[time] / LEAST_ROOM_SHARE),
+                     max64(request->memory_bytes - m->resident_bytes[time], m->resident_bytes[time] / MIN_ROOM_SHARE),
                  .request = {.ranks = m->cluster->ranks, .memory_bytes = request->memory_bytes}};
     if (t->nest->base)
         s.base = operand_of(scratch, m, t->nest->base, time);

@@ -8,7 +8,7 @@
 #include <omp.h>
 #include <string.h>
 
-enum { VERSION = 1, LEAST_TRIALS = 3, MOST_TRIALS = 200, SHORT_REPEATS = 16 };
+enum { VERSION = 1, MIN_TRIALS = 3, MAX_TRIALS = 200, SHORT_REPEATS = 16 };
 enum { SHORT_BYTES = 8, LONG_BYTES = 1 << 19, COPIED_BYTES = 1 << 25 };
 enum { FLOPS_OF_A_LANE = 4 }; /* in a cycle: two multiply-adds */
 
@@ -79,7 +79,7 @@ static double best_seconds(const probe *p, void (*trial)(const probe *), double 
 {
     const double end = omp_get_wtime() + budget;
     double best = INFINITY;
-    for (int k = 0; comm_least(p->comm, k < LEAST_TRIALS || (k < MOST_TRIALS && omp_get_wtime() < end)); k++) {
+    for (int k = 0; comm_least(p->comm, k < MIN_TRIALS || (k < MAX_TRIALS && omp_get_wtime() < end)); k++) {
         const double start = omp_get_wtime();
         trial(p);
         double seconds = omp_get_wtime() - start;

@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-enum { MOST_DESCENTS = 64 };
+enum { MAX_DESCENTS = 64 };
 
 typedef struct {
     placement placement;
@@ -116,7 +116,7 @@ static void descend_from(const search *s, division grid, candidate *best)
 {
     candidate now = {.excess = INFINITY};
     consider(s, grid, &now);
-    for (int step = 0; step < MOST_DESCENTS && now.excess < INFINITY; step++) {
+    for (int step = 0; step < MAX_DESCENTS && now.excess < INFINITY; step++) {
         const candidate before = now;
         consider_neighbours(s, &before.placement.grid, &now);
         if (!is_better(&now, &before))

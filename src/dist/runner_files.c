@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { LEAST_RUN_BYTES = 4096 }; /* worth a write of its own */
+enum { MIN_RUN_BYTES = 4096 }; /* worth a write of its own */
 
 static void randomize_box(const array *of, uint32_t orthonormal_axes, uint64_t seed, const span *box, void *data)
 {
@@ -85,7 +85,7 @@ static bool has_long_runs(const division *layout, const array *of)
     for (int axis = of->rank - 1; axis >= 0; axis--) {
         bytes *= of->shape[axis] / division_parts(layout, axis);
         if (division_parts(layout, axis) > 1)
-            return !layout->cyclic && bytes >= LEAST_RUN_BYTES;
+            return !layout->cyclic && bytes >= MIN_RUN_BYTES;
     }
     return true;
 }

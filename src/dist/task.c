@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { NEAR_OFFSET = 8, MOST_PANELS_IN_PLACE = 4, SPARSE_SLOWNESS = 16 /* of its flops, beside a dense kernel's */ };
+enum { NEAR_OFFSET = 8, MAX_PANELS_IN_PLACE = 4, SPARSE_SLOWNESS = 16 /* of its flops, beside a dense kernel's */ };
 static const double most_of_an_axis = 0.8;
 
 /* A box for both must not be much larger than one for either. */
@@ -144,7 +144,7 @@ int placement_panels_kept(const placement *p, const task_access *x)
 bool placement_copies_panels(const placement *p, const task_access *x)
 {
     const int count = placement_panel_count(p);
-    return count > MOST_PANELS_IN_PLACE && placement_panels_kept(p, x) < count;
+    return count > MAX_PANELS_IN_PLACE && placement_panels_kept(p, x) < count;
 }
 
 bool task_loops(const task *t, const placement *p, int rank, int panel, span *loops)

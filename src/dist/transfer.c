@@ -10,12 +10,12 @@
 
 #include <assert.h>
 
-enum { MOST_CHUNK_BYTES = 1 << 19, MEMORY_SHARE = 16, MOST_POSTED = 32, THREADED_ELEMENTS = 1 << 16 };
+enum { MAX_CHUNK_BYTES = 1 << 19, MEMORY_SHARE = 16, MAX_POSTED = 32, THREADED_ELEMENTS = 1 << 16 };
 
 int64_t post_chunk_bytes(int64_t memory_bytes)
 {
     const int64_t numbers = memory_bytes / MEMORY_SHARE / POST_CHUNKS / 2 / (int64_t)sizeof(double);
-    return min64(max64(numbers, 1) * (int64_t)sizeof(double), MOST_CHUNK_BYTES);
+    return min64(max64(numbers, 1) * (int64_t)sizeof(double), MAX_CHUNK_BYTES);
 }
 
 post *post_make(arena *a, comm *c, int threads, int64_t chunk_bytes)
@@ -71,8 +71,8 @@ typedef struct {
     void *target;
     int send_count, receive_count, arrival_count;
     int64_t outgoing_bytes, incoming_bytes;
-    message sends[MOST_POSTED], receives[MOST_POSTED];
-    arrival arrivals[MOST_POSTED];
+    message sends[MAX_POSTED], receives[MAX_POSTED];
+    arrival arrivals[MAX_POSTED];
 } passage;
 
 static void passage_start(passage *r, const transfer *t, const int64_t *shift)
@@ -166,7 +166,7 @@ static void trade_at_distance(passage *r, int distance)
     const int64_t to_send = piece_to_send(r, distance, leaving), to_receive = piece_to_receive(r, distance, coming);
     const int64_t chunk = t->post->chunk_bytes / dtype_bytes(t->to.array->type);
     for (int64_t first = 0; first < max64(to_send, to_receive); first += chunk) {
-        if (max64(r->send_count, r->receive_count) == MOST_POSTED ||
+        if (max64(r->send_count, r->receive_count) == MAX_POSTED ||
             max64(r->outgoing_bytes, r->incoming_bytes) > (POST_CHUNKS - 1) * t->post->chunk_bytes)
             complete_posted(r);
         if (first < to_send)

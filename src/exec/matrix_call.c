@@ -12,7 +12,7 @@
 
 #define LAPACKE_FILE "liblapacke.so.3"
 
-enum { MOST_VECTORS = 20000 }; /* of eigh and svd, whose workspaces of 4 n^2 and more are counted in 32 bits */
+enum { MAX_VECTORS = 20000 }; /* of eigh and svd, whose workspaces of 4 n^2 and more are counted in 32 bits */
 
 static struct hbl_lapack lapack;
 static char load_failure[256];
@@ -35,9 +35,9 @@ bool matrix_call_check(const call *c, hbltile_diag *diag)
     if (max64(max64(rows, columns), call_extent(c, c->extra)) > INT32_MAX / 8)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, c->at, "%s takes at most %d rows and columns", function,
                          INT32_MAX / 8);
-    return (c->kind != CALL_EIGH && c->kind != CALL_SVD) || min64(rows, columns) <= MOST_VECTORS ||
+    return (c->kind != CALL_EIGH && c->kind != CALL_SVD) || min64(rows, columns) <= MAX_VECTORS ||
            DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, c->at, "%s takes matrices whose shorter side is at most %d", function,
-                     MOST_VECTORS);
+                     MAX_VECTORS);
 }
 
 int64_t matrix_call_workspace_bytes(const call *c, int threads)

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 /* A table pays once it serves a few rows, and has to stay in the second cache. A long row is copied without. */
-enum { AMPLE_TABLE = 128, LARGEST_TABLE = 1 << 15, FEWEST_ROWS = 4, LONG_ROW = 256 };
+enum { AMPLE_TABLE = 128, LARGEST_TABLE = 1 << 15, MIN_ROWS = 4, LONG_ROW = 256 };
 
 typedef struct {
     int count;
@@ -131,7 +131,7 @@ const struct hbl_repack *repack_layout(arena *a, const call *c)
     const repacking *r = simplified(a, c->repacking);
     const fold *last = &r->to.axes[r->to.rank - 1];
     const bool copies_rows = !last->items && last->extent >= LONG_ROW && ends_with(&r->from, last);
-    return repack_layout_in_rows(a, c, copies_rows ? 0 : array_elements(c->results[0].value->array) / FEWEST_ROWS);
+    return repack_layout_in_rows(a, c, copies_rows ? 0 : array_elements(c->results[0].value->array) / MIN_ROWS);
 }
 
 void repack_run(const struct hbl_repack *r, void *const *arrays, int threads)

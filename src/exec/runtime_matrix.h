@@ -23,7 +23,7 @@ struct hbl_lapack {
 enum hbl_function { HBL_INVERSE, HBL_SOLVE, HBL_EIGH, HBL_SVD, HBL_QR, HBL_FACTOR };
 enum hbl_outcome { HBL_DONE, HBL_NO_MEMORY, HBL_SINGULAR, HBL_NO_CONVERGENCE };
 enum {
-    HBL_MOST_OPERANDS = 4,
+    HBL_MAX_OPERANDS = 4,
     HBL_SMALL = 32,         /* up to this order, a call of LAPACK costs more than the elimination */
     HBL_THREADED = 192,     /* below this order, its threads cost more than they gain */
     HBL_SHARED_WORK = 20000 /* multiply-adds that are worth sharing a batch out for */
@@ -43,7 +43,7 @@ struct hbl_call {
     int results, count;
     int factored,
         transposed; /* the array after the operands is the result of an HBL_FACTOR, of this matrix or its transpose */
-    struct hbl_operand operands[HBL_MOST_OPERANDS]; /* the results, then the arguments */
+    struct hbl_operand operands[HBL_MAX_OPERANDS]; /* the results, then the arguments */
 };
 
 /* One thread's view of one matrix. */
@@ -51,8 +51,8 @@ struct hbl_task {
     const struct hbl_call *call;
     const struct hbl_lapack *lapack;
     void *const *arrays;
-    int64_t *down[HBL_MOST_OPERANDS], *across[HBL_MOST_OPERANDS],
-        start[HBL_MOST_OPERANDS]; /* offsets of each operand's rows and columns, and of the matrix */
+    int64_t *down[HBL_MAX_OPERANDS], *across[HBL_MAX_OPERANDS],
+        start[HBL_MAX_OPERANDS]; /* offsets of each operand's rows and columns, and of the matrix */
     double *matrix, *left, *right, *values, *work;
     lapack_int *integers, *pivots, work_count;
 };
@@ -427,7 +427,7 @@ static inline enum hbl_outcome hbl_some_matrices(struct hbl_task t, int64_t *at,
     t.right = t.left + left;
     t.values = t.right + right;
     int64_t *list = (int64_t *)(t.matrix + numbers);
-    for (int o = 0; o < HBL_MOST_OPERANDS; o++) {
+    for (int o = 0; o < HBL_MAX_OPERANDS; o++) {
         t.down[o] = t.across[o] = list;
         if (o >= c->count)
             continue;

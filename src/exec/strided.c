@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { EDGE = 32 /* of the squares that a transposition is done in */, LEAST_SHARED = 1 << 16 };
+enum { EDGE = 32 /* of the squares that a transposition is done in */, MIN_SHARED = 1 << 16 };
 
 bool strided_is_dense(const array *of, const int64_t *strides)
 {
@@ -89,7 +89,7 @@ static void cross(const array *of, char *dense, char *strided, const int64_t *st
     c.lines = c.last > 0 ? of->shape[c.near] : 1;
     c.bands = (c.lines + EDGE - 1) / EDGE;
     int64_t count = elements / of->shape[c.last] / c.lines * c.bands;
-#pragma omp parallel for schedule(static) num_threads(threads) if (elements >= LEAST_SHARED)
+#pragma omp parallel for schedule(static) num_threads(threads) if (elements >= MIN_SHARED)
     for (int64_t number = 0; number < count; number++)
         copy_band(&c, dense, strided, number);
 }

@@ -18,7 +18,7 @@
 
 #include <math.h>
 
-enum { MOST_CONDITIONS = 32 };
+enum { MAX_CONDITIONS = 32 };
 
 typedef struct {
     int count;
@@ -180,7 +180,7 @@ static bool add_images(const orbits *o, form_list *list)
         const affine f = list->forms[k];
         if (!is_uneven(o, &f))
             continue;
-        if (!o->permutes_loops || list->count > MOST_CONDITIONS)
+        if (!o->permutes_loops || list->count > MAX_CONDITIONS)
             return false;
         for (const permutation *p = generators->members; p < generators->members + generators->count; p++) {
             affine image = f;

@@ -259,7 +259,7 @@ minimum system_minimise(hbl_system *s, const double *costs, double ceiling, weig
         arena_free(&scratch);
         s->work -= (int64_t)EXACT_STEP_COST * s->map_count * s->inequality_count;
         if (!solved || cost >= ceiling)
-            return solved ? MINIMUM_TOO_DEAR : MINIMUM_UNSETTLED;
+            return solved ? MINIMUM_TOO_EXPENSIVE : MINIMUM_UNSETTLED;
         /* One proof may not use up the work, so that a coarser one can follow. */
         int64_t reserve = s->work - (s->work / 3);
         int violated, known = s->inequality_count;

@@ -42,7 +42,7 @@ verdict system_check(hbl_system *s, weighting w, int *violated);
  * price is its weight, for each map. */
 lp system_dual_program(arena *a, const hbl_system *s, const double *costs);
 
-typedef enum { MINIMUM_PROVED, MINIMUM_TOO_DEAR, MINIMUM_UNSETTLED } minimum;
+typedef enum { MINIMUM_PROVED, MINIMUM_TOO_EXPENSIVE, MINIMUM_UNSETTLED } minimum;
 
 /* Looks for the weights of least cost, unless that is sure to be `ceiling` or more. The costs are not negative. The
  * weights, in the system's arena, are rounded up where their denominator is too large to prove. */

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { DIGIT_BITS = 11, FEW_KEYS = 32, PARALLEL_ENTRIES = 1 << 16, MOST_PARTS = 64 };
+enum { DIGIT_BITS = 11, FEW_KEYS = 32, PARALLEL_ENTRIES = 1 << 16, MAX_PARTS = 64 };
 
 /* Some bits of one coordinate. */
 typedef struct {
@@ -165,12 +165,12 @@ static void sort_ties(const sorter *s, int number, int64_t first, int64_t end)
 }
 
 /* Cuts keys that are sorted by the first word into parts that share no tie. Returns how many. */
-static int cut_between_ties(const sorter *s, int64_t count, int64_t starts[MOST_PARTS + 1])
+static int cut_between_ties(const sorter *s, int64_t count, int64_t starts[MAX_PARTS + 1])
 {
     int parts = 0;
     for (int64_t at = 0; at < count;) {
         starts[parts++] = at;
-        at = min64(count, at + ceil_div(count, MOST_PARTS));
+        at = min64(count, at + ceil_div(count, MAX_PARTS));
         uint64_t difference = 0;
         while (at < count && !(difference = (s->keys[at] ^ s->keys[at - 1]) >> s->entry_bits))
             at++;
@@ -193,7 +193,7 @@ void coo_sort(const coo *t, const int *modes, int mode_count, int64_t *entries, 
     s.shared = shared;
     if (shared)
         shared[0] = 0;
-    int64_t starts[MOST_PARTS + 1];
+    int64_t starts[MAX_PARTS + 1];
     int parts = 0;
 #pragma omp parallel num_threads(threads) if (t->count >= PARALLEL_ENTRIES)
     {

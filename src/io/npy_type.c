@@ -3,12 +3,12 @@
 
 #include <string.h>
 
-enum { MOST_SPELLINGS = 7 };
+enum { MAX_SPELLINGS = 7 };
 
 static const struct {
     char kind;
     int bytes;
-    const char *spellings[MOST_SPELLINGS];
+    const char *spellings[MAX_SPELLINGS];
 } readable[] = {{'f', 2, {"f2", "e", "float16", "half"}},
                 {'f', 4, {"f4", "f", "float32", "single"}},
                 {'f', 8, {"f8", "d", "float64", "double", "float"}},
@@ -43,7 +43,7 @@ bool npy_set_type(npy_file *file, const char *spelling, hbltile_diag *diag)
 {
     const char *code = spelling + (spelling[1] && strchr("<>|=", *spelling));
     for (size_t t = 0; t < sizeof readable / sizeof *readable; t++)
-        for (int s = 0; s < MOST_SPELLINGS && readable[t].spellings[s]; s++) {
+        for (int s = 0; s < MAX_SPELLINGS && readable[t].spellings[s]; s++) {
             if (strcmp(code, readable[t].spellings[s]) != 0)
                 continue;
             file->kind = readable[t].kind;

@@ -325,10 +325,10 @@ static bool orthonormal_claim(parser *p, clause *c)
 
 static bool check_parameters(const parser *p, const user_function *f)
 {
-    enum { MOST_PARAMETERS = 64 };
-    if (f->parameter_count > MOST_PARAMETERS)
-        return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, f->parameters[MOST_PARAMETERS]->at,
-                         "%s has more arguments than the limit of %d", f->name->text, MOST_PARAMETERS);
+    enum { MAX_PARAMETERS = 64 };
+    if (f->parameter_count > MAX_PARAMETERS)
+        return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, f->parameters[MAX_PARAMETERS]->at,
+                         "%s has more arguments than the limit of %d", f->name->text, MAX_PARAMETERS);
     for (int k = 0; k < f->parameter_count; k++) {
         const node *own = f->parameters[k];
         if (own->name == syntax_find(p->syntax, "inf"))

@@ -49,12 +49,12 @@ static bool names_array(const symbol *name)
 /* Ends a message about a name that the program lacks. */
 static const char *names_it_has(const scope *s, bool (*fits)(const symbol *), const char *opening)
 {
-    enum { MOST_LISTED = 12 };
+    enum { MAX_LISTED = 12 };
     text list = {.arena = s->arena};
-    for (int id = 0, listed = 0; id < s->syntax->symbol_count && listed <= MOST_LISTED; id++)
+    for (int id = 0, listed = 0; id < s->syntax->symbol_count && listed <= MAX_LISTED; id++)
         if (fits(s->syntax->symbols[id])) {
             text_add(&list, "%s%.40s", listed ? ", " : opening,
-                     listed < MOST_LISTED ? s->syntax->symbols[id]->text : "...");
+                     listed < MAX_LISTED ? s->syntax->symbols[id]->text : "...");
             listed++;
         }
     return text_string(&list);

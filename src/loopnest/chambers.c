@@ -4,7 +4,7 @@
 
 #include "base/integer.h"
 
-enum { MOST_PLANES = 40, MOST_CHOICES = 100000, MOST_PERIOD = 360 };
+enum { MAX_PLANES = 40, MAX_CHOICES = 100000, MAX_PERIOD = 360 };
 
 __extension__ typedef __int128 wide;
 
@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     int dimension, count;
-    plane planes[MOST_PLANES];
+    plane planes[MAX_PLANES];
     interval values;
     int start_count;
     int64_t starts[CHAMBERS_MAX], period;
@@ -95,12 +95,12 @@ static bool note_vertex(finder *f, plane *rows)
 static bool note_edge(finder *f, plane *rows)
 {
     wide determinant;
-    if (!eliminate(rows, f->dimension - 1, f->dimension - 1, &determinant) || determinant > MOST_PERIOD ||
-        determinant < -MOST_PERIOD)
+    if (!eliminate(rows, f->dimension - 1, f->dimension - 1, &determinant) || determinant > MAX_PERIOD ||
+        determinant < -MAX_PERIOD)
         return false;
     if (determinant)
         f->period *= abs64((int64_t)determinant) / gcd64(f->period, (int64_t)determinant);
-    return f->period <= MOST_PERIOD;
+    return f->period <= MAX_PERIOD;
 }
 
 static bool choose(finder *f, int *chosen, int count, int from)
@@ -136,7 +136,7 @@ static bool add_planes(finder *f, const region *r, loop_set loops, int sliced)
     for (int c = 0; c < r->constraint_count; c++) {
         if (!(region_constraint_loops(r, c) & loops))
             continue;
-        if (f->count == MOST_PLANES)
+        if (f->count == MAX_PLANES)
             return false;
         plane *cut = &f->planes[f->count++];
         for (int k = 0; k < f->dimension; k++)
@@ -146,7 +146,7 @@ static bool add_planes(finder *f, const region *r, loop_set loops, int sliced)
     double choices = 1;
     for (int k = 0; k < f->dimension; k++)
         choices *= (double)(f->count - k) / (k + 1);
-    return choices <= MOST_CHOICES;
+    return choices <= MAX_CHOICES;
 }
 
 bool chambers_of(const region *r, loop_set loops, int sliced, chambers *result)

@@ -4,7 +4,7 @@
 #include "loopnest/call.h"
 #include "loopnest/table.h"
 
-enum { MOST_PAIRS = 1 << 16 }; /* of a read and a write that are compared, for one array */
+enum { MAX_PAIRS = 1 << 16 }; /* of a read and a write that are compared, for one array */
 
 /* The blocks around a statement, from the one that is studied inwards. */
 typedef struct {
@@ -157,7 +157,7 @@ static trace trace_of(arena *a, const repetition *r, const carried_value *c)
     const array *final = c->final->array;
     trace t = {.arena = a, .current = c->inside};
     bool is_whole = final->rank && !final->symmetry && follow_block(&t, r, (path){0}) && t.current == c->next &&
-                    (int64_t)t.count * t.writes <= MOST_PAIRS;
+                    (int64_t)t.count * t.writes <= MAX_PAIRS;
     for (int k = 0; k < t.count; k++) {
         const array *of = t.accesses[k].call->arguments[0].value->array;
         is_whole &= of->padded == final->padded && of->pad == final->pad;

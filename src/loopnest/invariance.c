@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Past these the search gives up, and finds less. */
-enum { MOST_STEPS = 1 << 16, MOST_EXCHANGES = 4096 };
+enum { MAX_STEPS = 1 << 16, MAX_EXCHANGES = 4096 };
 
 typedef struct {
     int number, sign;
@@ -215,7 +215,7 @@ int invariance_sign(invariance *v, const permutation *loops)
         if (loops->to[l] != l &&
             (!(v->movable & LOOP_BIT(l)) || v->nest->loops[l].extent != v->nest->loops[loops->to[l]].extent))
             return 0;
-    if (v->steps > MOST_STEPS)
+    if (v->steps > MAX_STEPS)
         return 0;
     return relative_sign(form_of(v, v->nest->body, loops), form_of(v, v->nest->body, &none));
 }
@@ -257,7 +257,7 @@ typedef struct search {
 static search start_search(invariance *v, bool (*visit)(search *s))
 {
     const nest *n = v->nest;
-    search s = {.invariance = v, .loops = permutation_identity(), .tries_left = MOST_EXCHANGES, .visit = visit};
+    search s = {.invariance = v, .loops = permutation_identity(), .tries_left = MAX_EXCHANGES, .visit = visit};
     for (const reference *r = n->references; r < n->references + n->reference_count; r++) {
         const uint64_t number = (uint64_t)numbered(v, &r->value, sizeof r->value);
         for (loop_set loops = reference_loops(r); loops; loops &= loops - 1)

@@ -4,7 +4,7 @@
 
 #include "base/integer.h"
 
-enum { MOST_CONSTRAINTS = 96 };
+enum { MAX_CONSTRAINTS = 96 };
 
 /* Divides by the coefficients' common factor, which the integers allow rounding down. */
 static void normalise(affine *f)
@@ -33,7 +33,7 @@ static bool add(arena *a, region *r, affine f)
             return true;
         }
     }
-    if (r->constraint_count >= MOST_CONSTRAINTS)
+    if (r->constraint_count >= MAX_CONSTRAINTS)
         return false;
     *ARENA_PUSH(a, r->constraints, r->constraint_count) = f;
     return true;

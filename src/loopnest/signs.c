@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { MOST_DEPTH = 12 }; /* which also limits the work on shared parts */
+enum { MAX_DEPTH = 12 }; /* which also limits the work on shared parts */
 
 static bool is_signless(const nest *n, const bool *signless, const expr *e, int depth)
 {
@@ -16,7 +16,7 @@ static bool is_signless(const nest *n, const bool *signless, const expr *e, int 
         return e->number >= 0;
     if (e->kind == EXPR_ABS || e->kind == EXPR_SQRT || e->kind == EXPR_EXP || e->kind >= EXPR_LESS)
         return true;
-    if (expr_operand_count(e->kind) < 2 || e->kind == EXPR_SUBTRACT || depth == MOST_DEPTH)
+    if (expr_operand_count(e->kind) < 2 || e->kind == EXPR_SUBTRACT || depth == MAX_DEPTH)
         return false;
     const expr *y = e->operand[1];
     const bool first = is_signless(n, signless, e->operand[0], depth + 1);

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { GUESSED_ENTRIES_IN_A_SLICE = 8, MOST_COMPARISONS = 1 << 12 };
+enum { GUESSED_ENTRIES_IN_A_SLICE = 8, MAX_COMPARISONS = 1 << 12 };
 
 uint32_t array_all_axes(const array *of)
 {
@@ -156,7 +156,7 @@ static bool implies(const nest *n, const support *s, const support *t, int *budg
 
 bool support_implies(const nest *n, const support *s, const support *t)
 {
-    return implies(n, s, t, &(int){MOST_COMPARISONS});
+    return implies(n, s, t, &(int){MAX_COMPARISONS});
 }
 
 /* Patterns over the same loops are mostly one pattern, and others are seldom so independent that they fail to meet. */

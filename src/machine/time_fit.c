@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum { SWEEPS = 2000 };
-#define LEAST_MULTIPLE 0.02 /* no work is free, or the planner would spend it without limit */
+#define MIN_MULTIPLE 0.02 /* no work is free, or the planner would spend it without limit */
 
 static time_model scaled_to_samples(const time_model *prior, int count, const time_sample *samples)
 {
@@ -42,7 +42,7 @@ time_model time_fit(const time_model *prior, int count, const time_sample *sampl
             double residual = right[j];
             for (int l = 0; l < WORK_KINDS; l++)
                 residual -= gram[j][l] * x[l];
-            x[j] = fmax(x[j] + residual / gram[j][j], LEAST_MULTIPLE);
+            x[j] = fmax(x[j] + residual / gram[j][j], MIN_MULTIPLE);
         }
     for (int j = 0; j < WORK_KINDS; j++)
         fitted.seconds[j] *= x[j];

@@ -4,7 +4,7 @@
 #include "base/integer.h"
 #include "loopnest/flow.h"
 
-enum { LEAST_ORDER = 6 }; /* smaller factors are computed as fast as they are read */
+enum { MIN_ORDER = 6 }; /* smaller factors are computed as fast as they are read */
 
 typedef struct {
     int uses;
@@ -55,7 +55,7 @@ static loop_set side_with_first_axis(const call *ordered)
 static linear_system *system_of(sharer *s, const statement *own, call **ordered)
 {
     const call *c = own->kind == STATEMENT_CALL ? own->call : NULL;
-    if (!c || (c->kind != CALL_SOLVE && c->kind != CALL_INVERSE) || call_extent(c, c->rows) < LEAST_ORDER)
+    if (!c || (c->kind != CALL_SOLVE && c->kind != CALL_INVERSE) || call_extent(c, c->rows) < MIN_ORDER)
         return NULL;
     *ordered = in_order_of_matrix(s->maker.arena, c);
     const int64_t key[] = {c->arguments[0].value->id, side_with_first_axis(*ordered), (*ordered)->batch};

@@ -18,16 +18,16 @@ enum { QUICKLY_EXACT = 7 };
 
 /* The stages together get some shares of effort: milliseconds for a program that runs in less, and at most seconds.
  */
-static const double LEAST_SHARE = 4e5, MOST_SHARE = 1.5e7, SHARE_FOR_A_TENSOR = 2e3, SHARE_FOR_A_FLOP = 0.02;
+static const double MIN_SHARE = 4e5, MAX_SHARE = 1.5e7, SHARE_FOR_A_TENSOR = 2e3, SHARE_FOR_A_FLOP = 0.02;
 
 /* The model is rough, so what the user wrote stays unless a rewrite saves this share of the statement, and all
  * the rewrites together this share of the program. */
-static const double LEAST_GAIN = 0.015;
+static const double MIN_GAIN = 0.015;
 
 static int64_t limit_after(graph *g, int shares)
 {
-    const double share = LEAST_SHARE + SHARE_FOR_A_TENSOR * g->listed_count + SHARE_FOR_A_FLOP * graph_cost(g);
-    return g->effort + shares * (int64_t)fmin(share, MOST_SHARE);
+    const double share = MIN_SHARE + SHARE_FOR_A_TENSOR * g->listed_count + SHARE_FOR_A_FLOP * graph_cost(g);
+    return g->effort + shares * (int64_t)fmin(share, MAX_SHARE);
 }
 
 /* Gives each definition the best recipe that it has alone, unless that costs more by over the given share. */
@@ -57,7 +57,7 @@ static void restore_written(graph *g, bool all)
         graph_start_trial(g);
         const checkpoint before = graph_checkpoint(g);
         graph_redefine(g, t, t->written_definition, t->written);
-        if (!all && g->balance > LEAST_GAIN * t->written->cost)
+        if (!all && g->balance > MIN_GAIN * t->written->cost)
             graph_roll_back(g, before);
     }
 }
@@ -70,14 +70,14 @@ static program *optimize(arena *kept, arena *scratch, const program *p, optimize
     g.exact_operands = QUICKLY_EXACT;
     g.most_sharers = 1;
     const double written_cost = lift_program(&g, kept);
-    plan_each(&g, LEAST_GAIN, limit_after(&g, 2));
+    plan_each(&g, MIN_GAIN, limit_after(&g, 2));
     search_eliminations(&g, true, limit_after(&g, 5));
     search_eliminations(&g, false, limit_after(&g, 2));
-    g.exact_operands = ORDER_MOST_WANTED;
+    g.exact_operands = ORDER_MAX_WANTED;
     sharing_plan_together(&g, limit_after(&g, 2));
-    g.exact_operands = ORDER_MOST_EXACT;
+    g.exact_operands = ORDER_MAX_EXACT;
     plan_each(&g, -1e-9, limit_after(&g, 3));
-    restore_written(&g, graph_cost(&g) > (1 - LEAST_GAIN) * written_cost);
+    restore_written(&g, graph_cost(&g) > (1 - MIN_GAIN) * written_cost);
     return write_program(&g, kept);
 }
 

@@ -10,7 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { FRONTIER_BUDGET = 2048, LEAST_FRONTIER = 16 }; /* choices kept, over all streams and for each */
+enum { FRONTIER_BUDGET = 2048, MIN_FRONTIER = 16 }; /* choices kept, over all streams and for each */
 
 /* The grid of tiles inside some number of loops. */
 typedef struct {
@@ -229,7 +229,7 @@ static holding_choices add_options(arena *a, holding_choices kept, const holding
         kept.count = merge_choices(&kept, before, &options[k], lists[k % 2]);
         kept.choices = lists[k % 2];
     }
-    int count = (int)min64(kept.count, max64(FRONTIER_BUDGET / kept.streams->count, LEAST_FRONTIER));
+    int count = (int)min64(kept.count, max64(FRONTIER_BUDGET / kept.streams->count, MIN_FRONTIER));
     choice *thinned = ARENA_NEW(a, choice, count);
     for (int k = 0; k < count; k++)
         thinned[k] = kept.choices[k ? (int64_t)k * (kept.count - 1) / (count - 1) : 0];

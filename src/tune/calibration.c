@@ -11,7 +11,7 @@
 #include <omp.h>
 #include <string.h>
 
-enum { VERSION = 1, PLANS = 4, MOST_ROUNDS = 4 };
+enum { VERSION = 1, PLANS = 4, MAX_ROUNDS = 4 };
 #define RIDGE 0.1
 #define RIGID 1e9 /* a ridge that leaves only the scale free */
 
@@ -75,9 +75,9 @@ static bool time_probe(arena *a, const machine *m, int threads, int number, time
 bool calibration_run(arena *a, const machine *m, int threads, double seconds, calibration *made, hbltile_diag *diag)
 {
     double end = omp_get_wtime() + seconds;
-    time_sample *samples = ARENA_NEW(a, time_sample, MOST_ROUNDS * PROBE_COUNT * PLANS);
+    time_sample *samples = ARENA_NEW(a, time_sample, MAX_ROUNDS * PROBE_COUNT * PLANS);
     int count = 0;
-    for (int number = 0; number < MOST_ROUNDS * PROBE_COUNT && (!number || omp_get_wtime() < end);
+    for (int number = 0; number < MAX_ROUNDS * PROBE_COUNT && (!number || omp_get_wtime() < end);
          number++, count += PLANS)
         if (!time_probe(a, m, threads, number, samples + count, diag))
             return false;

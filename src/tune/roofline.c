@@ -11,7 +11,7 @@
 enum { CHAINS = 12 /* hides the latency, and fits 16 registers */, TURNS = 5, PAGE_BYTES = 4096 };
 enum { ARITHMETIC_STEPS = 1 << 21, STREAMED_BYTES = 1 << 28 }; /* of one thread in one turn */
 
-enum { LEAST_MEMORY_BYTES = 1 << 29 }; /* a virtual machine may have far more cache than it is told */
+enum { MIN_MEMORY_BYTES = 1 << 29 }; /* a virtual machine may have far more cache than it is told */
 
 /* A job is a thread's vectors and passes; one without vectors is arithmetic. The stream updates in place, so that every
  * byte that moves is counted: a plain store would load its line unseen. Passes of 0 only touch the pages. */
@@ -86,7 +86,7 @@ static int64_t working_bytes(const machine *m, int level, int threads)
 {
     double bytes = cache_share(m, 0, threads) / 2;
     if (level == m->cache_count)
-        bytes = fmin(fmax(4 * cache_share(m, level - 1, threads), (double)LEAST_MEMORY_BYTES / threads),
+        bytes = fmin(fmax(4 * cache_share(m, level - 1, threads), (double)MIN_MEMORY_BYTES / threads),
                      (double)m->memory_bytes / 8 / threads);
     else if (level > 0)
         bytes = sqrt(cache_share(m, level - 1, threads) * cache_share(m, level, threads));

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RANKED = 24, MOST_CHALLENGERS = 8, ATTEMPTS = 200 };
+enum { RANKED = 24, MAX_CHALLENGERS = 8, ATTEMPTS = 200 };
 #define PLAUSIBLE 1.15 /* times the holder's modelled time */
 #define MARGIN 0.99    /* a challenger must beat this share of the holder's time */
 
@@ -60,7 +60,7 @@ static bool next_challenger(contest *c, kernel_plan *k)
 /* Among many, some plan wins by luck; so a winner is timed again beside the holder alone. */
 static bool hold_round(contest *c, const trial *t, int count, kernel_plan *plans, hbltile_diag *diag)
 {
-    double seconds[MOST_CHALLENGERS + 1];
+    double seconds[MAX_CHALLENGERS + 1];
     plans[0] = c->holder;
     for (int pass = 0; pass < 2; pass++, count = 2) {
         if (!trial_time(t, count, plans, seconds, diag))
@@ -79,8 +79,8 @@ static bool hold_round(contest *c, const trial *t, int count, kernel_plan *plans
 static bool hold_contest(contest *c, const trial *t, entrant *e, double deadline, hbltile_diag *diag)
 {
     const kernel_plan *first = &e->untuned;
-    int most = (int)min64(max64(first->machine->cores, 2), MOST_CHALLENGERS);
-    kernel_plan plans[MOST_CHALLENGERS + 1];
+    int most = (int)min64(max64(first->machine->cores, 2), MAX_CHALLENGERS);
+    kernel_plan plans[MAX_CHALLENGERS + 1];
     c->ranked_count = kernel_search(c->arena, first->shape, first->machine, first->threads, RANKED, c->ranked);
     c->holder = *first;
     record_recall(&c->holder);

@@ -13,7 +13,7 @@
 
 TestSuite(vector_math, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 600);
 
-enum { COUNT = 60000, FUNCTIONS = 6, MOST_ULPS = 4 };
+enum { COUNT = 60000, FUNCTIONS = 6, MAX_ULPS = 4 };
 
 static double argument(int at, uint64_t *seed, dtype type)
 {
@@ -60,7 +60,7 @@ static void check_functions(dtype type)
             double wanted = type == DTYPE_F32 ? (float)exact[f](x) : (double)exact[f](x);
             bool close = isnan(wanted)   ? isnan(got)
                          : isinf(wanted) ? got == wanted
-                                         : fabs(got - wanted) <= MOST_ULPS * epsilon * fmax(fabs(wanted), least);
+                                         : fabs(got - wanted) <= MAX_ULPS * epsilon * fmax(fabs(wanted), least);
             if (!close)
                 cr_assert_fail("function %d of %a (%g) is %a, not %a", f, x, x, got, wanted);
         }

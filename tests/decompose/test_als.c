@@ -11,7 +11,7 @@
 
 TestSuite(als, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 300);
 
-enum { MOST_MODES = 85 };
+enum { MAX_MODES = 85 };
 
 #define SETTINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -45,7 +45,7 @@ static hbltile_cp *open_tensor(const coo *t, bool dense, int rank, const char *c
 static result decompose(const coo *t, bool dense, int rank, double *const *start, const char *const *settings)
 {
     result r = {.model = support_random_model(&support_arena, &(uint64_t){0}, t, rank, rank)};
-    double *arrays[MOST_MODES + 1];
+    double *arrays[MAX_MODES + 1];
     memcpy(arrays, r.model.factors, (size_t)t->order * sizeof(double *));
     arrays[t->order] = r.model.weights;
     hbltile_cp *cp = open_tensor(t, dense, rank, settings, &r.diag);
@@ -90,7 +90,7 @@ static void expect_plain_result(uint64_t seed, const coo *t, bool dense, int ran
 
 static coo tensor_of(uint64_t seed, int order, int64_t shortest, int64_t longest, int64_t count)
 {
-    int64_t shape[MOST_MODES];
+    int64_t shape[MAX_MODES];
     for (int mode = 0; mode < order; mode++)
         shape[mode] = random_between(&seed, shortest, longest);
     return support_random_tensor(&support_arena, &seed, order, shape, count);
@@ -119,7 +119,7 @@ Test(als, dense_tensors_give_the_plain_factors)
 
 Test(als, long_products_of_norms_stay_in_range)
 {
-    coo t = tensor_of(0, MOST_MODES, 2, 2, 40);
+    coo t = tensor_of(0, MAX_MODES, 2, 2, 40);
     for (int64_t entry = 0; entry < t.count; entry++)
         t.values[entry] *= 1e90;
     plain_model start = support_random_model(&support_arena, &(uint64_t){1}, &t, 2, 2);

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_MODES = 130 };
+enum { MAX_MODES = 130 };
 
 static arena memory, scratch;
 
@@ -19,7 +19,7 @@ TestSuite(mttkrp, .fini = release, .timeout = 300);
 
 static coo tensor_of(uint64_t *state, int order, int64_t longest, int64_t count)
 {
-    int64_t shape[MOST_MODES];
+    int64_t shape[MAX_MODES];
     for (int mode = 0; mode < order; mode++)
         shape[mode] = random_between(state, 1, longest);
     return support_random_tensor(&memory, state, order, shape, count);
@@ -122,7 +122,7 @@ Test(mttkrp, threads_share_fibres_and_slices)
 Test(mttkrp, any_order_will_do)
 {
     expect_right_candidates(3, 36, 3, 100, 4);
-    expect_right_candidates(4, MOST_MODES, 2, 30, 2);
+    expect_right_candidates(4, MAX_MODES, 2, 30, 2);
 }
 
 Test(mttkrp, the_plan_keeps_what_the_limit_allows)

@@ -9,7 +9,7 @@
 
 SHELL_SUITE(examples);
 
-enum { I = 7, J = 6, K = 5, RANK = 3, MOST_ARRAYS = 4 };
+enum { I = 7, J = 6, K = 5, RANK = 3, MAX_ARRAYS = 4 };
 
 typedef struct {
     const char *name, *value;
@@ -28,8 +28,8 @@ static double **run(const char *name, const size *sizes, const void *const *inpu
         cr_assert(!hbltile_options_set_size(options, sizes->name, sizes->value, &diag), "%s", diag.message);
     cr_assert(!hbltile_program_parse(&program, source, strlen(source), options, &diag), "%s", diag.message);
     cr_assert(!hbltile_kernel_compile(&kernel, program, options, &diag), "%s", diag.message);
-    double **results = ARENA_NEW(&shell_arena, double *, MOST_ARRAYS);
-    void *outputs[MOST_ARRAYS];
+    double **results = ARENA_NEW(&shell_arena, double *, MAX_ARRAYS);
+    void *outputs[MAX_ARRAYS];
     for (int o = 0; hbltile_program_output(program, o); o++)
         outputs[o] = results[o] = arena_alloc(&shell_arena, (size_t)hbltile_program_output(program, o)->bytes, 1);
     cr_assert(!hbltile_kernel_run(kernel, inputs, outputs, &diag), "%s", diag.message);

@@ -3,12 +3,12 @@
 
 #include <criterion/criterion.h>
 
-enum { MOST_STEPS = 150, MOST_SNAPSHOTS = 12 };
+enum { MAX_STEPS = 150, MAX_SNAPSHOTS = 12 };
 
 /* Runs the schedule on slots that hold the number of the pass that they come before. Gives the passes run. */
 static int64_t reverse(int64_t steps, int64_t snapshots)
 {
-    int64_t before[MOST_SNAPSHOTS + 1], slots[MOST_SNAPSHOTS + 2] = {0}, runs = 0;
+    int64_t before[MAX_SNAPSHOTS + 1], slots[MAX_SNAPSHOTS + 2] = {0}, runs = 0;
     struct hbl_revolve r = hbl_revolve_start(snapshots, before);
     bool is_right = true;
     for (int64_t wanted = steps - 1; wanted >= 0; wanted--) {
@@ -24,9 +24,9 @@ static int64_t reverse(int64_t steps, int64_t snapshots)
 
 Test(revolve, no_choice_of_snapshots_runs_fewer_passes)
 {
-    static int64_t fewest[MOST_SNAPSHOTS + 1][MOST_STEPS + 1];
-    for (int64_t s = 1; s <= MOST_SNAPSHOTS; s++)
-        for (int64_t n = 1; n <= MOST_STEPS; n++) {
+    static int64_t fewest[MAX_SNAPSHOTS + 1][MAX_STEPS + 1];
+    for (int64_t s = 1; s <= MAX_SNAPSHOTS; s++)
+        for (int64_t n = 1; n <= MAX_STEPS; n++) {
             fewest[s][n] = n * (n - 1) / 2;
             for (int64_t first = 1; s > 1 && first < n; first++) {
                 const int64_t runs = first + fewest[s][first] + fewest[s - 1][n - first];

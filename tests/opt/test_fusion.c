@@ -56,7 +56,7 @@ Test(fusion, a_finish_reads_padding_and_the_factors)
     expect_fused("array P[i,j] pad 2; C[i,j] = A[i,k] * B[j,k] * s[i]; D[i,j] = C[i,j] * s[i] + P[i-1,j+1]", 1);
 }
 
-Test(fusion, what_would_be_wrong_or_dear_stays_apart)
+Test(fusion, what_would_be_wrong_or_expensive_stays_apart)
 {
     static const char *const sources[] = {
         "T[i,k] = exp(A[i,k]); C[i,j] = T[i,k] * B[k,j]",

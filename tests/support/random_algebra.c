@@ -8,11 +8,11 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { KINDS = 3, INDICES_OF_A_KIND = 3, MOST_RANK = 4, MOST_ARRAYS = 64 };
+enum { KINDS = 3, INDICES_OF_A_KIND = 3, MAX_RANK = 4, MAX_ARRAYS = 64 };
 
 typedef struct {
     const char *name;
-    char shape[MOST_RANK + 1];
+    char shape[MAX_RANK + 1];
     bool is_smooth; /* derivatives may pass through it */
 } known_array;
 
@@ -21,7 +21,7 @@ typedef struct {
     uint64_t state;
     text source;
     int count, names, depth;
-    known_array arrays[MOST_ARRAYS];
+    known_array arrays[MAX_ARRAYS];
     bool is_smooth; /* of the statement being written */
 } author;
 
@@ -191,7 +191,7 @@ static void differentiate(author *w)
     known_array by = {"Xaa", "aa", true}, result = of;
     if (!of.is_smooth || w->depth)
         return;
-    const int kind = below(w, strlen(of.shape) <= MOST_RANK - 2 ? 3 : 2);
+    const int kind = below(w, strlen(of.shape) <= MAX_RANK - 2 ? 3 : 2);
     if (kind == 0) {
         text_line(&w->source, "%s = vjp(%s, Xaa, Seed%s)", declare(w, by)->name, of.name, of.shape);
     } else if (kind == 1) {
@@ -263,7 +263,7 @@ static void repeat(author *w)
 
 static void write_statements(author *w, int count)
 {
-    for (; count > 0 && w->count < MOST_ARRAYS - 2; count--) {
+    for (; count > 0 && w->count < MAX_ARRAYS - 2; count--) {
         const int choice = w->count ? below(w, 16) : 0;
         w->is_smooth = true;
         if (choice == 7 && !w->depth)

@@ -8,7 +8,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-enum { MOST_RANK = 4, MOST_ARRAYS = 8, MOST_FACTORS = 3, SUMMED = 3 };
+enum { MAX_RANK = 4, MAX_ARRAYS = 8, MAX_FACTORS = 3, SUMMED = 3 };
 
 static const struct kind {
     int rank;
@@ -36,12 +36,12 @@ typedef struct {
     arena *arena;
     uint64_t state;
     text text;
-    int extent, count, kind_of[MOST_ARRAYS];
+    int extent, count, kind_of[MAX_ARRAYS];
 } generator;
 
 /* Subscripts below the result's rank are its indices, the next few are summed, and -1 is the number 0. */
 typedef struct {
-    int count, wrapper, array[MOST_FACTORS], subscripts[MOST_FACTORS][MOST_RANK];
+    int count, wrapper, array[MAX_FACTORS], subscripts[MAX_FACTORS][MAX_RANK];
 } product;
 
 static int below(generator *g, int limit)
@@ -69,11 +69,11 @@ static int add_array(generator *g, bool declares)
 /* Indices come mostly in runs, and factors often repeat the last one's, so that groups often stay together. */
 static product random_product(generator *g, int rank, int readable)
 {
-    product p = {.count = 1 + below(g, MOST_FACTORS), .wrapper = below(g, 10)};
-    const int indices = rank + (rank == MOST_RANK ? 2 : SUMMED), style = below(g, 4);
+    product p = {.count = 1 + below(g, MAX_FACTORS), .wrapper = below(g, 10)};
+    const int indices = rank + (rank == MAX_RANK ? 2 : SUMMED), style = below(g, 4);
     for (int f = 0; f < p.count; f++) {
         p.array[f] = f && !below(g, 3) ? p.array[0] : below(g, readable);
-        for (int axis = 0, index = 0; axis < MOST_RANK; axis++) {
+        for (int axis = 0, index = 0; axis < MAX_RANK; axis++) {
             index = axis % 2 && below(g, 6) ? (index + 1) % indices
                     : style                 ? below(g, indices) & ~1
                                             : below(g, indices);

@@ -21,11 +21,11 @@ static bool one_in(uint64_t *seed, int n)
     return random_between(seed, 1, n) == 1;
 }
 
-enum { MOST_LOOPS = 4, MOST_AXES = 3 };
+enum { MAX_LOOPS = 4, MAX_AXES = 3 };
 
 typedef struct {
     int rank;
-    int coefficient[MOST_AXES][MOST_LOOPS];
+    int coefficient[MAX_AXES][MAX_LOOPS];
 } random_map;
 
 static random_map draw_map(uint64_t *seed, int rank, int loops)
@@ -45,10 +45,10 @@ static void add_reference(text *t, char name, const random_map *map, const int *
     text_add(t, "%c[", name);
     for (int axis = 0; axis < map->rank; axis++) {
         int offset = (int)random_between(seed, 0, 2);
-        for (int l = 0; l < MOST_LOOPS; l++)
+        for (int l = 0; l < MAX_LOOPS; l++)
             offset += map->coefficient[axis][l] < 0 ? extents[l] - 1 : 0;
         text_add(t, "%s%d", axis ? "," : "", offset);
-        for (int l = 0; l < MOST_LOOPS; l++)
+        for (int l = 0; l < MAX_LOOPS; l++)
             if (map->coefficient[axis][l])
                 text_add(t, "%+d*%c", map->coefficient[axis][l], 'i' + l);
     }
@@ -59,13 +59,13 @@ static const char *random_source(arena *a, uint64_t *seed)
 {
     static const int longest[] = {0, 60, 40, 13, 7};
     text head = {.arena = a}, body = {.arena = a};
-    int loops = (int)random_between(seed, 1, MOST_LOOPS), extents[MOST_LOOPS] = {0};
+    int loops = (int)random_between(seed, 1, MAX_LOOPS), extents[MAX_LOOPS] = {0};
     for (int l = 0; l < loops; l++) {
         extents[l] = (int)random_between(seed, 1, longest[loops]);
         text_line(&head, "size %c = %d", 'i' + l, extents[l]);
     }
     for (char name = 'A', last = (char)random_between(seed, 'B', 'D'); name <= last; name++) {
-        random_map map = draw_map(seed, (int)random_between(seed, 1, MOST_AXES), loops);
+        random_map map = draw_map(seed, (int)random_between(seed, 1, MAX_AXES), loops);
         if (name > 'A' && one_in(seed, 4))
             text_line(&head, "array %c[%.*s] pad 0", name, 2 * map.rank - 1, "9,6,8");
         do {

@@ -12,11 +12,11 @@
 
 TestSuite(holdings, .timeout = 240);
 
-enum { MOST_KEYS = 28, MOST_LOOPS = 8 };
+enum { MAX_KEYS = 28, MAX_LOOPS = 8 };
 
 /* The slab that it is in, of each of the schedule's loops and then of the nest's. */
 typedef struct {
-    int64_t keys[MOST_KEYS], at[MOST_LOOPS];
+    int64_t keys[MAX_KEYS], at[MAX_LOOPS];
 } point;
 
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
 static int64_t value_at(const affine *f, const point *p)
 {
     int64_t sum = f->constant;
-    for (int l = 0; l < MOST_LOOPS; l++)
+    for (int l = 0; l < MAX_LOOPS; l++)
         sum += f->coefficient[l] * p->at[l];
     return sum;
 }
@@ -36,7 +36,7 @@ static int64_t value_at(const affine *f, const point *p)
 static int compare_points(const void *first, const void *second)
 {
     const point *p = first, *q = second;
-    for (int k = 0; k < MOST_KEYS; k++)
+    for (int k = 0; k < MAX_KEYS; k++)
         if (p->keys[k] != q->keys[k])
             return p->keys[k] < q->keys[k] ? -1 : 1;
     return 0;
@@ -62,7 +62,7 @@ static void set_keys(const walk *w, const schedule *s, int i)
 
 static walk walk_of(arena *a, const nest *n, const schedule *s)
 {
-    cr_assert(n->loop_count <= MOST_LOOPS && s->loop_count + n->loop_count <= MOST_KEYS);
+    cr_assert(n->loop_count <= MAX_LOOPS && s->loop_count + n->loop_count <= MAX_KEYS);
     int64_t box = nest_box_points(n);
     walk w = {n, 0, ARENA_NEW(a, point, box)};
     for (int64_t number = 0; number < box; number++) {

@@ -5,7 +5,7 @@
 
 #include "loopnest/draft.h"
 
-enum { MOST_ORDER = 2 };
+enum { MAX_ORDER = 2 };
 
 static const expr *equals(arena *a, const expr *x, const expr *y)
 {
@@ -45,7 +45,7 @@ bool products_prepare(expansion *x, const nest *n, const nest *draft, const expr
 {
     arena *a = x->arena;
     const int order = x->facts[n->references[0].value->id]->product_order + 1;
-    if (order > MOST_ORDER)
+    if (order > MAX_ORDER)
         return DIAG_FAIL(x->diag, HBLTILE_UNSUPPORTED, x->at,
                          "third derivatives through the product on line %d are not supported", n->at.line);
     t->nonzero_product = reduced(x, n, draft, "nonzero", nonzero_part(a, factor), REDUCE_PRODUCT);

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { MOST_REFERENCES_GATHERED = 48, MOST_INCREMENTS = 256, MOST_NODES = 200 };
+enum { MAX_REFERENCES_GATHERED = 48, MAX_INCREMENTS = 256, MAX_NODES = 200 };
 
 /* An increment at `left[loops + constants]`, as a number times the rest of its body. */
 typedef struct {
@@ -150,7 +150,7 @@ static bool is_tame(const stencil_term *t, const expr *e, const value *v)
 static int find_terms(const increments *sum, stencil_term *terms, const value *v)
 {
     for (int k = 0; k < sum->count; k++) {
-        if (!is_translation(sum->nests[k]) || !fits(sum->nests[k]->body, &(int){MOST_NODES}))
+        if (!is_translation(sum->nests[k]) || !fits(sum->nests[k]->body, &(int){MAX_NODES}))
             continue;
         stencil_term *t = &terms[k];
         *t = term_of(sum->nests[k]);
@@ -166,7 +166,7 @@ static int find_terms(const increments *sum, stencil_term *terms, const value *v
         if (!t->nest || (is_alone && !(find_weight(terms, sum->count, t) && is_tame(t, t->rest, v))))
             continue;
         references += t->is_shifted && !is_alone ? 1 : t->nest->reference_count - 1;
-        t->is_gathered = references <= MOST_REFERENCES_GATHERED;
+        t->is_gathered = references <= MAX_REFERENCES_GATHERED;
         count += t->is_gathered;
         any_shifted |= t->is_gathered && t->is_shifted;
     }
@@ -258,7 +258,7 @@ static const expr *gathered_body(arena *a, nest *draft, stencil_term *terms, int
 bool stencil_gather(const sweep *s, increments *sum, const value *v)
 {
     arena *a = s->expansion->arena;
-    if (s->forward || s->extra || sum->count < 2 || sum->count > MOST_INCREMENTS)
+    if (s->forward || s->extra || sum->count < 2 || sum->count > MAX_INCREMENTS)
         return true;
     stencil_term *terms = ARENA_NEW(a, stencil_term, sum->count);
     if (find_terms(sum, terms, v) < 2)

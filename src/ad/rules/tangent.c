@@ -6,7 +6,7 @@
 
 /* The terms of an elementwise nest this small share one pass over memory. Other terms get a nest each, so that each
  * term of a contraction is a contraction, and each term of a Jacobian has one identity. */
-enum { MOST_REFERENCES_JOINED = 16 };
+enum { MAX_REFERENCES_JOINED = 16 };
 
 static bool through_reads(const sweep *s, const nest *n, const ties *tied, sensitivity *const *sources, increments *sum)
 {
@@ -18,7 +18,7 @@ static bool through_reads(const sweep *s, const nest *n, const ties *tied, sensi
     const expr **computed = sensitivity_operations(s, n, draft);
     const expr *joined = NULL, *selector = tied ? ties_at_point(a, tied, n, draft) : expr_number(a, 1);
     bool joins =
-        !s->extra && reference_loops(&n->references[0]) == all_loops(n) && n->reference_count <= MOST_REFERENCES_JOINED;
+        !s->extra && reference_loops(&n->references[0]) == all_loops(n) && n->reference_count <= MAX_REFERENCES_JOINED;
     for (int k = 0; k < t->count; k++) {
         int r = t->operations[k].reference;
         if (t->operations[k].kind != EXPR_READ || sensitivity_is_zero(sources[r]))

@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* Points for each element of a copy. */
-enum { LEAST_USES_OF_COPY = 16 };
+enum { MIN_USES_OF_COPY = 16 };
 
 enum { ONLY_WRITES = 1, ONLY_SURE = 2 };
 
@@ -95,7 +95,7 @@ static bool calls_series(arena *a, const c_node *n)
 static bool copy_pays(const scop *s, const c_statement *st, isl_set *copied)
 {
     return calls_series(s->arena, st->node) ||
-           c_size(s->arena, st->domain) >= LEAST_USES_OF_COPY * c_size(s->arena, copied);
+           c_size(s->arena, st->domain) >= MIN_USES_OF_COPY * c_size(s->arena, copied);
 }
 
 /* Kernels then work on a copy, of which the elements that differ go back. That is safe if the loops at least read each,

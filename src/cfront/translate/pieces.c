@@ -4,11 +4,11 @@
 
 #include <math.h>
 
-static const double LEAST_TILED_SHARE = 0.05;
+static const double MIN_TILED_SHARE = 0.05;
 /* A call of kernels costs as much as about this many points. */
-enum { LEAST_POINTS = 2048 };
+enum { MIN_POINTS = 2048 };
 /* Points for each element of scratch that moves from a register to memory. */
-enum { LEAST_USES_OF_SCRATCH = 8 };
+enum { MIN_USES_OF_SCRATCH = 8 };
 
 typedef struct {
     const scop *scop;
@@ -61,7 +61,7 @@ static bool scratch_pays(const storage_table *table, const c_step *root)
     for (int k = 0; k < table->count; k++)
         if (table->items[k]->is_touched && table->items[k]->expanded && !table->items[k]->variable->rank)
             elements += (double)array_elements(&table->items[k]->array);
-    return work_of(root) >= LEAST_USES_OF_SCRATCH * elements;
+    return work_of(root) >= MIN_USES_OF_SCRATCH * elements;
 }
 
 /* A kernel reads the values from before it, so one that overwrites what it reads needs a second array. */
@@ -227,7 +227,7 @@ static bool add_item(const planner *p, c_piece *whole)
     const statement_set all = statements_of(s, p->order->item);
     c_layout trial = empty_layout(s);
     add_pieces(&(planner){s, p->order, &trial, p->replaces_all}, &(c_piece){0}, all, 0);
-    if (tiled_share(s, p->order->item, &trial) >= LEAST_TILED_SHARE)
+    if (tiled_share(s, p->order->item, &trial) >= MIN_TILED_SHARE)
         return add_pieces(p, whole, all, 0);
     for (int k = 0; k < trial.note_count; k++)
         *ARENA_PUSH(s->arena, p->layout->notes, p->layout->note_count) = trial.notes[k];
@@ -264,7 +264,7 @@ static void drop_small_spans(const scop *s, c_layout *layout)
         double points = 0;
         for (int k = s->items[span->first_item].first; k < s->items[span->end_item - 1].end; k++)
             points += c_size(s->arena, s->statements[k].domain);
-        if (points >= LEAST_POINTS)
+        if (points >= MIN_POINTS)
             layout->spans[kept++] = *span;
         else
             diag_set(ARENA_PUSH(s->arena, layout->notes, layout->note_count), HBLTILE_UNSUPPORTED,

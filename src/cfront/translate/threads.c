@@ -3,7 +3,7 @@
 #include "cfront/translate/frame.h"
 
 /* On average, each time that the loop starts. Waking the threads takes as long as some thousands of points. */
-enum { LEAST_POINTS = 1 << 16, LEAST_PASSES = 8 };
+enum { MIN_POINTS = 1 << 16, MIN_PASSES = 8 };
 
 typedef struct {
     const item_order *order;
@@ -35,7 +35,7 @@ static bool has_enough_work(const candidate *c)
     double points = 0;
     for (int k = c->order->item->first; k < c->order->item->end; k++)
         points += is_inside(c, k) ? c_size(s->arena, s->statements[k].domain) : 0;
-    return points > 0 && points >= LEAST_POINTS * starts && c_size(s->arena, c->loop->domain) >= LEAST_PASSES * starts;
+    return points > 0 && points >= MIN_POINTS * starts && c_size(s->arena, c->loop->domain) >= MIN_PASSES * starts;
 }
 
 /* The inner loops' indices, and the scalars all of whose values are made and used up within one pass. */

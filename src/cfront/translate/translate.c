@@ -7,8 +7,8 @@
 #include "loopnest/region.h"
 
 /* A block pays if a pass has this many points, and this many times the elements that its index picks out. */
-enum { LEAST_PASS = 512, LEAST_REUSE = 4 };
-enum { LEAST_USES_OF_COPY = 16 };
+enum { MIN_PASS = 512, MIN_REUSE = 4 };
+enum { MIN_USES_OF_COPY = 16 };
 
 /* A statement, or a loop that stays in order around some. */
 typedef struct outline {
@@ -283,7 +283,7 @@ static bool pays(const c_step *block)
 {
     pass_cost cost = {0};
     add_cost(block, &cost);
-    return !cost.varies && cost.points >= LEAST_PASS && cost.window <= cost.points / LEAST_REUSE;
+    return !cost.varies && cost.points >= MIN_PASS && cost.window <= cost.points / MIN_REUSE;
 }
 
 static bool add_parts(translation *t, const outline *whole, const frame_request *around, c_step *to);
@@ -358,7 +358,7 @@ static bool can_copy_rows(translation *t)
         for (int k = 0, is_first = points == 0; is_first && k < t->set.count; k++)
             points += c_size(s->arena, s->statements[t->set.members[k]].domain);
         const double starts = t->level ? c_size(s->arena, s->statements[x->statement].loops[t->level - 1]->domain) : 1;
-        if (points < LEAST_USES_OF_COPY * starts * (double)(x->variable->shape[0] * x->variable->shape[1]))
+        if (points < MIN_USES_OF_COPY * starts * (double)(x->variable->shape[0] * x->variable->shape[1]))
             return refuse(t, x->node, "a copy of the rows behind these pointers would cost more than it gains");
     }
     return true;

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WIDTH = 480, HEIGHT = 300, LEFT = 76, RIGHT = 454, TOP = 14, BOTTOM = 254, MOST_TICKS = 6 };
+enum { WIDTH = 480, HEIGHT = 300, LEFT = 76, RIGHT = 454, TOP = 14, BOTTOM = 254, MAX_TICKS = 6 };
 
 bool chart_shows(double value)
 {
@@ -49,7 +49,7 @@ static ticks round_outward(chart_axis *axis)
     ticks t = {binary ? 2 : 10, (int)floor(binary ? log2(axis->low) : log10(axis->low)),
                (int)ceil(binary ? log2(axis->high) : log10(axis->high)), 1};
     t.last += t.last == t.first;
-    t.step += (t.last - t.first) / MOST_TICKS;
+    t.step += (t.last - t.first) / MAX_TICKS;
     axis->low = pow(t.base, t.first);
     axis->high = pow(t.base, t.last);
     return t;

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { FACE_SIDE = 200, LEAST_FACE_SIDE = 36, STRIP_LENGTH = 120, STRIP_HEIGHT = 10 };
+enum { FACE_SIDE = 200, MIN_FACE_SIDE = 36, STRIP_LENGTH = 120, STRIP_HEIGHT = 10 };
 
 /* From the back to the front. What is thinner than `least` is drawn that thick, so that it shows. */
 static const struct {
@@ -35,8 +35,8 @@ static void write_face(FILE *out, const char *array, const json_t *face, const j
     const json_t *rows = json_array_get(axes, (size_t)json_integer_value(json_array_get(chosen, 0)));
     const json_t *columns = json_array_get(axes, (size_t)json_integer_value(json_array_get(chosen, 1)));
     const double aspect = answer_number(columns, "extent") / answer_number(rows, "extent");
-    const double width = round(fmax(FACE_SIDE * fmin(aspect, 1), LEAST_FACE_SIDE));
-    const double height = round(fmax(FACE_SIDE / fmax(aspect, 1), LEAST_FACE_SIDE));
+    const double width = round(fmax(FACE_SIDE * fmin(aspect, 1), MIN_FACE_SIDE));
+    const double height = round(fmax(FACE_SIDE / fmax(aspect, 1), MIN_FACE_SIDE));
     html(out,
          "<div class='face'><code class='across'>%s →</code><code class='down'>%s<br>↓</code>"
          "<svg width='%g' height='%g' role='img' aria-label='The tile in %s'>",

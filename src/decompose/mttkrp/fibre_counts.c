@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { AHEAD = 16, PART_ENTRIES = 1 << 15, MOST_PARTS = 16 };
+enum { AHEAD = 16, PART_ENTRIES = 1 << 15, MAX_PARTS = 16 };
 
 /* An entry's number, above the count of leading modes in which it agrees with the one before. One word moves faster. */
 typedef int64_t place;
@@ -117,7 +117,7 @@ static void start_canonical(const rotation *r, int part)
 
 static void rotate(const rotation *r, int64_t *counts)
 {
-    place before[MOST_PARTS];
+    place before[MAX_PARTS];
 #pragma omp parallel num_threads(r->parts)
     {
 #pragma omp for schedule(static)
@@ -148,7 +148,7 @@ fibre_counts fibre_counts_of(arena *a, const coo *t, int threads)
     for (int mode = 1; mode < t->order; mode++)
         longest = max64(longest, t->shape[mode]);
     rotation r = {.tensor = t};
-    r.parts = (int)max64(1, min64(min64(threads, MOST_PARTS), min64(t->count / PART_ENTRIES, 2 * t->count / longest)));
+    r.parts = (int)max64(1, min64(min64(threads, MAX_PARTS), min64(t->count / PART_ENTRIES, 2 * t->count / longest)));
     /* One allocation, so that a refusal of it leaves nothing behind. */
     const int64_t room = t->count + 1, entry_bytes = 2 * sizeof(place) + sizeof(int32_t);
     arena scratch = {0};

@@ -8,7 +8,7 @@
 
 enum { LINE_BYTES = 64, CLASSES_AN_OCTAVE = 4, CLASSES = 64 * CLASSES_AN_OCTAVE, BISECTIONS = 24 };
 
-#define LEAST_PART_SECONDS 5e-6
+#define MIN_PART_SECONDS 5e-6
 #define SORT_SECONDS 40e-9  /* an entry */
 #define GATHER_SECONDS 4e-9 /* a coordinate */
 
@@ -264,7 +264,7 @@ double mttkrp_model_build_seconds(const mttkrp_model *model, const tree_shape *t
 
 static int worthwhile_parts(const sweep_cost *cost, int64_t most)
 {
-    return (int)fmax(1, fmin((double)most, sweep_cost_seconds(cost) / LEAST_PART_SECONDS));
+    return (int)fmax(1, fmin((double)most, sweep_cost_seconds(cost) / MIN_PART_SECONDS));
 }
 
 static void share_out(sweep_cost *cost, int parts)

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { ANY_RUN_ORDER = 16, SHORT_RUN = 4, MOST_GROUPS = 8, MOST_TREES = 16, SEARCH_WORK = 1 << 21 };
+enum { ANY_RUN_ORDER = 16, SHORT_RUN = 4, MAX_GROUPS = 8, MAX_TREES = 16, SEARCH_WORK = 1 << 21 };
 
 typedef struct {
     arena *arena;
@@ -64,9 +64,9 @@ static void add_families(search *s)
     const int order = s->model->order;
     add_candidate(s, "one tree", TREES_FEWEST);
     add_candidate(s, "more trees", TREES_WORTHWHILE);
-    if (order <= MOST_TREES)
+    if (order <= MAX_TREES)
         add_candidate(s, "a tree a mode", TREES_ALL);
-    for (int groups = 1; groups <= MOST_GROUPS && 2 * groups <= order; groups *= 2) {
+    for (int groups = 1; groups <= MAX_GROUPS && 2 * groups <= order; groups *= 2) {
         s->kept.count = 0;
         for (int group = 0; group < groups; group++)
             for (int end = order * (group + 1) / groups; end > order * group / groups; end--)

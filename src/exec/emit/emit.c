@@ -14,7 +14,7 @@
 
 #include <inttypes.h>
 
-enum { EVERY_THREAD_COUNT = 16, MOST_THREADS = 256 };
+enum { EVERY_THREAD_COUNT = 16, MAX_THREADS = 256 };
 
 typedef struct {
     arena *arena;
@@ -49,7 +49,7 @@ bool emit_has_grid(const program_plan *plan, int threads)
 {
     int spacing = (1 << (31 - __builtin_clz((unsigned)threads))) / 4;
     return threads <= EVERY_THREAD_COUNT || threads == plan->threads ||
-           (threads <= MOST_THREADS && threads % spacing == 0);
+           (threads <= MAX_THREADS && threads % spacing == 0);
 }
 
 static void write_grid_table(emitter *e)

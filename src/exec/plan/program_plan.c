@@ -20,10 +20,10 @@
 
 enum {
     /* The reference runs this many points in tens of microseconds, and a compiler takes tenths of a second. */
-    MOST_UNCOMPILED_POINTS = 1 << 14,
-    MOST_UNCOMPILED_IN_ALL = 1 << 26, /* over the passes of the enclosing blocks */
+    MAX_UNCOMPILED_POINTS = 1 << 14,
+    MAX_UNCOMPILED_IN_ALL = 1 << 26, /* over the passes of the enclosing blocks */
     POINTS_OF_A_START = 32,
-    MOST_UNCOMPILED_ACCESSES = 1 << 23 /* likewise; each takes the reference a few nanoseconds */
+    MAX_UNCOMPILED_ACCESSES = 1 << 23 /* likewise; each takes the reference a few nanoseconds */
 };
 
 int program_updated_input(const program *p, int output)
@@ -88,7 +88,7 @@ static bool tune(planner *p, const nest *n, nest_plan *plan)
 
 static method sparse_method(const planner *p, const nest *n, const event *e)
 {
-    const bool small = nest_expected_points(p->arena, n) * (double)e->repeats <= MOST_UNCOMPILED_POINTS;
+    const bool small = nest_expected_points(p->arena, n) * (double)e->repeats <= MAX_UNCOMPILED_POINTS;
     return (method){.needed = true,
                     .kind = STEP_SPARSE,
                     .compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && !small),
@@ -102,13 +102,13 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
     const int64_t repeats = e->repeats;
     int64_t points = nest_box_points(n);
     /* The reference copies all of an f32 result to doubles, even to write one edge of it. */
-    bool small = max64(points, reference_workspace_bytes(n) / (int64_t)sizeof(double)) <= MOST_UNCOMPILED_POINTS;
-    small = small && saturating_mul(points + POINTS_OF_A_START, repeats) <= MOST_UNCOMPILED_IN_ALL;
+    bool small = max64(points, reference_workspace_bytes(n) / (int64_t)sizeof(double)) <= MAX_UNCOMPILED_POINTS;
+    small = small && saturating_mul(points + POINTS_OF_A_START, repeats) <= MAX_UNCOMPILED_IN_ALL;
     if (small && points > POINTS_OF_A_START)
-        small = points * repeats * n->reference_count <= MOST_UNCOMPILED_ACCESSES;
+        small = points * repeats * n->reference_count <= MAX_UNCOMPILED_ACCESSES;
     if (e->block >= 0 && p->timeline.events[e->block].statement.repetition->of_slices)
         small &=
-            saturating_mul(points, p->timeline.events[e->block].statement.repetition->passes) <= MOST_UNCOMPILED_POINTS;
+            saturating_mul(points, p->timeline.events[e->block].statement.repetition->passes) <= MAX_UNCOMPILED_POINTS;
     bool compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || !small));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;

@@ -15,12 +15,12 @@
 
 enum {
     TILE_VECTORS = 8,
-    MOST_PIECES = TILE_VECTORS + 4,
+    MAX_PIECES = TILE_VECTORS + 4,
     SCALAR_TILE = 64,
-    MOST_VECTOR_OPERATIONS = 48, /* each piece repeats them */
+    MAX_VECTOR_OPERATIONS = 48, /* each piece repeats them */
     POINTS_AHEAD = 8,
     LINE_BYTES = 64,
-    MOST_LINES_AHEAD = 4,
+    MAX_LINES_AHEAD = 4,
     CACHED_BYTES = 1 << 19
 };
 
@@ -36,7 +36,7 @@ typedef struct {
 
 /* A tile as vectors: whole ones, and then one of each narrower width that the rest needs. */
 typedef struct {
-    int count, start[MOST_PIECES], lanes[MOST_PIECES];
+    int count, start[MAX_PIECES], lanes[MAX_PIECES];
 } pieces;
 
 static pieces pieces_of(const writer *w, int64_t length)
@@ -175,7 +175,7 @@ static void write_prefetches(const writer *w)
         text row = {.arena = w->out->arena};
         FOR_EACH_LOOP (l, affine_loops(offset) & f->listed)
             text_add(&row, " + INT64_C(%" PRId64 ") * c%u[p + %d]", offset->coefficient[l], l, POINTS_AHEAD);
-        for (int line = 0; line < min64(ceil_div(w->nest->loops[w->along].extent * size, LINE_BYTES), MOST_LINES_AHEAD);
+        for (int line = 0; line < min64(ceil_div(w->nest->loops[w->along].extent * size, LINE_BYTES), MAX_LINES_AHEAD);
              line++)
             text_line(w->out, "__builtin_prefetch(x%d%s + %d);", r, text_string(&row), line * LINE_BYTES / size);
     }
@@ -451,7 +451,7 @@ static int loop_to_tile(const sparse_form *f)
 static bool suits_vectors(const writer *w)
 {
     const tape *t = &w->form->support.tape;
-    bool suits = w->nest->reduce == REDUCE_SUM && t->count <= MOST_VECTOR_OPERATIONS;
+    bool suits = w->nest->reduce == REDUCE_SUM && t->count <= MAX_VECTOR_OPERATIONS;
     for (int c = 0; w->along >= 0 && c < w->nest->constraint_count; c++)
         suits &= !w->nest->constraints[c].coefficient[w->along];
     for (int r = 0; r < w->nest->reference_count; r++)

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-static const double MOST_FILLED_ELEMENTS = 0x1p27;
+static const double MAX_FILLED_ELEMENTS = 0x1p27;
 
 typedef struct {
     const array *sparse;
@@ -59,13 +59,13 @@ bool filling_check(arena *a, const program *p, const char **notice, hbltile_diag
     if (!worst.nest)
         return true;
     const array *result = worst.nest->references[0].value->array;
-    if (worst.elements > MOST_FILLED_ELEMENTS && !worst.nest->base && elements_of(result) == worst.elements &&
+    if (worst.elements > MAX_FILLED_ELEMENTS && !worst.nest->base && elements_of(result) == worst.elements &&
         !result->sparse_axes && support_of_nest(a, worst.nest).domain && strcmp(result->name, worst.sparse->name) != 0)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, worst.nest->at,
                          "this would spread the sparse array '%.40s' over the dense '%.40s', of %.3g elements; declare "
                          "that with `array`, and with `sparse` unless it is meant to be dense",
                          worst.sparse->name, result->name, worst.elements);
-    if (worst.elements > MOST_FILLED_ELEMENTS)
+    if (worst.elements > MAX_FILLED_ELEMENTS)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, worst.nest->at,
                          "this would make the sparse array '%.40s' dense, with %.3g elements; limit it with `where "
                          "stored(...)`, or copy '%.40s' to an array that is declared without `sparse`",

@@ -168,7 +168,7 @@ void graph_roll_back(graph *g, checkpoint to)
 {
     for (; g->changes != to.changes; g->changes = g->changes->earlier)
         exchange(g, g->changes->tensor, g->changes->definition, g->changes->recipe);
-    g->balance = to.balance; /* free of the rounding errors of dear detours */
+    g->balance = to.balance; /* free of the rounding errors of expensive detours */
     g->fresh = to.fresh;
 }
 

@@ -4,7 +4,7 @@
 
 #include "opt/algebra/match.h"
 
-enum { MOST_CANCELLATIONS = 16 };
+enum { MAX_CANCELLATIONS = 16 };
 
 typedef struct {
     const term *term;
@@ -108,7 +108,7 @@ static bool cancel_one(graph *g, polynomial *p)
 
 polynomial inverse_cancel(graph *g, polynomial p)
 {
-    for (int k = 0; k < MOST_CANCELLATIONS && cancel_one(g, &p); k++)
+    for (int k = 0; k < MAX_CANCELLATIONS && cancel_one(g, &p); k++)
         continue;
     return p;
 }

@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-enum { MOST_EXPANSIONS = 32, MOST_TERMS = 24 };
+enum { MAX_EXPANSIONS = 32, MAX_TERMS = 24 };
 
 typedef struct {
     polynomial matrix;
@@ -195,9 +195,9 @@ static polynomial most_structured(graph *g, tensor *matrix, const inversion *ask
 {
     polynomial p = polynomial_of_term(g->arena, term_of_tensor(g->arena, matrix));
     structure best = structure_of(g->arena, p, asked);
-    for (int k = 0; k < MOST_EXPANSIONS; k++) {
+    for (int k = 0; k < MAX_EXPANSIONS; k++) {
         const tensor *next = next_to_expand(g, &p, matrix);
-        if (!next || !polynomial_substitute(g->arena, &p, next, next->definition, &p) || p.count > MOST_TERMS ||
+        if (!next || !polynomial_substitute(g->arena, &p, next, next->definition, &p) || p.count > MAX_TERMS ||
             p.count == 0)
             break;
         if (is_inverse(&p, asked->sides[0], asked->sides[1]))

@@ -187,7 +187,7 @@ static const polynomial *unless_repeated(lifter *l, tensor *t, const nest *n)
     return NULL;
 }
 
-/* A little dearer is allowed, since the search may yet gain by it. If not, the nest as written comes back. */
+/* A little more expensive is allowed, since the search may yet gain by it. If not, the nest as written comes back. */
 static void try_partial_write(lifter *l, tensor *t)
 {
     graph *g = l->graph;

@@ -12,7 +12,7 @@
 
 #include <math.h>
 
-enum { MOST_OPERATIONS = 1024, MOST_FORMULA_READS = 12, HIGHEST_POWER = 4 };
+enum { MAX_OPERATIONS = 1024, MAX_FORMULA_READS = 12, HIGHEST_POWER = 4 };
 
 typedef struct {
     graph *graph;
@@ -68,7 +68,7 @@ static int count_reads(const expr *e)
 
 static bool lift_formula(const lifting *l, const expr *e, bool divides, polynomial *p)
 {
-    return count_reads(e) <= MOST_FORMULA_READS &&
+    return count_reads(e) <= MAX_FORMULA_READS &&
            lift_factor(l, formula_factor(l->graph, l->tensors, l->nest, e, divides), p);
 }
 
@@ -369,7 +369,7 @@ static bool lift_body(const lifting *l, polynomial *p)
 
 static bool is_small_and_finite(const expr *e, int *operations)
 {
-    if (++*operations > MOST_OPERATIONS || (e->kind == EXPR_NUMBER && !isfinite(e->number)))
+    if (++*operations > MAX_OPERATIONS || (e->kind == EXPR_NUMBER && !isfinite(e->number)))
         return false;
     for (int k = 0; k < expr_operand_count(e->kind); k++)
         if (!is_small_and_finite(e->operand[k], operations))

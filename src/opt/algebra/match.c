@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MOST_TRIES = 2000, REFINEMENTS = 3 };
+enum { MAX_TRIES = 2000, REFINEMENTS = 3 };
 
 typedef struct {
     const term *pattern, *target;
@@ -70,7 +70,7 @@ static bool extend(matching *m, embedding *e, factor_set left)
 bool embedding_extend(embedding *e, const term *pattern, factor_set factors, const term *target, index_set outer,
                       index_set inner)
 {
-    matching m = {pattern, target, term_axis_indices(pattern), outer, inner, MOST_TRIES};
+    matching m = {pattern, target, term_axis_indices(pattern), outer, inner, MAX_TRIES};
     return extend(&m, e, factors & first_bits(pattern->factor_count));
 }
 

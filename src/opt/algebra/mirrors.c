@@ -2,13 +2,13 @@
 
 #include "opt/algebra/match.h"
 
-enum { MOST_MIRRORS = 72, MOST_EXCHANGES = 256 };
+enum { MAX_MIRRORS = 72, MAX_EXCHANGES = 256 };
 
 static void list_members(arena *a, tensor *t, const symmetry *s, int level, permutation so_far, bool moved)
 {
     if (level == t->rank && moved)
         *ARENA_PUSH(a, t->mirrors.members, t->mirrors.count) = so_far;
-    for (int k = 0; level < t->rank && k < s->cosets[level].count && t->mirrors.count < MOST_MIRRORS; k++)
+    for (int k = 0; level < t->rank && k < s->cosets[level].count && t->mirrors.count < MAX_MIRRORS; k++)
         list_members(a, t, s, level + 1, permutation_composed(&so_far, &s->cosets[level].members[k]), moved || k);
 }
 
@@ -68,7 +68,7 @@ const symmetry *mirrors_of_product(arena *a, const term *product, const array *o
     bool any = false;
     for (int f = 0; f < product->factor_count; f++)
         any |= product->factors[f].tensor->mirrors.count > 0;
-    search s = {.arena = a, .product = product, .axes = permutation_identity(), .tries_left = MOST_EXCHANGES};
+    search s = {.arena = a, .product = product, .axes = permutation_identity(), .tries_left = MAX_EXCHANGES};
     if (any)
         try_pairings(&s, first_bits(product->rank));
     return s.count ? symmetry_make(a, of, s.found, s.count) : NULL;

@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-enum { MOST_IN_ONE_NEST = 16, FEWEST_BOUNDED = 8, CELL_COUNT = 1 << ORDER_MOST_EXACT, PRODUCT_EFFORT = 150 };
+enum { MAX_IN_ONE_NEST = 16, MIN_BOUNDED = 8, CELL_COUNT = 1 << ORDER_MAX_EXACT, PRODUCT_EFFORT = 150 };
 _Static_assert(CELL_COUNT >= TERM_MAX_FACTORS * TERM_MAX_FACTORS, "the intervals fit too");
 
 /* An inverse is less accurate than the solve that the user asked for, so it is formed only as a last resort. */
@@ -89,7 +89,7 @@ static double cost_in_one_nest(const ordering *o, const cell *c, index_set insid
     const int count = __builtin_popcountll(c->factors);
     if (c->factors & o->inverses)
         return count == 1 ? cost_of_forming(o, c, first_factor(o, c)) : HUGE_VAL;
-    if (count > MOST_IN_ONE_NEST || __builtin_popcountll(inside) > NEST_MAX_LOOPS ||
+    if (count > MAX_IN_ONE_NEST || __builtin_popcountll(inside) > NEST_MAX_LOOPS ||
         !pattern_is_of_two(o->term, c->factors & o->sparse))
         return HUGE_VAL;
     const pattern on = c->factors & o->sparse ? pattern_of_factors(o->term, c->factors) : PATTERN_DENSE;
@@ -301,7 +301,7 @@ static const cell *best_of_sequences(ordering *o)
 
 static const cell *best_order(ordering *o)
 {
-    if (o->term->factor_count < FEWEST_BOUNDED)
+    if (o->term->factor_count < MIN_BOUNDED)
         return best_of_subsets(o);
     const cell *greedy = best_of_sequences(o);
     return o->term->factor_count <= o->graph->exact_operands ? best_of_subsets(o) : greedy;
@@ -392,7 +392,7 @@ static factor held(const ordering *o, const factor *f)
 
 static factor build(const ordering *o, const cell *c)
 {
-    factor factors[MOST_IN_ONE_NEST];
+    factor factors[MAX_IN_ONE_NEST];
     if (find_live(o, c->factors, c->open, &factors[0]))
         return factors[0];
     if (!c->parts[0] && c->factors & o->inverses)

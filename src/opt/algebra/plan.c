@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-enum { MOST_FAILED_FACTORINGS = 4, TERM_EFFORT = 40 };
+enum { MAX_FAILED_FACTORINGS = 4, TERM_EFFORT = 40 };
 
 /* The terms of a sum, each with its step, whose factor is held. */
 typedef struct {
@@ -123,9 +123,9 @@ static int tries_for(const sum *s)
     for (const term *t = s->terms; t < s->terms + s->count; t++)
         if (pattern_of_factors(t, UINT64_MAX).listed & pattern_infinite_indices(t, UINT64_MAX))
             return 0; /* the factor that is taken out could meet a dense sum's zeros */
-    int tries = MOST_FAILED_FACTORINGS - s->depth;
+    int tries = MAX_FAILED_FACTORINGS - s->depth;
     for (int k = 0; k < s->count; k++)
-        if (s->terms[k].factor_count > ORDER_MOST_WANTED)
+        if (s->terms[k].factor_count > ORDER_MAX_WANTED)
             tries = s->depth == 0;
     return tries;
 }
@@ -133,7 +133,7 @@ static int tries_for(const sum *s)
 static void factor_sum(sum *s)
 {
     for (int tries = tries_for(s), k = 0, count = 1; s->count > 1 && tries > 0 && k < count; tries -= k / 2) {
-        common_factor candidates[MOST_FAILED_FACTORINGS];
+        common_factor candidates[MAX_FAILED_FACTORINGS];
         count = factoring_candidates(&(polynomial){s->count, s->terms}, candidates, tries);
         s->graph->effort += (int64_t)s->count * s->count * 4;
         for (k = 0; k < count && !factor_out(s, candidates[k]);)

@@ -13,19 +13,19 @@
 #include <stdlib.h>
 
 enum {
-    MOST_USERS = 32,
-    MOST_CHANGED = 64,
-    MOST_STEPS = 64,
+    MAX_USERS = 32,
+    MAX_CHANGED = 64,
+    MAX_STEPS = 64,
     WIDTH = 3,
-    MOST_CLIMBS = 4,
-    MOST_SHRINKING = 16,
-    MOST_ROUNDS = 6,
+    MAX_CLIMBS = 4,
+    MAX_SHRINKING = 16,
+    MAX_ROUNDS = 6,
     SUBSTITUTION_EFFORT = 60
 };
 
 /* The model is rough, so a statement is first rewritten only for a share of its cost, and the program grows only for a
  * larger one. */
-static const double LEAST_GAIN = 0.02, LEAST_GAIN_IF_LONGER = 0.1, ROUNDING = 1e-9;
+static const double MIN_GAIN = 0.02, MIN_GAIN_IF_LONGER = 0.1, ROUNDING = 1e-9;
 /* Even where it is allowed, expanding a squared difference cancels digits. It must save this many times what is left of
  * the program, or of the statements concerned, or avoid an array that is this many times the largest input. */
 static const double SQUARE_GAIN_OF_PROGRAM = 2, SQUARE_GAIN_OF_STATEMENTS = 32, SQUARE_AVOIDED_SIZE = 16;
@@ -44,9 +44,9 @@ typedef struct {
     tensor *start, *only;
     bool touches_rewritten;
     int changed_count;
-    tensor *changed[MOST_CHANGED];
+    tensor *changed[MAX_CHANGED];
     int step_count;
-    const tensor *steps[MOST_STEPS];
+    const tensor *steps[MAX_STEPS];
     uint64_t climbs; /* the steps that did not lower the cost */
     uint64_t splits; /* those that multiplied the terms of a sum apart */
 } walk;
@@ -93,7 +93,7 @@ static int list_users(graph *g, const tensor *of, tensor *only, bool squares, te
         int place = 0;
         while (place < count && users[place] != user)
             place++;
-        if (place == MOST_USERS)
+        if (place == MAX_USERS)
             return 0;
         users[place] = user;
         count += place == count;
@@ -112,7 +112,7 @@ static double count_products(const polynomial *p, const tensor *of)
 
 static bool eliminate(graph *g, const tensor *of, tensor *const *users, int count)
 {
-    const polynomial *definitions[MOST_USERS];
+    const polynomial *definitions[MAX_USERS];
     for (int k = 0; k < count; k++) {
         polynomial p;
         g->effort += (int64_t)SUBSTITUTION_EFFORT * (users[k]->definition->count + of->definition->count);
@@ -128,7 +128,7 @@ static bool eliminate(graph *g, const tensor *of, tensor *const *users, int coun
 
 bool search_eliminate(graph *g, tensor *of, tensor *only, bool squares)
 {
-    tensor *users[MOST_USERS];
+    tensor *users[MAX_USERS];
     return eliminate(g, of, users, list_users(g, of, only, squares, users));
 }
 
@@ -142,13 +142,13 @@ static void note_changed(walk *w, tensor *t)
     for (int k = 0; k < w->changed_count; k++)
         if (w->changed[k] == t)
             return;
-    if (w->changed_count < MOST_CHANGED)
+    if (w->changed_count < MAX_CHANGED)
         w->changed[w->changed_count++] = t;
 }
 
 static bool step(const search *s, walk *w, const tensor *of)
 {
-    tensor *users[MOST_USERS];
+    tensor *users[MAX_USERS];
     const int count = list_users(s->graph, of, w->only, s->squares, users);
     bool splits = false;
     for (int k = 0; k < count; k++)
@@ -176,11 +176,11 @@ static bool precedes(const tensor *t, const tensor *other)
 
 static void consider(const search *s, const walk *w, candidates *c, tensor *t)
 {
-    tensor *users[MOST_USERS];
+    tensor *users[MAX_USERS];
     for (int k = 0; k < c->count; k++)
         if (c->tensors[k] == t)
             return;
-    if (!t->definition || (s->large_only && t->size * MOST_SHRINKING < w->start->size) ||
+    if (!t->definition || (s->large_only && t->size * MAX_SHRINKING < w->start->size) ||
         (c->count == WIDTH && !precedes(t, c->tensors[WIDTH - 1])) ||
         !list_users(s->graph, t, w->only, s->squares, users))
         return;
@@ -242,9 +242,7 @@ static bool avoids_split_sums(const walk *w)
 static bool is_worth_keeping(const search *s, const walk *w, checkpoint best)
 {
     const long double gain = -s->graph->balance, fresh = s->graph->fresh;
-    const double least = s->graph->reads > best.reads ? LEAST_GAIN_IF_LONGER
-                         : w->touches_rewritten       ? ROUNDING
-                                                      : LEAST_GAIN;
+    const double least = s->graph->reads > best.reads ? MIN_GAIN_IF_LONGER : w->touches_rewritten ? ROUNDING : MIN_GAIN;
     if (best.balance + gain <= least * fresh || !avoids_split_sums(w))
         return false;
     return !s->squares || gain > SQUARE_GAIN_OF_PROGRAM * (s->program_cost - gain) ||
@@ -311,7 +309,7 @@ static bool run_walk(search *s, tensor *start, tensor *only)
             best_steps = w.step_count;
         }
         const int climbs = __builtin_popcountll(w.climbs);
-        moved = w.step_count < MOST_STEPS && g->effort < s->effort_limit && climbs <= s->patience &&
+        moved = w.step_count < MAX_STEPS && g->effort < s->effort_limit && climbs <= s->patience &&
                 advance(s, &w, climbs < s->patience && !best_steps);
     }
     graph_roll_back(g, best);
@@ -348,10 +346,10 @@ static bool sums(const tensor *t)
 /* Long climbs pay where an array is larger than its neighbours. Without a sum, only like terms are to be found. */
 static int patience_at(const tensor *t)
 {
-    int patience = expands(t) ? MOST_CLIMBS : sums(t);
-    for (int k = 0; k < t->user_count && patience < MOST_CLIMBS; k++)
+    int patience = expands(t) ? MAX_CLIMBS : sums(t);
+    for (int k = 0; k < t->user_count && patience < MAX_CLIMBS; k++)
         if (degree_in(t->users[k], t) && sums(t->users[k]))
-            patience = t->users[k]->size < t->size ? MOST_CLIMBS : 1;
+            patience = t->users[k]->size < t->size ? MAX_CLIMBS : 1;
     return patience;
 }
 
@@ -393,9 +391,9 @@ static bool run_round(search *s, tensor *const *tensors, int count)
 
 static void run_rounds(search *s, tensor *const *tensors, int count)
 {
-    for (int round = 0; round < MOST_ROUNDS; round++) {
+    for (int round = 0; round < MAX_ROUNDS; round++) {
         s->squares = false;
-        s->patience = round < 2 ? round : MOST_CLIMBS;
+        s->patience = round < 2 ? round : MAX_CLIMBS;
         bool gained = run_round(s, tensors, count);
         if (round < 2)
             continue;

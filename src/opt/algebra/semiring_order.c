@@ -15,10 +15,10 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_FACTORS = 10, MOST_TERMS = 16, MOST_OPERATIONS = 256 };
+enum { MAX_FACTORS = 10, MAX_TERMS = 16, MAX_OPERATIONS = 256 };
 
 /* Costs are in points of a nest. */
-static const double COST_OF_AN_ELEMENT = 4, COST_OF_A_NEST = 200, LEAST_GAIN = 0.25;
+static const double COST_OF_AN_ELEMENT = 4, COST_OF_A_NEST = 200, MIN_GAIN = 0.25;
 
 typedef struct {
     const expr *expr; /* NULL for the constraints that have just these loops */
@@ -28,7 +28,7 @@ typedef struct {
 
 typedef struct {
     int count;
-    factor factors[MOST_FACTORS];
+    factor factors[MAX_FACTORS];
 } term;
 
 typedef struct {
@@ -36,7 +36,7 @@ typedef struct {
     expr_kind times;
     bool fast_math;
     int count;
-    term terms[MOST_TERMS];
+    term terms[MAX_TERMS];
     double cost;
 } polynomial;
 
@@ -68,7 +68,7 @@ static loop_set loops_of(const nest *draft, const expr *e)
 
 static bool is_small(const expr *e, int *operations)
 {
-    bool small = ++*operations <= MOST_OPERATIONS;
+    bool small = ++*operations <= MAX_OPERATIONS;
     for (int k = 0; small && k < expr_operand_count(e->kind); k++)
         small = is_small(e->operand[k], operations);
     return small;
@@ -99,7 +99,7 @@ static bool add_factors(arena *a, const polynomial *p, term *t, const expr *e)
         return add_factors(a, p, t, e->operand[0]) && add_factors(a, p, t, expr_unary(a, EXPR_NEGATE, e->operand[1]));
     if (e->kind == EXPR_NEGATE && p->draft->reduce == REDUCE_SUM)
         return add_factors(a, p, t, expr_number(a, -1)) && add_factors(a, p, t, e->operand[0]);
-    if (t->count == MOST_FACTORS)
+    if (t->count == MAX_FACTORS)
         return false;
     t->factors[t->count++] = (factor){e, loops_of(p->draft, e), 1};
     return true;
@@ -118,7 +118,7 @@ static bool add_constraints(arena *a, const nest *n, term *t)
                 *ARENA_PUSH(a, alike.constraints, alike.constraint_count) = n->constraints[other];
                 is_first &= other >= c;
             }
-        if (is_first && t->count == MOST_FACTORS)
+        if (is_first && t->count == MAX_FACTORS)
             return false;
         if (is_first)
             t->factors[t->count++] =
@@ -209,7 +209,7 @@ static void order_term(const orderer *o, const nest *draft, const term *t, subse
 
 static void price(const orderer *o, polynomial *p)
 {
-    subset sets[1 << MOST_FACTORS];
+    subset sets[1 << MAX_FACTORS];
     p->cost = 0;
     for (const term *t = p->terms; t < p->terms + p->count; t++) {
         order_term(o, p->draft, t, sets);
@@ -312,7 +312,7 @@ static bool expand_term(const orderer *o, polynomial *p, int place, const nest *
     if (reads != 1 || t->factors[at].expr->kind != EXPR_READ)
         return reads == 0;
     const reference read = p->draft->references[t->factors[at].expr->reference];
-    if (reference_leaving_axis(&read, p->draft) >= 0 || (keeps_base(o, maker) && p->count == MOST_TERMS))
+    if (reference_leaving_axis(&read, p->draft) >= 0 || (keeps_base(o, maker) && p->count == MAX_TERMS))
         return false;
     if (keeps_base(o, maker)) {
         p->terms[p->count] = *t;
@@ -341,7 +341,7 @@ static bool expand_one(const orderer *o, polynomial *p, const block *home, doubl
         if (!expanded || tried.draft->reference_count == p->draft->reference_count)
             continue;
         price(o, &tried);
-        if (tried.cost < (1 - LEAST_GAIN) * (p->cost + made.cost)) {
+        if (tried.cost < (1 - MIN_GAIN) * (p->cost + made.cost)) {
             *p = tried;
             *saved += made.cost;
             return true;
@@ -419,7 +419,7 @@ static const expr *write_set(orderer *o, const polynomial *p, const term *t, con
 
 static bool write_polynomial(orderer *o, const polynomial *p, const nest *written, block *to)
 {
-    subset sets[1 << MOST_FACTORS] = {0};
+    subset sets[1 << MAX_FACTORS] = {0};
     const value *base = written->base;
     for (int k = 0; k < p->count; k++) {
         const term *t = &p->terms[k];
@@ -447,7 +447,7 @@ static bool reorder(orderer *o, const nest *n, const block *home, block *to)
         continue;
     const int before = to->count;
     o->failed = false;
-    if (p.cost < (1 - LEAST_GAIN) * as_written && write_polynomial(o, &p, n, to))
+    if (p.cost < (1 - MIN_GAIN) * as_written && write_polynomial(o, &p, n, to))
         return o->changed = true;
     to->count = before;
     return false;

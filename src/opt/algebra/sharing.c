@@ -1,6 +1,6 @@
-/* No term alone gains by a dearer order that others could share. So the terms that have a product in common are planned
- * afresh as a group, each paying only its share of what later ones want too. The result is kept if its true cost is
- * lower. Dimension trees come about in this way. */
+/* No term alone gains by a more expensive order that others could share. So the terms that have a product in common are
+ * planned afresh as a group, each paying only its share of what later ones want too. The result is kept if its true
+ * cost is lower. Dimension trees come about in this way. */
 #include "opt/algebra/sharing.h"
 
 #include "opt/algebra/order.h"
@@ -27,7 +27,7 @@ static int leader_of(int *leader, int k)
 static void want_products(graph *g, const polynomial *p, int change, grouping *groups, int place)
 {
     for (const term *t = p->terms; t < p->terms + p->count; t++)
-        for (factor_set set = 3; t->factor_count <= ORDER_MOST_WANTED && set < BIT(t->factor_count); set++) {
+        for (factor_set set = 3; t->factor_count <= ORDER_MAX_WANTED && set < BIT(t->factor_count); set++) {
             if (!(set & (set - 1)))
                 continue;
             product_record *record = graph_product_record(g, t, set, term_open_indices(t, set), true);
@@ -54,7 +54,7 @@ static void fuse_private_products(graph *g, int64_t effort_limit)
         bool fits = search_eliminate(g, t, NULL, false) && !t->holds && g->balance <= 1e-9 * g->fresh;
         for (int u = 0; u < t->user_count && fits; u++)
             for (int each = 0; search_is_open(t->users[u]) && each < t->users[u]->definition->count; each++)
-                fits &= t->users[u]->definition->terms[each].factor_count <= ORDER_MOST_WANTED;
+                fits &= t->users[u]->definition->terms[each].factor_count <= ORDER_MAX_WANTED;
         if (!fits)
             graph_roll_back(g, before);
     }

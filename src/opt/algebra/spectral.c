@@ -54,7 +54,7 @@ static bool add_group(arena *a, spectrum *s, axis_set group)
     const term *terms = s->matrix.terms, *end = terms + s->matrix.count, *identity = terms;
     while (identity < end && !find_twins(s, group, identity))
         identity++;
-    if (identity == end || s->count == SPECTRAL_MOST_FACTORS)
+    if (identity == end || s->count == SPECTRAL_MAX_FACTORS)
         return false;
     const term one = part_on(a, s, identity, group);
     term *symmetric = &s->symmetric[s->count];
@@ -151,7 +151,7 @@ static bool diagonal_matrix(arena *a, const spectrum *s, tensor *const *makers, 
 
 bool spectral_inverse(graph *g, const spectrum *s, const inversion *asked, term *inverse)
 {
-    tensor *makers[SPECTRAL_MOST_FACTORS];
+    tensor *makers[SPECTRAL_MAX_FACTORS];
     for (int k = 0; k < s->count; k++) {
         makers[k] = add_eigh(g, &s->symmetric[k], asked);
         if (!makers[k])
@@ -167,7 +167,7 @@ bool spectral_inverse(graph *g, const spectrum *s, const inversion *asked, term 
         return false;
     term_draft d;
     term_draft_start_like(&d, s->matrix.terms);
-    uint8_t numbers[2 * SPECTRAL_MOST_FACTORS];
+    uint8_t numbers[2 * SPECTRAL_MAX_FACTORS];
     for (int k = 0; k < s->count; k++) {
         numbers[k] = numbers[s->count + k] = (uint8_t)term_draft_index(&d, makers[k]->eigh.values->axes[0]);
         for (int side = 0; side < 2; side++) {

@@ -5,16 +5,16 @@
 
 #include "opt/algebra/inverse.h"
 
-enum { SPECTRAL_MOST_FACTORS = 8 };
+enum { SPECTRAL_MAX_FACTORS = 8 };
 
 typedef struct {
     polynomial matrix;
     axis_set rows;
     uint8_t twin[ARRAY_MAX_RANK]; /* the column of a row, and the row of a column */
     int count;
-    axis_set groups[SPECTRAL_MOST_FACTORS];
-    term symmetric[SPECTRAL_MOST_FACTORS]; /* the group's rows, and then their columns */
-    double cubes;                          /* the cost of the eigenvectors, in that of solves of order 1 */
+    axis_set groups[SPECTRAL_MAX_FACTORS];
+    term symmetric[SPECTRAL_MAX_FACTORS]; /* the group's rows, and then their columns */
+    double cubes;                         /* the cost of the eigenvectors, in that of solves of order 1 */
 } spectrum;
 
 /* Whether the matrix, all of whose axes are rows or columns, has that form. Symmetry must show in the terms, as it does

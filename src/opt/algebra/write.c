@@ -11,7 +11,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_REFERENCES = 48, MOST_NAMED_FACTORS = 4 };
+enum { MAX_REFERENCES = 48, MAX_NAMED_FACTORS = 4 };
 
 /* The nests that make one array, each adding to the last. */
 typedef struct {
@@ -112,7 +112,7 @@ static void add_maps(series *s, const polynomial *p)
     for (int k = 0; k < p->count;) {
         nest *draft = start_draft(s, s->tensor->axes, s->tensor->rank);
         const expr *sum = NULL;
-        for (; k < p->count && draft->reference_count < MOST_REFERENCES; k++)
+        for (; k < p->count && draft->reference_count < MAX_REFERENCES; k++)
             if (!term_sums(&p->terms[k]) && !term_is_diagonal(&p->terms[k]))
                 sum = added(scratch, sum, s->writer, draft, p->terms[k]);
         if (sum)
@@ -303,7 +303,7 @@ static void write_checked_sum(writer *w, const tensor *t, const storage *result)
 static const char *stem_of(const writer *w, const tensor *t)
 {
     text name = {.arena = w->graph->arena};
-    if (t->kind == TENSOR_ARRAY || t->definition->terms->factor_count > MOST_NAMED_FACTORS)
+    if (t->kind == TENSOR_ARRAY || t->definition->terms->factor_count > MAX_NAMED_FACTORS)
         return arena_format(name.arena, "%s_part", t->name);
     const term *product = t->definition->terms;
     for (int f = 0; f < product->factor_count; f++) {

@@ -5,11 +5,11 @@
 #include "loopnest/support.h"
 
 enum {
-    MOST_OPERATIONS = 96, /* in a fused body, which must still compile quickly and fit the registers */
-    MOST_REFERENCES = 24,
-    MOST_REPEATED = 16,      /* cheap operations for each element, against a store and a load from memory */
-    DEAR = 16,               /* a division or a function, in cheap operations */
-    LEAST_FINISHED = 1 << 15 /* a smaller output stays in the cache, and its threads may have to split the sum */
+    MAX_OPERATIONS = 96, /* in a fused body, which must still compile quickly and fit the registers */
+    MAX_REFERENCES = 24,
+    MAX_REPEATED = 16,     /* cheap operations for each element, against a store and a load from memory */
+    EXPENSIVE = 16,        /* a division or a function, in cheap operations */
+    MIN_FINISHED = 1 << 15 /* a smaller output stays in the cache, and its threads may have to split the sum */
 };
 
 /* Whether each axis has a loop of its own, so that every element of the array gets the value of one point. */
@@ -71,7 +71,7 @@ nest *fusion_as_map(const fusion *f, int s)
     const nest *n = nest_at(f, s);
 
     bool reads_base = n->accumulates && n->base;
-    if (!is_map(n) || (reads_base && f->timeline->made_at[n->base->id] < 0) || n->reference_count > MOST_REFERENCES)
+    if (!is_map(n) || (reads_base && f->timeline->made_at[n->base->id] < 0) || n->reference_count > MAX_REFERENCES)
         return NULL;
     nest *map = ARENA_COPY(f->arena, n, 1);
     if (reads_base) {
@@ -143,9 +143,9 @@ static double cost_of_map(const tape *body)
 {
     double cost = -1; /* one read takes the place of the map's result */
     for (const operation *op = body->operations; op < body->operations + body->count; op++) {
-        bool dear =
+        bool expensive =
             (op->kind >= EXPR_SQRT && op->kind <= EXPR_COS) || op->kind == EXPR_DIVIDE || op->kind == EXPR_POWER;
-        cost += op->kind == EXPR_NUMBER ? 0 : dear ? DEAR : 1;
+        cost += op->kind == EXPR_NUMBER ? 0 : expensive ? EXPENSIVE : 1;
     }
     return cost;
 }
@@ -178,8 +178,8 @@ static bool pays_to_inline(arena *a, const nest *user, const nest *map)
         reads++;
     }
     double repeats = reads * (double)nest_box_points(user) / (double)nest_box_points(map) - 1;
-    return repeats * cost_of_map(&inner) <= MOST_REPEATED && outer.count + reads * inner.count <= MOST_OPERATIONS &&
-           user->reference_count + reads * (map->reference_count - 1) <= MOST_REFERENCES &&
+    return repeats * cost_of_map(&inner) <= MAX_REPEATED && outer.count + reads * inner.count <= MAX_OPERATIONS &&
+           user->reference_count + reads * (map->reference_count - 1) <= MAX_REFERENCES &&
            has_one_type(user, made->array->type) && has_one_type(map, made->array->type) &&
            !multiplies_padding(a, user, &outer, map, &inner);
 }
@@ -219,7 +219,7 @@ static void count_user(fusion *f, const nest *n, int change)
 static bool absorb_one(fusion *f, int s)
 {
     const nest *map = fusion_as_map(f, s), *user = map ? map : nest_at(f, s);
-    for (int r = 1; r < user->reference_count && user->reference_count <= MOST_REFERENCES; r++) {
+    for (int r = 1; r < user->reference_count && user->reference_count <= MAX_REFERENCES; r++) {
         nest *host = inlined(f, user, s, user->references[r].value);
         if (!host)
             continue;
@@ -272,8 +272,8 @@ static bool reads_in_step(const nest *map, const value *v)
 
 nest *fusion_of_consumer(const fusion *f, int consumer)
 {
-    const nest *map = nest_box_points(nest_at(f, consumer)) >= LEAST_FINISHED ? fusion_as_map(f, consumer) : NULL;
-    if (!map || tape_of_nest(f->arena, map).count > MOST_OPERATIONS)
+    const nest *map = nest_box_points(nest_at(f, consumer)) >= MIN_FINISHED ? fusion_as_map(f, consumer) : NULL;
+    if (!map || tape_of_nest(f->arena, map).count > MAX_OPERATIONS)
         return NULL;
     const value *result = map->references[0].value;
     for (int r = 1; r < map->reference_count; r++) {
@@ -282,7 +282,7 @@ nest *fusion_of_consumer(const fusion *f, int consumer)
         if (maker < 0 || !reads_in_step(map, made))
             continue;
         const nest *sum = nest_at(f, maker);
-        if ((sum->base && sum->accumulates) || nest_is_sparse(sum) || sum->reference_count > MOST_REFERENCES ||
+        if ((sum->base && sum->accumulates) || nest_is_sparse(sum) || sum->reference_count > MAX_REFERENCES ||
             nest_box_points(sum) <= nest_box_points(map) || nest_box_points(sum) == INT64_MAX ||
             !has_one_type(sum, result->array->type) || !has_one_type(map, result->array->type))
             continue;

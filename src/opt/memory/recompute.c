@@ -12,7 +12,7 @@
 
 #include <math.h>
 
-enum { MOST_GROWTH = 8, MOST_DEPTH = 2048, MOST_EFFORT = 1 << 25 };
+enum { MAX_GROWTH = 8, MAX_DEPTH = 2048, MAX_EFFORT = 1 << 25 };
 
 typedef struct {
     const value *current;  /* that last held it */
@@ -51,7 +51,7 @@ static double cost_of_ancestors(simulation *s, const value_use *u, int time, int
 {
     double cost = s->holdings[u->number].cost;
     const use_list *reads = &s->survey.reads[u->maker];
-    for (int k = 0; k < reads->count && depth < MOST_DEPTH; k++) {
+    for (int k = 0; k < reads->count && depth < MAX_DEPTH; k++) {
         const value_use *source = reads->uses[k];
         holding *h = &s->holdings[source->number];
         ++*s->effort;
@@ -68,7 +68,7 @@ static double cost_of_ancestors(simulation *s, const value_use *u, int time, int
 static double cost_of_descendants(simulation *s, const value_use *u, int depth)
 {
     double cost = 0;
-    for (int k = 0; k < s->holdings[u->number].readers_done && depth < MOST_DEPTH; k++) {
+    for (int k = 0; k < s->holdings[u->number].readers_done && depth < MAX_DEPTH; k++) {
         const value_use *made =
             survey_nest(&s->survey, u->readers[k]) ? s->survey.results[u->readers[k]].uses[0] : NULL;
         holding *h = made ? &s->holdings[made->number] : NULL;
@@ -104,7 +104,7 @@ static double price_of_dropping(simulation *s, const value_use *u)
 /* Or as much as there can be. Dropping next to nothing would cost time, and not help. */
 static void make_room(simulation *s, double bytes)
 {
-    while (s->room < bytes && *s->effort < MOST_EFFORT) {
+    while (s->room < bytes && *s->effort < MAX_EFFORT) {
         const value_use *cheapest = NULL;
         double least = HUGE_VAL;
         for (int k = 0; k < s->survey.all.count && least > 0; k++) {
@@ -208,8 +208,8 @@ static bool run_statement(simulation *s, int place)
 {
     arena *a = s->survey.arena;
     const use_list *reads = &s->survey.reads[place], *results = &s->survey.results[place];
-    if (++s->depth > MOST_DEPTH || s->written.count > MOST_GROWTH * s->survey.block.count ||
-        *s->effort >= MOST_EFFORT || !lock_operands(s, place))
+    if (++s->depth > MAX_DEPTH || s->written.count > MAX_GROWTH * s->survey.block.count || *s->effort >= MAX_EFFORT ||
+        !lock_operands(s, place))
         return false;
     for (int k = 0; s->depth == 1 && k < reads->count; k++)
         s->holdings[reads->uses[k]->number].readers_done++;

@@ -6,9 +6,9 @@
 #include <math.h>
 
 enum {
-    MOST_TRIALS = 256, /* of batches, in a program */
-    LEAST_RUN = 64,    /* contiguous elements of a slice, below which vectors and cache lines go to waste */
-    LEAST_SAVED = 1 << 19,
+    MAX_TRIALS = 256, /* of batches, in a program */
+    MIN_RUN = 64,     /* contiguous elements of a slice, below which vectors and cache lines go to waste */
+    MIN_SAVED = 1 << 19,
     SIZES_TRIED = 4096 /* below a power of two, for one that divides the batch */
 };
 
@@ -44,7 +44,7 @@ static double elements_after(const array *of, int axis)
 static batch_profile profile_of(const batch *b)
 {
     const survey *s = b->survey;
-    batch_profile found = {.least_run = LEAST_RUN};
+    batch_profile found = {.least_run = MIN_RUN};
     double *freed = ARENA_NEW(s->arena, double, s->block.count), held = 0;
     for (int place = 0; place < s->block.count; place++) {
         if (b->loops[place] < 0)
@@ -118,7 +118,7 @@ static int64_t choose_size(const slicer *s, const batch *b, const batch_profile 
 {
     const double whole = cost_of_size(s, b, b->extent), each = profile->inner_bytes / (double)b->extent;
     const bool must = s->goal.most_bytes > 0 && profile->inner_bytes > s->goal.most_bytes;
-    if (!must && (!s->goal.if_free || profile->contractions < 2 || profile->inner_bytes < 2 * LEAST_SAVED ||
+    if (!must && (!s->goal.if_free || profile->contractions < 2 || profile->inner_bytes < 2 * MIN_SAVED ||
                   profile->copied_bytes > profile->inner_bytes))
         return b->extent;
     int64_t sizes[64], chosen = must ? 1 : b->extent;
@@ -127,7 +127,7 @@ static int64_t choose_size(const slicer *s, const batch *b, const batch_profile 
     for (int64_t power = 1; power < b->extent; power *= 2) {
         const int64_t size = size_near(b->extent, power);
         if (must ? (double)size * each > s->goal.most_bytes
-                 : 2 * size > b->extent || (double)size * profile->least_run < LEAST_RUN)
+                 : 2 * size > b->extent || (double)size * profile->least_run < MIN_RUN)
             continue;
         sizes[count] = size;
         costs[count] = cost_of_size(s, b, size);
@@ -192,11 +192,11 @@ static block slice_block(slicer *s, const repetition *owner, block b, int depth)
             own->repetition->body = slice_block(s, own->repetition, own->repetition->body, depth + 1);
             s->passes = passes;
         }
-    const double least_seed = (s->goal.most_bytes > 0 ? fmin(s->goal.most_bytes, LEAST_SAVED) : LEAST_SAVED) / 64;
+    const double least_seed = (s->goal.most_bytes > 0 ? fmin(s->goal.most_bytes, MIN_SAVED) : MIN_SAVED) / 64;
     table tried = {.arena = a};
     survey v = survey_of(a, s->maker.program, owner, b);
     const loop_set *candidates = batch_candidates(&v);
-    for (; s->trials < MOST_TRIALS; s->trials++) {
+    for (; s->trials < MAX_TRIALS; s->trials++) {
         const value_use *seed = largest_untried(&v, &tried);
         if (!seed || seed->bytes < least_seed)
             break;

@@ -5,7 +5,7 @@
 /* A read that lacks some of a fold's loops is spread along them, which pays only if it stays this much smaller than the
  * nest. A triangle pays only if each element is a sum of some length; of a greater one, if the result would otherwise
  * not be repacked at all. */
-enum { LEAST_SPREAD_RATIO = 4, LEAST_TRIANGLE_SUM = 8, LEAST_SUM_FOR_REPACKING = 128 };
+enum { MIN_SPREAD_RATIO = 4, MIN_TRIANGLE_SUM = 8, MIN_SUM_FOR_REPACKING = 128 };
 
 typedef struct {
     invariance *invariance;
@@ -63,7 +63,7 @@ static bool can_fold(const chooser *c, loop_set loops)
             continue;
         for (const fold *f = c->made->folds; f < c->made->folds + c->made->count; f++)
             spread |= fold_variables(f) & spread ? fold_variables(f) : 0;
-        if (!c->made->streams || points_of(c->nest, all_loops(c->nest) & ~spread & ~loops) < LEAST_SPREAD_RATIO)
+        if (!c->made->streams || points_of(c->nest, all_loops(c->nest) & ~spread & ~loops) < MIN_SPREAD_RATIO)
             return false;
     }
     return true;
@@ -144,7 +144,7 @@ static void take_first_parts(chooser *c, const fold *f)
         c->made->only_unique = true;
         return;
     }
-    for (int item = 1; item < f->items && folding_summed_points(c->nest) >= LEAST_TRIANGLE_SUM; item++) {
+    for (int item = 1; item < f->items && folding_summed_points(c->nest) >= MIN_TRIANGLE_SUM; item++) {
         affine *descent = &c->made->triangles[c->made->triangle_count++];
         *descent = affine_of_loop(fold_first_variable(&firsts[item - 1]));
         descent->coefficient[fold_first_variable(&firsts[item])] = -1;
@@ -161,7 +161,7 @@ static void choose(chooser *c, const fold *f)
         take_subsets(c, f);
     for (int k = 0; k < f->items * f->parts; k++)
         choose(c, &f->children[k]);
-    if (!c->summed && (c->declared || folding_summed_points(c->nest) >= LEAST_SUM_FOR_REPACKING))
+    if (!c->summed && (c->declared || folding_summed_points(c->nest) >= MIN_SUM_FOR_REPACKING))
         take_first_parts(c, f);
 }
 

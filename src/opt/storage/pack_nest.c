@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { LEAST_SUM_APART = 8 }; /* terms for each element, if a sum is to get an array of its own */
+enum { MIN_SUM_APART = 8 }; /* terms for each element, if a sum is to get an array of its own */
 
 /* A reference on the folded loops. Its variables are its axes, and then the loops of its folds that it lacks. */
 typedef struct {
@@ -225,7 +225,7 @@ void pack_nest(packer *s, nest *n)
     if (!target) {
         const packing *own = invariance_of_result(&v, n->base ? s->holdings[n->base->id]->known : NULL, &h->known);
         if (order_of(own) > order_of(h->known) && n->accumulates && n->reduce == REDUCE_SUM &&
-            folding_summed_points(n) >= LEAST_SUM_APART && reference_covers_array(n->references, n)) {
+            folding_summed_points(n) >= MIN_SUM_APART && reference_covers_array(n->references, n)) {
             h->known = NULL;
             add_apart(s, n);
             return;

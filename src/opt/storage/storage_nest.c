@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { MOST_TERMS = 64 };
+enum { MAX_TERMS = 64 };
 
 typedef struct {
     uint32_t axes;
@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
     int count, terms;
-    term_group groups[MOST_TERMS + 1];
+    term_group groups[MAX_TERMS + 1];
 } grouping;
 
 /* What the nest's own points reach. */
@@ -143,7 +143,7 @@ static int count_factors(const expr *e, int depth)
 {
     if (e->kind == EXPR_READ || e->kind == EXPR_NUMBER)
         return e->kind == EXPR_READ;
-    if ((e->kind != EXPR_MULTIPLY && e->kind != EXPR_NEGATE) || depth == MOST_TERMS)
+    if ((e->kind != EXPR_MULTIPLY && e->kind != EXPR_NEGATE) || depth == MAX_TERMS)
         return -1;
     const int first = count_factors(e->operand[0], depth + 1);
     const int second = first < 0 || e->kind == EXPR_NEGATE ? 0 : count_factors(e->operand[1], depth + 1);
@@ -209,7 +209,7 @@ static void add_terms(const storage_placer *s, const nest *n, const expr *e, boo
         add_terms(s, n, e->operand[0], !negated, g);
         return;
     }
-    if ((e->kind == EXPR_ADD || e->kind == EXPR_SUBTRACT) && ++g->terms < MOST_TERMS) {
+    if ((e->kind == EXPR_ADD || e->kind == EXPR_SUBTRACT) && ++g->terms < MAX_TERMS) {
         add_terms(s, n, e->operand[0], negated, g);
         add_terms(s, n, e->operand[1], negated != (e->kind == EXPR_SUBTRACT), g);
         return;

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { MOST_OVERLAP = 4, MOST_IN_A_STEP = 8 };
+enum { MAX_OVERLAP = 4, MAX_IN_A_STEP = 8 };
 
 static dense_loop least_stride(const kernel_plan *k, int operand, bundle_kind within)
 {
@@ -47,7 +47,7 @@ bool kernel_fetches_ahead(const kernel_plan *k, int operand)
     double points = 1;
     for (int l = 0; l < s->nest->loop_count; l++)
         points *= s->forms[o->offset.form].coefficient[l] ? (double)s->extent[l] : 1;
-    return points <= MOST_OVERLAP * (double)array_elements(s->nest->references[o->buffer].value->array);
+    return points <= MAX_OVERLAP * (double)array_elements(s->nest->references[o->buffer].value->array);
 }
 
 double kernel_listed_lines(const kernel_plan *k, int operand)
@@ -81,5 +81,5 @@ int kernel_prefetches(const kernel_plan *k, int steps)
     for (bundle_kind b = BUNDLE_ROW; b < BUNDLE_COUNT; b++)
         block_steps *= (double)k->bundles[b].block;
     double wanted = ceil(fmin(lines, (double)kernel_queue_lines(k)) / block_steps * steps);
-    return (int)fmin(wanted, fmin(MOST_IN_A_STEP * steps, KERNEL_QUEUE_SLACK));
+    return (int)fmin(wanted, fmin(MAX_IN_A_STEP * steps, KERNEL_QUEUE_SLACK));
 }

@@ -1,6 +1,6 @@
 #include "tiler/kernel/kernel_plan.h"
 
-enum { LEAST_HASTY_STEPS = 16, LEAST_CONTRACTION_TILE = 12 };
+enum { MIN_HASTY_STEPS = 16, MIN_CONTRACTION_TILE = 12 };
 
 bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand)
 {
@@ -91,7 +91,7 @@ bool kernel_is_hasty(const kernel_plan *k)
         return false;
     const bool reuses = reuses_along(k, BUNDLE_ROW) || reuses_along(k, BUNDLE_COLUMN);
     return reuses && !kernel_multiplies_padding(k) &&
-           sum->inner * sum->outer >= LEAST_HASTY_STEPS * (k->vector == BUNDLE_SUM ? (int64_t)k->lanes : 1);
+           sum->inner * sum->outer >= MIN_HASTY_STEPS * (k->vector == BUNDLE_SUM ? (int64_t)k->lanes : 1);
 }
 
 bool kernel_multiplies_padding(const kernel_plan *k)
@@ -116,7 +116,7 @@ int kernel_chain(const kernel_plan *k)
     if (s->operands[0].type != DTYPE_F32 || s->nest->reduce != REDUCE_SUM)
         return 0;
     const int64_t points = bundle_tile_points(&k->bundles[BUNDLE_ROW]) * bundle_tile_points(&k->bundles[BUNDLE_COLUMN]);
-    const bool contracts = points >= LEAST_CONTRACTION_TILE * (k->vector == BUNDLE_COLUMN ? (int64_t)k->lanes : 1) &&
+    const bool contracts = points >= MIN_CONTRACTION_TILE * (k->vector == BUNDLE_COLUMN ? (int64_t)k->lanes : 1) &&
                            reuses_along(k, BUNDLE_ROW) && reuses_along(k, BUNDLE_COLUMN);
     return contracts ? ARITHMETIC_CONTRACTION_CHAIN : ARITHMETIC_CHAIN;
 }

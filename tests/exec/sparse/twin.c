@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_ARRAYS = 32, MOST_AXES = 8, ROUNDS = 3 };
+enum { MAX_ARRAYS = 32, MAX_AXES = 8, ROUNDS = 3 };
 
 typedef struct {
     const twin_case *of;
@@ -17,7 +17,7 @@ typedef struct {
     hbltile_options *options;
     hbltile_program *program;
     hbltile_kernel *kernel;
-    void *inputs[MOST_ARRAYS], *outputs[MOST_ARRAYS];
+    void *inputs[MAX_ARRAYS], *outputs[MAX_ARRAYS];
 } side;
 
 static void expect_success(const side *s, hbltile_status status, const hbltile_diag *diag)
@@ -111,7 +111,7 @@ static void fill_input(const side *s, const hbltile_array *of, void *data, int r
     const twin_case *c = s->of;
     const bool is_mask = *of->name == 'P';
     const int64_t elements = elements_of(of);
-    int64_t count = 0, *coordinates[MOST_AXES] = {0};
+    int64_t count = 0, *coordinates[MAX_AXES] = {0};
     double *values = ARENA_NEW(s->arena, double, elements);
     for (int axis = 0; axis < of->rank; axis++)
         coordinates[axis] = ARENA_NEW(s->arena, int64_t, elements);
@@ -147,7 +147,7 @@ static const double *dense_output(const side *s, int k)
     if (!of->sparse)
         return whole;
     const int64_t count = hbltile_sparse_count(s->outputs[k]);
-    int64_t *coordinates[MOST_AXES], last = -1;
+    int64_t *coordinates[MAX_AXES], last = -1;
     double *values = ARENA_NEW(s->arena, double, count);
     for (int axis = 0; axis < of->rank; axis++)
         coordinates[axis] = ARENA_NEW(s->arena, int64_t, count);
