@@ -36,7 +36,7 @@ core_dependencies = [
 # Each folder adds its files, and any library that it alone needs.
 core_sources = []
 foreach folder : ['base', 'io', 'machine', 'loopnest', 'lang', 'hbl', 'ad', 'tiler', 'opt', 'codegen', 'exec', 'cfront',
-  'tune', 'dist', 'decompose', 'api']
+  'tune', 'dist', 'decompose', 'report', 'api']
   subdir('src' / folder)
 endforeach
 

@@ -1,6 +1,6 @@
 test_sources = []
 foreach folder : ['support', 'base', 'io', 'machine', 'loopnest', 'lang', 'hbl', 'ad', 'tiler', 'opt', 'codegen', 'exec',
-  'cfront', 'tune', 'dist', 'decompose', 'api', 'cli', 'examples']
+  'cfront', 'tune', 'dist', 'decompose', 'report', 'api', 'cli', 'examples']
   subdir(folder)
 endforeach
 

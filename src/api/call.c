@@ -3,6 +3,7 @@
 #include "base/stack.h"
 #include "base/stop.h"
 #include "io/unfinished.h"
+#include "report/json.h"
 
 #include <locale.h>
 #include <omp.h>
@@ -84,4 +85,34 @@ hbltile_status api_call(api_job *job, void *context, hbltile_diag *diag)
 {
     request r = {job, context, diag, HBLTILE_OK};
     return stack_call(serve, &r) ? r.status : api_no_memory(diag);
+}
+
+typedef struct {
+    api_json_job *job;
+    void *context;
+    json_t *root;
+    char *json;
+} json_request;
+
+static bool write_json(arena *scratch, void *context, hbltile_diag *diag)
+{
+    json_request *r = context;
+    r->root = json_object();
+    if (!r->root)
+        arena_exhausted();
+    if (!r->job(scratch, r->context, r->root, diag))
+        return false;
+    report_print(&r->json, r->root);
+    return true;
+}
+
+hbltile_status api_call_for_json(char **json, api_json_job *job, void *context, hbltile_diag *diag)
+{
+    json_request r = {.job = job, .context = context};
+    const hbltile_status status = api_call(write_json, &r, diag);
+    json_decref(r.root);
+    if (status != HBLTILE_OK)
+        free(r.json);
+    *json = status == HBLTILE_OK ? r.json : NULL;
+    return status;
 }

@@ -1,5 +1,4 @@
 /* A run's results against the reference's. */
-#include "api/c_program.h"
 #include "api/call.h"
 #include "api/options.h"
 #include "api/program.h"
@@ -19,6 +18,7 @@
 #include "opt/claims.h"
 #include "opt/storage/storage.h"
 #include "opt/warm_start.h"
+#include "report/c_file.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -210,16 +210,20 @@ static bool measure_sensitivity(arena *a, checking *job, void *const *wanted, do
 static bool choose_model(arena *a, checking *job, hbltile_diag *diag)
 {
     /* A warm start moves results by a tolerance, which is more than rounding explains. */
-    const program *plain = job->program->expanded;
-    plain = job->options->no_optimize || options_give_schedule(job->options) ? plain : warm_start(a, plain);
-    job->model = job->options->optimized ? program_to_run(a, job->program, job->options) : storage_settle(a, plain);
+    const program *plain = job->program->forms.expanded;
+    plain = job->options->settings.no_optimize || settings_give_schedule(&job->options->settings)
+                ? plain
+                : warm_start(a, plain);
+    job->model = job->options->settings.optimized ? program_to_run(a, &job->program->forms, &job->options->settings)
+                                                  : storage_settle(a, plain);
     const char *filled;
     if (!filling_check(a, job->model, &filled, diag))
         return false;
     job->model_bytes = reference_program_bytes(a, job->model);
     const double flops = flops_of_program(a, job->model);
     return flops * (program_is_sparse(job->model) ? SPARSE_SLOWNESS : 1) <= PATIENT_FLOPS ||
-           flops <= PATIENT_RATIO * flops_of_program(a, program_to_run(a, job->program, job->options)) ||
+           flops <=
+               PATIENT_RATIO * flops_of_program(a, program_to_run(a, &job->program->forms, &job->options->settings)) ||
            DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "the check needs %.3g flops for the unoptimized program",
                      flops);
 }
@@ -227,8 +231,8 @@ static bool choose_model(arena *a, checking *job, hbltile_diag *diag)
 static bool check(arena *scratch, void *context, hbltile_diag *diag)
 {
     checking *job = context;
-    job->threads = threads_now(threads_rule(job->options->threads, threads_available()));
-    if (!c_program_refuse(job->program, diag) || !choose_model(scratch, job, diag))
+    job->threads = threads_now(threads_rule(job->options->settings.threads, threads_available()));
+    if (!c_program_refuse(&job->program->forms, diag) || !choose_model(scratch, job, diag))
         return false;
     const program *p = job->model;
     for (int v = 0; v < p->value_count; v++)
@@ -267,8 +271,9 @@ hbltile_status hbltile_check(double *error, const hbltile_program *program, cons
                              void *const *outputs, const hbltile_options *options, hbltile_diag *diag)
 {
     checking job = {program, inputs, outputs, .options = options_or_defaults(options)};
-    job.entries = calloc((size_t)program->written->input_count + 2 * (size_t)program->written->output_count + 1,
-                         sizeof *job.entries);
+    job.entries =
+        calloc((size_t)program->forms.written->input_count + 2 * (size_t)program->forms.written->output_count + 1,
+               sizeof *job.entries);
     hbltile_status status = job.entries ? api_call(check, &job, diag) : api_no_memory(diag);
     while (job.entries_used)
         sparse_clear(&job.entries[--job.entries_used]);

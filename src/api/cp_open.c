@@ -43,14 +43,15 @@ static bool settle(arena *scratch, const opening *job, hbltile_diag *diag)
     const int neighbours = d->comm ? d->comm->node_size : 1;
     d->machine.memory_bytes /= neighbours;
     d->machine.cores = (int)max64(1, min64(d->machine.cores, sysconf(_SC_NPROCESSORS_ONLN) / neighbours));
-    d->settings = (cp_settings){.rank = o->cp.rank,
-                                .sweeps = o->cp.sweeps ? o->cp.sweeps : DEFAULT_SWEEPS,
-                                .threads = o->threads ? o->threads : plan_default_threads(&d->machine),
-                                .tolerance = o->cp.has_tolerance ? o->cp.tolerance : DEFAULT_TOLERANCE,
-                                .ridge = o->cp.ridge,
-                                .seed = (uint64_t)o->cp.seed,
-                                .memory_bytes = o->memory_bytes ? o->memory_bytes : d->machine.memory_bytes / 4,
-                                .explain = o->explain};
+    d->settings =
+        (cp_settings){.rank = o->cp.rank,
+                      .sweeps = o->cp.sweeps ? o->cp.sweeps : DEFAULT_SWEEPS,
+                      .threads = o->settings.threads ? o->settings.threads : plan_default_threads(&d->machine),
+                      .tolerance = o->cp.has_tolerance ? o->cp.tolerance : DEFAULT_TOLERANCE,
+                      .ridge = o->cp.ridge,
+                      .seed = (uint64_t)o->cp.seed,
+                      .memory_bytes = o->settings.memory_bytes ? o->settings.memory_bytes : d->machine.memory_bytes / 4,
+                      .explain = o->settings.explain};
     d->name = arena_format(&d->arena, "%s", job->path ? job->path : "the tensor");
     handle->init = o->cp.init ? arena_format(&d->arena, "%s", o->cp.init) : NULL;
     handle->out = o->cp.out ? arena_format(&d->arena, "%s", o->cp.out) : NULL;

@@ -1,10 +1,10 @@
 /* A decomposition's sweeps, from its start to its results. */
 #include "api/call.h"
 #include "api/cp_handle.h"
-#include "api/cp_report.h"
-#include "api/report.h"
 #include "base/stop.h"
 #include "decompose/als.h"
+#include "report/cp_report.h"
+#include "report/json.h"
 
 #include <math.h>
 

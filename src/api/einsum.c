@@ -1,7 +1,8 @@
 /* The indices of a call to numpy.einsum, by its rules for ellipses, implicit results and broadcasting. */
-#include "api/report.h"
+#include "api/call.h"
 #include "base/integer.h"
 #include "lang/einsum_string.h"
+#include "report/json.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -9,7 +10,6 @@
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 typedef struct {
-    hbltile_options options; /* first, so that the report's writer finds the rest */
     const char *subscripts;
     int count;
     const int *ranks;
@@ -87,11 +87,9 @@ static einsum_term implicit_result(arena *a, const einsum_string *string)
     return result;
 }
 
-static bool write_indices(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root,
-                          hbltile_diag *diag)
+static bool write_indices(arena *a, void *context, json_t *root, hbltile_diag *diag)
 {
-    (void)p;
-    const einsum_call *call = (const einsum_call *)o;
+    const einsum_call *call = context;
     const size_t length = strspn(call->subscripts, LETTERS " ,.->"); /* NumPy has no comments or line breaks */
     if (call->subscripts[length])
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
@@ -120,7 +118,7 @@ static bool write_indices(arena *a, const hbltile_program *p, const hbltile_opti
 hbltile_status hbltile_einsum_indices(char **json, const char *subscripts, int count, const int *ranks,
                                       const int64_t *extents, int sums_ellipsis, hbltile_diag *diag)
 {
-    const einsum_call call = {
+    einsum_call call = {
         .subscripts = subscripts, .count = count, .ranks = ranks, .extents = extents, .sums_ellipsis = sums_ellipsis};
-    return report_make(json, write_indices, NULL, &call.options, diag);
+    return api_call_for_json(json, write_indices, &call, diag);
 }

@@ -70,7 +70,7 @@ static hbltile_status open_on(comm *c, hbltile_file **file, const char *path, co
     memcpy(f->path, path, path_bytes);
     f->comm = c;
     f->base = o->index_base;
-    f->threads = threads_now(threads_rule(o->threads, threads_available()));
+    f->threads = threads_now(threads_rule(o->settings.threads, threads_available()));
 
     const hbltile_status status = api_call(open_file, f, diag);
     if (status) {

@@ -1,8 +1,6 @@
 /* Programs as code: compiled and run, or written as C. */
-#include "api/c_program.h"
 #include "api/call.h"
-#include "api/fitting.h"
-#include "api/listing.h"
+#include "api/options.h"
 #include "api/program.h"
 #include "exec/buffer.h"
 #include "exec/emit/emit.h"
@@ -11,6 +9,9 @@
 #include "loopnest/flops.h"
 #include "loopnest/timeline.h"
 #include "opt/storage/storage.h"
+#include "report/c_file.h"
+#include "report/fitting.h"
+#include "report/listing.h"
 #include "tiler/own_schedule.h"
 #include "tune/calibration.h"
 #include "tune/record.h"
@@ -45,15 +46,17 @@ typedef struct {
 static bool plan_options_of(arena *a, const program *p, const hbltile_options *o, plan_options *plan,
                             hbltile_diag *diag)
 {
-    *plan = (plan_options){
-        .threads = o->threads, .choose = record_choose, .snapshots = o->snapshots, .memory_bytes = o->memory_bytes};
-    plan->compile = o->compile;
-    plan->runs_once = o->repeat == 1;
-    plan->trusts_symmetry = o->trust_symmetry;
-    if (!options_give_schedule(o))
+    *plan = (plan_options){.threads = o->settings.threads,
+                           .choose = record_choose,
+                           .snapshots = o->settings.snapshots,
+                           .memory_bytes = o->settings.memory_bytes};
+    plan->compile = o->settings.compile;
+    plan->runs_once = o->settings.repeat == 1;
+    plan->trusts_symmetry = o->settings.trust_symmetry;
+    if (!settings_give_schedule(&o->settings))
         return true;
     const listing list = listing_of_program(a, p);
-    if (!listing_check_names(&list, o, diag))
+    if (!listing_check_names(&list, &o->settings, diag))
         return false;
     const timeline t = timeline_of(a, p);
     const schedule **schedules = ARENA_NEW(a, const schedule *, t.count);
@@ -62,7 +65,7 @@ static bool plan_options_of(arena *a, const program *p, const hbltile_options *o
             continue;
         const nest *n = t.events[time].statement.nest;
         schedule *own = ARENA_NEW(a, schedule, 1);
-        if (!own_schedule_parse(a, n, o->tile, o->order, NULL, own, diag))
+        if (!own_schedule_parse(a, n, o->settings.tile, o->settings.order, NULL, own, diag))
             return listing_blame(n, diag);
         schedules[time] = own;
     }
@@ -74,9 +77,10 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
 {
     const generating *job = context;
     hbltile_kernel *k = job->kernel;
-    if (!c_program_refuse(job->program, diag))
+    if (!c_program_refuse(&job->program->forms, diag))
         return false;
-    const program *p = program_packed(&k->arena, program_to_run(&k->arena, job->program, job->options), job->options);
+    const program *p = program_packed(
+        &k->arena, program_to_run(&k->arena, &job->program->forms, &job->options->settings), &job->options->settings);
     plan_options options;
     k->program = job->program;
     if (!calibration_machine(&k->arena, &k->machine, diag) ||
@@ -86,7 +90,7 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
     if (!k->executor)
         return false;
     const char *slow = executor_notice(k->executor),
-               *large = fitting_notice(&k->arena, hbltile_kernel_temporary_bytes(k), job->options);
+               *large = fitting_notice(&k->arena, hbltile_kernel_temporary_bytes(k), &job->options->settings);
     k->notice = slow && large ? arena_format(&k->arena, "%s\n%s", slow, large) : slow ? slow : large;
     k->flops = flops_of_program(scratch, p);
     k->staging = ARENA_NEW(&k->arena, void *, p->input_count + p->output_count);
@@ -121,7 +125,7 @@ static void *staging_room(hbltile_kernel *k, int place, const array *of)
 static bool run_strided(arena *scratch, const running *job, hbltile_diag *diag)
 {
     hbltile_kernel *k = job->kernel;
-    const program *p = k->program->expanded;
+    const program *p = k->program->forms.expanded;
     const int threads = executor_threads(k->executor);
     const void **inputs = ARENA_COPY(scratch, job->inputs, p->input_count);
     void **outputs = ARENA_COPY(scratch, job->outputs, p->output_count);
@@ -201,7 +205,7 @@ int64_t hbltile_kernel_temporary_bytes(const hbltile_kernel *kernel)
 int64_t hbltile_kernel_forward_steps(const hbltile_kernel *kernel)
 {
     const bool differentiates =
-        kernel->program->expanded->pruning_count || executor_plan(kernel->executor)->store_count;
+        kernel->program->forms.expanded->pruning_count || executor_plan(kernel->executor)->store_count;
     return differentiates ? executor_forward_steps(kernel->executor) : -1;
 }
 
@@ -214,8 +218,9 @@ void hbltile_kernel_free(hbltile_kernel *kernel)
 {
     if (!kernel)
         return;
-    for (int k = 0;
-         kernel->staging && k < kernel->program->written->input_count + kernel->program->written->output_count; k++)
+    for (int k = 0; kernel->staging &&
+                    k < kernel->program->forms.written->input_count + kernel->program->forms.written->output_count;
+         k++)
         free(kernel->staging[k]);
     executor_free(kernel->executor);
     arena_free(&kernel->arena);
@@ -224,8 +229,9 @@ void hbltile_kernel_free(hbltile_kernel *kernel)
 
 static const char *source_of_program(arena *scratch, const generating *job, hbltile_diag *diag)
 {
-    const program *p = program_packed(scratch, program_to_run(scratch, job->program, job->options), job->options);
-    const char *name = job->options->name ? job->options->name : "kernel";
+    const program *p = program_packed(scratch, program_to_run(scratch, &job->program->forms, &job->options->settings),
+                                      &job->options->settings);
+    const char *name = job->options->settings.name ? job->options->settings.name : "kernel";
     machine m;
     plan_options options;
     if (!calibration_machine(scratch, &m, diag) || !plan_options_of(scratch, p, job->options, &options, diag))
@@ -236,10 +242,11 @@ static const char *source_of_program(arena *scratch, const generating *job, hblt
 static bool emit(arena *scratch, void *context, hbltile_diag *diag)
 {
     generating *job = context;
-    if (!storage_refuse(job->program->expanded, "emit", diag))
+    if (!storage_refuse(job->program->forms.expanded, "emit", diag))
         return false;
-    const char *source = job->program->c ? c_program_emit(scratch, job->program, job->options, diag)
-                                         : source_of_program(scratch, job, diag);
+    const char *source = job->program->forms.c
+                             ? c_program_emit(scratch, &job->program->forms, &job->options->settings, diag)
+                             : source_of_program(scratch, job, diag);
     if (!source)
         return false;
     job->source = strdup(source);

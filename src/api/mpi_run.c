@@ -1,13 +1,14 @@
 /* `run --mpi`. */
-#include "api/c_program.h"
 #include "api/call.h"
-#include "api/mpi_report.h"
+#include "api/options.h"
 #include "api/program.h"
 #include "api/sparse.h"
 #include "base/integer.h"
 #include "dist/runner_files.h"
 #include "exec/buffer.h"
 #include "exec/sparse/filling.h"
+#include "report/c_file.h"
+#include "report/mpi_report.h"
 #include "tune/calibration.h"
 #include "tune/record.h"
 
@@ -16,7 +17,8 @@
 enum { RANDOM_SEED = 1 }; /* as in a run without ranks */
 
 typedef struct {
-    hbltile_options options; /* first, so that the report's writer finds the rest */
+    const hbltile_program *program;
+    const hbltile_options *options;
     const char *const *input_paths, *const *output_paths;
     ranks_runner runner;
     const char *filled; /* NULL, or the notice that a sparse array is made dense */
@@ -52,10 +54,11 @@ static bool check_on_first_rank(arena *a, const hbltile_program *p, mpi_job *job
             return false;
         inputs[i] = data;
     }
-    hbltile_options o = job->options;
-    o.memory_bytes = 0; /* it is the limit of one rank */
+    hbltile_options o = *job->options;
+    o.settings.memory_bytes = 0; /* it is the limit of one rank */
     const hbltile_status status = hbltile_check(&v->error, p, inputs, outputs, &o, diag);
-    v->as_optimized = o.optimized = (status == HBLTILE_NO_MEMORY || status == HBLTILE_UNSUPPORTED) && !o.no_optimize;
+    v->as_optimized = o.settings.optimized =
+        (status == HBLTILE_NO_MEMORY || status == HBLTILE_UNSUPPORTED) && !o.settings.no_optimize;
     return (v->as_optimized ? hbltile_check(&v->error, p, inputs, outputs, &o, diag) : status) == HBLTILE_OK;
 }
 
@@ -89,19 +92,20 @@ static bool check(arena *a, const hbltile_program *p, mpi_job *job, json_t *root
 
 static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, hbltile_diag *diag)
 {
-    const hbltile_options *o = &job->options;
+    const hbltile_options *o = job->options;
     machine m;
-    const bool plain = !options_give_schedule(o) || DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
-                                                              "--tile and --order do not go with --mpi; --grid does");
-    if (!comm_agree(c, plain && c_program_refuse(p, diag) && calibration_machine(a, &m, diag), diag))
+    const bool plain =
+        !settings_give_schedule(&o->settings) ||
+        DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "--tile and --order do not go with --mpi; --grid does");
+    if (!comm_agree(c, plain && c_program_refuse(&p->forms, diag) && calibration_machine(a, &m, diag), diag))
         return false;
-    const runner_options options = {.plan = {.threads = o->threads,
+    const runner_options options = {.plan = {.threads = o->settings.threads,
                                              .choose = record_choose,
-                                             .compile = o->compile,
-                                             .snapshots = o->snapshots,
-                                             .memory_bytes = o->memory_bytes},
-                                    .grid = o->grid};
-    const program *runs = program_to_spread(a, p, o, c->size);
+                                             .compile = o->settings.compile,
+                                             .snapshots = o->settings.snapshots,
+                                             .memory_bytes = o->settings.memory_bytes},
+                                    .grid = o->settings.grid};
+    const program *runs = program_to_spread(a, &p->forms, &o->settings, c->size);
     return filling_check(a, runs, &job->filled, diag) && runner_prepare(&job->runner, c, runs, &m, &options, diag);
 }
 
@@ -110,11 +114,11 @@ static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *j
     ranks_runner *r = &job->runner;
     if (!prepare(a, c, p, job, diag))
         return false;
-    r->index_base = job->options.index_base;
+    r->index_base = job->options->index_base;
     if (!runner_load(r, job->input_paths, RANDOM_SEED, diag))
         return false;
     double best = INFINITY, seconds;
-    for (int k = 0; k < max64(job->options.repeat, 1); k++) {
+    for (int k = 0; k < max64(job->options->settings.repeat, 1); k++) {
         if (!runner_run(r, &seconds, diag))
             return false;
         best = fmin(best, seconds);
@@ -132,26 +136,30 @@ static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *j
     for (int k = 0; k < 2; k++)
         if (executor_rounds(r->executor, k))
             report_add(root, k ? "derivative_rounds" : "rounds", json_integer(executor_rounds(r->executor, k)));
-    if (p->expanded->pruning_count || r->mapping.store_count)
+    if (p->forms.expanded->pruning_count || r->mapping.store_count)
         report_add(root, "forward_steps", json_integer(-comm_least(c, -executor_forward_steps(r->executor))));
-    mpi_report_run(a, r, job->options.memory_bytes, root);
+    mpi_report_run(a, r, job->options->settings.memory_bytes, root);
     runner_finish(r);
-    return (!job->options.check || check(a, p, job, root, diag)) && runner_save(r, job->output_paths, diag);
+    return (!job->options->check || check(a, p, job, root, diag)) && runner_save(r, job->output_paths, diag);
 }
 
-static bool write_run(arena *a, const hbltile_program *p, const hbltile_options *o, json_t *root, hbltile_diag *diag)
+static bool write_run(arena *a, void *context, json_t *root, hbltile_diag *diag)
 {
+    mpi_job *job = context;
     comm *c = comm_world(diag);
     if (!c || !comm_enter(c, diag))
         return false;
-    return comm_leave(c, run_on_ranks(a, c, p, (mpi_job *)o, root, diag), diag);
+    return comm_leave(c, run_on_ranks(a, c, job->program, job, root, diag), diag);
 }
 
 hbltile_status hbltile_mpi_run(char **json, const hbltile_program *program, const char *const *input_paths,
                                const char *const *output_paths, const hbltile_options *options, hbltile_diag *diag)
 {
-    mpi_job job = {.options = *options_or_defaults(options), .input_paths = input_paths, .output_paths = output_paths};
-    const hbltile_status status = report_make(json, write_run, program, &job.options, diag);
+    mpi_job job = {.program = program,
+                   .options = options_or_defaults(options),
+                   .input_paths = input_paths,
+                   .output_paths = output_paths};
+    const hbltile_status status = api_call_for_json(json, write_run, &job, diag);
     while (job.whole_count)
         sparse_clear(&job.wholes[--job.whole_count]->data);
     runner_free(&job.runner);

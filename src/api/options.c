@@ -43,11 +43,6 @@ bool options_has(const hbltile_options *options, const char *name)
     return place_among_given(options, name) < options->given_count;
 }
 
-bool options_give_schedule(const hbltile_options *options)
-{
-    return options->tile || options->order;
-}
-
 hbltile_status hbltile_options_new(hbltile_options **options, hbltile_diag *diag)
 {
     *options = calloc(1, sizeof **options);
@@ -67,16 +62,16 @@ static bool *switch_named(hbltile_options *o, const char *name)
         const char *name;
         bool *field;
     } switches[] = {{"any-extents", &o->any_extents},
-                    {"describe", &o->describe},
-                    {"double-buffer", &o->double_buffer},
-                    {"explain", &o->explain},
-                    {"dot", &o->dot},
-                    {"fast-math", &o->fast_math},
-                    {"no-optimize", &o->no_optimize},
-                    {"optimized", &o->optimized},
-                    {"simulate", &o->simulate},
+                    {"describe", &o->settings.describe},
+                    {"double-buffer", &o->settings.double_buffer},
+                    {"explain", &o->settings.explain},
+                    {"dot", &o->settings.dot},
+                    {"fast-math", &o->settings.fast_math},
+                    {"no-optimize", &o->settings.no_optimize},
+                    {"optimized", &o->settings.optimized},
+                    {"simulate", &o->settings.simulate},
                     {"only-kept", &o->only_kept},
-                    {"trust-symmetry", &o->trust_symmetry},
+                    {"trust-symmetry", &o->settings.trust_symmetry},
                     {"mpi", &o->mpi},
                     {"check", &o->check}};
     for (size_t s = 0; s < sizeof switches / sizeof *switches; s++)
@@ -91,10 +86,14 @@ static const char **text_named(hbltile_options *o, const char *name)
     const struct {
         const char *name;
         const char **field;
-    } texts[] = {{"c-file", &o->c.path}, {"function", &o->c.function},
-                 {"grid", &o->grid},     {"multiple-of", &o->multiple_of},
-                 {"name", &o->name},     {"of", &o->c.of},
-                 {"order", &o->order},   {"tile", &o->tile},
+    } texts[] = {{"c-file", &o->c.path},
+                 {"function", &o->c.function},
+                 {"grid", &o->settings.grid},
+                 {"multiple-of", &o->settings.multiple_of},
+                 {"name", &o->settings.name},
+                 {"of", &o->c.of},
+                 {"order", &o->settings.order},
+                 {"tile", &o->settings.tile},
                  {"wrt", &o->c.wrt}};
     for (size_t t = 0; t < sizeof texts / sizeof *texts; t++)
         if (strcmp(name, texts[t].name) == 0)
@@ -109,7 +108,7 @@ static bool set_line_bytes(hbltile_options *o, const char *option, const char *t
         return false;
     if (bytes & (bytes - 1))
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s takes a power of two, not %d", option, bytes);
-    o->line_bytes = bytes;
+    o->settings.line_bytes = bytes;
     return true;
 }
 
@@ -120,7 +119,7 @@ static bool set_tune_seconds(hbltile_options *o, const char *option, const char 
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                          "%s takes a number of seconds above 0 and up to %d, not '%.60s'", option, MAX_TUNE_SECONDS,
                          text);
-    o->tune_seconds = seconds.number;
+    o->settings.tune_seconds = seconds.number;
     return true;
 }
 
@@ -140,7 +139,7 @@ static bool set_compile_policy(hbltile_options *o, const char *option, const cha
         [COMPILE_AUTO] = "auto", [COMPILE_ALWAYS] = "always", [COMPILE_NEVER] = "never"};
     for (compile_policy policy = COMPILE_AUTO; policy <= COMPILE_NEVER; policy++)
         if (strcmp(text, names[policy]) == 0) {
-            o->compile = policy;
+            o->settings.compile = policy;
             return true;
         }
     return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s is auto, always or never, not '%.60s'", option, text);
@@ -178,9 +177,9 @@ static bool store_value(arena *scratch, const setting *s, hbltile_diag *diag)
     hbltile_options *o = s->options;
     const char *option = arena_format(scratch, "--%.60s", s->name);
     if (strcmp(s->name, "bandwidth") == 0)
-        return set_rate(&o->bandwidth, option, s->value, diag);
+        return set_rate(&o->settings.bandwidth, option, s->value, diag);
     if (strcmp(s->name, "cache") == 0)
-        return quantity_capacities(&o->arena, option, s->value, &o->cache, diag);
+        return quantity_capacities(&o->arena, option, s->value, &o->settings.cache, diag);
     if (strcmp(s->name, "compile") == 0)
         return set_compile_policy(o, option, s->value, diag);
     if (strcmp(s->name, "define") == 0 || strcmp(s->name, "include") == 0)
@@ -196,25 +195,25 @@ static bool store_value(arena *scratch, const setting *s, hbltile_diag *diag)
     if (strcmp(s->name, "line-bytes") == 0)
         return set_line_bytes(o, option, s->value, diag);
     if (strcmp(s->name, "memory") == 0)
-        return quantity_bytes(option, s->value, &o->memory_bytes, diag);
+        return quantity_bytes(option, s->value, &o->settings.memory_bytes, diag);
     if (strcmp(s->name, "peak") == 0)
-        return set_rate(&o->peak, option, s->value, diag);
+        return set_rate(&o->settings.peak, option, s->value, diag);
     if (strcmp(s->name, "ranks") == 0)
-        return quantity_integer(option, s->value, 1, GRID_MAX_RANKS, &o->ranks, diag);
+        return quantity_integer(option, s->value, 1, GRID_MAX_RANKS, &o->settings.ranks, diag);
     if (strcmp(s->name, "repeat") == 0)
-        return quantity_integer(option, s->value, 1, MAX_REPEAT, &o->repeat, diag);
+        return quantity_integer(option, s->value, 1, MAX_REPEAT, &o->settings.repeat, diag);
     if (strcmp(s->name, "snapshots") == 0)
-        return quantity_integer(option, s->value, 1, MAX_SNAPSHOTS, &o->snapshots, diag);
+        return quantity_integer(option, s->value, 1, MAX_SNAPSHOTS, &o->settings.snapshots, diag);
     if (strcmp(s->name, "sweep") == 0)
-        return quantity_capacities(&o->arena, option, s->value, &o->sweep, diag);
+        return quantity_capacities(&o->arena, option, s->value, &o->settings.sweep, diag);
     if (strcmp(s->name, "threads") == 0)
-        return quantity_integer(option, s->value, 1, PLAN_MAX_THREADS, &o->threads, diag);
+        return quantity_integer(option, s->value, 1, PLAN_MAX_THREADS, &o->settings.threads, diag);
     if (strcmp(s->name, "tune") == 0)
         return set_tune_seconds(o, option, s->value, diag);
     if (strcmp(s->name, "ways") == 0)
-        return quantity_integer(option, s->value, 1, MAX_WAYS, &o->ways, diag);
+        return quantity_integer(option, s->value, 1, MAX_WAYS, &o->settings.ways, diag);
     if (strcmp(s->name, "weights") == 0)
-        return quantity_weights(&o->arena, option, s->value, &o->weights, diag);
+        return quantity_weights(&o->arena, option, s->value, &o->settings.weights, diag);
     bool *on = switch_named(o, s->name);
     if (on) {
         if (strcmp(s->value, "true") != 0 && strcmp(s->value, "false") != 0)

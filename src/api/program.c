@@ -3,7 +3,6 @@
 #include "ad/expand.h"
 #include "api/c_program.h"
 #include "api/call.h"
-#include "api/fitting.h"
 #include "api/options.h"
 #include "api/sparse.h"
 #include "base/integer.h"
@@ -11,10 +10,7 @@
 #include "loopnest/table.h"
 #include "loopnest/timeline.h"
 #include "opt/claims.h"
-#include "opt/factor_sharing.h"
-#include "opt/optimize.h"
 #include "opt/storage/idle_bases.h"
-#include "opt/storage/pack.h"
 #include "opt/storage/storage.h"
 
 #include <math.h>
@@ -71,7 +67,7 @@ static table assigned_arrays(arena *a, const program *p)
 
 static void describe_arrays(arena *scratch, hbltile_program *p, int index_base)
 {
-    const program *written = p->written;
+    const program *written = p->forms.written;
     const table assigned = assigned_arrays(scratch, written);
     p->inputs = ARENA_NEW(&p->arena, described_array, written->input_count);
     for (int i = 0; i < written->input_count; i++) {
@@ -83,7 +79,7 @@ static void describe_arrays(arena *scratch, hbltile_program *p, int index_base)
     }
     p->outputs = ARENA_NEW(&p->arena, described_array, written->output_count);
     for (int o = 0; o < written->output_count; o++) {
-        p->outputs[o] = array_described(p->expanded->outputs[o]->array);
+        p->outputs[o] = array_described(p->forms.expanded->outputs[o]->array);
         p->outputs[o].public.index_base = index_base;
     }
 }
@@ -124,7 +120,7 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
     const parsing *job = context;
     hbltile_program *p = job->program;
     bindings given = bindings_of(&p->arena, job->options);
-    p->default_type = given.default_type;
+    p->forms.default_type = given.default_type;
     const bool is_c = job->options->c.path;
     if (is_c && !c_program_read(p, job->source, job->length, job->options, &given, diag))
         return false;
@@ -132,46 +128,19 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
         program *written = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
         if (written)
             idle_bases_drop(scratch, written);
-        p->written = written;
+        p->forms.written = written;
     }
-    p->expanded = p->written ? ad_expand(&p->arena, p->written, diag) : NULL;
-    p->expanded = p->expanded ? storage_choose(&p->arena, claims_guard(&p->arena, p->expanded), diag) : NULL;
-    if (!p->expanded)
+    p->forms.expanded = p->forms.written ? ad_expand(&p->arena, p->forms.written, diag) : NULL;
+    p->forms.expanded =
+        p->forms.expanded ? storage_choose(&p->arena, claims_guard(&p->arena, p->forms.expanded), diag) : NULL;
+    if (!p->forms.expanded)
         return false;
     describe_arrays(scratch, p, !job->options->index_base.from_zero);
     given.middle_pass = true;
-    p->analysed = !is_c && (has_for(scratch, p->written) || memmem(job->source, job->length, "!=", 2))
-                      ? loopnest_parse(&p->arena, job->source, job->length, &given, diag)
-                      : p->written;
-    return p->analysed;
-}
-
-const program *program_to_run(arena *a, const hbltile_program *p, const hbltile_options *o)
-{
-    const bool as_written = o->no_optimize || options_give_schedule(o);
-    return factor_sharing(a, storage_settle(a, as_written ? p->expanded : fitting_optimize(a, p, o)));
-}
-
-/* Each rank shares factors among its own calls, later. */
-const program *program_to_spread(arena *a, const hbltile_program *p, const hbltile_options *o, int ranks)
-{
-    const optimize_options options = {saturating_mul(o->memory_bytes, ranks), o->fast_math};
-    return storage_settle_for_ranks(a, o->no_optimize ? p->expanded : ad_optimize(a, p->expanded, options));
-}
-
-const program *program_packed(arena *a, const program *runs, const hbltile_options *o)
-{
-    return options_give_schedule(o) ? runs : ad_pack(a, runs);
-}
-
-const program *const *programs_that_run(arena *a, const hbltile_program *p, const hbltile_options *o, int *count,
-                                        hbltile_diag *diag)
-{
-    *count = p->c ? p->c->routine_count : 1;
-    if (p->c)
-        return c_program_routines(a, p, o, diag);
-    const program *runs = program_packed(a, program_to_run(a, p, o), o);
-    return ARENA_COPY(a, &runs, 1);
+    p->forms.analysed = !is_c && (has_for(scratch, p->forms.written) || memmem(job->source, job->length, "!=", 2))
+                            ? loopnest_parse(&p->arena, job->source, job->length, &given, diag)
+                            : p->forms.written;
+    return p->forms.analysed;
 }
 
 hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,
@@ -202,17 +171,18 @@ hbltile_status hbltile_program_check_syntax(const char *source, size_t length, h
 
 const hbltile_array *hbltile_program_input(const hbltile_program *program, int number)
 {
-    return number >= 0 && number < program->written->input_count ? &program->inputs[number].public : NULL;
+    return number >= 0 && number < program->forms.written->input_count ? &program->inputs[number].public : NULL;
 }
 
 const hbltile_array *hbltile_program_output(const hbltile_program *program, int number)
 {
-    return number >= 0 && number < program->written->output_count ? &program->outputs[number].public : NULL;
+    return number >= 0 && number < program->forms.written->output_count ? &program->outputs[number].public : NULL;
 }
 
 const hbltile_diag *hbltile_program_warning(const hbltile_program *program, int number)
 {
-    return number >= 0 && number < program->expanded->warning_count ? &program->expanded->warnings[number] : NULL;
+    return number >= 0 && number < program->forms.expanded->warning_count ? &program->forms.expanded->warnings[number]
+                                                                          : NULL;
 }
 
 static hbltile_blocks blocks_in(const block *b)
@@ -230,13 +200,13 @@ static hbltile_blocks blocks_in(const block *b)
 
 hbltile_blocks hbltile_program_blocks(const hbltile_program *program)
 {
-    return blocks_in(&program->written->body);
+    return blocks_in(&program->forms.written->body);
 }
 
 bool program_check_buffers(const hbltile_program *p, const void *const *inputs, void *const *outputs,
                            hbltile_diag *diag)
 {
-    for (int i = 0; i < p->written->input_count; i++) {
+    for (int i = 0; i < p->forms.written->input_count; i++) {
         const hbltile_array *input = &p->inputs[i].public;
         if (input->sparse && (inputs[i] || !input->optional) &&
             !sparse_handle_check(inputs[i], array_behind(input), diag))
@@ -244,7 +214,7 @@ bool program_check_buffers(const hbltile_program *p, const void *const *inputs, 
         if (!inputs[i] && !input->optional && input->bytes > 0)
             return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the input '%s' has no data", input->name);
     }
-    for (int o = 0; o < p->written->output_count; o++) {
+    for (int o = 0; o < p->forms.written->output_count; o++) {
         const hbltile_array *output = &p->outputs[o].public;
         if (output->sparse && !sparse_handle_check(outputs[o], array_behind(output), diag))
             return false;

@@ -2,30 +2,8 @@
 #ifndef API_QUANTITY_H
 #define API_QUANTITY_H
 
-#include "hbl/fraction.h"
 #include "lang/parse.h"
-
-enum { CAPACITY_MAX_ITEMS = 256 };
-
-typedef struct {
-    int64_t amount;
-    bool words; /* else bytes */
-} capacity;
-
-/* From first to last, doubling. A single capacity is both. */
-typedef struct {
-    capacity first, last;
-} capacity_range;
-
-typedef struct {
-    int count;
-    capacity_range *ranges;
-} capacity_list;
-
-typedef struct {
-    int count;
-    fraction *weights;
-} weight_list;
+#include "report/settings.h"
 
 /* "32KiB", "4096words", "32K,1M", "16KiB..4MiB". */
 bool quantity_capacities(arena *a, const char *option, const char *text, capacity_list *list, hbltile_diag *diag);

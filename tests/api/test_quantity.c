@@ -1,4 +1,5 @@
-#include "api/levels.h"
+#include "api/quantity.h"
+#include "report/levels.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
@@ -77,15 +78,4 @@ Test(api_quantity, a_size_keeps_every_digit)
     cr_expect(quantity_size("1e6", &size, &diag) && size.integral && size.integer == 1000000);
     cr_expect(quantity_size("-0.5", &size, &diag) && !size.integral && size.number == -0.5);
     cr_expect(!quantity_size("nan", &size, &diag) && !quantity_size("4K", &size, &diag));
-}
-
-Test(api_quantity, a_machines_level_includes_those_inside_it)
-{
-    const machine m = {.vector = {.bytes = 32, .registers = 16},
-                       .cache_count = 2,
-                       .caches = {{.bytes = 1024, .cores = 1}, {.bytes = 65536, .cores = 4}}};
-    const level_list levels = levels_of_machine(&a, &m);
-    cr_assert_eq(levels.count, 3);
-    cr_expect_arr_eq(levels.bytes, ((const int64_t[]){512, 1024 + 512, 65536 + 4 * (1024 + 512)}), 3 * sizeof(int64_t));
-    cr_expect_str_eq(levels_from(levels, 600).names[0], "L1");
 }

@@ -1,0 +1,293 @@
+/* `bound`, and `tile`, which adds schedules to it. */
+#include "report/analysis.h"
+
+#include "base/stop.h"
+#include "lang/print.h"
+#include "loopnest/count.h"
+#include "loopnest/support.h"
+#include "report/answers.h"
+#include "report/c_file.h"
+#include "report/forms.h"
+#include "report/picture.h"
+#include "report/ranks.h"
+#include "report/sparse_bound.h"
+#include "tiler/own_schedule.h"
+#include "tiler/schedule_text.h"
+#include "tiler/search.h"
+#include "tiler/simulate.h"
+#include "tune/calibration.h"
+
+#include <float.h>
+#include <math.h>
+
+enum { USUAL_LINE_BYTES = 64, USUAL_WAYS = 8 };
+
+/* One nest's entry in the making. */
+typedef struct {
+    arena *arena;
+    const settings *options;
+    bool worded; /* it gets "text" */
+    const nest *nest;
+    const c_nest *in_c; /* NULL unless it is a C statement as written */
+    level_list levels;
+    tile_rules rules;
+} entry;
+
+static void add_exponent(const entry *e, hbl_analysis *analysis, json_t *object)
+{
+    const hbl_exponent *x = hbl_analysis_exponent(analysis);
+    if (e->worded)
+        report_add_text(object, "inequality", x->inequality);
+    if (e->options->explain)
+        report_add_text(object, "proof", hbl_explain_exponent(analysis));
+    if (!x->bounded) {
+        report_add(object, "exponent", json_null());
+        report_add(object, "weights", json_null());
+        report_add(object, "subgroups", json_null());
+        return;
+    }
+    report_add(object, "exponent", json_string(fraction_text(e->arena, x->exponent)));
+    if (!x->exact)
+        report_add(object, "exponent_at_least", json_string(fraction_text(e->arena, x->at_least)));
+    report_add_fractions(e->arena, object, "weights", x->weights, e->nest->reference_count);
+    json_t *subgroups = report_add(object, "subgroups", json_array());
+    for (int h = 0; h < x->subgroup_count; h++) {
+        json_t *subgroup = report_add(subgroups, NULL, json_object());
+        report_add_basis(subgroup, "basis", &x->subgroups[h], e->nest);
+        report_add(subgroup, "weight", json_string(fraction_text(e->arena, x->subgroups[h].weight)));
+    }
+}
+
+static json_t *add_level(const entry *e, json_t *levels, int l)
+{
+    json_t *level = report_add(levels, NULL, json_pack("{sI}", "capacity_bytes", (json_int_t)e->levels.bytes[l]));
+    if (e->worded)
+        report_add_text(level, "name", e->levels.names[l]);
+    return level;
+}
+
+static bool add_bounds(const entry *e, hbl_analysis *analysis, json_t *object, hbltile_diag *diag)
+{
+    static const char *const regimes[] = {
+        [REGIME_COMPULSORY] = "compulsory", [REGIME_SHORT_LOOPS] = "short loops", [REGIME_CAPACITY] = "capacity"};
+    json_t *levels = report_add(object, "levels", json_array());
+    for (int l = 0; l < e->levels.count; l++) {
+        hbl_bound bound;
+        if (!hbl_bound_at(analysis, e->levels.bytes[l], &bound, diag))
+            return false;
+        const char *proof = e->options->explain ? hbl_explain_bound(analysis, &bound) : NULL;
+        c_nest_settle_bound(e->in_c, &bound);
+        json_t *level = add_level(e, levels, l);
+        report_add(level, "lower_bound_bytes", report_at_least(bound.bytes, bound.real_bytes));
+        report_add(level, "regime", json_string(regimes[bound.regime]));
+        report_add(level, "formula", json_string(bound.formula));
+        if (bound.weakened)
+            report_add(level, "weakened", json_true());
+        if (e->worded) {
+            report_add_text(level, "regime", bound.regime_text);
+            report_add_text(level, "unit", bound.formula_in_bytes ? "bytes" : "elements");
+        }
+        if (proof)
+            report_add_text(level, "proof", e->in_c ? c_nest_explain(e->arena, e->in_c, proof) : proof);
+    }
+    return true;
+}
+
+static void add_loops(const nest *n, const schedule *s, json_t *object)
+{
+    static const char *const roles[] = {
+        [ROLE_THREADED] = "threaded", [ROLE_UNROLLED] = "unrolled", [ROLE_VECTOR] = "vector"};
+    json_t *loops = report_add(object, "loops", json_array());
+    for (const schedule_loop *cut = s->loops; cut != s->loops + s->loop_count; cut++) {
+        json_t *item = report_add(loops, NULL, json_object());
+        json_t *along = report_add(item, "along", json_object());
+        for (int l = 0; l < n->loop_count; l++)
+            if (cut->along.coefficient[l])
+                report_add(along, n->loops[l].name, json_integer(cut->along.coefficient[l]));
+        if (cut->modulo)
+            report_add(item, "modulo", json_integer(cut->modulo));
+        report_add(item, "step", json_integer(cut->step));
+        if (cut->role != ROLE_SERIAL)
+            report_add(item, "role", json_string(roles[cut->role]));
+    }
+}
+
+static void add_traffic(const traffic *moved, json_t *level)
+{
+    report_add(level, "traffic_bytes", report_at_most(moved->total_bytes));
+    json_t *arrays = report_add(level, "arrays", json_object());
+    for (int i = 0; i < moved->array_count; i++) {
+        json_t *item = report_add(arrays, moved->arrays[i].array->name, json_object());
+        report_add(item, "load_bytes", report_at_most(moved->arrays[i].load_bytes));
+        report_add(item, "store_bytes", report_at_most(moved->arrays[i].store_bytes));
+    }
+}
+
+static bool add_simulation(const entry *e, const schedule *s, json_t *levels, hbltile_diag *diag)
+{
+    const settings *o = e->options;
+    const cache_shape shape = {o->line_bytes ? o->line_bytes : USUAL_LINE_BYTES, o->ways ? o->ways : USUAL_WAYS};
+    traffic *ideal = ARENA_NEW(e->arena, traffic, e->levels.count);
+    traffic *lru = ARENA_NEW(e->arena, traffic, e->levels.count);
+    if (!simulate_schedule(e->arena, e->nest, s, shape, e->levels.count, e->levels.bytes, ideal, lru, diag))
+        return false;
+    for (int l = 0; l < e->levels.count; l++)
+        report_add(json_array_get(levels, (size_t)l), "simulated",
+                   json_pack("{sI sI si si}", "ideal_bytes", (json_int_t)ideal[l].total_bytes, "lru_bytes",
+                             (json_int_t)lru[l].total_bytes, "line_bytes", shape.line_bytes, "ways", shape.ways));
+    return true;
+}
+
+/* The object has its levels already. */
+static bool add_schedule(const entry *e, const schedule *s, const traffic *moved, json_t *object, hbltile_diag *diag)
+{
+    json_t *levels = json_object_get(object, "levels");
+    for (int l = 0; l < e->levels.count; l++)
+        add_traffic(&moved[l], json_array_get(levels, (size_t)l));
+    add_loops(e->nest, s, object);
+    if (e->worded) {
+        text code = {.arena = e->arena};
+        schedule_text(&code, e->nest, s, e->levels.count, moved, e->levels.names);
+        report_add_text(object, "loops", text_string(&code));
+    }
+    if (e->options->pictures)
+        picture_add(e->arena, e->nest, s, moved, levels);
+    return !e->options->simulate || add_simulation(e, s, levels, diag);
+}
+
+static bool add_scored_schedule(const entry *e, const schedule *s, json_t *object, hbltile_diag *diag)
+{
+    traffic *moved = ARENA_NEW(e->arena, traffic, e->levels.count);
+    return traffic_of_schedule(e->arena, e->nest, s, &e->rules, e->levels.count, e->levels.bytes, moved, diag) &&
+           add_schedule(e, s, moved, object, diag);
+}
+
+static bool add_best_schedule(const entry *e, json_t *object, hbltile_diag *diag)
+{
+    schedule best;
+    traffic *moved = ARENA_NEW(e->arena, traffic, e->levels.count);
+    return c_nest_schedule(e->arena, e->nest, e->in_c, &e->rules, e->levels.count, e->levels.bytes, &best, moved,
+                           diag) &&
+           add_schedule(e, &best, moved, object, diag);
+}
+
+static bool add_given_schedule(const entry *e, json_t *object, hbltile_diag *diag)
+{
+    schedule own;
+    if (!own_schedule_parse(e->arena, e->nest, e->options->tile, e->options->order, &e->rules, &own, diag))
+        return false;
+    json_t *given = report_add(object, "given", json_object());
+    json_t *levels = report_add(given, "levels", json_array());
+    for (int l = 0; l < e->levels.count; l++)
+        add_level(e, levels, l);
+    return add_scored_schedule(e, &own, given, diag);
+}
+
+static bool add_bound_entry(const entry *e, json_t *object, hbltile_diag *diag)
+{
+    const nest *n = e->nest;
+    report_add_indices(object, n);
+    json_t *extents = report_add(object, "extents", json_array());
+    for (int l = 0; l < n->loop_count; l++)
+        report_add(extents, NULL, json_integer(n->loops[l].extent));
+    const tally iterations = count_iterations(n);
+    report_add(object, "iterations", report_at_least(iterations.low, (double)fminl(iterations.at_least, DBL_MAX)));
+    if (e->worded)
+        report_add_text(object, "statement", e->in_c ? e->in_c->statement : print_nest(e->arena, n));
+    if (e->in_c)
+        report_add(object, "tiled", json_boolean(e->in_c->is_tiled));
+    hbl_analysis *analysis = hbl_analyse(e->arena, n);
+    add_exponent(e, analysis, object);
+    return add_bounds(e, analysis, object, diag) && ranks_add(e->arena, n, analysis, e->options, object, diag);
+}
+
+/* `runs` is NULL, or the schedule to show in place of the search's. */
+static bool add_tile_entry(entry *e, const schedule *runs, json_t *object, hbltile_diag *diag)
+{
+    return listing_rules(e->nest, e->options, &e->rules, diag) &&
+           (runs ? add_scored_schedule(e, runs, object, diag) : add_best_schedule(e, object, diag)) &&
+           (!settings_give_schedule(e->options) || add_given_schedule(e, object, diag));
+}
+
+bool analysis_subject(arena *a, const program_forms *p, const settings *o, listing *list, level_list *levels,
+                      hbltile_diag *diag)
+{
+    if (o->cache.count)
+        return levels_given(a, &o->cache, p->default_type, levels, diag) && listing_of_statements(a, p, o, list, diag);
+    machine m;
+    if (!calibration_machine(a, &m, diag))
+        return false;
+    *levels = levels_of_machine(a, &m);
+    return o->optimized ? listing_of_kernels(a, p, o, &m, list, diag) : listing_of_statements(a, p, o, list, diag);
+}
+
+/* Whatever `tile` would refuse half-way through a long program. */
+static bool check_tile_request(const listing *list, const level_list *levels, const settings *o, hbltile_diag *diag)
+{
+    if (levels->count > SEARCH_MAX_LEVELS)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                         "tile plans for at most %d levels, not %d; sweep takes any number of capacities, each alone",
+                         SEARCH_MAX_LEVELS, levels->count);
+    if (list->schedules && (o->multiple_of || o->double_buffer))
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                         "without --cache, --optimized shows the schedules that run, which --multiple-of and "
+                         "--double-buffer do not change; add --cache, or leave out --optimized");
+    for (int i = 0; o->simulate && i < list->count; i++)
+        if (!sparse_bound_refuse(list->nests[i], "--simulate", diag) || !simulate_check_size(list->nests[i], diag))
+            return listing_blame(list->nests[i], diag);
+    return listing_check_names(list, o, diag);
+}
+
+static void add_machine_text(const level_list *levels, json_t *root, arena *a)
+{
+    text lines = {.arena = a};
+    for (int l = 0; l < levels->count; l++)
+        text_line(&lines, "%-9s  M = %s", levels->names[l], levels->parts[l]);
+    report_add_text(root, "machine", text_string(&lines));
+}
+
+bool analysis_write(arena *a, const program_forms *p, const settings *o, listing list, level_list levels, bool tiles,
+                    json_t *root, hbltile_diag *diag)
+{
+    if (!ranks_check(&list, o, diag) || (tiles && !check_tile_request(&list, &levels, o, diag)))
+        return false;
+    const bool worded = o->describe || o->explain, own_machine = o->cache.count == 0;
+    json_t *nests = report_add(root, "nests", json_array());
+    for (int i = 0; i < list.count; i++) {
+        const nest *n = list.nests[i];
+        if (!stop_check(diag))
+            return false;
+        /* One iteration of a wide stencil may not fit in the registers. */
+        entry e = {.arena = a,
+                   .options = o,
+                   .worded = worded,
+                   .nest = n,
+                   .in_c = list.in_c ? &list.in_c[i] : NULL,
+                   .levels = own_machine ? levels_from(levels, hbl_least_capacity(n)) : levels};
+        json_t *object = report_add_nest(nests, n, list.repeats[i]);
+        if (nest_is_sparse(n))
+            sparse_bound_add(a, p, n, &e.levels, worded, object);
+        else if (!add_bound_entry(&e, object, diag) ||
+                 (tiles && !add_tile_entry(&e, list.schedules ? &list.schedules[i] : NULL, object, diag)))
+            return listing_blame(n, diag);
+    }
+    if (list.in_c)
+        c_program_bound_regions(p, root);
+    if (worded && own_machine)
+        add_machine_text(&levels, root, a);
+    return true;
+}
+
+bool report_bound(arena *a, const program_forms *p, const settings *o, json_t *root, hbltile_diag *diag)
+{
+    listing list;
+    level_list levels;
+    return analysis_subject(a, p, o, &list, &levels, diag) && analysis_write(a, p, o, list, levels, false, root, diag);
+}
+
+bool report_tile(arena *a, const program_forms *p, const settings *o, json_t *root, hbltile_diag *diag)
+{
+    listing list;
+    level_list levels;
+    return analysis_subject(a, p, o, &list, &levels, diag) && analysis_write(a, p, o, list, levels, true, root, diag);
+}

@@ -1,0 +1,84 @@
+/* How the code around a C statement bears on its bound and its schedule. */
+#include "base/integer.h"
+#include "loopnest/region.h"
+#include "report/c_file.h"
+#include "tiler/search.h"
+
+#include <inttypes.h>
+
+void c_nest_settle_bound(const c_nest *statement, hbl_bound *bound)
+{
+    if (!statement)
+        return;
+    const int64_t gain = max64(bound->bytes - bound->compulsory_bytes - statement->fresh_bytes, 0);
+    bound->bytes = saturating_add(statement->own_bytes, gain);
+    bound->real_bytes = (double)bound->bytes * (1 - 0x1p-50);
+    bound->compulsory_bytes = statement->own_bytes;
+    if (gain > 0)
+        return;
+    bound->regime = REGIME_COMPULSORY;
+    bound->regime_text = "compulsory";
+    bound->formula = "inputs read + results left";
+}
+
+const char *c_nest_explain(arena *a, const c_nest *statement, const char *proof_alone)
+{
+    return arena_format(a,
+                        "%sThat is for the statement alone. In its file, the inputs that it reads first-hand and the\n"
+                        "results that it leaves, %" PRId64
+                        " bytes, take the place of its compulsory traffic; and up to\n"
+                        "%" PRId64 " bytes of the rest may be made anew by some statement, and so need no load.\n",
+                        proof_alone, statement->own_bytes, statement->fresh_bytes);
+}
+
+bool c_nest_schedule(arena *a, const nest *n, const c_nest *statement, const tile_rules *rules, int level_count,
+                     const int64_t *capacity_bytes, schedule *best, traffic *levels, hbltile_diag *diag)
+{
+    const loop_set ordered = statement ? statement->ordered & (LOOP_BIT(n->loop_count) - 1) : 0;
+    if (!ordered)
+        return search_schedule(a, n, rules, level_count, capacity_bytes, best, levels, diag);
+    nest *pass = nest_copy(a, n);
+    schedule inside = {0};
+    *best = (schedule){0};
+    FOR_EACH_LOOP (l, ordered) {
+        pass->loops[l].extent = 1;
+        *ARENA_PUSH(a, best->loops, best->loop_count) = (schedule_loop){.along = affine_of_loop(l), .step = 1};
+    }
+    if (best->loop_count < n->loop_count &&
+        !search_schedule(a, pass, rules, level_count, capacity_bytes, &inside, levels, diag))
+        return false;
+    for (const schedule_loop *cut = inside.loops; cut != inside.loops + inside.loop_count; cut++)
+        if (affine_loops(&cut->along) & ~ordered)
+            *ARENA_PUSH(a, best->loops, best->loop_count) = *cut;
+    return traffic_of_schedule(a, n, best, rules, level_count, capacity_bytes, levels, diag);
+}
+
+static json_t *level_of(json_t *levels, json_int_t capacity, json_int_t least)
+{
+    size_t l;
+    json_t *level;
+    json_array_foreach (levels, l, level)
+        if (json_integer_value(json_object_get(level, "capacity_bytes")) == capacity)
+            return level;
+    return report_add(levels, NULL, json_pack("{sI sI}", "capacity_bytes", capacity, "lower_bound_bytes", least));
+}
+
+void c_program_bound_regions(const program_forms *p, json_t *root)
+{
+    json_t *regions = c_program_add_regions(p, root), *level;
+    for (int r = 0; r < p->c->region_count; r++)
+        report_add(json_array_get(regions, (size_t)r), "levels", json_array());
+    for (int k = 0; k < p->c->nest_count; k++) {
+        const int r = p->c->nests[k].region;
+        json_t *levels = json_object_get(json_array_get(regions, (size_t)r), "levels");
+        size_t l;
+        json_array_foreach (json_object_get(json_array_get(json_object_get(root, "nests"), (size_t)k), "levels"), l,
+                            level) {
+            json_t *whole = level_of(levels, json_integer_value(json_object_get(level, "capacity_bytes")),
+                                     p->c->regions[r].compulsory_bytes);
+            json_t *best = json_object_get(whole, "lower_bound_bytes");
+            json_integer_set(
+                best, max64(json_integer_value(best), json_integer_value(json_object_get(level, "lower_bound_bytes"))));
+        }
+    }
+}

@@ -1,0 +1,171 @@
+/* The passes count memory roughly, since fusion and the layout come later. So each result is planned, and the pass is
+ * run again with another target until the plan fits. */
+#include "report/fitting.h"
+
+#include "exec/executor.h"
+#include "loopnest/flops.h"
+#include "loopnest/timeline.h"
+#include "opt/memory/recompute.h"
+#include "opt/memory/slicing.h"
+#include "opt/memory/survey.h"
+#include "opt/optimize.h"
+#include "opt/storage/pack.h"
+#include "opt/storage/storage.h"
+#include "opt/warm_start.h"
+#include "report/forms.h"
+#include "tune/calibration.h"
+#include "tune/record.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { SMALL_BYTES = 1 << 20, SLICING_TRIALS = 4, RECOMPUTING_TRIALS = 6 };
+
+static const double USABLE_SHARE = 0.85; /* of the machine's memory */
+static const double MIN_GAIN = 0.05;     /* of memory, that is worth any time when the limit is out of reach */
+
+typedef struct {
+    const program *program;
+    double bytes, cost;
+} candidate;
+
+typedef struct {
+    arena *arena;
+    machine machine;
+    slicing_goal slicing;
+    double limit;
+    candidate best;
+} fitter;
+
+static double rough_peak(const program *p)
+{
+    arena scratch = {0};
+    const survey s = survey_of(&scratch, p, NULL, p->body);
+    const double peak = survey_peak(&s, p);
+    arena_free(&scratch);
+    return peak;
+}
+
+static bool has_derivative(arena *a, const program *p)
+{
+    const timeline t = timeline_of(a, p);
+    for (int time = 0; time < t.count; time++)
+        if (t.events[time].statement.kind == STATEMENT_DERIVATIVE)
+            return true;
+    return false;
+}
+
+static bool is_better(const fitter *f, const candidate *own)
+{
+    const candidate *best = &f->best;
+    if (!best->program || (own->bytes <= f->limit) != (best->bytes <= f->limit))
+        return !best->program || own->bytes <= f->limit;
+    if (own->bytes > f->limit && fabs(own->bytes - best->bytes) > MIN_GAIN * best->bytes)
+        return own->bytes < best->bytes;
+    return own->cost < best->cost;
+}
+
+/* Keeps the program if it is the best so far, and gives its bytes. Snapshots take what is left, so they count least. */
+static double consider(fitter *f, sliced_program sliced)
+{
+    const program *p = sliced.program;
+    program_plan plan;
+    hbltile_diag refusal;
+    const plan_options options = {.threads = f->slicing.threads, .choose = record_choose, .snapshots = 1};
+    arena scratch = {0};
+    const bool planned = program_plan_make(&scratch, ad_pack(&scratch, p), &f->machine, &options, &plan, &refusal);
+    const candidate own = {p, planned ? (double)plan.temporary_bytes : rough_peak(p),
+                           flops_of_program(&scratch, p) + sliced.cost};
+    arena_free(&scratch);
+    if (is_better(f, &own))
+        f->best = own;
+    return own.bytes;
+}
+
+/* Bisects for the highest target whose plan fits, which is the least work. */
+static void recompute(fitter *f, sliced_program from)
+{
+    const program *p = from.program;
+    double low = 0, high = rough_peak(p), target = fmin(f->limit, high);
+    for (int trial = 0; trial < RECOMPUTING_TRIALS; trial++) {
+        const program *q = recompute_within(f->arena, p, target);
+        const double bytes = q ? consider(f, (sliced_program){q, from.cost}) : 0;
+        if (bytes <= f->limit && bytes > (1 - MIN_GAIN) * f->limit)
+            return;
+        *(bytes <= f->limit ? &low : &high) = target;
+        target = q && low == 0 ? fmax(high / 2, (1 - MIN_GAIN) * target * f->limit / bytes)
+                 : q           ? fmin((low + high) / 2, 1.5 * low)
+                               : sqrt(low * high);
+    }
+}
+
+/* A target that is out of reach has arrays dropped in vain. One near the least that was reached may do better. */
+static void recompute_near_best(fitter *f, sliced_program from)
+{
+    const double reached = f->best.bytes;
+    for (int step = 2; step >= 0; step--) {
+        const program *q = recompute_within(f->arena, from.program, reached * exp2(step / 2.0));
+        if (q)
+            consider(f, (sliced_program){q, from.cost});
+    }
+}
+
+/* Slices mostly cost less than recomputing, so they come first. */
+static void fit(fitter *f, const program *optimized)
+{
+    const sliced_program usual = slicing_apply(f->arena, optimized, f->slicing);
+    sliced_program smallest = usual;
+    slicing_goal goal = f->slicing;
+    double least = consider(f, usual);
+    for (int trial = 0; least > f->limit && trial < SLICING_TRIALS; trial++) {
+        goal.most_bytes = trial < SLICING_TRIALS - 1 ? ldexp(f->limit, -trial) : 1;
+        const sliced_program smaller = slicing_apply(f->arena, optimized, goal);
+        const double bytes = smaller.cost == smallest.cost ? least : consider(f, smaller);
+        if (bytes < (1 - MIN_GAIN) * least || bytes <= f->limit) {
+            smallest = smaller;
+            least = bytes;
+        }
+    }
+    if (least > f->limit && smallest.program != usual.program)
+        recompute(f, smallest);
+    if (least > f->limit || smallest.cost - usual.cost > MIN_GAIN * flops_of_program(f->arena, optimized))
+        recompute(f, usual);
+    if (f->best.bytes > f->limit)
+        recompute_near_best(f, smallest);
+}
+
+const program *fitting_optimize(arena *a, const program_forms *p, const settings *o)
+{
+    const program *warm = warm_start(a, p->expanded);
+    const program *optimized = ad_optimize(a, warm, (optimize_options){o->memory_bytes, o->fast_math});
+    if (program_is_sparse(optimized)) /* patterns have no size until they are run */
+        return optimized;
+    const double peak = rough_peak(optimized);
+    fitter f = {.arena = a};
+    hbltile_diag trouble; /* whoever plans the program reports it */
+    if ((!o->memory_bytes && peak < SMALL_BYTES) || !calibration_machine(a, &f.machine, &trouble))
+        return optimized;
+    f.slicing = (slicing_goal){o->threads > 0 ? o->threads : plan_default_threads(&f.machine),
+                               has_derivative(a, p->written), 0};
+    const double left = USABLE_SHARE * (double)f.machine.memory_bytes - (double)executor_operand_bytes(optimized);
+    f.limit = o->memory_bytes ? (double)o->memory_bytes : left;
+    if (f.limit <= 0 || 2 * peak < f.limit)
+        return slicing_apply(a, optimized, f.slicing).program;
+    fit(&f, optimized);
+    /* The optimizer takes more expensive orders to keep each array within a limit, which slices may make needless. */
+    const program *other =
+        ad_optimize(a, warm, (optimize_options){o->memory_bytes ? 0 : (int64_t)f.limit, o->fast_math});
+    if (flops_of_program(a, other) != flops_of_program(a, optimized))
+        fit(&f, other);
+    if (o->memory_bytes || f.best.bytes <= f.limit + (1 - USABLE_SHARE) * (double)f.machine.memory_bytes)
+        return f.best.program;
+    return optimized; /* it cannot run here, and may be meant for another machine */
+}
+
+const char *fitting_notice(arena *a, int64_t temporary_bytes, const settings *o)
+{
+    if (!o->memory_bytes || temporary_bytes <= o->memory_bytes)
+        return NULL;
+    return arena_format(a, "the temporary arrays take %" PRId64 " bytes; no way was found to keep them within %" PRId64,
+                        temporary_bytes, o->memory_bytes);
+}

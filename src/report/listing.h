@@ -1,0 +1,34 @@
+/* The nests that an analysis is about, and what the options say about them. */
+#ifndef REPORT_LISTING_H
+#define REPORT_LISTING_H
+
+#include "cfront/file.h"
+#include "exec/plan/program_plan.h"
+#include "report/forms.h"
+#include "tiler/traffic.h"
+
+typedef struct {
+    int count;
+    const nest **nests;
+    int64_t *repeats;          /* for each nest, the passes of the blocks around it */
+    const schedule *schedules; /* NULL, or for each nest the one that runs */
+    const c_nest *in_c;        /* NULL, or for each nest the C statement that it is */
+} listing;
+
+/* The statements that are nests. */
+listing listing_of_program(arena *a, const program *p);
+/* With "optimized", the nests of the program that runs. Else every statement as written, a derivative as its adjoint
+ * nests. */
+bool listing_of_statements(arena *a, const program_forms *p, const settings *o, listing *list, hbltile_diag *diag);
+/* The kernels that run on this machine, with their schedules. */
+bool listing_of_kernels(arena *a, const program_forms *p, const settings *o, const machine *m, listing *list,
+                        hbltile_diag *diag);
+
+/* Refuses "tile", "order" and "multiple-of" if they name an index that no nest has. */
+bool listing_check_names(const listing *list, const settings *o, hbltile_diag *diag);
+bool listing_rules(const nest *n, const settings *o, tile_rules *rules, hbltile_diag *diag);
+
+/* Gives a failure that has no position the nest's. Returns false. */
+bool listing_blame(const nest *n, hbltile_diag *diag);
+
+#endif

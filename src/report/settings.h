@@ -1,0 +1,57 @@
+/* What the user has asked of an analysis or a kernel. The options handle holds one. */
+#ifndef REPORT_SETTINGS_H
+#define REPORT_SETTINGS_H
+
+#include "exec/plan/program_plan.h"
+#include "hbl/fraction.h"
+
+enum { CAPACITY_MAX_ITEMS = 256 };
+
+typedef struct {
+    int64_t amount;
+    bool words; /* else bytes */
+} capacity;
+
+/* From first to last, doubling. A single capacity is both. */
+typedef struct {
+    capacity first, last;
+} capacity_range;
+
+typedef struct {
+    int count;
+    capacity_range *ranges;
+} capacity_list;
+
+typedef struct {
+    int count;
+    fraction *weights;
+} weight_list;
+
+/* Zeroed, it holds the defaults. */
+typedef struct {
+    /* For analyses. */
+    capacity_list cache;
+    weight_list weights;
+    bool optimized, describe, dot, explain, double_buffer, simulate;
+    int line_bytes, ways, ranks;
+    const char *multiple_of, *grid;
+    capacity_list sweep;
+    double peak, bandwidth; /* 0 to measure them */
+    bool pictures;          /* only hbltile_report sets it */
+    /* For kernels; some analyses read these too. */
+    int threads;
+    compile_policy compile;
+    bool no_optimize, fast_math, trust_symmetry;
+    int repeat;           /* how often the program will run, or 0 for "often" */
+    int64_t memory_bytes; /* 0 for no limit */
+    int snapshots;        /* 0 for as many as the memory holds */
+    double tune_seconds;
+    const char *tile, *order, *name;
+} settings;
+
+static inline bool settings_give_schedule(const settings *o)
+{
+    return o->tile || o->order;
+}
+
+#endif
