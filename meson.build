@@ -63,8 +63,8 @@ endif
 subdir('src/cli')
 command_folder = wheel ? library_folder : get_option('bindir')
 command_to_prefix = command_folder == 'bin' ? '$ORIGIN/..' : get_option('prefix')
-command = executable('hbltile', command_sources, include_directories: public_headers, link_with: library,
-  dependencies: [libm, jansson], install: true, install_dir: command_folder,
+command = executable('hbltile', command_sources, include_directories: [public_headers, command_headers],
+  link_with: library, dependencies: [libm, jansson], install: true, install_dir: command_folder,
   install_rpath: wheel ? '$ORIGIN' : command_to_prefix / library_folder)
 
 if wheel

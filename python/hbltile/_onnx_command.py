@@ -1,4 +1,4 @@
-"""The translator that the command starts for an ONNX model. src/cli/onnx_file.c describes what they exchange."""
+"""The translator that the command starts for an ONNX model. src/cli/files/onnx_file.c says what they exchange."""
 
 import sys
 

@@ -1,8 +1,8 @@
 /* From the command line to settings. Not getopt_long, which takes abbreviations that a later option would break. */
 #include "command.h"
+#include "files/onnx_file.h"
 #include "memory.h"
-#include "onnx_file.h"
-#include "terminal.h"
+#include "view/terminal.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 #include "command.h"
 
-#include "c_file.h"
+#include "files/c_file.h"
+#include "files/onnx_file.h"
+#include "files/path.h"
 #include "memory.h"
-#include "onnx_file.h"
-#include "path.h"
-#include "terminal.h"
+#include "view/terminal.h"
 
 #include <stdlib.h>
 #include <string.h>

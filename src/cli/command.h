@@ -3,7 +3,7 @@
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
-#include "source.h"
+#include "files/source.h"
 #include "verb.h"
 
 #include <jansson.h>

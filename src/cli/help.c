@@ -1,6 +1,6 @@
 #include "help.h"
 
-#include "terminal.h"
+#include "view/terminal.h"
 
 #include <string.h>
 

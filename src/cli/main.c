@@ -4,7 +4,7 @@
 #include "manual.h"
 #include "memory.h"
 #include "ranks.h"
-#include "terminal.h"
+#include "view/terminal.h"
 
 #include <errno.h>
 #include <fcntl.h>

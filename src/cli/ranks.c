@@ -1,7 +1,7 @@
 #include "ranks.h"
 
 #include "hbltile.h"
-#include "terminal.h"
+#include "view/terminal.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,12 +1,12 @@
 #include "run_mpi.h"
 
-#include "answer.h"
-#include "mapping_view.h"
+#include "files/operands.h"
+#include "files/path.h"
 #include "memory.h"
-#include "operands.h"
-#include "path.h"
-#include "table.h"
-#include "terminal.h"
+#include "view/answer.h"
+#include "view/mapping_view.h"
+#include "view/table.h"
+#include "view/terminal.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
-#include "chart.h"
+#include "page/chart.h"
 
-#include "../answer.h"
-#include "../memory.h"
-#include "html.h"
+#include "memory.h"
+#include "page/html.h"
+#include "view/answer.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Bound and traffic against the size of the fast memory. */
-#include "chart.h"
-#include "parts.h"
+#include "page/chart.h"
+#include "page/parts.h"
 
 static void include_levels(chart *c, const json_t *levels)
 {

@@ -1,6 +1,6 @@
-#include "html.h"
+#include "page/html.h"
 
-#include "../terminal.h"
+#include "view/terminal.h"
 
 #include <stdarg.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* One nest's section. */
-#include "../memory.h"
-#include "parts.h"
+#include "memory.h"
+#include "page/parts.h"
 
 #include <math.h>
 #include <stdlib.h>

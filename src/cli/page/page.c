@@ -1,7 +1,7 @@
-#include "page.h"
+#include "page/page.h"
 
-#include "../memory.h"
-#include "parts.h"
+#include "memory.h"
+#include "page/parts.h"
 
 #include <hbltile.h>
 #include <string.h>

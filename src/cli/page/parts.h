@@ -2,8 +2,8 @@
 #ifndef CLI_PAGE_PARTS_H
 #define CLI_PAGE_PARTS_H
 
-#include "../answer.h"
-#include "html.h"
+#include "page/html.h"
+#include "view/answer.h"
 
 typedef struct {
     FILE *out;

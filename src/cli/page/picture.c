@@ -1,5 +1,5 @@
 /* A tile in each of its arrays: on a face of two axes, and along every axis. */
-#include "parts.h"
+#include "page/parts.h"
 
 #include <math.h>
 

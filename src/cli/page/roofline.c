@@ -1,6 +1,6 @@
 /* The place of nests under the two roofs of one level. */
-#include "chart.h"
-#include "parts.h"
+#include "page/chart.h"
+#include "page/parts.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* The style sheet. Marks take their colour from `--mark`, which a class on them or around them sets. */
-#include "parts.h"
+#include "page/parts.h"
 
 static const char frame[] =
     ":root{color-scheme:light dark;--page:#f4f5f7;--sheet:#fff;--ink:#1b2230;--dim:#5a6475;--line:#e0e3e9;"

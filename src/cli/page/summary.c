@@ -1,6 +1,6 @@
 /* All the nests of a program, side by side. */
-#include "../memory.h"
-#include "parts.h"
+#include "memory.h"
+#include "page/parts.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 /* `tile`: the bounds, with schedules and their traffic. */
-#include "answer.h"
-#include "c_file.h"
 #include "command.h"
-#include "nest_view.h"
-#include "table.h"
-#include "terminal.h"
+#include "files/c_file.h"
+#include "view/answer.h"
+#include "view/nest_view.h"
+#include "view/table.h"
+#include "view/terminal.h"
 
 static const flag simulate_flag = {.name = "--simulate",
                                    .help = "also count the traffic by running every access through\n"

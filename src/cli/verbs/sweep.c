@@ -1,7 +1,7 @@
 /* `sweep`: bounds and traffic over a range of capacities, as CSV. */
-#include "answer.h"
-#include "c_file.h"
 #include "command.h"
+#include "files/c_file.h"
+#include "view/answer.h"
 
 #include <stdio.h>
 

@@ -1,10 +1,10 @@
-#include "nest_view.h"
+#include "view/nest_view.h"
 
-#include "answer.h"
-#include "c_file.h"
-#include "overview.h"
-#include "table.h"
-#include "terminal.h"
+#include "files/c_file.h"
+#include "view/answer.h"
+#include "view/overview.h"
+#include "view/table.h"
+#include "view/terminal.h"
 
 #include <stdbool.h>
 #include <string.h>

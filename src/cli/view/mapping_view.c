@@ -1,7 +1,7 @@
-#include "mapping_view.h"
+#include "view/mapping_view.h"
 
-#include "answer.h"
-#include "table.h"
+#include "view/answer.h"
+#include "view/table.h"
 
 #include <stdbool.h>
 

@@ -1,9 +1,9 @@
 /* `report`: the analyses as one web page. */
-#include "answer.h"
-#include "c_file.h"
 #include "command.h"
+#include "files/c_file.h"
 #include "page/page.h"
-#include "terminal.h"
+#include "view/answer.h"
+#include "view/terminal.h"
 
 #include <stdlib.h>
 #include <string.h>

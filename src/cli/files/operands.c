@@ -1,9 +1,9 @@
-#include "operands.h"
+#include "files/operands.h"
 
+#include "files/path.h"
 #include "memory.h"
-#include "path.h"
-#include "table.h"
-#include "terminal.h"
+#include "view/table.h"
+#include "view/terminal.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

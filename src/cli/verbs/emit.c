@@ -1,7 +1,7 @@
 /* `emit`: the tuned program as one C file. */
-#include "c_file.h"
 #include "command.h"
-#include "terminal.h"
+#include "files/c_file.h"
+#include "view/terminal.h"
 
 #include <string.h>
 

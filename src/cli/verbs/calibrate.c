@@ -1,6 +1,6 @@
 /* `calibrate`: fits the time model to this machine. */
 #include "command.h"
-#include "table.h"
+#include "view/table.h"
 
 enum { INDENT = 2 };
 

@@ -1,4 +1,4 @@
-#include "answer.h"
+#include "view/answer.h"
 
 #include <math.h>
 #include <stdio.h>

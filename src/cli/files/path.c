@@ -1,4 +1,4 @@
-#include "path.h"
+#include "files/path.h"
 
 #include "memory.h"
 

@@ -1,4 +1,4 @@
-#include "progress.h"
+#include "view/progress.h"
 
 #include <stdio.h>
 #include <time.h>

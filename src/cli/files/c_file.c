@@ -1,6 +1,6 @@
-#include "c_file.h"
+#include "files/c_file.h"
 
-#include "answer.h"
+#include "view/answer.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
-#include "overview.h"
+#include "view/overview.h"
 
-#include "answer.h"
-#include "nest_view.h"
-#include "table.h"
+#include "view/answer.h"
+#include "view/nest_view.h"
+#include "view/table.h"
 
 #include <math.h>
 

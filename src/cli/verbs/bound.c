@@ -1,7 +1,7 @@
 /* `bound`: each statement's lower bound. */
-#include "c_file.h"
 #include "command.h"
-#include "nest_view.h"
+#include "files/c_file.h"
+#include "view/nest_view.h"
 
 static void show(const json_t *answer)
 {

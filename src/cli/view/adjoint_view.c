@@ -1,6 +1,6 @@
-#include "adjoint_view.h"
+#include "view/adjoint_view.h"
 
-#include "answer.h"
+#include "view/answer.h"
 
 static figure count_of(const json_t *object, const char *key)
 {

@@ -1,9 +1,9 @@
 /* `polytope`: the weights for which a nest's inequality holds. */
-#include "answer.h"
-#include "c_file.h"
 #include "command.h"
-#include "table.h"
-#include "terminal.h"
+#include "files/c_file.h"
+#include "view/answer.h"
+#include "view/table.h"
+#include "view/terminal.h"
 
 enum { INDENT = 2 };
 

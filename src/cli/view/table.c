@@ -1,7 +1,7 @@
-#include "table.h"
+#include "view/table.h"
 
 #include "memory.h"
-#include "terminal.h"
+#include "view/terminal.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

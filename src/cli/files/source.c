@@ -1,7 +1,7 @@
-#include "source.h"
+#include "files/source.h"
 
 #include "memory.h"
-#include "terminal.h"
+#include "view/terminal.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* The translator's arguments are the model's path, the value of --dtype or an empty one, and each size's name and
  * value. It prints the commonest type on one line and then the program, or fails with a message of its own. */
-#include "onnx_file.h"
+#include "files/onnx_file.h"
 
 #include "memory.h"
-#include "terminal.h"
+#include "view/terminal.h"
 
 #include <errno.h>
 #include <fcntl.h>

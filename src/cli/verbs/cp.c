@@ -1,10 +1,10 @@
 /* `cp`: the CP decomposition of a .tns or .npy file. */
-#include "answer.h"
 #include "command.h"
-#include "path.h"
+#include "files/path.h"
 #include "ranks.h"
-#include "table.h"
-#include "terminal.h"
+#include "view/answer.h"
+#include "view/table.h"
+#include "view/terminal.h"
 
 enum { INDENT = 2, MAX_LISTED = 8 };
 

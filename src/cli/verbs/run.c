@@ -1,11 +1,11 @@
 /* `run`: compiles the program, runs it and reports the time. */
-#include "c_file.h"
+#include "files/c_file.h"
+#include "files/operands.h"
 #include "memory.h"
-#include "operands.h"
-#include "progress.h"
 #include "ranks.h"
 #include "run_mpi.h"
-#include "terminal.h"
+#include "view/progress.h"
+#include "view/terminal.h"
 
 #include <math.h>
 #include <stdlib.h>

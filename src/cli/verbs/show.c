@@ -1,10 +1,10 @@
 /* `show`: the program that runs, in the language or as a graph. */
-#include "adjoint_view.h"
-#include "answer.h"
-#include "c_file.h"
 #include "command.h"
-#include "mapping_view.h"
-#include "terminal.h"
+#include "files/c_file.h"
+#include "view/adjoint_view.h"
+#include "view/answer.h"
+#include "view/mapping_view.h"
+#include "view/terminal.h"
 
 static const flag dot_flag = {.name = "--dot", .help = "print it as a Graphviz graph", .for_library = true};
 
