@@ -1,4 +1,4 @@
-"""Suites that measure themselves. Each has GROUP, TITLE, cases() and measure(case, threads), which may give None."""
+"""Suites that measure themselves. Each has GROUP, cases() and measure(case, threads), which may give None."""
 
 import re
 from collections.abc import Collection

@@ -17,7 +17,7 @@ from .measure import others_take_cores, paired_seconds
 from .results import Row
 from .workers import MALLOC, Failure
 
-GROUP, TITLE = "cp", "Sparse CP decomposition, one sweep"
+GROUP = "cp"
 RANKS = (16, 32)
 ROUNDS = 5
 SLOW_PEER_SWEEPS = 2

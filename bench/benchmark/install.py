@@ -26,7 +26,7 @@ def say(message: str) -> None:
 
 def install_once(folder: Path, packages: list[str], commands: list[list[str]]) -> bool:
     stamp = folder / "installed"
-    if stamp.exists() and stamp.read_text().split() == packages:
+    if stamp.exists() and set(packages) <= set(stamp.read_text().split()):
         return True
     if not commands:
         return False
@@ -59,10 +59,10 @@ def install_peers() -> dict[str, str]:
     # oneDNN has an environment of its own, where libgomp is GNU's, as it is for hbltile; beside PyTorch it is LLVM's.
     if not install_from_conda("onednn", ["onednn=3.*=omp*"]):
         missing["onednn"] = needs_conda
-    if not install_from_conda("python", ["python=3.12", "numpy", "pytorch-cpu", "matplotlib-base"]):
+    if not install_from_conda("python", ["python=3.12", "numpy", "pytorch-cpu"]):
         missing["pytorch"] = needs_conda
-        if not install_from_pip(["numpy", "matplotlib"]):
-            missing["numpy"] = missing["matplotlib"] = "neither conda-forge nor pip could install it"
+        if not install_from_pip(["numpy"]):
+            missing["numpy"] = "neither conda-forge nor pip could install it"
     # Beside PyTorch, NumPy runs on MKL; here it runs on OpenBLAS.
     if not install_from_conda("jax", ["python=3.12", "jax", "jaxlib=*=cpu*", "tensorly"]):
         missing |= dict.fromkeys(JAX_LIBRARIES, needs_conda)

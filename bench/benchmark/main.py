@@ -57,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--plain-loops", action="store_true", help="also check our answers against plain loops (slow)")
     add("--polybench", type=Path, metavar="FOLDER", help="PolyBench/C 4.2.1, without which its kernels are left out")
     add("--print", action="store_true", help="print each case as an hbltile command, and time nothing")
-    add("--report", action="store_true", help="merge the results into docs/performance.md")
+    add("--report", action="store_true", help="merge the results into docs/performance.md and the README")
     add("--last", action="store_true", help="take the last run's results, and time nothing")
     arguments = parser.parse_intermixed_args()
     for suite in set(arguments.suites) - set(SUITE_NAMES):
@@ -211,14 +211,14 @@ def main() -> int:
         except (KeyboardInterrupt, Failure) as error:
             say(f"stopped early: {str(error) or 'interrupted'}")
             finished = False
-    for line in summarise(results.rows, with_unmeasured=False):
+    for line in summarise(results.rows):
         print(f"{line.title:<80} {line.measured:>9}  {line.target:<8} {line.verdict}".rstrip())
-    charts = "matplotlib" not in missing
-    report.write(results, OUTPUT / "performance.md", charts and not arguments.quick and not arguments.report)
+    report.write(results, OUTPUT / "performance.md")
     if arguments.report and finished:
         published = load(ROOT / "docs/performance")
         published.update(results)
-        report.write(published, ROOT / "docs/performance.md", charts)
+        report.write(published, ROOT / "docs/performance.md")
+        report.write_headlines(published, ROOT / "README.md")
     if busy := sum(row.busy for row in results.rows):
         say(f"other processes were running during {busy} measurements (marked BUSY), which may be far off")
     failed = sum(bool(row.error) for row in results.rows)

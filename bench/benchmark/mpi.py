@@ -20,7 +20,6 @@ from .measure import CORES
 from .results import Row
 
 GROUP = "mpi"
-TITLE = "Matrix products over MPI ranks"
 HBLTILE = str(BUILD / "hbltile")
 PRODUCT = "C[i,j] = A[i,k] * B[k,j]"
 OPERANDS = "A[i,k] = sin(value(3*i + k)); B[k,j] = cos(value(k - 2*j))"

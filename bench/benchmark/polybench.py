@@ -12,7 +12,7 @@ from pathlib import Path
 from .install import BENCH, BUILD, COMPILER, ROOT, say
 from .results import Row
 
-GROUP, TITLE = "polybench", "C files"
+GROUP = "polybench"
 TILED = (
     "gemm 2mm 3mm atax bicg mvt gemver gesummv doitgen syrk syr2k covariance correlation symm trmm "
     "jacobi-1d jacobi-2d heat-3d fdtd-2d"

@@ -1,174 +1,134 @@
-"""The report: a Markdown page, beside a folder with its charts and data."""
+"""The page on performance: bench/page.md with its tables filled in, beside a folder with every measurement."""
 
 import os
-import subprocess
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Iterable
 from pathlib import Path
+from string import Template
 
-from . import analysis, comparisons
-from .cases import all_cases
-from .install import BENCH, PEER_PYTHON, say
+from .install import BENCH, say
+from .published import COSTS, LOSSES, WORKLOADS, Workload, over_strongest
 from .results import Results, Row, threads_text
-from .summary import headline_threads, over_tensorly, over_tuned, over_untimed_reorders, over_yardstick, summarise
+from .summary import all_keys, headline_rows, headline_threads, least, mean, total
 
-TITLES = {
-    "matmul-f64": "Matrix products, f64",
-    "matmul-f32": "Matrix products, f32",
-    "matmul-avx2": "Matrix products, held to AVX2",
-    "resnet50-b1": "ResNet-50, batch 1",
-    "resnet50-b8": "ResNet-50, batch 8",
-    "yolo9000-b1": "YOLO9000, batch 1",
-    "mobilenet_v1-b8": "MobileNet v1, batch 8",
-    "resnet50-b8-avx2": "ResNet-50, batch 8, held to AVX2",
-    "tccg": "TCCG contractions, f64",
-    "other-matmul-f64": "Held-out matrix products, f64",
-    "other-matmul-f32": "Held-out matrix products, f32",
-    "other-convolutions": "Held-out convolutions",
-    "programs": "Programs derived from a loss",
-    "adjoints": "Gradients through time loops, f64",
-    "domains": "Triangles and semirings, f64",
-}
-LEGEND = """\
-A ratio is our speed over the other's, so above 1 we are faster. *Roofline* is our share of the machine's measured limit.
-*Traffic* is the modelled traffic of the schedule that runs, over its proved lower bound, at L1, L2 and L3."""
+HEADLINE_COLUMNS = ("Workload", "Strongest peer", "Ratio", "Share of the limit", "Machine")
+SPEED_COLUMNS = ("Workload", "Cases", "Strongest peer", "Ratio", "Worst case", "Share of the limit", "Machine")
+LOSS_COLUMNS = ("Workload", "Strongest peer", "Ratio", "Machine", "Why")
+Cells = dict[str, str]
 
 
-def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
-    lines = [list(header), *map(list, rows)]
+def table(columns: Iterable[str], rows: Iterable[Cells]) -> str:
+    lines = [list(columns), *([row[column] for column in columns] for row in rows)]
     lines.insert(1, ["---"] * len(lines[0]))
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
-def number(value: float, digits: int = 2) -> str:
-    return f"{value:.{digits}f}" if value else ""
+def number(value: float) -> str:
+    """No more digits than the noise leaves."""
+    return f"{value:.{2 if value < 2 else 1 if value < 10 else 0}f}"
 
 
-def milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:.4g}" if seconds else ""
+def short_name(processor: str) -> str:
+    return re.sub(r"\((R|TM)\)| Processor| CPU| @", "", processor)
 
 
-def traffic(row: Row) -> str:
-    ratios = (row.traffic_over_bound_l1, row.traffic_over_bound_l2, row.traffic_over_bound_l3)
-    return " / ".join(number(ratio, 1) for ratio in ratios if ratio)
+def machines(rows: list[Row]) -> str:
+    return ", ".join(dict.fromkeys(short_name(row.processor) for row in rows))
 
 
-def case_table(rows: list[Row], one_thread: dict[str, Row]) -> str:
-    columns: dict[str, Callable[[Row], str]] = {
-        "Case": lambda row: f"`{row.name}`" + (f" ×{row.count}" if row.count > 1 else ""),
-        "Ours, ms": lambda row: milliseconds(row.seconds),
-        "Peer, ms": lambda row: milliseconds(row.peer_seconds),
-        "Peer": lambda row: row.peer,
-        "Ratio": lambda row: number(row.ratio),
-        "On 1 thread": lambda row: number(one_thread[row.key].ratio) if row.key in one_thread else "",
-        "Reorders untimed": lambda row: number(over_untimed_reorders(row)),
-        "Over TensorLy": lambda row: number(over_tensorly(row)),
-        "Over matmul": lambda row: number(over_yardstick(row)),
-        "Untuned / tuned": lambda row: number(over_tuned(row)),
-        "GFLOP/s": lambda row: number(row.flops / row.seconds / 1e9, 1),
-        "Roofline": lambda row: f"{row.roofline_seconds / row.seconds:.0%}",
-        "Traffic": traffic,
-    }
-    shown = {title: cell for title, cell in columns.items() if any(map(cell, rows))}
-    return table(shown, ([cell(row) for cell in shown.values()] for row in rows))
+def share_of_limit(row: Row) -> float:
+    return row.roofline_seconds / row.seconds
 
 
-def group_sections(rows: list[Row], folder: Path) -> list[str]:
+def compared(workload: Workload, rows: list[Row]) -> list[Row]:
+    """The workload's cases that were timed beside a peer."""
+    timed = [row for row in rows if re.match(workload.cases, row.key) and row.ratio and not row.error]
     threads = headline_threads(rows)
-    one_thread = {row.key: row for row in rows if row.threads == 1 != threads}
-    sections = []
-    for group, title in TITLES.items():
-        if timed := [row for row in rows if row.group == group and row.threads == threads and not row.error]:
-            sections.append(f"### {title}")
-            if (folder / f"{group}.svg").exists():
-                sections.append(
-                    f"![{title}: speed over the peer's, and share of the roofline]({folder.name}/{group}.svg)"
-                )
-            sections += ["<details><summary>Every case</summary>", case_table(timed, one_thread), "</details>"]
-    return sections
+    on_one = [row for row in timed if row.threads == 1 and workload.serial_peer]
+    return on_one or [row for row in timed if row.threads == threads]
 
 
-def comparison_table(rows: list[Row]) -> str:
-    columns: dict[str, Callable[[Row], str]] = {
-        "Case": lambda row: f"`{row.name}`",
-        "Ours, ms": lambda row: milliseconds(row.seconds),
-        "Peer, ms": lambda row: milliseconds(row.peer_seconds),
-        "Peer": lambda row: row.peer,
-        "Ratio": lambda row: number(row.ratio),
-        "Over Polly": lambda row: number(row.polly_seconds and row.polly_seconds / row.seconds),
-        "Over the best plan": lambda row: number(row.over_best_plan),
-        "Ready in, s": lambda row: number(row.setup_seconds, 3),
-        "Plan, MiB": lambda row: number(row.plan_bytes / 2**20, 1),
-        "Peak, MiB": lambda row: number(row.workspace_bytes / 2**20, 0),
-        "Bytes over the bound": lambda row: number(row.moved_over_bound),
-        "Saving": lambda row: number(row.saving),
+def cells(workload: Workload, rows: list[Row]) -> Cells:
+    combine = total if workload.network else mean
+    peer = workload.peer
+    if workload.serial_peer:
+        peer += ", both on 1 thread" if rows[0].threads == 1 else f", on 1 thread to our {rows[0].threads}"
+    return {
+        "Workload": workload.title,
+        "Cases": str(len(rows)),
+        "Strongest peer": peer,
+        "Ratio": number(combine(rows, over_strongest)),
+        "Worst case": number(least(rows, over_strongest)) if len(rows) > 1 else "",
+        "Share of the limit": f"{combine(rows, share_of_limit):.0%}" if all(map(share_of_limit, rows)) else "",
+        "Machine": machines(rows),
     }
-    shown = {title: cell for title, cell in columns.items() if any(map(cell, rows))}
-    return table(shown, ([cell(row) for cell in shown.values()] for row in rows))
 
 
-def comparison_sections(rows: list[Row]) -> list[str]:
-    sections, threads = [], headline_threads(rows)
-    for group, suite in comparisons.SUITES.items():
-        if own := [row for row in rows if row.group == group and row.threads == threads and not row.error]:
-            sections += [f"### {suite.TITLE}", "<details><summary>Every case</summary>"]
-            sections += [comparison_table(own), "</details>"]
-    return sections
+def measured(workloads: Iterable[Workload], rows: list[Row]) -> list[Cells]:
+    return [cells(workload, own) for workload in workloads if (own := compared(workload, rows))]
 
 
-def processors_table(rows: list[Row]) -> list[str]:
-    """Nothing, if one processor ran them all."""
-    groups: dict[str, dict[str, None]] = {}
-    for row in rows:
-        group = row.key.rpartition("/")[0] if row.group == analysis.GROUP else row.group
-        groups.setdefault(row.processor, {})[f"`{group}`"] = None
-    cells = [(name, ", ".join(own)) for name, own in groups.items()]
-    return [table(("Processor", "Ran these cases"), cells)] if len(cells) > 1 else []
+def losses(rows: list[Row]) -> list[Cells]:
+    """A loss that has been mended drops out."""
+    found = (line | {"Why": loss.cause} for loss in LOSSES for line in measured([loss.workload], rows))
+    return [line for line in found if float(line["Ratio"]) < 1]
+
+
+def costs(rows: list[Row]) -> list[Cells]:
+    return [
+        {"Cost": cost.title, "Measured": number(cost.combine(own, cost.value)) + cost.unit, "Machine": machines(own)}
+        for cost in COSTS
+        if (own := cost.usable(headline_rows(rows)))
+    ]
+
+
+def machine_list(results: Results) -> str:
+    """Each processor with its caches and limits, and then the software."""
+    facts, items = dict(results.facts), []
+    for processor in dict.fromkeys(row.processor for row in results.rows):
+        own = {name: facts.pop(name) for name in results.facts if name.partition(": ")[0] == processor}
+        limits = own.get(f"{processor}: roofline, native, {threads_text(headline_threads(results.rows))}")
+        items.append(f"- **{short_name(processor)}**: {own[processor]}." + (f" Limits: {limits}." if limits else ""))
+    software = (fact if name in ("System", "Compiler") else f"{name} ({fact})" for name, fact in facts.items())
+    return "\n".join([*items, f"- **Software**: {'; '.join(software)}."])
+
+
+def doubts(rows: list[Row]) -> str:
+    counts = {
+        "were taken while other processes ran": sum(row.busy for row in rows),
+        "come from `--quick` runs, which take fewer turns": sum(row.effort == "quick" for row in rows),
+        "failed, and are left out above": sum(bool(row.error) for row in rows),
+    }
+    return "".join(f" Of the {len(rows)} measurements, {count} {what}." for what, count in counts.items() if count)
 
 
 def page(results: Results, folder: Path) -> str:
     rows = results.rows
-    lines = summarise(rows, with_unmeasured=True)
-    parts = [
-        "# Performance",
-        f"`./dev bench --report` writes this page. Kernels ran on {threads_text(headline_threads(rows))}. Means are"
-        " geometric; a network's figure compares total times, each layer counted as often as it occurs.",
-        table(("Figure", "Measured", "Target", ""), ((x.title, x.measured, x.target, x.verdict) for x in lines)),
-    ]
-    if quick := sum(row.effort == "quick" for row in rows):
-        parts.append(f"{quick} of the {len(rows)} measurements come from `--quick` runs, which take fewer turns.")
-    if busy := sum(row.busy for row in rows):
-        parts.append(
-            f"Other processes were running during {busy} of the {len(rows)} measurements, which may be far off."
-        )
-    if failed := [row for row in rows if row.error]:
-        parts += [
-            "## Failures",
-            table(("Case", "Threads", "Cause"), ((x.key, str(x.threads), x.error) for x in failed)),
-        ]
-    if (folder / "notes.md").exists():
-        parts.append((folder / "notes.md").read_text(encoding="utf-8").strip())
-    parts += ["## Machine and versions", table(("", ""), results.facts.items()), *processors_table(rows)]
-    parts.append((BENCH / "method.md").read_text(encoding="utf-8").strip())
-    parts += ["## Results", f"{LEGEND} [results.csv]({folder.name}/results.csv) has every measurement."]
-    parts += group_sections(rows, folder) + comparison_sections(rows)
-    commands = {command.key: command for command in analysis.commands()}
-    if timed := [row for row in rows if row.key in commands and not row.error]:
-        cells = ((f"`{commands[row.key]}`", number(row.seconds, 3)) for row in timed)
-        parts += ["### Analysis", table(("Command", "Seconds"), cells)]
-    return "\n\n".join(parts) + "\n"
+    return Template((BENCH / "page.md").read_text(encoding="utf-8")).substitute(
+        threads=threads_text(headline_threads(rows)),
+        speed=table(SPEED_COLUMNS, measured(WORKLOADS, rows)),
+        losses=table(LOSS_COLUMNS, losses(rows)),
+        costs=table(("Cost", "Measured", "Machine"), costs(rows)),
+        machines=machine_list(results),
+        doubts=doubts(rows),
+        folder=folder.name,
+        bench=os.path.relpath(BENCH, folder.parent),
+    )
 
 
-def write(results: Results, path: Path, with_charts: bool) -> None:
+def write(results: Results, path: Path) -> None:
     """Writes the page, and the folder that has its name. Cases that no suite has any more are dropped."""
-    keys = [case.key for case in all_cases()] + [command.key for command in analysis.commands()]
-    keys += [case.key for _, case in comparisons.select()]
+    keys = all_keys()
     rows = sorted((row for row in results.rows if row.key in keys), key=lambda row: (keys.index(row.key), -row.threads))
     results, folder = Results(rows, results.facts), path.with_suffix("")
     results.save(folder)
-    for group in TITLES:
-        (folder / f"{group}.svg").unlink(missing_ok=True)
-    if with_charts:
-        command = [str(PEER_PYTHON), "-m", "benchmark.charts", str(folder)]
-        subprocess.run(command, env={**os.environ, "PYTHONPATH": str(BENCH)}, check=True)
     path.write_text(page(results, folder), encoding="utf-8")
     say(f"wrote {os.path.relpath(path)}")
+
+
+def write_headlines(results: Results, readme: Path) -> None:
+    """Replaces the table under the heading Speed, so that it never differs from the page."""
+    lines = table(HEADLINE_COLUMNS, measured((x for x in WORKLOADS if x.headline), results.rows))
+    old = readme.read_text(encoding="utf-8")
+    new = re.sub(r"(\n## Speed\n(?:[^|#\n].*\n|\n)*)(?:\|.*\n)+", lambda found: f"{found[1]}{lines}\n", old)
+    readme.write_text(new, encoding="utf-8")

@@ -12,7 +12,7 @@ from .install import BUILD, ROOT
 from .programs import TrainingStep
 from .results import Row
 
-GROUP, TITLE = "solvers", "Warm starts and slices"
+GROUP = "solvers"
 TURNS, REPEATS = 3, 3
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .install import BENCH, JAX_PYTHON
 from .results import Row
 
-GROUP, TITLE = "sparse", "Sparse arrays beside SciPy"
+GROUP = "sparse"
 PROGRAMS = {
     "vector": "Out[i] = X[i,j] * v[j]",
     "matrix": "Out[i,r] = X[i,j] * B[j,r]",

@@ -1,4 +1,4 @@
-"""The project's targets, each beside its measured figure."""
+"""The project's targets, each beside its measured figure, for the terminal."""
 
 import re
 from collections.abc import Callable
@@ -23,6 +23,9 @@ class Figure:
     target: float | None = None
     at_most: bool = False
     unit: str = ""
+
+    def usable(self, rows: list[Row]) -> list[Row]:
+        return [row for row in rows if re.match(self.cases, row.key) and not row.error and self.value(row)]
 
 
 @dataclass(frozen=True)
@@ -239,10 +242,20 @@ def headline_threads(rows: list[Row]) -> int:
     return TARGET_THREADS if TARGET_THREADS in counts else max(counts, default=TARGET_THREADS)
 
 
+def headline_rows(rows: list[Row]) -> list[Row]:
+    threads = headline_threads(rows)
+    return [row for row in rows if row.threads == threads or row.group == analysis.GROUP]
+
+
+def all_keys() -> list[str]:
+    keys = [case.key for case in all_cases()] + [command.key for command in analysis.commands()]
+    return keys + [case.key for _, case in comparisons.select()]
+
+
 def judge(figure: Figure, rows: list[Row], keys: list[str]) -> Line | None:
     """None if no row has the figure."""
     chosen = [row for row in rows if re.match(figure.cases, row.key)]
-    usable = [row for row in chosen if not row.error and figure.value(row)]
+    usable = figure.usable(rows)
     if not usable:
         return None
     value = figure.combine(usable, figure.value)
@@ -263,15 +276,6 @@ def judge(figure: Figure, rows: list[Row], keys: list[str]) -> Line | None:
     )
 
 
-def summarise(rows: list[Row], with_unmeasured: bool) -> list[Line]:
-    threads = headline_threads(rows)
-    rows = [row for row in rows if row.threads == threads or row.group == analysis.GROUP]
-    keys = [case.key for case in all_cases()] + [command.key for command in analysis.commands()]
-    keys += [case.key for _, case in comparisons.select()]
-    lines = []
-    for figure in FIGURES:
-        if line := judge(figure, rows, keys):
-            lines.append(line)
-        elif with_unmeasured and figure.target is not None:
-            lines.append(Line(figure.title, "", "", "not measured"))
-    return lines
+def summarise(rows: list[Row]) -> list[Line]:
+    rows, keys = headline_rows(rows), all_keys()
+    return [line for figure in FIGURES if (line := judge(figure, rows, keys))]

@@ -9,7 +9,7 @@ from typing import Any
 from .install import BUILD, ROOT
 from .results import Row
 
-GROUP, TITLE = "symmetry", "Symmetric arrays"
+GROUP = "symmetry"
 TURNS = 2
 LADDER = """const occupied = 20; const virtual = 60
 size a, b, e, f = virtual; size i, j = occupied

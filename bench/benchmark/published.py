@@ -1,0 +1,114 @@
+"""What the manual says of the measurements: which cases make a workload, and what they are compared with."""
+
+from dataclasses import dataclass
+
+from .results import Row
+from .summary import KERNELS, TILED_C, Figure, least, mean, most, over_peer, over_tuned, over_whole
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    cases: str  # a pattern for the start of their keys
+    peer: str
+    network: bool = False  # its layers' times add up
+    serial_peer: bool = False  # so our runs on one thread are the fair ones, where there are any
+    headline: bool = False  # in the README too
+
+
+@dataclass(frozen=True)
+class Loss:
+    workload: Workload
+    cause: str
+
+
+def over_strongest(row: Row) -> float:
+    """Each case meets whichever peer and setting is fastest on it."""
+    times = (row.peer_seconds, row.untimed_reorders_seconds, row.polly_seconds)
+    return min(filter(None, times)) / row.seconds
+
+
+def network(title: str, cases: str, headline: bool = False) -> Workload:
+    return Workload(title, cases, "oneDNN", network=True, headline=headline)
+
+
+BLAS, AUTODIFF = "OpenBLAS or oneDNN", "PyTorch or JAX"
+WORKLOADS = [
+    Workload("Matrix products, `f64`", "(other-)?matmul-f64/", "OpenBLAS", headline=True),
+    Workload("Matrix products, `f32`", "(other-)?matmul-f32/", BLAS, headline=True),
+    Workload("Matrix products, held to AVX2", "matmul-avx2/", BLAS),
+    Workload("Triangular products (SYRK, TRMM)", "domains/(syrk|trmm)/", "OpenBLAS"),
+    Workload("Min-plus product", "domains/min-plus-threaded/", "threaded C loops"),
+    Workload("TCCG tensor contractions", "tccg/", "NumPy or PyTorch", headline=True),
+    network("ResNet-50 with gradients, batch 1", "resnet50-b1/"),
+    network("ResNet-50 with gradients, batch 8", "resnet50-b8/", headline=True),
+    network("ResNet-50 forward, batch 8, held to AVX2", "resnet50-b8-avx2/"),
+    network("YOLO9000 with gradients, batch 1", "yolo9000-b1/"),
+    network("MobileNet v1 with gradients, batch 8", "mobilenet_v1-b8/"),
+    Workload("Other convolutions with gradients", "other-convolutions/", "oneDNN"),
+    Workload("Training step of a residual CNN", "programs/training/", "PyTorch", headline=True),
+    Workload("Dense CP-ALS, derived from its loss", "programs/cp-als/", "a dimension tree in NumPy", headline=True),
+    Workload("Gauss-Newton product of a CP model", "programs/gauss-newton/", AUTODIFF),
+    Workload("DMRG Hessian product", "programs/dmrg/", AUTODIFF),
+    Workload("Gradients through time loops", "adjoints/", "JAX", headline=True),
+    Workload("Sparse CP-ALS", "cp/(real|10-million)/", "SPLATT at its defaults"),
+    Workload("Sparse times dense", "sparse/dense/", "SciPy", serial_peer=True),
+    Workload("Sparse with sparse, first run", "sparse/new/", "SciPy", serial_peer=True),
+    Workload("Sparse with sparse, later runs", "sparse/known/", "SciPy", serial_peer=True),
+    Workload("PolyBench's tileable kernels, from C", TILED_C, "Polly or gcc", headline=True),
+    Workload("Matrix products, from C", "polybench/flat-matmul/", "OpenBLAS"),
+    Workload("Matrix product on 2 MPI ranks", "mpi/speed/pdgemm", "ScaLAPACK"),
+]
+
+LOSSES = [
+    Loss(
+        network("ResNet-50 forward, batch 1", "resnet50-b1/.*/forward"),
+        "We pack the filter in every run, and small images reuse it little. YOLO9000 loses in the same way.",
+    ),
+    Loss(
+        Workload("Grouped convolution", "other-convolutions/resnext50_grouped/", "oneDNN"),
+        "A group of 8 channels fills half of an AVX-512 vector, and a vector does not span groups.",
+    ),
+    Loss(
+        network("MobileNet's depthwise input gradients of stride 2", "mobilenet_v1-b8/dw(2|4|6|12)/input"),
+        "Each runs in four pieces, and each piece reads the output's gradient again.",
+    ),
+    Loss(
+        Workload("The largest TCCG contractions", "tccg/ccsd:(ab-ac-cb|abcd-(ae|ea)..-....$)", "NumPy or PyTorch"),
+        "They are large square matrix products, where MKL's copies cost little and its kernel is faster.",
+    ),
+    Loss(
+        Workload("A 2-D FDTD stencil, from C", "polybench/fdtd-2d", "Polly"),
+        "Time steps are not tiled together, so each one streams its arrays again.",
+    ),
+    Loss(
+        Workload("The first sum of two sparse arrays", "sparse/new/sum", "SciPy", serial_peer=True),
+        "It sorts and joins their patterns, which later runs reuse.",
+    ),
+    Loss(
+        Workload("Four-index transform on packed arrays", "symmetry/four-index", "our own, on whole arrays"),
+        "It has fewer flops, but repacks between its steps.",
+    ),
+]
+
+COSTS = [
+    Figure("Planning and compiling a kernel, mean", KERNELS, lambda x: x.compile_seconds, mean, unit=" s"),
+    Figure("The same, slowest", KERNELS, lambda x: x.compile_seconds, most, unit=" s"),
+    Figure("Starting a kernel from the cache, mean", KERNELS, lambda x: x.cached_start_seconds * 1e3, mean, unit=" ms"),
+    Figure(
+        "Optimizing and compiling a whole program, slowest", "programs/", lambda x: x.compile_seconds, most, unit=" s"
+    ),
+    Figure(
+        "A repeated small call from Python, slowest",
+        "analysis/python-cached/",
+        lambda x: x.seconds * 1e6,
+        most,
+        unit=" µs",
+    ),
+    Figure("`tile` for three caches, on up to 12 loops, slowest", "analysis/con", lambda x: x.seconds, most, unit=" s"),
+    Figure("Untuned time over tuned time, mostly of slow kernels, mean", KERNELS, over_tuned, mean),
+    Figure("A gradient through 1,000 steps, in forward runs", "adjoints/diffusion/ample", over_whole, most),
+    Figure("The same with 20 snapshots", "adjoints/diffusion/20", over_whole, most),
+    Figure("Speed-up of an antisymmetric contraction from packing", "symmetry/ladder", over_peer, least),
+    Figure("Bytes that an MPI rank moves over the bound, worst", "mpi/bytes/", lambda x: x.moved_over_bound, most),
+]
