@@ -2,7 +2,7 @@ core_sources += files('claim_tests.c', 'claims.c', 'factor_sharing.c', 'hoist.c'
 core_sources += files('algebra/accuracy.c', 'algebra/cost.c', 'algebra/factoring.c', 'algebra/formula.c',
   'algebra/graph.c', 'algebra/inverse_cancel.c', 'algebra/inverse_split.c', 'algebra/layout.c', 'algebra/lift.c',
   'algebra/lift_nest.c', 'algebra/match.c', 'algebra/mirrors.c', 'algebra/order.c', 'algebra/pattern.c',
-  'algebra/plan.c', 'algebra/search.c', 'algebra/semiring_order.c', 'algebra/sequence.c', 'algebra/sharing.c',
+  'algebra/plan.c', 'algebra/search.c', 'algebra/sharing.c',
   'algebra/spectral.c', 'algebra/term.c', 'algebra/write.c', 'algebra/write_call.c', 'algebra/write_check.c',
   'algebra/writer.c')
 core_sources += files('fusion/fusion.c')
@@ -11,3 +11,4 @@ core_sources += files('memory/batch.c', 'memory/recompute.c', 'memory/release.c'
 core_sources += files('storage/folding.c', 'storage/idle_bases.c', 'storage/infinity.c', 'storage/pack.c',
   'storage/pack_nest.c', 'storage/packer.c', 'storage/placer.c', 'storage/sampling.c', 'storage/storage.c',
   'storage/storage_nest.c')
+core_sources += files('order/contraction.c', 'order/semiring.c', 'order/sequence.c')

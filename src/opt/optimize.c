@@ -7,10 +7,10 @@
 #include "opt/algebra/order.h"
 #include "opt/algebra/plan.h"
 #include "opt/algebra/search.h"
-#include "opt/algebra/semiring_order.h"
 #include "opt/algebra/sharing.h"
 #include "opt/algebra/write.h"
 #include "opt/hoist.h"
+#include "opt/order/semiring.h"
 
 #include <math.h>
 
@@ -75,7 +75,7 @@ static program *optimize(arena *kept, arena *scratch, const program *p, optimize
     search_eliminations(&g, false, limit_after(&g, 2));
     g.exact_operands = ORDER_MAX_WANTED;
     sharing_plan_together(&g, limit_after(&g, 2));
-    g.exact_operands = ORDER_MAX_EXACT;
+    g.exact_operands = CONTRACTION_MAX_EXACT;
     plan_each(&g, -1e-9, limit_after(&g, 3));
     restore_written(&g, graph_cost(&g) > (1 - MIN_GAIN) * written_cost);
     return write_program(&g, kept);

@@ -68,6 +68,22 @@ Test(optimize, orders_chains_in_semirings)
     expect_in_matrices("T[a,c] = inf; T[a,c] min= A[a,b] + B[b,c]; y[a] min= T[a,c] + x[c]", 5e4);
 }
 
+Test(optimize, orders_long_chains_in_any_semiring)
+{
+    enum { COUNT = 24 };
+    static const char *const forms[][3] = {{"min=", " + ", ""}, {"=", " * ", " where i1 <= i2"}};
+    for (int form = 0; form < 2; form++) {
+        text source = {.arena = &memory};
+        for (int k = 0; k <= COUNT; k++)
+            text_line(&source, "size i%d = 4", k);
+        text_add(&source, "Z[i0,i%d] %s ", COUNT, forms[form][0]);
+        for (int k = 0; k < COUNT; k++)
+            text_add(&source, "%sM%d[i%d,i%d]", k ? forms[form][1] : "", k, k * 7 % COUNT, k * 7 % COUNT + 1);
+        text_add(&source, "%s", forms[form][2]);
+        expect_flops(text_string(&source), COUNT * 4 * 4 * 4 * 8);
+    }
+}
+
 Test(optimize, orders_products_within_conditions)
 {
     expect_in_matrices("y[a] = A[a,b] * L[b,c] * x[c] where c <= b", 3.1e4);

@@ -1,17 +1,15 @@
-/* Dynamic programming over cells, each a set of the term's factors. For few factors the cells are all the subsets,
- * which is optimal. For many they are the intervals of a few greedy sequences, as for a chain of matrices. */
+/* Prices the cells of a term's contraction search, and builds the products of the order that it finds. */
 #include "opt/algebra/order.h"
 
 #include "opt/algebra/cost.h"
 #include "opt/algebra/layout.h"
 #include "opt/algebra/match.h"
 #include "opt/algebra/pattern.h"
-#include "opt/algebra/sequence.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { MAX_IN_ONE_NEST = 16, MIN_BOUNDED = 8, CELL_COUNT = 1 << ORDER_MAX_EXACT, PRODUCT_EFFORT = 150 };
-_Static_assert(CELL_COUNT >= TERM_MAX_FACTORS * TERM_MAX_FACTORS, "the intervals fit too");
+enum { MAX_IN_ONE_NEST = 16, PRODUCT_EFFORT = 150 };
 
 /* An inverse is less accurate than the solve that the user asked for, so it is formed only as a last resort. */
 static const double UNWANTED_INVERSE = 100;
@@ -249,62 +247,50 @@ static void offer_pair(const ordering *o, cell *c, const cell *left, const cell 
     }
 }
 
-static const cell *best_of_subsets(const ordering *o)
+static bool start(void *context, int place, factor_set factors)
 {
+    const ordering *o = context;
+    return start_cell(o, &o->graph->cells[place], factors);
+}
+
+static void offer_cells(void *context, int place, int left, int right)
+{
+    const ordering *o = context;
     cell *cells = o->graph->cells;
-    const factor_set all = first_bits(o->term->factor_count);
-    for (factor_set set = 1; set <= all; set++) {
-        const factor_set rest =
-            start_cell(o, &cells[set], set) ? set & (set - 1) : 0; /* the first factor stays on the left */
-        for (factor_set right = rest; right; right = (right - 1) & rest)
-            offer_pair(o, &cells[set], &cells[set ^ right], &cells[right]);
-    }
-    return &cells[all];
+    offer_pair(o, &cells[place], &cells[left], &cells[right]);
 }
 
-static const cell *best_of_intervals(const ordering *o, const uint8_t *sequence)
+static double finish(void *context, int place)
 {
-    cell(*cells)[TERM_MAX_FACTORS] = (cell(*)[TERM_MAX_FACTORS])o->graph->cells;
-    const int count = o->term->factor_count;
-    for (int first = count - 1; first >= 0; first--) {
-        factor_set set = 0;
-        for (int last = first; last < count; last++) {
-            set |= BIT(sequence[last]);
-            for (int cut = start_cell(o, &cells[first][last], set) ? first : last; cut < last; cut++)
-                offer_pair(o, &cells[first][last], &cells[first][cut], &cells[cut + 1][last]);
-        }
-    }
-    return &cells[0][count - 1];
-}
-
-static void tighten_bound(ordering *o, const cell *whole)
-{
+    ordering *o = context;
+    const double cost = o->graph->cells[place].cost;
     if (o->graph->most_sharers == 1) /* else a large product may cost this term little */
-        o->bound = fmin(o->bound, whole->cost);
+        o->bound = fmin(o->bound, cost);
+    return cost;
 }
 
-static const cell *best_of_sequences(ordering *o)
+static bool is_live(void *context, factor_set factors, index_set open)
 {
-    uint8_t sequences[SEQUENCE_COUNT][TERM_MAX_FACTORS];
-    sequence_greedily(o->graph, o->term, sequences);
-    const cell *whole = NULL;
-    int best = 0;
-    double least = HUGE_VAL;
-    for (int k = 0; k < SEQUENCE_COUNT; k++) {
-        whole = best_of_intervals(o, sequences[k]);
-        tighten_bound(o, whole);
-        best = whole->cost <= least ? k : best;
-        least = fmin(least, whole->cost);
-    }
-    return best == SEQUENCE_COUNT - 1 ? whole : best_of_intervals(o, sequences[best]);
+    const ordering *o = context;
+    const product_record *record = graph_product_record(o->graph, o->term, factors, open, false);
+    return record && record->product && record->product->holds;
 }
 
 static const cell *best_order(ordering *o)
 {
-    if (o->term->factor_count < MIN_BOUNDED)
-        return best_of_subsets(o);
-    const cell *greedy = best_of_sequences(o);
-    return o->term->factor_count <= o->graph->exact_operands ? best_of_subsets(o) : greedy;
+    graph *g = o->graph;
+    contraction c = {.factor_count = o->term->factor_count,
+                     .result = o->axis_indices,
+                     .extents = o->term->indices,
+                     .max_exact = g->exact_operands,
+                     .effort = &g->effort,
+                     .context = o,
+                     .start = start,
+                     .offer = offer_cells,
+                     .finish = finish,
+                     .is_free = is_live};
+    memcpy(c.indices, o->indices, sizeof c.indices);
+    return &g->cells[contraction_search(&c)];
 }
 
 static bool find_live(const ordering *o, factor_set factors, index_set open, factor *found)
@@ -422,7 +408,7 @@ bool order_term(graph *g, const tensor *owner, const term *t, term *step)
         return true;
     }
     if (!g->cells)
-        g->cells = ARENA_NEW(g->arena, cell, CELL_COUNT);
+        g->cells = ARENA_NEW(g->arena, cell, CONTRACTION_CELLS);
     const cell *whole = best_order(&o);
     if (!isfinite(whole->cost))
         return false;

@@ -4,7 +4,7 @@
 
 #include "opt/algebra/graph.h"
 
-enum { ORDER_MAX_EXACT = 12, ORDER_MAX_WANTED = 8 };
+enum { ORDER_MAX_WANTED = 8 };
 
 /* Gives the term as a step with one factor at most, and holds that factor. The term's own factors must be held. Fails
  * if every order needs a nest that is past a limit. */

@@ -2,18 +2,15 @@
 #ifndef OPT_ALGEBRA_TERM_H
 #define OPT_ALGEBRA_TERM_H
 
-#include "loopnest/nest.h"
+#include "opt/order/contraction.h"
 
-enum { TERM_MAX_FACTORS = 64, TERM_MAX_INDICES = 64, POLYNOMIAL_MAX_TERMS = 64 };
+enum {
+    TERM_MAX_FACTORS = CONTRACTION_MAX_FACTORS,
+    TERM_MAX_INDICES = CONTRACTION_MAX_INDICES,
+    POLYNOMIAL_MAX_TERMS = 64
+};
 
-typedef uint64_t index_set, factor_set;
 typedef uint32_t axis_set;
-#define BIT(k) (UINT64_C(1) << (k))
-/* Runs `member` through the bits of a set, from the lowest. */
-#define FOR_EACH_BIT(member, set)                                                                                      \
-    for (uint64_t member##_rest = (set), (member) = 0;                                                                 \
-         member##_rest && ((member) = (uint64_t)__builtin_ctzll(member##_rest), 1);                                    \
-         member##_rest &= member##_rest - 1)
 
 typedef struct tensor tensor;
 
@@ -52,11 +49,6 @@ typedef struct {
     bool dropped[2 * TERM_MAX_INDICES]; /* an unused index that is not dropped multiplies the term by its extent */
     factor factors[2 * TERM_MAX_FACTORS];
 } term_draft;
-
-static inline uint64_t first_bits(int count)
-{
-    return count < 64 ? BIT(count) - 1 : UINT64_MAX;
-}
 
 /* Well within the range of f32: numbers that were apart as written must not overflow or vanish together. */
 bool term_coefficient_is_safe(double coefficient);

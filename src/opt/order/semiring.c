@@ -2,7 +2,7 @@
  * factors that are not negative. A nest is then a "sum" of "products", whose factors may be taken two at a time in any
  * order. A factor that only this nest reads, and that a nest of the same kind made, may be multiplied out first.
  * Ordinary sums come here too if they have constraints, each of which is then a factor without a value. */
-#include "opt/algebra/semiring_order.h"
+#include "opt/order/semiring.h"
 
 #include "ad/expansion.h"
 #include "loopnest/count.h"
@@ -11,11 +11,12 @@
 #include "loopnest/shadow.h"
 #include "loopnest/signs.h"
 #include "loopnest/support.h"
+#include "opt/order/contraction.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { MAX_FACTORS = 10, MAX_TERMS = 16, MAX_OPERATIONS = 256 };
+enum { MAX_FACTORS = CONTRACTION_MAX_FACTORS, MAX_EXACT = 10, MAX_TERMS = 16, MAX_OPERATIONS = 256 };
 
 /* Costs are in points of a nest. */
 static const double COST_OF_AN_ELEMENT = 4, COST_OF_A_NEST = 200, MIN_GAIN = 0.25;
@@ -40,6 +41,14 @@ typedef struct {
     double cost;
 } polynomial;
 
+/* A set of a term's factors, with the best way to reduce their product over the loops that nothing else has. */
+typedef struct cell {
+    factor_set factors;
+    loop_set loops, kept; /* of the nest that reduces it, and of its result */
+    const struct cell *parts[2];
+    double storing, cost;
+} cell;
+
 typedef struct {
     const nest *maker;
     const block *home;
@@ -52,6 +61,7 @@ typedef struct {
     optimize_options options;
     usage *values;  /* of the program as it came */
     bool *signless; /* likewise: no element is negative */
+    cell *cells;
     const void *reader;
     bool changed, failed; /* the latter: a nest of the current statement was past a limit */
 } orderer;
@@ -164,13 +174,6 @@ static double points_within(const nest *draft, const term *t, loop_set loops)
     return points;
 }
 
-/* For each set of a term's factors, the best way to reduce their product over the loops that nothing else has. */
-typedef struct {
-    loop_set loops, kept;
-    unsigned part; /* the set is made from this and the rest */
-    double cost;
-} subset;
-
 static double cost_of_storing(const orderer *o, const nest *draft, loop_set loops)
 {
     const double elements = points_of(draft, loops);
@@ -179,42 +182,71 @@ static double cost_of_storing(const orderer *o, const nest *draft, loop_set loop
                                                                    : COST_OF_A_NEST + COST_OF_AN_ELEMENT * elements;
 }
 
+typedef struct {
+    const orderer *orderer;
+    const nest *draft;
+    const term *term;
+} ordering;
+
 /* A set that reduces over nothing is not stored, but is a part of its user's body. */
-static void order_term(const orderer *o, const nest *draft, const term *t, subset *sets)
+static bool start_cell(void *context, int place, factor_set factors)
 {
-    const unsigned all = (1U << t->count) - 1;
-    const loop_set left = reference_loops(&draft->references[0]);
-    sets[0].loops = 0;
-    for (unsigned s = 1; s <= all; s++)
-        sets[s].loops = sets[s & (s - 1)].loops | t->factors[__builtin_ctz(s)].loops;
-    for (unsigned s = 1; s <= all; s++) {
-        subset *own = &sets[s];
-        own->kept = own->loops & (left | sets[all & ~s].loops);
-        own->part = 0;
-        const double storing = s == all ? 0 : cost_of_storing(o, draft, own->kept);
-        own->cost = s & (s - 1)                           ? HUGE_VAL
-                    : own->kept == own->loops && s != all ? 0
-                                                          : points_within(draft, t, own->loops) + storing;
-        for (unsigned part = (s - 1) & s; part > (s & ~part); part = (part - 1) & s) {
-            const loop_set loops = sets[part].kept | sets[s & ~part].kept | (s == all ? left : 0);
-            const double cost = sets[part].cost + sets[s & ~part].cost + points_within(draft, t, loops) +
-                                (loops == own->kept ? 0 : storing);
-            if (cost < own->cost || !own->part) {
-                own->cost = cost;
-                own->part = part;
-            }
-        }
-    }
+    const ordering *o = context;
+    const bool is_whole_term = factors == first_bits(o->term->count), is_lone = !(factors & (factors - 1));
+    loop_set inside = 0, outside = reference_loops(&o->draft->references[0]);
+    for (int f = 0; f < o->term->count; f++)
+        *(factors & BIT(f) ? &inside : &outside) |= o->term->factors[f].loops;
+
+    cell *c = &o->orderer->cells[place];
+    *c = (cell){.factors = factors, .loops = inside, .kept = inside & outside, .cost = HUGE_VAL};
+    c->storing = is_whole_term ? 0 : cost_of_storing(o->orderer, o->draft, c->kept);
+    if (is_lone)
+        c->cost = c->kept == inside && !is_whole_term ? 0 : points_within(o->draft, o->term, inside) + c->storing;
+    return !is_lone;
+}
+
+static void offer_parts(void *context, int place, int left, int right)
+{
+    const ordering *o = context;
+    cell *cells = o->orderer->cells, *c = &cells[place];
+    const loop_set loops = cells[left].kept | cells[right].kept;
+    const loop_set all =
+        c->factors == first_bits(o->term->count) ? loops | reference_loops(&o->draft->references[0]) : loops;
+    const double cost = cells[left].cost + cells[right].cost + points_within(o->draft, o->term, all) +
+                        (loops == c->kept ? 0 : c->storing);
+    if (cost < c->cost || !c->parts[0])
+        *c = (cell){c->factors, loops, c->kept, {&cells[left], &cells[right]}, c->storing, cost};
+}
+
+static double cost_of_cell(void *context, int place)
+{
+    const ordering *o = context;
+    return o->orderer->cells[place].cost;
+}
+
+/* The cells last until the next term is ordered. */
+static const cell *order_term(const orderer *o, const nest *draft, const term *t)
+{
+    int64_t effort = 0;
+    contraction c = {.factor_count = t->count,
+                     .result = reference_loops(&draft->references[0]),
+                     .extents = draft->loops,
+                     .max_exact = MAX_EXACT,
+                     .effort = &effort,
+                     .context = &(ordering){o, draft, t},
+                     .start = start_cell,
+                     .offer = offer_parts,
+                     .finish = cost_of_cell};
+    for (int f = 0; f < t->count; f++)
+        c.indices[f] = t->factors[f].loops;
+    return &o->cells[contraction_search(&c)];
 }
 
 static void price(const orderer *o, polynomial *p)
 {
-    subset sets[1 << MAX_FACTORS];
     p->cost = 0;
-    for (const term *t = p->terms; t < p->terms + p->count; t++) {
-        order_term(o, p->draft, t, sets);
-        p->cost += sets[(1U << t->count) - 1].cost + COST_OF_A_NEST;
-    }
+    for (const term *t = p->terms; t < p->terms + p->count; t++)
+        p->cost += order_term(o, p->draft, t)->cost + COST_OF_A_NEST;
 }
 
 /* False unless the nest is a product in a semiring. */
@@ -371,12 +403,6 @@ static nest limited_to(arena *a, const nest *draft, loop_set loops, bool replace
     return limited;
 }
 
-/* Those of the nest that reduces a set. */
-static loop_set loops_of_set(const subset *sets, unsigned s)
-{
-    return sets[s].part ? sets[sets[s].part].kept | sets[s & ~sets[s].part].kept : sets[s].loops;
-}
-
 static nest *add_nest(orderer *o, const polynomial *p, reference left, const expr *body, loop_set loops, block *to)
 {
     const bool replaces =
@@ -392,17 +418,15 @@ static nest *add_nest(orderer *o, const polynomial *p, reference left, const exp
 }
 
 /* The product of a set of factors, stored and read if it reduces over something. NULL if it has only constraints. */
-static const expr *write_set(orderer *o, const polynomial *p, const term *t, const subset *sets, unsigned s, block *to)
+static const expr *write_set(orderer *o, const polynomial *p, const term *t, const cell *own, block *to)
 {
     arena *a = o->maker.arena;
-    const subset *own = &sets[s];
-    const expr *body = t->factors[__builtin_ctz(s)].expr;
-    if (own->part) {
-        const expr *first = write_set(o, p, t, sets, s & ~own->part, to),
-                   *second = write_set(o, p, t, sets, own->part, to);
+    const expr *body = t->factors[__builtin_ctzll(own->factors)].expr;
+    if (own->parts[0]) {
+        const expr *first = write_set(o, p, t, own->parts[0], to), *second = write_set(o, p, t, own->parts[1], to);
         body = first && second ? expr_binary(a, p->times, first, second) : first ? first : second;
     }
-    if (s + 1 == 1U << t->count || loops_of_set(sets, s) == own->kept)
+    if (own->factors == first_bits(t->count) || own->loops == own->kept)
         return body;
     o->failed |= !body;
     if (!body)
@@ -411,7 +435,7 @@ static const expr *write_set(orderer *o, const polynomial *p, const term *t, con
     const char *stem = arena_format(a, "%s_part", p->draft->references[0].value->array->name);
     const reference left = {expansion_new_value(&o->maker, expansion_new_array(&o->maker, model, stem)),
                             draft_lone_subscripts(a, own->kept)};
-    nest *n = add_nest(o, p, left, body, loops_of_set(sets, s), to);
+    nest *n = add_nest(o, p, left, body, own->loops, to);
     if (n)
         n->name = left.value->array->name;
     return n ? draft_read(a, p->draft, left.value, left.subscripts) : NULL;
@@ -419,15 +443,14 @@ static const expr *write_set(orderer *o, const polynomial *p, const term *t, con
 
 static bool write_polynomial(orderer *o, const polynomial *p, const nest *written, block *to)
 {
-    subset sets[1 << MAX_FACTORS] = {0};
     const value *base = written->base;
     for (int k = 0; k < p->count; k++) {
         const term *t = &p->terms[k];
-        order_term(o, p->draft, t, sets);
-        const expr *body = write_set(o, p, t, sets, (1U << t->count) - 1, to);
+        const cell *whole = order_term(o, p->draft, t);
+        const expr *body = write_set(o, p, t, whole, to);
         reference left = written->references[0];
         left.value = k == p->count - 1 ? left.value : expansion_new_value(&o->maker, left.value->array);
-        nest *n = body ? add_nest(o, p, left, body, loops_of_set(sets, (1U << t->count) - 1), to) : NULL;
+        nest *n = body ? add_nest(o, p, left, body, whole->loops, to) : NULL;
         if (!n || o->failed)
             return false;
         n->base = base;
@@ -504,6 +527,7 @@ const program *semiring_order(arena *a, const program *p, optimize_options optio
     o.signless = ARENA_NEW(a, bool, p->value_count);
     if (!survey(&o, &p->body))
         return p;
+    o.cells = ARENA_NEW(a, cell, CONTRACTION_CELLS);
     o.reader = p;
     for (int k = 0; k < p->output_count; k++)
         note_read(&o, p->outputs[k]);

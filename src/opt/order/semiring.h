@@ -1,7 +1,7 @@
 /* Cheaper orders for max and min reductions, where the body's operation distributes over them, and for sums with
  * constraints. */
-#ifndef OPT_ALGEBRA_SEMIRING_ORDER_H
-#define OPT_ALGEBRA_SEMIRING_ORDER_H
+#ifndef OPT_ORDER_SEMIRING_H
+#define OPT_ORDER_SEMIRING_H
 
 #include "opt/optimize.h"
 
