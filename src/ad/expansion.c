@@ -2,32 +2,20 @@
 
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
-#include "loopnest/support.h"
 
-#include <string.h>
-
-static void add_value(expansion *x, value *v)
+static void start_facts_of_new_values(expansion *x)
 {
-    int count = x->program->value_count;
-    value_facts *facts = ARENA_NEW(x->arena, value_facts, 1);
-    facts->maker = -1;
-    *ARENA_PUSH(x->arena, x->facts, count) = facts;
-    *ARENA_PUSH(x->arena, x->program->values, x->program->value_count) = v;
-    void **uses = table_slot(&x->names, v->array->name, strlen(v->array->name));
-    if (!*uses)
-        *uses = ARENA_NEW(x->arena, int, 1);
+    while (x->fact_count < x->program->value_count)
+        *ARENA_PUSH(x->arena, x->facts, x->fact_count) = ARENA_COPY(x->arena, &(value_facts){.maker = -1}, 1);
 }
 
 expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
 {
-    expansion x = {.arena = a, .diag = diag, .program = ARENA_COPY(a, p, 1), .names.arena = a, .kept.arena = a};
-    x.holders.arena = a;
+    expansion x = {.arena = a, .diag = diag, .builder = builder_start(a, p), .kept.arena = a, .holders.arena = a};
+    x.program = x.builder.program;
     x.open = &x.program->body;
-    x.program->body = (block){0};
-    x.program->values = NULL;
-    x.program->value_count = 0;
-    for (int id = 0; id < p->value_count; id++)
-        add_value(&x, p->values[id]);
+    start_facts_of_new_values(&x);
+
     x.program->through_count = 0;
     x.program->warnings = NULL;
     x.program->warning_count = 0;
@@ -158,6 +146,7 @@ static range_facts range_of_result(const expansion *x, const statement *s, const
 
 void expansion_add_statement(expansion *x, statement s)
 {
+    start_facts_of_new_values(x);
     const statement_ends ends = ends_of(x, &s);
     const int place = x->made.count;
     bool from_derivative = false, is_varied = false;
@@ -179,20 +168,20 @@ void expansion_add_statement(expansion *x, statement s)
     }
     int count = place;
     *ARENA_PUSH(x->arena, x->ends, count) = ends;
-    *ARENA_PUSH(x->arena, x->made.statements, x->made.count) = s;
-    *ARENA_PUSH(x->arena, x->open->statements, x->open->count) = s;
+    block_append(x->arena, &x->made, s);
+    block_append(x->arena, x->open, s);
     if (s.kind == STATEMENT_REPETITION && s.repetition->record)
         note_record(x, s.repetition, place);
 }
 
 void expansion_add(expansion *x, nest *n)
 {
-    expansion_add_statement(x, (statement){.kind = STATEMENT_NEST, .nest = n});
+    expansion_add_statement(x, statement_of_nest(n));
 }
 
 void expansion_add_call(expansion *x, call *c)
 {
-    expansion_add_statement(x, (statement){.kind = STATEMENT_CALL, .call = c});
+    expansion_add_statement(x, statement_of_call(c));
 }
 
 /* What was open before. */
@@ -215,7 +204,7 @@ void expansion_close(expansion *x)
     x->open = x->openings->open;
     x->innermost = x->openings->innermost;
     x->openings = x->openings->outer;
-    expansion_add_statement(x, (statement){.kind = STATEMENT_REPETITION, .repetition = r});
+    expansion_add_statement(x, statement_of_repetition(r));
 }
 
 const value *expansion_record(expansion *x, repetition *r)
@@ -253,23 +242,13 @@ const tape *expansion_tape(expansion *x, const nest *n)
 
 const array *expansion_new_array(expansion *x, const array *model, const char *stem)
 {
-    array *made = ARENA_COPY(x->arena, model, 1);
-    made->pad = 0;
-    made->symmetry = NULL;
-    array_forget_storage(made);
-    made->name = stem;
-    int *uses = table_find(&x->names, stem, strlen(stem));
-    while (table_find(&x->names, made->name, strlen(made->name)))
-        made->name = arena_format(x->arena, "%s_%d", stem, ++*uses + 1);
-    *table_slot(&x->names, made->name, strlen(made->name)) = ARENA_NEW(x->arena, int, 1);
-    return made;
+    return builder_new_array(&x->builder, model, stem);
 }
 
 const value *expansion_new_value(expansion *x, const array *of)
 {
-    value *v = ARENA_NEW(x->arena, value, 1);
-    *v = (value){.array = of, .id = x->program->value_count};
-    add_value(x, v);
+    const value *v = builder_new_value(&x->builder, of);
+    start_facts_of_new_values(x);
     return v;
 }
 

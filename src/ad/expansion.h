@@ -3,8 +3,8 @@
 #define AD_EXPANSION_H
 
 #include "ad/rules/chain_rule.h"
+#include "loopnest/builder.h"
 #include "loopnest/call.h"
-#include "loopnest/table.h"
 #include "loopnest/tape.h"
 
 /* Over all nests made for derivatives. Their number can grow exponentially with the order. */
@@ -57,9 +57,10 @@ typedef struct {
 typedef struct {
     arena *arena;
     hbltile_diag *diag;
-    program *program;
+    builder builder;
+    program *program; /* the builder's */
+    int fact_count;
     value_facts **facts; /* by value id */
-    table names;         /* of arrays, each with the last number that was appended to it */
     position at;         /* of the derivative being expanded */
     int reference_count;
     block *open;           /* where new statements go */
@@ -108,7 +109,7 @@ bool expansion_step(expansion *x);
 const range_facts *expansion_ranges(const expansion *x, const nest *n);
 const tape *expansion_tape(expansion *x, const nest *n);
 
-/* Like the model, with an unused name that starts with `stem`. If it is padded, then with 0. */
+/* As in loopnest/builder.h. */
 const array *expansion_new_array(expansion *x, const array *model, const char *stem);
 const value *expansion_new_value(expansion *x, const array *of);
 /* draft_finish, for a nest that belongs to the current derivative. */

@@ -6,33 +6,14 @@
 
 typedef struct {
     arena *arena;
-    program *program;
+    builder builder;
     bool *is_listed; /* by the id of a value of the given program */
 } rewriter;
-
-static const value *new_value_like(void *context, const value *model)
-{
-    rewriter *w = context;
-    value *v = ARENA_COPY(w->arena, model, 1);
-    v->id = w->program->value_count;
-    *ARENA_PUSH(w->arena, w->program->values, w->program->value_count) = v;
-    return v;
-}
-
-static copier start_copier(rewriter *w)
-{
-    return (copier){w->arena, {.arena = w->arena}, .new_value = new_value_like, .context = w};
-}
-
-static void add(rewriter *w, block *b, statement s)
-{
-    *ARENA_PUSH(w->arena, b->statements, b->count) = s;
-}
 
 static const value *new_scalar(rewriter *w, const char *name)
 {
     const array holder = {.name = name, .shape = ARENA_NEW(w->arena, int64_t, 0), .type = DTYPE_F64};
-    return new_value_like(w, &(value){.array = ARENA_COPY(w->arena, &holder, 1)});
+    return builder_new_value(&w->builder, ARENA_COPY(w->arena, &holder, 1));
 }
 
 /* result = left `operation` right, or 1 where there is no right. */
@@ -53,12 +34,12 @@ static nest *scalar_nest(rewriter *w, position at, const value *result, const va
 static const value *count_passes(rewriter *w, repetition *r)
 {
     carried_value counter = {.inside = new_scalar(w, "passes")};
-    counter.next = new_value_like(w, counter.inside);
-    counter.final = new_value_like(w, counter.inside);
+    counter.next = builder_new_version(&w->builder, counter.inside);
+    counter.final = builder_new_version(&w->builder, counter.inside);
     *ARENA_PUSH(w->arena, r->carried, r->carried_count) = counter;
-    add(w, &r->body,
-        (statement){.kind = STATEMENT_NEST,
-                    .nest = scalar_nest(w, r->at, counter.next, counter.inside, EXPR_ADD, NULL)});
+    block_append(w->arena, &r->body,
+                 (statement){.kind = STATEMENT_NEST,
+                             .nest = scalar_nest(w, r->at, counter.next, counter.inside, EXPR_ADD, NULL)});
     return counter.inside;
 }
 
@@ -67,7 +48,7 @@ static const repetition *needed_part(const rewriter *w, const repetition *r)
 {
     repetition untested = *r;
     untested.until = NULL;
-    program alone = {.value_count = w->program->value_count,
+    program alone = {.value_count = w->builder.program->value_count,
                      .body = {1, &(statement){.kind = STATEMENT_REPETITION, .repetition = &untested}}};
     for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
         if (w->is_listed[c->inside->id])
@@ -79,7 +60,7 @@ static const repetition *needed_part(const rewriter *w, const repetition *r)
  * into a block of one pass that has. */
 static repetition *passes_before(rewriter *w, const repetition *model, const value *number)
 {
-    copier c = start_copier(w);
+    copier c = copier_start(&w->builder);
     repetition *outer = model->index ? copier_enter(&c, model) : NULL;
     repetition tested = *model;
     tested.index = NULL;
@@ -90,11 +71,11 @@ static repetition *passes_before(rewriter *w, const repetition *model, const val
     inner->until = scalar_nest(w, model->at, new_scalar(w, "until"), own_number, EXPR_GREATER_EQUAL, number);
     if (!outer)
         return inner;
-    add(w, &outer->body, copy);
+    block_append(w->arena, &outer->body, copy);
     for (int k = 0; k < model->carried_count; k++) {
         inner->carried[k].initial = outer->carried[k].inside;
         outer->carried[k].next = inner->carried[k].final;
-        outer->carried[k].final = new_value_like(w, model->carried[k].final);
+        outer->carried[k].final = builder_new_version(&w->builder, model->carried[k].final);
     }
     return outer;
 }
@@ -104,7 +85,7 @@ static void start_with_rerun(rewriter *w, repetition *r, const repetition *neede
 {
     const int own_count = r->carried_count;
     repetition *rerun = passes_before(w, needed, r->index ? r->index : count_passes(w, r));
-    copier tested = start_copier(w);
+    copier tested = copier_start(&w->builder);
     for (int k = 0, n = 0; k < own_count && n < needed->carried_count; k++) {
         const value *inside = r->carried[k].inside;
         if (inside != needed->carried[n].inside)
@@ -116,7 +97,7 @@ static void start_with_rerun(rewriter *w, repetition *r, const repetition *neede
         n++;
     }
     r->until = r->until ? copier_nest(&tested, r->until) : NULL;
-    add(w, &r->body, (statement){.kind = STATEMENT_REPETITION, .repetition = rerun});
+    block_append(w->arena, &r->body, statement_of_repetition(rerun));
 }
 
 static void add_rewritten(rewriter *w, block *to, const block *from);
@@ -142,20 +123,15 @@ static void add_rewritten(rewriter *w, block *to, const block *from)
         statement s = from->statements[k];
         if (s.kind == STATEMENT_REPETITION)
             s.repetition = rewritten(w, s.repetition);
-        add(w, to, s);
+        block_append(w->arena, to, s);
     }
 }
 
 const program *rerun_earlier_passes(arena *a, const program *p, value_list insides)
 {
-    rewriter w = {a, ARENA_COPY(a, p, 1), ARENA_NEW(a, bool, p->value_count)};
+    rewriter w = {a, builder_start(a, p), ARENA_NEW(a, bool, p->value_count)};
     for (int k = 0; k < insides.count; k++)
         w.is_listed[insides.values[k]->id] = true;
-    w.program->values = NULL;
-    w.program->value_count = 0;
-    for (int id = 0; id < p->value_count; id++)
-        *ARENA_PUSH(a, w.program->values, w.program->value_count) = p->values[id];
-    w.program->body = (block){0};
-    add_rewritten(&w, &w.program->body, &p->body);
-    return w.program;
+    add_rewritten(&w, &w.builder.program->body, &p->body);
+    return w.builder.program;
 }

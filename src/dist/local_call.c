@@ -62,7 +62,7 @@ void local_add_matrix_call(localizer *z)
             shares[l] = (loop_share){loops[l].first, loops[l].step, c->loops[l].extent};
             c->loops[l].extent = loops[l].count;
         }
-        local_add_statement(z, (statement){.kind = STATEMENT_CALL, .call = c});
+        builder_add(&z->builder, statement_of_call(c));
     }
     add_agreement(z);
     for (int k = 0; k < t->result_count; k++)
@@ -88,7 +88,7 @@ static void add_local_move(localizer *z, const call *c, const value *result)
     local->arguments = ARENA_COPY(z->arena, c->arguments, c->argument_count);
     for (int k = 0; k < c->argument_count; k++)
         local->arguments[k].value = z->values[c->arguments[k].value->id].home.value;
-    local_add_statement(z, (statement){.kind = STATEMENT_CALL, .call = local});
+    builder_add(&z->builder, statement_of_call(local));
 }
 
 void local_add_repacking(localizer *z, const call *c)

@@ -6,15 +6,6 @@
 #include "loopnest/draft.h"
 #include "loopnest/support.h"
 
-static const value *new_value(localizer *z, const array *of)
-{
-    program *p = &z->made->program;
-    value *made = ARENA_NEW(z->arena, value, 1);
-    *made = (value){.array = of, .id = p->value_count};
-    *ARENA_PUSH(z->arena, p->values, p->value_count) = made;
-    return made;
-}
-
 spread local_home_of(const localizer *z, const value *whole)
 {
     return (spread){.array = whole->array, .layout = &z->mapping->homes[whole->id]};
@@ -26,39 +17,32 @@ held local_new(localizer *z, const spread *where)
     const array *whole = where->array;
     span *box = ARENA_NEW(z->arena, span, whole->rank);
     spread_box(where, z->rank, box);
-    return (held){new_value(z, entries_box_array(z->arena, whole, box)), box};
+    return (held){builder_new_value(&z->builder, entries_box_array(z->arena, whole, box)), box};
 }
 
 held local_nonzeros(localizer *z, held dense)
 {
     array *listed = ARENA_COPY(z->arena, dense.value->array, 1);
     array_make_sparse(listed, (double)array_elements(listed));
-    const held made = {new_value(z, listed), dense.box};
-    local_add_statement(
-        z, (statement){.kind = STATEMENT_NEST, .nest = draft_whole_copy(z->arena, made.value, dense.value, NOWHERE)});
+    const held made = {builder_new_value(&z->builder, listed), dense.box};
+    builder_add(&z->builder, statement_of_nest(draft_whole_copy(z->arena, made.value, dense.value, NOWHERE)));
     return made;
 }
 
 void local_define(localizer *z, const value *whole, held home)
 {
-    z->values[whole->id] = (local_state){home, z->depth, NULL};
-}
-
-void local_add_statement(localizer *z, statement s)
-{
-    block *b = z->open[z->depth];
-    *ARENA_PUSH(z->arena, b->statements, b->count) = s;
+    z->values[whole->id] = (local_state){home, z->builder.depth, NULL};
 }
 
 call *local_add_exchange(localizer *z, const exchange_step *step, const value *result)
 {
     static const int64_t none = 0;
     static const array nothing = {.name = "nothing", .rank = 1, .shape = &none};
-    result = result ? result : new_value(z, &nothing);
+    result = result ? result : builder_new_value(&z->builder, &nothing);
     call *c = ARENA_NEW(z->arena, call, 1);
     *c = (call){.kind = CALL_EXCHANGE, .name = result->array->name, .exchange = step};
     ARENA_PUSH(z->arena, c->results, c->result_count)->value = result;
-    local_add_statement(z, (statement){.kind = STATEMENT_CALL, .call = c});
+    builder_add(&z->builder, statement_of_call(c));
     return c;
 }
 
@@ -120,10 +104,10 @@ held local_fetch(localizer *z, const value *whole, const spread *where, bool exa
     for (const kept_copy *k = state->copies; k; k = k->earlier)
         if ((!exact || k->exact) && copy_serves(z, &k->where, where, exact))
             return k->held;
-    const int depth = z->depth;
-    z->depth = state->depth;
+    const int depth = z->builder.depth;
+    z->builder.depth = state->depth;
     const kept_copy copy = {*where, exact, fetch_anew(z, whole, where, exact), state->copies};
-    z->depth = depth;
+    z->builder.depth = depth;
     state->copies = ARENA_COPY(z->arena, &copy, 1);
     return copy.held;
 }

@@ -112,7 +112,7 @@ static void add_points(const nest_job *j, const span *loops, const spread *where
     nest *local = local_nest(j->z->arena, n, loops, boxes);
     local->base = sum->value;
     local->accumulates = accumulates && sum->value;
-    local_add_statement(j->z, (statement){.kind = STATEMENT_NEST, .nest = local});
+    builder_add(&j->z->builder, statement_of_nest(local));
     *sum = boxes[0];
 }
 
@@ -147,7 +147,7 @@ static void clear_named(nest_job *j)
     const held cleared = local_new(j->z, &(spread){.array = dropping, .layout = j->home.layout});
     nest *local = local_nest(j->z->arena, clearing, loops, &cleared);
     local->base = j->result.value;
-    local_add_statement(j->z, (statement){.kind = STATEMENT_NEST, .nest = local});
+    builder_add(&j->z->builder, statement_of_nest(local));
     j->result = cleared;
 }
 

@@ -28,12 +28,12 @@ static nest *local_test(localizer *z, const nest *test)
     static const division everywhere;
     held *boxes = ARENA_NEW(z->arena, held, test->reference_count);
     define_anew(z, test->references[0].value);
-    z->depth--;
+    z->builder.depth--;
     for (int r = 0; r < test->reference_count; r++) {
         const value *whole = test->references[r].value;
         boxes[r] = local_fetch(z, whole, &(spread){.array = whole->array, .layout = &everywhere}, true, false);
     }
-    z->depth++;
+    z->builder.depth++;
     return local_nest(z->arena, test, NULL, boxes);
 }
 
@@ -50,8 +50,7 @@ static void enter_block(localizer *z, const repetition *whole, repetition *r)
         goal->given = local_of(z, goal->given);
         r->fixpoint = goal;
     }
-    r->body = (block){0};
-    z->open[++z->depth] = &r->body;
+    builder_enter(&z->builder, r);
     r->index = define_anew(z, whole->index);
     for (carried_value *c = r->carried; c != r->carried + r->carried_count; c++)
         c->inside = define_anew(z, c->inside);
@@ -69,11 +68,11 @@ static void add_block(localizer *z)
     add_events(z, enter->leave);
     for (int c = 0; c < r->carried_count; c++)
         r->carried[c].next = in_layout_of(z, whole->carried[c].next, whole->carried[c].inside);
-    z->depth--;
+    builder_leave(&z->builder);
     for (carried_value *c = r->carried; c != r->carried + r->carried_count; c++)
         c->final = define_anew(z, c->final);
     r->record = define_anew(z, whole->record);
-    local_add_statement(z, (statement){.kind = STATEMENT_REPETITION, .repetition = r});
+    builder_add(&z->builder, statement_of_repetition(r));
 }
 
 static void add_events(localizer *z, int end)
@@ -97,13 +96,14 @@ local_program *local_program_make(arena *a, const mapping *m, const post *p)
 {
     const program *whole = m->program;
     localizer z = {.arena = a, .mapping = m, .post = p, .rank = p->comm->rank, .made = ARENA_NEW(a, local_program, 1)};
-    program *local = &z.made->program;
+    z.builder = builder_start(a, &(program){0});
+    program *local = z.builder.program;
     z.values = ARENA_NEW(a, local_state, whole->value_count);
-    z.open[0] = &local->body;
     for (int i = 0; i < whole->input_count; i++)
         ARENA_PUSH(a, local->inputs, local->input_count)->value = define_anew(&z, whole->inputs[i].value);
     add_events(&z, m->timeline.count);
     for (int o = 0; o < whole->output_count; o++)
         *ARENA_PUSH(a, local->outputs, local->output_count) = local_of(&z, whole->outputs[o]);
+    z.made->program = *local;
     return z.made;
 }

@@ -4,6 +4,7 @@
 #define DIST_LOCALIZER_H
 
 #include "dist/local_program.h"
+#include "loopnest/builder.h"
 
 /* A local value, and the box of the whole array that it stores. */
 typedef struct {
@@ -31,8 +32,7 @@ typedef struct {
     int rank, time;
     local_program *made;
     local_state *values; /* by the whole program's ids */
-    int depth;           /* of the block that statements now go to */
-    block *open[PLAN_MAX_DEPTH + 1];
+    builder builder;
 } localizer;
 
 spread local_home_of(const localizer *z, const value *whole);
@@ -41,7 +41,6 @@ held local_new(localizer *z, const spread *where);
 /* A sparse copy, without the zeros. */
 held local_nonzeros(localizer *z, held dense);
 void local_define(localizer *z, const value *whole, held home);
-void local_add_statement(localizer *z, statement s);
 
 /* A CALL_EXCHANGE without arguments yet. The result may be NULL. */
 call *local_add_exchange(localizer *z, const exchange_step *step, const value *result);

@@ -2,6 +2,16 @@
 
 #include "loopnest/call.h"
 
+static const value *new_version(void *context, const value *model)
+{
+    return builder_new_version(context, model);
+}
+
+copier copier_start(builder *b)
+{
+    return (copier){b->arena, {.arena = b->arena}, .new_value = new_version, .context = b};
+}
+
 const value *copier_image(const copier *c, const value *v)
 {
     const value *image = table_find(&c->images, &v, sizeof v);
@@ -100,7 +110,7 @@ static repetition *copy_repetition(copier *c, const repetition *r)
     repetition *copy = copier_enter(c, r);
     for (int k = 0; k < r->body.count; k++) {
         const statement made = copier_statement(c, &r->body.statements[k]);
-        *ARENA_PUSH(c->arena, copy->body.statements, copy->body.count) = made;
+        block_append(c->arena, &copy->body, made);
     }
     copier_leave(c, r, copy);
     return copy;

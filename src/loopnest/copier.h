@@ -2,10 +2,9 @@
 #ifndef LOOPNEST_COPIER_H
 #define LOOPNEST_COPIER_H
 
-#include "loopnest/program.h"
-#include "loopnest/table.h"
+#include "loopnest/builder.h"
 
-/* Start with the first four fields. */
+/* Start with copier_start, or with the first four fields. */
 typedef struct {
     arena *arena;
     table images;
@@ -15,6 +14,9 @@ typedef struct {
     const value *mirrored, *mirror;
     int64_t last_pass;
 } copier;
+
+/* Its new values are new versions in the builder's program. */
+copier copier_start(builder *b);
 
 /* What copies read in place of the value: itself, unless it has been given an image. NULL stays NULL. */
 const value *copier_image(const copier *c, const value *v);

@@ -30,34 +30,36 @@ static const struct {
                         "type, 'where stored', --no-optimize or --fast-math"},
 };
 
-static const value *new_value(const requirement *r, const char *name, int rank, dtype type)
+static const value *new_value(builder *b, const char *name, int rank, dtype type)
 {
     static const int64_t ones[] = {1, 1};
-    return r->new_value(r->context, &(array){.name = name, .rank = rank, .shape = ones, .type = type});
+    return builder_new_temporary(b, &(array){.rank = rank, .shape = ones, .type = type}, name);
 }
 
-static void add_nest(arena *a, const requirement *r, nest *draft, const expr *body)
+static void add_nest(arena *a, block *to, position at, nest *draft, const expr *body)
 {
-    draft->at = r->at;
+    draft->at = at;
     nest *n = draft_finish(a, draft, draft->references[0], body, 0, NULL);
-    r->add(r->context, (statement){.kind = STATEMENT_NEST, .nest = n});
+    block_append(a, to, statement_of_nest(n));
 }
 
 /* holds[i,j] = (failures == 0); unit[i] = 1; label: solved[j] = solve(holds[i,j], unit[i]); passed = solved[0] */
-const value *requirement_add(arena *a, const requirement *r)
+const value *requirement_add(builder *b, block *to, const requirement *r)
 {
+    arena *a = b->arena;
     affine *zero = ARENA_NEW(a, affine, 1);
-    const value *holds = new_value(r, "holds", 2, DTYPE_F64);
+    const value *holds = new_value(b, "holds", 2, DTYPE_F64);
     nest *draft = draft_over_array(a, holds);
-    add_nest(a, r, draft, expr_binary(a, EXPR_EQUAL, draft_read(a, draft, r->failures, zero), expr_number(a, 0)));
+    add_nest(a, to, r->at, draft,
+             expr_binary(a, EXPR_EQUAL, draft_read(a, draft, r->failures, zero), expr_number(a, 0)));
 
     /* The optimizer would make the solve a division, but it leaves one with arrays of two types alone. */
-    const value *unit = new_value(r, "unit", 1, DTYPE_F32);
-    add_nest(a, r, draft_over_array(a, unit), expr_number(a, 1));
+    const value *unit = new_value(b, "unit", 1, DTYPE_F32);
+    add_nest(a, to, r->at, draft_over_array(a, unit), expr_number(a, 1));
 
     static const int loops[] = {0, 1};
     const call_operand arguments[] = {{holds, loops}, {unit, loops}};
-    const call_operand solved = {new_value(r, "solved", 1, DTYPE_F64), loops + 1};
+    const call_operand solved = {new_value(b, "solved", 1, DTYPE_F64), loops + 1};
     const call test = {.kind = CALL_SOLVE,
                        .name = arena_format(a, "%s%.200s", WORDING[r->kind].label, r->subject),
                        .at = r->at,
@@ -69,11 +71,11 @@ const value *requirement_add(arena *a, const requirement *r)
                        .loops = {{"i1", 1}, {"i2", 1}},
                        .rows = LOOP_BIT(0),
                        .columns = LOOP_BIT(1)};
-    r->add(r->context, (statement){.kind = STATEMENT_CALL, .call = ARENA_COPY(a, &test, 1)});
+    block_append(a, to, statement_of_call(ARENA_COPY(a, &test, 1)));
 
-    const value *passed = new_value(r, "passed", 0, r->failures->array->type);
+    const value *passed = new_value(b, "passed", 0, r->failures->array->type);
     draft = draft_over_array(a, passed);
-    add_nest(a, r, draft, draft_read(a, draft, solved.value, zero));
+    add_nest(a, to, r->at, draft, draft_read(a, draft, solved.value, zero));
     return passed;
 }
 

@@ -4,7 +4,7 @@
 #ifndef LOOPNEST_REQUIREMENT_H
 #define LOOPNEST_REQUIREMENT_H
 
-#include "loopnest/program.h"
+#include "loopnest/builder.h"
 
 typedef enum {
     REQUIRE_DISTINCT_EIGENVALUES,
@@ -22,15 +22,11 @@ typedef struct {
     const char *subject; /* the name of the array that the message is about */
     position at;
     const value *failures; /* a scalar; the run goes on only if it is 0 */
-    /* The caller's ways to list a value of a new array like the model, and to append a statement. */
-    const value *(*new_value)(void *context, const array *model);
-    void (*add)(void *context, statement s);
-    void *context;
 } requirement;
 
-/* Adds the statements. Returns a scalar that is 1, of the type of `failures`. The test runs only if that is needed, and
- * before whatever reads it, so multiply what it protects by it. */
-const value *requirement_add(arena *a, const requirement *r);
+/* Appends the statements. Returns a scalar that is 1, of the type of `failures`. The test runs only if that is needed,
+ * and before whatever reads it, so multiply what it protects by it. */
+const value *requirement_add(builder *b, block *to, const requirement *r);
 
 /* Whether the call is the test of a declaration. Its program may have no other use for LAPACK, so it runs without: it
  * fails if its first argument, a double, is 0, and otherwise sets its result, a double, to 1. */

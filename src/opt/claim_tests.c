@@ -10,32 +10,11 @@
 /* What rounding may do, in units of the type's epsilon. */
 enum { ROUNDINGS_OF_RESULT = 1000, ROUNDINGS_OF_TERMS = 16, ROUNDINGS_OF_VECTORS = 100 };
 
-const value *claim_new_value(claim_writer *w, const array *of)
-{
-    value *made = ARENA_COPY(w->arena, (&(value){.array = of, .id = w->program->value_count}), 1);
-    *ARENA_PUSH(w->arena, w->program->values, w->program->value_count) = made;
-    return made;
-}
-
-static const value *new_named_value(void *context, const array *model)
-{
-    claim_writer *w = context;
-    array *of = ARENA_COPY(w->arena, model, 1);
-    of->name = arena_format(w->arena, "%s%d", model->name, w->program->value_count);
-    return claim_new_value(w, of);
-}
-
-static void add_statement(void *context, statement s)
-{
-    const claim_writer *w = context;
-    *ARENA_PUSH(w->arena, w->body->statements, w->body->count) = s;
-}
-
 nest *claim_add_nest(claim_writer *w, nest *draft, reference left, const expr *body)
 {
     draft->at = w->at;
-    nest *n = draft_finish(w->arena, draft, left, body, 0, NULL);
-    add_statement(w, (statement){.kind = STATEMENT_NEST, .nest = n});
+    nest *n = draft_finish(w->builder.arena, draft, left, body, 0, NULL);
+    builder_add(&w->builder, statement_of_nest(n));
     return n;
 }
 
@@ -43,8 +22,9 @@ nest *claim_add_nest(claim_writer *w, nest *draft, reference left, const expr *b
 static const value *reduce_to(claim_writer *w, nest *draft, loop_set loops, const char *name, dtype type,
                               reduction reduce, const expr *body)
 {
-    const value *made = new_named_value(w, draft_array_over(w->arena, draft, loops, name, type));
-    nest *n = claim_add_nest(w, draft, (reference){made, draft_lone_subscripts(w->arena, loops)}, body);
+    const value *made =
+        builder_new_temporary(&w->builder, draft_array_over(w->builder.arena, draft, loops, name, type), name);
+    nest *n = claim_add_nest(w, draft, (reference){made, draft_lone_subscripts(w->builder.arena, loops)}, body);
     n->reduce = reduce;
     n->accumulates = reduce != REDUCE_SUM;
     return made;
@@ -52,7 +32,7 @@ static const value *reduce_to(claim_writer *w, nest *draft, loop_set loops, cons
 
 static const expr *read_over(const claim_writer *w, nest *draft, const value *v, loop_set loops)
 {
-    return draft_read(w->arena, draft, v, draft_lone_subscripts(w->arena, loops));
+    return draft_read(w->builder.arena, draft, v, draft_lone_subscripts(w->builder.arena, loops));
 }
 
 static const expr *scaled(arena *a, double factor, const expr *e)
@@ -67,14 +47,14 @@ static double epsilon_of(dtype type)
 
 static const value *require(claim_writer *w, requirement_kind kind, const array *subject, const value *failures)
 {
-    return requirement_add(w->arena,
-                           &(requirement){kind, subject->name, w->at, failures, new_named_value, add_statement, w});
+    builder *b = &w->builder;
+    return requirement_add(b, b->open[b->depth], &(requirement){kind, subject->name, w->at, failures});
 }
 
 /* largest max= when(abs(v[...]) < inf, abs(v[...])) */
 static const value *largest_finite(claim_writer *w, const value *v)
 {
-    arena *a = w->arena;
+    arena *a = w->builder.arena;
     nest *draft = draft_over_array(a, v);
     const expr *size = expr_unary(a, EXPR_ABS, read_over(w, draft, v, all_loops(draft)));
     const expr *is_finite = expr_binary(a, EXPR_LESS, size, expr_number(a, INFINITY));
@@ -85,7 +65,7 @@ static const value *largest_finite(claim_writer *w, const value *v)
  * with each sign a plus. An operation that is no sum or product counts as 0. */
 static const value *size_of_terms(claim_writer *w, const nest *n)
 {
-    arena *a = w->arena;
+    arena *a = w->builder.arena;
     nest *draft = ARENA_NEW(a, nest, 1);
     const tape body = tape_of_nest(a, n);
     const expr **sizes = ARENA_NEW(a, const expr *, body.count);
@@ -116,7 +96,7 @@ static const value *size_of_terms(claim_writer *w, const nest *n)
 static const value *symmetry_tolerance(claim_writer *w, const value *v, const nest *const *terms, int term_count,
                                        bool loosely)
 {
-    arena *a = w->arena;
+    arena *a = w->builder.arena;
     const double epsilon = epsilon_of(v->array->type);
     nest *draft = ARENA_NEW(a, nest, 1);
     const expr *sum = scaled(a, loosely ? sqrt(epsilon) : ROUNDINGS_OF_RESULT * epsilon,
@@ -133,7 +113,7 @@ static const value *symmetry_tolerance(claim_writer *w, const value *v, const ne
 const value *claim_test_symmetry(claim_writer *w, const value *v, const array *declared, const nest *const *terms,
                                  int term_count, bool loosely)
 {
-    arena *a = w->arena;
+    arena *a = w->builder.arena;
     const value *tolerance = symmetry_tolerance(w, v, terms, term_count, loosely);
     nest *draft = draft_over_array(a, v);
     const expr *own = read_over(w, draft, v, all_loops(draft)), *allowed = read_over(w, draft, tolerance, 0);
@@ -163,7 +143,7 @@ const value *claim_test_symmetry(claim_writer *w, const value *v, const array *d
 /* Freivalds's test: if U'U is not the identity, then U'(U z) differs from z for all z outside a subspace. */
 const value *claim_test_orthonormal(claim_writer *w, const orthonormal_value *claim, const value *earlier)
 {
-    arena *a = w->arena;
+    arena *a = w->builder.arena;
     nest *draft = draft_over_array(a, claim->value);
     const loop_set summed = claim->summed_axes, kept = all_loops(draft) & ~summed;
     const expr *u = read_over(w, draft, claim->value, all_loops(draft));

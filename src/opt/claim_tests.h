@@ -3,17 +3,14 @@
 #ifndef OPT_CLAIM_TESTS_H
 #define OPT_CLAIM_TESTS_H
 
-#include "loopnest/program.h"
+#include "loopnest/builder.h"
 #include "loopnest/symmetry.h"
 
 typedef struct {
-    arena *arena;
-    program *program; /* that lists the new values */
-    block *body;      /* that gets the statements */
+    builder builder;
     position at;
 } claim_writer;
 
-const value *claim_new_value(claim_writer *w, const array *of);
 /* Appends the nest in which each point of the draft, as far as the body uses its loops, adds to the left side. */
 nest *claim_add_nest(claim_writer *w, nest *draft, reference left, const expr *body);
 

@@ -18,7 +18,6 @@ typedef struct {
     claim_writer writer;
     facts *of; /* by the id of a value of the given program */
     bool has_symmetry;
-    int depth; /* in blocks */
 } guard;
 
 static invariance invariance_in(const guard *g, const nest *n)
@@ -26,7 +25,7 @@ static invariance invariance_in(const guard *g, const nest *n)
     const packing *known[NEST_MAX_REFERENCES] = {0};
     for (int r = 1; r < n->reference_count; r++)
         known[r] = g->of[n->references[r].value->id].known;
-    return invariance_of(g->writer.arena, n, known);
+    return invariance_of(g->writer.builder.arena, n, known);
 }
 
 /* Whether the exchange takes each element that the nest writes to itself, as it does those of a diagonal. */
@@ -93,18 +92,13 @@ static void add_tested_copy(guard *g, const value *result, const value *unproved
     int count = 0;
     for (const value *own = v; own && nest_making(g, own) && (own == v || !own->symmetric);
          own = nest_making(g, own)->base)
-        *ARENA_PUSH(w->arena, terms, count) = nest_making(g, own);
-    const value *passed = claim_test_symmetry(w, unproved, declared, terms, count, g->depth || !count);
+        *ARENA_PUSH(w->builder.arena, terms, count) = nest_making(g, own);
+    const value *passed = claim_test_symmetry(w, unproved, declared, terms, count, w->builder.depth || !count);
 
-    nest *draft = draft_over_array(w->arena, result);
-    const expr *read = draft_read(w->arena, draft, unproved, draft->references[0].subscripts);
-    const expr *one = draft_read(w->arena, draft, passed, draft_lone_subscripts(w->arena, 0));
-    claim_add_nest(w, draft, draft->references[0], expr_binary(w->arena, EXPR_MULTIPLY, one, read));
-}
-
-static void append(guard *g, statement s)
-{
-    *ARENA_PUSH(g->writer.arena, g->writer.body->statements, g->writer.body->count) = s;
+    nest *draft = draft_over_array(w->builder.arena, result);
+    const expr *read = draft_read(w->builder.arena, draft, unproved, draft->references[0].subscripts);
+    const expr *one = draft_read(w->builder.arena, draft, passed, draft_lone_subscripts(w->builder.arena, 0));
+    claim_add_nest(w, draft, draft->references[0], expr_binary(w->builder.arena, EXPR_MULTIPLY, one, read));
 }
 
 /* A statement that is not proved to keep the symmetry makes a new value in the place of this one. */
@@ -115,10 +109,10 @@ typedef struct {
 
 static void divert(guard *g, diversions *list, const value **result)
 {
-    arena *a = g->writer.arena;
+    arena *a = g->writer.builder.arena;
     int count = list->count;
     *ARENA_PUSH(a, list->results, count) = *result;
-    *result = *ARENA_PUSH(a, list->unproved, list->count) = claim_new_value(&g->writer, (*result)->array);
+    *result = *ARENA_PUSH(a, list->unproved, list->count) = builder_new_value(&g->writer.builder, (*result)->array);
 }
 
 static bool needs_test(const guard *g, const value *v)
@@ -138,7 +132,7 @@ static const expr *each_term_times(arena *a, const expr *e, const expr *factor)
  */
 static nest *with_tested_reads(const guard *g, nest *n)
 {
-    arena *a = g->writer.arena;
+    arena *a = g->writer.builder.arena;
     nest *draft = n;
     for (int r = 1; n->reduce == REDUCE_SUM && r < n->reference_count; r++) {
         const value *passed = g->of[n->references[r].value->id].passed;
@@ -164,7 +158,7 @@ static nest *guard_nest(guard *g, nest *n, diversions *diverted)
 
     n = with_tested_reads(g, n);
     if (needs_test(g, result)) {
-        n = nest_copy(g->writer.arena, n);
+        n = nest_copy(g->writer.builder.arena, n);
         divert(g, diverted, &n->references[0].value);
     }
     return n;
@@ -172,7 +166,7 @@ static nest *guard_nest(guard *g, nest *n, diversions *diverted)
 
 static call *guard_call(guard *g, const call *c, diversions *diverted)
 {
-    arena *a = g->writer.arena;
+    arena *a = g->writer.builder.arena;
     call *copy = ARENA_COPY(a, c, 1);
     copy->results = ARENA_COPY(a, c->results, c->result_count);
     const symmetry *given = symmetry_of_value(c->arguments[0].value);
@@ -185,7 +179,7 @@ static call *guard_call(guard *g, const call *c, diversions *diverted)
         const value *window = c->arguments[1].value;
         if (!is_proved(g, window, given)) {
             copy->arguments = ARENA_COPY(a, c->arguments, c->argument_count);
-            copy->arguments[1].value = claim_new_value(&g->writer, window->array);
+            copy->arguments[1].value = builder_new_value(&g->writer.builder, window->array);
             add_tested_copy(g, copy->arguments[1].value, window, window, c->results[0].value->array);
         }
         return copy;
@@ -200,7 +194,7 @@ static call *guard_call(guard *g, const call *c, diversions *diverted)
 static void test_if_orthonormal(void *context, const value *v)
 {
     guard *g = context;
-    const program *p = g->writer.program;
+    const program *p = g->writer.builder.program;
     for (const orthonormal_value *claim = p->orthonormal; claim < p->orthonormal + p->orthonormal_count; claim++)
         if (claim->value == v)
             g->of[v->id].passed = claim_test_orthonormal(&g->writer, claim, g->of[v->id].passed);
@@ -210,16 +204,12 @@ static void guard_block(guard *g, const block *given);
 
 static repetition *guard_repetition(guard *g, const repetition *r, diversions *diverted)
 {
-    arena *a = g->writer.arena;
+    arena *a = g->writer.builder.arena;
     repetition *copy = ARENA_COPY(a, r, 1);
-    block *outer = g->writer.body;
-    copy->body = (block){0};
-    g->writer.body = &copy->body;
-    g->depth++;
+    builder_enter(&g->writer.builder, copy);
     repetition_visit_starts(r, test_if_orthonormal, g);
     guard_block(g, &r->body);
-    g->depth--;
-    g->writer.body = outer;
+    builder_leave(&g->writer.builder);
 
     copy->carried = ARENA_COPY(a, r->carried, r->carried_count);
     for (carried_value *c = copy->carried; c < copy->carried + r->carried_count; c++)
@@ -252,7 +242,7 @@ static void guard_block(guard *g, const block *given)
             copy.call = guard_call(g, s->call, &diverted);
         else if (s->kind == STATEMENT_REPETITION)
             copy.repetition = guard_repetition(g, s->repetition, &diverted);
-        append(g, copy);
+        builder_add(&g->writer.builder, copy);
 
         g->writer.at = statement_position(s);
         for (int k = 0; k < diverted.count; k++)
@@ -264,28 +254,22 @@ static void guard_block(guard *g, const block *given)
 
 const program *claims_guard(arena *a, const program *p)
 {
-    guard g = {.writer.arena = a};
+    guard g = {0};
     for (int id = 0; id < p->value_count; id++)
         g.has_symmetry |= symmetry_of_value(p->values[id]) != NULL;
     if (!g.has_symmetry && !p->orthonormal_count)
         return p;
 
-    program *guarded = g.writer.program = ARENA_COPY(a, p, 1);
-    guarded->body = (block){0};
-    guarded->values = NULL;
-    guarded->value_count = 0;
-    g.writer.body = &guarded->body;
+    g.writer.builder = builder_start(a, p);
     g.of = ARENA_NEW(a, facts, p->value_count);
-    for (int id = 0; id < p->value_count; id++) {
-        *ARENA_PUSH(a, guarded->values, guarded->value_count) = p->values[id];
+    for (int id = 0; id < p->value_count; id++)
         if (symmetry_of_value(p->values[id]))
             g.of[id].known = &p->values[id]->array->symmetry->packing;
-    }
 
     for (int i = 0; i < p->input_count; i++)
         test_if_orthonormal(&g, p->inputs[i].value);
     guard_block(&g, &p->body);
-    return guarded;
+    return g.writer.builder.program;
 }
 
 uint32_t claims_orthonormal_axes(const program *p, const value *v)

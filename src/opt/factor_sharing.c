@@ -1,7 +1,8 @@
 #include "opt/factor_sharing.h"
 
-#include "ad/expansion.h"
 #include "base/integer.h"
+#include "loopnest/builder.h"
+#include "loopnest/call.h"
 #include "loopnest/flow.h"
 
 enum { MIN_ORDER = 6 }; /* smaller factors are computed as fast as they are read */
@@ -12,7 +13,7 @@ typedef struct {
 } linear_system;
 
 typedef struct {
-    expansion maker;
+    builder builder;
     table systems;
     bool *is_made; /* by value id, in the walk so far */
 } sharer;
@@ -57,11 +58,11 @@ static linear_system *system_of(sharer *s, const statement *own, call **ordered)
     const call *c = own->kind == STATEMENT_CALL ? own->call : NULL;
     if (!c || (c->kind != CALL_SOLVE && c->kind != CALL_INVERSE) || call_extent(c, c->rows) < MIN_ORDER)
         return NULL;
-    *ordered = in_order_of_matrix(s->maker.arena, c);
+    *ordered = in_order_of_matrix(s->builder.arena, c);
     const int64_t key[] = {c->arguments[0].value->id, side_with_first_axis(*ordered), (*ordered)->batch};
     void **slot = table_slot(&s->systems, key, sizeof key);
     if (!*slot)
-        *slot = ARENA_NEW(s->maker.arena, linear_system, 1);
+        *slot = ARENA_NEW(s->builder.arena, linear_system, 1);
     return *slot;
 }
 
@@ -81,13 +82,13 @@ static bool count_uses(sharer *s, const block *b)
 
 static const value *add_factorization(sharer *s, const call *ordered, block *to)
 {
-    arena *a = s->maker.arena;
+    arena *a = s->builder.arena;
     const int64_t order = call_extent(ordered, ordered->rows);
     const int64_t shape[] = {call_extent(ordered, ordered->batch), /* as runtime_matrix.h lays them out */
                              saturating_add(saturating_mul(order, saturating_add(order, 3)), 1)};
     const array model = {.rank = 2, .shape = ARENA_COPY(a, shape, 2), .type = DTYPE_F64};
     const char *name = arena_format(a, "%s_factors", ordered->arguments[0].value->array->name);
-    const value *factors = expansion_new_value(&s->maker, expansion_new_array(&s->maker, &model, name));
+    const value *factors = builder_new_temporary(&s->builder, &model, name);
     call *c = ARENA_COPY(a, ordered, 1);
     c->kind = CALL_FACTOR;
     c->results = ARENA_COPY(a, &(call_operand){.value = factors}, 1);
@@ -96,7 +97,7 @@ static const value *add_factorization(sharer *s, const call *ordered, block *to)
     c->rows = side_with_first_axis(ordered);
     c->columns = (ordered->rows | ordered->columns) & ~c->rows;
     c->extra = 0;
-    *ARENA_PUSH(a, to->statements, to->count) = (statement){.kind = STATEMENT_CALL, .call = c};
+    block_append(a, to, statement_of_call(c));
     return factors;
 }
 
@@ -119,7 +120,7 @@ static void note_made(void *context, const value *v)
 
 static block share_in(sharer *s, const block *b)
 {
-    arena *a = s->maker.arena;
+    arena *a = s->builder.arena;
     block shared = {0};
     for (int k = 0; k < b->count; k++) {
         statement own = b->statements[k];
@@ -135,19 +136,19 @@ static block share_in(sharer *s, const block *b)
             own.repetition->body = share_in(s, &own.repetition->body);
         }
         statement_visit_results(&own, note_made, s);
-        *ARENA_PUSH(a, shared.statements, shared.count) = own;
+        block_append(a, &shared, own);
     }
     return shared;
 }
 
 const program *factor_sharing(arena *a, const program *p)
 {
-    sharer s = {.maker.arena = a, .systems.arena = a, .is_made = ARENA_NEW(a, bool, p->value_count)};
+    sharer s = {.builder.arena = a, .systems.arena = a, .is_made = ARENA_NEW(a, bool, p->value_count)};
     if (!count_uses(&s, &p->body))
         return p;
-    s.maker = expansion_start(a, p, NULL);
+    s.builder = builder_start(a, p);
     for (int i = 0; i < p->input_count; i++)
         note_made(&s, p->inputs[i].value);
-    s.maker.program->body = share_in(&s, &p->body);
-    return s.maker.program;
+    s.builder.program->body = share_in(&s, &p->body);
+    return s.builder.program;
 }

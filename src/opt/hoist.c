@@ -1,6 +1,6 @@
 #include "opt/hoist.h"
 
-#include "ad/expansion.h"
+#include "loopnest/builder.h"
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
 #include "loopnest/support.h"
@@ -14,7 +14,7 @@ enum {
 };
 
 typedef struct {
-    expansion maker;
+    builder builder;
     int *depths; /* by value: the blocks around its making */
     int depth;
     double passes[PROGRAM_MAX_DEPTH + 1]; /* of the blocks around, for each of their outer block's */
@@ -79,7 +79,7 @@ static bool pays(const hoister *h, const nest *n, const expr *e, part_facts fact
 
 static const expr *hoisted(hoister *h, nest *draft, const expr *e, block *to)
 {
-    arena *a = h->maker.arena;
+    arena *a = h->builder.arena;
     const part_facts facts = facts_of(h, draft, e);
     if (!facts.is_costly)
         return e;
@@ -87,11 +87,10 @@ static const expr *hoisted(hoister *h, nest *draft, const expr *e, block *to)
     if (pays(h, draft, e, facts)) {
         const array *model = draft_array_over(a, draft, facts.loops, NULL, nest_compute_type(draft));
         const char *stem = arena_format(a, "%s_part", draft->references[0].value->array->name);
-        const reference left = {expansion_new_value(&h->maker, expansion_new_array(&h->maker, model, stem)),
-                                draft_lone_subscripts(a, facts.loops)};
+        const reference left = {builder_new_temporary(&h->builder, model, stem), draft_lone_subscripts(a, facts.loops)};
         nest *part = draft_finish(a, draft, left, e, 0, NULL);
         part->name = left.value->array->name;
-        *ARENA_PUSH(a, to->statements, to->count) = (statement){.kind = STATEMENT_NEST, .nest = part};
+        block_append(a, to, statement_of_nest(part));
         return draft_read(a, draft, left.value, left.subscripts);
     }
 
@@ -111,13 +110,13 @@ static nest *hoist_from_nest(hoister *h, nest *n, block *to)
         !facts_of(h, n, n->body).is_costly)
         return n;
 
-    nest *draft = draft_of_nest(h->maker.arena, n);
+    nest *draft = draft_of_nest(h->builder.arena, n);
     const int before = to->count;
     const expr *body = hoisted(h, draft, n->body, to);
     if (to->count == before)
         return n;
 
-    nest *rest = draft_finish(h->maker.arena, draft, n->references[0], body, all_loops(n), NULL);
+    nest *rest = draft_finish(h->builder.arena, draft, n->references[0], body, all_loops(n), NULL);
     if (!rest) {
         to->count = before;
         return n;
@@ -147,7 +146,7 @@ static repetition *hoist_from_repetition(hoister *h, const repetition *r)
     for (int k = 0; k < r->restored_count; k++)
         note_depth(h, r->restored[k].value);
 
-    repetition *copy = ARENA_COPY(h->maker.arena, r, 1);
+    repetition *copy = ARENA_COPY(h->builder.arena, r, 1);
     copy->body = hoist_from_block(h, &r->body);
     h->depth--;
     return copy;
@@ -164,14 +163,14 @@ static block hoist_from_block(hoister *h, const block *b)
             own.nest = hoist_from_nest(h, own.nest, &result);
 
         statement_visit_results(&own, note_depth, h);
-        *ARENA_PUSH(h->maker.arena, result.statements, result.count) = own;
+        block_append(h->builder.arena, &result, own);
     }
     return result;
 }
 
 const program *hoist_invariants(arena *a, const program *p)
 {
-    hoister h = {.maker = expansion_start(a, p, NULL), .depths = ARENA_NEW(a, int, p->value_count)};
-    h.maker.program->body = hoist_from_block(&h, &p->body);
-    return h.changed ? h.maker.program : p;
+    hoister h = {.builder = builder_start(a, p), .depths = ARENA_NEW(a, int, p->value_count)};
+    h.builder.program->body = hoist_from_block(&h, &p->body);
+    return h.changed ? h.builder.program : p;
 }

@@ -4,27 +4,28 @@
 #include "opt/warm_start.h"
 
 #include "ad/algebra.h"
-#include "ad/expansion.h"
+#include "loopnest/builder.h"
 #include "loopnest/draft.h"
 
 #include <float.h>
 
 typedef struct {
-    expansion maker;
+    builder builder;
+    position at; /* of the solver */
     bool changed;
 } warmer;
 
 static nest *add_nest(warmer *w, block *to, const nest *draft, reference left, const expr *body)
 {
-    nest *n = draft_finish(w->maker.arena, draft, left, body, 0, NULL);
-    n->at = w->maker.at;
-    *ARENA_PUSH(w->maker.arena, to->statements, to->count) = (statement){.kind = STATEMENT_NEST, .nest = n};
+    nest *n = draft_finish(w->builder.arena, draft, left, body, 0, NULL);
+    n->at = w->at;
+    block_append(w->builder.arena, to, statement_of_nest(n));
     return n;
 }
 
 static const array *new_array(warmer *w, const array *model, const char *name, const char *role)
 {
-    return expansion_new_array(&w->maker, model, arena_format(w->maker.arena, "%s_%s", name, role));
+    return builder_new_array(&w->builder, model, arena_format(w->builder.arena, "%s_%s", name, role));
 }
 
 /* NULL stands for zeros. */
@@ -41,15 +42,15 @@ static const expr *read_scalar(arena *a, nest *draft, const value *v)
 /* A scalar that starts at 0. */
 static const value *start_total(warmer *w, block *to, const array *like, const char *role)
 {
-    arena *a = w->maker.arena;
+    arena *a = w->builder.arena;
     const array *holder = new_array(w, &(array){.shape = like->shape, .type = like->type}, like->name, role);
-    nest *draft = draft_over_array(a, expansion_new_value(&w->maker, holder));
+    nest *draft = draft_over_array(a, builder_new_value(&w->builder, holder));
     return add_nest(w, to, draft, draft->references[0], expr_number(a, 0))->references[0].value;
 }
 
 static void add_to_total(warmer *w, block *to, const value **total, reduction reduce, nest *draft, const expr *body)
 {
-    const reference left = {expansion_new_value(&w->maker, (*total)->array), ARENA_NEW(w->maker.arena, affine, 0)};
+    const reference left = {builder_new_value(&w->builder, (*total)->array), ARENA_NEW(w->builder.arena, affine, 0)};
     nest *n = add_nest(w, to, draft, left, body);
     n->reduce = reduce;
     n->accumulates = true;
@@ -61,17 +62,17 @@ static void add_to_total(warmer *w, block *to, const value **total, reduction re
 static carried_value carry(warmer *w, repetition *outer, const array *like, const char *role)
 {
     const array *holder = new_array(w, like, like->name, role);
-    const carried_value c = {.inside = expansion_new_value(&w->maker, holder),
-                             .next = expansion_new_value(&w->maker, holder),
-                             .final = expansion_new_value(&w->maker, holder)};
-    return *ARENA_PUSH(w->maker.arena, outer->carried, outer->carried_count) = c;
+    const carried_value c = {.inside = builder_new_value(&w->builder, holder),
+                             .next = builder_new_value(&w->builder, holder),
+                             .final = builder_new_value(&w->builder, holder)};
+    return *ARENA_PUSH(w->builder.arena, outer->carried, outer->carried_count) = c;
 }
 
 /* next = (minuend - subtrahend) / scale. */
 static void hand_on(warmer *w, block *to, const value *next, const value *minuend, const value *subtrahend,
                     const value *scale)
 {
-    arena *a = w->maker.arena;
+    arena *a = w->builder.arena;
     nest *draft = draft_over_array(a, next);
     const double least = scale->array->type == DTYPE_F32 ? FLT_MIN : DBL_MIN;
     const expr *divisor = expr_binary(a, EXPR_MAX, read_scalar(a, draft, scale), expr_number(a, least));
@@ -83,7 +84,7 @@ static void hand_on(warmer *w, block *to, const value *next, const value *minuen
 /* Gives w, and hands b on. The scale is max|b|. */
 static const value *add_weight(warmer *w, block *to, repetition *outer, const repetition *cold, const value **scale)
 {
-    arena *a = w->maker.arena;
+    arena *a = w->builder.arena;
     const array *first = cold->carried->inside->array;
     const value *overlap = start_total(w, to, first, "overlap"), *length = start_total(w, to, first, "length");
     *scale = start_total(w, to, first, "scale");
@@ -102,7 +103,7 @@ static const value *add_weight(warmer *w, block *to, repetition *outer, const re
         add_to_total(w, to, &length, REDUCE_SUM, draft, algebra_multiply(a, last, last));
         hand_on(w, to, side.next, c->initial, NULL, *scale);
     }
-    nest *draft = draft_over_array(a, expansion_new_value(&w->maker, overlap->array));
+    nest *draft = draft_over_array(a, builder_new_value(&w->builder, overlap->array));
     const expr *divisor = expr_binary(a, EXPR_MAX, read_scalar(a, draft, length), expr_number(a, 1)); /* b' may be 0 */
     const expr *weight = algebra_divide(a, read_scalar(a, draft, overlap), divisor);
     return add_nest(w, to, draft, draft->references[0], weight)->references[0].value;
@@ -111,19 +112,19 @@ static const value *add_weight(warmer *w, block *to, repetition *outer, const re
 /* The solver is a copy of `cold`, and carries the same values first. */
 static void add_solver(warmer *w, repetition *outer, repetition *solver, const repetition *cold, block *to)
 {
-    arena *a = w->maker.arena;
-    w->maker.at = solver->at;
+    arena *a = w->builder.arena;
+    w->at = solver->at;
     const value *scale, *weight = add_weight(w, to, outer, cold, &scale);
     carried_value *gains = ARENA_NEW(a, carried_value, cold->carried_count);
     for (int k = 0; k < cold->carried_count; k++) {
         const carried_value *c = &cold->carried[k];
         gains[k] = carry(w, outer, c->inside->array, "last_gain");
-        solver->carried[k].initial = expansion_new_value(&w->maker, c->inside->array);
+        solver->carried[k].initial = builder_new_value(&w->builder, c->inside->array);
         nest *draft = draft_over_array(a, solver->carried[k].initial);
         const expr *guess = algebra_multiply(a, read_scalar(a, draft, weight), read_whole(a, draft, gains[k].inside));
         add_nest(w, to, draft, draft->references[0], algebra_add(a, read_whole(a, draft, c->initial), guess));
     }
-    *ARENA_PUSH(a, to->statements, to->count) = (statement){.kind = STATEMENT_REPETITION, .repetition = solver};
+    block_append(a, to, statement_of_repetition(solver));
     for (int k = 0; k < cold->carried_count; k++)
         hand_on(w, to, gains[k].next, cold->carried[k].final, cold->carried[k].initial, scale);
     w->changed = true;
@@ -133,11 +134,11 @@ static block warm_block(warmer *w, repetition *outer, const block *b);
 
 static repetition *warm_inside(warmer *w, const repetition *old)
 {
-    repetition *r = ARENA_COPY(w->maker.arena, old, 1);
+    repetition *r = ARENA_COPY(w->builder.arena, old, 1);
     r->carried = NULL;
     r->carried_count = 0;
     for (int c = 0; c < old->carried_count; c++) /* in a list that can grow */
-        *ARENA_PUSH(w->maker.arena, r->carried, r->carried_count) = old->carried[c];
+        *ARENA_PUSH(w->builder.arena, r->carried, r->carried_count) = old->carried[c];
     r->body = warm_block(w, r, &old->body);
     return r;
 }
@@ -155,14 +156,14 @@ static block warm_block(warmer *w, repetition *outer, const block *b)
         if (can_carry && old && old->fixpoint && old->fixpoint->of_derivative)
             add_solver(w, outer, own.repetition, old, &warmed);
         else
-            *ARENA_PUSH(w->maker.arena, warmed.statements, warmed.count) = own;
+            block_append(w->builder.arena, &warmed, own);
     }
     return warmed;
 }
 
 const program *warm_start(arena *a, const program *p)
 {
-    warmer w = {.maker = expansion_start(a, p, NULL)};
-    w.maker.program->body = warm_block(&w, NULL, &p->body);
-    return w.changed ? w.maker.program : p;
+    warmer w = {.builder = builder_start(a, p)};
+    w.builder.program->body = warm_block(&w, NULL, &p->body);
+    return w.changed ? w.builder.program : p;
 }

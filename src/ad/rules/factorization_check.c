@@ -39,26 +39,18 @@ int factorization_values(const call *c)
     return c->kind == CALL_SVD;
 }
 
-static const value *new_value(void *context, const array *model)
-{
-    return expansion_new_value(context, expansion_new_array(context, model, model->name));
-}
-
-static void add_statement(void *context, statement s)
-{
-    expansion_add_statement(context, s);
-}
-
 static const value *require(factorization_text *t, requirement_kind kind, const char *statements)
 {
     if (!factorization_text_run(t, statements))
         return NULL;
     expansion *x = t->expansion;
-    const requirement r = {kind,      t->call->arguments[0].value->array->name,
-                           x->at,     factorization_text_find(t, "failures"),
-                           new_value, add_statement,
-                           x};
-    return requirement_add(x->arena, &r);
+    const requirement r = {kind, t->call->arguments[0].value->array->name, x->at,
+                           factorization_text_find(t, "failures")};
+    block test = {0};
+    const value *passed = requirement_add(&x->builder, &test, &r);
+    for (int k = 0; k < test.count; k++)
+        expansion_add_statement(x, test.statements[k]);
+    return passed;
 }
 
 const value *factorization_check_columns(factorization_text *t)

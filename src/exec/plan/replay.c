@@ -6,25 +6,19 @@
 
 typedef struct {
     arena *arena;
-    program *program;
+    builder builder;
     int *models;
     table recorded; /* for each record, its block */
     int store_count;
 } rewriter;
 
-static void add_value(rewriter *w, value *v, int model)
-{
-    int count = w->program->value_count;
-    *ARENA_PUSH(w->arena, w->models, count) = model;
-    *ARENA_PUSH(w->arena, w->program->values, w->program->value_count) = v;
-}
-
 static const value *new_value_like(void *context, const value *model)
 {
     rewriter *w = context;
-    value *v = ARENA_COPY(w->arena, model, 1);
-    v->id = w->program->value_count;
-    add_value(w, v, w->models[model->id]);
+    const value *v = builder_new_version(&w->builder, model);
+    const int original = w->models[model->id];
+    int count = v->id;
+    *ARENA_PUSH(w->arena, w->models, count) = original;
     return v;
 }
 
@@ -38,11 +32,6 @@ static repetition *copy_block(copier *c, repetition *r)
     return copier_statement(c, &(statement){.kind = STATEMENT_REPETITION, .repetition = r}).repetition;
 }
 
-static void append(arena *a, block *to, statement s)
-{
-    *ARENA_PUSH(a, to->statements, to->count) = s;
-}
-
 static block pair_blocks(rewriter *w, const block *b);
 
 static void append_paired(rewriter *w, block *to, repetition *r, table *unpaired)
@@ -52,7 +41,7 @@ static void append_paired(rewriter *w, block *to, repetition *r, table *unpaired
             r;
     repetition *paired = ARENA_COPY(w->arena, r, 1);
     paired->body = pair_blocks(w, &r->body);
-    append(w->arena, to, (statement){.kind = STATEMENT_REPETITION, .repetition = paired});
+    block_append(w->arena, to, statement_of_repetition(paired));
 }
 
 /* A forward block that is taken, or that is outside an enclosing block, is run again. */
@@ -62,7 +51,7 @@ static block pair_blocks(rewriter *w, const block *b)
     table unpaired = {.arena = w->arena};
     for (const statement *s = b->statements; s < b->statements + b->count; s++) {
         if (s->kind != STATEMENT_REPETITION) {
-            append(w->arena, &paired, *s);
+            block_append(w->arena, &paired, *s);
             continue;
         }
         repetition *r = s->repetition;
@@ -136,9 +125,9 @@ static void add_replay(rewriter *w, repetition *forward, repetition *reverse, bo
                 again->carried[k].final = reverse->restored[each].value;
     }
     block body = {0};
-    append(a, &body, (statement){.kind = STATEMENT_REPETITION, .repetition = again});
+    block_append(a, &body, statement_of_repetition(again));
     for (int k = 0; k < reverse->body.count; k++)
-        append(a, &body, reverse->body.statements[k]);
+        block_append(a, &body, reverse->body.statements[k]);
     reverse->body = body;
     reverse->restored_count = 0;
 }
@@ -184,13 +173,11 @@ replayed_program replay_blocks(arena *a, const program *p)
 {
     if (!has_record(&p->body))
         return (replayed_program){.program = p, .store_count = count_stores(&p->body)};
-    rewriter w = {a, ARENA_COPY(a, p, 1), .recorded.arena = a};
-    w.program->values = NULL;
-    w.program->value_count = 0;
-    for (int id = 0; id < p->value_count; id++)
-        add_value(&w, p->values[id], id);
-    w.program->body = pair_blocks(&w, &p->body);
-    w.program->body = program_live_body(a, w.program);
-    add_replays(&w, &w.program->body, true);
-    return (replayed_program){w.program, w.store_count, w.models};
+    rewriter w = {a, builder_start(a, p), .recorded.arena = a};
+    for (int id = 0, count = 0; id < p->value_count; id++)
+        *ARENA_PUSH(a, w.models, count) = id;
+    w.builder.program->body = pair_blocks(&w, &p->body);
+    w.builder.program->body = program_live_body(a, w.builder.program);
+    add_replays(&w, &w.builder.program->body, true);
+    return (replayed_program){w.builder.program, w.store_count, w.models};
 }

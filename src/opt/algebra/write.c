@@ -129,7 +129,7 @@ static void finish_series(series *s)
         n->base = s->base;
         n->accumulates = s->base != NULL;
         if (k < s->count - 1)
-            n->references[0].value = writer_new_value(s->writer, s->result->value->array);
+            n->references[0].value = builder_new_value(&s->writer->builder, s->result->value->array);
         s->base = n->references[0].value;
         writer_add(s->writer, s->tensor->level, (statement){.kind = STATEMENT_NEST, .nest = n});
     }
@@ -361,8 +361,7 @@ static bool store_as_view(writer *w, const tensor *t)
 /* A product is declared with the symmetry that its factors give it, which its one nest may not show. */
 static const value *new_temporary(writer *w, const tensor *t)
 {
-    const int id = writer_new_array(w, stem_of(w, t), t->rank, t->axes, t->type)->id;
-    value *v = w->program->values[id];
+    value *v = writer_new_array(w, stem_of(w, t), t->rank, t->axes, t->type);
     const symmetry *s = t->kind == TENSOR_PRODUCT ? mirrors_of_product(w->kept, t->definition->terms, v->array) : NULL;
     if (s) {
         array *declared = ARENA_COPY(w->kept, v->array, 1);
@@ -400,19 +399,9 @@ const storage *writer_stored(writer *w, const tensor *t)
 program *write_program(graph *g, arena *kept)
 {
     const program *p = g->program;
-    writer w = {g,
-                kept,
-                ARENA_COPY(kept, p, 1),
-                ARENA_NEW(g->arena, storage *, g->tensor_count + 1),
-                ARENA_NEW(g->arena, bool, g->tensor_count + 1),
-                {.arena = g->arena}};
-    w.program->values = NULL;
-    w.program->value_count = 0;
-    for (int id = 0; id < p->value_count; id++) {
-        const char *name = p->values[id]->array->name;
-        *ARENA_PUSH(kept, w.program->values, w.program->value_count) = p->values[id];
-        *table_slot(&w.names, name, strlen(name)) = ARENA_NEW(g->arena, int, 1);
-    }
+    writer w = {g, kept, builder_start(kept, p), ARENA_NEW(g->arena, storage *, g->tensor_count + 1),
+                ARENA_NEW(g->arena, bool, g->tensor_count + 1)};
+    w.builder.names.arena = g->arena;
     for (int k = 0; k < g->listed_count; k++) {
         const recipe *r = g->listed[k]->recipe;
         for (int need = 0; g->listed[k]->holds && (r->statement || r->placing) && need < r->need_count; need++)
@@ -421,6 +410,6 @@ program *write_program(graph *g, arena *kept)
     for (int k = 0; k < g->listed_count; k++)
         if (g->listed[k]->holds && (g->listed[k]->value || g->listed[k]->kind == TENSOR_STATEMENT))
             writer_stored(&w, g->listed[k]);
-    w.program->body = g->top.body;
-    return w.program;
+    w.builder.program->body = g->top.body;
+    return w.builder.program;
 }

@@ -13,26 +13,11 @@ typedef struct {
     const tensor *sum;
 } checker;
 
-static const value *new_value(void *context, const array *model)
-{
-    const checker *c = context;
-    loop axes[ARRAY_MAX_RANK];
-    for (int axis = 0; axis < model->rank; axis++)
-        axes[axis] = (loop){.extent = model->shape[axis]};
-    return writer_new_array(c->writer, model->name, model->rank, axes, model->type);
-}
-
-static void add_statement(void *context, statement s)
-{
-    const checker *c = context;
-    writer_add(c->writer, c->sum->level, s);
-}
-
 static nest *add_nest(checker *c, const nest *draft, const value *result, const expr *body)
 {
     const reference left = {result, draft->references[0].subscripts};
     nest *n = draft_finish(c->writer->kept, draft, left, body, 0, NULL);
-    add_statement(c, (statement){.kind = STATEMENT_NEST, .nest = n});
+    writer_add(c->writer, c->sum->level, statement_of_nest(n));
     return n;
 }
 
@@ -70,7 +55,7 @@ void write_check(writer *w, const tensor *t, const value *unchecked, const value
     add_nest(&c, draft, failures,
              expr_binary(a, EXPR_LESS, left, expr_binary(a, EXPR_MULTIPLY, half_the_digits, terms)));
 
-    const requirement digits = {REQUIRE_DIGITS, t->name, t->at, failures, new_value, add_statement, &c};
-    const expr *passed = draft_read(a, draft, requirement_add(a, &digits), whole);
+    const requirement digits = {REQUIRE_DIGITS, t->name, t->at, failures};
+    const expr *passed = draft_read(a, draft, requirement_add(&w->builder, &t->level->body, &digits), whole);
     add_nest(&c, draft, result, expr_binary(a, EXPR_MULTIPLY, passed, sum));
 }

@@ -4,28 +4,15 @@
 
 void writer_add(writer *w, level *at, statement s)
 {
-    *ARENA_PUSH(w->kept, at->body.statements, at->body.count) = s;
+    block_append(w->kept, &at->body, s);
 }
 
-const value *writer_new_value(writer *w, const array *of)
-{
-    const value made = {.array = of, .id = w->program->value_count};
-    value *v = ARENA_COPY(w->kept, &made, 1);
-    *ARENA_PUSH(w->kept, w->program->values, w->program->value_count) = v;
-    return v;
-}
-
-const value *writer_new_array(writer *w, const char *stem, int rank, const loop *axes, dtype type)
+value *writer_new_array(writer *w, const char *stem, int rank, const loop *axes, dtype type)
 {
     int64_t *shape = ARENA_NEW(w->kept, int64_t, rank);
     for (int axis = 0; axis < rank; axis++)
         shape[axis] = axes[axis].extent;
-    array made = {.name = arena_format(w->kept, "%.200s", stem), .rank = rank, .shape = shape, .type = type};
-    int *uses = table_find(&w->names, made.name, strlen(made.name));
-    while (table_find(&w->names, made.name, strlen(made.name)))
-        made.name = arena_format(w->kept, "%.200s_%d", stem, ++*uses + 1);
-    *table_slot(&w->names, made.name, strlen(made.name)) = ARENA_NEW(w->graph->arena, int, 1);
-    return writer_new_value(w, ARENA_COPY(w->kept, &made, 1));
+    return builder_new_temporary(&w->builder, &(array){.rank = rank, .shape = shape, .type = type}, stem);
 }
 
 storage *writer_place(writer *w, const tensor *t, const value *in)

@@ -2,6 +2,7 @@
 #ifndef OPT_ALGEBRA_WRITER_H
 #define OPT_ALGEBRA_WRITER_H
 
+#include "loopnest/builder.h"
 #include "opt/algebra/graph.h"
 
 /* A tensor's axis a is the value's axis place[a]. */
@@ -13,18 +14,16 @@ typedef struct {
 typedef struct {
     graph *graph;
     arena *kept;
-    program *program;
+    builder builder;
     storage **stored; /* by tensor, once it is written */
     bool *is_named;   /* by tensor: a statement as written reads its value */
-    table names;
 } writer;
 
 /* Writes an array or a product, unless that is done. */
 const storage *writer_stored(writer *w, const tensor *t);
 void writer_add(writer *w, level *at, statement s);
-const value *writer_new_value(writer *w, const array *of);
 /* The value of a new array, with an unused name that starts with the stem. */
-const value *writer_new_array(writer *w, const char *stem, int rank, const loop *axes, dtype type);
+value *writer_new_array(writer *w, const char *stem, int rank, const loop *axes, dtype type);
 /* Copies loops, with names that differ from each other and from the indices of the blocks around. */
 void writer_name_loops(writer *w, const level *at, const loop *loops, int count, loop *named);
 

@@ -4,7 +4,7 @@
  * the segments between them, recursively if need be. */
 #include "opt/memory/recompute.h"
 
-#include "ad/expansion.h"
+#include "loopnest/builder.h"
 #include "loopnest/flow.h"
 #include "loopnest/tape.h"
 #include "opt/algebra/cost.h"
@@ -23,7 +23,7 @@ typedef struct {
 } holding;
 
 typedef struct {
-    expansion *maker;
+    builder *builder;
     survey survey;
     holding *holdings; /* by use */
     double room;       /* that is left */
@@ -32,7 +32,7 @@ typedef struct {
     block written;
 } simulation;
 
-static bool simulate_block(expansion *maker, const repetition *owner, block *b, double bytes, int64_t *effort);
+static bool simulate_block(builder *build, const repetition *owner, block *b, double bytes, int64_t *effort);
 
 /* The place of the next statement that reads it, or -1. */
 static int next_reader(const simulation *s, const value_use *u)
@@ -186,11 +186,8 @@ static nest *write_nest(simulation *s, const nest *original)
     n->base = current_of(s, n->base);
     if (base && next_reader(s, base) < 0) /* it is updated in place */
         drop(s, base);
-    if (h->current) {
-        value *again = (value *)expansion_new_value(s->maker, h->current->array);
-        again->symmetric = h->current->symmetric;
-        n->references[0].value = again;
-    }
+    if (h->current)
+        n->references[0].value = builder_new_version(s->builder, h->current);
     h->made_by = n;
     return n;
 }
@@ -223,11 +220,11 @@ static bool run_statement(simulation *s, int place)
     double bytes = 0;
     for (int k = 0; k < results->count; k++)
         bytes += results->uses[k]->bytes;
-    make_room(s, bytes + survey_inner_peak(a, s->maker->program, &own));
+    make_room(s, bytes + survey_inner_peak(a, s->builder->program, &own));
     s->room -= bytes;
-    if (survey_enters(&own) && !simulate_block(s->maker, own.repetition, &own.repetition->body, s->room, s->effort))
+    if (survey_enters(&own) && !simulate_block(s->builder, own.repetition, &own.repetition->body, s->room, s->effort))
         return false;
-    *ARENA_PUSH(a, s->written.statements, s->written.count) = own;
+    block_append(a, &s->written, own);
     for (int k = 0; k < results->count; k++) {
         holding *h = &s->holdings[results->uses[k]->number];
         h->current = own.kind == STATEMENT_NEST ? own.nest->references[0].value : results->uses[k]->value;
@@ -242,11 +239,11 @@ static bool run_statement(simulation *s, int place)
     return true;
 }
 
-static bool simulate_block(expansion *maker, const repetition *owner, block *b, double bytes, int64_t *effort)
+static bool simulate_block(builder *build, const repetition *owner, block *b, double bytes, int64_t *effort)
 {
-    arena *a = maker->arena;
-    const block released = release_early(a, maker->program, owner, *b);
-    simulation s = {maker, survey_of(a, maker->program, owner, released), .room = bytes};
+    arena *a = build->arena;
+    const block released = release_early(a, build->program, owner, *b);
+    simulation s = {build, survey_of(a, build->program, owner, released), .room = bytes};
     s.effort = effort;
     s.holdings = ARENA_NEW(a, holding, s.survey.all.count);
     for (int place = 0; place < b->count; place++) {
@@ -270,12 +267,12 @@ static bool simulate_block(expansion *maker, const repetition *owner, block *b, 
 
 const program *recompute_within(arena *a, const program *p, double bytes)
 {
-    expansion maker = expansion_start(a, p, NULL);
+    builder b = builder_start(a, p);
     int64_t effort = 0;
     block body = p->body;
-    if (!simulate_block(&maker, NULL, &body, bytes, &effort))
+    if (!simulate_block(&b, NULL, &body, bytes, &effort))
         return NULL;
-    maker.program->body = body;
-    maker.program->body = program_live_body(a, maker.program);
-    return maker.program;
+    b.program->body = body;
+    b.program->body = program_live_body(a, b.program);
+    return b.program;
 }

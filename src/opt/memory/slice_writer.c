@@ -4,7 +4,7 @@
 #include "opt/memory/release.h"
 
 typedef struct {
-    expansion *expansion;
+    builder *builder;
     const batch *batch;
     block *outer;
     const value **so_far; /* by use: the whole array, or the total, that earlier slices have left */
@@ -15,32 +15,27 @@ typedef struct {
     table arrays, windows;
 } slice_writer;
 
-static void add(arena *a, block *to, statement s)
-{
-    *ARENA_PUSH(a, to->statements, to->count) = s;
-}
-
 static const value *new_slice(slice_writer *w, const array *whole, int axis)
 {
     const uintptr_t key[] = {(uintptr_t)whole, (uintptr_t)axis};
     void **slot = table_slot(&w->arrays, key, sizeof key);
     if (!*slot) {
-        arena *a = w->expansion->arena;
-        array *part = (array *)expansion_new_array(w->expansion, whole, arena_format(a, "%s_slice", whole->name));
+        arena *a = w->builder->arena;
+        array *part = builder_new_array(w->builder, whole, arena_format(a, "%s_slice", whole->name));
         int64_t *shape = ARENA_COPY(a, whole->shape, whole->rank);
         shape[axis] = w->size;
         part->shape = shape;
         part->pad = whole->pad;
         *slot = part;
     }
-    return expansion_new_value(w->expansion, *slot);
+    return builder_new_value(w->builder, *slot);
 }
 
 /* Given a part, writes it into the whole; else reads one. */
 static const value *add_window(slice_writer *w, const value *whole, const value *part, int axis)
 {
-    arena *a = w->expansion->arena;
-    const value *result = part ? expansion_new_value(w->expansion, whole->array) : new_slice(w, whole->array, axis);
+    arena *a = w->builder->arena;
+    const value *result = part ? builder_new_value(w->builder, whole->array) : new_slice(w, whole->array, axis);
     affine *corner = ARENA_NEW(a, affine, whole->array->rank);
     corner[axis] = (affine){.coefficient = {w->size}, .constant = w->start};
     call *c = ARENA_NEW(a, call, 1);
@@ -50,7 +45,7 @@ static const value *add_window(slice_writer *w, const value *whole, const value 
     if (part)
         ARENA_PUSH(a, c->arguments, c->argument_count)->value = part;
     ARENA_PUSH(a, c->arguments, c->argument_count)->value = w->loop->index;
-    add(a, &w->loop->body, (statement){.kind = STATEMENT_CALL, .call = c});
+    block_append(a, &w->loop->body, statement_of_call(c));
     return result;
 }
 
@@ -74,9 +69,9 @@ static void carry(slice_writer *w, const value_use *u, const value *initial, con
     const carried_value c = {.initial = w->so_far[u->number] ? w->so_far[u->number] : initial,
                              .inside = inside,
                              .next = next,
-                             .final = is_last ? u->value : expansion_new_value(w->expansion, u->value->array)};
+                             .final = is_last ? u->value : builder_new_value(w->builder, u->value->array)};
     w->so_far[u->number] = c.final;
-    *ARENA_PUSH(w->expansion->arena, w->loop->carried, w->loop->carried_count) = c;
+    *ARENA_PUSH(w->builder->arena, w->loop->carried, w->loop->carried_count) = c;
 }
 
 /* What a total holds before the first slice. */
@@ -84,11 +79,11 @@ static const value *start_of_total(slice_writer *w, const nest *n)
 {
     if (n->base || n->reduce == REDUCE_SUM || w->start)
         return n->base;
-    arena *a = w->expansion->arena;
-    nest *whole = draft_over_array(a, expansion_new_value(w->expansion, n->references[0].value->array));
+    arena *a = w->builder->arena;
+    nest *whole = draft_over_array(a, builder_new_value(w->builder, n->references[0].value->array));
     whole->at = n->at;
     nest *fill = draft_finish(a, whole, whole->references[0], expr_number(a, reduction_identity(n->reduce)), 0, NULL);
-    add(a, w->outer, (statement){.kind = STATEMENT_NEST, .nest = fill});
+    block_append(a, w->outer, statement_of_nest(fill));
     return fill->references[0].value;
 }
 
@@ -97,9 +92,9 @@ static void carry_total(slice_writer *w, const value_use *u)
 {
     const survey *s = w->batch->survey;
     const nest *n = survey_nest(s, u->maker);
-    const value *inside = expansion_new_value(w->expansion, u->value->array);
+    const value *inside = builder_new_value(w->builder, u->value->array);
     for (;; u = s->results[u->readers[0]].uses[0]) {
-        w->own[u->number] = expansion_new_value(w->expansion, u->value->array);
+        w->own[u->number] = builder_new_value(w->builder, u->value->array);
         if (!u->reader_count || batch_exports(w->batch, u))
             break;
     }
@@ -108,7 +103,7 @@ static void carry_total(slice_writer *w, const value_use *u)
 
 static void add_member(slice_writer *w, int place)
 {
-    arena *a = w->expansion->arena;
+    arena *a = w->builder->arena;
     const nest *whole = survey_nest(w->batch->survey, place);
     const value_use *u = w->batch->survey->results[place].uses[0];
     const int l = w->batch->loops[place], axis = batch_axis(&whole->references[0], l);
@@ -126,20 +121,20 @@ static void add_member(slice_writer *w, int place)
     if (axis >= 0)
         w->own[u->number] = new_slice(w, u->value->array, axis);
     n->references[0].value = w->own[u->number];
-    add(a, &w->loop->body, (statement){.kind = STATEMENT_NEST, .nest = n});
+    block_append(a, &w->loop->body, statement_of_nest(n));
     if (axis >= 0 && batch_exports(w->batch, u)) {
-        const value *inside = expansion_new_value(w->expansion, u->value->array);
+        const value *inside = builder_new_value(w->builder, u->value->array);
         carry(w, u, NULL, inside, add_window(w, inside, w->own[u->number], axis));
     }
 }
 
 static void add_loop(slice_writer *w, int64_t start, int64_t size, int64_t passes)
 {
-    arena *a = w->expansion->arena;
+    arena *a = w->builder->arena;
     const survey *s = w->batch->survey;
     const array model = {.shape = ARENA_NEW(a, int64_t, 0), .type = DTYPE_F64};
     w->loop = ARENA_COPY(a, (&(repetition){.passes = passes, .of_slices = true}), 1);
-    w->loop->index = expansion_new_value(w->expansion, expansion_new_array(w->expansion, &model, "slice"));
+    w->loop->index = builder_new_temporary(w->builder, &model, "slice");
     w->start = start;
     w->size = size;
     w->own = ARENA_NEW(a, const value *, s->all.count);
@@ -151,23 +146,23 @@ static void add_loop(slice_writer *w, int64_t start, int64_t size, int64_t passe
             w->loop->at = survey_nest(s, place)->at;
         add_member(w, place);
     }
-    w->loop->body = release_early(a, w->expansion->program, w->loop, w->loop->body);
-    add(a, w->outer, (statement){.kind = STATEMENT_REPETITION, .repetition = w->loop});
+    w->loop->body = release_early(a, w->builder->program, w->loop, w->loop->body);
+    block_append(a, w->outer, statement_of_repetition(w->loop));
 }
 
-block slice_write(expansion *x, const batch *b, int64_t size)
+block slice_write(builder *x, const batch *b, int64_t size)
 {
     const survey *s = b->survey;
     block written = {0};
     slice_writer w = {x, b, &written, .so_far = ARENA_NEW(x->arena, const value *, s->all.count)};
     for (int place = 0; place < s->block.count; place++)
         if (b->loops[place] < 0 && !b->follows[place])
-            add(x->arena, &written, s->block.statements[place]);
+            block_append(x->arena, &written, s->block.statements[place]);
     add_loop(&w, 0, size, b->extent / size);
     if (b->extent % size)
         add_loop(&w, b->extent - b->extent % size, b->extent % size, 1);
     for (int place = 0; place < s->block.count; place++)
         if (b->follows[place])
-            add(x->arena, &written, s->block.statements[place]);
+            block_append(x->arena, &written, s->block.statements[place]);
     return written;
 }

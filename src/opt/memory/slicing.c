@@ -17,7 +17,7 @@ static const double START_COST = 3e5, PACKING_COST = 16;
 static const double ROUGHNESS = 0.01; /* of the model, as a share of the arithmetic */
 
 typedef struct {
-    expansion maker;
+    builder builder;
     slicing_goal goal;
     int trials;
     bool changed;
@@ -176,13 +176,13 @@ static bool slice_around(slicer *s, const survey *v, const loop_set *candidates,
     if (!best_size)
         return false;
     s->cost += s->passes * (cost_of_size(s, &best, best_size) - cost_of_size(s, &best, best.extent));
-    *sliced = slice_write(&s->maker, &best, best_size);
+    *sliced = slice_write(&s->builder, &best, best_size);
     return true;
 }
 
 static block slice_block(slicer *s, const repetition *owner, block b, int depth)
 {
-    arena *a = s->maker.arena;
+    arena *a = s->builder.arena;
     const double passes = s->passes;
     b.statements = ARENA_COPY(a, b.statements, b.count);
     for (statement *own = b.statements; own < b.statements + b.count && depth + 2 < PROGRAM_MAX_DEPTH; own++)
@@ -194,7 +194,7 @@ static block slice_block(slicer *s, const repetition *owner, block b, int depth)
         }
     const double least_seed = (s->goal.most_bytes > 0 ? fmin(s->goal.most_bytes, MIN_SAVED) : MIN_SAVED) / 64;
     table tried = {.arena = a};
-    survey v = survey_of(a, s->maker.program, owner, b);
+    survey v = survey_of(a, s->builder.program, owner, b);
     const loop_set *candidates = batch_candidates(&v);
     for (; s->trials < MAX_TRIALS; s->trials++) {
         const value_use *seed = largest_untried(&v, &tried);
@@ -203,7 +203,7 @@ static block slice_block(slicer *s, const repetition *owner, block b, int depth)
         if (!slice_around(s, &v, candidates, seed, &tried, &b))
             continue;
         s->changed = true;
-        v = survey_of(a, s->maker.program, owner, b);
+        v = survey_of(a, s->builder.program, owner, b);
         candidates = batch_candidates(&v);
     }
     return b;
@@ -211,7 +211,7 @@ static block slice_block(slicer *s, const repetition *owner, block b, int depth)
 
 sliced_program slicing_apply(arena *a, const program *p, slicing_goal goal)
 {
-    slicer s = {.maker = expansion_start(a, p, NULL), .goal = goal, .passes = 1};
-    s.maker.program->body = slice_block(&s, NULL, p->body, 0);
-    return (sliced_program){s.changed ? s.maker.program : p, s.cost};
+    slicer s = {.builder = builder_start(a, p), .goal = goal, .passes = 1};
+    s.builder.program->body = slice_block(&s, NULL, p->body, 0);
+    return (sliced_program){s.changed ? s.builder.program : p, s.cost};
 }

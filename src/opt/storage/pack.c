@@ -84,7 +84,7 @@ static void pack_window(walk *w, const call *c)
     for (int axis = 0; axis < layout->rank; axis++)
         corner[axis] = c->corner[fold_first_variable(&layout->axes[axis])];
     copy->corner = corner;
-    packer_add(s, (statement){.kind = STATEMENT_CALL, .call = copy});
+    builder_add(&s->builder, statement_of_call(copy));
 }
 
 static void pack_block(walk *w, const block *b);
@@ -95,7 +95,6 @@ static void pack_repetition(walk *w, const repetition *r)
     packer *s = &w->packer;
     repetition *copy = ARENA_COPY(s->arena, r, 1);
     copy->carried = ARENA_COPY(s->arena, r->carried, r->carried_count);
-    copy->body = (block){0};
     for (carried_value *c = copy->carried; c < copy->carried + r->carried_count; c++) {
         const array *of = c->inside->array;
         const packing *known = r->record ? NULL : s->holdings[c->inside->id]->known;
@@ -104,15 +103,15 @@ static void pack_repetition(walk *w, const repetition *r)
         c->inside = settle(s, c->inside, layout);
         c->final = settle(s, c->final, layout);
     }
-    s->open[++s->depth] = &copy->body;
+    builder_enter(&s->builder, copy);
     if (r->until)
         statement_visit_reads(&(statement){.kind = STATEMENT_NEST, .nest = r->until}, make_whole, w);
     pack_block(w, &r->body);
     for (int k = 0; k < r->carried_count; k++)
         copy->carried[k].next =
             packer_packed(s, r->carried[k].next, &s->holdings[r->carried[k].inside->id]->layout, r->at);
-    s->depth--;
-    packer_add(s, (statement){.kind = STATEMENT_REPETITION, .repetition = copy});
+    builder_leave(&s->builder);
+    builder_add(&s->builder, statement_of_repetition(copy));
 }
 
 static void pack_block(walk *w, const block *b)
@@ -127,7 +126,7 @@ static void pack_block(walk *w, const block *b)
             pack_window(w, own->call);
         } else {
             statement_visit_reads(own, make_whole, w);
-            packer_add(&w->packer, *own);
+            builder_add(&w->packer.builder, *own);
         }
     }
 }
@@ -180,7 +179,6 @@ static void study(walk *w, const program *p)
                            .layout = packing_whole(s->arena, v->array),
                            .depth = depth_of_value(&t, id)};
         *ARENA_PUSH(s->arena, s->holdings, count) = ARENA_COPY(s->arena, &h, 1);
-        *ARENA_PUSH(s->arena, s->program->values, s->program->value_count) = v;
     }
     for (int o = 0; o < p->output_count; o++) {
         s->holdings[p->outputs[o]->id]->is_output = true;
@@ -213,14 +211,10 @@ const program *ad_pack(arena *a, const program *p)
     }
     if (!any)
         return p;
-    program *packed = ARENA_COPY(a, p, 1);
-    packed->body = (block){0};
-    packed->values = NULL;
-    packed->value_count = 0;
-    walk w = {.packer = {.arena = a, .program = packed, .open = {&packed->body}}, .cut.arena = a};
+    walk w = {.packer = {.arena = a, .builder = builder_start(a, p)}, .cut.arena = a};
     study(&w, p);
     pack_block(&w, &p->body);
     for (int o = 0; o < p->output_count; o++)
         make_whole(&w, p->outputs[o]);
-    return packed;
+    return w.packer.builder.program;
 }

@@ -99,7 +99,7 @@ static const expr *weights_of(packer *s, nest *draft, const fold *f, dtype type)
     nest *filling = draft_over_array(a, one);
     filling->at = draft->at;
     filling = draft_finish(a, filling, filling->references[0], expr_number(a, 1), 0, NULL);
-    packer_add(s, (statement){.kind = STATEMENT_NEST, .nest = filling});
+    builder_add(&s->builder, statement_of_nest(filling));
     const value *weights = packer_gather(s, one, &(packing){1, ARENA_COPY(a, f, 1)}, NULL, 1, draft->at);
     return draft_read(a, draft, weights, draft_lone_subscripts(a, LOOP_BIT(fold_first_variable(f))));
 }
@@ -168,7 +168,7 @@ static void add_folded(packer *s, const nest *n, const folding *f, const packing
     made->reduce = n->reduce;
     made->accumulates = n->accumulates;
     made->base = n->base ? packer_gather(s, n->base, &left.layout, left.variables, 0, n->at) : NULL;
-    packer_add(s, (statement){.kind = STATEMENT_NEST, .nest = made});
+    builder_add(&s->builder, statement_of_nest(made));
     if (repacks) {
         h->home = packer_packed(s, result, target, n->at);
         h->layout = *target;
@@ -218,7 +218,7 @@ void pack_nest(packer *s, nest *n)
         reads_packed |= read->home != n->references[r].value;
     }
     if (!target && !reads_symmetry && !reads_packed) {
-        packer_add(s, (statement){.kind = STATEMENT_NEST, .nest = n});
+        builder_add(&s->builder, statement_of_nest(n));
         return;
     }
     invariance v = invariance_of(s->arena, n, known);

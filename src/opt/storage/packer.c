@@ -16,22 +16,11 @@ const value *packer_new_value(packer *s, const array *model, const packing *layo
     of->rank = layout->rank;
     of->shape = shape;
     of->symmetry = NULL;
-    int count = s->program->value_count;
-    value *v = ARENA_COPY(a, (&(value){.array = of, .id = count}), 1);
-    *ARENA_PUSH(a, s->program->values, s->program->value_count) = v;
+    const value *v = builder_new_value(&s->builder, of);
+    int count = v->id;
     *ARENA_PUSH(a, s->holdings, count) =
-        ARENA_COPY(a, (&(holding){.home = v, .layout = packing_whole(a, of), .depth = s->depth}), 1);
+        ARENA_COPY(a, (&(holding){.home = v, .layout = packing_whole(a, of), .depth = s->builder.depth}), 1);
     return v;
-}
-
-static void add_at(packer *s, int depth, statement made)
-{
-    *ARENA_PUSH(s->arena, s->open[depth]->statements, s->open[depth]->count) = made;
-}
-
-void packer_add(packer *s, statement made)
-{
-    add_at(s, s->depth, made);
 }
 
 static bool same_repacking(const repacking *r, const repacking *other)
@@ -64,7 +53,7 @@ static const value *add_repacking(packer *s, const value *v, const value *source
     call c = {.kind = CALL_REPACK, .name = v->array->name, .at = at, .repacking = &h->copies->how};
     ARENA_PUSH(a, c.results, c.result_count)->value = result;
     ARENA_PUSH(a, c.arguments, c.argument_count)->value = source;
-    add_at(s, h->depth, (statement){.kind = STATEMENT_CALL, .call = ARENA_COPY(a, &c, 1)});
+    block_append(a, s->builder.open[h->depth], statement_of_call(ARENA_COPY(a, &c, 1)));
     return result;
 }
 

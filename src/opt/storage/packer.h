@@ -2,7 +2,7 @@
 #ifndef OPT_STORAGE_PACKER_H
 #define OPT_STORAGE_PACKER_H
 
-#include "loopnest/program.h"
+#include "loopnest/builder.h"
 #include "loopnest/symmetry.h"
 
 typedef struct {
@@ -18,15 +18,12 @@ typedef struct {
 
 typedef struct {
     arena *arena;
-    program *program;
+    builder builder;
     holding **holdings; /* by value id */
-    block *open[PROGRAM_MAX_DEPTH + 1];
-    int depth;
 } packer;
 
 /* A new value, like the model but packed so. */
 const value *packer_new_value(packer *s, const array *model, const packing *layout);
-void packer_add(packer *s, statement made);
 /* The value repacked so, where `from` names the variable of each of its axes. Each copy is made once, outside the
  * blocks in which the value does not change. */
 const value *packer_gather(packer *s, const value *v, const packing *to, const uint8_t *from, uint32_t weighted,

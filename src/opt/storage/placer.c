@@ -11,7 +11,7 @@ typedef struct conversion {
 
 const value *placer_value(const storage_placer *s, const value *v)
 {
-    return v ? s->program->values[v->id] : NULL;
+    return v ? s->builder.program->values[v->id] : NULL;
 }
 
 static array *unbound_array(arena *a, const array *model)
@@ -24,36 +24,30 @@ static array *unbound_array(arena *a, const array *model)
 
 const value *placer_store(storage_placer *s, const value *v, uint32_t sparse_axes, double entries)
 {
-    s->values[v->id]->depth = s->depth;
+    s->values[v->id]->depth = s->builder.depth;
     if (sparse_axes == v->array->sparse_axes && (!sparse_axes || array_binds_storage(v->array)))
         return placer_value(s, v);
     array *of = unbound_array(s->arena, v->array);
     of->sparse_axes = sparse_axes;
     of->entries = sparse_axes ? fmin(entries, array_extent_of(of, sparse_axes)) : 0;
-    return s->program->values[v->id] = ARENA_COPY(s->arena, (&(value){.array = of, .id = v->id}), 1);
+    return s->builder.program->values[v->id] = ARENA_COPY(s->arena, (&(value){.array = of, .id = v->id}), 1);
 }
 
-const value *placer_new_value(storage_placer *s, const array *model, const char *suffix)
+value *placer_new_value(storage_placer *s, const array *model, const char *suffix)
 {
     arena *a = s->arena;
     array *of = unbound_array(a, model);
     of->name = suffix ? arena_format(a, "%.200s_%s", model->name, suffix) : model->name;
-    int count = s->program->value_count;
-    value *v = ARENA_COPY(a, (&(value){.array = of, .id = count}), 1);
-    *ARENA_PUSH(a, s->program->values, s->program->value_count) = v;
-    *ARENA_PUSH(a, s->values, count) = ARENA_COPY(a, (&(placed_value){.depth = s->depth}), 1);
+    value *v = builder_new_value(&s->builder, of);
+    int count = v->id;
+    *ARENA_PUSH(a, s->values, count) = ARENA_COPY(a, (&(placed_value){.depth = s->builder.depth}), 1);
     return v;
-}
-
-void placer_add(storage_placer *s, statement made)
-{
-    *ARENA_PUSH(s->arena, s->open[s->depth]->statements, s->open[s->depth]->count) = made;
 }
 
 void placer_add_nest(storage_placer *s, nest *n)
 {
     s->values[n->references[0].value->id]->maker = n;
-    placer_add(s, (statement){.kind = STATEMENT_NEST, .nest = n});
+    builder_add(&s->builder, statement_of_nest(n));
 }
 
 void placer_add_copy(storage_placer *s, const value *to, const value *from, position at)
@@ -69,12 +63,12 @@ const value *placer_converted(storage_placer *s, const value *v, uint32_t sparse
     for (const conversion *c = own->conversions; c; c = c->next)
         if (c->value->array->sparse_axes == sparse_axes)
             return c->value;
-    const int depth = s->depth;
-    s->depth = own->depth;
+    const int depth = s->builder.depth;
+    s->builder.depth = own->depth;
     const value *copy = placer_store(s, placer_new_value(s, v->array, sparse_axes ? "sparse" : NULL), sparse_axes,
                                      array_density(v->array) * array_extent_of(v->array, sparse_axes));
     placer_add_copy(s, copy, v, at);
-    s->depth = depth;
+    s->builder.depth = depth;
     own->conversions = ARENA_COPY(s->arena, (&(conversion){copy, own->conversions}), 1);
     return copy;
 }

@@ -2,7 +2,7 @@
 #ifndef OPT_STORAGE_PLACER_H
 #define OPT_STORAGE_PLACER_H
 
-#include "loopnest/program.h"
+#include "loopnest/builder.h"
 #include "loopnest/support.h"
 
 typedef struct {
@@ -16,10 +16,8 @@ typedef struct {
 
 typedef struct {
     arena *arena;
-    program *program;
-    placed_value **values; /* by id */
-    block *open[PROGRAM_MAX_DEPTH + 1];
-    int depth;
+    builder builder;
+    placed_value **values;     /* by id */
     bool settles;              /* this is storage_settle */
     bool only_adds;            /* to the bases of sparse nests */
     const bool *must_not_fill; /* by the id of an old value, if it settles */
@@ -34,8 +32,7 @@ const value *placer_value(const storage_placer *s, const value *v);
 /* Gives a value its storage, where it is made. */
 const value *placer_store(storage_placer *s, const value *v, uint32_t sparse_axes, double entries);
 /* Of a dense array in this shape, which no declaration binds. A suffix to the name may be NULL. */
-const value *placer_new_value(storage_placer *s, const array *model, const char *suffix);
-void placer_add(storage_placer *s, statement made);
+value *placer_new_value(storage_placer *s, const array *model, const char *suffix);
 /* Adds a nest whose values all have their storage. */
 void placer_add_nest(storage_placer *s, nest *n);
 /* The value with these sparse axes. Each copy is made once, outside the blocks in which the value does not change. */

@@ -42,8 +42,8 @@ static const value *sampled(storage_placer *s, const value *v, sample where, pos
     for (const sample *known = own->samples; known; known = known->next)
         if (known->pattern == where.pattern && memcmp(known->axis, where.axis, sizeof where.axis) == 0)
             return known->value;
-    const int depth = s->depth;
-    s->depth = (int)max64(own->depth, s->values[where.pattern->id]->depth);
+    const int depth = s->builder.depth;
+    s->builder.depth = (int)max64(own->depth, s->values[where.pattern->id]->depth);
     const nest *maker = can_repeat_maker(s, v) ? own->maker : NULL;
     nest *draft = maker ? draft_of_nest(a, maker) : draft_over_array(a, v);
     affine *element = draft->references[0].subscripts;
@@ -58,7 +58,7 @@ static const value *sampled(storage_placer *s, const value *v, sample where, pos
     n->accumulates = maker && maker->accumulates;
     where.value = storage_of_nest(s, n);
     s->sampling_depth--;
-    s->depth = depth;
+    s->builder.depth = depth;
     where.next = own->samples;
     own->samples = ARENA_COPY(a, &where, 1);
     return where.value;

@@ -79,7 +79,7 @@ static void place_call(storage_placer *s, const call *old)
     for (call_operand *result = c->results; result < c->results + c->result_count; result++)
         result->value =
             placer_store(s, result->value, axes, array_density(whole) * array_extent_of(result->value->array, axes));
-    placer_add(s, (statement){.kind = STATEMENT_CALL, .call = c});
+    builder_add(&s->builder, statement_of_call(c));
 }
 
 /* Zeros are sparse until a pass shows otherwise. Fixpoints compare, and snapshots hold, dense arrays alone. */
@@ -103,8 +103,7 @@ static void place_repetition(walk *w, const repetition *old)
     repetition *r = ARENA_COPY(s->arena, old, 1);
     r->carried = ARENA_COPY(s->arena, old->carried, old->carried_count);
     r->restored = ARENA_COPY(s->arena, old->restored, old->restored_count);
-    r->body = (block){0};
-    s->open[++s->depth] = &r->body;
+    builder_enter(&s->builder, r);
     for (carried_value *c = r->carried; c < r->carried + r->carried_count; c++) {
         const uint32_t axes = guess_axes(w, old, c);
         c->initial = placer_converted(s, placer_value(s, c->initial), axes, r->at);
@@ -123,10 +122,10 @@ static void place_repetition(walk *w, const repetition *old)
         w->guessed_wrong |= (axes & ~c->next->array->sparse_axes) != 0;
         c->next = placer_converted(s, c->next, axes, r->at);
     }
-    s->depth--;
+    builder_leave(&s->builder);
     for (carried_value *c = r->carried; c < r->carried + r->carried_count; c++)
         c->final = placer_store(s, c->final, c->inside->array->sparse_axes, c->next->array->entries);
-    placer_add(s, (statement){.kind = STATEMENT_REPETITION, .repetition = r});
+    builder_add(&s->builder, statement_of_repetition(r));
 }
 
 static void place_block(walk *w, const block *b)
@@ -146,8 +145,8 @@ static const value *placed_output(storage_placer *s, const value *old)
     const value *made = placer_value(s, old);
     if (made->array->sparse_axes == old->array->sparse_axes || !(s->settles || array_binds_storage(old->array)))
         return made;
-    const value *output = placer_new_value(s, old->array, NULL);
-    s->program->values[output->id]->array = old->array;
+    value *output = placer_new_value(s, old->array, NULL);
+    output->array = old->array;
     placer_add_copy(s, output, made, NOWHERE);
     return output;
 }
@@ -155,16 +154,11 @@ static const value *placed_output(storage_placer *s, const value *old)
 static program *place_program(walk *w, const program *old)
 {
     storage_placer *s = &w->placer;
-    program *p = s->program = ARENA_COPY(s->arena, old, 1);
-    p->body = (block){0};
-    p->values = NULL;
-    p->value_count = 0;
+    s->builder = builder_start(s->arena, old);
+    program *p = s->builder.program;
     s->values = NULL;
-    s->open[0] = &p->body;
-    for (int id = 0, count = 0; id < old->value_count; id++) {
-        *ARENA_PUSH(s->arena, p->values, p->value_count) = old->values[id];
+    for (int count = 0; count < old->value_count;)
         *ARENA_PUSH(s->arena, s->values, count) = ARENA_NEW(s->arena, placed_value, 1);
-    }
     for (int o = 0; o < old->output_count; o++)
         s->values[old->outputs[o]->id]->is_output = true;
     place_block(w, &old->body);
@@ -185,7 +179,7 @@ static program *place(storage_placer *s, const program *old)
         w.guessed_wrong = w.placer.failed = false;
         place_program(&w, old);
     }
-    return w.placer.failed ? NULL : w.placer.program;
+    return w.placer.failed ? NULL : w.placer.builder.program;
 }
 
 static void fix_pattern(void *context, const value *v)

@@ -173,14 +173,14 @@ static const value *ones_on(storage_placer *s, const value *pattern, position at
     placed_value *own = s->values[pattern->id];
     if (own->ones)
         return own->ones;
-    const int depth = s->depth;
-    s->depth = own->depth;
+    const int depth = s->builder.depth;
+    s->builder.depth = own->depth;
     nest *draft = draft_over_array(s->arena, placer_new_value(s, pattern->array, "stored"));
     const reference whole = draft->references[0];
     draft->at = at;
     draft_require_stored(s->arena, draft, (reference){pattern, whole.subscripts});
     own->ones = place_result(s, draft_finish(s->arena, draft, whole, expr_number(s->arena, 1), 0, NULL));
-    s->depth = depth;
+    s->builder.depth = depth;
     return own->ones;
 }
 
@@ -271,7 +271,7 @@ const value *storage_of_nest(storage_placer *s, nest *n)
         if (k < g.count - 1) {
             result = placer_new_value(s, left.value->array, NULL);
             if (!left.value->array->sparse_axes) /* so that the terms add up in one place */
-                s->program->values[result->id]->array = left.value->array;
+                s->builder.program->values[result->id]->array = left.value->array;
         }
         nest *part =
             draft_finish(s->arena, n, (reference){result, left.subscripts}, g.groups[k].body, all_loops(n), NULL);
