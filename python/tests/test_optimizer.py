@@ -53,3 +53,13 @@ def test_only_fast_math_cancels_what_the_user_wrote():
     text, x = "y[i] = (x[i] + 1e16) - 1e16", np.array([0.25, np.inf])
     assert run(text, x=x)["y"].tolist() == [0, np.inf]
     assert run(text, x=x, fast_math=True)["y"].tolist() == [0.25, np.inf]
+
+
+@pytest.mark.parametrize("form", ["repeat 3 {{ {0} }}", "{0}; {0}; {0}"])
+@pytest.mark.parametrize("solver", ["s = solve(H, g)", "V = inverse(H); s[j] = V[j,k] * g[k]"])
+def test_repeated_newton_steps_refine_a_solution(form, solver):
+    left, right = np.linalg.qr(RNG.standard_normal((400, 20)))[0], np.linalg.qr(RNG.standard_normal((20, 20)))[0]
+    a, x = left * np.logspace(0, -6, 20) @ right, RNG.standard_normal(20)
+    step = "r[i] = A[i,j] * x[j] - b[i]; f = r[i]^2; g = grad(f, x); H = hessian(f, x); " + solver
+    got = run(form.format(step + "; x[j] -= s[j]; detach x") + "; output x", A=a, b=a @ x, x=np.zeros(20))["x"]
+    np.testing.assert_allclose(got, x, atol=1e-8)  # the normal equations alone give 1e-4

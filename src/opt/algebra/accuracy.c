@@ -159,7 +159,8 @@ static bool depends(graph *g, tensor *t, const tensor *earlier, int *visits_left
     return false;
 }
 
-bool accuracy_depends_on(graph *g, tensor *t, const tensor *earlier)
+/* Whether `t` is `earlier`, or was computed from it as written. In doubt, it is. */
+static bool depends_on(graph *g, tensor *t, const tensor *earlier)
 {
     int visits_left = MAX_VISITS;
     g->searches++;
@@ -169,7 +170,7 @@ bool accuracy_depends_on(graph *g, tensor *t, const tensor *earlier)
 /* A formula may spell the sum out again, so what counts is whether it reads all that the sum reads. */
 static bool depends_on_sum(graph *g, tensor *t, const tensor *sum)
 {
-    if (accuracy_depends_on(g, t, sum))
+    if (depends_on(g, t, sum))
         return true;
 
     FOR_EACH_TERM (each, sum->written_definition)
@@ -178,7 +179,7 @@ static bool depends_on_sum(graph *g, tensor *t, const tensor *sum)
                 return false;
     FOR_EACH_TERM (each, sum->written_definition)
         FOR_EACH_FACTOR (f, each)
-            if (!accuracy_depends_on(g, t, f->tensor))
+            if (!depends_on(g, t, f->tensor))
                 return false;
     return true;
 }
@@ -273,14 +274,53 @@ static bool seal_squares(graph *g, const term *t)
     return s.squares_huge_sum;
 }
 
+static void seal_sums(const graph *g, tensor *t, int *visits_left)
+{
+    tensor_numerics *n = &t->numerics;
+    if (!t->written_definition || n->sealed || n->square_search == g->searches || --*visits_left < 0)
+        return;
+
+    n->square_search = g->searches;
+    n->sealed = t->written_definition->count > 1 && !n->is_huge;
+    FOR_EACH_TERM (each, t->written_definition)
+        FOR_EACH_FACTOR (f, each)
+            seal_sums(g, f->tensor, visits_left);
+}
+
+/* Whether each pass of the block solves with the same matrix, for a right side that follows one carried array alone. */
+static bool repeats_step(graph *g, tensor *matrix, tensor *right)
+{
+    const repetition *r = g->current->repetition;
+    int followed = 0;
+    for (int k = 0; r && k < r->carried_count && followed < 2; k++) {
+        if (depends_on(g, matrix, g->current->carried[k]))
+            return false;
+        followed += depends_on(g, right, g->current->carried[k]);
+    }
+    return followed == 1;
+}
+
+/* Refinement gains digits only from the true residual, even if a derivative wrote it. */
+bool accuracy_note_solve(graph *g, tensor *matrix, tensor *right)
+{
+    if (g->fast_math || (!depends_on(g, right, matrix) && !repeats_step(g, matrix, right)))
+        return false;
+
+    int visits_left = MAX_VISITS;
+    g->searches++;
+    seal_sums(g, right, &visits_left);
+    right->numerics.sealed = true;
+    return true;
+}
+
 /* An inverse that the user multiplies by something from its own matrix is being checked or refined. */
 static void seal_checked_inverses(graph *g, const term *t)
 {
     FOR_EACH_FACTOR (inverse, t) {
         tensor_numerics *n = &inverse->tensor->numerics;
         FOR_EACH_FACTOR (other, t)
-            if (n->inverts && !inverse->derived && other->tensor != inverse->tensor && !n->sealed)
-                n->sealed = accuracy_depends_on(g, other->tensor, n->inverts);
+            if (n->inverts && !inverse->derived && other->tensor != inverse->tensor)
+                n->sealed |= accuracy_note_solve(g, n->inverts, other->tensor);
     }
 }
 
@@ -376,6 +416,15 @@ static bool stores_zeros(const polynomial *p)
     return false;
 }
 
+static bool divides(const polynomial *p)
+{
+    FOR_EACH_TERM (t, p)
+        FOR_EACH_FACTOR (f, t)
+            if (t->factor_count > 1 && f->tensor->kind == TENSOR_FORMULA && f->tensor->formula.divides)
+                return true;
+    return false;
+}
+
 static bool may_multiply_out(graph *g, const term *t, const factor *read)
 {
     const tensor *of = read->tensor;
@@ -384,6 +433,9 @@ static bool may_multiply_out(graph *g, const term *t, const factor *read)
     if (solves(p) && !read->derived && !of->numerics.inverts)
         return false;
     if ((p->count > 1 && !derived) || (p->count == 0 && !read->derived))
+        return false;
+
+    if (!derived && !of->numerics.generated && divides(p))
         return false;
 
     FOR_EACH_FACTOR (other, t) {

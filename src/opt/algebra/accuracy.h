@@ -20,8 +20,9 @@ bool accuracy_sum_is_huge(const graph *g, const polynomial *sum);
 
 /* Records how a tensor with this definition rounds, and seals the earlier tensors that it squares or checks. */
 void accuracy_note(graph *g, tensor *t, const polynomial *definition);
-/* Whether `t` is `earlier`, or was computed from it as written. In doubt, it is. */
-bool accuracy_depends_on(graph *g, tensor *t, const tensor *earlier);
+/* Seals the right side, and the residuals in it, if the solve checks or refines an earlier one. Gives whether it does.
+ */
+bool accuracy_note_solve(graph *g, tensor *matrix, tensor *right);
 
 /* Whether `of` may be written into the user's definition. */
 bool accuracy_may_substitute(graph *g, const tensor *user, const tensor *of);

@@ -14,7 +14,8 @@ typedef struct level {
     int depth;
     double passes; /* in a run of the program */
     const repetition *repetition;
-    block body; /* as it is written out */
+    tensor **carried; /* as each pass starts */
+    block body;       /* as it is written out */
 } level;
 
 typedef struct {
@@ -58,7 +59,7 @@ typedef struct {
     bool is_checked;           /* for that loss, when the program runs */
     int sum_count;             /* of the indices that are summed in generating it */
     double largest_operand;    /* the elements of the largest array that it is generated from */
-    const tensor *inverts;     /* the matrix, if it is the result of `inverse` */
+    tensor *inverts;           /* the matrix, if it is the result of `inverse` */
 
     int dependence_search, square_search, squared_in; /* the last search that reached it */
     const factor *reached_from;
@@ -129,6 +130,7 @@ typedef struct {
     bool fast_math, is_sparse;
     int statements, searches; /* so far: those lifted, and searches of ancestors */
     level top;
+    level *current; /* that is being lifted */
     int tensor_count;
     int listed_count;
     tensor **listed; /* the program's values and statements, and the sums in them, in the order of their making */

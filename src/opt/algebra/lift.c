@@ -38,7 +38,6 @@ typedef struct {
     table definitions, nests;
     int placed_count;
     tensor **placed; /* the results of nests that are no polynomials */
-    level *current;
     level *floor,
         *call_floor; /* nothing leaves a block of one pass, and no call, which may fail, one that may not run */
 } lifter;
@@ -252,7 +251,7 @@ static void lift_nest_statement(lifter *l, nest *written)
     /* A large array that is quick to make is not worth keeping from pass to pass. */
     if (!found.recipe->need_count ||
         (t->size * t->density > found.largest && !t->sparse_axes && reference_loops(left) == all_loops(n)))
-        t->level = l->current;
+        t->level = l->graph->current;
     t->at = n->at;
     for (int axis = 0; axis < t->rank; axis++)
         if (affine_loops(&left->subscripts[axis]))
@@ -310,15 +309,6 @@ static factor operand_factor(const lifter *l, const call_operand *operand)
     return f;
 }
 
-/* A right side that the user made from the matrix is there to check the solve, or to refine it. */
-static void note_solve(graph *g, const call *c, tensor *result, tensor *matrix, tensor *right)
-{
-    if (c->kind == CALL_INVERSE)
-        result->numerics.inverts = matrix;
-    else if (!g->fast_math && (!right->numerics.derived || right == matrix) && accuracy_depends_on(g, right, matrix))
-        right->numerics.sealed = true;
-}
-
 static const polynomial *lift_solve(lifter *l, const call *c, tensor *result)
 {
     factor operands[2] = {operand_factor(l, &c->arguments[0]), operand_factor(l, &c->arguments[c->argument_count - 1])};
@@ -343,7 +333,10 @@ static const polynomial *lift_solve(lifter *l, const call *c, tensor *result)
     if (!inverse_split(l->graph, operands[0].tensor, &asked, &inverse) ||
         !term_substitute(l->graph->arena, &t, 0, &inverse, &whole))
         return NULL;
-    note_solve(l->graph, c, result, operands[0].tensor, operands[1].tensor);
+    if (c->kind == CALL_INVERSE)
+        result->numerics.inverts = operands[0].tensor;
+    else
+        accuracy_note_solve(l->graph, operands[0].tensor, operands[1].tensor);
     const polynomial p = polynomial_of_term(l->graph->arena, whole);
     return ARENA_COPY(l->graph->arena, &p, 1);
 }
@@ -368,19 +361,24 @@ static void lift_repetition(lifter *l, const statement *s)
 {
     const repetition *r = s->repetition;
     const lifter outside = *l;
+    level *outer = l->graph->current;
     const int64_t passes = max64(r->until || r->fixpoint ? min64(r->passes, LIKELY_PASSES) : r->passes, 1);
-    const level inner = {l->current, l->current->depth + 1, l->current->passes * (double)passes, r, {0}};
-    l->current = ARENA_COPY(l->graph->arena, &inner, 1);
-    l->floor = r->passes <= 1 ? l->current : l->floor;
-    l->call_floor = r->passes <= 1 || r->until ? l->current : l->call_floor;
+    const level inner = {l->graph->current, l->graph->current->depth + 1, l->graph->current->passes * (double)passes,
+                         .repetition = r};
+    l->graph->current = ARENA_COPY(l->graph->arena, &inner, 1);
+    l->floor = r->passes <= 1 ? l->graph->current : l->floor;
+    l->call_floor = r->passes <= 1 || r->until ? l->graph->current : l->call_floor;
     if (r->index)
-        add_value(l, r->index, l->current);
-    for (int k = 0; k < r->carried_count; k++)
-        apply_declarations(l, add_value(l, r->carried[k].inside, l->current));
+        add_value(l, r->index, l->graph->current);
+    tensor **carried = l->graph->current->carried = ARENA_NEW(l->graph->arena, tensor *, r->carried_count);
+    for (int k = 0; k < r->carried_count; k++) {
+        carried[k] = add_value(l, r->carried[k].inside, l->graph->current);
+        apply_declarations(l, carried[k]);
+    }
     for (int k = 0; k < r->restored_count; k++)
-        add_value(l, r->restored[k].value, l->current);
+        add_value(l, r->restored[k].value, l->graph->current);
     lift_block(l, &r->body);
-    needs found = start_needs(l, *s, l->current);
+    needs found = start_needs(l, *s, l->graph->current);
     if (r->reverses)
         add_need(&found, r->reverses);
     fixpoint_visit_reads(r, add_need, &found);
@@ -391,16 +389,16 @@ static void lift_repetition(lifter *l, const statement *s)
         if (r->carried[k].initial)
             add_need(&found, r->carried[k].initial);
     }
-    found.level = outside.current;
+    found.level = outer;
     tensor *maker = add_statement(l, &found, 0);
-    maker->inner = l->current;
-    l->current = outside.current;
+    maker->inner = l->graph->current;
+    l->graph->current = outer;
     l->floor = outside.floor;
     l->call_floor = outside.call_floor;
     if (r->record)
-        list_result(l, add_value(l, r->record, l->current), maker);
+        list_result(l, add_value(l, r->record, l->graph->current), maker);
     for (int k = 0; k < r->carried_count; k++) {
-        list_result(l, add_value(l, r->carried[k].final, l->current), maker);
+        list_result(l, add_value(l, r->carried[k].final, l->graph->current), maker);
         apply_declarations(l, l->tensors[r->carried[k].final->id]);
     }
 }
@@ -421,7 +419,8 @@ static void lift_block(lifter *l, const block *b)
 double lift_program(graph *g, arena *kept)
 {
     const program *p = g->program;
-    lifter l = {.graph = g, .kept = kept, .current = &g->top, .floor = &g->top, .call_floor = &g->top};
+    lifter l = {.graph = g, .kept = kept, .floor = &g->top, .call_floor = &g->top};
+    g->current = &g->top;
     l.tensors = ARENA_NEW(g->arena, tensor *, p->value_count);
     l.originals = ARENA_NEW(g->arena, original, p->value_count);
     g->is_sparse = program_is_sparse(p);
