@@ -218,7 +218,7 @@ def main() -> int:
         published = load(ROOT / "docs/performance")
         published.update(results)
         report.write(published, ROOT / "docs/performance.md")
-        report.write_headlines(published, ROOT / "README.md")
+        report.write_headlines(ROOT / "docs/performance", ROOT / "README.md")
     if busy := sum(row.busy for row in results.rows):
         say(f"other processes were running during {busy} measurements (marked BUSY), which may be far off")
     failed = sum(bool(row.error) for row in results.rows)

@@ -8,7 +8,7 @@ from string import Template
 
 from .install import BENCH, say
 from .published import COSTS, LOSSES, WORKLOADS, Workload, over_strongest
-from .results import Results, Row, threads_text
+from .results import Results, Row, load, threads_text
 from .summary import all_keys, headline_rows, headline_threads, least, mean, total
 
 HEADLINE_COLUMNS = ("Workload", "Strongest peer", "Ratio", "Share of the limit", "Machine")
@@ -102,7 +102,8 @@ def doubts(rows: list[Row]) -> str:
     return "".join(f" Of the {len(rows)} measurements, {count} {what}." for what, count in counts.items() if count)
 
 
-def page(results: Results, folder: Path) -> str:
+def page(folder: Path) -> str:
+    results = load(folder)
     rows = results.rows
     return Template((BENCH / "page.md").read_text(encoding="utf-8")).substitute(
         threads=threads_text(headline_threads(rows)),
@@ -120,15 +121,15 @@ def write(results: Results, path: Path) -> None:
     """Writes the page, and the folder that has its name. Cases that no suite has any more are dropped."""
     keys = all_keys()
     rows = sorted((row for row in results.rows if row.key in keys), key=lambda row: (keys.index(row.key), -row.threads))
-    results, folder = Results(rows, results.facts), path.with_suffix("")
-    results.save(folder)
-    path.write_text(page(results, folder), encoding="utf-8")
+    folder = path.with_suffix("")
+    Results(rows, results.facts).save(folder)
+    path.write_text(page(folder), encoding="utf-8")
     say(f"wrote {os.path.relpath(path)}")
 
 
-def write_headlines(results: Results, readme: Path) -> None:
+def write_headlines(folder: Path, readme: Path) -> None:
     """Replaces the table under the heading Speed, so that it never differs from the page."""
-    lines = table(HEADLINE_COLUMNS, measured((x for x in WORKLOADS if x.headline), results.rows))
+    lines = table(HEADLINE_COLUMNS, measured((x for x in WORKLOADS if x.headline), load(folder).rows))
     old = readme.read_text(encoding="utf-8")
     new = re.sub(r"(\n## Speed\n(?:[^|#\n].*\n|\n)*)(?:\|.*\n)+", lambda found: f"{found[1]}{lines}\n", old)
     readme.write_text(new, encoding="utf-8")

@@ -121,7 +121,7 @@ def test_the_programs_are_well_formed(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.*?\]\((docs/.*?)\)", PAGES["README.md"], re.MULTILINE)
+    listed = re.findall(r"\]\((docs/.*?)\)", PAGES["README.md"].partition("## Manual")[2])
     assert sorted(listed) == sorted(PAGES.keys() - {"README.md"})
 
 
@@ -130,9 +130,22 @@ def anchors(path):
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+def test_the_published_figures_are_those_that_were_measured(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    from benchmark import report
+
+    measured = ROOT / "docs/performance"
+    assert report.page(measured) == PAGES["docs/performance.md"]
+
+    readme = tmp_path / "README.md"
+    readme.write_text(PAGES["README.md"].replace("% |", "0% |"))
+    report.write_headlines(measured, readme)
+    assert readme.read_text() == PAGES["README.md"]
+
+
 def test_links_lead_somewhere():
     broken = []
-    for page, text in PAGES.items():
+    for page, text in (PAGES | {"CHANGELOG.md": (ROOT / "CHANGELOG.md").read_text()}).items():
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", re.sub("`.*?`", "", FENCED.sub("", text))):
             target = (ROOT / page).parent / file if file else ROOT / page
             if not target.exists() or (anchor and anchor not in anchors(target)):
