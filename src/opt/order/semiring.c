@@ -4,7 +4,7 @@
  * Ordinary sums come here too if they have constraints, each of which is then a factor without a value. */
 #include "opt/order/semiring.h"
 
-#include "ad/expansion.h"
+#include "loopnest/builder.h"
 #include "loopnest/count.h"
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
@@ -57,7 +57,7 @@ typedef struct {
 } usage;
 
 typedef struct {
-    expansion maker;
+    builder builder;
     optimize_options options;
     usage *values;  /* of the program as it came */
     bool *signless; /* likewise: no element is negative */
@@ -254,8 +254,8 @@ static bool polynomial_of(const orderer *o, const nest *n, polynomial *p)
 {
     if (!is_candidate(o, n))
         return false;
-    *p = (polynomial){draft_of_nest(o->maker.arena, n), times_of(n), o->options.fast_math, .count = 1};
-    if (!add_factors(o->maker.arena, p, p->terms, n->body) || !add_constraints(o->maker.arena, n, p->terms))
+    *p = (polynomial){draft_of_nest(o->builder.arena, n), times_of(n), o->options.fast_math, .count = 1};
+    if (!add_factors(o->builder.arena, p, p->terms, n->body) || !add_constraints(o->builder.arena, n, p->terms))
         return false;
     price(o, p);
     return true;
@@ -332,7 +332,7 @@ static int count_reads(const nest *draft, const expr *e, const value *v)
 /* Multiplies out one term's read of the maker's result, if it has one. False if that cannot be done. */
 static bool expand_term(const orderer *o, polynomial *p, int place, const nest *maker)
 {
-    arena *a = o->maker.arena;
+    arena *a = o->builder.arena;
     const value *v = maker->references[0].value;
     term *t = &p->terms[place];
     int reads = 0, at = 0;
@@ -366,7 +366,7 @@ static bool expand_one(const orderer *o, polynomial *p, const block *home, doubl
             u->maker->reduce != p->draft->reduce || times_of(u->maker) != p->times || !is_whole(u->maker) ||
             !polynomial_of(o, u->maker, &made))
             continue;
-        tried.draft = draft_of_nest(o->maker.arena, p->draft);
+        tried.draft = draft_of_nest(o->builder.arena, p->draft);
         bool expanded = true;
         for (int t = 0; expanded && t < p->count; t++)
             expanded = expand_term(o, &tried, t, u->maker);
@@ -407,12 +407,12 @@ static nest *add_nest(orderer *o, const polynomial *p, reference left, const exp
 {
     const bool replaces =
         left.value->array == p->draft->references[0].value->array && p->draft->base && !p->draft->accumulates;
-    const nest draft = limited_to(o->maker.arena, p->draft, loops | reference_loops(&left), replaces);
-    nest *n = draft_finish(o->maker.arena, &draft, left, body, 0, NULL);
+    const nest draft = limited_to(o->builder.arena, p->draft, loops | reference_loops(&left), replaces);
+    nest *n = draft_finish(o->builder.arena, &draft, left, body, 0, NULL);
     o->failed |= !n;
     if (n) {
         n->reduce = p->draft->reduce;
-        *ARENA_PUSH(o->maker.arena, to->statements, to->count) = (statement){.kind = STATEMENT_NEST, .nest = n};
+        *ARENA_PUSH(o->builder.arena, to->statements, to->count) = (statement){.kind = STATEMENT_NEST, .nest = n};
     }
     return n;
 }
@@ -420,7 +420,7 @@ static nest *add_nest(orderer *o, const polynomial *p, reference left, const exp
 /* The product of a set of factors, stored and read if it reduces over something. NULL if it has only constraints. */
 static const expr *write_set(orderer *o, const polynomial *p, const term *t, const cell *own, block *to)
 {
-    arena *a = o->maker.arena;
+    arena *a = o->builder.arena;
     const expr *body = t->factors[__builtin_ctzll(own->factors)].expr;
     if (own->parts[0]) {
         const expr *first = write_set(o, p, t, own->parts[0], to), *second = write_set(o, p, t, own->parts[1], to);
@@ -433,8 +433,7 @@ static const expr *write_set(orderer *o, const polynomial *p, const term *t, con
         return NULL;
     const array *model = draft_array_over(a, p->draft, own->kept, NULL, nest_compute_type(p->draft));
     const char *stem = arena_format(a, "%s_part", p->draft->references[0].value->array->name);
-    const reference left = {expansion_new_value(&o->maker, expansion_new_array(&o->maker, model, stem)),
-                            draft_lone_subscripts(a, own->kept)};
+    const reference left = {builder_new_temporary(&o->builder, model, stem), draft_lone_subscripts(a, own->kept)};
     nest *n = add_nest(o, p, left, body, own->loops, to);
     if (n)
         n->name = left.value->array->name;
@@ -449,7 +448,7 @@ static bool write_polynomial(orderer *o, const polynomial *p, const nest *writte
         const cell *whole = order_term(o, p->draft, t);
         const expr *body = write_set(o, p, t, whole, to);
         reference left = written->references[0];
-        left.value = k == p->count - 1 ? left.value : expansion_new_value(&o->maker, left.value->array);
+        left.value = k == p->count - 1 ? left.value : builder_new_value(&o->builder, left.value->array);
         nest *n = body ? add_nest(o, p, left, body, whole->loops, to) : NULL;
         if (!n || o->failed)
             return false;
@@ -478,7 +477,7 @@ static bool reorder(orderer *o, const nest *n, const block *home, block *to)
 
 static block reorder_block(orderer *o, const block *b)
 {
-    arena *a = o->maker.arena;
+    arena *a = o->builder.arena;
     block result = {0};
     for (int k = 0; k < b->count; k++) {
         statement own = b->statements[k];
@@ -531,10 +530,10 @@ const program *semiring_order(arena *a, const program *p, optimize_options optio
     o.reader = p;
     for (int k = 0; k < p->output_count; k++)
         note_read(&o, p->outputs[k]);
-    o.maker = expansion_start(a, p, NULL);
-    o.maker.program->body = reorder_block(&o, &p->body);
+    o.builder = builder_start(a, p);
+    o.builder.program->body = reorder_block(&o, &p->body);
     if (!o.changed)
         return p;
-    o.maker.program->body = program_live_body(a, o.maker.program);
-    return o.maker.program;
+    o.builder.program->body = program_live_body(a, o.builder.program);
+    return o.builder.program;
 }
