@@ -135,7 +135,7 @@ static void write_tile_loops(const kernel_writer *w)
         text_open(w->out, "if (variant == %d)", variant);
         const char *arguments = FORMAT(w, "(out, %s%s, sum_tiles, fresh%s)", kernel_c_tile_operands(w, false, false),
                                        tables, k->looks_ahead ? ", queue, cursor, pace" : "");
-        if (kernel_is_hasty(k))
+        if (kernel_ignores_nan(k))
             text_line(w->out, "if (!%s%s) %s_careful%s;", name, arguments, name, arguments);
         else if (kernel_multiplies_padding(k))
             text_line(w->out, "if (!%s%s) %s_masking(out, %s%s, sum_tiles, fresh, %d, %d);", name, arguments, w->name,
@@ -144,9 +144,9 @@ static void write_tile_loops(const kernel_writer *w)
                       variant_points(&k->bundles[BUNDLE_COLUMN], variant % 2));
         else
             text_line(w->out, "%s%s;", name, arguments);
-        if (w->shape->nest->finishes) {
+        if (w->shape->nest->epilogue) {
             text_line(w->out, "if (sum_block + sum_tiles == sum_end)");
-            text_line(w->out, "    %s_finish(out, %s, arrays);", name, tables);
+            text_line(w->out, "    %s_epilogue(out, %s, arrays);", name, tables);
         }
         text_close(w->out);
     }
@@ -229,10 +229,10 @@ static void write_part(const kernel_writer *w)
         if (kind)
             text_line(w->out, "part /= parts[%d];", kind);
     }
-    if (kernel_is_hasty(w->plan))
+    if (kernel_ignores_nan(w->plan))
         text_line(w->out, "const unsigned was_invalid = hbl_met_invalid(); /* the caller's flag stays up */");
     write_block_loops(w, 0);
-    if (kernel_is_hasty(w->plan))
+    if (kernel_ignores_nan(w->plan))
         text_line(w->out, "hbl_set_flags(hbl_flags() | was_invalid);");
     text_close(w->out);
     text_add(w->out, "\n");

@@ -20,7 +20,7 @@ static const char flag_helpers[] =
     "        hbl_set_flags(hbl_flags() & ~1u);\n"
     "}\n\n";
 
-const char *kernel_c_hasty_extreme(const kernel_writer *w, expr_kind kind)
+const char *kernel_c_extreme_ignoring_nan(const kernel_writer *w, expr_kind kind)
 {
     if (!strstr(text_string(w->helpers), "hbl_met_invalid("))
         text_add(w->helpers, "%s", flag_helpers);
@@ -33,7 +33,7 @@ const char *kernel_c_hasty_extreme(const kernel_writer *w, expr_kind kind)
             ? ""
             : FORMAT(w, "#elif defined __SSE2__\n    __asm__ volatile(\"%s %%1, %%0\" : \"+x\"(x) : \"x\"(y));\n",
                      instruction);
-    return kernel_c_helper(w, FORMAT(w, "hasty_%s", name), w->shape->type,
+    return kernel_c_helper(w, FORMAT(w, "%s_ignoring_nan", name), w->shape->type,
                            FORMAT(w,
                                   "HBL_INLINE $v $f($v x, $v y)\n{\n#ifdef %s\n"
                                   "    __asm__ volatile(\"v%s %%2, %%1, %%0\" : \"=%c\"(x) : \"%c\"(x), \"%c\"(y));\n"

@@ -44,8 +44,8 @@ static void fold_lanes(const tile *t)
 static const char *result_at(tile *t, place at)
 {
     const kernel_writer *w = t->w;
-    if (t->stage == STAGE_FINISH)
-        return tile_evaluate(t, w->shape->finish, at);
+    if (t->stage == STAGE_EPILOGUE)
+        return tile_evaluate(t, w->shape->body.epilogue, at);
     if (t->stage == STAGE_CLEAR)
         return FORMAT(w, "%s_splat(%s)", w->vector, kernel_c_number(w, reduction_identity(w->shape->nest->reduce)));
     const char *total = t->plan->vector == BUNDLE_SUM
@@ -177,7 +177,7 @@ static void write_limited_stores(tile *t)
 
 void tile_return(const tile *t)
 {
-    text_line(t->out, "return%s;", t->is_hasty || t->probes ? " 1" : "");
+    text_line(t->out, "return%s;", t->ignores_nan || t->probes ? " 1" : "");
 }
 
 void tile_store(tile *t, stage which)

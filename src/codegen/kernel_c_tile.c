@@ -22,9 +22,9 @@ static void update(tile *t, place at)
         text_line(t->out, "%s_ADD_PRODUCT(%s, %s, %s);", t->w->vector, name, summand.others, summand.last);
         return;
     }
-    if (t->is_hasty && !span) {
-        text_line(t->out, "%s_into(&%s, %s);", kernel_c_hasty_extreme(t->w, reduction_operation(s->nest->reduce)), name,
-                  summand.whole);
+    if (t->ignores_nan && !span) {
+        text_line(t->out, "%s_into(&%s, %s);",
+                  kernel_c_extreme_ignoring_nan(t->w, reduction_operation(s->nest->reduce)), name, summand.whole);
         return;
     }
     const char *next = s->sum_loops ? tile_reduced(t, name, summand.whole) : summand.whole;
@@ -156,11 +156,6 @@ static const char *passing_steps(const tile *t, const condition_list *list, bool
     return span;
 }
 
-static int summand_operations(const kernel_shape *s)
-{
-    return s->nest->finishes ? s->body.operations[s->body.count - 1].operand[0] + 1 : s->body.count;
-}
-
 /* Steps in one pass of the fast loop: all of a short run, so that neighbouring steps share their reads. */
 static int group_steps(const tile *t)
 {
@@ -168,7 +163,7 @@ static int group_steps(const tile *t)
     const bundle *sum = &t->plan->bundles[BUNDLE_SUM];
     int64_t steps = kernel_run_steps(t->plan);
     int places = tile_place_count(t);
-    if (summand_operations(s) > 2 * s->operand_count || t->is_rare)
+    if (s->body.body + 1 > 2 * s->operand_count || t->is_rare)
         return 1;
     if (kernel_joins_runs(t->plan))
         steps *= sum->block;
@@ -424,15 +419,15 @@ const char *kernel_c_tile_operands(const kernel_writer *w, bool declare, bool in
 }
 
 /* It runs right after the tile's last block of the sum, while the tile is in the first cache. */
-static void write_finish(tile *t, const char *suffix, const char *tables)
+static void write_epilogue(tile *t, const char *suffix, const char *tables)
 {
     const kernel_writer *w = t->w;
-    text_open(t->out, "HBL_APART void %s_%s_finish(%s *out, %svoid *const *arrays)", w->name, suffix, w->scalar,
+    text_open(t->out, "HBL_APART void %s_%s_epilogue(%s *out, %svoid *const *arrays)", w->name, suffix, w->scalar,
               tables);
     text_line(t->out, "const int fresh = 1;");
     for (int r = 0; r < w->shape->nest->reference_count; r++)
         text_line(t->out, "const %s *const x%d __attribute__((unused)) = arrays[%d];", w->scalar, r, r);
-    tile_store(t, STAGE_FINISH);
+    tile_store(t, STAGE_EPILOGUE);
     text_close(t->out);
     text_add(t->out, "\n");
 }
@@ -474,12 +469,12 @@ static void write_tile(tile *t, const char *suffix, const char *tables)
     const bundle *sum = &t->plan->bundles[BUNDLE_SUM];
     bool long_sum = sum->block * sum->chunk > INLINED_STEPS;
     text_open(t->out, "%s %s %s_%s(%s *%sout, %s%sint64_t runs, int fresh%s)", long_sum ? "HBL_APART" : "HBL_INLINE",
-              t->is_hasty || t->probes ? "int" : "void", w->name, suffix, kernel_c_type(w->target), apart(w),
+              t->ignores_nan || t->probes ? "int" : "void", w->name, suffix, kernel_c_type(w->target), apart(w),
               kernel_c_tile_operands(w, true, false), tables,
               t->plan->looks_ahead ? ", const uint64_t *queue, uint64_t cursor, uint64_t pace" : "");
     if (w->shape->stored.count)
         skip_unstored_tile(t);
-    if (t->is_hasty)
+    if (t->ignores_nan)
         text_line(t->out, "hbl_forget_invalid();");
     for (int number = 0; number < tile_place_count(t); number++)
         text_line(t->out, "%s %s = %s_splat(%s);", w->vector, tile_accumulator(t, tile_place_at(t, number)), w->vector,
@@ -500,7 +495,7 @@ static void write_tile(tile *t, const char *suffix, const char *tables)
 
     if (t->probes)
         write_probe(t);
-    if (t->is_hasty)
+    if (t->ignores_nan)
         text_line(t->out, "if (hbl_met_invalid()) { return 0; }");
     tile_store(t, STAGE_STORE);
     tile_return(t);
@@ -580,15 +575,15 @@ void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int col
     tile t = start_tile(w, rows, columns, false);
     const char *tables = table_parameters(w);
     t.probes = kernel_multiplies_padding(w->plan);
-    t.is_hasty = kernel_is_hasty(w->plan);
-    if (t.is_hasty)
-        kernel_c_hasty_extreme(w, reduction_operation(w->shape->nest->reduce));
+    t.ignores_nan = kernel_ignores_nan(w->plan);
+    if (t.ignores_nan)
+        kernel_c_extreme_ignoring_nan(w, reduction_operation(w->shape->nest->reduce));
     write_tile(&t, suffix, tables);
-    if (t.is_hasty) {
-        t.is_hasty = false;
+    if (t.ignores_nan) {
+        t.ignores_nan = false;
         t.is_rare = true;
         write_tile(&t, FORMAT(w, "%s_careful", suffix), tables);
     }
-    if (w->shape->nest->finishes)
-        write_finish(&t, suffix, tables);
+    if (w->shape->nest->epilogue)
+        write_epilogue(&t, suffix, tables);
 }

@@ -11,7 +11,7 @@ typedef struct {
     int row, column, unroll;
 } place;
 
-typedef enum { STAGE_FAST, STAGE_CHECKED, STAGE_STORE, STAGE_FINISH, STAGE_CLEAR } stage;
+typedef enum { STAGE_FAST, STAGE_CHECKED, STAGE_STORE, STAGE_EPILOGUE, STAGE_CLEAR } stage;
 
 typedef struct {
     const kernel_writer *w;
@@ -23,7 +23,7 @@ typedef struct {
     condition_list masks;                        /* the other constraints */
     condition_list tests;                        /* all that a fast step takes for granted */
     bool is_rare;                                /* an edge that is not worth compiling an unrolled loop for */
-    bool is_hasty;                               /* see kernel_is_hasty */
+    bool ignores_nan;                            /* see kernel_ignores_nan */
     bool probes;                                 /* see kernel_multiplies_padding */
     bool masks_padding;                          /* it runs in the place of a tile that did so and met a NaN */
     int chain; /* the steps after which the accumulators move on to `subtotals`, or 0 */
@@ -70,7 +70,7 @@ const char *tile_extreme(const tile *t, int form, bool greatest);
 /* Leaves the tile's function, whose results are stored. */
 void tile_return(const tile *t);
 void tile_prefetch_output(const tile *t);
-/* Stores the accumulators, or in STAGE_FINISH what the finish makes of the stored sums, or in STAGE_CLEAR the
+/* Stores the accumulators, or in STAGE_EPILOGUE what the epilogue makes of the stored sums, or in STAGE_CLEAR the
  * identity. */
 void tile_store(tile *t, stage which);
 

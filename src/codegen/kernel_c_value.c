@@ -337,12 +337,12 @@ static const char *compute(tile *t, int o, place at)
                       kernel_stride(t->plan, t->plan->vector, w->shape->index_of[o].form));
     if (op->kind == EXPR_READ) {
         int operand = w->shape->operand_of[o];
-        bundle_kind side = t->stage == STAGE_FINISH ? BUNDLE_COUNT : kernel_packs(t->plan, operand);
+        bundle_kind side = t->stage == STAGE_EPILOGUE ? BUNDLE_COUNT : kernel_packs(t->plan, operand);
         if (t->stage != STAGE_CHECKED && kernel_transposes(t->plan, operand))
             return read_transposed(t, o, at);
         return side == BUNDLE_COUNT ? read_in_place(t, operand, at) : read_panel(t, operand, side, at);
     }
-    if (t->is_hasty && t->stage < STAGE_STORE && (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT) &&
+    if (t->ignores_nan && t->stage < STAGE_STORE && (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT) &&
         t->plan->machine->vector.adds_by_multiplying && tile_varies(t, o, BUNDLE_ROW) &&
         tile_varies(t, o, BUNDLE_COLUMN))
         return sum_beside_extreme(t, op, at);
@@ -359,8 +359,8 @@ static const char *compute(tile *t, int o, place at)
     if (arithmetic_unrolls_power(&w->shape->body, op))
         return unrolled_power(w, left, operations[op->operand[1]].number);
     const char *right = tile_evaluate(t, op->operand[1], at);
-    if (t->is_hasty && t->stage < STAGE_STORE && (op->kind == EXPR_MAX || op->kind == EXPR_MIN))
-        return FORMAT(w, "%s(%s, %s)", kernel_c_hasty_extreme(w, op->kind), left, right);
+    if (t->ignores_nan && t->stage < STAGE_STORE && (op->kind == EXPR_MAX || op->kind == EXPR_MIN))
+        return FORMAT(w, "%s(%s, %s)", kernel_c_extreme_ignoring_nan(w, op->kind), left, right);
 
     if (op->kind == EXPR_MULTIPLY)
         return masked_product(t, o, left, right, at);

@@ -52,7 +52,7 @@ const char *kernel_c_has_nan(const kernel_writer *w);
 /* A function of one or two vectors. */
 const char *kernel_c_function(const kernel_writer *w, expr_kind kind);
 /* A max or min that may drop a NaN; `NAME_into(&x, y)` updates x. See kernel_c_extreme.c. */
-const char *kernel_c_hasty_extreme(const kernel_writer *w, expr_kind kind);
+const char *kernel_c_extreme_ignoring_nan(const kernel_writer *w, expr_kind kind);
 /* A sum or difference for the steps of such a kernel, if its vectors have 64 bytes. It takes x and y, or x and the
  * address of one number for all lanes of y. */
 typedef enum { X_PLUS_Y, X_MINUS_Y, Y_MINUS_X } sum_form;
@@ -65,8 +65,8 @@ const char *kernel_c_helper(const kernel_writer *w, const char *suffix, dtype st
 /* The C for reducing two scalars. */
 const char *kernel_c_reduce_scalars(const kernel_writer *w, const char *left, const char *right);
 
-/* Writes NAME_SUFFIX, which computes a register tile of so many points for one block of the sum. In a hasty kernel
- * it may store nothing and return 0, and NAME_SUFFIX_careful must then be called. */
+/* Writes NAME_SUFFIX, which computes a register tile of so many points for one block of the sum. In a kernel that
+ * ignores NaN it may store nothing and return 0, and NAME_SUFFIX_careful must then be called. */
 void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int columns);
 /* In a kernel that multiplies padding, a tile does likewise if it meets a NaN. This writes NAME_masking for that case,
  * which takes the operands in place, and last the tile's points along the rows and the columns. */

@@ -87,7 +87,7 @@ int64_t plain_most_terms(const nest *n)
 
 bool plain_replaces(const nest *n)
 {
-    return !n->accumulates && !n->finishes && plain_most_terms(n) == 1;
+    return !n->accumulates && plain_most_terms(n) == 1;
 }
 
 bool plain_assigns(const nest *n)

@@ -126,9 +126,9 @@ typedef struct {
     bool accumulates; /* `+=`, `max=`, `min=`, `*=` */
     const value *base;
     bool derived; /* a derivative wrote it, so the user did not choose how it rounds */
-    /* Only in the nests that fusion hands to the kernel planner. The body is then a pair: its first operand is reduced,
-     * and last its second replaces each element, which it may read through a reference to the result. */
-    bool finishes;
+    /* Only in the nests that fusion hands to the kernel planner. Once an element's reduction is complete, this
+     * expression replaces it. It reads the element through a reference to the result. */
+    const expr *epilogue;
 } nest;
 
 /* The number of elements, or INT64_MAX if it is that or more. */

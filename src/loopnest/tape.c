@@ -62,9 +62,10 @@ tape tape_of_nest(arena *a, const nest *n)
     /* The tables are several times the size of the tape, and the caller's arena may last as long as the program. */
     arena scratch = {0};
     recorder r = {.arena = &scratch, .nest = n, .by_address.arena = &scratch, .by_content.arena = &scratch};
-    record(&r, n->body);
+    const int body = record(&r, n->body);
+    const int epilogue = n->epilogue ? record(&r, n->epilogue) : -1;
 
-    const tape kept = {r.tape.count, ARENA_COPY(a, r.tape.operations, r.tape.count)};
+    const tape kept = {r.tape.count, ARENA_COPY(a, r.tape.operations, r.tape.count), body, epilogue};
     arena_free(&scratch);
     return kept;
 }

@@ -15,7 +15,8 @@ typedef struct {
 
 typedef struct {
     int count;
-    operation *operations; /* the last gives the body's value */
+    operation *operations;
+    int body, epilogue; /* the operations that give their values; without an epilogue, the body's is the last */
 } tape;
 
 tape tape_of_nest(arena *a, const nest *n);

@@ -44,8 +44,7 @@ static capacity_range usual_sweep(const listing *list, const level_list *levels)
 static double nest_flops(arena *a, const nest *n)
 {
     nest reduced = *n;
-    reduced.body = n->finishes ? n->body->operand[0] : n->body;
-    reduced.finishes = false;
+    reduced.epilogue = NULL;
     return fmin(flops_of_nest(a, &reduced), DBL_MAX);
 }
 

@@ -33,7 +33,7 @@ const char *record_subject(arena *a, const kernel_plan *k)
 {
     const nest *n = k->shape->nest;
     text t = {.arena = a};
-    text_add(&t, "threads %d reduce %d %d loops", k->threads, n->reduce, n->accumulates + 2 * n->finishes);
+    text_add(&t, "threads %d reduce %d %d loops", k->threads, n->reduce, n->accumulates + (n->epilogue ? 2 : 0));
     for (int l = 0; l < n->loop_count; l++)
         text_add(&t, " %" PRId64, n->loops[l].extent);
     for (int c = 0; c < n->constraint_count; c++)
@@ -48,6 +48,8 @@ const char *record_subject(arena *a, const kernel_plan *k)
     const tape *body = &k->shape->body;
     for (const operation *op = body->operations; op < body->operations + body->count; op++)
         text_add(&t, "\n%d %d %d %d", stored_number(op->kind), op->reference, op->operand[0], op->operand[1]);
+    if (n->epilogue)
+        text_add(&t, "\n%d 0 %d %d", stored_number(EXPR_ADD), body->body, body->epilogue);
     return text_string(&t);
 }
 

@@ -46,12 +46,12 @@ Test(fusion, maps_join_their_reduction)
     expect_fused("T[j,i] = exp(X[i,j]) + value(j); U[i,j] = T[j,i] * T[j,i]; m[i] max= U[i,j]", 1);
 }
 
-Test(fusion, each_piece_of_a_scatter_is_finished)
+Test(fusion, each_piece_of_a_scatter_has_the_epilogue)
 {
     expect_fused("array X[407,j]; X[2*i+r,j] = A[i,k] * F[r,k,j]; size h = 407; Y[h,j] = X[h,j] * (M[j,h] > 0)", 2);
 }
 
-Test(fusion, a_finish_reads_padding_and_the_factors)
+Test(fusion, an_epilogue_reads_padding_and_the_factors)
 {
     expect_fused("array P[i,j] pad 2; C[i,j] = A[i,k] * B[j,k] * s[i]; D[i,j] = C[i,j] * s[i] + P[i-1,j+1]", 1);
 }

@@ -48,7 +48,7 @@ static bool same_body(const nest *n, const nest *other)
 {
     arena scratch = {0};
     tape x = tape_of_nest(&scratch, n), y = tape_of_nest(&scratch, other);
-    bool same = x.count == y.count;
+    bool same = x.count == y.count && x.body == y.body && x.epilogue == y.epilogue;
     for (int o = 0; same && o < x.count; o++)
         same = operation_equal(&x.operations[o], &y.operations[o]);
     arena_free(&scratch);
@@ -58,7 +58,7 @@ static bool same_body(const nest *n, const nest *other)
 bool nests_alike(const nest *n, const nest *other)
 {
     if (n->reference_count != other->reference_count || n->reduce != other->reduce ||
-        n->accumulates != other->accumulates || n->finishes != other->finishes || !n->base != !other->base ||
+        n->accumulates != other->accumulates || !n->epilogue != !other->epilogue || !n->base != !other->base ||
         !same_domain(n, other))
         return false;
     for (int r = 0; r < n->reference_count; r++)

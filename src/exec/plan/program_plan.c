@@ -124,7 +124,7 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
     return m;
 }
 
-/* Only a tuned kernel can finish a sum. */
+/* Only a tuned kernel can have an epilogue. */
 static bool fuse_consumer(planner *p, int s)
 {
     nest *fused = p->fusion.arena && p->options.compile != COMPILE_NEVER ? fusion_of_consumer(&p->fusion, s) : NULL;

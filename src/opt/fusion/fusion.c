@@ -7,9 +7,9 @@
 enum {
     MAX_OPERATIONS = 96, /* in a fused body, which must still compile quickly and fit the registers */
     MAX_REFERENCES = 24,
-    MAX_REPEATED = 16,     /* cheap operations for each element, against a store and a load from memory */
-    EXPENSIVE = 16,        /* a division or a function, in cheap operations */
-    MIN_FINISHED = 1 << 15 /* a smaller output stays in the cache, and its threads may have to split the sum */
+    MAX_REPEATED = 16,            /* cheap operations for each element, against a store and a load from memory */
+    EXPENSIVE = 16,               /* a division or a function, in cheap operations */
+    MIN_EPILOGUE_POINTS = 1 << 15 /* a smaller output stays in the cache, and its threads may have to split the sum */
 };
 
 /* Whether each axis has a loop of its own, so that every element of the array gets the value of one point. */
@@ -272,7 +272,7 @@ static bool reads_in_step(const nest *map, const value *v)
 
 nest *fusion_of_consumer(const fusion *f, int consumer)
 {
-    const nest *map = nest_box_points(nest_at(f, consumer)) >= MIN_FINISHED ? fusion_as_map(f, consumer) : NULL;
+    const nest *map = nest_box_points(nest_at(f, consumer)) >= MIN_EPILOGUE_POINTS ? fusion_as_map(f, consumer) : NULL;
     if (!map || tape_of_nest(f->arena, map).count > MAX_OPERATIONS)
         return NULL;
     const value *result = map->references[0].value;
@@ -287,9 +287,7 @@ nest *fusion_of_consumer(const fusion *f, int consumer)
             !has_one_type(sum, result->array->type) || !has_one_type(map, result->array->type))
             continue;
         nest *host = nest_copy(f->arena, sum);
-        const expr *finish = copy_body(f->arena, host, map, sum->references[0].subscripts, NULL);
-        host->body = expr_binary(f->arena, EXPR_ADD, sum->body, finish);
-        host->finishes = true;
+        host->epilogue = copy_body(f->arena, host, map, sum->references[0].subscripts, NULL);
         host->name = arena_format(f->arena, "%s+%s", sum->name, map->name);
         for (int each = 0; each < host->reference_count; each++)
             if (host->references[each].value == made)

@@ -15,7 +15,8 @@ fusion fusion_of_producers(arena *a, const program *p, timeline *t);
 /* The statement as a map that reads its base like any other array, or NULL. An input stays a base, as it may be absent.
  */
 nest *fusion_as_map(const fusion *f, int s);
-/* If this statement is a map of a reduction that nothing else uses, the two as one nest that finishes. Else NULL. */
+/* If this statement is a map of a reduction that nothing else uses, the reduction with the map as its epilogue. Else
+ * NULL. */
 nest *fusion_of_consumer(const fusion *f, int consumer);
 
 #endif

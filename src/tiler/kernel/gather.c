@@ -86,7 +86,7 @@ static bool clip_to_output(const splitter *s, variables *v)
     return true;
 }
 
-static const expr *body_in_new_variables(arena *a, const nest *n, const variables *v)
+static void set_expressions(arena *a, nest *piece, const nest *n, const variables *v)
 {
     tape body = tape_of_nest(a, n);
     expr *nodes = ARENA_NEW(a, expr, body.count);
@@ -100,7 +100,8 @@ static const expr *body_in_new_variables(arena *a, const nest *n, const variable
             nodes[o].index = ARENA_COPY(a, &index, 1);
         }
     }
-    return &nodes[body.count - 1];
+    piece->body = &nodes[body.body];
+    piece->epilogue = n->epilogue ? &nodes[body.epilogue] : NULL;
 }
 
 static void constrain(arena *a, nest *piece, affine at_least_zero)
@@ -113,7 +114,7 @@ static void add_piece(splitter *s, const variables *v)
 {
     const nest *n = s->nest;
     nest *piece = nest_copy(s->arena, &v->box);
-    piece->body = body_in_new_variables(s->arena, n, v);
+    set_expressions(s->arena, piece, n, v);
     for (int r = 0; r < n->reference_count; r++)
         for (int axis = 0; axis < n->references[r].value->array->rank; axis++)
             piece->references[r].subscripts[axis] = in_new_variables(v, &n->references[r].subscripts[axis]);

@@ -30,7 +30,7 @@ bool kernel_workspace_is_modest(const kernel_plan *k, const layout_cost *layout)
     /* Threads beyond those planned for are not held back for the sake of their panels. */
     int64_t whole = saturating_add(min64(parts, k->threads) * panels,
                                    saturating_mul(k->grid.parts[BUNDLE_SUM] - 1, kernel_partial_bytes(k)));
-    return panels <= MAX_PANEL_BYTES && !(s->nest->finishes && copies) &&
+    return panels <= MAX_PANEL_BYTES && !(s->nest->epilogue && copies) &&
            whole <= max64(MAX_WORKSPACE_BYTES, operands / 12);
 }
 

@@ -23,7 +23,7 @@ void kernel_drop_empty_parts(kernel_plan *k);
 
 /* A side's packing is a choice only if it packs something. */
 bool kernel_packing_serves(const kernel_plan *k, bundle_kind side);
-/* A sum that is finished may have no private copies at all. */
+/* A sum with an epilogue may have no private copies at all. */
 bool kernel_workspace_is_modest(const kernel_plan *k, const layout_cost *layout);
 
 /* Whether a plan gives right code of a reasonable size, whatever its numbers came from. It fills in what follows from

@@ -73,8 +73,8 @@ static void add_body(arena *a, const kernel_plan *k, layout_cost *layout)
         layout->arithmetic[class] += factors[class]++ > 0;
     }
     bool fused = k->machine->vector.fused_multiply_add && classes > 1;
-    bool hasty = kernel_is_hasty(k),
-         careful = !hasty && (s->nest->reduce == REDUCE_MAX || s->nest->reduce == REDUCE_MIN);
+    bool ignores_nan = kernel_ignores_nan(k),
+         careful = !ignores_nan && (s->nest->reduce == REDUCE_MAX || s->nest->reduce == REDUCE_MIN);
     layout->arithmetic[3] += (careful ? 3 : 1) + classes - 1 - fused;
     layout->temporaries = careful * 2 + !fused + 1;
     layout->shared_values = factors[1] > 0;
@@ -86,7 +86,7 @@ static void add_body(arena *a, const kernel_plan *k, layout_cost *layout)
         if (!used[o] || !op->loops)
             continue;
         layout->arithmetic[class] +=
-            hasty && (op->kind == EXPR_MAX || op->kind == EXPR_MIN) ? 1 : operation_cost(&s->body, op);
+            ignores_nan && (op->kind == EXPR_MAX || op->kind == EXPR_MIN) ? 1 : operation_cost(&s->body, op);
         if (op->kind == EXPR_READ)
             add_read(a, k, layout, s->operand_of[o], class);
         for (int i = 0; i < expr_operand_count(op->kind); i++) {
@@ -95,7 +95,7 @@ static void add_body(arena *a, const kernel_plan *k, layout_cost *layout)
             used[op->operand[i]] = true;
         }
         inner_operations += class == 3 && op->kind != EXPR_READ;
-        holds_one |= hasty && class == 3 && (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT);
+        holds_one |= ignores_nan && class == 3 && (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT);
     }
     layout->temporaries += holds_one && k->machine->vector.adds_by_multiplying;
     layout->temporaries += (int)min64(inner_operations / 2, 4);

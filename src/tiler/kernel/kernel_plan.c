@@ -1,6 +1,6 @@
 #include "tiler/kernel/kernel_plan.h"
 
-enum { MIN_HASTY_STEPS = 16, MIN_CONTRACTION_TILE = 12 };
+enum { MIN_STEPS_IGNORING_NAN = 16, MIN_CONTRACTION_TILE = 12 };
 
 bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand)
 {
@@ -56,7 +56,7 @@ bool kernel_unrolls_run(const kernel_plan *k)
     const bundle *sum = &k->bundles[BUNDLE_SUM];
     return k->vector == BUNDLE_COLUMN && sum->chunk == sum->inner && sum->chunk <= KERNEL_SHORT_RUN &&
            k->bundles[BUNDLE_ROW].entries == 1 &&
-           k->shape->body.count <= 2 * (k->shape->operand_count + k->shape->finishing_count) + 8;
+           k->shape->body.count <= 2 * (k->shape->operand_count + k->shape->epilogue_operand_count) + 8;
 }
 
 bool kernel_joins_runs(const kernel_plan *k)
@@ -83,7 +83,7 @@ static bool reuses_along(const kernel_plan *k, bundle_kind side)
     return false;
 }
 
-bool kernel_is_hasty(const kernel_plan *k)
+bool kernel_ignores_nan(const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
     const bundle *sum = &k->bundles[BUNDLE_SUM];
@@ -91,7 +91,7 @@ bool kernel_is_hasty(const kernel_plan *k)
         return false;
     const bool reuses = reuses_along(k, BUNDLE_ROW) || reuses_along(k, BUNDLE_COLUMN);
     return reuses && !kernel_multiplies_padding(k) &&
-           sum->inner * sum->outer >= MIN_HASTY_STEPS * (k->vector == BUNDLE_SUM ? (int64_t)k->lanes : 1);
+           sum->inner * sum->outer >= MIN_STEPS_IGNORING_NAN * (k->vector == BUNDLE_SUM ? (int64_t)k->lanes : 1);
 }
 
 bool kernel_multiplies_padding(const kernel_plan *k)

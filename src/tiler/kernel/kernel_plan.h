@@ -101,7 +101,7 @@ bool kernel_unrolls_run(const kernel_plan *k);
 bool kernel_joins_runs(const kernel_plan *k);
 /* Whether a max or min has so much arithmetic for its reads that it pays to run it without minding NaN, and again if
  * there was one. */
-bool kernel_is_hasty(const kernel_plan *k);
+bool kernel_ignores_nan(const kernel_plan *k);
 /* Whether a tile multiplies some padding of 0 as it does other numbers, so that it must run again, with more care, if
  * it gives a NaN. */
 bool kernel_multiplies_padding(const kernel_plan *k);

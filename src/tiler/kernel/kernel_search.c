@@ -80,7 +80,7 @@ static void choose_grid(candidate *best, int threads, bool keep_blocks)
                 for (int column = 1; used / batch % row == 0 && column <= used / batch / row; column++) {
                     int sum = used / batch / row / column;
                     if (batch * row * column * sum == used &&
-                        (sum == 1 || (from.shape->sum_loops && !from.shape->nest->finishes)))
+                        (sum == 1 || (from.shape->sum_loops && !from.shape->nest->epilogue)))
                         try_grid(best, &from, (thread_grid){{batch, row, column, sum}}, keep_blocks);
                 }
 }

@@ -158,8 +158,8 @@ const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited)
 {
     kernel_shape *s = ARENA_NEW(a, kernel_shape, 1);
     s->nest = piece;
-    /* Fusion has seen that all of a finishing nest fits its result's type. */
-    s->type = piece->finishes ? piece->references[0].value->array->type : nest_compute_type(piece);
+    /* Fusion has seen that all of a nest with an epilogue fits its result's type. */
+    s->type = piece->epilogue ? piece->references[0].value->array->type : nest_compute_type(piece);
     s->covers = gather_elements_written(piece) == array_elements(piece->references[0].value->array);
     for (int l = 0; l < piece->loop_count; l++) {
         s->extent[l] = piece->loops[l].extent;
@@ -174,18 +174,16 @@ const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited)
     s->operand_of = ARENA_NEW(a, int, s->body.count);
     s->index_of = ARENA_NEW(a, form_term, s->body.count);
     add_operand(a, s, 0);
-    const operation *root = &s->body.operations[s->body.count - 1];
-    int summand = piece->finishes ? root->operand[0] : s->body.count - 1;
-    s->finish = piece->finishes ? root->operand[1] : 0;
+    const int summand = s->body.body;
     for (int o = 0; o < s->body.count; o++) {
-        s->finishing_count += o > summand && s->body.operations[o].kind == EXPR_READ;
+        s->epilogue_operand_count += o > summand && s->body.operations[o].kind == EXPR_READ;
         const operation *op = &s->body.operations[o];
         if (op->kind == EXPR_READ)
             s->operand_of[o] = add_operand(a, s, op->reference);
         else if (op->kind == EXPR_INDEX)
             s->index_of[o] = intern(a, s, *op->index);
     }
-    s->operand_count -= s->finishing_count;
+    s->operand_count -= s->epilogue_operand_count;
     add_constraints(a, s, limited);
     collect_factors(a, s, summand, 0);
     merge_loops(s);

@@ -48,8 +48,8 @@ typedef struct {
     int form_count;
     affine *forms;
     int operand_count;
-    int finishing_count;      /* more operands, which only the finish reads */
-    kernel_operand *operands; /* the output, then each distinct read */
+    int epilogue_operand_count; /* more operands, which only the epilogue reads */
+    kernel_operand *operands;   /* the output, then each distinct read */
     int *operand_reference;
     condition_list constraints; /* that the steps of the sum must meet */
     /* A nest with a `where` has limits, by which its kernel skips tiles. Each is also a constraint or, if it lacks the
@@ -58,7 +58,6 @@ typedef struct {
     limit_share *limit_shares;
     bool clears; /* the elements that fail those get the identity; else they are left alone */
     tape body;
-    int finish;                   /* the operation that gives an element its last value, if the nest finishes */
     int *operand_of;              /* for each read on the tape */
     const padded_factors *padded; /* for each operation on the tape */
     form_term *index_of;          /* for each index on the tape */

@@ -15,7 +15,7 @@ bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kern
     gather_form form;
     if (nest_box_points(n) > NEST_MAX_MAGNITUDE / 1024 || !gather_form_make(a, n, &form))
         return false;
-    if (n->finishes && (form.start != START_ANYTHING || n->constraint_count))
+    if (n->epilogue && (form.start != START_ANYTHING || n->constraint_count))
         return false;
     const machine *kept = ARENA_COPY(a, m, 1);
     *plan = (nest_plan){form.start, form.piece_count, ARENA_NEW(a, kernel_plan *, form.piece_count)};
@@ -25,7 +25,7 @@ bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kern
         *plan->kernels[p] = (kernel_plan){
             .shape = shape, .machine = kept, .lanes = m->vector.bytes / dtype_bytes(shape->type), .threads = threads};
         choose(plan->kernels[p]);
-        if (n->finishes && kernel_widens_sum(plan->kernels[p]))
+        if (n->epilogue && kernel_widens_sum(plan->kernels[p]))
             return false;
     }
     return true;
@@ -34,11 +34,10 @@ bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kern
 const nest *kernel_plan_nest(arena *a, const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
-    if (!s->nest->finishes)
+    if (!s->nest->epilogue)
         return s->nest;
     nest *sum = ARENA_COPY(a, s->nest, 1);
-    sum->finishes = false;
-    sum->body = sum->body->operand[0];
+    sum->epilogue = NULL;
     sum->reference_count = 1;
     for (int operand = 1; operand < s->operand_count; operand++)
         sum->reference_count = (int)max64(sum->reference_count, s->operand_reference[operand] + 1);

@@ -33,12 +33,12 @@ typedef void kernel_chooser(kernel_plan *k);
 void kernel_choose(kernel_plan *k);
 
 /* The nest has at least one point, and its arrays are f32 or f64. False if its writes collide in a way that no change
- * of variables undoes cheaply; plain loops run such a nest. Also false if it finishes, but its kernels do not each
- * complete their own elements. */
+ * of variables undoes cheaply; plain loops run such a nest. Also false if it has an epilogue, but its kernels do not
+ * each complete their own elements. */
 bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kernel_chooser *choose, nest_plan *plan);
 
 /* The kernel's own nest: the planned one, or a piece of it, in new variables and with the same list of references,
- * less those that only finish it. */
+ * less those that only its epilogue reads. */
 const nest *kernel_plan_nest(arena *a, const kernel_plan *k);
 /* The order in which the kernel runs that nest's points, on the threads that it was planned for. */
 schedule kernel_plan_schedule(arena *a, const kernel_plan *k);
