@@ -4,7 +4,7 @@ import('pkgconfig').generate(name: 'hbltile', libraries: ['-L${libdir}', '-lhblt
   description: 'Communication lower bounds, tiles and tuned kernels for affine loop nests')
 
 manual_folder = get_option('datadir') / 'doc/hbltile'
-install_data('../README.md', '../LICENSE', install_dir: manual_folder)
+install_data('../README.md', '../CHANGELOG.md', '../LICENSE', install_dir: manual_folder)
 foreach folder : ['docs', 'examples']
   install_subdir('..' / folder, strip_directory: true, install_dir: manual_folder / folder)
 endforeach
