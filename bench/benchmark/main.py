@@ -130,7 +130,10 @@ def cpu_fields() -> dict[str, str]:
 
 
 def processor() -> str:
-    return cpu_fields().get("Model name", platform.machine())
+    """Virtual machines of different generations share one name, so the model's numbers tell them apart."""
+    cpu = cpu_fields()
+    name = cpu.get("Model name", platform.machine())
+    return f"{name} (family {cpu['CPU family']}, model {cpu['Model']})" if "CPU family" in cpu else name
 
 
 def machine_facts() -> dict[str, str]:

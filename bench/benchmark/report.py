@@ -33,7 +33,7 @@ def short_name(processor: str) -> str:
 
 
 def machines(rows: list[Row]) -> str:
-    return ", ".join(dict.fromkeys(short_name(row.processor) for row in rows))
+    return " and ".join(dict.fromkeys(short_name(row.processor) for row in rows))
 
 
 def share_of_limit(row: Row) -> float:
@@ -96,10 +96,11 @@ def machine_list(results: Results) -> str:
 def doubts(rows: list[Row]) -> str:
     counts = {
         "were taken while other processes ran": sum(row.busy for row in rows),
-        "come from `--quick` runs, which take fewer turns": sum(row.effort == "quick" for row in rows),
-        "failed, and are left out above": sum(bool(row.error) for row in rows),
+        "came from `--quick` runs": sum(row.effort == "quick" for row in rows),
+        "failed": sum(bool(row.error) for row in rows),
     }
-    return "".join(f" Of the {len(rows)} measurements, {count} {what}." for what, count in counts.items() if count)
+    remarks = [f"{count} {what}" for what, count in counts.items() if count]
+    return f" Of the {len(rows)} measurements, {', and '.join(remarks)}." if remarks else ""
 
 
 def page(folder: Path) -> str:

@@ -65,7 +65,8 @@ class Results:
         older = self.rows
         self.rows = list({(row.key, row.threads): row for row in older + newer.rows}.values())
         gone = {row.processor for row in older} - {row.processor for row in self.rows} - {""}
-        self.facts = {name: fact for name, fact in (self.facts | newer.facts).items() if not name.startswith((*gone,))}
+        facts = self.facts | newer.facts
+        self.facts = {name: fact for name, fact in facts.items() if name.partition(": ")[0] not in gone}
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
