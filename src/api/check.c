@@ -17,7 +17,6 @@
 #include "machine/threads.h"
 #include "opt/claims.h"
 #include "opt/storage/storage.h"
-#include "opt/warm_start.h"
 #include "report/c_file.h"
 
 #include <float.h>
@@ -209,21 +208,16 @@ static bool measure_sensitivity(arena *a, checking *job, void *const *wanted, do
 
 static bool choose_model(arena *a, checking *job, hbltile_diag *diag)
 {
-    /* A warm start moves results by a tolerance, which is more than rounding explains. */
-    const program *plain = job->program->forms.expanded;
-    plain = job->options->settings.no_optimize || settings_give_schedule(&job->options->settings)
-                ? plain
-                : warm_start(a, plain);
-    job->model = job->options->settings.optimized ? program_to_run(a, &job->program->forms, &job->options->settings)
-                                                  : storage_settle(a, plain);
+    const program_forms *forms = &job->program->forms;
+    const settings *o = &job->options->settings;
+    job->model = forms_after(a, forms, o, o->optimized ? TARGET_MACHINE : TARGET_REFERENCE, PASS_LAST_UNPACKED);
     const char *filled;
     if (!filling_check(a, job->model, &filled, diag))
         return false;
     job->model_bytes = reference_program_bytes(a, job->model);
     const double flops = flops_of_program(a, job->model);
     return flops * (program_is_sparse(job->model) ? SPARSE_SLOWNESS : 1) <= PATIENT_FLOPS ||
-           flops <=
-               PATIENT_RATIO * flops_of_program(a, program_to_run(a, &job->program->forms, &job->options->settings)) ||
+           flops <= PATIENT_RATIO * flops_of_program(a, forms_after(a, forms, o, TARGET_MACHINE, PASS_LAST_UNPACKED)) ||
            DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "the check needs %.3g flops for the unoptimized program",
                      flops);
 }

@@ -10,7 +10,6 @@
 #include "loopnest/timeline.h"
 #include "opt/storage/storage.h"
 #include "report/c_file.h"
-#include "report/fitting.h"
 #include "report/listing.h"
 #include "tiler/own_schedule.h"
 #include "tune/calibration.h"
@@ -79,8 +78,7 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
     hbltile_kernel *k = job->kernel;
     if (!c_program_refuse(&job->program->forms, diag))
         return false;
-    const program *p = program_packed(
-        &k->arena, program_to_run(&k->arena, &job->program->forms, &job->options->settings), &job->options->settings);
+    const program *p = forms_to_run(&k->arena, &job->program->forms, &job->options->settings);
     plan_options options;
     k->program = job->program;
     if (!calibration_machine(&k->arena, &k->machine, diag) ||
@@ -90,7 +88,7 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
     if (!k->executor)
         return false;
     const char *slow = executor_notice(k->executor),
-               *large = fitting_notice(&k->arena, hbltile_kernel_temporary_bytes(k), &job->options->settings);
+               *large = forms_memory_notice(&k->arena, hbltile_kernel_temporary_bytes(k), &job->options->settings);
     k->notice = slow && large ? arena_format(&k->arena, "%s\n%s", slow, large) : slow ? slow : large;
     k->flops = flops_of_program(scratch, p);
     k->staging = ARENA_NEW(&k->arena, void *, p->input_count + p->output_count);
@@ -229,8 +227,7 @@ void hbltile_kernel_free(hbltile_kernel *kernel)
 
 static const char *source_of_program(arena *scratch, const generating *job, hbltile_diag *diag)
 {
-    const program *p = program_packed(scratch, program_to_run(scratch, &job->program->forms, &job->options->settings),
-                                      &job->options->settings);
+    const program *p = forms_to_run(scratch, &job->program->forms, &job->options->settings);
     const char *name = job->options->settings.name ? job->options->settings.name : "kernel";
     machine m;
     plan_options options;

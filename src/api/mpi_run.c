@@ -105,7 +105,10 @@ static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, h
                                              .snapshots = o->settings.snapshots,
                                              .memory_bytes = o->settings.memory_bytes},
                                     .grid = o->settings.grid};
-    const program *runs = program_to_spread(a, &p->forms, &o->settings, c->size);
+    settings shared = o->settings;
+    shared.ranks = c->size;
+    /* The runner tries the passes after this one against the ranks' memory. */
+    const program *runs = forms_after(a, &p->forms, &shared, TARGET_RANKS, PASS_STORAGE);
     return filling_check(a, runs, &job->filled, diag) && runner_prepare(&job->runner, c, runs, &m, &options, diag);
 }
 

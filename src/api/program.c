@@ -1,6 +1,5 @@
 #include "api/program.h"
 
-#include "ad/expand.h"
 #include "api/c_program.h"
 #include "api/call.h"
 #include "api/options.h"
@@ -10,8 +9,6 @@
 #include "loopnest/table.h"
 #include "loopnest/timeline.h"
 #include "opt/claims.h"
-#include "opt/storage/idle_bases.h"
-#include "opt/storage/storage.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -124,15 +121,11 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
     const bool is_c = job->options->c.path;
     if (is_c && !c_program_read(p, job->source, job->length, job->options, &given, diag))
         return false;
-    if (!is_c) {
-        program *written = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
-        if (written)
-            idle_bases_drop(scratch, written);
-        p->forms.written = written;
-    }
-    p->forms.expanded = p->forms.written ? ad_expand(&p->arena, p->forms.written, diag) : NULL;
-    p->forms.expanded =
-        p->forms.expanded ? storage_choose(&p->arena, claims_guard(&p->arena, p->forms.expanded), diag) : NULL;
+    if (!is_c)
+        p->forms.written = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
+    if (p->forms.written)
+        p->forms.expanded =
+            pipeline_run(&p->arena, p->forms.written, 0, PASS_LAST_ON_READING, &(pipeline_options){0}, diag);
     if (!p->forms.expanded)
         return false;
     describe_arrays(scratch, p, !job->options->index_base.from_zero);

@@ -5,10 +5,7 @@
 #include "exec/buffer.h"
 #include "exec/compiler/kernel_cache.h"
 #include "exec/sparse/data.h"
-#include "opt/factor_sharing.h"
-#include "opt/memory/recompute.h"
-#include "opt/storage/pack.h"
-#include "opt/storage/storage.h"
+#include "opt/pipeline.h"
 
 #include <limits.h>
 #include <math.h>
@@ -150,7 +147,8 @@ static bool map_and_compile(ranks_runner *r, const program *p, const mapping_req
     r->local = local_program_make(&r->arena, &r->mapping, r->post);
     options.threads = request->cluster.threads;
     options.team = &r->team;
-    const program *local = factor_sharing(&r->arena, &r->local->program);
+    const program *local = pipeline_run(&r->arena, &r->local->program, 0, PASS_LAST,
+                                        &(pipeline_options){.target = TARGET_RANK_SHARE}, diag);
     if (!options.snapshots && r->mapping.store_count)
         options.snapshots = settle_snapshots(r, local, options);
     r->executor = executor_make(&r->arena, local, &r->machine, &options, diag);
@@ -177,13 +175,18 @@ static bool fit_some_form(ranks_runner *r, const program *p, const mapping_reque
     const int64_t operand_bytes = executor_operand_bytes(p) / r->comm->size;
     if (operand_bytes > r->limit_bytes - post_bytes(r->post))
         return check_memory(r, operand_bytes, diag);
-    const program *packed = request->grid ? p : ad_pack(&r->arena, p);
+
+    pipeline_options passes = {.target = TARGET_RANKS, .keeps_loops = request->grid != NULL};
+    const program *packed = pipeline_run(&r->arena, p, PASS_PACK, PASS_LAST, &passes, diag);
     bool fine = fit_in_memory(r, packed, *request, options, diag);
     if (r->too_large && packed != p)
         fine = fit_in_memory(r, p, *request, options, diag);
-    const double room = recomputing_share * (double)(r->limit_bytes - operand_bytes) * r->comm->size;
-    const program *leaner = r->too_large && !program_is_sparse(p) ? recompute_within(&r->arena, p, room) : NULL;
-    return leaner ? fit_in_memory(r, leaner, *request, options, diag) : fine;
+    if (!r->too_large)
+        return fine;
+
+    passes.recompute_bytes = fmax(recomputing_share * (double)(r->limit_bytes - operand_bytes) * r->comm->size, 1);
+    const program *leaner = pipeline_run(&r->arena, p, PASS_RECOMPUTE, PASS_RECOMPUTE, &passes, diag);
+    return leaner != p && fit_in_memory(r, leaner, *request, options, diag);
 }
 
 /* The memory is touched, so that no run pays for its first use. */

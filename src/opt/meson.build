@@ -1,4 +1,5 @@
-core_sources += files('claim_tests.c', 'claims.c', 'factor_sharing.c', 'hoist.c', 'optimize.c', 'warm_start.c')
+core_sources += files('claim_tests.c', 'claims.c', 'factor_sharing.c', 'hoist.c', 'optimize.c', 'pipeline.c',
+  'warm_start.c')
 core_sources += files('algebra/accuracy.c', 'algebra/cost.c', 'algebra/factoring.c', 'algebra/formula.c',
   'algebra/graph.c', 'algebra/inverse_cancel.c', 'algebra/inverse_split.c', 'algebra/layout.c', 'algebra/lift.c',
   'algebra/lift_nest.c', 'algebra/match.c', 'algebra/mirrors.c', 'algebra/order.c', 'algebra/pattern.c',
@@ -6,8 +7,8 @@ core_sources += files('algebra/accuracy.c', 'algebra/cost.c', 'algebra/factoring
   'algebra/spectral.c', 'algebra/term.c', 'algebra/write.c', 'algebra/write_call.c', 'algebra/write_check.c',
   'algebra/writer.c')
 core_sources += files('fusion/fusion.c')
-core_sources += files('memory/batch.c', 'memory/recompute.c', 'memory/release.c', 'memory/slice_writer.c',
-  'memory/slicing.c', 'memory/survey.c')
+core_sources += files('memory/batch.c', 'memory/fitting.c', 'memory/recompute.c', 'memory/release.c',
+  'memory/slice_writer.c', 'memory/slicing.c', 'memory/survey.c')
 core_sources += files('storage/folding.c', 'storage/idle_bases.c', 'storage/infinity.c', 'storage/pack.c',
   'storage/pack_nest.c', 'storage/packer.c', 'storage/placer.c', 'storage/sampling.c', 'storage/storage.c',
   'storage/storage_nest.c')

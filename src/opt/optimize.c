@@ -9,7 +9,6 @@
 #include "opt/algebra/search.h"
 #include "opt/algebra/sharing.h"
 #include "opt/algebra/write.h"
-#include "opt/hoist.h"
 #include "opt/order/semiring.h"
 
 #include <math.h>
@@ -81,7 +80,7 @@ static program *optimize(arena *kept, arena *scratch, const program *p, optimize
     return write_program(&g, kept);
 }
 
-program *ad_optimize(arena *a, const program *p, optimize_options options)
+program *optimize_algebra(arena *a, const program *p, optimize_options options)
 {
     /* The search leaves far more behind than the program, so it has an arena of its own. */
     arena *scratch = ARENA_NEW(a, arena, 1);
@@ -91,7 +90,7 @@ program *ad_optimize(arena *a, const program *p, optimize_options options)
         arena_free(scratch);
         arena_exhausted();
     }
-    program *optimized = optimize(a, scratch, semiring_order(a, hoist_invariants(a, p), options), options);
+    program *optimized = optimize(a, scratch, semiring_order(a, p, options), options);
     arena_on_exhaustion(outer);
     arena_free(scratch);
     return optimized;

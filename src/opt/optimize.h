@@ -12,6 +12,6 @@ typedef struct {
 /* Takes a program whose derivatives are expanded, and gives one with the same inputs and outputs, which shares its
  * values and the statements that it keeps. Values may be read after a later one of their array is made, and some may no
  * longer be made at all. */
-program *ad_optimize(arena *a, const program *p, optimize_options options);
+program *optimize_algebra(arena *a, const program *p, optimize_options options);
 
 #endif

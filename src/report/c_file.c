@@ -1,10 +1,8 @@
 #include "report/c_file.h"
 
-#include "ad/expand.h"
 #include "cfront/compare.h"
 #include "cfront/rewrite.h"
 #include "loopnest/flops.h"
-#include "opt/optimize.h"
 #include "report/answers.h"
 #include "tune/calibration.h"
 #include "tune/record.h"
@@ -30,14 +28,15 @@ static double points_of(arena *a, const program *p)
 }
 
 /* C updates its arrays in place, and the optimizer would give them copies; so it must save work to be heard. */
-static const program *routine_to_run(arena *a, const program *written, const settings *o, hbltile_diag *diag)
+static const program *routine_to_run(arena *a, const program *written, const pipeline_options *passes,
+                                     hbltile_diag *diag)
 {
-    if (o->no_optimize)
+    if (passes->no_optimize)
         return written;
-    const program *expanded = ad_expand(a, written, diag);
+    const program *expanded = pipeline_run(a, written, 0, PASS_LAST_ON_READING, passes, diag);
     if (!expanded)
         return NULL;
-    const program *optimized = ad_optimize(a, expanded, (optimize_options){o->memory_bytes, o->fast_math});
+    const program *optimized = pipeline_run(a, expanded, PASS_LAST_ON_READING + 1, PASS_LAST, passes, diag);
     return points_of(a, optimized) < MAX_WORK_LEFT * points_of(a, expanded) ? optimized : written;
 }
 
@@ -47,9 +46,10 @@ const program *const *c_program_routines(arena *a, const program_forms *p, const
         diag_set(diag, HBLTILE_UNSUPPORTED, NOWHERE, "a C file's loops cannot run on your own --tile or --order");
         return NULL;
     }
+    const pipeline_options passes = forms_pipeline(a, p, o, TARGET_C_FILE);
     const program **runs = ARENA_NEW(a, const program *, p->c->routine_count);
     for (int k = 0; k < p->c->routine_count; k++) {
-        runs[k] = routine_to_run(a, p->c->routines[k].program, o, diag);
+        runs[k] = routine_to_run(a, p->c->routines[k].program, &passes, diag);
         if (!runs[k])
             return NULL;
     }

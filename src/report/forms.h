@@ -3,6 +3,7 @@
 #define REPORT_FORMS_H
 
 #include "cfront/file.h"
+#include "opt/pipeline.h"
 #include "report/settings.h"
 
 typedef struct {
@@ -13,14 +14,17 @@ typedef struct {
     dtype default_type;
 } program_forms;
 
-/* The expanded program, optimized unless the options say not to or give a schedule for it as it is. */
-const program *program_to_run(arena *a, const program_forms *p, const settings *o);
-/* The same for so many ranks, each with the memory of the options. */
-const program *program_to_spread(arena *a, const program_forms *p, const settings *o, int ranks);
-/* That program with its symmetric arrays packed, unless the options give a schedule for its loops as they are. */
-const program *program_packed(arena *a, const program *runs, const settings *o);
-/* That packed program alone, or of a C file those of its routines. NULL on failure. */
-const program *const *programs_that_run(arena *a, const program_forms *p, const settings *o, int *count,
-                                        hbltile_diag *diag);
+/* The passes that the settings call for. TARGET_RANKS takes their number from the settings. */
+pipeline_options forms_pipeline(arena *a, const program_forms *p, const settings *o, pipeline_target target);
+/* The program as the pass `last` leaves it. Not for the loops of a C file. */
+const program *forms_after(arena *a, const program_forms *p, const settings *o, pipeline_target target, pass_id last);
+/* The program after all passes for one machine. */
+const program *forms_to_run(arena *a, const program_forms *p, const settings *o);
+/* That program alone, or of a C file those of its routines. NULL on failure. */
+const program *const *forms_all_to_run(arena *a, const program_forms *p, const settings *o, int *count,
+                                       hbltile_diag *diag);
+
+/* What the user should be told if temporaries of this size break the limit of the settings; else NULL. */
+const char *forms_memory_notice(arena *a, int64_t temporary_bytes, const settings *o);
 
 #endif

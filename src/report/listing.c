@@ -1,8 +1,6 @@
 #include "report/listing.h"
 
-#include "ad/expand.h"
 #include "loopnest/timeline.h"
-#include "opt/storage/storage.h"
 #include "report/forms.h"
 #include "tiler/own_schedule.h"
 #include "tune/record.h"
@@ -40,8 +38,7 @@ static const program *expanded_whole(arena *a, const program *written, hbltile_d
     for (int time = 0; time < t.count; time++)
         if (t.events[time].kind != EVENT_TEST)
             event_visit_results(&t.events[time], add_output, &whole);
-    const program *expanded = ad_expand(a, &whole, diag);
-    return expanded ? storage_choose(a, expanded, diag) : NULL;
+    return pipeline_run(a, &whole, 0, PASS_LAST, &(pipeline_options){.target = TARGET_ANALYSIS}, diag);
 }
 
 static void add_nest(arena *a, listing *list, const nest *n, int64_t repeats)
@@ -61,7 +58,7 @@ bool listing_of_statements(arena *a, const program_forms *p, const settings *o, 
     }
     int count = 1;
     const program *whole = o->optimized ? NULL : expanded_whole(a, p->analysed, diag);
-    const program *const *programs = o->optimized ? programs_that_run(a, p, o, &count, diag) : whole ? &whole : NULL;
+    const program *const *programs = o->optimized ? forms_all_to_run(a, p, o, &count, diag) : whole ? &whole : NULL;
     for (int k = 0; programs && k < count; k++) {
         const listing own = listing_of_program(a, programs[k]);
         for (int n = 0; n < own.count; n++)
@@ -74,7 +71,7 @@ bool listing_of_kernels(arena *a, const program_forms *p, const settings *o, con
                         hbltile_diag *diag)
 {
     int count;
-    const program *const *programs = programs_that_run(a, p, o, &count, diag);
+    const program *const *programs = forms_all_to_run(a, p, o, &count, diag);
     schedule *schedules = NULL;
     *list = (listing){0};
     for (int k = 0; programs && k < count; k++) {

@@ -8,7 +8,6 @@
 #include "report/adjoints.h"
 #include "report/answers.h"
 #include "report/c_file.h"
-#include "report/fitting.h"
 #include "report/json.h"
 #include "report/mpi_report.h"
 #include "tune/calibration.h"
@@ -44,7 +43,7 @@ static void add_memory(arena *a, const program *p, const machine *m, const setti
                              program_plan_workspace_bytes(&plan));
     report_add(root, "peak_bytes", report_at_most(saturating_add(own, executor_operand_bytes(p))));
     report_add(root, "temporary_bytes", report_at_most(own < INT64_MAX ? plan.temporary_bytes : own));
-    const char *notice = own < INT64_MAX ? fitting_notice(a, plan.temporary_bytes, o) : NULL;
+    const char *notice = own < INT64_MAX ? forms_memory_notice(a, plan.temporary_bytes, o) : NULL;
     if (notice)
         report_add(root, "notice", json_string(notice));
 }
@@ -59,8 +58,9 @@ bool report_show(arena *a, const program_forms *p, const settings *o, json_t *ro
         return c_program_show(a, p, o, root, diag);
     if (!calibration_machine(a, &m, diag))
         return false;
-    const program *runs = o->ranks ? program_to_spread(a, p, o, o->ranks) : program_to_run(a, p, o);
-    const program *packed = program_packed(a, runs, o);
+    const pipeline_options passes = forms_pipeline(a, p, o, o->ranks ? TARGET_RANKS : TARGET_MACHINE);
+    const program *runs = forms_after(a, p, o, passes.target, PASS_LAST_UNPACKED);
+    const program *packed = pipeline_run(a, runs, PASS_PACK, PASS_LAST, &passes, diag);
     const double flops = fmin(flops_of_program(a, packed), DBL_MAX);
     report_add(root, "program", json_string(print_program(a, runs)));
     report_add(root, "flops", flops < 0x1p63 ? json_integer((json_int_t)flops) : json_real(flops));

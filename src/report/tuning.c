@@ -45,7 +45,7 @@ bool report_tuning(arena *a, const program_forms *p, const settings *o, json_t *
     if (!calibration_machine(a, &m, diag) || !cache_folder_probe(a, CACHE_TUNING, diag))
         return false;
     int count;
-    const program *const *programs = programs_that_run(a, p, o, &count, diag);
+    const program *const *programs = forms_all_to_run(a, p, o, &count, diag);
     const double seconds = o->tune_seconds > 0 ? o->tune_seconds : TUNING_SECONDS;
     tuning_report all = {.kernels = report_add(root, "kernels", json_array())};
     for (int k = 0; programs && k < count; k++)

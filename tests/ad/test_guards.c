@@ -1,9 +1,9 @@
 /* Masks keep NaN and infinities out of derivatives, and hide none that reaches the result. */
 #include "base/random.h"
 #include "loopnest/timeline.h"
-#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
+#include "support/passes.h"
 #include "support/random_program.h"
 
 #include <criterion/criterion.h>
@@ -110,7 +110,8 @@ Test(guards, leave_the_optimizer_its_structure)
         "size i, j = 100000; size r = 2; K[i,j] = U[i,r] * V[j,r]; y[i] = K[i,j] * x[j]; f = y[i]^2 where i < 9; g = "
         "grad(f, x); G = grad(f, U)"};
     for (size_t k = 0; k < sizeof programs / sizeof *programs; k++) {
-        const program *p = ad_optimize(&memory, support_expand(&memory, programs[k], DTYPE_F64), (optimize_options){0});
+        const program *p =
+            support_optimize(&memory, support_expand(&memory, programs[k], DTYPE_F64), (optimize_options){0});
         const timeline t = timeline_of(&memory, p);
         for (const event *e = t.events; e < t.events + t.count; e++)
             cr_expect(!event_nest(e) || (nest_box_points(event_nest(e)) < 1000000 &&
@@ -151,7 +152,7 @@ static void expect_masked_rows_ignored(const char *losses, const char *derivativ
     for (int64_t at = 0; at < array_elements(p->outputs[0]->array); at++)
         cr_assert(isfinite(((double *)wanted[0])[at]), "%s", source);
     support_assert_outputs(p, support_evaluate(&memory, p, inputs), wanted, source);
-    const program *optimized = ad_optimize(&memory, p, (optimize_options){0});
+    const program *optimized = support_optimize(&memory, p, (optimize_options){0});
     support_assert_outputs(p, support_evaluate(&memory, optimized, inputs), wanted, source);
 }
 

@@ -2,10 +2,10 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "lang/print_program.h"
-#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"
+#include "support/passes.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
 
@@ -67,7 +67,7 @@ Test(history, adjoints_are_the_transposes_of_tangents)
         arena a = {0};
         const char *source = random_source(&a, seed);
         const program *p = support_expand(&a, source, DTYPE_F64);
-        p = seed % 2 ? ad_optimize(&a, p, (optimize_options){0}) : p;
+        p = seed % 2 ? support_optimize(&a, p, (optimize_options){0}) : p;
         p = seed % 5 ? p : support_expand(&a, print_program(&a, p), DTYPE_F64);
         double **results = (double **)support_evaluate(&a, p, support_random_inputs(&a, p, seed));
         cr_assert_float_eq(*results[0], *results[1], 1e-9 * (1 + fabs(*results[1])), "%s", source);
@@ -98,8 +98,8 @@ Test(history, is_in_no_snapshot)
                                           cases[k].block);
         program_plan plan;
         hbltile_diag diag;
-        cr_assert(program_plan_make(a, ad_optimize(a, support_expand(a, source, DTYPE_F64), (optimize_options){0}), &m,
-                                    &(plan_options){.compile = COMPILE_NEVER}, &plan, &diag));
+        cr_assert(program_plan_make(a, support_optimize(a, support_expand(a, source, DTYPE_F64), (optimize_options){0}),
+                                    &m, &(plan_options){.compile = COMPILE_NEVER}, &plan, &diag));
         int64_t bytes = 0;
         for (int store = 0; store < plan.store_count; store++)
             bytes += plan.stores[store].slot_bytes;

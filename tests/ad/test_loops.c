@@ -2,10 +2,10 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "lang/print_program.h"
-#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"
+#include "support/passes.h"
 #include "support/random_blocks.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
@@ -87,7 +87,7 @@ static void expect_twins_agree(arena *a, uint64_t seed, twins made, const char *
 {
     const machine m = support_machine(NULL);
     const program *p = expanded(a, made.looped, form), *model = expanded(a, made.unrolled, form);
-    p = seed % 2 ? ad_optimize(a, p, (optimize_options){0}) : p;
+    p = seed % 2 ? support_optimize(a, p, (optimize_options){0}) : p;
     const char *printed = print_program(a, p);
     const char *what = arena_format(a, "seed %d\n%s%s\nbecame\n%s", (int)seed, made.looped, form, printed);
     expect_same(a, p, model, what);

@@ -1,9 +1,9 @@
 /* Slopes that exist are finite, whatever the scale; where a factorization has none, the run says why. */
 #include "base/random.h"
 #include "exec/reference/reference.h"
-#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
+#include "support/passes.h"
 
 #include <criterion/criterion.h>
 #include <math.h>
@@ -31,7 +31,8 @@ static void expect_slopes(const char *statements, dtype type, double x, long dou
     buffer_set(type, inputs[0], 0, x);
     const double tolerance = type == DTYPE_F32 ? 1e-4 : 1e-11;
     for (int optimized = 0; optimized < 2; optimized++) {
-        void **got = support_evaluate(&memory, optimized ? ad_optimize(&memory, p, (optimize_options){0}) : p, inputs);
+        void **got =
+            support_evaluate(&memory, optimized ? support_optimize(&memory, p, (optimize_options){0}) : p, inputs);
         for (int o = 0; o < 4; o++) {
             const double own = buffer_get(type, got[o], 0), wanted = (double)(o < 2 ? first : second);
             cr_expect(fabs(own - wanted) <= tolerance * (fabs(wanted) + floor),
@@ -106,7 +107,7 @@ static const void *run_on_spectrum(const char *statements, const double values[4
                                    uint64_t seed, hbltile_diag *diag)
 {
     const char *source = arena_format(&memory, "size i, j = 4; array A[i,j]; array W[i,j]; %s; output g", statements);
-    const program *p = ad_optimize(&memory, support_expand(&memory, source, type), (optimize_options){0});
+    const program *p = support_optimize(&memory, support_expand(&memory, source, type), (optimize_options){0});
     void **inputs = support_random_inputs(&memory, p, seed), **outputs = support_blank_outputs(&memory, p);
     double u[4], length = 0;
     for (uint64_t k = 0, state = seed; k < 4; k++) {

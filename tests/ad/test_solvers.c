@@ -7,11 +7,11 @@
 #include "loopnest/flops.h"
 #include "loopnest/timeline.h"
 #include "opt/factor_sharing.h"
-#include "opt/optimize.h"
 #include "opt/warm_start.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"
+#include "support/passes.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
 
@@ -191,7 +191,7 @@ Test(solvers, random_ones_have_adjoints_that_match_their_tangents_however_they_r
         arena a = {0};
         const char *source = random_solvers(&a, seed);
         const program *p = support_expand(&a, source, DTYPE_F64);
-        const program *fast = factor_sharing(&a, ad_optimize(&a, warm_start(&a, p), (optimize_options){0}));
+        const program *fast = factor_sharing(&a, support_optimize(&a, warm_start(&a, p), (optimize_options){0}));
         const char *printed = print_program(&a, fast);
         const program *all[] = {p, fast, support_expand(&a, printed, DTYPE_F64)};
         void **inputs = support_random_inputs(&a, p, seed);
@@ -251,14 +251,15 @@ Test(solvers, a_system_that_is_split_by_eigenvectors_is_singular_when_rounding_h
     const char *form =
         "size n, m = 11; size i, j, p, q = 12; K[i,j,p,q] = A[n,i] * A[n,p] * B[m,j] * B[m,q] + "
         "%s * (value(i) == value(p)) * (value(j) == value(q)); x = solve(K, y); f = x[i,j]^2; g = grad(f, y)";
-    const program *singular = ad_optimize(memory, expanded(arena_format(memory, form, "1e-30")), (optimize_options){0});
+    const program *singular =
+        support_optimize(memory, expanded(arena_format(memory, form, "1e-30")), (optimize_options){0});
     cr_expect_eq(runs_of(singular, CALL_EIGH), 2);
     expect_failure(singular, "singular");
     const program *p = expanded(arena_format(memory, form, "1e-6"));
     void **inputs = support_random_inputs(memory, p, 1);
-    cr_expect_lt(
-        support_first_difference(p->outputs[0]->array,
-                                 support_evaluate(memory, ad_optimize(memory, p, (optimize_options){0}), inputs)[0],
-                                 support_evaluate(memory, p, inputs)[0], 1e-5),
-        0);
+    cr_expect_lt(support_first_difference(
+                     p->outputs[0]->array,
+                     support_evaluate(memory, support_optimize(memory, p, (optimize_options){0}), inputs)[0],
+                     support_evaluate(memory, p, inputs)[0], 1e-5),
+                 0);
 }

@@ -3,8 +3,8 @@
 #include "ad/expand.h"
 #include "lang/parse.h"
 #include "loopnest/timeline.h"
-#include "opt/optimize.h"
 #include "support/evaluate.h"
+#include "support/passes.h"
 #include "support/random_algebra.h"
 #include "support/random_blocks.h"
 #include "support/random_program.h"
@@ -89,5 +89,5 @@ rank_case rank_case_of(arena *a, uint64_t seed)
     RANK_ASSERT(p, "%s, in: %s", diag.message, source);
     if (kind == ADJOINT && !is_brief(a, p))
         return rank_case_of(a, seed + UINT64_C(1009) * KINDS);
-    return (rank_case){number / count % 2 ? ad_optimize(a, p, (optimize_options){0}) : p, source, 1e-7};
+    return (rank_case){number / count % 2 ? support_optimize(a, p, (optimize_options){0}) : p, source, 1e-7};
 }

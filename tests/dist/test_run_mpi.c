@@ -37,6 +37,18 @@ Test(run_mpi, water_has_its_energies_on_4_ranks)
     cr_expect_float_eq(number_at(ccsd, "scalars.energy"), -0.07068009, 1e-7);
 }
 
+Test(run_mpi, a_derivative_of_a_fixed_point_starts_warm_as_it_does_without_ranks)
+{
+    shell_write_file("solve.hbl",
+                     "size i, j = 5; size t = 8; z[i] = 0; total[i] = 0\n"
+                     "for t { detach z\n"
+                     "fixpoint z tol 1e-11 { z[i] = tanh(0.1 * sum(j: W[i,j] * z[j]) + 0.7 * z[i] + 0.1 * x[i]) }\n"
+                     "f = z[i]^2; g = grad(f, x); total[i] += g[i] }\n"
+                     "output total\n");
+    const double cold = number_at(shell_json("hbltile run solve.hbl --no-optimize --json"), "derivative_rounds");
+    cr_expect_lt(3 * number_at(run_on(2, "solve.hbl --check"), "derivative_rounds"), cold);
+}
+
 Test(run_mpi, shortest_paths_are_the_same_file_as_without_ranks)
 {
     shell_output("hbltile run 'size i, j = 150; W[i,j] = 1.01 + sin(value(i) * value(j + 1))' --out W=w.npy\n"

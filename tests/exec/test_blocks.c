@@ -1,10 +1,10 @@
 /* Blocks mean what their passes do when written out, however they are run or printed. */
 #include "exec/buffer.h"
 #include "lang/print_program.h"
-#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"
+#include "support/passes.h"
 #include "support/random_blocks.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
@@ -77,8 +77,8 @@ Test(blocks, random_ones_keep_their_results_when_optimized)
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
         random_blocks made = support_random_blocks(&a, seed);
-        const program *optimized = ad_optimize(&a, support_expand(&a, made.source, made.looped->values[0]->array->type),
-                                               (optimize_options){0});
+        const program *optimized = support_optimize(
+            &a, support_expand(&a, made.source, made.looped->values[0]->array->type), (optimize_options){0});
         const char *printed = print_program(&a, optimized),
                    *what = arena_format(&a, "%s\nbecame\n%s", made.source, printed);
         expect_same(&a, optimized, made.unrolled, what);

@@ -34,7 +34,7 @@ Test(repack, long_rows_are_packed_opened_and_turned)
         const program *p = support_parse(&a, source, type);
         void **inputs = support_symmetric_inputs(&a, p, k);
         void **wanted = support_evaluate(&a, support_parse(&a, support_without_symmetry(&a, source), type), inputs);
-        support_assert_outputs(p, support_evaluate(&a, ad_pack(&a, p), inputs), wanted, source);
+        support_assert_outputs(p, support_evaluate(&a, pack_symmetric(&a, p), inputs), wanted, source);
         arena_free(&a);
     }
 }

@@ -1,13 +1,9 @@
 /* Any text is refused at a place within it, or gives a program whose printed form reads back, optimized too. */
 #include "fuzz.h"
 
-#include "ad/expand.h"
 #include "lang/parse.h"
 #include "lang/print_program.h"
-#include "opt/optimize.h"
-#include "opt/storage/pack.h"
-#include "opt/storage/storage.h"
-#include "opt/warm_start.h"
+#include "opt/pipeline.h"
 
 #include <string.h>
 
@@ -41,13 +37,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     hbltile_diag diag = {0};
     bindings given = {.default_type = DTYPE_F64, .default_extent = UNSIZED_EXTENT};
     const program *written = loopnest_parse(&a, source, size, &given, &diag);
-    const program *expanded = written ? ad_expand(&a, written, &diag) : NULL;
-    expanded = expanded ? storage_choose(&a, expanded, &diag) : NULL;
+    const pipeline_options passes = {0};
+    const program *expanded = pipeline_run(&a, written, 0, PASS_LAST_ON_READING, &passes, &diag);
     if (expanded) {
         require_reading_back(&a, expanded);
-        const program *optimized = storage_settle(&a, ad_optimize(&a, warm_start(&a, expanded), (optimize_options){0}));
+        const program *optimized = pipeline_run(&a, expanded, PASS_LAST_ON_READING + 1, PASS_STORAGE, &passes, &diag);
         require_reading_back(&a, optimized);
-        ad_pack(&a, optimized);
+        pipeline_run(&a, optimized, PASS_STORAGE + 1, PASS_LAST, &passes, &diag);
     }
     given.middle_pass = true;
     if (!expanded || !loopnest_parse(&a, source, size, &given, &diag))

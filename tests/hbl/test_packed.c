@@ -68,7 +68,7 @@ Test(packed_bounds, a_ladder_has_nearly_the_bound_of_its_packed_product)
                                      "Z[a,b,i,j] = V[a,b,e,f] * T[e,f,i,j]",
                                      DTYPE_F64);
     const hbl_bound written = bound_of(&a, first_nest(p), 32768),
-                    packed = bound_of(&a, first_nest(ad_pack(&a, p)), 32768);
+                    packed = bound_of(&a, first_nest(pack_symmetric(&a, p)), 32768);
     cr_expect_eq(written.compulsory_bytes, packed.compulsory_bytes);
     cr_expect(written.bytes <= packed.bytes && written.real_bytes > 0.99 * packed.real_bytes);
     arena_free(&a);

@@ -1,9 +1,9 @@
 /* On hostile data, an optimized program is as accurate as the program as written, and the same elements are finite. */
 #include "lang/print_program.h"
-#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
 #include "support/long_double.h"
+#include "support/passes.h"
 #include "support/random_numerics.h"
 #include "support/random_program.h"
 
@@ -72,7 +72,7 @@ static const char *fault_of(arena *a, uint64_t seed, optimize_options options)
 {
     const char *source = support_random_numerics(a, seed), *fault = NULL;
     const program *written = support_expand(a, source, seed % 2 ? DTYPE_F32 : DTYPE_F64);
-    const program *optimized = ad_optimize(a, written, options);
+    const program *optimized = support_optimize(a, written, options);
 
     /* In a derivative, the zeros of an identity are exact, so they can keep a NaN out. */
     const bool has_identity = strstr(source, "hessian") || strstr(source, "* (value(i) == value(j))");

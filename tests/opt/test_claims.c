@@ -4,9 +4,9 @@
 #include "exec/reference/reference.h"
 #include "loopnest/flops.h"
 #include "opt/claims.h"
-#include "opt/optimize.h"
 #include "opt/storage/pack.h"
 #include "support/evaluate.h"
+#include "support/passes.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
@@ -29,7 +29,7 @@ static void check(const char *statements, verdict wanted, const char *words)
         void **inputs = support_random_inputs(&a, written, 1), **outputs = support_blank_outputs(&a, written);
         for (int i = 0; i < written->input_count; i++)
             cr_assert(mirror_average(written->inputs[i].value->array, inputs[i]));
-        const program *runs = ad_pack(&a, ad_optimize(&a, guarded, (optimize_options){0}));
+        const program *runs = pack_symmetric(&a, support_optimize(&a, guarded, (optimize_options){0}));
         hbltile_diag diag = {0};
         const bool ran = reference_run_program(runs, (const void *const *)inputs, outputs, 1, &diag);
         cr_assert(ran == (wanted != FALSE_BY_TEST), "%s: %s", statements, diag.message);
@@ -95,7 +95,7 @@ Test(claims, a_tested_orthonormal_array_still_cancels)
         arena a = {0};
         const char *source = arena_format(&a, "size i, j = 50; size k, d = 1000; orthonormal Q; %s", products[k]);
         const program *guarded = claims_guard(&a, support_parse(&a, source, DTYPE_F64));
-        cr_expect(flops_of_program(&a, ad_optimize(&a, guarded, (optimize_options){0})) < 1e6, "%s", source);
+        cr_expect(flops_of_program(&a, support_optimize(&a, guarded, (optimize_options){0})) < 1e6, "%s", source);
         arena_free(&a);
     }
 }

@@ -6,10 +6,10 @@
 #include "opt/memory/recompute.h"
 #include "opt/memory/slicing.h"
 #include "opt/memory/survey.h"
-#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"
+#include "support/passes.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
 
@@ -88,7 +88,7 @@ Test(memory, random_networks_keep_their_results)
         arena a = {0};
         const char *source = random_network(&a, seed);
         const program *model = support_expand(&a, source, DTYPE_F64),
-                      *p = seed % 2 ? ad_optimize(&a, model, (optimize_options){0}) : model;
+                      *p = seed % 2 ? support_optimize(&a, model, (optimize_options){0}) : model;
         const double limit = peak_of(&a, p) / (double)(2 + seed % 5);
         const program *sliced = slicing_apply(&a, p, (slicing_goal){.threads = 1, .most_bytes = limit}).program;
         const program *recomputed = recompute_within(&a, seed % 3 ? p : sliced, 1.5 * limit);

@@ -2,8 +2,8 @@
 #include "base/text.h"
 #include "lang/print_program.h"
 #include "loopnest/flops.h"
-#include "opt/optimize.h"
 #include "support/listing.h"
+#include "support/passes.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
@@ -19,13 +19,13 @@ TestSuite(optimize, .timeout = 300, .fini = release);
 
 static const program *optimized(const char *source, int64_t memory_bytes)
 {
-    return ad_optimize(&memory, support_expand(&memory, source, DTYPE_F64),
-                       (optimize_options){.memory_bytes = memory_bytes});
+    return support_optimize(&memory, support_expand(&memory, source, DTYPE_F64),
+                            (optimize_options){.memory_bytes = memory_bytes});
 }
 
 static const program *under_fast_math(const char *source)
 {
-    return ad_optimize(&memory, support_expand(&memory, source, DTYPE_F64), (optimize_options){.fast_math = true});
+    return support_optimize(&memory, support_expand(&memory, source, DTYPE_F64), (optimize_options){.fast_math = true});
 }
 
 static const program *expect_cheap(const char *source, const program *p, double most)

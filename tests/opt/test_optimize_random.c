@@ -1,8 +1,8 @@
 /* Optimized programs give the results of the programs as written, and so does their text. */
 #include "lang/print_program.h"
-#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
+#include "support/passes.h"
 #include "support/random_algebra.h"
 #include "support/random_program.h"
 
@@ -48,7 +48,8 @@ Test(optimize_random, algebra_keeps_its_results)
         arena a = {0};
         const char *source = support_random_algebra(&a, seed);
         const program *written = support_expand(&a, source, DTYPE_F64);
-        const program *optimized = ad_optimize(&a, written, (optimize_options){.memory_bytes = seed % 5 ? 0 : 100});
+        const program *optimized =
+            support_optimize(&a, written, (optimize_options){.memory_bytes = seed % 5 ? 0 : 100});
         void **wanted = support_evaluate(&a, written, support_random_inputs(&a, written, seed));
         if (is_well_conditioned(&a, written, wanted, seed)) {
             expect_same(written, wanted, optimized, seed, source);
@@ -68,7 +69,7 @@ Test(optimize_random, shifts_extremes_and_partial_writes_keep_their_results)
         arena a = {0};
         const random_case c = seed % 2 ? support_random_statements(&a, seed) : support_random_nest(&a, seed / 2, 500);
         void **wanted = support_evaluate(&a, c.program, support_random_inputs(&a, c.program, seed));
-        expect_same(c.program, wanted, ad_optimize(&a, c.program, (optimize_options){0}), seed, c.description);
+        expect_same(c.program, wanted, support_optimize(&a, c.program, (optimize_options){0}), seed, c.description);
         arena_free(&a);
     }
 }

@@ -1,10 +1,10 @@
 /* Packed programs give the results of the same programs without their declarations, in fewer flops. */
 #include "lang/print_program.h"
 #include "loopnest/flops.h"
-#include "opt/optimize.h"
 #include "opt/storage/pack.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
+#include "support/passes.h"
 #include "support/random_program.h"
 #include "support/random_symmetry.h"
 
@@ -28,13 +28,13 @@ static void expect_outputs(arena *a, const program *p, void *const *inputs, void
 static void expect_like_plain(arena *a, const char *source, const char *plain, dtype type, uint64_t seed)
 {
     const program *written = support_expand(a, source, type),
-                  *optimized = ad_optimize(a, written, (optimize_options){0});
+                  *optimized = support_optimize(a, written, (optimize_options){0});
     void **inputs = support_symmetric_inputs(a, written, seed);
     void **wanted = support_evaluate(a, support_expand(a, plain, type), inputs);
     const char *shown = print_program(a, optimized);
     const program *read_back = support_expand(a, shown, type);
-    const program *const programs[] = {written, ad_pack(a, written), ad_pack(a, optimized), read_back,
-                                       ad_pack(a, read_back)};
+    const program *const programs[] = {written, pack_symmetric(a, written), pack_symmetric(a, optimized), read_back,
+                                       pack_symmetric(a, read_back)};
     for (size_t k = 0; k < sizeof programs / sizeof *programs; k++)
         expect_outputs(a, programs[k], inputs, wanted,
                        arena_format(a, "in form %zu of seed %d:\n%s\nshown as:\n%s", k, (int)seed, source, shown));
@@ -80,7 +80,7 @@ Test(pack, flops_fall_with_the_unique_tuples)
     for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
         arena a = {0};
         const char *source = arena_format(&a, SIZES "%s", cases[k].source);
-        const double flops = flops_of_program(&a, ad_pack(&a, support_expand(&a, source, DTYPE_F64)));
+        const double flops = flops_of_program(&a, pack_symmetric(&a, support_expand(&a, source, DTYPE_F64)));
         cr_expect_eq(flops, cases[k].flops, "%g flops, not %g, in:\n%s", flops, cases[k].flops, source);
         expect_like_plain(&a, source, support_without_symmetry(&a, source), k % 2 ? DTYPE_F32 : DTYPE_F64, k);
         arena_free(&a);
@@ -153,7 +153,7 @@ Test(pack, the_optimizer_knows_the_symmetries)
         arena a = {0};
         const char *source = arena_format(&a, SIZES "%s", cases[k].source);
         const optimize_options options = {.fast_math = cases[k].flops == 0}; /* only then may the terms cancel */
-        const program *optimized = ad_optimize(&a, support_expand(&a, source, DTYPE_F64), options);
+        const program *optimized = support_optimize(&a, support_expand(&a, source, DTYPE_F64), options);
         cr_expect_leq(flops_of_program(&a, optimized), cases[k].flops, "%s", print_program(&a, optimized));
         expect_like_plain(&a, source, support_without_symmetry(&a, source), DTYPE_F64, k);
         arena_free(&a);

@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "lang/print_program.h"
 #include "loopnest/flops.h"
-#include "opt/optimize.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
+#include "support/passes.h"
 #include "support/random_program.h"
 
 #include <criterion/criterion.h>
@@ -97,7 +97,7 @@ Test(semirings, reordered_programs_compute_the_same)
         for (int number = 0; number <= (int)(s.first % 3); number++)
             add_statement(&t, number, semiring, &seed);
         const program *written = support_expand(&memory, text_string(&t), DTYPE_F64),
-                      *p = ad_optimize(&memory, written, (optimize_options){0});
+                      *p = support_optimize(&memory, written, (optimize_options){0});
         void **inputs = support_random_inputs(&memory, written, seed);
         support_assert_outputs(written, support_evaluate(&memory, p, inputs),
                                support_evaluate(&memory, written, inputs), text_string(&t));

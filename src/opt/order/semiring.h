@@ -5,7 +5,7 @@
 
 #include "opt/optimize.h"
 
-/* As ad_optimize, for the nests that it leaves alone. Gives the program itself if nothing pays. */
+/* As optimize_algebra, for the nests that it leaves alone. Gives the program itself if nothing pays. */
 const program *semiring_order(arena *a, const program *p, optimize_options options);
 
 #endif

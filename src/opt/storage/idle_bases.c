@@ -23,7 +23,7 @@ static bool of_one_statement(const nest *n, const nest *other)
     return other && other->at.line == n->at.line && other->at.column == n->at.column;
 }
 
-void idle_bases_drop(arena *scratch, program *p)
+void idle_bases_drop(arena *scratch, const program *p)
 {
     const timeline t = timeline_of(scratch, p);
     for (int enter = 0; enter < t.count; enter++) {

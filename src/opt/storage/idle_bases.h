@@ -6,6 +6,6 @@
 #include "loopnest/program.h"
 
 /* Changes the program's nests. */
-void idle_bases_drop(arena *scratch, program *p);
+void idle_bases_drop(arena *scratch, const program *p);
 
 #endif

@@ -201,7 +201,7 @@ static void study(walk *w, const program *p)
     }
 }
 
-const program *ad_pack(arena *a, const program *p)
+const program *pack_symmetric(arena *a, const program *p)
 {
     bool any = false;
     for (int id = 0; id < p->value_count; id++) {

@@ -7,6 +7,6 @@
 /* The program, which has no derivatives, with one loop for each group of loops that a nest keeps together, and with
  * CALL_REPACKs between nests that need an array packed differently. Inputs and outputs stay whole. It takes the values'
  * word for their symmetry. A program without any comes back as it is. */
-const program *ad_pack(arena *a, const program *p);
+const program *pack_symmetric(arena *a, const program *p);
 
 #endif

@@ -1,22 +1,14 @@
 /* The passes count memory roughly, since fusion and the layout come later. So each result is planned, and the pass is
  * run again with another target until the plan fits. */
-#include "report/fitting.h"
+#include "opt/memory/fitting.h"
 
-#include "exec/executor.h"
 #include "loopnest/flops.h"
-#include "loopnest/timeline.h"
 #include "opt/memory/recompute.h"
 #include "opt/memory/slicing.h"
 #include "opt/memory/survey.h"
-#include "opt/optimize.h"
 #include "opt/storage/pack.h"
 #include "opt/storage/storage.h"
-#include "opt/warm_start.h"
-#include "report/forms.h"
-#include "tune/calibration.h"
-#include "tune/record.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 enum { SMALL_BYTES = 1 << 20, SLICING_TRIALS = 4, RECOMPUTING_TRIALS = 6 };
@@ -31,6 +23,7 @@ typedef struct {
 
 typedef struct {
     arena *arena;
+    const memory_planner *planner;
     machine machine;
     slicing_goal slicing;
     double limit;
@@ -44,15 +37,6 @@ static double rough_peak(const program *p)
     const double peak = survey_peak(&s, p);
     arena_free(&scratch);
     return peak;
-}
-
-static bool has_derivative(arena *a, const program *p)
-{
-    const timeline t = timeline_of(a, p);
-    for (int time = 0; time < t.count; time++)
-        if (t.events[time].statement.kind == STATEMENT_DERIVATIVE)
-            return true;
-    return false;
 }
 
 static bool is_better(const fitter *f, const candidate *own)
@@ -69,12 +53,10 @@ static bool is_better(const fitter *f, const candidate *own)
 static double consider(fitter *f, sliced_program sliced)
 {
     const program *p = sliced.program;
-    program_plan plan;
-    hbltile_diag refusal;
-    const plan_options options = {.threads = f->slicing.threads, .choose = record_choose, .snapshots = 1};
     arena scratch = {0};
-    const bool planned = program_plan_make(&scratch, ad_pack(&scratch, p), &f->machine, &options, &plan, &refusal);
-    const candidate own = {p, planned ? (double)plan.temporary_bytes : rough_peak(p),
+    const int64_t planned =
+        f->planner->temporary_bytes(&scratch, pack_symmetric(&scratch, p), &f->machine, f->slicing.threads);
+    const candidate own = {p, planned >= 0 ? (double)planned : rough_peak(p),
                            flops_of_program(&scratch, p) + sliced.cost};
     arena_free(&scratch);
     if (is_better(f, &own))
@@ -134,38 +116,34 @@ static void fit(fitter *f, const program *optimized)
         recompute_near_best(f, smallest);
 }
 
-const program *fitting_optimize(arena *a, const program_forms *p, const settings *o)
+const program *fitting_apply(arena *a, const program *optimized, const program *unoptimized, optimize_options optimize,
+                             const fitting_options *options)
 {
-    const program *warm = warm_start(a, p->expanded);
-    const program *optimized = ad_optimize(a, warm, (optimize_options){o->memory_bytes, o->fast_math});
-    if (program_is_sparse(optimized)) /* patterns have no size until they are run */
+    if (!options->planner || program_is_sparse(optimized)) /* patterns have no size until they are run */
         return optimized;
+
+    const int64_t asked = optimize.memory_bytes;
     const double peak = rough_peak(optimized);
-    fitter f = {.arena = a};
+    fitter f = {.arena = a, .planner = options->planner};
     hbltile_diag trouble; /* whoever plans the program reports it */
-    if ((!o->memory_bytes && peak < SMALL_BYTES) || !calibration_machine(a, &f.machine, &trouble))
+    if ((!asked && peak < SMALL_BYTES) || !f.planner->find_machine(a, &f.machine, &trouble))
         return optimized;
-    f.slicing = (slicing_goal){o->threads > 0 ? o->threads : plan_default_threads(&f.machine),
-                               has_derivative(a, p->written), 0};
-    const double left = USABLE_SHARE * (double)f.machine.memory_bytes - (double)executor_operand_bytes(optimized);
-    f.limit = o->memory_bytes ? (double)o->memory_bytes : left;
+
+    const int threads = options->threads > 0 ? options->threads : f.planner->default_threads(&f.machine);
+    const double left = USABLE_SHARE * (double)f.machine.memory_bytes - (double)f.planner->operand_bytes(optimized);
+    f.slicing = (slicing_goal){.threads = threads, .if_free = options->slice_if_free};
+    f.limit = asked ? (double)asked : left;
     if (f.limit <= 0 || 2 * peak < f.limit)
         return slicing_apply(a, optimized, f.slicing).program;
     fit(&f, optimized);
-    /* The optimizer takes more expensive orders to keep each array within a limit, which slices may make needless. */
-    const program *other =
-        ad_optimize(a, warm, (optimize_options){o->memory_bytes ? 0 : (int64_t)f.limit, o->fast_math});
+
+    /* The optimizer takes costlier orders to keep each array within a limit, which slices may make needless. */
+    optimize.memory_bytes = asked ? 0 : (int64_t)f.limit;
+    const program *other = unoptimized ? optimize_algebra(a, unoptimized, optimize) : optimized;
     if (flops_of_program(a, other) != flops_of_program(a, optimized))
         fit(&f, other);
-    if (o->memory_bytes || f.best.bytes <= f.limit + (1 - USABLE_SHARE) * (double)f.machine.memory_bytes)
+
+    if (asked || f.best.bytes <= f.limit + (1 - USABLE_SHARE) * (double)f.machine.memory_bytes)
         return f.best.program;
     return optimized; /* it cannot run here, and may be meant for another machine */
-}
-
-const char *fitting_notice(arena *a, int64_t temporary_bytes, const settings *o)
-{
-    if (!o->memory_bytes || temporary_bytes <= o->memory_bytes)
-        return NULL;
-    return arena_format(a, "the temporary arrays take %" PRId64 " bytes; no way was found to keep them within %" PRId64,
-                        temporary_bytes, o->memory_bytes);
 }

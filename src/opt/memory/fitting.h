@@ -1,0 +1,28 @@
+/* The optimized program, with its batches in slices and arrays recomputed as its memory calls for. */
+#ifndef OPT_MEMORY_FITTING_H
+#define OPT_MEMORY_FITTING_H
+
+#include "machine/machine.h"
+#include "opt/optimize.h"
+
+/* What only the executor's planner and the calibration know. */
+typedef struct {
+    bool (*find_machine)(arena *a, machine *m, hbltile_diag *diag);
+    int (*default_threads)(const machine *m);
+    int64_t (*operand_bytes)(const program *p);
+    /* Those of the program's plan, or -1 if it has none. */
+    int64_t (*temporary_bytes)(arena *scratch, const program *p, const machine *m, int threads);
+} memory_planner;
+
+typedef struct {
+    const memory_planner *planner; /* NULL leaves the program as it is */
+    int threads;                   /* 0 for the machine's default */
+    bool slice_if_free;            /* see slicing_goal */
+} fitting_options;
+
+/* Keeps the temporaries together within `optimize.memory_bytes`, or else within the machine's memory, if there is a
+ * way. `unoptimized` is NULL, or the program from which optimize_algebra made `optimized` with these options. */
+const program *fitting_apply(arena *a, const program *optimized, const program *unoptimized, optimize_options optimize,
+                             const fitting_options *options);
+
+#endif

@@ -1,0 +1,158 @@
+#include "opt/pipeline.h"
+
+#include "ad/expand.h"
+#include "base/text.h"
+#include "opt/claims.h"
+#include "opt/factor_sharing.h"
+#include "opt/hoist.h"
+#include "opt/memory/recompute.h"
+#include "opt/storage/idle_bases.h"
+#include "opt/storage/pack.h"
+#include "opt/storage/storage.h"
+#include "opt/warm_start.h"
+
+#include <string.h>
+
+typedef struct {
+    arena *arena;
+    const pipeline_options *options;
+    hbltile_diag *diag;
+    const program *before_algebra; /* NULL unless that pass has run */
+} pipeline;
+
+static const program *run_idle_bases(pipeline *line, const program *p)
+{
+    idle_bases_drop(line->arena, p);
+    return p;
+}
+
+static const program *run_derivatives(pipeline *line, const program *p)
+{
+    return ad_expand(line->arena, p, line->diag);
+}
+
+static const program *run_claims(pipeline *line, const program *p)
+{
+    return claims_guard(line->arena, p);
+}
+
+static const program *run_sparsity(pipeline *line, const program *p)
+{
+    return storage_choose(line->arena, p, line->diag);
+}
+
+static const program *run_warm_start(pipeline *line, const program *p)
+{
+    return warm_start(line->arena, p);
+}
+
+static const program *run_hoist(pipeline *line, const program *p)
+{
+    return hoist_invariants(line->arena, p);
+}
+
+static const program *run_algebra(pipeline *line, const program *p)
+{
+    line->before_algebra = p;
+    return optimize_algebra(line->arena, p, line->options->optimize);
+}
+
+static const program *run_memory(pipeline *line, const program *p)
+{
+    return fitting_apply(line->arena, p, line->before_algebra, line->options->optimize, &line->options->fitting);
+}
+
+static const program *run_storage(pipeline *line, const program *p)
+{
+    if (line->options->target == TARGET_RANKS)
+        return storage_settle_for_ranks(line->arena, p);
+    return storage_settle(line->arena, p);
+}
+
+static const program *run_recompute(pipeline *line, const program *p)
+{
+    const double bytes = line->options->recompute_bytes;
+    if (bytes == 0 || program_is_sparse(p))
+        return p;
+
+    const program *leaner = recompute_within(line->arena, p, bytes);
+    return leaner ? leaner : p;
+}
+
+static const program *run_factors(pipeline *line, const program *p)
+{
+    return factor_sharing(line->arena, p);
+}
+
+static const program *run_pack(pipeline *line, const program *p)
+{
+    return line->options->keeps_loops ? p : pack_symmetric(line->arena, p);
+}
+
+enum {
+    MACHINE = 1 << TARGET_MACHINE,
+    RANKS = 1 << TARGET_RANKS,
+    RANK_SHARE = 1 << TARGET_RANK_SHARE,
+    C_FILE = 1 << TARGET_C_FILE,
+    REFERENCE = 1 << TARGET_REFERENCE,
+    ANALYSIS = 1 << TARGET_ANALYSIS
+};
+
+static const struct {
+    const char *name;
+    const program *(*run)(pipeline *line, const program *p);
+    int targets;
+    bool optimizes; /* `no_optimize` skips it */
+} passes[PASS_COUNT] = {
+    [PASS_IDLE_BASES] = {"idle-bases", run_idle_bases, MACHINE | RANKS | REFERENCE},
+    [PASS_DERIVATIVES] = {"derivatives", run_derivatives, MACHINE | RANKS | REFERENCE | C_FILE | ANALYSIS},
+    [PASS_CLAIMS] = {"claims", run_claims, MACHINE | RANKS | REFERENCE},
+    [PASS_SPARSITY] = {"sparsity", run_sparsity, MACHINE | RANKS | REFERENCE | ANALYSIS},
+
+    /* A warm start moves results by a tolerance, which is more than rounding explains. So the reference gets it too. */
+    [PASS_WARM_START] = {"warm-start", run_warm_start, MACHINE | RANKS | REFERENCE, .optimizes = true},
+    [PASS_HOIST] = {"hoist", run_hoist, MACHINE | RANKS | C_FILE, .optimizes = true},
+    [PASS_ALGEBRA] = {"algebra", run_algebra, MACHINE | RANKS | C_FILE, .optimizes = true},
+    [PASS_MEMORY] = {"memory", run_memory, MACHINE, .optimizes = true},
+    [PASS_STORAGE] = {"storage", run_storage, MACHINE | RANKS | REFERENCE},
+
+    /* Only the mapping tells what a rank holds, so dist/runner.c asks for this one after a mapping has failed. */
+    [PASS_RECOMPUTE] = {"recompute", run_recompute, RANKS},
+    /* A rank shares factors among its own calls, after the program is divided. */
+    [PASS_FACTORS] = {"factors", run_factors, MACHINE | RANK_SHARE},
+    [PASS_PACK] = {"pack", run_pack, MACHINE | RANKS},
+};
+
+const program *pipeline_run(arena *a, const program *p, pass_id first, pass_id last, const pipeline_options *options,
+                            hbltile_diag *diag)
+{
+    pipeline line = {.arena = a, .options = options, .diag = diag};
+    for (pass_id pass = first; p && pass <= last; pass++) {
+        if (!(passes[pass].targets & (1 << options->target)) || (passes[pass].optimizes && options->no_optimize))
+            continue;
+
+        p = passes[pass].run(&line, p);
+        if (p && options->after_each)
+            options->after_each(a, pass, p);
+    }
+    return p;
+}
+
+const char *pipeline_pass_name(pass_id pass)
+{
+    return passes[pass].name;
+}
+
+bool pipeline_pass_named(arena *scratch, const char *name, pass_id *pass, hbltile_diag *diag)
+{
+    text names = {.arena = scratch};
+    for (pass_id known = 0; known < PASS_COUNT; known++) {
+        if (strcmp(name, passes[known].name) == 0) {
+            *pass = known;
+            return true;
+        }
+        text_add(&names, "%s%s", known ? ", " : "", passes[known].name);
+    }
+    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "there is no pass '%.60s'; the passes are, in order: %s", name,
+                     text_string(&names));
+}
