@@ -1,8 +1,12 @@
 #include "codegen/plain_order.h"
 
 #include "base/integer.h"
+#include "loopnest/region.h"
 
 #include <math.h>
+#include <stdlib.h>
+
+enum { MIN_MIXED_ROW = 32 }; /* in a shorter one, the compiler's scalar remainder takes most of the time */
 
 /* Grows with the distances that a step of the loop moves in the nest's arrays. */
 static double stride_cost(const nest *n, int l)
@@ -45,9 +49,23 @@ int plain_loop_index(const schedule_loop *l)
     return l->along.coefficient[index] == 1 ? index : -1;
 }
 
+/* The open loop, if any, one step of which moves the subscript further than all the other open ones can. */
+static loop_set leading_digit(const nest *n, const affine *subscript, loop_set open)
+{
+    FOR_EACH_LOOP (l, open) {
+        int64_t reach = 0;
+        FOR_EACH_LOOP (other, open & ~LOOP_BIT(l))
+            reach =
+                saturating_add(reach, saturating_mul(llabs(subscript->coefficient[other]), n->loops[other].extent - 1));
+        if (llabs(subscript->coefficient[l]) > reach)
+            return LOOP_BIT(l);
+    }
+    return 0;
+}
+
 loop_set plain_separating_loops(const nest *n)
 {
-    /* An element determines a loop if some subscript holds that loop and otherwise only determined ones. */
+    /* An element determines a loop that is a subscript's leading digit, leaving aside those that are determined. */
     const reference *written = &n->references[0];
     loop_set determined = 0, before;
     for (int l = 0; l < n->loop_count; l++)
@@ -56,9 +74,8 @@ loop_set plain_separating_loops(const nest *n)
     do {
         before = determined;
         for (int axis = 0; axis < written->value->array->rank; axis++) {
-            loop_set open = affine_loops(&written->subscripts[axis]) & ~determined;
-            if (__builtin_popcount(open) == 1)
-                determined |= open;
+            const affine *subscript = &written->subscripts[axis];
+            determined |= leading_digit(n, subscript, affine_loops(subscript) & ~determined);
         }
     } while (determined != before);
     return determined;
@@ -98,7 +115,7 @@ bool plain_assigns(const nest *n)
 static bool is_simple_arithmetic(const expr *e, int *operations)
 {
     bool simple = ++*operations < 64 && e->kind != EXPR_INDEX &&
-                  (e->kind <= EXPR_ABS || (e->kind >= EXPR_F32 && e->kind <= EXPR_MULTIPLY));
+                  (e->kind <= EXPR_ABS || (e->kind >= EXPR_F32 && e->kind <= EXPR_DIVIDE));
     for (int k = 0; simple && k < expr_operand_count(e->kind); k++)
         simple = is_simple_arithmetic(e->operand[k], operations);
     return simple;
@@ -113,6 +130,20 @@ bool plain_is_short_stream(const nest *n)
         const int64_t stride = reference_offset(r).coefficient[0];
         is = !of->padded && of->type == result->type &&
              (r == n->references ? stride == 1 : of != result && (stride == 0 || stride == 1));
+    }
+    return is;
+}
+
+bool plain_is_mixed_map(const nest *n)
+{
+    const int inner = n->loop_count - 1;
+    bool is = inner >= 0 && n->loops[inner].extent >= MIN_MIXED_ROW && n->reduce == REDUCE_SUM &&
+              !n->constraint_count && plain_most_terms(n) == 1 && is_simple_arithmetic(n->body, &(int){0}) &&
+              nest_compute_type(n) == DTYPE_F64;
+    for (const reference *r = n->references; is && r < n->references + n->reference_count; r++) {
+        const array *of = r->value->array;
+        const int64_t stride = reference_offset(r).coefficient[inner];
+        is = !of->padded && of->type == DTYPE_F32 && (stride == 1 || (stride == 0 && r != n->references));
     }
     return is;
 }

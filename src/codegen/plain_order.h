@@ -22,6 +22,9 @@ bool plain_assigns(const nest *n);
 /* Whether it is one loop of simple arithmetic along arrays so short that they stay in the first cache. A tuned kernel's
  * tables would cost more than its tiles gain. */
 bool plain_is_short_stream(const nest *n);
+/* Whether it is a contiguous map of floats that computes in double. The compiler gives each of its operations the
+ * vectors of its own type, where a register tile has only as many lanes as there are doubles in one. */
+bool plain_is_mixed_map(const nest *n);
 /* True only if the left side names every element of the result. */
 bool plain_names_all(const nest *n);
 /* Whether the subscript on this axis leaves the shape somewhere in the nest's box, which is not empty. */

@@ -146,3 +146,11 @@ Test(program_plan, shared_buffers_change_no_result)
         arena_free(&scratch);
     }
 }
+
+Test(program_plan, leaves_a_map_of_mixed_types_to_the_compiler)
+{
+    const plan_options options = {.compile = COMPILE_ALWAYS};
+    assert_steps("size i, j = 64; array a[4097] f32; array b[4096] f32; b[64*i+j] = 0.2 * f64(a[64*i+j+1])", options,
+                 "FP");
+    assert_steps("size i, j = 64; array a[i,j] f32; array b[i,j] f32; b[i,j] = 0.2 * f64(a[j,i])", options, "T");
+}

@@ -287,7 +287,7 @@ static void write_run(emitter *e, const char *name, const char *declarations)
     text_add(out, "%s", e->symmetry_tests);
     if (e->kernels.count) {
         text_line(out, "const struct %s_grids *grids = %s_grids;", e->prefix, e->prefix);
-        text_line(out, "while (grids->threads > HBL_THREADS)");
+        text_line(out, "for (const int threads = HBL_THREADS; grids->threads > threads;)");
         text_line(out, "    grids++;");
     }
     if (allocates) {

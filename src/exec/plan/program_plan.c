@@ -112,7 +112,8 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
     bool compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || !small));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
-    if (idle || !compiles || own || (repeats > 1 && plain_is_short_stream(n)) || !tune(p, n, &m.plan)) {
+    const bool suits_plain = (repeats > 1 && plain_is_short_stream(n)) || plain_is_mixed_map(n);
+    if (idle || !compiles || own || suits_plain || !tune(p, n, &m.plan)) {
         m.kind = compiles ? STEP_PLAIN : STEP_REFERENCE;
         m.plan = (nest_plan){.start = n->accumulates ? START_BASE : START_CLEARED, .kernel_count = !idle};
         if (compiles && !idle && plain_assigns(n))
