@@ -3,6 +3,7 @@
 #include "base/integer.h"
 
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,17 +39,18 @@ static void limit_cores(group_limits *limits, int64_t quota, int64_t period)
         limits->cores = min64(limits->cores, ceil_div(quota, period));
 }
 
-static void apply_group(group_limits *limits, const char *folder, bool is_version_2)
+static void apply_group(group_limits *limits, const char *folder, const char *controllers)
 {
-    if (is_version_2) {
+    if (!*controllers) { /* version 2 */
         const number_pair time = read_numbers(folder, "cpu.max");
         limit_cores(limits, time.first, time.second);
         limit_memory(limits, read_numbers(folder, "memory.max").first);
-    } else {
+    }
+    if (strstr(controllers, "cpu"))
         limit_cores(limits, read_numbers(folder, "cpu.cfs_quota_us").first,
                     read_numbers(folder, "cpu.cfs_period_us").first);
+    if (strstr(controllers, "memory"))
         limit_memory(limits, read_numbers(folder, "memory.limit_in_bytes").first);
-    }
 }
 
 /* A container often has its own group mounted as the top one. The path then names no folder, and the walk ends at the
@@ -63,7 +65,7 @@ static void apply_ancestors(group_limits *limits, const char *root, const char *
     const char *top_end = folder + strlen(root) + 1 + strlen(controllers);
     for (char *end = folder + length; end && end >= top_end; end = strrchr(folder, '/')) {
         *end = '\0';
-        apply_group(limits, folder, !*controllers);
+        apply_group(limits, folder, controllers);
     }
 }
 
@@ -96,4 +98,18 @@ group_limits control_group_limits(const char *membership, const char *root)
         apply_line(&limits, root, line);
     fclose(file);
     return limits;
+}
+
+static group_limits own_limits;
+
+static void read_own_limits(void)
+{
+    own_limits = control_group_limits("/proc/self/cgroup", "/sys/fs/cgroup");
+}
+
+group_limits control_group_own_limits(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_own_limits);
+    return own_limits;
 }

@@ -4,9 +4,6 @@
 
 #include <stdint.h>
 
-#define CONTROL_GROUP_MEMBERSHIP "/proc/self/cgroup"
-#define CONTROL_GROUP_ROOT "/sys/fs/cgroup"
-
 /* INT64_MAX where there is none. */
 typedef struct {
     int64_t memory_bytes;
@@ -15,5 +12,7 @@ typedef struct {
 
 /* The tightest limits of the groups that the file `membership` lists and of their ancestors, mounted under `root`. */
 group_limits control_group_limits(const char *membership, const char *root);
+/* Those of this process. They are read once, since that opens a dozen files. */
+group_limits control_group_own_limits(void);
 
 #endif

@@ -203,7 +203,7 @@ bool machine_detect(machine *m, hbltile_diag *diag)
             return false;
     }
 
-    const group_limits limits = control_group_limits(CONTROL_GROUP_MEMBERSHIP, CONTROL_GROUP_ROOT);
+    const group_limits limits = control_group_own_limits();
     m->memory_bytes = min64(m->memory_bytes, limits.memory_bytes);
     m->cores = (int)min64(m->cores, limits.cores);
 

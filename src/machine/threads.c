@@ -4,7 +4,6 @@
 #include "machine/control_group.h"
 
 #include <omp.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 /* OpenMP reads OMP_NUM_THREADS once, and does not say whether omp_set_num_threads has been called since. These show
@@ -52,16 +51,7 @@ int threads_now(thread_rule rule)
     return (int)min64(wanted, min64(omp_get_thread_limit(), THREADS_MAX));
 }
 
-static int64_t quota;
-
-static void read_quota(void)
-{
-    quota = control_group_limits(CONTROL_GROUP_MEMBERSHIP, CONTROL_GROUP_ROOT).cores;
-}
-
 int threads_available(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, read_quota);
-    return threads_now(threads_rule(0, (int)min64(omp_get_num_procs(), quota)));
+    return threads_now(threads_rule(0, (int)min64(omp_get_num_procs(), control_group_own_limits().cores)));
 }
