@@ -37,8 +37,8 @@
 #endif
 
 /* The last vector repeats the last element. */
-#define SERIES_ROW(prefix)                                                                                             \
-    static void prefix##_row(expr_kind kind, int64_t count, const double *x, double *results)                          \
+#define SERIES_ROW(prefix, attributes)                                                                                 \
+    attributes static void prefix##_row(expr_kind kind, int64_t count, const double *x, double *results)               \
     {                                                                                                                  \
         enum { LANES = sizeof(prefix##_vector) / sizeof(prefix##_scalar) };                                            \
         for (int64_t first = 0; first < count; first += LANES) {                                                       \
@@ -58,11 +58,13 @@
         }                                                                                                              \
     }
 
-WITH_FMA SERIES_ROW(fused_f32)
-WITH_FMA SERIES_ROW(fused_f64) SERIES_ROW(unfused_f32) SERIES_ROW(unfused_f64)
+SERIES_ROW(fused_f32, WITH_FMA)
+SERIES_ROW(fused_f64, WITH_FMA)
+SERIES_ROW(unfused_f32, )
+SERIES_ROW(unfused_f64, )
 
-    /* What HBL_HAS_FMA is in the kernels that this process compiles. */
-    static bool kernels_fuse(void)
+/* What HBL_HAS_FMA is in the kernels that this process compiles. */
+static bool kernels_fuse(void)
 {
 #ifdef __x86_64__
     const char *target = getenv("HBLTILE_TARGET");
