@@ -109,7 +109,9 @@ static void note_record(expansion *x, repetition *r, int place)
 
 const range_facts *expansion_ranges(const expansion *x, const nest *n)
 {
-    range_facts *ranges = ARENA_NEW(x->arena, range_facts, n->reference_count);
+    range_facts *ranges = ARENA_NEW(x->arena, range_facts, n->reference_count + 1);
+    if (n->base)
+        ranges[0] = x->facts[n->base->id]->range;
     for (int r = 1; r < n->reference_count; r++)
         ranges[r] = x->facts[n->references[r].value->id]->range;
     return ranges;
@@ -118,13 +120,10 @@ const range_facts *expansion_ranges(const expansion *x, const nest *n)
 /* A derivative by a sum of squares itself does not go on to the squares. */
 static range_facts range_of_nest(const expansion *x, const nest *n)
 {
-    range_facts range = n->derived ? (range_facts){0} : chain_rule_range(n, expansion_ranges(x, n));
-    if (n->base) {
-        range.overflows |= x->facts[n->base->id]->range.overflows;
-        range.is_squares &= x->facts[n->base->id]->range.is_squares;
-    }
-    const value *result = n->references[0].value;
-    range.is_squares &= n->reduce == REDUCE_SUM && result->array->pad >= 0 && !x->facts[result->id]->is_variable;
+    if (n->derived)
+        return (range_facts){0};
+    range_facts range = ranges_of_result(n, expansion_ranges(x, n));
+    range.is_squares &= !x->facts[n->references[0].value->id]->is_variable;
     return range;
 }
 

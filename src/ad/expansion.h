@@ -105,7 +105,7 @@ void value_list_add(arena *a, value_list *list, const value *v);
 void expansion_forget(expansion *x);
 /* Counts one more statement passed through. Fails past the limit. */
 bool expansion_step(expansion *x);
-/* For each of the nest's references, its value's `range`. */
+/* The `range` of the nest's base, then those of its reads, and last one that says nothing. */
 const range_facts *expansion_ranges(const expansion *x, const nest *n);
 const tape *expansion_tape(expansion *x, const nest *n);
 

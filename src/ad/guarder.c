@@ -52,6 +52,8 @@ static bool is_endangered(const body_zeros *b, int k)
     const operation_zeros *x = &b->operations[op->operand[0]], *y = &b->operations[op->operand[1]];
     if (op->kind == EXPR_MULTIPLY)
         return guard_endangers(y, x->kind) || guard_endangers(x, y->kind);
+    if (x->kind == ZEROS_IDENTITY && y->is_positive)
+        return y->unbounded;
     const expr *divisor = b->nodes[op->operand[1]];
     return x->kind && !(divisor->kind == EXPR_NUMBER && divisor->number != 0);
 }

@@ -213,10 +213,10 @@ const expr **sensitivity_operations(const sweep *s, const nest *n, nest *draft)
 }
 
 /* In a Jacobian the weight stays a factor of the whole, outside any sum or quotient, so that it can be contracted. */
-const expr *sensitivity_chain(const sweep *s, const nest *n, const expr *const *computed, int read, const expr *weight)
+const expr *sensitivity_chain(const sweep *s, const nest *n, const tape *t, const expr *const *computed, int read,
+                              const expr *weight)
 {
     arena *a = s->expansion->arena;
-    const tape *t = expansion_tape(s->expansion, n);
     const range_facts *ranges = expansion_ranges(s->expansion, n);
     s->expansion->is_higher_order |= n->derived;
     bool *flattens_norm = s->expansion->is_higher_order ? NULL : &s->expansion->flattens_norm;

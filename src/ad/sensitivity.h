@@ -80,7 +80,8 @@ const value *sensitivity_outside(const sweep *s, const sensitivity *d, const nes
 /* The nest's operations as expressions of the draft, for the chain rule. */
 const expr **sensitivity_operations(const sweep *s, const nest *n, nest *draft);
 /* weight * d(body) / d(operation `read`), or NULL if the body does not vary with it. */
-const expr *sensitivity_chain(const sweep *s, const nest *n, const expr *const *computed, int read, const expr *weight);
+const expr *sensitivity_chain(const sweep *s, const nest *n, const tape *t, const expr *const *computed, int read,
+                              const expr *weight);
 
 /* Adds `body` at each point of the draft to the sensitivity of the element that `r` names. */
 bool increments_add(const sweep *s, increments *sum, const nest *draft, reference r, const expr *body);

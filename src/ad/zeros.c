@@ -153,14 +153,24 @@ static zeros_kind zeros_of_operation(const expr *e, zeros_kind first, zeros_kind
 }
 
 /* From finite operands, short of an overflow in a sum or a product. */
-static bool can_leave_range(const expr *e)
+static bool can_leave_range(const operation *op, const expr *e, const range_facts *ranges)
 {
+    const range_facts x = ranges[op->operand[0]];
     const expr *y = e->operand[1];
-    if (e->kind == EXPR_DIVIDE)
-        return y->kind != EXPR_NUMBER || y->number == 0;
-    if (e->kind == EXPR_POWER)
-        return y->kind != EXPR_NUMBER || y->number < 0 || y->number != floor(y->number);
-    return e->kind == EXPR_SQRT || e->kind == EXPR_EXP || e->kind == EXPR_LOG || !isfinite(e->number);
+    switch (e->kind) {
+    case EXPR_DIVIDE:
+        return y->kind == EXPR_NUMBER ? y->number == 0 : !ranges[op->operand[1]].is_positive;
+    case EXPR_POWER:
+        return y->kind != EXPR_NUMBER || (!x.is_positive && (y->number < 0 || y->number != floor(y->number)));
+    case EXPR_SQRT:
+        return !x.is_nonnegative;
+    case EXPR_LOG:
+        return !x.is_positive;
+    case EXPR_EXP:
+        return !x.is_nonpositive;
+    default:
+        return !isfinite(e->number);
+    }
 }
 
 static bool keeps_finite(const expr *e)
@@ -175,13 +185,18 @@ body_zeros zeros_of_body(arena *a, const zeros *known, const nest *n, bool on_di
     b.nodes = chain_rule_expressions(a, &b.tape);
     b.operations = ARENA_NEW(a, operation_zeros, b.tape.count);
     find_factors(&b, known, n);
+    range_facts *of_reads = ARENA_NEW(a, range_facts, n->reference_count);
+    for (int r = 1; r < n->reference_count; r++)
+        of_reads[r] = known[n->references[r].value->id].range;
+    const range_facts *ranges = ranges_of_tape(a, &b.tape, b.nodes, of_reads);
 
     for (int k = 0; k < b.tape.count; k++) {
         const operation *op = &b.tape.operations[k];
         operation_zeros *own = &b.operations[k];
         const bool is_diagonal = on_diagonal && own->is_diagonal;
         const int count = expr_operand_count(op->kind);
-        own->unbounded = can_leave_range(b.nodes[k]);
+        own->unbounded = can_leave_range(op, b.nodes[k], ranges);
+        own->is_positive = ranges[k].is_positive;
         b.has_pole |= own->unbounded && count && op->kind != EXPR_EXP;
         if (op->kind == EXPR_READ && n->references[op->reference].value == trusted) {
             own->is_finite = true;
@@ -314,6 +329,7 @@ static void note(analysis *all, const value *v, zeros z)
     zeros *own = &all->known[v->id];
     const value_facts *facts = all->expansion->facts[v->id];
     z.unbounded &= !facts->is_variable;
+    z.range = facts->range;
     all->changed |= z.kind != own->kind || z.unbounded != own->unbounded || z.is_derived != own->is_derived;
     *own = z;
 }

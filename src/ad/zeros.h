@@ -25,9 +25,10 @@ typedef struct {
     const nest *maker;        /* NULL, or the nest outside whose conditions it is 0 */
     zeros_kind within;        /* the kind for a reader that keeps to those conditions */
     const nest *sum;          /* its nest, if that is a sum */
-    bool has_identity;        /* it came of a Jacobian's identity */
-    bool is_derived;          /* a derivative made it */
-    bool unbounded;           /* of any value: it can be infinite or NaN though the inputs and variables are finite */
+    range_facts range;
+    bool has_identity; /* it came of a Jacobian's identity */
+    bool is_derived;   /* a derivative made it */
+    bool unbounded;    /* of any value: it can be infinite or NaN though the inputs and variables are finite */
 } zeros;
 
 /* By value id, for the finished program. */
@@ -40,6 +41,7 @@ typedef struct {
     bool is_diagonal; /* a factor that has told the body's diagonal all that its own says */
     bool is_finite;   /* whatever the arrays hold */
     bool unbounded;
+    bool is_positive;
 } operation_zeros;
 
 typedef struct {

@@ -155,11 +155,11 @@ Test(differences, of_products_and_functions)
 
 Test(differences, of_sums_and_repeated_reads)
 {
-    expect_all((const char *[]){"y[i,j] = x[i,k] * x[k,j] * w[k,k]", "y[i+j] = x[i] * w[j] + x[i]",
-                                "y = sum(i, j, k: x[i] + w)", "y[i] = x[i] / sum(j: exp(x[j] * w[j]))",
-                                "y[i] = x[2*i+j] * w[2-j] + x[0]", "y[j,i] = x[i,j] + w[j,i]",
-                                "t[i,j] = x[i,j] * w[i]; y[j,i] = t[i,j]", "t[i] = x[i] * w[i]; y[i,j] = t[i]",
-                                "size e = 0; t[e] = x; y = t[e] * w + x", NULL});
+    expect_all((const char *[]){"y[i,j] = x[i,k] * x[k,j] * w[k,k]", "y[i] = w[i,j] * sin(x[i] - x[j]) * x[j]",
+                                "y[i+j] = x[i] * w[j] + x[i]", "y = sum(i, j, k: x[i] + w)",
+                                "y[i] = x[i] / sum(j: exp(x[j] * w[j]))", "y[i] = x[2*i+j] * w[2-j] + x[0]",
+                                "y[j,i] = x[i,j] + w[j,i]", "t[i,j] = x[i,j] * w[i]; y[j,i] = t[i,j]",
+                                "t[i] = x[i] * w[i]; y[i,j] = t[i]", "size e = 0; t[e] = x; y = t[e] * w + x", NULL});
 }
 
 Test(differences, of_overwrites_and_updates)

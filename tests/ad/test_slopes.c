@@ -102,6 +102,19 @@ Test(slopes, of_powers_and_norms_at_0)
     expect_results(arena_format(&memory, norm, "f = r^2; g = hessian(f, x)"), "g = nan nan nan nan");
 }
 
+/* Each point's term with itself is 0, but has a curvature of 10^9. */
+Test(slopes, of_pair_forces_keep_their_digits)
+{
+    const char *form = "size i, j = 6; size k = 2; q[i,j] = (X[i,k] - X[j,k])^2; e = 1 / sqrt(q[i,j] + 1e-6) %s; "
+                       "a = hvp(e, X, V); g = grad(e, X); b = vjp(g, X, V); H = hessian(e, X); output a, b, H";
+    const program *p = support_expand(&memory, arena_format(&memory, form, ""), DTYPE_F32);
+    const program *apart = support_expand(&memory, arena_format(&memory, form, "where j != i"), DTYPE_F32);
+    void **inputs = support_random_inputs(&memory, p, 1), **wanted = support_evaluate(&memory, apart, inputs);
+    support_assert_outputs(p, support_evaluate(&memory, p, inputs), wanted, "as written");
+    support_assert_outputs(p, support_evaluate(&memory, support_optimize(&memory, p, (optimize_options){0}), inputs),
+                           wanted, "optimized");
+}
+
 /* A is scale * Q diag(values) Q', with Q a seeded reflection, or the identity for seed 0. Gives g, or the message. */
 static const void *run_on_spectrum(const char *statements, const double values[4], double scale, dtype type,
                                    uint64_t seed, hbltile_diag *diag)

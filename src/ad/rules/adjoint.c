@@ -1,6 +1,7 @@
 #include "ad/rules/adjoint.h"
 
 #include "ad/algebra.h"
+#include "ad/rules/difference.h"
 #include "ad/rules/ties.h"
 #include "loopnest/draft.h"
 
@@ -40,12 +41,22 @@ static bool through_reads(const sweep *s, const nest *n, sensitivity *of_result,
     if (!weight)
         return false;
     const tape *t = expansion_tape(x, n);
+
+    /* A first derivative by a difference has the difference as a factor, most often, and then has no large terms. */
+    const tape *cut = n->derived ? difference_cut(x->arena, n, t) : t;
     for (int k = 0; k < t->count; k++) {
-        reference read = n->references[t->operations[k].reference];
-        const expr *body =
-            t->operations[k].kind == EXPR_READ && read.value == v ? sensitivity_chain(s, n, computed, k, weight) : NULL;
-        if (body && !increments_add(s, sum, draft, read, body))
-            return false;
+        const bool is_difference = cut->operations[k].kind != t->operations[k].kind;
+        for (int side = 0; side <= is_difference; side++) {
+            const operation *op = &t->operations[is_difference ? t->operations[k].operand[side] : k];
+            const reference read = n->references[op->reference];
+            const expr *body =
+                op->kind == EXPR_READ && read.value == v ? sensitivity_chain(s, n, cut, computed, k, weight) : NULL;
+            if (is_difference)
+                body = algebra_multiply(x->arena, side ? algebra_negate(x->arena, body) : body,
+                                        difference_apart(x->arena, n, t, k));
+            if (body && !increments_add(s, sum, draft, read, body))
+                return false;
+        }
     }
     return true;
 }

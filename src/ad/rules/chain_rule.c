@@ -2,8 +2,6 @@
 
 #include "ad/algebra.h"
 
-#include <math.h>
-
 const expr **chain_rule_expressions(arena *a, const tape *t)
 {
     const expr **computed = ARENA_NEW(a, const expr *, t->count);
@@ -16,83 +14,6 @@ const expr **chain_rule_expressions(arena *a, const tape *t)
         computed[k] = &nodes[k];
     }
     return computed;
-}
-
-static bool is_negative_number(const expr *e)
-{
-    return e->kind == EXPR_NUMBER && e->number < 0;
-}
-
-/* From whether its operands can. */
-static bool operation_overflows(const expr *e, bool first, bool second)
-{
-    switch (e->kind) {
-    case EXPR_EXP:
-        return true;
-    case EXPR_POWER:
-        return e->operand[1]->kind != EXPR_NUMBER || (first && !is_negative_number(e->operand[1]));
-    case EXPR_DIVIDE:
-        return first;
-    case EXPR_WHEN:
-        return second;
-    case EXPR_TANH:
-    case EXPR_SIN:
-    case EXPR_COS:
-        return false;
-    default:
-        return e->kind < EXPR_LESS && (first || second);
-    }
-}
-
-static bool is_positive_number(const expr *e)
-{
-    return e->kind == EXPR_NUMBER && e->number > 0;
-}
-
-static bool operation_is_squares(const expr *e, bool first, bool second)
-{
-    const expr *x = e->operand[0], *y = e->operand[1];
-    switch (e->kind) {
-    case EXPR_POWER:
-        return is_positive_number(y) && fmod(y->number, 2) == 0;
-    case EXPR_ADD:
-        return first && second;
-    case EXPR_MULTIPLY:
-        return x == y || (first && is_positive_number(y)) || (second && is_positive_number(x));
-    case EXPR_DIVIDE:
-        return first && (second || is_positive_number(y));
-    default:
-        return false;
-    }
-}
-
-static range_facts range_of_operation(const expr *e, range_facts first, range_facts second)
-{
-    return (range_facts){operation_overflows(e, first.overflows, second.overflows),
-                         operation_is_squares(e, first.is_squares, second.is_squares)};
-}
-
-static range_facts *ranges_of(arena *a, const tape *t, const expr *const *computed, const range_facts *of_reads)
-{
-    range_facts *ranges = ARENA_NEW(a, range_facts, t->count);
-    for (int k = 0; k < t->count; k++) {
-        const operation *op = &t->operations[k];
-        const int count = expr_operand_count(op->kind);
-        if (op->kind == EXPR_READ)
-            ranges[k] = of_reads[op->reference];
-        else if (count)
-            ranges[k] = range_of_operation(computed[k], ranges[op->operand[0]], ranges[op->operand[count - 1]]);
-    }
-    return ranges;
-}
-
-range_facts chain_rule_range(const nest *n, const range_facts *of_reads)
-{
-    arena scratch = {0};
-    const tape t = tape_of_nest(&scratch, n);
-    const range_facts whole = ranges_of(&scratch, &t, chain_rule_expressions(&scratch, &t), of_reads)[t.count - 1];
-    arena_free(&scratch);
-    return whole;
 }
 
 /* One operation, seen from the operand `x` that it is differentiated by. */
@@ -267,7 +188,7 @@ const expr *chain_rule(arena *a, const tape *t, const expr *const *computed, con
         }
     }
 
-    const range_facts *ranges = ranges_of(a, t, computed, of_reads);
+    const range_facts *ranges = ranges_of_tape(a, t, computed, of_reads);
     state[t->count - 1].weight = weight;
     for (int k = t->count - 1; k > read; k--) {
         const operation *op = &t->operations[k];

@@ -2,19 +2,10 @@
 #ifndef AD_RULES_CHAIN_RULE_H
 #define AD_RULES_CHAIN_RULE_H
 
-#include "loopnest/tape.h"
+#include "ad/ranges.h"
 
 /* The operations of a tape as expressions, with equal parts shared. */
 const expr **chain_rule_expressions(arena *a, const tape *t);
-
-/* What the operations tell of an expression's values. */
-typedef struct {
-    bool overflows;  /* it can be infinite only because an exponential has overflowed */
-    bool is_squares; /* it is a sum of squares, so that its own slopes are 0 where it is */
-} range_facts;
-
-/* Of the body. `of_reads` has those of the nest's references. */
-range_facts chain_rule_range(const nest *n, const range_facts *of_reads);
 
 /* weight * d(body) / d(operation `read`), or NULL if the body does not vary with it. `computed[k]` is any expression
  * for the value of operation k. Given `flattens_norm`, it gives the root of a sum of squares the slope 0 at 0, as abs

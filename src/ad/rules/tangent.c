@@ -1,12 +1,39 @@
 #include "ad/rules/tangent.h"
 
 #include "ad/algebra.h"
+#include "ad/rules/difference.h"
 #include "ad/rules/ties.h"
 #include "loopnest/draft.h"
 
 /* The terms of an elementwise nest this small share one pass over memory. Other terms get a nest each, so that each
  * term of a contraction is a contraction, and each term of a Jacobian has one identity. */
 enum { MAX_REFERENCES_JOINED = 16 };
+
+/* The tangents are subtracted first. In a Jacobian that would hide the identities from the optimizer, so there each
+ * read keeps its term, and only the points where the two are one element are left out. */
+static bool difference_weights(const sweep *s, const nest *n, nest *draft, int k, sensitivity *const *sources,
+                               const expr *weights[2])
+{
+    arena *a = s->expansion->arena;
+    const tape *t = expansion_tape(s->expansion, n);
+    for (int side = 0; side < 2; side++) {
+        const int r = t->operations[t->operations[k].operand[side]].reference;
+        if (sensitivity_is_zero(sources[r]))
+            return true;
+        weights[side] = sensitivity_read_padded(s, sources[r], draft, n->references[r]);
+        if (!weights[side])
+            return false;
+    }
+
+    if (s->extra) {
+        weights[0] = algebra_multiply(a, difference_apart(a, n, t, k), weights[0]);
+        weights[1] = algebra_negate(a, algebra_multiply(a, difference_apart(a, n, t, k), weights[1]));
+    } else {
+        weights[0] = expr_binary(a, EXPR_SUBTRACT, weights[0], weights[1]);
+        weights[1] = NULL;
+    }
+    return true;
+}
 
 static bool through_reads(const sweep *s, const nest *n, const ties *tied, sensitivity *const *sources, increments *sum)
 {
@@ -19,18 +46,25 @@ static bool through_reads(const sweep *s, const nest *n, const ties *tied, sensi
     const expr *joined = NULL, *selector = tied ? ties_at_point(a, tied, n, draft) : expr_number(a, 1);
     bool joins =
         !s->extra && reference_loops(&n->references[0]) == all_loops(n) && n->reference_count <= MAX_REFERENCES_JOINED;
+    const tape *cut = difference_cut(a, n, t);
     for (int k = 0; k < t->count; k++) {
-        int r = t->operations[k].reference;
-        if (t->operations[k].kind != EXPR_READ || sensitivity_is_zero(sources[r]))
-            continue;
-        const expr *weight = sensitivity_read_padded(s, sources[r], draft, n->references[r]);
-        if (!weight)
+        const int r = t->operations[k].reference;
+        const expr *weights[2] = {NULL, NULL};
+        if (t->operations[k].kind == EXPR_READ && !sensitivity_is_zero(sources[r])) {
+            weights[0] = sensitivity_read_padded(s, sources[r], draft, n->references[r]);
+            if (!weights[0])
+                return false;
+        } else if (difference_is_at(n, t, k) && !difference_weights(s, n, draft, k, sources, weights)) {
             return false;
-        const expr *term = sensitivity_chain(s, n, computed, k, algebra_multiply(a, weight, selector));
-        if (joins)
-            joined = algebra_add(a, joined, term);
-        else if (term && !increments_add(s, sum, draft, n->references[0], term))
-            return false;
+        }
+
+        for (int w = 0; w < 2 && weights[w]; w++) {
+            const expr *term = sensitivity_chain(s, n, cut, computed, k, algebra_multiply(a, weights[w], selector));
+            if (joins)
+                joined = algebra_add(a, joined, term);
+            else if (term && !increments_add(s, sum, draft, n->references[0], term))
+                return false;
+        }
     }
     return !joined || increments_add(s, sum, draft, n->references[0], joined);
 }

@@ -1,0 +1,22 @@
+/* What the operations alone tell of an expression's values, given finite inputs. It decides where a slope needs care.
+ */
+#ifndef AD_RANGES_H
+#define AD_RANGES_H
+
+#include "loopnest/tape.h"
+
+typedef struct {
+    bool overflows;  /* it can be infinite only because an exponential has overflowed */
+    bool is_squares; /* it is a sum of squares, so that its own slopes are 0 where it is */
+    bool is_nonnegative, is_nonpositive;
+    bool is_positive; /* and kept away from 0, as by an epsilon */
+    /* A softmax is known by its steps: m from a `max=`, x - m, and its exponential, whose sum is at least 1. */
+    bool is_maximum, is_below_maximum, peaks_at_1;
+} range_facts;
+
+/* For each operation. `of_reads` has the facts of the nest's references. */
+range_facts *ranges_of_tape(arena *a, const tape *t, const expr *const *computed, const range_facts *of_reads);
+/* Of the nest's result. The first of `of_reads` is its base's. */
+range_facts ranges_of_result(const nest *n, const range_facts *of_reads);
+
+#endif
