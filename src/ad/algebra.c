@@ -1,5 +1,7 @@
 #include "ad/algebra.h"
 
+#include "loopnest/operations.h"
+
 static bool is_number(const expr *e, double number)
 {
     return e->kind == EXPR_NUMBER && e->number == number;
@@ -22,7 +24,7 @@ bool algebra_is_selection(const expr *test)
         return algebra_is_selection(test->operand[0]);
     if (test->kind == EXPR_ADD)
         return algebra_is_selection(test->operand[0]) && algebra_is_selection(test->operand[1]);
-    return test->kind >= EXPR_LESS && test->number == 1;
+    return expr_has(test->kind, OP_COMPARISON) && test->number == 1;
 }
 
 static const expr *add_tested(arena *a, const expr *x, const expr *y)

@@ -2,6 +2,7 @@
 
 #include "ad/rules/chain_rule.h"
 #include "loopnest/draft.h"
+#include "loopnest/operations.h"
 
 #include <math.h>
 
@@ -22,12 +23,8 @@ static bool operation_overflows(const expr *e, bool first, bool second)
         return first;
     case EXPR_WHEN:
         return second;
-    case EXPR_TANH:
-    case EXPR_SIN:
-    case EXPR_COS:
-        return false;
     default:
-        return e->kind < EXPR_LESS && (first || second);
+        return !expr_has(e->kind, OP_BOUNDED) && (first || second);
     }
 }
 

@@ -3,6 +3,7 @@
 #include "ad/algebra.h"
 #include "ad/substitute.h"
 #include "loopnest/draft.h"
+#include "loopnest/operations.h"
 
 /* For one guard, which must stay small beside the product that it guards. */
 enum { MAX_NESTS = 12, MAX_OPERATIONS = 128, MAX_NEW_READS = 24 };
@@ -24,7 +25,7 @@ static const expr *moved(tracer *t, const nest *maker, const expr *e, const affi
 
 static const expr *is_nonzero(arena *a, const expr *e)
 {
-    return e->kind >= EXPR_LESS ? e : expr_binary(a, EXPR_NOT_EQUAL, e, expr_number(a, 0));
+    return expr_has(e->kind, OP_COMPARISON) ? e : expr_binary(a, EXPR_NOT_EQUAL, e, expr_number(a, 0));
 }
 
 static const expr *trace_element(tracer *t, const expr *read);

@@ -4,6 +4,7 @@
 #include "ad/rules/chain_rule.h"
 #include "base/integer.h"
 #include "loopnest/draft.h"
+#include "loopnest/operations.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -169,14 +170,13 @@ static bool can_leave_range(const operation *op, const expr *e, const range_fact
     case EXPR_EXP:
         return !x.is_nonpositive;
     default:
-        return !isfinite(e->number);
+        return expr_has(e->kind, OP_CAN_BE_INFINITE) || !isfinite(e->number);
     }
 }
 
 static bool keeps_finite(const expr *e)
 {
-    return e->kind == EXPR_NEGATE || e->kind == EXPR_ABS || e->kind == EXPR_ADD || e->kind == EXPR_SUBTRACT ||
-           e->kind == EXPR_MULTIPLY || e->kind == EXPR_MAX || e->kind == EXPR_MIN || e->kind == EXPR_WHEN;
+    return expr_has(e->kind, OP_EXACT) || e->kind == EXPR_ADD || e->kind == EXPR_SUBTRACT || e->kind == EXPR_MULTIPLY;
 }
 
 body_zeros zeros_of_body(arena *a, const zeros *known, const nest *n, bool on_diagonal, const value *trusted)
@@ -209,7 +209,8 @@ body_zeros zeros_of_body(arena *a, const zeros *known, const nest *n, bool on_di
         } else {
             const operation_zeros *x = &b.operations[op->operand[0]], *y = &b.operations[op->operand[count - 1]];
             own->kind = is_diagonal ? ZEROS_NONE : zeros_of_operation(b.nodes[k], x->kind, y->kind);
-            own->is_finite = op->kind >= EXPR_LESS || (keeps_finite(b.nodes[k]) && x->is_finite && y->is_finite);
+            own->is_finite =
+                expr_has(op->kind, OP_COMPARISON) || (keeps_finite(b.nodes[k]) && x->is_finite && y->is_finite);
             own->unbounded = !own->is_finite && (own->unbounded || x->unbounded || y->unbounded);
         }
     }

@@ -1,6 +1,7 @@
 /* The statements and declarations of the language. A function that fails has filled in the diagnostic. */
 #include "lang/lower/where.h"
 #include "lang/parser.h"
+#include "loopnest/operations.h"
 
 /* After "size" or "const": names "=" expression */
 static bool definition(parser *p, clause *c)
@@ -191,7 +192,7 @@ static bool where_clause_condition(parser *p, clause *c)
         return false;
     if (stored && n->kind != NODE_ELEMENT)
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "stored needs an element of an array, as in stored(X[i,j])");
-    if (!stored && (n->kind != NODE_OPERATION || n->operation < EXPR_LESS))
+    if (!stored && (n->kind != NODE_OPERATION || !expr_has(n->operation, OP_COMPARISON)))
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "where needs a comparison, such as j <= i or j == i");
     *ARENA_PUSH(p->syntax->arena, c->conditions, c->condition_count) = n;
     if (at_comparison_sign(p) || parser_at(p, ",") || parser_at(p, "or"))
@@ -264,7 +265,7 @@ static bool repeat_head(parser *p, clause *c)
     if (!c->left || !parser_accept(p, "until"))
         return c->left && opening_brace(p, "'until' or '{'");
     c->right = parser_comparison(p);
-    if (c->right && (c->right->kind != NODE_OPERATION || c->right->operation < EXPR_LESS))
+    if (c->right && (c->right->kind != NODE_OPERATION || !expr_has(c->right->operation, OP_COMPARISON)))
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, c->right->at, "until needs a comparison, such as error < 1e-9");
     return c->right && opening_brace(p, "'{'");
 }

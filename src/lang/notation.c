@@ -2,23 +2,6 @@
 
 #include <math.h>
 
-const char *notation_spelling(expr_kind kind)
-{
-    static const char *const spellings[] = {
-        [EXPR_NEGATE] = "-",      [EXPR_ABS] = "abs",    [EXPR_SQRT] = "sqrt",    [EXPR_EXP] = "exp",
-        [EXPR_LOG] = "log",       [EXPR_TANH] = "tanh",  [EXPR_SIN] = "sin",      [EXPR_COS] = "cos",
-        [EXPR_ADD] = "+",         [EXPR_SUBTRACT] = "-", [EXPR_MULTIPLY] = "*",   [EXPR_DIVIDE] = "/",
-        [EXPR_POWER] = "^",       [EXPR_MAX] = "max",    [EXPR_MIN] = "min",      [EXPR_LESS] = "<",
-        [EXPR_LESS_EQUAL] = "<=", [EXPR_EQUAL] = "==",   [EXPR_NOT_EQUAL] = "!=", [EXPR_GREATER_EQUAL] = ">=",
-        [EXPR_GREATER] = ">",     [EXPR_WHEN] = "when",  [EXPR_F32] = "f32",      [EXPR_F64] = "f64"};
-    return spellings[kind];
-}
-
-bool notation_is_function(expr_kind kind)
-{
-    return (kind >= EXPR_ABS && kind <= EXPR_F64) || (kind >= EXPR_MAX && kind <= EXPR_WHEN);
-}
-
 static bool is_repeated_product(const expr *e)
 {
     if (e->kind != EXPR_POWER || e->operand[1]->kind != EXPR_NUMBER)

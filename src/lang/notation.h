@@ -1,12 +1,8 @@
-/* What the parser and the printer must agree on: how operations are spelled, and where a sum may go unwritten. */
+/* What the parser and the printer must agree on: where a sum may go unwritten. */
 #ifndef LANG_NOTATION_H
 #define LANG_NOTATION_H
 
 #include "loopnest/nest.h"
-
-/* Of a kind that has operands: "+", "<=", "tanh". */
-const char *notation_spelling(expr_kind kind);
-bool notation_is_function(expr_kind kind);
 
 /* How the indices occur in a part of a term. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "lang/parser.h"
 
-#include "lang/notation.h"
+#include "loopnest/operations.h"
 
 #include <math.h>
 
@@ -78,8 +78,8 @@ static const char *advice(const parser *p)
         return "; a power is written with '^'";
     if (parser_at(p, "/="))
         return "; write the array on both sides of '='";
-    for (expr_kind kind = EXPR_LESS; kind <= EXPR_GREATER; kind++)
-        if (parser_at(p, notation_spelling(kind)))
+    for (int kind = 0; kind < EXPR_KIND_COUNT; kind++)
+        if (expr_has(kind, OP_COMPARISON) && parser_at(p, expr_spelling(kind)))
             return "; each comparison goes in parentheses of its own";
     return "";
 }
@@ -140,7 +140,7 @@ static bool within_limits(const parser *p)
 }
 
 /* NULL if the operand or, for an operation of two, the second is. */
-static node *operation(parser *p, expr_kind kind, const token *first, node *operand, node *second)
+static node *operation_node(parser *p, expr_kind kind, const token *first, node *operand, node *second)
 {
     if (!operand || (expr_operand_count(kind) == 2 && !second))
         return NULL;
@@ -218,9 +218,9 @@ node *parser_comparison(parser *p)
 {
     token first = p->token;
     node *left = parser_expression(p);
-    for (expr_kind kind = EXPR_LESS; left && kind <= EXPR_GREATER; kind++)
-        if (parser_accept(p, notation_spelling(kind)))
-            return operation(p, kind, &first, left, parser_expression(p));
+    for (int kind = 0; left && kind < EXPR_KIND_COUNT; kind++)
+        if (expr_has(kind, OP_COMPARISON) && parser_accept(p, expr_spelling(kind)))
+            return operation_node(p, kind, &first, left, parser_expression(p));
     return left;
 }
 
@@ -263,7 +263,7 @@ static bool function_arguments(parser *p, node *n)
     } while (parser_accept(p, ","));
     if (n->kind == NODE_APPLICATION)
         return count_application(p, n);
-    const char *function = notation_spelling(n->operation);
+    const char *function = expr_spelling(n->operation);
     if (n->count == expr_operand_count(n->operation) || !parser_at(p, ")"))
         return true;
     if (expr_operand_count(n->operation) == 1)
@@ -293,8 +293,8 @@ static bool identify_built_in(const parser *p, node *n)
                                                           : NODE_OPERATION;
     if (n->kind != NODE_OPERATION)
         return true;
-    for (n->operation = EXPR_ABS; n->operation <= EXPR_WHEN; n->operation++)
-        if (parser_at(p, notation_spelling(n->operation)))
+    for (n->operation = 0; (int)n->operation < EXPR_KIND_COUNT; n->operation++)
+        if (expr_has(n->operation, OP_FUNCTION) && parser_at(p, expr_spelling(n->operation)))
             return true;
     return false;
 }
@@ -389,7 +389,7 @@ static node *power(parser *p)
 {
     token first = p->token;
     node *base = primary(p);
-    return base && parser_accept(p, "^") ? operation(p, EXPR_POWER, &first, base, signed_power(p)) : base;
+    return base && parser_accept(p, "^") ? operation_node(p, EXPR_POWER, &first, base, signed_power(p)) : base;
 }
 
 /* signed_power = ("-" | "+") signed_power | power. Every cycle of the grammar passes through here. */
@@ -398,7 +398,7 @@ static node *signed_power(parser *p)
     token first = p->token;
     p->nesting++;
     node *n = !within_limits(p)       ? NULL
-              : parser_accept(p, "-") ? operation(p, EXPR_NEGATE, &first, signed_power(p), NULL)
+              : parser_accept(p, "-") ? operation_node(p, EXPR_NEGATE, &first, signed_power(p), NULL)
               : parser_accept(p, "+") ? signed_power(p)
                                       : power(p);
     p->nesting--;
@@ -409,10 +409,10 @@ static node *chain(parser *p, node *(*operand)(parser *), expr_kind one, expr_ki
 {
     token first = p->token;
     node *left = operand(p);
-    while (left && (parser_at(p, notation_spelling(one)) || parser_at(p, notation_spelling(other)))) {
-        expr_kind kind = parser_at(p, notation_spelling(one)) ? one : other;
+    while (left && (parser_at(p, expr_spelling(one)) || parser_at(p, expr_spelling(other)))) {
+        expr_kind kind = parser_at(p, expr_spelling(one)) ? one : other;
         parser_advance(p);
-        left = operation(p, kind, &first, left, operand(p));
+        left = operation_node(p, kind, &first, left, operand(p));
     }
     return left;
 }

@@ -5,6 +5,7 @@
 #include "lang/notation.h"
 #include "loopnest/draft.h"
 #include "loopnest/number.h"
+#include "loopnest/operations.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -49,7 +50,7 @@ static binding binding_of(const expr *e)
         return BINDS_SUM;
     if (e->kind == EXPR_MULTIPLY || e->kind == EXPR_DIVIDE)
         return BINDS_PRODUCT;
-    return e->kind == EXPR_POWER ? BINDS_POWER : e->kind >= EXPR_LESS ? BINDS_COMPARISON : BINDS_ATOM;
+    return e->kind == EXPR_POWER ? BINDS_POWER : expr_has(e->kind, OP_COMPARISON) ? BINDS_COMPARISON : BINDS_ATOM;
 }
 
 /* In parentheses if it binds less tightly than `least`. */
@@ -57,9 +58,9 @@ static void write_expr(text *t, const expr *e, const nest *n, binding least);
 
 static void write_operation(text *t, const expr *e, const nest *n)
 {
-    const char *spelling = notation_spelling(e->kind);
+    const char *spelling = expr_spelling(e->kind);
     binding own = binding_of(e);
-    if (notation_is_function(e->kind)) {
+    if (expr_has(e->kind, OP_FUNCTION)) {
         for (int k = 0; k < expr_operand_count(e->kind); k++) {
             text_add(t, k ? ", " : "%s(", spelling);
             write_expr(t, e->operand[k], n, BINDS_SUM);

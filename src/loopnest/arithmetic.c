@@ -1,6 +1,7 @@
 #include "loopnest/arithmetic.h"
 
 #include "loopnest/draft.h"
+#include "loopnest/operations.h"
 
 #include <math.h>
 
@@ -8,7 +9,7 @@ enum { MAX_UNROLLED_POWER = 64 };
 
 bool arithmetic_is_series(expr_kind kind)
 {
-    return kind >= EXPR_EXP && kind <= EXPR_COS;
+    return expr_has(kind, OP_SERIES);
 }
 
 bool arithmetic_unrolls_power(const tape *t, const operation *op)

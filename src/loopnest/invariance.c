@@ -2,6 +2,7 @@
 #include "loopnest/invariance.h"
 
 #include "loopnest/draft.h"
+#include "loopnest/operations.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -120,13 +121,6 @@ static form form_of_series(invariance *v, const expr *e, const permutation *p)
 static int parity(const expr *e, int operand)
 {
     switch (e->kind) {
-    case EXPR_ABS:
-    case EXPR_COS:
-        return 1;
-    case EXPR_NEGATE:
-    case EXPR_TANH:
-    case EXPR_SIN:
-        return -1;
     case EXPR_DIVIDE:
         return operand == 0 ? -1 : 0;
     case EXPR_POWER: {
@@ -134,7 +128,7 @@ static int parity(const expr *e, int operand)
         return !(power > 0) ? 0 : fmod(power, 2) == 0 ? 1 : fmod(power, 2) == 1 ? -1 : 0;
     }
     default:
-        return 0;
+        return expr_has(e->kind, OP_EVEN) - expr_has(e->kind, OP_ODD);
     }
 }
 
@@ -148,9 +142,7 @@ static form form_of_operation(invariance *v, const expr *e, const permutation *p
     }
     if (e->kind == EXPR_NEGATE)
         return (form){numbers[0], -sign};
-    const bool commutes =
-        e->kind == EXPR_MAX || e->kind == EXPR_MIN || e->kind == EXPR_EQUAL || e->kind == EXPR_NOT_EQUAL;
-    const int first = commutes && numbers[0] > numbers[1];
+    const int first = expr_has(e->kind, OP_COMMUTATIVE) && numbers[0] > numbers[1];
     return (form){numbered_list(v, TAG_OPERATION - (int)e->kind, (int[]){numbers[first], numbers[!first]}, 2), sign};
 }
 
@@ -232,7 +224,8 @@ static bool vanishes(invariance *v, const expr *e, const permutation *exchange)
     case EXPR_SUBTRACT:
         return vanishes(v, e->operand[0], exchange) && vanishes(v, e->operand[1], exchange);
     default:
-        return e->kind != EXPR_COS && parity(e, 0) && vanishes(v, e->operand[0], exchange);
+        return (expr_operand_count(e->kind) == 2 || expr_has(e->kind, OP_KEEPS_ZERO)) && parity(e, 0) &&
+               vanishes(v, e->operand[0], exchange);
     }
 }
 

@@ -95,11 +95,6 @@ affine reference_offset(const reference *r)
     return offset;
 }
 
-int expr_operand_count(expr_kind kind)
-{
-    return kind >= EXPR_ADD ? 2 : kind >= EXPR_NEGATE ? 1 : 0;
-}
-
 static const expr *stored(arena *a, expr node)
 {
     return ARENA_COPY(a, &node, 1);

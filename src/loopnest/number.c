@@ -1,6 +1,7 @@
 #include "loopnest/number.h"
 
 #include "base/integer.h"
+#include "loopnest/operations.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -60,9 +61,6 @@ const char *number_print(arena *a, double real)
 
 static double apply_real(expr_kind kind, double x, double y)
 {
-    static double (*const functions[])(double) = {
-        [EXPR_ABS] = fabs,  [EXPR_SQRT] = sqrt, [EXPR_EXP] = exp, [EXPR_LOG] = log,
-        [EXPR_TANH] = tanh, [EXPR_SIN] = sin,   [EXPR_COS] = cos};
     switch (kind) {
     case EXPR_NEGATE:
         return -x;
@@ -99,7 +97,7 @@ static double apply_real(expr_kind kind, double x, double y)
     case EXPR_GREATER:
         return x > y;
     default:
-        return functions[kind](x);
+        return expr_info(kind)->libm(x);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "loopnest/signs.h"
 
 #include "loopnest/draft.h"
+#include "loopnest/operations.h"
 
 #include <math.h>
 
@@ -14,7 +15,7 @@ static bool is_signless(const nest *n, const bool *signless, const expr *e, int 
     }
     if (e->kind == EXPR_NUMBER)
         return e->number >= 0;
-    if (e->kind == EXPR_ABS || e->kind == EXPR_SQRT || e->kind == EXPR_EXP || e->kind >= EXPR_LESS)
+    if (expr_has(e->kind, OP_NONNEGATIVE))
         return true;
     if (expr_operand_count(e->kind) < 2 || e->kind == EXPR_SUBTRACT || depth == MAX_DEPTH)
         return false;

@@ -3,6 +3,7 @@
 #include "loopnest/builder.h"
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
+#include "loopnest/operations.h"
 #include "loopnest/support.h"
 
 #include <math.h>
@@ -24,14 +25,14 @@ typedef struct {
 typedef struct {
     loop_set loops;
     int depth;
-    bool is_costly, is_movable;
+    bool is_expensive, is_movable;
 } part_facts;
 
-static bool is_costly(const expr *e)
+static bool is_expensive(const expr *e)
 {
     if (e->kind == EXPR_POWER)
         return e->operand[1]->kind != EXPR_NUMBER || e->operand[1]->number != 2;
-    return e->kind == EXPR_DIVIDE || (e->kind >= EXPR_SQRT && e->kind <= EXPR_COS);
+    return expr_has(e->kind, OP_EXPENSIVE);
 }
 
 static bool is_small(const expr *e, int *operations)
@@ -52,12 +53,12 @@ static part_facts facts_of(const hoister *h, const nest *n, const expr *e)
                             .is_movable = reference_leaving_axis(read, n) < 0};
     }
 
-    part_facts facts = {.is_costly = is_costly(e), .is_movable = e->kind != EXPR_INDEX};
+    part_facts facts = {.is_expensive = is_expensive(e), .is_movable = e->kind != EXPR_INDEX};
     for (int k = 0; k < expr_operand_count(e->kind); k++) {
         const part_facts own = facts_of(h, n, e->operand[k]);
         facts.loops |= own.loops;
         facts.depth = own.depth > facts.depth ? own.depth : facts.depth;
-        facts.is_costly |= own.is_costly;
+        facts.is_expensive |= own.is_expensive;
         facts.is_movable &= own.is_movable;
     }
     return facts;
@@ -81,7 +82,7 @@ static const expr *hoisted(hoister *h, nest *draft, const expr *e, block *to)
 {
     arena *a = h->builder.arena;
     const part_facts facts = facts_of(h, draft, e);
-    if (!facts.is_costly)
+    if (!facts.is_expensive)
         return e;
 
     if (pays(h, draft, e, facts)) {
@@ -107,7 +108,7 @@ static nest *hoist_from_nest(hoister *h, nest *n, block *to)
 {
     int operations = 0;
     if (nest_is_sparse(n) || n->constraint_count || !is_small(n->body, &operations) ||
-        !facts_of(h, n, n->body).is_costly)
+        !facts_of(h, n, n->body).is_expensive)
         return n;
 
     nest *draft = draft_of_nest(h->builder.arena, n);

@@ -19,10 +19,12 @@ static void describe_form(text *t, const nest *n, const affine *f)
     text_add(t, "%" PRId64 ";", f->constant);
 }
 
-/* Stored records number the operations without the two conversions, which therefore come last. */
+/* Stored records number the operations without the two conversions, which therefore follow the comparisons. */
 static int stored_number(expr_kind kind)
 {
     enum { CONVERSIONS = EXPR_ADD - EXPR_F32 };
+    if (kind > EXPR_GREATER)
+        return (int)kind;
     if (kind >= EXPR_ADD)
         return (int)kind - CONVERSIONS;
     return kind >= EXPR_F32 ? (int)kind + EXPR_GREATER - EXPR_F64 : (int)kind;

@@ -6,6 +6,7 @@
 #include "ad/algebra.h"
 #include "ad/rules/products.h"
 #include "loopnest/draft.h"
+#include "loopnest/operations.h"
 
 static bool fits_f32(double x)
 {
@@ -36,7 +37,7 @@ static bool is_reproducible(const tape *t)
         const operation *op = &t->operations[k];
         if (op->kind == EXPR_ADD || op->kind == EXPR_SUBTRACT || op->kind == EXPR_MULTIPLY)
             roundings++;
-        else if ((op->kind >= EXPR_SQRT && op->kind <= EXPR_COS) || op->kind == EXPR_DIVIDE || op->kind == EXPR_POWER)
+        else if (expr_has(op->kind, OP_EXPENSIVE))
             return false;
     }
     return roundings <= 1;

@@ -1,6 +1,7 @@
 #include "cfront/translate/pieces.h"
 
 #include "cfront/translate/footprint.h"
+#include "loopnest/operations.h"
 
 #include <math.h>
 
@@ -44,7 +45,7 @@ static bool calls_function(const expr *e)
     for (int k = 0; k < expr_operand_count(e->kind); k++)
         if (calls_function(e->operand[k]))
             return true;
-    return e->kind >= EXPR_SQRT && e->kind <= EXPR_COS;
+    return expr_has(e->kind, OP_FUNCTION) && expr_has(e->kind, OP_EXPENSIVE);
 }
 
 static double work_of(const c_step *step)

@@ -1,5 +1,7 @@
 #include "cfront/translate/precision.h"
 
+#include "loopnest/operations.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -20,7 +22,7 @@ static bool is_choice(const expr *e)
 
 static bool never_rounds(const expr *e)
 {
-    return e->kind == EXPR_NEGATE || e->kind == EXPR_ABS || e->kind >= EXPR_MAX || is_choice(e);
+    return expr_has(e->kind, OP_EXACT) || is_choice(e);
 }
 
 /* Whether a float holds each of its values. */
@@ -34,7 +36,7 @@ static bool is_float(const nest *n, const expr *e)
         const interval range = affine_range(e->index, n);
         return range.low >= -MAX_WHOLE_FLOAT && range.high <= MAX_WHOLE_FLOAT;
     }
-    if (e->kind == EXPR_F32 || e->kind >= EXPR_LESS)
+    if (e->kind == EXPR_F32 || expr_has(e->kind, OP_COMPARISON))
         return true;
 
     bool is = never_rounds(e);

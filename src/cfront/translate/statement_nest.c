@@ -2,6 +2,8 @@
 
 #include "cfront/scop/accesses.h"
 #include "cfront/translate/precision.h"
+#include "loopnest/number.h"
+#include "loopnest/operations.h"
 #include "loopnest/region.h"
 
 #include <math.h>
@@ -51,7 +53,7 @@ static bool is_zero(const expr *e)
 
 static const expr *truth(builder b, const expr *e)
 {
-    return e->kind >= EXPR_LESS ? e : binary(b, EXPR_NOT_EQUAL, e, expr_number(b.arena, 0));
+    return expr_has(e->kind, OP_COMPARISON) ? e : binary(b, EXPR_NOT_EQUAL, e, expr_number(b.arena, 0));
 }
 
 static const expr *falsity(builder b, const expr *e)
@@ -135,15 +137,10 @@ static const expr *extreme(builder b, const c_node *n)
 
 static const expr *call_of(builder b, const c_node *n)
 {
-    static const struct {
-        const char *name;
-        expr_kind kind;
-    } functions[] = {{"fabs", EXPR_ABS},  {"sqrt", EXPR_SQRT}, {"exp", EXPR_EXP}, {"log", EXPR_LOG},
-                     {"tanh", EXPR_TANH}, {"sin", EXPR_SIN},   {"cos", EXPR_COS}};
     const char *name = c_pure_function(b.arena, n);
-    for (size_t k = 0; k < sizeof functions / sizeof *functions; k++)
-        if (strcmp(name, functions[k].name) == 0 && n->count == 1)
-            return expr_unary(b.arena, functions[k].kind, convert_to(b, n->children[0], n));
+    for (int kind = 0; kind < EXPR_KIND_COUNT; kind++)
+        if (expr_info(kind)->libm_name && strcmp(name, expr_info(kind)->libm_name) == 0 && n->count == 1)
+            return expr_unary(b.arena, kind, convert_to(b, n->children[0], n));
     if ((strcmp(name, "fmax") == 0 || strcmp(name, "fmin") == 0) && n->count)
         return extreme(b, n);
     if (strcmp(name, "inf") == 0 || strcmp(name, "huge_val") == 0)
@@ -169,15 +166,13 @@ static bool has_kind(const expr *e, expr_kind kind)
 /* Constants are combined here, since the result may suit f32 where they do not. */
 static const expr *arithmetic(builder b, expr_kind kind, const expr *left, const expr *right)
 {
-    if (left->kind != EXPR_NUMBER || right->kind != EXPR_NUMBER || kind > EXPR_DIVIDE)
+    if (left->kind != EXPR_NUMBER || right->kind != EXPR_NUMBER || expr_has(kind, OP_COMPARISON))
         return binary(b, kind, left, right);
-    const double x = left->number, y = right->number;
-    const double results[] = {
-        [EXPR_ADD] = x + y, [EXPR_SUBTRACT] = x - y, [EXPR_MULTIPLY] = x * y, [EXPR_DIVIDE] = x / y};
-    return expr_number(b.arena, results[kind]);
+    return expr_number(b.arena,
+                       number_apply(kind, (number){.real = left->number}, (number){.real = right->number}).real);
 }
 
-static const expr *operation(builder b, const c_node *n)
+static const expr *operator_of(builder b, const c_node *n)
 {
     static const struct {
         const char *text;
@@ -223,7 +218,7 @@ static const expr *convert_node(builder b, const c_node *n)
     if (n->kind == C_CALL)
         return call_of(b, n);
     if (n->kind == C_BINARY)
-        return operation(b, n);
+        return operator_of(b, n);
     const expr *first = convert(b, n->children[0]);
     if (n->kind == C_CONDITIONAL && first->kind == EXPR_NUMBER)
         return convert(b, n->children[first->number != 0 ? 1 : 2]);

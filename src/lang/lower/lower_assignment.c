@@ -6,6 +6,7 @@
 #include "lang/lower/lower_where.h"
 #include "lang/lower/weak_scalar.h"
 #include "loopnest/draft.h"
+#include "loopnest/operations.h"
 
 #include <inttypes.h>
 
@@ -329,7 +330,7 @@ static const node *selected_wide_index(const lowering *w, const expr *e)
     const node *found = table_find(&w->wide_indices, &e, sizeof e);
     for (int k = 0; !found && k < expr_operand_count(e->kind); k++)
         if (e->kind == EXPR_NEGATE || e->kind == EXPR_MAX || e->kind == EXPR_MIN || (e->kind == EXPR_WHEN && k == 1) ||
-            (e->kind == EXPR_MULTIPLY && e->operand[1 - k]->kind >= EXPR_LESS))
+            (e->kind == EXPR_MULTIPLY && expr_has(e->operand[1 - k]->kind, OP_COMPARISON)))
             found = selected_wide_index(w, e->operand[k]);
     return found;
 }

@@ -2,15 +2,15 @@
 
 #include "loopnest/call.h"
 #include "loopnest/draft.h"
+#include "loopnest/operations.h"
 #include "loopnest/support.h"
-#include "loopnest/tape.h"
 
 #include <math.h>
 
 /* A core does some 32 flops while an element comes from memory. The price falls with the array's size, to next to
  * nothing for one that stays in the inner caches, so that small programs get the fewest flops. */
 static const double MEMORY_PRICE = 32, CACHE_PRICE = 1.0 / 64, BYTES_FOR_ONE_FLOP = 512 << 10;
-static const double FUNCTION_FLOPS = 8, OVER_LIMIT_PRICE = 1e9;
+static const double OVER_LIMIT_PRICE = 1e9;
 
 /* Sparse kernels load an operand for each flop, and each entry has its coordinates to be sorted and read. */
 static const double SPARSE_FLOP_PRICE = 4, ENTRY_PRICE = 32;
@@ -39,21 +39,12 @@ double cost_of_keeping(const graph *g, double elements, dtype type)
     return g->memory_bytes && elements * dtype_bytes(type) > (double)g->memory_bytes ? OVER_LIMIT_PRICE * elements : 0;
 }
 
-static double operation_flops(const tape *body, const operation *op)
-{
-    if (op->kind == EXPR_POWER && body->operations[op->operand[1]].number == 2)
-        return 1;
-    if ((op->kind >= EXPR_SQRT && op->kind <= EXPR_COS) || op->kind == EXPR_POWER)
-        return FUNCTION_FLOPS;
-    return expr_operand_count(op->kind) > 0 && op->kind != EXPR_NEGATE;
-}
-
 double cost_of_operations(arena *a, const nest *n)
 {
     const tape body = tape_of_nest(a, n);
     double flops = 0;
     for (int k = 0; k < body.count; k++)
-        flops += operation_flops(&body, &body.operations[k]);
+        flops += operation_cost(&body, &body.operations[k]);
     return flops;
 }
 

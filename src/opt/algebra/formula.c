@@ -1,6 +1,7 @@
 #include "opt/algebra/formula.h"
 
 #include "loopnest/draft.h"
+#include "loopnest/operations.h"
 #include "loopnest/support.h"
 #include "loopnest/tape.h"
 #include "opt/algebra/cost.h"
@@ -141,7 +142,7 @@ static bool has_mask(const nest *n, const expr *e)
     if (e->kind == EXPR_SUBTRACT && first->kind == EXPR_READ && second->kind == EXPR_READ)
         return n->references[first->reference].value == n->references[second->reference].value;
 
-    bool found = e->kind >= EXPR_WHEN;
+    bool found = e->kind == EXPR_WHEN || expr_has(e->kind, OP_COMPARISON);
     for (int k = 0; k < expr_operand_count(e->kind); k++)
         found = found || has_mask(n, e->operand[k]);
     return found;

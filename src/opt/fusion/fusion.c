@@ -2,13 +2,13 @@
 
 #include "base/integer.h"
 #include "loopnest/arithmetic.h"
+#include "loopnest/operations.h"
 #include "loopnest/support.h"
 
 enum {
     MAX_OPERATIONS = 96, /* in a fused body, which must still compile quickly and fit the registers */
     MAX_REFERENCES = 24,
     MAX_REPEATED = 16,            /* cheap operations for each element, against a store and a load from memory */
-    EXPENSIVE = 16,               /* a division or a function, in cheap operations */
     MIN_EPILOGUE_POINTS = 1 << 15 /* a smaller output stays in the cache, and its threads may have to split the sum */
 };
 
@@ -142,11 +142,8 @@ static bool is_inside(const nest *n, const reference *r)
 static double cost_of_map(const tape *body)
 {
     double cost = -1; /* one read takes the place of the map's result */
-    for (const operation *op = body->operations; op < body->operations + body->count; op++) {
-        bool expensive =
-            (op->kind >= EXPR_SQRT && op->kind <= EXPR_COS) || op->kind == EXPR_DIVIDE || op->kind == EXPR_POWER;
-        cost += op->kind == EXPR_NUMBER ? 0 : expensive ? EXPENSIVE : 1;
-    }
+    for (const operation *op = body->operations; op < body->operations + body->count; op++)
+        cost += op->kind == EXPR_READ ? 1 : operation_cost(body, op);
     return cost;
 }
 

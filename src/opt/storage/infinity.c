@@ -1,28 +1,15 @@
 #include "opt/storage/infinity.h"
 
 #include "loopnest/draft.h"
-#include "loopnest/tape.h"
+#include "loopnest/operations.h"
 #include "loopnest/timeline.h"
-
-#include <math.h>
-
-static bool can_be_infinite(const tape *body, const operation *op)
-{
-    const operation *second = &body->operations[op->operand[1]];
-    if (op->kind == EXPR_DIVIDE)
-        return second->kind != EXPR_NUMBER || second->number == 0;
-    if (op->kind == EXPR_POWER)
-        return second->kind != EXPR_NUMBER || second->number < 0 || second->number != floor(second->number);
-    return op->kind == EXPR_SQRT || op->kind == EXPR_EXP || op->kind == EXPR_LOG ||
-           (op->kind == EXPR_NUMBER && !isfinite(op->number));
-}
 
 bool infinity_arises_in(arena *a, const nest *n)
 {
     const tape body = tape_of_nest(a, n);
     bool found = n->reduce == REDUCE_MAX || n->reduce == REDUCE_MIN; /* of no points */
     for (int k = 0; k < body.count; k++)
-        found |= can_be_infinite(&body, &body.operations[k]);
+        found |= operation_can_be_infinite(&body, &body.operations[k]);
     return found;
 }
 

@@ -2,6 +2,7 @@
  * the decoder, or the chain of additions into one accumulator. */
 #include "tiler/kernel/kernel_cost.h"
 
+#include "loopnest/operations.h"
 #include "tiler/kernel/kernel_domain.h"
 
 #include <math.h>
@@ -9,30 +10,6 @@
 #define ADD_LATENCY 4.4 /* four cycles, which leave no slack */
 #define ISSUE_WIDTH 4.5
 enum { ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_GUARDED_OPERATIONS = 160 };
-
-static double operation_cost(const tape *body, const operation *op)
-{
-    switch (op->kind) {
-    case EXPR_NUMBER:
-    case EXPR_READ:
-        return 0;
-    case EXPR_DIVIDE:
-    case EXPR_SQRT:
-        return 8;
-    case EXPR_POWER:
-        return body->operations[op->operand[1]].kind != EXPR_NUMBER ? 100
-               : body->operations[op->operand[1]].number == 2       ? 1
-                                                                    : 12;
-    case EXPR_EXP:
-    case EXPR_LOG:
-    case EXPR_TANH:
-    case EXPR_SIN:
-    case EXPR_COS:
-        return 30;
-    default:
-        return op->kind == EXPR_INDEX || op->kind >= EXPR_MAX ? 3 : 1;
-    }
-}
 
 static int class_of(const kernel_plan *k, const operation *op)
 {

@@ -1,0 +1,86 @@
+#include "loopnest/operations.h"
+
+#include <math.h>
+
+/* Measured as sums over operands in the first cache, on one core with AVX-512, in f32 and f64: a division takes 3 to 6
+ * additions (more on older cores), a root 7 to 13, a series 25 to 44, and `pow`, one lane at a time, 500 to 600. */
+enum { SELECTION_COST = 3, DIVISION_COST = 8, CONSTANT_POWER_COST = 12, SERIES_COST = 30, POWER_COST = 500 };
+
+enum {
+    SERIES = OP_FUNCTION | OP_EXPENSIVE | OP_SERIES,
+    EXTREME = OP_FUNCTION | OP_EXACT | OP_COMMUTATIVE,
+    COMPARISON = OP_COMPARISON | OP_EXACT | OP_BOUNDED | OP_NONNEGATIVE
+};
+
+#define LIBM(function) #function, function
+
+static const operation_info OPERATIONS[EXPR_KIND_COUNT] = {
+    [EXPR_NUMBER] = {NULL, 0, 0},
+    [EXPR_READ] = {NULL, 0, 0},
+    [EXPR_INDEX] = {NULL, 0, 3},
+    [EXPR_NEGATE] = {"-", 1, 0, OP_EXACT | OP_ODD | OP_KEEPS_ZERO}, /* it joins the addition or product beside it */
+    [EXPR_ABS] = {"abs", 1, 1, OP_FUNCTION | OP_EXACT | OP_NONNEGATIVE | OP_EVEN | OP_KEEPS_ZERO, LIBM(fabs)},
+    [EXPR_SQRT] = {"sqrt", 1, DIVISION_COST,
+                   OP_FUNCTION | OP_EXPENSIVE | OP_CAN_BE_INFINITE | OP_NONNEGATIVE | OP_KEEPS_ZERO, LIBM(sqrt)},
+    [EXPR_EXP] = {"exp", 1, SERIES_COST, SERIES | OP_CAN_BE_INFINITE | OP_NONNEGATIVE, LIBM(exp)},
+    [EXPR_LOG] = {"log", 1, SERIES_COST, SERIES | OP_CAN_BE_INFINITE, LIBM(log)},
+    [EXPR_TANH] = {"tanh", 1, SERIES_COST, SERIES | OP_BOUNDED | OP_ODD | OP_KEEPS_ZERO, LIBM(tanh)},
+    [EXPR_SIN] = {"sin", 1, SERIES_COST, SERIES | OP_BOUNDED | OP_ODD | OP_KEEPS_ZERO, LIBM(sin)},
+    [EXPR_COS] = {"cos", 1, SERIES_COST, SERIES | OP_BOUNDED | OP_EVEN, LIBM(cos)},
+    [EXPR_F32] = {"f32", 1, 1, OP_FUNCTION | OP_KEEPS_ZERO},
+    [EXPR_F64] = {"f64", 1, 1, OP_FUNCTION | OP_KEEPS_ZERO},
+    [EXPR_ADD] = {"+", 2, 1, OP_COMMUTATIVE},
+    [EXPR_SUBTRACT] = {"-", 2, 1},
+    [EXPR_MULTIPLY] = {"*", 2, 1, OP_COMMUTATIVE},
+    [EXPR_DIVIDE] = {"/", 2, DIVISION_COST, OP_EXPENSIVE | OP_CAN_BE_INFINITE},
+    [EXPR_POWER] = {"^", 2, POWER_COST, OP_EXPENSIVE | OP_CAN_BE_INFINITE},
+    [EXPR_MAX] = {"max", 2, SELECTION_COST, EXTREME},
+    [EXPR_MIN] = {"min", 2, SELECTION_COST, EXTREME},
+    [EXPR_WHEN] = {"when", 2, SELECTION_COST, OP_FUNCTION | OP_EXACT},
+    [EXPR_LESS] = {"<", 2, SELECTION_COST, COMPARISON},
+    [EXPR_LESS_EQUAL] = {"<=", 2, SELECTION_COST, COMPARISON},
+    [EXPR_EQUAL] = {"==", 2, SELECTION_COST, COMPARISON | OP_COMMUTATIVE},
+    [EXPR_NOT_EQUAL] = {"!=", 2, SELECTION_COST, COMPARISON | OP_COMMUTATIVE},
+    [EXPR_GREATER_EQUAL] = {">=", 2, SELECTION_COST, COMPARISON},
+    [EXPR_GREATER] = {">", 2, SELECTION_COST, COMPARISON},
+};
+
+const operation_info *expr_info(expr_kind kind)
+{
+    return &OPERATIONS[kind];
+}
+
+const char *expr_spelling(expr_kind kind)
+{
+    return OPERATIONS[kind].spelling;
+}
+
+int expr_operand_count(expr_kind kind)
+{
+    return OPERATIONS[kind].operand_count;
+}
+
+bool expr_has(expr_kind kind, unsigned properties)
+{
+    return OPERATIONS[kind].properties & properties;
+}
+
+double operation_cost(const tape *body, const operation *op)
+{
+    const operation *second = &body->operations[op->operand[1]];
+    if (op->kind == EXPR_POWER && second->kind == EXPR_NUMBER)
+        return second->number == 2 ? OPERATIONS[EXPR_MULTIPLY].cost : CONSTANT_POWER_COST;
+    return OPERATIONS[op->kind].cost;
+}
+
+bool operation_can_be_infinite(const tape *body, const operation *op)
+{
+    const operation *second = &body->operations[op->operand[1]];
+    if (op->kind == EXPR_NUMBER)
+        return !isfinite(op->number);
+    if (op->kind == EXPR_DIVIDE && second->kind == EXPR_NUMBER)
+        return second->number == 0;
+    if (op->kind == EXPR_POWER && second->kind == EXPR_NUMBER)
+        return second->number < 0 || second->number != floor(second->number);
+    return expr_has(op->kind, OP_CAN_BE_INFINITE);
+}
