@@ -1,8 +1,8 @@
 #include "ad/paths.h"
 
 #include "ad/untouched.h"
+#include "loopnest/def_use.h"
 #include "loopnest/draft.h"
-#include "loopnest/origins.h"
 
 #include <limits.h>
 #include <string.h>
@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
     expansion *expansion;
-    const origin *origins;
+    def_use uses;
     int *hazards;           /* for each place, how many places up to it make a way worse */
     int (*seen)[WAY_KINDS]; /* for each value, the number of the last search that reached it so */
     int searches;
@@ -31,18 +31,45 @@ typedef struct {
     way_list handed, entered;
 } explorer;
 
+/* From 1, in the order of the text; 0 for an input. */
+static int place_of(const explorer *e, const value *v)
+{
+    return def_use_find(&e->uses, v)->maker + 1;
+}
+
+/* Of the values that it is computed from, some of which may be NULL. */
+static int source_count(const value_use *o)
+{
+    if (o->nest)
+        return o->nest->reference_count;
+    if (o->call)
+        return o->call->argument_count;
+    return o->carried ? 2 : o->was != NULL;
+}
+
+static const value *source(const value_use *o, int k)
+{
+    if (o->nest)
+        return k ? o->nest->references[k].value : o->nest->base;
+    if (o->call)
+        return o->call->arguments[k].value;
+    if (o->was)
+        return o->was;
+    return k ? o->carried->next : o->carried->initial;
+}
+
 /* For the sweep that is asked, or with NULL for any. A sweep sees no earlier pass of a block that it is still in. */
 static way_kind kind_of(const explorer *e, const value *v, const passage *asked)
 {
-    const origin *o = &e->origins[v->id];
+    const value_use *o = def_use_find(&e->uses, v);
     const value_facts *facts = e->expansion->facts[v->id];
     if (facts->late_from && (!asked || asked - e->expansion->passages >= facts->late_from - 1))
         return WAY_LATE_DETACH;
-    if (o->block && (!asked || e->origins[asked->of->id].place < e->origins[o->carried->final->id].place))
+    if (o->block && (!asked || place_of(e, asked->of) < place_of(e, o->carried->final)))
         return WAY_BLOCK;
 
     /* The derivative of a finished fixpoint is that of its equation, whatever steps solved it. */
-    if (asked && facts->fixed_point && e->origins[asked->of->id].place >= e->origins[facts->fixed_point->id].place)
+    if (asked && facts->fixed_point && place_of(e, asked->of) >= place_of(e, facts->fixed_point))
         return WAY_CLEAR;
     return facts->is_update ? WAY_UPDATE : WAY_CLEAR;
 }
@@ -52,10 +79,10 @@ static int *count_hazards(const explorer *e)
     const program *p = e->expansion->program;
     int last = 0;
     for (int id = 0; id < p->value_count; id++)
-        last = e->origins[id].place > last ? e->origins[id].place : last;
+        last = place_of(e, p->values[id]) > last ? place_of(e, p->values[id]) : last;
     int *hazards = ARENA_NEW(e->expansion->arena, int, last + 1);
     for (int id = 0; id < p->value_count; id++)
-        hazards[e->origins[id].place] |= kind_of(e, p->values[id], NULL) != WAY_CLEAR;
+        hazards[place_of(e, p->values[id])] |= kind_of(e, p->values[id], NULL) != WAY_CLEAR;
     for (int place = 1; place <= last; place++)
         hazards[place] += hazards[place - 1];
     return hazards;
@@ -65,7 +92,7 @@ static int *count_hazards(const explorer *e)
 static bool is_given(const explorer *e, const passage *asked, const way *w)
 {
     int detached = e->expansion->facts[w->value->id]->detached;
-    bool in_earlier_pass = w->kind == WAY_BLOCK && e->origins[w->value->id].place >= e->origins[w->cause->id].place;
+    bool in_earlier_pass = w->kind == WAY_BLOCK && place_of(e, w->value) >= place_of(e, w->cause);
     return detached && (detached <= asked->detaches || in_earlier_pass);
 }
 
@@ -73,7 +100,7 @@ static bool is_given(const explorer *e, const passage *asked, const way *w)
 static bool is_written_whole(const explorer *e, const value *v)
 {
     for (;;) {
-        const origin *o = &e->origins[v->id];
+        const value_use *o = def_use_find(&e->uses, v);
         const nest *n = o->nest;
         if (o->carried && v == o->carried->final && !o->block->until && o->block->passes)
             v = o->carried->next;
@@ -89,7 +116,7 @@ static bool is_written_whole(const explorer *e, const value *v)
 
 static way worst_way(explorer *e, const passage *asked)
 {
-    int start = e->origins[asked->by->id].place, end = e->origins[asked->of->id].place, count = 0;
+    int start = place_of(e, asked->by), end = place_of(e, asked->of), count = 0;
     way worst = {0};
     if (end <= start || e->hazards[end] == e->hazards[start])
         return worst;
@@ -97,18 +124,18 @@ static way worst_way(explorer *e, const passage *asked)
     e->pending[count++] = (way){.value = asked->of};
     while (count) {
         way w = e->pending[--count];
-        const origin *o = &e->origins[w.value->id];
+        const value_use *o = def_use_find(&e->uses, w.value);
         e->expansion->steps++;
         if (w.value == asked->by && w.kind > worst.kind)
             worst = w;
-        if (o->place <= start || is_given(e, asked, &w))
+        if (place_of(e, w.value) <= start || is_given(e, asked, &w))
             continue;
         if (kind_of(e, w.value, asked) > w.kind)
             w = (way){.kind = kind_of(e, w.value, asked), .cause = w.value};
         const bool forgets_start =
             o->carried && o->block->fixpoint && w.kind != WAY_BLOCK && is_written_whole(e, o->carried->next);
-        for (int k = forgets_start; k < origin_source_count(o); k++) {
-            w.value = origin_source(o, k);
+        for (int k = forgets_start; k < source_count(o); k++) {
+            w.value = source(o, k);
             if (w.value && e->seen[w.value->id][w.kind] != e->searches) {
                 e->seen[w.value->id][w.kind] = e->searches;
                 e->pending[count++] = w;
@@ -124,13 +151,13 @@ static way worst_way(explorer *e, const passage *asked)
  * cause. */
 static way search_back(explorer *e, int count, const value *target, int detaches)
 {
-    const origin *goal = &e->origins[target->id];
+    const value_use *goal = def_use_find(&e->uses, target);
     way found = {0};
     e->searches++;
     e->handed.count = e->entered.count = 0;
     while (count) {
         way w = e->pending[--count];
-        const origin *o = &e->origins[w.value->id];
+        const value_use *o = def_use_find(&e->uses, w.value);
         const int detached = e->expansion->facts[w.value->id]->detached;
         e->expansion->steps++;
         found = w.value == target ? w : found;
@@ -138,16 +165,16 @@ static way search_back(explorer *e, int count, const value *target, int detaches
             continue;
 
         const value *cause = w.cause ? w.cause : w.value;
-        const bool is_beside = o->block && o->block == goal->block && o->place == goal->place;
+        const bool is_beside = o->block && o->block == goal->block && o->maker == goal->maker;
         if (is_beside)
             e->handed.ways[e->handed.count++] = (way){.value = o->carried->next, .cause = cause};
         if (is_beside && o->carried->initial)
             e->entered.ways[e->entered.count++] = (way){.value = o->carried->initial, .cause = cause};
-        if (o->place < goal->place)
+        if (o->maker < goal->maker)
             e->entered.ways[e->entered.count++] = (way){.value = w.value, .cause = cause};
 
-        for (int k = 0; o->place > goal->place && k < origin_source_count(o); k++) {
-            w.value = origin_source(o, k);
+        for (int k = 0; o->maker > goal->maker && k < source_count(o); k++) {
+            w.value = source(o, k);
             if (w.value && e->seen[w.value->id][WAY_CLEAR] != e->searches) {
                 e->seen[w.value->id][WAY_CLEAR] = e->searches;
                 e->pending[count++] = w;
@@ -167,13 +194,13 @@ static way search_on(explorer *e, const way_list *from, const value *target, int
  * another. Returns such a value that the search met and that came of the target, or NULL. */
 static const value *handed_reader(explorer *e, const value *target)
 {
-    const origin *o = &e->origins[target->id];
+    const value_use *o = def_use_find(&e->uses, target);
     if (!o->block || o->block->passes < (target == o->carried->inside ? 2 : 1))
         return NULL;
     while (e->handed.count) {
         target = o->carried->next;
         const way found = search_on(e, &e->handed, target, INT_MAX);
-        o = &e->origins[target->id];
+        o = def_use_find(&e->uses, target);
         if (found.value || !o->block || target == o->carried->inside)
             return found.cause;
     }
@@ -188,7 +215,7 @@ static bool check_hidden_readers(explorer *e, const passage *asked)
     const char *by = asked->by->array->name;
     const value *target = asked->by;
     way_list starts = {1, &(way){.value = asked->of}};
-    while (target && (target != asked->by || e->origins[target->id].block)) {
+    while (target && (target != asked->by || def_use_find(&e->uses, target)->block)) {
         const value *reader = search_on(e, &starts, target, asked->detaches).cause;
         if (reader)
             return DIAG_FAIL(x->diag, HBLTILE_UNSUPPORTED, asked->derivative->at,
@@ -205,7 +232,7 @@ static bool check_hidden_readers(explorer *e, const passage *asked)
                              "ended; compute '%s' again before it, or write 'detach %s' to treat it as given",
                              reader->array->name, by, reader->array->name, reader->array->name);
 
-        const carried_value *c = e->origins[target->id].carried;
+        const carried_value *c = def_use_find(&e->uses, target)->carried;
         target = c && target == c->inside ? c->initial : NULL;
     }
     return true;
@@ -213,7 +240,7 @@ static bool check_hidden_readers(explorer *e, const passage *asked)
 
 static bool refuse_update(const explorer *e, const derivative *d, const value *update)
 {
-    const origin *o = &e->origins[update->id];
+    const value_use *o = def_use_find(&e->uses, update);
     const char *name = update->array->name;
     return DIAG_FAIL(
         e->expansion->diag, HBLTILE_INVALID, d->at,
@@ -224,9 +251,10 @@ static bool refuse_update(const explorer *e, const derivative *d, const value *u
 
 bool paths_check(expansion *x, crossing *found)
 {
-    int values = x->program->value_count;
+    const int values = x->program->value_count;
+    const timeline t = timeline_of(x->arena, x->program);
     explorer e = {.expansion = x,
-                  .origins = origins_of(x->arena, x->program),
+                  .uses = def_use_of_program(x->arena, x->program, &t),
                   .seen = arena_alloc(x->arena, (size_t)values, sizeof *e.seen),
                   .pending = ARENA_NEW(x->arena, way, (size_t)values * WAY_KINDS + 1),
                   .kept = ARENA_NEW(x->arena, way, (size_t)values * 2),
@@ -245,7 +273,7 @@ bool paths_check(expansion *x, crossing *found)
                              "later; move that 'detach' before the block or after it",
                              worst.cause->array->name);
         if (worst.kind == WAY_BLOCK) {
-            *found = (crossing){d, e.origins[worst.cause->id].block, worst.cause};
+            *found = (crossing){d, def_use_find(&e.uses, worst.cause)->block, worst.cause};
             return true;
         }
         if (worst.kind == WAY_UPDATE)

@@ -392,39 +392,26 @@ static void write_event(script *s, const event *e)
     event_visit_results(e, claim_orthonormal, s);
 }
 
-typedef struct {
-    const event *now, **first_readers;
-} first_reads;
-
-static void note_first_read(void *context, const value *v)
+static const event *first_reader(const script *s, const value *v)
 {
-    first_reads *found = context;
-    if (!found->first_readers[v->id])
-        found->first_readers[v->id] = found->now;
-}
-
-static bool reads_value(const nest *n, const value *v)
-{
-    for (int r = 1; r < n->reference_count; r++)
-        if (n->references[r].value == v)
-            return true;
-    return false;
+    const value_use *u = def_use_find(&s->uses, v);
+    return u->reader_count ? &s->timeline.events[u->readers[0]] : NULL;
 }
 
 /* Whether the text reads the value before it updates it, which is what makes an array an input. */
-static bool starts_read(const first_reads *found, const value *v)
+static bool starts_read(const script *s, const value *v)
 {
-    const event *first = found->first_readers[v->id];
+    const event *first = first_reader(s, v);
     if (!first || first->kind == EVENT_LEAVE)
         return false;
     if (first->kind == EVENT_ENTER) {
         const carried_value *c = first->statement.repetition->carried;
         while (c->initial != v)
             c++;
-        return starts_read(found, c->inside);
+        return starts_read(s, c->inside);
     }
     if (event_nest(first))
-        return reads_value(event_nest(first), v);
+        return nest_reads(event_nest(first), v);
     return first->statement.kind != STATEMENT_CALL || first->statement.call->kind != CALL_WRITE_WINDOW;
 }
 
@@ -435,18 +422,15 @@ static bool starts_optional(const script *s, const program_input *input, const e
     if (!n || n->base != input->value || !n->accumulates || n->references[0].value->array != input->value->array ||
         reduction_identity(n->reduce) != input->initial)
         return false;
-    return !reads_value(n, n->base) && s->last_uses[n->base->id] == first - s->timeline.events;
+    return !nest_reads(n, n->base) && s->last_uses[n->base->id] == first - s->timeline.events;
 }
 
 static void write_inputs(script *s)
 {
     const program *p = s->program;
-    first_reads found = {s->timeline.events, ARENA_NEW(s->arena, const event *, p->value_count)};
-    for (; found.now < s->timeline.events + s->timeline.count; found.now++)
-        event_visit_reads(found.now, note_first_read, &found);
     for (const program_input *input = p->inputs; input < p->inputs + p->input_count; input++) {
         holder *h = script_own_holder(s, input->value->array);
-        const event *first = found.first_readers[input->value->id];
+        const event *first = first_reader(s, input->value);
         script_declare(s, h, false);
         if (input->optional && !starts_optional(s, input, first))
             script_fill(s, h, input->initial,
@@ -454,7 +438,7 @@ static void write_inputs(script *s)
                         : input->initial == 1 ? "*="
                         : input->initial < 0  ? "max="
                                               : "min=");
-        else if (!input->optional && !starts_read(&found, input->value))
+        else if (!input->optional && !starts_read(s, input->value))
             text_line(&s->text, "detach %s  # makes it an input", h->array.name);
         script_bind(s, h, input->value);
         claim_orthonormal(s, input->value);

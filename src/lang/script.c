@@ -1,5 +1,6 @@
 #include "lang/script.h"
 
+#include "base/integer.h"
 #include "lang/lexer.h"
 #include "lang/print.h"
 #include "loopnest/draft.h"
@@ -57,20 +58,6 @@ holder *script_own_holder(script *s, const array *of)
     return *slot;
 }
 
-typedef struct {
-    script *script;
-    const value *value;
-    int now;
-} use_search;
-
-static void note_use(void *context, const value *v)
-{
-    const use_search *u = context;
-    const int reach = v == u->value ? timeline_reach(&u->script->timeline, v, u->now) : -1;
-    if (reach > u->script->last_uses[v->id])
-        u->script->last_uses[v->id] = reach;
-}
-
 /* In the text, a fixpoint itself keeps the old contents that it compares with. */
 static void forget_comparisons(script *s, int enter)
 {
@@ -79,12 +66,15 @@ static void forget_comparisons(script *s, int enter)
     for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++) {
         if (!c->settles)
             continue;
-        use_search u = {s, c->inside, enter + 1};
-        s->last_uses[c->inside->id] = u.now;
-        for (; u.now < events[enter].leave; u.now++)
-            event_visit_reads(&events[u.now], note_use, &u);
+
+        const value_use *u = def_use_find(&s->uses, c->inside);
+        int last = enter + 1;
+        for (int k = 0; k < u->reader_count && u->readers[k] < events[enter].leave; k++)
+            last = (int)max64(last, timeline_reach(&s->timeline, c->inside, u->readers[k]));
         for (int k = 0; k < r->carried_count; k++)
-            note_use(&u, r->carried[k].next);
+            if (r->carried[k].next == c->inside)
+                last = events[enter].leave;
+        s->last_uses[c->inside->id] = last;
     }
 }
 
@@ -93,6 +83,7 @@ script script_start(arena *a, const program *p)
     script s = {.arena = a, .text.arena = a, .program = p, .own.arena = a, .names.arena = a, .sizes.arena = a};
     s.twins.arena = a;
     s.timeline = timeline_of(a, p);
+    s.uses = def_use_of_program(a, p, &s.timeline);
     s.last_uses = timeline_last_uses(a, &s.timeline, p);
     for (int time = 0; time < s.timeline.count; time++)
         if (s.timeline.events[time].kind == EVENT_ENTER)

@@ -4,8 +4,8 @@
 #define LANG_SCRIPT_H
 
 #include "base/text.h"
+#include "loopnest/def_use.h"
 #include "loopnest/table.h"
-#include "loopnest/timeline.h"
 
 /* An array of the text. */
 typedef struct {
@@ -21,6 +21,7 @@ typedef struct {
     text text;
     const program *program;
     timeline timeline;
+    def_use uses;
     int now, *last_uses;
     holder **holders; /* by value id: where it is now */
     holder **homes;   /* by the id of an `inside` value: where each pass starts with it */

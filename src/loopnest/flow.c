@@ -99,6 +99,14 @@ void repetition_visit_made(const repetition *r, value_visitor *visit, void *cont
     }
 }
 
+bool nest_reads(const nest *n, const value *v)
+{
+    for (int r = 1; r < n->reference_count; r++)
+        if (n->references[r].value == v)
+            return true;
+    return false;
+}
+
 position statement_position(const statement *s)
 {
     switch (s->kind) {

@@ -17,6 +17,8 @@ void fixpoint_visit_reads(const repetition *r, value_visitor *visit, void *conte
 void repetition_visit_starts(const repetition *r, value_visitor *visit, void *context);
 /* Visits those and all that the body makes, in inner blocks too. */
 void repetition_visit_made(const repetition *r, value_visitor *visit, void *context);
+/* Whether a reference on the right side names the value. To be the base does not count. */
+bool nest_reads(const nest *n, const value *v);
 position statement_position(const statement *s);
 
 /* A copy of the program's body without the statements and carried values that no output needs, in blocks too. A

@@ -75,6 +75,18 @@ timeline timeline_of(arena *a, const program *p)
     return t;
 }
 
+int timeline_depth(const timeline *t, const value *v)
+{
+    const int made = t->made_at[v->id];
+    if (made < 0)
+        return 0;
+
+    int depth = 0;
+    for (int enter = t->events[made].block; enter >= 0; enter = t->events[enter].block)
+        depth++;
+    return depth - (t->events[made].kind == EVENT_LEAVE);
+}
+
 int timeline_reach(const timeline *t, const value *v, int use)
 {
     for (int b = t->events[use].block; b > t->made_at[v->id]; b = t->events[b].block)
@@ -85,17 +97,17 @@ int timeline_reach(const timeline *t, const value *v, int use)
 typedef struct {
     const timeline *timeline;
     int now, *last_uses;
-} survey;
+} last_use_search;
 
 static void note_use(void *context, const value *v)
 {
-    survey *s = context;
+    last_use_search *s = context;
     s->last_uses[v->id] = (int)max64(s->last_uses[v->id], timeline_reach(s->timeline, v, s->now));
 }
 
 int *timeline_last_uses(arena *a, const timeline *t, const program *p)
 {
-    survey s = {t, 0, ARENA_NEW(a, int, p->value_count)};
+    last_use_search s = {t, 0, ARENA_NEW(a, int, p->value_count)};
     for (int v = 0; v < p->value_count; v++)
         s.last_uses[v] = -1;
     for (; s.now < t->count; s.now++) {

@@ -39,6 +39,8 @@ nest *event_nest(const event *e);
 void event_visit_reads(const event *e, value_visitor *visit, void *context);
 void event_visit_results(const event *e, value_visitor *visit, void *context);
 
+/* The number of blocks around the making of a value: 0 for an input, and for what the outermost blocks leave. */
+int timeline_depth(const timeline *t, const value *v);
 /* Until when a value that this event uses must be kept: to the end of each block that it is from before. */
 int timeline_reach(const timeline *t, const value *v, int use);
 /* For each value the latest reach of its uses: the count of events for an output, and -1 if there is none. */

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "loopnest/builder.h"
 #include "loopnest/call.h"
-#include "loopnest/flow.h"
+#include "loopnest/timeline.h"
 
 enum { MIN_ORDER = 6 }; /* smaller factors are computed as fast as they are read */
 
@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     builder builder;
     table systems;
-    bool *is_made; /* by value id, in the walk so far */
+    timeline timeline; /* of the program as it came */
 } sharer;
 
 /* The same call, in which loop l is the matrix's axis l. So all calls on a matrix number its rows alike. */
@@ -80,7 +80,7 @@ static bool count_uses(sharer *s, const block *b)
     return found;
 }
 
-static const value *add_factorization(sharer *s, const call *ordered, block *to)
+static const value *add_factorization(sharer *s, const call *ordered)
 {
     arena *a = s->builder.arena;
     const int64_t order = call_extent(ordered, ordered->rows);
@@ -97,34 +97,29 @@ static const value *add_factorization(sharer *s, const call *ordered, block *to)
     c->rows = side_with_first_axis(ordered);
     c->columns = (ordered->rows | ordered->columns) & ~c->rows;
     c->extra = 0;
-    block_append(a, to, statement_of_call(c));
+    builder_add(&s->builder, statement_of_call(c));
     return factors;
 }
 
 /* Adds those that the statement needs, of the matrices that are made by now. `recurs` says that it runs again. */
-static void add_factorizations(sharer *s, const statement *own, bool recurs, block *to)
+static void add_factorizations(sharer *s, const statement *own, bool recurs)
 {
     call *ordered;
     linear_system *system = system_of(s, own, &ordered);
-    if (system && !system->factors && s->is_made[ordered->arguments[0].value->id] && (recurs || system->uses > 1))
-        system->factors = add_factorization(s, ordered, to);
+    if (system && !system->factors && timeline_depth(&s->timeline, ordered->arguments[0].value) <= s->builder.depth &&
+        (recurs || system->uses > 1))
+        system->factors = add_factorization(s, ordered);
     const repetition *r = own->kind == STATEMENT_REPETITION ? own->repetition : NULL;
     for (int k = 0; r && k < r->body.count; k++)
-        add_factorizations(s, &r->body.statements[k], recurs || r->passes > 1, to);
+        add_factorizations(s, &r->body.statements[k], recurs || r->passes > 1);
 }
 
-static void note_made(void *context, const value *v)
-{
-    ((sharer *)context)->is_made[v->id] = true;
-}
-
-static block share_in(sharer *s, const block *b)
+static void share_in(sharer *s, const block *b)
 {
     arena *a = s->builder.arena;
-    block shared = {0};
     for (int k = 0; k < b->count; k++) {
         statement own = b->statements[k];
-        add_factorizations(s, &own, false, &shared);
+        add_factorizations(s, &own, false);
         call *ordered;
         const linear_system *system = system_of(s, &own, &ordered);
         if (system && system->factors) {
@@ -132,23 +127,21 @@ static block share_in(sharer *s, const block *b)
             own.call = ordered;
         } else if (own.kind == STATEMENT_REPETITION) {
             own.repetition = ARENA_COPY(a, own.repetition, 1);
-            repetition_visit_starts(own.repetition, note_made, s);
-            own.repetition->body = share_in(s, &own.repetition->body);
+            builder_enter(&s->builder, own.repetition);
+            share_in(s, &b->statements[k].repetition->body);
+            builder_leave(&s->builder);
         }
-        statement_visit_results(&own, note_made, s);
-        block_append(a, &shared, own);
+        builder_add(&s->builder, own);
     }
-    return shared;
 }
 
 const program *factor_sharing(arena *a, const program *p)
 {
-    sharer s = {.builder.arena = a, .systems.arena = a, .is_made = ARENA_NEW(a, bool, p->value_count)};
+    sharer s = {.builder.arena = a, .systems.arena = a};
     if (!count_uses(&s, &p->body))
         return p;
     s.builder = builder_start(a, p);
-    for (int i = 0; i < p->input_count; i++)
-        note_made(&s, p->inputs[i].value);
-    s.builder.program->body = share_in(&s, &p->body);
+    s.timeline = timeline_of(a, p);
+    share_in(&s, &p->body);
     return s.builder.program;
 }

@@ -2,9 +2,9 @@
 
 #include "loopnest/builder.h"
 #include "loopnest/draft.h"
-#include "loopnest/flow.h"
 #include "loopnest/operations.h"
 #include "loopnest/support.h"
+#include "loopnest/timeline.h"
 
 #include <math.h>
 
@@ -16,7 +16,7 @@ enum {
 
 typedef struct {
     builder builder;
-    int *depths; /* by value: the blocks around its making */
+    timeline timeline; /* of the program as it came */
     int depth;
     double passes[PROGRAM_MAX_DEPTH + 1]; /* of the blocks around, for each of their outer block's */
     bool changed;
@@ -49,7 +49,7 @@ static part_facts facts_of(const hoister *h, const nest *n, const expr *e)
     if (e->kind == EXPR_READ) {
         const reference *read = &n->references[e->reference];
         return (part_facts){.loops = reference_loops(read),
-                            .depth = h->depths[read->value->id],
+                            .depth = timeline_depth(&h->timeline, read->value),
                             .is_movable = reference_leaving_axis(read, n) < 0};
     }
 
@@ -129,24 +129,11 @@ static nest *hoist_from_nest(hoister *h, nest *n, block *to)
     return rest;
 }
 
-static void note_depth(void *context, const value *v)
-{
-    hoister *h = context;
-    h->depths[v->id] = h->depth;
-}
-
 static block hoist_from_block(hoister *h, const block *b);
 
 static repetition *hoist_from_repetition(hoister *h, const repetition *r)
 {
     h->passes[++h->depth] = (double)r->passes;
-    if (r->index)
-        note_depth(h, r->index);
-    for (int k = 0; k < r->carried_count; k++)
-        note_depth(h, r->carried[k].inside);
-    for (int k = 0; k < r->restored_count; k++)
-        note_depth(h, r->restored[k].value);
-
     repetition *copy = ARENA_COPY(h->builder.arena, r, 1);
     copy->body = hoist_from_block(h, &r->body);
     h->depth--;
@@ -162,8 +149,6 @@ static block hoist_from_block(hoister *h, const block *b)
             own.repetition = hoist_from_repetition(h, own.repetition);
         if (own.kind == STATEMENT_NEST)
             own.nest = hoist_from_nest(h, own.nest, &result);
-
-        statement_visit_results(&own, note_depth, h);
         block_append(h->builder.arena, &result, own);
     }
     return result;
@@ -171,7 +156,7 @@ static block hoist_from_block(hoister *h, const block *b)
 
 const program *hoist_invariants(arena *a, const program *p)
 {
-    hoister h = {.builder = builder_start(a, p), .depths = ARENA_NEW(a, int, p->value_count)};
+    hoister h = {.builder = builder_start(a, p), .timeline = timeline_of(a, p)};
     h.builder.program->body = hoist_from_block(&h, &p->body);
     return h.changed ? h.builder.program : p;
 }

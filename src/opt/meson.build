@@ -8,7 +8,7 @@ core_sources += files('algebra/accuracy.c', 'algebra/cost.c', 'algebra/factoring
   'algebra/writer.c')
 core_sources += files('fusion/fusion.c')
 core_sources += files('memory/batch.c', 'memory/fitting.c', 'memory/recompute.c', 'memory/release.c',
-  'memory/slice_writer.c', 'memory/slicing.c', 'memory/survey.c')
+  'memory/slice_writer.c', 'memory/slicing.c', 'memory/peak.c')
 core_sources += files('storage/folding.c', 'storage/idle_bases.c', 'storage/infinity.c', 'storage/pack.c',
   'storage/pack_nest.c', 'storage/packer.c', 'storage/placer.c', 'storage/sampling.c', 'storage/storage.c',
   'storage/storage_nest.c')

@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "lang/print_program.h"
 #include "loopnest/flops.h"
+#include "opt/memory/peak.h"
 #include "opt/memory/recompute.h"
 #include "opt/memory/slicing.h"
-#include "opt/memory/survey.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"
@@ -66,8 +66,7 @@ static const char *random_network(arena *a, uint64_t state)
 
 static double peak_of(arena *a, const program *p)
 {
-    const survey s = survey_of(a, p, NULL, p->body);
-    return survey_peak(&s, p);
+    return peak_of_block(a, p, NULL, p->body);
 }
 
 static void expect_twin(arena *a, const program *p, const program *model, const machine *m, const char *source)

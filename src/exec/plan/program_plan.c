@@ -154,9 +154,8 @@ static void update_out_of_place(planner *p, int time)
         return;
     const event *maker = &p->timeline.events[made];
     bool must_stay = p->values[n->base->id].last_use > time || timeline_reach(&p->timeline, n->base, time) > time ||
-                     (maker->kind == EVENT_LEAVE && repetition_is_replay(maker->statement.repetition));
-    for (int r = 1; r < n->reference_count; r++)
-        must_stay |= n->references[r].value == n->base;
+                     (maker->kind == EVENT_LEAVE && repetition_is_replay(maker->statement.repetition)) ||
+                     nest_reads(n, n->base);
     nest *map = must_stay ? fusion_as_map(&p->fusion, time) : NULL;
     if (map && map->references[0].value->array->type == nest_compute_type(map))
         e->statement.nest = map;

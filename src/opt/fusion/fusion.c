@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "loopnest/arithmetic.h"
+#include "loopnest/def_use.h"
 #include "loopnest/operations.h"
 #include "loopnest/support.h"
 
@@ -201,15 +202,13 @@ static nest *inlined(const fusion *f, const nest *user, int time, const value *m
 /* Counts a statement in, or with -1 out, among the users of each value that it needs. */
 static void count_user(fusion *f, const nest *n, int change)
 {
-    bool base_is_read = false;
     for (int r = 1; r < n->reference_count; r++) {
         int first = 1;
         while (n->references[first].value != n->references[r].value)
             first++;
         f->users[n->references[r].value->id] += first == r ? change : 0;
-        base_is_read = base_is_read || n->references[r].value == n->base;
     }
-    if (n->base && !base_is_read)
+    if (n->base && !nest_reads(n, n->base))
         f->users[n->base->id] += change;
 }
 
@@ -229,21 +228,15 @@ static bool absorb_one(fusion *f, int s)
     return false;
 }
 
-static void count_other_user(void *context, const value *v)
-{
-    ((fusion *)context)->users[v->id]++;
-}
-
 fusion fusion_of_producers(arena *a, const program *p, timeline *t)
 {
     fusion f = {a, t, ARENA_NEW(a, int, p->value_count)};
-    for (int o = 0; o < p->output_count; o++)
-        f.users[p->outputs[o]->id]++;
-    for (int s = 0; s < t->count; s++)
-        if (t->events[s].statement.kind == STATEMENT_NEST)
-            count_user(&f, nest_at(&f, s), 1);
-        else
-            event_visit_reads(&t->events[s], count_other_user, &f);
+    arena scratch = {0};
+    const use_list all = def_use_of_program(&scratch, p, t).all;
+    for (int k = 0; k < all.count; k++)
+        f.users[all.uses[k]->value->id] = all.uses[k]->reader_count + all.uses[k]->escapes;
+    arena_free(&scratch);
+
     for (int s = 0; s < t->count; s++)
         while (t->events[s].statement.kind == STATEMENT_NEST && absorb_one(&f, s))
             continue;

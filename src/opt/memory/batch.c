@@ -50,11 +50,11 @@ static bool can_slice(const nest *n, const tape *body, int l)
     return nest_box_points(n) > 0 && (batch_axis(&n->references[0], l) >= 0 || !n->base || n->accumulates);
 }
 
-const loop_set *batch_candidates(const survey *s)
+const loop_set *batch_candidates(const def_use *s)
 {
     loop_set *candidates = ARENA_NEW(s->arena, loop_set, s->block.count);
     for (int place = 0; place < s->block.count; place++) {
-        const nest *n = survey_nest(s, place);
+        const nest *n = def_use_nest(s, place);
         if (!n)
             continue;
         arena scratch = {0};
@@ -81,7 +81,7 @@ typedef struct {
 
 static void reach(flood *f, int place, const value *v, int axis)
 {
-    const nest *n = survey_nest(f->batch->survey, place);
+    const nest *n = def_use_nest(f->batch->def_use, place);
     if (!n || f->seen[place])
         return;
     f->seen[place] = true;
@@ -107,13 +107,13 @@ static void spread(flood *f, const value_use *u, int axis)
 /* Whether what the other members make is there in time, for each slice. */
 static bool fits_makers(const batch *b, int place)
 {
-    const nest *n = survey_nest(b->survey, place);
+    const nest *n = def_use_nest(b->def_use, place);
     for (int r = n->base ? -1 : 1; r < n->reference_count; r += r < 0 ? 2 : 1) {
         const reference read = operand(n, r);
-        const value_use *u = survey_use(b->survey, read.value);
+        const value_use *u = def_use_find(b->def_use, read.value);
         if (!batch_makes(b, u))
             continue;
-        const nest *maker = survey_nest(b->survey, u->maker);
+        const nest *maker = u->nest;
         const int axis = batch_axis(&read, b->loops[place]);
         const bool goes_on = r < 0 && u->reader_count == 1 && !u->escapes && maker->reduce == n->reduce;
         if (axis != batch_axis(&maker->references[0], b->loops[u->maker]) || (axis < 0 && !goes_on))
@@ -125,7 +125,7 @@ static bool fits_makers(const batch *b, int place)
 /* Members that wait for a total, or for what is computed from one, are none. */
 static void settle_order(batch *b)
 {
-    const survey *s = b->survey;
+    const def_use *s = b->def_use;
     for (int place = 0; place < s->block.count; place++) {
         bool reads_member = false, reads_follower = false;
         for (int k = 0; k < s->reads[place].count; k++) {
@@ -142,7 +142,7 @@ static void settle_order(batch *b)
 /* What stands after the first member stays after them all, unless one of them needs it. */
 static void keep_late(batch *b)
 {
-    const survey *s = b->survey;
+    const def_use *s = b->def_use;
     int first = 0;
     while (first < s->block.count && b->loops[first] < 0)
         first++;
@@ -155,7 +155,7 @@ static void keep_late(batch *b)
     }
 }
 
-batch batch_find(const survey *s, const loop_set *candidates, const value_use *seed, int axis)
+batch batch_find(const def_use *s, const loop_set *candidates, const value_use *seed, int axis)
 {
     const int count = s->block.count;
     batch b = {s, seed->value->array->shape[axis], "slice", ARENA_NEW(s->arena, int, count),
@@ -166,11 +166,11 @@ batch batch_find(const survey *s, const loop_set *candidates, const value_use *s
     spread(&f, seed, axis);
     while (f.count) {
         const int place = f.pending[--f.count];
-        const nest *n = survey_nest(s, place);
+        const nest *n = def_use_nest(s, place);
         b.name = n->loops[b.loops[place]].name;
         for (int r = n->base ? -1 : 0; r < n->reference_count; r++) {
             const reference each = operand(n, r);
-            spread(&f, survey_use(s, each.value), batch_axis(&each, b.loops[place]));
+            spread(&f, def_use_find(s, each.value), batch_axis(&each, b.loops[place]));
         }
     }
     settle_order(&b);

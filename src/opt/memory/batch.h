@@ -2,12 +2,12 @@
 #ifndef OPT_MEMORY_BATCH_H
 #define OPT_MEMORY_BATCH_H
 
-#include "opt/memory/survey.h"
+#include "opt/memory/peak.h"
 
 /* A member's result either has the index on an axis, or is a reduction over it, which is complete only after the last
  * slice. Such a total may be the base of one more member, and is else read by none. */
 typedef struct {
-    const survey *survey;
+    const def_use *def_use;
     int64_t extent;
     const char *name;
     int *loops;    /* by place: the member's loop that is the index, or -1 */
@@ -15,9 +15,9 @@ typedef struct {
 } batch;
 
 /* By place: the loops that a nest could be sliced along, whatever the other statements do. */
-const loop_set *batch_candidates(const survey *s);
+const loop_set *batch_candidates(const def_use *s);
 /* Around this axis of a value that a nest makes. It may have no members. */
-batch batch_find(const survey *s, const loop_set *candidates, const value_use *seed, int axis);
+batch batch_find(const def_use *s, const loop_set *candidates, const value_use *seed, int axis);
 /* The axis that the loop subscripts, or -1. */
 int batch_axis(const reference *r, int l);
 /* Whether the value is needed whole after the slices. */

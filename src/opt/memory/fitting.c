@@ -3,9 +3,9 @@
 #include "opt/memory/fitting.h"
 
 #include "loopnest/flops.h"
+#include "opt/memory/peak.h"
 #include "opt/memory/recompute.h"
 #include "opt/memory/slicing.h"
-#include "opt/memory/survey.h"
 #include "opt/storage/pack.h"
 #include "opt/storage/storage.h"
 
@@ -33,8 +33,7 @@ typedef struct {
 static double rough_peak(const program *p)
 {
     arena scratch = {0};
-    const survey s = survey_of(&scratch, p, NULL, p->body);
-    const double peak = survey_peak(&s, p);
+    const double peak = peak_of_block(&scratch, p, NULL, p->body);
     arena_free(&scratch);
     return peak;
 }

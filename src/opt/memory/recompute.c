@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     builder *builder;
-    survey survey;
+    def_use def_use;
     holding *holdings; /* by use */
     double room;       /* that is left */
     int now, visits, depth;
@@ -38,19 +38,19 @@ static bool simulate_block(builder *build, const repetition *owner, block *b, do
 static int next_reader(const simulation *s, const value_use *u)
 {
     const int done = s->holdings[u->number].readers_done;
-    return done < u->reader_count ? u->readers[done] : u->escapes ? s->survey.block.count : -1;
+    return done < u->reader_count ? u->readers[done] : u->escapes ? s->def_use.block.count : -1;
 }
 
 static bool can_recompute(const simulation *s, const value_use *u)
 {
-    return survey_nest(&s->survey, u->maker) && !s->holdings[u->number].pinned;
+    return def_use_nest(&s->def_use, u->maker) && !s->holdings[u->number].pinned;
 }
 
 /* Of making the value again at that time, with what it is made from and will be gone by then. */
 static double cost_of_ancestors(simulation *s, const value_use *u, int time, int depth)
 {
     double cost = s->holdings[u->number].cost;
-    const use_list *reads = &s->survey.reads[u->maker];
+    const use_list *reads = &s->def_use.reads[u->maker];
     for (int k = 0; k < reads->count && depth < MAX_DEPTH; k++) {
         const value_use *source = reads->uses[k];
         holding *h = &s->holdings[source->number];
@@ -70,7 +70,7 @@ static double cost_of_descendants(simulation *s, const value_use *u, int depth)
     double cost = 0;
     for (int k = 0; k < s->holdings[u->number].readers_done && depth < MAX_DEPTH; k++) {
         const value_use *made =
-            survey_nest(&s->survey, u->readers[k]) ? s->survey.results[u->readers[k]].uses[0] : NULL;
+            def_use_nest(&s->def_use, u->readers[k]) ? s->def_use.results[u->readers[k]].uses[0] : NULL;
         holding *h = made ? &s->holdings[made->number] : NULL;
         ++*s->effort;
         if (!h || h->visit == s->visits || (h->resident && next_reader(s, made) >= 0))
@@ -84,7 +84,7 @@ static double cost_of_descendants(simulation *s, const value_use *u, int depth)
 
 static void drop(simulation *s, const value_use *u)
 {
-    s->room += s->holdings[u->number].resident ? u->bytes : 0;
+    s->room += s->holdings[u->number].resident ? peak_temporary_bytes(u) : 0;
     s->holdings[u->number].resident = false;
 }
 
@@ -93,12 +93,13 @@ static double price_of_dropping(simulation *s, const value_use *u)
 {
     const holding *h = &s->holdings[u->number];
     const int next = next_reader(s, u);
-    if (!h->resident || h->locks || u->bytes == 0 || !can_recompute(s, u))
+    if (!h->resident || h->locks || peak_temporary_bytes(u) == 0 || !can_recompute(s, u))
         return -1;
     if (next < 0)
         return 0;
     s->visits++;
-    return (cost_of_ancestors(s, u, next, 0) + cost_of_descendants(s, u, 0)) / (u->bytes * (next - s->now + 1));
+    return (cost_of_ancestors(s, u, next, 0) + cost_of_descendants(s, u, 0)) /
+           (peak_temporary_bytes(u) * (next - s->now + 1));
 }
 
 /* Or as much as there can be. Dropping next to nothing would cost time, and not help. */
@@ -107,15 +108,15 @@ static void make_room(simulation *s, double bytes)
     while (s->room < bytes && *s->effort < MAX_EFFORT) {
         const value_use *cheapest = NULL;
         double least = HUGE_VAL;
-        for (int k = 0; k < s->survey.all.count && least > 0; k++) {
-            const value_use *u = s->survey.all.uses[k];
+        for (int k = 0; k < s->def_use.all.count && least > 0; k++) {
+            const value_use *u = s->def_use.all.uses[k];
             const double price = price_of_dropping(s, u);
-            if (price >= 0 && price < least && (price == 0 || 64 * u->bytes >= bytes - s->room)) {
+            if (price >= 0 && price < least && (price == 0 || 64 * peak_temporary_bytes(u) >= bytes - s->room)) {
                 least = price;
                 cheapest = u;
             }
         }
-        *s->effort += s->survey.all.count;
+        *s->effort += s->def_use.all.count;
         if (!cheapest)
             return;
         drop(s, cheapest);
@@ -124,7 +125,7 @@ static void make_room(simulation *s, double bytes)
 
 static const value *current_of(const simulation *s, const value *v)
 {
-    const value_use *u = v ? survey_use(&s->survey, v) : NULL;
+    const value_use *u = v ? def_use_find(&s->def_use, v) : NULL;
     return u && u->maker >= 0 ? s->holdings[u->number].current : v;
 }
 
@@ -141,7 +142,7 @@ static bool compares_for_equality(arena *a, const nest *n)
  * that a nest compares with must be that of the very arrays that it reads. */
 static bool is_stale_extreme(const simulation *s, const value_use *u, int reader)
 {
-    const nest *extreme = survey_nest(&s->survey, u->maker), *n = survey_nest(&s->survey, reader);
+    const nest *extreme = def_use_nest(&s->def_use, u->maker), *n = def_use_nest(&s->def_use, reader);
     if (!n || !extreme || extreme->reduce == REDUCE_SUM)
         return false;
     const nest *made_by = s->holdings[u->number].made_by;
@@ -150,7 +151,7 @@ static bool is_stale_extreme(const simulation *s, const value_use *u, int reader
             const value *source = k ? extreme->references[k].value : extreme->base;
             if (source == n->references[r].value &&
                 current_of(s, source) != (k ? made_by->references[k].value : made_by->base))
-                return compares_for_equality(s->survey.arena, n);
+                return compares_for_equality(s->def_use.arena, n);
         }
     return false;
 }
@@ -159,12 +160,12 @@ static bool run_statement(simulation *s, int place);
 
 static bool lock_operands(simulation *s, int place)
 {
-    const use_list *reads = &s->survey.reads[place];
+    const use_list *reads = &s->def_use.reads[place];
     for (int k = 0; k < reads->count; k++)
         s->holdings[reads->uses[k]->number].locks++;
     for (int k = 0; k < reads->count; k++) {
         const value_use *u = reads->uses[k];
-        if (!s->holdings[u->number].resident && survey_nest(&s->survey, u->maker) && !run_statement(s, u->maker))
+        if (!s->holdings[u->number].resident && def_use_nest(&s->def_use, u->maker) && !run_statement(s, u->maker))
             return false;
     }
     for (int k = 0; k < reads->count; k++)
@@ -178,9 +179,9 @@ static bool lock_operands(simulation *s, int place)
 
 static nest *write_nest(simulation *s, const nest *original)
 {
-    nest *n = nest_copy(s->survey.arena, original);
-    holding *h = &s->holdings[survey_use(&s->survey, n->references[0].value)->number];
-    const value_use *base = n->base ? survey_use(&s->survey, n->base) : NULL;
+    nest *n = nest_copy(s->def_use.arena, original);
+    holding *h = &s->holdings[def_use_find(&s->def_use, n->references[0].value)->number];
+    const value_use *base = n->base ? def_use_find(&s->def_use, n->base) : NULL;
     for (int r = 1; r < n->reference_count; r++)
         n->references[r].value = current_of(s, n->references[r].value);
     n->base = current_of(s, n->base);
@@ -194,8 +195,8 @@ static nest *write_nest(simulation *s, const nest *original)
 
 static call *write_call(const simulation *s, const call *original)
 {
-    call *c = ARENA_COPY(s->survey.arena, original, 1);
-    c->arguments = ARENA_COPY(s->survey.arena, c->arguments, c->argument_count);
+    call *c = ARENA_COPY(s->def_use.arena, original, 1);
+    c->arguments = ARENA_COPY(s->def_use.arena, c->arguments, c->argument_count);
     for (int k = 0; k < c->argument_count; k++)
         c->arguments[k].value = current_of(s, c->arguments[k].value);
     return c;
@@ -203,14 +204,14 @@ static call *write_call(const simulation *s, const call *original)
 
 static bool run_statement(simulation *s, int place)
 {
-    arena *a = s->survey.arena;
-    const use_list *reads = &s->survey.reads[place], *results = &s->survey.results[place];
-    if (++s->depth > MAX_DEPTH || s->written.count > MAX_GROWTH * s->survey.block.count || *s->effort >= MAX_EFFORT ||
+    arena *a = s->def_use.arena;
+    const use_list *reads = &s->def_use.reads[place], *results = &s->def_use.results[place];
+    if (++s->depth > MAX_DEPTH || s->written.count > MAX_GROWTH * s->def_use.block.count || *s->effort >= MAX_EFFORT ||
         !lock_operands(s, place))
         return false;
     for (int k = 0; s->depth == 1 && k < reads->count; k++)
         s->holdings[reads->uses[k]->number].readers_done++;
-    statement own = s->survey.block.statements[place];
+    statement own = s->def_use.block.statements[place];
     if (own.kind == STATEMENT_NEST)
         own.nest = write_nest(s, own.nest);
     else if (own.kind == STATEMENT_CALL)
@@ -219,10 +220,11 @@ static bool run_statement(simulation *s, int place)
         own.repetition = ARENA_COPY(a, own.repetition, 1);
     double bytes = 0;
     for (int k = 0; k < results->count; k++)
-        bytes += results->uses[k]->bytes;
-    make_room(s, bytes + survey_inner_peak(a, s->builder->program, &own));
+        bytes += peak_temporary_bytes(results->uses[k]);
+    make_room(s, bytes + peak_inside(a, s->builder->program, &own));
     s->room -= bytes;
-    if (survey_enters(&own) && !simulate_block(s->builder, own.repetition, &own.repetition->body, s->room, s->effort))
+    if (peak_can_lower_inside(&own) &&
+        !simulate_block(s->builder, own.repetition, &own.repetition->body, s->room, s->effort))
         return false;
     block_append(a, &s->written, own);
     for (int k = 0; k < results->count; k++) {
@@ -243,20 +245,20 @@ static bool simulate_block(builder *build, const repetition *owner, block *b, do
 {
     arena *a = build->arena;
     const block released = release_early(a, build->program, owner, *b);
-    simulation s = {build, survey_of(a, build->program, owner, released), .room = bytes};
+    simulation s = {build, def_use_of_block(a, build->program, owner, released), .room = bytes};
     s.effort = effort;
-    s.holdings = ARENA_NEW(a, holding, s.survey.all.count);
+    s.holdings = ARENA_NEW(a, holding, s.def_use.all.count);
     for (int place = 0; place < b->count; place++) {
-        const nest *n = survey_nest(&s.survey, place);
+        const nest *n = def_use_nest(&s.def_use, place);
         if (n) /* one more for the start of its kernel */
-            s.holdings[s.survey.results[place].uses[0]->number].cost =
+            s.holdings[s.def_use.results[place].uses[0]->number].cost =
                 1 + (double)nest_box_points(n) * (1 + cost_of_operations(a, n));
     }
-    for (int k = 0; k < s.survey.all.count; k++) {
-        const value_use *u = s.survey.all.uses[k];
+    for (int k = 0; k < s.def_use.all.count; k++) {
+        const value_use *u = s.def_use.all.uses[k];
         s.holdings[k].pinned = u->escapes;
         for (int r = 0; r < u->reader_count; r++)
-            s.holdings[k].pinned |= s.survey.block.statements[u->readers[r]].kind == STATEMENT_REPETITION;
+            s.holdings[k].pinned |= s.def_use.block.statements[u->readers[r]].kind == STATEMENT_REPETITION;
     }
     for (; s.now < b->count; s.now++)
         if (!run_statement(&s, s.now))

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 typedef struct {
-    const survey *survey;
+    const def_use *def_use;
     bool *placed;
     int *unread; /* by use: the readers that are not placed yet */
     block order;
@@ -12,29 +12,29 @@ typedef struct {
 /* Each reader that is left gets an equal share of the credit for freeing a value. */
 static bool pays_now(const scheduler *s, int place)
 {
-    const nest *n = survey_nest(s->survey, place);
-    if (!n || s->placed[place] || (n->base && s->unread[survey_use(s->survey, n->base)->number] > 1))
+    const nest *n = def_use_nest(s->def_use, place);
+    if (!n || s->placed[place] || (n->base && s->unread[def_use_find(s->def_use, n->base)->number] > 1))
         return false;
-    const use_list *reads = &s->survey->reads[place];
+    const use_list *reads = &s->def_use->reads[place];
     double freed = 0;
     for (int k = 0; k < reads->count; k++) {
         const value_use *u = reads->uses[k];
         if (u->maker >= 0 && !s->placed[u->maker])
             return false;
-        freed += u->escapes ? 0 : u->bytes / s->unread[u->number];
+        freed += u->escapes ? 0 : peak_temporary_bytes(u) / s->unread[u->number];
     }
-    return 2 * survey_array_bytes(n->references[0].value->array) <= freed;
+    return 2 * peak_array_bytes(n->references[0].value->array) <= freed;
 }
 
 static void place_statement(scheduler *s, int place)
 {
     s->placed[place] = true;
-    s->order.statements[s->order.count++] = s->survey->block.statements[place];
-    for (int k = 0; k < s->survey->reads[place].count; k++)
-        s->unread[s->survey->reads[place].uses[k]->number]--;
+    s->order.statements[s->order.count++] = s->def_use->block.statements[place];
+    for (int k = 0; k < s->def_use->reads[place].count; k++)
+        s->unread[s->def_use->reads[place].uses[k]->number]--;
 }
 
-static block hoist_reducers(const survey *v)
+static block hoist_reducers(const def_use *v)
 {
     const int count = v->block.count;
     scheduler s = {v,
@@ -82,25 +82,22 @@ static bool is_term(const nest *n)
 }
 
 /* The place of the term that is added to this one's result, which nothing else sees; or -1. */
-static int next_term(const survey *v, int place)
+static int next_term(const def_use *v, int place)
 {
     const value_use *u = v->results[place].uses[0];
     const array *from = u->value->array;
-    const nest *next = u->reader_count == 1 && !u->escapes ? survey_nest(v, u->readers[0]) : NULL;
-    if (!is_term(next) || next->base != u->value)
+    const nest *next = value_use_is_single(u) ? def_use_nest(v, u->readers[0]) : NULL;
+    if (!is_term(next) || next->base != u->value || nest_reads(next, u->value))
         return -1;
-    for (int r = 1; r < next->reference_count; r++)
-        if (next->references[r].value == u->value)
-            return -1;
     const array *to = next->references[0].value->array;
     return from->type == to->type && from->padded == to->padded ? u->readers[0] : -1;
 }
 
-static term term_at(const survey *v, int place)
+static term term_at(const def_use *v, int place)
 {
-    term t = {survey_nest(v, place), -1, place};
+    term t = {def_use_nest(v, place), -1, place};
     for (int r = 1; r < t.nest->reference_count; r++) {
-        const int maker = survey_use(v, t.nest->references[r].value)->maker;
+        const int maker = def_use_find(v, t.nest->references[r].value)->maker;
         t.ready = maker > t.ready ? maker : t.ready;
     }
     return t;
@@ -108,14 +105,14 @@ static term term_at(const survey *v, int place)
 
 /* The terms of each sum trade places, so that none waits for one that is ready later. The k-th to be ready is so no
  * later than all of the first k were, so it can stand where the k-th stood. */
-static block order_terms(const survey *v)
+static block order_terms(const def_use *v)
 {
     const int count = v->block.count;
     const block ordered = {count, ARENA_COPY(v->arena, v->block.statements, count)};
     term *terms = ARENA_NEW(v->arena, term, count);
     bool *seen = ARENA_NEW(v->arena, bool, count);
     for (int first = 0; first < count; first++) {
-        if (seen[first] || !is_term(survey_nest(v, first)))
+        if (seen[first] || !is_term(def_use_nest(v, first)))
             continue;
         size_t length = 0;
         for (int place = first; place >= 0; place = next_term(v, place)) {
@@ -127,7 +124,7 @@ static block order_terms(const survey *v)
         for (int place = first; place >= 0; place = next_term(v, place), t++) {
             if (t->place == place)
                 continue;
-            const nest *old = survey_nest(v, place);
+            const nest *old = def_use_nest(v, place);
             nest *n = ordered.statements[place].nest = nest_copy(v->arena, t->nest);
             n->references[0].value = old->references[0].value;
             n->base = old->base;
@@ -139,6 +136,7 @@ static block order_terms(const survey *v)
 
 block release_early(arena *a, const program *p, const repetition *owner, block b)
 {
-    const survey as_written = survey_of(a, p, owner, b), ordered = survey_of(a, p, owner, order_terms(&as_written));
+    const def_use as_written = def_use_of_block(a, p, owner, b),
+                  ordered = def_use_of_block(a, p, owner, order_terms(&as_written));
     return hoist_reducers(&ordered);
 }

@@ -51,7 +51,7 @@ static const value *add_window(slice_writer *w, const value *whole, const value 
 
 static const value *read_slice(slice_writer *w, const value *v, int axis)
 {
-    const value *own = w->own[survey_use(w->batch->survey, v)->number];
+    const value *own = w->own[def_use_find(w->batch->def_use, v)->number];
     if (own || axis < 0)
         return own ? own : v;
     const int key[] = {v->id, axis};
@@ -90,8 +90,8 @@ static const value *start_of_total(slice_writer *w, const nest *n)
 /* The members that add to one total share what is carried, which the first of them makes for the last. */
 static void carry_total(slice_writer *w, const value_use *u)
 {
-    const survey *s = w->batch->survey;
-    const nest *n = survey_nest(s, u->maker);
+    const def_use *s = w->batch->def_use;
+    const nest *n = u->nest;
     const value *inside = builder_new_value(w->builder, u->value->array);
     for (;; u = s->results[u->readers[0]].uses[0]) {
         w->own[u->number] = builder_new_value(w->builder, u->value->array);
@@ -104,8 +104,8 @@ static void carry_total(slice_writer *w, const value_use *u)
 static void add_member(slice_writer *w, int place)
 {
     arena *a = w->builder->arena;
-    const nest *whole = survey_nest(w->batch->survey, place);
-    const value_use *u = w->batch->survey->results[place].uses[0];
+    const nest *whole = def_use_nest(w->batch->def_use, place);
+    const value_use *u = w->batch->def_use->results[place].uses[0];
     const int l = w->batch->loops[place], axis = batch_axis(&whole->references[0], l);
     nest *n = nest_copy(a, whole);
     n->loops[l].extent = w->size;
@@ -131,7 +131,7 @@ static void add_member(slice_writer *w, int place)
 static void add_loop(slice_writer *w, int64_t start, int64_t size, int64_t passes)
 {
     arena *a = w->builder->arena;
-    const survey *s = w->batch->survey;
+    const def_use *s = w->batch->def_use;
     const array model = {.shape = ARENA_NEW(a, int64_t, 0), .type = DTYPE_F64};
     w->loop = ARENA_COPY(a, (&(repetition){.passes = passes, .of_slices = true}), 1);
     w->loop->index = builder_new_temporary(w->builder, &model, "slice");
@@ -143,7 +143,7 @@ static void add_loop(slice_writer *w, int64_t start, int64_t size, int64_t passe
         if (w->batch->loops[place] < 0)
             continue;
         if (!w->loop->body.count)
-            w->loop->at = survey_nest(s, place)->at;
+            w->loop->at = def_use_nest(s, place)->at;
         add_member(w, place);
     }
     w->loop->body = release_early(a, w->builder->program, w->loop, w->loop->body);
@@ -152,7 +152,7 @@ static void add_loop(slice_writer *w, int64_t start, int64_t size, int64_t passe
 
 block slice_write(builder *x, const batch *b, int64_t size)
 {
-    const survey *s = b->survey;
+    const def_use *s = b->def_use;
     block written = {0};
     slice_writer w = {x, b, &written, .so_far = ARENA_NEW(x->arena, const value *, s->all.count)};
     for (int place = 0; place < s->block.count; place++)

@@ -43,19 +43,19 @@ static double elements_after(const array *of, int axis)
 
 static batch_profile profile_of(const batch *b)
 {
-    const survey *s = b->survey;
+    const def_use *s = b->def_use;
     batch_profile found = {.least_run = MIN_RUN};
     double *freed = ARENA_NEW(s->arena, double, s->block.count), held = 0;
     for (int place = 0; place < s->block.count; place++) {
         if (b->loops[place] < 0)
             continue;
-        const nest *n = survey_nest(s, place);
+        const nest *n = def_use_nest(s, place);
         const value_use *u = s->results[place].uses[0];
         found.flops += (double)nest_box_points(n) * (cost_of_operations(s->arena, n) + 1);
         found.contractions += nest_box_points(n) > array_elements(u->value->array);
         for (const reference *r = n->references; r < n->references + n->reference_count; r++)
             if (batch_axis(r, b->loops[place]) > 0) {
-                const value_use *own = survey_use(s, r->value);
+                const value_use *own = def_use_find(s, r->value);
                 found.least_run =
                     fmin(found.least_run, elements_after(r->value->array, batch_axis(r, b->loops[place])));
                 found.copied_bytes +=
@@ -63,8 +63,8 @@ static batch_profile profile_of(const batch *b)
                                         : (double)array_elements(r->value->array) * dtype_bytes(r->value->array->type);
             }
         if (u->reader_count && !batch_exports(b, u) && batch_axis(&n->references[0], b->loops[place]) >= 0) {
-            held += u->bytes;
-            freed[u->readers[u->reader_count - 1]] += u->bytes;
+            held += peak_temporary_bytes(u);
+            freed[u->readers[u->reader_count - 1]] += peak_temporary_bytes(u);
         }
         found.inner_bytes = fmax(found.inner_bytes, held);
         held -= freed[place];
@@ -75,8 +75,8 @@ static batch_profile profile_of(const batch *b)
 /* Slices that are made and used in one pass stay in a cache. What has no batch axis is packed again for each slice. */
 static double cost_of_operand(const batch *b, int place, int r, double passes)
 {
-    const reference *own = &survey_nest(b->survey, place)->references[r];
-    const value_use *u = survey_use(b->survey, own->value);
+    const reference *own = &def_use_nest(b->def_use, place)->references[r];
+    const value_use *u = def_use_find(b->def_use, own->value);
     const double elements = (double)array_elements(own->value->array), moves = r ? 1 : 2;
     const double whole = cost_of_traffic(elements, own->value->array->type);
     const int axis = batch_axis(own, b->loops[place]);
@@ -94,11 +94,11 @@ static double cost_of_size(const slicer *s, const batch *b, int64_t size)
 {
     const double passes = ceil((double)b->extent / (double)size);
     double cost = 0;
-    for (int place = 0; place < b->survey->block.count; place++) {
+    for (int place = 0; place < b->def_use->block.count; place++) {
         if (b->loops[place] < 0)
             continue;
         cost += passes * START_COST * s->goal.threads;
-        for (int r = 0; r < survey_nest(b->survey, place)->reference_count; r++)
+        for (int r = 0; r < def_use_nest(b->def_use, place)->reference_count; r++)
             cost += cost_of_operand(b, place, r, passes);
     }
     return cost;
@@ -139,12 +139,12 @@ static int64_t choose_size(const slicer *s, const batch *b, const batch_profile 
     return chosen;
 }
 
-static const value_use *largest_untried(const survey *s, const table *tried)
+static const value_use *largest_untried(const def_use *s, const table *tried)
 {
     const value_use *largest = NULL;
     for (int k = 0; k < s->all.count; k++) {
         const value_use *u = s->all.uses[k];
-        if (survey_nest(s, u->maker) && u->bytes > (largest ? largest->bytes : 0) &&
+        if (u->nest && peak_temporary_bytes(u) > (largest ? peak_temporary_bytes(largest) : 0) &&
             !table_find(tried, &u->value->id, sizeof u->value->id))
             largest = u;
     }
@@ -152,7 +152,7 @@ static const value_use *largest_untried(const survey *s, const table *tried)
 }
 
 /* The axis whose slices leave least, or the first of several that do about as well. Marks what need not be tried. */
-static bool slice_around(slicer *s, const survey *v, const loop_set *candidates, const value_use *seed, table *tried,
+static bool slice_around(slicer *s, const def_use *v, const loop_set *candidates, const value_use *seed, table *tried,
                          block *sliced)
 {
     batch best = {0};
@@ -186,7 +186,7 @@ static block slice_block(slicer *s, const repetition *owner, block b, int depth)
     const double passes = s->passes;
     b.statements = ARENA_COPY(a, b.statements, b.count);
     for (statement *own = b.statements; own < b.statements + b.count && depth + 2 < PROGRAM_MAX_DEPTH; own++)
-        if (survey_enters(own)) {
+        if (peak_can_lower_inside(own)) {
             own->repetition = ARENA_COPY(a, own->repetition, 1);
             s->passes = passes * (double)own->repetition->passes;
             own->repetition->body = slice_block(s, own->repetition, own->repetition->body, depth + 1);
@@ -194,16 +194,16 @@ static block slice_block(slicer *s, const repetition *owner, block b, int depth)
         }
     const double least_seed = (s->goal.most_bytes > 0 ? fmin(s->goal.most_bytes, MIN_SAVED) : MIN_SAVED) / 64;
     table tried = {.arena = a};
-    survey v = survey_of(a, s->builder.program, owner, b);
+    def_use v = def_use_of_block(a, s->builder.program, owner, b);
     const loop_set *candidates = batch_candidates(&v);
     for (; s->trials < MAX_TRIALS; s->trials++) {
         const value_use *seed = largest_untried(&v, &tried);
-        if (!seed || seed->bytes < least_seed)
+        if (!seed || peak_temporary_bytes(seed) < least_seed)
             break;
         if (!slice_around(s, &v, candidates, seed, &tried, &b))
             continue;
         s->changed = true;
-        v = survey_of(a, s->builder.program, owner, b);
+        v = def_use_of_block(a, s->builder.program, owner, b);
         candidates = batch_candidates(&v);
     }
     return b;

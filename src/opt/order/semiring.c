@@ -6,8 +6,8 @@
 
 #include "loopnest/builder.h"
 #include "loopnest/count.h"
+#include "loopnest/def_use.h"
 #include "loopnest/draft.h"
-#include "loopnest/flow.h"
 #include "loopnest/shadow.h"
 #include "loopnest/signs.h"
 #include "loopnest/support.h"
@@ -50,19 +50,12 @@ typedef struct cell {
 } cell;
 
 typedef struct {
-    const nest *maker;
-    const block *home;
-    int readers; /* statements, and the list of outputs */
-    const void *last_reader;
-} usage;
-
-typedef struct {
     builder builder;
     optimize_options options;
-    usage *values;  /* of the program as it came */
-    bool *signless; /* likewise: no element is negative */
+    timeline timeline; /* of the program as it came */
+    def_use uses;
+    bool *signless; /* by value id: no element is negative */
     cell *cells;
-    const void *reader;
     bool changed, failed; /* the latter: a nest of the current statement was past a limit */
 } orderer;
 
@@ -314,7 +307,7 @@ static const expr *body_at(arena *a, nest *draft, const nest *maker, const affin
 /* Whether a nest's base counts, which it does not if it was filled with the identity. */
 static bool keeps_base(const orderer *o, const nest *n)
 {
-    const nest *filler = n->base ? o->values[n->base->id].maker : NULL;
+    const nest *filler = n->base ? def_use_find(&o->uses, n->base)->nest : NULL;
     const bool is_blank = filler && is_whole(filler) && filler->loop_count == n->base->array->rank &&
                           !filler->accumulates && filler->body->kind == EXPR_NUMBER &&
                           filler->body->number == reduction_identity(n->reduce);
@@ -356,20 +349,21 @@ static bool expand_term(const orderer *o, polynomial *p, int place, const nest *
 }
 
 /* Under `*` nothing is multiplied out: a base of -inf times 0 would be NaN. */
-static bool expand_one(const orderer *o, polynomial *p, const block *home, double *saved)
+static bool expand_one(const orderer *o, polynomial *p, double *saved)
 {
+    const event *events = o->timeline.events;
     for (int r = 1; r < p->draft->reference_count && p->times != EXPR_MULTIPLY; r++) {
         const value *v = p->draft->references[r].value;
-        const usage *u = &o->values[v->id];
+        const value_use *u = def_use_find(&o->uses, v);
         polynomial made, tried = *p;
-        if (!u->maker || u->home != home || u->readers != 1 || v == p->draft->base ||
-            u->maker->reduce != p->draft->reduce || times_of(u->maker) != p->times || !is_whole(u->maker) ||
-            !polynomial_of(o, u->maker, &made))
+        if (!u->nest || !value_use_is_single(u) || events[u->maker].block != events[u->readers[0]].block ||
+            v == p->draft->base || u->nest->reduce != p->draft->reduce || times_of(u->nest) != p->times ||
+            !is_whole(u->nest) || !polynomial_of(o, u->nest, &made))
             continue;
         tried.draft = draft_of_nest(o->builder.arena, p->draft);
         bool expanded = true;
         for (int t = 0; expanded && t < p->count; t++)
-            expanded = expand_term(o, &tried, t, u->maker);
+            expanded = expand_term(o, &tried, t, u->nest);
         if (!expanded || tried.draft->reference_count == p->draft->reference_count)
             continue;
         price(o, &tried);
@@ -459,13 +453,13 @@ static bool write_polynomial(orderer *o, const polynomial *p, const nest *writte
     return true;
 }
 
-static bool reorder(orderer *o, const nest *n, const block *home, block *to)
+static bool reorder(orderer *o, const nest *n, block *to)
 {
     polynomial p;
     if (!polynomial_of(o, n, &p))
         return false;
     double as_written = points_within(n, p.terms, all_loops(n)) + COST_OF_A_NEST;
-    while (expand_one(o, &p, home, &as_written))
+    while (expand_one(o, &p, &as_written))
         continue;
     const int before = to->count;
     o->failed = false;
@@ -485,51 +479,34 @@ static block reorder_block(orderer *o, const block *b)
             own.repetition = ARENA_COPY(a, own.repetition, 1);
             own.repetition->body = reorder_block(o, &b->statements[k].repetition->body);
         }
-        if (own.kind != STATEMENT_NEST || !reorder(o, own.nest, b, &result))
+        if (own.kind != STATEMENT_NEST || !reorder(o, own.nest, &result))
             *ARENA_PUSH(a, result.statements, result.count) = own;
     }
     return result;
 }
 
-static void note_read(void *context, const value *v)
-{
-    orderer *o = context;
-    o->values[v->id].readers += o->values[v->id].last_reader != o->reader;
-    o->values[v->id].last_reader = o->reader;
-}
-
-/* A block reads all that its statements do, so it comes first, and what it makes forgets that. Tells whether there is
- * anything to try. */
-static bool survey(orderer *o, const block *b)
+/* Finds the values without negative elements, and tells whether there is anything to try. */
+static bool find_candidates(orderer *o)
 {
     bool any = false;
-    for (const statement *s = b->statements; s < b->statements + b->count; s++) {
-        o->reader = s;
-        statement_visit_reads(s, note_read, o);
-        if (s->kind == STATEMENT_NEST) {
-            o->values[s->nest->references[0].value->id] = (usage){.maker = s->nest, .home = b};
-            o->signless[s->nest->references[0].value->id] = signs_result_is_signless(s->nest, o->signless);
-            any |= is_candidate(o, s->nest);
-        } else if (s->kind == STATEMENT_REPETITION) {
-            any |= survey(o, &s->repetition->body);
-            o->reader = s->repetition;
-            for (int c = 0; c < s->repetition->carried_count; c++)
-                note_read(o, s->repetition->carried[c].next);
-        }
+    for (const event *e = o->timeline.events; e < o->timeline.events + o->timeline.count; e++) {
+        if (e->statement.kind != STATEMENT_NEST)
+            continue;
+        const nest *n = e->statement.nest;
+        o->signless[n->references[0].value->id] = signs_result_is_signless(n, o->signless);
+        any |= is_candidate(o, n);
     }
     return any;
 }
 
 const program *semiring_order(arena *a, const program *p, optimize_options options)
 {
-    orderer o = {.options = options, .values = ARENA_NEW(a, usage, p->value_count)};
+    orderer o = {.options = options, .timeline = timeline_of(a, p)};
     o.signless = ARENA_NEW(a, bool, p->value_count);
-    if (!survey(&o, &p->body))
+    if (!find_candidates(&o))
         return p;
     o.cells = ARENA_NEW(a, cell, CONTRACTION_CELLS);
-    o.reader = p;
-    for (int k = 0; k < p->output_count; k++)
-        note_read(&o, p->outputs[k]);
+    o.uses = def_use_of_program(a, p, &o.timeline);
     o.builder = builder_start(a, p);
     o.builder.program->body = reorder_block(&o, &p->body);
     if (!o.changed)

@@ -2,9 +2,9 @@
 #include "opt/storage/pack.h"
 
 #include "loopnest/call.h"
+#include "loopnest/def_use.h"
 #include "loopnest/invariance.h"
 #include "loopnest/support.h"
-#include "loopnest/timeline.h"
 #include "opt/storage/folding.h"
 #include "opt/storage/packer.h"
 
@@ -154,20 +154,6 @@ static void note_unfolded_map(walk *w, const nest *n)
         *cut_axes(w, n->references[0].value->array) = UINT32_MAX;
 }
 
-static void count_use(void *context, const value *v)
-{
-    ((packer *)context)->holdings[v->id]->uses++;
-}
-
-static int depth_of_value(const timeline *t, int id)
-{
-    const event *e = t->made_at[id] < 0 ? NULL : &t->events[t->made_at[id]];
-    int depth = e && e->kind == EVENT_LEAVE ? -1 : 0;
-    for (; e && e->block >= 0; e = &t->events[e->block])
-        depth++;
-    return depth;
-}
-
 static void study(walk *w, const program *p)
 {
     packer *s = &w->packer;
@@ -177,26 +163,26 @@ static void study(walk *w, const program *p)
         const holding h = {.known = symmetry_of_value(v) ? &v->array->symmetry->packing : NULL,
                            .home = v,
                            .layout = packing_whole(s->arena, v->array),
-                           .depth = depth_of_value(&t, id)};
+                           .depth = timeline_depth(&t, v)};
         *ARENA_PUSH(s->arena, s->holdings, count) = ARENA_COPY(s->arena, &h, 1);
     }
-    for (int o = 0; o < p->output_count; o++) {
+    for (int o = 0; o < p->output_count; o++)
         s->holdings[p->outputs[o]->id]->is_output = true;
-        count_use(s, p->outputs[o]);
-    }
     for (const event *e = t.events; e < t.events + t.count; e++) {
-        event_visit_reads(e, count_use, s);
         note_cuts(w, e);
         if (e->block >= 0 && event_nest(e))
             note_unfolded_map(w, event_nest(e));
     }
+
+    const def_use uses = def_use_of_program(s->arena, p, &t);
     for (int time = t.count - 1; time >= 0; time--) {
         const nest *n = event_nest(&t.events[time]);
         if (!n || !n->base || nest_is_sparse(n))
             continue;
         const holding *result = s->holdings[n->references[0].value->id];
         holding *base = s->holdings[n->base->id];
-        if (base->uses == 1 && !base->known && base->depth == result->depth)
+        if (value_use_is_single(def_use_find(&uses, n->base)) && !nest_reads(n, n->base) && !base->known &&
+            base->depth == result->depth)
             base->wanted = result->known ? result->known : result->wanted;
     }
 }

@@ -12,7 +12,7 @@ typedef struct {
     packing layout;
     bool only_unique; /* the home is right only in the unique part of `wanted` */
     bool is_output;
-    int depth, uses;
+    int depth;
     struct repacked *copies;
 } holding;
 
