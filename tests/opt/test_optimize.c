@@ -282,6 +282,14 @@ Test(optimize, careful_steps_stay_as_written)
         expect_unchanged(arena_format(&memory, "size a, b = 500; size k, l = 4; %s", steps[k]));
 }
 
+Test(optimize, a_least_squares_gradient_keeps_its_residual)
+{
+    const char *source = "size i = 500; size j, k = 4; r[i] = b[i] - A[i,j] * x[j]; f = r[i]^2; g = grad(f, x)\n"
+                         "G[j,k] = A[i,j] * A[i,k]; output g, G";
+    cr_expect_eq(largest_result(optimized(source, 0)), 500);
+    cr_expect_eq(largest_result(under_fast_math(source)), 16);
+}
+
 Test(optimize, costly_parts_are_computed_once)
 {
     expect_flops("size i, j = 1000; Y[i,j] = X[i,j] / sqrt(exp(v[j]) + 1e-5)", 1.01e6);

@@ -425,6 +425,21 @@ static bool divides(const polynomial *p)
     return false;
 }
 
+/* The rounding of a residual A x - b is mostly harmless to a later solve with A, and that of A'A x - A'b is not. So
+ * data is only taken apart from a model that is far larger than its parameters, where that changes the order of cost.
+ */
+static bool is_small_residual(const tensor *sum)
+{
+    bool has_data = false;
+    FOR_EACH_TERM (t, sum->definition) {
+        if (!accuracy_is_rounded(t))
+            has_data = true;
+        else if (sum->size > HUGE_OVER_OPERAND * largest_operand(&(polynomial){1, (term[]){*t}}))
+            return false;
+    }
+    return has_data && !sum->numerics.has_identity;
+}
+
 static bool may_multiply_out(graph *g, const term *t, const factor *read)
 {
     const tensor *of = read->tensor;
@@ -435,6 +450,8 @@ static bool may_multiply_out(graph *g, const term *t, const factor *read)
     if ((p->count > 1 && !derived) || (p->count == 0 && !read->derived))
         return false;
 
+    if (p->count > 1 && is_small_residual(of) && !solves(&(polynomial){1, (term[]){*t}}))
+        return false;
     if (!derived && !of->numerics.generated && divides(p))
         return false;
 
