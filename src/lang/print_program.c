@@ -164,7 +164,8 @@ static void write_call(script *s, const call *c)
         script_vacate(s, target, s->now + 1);
         script_declare(s, target, true);
     }
-    loop *loops = c->kind == CALL_INVERSE ? NULL : ARENA_COPY(s->arena, c->loops, c->loop_count);
+    const bool takes_whole_arrays = c->kind == CALL_INVERSE || c->kind == CALL_REPACK;
+    loop *loops = takes_whole_arrays ? NULL : ARENA_COPY(s->arena, c->loops, c->loop_count);
     if (loops)
         script_size_loops(s, loops, c->loop_count);
     text line = {.arena = s->arena};

@@ -133,7 +133,7 @@ const program *pipeline_run(arena *a, const program *p, pass_id first, pass_id l
 
         p = passes[pass].run(&line, p);
         if (p && options->after_each)
-            options->after_each(a, pass, p);
+            options->after_each(pass, p);
     }
     return p;
 }

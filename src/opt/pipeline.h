@@ -43,7 +43,7 @@ typedef struct {
     optimize_options optimize;
     fitting_options fitting;
     double recompute_bytes; /* 0, or what the temporaries of all ranks together should fit in */
-    void (*after_each)(arena *a, pass_id pass, const program *p); /* NULL, or told of each pass that has run */
+    void (*after_each)(pass_id pass, const program *p); /* NULL, or told of each pass that has run */
 } pipeline_options;
 
 /* Runs those of the passes from `first` to `last`, both included, that the options call for. NULL on failure. */

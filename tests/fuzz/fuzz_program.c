@@ -3,6 +3,7 @@
 
 #include "lang/parse.h"
 #include "lang/print_program.h"
+#include "loopnest/verify.h"
 #include "opt/pipeline.h"
 
 #include <string.h>
@@ -30,6 +31,17 @@ static void require_reading_back(arena *a, const program *p)
                      arena_format(a, "%s%d:%d: %s", printed, diag.line, diag.column, diag.message));
 }
 
+static void require_valid(pass_id pass, const program *p)
+{
+    arena scratch = {0};
+    hbltile_diag diag;
+    if (!program_verify(&scratch, p, &diag))
+        fuzz_require(
+            false, "a pass leaves a valid program",
+            arena_format(&scratch, "%s: %d:%d: %s", pipeline_pass_name(pass), diag.line, diag.column, diag.message));
+    arena_free(&scratch);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const char *source = (const char *)data;
@@ -37,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     hbltile_diag diag = {0};
     bindings given = {.default_type = DTYPE_F64, .default_extent = UNSIZED_EXTENT};
     const program *written = loopnest_parse(&a, source, size, &given, &diag);
-    const pipeline_options passes = {0};
+    const pipeline_options passes = {.after_each = require_valid};
     const program *expanded = pipeline_run(&a, written, 0, PASS_LAST_ON_READING, &passes, &diag);
     if (expanded) {
         require_reading_back(&a, expanded);

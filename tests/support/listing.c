@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "lang/print.h"
 #include "support/evaluate.h"
+#include "support/passes.h"
 
 #include <criterion/criterion.h>
 #include <math.h>
@@ -22,6 +23,7 @@ program *support_expand(arena *a, const char *source, dtype type)
     hbltile_diag diag;
     program *p = ad_expand(a, support_parse(a, source, type), &diag);
     cr_assert(p, "%s, in: %s", diag.message, source);
+    support_verified(p, source);
     return p;
 }
 
