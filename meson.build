@@ -33,7 +33,7 @@ core_dependencies = [
   cc.find_library('glpk', has_headers: 'glpk.h'), # Debian ships no glpk.pc
 ]
 
-# Each folder adds its files, and any library that it alone needs.
+# Each folder adds its files, and any library that it alone needs. It uses only the folders before it.
 core_sources = []
 foreach folder : ['base', 'io', 'machine', 'loopnest', 'lang', 'hbl', 'ad', 'tiler', 'opt', 'codegen', 'exec', 'cfront',
   'tune', 'dist', 'decompose', 'report', 'api']

@@ -1,4 +1,4 @@
-test_sources = []
+test_sources = files('test_layers.c')
 foreach folder : ['support', 'base', 'io', 'machine', 'loopnest', 'lang', 'hbl', 'ad', 'tiler', 'opt', 'codegen', 'exec',
   'cfront', 'tune', 'dist', 'decompose', 'report', 'api', 'cli', 'examples']
   subdir(folder)
