@@ -27,6 +27,7 @@ def test_the_other_analyses(root):
     assert [Fraction(1, 2)] * 3 in hbltile.polytope(MATMUL).vertices
     assert not hbltile.polytope(MATMUL, weights=[Fraction(1, 3)] * 3).member
     assert hbltile.show(MATMUL, shapes=shapes).flops == 240
+    assert "grad(f, x)" in hbltile.show("size i = 3; f = x[i]^2; g = grad(f, x)", after="idle-bases").program
     assert "int product(" in hbltile.emit(MATMUL, shapes=shapes, name="product")
 
 

@@ -42,6 +42,7 @@ typedef struct {
 } option_use;
 
 static const option_use options_known[] = {
+    {"after", .uses = SHOW},
     {"any-extents", .uses = PROGRAM},
     {"bandwidth", .uses = REPORT},
     {"c-file", .uses = PROGRAM},

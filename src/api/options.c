@@ -145,6 +145,14 @@ static bool set_compile_policy(hbltile_options *o, const char *option, const cha
     return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s is auto, always or never, not '%.60s'", option, text);
 }
 
+static bool set_last_pass(arena *scratch, hbltile_options *o, const char *name, hbltile_diag *diag)
+{
+    if (!pipeline_pass_named(scratch, name, &o->settings.last_pass, diag))
+        return false;
+    o->settings.stops_early = true;
+    return true;
+}
+
 static bool keep_array(hbltile_options *o, const char *name)
 {
     for (int k = 0; k < o->kept_count; k++)
@@ -176,6 +184,8 @@ static bool store_value(arena *scratch, const setting *s, hbltile_diag *diag)
 {
     hbltile_options *o = s->options;
     const char *option = arena_format(scratch, "--%.60s", s->name);
+    if (strcmp(s->name, "after") == 0)
+        return set_last_pass(scratch, o, s->value, diag);
     if (strcmp(s->name, "bandwidth") == 0)
         return set_rate(&o->settings.bandwidth, option, s->value, diag);
     if (strcmp(s->name, "cache") == 0)

@@ -2,6 +2,7 @@
 
 #include "cfront/compare.h"
 #include "cfront/rewrite.h"
+#include "lang/print_program.h"
 #include "loopnest/flops.h"
 #include "report/answers.h"
 #include "tune/calibration.h"
@@ -94,10 +95,32 @@ static double flops_of_region(arena *a, const c_region *r)
     return r->program ? flops_of_program(a, r->program) : 0;
 }
 
+/* The passes work on the routines, which are the parts of the regions that become kernels. */
+static bool show_routines(arena *a, const program_forms *p, const settings *o, json_t *root, hbltile_diag *diag)
+{
+    const pipeline_options passes = forms_pipeline(a, p, o, TARGET_C_FILE);
+    text all = {.arena = a};
+    double flops = 0;
+    for (const c_routine *r = p->c->routines; r != p->c->routines + p->c->routine_count; r++) {
+        const program *shown = pipeline_run(a, r->program, 0, o->last_pass, &passes, diag);
+        if (!shown)
+            return false;
+        text_add(&all, "%s# %s\n%s", all.length ? "\n" : "", r->name, print_program(a, shown));
+        flops += flops_of_program(a, shown);
+    }
+
+    report_add(root, "program", json_string(text_string(&all)));
+    report_add(root, "flops", report_flops(flops));
+    return true;
+}
+
 bool c_program_show(arena *a, const program_forms *p, const settings *o, json_t *root, hbltile_diag *diag)
 {
     if (o->dot)
         return c_program_refuse(p, diag);
+    if (o->stops_early)
+        return show_routines(a, p, o, root, diag);
+
     text all = {.arena = a};
     double flops = 0;
     json_t *regions = c_program_add_regions(p, root);
@@ -108,7 +131,7 @@ bool c_program_show(arena *a, const program_forms *p, const settings *o, json_t 
         flops += flops_of_region(a, r);
     }
     report_add(root, "program", json_string(text_string(&all)));
-    report_add(root, "flops", flops < 0x1p63 ? json_integer((json_int_t)flops) : json_real(flops));
+    report_add(root, "flops", report_flops(flops));
     return true;
 }
 

@@ -67,3 +67,8 @@ json_t *report_at_most(int64_t count)
 {
     return count < INT64_MAX ? json_integer(count) : json_null();
 }
+
+json_t *report_flops(double flops)
+{
+    return flops < 0x1p63 ? json_integer((json_int_t)flops) : json_real(fmin(flops, DBL_MAX));
+}

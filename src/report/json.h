@@ -22,5 +22,7 @@ json_t *report_add_nest(json_t *nests, const nest *n, int64_t count);
 /* A count that may have saturated. A lower limit is then a real number; an upper limit is unknown, so it is null. */
 json_t *report_at_least(int64_t count, double real_count);
 json_t *report_at_most(int64_t count);
+/* An integer, if it fits in one. */
+json_t *report_flops(double flops);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "exec/plan/program_plan.h"
 #include "hbl/fraction.h"
+#include "opt/pipeline.h"
 
 enum { CAPACITY_MAX_ITEMS = 256 };
 
@@ -35,6 +36,8 @@ typedef struct {
     bool optimized, describe, dot, explain, double_buffer, simulate;
     int line_bytes, ways, ranks;
     const char *multiple_of, *grid;
+    bool stops_early; /* `show` gives the program as the pass `last_pass` leaves it */
+    pass_id last_pass;
     capacity_list sweep;
     double peak, bandwidth; /* 0 to measure them */
     bool pictures;          /* only hbltile_report sets it */

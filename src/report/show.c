@@ -13,7 +13,6 @@
 #include "tune/calibration.h"
 #include "tune/record.h"
 
-#include <float.h>
 #include <math.h>
 
 /* Those that are expected. The plan leaves them out, since they get their memory as they are made. */
@@ -48,6 +47,17 @@ static void add_memory(arena *a, const program *p, const machine *m, const setti
         report_add(root, "notice", json_string(notice));
 }
 
+/* Only the finished program can be planned, so this has no figures of memory. Derivatives have no flops until they are
+ * written out. */
+static void show_after_pass(arena *a, const program_forms *p, const settings *o, json_t *root)
+{
+    const program *shown = forms_after(a, p, o, o->ranks ? TARGET_RANKS : TARGET_MACHINE, o->last_pass);
+    report_add(root, "program", json_string(print_program(a, shown)));
+    report_add(root, "flops", o->last_pass < PASS_DERIVATIVES ? json_null() : report_flops(flops_of_program(a, shown)));
+    if (o->dot)
+        report_add(root, "dot", json_string(print_graph(a, shown)));
+}
+
 bool report_show(arena *a, const program_forms *p, const settings *o, json_t *root, hbltile_diag *diag)
 {
     machine m;
@@ -56,14 +66,18 @@ bool report_show(arena *a, const program_forms *p, const settings *o, json_t *ro
                          "C files do not run over ranks; `tile --ranks` gives their grids");
     if (p->c)
         return c_program_show(a, p, o, root, diag);
+    if (o->stops_early) {
+        show_after_pass(a, p, o, root);
+        return true;
+    }
+
     if (!calibration_machine(a, &m, diag))
         return false;
     const pipeline_options passes = forms_pipeline(a, p, o, o->ranks ? TARGET_RANKS : TARGET_MACHINE);
     const program *runs = forms_after(a, p, o, passes.target, PASS_LAST_UNPACKED);
     const program *packed = pipeline_run(a, runs, PASS_PACK, PASS_LAST, &passes, diag);
-    const double flops = fmin(flops_of_program(a, packed), DBL_MAX);
     report_add(root, "program", json_string(print_program(a, runs)));
-    report_add(root, "flops", flops < 0x1p63 ? json_integer((json_int_t)flops) : json_real(flops));
+    report_add(root, "flops", report_flops(flops_of_program(a, packed)));
     if (o->ranks)
         return mpi_report_model(a, packed, &m, o, root, diag);
     add_memory(a, packed, &m, o, root);

@@ -39,6 +39,37 @@ Test(cli_programs, what_show_prints_runs_to_the_same_results)
                      shell_output("hbltile run p.hbl | grep -E '^(in|out) '"));
 }
 
+static json_t *shown_after(const char *program, const char *pass)
+{
+    return shell_json(arena_format(&shell_arena, "hbltile show %s --after %s --json", program, pass));
+}
+
+static const char *text_after(const char *program, const char *pass)
+{
+    return json_string_value(json_at(shown_after(program, pass), "program"));
+}
+
+Test(cli_programs, show_gives_the_program_after_any_pass)
+{
+    const char *gradient = "'f = x[i]^2; g = grad(f, x)' i=4";
+    shell_expect_words(text_after(gradient, "idle-bases"), "g = grad(f, x)");
+    cr_expect(json_is_null(json_at(shown_after(gradient, "idle-bases"), "flops")));
+    cr_expect_null(strstr(text_after(gradient, "derivatives"), "grad"));
+
+    const char *chain = "'y[i] = A[i,j] * B[j,k] * x[k]' i,j,k=100";
+    cr_expect_eq(json_integer_at(shown_after(chain, "hoist"), "flops"), 3 * 100 * 100 * 100);
+    cr_expect_eq(json_integer_at(shown_after(chain, "algebra"), "flops"), 4 * 100 * 100);
+    cr_expect_eq(json_integer_at(shown_after(chain, "algebra --ranks 4"), "flops"), 4 * 100 * 100);
+    cr_expect_eq(json_integer_at(shown_after(chain, "algebra --no-optimize"), "flops"), 3 * 100 * 100 * 100);
+
+    const char *symmetric = "'array S[i,j] symmetric(i,j); f = exp(S[i,j])' i,j=100";
+    cr_expect_null(strstr(text_after(symmetric, "factors"), "repack("));
+    shell_expect_words(text_after(symmetric, "pack"), "repack(S)");
+
+    cr_expect_eq(json_integer_at(shown_after("examples/matmul.c m,n,k,lda,ldb,ldc=100", "algebra"), "flops"), 2000000);
+    shell_expect_refusal("hbltile show 'y = x' --after fusion", 2, "the passes are, in order: idle-bases, derivatives");
+}
+
 Test(cli_programs, show_gives_flops_memory_and_a_graph)
 {
     json_t *answer = shell_json("hbltile show 'repeat 10 { x[i] = A[i,j] * x[j] }' i,j=8 --no-optimize --json");

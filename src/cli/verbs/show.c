@@ -8,6 +8,12 @@
 
 static const flag dot_flag = {.name = "--dot", .help = "print it as a Graphviz graph", .for_library = true};
 
+static const flag after_flag = {.name = "--after",
+                                .value = "PASS",
+                                .help = "print it as this pass of the compiler leaves it;\n"
+                                        "an unknown name lists the passes",
+                                .for_library = true};
+
 static const flag mapping_flag = {.name = "--ranks",
                                   .value = "P",
                                   .help = "print how run --mpi would share it among P ranks,\n"
@@ -26,6 +32,16 @@ static void print_mapping(const json_t *parallel)
            json_number_value(json_object_get(parallel, "modelled_seconds")));
 }
 
+static void print_cost(const json_t *answer)
+{
+    const json_t *peak = json_object_get(answer, "peak_bytes");
+    printf("# %s flops", answer_count(json_object_get(answer, "flops")).text);
+    if (json_is_number(peak))
+        printf("; peak memory %s, with %s of temporary arrays", answer_bytes(peak).text,
+               answer_bytes(json_object_get(answer, "temporary_bytes")).text);
+    putchar('\n');
+}
+
 static void print(const json_t *answer)
 {
     if (json_object_get(answer, "parallel")) {
@@ -38,12 +54,8 @@ static void print(const json_t *answer)
     }
     if (json_object_get(answer, "notice"))
         terminal_note(answer_string(answer, "notice"));
-    const json_t *peak = json_object_get(answer, "peak_bytes");
-    printf("# %s flops", answer_count(json_object_get(answer, "flops")).text);
-    if (json_is_number(peak))
-        printf("; peak memory %s, with %s of temporary arrays", answer_bytes(peak).text,
-               answer_bytes(json_object_get(answer, "temporary_bytes")).text);
-    putchar('\n');
+    if (json_is_number(json_object_get(answer, "flops")))
+        print_cost(answer);
     adjoint_view_print(answer);
     fputs(answer_string(answer, "program"), stdout);
 }
@@ -60,9 +72,9 @@ const verb show_verb = {.name = "show",
                         .examples = "hbltile show 'y[i] = A[i,j] * B[j,k] * x[k]' i,j,k=1000\n"
                                     "hbltile show examples/resnet50-layer.hbl --dot\n"
                                     "hbltile show examples/matmul.hbl --ranks 512\n",
-                        .flags =
-                            (const flag *const[]){&dtype_flag, &shapes_flag, &index_base_flag, &threads_flag,
-                                                  &no_optimize_flag, &fast_math_flag, &memory_flag, &snapshots_flag,
-                                                  &dot_flag, &mapping_flag, C_FILE_FLAGS, &json_flag, NULL},
+                        .flags = (const flag *const[]){&dtype_flag, &shapes_flag, &index_base_flag, &threads_flag,
+                                                       &no_optimize_flag, &fast_math_flag, &memory_flag,
+                                                       &snapshots_flag, &dot_flag, &after_flag, &mapping_flag,
+                                                       C_FILE_FLAGS, &json_flag, NULL},
                         .takes_program = true,
                         .run = show};
