@@ -196,6 +196,22 @@ Test(slopes, of_vectors_with_repeated_values_are_refused)
     expect_error(QR "y = Q[i,m] * W[i,m]; g = grad(y, A)", deficient, "rank-deficient");
 }
 
+/* Two small values, whose gap is far above their own rounding but under 2^-17 of the largest. */
+Test(slopes, of_near_values_in_f32_are_refused_only_if_inexact)
+{
+    const double near[] = {1000, 2, 1.005, 1};
+    expect_right(
+        EIGH "y = U[i,m] * w[m] * U[j,m] * W[i,j]; G = grad(y, A); g = 0; g max= abs(2 * G[i,j] - W[i,j] - W[j,i]) / 4",
+        near, 1, DTYPE_F32);
+    expect_right(SVD "y = U[i,m] * w[m] * V[m,j] * W[i,j]; G = grad(y, A); g = 0; g max= abs(G[i,j] - W[i,j]) / 2",
+                 near, 1, DTYPE_F32);
+
+    hbltile_diag diag;
+    cr_assert_null(run_on_spectrum(EIGH "y = U[i,m] * (w[m] + 1e4) * U[j,m] * W[i,j]; g = grad(y, A)", near, 1,
+                                   DTYPE_F32, 1, &diag));
+    cr_expect(strstr(diag.message, "eigenvalue is repeated"), "%s", diag.message);
+}
+
 Test(slopes, that_repeated_values_leave_defined_are_right)
 {
     const double twice[] = {3, 3, 1, 1}, below[] = {3, 2, 1, 1};

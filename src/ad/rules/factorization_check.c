@@ -34,6 +34,16 @@ static const char FUNCTION[] = "array E[n,a]; is_used[n,m] = (weight[n,m] > 0); 
                                "failures = repeated[n,a,m] * (is_used[n,m] + may_be_used[n,m] * (E[n,a] == E[n,m]))\n"
                                "failures += vanishes[n,m] * (is_used[n,m] + may_be_used[n,m] * (E[n,m] == 0))\n";
 
+/* In f32 the spectrum of any large matrix has values that are near each other, so nearness alone cannot refuse. The
+ * factors are those of double precision, rounded. So a pair's term is off by a rounding of the vectors' adjoints over
+ * the gap, and by its own size times a rounding of the values over the gap. Up to 2^16 of that, in roundings of the
+ * largest term, is accepted: about what `noise` lets through. */
+static const char NEAR[] = "array E[n,a]; array peak[n,m] pad 0; array near[n,a,m]; array gap[n,a,m]\n"
+                           "term[n,a,m] = apart[n,a,m] * skew[n,a,m] / abs(gap[n,a,m])\n"
+                           "top[n] = 0; top[n] max= term[n,a,m]; top[n] max= of_values[n,m]\n"
+                           "error[n,a,m] = (peak[n,m] + peak[n,a] + term[n,a,m] * abs(E[n,m])) / abs(gap[n,a,m])\n"
+                           "inexact = near[n,a,m] * apart[n,a,m] * (error[n,a,m] / 65536 > top[n])\n";
+
 int factorization_values(const call *c)
 {
     return c->kind == CALL_SVD;
@@ -148,6 +158,25 @@ static bool values_count(const sweep *s, const call *c)
     return !sensitivity_is_zero(&adjoint) || facts->detached || facts->is_factorized_again;
 }
 
+static bool estimates_errors(const sweep *s, const call *c)
+{
+    return c->kind != CALL_QR && !s->forward && call_compute_type(c) == DTYPE_F32 && values_count(s, c);
+}
+
+/* Rounding the matrix can part equal values by a few roundings of the largest. */
+const char *factorization_resolution(const sweep *s, const call *c)
+{
+    return estimates_errors(s, c) ? "const resolution = 1 / 4194304\n" : "const resolution = 1\n";
+}
+
+static bool bind_inexact_pairs(factorization_text *t)
+{
+    const char *left = "array peak[n,m] pad 0; peak[n,m] = 0; peak[n,m] max= of_left[n,i,m]\n";
+    const char *right = t->call->kind == CALL_SVD ? "peak[n,m] max= of_right[n,m,j]\n" : "";
+    return factorization_text_run(t, arena_format(t->expansion->arena, "%s%s", left, right)) &&
+           factorization_text_run(t, NEAR);
+}
+
 const value *factorization_check_vectors(factorization_text *t, const sweep *s, const sweep *inner)
 {
     const call *c = t->call;
@@ -157,6 +186,11 @@ const value *factorization_check_vectors(factorization_text *t, const sweep *s, 
         if (!bind_weights(t, inner) || !bind_magnitudes(t, inner, "skew", "turn", true))
             return NULL;
         test = values_count(s, c) ? FUNCTION : SPAN;
+    }
+    if (estimates_errors(s, c)) {
+        if (!bind_inexact_pairs(t))
+            return NULL;
+        test = arena_format(t->expansion->arena, "%sfailures += inexact\n", test);
     }
 
     const char *consts =

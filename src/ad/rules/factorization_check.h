@@ -14,4 +14,8 @@ const value *factorization_check_vectors(factorization_text *t, const sweep *s, 
 /* Which of the results of an eigh or svd has the values. */
 int factorization_values(const call *c);
 
+/* Defines the const `resolution`: the share of the largest value by which two must differ to be told apart, if they are
+ * near. It is 1, so that they never are, unless the test of the vectors estimates the error that this brings. */
+const char *factorization_resolution(const sweep *s, const call *c);
+
 #endif

@@ -16,7 +16,8 @@
 #define SPACING                                                                                                        \
     "array turn[n,a,m] pad 0; largest[n] = 0; largest[n] max= abs(E[n,a]); small[n,a] = (abs(E[n,a]) <= noise * "      \
     "largest[n])\n"                                                                                                    \
-    "close[n,a,m] = (abs(E[n,m] - E[n,a]) <= half * abs(E[n,m]) + noise * largest[n])\n"                               \
+    "near[n,a,m] = (abs(E[n,m] - E[n,a]) <= half * abs(E[n,m]) + noise * largest[n])\n"                                \
+    "close[n,a,m] = near[n,a,m] * (abs(E[n,m] - E[n,a]) <= resolution * largest[n])\n"                                 \
     "apart[n,a,m] = (close[n,a,m] == 0); gap[n,a,m] = apart[n,a,m] * (E[n,m] - E[n,a]) + close[n,a,m]\n"
 
 static const char EIGH[] = "array D[n,i,j]; array X0[n,a]; array X1[n,i,a]; E[n,a] = X0[n,a]\n" SPACING
@@ -189,7 +190,8 @@ bool factorization_differentiate(const sweep *s, const call *c, shares *found)
         return true;
     static const char *const differentials[] = {[CALL_EIGH] = EIGH, [CALL_SVD] = SVD, [CALL_QR] = QR};
     factorization_text t = {x, c, {.arena = x->arena}};
-    const program *differential = factorization_text_parse(&t, differentials[c->kind]);
+    const char *source = arena_format(x->arena, "%s%s", factorization_resolution(s, c), differentials[c->kind]);
+    const program *differential = factorization_text_parse(&t, source);
     if (!differential || !bind_inputs(&t, differential, with_all_vectors(x, c), 'X') ||
         !bind_inputs(&t, differential, c, 'A'))
         return false;
