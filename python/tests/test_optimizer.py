@@ -25,6 +25,25 @@ def test_rows_that_no_entry_reaches_may_hold_anything():
         np.testing.assert_allclose(got[name], wanted[name], rtol=1e-12)
 
 
+@pytest.mark.parametrize("no_optimize", [False, True])
+@pytest.mark.parametrize(
+    "user",
+    [
+        "Y[i] = T[i,j]^2 * W[j,i]",
+        "Y[i,j] = T[i,j] * W[j,i] + 1",
+        "U[i,j] = 2 * T[i,j]; Y[i,l] = tanh(U[i,j]) * W[j,l]",
+        "U[i,j] = X[i,k] * T[k,j]; Y[i,l] = tanh(U[i,j]) * W[j,l]",
+    ],
+)
+def test_the_zeros_of_a_temporary_that_fills_up_stay_exact(user, no_optimize):
+    x, w = RNG.random((2, 60, 60))
+    x[x > 0.15] = x[:, 3] = 0
+    f = hbltile.compile(f"T[i,j] = X[i,k] * X[k,j]; {user}", compile="never", no_optimize=no_optimize)
+    wanted = f(X=coo_array(x), W=w)["Y"]
+    w[3] = np.inf
+    np.testing.assert_allclose(f(X=coo_array(x), W=w)["Y"], wanted, rtol=1e-12)
+
+
 def test_a_loss_that_is_multiplied_out_keeps_half_its_digits_or_stops():
     n, few = 20000, 30
     a, b = np.zeros((2, n, 2))

@@ -5,6 +5,7 @@
 #include "exec/buffer.h"
 #include "exec/emit/emit.h"
 #include "exec/executor.h"
+#include "exec/sparse/data.h"
 #include "exec/strided.h"
 #include "loopnest/flops.h"
 #include "loopnest/timeline.h"
@@ -22,7 +23,12 @@ struct hbltile_kernel {
     arena arena;
     const hbltile_program *program;
     machine machine;
+    pipeline_options passes;
+    plan_options plan;
     executor *executor;
+    bool needs_finite_inputs; /* the executor has made a sparse temporary dense */
+    hbltile_progress *progress;
+    void *progress_context;
     double flops;
     const char *notice;
     void **staging; /* for each input and then each output: dense room, from the first time that it was strided */
@@ -72,19 +78,25 @@ static bool plan_options_of(arena *a, const program *p, const hbltile_options *o
     return true;
 }
 
+static const program *run_passes(hbltile_kernel *k)
+{
+    return pipeline_run(&k->arena, k->program->forms.expanded, PASS_LAST_ON_READING + 1, PASS_LAST, &k->passes, NULL);
+}
+
 static bool compile(arena *scratch, void *context, hbltile_diag *diag)
 {
     const generating *job = context;
     hbltile_kernel *k = job->kernel;
     if (!c_program_refuse(&job->program->forms, diag))
         return false;
-    const program *p = forms_to_run(&k->arena, &job->program->forms, &job->options->settings);
-    plan_options options;
     k->program = job->program;
+    k->passes = forms_pipeline(scratch, &k->program->forms, &job->options->settings, TARGET_MACHINE);
+    const program *p = run_passes(k);
+    k->needs_finite_inputs = storage_has_filled(k->program->forms.expanded, p);
     if (!calibration_machine(&k->arena, &k->machine, diag) ||
-        !plan_options_of(&k->arena, p, job->options, &options, diag))
+        !plan_options_of(&k->arena, p, job->options, &k->plan, diag))
         return false;
-    k->executor = executor_make(&k->arena, p, &k->machine, &options, diag);
+    k->executor = executor_make(&k->arena, p, &k->machine, &k->plan, diag);
     if (!k->executor)
         return false;
     const char *slow = executor_notice(k->executor),
@@ -109,6 +121,43 @@ hbltile_status hbltile_kernel_compile(hbltile_kernel **kernel, const hbltile_pro
     else
         hbltile_kernel_free(job.kernel);
     return status;
+}
+
+static bool are_finite(const program *p, const void *const *inputs)
+{
+    for (int i = 0; i < p->input_count; i++) {
+        const array *of = p->inputs[i].value->array;
+        const sparse_data *entries = of->sparse_axes ? inputs[i] : NULL;
+        if (entries ? !buffer_is_finite(of->type, entries->values, entries->count * sparse_width(of))
+                    : inputs[i] && !buffer_is_finite(of->type, inputs[i], array_elements(of)))
+            return false;
+    }
+    return true;
+}
+
+/* For good, since a caller who has one infinite input is likely to have more. */
+static bool keep_patterns(arena *scratch, hbltile_kernel *k, hbltile_diag *diag)
+{
+    k->passes.keeps_patterns = true;
+    const program *p = run_passes(k);
+    executor *exact = executor_make(&k->arena, p, &k->machine, &k->plan, diag);
+    if (!exact)
+        return false;
+
+    executor_free(k->executor);
+    k->executor = exact;
+    k->needs_finite_inputs = false;
+    executor_set_progress(exact, k->progress, k->progress_context);
+    k->flops = flops_of_program(scratch, p);
+    return true;
+}
+
+static bool run_contiguous(arena *scratch, hbltile_kernel *k, const void *const *inputs, void *const *outputs,
+                           hbltile_diag *diag)
+{
+    if (k->needs_finite_inputs && !are_finite(k->program->forms.expanded, inputs) && !keep_patterns(scratch, k, diag))
+        return false;
+    return executor_run(k->executor, inputs, outputs, diag);
 }
 
 static void *staging_room(hbltile_kernel *k, int place, const array *of)
@@ -143,7 +192,7 @@ static bool run_strided(arena *scratch, const running *job, hbltile_diag *diag)
         strided_gather(of, staging_room(k, i, of), inputs[i], job->input_strides[i], threads);
         inputs[i] = k->staging[i];
     }
-    if (!executor_run(k->executor, inputs, outputs, diag))
+    if (!run_contiguous(scratch, k, inputs, outputs, diag))
         return false;
     for (int o = 0; job->output_strides && o < p->output_count; o++)
         if (outputs[o] != job->outputs[o])
@@ -158,7 +207,7 @@ static bool run(arena *scratch, void *context, hbltile_diag *diag)
         return false;
     return job->input_strides || job->output_strides
                ? run_strided(scratch, job, diag)
-               : executor_run(job->kernel->executor, job->inputs, job->outputs, diag);
+               : run_contiguous(scratch, job->kernel, job->inputs, job->outputs, diag);
 }
 
 hbltile_status hbltile_kernel_run(hbltile_kernel *kernel, const void *const *inputs, void *const *outputs,
@@ -176,6 +225,8 @@ hbltile_status hbltile_kernel_run_strided(hbltile_kernel *kernel, const void *co
 
 void hbltile_kernel_set_progress(hbltile_kernel *kernel, hbltile_progress *progress, void *context)
 {
+    kernel->progress = progress;
+    kernel->progress_context = context;
     executor_set_progress(kernel->executor, progress, context);
 }
 

@@ -72,6 +72,16 @@ void buffer_copy(const array *a, void *to, const void *from, int threads)
     }
 }
 
+/* 0 times a number is NaN unless the number is finite. */
+bool buffer_is_finite(dtype type, const void *data, int64_t count)
+{
+    double zero = 0;
+#pragma omp simd reduction(+ : zero)
+    for (int64_t at = 0; at < count; at++)
+        zero += 0 * buffer_get(type, data, at);
+    return zero == 0;
+}
+
 uint64_t buffer_random_stream(const array *a, uint64_t seed)
 {
     for (const char *letter = a->name; *letter; letter++)

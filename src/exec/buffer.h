@@ -18,6 +18,7 @@ int buffer_parts(const array *a, int threads);
 /* These take f32 and f64 arrays. To fill a sparse one is to empty it. */
 void buffer_fill(const array *a, void *data, double number, int threads);
 void buffer_copy(const array *a, void *to, const void *from, int threads);
+bool buffer_is_finite(dtype type, const void *data, int64_t count);
 
 /* The seeded numbers in (0, 1] that stand in for an array's elements: any one can be had without those before it. */
 uint64_t buffer_random_stream(const array *a, uint64_t seed);

@@ -64,9 +64,11 @@ static const program *run_memory(pipeline *line, const program *p)
 
 static const program *run_storage(pipeline *line, const program *p)
 {
-    if (line->options->target == TARGET_RANKS)
-        return storage_settle_for_ranks(line->arena, p);
-    return storage_settle(line->arena, p);
+    /* Only a kernel on one machine looks at its inputs, and so can ask for the patterns when it needs them. */
+    const pipeline_target target = line->options->target;
+    const settle_options options = {.keeps_patterns = line->options->keeps_patterns || target != TARGET_MACHINE,
+                                    .only_adds = target == TARGET_RANKS};
+    return storage_settle(line->arena, p, options);
 }
 
 static const program *run_recompute(pipeline *line, const program *p)

@@ -39,7 +39,8 @@ typedef enum {
 typedef struct {
     pipeline_target target;
     bool no_optimize;
-    bool keeps_loops; /* the user gave a schedule or a grid for them, so packing must not merge them */
+    bool keeps_loops;    /* the user gave a schedule or a grid for them, so packing must not merge them */
+    bool keeps_patterns; /* see settle_options */
     optimize_options optimize;
     fitting_options fitting;
     double recompute_bytes; /* 0, or what the temporaries of all ranks together should fit in */

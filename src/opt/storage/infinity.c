@@ -73,11 +73,14 @@ const bool *infinity_of_values(arena *a, const program *p)
     return mark_infinite(a, p, &t);
 }
 
-const bool *infinity_meets_zeros(arena *a, const program *p)
+const bool *infinity_meets_zeros(arena *a, const program *p, bool in_inputs)
 {
     const timeline t = timeline_of(a, p);
     const bool *infinite = mark_infinite(a, p, &t);
     marking m = {ARENA_NEW(a, bool, p->value_count), false, true};
+    for (int id = 0; in_inputs && id < p->value_count; id++)
+        m.marks[id] = p->values[id]->array->sparse_axes != 0;
+
     while (m.changed) {
         m.changed = false;
         for (const event *e = t.events + t.count; e-- != t.events;) {

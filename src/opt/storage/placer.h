@@ -4,6 +4,7 @@
 
 #include "loopnest/builder.h"
 #include "loopnest/support.h"
+#include "opt/storage/storage.h"
 
 typedef struct {
     int depth;         /* of the block that makes it */
@@ -17,9 +18,9 @@ typedef struct {
 typedef struct {
     arena *arena;
     builder builder;
-    placed_value **values;     /* by id */
-    bool settles;              /* this is storage_settle */
-    bool only_adds;            /* to the bases of sparse nests */
+    placed_value **values; /* by id */
+    bool settles;          /* this is storage_settle */
+    settle_options options;
     const bool *must_not_fill; /* by the id of an old value, if it settles */
     int old_count;
     int sampling_depth; /* of makers within makers */

@@ -172,7 +172,7 @@ static program *place_program(walk *w, const program *old)
 /* Each wrong guess makes an axis dense for good, so this ends. */
 static program *place(storage_placer *s, const program *old)
 {
-    s->must_not_fill = s->settles ? infinity_meets_zeros(s->arena, old) : NULL;
+    s->must_not_fill = s->settles ? infinity_meets_zeros(s->arena, old, s->options.keeps_patterns) : NULL;
     s->old_count = old->value_count;
     walk w = {*s, ARENA_NEW(s->arena, uint32_t, old->value_count), true};
     while (w.guessed_wrong) {
@@ -249,12 +249,15 @@ const program *storage_choose(arena *a, const program *p, hbltile_diag *diag)
     return p;
 }
 
-const program *storage_settle(arena *a, const program *p)
+const program *storage_settle(arena *a, const program *p, settle_options options)
 {
-    return program_is_sparse(p) ? place(&(storage_placer){.arena = a, .settles = true}, p) : p;
+    return program_is_sparse(p) ? place(&(storage_placer){.arena = a, .settles = true, .options = options}, p) : p;
 }
 
-const program *storage_settle_for_ranks(arena *a, const program *p)
+bool storage_has_filled(const program *chosen, const program *settled)
 {
-    return program_is_sparse(p) ? place(&(storage_placer){.arena = a, .settles = true, .only_adds = true}, p) : p;
+    for (int id = 0; id < chosen->value_count; id++)
+        if (chosen->values[id]->array->sparse_axes && !settled->values[id]->array->sparse_axes)
+            return true;
+    return false;
 }

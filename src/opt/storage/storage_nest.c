@@ -113,7 +113,7 @@ static const value *cleared_base(storage_placer *s, const nest *n)
 
 static const value *place_result(storage_placer *s, nest *n)
 {
-    if (s->only_adds && n->base && !n->accumulates && nest_is_sparse(n)) {
+    if (s->options.only_adds && n->base && !n->accumulates && nest_is_sparse(n)) {
         n->base = cleared_base(s, n);
         n->accumulates = true;
     }
