@@ -150,3 +150,20 @@ void hbl_dual_tile(const nest *n, int64_t capacity_bytes, int64_t *tile)
     shrink_to_fit(n, capacity, tile);
     grow_to_fill(n, capacity, tile);
 }
+
+static double within_limits(const hbl_face *face, int side, double length)
+{
+    return fmax(fmin(length, face->max[side]), face->min[side]);
+}
+
+/* With x the logarithms of the sides, the program is: maximise t subject to t <= x_s - log weight[s] for both sides,
+ * x_0 + x_1 <= log area, and the limits. Two unknowns need no simplex method. The optimum makes the two terms of the
+ * traffic equal, which by the inequality of the means also minimises their sum; a side that meets a limit stays there,
+ * and the other takes the rest. */
+void hbl_dual_face(const hbl_face *face, double sides[2])
+{
+    const double aspect = face->weight[0] == face->weight[1] ? 1 : face->weight[0] / fmax(face->weight[1], tolerance);
+    sides[0] = within_limits(face, 0, sqrt(face->area * aspect));
+    sides[1] = within_limits(face, 1, face->area / sides[0]);
+    sides[0] = within_limits(face, 0, face->area / sides[1]);
+}

@@ -1,5 +1,6 @@
 #include "hbl/dual_tile.h"
 
+#include "base/random.h"
 #include "loopnest/count.h"
 #include "support/affine_nest.h"
 #include "support/random_program.h"
@@ -93,4 +94,31 @@ Test(dual_tile, a_sheared_product_gets_a_cube_along_its_subscripts)
     hbl_dual_skewed_tile(support_nest(&a, "C[i,j] = A[i,k] * B[k,j]"), 4096, &tile);
     cr_assert_not(tile.skewed);
     arena_free(&a);
+}
+
+Test(dual_tile, no_face_that_fits_moves_less)
+{
+    enum { TRIALS = 300, MAX_SIDE = 400 };
+    uint64_t seed = 1;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        hbl_face face = {0};
+        for (int s = 0; s < 2; s++) {
+            face.weight[s] = (double)random_between(&seed, 0, 6);
+            face.min[s] = (double)random_between(&seed, 1, 20);
+            face.max[s] = (double)random_between(&seed, 20, MAX_SIDE);
+        }
+        face.area = face.min[0] * face.min[1] * exp2(10 * random_unit(&seed));
+
+        double sides[2];
+        hbl_dual_face(&face, sides);
+        cr_assert_leq(sides[0] * sides[1], face.area * (1 + 1e-9));
+        for (int s = 0; s < 2; s++)
+            cr_assert(face.min[s] <= sides[s] && sides[s] <= face.max[s]);
+
+        const double moved = face.weight[0] / sides[0] + face.weight[1] / sides[1];
+        for (int first = (int)face.min[0]; first <= face.max[0] && first * face.min[1] <= face.area; first++) {
+            const double second = fmin(face.area / first, face.max[1]);
+            cr_assert_leq(moved, (face.weight[0] / first + face.weight[1] / second) * (1 + 1e-9), "trial %d", trial);
+        }
+    }
 }

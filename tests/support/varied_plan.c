@@ -8,6 +8,11 @@ static uint64_t variation;
 
 static void vary_plan(kernel_plan *k)
 {
+    if (random_between(&variation, 0, 5) == 0) {
+        kernel_choose_first(k);
+        return;
+    }
+
     kernel_plan others[24];
     arena scratch = {0};
     int count = kernel_search(&scratch, k->shape, k->machine, k->threads, 24, others);

@@ -1,9 +1,11 @@
 /* Plans for machines that the tests need not run on. */
 #include "codegen/kernel_c.h"
 #include "support/evaluate.h"
+#include "support/random_program.h"
 #include "tiler/kernel/kernel_choice.h"
 
 #include <criterion/criterion.h>
+#include <math.h>
 
 TestSuite(kernel_plans, .timeout = 300);
 
@@ -86,6 +88,78 @@ Test(kernel_plans, the_search_gives_plans_that_a_record_can_hold)
         const kernel_plan *k = plan_of(&a, large_nests[n], 1 + (int)n).kernels[0];
         kernel_plan settled = *k;
         cr_expect(kernel_plan_settle(&settled) && kernel_plans_equal(k, &settled), "%s", large_nests[n]);
+        arena_free(&a);
+    }
+}
+
+static kernel_plan first_plan_like(const kernel_plan *refined)
+{
+    kernel_plan first = {
+        .shape = refined->shape, .machine = refined->machine, .lanes = refined->lanes, .threads = refined->threads};
+    kernel_choose_first(&first);
+    return first;
+}
+
+Test(kernel_plans, the_first_plan_is_near_the_refined_one_and_never_ahead)
+{
+    static const int thread_counts[] = {1, 2, 12, 64};
+    enum { NESTS = sizeof large_nests / sizeof *large_nests };
+    for (size_t t = 0; t < sizeof thread_counts / sizeof *thread_counts; t++) {
+        double product = 1;
+        for (int n = 0; n < NESTS; n++) {
+            arena a = {0};
+            const kernel_plan *refined = plan_of(&a, large_nests[n], thread_counts[t]).kernels[0];
+            kernel_plan first = first_plan_like(refined);
+            const double share = kernel_modelled_seconds(refined) / kernel_modelled_seconds(&first);
+            cr_expect(share <= 1 && kernel_plan_settle(&first), "%.3f for %s", share, large_nests[n]);
+            product *= share;
+            arena_free(&a);
+        }
+        cr_expect_geq(pow(product, 1.0 / NESTS), 0.85, "%.3f on %d threads", pow(product, 1.0 / NESTS),
+                      thread_counts[t]);
+    }
+}
+
+Test(kernel_plans, the_first_plan_fills_the_second_cache_with_one_operand)
+{
+    arena a = {0};
+    const nest *n =
+        support_parse(&a, "size i, j, k = 8000; C[i,j] = A[i,k] * B[k,j]", DTYPE_F64)->body.statements[0].nest;
+    for (int64_t bytes = 256 << 10; bytes <= 4 << 20; bytes *= 2) {
+        machine m = server;
+        m.caches[1].bytes = bytes;
+        nest_plan plan;
+        cr_assert(nest_plan_make(&a, n, &m, 1, kernel_choose_first, &plan));
+        const kernel_plan *k = plan.kernels[0];
+        const double side = fmin(kernel_block_points(k, BUNDLE_ROW), kernel_block_points(k, BUNDLE_COLUMN));
+        const double share = side * kernel_block_points(k, BUNDLE_SUM) * sizeof(double) / (double)bytes;
+        cr_expect(share > 0.35 && share < 0.65, "%.2f of %d KiB", share, (int)(bytes >> 10));
+    }
+    arena_free(&a);
+}
+
+Test(kernel_plans, first_plans_of_random_nests_are_sound)
+{
+    const seed_range seeds = support_seeds(400);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        machine m = server;
+        m.cache_count = 1 + (int)(seed % 3);
+        for (int level = 0; level < m.cache_count; level++)
+            m.caches[level].bytes >>= seed / 3 % 3 * 4;
+        if (seed / 9 % 2)
+            m.vector = (vector_unit){"baseline", "", 16, 16, false, false};
+
+        const random_case c = (seed / 18 % 2 ? support_random_domain : support_random_nest)(&a, seed, 1 << 22);
+        for (int s = 0; s < c.program->body.count; s++) {
+            nest_plan plan = {0};
+            nest_plan_make(&a, c.program->body.statements[s].nest, &m, 1 + (int)(seed % 7), kernel_choose_first, &plan);
+            for (int k = 0; k < plan.kernel_count; k++) {
+                kernel_plan settled = *plan.kernels[k];
+                cr_assert(kernel_plan_settle(&settled) && kernel_plans_equal(plan.kernels[k], &settled), "%s",
+                          c.description);
+            }
+        }
         arena_free(&a);
     }
 }

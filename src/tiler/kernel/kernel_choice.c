@@ -8,6 +8,7 @@
 enum {
     MAX_BLOCK_ENTRIES = 16384,
     MAX_RUN_ENTRIES = 512,
+    TYPICAL_STEPS = 256,
     MAX_STEPS = 4096,              /* in a block of the sum */
     MAX_PANEL_BYTES = 4 << 20,     /* for each thread */
     MAX_WORKSPACE_BYTES = 24 << 20 /* in panels and private copies, unless that is a small share of the operands */
@@ -34,11 +35,6 @@ bool kernel_workspace_is_modest(const kernel_plan *k, const layout_cost *layout)
            whole <= max64(MAX_WORKSPACE_BYTES, operands / 12);
 }
 
-static int64_t even_share(int64_t total, int64_t most)
-{
-    return ceil_div(total, ceil_div(total, max64(most, 1)));
-}
-
 void kernel_set_block(kernel_plan *k, bundle_kind kind, double points)
 {
     bundle *b = &k->bundles[kind];
@@ -55,6 +51,11 @@ void kernel_set_block(kernel_plan *k, bundle_kind kind, double points)
     }
     double tiles = fmin(points / (double)min64(bundle_tile_points(b), b->inner * b->outer), (double)most);
     b->block = even_share(kernel_part_tiles(k, kind), (int64_t)tiles);
+}
+
+void kernel_set_typical_sum(kernel_plan *k)
+{
+    kernel_set_block(k, BUNDLE_SUM, (double)TYPICAL_STEPS * (k->vector == BUNDLE_SUM ? k->lanes : 1));
 }
 
 double kernel_block_points(const kernel_plan *k, bundle_kind kind)
@@ -189,6 +190,18 @@ double kernel_modelled_seconds(const kernel_plan *k)
     work done = kernel_work(k, &layout);
     arena_free(&scratch);
     return time_model_seconds(time_model_of(k->machine), &done);
+}
+
+double kernel_core_seconds(const kernel_plan *k, const layout_cost *layout)
+{
+    work done = kernel_core_work(k, layout);
+    return time_model_seconds(time_model_of(k->machine), &done);
+}
+
+double kernel_rated_seconds(const kernel_plan *k, const layout_cost *layout)
+{
+    work done = kernel_work(k, layout);
+    return time_model_seconds(time_model_of(k->machine), &done) * (kernel_workspace_is_modest(k, layout) ? 1 : 1e6);
 }
 
 /* Another number of columns, with as many rows as then fit or a few less. */

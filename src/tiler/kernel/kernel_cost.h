@@ -37,6 +37,9 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout);
 void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, work *total);
 work kernel_work(const kernel_plan *k, const layout_cost *layout);
 
+/* The bytes of the cache lines that an access touches in a box of so many points along each bundle. */
+double kernel_box_bytes(const kernel_plan *k, const operand_access *a, const double points[BUNDLE_COUNT]);
+
 static inline int64_t kernel_part_tiles(const kernel_plan *k, bundle_kind kind)
 {
     return ceil_div(bundle_tile_count(&k->bundles[kind]), k->grid.parts[kind]);

@@ -87,6 +87,15 @@ static footprint footprint_of(const operand_access *a, const double *extents, do
     return (footprint){pieces * lines, pieces, spacing, gap};
 }
 
+double kernel_box_bytes(const kernel_plan *k, const operand_access *a, const double points[BUNDLE_COUNT])
+{
+    const double line = k->machine->caches[0].line_bytes;
+    double extents[NEST_MAX_LOOPS];
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
+        bundle_box(k, b, points[b], extents);
+    return footprint_of(a, extents, line).lines * line;
+}
+
 /* The register tiles in the fewest of a bundle's inner loops that hold more than one. */
 static double sweep_tiles(const kernel_plan *k, bundle_kind kind)
 {

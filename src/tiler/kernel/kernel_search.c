@@ -1,16 +1,15 @@
-/* From the inside out: for each layout and packing, the register tiles with the fastest arithmetic; for those, cache
- * blocks seeded by the dual LP; and for the most promising, a descent on blocks, loop order and thread grid together.
- */
+/* Refines the first plan. Its rivals are the other layouts, packings and register tiles with fast arithmetic, each with
+ * the dual LP's blocks. The most promising of them all descend on blocks, loop order and thread grid together. */
 #include "tiler/kernel/kernel_search.h"
 
-#include "hbl/dual_tile.h"
+#include "tiler/kernel/dual_blocks.h"
 #include "tiler/kernel/kernel_choice.h"
 #include "tiler/kernel/kernel_layout.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum { TILES_KEPT = 5, FEW_STREAMS = 16, WANDERED = 200, REFINED = 12, MAX_ROUNDS = 4 };
+enum { TILES_KEPT = 5, WANDERED = 200, REFINED = 12, MAX_ROUNDS = 4 };
 #define HOPELESS 2.5 /* times the best arithmetic */
 
 typedef struct {
@@ -21,16 +20,9 @@ typedef struct {
 
 typedef struct {
     arena *arena;
-    int64_t dual_tile[NEST_MAX_LOOPS];
     int count;
     candidate *candidates;
 } search;
-
-static double seconds_of(const kernel_plan *k, const layout_cost *layout)
-{
-    work done = kernel_work(k, layout);
-    return time_model_seconds(time_model_of(k->machine), &done) * (kernel_workspace_is_modest(k, layout) ? 1 : 1e6);
-}
 
 static bool has_empty_part(const kernel_plan *k)
 {
@@ -41,7 +33,7 @@ static bool has_empty_part(const kernel_plan *k)
 
 static bool improve(candidate *best, const kernel_plan *tried)
 {
-    double seconds = seconds_of(tried, best->layout);
+    double seconds = kernel_rated_seconds(tried, best->layout);
     if (seconds >= best->seconds * (1 - 1e-5) || has_empty_part(tried))
         return false;
     best->plan = *tried;
@@ -79,8 +71,7 @@ static void choose_grid(candidate *best, int threads, bool keep_blocks)
             for (int row = 1; used % batch == 0 && row <= used / batch; row++)
                 for (int column = 1; used / batch % row == 0 && column <= used / batch / row; column++) {
                     int sum = used / batch / row / column;
-                    if (batch * row * column * sum == used &&
-                        (sum == 1 || (from.shape->sum_loops && !from.shape->nest->epilogue)))
+                    if (batch * row * column * sum == used && (sum == 1 || kernel_may_split_sum(&from)))
                         try_grid(best, &from, (thread_grid){{batch, row, column, sum}}, keep_blocks);
                 }
 }
@@ -146,58 +137,29 @@ static void refine(candidate *best, int threads)
     }
 }
 
-/* The output's block stays put, and the sum passes by in pieces so short that a tile's columns stay in the first cache,
- * or that the hardware can follow a stream for each of its steps. */
-static void seed_short_sum(candidate *c, kernel_plan tried)
+/* The dual LP's blocks for each array that the second cache could hold, with and without looking ahead. */
+static void start_from_dual(candidate *c)
 {
-    double column_bytes = (double)bundle_tile_points(&tried.bundles[BUNDLE_COLUMN]) * dtype_bytes(tried.shape->type);
-    double side =
-        sqrt((double)tried.machine->caches[tried.machine->cache_count > 1].bytes / dtype_bytes(tried.shape->type) / 2);
-    kernel_set_block(&tried, BUNDLE_SUM, (double)tried.machine->caches[0].bytes / 2 / column_bytes);
-    kernel_set_block(&tried, BUNDLE_ROW, side);
-    kernel_set_block(&tried, BUNDLE_COLUMN, fmax(side, side * side / kernel_block_points(&tried, BUNDLE_ROW)));
-    kernel_set_order(&tried, kernel_orders[2]);
-    for (int choice = 0; choice < 4; choice++) {
-        tried.rows_outside = choice % 2;
-        tried.looks_ahead = choice / 2;
-        improve(c, &tried);
-    }
-    kernel_set_block(&tried, BUNDLE_SUM, FEW_STREAMS);
-    kernel_set_order(&tried, kernel_orders[2]);
-    tried.looks_ahead = false;
-    improve(c, &tried);
-}
-
-/* The dual LP's tile for the second cache gives the blocks. It is the best only up to a constant: it pays to hold one
- * array's block whole and stream the others past it, so each of the two sides is also tried at its full length. */
-static void seed_blocks(const search *s, candidate *c)
-{
-    kernel_plan tried = c->plan;
-    const kernel_shape *shape = tried.shape;
-    double points[BUNDLE_COUNT] = {1, 1, 1, 1};
-    for (bundle_kind b = BUNDLE_ROW; b < BUNDLE_COUNT; b++)
-        for (int i = 0; i < tried.bundles[b].loop_count; i++)
-            for (int l = 0; l < shape->nest->loop_count; l++)
-                if (shape->along[tried.bundles[b].loops[i]].coefficient[l])
-                    points[b] *= (double)s->dual_tile[l];
+    const kernel_plan from = c->plan;
     c->seconds = INFINITY;
-    for (int seed = 0; seed < 4; seed++) {
-        bundle_kind streamed = seed % 2 ? BUNDLE_COLUMN : BUNDLE_ROW;
-        for (bundle_kind b = BUNDLE_ROW; b < BUNDLE_COUNT; b++)
-            kernel_set_block(&tried, b,
-                             points[b] * (seed < 2 && b == streamed      ? 16
-                                          : seed == 3 && b != BUNDLE_SUM ? 0.25
-                                                                         : 1));
-        tried.rows_outside = streamed == BUNDLE_ROW;
-        kernel_set_order(&tried, kernel_orders[seed]);
+    for (bundle_kind streamed = BUNDLE_ROW; streamed < BUNDLE_COUNT; streamed++) {
+        kernel_plan tried = from;
+        kernel_set_dual_blocks(&tried, c->layout, streamed);
         improve(c, &tried);
-        if (seed < 3)
-            try_looking_ahead(c, &tried, kernel_orders[seed < 2 ? 1 - seed : 4]);
+        if (streamed != BUNDLE_SUM)
+            try_looking_ahead(c, &tried, kernel_orders[streamed == BUNDLE_ROW]);
+        if (tried.bundles[BUNDLE_BATCH].set) {
+            kernel_set_order(&tried, kernel_orders[KERNEL_ORDERS - 1]);
+            improve(c, &tried);
+        }
     }
-    seed_short_sum(c, tried);
-    kernel_set_order(&tried, kernel_orders[KERNEL_ORDERS - 1]);
-    if (tried.bundles[BUNDLE_BATCH].set)
-        improve(c, &tried);
+
+    kernel_plan ahead = from;
+    ahead.looks_ahead = true;
+    kernel_set_dual_blocks(&ahead, c->layout, BUNDLE_SUM);
+    improve(c, &ahead);
+    ahead.rows_outside = true;
+    improve(c, &ahead);
 }
 
 static int by_seconds(const void *left, const void *right)
@@ -216,7 +178,7 @@ static void add_tiles(search *s, kernel_plan k)
         kept[place].seconds = INFINITY;
     int width = k.vector == BUNDLE_COLUMN ? k.lanes : 1;
     for (k.unroll = 1; k.unroll <= (k.vector == BUNDLE_SUM ? KERNEL_MAX_UNROLL : 1); k.unroll *= 2) {
-        kernel_set_block(&k, BUNDLE_SUM, 256.0 * k.lanes / width);
+        kernel_set_typical_sum(&k);
         for (int c = 0; c < 2 * KERNEL_MAX_COLUMNS; c++) {
             if (!bundle_set_tile(&k.bundles[BUNDLE_COLUMN], c / 2 + 1, width, c % 2))
                 continue;
@@ -226,8 +188,7 @@ static void add_tiles(search *s, kernel_plan k)
                     break;
                 if (!exists)
                     continue;
-                work done = kernel_core_work(&k, layout);
-                double seconds = time_model_seconds(time_model_of(k.machine), &done);
+                double seconds = kernel_core_seconds(&k, layout);
                 if (seconds < kept[c / 2].seconds)
                     kept[c / 2] = (candidate){k, layout, seconds};
             }
@@ -247,7 +208,7 @@ static void wander(search *s, candidate *best)
         if (!kernel_plan_vary(&tried, &seed) || (attempt % 2 && !kernel_plan_vary(&tried, &seed)))
             continue;
         layout_cost layout = kernel_layout_cost(s->arena, &tried);
-        double seconds = seconds_of(&tried, &layout);
+        double seconds = kernel_rated_seconds(&tried, &layout);
         if (seconds < best->seconds * 0.995)
             *best = (candidate){tried, ARENA_COPY(s->arena, &layout, 1), seconds};
     }
@@ -256,7 +217,12 @@ static void wander(search *s, candidate *best)
 int kernel_search(arena *a, const kernel_shape *shape, const machine *m, int threads, int wanted, kernel_plan *plans)
 {
     search s = {.arena = a};
-    hbl_dual_tile(shape->nest, m->caches[m->cache_count > 1].bytes, s.dual_tile);
+    kernel_plan first = {.shape = shape, .machine = m, .threads = threads};
+    kernel_choose_first(&first);
+    const layout_cost first_layout = kernel_layout_cost(a, &first);
+    *ARENA_PUSH(a, s.candidates, s.count) =
+        (candidate){first, &first_layout, kernel_rated_seconds(&first, &first_layout)};
+
     int layout_count;
     const kernel_plan *layouts = kernel_layouts(a, shape, m, &layout_count);
     for (int choice = 0; choice < 4 * layout_count; choice++) {
@@ -267,11 +233,11 @@ int kernel_search(arena *a, const kernel_shape *shape, const machine *m, int thr
         if (kernel_packing_serves(&k, BUNDLE_ROW) && kernel_packing_serves(&k, BUNDLE_COLUMN))
             add_tiles(&s, k);
     }
-    qsort(s.candidates, (size_t)s.count, sizeof *s.candidates, by_seconds);
+    qsort(s.candidates + 1, (size_t)s.count - 1, sizeof *s.candidates, by_seconds);
     double best = INFINITY;
-    int seeded = 0;
+    int seeded = 1;
     for (; seeded < s.count && s.candidates[seeded].seconds < best * (seeded < wanted ? HOPELESS : 1); seeded++) {
-        seed_blocks(&s, &s.candidates[seeded]);
+        start_from_dual(&s.candidates[seeded]);
         best = fmin(best, s.candidates[seeded].seconds);
     }
     qsort(s.candidates, (size_t)seeded, sizeof *s.candidates, by_seconds);

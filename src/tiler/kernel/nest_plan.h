@@ -29,7 +29,9 @@ typedef struct {
 
 /* Fills in the choices of a plan that has its shape, machine, threads and lanes. */
 typedef void kernel_chooser(kernel_plan *k);
-/* The choices that the time model likes best. */
+/* The first plan: the dual LP's tiles in the order of the densities, with no search. */
+void kernel_choose_first(kernel_plan *k);
+/* That plan, refined by a search under the time model. */
 void kernel_choose(kernel_plan *k);
 
 /* The nest has at least one point, and its arrays are f32 or f64. False if its writes collide in a way that no change
