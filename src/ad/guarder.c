@@ -12,7 +12,7 @@ const value *guard_add_nest(const guarder *g, const nest *draft, const array *mo
     const reference left = {expansion_new_value(x, made), subscripts};
     nest *n = expansion_finish(x, draft, left, body, 0);
     if (n)
-        *ARENA_PUSH(x->arena, x->open->statements, x->open->count) = (statement){.kind = STATEMENT_NEST, .nest = n};
+        block_append(x->arena, x->open, statement_of_nest(n));
     return n ? left.value : NULL;
 }
 

@@ -72,7 +72,7 @@ static bool add_guarded_call(const guarder *g, call *c)
         c->results = ARENA_COPY(a, c->results, 1);
         c->results[0].value = expansion_new_value(x, expansion_new_array(x, result->array, result->array->name));
     }
-    *ARENA_PUSH(a, x->open->statements, x->open->count) = (statement){.kind = STATEMENT_CALL, .call = c};
+    block_append(a, x->open, statement_of_call(c));
     if (!needs_guard)
         return true;
 
@@ -91,7 +91,7 @@ static bool add_guarded_call(const guarder *g, call *c)
     const expr *body = expr_binary(a, EXPR_WHEN, test, draft_read(a, draft, solved.value, solved.subscripts));
     nest *n = expansion_finish(x, draft, (reference){result, solved.subscripts}, body, 0);
     if (n)
-        *ARENA_PUSH(a, x->open->statements, x->open->count) = (statement){.kind = STATEMENT_NEST, .nest = n};
+        block_append(a, x->open, statement_of_nest(n));
     return n;
 }
 
@@ -117,7 +117,7 @@ static bool guard_block(const guarder *g, block *b)
             if (!s.nest)
                 return false;
         }
-        *ARENA_PUSH(x->arena, b->statements, b->count) = s;
+        block_append(x->arena, b, s);
     }
     return true;
 }

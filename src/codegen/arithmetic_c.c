@@ -55,8 +55,6 @@ const char *arithmetic_c_power(arena *a, text *helpers, dtype type, const char *
 
 const char *arithmetic_c_series(arena *a, text *helpers, dtype type, int lanes, expr_kind kind)
 {
-    static const char *const names[] = {
-        [EXPR_EXP] = "exp", [EXPR_LOG] = "log", [EXPR_TANH] = "tanh", [EXPR_SIN] = "sin", [EXPR_COS] = "cos"};
     const char *prefix = arena_format(a, "hbl_%sx%d", dtype_name(type), lanes);
     const char *opening = arena_format(a, "#define HBL_PREFIX %s\n", prefix);
     if (!strstr(text_string(helpers), opening)) {
@@ -66,5 +64,5 @@ const char *arithmetic_c_series(arena *a, text *helpers, dtype type, int lanes, 
         for (const char *const *line = math_lines; *line; line++)
             text_add(helpers, "%s\n", *line);
     }
-    return arena_format(a, "%s_%s", prefix, names[kind]);
+    return arena_format(a, "%s_%s", prefix, expr_spelling(kind));
 }

@@ -91,8 +91,8 @@ const char *kernel_c_function(const kernel_writer *w, expr_kind kind)
 {
     const char *name = write_function(w, kind);
     int count = 0;
-    for (int o = 0; o < w->shape->body.count && arithmetic_is_series(kind); o++)
-        count += arithmetic_is_series(w->shape->body.operations[o].kind);
+    for (int o = 0; o < w->shape->body.count && expr_has(kind, OP_SERIES); o++)
+        count += expr_has(w->shape->body.operations[o].kind, OP_SERIES);
     if (count <= MAX_INLINED_SERIES)
         return name;
     return helper(w, FORMAT(w, "%s_apart", name + strlen(w->vector) + 1),

@@ -323,10 +323,6 @@ static const char *sum_beside_extreme(tile *t, const operation *op, place at)
 
 static const char *compute(tile *t, int o, place at)
 {
-    static const char *const operators[] = {
-        [EXPR_ADD] = "+",        [EXPR_SUBTRACT] = "-",    [EXPR_DIVIDE] = "/",
-        [EXPR_LESS] = "<",       [EXPR_LESS_EQUAL] = "<=", [EXPR_EQUAL] = "==",
-        [EXPR_NOT_EQUAL] = "!=", [EXPR_GREATER] = ">",     [EXPR_GREATER_EQUAL] = ">="};
     const kernel_writer *w = t->w;
     const operation *operations = w->shape->body.operations, *op = &operations[o];
     if (op->kind == EXPR_NUMBER)
@@ -364,12 +360,12 @@ static const char *compute(tile *t, int o, place at)
 
     if (op->kind == EXPR_MULTIPLY)
         return masked_product(t, o, left, right, at);
-    if (!operators[op->kind])
+    if (op->kind == EXPR_POWER || expr_has(op->kind, OP_FUNCTION))
         return FORMAT(w, "%s(%s, %s)", kernel_c_function(w, op->kind), left, right);
-    if (op->kind < EXPR_LESS)
-        return FORMAT(w, "%s %s %s", left, operators[op->kind], right);
-    return FORMAT(w, "(%s)((%s %s %s) & (%s_mask)%s_splat(1))", w->vector, left, operators[op->kind], right, w->vector,
-                  w->vector);
+    if (!expr_has(op->kind, OP_COMPARISON))
+        return FORMAT(w, "%s %s %s", left, expr_spelling(op->kind), right);
+    return FORMAT(w, "(%s)((%s %s %s) & (%s_mask)%s_splat(1))", w->vector, left, expr_spelling(op->kind), right,
+                  w->vector, w->vector);
 }
 
 bool tile_varies(const tile *t, int o, bundle_kind kind)

@@ -186,13 +186,9 @@ static const char *power_text(const writer *w, const tape *t, const operation *o
 
 static const char *operation_text(const writer *w, const tape *t, int o)
 {
-    static const char *const spelling[] = {
-        [EXPR_ABS] = "fabs",     [EXPR_SQRT] = "sqrt",        [EXPR_ADD] = "+",         [EXPR_SUBTRACT] = "-",
-        [EXPR_DIVIDE] = "/",     [EXPR_LESS] = "<",           [EXPR_LESS_EQUAL] = "<=", [EXPR_EQUAL] = "==",
-        [EXPR_NOT_EQUAL] = "!=", [EXPR_GREATER_EQUAL] = ">=", [EXPR_GREATER] = ">"};
     const operation *op = &t->operations[o];
     const char *x = FORMAT(w, "t%d", op->operand[0]), *y = FORMAT(w, "t%d", op->operand[1]);
-    if (arithmetic_is_series(op->kind)) {
+    if (expr_has(op->kind, OP_SERIES)) {
         const int lanes = SERIES_BYTES / dtype_bytes(w->type);
         return FORMAT(w, "%s((hbl_%sx%d_vector){%s})[0]",
                       arithmetic_c_series(w->arena, w->helpers, w->type, lanes, op->kind), dtype_name(w->type), lanes,
@@ -228,9 +224,9 @@ static const char *operation_text(const writer *w, const tape *t, int o)
         return FORMAT(w, "%s != 0 ? %s : 0", x, y);
     case EXPR_ABS:
     case EXPR_SQRT:
-        return FORMAT(w, "%s%s(%s)", spelling[op->kind], w->type == DTYPE_F32 ? "f" : "", x);
+        return FORMAT(w, "%s%s(%s)", expr_info(op->kind)->libm_name, w->type == DTYPE_F32 ? "f" : "", x);
     default:
-        return FORMAT(w, "%s %s %s", x, spelling[op->kind], y);
+        return FORMAT(w, "%s %s %s", x, expr_spelling(op->kind), y);
     }
 }
 

@@ -1,16 +1,10 @@
 #include "loopnest/arithmetic.h"
 
 #include "loopnest/draft.h"
-#include "loopnest/operations.h"
 
 #include <math.h>
 
 enum { MAX_UNROLLED_POWER = 64 };
-
-bool arithmetic_is_series(expr_kind kind)
-{
-    return expr_has(kind, OP_SERIES);
-}
 
 bool arithmetic_unrolls_power(const tape *t, const operation *op)
 {

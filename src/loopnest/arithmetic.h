@@ -2,15 +2,12 @@
 #ifndef LOOPNEST_ARITHMETIC_H
 #define LOOPNEST_ARITHMETIC_H
 
-#include "loopnest/tape.h"
+#include "loopnest/operations.h"
 
 /* The most f32 terms that are added one after another before the partial sum moves on to a total of its own. The error
  * of such a chain grows with its length. A contraction gets a longer one, as in a BLAS, because it has an accumulator
  * in nearly every register and no time to spare. */
 enum { ARITHMETIC_CHAIN = 32, ARITHMETIC_CONTRACTION_CHAIN = 256 };
-
-/* Whether it is one of exp, log, tanh, sin and cos, which codegen/runtime_math.h computes. */
-bool arithmetic_is_series(expr_kind kind);
 
 /* Whether the operation is a power by a small constant, whole or half, that is computed without `pow`. A negative power
  * is 1 over the positive one, the power 1/2 is a square root, and one above 1 is the product of those by

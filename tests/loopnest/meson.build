@@ -1,1 +1,1 @@
-test_sources += files('test_count.c', 'test_verify.c')
+test_sources += files('test_count.c', 'test_program.c', 'test_verify.c')

@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "exec/plan/window_layout.h"
+#include "loopnest/def_use.h"
 
 static bool stays_inside(const planner *p, const call *c)
 {
@@ -31,17 +32,6 @@ bool planner_reads_in_place(const planner *p, int time, const call *c)
     return array_use < time || array_use > p->values[c->results[0].value->id].last_use;
 }
 
-typedef struct {
-    const value *value;
-    int uses;
-} tally_of_uses;
-
-static void count_use(void *context, const value *v)
-{
-    tally_of_uses *t = context;
-    t->uses += v == t->value;
-}
-
 /* The array must be one that its block carries and does nothing else with. It then has one buffer throughout, and
  * nothing sees that the part is written early. */
 bool planner_writes_in_place(const planner *p, int time, const call *c)
@@ -57,12 +47,16 @@ bool planner_writes_in_place(const planner *p, int time, const call *c)
     bool is_carried = false;
     for (const carried_value *each = r->carried; each < r->carried + r->carried_count; each++)
         is_carried |= each->inside == c->arguments[0].value && each->next == c->results[0].value;
-    tally_of_uses old = {c->arguments[0].value, 0}, written = {c->results[0].value, 0};
-    for (const event *e = events + enter + 1; is_carried && e <= events + events[enter].leave; e++) {
-        event_visit_reads(e, count_use, &old);
-        event_visit_reads(e, count_use, &written);
-    }
-    return old.uses == 1 && written.uses == 1;
+    if (!is_carried)
+        return false;
+
+    arena scratch = {0};
+    const def_use uses = def_use_of_block(&scratch, p->program, r, r->body);
+    const value_use *written = def_use_find(&uses, c->results[0].value);
+    const bool is_private = value_use_is_single(def_use_find(&uses, c->arguments[0].value)) && !written->reader_count &&
+                            written->escapes == 1;
+    arena_free(&scratch);
+    return is_private;
 }
 
 void planner_add_write_views(planner *p, int enter)

@@ -133,7 +133,7 @@ double reference_reduce(reduction reduce, double x, double y)
 void reference_operate(reference_format format, const tape *t, const operation *op, int64_t count, const double *x,
                        const double *y, double *results)
 {
-    if (arithmetic_is_series(op->kind)) {
+    if (expr_has(op->kind, OP_SERIES)) {
         if (format.fuses)
             (format.narrow ? fused_f32_row : fused_f64_row)(op->kind, count, x, results);
         else

@@ -85,10 +85,7 @@ void lower_unfinished_arrays(scope *s)
         }
     for (int id = 0; unfinished.count && id < s->program->value_count; id++) {
         value *v = s->program->values[id];
-        const event *e = t.made_at[id] < 0 ? NULL : &t.events[t.made_at[id]];
-        if (e && e->kind == EVENT_LEAVE)
-            e = &t.events[e->block];
-        if (e && e->block >= 0 && table_find(&unfinished, &v->array, sizeof v->array))
+        if (timeline_depth(&t, v) > 0 && table_find(&unfinished, &v->array, sizeof v->array))
             v->symmetric = false;
     }
 }

@@ -406,7 +406,7 @@ static nest *add_nest(orderer *o, const polynomial *p, reference left, const exp
     o->failed |= !n;
     if (n) {
         n->reduce = p->draft->reduce;
-        *ARENA_PUSH(o->builder.arena, to->statements, to->count) = (statement){.kind = STATEMENT_NEST, .nest = n};
+        block_append(o->builder.arena, to, statement_of_nest(n));
     }
     return n;
 }
@@ -480,7 +480,7 @@ static block reorder_block(orderer *o, const block *b)
             own.repetition->body = reorder_block(o, &b->statements[k].repetition->body);
         }
         if (own.kind != STATEMENT_NEST || !reorder(o, own.nest, &result))
-            *ARENA_PUSH(a, result.statements, result.count) = own;
+            block_append(a, &result, own);
     }
     return result;
 }
