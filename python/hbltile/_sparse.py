@@ -68,6 +68,9 @@ def entries_of(value: Any, name: str) -> Entries:
     if isinstance(value, Sparse):
         return value._entries
     listed = value.tocoo() if hasattr(value, "tocoo") else value
+    if getattr(listed, "dtype", None) == np.bool_ and not getattr(listed, "has_canonical_format", True):
+        listed = listed.copy()  # the library would count a repeated entry, where SciPy keeps it True
+        listed.sum_duplicates()
     coordinates = listed.coords if hasattr(listed, "coords") else (listed.row, listed.col)
     values = real_array(listed.data, name)
     if getattr(listed, "fill_value", 0) != 0:

@@ -60,6 +60,12 @@ def test_masks_and_labels_widen_only_if_they_must():
     assert hbltile.einsum("ij,j", counts, X).dtype == np.float64
 
 
+def test_a_repeated_entry_of_a_sparse_mask_counts_once():
+    edges = scipy.sparse.coo_array(([True, True, True], ([0, 0, 1], [1, 1, 0])))
+    assert hbltile.compile("degree[i] = A[i,j]")(A=edges)["degree"].tolist() == [1, 1]
+    assert edges.nnz == 3
+
+
 def square(value):
     return np.array([[value, 1], [1, 1]])
 

@@ -141,6 +141,13 @@ static bool fits_f32(const affine *index, const nest *n)
     return range.low >= -most && range.high <= most && range.high - range.low <= most;
 }
 
+/* Whether rounding it to f32 would lose more than its last digits, as for a guard of 1e-300. */
+static bool is_outside_f32(double number)
+{
+    const double size = fabs(number);
+    return isfinite(size) && (isinf((float)size) || (size < FLT_MIN && (float)size != size));
+}
+
 enum { SEEN_SLOTS = 127 };
 
 /* Nodes are shared, so without `seen` the paths could be exponentially many. */
@@ -154,6 +161,8 @@ static bool asks_for_f64(const nest *n, const expr *e, const expr **seen)
             return true;
         *slot = e;
     }
+    if (e && e->kind == EXPR_NUMBER)
+        return is_outside_f32(e->number);
     return e && e->kind == EXPR_INDEX && !fits_f32(e->index, n);
 }
 

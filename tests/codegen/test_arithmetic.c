@@ -231,6 +231,27 @@ Test(arithmetic, an_f32_array_does_not_take_an_index_that_it_would_round)
     support_parse(a, "size i = 20000000; array k f64; k max= when(x[i] > 0, value(i)); s = value(i)", DTYPE_F32);
 }
 
+Test(arithmetic, flat_indices_and_extreme_numbers_stay_exact)
+{
+    const program *p =
+        support_parse(a,
+                      "size i, j = 20; zero[i] = 0; hits[i,j] = (value(i) * 1000000 + value(j) == 19000001);"
+                      "logs[i] = log(zero[i] + 1e-300); scaled[i] = zero[i] * 1e300; output hits, logs, scaled",
+                      DTYPE_F32);
+    for (way how = 0; how < WAYS; how++) {
+        void **got = run(p, NULL, NULL, how);
+        const float *hits = got[0], *logs = got[1], *scaled = got[2];
+        for (int at = 0; at < 400; at++)
+            cr_assert(hits[at] == (float)(at == 381), "way %d", how);
+        cr_assert(fabs(logs[7] - log(1e-300)) < 1e-3 && scaled[7] == 0, "way %d", how);
+    }
+
+    static const char argmax[] = "size i, j = 5000; k max= when(x[i,j] > 0, value(i) * len(j) + value(j))";
+    hbltile_diag diag;
+    cr_assert(!loopnest_parse(a, argmax, strlen(argmax), &(bindings){.default_type = DTYPE_F32}, &diag));
+    cr_assert(strstr(diag.message, "value(j) goes past 2^24"), "%s", diag.message);
+}
+
 Test(arithmetic, the_index_of_a_for_adds_exactly)
 {
     const program *p = support_parse(

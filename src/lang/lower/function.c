@@ -41,7 +41,7 @@ static lowered_part evaluate(arena *a, const node *n, const lowered_part *argume
                     : n->operation == EXPR_NEGATE && own[0].expr->kind == EXPR_NUMBER
                         ? expr_number(a, -own[0].expr->number)
                         : expr_unary(a, n->operation, own[0].expr);
-    return (lowered_part){e, notation_occurrences(e, own[0].indices, own[1].indices)};
+    return (lowered_part){.expr = e, .indices = notation_occurrences(e, own[0].indices, own[1].indices)};
 }
 
 /* Whatever the body does with an argument, a sum that could go inside that argument must be spelt out. */

@@ -9,6 +9,10 @@
 typedef struct {
     const expr *expr;
     occurrences indices;
+    struct {
+        double reach; /* bounds its magnitude, if it is made of indices and whole numbers by + - *; else 0 */
+        int degree;   /* as a polynomial in the indices */
+    } whole;
 } lowered_part;
 
 /* Replaces the consts and lengths in the body by the values that they have here. */

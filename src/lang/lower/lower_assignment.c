@@ -8,7 +8,9 @@
 #include "loopnest/draft.h"
 #include "loopnest/operations.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 
 typedef lowered_part part;
 
@@ -31,7 +33,7 @@ typedef struct {
     loop_set first_implied; /* what the first term sums without saying so */
     int group_count;
     group *groups;
-    table wide_indices; /* by expression, the node of each value(...) that f32 cannot hold */
+    table wide_indices; /* by expression, the node of each affine index that f32 cannot hold */
 } lowering;
 
 /* The first condition that has one of these loops, or NULL. `l` gets that loop. */
@@ -120,14 +122,52 @@ static bool lower_sum(lowering *w, const node *sum, part *result)
     const limits own = limits_of(&w->windows, model.reduce, is_limited ? free | bound : free);
     reference element = {NULL, draft_lone_subscripts(a, free)};
     element.value = limits_add_nests(&own, &model, holder, element.subscripts, body.expr, free | bound);
-    *result = (part){draft_read(a, w->resolved.draft, element.value, element.subscripts),
-                     {free, body.indices.paired & free, body.indices.ambiguous & free}};
+    *result = (part){.expr = draft_read(a, w->resolved.draft, element.value, element.subscripts),
+                     .indices = {free, body.indices.paired & free, body.indices.ambiguous & free}};
     return element.value;
 }
 
 static const expr *negated(arena *a, const expr *e)
 {
     return e->kind == EXPR_NUMBER ? expr_number(a, -e->number) : expr_unary(a, EXPR_NEGATE, e);
+}
+
+static bool is_wide_index(const part *p)
+{
+    return p->whole.degree && p->whole.reach > 1 << FLT_MANT_DIG;
+}
+
+static void note_wide_index(lowering *w, const node *n, const part *p)
+{
+    w->wide_indices.arena = w->scope->arena;
+    if (is_wide_index(p) && p->whole.degree == 1)
+        *table_slot(&w->wide_indices, &p->expr, sizeof p->expr) = (void *)n;
+}
+
+/* Arithmetic on indices, as in the flat index value(i) * len(j) + value(j), is as exact as value() itself. */
+static void keep_index_exact(lowering *w, const node *n, const part *left, const part *right, part *result)
+{
+    const bool adds = n->operation == EXPR_ADD || n->operation == EXPR_SUBTRACT;
+    result->whole.reach = 0;
+    result->whole.degree = 0;
+    if (n->operation == EXPR_F64 && left->expr->kind == EXPR_F64)
+        result->expr = left->expr;
+    if (n->operation == EXPR_NEGATE)
+        result->whole = left->whole;
+    if (left->whole.reach == 0 || right->whole.reach == 0 || (!adds && n->operation != EXPR_MULTIPLY))
+        return;
+
+    if (adds) {
+        result->whole = left->whole.degree > right->whole.degree ? left->whole : right->whole;
+        result->whole.reach = left->whole.reach + right->whole.reach;
+    } else {
+        result->whole.reach = left->whole.reach * right->whole.reach;
+        result->whole.degree = left->whole.degree + right->whole.degree;
+    }
+    if (is_wide_index(result) && !is_wide_index(left) && !is_wide_index(right) && temporary_type(w) == DTYPE_F32)
+        result->expr = expr_unary(w->scope->arena, EXPR_F64, result->expr);
+    if (adds)
+        note_wide_index(w, n, result);
 }
 
 static bool lower_operation(lowering *w, const node *n, part *result)
@@ -146,6 +186,7 @@ static bool lower_operation(lowering *w, const node *n, part *result)
         own.paired &= ~left.indices.paired;
     for (loop_set paired = own.paired; paired; paired &= paired - 1)
         w->pairing[__builtin_ctz(paired)] = n;
+    keep_index_exact(w, n, &left, &right, result);
     return true;
 }
 
@@ -169,10 +210,11 @@ static bool lower_index_value(lowering *w, const node *n, part *result)
     affine index;
     if (!constant_subscript(w->scope, n->children[0], w->resolved.draft, &index))
         return false;
-    *result = (part){windows_index_value(&w->windows, index), {.used = resolve_named_loops(w->scope, n)}};
-    w->wide_indices.arena = w->scope->arena;
-    if (!windows_index_fits_f32(&w->windows, index))
-        *table_slot(&w->wide_indices, &result->expr, sizeof result->expr) = (void *)n;
+    *result =
+        (part){.expr = windows_index_value(&w->windows, index), .indices = {.used = resolve_named_loops(w->scope, n)}};
+    result->whole.reach = fmax(1, windows_index_reach(&w->windows, index));
+    result->whole.degree = 1;
+    note_wide_index(w, n, result);
     return true;
 }
 
@@ -191,6 +233,8 @@ static bool lower_constant(lowering *w, const node *n, part *result)
                           "exact, or add '.0' to have it rounded",
                           constant.integer);
     *result = (part){.expr = expr_number(s->arena, constant.real)};
+    if (constant.real == floor(constant.real) && fabs(constant.real) <= 1 << FLT_MANT_DIG)
+        result->whole.reach = fmax(1, fabs(constant.real));
     return true;
 }
 
@@ -209,8 +253,8 @@ static bool lower(lowering *w, const node *n, part *result)
         return lower_constant(w, n, result);
     int k = w->next_mention++;
     const value *read = windows_read(&w->windows, k, scope_read(s, n->name));
-    *result = (part){draft_read(s->arena, w->resolved.draft, read, w->resolved.mentions[k].subscripts),
-                     {.used = resolve_named_loops(s, n)}};
+    *result = (part){.expr = draft_read(s->arena, w->resolved.draft, read, w->resolved.mentions[k].subscripts),
+                     .indices = {.used = resolve_named_loops(s, n)}};
     return true;
 }
 

@@ -152,7 +152,7 @@ const value *windows_write(const windows *w, const value *whole, const value *pa
     return w->of_mention[0] ? add_move(w, w->of_mention[0], whole, part) : part;
 }
 
-bool windows_index_fits_f32(const windows *w, affine index)
+double windows_index_reach(const windows *w, affine index)
 {
     const affine motion = take_motion(w, &index);
     const interval range = affine_range(&index, w->resolved->draft);
@@ -161,13 +161,13 @@ bool windows_index_fits_f32(const windows *w, affine index)
         const int l = __builtin_ctz(moving);
         reach += fabs((double)motion.coefficient[l]) * (double)(w->resolved->indices[l]->passes - 1);
     }
-    return reach <= 1 << FLT_MANT_DIG;
+    return reach;
 }
 
 const expr *windows_index_value(const windows *w, affine index)
 {
     arena *a = w->scope->arena;
-    const bool fits = windows_index_fits_f32(w, index);
+    const bool fits = windows_index_reach(w, index) <= 1 << FLT_MANT_DIG;
     affine motion = take_motion(w, &index);
     bool has_rest = affine_loops(&index) || index.constant || !affine_loops(&motion);
     const expr *sum = has_rest ? expr_index(a, &index) : NULL;

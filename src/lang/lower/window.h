@@ -21,7 +21,7 @@ const value *windows_read(const windows *w, int mention, const value *whole);
 const value *windows_write(const windows *w, const value *whole, const value *part);
 /* value(index) */
 const expr *windows_index_value(const windows *w, affine index);
-/* Whether f32 holds each of its values, and each partial sum of its terms. */
-bool windows_index_fits_f32(const windows *w, affine index);
+/* Bounds the magnitude of each of its values, and of each partial sum of its terms. */
+double windows_index_reach(const windows *w, affine index);
 
 #endif
