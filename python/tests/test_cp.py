@@ -105,3 +105,15 @@ def test_an_interrupt_ends_the_sweeps_and_saves_nothing(script, tmp_path):
 def test_mistakes(tensor, keywords, words):
     with pytest.raises(hbltile.Error, match=words):
         hbltile.cp(tensor, **keywords)
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+@pytest.mark.parametrize("options", [{}, {"tol": 0, "sweeps": 3}, {"tol": 1e-13}])
+def test_a_fit_near_one_keeps_its_digits(axes, options):
+    rng = np.random.default_rng(1)
+    factors = [rng.normal(size=(extent, 3)) for extent in (7, 9, 11)]
+    tensor = np.einsum("ir,jr,kr->ijk", *factors) + 1e-10 * rng.normal(size=(7, 9, 11))
+    tensor = tensor.copy().transpose(axes)
+    result = hbltile.cp(tensor, 3, init=[factors[axis] for axis in axes], **options)
+    model = np.einsum("r,ir,jr,kr->ijk", result.weights, *result.factors)
+    assert 1 - result.fit == pytest.approx(np.linalg.norm(tensor - model) / np.linalg.norm(tensor), rel=1e-3, abs=0)

@@ -61,6 +61,9 @@ static bool start_factors(const running *job, hbltile_diag *diag)
     return !seeded || !d->dense || spread_components(d, diag);
 }
 
+/* A fit from inner products is right to about the root of a rounding, so it cannot decide on a smaller change. */
+static const double ROUGH_FIT_ERROR = 1e-7;
+
 static bool sweep(const running *job, cp_outcome *outcome, hbltile_diag *diag)
 {
     cp *d = &job->handle->decomposition;
@@ -70,7 +73,15 @@ static bool sweep(const running *job, cp_outcome *outcome, hbltile_diag *diag)
             return false;
         const double seconds = cp_clock() - start;
         outcome->seconds += seconds;
-        outcome->converged = outcome->sweeps++ && fabs(outcome->fit - before) < d->settings.tolerance;
+
+        const double tolerance = d->settings.tolerance;
+        const bool needs_digits = tolerance > 0 && tolerance < ROUGH_FIT_ERROR;
+        if (needs_digits)
+            als_refine_fit(d, &outcome->fit);
+        outcome->converged = outcome->sweeps++ && fabs(outcome->fit - before) < tolerance;
+        if (!needs_digits && cp_any_rank(d, outcome->converged || outcome->sweeps == d->settings.sweeps))
+            als_refine_fit(d, &outcome->fit);
+
         const bool asked = job->progress && job->progress(job->context, outcome->sweeps, outcome->fit, seconds);
         stop = cp_any_rank(d, asked || outcome->converged);
     }

@@ -5,6 +5,7 @@
 
 #include "base/pages.h"
 #include "base/random.h"
+#include "decompose/dense_residual.h"
 #include "decompose/dense_tree.h"
 #include "decompose/normal_equations.h"
 #include "decompose/row_routes.h"
@@ -17,6 +18,9 @@ enum {
     FULL_SPREAD_MODES = 256, /* the highest order whose seeded start takes all of (0, 1] */
     NORM_BITS = 200          /* by which all modes' norms together may stray from 1 */
 };
+
+/* Of the terms that cancel in a squared residual. Below it, fewer than half the residual's digits are left. */
+static const double MIN_RESIDUAL_SHARE = 0x1p-26;
 
 typedef struct als {
     normal_equations equations;
@@ -327,6 +331,27 @@ bool als_sweep(cp *d, double *fit, hbltile_diag *diag)
                                    "every component of the start is 0 wherever %s is not, to working precision; try "
                                    "another start",
                                    d->name);
+}
+
+void als_refine_fit(cp *d, double *fit)
+{
+    const als *s = d->als;
+    long double terms = d->squared_norm;
+    for (int r = 0; r < d->settings.rank; r++)
+        terms += s->weights[r] * s->weights[r];
+    if (!d->dense || !cp_any_rank(d, (1 - *fit) * (1 - *fit) * d->squared_norm < MIN_RESIDUAL_SHARE * terms))
+        return;
+
+    double *scales = s->scratch;
+    for (int r = 0; r < d->settings.rank; r++) {
+        long double norm = 1;
+        for (int mode = 0; mode < d->order; mode++)
+            norm *= s->norms[mode * d->width + r];
+        scales[r] = norm > 0 ? (double)(s->weights[r] / norm) : 0;
+    }
+    double squares = dense_residual_squares(d, scales);
+    cp_reduce(d, &squares, 1, REDUCE_SUM);
+    *fit = 1 - sqrt(squares / d->squared_norm);
 }
 
 static void copy_block(const cp *d, int mode, double *block)

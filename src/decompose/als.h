@@ -13,6 +13,9 @@ struct als *als_new(cp *d);
 void als_start(cp *d, int mode, const double *block);
 /* Updates each factor in turn, and gives the fit. */
 bool als_sweep(cp *d, double *fit, hbltile_diag *diag);
+/* That fit comes from inner products, which cancel near 1. If they have, this computes a dense tensor's fit again from
+ * its elements, in the time of a few sweeps. */
+void als_refine_fit(cp *d, double *fit);
 /* After a sweep: makes each factor's columns orthonormal, if they are independent. The result is a start. */
 void als_orthogonalise(cp *d);
 
