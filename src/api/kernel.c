@@ -48,9 +48,21 @@ typedef struct {
     const int64_t *const *input_strides, *const *output_strides;
 } running;
 
-static bool plan_options_of(arena *a, const program *p, const hbltile_options *o, plan_options *plan,
-                            hbltile_diag *diag)
+/* The optimizer may rename or remove an index of the user's, and may bring in new ones. */
+static bool check_names(arena *a, const program *written, const program *runs, const settings *o, hbltile_diag *diag)
 {
+    listing both = listing_of_program(a, written);
+    const listing running = listing_of_program(a, runs);
+    const nest **nests = ARENA_NEW(a, const nest *, both.count + running.count);
+    for (int n = 0; n < both.count + running.count; n++)
+        nests[n] = n < both.count ? both.nests[n] : running.nests[n - both.count];
+    both = (listing){.count = both.count + running.count, .nests = nests};
+    return listing_check_names(&both, o, diag);
+}
+
+static bool plan_options_of(arena *a, const program *p, const generating *job, plan_options *plan, hbltile_diag *diag)
+{
+    const hbltile_options *o = job->options;
     *plan = (plan_options){.threads = o->settings.threads,
                            .choose = record_choose,
                            .snapshots = o->settings.snapshots,
@@ -60,8 +72,7 @@ static bool plan_options_of(arena *a, const program *p, const hbltile_options *o
     plan->trusts_symmetry = o->settings.trust_symmetry;
     if (!settings_give_schedule(&o->settings))
         return true;
-    const listing list = listing_of_program(a, p);
-    if (!listing_check_names(&list, &o->settings, diag))
+    if (!check_names(a, job->program->forms.expanded, p, &o->settings, diag))
         return false;
     const timeline t = timeline_of(a, p);
     const schedule **schedules = ARENA_NEW(a, const schedule *, t.count);
@@ -93,8 +104,7 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
     k->passes = forms_pipeline(scratch, &k->program->forms, &job->options->settings, TARGET_MACHINE);
     const program *p = run_passes(k);
     k->needs_finite_inputs = storage_has_filled(k->program->forms.expanded, p);
-    if (!calibration_machine(&k->arena, &k->machine, diag) ||
-        !plan_options_of(&k->arena, p, job->options, &k->plan, diag))
+    if (!calibration_machine(&k->arena, &k->machine, diag) || !plan_options_of(&k->arena, p, job, &k->plan, diag))
         return false;
     k->executor = executor_make(&k->arena, p, &k->machine, &k->plan, diag);
     if (!k->executor)
@@ -282,7 +292,7 @@ static const char *source_of_program(arena *scratch, const generating *job, hblt
     const char *name = job->options->settings.name ? job->options->settings.name : "kernel";
     machine m;
     plan_options options;
-    if (!calibration_machine(scratch, &m, diag) || !plan_options_of(scratch, p, job->options, &options, diag))
+    if (!calibration_machine(scratch, &m, diag) || !plan_options_of(scratch, p, job, &options, diag))
         return NULL;
     return emit_program(scratch, p, &m, &options, name, diag);
 }

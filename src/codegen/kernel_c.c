@@ -10,7 +10,7 @@ static int64_t table_bytes(const kernel_plan *k, bundle_kind kind)
 {
     int64_t fields = 1;
     for (int form = 0; form < k->shape->form_count; form++)
-        fields += kernel_depends(k, kind, form);
+        fields += kernel_c_tabulates(k, kind, form);
     return round_up(k->bundles[kind].block * k->bundles[kind].entries * fields * (int64_t)sizeof(int64_t), KERNEL_LINE);
 }
 
@@ -47,74 +47,85 @@ static void write_table(const kernel_writer *w, bundle_kind kind)
     const char *name = bundle_names[kind];
     text_add(w->out, "typedef struct { int64_t count");
     for (int form = 0; form < w->shape->form_count; form++)
-        if (kernel_depends(k, kind, form))
+        if (kernel_c_tabulates(k, kind, form))
             text_add(w->out, ", f%d", form);
     text_add(w->out, "; } %s_%s;\n", w->name, name);
-    text_open(w->out, "static void %s_tabulate_%s(%s_%s *table, int64_t first, int64_t tiles)", w->name, name, w->name,
-              name);
+    text_open(w->out, "static void %s_tabulate_%s(%s_%s *table, int64_t first, int64_t tiles%s)", w->name, name,
+              w->name, name, w->box_parameter);
     text_open(w->out, "for (int64_t entry = 0; entry < tiles * %d; entry++)", b->entries);
-    text_line(w->out, "uint64_t rest = hbl_min(first * %d + entry, %" PRId64 ");", b->entries,
-              bundle_entry_count(b) - 1);
-    int64_t chunks = ceil_div(b->inner, b->chunk);
-    text_line(w->out, "const int64_t i0 = rest %% %" PRId64 " * %" PRId64 ";", chunks, b->chunk);
+    text_line(w->out, "uint64_t rest = hbl_min(first * %d + entry, %s - 1);", b->entries, kernel_c_entries(w, kind, 0));
+
+    const int innermost = (int)max64(b->loop_count - 1, 0);
+    const char *radix = kernel_c_entries(w, kind, innermost);
+    text_line(w->out, "const int64_t i0 = rest %% %s * %" PRId64 ";", radix, b->chunk);
     for (int l = 1; l < b->loop_count; l++) {
-        text_line(w->out, "rest /= %" PRId64 ";", l == 1 ? chunks : w->shape->extent[b->loops[b->loop_count - l]]);
-        text_line(w->out, "const int64_t i%d __attribute__((unused)) = rest %% %" PRId64 ";", l,
-                  w->shape->extent[b->loops[b->loop_count - 1 - l]]);
+        text_line(w->out, "rest /= %s;", radix);
+        radix = kernel_c_extent(w, kind, innermost - l);
+        text_line(w->out, "const int64_t i%d __attribute__((unused)) = rest %% %s;", l, radix);
     }
-    text_line(w->out, "table[entry].count = hbl_min(%" PRId64 " - i0, %" PRId64 ");", b->inner, b->chunk);
+
+    text_line(w->out, "table[entry].count = hbl_min(%s - i0, %" PRId64 ");", kernel_c_extent(w, kind, innermost),
+              b->chunk);
     for (int form = 0; form < w->shape->form_count; form++) {
         text sum = {.arena = w->arena};
         for (int l = 0; l < b->loop_count; l++) {
-            int64_t coefficient = w->shape->forms[form].coefficient[b->loops[b->loop_count - 1 - l]];
+            int64_t coefficient = w->shape->forms[form].coefficient[b->loops[innermost - l]];
             if (coefficient)
-                text_add(&sum, "%si%d * %" PRId64, sum.length ? " + " : "", l, coefficient);
+                text_add(&sum, " + i%d * %" PRId64, l, coefficient);
         }
+        if (kind == BUNDLE_BATCH)
+            text_add(&sum, "%s", kernel_c_origin(w, form));
         if (sum.length)
-            text_line(w->out, "table[entry].f%d = %s;", form, text_string(&sum));
+            text_line(w->out, "table[entry].f%d = 0%s;", form, text_string(&sum));
     }
     text_close(w->out);
     text_close(w->out);
     text_add(w->out, "\n");
 }
 
-/* A side's full tile is variant 0 and its edge variant 1. Gives the variant's points, or 0 if it never runs. */
-static int variant_points(const bundle *b, int variant)
+/* Each size of register tile that some box has gets code of its own. The full one comes first. */
+typedef struct {
+    int rows, columns;
+    const char *name;
+} variant;
+
+typedef struct {
+    int count;
+    variant *items;
+} variant_list;
+
+static variant_list list_variants(const kernel_writer *w)
 {
-    bool has_full = b->entries > 1 ? bundle_entry_count(b) >= b->entries : b->inner >= b->chunk;
-    return (int)(variant ? bundle_edge_points(b) : has_full * bundle_tile_points(b));
+    const kernel_plan *k = w->plan;
+    variant_list list = {0};
+    for (int rows = (int)bundle_tile_points(&k->bundles[BUNDLE_ROW]); rows > 0; rows--)
+        for (int columns = (int)bundle_tile_points(&k->bundles[BUNDLE_COLUMN]); columns > 0; columns--)
+            if (kernel_has_tile_of(k, BUNDLE_ROW, rows) && kernel_has_tile_of(k, BUNDLE_COLUMN, columns))
+                *ARENA_PUSH(w->arena, list.items, list.count) =
+                    (variant){rows, columns, FORMAT(w, "tile_%dx%d", rows, columns)};
+    return list;
 }
 
-static const char *variant_name(const kernel_writer *w, int variant)
-{
-    return FORMAT(w, "tile_%dx%d", variant_points(&w->plan->bundles[BUNDLE_ROW], variant / 2),
-                  variant_points(&w->plan->bundles[BUNDLE_COLUMN], variant % 2));
-}
-
-static bool variant_runs(const kernel_plan *k, int variant)
-{
-    return variant_points(&k->bundles[BUNDLE_ROW], variant / 2) &&
-           variant_points(&k->bundles[BUNDLE_COLUMN], variant % 2);
-}
-
-static const char *is_edge(const kernel_writer *w, bundle_kind side)
+/* The points of the current register tile along a side. */
+static const char *tile_points(const kernel_writer *w, const variant_list *variants, bundle_kind side)
 {
     const bundle *b = &w->plan->bundles[side];
     const char *name = bundle_names[side];
-    if (!variant_points(b, 0) || !variant_points(b, 1))
-        return variant_points(b, 0) ? "0" : "1";
-    if (b->entries > 1)
-        return FORMAT(w, "(%s_block + %s_tile == %" PRId64 ")", name, name, bundle_tile_count(b) - 1);
-    return FORMAT(w, "(%s[%s_tile].count < %" PRId64 ")", name, name, b->chunk);
+    const variant *first = variants->items, *last = first + variants->count - 1;
+    if (side == BUNDLE_ROW ? first->rows == last->rows : first->columns == last->columns)
+        return FORMAT(w, "%d", side == BUNDLE_ROW ? first->rows : first->columns);
+    if (b->entries == 1)
+        return FORMAT(w, "%s[%s_tile].count", name, name);
+    return FORMAT(w, "hbl_min(%s - (%s_block + %s_tile) * %d, %d) * %" PRId64, kernel_c_entries(w, side, 0), name, name,
+                  b->entries, b->entries, b->chunk);
 }
 
 static void write_tile_loops(const kernel_writer *w)
 {
     const kernel_plan *k = w->plan;
     const bundle *sum = &k->bundles[BUNDLE_SUM];
-    bool adds = w->shape->nest->accumulates, one_block = sum->block >= bundle_tile_count(sum);
-    const char *fresh = one_block ? "1" : "sum_block == sum_begin";
-    text_line(w->out, "const int fresh = %s%s;", fresh, adds ? " && is_partial" : "");
+    const bool one_block = sum->block >= bundle_tile_count(sum);
+    text_line(w->out, "const int fresh = overwrites%s;", one_block ? "" : " && sum_block == sum_begin");
     if (k->looks_ahead)
         kernel_c_fill_queue(w);
     for (int level = 0; level < 2; level++) {
@@ -127,25 +138,24 @@ static void write_tile_loops(const kernel_writer *w)
     }
     const char *tables = FORMAT(w, "batch, row + row_tile * %d, column + column_tile * %d, sum",
                                 k->bundles[BUNDLE_ROW].entries, k->bundles[BUNDLE_COLUMN].entries);
-    text_line(w->out, "const int variant = 2 * %s + %s;", is_edge(w, BUNDLE_ROW), is_edge(w, BUNDLE_COLUMN));
-    for (int variant = 0; variant < 4; variant++) {
-        if (!variant_runs(k, variant))
-            continue;
-        const char *name = FORMAT(w, "%s_%s", w->name, variant_name(w, variant));
-        text_open(w->out, "if (variant == %d)", variant);
+    const variant_list variants = list_variants(w);
+    text_line(w->out, "const int64_t row_points = %s, column_points = %s;", tile_points(w, &variants, BUNDLE_ROW),
+              tile_points(w, &variants, BUNDLE_COLUMN));
+    for (const variant *v = variants.items; v < variants.items + variants.count; v++) {
+        const char *name = FORMAT(w, "%s_%s", w->name, v->name);
+        text_open(w->out, "%sif (row_points == %d && column_points == %d)", v == variants.items ? "" : "else ", v->rows,
+                  v->columns);
         const char *arguments = FORMAT(w, "(out, %s%s, sum_tiles, fresh%s)", kernel_c_tile_operands(w, false, false),
                                        tables, k->looks_ahead ? ", queue, cursor, pace" : "");
         if (kernel_ignores_nan(k))
             text_line(w->out, "if (!%s%s) %s_careful%s;", name, arguments, name, arguments);
         else if (kernel_multiplies_padding(k))
             text_line(w->out, "if (!%s%s) %s_masking(out, %s%s, sum_tiles, fresh, %d, %d);", name, arguments, w->name,
-                      kernel_c_tile_operands(w, false, true), tables,
-                      variant_points(&k->bundles[BUNDLE_ROW], variant / 2),
-                      variant_points(&k->bundles[BUNDLE_COLUMN], variant % 2));
+                      kernel_c_tile_operands(w, false, true), tables, v->rows, v->columns);
         else
             text_line(w->out, "%s%s;", name, arguments);
         if (w->shape->nest->epilogue) {
-            text_line(w->out, "if (sum_block + sum_tiles == sum_end)");
+            text_line(w->out, "if (%ssum_block + sum_tiles == sum_end)", kernel_c_has_box(w) ? "completes && " : "");
             text_line(w->out, "    %s_epilogue(out, %s, arrays);", name, tables);
         }
         text_close(w->out);
@@ -156,6 +166,17 @@ static void write_tile_loops(const kernel_writer *w)
     text_close(w->out);
 }
 
+/* A panel that holds all of an operand's box serves the next call of the leaf too, unless that operand has moved. */
+static bool keeps_panel(const kernel_writer *w, int operand)
+{
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
+        const bundle *b = &w->plan->bundles[kind];
+        if (kernel_operand_depends(w->plan, kind, operand) && b->block < bundle_tile_count(b))
+            return false;
+    }
+    return kernel_c_has_box(w);
+}
+
 static void write_block_loops(const kernel_writer *w, int depth)
 {
     const kernel_plan *k = w->plan;
@@ -163,11 +184,14 @@ static void write_block_loops(const kernel_writer *w, int depth)
         bundle_kind side = kernel_packs(k, operand);
         if (side == BUNDLE_COUNT || kernel_pack_depth(k, operand) != depth)
             continue;
-        if (w->shape->limits.count)
+        if (w->shape->limits.count) {
             kernel_c_pack_live_tiles(w, operand);
-        else
-            text_line(w->out, "%s_pack%d(panel%d, x%d, batch, %s, %s_tiles, sum, sum_tiles);", w->name, operand,
-                      operand, w->shape->operands[operand].buffer, bundle_names[side], bundle_names[side]);
+            continue;
+        }
+        const char *test =
+            keeps_panel(w, operand) ? FORMAT(w, "if (moved <= %d) ", kernel_c_last_move(w, operand)) : "";
+        text_line(w->out, "%s%s_pack%d(panel%d, x%d, batch, %s, %s_tiles, sum, sum_tiles);", test, w->name, operand,
+                  operand, w->shape->operands[operand].buffer, bundle_names[side], bundle_names[side]);
     }
     if (depth == BUNDLE_COUNT) {
         write_tile_loops(w);
@@ -180,7 +204,7 @@ static void write_block_loops(const kernel_writer *w, int depth)
     text_open(w->out, "for (int64_t %s_block = %s_begin; %s_block < %s_end; %s_block += %" PRId64 ")", b, b, b, b, b,
               block);
     text_line(w->out, "const int64_t %s_tiles = hbl_min(%s_end - %s_block, %" PRId64 ");", b, b, b, block);
-    text_line(w->out, "%s_tabulate_%s(%s, %s_block, %s_tiles);", w->name, b, b, b, b);
+    text_line(w->out, "%s_tabulate_%s(%s, %s_block, %s_tiles%s);", w->name, b, b, b, b, w->box_argument);
     if (w->shape->limits.count)
         kernel_c_enter_block(w, k->order[depth]);
     write_block_loops(w, depth + 1);
@@ -211,29 +235,65 @@ static void declare_buffers(const kernel_writer *w)
         text_line(w->out, "uint64_t *const queue = (void *)(workspace + %" PRId64 ");", used);
 }
 
+/* The tiles of each bundle that are this call's: all those of a box, or a thread's part of the whole nest. */
+static void declare_spans(const kernel_writer *w)
+{
+    for (int kind = BUNDLE_COUNT - 1; kind >= 0; kind--) {
+        const char *b = bundle_names[kind], *tiles = kernel_c_tile_count(w, kind);
+        if (kernel_c_has_box(w)) {
+            text_line(w->out, "const int64_t %s_begin = 0, %s_end = %s;", b, b, tiles);
+            continue;
+        }
+        text_line(w->out, "const int64_t %s_share = (%s + parts[%d] - 1) / parts[%d];", b, tiles, kind, kind);
+        text_line(w->out, "const int64_t %s_begin = part %% parts[%d] * %s_share;", b, kind, b);
+        text_line(w->out, "const int64_t %s_end = hbl_min(%s_begin + %s_share, %s);", b, b, b, tiles);
+        if (kind)
+            text_line(w->out, "part /= parts[%d];", kind);
+    }
+}
+
+static void write_blocks(const kernel_writer *w)
+{
+    declare_buffers(w);
+    if (w->shape->limits.count)
+        kernel_c_domain_part(w);
+    else
+        declare_spans(w);
+
+    /* An operand that the batch does not change may be packed outside its loop, and needs the origin there. */
+    if (kernel_c_has_box(w) && w->plan->order[0] != BUNDLE_BATCH)
+        text_line(w->out, "%s_tabulate_batch(batch, 0, 1, box);", w->name);
+    if (kernel_ignores_nan(w->plan))
+        text_line(w->out, "const unsigned was_invalid = hbl_met_invalid(); /* the caller's flag stays up */");
+    write_block_loops(w, 0);
+    if (kernel_ignores_nan(w->plan))
+        text_line(w->out, "hbl_set_flags(hbl_flags() | was_invalid);");
+}
+
+/* With `overwrites`, the box has the first terms of its elements, and with `completes` the last. */
+static void write_leaf(const kernel_writer *w)
+{
+    text_open(w->out,
+              "HBL_INLINE void %s_leaf(%s *out, int overwrites, int completes, int moved, void *const *arrays, "
+              "char *workspace%s)",
+              w->name, kernel_c_type(w->target), w->box_parameter);
+    write_blocks(w);
+    text_close(w->out);
+    text_add(w->out, "\n");
+}
+
 static void write_part(const kernel_writer *w)
 {
     text_open(w->out,
               "HBL_APART void %s_part(%s *out, int is_partial, void *const *arrays, char *workspace, const int *parts, "
               "int part)",
               w->name, kernel_c_type(w->target));
-    declare_buffers(w);
-    if (w->shape->limits.count)
-        kernel_c_domain_part(w);
-    for (int kind = BUNDLE_COUNT - 1; kind >= 0 && !w->shape->limits.count; kind--) {
-        const char *b = bundle_names[kind];
-        int64_t tiles = bundle_tile_count(&w->plan->bundles[kind]);
-        text_line(w->out, "const int64_t %s_share = (%" PRId64 " + parts[%d] - 1) / parts[%d];", b, tiles, kind, kind);
-        text_line(w->out, "const int64_t %s_begin = part %% parts[%d] * %s_share;", b, kind, b);
-        text_line(w->out, "const int64_t %s_end = hbl_min(%s_begin + %s_share, %" PRId64 ");", b, b, b, tiles);
-        if (kind)
-            text_line(w->out, "part /= parts[%d];", kind);
-    }
-    if (kernel_ignores_nan(w->plan))
-        text_line(w->out, "const unsigned was_invalid = hbl_met_invalid(); /* the caller's flag stays up */");
-    write_block_loops(w, 0);
-    if (kernel_ignores_nan(w->plan))
-        text_line(w->out, "hbl_set_flags(hbl_flags() | was_invalid);");
+    const char *overwrites = w->shape->nest->accumulates ? "is_partial" : "1";
+    text_line(w->out, "const int overwrites = %s;", w->shape->tiling->collides ? "0" : overwrites);
+    if (kernel_c_has_box(w))
+        kernel_c_outer_loops(w);
+    else
+        write_blocks(w);
     text_close(w->out);
     text_add(w->out, "\n");
 }
@@ -321,21 +381,27 @@ void kernel_c_write(c_file *file, const kernel_plan *k, const char *name)
                        .scalar = kernel_c_type(s->type)};
     w.vector = FORMAT(&w, "hbl_%sx%d", dtype_name(s->type), k->lanes);
     w.target = kernel_widens_sum(k) ? DTYPE_F64 : s->operands[0].type;
+    w.box_parameter = kernel_c_has_box(&w) ? FORMAT(&w, ", const %s_box *box", name) : "";
+    w.box_argument = kernel_c_has_box(&w) ? ", box" : "";
+
     kernel_c_vector_type(&w);
+    if (kernel_c_has_box(&w))
+        kernel_c_box_type(&w);
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
         write_table(&w, b);
     for (int operand = 1; operand < s->operand_count; operand++)
         if (kernel_packs(k, operand) != BUNDLE_COUNT)
             kernel_c_pack(&w, operand);
-    for (int variant = 0; variant < 4; variant++)
-        if (variant_runs(k, variant))
-            kernel_c_tile(&w, variant_name(&w, variant), variant_points(&k->bundles[BUNDLE_ROW], variant / 2),
-                          variant_points(&k->bundles[BUNDLE_COLUMN], variant % 2));
+    const variant_list variants = list_variants(&w);
+    for (const variant *v = variants.items; v < variants.items + variants.count; v++)
+        kernel_c_tile(&w, v->name, v->rows, v->columns);
     if (kernel_multiplies_padding(k))
         kernel_c_masking_tile(&w);
     kernel_c_listings(&w);
     if (s->limits.count)
         kernel_c_domain_functions(&w);
+    if (kernel_c_has_box(&w))
+        write_leaf(&w);
     write_part(&w);
     write_entry(&w);
     arena_free(&scratch);

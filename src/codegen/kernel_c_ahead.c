@@ -41,7 +41,7 @@ static void write_listing(const kernel_writer *w, int operand)
     text_open(w->out, ")");
     const char *offset = FORMAT(w, "%" PRId64, o->offset.constant);
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
-        if (b != dense.bundle && b != dense.within && kernel_depends(k, b, form))
+        if (b != dense.bundle && b != dense.within && kernel_c_tabulates(k, b, form))
             offset = open_points(w, offset, b, form);
     const char *name = bundle_names[dense.bundle], *reach = "0";
     if (dense.innermost) {
@@ -105,7 +105,8 @@ static void declare_next_block(const kernel_writer *w)
         text_line(w->out, "%s_next = carry ? %s_begin : %s_next;", b, b, b);
         text_line(w->out, "const int64_t %s_next_tiles = hbl_min(%s_end - %s_next, %" PRId64 ");", b, b, b, block);
         text_line(w->out, "if (%s_next != %s_block)", b, b);
-        text_line(w->out, "    %s_tabulate_%s(%s_spare, %s_next, %s_next_tiles);", w->name, b, b, b, b);
+        text_line(w->out, "    %s_tabulate_%s(%s_spare, %s_next, %s_next_tiles%s);", w->name, b, b, b, b,
+                  w->box_argument);
     }
 }
 

@@ -27,41 +27,37 @@ static const char cut_helper[] =
     "    return part;\n"
     "}\n\n";
 
-static const char reaches[] = "batch_reach, row_reach, column_reach, sum_reach";
+static const char *reach_arguments(const kernel_writer *w)
+{
+    return FORMAT(w, "batch_reach, row_reach, column_reach, sum_reach%s", w->box_argument);
+}
 
 static int64_t coefficient_of(const kernel_writer *w, const bundle *b, int limit, int place)
 {
     return w->shape->forms[w->shape->limits.items[limit].form].coefficient[b->loops[place]];
 }
 
-/* The entries that one value of a bundle's loop spans. The innermost has one for each chunk of its values. */
-static int64_t entries_within(const kernel_writer *w, const bundle *b, int place)
-{
-    int64_t entries = place < b->loop_count - 1 ? ceil_div(b->inner, b->chunk) : 1;
-    for (int inner = place + 1; inner < b->loop_count - 1; inner++)
-        entries *= w->shape->extent[b->loops[inner]];
-    return entries;
-}
-
 /* Once the first and last entry differ in a loop, the loops inside it may take any value. */
 static void write_reach(const kernel_writer *w, bundle_kind kind)
 {
     const bundle *b = &w->plan->bundles[kind];
-    text_open(w->out, "HBL_INLINE %s_reach %s_reach_%s(int64_t begin, int64_t end)", w->name, w->name,
-              bundle_names[kind]);
+    text_open(w->out, "HBL_INLINE %s_reach %s_reach_%s(int64_t begin, int64_t end%s)", w->name, w->name,
+              bundle_names[kind], w->box_parameter);
     text_line(w->out, "%s_reach r = {{0}, {0}};", w->name);
+    for (int c = 0; kind == BUNDLE_BATCH && c < w->shape->limits.count; c++)
+        text_line(w->out, "r.least[%d] = r.greatest[%d] = 0%s;", c, c,
+                  kernel_c_origin(w, w->shape->limits.items[c].form));
     text_line(w->out, "uint64_t first __attribute__((unused)) = begin * %d;", b->entries);
-    text_line(w->out, "uint64_t last __attribute__((unused)) = hbl_min(end * %d, %" PRId64 ") - 1;", b->entries,
-              bundle_entry_count(b));
+    text_line(w->out, "uint64_t last __attribute__((unused)) = hbl_min(end * %d, %s) - 1;", b->entries,
+              kernel_c_entries(w, kind, 0));
     for (int place = 0; place < b->loop_count; place++) {
-        int64_t within = entries_within(w, b, place), chunk = place == b->loop_count - 1 ? b->chunk : 1;
-        int64_t extent = w->shape->extent[b->loops[place]];
-        text_line(w->out, "const int64_t low%d __attribute__((unused)) = first / %" PRId64 " * %" PRId64 ";", place,
-                  within, chunk);
+        const char *within = kernel_c_entries(w, kind, place + 1);
+        const int64_t chunk = place == b->loop_count - 1 ? b->chunk : 1;
+        text_line(w->out, "const int64_t low%d __attribute__((unused)) = first / %s * %" PRId64 ";", place, within,
+                  chunk);
         text_line(w->out,
-                  "const int64_t high%d __attribute__((unused)) = hbl_min((last / %" PRId64 " + 1) * %" PRId64
-                  ", %" PRId64 ") - 1;",
-                  place, within, chunk, extent);
+                  "const int64_t high%d __attribute__((unused)) = hbl_min((last / %s + 1) * %" PRId64 ", %s) - 1;",
+                  place, within, chunk, kernel_c_extent(w, kind, place));
         for (int c = 0; c < w->shape->limits.count; c++) {
             int64_t step = coefficient_of(w, b, c, place);
             if (step)
@@ -70,28 +66,30 @@ static void write_reach(const kernel_writer *w, bundle_kind kind)
         }
         if (place < b->loop_count - 1)
             text_line(w->out,
-                      "first = low%d == high%d ? first %% %" PRId64 " : 0, last = low%d == high%d ? last %% %" PRId64
-                      " : %" PRId64 ";",
-                      place, place, within, place, place, within, within - 1);
+                      "first = low%d == high%d ? first %% %s : 0, last = low%d == high%d ? last %% %s : %s - 1;", place,
+                      place, within, place, place, within, within);
     }
     text_line(w->out, "return r;");
     text_close(w->out);
 }
 
-/* A limit's least or greatest value over the reaches of all bundles but one, which may be BUNDLE_COUNT. */
+/* A limit's least or greatest value over the reaches of all bundles but one, which may be BUNDLE_COUNT. The box's
+ * origin counts in any case. */
 static const char *total_reach(const kernel_writer *w, int limit, const char *end, bundle_kind without)
 {
     const char *sum = "0";
+    if (without == BUNDLE_BATCH)
+        sum = FORMAT(w, "0%s", kernel_c_origin(w, w->shape->limits.items[limit].form));
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
-        if (b != without && kernel_depends(w->plan, b, w->shape->limits.items[limit].form))
+        if (b != without && kernel_c_tabulates(w->plan, b, w->shape->limits.items[limit].form))
             sum = FORMAT(w, "%s + %s_reach.%s[%d]", sum, bundle_names[b], end, limit);
     return sum;
 }
 
 static const char *reach_parameters(const kernel_writer *w)
 {
-    return FORMAT(w, "%s_reach batch_reach, %s_reach row_reach, %s_reach column_reach, %s_reach sum_reach", w->name,
-                  w->name, w->name, w->name);
+    return FORMAT(w, "%s_reach batch_reach, %s_reach row_reach, %s_reach column_reach, %s_reach sum_reach%s", w->name,
+                  w->name, w->name, w->name, w->box_parameter);
 }
 
 /* Narrows `values`, of the bundle's outermost loop, by one limit. */
@@ -114,7 +112,7 @@ static void write_clip(const kernel_writer *w, bundle_kind kind, int limit)
     if (c->high != NO_LIMIT)
         span = kernel_c_clip(w, span, FORMAT(w, "%s + %" PRId64, total_reach(w, limit, "least", without), inner.low),
                              step, &(condition){c->form, -NO_LIMIT, c->high, 0});
-    bool spares_fresh = w->shape->clears || kernel_depends(w->plan, BUNDLE_SUM, c->form);
+    bool spares_fresh = w->shape->clears || (affine_loops(&w->shape->forms[c->form]) & w->shape->whole_sum_loops);
     text_line(w->out, "%svalues = %s;", spares_fresh ? "if (!fresh) " : "", span);
 }
 
@@ -129,10 +127,11 @@ static void write_live(const kernel_writer *w, bundle_kind kind)
         write_clip(w, kind, c);
     text_line(w->out, "if (values.begin >= values.end)");
     text_line(w->out, "    return (hbl_span){begin, begin};");
-    int64_t times = entries_within(w, b, 0), over = b->entries * (b->loop_count == 1 ? b->chunk : 1);
+    const char *times = kernel_c_entries(w, kind, 1);
+    const int64_t over = b->entries * (b->loop_count == 1 ? b->chunk : 1);
     text_line(w->out,
-              "return (hbl_span){hbl_max(begin, values.begin * %" PRId64 " / %" PRId64
-              "), hbl_min(end, (values.end * %" PRId64 " - 1) / %" PRId64 " + 1)};",
+              "return (hbl_span){hbl_max(begin, values.begin * %s / %" PRId64
+              "), hbl_min(end, (values.end * %s - 1) / %" PRId64 " + 1)};",
               times, over, times, over);
     text_close(w->out);
 }
@@ -178,7 +177,8 @@ void kernel_c_domain_functions(const kernel_writer *w)
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         write_reach(w, kind);
         write_live(w, kind);
-        write_part_of(w, kind);
+        if (!kernel_c_has_box(w))
+            write_part_of(w, kind);
         text_add(w->out, "\n");
     }
 }
@@ -187,24 +187,28 @@ void kernel_c_domain_functions(const kernel_writer *w)
 void kernel_c_domain_part(const kernel_writer *w)
 {
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++)
-        text_line(w->out, "%s_reach %s_reach = %s_reach_%s(0, %" PRId64 ");", w->name, bundle_names[kind], w->name,
-                  bundle_names[kind], bundle_tile_count(&w->plan->bundles[kind]));
+        text_line(w->out, "%s_reach %s_reach = %s_reach_%s(0, %s%s);", w->name, bundle_names[kind], w->name,
+                  bundle_names[kind], kernel_c_tile_count(w, kind), w->box_argument);
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         const char *b = bundle_names[kind], *index = "part";
+        if (kernel_c_has_box(w)) {
+            text_line(w->out, "const hbl_span %s_part = hbl_first(%s);", b, kernel_c_tile_count(w, kind));
+            continue;
+        }
         for (int inner = BUNDLE_COUNT - 1; inner > (int)kind; inner--)
             index = FORMAT(w, "%s / parts[%d]", index, inner);
         text_line(w->out, "const hbl_span %s_part = %s_part_of_%s(parts[%d], %s %% parts[%d], %s);", b, w->name, b,
-                  kind, index, kind, reaches);
+                  kind, index, kind, reach_arguments(w));
         text_line(w->out, "%s_reach = %s_reach_%s(%s_part.begin, %s_part.end);", b, w->name, b, b, b);
     }
-    text_line(w->out, "const int may_be_fresh = %s;", w->shape->nest->accumulates ? "is_partial" : "1");
+    text_line(w->out, "const int may_be_fresh = overwrites;");
 }
 
 void kernel_c_narrow_blocks(const kernel_writer *w, bundle_kind kind)
 {
     const char *b = bundle_names[kind];
     text_line(w->out, "hbl_span %s_live = %s_live_%s(%s_part.begin, %s_part.end, %s, %s);", b, w->name, b, b, b,
-              kind == BUNDLE_SUM ? "0" : "may_be_fresh", reaches);
+              kind == BUNDLE_SUM ? "0" : "may_be_fresh", reach_arguments(w));
     if (kind == BUNDLE_SUM) {
         text_line(w->out, "if (may_be_fresh && sum_live.begin >= sum_live.end)");
         text_line(w->out, "    sum_live = (hbl_span){sum_part.begin, sum_part.begin + 1};");
@@ -215,22 +219,22 @@ void kernel_c_narrow_blocks(const kernel_writer *w, bundle_kind kind)
 static void declare_reach(const kernel_writer *w, bundle_kind kind, const char *first, const char *count)
 {
     const char *b = bundle_names[kind];
-    text_line(w->out, "const %s_reach %s_reach = %s_reach_%s(%s, %s + %s);", w->name, b, w->name, b, first, first,
-              count);
+    text_line(w->out, "const %s_reach %s_reach = %s_reach_%s(%s, %s + %s%s);", w->name, b, w->name, b, first, first,
+              count, w->box_argument);
 }
 
 void kernel_c_enter_block(const kernel_writer *w, bundle_kind kind)
 {
     declare_reach(w, kind, FORMAT(w, "%s_block", bundle_names[kind]), FORMAT(w, "%s_tiles", bundle_names[kind]));
     if (kind == BUNDLE_SUM)
-        text_line(w->out, "const int may_be_fresh __attribute__((unused)) = sum_block == sum_begin%s;",
-                  w->shape->nest->accumulates ? " && is_partial" : "");
+        text_line(w->out, "const int may_be_fresh __attribute__((unused)) = overwrites && sum_block == sum_begin;");
 }
 
 static const char *live_tiles(const kernel_writer *w, bundle_kind side, const char *fresh)
 {
     const char *b = bundle_names[side];
-    return FORMAT(w, "%s_live_%s(%s_block, %s_block + %s_tiles, %s, %s)", w->name, b, b, b, b, fresh, reaches);
+    return FORMAT(w, "%s_live_%s(%s_block, %s_block + %s_tiles, %s, %s)", w->name, b, b, b, b, fresh,
+                  reach_arguments(w));
 }
 
 void kernel_c_pack_live_tiles(const kernel_writer *w, int operand)

@@ -18,11 +18,11 @@ static const char *value_at(const packer *p, int form, int point)
     const char *side = bundle_names[p->side];
     text sum = {.arena = w->arena};
     text_add(&sum, "%" PRId64, point % p->bundle->chunk * kernel_stride(w->plan, p->side, form));
-    if (kernel_depends(w->plan, BUNDLE_BATCH, form))
+    if (kernel_c_tabulates(w->plan, BUNDLE_BATCH, form))
         text_add(&sum, " + batch->f%d", form);
-    if (kernel_depends(w->plan, p->side, form))
+    if (kernel_c_tabulates(w->plan, p->side, form))
         text_add(&sum, " + %s[%d].f%d", side, (int)(point / p->bundle->chunk), form);
-    if (kernel_depends(w->plan, BUNDLE_SUM, form))
+    if (kernel_c_tabulates(w->plan, BUNDLE_SUM, form))
         text_add(&sum, " + run.f%d + k * %" PRId64, form, kernel_stride(w->plan, BUNDLE_SUM, form));
     return text_string(&sum);
 }
@@ -46,7 +46,7 @@ static const char *load(const packer *p, int point, bundle_kind along, const cha
 static const char *points_left(const packer *p, int point)
 {
     const bundle *b = p->bundle;
-    if (b->inner % b->chunk == 0)
+    if (kernel_inner_is_multiple(p->w->plan, p->side, b->chunk))
         return FORMAT(p->w, "%" PRId64, b->chunk - point % b->chunk);
     return FORMAT(p->w, "%s[%d].count - %d", bundle_names[p->side], (int)(point / b->chunk), (int)(point % b->chunk));
 }
@@ -119,8 +119,8 @@ static void declare_group(const packer *p, const char *count)
     for (int g = -1; g < p->operand->guards.count; g++) {
         int form = g < 0 ? p->operand->offset.form : p->operand->guards.items[g].form;
         text_line(w->out, "at[%d][lane] = point * %" PRId64 "%s%s;", g + 1, kernel_stride(w->plan, p->side, form),
-                  kernel_depends(w->plan, p->side, form) ? FORMAT(w, " + %s[entry].f%d", side, form) : "",
-                  kernel_depends(w->plan, BUNDLE_BATCH, form) ? FORMAT(w, " + batch->f%d", form) : "");
+                  kernel_c_tabulates(w->plan, p->side, form) ? FORMAT(w, " + %s[entry].f%d", side, form) : "",
+                  kernel_c_tabulates(w->plan, BUNDLE_BATCH, form) ? FORMAT(w, " + batch->f%d", form) : "");
     }
     text_close(w->out);
 }
@@ -129,7 +129,7 @@ static const char *in_group(const packer *p, int guard, const char *lane)
 {
     const kernel_writer *w = p->w;
     int form = guard < 0 ? p->operand->offset.form : p->operand->guards.items[guard].form;
-    if (!kernel_depends(w->plan, BUNDLE_SUM, form))
+    if (!kernel_c_tabulates(w->plan, BUNDLE_SUM, form))
         return FORMAT(w, "at[%d][%s]", guard + 1, lane);
     return FORMAT(w, "at[%d][%s] + (run.f%d + k * %" PRId64 ")", guard + 1, lane, form,
                   kernel_stride(w->plan, BUNDLE_SUM, form));
@@ -187,7 +187,7 @@ static void write_transposing_copy(const packer *p)
         write_whole_square(p, points);
         text_close(w->out);
     }
-    if (guarded || sum->chunk % lanes || sum->inner % lanes) {
+    if (guarded || sum->chunk % lanes || !kernel_inner_is_multiple(w->plan, BUNDLE_SUM, lanes)) {
         text_open(w->out, "for (; k < run.count; k += %d)", lanes);
         declare_destination(p);
         write_any_square(p, points);

@@ -148,11 +148,11 @@ static void write_limited_stores(tile *t)
     text_open(t->out, "for (unsigned place = 0; place < %d; place++)", t->rows * t->columns);
     text_line(t->out, "const int64_t i = place / %d, j = place %% %d * %d;", t->columns, t->columns, t->column_width);
     for (int form = 0; form < w->shape->form_count; form++) {
-        const char *at = kernel_depends(k, BUNDLE_BATCH, form) ? FORMAT(w, "batch->f%d", form) : "0 * (i + j)";
-        if (kernel_depends(k, BUNDLE_ROW, form))
+        const char *at = kernel_c_tabulates(k, BUNDLE_BATCH, form) ? FORMAT(w, "batch->f%d", form) : "0 * (i + j)";
+        if (kernel_c_tabulates(k, BUNDLE_ROW, form))
             at = FORMAT(w, "%s + row[i / %" PRId64 "].f%d + i %% %" PRId64 " * %" PRId64, at, rows->chunk, form,
                         rows->chunk, kernel_stride(k, BUNDLE_ROW, form));
-        if (kernel_depends(k, BUNDLE_COLUMN, form))
+        if (kernel_c_tabulates(k, BUNDLE_COLUMN, form))
             at = FORMAT(w, "%s + column[j / %" PRId64 "].f%d + j %% %" PRId64 " * %" PRId64, at, columns->chunk, form,
                         columns->chunk, kernel_stride(k, BUNDLE_COLUMN, form));
         text_line(t->out, "const int64_t f%d __attribute__((unused)) = %s;", form, at);

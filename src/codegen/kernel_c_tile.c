@@ -144,7 +144,8 @@ static const char *passing_steps(const tile *t, const condition_list *list, bool
     const char *span = "hbl_first(steps)";
     for (int c = 0; c < list->count; c++) {
         condition test = list->items[c];
-        const char *run = kernel_depends(t->plan, BUNDLE_SUM, test.form) ? FORMAT(t->w, " + sum->f%d", test.form) : "";
+        const char *run =
+            kernel_c_tabulates(t->plan, BUNDLE_SUM, test.form) ? FORMAT(t->w, " + sum->f%d", test.form) : "";
         int64_t stride = kernel_stride(t->plan, BUNDLE_SUM, test.form);
         if (test.low != -NO_LIMIT)
             span = kernel_c_clip(t->w, span, FORMAT(t->w, "%s%d%s", all ? "least" : "greatest", test.form, run), stride,
@@ -154,6 +155,11 @@ static const char *passing_steps(const tile *t, const condition_list *list, bool
                                  &(condition){test.form, -NO_LIMIT, test.high, 0});
     }
     return span;
+}
+
+static bool sum_is_multiple(const tile *t, int64_t points)
+{
+    return kernel_inner_is_multiple(t->plan, BUNDLE_SUM, points);
 }
 
 /* Steps in one pass of the fast loop: all of a short run, so that neighbouring steps share their reads. */
@@ -167,7 +173,7 @@ static int group_steps(const tile *t)
         return 1;
     if (kernel_joins_runs(t->plan))
         steps *= sum->block;
-    else if (steps <= KERNEL_SHORT_RUN && sum->inner % sum->chunk == 0 && !changes_with_step(t, &t->tests))
+    else if (steps <= KERNEL_SHORT_RUN && sum_is_multiple(t, sum->chunk) && !changes_with_step(t, &t->tests))
         return (int)steps;
     return (int)min64(steps, places > 16 ? 2 : 4);
 }
@@ -233,7 +239,7 @@ static void write_fast_loop(tile *t, const char *end)
     const bundle *sum = &t->plan->bundles[BUNDLE_SUM];
     int steps = group_steps(t), points = steps * t->step_width * t->plan->unroll;
     write_steps(t, end, steps);
-    if (steps > 1 && (sum->inner % points || sum->chunk % points || changes_with_step(t, &t->tests)))
+    if (steps > 1 && (!sum_is_multiple(t, points) || sum->chunk % points || changes_with_step(t, &t->tests)))
         write_steps(t, end, 1);
 }
 
@@ -305,9 +311,9 @@ static void write_run(tile *t)
 {
     const bundle *sum = &t->plan->bundles[BUNDLE_SUM];
     int width = t->step_width * t->plan->unroll;
-    bool ragged = sum->inner % width || sum->chunk % width;
+    bool ragged = !sum_is_multiple(t, width) || sum->chunk % width;
     text_line(t->out, "const int64_t steps __attribute__((unused)) = %s;",
-              sum->inner % sum->chunk ? "sum->count" : FORMAT(t->w, "%" PRId64, sum->chunk));
+              sum_is_multiple(t, sum->chunk) ? FORMAT(t->w, "%" PRId64, sum->chunk) : "sum->count");
     text_line(t->out, "int64_t k __attribute__((unused)) = 0;");
     bool limited = t->w->shape->limits.count && t->w->shape->constraints.count;
     if (limited) {
@@ -434,7 +440,10 @@ static void write_epilogue(tile *t, const char *suffix, const char *tables)
 
 static bool is_rare_edge(const bundle *b, int points)
 {
-    return points < bundle_tile_points(b) && (b->entries > 1 ? bundle_tile_count(b) : b->inner / b->chunk) >= RARE;
+    if (points == bundle_tile_points(b))
+        return false;
+    const bool only_in_short_boxes = points != bundle_edge_points(b);
+    return only_in_short_boxes || (b->entries > 1 ? bundle_tile_count(b) : b->inner / b->chunk) >= RARE;
 }
 
 /* A tile with no element to store has no work, unless it must clear them. */

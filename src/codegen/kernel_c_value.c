@@ -39,7 +39,7 @@ static const char *table_part(const tile *t, int form, place at)
     text sum = {.arena = t->w->arena};
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
         int64_t entry = b == BUNDLE_ROW || b == BUNDLE_COLUMN ? tile_point_of(t, b, at) / t->plan->bundles[b].chunk : 0;
-        if (kernel_depends(t->plan, b, form))
+        if (kernel_c_tabulates(t->plan, b, form))
             text_add(&sum, "%s%s[%" PRId64 "].f%d", sum.length ? " + " : "", bundle_names[b], entry, form);
     }
     return sum.length ? text_string(&sum) : "0";
@@ -63,7 +63,7 @@ static const char *pointer_name(const tile *t, int operand, place at)
 {
     int64_t entry[BUNDLE_COUNT] = {0};
     for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++)
-        if (kernel_depends(t->plan, side, t->w->shape->operands[operand].offset.form))
+        if (kernel_c_tabulates(t->plan, side, t->w->shape->operands[operand].offset.form))
             entry[side] = tile_point_of(t, side, at) / t->plan->bundles[side].chunk;
     return FORMAT(t->w, "p%d_%" PRId64 "_%" PRId64, operand, entry[BUNDLE_ROW], entry[BUNDLE_COLUMN]);
 }
@@ -104,7 +104,9 @@ const char *tile_lanes_in_range(const tile *t, place at)
                    ? FORMAT(t->w, "hbl_first(hbl_min(steps - k - %d, %d))", at.unroll * k->lanes, k->lanes)
                    : NULL;
     if (b->entries > 1)
-        return b->inner % k->lanes ? FORMAT(t->w, "hbl_first(column[%d].count)", at.column) : NULL;
+        return kernel_inner_is_multiple(k, k->vector, k->lanes)
+                   ? NULL
+                   : FORMAT(t->w, "hbl_first(column[%d].count)", at.column);
     int left = t->column_points - at.column * k->lanes;
     return left < k->lanes ? FORMAT(t->w, "hbl_first(%d)", left) : NULL;
 }
@@ -115,7 +117,7 @@ const char *tile_lane_count(const tile *t, place at)
     return span ? FORMAT(t->w, "%s.end", span) : FORMAT(t->w, "%d", t->plan->lanes);
 }
 
-/* The values of a bundle's innermost loop at a place, wherever a tile of this size lies. */
+/* The values of a bundle's innermost loop at a place, wherever in a box a tile of this size lies. */
 static interval inner_values(const tile *t, bundle_kind kind, place at, int lanes)
 {
     const bundle *b = &t->plan->bundles[kind];
@@ -123,9 +125,17 @@ static interval inner_values(const tile *t, bundle_kind kind, place at, int lane
         return (interval){t->step, t->step};
     if (kind == BUNDLE_SUM || kind == BUNDLE_BATCH || b->entries > 1)
         return (interval){0, b->inner - 1};
-    int64_t points = kind == BUNDLE_ROW ? t->rows : t->column_points, edge = b->inner / b->chunk * b->chunk;
+    int64_t points = kind == BUNDLE_ROW ? t->rows : t->column_points;
     int64_t first = tile_point_of(t, kind, at), last = min64(first + (kind == t->plan->vector ? lanes : 1), points) - 1;
-    return points < b->chunk ? (interval){edge + first, edge + last} : (interval){first, edge - b->chunk + last};
+    if (points == b->chunk)
+        return (interval){first, (b->inner / b->chunk - 1) * b->chunk + last};
+
+    const extent_list inner = kernel_inner_extents(t->plan, kind);
+    interval edge = {b->inner, 0};
+    for (const int64_t *extent = inner.values; extent < inner.values + inner.count; extent++)
+        if (*extent % b->chunk == points)
+            edge = (interval){min64(edge.low, *extent - points), max64(edge.high, *extent - points)};
+    return (interval){edge.low + first, edge.high + last};
 }
 
 /* The values that a form takes in the first so many lanes of a place. */
@@ -133,6 +143,10 @@ static interval reach_at(const tile *t, int form, place at, int lanes)
 {
     const kernel_shape *s = t->w->shape;
     interval reach = {0, 0};
+    for (int l = 0; l < s->nest->loop_count; l++) {
+        const int64_t farthest = s->forms[form].coefficient[l] * s->tiling->last_origin[l];
+        reach = (interval){reach.low + min64(farthest, 0), reach.high + max64(farthest, 0)};
+    }
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         const bundle *b = &t->plan->bundles[kind];
         for (int l = 0; l < b->loop_count; l++) {
@@ -168,9 +182,9 @@ const char *tile_clipped(const tile *t, const char *span, const condition *c, pl
 
 const char *tile_extreme(const tile *t, int form, bool greatest)
 {
-    const char *total = kernel_depends(t->plan, BUNDLE_BATCH, form) ? FORMAT(t->w, "batch->f%d", form) : "0";
+    const char *total = kernel_c_tabulates(t->plan, BUNDLE_BATCH, form) ? FORMAT(t->w, "batch->f%d", form) : "0";
     for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++) {
-        if (!kernel_depends(t->plan, side, form))
+        if (!kernel_c_tabulates(t->plan, side, form))
             continue;
         const bundle *b = &t->plan->bundles[side];
         int64_t points = side == BUNDLE_ROW ? t->rows : t->column_points;
@@ -342,7 +356,7 @@ static const char *compute(tile *t, int o, place at)
         t->plan->machine->vector.adds_by_multiplying && tile_varies(t, o, BUNDLE_ROW) &&
         tile_varies(t, o, BUNDLE_COLUMN))
         return sum_beside_extreme(t, op, at);
-    if (w->shape->type == DTYPE_F64 && arithmetic_is_float_sum(w->shape->nest, &w->shape->body, o)) {
+    if (w->shape->type == DTYPE_F64 && arithmetic_is_float_sum(w->shape->whole, &w->shape->body, o)) {
         const operation *sum = &operations[op->operand[0]];
         const char *first = tile_evaluate(t, sum->operand[0], at);
         return FORMAT(w, "%s(%s, %s)", kernel_c_float_sum(w, sum->kind), first, tile_evaluate(t, sum->operand[1], at));

@@ -14,9 +14,10 @@ typedef struct {
     const kernel_shape *shape;
     const char *name;
     text *helpers, *out;
-    const char *scalar; /* the C type computed in */
-    const char *vector; /* its vector type, and the prefix of that type's helpers */
-    dtype target;       /* of what the register tiles are stored to */
+    const char *scalar;                       /* the C type computed in */
+    const char *vector;                       /* its vector type, and the prefix of that type's helpers */
+    dtype target;                             /* of what the register tiles are stored to */
+    const char *box_parameter, *box_argument; /* with a comma before; empty if the kernel has no outer loops */
 } kernel_writer;
 
 #define FORMAT(w, ...) arena_format((w)->arena, __VA_ARGS__)
@@ -64,6 +65,22 @@ const char *kernel_c_root_base(const kernel_writer *w);
 const char *kernel_c_helper(const kernel_writer *w, const char *suffix, dtype stored, const char *source);
 /* The C for reducing two scalars. */
 const char *kernel_c_reduce_scalars(const kernel_writer *w, const char *left, const char *right);
+
+/* A kernel with outer loops gives its leaf a `box`. The batch's table then holds what its origin adds to each form. */
+bool kernel_c_has_box(const kernel_writer *w);
+bool kernel_c_tabulates(const kernel_plan *k, bundle_kind kind, int form);
+void kernel_c_box_type(const kernel_writer *w);
+/* The terms that the origin adds to a form, each with a plus before it. */
+const char *kernel_c_origin(const kernel_writer *w, int form);
+/* In the current box: the extent of the loop at this place in a bundle, the entries that it spans together with the
+ * loops inside it, and the bundle's register tiles. */
+const char *kernel_c_extent(const kernel_writer *w, bundle_kind kind, int place);
+const char *kernel_c_entries(const kernel_writer *w, bundle_kind kind, int place);
+const char *kernel_c_tile_count(const kernel_writer *w, bundle_kind kind);
+/* The depth of the innermost outer loop that moves an operand, or -1. */
+int kernel_c_last_move(const kernel_writer *w, int operand);
+/* One thread's calls of NAME_leaf. `moved` is the depth of the outermost loop that has stepped since the last call. */
+void kernel_c_outer_loops(const kernel_writer *w);
 
 /* Writes NAME_SUFFIX, which computes a register tile of so many points for one block of the sum. In a kernel that
  * ignores NaN it may store nothing and return 0, and NAME_SUFFIX_careful must then be called. */

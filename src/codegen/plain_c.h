@@ -1,15 +1,13 @@
-/* Writes a nest as plain C loops that follow a schedule literally. Its loops are along single indices. */
+/* Scalar C: the simple maps that the compiler vectorizes better than a register tile, and single operations. */
 #ifndef CODEGEN_PLAIN_C_H
 #define CODEGEN_PLAIN_C_H
 
 #include "codegen/kernel_c.h"
 #include "loopnest/arithmetic.h"
 
-/* Adds a static kernel_function that combines every point of the nest, which has some, into the result; or
- * assigns it, if plain_assigns says so. */
+/* Adds a static kernel_function for a plain_is_short_stream or plain_is_mixed_map, in its plain_order. */
 void plain_c_write(c_file *file, const nest *n, const schedule *order, const char *name);
 thread_grid plain_c_grid(const nest *n, const schedule *order, int threads);
-int64_t plain_c_workspace_bytes(const nest *n, const schedule *order, thread_grid grid);
 
 /* Adds a static void function of the result's buffer that sets the elements which the left side names to the identity.
  * There is at least one. */

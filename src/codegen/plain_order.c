@@ -40,15 +40,6 @@ schedule plain_order(arena *a, const nest *n)
     return order;
 }
 
-int plain_loop_index(const schedule_loop *l)
-{
-    loop_set loops = affine_loops(&l->along);
-    if (l->modulo || __builtin_popcount(loops) != 1)
-        return -1;
-    int index = __builtin_ctz(loops);
-    return l->along.coefficient[index] == 1 ? index : -1;
-}
-
 /* The open loop, if any, one step of which moves the subscript further than all the other open ones can. */
 static loop_set leading_digit(const nest *n, const affine *subscript, loop_set open)
 {
@@ -154,7 +145,7 @@ bool plain_names_all(const nest *n)
     loop_set seen = 0;
     for (int axis = 0; axis < written->value->array->rank; axis++) {
         const affine *subscript = &written->subscripts[axis];
-        int l = plain_loop_index(&(schedule_loop){.along = *subscript});
+        int l = schedule_loop_index(&(schedule_loop){.along = *subscript});
         if (l < 0 || subscript->constant || (seen & LOOP_BIT(l)) ||
             n->loops[l].extent < written->value->array->shape[axis])
             return false;

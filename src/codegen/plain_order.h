@@ -8,8 +8,6 @@ enum { PLAIN_MIN_ALIGNED = 256 }; /* a loop this long first steps to where its s
 
 /* Each loop once, untiled, with those that make the longest strides outermost. */
 schedule plain_order(arena *a, const nest *n);
-/* The index of a schedule loop that is along a single one, else -1. */
-int plain_loop_index(const schedule_loop *l);
 
 /* Loops such that two points which differ in one of them never write the same element. Threads may split them. */
 loop_set plain_separating_loops(const nest *n);

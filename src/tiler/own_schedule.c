@@ -204,6 +204,8 @@ static void place_loop(arena *a, schedule *own, step_list *steps, int l)
     int64_t step = of->steps[of->placed++];
     if (of->placed == 1 || step < of->steps[of->placed - 2])
         *ARENA_PUSH(a, own->loops, own->loop_count) = (schedule_loop){.along = affine_of_loop(l), .step = step};
+    if (of->placed < of->count)
+        own->leaf_depth = own->loop_count;
 }
 
 /* Band after band: the outermost tile loops first and the point loops last, each band in the given order. */
@@ -238,6 +240,7 @@ bool own_schedule_parse(arena *a, const nest *n, const char *tiles, const char *
         for (int before = 0; before < k && !spelled_out; before++)
             spelled_out = strcmp(names.items[before].name, it->name) == 0;
     }
+    const int ordered = band_count;
     for (int l = 0; l < n->loop_count; l++)
         if (!mentions[l])
             band[band_count++] = l;
@@ -246,5 +249,7 @@ bool own_schedule_parse(arena *a, const nest *n, const char *tiles, const char *
         if (loop_named(n, names.items[k].name) >= 0)
             place_loop(a, own, steps, loop_named(n, names.items[k].name));
     place_bands(a, own, steps, band, band_count);
+    if (!own->leaf_depth && ordered)
+        own->leaf_depth = (int)min64(ordered, own->loop_count - 1);
     return true;
 }

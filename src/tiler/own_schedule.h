@@ -19,7 +19,8 @@ bool own_grid_parse(const nest *n, const char *list, grid_request *request, hblt
 
 /* `tiles` is such as "i=64,j=256", or with several levels, the outermost first, "i=512:64,j=256". `order` is such as
  * "j,i,k", the outermost first; docs/schedules.md has the details. Either may be NULL, and so may the rules. Every
- * loop of the result runs along one index, and each index ends with a step of 1. */
+ * loop of the result runs along one index, and each index ends with a step of 1. The leaf is what the last tile loop
+ * encloses; without one, it is the innermost loop and any others that the order leaves out. */
 bool own_schedule_parse(arena *a, const nest *n, const char *tiles, const char *order, const tile_rules *rules,
                         schedule *own, hbltile_diag *diag);
 

@@ -24,6 +24,19 @@ typedef struct {
     int loop_count, pack_count;
     schedule_loop *loops; /* the outermost first; points still tied run in the order of the nest's loops */
     schedule_pack *packs;
+    /* A kernel follows this many of the loops. The points inside them are a box, which its leaf runs as register tiles.
+     */
+    int leaf_depth;
 } schedule;
+
+/* The index of a loop that is along a single one, else -1. */
+static inline int schedule_loop_index(const schedule_loop *l)
+{
+    const loop_set loops = affine_loops(&l->along);
+    if (l->modulo || __builtin_popcount(loops) != 1)
+        return -1;
+    const int index = __builtin_ctz(loops);
+    return l->along.coefficient[index] == 1 ? index : -1;
+}
 
 #endif

@@ -17,7 +17,9 @@ TestSuite(arithmetic, .init = support_scratch_enter, .fini = support_scratch_lea
 
 static arena *const a = &support_arena;
 
-typedef enum { INTERPRETED, PLAIN, TUNED, WAYS } way;
+enum { TILE = 13 };
+
+typedef enum { INTERPRETED, TILED, TUNED, WAYS } way;
 
 static void **run_with(const program *p, void **inputs, const char *target, const plan_options *options)
 {
@@ -34,14 +36,16 @@ static void **run_with(const program *p, void **inputs, const char *target, cons
 static void **run(const program *p, void **inputs, const char *target, way how)
 {
     const schedule **schedules = ARENA_NEW(a, const schedule *, p->body.count);
-    for (int s = 0; how == PLAIN && s < p->body.count; s++) {
-        const schedule order = plain_order(a, p->body.statements[s].nest);
+    for (int s = 0; how == TILED && s < p->body.count; s++) {
+        schedule order = plain_order(a, p->body.statements[s].nest);
+        for (; order.leaf_depth < order.loop_count; order.leaf_depth++)
+            order.loops[order.leaf_depth].step = TILE;
         schedules[s] = ARENA_COPY(a, &order, 1);
     }
     return run_with(p, inputs, target,
                     &(plan_options){.threads = 2,
                                     .compile = how == INTERPRETED ? COMPILE_NEVER : COMPILE_ALWAYS,
-                                    .schedules = how == PLAIN ? schedules : NULL});
+                                    .schedules = how == TILED ? schedules : NULL});
 }
 
 static void fill(const program *p, void **inputs, int input, double number)
@@ -84,7 +88,7 @@ static void check_one_value(dtype type, const char *target)
     sprinkle(p, inputs, 1, 50, hostile, sizeof hostile / sizeof *hostile);
 
     void **wanted = run(p, inputs, target, INTERPRETED);
-    assert_same_bits(p, run(p, inputs, target, PLAIN), wanted, "in plain loops");
+    assert_same_bits(p, run(p, inputs, target, TILED), wanted, "in tiles");
     assert_same_bits(p, run(p, inputs, target, TUNED), wanted, "in a tuned kernel");
 }
 
@@ -109,7 +113,7 @@ Test(arithmetic, conversions_round_on_each_way)
     void **inputs = support_random_inputs(a, p, 0), **wanted = run(p, inputs, "baseline", INTERPRETED);
     const double third = *(float *)inputs[0] / 3.0;
     cr_assert(*(float *)wanted[0] == (float)((float)third - third));
-    assert_same_bits(p, run(p, inputs, "baseline", PLAIN), wanted, "in plain loops");
+    assert_same_bits(p, run(p, inputs, "baseline", TILED), wanted, "in tiles");
     assert_same_bits(p, run(p, inputs, "baseline", TUNED), wanted, "in a tuned kernel");
 }
 
@@ -136,7 +140,7 @@ static void check_long_sum(const char *source, double allowed)
     for (int i = 0; i < p->input_count; i++)
         fill(p, inputs, i, i ? 1 : 0.1);
     const float *wanted = run(p, inputs, NULL, INTERPRETED)[0];
-    for (way how = PLAIN; how < WAYS; how++) {
+    for (way how = TILED; how < WAYS; how++) {
         const float *got = run(p, inputs, NULL, how)[0];
         for (int64_t at = 0; at < array_elements(p->outputs[0]->array); at++)
             if (!(fabsf(got[at] - wanted[at]) <= allowed * wanted[at]))

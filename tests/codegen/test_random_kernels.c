@@ -75,23 +75,51 @@ static const schedule *random_schedule(arena *a, const nest *n, uint64_t seed)
         *ARENA_PUSH(a, s->loops, s->loop_count) =
             (schedule_loop){.along = along, .step = random_between(&seed, 1, 3 * left)};
     }
+    s->leaf_depth = s->loop_count;
     return s;
 }
 
-Test(random_kernels, plain_loops_on_any_schedule)
+/* Few loops with long steps, so that the leaves have several register tiles, and short boxes at the ends. */
+static const schedule *random_tiles(arena *a, const nest *n, uint64_t seed)
 {
-    machine m = support_machine(NULL);
-    seed_range seeds = support_seeds(15);
+    schedule *s = ARENA_NEW(a, schedule, 1);
+    for (int left = 4; left > 0 && n->loop_count; left--) {
+        const int l = (int)random_between(&seed, 0, n->loop_count - 1);
+        *ARENA_PUSH(a, s->loops, s->loop_count) =
+            (schedule_loop){.along = affine_of_loop(l), .step = random_between(&seed, 1, n->loops[l].extent + 1)};
+    }
+    s->leaf_depth = s->loop_count;
+    return s;
+}
+
+static void check_scheduled(random_case (*make)(arena *, uint64_t, int64_t), int usual)
+{
+    static const char *const targets[] = {NULL, "avx2", NULL, NULL, "baseline"};
+    seed_range seeds = support_seeds(usual);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
-        random_case c = support_random_nest(&a, seed, POINTS / 4);
+        machine m = support_machine(targets[seed % 5]);
+        if (seed / 2 % 2)
+            shrink_caches(&m);
+        random_case c = make(&a, seed, POINTS / 4);
         const schedule **schedules = ARENA_NEW(&a, const schedule *, c.program->body.count);
         for (int s = 0; s < c.program->body.count; s++)
-            schedules[s] = random_schedule(&a, c.program->body.statements[s].nest, seed);
+            schedules[s] = (seed % 4 ? random_tiles : random_schedule)(&a, c.program->body.statements[s].nest, seed);
         plan_options options = {.threads = 1 + (int)(seed % 3), .schedules = schedules};
+        options.choose = seed % 2 ? support_varied_plans(seed) : NULL;
         support_check_executor(c.program, &m, &options, c.description);
         arena_free(&a);
     }
+}
+
+Test(random_kernels, leaves_of_any_schedule)
+{
+    check_scheduled(support_random_nest, 10);
+}
+
+Test(random_kernels, leaves_of_domains_and_semirings)
+{
+    check_scheduled(support_random_domain, 5);
 }
 
 /* One border changes with each step of the sum, and the other skips the whole run of them. */

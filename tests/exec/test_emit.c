@@ -1,6 +1,7 @@
 #include "codegen/c_name.h"
 #include "codegen/plain_c.h"
 #include "exec/emit/emit.h"
+#include "loopnest/timeline.h"
 #include "opt/claims.h"
 #include "opt/factor_sharing.h"
 #include "opt/memory/slicing.h"
@@ -114,28 +115,38 @@ Test(emit, random_nests_build_cleanly_and_run)
     }
 }
 
+static const schedule **first_loops_halved(const program *p)
+{
+    const timeline t = timeline_of(a, p);
+    const schedule **schedules = ARENA_NEW(a, const schedule *, t.count);
+    for (int time = 0; time < t.count; time++) {
+        const nest *n = event_nest(&t.events[time]);
+        if (!n || !n->loop_count)
+            continue;
+        const schedule_loop halves = {.along = affine_of_loop(0), .step = n->loops[0].extent / 2 + 1};
+        const schedule order = {.loop_count = 1, .loops = ARENA_COPY(a, &halves, 1), .leaf_depth = 1};
+        schedules[time] = ARENA_COPY(a, &order, 1);
+    }
+    return schedules;
+}
+
 Test(emit, random_statements_build_cleanly_and_run)
 {
-    const schedule as_written = {0}, *schedules[64];
-    for (int s = 0; s < 64; s++)
-        schedules[s] = &as_written;
     seed_range seeds = support_seeds(4);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         random_case c = support_random_statements(a, seed);
-        check_emitted(c.program, &(plan_options){.schedules = seed % 8 == 7 ? NULL : schedules},
+        check_emitted(c.program, &(plan_options){.schedules = seed % 8 == 7 ? NULL : first_loops_halved(c.program)},
                       seed % 2 ? "-std=c99" : "-fopenmp", c.description);
     }
 }
 
 Test(emit, random_blocks_build_cleanly_and_run)
 {
-    const schedule as_written = {0}, *schedules[1024];
-    for (int s = 0; s < 1024; s++)
-        schedules[s] = &as_written;
     seed_range seeds = support_seeds(2);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         random_blocks made = support_random_blocks(a, seed);
-        check_emitted(made.bypassed, &(plan_options){.schedules = seed % 8 == 7 ? NULL : schedules},
+        check_emitted(made.bypassed,
+                      &(plan_options){.schedules = seed % 8 == 7 ? NULL : first_loops_halved(made.bypassed)},
                       seed % 2 ? "-std=c99" : "-fopenmp", made.source);
     }
 }

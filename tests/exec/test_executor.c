@@ -78,12 +78,13 @@ Test(executor, is_right_without_a_working_compiler)
 Test(executor, long_f32_sums_do_not_stall)
 {
     const char *source = "size i, j = 4500; size k = 2; s[k] = x[i] * x[j] * x[k]";
-    const schedule as_written = {0};
+    schedule_loop loops[] = {{.along = affine_of_loop(1), .step = 1}, {.along = affine_of_loop(2), .step = 100}};
+    const schedule tiled = {.loop_count = 2, .loops = loops, .leaf_depth = 2};
     float x[4500], s[2];
     for (int i = 0; i < 4500; i++)
         x[i] = 1;
     for (int own = 0; own < 2; own++) {
-        const schedule *schedules[] = {own ? &as_written : NULL};
+        const schedule *schedules[] = {own ? &tiled : NULL};
         executor *e = make(arena_format(a, "array x[4500]; %s", source), DTYPE_F32,
                            (plan_options){.threads = 1, .schedules = schedules});
         cr_assert(!executor_notice(e) && executor_run(e, (const void *[]){x}, (void *[]){s}, NULL));

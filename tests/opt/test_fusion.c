@@ -1,9 +1,11 @@
 #include "base/random.h"
 #include "base/text.h"
+#include "loopnest/timeline.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
+#include "tiler/own_schedule.h"
 
 #include <criterion/criterion.h>
 
@@ -56,6 +58,33 @@ Test(fusion, an_epilogue_reads_padding_and_the_factors)
     expect_fused("array P[i,j] pad 2; C[i,j] = A[i,k] * B[j,k] * s[i]; D[i,j] = C[i,j] * s[i] + P[i-1,j+1]", 1);
 }
 
+static const schedule **tiled(const program *p, const char *tiles, const char *order)
+{
+    const timeline t = timeline_of(&support_arena, p);
+    const schedule **schedules = ARENA_NEW(&support_arena, const schedule *, t.count);
+    for (int time = 0; time < t.count; time++) {
+        schedule *own = ARENA_NEW(&support_arena, schedule, 1);
+        cr_assert(own_schedule_parse(&support_arena, event_nest(&t.events[time]), tiles, order, NULL, own, NULL));
+        schedules[time] = own;
+    }
+    return schedules;
+}
+
+Test(fusion, the_epilogue_follows_the_last_of_the_users_tiles)
+{
+    const program *p = parsed("C[i,j] = A[i,k] * B[k,j]; D[i,j] = max(C[i,j] + b[j], 0)");
+    const machine m = support_machine(NULL);
+    const plan_options options = {.threads = 2, .schedules = tiled(p, "i=60,j=50,k=16", "k,j,i")};
+    program_plan plan;
+    cr_assert(program_plan_make(&support_arena, p, &m, &options, &plan, NULL));
+    cr_assert_eq(plan.step_count, 1);
+
+    const schedule runs = plan_step_schedule(&support_arena, &plan.steps[0]);
+    cr_assert_eq(runs.leaf_depth, 3);
+    cr_assert(runs.loops[0].step == 16 && runs.loops[1].step == 50 && runs.loops[2].step == 60);
+    support_check_executor(p, &m, &options, "in tiles");
+}
+
 Test(fusion, what_would_be_wrong_or_expensive_stays_apart)
 {
     static const char *const sources[] = {
@@ -97,6 +126,9 @@ Test(fusion, random_chains_match_the_reference)
     seed_range seeds = support_seeds(4);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         const char *source = random_chain(seed);
-        support_check_executor(parsed(source), &m, &(plan_options){.threads = 1 + (int)(seed % 2)}, source);
+        const program *p = parsed(source);
+        const plan_options options = {.threads = 1 + (int)(seed % 2),
+                                      .schedules = seed % 4 == 3 ? tiled(p, "i=90:40,k=20,r=2", NULL) : NULL};
+        support_check_executor(p, &m, &options, source);
     }
 }

@@ -9,17 +9,19 @@ TestSuite(own_schedule, .timeout = 60);
 
 static const char matmul[] = "size i, j, k = 100; C[i,j] = A[i,k] * B[k,j]";
 
+/* The leaf starts at the bar. */
 Test(own_schedule, orders_bands_or_single_loops)
 {
     static const char *const cases[][3] = {
-        {NULL, NULL, "i1 j1 k1"},
-        {NULL, "k", "k1 i1 j1"},
-        {"i=64,j=32", NULL, "i64 j32 i1 j1 k1"},
-        {" i = 64 , j=32 ", "j, i, k", "j32 i64 j1 i1 k1"},
-        {"i=64:8,j=32", NULL, "i64 i8 j32 i1 j1 k1"},
-        {"i=64,j=32", "i,j,k,i,j", "i64 j32 k1 i1 j1"},
-        {"i=64,j=32,k=1", NULL, "i64 j32 k1 i1 j1"},
-        {"i=1000,other=4", "other,j", "i100 j1 i1 k1"},
+        {NULL, NULL, "| i1 j1 k1"},
+        {NULL, "k", "k1 | i1 j1"},
+        {NULL, "i,k,j", "i1 k1 | j1"},
+        {"i=64,j=32", NULL, "i64 j32 | i1 j1 k1"},
+        {" i = 64 , j=32 ", "j, i, k", "j32 i64 | j1 i1 k1"},
+        {"i=64:8,j=32", NULL, "i64 i8 j32 | i1 j1 k1"},
+        {"i=64,j=32", "i,j,k,i,j", "i64 j32 | k1 i1 j1"},
+        {"i=64,j=32,k=1", NULL, "i64 j32 k1 | i1 j1"},
+        {"i=1000,other=4", "other,j", "i100 | j1 i1 k1"},
     };
     arena a = {0};
     const nest *n = nest_from(&a, matmul);
@@ -27,8 +29,8 @@ Test(own_schedule, orders_bands_or_single_loops)
         const schedule s = schedule_from(&a, n, cases[k][0], cases[k][1]);
         text loops = {.arena = &a};
         for (int i = 0; i < s.loop_count; i++)
-            text_add(&loops, "%s%s%d", i ? " " : "", n->loops[__builtin_ctz(affine_loops(&s.loops[i].along))].name,
-                     (int)s.loops[i].step);
+            text_add(&loops, "%s%s%s%d", i ? " " : "", i == s.leaf_depth ? "| " : "",
+                     n->loops[__builtin_ctz(affine_loops(&s.loops[i].along))].name, (int)s.loops[i].step);
         cr_assert_str_eq(text_string(&loops), cases[k][2]);
     }
     arena_free(&a);

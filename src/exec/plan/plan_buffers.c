@@ -57,8 +57,8 @@ static bool may_be_absent(const program *p, const value *v)
 /* Not where states are kept, since a pass that writes to other memory can write to its snapshot. */
 const value *planner_overwritten(const planner *p, const nest *n, const method *m)
 {
-    if (m->kind != STEP_TUNED || m->plan.kernel_count != 1 || m->plan.kernels[0]->shape->sum_loops || n->epilogue ||
-        n->reduce != REDUCE_SUM || p->plan->store_count ||
+    if (m->kind != STEP_TUNED || m->plan.kernel_count != 1 || m->plan.kernels[0]->shape->whole_sum_loops ||
+        m->plan.kernels[0]->shape->tiling->collides || n->epilogue || n->reduce != REDUCE_SUM || p->plan->store_count ||
         (m->plan.start == START_CLEARED || (m->plan.start == START_BASE && !m->base)))
         return NULL;
     const reference *left = &n->references[0];

@@ -7,6 +7,7 @@
 #include "exec/reference/reference.h"
 #include "exec/sparse/code.h"
 #include "loopnest/table.h"
+#include "tiler/kernel/kernel_plan.h"
 
 #include <string.h>
 
@@ -22,6 +23,8 @@ schedule plan_step_schedule(arena *a, const plan_step *step)
 
 thread_grid plan_step_grid(const plan_step *step, int threads)
 {
+    if (step->kind == STEP_TUNED && step->kernel->shape->tiling->cut)
+        return tiling_grid(step->kernel->shape->tiling, threads);
     if (step->kind == STEP_TUNED)
         return kernel_plan_grid(step->kernel, threads);
     return step->kind == STEP_PLAIN ? plain_c_grid(step->nest, &step->order, threads) : (thread_grid){{1, 1, 1, 1}};
@@ -31,8 +34,7 @@ int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid)
 {
     if (step->kind == STEP_TUNED)
         return kernel_workspace_bytes(step->kernel, grid);
-    return step->kind == STEP_PLAIN ? plain_c_workspace_bytes(step->nest, &step->order, grid)
-                                    : reference_workspace_bytes(step->nest);
+    return step->kind == STEP_PLAIN ? 0 : reference_workspace_bytes(step->nest);
 }
 
 int64_t program_plan_workspace_bytes(const program_plan *plan)

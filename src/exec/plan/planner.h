@@ -43,7 +43,7 @@ typedef struct {
     timeline timeline; /* with the fused nests */
     method *methods;
     usage *values;
-    fusion fusion; /* unused if the statements have schedules of their own */
+    fusion fusion;
     table tunings; /* by nest_likeness */
 } planner;
 

@@ -13,6 +13,7 @@
 #include "exec/team.h"
 #include "loopnest/call.h"
 #include "loopnest/support.h"
+#include "tiler/kernel/tiling.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -49,6 +50,11 @@ static bool check_array(const array *of, position at, hbltile_diag *diag)
            DIAG_FAIL(diag, HBLTILE_NO_MEMORY, at, "'%s' is too large for any machine's memory", of->name);
 }
 
+static const schedule *schedule_at(const planner *p, int time)
+{
+    return p->options.schedules ? p->options.schedules[time] : NULL;
+}
+
 static bool check_nest(const nest *n, const schedule *own, hbltile_diag *diag)
 {
     for (int r = 0; r < n->reference_count; r++)
@@ -61,7 +67,7 @@ static bool check_nest(const nest *n, const schedule *own, hbltile_diag *diag)
     if (nest_box_points(n) == INT64_MAX)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, n->at, "'%s' has too many iterations to run", n->name);
     for (int d = 0; own && d < own->loop_count; d++) {
-        int l = plain_loop_index(&own->loops[d]);
+        int l = schedule_loop_index(&own->loops[d]);
         if (l < 0 || l >= n->loop_count || own->loops[d].step < 1)
             return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, n->at,
                              "the schedule of '%s' cannot be run: each loop must step along one index", n->name);
@@ -70,8 +76,12 @@ static bool check_nest(const nest *n, const schedule *own, hbltile_diag *diag)
 }
 
 /* Networks repeat their layers, and planning is most of the time that a cached program takes to start. */
-static bool tune(planner *p, const nest *n, nest_plan *plan)
+static bool tune(planner *p, const nest *n, const schedule *own, nest_plan *plan)
 {
+    kernel_chooser *choose = p->options.choose ? p->options.choose : kernel_choose;
+    if (own && tiling_cuts(n, own))
+        return nest_plan_follow(p->arena, n, own, p->machine, p->plan->threads, choose, plan);
+
     const uint64_t likeness = nest_likeness(n);
     void **first = table_slot(&p->tunings, &likeness, sizeof likeness);
     for (const tuning *t = *first; t; t = t->next)
@@ -79,8 +89,7 @@ static bool tune(planner *p, const nest *n, nest_plan *plan)
             *plan = t->plan;
             return true;
         }
-    if (!nest_plan_make(p->arena, n, p->machine, p->plan->threads,
-                        p->options.choose ? p->options.choose : kernel_choose, plan))
+    if (!nest_plan_make(p->arena, n, p->machine, p->plan->threads, choose, plan))
         return false;
     *first = ARENA_COPY(p->arena, (&(tuning){n, *plan, *first}), 1);
     return true;
@@ -112,13 +121,14 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
     bool compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || !small));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
-    const bool suits_plain = (repeats > 1 && plain_is_short_stream(n)) || plain_is_mixed_map(n);
-    if (idle || !compiles || own || suits_plain || !tune(p, n, &m.plan)) {
-        m.kind = compiles ? STEP_PLAIN : STEP_REFERENCE;
+    const bool is_tiled = own && tiling_cuts(n, own);
+    const bool suits_plain = !is_tiled && ((repeats > 1 && plain_is_short_stream(n)) || plain_is_mixed_map(n));
+    if (idle || !compiles || suits_plain || !tune(p, n, own, &m.plan)) {
+        m.kind = compiles && suits_plain ? STEP_PLAIN : STEP_REFERENCE;
         m.plan = (nest_plan){.start = n->accumulates ? START_BASE : START_CLEARED, .kernel_count = !idle};
-        if (compiles && !idle && plain_assigns(n))
+        if (m.kind == STEP_PLAIN && !idle && plain_assigns(n))
             m.plan.start = plain_names_all(n) ? START_ANYTHING : START_BASE;
-        m.order = own && compiles ? *own : plain_order(p->arena, n);
+        m.order = plain_order(p->arena, n);
     }
     if (m.plan.start == START_ANYTHING || (m.plan.start == START_CLEARED && plain_names_all(n)))
         m.base = NULL;
@@ -128,9 +138,10 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
 /* Only a tuned kernel can have an epilogue. */
 static bool fuse_consumer(planner *p, int s)
 {
-    nest *fused = p->fusion.arena && p->options.compile != COMPILE_NEVER ? fusion_of_consumer(&p->fusion, s) : NULL;
+    int sum = s;
+    nest *fused = p->options.compile != COMPILE_NEVER ? fusion_of_consumer(&p->fusion, s, &sum) : NULL;
     p->methods[s] = (method){.needed = true, .kind = STEP_TUNED};
-    if (!fused || !tune(p, fused, &p->methods[s].plan))
+    if (!fused || !tune(p, fused, schedule_at(p, sum), &p->methods[s].plan))
         return false;
     p->timeline.events[s].statement.nest = fused;
     return true;
@@ -149,7 +160,7 @@ static void update_out_of_place(planner *p, int time)
 {
     event *e = &p->timeline.events[time];
     const nest *n = e->statement.nest;
-    const int made = n->base && n->accumulates && p->fusion.arena ? p->timeline.made_at[n->base->id] : -1;
+    const int made = n->base && n->accumulates ? p->timeline.made_at[n->base->id] : -1;
     if (made < 0)
         return;
     const event *maker = &p->timeline.events[made];
@@ -169,7 +180,7 @@ static void plan_nest(planner *p, int time)
     if (e->kind == EVENT_STATEMENT)
         update_out_of_place(p, time);
     if (e->kind == EVENT_TEST || !fuse_consumer(p, time))
-        p->methods[time] = choose_method(p, event_nest(e), e, p->options.schedules ? p->options.schedules[time] : NULL);
+        p->methods[time] = choose_method(p, event_nest(e), e, schedule_at(p, time));
     const nest *n = event_nest(e);
     p->methods[time].overwritten = planner_overwritten(p, n, &p->methods[time]);
     for (int r = 1; r < n->reference_count; r++)
@@ -270,7 +281,7 @@ static bool check_program(const planner *p, hbltile_diag *diag)
     for (int time = 0; time < p->timeline.count; time++) {
         const event *e = &p->timeline.events[time];
         assert(e->statement.kind != STATEMENT_DERIVATIVE);
-        if (event_nest(e) && !check_nest(event_nest(e), p->options.schedules ? p->options.schedules[time] : NULL, diag))
+        if (event_nest(e) && !check_nest(event_nest(e), schedule_at(p, time), diag))
             return false;
         const call *c = e->statement.kind == STATEMENT_CALL ? e->statement.call : NULL;
         for (int k = 0; c && k < c->result_count; k++)
@@ -324,8 +335,7 @@ bool program_plan_make(arena *a, const program *given, const machine *m, const p
         state.options.schedules = schedules_of_copies(&state, given, replayed.models);
     if (!settle_options(&state, diag) || !check_program(&state, diag))
         return false;
-    if (!state.options.schedules)
-        state.fusion = fusion_of_producers(a, p, &state.timeline);
+    state.fusion = fusion_of_producers(a, p, &state.timeline);
     choose_methods(&state);
     planner_place_values(&state);
     planner_add_steps(&state);

@@ -22,8 +22,8 @@ bool plan_compiles_always(compile_policy policy);
 typedef struct {
     int threads; /* 0: as machine/threads.h decides */
     compile_policy compile;
-    /* NULL, or for each event of the timeline NULL or a schedule to follow literally. Its loops are along single
-     * indices. */
+    /* NULL, or for each event of the timeline NULL or a schedule to follow down to its leaf. Its loops are along single
+     * indices. A statement that is fused into another follows that one's. */
     const schedule *const *schedules;
     bool trusts_symmetry;   /* inputs are not tested for theirs */
     bool update_in_place;   /* an array that is an input and an output has one buffer, the output's */

@@ -108,15 +108,15 @@ static void choose_loops(arena *a, reference_kernel *k, int threads)
     for (int l = 0; l < NEST_MAX_LOOPS; l++)
         k->extent[l] = l < n->loop_count ? n->loops[l].extent : 1;
     for (int d = 0; d + 1 < order.loop_count; d++)
-        k->outer[k->outer_count++] = plain_loop_index(&order.loops[d]);
-    k->inner = order.loop_count ? plain_loop_index(&order.loops[order.loop_count - 1]) : 0;
+        k->outer[k->outer_count++] = schedule_loop_index(&order.loops[d]);
+    k->inner = order.loop_count ? schedule_loop_index(&order.loops[order.loop_count - 1]) : 0;
     k->row_length = min64(k->extent[k->inner], STRIP_POINTS);
 
     loop_set separating = plain_separating_loops(n);
     int64_t most = min64(threads, ceil_div(nest_box_points(n), POINTS_PER_THREAD));
     k->worker_count = 1;
     for (int d = 0; d < order.loop_count; d++) {
-        int l = plain_loop_index(&order.loops[d]);
+        int l = schedule_loop_index(&order.loops[d]);
         if ((separating & LOOP_BIT(l)) && min64(k->extent[l], most) > k->worker_count) {
             k->threaded = l;
             k->worker_count = (int)min64(k->extent[l], most);

@@ -260,7 +260,7 @@ static bool reads_in_step(const nest *map, const value *v)
     return true;
 }
 
-nest *fusion_of_consumer(const fusion *f, int consumer)
+nest *fusion_of_consumer(const fusion *f, int consumer, int *reduced_at)
 {
     const nest *map = nest_box_points(nest_at(f, consumer)) >= MIN_EPILOGUE_POINTS ? fusion_as_map(f, consumer) : NULL;
     if (!map || tape_of_nest(f->arena, map).count > MAX_OPERATIONS)
@@ -282,6 +282,7 @@ nest *fusion_of_consumer(const fusion *f, int consumer)
         for (int each = 0; each < host->reference_count; each++)
             if (host->references[each].value == made)
                 host->references[each].value = result;
+        *reduced_at = maker;
         return host;
     }
     return NULL;

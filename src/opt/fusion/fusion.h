@@ -16,7 +16,7 @@ fusion fusion_of_producers(arena *a, const program *p, timeline *t);
  */
 nest *fusion_as_map(const fusion *f, int s);
 /* If this statement is a map of a reduction that nothing else uses, the reduction with the map as its epilogue. Else
- * NULL. */
-nest *fusion_of_consumer(const fusion *f, int consumer);
+ * NULL. `reduced_at` gets the time of the reduction, whose loops it has. */
+nest *fusion_of_consumer(const fusion *f, int consumer, int *reduced_at);
 
 #endif

@@ -24,6 +24,7 @@ typedef struct {
     nest **pieces;
     int leaves;   /* pieces, empty ones included */
     bool sheared; /* then a piece's box may hold elements that the nest never names */
+    loop_set serial, colliding;
 } splitter;
 
 static affine in_new_variables(const variables *v, const affine *f)
@@ -262,7 +263,7 @@ static output_start choose_start(const splitter *s, bool *accumulate)
     /* Without a summed loop of extent 1, a constraint would seem to spare elements that it only leaves empty. */
     int sparing = constraints_without(n, summed);
     bool misleads = constraints_without(n, lasting) > sparing;
-    bool apart = true;
+    bool apart = !s->colliding;
     int64_t written = 0;
     for (int p = 0; p < s->piece_count; p++) {
         written = saturating_add(written, gather_elements_written(s->pieces[p]));
@@ -295,22 +296,50 @@ static bool offsets_fit(const nest *n)
     return true;
 }
 
-bool gather_form_make(arena *a, const nest *n, gather_form *form)
+static variables *own_variables(arena *a, const nest *n)
 {
-    splitter s = {.arena = a, .nest = n};
     variables *v = ARENA_NEW(a, variables, 1);
     v->box = *n;
     for (int l = 0; l < n->loop_count; l++)
         v->origin[l] = affine_of_loop(l);
-    if (!offsets_fit(n) || !settle(&s, v))
-        return false;
+    return v;
+}
+
+static bool collect_pieces(const splitter *s, gather_form *form)
+{
     bool accumulate;
-    *form = (gather_form){choose_start(&s, &accumulate), s.piece_count, ARENA_NEW(a, const nest *, s.piece_count)};
-    for (int p = 0; p < s.piece_count; p++) {
-        if (!offsets_fit(s.pieces[p]))
+    *form = (gather_form){choose_start(s, &accumulate), s->piece_count,
+                          ARENA_NEW(s->arena, const nest *, s->piece_count), s->serial, s->colliding};
+    for (int p = 0; p < s->piece_count; p++) {
+        if (!offsets_fit(s->pieces[p]))
             return false;
-        s.pieces[p]->accumulates = accumulate;
-        form->pieces[p] = s.pieces[p];
+        s->pieces[p]->accumulates = accumulate;
+        form->pieces[p] = s->pieces[p];
     }
     return true;
+}
+
+bool gather_form_make(arena *a, const nest *n, gather_form *form)
+{
+    splitter s = {.arena = a, .nest = n};
+    return offsets_fit(n) && settle(&s, own_variables(a, n)) && collect_pieces(&s, form);
+}
+
+bool gather_form_unchanged(arena *a, const nest *n, gather_form *form)
+{
+    if (!offsets_fit(n))
+        return false;
+    splitter s = {.arena = a, .nest = n};
+    variables *v = own_variables(a, n);
+    affine f;
+    while (next_axis(&s, v, &f)) {
+        const loop_set loops = affine_loops(&f) & ~v->fixed;
+        if (!is_one_to_one(v, &f, loops))
+            s.serial |= loops & ~LOOP_BIT(pivot_of(v, &f, loops));
+        if (affine_loops(&f) & (s.serial | s.colliding))
+            s.colliding |= loops;
+        v->fixed |= loops;
+    }
+    add_piece(&s, v);
+    return collect_pieces(&s, form);
 }

@@ -11,10 +11,15 @@ typedef struct {
     output_start start;
     int piece_count;
     const nest **pieces;
+    loop_set serial;    /* a leaf must take these one value at a time */
+    loop_set colliding; /* the exception: leaves that differ in these loops of the left side may write one element */
 } gather_form;
 
 /* False if that takes too many pieces, or boxes far larger than the nest. */
 bool gather_form_make(arena *a, const nest *n, gather_form *form);
+/* One piece in the nest's own variables, whose collisions are left to serial loops. False if its offsets are too large.
+ */
+bool gather_form_unchanged(arena *a, const nest *n, gather_form *form);
 /* How many elements a piece writes, or 0 if it may drop some writes. */
 int64_t gather_elements_written(const nest *piece);
 

@@ -2,6 +2,53 @@
 
 enum { MIN_STEPS_IGNORING_NAN = 16, MIN_CONTRACTION_TILE = 12 };
 
+extent_list kernel_inner_extents(const kernel_plan *k, bundle_kind kind)
+{
+    static int64_t one = 1;
+    const bundle *b = &k->bundles[kind];
+    return b->loop_count ? k->shape->extents[b->loops[b->loop_count - 1]] : (extent_list){1, &one};
+}
+
+bool kernel_inner_is_multiple(const kernel_plan *k, bundle_kind kind, int64_t number)
+{
+    const extent_list inner = kernel_inner_extents(k, kind);
+    for (int e = 0; e < inner.count; e++)
+        if (inner.values[e] % number)
+            return false;
+    return true;
+}
+
+/* A bit for each number of entries that may be left over when a box is cut into tiles that run on. */
+static unsigned entries_left_over(const kernel_plan *k, const bundle *b)
+{
+    unsigned remainders = 1U << 1;
+    for (int l = 0; l < b->loop_count; l++) {
+        const extent_list *extents = &k->shape->extents[b->loops[l]];
+        const int64_t chunk = l == b->loop_count - 1 ? b->chunk : 1;
+        const unsigned before = remainders;
+        remainders = 0;
+        for (int r = 0; r < b->entries; r++)
+            for (int e = 0; (before >> r & 1) && e < extents->count; e++)
+                remainders |= 1U << r * ceil_div(extents->values[e], chunk) % b->entries;
+    }
+    return remainders;
+}
+
+bool kernel_has_tile_of(const kernel_plan *k, bundle_kind side, int64_t points)
+{
+    const bundle *b = &k->bundles[side];
+    if (points == bundle_tile_points(b))
+        return b->entries > 1 ? bundle_entry_count(b) >= b->entries : b->inner >= b->chunk;
+    if (b->entries > 1)
+        return points % b->chunk == 0 && (entries_left_over(k, b) >> points / b->chunk & 1);
+
+    const extent_list inner = kernel_inner_extents(k, side);
+    for (int e = 0; e < inner.count; e++)
+        if (inner.values[e] % b->chunk == points)
+            return true;
+    return false;
+}
+
 bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand)
 {
     const kernel_operand *o = &k->shape->operands[operand];
@@ -55,7 +102,7 @@ bool kernel_unrolls_run(const kernel_plan *k)
 {
     const bundle *sum = &k->bundles[BUNDLE_SUM];
     return k->vector == BUNDLE_COLUMN && sum->chunk == sum->inner && sum->chunk <= KERNEL_SHORT_RUN &&
-           k->bundles[BUNDLE_ROW].entries == 1 &&
+           k->bundles[BUNDLE_ROW].entries == 1 && kernel_inner_extents(k, BUNDLE_SUM).count == 1 &&
            k->shape->body.count <= 2 * (k->shape->operand_count + k->shape->epilogue_operand_count) + 8;
 }
 
@@ -63,7 +110,8 @@ bool kernel_joins_runs(const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
     const bundle *sum = &k->bundles[BUNDLE_SUM];
-    if (!k->bundles[BUNDLE_ROW].packed || sum->block == 1 || sum->inner % sum->chunk || s->constraints.count)
+    if (!k->bundles[BUNDLE_ROW].packed || sum->block == 1 || s->constraints.count ||
+        !kernel_inner_is_multiple(k, BUNDLE_SUM, sum->chunk))
         return false;
     for (int operand = 1; operand < s->operand_count; operand++)
         if (kernel_packs(k, operand) == BUNDLE_COUNT)
@@ -124,7 +172,7 @@ int kernel_chain(const kernel_plan *k)
 bool kernel_widens_sum(const kernel_plan *k)
 {
     const bundle *sum = &k->bundles[BUNDLE_SUM];
-    const int64_t blocks = bundle_tile_count(sum) / sum->block;
+    const int64_t blocks = bundle_tile_count(sum) / sum->block * k->shape->tiling->boxes_per_element;
     return blocks > ARITHMETIC_CHAIN && kernel_chain(k) && blocks > kernel_chain(k);
 }
 

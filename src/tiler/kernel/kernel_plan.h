@@ -79,6 +79,13 @@ static inline bool kernel_depends(const kernel_plan *k, bundle_kind kind, int fo
     return false;
 }
 
+/* The extents that a bundle's innermost loop has, over all boxes. */
+extent_list kernel_inner_extents(const kernel_plan *k, bundle_kind kind);
+/* Whether they are all multiples of this number. */
+bool kernel_inner_is_multiple(const kernel_plan *k, bundle_kind kind, int64_t number);
+/* Whether some box has a register tile of so many points along the rows, or along the columns. */
+bool kernel_has_tile_of(const kernel_plan *k, bundle_kind side, int64_t points);
+
 /* Whether an operand's offset or guards change with a bundle. */
 bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand);
 /* The bundle, rows or columns, along which an operand is copied to panels; BUNDLE_COUNT if it is read in place. A

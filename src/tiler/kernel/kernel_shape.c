@@ -2,7 +2,6 @@
 
 #include "base/integer.h"
 #include "base/random.h"
-#include "tiler/kernel/gather.h"
 
 #include <math.h>
 
@@ -55,7 +54,7 @@ static double share_failing(const nest *n, const affine *form, const condition *
  */
 static void require(arena *a, kernel_shape *s, condition_list *list, const affine *f, int64_t last)
 {
-    interval reach = affine_range(f, s->nest);
+    interval reach = affine_range(f, s->whole);
     if (reach.low >= 0 && reach.high <= last)
         return;
     int64_t low = reach.low < 0 ? -f->constant : -NO_LIMIT, high = reach.high > last ? last - f->constant : NO_LIMIT;
@@ -63,7 +62,7 @@ static void require(arena *a, kernel_shape *s, condition_list *list, const affin
     affine canonical = {0};
     affine_add_multiple(&canonical, flip ? -1 : 1, f);
     condition c = {intern(a, s, canonical).form, flip ? -high : low, flip ? -low : high, 0};
-    c.failing = share_failing(s->nest, &s->forms[c.form], &c);
+    c.failing = share_failing(s->whole, &s->forms[c.form], &c);
     condition_list_add(a, list, c);
 }
 
@@ -116,6 +115,8 @@ static void collect_factors(arena *a, kernel_shape *s, int o, int depth)
 
 static bool contiguous(const kernel_shape *s, int outer, int inner)
 {
+    if (s->extents[inner].count > 1)
+        return false;
     int64_t span;
     for (int f = 0; f < s->form_count; f++)
         if (!checked_mul(s->forms[f].coefficient[inner], s->extent[inner], &span) ||
@@ -124,13 +125,19 @@ static bool contiguous(const kernel_shape *s, int outer, int inner)
     return checked_mul(s->extent[outer], s->extent[inner], &span) && span <= NEST_MAX_MAGNITUDE;
 }
 
-static void merge_loops(kernel_shape *s)
+static void merge_loops(arena *a, kernel_shape *s)
 {
     for (int inner = 0; inner < s->nest->loop_count; inner++)
         for (int outer = 0; outer < s->nest->loop_count; outer++) {
             if (outer == inner || s->extent[outer] == 1 || s->extent[inner] == 1 || !contiguous(s, outer, inner))
                 continue;
             affine_add_multiple(&s->along[inner], s->extent[inner], &s->along[outer]);
+            extent_list *extents = &s->extents[inner];
+            *extents = s->extents[outer];
+            extents->values = ARENA_COPY(a, extents->values, extents->count);
+            for (int e = 0; e < extents->count; e++)
+                extents->values[e] *= s->extent[inner];
+            s->outermost[inner] = s->outermost[outer];
             s->extent[inner] *= s->extent[outer];
             s->extent[outer] = 1;
             s->output_loops &= ~LOOP_BIT(outer);
@@ -144,29 +151,42 @@ static void add_constraints(arena *a, kernel_shape *s, bool limited)
     for (int c = 0; c < s->nest->constraint_count; c++)
         require(a, s, limited ? &s->limits : &s->constraints, &s->nest->constraints[c], NO_LIMIT);
     for (const condition *c = s->limits.items; c < s->limits.items + s->limits.count; c++)
-        condition_list_add(a, affine_loops(&s->forms[c->form]) & s->sum_loops ? &s->constraints : &s->stored, *c);
+        condition_list_add(a, affine_loops(&s->forms[c->form]) & s->whole_sum_loops ? &s->constraints : &s->stored, *c);
     s->limit_shares = ARENA_NEW(a, limit_share, s->limits.count);
     for (int c = 0; c < s->limits.count; c++) {
         const condition *limit = &s->limits.items[c];
-        s->limit_shares[c] = limit_share_of(s->nest, &s->forms[limit->form], (interval){limit->low, limit->high});
+        s->limit_shares[c] = limit_share_of(s->whole, &s->forms[limit->form], (interval){limit->low, limit->high});
     }
     s->clears = !s->nest->accumulates && !s->nest->base;
     s->covers = s->covers && (s->clears || !s->stored.count);
 }
 
-const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited)
+static void add_loops(arena *a, kernel_shape *s)
+{
+    const loop_set named = reference_loops(&s->whole->references[0]);
+    nest *box = ARENA_COPY(a, s->whole, 1);
+    for (int l = 0; l < box->loop_count; l++) {
+        s->extents[l] = s->tiling->extents[l];
+        s->extent[l] = box->loops[l].extent = s->extents[l].values[0];
+        s->along[l] = affine_of_loop(l);
+        s->outermost[l] = l;
+        if (s->extent[l] > 1)
+            *(named & LOOP_BIT(l) ? &s->output_loops : &s->sum_loops) |= LOOP_BIT(l);
+        if (s->whole->loops[l].extent > 1)
+            s->whole_sum_loops |= LOOP_BIT(l) & ~named;
+    }
+    s->nest = box;
+}
+
+const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tiling *boxes, bool limited)
 {
     kernel_shape *s = ARENA_NEW(a, kernel_shape, 1);
-    s->nest = piece;
+    s->whole = piece;
+    s->tiling = boxes;
+    add_loops(a, s);
     /* Fusion has seen that all of a nest with an epilogue fits its result's type. */
     s->type = piece->epilogue ? piece->references[0].value->array->type : nest_compute_type(piece);
-    s->covers = gather_elements_written(piece) == array_elements(piece->references[0].value->array);
-    for (int l = 0; l < piece->loop_count; l++) {
-        s->extent[l] = piece->loops[l].extent;
-        s->along[l] = affine_of_loop(l);
-        if (s->extent[l] > 1)
-            *(reference_loops(&piece->references[0]) & LOOP_BIT(l) ? &s->output_loops : &s->sum_loops) |= LOOP_BIT(l);
-    }
+    s->covers = !boxes->collides && gather_elements_written(piece) == array_elements(piece->references[0].value->array);
     s->body = tape_of_nest(a, piece);
     s->padded = arithmetic_padded_factors(a, piece, &s->body);
     s->operands = ARENA_NEW(a, kernel_operand, piece->reference_count);
@@ -186,6 +206,11 @@ const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited)
     s->operand_count -= s->epilogue_operand_count;
     add_constraints(a, s, limited);
     collect_factors(a, s, summand, 0);
-    merge_loops(s);
+    merge_loops(a, s);
     return s;
+}
+
+const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited)
+{
+    return kernel_shape_of_leaf(a, piece, tiling_whole(a, piece), limited);
 }

@@ -3,6 +3,7 @@
 #define TILER_KERNEL_KERNEL_SHAPE_H
 
 #include "loopnest/arithmetic.h"
+#include "tiler/kernel/tiling.h"
 #include "tiler/occupancy.h"
 
 #define NO_LIMIT (INT64_C(1) << 60)
@@ -39,12 +40,17 @@ typedef struct {
 } factor_list;
 
 typedef struct {
-    const nest *nest;
+    const nest *whole;
+    const tiling *tiling;
+    const nest *nest;         /* the first box, which is the largest: a plan is made for that */
+    loop_set whole_sum_loops; /* those of the box, and those that only outer loops run through */
     dtype type;
     /* Loops that are contiguous in every form are merged into the inner one, which leaves the outer an extent of 1. */
     int64_t extent[NEST_MAX_LOOPS];
-    affine along[NEST_MAX_LOOPS];     /* a merged loop's value */
-    loop_set output_loops, sum_loops; /* of extents above 1 */
+    affine along[NEST_MAX_LOOPS];        /* a merged loop's value */
+    extent_list extents[NEST_MAX_LOOPS]; /* over all boxes */
+    int outermost[NEST_MAX_LOOPS];       /* of the loops that a merged one joins; only its extent may vary */
+    loop_set output_loops, sum_loops;    /* of extents above 1 */
     int form_count;
     affine *forms;
     int operand_count;
@@ -70,6 +76,7 @@ typedef struct {
 
 /* `limited` makes limits of the piece's constraints. */
 const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited);
+const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tiling *boxes, bool limited);
 
 /* Adds a condition, or narrows the one on the same form. */
 void condition_list_add(arena *a, condition_list *list, condition added);

@@ -10,33 +10,58 @@ void kernel_choose(kernel_plan *k)
     arena_free(&scratch);
 }
 
-bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kernel_chooser *choose, nest_plan *plan)
+typedef struct {
+    arena *arena;
+    const nest *nest;
+    const machine *machine;
+    int threads;
+    kernel_chooser *choose;
+} request;
+
+static bool plan_pieces(const request *r, const gather_form *form, const schedule *order, nest_plan *plan)
 {
-    gather_form form;
-    if (nest_box_points(n) > NEST_MAX_MAGNITUDE / 1024 || !gather_form_make(a, n, &form))
+    arena *a = r->arena;
+    const nest *n = r->nest;
+    if (n->epilogue && (form->start != START_ANYTHING || n->constraint_count))
         return false;
-    if (n->epilogue && (form.start != START_ANYTHING || n->constraint_count))
-        return false;
-    const machine *kept = ARENA_COPY(a, m, 1);
-    *plan = (nest_plan){form.start, form.piece_count, ARENA_NEW(a, kernel_plan *, form.piece_count)};
-    for (int p = 0; p < form.piece_count; p++) {
-        const kernel_shape *shape = kernel_shape_make(a, form.pieces[p], n->constraint_count > 0);
-        plan->kernels[p] = ARENA_NEW(a, kernel_plan, 1);
-        *plan->kernels[p] = (kernel_plan){
-            .shape = shape, .machine = kept, .lanes = m->vector.bytes / dtype_bytes(shape->type), .threads = threads};
-        choose(plan->kernels[p]);
-        if (n->epilogue && kernel_widens_sum(plan->kernels[p]))
+    const machine *m = ARENA_COPY(a, r->machine, 1);
+    *plan = (nest_plan){form->start, form->piece_count, ARENA_NEW(a, kernel_plan *, form->piece_count)};
+    for (int p = 0; p < form->piece_count; p++) {
+        const tiling *boxes = tiling_make(a, form, form->pieces[p], order, r->threads);
+        const kernel_shape *shape = kernel_shape_of_leaf(a, form->pieces[p], boxes, n->constraint_count > 0);
+        kernel_plan *k = plan->kernels[p] = ARENA_NEW(a, kernel_plan, 1);
+        *k = (kernel_plan){.shape = shape, .machine = m, .lanes = m->vector.bytes / dtype_bytes(shape->type)};
+        k->threads = boxes->cut ? 1 : r->threads; /* threads share the outer loops, if there are any */
+        r->choose(k);
+        if (n->epilogue && kernel_widens_sum(k))
             return false;
     }
     return true;
+}
+
+bool nest_plan_follow(arena *a, const nest *n, const schedule *order, const machine *m, int threads,
+                      kernel_chooser *choose, nest_plan *plan)
+{
+    if (nest_box_points(n) > NEST_MAX_MAGNITUDE / 1024)
+        return false;
+    const request r = {a, n, m, threads, choose};
+    gather_form form;
+    if (!tiling_cuts(n, order) && gather_form_make(a, n, &form))
+        return plan_pieces(&r, &form, &(schedule){0}, plan);
+    return gather_form_unchanged(a, n, &form) && plan_pieces(&r, &form, order, plan);
+}
+
+bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kernel_chooser *choose, nest_plan *plan)
+{
+    return nest_plan_follow(a, n, &(schedule){0}, m, threads, choose, plan);
 }
 
 const nest *kernel_plan_nest(arena *a, const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
     if (!s->nest->epilogue)
-        return s->nest;
-    nest *sum = ARENA_COPY(a, s->nest, 1);
+        return s->whole;
+    nest *sum = ARENA_COPY(a, s->whole, 1);
     sum->epilogue = NULL;
     sum->reference_count = 1;
     for (int operand = 1; operand < s->operand_count; operand++)
@@ -76,7 +101,10 @@ static void add_loop(scheduler *s, bundle_kind kind, int64_t step, loop_role rol
 schedule kernel_plan_schedule(arena *a, const kernel_plan *k)
 {
     const bundle *b = k->bundles;
-    scheduler s = {.arena = a, .plan = k};
+    const schedule *outer = &k->shape->tiling->outer;
+    scheduler s = {.arena = a, .plan = k, .schedule.leaf_depth = outer->leaf_depth};
+    for (int d = 0; d < outer->loop_count; d++)
+        *ARENA_PUSH(a, s.schedule.loops, s.schedule.loop_count) = outer->loops[d];
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         s.step[kind] = (b[kind].outer - 1) * round_up(b[kind].inner, b[kind].chunk) + b[kind].inner;
         add_loop(&s, kind, ceil_div(bundle_tile_count(&b[kind]), k->grid.parts[kind]) * bundle_tile_points(&b[kind]),

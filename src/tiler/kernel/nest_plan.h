@@ -34,10 +34,12 @@ void kernel_choose_first(kernel_plan *k);
 /* That plan, refined by a search under the time model. */
 void kernel_choose(kernel_plan *k);
 
-/* The nest has at least one point, and its arrays are f32 or f64. False if its writes collide in a way that no change
- * of variables undoes cheaply; plain loops run such a nest. Also false if it has an epilogue, but its kernels do not
- * each complete their own elements. */
+/* The nest has at least one point, and its arrays are f32 or f64. False if its points or its offsets are too large to
+ * count, or if it has an epilogue but its kernels do not each complete their own elements. */
 bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kernel_chooser *choose, nest_plan *plan);
+/* Likewise, with the loops that `order` has outside its leaf. Those are along single indices. */
+bool nest_plan_follow(arena *a, const nest *n, const schedule *order, const machine *m, int threads,
+                      kernel_chooser *choose, nest_plan *plan);
 
 /* The kernel's own nest: the planned one, or a piece of it, in new variables and with the same list of references,
  * less those that only its epilogue reads. */

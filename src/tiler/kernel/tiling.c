@@ -1,0 +1,148 @@
+#include "tiler/kernel/tiling.h"
+
+#include "base/integer.h"
+
+#include <limits.h>
+
+enum {
+    POINTS_PER_THREAD = 1 << 14,   /* fewer take less time than a thread does to start */
+    POINTS_PER_COPIED_ELEMENT = 16 /* with fewer, private copies of the result cost more than threads gain */
+};
+
+static const double EVEN_ENOUGH = 0.8; /* a thread's average share over the largest */
+
+static schedule_loop loop_along(int index, int64_t step)
+{
+    return (schedule_loop){.along = affine_of_loop(index), .step = step};
+}
+
+bool tiling_cuts(const nest *n, const schedule *order)
+{
+    for (const schedule_loop *l = order->loops; l != order->loops + order->leaf_depth; l++)
+        if (l->step < n->loops[schedule_loop_index(l)].extent)
+            return true;
+    return false;
+}
+
+static void add_extent(arena *a, extent_list *list, int64_t extent)
+{
+    for (int e = 0; e < list->count; e++)
+        if (list->values[e] == extent)
+            return;
+    *ARENA_PUSH(a, list->values, list->count) = extent;
+}
+
+/* Puts a loop inside the others, unless it would cut nothing. */
+static void add_loop(arena *a, tiling *t, schedule_loop added)
+{
+    const int index = schedule_loop_index(&added);
+    const extent_list around = t->extents[index];
+    if (added.step >= around.values[0])
+        return;
+    *ARENA_PUSH(a, t->outer.loops, t->outer.loop_count) = added;
+    t->outer.leaf_depth++;
+    t->cut |= LOOP_BIT(index);
+    t->last_origin[index] += (around.values[0] - 1) / added.step * added.step;
+
+    t->extents[index] = (extent_list){0};
+    add_extent(a, &t->extents[index], added.step);
+    for (int e = 0; e < around.count; e++)
+        if (around.values[e] % added.step)
+            add_extent(a, &t->extents[index], around.values[e] % added.step);
+}
+
+/* The outermost loop along one of the indices that the threads can share evenly, else the one that comes nearest. After
+ * the tiling's own loops, it tries new ones along the indices that those leave whole. Its step is 0 if there is none.
+ */
+static schedule_loop loop_to_share(const tiling *t, const nest *n, loop_set indices, int threads)
+{
+    const int sharers = (int)max64(threads, 2); /* a kernel may get more threads than it was planned for */
+    schedule_loop best = {0};
+    double best_evenness = 0;
+    for (int d = 0; d < t->outer.loop_count + n->loop_count && best_evenness < EVEN_ENOUGH; d++) {
+        const bool is_new = d >= t->outer.loop_count;
+        const int index = is_new ? d - t->outer.loop_count : schedule_loop_index(&t->outer.loops[d]);
+        const int64_t extent = n->loops[index].extent;
+        const int64_t step = is_new ? ceil_div(extent, threads) : t->outer.loops[d].step;
+        if (!(indices & LOOP_BIT(index)) || step >= extent)
+            continue;
+        indices &= ~LOOP_BIT(index);
+
+        const int64_t largest_share = ceil_div(ceil_div(extent, step), sharers) * step;
+        const double evenness = (double)extent / sharers / (double)largest_share;
+        if (evenness > best_evenness) {
+            best = loop_along(index, step);
+            best_evenness = evenness;
+        }
+    }
+    return best;
+}
+
+tiling *tiling_whole(arena *a, const nest *n)
+{
+    tiling *t = ARENA_NEW(a, tiling, 1);
+    t->threaded = -1;
+    t->boxes_per_element = t->max_parts = 1;
+    for (int l = 0; l < n->loop_count; l++)
+        add_extent(a, &t->extents[l], n->loops[l].extent);
+    return t;
+}
+
+static tiling *with_threads(arena *a, tiling *t, const nest *n, loop_set separating, int threads)
+{
+    const int64_t points = nest_box_points(n), elements = array_elements(n->references[0].value->array);
+    if (points / POINTS_PER_THREAD < 2)
+        return t;
+    schedule_loop shared = loop_to_share(t, n, separating, threads);
+    const bool splits_sum = !shared.step;
+    if (splits_sum && !n->epilogue && points / POINTS_PER_COPIED_ELEMENT >= elements)
+        shared = loop_to_share(t, n, ~separating, threads);
+    if (!shared.step)
+        return t;
+
+    const int index = schedule_loop_index(&shared);
+    if (!(t->cut & LOOP_BIT(index))) {
+        const schedule inside = t->outer;
+        t = tiling_whole(a, n);
+        add_loop(a, t, shared);
+        for (int d = 0; d < inside.loop_count; d++)
+            add_loop(a, t, inside.loops[d]);
+    }
+    t->threaded = 0;
+    while (schedule_loop_index(&t->outer.loops[t->threaded]) != index)
+        t->threaded++;
+    t->outer.loops[t->threaded].role = ROLE_THREADED;
+    t->slabs = ceil_div(n->loops[index].extent, shared.step);
+    t->splits_sum = splits_sum;
+    t->max_parts = (int)min64(min64(t->slabs, INT_MAX), points / max64(POINTS_PER_THREAD, splits_sum ? elements : 0));
+    return t;
+}
+
+const tiling *tiling_make(arena *a, const gather_form *form, const nest *piece, const schedule *order, int threads)
+{
+    tiling *t = tiling_whole(a, piece);
+    for (int d = 0; d < order->leaf_depth; d++)
+        add_loop(a, t, order->loops[d]);
+    for (int l = 0; l < piece->loop_count; l++)
+        if (form->serial & LOOP_BIT(l))
+            add_loop(a, t, loop_along(l, 1));
+    if (!t->cut)
+        return t;
+
+    const loop_set separating = reference_loops(&piece->references[0]) & ~form->colliding;
+    t = with_threads(a, t, piece, separating, threads);
+    t->collides = form->colliding;
+    for (int l = 0; l < piece->loop_count; l++) {
+        t->last_origin[l] = min64(t->last_origin[l], piece->loops[l].extent - 1);
+        if (!(separating & LOOP_BIT(l)))
+            t->boxes_per_element *= ceil_div(t->last_origin[l], t->extents[l].values[0]) + 1;
+    }
+    return t;
+}
+
+thread_grid tiling_grid(const tiling *t, int threads)
+{
+    thread_grid grid = {{1, 1, 1, 1}};
+    grid.parts[t->splits_sum ? GRID_AXES - 1 : 0] = (int)min64(threads, t->max_parts);
+    return grid;
+}

@@ -1,0 +1,39 @@
+/* The loops of a schedule that lie around its leaf, and the boxes of points on which they call it. */
+#ifndef TILER_KERNEL_TILING_H
+#define TILER_KERNEL_TILING_H
+
+#include "tiler/kernel/gather.h"
+
+/* The extents that the boxes have along one index, each once, the greatest first. */
+typedef struct {
+    int count;
+    int64_t *values;
+} extent_list;
+
+typedef struct {
+    schedule outer; /* each loop cuts one index further. Without any, the one box is the whole nest */
+    loop_set cut;   /* the indices of those loops */
+    extent_list extents[NEST_MAX_LOOPS];
+    int64_t last_origin[NEST_MAX_LOOPS]; /* no box starts later */
+    bool collides;                       /* boxes that differ in a loop of the left side may write one element */
+    int64_t boxes_per_element;           /* at most */
+
+    /* Threads share out the slabs of one loop, the outermost along its index. Each runs all the loops on its share, so
+     * they never wait for each other. */
+    int threaded; /* that loop's depth, or -1 */
+    int64_t slabs;
+    bool splits_sum; /* then each share but the first goes to a private copy of the result */
+    int max_parts;
+} tiling;
+
+tiling *tiling_whole(arena *a, const nest *n);
+/* The tiling of one of the form's pieces by the loops that `order` has outside its leaf, which are along single
+ * indices, and inside those by the form's serial loops. If none of them can occupy the threads, one more goes outside.
+ */
+const tiling *tiling_make(arena *a, const gather_form *form, const nest *piece, const schedule *order, int threads);
+/* Whether the loops outside the leaf cut the nest at all. */
+bool tiling_cuts(const nest *n, const schedule *order);
+/* For a tiling with outer loops. */
+thread_grid tiling_grid(const tiling *t, int threads);
+
+#endif
