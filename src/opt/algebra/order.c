@@ -303,7 +303,7 @@ static bool find_live(const ordering *o, factor_set factors, index_set open, fac
     if (known->factor_count != __builtin_popcountll(factors) ||
         !embedding_extend(&e, known, UINT64_MAX, o->term, open, ~open))
         return false;
-    found->tensor = record->product;
+    *found = (factor){.tensor = record->product};
     for (int axis = 0; axis < known->rank; axis++)
         found->index[axis] = e.image[known->axis[axis]];
     graph_hold(o->graph, found->tensor);
