@@ -33,5 +33,7 @@ def test_long_f32_sums_keep_their_digits(text, terms):
 
 def test_an_expression_has_the_value_that_it_has_on_dense_arrays():
     a = np.random.default_rng(0).uniform(1, 2, (300, 300)).astype(np.float32)
-    program = hbltile.compile("y[i,j] = A[i,j] * (exp(0.3 * A[i,j] - u[i]) + A[i,j]^3 - u[i] * A[i,j])", no_optimize=True)
+    program = hbltile.compile(
+        "y[i,j] = A[i,j] * (exp(0.3 * A[i,j] - u[i]) + A[i,j]^3 - u[i] * A[i,j])", no_optimize=True
+    )
     assert (program(A=sparse.csr_array(a), u=a[0])["y"].toarray() == program(A=a, u=a[0])["y"]).all()

@@ -154,8 +154,9 @@ static const value *placed_output(storage_placer *s, const value *old)
 static program *place_program(walk *w, const program *old)
 {
     storage_placer *s = &w->placer;
-    s->builder = builder_start(s->arena, old);
-    program *p = s->builder.program;
+    const builder started = builder_start(s->arena, old);
+    program *p = started.program;
+    s->builder = started;
     s->values = NULL;
     for (int count = 0; count < old->value_count;)
         *ARENA_PUSH(s->arena, s->values, count) = ARENA_NEW(s->arena, placed_value, 1);
