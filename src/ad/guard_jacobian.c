@@ -53,8 +53,12 @@ const value *guard_free_weight(const guarder *g, const nest *n, const body_zeros
     for (int k = 0; k < b->tape.count; k++) {
         const operation_zeros *own = &b->operations[k];
         const value *v = n->references[b->tape.operations[k].reference].value;
-        if (b->nodes[k]->kind == EXPR_READ && own->is_factor && g->known[v->id].has_identity && !own->unbounded &&
-            !(own->kind && whole->unbounded))
+        if (b->nodes[k]->kind != EXPR_READ || !own->is_factor || !g->known[v->id].has_identity || own->unbounded)
+            continue;
+
+        /* To test a sum of diagonals would make the Hessian of n pairs' forces cost n^3. */
+        const bool is_too_sparse = own->kind == ZEROS_IDENTITY && g->known[v->id].is_diagonals;
+        if (!own->kind || !whole->unbounded || is_too_sparse)
             return v;
     }
     return NULL;

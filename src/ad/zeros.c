@@ -354,6 +354,7 @@ static void note_nest(analysis *all, const nest *n)
             z = (zeros){.kind = stronger(all_zeros(base), all_zeros(&z))};
     }
     z.diagonal = of_axes.kind ? ARENA_COPY(all->expansion->arena, &of_axes, 1) : NULL;
+    z.is_diagonals = own.kind && (!base || base->is_diagonals);
     z.sum = n->reduce == REDUCE_SUM ? n : NULL;
     z.has_identity = base && base->has_identity;
     for (int k = 0; n->derived && k < b.tape.count; k++)

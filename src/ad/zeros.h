@@ -27,6 +27,7 @@ typedef struct {
     const nest *sum;          /* its nest, if that is a sum */
     range_facts range;
     bool has_identity; /* it came of a Jacobian's identity */
+    bool is_diagonals; /* it is a sum of terms that each lie on a diagonal, as the Jacobian of x[i] - x[j] is */
     bool is_derived;   /* a derivative made it */
     bool unbounded;    /* of any value: it can be infinite or NaN though the inputs and variables are finite */
 } zeros;

@@ -108,7 +108,8 @@ Test(guards, leave_the_optimizer_its_structure)
         "solve(H, g); output s",
         "size i = 100000; h[i] = max(x[i], 0); y[i] = sqrt(h[i]); J = jacobian(y, x); s[i] = J[i,j] * v[j]; output s",
         "size i, j = 100000; size r = 2; K[i,j] = U[i,r] * V[j,r]; y[i] = K[i,j] * x[j]; f = y[i]^2 where i < 9; g = "
-        "grad(f, x); G = grad(f, U)"};
+        "grad(f, x); G = grad(f, U)",
+        "size i, j = 200; size k = 3; q[i,j] = (X[i,k] - X[j,k])^2; f = 1 / sqrt(q[i,j] + eps); H = hessian(f, X)"};
     for (size_t k = 0; k < sizeof programs / sizeof *programs; k++) {
         const program *p =
             support_optimize(&memory, support_expand(&memory, programs[k], DTYPE_F64), (optimize_options){0});
