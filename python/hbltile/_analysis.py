@@ -103,7 +103,7 @@ def bound(program: ProgramArgument, sizes: Sizes = None, *, shapes: Shapes = Non
 
 
 def tile(program: ProgramArgument, sizes: Sizes = None, *, shapes: Shapes = None, **options: Any) -> list[Nest]:
-    """As `bound`, with each statement's best schedule and its traffic."""
+    """As `bound`, with a schedule and its traffic: of each kernel that runs or, with `cache`, of each statement."""
     return list(_record("tile", program, sizes, shapes, options).nests)
 
 

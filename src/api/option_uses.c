@@ -3,6 +3,7 @@
 #include "api/call.h"
 #include "api/options.h"
 #include "base/text.h"
+#include "report/analysis.h"
 
 #include <string.h>
 
@@ -130,7 +131,9 @@ static bool check_needs(arena *a, const hbltile_options *o, const option_use *op
     text wanted = {.arena = a};
     for (int k = 0; k < MAX_NEEDS && option->needs[k]; k++) {
         const option_use *needed = find(option->needs[k]);
-        if (options_has(o, needed->name))
+        const bool implied = use == TILE && strcmp(needed->name, "optimized") == 0 && !options_has(o, "c-file") &&
+                             analysis_tile_shows_kernels(&o->settings);
+        if (options_has(o, needed->name) || implied)
             return true;
         if (strcmp(needed->name, "c-file") == 0) /* users do not set that themselves */
             return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the option '%s' is for a .c file", option->name);

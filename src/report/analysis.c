@@ -8,6 +8,7 @@
 #include "report/answers.h"
 #include "report/c_file.h"
 #include "report/forms.h"
+#include "report/kernel_tiles.h"
 #include "report/picture.h"
 #include "report/ranks.h"
 #include "report/sparse_bound.h"
@@ -201,9 +202,15 @@ static bool add_bound_entry(const entry *e, json_t *object, hbltile_diag *diag)
     return add_bounds(e, analysis, object, diag) && ranks_add(e->arena, n, analysis, e->options, object, diag);
 }
 
-/* `runs` is NULL, or the schedule to show in place of the search's. */
-static bool add_tile_entry(entry *e, const schedule *runs, json_t *object, hbltile_diag *diag)
+/* The schedule is the one that runs if the list has that, else the search's. */
+static bool add_tile_entry(entry *e, const listing *list, int number, json_t *object, hbltile_diag *diag)
 {
+    const schedule *runs = list->schedules ? &list->schedules[number] : NULL;
+    if (runs)
+        report_add(object, "runs", json_true());
+    if (runs && list->kernels[number])
+        kernel_tiles_add(list->kernels[number], object);
+
     return listing_rules(e->nest, e->options, &e->rules, diag) &&
            (runs ? add_scored_schedule(e, runs, object, diag) : add_best_schedule(e, object, diag)) &&
            (!settings_give_schedule(e->options) || add_given_schedule(e, object, diag));
@@ -267,8 +274,7 @@ bool analysis_write(arena *a, const program_forms *p, const settings *o, listing
         json_t *object = report_add_nest(nests, n, list.repeats[i]);
         if (nest_is_sparse(n))
             sparse_bound_add(a, p, n, &e.levels, worded, object);
-        else if (!add_bound_entry(&e, object, diag) ||
-                 (tiles && !add_tile_entry(&e, list.schedules ? &list.schedules[i] : NULL, object, diag)))
+        else if (!add_bound_entry(&e, object, diag) || (tiles && !add_tile_entry(&e, &list, i, object, diag)))
             return listing_blame(n, diag);
     }
     if (list.in_c)
@@ -285,9 +291,24 @@ bool report_bound(arena *a, const program_forms *p, const settings *o, json_t *r
     return analysis_subject(a, p, o, &list, &levels, diag) && analysis_write(a, p, o, list, levels, false, root, diag);
 }
 
+bool analysis_tile_shows_kernels(const settings *o)
+{
+    const bool for_ideal_memory = o->cache.count || o->multiple_of || o->double_buffer || settings_give_schedule(o);
+    return !for_ideal_memory && !o->ranks && !o->grid;
+}
+
 bool report_tile(arena *a, const program_forms *p, const settings *o, json_t *root, hbltile_diag *diag)
 {
     listing list;
     level_list levels;
+
+    /* A program that has no kernels, for its types or its size, is still analysed as it was written. */
+    settings running = *o;
+    running.optimized = true;
+    hbltile_diag refusal;
+    if (!o->optimized && !p->c && analysis_tile_shows_kernels(o) &&
+        analysis_subject(a, p, &running, &list, &levels, &refusal))
+        return analysis_write(a, p, &running, list, levels, true, root, diag);
+
     return analysis_subject(a, p, o, &list, &levels, diag) && analysis_write(a, p, o, list, levels, true, root, diag);
 }

@@ -10,9 +10,10 @@
 typedef struct {
     int count;
     const nest **nests;
-    int64_t *repeats;          /* for each nest, the passes of the blocks around it */
-    const schedule *schedules; /* NULL, or for each nest the one that runs */
-    const c_nest *in_c;        /* NULL, or for each nest the C statement that it is */
+    int64_t *repeats;            /* for each nest, the passes of the blocks around it */
+    const schedule *schedules;   /* NULL, or for each nest the one that runs */
+    const kernel_plan **kernels; /* with `schedules`: for each nest its tuned kernel, or NULL */
+    const c_nest *in_c;          /* NULL, or for each nest the C statement that it is */
 } listing;
 
 /* The statements that are nests. */

@@ -180,3 +180,37 @@ Test(cli_analyses, a_long_program_ends_with_a_table_of_its_nests)
     shell_expect_words(shell_output("hbltile bound long.hbl --cache 4K"), "  d, in each of 5 passes   1.5 KiB\n"
                                                                           "  total (unfused)         10.5 KiB\n");
 }
+
+Test(cli_analyses, tile_shows_what_runs_unless_asked_about_ideal_memories)
+{
+#define CHAIN "hbltile tile 'D[i,l] = A[i,j] * B[j,k] * C[k,l]' i,j,k,l=600 --json"
+    json_t *answer = shell_json(CHAIN " --threads 1");
+    cr_expect(json_equal(answer, shell_json(CHAIN " --threads 1 --optimized")));
+    cr_expect_eq(json_array_size(json_at(answer, "nests")), 2);
+    cr_expect(json_is_true(json_at(answer, "nests.0.runs")));
+
+    /* The refined register tile is the one in the loops, whose last runs over the lanes of a vector. */
+    json_t *tiles = json_at(answer, "nests.0.tiles"), *loops = json_at(answer, "nests.0.loops"), *loop;
+    int64_t tile_points = 1, loop_points = 1, outer_step = 0;
+    size_t l;
+    for (l = 0; l < json_array_size(json_at(tiles, "along")); l++) {
+        tile_points *= json_integer_value(json_array_get(json_at(tiles, "refined.register_tile"), l));
+        cr_expect_geq(json_integer_value(json_array_get(json_at(tiles, "dual.cache_block"), l)),
+                      json_integer_value(json_array_get(json_at(tiles, "dual.register_tile"), l)));
+    }
+    json_array_foreach (loops, l, loop)
+        if (!json_object_get(loop, "role") && json_integer_at(loop, "step") > 1) {
+            loop_points = outer_step * json_integer_at(loop, "step");
+            outer_step = json_integer_at(loop, "step");
+        }
+    cr_expect_eq(tile_points, loop_points);
+
+    const char *const as_written[] = {"--cache 32K", "--dtype i8", "--double-buffer", "--ranks 4", "--tile i=8"};
+    for (size_t k = 0; k < sizeof as_written / sizeof *as_written; k++) {
+        json_t *nests = json_at(shell_json(arena_format(&shell_arena, CHAIN " %s", as_written[k])), "nests");
+        cr_expect(json_array_size(nests) == 1 && !json_object_get(json_array_get(nests, 0), "runs"), "%s",
+                  as_written[k]);
+    }
+    shell_expect_refusal(CHAIN " --cache 32K --threads 1", 2, "without --optimized");
+#undef CHAIN
+}

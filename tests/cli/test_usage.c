@@ -42,7 +42,7 @@ Test(cli_usage, bad_usage_ends_with_2_and_names_the_cause)
         {"bound " MATMUL " \"$(seq -s, -f 'n%g' 5000)=1\"", "more than 4096"},
         {"bound 'y[i]' = 'x[i]'", "in quotes"},
         {"tile " MATMUL " --ways 4", "without --simulate"},
-        {"tile " MATMUL " --threads 4", "without --optimized"},
+        {"tile " MATMUL " --cache 4K --threads 4", "without --optimized"},
         {"run " MATMUL " A=a.npy", "--in A=a.npy"},
         {"run " MATMUL " a.npy", "--in A=a.npy"},
         {"run " MATMUL " --in a.npy", "NAME=FILE"},

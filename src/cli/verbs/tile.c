@@ -15,6 +15,11 @@ static const flag line_flag = {
 static const flag ways_flag = {
     .name = "--ways", .value = "N", .help = "of the LRU cache (default: 8)", .for_library = true};
 
+static const flag kernels_flag = {.name = "--optimized",
+                                  .help = "analyse the nests that run, not those written (default:\n"
+                                          "on, unless you give caches, ranks, tiles or their rules)",
+                                  .for_library = true};
+
 /* The traffic table has a column for each level, or two if the user gave a schedule: ours, then theirs. */
 typedef struct {
     const json_t *bounds, *levels[2];
@@ -127,10 +132,47 @@ static void print_loops(const char *title, const json_t *schedule)
     terminal_lines(stdout, 2 * NEST_VIEW_INDENT, answer_text(schedule, "loops"));
 }
 
+static void add_sides_row(table *t, const json_t *tiles, const char *plan, const char *key, const char *label)
+{
+    table_row(t);
+    table_cell(t, "%s", label);
+    size_t l;
+    json_t *side;
+    json_array_foreach (json_object_get(json_object_get(tiles, plan), key), l, side)
+        table_cell(t, "%s", answer_count(side).text);
+}
+
+static void print_tiles(const json_t *tiles)
+{
+    table t = {0};
+    table_row(&t);
+    table_cell(&t, "Tiles");
+    size_t l, n;
+    json_t *merged, *name;
+    json_array_foreach (json_object_get(tiles, "along"), l, merged) {
+        table_cell(&t, "%s", "");
+        json_array_foreach (merged, n, name)
+            table_append(&t, "%s%s", n ? "·" : "", json_string_value(name));
+    }
+
+    add_sides_row(&t, tiles, "dual", "cache_block", "cache block, from the LP");
+    add_sides_row(&t, tiles, "refined", "cache_block", "cache block, refined");
+    add_sides_row(&t, tiles, "dual", "register_tile", "register tile, from the LP");
+    add_sides_row(&t, tiles, "refined", "register_tile", "register tile, refined");
+    putchar('\n');
+    table_print(&t, stdout, NEST_VIEW_INDENT, TABLE_COLUMNS_FROM(1));
+}
+
 static void print_schedules(const json_t *nest)
 {
-    const json_t *given = json_object_get(nest, "given");
-    print_loops(given ? "Our schedule" : "Schedule", nest);
+    const json_t *given = json_object_get(nest, "given"), *tiles = json_object_get(nest, "tiles");
+    if (tiles)
+        print_tiles(tiles);
+
+    if (json_object_get(nest, "runs"))
+        print_loops("Schedule that runs", nest);
+    else
+        print_loops(given ? "Our schedule" : "Schedule", nest);
     if (given)
         print_loops("Your schedule", given);
     print_traffic(nest, given);
@@ -148,8 +190,8 @@ static int tile(command *c)
 
 const verb tile_verb = {.name = "tile",
                         .summary = "find tiles and a loop order whose traffic nears the bound",
-                        .examples = "hbltile tile 'C[i,j] = A[i,k] * B[k,j]' i,j,k=1024 --cache 32KiB,1MiB\n"
-                                    "hbltile tile examples/matmul.hbl --optimized\n"
+                        .examples = "hbltile tile examples/matmul.hbl\n"
+                                    "hbltile tile 'C[i,j] = A[i,k] * B[k,j]' i,j,k=1024 --cache 32KiB,1MiB\n"
                                     "hbltile tile examples/matmul.hbl --cache 64K --multiple-of j=8 --double-buffer\n"
                                     "hbltile tile examples/matmul.hbl --cache 32K --tile i=32,j=32 --order i,j,k\n"
                                     "hbltile tile examples/matmul.hbl i,j,k=100 --cache 4KiB --simulate\n",
@@ -158,7 +200,7 @@ const verb tile_verb = {.name = "tile",
                                                        &shapes_flag,
                                                        &index_base_flag,
                                                        &explain_flag,
-                                                       &optimized_flag,
+                                                       &kernels_flag,
                                                        &optimized_fast_math_flag,
                                                        &ranks_flag,
                                                        &grid_flag,

@@ -32,12 +32,9 @@ static double part_points(const kernel_plan *k, bundle_kind kind)
     return (double)ceil_div(k->bundles[kind].inner * k->bundles[kind].outer, k->grid.parts[kind]);
 }
 
-/* Of a register tile, in one step. */
 static double tile_points(const kernel_plan *k, bundle_kind kind)
 {
-    if (kind == BUNDLE_SUM)
-        return k->vector == BUNDLE_SUM ? k->lanes * k->unroll : 1;
-    return fmin((double)bundle_tile_points(&k->bundles[kind]), part_points(k, kind));
+    return fmin((double)kernel_step_points(k, kind), part_points(k, kind));
 }
 
 static void set_block(kernel_plan *k, bundle_kind kind, double length, double *points)

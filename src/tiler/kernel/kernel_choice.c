@@ -40,7 +40,7 @@ void kernel_set_block(kernel_plan *k, bundle_kind kind, double points)
     bundle *b = &k->bundles[kind];
     int64_t most = MAX_BLOCK_ENTRIES / b->entries;
     if (kind == BUNDLE_SUM) {
-        int64_t width = k->vector == BUNDLE_SUM ? k->lanes * k->unroll : 1;
+        int64_t width = kernel_step_points(k, kind);
         /* A tile adds up its chains in one more chain. */
         const int64_t chain = kernel_chain(k), steps = chain ? min64(chain * chain, MAX_STEPS) : MAX_STEPS;
         points = fmax(fmin(points, (double)(steps * width)), (double)width);

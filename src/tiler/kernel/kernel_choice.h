@@ -10,6 +10,14 @@ enum { KERNEL_MAX_ROWS = 16, KERNEL_MAX_COLUMNS = 12, KERNEL_MAX_UNROLL = 8, KER
  * within a block, which suits a batch whose members share lines. */
 extern const bundle_kind kernel_orders[KERNEL_ORDERS][BUNDLE_COUNT];
 
+/* Of a register tile, in one step of the sum. */
+static inline int64_t kernel_step_points(const kernel_plan *k, bundle_kind kind)
+{
+    if (kind == BUNDLE_SUM)
+        return k->vector == BUNDLE_SUM ? k->lanes * k->unroll : 1;
+    return bundle_tile_points(&k->bundles[kind]);
+}
+
 /* The length that cuts `total` into as few pieces as `most` does, but evenly. */
 static inline int64_t even_share(int64_t total, int64_t most)
 {
