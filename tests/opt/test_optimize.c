@@ -284,10 +284,12 @@ Test(optimize, careful_steps_stay_as_written)
 
 Test(optimize, a_least_squares_gradient_keeps_its_residual)
 {
-    const char *source = "size i = 500; size j, k = 4; r[i] = b[i] - A[i,j] * x[j]; f = r[i]^2; g = grad(f, x)\n"
-                         "G[j,k] = A[i,j] * A[i,k]; output g, G";
-    cr_expect_eq(largest_result(optimized(source, 0)), 500);
-    cr_expect_eq(largest_result(under_fast_math(source)), 16);
+    const char *source = "size i = 500; size j = 4\n"
+                         "repeat 100 { r[i] = b[i] - A[i,j] * x[j]; f = r[i]^2; g = grad(f, x)\n"
+                         "x[j] -= 0.001 * g[j]; detach x }; output x";
+    const double residuals = 100 * 2.0 * 500 * 4;
+    cr_expect_gt(flops_of_program(&memory, optimized(source, 0)), residuals);
+    cr_expect_lt(flops_of_program(&memory, under_fast_math(source)), residuals / 10);
 }
 
 Test(optimize, costly_parts_are_computed_once)
