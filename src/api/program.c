@@ -123,9 +123,11 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
         return false;
     if (!is_c)
         p->forms.written = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
-    if (p->forms.written)
-        p->forms.expanded =
-            pipeline_run(&p->arena, p->forms.written, 0, PASS_LAST_ON_READING, &(pipeline_options){0}, diag);
+    if (!p->forms.written)
+        return false;
+
+    p->forms.expanded =
+        pipeline_run(&p->arena, p->forms.written, 0, PASS_LAST_ON_READING, &(pipeline_options){0}, diag);
     if (!p->forms.expanded)
         return false;
     describe_arrays(scratch, p, !job->options->index_base.from_zero);

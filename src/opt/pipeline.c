@@ -106,23 +106,23 @@ static const struct {
     int targets;
     bool optimizes; /* `no_optimize` skips it */
 } passes[PASS_COUNT] = {
-    [PASS_IDLE_BASES] = {"idle-bases", run_idle_bases, MACHINE | RANKS | REFERENCE},
-    [PASS_DERIVATIVES] = {"derivatives", run_derivatives, MACHINE | RANKS | REFERENCE | C_FILE | ANALYSIS},
-    [PASS_CLAIMS] = {"claims", run_claims, MACHINE | RANKS | REFERENCE},
-    [PASS_SPARSITY] = {"sparsity", run_sparsity, MACHINE | RANKS | REFERENCE | ANALYSIS},
+    [PASS_IDLE_BASES] = {"idle-bases", run_idle_bases, .targets = MACHINE | RANKS | REFERENCE},
+    [PASS_DERIVATIVES] = {"derivatives", run_derivatives, .targets = MACHINE | RANKS | REFERENCE | C_FILE | ANALYSIS},
+    [PASS_CLAIMS] = {"claims", run_claims, .targets = MACHINE | RANKS | REFERENCE},
+    [PASS_SPARSITY] = {"sparsity", run_sparsity, .targets = MACHINE | RANKS | REFERENCE | ANALYSIS},
 
     /* A warm start moves results by a tolerance, which is more than rounding explains. So the reference gets it too. */
-    [PASS_WARM_START] = {"warm-start", run_warm_start, MACHINE | RANKS | REFERENCE, .optimizes = true},
-    [PASS_HOIST] = {"hoist", run_hoist, MACHINE | RANKS | C_FILE, .optimizes = true},
-    [PASS_ALGEBRA] = {"algebra", run_algebra, MACHINE | RANKS | C_FILE, .optimizes = true},
-    [PASS_MEMORY] = {"memory", run_memory, MACHINE, .optimizes = true},
-    [PASS_STORAGE] = {"storage", run_storage, MACHINE | RANKS | REFERENCE},
+    [PASS_WARM_START] = {"warm-start", run_warm_start, .targets = MACHINE | RANKS | REFERENCE, .optimizes = true},
+    [PASS_HOIST] = {"hoist", run_hoist, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
+    [PASS_ALGEBRA] = {"algebra", run_algebra, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
+    [PASS_MEMORY] = {"memory", run_memory, .targets = MACHINE, .optimizes = true},
+    [PASS_STORAGE] = {"storage", run_storage, .targets = MACHINE | RANKS | REFERENCE},
 
     /* Only the mapping tells what a rank holds, so dist/runner.c asks for this one after a mapping has failed. */
-    [PASS_RECOMPUTE] = {"recompute", run_recompute, RANKS},
+    [PASS_RECOMPUTE] = {"recompute", run_recompute, .targets = RANKS},
     /* A rank shares factors among its own calls, after the program is divided. */
-    [PASS_FACTORS] = {"factors", run_factors, MACHINE | RANK_SHARE},
-    [PASS_PACK] = {"pack", run_pack, MACHINE | RANKS},
+    [PASS_FACTORS] = {"factors", run_factors, .targets = MACHINE | RANK_SHARE},
+    [PASS_PACK] = {"pack", run_pack, .targets = MACHINE | RANKS},
 };
 
 const program *pipeline_run(arena *a, const program *p, pass_id first, pass_id last, const pipeline_options *options,
