@@ -12,37 +12,38 @@ enum {
     COMPARISON = OP_COMPARISON | OP_EXACT | OP_BOUNDED | OP_NONNEGATIVE
 };
 
-#define LIBM(function) #function, function
+#define LIBM(function) .libm_name = #function, .libm = function
 
+/* A negation is free, since it joins the addition or product beside it. */
 static const operation_info OPERATIONS[EXPR_KIND_COUNT] = {
-    [EXPR_NUMBER] = {NULL, 0, 0},
-    [EXPR_READ] = {NULL, 0, 0},
-    [EXPR_INDEX] = {NULL, 0, 3},
-    [EXPR_NEGATE] = {"-", 1, 0, OP_EXACT | OP_ODD | OP_KEEPS_ZERO}, /* it joins the addition or product beside it */
-    [EXPR_ABS] = {"abs", 1, 1, OP_FUNCTION | OP_EXACT | OP_NONNEGATIVE | OP_EVEN | OP_KEEPS_ZERO, LIBM(fabs)},
-    [EXPR_SQRT] = {"sqrt", 1, DIVISION_COST,
-                   OP_FUNCTION | OP_EXPENSIVE | OP_CAN_BE_INFINITE | OP_NONNEGATIVE | OP_KEEPS_ZERO, LIBM(sqrt)},
-    [EXPR_EXP] = {"exp", 1, SERIES_COST, SERIES | OP_CAN_BE_INFINITE | OP_NONNEGATIVE, LIBM(exp)},
-    [EXPR_LOG] = {"log", 1, SERIES_COST, SERIES | OP_CAN_BE_INFINITE, LIBM(log)},
-    [EXPR_TANH] = {"tanh", 1, SERIES_COST, SERIES | OP_BOUNDED | OP_ODD | OP_KEEPS_ZERO, LIBM(tanh)},
-    [EXPR_SIN] = {"sin", 1, SERIES_COST, SERIES | OP_BOUNDED | OP_ODD | OP_KEEPS_ZERO, LIBM(sin)},
-    [EXPR_COS] = {"cos", 1, SERIES_COST, SERIES | OP_BOUNDED | OP_EVEN, LIBM(cos)},
-    [EXPR_F32] = {"f32", 1, 1, OP_FUNCTION | OP_KEEPS_ZERO},
-    [EXPR_F64] = {"f64", 1, 1, OP_FUNCTION | OP_KEEPS_ZERO},
-    [EXPR_ADD] = {"+", 2, 1, OP_COMMUTATIVE},
-    [EXPR_SUBTRACT] = {"-", 2, 1},
-    [EXPR_MULTIPLY] = {"*", 2, 1, OP_COMMUTATIVE},
-    [EXPR_DIVIDE] = {"/", 2, DIVISION_COST, OP_EXPENSIVE | OP_CAN_BE_INFINITE},
-    [EXPR_POWER] = {"^", 2, POWER_COST, OP_EXPENSIVE | OP_CAN_BE_INFINITE},
-    [EXPR_MAX] = {"max", 2, SELECTION_COST, EXTREME},
-    [EXPR_MIN] = {"min", 2, SELECTION_COST, EXTREME},
-    [EXPR_WHEN] = {"when", 2, SELECTION_COST, OP_FUNCTION | OP_EXACT},
-    [EXPR_LESS] = {"<", 2, SELECTION_COST, COMPARISON},
-    [EXPR_LESS_EQUAL] = {"<=", 2, SELECTION_COST, COMPARISON},
-    [EXPR_EQUAL] = {"==", 2, SELECTION_COST, COMPARISON | OP_COMMUTATIVE},
-    [EXPR_NOT_EQUAL] = {"!=", 2, SELECTION_COST, COMPARISON | OP_COMMUTATIVE},
-    [EXPR_GREATER_EQUAL] = {">=", 2, SELECTION_COST, COMPARISON},
-    [EXPR_GREATER] = {">", 2, SELECTION_COST, COMPARISON},
+    [EXPR_NUMBER] = {NULL, 0, 0, .cost = 0},
+    [EXPR_READ] = {NULL, 0, 0, .cost = 0},
+    [EXPR_INDEX] = {NULL, 0, 0, .cost = 3},
+    [EXPR_NEGATE] = {"-", 1, OP_EXACT | OP_ODD | OP_KEEPS_ZERO, .cost = 0},
+    [EXPR_ABS] = {"abs", 1, OP_FUNCTION | OP_EXACT | OP_NONNEGATIVE | OP_EVEN | OP_KEEPS_ZERO, .cost = 1, LIBM(fabs)},
+    [EXPR_SQRT] = {"sqrt", 1, OP_FUNCTION | OP_EXPENSIVE | OP_CAN_BE_INFINITE | OP_NONNEGATIVE | OP_KEEPS_ZERO,
+                   .cost = DIVISION_COST, LIBM(sqrt)},
+    [EXPR_EXP] = {"exp", 1, SERIES | OP_CAN_BE_INFINITE | OP_NONNEGATIVE, .cost = SERIES_COST, LIBM(exp)},
+    [EXPR_LOG] = {"log", 1, SERIES | OP_CAN_BE_INFINITE, .cost = SERIES_COST, LIBM(log)},
+    [EXPR_TANH] = {"tanh", 1, SERIES | OP_BOUNDED | OP_ODD | OP_KEEPS_ZERO, .cost = SERIES_COST, LIBM(tanh)},
+    [EXPR_SIN] = {"sin", 1, SERIES | OP_BOUNDED | OP_ODD | OP_KEEPS_ZERO, .cost = SERIES_COST, LIBM(sin)},
+    [EXPR_COS] = {"cos", 1, SERIES | OP_BOUNDED | OP_EVEN, .cost = SERIES_COST, LIBM(cos)},
+    [EXPR_F32] = {"f32", 1, OP_FUNCTION | OP_KEEPS_ZERO, .cost = 1},
+    [EXPR_F64] = {"f64", 1, OP_FUNCTION | OP_KEEPS_ZERO, .cost = 1},
+    [EXPR_ADD] = {"+", 2, OP_COMMUTATIVE, .cost = 1},
+    [EXPR_SUBTRACT] = {"-", 2, 0, .cost = 1},
+    [EXPR_MULTIPLY] = {"*", 2, OP_COMMUTATIVE, .cost = 1},
+    [EXPR_DIVIDE] = {"/", 2, OP_EXPENSIVE | OP_CAN_BE_INFINITE, .cost = DIVISION_COST},
+    [EXPR_POWER] = {"^", 2, OP_EXPENSIVE | OP_CAN_BE_INFINITE, .cost = POWER_COST},
+    [EXPR_MAX] = {"max", 2, EXTREME, .cost = SELECTION_COST},
+    [EXPR_MIN] = {"min", 2, EXTREME, .cost = SELECTION_COST},
+    [EXPR_WHEN] = {"when", 2, OP_FUNCTION | OP_EXACT, .cost = SELECTION_COST},
+    [EXPR_LESS] = {"<", 2, COMPARISON, .cost = SELECTION_COST},
+    [EXPR_LESS_EQUAL] = {"<=", 2, COMPARISON, .cost = SELECTION_COST},
+    [EXPR_EQUAL] = {"==", 2, COMPARISON | OP_COMMUTATIVE, .cost = SELECTION_COST},
+    [EXPR_NOT_EQUAL] = {"!=", 2, COMPARISON | OP_COMMUTATIVE, .cost = SELECTION_COST},
+    [EXPR_GREATER_EQUAL] = {">=", 2, COMPARISON, .cost = SELECTION_COST},
+    [EXPR_GREATER] = {">", 2, COMPARISON, .cost = SELECTION_COST},
 };
 
 const operation_info *expr_info(expr_kind kind)

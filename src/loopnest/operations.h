@@ -25,8 +25,8 @@ typedef enum {
 typedef struct {
     const char *spelling; /* in programs: "+", "<=", "tanh"; NULL without operands */
     int operand_count;
-    double cost; /* in the time of one vector addition */
     unsigned properties;
+    double cost;           /* in the time of one vector addition */
     const char *libm_name; /* of the C function of one operand that computes it, or NULL */
     double (*libm)(double);
 } operation_info;
