@@ -223,6 +223,20 @@ Test(optimize, a_sweep_becomes_a_dimension_tree)
     }
 }
 
+Test(optimize, every_step_of_a_sweep_in_a_block_is_derived)
+{
+    text source = {.arena = &memory};
+    text_open(&source, "size i, j, k = 100; size r = 10; repeat 50");
+    for (int mode = 0; mode < 3; mode++) {
+        const char name = "ABC"[mode], index = "ijk"[mode];
+        text_line(&source, CP_LOSS "G = grad(loss, %c); H = hessian(loss, %c); S = solve(H, G)", name, name);
+        text_line(&source, "%c[%c,r] -= S[%c,r]; detach %c", name, index, index, name);
+    }
+    text_close(&source);
+    text_line(&source, "output A, B, C");
+    expect_flops(text_string(&source), 2.1 * 50 * 2e7);
+}
+
 Test(optimize, gauss_newton_products_use_gram_matrices_from_outside_the_loop)
 {
     const double small = 2.0 * 400 * 32 * 32;
@@ -275,6 +289,8 @@ Test(optimize, careful_steps_stay_as_written)
         "r = 1 / m; u[a] = x[a] * r; v[a] = z[a] * r; s = u[a] * v[a]",
         "Z[a,b] = X[a,b] * c + M[a,b] * c - m[a]",
         "y[a] = 1 + 0 * x[a]",
+        "e[a] = exp(-x[a]); f[a] = exp(x[a]); K[a,b] = e[a] * f[b]; y[a] = K[a,b] * z[b]; output e, f, y",
+        "size c = 50; y[a] min= A[a,b] + B[b,c] + x[c]; n[a] = (A[a,b] + B[b,c] + x[c] == y[a])",
         "y[a] max= x[a] - x[b] + c[b]",
         "array A[a,b]; array c[a]; x = solve(A, c); r[a] = A[a,b] * x[b] - c[a]",
         "Q[a,k], R[k,l] = qr(A[a,l]); w[a] = Q[a,k] * c[k]; e[l] = Q[a,l] * w[a]; output e"};

@@ -114,7 +114,8 @@ static double largest_operand(const polynomial *p)
     FOR_EACH_TERM (t, p)
         FOR_EACH_FACTOR (f, t) {
             const tensor_numerics *n = &f->tensor->numerics;
-            largest = fmax(largest, n->generated || n->is_huge ? n->largest_operand : stored_size(f->tensor));
+            const double own = stored_size(f->tensor);
+            largest = fmax(largest, n->generated || n->is_huge ? fmin(own, n->largest_operand) : own);
         }
     return largest;
 }
@@ -416,12 +417,15 @@ static bool stores_zeros(const polynomial *p)
     return false;
 }
 
-static bool divides(const polynomial *p)
+/* Whether a product is divided, or scaled at each element, perhaps to keep it in range. */
+static bool is_scaled(const polynomial *p)
 {
     FOR_EACH_TERM (t, p)
-        FOR_EACH_FACTOR (f, t)
-            if (t->factor_count > 1 && f->tensor->kind == TENSOR_FORMULA && f->tensor->formula.divides)
+        FOR_EACH_FACTOR (f, t) {
+            const bool divides = f->tensor->kind == TENSOR_FORMULA && f->tensor->formula.divides;
+            if (t->factor_count > 1 && f->tensor->numerics.is_scale && (divides || !term_sums(t)))
                 return true;
+        }
     return false;
 }
 
@@ -452,7 +456,7 @@ static bool may_multiply_out(graph *g, const term *t, const factor *read)
 
     if (p->count > 1 && is_small_residual(of) && !solves(&(polynomial){1, (term[]){*t}}))
         return false;
-    if (!derived && !of->numerics.generated && divides(p))
+    if (!derived && is_scaled(p))
         return false;
 
     FOR_EACH_FACTOR (other, t) {

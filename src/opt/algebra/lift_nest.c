@@ -126,19 +126,20 @@ static bool is_number(const polynomial *p)
     return p->count == 1 && p->terms[0].factor_count == 0 && p->terms[0].index_count == p->terms[0].rank;
 }
 
-/* Whether the other may be infinite or NaN, so that the user's zeros could turn it into NaN. */
-static bool meets_users_zeros(const lifting *l, const polynomial *other)
+static bool may_be_nan(const polynomial *p)
 {
-    FOR_EACH_TERM (t, other)
+    FOR_EACH_TERM (t, p)
         FOR_EACH_FACTOR (f, t)
-            if (!f->tensor->numerics.is_constant && !l->result->numerics.derived)
+            if (!f->tensor->numerics.is_constant)
                 return true;
     return false;
 }
 
+/* The zeros of a user's identity turn an infinity into NaN, so it stays an array. A derivative's are exact. */
 static bool as_one_term(const lifting *l, polynomial *p, const polynomial *other)
 {
-    return (p->count == 1 && !(term_is_diagonal(p->terms) && meets_users_zeros(l, other))) || name_sum(l, p);
+    const bool spreads_nan = !l->result->numerics.derived && may_be_nan(other);
+    return (p->count == 1 && !(spreads_nan && term_is_diagonal(p->terms))) || name_sum(l, p);
 }
 
 static bool add_product(const lifting *l, const term *left, const term *right, polynomial *p)
@@ -152,7 +153,7 @@ static bool add_product(const lifting *l, const term *left, const term *right, p
 static bool multiply(const lifting *l, polynomial left, polynomial right, polynomial *p)
 {
     if (!left.count || !right.count)
-        return !meets_users_zeros(l, left.count ? &left : &right);
+        return l->graph->fast_math || !may_be_nan(left.count ? &left : &right);
     if (is_number(&left) && fabs(left.terms[0].coefficient) == 1)
         return add_scaled(l, &right, left.terms[0].coefficient, p);
     return as_one_term(l, &left, &right) && as_one_term(l, &right, &left) && add_product(l, left.terms, right.terms, p);

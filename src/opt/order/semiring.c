@@ -4,6 +4,7 @@
  * Ordinary sums come here too if they have constraints, each of which is then a factor without a value. */
 #include "opt/order/semiring.h"
 
+#include "ad/substitute.h"
 #include "loopnest/builder.h"
 #include "loopnest/count.h"
 #include "loopnest/def_use.h"
@@ -254,41 +255,12 @@ static bool polynomial_of(const orderer *o, const nest *n, polynomial *p)
     return true;
 }
 
-static affine composed(const affine *f, const affine *origin, int loop_count)
-{
-    affine result = {.constant = f->constant};
-    for (int l = 0; l < loop_count; l++)
-        affine_add_multiple(&result, f->coefficient[l], &origin[l]);
-    return result;
-}
-
-/* An expression of `n` in the draft, where `origin` gives each of its loops. */
-static const expr *carried_over(arena *a, nest *draft, const nest *n, const affine *origin, const expr *e)
-{
-    if (e->kind == EXPR_INDEX) {
-        const affine index = composed(e->index, origin, n->loop_count);
-        return expr_index(a, &index);
-    }
-    if (e->kind == EXPR_READ) {
-        const reference *r = &n->references[e->reference];
-        affine *subscripts = ARENA_NEW(a, affine, r->value->array->rank);
-        for (int axis = 0; axis < r->value->array->rank; axis++)
-            subscripts[axis] = composed(&r->subscripts[axis], origin, n->loop_count);
-        return draft_read(a, draft, r->value, subscripts);
-    }
-    expr *copy = ARENA_COPY(a, e, 1);
-    for (int k = 0; k < expr_operand_count(e->kind); k++)
-        copy->operand[k] = carried_over(a, draft, n, origin, e->operand[k]);
-    return copy;
-}
-
 /* The maker's body at the element that is read, with new loops for those that it reduces; NULL past the limit. */
 static const expr *body_at(arena *a, nest *draft, const nest *maker, const affine *element)
 {
     const reference *left = &maker->references[0];
     affine origin[NEST_MAX_LOOPS];
-    for (int axis = 0; axis < left->value->array->rank; axis++)
-        origin[__builtin_ctz(affine_loops(&left->subscripts[axis]))] = element[axis];
+    substitute_images(maker, element, origin);
     FOR_EACH_LOOP (l, all_loops(maker) & ~reference_loops(left)) {
         if (draft->loop_count == NEST_MAX_LOOPS)
             return NULL;
@@ -301,7 +273,7 @@ static const expr *body_at(arena *a, nest *draft, const nest *maker, const affin
         origin[l] = affine_of_loop(draft->loop_count);
         draft->loops[draft->loop_count++] = fresh;
     }
-    return carried_over(a, draft, maker, origin, maker->body);
+    return substitute(a, draft, maker, maker->body, origin);
 }
 
 /* Whether a nest's base counts, which it does not if it was filled with the identity. */
@@ -453,10 +425,25 @@ static bool write_polynomial(orderer *o, const polynomial *p, const nest *writte
     return true;
 }
 
+/* A best path is found by comparing each term with the extreme, which must then round as the terms do. */
+static bool is_compared_with_terms(const orderer *o, const nest *n)
+{
+    const value_use *u = def_use_find(&o->uses, n->references[0].value);
+    for (int k = 0; k < u->reader_count && n->reduce != REDUCE_SUM && !o->options.fast_math; k++) {
+        const nest *reader = event_nest(&o->timeline.events[u->readers[k]]);
+        if (!reader || reader->loop_count <= n->references[0].value->array->rank)
+            continue;
+        for (expr_kind kind = EXPR_LESS; kind <= EXPR_GREATER; kind++)
+            if (nest_has_operation(reader, kind))
+                return true;
+    }
+    return false;
+}
+
 static bool reorder(orderer *o, const nest *n, block *to)
 {
     polynomial p;
-    if (!polynomial_of(o, n, &p))
+    if (is_compared_with_terms(o, n) || !polynomial_of(o, n, &p))
         return false;
     double as_written = points_within(n, p.terms, all_loops(n)) + COST_OF_A_NEST;
     while (expand_one(o, &p, &as_written))
