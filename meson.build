@@ -74,6 +74,8 @@ endif
 
 subdir('share')
 executable('library-example', 'examples/library.c', include_directories: public_headers, link_with: library)
+executable('bench-plans', 'bench/plans.c', include_directories: all_headers, link_with: core,
+  dependencies: core_dependencies)
 if dependency('criterion', required: get_option('tests')).found()
   subdir('tests')
   executable('hbltile-rank-tests', rank_test_sources, include_directories: [all_headers, include_directories('tests')],

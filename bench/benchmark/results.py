@@ -28,6 +28,7 @@ class Row:
     yardstick_flop_rate: float = 0.0
     whole_seconds: float = 0.0  # ours, without the conditions or the gradient
     tuned_seconds: float = 0.0
+    constant_tile_seconds: float = 0.0
     roofline_seconds: float = 0.0
     traffic_over_bound_l1: float = 0.0
     traffic_over_bound_l2: float = 0.0
@@ -37,7 +38,7 @@ class Row:
     workspace_bytes: int = 0
     moved_over_bound: float = 0.0  # the bytes of the busiest rank
     saving: float = 0.0  # the peer's rounds or memory over ours
-    setup_seconds: float = 0.0  # reading a sparse tensor, and building its plan
+    setup_seconds: float = 0.0  # reading a sparse tensor and building its plan, or making a kernel's first plan
     over_best_plan: float = 0.0
     plan_bytes: int = 0
     predicted_bytes: int = 0

@@ -85,6 +85,10 @@ def over_whole(row: Row) -> float:
     return row.whole_seconds and row.seconds / row.whole_seconds
 
 
+def constant_over_refined(row: Row) -> float:
+    return row.peer_seconds / row.constant_tile_seconds
+
+
 def held_mib(row: Row) -> float:
     return row.workspace_bytes / 2**20
 
@@ -142,6 +146,9 @@ FIGURES = [
     Figure("Held-out matmuls over the better peer, mean", "other-matmul", over_peer, mean),
     Figure("Held-out convolutions over oneDNN, mean", "other-convolutions/", over_peer, mean),
     Figure("Untuned time over tuned time, mean", KERNELS, over_tuned, mean, 1.05, True),
+    Figure("The LP's first plan over the refined plan, mean", "plans/", over_peer, mean, 0.9),
+    Figure("A constant tile in its place over the refined plan, mean", "plans/", constant_over_refined, mean),
+    Figure("Making the first plan, slowest", "plans/", lambda row: row.setup_seconds * 1e3, most, 1, True, " ms"),
     Figure("Planning and compiling, mean", KERNELS, lambda row: row.compile_seconds, mean, 1, True, " s"),
     Figure("Planning and compiling, slowest", KERNELS, lambda row: row.compile_seconds, most, 1, True, " s"),
     Figure("Start from the cache, mean", KERNELS, lambda row: row.cached_start_seconds * 1e3, mean, 30, True, " ms"),
