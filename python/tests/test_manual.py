@@ -153,6 +153,19 @@ def test_links_lead_somewhere():
     assert not broken
 
 
+def test_the_source_files_that_are_named_exist():
+    named = {name for text in PAGES.values() for name in re.findall(r"`([\w*/]+\.c|src/[\w/.]+)`", text)}
+    assert "opt/pipeline.c" in named
+    places = [ROOT, *(folder for top in ("src", "tests") for folder in (ROOT / top).glob("**/"))]
+    assert {name for name in named if not any(any(place.glob(name)) for place in places)} == set()
+
+
+def test_the_page_on_architecture_has_every_pass():
+    refusal = subprocess.run([COMMAND, "show", "y = x", "--after", "none"], capture_output=True, text=True).stderr
+    listed = re.findall(r"^\| `([a-z-]+)`[ ★]* \|.*`\w+/[\w/]+\.c` \|$", PAGES["docs/architecture.md"], re.MULTILINE)
+    assert refusal.partition("in order: ")[2].strip().split(", ") == listed
+
+
 @pytest.fixture(scope="module")
 def flags():
     """Of each verb, as its help lists them."""
