@@ -163,7 +163,7 @@ def test_the_source_files_that_are_named_exist():
 def test_the_page_on_architecture_has_every_pass():
     refusal = subprocess.run([COMMAND, "show", "y = x", "--after", "none"], capture_output=True, text=True).stderr
     listed = re.findall(r"^\| `([a-z-]+)`[ ★]* \|.*`\w+/[\w/]+\.c` \|$", PAGES["docs/architecture.md"], re.MULTILINE)
-    assert refusal.partition("in order: ")[2].strip().split(", ") == listed
+    assert re.search("in order: (.*)", refusal)[1].split(", ") == listed
 
 
 @pytest.fixture(scope="module")
