@@ -184,6 +184,7 @@ static bool expand_repetition(expander *e, const repetition *r)
     e->innermost = start.outer;
     if (!expanded)
         return false;
+    expansion_carry_overflows(x, r, start.place);
     if (r->fixpoint)
         note_fixed_point(x, copy, start.place);
     reuse_carry_costly_sums(x, copy, start.place);

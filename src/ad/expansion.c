@@ -117,13 +117,14 @@ const range_facts *expansion_ranges(const expansion *x, const nest *n)
     return ranges;
 }
 
-/* A derivative by a sum of squares itself does not go on to the squares. */
+/* A derivative by a sum of squares or of exponentials does not go on to its terms. */
 static range_facts range_of_nest(const expansion *x, const nest *n)
 {
     if (n->derived)
         return (range_facts){0};
     range_facts range = ranges_of_result(n, expansion_ranges(x, n));
-    range.is_squares &= !x->facts[n->references[0].value->id]->is_variable;
+    if (x->facts[n->references[0].value->id]->is_variable)
+        range.is_squares = range.is_exponentials = false;
     return range;
 }
 
@@ -141,6 +142,35 @@ static range_facts range_of_result(const expansion *x, const statement *s, const
         overflows |= c->final == result && x->facts[c->next->id]->range.overflows;
     }
     return (range_facts){.overflows = overflows};
+}
+
+/* Says whether that is news for any. */
+static bool note_carried_overflows(expansion *x, const repetition *r)
+{
+    bool changed = false;
+    for (const carried_value *c = r->carried; c < r->carried + r->carried_count; c++) {
+        range_facts *inside = &x->facts[c->inside->id]->range;
+        const bool overflows =
+            x->facts[c->next->id]->range.overflows || (c->initial && x->facts[c->initial->id]->range.overflows);
+        changed |= overflows && !inside->overflows;
+        inside->overflows |= overflows;
+    }
+    return changed;
+}
+
+void expansion_carry_overflows(expansion *x, const repetition *r, int first)
+{
+    for (bool changed = note_carried_overflows(x, r); changed;) {
+        changed = false;
+        for (int place = first; place < x->made.count; place++) {
+            const statement *s = &x->made.statements[place];
+            const value_list *results = &x->ends[place].results;
+            for (int k = 0; k < results->count; k++)
+                x->facts[results->values[k]->id]->range = range_of_result(x, s, results->values[k]);
+            changed |= s->kind == STATEMENT_REPETITION && note_carried_overflows(x, s->repetition);
+        }
+        changed |= note_carried_overflows(x, r);
+    }
 }
 
 void expansion_add_statement(expansion *x, statement s)

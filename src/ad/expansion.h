@@ -120,4 +120,7 @@ nest *expansion_emit(expansion *x, const nest *draft, reference left, const expr
 /* Adds a nest that copies a value into another array of its shape. Returns NULL if it is past a limit. */
 const value *expansion_copy(expansion *x, const value *from, const array *to);
 
+/* Once a block's statements are made, from place `first` on: what overflows in one pass has done so in the next. */
+void expansion_carry_overflows(expansion *x, const repetition *r, int first);
+
 #endif

@@ -13,6 +13,7 @@ static const value *new_value_like(void *context, const value *model)
     facts->is_tape = old->is_tape;
     facts->is_factorized_again = old->is_factorized_again;
     facts->is_sensitivity = old->is_sensitivity;
+    facts->range = old->range;
     facts->lasts_in = old->lasts_in;
     return v;
 }

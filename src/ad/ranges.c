@@ -89,6 +89,9 @@ static range_facts range_of_operation(const expr *e, range_facts first, range_fa
     range_facts range = signs_of_operation(e, first, second);
     range.overflows =
         operation_overflows(e, first.overflows, second.overflows) && !(e->kind == EXPR_EXP && first.is_nonpositive);
+    range.overflows |= e->kind == EXPR_LOG && first.is_exponentials && !first.is_positive;
+    range.is_exponentials =
+        e->kind == EXPR_EXP || (e->kind == EXPR_ADD && first.is_exponentials && second.is_exponentials);
     range.is_squares = operation_is_squares(e, first.is_squares, second.is_squares);
     range.is_nonnegative |= range.is_squares;
     return range;
@@ -103,8 +106,10 @@ range_facts *ranges_of_tape(arena *a, const tape *t, const expr *const *computed
         if (op->kind == EXPR_READ)
             ranges[k] = of_reads[op->reference];
         else if (op->kind == EXPR_NUMBER)
-            ranges[k] = (range_facts){
-                .is_nonnegative = op->number >= 0, .is_nonpositive = op->number <= 0, .is_positive = op->number > 0};
+            ranges[k] = (range_facts){.is_nonnegative = op->number >= 0,
+                                      .is_nonpositive = op->number <= 0,
+                                      .is_positive = op->number > 0,
+                                      .is_maximum = op->number == -INFINITY};
         else if (count)
             ranges[k] = range_of_operation(computed[k], ranges[op->operand[0]], ranges[op->operand[count - 1]]);
     }
@@ -120,8 +125,9 @@ range_facts ranges_of_result(const nest *n, const range_facts *of_reads)
     const range_facts base = of_reads[0];
     const reference *left = &n->references[0];
     const bool overflows = body.overflows || (n->base && base.overflows);
+    const bool has_floor = n->base && !base.is_maximum && (base.is_nonnegative || base.is_nonpositive);
     if (n->reduce != REDUCE_SUM || left->value->array->pad != 0)
-        return (range_facts){.overflows = overflows, .is_maximum = n->reduce == REDUCE_MAX};
+        return (range_facts){.overflows = overflows, .is_maximum = n->reduce == REDUCE_MAX && !has_floor};
 
     const bool fills = reference_covers_array(left, n) && !n->constraint_count && !n->stored_count &&
                        nest_box_points(n) && !left->value->array->padded;
@@ -135,6 +141,7 @@ range_facts ranges_of_result(const nest *n, const range_facts *of_reads)
 
     const bool is_nonnegative = range.is_nonnegative && base.is_nonnegative;
     return (range_facts){.overflows = overflows,
+                         .is_exponentials = range.is_exponentials && base.is_exponentials,
                          .is_squares = range.is_squares && base.is_squares,
                          .is_nonnegative = is_nonnegative,
                          .is_positive = is_nonnegative && (range.is_positive || (base.is_positive && n->accumulates))};

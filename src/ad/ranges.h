@@ -6,8 +6,9 @@
 #include "loopnest/tape.h"
 
 typedef struct {
-    bool overflows;  /* it can be infinite only because an exponential has overflowed */
-    bool is_squares; /* it is a sum of squares, so that its own slopes are 0 where it is */
+    bool overflows; /* it can be infinite only because an exponential has overflowed, or underflowed under a `log` */
+    bool is_exponentials; /* it is a sum of exponentials, so that it is 0 only where they level off */
+    bool is_squares;      /* it is a sum of squares, so that its own slopes are 0 where it is */
     bool is_nonnegative, is_nonpositive;
     bool is_positive; /* and kept away from 0, as by an epsilon */
     /* A softmax is known by its steps: m from a `max=`, x - m, and its exponential, whose sum is at least 1. */

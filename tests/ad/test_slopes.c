@@ -87,6 +87,31 @@ static void expect_results(const char *source, const char *wanted)
     cr_expect_str_eq(got, wanted, "%s\ngives %s", source, got);
 }
 
+/* A chain of four states, which can only stay or step on. After two steps the last is still impossible, and the
+ * logarithm of the total weight is 2 x + log(4). */
+Test(slopes, in_log_space_pass_over_impossible_states)
+{
+    for (const char *const *step =
+             (const char *[]){"u[j] = log(sum(i: exp(Z[i,j])))",
+                              "m[j] = -1e30; m[j] max= Z[i,j]; s[j] = exp(Z[i,j] - m[j]); u[j] = m[j] + log(s[j])",
+                              NULL};
+         *step; step++) {
+        const char *statements =
+            arena_format(&memory,
+                         "array x; size i, j = 4; M[i,j] = log((value(j) == value(i)) + (value(j) == value(i + 1))); "
+                         "u[i] = log((value(i) == 0)); repeat 2 { Z[i,j] = u[i] + M[i,j] + x; %s }; "
+                         "y = log(sum(i: exp(u[i]))); y = (y - log(4))^2",
+                         *step);
+        for (dtype type = DTYPE_F64; type <= DTYPE_F32; type++)
+            expect_slopes(statements, type, 1.5, 12, 8, 0);
+    }
+}
+
+Test(slopes, of_an_overflow_from_an_earlier_pass)
+{
+    expect_slopes("array x; e = 0; repeat 2 { y = 1 / (1 + e); e = exp(-x) }", DTYPE_F32, -200, 0, 0, 1e-30);
+}
+
 Test(slopes, of_powers_and_norms_at_0)
 {
     expect_results("size i = 3; x[i] = 0; p[i] = value(i); f = x[i]^p[i]; g = grad(f, x); H = hessian(f, x); "
@@ -95,6 +120,7 @@ Test(slopes, of_powers_and_norms_at_0)
     expect_results("x = 2; p = 0; f = x^p; h = hessian(f, x, p); k = hessian(f, p, x); output h, k",
                    "h = 0.5; k = 0.5");
 
+    expect_results("size i = 2; x[i] = 0; q = x[i]^2; f = q^0.5; g = grad(f, x); output g", "g = 0 0");
     const char *norm = "size i = 2; x[i] = 0; q = x[i]^2; r = sqrt(q); %s; output g";
     expect_results(arena_format(&memory, norm, "f = (1 + r) * exp(-r); g = grad(f, x)"), "g = 0 0");
     expect_results(arena_format(&memory, norm, "f = 1 / r; g = grad(f, x)"), "g = nan nan");

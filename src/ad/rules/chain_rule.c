@@ -76,6 +76,9 @@ static const expr *through_power(arena *a, const step *s, const expr *weight)
         return algebra_multiply(a, algebra_multiply(a, weight, s->result), expr_unary(a, EXPR_LOG, base));
     }
 
+    if (s->other->kind == EXPR_NUMBER && s->other->number == 0.5 && s->range.is_squares)
+        return through_root(a, s, weight);
+
     const expr *scaled = algebra_multiply(a, weight, s->other);
     if (s->other->kind == EXPR_NUMBER) {
         const double exponent = s->other->number;
