@@ -192,6 +192,11 @@ static bool infer_shape(scope *s, const resolved *all, int first)
             if (!loops_are_empty(affine_loops(&a->subscripts[axis]), all->draft))
                 shape[axis] = max64(shape[axis], affine_range(&a->subscripts[axis], all->draft).high + 1);
     }
+
+    for (int axis = 0; axis < n->count; axis++)
+        if (shape[axis] > NEST_MAX_MAGNITUDE)
+            return DIAG_FAIL(s->diag, HBLTILE_UNSUPPORTED, n->at, "'%s' would need an extent past the limit of 2^56",
+                             n->name->text);
     return scope_shape_array(s, n, n->count, shape, SHAPE_INFERRED);
 }
 
