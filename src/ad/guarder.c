@@ -79,9 +79,7 @@ static const expr *test_of(const guarder *g, nest *draft, const body_zeros *b, i
     const operation *op = &b->tape.operations[k];
     const expr *own = b->nodes[k];
     if (op->kind == EXPR_READ)
-        return b->has_pole && draft->reference_count < NEST_MAX_REFERENCES / 2
-                   ? reach_of_element(a, g->known, draft, own)
-                   : own;
+        return b->has_pole && draft->reference_count < NEST_MAX_REFERENCES / 2 ? reach_of_element(g, draft, own) : own;
     if (op->kind == EXPR_EQUAL)
         return own;
 

@@ -3,10 +3,10 @@
 #ifndef AD_REACH_H
 #define AD_REACH_H
 
-#include "ad/zeros.h"
+#include "ad/guarder.h"
 
-/* An expression of the draft that is 0 where the element is a structural zero. It follows elementwise nests back for a
+/* An expression of the draft that is 0 where the element is a structural zero. It follows nests back for a
  * few steps, and tests the values that it stops at. */
-const expr *reach_of_element(arena *a, const zeros *known, nest *draft, const expr *read);
+const expr *reach_of_element(const guarder *g, nest *draft, const expr *read);
 
 #endif

@@ -58,6 +58,10 @@ Test(guards, what_reaches_the_result_shows)
 {
     expect_results("r[i] = sqrt(x[i]); f = r[i] where i < 3; g = grad(f, x)", "g = nan inf 0.5 0");
     expect_results("r[i] = sqrt(x[i]); f = r[i]^2 where i < 3; g = grad(f, x)", "g = nan nan 1 0");
+    const char *spread = "size k = 2; r[i] = sqrt(x[i]); y[i,k] = r[i] * value(k); %s; g = grad(f, x)";
+    expect_results(arena_format(&memory, spread, "f = sum(k: when(x[i] >= 0, y[i,k]^2))"), "g = 0 nan 1 1");
+    expect_results(arena_format(&memory, spread, "f = y[i,k]^2 where k < i"), "g = 0 nan 1 1");
+    expect_results(arena_format(&memory, spread, "f = sum(k: when(x[i] > 0, y[i,k]^2))"), "g = 0 0 1 1");
     expect_results("l[i] = log(x[i]); e[i] = exp(l[i]); f = when(x[i] >= 0, e[i]); g = grad(f, x)", "g = 0 nan 1 1");
     expect_results("r[i] = sqrt(x[i]); f = max(r[i], 1.5); g = grad(f, x)", "g = nan 0 0 0.25");
     expect_results("e[i] = exp(1000 * x[i]); l[i] = log(1 + e[i]); f = l[i] where i > 2; g = grad(f, x)",
