@@ -155,6 +155,12 @@ bool report_comparison(arena *a, const program_forms *p, const settings *o, json
     double flops = 0;
     json_t *regions = c_program_add_regions(p, root);
     for (int r = 0; r < p->c->region_count; r++) {
+        if (found[r].differing && isinf(found[r].error))
+            return DIAG_FAIL(
+                diag, HBLTILE_MISMATCH, p->c->regions[r].at,
+                "on seeded numbers %s, an element of '%s' is finite in only one of the tuned loops and the original, "
+                "as the root of a difference of reordered sums can be; do not use what `emit` makes of them",
+                found[r].inputs, found[r].differing->name);
         if (found[r].differing)
             return DIAG_FAIL(diag, HBLTILE_MISMATCH, p->c->regions[r].at,
                              "on seeded numbers %s, the tuned loops and the original differ in '%s' by %.2g of its "

@@ -257,6 +257,16 @@ Test(cli_c_files, run_compares_on_numbers_far_from_zero)
     shell_expect_refusal("hbltile run f.c --fast-math", 1, "far from zero");
 }
 
+Test(cli_c_files, run_says_when_only_one_side_is_finite)
+{
+    shell_write_file("f.c",
+                     "#include <math.h>\n"
+                     "void f(double *a, double *c) {\n"
+                     "  for (int i = 0; i < 300; i++) for (int j = 0; j < 300; j++) c[i] += a[j] + 0 * sqrt(a[i]);\n"
+                     "}\n");
+    shell_expect_refusal("hbltile run f.c --fast-math", 1, "'c' is finite in only one");
+}
+
 Test(cli_c_files, run_allows_for_loops_that_magnify_rounding)
 {
     shell_write_file("f.c", "#include <math.h>\n"
