@@ -151,11 +151,31 @@ HBL_MATH HBL_V HBL_F(log)(HBL_V x)
     return HBL_F(choose)((x > 0) & (x < infinity), y, special);
 }
 
-/* The C library takes the large angles. */
-static __attribute__((noinline, unused)) void HBL_F(far_wave)(HBL_V *y, const HBL_V *x, const HBL_M *large, int cosine)
+/* Whether some lane of x is above the limit. Compilers would take the lanes of the comparison out one by one. */
+HBL_MATH int HBL_F(any_above)(HBL_V x, HBL_V limit)
+{
+#if defined __AVX512F__ && HBL_BITS * HBL_LANES == 512
+    enum { HBL_GREATER = 14, HBL_USUAL_ROUNDING = 4 };
+    return HBL_BY_TYPE(__builtin_ia32_cmpps512_mask, __builtin_ia32_cmppd512_mask)(x, limit, HBL_GREATER, -1,
+                                                                                   HBL_USUAL_ROUNDING) != 0;
+#elif defined __AVX__ && HBL_BITS * HBL_LANES == 256
+    return HBL_BY_TYPE(__builtin_ia32_movmskps256, __builtin_ia32_movmskpd256)((HBL_V)(x > limit)) != 0;
+#else
+    const HBL_M above = x > limit;
+    __typeof__(above[0] + 0) any = 0;
+    for (int lane = 0; lane < HBL_LANES; lane++)
+        any |= above[lane];
+    return any != 0;
+#endif
+}
+
+#define HBL_MAX_ANGLE HBL_BY_TYPE(8192, 1e6)
+
+/* The C library takes the larger angles. */
+static __attribute__((noinline, unused)) void HBL_F(far_wave)(HBL_V *y, const HBL_V *x, int cosine)
 {
     for (int lane = 0; lane < HBL_LANES; lane++)
-        if ((*large)[lane])
+        if (__builtin_fabs((*x)[lane]) > HBL_MAX_ANGLE)
             (*y)[lane] = (HBL_T)(cosine ? __builtin_cos((*x)[lane]) : __builtin_sin((*x)[lane]));
 }
 
@@ -172,11 +192,10 @@ HBL_MATH HBL_V HBL_F(wave)(HBL_V x, int cosine)
                                           1. / 355687428096000,
                                           -1. / 121645100408832000.,
                                           1. / 51090942171709440000.};
-    /* All parts but the last, times a multiple of 1/2 below the limit, are exact. */
+    /* All parts but the last, times a multiple of 1/2 up to the largest angle, are exact. */
     static const double pi[] = {HBL_BY_TYPE(0x3.24p0, 0x3.243F6A8p0), HBL_BY_TYPE(0x0.3F6p-8, 0x0.885A308Dp-28),
                                 HBL_BY_TYPE(0x0.A88p-20, 0x0.313198A2p-60),
                                 HBL_BY_TYPE(0x0.85A308D313p-32, 0x0.E03707344A409382p-92)};
-    const HBL_V limit = HBL_ALL(HBL_BY_TYPE(8192, 1e6));
     const double inverse_pi = 0.31830988618379067;
 
     const HBL_V n =
@@ -189,15 +208,11 @@ HBL_MATH HBL_V HBL_F(wave)(HBL_V x, int cosine)
     const HBL_V z = r * r, ratio = HBL_F(fma)(z, HBL_F(series)(z, coefficients, HBL_BY_TYPE(6, 10)), HBL_ALL(1));
     const HBL_V y = (HBL_V)((HBL_U)(r * ratio) ^ (HBL_U)(n + HBL_ROUNDER) << (HBL_BITS - 1));
 
-    const HBL_M large = (HBL_V)((HBL_U)x & ~(HBL_U)HBL_ALL(-0.0)) > limit;
-    __typeof__(large[0] + 0) any = 0;
-    for (int lane = 0; lane < HBL_LANES; lane++)
-        any |= large[lane];
-    if (__builtin_expect(any == 0, 1))
+    const HBL_V size = (HBL_V)((HBL_U)x & ~(HBL_U)HBL_ALL(-0.0));
+    if (__builtin_expect(!HBL_F(any_above)(size, HBL_ALL(HBL_MAX_ANGLE)), 1))
         return y;
     HBL_V mended = y, angles = x; /* copies, so that only this branch needs them in memory */
-    HBL_M lanes = large;
-    HBL_F(far_wave)(&mended, &angles, &lanes, cosine);
+    HBL_F(far_wave)(&mended, &angles, cosine);
     return mended;
 }
 
