@@ -174,7 +174,7 @@ static bool keeps_panel(const kernel_writer *w, int operand)
         if (kernel_operand_depends(w->plan, kind, operand) && b->block < bundle_tile_count(b))
             return false;
     }
-    return kernel_c_has_box(w);
+    return tiling_has_threads(w->shape->tiling);
 }
 
 static void write_block_loops(const kernel_writer *w, int depth)
@@ -235,12 +235,12 @@ static void declare_buffers(const kernel_writer *w)
         text_line(w->out, "uint64_t *const queue = (void *)(workspace + %" PRId64 ");", used);
 }
 
-/* The tiles of each bundle that are this call's: all those of a box, or a thread's part of the whole nest. */
+/* The tiles of each bundle that are this call's: all those of the box, or a thread's part of them. */
 static void declare_spans(const kernel_writer *w)
 {
     for (int kind = BUNDLE_COUNT - 1; kind >= 0; kind--) {
         const char *b = bundle_names[kind], *tiles = kernel_c_tile_count(w, kind);
-        if (kernel_c_has_box(w)) {
+        if (tiling_has_threads(w->shape->tiling)) {
             text_line(w->out, "const int64_t %s_begin = 0, %s_end = %s;", b, b, tiles);
             continue;
         }
@@ -275,7 +275,7 @@ static void write_leaf(const kernel_writer *w)
 {
     text_open(w->out,
               "HBL_INLINE void %s_leaf(%s *out, int overwrites, int completes, int moved, void *const *arrays, "
-              "char *workspace%s)",
+              "char *workspace, const int *parts, int part%s)",
               w->name, kernel_c_type(w->target), w->box_parameter);
     write_blocks(w);
     text_close(w->out);
@@ -290,7 +290,9 @@ static void write_part(const kernel_writer *w)
               w->name, kernel_c_type(w->target));
     const char *overwrites = w->shape->nest->accumulates ? "is_partial" : "1";
     text_line(w->out, "const int overwrites = %s;", w->shape->tiling->collides ? "0" : overwrites);
-    if (kernel_c_has_box(w))
+    if (w->shape->tiling->box_count)
+        kernel_c_listed_boxes(w);
+    else if (kernel_c_has_box(w))
         kernel_c_outer_loops(w);
     else
         write_blocks(w);

@@ -102,7 +102,7 @@ static slab_names declare_share(const kernel_writer *w)
  *       for (int64_t from1 = 0; from1 < 1000; from1 += 128, moved = 1) {
  *           const int64_t to1 = hbl_min(from1 + 128, 1000);
  *           const NAME_box box = {{from0, 0, from1}, {to0 - from0, 500 - 0, to1 - from1}};
- *           NAME_leaf(out, overwrites && from1 == 0, 1 && to1 == 1000, moved, arrays, workspace, &box); */
+ *           NAME_leaf(out, overwrites && from1 == 0, 1 && to1 == 1000, moved, arrays, workspace, parts, part, &box); */
 void kernel_c_outer_loops(const kernel_writer *w)
 {
     const tiling *t = w->shape->tiling;
@@ -129,8 +129,31 @@ void kernel_c_outer_loops(const kernel_writer *w)
         }
     }
     text_line(w->out, "const %s_box box = {{%s}, {%s}};", w->name, text_string(&origins), text_string(&extents));
-    text_line(w->out, "%s_leaf(out, overwrites%s, 1%s, moved, arrays, workspace, &box);", w->name,
+    text_line(w->out, "%s_leaf(out, overwrites%s, 1%s, moved, arrays, workspace, parts, part, &box);", w->name,
               text_string(&is_first), text_string(&is_last));
     for (int d = 0; d < t->outer.loop_count; d++)
         text_close(w->out);
+}
+
+/*   static const NAME_box boxes[] = {
+ *       {{0, 1, 0, }, {8, 28, 1, }},
+ *       {{0, 0, 1, }, {8, 29, 1, }},
+ *   };
+ *   for (int b = 0; b < 2; b++)
+ *       NAME_leaf(out, overwrites, 1, -1, arrays, workspace, parts, part, &boxes[b]); */
+void kernel_c_listed_boxes(const kernel_writer *w)
+{
+    const tiling *t = w->shape->tiling;
+    text_line(w->out, "static const %s_box boxes[] = {", w->name);
+    for (const point_box *box = t->boxes; box < t->boxes + t->box_count; box++) {
+        text origins = {.arena = w->arena}, extents = origins;
+        for (int l = 0; l < w->shape->whole->loop_count; l++) {
+            text_add(&origins, "%" PRId64 ", ", box->origin[l]);
+            text_add(&extents, "%" PRId64 ", ", box->extent[l]);
+        }
+        text_line(w->out, "    {{%s}, {%s}},", text_string(&origins), text_string(&extents));
+    }
+    text_line(w->out, "};");
+    text_line(w->out, "for (int b = 0; b < %d; b++)", t->box_count);
+    text_line(w->out, "    %s_leaf(out, overwrites, 1, -1, arrays, workspace, parts, part, &boxes[b]);", w->name);
 }

@@ -262,6 +262,8 @@ static void write_short_run(tile *t)
     declare_live_rows(t);
     kernel_c_prefetch(t->w, steps);
     for (t->step = 0; t->step < steps; t->step++) {
+        if (t->step && !sum_is_multiple(t, steps))
+            text_line(t->out, "if (steps == %d) { continue; }", t->step);
         text_open(t->out, "/* step */");
         write_checked_step(t);
         end_step(t);

@@ -142,11 +142,7 @@ static interval inner_values(const tile *t, bundle_kind kind, place at, int lane
 static interval reach_at(const tile *t, int form, place at, int lanes)
 {
     const kernel_shape *s = t->w->shape;
-    interval reach = {0, 0};
-    for (int l = 0; l < s->nest->loop_count; l++) {
-        const int64_t farthest = s->forms[form].coefficient[l] * s->tiling->last_origin[l];
-        reach = (interval){reach.low + min64(farthest, 0), reach.high + max64(farthest, 0)};
-    }
+    interval reach = tiling_origin_range(s->tiling, &s->forms[form]);
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         const bundle *b = &t->plan->bundles[kind];
         for (int l = 0; l < b->loop_count; l++) {

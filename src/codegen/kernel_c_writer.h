@@ -81,6 +81,7 @@ const char *kernel_c_tile_count(const kernel_writer *w, bundle_kind kind);
 int kernel_c_last_move(const kernel_writer *w, int operand);
 /* One thread's calls of NAME_leaf. `moved` is the depth of the outermost loop that has stepped since the last call. */
 void kernel_c_outer_loops(const kernel_writer *w);
+void kernel_c_listed_boxes(const kernel_writer *w);
 
 /* Writes NAME_SUFFIX, which computes a register tile of so many points for one block of the sum. In a kernel that
  * ignores NaN it may store nothing and return 0, and NAME_SUFFIX_careful must then be called. */

@@ -33,7 +33,8 @@ static int stored_number(expr_kind kind)
 /* Stored files are found by this text, so it must not change. */
 const char *record_subject(arena *a, const kernel_plan *k)
 {
-    const nest *n = k->shape->nest;
+    /* Residues that share a kernel have the plan of the first. */
+    const nest *first_residue = k->shape->tiling->first_residue, *n = first_residue ? first_residue : k->shape->nest;
     text t = {.arena = a};
     text_add(&t, "threads %d reduce %d %d loops", k->threads, n->reduce, n->accumulates + (n->epilogue ? 2 : 0));
     for (int l = 0; l < n->loop_count; l++)

@@ -1,5 +1,6 @@
 /* Generated kernels against the reference. HBLTILE_TEST_SEEDS asks for more seeds. */
 #include "base/random.h"
+#include "base/text.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/random_program.h"
@@ -120,6 +121,50 @@ Test(random_kernels, leaves_of_any_schedule)
 Test(random_kernels, leaves_of_domains_and_semirings)
 {
     check_scheduled(support_random_domain, 5);
+}
+
+/* The gradient of a strided convolution by its input, in either layout. Some add to a base, or have an epilogue. */
+static const char *random_scatter(arena *a, uint64_t seed)
+{
+    text source = {.arena = a};
+    const char *subscripts[2];
+    int64_t sides[2];
+    for (int axis = 0; axis < 2; axis++) {
+        const int64_t stride = random_between(&seed, 2 + axis, 6), dilation = random_between(&seed, 1, 2);
+        const int64_t taps = random_between(&seed, 2, 2 * stride + 1), outputs = random_between(&seed, 3, 20);
+        const int64_t pad = random_between(&seed, 0, 3);
+        text_add(&source, "size %c = %d; size %c = %d; ", "pq"[axis], (int)outputs, "rs"[axis], (int)taps);
+        subscripts[axis] =
+            arena_format(a, "%d*%c+%d*%c-%d", (int)stride, "pq"[axis], (int)dilation, "rs"[axis], (int)pad);
+        sides[axis] = stride * (outputs - 1) + dilation * (taps - 1) + 1 - pad - random_between(&seed, -1, 2);
+        sides[axis] = sides[axis] > 0 ? sides[axis] : 1;
+    }
+    text_add(&source, "size c = %d; size k = %d; size h = %d; size w = %d; ", (int)random_between(&seed, 1, 24),
+             (int)random_between(&seed, 1, 20), (int)sides[0], (int)sides[1]);
+
+    const char *assigns = random_between(&seed, 0, 3) ? "=" : "+=";
+    if (random_between(&seed, 0, 1))
+        text_add(&source, "array X[c,h,w] pad 0; X[c,%s,%s] %s Y[k,p,q] * W[k,c,r,s]", subscripts[0], subscripts[1],
+                 assigns);
+    else
+        text_add(&source,
+                 "array X[h,w,c] pad 0; X[%s,%s,c] %s Y[p,q,k] * W[r,s,c,k]; Z[h,w,c] = abs(X[h,w,c]); output Z",
+                 subscripts[0], subscripts[1], assigns);
+    return text_string(&source);
+}
+
+Test(random_kernels, residues_that_share_a_kernel)
+{
+    const machine m = support_machine(NULL);
+    seed_range seeds = support_seeds(5);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        const char *source = random_scatter(&a, seed);
+        plan_options options = {.threads = 1 + (int)(seed % 3), .compile = COMPILE_ALWAYS};
+        options.choose = seed % 2 ? support_varied_plans(seed) : NULL;
+        support_check_executor(support_parse(&a, source, seed / 2 % 2 ? DTYPE_F32 : DTYPE_F64), &m, &options, source);
+        arena_free(&a);
+    }
 }
 
 /* One border changes with each step of the sum, and the other skips the whole run of them. */

@@ -23,7 +23,7 @@ schedule plan_step_schedule(arena *a, const plan_step *step)
 
 thread_grid plan_step_grid(const plan_step *step, int threads)
 {
-    if (step->kind == STEP_TUNED && step->kernel->shape->tiling->cut)
+    if (step->kind == STEP_TUNED && tiling_has_threads(step->kernel->shape->tiling))
         return tiling_grid(step->kernel->shape->tiling, threads);
     if (step->kind == STEP_TUNED)
         return kernel_plan_grid(step->kernel, threads);

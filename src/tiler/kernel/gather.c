@@ -1,14 +1,23 @@
 /* An axis written at a*p + d*r collides. Split r by its residue until a divides d, then let u = p + (d/a)*r replace p:
  * the axis depends on u alone, r is summed, and p's old range becomes a constraint. Axes are settled one at a time,
- * each in loops that no earlier one fixed, so the left side ends up triangular and hence one-to-one. */
+ * each in loops that no earlier one fixed, so the left side ends up triangular and hence one-to-one.
+ *
+ * A few residues are a piece each. Many are the values of a new loop, and each is then a box of one piece. */
 #include "tiler/kernel/gather.h"
 
 #include "base/integer.h"
+#include "loopnest/region.h"
 #include "loopnest/tape.h"
 
 #include <math.h>
 
-enum { MAX_PIECES = 128, MAX_INFLATION = 16, SMALL_BOX = 4096 };
+enum {
+    MAX_SPECIALISED = 4, /* residues with a kernel each, which takes the compiler about a fifth of a second */
+    MAX_PIECES = 128,    /* where they cannot share one */
+    MAX_BOXES = 4096,
+    MAX_INFLATION = 16,
+    SMALL_BOX = 4096
+};
 
 /* New variables, one in the place of each of the nest's loops. */
 typedef struct {
@@ -25,6 +34,9 @@ typedef struct {
     int leaves;   /* pieces, empty ones included */
     bool sheared; /* then a piece's box may hold elements that the nest never names */
     loop_set serial, colliding;
+    bool shares_residues; /* they become the serial loops of one piece */
+    int box_count;
+    point_box *boxes;
 } splitter;
 
 static affine in_new_variables(const variables *v, const affine *f)
@@ -192,6 +204,35 @@ static bool split_by_residue(splitter *s, const variables *v, int l, int64_t mod
     return true;
 }
 
+/* Writes the loop as modulus * l + residue, with a new loop for the residue. The subscript modulo the stride must
+ * determine that, so each of its other loops must step by a multiple of the stride. */
+static bool add_residue_loop(splitter *s, variables *v, const affine *f, int l, int64_t stride)
+{
+    FOR_EACH_LOOP (other, affine_loops(f) & ~v->fixed & ~LOOP_BIT(l))
+        if (f->coefficient[other] % stride)
+            return false;
+    const int64_t modulus = stride / gcd64(stride, f->coefficient[l]), extent = v->box.loops[l].extent;
+    if (extent <= modulus) {
+        v->fixed |= LOOP_BIT(l);
+        s->serial |= LOOP_BIT(l);
+        return true;
+    }
+    if (v->box.loop_count == NEST_MAX_LOOPS)
+        return false;
+
+    const int residue = v->box.loop_count++;
+    v->box.loops[residue] = v->box.loops[l];
+    v->box.loops[residue].name = arena_format(s->arena, "%s''", v->box.loops[l].name);
+    v->box.loops[residue].extent = modulus;
+    v->box.loops[l].name = arena_format(s->arena, "%s'", v->box.loops[l].name);
+    affine replacement = affine_of_loop(residue);
+    replacement.coefficient[l] = modulus;
+    substitute(v, l, &replacement, ceil_div(extent, modulus));
+    v->fixed |= LOOP_BIT(residue);
+    s->serial |= LOOP_BIT(residue);
+    return true;
+}
+
 static bool settle(splitter *s, variables *v)
 {
     affine f;
@@ -203,9 +244,13 @@ static bool settle(splitter *s, variables *v)
         }
         int pivot = pivot_of(v, &f, loops);
         int64_t stride = abs64(f.coefficient[pivot]);
-        for (int l = 0; l < v->box.loop_count; l++)
-            if ((loops & LOOP_BIT(l)) && f.coefficient[l] % stride)
-                return split_by_residue(s, v, l, stride / gcd64(stride, f.coefficient[l]));
+        FOR_EACH_LOOP (l, loops) {
+            if (f.coefficient[l] % stride == 0)
+                continue;
+            if (s->shares_residues)
+                return add_residue_loop(s, v, &f, l, stride) && settle(s, v);
+            return split_by_residue(s, v, l, stride / gcd64(stride, f.coefficient[l]));
+        }
         shear(s, v, &f, loops, pivot);
         if ((double)nest_box_points(&v->box) > MAX_INFLATION * (double)nest_box_points(s->nest) + SMALL_BOX)
             return false;
@@ -229,19 +274,99 @@ static bool write_apart(const nest *one, const nest *other)
     return false;
 }
 
-int64_t gather_elements_written(const nest *piece)
+static point_box whole_box(const nest *n)
+{
+    point_box box = {0};
+    for (int l = 0; l < n->loop_count; l++)
+        box.extent[l] = n->loops[l].extent;
+    return box;
+}
+
+interval point_box_range(const point_box *box, const affine *f)
+{
+    interval range = {f->constant, f->constant};
+    FOR_EACH_LOOP (l, affine_loops(f)) {
+        const int64_t first = f->coefficient[l] * box->origin[l], span = f->coefficient[l] * (box->extent[l] - 1);
+        range = (interval){range.low + first + min64(span, 0), range.high + first + max64(span, 0)};
+    }
+    return range;
+}
+
+static int64_t elements_written(const nest *piece, const point_box *box)
 {
     const reference *output = &piece->references[0];
     for (int axis = 0; axis < output->value->array->rank; axis++) {
-        interval reach = affine_range(&output->subscripts[axis], piece);
+        interval reach = point_box_range(box, &output->subscripts[axis]);
         if (reach.low < 0 || reach.high >= output->value->array->shape[axis])
             return 0;
     }
     int64_t elements = 1;
-    for (int l = 0; l < piece->loop_count; l++)
-        if (reference_loops(output) & LOOP_BIT(l))
-            elements = saturating_mul(elements, piece->loops[l].extent);
+    FOR_EACH_LOOP (l, reference_loops(output))
+        elements = saturating_mul(elements, box->extent[l]);
     return elements;
+}
+
+int64_t gather_elements_written(const nest *piece)
+{
+    const point_box box = whole_box(piece);
+    return elements_written(piece, &box);
+}
+
+/* If the form has at most one loop beside the residues, narrows the box to where the form is not negative. False if no
+ * point is left. */
+static bool clip_box(point_box *box, loop_set residues, const affine *f)
+{
+    const loop_set loops = affine_loops(f) & ~residues;
+    const interval range = point_box_range(box, f);
+    if (__builtin_popcount(loops) > 1)
+        return true;
+    if (range.low >= 0 || range.high < 0)
+        return range.high >= 0;
+
+    const int l = __builtin_ctz(loops);
+    const int64_t dropped = ceil_div(-range.low, abs64(f->coefficient[l]));
+    box->origin[l] += f->coefficient[l] > 0 ? dropped : 0;
+    box->extent[l] -= dropped;
+    return true;
+}
+
+static bool clip_residue(const nest *piece, loop_set residues, point_box *box)
+{
+    const reference *output = &piece->references[0];
+    for (int axis = 0; axis < output->value->array->rank; axis++) {
+        affine room = {.constant = output->value->array->shape[axis] - 1};
+        affine_add_multiple(&room, -1, &output->subscripts[axis]);
+        if (!clip_box(box, residues, &output->subscripts[axis]) || !clip_box(box, residues, &room))
+            return false;
+    }
+    for (int c = 0; c < piece->constraint_count; c++)
+        if (!clip_box(box, residues, &piece->constraints[c]))
+            return false;
+    return true;
+}
+
+/* Each residue's box leaves out the writes that are dropped and the taps that it lacks, so that no tile tests those. */
+static bool list_boxes(splitter *s)
+{
+    const nest *piece = s->pieces[0];
+    int64_t count = 1;
+    FOR_EACH_LOOP (l, s->serial)
+        count = saturating_mul(count, piece->loops[l].extent);
+
+    for (int64_t number = 0; number < count && count <= MAX_BOXES; number++) {
+        point_box box = whole_box(piece);
+        int64_t rest = number;
+        for (int l = piece->loop_count - 1; l >= 0; l--) {
+            if (!(s->serial & LOOP_BIT(l)))
+                continue;
+            box.origin[l] = rest % box.extent[l];
+            rest /= box.extent[l];
+            box.extent[l] = 1;
+        }
+        if (clip_residue(piece, s->serial, &box))
+            *ARENA_PUSH(s->arena, s->boxes, s->box_count) = box;
+    }
+    return s->box_count > 0;
 }
 
 /* How many constraints have none of these loops. */
@@ -266,7 +391,10 @@ static output_start choose_start(const splitter *s, bool *accumulate)
     bool apart = !s->colliding;
     int64_t written = 0;
     for (int p = 0; p < s->piece_count; p++) {
-        written = saturating_add(written, gather_elements_written(s->pieces[p]));
+        if (!s->box_count)
+            written = saturating_add(written, gather_elements_written(s->pieces[p]));
+        for (int b = 0; b < s->box_count; b++)
+            written = saturating_add(written, elements_written(s->pieces[p], &s->boxes[b]));
         for (int q = 0; q < p; q++)
             apart = apart && write_apart(s->pieces[p], s->pieces[q]);
     }
@@ -308,8 +436,14 @@ static variables *own_variables(arena *a, const nest *n)
 static bool collect_pieces(const splitter *s, gather_form *form)
 {
     bool accumulate;
-    *form = (gather_form){choose_start(s, &accumulate), s->piece_count,
-                          ARENA_NEW(s->arena, const nest *, s->piece_count), s->serial, s->colliding};
+    *form = (gather_form){choose_start(s, &accumulate),
+                          s->piece_count,
+                          ARENA_NEW(s->arena, const nest *, s->piece_count),
+                          s->serial,
+                          s->colliding,
+                          s->box_count,
+                          s->boxes,
+                          NULL};
     for (int p = 0; p < s->piece_count; p++) {
         if (!offsets_fit(s->pieces[p]))
             return false;
@@ -319,10 +453,26 @@ static bool collect_pieces(const splitter *s, gather_form *form)
     return true;
 }
 
+/* Not under a `where`, whose threads cut each kernel by its own work. */
+static bool share_residues(arena *a, const nest *n, gather_form *form)
+{
+    splitter s = {.arena = a, .nest = n, .shares_residues = true};
+    return !n->constraint_count && settle(&s, own_variables(a, n)) && s.piece_count && s.serial &&
+           offsets_fit(s.pieces[0]) && list_boxes(&s) && collect_pieces(&s, form);
+}
+
 bool gather_form_make(arena *a, const nest *n, gather_form *form)
 {
+    if (!offsets_fit(n))
+        return false;
     splitter s = {.arena = a, .nest = n};
-    return offsets_fit(n) && settle(&s, own_variables(a, n)) && collect_pieces(&s, form);
+    const bool splits = settle(&s, own_variables(a, n)) && collect_pieces(&s, form);
+    gather_form shared;
+    if ((splits && s.piece_count <= MAX_SPECIALISED) || !share_residues(a, n, &shared))
+        return splits;
+    shared.first_residue = splits ? s.pieces[0] : NULL;
+    *form = shared;
+    return true;
 }
 
 bool gather_form_unchanged(arena *a, const nest *n, gather_form *form)

@@ -4,6 +4,12 @@
 
 #include "tiler/kernel/nest_plan.h"
 
+typedef struct {
+    int64_t origin[NEST_MAX_LOOPS], extent[NEST_MAX_LOOPS];
+} point_box;
+
+interval point_box_range(const point_box *box, const affine *f);
+
 /* In each piece, points that differ in a loop of the left side write different elements. A piece that accumulates
  * combines with what the buffer holds; the others overwrite every element that their left side names, but
  * those of a base that a constraint on the left side's loops rules out. */
@@ -13,6 +19,11 @@ typedef struct {
     const nest **pieces;
     loop_set serial;    /* a leaf must take these one value at a time */
     loop_set colliding; /* the exception: leaves that differ in these loops of the left side may write one element */
+
+    /* If many residues share one piece, they are its serial loops, and these boxes hold all its points that count. */
+    int box_count;
+    const point_box *boxes;
+    const nest *first_residue; /* NULL, or the first of them as a piece of its own */
 } gather_form;
 
 /* False if that takes too many pieces, or boxes far larger than the nest. */

@@ -102,7 +102,7 @@ bool kernel_unrolls_run(const kernel_plan *k)
 {
     const bundle *sum = &k->bundles[BUNDLE_SUM];
     return k->vector == BUNDLE_COLUMN && sum->chunk == sum->inner && sum->chunk <= KERNEL_SHORT_RUN &&
-           k->bundles[BUNDLE_ROW].entries == 1 && kernel_inner_extents(k, BUNDLE_SUM).count == 1 &&
+           k->bundles[BUNDLE_ROW].entries == 1 &&
            k->shape->body.count <= 2 * (k->shape->operand_count + k->shape->epilogue_operand_count) + 8;
 }
 

@@ -54,7 +54,7 @@ static double share_failing(const nest *n, const affine *form, const condition *
  */
 static void require(arena *a, kernel_shape *s, condition_list *list, const affine *f, int64_t last)
 {
-    interval reach = affine_range(f, s->whole);
+    interval reach = tiling_range(s->tiling, s->whole, f);
     if (reach.low >= 0 && reach.high <= last)
         return;
     int64_t low = reach.low < 0 ? -f->constant : -NO_LIMIT, high = reach.high > last ? last - f->constant : NO_LIMIT;
@@ -186,7 +186,8 @@ const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tili
     add_loops(a, s);
     /* Fusion has seen that all of a nest with an epilogue fits its result's type. */
     s->type = piece->epilogue ? piece->references[0].value->array->type : nest_compute_type(piece);
-    s->covers = !boxes->collides && gather_elements_written(piece) == array_elements(piece->references[0].value->array);
+    s->covers = !boxes->collides && !boxes->box_count &&
+                gather_elements_written(piece) == array_elements(piece->references[0].value->array);
     s->body = tape_of_nest(a, piece);
     s->padded = arithmetic_padded_factors(a, piece, &s->body);
     s->operands = ARENA_NEW(a, kernel_operand, piece->reference_count);

@@ -42,7 +42,7 @@ typedef struct {
 typedef struct {
     const nest *whole;
     const tiling *tiling;
-    const nest *nest;         /* the first box, which is the largest: a plan is made for that */
+    const nest *nest;         /* the greatest extents of the boxes: a plan is made for those */
     loop_set whole_sum_loops; /* those of the box, and those that only outer loops run through */
     dtype type;
     /* Loops that are contiguous in every form are merged into the inner one, which leaves the outer an extent of 1. */
@@ -71,7 +71,7 @@ typedef struct {
      */
     factor_list factors, scales;
     bool negated;
-    bool covers; /* the nest writes every element of its output */
+    bool covers; /* each part of a split sum writes every element of the output */
 } kernel_shape;
 
 /* `limited` makes limits of the piece's constraints. */

@@ -1,6 +1,7 @@
 #include "tiler/kernel/nest_plan.h"
 
 #include "tiler/kernel/gather.h"
+#include "tiler/kernel/kernel_choice.h"
 #include "tiler/kernel/kernel_search.h"
 
 void kernel_choose(kernel_plan *k)
@@ -18,6 +19,44 @@ typedef struct {
     kernel_chooser *choose;
 } request;
 
+/* The kernel for those of the form's boxes that have this origin along a loop, or NULL if the plan does not suit them.
+ */
+static kernel_plan *plan_for_origin(arena *a, const kernel_plan *shared, gather_form form, int l, int64_t origin)
+{
+    point_box *boxes = NULL;
+    int count = 0;
+    for (const point_box *box = form.boxes; box < form.boxes + form.box_count; box++)
+        if (box->origin[l] == origin)
+            *ARENA_PUSH(a, boxes, count) = *box;
+    form.boxes = boxes;
+    form.box_count = count;
+
+    const nest *piece = shared->shape->whole;
+    kernel_plan *k = ARENA_COPY(a, shared, 1);
+    k->shape = kernel_shape_of_leaf(a, piece, tiling_make(a, &form, piece, &(schedule){0}, k->threads), false);
+    return kernel_plan_settle(k) && kernel_widens_sum(k) == kernel_widens_sum(shared) ? k : NULL;
+}
+
+/* Padding starts some residues one step later than the others. If that is along the vectors, each start gets a kernel,
+ * in which the masks at the borders are constants. With masks found at run time, a step takes twice as long. */
+static void specialise_masks(arena *a, const gather_form *form, nest_plan *plan)
+{
+    const kernel_plan *shared = plan->kernels[0];
+    const bundle *b = &shared->bundles[shared->vector];
+    if (!b->loop_count)
+        return;
+    const int l = b->loops[b->loop_count - 1];
+    const affine along = affine_of_loop(l);
+    const interval origins = tiling_origin_range(shared->shape->tiling, &along);
+    if (origins.high != origins.low + 1)
+        return;
+
+    kernel_plan *kernels[] = {plan_for_origin(a, shared, *form, l, origins.low),
+                              plan_for_origin(a, shared, *form, l, origins.high)};
+    if (kernels[0] && kernels[1])
+        *plan = (nest_plan){plan->start, 2, ARENA_COPY(a, kernels, 2)};
+}
+
 static bool plan_pieces(const request *r, const gather_form *form, const schedule *order, nest_plan *plan)
 {
     arena *a = r->arena;
@@ -31,11 +70,13 @@ static bool plan_pieces(const request *r, const gather_form *form, const schedul
         const kernel_shape *shape = kernel_shape_of_leaf(a, form->pieces[p], boxes, n->constraint_count > 0);
         kernel_plan *k = plan->kernels[p] = ARENA_NEW(a, kernel_plan, 1);
         *k = (kernel_plan){.shape = shape, .machine = m, .lanes = m->vector.bytes / dtype_bytes(shape->type)};
-        k->threads = boxes->cut ? 1 : r->threads; /* threads share the outer loops, if there are any */
+        k->threads = tiling_has_threads(boxes) ? 1 : r->threads;
         r->choose(k);
         if (n->epilogue && kernel_widens_sum(k))
             return false;
     }
+    if (form->box_count)
+        specialise_masks(a, form, plan);
     return true;
 }
 
@@ -56,12 +97,36 @@ bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kern
     return nest_plan_follow(a, n, &(schedule){0}, m, threads, choose, plan);
 }
 
+/* Limits the nest to the residues that the kernel's boxes have. */
+static const nest *listed_part(arena *a, const kernel_shape *s)
+{
+    nest *part = ARENA_COPY(a, s->whole, 1);
+    part->constraints = NULL;
+    part->constraint_count = 0;
+    for (int c = 0; c < s->whole->constraint_count; c++)
+        *ARENA_PUSH(a, part->constraints, part->constraint_count) = s->whole->constraints[c];
+
+    for (int d = 0; d < s->tiling->outer.loop_count; d++) {
+        const schedule_loop *residue = &s->tiling->outer.loops[d];
+        const interval range = tiling_range(s->tiling, part, &residue->along);
+        affine from = residue->along, to = {.constant = range.high};
+        from.constant = -range.low;
+        affine_add_multiple(&to, -1, &residue->along);
+        if (range.low > 0)
+            *ARENA_PUSH(a, part->constraints, part->constraint_count) = from;
+        if (range.high < part->loops[schedule_loop_index(residue)].extent - 1)
+            *ARENA_PUSH(a, part->constraints, part->constraint_count) = to;
+    }
+    return part;
+}
+
 const nest *kernel_plan_nest(arena *a, const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
-    if (!s->nest->epilogue)
-        return s->whole;
-    nest *sum = ARENA_COPY(a, s->whole, 1);
+    const nest *own = s->tiling->box_count ? listed_part(a, s) : s->whole;
+    if (!own->epilogue)
+        return own;
+    nest *sum = ARENA_COPY(a, own, 1);
     sum->epilogue = NULL;
     sum->reference_count = 1;
     for (int operand = 1; operand < s->operand_count; operand++)
@@ -98,8 +163,31 @@ static void add_loop(scheduler *s, bundle_kind kind, int64_t step, loop_role rol
         (schedule_loop){.along = flattened(s->plan, kind), .step = step, .role = role};
 }
 
+/* A schedule's forms number the points of the whole nest, so a leaf's plan is stretched to the extents of that. */
+static const kernel_plan *stretched(arena *a, const kernel_plan *leaf)
+{
+    kernel_plan *k = ARENA_COPY(a, leaf, 1);
+    kernel_shape *s = ARENA_COPY(a, leaf->shape, 1);
+    k->shape = s;
+    for (bundle *b = k->bundles; b < k->bundles + BUNDLE_COUNT; b++) {
+        const bool one_block = b->block >= kernel_part_tiles(leaf, (bundle_kind)(b - k->bundles));
+        b->inner = b->outer = 1;
+        for (int place = 0; place < b->loop_count; place++) {
+            const int l = b->loops[place], outermost = s->outermost[l];
+            s->extent[l] = s->extent[l] / s->nest->loops[outermost].extent * s->whole->loops[outermost].extent;
+            b->outer *= b->inner;
+            b->inner = s->extent[l];
+        }
+        if (one_block)
+            b->block = bundle_tile_count(b);
+    }
+    return k;
+}
+
 schedule kernel_plan_schedule(arena *a, const kernel_plan *k)
 {
+    if (k->shape->tiling->cut)
+        k = stretched(a, k);
     const bundle *b = k->bundles;
     const schedule *outer = &k->shape->tiling->outer;
     scheduler s = {.arena = a, .plan = k, .schedule.leaf_depth = outer->leaf_depth};

@@ -1,6 +1,7 @@
 #include "tiler/kernel/tiling.h"
 
 #include "base/integer.h"
+#include "loopnest/region.h"
 
 #include <limits.h>
 
@@ -118,6 +119,26 @@ static tiling *with_threads(arena *a, tiling *t, const nest *n, loop_set separat
     return t;
 }
 
+static void take_boxes(arena *a, tiling *t, const gather_form *form, const nest *piece)
+{
+    t->box_count = form->box_count;
+    t->boxes = form->boxes;
+    t->first_residue = form->first_residue;
+    for (int l = 0; l < piece->loop_count; l++) {
+        int64_t greatest = 0;
+        for (const point_box *box = t->boxes; box < t->boxes + t->box_count; box++) {
+            greatest = max64(greatest, box->extent[l]);
+            if (box->extent[l] < piece->loops[l].extent)
+                t->cut |= LOOP_BIT(l);
+        }
+
+        t->extents[l] = (extent_list){0};
+        add_extent(a, &t->extents[l], greatest);
+        for (const point_box *box = t->boxes; box < t->boxes + t->box_count; box++)
+            add_extent(a, &t->extents[l], box->extent[l]);
+    }
+}
+
 const tiling *tiling_make(arena *a, const gather_form *form, const nest *piece, const schedule *order, int threads)
 {
     tiling *t = tiling_whole(a, piece);
@@ -126,7 +147,9 @@ const tiling *tiling_make(arena *a, const gather_form *form, const nest *piece, 
     for (int l = 0; l < piece->loop_count; l++)
         if (form->serial & LOOP_BIT(l))
             add_loop(a, t, loop_along(l, 1));
-    if (!t->cut)
+    if (form->box_count)
+        take_boxes(a, t, form, piece);
+    if (!tiling_has_threads(t))
         return t;
 
     const loop_set separating = reference_loops(&piece->references[0]) & ~form->colliding;
@@ -138,6 +161,35 @@ const tiling *tiling_make(arena *a, const gather_form *form, const nest *piece, 
             t->boxes_per_element *= ceil_div(t->last_origin[l], t->extents[l].values[0]) + 1;
     }
     return t;
+}
+
+static interval hull(interval one, interval other)
+{
+    return (interval){min64(one.low, other.low), max64(one.high, other.high)};
+}
+
+interval tiling_range(const tiling *t, const nest *piece, const affine *f)
+{
+    interval range = t->box_count ? point_box_range(t->boxes, f) : affine_range(f, piece);
+    for (int b = 1; b < t->box_count; b++)
+        range = hull(range, point_box_range(&t->boxes[b], f));
+    return range;
+}
+
+interval tiling_origin_range(const tiling *t, const affine *f)
+{
+    interval range = {0, 0};
+    for (int b = 0; b < t->box_count; b++) {
+        int64_t at = 0;
+        FOR_EACH_LOOP (l, t->cut)
+            at += f->coefficient[l] * t->boxes[b].origin[l];
+        range = b ? hull(range, (interval){at, at}) : (interval){at, at};
+    }
+    FOR_EACH_LOOP (l, t->box_count ? 0 : t->cut) {
+        const int64_t farthest = f->coefficient[l] * t->last_origin[l];
+        range = (interval){range.low + min64(farthest, 0), range.high + max64(farthest, 0)};
+    }
+    return range;
 }
 
 thread_grid tiling_grid(const tiling *t, int threads)

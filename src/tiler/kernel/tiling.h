@@ -12,14 +12,19 @@ typedef struct {
 
 typedef struct {
     schedule outer; /* each loop cuts one index further. Without any, the one box is the whole nest */
-    loop_set cut;   /* the indices of those loops */
+    loop_set cut;   /* the indices along which some box is less than the nest */
     extent_list extents[NEST_MAX_LOOPS];
     int64_t last_origin[NEST_MAX_LOOPS]; /* no box starts later */
     bool collides;                       /* boxes that differ in a loop of the left side may write one element */
     int64_t boxes_per_element;           /* at most */
 
-    /* Threads share out the slabs of one loop, the outermost along its index. Each runs all the loops on its share, so
-     * they never wait for each other. */
+    /* A gather form's list of boxes takes the place of the loops. Threads then share each box. */
+    int box_count;
+    const point_box *boxes;
+    const nest *first_residue;
+
+    /* Else they share out the slabs of one loop, the outermost along its index. Each runs all the loops on its share,
+     * so they never wait for each other. */
     int threaded; /* that loop's depth, or -1 */
     int64_t slabs;
     bool splits_sum; /* then each share but the first goes to a private copy of the result */
@@ -33,7 +38,17 @@ tiling *tiling_whole(arena *a, const nest *n);
 const tiling *tiling_make(arena *a, const gather_form *form, const nest *piece, const schedule *order, int threads);
 /* Whether the loops outside the leaf cut the nest at all. */
 bool tiling_cuts(const nest *n, const schedule *order);
-/* For a tiling with outer loops. */
+/* The values that a form of the piece takes in the boxes, and those that their origins add to it. */
+interval tiling_range(const tiling *t, const nest *piece, const affine *f);
+interval tiling_origin_range(const tiling *t, const affine *f);
+
+/* Whether threads share the outer loops, and each leaf runs on one. */
+static inline bool tiling_has_threads(const tiling *t)
+{
+    return t->cut && !t->box_count;
+}
+
+/* For such a tiling. */
 thread_grid tiling_grid(const tiling *t, int threads);
 
 #endif
