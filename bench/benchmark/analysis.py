@@ -18,6 +18,10 @@ PYTHON = "python"  # the suite whose commands are arguments of python_calls
 PYTHON_CALLS = ("matmul", "views", "batch", "chain", "gradient")
 LEVELS = ("--cache", "32KiB,1MiB,32MiB")
 CONVOLUTION = "Y[n,p,q,k] = X[n,{0}*p+r,{0}*q+s,c] * W[r,s,c,k]"
+STRIDED_GRADIENT = (
+    "size n = 2; size p, q = 16; size r, s = {taps}; size c, k = 32; array X[n,{side},{side},c] pad 0; "
+    "X[n,{stride}*p+r-1,{stride}*q+s-1,c] = Y[n,p,q,k] * W[r,s,c,k]"
+)
 EXAMPLES = ("cp-als", "cp-gauss-newton", "tucker-hooi", "dmrg", "cnn")
 TWELVE_LOOPS = {"balanced": "aibjckdl,lekfjgih->ahbgcfde", "lopsided": "abcdefkl,lgkhij->jaibhcgdfe"}
 TWELVE_EXTENTS = {
@@ -63,7 +67,12 @@ def commands() -> list[Command]:
     def tile(name: str, program: str, sizes: str) -> Command:
         return Command(name, ("tile", program, *sizes.split(), *LEVELS))
 
+    def gradient(stride: int) -> Command:
+        program = STRIDED_GRADIENT.format(stride=stride, taps=2 * stride - 1, side=16 * stride)
+        return Command(f"strided-gradient/{stride}", ("run", program, "--dtype", "f32"))
+
     return [
+        *map(gradient, (2, 4, 8)),
         tile("convolution/resnet", CONVOLUTION.format(1), "n=8 p=28 q=28 k=128 r=3 s=3 c=128"),
         tile("convolution/strided", CONVOLUTION.format(2), "n=256 p=112 q=112 k=64 r=7 s=7 c=3"),
         tile("convolution/primes", CONVOLUTION.format(1), "n=31 p=223 q=227 k=509 r=5 s=11 c=251"),

@@ -5,9 +5,11 @@ from collections.abc import Collection
 from types import ModuleType
 from typing import Any
 
-from . import cp, mpi, plans, polybench, solvers, sparse, symmetry
+from . import cp, mpi, plans, polybench, schedules, solvers, sparse, symmetry
 
-SUITES: dict[str, ModuleType] = {suite.GROUP: suite for suite in (solvers, cp, sparse, polybench, symmetry, mpi, plans)}
+SUITES: dict[str, ModuleType] = {
+    suite.GROUP: suite for suite in (solvers, cp, sparse, polybench, symmetry, mpi, plans, schedules)
+}
 
 
 def select(suites: Collection[str] = SUITES, pattern: str = "") -> list[tuple[ModuleType, Any]]:
