@@ -104,7 +104,7 @@ static void try_looking_ahead(candidate *best, const kernel_plan *from, const bu
 
 static void refine(candidate *best, int threads)
 {
-    static const double factors[] = {64, 4, 2, 1.34, 1 / 16.0, 0.25, 0.5, 0.75};
+    static const double factors[] = {64, 4, 2, 1.34, 0, 1 / 16.0, 0.25, 0.5, 0.75}; /* 0 leaves one tile */
     const bool has_batch = best->plan.bundles[BUNDLE_BATCH].set;
     bundle_kind order[BUNDLE_COUNT];
     for (int i = 0; i < BUNDLE_COUNT; i++)
@@ -137,29 +137,34 @@ static void refine(candidate *best, int threads)
     }
 }
 
-/* The dual LP's blocks for each array that the second cache could hold, with and without looking ahead. */
+static void try_dual_blocks(candidate *best, kernel_plan tried, bundle_kind streamed, bool looks_ahead)
+{
+    static const int order_ending_in[BUNDLE_COUNT] = {[BUNDLE_COLUMN] = 0, [BUNDLE_ROW] = 1, [BUNDLE_SUM] = 2};
+    tried.looks_ahead = looks_ahead;
+    kernel_set_dual_blocks(&tried, best->layout, streamed);
+    improve(best, &tried);
+    if (streamed == BUNDLE_SUM) {
+        tried.rows_outside = true;
+        improve(best, &tried);
+    }
+    if (streamed != BUNDLE_SUM || looks_ahead)
+        try_looking_ahead(best, &tried, kernel_orders[order_ending_in[streamed]]);
+
+    if (tried.bundles[BUNDLE_BATCH].set) {
+        kernel_set_order(&tried, kernel_orders[KERNEL_ORDERS - 1]);
+        improve(best, &tried);
+    }
+}
+
+/* The LP's blocks for each array that the second cache could hold. Looking ahead along the sum takes room in that
+ * cache, and so has blocks of its own. */
 static void start_from_dual(candidate *c)
 {
     const kernel_plan from = c->plan;
     c->seconds = INFINITY;
-    for (bundle_kind streamed = BUNDLE_ROW; streamed < BUNDLE_COUNT; streamed++) {
-        kernel_plan tried = from;
-        kernel_set_dual_blocks(&tried, c->layout, streamed);
-        improve(c, &tried);
-        if (streamed != BUNDLE_SUM)
-            try_looking_ahead(c, &tried, kernel_orders[streamed == BUNDLE_ROW]);
-        if (tried.bundles[BUNDLE_BATCH].set) {
-            kernel_set_order(&tried, kernel_orders[KERNEL_ORDERS - 1]);
-            improve(c, &tried);
-        }
-    }
-
-    kernel_plan ahead = from;
-    ahead.looks_ahead = true;
-    kernel_set_dual_blocks(&ahead, c->layout, BUNDLE_SUM);
-    improve(c, &ahead);
-    ahead.rows_outside = true;
-    improve(c, &ahead);
+    for (bundle_kind streamed = BUNDLE_ROW; streamed < BUNDLE_COUNT; streamed++)
+        try_dual_blocks(c, from, streamed, false);
+    try_dual_blocks(c, from, BUNDLE_SUM, true);
 }
 
 static int by_seconds(const void *left, const void *right)
