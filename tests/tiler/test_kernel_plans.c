@@ -177,3 +177,15 @@ Test(kernel_plans, first_plans_of_random_nests_are_sound)
         arena_free(&a);
     }
 }
+
+Test(kernel_plans, narrow_vectors_read_few_streams_that_share_a_cache_set)
+{
+    machine m = server;
+    m.vector = (vector_unit){"avx2", "", 32, 16, true, false};
+    arena a = {0};
+    const program *p = support_parse(&a, "size j = 3072; size k = 1024; y[j] = x[k] * B[k,j]", DTYPE_F32);
+    nest_plan plan;
+    cr_assert(nest_plan_make(&a, p->body.statements[0].nest, &m, 1, kernel_choose, &plan));
+    cr_expect_leq(kernel_block_points(plan.kernels[0], BUNDLE_SUM), 8);
+    arena_free(&a);
+}

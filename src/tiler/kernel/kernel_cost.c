@@ -9,7 +9,7 @@
 
 #define ADD_LATENCY 4.4 /* four cycles, which leave no slack */
 #define ISSUE_WIDTH 4.5
-enum { ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_GUARDED_OPERATIONS = 160 };
+enum { MAX_STREAMS_IN_A_SET = 8, ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_GUARDED_OPERATIONS = 160 };
 
 static int class_of(const kernel_plan *k, const operation *op)
 {
@@ -30,6 +30,8 @@ static void add_read(arena *a, const kernel_plan *k, layout_cost *layout, int op
     layout->pointers[class] += 1;
     int64_t spacing = kernel_stride(k, BUNDLE_ROW, o->offset.form) * dtype_bytes(o->type);
     layout->row_spacing = max64(layout->row_spacing, spacing & -spacing);
+    int64_t step = class % 2 ? kernel_stride(k, BUNDLE_SUM, o->offset.form) * dtype_bytes(o->type) : 0;
+    layout->step_spacing = max64(layout->step_spacing, step & -step);
     if (gathered && class == 3 && !o->guards.count && kernel_stride(k, BUNDLE_ROW, o->offset.form) == 1) {
         layout->transposable = operand;
         layout->transposable_count++;
@@ -203,6 +205,19 @@ static double conflict_cycles(const kernel_plan *k, const layout_cost *layout, d
     return in_one_set > ways - 1 ? 0.3 * rows : 0;
 }
 
+/* A tile of one row does little but read, a stream for each step of its block of the sum. Streams a multiple of a way
+ * apart evict each other's lines. With AVX2, matrix-vector products and column sums lose 10 to 30% on 16 such streams
+ * beside 8, even in a cache of 12 ways. Vectors of a whole line showed no steady loss. */
+static double crowded_stream_cycles(const kernel_plan *k, const layout_cost *layout, double columns)
+{
+    const cache_level *cache = &k->machine->caches[0];
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    const int64_t way = cache->bytes / (cache->ways > 0 ? cache->ways : 8);
+    const bool crowded = k->vector == BUNDLE_COLUMN && !k->bundles[BUNDLE_ROW].set && layout->step_spacing >= way &&
+                         sum->chunk > MAX_STREAMS_IN_A_SET && k->machine->vector.bytes < cache->line_bytes;
+    return crowded ? columns * k->machine->vector.bytes / cache->line_bytes : 0;
+}
+
 static double step_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
 {
     double row_pointers = k->bundles[BUNDLE_ROW].entries > 1 ? rows : 1;
@@ -216,7 +231,8 @@ static double step_cycles(const kernel_plan *k, const layout_cost *layout, doubl
         loads += layout->transposable_count * columns * k->lanes - gathered;
     }
     double busiest = fmax(fmax(arithmetic, 1.1 * loads) / 2, (arithmetic + loads + 1) / ISSUE_WIDTH);
-    return fmax(busiest, k->shape->sum_loops ? ADD_LATENCY : 0) + 0.1 * loads + conflict_cycles(k, layout, rows);
+    return fmax(busiest, k->shape->sum_loops ? ADD_LATENCY : 0) + 0.1 * loads + conflict_cycles(k, layout, rows) +
+           crowded_stream_cycles(k, layout, columns);
 }
 
 /* For each accumulator. */

@@ -22,9 +22,10 @@ typedef struct {
     double arithmetic[4], loads[4], pointers[4]; /* in one step, for each distinct place */
     int transposable;                            /* a read that is contiguous down the rows, or 0 */
     int transposable_count;
-    int64_t row_spacing; /* the largest power of two in bytes that separates the rows of a read */
-    int temporaries;     /* registers that the body needs */
-    int shared_values;   /* that each column keeps in registers while the rows use them */
+    int64_t row_spacing;  /* the largest power of two in bytes that separates the rows of a read */
+    int64_t step_spacing; /* the same between the steps of the sum, for a read in place that changes with the column */
+    int temporaries;      /* registers that the body needs */
+    int shared_values;    /* that each column keeps in registers while the rows use them */
     int access_count;
     operand_access *accesses; /* the output first */
     condition_list tests;
