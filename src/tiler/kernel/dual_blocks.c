@@ -10,7 +10,7 @@
 /* These gave the least modelled time over the benchmark's products and convolutions, with AVX2 and AVX-512. */
 #define HELD_SHARE 0.5     /* of an LRU cache, that a block can count on while others stream through it */
 #define ROUNDING_SLACK 1.1 /* since cutting a bundle evenly only shortens a side */
-#define FRESH_SHARE 0.25   /* of what the second cache holds, for panels that are used once */
+#define FRESH_SHARE 0.25   /* of what the second cache holds, for a block that is packed or prefetched, and used once */
 
 enum {
     FOLLOWED_STREAMS = 16,    /* by the hardware, beside those of the other arrays */
@@ -144,11 +144,12 @@ static void stream_side(kernel_plan *k, const layout_cost *layout, bundle_kind s
     const int inner = !packed && again[1] > again[0]; /* panels serve only one block of the sum */
 
     if (again[inner] > 0) {
+        k->looks_ahead = false; /* the last cache has the next block */
         const double bytes = fmin(cache_bytes(k, MACHINE_MAX_CACHES), MAX_KEPT_BYTES);
         set_block(k, streamed, fitting_points(k, layout, streamed, sides[inner], points, bytes), points);
         kernel_set_order(k, (bundle_kind[]){BUNDLE_BATCH, streamed, sides[!inner], sides[inner]});
     } else {
-        const double bytes = packed ? FRESH_SHARE * cache_bytes(k, 1) : INFINITY;
+        const double bytes = packed || k->looks_ahead ? FRESH_SHARE * cache_bytes(k, 1) : INFINITY;
         set_block(k, streamed, fitting_points(k, layout, streamed, sides[0], points, bytes), points);
         kernel_set_order(k, (bundle_kind[]){BUNDLE_BATCH, sides[1], sides[0], streamed});
     }

@@ -1,6 +1,7 @@
 /* A kernel's first plan, made from the inside out and never revised. Rules choose the packing and the threads' grid,
  * and the dual LP gives the register tile and the cache blocks. That leaves one plan for each layout and each array
- * that the second cache could hold, and the time model's count of their densities picks among those. */
+ * that the second cache could hold, with or without prefetching, and the time model's count of their densities picks
+ * among those. */
 #include "hbl/dual_tile.h"
 #include "tiler/kernel/dual_blocks.h"
 #include "tiler/kernel/kernel_choice.h"
@@ -173,6 +174,15 @@ static void shrink_panels(kernel_plan *k, const layout_cost *layout)
     }
 }
 
+static kernel_plan with_blocks(kernel_plan k, const layout_cost *layout, bundle_kind streamed, bool looks_ahead)
+{
+    k.looks_ahead = looks_ahead;
+    kernel_set_dual_blocks(&k, layout, streamed);
+    shrink_panels(&k, layout);
+    kernel_drop_empty_parts(&k);
+    return k;
+}
+
 void kernel_choose_first(kernel_plan *k)
 {
     arena scratch = {0};
@@ -189,17 +199,15 @@ void kernel_choose_first(kernel_plan *k)
             continue;
 
         choose_grid(plan, &layout, arithmetic);
-        for (bundle_kind streamed = BUNDLE_ROW; streamed < BUNDLE_COUNT; streamed++) {
-            kernel_plan blocked = *plan;
-            kernel_set_dual_blocks(&blocked, &layout, streamed);
-            shrink_panels(&blocked, &layout);
-            kernel_drop_empty_parts(&blocked);
-            const double seconds = kernel_rated_seconds(&blocked, &layout);
-            if (seconds < least) {
-                least = seconds;
-                *k = blocked;
+        for (bundle_kind streamed = BUNDLE_ROW; streamed < BUNDLE_COUNT; streamed++)
+            for (int ahead = 0; ahead < 2; ahead++) {
+                const kernel_plan blocked = with_blocks(*plan, &layout, streamed, ahead);
+                const double seconds = kernel_rated_seconds(&blocked, &layout);
+                if (seconds < least) {
+                    least = seconds;
+                    *k = blocked;
+                }
             }
-        }
     }
     arena_free(&scratch);
 }
