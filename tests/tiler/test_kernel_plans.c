@@ -160,7 +160,7 @@ Test(kernel_plans, first_plans_of_random_nests_are_sound)
         machine m = server;
         m.cache_count = 1 + (int)(seed % 3);
         for (int level = 0; level < m.cache_count; level++)
-            m.caches[level].bytes >>= seed / 3 % 3 * 4;
+            m.caches[level].bytes >>= (int)(seed / 3 % 3) * 4;
         if (seed / 9 % 2)
             m.vector = (vector_unit){"baseline", "", 16, 16, false, false};
 
