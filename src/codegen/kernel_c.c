@@ -1,6 +1,9 @@
 /* The loops around the register tile: threads, cache blocks with their tables and packing, and the adding up of a split
- * sum. Each thread has a part of the iterations and a workspace of its own, so threads meet only at the end. */
+ * sum. Each thread has a part of the iterations and a workspace of its own, so threads meet only at the end. With
+ * outer loops (kernel_c_box.c), the cache blocks are those of one box, in a function of their own: the leaf. */
 #include "codegen/kernel_c_writer.h"
+
+#include <assert.h>
 
 enum { PAGE = 4096 };
 
@@ -103,6 +106,7 @@ static variant_list list_variants(const kernel_writer *w)
             if (kernel_has_tile_of(k, BUNDLE_ROW, rows) && kernel_has_tile_of(k, BUNDLE_COLUMN, columns))
                 *ARENA_PUSH(w->arena, list.items, list.count) =
                     (variant){rows, columns, FORMAT(w, "tile_%dx%d", rows, columns)};
+    assert(list.items);
     return list;
 }
 

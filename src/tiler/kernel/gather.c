@@ -164,9 +164,9 @@ static bool next_axis(const splitter *s, const variables *v, affine *subscript)
 static int pivot_of(const variables *v, const affine *f, loop_set loops)
 {
     int pivot = __builtin_ctz(loops);
-    for (int l = pivot; l < v->box.loop_count; l++)
-        if ((loops & LOOP_BIT(l)) && abs64(f->coefficient[l]) * v->box.loops[l].extent >
-                                         abs64(f->coefficient[pivot]) * v->box.loops[pivot].extent)
+    FOR_EACH_LOOP (l, loops)
+        if (abs64(f->coefficient[l]) * v->box.loops[l].extent >
+            abs64(f->coefficient[pivot]) * v->box.loops[pivot].extent)
             pivot = l;
     return pivot;
 }

@@ -17,10 +17,15 @@ static schedule_loop loop_along(int index, int64_t step)
     return (schedule_loop){.along = affine_of_loop(index), .step = step};
 }
 
+static int index_of(const schedule_loop *l)
+{
+    return __builtin_ctz(affine_loops(&l->along));
+}
+
 bool tiling_cuts(const nest *n, const schedule *order)
 {
     for (const schedule_loop *l = order->loops; l != order->loops + order->leaf_depth; l++)
-        if (l->step < n->loops[schedule_loop_index(l)].extent)
+        if (l->step < n->loops[index_of(l)].extent)
             return true;
     return false;
 }
@@ -36,7 +41,7 @@ static void add_extent(arena *a, extent_list *list, int64_t extent)
 /* Puts a loop inside the others, unless it would cut nothing. */
 static void add_loop(arena *a, tiling *t, schedule_loop added)
 {
-    const int index = schedule_loop_index(&added);
+    const int index = index_of(&added);
     const extent_list around = t->extents[index];
     if (added.step >= around.values[0])
         return;
@@ -62,7 +67,7 @@ static schedule_loop loop_to_share(const tiling *t, const nest *n, loop_set indi
     double best_evenness = 0;
     for (int d = 0; d < t->outer.loop_count + n->loop_count && best_evenness < EVEN_ENOUGH; d++) {
         const bool is_new = d >= t->outer.loop_count;
-        const int index = is_new ? d - t->outer.loop_count : schedule_loop_index(&t->outer.loops[d]);
+        const int index = is_new ? d - t->outer.loop_count : index_of(&t->outer.loops[d]);
         const int64_t extent = n->loops[index].extent;
         const int64_t step = is_new ? ceil_div(extent, threads) : t->outer.loops[d].step;
         if (!(indices & LOOP_BIT(index)) || step >= extent)
@@ -101,7 +106,7 @@ static tiling *with_threads(arena *a, tiling *t, const nest *n, loop_set separat
     if (!shared.step)
         return t;
 
-    const int index = schedule_loop_index(&shared);
+    const int index = index_of(&shared);
     if (!(t->cut & LOOP_BIT(index))) {
         const schedule inside = t->outer;
         t = tiling_whole(a, n);
@@ -110,7 +115,7 @@ static tiling *with_threads(arena *a, tiling *t, const nest *n, loop_set separat
             add_loop(a, t, inside.loops[d]);
     }
     t->threaded = 0;
-    while (schedule_loop_index(&t->outer.loops[t->threaded]) != index)
+    while (index_of(&t->outer.loops[t->threaded]) != index)
         t->threaded++;
     t->outer.loops[t->threaded].role = ROLE_THREADED;
     t->slabs = ceil_div(n->loops[index].extent, shared.step);
