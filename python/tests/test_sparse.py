@@ -18,6 +18,19 @@ def test_every_format_multiplies(kind):
     assert type(result) is np.ndarray and np.allclose(result, a @ b)
 
 
+def test_a_masked_graph_layer_stays_two_products_and_ignores_masked_nodes():
+    layer = "H[i,k] = S[i,j] * X[j,c] * W[c,k]; l[i] = H[i,k]^2; f = when(keep[i], l[i]); g = grad(f, W); output g"
+    declared = "size i, j = 1000; size c, k = 32; array S[i,j] sparse(50000); "
+    assert hbltile.show(declared + layer).flops < 2e7  # one nest over entries, c and k would take 1.5e8
+
+    s, x, w, keep = thinned(20, 20), RANDOM.random((20, 8)), RANDOM.random((8, 8)), np.arange(20) < 3
+    wanted = 2 * (s[keep] @ x).T @ (s[keep] @ x @ w)
+    unseen = ~s[keep].any(axis=0)
+    assert unseen.any()
+    x[unseen], s[-1, 0] = np.nan, np.nan
+    assert np.allclose(hbltile.compile(layer)(S=sparse.coo_array(s), X=x, W=w, keep=keep)["g"], wanted)
+
+
 @pytest.mark.parametrize(
     ("text", "shapes", "stays_sparse"),
     [

@@ -52,7 +52,13 @@ static bool is_danger(const guarder *g, const nest *n, const body_zeros *b, int 
     return b->operations[k].unbounded || (g->is_data[operand->id] && !g->known[of_weight->id].has_identity);
 }
 
-static bool is_bound_by_arithmetic(const nest *n)
+/* Whether its points are limited by sparse factors alone, of which the weight is none. */
+static bool has_only_sparse_operands(const nest *n, const reference *weight)
+{
+    return !n->stored_count && !n->references[0].value->array->sparse_axes && !weight->value->array->sparse_axes;
+}
+
+static bool is_bound_by_arithmetic(const nest *n, const reference *weight)
 {
     int64_t largest = 0;
     for (int r = 0; r < n->reference_count; r++) {
@@ -62,12 +68,23 @@ static bool is_bound_by_arithmetic(const nest *n)
         largest = r ? max64(largest, array_elements(of)) : 0;
     }
     const int64_t points = nest_box_points(n);
-    return points >= GUARD_FEW_POINTS && points / FEW_POINTS_AN_ELEMENT > largest && !nest_is_sparse(n);
+    return points >= GUARD_FEW_POINTS && points / FEW_POINTS_AN_ELEMENT > largest &&
+           (!nest_is_sparse(n) || has_only_sparse_operands(n, weight));
 }
 
-static loop_set condition_loops(const nest *n)
+/* A pattern ties a dense operand's rows to the weight's as a condition does, as a graph does its nodes. */
+static bool is_pattern_for(const reference *factor, const reference *operand)
+{
+    return factor->value->array->sparse_axes && !operand->value->array->sparse_axes &&
+           reference_loops(factor) & reference_loops(operand);
+}
+
+static loop_set condition_loops(const nest *n, const reference *operand)
 {
     loop_set loops = 0;
+    for (int r = 1; r < n->reference_count; r++)
+        if (is_pattern_for(&n->references[r], operand))
+            loops |= reference_loops(&n->references[r]);
     for (int c = 0; c < n->constraint_count; c++)
         loops |= affine_loops(&n->constraints[c]);
     return loops;
@@ -77,9 +94,9 @@ static loop_set condition_loops(const nest *n)
  * of them together would take as long as the contraction. */
 static loop_set row_loops(const nest *n, const reference *weight, const reference *operand)
 {
-    const loop_set shared = reference_loops(operand) | condition_loops(n);
-    const bool is_whole = ((reference_loops(weight) & shared) | condition_loops(n)) == all_loops(n);
-    return reference_loops(weight) & (is_whole ? condition_loops(n) : shared);
+    const loop_set shared = reference_loops(operand) | condition_loops(n, operand);
+    const bool is_whole = ((reference_loops(weight) & shared) | condition_loops(n, operand)) == all_loops(n);
+    return reference_loops(weight) & (is_whole ? condition_loops(n, operand) : shared);
 }
 
 /* A copy of the operand with 0 in the rows that meet only weights of 0. */
@@ -102,13 +119,18 @@ static const value *without_dead_rows(const guarder *g, const nest *n, reference
     array model = {.name = of->name, .shape = shape, .type = of->type, .padded = of->padded};
     affine *from_point = ARENA_NEW(a, affine, of->rank), *from_element = ARENA_NEW(a, affine, of->rank);
     for (int axis = 0; axis < of->rank; axis++)
-        if (affine_loops(&operand.subscripts[axis]) & (rows | condition_loops(n))) {
+        if (affine_loops(&operand.subscripts[axis]) & (rows | condition_loops(n, &operand))) {
             from_point[model.rank] = operand.subscripts[axis];
             from_element[model.rank] = affine_of_loop(axis);
             shape[model.rank++] = of->shape[axis];
         }
     draft = draft_of_nest(a, n);
-    const value *live = guard_add_nest(g, draft, &model, "live", from_point, draft_read(a, draft, weighted, row));
+    const expr *meets = draft_read(a, draft, weighted, row);
+    for (int r = 1; r < n->reference_count; r++)
+        if (is_pattern_for(&n->references[r], &operand))
+            meets = expr_binary(a, EXPR_MULTIPLY, meets,
+                                expr_binary(a, EXPR_NOT_EQUAL, expr_read(a, r), expr_number(a, 0)));
+    const value *live = guard_add_nest(g, draft, &model, "live", from_point, meets);
     if (!live)
         return NULL;
 
@@ -127,7 +149,8 @@ static nest *by_rows(const guarder *g, nest *n, const body_zeros *b)
             const operation *weight = &b->tape.operations[w], *op = &b->tape.operations[k];
             if (!is_danger(g, n, b, w, k))
                 continue;
-            if (b->operations[w].kind == ZEROS_IDENTITY || !is_bound_by_arithmetic(n))
+            if (b->operations[w].kind == ZEROS_IDENTITY ||
+                !is_bound_by_arithmetic(n, &n->references[weight->reference]))
                 return guard_each_point(g, n, b);
 
             copy = copy ? copy : nest_copy(g->expansion->arena, n);
