@@ -27,7 +27,11 @@ def test_a_masked_graph_layer_stays_two_products_and_ignores_masked_nodes():
     wanted = 2 * (s[keep] @ x).T @ (s[keep] @ x @ w)
     unseen = ~s[keep].any(axis=0)
     assert unseen.any()
-    x[unseen], s[-1, 0] = np.nan, np.nan
+    by_entries = (2 * keep[:, None] * (s @ x @ w)) @ (x @ w).T * (s != 0)
+    x[unseen] = np.nan
+    got = hbltile.compile(layer.replace("f, W", "f, S"))(S=sparse.coo_array(s), X=x, W=w, keep=keep)["g"]
+    assert np.allclose(got.toarray(), by_entries)
+    s[-1, 0] = np.nan
     assert np.allclose(hbltile.compile(layer)(S=sparse.coo_array(s), X=x, W=w, keep=keep)["g"], wanted)
 
 

@@ -52,10 +52,20 @@ static bool is_danger(const guarder *g, const nest *n, const body_zeros *b, int 
     return b->operations[k].unbounded || (g->is_data[operand->id] && !g->known[of_weight->id].has_identity);
 }
 
-/* Whether its points are limited by sparse factors alone, of which the weight is none. */
-static bool has_only_sparse_operands(const nest *n, const reference *weight)
+static loop_set stored_loops(const nest *n)
 {
-    return !n->stored_count && !n->references[0].value->array->sparse_axes && !weight->value->array->sparse_axes;
+    loop_set loops = 0;
+    for (int k = 0; k < n->stored_count; k++)
+        loops |= reference_loops(&n->references[n->stored[k]]);
+    return loops;
+}
+
+/* Whether a test at each point of a sparse nest would keep the optimizer from regrouping its dense factors. */
+static bool has_dense_work(const nest *n, const reference *weight)
+{
+    if (n->stored_count)
+        return __builtin_popcount(all_loops(n) & ~stored_loops(n)) > 1;
+    return !n->references[0].value->array->sparse_axes && !weight->value->array->sparse_axes;
 }
 
 static bool is_bound_by_arithmetic(const nest *n, const reference *weight)
@@ -69,7 +79,7 @@ static bool is_bound_by_arithmetic(const nest *n, const reference *weight)
     }
     const int64_t points = nest_box_points(n);
     return points >= GUARD_FEW_POINTS && points / FEW_POINTS_AN_ELEMENT > largest &&
-           (!nest_is_sparse(n) || has_only_sparse_operands(n, weight));
+           (!nest_is_sparse(n) || has_dense_work(n, weight));
 }
 
 /* A pattern ties a dense operand's rows to the weight's as a condition does, as a graph does its nodes. */
@@ -81,7 +91,7 @@ static bool is_pattern_for(const reference *factor, const reference *operand)
 
 static loop_set condition_loops(const nest *n, const reference *operand)
 {
-    loop_set loops = 0;
+    loop_set loops = stored_loops(n) & reference_loops(operand) ? stored_loops(n) : 0;
     for (int r = 1; r < n->reference_count; r++)
         if (is_pattern_for(&n->references[r], operand))
             loops |= reference_loops(&n->references[r]);
@@ -95,6 +105,8 @@ static loop_set condition_loops(const nest *n, const reference *operand)
 static loop_set row_loops(const nest *n, const reference *weight, const reference *operand)
 {
     const loop_set shared = reference_loops(operand) | condition_loops(n, operand);
+    if (n->stored_count && !(stored_loops(n) & ~reference_loops(weight))) /* it is 0 off the pattern */
+        return reference_loops(weight) & reference_loops(operand);
     const bool is_whole = ((reference_loops(weight) & shared) | condition_loops(n, operand)) == all_loops(n);
     return reference_loops(weight) & (is_whole ? condition_loops(n, operand) : shared);
 }

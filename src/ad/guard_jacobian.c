@@ -122,33 +122,14 @@ nest *guard_copy_diagonals(const guarder *g, nest *n, const value *free_weight)
     return copy;
 }
 
-static loop_set loops_of(const nest *n, const expr *e)
-{
-    if (e->kind == EXPR_READ)
-        return reference_loops(&n->references[e->reference]);
-    loop_set loops = e->kind == EXPR_INDEX ? affine_loops(e->index) : 0;
-    for (int side = 0; side < expr_operand_count(e->kind); side++)
-        loops |= loops_of(n, e->operand[side]);
-    return loops;
-}
-
-/* A read of a new array, which holds the expression at each value of its loops. */
-static const expr *stored(const guarder *g, nest *draft, const expr *e, loop_set loops)
-{
-    arena *a = g->expansion->arena;
-    const array *model =
-        draft_array_over(a, draft, loops, draft->references[0].value->array->name, nest_compute_type(draft));
-    affine *subscripts = draft_lone_subscripts(a, loops);
-    const value *v = guard_add_nest(g, draft, model, "slope", subscripts, e);
-    return v ? draft_read(g->scratch, draft, v, subscripts) : NULL;
-}
-
 static const expr *with_tests_stored(const guarder *g, nest *draft, const expr *e)
 {
     if (e->kind == EXPR_WHEN) {
-        const loop_set loops = loops_of(draft, e), left = reference_loops(&draft->references[0]);
+        const loop_set loops = guard_loops_of(draft, e), left = reference_loops(&draft->references[0]);
         const bool is_on_diagonal = __builtin_popcount(left) < draft->references[0].value->array->rank;
-        return loops != all_loops(draft) || (is_on_diagonal && loops == left) ? stored(g, draft, e, loops) : e;
+        return loops != all_loops(draft) || (is_on_diagonal && loops == left)
+                   ? guard_stored(g, draft, "slope", e, loops)
+                   : e;
     }
 
     expr *copy = ARENA_COPY(g->scratch, e, 1);

@@ -16,6 +16,41 @@ const value *guard_add_nest(const guarder *g, const nest *draft, const array *mo
     return n ? left.value : NULL;
 }
 
+loop_set guard_loops_of(const nest *n, const expr *e)
+{
+    if (e->kind == EXPR_READ)
+        return reference_loops(&n->references[e->reference]);
+    loop_set loops = e->kind == EXPR_INDEX ? affine_loops(e->index) : 0;
+    for (int side = 0; side < expr_operand_count(e->kind); side++)
+        loops |= guard_loops_of(n, e->operand[side]);
+    return loops;
+}
+
+/* The first reference that has each of these loops alone on an axis, or NULL. */
+static const reference *layout_over(const nest *n, loop_set loops)
+{
+    for (const reference *r = n->references; r < n->references + n->reference_count; r++)
+        if (reference_loops(r) == loops && r->value->array->rank == __builtin_popcount(loops) &&
+            reference_covers_array(r, n))
+            return r;
+    return NULL;
+}
+
+const expr *guard_stored(const guarder *g, nest *draft, const char *role, const expr *e, loop_set loops)
+{
+    arena *a = g->expansion->arena;
+    array model = *draft_array_over(a, draft, loops, draft->references[0].value->array->name, nest_compute_type(draft));
+    affine *subscripts = draft_lone_subscripts(a, loops);
+    const reference *like = layout_over(draft, loops); /* so that no pass transposes */
+    if (like) {
+        model.shape = like->value->array->shape;
+        subscripts = ARENA_COPY(a, like->subscripts, model.rank);
+    }
+
+    const value *v = guard_add_nest(g, draft, &model, role, subscripts, e);
+    return v ? draft_read(g->scratch, draft, v, subscripts) : NULL;
+}
+
 nest *guard_rewritten(const guarder *g, const nest *draft, const expr *body, loop_set loops)
 {
     nest *n = draft_finish(g->expansion->arena, draft, draft->references[0], body, loops, g->expansion->diag);

@@ -18,6 +18,9 @@ typedef struct {
 /* Adds a nest that writes a new array like the model. Returns NULL if that is past a limit, as do all that follow. */
 const value *guard_add_nest(const guarder *g, const nest *draft, const array *model, const char *role,
                             affine *subscripts, const expr *body);
+loop_set guard_loops_of(const nest *n, const expr *e);
+/* A read of a new array over these loops, which holds the expression summed over its others. */
+const expr *guard_stored(const guarder *g, nest *draft, const char *role, const expr *e, loop_set loops);
 /* The nest with another body, in terms of the draft, and over these loops. */
 nest *guard_rewritten(const guarder *g, const nest *draft, const expr *body, loop_set loops);
 /* Operation k, with its operands taken from `nodes`. */
@@ -30,6 +33,8 @@ bool guard_is_needed(const body_zeros *b);
 
 nest *guard_each_point(const guarder *g, const nest *n, const body_zeros *b);
 
+/* Makes a large sum that needs a guard a product of arrays, if it can. Their zeros must then be found anew. */
+nest *guard_store_factors(const guarder *g, nest *n);
 /* Whether the body is a product of numbers and reads, and some loop reuses each weight. */
 bool guard_is_contraction(const nest *n, const body_zeros *b);
 nest *guard_contraction(const guarder *g, nest *n, const body_zeros *b);

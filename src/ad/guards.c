@@ -95,24 +95,26 @@ static bool add_guarded_call(const guarder *g, call *c)
     return n;
 }
 
-static bool guard_block(const guarder *g, block *b)
+typedef enum { STORE_FACTORS, ADD_GUARDS } stage;
+
+static bool guard_block(const guarder *g, block *b, stage now)
 {
     expansion *x = g->expansion;
     const block old = *b;
     *b = (block){0};
     for (int k = 0; k < old.count; k++) {
         statement s = old.statements[k];
-        if (s.kind == STATEMENT_REPETITION && !guard_block(g, &s.repetition->body))
+        if (s.kind == STATEMENT_REPETITION && !guard_block(g, &s.repetition->body, now))
             return false;
         x->open = b;
-        if (s.kind == STATEMENT_CALL) {
+        if (s.kind == STATEMENT_CALL && now == ADD_GUARDS) {
             if (!add_guarded_call(g, s.call))
                 return false;
             continue;
         }
         if (s.kind == STATEMENT_NEST) {
             x->at = s.nest->at;
-            s.nest = guarded(g, s.nest);
+            s.nest = now == ADD_GUARDS ? guarded(g, s.nest) : guard_store_factors(g, s.nest);
             arena_free(g->scratch);
             if (!s.nest)
                 return false;
@@ -122,10 +124,8 @@ static bool guard_block(const guarder *g, block *b)
     return true;
 }
 
-bool guards_add(expansion *x)
+static bool guard_program(expansion *x, stage now)
 {
-    if (!x->passage_count)
-        return true;
     const zeros *known = zeros_of_values(x);
     bool *is_data = ARENA_NEW(x->arena, bool, x->program->value_count);
     for (int id = 0; id < x->program->value_count; id++)
@@ -136,7 +136,14 @@ bool guards_add(expansion *x)
 
     arena scratch = {0};
     const guarder g = {x, known, x->program->value_count, is_data, &scratch};
-    if (!guard_block(&g, &x->program->body))
+    return guard_block(&g, &x->program->body, now);
+}
+
+bool guards_add(expansion *x)
+{
+    if (!x->passage_count)
+        return true;
+    if (!guard_program(x, STORE_FACTORS) || !guard_program(x, ADD_GUARDS))
         return false;
     x->program->body = program_live_body(x->arena, x->program); /* a product that was opened may have no reader left */
     return true;

@@ -1,4 +1,4 @@
-core_sources += files('activity.c', 'algebra.c', 'expand.c', 'expansion.c', 'guard_contraction.c', 'guard_jacobian.c',
+core_sources += files('activity.c', 'algebra.c', 'expand.c', 'expansion.c', 'guard_contraction.c', 'guard_factors.c', 'guard_jacobian.c',
   'guarder.c', 'guards.c', 'pass.c', 'paths.c', 'pruning.c', 'reach.c', 'rerun.c', 'reuse.c', 'sensitivity.c',
   'substitute.c', 'sweep.c', 'unfold.c', 'untouched.c', 'zeros.c')
 core_sources += files('rules/adjoint.c', 'rules/block_rule.c', 'rules/chain_rule.c', 'rules/factorization_check.c',

@@ -99,6 +99,11 @@ Test(guards, large_contractions_stay_products)
     cr_expect(strstr(plain, "dW[k,j] = dy[n,j] * h[n,k]") && strstr(plain, "= dy[n,j] * W[k,j]"), "%s", plain);
     cr_expect(strstr(masked, "dW[k,j] = dy[n,j] * h_used[n,k]"), "%s", masked);
 
+    const char *formulas = nests_of("size n, c, k = 64; y[n,k] = max(X[n,c], 0) * W[c,k] / s[n]; f = max(y[n,k], 0); "
+                                    "dW = grad(f, W); dX = grad(f, X)");
+    cr_expect(strstr(formulas, "dW_factor_2[n,c] = max(X[n,c], 0)") && strstr(formulas, "dX_product[n,c] ="), "%s",
+              formulas);
+
     const char *causal =
         nests_of("size i, j, e = 64; S[i,j] = Q[i,e] * K[j,e] where j <= i; f = sin(S[i,j]) where j <= i; "
                  "dQ = grad(f, Q); dK = grad(f, K)");
@@ -167,6 +172,7 @@ Test(guards, masked_rows_may_hold_anything)
         "h[n,k] = sum(c: X[n,c] * W[c,k]) / len(c)",
         "array X[n,c] pad 0; size r = 3; h[n,k] = X[n,c+r-1] * W[c,k] / len(c)",
         "array W[c,k]; size r = 2; a1[c,r] = W[c,r]; L[c,k] = a1[c,r] * a1[k,r]; h[n,k] = X[n,c] * L[c,k] / len(c)",
+        "u[n,c] = X[n,k] * W[k,c] / len(k); q[n] = 2 + u[n,c]^2; h[n,k] = max(u[n,c], 0) * W[c,k] / q[n]",
         "h[n,k] = X[n,k]; repeat 2 { s[n,k] = h[n,c] * W[c,k]; h[n,k] = sin(s[n,k] / len(c)) }",
         "A[n,c,k] = X[n,c] * W[c,k] / len(c)^2 + (value(c) == value(k)); h[n,k] = solve(A[n,c,k], X[n,c])"};
     static const char *const activations[] = {"tanh(h[n,k])", "max(h[n,k], 0)", "1 / (1 + exp(-h[n,k]))",
@@ -176,7 +182,7 @@ Test(guards, masked_rows_may_hold_anything)
     const seed_range seeds = support_seeds(40);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         uint64_t state = seed;
-        const char *layer = layers[random_between(&state, 0, 4)],
+        const char *layer = layers[random_between(&state, 0, 5)],
                    *activation = activations[random_between(&state, 0, 4)];
         const char *losses = arena_format(&memory, "%s; a[n,k] = %s; y[n,j] = a[n,k] * V[k,j]; l[n] = (y[n,j] - 1)^2",
                                           layer, activation);
