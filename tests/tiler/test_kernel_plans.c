@@ -72,17 +72,21 @@ Test(kernel_plans, a_plan_for_two_threads_still_spreads_over_many)
     arena_free(&a);
 }
 
-Test(kernel_plans, many_residues_share_a_kernel_that_writes_each_element_once)
+Test(kernel_plans, many_residues_share_four_kernels_that_write_each_element_once)
 {
     arena a = {0};
     const nest_plan plan = plan_of(&a,
                                    "size p, q = 16; size r, s = 13; size c, k = 32; array X[128,128,c] pad 0\n"
                                    "X[8*p+r-3,8*q+s-3,c] = Y[p,q,k] * F[r,s,c,k]",
                                    2);
-    cr_assert_eq(plan.kernel_count, 1);
+    cr_assert_eq(plan.kernel_count, 4);
     cr_assert_eq(plan.start, START_ANYTHING);
-    cr_assert_eq(plan.kernels[0]->shape->tiling->box_count, 64);
-    cr_assert_eq(plan.kernels[0]->shape->operands[0].guards.count, 0);
+    int residues = 0;
+    for (int k = 0; k < plan.kernel_count; k++) {
+        residues += plan.kernels[k]->shape->tiling->box_count;
+        cr_assert_eq(plan.kernels[k]->shape->operands[0].guards.count, 0);
+    }
+    cr_assert_eq(residues, 64);
     arena_free(&a);
 }
 

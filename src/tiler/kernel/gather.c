@@ -2,7 +2,8 @@
  * the axis depends on u alone, r is summed, and p's old range becomes a constraint. Axes are settled one at a time,
  * each in loops that no earlier one fixed, so the left side ends up triangular and hence one-to-one.
  *
- * A few residues are a piece each. Many are the values of a new loop, and each is then a box of one piece. */
+ * A few residues are a piece each. Many are the values of a new loop: each is then a box, and like boxes share a piece.
+ */
 #include "tiler/kernel/gather.h"
 
 #include "base/integer.h"
@@ -10,9 +11,10 @@
 #include "loopnest/tape.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
-    MAX_SPECIALISED = 4, /* residues with a kernel each, which takes the compiler about a fifth of a second */
+    MAX_SPECIALISED = 4, /* kernels for the residues. Each takes the compiler about a fifth of a second */
     MAX_PIECES = 128,    /* where they cannot share one */
     MAX_BOXES = 4096,
     MAX_INFLATION = 16,
@@ -436,14 +438,11 @@ static variables *own_variables(arena *a, const nest *n)
 static bool collect_pieces(const splitter *s, gather_form *form)
 {
     bool accumulate;
-    *form = (gather_form){choose_start(s, &accumulate),
-                          s->piece_count,
-                          ARENA_NEW(s->arena, const nest *, s->piece_count),
-                          s->serial,
-                          s->colliding,
-                          s->box_count,
-                          s->boxes,
-                          NULL};
+    *form = (gather_form){.start = choose_start(s, &accumulate),
+                          .piece_count = s->piece_count,
+                          .pieces = ARENA_NEW(s->arena, const nest *, s->piece_count),
+                          .serial = s->serial,
+                          .colliding = s->colliding};
     for (int p = 0; p < s->piece_count; p++) {
         if (!offsets_fit(s->pieces[p]))
             return false;
@@ -453,12 +452,67 @@ static bool collect_pieces(const splitter *s, gather_form *form)
     return true;
 }
 
-/* Not under a `where`, whose threads cut each kernel by its own work. */
-static bool share_residues(arena *a, const nest *n, gather_form *form)
+/* Splits the groups of boxes by their origin, or their extent, along a loop, unless that makes too many. */
+static void split_groups(const splitter *s, int l, bool by_extent, int *group_of)
+{
+    struct {
+        int group;
+        int64_t value;
+    } keys[MAX_SPECIALISED];
+    int *finer = ARENA_NEW(s->arena, int, s->box_count), count = 0;
+    for (int b = 0; b < s->box_count; b++) {
+        const int64_t value = by_extent ? s->boxes[b].extent[l] : s->boxes[b].origin[l];
+        int key = 0;
+        while (key < count && (keys[key].group != group_of[b] || keys[key].value != value))
+            key++;
+        if (key == MAX_SPECIALISED)
+            return;
+        keys[key].group = group_of[b];
+        keys[key].value = value;
+        count += key == count;
+        finer[b] = key;
+    }
+    memcpy(group_of, finer, (size_t)s->box_count * sizeof *finer);
+}
+
+/* What the boxes of a kernel have in common is a constant in it. Origins gain most, above all along the rows of the
+ * output: they decide the masks at the borders, and with masks found at run time a step takes twice as long. */
+static int *group_boxes(const splitter *s)
+{
+    const nest *piece = s->pieces[0];
+    const reference *output = &piece->references[0];
+    int *group_of = ARENA_NEW(s->arena, int, s->box_count);
+    for (int axis = output->value->array->rank - 1; axis >= 0; axis--)
+        FOR_EACH_LOOP (l, affine_loops(&output->subscripts[axis]) & ~s->serial)
+            split_groups(s, l, false, group_of);
+    for (int l = piece->loop_count - 1; l >= 0; l--)
+        if (!(s->serial & LOOP_BIT(l)))
+            split_groups(s, l, true, group_of);
+    return group_of;
+}
+
+/* `apart` is NULL, or has a piece for each residue. Not under a `where`, whose threads cut each kernel by its work. */
+static bool share_residues(arena *a, const nest *n, const splitter *apart, gather_form *form)
 {
     splitter s = {.arena = a, .nest = n, .shares_residues = true};
-    return !n->constraint_count && settle(&s, own_variables(a, n)) && s.piece_count && s.serial &&
-           offsets_fit(s.pieces[0]) && list_boxes(&s) && collect_pieces(&s, form);
+    if (n->constraint_count || !settle(&s, own_variables(a, n)) || !s.piece_count || !s.serial ||
+        !offsets_fit(s.pieces[0]) || !list_boxes(&s) || !collect_pieces(&s, form))
+        return false;
+
+    const int *group_of = group_boxes(&s);
+    residue_list *lists = ARENA_NEW(a, residue_list, MAX_SPECIALISED);
+    form->residues = lists;
+    form->pieces = ARENA_NEW(a, const nest *, MAX_SPECIALISED);
+    form->piece_count = 0;
+    for (int b = 0; b < s.box_count; b++) {
+        residue_list *list = &lists[group_of[b]];
+        if (!list->count) {
+            list->first = apart && b < apart->piece_count ? apart->pieces[b] : NULL;
+            form->pieces[form->piece_count++] = s.pieces[0];
+        }
+        *ARENA_PUSH(a, list->boxes, list->count) = s.boxes[b];
+    }
+    return true;
 }
 
 bool gather_form_make(arena *a, const nest *n, gather_form *form)
@@ -467,12 +521,9 @@ bool gather_form_make(arena *a, const nest *n, gather_form *form)
         return false;
     splitter s = {.arena = a, .nest = n};
     const bool splits = settle(&s, own_variables(a, n)) && collect_pieces(&s, form);
-    gather_form shared;
-    if ((splits && s.piece_count <= MAX_SPECIALISED) || !share_residues(a, n, &shared))
-        return splits;
-    shared.first_residue = splits ? s.pieces[0] : NULL;
-    *form = shared;
-    return true;
+    if (splits && s.piece_count <= MAX_SPECIALISED)
+        return true;
+    return share_residues(a, n, splits ? &s : NULL, form) || splits;
 }
 
 bool gather_form_unchanged(arena *a, const nest *n, gather_form *form)

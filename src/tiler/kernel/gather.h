@@ -10,6 +10,13 @@ typedef struct {
 
 interval point_box_range(const point_box *box, const affine *f);
 
+/* Residues that share a kernel. Their boxes hold all its points that count. */
+typedef struct {
+    int count;
+    point_box *boxes;
+    const nest *first; /* NULL, or the first of them as a piece of its own */
+} residue_list;
+
 /* In each piece, points that differ in a loop of the left side write different elements. A piece that accumulates
  * combines with what the buffer holds; the others overwrite every element that their left side names, but
  * those of a base that a constraint on the left side's loops rules out. */
@@ -20,10 +27,8 @@ typedef struct {
     loop_set serial;    /* a leaf must take these one value at a time */
     loop_set colliding; /* the exception: leaves that differ in these loops of the left side may write one element */
 
-    /* If many residues share one piece, they are its serial loops, and these boxes hold all its points that count. */
-    int box_count;
-    const point_box *boxes;
-    const nest *first_residue; /* NULL, or the first of them as a piece of its own */
+    /* If many residues share each piece, they are its serial loops, and this is a list for each piece. Else NULL. */
+    const residue_list *residues;
 } gather_form;
 
 /* False if that takes too many pieces, or boxes far larger than the nest. */

@@ -19,44 +19,6 @@ typedef struct {
     kernel_chooser *choose;
 } request;
 
-/* The kernel for those of the form's boxes that have this origin along a loop, or NULL if the plan does not suit them.
- */
-static kernel_plan *plan_for_origin(arena *a, const kernel_plan *shared, gather_form form, int l, int64_t origin)
-{
-    point_box *boxes = NULL;
-    int count = 0;
-    for (const point_box *box = form.boxes; box < form.boxes + form.box_count; box++)
-        if (box->origin[l] == origin)
-            *ARENA_PUSH(a, boxes, count) = *box;
-    form.boxes = boxes;
-    form.box_count = count;
-
-    const nest *piece = shared->shape->whole;
-    kernel_plan *k = ARENA_COPY(a, shared, 1);
-    k->shape = kernel_shape_of_leaf(a, piece, tiling_make(a, &form, piece, &(schedule){0}, k->threads), false);
-    return kernel_plan_settle(k) && kernel_widens_sum(k) == kernel_widens_sum(shared) ? k : NULL;
-}
-
-/* Padding starts some residues one step later than the others. If that is along the vectors, each start gets a kernel,
- * in which the masks at the borders are constants. With masks found at run time, a step takes twice as long. */
-static void specialise_masks(arena *a, const gather_form *form, nest_plan *plan)
-{
-    const kernel_plan *shared = plan->kernels[0];
-    const bundle *b = &shared->bundles[shared->vector];
-    if (!b->loop_count)
-        return;
-    const int l = b->loops[b->loop_count - 1];
-    const affine along = affine_of_loop(l);
-    const interval origins = tiling_origin_range(shared->shape->tiling, &along);
-    if (origins.high != origins.low + 1)
-        return;
-
-    kernel_plan *kernels[] = {plan_for_origin(a, shared, *form, l, origins.low),
-                              plan_for_origin(a, shared, *form, l, origins.high)};
-    if (kernels[0] && kernels[1])
-        *plan = (nest_plan){plan->start, 2, ARENA_COPY(a, kernels, 2)};
-}
-
 static bool plan_pieces(const request *r, const gather_form *form, const schedule *order, nest_plan *plan)
 {
     arena *a = r->arena;
@@ -66,7 +28,7 @@ static bool plan_pieces(const request *r, const gather_form *form, const schedul
     const machine *m = ARENA_COPY(a, r->machine, 1);
     *plan = (nest_plan){form->start, form->piece_count, ARENA_NEW(a, kernel_plan *, form->piece_count)};
     for (int p = 0; p < form->piece_count; p++) {
-        const tiling *boxes = tiling_make(a, form, form->pieces[p], order, r->threads);
+        const tiling *boxes = tiling_make(a, form, p, order, r->threads);
         const kernel_shape *shape = kernel_shape_of_leaf(a, form->pieces[p], boxes, n->constraint_count > 0);
         kernel_plan *k = plan->kernels[p] = ARENA_NEW(a, kernel_plan, 1);
         *k = (kernel_plan){.shape = shape, .machine = m, .lanes = m->vector.bytes / dtype_bytes(shape->type)};
@@ -75,8 +37,6 @@ static bool plan_pieces(const request *r, const gather_form *form, const schedul
         if (n->epilogue && kernel_widens_sum(k))
             return false;
     }
-    if (form->box_count)
-        specialise_masks(a, form, plan);
     return true;
 }
 

@@ -124,11 +124,11 @@ static tiling *with_threads(arena *a, tiling *t, const nest *n, loop_set separat
     return t;
 }
 
-static void take_boxes(arena *a, tiling *t, const gather_form *form, const nest *piece)
+static void take_boxes(arena *a, tiling *t, const residue_list *residues, const nest *piece)
 {
-    t->box_count = form->box_count;
-    t->boxes = form->boxes;
-    t->first_residue = form->first_residue;
+    t->box_count = residues->count;
+    t->boxes = residues->boxes;
+    t->first_residue = residues->first;
     for (int l = 0; l < piece->loop_count; l++) {
         int64_t greatest = 0;
         for (const point_box *box = t->boxes; box < t->boxes + t->box_count; box++) {
@@ -144,16 +144,17 @@ static void take_boxes(arena *a, tiling *t, const gather_form *form, const nest 
     }
 }
 
-const tiling *tiling_make(arena *a, const gather_form *form, const nest *piece, const schedule *order, int threads)
+const tiling *tiling_make(arena *a, const gather_form *form, int p, const schedule *order, int threads)
 {
+    const nest *piece = form->pieces[p];
     tiling *t = tiling_whole(a, piece);
     for (int d = 0; d < order->leaf_depth; d++)
         add_loop(a, t, order->loops[d]);
     for (int l = 0; l < piece->loop_count; l++)
         if (form->serial & LOOP_BIT(l))
             add_loop(a, t, loop_along(l, 1));
-    if (form->box_count)
-        take_boxes(a, t, form, piece);
+    if (form->residues)
+        take_boxes(a, t, &form->residues[p], piece);
     if (!tiling_has_threads(t))
         return t;
 

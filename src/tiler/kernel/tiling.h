@@ -32,10 +32,10 @@ typedef struct {
 } tiling;
 
 tiling *tiling_whole(arena *a, const nest *n);
-/* The tiling of one of the form's pieces by the loops that `order` has outside its leaf, which are along single
+/* The tiling of the form's piece p by the loops that `order` has outside its leaf, which are along single
  * indices, and inside those by the form's serial loops. If none of them can occupy the threads, one more goes outside.
  */
-const tiling *tiling_make(arena *a, const gather_form *form, const nest *piece, const schedule *order, int threads);
+const tiling *tiling_make(arena *a, const gather_form *form, int p, const schedule *order, int threads);
 /* Whether the loops outside the leaf cut the nest at all. */
 bool tiling_cuts(const nest *n, const schedule *order);
 /* The values that a form of the piece takes in the boxes, and those that their origins add to it. */
