@@ -107,6 +107,8 @@ COSTS = [
     ),
     Figure("`tile` for three caches, on up to 12 loops, slowest", "analysis/con", lambda x: x.seconds, most, unit=" s"),
     Figure("Untuned time over tuned time, mostly of slow kernels, mean", KERNELS, over_tuned, mean),
+    Figure("Speed of the dual LP's plan over the refined plan's, mean", "plans/", over_peer, mean),
+    Figure("Speed of a user's tiles over the default kernel's, worst", "schedules/", over_peer, least),
     Figure("A gradient through 1,000 steps, in forward runs", "adjoints/diffusion/ample", over_whole, most),
     Figure("The same with 20 snapshots", "adjoints/diffusion/20", over_whole, most),
     Figure("Speed-up of an antisymmetric contraction from packing", "symmetry/ladder", over_peer, least),
