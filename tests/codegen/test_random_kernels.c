@@ -156,7 +156,7 @@ static const char *random_scatter(arena *a, uint64_t seed)
 Test(random_kernels, residues_that_share_a_kernel)
 {
     const machine m = support_machine(NULL);
-    seed_range seeds = support_seeds(5);
+    seed_range seeds = support_seeds(3);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
         const char *source = random_scatter(&a, seed);

@@ -11,15 +11,8 @@
 #include "loopnest/tape.h"
 
 #include <math.h>
-#include <string.h>
 
-enum {
-    MAX_SPECIALISED = 4, /* kernels for the residues. Each takes the compiler about a fifth of a second */
-    MAX_PIECES = 128,    /* where they cannot share one */
-    MAX_BOXES = 4096,
-    MAX_INFLATION = 16,
-    SMALL_BOX = 4096
-};
+enum { MAX_PIECES = 128, MAX_INFLATION = 16, SMALL_BOX = 4096 };
 
 /* New variables, one in the place of each of the nest's loops. */
 typedef struct {
@@ -37,8 +30,7 @@ typedef struct {
     bool sheared; /* then a piece's box may hold elements that the nest never names */
     loop_set serial, colliding;
     bool shares_residues; /* they become the serial loops of one piece */
-    int box_count;
-    point_box *boxes;
+    residue_list residues;
 } splitter;
 
 static affine in_new_variables(const variables *v, const affine *f)
@@ -276,24 +268,6 @@ static bool write_apart(const nest *one, const nest *other)
     return false;
 }
 
-static point_box whole_box(const nest *n)
-{
-    point_box box = {0};
-    for (int l = 0; l < n->loop_count; l++)
-        box.extent[l] = n->loops[l].extent;
-    return box;
-}
-
-interval point_box_range(const point_box *box, const affine *f)
-{
-    interval range = {f->constant, f->constant};
-    FOR_EACH_LOOP (l, affine_loops(f)) {
-        const int64_t first = f->coefficient[l] * box->origin[l], span = f->coefficient[l] * (box->extent[l] - 1);
-        range = (interval){range.low + first + min64(span, 0), range.high + first + max64(span, 0)};
-    }
-    return range;
-}
-
 static int64_t elements_written(const nest *piece, const point_box *box)
 {
     const reference *output = &piece->references[0];
@@ -310,65 +284,8 @@ static int64_t elements_written(const nest *piece, const point_box *box)
 
 int64_t gather_elements_written(const nest *piece)
 {
-    const point_box box = whole_box(piece);
+    const point_box box = point_box_of(piece);
     return elements_written(piece, &box);
-}
-
-/* If the form has at most one loop beside the residues, narrows the box to where the form is not negative. False if no
- * point is left. */
-static bool clip_box(point_box *box, loop_set residues, const affine *f)
-{
-    const loop_set loops = affine_loops(f) & ~residues;
-    const interval range = point_box_range(box, f);
-    if (__builtin_popcount(loops) > 1)
-        return true;
-    if (range.low >= 0 || range.high < 0)
-        return range.high >= 0;
-
-    const int l = __builtin_ctz(loops);
-    const int64_t dropped = ceil_div(-range.low, abs64(f->coefficient[l]));
-    box->origin[l] += f->coefficient[l] > 0 ? dropped : 0;
-    box->extent[l] -= dropped;
-    return true;
-}
-
-static bool clip_residue(const nest *piece, loop_set residues, point_box *box)
-{
-    const reference *output = &piece->references[0];
-    for (int axis = 0; axis < output->value->array->rank; axis++) {
-        affine room = {.constant = output->value->array->shape[axis] - 1};
-        affine_add_multiple(&room, -1, &output->subscripts[axis]);
-        if (!clip_box(box, residues, &output->subscripts[axis]) || !clip_box(box, residues, &room))
-            return false;
-    }
-    for (int c = 0; c < piece->constraint_count; c++)
-        if (!clip_box(box, residues, &piece->constraints[c]))
-            return false;
-    return true;
-}
-
-/* Each residue's box leaves out the writes that are dropped and the taps that it lacks, so that no tile tests those. */
-static bool list_boxes(splitter *s)
-{
-    const nest *piece = s->pieces[0];
-    int64_t count = 1;
-    FOR_EACH_LOOP (l, s->serial)
-        count = saturating_mul(count, piece->loops[l].extent);
-
-    for (int64_t number = 0; number < count && count <= MAX_BOXES; number++) {
-        point_box box = whole_box(piece);
-        int64_t rest = number;
-        for (int l = piece->loop_count - 1; l >= 0; l--) {
-            if (!(s->serial & LOOP_BIT(l)))
-                continue;
-            box.origin[l] = rest % box.extent[l];
-            rest /= box.extent[l];
-            box.extent[l] = 1;
-        }
-        if (clip_residue(piece, s->serial, &box))
-            *ARENA_PUSH(s->arena, s->boxes, s->box_count) = box;
-    }
-    return s->box_count > 0;
 }
 
 /* How many constraints have none of these loops. */
@@ -393,10 +310,10 @@ static output_start choose_start(const splitter *s, bool *accumulate)
     bool apart = !s->colliding;
     int64_t written = 0;
     for (int p = 0; p < s->piece_count; p++) {
-        if (!s->box_count)
+        if (!s->residues.count)
             written = saturating_add(written, gather_elements_written(s->pieces[p]));
-        for (int b = 0; b < s->box_count; b++)
-            written = saturating_add(written, elements_written(s->pieces[p], &s->boxes[b]));
+        for (int b = 0; b < s->residues.count; b++)
+            written = saturating_add(written, elements_written(s->pieces[p], &s->residues.boxes[b]));
         for (int q = 0; q < p; q++)
             apart = apart && write_apart(s->pieces[p], s->pieces[q]);
     }
@@ -452,65 +369,29 @@ static bool collect_pieces(const splitter *s, gather_form *form)
     return true;
 }
 
-/* Splits the groups of boxes by their origin, or their extent, along a loop, unless that makes too many. */
-static void split_groups(const splitter *s, int l, bool by_extent, int *group_of)
-{
-    struct {
-        int group;
-        int64_t value;
-    } keys[MAX_SPECIALISED];
-    int *finer = ARENA_NEW(s->arena, int, s->box_count), count = 0;
-    for (int b = 0; b < s->box_count; b++) {
-        const int64_t value = by_extent ? s->boxes[b].extent[l] : s->boxes[b].origin[l];
-        int key = 0;
-        while (key < count && (keys[key].group != group_of[b] || keys[key].value != value))
-            key++;
-        if (key == MAX_SPECIALISED)
-            return;
-        keys[key].group = group_of[b];
-        keys[key].value = value;
-        count += key == count;
-        finer[b] = key;
-    }
-    memcpy(group_of, finer, (size_t)s->box_count * sizeof *finer);
-}
-
-/* What the boxes of a kernel have in common is a constant in it. Origins gain most, above all along the rows of the
- * output: they decide the masks at the borders, and with masks found at run time a step takes twice as long. */
-static int *group_boxes(const splitter *s)
-{
-    const nest *piece = s->pieces[0];
-    const reference *output = &piece->references[0];
-    int *group_of = ARENA_NEW(s->arena, int, s->box_count);
-    for (int axis = output->value->array->rank - 1; axis >= 0; axis--)
-        FOR_EACH_LOOP (l, affine_loops(&output->subscripts[axis]) & ~s->serial)
-            split_groups(s, l, false, group_of);
-    for (int l = piece->loop_count - 1; l >= 0; l--)
-        if (!(s->serial & LOOP_BIT(l)))
-            split_groups(s, l, true, group_of);
-    return group_of;
-}
-
 /* `apart` is NULL, or has a piece for each residue. Not under a `where`, whose threads cut each kernel by its work. */
 static bool share_residues(arena *a, const nest *n, const splitter *apart, gather_form *form)
 {
     splitter s = {.arena = a, .nest = n, .shares_residues = true};
     if (n->constraint_count || !settle(&s, own_variables(a, n)) || !s.piece_count || !s.serial ||
-        !offsets_fit(s.pieces[0]) || !list_boxes(&s) || !collect_pieces(&s, form))
+        !offsets_fit(s.pieces[0]))
+        return false;
+    s.residues = residues_list(a, s.pieces[0], s.serial);
+    if (!s.residues.count || !collect_pieces(&s, form))
         return false;
 
-    const int *group_of = group_boxes(&s);
-    residue_list *lists = ARENA_NEW(a, residue_list, MAX_SPECIALISED);
+    const int *group_of = residues_group(a, s.pieces[0], s.serial, &s.residues);
+    residue_list *lists = ARENA_NEW(a, residue_list, RESIDUES_MAX_KERNELS);
     form->residues = lists;
-    form->pieces = ARENA_NEW(a, const nest *, MAX_SPECIALISED);
+    form->pieces = ARENA_NEW(a, const nest *, RESIDUES_MAX_KERNELS);
     form->piece_count = 0;
-    for (int b = 0; b < s.box_count; b++) {
+    for (int b = 0; b < s.residues.count; b++) {
         residue_list *list = &lists[group_of[b]];
         if (!list->count) {
             list->first = apart && b < apart->piece_count ? apart->pieces[b] : NULL;
             form->pieces[form->piece_count++] = s.pieces[0];
         }
-        *ARENA_PUSH(a, list->boxes, list->count) = s.boxes[b];
+        *ARENA_PUSH(a, list->boxes, list->count) = s.residues.boxes[b];
     }
     return true;
 }
@@ -521,7 +402,7 @@ bool gather_form_make(arena *a, const nest *n, gather_form *form)
         return false;
     splitter s = {.arena = a, .nest = n};
     const bool splits = settle(&s, own_variables(a, n)) && collect_pieces(&s, form);
-    if (splits && s.piece_count <= MAX_SPECIALISED)
+    if (splits && s.piece_count <= RESIDUES_MAX_KERNELS)
         return true;
     return share_residues(a, n, splits ? &s : NULL, form) || splits;
 }

@@ -3,19 +3,7 @@
 #define TILER_KERNEL_GATHER_H
 
 #include "tiler/kernel/nest_plan.h"
-
-typedef struct {
-    int64_t origin[NEST_MAX_LOOPS], extent[NEST_MAX_LOOPS];
-} point_box;
-
-interval point_box_range(const point_box *box, const affine *f);
-
-/* Residues that share a kernel. Their boxes hold all its points that count. */
-typedef struct {
-    int count;
-    point_box *boxes;
-    const nest *first; /* NULL, or the first of them as a piece of its own */
-} residue_list;
+#include "tiler/kernel/residues.h"
 
 /* In each piece, points that differ in a loop of the left side write different elements. A piece that accumulates
  * combines with what the buffer holds; the others overwrite every element that their left side names, but
