@@ -8,7 +8,6 @@
  */
 #include "ad/guarder.h"
 #include "loopnest/draft.h"
-#include "loopnest/support.h"
 
 /* Each element of a stored factor must serve this many points, or the pass over it costs more than the tests. */
 enum { MIN_REUSE = 16 };
@@ -22,10 +21,27 @@ static bool is_reused(const nest *n, loop_set loops)
     return reuse >= MIN_REUSE;
 }
 
+static bool reads_sparse(const nest *n, const expr *e)
+{
+    bool found = e->kind == EXPR_READ && n->references[e->reference].value->array->sparse_axes;
+    for (int side = 0; !found && side < expr_operand_count(e->kind); side++)
+        found = reads_sparse(n, e->operand[side]);
+    return found;
+}
+
+/* A sparse array stays a factor of its own, so that its pattern shows which rows meet. */
+static bool is_factor(const nest *n, const expr *e)
+{
+    return is_reused(n, guard_loops_of(n, e)) && (e->kind == EXPR_READ || !reads_sparse(n, e));
+}
+
 static bool is_product_of_factors(const nest *n, const expr *e)
 {
-    if (is_reused(n, guard_loops_of(n, e)))
+    if (is_factor(n, e))
         return true;
+    if (e->kind == EXPR_DIVIDE)
+        return is_product_of_factors(n, e->operand[0]) && is_factor(n, e->operand[1]) &&
+               !reads_sparse(n, e->operand[1]);
     if (e->kind == EXPR_MULTIPLY)
         return is_product_of_factors(n, e->operand[0]) && is_product_of_factors(n, e->operand[1]);
     return e->kind == EXPR_NEGATE && is_product_of_factors(n, e->operand[0]);
@@ -43,11 +59,14 @@ static int summed_side(const nest *n, const expr *e)
 
 static const expr *with_factors_stored(const guarder *g, nest *draft, const expr *e)
 {
-    const loop_set loops = guard_loops_of(draft, e);
     if (e->kind == EXPR_READ || e->kind == EXPR_NUMBER)
         return e;
-    if (is_reused(draft, loops))
-        return guard_stored(g, draft, "factor", e, loops);
+    if (is_factor(draft, e))
+        return guard_stored(g, draft, "factor", e, guard_loops_of(draft, e));
+    if (e->kind == EXPR_DIVIDE) {
+        const expr *reciprocal = expr_binary(g->scratch, EXPR_DIVIDE, expr_number(g->scratch, 1), e->operand[1]);
+        e = expr_binary(g->scratch, EXPR_MULTIPLY, e->operand[0], reciprocal);
+    }
 
     expr *copy = ARENA_COPY(g->scratch, e, 1);
     for (int side = 0; side < expr_operand_count(e->kind); side++)
@@ -73,8 +92,8 @@ static bool is_large_dense_sum(const guarder *g, const nest *n)
 {
     const reference *left = &n->references[0];
     if (!n->derived || n->reduce != REDUCE_SUM || nest_box_points(n) < GUARD_FEW_POINTS || n->constraint_count ||
-        nest_is_sparse(n) || g->known[left->value->id].has_identity || !reference_covers_array(left, n) ||
-        !is_reused(n, reference_loops(left)))
+        n->stored_count || left->value->array->sparse_axes || g->known[left->value->id].has_identity ||
+        !reference_covers_array(left, n) || !is_reused(n, reference_loops(left)))
         return false;
     for (int r = 1; r < n->reference_count; r++)
         if (reference_leaving_axis(&n->references[r], n) >= 0)

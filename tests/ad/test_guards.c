@@ -104,6 +104,10 @@ Test(guards, large_contractions_stay_products)
     cr_expect(strstr(formulas, "dW_factor_2[n,c] = max(X[n,c], 0)") && strstr(formulas, "dX_product[n,c] ="), "%s",
               formulas);
 
+    const char *divided =
+        nests_of("size n, c, k = 64; y[n,k] = X[n,c] * W[c,k] / s[c]; f = max(y[n,k], 0); dW = grad(f, W)");
+    cr_expect(strstr(divided, "dW_factor[c] = 1 / s[c]"), "%s", divided);
+
     const char *causal =
         nests_of("size i, j, e = 64; S[i,j] = Q[i,e] * K[j,e] where j <= i; f = sin(S[i,j]) where j <= i; "
                  "dQ = grad(f, Q); dK = grad(f, K)");
