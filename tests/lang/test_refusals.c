@@ -231,10 +231,8 @@ Test(refusals, of_calls)
 Test(refusals, of_what_is_not_implemented)
 {
     static const char *const cases[][2] = {
-        {"size n = @2^56 + 1", "2^56"},
-        {"size n = @99999999999999999999", "2^56"},
-        {"y = x[@2^56 * i]", "2^56"},
-        {"y = @x[2^56]", "an extent past the limit of 2^56"},
+        {"size n = @2^56 + 1", "2^56"},        {"size n = @99999999999999999999", "2^56"},
+        {"y = x[@2^56 * i]", "2^56"},          {"y = @x[2^56]", "an extent past the limit of 2^56"},
         {"y = x[@2^40 * (2^40 * i)]", "2^56"},
     };
     expect_refusals(cases, sizeof cases / sizeof *cases, HBLTILE_UNSUPPORTED);

@@ -193,9 +193,12 @@ static index_set filled_indices(const ordering *o, const cell *part)
     return pattern_of_factors(o->term, part->factors).listed & ~part->pattern.listed;
 }
 
-/* Whether the other may be infinite at just those, from finite inputs. */
+/* Whether the other may be infinite at just those, from finite inputs. The writer's guard would also hide the NaN of a
+ * sum that is 0 by its value, which only a derivative's weight may do. */
 static bool exposes_zeros(const ordering *o, const cell *part, const cell *other)
 {
+    if (!o->graph->fast_math && term_is_derived(o->term, part->factors))
+        return false;
     return filled_indices(o, part) & pattern_infinite_indices(o->term, other->factors);
 }
 

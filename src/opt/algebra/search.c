@@ -47,8 +47,8 @@ typedef struct {
     tensor *changed[MAX_CHANGED];
     int step_count;
     const tensor *steps[MAX_STEPS];
-    uint64_t climbs; /* the steps that did not lower the cost */
-    uint64_t splits; /* those that multiplied the terms of a sum apart */
+    uint64_t climbs;        /* the steps that did not lower the cost */
+    bool splits[MAX_STEPS]; /* whether each multiplied the terms of a sum apart */
 } walk;
 
 bool search_is_open(const tensor *t)
@@ -158,7 +158,7 @@ static bool step(const search *s, walk *w, const tensor *of)
 
     for (int k = 0; k < count; k++)
         note_changed(w, users[k]);
-    w->splits = (w->splits & first_bits(w->step_count)) | (uint64_t)splits << w->step_count;
+    w->splits[w->step_count] = splits;
     w->steps[w->step_count++] = of;
     return true;
 }
@@ -233,8 +233,8 @@ static bool advance(const search *s, walk *w, bool may_climb)
 
 static bool avoids_split_sums(const walk *w)
 {
-    FOR_EACH_BIT (k, w->splits & first_bits(w->step_count))
-        if (!accuracy_is_avoided(w->steps[k]))
+    for (int k = 0; k < w->step_count; k++)
+        if (w->splits[k] && !accuracy_is_avoided(w->steps[k]))
             return false;
     return true;
 }

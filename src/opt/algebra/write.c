@@ -144,13 +144,19 @@ static const expr *factor_expr(writer *w, nest *draft, const factor *f, const ui
 static const expr *stored_part(series *s, nest *draft, const char *stem, loop_set loops, const expr *body)
 {
     writer *w = s->writer;
-    loop axes[NEST_MAX_LOOPS];
-    int rank = 0;
-    FOR_EACH_BIT (l, loops)
-        axes[rank++] = draft->loops[l];
+    const int rank = __builtin_popcount(loops);
+    affine *subscripts = draft_lone_subscripts(w->kept, loops);
 
-    const reference left = {writer_new_array(w, stem, rank, axes, s->tensor->type),
-                            draft_lone_subscripts(w->kept, loops)};
+    /* A masked copy keeps its operand's layout, since a transposition costs more than the product. */
+    const expr *copied = body->kind == EXPR_WHEN ? body->operand[1] : body;
+    const reference *model = copied->kind == EXPR_READ ? &draft->references[copied->reference] : NULL;
+    if (model && model->value->array->rank == rank && reference_loops(model) == loops)
+        subscripts = ARENA_COPY(w->kept, model->subscripts, rank);
+
+    loop axes[NEST_MAX_LOOPS];
+    for (int axis = 0; axis < rank; axis++)
+        axes[axis] = draft->loops[__builtin_ctz(affine_loops(&subscripts[axis]))];
+    const reference left = {writer_new_array(w, stem, rank, axes, s->tensor->type), subscripts};
     nest *n = draft_finish(w->kept, draft, left, body, 0, NULL);
     writer_add(w, s->tensor->level, (statement){.kind = STATEMENT_NEST, .nest = n});
     return draft_read(w->kept, draft, left.value, left.subscripts);
