@@ -235,6 +235,10 @@ static double step_cycles(const kernel_plan *k, const layout_cost *layout, doubl
            crowded_stream_cycles(k, layout, columns);
 }
 
+/* More for each accumulator that is added to a total in f64: two conversions, and twice the lines. Measured on the
+ * filter gradients of MobileNet's depthwise layers. */
+static const double WIDENED_STORE_CYCLES = 6;
+
 /* For each accumulator. */
 static double store_cycles(const kernel_plan *k, double rows)
 {
@@ -280,6 +284,7 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
     double steps = (double)sum->outer * (double)ceil_div(sum->inner, width);
     double tails = sum->inner % width ? (double)sum->outer : 0;
     borders shares = border_shares(k, layout);
+    const double widening = kernel_widens_sum(k) ? WIDENED_STORE_CYCLES : 0;
     work total = {0};
     for (int variant = 0; variant < 4; variant++) {
         double rows, columns;
@@ -304,7 +309,7 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
         total.amount[WORK_STEP] += tiles * (steps * slowdown + 3 * tails) * step;
         total.amount[WORK_TILE] +=
             tiles * (runs * run + blocks * ((k->shape->sum_loops ? 16 : 2) + tests * k->bundles[BUNDLE_ROW].entries +
-                                            rows * columns * store_cycles(k, rows)));
+                                            rows * columns * (store_cycles(k, rows) + widening)));
     }
     total.amount[WORK_STEP] *= limited_share(k, (double)width, true);
     total.amount[WORK_TILE] *= limited_share(k, (double)(sum->block * sum->chunk), false);

@@ -317,7 +317,8 @@ void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, wor
         total->amount[WORK_NEAR_LINE] += (of->is_prefetched ? 0.5 : of->weight * unforeseen_vectors) * near;
         total->amount[WORK_FAR_LINE] += of->weight * far;
         total->amount[WORK_MEMORY_LINE] += of->weight * misses[2][s];
-        total->amount[WORK_PACKED_LINE] += of->is_source ? unforeseen : 0;
+        /* Nothing hides the wait of a packing loop, which is twice as long for a line from memory. */
+        total->amount[WORK_PACKED_LINE] += of->is_source ? unforeseen * (1 + least(misses[2][s] / most(far, 1), 1)) : 0;
         total->amount[WORK_NEAR_STREAM] += jumps * near;
         total->amount[WORK_FAR_STREAM] += jumps * unforeseen;
         total->amount[WORK_EARLY_LINE] += least(jumps * EARLY_LINES, 1) * unforeseen;
