@@ -37,9 +37,12 @@ typedef struct {
     const value *value;
     const void *data;
     const permutation *exchange; /* its own inverse */
-    double largest, widest;      /* of the finite magnitudes, and of the gaps to the images */
+    double widest;               /* of the gaps to the images */
     int64_t element;             /* where that gap is, in the whole array */
     double own, image;
+    int axis;      /* the first that the exchange moves */
+    double *rows;  /* the largest finite magnitude at each place along it */
+    bool has_rows; /* those are complete, and only the gaps that show beside them count */
 } comparison;
 
 /* Each rank's box of it is the image of its box of the other. */
@@ -52,6 +55,13 @@ static division mirrored_layout(const division *layout, const array *of, const p
     for (cut *c = image.cuts; c < image.cuts + image.cut_count; c++)
         c->along = p->to[c->along];
     return image;
+}
+
+static int64_t subscript_of(const array *of, int64_t element, int axis)
+{
+    for (int later = of->rank - 1; later > axis; later--)
+        element /= of->shape[later];
+    return element % of->shape[axis];
 }
 
 static void compare_slab(comparison *c, const span *box, const span *slab, const void *images)
@@ -72,15 +82,19 @@ static void compare_slab(comparison *c, const span *box, const span *slab, const
             image += place * strides[axis];
             element += (slab[axis].first + place * slab[axis].step) * stride;
         }
+        double *own_row = &c->rows[subscript_of(of, element, c->axis)];
         for (int64_t e = 0; e < slab[last].count; e++) {
             const double x = buffer_get(of->type, start + e * own.strides[last], 0);
             const double y = buffer_get(of->type, images, image + e * strides[last]);
             const double gap = hbl_gap(x, c->exchange->sign * y);
-            c->largest = fabs(x) > c->largest && isfinite(x) ? fabs(x) : c->largest;
+            *own_row = fabs(x) > *own_row && isfinite(x) ? fabs(x) : *own_row;
             if (gap <= c->widest)
                 continue;
+            const int64_t at = element + slab[last].first + e * slab[last].step;
+            if (c->has_rows && !hbl_gap_shows(gap, *own_row, c->rows[subscript_of(of, at, c->exchange->to[c->axis])]))
+                continue;
             c->widest = gap;
-            c->element = element + slab[last].first + e * slab[last].step;
+            c->element = at;
             c->own = x;
             c->image = y;
         }
@@ -116,16 +130,43 @@ static void compare_with_images(comparison *c)
     arena_free(&scratch);
 }
 
+/* Whether this rank's part passes. Collective. */
+static bool is_near_images(comparison *c, arena *scratch)
+{
+    const array *of = c->value->array;
+    while (c->axis < of->rank - 1 && c->exchange->to[c->axis] == c->axis)
+        c->axis++;
+    const int64_t count = of->shape[c->axis];
+    c->rows = ARENA_NEW(scratch, double, count);
+    compare_with_images(c);
+
+    double widest = c->widest, largest = 0, least = INFINITY;
+    comm_all_reduce(c->runner->comm, &widest, 1, REDUCE_MAX);
+    comm_all_reduce(c->runner->comm, c->rows, count, REDUCE_MAX);
+    for (int64_t row = 0; row < count; row++) {
+        largest = fmax(largest, c->rows[row]);
+        least = fmin(least, c->rows[row]);
+    }
+    const double allowed = hbl_mirror_tolerance(of->type == DTYPE_F32) * largest;
+    if (widest > allowed || !hbl_gap_shows(widest, least, least))
+        return c->widest <= allowed;
+
+    c->has_rows = true;
+    c->widest = 0;
+    compare_with_images(c);
+    return c->widest == 0;
+}
+
 bool runner_test_symmetry(ranks_runner *r, int input, hbltile_diag *diag)
 {
     const value *v = r->mapping.program->inputs[input].value;
     const array *of = v->array;
     for (int k = 0; of->symmetry && array_elements(of) && k < of->symmetry->generators.count; k++) {
         comparison c = {r, v, r->inputs[input], .exchange = &of->symmetry->generators.members[k]};
-        compare_with_images(&c);
-        comm_all_reduce(r->comm, &c.largest, 1, REDUCE_MAX);
-        const bool fine = c.widest <= hbl_mirror_tolerance(of->type == DTYPE_F32) * c.largest ||
-                          mirror_refuse(of, c.exchange, c.element, c.own, c.image, diag);
+        arena scratch = {0};
+        const bool fine =
+            is_near_images(&c, &scratch) || mirror_refuse(of, c.exchange, c.element, c.own, c.image, diag);
+        arena_free(&scratch);
         if (!comm_agree(r->comm, fine, diag))
             return false;
     }

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "loopnest/symmetry.h"
 
-/* Fails if an input lacks its declared symmetry, to 100 roundings of its largest element. */
+/* Fails if an input lacks its declared symmetry, by more than rounding. */
 bool mirror_test_input(const array *of, const void *data, int threads, hbltile_diag *diag);
 /* That failure, for an element that holds one number while its image holds another. */
 bool mirror_refuse(const array *of, const permutation *p, int64_t element, double number, double image_number,

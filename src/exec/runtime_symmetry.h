@@ -352,7 +352,52 @@ static inline double hbl_mirror_tolerance(int narrow)
     return 100 * (narrow ? FLT_EPSILON : DBL_EPSILON);
 }
 
-/* An element that is further from its image than the tolerance; or -1. */
+/* A huge element must not hide a gap elsewhere, so a gap must also be small beside the larger of its two rows. The
+ * share is wide, since a small row may have the rounding of a large one. */
+static inline int hbl_gap_shows(double gap, double own_row, double other_row)
+{
+    return 128 * gap > own_row && 128 * gap > other_row;
+}
+
+/* An element whose gap shows; or -1. The rows are the slices across the first axis that moves. */
+static inline int64_t hbl_find_gap_in_rows(const struct hbl_mirror *m, const void *data, double widest)
+{
+    const int64_t width = m->shape[m->rank - 1], stride = m->strides[m->rank - 1];
+    const int64_t elements = hbl_mirror_rows(m) * width;
+    int axis = 0;
+    int64_t step = elements / m->shape[0];
+    while (axis < m->rank - 1 && m->strides[axis] == step)
+        step /= m->shape[++axis];
+    const int64_t count = m->shape[axis];
+    double *rows = calloc((size_t)count, sizeof(double));
+    if (!rows)
+        return -1;
+
+    /* Most rows soon have an element beside which even the widest gap is small. */
+    int any_small = 0;
+    for (int64_t row = 0; row < count; row++) {
+        for (int64_t e = 0; e < elements / count && hbl_gap_shows(widest, rows[row], 0); e++) {
+            const double size = fabs(hbl_element(m->narrow, data, (e / step * count + row) * step + e % step));
+            if (size > rows[row] && isfinite(size))
+                rows[row] = size;
+        }
+        any_small |= hbl_gap_shows(widest, rows[row], 0);
+    }
+
+    int64_t found = -1;
+    for (int64_t at = 0; any_small && found < 0 && at < elements; at++) {
+        if (!hbl_gap_shows(widest, rows[at / step % count], 0))
+            continue;
+        const int64_t image = hbl_mirrored_row(m, at / width) + at % width * stride;
+        const double gap = hbl_gap(hbl_element(m->narrow, data, at), m->sign * hbl_element(m->narrow, data, image));
+        if (hbl_gap_shows(gap, rows[at / step % count], rows[image / step % count]))
+            found = at;
+    }
+    free(rows);
+    return found;
+}
+
+/* An element that is too far from its image; or -1. */
 static inline int64_t hbl_find_asymmetry(const struct hbl_mirror *m, const void *data, int threads)
 {
     const int64_t rows = hbl_mirror_rows(m), width = m->shape[m->rank - 1], stride = m->strides[m->rank - 1];
@@ -379,5 +424,5 @@ static inline int64_t hbl_find_asymmetry(const struct hbl_mirror *m, const void 
         if (hbl_gap(hbl_element(narrow, data, at), sign * hbl_element(narrow, data, image)) == widest)
             return at;
     }
-    return -1;
+    return widest > 0 ? hbl_find_gap_in_rows(m, data, widest) : -1;
 }

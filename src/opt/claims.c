@@ -9,9 +9,8 @@
 #include "opt/claim_tests.h"
 
 typedef struct {
-    const statement *maker; /* NULL for an input, and for what a pass starts with */
-    const packing *known;   /* its symmetry, declared or proved; or NULL */
-    const value *passed;    /* if it is declared orthonormal, the result of that test */
+    const packing *known; /* its symmetry, declared or proved; or NULL */
+    const value *passed;  /* if it is declared orthonormal, the result of that test */
 } facts;
 
 typedef struct {
@@ -56,7 +55,7 @@ static bool window_keeps(const call *c, const symmetry *s)
 /* The nest that makes the value, or NULL. */
 static const nest *nest_making(const guard *g, const value *v)
 {
-    const statement *maker = g->of[v->id].maker;
+    const statement *maker = g->writer.makers[v->id];
     return maker && maker->kind == STATEMENT_NEST ? maker->nest : NULL;
 }
 
@@ -69,7 +68,7 @@ static bool is_proved(const guard *g, const value *v, const symmetry *s)
             return true;
         const nest *n = nest_making(g, own);
         if (!n) {
-            const statement *maker = g->of[own->id].maker;
+            const statement *maker = g->writer.makers[own->id];
             const call *c = maker && maker->kind == STATEMENT_CALL ? maker->call : NULL;
             const symmetry *given = c ? symmetry_of_value(c->arguments[0].value) : NULL;
             if (given && c->kind == CALL_INVERSE) /* a matrix has one exchange */
@@ -93,7 +92,7 @@ static void add_tested_copy(guard *g, const value *result, const value *unproved
     for (const value *own = v; own && nest_making(g, own) && (own == v || !own->symmetric);
          own = nest_making(g, own)->base)
         *ARENA_PUSH(w->builder.arena, terms, count) = nest_making(g, own);
-    const value *passed = claim_test_symmetry(w, unproved, declared, terms, count, w->builder.depth || !count);
+    const value *passed = claim_test_symmetry(w, unproved, v, declared, terms, count);
 
     nest *draft = draft_over_array(w->builder.arena, result);
     const expr *read = draft_read(w->builder.arena, draft, unproved, draft->references[0].subscripts);
@@ -226,7 +225,7 @@ typedef struct {
 static void note_maker(void *context, const value *v)
 {
     const making *m = context;
-    m->guard->of[v->id].maker = m->maker;
+    m->guard->writer.makers[v->id] = m->maker;
 }
 
 static void guard_block(guard *g, const block *given)
@@ -261,6 +260,7 @@ const program *claims_guard(arena *a, const program *p)
         return p;
 
     g.writer.builder = builder_start(a, p);
+    g.writer.makers = ARENA_NEW(a, const statement *, p->value_count);
     g.of = ARENA_NEW(a, facts, p->value_count);
     for (int id = 0; id < p->value_count; id++)
         if (symmetry_of_value(p->values[id]))

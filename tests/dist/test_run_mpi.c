@@ -115,12 +115,14 @@ Test(run_mpi, an_error_on_any_rank_is_said_once_and_leaves_the_outputs_alone)
     shell_output("hbltile run 'size i, j = 300; S[i,j] = value(i + j); S[299,298] = 0' --out S=s.npy\n"
                  "hbltile run 'size n = 3000; size i, j = 4; G[n,i,j] = (value(i) == value(j)) * value(n - 2999)' "
                  "--out G=g.npy\n"
+                 "hbltile run 'array S[300,300]; H[i,j] = S[i,j]; H[0,0] = 1e30' --in S=s.npy --out H=h.npy\n"
                  "head -c 500000 s.npy >short.npy; echo old >y.npy; ls >before");
     static const char *const cases[][2] = {
         {"'y[i] = S[i,j]' --in S=missing.npy", "missing.npy"},
         {"'y[i] = S[i,j]' --in S=short.npy", "short.npy"},
         {"'y[i] = S[i,j' --in S=s.npy", "]"},
         {"'array S[300,300] symmetric(1,2); y[i] = S[i,j]' --in S=s.npy", "declared symmetric, but its element [29"},
+        {"'array S[300,300] symmetric(1,2); y[i] = S[i,j]' --in S=h.npy", "declared symmetric, but its element [29"},
         {"'b[n,i] = G[n,i,j] + 1; y[n,j] = solve(G[n,i,j], b[n,i])' --in G=g.npy",
          "matrix 2999 (from 0) of the batch is singular"},
         {"'y[i] = S[i,j]; fixpoint y tol 1e-9 { y[i] = y[i]^2 - y[i] }' --in S=s.npy", "does not converge"},

@@ -76,6 +76,41 @@ Test(claims, a_false_symmetry_ends_the_run)
     check("C[i,j] = S[i,j]; repeat 2 { C[i,j] += x[i] }", FALSE_BY_TEST, "'C' symmetric");
 }
 
+/* A has a huge first element. Its others are 1, but for one that is `odd`. */
+static bool runs_beside_huge_element(const char *source, double odd)
+{
+    arena a = {0};
+    const program *p = claims_guard(&a, support_parse(&a, arena_format(&a, "size i, j, k = 4; %s", source), DTYPE_F64));
+    const double elements[] = {1e30, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, odd, 1, 1, 1, 1};
+    hbltile_diag diag = {0};
+    const bool ran = mirror_test_input(p->inputs[0].value->array, elements, 1, &diag) &&
+                     reference_run_program(support_optimize(&a, p, (optimize_options){0}), (const void *[]){elements},
+                                           support_blank_outputs(&a, p), 1, &diag);
+    arena_free(&a);
+    return ran;
+}
+
+Test(claims, a_huge_element_hides_no_asymmetry)
+{
+    static const char *const programs[] = {
+        "array A[i,j] symmetric(i,j); y[i] = A[i,j]", "array C[i,j] symmetric(i,j); C[i,j] = A[i,j]",
+        "array C[i,j] symmetric(i,j); B[i,j] = 2 * A[i,j]; C[i,j] = B[i,k] * A[k,j]"};
+    for (size_t k = 0; k < sizeof programs / sizeof *programs; k++) {
+        cr_expect(runs_beside_huge_element(programs[k], 1 + 1e-12), "%s", programs[k]);
+        cr_expect(!runs_beside_huge_element(programs[k], 1.5), "%s", programs[k]);
+    }
+}
+
+Test(claims, rows_that_are_all_rounding_pass)
+{
+    const char *rank_one = "P[i,j] = A[i,0] * A[j,0]; Q[i,k], U[k,j] = qr(A[i,j]); T[k,j] = P[k,l] * Q[l,j]; "
+                           "G[i,j] = Q[k,i] * T[k,j]; C[i,j] = %s; output C";
+    arena a = {0};
+    check(arena_format(&a, rank_one, "G[i,j]"), TRUE_BY_TEST, NULL);
+    check(arena_format(&a, rank_one, "max(G[i,j], 0)"), TRUE_BY_TEST, NULL);
+    arena_free(&a);
+}
+
 Test(claims, an_orthonormal_array_is_tested_even_if_it_cancels)
 {
     check("U[i,k], T[k,j] = qr(A[i,j]); Q[i,j] = -U[i,j]; orthonormal Q; y[i] = Q[k,i] * Q[k,j] * x[j]; output y",
