@@ -94,7 +94,18 @@ static range_facts range_of_operation(const expr *e, range_facts first, range_fa
         e->kind == EXPR_EXP || (e->kind == EXPR_ADD && first.is_exponentials && second.is_exponentials);
     range.is_squares = operation_is_squares(e, first.is_squares, second.is_squares);
     range.is_nonnegative |= range.is_squares;
+    if (e->kind == EXPR_ADD || e->kind == EXPR_SUBTRACT)
+        range.is_scaled = first.is_scaled || second.is_scaled;
+    range.is_scaled_logit = e->kind == EXPR_SUBTRACT && first.is_scaled && second.is_maximum;
     return range;
+}
+
+static bool scales(const tape *t, const operation *op)
+{
+    const operation *x = &t->operations[op->operand[0]], *y = &t->operations[op->operand[1]];
+    const bool by_first = x->kind != EXPR_NUMBER && x->loops != op->loops;
+    const bool by_second = y->kind != EXPR_NUMBER && y->loops != op->loops;
+    return op->kind == EXPR_MULTIPLY ? by_first != by_second : op->kind == EXPR_DIVIDE && by_second && !by_first;
 }
 
 range_facts *ranges_of_tape(arena *a, const tape *t, const expr *const *computed, const range_facts *of_reads)
@@ -112,6 +123,11 @@ range_facts *ranges_of_tape(arena *a, const tape *t, const expr *const *computed
                                       .is_maximum = op->number == -INFINITY};
         else if (count)
             ranges[k] = range_of_operation(computed[k], ranges[op->operand[0]], ranges[op->operand[count - 1]]);
+        if (count == 2 && scales(t, op)) {
+            ranges[k].is_scaled = true;
+            ranges[k].is_scaled_logit =
+                ranges[op->operand[0]].is_below_maximum || ranges[op->operand[1]].is_below_maximum;
+        }
     }
     return ranges;
 }
@@ -136,6 +152,7 @@ range_facts ranges_of_result(const nest *n, const range_facts *of_reads)
     range.is_positive = fills && (body.is_positive || (sums && body.peaks_at_1));
     range.is_below_maximum &= !sums;
     range.peaks_at_1 &= !sums;
+    range.is_scaled &= !sums;
     if (!n->base)
         return range;
 

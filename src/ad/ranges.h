@@ -13,6 +13,9 @@ typedef struct {
     bool is_positive; /* and kept away from 0, as by an epsilon */
     /* A softmax is known by its steps: m from a `max=`, x - m, and its exponential, whose sum is at least 1. */
     bool is_maximum, is_below_maximum, peaks_at_1;
+    /* An array that is multiplied or divided by a smaller one, as by a temperature, and one that a maximum is taken
+     * from too. A mask of -inf gives it an infinite slope. */
+    bool is_scaled, is_scaled_logit;
 } range_facts;
 
 /* For each operation. `of_reads` has the facts of the nest's references. */

@@ -212,7 +212,18 @@ const expr **sensitivity_operations(const sweep *s, const nest *n, nest *draft)
     return computed;
 }
 
-/* In a Jacobian the weight stays a factor of the whole, outside any sum or quotient, so that it can be contracted. */
+/* Whether the nest is an elementwise slope such as w / x, where exponentials can give x any size. */
+static bool divides_by_exponentials(const nest *n, const tape *t, int read, const range_facts *ranges)
+{
+    const operation *op = &t->operations[read];
+    const range_facts x = ranges[op->reference];
+    return n->derived && op->kind == EXPR_READ && (x.overflows || (x.is_exponentials && !x.is_positive)) &&
+           reference_loops(&n->references[0]) == all_loops(n) && op->loops == all_loops(n) &&
+           nest_has_operation(n, EXPR_DIVIDE);
+}
+
+/* In a Jacobian the weight stays a factor of the whole, outside any sum or quotient, so that it can be contracted. But
+ * 1 / x^2 alone would leave the range long before its product with the weight does. */
 const expr *sensitivity_chain(const sweep *s, const nest *n, const tape *t, const expr *const *computed, int read,
                               const expr *weight)
 {
@@ -220,7 +231,7 @@ const expr *sensitivity_chain(const sweep *s, const nest *n, const tape *t, cons
     const range_facts *ranges = expansion_ranges(s->expansion, n);
     s->expansion->is_higher_order |= n->derived;
     bool *flattens_norm = s->expansion->is_higher_order ? NULL : &s->expansion->flattens_norm;
-    if (!s->extra)
+    if (!s->extra || divides_by_exponentials(n, t, read, ranges))
         return chain_rule(a, t, computed, ranges, read, weight, flattens_norm);
     return algebra_multiply(a, chain_rule(a, t, computed, ranges, read, expr_number(a, 1), flattens_norm), weight);
 }

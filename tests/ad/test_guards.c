@@ -114,6 +114,50 @@ Test(guards, large_contractions_stay_products)
     cr_expect(!strstr(causal, "when"), "%s", causal);
 }
 
+/* The twin's ReLU is a product, which has no guards. */
+Test(guards, a_formula_in_a_convolution_is_computed_once_an_element)
+{
+    static const char *const layers[][2] = {{"array H[n,p,k] pad 0", "H[n,p+r-1,k]"},
+                                            {"array H[n,p,k] pad 0.5", "(H[n,p+r-2,k] + b[k])"},
+                                            {"array H[n,30,k]", "H[n,2*p+r,k]"},
+                                            {"array H[n,40,k]", "(H[n,38-3*p-r,k] * b[k])"}};
+    const char *form = "size n = 2; size p = 12; size r = 3; size k = 8; size c = 32; %s; y[n,p,c] = %s * V[r,k,c]; "
+                       "f = max(y[n,p,c], 0)^2; dV = grad(f, V); dH = grad(f, H); output dV, dH";
+    for (size_t k = 0; k < sizeof layers / sizeof *layers; k++) {
+        const char *x = layers[k][1];
+        const char *source = arena_format(&memory, form, layers[k][0], arena_format(&memory, "max(%s, 0)", x));
+        const char *twin = arena_format(&memory, form, layers[k][0], arena_format(&memory, "%s * (%s > 0)", x, x));
+        const program *p = support_expand(&memory, source, DTYPE_F64);
+        void **inputs = support_random_inputs(&memory, p, k);
+        support_assert_outputs(p, support_evaluate(&memory, p, inputs),
+                               support_evaluate(&memory, support_expand(&memory, twin, DTYPE_F64), inputs), source);
+        const char *listing = support_listing(&memory, p);
+        cr_expect(strstr(listing, "dV_factor") && strstr(listing, "dH_product"), "%s", listing);
+    }
+}
+
+Test(guards, a_temperature_may_follow_a_mask_of_minus_infinity)
+{
+    for (const char *const *logit = (const char *[]){"s[i] / t", "t * s[i]", "s[i] / t + 1", NULL}; *logit; logit++)
+        for (const char *const *slope = (const char *[]){"grad(f, t)", "jvp(f, t, t)", "hvp(f, t, t)", NULL}; *slope;
+             slope++)
+            expect_results(arena_format(&memory,
+                                        "s[i] = log(x[i] > 0); t = 2; z[i] = %s; m max= z[i]; e[i] = exp(z[i] - m); "
+                                        "f = e[3] / sum(i: e[i]); d = %s; g = abs(d)",
+                                        *logit, *slope),
+                           "g = 0");
+    expect_results("s[i] = log(x[i] > 0); t = 2; m max= s[i]; f = exp((s[i] - m) / t); d = grad(f, t); g = abs(d)",
+                   "g = 0");
+}
+
+Test(guards, a_hessian_keeps_the_square_of_a_large_sum_in_range)
+{
+    for (int shift = -70; shift <= 70; shift += 140)
+        expect_results(
+            arena_format(&memory, "size k = 2; y[k] = %d; s = exp(y[k]); f = log(s); g = hessian(f, y)", shift),
+            "g = 0.25 -0.25 -0.25 0.25");
+}
+
 Test(guards, leave_the_optimizer_its_structure)
 {
     static const char *const programs[] = {

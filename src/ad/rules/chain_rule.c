@@ -201,6 +201,7 @@ const expr *chain_rule(arena *a, const tape *t, const expr *const *computed, con
             step s = {op->kind,    side == 0,           computed[x], computed[other],
                       computed[k], !state[other].reads, ranges[x],   NULL};
             s.flattens_norm = flattens_norm;
+            s.range.overflows |= op->kind == EXPR_EXP && s.range.is_scaled_logit;
             s.range.is_squares &= flattens_norm != NULL;
             if (state[x].varies)
                 state[x].weight = algebra_add(a, state[x].weight, through(a, &s, state[k].weight));
