@@ -178,6 +178,16 @@ Test(guards, leave_the_optimizer_its_structure)
     }
 }
 
+Test(guards, a_clamp_of_sparse_entries_stays_outside_the_dense_factors)
+{
+    const char *source = "size i, j, k = 3000; size r = 16; array X[i,j,k] sparse(200000); "
+                         "M[i,j,k] = A[i,r] * B[j,r] * C[k,r]; f = M[i,j,k] - X[i,j,k] * log(max(M[i,j,k], 1e-9)); "
+                         "g = grad(f, A); output g";
+    const char *listing = support_listing(
+        &memory, support_optimize(&memory, support_expand(&memory, source, DTYPE_F64), (optimize_options){0}));
+    cr_expect(strstr(listing, "1e-09))) * "), "%s", listing);
+}
+
 Test(guards, infinite_rows_behind_a_relu_are_left_out)
 {
     for (int size = 4; size <= 20; size += 16) {

@@ -48,7 +48,7 @@ static reference reference_to(arena *a, const storage *stored, const uint8_t *lo
 static const expr *term_expr(writer *w, nest *draft, const term *t, const uint8_t *loop_of)
 {
     arena *a = w->graph->arena;
-    const expr *product = expr_number(a, t->coefficient);
+    const expr *product = expr_number(a, t->coefficient), *tested = NULL;
     for (int divisors = 0; divisors < 2; divisors++)
         for (const factor *f = t->factors; f < t->factors + t->factor_count; f++) {
             const bool computed = f->tensor->kind == TENSOR_FORMULA;
@@ -64,9 +64,14 @@ static const expr *term_expr(writer *w, nest *draft, const term *t, const uint8_
                 const reference read = reference_to(a, writer_stored(w, f->tensor), loops);
                 operand = draft_read(a, draft, read.value, read.subscripts);
             }
-            product = divisors ? algebra_divide(a, product, operand) : algebra_multiply(a, product, operand);
+
+            /* A test of a sparse array's entries stays a factor, so that it is made once for each. */
+            if (!divisors && operand->kind == EXPR_WHEN && f->tensor->sparse_axes && f->tensor->rank < t->index_count)
+                tested = tested ? expr_binary(a, EXPR_MULTIPLY, tested, operand) : operand;
+            else
+                product = divisors ? algebra_divide(a, product, operand) : algebra_multiply(a, product, operand);
         }
-    return product;
+    return tested ? expr_binary(a, EXPR_MULTIPLY, tested, product) : product;
 }
 
 static void add_nest(series *s, const nest *draft, const uint8_t *left_loops, const expr *body)
