@@ -57,10 +57,10 @@ Test(cli_programs, show_gives_the_program_after_any_pass)
     cr_expect_null(strstr(text_after(gradient, "derivatives"), "grad"));
 
     const char *chain = "'y[i] = A[i,j] * B[j,k] * x[k]' i,j,k=100";
-    cr_expect_eq(json_integer_at(shown_after(chain, "hoist"), "flops"), 3 * 100 * 100 * 100);
-    cr_expect_eq(json_integer_at(shown_after(chain, "algebra"), "flops"), 4 * 100 * 100);
-    cr_expect_eq(json_integer_at(shown_after(chain, "algebra --ranks 4"), "flops"), 4 * 100 * 100);
-    cr_expect_eq(json_integer_at(shown_after(chain, "algebra --no-optimize"), "flops"), 3 * 100 * 100 * 100);
+    cr_expect_eq(json_integer_at(shown_after(chain, "hoist"), "flops"), 3000000);
+    cr_expect_eq(json_integer_at(shown_after(chain, "algebra"), "flops"), 40000);
+    cr_expect_eq(json_integer_at(shown_after(chain, "algebra --ranks 4"), "flops"), 40000);
+    cr_expect_eq(json_integer_at(shown_after(chain, "algebra --no-optimize"), "flops"), 3000000);
 
     const char *symmetric = "'array S[i,j] symmetric(i,j); f = exp(S[i,j])' i,j=100";
     cr_expect_null(strstr(text_after(symmetric, "factors"), "repack("));
