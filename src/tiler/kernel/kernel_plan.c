@@ -169,11 +169,15 @@ int kernel_chain(const kernel_plan *k)
     return contracts ? ARITHMETIC_CONTRACTION_CHAIN : ARITHMETIC_CHAIN;
 }
 
+/* A sum down the columns has blocks of 8 or 16 rows. For so few of them, totals in f64 cost a third more time. */
+enum { MAX_SHORT_BLOCKS = 128 };
+
 bool kernel_widens_sum(const kernel_plan *k)
 {
     const bundle *sum = &k->bundles[BUNDLE_SUM];
     const int64_t blocks = bundle_tile_count(sum) / sum->block * k->shape->tiling->boxes_per_element;
-    return blocks > ARITHMETIC_CHAIN && kernel_chain(k) && blocks > kernel_chain(k);
+    const int64_t max_blocks = k->vector == BUNDLE_COLUMN ? MAX_SHORT_BLOCKS : ARITHMETIC_CHAIN;
+    return blocks > max_blocks && kernel_chain(k) && blocks > kernel_chain(k);
 }
 
 int64_t kernel_partial_bytes(const kernel_plan *k)
