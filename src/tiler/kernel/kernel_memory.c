@@ -159,6 +159,9 @@ static void add_packing(model *m, const operand_access *a, stream *source, work 
                     : side->chunk == 1                                 ? width
                     : kernel_stride(k, a->packed, o->offset.form) == 1 ? 1 + vectors
                                                                        : vectors * k->lanes;
+    /* Runs of a vector and a part straddle lines, and the masked part waits for its line alone. */
+    if (!transposes && side->chunk > k->lanes && side->chunk % k->lanes)
+        cycles += vectors;
     cycles += o->guards.count * (side->chunk == 1 && !transposes ? width : 2 * vectors);
     double tile_steps = m->points[depth][a->packed] / width * m->points[depth][BUNDLE_SUM];
     total->amount[WORK_PACK] += m->passes[depth] * tile_steps * cycles;
@@ -291,6 +294,10 @@ static double share_fetched(const model *m, work *total)
 
 /* A far line stalls the core if it is packed or starts a stream, unless it was fetched ahead. The others arrive beside
  * the arithmetic, and the slower of the two decides. */
+/* The share by which packing waits longer for a line from memory than for one from the last cache. It was fitted on
+ * the contractions of CP-ALS and TCCG; 0.4 and 0.7 each gave one of them a much slower plan. */
+static const double MEMORY_WAIT = 0.55;
+
 void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, work *total)
 {
     const machine *on = k->machine;
@@ -317,8 +324,8 @@ void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, wor
         total->amount[WORK_NEAR_LINE] += (of->is_prefetched ? 0.5 : of->weight * unforeseen_vectors) * near;
         total->amount[WORK_FAR_LINE] += of->weight * far;
         total->amount[WORK_MEMORY_LINE] += of->weight * misses[2][s];
-        /* Nothing hides the wait of a packing loop, which is twice as long for a line from memory. */
-        total->amount[WORK_PACKED_LINE] += of->is_source ? unforeseen * (1 + least(misses[2][s] / most(far, 1), 1)) : 0;
+        total->amount[WORK_PACKED_LINE] +=
+            of->is_source ? unforeseen * (1 + MEMORY_WAIT * least(misses[2][s] / most(far, 1), 1)) : 0;
         total->amount[WORK_NEAR_STREAM] += jumps * near;
         total->amount[WORK_FAR_STREAM] += jumps * unforeseen;
         total->amount[WORK_EARLY_LINE] += least(jumps * EARLY_LINES, 1) * unforeseen;
