@@ -44,18 +44,10 @@ static void join(diagonal *d, int x, int y, zeros_kind kind)
         d->kind = stronger(d->kind, kind);
 }
 
-/* The loop, if the form is one alone; else -1. */
-static int lone_loop(const affine *f)
-{
-    const loop_set loops = affine_loops(f);
-    const affine lone = affine_of_loop(loops ? __builtin_ctz(loops) : 0);
-    return affine_equal(f, &lone) ? __builtin_ctz(loops) : -1;
-}
-
 /* Says whether the diagonal now has it that the forms are equal. */
 static bool join_forms(diagonal *d, const nest *n, const affine *f, const affine *g, zeros_kind kind)
 {
-    const int x = lone_loop(f), y = lone_loop(g);
+    const int x = affine_lone_loop(f), y = affine_lone_loop(g);
     if (x < 0 || y < 0 || n->loops[x].extent != n->loops[y].extent)
         return affine_equal(f, g);
     join(d, x, y, kind);
@@ -105,9 +97,9 @@ static bool keeps_to_conditions(const nest *maker, const nest *reader, const ref
     for (int c = 0; c < maker->constraint_count; c++) {
         affine wanted = {.constant = maker->constraints[c].constant};
         for (int axis = 0; axis < read->value->array->rank; axis++)
-            affine_add_multiple(&wanted,
-                                maker->constraints[c].coefficient[lone_loop(&maker->references[0].subscripts[axis])],
-                                &read->subscripts[axis]);
+            affine_add_multiple(
+                &wanted, maker->constraints[c].coefficient[affine_lone_loop(&maker->references[0].subscripts[axis])],
+                &read->subscripts[axis]);
         int own = 0;
         while (own < reader->constraint_count && !affine_equal(&reader->constraints[own], &wanted))
             own++;
@@ -263,10 +255,10 @@ static zeros zeros_of_points(const nest *n, const body_zeros *b, diagonal *of_ax
 
     loop_set seen = 0;
     for (int axis = 0; axis < result->rank; axis++) {
-        const int l = lone_loop(&left->subscripts[axis]);
+        const int l = affine_lone_loop(&left->subscripts[axis]);
         bool repeats = false;
         for (int earlier = 0; l >= 0 && earlier < axis; earlier++) {
-            const int other = lone_loop(&left->subscripts[earlier]);
+            const int other = affine_lone_loop(&left->subscripts[earlier]);
             repeats |= other == l;
             if (other >= 0 && b->diagonal.first[other] == b->diagonal.first[l])
                 join(of_axes, earlier, axis, other == l ? ZEROS_MASKED : b->diagonal.kind);
@@ -279,7 +271,7 @@ static zeros zeros_of_points(const nest *n, const body_zeros *b, diagonal *of_ax
 
     /* A diagonal among loops that are not alone on the left is lost, and only its zeros remain. */
     for (int axis = 0; axis < result->rank; axis++)
-        for (int l = 0; lone_loop(&left->subscripts[axis]) < 0 && l < n->loop_count; l++)
+        for (int l = 0; affine_lone_loop(&left->subscripts[axis]) < 0 && l < n->loop_count; l++)
             if (b->diagonal.first[l] != l &&
                 affine_loops(&left->subscripts[axis]) & (LOOP_BIT(l) | LOOP_BIT(b->diagonal.first[l])))
                 z.kind = stronger(z.kind, b->diagonal.kind);

@@ -47,6 +47,13 @@ bool affine_equal(const affine *f, const affine *g)
     return memcmp(f, g, sizeof *f) == 0;
 }
 
+int affine_lone_loop(const affine *f)
+{
+    const loop_set loops = affine_loops(f);
+    const affine lone = affine_of_loop(loops ? __builtin_ctz(loops) : 0);
+    return affine_equal(f, &lone) ? __builtin_ctz(loops) : -1;
+}
+
 void affine_add_multiple(affine *sum, int64_t factor, const affine *f)
 {
     for (int l = 0; l < NEST_MAX_LOOPS; l++)

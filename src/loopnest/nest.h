@@ -139,6 +139,8 @@ expr_kind reduction_operation(reduction reduce);
 
 affine affine_of_loop(int l);
 loop_set affine_loops(const affine *f);
+/* The loop, if the form is one alone; else -1. */
+int affine_lone_loop(const affine *f);
 bool affine_equal(const affine *f, const affine *g);
 void affine_add_multiple(affine *sum, int64_t factor, const affine *f);
 /* The least and greatest value over the nest's box, which is not empty. */

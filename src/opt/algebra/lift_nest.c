@@ -25,18 +25,10 @@ typedef struct {
 
 static bool lift(const lifting *l, const expr *e, polynomial *p);
 
-/* The loop, if the form is one alone; else -1. */
-static int lone_loop(const affine *f)
-{
-    const loop_set loops = affine_loops(f);
-    const affine lone = affine_of_loop(loops ? __builtin_ctz(loops) : 0);
-    return affine_equal(f, &lone) ? __builtin_ctz(loops) : -1;
-}
-
 static bool is_plain(const nest *n, const reference *r, uint8_t *loops)
 {
     for (int axis = 0; axis < r->value->array->rank; axis++) {
-        const int l = lone_loop(&r->subscripts[axis]);
+        const int l = affine_lone_loop(&r->subscripts[axis]);
         if (l < 0 || n->loops[l].extent != r->value->array->shape[axis])
             return false;
         loops[axis] = (uint8_t)l;
@@ -262,7 +254,7 @@ static bool lift_comparison(const lifting *l, const expr *e, polynomial *p)
 {
     int loops[2];
     for (int k = 0; k < 2; k++)
-        loops[k] = e->operand[k]->kind == EXPR_INDEX ? lone_loop(e->operand[k]->index) : -1;
+        loops[k] = e->operand[k]->kind == EXPR_INDEX ? affine_lone_loop(e->operand[k]->index) : -1;
     if (loops[0] < 0 || loops[1] < 0 || l->nest->loops[loops[0]].extent != l->nest->loops[loops[1]].extent)
         return lift_formula(l, e, false, p);
     term_draft d;
