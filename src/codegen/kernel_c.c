@@ -1,11 +1,7 @@
-/* The loops around the register tile: threads, cache blocks with their tables and packing, and the adding up of a split
- * sum. Each thread has a part of the iterations and a workspace of its own, so threads meet only at the end. With
- * outer loops (kernel_c_box.c), the cache blocks are those of one box, in a function of their own: the leaf. */
+/* A leaf: the cache blocks of one box, with their tables and packing, and the loops over its register tiles. */
 #include "codegen/kernel_c_writer.h"
 
 #include <assert.h>
-
-enum { PAGE = 4096 };
 
 const char *const bundle_names[BUNDLE_COUNT] = {"batch", "row", "column", "sum"};
 
@@ -24,22 +20,14 @@ static int64_t panel_bytes(const kernel_plan *k, int operand)
                                 : k->bundles[side].block * kernel_panel_stride(k, side) * dtype_bytes(k->shape->type);
 }
 
-static int64_t part_bytes(const kernel_plan *k)
+int64_t kernel_c_leaf_bytes(const kernel_plan *k)
 {
     int64_t bytes = k->looks_ahead ? (kernel_queue_lines(k) + KERNEL_QUEUE_SLACK) * (int64_t)sizeof(uint64_t) : 0;
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
         bytes += (1 + k->looks_ahead) * table_bytes(k, b);
     for (int operand = 1; operand < k->shape->operand_count; operand++)
         bytes += panel_bytes(k, operand);
-    return round_up(bytes, PAGE) + PAGE; /* a page apart, which prefetchers do not cross */
-}
-
-int64_t kernel_workspace_bytes(const kernel_plan *k, thread_grid grid)
-{
-    int64_t parts = 1;
-    for (int axis = 0; axis < GRID_AXES; axis++)
-        parts *= grid.parts[axis];
-    return parts * part_bytes(k) + kernel_partial_count(k, grid) * kernel_partial_bytes(k);
+    return round_up(bytes, KERNEL_LINE);
 }
 
 /* The table of a block: for each entry, the forms' values at its first point, and its number of points. */
@@ -171,14 +159,23 @@ static void write_tile_loops(const kernel_writer *w)
 }
 
 /* A panel that holds all of an operand's box serves the next call of the leaf too, unless that operand has moved. */
-static bool keeps_panel(const kernel_writer *w, int operand)
+static bool keeps_panel(const kernel_plan *k, int operand)
 {
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
-        const bundle *b = &w->plan->bundles[kind];
-        if (kernel_operand_depends(w->plan, kind, operand) && b->block < bundle_tile_count(b))
+        const bundle *b = &k->bundles[kind];
+        if (kernel_operand_depends(k, kind, operand) && b->block < bundle_tile_count(b))
             return false;
     }
-    return tiling_has_threads(w->shape->tiling);
+    const tiling *t = k->shape->tiling;
+    return tiling_has_threads(t) && kernel_c_last_move(k, operand) < t->outer.loop_count - 1;
+}
+
+bool kernel_c_keeps_panels(const kernel_plan *k)
+{
+    for (int operand = 1; operand < k->shape->operand_count; operand++)
+        if (kernel_packs(k, operand) != BUNDLE_COUNT && !k->shape->limits.count && keeps_panel(k, operand))
+            return true;
+    return false;
 }
 
 static void write_block_loops(const kernel_writer *w, int depth)
@@ -193,7 +190,7 @@ static void write_block_loops(const kernel_writer *w, int depth)
             continue;
         }
         const char *test =
-            keeps_panel(w, operand) ? FORMAT(w, "if (moved <= %d) ", kernel_c_last_move(w, operand)) : "";
+            keeps_panel(k, operand) ? FORMAT(w, "if (moved <= %d) ", kernel_c_last_move(k, operand)) : "";
         text_line(w->out, "%s%s_pack%d(panel%d, x%d, batch, %s, %s_tiles, sum, sum_tiles);", test, w->name, operand,
                   operand, w->shape->operands[operand].buffer, bundle_names[side], bundle_names[side]);
     }
@@ -274,111 +271,47 @@ static void write_blocks(const kernel_writer *w)
         text_line(w->out, "hbl_set_flags(hbl_flags() | was_invalid);");
 }
 
-/* With `overwrites`, the box has the first terms of its elements, and with `completes` the last. */
-static void write_leaf(const kernel_writer *w)
+static void write_callees(const kernel_writer *w)
 {
+    const kernel_plan *k = w->plan;
+    if (kernel_c_has_box(w))
+        kernel_c_box_type(w);
+    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
+        write_table(w, b);
+    for (int operand = 1; operand < w->shape->operand_count; operand++)
+        if (kernel_packs(k, operand) != BUNDLE_COUNT)
+            kernel_c_pack(w, operand);
+    const variant_list variants = list_variants(w);
+    for (const variant *v = variants.items; v < variants.items + variants.count; v++)
+        kernel_c_tile(w, v->name, v->rows, v->columns);
+    if (kernel_multiplies_padding(k))
+        kernel_c_masking_tile(w);
+    kernel_c_listings(w);
+    if (w->shape->limits.count)
+        kernel_c_domain_functions(w);
+}
+
+void kernel_c_leaf(const kernel_writer *w, const char *linkage, const char *function)
+{
+    write_callees(w);
     text_open(w->out,
-              "HBL_INLINE void %s_leaf(%s *out, int overwrites, int completes, int moved, void *const *arrays, "
-              "char *workspace, const int *parts, int part%s)",
-              w->name, kernel_c_type(w->target), w->box_parameter);
+              "%s void %s(void *result, int overwrites, int completes, int moved, void *const *arrays, "
+              "char *workspace, const int *parts, int part, const int64_t *numbers)",
+              linkage, function);
+    text_line(w->out, "%s *const out = result;", kernel_c_type(w->target));
+    if (kernel_c_has_box(w)) {
+        text_line(w->out, "%s_box box[1];", w->name);
+        text_line(w->out, "__builtin_memcpy(box, numbers, sizeof box);");
+    }
     write_blocks(w);
     text_close(w->out);
     text_add(w->out, "\n");
 }
 
-static void write_part(const kernel_writer *w)
-{
-    text_open(w->out,
-              "HBL_APART void %s_part(%s *out, int is_partial, void *const *arrays, char *workspace, const int *parts, "
-              "int part)",
-              w->name, kernel_c_type(w->target));
-    const char *overwrites = w->shape->nest->accumulates ? "is_partial" : "1";
-    text_line(w->out, "const int overwrites = %s;", w->shape->tiling->collides ? "0" : overwrites);
-    if (w->shape->tiling->box_count)
-        kernel_c_listed_boxes(w);
-    else if (kernel_c_has_box(w))
-        kernel_c_outer_loops(w);
-    else
-        write_blocks(w);
-    text_close(w->out);
-    text_add(w->out, "\n");
-}
-
-static void write_parallel_for(const kernel_writer *w)
-{
-    text_add(w->out,
-             "#ifdef _OPENMP\n#pragma omp parallel for schedule(static) num_threads(count) if (count > 1)\n#endif\n");
-}
-
-/* Adds the private copies to the output in a fixed order, so that a rerun gives the same bits. */
-static void write_gathering(const kernel_writer *w, int64_t elements, int64_t stride)
-{
-    const char *target = kernel_c_type(w->target);
-    bool replaces = kernel_widens_sum(w->plan) && !w->shape->nest->accumulates;
-    text_line(w->out, "if (!copies)");
-    text_line(w->out, "    return;");
-    write_parallel_for(w);
-    text_open(w->out, "for (int64_t first = 0; first < %" PRId64 "; first += 256)", elements);
-    text_line(w->out, "const int64_t length = hbl_min(%" PRId64 " - first, 256);", elements);
-    text_line(w->out, "%s *restrict const total = partial + first;", target);
-    for (int pass = 0; pass < 2; pass++) {
-        if (!pass)
-            text_line(w->out, "for (int copy = 1; copy < copies; copy++)");
-        text_add(w->out, "#ifdef _OPENMP\n#pragma omp simd\n#endif\n");
-        text_line(w->out, "for (int64_t e = 0; e < length; e++) {");
-        if (!pass)
-            text_line(w->out, "    total[e] = %s;",
-                      kernel_c_reduce_scalars(w, "total[e]", FORMAT(w, "total[copy * %" PRId64 " + e]", stride)));
-        else if (replaces && !w->shape->covers) /* -0 marks the elements that are not written */
-            text_line(w->out, "    if (total[e] != 0 || !__builtin_signbit(total[e])) out[first + e] = total[e];");
-        else
-            text_line(w->out, "    out[first + e] = %s;",
-                      replaces ? "total[e]" : kernel_c_reduce_scalars(w, "out[first + e]", "total[e]"));
-        text_line(w->out, "}");
-    }
-    text_close(w->out);
-}
-
-static void write_entry(const kernel_writer *w)
-{
-    const kernel_plan *k = w->plan;
-    const array *output = w->shape->nest->references[0].value->array;
-    const char *target = kernel_c_type(w->target);
-    int64_t stride = kernel_partial_bytes(k) / dtype_bytes(w->target);
-    bool widens = kernel_widens_sum(k);
-    text_open(w->out, "static void %s(void *const *arrays, void *workspace, const int *parts)", w->name);
-    text_line(w->out, "const int count = parts[0] * parts[1] * parts[2] * parts[3], copies = parts[3] - %d;", !widens);
-    text_line(w->out, "%s *const out = arrays[0];", kernel_c_type(output->type));
-    text_line(w->out, "%s *const partial = (void *)((char *)workspace + count * INT64_C(%" PRId64 "));", target,
-              part_bytes(k));
-    if (!w->shape->covers) {
-        text_line(w->out, "for (int64_t e = 0; e < copies * INT64_C(%" PRId64 "); e++)", stride);
-        text_line(w->out, "    partial[e] = %s;",
-                  kernel_c_number(w, widens ? -0.0 : reduction_identity(w->shape->nest->reduce)));
-    }
-    if (!widens) { /* even a team of one takes a microsecond to form */
-        text_open(w->out, "if (count == 1)");
-        text_line(w->out, "%s_part(out, 0, arrays, workspace, parts, 0);", w->name);
-        text_line(w->out, "return;");
-        text_close(w->out);
-    }
-    write_parallel_for(w);
-    text_open(w->out, "for (int part = 0; part < count; part++)");
-    text_line(w->out, "const int64_t copy = part %% parts[3] - %d;", !widens);
-    text_line(w->out, "%s_part(%spartial + copy * %" PRId64 ", copy >= 0, arrays,", w->name,
-              widens ? "" : "copy < 0 ? out : ", stride);
-    text_line(w->out, "    (char *)workspace + part * INT64_C(%" PRId64 "), parts, part);", part_bytes(k));
-    text_close(w->out);
-    write_gathering(w, array_elements(output), stride);
-    text_close(w->out);
-    text_add(w->out, "\n");
-}
-
-void kernel_c_write(c_file *file, const kernel_plan *k, const char *name)
+kernel_writer kernel_c_start(arena *a, c_file *file, const kernel_plan *k, const char *name)
 {
     const kernel_shape *s = k->shape;
-    arena scratch = {0};
-    kernel_writer w = {.arena = &scratch,
+    kernel_writer w = {.arena = a,
                        .plan = k,
                        .shape = s,
                        .name = name,
@@ -389,26 +322,14 @@ void kernel_c_write(c_file *file, const kernel_plan *k, const char *name)
     w.target = kernel_widens_sum(k) ? DTYPE_F64 : s->operands[0].type;
     w.box_parameter = kernel_c_has_box(&w) ? FORMAT(&w, ", const %s_box *box", name) : "";
     w.box_argument = kernel_c_has_box(&w) ? ", box" : "";
-
     kernel_c_vector_type(&w);
-    if (kernel_c_has_box(&w))
-        kernel_c_box_type(&w);
-    for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
-        write_table(&w, b);
-    for (int operand = 1; operand < s->operand_count; operand++)
-        if (kernel_packs(k, operand) != BUNDLE_COUNT)
-            kernel_c_pack(&w, operand);
-    const variant_list variants = list_variants(&w);
-    for (const variant *v = variants.items; v < variants.items + variants.count; v++)
-        kernel_c_tile(&w, v->name, v->rows, v->columns);
-    if (kernel_multiplies_padding(k))
-        kernel_c_masking_tile(&w);
-    kernel_c_listings(&w);
-    if (s->limits.count)
-        kernel_c_domain_functions(&w);
-    if (kernel_c_has_box(&w))
-        write_leaf(&w);
-    write_part(&w);
-    write_entry(&w);
+    return w;
+}
+
+void kernel_c_write_leaf(c_file *file, const kernel_plan *k, const char *name)
+{
+    arena scratch = {0};
+    const kernel_writer w = kernel_c_start(&scratch, file, k, name);
+    kernel_c_leaf(&w, "static", name);
     arena_free(&scratch);
 }

@@ -16,8 +16,7 @@ typedef struct {
     text helpers, functions;
 } c_file;
 
-/* Adds a static kernel_function of this name. Its other names start with this one, or with `hbl_`. */
-void kernel_c_write(c_file *file, const kernel_plan *k, const char *name);
-int64_t kernel_workspace_bytes(const kernel_plan *k, thread_grid grid);
+/* Adds a static function of this name for one leaf of a group; see schedule_c.h. */
+void kernel_c_write_leaf(c_file *file, const kernel_plan *k, const char *name);
 
 #endif

@@ -86,6 +86,7 @@ static const char common_helpers[] =
     "#else\n"
     "#define HBL_SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type##_mask){__VA_ARGS__})\n"
     "#endif\n"
+    "typedef void hbl_leaf(void *, int, int, int, void *const *, char *, const int *, int, const int64_t *);\n"
     "typedef struct { int64_t begin, end; } hbl_span;\n"
     "HBL_INLINE int64_t hbl_min(int64_t a, int64_t b) { return a < b ? a : b; }\n"
     "HBL_INLINE int64_t hbl_max(int64_t a, int64_t b) { return a > b ? a : b; }\n"

@@ -24,6 +24,16 @@ typedef struct {
 
 extern const char *const bundle_names[BUNDLE_COUNT];
 
+/* Writes the helpers that every kernel needs. The names that the writer makes start with this one. */
+kernel_writer kernel_c_start(arena *a, c_file *file, const kernel_plan *k, const char *name);
+/* Writes an `hbl_leaf` function and all that it calls. It runs one box, whose `numbers` are its origins and then its
+ * extents. With `overwrites`, the box has the first terms of its elements, and with `completes` the last. `moved` is
+ * the depth of the outermost loop that has stepped since the thread's last call, or -1 at its first. */
+void kernel_c_leaf(const kernel_writer *w, const char *linkage, const char *function);
+/* The workspace that one thread's leaf needs, and whether some of it must be left alone until the next call. */
+int64_t kernel_c_leaf_bytes(const kernel_plan *k);
+bool kernel_c_keeps_panels(const kernel_plan *k);
+
 const char *kernel_c_type(dtype type);
 const char *kernel_c_number(const kernel_writer *w, double number);
 /* Narrows a span of steps to those at which `at + stride * step` meets a condition. */
@@ -78,10 +88,7 @@ const char *kernel_c_extent(const kernel_writer *w, bundle_kind kind, int place)
 const char *kernel_c_entries(const kernel_writer *w, bundle_kind kind, int place);
 const char *kernel_c_tile_count(const kernel_writer *w, bundle_kind kind);
 /* The depth of the innermost outer loop that moves an operand, or -1. */
-int kernel_c_last_move(const kernel_writer *w, int operand);
-/* One thread's calls of NAME_leaf. `moved` is the depth of the outermost loop that has stepped since the last call. */
-void kernel_c_outer_loops(const kernel_writer *w);
-void kernel_c_listed_boxes(const kernel_writer *w);
+int kernel_c_last_move(const kernel_plan *k, int operand);
 
 /* Writes NAME_SUFFIX, which computes a register tile of so many points for one block of the sum. In a kernel that
  * ignores NaN it may store nothing and return 0, and NAME_SUFFIX_careful must then be called. */

@@ -28,10 +28,9 @@ static runner prepare(arena *a, const plan_step *step, int threads)
         r.reference = reference_prepare(a, plain_clearing_nest(a, step->nest), threads);
     if (step->kind == STEP_REFERENCE)
         r.reference = reference_prepare(a, step->nest, threads);
-    if (plan_step_computes(step)) {
-        r.grid = plan_step_grid(step, threads);
+    r.grid = plan_step_grid(step, threads);
+    if (plan_step_computes(step) || step->kind == STEP_LEAF)
         r.work += (double)nest_box_points(step->nest);
-    }
     if (step->kind == STEP_CALL) {
         r.matrices = matrix_call_layout(a, step->call);
         r.work += call_flops(step->call);
@@ -114,8 +113,9 @@ stepper stepper_make(arena *a, const program_plan *plan)
             s.runners[at].sparse = sparse_step_make(a, step->sparse, plan->threads, plan->machine_bytes);
             s.runners[at].work += nest_expected_points(a, step->nest);
         }
-        if (plan_step_computes(step))
-            s.workspace_bytes = max64(s.workspace_bytes, plan_step_workspace_bytes(step, s.runners[at].grid));
+        if (step->kind == STEP_GROUP)
+            s.runners[at].leaves = ARENA_NEW(a, kernel_function *, step->end - at - 1);
+        s.workspace_bytes = max64(s.workspace_bytes, plan_step_workspace_bytes(step, s.runners[at].grid));
     }
     s.work = add_up_work(&s, 0, plan->step_count);
     s.flops = start_flop_count(a, &s);
@@ -153,7 +153,7 @@ static outcome run_step(const run *now, const plan_step *step, runner *r)
 {
     const stepper *s = now->stepper;
     const array *first = s->plan->buffers[step->buffers[0]].array;
-    void *arrays[NEST_MAX_REFERENCES], *result = s->addresses[step->buffers[0]];
+    void *arrays[NEST_MAX_REFERENCES + 1], *result = s->addresses[step->buffers[0]];
     const void *original = step->kind == STEP_COPY ? s->addresses[step->buffers[1]] : NULL;
     for (int b = 0; b < step->buffer_count; b++)
         arrays[b] = s->addresses[step->buffers[b]];
@@ -173,6 +173,12 @@ static outcome run_step(const run *now, const plan_step *step, runner *r)
         break;
     case STEP_PLAIN:
     case STEP_TUNED:
+        r->function(arrays, s->workspace, r->grid.parts);
+        break;
+    case STEP_GROUP:
+        for (int leaf = 0; step + 1 + leaf < s->plan->steps + step->end; leaf++)
+            r->leaves[leaf] = r[1 + leaf].function;
+        arrays[step->buffer_count] = (void *)r->leaves;
         r->function(arrays, s->workspace, r->grid.parts);
         break;
     case STEP_SPARSE:
@@ -199,6 +205,7 @@ static outcome run_step(const run *now, const plan_step *step, runner *r)
         return step->call->exchange->run(step->call->exchange, arrays, now->diag) ? WENT_ON : FAILED;
     case STEP_UNTIL:
         return team_most(s->plan->team, buffer_get(first->type, result, 0) != 0) != 0 ? LEFT_LOOP : WENT_ON;
+    case STEP_LEAF:
     case STEP_LOOP:
         break;
     }

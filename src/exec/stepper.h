@@ -9,6 +9,7 @@
 /* What one step needs besides its buffers. */
 typedef struct {
     kernel_function *function; /* the caller loads it */
+    kernel_function **leaves;  /* of a group: room for the table of its leaves' functions */
     const reference_kernel *reference;
     thread_grid grid;
     const struct hbl_call *matrices;

@@ -96,7 +96,7 @@ affine reference_offset(const reference *r)
     affine offset = {0};
     int64_t stride = 1;
     for (int axis = a->rank - 1; axis >= 0; axis--) {
-        affine_add_multiple(&offset, stride, &r->subscripts[axis]);
+        affine_add_multiple(&offset, a->strides ? a->strides[axis] : stride, &r->subscripts[axis]);
         stride *= a->shape[axis];
     }
     return offset;

@@ -25,11 +25,12 @@ typedef struct {
     int64_t low, high; /* both included */
 } interval;
 
-/* Dense and row-major, unless it has sparse axes. */
+/* Dense and row-major, unless it has sparse axes or strides. */
 typedef struct {
     const char *name;
     int rank;
     const int64_t *shape;
+    const int64_t *strides; /* NULL but in a schedule's leaves: the elements between neighbours along each axis */
     dtype type;
     bool padded; /* a read outside gives `pad` and a write outside is dropped; else no point leaves the shape */
     double pad;
@@ -148,7 +149,7 @@ interval affine_range(const affine *f, const nest *n);
 
 loop_set reference_loops(const reference *r);
 bool reference_equal(const reference *r, const reference *s);
-/* The element's row-major position. The array must fit in memory, so that this cannot overflow. */
+/* The element's position. The array must fit in memory, so that this cannot overflow. */
 affine reference_offset(const reference *r);
 
 int expr_operand_count(expr_kind kind);

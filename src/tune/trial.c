@@ -49,8 +49,9 @@ bool trial_time(const trial *t, int count, const kernel_plan *plans, double *sec
     cached_kernel *kernels = ARENA_NEW(&scratch, cached_kernel, count);
     int64_t workspace_bytes = 0;
     for (int i = 0; i < count; i++) {
-        kernels[i].source = plan_step_source(&scratch, &(plan_step){.kind = STEP_TUNED, .kernel = &plans[i]});
-        workspace_bytes = max64(workspace_bytes, kernel_workspace_bytes(&plans[i], plans[i].grid));
+        const plan_step step = {.kind = STEP_TUNED, .kernel = &plans[i]};
+        kernels[i].source = plan_step_source(&scratch, &step);
+        workspace_bytes = max64(workspace_bytes, plan_step_workspace_bytes(&step, plans[i].grid));
         seconds[i] = INFINITY;
     }
     const char *notice;

@@ -1,5 +1,5 @@
 /* Plans for machines that the tests need not run on. */
-#include "codegen/kernel_c.h"
+#include "codegen/schedule_c.h"
 #include "support/evaluate.h"
 #include "support/random_program.h"
 #include "tiler/kernel/kernel_choice.h"
@@ -56,7 +56,8 @@ Test(kernel_plans, sixty_four_threads_get_even_parts_and_a_modest_workspace)
             const kernel_plan *kernel = plan.kernels[k];
             double worst = imbalance(kernel, kernel->grid, 64);
             cr_expect(worst >= 1 - 1e-9 && worst <= 1.2, "%.2f for %s", worst, large_nests[n]);
-            cr_expect(kernel_workspace_bytes(kernel, kernel->grid) <= 32 << 20, "%s", large_nests[n]);
+            cr_expect(schedule_workspace_bytes(&(schedule){.kernel = kernel}, kernel->grid) <= 32 << 20, "%s",
+                      large_nests[n]);
         }
         arena_free(&a);
     }

@@ -204,7 +204,7 @@ bool kernel_cache_load(arena *a, const machine *m, int count, cached_kernel *ker
         return false;
     l.ending = arena_format(a,
                             "__attribute__((visibility(\"default\")))\n"
-                            "void (*const " EXPORTED_NAME ")(void *const *, void *, const int *) = %s;\n",
+                            "void (*const " EXPORTED_NAME ")(void) = (void (*)(void))%s;\n",
                             name);
     hbltile_diag cache_trouble;
     l.folder = cache_folder_open(a, CACHE_KERNELS, &cache_trouble);

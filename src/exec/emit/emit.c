@@ -100,6 +100,12 @@ static const char *addresses(const emitter *e, const plan_step *step)
     text list = {.arena = e->arena};
     for (int b = 0; b < step->buffer_count; b++)
         text_add(&list, "%s%s", b ? ", " : "(void *const[]){", address(e, step->buffers[b]));
+    if (step->kind == STEP_GROUP) {
+        text_add(&list, ", (hbl_leaf *[]){");
+        for (int leaf = (int)(step - e->plan.steps) + 1; leaf < step->end; leaf++)
+            text_add(&list, "%s_kernel%d, ", e->prefix, e->kernels.of_step[leaf]);
+        text_add(&list, "}");
+    }
     text_add(&list, "}");
     return text_string(&list);
 }
@@ -205,7 +211,7 @@ static void write_step(emitter *e, int s)
                   address(e, step->buffers[1]));
     } else if (step->call) {
         write_window(e, s);
-    } else {
+    } else if (step->kind != STEP_LEAF) {
         text_line(out, "%s_kernel%d(%s, block + %" PRId64 ", grids->parts[%d]);", e->prefix, e->kernels.of_step[s],
                   addresses(e, step), e->plan.temporary_bytes, e->kernels.of_step[s]);
     }

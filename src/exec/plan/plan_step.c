@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "codegen/plain_c.h"
+#include "codegen/schedule_c.h"
 #include "exec/matrix_call.h"
 #include "exec/reference/reference.h"
 #include "exec/sparse/code.h"
@@ -18,23 +19,35 @@ bool plan_step_computes(const plan_step *step)
 
 schedule plan_step_schedule(arena *a, const plan_step *step)
 {
-    return step->kind == STEP_TUNED ? kernel_plan_schedule(a, step->kernel) : step->order;
+    return step->kernel ? kernel_plan_schedule(a, step->kernel) : step->order;
+}
+
+static bool has_root(const plan_step *step)
+{
+    return step->kind == STEP_TUNED || step->kind == STEP_GROUP;
+}
+
+static schedule root_of(const plan_step *step)
+{
+    return step->group ? *step->group : kernel_plan_root(step->kernel);
 }
 
 thread_grid plan_step_grid(const plan_step *step, int threads)
 {
-    if (step->kind == STEP_TUNED && tiling_has_threads(step->kernel->shape->tiling))
-        return tiling_grid(step->kernel->shape->tiling, threads);
-    if (step->kind == STEP_TUNED)
-        return kernel_plan_grid(step->kernel, threads);
+    if (has_root(step)) {
+        const schedule root = root_of(step);
+        return schedule_grid(&root, threads);
+    }
     return step->kind == STEP_PLAIN ? plain_c_grid(step->nest, &step->order, threads) : (thread_grid){{1, 1, 1, 1}};
 }
 
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid)
 {
-    if (step->kind == STEP_TUNED)
-        return kernel_workspace_bytes(step->kernel, grid);
-    return step->kind == STEP_PLAIN ? 0 : reference_workspace_bytes(step->nest);
+    if (has_root(step)) {
+        const schedule root = root_of(step);
+        return schedule_workspace_bytes(&root, grid);
+    }
+    return step->kind == STEP_REFERENCE ? reference_workspace_bytes(step->nest) : 0;
 }
 
 int64_t program_plan_workspace_bytes(const program_plan *plan)
@@ -43,15 +56,18 @@ int64_t program_plan_workspace_bytes(const program_plan *plan)
     for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
         if (step->kind == STEP_CALL)
             of_calls = max64(of_calls, matrix_call_workspace_bytes(step->call, plan->threads));
-        else if (plan_step_computes(step))
+        else
             of_kernels = max64(of_kernels, plan_step_workspace_bytes(step, plan_step_grid(step, plan->threads)));
     return saturating_add(of_kernels, of_calls);
 }
 
 void plan_step_write(c_file *file, const plan_step *step, const char *name)
 {
-    if (step->kind == STEP_TUNED)
-        kernel_c_write(file, step->kernel, name);
+    const schedule root = has_root(step) ? root_of(step) : (schedule){0};
+    if (has_root(step))
+        schedule_c_write(file, &root, name);
+    else if (step->kind == STEP_LEAF)
+        kernel_c_write_leaf(file, step->kernel, name);
     else if (step->kind == STEP_SPARSE)
         sparse_code_write(file, step->sparse, step->vector_bytes, name);
     else
@@ -111,7 +127,7 @@ plan_kernels program_plan_kernels(arena *a, const program_plan *plan)
     for (int s = 0; s < steps; s++) {
         const plan_step *step = &plan->steps[s];
         search.kernels.of_step[s] = -1;
-        if (step->kind == STEP_PLAIN || step->kind == STEP_TUNED || step->vector_bytes)
+        if (step->kind == STEP_PLAIN || step->kernel || step->group || step->vector_bytes)
             find_kernel(&search, step, s);
     }
     arena_free(&scratch);

@@ -53,6 +53,10 @@ typedef enum {
     STEP_REFERENCE, /* these three run the nest's points; buffers[r] is that of its reference r */
     STEP_PLAIN,
     STEP_TUNED,
+    /* Runs a group's schedule on its buffers. The steps from the next to before `end` are its leaves. They only carry
+     * their kernels and nests, and have no buffers. */
+    STEP_GROUP,
+    STEP_LEAF,
     STEP_SPARSE, /* a nest with sparse arrays, whose buffers[0] holds its base if it has one */
     STEP_CALL,   /* these four have the buffers of the call's results, then those of its arguments */
     STEP_WINDOW,
@@ -76,6 +80,7 @@ typedef struct {
     const nest *nest; /* of a tuned step, its kernel's own */
     schedule order;   /* of a reference or plain step */
     const kernel_plan *kernel;
+    const schedule *group;
     const struct sparse_form *sparse;
     int vector_bytes; /* of a sparse step; 0 if it is not compiled */
     const call *call;
@@ -117,7 +122,7 @@ int plan_default_threads(const machine *m);
 /* Whether the step runs the points of step->nest; if so, plan_step_schedule gives their order. */
 bool plan_step_computes(const plan_step *step);
 schedule plan_step_schedule(arena *a, const plan_step *step);
-/* How a step that computes uses this many threads, and the workspace that it then needs. */
+/* How a group, or a step that computes, uses this many threads, and the workspace that it then needs. */
 thread_grid plan_step_grid(const plan_step *step, int threads);
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid);
 /* The most that any step allocates for itself, or needs as workspace, on the plan's threads. */

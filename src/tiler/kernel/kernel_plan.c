@@ -186,9 +186,14 @@ int64_t kernel_partial_bytes(const kernel_plan *k)
     return round_up(array_elements(output) * dtype_bytes(kernel_widens_sum(k) ? DTYPE_F64 : output->type), KERNEL_LINE);
 }
 
+bool kernel_splits_sum(const kernel_plan *k)
+{
+    return tiling_has_threads(k->shape->tiling) ? k->shape->tiling->splits_sum : k->shape->sum_loops != 0;
+}
+
 int kernel_partial_count(const kernel_plan *k, thread_grid grid)
 {
-    return grid.parts[BUNDLE_SUM] - !kernel_widens_sum(k);
+    return (kernel_splits_sum(k) ? grid.parts[BUNDLE_SUM] : 1) - !kernel_widens_sum(k);
 }
 
 bool kernel_pack_transposes(const kernel_plan *k, int operand)

@@ -116,6 +116,8 @@ bool kernel_multiplies_padding(const kernel_plan *k);
 int kernel_chain(const kernel_plan *k);
 /* Whether a sum has more blocks than that, so that its partial results are kept in f64. */
 bool kernel_widens_sum(const kernel_plan *k);
+/* Whether the parts along the last axis of a grid have terms of the same sums. */
+bool kernel_splits_sum(const kernel_plan *k);
 /* Bytes for the private copies of the output that a split or widened sum needs, and how many there are. */
 int64_t kernel_partial_bytes(const kernel_plan *k);
 int kernel_partial_count(const kernel_plan *k, thread_grid grid);

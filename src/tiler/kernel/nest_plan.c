@@ -94,6 +94,23 @@ const nest *kernel_plan_nest(arena *a, const kernel_plan *k)
     return sum;
 }
 
+schedule kernel_plan_root(const kernel_plan *k)
+{
+    schedule root = k->shape->tiling->outer;
+    root.statement = k->shape->whole;
+    root.kernel = k;
+    if (k->shape->tiling->box_count) /* its list of boxes stands for those loops */
+        root.leaf_depth = 0;
+    return root;
+}
+
+thread_grid schedule_grid(const schedule *root, int threads)
+{
+    if (!root->leaf_depth)
+        return kernel_plan_grid(root->kernel, threads);
+    return (thread_grid){{1, 1, 1, (int)min64(threads, root->max_parts)}};
+}
+
 /* The number of a point in its bundle, with the innermost loop lengthened to whole chunks. */
 static affine flattened(const kernel_plan *k, bundle_kind kind)
 {

@@ -46,6 +46,10 @@ bool nest_plan_follow(arena *a, const nest *n, const schedule *order, const mach
 const nest *kernel_plan_nest(arena *a, const kernel_plan *k);
 /* The order in which the kernel runs that nest's points, on the threads that it was planned for. */
 schedule kernel_plan_schedule(arena *a, const kernel_plan *k);
+/* The schedule that the generator takes for a kernel which is in no group: the loops outside its leaf, and the leaf. */
+schedule kernel_plan_root(const kernel_plan *k);
+/* How a schedule whose leaves have kernels uses this many threads. */
+thread_grid schedule_grid(const schedule *root, int threads);
 /* The best grid for this many threads, which need not be the planned number. */
 thread_grid kernel_plan_grid(const kernel_plan *k, int threads);
 

@@ -87,8 +87,9 @@ static schedule_loop loop_to_share(const tiling *t, const nest *n, loop_set indi
 tiling *tiling_whole(arena *a, const nest *n)
 {
     tiling *t = ARENA_NEW(a, tiling, 1);
-    t->threaded = -1;
-    t->boxes_per_element = t->max_parts = 1;
+    t->outer.index_count = n->loop_count;
+    t->outer.indices = n->loops;
+    t->boxes_per_element = t->outer.max_parts = 1;
     for (int l = 0; l < n->loop_count; l++)
         add_extent(a, &t->extents[l], n->loops[l].extent);
     return t;
@@ -114,13 +115,14 @@ static tiling *with_threads(arena *a, tiling *t, const nest *n, loop_set separat
         for (int d = 0; d < inside.loop_count; d++)
             add_loop(a, t, inside.loops[d]);
     }
-    t->threaded = 0;
-    while (index_of(&t->outer.loops[t->threaded]) != index)
-        t->threaded++;
-    t->outer.loops[t->threaded].role = ROLE_THREADED;
-    t->slabs = ceil_div(n->loops[index].extent, shared.step);
+    schedule_loop *threaded = t->outer.loops;
+    while (index_of(threaded) != index)
+        threaded++;
+    threaded->role = ROLE_THREADED;
     t->splits_sum = splits_sum;
-    t->max_parts = (int)min64(min64(t->slabs, INT_MAX), points / max64(POINTS_PER_THREAD, splits_sum ? elements : 0));
+
+    const int64_t slabs = min64(ceil_div(n->loops[index].extent, shared.step), INT_MAX);
+    t->outer.max_parts = (int)min64(slabs, points / max64(POINTS_PER_THREAD, splits_sum ? elements : 0));
     return t;
 }
 
@@ -169,6 +171,53 @@ const tiling *tiling_make(arena *a, const gather_form *form, int p, const schedu
     return t;
 }
 
+/* Only the slabs near the two ends can differ from the others, where a halo or the extent cuts them short. */
+static void add_window_extents(arena *a, tiling *t, const schedule_window *w, int64_t extent, const loop *index,
+                               int64_t step)
+{
+    const int64_t slabs = ceil_div(index->extent, step);
+    const int64_t near = 2 + (w->before + abs64(w->after) + abs64(extent - w->scale * index->extent)) / step;
+    extent_list *list = &t->extents[w->loop];
+    *list = (extent_list){0};
+    for (int64_t slab = 0; slab < slabs; slab = slab == near ? max64(slab + 1, slabs - near) : slab + 1) {
+        const interval values =
+            schedule_window_of(w, (interval){slab * step, min64((slab + 1) * step, index->extent) - 1});
+        const int64_t first = max64(values.low, 0);
+        add_extent(a, list, min64(values.high + 1, extent) - first);
+        t->last_origin[w->loop] = first;
+    }
+
+    for (int e = 1; e < list->count; e++)
+        if (list->values[e] > list->values[0]) {
+            const int64_t greater = list->values[e];
+            list->values[e] = list->values[0];
+            list->values[0] = greater;
+        }
+}
+
+const tiling *tiling_of_leaf(arena *a, const schedule *leaf, const schedule_loop *around)
+{
+    const nest *n = leaf->statement;
+    const loop_set named = reference_loops(&n->references[0]);
+    tiling *t = tiling_whole(a, n);
+    for (int index = 0; index < leaf->index_count; index++) {
+        const schedule_window *w = &leaf->windows[index];
+        const int64_t step = around[index].step;
+        schedule_loop own = loop_along(w->loop, step * w->scale);
+        own.role = around[index].role;
+        *ARENA_PUSH(a, t->outer.loops, t->outer.loop_count) = own;
+        t->outer.leaf_depth++;
+        t->cut |= LOOP_BIT(w->loop);
+        add_window_extents(a, t, w, n->loops[w->loop].extent, &leaf->indices[index], step);
+
+        if (!(named & LOOP_BIT(w->loop))) {
+            t->boxes_per_element *= ceil_div(leaf->indices[index].extent, step);
+            t->splits_sum |= own.role == ROLE_THREADED;
+        }
+    }
+    return t;
+}
+
 static interval hull(interval one, interval other)
 {
     return (interval){min64(one.low, other.low), max64(one.high, other.high)};
@@ -196,11 +245,4 @@ interval tiling_origin_range(const tiling *t, const affine *f)
         range = (interval){range.low + min64(farthest, 0), range.high + max64(farthest, 0)};
     }
     return range;
-}
-
-thread_grid tiling_grid(const tiling *t, int threads)
-{
-    thread_grid grid = {{1, 1, 1, 1}};
-    grid.parts[t->splits_sum ? GRID_AXES - 1 : 0] = (int)min64(threads, t->max_parts);
-    return grid;
 }

@@ -23,12 +23,8 @@ typedef struct {
     const point_box *boxes;
     const nest *first_residue;
 
-    /* Else they share out the slabs of one loop, the outermost along its index. Each runs all the loops on its share,
-     * so they never wait for each other. */
-    int threaded; /* that loop's depth, or -1 */
-    int64_t slabs;
+    /* Else they share out the slabs of the threaded loops, each the outermost along its index. */
     bool splits_sum; /* then each share but the first goes to a private copy of the result */
-    int max_parts;
 } tiling;
 
 tiling *tiling_whole(arena *a, const nest *n);
@@ -36,6 +32,8 @@ tiling *tiling_whole(arena *a, const nest *n);
  * indices, and inside those by the form's serial loops. If none of them can occupy the threads, one more goes outside.
  */
 const tiling *tiling_make(arena *a, const gather_form *form, int p, const schedule *order, int threads);
+/* The tiling of a group's leaf, inside so many loops that each add one of its indices, in order. */
+const tiling *tiling_of_leaf(arena *a, const schedule *leaf, const schedule_loop *around);
 /* Whether the loops outside the leaf cut the nest at all. */
 bool tiling_cuts(const nest *n, const schedule *order);
 /* The values that a form of the piece takes in the boxes, and those that their origins add to it. */
@@ -47,8 +45,5 @@ static inline bool tiling_has_threads(const tiling *t)
 {
     return t->cut && !t->box_count;
 }
-
-/* For such a tiling. */
-thread_grid tiling_grid(const tiling *t, int threads);
 
 #endif
