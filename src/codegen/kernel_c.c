@@ -1,13 +1,11 @@
 /* A leaf: the cache blocks of one box, with their tables and packing, and the loops over its register tiles. */
 #include "codegen/kernel_c_writer.h"
 
-#include <assert.h>
-
 const char *const bundle_names[BUNDLE_COUNT] = {"batch", "row", "column", "sum"};
 
 static int64_t table_bytes(const kernel_plan *k, bundle_kind kind)
 {
-    int64_t fields = 1;
+    int64_t fields = 1 + (kind == BUNDLE_BATCH ? k->shape->stride_count : 0);
     for (int form = 0; form < k->shape->form_count; form++)
         fields += kernel_c_tabulates(k, kind, form);
     return round_up(k->bundles[kind].block * k->bundles[kind].entries * fields * (int64_t)sizeof(int64_t), KERNEL_LINE);
@@ -40,9 +38,13 @@ static void write_table(const kernel_writer *w, bundle_kind kind)
     for (int form = 0; form < w->shape->form_count; form++)
         if (kernel_c_tabulates(k, kind, form))
             text_add(w->out, ", f%d", form);
+    const int strides = kind == BUNDLE_BATCH ? w->shape->stride_count : 0;
+    if (strides)
+        text_add(w->out, ", stride[%d]", strides);
     text_add(w->out, "; } %s_%s;\n", w->name, name);
     text_open(w->out, "static void %s_tabulate_%s(%s_%s *table, int64_t first, int64_t tiles%s)", w->name, name,
               w->name, name, w->box_parameter);
+    kernel_c_declare_strides(w, "box");
     text_open(w->out, "for (int64_t entry = 0; entry < tiles * %d; entry++)", b->entries);
     text_line(w->out, "uint64_t rest = hbl_min(first * %d + entry, %s - 1);", b->entries, kernel_c_entries(w, kind, 0));
 
@@ -60,63 +62,26 @@ static void write_table(const kernel_writer *w, bundle_kind kind)
     for (int form = 0; form < w->shape->form_count; form++) {
         text sum = {.arena = w->arena};
         for (int l = 0; l < b->loop_count; l++) {
-            int64_t coefficient = w->shape->forms[form].coefficient[b->loops[innermost - l]];
-            if (coefficient)
-                text_add(&sum, " + i%d * %" PRId64, l, coefficient);
+            const int own = b->loops[innermost - l];
+            if (w->shape->forms[form].coefficient[own])
+                text_add(&sum, " + i%d * %s", l, kernel_c_coefficient(w, form, own));
         }
         if (kind == BUNDLE_BATCH)
             text_add(&sum, "%s", kernel_c_origin(w, form));
         if (sum.length)
             text_line(w->out, "table[entry].f%d = 0%s;", form, text_string(&sum));
     }
+    for (int s = 0; s < strides; s++)
+        text_line(w->out, "table[entry].stride[%d] = stride%d;", s, s);
     text_close(w->out);
     text_close(w->out);
     text_add(w->out, "\n");
 }
 
-/* Each size of register tile that some box has gets code of its own. The full one comes first. */
-typedef struct {
-    int rows, columns;
-    const char *name;
-} variant;
-
-typedef struct {
-    int count;
-    variant *items;
-} variant_list;
-
-static variant_list list_variants(const kernel_writer *w)
-{
-    const kernel_plan *k = w->plan;
-    variant_list list = {0};
-    for (int rows = (int)bundle_tile_points(&k->bundles[BUNDLE_ROW]); rows > 0; rows--)
-        for (int columns = (int)bundle_tile_points(&k->bundles[BUNDLE_COLUMN]); columns > 0; columns--)
-            if (kernel_has_tile_of(k, BUNDLE_ROW, rows) && kernel_has_tile_of(k, BUNDLE_COLUMN, columns))
-                *ARENA_PUSH(w->arena, list.items, list.count) =
-                    (variant){rows, columns, FORMAT(w, "tile_%dx%d", rows, columns)};
-    assert(list.items);
-    return list;
-}
-
-/* The points of the current register tile along a side. */
-static const char *tile_points(const kernel_writer *w, const variant_list *variants, bundle_kind side)
-{
-    const bundle *b = &w->plan->bundles[side];
-    const char *name = bundle_names[side];
-    const variant *first = variants->items, *last = first + variants->count - 1;
-    if (side == BUNDLE_ROW ? first->rows == last->rows : first->columns == last->columns)
-        return FORMAT(w, "%d", side == BUNDLE_ROW ? first->rows : first->columns);
-    if (b->entries == 1)
-        return FORMAT(w, "%s[%s_tile].count", name, name);
-    return FORMAT(w, "hbl_min(%s - (%s_block + %s_tile) * %d, %d) * %" PRId64, kernel_c_entries(w, side, 0), name, name,
-                  b->entries, b->entries, b->chunk);
-}
-
 static void write_tile_loops(const kernel_writer *w)
 {
     const kernel_plan *k = w->plan;
-    const bundle *sum = &k->bundles[BUNDLE_SUM];
-    const bool one_block = sum->block >= bundle_tile_count(sum);
+    const bool one_block = kernel_has_one_block(k, BUNDLE_SUM);
     text_line(w->out, "const int fresh = overwrites%s;", one_block ? "" : " && sum_block == sum_begin");
     if (k->looks_ahead)
         kernel_c_fill_queue(w);
@@ -128,30 +93,7 @@ static void write_tile_loops(const kernel_writer *w)
         else
             text_open(w->out, "for (int64_t %s_tile = 0; %s_tile < %s_tiles; %s_tile++)", side, side, side, side);
     }
-    const char *tables = FORMAT(w, "batch, row + row_tile * %d, column + column_tile * %d, sum",
-                                k->bundles[BUNDLE_ROW].entries, k->bundles[BUNDLE_COLUMN].entries);
-    const variant_list variants = list_variants(w);
-    text_line(w->out, "const int64_t row_points = %s, column_points = %s;", tile_points(w, &variants, BUNDLE_ROW),
-              tile_points(w, &variants, BUNDLE_COLUMN));
-    for (const variant *v = variants.items; v < variants.items + variants.count; v++) {
-        const char *name = FORMAT(w, "%s_%s", w->name, v->name);
-        text_open(w->out, "%sif (row_points == %d && column_points == %d)", v == variants.items ? "" : "else ", v->rows,
-                  v->columns);
-        const char *arguments = FORMAT(w, "(out, %s%s, sum_tiles, fresh%s)", kernel_c_tile_operands(w, false, false),
-                                       tables, k->looks_ahead ? ", queue, cursor, pace" : "");
-        if (kernel_ignores_nan(k))
-            text_line(w->out, "if (!%s%s) %s_careful%s;", name, arguments, name, arguments);
-        else if (kernel_multiplies_padding(k))
-            text_line(w->out, "if (!%s%s) %s_masking(out, %s%s, sum_tiles, fresh, %d, %d);", name, arguments, w->name,
-                      kernel_c_tile_operands(w, false, true), tables, v->rows, v->columns);
-        else
-            text_line(w->out, "%s%s;", name, arguments);
-        if (w->shape->nest->epilogue) {
-            text_line(w->out, "if (%ssum_block + sum_tiles == sum_end)", kernel_c_has_box(w) ? "completes && " : "");
-            text_line(w->out, "    %s_epilogue(out, %s, arrays);", name, tables);
-        }
-        text_close(w->out);
-    }
+    kernel_c_call_tile(w);
     if (k->looks_ahead)
         text_line(w->out, "cursor += tile_steps * pace;");
     text_close(w->out);
@@ -161,11 +103,9 @@ static void write_tile_loops(const kernel_writer *w)
 /* A panel that holds all of an operand's box serves the next call of the leaf too, unless that operand has moved. */
 static bool keeps_panel(const kernel_plan *k, int operand)
 {
-    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
-        const bundle *b = &k->bundles[kind];
-        if (kernel_operand_depends(k, kind, operand) && b->block < bundle_tile_count(b))
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++)
+        if (kernel_operand_depends(k, kind, operand) && !kernel_has_one_block(k, kind))
             return false;
-    }
     const tiling *t = k->shape->tiling;
     return tiling_has_threads(t) && kernel_c_last_move(k, operand) < t->outer.loop_count - 1;
 }
@@ -256,6 +196,7 @@ static void declare_spans(const kernel_writer *w)
 static void write_blocks(const kernel_writer *w)
 {
     declare_buffers(w);
+    kernel_c_declare_strides(w, "box");
     if (w->shape->limits.count)
         kernel_c_domain_part(w);
     else
@@ -281,11 +222,7 @@ static void write_callees(const kernel_writer *w)
     for (int operand = 1; operand < w->shape->operand_count; operand++)
         if (kernel_packs(k, operand) != BUNDLE_COUNT)
             kernel_c_pack(w, operand);
-    const variant_list variants = list_variants(w);
-    for (const variant *v = variants.items; v < variants.items + variants.count; v++)
-        kernel_c_tile(w, v->name, v->rows, v->columns);
-    if (kernel_multiplies_padding(k))
-        kernel_c_masking_tile(w);
+    kernel_c_tiles(w);
     kernel_c_listings(w);
     if (w->shape->limits.count)
         kernel_c_domain_functions(w);

@@ -16,7 +16,9 @@ typedef struct {
     text helpers, functions;
 } c_file;
 
-/* Adds a static function of this name for one leaf of a group; see schedule_c.h. */
+/* Adds a static function of this name for one leaf of a group, or for a size-generic kernel; see kernel_c_leaf. */
 void kernel_c_write_leaf(c_file *file, const kernel_plan *k, const char *name);
+/* The workspace that one thread's leaf needs. */
+int64_t kernel_c_leaf_bytes(const kernel_plan *k);
 
 #endif

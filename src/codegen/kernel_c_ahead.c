@@ -24,7 +24,7 @@ static const char *open_points(const kernel_writer *w, const char *outer, bundle
     open_entries(w, kind);
     text_open(w->out, "for (int64_t %s_point = 0; %s_point < %s; %s_point++)", b, b,
               stride && w->plan->bundles[kind].chunk > 1 ? FORMAT(w, "%s[%s_entry].count", b, b) : "1", b);
-    return FORMAT(w, "%s + %s_point * %" PRId64, offset_so_far(w, outer, kind, form), b, stride);
+    return FORMAT(w, "%s + %s_point * %s", offset_so_far(w, outer, kind, form), b, kernel_c_stride(w, kind, form));
 }
 
 static void write_listing(const kernel_writer *w, int operand)
@@ -39,7 +39,8 @@ static void write_listing(const kernel_writer *w, int operand)
         text_add(w->out, ", const %s_%s *restrict %s, int64_t %s_tiles", w->name, bundle_names[b], bundle_names[b],
                  bundle_names[b]);
     text_open(w->out, ")");
-    const char *offset = FORMAT(w, "%" PRId64, o->offset.constant);
+    kernel_c_declare_strides(w, "batch");
+    const char *offset = kernel_c_constant(w, o->offset, NULL);
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
         if (b != dense.bundle && b != dense.within && kernel_c_tabulates(k, b, form))
             offset = open_points(w, offset, b, form);

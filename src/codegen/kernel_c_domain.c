@@ -98,20 +98,22 @@ static void write_clip(const kernel_writer *w, bundle_kind kind, int limit)
     const bundle *b = &w->plan->bundles[kind];
     const condition *c = &w->shape->limits.items[limit];
     int64_t step = b->loop_count ? coefficient_of(w, b, limit, 0) : 0;
-    interval inner = {0, 0};
+    const char *least = "0", *greatest = "0"; /* that the inner loops add */
     for (int place = 1; step && place < b->loop_count; place++) {
-        int64_t far = coefficient_of(w, b, limit, place) * (w->shape->extent[b->loops[place]] - 1);
-        inner = (interval){inner.low + min64(far, 0), inner.high + max64(far, 0)};
+        const int64_t coefficient = coefficient_of(w, b, limit, place);
+        const char **end = coefficient < 0 ? &least : &greatest;
+        if (coefficient)
+            *end =
+                FORMAT(w, "%s + %" PRId64 " * (%s - INT64_C(1))", *end, coefficient, kernel_c_extent(w, kind, place));
     }
     bundle_kind without = step ? kind : BUNDLE_COUNT;
     const char *span = "values";
     if (c->low != -NO_LIMIT)
-        span =
-            kernel_c_clip(w, span, FORMAT(w, "%s + %" PRId64, total_reach(w, limit, "greatest", without), inner.high),
-                          step, &(condition){c->form, c->low, NO_LIMIT, 0});
+        span = kernel_c_clip(w, span, FORMAT(w, "%s + %s", total_reach(w, limit, "greatest", without), greatest), step,
+                             &(condition){c->form, c->low, NO_LIMIT, 0});
     if (c->high != NO_LIMIT)
-        span = kernel_c_clip(w, span, FORMAT(w, "%s + %" PRId64, total_reach(w, limit, "least", without), inner.low),
-                             step, &(condition){c->form, -NO_LIMIT, c->high, 0});
+        span = kernel_c_clip(w, span, FORMAT(w, "%s + %s", total_reach(w, limit, "least", without), least), step,
+                             &(condition){c->form, -NO_LIMIT, c->high, 0});
     bool spares_fresh = w->shape->clears || (affine_loops(&w->shape->forms[c->form]) & w->shape->whole_sum_loops);
     text_line(w->out, "%svalues = %s;", spares_fresh ? "if (!fresh) " : "", span);
 }
@@ -122,7 +124,7 @@ static void write_live(const kernel_writer *w, bundle_kind kind)
     const bundle *b = &w->plan->bundles[kind];
     text_open(w->out, "HBL_INLINE hbl_span %s_live_%s(int64_t begin, int64_t end, int fresh, %s)", w->name,
               bundle_names[kind], reach_parameters(w));
-    text_line(w->out, "hbl_span values = hbl_first(%" PRId64 ");", b->loop_count ? w->shape->extent[b->loops[0]] : 1);
+    text_line(w->out, "hbl_span values = hbl_first(%s);", kernel_c_extent(w, kind, 0));
     for (int c = 0; c < w->shape->limits.count; c++)
         write_clip(w, kind, c);
     text_line(w->out, "if (values.begin >= values.end)");
@@ -140,15 +142,14 @@ static void write_live(const kernel_writer *w, bundle_kind kind)
 static void write_part_of(const kernel_writer *w, bundle_kind kind)
 {
     const char *b = bundle_names[kind];
-    int64_t tiles = bundle_tile_count(&w->plan->bundles[kind]);
     text_open(w->out, "HBL_APART hbl_span %s_part_of_%s(int parts, int index, %s)", w->name, b, reach_parameters(w));
-    text_line(w->out, "const int64_t tiles = %" PRId64 ", slices = hbl_min(tiles, HBL_SLICES);", tiles);
+    text_line(w->out, "const int64_t tiles = %s, slices = hbl_min(tiles, HBL_SLICES);", kernel_c_tile_count(w, kind));
     text_line(w->out, "if (parts == 1)");
     text_line(w->out, "    return hbl_first(tiles);");
     text_line(w->out, "double weight[HBL_SLICES];");
     text_open(w->out, "for (int64_t s = 0; s < slices; s++)");
     text_line(w->out, "const int64_t begin = s * tiles / slices, end = (s + 1) * tiles / slices;");
-    text_line(w->out, "%s_reach = %s_reach_%s(begin, end);", b, w->name, b);
+    text_line(w->out, "%s_reach = %s_reach_%s(begin, end%s);", b, w->name, b, w->box_argument);
     text_line(w->out, "double share = 1;");
     for (int c = 0; c < w->shape->limits.count; c++) {
         const condition *limit = &w->shape->limits.items[c];
@@ -168,6 +169,11 @@ static void write_part_of(const kernel_writer *w, bundle_kind kind)
     text_close(w->out);
 }
 
+static bool threads_share_box(const kernel_writer *w)
+{
+    return !kernel_c_has_box(w) || w->shape->tiling->generic;
+}
+
 void kernel_c_domain_functions(const kernel_writer *w)
 {
     if (!strstr(text_string(w->helpers), "hbl_cut("))
@@ -177,7 +183,7 @@ void kernel_c_domain_functions(const kernel_writer *w)
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         write_reach(w, kind);
         write_live(w, kind);
-        if (!kernel_c_has_box(w))
+        if (threads_share_box(w))
             write_part_of(w, kind);
         text_add(w->out, "\n");
     }
@@ -191,7 +197,7 @@ void kernel_c_domain_part(const kernel_writer *w)
                   bundle_names[kind], kernel_c_tile_count(w, kind), w->box_argument);
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         const char *b = bundle_names[kind], *index = "part";
-        if (kernel_c_has_box(w)) {
+        if (!threads_share_box(w)) {
             text_line(w->out, "const hbl_span %s_part = hbl_first(%s);", b, kernel_c_tile_count(w, kind));
             continue;
         }
@@ -199,7 +205,8 @@ void kernel_c_domain_part(const kernel_writer *w)
             index = FORMAT(w, "%s / parts[%d]", index, inner);
         text_line(w->out, "const hbl_span %s_part = %s_part_of_%s(parts[%d], %s %% parts[%d], %s);", b, w->name, b,
                   kind, index, kind, reach_arguments(w));
-        text_line(w->out, "%s_reach = %s_reach_%s(%s_part.begin, %s_part.end);", b, w->name, b, b, b);
+        text_line(w->out, "%s_reach = %s_reach_%s(%s_part.begin, %s_part.end%s);", b, w->name, b, b, b,
+                  w->box_argument);
     }
     text_line(w->out, "const int may_be_fresh = overwrites;");
 }

@@ -7,7 +7,8 @@ typedef struct {
     const kernel_operand *operand;
     bundle_kind side;
     const bundle *bundle;
-    int width; /* points in a register tile */
+    int width;            /* points in a register tile */
+    const char *constant; /* of the operand's offset */
 } packer;
 
 /* A form's value at a point of tile `t` and step `k` of the run `sum`. Past the block's last entry, that entry stands
@@ -17,13 +18,15 @@ static const char *value_at(const packer *p, int form, int point)
     const kernel_writer *w = p->w;
     const char *side = bundle_names[p->side];
     text sum = {.arena = w->arena};
-    text_add(&sum, "%" PRId64, point % p->bundle->chunk * kernel_stride(w->plan, p->side, form));
+    int64_t steps[BUNDLE_COUNT] = {0};
+    steps[p->side] = point % p->bundle->chunk;
+    text_add(&sum, "%s", kernel_c_constant(w, (form_term){.form = form}, steps));
     if (kernel_c_tabulates(w->plan, BUNDLE_BATCH, form))
         text_add(&sum, " + batch->f%d", form);
     if (kernel_c_tabulates(w->plan, p->side, form))
         text_add(&sum, " + %s[%d].f%d", side, (int)(point / p->bundle->chunk), form);
     if (kernel_c_tabulates(w->plan, BUNDLE_SUM, form))
-        text_add(&sum, " + run.f%d + k * %" PRId64, form, kernel_stride(w->plan, BUNDLE_SUM, form));
+        text_add(&sum, " + run.f%d + k * %s", form, kernel_c_stride(w, BUNDLE_SUM, form));
     return text_string(&sum);
 }
 
@@ -37,9 +40,8 @@ static const char *load(const packer *p, int point, bundle_kind along, const cha
         span =
             kernel_c_clip(w, span, value_at(p, guard->form, point), kernel_stride(w->plan, along, guard->form), guard);
     }
-    return FORMAT(w, "%s(x + (%s + %" PRId64 "), %" PRId64 ", %s, %s)", kernel_c_load(w, o->type),
-                  value_at(p, o->offset.form, point), o->offset.constant, kernel_stride(w->plan, along, o->offset.form),
-                  span, kernel_c_number(w, o->pad));
+    return FORMAT(w, "%s(x + (%s + %s), %s, %s, %s)", kernel_c_load(w, o->type), value_at(p, o->offset.form, point),
+                  p->constant, kernel_c_stride(w, along, o->offset.form), span, kernel_c_number(w, o->pad));
 }
 
 /* How many points exist from this one to the end of its chunk. */
@@ -80,8 +82,8 @@ static void copy_scalar(const packer *p, int point)
     for (int g = 0; g < o->guards.count; g++)
         inside = FORMAT(w, "%s && %s", inside,
                         kernel_c_holds(w, value_at(p, o->guards.items[g].form, point), &o->guards.items[g]));
-    text_line(w->out, "to[%d] = %s ? x[%s + %" PRId64 "] : %s;", point, inside, value_at(p, o->offset.form, point),
-              o->offset.constant, kernel_c_number(w, o->pad));
+    text_line(w->out, "to[%d] = %s ? x[%s + %s] : %s;", point, inside, value_at(p, o->offset.form, point), p->constant,
+              kernel_c_number(w, o->pad));
 }
 
 /* Reads along the side. A vector that overshoots the tile's width lands on the next step, which is written later. */
@@ -118,7 +120,7 @@ static void declare_group(const packer *p, const char *count)
               p->bundle->chunk, side);
     for (int g = -1; g < p->operand->guards.count; g++) {
         int form = g < 0 ? p->operand->offset.form : p->operand->guards.items[g].form;
-        text_line(w->out, "at[%d][lane] = point * %" PRId64 "%s%s;", g + 1, kernel_stride(w->plan, p->side, form),
+        text_line(w->out, "at[%d][lane] = point * %s%s%s;", g + 1, kernel_c_stride(w, p->side, form),
                   kernel_c_tabulates(w->plan, p->side, form) ? FORMAT(w, " + %s[entry].f%d", side, form) : "",
                   kernel_c_tabulates(w->plan, BUNDLE_BATCH, form) ? FORMAT(w, " + batch->f%d", form) : "");
     }
@@ -131,8 +133,7 @@ static const char *in_group(const packer *p, int guard, const char *lane)
     int form = guard < 0 ? p->operand->offset.form : p->operand->guards.items[guard].form;
     if (!kernel_c_tabulates(w->plan, BUNDLE_SUM, form))
         return FORMAT(w, "at[%d][%s]", guard + 1, lane);
-    return FORMAT(w, "at[%d][%s] + (run.f%d + k * %" PRId64 ")", guard + 1, lane, form,
-                  kernel_stride(w->plan, BUNDLE_SUM, form));
+    return FORMAT(w, "at[%d][%s] + (run.f%d + k * %s)", guard + 1, lane, form, kernel_c_stride(w, BUNDLE_SUM, form));
 }
 
 /* A whole square inside the array. */
@@ -141,8 +142,8 @@ static void write_whole_square(const packer *p, int points)
     const kernel_writer *w = p->w;
     text_line(w->out, "%s square[%d] = {", w->vector, w->plan->lanes);
     for (int lane = 0; lane < points; lane++)
-        text_line(w->out, "    %s_all(x + (%s + %" PRId64 ")),", kernel_c_load(w, p->operand->type),
-                  in_group(p, -1, FORMAT(w, "%d", lane)), p->operand->offset.constant);
+        text_line(w->out, "    %s_all(x + (%s + %s)),", kernel_c_load(w, p->operand->type),
+                  in_group(p, -1, FORMAT(w, "%d", lane)), p->constant);
     text_line(w->out, "};");
     text_line(w->out, "%s(square);", kernel_c_transpose(w));
     for (int step = 0; step < w->plan->lanes; step++)
@@ -160,8 +161,8 @@ static void write_any_square(const packer *p, int points)
     text_line(w->out, "const int64_t steps = hbl_min(run.count - k, %d);", w->plan->lanes);
     text_line(w->out, "%s square[%d];", w->vector, w->plan->lanes);
     text_line(w->out, "for (int lane = 0; lane < %d; lane++)", w->plan->lanes);
-    text_line(w->out, "    square[lane] = lane < %d ? %s(x + (%s + %" PRId64 "), 1, %s, %s) : %s_splat(0);", points,
-              kernel_c_load(w, o->type), in_group(p, -1, "lane"), o->offset.constant, span, kernel_c_number(w, o->pad),
+    text_line(w->out, "    square[lane] = lane < %d ? %s(x + (%s + %s), 1, %s, %s) : %s_splat(0);", points,
+              kernel_c_load(w, o->type), in_group(p, -1, "lane"), p->constant, span, kernel_c_number(w, o->pad),
               w->vector);
     text_line(w->out, "%s(square);", kernel_c_transpose(w));
     text_line(w->out, "for (int step = 0; step < steps; step++)");
@@ -201,12 +202,18 @@ void kernel_c_pack(const kernel_writer *w, int operand)
 {
     const kernel_plan *k = w->plan;
     bundle_kind side = kernel_packs(k, operand);
-    packer p = {w, &w->shape->operands[operand], side, &k->bundles[side], (int)bundle_tile_points(&k->bundles[side])};
+    packer p = {w,
+                &w->shape->operands[operand],
+                side,
+                &k->bundles[side],
+                (int)bundle_tile_points(&k->bundles[side]),
+                kernel_c_constant(w, w->shape->operands[operand].offset, NULL)};
     text_open(w->out,
               "HBL_APART void %s_pack%d(%s *restrict panel, const %s *restrict x, const %s_batch *restrict batch, "
               "const %s_%s *restrict table, int64_t tiles, const %s_sum *restrict sum, int64_t runs)",
               w->name, operand, w->scalar, kernel_c_type(p.operand->type), w->name, w->name, bundle_names[side],
               w->name);
+    kernel_c_declare_strides(w, "batch");
     if (kernel_pack_transposes(k, operand))
         write_transposing_copy(&p);
     else

@@ -73,8 +73,8 @@ static void write_store(tile *t, place at)
     if (along_sum && !output->guards.count)
         text_line(t->out, "%s_one(%s, (%s)[0], fresh);", kernel_c_put(w), address, result);
     else
-        text_line(t->out, "%s(%s, %" PRId64 ", %s, %s, fresh);", kernel_c_put(w), address,
-                  kernel_stride(t->plan, t->plan->vector, output->offset.form), span, result);
+        text_line(t->out, "%s(%s, %s, %s, %s, fresh);", kernel_c_put(w), address,
+                  kernel_c_stride(w, t->plan->vector, output->offset.form), span, result);
 }
 
 /* Stores the rows from this place on, as many as a vector has lanes. */
@@ -86,9 +86,9 @@ static void write_transposed_store(tile *t, place at)
     text results = {.arena = w->arena};
     for (int row = 0; row < rows; row++)
         text_add(&results, "%s, ", result_at(t, (place){at.row + row, at.column, 0}));
-    text_line(t->out, "%s((%s[%d]){%s}, out + (%s), %" PRId64 ", %s, %d, fresh);", kernel_c_put_square(w), w->vector,
+    text_line(t->out, "%s((%s[%d]){%s}, out + (%s), %s, %s, %d, fresh);", kernel_c_put_square(w), w->vector,
               t->plan->lanes, text_string(&results), tile_value_at(t, offset, at),
-              kernel_stride(t->plan, BUNDLE_COLUMN, offset.form), tile_lane_count(t, at), rows);
+              kernel_c_stride(w, BUNDLE_COLUMN, offset.form), tile_lane_count(t, at), rows);
 }
 
 static bool is_whole_vector(const tile *t, place at)
@@ -150,11 +150,11 @@ static void write_limited_stores(tile *t)
     for (int form = 0; form < w->shape->form_count; form++) {
         const char *at = kernel_c_tabulates(k, BUNDLE_BATCH, form) ? FORMAT(w, "batch->f%d", form) : "0 * (i + j)";
         if (kernel_c_tabulates(k, BUNDLE_ROW, form))
-            at = FORMAT(w, "%s + row[i / %" PRId64 "].f%d + i %% %" PRId64 " * %" PRId64, at, rows->chunk, form,
-                        rows->chunk, kernel_stride(k, BUNDLE_ROW, form));
+            at = FORMAT(w, "%s + row[i / %" PRId64 "].f%d + i %% %" PRId64 " * %s", at, rows->chunk, form, rows->chunk,
+                        kernel_c_stride(w, BUNDLE_ROW, form));
         if (kernel_c_tabulates(k, BUNDLE_COLUMN, form))
-            at = FORMAT(w, "%s + column[j / %" PRId64 "].f%d + j %% %" PRId64 " * %" PRId64, at, columns->chunk, form,
-                        columns->chunk, kernel_stride(k, BUNDLE_COLUMN, form));
+            at = FORMAT(w, "%s + column[j / %" PRId64 "].f%d + j %% %" PRId64 " * %s", at, columns->chunk, form,
+                        columns->chunk, kernel_c_stride(w, BUNDLE_COLUMN, form));
         text_line(t->out, "const int64_t f%d __attribute__((unused)) = %s;", form, at);
     }
     const char *span = FORMAT(w, "hbl_first(hbl_min(column[j / %" PRId64 "].count - j %% %" PRId64 ", %d))",
@@ -169,8 +169,8 @@ static void write_limited_stores(tile *t)
     if (w->shape->clears)
         result = FORMAT(w, "%s_select(%s_among(%s), %s, %s_splat(%s))", w->vector, w->vector, span, result, w->vector,
                         kernel_c_number(w, reduction_identity(w->shape->nest->reduce)));
-    text_line(t->out, "%s(out + (f%d + %" PRId64 "), %" PRId64 ", %s, %s, fresh);", kernel_c_put(w),
-              output->offset.form, output->offset.constant, kernel_stride(k, k->vector, output->offset.form),
+    text_line(t->out, "%s(out + (f%d + %s), %s, %s, %s, fresh);", kernel_c_put(w), output->offset.form,
+              kernel_c_constant(w, output->offset, NULL), kernel_c_stride(w, k->vector, output->offset.form),
               w->shape->clears ? "inside" : span, result);
     text_close(t->out);
 }
@@ -208,9 +208,10 @@ void tile_prefetch_output(const tile *t)
     const kernel_plan *k = t->plan;
     form_term offset = k->shape->operands[0].offset;
     for (int point = 0; point < t->column_points && kernel_transposes(k, 0); point++)
-        text_line(t->out, "__builtin_prefetch(out + (%s + %" PRId64 "), 1);",
+        text_line(t->out, "__builtin_prefetch(out + (%s + %s), 1);",
                   tile_value_at(t, offset, (place){t->rows - 1, point / k->lanes, 0}),
-                  point % k->lanes * kernel_stride(k, BUNDLE_COLUMN, offset.form));
+                  kernel_c_constant(t->w, (form_term){.form = offset.form},
+                                    (int64_t[BUNDLE_COUNT]){[BUNDLE_COLUMN] = point % k->lanes}));
     if (kernel_stride(k, k->vector, offset.form) != 1)
         return;
     int per_line = k->bundles[BUNDLE_COLUMN].entries > 1 ? 1 : (int)ceil_div(64, k->machine->vector.bytes);

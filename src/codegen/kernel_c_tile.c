@@ -62,7 +62,7 @@ static const char *row_is_live(const tile *t, int row)
         if (decides_run(t, &skip) || !tile_may_fail(t, &skip, (place){row, 0, 0}))
             continue;
         const char *holds =
-            kernel_c_holds(t->w, tile_value_at(t, (form_term){skip.form, 0}, (place){row, 0, 0}), &skip);
+            kernel_c_holds(t->w, tile_value_at(t, (form_term){.form = skip.form}, (place){row, 0, 0}), &skip);
         all = all ? FORMAT(t->w, "%s & %s", all, holds) : holds;
     }
     return all;
@@ -73,7 +73,7 @@ static void skip_dead_run(const tile *t)
     for (const condition *skip = t->skips.items; skip < t->skips.items + t->skips.count; skip++)
         if (decides_run(t, skip))
             text_line(t->out, "if (!%s) { continue; }",
-                      kernel_c_holds(t->w, tile_value_at(t, (form_term){skip->form, 0}, (place){0, 0, 0}), skip));
+                      kernel_c_holds(t->w, tile_value_at(t, (form_term){.form = skip->form}, (place){0, 0, 0}), skip));
 }
 
 /* A bit for each row that has work all through the run. Without any, it goes on to the next run. */
@@ -415,8 +415,9 @@ const char *kernel_c_tile_operands(const kernel_writer *w, bool declare, bool in
         if (side != BUNDLE_COUNT && declare)
             text_add(&list, "const %s *restrict panel%d, ", w->scalar, operand);
         else if (side != BUNDLE_COUNT)
-            text_add(&list, "panel%d + %s_tile * %" PRId64 ", ", operand, bundle_names[side],
-                     kernel_panel_stride(w->plan, side));
+            text_add(&list, "panel%d + %s_tile * %" PRId64 "%s, ", operand, bundle_names[side],
+                     kernel_panel_stride(w->plan, side),
+                     kernel_runs_pieces(w->plan, side) ? FORMAT(w, " + %s_point", bundle_names[side]) : "");
         else if (!listed[o->buffer] && declare)
             text_add(&list, "const %s *%sx%d, ", kernel_c_type(o->type), apart(w), o->buffer);
         else if (!listed[o->buffer])
@@ -426,12 +427,21 @@ const char *kernel_c_tile_operands(const kernel_writer *w, bool declare, bool in
     return text_string(&list);
 }
 
+static void declare_sizes(const tile *t)
+{
+    kernel_c_declare_strides(t->w, "batch");
+    if (t->is_masked)
+        text_line(t->out, "const hbl_span last_lanes __attribute__((unused)) = hbl_first(column->count - %d);",
+                  t->column_points - t->column_width);
+}
+
 /* It runs right after the tile's last block of the sum, while the tile is in the first cache. */
 static void write_epilogue(tile *t, const char *suffix, const char *tables)
 {
     const kernel_writer *w = t->w;
     text_open(t->out, "HBL_APART void %s_%s_epilogue(%s *out, %svoid *const *arrays)", w->name, suffix, w->scalar,
               tables);
+    declare_sizes(t);
     text_line(t->out, "const int fresh = 1;");
     for (int r = 0; r < w->shape->nest->reference_count; r++)
         text_line(t->out, "const %s *const x%d __attribute__((unused)) = arrays[%d];", w->scalar, r, r);
@@ -440,11 +450,12 @@ static void write_epilogue(tile *t, const char *suffix, const char *tables)
     text_add(t->out, "\n");
 }
 
-static bool is_rare_edge(const bundle *b, int points)
+static bool is_rare_edge(const kernel_plan *k, bundle_kind side, int points)
 {
+    const bundle *b = &k->bundles[side];
     if (points == bundle_tile_points(b))
         return false;
-    const bool only_in_short_boxes = points != bundle_edge_points(b);
+    const bool only_in_short_boxes = kernel_runs_pieces(k, side) || points != bundle_edge_points(b);
     return only_in_short_boxes || (b->entries > 1 ? bundle_tile_count(b) : b->inner / b->chunk) >= RARE;
 }
 
@@ -483,6 +494,7 @@ static void write_tile(tile *t, const char *suffix, const char *tables)
               t->ignores_nan || t->probes ? "int" : "void", w->name, suffix, kernel_c_type(w->target), apart(w),
               kernel_c_tile_operands(w, true, false), tables,
               t->plan->looks_ahead ? ", const uint64_t *queue, uint64_t cursor, uint64_t pace" : "");
+    declare_sizes(t);
     if (w->shape->stored.count)
         skip_unstored_tile(t);
     if (t->ignores_nan)
@@ -521,7 +533,7 @@ static tile start_tile(const kernel_writer *w, int rows, int columns, bool masks
     t.column_width = k->vector == BUNDLE_COLUMN ? k->lanes : 1;
     t.step_width = k->lanes / t.column_width;
     t.columns = (int)ceil_div(columns, t.column_width);
-    t.is_rare = is_rare_edge(&k->bundles[BUNDLE_ROW], rows) || is_rare_edge(&k->bundles[BUNDLE_COLUMN], columns);
+    t.is_rare = is_rare_edge(k, BUNDLE_ROW, rows) || is_rare_edge(k, BUNDLE_COLUMN, columns);
     t.masks_padding = masks_padding;
     sort_conditions(&t);
 
@@ -543,14 +555,8 @@ static const char *table_parameters(const kernel_writer *w)
 static void open_places(const kernel_writer *w, bundle_kind side, int width)
 {
     const char *name = bundle_names[side];
-    const int64_t chunk = w->plan->bundles[side].chunk;
     text_open(w->out, "for (int64_t point = 0; point < %ss; point += %d)", name, width);
-    text_line(w->out, "%s_%s own_%s = %s[point / %" PRId64 "];", w->name, name, name, name, chunk);
-    text_line(w->out, "own_%s.count = hbl_min(own_%s.count - point %% %" PRId64 ", %d);", name, name, chunk, width);
-    for (int form = 0; form < w->shape->form_count; form++)
-        if (kernel_stride(w->plan, side, form))
-            text_line(w->out, "own_%s.f%d += point %% %" PRId64 " * %" PRId64 ";", name, form, chunk,
-                      kernel_stride(w->plan, side, form));
+    kernel_c_declare_piece(w, side, name, "point", FORMAT(w, "%d", width));
 }
 
 /* It runs one accumulator at a time, which is slow but takes little time to compile. That tile reads all operands in
@@ -572,6 +578,7 @@ void kernel_c_masking_tile(const kernel_writer *w)
 
     text_open(w->out, "HBL_APART void %s_masking(%s *out, %s%sint64_t runs, int fresh, int rows, int columns)", w->name,
               kernel_c_type(w->target), kernel_c_tile_operands(w, true, true), table_parameters(w));
+    kernel_c_declare_strides(w, "batch");
     open_places(w, BUNDLE_ROW, 1);
     open_places(w, BUNDLE_COLUMN, width);
     text_line(w->out, "%s_masking_place(out, %sbatch, &own_row, &own_column, sum, runs, fresh);", w->name,
@@ -581,9 +588,11 @@ void kernel_c_masking_tile(const kernel_writer *w)
     text_add(w->out, "\n");
 }
 
-void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int columns)
+void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, tile_size columns)
 {
-    tile t = start_tile(w, rows, columns, false);
+    tile t = start_tile(w, rows, columns.points, false);
+    t.is_masked = columns.is_masked;
+    t.is_rare |= columns.is_masked;
     const char *tables = table_parameters(w);
     t.probes = kernel_multiplies_padding(w->plan);
     t.ignores_nan = kernel_ignores_nan(w->plan);

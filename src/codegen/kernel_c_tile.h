@@ -22,12 +22,13 @@ typedef struct {
     condition_list skips;                        /* of rows */
     condition_list masks;                        /* the other constraints */
     condition_list tests;                        /* all that a fast step takes for granted */
-    bool is_rare;                                /* an edge that is not worth compiling an unrolled loop for */
-    bool ignores_nan;                            /* see kernel_ignores_nan */
-    bool probes;                                 /* see kernel_multiplies_padding */
-    bool masks_padding;                          /* it runs in the place of a tile that did so and met a NaN */
-    int chain; /* the steps after which the accumulators move on to `subtotals`, or 0 */
-    int step;  /* of the run, if that is being written out; else ANY_STEP */
+    bool is_masked;     /* `last_lanes` are those of its last vector that exist; see tile_size */
+    bool is_rare;       /* an edge that is not worth compiling an unrolled loop for */
+    bool ignores_nan;   /* see kernel_ignores_nan */
+    bool probes;        /* see kernel_multiplies_padding */
+    bool masks_padding; /* it runs in the place of a tile that did so and met a NaN */
+    int chain;          /* the steps after which the accumulators move on to `subtotals`, or 0 */
+    int step;           /* of the run, if that is being written out; else ANY_STEP */
     stage stage;
     bool *written; /* for each operation and place, in this stage */
 } tile;

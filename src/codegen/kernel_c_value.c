@@ -47,11 +47,13 @@ static const char *table_part(const tile *t, int form, place at)
 
 static const char *local_part(const tile *t, form_term term, place at)
 {
-    int64_t step = kernel_stride(t->plan, BUNDLE_SUM, term.form);
-    int64_t constant = term.constant + step * at.unroll * t->step_width;
+    int64_t steps[BUNDLE_COUNT] = {[BUNDLE_SUM] = (int64_t)at.unroll * t->step_width};
     for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++)
-        constant += tile_point_of(t, side, at) % t->plan->bundles[side].chunk * kernel_stride(t->plan, side, term.form);
-    return step ? FORMAT(t->w, "k * %" PRId64 " + %" PRId64, step, constant) : FORMAT(t->w, "%" PRId64, constant);
+        steps[side] = tile_point_of(t, side, at) % t->plan->bundles[side].chunk;
+    const char *constant = kernel_c_constant(t->w, term, steps);
+    if (!kernel_stride(t->plan, BUNDLE_SUM, term.form))
+        return constant;
+    return FORMAT(t->w, "k * %s + %s", kernel_c_stride(t->w, BUNDLE_SUM, term.form), constant);
 }
 
 const char *tile_value_at(const tile *t, form_term term, place at)
@@ -107,6 +109,8 @@ const char *tile_lanes_in_range(const tile *t, place at)
         return kernel_inner_is_multiple(k, k->vector, k->lanes)
                    ? NULL
                    : FORMAT(t->w, "hbl_first(column[%d].count)", at.column);
+    if (t->is_masked && at.column == t->columns - 1)
+        return "last_lanes";
     int left = t->column_points - at.column * k->lanes;
     return left < k->lanes ? FORMAT(t->w, "hbl_first(%d)", left) : NULL;
 }
@@ -123,7 +127,7 @@ static interval inner_values(const tile *t, bundle_kind kind, place at, int lane
     const bundle *b = &t->plan->bundles[kind];
     if (kind == BUNDLE_SUM && t->step != ANY_STEP)
         return (interval){t->step, t->step};
-    if (kind == BUNDLE_SUM || kind == BUNDLE_BATCH || b->entries > 1)
+    if (kind == BUNDLE_SUM || kind == BUNDLE_BATCH || b->entries > 1 || kernel_inner_extents(t->plan, kind).is_open)
         return (interval){0, b->inner - 1};
     int64_t points = kind == BUNDLE_ROW ? t->rows : t->column_points;
     int64_t first = tile_point_of(t, kind, at), last = min64(first + (kind == t->plan->vector ? lanes : 1), points) - 1;
@@ -172,7 +176,7 @@ const char *tile_clipped(const tile *t, const char *span, const condition *c, pl
     interval first = reach_at(t, c->form, at, 1); /* if it is known, the compiler makes the mask a constant */
     return kernel_c_clip(t->w, span ? span : FORMAT(t->w, "hbl_first(%d)", t->plan->lanes),
                          first.low == first.high ? FORMAT(t->w, "%" PRId64, first.low)
-                                                 : tile_value_at(t, (form_term){c->form, 0}, at),
+                                                 : tile_value_at(t, (form_term){.form = c->form}, at),
                          kernel_stride(t->plan, t->plan->vector, c->form), &open);
 }
 
@@ -184,7 +188,8 @@ const char *tile_extreme(const tile *t, int form, bool greatest)
             continue;
         const bundle *b = &t->plan->bundles[side];
         int64_t points = side == BUNDLE_ROW ? t->rows : t->column_points;
-        int64_t reach = (min64(points, min64(b->chunk, b->inner)) - 1) * kernel_stride(t->plan, side, form);
+        const int64_t longest = t->w->shape->tiling->generic ? b->chunk : min64(b->chunk, b->inner);
+        int64_t reach = (min64(points, longest) - 1) * kernel_stride(t->plan, side, form);
         const char *best = FORMAT(t->w, "%s[0].f%d", bundle_names[side], form);
         for (int entry = 1; entry < ceil_div(points, b->chunk); entry++)
             best =
@@ -236,7 +241,7 @@ static const char *read_in_place(const tile *t, int operand, place at)
             continue;
         if (uniform)
             inside = FORMAT(w, "%s%s && ", inside ? inside : "",
-                            kernel_c_holds(w, tile_value_at(t, (form_term){guard->form, 0}, at), guard));
+                            kernel_c_holds(w, tile_value_at(t, (form_term){.form = guard->form}, at), guard));
         else
             span = tile_clipped(t, span, guard, at);
     }
@@ -244,13 +249,12 @@ static const char *read_in_place(const tile *t, int operand, place at)
         return FORMAT(w, "%s_splat(%s1 ? *(%s) : %s)", w->vector, inside, address, kernel_c_number(w, o->pad));
     if (uniform)
         return FORMAT(w, "%s_splat(*(%s))", w->vector, address);
-    const char *load = kernel_c_load(w, o->type);
+    const char *load = kernel_c_load(w, o->type), *step = kernel_c_stride(w, k->vector, o->offset.form);
     if (span)
-        return FORMAT(w, "%s(%s, %" PRId64 ", %s, %s)", load, address, stride, span, kernel_c_number(w, o->pad));
+        return FORMAT(w, "%s(%s, %s, %s, %s)", load, address, step, span, kernel_c_number(w, o->pad));
     if (stride == 1 && o->type == w->shape->type)
         return FORMAT(w, "*(const %s_unaligned *)(%s)", w->vector, address);
-    return stride == 1 ? FORMAT(w, "%s_all(%s)", load, address)
-                       : FORMAT(w, "%s_strided(%s, %" PRId64 ")", load, address, stride);
+    return stride == 1 ? FORMAT(w, "%s_all(%s)", load, address) : FORMAT(w, "%s_strided(%s, %s)", load, address, step);
 }
 
 /* The first row of a square loads all of it. */
@@ -265,8 +269,8 @@ static const char *read_transposed(tile *t, int o, place at)
         tile_evaluate(t, o, first);
     } else {
         text_line(t->out, "%s %s[%d];", w->vector, square, t->plan->lanes);
-        text_line(t->out, "%s(%s, x%d + (%s), %" PRId64 ", %s, %d);", kernel_c_load_square(w), square, read->buffer,
-                  tile_value_at(t, read->offset, at), kernel_stride(t->plan, BUNDLE_COLUMN, read->offset.form),
+        text_line(t->out, "%s(%s, x%d + (%s), %s, %s, %d);", kernel_c_load_square(w), square, read->buffer,
+                  tile_value_at(t, read->offset, at), kernel_c_stride(w, BUNDLE_COLUMN, read->offset.form),
                   tile_lane_count(t, at), (int)min64(t->rows - at.row, t->plan->lanes));
     }
     return FORMAT(w, "%s[%d]", square, within);

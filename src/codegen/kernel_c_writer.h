@@ -26,12 +26,12 @@ extern const char *const bundle_names[BUNDLE_COUNT];
 
 /* Writes the helpers that every kernel needs. The names that the writer makes start with this one. */
 kernel_writer kernel_c_start(arena *a, c_file *file, const kernel_plan *k, const char *name);
-/* Writes an `hbl_leaf` function and all that it calls. It runs one box, whose `numbers` are its origins and then its
- * extents. With `overwrites`, the box has the first terms of its elements, and with `completes` the last. `moved` is
- * the depth of the outermost loop that has stepped since the thread's last call, or -1 at its first. */
+/* Writes an `hbl_leaf` function and all that it calls. It runs one box, whose `numbers` are its origins, then its
+ * extents, none of them 0, and last a size-generic kernel's strides. With `overwrites`, the box has the first terms of
+ * its elements, and with `completes` the last. `moved` is the depth of the outermost loop that has stepped since the
+ * thread's last call, or -1 at its first. */
 void kernel_c_leaf(const kernel_writer *w, const char *linkage, const char *function);
-/* The workspace that one thread's leaf needs, and whether some of it must be left alone until the next call. */
-int64_t kernel_c_leaf_bytes(const kernel_plan *k);
+/* Whether some of its workspace must be left alone until the next call. */
 bool kernel_c_keeps_panels(const kernel_plan *k);
 
 const char *kernel_c_type(dtype type);
@@ -41,6 +41,15 @@ const char *kernel_c_clip(const kernel_writer *w, const char *span, const char *
 const char *kernel_c_holds(const kernel_writer *w, const char *at, const condition *c);
 /* The macro that x86 compilers define when they may use vectors as wide as the plan's. */
 const char *kernel_c_unit_macro(const kernel_writer *w);
+
+/* The C for numbers that may depend on the call's strides, in a function that has declared those: a form's coefficient
+ * of a loop; its step along a bundle's innermost loop; and a term's constant plus so many such steps, or NULL for none.
+ */
+const char *kernel_c_coefficient(const kernel_writer *w, int form, int l);
+const char *kernel_c_stride(const kernel_writer *w, bundle_kind kind, int form);
+const char *kernel_c_constant(const kernel_writer *w, form_term term, const int64_t steps[BUNDLE_COUNT]);
+/* They are in the "box", and in each entry of the "batch". */
+void kernel_c_declare_strides(const kernel_writer *w, const char *holder);
 
 /* Each of these writes a helper if the file lacks it, and gives its name. */
 void kernel_c_vector_type(const kernel_writer *w);
@@ -92,15 +101,22 @@ int kernel_c_last_move(const kernel_plan *k, int operand);
 
 /* Writes NAME_SUFFIX, which computes a register tile of so many points for one block of the sum. In a kernel that
  * ignores NaN it may store nothing and return 0, and NAME_SUFFIX_careful must then be called. */
-void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, int columns);
+void kernel_c_tile(const kernel_writer *w, const char *suffix, int rows, tile_size columns);
 /* In a kernel that multiplies padding, a tile does likewise if it meets a NaN. This writes NAME_masking for that case,
  * which takes the operands in place, and last the tile's points along the rows and the columns. */
 void kernel_c_masking_tile(const kernel_writer *w);
 /* The part of a tile function's parameters, or of a call's arguments, that names the operands' buffers and panels;
- * `in_place`, only their buffers. */
+ * `in_place`, only their buffers. A call's panels start at the current piece. */
 const char *kernel_c_tile_operands(const kernel_writer *w, bool declare, bool in_place);
 /* Writes NAME_packN, which copies one block of operand N to its panels. */
 void kernel_c_pack(const kernel_writer *w, int operand);
+
+/* Writes a function for each size of register tile; and in the innermost loop, the calls that run the current tile. */
+void kernel_c_tiles(const kernel_writer *w);
+void kernel_c_call_tile(const kernel_writer *w);
+/* Declares `own_row` or `own_column`: the entry of at most `most` points, from `point` of the tile at `entries` on. */
+void kernel_c_declare_piece(const kernel_writer *w, bundle_kind side, const char *entries, const char *point,
+                            const char *most);
 
 /* For a kernel with limits: the functions that the rest need, and the start of a thread's part. */
 void kernel_c_domain_functions(const kernel_writer *w);

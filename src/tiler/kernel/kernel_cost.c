@@ -28,6 +28,9 @@ static void add_read(arena *a, const kernel_plan *k, layout_cost *layout, int op
     layout->loads[class] += gathered ? k->lanes : 1;
     layout->arithmetic[class] += gathered ? k->lanes : o->type != k->shape->type;
     layout->pointers[class] += 1;
+    const bundle *rows = &k->bundles[BUNDLE_ROW];
+    layout->has_open_rows |=
+        rows->loop_count && kernel_coefficient_is_open(k->shape, o->offset.form, rows->loops[rows->loop_count - 1]);
     int64_t spacing = kernel_stride(k, BUNDLE_ROW, o->offset.form) * dtype_bytes(o->type);
     layout->row_spacing = max64(layout->row_spacing, spacing & -spacing);
     int64_t step = class % 2 ? kernel_stride(k, BUNDLE_SUM, o->offset.form) * dtype_bytes(o->type) : 0;
@@ -220,7 +223,7 @@ static double crowded_stream_cycles(const kernel_plan *k, const layout_cost *lay
 
 static double step_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
 {
-    double row_pointers = k->bundles[BUNDLE_ROW].entries > 1 ? rows : 1;
+    double row_pointers = k->bundles[BUNDLE_ROW].entries > 1 || layout->has_open_rows ? rows : 1;
     double column_pointers = k->bundles[BUNDLE_COLUMN].entries > 1 ? columns : 1;
     double spilled = fmax(over_places(layout->pointers, row_pointers, column_pointers) - ADDRESS_REGISTERS, 0);
     double arithmetic = over_places(layout->arithmetic, rows, columns) * k->unroll;

@@ -6,16 +6,28 @@ extent_list kernel_inner_extents(const kernel_plan *k, bundle_kind kind)
 {
     static int64_t one = 1;
     const bundle *b = &k->bundles[kind];
-    return b->loop_count ? k->shape->extents[b->loops[b->loop_count - 1]] : (extent_list){1, &one};
+    return b->loop_count ? k->shape->extents[b->loops[b->loop_count - 1]] : (extent_list){.count = 1, .values = &one};
 }
 
 bool kernel_inner_is_multiple(const kernel_plan *k, bundle_kind kind, int64_t number)
 {
     const extent_list inner = kernel_inner_extents(k, kind);
+    if (inner.is_open)
+        return number == 1;
     for (int e = 0; e < inner.count; e++)
         if (inner.values[e] % number)
             return false;
     return true;
+}
+
+bool kernel_has_one_block(const kernel_plan *k, bundle_kind kind)
+{
+    const bundle *b = &k->bundles[kind];
+    const open_sizes *generic = k->shape->tiling->generic;
+    for (int l = 0; generic && l < b->loop_count; l++)
+        if (k->shape->extents[b->loops[l]].is_open)
+            return false;
+    return b->block >= bundle_tile_count(b);
 }
 
 /* A bit for each number of entries that may be left over when a box is cut into tiles that run on. */
@@ -34,7 +46,8 @@ static unsigned entries_left_over(const kernel_plan *k, const bundle *b)
     return remainders;
 }
 
-bool kernel_has_tile_of(const kernel_plan *k, bundle_kind side, int64_t points)
+/* Whether some box has a register tile of so many points along a side. */
+static bool has_tile_of(const kernel_plan *k, bundle_kind side, int64_t points)
 {
     const bundle *b = &k->bundles[side];
     if (points == bundle_tile_points(b))
@@ -47,6 +60,44 @@ bool kernel_has_tile_of(const kernel_plan *k, bundle_kind side, int64_t points)
         if (inner.values[e] % b->chunk == points)
             return true;
     return false;
+}
+
+bool kernel_runs_pieces(const kernel_plan *k, bundle_kind side)
+{
+    const bundle *b = &k->bundles[side];
+    if (b->entries == 1)
+        return b->chunk > 1 && kernel_inner_extents(k, side).is_open;
+    for (int l = 0; l < b->loop_count; l++)
+        if (k->shape->extents[b->loops[l]].is_open)
+            return true;
+    return false;
+}
+
+/* A piece has all the rows or vectors of a tile, or a power of two of them. Only a whole tile does without a mask. */
+static int piece_sizes(const kernel_plan *k, bundle_kind side, tile_size *sizes)
+{
+    const bundle *b = &k->bundles[side];
+    const int width = side == k->vector ? k->lanes : 1, places = (int)bundle_tile_points(b) / width;
+    const bool is_masked = width > 1 && b->entries == 1;
+    int count = 0;
+    if (is_masked)
+        sizes[count++] = (tile_size){places * width, false};
+    for (int taken = places; taken > 0; taken--)
+        if (taken == places || !(taken & (taken - 1)))
+            sizes[count++] = (tile_size){taken * width, is_masked};
+    return count;
+}
+
+int kernel_tile_sizes(const kernel_plan *k, bundle_kind side, tile_size sizes[KERNEL_MAX_TILE_SIZES])
+{
+    if (kernel_runs_pieces(k, side))
+        return piece_sizes(k, side, sizes);
+
+    int count = 0;
+    for (int points = (int)bundle_tile_points(&k->bundles[side]); points > 0; points--)
+        if (has_tile_of(k, side, points))
+            sizes[count++] = (tile_size){points, false};
+    return count;
 }
 
 bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand)
@@ -177,7 +228,7 @@ bool kernel_widens_sum(const kernel_plan *k)
     const bundle *sum = &k->bundles[BUNDLE_SUM];
     const int64_t blocks = bundle_tile_count(sum) / sum->block * k->shape->tiling->boxes_per_element;
     const int64_t max_blocks = k->vector == BUNDLE_COLUMN ? MAX_SHORT_BLOCKS : ARITHMETIC_CHAIN;
-    return blocks > max_blocks && kernel_chain(k) && blocks > kernel_chain(k);
+    return !k->shape->tiling->generic && blocks > max_blocks && kernel_chain(k) && blocks > kernel_chain(k);
 }
 
 int64_t kernel_partial_bytes(const kernel_plan *k)

@@ -83,8 +83,21 @@ static inline bool kernel_depends(const kernel_plan *k, bundle_kind kind, int fo
 extent_list kernel_inner_extents(const kernel_plan *k, bundle_kind kind);
 /* Whether they are all multiples of this number. */
 bool kernel_inner_is_multiple(const kernel_plan *k, bundle_kind kind, int64_t number);
-/* Whether some box has a register tile of so many points along the rows, or along the columns. */
-bool kernel_has_tile_of(const kernel_plan *k, bundle_kind side, int64_t points);
+/* Whether one cache block holds all of a bundle, in every box. */
+bool kernel_has_one_block(const kernel_plan *k, bundle_kind kind);
+
+/* The points along the rows, or the columns, of a register tile that has code of its own. */
+typedef struct {
+    int points;
+    bool is_masked; /* it also takes fewer, down to one in its last vector */
+} tile_size;
+
+enum { KERNEL_MAX_TILE_SIZES = 256 };
+
+/* Whether open extents may leave a tile any number of points along this side. It then runs in pieces of a few sizes. */
+bool kernel_runs_pieces(const kernel_plan *k, bundle_kind side);
+/* Lists the sizes along a side, the greatest first, and gives their number. */
+int kernel_tile_sizes(const kernel_plan *k, bundle_kind side, tile_size sizes[KERNEL_MAX_TILE_SIZES]);
 
 /* Whether an operand's offset or guards change with a bundle. */
 bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand);

@@ -7,15 +7,68 @@
 
 enum { MAX_FACTORS = 64, FAILURE_SAMPLES = 256 };
 
+bool kernel_coefficient_is_open(const kernel_shape *s, int form, int l)
+{
+    for (int part = 1; part <= s->stride_count; part++)
+        if (kernel_form_parts(s, form)[part].coefficient[l])
+            return true;
+    return false;
+}
+
+static bool has_parts(const kernel_shape *s, int form, const affine *parts)
+{
+    for (int part = 0; part <= s->stride_count; part++)
+        if (!affine_equal(&kernel_form_parts(s, form)[part], &parts[part]))
+            return false;
+    return true;
+}
+
+/* Moves the constants of the parts to the term, and finds or adds the form that is left. */
+static form_term intern_parts(arena *a, kernel_shape *s, affine typical, affine *parts)
+{
+    int64_t *constants = ARENA_NEW(a, int64_t, 1 + s->stride_count);
+    for (int part = 0; part <= s->stride_count; part++) {
+        constants[part] = parts[part].constant;
+        parts[part].constant = 0;
+    }
+    form_term term = {0, constants[0], s->stride_count ? constants + 1 : NULL};
+    while (term.form < s->form_count && !has_parts(s, term.form, parts))
+        term.form++;
+    if (term.form < s->form_count)
+        return term;
+
+    int part_count = s->form_count * (1 + s->stride_count);
+    for (int part = 0; part <= s->stride_count; part++)
+        *ARENA_PUSH(a, s->form_parts, part_count) = parts[part];
+
+    /* The generator has short cuts for a coefficient of 0 or 1, which an open one must not take. */
+    typical.constant = 0;
+    for (int l = 0; l < s->whole->loop_count; l++)
+        if (abs64(typical.coefficient[l]) <= 1 && kernel_coefficient_is_open(s, term.form, l))
+            typical.coefficient[l] = 2;
+    *ARENA_PUSH(a, s->forms, s->form_count) = typical;
+    return term;
+}
+
 static form_term intern(arena *a, kernel_shape *s, affine f)
 {
-    form_term term = {0, f.constant};
-    f.constant = 0;
-    while (term.form < s->form_count && !affine_equal(&s->forms[term.form], &f))
-        term.form++;
-    if (term.form == s->form_count)
-        *ARENA_PUSH(a, s->forms, s->form_count) = f;
-    return term;
+    affine *parts = ARENA_NEW(a, affine, 1 + s->stride_count);
+    parts[0] = f;
+    return intern_parts(a, s, f, parts);
+}
+
+static form_term intern_open_offset(arena *a, kernel_shape *s, const reference *r, const open_reference *open)
+{
+    affine *parts = ARENA_NEW(a, affine, 1 + s->stride_count);
+    int64_t stride = 1;
+    for (int axis = r->value->array->rank - 1; axis >= 0; axis--) {
+        if (open->strides[axis] == FIXED_STRIDE)
+            affine_add_multiple(&parts[0], stride, &r->subscripts[axis]);
+        else
+            affine_add_multiple(&parts[1 + open->strides[axis]], 1, &r->subscripts[axis]);
+        stride *= r->value->array->shape[axis];
+    }
+    return intern_parts(a, s, reference_offset(r), parts);
 }
 
 void condition_list_add(arena *a, condition_list *list, condition added)
@@ -71,11 +124,20 @@ static int add_operand(arena *a, kernel_shape *s, int r)
     const reference *references = s->nest->references;
     const array *stored = references[r].value->array;
     kernel_operand made = {.type = stored->type, .pad = arithmetic_pad(stored)};
-    made.offset = intern(a, s, reference_offset(&references[r]));
     while (references[made.buffer].value != references[r].value)
         made.buffer++;
-    for (int axis = 0; axis < stored->rank; axis++)
-        require(a, s, &made.guards, &references[r].subscripts[axis], stored->shape[axis] - 1);
+
+    if (s->tiling->generic) {
+        const open_reference *open = &s->tiling->generic->references[r];
+        made.offset = intern_open_offset(a, s, &references[r], open);
+        for (int g = 0; g < open->guard_count; g++)
+            require(a, s, &made.guards, &open->guards[g], NO_LIMIT);
+    } else {
+        made.offset = intern(a, s, reference_offset(&references[r]));
+        for (int axis = 0; axis < stored->rank; axis++)
+            require(a, s, &made.guards, &references[r].subscripts[axis], stored->shape[axis] - 1);
+    }
+
     s->operands[s->operand_count] = made;
     s->operand_reference[s->operand_count] = r;
     return s->operand_count++;
@@ -115,12 +177,11 @@ static void collect_factors(arena *a, kernel_shape *s, int o, int depth)
 
 static bool contiguous(const kernel_shape *s, int outer, int inner)
 {
-    if (s->extents[inner].count > 1)
+    if (!extent_is_fixed(&s->extents[inner]))
         return false;
     int64_t span;
-    for (int f = 0; f < s->form_count; f++)
-        if (!checked_mul(s->forms[f].coefficient[inner], s->extent[inner], &span) ||
-            s->forms[f].coefficient[outer] != span)
+    for (const affine *part = s->form_parts; part < kernel_form_parts(s, s->form_count); part++)
+        if (!checked_mul(part->coefficient[inner], s->extent[inner], &span) || part->coefficient[outer] != span)
             return false;
     return checked_mul(s->extent[outer], s->extent[inner], &span) && span <= NEST_MAX_MAGNITUDE;
 }
@@ -183,10 +244,11 @@ const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tili
     kernel_shape *s = ARENA_NEW(a, kernel_shape, 1);
     s->whole = piece;
     s->tiling = boxes;
+    s->stride_count = boxes->generic ? boxes->generic->stride_count : 0;
     add_loops(a, s);
     /* Fusion has seen that all of a nest with an epilogue fits its result's type. */
     s->type = piece->epilogue ? piece->references[0].value->array->type : nest_compute_type(piece);
-    s->covers = !boxes->collides && !boxes->box_count &&
+    s->covers = !boxes->collides && !boxes->box_count && !boxes->generic &&
                 gather_elements_written(piece) == array_elements(piece->references[0].value->array);
     s->body = tape_of_nest(a, piece);
     s->padded = arithmetic_padded_factors(a, piece, &s->body);

@@ -11,6 +11,7 @@
 typedef struct {
     int form;
     int64_t constant;
+    const int64_t *strides; /* NULL, or how many times it also adds each of the call's strides */
 } form_term;
 
 /* low <= form <= high. A side that cannot fail is at NO_LIMIT. */
@@ -53,6 +54,10 @@ typedef struct {
     loop_set output_loops, sum_loops;    /* of extents above 1 */
     int form_count;
     affine *forms;
+    /* In a size-generic kernel those are only typical. A form's true value is its first part, plus each further part
+     * times one of the call's strides. See kernel_form_parts. */
+    int stride_count;
+    affine *form_parts;
     int operand_count;
     int epilogue_operand_count; /* more operands, which only the epilogue reads */
     kernel_operand *operands;   /* the output, then each distinct read */
@@ -77,6 +82,14 @@ typedef struct {
 /* `limited` makes limits of the piece's constraints. */
 const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited);
 const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tiling *boxes, bool limited);
+
+static inline const affine *kernel_form_parts(const kernel_shape *s, int form)
+{
+    return s->form_parts + (size_t)form * (size_t)(1 + s->stride_count);
+}
+
+/* Whether the form's coefficient of this loop comes with the call. The typical one is then not -1, 0 or 1. */
+bool kernel_coefficient_is_open(const kernel_shape *s, int form, int l);
 
 /* Adds a condition, or narrows the one on the same form. */
 void condition_list_add(arena *a, condition_list *list, condition added);

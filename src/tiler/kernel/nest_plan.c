@@ -57,6 +57,18 @@ bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kern
     return nest_plan_follow(a, n, &(schedule){0}, m, threads, choose, plan);
 }
 
+kernel_plan *kernel_plan_generic(arena *a, const nest *model, const open_sizes *sizes, const machine *m,
+                                 kernel_chooser *choose)
+{
+    const tiling *box = tiling_generic(a, model, sizes);
+    const kernel_shape *shape = kernel_shape_of_leaf(a, model, box, model->constraint_count > 0);
+    kernel_plan *k = ARENA_NEW(a, kernel_plan, 1);
+    *k = (kernel_plan){.shape = shape, .machine = ARENA_COPY(a, m, 1), .threads = 1};
+    k->lanes = m->vector.bytes / dtype_bytes(shape->type);
+    choose(k);
+    return k;
+}
+
 /* Limits the nest to the residues that the kernel's boxes have. */
 static const nest *listed_part(arena *a, const kernel_shape *s)
 {

@@ -3,6 +3,7 @@
 #define TILER_KERNEL_NEST_PLAN_H
 
 #include "machine/machine.h"
+#include "tiler/kernel/open_sizes.h"
 #include "tiler/schedule.h"
 
 typedef struct kernel_plan kernel_plan;
@@ -40,6 +41,10 @@ bool nest_plan_make(arena *a, const nest *n, const machine *m, int threads, kern
 /* Likewise, with the loops that `order` has outside its leaf. Those are along single indices. */
 bool nest_plan_follow(arena *a, const nest *n, const schedule *order, const machine *m, int threads,
                       kernel_chooser *choose, nest_plan *plan);
+
+/* A size-generic kernel, planned for one thread. It writes only the elements that its box names. */
+kernel_plan *kernel_plan_generic(arena *a, const nest *model, const open_sizes *sizes, const machine *m,
+                                 kernel_chooser *choose);
 
 /* The kernel's own nest: the planned one, or a piece of it, in new variables and with the same list of references,
  * less those that only its epilogue reads. */

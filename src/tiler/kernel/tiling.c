@@ -95,6 +95,23 @@ tiling *tiling_whole(arena *a, const nest *n)
     return t;
 }
 
+void tiling_open(arena *a, tiling *t, const nest *n, int index, int64_t greatest)
+{
+    t->cut |= LOOP_BIT(index);
+    t->last_origin[index] = n->loops[index].extent - 1;
+    t->extents[index] = (extent_list){.is_open = greatest > 1};
+    add_extent(a, &t->extents[index], greatest);
+}
+
+const tiling *tiling_generic(arena *a, const nest *model, const open_sizes *sizes)
+{
+    tiling *t = tiling_whole(a, model);
+    t->generic = sizes;
+    FOR_EACH_LOOP (l, sizes->loops | sizes->parameters)
+        tiling_open(a, t, model, l, model->loops[l].extent);
+    return t;
+}
+
 static tiling *with_threads(arena *a, tiling *t, const nest *n, loop_set separating, int threads)
 {
     const int64_t points = nest_box_points(n), elements = array_elements(n->references[0].value->array);
@@ -223,8 +240,18 @@ static interval hull(interval one, interval other)
     return (interval){min64(one.low, other.low), max64(one.high, other.high)};
 }
 
+static const interval ANY_VALUE = {-NEST_MAX_MAGNITUDE, NEST_MAX_MAGNITUDE};
+
+static bool is_unbounded(const tiling *t, const affine *f)
+{
+    return t->generic && (affine_loops(f) & t->cut);
+}
+
 interval tiling_range(const tiling *t, const nest *piece, const affine *f)
 {
+    if (is_unbounded(t, f))
+        return ANY_VALUE;
+
     interval range = t->box_count ? point_box_range(t->boxes, f) : affine_range(f, piece);
     for (int b = 1; b < t->box_count; b++)
         range = hull(range, point_box_range(&t->boxes[b], f));
@@ -233,6 +260,9 @@ interval tiling_range(const tiling *t, const nest *piece, const affine *f)
 
 interval tiling_origin_range(const tiling *t, const affine *f)
 {
+    if (is_unbounded(t, f))
+        return ANY_VALUE;
+
     interval range = {0, 0};
     for (int b = 0; b < t->box_count; b++) {
         int64_t at = 0;

@@ -3,12 +3,19 @@
 #define TILER_KERNEL_TILING_H
 
 #include "tiler/kernel/gather.h"
+#include "tiler/kernel/open_sizes.h"
 
 /* The extents that the boxes have along one index, each once, the greatest first. */
 typedef struct {
     int count;
     int64_t *values;
+    bool is_open; /* any extent from 1 up may come, and only the greatest is listed */
 } extent_list;
+
+static inline bool extent_is_fixed(const extent_list *extents)
+{
+    return extents->count == 1 && !extents->is_open;
+}
 
 typedef struct {
     schedule outer; /* each loop cuts one index further. Without any, the one box is the whole nest */
@@ -17,6 +24,7 @@ typedef struct {
     int64_t last_origin[NEST_MAX_LOOPS]; /* no box starts later */
     bool collides;                       /* boxes that differ in a loop of the left side may write one element */
     int64_t boxes_per_element;           /* at most */
+    const open_sizes *generic;           /* NULL, unless the nest is only a model, which limits no box */
 
     /* A gather form's list of boxes takes the place of the loops. Threads then share each box. */
     int box_count;
@@ -28,6 +36,10 @@ typedef struct {
 } tiling;
 
 tiling *tiling_whole(arena *a, const nest *n);
+/* Lets the boxes start anywhere along this index of the nest, and have any extent from 1 to `greatest`. */
+void tiling_open(arena *a, tiling *t, const nest *n, int index, int64_t greatest);
+/* That of a size-generic kernel: one box, which the caller gives and the threads share. */
+const tiling *tiling_generic(arena *a, const nest *model, const open_sizes *sizes);
 /* The tiling of the form's piece p by the loops that `order` has outside its leaf, which are along single
  * indices, and inside those by the form's serial loops. If none of them can occupy the threads, one more goes outside.
  */
@@ -43,7 +55,7 @@ interval tiling_origin_range(const tiling *t, const affine *f);
 /* Whether threads share the outer loops, and each leaf runs on one. */
 static inline bool tiling_has_threads(const tiling *t)
 {
-    return t->cut && !t->box_count;
+    return t->cut && !t->box_count && !t->generic;
 }
 
 #endif
