@@ -108,9 +108,17 @@ HBLTILE_API hbltile_status hbltile_source_statements(char **statements, const ch
                                                      hbltile_diag *diag);
 /* Reads the subscripts of numpy.einsum for `count` operands, whose shapes stand one after another in `extents`. Hands
  * over JSON with the index of each axis of the "inputs" and the "output", and the indices' "extents". Those of an
- * ellipsis are e0, e1 and so on; an output may leave them out only if `sums_ellipsis` is not 0. */
+ * ellipsis are e0, e1 and so on; an output may leave them out only if `sums_ellipsis` is not 0. Every character of
+ * UTF-8 beyond ASCII counts as a letter. */
 HBLTILE_API hbltile_status hbltile_einsum_indices(char **json, const char *subscripts, int count, const int *ranks,
                                                   const int64_t *extents, int sums_ellipsis, hbltile_diag *diag);
+/* Orders such a call, of any number of operands. Hands over JSON with its "inputs" and "output"; its "steps", each with
+ * the indices of its "result" and the places of its "operands", as numpy.einsum_path numbers them; and the "slices",
+ * "flops" and "temporary_bytes" that go with "memory_bytes", the option `memory` or a share of the machine's.
+ * `given` is NULL, or a path to follow: for each step the number of its operands and their places, and then 0. */
+HBLTILE_API hbltile_status hbltile_einsum_path(char **json, const char *subscripts, int count, const int *ranks,
+                                               const int64_t *extents, int element_bytes, const int *given,
+                                               const hbltile_options *options, hbltile_diag *diag);
 
 /* A program, from the language or an einsum string, with its sizes, shapes and types settled. */
 HBLTILE_API hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,

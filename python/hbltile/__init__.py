@@ -1,6 +1,6 @@
 """Communication lower bounds, tiles and tuned kernels for affine loop nests.
 
-`einsum`, `compile` and `cp` run on NumPy arrays; `bound`, `tile` and `sweep` analyse. `hbltile.onnx` and
+`einsum`, `tensordot`, `compile` and `cp` run on NumPy arrays; `bound`, `tile` and `sweep` analyse. `hbltile.onnx` and
 `hbltile.torch` need those libraries, and are imported by name.
 """
 
@@ -9,9 +9,10 @@ from ._analysis import Level, Nest, Record, bound, emit, polytope, show, sweep, 
 from ._cache import clear_cache
 from ._compile import Compiled, compile
 from ._cp import Decomposition, cp
-from ._einsum import einsum
+from ._einsum import einsum, einsum_path
 from ._errors import Error
 from ._sparse import Sparse
+from ._tensordot import tensordot, transpose
 
 __version__: str = _library.version().decode()
 __all__ = [
@@ -27,9 +28,12 @@ __all__ = [
     "compile",
     "cp",
     "einsum",
+    "einsum_path",
     "emit",
     "polytope",
     "show",
     "sweep",
+    "tensordot",
     "tile",
+    "transpose",
 ]

@@ -49,8 +49,12 @@ def _from_other(value: ArrayLike, name: str) -> NDArray[Any]:
     return array
 
 
+def any_array(value: ArrayLike, name: str) -> NDArray[Any]:
+    return value if type(value) is np.ndarray else _from_other(value, name)
+
+
 def real_array(value: ArrayLike, name: str) -> NDArray[Any]:
-    array = value if type(value) is np.ndarray else _from_other(value, name)
+    array = any_array(value, name)
     if array.dtype.kind not in "fiub":
         raise BadType(f"{name} is of type {array.dtype}, but hbltile takes real numbers only")
     return array

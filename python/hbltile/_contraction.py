@@ -3,94 +3,85 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._library import address
+from ._library import Diag, address
 from ._plan import MAX_SERIAL_WORK, Plan
 from ._program import Settings, Source, type_name
 from ._subscripts import Subscripts
-from ._views import View, view_of
+from ._views import View, merged_extents, strides_of, view_of
 
 MAX_UNORDERED_POINTS = 512  # for so few, one statement is faster than several
-MAX_ORDERED_BY_LIBRARY = 8  # operands
+MAX_LOOPS = 32  # of a statement
 # The interpreter takes about a millisecond for the first, and about as long as a compiler for the second.
 MAX_INTERPRETED_WORK = 1 << 20
 MAX_INTERPRETED_IN_ALL = 1 << 27
 
 
 @dataclass(frozen=True)
-class Factor:
-    text: str
-    indices: tuple[str, ...]
+class Loops:
+    """A contraction, after the axes that travel together have been merged."""
+
+    extents: dict[str, int]
+    views: list[View]
+    output: list[str]
+    repeats: int  # of each term, by the sums along broadcast axes
 
 
 def reference(name: str, subscripts: Sequence[object]) -> str:
     return f"{name}[{','.join(map(str, subscripts))}]" if subscripts else name
 
 
-def _in_pairs(factors: list[Factor], output: list[str], extents: dict[str, int], lines: list[str]) -> list[Factor]:
-    """Adds statements that leave two factors: greedily, the pair that shrinks the operands most. The optimizer orders
-    only products of whole arrays of one type."""
+def loops_of(s: Subscripts, arrays: Sequence[NDArray[Any]], layout: list[str]) -> Loops:
+    """For a dense result, with its axes in `layout`'s order."""
+    operands = [strides_of(array, indices) for array, indices in zip(arrays, s.inputs)]
+    result, stride = {}, 1
+    for index in reversed(layout):
+        result[index] = stride
+        stride *= s.extents[index]
 
-    def kept(group: Sequence[Factor]) -> tuple[str, ...]:
-        needed = {*output, *(index for other in factors if other not in group for index in other.indices)}
-        return tuple(dict.fromkeys(index for factor in group for index in factor.indices if index in needed))
-
-    def size(indices: Sequence[str]) -> int:
-        return prod(extents[index] for index in set(indices))
-
-    def cost(pair: Sequence[Factor]) -> tuple[bool, int, int]:
-        first, second = pair[0].indices, pair[1].indices
-        return not set(first) & set(second), size(kept(pair)) - size(first) - size(second), size(first + second)
-
-    def contract(group: Sequence[Factor]) -> None:
-        indices = kept(group)
-        result = Factor(reference(f"T{len(lines)}", indices), indices)
-        lines.append(f"{result.text} = {' * '.join(factor.text for factor in group)}")
-        factors[:] = [other for other in factors if other not in group] + [result]
-
-    for factor in list(factors):
-        if len(factors) > 1 and kept([factor]) != factor.indices:
-            contract([factor])
-    while len(factors) > 2:
-        contract(min(combinations(factors, 2), key=cost))
-    return factors
+    extents = merged_extents(s.extents, [*operands, result])
+    views = [view_of(strides, extents, array.itemsize) for strides, array in zip(operands, arrays)]
+    used = {*layout, *(index for view in views for index in view.indices)}
+    repeats = prod(extent for index, extent in extents.items() if index not in used)
+    output = [index for index in layout if index in extents]
+    return Loops({index: extent for index, extent in extents.items() if index in used}, views, output, repeats)
 
 
-def _program(views: list[View], types: list[str], result_type: str, output: list[str], extents: dict[str, int]) -> str:
-    names = [f"A{number:03}" for number in range(len(views))]  # inputs are numbered in the order of their names
-    used = {*output, *(index for view in views for index in view.indices)}
-    lines = [f"size {index} = {extent}" for index, extent in extents.items() if index in used]
-    lines += (f"array {reference(name, view.shape)} {dtype}" for name, view, dtype in zip(names, views, types))
-    factors = [Factor(reference(name, view.subscripts), view.indices[::-1]) for name, view in zip(names, views)]
-    uniform = all(view.plain for view in views) and set(types) == {result_type}
-    points = prod(extents[index] for index in used)
-    if points > MAX_UNORDERED_POINTS and not (uniform and len(views) <= MAX_ORDERED_BY_LIBRARY and points < 2**62):
-        factors = _in_pairs(factors, output, extents, lines)
-    repeats = prod(extent for index, extent in extents.items() if index not in used)  # sums along broadcast axes
-    product = [factor.text for factor in factors] + [repr(float(repeats))] * (repeats > 1)
-    return "\n".join([*lines, f"{reference('Out', output)} = {' * '.join(product)}"])
+def _program(loops: Loops, types: list[str]) -> str:
+    names = [f"operand{number:02}" for number in range(len(types))]  # inputs are numbered in the order of their names
+    lines = [f"size {index} = {extent}" for index, extent in loops.extents.items()]
+    lines += (f"array {reference(name, view.shape)} {dtype}" for name, view, dtype in zip(names, loops.views, types))
+    product = [reference(name, view.subscripts) for name, view in zip(names, loops.views)]
+    product += [repr(float(loops.repeats))] * (loops.repeats > 1)
+    return "\n".join([*lines, f"{reference('result', loops.output)} = {' * '.join(product)}"])
+
+
+class _UnseenSource(Source):
+    """The user did not write it, so messages do not quote it."""
+
+    def describe(self, diag: Diag, kind: str) -> str:
+        return Source().describe(diag, kind)
 
 
 class Contraction:
     """For operands of one set of shapes, strides and types. The result is dense, with its axes in `layout`'s order."""
 
-    def __init__(self, s: Subscripts, arrays: Sequence[NDArray[Any]], dtype: np.dtype[Any], layout: list[str]) -> None:
-        views = [view_of(array, indices) for array, indices in zip(arrays, s.inputs)]
-        output = [index for index in layout if s.extents[index] > 1]
-        types = [type_name(array.dtype) for array in arrays]
-        self._source = Source(_program(views, types, type_name(dtype), output, s.extents).encode())
+    def __init__(
+        self, s: Subscripts, loops: Loops, arrays: Sequence[NDArray[Any]], dtype: np.dtype[Any], layout: list[str]
+    ) -> None:
+        views = loops.views
+        self._source = _UnseenSource(_program(loops, [type_name(array.dtype) for array in arrays]).encode())
         self._dtype = dtype
         self._stored_shape = [s.extents[index] for index in layout]
         self._axes = None if layout == s.output else [layout.index(index) for index in s.output]
         self._offsets, self._spans = [view.offset for view in views], [view.bytes for view in views]
         self._all_plain = all(view.plain for view in views)
-        self._unordered = prod(s.extents.values()) <= MAX_UNORDERED_POINTS
+        self._unordered = prod(loops.extents.values()) <= MAX_UNORDERED_POINTS
         self._calls_to_interpret = 0  # before it is compiled; 0 if that will not change
         self._plan = self._make_plan("never")
         if self._plan.work > MAX_INTERPRETED_WORK or os.environ.get("HBLTILE_COMPILE", "auto") not in ("", "auto"):

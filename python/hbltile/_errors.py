@@ -17,6 +17,14 @@ class BadType(Error, TypeError):
     """Where NumPy raises a TypeError."""
 
 
+class BadPath(Error, RuntimeError):
+    """Where NumPy raises a RuntimeError."""
+
+
+class BadAxis(Error, IndexError):
+    """Where NumPy raises an IndexError."""
+
+
 class NoMemory(Error, MemoryError):
     pass
 

@@ -79,6 +79,9 @@ options_free = declare("options_free", None, c_void_p)
 source_line = declare("source_line", c_size_t, c_char_p, c_size_t, c_int, POINTER(c_size_t))
 source_statements = fallible("source_statements", Result, c_char_p, c_size_t)
 einsum_indices = fallible("einsum_indices", Result, c_char_p, c_int, POINTER(c_int), POINTER(c_int64), c_int)
+einsum_path = fallible(
+    "einsum_path", Result, c_char_p, c_int, POINTER(c_int), POINTER(c_int64), c_int, POINTER(c_int), c_void_p
+)
 
 program_check_syntax = fallible("program_check_syntax", c_char_p, c_size_t)
 program_parse = fallible("program_parse", Result, c_char_p, c_size_t, c_void_p)

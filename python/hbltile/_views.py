@@ -25,16 +25,33 @@ def _subscript(terms: list[tuple[int, str, int]]) -> str:
     return "+".join([str(constant)] * bool(constant or not parts) + parts).replace("+-", "-")
 
 
-def view_of(array: NDArray[Any], indices: Sequence[str]) -> View:
-    """The array is aligned and not empty. An axis ends where the larger strides' common divisor clears all the smaller
-    ones, so a slice of a transposed array gets its base's axes back, and overlapping windows share one."""
+def strides_of(array: NDArray[Any], indices: Sequence[str]) -> dict[str, int]:
+    """In bytes, for the indices that change the element. A diagonal steps along each of its axes."""
     strides: dict[str, int] = {}
-    extents = dict(zip(indices, array.shape))
-    for index, stride in zip(indices, array.strides):
-        strides[index] = strides.get(index, 0) + stride // array.itemsize  # a diagonal steps along each of its axes
-    moving = sorted(
-        (index for index in strides if strides[index] and extents[index] > 1), key=lambda x: abs(strides[x])
-    )
+    for index, extent, stride in zip(indices, array.shape, array.strides):
+        strides[index] = strides.get(index, 0) + stride * (extent > 1)
+    return {index: stride for index, stride in strides.items() if stride}
+
+
+def merged_extents(extents: dict[str, int], arrays: Sequence[dict[str, int]]) -> dict[str, int]:
+    """An index that in every array steps just past all of another joins that one's loop. The arrays are given by their
+    strides. Indices of extent 1 go too."""
+    steps = {x: tuple(strides.get(x, 0) for strides in arrays) for x, extent in extents.items() if extent > 1}
+    merged: dict[str, int] = {}
+    continued_by: dict[tuple[int, ...], str] = {}
+    for index in sorted(steps, key=lambda x: max(map(abs, steps[x]))):
+        innermost = continued_by.pop(steps[index], index)
+        merged[innermost] = merged.get(innermost, 1) * extents[index]
+        continued_by[tuple(step * extents[index] for step in steps[index])] = innermost
+    return {index: merged[index] for index in extents if index in merged}
+
+
+def view_of(byte_strides: dict[str, int], extents: dict[str, int], itemsize: int) -> View:
+    """Of an array that is aligned and not empty, along the indices that have extents. An axis ends where the larger
+    strides' common divisor clears all the smaller ones, so a slice of a transposed array gets its base's axes back,
+    and overlapping windows share one."""
+    strides = {index: stride // itemsize for index, stride in byte_strides.items() if index in extents}
+    moving = sorted(strides, key=lambda index: abs(strides[index]))
     shape, subscripts, terms = [], [], list[tuple[int, str, int]]()
     pitch, reach = 1, 1
     for place, index in enumerate(moving):
@@ -48,6 +65,6 @@ def view_of(array: NDArray[Any], indices: Sequence[str]) -> View:
     if terms:
         shape.append((reach - 1) // pitch + 1)
         subscripts.append(_subscript(terms))
-    offset = sum(min(strides[index], 0) * (extents[index] - 1) for index in moving) * array.itemsize
+    offset = sum(min(strides[index], 0) * (extents[index] - 1) for index in moving) * itemsize
     plain = subscripts == moving and shape == [extents[index] for index in moving]
-    return View(tuple(shape[::-1]), tuple(subscripts[::-1]), tuple(moving), offset, prod(shape) * array.itemsize, plain)
+    return View(tuple(shape[::-1]), tuple(subscripts[::-1]), tuple(moving), offset, prod(shape) * itemsize, plain)

@@ -2,6 +2,7 @@
 
 import os
 import tracemalloc
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -213,6 +214,19 @@ def test_refusals_are_numpys(text, keywords, words):
     assert isinstance(ours.value, theirs.type)
 
 
-def test_complex_numbers_are_refused():
-    with pytest.raises(hbltile.Error, match="complex128"):
-        hbltile.einsum("i,i", np.ones(2), np.ones(2, complex))
+def test_other_types_go_to_numpy():
+    a = np.array([[Fraction(n, 3) for n in range(start, start + 3)] for start in range(3)])
+    assert hbltile.einsum("ij,jk,ki", a, a, a) == np.trace(a @ a @ a) == 12
+    assert (hbltile.einsum("ij,jk,kl", a, a, a, optimize=True) == a @ a @ a).all()
+    assert hbltile.einsum("i,i", [2**70, 1], [2, 1]) == 2**71 + 1
+    z = np.arange(6).reshape(2, 3) * np.clongdouble(1 + 2j)
+    assert_same(hbltile.einsum("αβ,γβ", z, z), z @ z.T)
+    for other in [np.array(["a", "b"]), np.array([1, 2], "M8[s]")]:
+        with pytest.raises(hbltile.Error) as refusal:
+            hbltile.einsum("i,i", other, np.ones(2))
+        assert isinstance(refusal.value, TypeError)
+
+
+def test_it_can_take_the_place_of_numpys(monkeypatch):
+    monkeypatch.setattr(np, "einsum", hbltile.einsum)
+    assert np.einsum("i,i", [1, 2], [3, 4]) == 11

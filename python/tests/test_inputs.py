@@ -79,7 +79,6 @@ REFUSED = [
     (scipy.sparse.coo_array(square(2**53 + 1)), "integer that float64 cannot hold"),
     (MASKED, "masked elements"),
     (list(MASKED), "masked elements"),
-    (square(1j), "complex128"),
 ]
 
 
@@ -91,6 +90,12 @@ def test_what_would_change_is_refused(value, words):
         lambda: hbltile.cp(value, rank=1),
     ]:
         with pytest.raises(hbltile.Error, match=words):
+            call()
+
+
+def test_programs_and_decompositions_refuse_complex_numbers():
+    for call in [lambda: hbltile.compile("s = A[i,j]")(A=square(1j)), lambda: hbltile.cp(square(1j), rank=1)]:
+        with pytest.raises(hbltile.Error, match="complex128"):
             call()
 
 

@@ -1,21 +1,14 @@
-/* The indices of a call to numpy.einsum, by its rules for ellipses, implicit results and broadcasting. */
-#include "api/call.h"
+#include "api/einsum.h"
+
 #include "base/integer.h"
 #include "lang/einsum_string.h"
 #include "report/json.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-
-typedef struct {
-    const char *subscripts;
-    int count;
-    const int *ranks;
-    const int64_t *extents;
-    bool sums_ellipsis;
-} einsum_call;
 
 /* An ellipsis stands for the last `spanned` of the `batch_rank` axes of the widest one. */
 static void add_indices(json_t *list, const einsum_term *term, int spanned, int batch_rank)
@@ -24,13 +17,14 @@ static void add_indices(json_t *list, const einsum_term *term, int spanned, int 
         for (int axis = batch_rank - spanned; k == term->ellipsis && axis < batch_rank; axis++)
             report_add(list, NULL, json_sprintf("e%d", axis));
         if (k < term->count)
-            report_add(list, NULL, json_stringn(term->letters[k].begin, 1));
+            report_add(list, NULL,
+                       json_stringn(term->letters[k].begin, (size_t)(term->letters[k].end - term->letters[k].begin)));
     }
 }
 
 static const char *describe_index(arena *a, const char *index)
 {
-    return index[1] ? "an axis of '...'" : arena_format(a, "'%s'", index);
+    return index[0] == 'e' && index[1] ? "an axis of '...'" : arena_format(a, "the index '%s'", index);
 }
 
 /* An axis of extent 1 broadcasts, but not along a diagonal. */
@@ -61,8 +55,8 @@ static bool add_extents(arena *a, json_t *extents, const json_t *indices, const 
 static bool find_batch_rank(const einsum_call *call, const einsum_string *string, int *batch_rank, hbltile_diag *diag)
 {
     if (string->operand_count != call->count)
-        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%.200s' has subscripts for %d operands, but there are %d",
-                         call->subscripts, string->operand_count, call->count);
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the subscripts are for %d operands, but there are %d",
+                         string->operand_count, call->count);
     *batch_rank = 0;
     for (int k = 0; k < call->count; k++) {
         const int spanned = call->ranks[k] - string->operands[k].count;
@@ -77,27 +71,40 @@ static bool find_batch_rank(const einsum_call *call, const einsum_string *string
     return true;
 }
 
-/* The axes of the ellipsis, and then the letters that occur once, in ASCII order. */
+/* The axes of the ellipsis, and then the letters that occur once, in the order of their code points. */
 static einsum_term implicit_result(arena *a, const einsum_string *string)
 {
     einsum_term result = {.ellipsis = 0};
-    for (const char *letter = LETTERS; *letter; letter++)
-        if (string->uses[(int)*letter] == 1)
-            ARENA_PUSH(a, result.letters, result.count)->begin = letter;
+    const token *letters = string->letters;
+    for (int k = 0; k < string->letter_count; k++)
+        if ((k == 0 || einsum_letter_order(&letters[k - 1], &letters[k]) != 0) &&
+            (k + 1 == string->letter_count || einsum_letter_order(&letters[k], &letters[k + 1]) != 0))
+            *ARENA_PUSH(a, result.letters, result.count) = letters[k];
     return result;
 }
 
-static bool write_indices(arena *a, void *context, json_t *root, hbltile_diag *diag)
+/* NumPy has no comments or line breaks. */
+static bool check_characters(const char *subscripts, hbltile_diag *diag)
 {
-    const einsum_call *call = context;
-    const size_t length = strspn(call->subscripts, LETTERS " ,.->"); /* NumPy has no comments or line breaks */
-    if (call->subscripts[length])
-        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
-                         "'%.200s' is not a list of subscripts: those are letters, with at most one '...'",
-                         call->subscripts);
+    json_t *as_text = json_string(subscripts);
+    const bool is_text = as_text;
+    json_decref(as_text);
+    if (!is_text)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the subscripts are not UTF-8 text");
+
+    for (const char *at = subscripts; *at; at++)
+        if (isascii(*at) && !strchr(LETTERS " ,.->", *at))
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "subscripts are letters, with at most one '...'; not '%c'",
+                             *at);
+    return true;
+}
+
+bool einsum_write_indices(arena *a, const einsum_call *call, json_t *root, hbltile_diag *diag)
+{
     einsum_string string;
     int batch_rank;
-    if (!einsum_string_read(a, lexer_start(call->subscripts, length, diag), &string) ||
+    if (!check_characters(call->subscripts, diag) ||
+        !einsum_string_read(a, lexer_start(call->subscripts, strlen(call->subscripts), diag), true, &string) ||
         !find_batch_rank(call, &string, &batch_rank, diag))
         return false;
 
@@ -113,6 +120,11 @@ static bool write_indices(arena *a, void *context, json_t *root, hbltile_diag *d
     const einsum_term result = string.has_result ? string.result : implicit_result(a, &string);
     add_indices(report_add(root, "output", json_array()), &result, batch_rank, batch_rank);
     return true;
+}
+
+static bool write_indices(arena *a, void *context, json_t *root, hbltile_diag *diag)
+{
+    return einsum_write_indices(a, context, root, diag);
 }
 
 hbltile_status hbltile_einsum_indices(char **json, const char *subscripts, int count, const int *ranks,

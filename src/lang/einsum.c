@@ -71,7 +71,7 @@ static node *product_of(syntax *s, const einsum_string *string, hbltile_diag *di
 bool einsum_read(syntax *s, lexer source)
 {
     einsum_string string;
-    if (!einsum_string_read(s->arena, source, &string))
+    if (!einsum_string_read(s->arena, source, false, &string))
         return false;
     node *operands = product_of(s, &string, source.diag);
     node *result = operands ? element_of(s, &string.result, "Out", source.diag) : NULL;

@@ -18,10 +18,15 @@ typedef struct {
     einsum_term *operands;
     bool has_result; /* after "->" */
     einsum_term result;
-    int uses[128]; /* of each letter, by the operands */
+    int letter_count;
+    token *letters; /* of all the operands, sorted */
 } einsum_string;
 
-/* Also checks that the result's letters are distinct, and in some operand. The source outlives the string. */
-bool einsum_string_read(arena *a, lexer source, einsum_string *string);
+/* Also checks that the result's letters are distinct, and in some operand. The source outlives the string.
+ * With `any_script`, every character beyond ASCII is a letter too. */
+bool einsum_string_read(arena *a, lexer source, bool any_script, einsum_string *string);
+
+/* Compares two tokens by their code points, for qsort. */
+int einsum_letter_order(const void *one, const void *other);
 
 #endif

@@ -12,4 +12,5 @@ core_sources += files('memory/batch.c', 'memory/fitting.c', 'memory/recompute.c'
 core_sources += files('storage/folding.c', 'storage/idle_bases.c', 'storage/infinity.c', 'storage/pack.c',
   'storage/pack_nest.c', 'storage/packer.c', 'storage/placer.c', 'storage/sampling.c', 'storage/storage.c',
   'storage/storage_nest.c')
-core_sources += files('order/contraction.c', 'order/semiring.c', 'order/sequence.c')
+core_sources += files('order/contraction.c', 'order/network.c', 'order/path.c', 'order/semiring.c', 'order/sequence.c',
+  'order/tree.c', 'order/tree_greedy.c', 'order/tree_subtree.c')

@@ -16,7 +16,7 @@ double contraction_points(const contraction *c, index_set indices)
 }
 
 /* A subset is its own cell's number. Its first factor stays on the left. */
-static int best_of_subsets(const contraction *c)
+int contraction_search_exactly(const contraction *c)
 {
     const int all = (int)first_bits(c->factor_count);
     for (int set = 1; set <= all; set++) {
@@ -65,8 +65,8 @@ static int best_of_sequences(const contraction *c)
 int contraction_search(const contraction *c)
 {
     if (c->factor_count < MIN_BOUNDED)
-        return best_of_subsets(c);
+        return contraction_search_exactly(c);
 
     const int greedy = best_of_sequences(c);
-    return c->factor_count <= c->max_exact ? best_of_subsets(c) : greedy;
+    return c->factor_count <= c->max_exact ? contraction_search_exactly(c) : greedy;
 }

@@ -38,6 +38,8 @@ typedef struct {
 
 /* Gives the cell, below CONTRACTION_CELLS, of all the factors in the best order found. */
 int contraction_search(const contraction *c);
+/* The same over all subsets, of at most CONTRACTION_MAX_EXACT factors. It calls only `start` and `offer`. */
+int contraction_search_exactly(const contraction *c);
 
 double contraction_points(const contraction *c, index_set indices);
 
