@@ -43,6 +43,7 @@ typedef struct {
 } option_use;
 
 static const option_use options_known[] = {
+    {"accumulator", .uses = TRAFFIC},
     {"after", .uses = SHOW},
     {"any-extents", .uses = PROGRAM},
     {"bandwidth", .uses = REPORT},

@@ -180,10 +180,21 @@ static bool set_index_base(hbltile_options *o, const char *option, const char *t
     return true;
 }
 
+static bool set_accumulator(hbltile_options *o, const char *option, const char *text, hbltile_diag *diag)
+{
+    if (!dtype_from_name(text, &o->settings.accumulator))
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s takes a type, such as f32 or i32; not '%.60s'", option,
+                         text);
+    o->settings.has_accumulator = true;
+    return true;
+}
+
 static bool store_value(arena *scratch, const setting *s, hbltile_diag *diag)
 {
     hbltile_options *o = s->options;
     const char *option = arena_format(scratch, "--%.60s", s->name);
+    if (strcmp(s->name, "accumulator") == 0)
+        return set_accumulator(o, option, s->value, diag);
     if (strcmp(s->name, "after") == 0)
         return set_last_pass(scratch, o, s->value, diag);
     if (strcmp(s->name, "bandwidth") == 0)

@@ -131,11 +131,19 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
     if (!p->forms.expanded)
         return false;
     describe_arrays(scratch, p, !job->options->index_base.from_zero);
+
+    const bool has_passes = !is_c && has_for(scratch, p->forms.written);
     given.middle_pass = true;
-    p->forms.analysed = !is_c && (has_for(scratch, p->forms.written) || memmem(job->source, job->length, "!=", 2))
-                            ? loopnest_parse(&p->arena, job->source, job->length, &given, diag)
-                            : p->forms.written;
-    return p->forms.analysed;
+    p->forms.analysed = p->forms.written;
+    if (has_passes || (!is_c && memmem(job->source, job->length, "!=", 2)))
+        p->forms.analysed = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
+
+    if (!p->forms.analysed || !has_passes)
+        return p->forms.analysed;
+
+    given.passes_as_loops = true;
+    p->forms.looped = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
+    return p->forms.looped;
 }
 
 hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,

@@ -7,6 +7,11 @@ const verb *const verbs[] = {&bound_verb,    &tile_verb,      &sweep_verb, &repo
                              &polytope_verb, &show_verb,      &run_verb,   &emit_verb,
                              &cp_verb,       &calibrate_verb, NULL};
 
+const flag accumulator_flag = {.name = "--accumulator",
+                               .value = "TYPE",
+                               .help = "of partial sums (default: i32 for narrower integers,\n"
+                                       "f32 for narrower floats, else the result's type)",
+                               .for_library = true};
 const flag cache_flag = {.name = "--cache",
                          .value = "SIZES",
                          .help = "fast memories, the smallest first: 32KiB, 4096words,\n"

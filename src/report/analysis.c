@@ -1,6 +1,7 @@
 /* `bound`, and `tile`, which adds schedules to it. */
 #include "report/analysis.h"
 
+#include "base/integer.h"
 #include "base/stop.h"
 #include "lang/print.h"
 #include "loopnest/count.h"
@@ -9,6 +10,7 @@
 #include "report/c_file.h"
 #include "report/forms.h"
 #include "report/kernel_tiles.h"
+#include "report/nest_figures.h"
 #include "report/picture.h"
 #include "report/ranks.h"
 #include "report/sparse_bound.h"
@@ -31,7 +33,8 @@ typedef struct {
     const nest *nest;
     const c_nest *in_c; /* NULL unless it is a C statement as written */
     level_list levels;
-    tile_rules rules;
+    nest_model model;
+    figures *found; /* for each level */
 } entry;
 
 static void add_exponent(const entry *e, hbl_analysis *analysis, json_t *object)
@@ -67,17 +70,18 @@ static json_t *add_level(const entry *e, json_t *levels, int l)
     return level;
 }
 
-static bool add_bounds(const entry *e, hbl_analysis *analysis, json_t *object, hbltile_diag *diag)
+static bool add_bounds(const entry *e, json_t *object, hbltile_diag *diag)
 {
     static const char *const regimes[] = {
         [REGIME_COMPULSORY] = "compulsory", [REGIME_SHORT_LOOPS] = "short loops", [REGIME_CAPACITY] = "capacity"};
     json_t *levels = report_add(object, "levels", json_array());
     for (int l = 0; l < e->levels.count; l++) {
         hbl_bound bound;
-        if (!hbl_bound_at(analysis, e->levels.bytes[l], &bound, diag))
+        const char *proof = NULL;
+        if (!nest_model_bound(&e->model, e->levels.bytes[l], &bound, e->options->explain ? &proof : NULL, diag))
             return false;
-        const char *proof = e->options->explain ? hbl_explain_bound(analysis, &bound) : NULL;
-        c_nest_settle_bound(e->in_c, &bound);
+        e->found[l] = (figures){.bound = bound.bytes, .real_bound = bound.real_bytes};
+
         json_t *level = add_level(e, levels, l);
         report_add(level, "lower_bound_bytes", report_at_least(bound.bytes, bound.real_bytes));
         report_add(level, "regime", json_string(regimes[bound.regime]));
@@ -89,7 +93,7 @@ static bool add_bounds(const entry *e, hbl_analysis *analysis, json_t *object, h
             report_add_text(level, "unit", bound.formula_in_bytes ? "bytes" : "elements");
         }
         if (proof)
-            report_add_text(level, "proof", e->in_c ? c_nest_explain(e->arena, e->in_c, proof) : proof);
+            report_add_text(level, "proof", proof);
     }
     return true;
 }
@@ -130,21 +134,25 @@ static bool add_simulation(const entry *e, const schedule *s, json_t *levels, hb
     const cache_shape shape = {o->line_bytes ? o->line_bytes : USUAL_LINE_BYTES, o->ways ? o->ways : USUAL_WAYS};
     traffic *ideal = ARENA_NEW(e->arena, traffic, e->levels.count);
     traffic *lru = ARENA_NEW(e->arena, traffic, e->levels.count);
-    if (!simulate_schedule(e->arena, e->nest, s, shape, e->levels.count, e->levels.bytes, ideal, lru, diag))
+    if (!simulate_schedule(e->arena, e->model.sums.wide, s, shape, e->levels.count, e->levels.bytes, ideal, lru, diag))
         return false;
     for (int l = 0; l < e->levels.count; l++)
         report_add(json_array_get(levels, (size_t)l), "simulated",
-                   json_pack("{sI sI si si}", "ideal_bytes", (json_int_t)ideal[l].total_bytes, "lru_bytes",
-                             (json_int_t)lru[l].total_bytes, "line_bytes", shape.line_bytes, "ways", shape.ways));
+                   json_pack("{sI sI si si}", "ideal_bytes",
+                             (json_int_t)accumulation_traffic(e->arena, &e->model.sums, &ideal[l]).total_bytes,
+                             "lru_bytes", (json_int_t)lru[l].total_bytes, "line_bytes", shape.line_bytes, "ways",
+                             shape.ways));
     return true;
 }
 
-/* The object has its levels already. */
+/* The object has its levels already. `moved` is the traffic of the nest with wide partial sums. */
 static bool add_schedule(const entry *e, const schedule *s, const traffic *moved, json_t *object, hbltile_diag *diag)
 {
     json_t *levels = json_object_get(object, "levels");
-    for (int l = 0; l < e->levels.count; l++)
-        add_traffic(&moved[l], json_array_get(levels, (size_t)l));
+    for (int l = 0; l < e->levels.count; l++) {
+        const traffic settled = accumulation_traffic(e->arena, &e->model.sums, &moved[l]);
+        add_traffic(&settled, json_array_get(levels, (size_t)l));
+    }
     add_loops(e->nest, s, object);
     if (e->worded) {
         text code = {.arena = e->arena};
@@ -152,14 +160,15 @@ static bool add_schedule(const entry *e, const schedule *s, const traffic *moved
         report_add_text(object, "loops", text_string(&code));
     }
     if (e->options->pictures)
-        picture_add(e->arena, e->nest, s, moved, levels);
+        picture_add(e->arena, e->model.sums.wide, s, moved, levels);
     return !e->options->simulate || add_simulation(e, s, levels, diag);
 }
 
 static bool add_scored_schedule(const entry *e, const schedule *s, json_t *object, hbltile_diag *diag)
 {
     traffic *moved = ARENA_NEW(e->arena, traffic, e->levels.count);
-    return traffic_of_schedule(e->arena, e->nest, s, &e->rules, e->levels.count, e->levels.bytes, moved, diag) &&
+    return traffic_of_schedule(e->arena, e->model.sums.wide, s, &e->model.rules, e->levels.count, e->levels.bytes,
+                               moved, diag) &&
            add_schedule(e, s, moved, object, diag);
 }
 
@@ -167,21 +176,27 @@ static bool add_best_schedule(const entry *e, json_t *object, hbltile_diag *diag
 {
     schedule best;
     traffic *moved = ARENA_NEW(e->arena, traffic, e->levels.count);
-    return c_nest_schedule(e->arena, e->nest, e->in_c, &e->rules, e->levels.count, e->levels.bytes, &best, moved,
-                           diag) &&
+    return c_nest_schedule(e->arena, e->model.sums.wide, e->in_c, &e->model.rules, e->levels.count, e->levels.bytes,
+                           &best, moved, diag) &&
            add_schedule(e, &best, moved, object, diag);
 }
 
 static bool add_given_schedule(const entry *e, json_t *object, hbltile_diag *diag)
 {
     schedule own;
-    if (!own_schedule_parse(e->arena, e->nest, e->options->tile, e->options->order, &e->rules, &own, diag))
+    if (!own_schedule_parse(e->arena, e->nest, e->options->tile, e->options->order, &e->model.rules, &own, diag))
         return false;
     json_t *given = report_add(object, "given", json_object());
     json_t *levels = report_add(given, "levels", json_array());
     for (int l = 0; l < e->levels.count; l++)
         add_level(e, levels, l);
     return add_scored_schedule(e, &own, given, diag);
+}
+
+static json_t *iterations_of(const nest *n, int64_t runs)
+{
+    const tally each = count_iterations(n);
+    return report_at_least(saturating_mul(each.low, runs), (double)fminl(each.at_least * runs, DBL_MAX));
 }
 
 static bool add_bound_entry(const entry *e, json_t *object, hbltile_diag *diag)
@@ -191,19 +206,21 @@ static bool add_bound_entry(const entry *e, json_t *object, hbltile_diag *diag)
     json_t *extents = report_add(object, "extents", json_array());
     for (int l = 0; l < n->loop_count; l++)
         report_add(extents, NULL, json_integer(n->loops[l].extent));
-    const tally iterations = count_iterations(n);
-    report_add(object, "iterations", report_at_least(iterations.low, (double)fminl(iterations.at_least, DBL_MAX)));
+    report_add(object, "iterations", iterations_of(n, 1));
+    if (e->model.sums.extra_bytes)
+        report_add(object, "accumulator",
+                   json_string(dtype_name(e->model.sums.wide->references[0].value->array->type)));
     if (e->worded)
         report_add_text(object, "statement", e->in_c ? e->in_c->statement : print_nest(e->arena, n));
     if (e->in_c)
         report_add(object, "tiled", json_boolean(e->in_c->is_tiled));
-    hbl_analysis *analysis = hbl_analyse(e->arena, n);
-    add_exponent(e, analysis, object);
-    return add_bounds(e, analysis, object, diag) && ranks_add(e->arena, n, analysis, e->options, object, diag);
+    add_exponent(e, e->model.analysis, object);
+    return add_bounds(e, object, diag) &&
+           ranks_add(e->arena, e->model.sums.wide, e->model.analysis, e->options, object, diag);
 }
 
 /* The schedule is the one that runs if the list has that, else the search's. */
-static bool add_tile_entry(entry *e, const listing *list, int number, json_t *object, hbltile_diag *diag)
+static bool add_tile_entry(const entry *e, const listing *list, int number, json_t *object, hbltile_diag *diag)
 {
     const schedule *runs = list->schedules ? &list->schedules[number] : NULL;
     if (runs)
@@ -211,9 +228,48 @@ static bool add_tile_entry(entry *e, const listing *list, int number, json_t *ob
     if (runs && list->kernels[number])
         kernel_tiles_add(list->kernels[number], object);
 
-    return listing_rules(e->nest, e->options, &e->rules, diag) &&
-           (runs ? add_scored_schedule(e, runs, object, diag) : add_best_schedule(e, object, diag)) &&
+    return (runs ? add_scored_schedule(e, runs, object, diag) : add_best_schedule(e, object, diag)) &&
            (!settings_give_schedule(e->options) || add_given_schedule(e, object, diag));
+}
+
+/* The sums over the passes of a nest in a block. The entry has all its other figures already. */
+static bool add_totals(const entry *e, const listing *list, int number, schedule_choice choice, json_t *object,
+                       hbltile_diag *diag)
+{
+    const nest_passes *passes = &list->passes[number];
+    if (passes_are_one(passes))
+        return true;
+
+    const pass_sum sum = passes_summed(e->arena, passes, e->nest);
+    report_add(object, "total_iterations", sum.nest ? iterations_of(sum.nest, sum.most) : json_null());
+
+    json_t *levels = json_object_get(object, "levels");
+    for (int l = 0; l < e->levels.count; l++) {
+        const json_t *moved = json_object_get(json_array_get(levels, (size_t)l), "traffic_bytes");
+        e->found[l].traffic = json_is_integer(moved) ? json_integer_value(moved) : INT64_MAX;
+    }
+
+    figures *totals = ARENA_NEW(e->arena, figures, e->levels.count);
+    if (!figures_of_all_passes(e->arena, list, number, e->options, choice, e->levels.count, e->levels.bytes, e->found,
+                               totals, diag))
+        return false;
+    for (int l = 0; l < e->levels.count; l++)
+        figures_add_totals(json_array_get(levels, (size_t)l), &totals[l], choice);
+    return true;
+}
+
+static bool add_dense_entry(entry *e, const listing *list, int number, bool tiles, json_t *object, hbltile_diag *diag)
+{
+    if (!nest_model_make(e->arena, list, number, e->nest, e->options, &e->model, diag))
+        return false;
+
+    /* One iteration of a wide stencil may not fit in the registers. */
+    if (e->options->cache.count == 0)
+        e->levels = levels_from(e->levels, nest_model_least_capacity(&e->model));
+    e->found = ARENA_NEW(e->arena, figures, e->levels.count);
+
+    return add_bound_entry(e, object, diag) && (!tiles || add_tile_entry(e, list, number, object, diag)) &&
+           add_totals(e, list, number, tiles ? SCHEDULE_FOR_ALL_LEVELS : SCHEDULE_NONE, object, diag);
 }
 
 bool analysis_subject(arena *a, const program_forms *p, const settings *o, listing *list, level_list *levels,
@@ -235,10 +291,10 @@ static bool check_tile_request(const listing *list, const level_list *levels, co
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
                          "tile plans for at most %d levels, not %d; sweep takes any number of capacities, each alone",
                          SEARCH_MAX_LEVELS, levels->count);
-    if (list->schedules && (o->multiple_of || o->double_buffer))
+    if (list->schedules && (o->multiple_of || o->double_buffer || o->has_accumulator))
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
-                         "without --cache, --optimized shows the schedules that run, which --multiple-of and "
-                         "--double-buffer do not change; add --cache, or leave out --optimized");
+                         "without --cache, --optimized shows the schedules that run, which --multiple-of, "
+                         "--double-buffer and --accumulator do not change; add --cache, or leave out --optimized");
     for (int i = 0; o->simulate && i < list->count; i++)
         if (!sparse_bound_refuse(list->nests[i], "--simulate", diag) || !simulate_check_size(list->nests[i], diag))
             return listing_blame(list->nests[i], diag);
@@ -264,19 +320,19 @@ bool analysis_write(arena *a, const program_forms *p, const settings *o, listing
         const nest *n = list.nests[i];
         if (!stop_check(diag))
             return false;
-        /* One iteration of a wide stencil may not fit in the registers. */
         entry e = {.arena = a,
                    .options = o,
                    .worded = worded,
                    .nest = n,
                    .in_c = list.in_c ? &list.in_c[i] : NULL,
-                   .levels = own_machine ? levels_from(levels, hbl_least_capacity(n)) : levels};
-        json_t *object = report_add_nest(nests, n, list.repeats[i]);
+                   .levels = levels};
+        json_t *object = listing_add_entry(a, &list, i, nests);
         if (nest_is_sparse(n))
             sparse_bound_add(a, p, n, &e.levels, worded, object);
-        else if (!add_bound_entry(&e, object, diag) || (tiles && !add_tile_entry(&e, &list, i, object, diag)))
+        else if (!add_dense_entry(&e, &list, i, tiles, object, diag))
             return listing_blame(n, diag);
     }
+    listing_add_omissions(&list, root);
     if (list.in_c)
         c_program_bound_regions(p, root);
     if (worded && own_machine)
@@ -293,7 +349,8 @@ bool report_bound(arena *a, const program_forms *p, const settings *o, json_t *r
 
 bool analysis_tile_shows_kernels(const settings *o)
 {
-    const bool for_ideal_memory = o->cache.count || o->multiple_of || o->double_buffer || settings_give_schedule(o);
+    const bool for_ideal_memory =
+        o->cache.count || o->multiple_of || o->double_buffer || o->has_accumulator || settings_give_schedule(o);
     return !for_ideal_memory && !o->ranks && !o->grid;
 }
 

@@ -6,21 +6,6 @@
 
 #include <inttypes.h>
 
-void c_nest_settle_bound(const c_nest *statement, hbl_bound *bound)
-{
-    if (!statement)
-        return;
-    const int64_t gain = max64(bound->bytes - bound->compulsory_bytes - statement->fresh_bytes, 0);
-    bound->bytes = saturating_add(statement->own_bytes, gain);
-    bound->real_bytes = (double)bound->bytes * (1 - 0x1p-50);
-    bound->compulsory_bytes = statement->own_bytes;
-    if (gain > 0)
-        return;
-    bound->regime = REGIME_COMPULSORY;
-    bound->regime_text = "compulsory";
-    bound->formula = "inputs read + results left";
-}
-
 const char *c_nest_explain(arena *a, const c_nest *statement, const char *proof_alone)
 {
     return arena_format(a,

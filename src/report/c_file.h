@@ -15,8 +15,7 @@ bool c_program_show(arena *a, const program_forms *p, const settings *o, json_t 
 /* Adds "regions", and gives that list. */
 json_t *c_program_add_regions(const program_forms *p, json_t *root);
 
-/* Takes off what the code around the statement may spare it. Does nothing for NULL. */
-void c_nest_settle_bound(const c_nest *statement, hbl_bound *bound);
+/* Adds to the proof for the statement alone what the code around it may spare it. */
 const char *c_nest_explain(arena *a, const c_nest *statement, const char *proof_alone);
 /* As search_schedule, but the loops that must stay in order do. The statement may be NULL. */
 bool c_nest_schedule(arena *a, const nest *n, const c_nest *statement, const tile_rules *rules, int level_count,

@@ -2,23 +2,40 @@
 
 #include "loopnest/timeline.h"
 #include "report/forms.h"
+#include "report/json.h"
 #include "tiler/own_schedule.h"
 #include "tune/record.h"
 
-static listing listing_with_room(arena *a, int room)
+static void add_nest(arena *a, listing *list, const nest *n, nest_passes passes)
 {
-    return (listing){.nests = ARENA_NEW(a, const nest *, room), .repeats = ARENA_NEW(a, int64_t, room)};
+    *ARENA_PUSH(a, list->repeats, (int){list->count}) = passes.most;
+    *ARENA_PUSH(a, list->passes, (int){list->count}) = passes;
+    *ARENA_PUSH(a, list->nests, list->count) = n;
+}
+
+static bool is_solver(const event *e)
+{
+    return e->statement.kind == STATEMENT_CALL && e->statement.call->kind <= CALL_QR;
+}
+
+static void add_program(arena *a, listing *list, const program *p, bool is_looped)
+{
+    const timeline t = timeline_of(a, p);
+    for (const event *e = t.events; e != t.events + t.count; e++) {
+        list->call_count += is_solver(e);
+        if (e->statement.kind != STATEMENT_NEST)
+            continue;
+
+        nest_passes passes = passes_of_event(&t, e);
+        const nest *n = is_looped ? passes_take_middle(a, &t, e, &passes) : e->statement.nest;
+        add_nest(a, list, n, passes);
+    }
 }
 
 listing listing_of_program(arena *a, const program *p)
 {
-    const timeline t = timeline_of(a, p);
-    listing list = listing_with_room(a, t.count);
-    for (const event *e = t.events; e != t.events + t.count; e++)
-        if (e->statement.kind == STATEMENT_NEST) {
-            list.nests[list.count] = e->statement.nest;
-            list.repeats[list.count++] = e->repeats;
-        }
+    listing list = {0};
+    add_program(a, &list, p, false);
     return list;
 }
 
@@ -41,30 +58,42 @@ static const program *expanded_whole(arena *a, const program *written, hbltile_d
     return pipeline_run(a, &whole, 0, PASS_LAST, &(pipeline_options){.target = TARGET_ANALYSIS}, diag);
 }
 
-static void add_nest(arena *a, listing *list, const nest *n, int64_t repeats)
+static bool list_as_written(arena *a, const program_forms *p, listing *list, hbltile_diag *diag)
 {
-    *ARENA_PUSH(a, list->repeats, (int){list->count}) = repeats;
-    *ARENA_PUSH(a, list->nests, list->count) = n;
+    if (p->c) {
+        for (int k = 0; k < p->c->nest_count; k++)
+            add_nest(a, list, p->c->nests[k].nest, (nest_passes){.least = 1, .most = 1});
+        list->in_c = p->c->nests;
+        return true;
+    }
+
+    const program *whole = expanded_whole(a, p->looped ? p->looped : p->analysed, diag);
+    if (!whole)
+        return false;
+    add_program(a, list, whole, true);
+    list->parts = statement_parts_of(a, list->nests, list->count);
+    return true;
 }
 
 bool listing_of_statements(arena *a, const program_forms *p, const settings *o, listing *list, hbltile_diag *diag)
 {
-    *list = (listing){0};
-    if (p->c && !o->optimized) {
-        for (int k = 0; k < p->c->nest_count; k++)
-            add_nest(a, list, p->c->nests[k].nest, 1);
-        list->in_c = p->c->nests;
-        return true;
-    }
-    int count = 1;
-    const program *whole = o->optimized ? NULL : expanded_whole(a, p->analysed, diag);
-    const program *const *programs = o->optimized ? forms_all_to_run(a, p, o, &count, diag) : whole ? &whole : NULL;
-    for (int k = 0; programs && k < count; k++) {
-        const listing own = listing_of_program(a, programs[k]);
-        for (int n = 0; n < own.count; n++)
-            add_nest(a, list, own.nests[n], own.repeats[n]);
-    }
+    *list = (listing){.is_c = p->c != NULL};
+    if (!o->optimized)
+        return list_as_written(a, p, list, diag);
+
+    int count;
+    const program *const *programs = forms_all_to_run(a, p, o, &count, diag);
+    for (int k = 0; programs && k < count; k++)
+        add_program(a, list, programs[k], false);
     return programs;
+}
+
+static bool may_end_early(const listing *list)
+{
+    for (int i = 0; i < list->count; i++)
+        if (list->passes[i].least < list->passes[i].most)
+            return true;
+    return false;
 }
 
 bool listing_of_kernels(arena *a, const program_forms *p, const settings *o, const machine *m, listing *list,
@@ -73,18 +102,24 @@ bool listing_of_kernels(arena *a, const program_forms *p, const settings *o, con
     int count;
     const program *const *programs = forms_all_to_run(a, p, o, &count, diag);
     schedule *schedules = NULL;
-    *list = (listing){0};
+    *list = (listing){.is_c = p->c != NULL};
     for (int k = 0; programs && k < count; k++) {
         program_plan plan;
         if (!program_plan_make(a, programs[k], m, &(plan_options){.threads = o->threads, .choose = record_choose},
                                &plan, diag))
             return false;
+
+        /* A step does not know its blocks, so if any block may end early, no step that repeats is sure to run. */
+        const listing statements = listing_of_program(a, programs[k]);
+        const bool is_open_ended = may_end_early(&statements);
+        list->call_count += statements.call_count;
         for (const plan_step *step = plan.steps; step != plan.steps + plan.step_count; step++) {
             if (!step->sparse && !plan_step_computes(step))
                 continue;
             *ARENA_PUSH(a, schedules, (int){list->count}) = step->sparse ? (schedule){0} : plan_step_schedule(a, step);
             *ARENA_PUSH(a, list->kernels, (int){list->count}) = step->kind == STEP_TUNED ? step->kernel : NULL;
-            add_nest(a, list, step->nest, step->repeats);
+            const bool is_sure = !is_open_ended || step->repeats == 1;
+            add_nest(a, list, step->nest, (nest_passes){.least = is_sure ? step->repeats : 0, .most = step->repeats});
         }
     }
     list->schedules = schedules;
@@ -102,6 +137,32 @@ bool listing_rules(const nest *n, const settings *o, tile_rules *rules, hbltile_
 {
     *rules = (tile_rules){.double_buffer = o->double_buffer};
     return own_multiples_parse(n, o->multiple_of, rules, diag);
+}
+
+json_t *listing_add_entry(arena *a, const listing *list, int number, json_t *nests)
+{
+    const nest *n = list->nests[number];
+    const nest_passes *passes = &list->passes[number];
+    json_t *entry = report_add_nest(nests, n, passes->most);
+    if (passes->least < passes->most)
+        report_add(entry, "least_count", json_integer(passes->least));
+    if (passes->differ)
+        report_add(entry, "passes_differ", json_true());
+
+    const statement_part *part = list->parts ? &list->parts[number] : NULL;
+    if (part && part->count > 1) {
+        json_t *place = report_add(entry, "part", json_pack("{si si}", "number", part->number, "of", part->count));
+        report_add(place, "statement", json_string(list->nests[number + part->count - part->number]->name));
+        report_add(place, "handed_bytes", report_at_most(statement_part_handed_bytes(part, n)));
+        report_add(place, "handed", json_string(statement_part_handed_names(a, part, n)));
+    }
+    return entry;
+}
+
+void listing_add_omissions(const listing *list, json_t *root)
+{
+    if (list->call_count)
+        report_add(root, "calls_left_out", json_integer(list->call_count));
 }
 
 bool listing_blame(const nest *n, hbltile_diag *diag)

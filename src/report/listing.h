@@ -5,15 +5,23 @@
 #include "cfront/file.h"
 #include "exec/plan/program_plan.h"
 #include "report/forms.h"
+#include "report/passes.h"
+#include "report/statement_parts.h"
 #include "tiler/traffic.h"
+
+#include <jansson.h>
 
 typedef struct {
     int count;
     const nest **nests;
     int64_t *repeats;            /* for each nest, the passes of the blocks around it */
+    nest_passes *passes;         /* for each nest, more about those */
+    const statement_part *parts; /* NULL, or for each nest its place in its statement */
     const schedule *schedules;   /* NULL, or for each nest the one that runs */
     const kernel_plan **kernels; /* with `schedules`: for each nest its tuned kernel, or NULL */
     const c_nest *in_c;          /* NULL, or for each nest the C statement that it is */
+    bool is_c;                   /* the nests come from a C file, as written or not */
+    int call_count;              /* of solvers and factorizations, which are not nests and have no figures */
 } listing;
 
 /* The statements that are nests. */
@@ -28,6 +36,11 @@ bool listing_of_kernels(arena *a, const program_forms *p, const settings *o, con
 /* Refuses "tile", "order" and "multiple-of" if they name an index that no nest has. */
 bool listing_check_names(const listing *list, const settings *o, hbltile_diag *diag);
 bool listing_rules(const nest *n, const settings *o, tile_rules *rules, hbltile_diag *diag);
+
+/* Adds an entry to a list of nests, with what every analysis says of one: its name, its passes, its statement. */
+json_t *listing_add_entry(arena *a, const listing *list, int number, json_t *nests);
+/* Adds "calls_left_out", if there are any. */
+void listing_add_omissions(const listing *list, json_t *root);
 
 /* Gives a failure that has no position the nest's. Returns false. */
 bool listing_blame(const nest *n, hbltile_diag *diag);

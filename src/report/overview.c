@@ -4,6 +4,7 @@
 #include "loopnest/flops.h"
 #include "report/analysis.h"
 #include "report/answers.h"
+#include "report/equal_nests.h"
 #include "report/forms.h"
 #include "report/json.h"
 #include "report/sparse_bound.h"
@@ -46,6 +47,23 @@ static double nest_flops(arena *a, const nest *n)
     nest reduced = *n;
     reduced.epilogue = NULL;
     return fmin(flops_of_nest(a, &reduced), DBL_MAX);
+}
+
+static void add_to_entries(arena *a, const listing *list, const settings *o, json_t *root)
+{
+    const int *first_equal = equal_nests_of(a, list, o);
+    for (int i = 0; i < list->count; i++) {
+        json_t *entry = json_array_get(json_object_get(root, "nests"), (size_t)i);
+        if (first_equal[i] < i)
+            report_add(entry, "equal_to", json_integer(first_equal[i]));
+        if (!list->nests[i]->body) /* a C statement has none, unless the language can say it */
+            continue;
+
+        report_add(entry, "flops", json_real(nest_flops(a, list->nests[i])));
+        const pass_sum sum = passes_summed(a, &list->passes[i], list->nests[i]);
+        if (sum.nest && !passes_are_one(&list->passes[i]))
+            report_add(entry, "total_flops", json_real(fmin((double)sum.most * nest_flops(a, sum.nest), DBL_MAX)));
+    }
 }
 
 /* A page without roofs is still of use, so a machine that cannot be measured gives only a reason. */
@@ -102,10 +120,7 @@ bool report_overview(arena *a, const program_forms *p, const settings *asked, js
         !analysis_write(a, p, &o, list, levels, true, root, diag) ||
         !sweep_add(a, &list, &o, swept, true, "sweep", root, diag))
         return false;
-    for (int i = 0; i < list.count; i++)
-        if (list.nests[i]->body) /* a C statement has none, unless the language can say it */
-            report_add(json_array_get(json_object_get(root, "nests"), (size_t)i), "flops",
-                       json_real(nest_flops(a, list.nests[i])));
+    add_to_entries(a, &list, &o, root);
     json_t *entries = report_add(root, "levels", json_array());
     for (int l = 0; l < levels.count; l++)
         report_add_text(report_add(entries, NULL, json_pack("{sI}", "capacity_bytes", (json_int_t)levels.bytes[l])),

@@ -35,6 +35,8 @@ typedef struct {
     weight_list weights;
     bool optimized, describe, dot, explain, double_buffer, simulate;
     int line_bytes, ways, ranks;
+    bool has_accumulator; /* else each nest's partial sums have their usual type */
+    dtype accumulator;
     const char *multiple_of, *grid;
     bool stops_early; /* `show` gives the program as the pass `last_pass` leaves it */
     pass_id last_pass;

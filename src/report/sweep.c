@@ -3,44 +3,20 @@
 #include "base/integer.h"
 #include "base/stop.h"
 #include "report/answers.h"
-#include "report/c_file.h"
+#include "report/equal_nests.h"
 #include "report/forms.h"
 #include "report/json.h"
+#include "report/nest_figures.h"
 #include "report/sparse_bound.h"
-#include "tiler/search.h"
 
+/* One nest's figures, at the levels after the skipped ones. */
 typedef struct {
-    int64_t bound, traffic;
-    double real_bound;
-} figures;
+    int skipped;
+    figures *one_pass, *all_passes;
+} nest_sweep;
 
-static bool sweep_nest(arena *a, const nest *n, const c_nest *in_c, const settings *o, level_list levels,
-                       figures *found, hbltile_diag *diag)
-{
-    hbl_analysis *analysis = hbl_analyse(a, n);
-    for (int l = 0; l < levels.count; l++) {
-        hbl_bound bound;
-        if (!hbl_bound_at(analysis, levels.bytes[l], &bound, diag))
-            return false;
-        c_nest_settle_bound(in_c, &bound);
-        found[l] = (figures){.bound = bound.bytes, .real_bound = bound.real_bytes};
-    }
-    tile_rules rules;
-    schedule *best = ARENA_NEW(a, schedule, levels.count);
-    traffic *moved = ARENA_NEW(a, traffic, levels.count);
-    const bool keeps_order = in_c && in_c->ordered;
-    if (!listing_rules(n, o, &rules, diag) ||
-        (!keeps_order && !search_sweep(a, n, &rules, levels.count, levels.bytes, best, moved, diag)))
-        return false;
-    for (int l = 0; l < levels.count; l++) {
-        if (keeps_order && !c_nest_schedule(a, n, in_c, &rules, 1, &levels.bytes[l], &best[l], &moved[l], diag))
-            return false;
-        found[l].traffic = moved[l].total_bytes;
-    }
-    return true;
-}
-
-static void add_levels(json_t *object, const char *key, level_list levels, const figures *found)
+/* `totals` may be NULL. */
+static void add_levels(json_t *object, const char *key, level_list levels, const figures *found, const figures *totals)
 {
     json_t *list = report_add(object, key, json_array());
     for (int l = 0; l < levels.count; l++) {
@@ -48,6 +24,8 @@ static void add_levels(json_t *object, const char *key, level_list levels, const
         report_add(level, "capacity_bytes", json_integer(levels.bytes[l]));
         report_add(level, "lower_bound_bytes", report_at_least(found[l].bound, found[l].real_bound));
         report_add(level, "traffic_bytes", report_at_most(found[l].traffic));
+        if (totals)
+            figures_add_totals(level, &totals[l], SCHEDULE_FOR_EACH_LEVEL);
     }
 }
 
@@ -56,29 +34,58 @@ static level_list levels_after(level_list levels, int skipped)
     return (level_list){levels.count - skipped, levels.bytes + skipped, levels.names + skipped, levels.parts + skipped};
 }
 
+/* `equal` is NULL, or the sweep of a nest with the same figures for one pass. */
+static bool sweep_nest(arena *a, const listing *list, int number, const settings *o, level_list all, bool skips_small,
+                       const nest_sweep *equal, nest_sweep *s, hbltile_diag *diag)
+{
+    nest_model m;
+    *s = equal ? *equal : (nest_sweep){.one_pass = ARENA_NEW(a, figures, all.count)};
+    s->all_passes = ARENA_NEW(a, figures, all.count);
+    if (!equal && !nest_model_make(a, list, number, list->nests[number], o, &m, diag))
+        return false;
+
+    for (;;) {
+        const level_list levels = levels_after(all, s->skipped);
+        if ((equal || nest_model_figures(&m, SCHEDULE_FOR_EACH_LEVEL, levels.count, levels.bytes, s->one_pass, diag)) &&
+            figures_of_all_passes(a, list, number, o, SCHEDULE_FOR_EACH_LEVEL, levels.count, levels.bytes, s->one_pass,
+                                  s->all_passes, diag))
+            return true;
+        if (!skips_small || diag->status != HBLTILE_INVALID || ++s->skipped == all.count)
+            return false;
+    }
+}
+
+static void add_to_total(figures *total, const figures *more)
+{
+    total->bound = saturating_add(total->bound, more->bound);
+    total->traffic = saturating_add(total->traffic, more->traffic);
+    total->real_bound += more->real_bound;
+}
+
 bool sweep_add(arena *a, const listing *list, const settings *o, level_list levels, bool skips_small, const char *key,
                json_t *root, hbltile_diag *diag)
 {
-    figures *found = ARENA_NEW(a, figures, levels.count), *totals = ARENA_NEW(a, figures, levels.count);
+    const int *first_equal = equal_nests_of(a, list, o);
+    nest_sweep *sweeps = ARENA_NEW(a, nest_sweep, list->count);
+    figures *totals = ARENA_NEW(a, figures, levels.count);
     int most_skipped = 0;
     for (int i = 0; i < list->count; i++) {
+        nest_sweep *s = &sweeps[i];
         if (!stop_check(diag))
             return false;
-        int skipped = 0;
-        while (!sweep_nest(a, list->nests[i], list->in_c ? &list->in_c[i] : NULL, o, levels_after(levels, skipped),
-                           found + skipped, diag))
-            if (!skips_small || diag->status != HBLTILE_INVALID || ++skipped == levels.count)
-                return listing_blame(list->nests[i], diag);
-        add_levels(json_array_get(json_object_get(root, "nests"), (size_t)i), key, levels_after(levels, skipped),
-                   found + skipped);
-        most_skipped = (int)max64(most_skipped, skipped);
-        for (int l = skipped; l < levels.count; l++)
-            totals[l] = (figures){saturating_add(totals[l].bound, saturating_mul(list->repeats[i], found[l].bound)),
-                                  saturating_add(totals[l].traffic, saturating_mul(list->repeats[i], found[l].traffic)),
-                                  totals[l].real_bound + (double)list->repeats[i] * found[l].real_bound};
+        if (!sweep_nest(a, list, i, o, levels, skips_small, first_equal[i] < i ? &sweeps[first_equal[i]] : NULL, s,
+                        diag))
+            return listing_blame(list->nests[i], diag);
+
+        add_levels(json_array_get(json_object_get(root, "nests"), (size_t)i), key, levels_after(levels, s->skipped),
+                   s->one_pass, passes_are_one(&list->passes[i]) ? NULL : s->all_passes);
+        most_skipped = (int)max64(most_skipped, s->skipped);
+        for (int l = s->skipped; l < levels.count; l++)
+            add_to_total(&totals[l], &s->all_passes[l - s->skipped]);
     }
-    if (list->count > 1)
-        add_levels(root, "unfused_totals", levels_after(levels, most_skipped), totals + most_skipped);
+
+    if (list->count > 1 || (list->count == 1 && list->passes[0].most > 1))
+        add_levels(root, "unfused_totals", levels_after(levels, most_skipped), totals + most_skipped, NULL);
     return true;
 }
 
@@ -94,7 +101,8 @@ bool report_sweep(arena *a, const program_forms *p, const settings *o, json_t *r
     for (int i = 0; i < list.count; i++) {
         if (!sparse_bound_refuse(list.nests[i], "sweep", diag))
             return false;
-        report_add_nest(nests, list.nests[i], list.repeats[i]);
+        listing_add_entry(a, &list, i, nests);
     }
+    listing_add_omissions(&list, root);
     return sweep_add(a, &list, o, levels, false, "levels", root, diag);
 }

@@ -67,6 +67,20 @@ static void add_reads(arena *a, stream_list *list, int of, const int *reads, int
         list->arrays[of].elements = upper_count(count_joint_footprint(n, reads, read_count));
 }
 
+/* Whether the reads that differ from the written reference only in their offsets reach some written element, as the
+ * neighbours of a stencil that is updated in place do. */
+static bool neighbours_reach_centre(const nest *n)
+{
+    const reference *centre = &n->references[0];
+    int both[NEST_MAX_REFERENCES] = {0}, count = 1;
+    for (int r = 1; r < n->reference_count; r++)
+        if (n->references[r].value->array == centre->value->array &&
+            same_subscripts(centre, &n->references[r], false) && !same_subscripts(centre, &n->references[r], true))
+            both[count++] = r;
+    return count > 1 && count_joint_footprint(n, both, count).at_least <
+                            count_joint_footprint(n, both + 1, count - 1).at_least + count_footprint(n, 0).at_least;
+}
+
 const stream_list *streams_of(arena *a, const nest *n)
 {
     const array *arrays[NEST_MAX_REFERENCES] = {0};
@@ -76,24 +90,36 @@ const stream_list *streams_of(arena *a, const nest *n)
     list->streams = ARENA_NEW(a, stream, n->reference_count);
     list->arrays = ARENA_NEW(a, streamed_array, list->array_count);
     list->points = nest_box_points(n) ? upper_count(count_iterations(n)) : 0;
-    bool output_is_read = n->accumulates;
+
+    /* The old value of the written element comes through the output's buffer, unless its neighbours' has it anyway. */
+    const bool with_neighbours = list->points > 0 && neighbours_reach_centre(n);
+    bool output_is_read = n->accumulates && !with_neighbours;
     for (int of = 0; of < list->array_count; of++) {
         list->arrays[of].array = arrays[of];
         if (of == 0)
             add_reference(a, list, new_stream(list, of), 0);
+
         int read_count = 0;
         for (int r = 1; r < n->reference_count; r++)
-            if (place[r] == of && of == 0 && same_subscripts(&n->references[0], &n->references[r], true))
+            if (place[r] == 0 && of == 0 && !with_neighbours &&
+                same_subscripts(&n->references[0], &n->references[r], true))
                 output_is_read = true;
             else if (place[r] == of)
                 reads[read_count++] = r;
+        if (of == 0 && with_neighbours && n->accumulates)
+            reads[read_count++] = 0;
         add_reads(a, list, of, reads, read_count);
     }
     for (int s = 0; s < list->count && list->points > 0; s++) {
         tally reached = count_joint_footprint(n, list->streams[s].references, list->streams[s].reference_count);
         list->streams[s].elements = upper_count(reached);
-        if (s == 0 && !output_is_read)
-            list->unloaded = reached.low;
+        if (s == 0)
+            list->written = reached.low;
     }
+
+    if (!output_is_read)
+        list->unloaded = list->written;
+    else if (list->arrays[0].read_streams > 0 && list->points > 0)
+        list->old_elements = upper_count(count_array_footprint(n, arrays[0]));
     return list;
 }

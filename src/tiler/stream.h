@@ -27,7 +27,11 @@ typedef struct {
     streamed_array *arrays; /* in order of first reference */
     double points;          /* at least those of the domain; with none, nothing is counted */
     int64_t unloaded;       /* at most the written elements whose first use needs no load */
-    int64_t point_bytes;    /* of one iteration's elements */
+    int64_t written;        /* at most those that are written */
+    /* If the output's buffer loads old values that other reads of its array load too: at least the elements of both
+     * kinds together. Else 0. */
+    double old_elements;
+    int64_t point_bytes; /* of one iteration's elements */
 } stream_list;
 
 const stream_list *streams_of(arena *a, const nest *n);

@@ -121,6 +121,7 @@ typedef struct {
     int stream, depth;
     bool slides;
     long double bytes, visits; /* an element is visited once for each time that it enters the buffer */
+    bool primed;               /* of the output: the old values come from a buffer that holds all of its array's */
 } option;
 
 static long double visits_in(const model *m, const footprint *f, const grid *g)
@@ -154,9 +155,9 @@ static int list_options(const model *m, int s, const grid *grids, int deepest, o
         const grid *g = &grids[depth];
         long double visits = visits_in(m, f, g);
         if (g->allowed)
-            options[count++] = (option){s, depth, false, buffer_bytes(m, f, g, NO_SLIDE), visits};
+            options[count++] = (option){s, depth, false, buffer_bytes(m, f, g, NO_SLIDE), visits, false};
         if (g->allowed && g->last_dim >= 0 && (f->slidable & LOOP_BIT(g->last_dim)))
-            options[count++] = (option){s, depth, true, buffer_bytes(m, f, g, g->last_dim), outer_visits};
+            options[count++] = (option){s, depth, true, buffer_bytes(m, f, g, g->last_dim), outer_visits, false};
         outer_visits = visits;
     }
     /* Inside all the loops is a single point, whatever the grid has been able to see of them. */
@@ -165,9 +166,13 @@ static int list_options(const model *m, int s, const grid *grids, int deepest, o
         any_tile &= m->space->dims[d].multiple == 1;
     int references = f->stream->reference_count, buffers = m->double_buffer && f->used ? 2 : 1;
     if (any_tile)
-        options[count++] = (option){s, deepest, false, references * buffers * f->stream->element_bytes,
+        options[count++] = (option){s,
+                                    deepest,
+                                    false,
+                                    references * buffers * f->stream->element_bytes,
                                     isfinite(m->streams->points) ? whole(m->streams->points * references)
-                                                                 : whole(grids[deepest].tiles * references)};
+                                                                 : whole(grids[deepest].tiles * references),
+                                    false};
     return count;
 }
 
@@ -186,7 +191,9 @@ struct holding_choices {
 
 static long double loads_of(const stream_list *streams, const option *o)
 {
-    return o->stream == 0 ? fmaxl(o->visits - (long double)streams->unloaded, 0) : o->visits;
+    if (o->stream != 0)
+        return o->visits;
+    return fmaxl(o->visits - (long double)(o->primed ? streams->written : streams->unloaded), 0);
 }
 
 static long double stores_of(const option *o)
@@ -255,6 +262,22 @@ static int drop_beaten(option *options, int count)
     return kept;
 }
 
+/* The choices for the written array in which one buffer holds all its old values, so that each is loaded once. */
+static holding_choices add_primed_choices(arena *a, holding_choices kept, const holding_choices *start,
+                                          const option *outputs, int count)
+{
+    const stream_list *streams = kept.streams;
+    option *primed = ARENA_COPY(a, outputs, count);
+    for (int k = 0; k < count; k++)
+        primed[k].primed = true;
+    const holding_choices written = add_options(a, (holding_choices){streams, 0, NULL}, start, primed, count);
+
+    const option old = {.stream = 1,
+                        .bytes = (long double)streams->old_elements * streams->streams[0].element_bytes,
+                        .visits = streams->old_elements};
+    return add_options(a, kept, &written, ARENA_COPY(a, &old, 1), 1);
+}
+
 const holding_choices *model_choices(arena *a, const model *m, const schedule *s)
 {
     static const choice empty = {0};
@@ -274,8 +297,12 @@ const holding_choices *model_choices(arena *a, const model *m, const schedule *s
         all = add_options(a, none, &all, ARENA_COPY(a, listed, count), count);
         const streamed_array *of = &streams->arrays[now->array];
         if (k > first && k - first + 1 == of->read_streams) {
-            option shared = {first, 0, false, (long double)of->elements * now->element_bytes, of->elements};
+            option shared = {first, 0, false, (long double)of->elements * now->element_bytes, of->elements, false};
             all = add_options(a, all, &before_array, ARENA_COPY(a, &shared, 1), 1);
+        }
+        if (streams->old_elements > 0 && k == streams->arrays[0].read_streams) {
+            count = drop_beaten(listed, list_options(m, 0, grids, deepest, listed));
+            all = add_primed_choices(a, all, &(holding_choices){streams, 1, &empty}, listed, count);
         }
     }
     return ARENA_COPY(a, &all, 1);

@@ -6,8 +6,10 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { WIDTH = 480, HEIGHT = 300, LEFT = 76, RIGHT = 454, TOP = 14, BOTTOM = 254, MAX_TICKS = 6 };
+enum { DOT_RADIUS = 5, LABEL_HEIGHT = 14, LABEL_ROWS = 8, LETTER_WIDTH = 7 };
 
 bool chart_shows(double value)
 {
@@ -93,6 +95,54 @@ void chart_dot(const chart *c, const char *class, double x, double y, const char
     html(c->out, "<circle class='%s' cx='%.1f' cy='%.1f' r='3'><title>%s</title></circle>\n", class, chart_x(c, x),
          chart_y(c, y), hint);
     free(hint);
+}
+
+static void take(chart *c, chart_box box)
+{
+    if (c->taken_count < CHART_MAX_BOXES)
+        c->taken[c->taken_count++] = box;
+}
+
+void chart_avoid(chart *c, double x, double y)
+{
+    if (!chart_shows(x) || !chart_shows(y))
+        return;
+    const double across = chart_x(c, x), down = chart_y(c, y);
+    take(c, (chart_box){across - DOT_RADIUS, down - DOT_RADIUS, across + DOT_RADIUS, down + DOT_RADIUS});
+}
+
+static bool is_free(const chart *c, chart_box box)
+{
+    bool fits = box.left >= LEFT && box.right <= WIDTH && box.top >= 0 && box.bottom <= BOTTOM;
+    for (const chart_box *other = c->taken; fits && other != c->taken + c->taken_count; other++)
+        fits = box.left >= other->right || box.right <= other->left || box.top >= other->bottom ||
+               box.bottom <= other->top;
+    return fits;
+}
+
+void chart_label(chart *c, const char *class, double x, double y, const char *words)
+{
+    if (!chart_shows(x) || !chart_shows(y) || c->taken_count == CHART_MAX_BOXES)
+        return;
+
+    /* Rows below the dot come first: a roof or a curve's neighbours are above it. */
+    const double across = chart_x(c, x), down = chart_y(c, y), width = LETTER_WIDTH * (double)strlen(words);
+    for (int attempt = 0; attempt < 2 * LABEL_ROWS; attempt++) {
+        const int row = attempt / 2;
+        const bool is_right = attempt % 2 == 0;
+        const double top = down + DOT_RADIUS + row * LABEL_HEIGHT, left = is_right ? across + 2 : across - 2 - width;
+        const chart_box box = {left, top, left + width, top + LABEL_HEIGHT};
+        if (!is_free(c, box) || (row > 0 && !is_free(c, (chart_box){across, down + 2 * DOT_RADIUS, across, top})))
+            continue;
+
+        take(c, box);
+        html(c->out,
+             "<g class='label %s'><path d='M%.1f %.1fV%.1f'/><text class='%s' x='%.1f' y='%.1f'>%s</text></g>\n", class,
+             across, down + DOT_RADIUS, box.bottom - 3, is_right ? "start" : "end", is_right ? box.left : box.right,
+             box.bottom - 3, words);
+        take(c, (chart_box){across, down, across, box.bottom});
+        return;
+    }
 }
 
 void chart_close(const chart *c)

@@ -12,8 +12,16 @@ typedef struct {
 } chart_axis;
 
 typedef struct {
+    double left, top, right, bottom;
+} chart_box;
+
+enum { CHART_MAX_BOXES = 256 };
+
+typedef struct {
     FILE *out;
     chart_axis x, y;
+    int taken_count;
+    chart_box taken[CHART_MAX_BOXES]; /* what labels must not cover */
 } chart;
 
 /* Whether a logarithmic axis has a place for the value. */
@@ -28,6 +36,10 @@ double chart_x(const chart *c, double value);
 double chart_y(const chart *c, double value);
 void chart_dot(const chart *c, const char *class, double x, double y, const char *format, ...)
     __attribute__((format(printf, 5, 6)));
+/* Keeps labels off a dot. */
+void chart_avoid(chart *c, double x, double y);
+/* Writes the words at the nearest free place to a dot, with a line to it; or not at all, if there is none. */
+void chart_label(chart *c, const char *class, double x, double y, const char *words);
 void chart_close(const chart *c);
 
 #endif

@@ -1,33 +1,61 @@
 /* One nest's section. */
 #include "memory.h"
 #include "page/parts.h"
+#include "view/wording.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static void write_heading(FILE *out, const json_t *nest)
+/* The later nests that this section stands for too. */
+static void write_equals(const page *p, size_t n)
 {
-    const json_t *iterations = json_object_get(nest, "iterations"), *passes = json_object_get(nest, "count");
-    html(out, "<h2>%s <small>line %.0f</small></h2>\n<pre class='statement'>%s</pre>\n<p>%s iteration%s",
-         answer_string(nest, "name"), answer_number(nest, "line"), answer_text(nest, "statement"),
-         answer_count(iterations).text, json_integer_value(iterations) == 1 ? "" : "s");
+    bool any = false;
+    for (size_t other = n + 1; other < json_array_size(p->nests); other++) {
+        if (page_card_of(p, other) != n)
+            continue;
+
+        const json_t *nest = json_array_get(p->nests, other);
+        char *name = wording_name(nest);
+        html(p->out, "%s<b title='%s'>%s</b> <small>line %.0f</small>", any ? ", " : "", answer_text(nest, "statement"),
+             name, answer_number(nest, "line"));
+        free(name);
+        any = true;
+    }
+}
+
+static void write_heading(const page *p, size_t n)
+{
+    const json_t *nest = json_array_get(p->nests, n), *iterations = json_object_get(nest, "iterations");
+    char *name = wording_name(nest), *passes = wording_passes(nest), *part = wording_part(nest);
+    html(p->out, "<h2>%s <small>line %.0f</small></h2>\n<pre class='statement'>%s</pre>\n<p>%s iteration%s", name,
+         answer_number(nest, "line"), answer_text(nest, "statement"), answer_count(iterations).text,
+         json_integer_value(iterations) == 1 ? "" : "s");
     size_t l;
     json_t *index;
     json_array_foreach (json_object_get(nest, "indices"), l, index)
-        html(out, "%s <code>%s=%s</code>", l ? "" : " over", json_string_value(index),
+        html(p->out, "%s <code>%s=%s</code>", l ? "" : " over", json_string_value(index),
              answer_count(json_array_get(json_object_get(nest, "extents"), l)).text);
-    if (json_integer_value(passes) != 1)
-        html(out, ". The figures are those of one of its %s passes", answer_count(passes).text);
-    html(out, ".</p>\n");
+    html(p->out, "%s.%s", passes, *passes ? " The figures below are for one pass." : "");
+    if (json_object_get(nest, "accumulator"))
+        html(p->out, " Partial sums are held in <code>%s</code>.", answer_string(nest, "accumulator"));
+    html(p->out, "%s%s</p>\n", *part ? " " : "", part);
+    free(name);
+    free(passes);
+    free(part);
+
+    if (page_card_size(p, n) > 1) {
+        html(p->out, "<p>The same figures hold for each of ");
+        write_equals(p, n);
+        html(p->out, ".</p>\n");
+    }
 }
 
-static void write_traffic_card(FILE *out, const char *caption, const json_t *level, const json_t *bound)
+void page_traffic_card(FILE *out, const char *caption, double bytes, const json_t *bound)
 {
-    const json_t *moved = json_object_get(level, "traffic_bytes");
-    char *remark = memory_format("%s times the bound", answer_ratio(moved, bound).text);
-    html_card(out, caption, answer_bytes(moved).text,
-              json_is_number(moved) && json_number_value(bound) > 0 ? remark : "");
+    const double ratio = bytes / json_number_value(bound);
+    char *remark = memory_format("%.2f times the bound", ratio);
+    html_card(out, caption, answer_size(bytes).text, isfinite(ratio) ? remark : "");
     free(remark);
 }
 
@@ -41,9 +69,9 @@ static void write_cards(const page *p, const json_t *nest, size_t l)
     }
     html(p->out, "<div class='cards at at-%zu'>\n", l);
     html_card(p->out, "Lower bound", answer_bytes(bound).text, answer_text(level, "regime"));
-    write_traffic_card(p->out, "Traffic", level, bound);
+    page_traffic_card(p->out, "Traffic", answer_number(level, "traffic_bytes"), bound);
     if (given)
-        write_traffic_card(p->out, "Your schedule", given, bound);
+        page_traffic_card(p->out, "Your schedule", answer_number(given, "traffic_bytes"), bound);
     if (json_object_get(nest, "flops"))
         html_card(p->out, "Arithmetic", answer_metric(answer_number(nest, "flops"), "flop").text, "");
     const char *exponent = answer_string(nest, "exponent");
@@ -156,14 +184,14 @@ void page_nest(const page *p, size_t n)
 {
     const json_t *nest = json_array_get(p->nests, n);
     html(p->out, "<section class='nest' id='nest-%zu'>\n", n + 1);
-    write_heading(p->out, nest);
+    write_heading(p, n);
     for (size_t l = 0; l < json_array_size(p->levels); l++)
         write_cards(p, nest, l);
     html(p->out, "<div class='pair'>\n");
-    page_curve(p, json_object_get(nest, "sweep"), nest);
+    page_nest_curve(p, nest);
     for (size_t l = 0; l < json_array_size(p->levels); l++)
         if (page_level(p, nest, l))
-            page_roofline(p, l, n, 1);
+            page_roofline(p, l, false, n);
     html(p->out, "</div>\n");
     write_schedules(p, nest);
     write_levels(p->out, json_object_get(nest, "levels"));

@@ -8,13 +8,26 @@
 
 const json_t *page_level(const page *p, const json_t *schedule, size_t l)
 {
-    const json_t *capacity = json_object_get(json_array_get(p->levels, l), "capacity_bytes");
-    size_t k;
-    json_t *level;
-    json_array_foreach (json_object_get(schedule, "levels"), k, level)
-        if (json_equal(json_object_get(level, "capacity_bytes"), capacity))
-            return level;
-    return NULL;
+    return answer_level(schedule, json_array_get(p->levels, l));
+}
+
+size_t page_card_of(const page *p, size_t n)
+{
+    const json_t *first = json_object_get(json_array_get(p->nests, n), "equal_to");
+    return first ? (size_t)json_integer_value(first) : n;
+}
+
+size_t page_card_size(const page *p, size_t n)
+{
+    size_t size = 0;
+    for (size_t other = n; other < json_array_size(p->nests); other++)
+        size += page_card_of(p, other) == n;
+    return size;
+}
+
+bool page_has_summary(const page *p)
+{
+    return json_array_size(p->nests) > 1 || answer_number(json_array_get(p->nests, 0), "count") > 1;
 }
 
 const char *page_level_name(const page *p, size_t l)
@@ -41,7 +54,7 @@ static void write_level_chooser(const page *p)
     for (size_t l = 0; l < json_array_size(p->levels); l++)
         html(p->out, "<label><input type='radio' name='level' id='level-%zu'%s>%s</label>\n", l,
              l == shown ? " checked" : "", page_level_name(p, l));
-    if (json_array_size(p->nests) > 1)
+    if (page_has_summary(p))
         html(p->out, "<a href='#summary'>Summary</a>");
     html(p->out, "</div></nav>\n");
 }
@@ -87,10 +100,11 @@ char *page_make(const json_t *answer, const char *title, const char *program)
     html(p.out, "<main>\n");
     if (count == 0)
         html(p.out, "<section><p>The program has no loop nest to analyse.</p></section>\n");
-    if (count > 1)
+    if (page_has_summary(&p))
         page_summary(&p);
     for (size_t n = 0; n < count; n++)
-        page_nest(&p, n);
+        if (page_card_of(&p, n) == n)
+            page_nest(&p, n);
     html(p.out, "</main>\n");
     write_footer(&p, program);
     html(p.out, "</body></html>\n");

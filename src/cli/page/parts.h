@@ -5,6 +5,8 @@
 #include "page/html.h"
 #include "view/answer.h"
 
+#include <stdbool.h>
+
 typedef struct {
     FILE *out;
     const json_t *answer, *nests, *levels;
@@ -16,16 +18,27 @@ enum { PAGE_COLOURS = 6 }; /* of arrays: the classes `array-0` and so on */
 const json_t *page_level(const page *p, const json_t *schedule, size_t l);
 const char *page_level_name(const page *p, size_t l);
 
+/* The number of the nest whose section shows nest n: the first that is equal to it. */
+size_t page_card_of(const page *p, size_t n);
+/* How many nests the section of nest n shows. */
+size_t page_card_size(const page *p, size_t n);
+/* Whether the page opens with a summary of the program. */
+bool page_has_summary(const page *p);
+
 void page_style(const page *p);
 void page_summary(const page *p);
 void page_nest(const page *p, size_t n);
-/* A sweep, with marks for the nest's own schedules unless it is NULL. */
-void page_curve(const page *p, const json_t *sweep, const json_t *nest);
-/* Of `count` nests from `first`. */
-void page_roofline(const page *p, size_t l, size_t first, size_t count);
+/* A nest's sweep, with marks for its own schedules. */
+void page_nest_curve(const page *p, const json_t *nest);
+/* The whole program's bound and traffic, beside that of its nests run one by one. */
+void page_program_curve(const page *p);
+/* With all the nests, each over all its passes; else with one pass of nest n. */
+void page_roofline(const page *p, size_t l, bool shows_all, size_t n);
+/* Some traffic, and its ratio to the bound unless that is NULL. */
+void page_traffic_card(FILE *out, const char *caption, double bytes, const json_t *bound);
 void page_picture(const page *p, const json_t *level);
 
-/* The times of one pass, at the roofs; 0 if there are none. */
+/* The times of all its passes, at the roofs; 0 if there are none. */
 typedef struct {
     double arithmetic, traffic;
 } roof_seconds;

@@ -1,22 +1,49 @@
 /* The place of nests under the two roofs of one level. */
+#include "memory.h"
 #include "page/chart.h"
 #include "page/parts.h"
+#include "view/wording.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-roof_seconds page_roof_seconds(const page *p, const json_t *nest, size_t l)
+enum { MAX_LABELS = 12 };
+
+/* The nests from `first` to before `end`, at level l. */
+typedef struct {
+    const page *page;
+    size_t l, first, end;
+    bool shows_all;
+    double bandwidth;
+} scene;
+
+static roof_seconds seconds_of(const page *p, const json_t *nest, size_t l,
+                               double (*read)(const json_t *object, const char *key))
 {
     const double bandwidth = answer_number(json_array_get(p->levels, l), "bandwidth");
     if (bandwidth == 0 || !json_object_get(nest, "flops"))
         return (roof_seconds){0};
-    return (roof_seconds){answer_number(nest, "flops") / answer_number(nest, "peak"),
-                          answer_number(page_level(p, nest, l), "traffic_bytes") / bandwidth};
+    return (roof_seconds){read(nest, "flops") / answer_number(nest, "peak"),
+                          read(page_level(p, nest, l), "traffic_bytes") / bandwidth};
+}
+
+roof_seconds page_roof_seconds(const page *p, const json_t *nest, size_t l)
+{
+    return seconds_of(p, nest, l, answer_total);
 }
 
 /* In flops a byte, by the figure under this key of the schedule's level. It may be 0, infinite or NaN. */
-static double intensity(const page *p, const json_t *nest, const json_t *schedule, size_t l, const char *key)
+static double intensity(const scene *s, const json_t *nest, const json_t *schedule, const char *key)
 {
-    return answer_number(nest, "flops") / answer_number(page_level(p, schedule, l), key);
+    const json_t *level = page_level(s->page, schedule, s->l);
+    if (s->shows_all && schedule == nest)
+        return answer_total(nest, "flops") / answer_total(level, key);
+    return answer_number(nest, "flops") / answer_number(level, key);
+}
+
+static double rate_at(const scene *s, const json_t *nest, double flops_a_byte)
+{
+    return fmin(answer_number(nest, "peak"), flops_a_byte * s->bandwidth);
 }
 
 static void write_roof(const chart *c, double peak, double bandwidth)
@@ -38,90 +65,158 @@ static void label_slope(const chart *c, double peak, double bandwidth, const cha
          answer_metric(bandwidth, "B/s").text);
 }
 
-static void write_dot(const chart *c, const char *class, const json_t *nest, double flops_a_byte, double bandwidth)
+static void write_dot(chart *c, const scene *s, const char *class, const json_t *nest, double flops_a_byte)
 {
-    const double rate = fmin(answer_number(nest, "peak"), flops_a_byte * bandwidth);
-    chart_dot(c, class, flops_a_byte, rate, "%s: %.3g flops a byte, %s", answer_string(nest, "name"), flops_a_byte,
+    const double rate = rate_at(s, nest, flops_a_byte);
+    char *name = wording_name(nest);
+    chart_dot(c, class, flops_a_byte, rate, "%s: %.3g flops a byte, %s", name, flops_a_byte,
               answer_metric(rate, "flop/s").text);
+    free(name);
 }
 
-static void write_verdict(const page *p, size_t l, size_t first, size_t count)
+typedef struct {
+    size_t nest;
+    double seconds;
+} timed_card;
+
+static int compare_slowest_first(const void *first, const void *second)
 {
-    const json_t *nest = json_array_get(p->nests, first);
-    if (count == 1) {
-        const roof_seconds t = page_roof_seconds(p, nest, l);
-        html(p->out,
-             "<p>At %.3g flops a byte, <b>%s is the limit</b>: the arithmetic takes <span>%s,</span> "
-             "and the traffic <span>%s.</span></p>\n",
-             intensity(p, nest, nest, l, "traffic_bytes"), t.traffic > t.arithmetic ? "bandwidth" : "arithmetic",
-             answer_metric(t.arithmetic, "s").text, answer_metric(t.traffic, "s").text);
-        return;
+    const timed_card *x = first, *y = second;
+    if (x->seconds != y->seconds)
+        return x->seconds > y->seconds ? -1 : 1;
+    return x->nest < y->nest ? -1 : 1;
+}
+
+/* Equal nests share a dot. Where there is no room for all the names, those that take longest get theirs. */
+static void label_dots(chart *c, const scene *s)
+{
+    const page *p = s->page;
+    timed_card *cards = memory_new(s->end, sizeof *cards);
+    for (size_t n = 0; n < s->end; n++) {
+        const roof_seconds t = page_roof_seconds(p, json_array_get(p->nests, n), s->l);
+        cards[n].nest = n;
+        cards[page_card_of(p, n)].seconds += fmax(t.arithmetic, t.traffic);
     }
+    qsort(cards, s->end, sizeof *cards, compare_slowest_first);
+
+    for (size_t k = 0; k < s->end && k < MAX_LABELS && cards[k].seconds > 0; k++) {
+        const json_t *nest = json_array_get(p->nests, cards[k].nest);
+        const size_t others = page_card_size(p, cards[k].nest) - 1;
+        const double flops_a_byte = intensity(s, nest, nest, "traffic_bytes");
+        char *name = wording_name(nest), *with_others = memory_format("%s +%zu", name, others);
+        chart_label(c, "", flops_a_byte, rate_at(s, nest, flops_a_byte), others ? with_others : name);
+        free(name);
+        free(with_others);
+    }
+    free(cards);
+}
+
+static void write_nest_verdict(const scene *s)
+{
+    const json_t *nest = json_array_get(s->page->nests, s->first);
+    const roof_seconds t = seconds_of(s->page, nest, s->l, answer_number);
+    html(s->page->out,
+         "<p>At %.3g flops a byte, <b>%s is the limit</b>: the arithmetic takes <span>%s,</span> "
+         "and the traffic <span>%s.</span></p>\n",
+         intensity(s, nest, nest, "traffic_bytes"), t.traffic > t.arithmetic ? "bandwidth" : "arithmetic",
+         answer_metric(t.arithmetic, "s").text, answer_metric(t.traffic, "s").text);
+}
+
+static void write_program_verdict(const scene *s)
+{
+    const page *p = s->page;
     size_t starved = 0;
     double seconds = 0;
-    bool counted = true;
-    for (size_t n = first; n < first + count; n++) {
-        nest = json_array_get(p->nests, n);
-        const roof_seconds t = page_roof_seconds(p, nest, l);
-        counted &= json_object_get(nest, "flops") && page_level(p, nest, l);
+    bool counted = !json_object_get(p->answer, "calls_left_out");
+    for (size_t n = 0; n < s->end; n++) {
+        const json_t *nest = json_array_get(p->nests, n);
+        const roof_seconds t = page_roof_seconds(p, nest, s->l);
+        counted &= json_object_get(nest, "flops") && page_level(p, nest, s->l);
         starved += t.traffic > t.arithmetic;
-        if (answer_number(nest, "count") > 0)
-            seconds += answer_number(nest, "count") * fmax(t.traffic, t.arithmetic);
+        seconds += fmax(t.traffic, t.arithmetic);
     }
-    html(p->out, "<p>Bandwidth limits <b>%zu of the %zu nests</b>.", starved, count);
+
+    html(p->out, "<p>Unfused, bandwidth limits <b>%zu of the %zu nests</b>.", starved, s->end);
     if (chart_shows(seconds) && counted)
         html(p->out, " On the roofs, one after another, all take <span>%s.</span>", answer_metric(seconds, "s").text);
     html(p->out, "</p>\n");
 }
 
-static void write_chart(const page *p, chart *c, const chart_axis *peaks, size_t l, size_t first, size_t count)
+/* Returns whether the user's schedule has dots too. */
+static bool write_dots(chart *c, const scene *s)
 {
-    const json_t *level = json_array_get(p->levels, l);
-    const double bandwidth = answer_number(level, "bandwidth");
-    chart_include(&c->x, peaks->low / bandwidth / 8);
-    chart_include(&c->x, peaks->high / bandwidth * 4);
-    chart_include(&c->y, pow(10, floor(log10(c->x.low))) * bandwidth);
-    chart_include(&c->y, peaks->high * 2);
-    chart_open(c, "The roofline");
-    write_roof(c, peaks->high, bandwidth);
-    if (peaks->low < peaks->high) /* there are two types to compute in, at most */
-        write_roof(c, peaks->low, bandwidth);
-    label_slope(c, peaks->high, bandwidth, answer_text(level, "behind"));
-    const json_t *given = NULL;
-    for (size_t n = first; n < first + count; n++) {
-        const json_t *nest = json_array_get(p->nests, n);
-        given = json_object_get(nest, "given");
-        if (count == 1)
-            write_dot(c, "bound hollow", nest, intensity(p, nest, nest, l, "lower_bound_bytes"), bandwidth);
-        write_dot(c, "yours large", nest, intensity(p, nest, given, l, "traffic_bytes"), bandwidth);
-        write_dot(c, "ours large", nest, intensity(p, nest, nest, l, "traffic_bytes"), bandwidth);
+    bool has_given = false;
+    for (size_t n = s->first; n < s->end; n++) {
+        const json_t *nest = json_array_get(s->page->nests, n), *given = json_object_get(nest, "given");
+        const double ours = intensity(s, nest, nest, "traffic_bytes");
+        if (page_card_of(s->page, n) != n)
+            continue;
+
+        has_given |= given != NULL;
+        if (!s->shows_all)
+            write_dot(c, s, "bound hollow", nest, intensity(s, nest, nest, "lower_bound_bytes"));
+        write_dot(c, s, "yours large", nest, intensity(s, nest, given, "traffic_bytes"));
+        write_dot(c, s, "ours large", nest, ours);
+        chart_avoid(c, ours, rate_at(s, nest, ours));
     }
-    chart_close(c);
-    html(p->out, "<p class='legend'><span class='ours'>%s</span>", count == 1 ? "the loops below" : "a nest");
-    if (given)
-        html(p->out, "<span class='yours'>your schedule</span>");
-    if (count == 1)
-        html(p->out, "<span class='bound hollow'>no schedule is farther right</span>");
-    html(p->out, "</p>\n");
-    write_verdict(p, l, first, count);
+    return has_given;
 }
 
-void page_roofline(const page *p, size_t l, size_t first, size_t count)
+static void write_chart(const scene *s, chart *c, const chart_axis *peaks)
 {
-    chart c = {
-        p->out, {.title = "flops a byte", .ticks = TICKS_PLAIN}, {.title = "flops a second", .ticks = TICKS_METRIC}};
+    FILE *out = s->page->out;
+    chart_include(&c->x, peaks->low / s->bandwidth / 8);
+    chart_include(&c->x, peaks->high / s->bandwidth * 4);
+    chart_include(&c->y, pow(10, floor(log10(c->x.low))) * s->bandwidth);
+    chart_include(&c->y, peaks->high * 2);
+    chart_open(c, "The roofline");
+    write_roof(c, peaks->high, s->bandwidth);
+    if (peaks->low < peaks->high) /* there are two types to compute in, at most */
+        write_roof(c, peaks->low, s->bandwidth);
+    label_slope(c, peaks->high, s->bandwidth, answer_text(json_array_get(s->page->levels, s->l), "behind"));
+
+    const bool has_given = write_dots(c, s);
+    if (s->shows_all)
+        label_dots(c, s);
+    chart_close(c);
+
+    html(out, "<p class='legend'><span class='ours'>%s</span>", s->shows_all ? "a nest alone" : "the loops below");
+    if (has_given)
+        html(out, "<span class='yours'>your schedule</span>");
+    if (!s->shows_all)
+        html(out, "<span class='bound hollow'>no schedule is farther right</span>");
+    html(out, "</p>\n");
+    if (s->shows_all)
+        write_program_verdict(s);
+    else
+        write_nest_verdict(s);
+}
+
+void page_roofline(const page *p, size_t l, bool shows_all, size_t n)
+{
+    const scene s = {.page = p,
+                     .l = l,
+                     .first = shows_all ? 0 : n,
+                     .end = shows_all ? json_array_size(p->nests) : n + 1,
+                     .shows_all = shows_all,
+                     .bandwidth = answer_number(json_array_get(p->levels, l), "bandwidth")};
+    chart c = {.out = p->out,
+               .x = {.title = "flops a byte", .ticks = TICKS_PLAIN},
+               .y = {.title = "flops a second", .ticks = TICKS_METRIC}};
     chart_axis peaks = {0};
-    for (size_t n = first; n < first + count; n++) {
-        const json_t *nest = json_array_get(p->nests, n);
-        const double ours = intensity(p, nest, nest, l, "traffic_bytes");
+    for (size_t k = s.first; k < s.end; k++) {
+        const json_t *nest = json_array_get(p->nests, k);
+        const double ours = intensity(&s, nest, nest, "traffic_bytes");
         if (!chart_shows(ours))
             continue;
         chart_include(&c.x, ours / 1.2);
         chart_include(&c.x, ours * 1.2);
-        chart_include(&c.x, intensity(p, nest, nest, l, "lower_bound_bytes"));
-        chart_include(&c.x, intensity(p, nest, json_object_get(nest, "given"), l, "traffic_bytes"));
+        if (!shows_all)
+            chart_include(&c.x, intensity(&s, nest, nest, "lower_bound_bytes"));
+        chart_include(&c.x, intensity(&s, nest, json_object_get(nest, "given"), "traffic_bytes"));
         chart_include(&peaks, answer_number(nest, "peak"));
     }
+
     html(p->out, "<div class='roofline at at-%zu'><h3>Roofline, with %s as the fast memory</h3>\n", l,
          page_level_name(p, l));
     if (c.x.high == 0)
@@ -129,6 +224,6 @@ void page_roofline(const page *p, size_t l, size_t first, size_t count)
     else if (peaks.high == 0)
         html(p->out, "<p>%s</p>\n", answer_text(p->answer, "roofline"));
     else
-        write_chart(p, &c, &peaks, l, first, count);
+        write_chart(&s, &c, &peaks);
     html(p->out, "</div>\n");
 }

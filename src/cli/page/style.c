@@ -55,11 +55,14 @@ static const char tables[] =
     ".bar i{display:inline-block;height:10px;background:var(--mark)}.pale{opacity:.45}\n";
 
 static const char drawings[] =
-    ".bound{--mark:var(--bound)}.best{--mark:#169a8c}.ours{--mark:var(--accent)}.yours{--mark:#dd7a10}\n"
+    ".bound{--mark:var(--bound)}.best{--mark:#169a8c}.ours{--mark:var(--accent)}.yours{--mark:#dd7a10}"
+    ".apart{--mark:#9460d6}\n"
     ".array-0{--mark:#d9553f}.array-1{--mark:#2f74d8}.array-2{--mark:#169a6c}.array-3{--mark:#9460d6}"
     ".array-4{--mark:#c48a0a}.array-5{--mark:#d1509a}\n"
     ".chart{display:block;width:100%;max-width:620px}\n"
     "text{fill:var(--dim);font-size:11.5px;text-anchor:middle}.end{text-anchor:end}.strong{fill:var(--ink)}\n"
+    ".label path{stroke:var(--dim);stroke-width:.6}.start{text-anchor:start}\n"
+    ".label text{fill:var(--ink);stroke:var(--sheet);stroke-width:3;paint-order:stroke}\n"
     ".chart path,polyline{fill:none}.grid{stroke:var(--line)}.frame{stroke:var(--dim)}\n"
     ".rule{stroke:var(--accent);stroke-dasharray:3 3}.roof{stroke:var(--bound);stroke-width:2}\n"
     ".impossible{fill:var(--bound);opacity:.1}polyline{stroke:var(--mark);stroke-width:1.8}\n"

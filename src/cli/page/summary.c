@@ -1,6 +1,7 @@
 /* All the nests of a program, side by side. */
 #include "memory.h"
 #include "page/parts.h"
+#include "view/wording.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -13,11 +14,8 @@ typedef struct {
 static totals nest_totals(const page *p, const json_t *nest, size_t l)
 {
     const json_t *level = page_level(p, nest, l);
-    const double passes = answer_number(nest, "count");
-    if (passes == 0)
-        return (totals){0};
-    return (totals){passes * answer_number(nest, "flops"), passes * answer_number(level, "lower_bound_bytes"),
-                    passes * answer_number(level, "traffic_bytes")};
+    return (totals){answer_total(nest, "flops"), answer_total(level, "lower_bound_bytes"),
+                    answer_total(level, "traffic_bytes")};
 }
 
 static figure ratio_text(totals t)
@@ -28,6 +26,7 @@ static figure ratio_text(totals t)
     return f;
 }
 
+/* Every ratio is to the program's bound, since a sum of the nests' bounds says nothing of what fusion can do. */
 static void write_cards(const page *p, size_t l)
 {
     totals all = {0};
@@ -38,22 +37,34 @@ static void write_cards(const page *p, size_t l)
         uncounted += !json_object_get(json_array_get(p->nests, n), "flops");
         left_out += !page_level(p, json_array_get(p->nests, n), l);
     }
-    char *remark = left_out ? memory_format("without %zu that do not fit", left_out) : memory_format("each nest alone");
+
+    const json_t *whole = page_level(p, json_object_get(p->answer, "program"), l);
+    const json_t *bound = json_object_get(whole, "lower_bound_bytes");
     html(p->out, "<div class='cards at at-%zu'>\n", l);
-    html_card(p->out, "Sum of the bounds", answer_size(all.bound).text, remark);
-    html_card(p->out, "Traffic, unfused", answer_size(all.traffic).text, remark);
-    html_card(p->out, "Ratio", ratio_text(all).text, "traffic over the bounds");
+    if (whole)
+        html_card(p->out, "Lower bound", answer_bytes(bound).text, "under any fusion");
+    if (json_object_get(whole, "traffic_bytes"))
+        page_traffic_card(p->out, "Traffic, fused", answer_number(whole, "traffic_bytes"), bound);
+
+    if (left_out) {
+        char *remark = memory_format("without %zu that do not fit", left_out);
+        html_card(p->out, "Traffic, unfused", answer_size(all.traffic).text, remark);
+        free(remark);
+    } else {
+        page_traffic_card(p->out, "Traffic, unfused", all.traffic, bound);
+    }
     html_card(p->out, "Arithmetic", answer_metric(all.flops, "flop").text,
               uncounted ? "where it could be counted" : "");
     html(p->out, "</div>\n");
-    free(remark);
 }
 
 static void write_row(const page *p, size_t n, size_t l, double most_traffic)
 {
     const json_t *nest = json_array_get(p->nests, n), *passes = json_object_get(nest, "count");
     const totals t = nest_totals(p, nest, l);
-    html(p->out, "<tr><th><a href='#nest-%zu'>%s</a>", n + 1, answer_string(nest, "name"));
+    char *name = wording_name(nest);
+    html(p->out, "<tr><th><a href='#nest-%zu'>%s</a>", page_card_of(p, n) + 1, name);
+    free(name);
     if (json_integer_value(passes) != 1)
         html(p->out, " <small>×%s</small>", answer_count(passes).text);
     html(p->out, "</th><td class='spare'>%.0f</td><td class='spare'>%s</td>", answer_number(nest, "line"),
@@ -106,22 +117,42 @@ static void write_regions(const page *p, size_t l)
                  answer_bytes(json_object_get(page_level(p, region, l), "lower_bound_bytes")).text);
 }
 
+static void write_program_proof(const page *p)
+{
+    for (size_t l = 0; l < json_array_size(p->levels); l++) {
+        const char *proof = answer_text(page_level(p, json_object_get(p->answer, "program"), l), "proof");
+        if (*proof)
+            html(p->out,
+                 "<details class='proof at at-%zu'><summary>The proof of the program’s bound</summary><pre>%s</pre>"
+                 "</details>\n",
+                 l, proof);
+    }
+}
+
 void page_summary(const page *p)
 {
-    const size_t levels = json_array_size(p->levels);
-    html(p->out,
-         "<section id='summary'><h2>Summary <small>%zu nests</small></h2>\n"
-         "<p>Each bound is for one nest alone. Their sum is no bound on the program, since fusion may move less.</p>\n",
-         json_array_size(p->nests));
+    const size_t levels = json_array_size(p->levels), count = json_array_size(p->nests);
+    html(p->out, "<section id='summary'><h2>The program <small>%zu nest%s</small></h2>\n", count,
+         count == 1 ? "" : "s");
     for (size_t l = 0; l < levels; l++) {
         write_regions(p, l);
         write_cards(p, l);
     }
+
     html(p->out, "<div class='pair'>\n");
-    page_curve(p, json_object_get(p->answer, "unfused_totals"), NULL);
+    page_program_curve(p);
     for (size_t l = 0; l < levels; l++)
-        page_roofline(p, l, 0, json_array_size(p->nests));
+        page_roofline(p, l, true, 0);
     html(p->out, "</div>\n");
+    write_program_proof(p);
+
+    char *remarks = wording_totals(p->answer);
+    html(
+        p->out,
+        "<h3>Each nest alone</h3>\n<p>Each pass of each nest starts from an empty memory here. The sum of these bounds "
+        "is no bound on the program, since fusion may move less. %s</p>\n",
+        remarks);
+    free(remarks);
     for (size_t l = 0; l < levels; l++)
         write_table(p, l);
     html(p->out, "</section>\n");

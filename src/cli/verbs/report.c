@@ -70,15 +70,31 @@ static int report(command *c)
     return status;
 }
 
-const verb report_verb = {
-    .name = "report",
-    .summary = "draw bounds, tiles and the roofline on one web page",
-    .examples = "hbltile report examples/matmul.hbl -o report.html\n"
-                "hbltile report examples/resnet50.hbl --dtype i8 --cache 128KiB -o network.html\n"
-                "hbltile report examples/matmul.hbl --peak 4e12 --bandwidth 25.6e9 -o chip.html\n",
-    .flags = (const flag *const[]){&file_flag, &title_flag, &cache_flag, &sweep_flag, &dtype_flag, &shapes_flag,
-                                   &optimized_flag, &optimized_fast_math_flag, &optimized_memory_flag, &threads_flag,
-                                   &peak_flag, &bandwidth_flag, &multiple_of_flag, &double_buffer_flag, &tile_flag,
-                                   &order_flag, C_FILE_FLAGS, &json_flag, NULL},
-    .takes_program = true,
-    .run = report};
+const verb report_verb = {.name = "report",
+                          .summary = "draw bounds, tiles and the roofline on one web page",
+                          .examples =
+                              "hbltile report examples/matmul.hbl -o report.html\n"
+                              "hbltile report examples/resnet50.hbl --dtype i8 --cache 128KiB -o network.html\n"
+                              "hbltile report examples/matmul.hbl --peak 4e12 --bandwidth 25.6e9 -o chip.html\n",
+                          .flags = (const flag *const[]){&file_flag,
+                                                         &title_flag,
+                                                         &cache_flag,
+                                                         &sweep_flag,
+                                                         &dtype_flag,
+                                                         &accumulator_flag,
+                                                         &shapes_flag,
+                                                         &optimized_flag,
+                                                         &optimized_fast_math_flag,
+                                                         &optimized_memory_flag,
+                                                         &threads_flag,
+                                                         &peak_flag,
+                                                         &bandwidth_flag,
+                                                         &multiple_of_flag,
+                                                         &double_buffer_flag,
+                                                         &tile_flag,
+                                                         &order_flag,
+                                                         C_FILE_FLAGS,
+                                                         &json_flag,
+                                                         NULL},
+                          .takes_program = true,
+                          .run = report};

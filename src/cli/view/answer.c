@@ -20,6 +20,23 @@ double answer_number(const json_t *object, const char *key)
     return json_is_null(number) ? INFINITY : json_number_value(number);
 }
 
+double answer_total(const json_t *object, const char *key)
+{
+    figure total_key;
+    snprintf(total_key.text, sizeof total_key.text, "total_%s", key);
+    return answer_number(object, json_object_get(object, total_key.text) ? total_key.text : key);
+}
+
+const json_t *answer_level(const json_t *object, const json_t *level)
+{
+    size_t k;
+    json_t *own;
+    json_array_foreach (json_object_get(object, "levels"), k, own)
+        if (json_equal(json_object_get(own, "capacity_bytes"), json_object_get(level, "capacity_bytes")))
+            return own;
+    return NULL;
+}
+
 figure answer_count(const json_t *count)
 {
     figure f = {""};

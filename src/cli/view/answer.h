@@ -15,6 +15,12 @@ const char *answer_text(const json_t *object, const char *key);
 /* The number under a key. Traffic past the largest integer, which is null, gives infinity. */
 double answer_number(const json_t *object, const char *key);
 
+/* A figure of a nest, or of one of its levels, over all the nest's passes: the one under "total_" and the key, if the
+ * object has that. */
+double answer_total(const json_t *object, const char *key);
+/* The entry of the object's "levels" that has the capacity of `level`, or NULL. */
+const json_t *answer_level(const json_t *object, const json_t *level);
+
 /* "1,073,741,824" */
 figure answer_count(const json_t *count);
 /* "267.5 MiB": four digits, rounded down so that a lower bound stays one. */

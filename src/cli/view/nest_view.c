@@ -5,14 +5,17 @@
 #include "view/overview.h"
 #include "view/table.h"
 #include "view/terminal.h"
+#include "view/wording.h"
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void print_heading(const json_t *nest)
 {
-    printf("%s (line %" JSON_INTEGER_FORMAT ")\n", answer_string(nest, "name"),
-           json_integer_value(json_object_get(nest, "line")));
+    char *name = wording_name(nest);
+    printf("%s (line %" JSON_INTEGER_FORMAT ")\n", name, json_integer_value(json_object_get(nest, "line")));
+    free(name);
     terminal_lines(stdout, NEST_VIEW_INDENT, answer_text(nest, "statement"));
 }
 
@@ -38,9 +41,14 @@ static void print_iterations(const json_t *nest)
     json_array_foreach (json_object_get(nest, "indices"), l, index)
         printf("%s %s=%" JSON_INTEGER_FORMAT, l ? "" : ":", json_string_value(index),
                json_integer_value(json_array_get(json_object_get(nest, "extents"), l)));
-    if (json_integer_value(json_object_get(nest, "count")) != 1)
-        printf(", in each of %s passes", answer_count(json_object_get(nest, "count")).text);
-    putchar('\n');
+
+    char *passes = wording_passes(nest), *part = wording_part(nest);
+    puts(passes);
+    if (json_object_get(nest, "accumulator"))
+        printf("  Partial sums are held in %s.\n", answer_string(nest, "accumulator"));
+    terminal_lines(stdout, NEST_VIEW_INDENT, part);
+    free(passes);
+    free(part);
 }
 
 static void print_proof(const json_t *object)
@@ -159,7 +167,9 @@ void nest_view_print(const json_t *answer, void (*more)(const json_t *nest))
             print_parallel(json_object_get(nest, "parallel"));
     }
     c_file_print_bounds(answer);
-    overview_print(nests);
+    overview_print(answer);
     if (json_array_size(nests) > 1)
         puts("\nEach bound is for one nest alone. Their sum is no bound on the program, since fusion may move less.");
+    else if (answer_number(json_array_get(nests, 0), "count") > 1)
+        puts("\nEach bound is for one pass alone. Their sum is no bound on the program, since passes may share data.");
 }

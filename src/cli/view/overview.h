@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-/* Takes the "nests" of `bound` or `tile`. Prints nothing for so few that they can be compared as they are. */
-void overview_print(const json_t *nests);
+/* Takes the answer of `bound` or `tile`. Prints nothing for so few that they can be compared as they are. */
+void overview_print(const json_t *answer);
 
 #endif

@@ -452,9 +452,10 @@ bool lower_assignment(scope *s, const clause *c)
     if (!check_indices_fit(&w, target))
         return false;
     affine *subscripts = w.resolved.mentions[0].subscripts;
-    bool hides_base = !c->accumulates &&
+    const reference left = {&(value){.array = target}, subscripts};
+    bool hides_base = !c->accumulates && !(reference_loops(&left) & w.resolved.fixed) &&
                       !where_within(s->arena, w.resolved.where, w.left_loops | w.resolved.fixed).count &&
-                      reference_fills_array(&(reference){&(value){.array = target}, subscripts}, draft);
+                      reference_fills_array(&left, draft);
     const value *base = hides_base ? NULL : windows_read(&w.windows, 0, whole);
     const int first_made = s->program->value_count;
     const value *result = add_groups(&w, target, subscripts, base);

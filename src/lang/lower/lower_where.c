@@ -7,6 +7,9 @@
 /* For analysis, the index of a `for` is its middle value. */
 static affine settled(const windows *w, affine f)
 {
+    if (w->scope->given->passes_as_loops)
+        return f;
+
     for (loop_set fixed = w->scope->given->middle_pass ? w->resolved->fixed : 0; fixed; fixed &= fixed - 1) {
         int l = __builtin_ctz(fixed);
         f.constant += f.coefficient[l] * (w->resolved->indices[l]->passes / 2);
@@ -23,7 +26,8 @@ static limits sort_conditions(const windows *w, loop_set loops, bool tests_exclu
     for (int k = 0; k < all.count; k++) {
         where_condition c = all.items[k];
         c.form = settled(w, c.form);
-        bool tested = affine_loops(&c.form) & w->resolved->fixed || (c.excludes && tests_exclusions);
+        const bool moves = affine_loops(&c.form) & w->resolved->fixed && !w->scope->given->passes_as_loops;
+        const bool tested = moves || (c.excludes && tests_exclusions);
         where_list *list = tested ? &l.tested : &l.fixed;
         *ARENA_PUSH(a, list->items, list->count) = c;
     }
@@ -85,6 +89,20 @@ static where_list keep_exclusions(arena *a, where_list all, nest *draft)
     return rest;
 }
 
+/* A condition that always holds keeps each `for` index among the loops, and tells derivatives that a write such as
+ * x[t] leaves the rest of the array showing. */
+static void keep_pass_loops(arena *a, loop_set fixed, nest *draft)
+{
+    const affine *own = draft->constraints;
+    const int count = draft->constraint_count;
+    draft->constraints = NULL;
+    draft->constraint_count = 0;
+    for (int c = 0; c < count; c++)
+        *ARENA_PUSH(a, draft->constraints, draft->constraint_count) = own[c];
+    for (; fixed; fixed &= fixed - 1)
+        *ARENA_PUSH(a, draft->constraints, draft->constraint_count) = affine_of_loop(__builtin_ctz(fixed));
+}
+
 const value *limits_add_nests(const limits *l, const nest *model, const array *target, affine *subscripts,
                               const expr *body, loop_set loops)
 {
@@ -110,6 +128,8 @@ const value *limits_add_nests(const limits *l, const nest *model, const array *t
     for (int p = 0; p < count; p++) {
         draft.constraint_count = parts[p].constraint_count;
         draft.constraints = parts[p].constraints;
+        if (s->given->passes_as_loops)
+            keep_pass_loops(s->arena, l->windows->resolved->fixed, &draft);
         reference left = {scope_new_value(s, target), subscripts};
         nest *n = draft_finish(s->arena, &draft, left, body, loops, s->diag);
         if (!n)

@@ -19,6 +19,9 @@ typedef struct window {
 static affine take_motion(const windows *w, affine *f)
 {
     affine motion = {0};
+    if (w->scope->given->passes_as_loops)
+        return motion;
+
     for (loop_set fixed = w->resolved->fixed; fixed; fixed &= fixed - 1) {
         int l = __builtin_ctz(fixed);
         if (w->scope->given->middle_pass)

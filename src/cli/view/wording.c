@@ -1,0 +1,64 @@
+#include "view/wording.h"
+
+#include "memory.h"
+#include "view/answer.h"
+
+#include <stdbool.h>
+
+char *wording_name(const json_t *nest)
+{
+    const json_t *part = json_object_get(nest, "part");
+    if (!part)
+        return memory_format("%s", answer_string(nest, "name"));
+    return memory_format("%s, part %.0f of %.0f", answer_string(part, "statement"), answer_number(part, "number"),
+                         answer_number(part, "of"));
+}
+
+char *wording_passes(const json_t *nest)
+{
+    const json_t *count = json_object_get(nest, "count"), *all = json_object_get(nest, "total_iterations");
+    const char *at_most = json_object_get(nest, "least_count") ? "at most " : "";
+    memory_text made;
+    FILE *out = memory_text_open(&made);
+    if (json_object_get(nest, "passes_differ")) {
+        fprintf(out, ", in the middle one of %s%s passes", at_most, answer_count(count).text);
+        if (json_is_number(all))
+            fprintf(out, ", which have %s in all", answer_count(all).text);
+    } else if (json_integer_value(count) != 1) {
+        fprintf(out, ", in each of %s%s passes", at_most, answer_count(count).text);
+    }
+    return memory_text_close(&made);
+}
+
+char *wording_part(const json_t *nest)
+{
+    const json_t *part = json_object_get(nest, "part");
+    if (answer_number(part, "handed_bytes") == 0)
+        return memory_format("%s", "");
+
+    const bool has_traffic = json_object_get(nest, "loops") != NULL;
+    return memory_format("The parts can pass %s on in fast memory, so the bound leaves out %s%s.",
+                         answer_string(part, "handed"), answer_bytes(json_object_get(part, "handed_bytes")).text,
+                         has_traffic ? " that this part moves if it runs alone" : "");
+}
+
+char *wording_totals(const json_t *answer)
+{
+    bool may_end_early = false, has_sparse = false;
+    size_t n;
+    json_t *nest;
+    json_array_foreach (json_object_get(answer, "nests"), n, nest) {
+        may_end_early |= json_object_get(nest, "least_count") != NULL;
+        has_sparse |= json_object_get(nest, "sparse") != NULL;
+    }
+
+    memory_text made;
+    FILE *out = memory_text_open(&made);
+    if (may_end_early)
+        fputs("A block that may end early counts at its fewest passes in a bound, and otherwise at its most.\n", out);
+    if (has_sparse)
+        fputs("Sparse statements have no traffic figure, so the total has none.\n", out);
+    if (json_object_get(answer, "calls_left_out"))
+        fputs("Solvers and factorizations are not nests, and these figures leave them out.\n", out);
+    return memory_text_close(&made);
+}

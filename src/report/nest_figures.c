@@ -1,0 +1,202 @@
+#include "report/nest_figures.h"
+
+#include "base/integer.h"
+#include "report/c_file.h"
+#include "report/json.h"
+#include "tiler/search.h"
+#include "tiler/stream.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* A formula has only leading terms, so it leaves out a correction below this share of the bound. */
+static const double NEGLIGIBLE_SHARE = 0.01;
+
+bool nest_model_make(arena *a, const listing *list, int number, const nest *n, const settings *o, nest_model *m,
+                     hbltile_diag *diag)
+{
+    *m = (nest_model){.arena = a, .nest = n, .in_c = list->in_c ? &list->in_c[number] : NULL};
+    if (list->parts)
+        m->handed_bytes = statement_part_handed_bytes(&list->parts[number], n);
+
+    /* C says itself what a sum is held in. */
+    const dtype result = n->references[0].value->array->type;
+    const dtype usual = list->is_c ? result : accumulator_usual(result);
+    if (!accumulation_of(a, n, o->has_accumulator ? o->accumulator : usual, &m->sums, diag))
+        return false;
+
+    m->analysis = hbl_analyse(a, n);
+    if (m->sums.extra_bytes)
+        m->wide_analysis = hbl_analyse(a, accumulation_to_bound(a, &m->sums, &m->wide_spared_bytes));
+    return listing_rules(n, o, &m->rules, diag);
+}
+
+int64_t nest_model_least_capacity(const nest_model *m)
+{
+    return max64(hbl_least_capacity(m->sums.wide), streams_of(m->arena, m->sums.wide)->point_bytes);
+}
+
+/* Lowers the bound, and its formula with it. */
+static void take_off(const nest_model *m, hbl_bound *bound, int64_t bytes)
+{
+    if (bytes == 0)
+        return;
+
+    if (bound->bytes < INT64_MAX && bytes < INT64_MAX) {
+        bound->bytes = max64(bound->bytes - bytes, 0);
+        bound->real_bytes = (double)bound->bytes * (1 - 0x1p-50);
+    } else {
+        bound->real_bytes = bytes < INT64_MAX ? fmax(bound->real_bytes - (double)bytes, 0) * (1 - 0x1p-40) : 0;
+        bound->bytes = bound->real_bytes < 0x1p63 ? (int64_t)bound->real_bytes : INT64_MAX;
+    }
+
+    const int unit = bound->formula_in_bytes ? 1 : dtype_bytes(m->nest->references[0].value->array->type);
+    if ((double)bytes > NEGLIGIBLE_SHARE * bound->real_bytes)
+        bound->formula = arena_format(m->arena, "%s − %" PRId64, bound->formula, bytes / unit);
+}
+
+/* Wide partial sums take more room, so the wide nest's bound is usually the better one. */
+static bool bound_alone(const nest_model *m, int64_t capacity_bytes, hbl_bound *bound, const char **proof,
+                        hbltile_diag *diag)
+{
+    hbl_bound wide = {0};
+    if ((m->wide_analysis && !hbl_bound_at(m->wide_analysis, capacity_bytes, &wide, diag)) ||
+        !hbl_bound_at(m->analysis, capacity_bytes, bound, diag))
+        return false;
+
+    hbl_bound settled = wide;
+    take_off(m, &settled, m->wide_spared_bytes);
+    if (settled.real_bytes <= bound->real_bytes) {
+        if (proof)
+            *proof = hbl_explain_bound(m->analysis, bound);
+        return true;
+    }
+
+    if (proof)
+        *proof = arena_format(m->arena,
+                              "%sThat counts all of %s as partial sums, in %s. Its finished elements are narrower,\n"
+                              "which takes off %" PRId64 " bytes.\n",
+                              hbl_explain_bound(m->wide_analysis, &wide), m->nest->references[0].value->array->name,
+                              dtype_name(m->sums.wide->references[0].value->array->type), m->wide_spared_bytes);
+    settled.compulsory_bytes = bound->compulsory_bytes;
+    *bound = settled;
+    return true;
+}
+
+static void become_compulsory(hbl_bound *bound, const char *regime_text)
+{
+    bound->regime = REGIME_COMPULSORY;
+    bound->regime_text = regime_text;
+    bound->formula = "inputs read + results left";
+}
+
+/* Only the inputs that the statement reads first-hand and the results that it leaves are compulsory. */
+static void settle_in_c_file(const nest_model *m, hbl_bound *bound)
+{
+    const c_nest *statement = m->in_c;
+    const int64_t gain = max64(bound->bytes - bound->compulsory_bytes - statement->fresh_bytes, 0);
+    const int64_t bytes = saturating_add(statement->own_bytes, gain);
+    take_off(m, bound, max64(bound->bytes - bytes, 0));
+    bound->bytes = bytes;
+    bound->real_bytes = (double)bytes * (1 - 0x1p-50);
+    bound->compulsory_bytes = statement->own_bytes;
+    if (gain == 0)
+        become_compulsory(bound, "compulsory");
+}
+
+/* Take any execution of the whole statement, and keep only this nest's iterations. One more store for each element
+ * that it hands on, and one more load for each that it receives, make that an execution of the nest alone. */
+static void settle_in_statement(const nest_model *m, hbl_bound *bound)
+{
+    take_off(m, bound, m->handed_bytes);
+    if (bound->regime == REGIME_COMPULSORY)
+        become_compulsory(bound, bound->regime_text);
+}
+
+bool nest_model_bound(const nest_model *m, int64_t capacity_bytes, hbl_bound *bound, const char **proof,
+                      hbltile_diag *diag)
+{
+    if (!bound_alone(m, capacity_bytes, bound, proof, diag))
+        return false;
+
+    if (m->in_c) {
+        settle_in_c_file(m, bound);
+        if (proof)
+            *proof = c_nest_explain(m->arena, m->in_c, *proof);
+    } else if (m->handed_bytes) {
+        settle_in_statement(m, bound);
+        if (proof)
+            *proof = arena_format(m->arena,
+                                  "%sThat is for this nest alone. Up to %" PRId64
+                                  " bytes pass between it and the rest of its\n"
+                                  "statement. They may stay in fast memory, so they are taken off.\n",
+                                  *proof, m->handed_bytes);
+    }
+    return true;
+}
+
+static bool search_each_level(const nest_model *m, int count, const int64_t *capacity_bytes, traffic *moved,
+                              hbltile_diag *diag)
+{
+    schedule *best = ARENA_NEW(m->arena, schedule, count);
+    if (!m->in_c || !m->in_c->ordered)
+        return search_sweep(m->arena, m->sums.wide, &m->rules, count, capacity_bytes, best, moved, diag);
+
+    for (int l = 0; l < count; l++)
+        if (!c_nest_schedule(m->arena, m->sums.wide, m->in_c, &m->rules, 1, &capacity_bytes[l], &best[l], &moved[l],
+                             diag))
+            return false;
+    return true;
+}
+
+bool nest_model_figures(const nest_model *m, schedule_choice choice, int count, const int64_t *capacity_bytes,
+                        figures *found, hbltile_diag *diag)
+{
+    for (int l = 0; l < count; l++) {
+        hbl_bound bound;
+        if (!nest_model_bound(m, capacity_bytes[l], &bound, NULL, diag))
+            return false;
+        found[l] = (figures){.bound = bound.bytes, .traffic = INT64_MAX, .real_bound = bound.real_bytes};
+    }
+    if (choice == SCHEDULE_NONE)
+        return true;
+
+    schedule best;
+    traffic *moved = ARENA_NEW(m->arena, traffic, count);
+    if (choice == SCHEDULE_FOR_EACH_LEVEL && !search_each_level(m, count, capacity_bytes, moved, diag))
+        return false;
+    if (choice == SCHEDULE_FOR_ALL_LEVELS &&
+        !c_nest_schedule(m->arena, m->sums.wide, m->in_c, &m->rules, count, capacity_bytes, &best, moved, diag))
+        return false;
+    for (int l = 0; l < count; l++)
+        found[l].traffic = accumulation_traffic(m->arena, &m->sums, &moved[l]).total_bytes;
+    return true;
+}
+
+bool figures_of_all_passes(arena *a, const listing *list, int number, const settings *o, schedule_choice choice,
+                           int count, const int64_t *capacity_bytes, const figures *one, figures *totals,
+                           hbltile_diag *diag)
+{
+    const nest_passes *passes = &list->passes[number];
+    const pass_sum sum = passes_summed(a, passes, list->nests[number]);
+    for (int l = 0; l < count; l++)
+        totals[l] = passes->differ ? (figures){.traffic = INT64_MAX} : one[l];
+
+    nest_model all;
+    if (passes->differ && sum.nest &&
+        !(nest_model_make(a, list, number, sum.nest, o, &all, diag) &&
+          nest_model_figures(&all, choice, count, capacity_bytes, totals, diag)))
+        return false;
+
+    for (figures *t = totals; t != totals + count; t++)
+        *t = (figures){saturating_mul(sum.least, t->bound), saturating_mul(sum.most, t->traffic),
+                       (double)sum.least * t->real_bound};
+    return true;
+}
+
+void figures_add_totals(json_t *level, const figures *totals, schedule_choice choice)
+{
+    report_add(level, "total_lower_bound_bytes", report_at_least(totals->bound, totals->real_bound));
+    if (choice != SCHEDULE_NONE)
+        report_add(level, "total_traffic_bytes", report_at_most(totals->traffic));
+}

@@ -1,0 +1,198 @@
+/* Figures that a simpler account would get wrong: of statements in parts, of passes that differ, of wide sums. */
+#include "base/random.h"
+#include "cli/shell.h"
+
+#include <criterion/criterion.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+SHELL_SUITE(cli_figures);
+
+#define COMMAND(...) arena_format(&shell_arena, __VA_ARGS__)
+
+static int64_t sum_over_nests(json_t *answer, const char *path)
+{
+    int64_t sum = 0;
+    size_t n;
+    json_t *nest;
+    json_array_foreach (json_at(answer, "nests"), n, nest)
+        sum += json_integer_at(nest, path);
+    return sum;
+}
+
+Test(cli_figures, parts_of_a_statement_are_not_charged_for_what_they_hand_on)
+{
+    const char *inner = "hbltile tile 's[i] = sum(j: exp(sum(k: Q[i,k] * K[j,k])))' i,j=4096 k=64 --cache 8MiB";
+    json_t *answer = shell_json(COMMAND("%s --json", inner));
+    cr_expect_eq(sum_over_nests(answer, "levels.0.lower_bound_bytes"), 8L * 129 * 4096);
+    cr_expect_eq(json_integer_at(answer, "nests.0.part.handed_bytes"), 8L * 4096 * 4096);
+    shell_expect_words(shell_output(inner), "s, part 1 of 2");
+
+    answer = shell_json("hbltile sweep 'Y[i,j] = B[i,r] * A[r,j] + W[i,j] + c[i,q]' i,j=64 r,q=8 --cache 1M --json");
+    cr_expect_eq(json_integer_at(answer, "unfused_totals.0.lower_bound_bytes"), 8L * (2 * 64 * 64 + 3 * 64 * 8));
+
+    answer = shell_json("hbltile bound 'T[i] = x[i]; y[i] = T[i]' i=100 --cache 1K --json");
+    cr_expect_eq(sum_over_nests(answer, "levels.0.lower_bound_bytes"), 8L * 400);
+}
+
+/* Each pass is also written out as a statement of its own, with `t` a const. */
+Test(cli_figures, totals_of_a_for_agree_with_its_passes_one_by_one)
+{
+    enum { PASSES = 8 };
+    static const char *const statements[] = {
+        "A[i,t] -= A[i,k] * A[t,k] where k < t and i >= t",
+        "A[i,k] -= A[i,t] * A[t,k] where i > t and k > t",
+        "y[i] += A[i,k] * x[k] where t <= 1",
+        "y[i] += A[i,k] * x[k] where t == 4",
+        "y[i] += x[i + 2*t - 6] * A[i,k]",
+        "y[i] += A[i,k] * A[t,k] where i != t",
+        "y[t] += A[t,k] * x[k] * value(t)",
+    };
+    const char *head = "size i, k = 8; array A[8,8]; array x[8] pad 0; array y[8]";
+    for (size_t s = 0; s < sizeof statements / sizeof *statements; s++) {
+        const char *written_out = "";
+        for (int t = 0; t < PASSES; t++) {
+            char *one = COMMAND("%s", statements[s]);
+            for (char *c = one; *c; c++)
+                if (*c == 't')
+                    *c = (char)('0' + t);
+            written_out = COMMAND("%s; %s", written_out, one);
+        }
+
+        json_t *passes = shell_json(COMMAND("hbltile tile '%s%s' --cache 128,4K --json", head, written_out));
+        json_t *block = json_at(shell_json(COMMAND("hbltile tile '%s; size t = %d; for t { %s }' --cache 128,4K --json",
+                                                   head, PASSES, statements[s])),
+                                "nests.0");
+        cr_expect_eq(json_integer_at(block, "total_iterations"), sum_over_nests(passes, "iterations"), "%s",
+                     statements[s]);
+        cr_expect_eq(json_integer_at(block, "iterations"), json_integer_at(passes, "nests.4.iterations"));
+        cr_expect_leq(json_integer_at(block, "levels.0.total_lower_bound_bytes"),
+                      sum_over_nests(passes, "levels.0.traffic_bytes"), "%s", statements[s]);
+        cr_expect_geq(json_integer_at(block, "levels.0.total_traffic_bytes"),
+                      sum_over_nests(passes, "levels.0.lower_bound_bytes"), "%s", statements[s]);
+        cr_expect_eq(json_integer_at(block, "levels.1.total_lower_bound_bytes"),
+                     sum_over_nests(passes, "levels.1.lower_bound_bytes"), "%s", statements[s]);
+    }
+}
+
+Test(cli_figures, the_passes_of_a_derivative_and_of_nested_blocks_are_summed)
+{
+    json_t *answer = shell_json("hbltile report 'size t, j = 100; x[j] = b[j]; for t { x[t] -= L[t,j] * x[j] where j < "
+                                "t }; l = x[j]; g = grad(l, L)' --cache 1K --peak 1e9 --bandwidth 1e9 --json");
+    int triangles = 0;
+    size_t n;
+    json_t *nest;
+    json_array_foreach (json_at(answer, "nests"), n, nest)
+        if (json_object_get(nest, "passes_differ")) {
+            cr_expect_eq(json_integer_at(nest, "total_iterations"), 4950);
+            triangles++;
+        }
+    cr_expect_geq(triangles, 3);
+    cr_expect_eq(json_number_value(json_at(answer, "nests.1.total_flops")), 2 * 4950);
+
+    answer = shell_json("hbltile bound 'size t, q, i = 50; repeat 3 { for t { for q { y[t] += A[t,i] * A[q,i] where i "
+                        "<= q and q <= t } } }' --cache 1K --json");
+    cr_expect_eq(json_integer_at(answer, "nests.0.total_iterations"), 3 * 50 * 51 * 52 / 6);
+}
+
+Test(cli_figures, a_block_that_may_end_early_is_bounded_at_its_fewest_passes)
+{
+    json_t *answer = shell_json("hbltile sweep 'size i = 100; x[i] = b[i]; fixpoint x tol 1e-9 { x[i] = x[i] / 2 }' "
+                                "--cache 1K --json");
+    cr_expect_eq(json_integer_at(answer, "nests.1.least_count"), 1);
+    cr_expect_eq(json_integer_at(answer, "unfused_totals.0.lower_bound_bytes"), 2 * 1600);
+    cr_expect_eq(json_integer_at(answer, "unfused_totals.0.traffic_bytes"),
+                 (1 + json_integer_at(answer, "nests.1.count")) * 1600);
+}
+
+Test(cli_figures, an_array_updated_in_place_is_loaded_once)
+{
+    static const char *const statements[] = {"u[i,j] = u[i,j] + u[i-1,j] + u[i+1,j] + u[i,j-1] + u[i,j+1]",
+                                             "u[i,j] += u[i-1,j] + u[i+1,j] + u[i,j-1] + u[i,j+1]",
+                                             "u[i,j] = u[i,j] + u[j,i]", "u[i,j] min= u[i,k] + u[k,j]"};
+    for (size_t s = 0; s < sizeof statements / sizeof *statements; s++) {
+        json_t *level =
+            json_at(shell_json(COMMAND("hbltile tile 'size i, j, k = 24; array u[i,j] pad 0; %s' --cache %s "
+                                       "--simulate --json",
+                                       statements[s], s < 2 ? "1K" : "8K")),
+                    "nests.0.levels.0");
+        cr_expect_eq(json_integer_at(level, "traffic_bytes"), 2L * 8 * 24 * 24, "%s", statements[s]);
+        cr_expect_leq(json_integer_at(level, "simulated.ideal_bytes"), json_integer_at(level, "traffic_bytes"));
+    }
+}
+
+Test(cli_figures, a_c_statements_formula_gives_its_number)
+{
+    shell_write_file("chain.c", "void f(double A[500][500], double B[500][500], double C[500][500]) {\n"
+                                "  for (int i = 0; i < 500; i++) for (int j = 0; j < 500; j++) {\n"
+                                "    C[i][j] = 0;\n"
+                                "    for (int k = 0; k < 500; k++) C[i][j] += A[i][k] * B[k][j]; } }\n");
+    json_t *level = json_at(shell_json("hbltile bound chain.c --cache 32K --json"), "nests.1.levels.0");
+    cr_expect_str_eq(json_string_value(json_at(level, "formula")), "2·i·j·k/√M + i·j − 250000");
+    cr_expect_float_eq((double)json_integer_at(level, "lower_bound_bytes") / 8, 2 * pow(500, 3) / 64, 4096);
+}
+
+Test(cli_figures, partial_sums_take_the_accumulators_width)
+{
+    const char *product = "hbltile tile " MATMUL " i,j,k=8192 --dtype i8 --cache 256K --json";
+    json_t *wide = shell_json(product), *narrow = shell_json(COMMAND("%s --accumulator i8", product));
+    cr_expect_str_eq(json_string_value(json_at(wide, "nests.0.accumulator")), "i32");
+    cr_expect_eq(json_integer_at(wide, "nests.0.levels.0.arrays.C.store_bytes"), 8192L * 8192);
+    cr_expect_gt(json_integer_at(wide, "nests.0.levels.0.lower_bound_bytes"),
+                 1.7 * (double)json_integer_at(narrow, "nests.0.levels.0.traffic_bytes"));
+
+    /* Each of the 4 sums is spilled once and loaded again in 4 bytes, and ends in 1. */
+    json_t *spilled = shell_json("hbltile tile 'y[i] = A[k,i]' i=4 k=2 --dtype i8 --cache 5 --order k,i --json");
+    cr_expect_eq(json_integer_at(spilled, "nests.0.given.levels.0.arrays.y.store_bytes"), 4 * (4 + 1));
+    cr_expect_eq(json_integer_at(spilled, "nests.0.given.levels.0.arrays.y.load_bytes"), 4 * 4);
+
+    for (const char *const *p = (const char *const[]){"y[i] max= A[i,k]", "y[i,k] += A[i,k]", NULL}; *p; p++)
+        cr_expect_null(json_object_get(
+            json_at(shell_json(COMMAND("hbltile bound '%s' i,k=9 --dtype i8 --cache 1K --json", *p)), "nests.0"),
+            "accumulator"));
+    shell_expect_refusal("hbltile bound " MATMUL " i,j,k=8 --accumulator f32 --cache 1K", 1, "narrower than 'C'");
+    shell_expect_refusal("hbltile bound " MATMUL " i,j,k=8 --accumulator wide", 2, "takes a type");
+}
+
+Test(cli_figures, wide_sums_keep_bound_simulation_and_traffic_in_order)
+{
+    static const char *const statements[] = {"C[i,j] = A[i,k] * B[k,j]", "C[i,j] += A[i,k] * B[k,j] where k <= i",
+                                             "array C[24,24]; C[i,j] += C[i,k] * C[k,j]", "y[i+j] = A[i,k] * x[j]"};
+    static const char *const types[] = {"i8", "f16", "f32 --accumulator f64"};
+    uint64_t seed = 17;
+    for (int round = 0; round < 12; round++) {
+        const int64_t i = random_between(&seed, 2, 24), j = random_between(&seed, 2, 24);
+        const char *command =
+            COMMAND("hbltile tile '%s' i=%" PRId64 " j,k=%" PRId64 " --dtype %s --cache 64,256,64K --simulate --json",
+                    statements[round % 4], i, j, types[round % 3]);
+        size_t l;
+        json_t *level, *levels = json_at(shell_json(command), "nests.0.levels");
+        json_array_foreach (levels, l, level) {
+            const int64_t simulated = json_integer_at(level, "simulated.ideal_bytes");
+            cr_expect_leq(json_integer_at(level, "lower_bound_bytes"), simulated, "%s", command);
+            cr_expect_leq(simulated, json_integer_at(level, "traffic_bytes"), "%s", command);
+        }
+    }
+}
+
+Test(cli_figures, the_table_of_nests_adds_up_one_level_and_names_what_it_leaves_out)
+{
+    const char *text =
+        shell_output("hbltile bound 'size t, i = 4; array A[4,4]; for t { y[i] += A[t,i] where i <= t }; "
+                     "X = inverse(A)' --cache 1K");
+    shell_expect_words(text, "in the middle one of 4 passes, which have 10 in all");
+    shell_expect_words(text, "y, all 4 passes  240 B");
+    shell_expect_words(text, "Solvers and factorizations");
+}
+
+Test(cli_figures, equal_nests_share_a_card_and_dots_have_labels)
+{
+    const char *page =
+        shell_output("hbltile report 'first: B[i,j] = A[i,k] * U[k,j]; second: C[i,j] = B[i,k] * V[k,j]; "
+                     "last: D[i,j] = exp(C[i,j])' i,j,k=64 --cache 4K --peak 1e9 --bandwidth 1e9");
+    cr_expect(strstr(page, "id='nest-1'") && !strstr(page, "id='nest-2'") && strstr(page, "id='nest-3'"));
+    shell_expect_words(page, "<a href='#nest-1'>second</a>");
+    shell_expect_words(page, ">first +1</text>");
+    shell_expect_words(page, ">last</text>");
+}
