@@ -6,6 +6,11 @@
 #include "opt/storage/infinity.h"
 #include "opt/storage/placer.h"
 
+#include <math.h>
+
+/* Some tens of entries to start from, each of which costs as much as some tens of dense elements. */
+#define SPREADING_MARGIN 1000.0
+
 typedef struct {
     storage_placer placer;
     /* By the id of an `inside` value: the axes that have been found to fill up from pass to pass. */
@@ -82,11 +87,55 @@ static void place_call(storage_placer *s, const call *old)
     builder_add(&s->builder, statement_of_call(c));
 }
 
+static bool has_stored_condition(const block *b)
+{
+    bool found = false;
+    for (const statement *s = b->statements; !found && s != b->statements + b->count; s++)
+        found = s->kind == STATEMENT_REPETITION ? has_stored_condition(&s->repetition->body)
+                                                : s->kind == STATEMENT_NEST && s->nest->stored_count;
+    return found;
+}
+
+/* Whether the reference reaches the neighbours of the element that its loops name. */
+static bool is_shifted(const reference *r)
+{
+    for (int axis = 0; axis < r->value->array->rank; axis++) {
+        const loop_set loops = affine_loops(&r->subscripts[axis]);
+        if (loops && (r->subscripts[axis].constant || (loops & (loops - 1))))
+            return true;
+    }
+    return false;
+}
+
+static bool shifts_shape(const block *b, const array *of)
+{
+    for (const statement *s = b->statements; s != b->statements + b->count; s++) {
+        if (s->kind == STATEMENT_REPETITION && shifts_shape(&s->repetition->body, of))
+            return true;
+        for (int r = 0; s->kind == STATEMENT_NEST && r < s->nest->reference_count; r++) {
+            const array *read = s->nest->references[r].value->array;
+            if (read->rank == of->rank && array_elements(read) == array_elements(of) &&
+                is_shifted(&s->nest->references[r]))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* A stencil spreads each entry to its neighbours in every pass, so a few sources or receivers soon fill the grid. An
+ * adjoint is no larger than the field that was dense on the way forward. */
+static bool fills_by_spreading(const repetition *r, const array *of)
+{
+    const double reached = SPREADING_MARGIN * pow(2 * (double)r->passes + 1, of->rank);
+    return !array_binds_storage(of) && (r->reverses || reached >= (double)array_elements(of)) &&
+           shifts_shape(&r->body, of) && !has_stored_condition(&r->body);
+}
+
 /* Zeros are sparse until a pass shows otherwise. Fixpoints compare, and snapshots hold, dense arrays alone. */
 static uint32_t guess_axes(const walk *w, const repetition *r, const carried_value *c)
 {
     const array *of = c->inside->array;
-    if (c->settles || r->record || of->pad != 0)
+    if (c->settles || r->record || of->pad != 0 || fills_by_spreading(r, of))
         return 0;
     const uint32_t axes = array_binds_storage(of) ? of->sparse_axes
                           : c->initial            ? placer_value(&w->placer, c->initial)->array->sparse_axes
@@ -229,15 +278,6 @@ static bool check_declarations(const program *p, hbltile_diag *diag)
             return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "'%s' is sparse, so its pad can only be 0", of->name);
     }
     return true;
-}
-
-static bool has_stored_condition(const block *b)
-{
-    bool found = false;
-    for (const statement *s = b->statements; !found && s != b->statements + b->count; s++)
-        found = s->kind == STATEMENT_REPETITION ? has_stored_condition(&s->repetition->body)
-                                                : s->kind == STATEMENT_NEST && s->nest->stored_count;
-    return found;
 }
 
 const program *storage_choose(arena *a, const program *p, hbltile_diag *diag)
