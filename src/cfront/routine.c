@@ -39,10 +39,10 @@ static int64_t stored_elements(const plan_step *step)
 
 static bool trades(const plan_step *loop, int buffer)
 {
-    const int *pair = loop->buffers;
-    for (int c = 0; c < loop->block->carried_count; c++, pair += 2)
-        if (pair[0] != pair[1] && (pair[0] == buffer || pair[1] == buffer))
-            return true;
+    for (int k = 0; k < loop->rotation_count; k++)
+        for (int b = 0; b < loop->rotations[k].count; b++)
+            if (loop->rotations[k].buffers[b] == buffer)
+                return true;
     return false;
 }
 
@@ -57,7 +57,7 @@ static int threads_to_stray(arena *a, const program_plan *plan, int output)
             return ALWAYS;
         if (step->kind == STEP_LOOP || step->buffers[0] != output || step->kind == STEP_CLEAR)
             continue;
-        if (!plan_step_computes(step))
+        if (!plan_step_computes(step) || !event_nest(&t.events[step->statement]))
             return ALWAYS;
 
         /* A statement that names all the elements is the one that makes the array an input. */

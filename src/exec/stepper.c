@@ -212,18 +212,22 @@ static outcome run_step(const run *now, const plan_step *step, runner *r)
     return WENT_ON;
 }
 
-/* With `keeping`, the first of each pair keeps its contents. */
-static void trade_places(const stepper *s, const plan_step *loop, bool keeping)
+static void rotate(const stepper *s, const rotation *cycle)
 {
-    const int *pair = loop->buffers;
-    for (int c = 0; c < loop->block->carried_count; c++, pair += 2) {
-        if (c < repetition_state_count(loop->block))
-            continue;
-        void *first = s->addresses[pair[0]], *second = s->addresses[pair[1]];
-        s->addresses[pair[0]] = second;
-        s->addresses[pair[1]] = first;
-        if (keeping && pair[0] != pair[1])
-            buffer_copy(s->plan->buffers[pair[0]].array, second, first, s->plan->threads);
+    void *first = s->addresses[cycle->buffers[0]];
+    for (int k = 1; k < cycle->count; k++)
+        s->addresses[cycle->buffers[k - 1]] = s->addresses[cycle->buffers[k]];
+    s->addresses[cycle->buffers[cycle->count - 1]] = first;
+}
+
+static void rotate_home(const stepper *s, const rotation *cycle, int64_t passes)
+{
+    const copy_list *homeward = &cycle->homeward[passes % cycle->count];
+    for (; passes % cycle->count; passes++)
+        rotate(s, cycle);
+    for (int k = 0; k < homeward->count; k++) {
+        const buffer_copy_pair copy = homeward->copies[k];
+        buffer_copy(s->plan->buffers[copy.to].array, s->addresses[copy.to], s->addresses[copy.from], s->plan->threads);
     }
 }
 
@@ -270,10 +274,11 @@ static outcome run_loop(run *now, int at)
         verdict = loop->block->fixpoint ? judge_round(now, loop, &rounds, pass) : HBL_MOVING;
         if (verdict == HBL_LOST)
             return FAILED;
-        trade_places(s, loop, false);
+        for (int k = 0; k < loop->rotation_count; k++)
+            rotate(s, &loop->rotations[k]);
     }
-    if (pass % 2)
-        trade_places(s, loop, true);
+    for (int k = 0; k < loop->rotation_count; k++)
+        rotate_home(s, &loop->rotations[k], pass);
     snapshots_leave(&snapshots, pass);
     if (loop->block->replay && loop->block->replay->is_counted && loop->end > at + 1)
         *s->forward_steps += pass;

@@ -115,10 +115,11 @@ static void declare_moving_addresses(emitter *e)
     for (const plan_step *step = e->plan.steps; step < e->plan.steps + e->plan.step_count; step++) {
         if (step->kind == STEP_VIEW)
             e->moves[step->buffers[0]] = true;
-        const int *pair = step->buffers;
-        for (int c = 0; step->kind == STEP_LOOP && c < step->block->carried_count; c++, pair += 2)
-            if (pair[0] != pair[1] || c < repetition_state_count(step->block))
-                e->moves[pair[0]] = e->moves[pair[1]] = true;
+        for (int b = 0; step->kind == STEP_LOOP && b < 2 * repetition_state_count(step->block); b++)
+            e->moves[step->buffers[b]] = true;
+        for (int k = 0; k < step->rotation_count; k++)
+            for (int b = 0; b < step->rotations[k].count; b++)
+                e->moves[step->rotations[k].buffers[b]] = true;
     }
     for (int b = 0; b < e->plan.buffer_count; b++)
         if (e->moves[b])
@@ -217,18 +218,28 @@ static void write_step(emitter *e, int s)
     }
 }
 
-/* With a condition, only then, and the first of each pair keeps its contents. */
-static void write_trades(emitter *e, const plan_step *loop, const char *condition)
+/* As many turns as so many passes make. */
+static void write_rotation(emitter *e, const rotation *cycle, int passes)
+{
+    text before = {.arena = e->arena}, after = before;
+    for (int k = 0; k < cycle->count; k++) {
+        text_add(&before, "at%d, ", cycle->buffers[k]);
+        text_add(&after, " at%d = was[%d];", cycle->buffers[k], (k + passes) % cycle->count);
+    }
+    text_line(&e->file.functions, "{ void *const was[] = {%s};%s }", text_string(&before), text_string(&after));
+}
+
+static void write_way_home(emitter *e, int s, const rotation *cycle)
 {
     text *out = &e->file.functions;
-    const int *pair = loop->buffers;
-    for (int c = 0; c < loop->block->carried_count; c++, pair += 2) {
-        int64_t bytes = buffer_bytes(e->plan.buffers[pair[0]].array);
-        if (pair[0] == pair[1] || !bytes || c < repetition_state_count(loop->block))
-            continue;
-        text_line(out, "%s{ void *was = at%d; at%d = at%d; at%d = was;%s }", condition ? condition : "", pair[0],
-                  pair[0], pair[1], pair[1],
-                  condition ? arena_format(e->arena, " memcpy(at%d, was, %" PRId64 ");", pair[0], bytes) : "");
+    for (int passes = 1; passes < cycle->count; passes++) {
+        text_open(out, "if (pass%d %% %d == %d)", s, cycle->count, passes);
+        write_rotation(e, cycle, cycle->count - passes);
+        for (int k = 0; k < cycle->homeward[passes].count; k++) {
+            const buffer_copy_pair copy = cycle->homeward[passes].copies[k];
+            write_copy(e, &(plan_step){.buffers = (int[]){copy.to, copy.from}});
+        }
+        text_close(out);
     }
 }
 
@@ -272,11 +283,13 @@ static void write_steps(emitter *e, int first, int end)
         write_steps(e, s + 1, step->end);
         if (step->block->fixpoint)
             write_judgement(e, s);
-        write_trades(e, step, NULL);
+        for (int k = 0; k < step->rotation_count; k++)
+            write_rotation(e, &step->rotations[k], 1);
         text_close(out);
         if (step->block->fixpoint)
             text_line(out, "if (verdict%d != HBL_SETTLED) { status = 3; goto end; }", s);
-        write_trades(e, step, arena_format(e->arena, "if (pass%d %% 2) ", s));
+        for (int k = 0; k < step->rotation_count; k++)
+            write_way_home(e, s, &step->rotations[k]);
         emit_snapshots_leave(out, &e->plan, s);
         s = step->end - 1;
     }

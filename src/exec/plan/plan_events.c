@@ -3,8 +3,11 @@
 
 #include "codegen/plain_order.h"
 #include "exec/plan/nest_match.h"
+#include "exec/plan/step_effects.h"
 #include "exec/sparse/form.h"
 #include "loopnest/call.h"
+
+#include <assert.h>
 
 static int buffer_of(const planner *p, const value *v)
 {
@@ -29,6 +32,33 @@ void planner_add_copy(planner *p, int time, int to, int from)
     plan_step *step = planner_add_step(p, STEP_COPY, time, 2, to);
     step->buffers[1] = from;
     step->number = source->kind == BUFFER_INPUT ? p->program->inputs[source->place].initial : 0;
+}
+
+plan_step planner_kernel_step(const planner *p, const nest *n, const plan_step *like)
+{
+    nest_plan plan = {0};
+    nest_plan_make(p->arena, n, p->machine, p->plan->threads, kernel_choose_first, &plan);
+    assert(plan.kernel_count == 1);
+    return (plan_step){.kind = STEP_TUNED,
+                       .buffer_count = like->buffer_count,
+                       .buffers = ARENA_COPY(p->arena, like->buffers, like->buffer_count),
+                       .statement = like->statement,
+                       .repeats = like->repeats,
+                       .nest = kernel_plan_nest(p->arena, plan.kernels[0]),
+                       .kernel = plan.kernels[0]};
+}
+
+void planner_hold(const planner *p, plan_step *loop, int buffer)
+{
+    if (step_mentions(loop, buffer))
+        return;
+    const int pairs_end = 2 * loop->block->carried_count;
+    int *buffers = ARENA_NEW(p->arena, int, loop->buffer_count + 1);
+    for (int b = 0; b < loop->buffer_count; b++)
+        buffers[b + (b >= pairs_end)] = loop->buffers[b];
+    buffers[pairs_end] = buffer;
+    loop->buffers = buffers;
+    loop->buffer_count++;
 }
 
 static void add_sparse_steps(planner *p, int time, const nest *n, int target)
@@ -146,7 +176,8 @@ void planner_add_steps(planner *p)
         }
         if (e->kind == EVENT_LEAVE) {
             add_exit_steps(p, time, e->statement.repetition);
-            p->plan->steps[loops[--depth]].end = p->plan->step_count;
+            planner_rotate(p, loops[--depth]);
+            p->plan->steps[loops[depth]].end = p->plan->step_count;
         }
     }
     for (int o = 0; o < p->program->output_count; o++)

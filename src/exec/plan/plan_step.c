@@ -12,6 +12,12 @@
 
 #include <string.h>
 
+int plan_step_after(const program_plan *plan, int step)
+{
+    const step_kind kind = plan->steps[step].kind;
+    return kind == STEP_LOOP || kind == STEP_GROUP ? plan->steps[step].end : step + 1;
+}
+
 bool plan_step_computes(const plan_step *step)
 {
     return step->kind == STEP_REFERENCE || step->kind == STEP_PLAIN || step->kind == STEP_TUNED;

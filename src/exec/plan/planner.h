@@ -53,6 +53,12 @@ int planner_add_buffer(planner *p, buffer_kind kind, const array *of, int place)
 plan_step *planner_add_step(planner *p, step_kind kind, int time, int buffer_count, int target);
 /* Nothing, if the two are one buffer. */
 void planner_add_copy(planner *p, int time, int to, int from);
+/* A step that runs a nest in gather form, which only the planner knows, on the buffers and at the time of `like`. */
+plan_step planner_kernel_step(const planner *p, const nest *n, const plan_step *like);
+/* Keeps a temporary's memory for it all through a loop. */
+void planner_hold(const planner *p, plan_step *loop, int buffer);
+/* For the loop whose body ends the steps so far: gives it its rotations, and takes out the copies that they save. */
+void planner_rotate(planner *p, int loop);
 
 /* Whether the call's window can be a view. */
 bool planner_reads_in_place(const planner *p, int time, const call *c);

@@ -4,6 +4,7 @@
 #define EXEC_PLAN_PROGRAM_PLAN_H
 
 #include "codegen/kernel_c.h"
+#include "exec/plan/rotation.h"
 #include "loopnest/program.h"
 #include "machine/threads.h"
 
@@ -63,10 +64,10 @@ typedef enum {
     STEP_VIEW,
     STEP_REPACK,
     STEP_EXCHANGE, /* as STEP_CALL */
-    /* Runs the steps from the next to before `end`, once for each pass of its block. It has two buffers for each
-     * carried value, which trade memory after each pass if they differ; after the last, the first has its own memory
-     * again, and the contents. Its last buffer is the index of a `for`, or the given tolerance of a `fixpoint`. Before
-     * that comes its store, if it has one; the pairs of the state then do not trade, but point into that. */
+    /* Runs the steps from the next to before `end`, once for each pass of its block, and then its rotations. It has two
+     * buffers for each carried value: the one that a pass starts from, which has the contents after the last, and the
+     * one that the next is made in. Those of a state point into the store. Then come other buffers that it holds, its
+     * store if it has one, and last the index of a `for`, or the given tolerance of a `fixpoint`. */
     STEP_LOOP,
     STEP_UNTIL /* leaves the innermost loop unless buffers[0] holds 0 */
 } step_kind;
@@ -86,6 +87,8 @@ typedef struct {
     const call *call;
     const repetition *block;
     int end;
+    int rotation_count;
+    rotation *rotations;
 } plan_step;
 
 /* The snapshots of one reversed block, in a temporary: slots of the state, and then the schedule's stack. */
@@ -119,6 +122,8 @@ bool program_plan_check(arena *a, const program *p, hbltile_diag *diag);
 
 int plan_default_threads(const machine *m);
 
+/* The next step that is not inside this one. */
+int plan_step_after(const program_plan *plan, int step);
 /* Whether the step runs the points of step->nest; if so, plan_step_schedule gives their order. */
 bool plan_step_computes(const plan_step *step);
 schedule plan_step_schedule(arena *a, const plan_step *step);
