@@ -19,6 +19,7 @@ if get_option('fuzz')
   # An empty list is NULL, and its end NULL + 0. Clang cannot be told to allow just that.
   add_project_arguments('-fno-sanitize=pointer-overflow', language: 'c')
   core_sources = []
+  core_dependencies = [libm]
   foreach folder : ['base', 'io', 'loopnest', 'lang', 'ad', 'opt']
     subdir('src' / folder)
   endforeach

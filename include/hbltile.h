@@ -227,11 +227,14 @@ HBLTILE_API hbltile_status hbltile_sparse_get(const hbltile_sparse *sparse, int6
                                               hbltile_diag *diag);
 HBLTILE_API void hbltile_sparse_free(hbltile_sparse *sparse);
 
-/* Opens a .npy file and reads its header, or reads a .tns file, which is sparse. */
+/* Opens a file or a pipe of any format that holds an array. "x.npz:A" is the array A of that archive. */
 HBLTILE_API hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_diag *diag);
 /* The same, by the options "index-base" and "threads". With "mpi" it is hbltile_mpi_file_open. */
 HBLTILE_API hbltile_status hbltile_file_open_with(hbltile_file **file, const char *path, const hbltile_options *options,
                                                   hbltile_diag *diag);
+/* The same, for the input of this name: of an archive with several arrays it takes the one that is so named. */
+HBLTILE_API hbltile_status hbltile_file_open_for(hbltile_file **file, const char *path, const char *name,
+                                                 const hbltile_options *options, hbltile_diag *diag);
 /* Its name is the path. Its type is f32 for float16 and float32, else f64. */
 HBLTILE_API const hbltile_array *hbltile_file_array(const hbltile_file *file);
 /* Reads the elements, once, as those of `array`, which has the file's shape. Refuses an integer that its type would
@@ -249,7 +252,7 @@ HBLTILE_API hbltile_status hbltile_save_text(const char *path, const char *conte
 
 /* A tensor, with the plan for its CP decomposition. The option "rank" is required. */
 typedef struct hbltile_cp hbltile_cp;
-/* From a .npy file, or else a .tns file. Only this one takes the option "mpi". */
+/* From any file that hbltile_file_open takes. Only this one takes the option "mpi". */
 HBLTILE_API hbltile_status hbltile_cp_open(hbltile_cp **cp, const char *path, const hbltile_options *options,
                                            hbltile_diag *diag);
 /* From elements of the option "dtype", which must stay as they are until the handle is freed. `strides` is NULL for

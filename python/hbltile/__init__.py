@@ -11,6 +11,7 @@ from ._compile import Compiled, compile
 from ._cp import Decomposition, cp
 from ._einsum import einsum, einsum_path
 from ._errors import Error
+from ._load import load
 from ._sparse import Sparse
 from ._tensordot import tensordot, transpose
 
@@ -30,6 +31,7 @@ __all__ = [
     "einsum",
     "einsum_path",
     "emit",
+    "load",
     "polytope",
     "show",
     "sweep",

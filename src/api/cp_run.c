@@ -114,7 +114,7 @@ static bool decompose(arena *scratch, running *job, hbltile_diag *diag)
         return false;
     outcome.moved = d->comm ? gather_bytes_moved(scratch, d) : NULL;
     outcome.stray_factor = handle->out && cp_files_has_stray_factor(scratch, d, handle->out);
-    outcome.index_base = handle->files.tns.order ? &handle->files.tns.base : NULL;
+    outcome.index_base = handle->files.tensor.sparse ? &handle->files.tensor.list.base : NULL;
     job->root = json_object();
     cp_report_write(d, &outcome, job->root);
     report_print(&job->json, job->root);

@@ -3,10 +3,10 @@
 #include "api/options.h"
 #include "api/program.h"
 #include "api/sparse.h"
-#include "dist/tns_part.h"
+#include "dist/file_part.h"
 #include "exec/buffer.h"
 #include "exec/mirror.h"
-#include "io/npy.h"
+#include "io/array_file.h"
 #include "loopnest/support.h"
 #include "machine/threads.h"
 
@@ -14,72 +14,88 @@
 #include <string.h>
 
 struct hbltile_file {
-    npy_file npy;
-    arena arena; /* holds the entries of a .tns file, until they are read */
+    array_file source;
+    arena arena; /* holds the entries of a sparse file, until they are read */
     coo entries;
-    tns_base base;
-    int threads;
     int64_t shape[ARRAY_MAX_RANK];
     array array;
     described_array description;
     bool read;
-    comm *comm; /* NULL, or the ranks that have each scanned a part of it */
     char path[];
 };
 
-/* Leaves only the shape and the count, which serve until the scratch arena goes. */
-static bool scan_in_parts(arena *scratch, hbltile_file *f, hbltile_diag *diag)
+typedef struct {
+    hbltile_file *file;
+    const char *name;
+    const hbltile_options *options;
+} opening;
+
+/* Of a sparse file it leaves only the shape and the count, which serve until the scratch arena goes. */
+static bool open_on_ranks(arena *scratch, const opening *job, hbltile_diag *diag)
 {
-    int64_t lines = 0;
-    if (!comm_enter(f->comm, diag))
+    hbltile_file *f = job->file;
+    comm *c = comm_world(diag);
+    if (!c || !comm_enter(c, diag))
         return false;
-    const bool read = tns_part_read(scratch, f->comm, f->path, &f->base, 1, &f->entries, &lines, diag);
-    f->entries.count = lines;
-    f->read = true;
-    return comm_leave(f->comm, read, diag);
+    bool opened = file_part_open(c, &f->source, f->path, job->name, job->options->index_base, diag);
+    if (opened && f->source.sparse) {
+        int64_t count = 0;
+        opened = file_part_read_entries(scratch, c, &f->source, 1, &f->entries, &count, diag);
+        f->entries.count = count;
+        f->read = true;
+    }
+    return comm_leave(c, opened, diag);
+}
+
+static bool open_alone(const opening *job, hbltile_diag *diag)
+{
+    hbltile_file *f = job->file;
+    const int threads = threads_now(threads_rule(job->options->settings.threads, threads_available()));
+    return array_file_open(&f->source, f->path, job->name, job->options->index_base, diag) &&
+           (!f->source.sparse || array_file_read_entries(&f->arena, &f->source, &f->entries, threads, diag));
 }
 
 static bool open_file(arena *scratch, void *context, hbltile_diag *diag)
 {
-    hbltile_file *f = context;
-    if (!tns_is_named(f->path)) {
-        if (!npy_open(&f->npy, f->path, diag))
-            return false;
-        f->array = (array){.name = f->path, .rank = f->npy.rank, .shape = f->npy.shape, .type = f->npy.type};
+    const opening *job = context;
+    hbltile_file *f = job->file;
+    if (!(job->options->mpi ? open_on_ranks(scratch, job, diag) : open_alone(job, diag)))
+        return false;
+
+    f->array = (array){.name = f->path, .type = f->source.type};
+    if (!f->source.sparse) {
+        f->array.rank = f->source.dense.rank;
+        f->array.shape = f->source.dense.shape;
         return true;
     }
-    if (!(f->comm ? scan_in_parts(scratch, f, diag)
-                  : tns_read(&f->arena, &f->entries, f->path, &f->base, f->threads, diag)))
-        return false;
+
     if (f->entries.order > ARRAY_MAX_RANK)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "%s has %d axes, but an array in a program has at most %d",
                          f->path, f->entries.order, ARRAY_MAX_RANK);
     memcpy(f->shape, f->entries.shape, (size_t)f->entries.order * sizeof *f->shape);
-    f->array = (array){.name = f->path, .rank = f->entries.order, .shape = f->shape, .type = DTYPE_F64};
+    f->array.rank = f->entries.order;
+    f->array.shape = f->shape;
     array_make_sparse(&f->array, (double)f->entries.count);
     return true;
 }
 
-static hbltile_status open_on(comm *c, hbltile_file **file, const char *path, const hbltile_options *o,
-                              hbltile_diag *diag)
+hbltile_status hbltile_file_open_for(hbltile_file **file, const char *path, const char *name,
+                                     const hbltile_options *options, hbltile_diag *diag)
 {
+    *file = NULL;
     const size_t path_bytes = strlen(path) + 1;
     hbltile_file *f = calloc(1, sizeof *f + path_bytes);
     if (!f)
         return api_no_memory(diag);
     memcpy(f->path, path, path_bytes);
-    f->comm = c;
-    f->base = o->index_base;
-    f->threads = threads_now(threads_rule(o->settings.threads, threads_available()));
 
-    const hbltile_status status = api_call(open_file, f, diag);
+    const hbltile_status status = api_call(open_file, &(opening){f, name, options_or_defaults(options)}, diag);
     if (status) {
-        arena_free(&f->arena);
-        free(f);
+        hbltile_file_close(f);
         return status;
     }
     f->description = array_described(&f->array);
-    f->description.public.index_base = !f->base.from_zero;
+    f->description.public.index_base = !f->source.list.base.from_zero;
     *file = f;
     return HBLTILE_OK;
 }
@@ -87,12 +103,7 @@ static hbltile_status open_on(comm *c, hbltile_file **file, const char *path, co
 hbltile_status hbltile_file_open_with(hbltile_file **file, const char *path, const hbltile_options *options,
                                       hbltile_diag *diag)
 {
-    *file = NULL;
-    options = options_or_defaults(options);
-    hbltile_diag own;
-    diag = diag ? diag : &own;
-    comm *c = options->mpi ? comm_world(diag) : NULL;
-    return options->mpi && !c ? diag->status : open_on(c, file, path, options, diag);
+    return hbltile_file_open_for(file, path, NULL, options, diag);
 }
 
 hbltile_status hbltile_file_open(hbltile_file **file, const char *path, hbltile_diag *diag)
@@ -116,7 +127,7 @@ static bool read_entries(arena *scratch, hbltile_file *f, const array *as, void 
         array dense = f->array;
         dense.type = as->type;
         void *whole = ARENA_NEW(scratch, char, buffer_bytes(&dense));
-        if (!npy_read(&f->npy, dense.type, whole, diag))
+        if (!npy_read(&f->source.dense, dense.type, whole, diag))
             return false;
         f->entries = sparse_coo_of_dense(&f->arena, &dense, whole);
     }
@@ -149,7 +160,7 @@ static bool read_file(arena *scratch, void *context, hbltile_diag *diag)
     f->read = true;
     if (f->array.sparse_axes || as->sparse_axes)
         return read_entries(scratch, f, as, job->data, diag);
-    return npy_read(&f->npy, as->type, job->data, diag) && mirror_test_input(as, job->data, 1, diag);
+    return npy_read(&f->source.dense, as->type, job->data, diag) && mirror_test_input(as, job->data, 1, diag);
 }
 
 hbltile_status hbltile_file_read(hbltile_file *file, const hbltile_array *array, void *data, hbltile_diag *diag)
@@ -161,8 +172,7 @@ void hbltile_file_close(hbltile_file *file)
 {
     if (!file)
         return;
-    if (!file->array.sparse_axes)
-        npy_close(&file->npy);
+    array_file_close(&file->source);
     arena_free(&file->arena);
     free(file);
 }
@@ -181,11 +191,11 @@ static bool choose_type(const describing *job, hbltile_diag *diag)
     for (int k = 0; k < job->count; k++) {
         const hbltile_file *f = job->files[k];
         narrow |= f->array.type == DTYPE_F32;
-        if (f->array.type == DTYPE_F64 && (f->array.sparse_axes || f->npy.kind == 'f' || f->read))
+        if (f->array.type == DTYPE_F64 && (f->array.sparse_axes || f->source.dense.kind == 'f' || f->read))
             return true;
     }
     for (int k = 0; narrow && k < job->count; k++)
-        if (!npy_fits_f32(&job->files[k]->npy, &narrow, diag))
+        if (!npy_fits_f32(&job->files[k]->source.dense, &narrow, diag))
             return false;
     return !narrow || !hbltile_options_set(job->options, "dtype", "f32", diag);
 }
@@ -197,7 +207,7 @@ static bool describe_files(arena *scratch, void *context, hbltile_diag *diag)
     tns_bases bases = {0};
     for (int k = 0; k < job->count; k++) {
         const hbltile_file *f = job->files[k];
-        if (f->array.sparse_axes && !tns_bases_add(&bases, f->path, f->base, diag))
+        if (f->array.sparse_axes && !tns_bases_add(&bases, f->path, f->source.list.base, diag))
             return false;
     }
     if (!options_has(job->options, "dtype") && !choose_type(job, diag))

@@ -28,7 +28,7 @@ const flag dtype_flag = {.name = "--dtype",
 const flag explain_flag = {.name = "--explain", .help = "print the proofs", .for_library = true};
 const flag index_base_flag = {.name = "--index-base",
                               .value = "0|1",
-                              .help = "where the coordinates of .tns files start (default:\n"
+                              .help = "where the coordinates in .tns and .csv start (default:\n"
                                       "1, or 0 in a file that has a 0)",
                               .for_library = true};
 const flag json_flag = {.name = "--json", .help = "print one JSON object and nothing else"};

@@ -5,8 +5,8 @@
 #include "decompose/dense_tree.h"
 #include "decompose/rank_grid.h"
 #include "decompose/sparse_tensor.h"
+#include "dist/file_part.h"
 #include "dist/npy_part.h"
-#include "dist/tns_part.h"
 #include "io/unfinished.h"
 
 #include <errno.h>
@@ -35,7 +35,7 @@ static void *read_part(cp *d, arena *a, npy_file *file, const span *box, dtype t
 
 static bool read_dense(cp *d, npy_file *file, hbltile_diag *diag)
 {
-    if (!cp_agree(d, npy_open(file, d->name, diag) && cp_set_shape(d, file->rank, file->shape, diag), diag))
+    if (!cp_agree(d, cp_set_shape(d, file->rank, file->shape, diag), diag))
         return false;
     if (d->comm)
         rank_grid_choose(d, INT64_MAX);
@@ -44,34 +44,26 @@ static bool read_dense(cp *d, npy_file *file, hbltile_diag *diag)
     return cp_agree(d, data, diag) && dense_tree_make(d, data, file->type, NULL, box, diag);
 }
 
-static bool read_sparse(cp *d, tns_file *file, tns_base asked, hbltile_diag *diag)
+static bool read_sparse(cp *d, array_file *file, hbltile_diag *diag)
 {
     coo t = {0};
-    tns_summary summary = {0};
-    bool read = tns_open(file, d->name, asked, diag);
-    file->finite_only = true;
-    read = read && tns_read_part(&d->tensor_arena, file, d->comm ? d->comm->rank : 0, d->comm ? d->comm->size : 1, &t,
-                                 &summary, d->settings.threads, diag);
-    if (!cp_agree(d, read, diag))
-        return false;
-    if (d->comm)
-        tns_part_combine(d->comm, &summary, file->order);
-    read = tns_settle(file, &summary, &t, diag) && cp_set_shape(d, t.order, t.shape, diag);
-    tns_close(file);
-    return cp_agree(d, read, diag) && sparse_tensor_take(d, &t, diag);
+    tns_summary summary;
+    arena *a = &d->tensor_arena;
+    file->list.finite_only = true;
+    const bool read = d->comm ? file_part_read_entries(a, d->comm, file, d->settings.threads, &t, &summary.count, diag)
+                              : array_file_read_part(a, file, 0, 1, &t, &summary, d->settings.threads, diag) &&
+                                    array_file_settle(file, &summary, &t, diag);
+    array_file_close(file);
+    return read && cp_agree(d, cp_set_shape(d, t.order, t.shape, diag), diag) && sparse_tensor_take(d, &t, diag);
 }
 
 bool cp_files_read_tensor(cp *d, cp_files *files, tns_base asked, hbltile_diag *diag)
 {
-    struct stat status;
-    const bool shareable = !d->comm || stat(d->name, &status) != 0 || S_ISREG(status.st_mode) ||
-                           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
-                                     "%s is not a regular file, so the ranks cannot each read their part", d->name);
-    if (!cp_agree(d, shareable, diag))
+    array_file *file = &files->tensor;
+    if (!(d->comm ? file_part_open(d->comm, file, d->name, NULL, asked, diag)
+                  : array_file_open(file, d->name, NULL, asked, diag)))
         return false;
-    const char *ending = strrchr(d->name, '.');
-    return ending && strcasecmp(ending, ".npy") == 0 ? read_dense(d, &files->npy, diag)
-                                                     : read_sparse(d, &files->tns, asked, diag);
+    return file->sparse ? read_sparse(d, file, diag) : read_dense(d, &file->dense, diag);
 }
 
 static const char *path_of(arena *a, const cp *d, const char *folder, int number)
@@ -202,7 +194,7 @@ bool cp_files_save(arena *a, cp *d, cp_files *files, const char *folder, hbltile
 void cp_files_release(cp_files *files)
 {
     npy_close(&files->npy);
-    tns_close(&files->tns);
+    array_file_close(&files->tensor);
     for (int number = 0; number < files->output_count; number++)
         output_release(&files->outputs[number]);
     files->output_count = 0;

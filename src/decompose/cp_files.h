@@ -4,14 +4,13 @@
 #define DECOMPOSE_CP_FILES_H
 
 #include "decompose/decomposition.h"
-#include "io/npy.h"
+#include "io/array_file.h"
 #include "io/output.h"
-#include "io/tns.h"
 
 /* What is open, for the caller to release whatever happens. Zeroed, it holds nothing. */
 typedef struct {
     npy_file npy;
-    tns_file tns;
+    array_file tensor;
     int output_count;
     output_file outputs[COO_MAX_ORDER + 1];
     int made_count;
@@ -19,7 +18,6 @@ typedef struct {
     arena names;
 } cp_files;
 
-/* Dense if d->name ends in .npy, else sparse. */
 bool cp_files_read_tensor(cp *d, cp_files *files, tns_base asked, hbltile_diag *diag);
 /* Gives a mode's block, in d->scratch; NULL on failure. */
 double *cp_files_read_block(cp *d, cp_files *files, const char *folder, int mode, hbltile_diag *diag);

@@ -6,4 +6,4 @@ core_sources += files('local_call.c', 'local_fetch.c', 'local_nest.c', 'local_pr
 # Only this module links to MPI, and only --mpi loads it. The top folder builds it, to lie beside the library.
 mpi = dependency(get_option('mpi_packages'), required: get_option('mpi'), include_type: 'system')
 mpi_module_sources = files('transport_mpi.c')
-core_sources += files('entries.c', 'sparse_files.c', 'tns_part.c')
+core_sources += files('entries.c', 'sparse_files.c', 'file_part.c')

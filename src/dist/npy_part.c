@@ -64,21 +64,40 @@ static bool walk_next_row(walk *w)
 typedef struct {
     const comm *comm;
     const npy_file *npy;
-    void *file;
-    int64_t data_offset;
+    void *file; /* NULL if the elements are not in the file as they are, and so come through the stream */
+    int64_t streamed_bytes;
     dtype type;
     char *data;
     unsigned char *sieve;
     int64_t sieve_first, sieve_count, reach; /* in elements; it reads at most `reach` at once */
 } reader;
 
-static const char *read_row_directly(const reader *r, const walk *w)
+static const char *read_stream(reader *r, void *data, int64_t bytes)
+{
+    r->streamed_bytes += bytes;
+    if (fread(data, 1, (size_t)bytes, r->npy->stream) == (size_t)bytes)
+        return NULL;
+    return "it is damaged or truncated";
+}
+
+/* The offset is from the first element, and grows from call to call. */
+static const char *read_bytes(reader *r, int64_t offset, void *data, int bytes)
+{
+    if (r->file)
+        return r->comm->transport->file_read(r->file, r->npy->header_bytes + offset, data, bytes);
+    const char *cause = NULL;
+    while (!cause && r->streamed_bytes < offset)
+        cause = read_stream(r, r->sieve, min64(offset - r->streamed_bytes, SIEVE_BYTES));
+    return cause ? cause : read_stream(r, data, bytes);
+}
+
+static const char *read_row_directly(reader *r, const walk *w)
 {
     const int64_t item = r->npy->item_bytes, bytes = w->count[w->rank - 1] * item, piece = r->comm->piece_bytes;
     const char *cause = NULL;
     for (int64_t done = 0; !cause && done < bytes; done += piece)
-        cause = r->comm->transport->file_read(r->file, r->data_offset + w->file_at * item + done,
-                                              r->data + w->memory_at * item + done, (int)min64(bytes - done, piece));
+        cause = read_bytes(r, w->file_at * item + done, r->data + w->memory_at * item + done,
+                           (int)min64(bytes - done, piece));
     return cause;
 }
 
@@ -89,8 +108,7 @@ static const char *sift_row(reader *r, const walk *w)
         if (at >= r->sieve_first + r->sieve_count) {
             r->sieve_first = at;
             r->sieve_count = min64(r->reach, r->npy->elements - at);
-            const char *cause = r->comm->transport->file_read(r->file, r->data_offset + at * item, r->sieve,
-                                                              (int)r->sieve_count * item);
+            const char *cause = read_bytes(r, at * item, r->sieve, (int)r->sieve_count * item);
             if (cause)
                 return cause;
         }
@@ -138,18 +156,17 @@ bool npy_part_check(const char *path, hbltile_diag *diag)
 
 bool npy_part_read(comm *c, const npy_file *file, const span *part, dtype type, void *data, hbltile_diag *diag)
 {
-    if (!npy_part_check(file->path, diag))
-        return false;
     walk w;
     if (!walk_start(&w, file->rank, file->shape, file->fortran_order, part))
         return true;
-    reader r = {.comm = c, .npy = file, .data_offset = ftello(file->stream), .type = type, .data = data};
-    const char *cause = c->transport->file_open(&r.file, file->path, false);
+    reader r = {.comm = c, .npy = file, .type = type, .data = data};
+    const char *cause = fileno(file->stream) < 0 ? NULL : c->transport->file_open(&r.file, file->path, false);
     if (cause)
         return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot read %s: %s", file->path, cause);
     cause = read_rows(&r, &w);
     const bool read = !cause || DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot read %s: %s", file->path, cause);
-    c->transport->file_close(r.file);
+    if (r.file)
+        c->transport->file_close(r.file);
     return read;
 }
 

@@ -8,8 +8,8 @@
 
 /* Refuses a pipe or a device, without opening it. */
 bool npy_part_check(const char *path, hbltile_diag *diag);
-/* Reads a part, in any order and element type of the file, as f32 or f64. The reader must be open and unread, and stays
- * so. Not collective. */
+/* Reads a part, in any order and element type of the file, as f32 or f64. The reader must be open and unread, and not a
+ * pipe. Not collective. */
 bool npy_part_read(comm *c, const npy_file *file, const span *part, dtype type, void *data, hbltile_diag *diag);
 
 typedef struct {

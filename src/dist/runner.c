@@ -259,6 +259,7 @@ void runner_free(ranks_runner *r)
         free_part(r->local->program.inputs[i].value, r->inputs[i]);
     for (int o = 0; r->outputs && o < r->local->program.output_count; o++)
         free_part(r->local->program.outputs[o], r->outputs[o]);
+    array_file_close(&r->file);
     arena_free(&r->arena);
     *r = (ranks_runner){0};
 }

@@ -5,7 +5,7 @@
 
 #include "dist/local_program.h"
 #include "exec/executor.h"
-#include "io/tns_base.h"
+#include "io/array_file.h"
 
 typedef struct {
     team team;
@@ -22,6 +22,7 @@ typedef struct {
     bool too_large;
     tns_base index_base;      /* that the user asks for; set it before the files are read */
     tns_bases bases;          /* of the .tns files that have been read */
+    array_file file;          /* the one that is being read */
     void **inputs, **outputs; /* boxes of the layouts, numbered as the program's */
 } ranks_runner;
 

@@ -1,5 +1,6 @@
 #include "dist/runner_files.h"
 
+#include "dist/file_part.h"
 #include "dist/npy_part.h"
 #include "dist/runner_symmetry.h"
 #include "dist/sparse_files.h"
@@ -30,29 +31,25 @@ static void randomize_box(const array *of, uint32_t orthonormal_axes, uint64_t s
     }
 }
 
-static bool read_box(comm *c, const array *of, const char *path, const span *box, void *data, hbltile_diag *diag)
+bool input_read_dense_box(comm *c, const array *of, const npy_file *file, const span *box, void *data,
+                          hbltile_diag *diag)
 {
-    npy_file file;
-    if (!npy_part_check(path, diag) || !npy_open(&file, path, diag))
-        return false;
-    const bool same = file.rank == of->rank &&
-                      (of->rank == 0 || memcmp(file.shape, of->shape, (size_t)of->rank * sizeof *of->shape) == 0);
-    const bool read =
-        same ? npy_part_read(c, &file, box, of->type, data, diag)
-             : DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s does not have the shape of '%s'", path, of->name);
-    npy_close(&file);
-    return read;
+    const bool same = file->rank == of->rank &&
+                      (of->rank == 0 || memcmp(file->shape, of->shape, (size_t)of->rank * sizeof *of->shape) == 0);
+    return same ? npy_part_read(c, file, box, of->type, data, diag)
+                : DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s does not have the shape of '%s'", file->path, of->name);
 }
 
-bool input_load_box(const ranks_runner *r, const program_input *input, const char *path, uint64_t seed, const span *box,
-                    void *data, hbltile_diag *diag)
+/* The file is NULL, or open. */
+static bool load_box(const ranks_runner *r, const program_input *input, array_file *file, uint64_t seed,
+                     const span *box, void *data, hbltile_diag *diag)
 {
     const array *of = input->value->array;
     const int64_t count = box_volume(of->rank, box);
-    if (of->sparse_axes)
-        return sparse_load_box(r, input, path, seed, box, data, diag);
-    if (path)
-        return read_box(r->comm, of, path, box, data, diag);
+    if (of->sparse_axes || (file && file->sparse))
+        return sparse_load_box(r, input, file, seed, box, data, diag);
+    if (file)
+        return input_read_dense_box(r->comm, of, &file->dense, box, data, diag);
     if (input->optional)
         buffer_fill(&(array){.rank = 1, .shape = &count, .type = of->type}, data, input->initial, 1);
     else
@@ -60,20 +57,37 @@ bool input_load_box(const ranks_runner *r, const program_input *input, const cha
     return true;
 }
 
+bool input_load_box(ranks_runner *r, const program_input *input, const char *path, uint64_t seed, const span *box,
+                    void *data, hbltile_diag *diag)
+{
+    const bool loaded = (!path || array_file_open(&r->file, path, input->value->array->name, r->index_base, diag)) &&
+                        load_box(r, input, path ? &r->file : NULL, seed, box, data, diag);
+    array_file_close(&r->file);
+    return loaded;
+}
+
+static bool load_input(ranks_runner *r, int i, const char *path, uint64_t seed, hbltile_diag *diag)
+{
+    const program_input *input = &r->mapping.program->inputs[i];
+    const array *of = input->value->array;
+    if (path && !file_part_open(r->comm, &r->file, path, of->name, r->index_base, diag))
+        return false;
+    if (path && r->file.sparse && of->sparse_axes)
+        return sparse_load_shares(r, i, diag);
+
+    span box[ARRAY_MAX_RANK];
+    layout_box(runner_layout(r, input->value), of, r->comm->rank, box);
+    return comm_agree(r->comm, load_box(r, input, path ? &r->file : NULL, seed, box, r->inputs[i], diag), diag);
+}
+
 bool runner_load(ranks_runner *r, const char *const *paths, uint64_t seed, hbltile_diag *diag)
 {
     const program *p = r->mapping.program;
     bool fine = true;
     for (int i = 0; fine && i < p->input_count; i++) {
-        const value *v = p->inputs[i].value;
-        span box[ARRAY_MAX_RANK];
-        layout_box(runner_layout(r, v), v->array, r->comm->rank, box);
-        if (v->array->sparse_axes && paths[i] && tns_is_named(paths[i]))
-            fine = comm_agree(r->comm, true, diag) && sparse_load_tns(r, i, paths[i], diag);
-        else
-            fine = input_load_box(r, &p->inputs[i], paths[i], seed, box, r->inputs[i], diag);
+        fine = load_input(r, i, paths[i], seed, diag);
+        array_file_close(&r->file);
     }
-    fine = comm_agree(r->comm, fine, diag);
     for (int i = 0; fine && i < p->input_count; i++)
         fine = !paths[i] || runner_test_symmetry(r, i, diag);
     return fine;

@@ -1,8 +1,8 @@
 #include "dist/sparse_files.h"
 
 #include "dist/entries.h"
+#include "dist/file_part.h"
 #include "dist/runner_files.h"
-#include "dist/tns_part.h"
 #include "exec/buffer.h"
 #include "loopnest/support.h"
 
@@ -18,36 +18,38 @@ static bool check_fit(const coo *t, const array *of, const char *path, hbltile_d
     return tns_check_range(t, of->type, path, diag);
 }
 
-static bool find_entries(arena *a, const ranks_runner *r, const program_input *input, const char *path, uint64_t seed,
+static bool find_entries(arena *a, const ranks_runner *r, const program_input *input, array_file *file, uint64_t seed,
                          const span *box, coo *own, hbltile_diag *diag)
 {
     const array *of = input->value->array;
-    if (path && !tns_is_named(path)) {
-        array whole = *of, *part = entries_box_array(a, of, box);
-        whole.sparse_axes = part->sparse_axes = 0;
+    if (file && !file->sparse) {
+        array *part = entries_box_array(a, of, box);
+        part->sparse_axes = 0;
         void *data = ARENA_NEW(a, char, buffer_bytes(part));
-        if (!input_load_box(r, &(program_input){.value = &(value){.array = &whole}}, path, seed, box, data, diag))
+        if (!input_read_dense_box(r->comm, of, &file->dense, box, data, diag))
             return false;
         *own = sparse_coo_of_dense(a, part, data);
         return true;
     }
-    coo all = path || input->optional ? coo_new(a, of->rank, of->shape, 0)
+    coo all = file || input->optional ? coo_new(a, of->rank, of->shape, 0)
                                       : sparse_random_entries(a, of, buffer_random_stream(of, seed));
-    tns_base base = r->index_base;
-    if (path && (!tns_read(a, &all, path, &base, 1, diag) || !check_fit(&all, of, path, diag)))
+    if (file && (!array_file_read_entries(a, file, &all, 1, diag) || !check_fit(&all, of, file->path, diag)))
         return false;
     *own = entries_within(a, &all, box);
     return true;
 }
 
-bool sparse_load_box(const ranks_runner *r, const program_input *input, const char *path, uint64_t seed,
+bool sparse_load_box(const ranks_runner *r, const program_input *input, array_file *file, uint64_t seed,
                      const span *box, void *data, hbltile_diag *diag)
 {
     arena scratch = {0};
     coo own;
-    const bool found = find_entries(&scratch, r, input, path, seed, box, &own, diag);
-    if (found)
-        sparse_from_coo(data, entries_box_array(&scratch, input->value->array, box), &own);
+    const bool found = find_entries(&scratch, r, input, file, seed, box, &own, diag);
+    const array *part = entries_box_array(&scratch, input->value->array, box);
+    if (found && part->sparse_axes)
+        sparse_from_coo(data, part, &own);
+    else if (found)
+        sparse_coo_to_dense(&own, part, data);
     arena_free(&scratch);
     return found;
 }
@@ -74,15 +76,15 @@ static void send_to_owners(arena *a, ranks_runner *r, int input, const coo *t)
     entries_pile_store(&pile, box, r->inputs[input], r->mapping.request.cluster.threads);
 }
 
-bool sparse_load_tns(ranks_runner *r, int input, const char *path, hbltile_diag *diag)
+bool sparse_load_shares(ranks_runner *r, int input, hbltile_diag *diag)
 {
     arena scratch = {0};
     coo t;
     int64_t lines;
-    tns_base base = r->index_base;
+    const char *path = arena_format(&r->arena, "%s", r->file.path);
     const bool read =
-        tns_part_read(&scratch, r->comm, path, &base, r->mapping.request.cluster.threads, &t, &lines, diag) &&
-        tns_bases_add(&r->bases, path, base, diag) &&
+        file_part_read_entries(&scratch, r->comm, &r->file, r->mapping.request.cluster.threads, &t, &lines, diag) &&
+        tns_bases_add(&r->bases, path, r->file.list.base, diag) &&
         comm_agree(r->comm, check_fit(&t, r->mapping.program->inputs[input].value->array, path, diag), diag);
     if (read)
         send_to_owners(&scratch, r, input, &t);

@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
+enum { NPY_FIRST_BYTE = 0x93 };
 enum { NPY_MAX_RANK = 32, NPY_NATIVE_ORDER = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>' };
 
 typedef struct {
@@ -17,7 +18,8 @@ typedef struct {
     /* The rest is the reader's. */
     const char *path;
     FILE *stream;
-    void *held; /* NULL, or the elements of a pipe, which `stream` then reads */
+    int64_t header_bytes;
+    void *held; /* NULL, or the elements of a pipe or a text, which `stream` then reads */
     char kind;  /* 'f', 'i', 'u' or 'b' */
     int item_bytes;
     bool swapped, fortran_order;
@@ -26,6 +28,8 @@ typedef struct {
 /* Reads the header only, and refuses a regular file that is too short for it. The path may be a pipe, and must outlive
  * the reader. On failure there is nothing to close. */
 bool npy_open(npy_file *file, const char *path, hbltile_diag *diag);
+/* The same on a stream, which it takes over. Its size is -1 if that is not known. */
+bool npy_start(npy_file *file, FILE *stream, int64_t size, const char *path, hbltile_diag *diag);
 /* Reads the elements, once, into row-major order. The type is f32 or f64. Refuses what npy_decode does. */
 bool npy_read(npy_file *file, dtype type, void *data, hbltile_diag *diag);
 /* Whether f32 holds every element exactly; false for float64, whatever it holds. They can still be read afterwards. */

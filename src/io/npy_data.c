@@ -2,8 +2,8 @@
 #include "io/npy.h"
 
 #include "base/integer.h"
+#include "io/input.h"
 
-#include <errno.h>
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -100,7 +100,7 @@ static bool read_items(npy_file *file, void *items, int64_t count, hbltile_diag 
     if (fread(items, (size_t)file->item_bytes, (size_t)count, file->stream) == (size_t)count)
         return true;
     if (ferror(file->stream))
-        return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot read %s: %s", file->path, strerror(errno));
+        return input_failure(file->path, diag);
     return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s is truncated: it ends before its last element", file->path);
 }
 
@@ -165,6 +165,5 @@ bool npy_fits_f32(npy_file *file, bool *fits, hbltile_diag *diag)
         for (int64_t i = 0; i < count; i++)
             *fits &= !npy_decode(file, chunk + i * file->item_bytes, DTYPE_F32, &number);
     }
-    return fseeko(file->stream, start, SEEK_SET) == 0 ||
-           DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot read %s: %s", file->path, strerror(errno));
+    return fseeko(file->stream, start, SEEK_SET) == 0 || input_failure(file->path, diag);
 }

@@ -2,13 +2,12 @@
 #include "io/npy.h"
 
 #include "base/integer.h"
+#include "io/input.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { MAGIC_BYTES = 6, MAX_HEADER_BYTES = 10000 /* as in NumPy */, DATA_ALIGNMENT = 64, WORD_BYTES = 32 };
 
@@ -108,11 +107,9 @@ static bool read_header(npy_file *file, hbltile_diag *diag)
     unsigned char start[MAGIC_BYTES + 2] = {0}, length[4] = {0};
     size_t got = fread(start, 1, sizeof start, file->stream);
     if (ferror(file->stream))
-        return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot read %s: %s", file->path, strerror(errno));
+        return input_failure(file->path, diag);
     if (got == 0)
         return refuse(file, diag, "is empty");
-    if (memcmp(start, "PK", 2) == 0)
-        return refuse(file, diag, "is an .npz (zip) archive; unzip it, or save each array with numpy.save");
     if (memcmp(start, magic, got < MAGIC_BYTES ? got : MAGIC_BYTES) != 0)
         return refuse(file, diag, "is not a .npy file; write one with numpy.save");
     int version = start[MAGIC_BYTES];
@@ -125,31 +122,35 @@ static bool read_header(npy_file *file, hbltile_diag *diag)
     if (bytes > MAX_HEADER_BYTES)
         return refuse(file, diag, "has an overlong .npy header: it is damaged, or holds a structured array");
     if (!complete || fread(dictionary, 1, bytes, file->stream) != bytes)
-        return refuse(file, diag, "is truncated: it ends inside its header");
+        return ferror(file->stream) ? input_failure(file->path, diag)
+                                    : refuse(file, diag, "is truncated: it ends inside its header");
+    file->header_bytes = (int64_t)(sizeof start + (version == 1 ? 2 : 4) + bytes);
     return parse_dictionary(file, dictionary, diag);
 }
 
-static bool check_size(const npy_file *file, hbltile_diag *diag)
+static bool check_size(const npy_file *file, int64_t size, hbltile_diag *diag)
 {
-    struct stat status;
-    if (fstat(fileno(file->stream), &status) != 0 || !S_ISREG(status.st_mode))
-        return true;
-    int64_t present = status.st_size - ftello(file->stream), needed = file->elements * file->item_bytes;
-    return present >= needed ||
+    int64_t present = size - file->header_bytes, needed = file->elements * file->item_bytes;
+    return size < 0 || present >= needed ||
            DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                      "%s is truncated: its shape needs %" PRId64 " bytes of data, but it has %" PRId64, file->path,
                      needed, present);
 }
 
-bool npy_open(npy_file *file, const char *path, hbltile_diag *diag)
+bool npy_start(npy_file *file, FILE *stream, int64_t size, const char *path, hbltile_diag *diag)
 {
-    *file = (npy_file){.path = path, .stream = fopen(path, "rbe")};
-    if (!file->stream)
-        return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "cannot read %s: %s", path, strerror(errno));
-    if (read_header(file, diag) && check_size(file, diag))
+    *file = (npy_file){.path = path, .stream = stream};
+    if (read_header(file, diag) && check_size(file, size, diag))
         return true;
     npy_close(file);
     return false;
+}
+
+bool npy_open(npy_file *file, const char *path, hbltile_diag *diag)
+{
+    *file = (npy_file){0};
+    FILE *stream = fopen(path, "rbe");
+    return stream ? npy_start(file, stream, input_size(stream), path, diag) : input_failure(path, diag);
 }
 
 void npy_close(npy_file *file)

@@ -1,15 +1,16 @@
-/* .tns files: one entry a line, as its coordinates and then its value. Every message names the file, and the line. */
+/* Lists of entries in text: one on a line, as its coordinates and then its value. Those are .tns files, and with other
+ * headers and separators Matrix Market's and spreadsheets'. Every message names the file, and the line. */
 #ifndef IO_TNS_H
 #define IO_TNS_H
 
 #include "base/dtype.h"
 #include "io/coo.h"
+#include "io/input.h"
+#include "io/npy.h"
 #include "io/tns_base.h"
 
 #include <stdio.h>
 
-/* Gives a canonical tensor. The path may be a pipe. `base` holds what the user asks for, and gets the file's. */
-bool tns_read(arena *a, coo *t, const char *path, tns_base *base, int threads, hbltile_diag *diag);
 /* Refuses a finite value that would be infinite in this type. */
 bool tns_check_range(const coo *t, dtype type, const char *path, hbltile_diag *diag);
 
@@ -26,34 +27,44 @@ bool tns_is_named(const char *path);
  */
 bool tns_suits(const char *path, bool sparse);
 
-/* The steps of tns_read, for those who read a file in parts. */
+/* What points and commas mean in a number. With a known decimal mark, the other one may part thousands. */
+typedef enum { MARKS_PLAIN, MARKS_DECIMAL_POINT, MARKS_DECIMAL_COMMA, MARKS_UNKNOWN } tns_marks;
+
+enum { COLUMN_EMPTY = -1, COLUMN_IGNORED = -2 };
+
 typedef struct {
     int order;
     bool finite_only; /* set it to have infinities and NaN refused */
     tns_base base;    /* final once tns_settle has seen the entries */
     /* The rest is the reader's. */
-    const char *path, *bytes;
-    int64_t size, body; /* the offset after the header */
-    bool mapped, has_header;
+    const char *path;
+    file_bytes text;
+    int64_t body; /* the offset after the header */
+    bool has_header;
     int64_t shape[COO_MAX_ORDER]; /* the header's; without one, a least shape */
     int64_t count;                /* the header's, or -1 */
+    bool pattern;                 /* the lines have no values, which are 1 */
+    int mirror;                   /* 1 or -1 if each entry of a matrix stands for its image too, with that sign */
+    char separator;               /* of a table's cells; 0 if it is no table */
+    tns_marks marks;
+    int column_count;
+    int16_t field_of[COO_MAX_ORDER + 1]; /* each column's mode, or the order for the value, or a COLUMN_ */
 } tns_file;
 
 /* What a part has to tell the others. Each number is combined with theirs by taking the largest, but for `count`. */
 typedef struct {
     int64_t count;
     int64_t zero_at, extent_at;     /* offsets of a line with a 0, and with the header's extent; else -1 */
+    int64_t above_at, below_at;     /* and of a line on each side of the diagonal, if they are mirrored */
     int64_t largest[COO_MAX_ORDER]; /* coordinates as written; -1 without entries */
 } tns_summary;
 
-/* Reads the header only. The path must outlive the reader. On failure there is nothing to close. */
-bool tns_open(tns_file *file, const char *path, tns_base asked, hbltile_diag *diag);
+/* Given the path, the text and the base that is asked for. If the text is that of a dense array, it opens `dense`. */
+bool tns_read_header(tns_file *file, npy_file *dense, hbltile_diag *diag);
 /* The entries, as written, whose lines start in one of `parts` equal ranges of bytes. */
 bool tns_read_part(arena *a, const tns_file *file, int part, int parts, coo *t, tns_summary *summary, int threads,
                    hbltile_diag *diag);
 /* From the summary of all parts: gives a part its shape, and coordinates from 0. It is not yet canonical. */
 bool tns_settle(tns_file *file, const tns_summary *whole, coo *t, hbltile_diag *diag);
-/* Closing a zeroed or closed reader does nothing. */
-void tns_close(tns_file *file);
 
 #endif

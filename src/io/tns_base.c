@@ -1,10 +1,10 @@
 #include "io/tns_base.h"
 
-#include "io/tns_line.h"
+#include "io/text/line.h"
 
 bool tns_bases_add(tns_bases *run, const char *path, tns_base base, hbltile_diag *diag)
 {
-    if (base.from_zero)
+    if (base.from_zero && base.grounds != TNS_DEFINED)
         run->from_zero = path;
     else if (base.grounds == TNS_ASSUMED)
         run->assumed = path;

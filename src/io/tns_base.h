@@ -9,7 +9,8 @@ typedef enum {
     TNS_ASSUMED, /* nothing tells, so it is the format's */
     TNS_SHOWN,   /* by a coordinate of 0, a coordinate that is the header's extent, or the kind of header */
     TNS_ASKED,   /* by --index-base */
-    TNS_STATED   /* by a comment in the file */
+    TNS_STATED,  /* by a comment in the file */
+    TNS_DEFINED  /* by a format that has only one, which says nothing of other files */
 } tns_grounds;
 
 /* Zeroed, it is the format's. */

@@ -1,4 +1,4 @@
-#include "io/tns_line.h"
+#include "io/text/line.h"
 
 #include <inttypes.h>
 

@@ -134,8 +134,6 @@ Test(npy, names_what_is_wrong_with_a_file)
             (double[]){4, 5}, 16);
         assert_refused("x.npy", cases[c][2]);
     }
-    support_write_file("x.npy", "PK\3\4", 4);
-    assert_refused("x.npy", ".npz");
     support_write_file("x.npy", "1,2,3\n4,5,6\n", 12);
     assert_refused("x.npy", "not a .npy file");
     assert_refused("absent.npy", "cannot read");

@@ -1,5 +1,5 @@
 #include "base/random.h"
-#include "io/tns.h"
+#include "io/array_file.h"
 #include "support/scratch.h"
 
 #include <criterion/criterion.h>
@@ -8,10 +8,19 @@
 
 TestSuite(tns, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 120);
 
+static bool read_file(coo *t, int threads, hbltile_diag *diag)
+{
+    array_file file;
+    const bool read = array_file_open(&file, "x.tns", NULL, (tns_base){0}, diag) &&
+                      array_file_read_entries(&support_arena, &file, t, threads, diag);
+    array_file_close(&file);
+    return read;
+}
+
 static bool read_text(const char *content, coo *t, hbltile_diag *diag)
 {
     support_write_file("x.tns", content, strlen(content));
-    return tns_read(&support_arena, t, "x.tns", &(tns_base){0}, 2, diag);
+    return read_file(t, 2, diag);
 }
 
 static const char *written(const coo *t)
@@ -34,6 +43,18 @@ Test(tns, reads_files_as_people_write_them)
         "0 1 0 0.5\n1 0 2 -4",
         "2 1 3 -1\n1 2 1 +0.5\n2 1 3 -3\n",
         "1.000e+00 2.0 01 0.5\n2  1   3 -4\n",
+        "1 2 1 0.5\r2 1 3 -4\r",
+        "i j k value\n1 2 1 5D-1\n2 1 3 -4\n",
+        "// note\nsptensor indices-start-at-zero\n3\n2 2 3\n2\n0 1 0 0.5\n1 0 2 -4\n",
+        "%%MatrixMarket tensor coordinate real general\n%\n2 2 3 2\n1 2 1 0.5\n2 1 3 -4\n",
+        "1,2,1,0.5\n2,1,3,-4\n",
+        "1, 2, 1, 0.5\n2, 1, 3, -4\n",
+        "Ratings, May,,\r\n,,,\r\n\"i\",\"j, or so\",k,stars,\r\n\"1\",2,1,\"0.5\",\r\n,,,,\r\n2,1,3,-4,\r\n",
+        "sep=;\ni;j;k;v\n1;2;1;0,5\n2;1;3;1.996\n2;1;3;\342\210\2222.000,0\n",
+        "\ti\tj\tk\tv\n0\t1\t2\t1\t0,5\n1\t2\t1\t3\t-4\n",
+        "i,j,k,value,note\n1,2,1,0.5,checked\n2,1,3,-4,\n",
+        ",i,j,k,v\n0,0,1,0,0.5\n1,1,0,2,-4.0\n",
+        "Value,i,j,k\n0.5,1,2,1\n\"-1,004\",2,1,3\n1000,2,1,3\n",
         "3\n2 2 3\n1 2 1 0.5\n2 1 3 -4\n",
         "3\n2 2 3\n0 1 0 0.5\n1 0 2 -4\n",
         "3 2\n2 2 3\n1 2 1 0.5\n2 1 3 -4\n",
@@ -69,10 +90,9 @@ Test(tns, names_the_malformed_line)
         {"1 1 1\n1 1.5 1\n", "x.tns:2: the coordinate '1.5' is not whole"},
         {"1 1 0,5\n", "x.tns:1: the value '0,5' is not a number; separate"},
         {"1 99999999999999999999 1\n", "past the limit"},
-        {"1 1 1\r2 2 2\r", "LF or CR LF"},
         {"# title\r1 1 1\n2 2 2\n", "LF or CR LF"},
         {"1 1 1\n2 2 2 # note\r3 3 3\n", "LF or CR LF"},
-        {"i j value\n1 1 1\n", "x.tns:1: expected an entry or a header"},
+        {"i j value\na b 1\n", "x.tns:1: expected an entry or a header"},
         {"2\n3 3\n1 4 1\n", "x.tns:3: the coordinate '4' of mode 2 is past the header's extent, 3"},
         {"2\n3 3\n1 3 1\n0 1 1\n", "x.tns:3: a coordinate is past the header's shape, since line 4"},
         {"2\n3 3 3\n", "x.tns:2: the header should have 2 numbers"},
@@ -84,8 +104,29 @@ Test(tns, names_the_malformed_line)
         {"# coordinates start at 1\n1 0 1\n", "x.tns:2: a coordinate is 0, but"},
         {"# coordinates start at 0\n2\n3 3\n1 3 1\n", "x.tns:4: a coordinate is past the header's shape"},
         {"# coordinates start at 2\n2 2 1\n", "x.tns:1: the header's index base is past"},
+        {"i,j,v\n1,x,2\n1,1,1\n", "x.tns:2: the coordinate 'x' is not a number"},
+        {"i,j,v\nx,1,2\n1,1,1\n", "x.tns:2: the coordinate 'x' is not a number"},
+        {"i,j,v\n1,1,1\n1,2,\n", "x.tns:3: this line has 2 fields"},
+        {"i,j,v\n1,1,0,5\n", "x.tns:2: this line has 4 fields"},
+        {"i,j,v\n1,1,1\nTotal,,1\n", "x.tns:3: the coordinate 'Total' is not a number"},
+        {"1,1,\"1,234\"\n", "the comma could part thousands or decimals"},
+        {"1;1;1.234\n", "the point could part thousands"},
+        {"1;1;0,5\n2;2;0.5\n",
+         "x.tns:2: the value '0.5' is not a number; other numbers in the file have a decimal comma"},
+        {"0,1,2\n1,1,5\n", "x.tns:1: this line could be an entry, or the numbers of the columns"},
+        {"% sym\n3 3 1\n1 1 1\n", "x.tns:1: this looks like Matrix Market"},
+        {"%%MatrixMarket matrix coordinate real general\n2 2 1\n0 1 1\n", "x.tns:3: a coordinate is 0"},
+        {"%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1\n", "ends after 1 entries"},
+        {"%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n2 1 1\n1 2 1\n",
+         "x.tns:4: this entry and that of line 3"},
+        {"%%MatrixMarket matrix coordinate real symmetric\n2 3 0\n", "x.tns:2: only a square matrix"},
+        {"%%MatrixMarket matrix array real general\n2 2\n1\n2\n3\n", "x.tns:5: the file ends after 3 numbers"},
+        {"tensor\n1\n2\n1\n2\n3\n", "x.tns:6: the header calls for 2 numbers, but there are more"},
+        {"matrix\n2\n2 2\n1\n2\n3\n4\n", "x.tns:4: a 'matrix' goes by columns if MATLAB"},
+        {"ktensor\n2\n", "holds the factors of a Tensor Toolbox model"},
+        {"i,count,j\n1,5,2\n", "x.tns:2: the number '2' follows the column of values"},
         {"# nothing\n", "x.tns has no entries"},
-        {"", "x.tns has no entries"},
+        {"", "x.tns is empty"},
     };
     for (size_t c = 0; c < sizeof cases / sizeof *cases; c++) {
         coo t;
@@ -98,21 +139,21 @@ Test(tns, parts_hold_every_entry_once)
 {
     const char *content = "2\n9 9\n1 1 1\n# c\n2 2 2\n\n3 3 4\n4 4 8\n5 5 16";
     support_write_file("x.tns", content, strlen(content));
-    tns_file file;
+    array_file file;
     hbltile_diag diag;
-    cr_assert(tns_open(&file, "x.tns", (tns_base){0}, &diag));
+    cr_assert(array_file_open(&file, "x.tns", NULL, (tns_base){0}, &diag));
     for (int parts = 1; parts < 50; parts++) {
         double sum = 0;
         for (int part = 0; part < parts; part++) {
             coo t;
             tns_summary summary;
-            cr_assert(tns_read_part(&support_arena, &file, part, parts, &t, &summary, 1, &diag));
+            cr_assert(array_file_read_part(&support_arena, &file, part, parts, &t, &summary, 1, &diag));
             for (int64_t entry = 0; entry < t.count; entry++)
                 sum += t.values[entry];
         }
         cr_expect_eq(sum, 31, "%d parts", parts);
     }
-    tns_close(&file);
+    array_file_close(&file);
 }
 
 Test(tns, values_are_rounded_as_by_strtod)
@@ -139,7 +180,7 @@ Test(tns, values_are_rounded_as_by_strtod)
     fclose(stream);
     coo t;
     hbltile_diag diag = {0};
-    cr_assert(tns_read(&support_arena, &t, "x.tns", &(tns_base){0}, 1, &diag) && t.count == LINES, "%s", diag.message);
+    cr_assert(read_file(&t, 1, &diag) && t.count == LINES, "%s", diag.message);
     int line = 0;
     while (line < LINES && t.values[line] == wanted[line] && t.index[0][line] == line * 100003)
         line++;

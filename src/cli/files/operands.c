@@ -13,8 +13,9 @@ enum { RANDOM_SEED = 1 };
 
 const flag in_flag = {.name = "--in",
                       .value = "NAME=FILE",
-                      .help = "read an input from a .npy or .tns file; without --out,\n"
-                              "the inputs that have no file are random",
+                      .help = "read an input from a .npy, .npz, .tns, .mtx or .csv file,\n"
+                              "gzipped or not; without --out, the inputs that have no\n"
+                              "file are random",
                       .repeatable = true};
 const flag out_flag = {
     .name = "--out", .value = "NAME=FILE", .help = "write any array to a .npy or .tns file", .repeatable = true};
