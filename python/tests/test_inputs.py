@@ -140,3 +140,11 @@ def test_cp_takes_and_reports_the_index_base(tmp_path):
     for options, base, extent in [({}, 1, 2), (dict(index_base=0), 0, 3)]:
         result = hbltile.cp(tmp_path / "x.tns", 1, **options)
         assert (result.index_base, result.shape) == (base, [extent] * 2)
+
+
+def test_the_accumulator_is_a_keyword_and_takes_numpy_types():
+    def traffic(**options):
+        (nest,) = hbltile.tile("ik,kj->ij", dict(i=4096, j=4096, k=4096), cache="64KiB", dtype="i8", **options)
+        return nest.levels[0].traffic_bytes
+
+    assert traffic() == traffic(accumulator=np.int32) > 1.5 * traffic(accumulator="i8")

@@ -12,18 +12,20 @@ dtype accumulator_usual(dtype result)
 }
 
 /* A running maximum or minimum is one of its terms, so it needs no more room than they do. */
-static bool has_partial_sums(const nest *n)
+static bool has_partial_sums(const nest *n, const statement_part *part)
 {
     return (n->reduce == REDUCE_SUM || n->reduce == REDUCE_PRODUCT) &&
-           count_iterations(n).at_least > (long double)count_footprint(n, 0).high;
+           (part->continues || part->is_continued ||
+            count_iterations(n).at_least > (long double)count_footprint(n, 0).high);
 }
 
-bool accumulation_of(arena *a, const nest *n, dtype accumulator, accumulation *sums, hbltile_diag *diag)
+bool accumulation_of(arena *a, const nest *n, const statement_part *part, dtype accumulator, accumulation *sums,
+                     hbltile_diag *diag)
 {
     const array *result = n->references[0].value->array;
     const int extra_bytes = dtype_bytes(accumulator) - dtype_bytes(result->type);
     *sums = (accumulation){.nest = n, .wide = n};
-    if (extra_bytes == 0 || !has_partial_sums(n))
+    if (extra_bytes == 0 || !has_partial_sums(n, part))
         return true;
     if (extra_bytes < 0)
         return DIAG_FAIL(diag, HBLTILE_INVALID, n->at,
@@ -32,6 +34,8 @@ bool accumulation_of(arena *a, const nest *n, dtype accumulator, accumulation *s
                          dtype_name(accumulator), result->name, dtype_name(result->type));
 
     sums->extra_bytes = extra_bytes;
+    sums->starts_wide = part->continues;
+    sums->ends_wide = part->is_continued;
     sums->written = count_footprint(n, 0);
     for (int r = 1; r < n->reference_count; r++)
         sums->is_apart |= n->references[r].value->array == result;
@@ -70,9 +74,10 @@ traffic accumulation_traffic(arena *a, const accumulation *sums, const traffic *
         return *wide;
 
     const int64_t spared = saturating_mul(sums->written.low, sums->extra_bytes);
+    const bool starts_narrow = sums->nest->accumulates && !sums->starts_wide;
     array_traffic result = {.array = sums->nest->references[0].value->array,
-                            .load_bytes = less_by(wide->arrays[0].load_bytes, sums->nest->accumulates ? spared : 0),
-                            .store_bytes = less_by(wide->arrays[0].store_bytes, spared)};
+                            .load_bytes = less_by(wide->arrays[0].load_bytes, starts_narrow ? spared : 0),
+                            .store_bytes = less_by(wide->arrays[0].store_bytes, sums->ends_wide ? 0 : spared)};
     traffic moved = *wide;
     moved.arrays = ARENA_NEW(a, array_traffic, wide->array_count);
     moved.array_count = 1;

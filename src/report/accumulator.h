@@ -6,6 +6,7 @@
 #define REPORT_ACCUMULATOR_H
 
 #include "loopnest/count.h"
+#include "report/statement_parts.h"
 #include "tiler/traffic.h"
 
 typedef struct {
@@ -13,13 +14,15 @@ typedef struct {
     const nest *wide; /* `nest` itself, unless its partial sums are wider than its result */
     int extra_bytes;  /* of a partial sum over an element */
     bool is_apart;    /* the nest reads the array that it writes, so in `wide` the sums have an array of their own */
-    tally written;    /* elements, if there are extra bytes */
+    bool starts_wide, ends_wide; /* other parts of its statement begin the sums, or finish them */
+    tally written;               /* elements, if there are extra bytes */
 } accumulation;
 
 /* i32 for narrower integers, f32 for narrower floats, else the result's type. */
 dtype accumulator_usual(dtype result);
 /* Fails if the nest has partial sums, and the type is narrower than its result. */
-bool accumulation_of(arena *a, const nest *n, dtype accumulator, accumulation *sums, hbltile_diag *diag);
+bool accumulation_of(arena *a, const nest *n, const statement_part *part, dtype accumulator, accumulation *sums,
+                     hbltile_diag *diag);
 
 /* A nest whose bound, less `spared_bytes`, is one for `sums->nest`. */
 const nest *accumulation_to_bound(arena *a, const accumulation *sums, int64_t *spared_bytes);

@@ -37,8 +37,9 @@ static text describe(arena *a, const listing *list, int number, const settings *
     const nest *n = list->nests[number];
     const bool names_matter = o->multiple_of || settings_give_schedule(o);
     text key = {.arena = a};
-    text_add(&key, "%d %d %a %" PRId64, n->reduce, n->accumulates, flops_of_nest(a, n),
-             list->parts ? statement_part_handed_bytes(&list->parts[number], n) : 0);
+    const statement_part part = list->parts ? list->parts[number] : (statement_part){0};
+    text_add(&key, "%d %d %a", n->reduce, n->accumulates, flops_of_nest(a, n));
+    text_add(&key, " %d %d %" PRId64, part.continues, part.is_continued, statement_part_handed_bytes(&part, n));
     for (int l = 0; l < n->loop_count; l++)
         text_add(&key, " %s=%" PRId64, names_matter ? n->loops[l].name : "", n->loops[l].extent);
 

@@ -58,6 +58,22 @@ static const program *expanded_whole(arena *a, const program *written, hbltile_d
     return pipeline_run(a, &whole, 0, PASS_LAST, &(pipeline_options){.target = TARGET_ANALYSIS}, diag);
 }
 
+/* The nests that a derivative wrote have its position. */
+static const char *const *derivative_names(arena *a, const program *written, const listing *list)
+{
+    const char **names = ARENA_NEW(a, const char *, list->count);
+    const timeline t = timeline_of(a, written);
+    for (const event *e = t.events; e != t.events + t.count; e++) {
+        if (e->statement.kind != STATEMENT_DERIVATIVE)
+            continue;
+        const derivative *d = e->statement.derivative;
+        for (int i = 0; i < list->count; i++)
+            if (list->nests[i]->at.line == d->at.line && list->nests[i]->at.column == d->at.column)
+                names[i] = d->name;
+    }
+    return names;
+}
+
 static bool list_as_written(arena *a, const program_forms *p, listing *list, hbltile_diag *diag)
 {
     if (p->c) {
@@ -67,11 +83,12 @@ static bool list_as_written(arena *a, const program_forms *p, listing *list, hbl
         return true;
     }
 
-    const program *whole = expanded_whole(a, p->looped ? p->looped : p->analysed, diag);
+    const program *written = p->looped ? p->looped : p->analysed, *whole = expanded_whole(a, written, diag);
     if (!whole)
         return false;
     add_program(a, list, whole, true);
     list->parts = statement_parts_of(a, list->nests, list->count);
+    list->derivatives = derivative_names(a, written, list);
     return true;
 }
 
@@ -148,6 +165,8 @@ json_t *listing_add_entry(arena *a, const listing *list, int number, json_t *nes
         report_add(entry, "least_count", json_integer(passes->least));
     if (passes->differ)
         report_add(entry, "passes_differ", json_true());
+    if (list->derivatives && list->derivatives[number])
+        report_add(entry, "derivative", json_string(list->derivatives[number]));
 
     const statement_part *part = list->parts ? &list->parts[number] : NULL;
     if (part && part->count > 1) {

@@ -14,14 +14,15 @@
 typedef struct {
     int count;
     const nest **nests;
-    int64_t *repeats;            /* for each nest, the passes of the blocks around it */
-    nest_passes *passes;         /* for each nest, more about those */
-    const statement_part *parts; /* NULL, or for each nest its place in its statement */
-    const schedule *schedules;   /* NULL, or for each nest the one that runs */
-    const kernel_plan **kernels; /* with `schedules`: for each nest its tuned kernel, or NULL */
-    const c_nest *in_c;          /* NULL, or for each nest the C statement that it is */
-    bool is_c;                   /* the nests come from a C file, as written or not */
-    int call_count;              /* of solvers and factorizations, which are not nests and have no figures */
+    int64_t *repeats;               /* for each nest, the passes of the blocks around it */
+    nest_passes *passes;            /* for each nest, more about those */
+    const statement_part *parts;    /* NULL, or for each nest its place in its statement */
+    const char *const *derivatives; /* NULL, or for each nest NULL or the name of the derivative that wrote it */
+    const schedule *schedules;      /* NULL, or for each nest the one that runs */
+    const kernel_plan **kernels;    /* with `schedules`: for each nest its tuned kernel, or NULL */
+    const c_nest *in_c;             /* NULL, or for each nest the C statement that it is */
+    bool is_c;                      /* the nests come from a C file, as written or not */
+    int call_count;                 /* of solvers and factorizations, which are not nests and have no figures */
 } listing;
 
 /* The statements that are nests. */

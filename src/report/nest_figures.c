@@ -16,13 +16,13 @@ bool nest_model_make(arena *a, const listing *list, int number, const nest *n, c
                      hbltile_diag *diag)
 {
     *m = (nest_model){.arena = a, .nest = n, .in_c = list->in_c ? &list->in_c[number] : NULL};
-    if (list->parts)
-        m->handed_bytes = statement_part_handed_bytes(&list->parts[number], n);
+    const statement_part part = list->parts ? list->parts[number] : (statement_part){0};
+    m->handed_bytes = statement_part_handed_bytes(&part, n);
 
     /* C says itself what a sum is held in. */
     const dtype result = n->references[0].value->array->type;
     const dtype usual = list->is_c ? result : accumulator_usual(result);
-    if (!accumulation_of(a, n, o->has_accumulator ? o->accumulator : usual, &m->sums, diag))
+    if (!accumulation_of(a, n, &part, o->has_accumulator ? o->accumulator : usual, &m->sums, diag))
         return false;
 
     m->analysis = hbl_analyse(a, n);
@@ -173,6 +173,35 @@ bool nest_model_figures(const nest_model *m, schedule_choice choice, int count, 
     return true;
 }
 
+/* Every element that some pass reaches moves at least once, unless it is handed on. */
+static int64_t reached_bytes(const listing *list, int number)
+{
+    const nest *looped = list->passes[number].looped;
+    const array *arrays[NEST_MAX_REFERENCES];
+    int place[NEST_MAX_REFERENCES];
+    int64_t bytes = 0;
+    for (int k = nest_arrays(looped, arrays, place) - 1; k >= 0; k--)
+        if (!arrays[k]->symmetry)
+            bytes = saturating_add(
+                bytes, saturating_mul(count_array_footprint(looped, arrays[k]).low, dtype_bytes(arrays[k]->type)));
+    return max64(bytes - statement_part_handed_bytes(&list->parts[number], looped), 0);
+}
+
+/* Passes do not start from an empty memory. What one leaves there is at most M bytes, which it need not store and the
+ * next need not load. So each boundary takes 2 M off the sum of their bounds. */
+static void allow_for_warm_passes(figures *total, int64_t passes, int64_t capacity_bytes, int64_t floor_bytes)
+{
+    const int64_t spared = saturating_mul(max64(passes - 1, 0), saturating_mul(2, capacity_bytes));
+    const double real_spared = 2 * (double)passes * (double)capacity_bytes;
+    if (total->bound < INT64_MAX) {
+        total->bound = max64(total->bound - spared, floor_bytes);
+        total->real_bound = (double)total->bound * (1 - 0x1p-50);
+    } else if (passes > 1) {
+        total->real_bound = fmax(total->real_bound * (1 - 0x1p-40) - real_spared, (double)floor_bytes * (1 - 0x1p-50));
+        total->bound = total->real_bound < 0x1p63 ? (int64_t)total->real_bound : INT64_MAX;
+    }
+}
+
 bool figures_of_all_passes(arena *a, const listing *list, int number, const settings *o, schedule_choice choice,
                            int count, const int64_t *capacity_bytes, const figures *one, figures *totals,
                            hbltile_diag *diag)
@@ -188,9 +217,16 @@ bool figures_of_all_passes(arena *a, const listing *list, int number, const sett
           nest_model_figures(&all, choice, count, capacity_bytes, totals, diag)))
         return false;
 
-    for (figures *t = totals; t != totals + count; t++)
+    const int64_t reached = passes->looped && passes->least > 0 ? reached_bytes(list, number) : 0;
+    for (int l = 0; l < count; l++) {
+        figures *t = &totals[l];
         *t = (figures){saturating_mul(sum.least, t->bound), saturating_mul(sum.most, t->traffic),
                        (double)sum.least * t->real_bound};
+
+        /* The first pass does start from an empty memory, and what it writes is stored sooner or later. */
+        const int64_t first_pass = passes->least > 0 && !passes->differ ? one[l].bound : 0;
+        allow_for_warm_passes(t, passes->least, capacity_bytes[l], max64(first_pass, reached));
+    }
     return true;
 }
 

@@ -40,8 +40,9 @@ typedef enum { SCHEDULE_NONE, SCHEDULE_FOR_ALL_LEVELS, SCHEDULE_FOR_EACH_LEVEL }
 /* Fills one of `found` for each capacity. */
 bool nest_model_figures(const nest_model *m, schedule_choice choice, int count, const int64_t *capacity_bytes,
                         figures *found, hbltile_diag *diag);
-/* Fills `totals` with the sums over all the passes of the list's nest, each from an empty memory, given the figures of
- * one. The bound is for the fewest passes that the blocks may make, and the traffic for the most. */
+/* Fills `totals` for all the passes of the list's nest, run in order, given the figures of one. The bound is for the
+ * fewest passes that the blocks may make, and lets each use what the last left in fast memory. The traffic is for the
+ * most passes, each from an empty memory. */
 bool figures_of_all_passes(arena *a, const listing *list, int number, const settings *o, schedule_choice choice,
                            int count, const int64_t *capacity_bytes, const figures *one, figures *totals,
                            hbltile_diag *diag);

@@ -31,7 +31,7 @@ typedef struct {
 
 /* Passes that differ become one nest, in which each has a copy of every array to itself. No pass can then reuse what
  * another has loaded. So the passes run one by one are an execution of that nest, and any schedule of it gives each
- * pass a schedule of no more traffic: its bound and its traffic hold for the sum. */
+ * pass a schedule of no more traffic: its bound and its traffic hold for the sum of the passes' own. */
 pass_sum passes_summed(arena *a, const nest_passes *passes, const nest *middle);
 
 #endif

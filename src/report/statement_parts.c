@@ -37,7 +37,8 @@ static void link_parts(arena *a, const nest *const *nests, statement_part *parts
 
         for (int earlier = 0; earlier < later; earlier++) {
             const value *made = nests[earlier]->references[0].value;
-            parts[later].continues |= n->base == made && n->accumulates;
+            if (n->base == made && n->accumulates)
+                parts[later].continues = parts[earlier].is_continued = true;
             for (int r = 1; r < n->reference_count; r++)
                 receives[r] |= n->references[r].value == made;
         }

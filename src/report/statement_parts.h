@@ -9,6 +9,7 @@
 typedef struct {
     int number, count;    /* from 1, among the statement's nests */
     bool hands_on;        /* a later part takes its result */
+    bool is_continued;    /* a later part accumulates into its result */
     bool continues;       /* it accumulates into an earlier part's result */
     const bool *receives; /* for each reference: it reads an earlier part's result */
 } statement_part;

@@ -172,13 +172,12 @@ Test(cli_analyses, the_combinatorial_examples_say_what_their_comments_do)
 Test(cli_analyses, a_long_program_ends_with_a_table_of_its_nests)
 {
     shell_write_file("long.hbl", "size i = 64; a[i] = x[i]; b[i] = a[i]; c[i] = b[i]; repeat 5 { d[i] += c[i] }");
-    shell_expect_words(shell_output("hbltile tile long.hbl --cache 4K"),
-                       "All nests\n"
-                       "                      4 KiB     4 KiB\n"
-                       "                      bound   traffic\n"
-                       "  a                   1 KiB     1 KiB\n");
-    shell_expect_words(shell_output("hbltile bound long.hbl --cache 4K"), "  d, all 5 passes   7.5 KiB\n"
-                                                                          "  total (unfused)  10.5 KiB\n");
+    shell_expect_words(shell_output("hbltile tile long.hbl --cache 4K"), "All nests\n"
+                                                                         "                     4 KiB     4 KiB\n"
+                                                                         "                     bound   traffic\n"
+                                                                         "  a                  1 KiB     1 KiB\n");
+    shell_expect_words(shell_output("hbltile bound long.hbl --cache 4K"), "  d, all 5 passes  1.5 KiB\n"
+                                                                          "  total (unfused)  4.5 KiB\n");
 }
 
 Test(cli_analyses, tile_shows_what_runs_unless_asked_about_ideal_memories)

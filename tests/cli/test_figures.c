@@ -71,9 +71,26 @@ Test(cli_figures, totals_of_a_for_agree_with_its_passes_one_by_one)
                       sum_over_nests(passes, "levels.0.traffic_bytes"), "%s", statements[s]);
         cr_expect_geq(json_integer_at(block, "levels.0.total_traffic_bytes"),
                       sum_over_nests(passes, "levels.0.lower_bound_bytes"), "%s", statements[s]);
-        cr_expect_eq(json_integer_at(block, "levels.1.total_lower_bound_bytes"),
-                     sum_over_nests(passes, "levels.1.lower_bound_bytes"), "%s", statements[s]);
+        cr_expect_geq(json_integer_at(block, "levels.1.total_traffic_bytes"),
+                      sum_over_nests(passes, "levels.1.lower_bound_bytes"), "%s", statements[s]);
+
+        /* Plain loops keep all three arrays in the larger memory, so each element is loaded and stored at most once. */
+        cr_expect_leq(json_integer_at(block, "levels.1.total_lower_bound_bytes"), 8L * 2 * (64 + 8), "%s",
+                      statements[s]);
     }
+}
+
+Test(cli_figures, a_pass_may_use_what_the_last_left_in_fast_memory)
+{
+    json_t *levels = json_at(
+        shell_json("hbltile bound 'repeat 10 { u[i] = u[i] / 2 }' i=1000 --cache 1000,8000 --json"), "nests.0.levels");
+    cr_expect_eq(json_integer_at(levels, "0.total_lower_bound_bytes"), 10 * 16000 - 9 * 2 * 1000);
+    cr_expect_eq(json_integer_at(levels, "1.total_lower_bound_bytes"), 16000);
+
+    /* Pass t loads and stores t + 1 elements. */
+    json_t *answer = shell_json("hbltile tile 'for t { u[i] = u[i] / 2 where i <= t }' t,i=1000 --cache 80 --json");
+    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.total_traffic_bytes"), 16 * 500500);
+    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.total_lower_bound_bytes"), 16 * 500500 - 999 * 2 * 80);
 }
 
 Test(cli_figures, the_passes_of_a_derivative_and_of_nested_blocks_are_summed)
@@ -89,6 +106,7 @@ Test(cli_figures, the_passes_of_a_derivative_and_of_nested_blocks_are_summed)
             triangles++;
         }
     cr_expect_geq(triangles, 3);
+    cr_expect_str_eq(json_string_value(json_at(answer, "nests.3.derivative")), "g");
     cr_expect_eq(json_number_value(json_at(answer, "nests.1.total_flops")), 2 * 4950);
 
     answer = shell_json("hbltile bound 'size t, q, i = 50; repeat 3 { for t { for q { y[t] += A[t,i] * A[q,i] where i "
@@ -147,6 +165,12 @@ Test(cli_figures, partial_sums_take_the_accumulators_width)
     cr_expect_eq(json_integer_at(spilled, "nests.0.given.levels.0.arrays.y.store_bytes"), 4 * (4 + 1));
     cr_expect_eq(json_integer_at(spilled, "nests.0.given.levels.0.arrays.y.load_bytes"), 4 * 4);
 
+    /* One part of a statement leaves its sums wide for the next. */
+    json_t *parts = shell_json("hbltile tile 'y[i] = A[i,k] + b[i]' i,k=10 --dtype i8 --cache 1K --json");
+    cr_expect_eq(json_integer_at(parts, "nests.0.levels.0.arrays.y.store_bytes"), 40);
+    cr_expect_eq(json_integer_at(parts, "nests.1.levels.0.traffic_bytes"), 40 + 10 + 10);
+    cr_expect_eq(sum_over_nests(parts, "levels.0.lower_bound_bytes"), 100 + 10 + 10);
+
     for (const char *const *p = (const char *const[]){"y[i] max= A[i,k]", "y[i,k] += A[i,k]", NULL}; *p; p++)
         cr_expect_null(json_object_get(
             json_at(shell_json(COMMAND("hbltile bound '%s' i,k=9 --dtype i8 --cache 1K --json", *p)), "nests.0"),
@@ -182,7 +206,7 @@ Test(cli_figures, the_table_of_nests_adds_up_one_level_and_names_what_it_leaves_
         shell_output("hbltile bound 'size t, i = 4; array A[4,4]; for t { y[i] += A[t,i] where i <= t }; "
                      "X = inverse(A)' --cache 1K");
     shell_expect_words(text, "in the middle one of 4 passes, which have 10 in all");
-    shell_expect_words(text, "y, all 4 passes  240 B");
+    shell_expect_words(text, "y, all 4 passes  112 B");
     shell_expect_words(text, "Solvers and factorizations");
 }
 

@@ -16,7 +16,8 @@ Test(cli_programs, analyses_count_the_passes_of_enclosing_blocks)
     cr_expect(json_integer_at(answer, "nests.0.count") == 35 && json_integer_at(answer, "nests.1.count") == 1);
     cr_expect_eq(json_integer_at(answer, "nests.0.iterations"), 1600);
     json_t *swept = shell_json("hbltile sweep " SQUARE POWERS "--cache 1MiB --json");
-    cr_expect_eq(json_integer_at(swept, "unfused_totals.0.lower_bound_bytes"), INT64_C(8) * (35 * 1680 + 41));
+    cr_expect_eq(json_integer_at(swept, "unfused_totals.0.traffic_bytes"), INT64_C(8) * (35 * 1680 + 41));
+    cr_expect_eq(json_integer_at(swept, "unfused_totals.0.lower_bound_bytes"), INT64_C(8) * (5 * 1600 + 80 + 41));
     shell_expect_words(shell_output("hbltile bound " SQUARE POWERS "--optimized"), " passes\n");
 }
 

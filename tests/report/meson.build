@@ -1,1 +1,1 @@
-test_sources += files('test_levels.c')
+test_sources += files('test_levels.c', 'test_passes.c')

@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum { WIDTH = 480, HEIGHT = 300, LEFT = 76, RIGHT = 454, TOP = 14, BOTTOM = 254, MAX_TICKS = 6 };
-enum { DOT_RADIUS = 5, LABEL_HEIGHT = 14, LABEL_ROWS = 8, LETTER_WIDTH = 7 };
+enum { DOT_RADIUS = 5, LABEL_HEIGHT = 14, ROWS_BELOW = 8, ROWS_ABOVE = 5, LETTER_WIDTH = 7 };
 
 bool chart_shows(double value)
 {
@@ -120,28 +120,37 @@ static bool is_free(const chart *c, chart_box box)
     return fits;
 }
 
+/* Rows count outward from the dot: below it from 0 up, and above it from -1 down. */
+static bool try_label(chart *c, const char *class, double across, double down, int row, bool is_right,
+                      const char *words)
+{
+    const double width = LETTER_WIDTH * (double)strlen(words), outward = row < 0 ? -DOT_RADIUS : DOT_RADIUS;
+    const double top = down + outward + row * LABEL_HEIGHT, left = is_right ? across + 2 : across - 2 - width;
+    const chart_box box = {left, top, left + width, top + LABEL_HEIGHT};
+    const double baseline = box.bottom - 3, start = down + 2 * outward;
+    const chart_box leader = {across, fmin(start, baseline), across, fmax(start, baseline)};
+    if (!is_free(c, box) || (row != 0 && row != -1 && !is_free(c, leader)))
+        return false;
+
+    take(c, box);
+    take(c, leader);
+    html(c->out, "<g class='label %s'><path d='M%.1f %.1fV%.1f'/><text class='%s' x='%.1f' y='%.1f'>%s</text></g>\n",
+         class, across, down + outward, baseline, is_right ? "start" : "end", is_right ? box.left : box.right, baseline,
+         words);
+    return true;
+}
+
 void chart_label(chart *c, const char *class, double x, double y, const char *words)
 {
-    if (!chart_shows(x) || !chart_shows(y) || c->taken_count == CHART_MAX_BOXES)
+    if (!chart_shows(x) || !chart_shows(y) || c->taken_count + 2 > CHART_MAX_BOXES)
         return;
 
-    /* Rows below the dot come first: a roof or a curve's neighbours are above it. */
-    const double across = chart_x(c, x), down = chart_y(c, y), width = LETTER_WIDTH * (double)strlen(words);
-    for (int attempt = 0; attempt < 2 * LABEL_ROWS; attempt++) {
-        const int row = attempt / 2;
-        const bool is_right = attempt % 2 == 0;
-        const double top = down + DOT_RADIUS + row * LABEL_HEIGHT, left = is_right ? across + 2 : across - 2 - width;
-        const chart_box box = {left, top, left + width, top + LABEL_HEIGHT};
-        if (!is_free(c, box) || (row > 0 && !is_free(c, (chart_box){across, down + 2 * DOT_RADIUS, across, top})))
-            continue;
-
-        take(c, box);
-        html(c->out,
-             "<g class='label %s'><path d='M%.1f %.1fV%.1f'/><text class='%s' x='%.1f' y='%.1f'>%s</text></g>\n", class,
-             across, down + DOT_RADIUS, box.bottom - 3, is_right ? "start" : "end", is_right ? box.left : box.right,
-             box.bottom - 3, words);
-        take(c, (chart_box){across, down, across, box.bottom});
-        return;
+    /* The rows below come first, since the roofs have their own words above them. */
+    const double across = chart_x(c, x), down = chart_y(c, y);
+    for (int attempt = 0; attempt < ROWS_BELOW + ROWS_ABOVE; attempt++) {
+        const int row = attempt < ROWS_BELOW ? attempt : ROWS_BELOW - 1 - attempt;
+        if (try_label(c, class, across, down, row, true, words) || try_label(c, class, across, down, row, false, words))
+            return;
     }
 }
 

@@ -168,7 +168,8 @@ void page_program_curve(const page *p)
     const json_t *sweep = json_object_get(json_object_get(p->answer, "program"), "sweep");
     const series all[] = {bounds_of(sweep, "lower bound, under any fusion"),
                           {sweep, "traffic_bytes", "best", "best fused schedule found"},
-                          {json_object_get(p->answer, "unfused_totals"), "traffic_bytes", "apart", "nests one by one"}};
+                          {json_object_get(p->answer, "unfused_totals"), "traffic_bytes", "apart",
+                           "nests one by one, tiled for each size"}};
     html(p->out, "<div class='curve'><h3>Traffic against memory size</h3>\n");
     write_chart(p, all, 3, 3);
     if (is_there(&all[1]))

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_LABELS = 12 };
+enum { MAX_LABELS = 12, SLOPE_SAMPLES = 24 };
 
 /* The nests from `first` to before `end`, at level l. */
 typedef struct {
@@ -55,7 +55,7 @@ static void write_roof(const chart *c, double peak, double bandwidth)
          chart_x(c, c->x.high), chart_y(c, peak) - 9, answer_metric(peak, "flop/s").text);
 }
 
-static void label_slope(const chart *c, double peak, double bandwidth, const char *behind)
+static void label_slope(chart *c, double peak, double bandwidth, const char *behind)
 {
     const double start = fmax(c->x.low, c->y.low / bandwidth);
     const double x[] = {chart_x(c, start), chart_x(c, peak / bandwidth)};
@@ -63,6 +63,12 @@ static void label_slope(const chart *c, double peak, double bandwidth, const cha
     html(c->out, "<text class='strong' y='-9' transform='translate(%.1f %.1f) rotate(%.1f)'>%s, %s</text>\n",
          (x[0] + x[1]) / 2, (y[0] + y[1]) / 2, atan2(y[1] - y[0], x[1] - x[0]) * 180 / M_PI, behind,
          answer_metric(bandwidth, "B/s").text);
+
+    /* The names of dots keep off the slope, and so off these words. */
+    for (int k = 0; k < SLOPE_SAMPLES; k++) {
+        const double flops_a_byte = start * pow(peak / bandwidth / start, (double)k / SLOPE_SAMPLES);
+        chart_avoid(c, flops_a_byte, flops_a_byte * bandwidth);
+    }
 }
 
 static void write_dot(chart *c, const scene *s, const char *class, const json_t *nest, double flops_a_byte)

@@ -147,11 +147,11 @@ void page_summary(const page *p)
     write_program_proof(p);
 
     char *remarks = wording_totals(p->answer);
-    html(
-        p->out,
-        "<h3>Each nest alone</h3>\n<p>Each pass of each nest starts from an empty memory here. The sum of these bounds "
-        "is no bound on the program, since fusion may move less. %s</p>\n",
-        remarks);
+    html(p->out,
+         "<h3>Each nest alone</h3>\n<p>Each nest starts from an empty memory here, and one schedule serves all its "
+         "levels. The sum of these bounds "
+         "is no bound on the program, since fusion may move less. %s</p>\n",
+         remarks);
     free(remarks);
     for (size_t l = 0; l < levels; l++)
         write_table(p, l);

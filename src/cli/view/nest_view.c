@@ -171,5 +171,5 @@ void nest_view_print(const json_t *answer, void (*more)(const json_t *nest))
     if (json_array_size(nests) > 1)
         puts("\nEach bound is for one nest alone. Their sum is no bound on the program, since fusion may move less.");
     else if (answer_number(json_array_get(nests, 0), "count") > 1)
-        puts("\nEach bound is for one pass alone. Their sum is no bound on the program, since passes may share data.");
+        puts("\nEach bound is for one pass alone. The passes together may move less than their sum.");
 }

@@ -4,12 +4,16 @@
 #include "view/answer.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 char *wording_name(const json_t *nest)
 {
     const json_t *part = json_object_get(nest, "part");
+    const char *name = answer_string(nest, "name"), *derivative = answer_string(nest, "derivative");
+    if (*derivative && strcmp(derivative, name) != 0)
+        return memory_format("%s, for %s", name, derivative);
     if (!part)
-        return memory_format("%s", answer_string(nest, "name"));
+        return memory_format("%s", name);
     return memory_format("%s, part %.0f of %.0f", answer_string(part, "statement"), answer_number(part, "number"),
                          answer_number(part, "of"));
 }

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-/* The user's name for its statement: "Y", or "Y, part 1 of 2". */
+/* The user's name for its statement: "Y", "Y, part 1 of 2", or of a derivative "dH, for G". */
 char *wording_name(const json_t *nest);
 /* "", ", in each of 100 passes", or ", in the middle one of 100 passes, which have 4,950 in all". */
 char *wording_passes(const json_t *nest);
