@@ -84,13 +84,13 @@ Test(cli_figures, a_pass_may_use_what_the_last_left_in_fast_memory)
 {
     json_t *levels = json_at(
         shell_json("hbltile bound 'repeat 10 { u[i] = u[i] / 2 }' i=1000 --cache 1000,8000 --json"), "nests.0.levels");
-    cr_expect_eq(json_integer_at(levels, "0.total_lower_bound_bytes"), 10 * 16000 - 9 * 2 * 1000);
+    cr_expect_eq(json_integer_at(levels, "0.total_lower_bound_bytes"), 10L * 16000 - 9L * 2 * 1000);
     cr_expect_eq(json_integer_at(levels, "1.total_lower_bound_bytes"), 16000);
 
     /* Pass t loads and stores t + 1 elements. */
     json_t *answer = shell_json("hbltile tile 'for t { u[i] = u[i] / 2 where i <= t }' t,i=1000 --cache 80 --json");
-    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.total_traffic_bytes"), 16 * 500500);
-    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.total_lower_bound_bytes"), 16 * 500500 - 999 * 2 * 80);
+    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.total_traffic_bytes"), 16L * 500500);
+    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.total_lower_bound_bytes"), 16L * 500500 - 999L * 2 * 80);
 }
 
 Test(cli_figures, the_passes_of_a_derivative_and_of_nested_blocks_are_summed)
@@ -119,7 +119,7 @@ Test(cli_figures, a_block_that_may_end_early_is_bounded_at_its_fewest_passes)
     json_t *answer = shell_json("hbltile sweep 'size i = 100; x[i] = b[i]; fixpoint x tol 1e-9 { x[i] = x[i] / 2 }' "
                                 "--cache 1K --json");
     cr_expect_eq(json_integer_at(answer, "nests.1.least_count"), 1);
-    cr_expect_eq(json_integer_at(answer, "unfused_totals.0.lower_bound_bytes"), 2 * 1600);
+    cr_expect_eq(json_integer_at(answer, "unfused_totals.0.lower_bound_bytes"), 2L * 1600);
     cr_expect_eq(json_integer_at(answer, "unfused_totals.0.traffic_bytes"),
                  (1 + json_integer_at(answer, "nests.1.count")) * 1600);
 }
@@ -162,8 +162,8 @@ Test(cli_figures, partial_sums_take_the_accumulators_width)
 
     /* Each of the 4 sums is spilled once and loaded again in 4 bytes, and ends in 1. */
     json_t *spilled = shell_json("hbltile tile 'y[i] = A[k,i]' i=4 k=2 --dtype i8 --cache 5 --order k,i --json");
-    cr_expect_eq(json_integer_at(spilled, "nests.0.given.levels.0.arrays.y.store_bytes"), 4 * (4 + 1));
-    cr_expect_eq(json_integer_at(spilled, "nests.0.given.levels.0.arrays.y.load_bytes"), 4 * 4);
+    cr_expect_eq(json_integer_at(spilled, "nests.0.given.levels.0.arrays.y.store_bytes"), 4L * (4 + 1));
+    cr_expect_eq(json_integer_at(spilled, "nests.0.given.levels.0.arrays.y.load_bytes"), 4L * 4);
 
     /* One part of a statement leaves its sums wide for the next. */
     json_t *parts = shell_json("hbltile tile 'y[i] = A[i,k] + b[i]' i,k=10 --dtype i8 --cache 1K --json");

@@ -158,7 +158,7 @@ void page_nest_curve(const page *p, const json_t *nest)
     write_chart(p, all, 2, sizeof all / sizeof *all);
 
     /* What more memory does for one nest of several says nothing of what it does for the program. */
-    if (!page_has_summary(p))
+    if (!answer_exceeds_one_nest(p->answer))
         write_knee(p, &all[1], "the traffic");
     html(p->out, "</div>\n");
 }

@@ -25,11 +25,6 @@ size_t page_card_size(const page *p, size_t n)
     return size;
 }
 
-bool page_has_summary(const page *p)
-{
-    return json_array_size(p->nests) > 1 || answer_number(json_array_get(p->nests, 0), "count") > 1;
-}
-
 const char *page_level_name(const page *p, size_t l)
 {
     return answer_text(json_array_get(p->levels, l), "name");
@@ -54,7 +49,7 @@ static void write_level_chooser(const page *p)
     for (size_t l = 0; l < json_array_size(p->levels); l++)
         html(p->out, "<label><input type='radio' name='level' id='level-%zu'%s>%s</label>\n", l,
              l == shown ? " checked" : "", page_level_name(p, l));
-    if (page_has_summary(p))
+    if (answer_exceeds_one_nest(p->answer))
         html(p->out, "<a href='#summary'>Summary</a>");
     html(p->out, "</div></nav>\n");
 }
@@ -100,7 +95,7 @@ char *page_make(const json_t *answer, const char *title, const char *program)
     html(p.out, "<main>\n");
     if (count == 0)
         html(p.out, "<section><p>The program has no loop nest to analyse.</p></section>\n");
-    if (page_has_summary(&p))
+    if (answer_exceeds_one_nest(answer))
         page_summary(&p);
     for (size_t n = 0; n < count; n++)
         if (page_card_of(&p, n) == n)

@@ -22,8 +22,6 @@ const char *page_level_name(const page *p, size_t l);
 size_t page_card_of(const page *p, size_t n);
 /* How many nests the section of nest n shows. */
 size_t page_card_size(const page *p, size_t n);
-/* Whether the page opens with a summary of the program. */
-bool page_has_summary(const page *p);
 
 void page_style(const page *p);
 void page_summary(const page *p);

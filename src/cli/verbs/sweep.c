@@ -46,6 +46,8 @@ static void show(const json_t *answer)
     json_array_foreach (json_object_get(answer, "nests"), n, nest)
         print_rows(answer_string(nest, "name"), nest, json_object_get(nest, "levels"));
     print_rows("total (unfused)", NULL, json_object_get(answer, "unfused_totals"));
+    if (answer_exceeds_one_nest(answer))
+        print_rows("whole program", NULL, json_object_get(json_object_get(answer, "program"), "levels"));
 }
 
 static int sweep(command *c)

@@ -37,6 +37,19 @@ const json_t *answer_level(const json_t *object, const json_t *level)
     return NULL;
 }
 
+bool answer_exceeds_one_nest(const json_t *answer)
+{
+    const json_t *nests = json_object_get(answer, "nests"), *only = json_array_get(nests, 0);
+    bool exceeds = json_array_size(nests) > 1 || answer_number(only, "count") > 1;
+    size_t l;
+    json_t *level;
+    json_array_foreach (json_object_get(json_object_get(answer, "program"), "levels"), l, level) {
+        const json_t *own = answer_level(only, level);
+        exceeds |= own && answer_number(level, "lower_bound_bytes") > answer_number(own, "lower_bound_bytes");
+    }
+    return exceeds;
+}
+
 figure answer_count(const json_t *count)
 {
     figure f = {""};

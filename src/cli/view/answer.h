@@ -3,6 +3,7 @@
 #define CLI_ANSWER_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
 /* A figure as text. It is returned by value, so `answer_bytes(x).text` lasts to the end of its statement. */
 typedef struct {
@@ -20,6 +21,9 @@ double answer_number(const json_t *object, const char *key);
 double answer_total(const json_t *object, const char *key);
 /* The entry of the object's "levels" that has the capacity of `level`, or NULL. */
 const json_t *answer_level(const json_t *object, const json_t *level);
+/* Whether the program as a whole has figures that no one nest's entry gives: it has several nests or passes, or a
+ * better bound than its only nest. */
+bool answer_exceeds_one_nest(const json_t *answer);
 
 /* "1,073,741,824" */
 figure answer_count(const json_t *count);

@@ -3,6 +3,7 @@
 #include "files/c_file.h"
 #include "view/answer.h"
 #include "view/overview.h"
+#include "view/program_view.h"
 #include "view/table.h"
 #include "view/terminal.h"
 #include "view/wording.h"
@@ -172,4 +173,5 @@ void nest_view_print(const json_t *answer, void (*more)(const json_t *nest))
         puts("\nEach bound is for one nest alone. Their sum is no bound on the program, since fusion may move less.");
     else if (answer_number(json_array_get(nests, 0), "count") > 1)
         puts("\nEach bound is for one pass alone. The passes together may move less than their sum.");
+    program_view_print(answer);
 }
