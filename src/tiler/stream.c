@@ -67,7 +67,7 @@ static void add_reads(arena *a, stream_list *list, int of, const int *reads, int
         list->arrays[of].elements = upper_count(count_joint_footprint(n, reads, read_count));
 }
 
-/* Whether the reads that differ from the written reference only in their offsets reach some written element, as the
+/* Whether the reads that differ from the written reference only in their offsets reach most written elements, as the
  * neighbours of a stencil that is updated in place do. */
 static bool neighbours_reach_centre(const nest *n)
 {
@@ -77,8 +77,12 @@ static bool neighbours_reach_centre(const nest *n)
         if (n->references[r].value->array == centre->value->array &&
             same_subscripts(centre, &n->references[r], false) && !same_subscripts(centre, &n->references[r], true))
             both[count++] = r;
-    return count > 1 && count_joint_footprint(n, both, count).at_least <
-                            count_joint_footprint(n, both + 1, count - 1).at_least + count_footprint(n, 0).at_least;
+    if (count == 1)
+        return false;
+
+    const long double missed =
+        count_joint_footprint(n, both, count).at_least - count_joint_footprint(n, both + 1, count - 1).at_least;
+    return 2 * missed < count_footprint(n, 0).at_least;
 }
 
 const stream_list *streams_of(arena *a, const nest *n)
