@@ -1,5 +1,6 @@
 """The functions of hbltile.h. ctypes releases the GIL for each call."""
 
+import contextlib
 import ctypes
 import itertools
 from collections.abc import Iterator
@@ -31,6 +32,10 @@ class Array(ctypes.Structure):
         ("index_base", c_int),
     ]
 
+
+# A wheel brings an OpenMP runtime, but the process can have only one, and other libraries may need the system's.
+with contextlib.suppress(OSError):
+    ctypes.CDLL("libgomp.so.1")
 
 try:
     _library = ctypes.CDLL(native_file("libhbltile.so"))
