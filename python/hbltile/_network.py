@@ -32,16 +32,22 @@ def _operand(array: Array, indices: list[str]) -> _Tensor:
     return _Tensor(indices, by_stride, (array.strides, array.dtype, array.flags.aligned))
 
 
-def _axes_of_product(factors: list[_Tensor], kept: list[str], extents: dict[str, int]) -> list[str]:
+def _axes_of_product(
+    factors: list[_Tensor], kept: list[str], extents: dict[str, int], lifetimes: dict[str, int]
+) -> list[str]:
     """The largest factor's axes keep their order, so that they merge into few loops and are read and written in long
-    runs. The others' go before them, but inside any batch that they all start with."""
+    runs. The others' go before them, but inside any batch that they all start with.
+
+    Once the largest is an intermediate, the axes that are summed soonest go outermost. Later steps then leave the
+    inner axes alone, and these are already in the result's order."""
     largest, *others = sorted(factors, key=lambda factor: -prod(extents[index] for index in factor.by_stride))
     own = [index for index in largest.by_stride if index in kept]
     added = dict.fromkeys(index for other in others for index in other.by_stride if index in kept and index not in own)
     batch = 0
     while batch < len(own) - 1 and any(own[batch] in other.by_stride for other in others):
         batch += 1
-    return [*own[:batch], *added, *own[batch:]]
+    axes = [*own[:batch], *added, *own[batch:]]
+    return axes if largest.layout else sorted(axes, key=lifetimes.__getitem__)
 
 
 def _renamed(inputs: list[list[str]], output: list[str], extents: dict[str, int]) -> Subscripts:
@@ -62,10 +68,12 @@ class _Steps:
         self._methods: dict[Hashable, Deferred] = {}
         self._steps: list[tuple[Places, Deferred]] = []
 
+        lifetimes = {index: number for number, step in enumerate(steps) for index in step.kept}
+        lifetimes |= {index: len(steps) + axis for axis, index in enumerate(s.output)}
         for step in steps:
             places, last = tuple(sorted(step.places, reverse=True)), step is steps[-1]
             factors = [tensors.pop(place) for place in places][::-1]
-            axes = s.output if last else _axes_of_product(factors, step.kept, s.extents)
+            axes = s.output if last else _axes_of_product(factors, step.kept, s.extents, lifetimes)
             tensors.append(_Tensor(axes, axes))
 
             own = _renamed([factor.indices for factor in factors], axes, s.extents)
