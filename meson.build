@@ -31,7 +31,7 @@ openmp = dependency('openmp')
 jansson = dependency('jansson')
 core_dependencies = [
   libm, openmp, jansson, dependency('dl'), dependency('threads'), dependency('gmp'), dependency('hwloc'),
-  cc.find_library('glpk', has_headers: 'glpk.h'), # Debian ships no glpk.pc
+  dependency('isl'), cc.find_library('glpk', has_headers: 'glpk.h'), # Debian ships no glpk.pc
 ]
 
 # Each folder adds its files, and any library that it alone needs. It uses only the folders before it.

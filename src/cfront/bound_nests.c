@@ -31,7 +31,7 @@ static isl_map *map_in_storage(bounding *b, const c_access *x)
     isl_map *map = isl_map_copy(x->map);
     FOR_EACH_LOOP (l, storage_of(b, x)->expanded) {
         const affine counter = affine_of_loop(l);
-        map = isl_map_flat_range_product(map, isl_map_from_aff(c_affine_to_isl(b->scop->isl, depth, &counter)));
+        map = isl_map_flat_range_product(map, isl_map_from_aff(affine_to_isl(b->scop->isl, depth, &counter)));
     }
     return map;
 }
@@ -76,19 +76,19 @@ static int64_t fresh_entries(bounding *b, const c_statement *st, const storage *
             continue;
         isl_set *runs = runs_before_use(b, write, st);
         made = joined(made, isl_set_apply(isl_set_copy(runs), map_in_storage(b, write)));
-        writes = saturating_add(writes, c_count(s->arena, runs).high);
+        writes = saturating_add(writes, set_count(s->arena, runs).high);
     }
     if (made && inputs)
         made = isl_set_subtract(made, isl_set_copy(inputs));
     isl_set_free(inputs);
-    const int64_t first_entries = made ? c_count(s->arena, made).low : 0;
+    const int64_t first_entries = made ? set_count(s->arena, made).low : 0;
     return writes < INT64_MAX ? writes - first_entries : writes;
 }
 
 /* Takes the set, which may be NULL. A scalar is taken to live in a register. */
 static int64_t bytes_of(const scop *s, const c_variable *v, isl_set *elements)
 {
-    return elements ? saturating_mul(c_count(s->arena, elements).low, v->rank ? v->symbol->type.bytes : 0) : 0;
+    return elements ? saturating_mul(set_count(s->arena, elements).low, v->rank ? v->symbol->type.bytes : 0) : 0;
 }
 
 /* The elements of a variable whose first values are read, or whose last values are results. Only those count that the
@@ -188,8 +188,8 @@ static isl_basic_set *without_tile_loops(bounding *b, const c_statement *st, isl
 {
     for (int d = 0; d < st->depth; d++) {
         isl_set *points = isl_set_from_basic_set(isl_basic_set_copy(piece));
-        if (!uses_loop(b, st, d) && c_is_determined(points, d)) {
-            isl_basic_set_list *rest = c_convex_pieces(c_fixed_at_zero(isl_set_copy(points), d));
+        if (!uses_loop(b, st, d) && set_is_determined(points, d)) {
+            isl_basic_set_list *rest = set_convex_pieces(set_fixed_at_zero(isl_set_copy(points), d));
             if (isl_basic_set_list_size(rest) == 1) {
                 isl_basic_set_free(piece);
                 piece = isl_basic_set_list_get_at(rest, 0);
@@ -215,7 +215,7 @@ static bool add_piece(bounding *b, const c_statement *st, isl_basic_set *piece, 
     entry.own_bytes = compulsory_bytes(b, &part);
     isl_set_free(part.domain);
     frame f;
-    if (!c_frame_of(s->arena, entry.ordered ? piece : without_tile_loops(b, st, piece, &request), &request, &f))
+    if (!frame_of(s->arena, entry.ordered ? piece : without_tile_loops(b, st, piece, &request), &request, &f))
         return false;
     bool all_sure = true;
     FOR_EACH_ACCESS (x, s, st)
@@ -232,7 +232,7 @@ static bool add_piece(bounding *b, const c_statement *st, isl_basic_set *piece, 
 /* Each convex piece of its domain is judged as a statement of its own. */
 static bool add_statement(bounding *b, const c_statement *st, c_nest entry, c_file_plan *plan, hbltile_diag *diag)
 {
-    isl_basic_set_list *pieces = c_convex_pieces(isl_set_copy(st->domain));
+    isl_basic_set_list *pieces = set_convex_pieces(isl_set_copy(st->domain));
     const int count = isl_basic_set_list_size(pieces);
     bool added = true;
     entry.fresh_bytes = fresh_bytes(b, st);

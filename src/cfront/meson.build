@@ -2,7 +2,6 @@ core_sources += files('compare.c', 'predefined.c', 'rewrite.c', 'routine.c')
 
 # libclang is loaded by its path when it is needed, so only its header takes part in the build.
 c_files = get_option('libclang')
-isl = dependency('isl', required: c_files)
 fs = import('fs')
 prefixes = [get_option('llvm_prefix'), '/usr', '/usr/local']
 foreach version : range(2, 30)
@@ -18,10 +17,10 @@ foreach prefix : c_files.disabled() ? [] : prefixes
     endif
   endforeach
 endforeach
-has_c_files = c_files.require(libclang_path != '', error_message: 'libclang was not found; set llvm_prefix').allowed() and isl.found()
+has_c_files = c_files.require(libclang_path != '', error_message: 'libclang was not found; set llvm_prefix').allowed()
 
 if has_c_files
-  core_dependencies += [isl, declare_dependency(compile_args: ['-idirafter' + libclang_headers])]
+  core_dependencies += declare_dependency(compile_args: ['-idirafter' + libclang_headers])
   core_sources += configure_file(output: 'libclang_path.h', configuration: {'LIBCLANG_PATH': '"' + libclang_path + '"'})
   core_sources += files('adjoint.c', 'bound_nests.c', 'edits.c', 'file.c', 'guard.c', 'harness.c', 'macro_guard.c',
     'print.c', 'replacement.c', 'rows.c')
@@ -31,7 +30,7 @@ if has_c_files
     'scop/layout.c', 'scop/liveness.c', 'scop/recognise.c', 'scop/regions.c', 'scop/roles.c', 'scop/scop.c',
     'scop/substitute.c')
   core_sources += files('translate/accumulators.c', 'translate/dependences.c', 'translate/echo.c', 'translate/flow.c',
-    'translate/footprint.c', 'translate/frame.c', 'translate/pieces.c', 'translate/precision.c', 'translate/scratch.c',
+    'translate/footprint.c', 'translate/pieces.c', 'translate/precision.c', 'translate/scratch.c',
     'translate/statement_nest.c', 'translate/storage.c', 'translate/threads.c', 'translate/translate.c')
 else
   core_sources += files('absent.c')

@@ -3,7 +3,7 @@
 #define HBL_ANALYSIS_H
 
 #include "hbl/bound.h"
-#include "hbl/certificate.h"
+#include "hbl/exponent/certificate.h"
 #include "hbl/segments.h"
 
 struct hbl_analysis {

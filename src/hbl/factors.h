@@ -2,7 +2,7 @@
 #ifndef HBL_FACTORS_H
 #define HBL_FACTORS_H
 
-#include "hbl/system.h"
+#include "hbl/exponent/system.h"
 #include "loopnest/count.h"
 
 /* An array, however many references it has. The written one comes first. */

@@ -2,7 +2,7 @@
 #include "hbl/dual_tile.h"
 
 #include "base/integer.h"
-#include "hbl/system.h"
+#include "hbl/exponent/system.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "hbl/certificate.h"
+#include "hbl/exponent/certificate.h"
 
 #include "base/random.h"
 #include "support/affine_nest.h"

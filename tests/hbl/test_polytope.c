@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "hbl/system.h"
+#include "hbl/exponent/system.h"
 #include "support/affine_nest.h"
 #include "support/random_program.h"
 

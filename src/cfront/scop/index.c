@@ -17,15 +17,6 @@ static isl_pw_aff *constant(c_place at, int64_t number)
     return isl_pw_aff_from_aff(isl_aff_val_on_domain(space_of(at), isl_val_int_from_si(at.scop->isl, number)));
 }
 
-bool c_whole_number(isl_val *value, int64_t *number)
-{
-    const bool fits = isl_val_is_int(value) == isl_bool_true && isl_val_cmp_si(value, NEST_MAX_MAGNITUDE) <= 0 &&
-                      isl_val_cmp_si(value, -NEST_MAX_MAGNITUDE) >= 0;
-    *number = fits ? isl_val_get_num_si(value) : 0;
-    isl_val_free(value);
-    return fits;
-}
-
 bool c_affine_of(isl_pw_aff *function, affine *form)
 {
     function = isl_pw_aff_coalesce(function);
@@ -36,30 +27,12 @@ bool c_affine_of(isl_pw_aff *function, affine *form)
         return is_empty;
     }
     isl_aff *only = isl_pw_aff_as_aff(isl_pw_aff_gist(function, isl_pw_aff_domain(isl_pw_aff_copy(function))));
-    bool plain = c_whole_number(isl_aff_get_constant_val(only), &form->constant);
+    bool plain = whole_number_of(isl_aff_get_constant_val(only), &form->constant);
     plain = plain && isl_aff_involves_dims(only, isl_dim_div, 0, isl_aff_dim(only, isl_dim_div)) == isl_bool_false;
     for (int l = 0; plain && l < isl_aff_dim(only, isl_dim_in); l++)
-        plain = c_whole_number(isl_aff_get_coefficient_val(only, isl_dim_in, l), &form->coefficient[l]);
+        plain = whole_number_of(isl_aff_get_coefficient_val(only, isl_dim_in, l), &form->coefficient[l]);
     isl_aff_free(only);
     return plain;
-}
-
-isl_aff *c_affine_to_isl(isl_ctx *isl, int dimensions, const affine *form)
-{
-    isl_aff *f = isl_aff_val_on_domain(isl_local_space_from_space(isl_space_set_alloc(isl, 0, dimensions)),
-                                       isl_val_int_from_si(isl, form->constant));
-    for (int l = 0; l < dimensions; l++)
-        f = isl_aff_set_coefficient_val(f, isl_dim_in, l, isl_val_int_from_si(isl, form->coefficient[l]));
-    return f;
-}
-
-bool c_range(isl_set *set, const affine *form, interval *range)
-{
-    isl_aff *f = c_affine_to_isl(isl_set_get_ctx(set), isl_set_dim(set, isl_dim_set), form);
-    const bool limited =
-        c_whole_number(isl_set_min_val(set, f), &range->low) && c_whole_number(isl_set_max_val(set, f), &range->high);
-    isl_aff_free(f);
-    return limited;
 }
 
 static bool constant_of(isl_pw_aff *function, int64_t *number)

@@ -3,6 +3,7 @@
 #define CFRONT_SCOP_INDEX_H
 
 #include "cfront/scop/scop.h"
+#include "hbl/program/frame.h"
 
 typedef struct {
     const scop *scop;
@@ -20,10 +21,5 @@ bool c_index_constant(const scop *s, const c_node *n, int64_t *number);
 
 /* Takes the function. False unless it is one affine form wherever it is defined. */
 bool c_affine_of(isl_pw_aff *function, affine *form);
-isl_aff *c_affine_to_isl(isl_ctx *isl, int dimensions, const affine *form);
-/* Over the set, which has points and is left alone. False if it has no limit within NEST_MAX_MAGNITUDE. */
-bool c_range(isl_set *set, const affine *form, interval *range);
-/* Takes the value. */
-bool c_whole_number(isl_val *value, int64_t *number);
 
 #endif

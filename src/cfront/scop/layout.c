@@ -1,7 +1,7 @@
 /* Gives each array its shape: what its type says, and on the first axis as much as the loops reach. A flat array gets
  * its axes back where its subscripts allow, as `a[i*lda + k]` does if k stays below lda. */
 #include "base/integer.h"
-#include "cfront/translate/frame.h"
+#include "cfront/scop/index.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -16,7 +16,7 @@ typedef struct {
 static bool range_over_domain(const c_access *x, const affine *form, interval *range)
 {
     isl_set *where = isl_map_domain(isl_map_copy(x->map));
-    const bool limited = c_range(where, form, range);
+    const bool limited = set_range(where, form, range);
     isl_set_free(where);
     return limited;
 }
@@ -25,7 +25,7 @@ static bool range_of_axis(const c_access *x, int axis, interval *range)
 {
     isl_set *reached = isl_map_range(isl_map_copy(x->map));
     const affine subscript = affine_of_loop(axis);
-    const bool limited = c_range(reached, &subscript, range);
+    const bool limited = set_range(reached, &subscript, range);
     isl_set_free(reached);
     return limited;
 }
@@ -79,7 +79,7 @@ static bool find_row_extents(const uses *u, hbltile_diag *diag)
         if (u->accesses[k]->is_certain)
             sure = isl_set_union(sure, isl_map_range(isl_map_copy(u->accesses[k]->map)));
     }
-    v->has_whole_rows = c_count(u->scop->arena, sure).low == v->shape[0] * v->shape[1];
+    v->has_whole_rows = set_count(u->scop->arena, sure).low == v->shape[0] * v->shape[1];
     memcpy(v->extents, v->shape, sizeof v->shape);
     return fits;
 }
@@ -90,7 +90,7 @@ static void set_map(const scop *s, c_access *x)
     x->map = isl_map_from_domain(isl_map_domain(x->map));
     for (int axis = 0; axis < x->variable->rank; axis++)
         x->map =
-            isl_map_flat_range_product(x->map, isl_map_from_aff(c_affine_to_isl(s->isl, depth, &x->subscripts[axis])));
+            isl_map_flat_range_product(x->map, isl_map_from_aff(affine_to_isl(s->isl, depth, &x->subscripts[axis])));
 }
 
 /* subscript = stride * row + column, with the column from 0 to below the stride. */
@@ -183,7 +183,8 @@ static void settle_conditional_access(const scop *s, c_access *x)
     }
     for (int axis = 0; x->subscripts && !x->is_certain && axis < v->rank; axis++) {
         interval range;
-        v->is_padded |= !c_range(domain, &x->subscripts[axis], &range) || range.low < 0 || range.high >= v->shape[axis];
+        v->is_padded |=
+            !set_range(domain, &x->subscripts[axis], &range) || range.low < 0 || range.high >= v->shape[axis];
     }
 }
 

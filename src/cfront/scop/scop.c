@@ -62,3 +62,8 @@ dtype scop_dtype(const c_variable *v)
         return t->bytes == 4 ? DTYPE_F32 : DTYPE_F64;
     return t->bytes == 4 ? DTYPE_I32 : t->bytes == 2 ? DTYPE_I16 : DTYPE_I8;
 }
+
+const char *c_fresh_name(const scop *s, const char *name)
+{
+    return scop_variable_named(s, name) ? c_fresh_name(s, arena_format(s->arena, "%s_", name)) : name;
+}

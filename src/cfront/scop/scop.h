@@ -121,6 +121,8 @@ static inline c_variable *scop_variable(const scop *s, const c_node *name)
 
 /* NULL if no variable has this `name`. */
 const c_variable *scop_variable_named(const scop *s, const char *name);
+/* The name, lengthened until no variable of the scop has it. */
+const char *c_fresh_name(const scop *s, const char *name);
 /* The loops around both statements. */
 int scop_common_depth(const c_statement *first, const c_statement *second);
 /* The statement's access by this node; NULL if it has none. */

@@ -1,7 +1,7 @@
 #include "cfront/translate/footprint.h"
 
 #include "cfront/scop/accesses.h"
-#include "cfront/translate/frame.h"
+#include "cfront/scop/index.h"
 
 #include <isl/ast_build.h>
 #include <isl/id.h>
@@ -39,7 +39,7 @@ static bool writes_all(const scop *s, const c_variable *v)
     int64_t elements = 1;
     for (int axis = 0; axis < v->rank; axis++)
         elements *= v->shape[axis];
-    return c_count(s->arena, elements_of(s, v, ONLY_WRITES | ONLY_SURE)).low >=
+    return set_count(s->arena, elements_of(s, v, ONLY_WRITES | ONLY_SURE)).low >=
            (v->is_ragged ? v->extents[0] : elements);
 }
 
@@ -69,8 +69,8 @@ static isl_set *stored_by(const scop *s, const c_statement *st, const c_access *
 {
     isl_map *map = isl_map_from_domain(isl_set_copy(st->domain));
     for (int axis = 0; axis < write->variable->rank; axis++)
-        map = isl_map_flat_range_product(
-            map, isl_map_from_aff(c_affine_to_isl(s->isl, st->depth, &write->subscripts[axis])));
+        map = isl_map_flat_range_product(map,
+                                         isl_map_from_aff(affine_to_isl(s->isl, st->depth, &write->subscripts[axis])));
     return isl_map_range(map);
 }
 
@@ -95,7 +95,7 @@ static bool calls_series(arena *a, const c_node *n)
 static bool copy_pays(const scop *s, const c_statement *st, isl_set *copied)
 {
     return calls_series(s->arena, st->node) ||
-           c_size(s->arena, st->domain) >= MIN_USES_OF_COPY * c_size(s->arena, copied);
+           set_size(s->arena, st->domain) >= MIN_USES_OF_COPY * set_size(s->arena, copied);
 }
 
 /* Kernels then work on a copy, of which the elements that differ go back. That is safe if the loops at least read each,
@@ -161,7 +161,7 @@ static const char *loops_over(const scop *s, const c_variable *v, isl_set *eleme
         offset.coefficient[axis] = 1;
         indices = isl_id_list_add(indices, isl_id_alloc(s->isl, arena_format(s->arena, "hbl_c%d", axis), NULL));
     }
-    isl_map *moves = isl_map_intersect_domain(isl_map_from_aff(c_affine_to_isl(s->isl, v->rank, &offset)), elements);
+    isl_map *moves = isl_map_intersect_domain(isl_map_from_aff(affine_to_isl(s->isl, v->rank, &offset)), elements);
     moves = isl_map_set_tuple_name(isl_map_reverse(moves), isl_dim_in, "HBL_MOVE");
 
     isl_options_set_ast_iterator_type(s->isl, "long");

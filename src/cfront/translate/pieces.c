@@ -214,7 +214,7 @@ static double tiled_share(const scop *s, const c_item *item, const c_layout *lay
 {
     double all = 0, tiled = 0;
     for (int k = item->first; k < item->end; k++) {
-        const double points = c_size(s->arena, s->statements[k].domain);
+        const double points = set_size(s->arena, s->statements[k].domain);
         all += points;
         tiled += layout->is_tiled[k] ? points : 0;
     }
@@ -264,7 +264,7 @@ static void drop_small_spans(const scop *s, c_layout *layout)
     for (const c_span *span = layout->spans; span != layout->spans + layout->span_count; span++) {
         double points = 0;
         for (int k = s->items[span->first_item].first; k < s->items[span->end_item - 1].end; k++)
-            points += c_size(s->arena, s->statements[k].domain);
+            points += set_size(s->arena, s->statements[k].domain);
         if (points >= MIN_POINTS)
             layout->spans[kept++] = *span;
         else

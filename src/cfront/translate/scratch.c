@@ -1,7 +1,7 @@
 #include "cfront/translate/scratch.h"
 
 #include "base/integer.h"
-#include "cfront/translate/frame.h"
+#include "cfront/scop/index.h"
 #include "loopnest/region.h"
 
 /* An expanded scratch may have this many elements, or twice those of the scop's largest array. */
@@ -30,10 +30,10 @@ isl_basic_set *c_scratch_last(const item_order *o, const scratch *own, const c_a
     FOR_EACH_LOOP (l, own->reused) {
         const affine counter = affine_of_loop(l);
         interval range = {0, 1};
-        *is_simple = *is_simple && c_range(last, &counter, &range) && range.low == range.high;
+        *is_simple = *is_simple && set_range(last, &counter, &range) && range.low == range.high;
         counters[l] = range.low;
     }
-    isl_basic_set_list *pieces = c_convex_pieces(isl_set_apply(isl_set_copy(last), isl_map_copy(write->map)));
+    isl_basic_set_list *pieces = set_convex_pieces(isl_set_apply(isl_set_copy(last), isl_map_copy(write->map)));
     isl_basic_set *elements = isl_basic_set_list_size(pieces) == 1 ? isl_basic_set_list_get_at(pieces, 0) : NULL;
     isl_basic_set_list_free(pieces);
     *is_simple = *is_simple && write->is_certain && elements && isl_basic_set_dim(elements, isl_dim_div) == 0;
@@ -60,7 +60,7 @@ static void choose_expansion(const item_order *o, scratch *own)
         interval all = {INT64_MAX, INT64_MIN}, range;
         FOR_EACH_OF_WEB (x, o, own->web)
             if (isl_set_is_empty(s->statements[x->statement].domain) == isl_bool_false &&
-                c_range(s->statements[x->statement].domain, &counter, &range))
+                set_range(s->statements[x->statement].domain, &counter, &range))
                 all = (interval){min64(all.low, range.low), max64(all.high, range.high)};
         own->ranges[l] = all.low <= all.high ? all : (interval){0, 0};
         if (own->reused & LOOP_BIT(l))

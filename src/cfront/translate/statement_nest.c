@@ -104,7 +104,7 @@ static const expr *index_of(builder b, const c_node *n)
         return give_up(b, "an integer wraps around");
     isl_pw_aff_free(function);
 
-    form = c_frame_form(b.frame, &form);
+    form = frame_form(b.frame, &form);
     return affine_loops(&form) ? expr_index(b.arena, &form) : expr_number(b.arena, (double)form.constant);
 }
 

@@ -2,8 +2,8 @@
 #ifndef CFRONT_TRANSLATE_STATEMENT_NEST_H
 #define CFRONT_TRANSLATE_STATEMENT_NEST_H
 
+#include "cfront/scop/index.h"
 #include "cfront/translate/dependences.h"
-#include "cfront/translate/frame.h"
 
 /* The array that holds a variable, or a scratch with an axis for each of the loops. */
 typedef struct {

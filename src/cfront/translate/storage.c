@@ -46,11 +46,11 @@ reference c_reference(arena *a, const storage *of, const frame *f, const affine 
     FOR_EACH_LOOP (l, of->expanded) {
         affine counter = affine_of_loop(l);
         counter.constant = -of->scratch->ranges[l].low;
-        *next++ = c_frame_form(f, &counter);
+        *next++ = frame_form(f, &counter);
     }
     int64_t stride = 1;
     for (int axis = of->variable->rank - 1; axis >= 0; axis--) {
-        const affine own = c_frame_form(f, &subscripts[axis]);
+        const affine own = frame_form(f, &subscripts[axis]);
         affine_add_multiple(of->is_flat ? next : next + axis, of->is_flat ? stride : 1, &own);
         stride *= of->variable->shape[axis];
     }

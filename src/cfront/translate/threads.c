@@ -1,6 +1,6 @@
 #include "cfront/translate/threads.h"
 
-#include "cfront/translate/frame.h"
+#include "cfront/scop/index.h"
 
 /* On average, each time that the loop starts. Waking the threads takes as long as some thousands of points. */
 enum { MIN_POINTS = 1 << 16, MIN_PASSES = 8 };
@@ -31,11 +31,11 @@ static bool is_canonical(const c_loop *l)
 static bool has_enough_work(const candidate *c)
 {
     const scop *s = c->order->scop;
-    const double starts = c->loop->outer ? c_size(s->arena, c->loop->outer->domain) : 1;
+    const double starts = c->loop->outer ? set_size(s->arena, c->loop->outer->domain) : 1;
     double points = 0;
     for (int k = c->order->item->first; k < c->order->item->end; k++)
-        points += is_inside(c, k) ? c_size(s->arena, s->statements[k].domain) : 0;
-    return points > 0 && points >= MIN_POINTS * starts && c_size(s->arena, c->loop->domain) >= MIN_PASSES * starts;
+        points += is_inside(c, k) ? set_size(s->arena, s->statements[k].domain) : 0;
+    return points > 0 && points >= MIN_POINTS * starts && set_size(s->arena, c->loop->domain) >= MIN_PASSES * starts;
 }
 
 /* The inner loops' indices, and the scalars all of whose values are made and used up within one pass. */

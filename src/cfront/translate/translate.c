@@ -162,8 +162,8 @@ static isl_set *essential_domain(const translation *t, const c_statement *st, lo
         isl_set_free(product);
     }
     for (int d = 0; d < st->depth; d++)
-        if (d < t->level || (!((used | fixed) & LOOP_BIT(d)) && c_is_determined(domain, d)))
-            domain = c_fixed_at_zero(domain, d);
+        if (d < t->level || (!((used | fixed) & LOOP_BIT(d)) && set_is_determined(domain, d)))
+            domain = set_fixed_at_zero(domain, d);
     return depends ? isl_set_free(domain) : domain;
 }
 
@@ -218,7 +218,7 @@ static bool add_piece(translation *t, const c_statement *st, isl_basic_set *piec
     for (int d = 0; d < st->depth; d++)
         request.names[d] = st->loops[d]->name;
     frame f;
-    if (!c_frame_of(a, piece, &request, &f) || f.dimensions > st->depth)
+    if (!frame_of(a, piece, &request, &f) || f.dimensions > st->depth)
         return refuse(t, st->node, "its points lie on a lattice that needs a division");
     const char *obstacle = c_nest_fill(t->table, t->order, st, &f, request.given | (LOOP_BIT(t->level) - 1));
     if (obstacle)
@@ -244,7 +244,7 @@ static bool add_statement(translation *t, int statement, const frame_request *ar
     isl_set *domain = essential_domain(t, st, around->given);
     if (!domain)
         return refuse(t, st->node, "it depends on the index of a loop that must stay as it is");
-    isl_basic_set_list *pieces = c_convex_pieces(domain);
+    isl_basic_set_list *pieces = set_convex_pieces(domain);
     const int count = isl_basic_set_list_size(pieces);
     bool added = count == 1 || (count > 1 && !overwrites_own_reads(t, statement, around->given)) ||
                  refuse(t, st->node, "it overwrites what it reads, and its points are not one convex set");
@@ -297,7 +297,7 @@ static bool add_block(translation *t, const outline *part, const frame_request *
     frame_request inside = *around;
     inside.given |= LOOP_BIT(l);
     inside.reversed |= carrier->step == -1 ? LOOP_BIT(l) : 0;
-    if (!c_range(carrier->domain, &counter, &inside.ranges[l]))
+    if (!set_range(carrier->domain, &counter, &inside.ranges[l]))
         return refuse_recurrence(t, part);
     c_step block = {.block = {carrier->name, interval_length(inside.ranges[l])}};
     const bool added = add_parts(t, part, &inside, &block);
@@ -326,7 +326,7 @@ static bool copy_back(translation *t, const c_access *write)
     frame_request request = {.drops_single = true};
     for (int axis = 0; axis < write->variable->rank; axis++)
         request.names[axis] = arena_format(a, "last%d", axis);
-    if (!c_frame_of(a, elements, &request, &f))
+    if (!frame_of(a, elements, &request, &f))
         return refuse(t, write->node, "its last values cannot be copied back");
     const storage *from = c_storage_of(t->table, t->order, write);
     affine subscripts[C_MAX_RANK];
@@ -356,8 +356,9 @@ static bool can_copy_rows(translation *t)
         if (!x->variable->has_whole_rows)
             return refuse(t, x->node, "they reach only part of the rows behind these pointers");
         for (int k = 0, is_first = points == 0; is_first && k < t->set.count; k++)
-            points += c_size(s->arena, s->statements[t->set.members[k]].domain);
-        const double starts = t->level ? c_size(s->arena, s->statements[x->statement].loops[t->level - 1]->domain) : 1;
+            points += set_size(s->arena, s->statements[t->set.members[k]].domain);
+        const double starts =
+            t->level ? set_size(s->arena, s->statements[x->statement].loops[t->level - 1]->domain) : 1;
         if (points < MIN_USES_OF_COPY * starts * (double)(x->variable->shape[0] * x->variable->shape[1]))
             return refuse(t, x->node, "a copy of the rows behind these pointers would cost more than it gains");
     }

@@ -1,7 +1,7 @@
 /* Vertices come from the double description method (Motzkin, Raiffa, Thompson and Thrall, 1953): start with the box,
  * and cut it by one halfspace at a time. cddlib cannot do this for us. Its exact and its floating-point builds export
  * the same names, so in a host that links the other one our calls would go there. */
-#include "hbl/vertices.h"
+#include "hbl/exponent/vertices.h"
 
 #include "base/integer.h"
 #include "hbl/lp.h"

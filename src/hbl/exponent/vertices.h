@@ -1,8 +1,8 @@
 /* The part of the unit box where some inequalities hold, in exact arithmetic. */
-#ifndef HBL_VERTICES_H
-#define HBL_VERTICES_H
+#ifndef HBL_EXPONENT_VERTICES_H
+#define HBL_EXPONENT_VERTICES_H
 
-#include "hbl/rank_proof.h"
+#include "hbl/exponent/rank_proof.h"
 
 enum { VERTICES_MAX_DIMENSION = 12, VERTICES_MAX_ROWS = 120 }; /* the second only for vertices_of */
 

@@ -1,6 +1,6 @@
 /* Minimises the sum of the weights by cutting planes: solve over the known inequalities, then prove the answer or find
  * an inequality that it violates. A prefix of the lattice alone would give an exponent that is too small. */
-#include "hbl/certificate.h"
+#include "hbl/exponent/certificate.h"
 
 #include "base/integer.h"
 #include "base/text.h"

@@ -1,8 +1,8 @@
 /* The Brascamp-Lieb constant over the reals. */
-#ifndef HBL_SCALING_H
-#define HBL_SCALING_H
+#ifndef HBL_EXPONENT_SCALING_H
+#define HBL_EXPONENT_SCALING_H
 
-#include "hbl/matrix.h"
+#include "hbl/exponent/matrix.h"
 
 /* The constant must be finite: each map onto, each weight positive, the weights feasible and tight on the whole space.
  * False if the iteration does not converge. */

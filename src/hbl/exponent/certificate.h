@@ -1,8 +1,8 @@
 /* The exponent together with what the explanation needs. */
-#ifndef HBL_CERTIFICATE_H
-#define HBL_CERTIFICATE_H
+#ifndef HBL_EXPONENT_CERTIFICATE_H
+#define HBL_EXPONENT_CERTIFICATE_H
 
-#include "hbl/system.h"
+#include "hbl/exponent/system.h"
 
 typedef struct {
     hbl_exponent exponent;

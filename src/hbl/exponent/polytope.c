@@ -2,8 +2,8 @@
 #include "hbl/polytope.h"
 
 #include "base/integer.h"
-#include "hbl/system.h"
-#include "hbl/vertices.h"
+#include "hbl/exponent/system.h"
+#include "hbl/exponent/vertices.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* Guesses a rational subspace from its residues. The caller checks the guess. */
-#ifndef HBL_LIFT_H
-#define HBL_LIFT_H
+#ifndef HBL_EXPONENT_LIFT_H
+#define HBL_EXPONENT_LIFT_H
 
-#include "hbl/matrix.h"
+#include "hbl/exponent/matrix.h"
 
 /* A basis in reduced echelon form modulo a prime below 2^62. */
 typedef struct {

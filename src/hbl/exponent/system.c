@@ -1,4 +1,4 @@
-#include "hbl/system.h"
+#include "hbl/exponent/system.h"
 
 #include "base/integer.h"
 #include "loopnest/region.h"

@@ -3,10 +3,10 @@
  * Theorem. Let X_j be any a_j-by-q matrices. If the stack of the X_j (x) phi_j is injective, then for every subspace H
  * it embeds Q^q (x) H in the sum of the Q^a_j (x) phi_j(H), so q dim H <= sum_j a_j dim phi_j(H). A matrix of integers
  * that is injective modulo a prime is injective, so chance can only withhold a proof, never give a false one. */
-#ifndef HBL_RANK_PROOF_H
-#define HBL_RANK_PROOF_H
+#ifndef HBL_EXPONENT_RANK_PROOF_H
+#define HBL_EXPONENT_RANK_PROOF_H
 
-#include "hbl/matrix.h"
+#include "hbl/exponent/matrix.h"
 
 /* Weight j is numerators[j] / denominator. */
 typedef struct {

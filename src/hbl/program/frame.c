@@ -1,12 +1,41 @@
-#include "cfront/translate/frame.h"
+#include "hbl/program/frame.h"
 
 #include "base/integer.h"
 #include "loopnest/region.h"
 
 #include <isl/constraint.h>
-#include <isl/val.h>
+#include <isl/ilp.h>
+#include <isl/local_space.h>
+#include <isl/space.h>
 
-isl_basic_set_list *c_convex_pieces(isl_set *set)
+bool whole_number_of(isl_val *value, int64_t *number)
+{
+    const bool fits = isl_val_is_int(value) == isl_bool_true && isl_val_cmp_si(value, NEST_MAX_MAGNITUDE) <= 0 &&
+                      isl_val_cmp_si(value, -NEST_MAX_MAGNITUDE) >= 0;
+    *number = fits ? isl_val_get_num_si(value) : 0;
+    isl_val_free(value);
+    return fits;
+}
+
+isl_aff *affine_to_isl(isl_ctx *isl, int dimensions, const affine *form)
+{
+    isl_aff *f = isl_aff_val_on_domain(isl_local_space_from_space(isl_space_set_alloc(isl, 0, dimensions)),
+                                       isl_val_int_from_si(isl, form->constant));
+    for (int l = 0; l < dimensions; l++)
+        f = isl_aff_set_coefficient_val(f, isl_dim_in, l, isl_val_int_from_si(isl, form->coefficient[l]));
+    return f;
+}
+
+bool set_range(isl_set *set, const affine *form, interval *range)
+{
+    isl_aff *f = affine_to_isl(isl_set_get_ctx(set), isl_set_dim(set, isl_dim_set), form);
+    const bool limited =
+        whole_number_of(isl_set_min_val(set, f), &range->low) && whole_number_of(isl_set_max_val(set, f), &range->high);
+    isl_aff_free(f);
+    return limited;
+}
+
+isl_basic_set_list *set_convex_pieces(isl_set *set)
 {
     set = isl_set_make_disjoint(isl_set_compute_divs(isl_set_coalesce(isl_set_detect_equalities(set))));
     isl_basic_set_list *pieces = isl_set_get_basic_set_list(set);
@@ -20,13 +49,13 @@ isl_basic_set_list *c_convex_pieces(isl_set *set)
     return pieces;
 }
 
-isl_set *c_fixed_at_zero(isl_set *set, int d)
+isl_set *set_fixed_at_zero(isl_set *set, int d)
 {
     return isl_set_fix_si(isl_set_insert_dims(isl_set_project_out(set, isl_dim_set, d, 1), isl_dim_set, d, 1),
                           isl_dim_set, d, 0);
 }
 
-bool c_is_determined(isl_set *set, int d)
+bool set_is_determined(isl_set *set, int d)
 {
     isl_map *value = isl_map_move_dims(isl_map_from_domain(isl_set_copy(set)), isl_dim_out, 0, isl_dim_in, d, 1);
     const bool is = isl_map_is_single_valued(value) == isl_bool_true;
@@ -34,7 +63,7 @@ bool c_is_determined(isl_set *set, int d)
     return is;
 }
 
-affine c_frame_form(const frame *f, const affine *in_dimensions)
+affine frame_form(const frame *f, const affine *in_dimensions)
 {
     affine form = {.constant = in_dimensions->constant};
     for (int d = 0; d < f->dimensions; d++) {
@@ -47,14 +76,14 @@ affine c_frame_form(const frame *f, const affine *in_dimensions)
 static bool add_constraint(arena *a, const frame *f, isl_constraint *c)
 {
     affine form = {0};
-    bool fits = c_whole_number(isl_constraint_get_constant_val(c), &form.constant);
+    bool fits = whole_number_of(isl_constraint_get_constant_val(c), &form.constant);
     for (int d = 0; d < f->dimensions; d++)
-        fits = fits && c_whole_number(isl_constraint_get_coefficient_val(c, isl_dim_set, d), &form.coefficient[d]) &&
+        fits = fits && whole_number_of(isl_constraint_get_coefficient_val(c, isl_dim_set, d), &form.coefficient[d]) &&
                saturating_mul(abs64(form.coefficient[d]), abs64(f->offset[d]) + f->nest->loops[f->loop[d]].extent) <
                    NEST_MAX_MAGNITUDE / NEST_MAX_LOOPS;
     for (int sign = 1; fits && sign >= (isl_constraint_is_equality(c) ? -1 : 1); sign -= 2) {
         affine side = {0};
-        const affine own = c_frame_form(f, &form);
+        const affine own = frame_form(f, &form);
         affine_add_multiple(&side, sign, &own);
         if (affine_range(&side, f->nest).low < 0)
             *ARENA_PUSH(a, f->nest->constraints, f->nest->constraint_count) = side;
@@ -69,7 +98,7 @@ static bool add_loops(arena *a, isl_set *points, const frame_request *request, f
         const affine own = affine_of_loop(d);
         const bool is_given = request->given & LOOP_BIT(d), is_reversed = request->reversed & LOOP_BIT(d);
         interval range = request->ranges[d];
-        if (!is_given && !c_range(points, &own, &range))
+        if (!is_given && !set_range(points, &own, &range))
             return false;
         f->offset[d] = is_reversed ? range.high : range.low;
         if (request->drops_single && !is_given && range.low == range.high)
@@ -82,7 +111,7 @@ static bool add_loops(arena *a, isl_set *points, const frame_request *request, f
     return true;
 }
 
-bool c_frame_of(arena *a, isl_basic_set *piece, const frame_request *request, frame *f)
+bool frame_of(arena *a, isl_basic_set *piece, const frame_request *request, frame *f)
 {
     piece = isl_basic_set_remove_redundancies(isl_basic_set_flatten(isl_basic_set_lift(piece)));
     *f = (frame){.nest = ARENA_NEW(a, nest, 1), .dimensions = isl_basic_set_dim(piece, isl_dim_set)};
@@ -98,13 +127,13 @@ bool c_frame_of(arena *a, isl_basic_set *piece, const frame_request *request, fr
     return fits;
 }
 
-tally c_count(arena *a, isl_set *set)
+tally set_count(arena *a, isl_set *set)
 {
-    isl_basic_set_list *pieces = c_convex_pieces(set);
+    isl_basic_set_list *pieces = set_convex_pieces(set);
     tally total = {.high = pieces ? 0 : INT64_MAX};
     for (int k = 0; k < isl_basic_set_list_size(pieces); k++) {
         frame f;
-        const bool fits = c_frame_of(a, isl_basic_set_list_get_at(pieces, k), &(frame_request){0}, &f);
+        const bool fits = frame_of(a, isl_basic_set_list_get_at(pieces, k), &(frame_request){0}, &f);
         const tally own = fits ? count_iterations(f.nest) : (tally){.high = INT64_MAX};
         total.low = saturating_add(total.low, own.low);
         total.high = saturating_add(total.high, own.high);
@@ -113,12 +142,7 @@ tally c_count(arena *a, isl_set *set)
     return total;
 }
 
-double c_size(arena *a, isl_set *set)
+double set_size(arena *a, isl_set *set)
 {
-    return (double)c_count(a, isl_set_copy(set)).high;
-}
-
-const char *c_fresh_name(const scop *s, const char *name)
-{
-    return scop_variable_named(s, name) ? c_fresh_name(s, arena_format(s->arena, "%s_", name)) : name;
+    return (double)set_count(a, isl_set_copy(set)).high;
 }

@@ -1,6 +1,6 @@
 /* Exact linear algebra over the rationals. Entries are 64-bit integers; the arithmetic between them is unlimited. */
-#ifndef HBL_MATRIX_H
-#define HBL_MATRIX_H
+#ifndef HBL_EXPONENT_MATRIX_H
+#define HBL_EXPONENT_MATRIX_H
 
 #include "base/arena.h"
 

@@ -1,4 +1,4 @@
-#include "hbl/matrix.h"
+#include "hbl/exponent/matrix.h"
 
 #include <gmp.h>
 #include <string.h>

@@ -1,9 +1,13 @@
 /* isl's sets as the domains of nests, whose loops all count up from 0. */
-#ifndef CFRONT_TRANSLATE_FRAME_H
-#define CFRONT_TRANSLATE_FRAME_H
+#ifndef HBL_PROGRAM_FRAME_H
+#define HBL_PROGRAM_FRAME_H
 
-#include "cfront/scop/index.h"
 #include "loopnest/count.h"
+
+#include <isl/aff.h>
+#include <isl/map.h>
+#include <isl/set.h>
+#include <isl/val.h>
 
 /* What is settled about a set's dimensions before it gets its frame. */
 typedef struct {
@@ -22,22 +26,25 @@ typedef struct {
     int64_t offset[NEST_MAX_LOOPS];
 } frame;
 
+isl_aff *affine_to_isl(isl_ctx *isl, int dimensions, const affine *form);
+/* Over the set, which has points and is left alone. False if it has no limit within NEST_MAX_MAGNITUDE. */
+bool set_range(isl_set *set, const affine *form, interval *range);
+/* Takes the value. */
+bool whole_number_of(isl_val *value, int64_t *number);
+
 /* Takes the set. The pieces have points, and share none. */
-isl_basic_set_list *c_convex_pieces(isl_set *set);
+isl_basic_set_list *set_convex_pieces(isl_set *set);
 /* Whether the other dimensions leave this one a single value. */
-bool c_is_determined(isl_set *set, int d);
+bool set_is_determined(isl_set *set, int d);
 /* Takes the set, and gives its points with 0 in this dimension. */
-isl_set *c_fixed_at_zero(isl_set *set, int d);
+isl_set *set_fixed_at_zero(isl_set *set, int d);
 /* Takes the piece. Each quotient that it needs becomes one more dimension. False if it is past a limit. */
-bool c_frame_of(arena *a, isl_basic_set *piece, const frame_request *request, frame *f);
-affine c_frame_form(const frame *f, const affine *in_dimensions);
+bool frame_of(arena *a, isl_basic_set *piece, const frame_request *request, frame *f);
+affine frame_form(const frame *f, const affine *in_dimensions);
 
 /* Takes the set. */
-tally c_count(arena *a, isl_set *set);
+tally set_count(arena *a, isl_set *set);
 /* About how many points it has. Leaves the set alone. */
-double c_size(arena *a, isl_set *set);
-
-/* The name, lengthened until no variable of the scop has it. */
-const char *c_fresh_name(const scop *s, const char *name);
+double set_size(arena *a, isl_set *set);
 
 #endif

@@ -1,10 +1,10 @@
 /* The inequalities rank H <= sum_j s_j rank phi_j(H) of some linear maps: those met so far, and a way to decide all. */
-#ifndef HBL_SYSTEM_H
-#define HBL_SYSTEM_H
+#ifndef HBL_EXPONENT_SYSTEM_H
+#define HBL_EXPONENT_SYSTEM_H
 
 #include "hbl/exponent.h"
+#include "hbl/exponent/rank_proof.h"
 #include "hbl/lp.h"
-#include "hbl/rank_proof.h"
 
 typedef struct {
     matrix subgroup;

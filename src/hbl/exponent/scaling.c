@@ -4,7 +4,7 @@
  *
  * On the boundary of the polytope that converges like 1/t, so each round also takes a Newton step on the geodesically
  * convex function sum s_j log det(B_j X B_j') - log det X, whose infimum is -2 log(constant) by Lieb's theorem. */
-#include "hbl/scaling.h"
+#include "hbl/exponent/scaling.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
-#include "hbl/rank_proof.h"
+#include "hbl/exponent/rank_proof.h"
 
 #include "base/integer.h"
 #include "base/random.h"
-#include "hbl/lift.h"
+#include "hbl/exponent/lift.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #include "hbl/polytope.h"
 
 #include "base/integer.h"
-#include "hbl/scaling.h"
-#include "hbl/system.h"
+#include "hbl/exponent/scaling.h"
+#include "hbl/exponent/system.h"
 
 #define PROOF_WORK INT64_C(4000000000)
 #define MAX_DENOMINATOR (INT64_C(1) << 48) /* so that a sum of weighted ranks fits */

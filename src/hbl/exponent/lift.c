@@ -1,4 +1,4 @@
-#include "hbl/lift.h"
+#include "hbl/exponent/lift.h"
 
 #include "base/integer.h"
 
