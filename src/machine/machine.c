@@ -6,6 +6,8 @@
 #include <hwloc.h>
 #include <limits.h>
 #include <omp.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -187,6 +189,46 @@ static bool discover(machine *m, hwloc_topology_t topology, hbltile_diag *diag)
     return true;
 }
 
+static bool is_described(void)
+{
+    for (size_t k = 0; k < sizeof descriptions / sizeof *descriptions; k++)
+        if (getenv(descriptions[k].variable))
+            return true;
+    return false;
+}
+
+/* hwloc reads a hundred files and loads its plugins, which takes longer than to plan a small kernel. So the first
+ * answer is kept, for the threads that are bound to the same processors. No lock is held, lest a fork inherit it. */
+static bool find_topology(machine *m, hbltile_diag *diag)
+{
+    static atomic_flag taken = ATOMIC_FLAG_INIT;
+    static atomic_bool ready;
+    static cpu_set_t first_binding;
+    static machine first;
+
+    cpu_set_t binding;
+    const bool repeatable = !is_described() && sched_getaffinity(0, sizeof binding, &binding) == 0;
+    if (repeatable && atomic_load(&ready) && CPU_EQUAL(&binding, &first_binding)) {
+        m->cores = first.cores;
+        m->cache_count = first.cache_count;
+        memcpy(m->caches, first.caches, sizeof m->caches);
+        return true;
+    }
+
+    hwloc_topology_t topology;
+    if (hwloc_topology_init(&topology) != 0)
+        return true;
+    const bool described_well = discover(m, topology, diag);
+    hwloc_topology_destroy(topology);
+
+    if (repeatable && !atomic_flag_test_and_set(&taken)) {
+        first = *m;
+        first_binding = binding;
+        atomic_store(&ready, true);
+    }
+    return described_well;
+}
+
 bool machine_detect(machine *m, hbltile_diag *diag)
 {
     *m = (machine){.cores = omp_get_num_procs(), .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
@@ -195,13 +237,8 @@ bool machine_detect(machine *m, hbltile_diag *diag)
     m->vector.adds_by_multiplying |= m->vector.fused_multiply_add && adds_where_it_compares();
     identify_cpu(m->cpu, sizeof m->cpu);
 
-    hwloc_topology_t topology;
-    if (hwloc_topology_init(&topology) == 0) {
-        const bool described_well = discover(m, topology, diag);
-        hwloc_topology_destroy(topology);
-        if (!described_well)
-            return false;
-    }
+    if (!find_topology(m, diag))
+        return false;
 
     const group_limits limits = control_group_own_limits();
     m->memory_bytes = min64(m->memory_bytes, limits.memory_bytes);
