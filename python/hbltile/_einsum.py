@@ -11,7 +11,7 @@ from . import _cache
 from ._arrays import any_array
 from ._errors import BadType, Error
 from ._methods import choose_method, rearranging
-from ._path import Ordering, Places, find_path, ordering_of
+from ._path import Ordering, Places, find_path, memory_options, ordering_of
 from ._request import Array, Detour, Method, Request
 from ._sparse import is_sparse
 from ._sparse_einsum import sparse_einsum
@@ -58,6 +58,8 @@ def _plan(
 ) -> Method:
     if casting not in CASTINGS:
         raise Error(f"casting is one of {', '.join(CASTINGS)}; not {casting!r}")
+    if ordering.memory is not None:
+        memory_options(ordering.memory)
     s = parse(text, [array.shape for array in arrays], may_sum_batch=ordering.asked)
     if out is not None and (out.ndim != len(s.shape) or any(n not in (1, room) for n, room in zip(s.shape, out.shape))):
         raise Error(f"out has the shape {out.shape}, but the result has {s.shape}")

@@ -72,11 +72,16 @@ def _listed(path: Sequence[Places]) -> Any:
     return (c_int * (len(numbers) + 1))(*numbers)
 
 
+def memory_options(memory: int | str | None) -> Options:
+    """Refuses what is not a size."""
+    return Options(Settings(options={"memory": memory}), takes_sizes=False)
+
+
 def find_path(s: Subscripts, shapes: Sequence[Sequence[int]], itemsize: int, ordering: Ordering) -> Path:
     memory = ordering.memory
     if memory is None and ordering.largest is not None and ordering.largest >= 0:
         memory = min(ALIVE_AT_ONCE * max(ordering.largest, MIN_ELEMENTS) * itemsize, 2**50)
-    options = Options(Settings(options={"memory": memory}), takes_sizes=False)
+    options = memory_options(memory)
     given = None if ordering.path is None else _listed(ordering.path)
 
     def ask() -> Any:

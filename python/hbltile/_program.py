@@ -131,7 +131,9 @@ class Options:
                 for item in value:
                     self._set(name, item)
             elif value is not None:
-                self._set(name.replace("_", "-"), type_name(value) if name in ("dtype", "accumulator") else spell(value))
+                self._set(
+                    name.replace("_", "-"), type_name(value) if name in ("dtype", "accumulator") else spell(value)
+                )
         for name, size in settings.sizes.items():
             Source().call(_library.options_set_size, self.handle, c_string(name), c_string(size))
         for name, shape in settings.shapes.items():

@@ -15,16 +15,16 @@ class Sliced:
 
     def __init__(self, choose: Chooser, request: Request, lengths: dict[str, int]) -> None:
         self._choose, self._request, self._lengths = choose, request, lengths
-        self._methods: dict[tuple[bool, tuple[int, ...]], Deferred] = {}
+        self._methods: dict[tuple[int, ...], Deferred] = {}
 
     @property
     def held_bytes(self) -> int:
         return sum(method.held_bytes for method in list(self._methods.values()))
 
-    def _method(self, ranges: dict[str, slice], adds: bool) -> Deferred:
-        """The last range of an index may be shorter than the others."""
+    def _method(self, ranges: dict[str, slice], adds: bool, in_out: bool) -> Deferred:
+        """The last range of an index may be shorter than the others, and `out` may have other strides than a new array."""
         extents = {index: part.stop - part.start for index, part in ranges.items()}
-        key = adds, tuple(extents.values())
+        key = (adds, in_out, *extents.values())
         if key not in self._methods:
             s = self._request.subscripts
             own = replace(self._request, subscripts=replace(s, extents=s.extents | extents))
@@ -47,9 +47,9 @@ class Sliced:
             block = _part(result, s.output, ranges)
             if any(part.start for index, part in ranges.items() if index not in s.output):
                 with np.errstate(all="ignore"):
-                    block += self._method(ranges, True)(parts, None)
+                    block += self._method(ranges, True, False)(parts, None)
             else:
-                self._method(ranges, False)(parts, block)
+                self._method(ranges, False, result is out)(parts, block)
         return result if out is None or result is out else request.deliver(result, out)
 
 
