@@ -23,22 +23,42 @@ static void load_function(void *library, const char *name, void *field)
 }
 
 /* Some builds of libclang look for stddef.h and its kin beside the program that runs, and not beside themselves. */
-static void find_own_headers(void)
+static void find_own_headers(void *library)
 {
-    static const char path[] = LIBCLANG_PATH;
-    char pattern[PATH_MAX];
-    snprintf(pattern, sizeof pattern, "%.*s/clang/*/include", (int)(strrchr(path, '/') - path), path);
+    char folder[PATH_MAX], pattern[2 * PATH_MAX];
+    if (dlinfo(library, RTLD_DI_ORIGIN, folder) != 0)
+        return;
+
+    snprintf(pattern, sizeof pattern, "%s/clang/*/include", folder);
     glob_t found;
     if (glob(pattern, 0, NULL, &found) == 0)
         snprintf(libclang_header_flag, sizeof libclang_header_flag, "-idirafter%s", found.gl_pathv[found.gl_pathc - 1]);
     globfree(&found);
 }
 
+/* The one of the build comes first. On another machine, as with a wheel, it is the loader's, or one that a distribution
+ * keeps under a versioned name. */
+static void *open_library(void)
+{
+    static const char *const places[] = {LIBCLANG_PATH, "libclang.so",
+                                         "/usr/lib/llvm-[1-9][0-9]/lib/libclang-[1-9][0-9].so.1",
+                                         "/usr/lib64/libclang.so.*", "/usr/lib/libclang.so.*"};
+    void *library = NULL;
+    for (size_t k = 0; !library && k < sizeof places / sizeof *places; k++) {
+        glob_t found;
+        if (glob(places[k], GLOB_NOCHECK, NULL, &found) == 0)
+            library = dlopen(found.gl_pathv[found.gl_pathc - 1], RTLD_LAZY | RTLD_LOCAL);
+        globfree(&found);
+    }
+    return library;
+}
+
 static void load(void)
 {
-    void *library = dlopen(LIBCLANG_PATH, RTLD_LAZY | RTLD_LOCAL);
+    void *library = open_library();
     if (!library) {
-        snprintf(load_failure, sizeof load_failure, "%s", dlerror());
+        snprintf(load_failure, sizeof load_failure,
+                 "install it (Debian: libclang-dev), or put libclang.so on LD_LIBRARY_PATH");
         return;
     }
 #define LOAD(name) load_function(library, "clang_" #name, &libclang.name);
@@ -50,7 +70,7 @@ static void load(void)
      * them back at once. The environment variable that would prevent this is not ours to set. */
     libclang_index = libclang.createIndex(0, 0);
     libclang.toggleCrashRecovery(0);
-    find_own_headers();
+    find_own_headers(library);
 }
 
 bool libclang_load(hbltile_diag *diag)
