@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import adjoints
+from . import adjoints, fused
 from .domains import SquareProduct
 from .programs import AlsSweep, DmrgProduct, GaussNewtonProduct, TrainingStep
 from .work import PASSES, Contraction, Convolution, Work, matmul
@@ -131,6 +131,13 @@ def adjoints_suite() -> Iterator[Case]:
             yield Case(adjoints.SUITE, f"{name}/{snapshots or 'ample'}", work, peers, scaling=False, whole=work.forward)
 
 
+def fused_suite() -> Iterator[Case]:
+    for group, works in fused.works().items():
+        for name, work in works.items():
+            peers = ("pytorch",) if isinstance(work, fused.Attention) else ("pytorch", "pytorch:compile")
+            yield Case(group, name, work, peers, scaling=False)
+
+
 SUITES = {
     "matmul": matmul_suite,
     "cnn": cnn_suite,
@@ -139,6 +146,7 @@ SUITES = {
     PROGRAMS: programs_suite,
     "domains": domains_suite,
     adjoints.SUITE: adjoints_suite,
+    fused.SUITE: fused_suite,
 }
 
 

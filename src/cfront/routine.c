@@ -20,7 +20,8 @@ static int threads_for_partial_sums(const program_plan *plan, const plan_step *s
     for (int threads = 1; threads < NEVER; threads++) {
         if (!emit_has_grid(plan, threads))
             continue;
-        const thread_grid grid = plan_step_grid(step, threads);
+        const thread_grid grid =
+            step->kind == STEP_LEAF ? (thread_grid){{1, 1, 1, threads}} : plan_step_grid(step, threads);
         if (step->kernel ? kernel_partial_count(step->kernel, grid) : plan_step_workspace_bytes(step, grid))
             return threads;
     }
@@ -55,7 +56,8 @@ static int threads_to_stray(arena *a, const program_plan *plan, int output)
     for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if (step->kind == STEP_LOOP && trades(step, output))
             return ALWAYS;
-        if (step->kind == STEP_LOOP || step->buffers[0] != output || step->kind == STEP_CLEAR)
+        if (step->kind == STEP_LOOP || step->kind == STEP_GROUP || step->buffers[0] != output ||
+            step->kind == STEP_CLEAR)
             continue;
         if (!plan_step_computes(step) || !event_nest(&t.events[step->statement]))
             return ALWAYS;

@@ -29,7 +29,7 @@ static runner prepare(arena *a, const plan_step *step, int threads)
     if (step->kind == STEP_REFERENCE)
         r.reference = reference_prepare(a, step->nest, threads);
     r.grid = plan_step_grid(step, threads);
-    if (plan_step_computes(step) || step->kind == STEP_LEAF)
+    if (plan_step_computes(step))
         r.work += (double)nest_box_points(step->nest);
     if (step->kind == STEP_CALL) {
         r.matrices = matrix_call_layout(a, step->call);

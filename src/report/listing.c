@@ -134,7 +134,7 @@ bool listing_of_kernels(arena *a, const program_forms *p, const settings *o, con
             if (!step->sparse && !plan_step_computes(step))
                 continue;
             *ARENA_PUSH(a, schedules, (int){list->count}) = step->sparse ? (schedule){0} : plan_step_schedule(a, step);
-            *ARENA_PUSH(a, list->kernels, (int){list->count}) = step->kind == STEP_TUNED ? step->kernel : NULL;
+            *ARENA_PUSH(a, list->kernels, (int){list->count}) = step->kernel;
             const bool is_sure = !is_open_ended || step->repeats == 1;
             add_nest(a, list, step->nest, (nest_passes){.least = is_sure ? step->repeats : 0, .most = step->repeats});
         }

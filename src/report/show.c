@@ -5,6 +5,7 @@
 #include "lang/print_program.h"
 #include "loopnest/flops.h"
 #include "loopnest/support.h"
+#include "report/groups.h"
 #include "report/adjoints.h"
 #include "report/answers.h"
 #include "report/c_file.h"
@@ -40,6 +41,7 @@ static void add_memory(arena *a, const program *p, const machine *m, const setti
     if (runs)
         own = saturating_add(saturating_add(plan.temporary_bytes, sparse_bytes(&plan)),
                              program_plan_workspace_bytes(&plan));
+    report_add(root, "groups", runs ? report_groups(a, &plan) : json_array());
     report_add(root, "peak_bytes", report_at_most(saturating_add(own, executor_operand_bytes(p))));
     report_add(root, "temporary_bytes", report_at_most(own < INT64_MAX ? plan.temporary_bytes : own));
     const char *notice = own < INT64_MAX ? forms_memory_notice(a, plan.temporary_bytes, o) : NULL;

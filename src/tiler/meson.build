@@ -1,5 +1,5 @@
 core_sources += files('chain.c', 'explore.c', 'footprint.c', 'grid_model.c', 'grid_search.c', 'grid_traffic.c',
-  'occupancy.c', 'own_schedule.c', 'point_set.c', 'raster.c', 'schedule.c', 'schedule_text.c', 'search.c', 'simulate.c', 'space.c',
+  'occupancy.c', 'own_schedule.c', 'point_set.c', 'raster.c', 'group_text.c', 'schedule.c', 'schedule_text.c', 'search.c', 'simulate.c', 'space.c',
   'stream.c', 'traffic.c')
 core_sources += files('kernel/gather.c', 'kernel/kernel_ahead.c', 'kernel/kernel_choice.c', 'kernel/kernel_cost.c',
   'kernel/dual_blocks.c', 'kernel/first_plan.c',

@@ -4,10 +4,12 @@ from typing import Any
 
 import torch
 
+from ..fused import Fused
 from ..programs import DmrgProduct, Program, TrainingStep
 from ..work import Contraction
 from .base import Runner
 from .numpy import ArraySide, arrays
+from .pytorch_fused import fused_computation
 from .pytorch_programs import Computation, dmrg_product, gauss_newton_product, training_step
 
 
@@ -31,6 +33,8 @@ class Library(ArraySide):
 
     def computation(self, work: Program, given: dict[str, Any], method: str) -> Computation:
         tensors = {name: torch.from_numpy(array) for name, array in given.items()}
+        if isinstance(work, Fused):
+            return fused_computation(work, tensors, method == "compile")
         if isinstance(work, TrainingStep):
             return training_step(work, tensors, method == "channels-last")
         return dmrg_product(tensors) if isinstance(work, DmrgProduct) else gauss_newton_product(tensors)

@@ -3,6 +3,7 @@
 #include "files/c_file.h"
 #include "view/adjoint_view.h"
 #include "view/answer.h"
+#include "view/group_view.h"
 #include "view/mapping_view.h"
 #include "view/terminal.h"
 
@@ -58,6 +59,7 @@ static void print(const json_t *answer)
         print_cost(answer);
     adjoint_view_print(answer);
     fputs(answer_string(answer, "program"), stdout);
+    group_view_print(json_object_get(answer, "groups"), "# ");
 }
 
 static int show(command *c)

@@ -18,6 +18,8 @@ plan_step *planner_add_step(planner *p, step_kind kind, int time, int buffer_cou
 {
     plan_step *step = ARENA_PUSH(p->arena, p->plan->steps, p->plan->step_count);
     *step = (plan_step){.kind = kind, .statement = time, .buffer_count = buffer_count};
+    if (time >= 0 && p->groups.count)
+        step->statement = p->groups.former_times[time];
     step->repeats = time < 0 ? 1 : p->timeline.events[time].repeats;
     step->buffers = ARENA_NEW(p->arena, int, buffer_count + 1);
     step->buffers[0] = target;
@@ -80,7 +82,7 @@ static void add_nest_steps(planner *p, int time, const nest *n)
     const bool changes_nothing =
         m->overwritten && buffer_of(p, m->overwritten) == target && !n->accumulates && n->body->kind == EXPR_READ &&
         n->references[n->body->reference].value == m->overwritten && (m->base || !n->constraint_count);
-    if (array_elements(n->references[0].value->array) == 0 || changes_nothing)
+    if (array_elements(n->references[0].value->array) == 0 || changes_nothing || (m->leaf && m->leaf->is_buffer))
         return;
     if (m->kind == STEP_SPARSE) {
         add_sparse_steps(p, time, n, target);
@@ -99,6 +101,23 @@ static void add_nest_steps(planner *p, int time, const nest *n)
         step->kernel = m->kind == STEP_TUNED ? m->plan.kernels[k] : NULL;
         step->nest = step->kernel ? nest_piece_of(p->arena, kernel_plan_nest(p->arena, step->kernel), n) : n;
         step->order = m->order;
+    }
+}
+
+static void add_group_steps(planner *p, int time, const fused_group *g)
+{
+    plan_step *step = planner_add_step(p, STEP_GROUP, time, g->root.array_count, 0);
+    for (int k = 0; k < g->root.array_count; k++)
+        step->buffers[k] = buffer_of(p, g->arrays[k]);
+    step->group = &g->root;
+    step->end = p->plan->step_count + g->leaf_count;
+
+    const leaf_list leaves = schedule_leaves(p->arena, &g->root);
+    for (int l = 0; l < leaves.count; l++) {
+        const schedule *leaf = leaves.items[l];
+        step = planner_add_step(p, STEP_LEAF, g->leaves[l].time, 0, buffer_of(p, leaf->statement->references[0].value));
+        step->kernel = leaf->kernel;
+        step->nest = kernel_plan_nest(p->arena, leaf->kernel);
     }
 }
 
@@ -165,6 +184,9 @@ void planner_add_steps(planner *p)
             continue;
         if (n)
             add_nest_steps(p, time, n);
+        const fused_group *g = p->methods[time].group;
+        if (g && time == g->leaves[g->leaf_count - 1].time)
+            add_group_steps(p, time, g);
         if (n && e->kind == EVENT_TEST)
             planner_add_step(p, STEP_UNTIL, time, 1, buffer_of(p, n->references[0].value));
         if (e->statement.kind == STATEMENT_CALL)

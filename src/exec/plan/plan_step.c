@@ -20,7 +20,8 @@ int plan_step_after(const program_plan *plan, int step)
 
 bool plan_step_computes(const plan_step *step)
 {
-    return step->kind == STEP_REFERENCE || step->kind == STEP_PLAIN || step->kind == STEP_TUNED;
+    return step->kind == STEP_REFERENCE || step->kind == STEP_PLAIN || step->kind == STEP_TUNED ||
+           step->kind == STEP_LEAF;
 }
 
 schedule plan_step_schedule(arena *a, const plan_step *step)

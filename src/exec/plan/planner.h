@@ -5,7 +5,7 @@
 #include "exec/plan/program_plan.h"
 #include "exec/plan/replay.h"
 #include "loopnest/table.h"
-#include "opt/fusion/fusion.h"
+#include "opt/fusion/groups.h"
 
 /* How an event runs. */
 typedef struct {
@@ -19,6 +19,8 @@ typedef struct {
     bool compiles;            /* of a sparse step */
     const value *base;        /* NULL if it does not show through; of a window that is written, the array */
     const value *overwritten; /* NULL, or a value that it reads, but whose buffer the result may take */
+    const fused_group *group; /* NULL unless it is in one */
+    const group_leaf *leaf;   /* NULL unless it is a leaf there */
 } method;
 
 /* Uses are times, with the timeline's length for an output, or -1 if there is none. */
@@ -44,6 +46,7 @@ typedef struct {
     method *methods;
     usage *values;
     fusion fusion;
+    group_list groups;
     table tunings; /* by nest_likeness */
 } planner;
 

@@ -75,10 +75,15 @@ static bool check_nest(const nest *n, const schedule *own, hbltile_diag *diag)
     return true;
 }
 
+static kernel_chooser *chooser_of(const planner *p)
+{
+    return p->options.choose ? p->options.choose : kernel_choose;
+}
+
 /* Networks repeat their layers, and planning is most of the time that a cached program takes to start. */
 static bool tune(planner *p, const nest *n, const schedule *own, nest_plan *plan)
 {
-    kernel_chooser *choose = p->options.choose ? p->options.choose : kernel_choose;
+    kernel_chooser *choose = chooser_of(p);
     if (own && tiling_cuts(n, own))
         return nest_plan_follow(p->arena, n, own, p->machine, p->plan->threads, choose, plan);
 
@@ -138,10 +143,14 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
 /* Only a tuned kernel can have an epilogue. */
 static bool fuse_consumer(planner *p, int s)
 {
-    int sum = s;
-    nest *fused = p->options.compile != COMPILE_NEVER ? fusion_of_consumer(&p->fusion, s, &sum) : NULL;
+    const value *made = p->options.compile != COMPILE_NEVER ? fusion_sum_finished(&p->fusion, s) : NULL;
+    const int sum = made ? p->timeline.made_at[made->id] : -1;
+    if (sum < 0 || p->methods[sum].group)
+        return false;
+
+    nest *fused = fusion_with_epilogue(&p->fusion, event_nest(&p->timeline.events[sum]), s);
     p->methods[s] = (method){.needed = true, .kind = STEP_TUNED};
-    if (!fused || !tune(p, fused, schedule_at(p, sum), &p->methods[s].plan))
+    if (!tune(p, fused, schedule_at(p, sum), &p->methods[s].plan))
         return false;
     p->timeline.events[s].statement.nest = fused;
     return true;
@@ -172,9 +181,31 @@ static void update_out_of_place(planner *p, int time)
         e->statement.nest = map;
 }
 
+/* A leaf reads its operands when its group runs. Its result gets its start at the statement's own time. */
+static void plan_leaf(planner *p, int time)
+{
+    method *m = &p->methods[time];
+    const nest *n = event_nest(&p->timeline.events[time]);
+    const int runs_at = m->group->leaves[m->group->leaf_count - 1].time;
+    m->needed = true;
+    m->kind = STEP_LEAF;
+    m->plan.start = m->leaf->start;
+    m->base = m->plan.start == START_ANYTHING ? NULL : n->base;
+
+    for (int r = 1; r < n->reference_count; r++)
+        if (n->references[r].value != n->references[0].value)
+            note_use(p, n->references[r].value, runs_at, true);
+    if (m->base)
+        note_use(p, m->base, time, false);
+}
+
 static void plan_nest(planner *p, int time)
 {
     const event *e = &p->timeline.events[time];
+    if (p->methods[time].leaf) {
+        plan_leaf(p, time);
+        return;
+    }
     if (e->kind == EVENT_STATEMENT && p->values[event_nest(e)->references[0].value->id].last_use < 0)
         return;
     if (e->kind == EVENT_STATEMENT)
@@ -313,6 +344,21 @@ static const schedule **schedules_of_copies(const planner *p, const program *giv
     return schedules;
 }
 
+/* A user's schedule is followed exactly, so it leaves no loops to share. */
+static void form_groups(planner *p)
+{
+    if (p->options.compile == COMPILE_NEVER || p->options.schedules)
+        return;
+    const group_target target = {ARENA_COPY(p->arena, p->machine, 1), p->plan->threads, chooser_of(p)};
+    p->groups = fusion_groups(&p->fusion, target);
+    for (const fused_group *g = p->groups.groups; g != p->groups.groups + p->groups.count; g++) {
+        for (int time = g->first_time; time <= g->leaves[g->leaf_count - 1].time; time++)
+            p->methods[time].group = g;
+        for (const group_leaf *leaf = g->leaves; leaf < g->leaves + g->leaf_count; leaf++)
+            p->methods[leaf->time].leaf = leaf;
+    }
+}
+
 bool program_plan_make(arena *a, const program *given, const machine *m, const plan_options *options,
                        program_plan *plan, hbltile_diag *diag)
 {
@@ -336,6 +382,7 @@ bool program_plan_make(arena *a, const program *given, const machine *m, const p
     if (!settle_options(&state, diag) || !check_program(&state, diag))
         return false;
     state.fusion = fusion_of_producers(a, p, &state.timeline);
+    form_groups(&state);
     choose_methods(&state);
     planner_place_values(&state);
     planner_add_steps(&state);

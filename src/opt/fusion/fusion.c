@@ -230,7 +230,7 @@ static bool absorb_one(fusion *f, int s)
 
 fusion fusion_of_producers(arena *a, const program *p, timeline *t)
 {
-    fusion f = {a, t, ARENA_NEW(a, int, p->value_count)};
+    fusion f = {a, t, p->value_count, ARENA_NEW(a, int, p->value_count)};
     arena scratch = {0};
     const use_list all = def_use_of_program(&scratch, p, t).all;
     for (int k = 0; k < all.count; k++)
@@ -260,30 +260,35 @@ static bool reads_in_step(const nest *map, const value *v)
     return true;
 }
 
-nest *fusion_of_consumer(const fusion *f, int consumer, int *reduced_at)
+const value *fusion_sum_finished(const fusion *f, int consumer)
 {
     const nest *map = nest_box_points(nest_at(f, consumer)) >= MIN_EPILOGUE_POINTS ? fusion_as_map(f, consumer) : NULL;
     if (!map || tape_of_nest(f->arena, map).count > MAX_OPERATIONS)
         return NULL;
-    const value *result = map->references[0].value;
+    const dtype type = map->references[0].value->array->type;
     for (int r = 1; r < map->reference_count; r++) {
         const value *made = map->references[r].value;
         int maker = private_maker(f, made, consumer);
         if (maker < 0 || !reads_in_step(map, made))
             continue;
         const nest *sum = nest_at(f, maker);
-        if ((sum->base && sum->accumulates) || nest_is_sparse(sum) || sum->reference_count > MAX_REFERENCES ||
-            nest_box_points(sum) <= nest_box_points(map) || nest_box_points(sum) == INT64_MAX ||
-            !has_one_type(sum, result->array->type) || !has_one_type(map, result->array->type))
-            continue;
-        nest *host = nest_copy(f->arena, sum);
-        host->epilogue = copy_body(f->arena, host, map, sum->references[0].subscripts, NULL);
-        host->name = arena_format(f->arena, "%s+%s", sum->name, map->name);
-        for (int each = 0; each < host->reference_count; each++)
-            if (host->references[each].value == made)
-                host->references[each].value = result;
-        *reduced_at = maker;
-        return host;
+        if (!(sum->base && sum->accumulates) && !nest_is_sparse(sum) && sum->reference_count <= MAX_REFERENCES &&
+            nest_box_points(sum) > nest_box_points(map) && nest_box_points(sum) != INT64_MAX &&
+            has_one_type(sum, type) && has_one_type(map, type))
+            return made;
     }
     return NULL;
+}
+
+nest *fusion_with_epilogue(const fusion *f, const nest *sum, int consumer)
+{
+    const nest *map = fusion_as_map(f, consumer);
+    const value *made = sum->references[0].value;
+    nest *host = nest_copy(f->arena, sum);
+    host->epilogue = copy_body(f->arena, host, map, sum->references[0].subscripts, NULL);
+    host->name = arena_format(f->arena, "%s+%s", sum->name, map->name);
+    for (int each = 0; each < host->reference_count; each++)
+        if (host->references[each].value == made)
+            host->references[each].value = map->references[0].value;
+    return host;
 }

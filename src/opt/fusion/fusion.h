@@ -7,6 +7,7 @@
 typedef struct {
     arena *arena;
     timeline *timeline; /* whose nests are replaced. Those that were absorbed are still there, but nothing uses them. */
+    int value_count;
     int *users;         /* for each value, how many statements and outputs need it */
 } fusion;
 
@@ -15,8 +16,9 @@ fusion fusion_of_producers(arena *a, const program *p, timeline *t);
 /* The statement as a map that reads its base like any other array, or NULL. An input stays a base, as it may be absent.
  */
 nest *fusion_as_map(const fusion *f, int s);
-/* If this statement is a map of a reduction that nothing else uses, the reduction with the map as its epilogue. Else
- * NULL. `reduced_at` gets the time of the reduction, whose loops it has. */
-nest *fusion_of_consumer(const fusion *f, int consumer, int *reduced_at);
+/* If this statement is a map of a reduction that nothing else uses, the reduction's result. Else NULL. */
+const value *fusion_sum_finished(const fusion *f, int consumer);
+/* That reduction, with the map as its epilogue. */
+nest *fusion_with_epilogue(const fusion *f, const nest *sum, int consumer);
 
 #endif

@@ -13,8 +13,9 @@
 
 enum { SMALL_BYTES = 1 << 20, SLICING_TRIALS = 4, RECOMPUTING_TRIALS = 6 };
 
-static const double USABLE_SHARE = 0.85; /* of the machine's memory */
-static const double MIN_GAIN = 0.05;     /* of memory, that is worth any time when the limit is out of reach */
+static const double USABLE_SHARE = 0.85;    /* of the machine's memory */
+static const double MIN_GAIN = 0.05;        /* of memory, that is worth any time when the limit is out of reach */
+static const double MAX_SLICED_SHARE = 0.6; /* of the temporaries, that slices which no limit asks for may leave */
 
 typedef struct {
     const program *program;
@@ -48,15 +49,33 @@ static bool is_better(const fitter *f, const candidate *own)
     return own->cost < best->cost;
 }
 
-/* Keeps the program if it is the best so far, and gives its bytes. Snapshots take what is left, so they count least. */
+/* Snapshots take what is left, so they count least. */
+static double planned_bytes(const fitter *f, const program *p)
+{
+    arena scratch = {0};
+    const int64_t planned =
+        f->planner->temporary_bytes(&scratch, pack_symmetric(&scratch, p), &f->machine, f->slicing.threads);
+    arena_free(&scratch);
+    return planned >= 0 ? (double)planned : rough_peak(p);
+}
+
+/* Fused groups keep small tiles in the caches with no barriers, so slices are left for what they cannot span. */
+static sliced_program usual_slices(fitter *f, const program *p)
+{
+    const sliced_program sliced = slicing_apply(f->arena, p, f->slicing);
+    if (sliced.program == p)
+        return sliced;
+    const double whole = planned_bytes(f, p);
+    f->slicing.if_free = whole > SMALL_BYTES && planned_bytes(f, sliced.program) < MAX_SLICED_SHARE * whole;
+    return f->slicing.if_free ? sliced : (sliced_program){p, 0};
+}
+
+/* Keeps the program if it is the best so far, and gives its bytes. */
 static double consider(fitter *f, sliced_program sliced)
 {
     const program *p = sliced.program;
     arena scratch = {0};
-    const int64_t planned =
-        f->planner->temporary_bytes(&scratch, pack_symmetric(&scratch, p), &f->machine, f->slicing.threads);
-    const candidate own = {p, planned >= 0 ? (double)planned : rough_peak(p),
-                           flops_of_program(&scratch, p) + sliced.cost};
+    const candidate own = {p, planned_bytes(f, p), flops_of_program(&scratch, p) + sliced.cost};
     arena_free(&scratch);
     if (is_better(f, &own))
         f->best = own;
@@ -94,7 +113,7 @@ static void recompute_near_best(fitter *f, sliced_program from)
 /* Slices mostly cost less than recomputing, so they come first. */
 static void fit(fitter *f, const program *optimized)
 {
-    const sliced_program usual = slicing_apply(f->arena, optimized, f->slicing);
+    const sliced_program usual = usual_slices(f, optimized);
     sliced_program smallest = usual;
     slicing_goal goal = f->slicing;
     double least = consider(f, usual);
@@ -133,7 +152,7 @@ const program *fitting_apply(arena *a, const program *optimized, const program *
     f.slicing = (slicing_goal){.threads = threads, .if_free = options->slice_if_free};
     f.limit = asked ? (double)asked : left;
     if (f.limit <= 0 || 2 * peak < f.limit)
-        return slicing_apply(a, optimized, f.slicing).program;
+        return usual_slices(&f, optimized).program;
     fit(&f, optimized);
 
     /* The optimizer takes costlier orders to keep each array within a limit, which slices may make needless. */

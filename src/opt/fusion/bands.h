@@ -1,0 +1,26 @@
+/* Which statements can share a loop. This decides only what is legal; group_search.h decides what pays. */
+#ifndef OPT_FUSION_BANDS_H
+#define OPT_FUSION_BANDS_H
+
+#include "opt/fusion/draft_group.h"
+
+typedef struct {
+    member_range among; /* these all share `depth` bands. Those that have more stay together, outside the new one */
+    int depth;
+    int place, loop;     /* the band grows from this member's loop */
+    double large_bytes;  /* it has no statement at its fringe that touches no tile this large */
+    double heavy_bytes;  /* nor any that would read this much again for each slab */
+    bool allows_halos;
+} band_request;
+
+/* The members of `among` in a new order: those that run before the band, those in it, and those that must follow. */
+typedef struct {
+    member *members;
+    member_range inside; /* in that list. These have one more band, whose number is still to be set */
+    loop index;
+} found_band;
+
+/* False unless at least two statements share the loop. */
+bool band_find(arena *a, const draft_group *d, const band_request *request, found_band *found);
+
+#endif

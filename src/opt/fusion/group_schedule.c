@@ -1,0 +1,363 @@
+#include "opt/fusion/group_schedule.h"
+
+#include "base/integer.h"
+#include "opt/fusion/tile_buffers.h"
+#include "tiler/kernel/kernel_choice.h"
+
+#include <limits.h>
+#include <math.h>
+
+/* A slab that takes this long repays the atomic addition with which a thread takes it from a queue. */
+static const double MIN_QUEUED_SECONDS = 2e-5;
+static const double MIN_LAYOUT_GAIN = 0.01;
+
+typedef struct {
+    arena *arena;
+    group_target target;
+    draft_group draft; /* with the epilogues joined to their sums */
+    member_range threaded;
+    storage storage[GROUP_MAX_STATEMENTS];
+    int buffer_count;
+    tile_buffer buffers[GROUP_MAX_STATEMENTS];
+    int buffer_of[GROUP_MAX_STATEMENTS]; /* of each member's result, or -1 */
+    fused_group *made;
+    const kernel_plan *kernels[GROUP_MAX_STATEMENTS];
+} builder;
+
+static bool splits_sum(const builder *b, const member *m)
+{
+    return member_sums_across(m, b->threaded.first);
+}
+
+/* Joined, they would count as one of its two users. */
+static bool share_operand(const draft_group *d, const member *sum, const member *map)
+{
+    for (const member *maker = d->members; maker < sum; maker++)
+        if (member_uses(sum, member_result(maker)) && member_uses(map, member_result(maker)))
+            return true;
+    return false;
+}
+
+/* The joined statement takes the map's place, where all its operands are ready. */
+static void join_epilogues(builder *b)
+{
+    draft_group *d = &b->draft;
+    for (int place = 0; place < d->count; place++) {
+        const member map = d->members[place];
+        const int at = map.of->finishes ? draft_maker(d, map.of->finishes) : -1;
+        if (at < 0 || !d->members[at].of->takes_epilogue || d->members[at].depth != map.depth ||
+            members_common_depth(&d->members[at], &map) != map.depth || share_operand(d, &d->members[at], &map))
+            continue;
+
+        group_statement *joined = ARENA_COPY(b->arena, d->members[at].of, 1);
+        joined->nest = fusion_with_epilogue(d->fusion, joined->nest, map.of->time);
+        joined->time = map.of->time;
+        joined->takes_epilogue = false;
+        d->members[place] = d->members[at];
+        d->members[place].of = joined;
+        for (int later = at + 1; later < d->count; later++)
+            d->members[later - 1] = d->members[later];
+        d->count--;
+        place--;
+    }
+}
+
+static void find_buffers(builder *b)
+{
+    draft_storage(&b->draft, b->storage);
+    b->buffer_count = 0;
+    for (int place = 0; place < b->draft.count; place++) {
+        const storage *s = &b->storage[place];
+        if (s->depth && s->first == place) {
+            b->buffers[b->buffer_count] = tile_buffer_make(b->arena, &b->draft, *s);
+            b->buffer_of[place] = b->buffer_count++;
+        } else {
+            b->buffer_of[place] = s->depth ? b->buffer_of[s->first] : -1;
+        }
+    }
+}
+
+/* The buffer that a member's reference touches, or -1. */
+static int buffer_at(const builder *b, const nest *n, int r)
+{
+    const int maker = draft_maker(&b->draft, n->references[r].value);
+    return maker < 0 ? -1 : b->buffer_of[maker];
+}
+
+static loop *indices_around(const builder *b, arena *a, const member *m, int depth)
+{
+    loop *indices = ARENA_NEW(a, loop, depth);
+    for (int index = 0; index < depth; index++)
+        indices[index] = b->draft.bands[m->bands[index]].index;
+    return indices;
+}
+
+static schedule_loop loop_of(const builder *b, const member *m, int depth)
+{
+    const bool is_threaded = depth >= b->threaded.first && depth < b->threaded.end;
+    return (schedule_loop){.along = affine_of_loop(depth),
+                           .step = b->draft.bands[m->bands[depth]].step,
+                           .role = is_threaded ? ROLE_THREADED : ROLE_SERIAL};
+}
+
+static schedule leaf_of(const builder *b, arena *a, int place)
+{
+    const member *m = &b->draft.members[place];
+    return (schedule){.index_count = m->depth,
+                      .indices = indices_around(b, a, m, m->depth),
+                      .statement = m->of->nest,
+                      .kernel = b->kernels[place],
+                      .windows = ARENA_COPY(a, m->windows, m->depth)};
+}
+
+/* The member's nest on the buffers' strides. */
+static nest *nest_on_buffers(const builder *b, arena *a, int place)
+{
+    const nest *whole = b->draft.members[place].of->nest;
+    nest *n = nest_copy(a, whole);
+    for (int r = 0; r < n->reference_count; r++) {
+        const int buffer = buffer_at(b, whole, r);
+        int first = 0;
+        while (whole->references[first].value != whole->references[r].value)
+            first++;
+        if (buffer >= 0 && first == r) {
+            value *tile = ARENA_COPY(a, whole->references[r].value, 1);
+            tile->array = b->buffers[buffer].buffer.array;
+            n->references[r].value = tile;
+        }
+        n->references[r].value = n->references[first].value;
+    }
+
+    /* With a base, a kernel leaves alone the elements that its constraints rule out, where it would clear them. */
+    const storage *s = &b->storage[place];
+    if (s->depth && s->first == place)
+        n->base = n->constraint_count && b->draft.members[place].of->is_limited &&
+                          tile_buffer_is_only_read_inside(&b->draft, b->storage, *s)
+                      ? n->references[0].value
+                      : NULL;
+    return n;
+}
+
+static kernel_plan *plan_leaf(const builder *b, arena *a, int place, kernel_chooser *choose)
+{
+    const member *m = &b->draft.members[place];
+    schedule_loop around[GROUP_MAX_DEPTH];
+    for (int depth = 0; depth < m->depth; depth++)
+        around[depth] = loop_of(b, m, depth);
+    schedule leaf = leaf_of(b, a, place);
+    leaf.statement = nest_on_buffers(b, a, place);
+
+    kernel_plan *k = ARENA_NEW(a, kernel_plan, 1);
+    k->shape = kernel_shape_of_leaf(a, leaf.statement, tiling_of_leaf(a, &leaf, around), m->of->is_limited);
+    k->machine = b->target.machine;
+    k->lanes = k->machine->vector.bytes / dtype_bytes(k->shape->type);
+    k->threads = 1;
+    choose(k);
+    return k;
+}
+
+/* A widened sum reaches its array only when the whole group has run. */
+static bool completes_in_time(const builder *b, int place, const kernel_plan *k)
+{
+    const storage *s = &b->storage[place];
+    return !kernel_widens_sum(k) || (s->first == s->last && !k->shape->whole->epilogue);
+}
+
+static double leaf_seconds(const builder *b, int place)
+{
+    const member *m = &b->draft.members[place];
+    arena scratch = {0};
+    const kernel_plan *k = plan_leaf(b, &scratch, place, kernel_choose_first);
+    double seconds = completes_in_time(b, place, k) ? kernel_modelled_seconds(k) : 1;
+    arena_free(&scratch);
+
+    for (int depth = 0; depth < m->depth; depth++) {
+        const band *around = &b->draft.bands[m->bands[depth]];
+        seconds *= (double)around->index.extent / (double)around->step;
+    }
+    return seconds;
+}
+
+static bool is_alike(const tile_buffer *one, const tile_buffer *other)
+{
+    const array *x = one->buffer.array, *y = other->buffer.array;
+    for (int axis = 0; x->rank == y->rank && axis < x->rank; axis++)
+        if (x->shape[axis] != y->shape[axis])
+            return false;
+    return x->rank == y->rank;
+}
+
+/* Puts this axis innermost in all the buffers like the model, and keeps that if the leaves' first plans gain. */
+static void try_layout(builder *b, int model, int axis, double *seconds)
+{
+    const builder before = *b;
+    for (int other = model; other < b->buffer_count; other++)
+        if (is_alike(&b->buffers[model], &b->buffers[other]))
+            tile_buffer_lay_out(b->arena, &b->buffers[other], axis);
+
+    double after[GROUP_MAX_STATEMENTS], old_total = 0, new_total = 0;
+    for (int place = 0; place < b->draft.count; place++) {
+        const nest *n = b->draft.members[place].of->nest;
+        bool is_touched = false;
+        for (int r = 0; r < n->reference_count; r++)
+            is_touched |= buffer_at(b, n, r) >= model && is_alike(&b->buffers[model], &b->buffers[buffer_at(b, n, r)]);
+        if (is_touched && !seconds[place])
+            seconds[place] = leaf_seconds(&before, place);
+        after[place] = is_touched ? leaf_seconds(b, place) : seconds[place];
+        old_total += is_touched ? seconds[place] : 0;
+        new_total += is_touched ? after[place] : 0;
+    }
+
+    if (new_total >= (1 - MIN_LAYOUT_GAIN) * old_total)
+        *b = before;
+    else
+        for (int place = 0; place < b->draft.count; place++)
+            seconds[place] = after[place];
+}
+
+/* A buffer's layout is free. With a band's axis innermost, vectors run across the rows of a tile, so that a sum along
+ * each row needs no shuffles, and a product finds the buffer as it would have packed it. */
+static void choose_layouts(builder *b)
+{
+    double seconds[GROUP_MAX_STATEMENTS] = {0};
+    for (int model = 0; model < b->buffer_count; model++) {
+        const tile_buffer own = b->buffers[model];
+        bool is_first = true;
+        for (int other = 0; other < model; other++)
+            is_first &= !is_alike(&b->buffers[other], &own);
+
+        const int lanes = b->target.machine->vector.bytes / dtype_bytes(own.buffer.array->type);
+        for (int depth = 0; is_first && depth < own.storage.depth; depth++) {
+            const int axis = own.buffer.windows[depth].loop;
+            if (axis != own.innermost && own.extents[axis] >= lanes)
+                try_layout(b, model, axis, seconds);
+        }
+    }
+}
+
+static bool plan_leaves(builder *b)
+{
+    for (int place = 0; place < b->draft.count; place++) {
+        b->kernels[place] = plan_leaf(b, b->arena, place, b->target.choose);
+        if (!completes_in_time(b, place, b->kernels[place]))
+            b->kernels[place] = plan_leaf(b, b->arena, place, kernel_choose_first);
+        if (!completes_in_time(b, place, b->kernels[place]))
+            return false;
+    }
+    return true;
+}
+
+/* Whole arrays are numbered as they first appear, and the buffers after them. */
+static bool number_arrays(builder *b)
+{
+    fused_group *g = b->made;
+    for (int place = 0; place < b->draft.count; place++) {
+        const nest *n = b->draft.members[place].of->nest;
+        for (int r = 0; r < n->reference_count; r++) {
+            int number = 0;
+            while (number < g->root.array_count && g->arrays[number] != n->references[r].value)
+                number++;
+            if (number == g->root.array_count && buffer_at(b, n, r) < 0)
+                *ARENA_PUSH(b->arena, g->arrays, g->root.array_count) = n->references[r].value;
+        }
+    }
+    for (int buffer = 0; buffer < b->buffer_count; buffer++)
+        b->buffers[buffer].buffer.number = g->root.array_count + buffer;
+    return g->root.array_count <= GROUP_MAX_ARRAYS;
+}
+
+static schedule numbered_leaf(const builder *b, int place)
+{
+    schedule leaf = leaf_of(b, b->arena, place);
+    const nest *n = leaf.statement;
+    int *arrays = ARENA_NEW(b->arena, int, n->reference_count);
+    for (int r = 0; r < n->reference_count; r++) {
+        const int buffer = buffer_at(b, n, r);
+        arrays[r] = buffer >= 0 ? b->buffers[buffer].buffer.number : 0;
+        while (buffer < 0 && b->made->arrays[arrays[r]] != n->references[r].value)
+            arrays[r]++;
+    }
+    leaf.arrays = arrays;
+    return leaf;
+}
+
+/* The node for the members that share a band at this depth. It has all the bands that they share from there on. */
+static void build_node(const builder *b, member_range range, int depth, schedule *node)
+{
+    const draft_group *d = &b->draft;
+    const member *first = &d->members[range.first];
+    const int inside = members_common_depth(first, &d->members[range.end - 1]);
+    for (int at = depth; at < inside; at++)
+        *ARENA_PUSH(b->arena, node->loops, node->loop_count) = loop_of(b, first, at);
+    node->leaf_depth = node->loop_count;
+    node->index_count = inside;
+    node->indices = indices_around(b, b->arena, first, inside);
+
+    for (const tile_buffer *own = b->buffers; own < b->buffers + b->buffer_count; own++)
+        if (own->storage.depth == inside && own->storage.first >= range.first && own->storage.first < range.end)
+            *ARENA_PUSH(b->arena, node->buffers, node->buffer_count) = own->buffer;
+
+    for (member_range child = {0, range.first}; child.end < range.end;) {
+        child = draft_range_around(d, child.end, inside + 1);
+        schedule *made = ARENA_PUSH(b->arena, node->children, node->child_count);
+        if (d->members[child.first].depth == inside)
+            *made = numbered_leaf(b, child.first);
+        else
+            build_node(b, child, inside, made);
+    }
+}
+
+static void share_slabs(const builder *b, double seconds, schedule *root)
+{
+    int64_t slabs = 1;
+    for (int depth = b->threaded.first; depth < b->threaded.end; depth++)
+        slabs = saturating_mul(slabs, ceil_div(root->indices[depth].extent, root->loops[depth].step));
+    root->max_parts = (int)min64(slabs, INT_MAX);
+
+    bool has_split_sum = false, is_uneven = false;
+    for (const member *m = b->draft.members; m < b->draft.members + b->draft.count; m++) {
+        has_split_sum |= splits_sum(b, m);
+        for (int c = 0; m->of->is_limited && c < m->of->nest->constraint_count; c++)
+            for (int depth = b->threaded.first; depth < b->threaded.end; depth++)
+                is_uneven |= m->of->nest->constraints[c].coefficient[m->windows[depth].loop] != 0;
+    }
+
+    const double slab_seconds = seconds * b->target.threads / (double)slabs;
+    if (!has_split_sum && b->threaded.first == 0 && slab_seconds >= MIN_QUEUED_SECONDS)
+        root->sharing = SHARING_QUEUE;
+    else
+        root->sharing = is_uneven ? SHARING_CYCLIC : SHARING_RUNS;
+}
+
+static bool plan_group(builder *b, const draft_group *from, bool joins_epilogues)
+{
+    b->draft = *from;
+    b->draft.members = ARENA_COPY(b->arena, from->members, from->count);
+    if (joins_epilogues)
+        join_epilogues(b);
+    find_buffers(b);
+    choose_layouts(b);
+    return plan_leaves(b);
+}
+
+bool group_schedule(const chosen_group *chosen, group_target target, fused_group *made)
+{
+    arena *a = chosen->draft.fusion->arena;
+    *made = (fused_group){.first_time = chosen->draft.members[0].of->time};
+    builder b = {.arena = a, .target = target, .threaded = chosen->cost.threaded, .made = made};
+    if (!(plan_group(&b, &chosen->draft, true) || plan_group(&b, &chosen->draft, false)) || !number_arrays(&b) ||
+        b.draft.count < 2)
+        return false;
+
+    tile_buffers_place(&b.draft, b.buffers, b.buffer_count);
+    build_node(&b, (member_range){0, b.draft.count}, 0, &made->root);
+    share_slabs(&b, chosen->cost.seconds, &made->root);
+
+    made->leaf_count = b.draft.count;
+    made->leaves = ARENA_NEW(a, group_leaf, made->leaf_count);
+    for (int place = 0; place < b.draft.count; place++) {
+        const group_statement *own = b.draft.members[place].of;
+        made->leaves[place] = (group_leaf){own->time, own->start, b.buffer_of[place] >= 0};
+    }
+    return true;
+}

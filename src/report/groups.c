@@ -1,0 +1,28 @@
+#include "report/groups.h"
+
+#include "report/json.h"
+#include "tiler/schedule_text.h"
+
+json_t *report_group(arena *a, const schedule *root)
+{
+    json_t *names = json_array(), *group = json_object();
+    const leaf_list leaves = schedule_leaves(a, root);
+    for (int l = 0; l < leaves.count; l++)
+        json_array_append_new(names, json_string(leaves.items[l]->statement->name));
+    report_add(group, "statements", names);
+    report_add(group, "buffer_bytes", json_integer(schedule_buffer_bytes(root)));
+
+    text loops = {.arena = a};
+    schedule_group_text(&loops, root);
+    report_add(group, "schedule", json_string(text_string(&loops)));
+    return group;
+}
+
+json_t *report_groups(arena *a, const program_plan *plan)
+{
+    json_t *groups = json_array();
+    for (const plan_step *step = plan->steps; step != plan->steps + plan->step_count; step++)
+        if (step->kind == STEP_GROUP)
+            json_array_append_new(groups, report_group(a, step->group));
+    return groups;
+}

@@ -1,0 +1,52 @@
+#include "tiler/schedule_text.h"
+
+#include "lang/print.h"
+
+#include <inttypes.h>
+
+static void write_loop(text *t, const schedule *node, const schedule_loop *l)
+{
+    const loop *index = &node->indices[schedule_loop_index(l)];
+    const char *by = l->step > 1 ? arena_format(t->arena, " by %" PRId64, l->step) : "";
+    text_line(t, "%sfor %s in [0, %" PRId64 ")%s", l->role == ROLE_THREADED ? "parallel " : "", index->name,
+              index->extent, by);
+    t->depth++;
+}
+
+static void write_buffer(text *t, const schedule *node, const schedule_buffer *b)
+{
+    text notes = {.arena = t->arena};
+    for (int index = 0; index < node->index_count; index++) {
+        const schedule_window *w = &b->windows[index];
+        const int64_t halo = w->before + w->after + 1 - w->scale;
+        if (halo > 0)
+            text_add(&notes, ", a halo of %" PRId64 " along %s", halo, node->indices[index].name);
+        if (w->loop != b->array->rank - 1 && b->array->strides[w->loop] == 1 &&
+            b->array->strides[b->array->rank - 1] != 1)
+            text_add(&notes, ", %s innermost", node->indices[index].name);
+    }
+    text_line(t, "# a tile of %s: %" PRId64 " bytes%s", b->array->name, b->bytes, text_string(&notes));
+}
+
+static void write_statement(text *t, const nest *n)
+{
+    const char *epilogue = "";
+    if (n->epilogue)
+        epilogue = arena_format(t->arena, ", then = %s", print_expr(t->arena, n->epilogue, n));
+    text_line(t, "%s%s", print_nest(t->arena, n), epilogue);
+}
+
+void schedule_group_text(text *t, const schedule *node)
+{
+    const int depth = t->depth;
+    for (int l = 0; l < node->leaf_depth; l++)
+        write_loop(t, node, &node->loops[l]);
+    for (int b = 0; b < node->buffer_count; b++)
+        write_buffer(t, node, &node->buffers[b]);
+
+    for (int c = 0; c < node->child_count; c++)
+        schedule_group_text(t, &node->children[c]);
+    if (!node->child_count)
+        write_statement(t, node->statement);
+    t->depth = depth;
+}
