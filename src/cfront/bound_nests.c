@@ -92,18 +92,16 @@ static int64_t bytes_of(const scop *s, const c_variable *v, isl_set *elements)
 }
 
 /* The elements of a variable whose first values are read, or whose last values are results. Only those count that the
- * statement reaches from its domain, unless it is NULL. */
+ * statement reaches from its domain. */
 static isl_set *ends_of(const bounding *b, const c_variable *v, const c_statement *st, bool last)
 {
     isl_set *elements = NULL;
-    for (int k = st ? st->first_access : 0; k < (st ? st->first_access + st->access_count : b->scop->access_count);
-         k++) {
+    for (int k = st->first_access; k < st->first_access + st->access_count; k++) {
         const c_access *x = &b->scop->accesses[k];
         if (x->variable != v || !x->is_certain || x->writes != last || (last && !v->is_live))
             continue;
         isl_set *own = isl_set_copy(last ? b->flow[k].left : b->flow[k].fed);
-        if (st)
-            own = isl_set_intersect(own, isl_set_apply(isl_set_copy(st->domain), isl_map_copy(x->map)));
+        own = isl_set_intersect(own, isl_set_apply(isl_set_copy(st->domain), isl_map_copy(x->map)));
         elements = joined(elements, own);
     }
     return elements;
@@ -247,7 +245,6 @@ bool c_add_bound_nests(const scop *s, const item_order *orders, const c_layout *
 {
     access_flow *flow = c_flow_of(s, 0, s->statement_count);
     bounding b = {s, orders, flow, {.scop = s}};
-    plan->regions[plan->region_count - 1].compulsory_bytes = compulsory_bytes(&b, NULL);
     bool added = true;
     for (int k = 0; k < s->statement_count && added; k++) {
         const c_nest entry = {.region = plan->region_count - 1,

@@ -5,7 +5,7 @@
 #include "cfront/file.h"
 #include "cfront/translate/pieces.h"
 
-/* Adds them to the plan, for its last region, and sets that region's compulsory bytes. */
+/* Adds them to the plan, for its last region. */
 bool c_add_bound_nests(const scop *s, const item_order *orders, const c_layout *layout, c_file_plan *plan,
                        hbltile_diag *diag);
 

@@ -1,5 +1,6 @@
 #include "cfront/file.h"
 
+#include "cfront/bound_accesses.h"
 #include "cfront/bound_nests.h"
 #include "cfront/edits.h"
 #include "cfront/harness.h"
@@ -48,7 +49,7 @@ static c_region region_of_scop(const scop *s)
     while (s->items[first].first == s->items[first].end && first < s->item_count - 1)
         first++;
     c_region region = {s->function->name, s->items[first].written->at,
-                       last_line_of(s->items[s->item_count - 1].written), .sizes = NULL};
+                       last_line_of(s->items[s->item_count - 1].written), .accesses = c_accesses_of(s)};
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
         if (v->role == C_SIZE)
             *ARENA_PUSH(s->arena, region.sizes, region.size_count) =

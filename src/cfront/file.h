@@ -4,6 +4,7 @@
 #define CFRONT_FILE_H
 
 #include "cfront/read/tree.h"
+#include "hbl/program/accesses.h"
 #include "lang/parse.h"
 
 /* A statement as it is written, with all the loops around it. Scratch has an axis for each loop that reuses it. */
@@ -31,7 +32,7 @@ typedef struct {
     const char *function;
     position at;
     int last_line;
-    int64_t compulsory_bytes; /* at most those of its inputs and results */
+    access_program accesses;
     int size_count, operand_count;
     size_binding *sizes;
     c_operand *operands;

@@ -110,7 +110,7 @@ const char *hbl_explain_exponent(hbl_analysis *analysis)
     return text_string(&out);
 }
 
-static const char *number(arena *a, long double x)
+const char *explain_number(arena *a, long double x)
 {
     return x < 1e18L && x == floorl(x) ? arena_format(a, "%.0Lf", x) : arena_format(a, "%.7Lg", x);
 }
@@ -119,10 +119,10 @@ static void explain_footprints(text *out, const hbl_analysis *analysis)
 {
     const factor_set *f = &analysis->factors;
     text_line(out, "Every element that the nest reaches moves at least once: %s bytes.",
-              number(out->arena, analysis->footprint_bytes));
+              explain_number(out->arena, analysis->footprint_bytes));
     for (const operand *o = f->operands; o < f->operands + f->operand_count; o++)
         text_line(out, "  |%s| %s %s elements of %d byte%s", o->array->name, o->footprint.exact ? "=" : "≥",
-                  number(out->arena, o->footprint.at_least), o->bytes, o->bytes > 1 ? "s" : "");
+                  explain_number(out->arena, o->footprint.at_least), o->bytes, o->bytes > 1 ? "s" : "");
 }
 
 static void explain_inequality(text *out, const factor_set *f, const double *weights)
@@ -133,10 +133,10 @@ static void explain_inequality(text *out, const factor_set *f, const double *wei
         const factor *x = &f->factors[k];
         if (weights[k] <= 0 || x->size == 1)
             continue;
-        const char *base =
-            x->size ? number(a, (long double)x->size) : arena_format(a, "x(%s)", f->operands[x->of].array->name);
+        const char *base = x->size ? explain_number(a, (long double)x->size)
+                                   : arena_format(a, "x(%s)", f->operands[x->of].array->name);
         if (!x->size && f->operands[x->of].serves > 1)
-            base = arena_format(a, "(%s·%s)", number(a, f->operands[x->of].serves), base);
+            base = arena_format(a, "(%s·%s)", explain_number(a, f->operands[x->of].serves), base);
         text_add(&product, "%s%s", product.length ? " · " : "", describe_power(a, base, weights[k]));
         if (x->kind == FACTOR_LOOP)
             text_line(&notes, "  %s counts the values of %s", base, f->nest->loops[x->of].name);
@@ -154,7 +154,7 @@ static void explain_inequality(text *out, const factor_set *f, const double *wei
     text_add(out, "%s", text_string(&notes));
 }
 
-static void explain_segments(text *out, const hbl_analysis *analysis, const hbl_bound *bound)
+void explain_segments(text *out, const hbl_analysis *analysis, const hbl_bound *bound)
 {
     arena *a = out->arena;
     const factor_set *f = &analysis->factors;
@@ -163,12 +163,12 @@ static void explain_segments(text *out, const hbl_analysis *analysis, const hbl_
     double heaviest;
     long double weighted = factors_weighted_points(f, s->weights, &heaviest), bytes = 0;
     text_line(out, "The nest has %s%s iterations with every reference in range.", f->points.exact ? "" : "at least ",
-              number(a, f->points.at_least));
+              explain_number(a, f->points.at_least));
     if (heaviest > 1)
         text_line(out, "Those whose remainder has a quotient fewer count as up to %.4g in |S|, which makes %s in all.",
-                  heaviest, number(a, weighted));
+                  heaviest, explain_number(a, weighted));
     text_line(out, "Cut any execution into n = %s segments with |S| ≥ %s. No array counts for less than 1/n of its",
-              number(a, s->segments), number(a, s->points_each));
+              explain_number(a, s->segments), explain_number(a, s->points_each));
     text_line(out, "footprint, so the fewest bytes that a segment can touch on average are those of");
     for (int j = 0; j < f->operand_count; j++) {
         text_line(out, "  x(%s) = %.7g%s", f->operands[j].array->name, s->touched[j],
@@ -179,9 +179,6 @@ static void explain_segments(text *out, const hbl_analysis *analysis, const hbl_
               "That is K = %.7Lg bytes. The first segment starts empty, and each other with at most M = %" PRId64 ".",
               bytes, bound->capacity_bytes - (bound->capacity_bytes % analysis->unit));
     text_line(out, "So n·K − (n−1)·M = %.7Lg bytes come in.", analysis->footprint_bytes + s->gain);
-    if (!f->nest->accumulates)
-        text_line(out, "An element of %s is not loaded for its first write, but its last store takes that place.",
-                  f->operands[0].array->name);
 }
 
 const char *hbl_explain_bound(hbl_analysis *analysis, const hbl_bound *bound)
@@ -196,15 +193,18 @@ const char *hbl_explain_bound(hbl_analysis *analysis, const hbl_bound *bound)
     explain_footprints(&out, analysis);
     if (by_segments)
         explain_segments(&out, analysis, bound);
+    if (by_segments && !analysis->nest->accumulates)
+        text_line(&out, "An element of %s is not loaded for its first write, but its last store takes that place.",
+                  analysis->factors.operands[0].array->name);
     if (analysis->twice > 0 && (analysis->nest->accumulates || !by_segments))
         text_line(&out, "%s elements of %s are both loaded and stored, which adds %s bytes.",
-                  number(a, analysis->twice), analysis->factors.operands[0].array->name,
-                  number(a, analysis->twice * analysis->factors.operands[0].bytes));
+                  explain_number(a, analysis->twice), analysis->factors.operands[0].array->name,
+                  explain_number(a, analysis->twice * analysis->factors.operands[0].bytes));
     if (!by_segments)
         text_line(&out, "Cutting the execution into segments gives no more at this capacity.");
     if (bound->weakened)
         text_line(&out, "A count or a proof was cut short, so a higher bound may exist.");
     text_line(&out, "The traffic is at least %s bytes.",
-              number(a, bound->bytes < INT64_MAX ? (long double)bound->bytes : bound->real_bytes));
+              explain_number(a, bound->bytes < INT64_MAX ? (long double)bound->bytes : bound->real_bytes));
     return text_string(&out);
 }

@@ -192,6 +192,44 @@ factor_set factors_of(arena *a, const nest *n)
     return f;
 }
 
+void factors_complete(arena *a, factor_set *f)
+{
+    const nest *n = f->nest;
+    for (const reference *r = n->references; r < n->references + n->reference_count; r++)
+        f->operands[operand_of(f, r)].loops |= reference_loops(r);
+    for (int l = 0; l < n->loop_count; l++)
+        f->splits[l].extent = n->loops[l].extent;
+    add_factors(a, f);
+}
+
+/* Every known size starts with weight 1, which is feasible. The largest are lowered first, as far as stays proved. */
+double factors_least_constant(arena *a, factor_set *f, const int *halves)
+{
+    weighting w = {ARENA_NEW(a, int64_t, f->factor_count), 2};
+    bool *is_settled = ARENA_NEW(a, bool, f->factor_count);
+    for (int k = 0; k < f->factor_count; k++) {
+        is_settled[k] = f->factors[k].kind == FACTOR_REFERENCE;
+        w.numerators[k] = is_settled[k] ? halves[f->factors[k].of] : w.denominator;
+    }
+
+    double constant = 1;
+    for (;;) {
+        int largest = -1;
+        for (int k = 0; k < f->factor_count; k++)
+            if (!is_settled[k] && (largest < 0 || f->factors[k].size > f->factors[largest].size))
+                largest = k;
+        if (largest < 0)
+            return constant;
+
+        int violated;
+        int64_t *own = &w.numerators[largest];
+        for (*own = 0; *own < w.denominator && system_check(&f->system, w, &violated) != VERDICT_PROVED;)
+            ++*own;
+        is_settled[largest] = true;
+        constant *= pow((double)f->factors[largest].size, (double)*own / (double)w.denominator);
+    }
+}
+
 /* What a value of the loop counts on average, and at most. */
 static double mean_count(loop_split split, double weight, double *most)
 {

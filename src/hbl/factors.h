@@ -43,6 +43,13 @@ typedef struct {
 } factor_set;
 
 factor_set factors_of(arena *a, const nest *n);
+/* The same for a set whose nest, points and operands the caller has filled in. Only the nest's box and subscripts
+ * matter, and it has points. */
+void factors_complete(arena *a, factor_set *f);
+
+/* A small c for which any points number at most c times the product of the operands' counts, each to half of its entry.
+ * Each operand has one reference. */
+double factors_least_constant(arena *a, factor_set *f, const int *halves);
 
 /* Where a remainder has n quotients, not the most, m, each of its points may count as (m / n)^t, t being the weight of
  * the quotient. Gives a lower limit on all the points so counted, and the most that one of them counts. */

@@ -174,6 +174,48 @@ static bool leading_term(const hbl_analysis *analysis, const hbl_bound *bound, m
     return true;
 }
 
+static const char *term_text(arena *a, const monomial *m)
+{
+    text term = {.arena = a};
+    add_term(&term, m);
+    return text_string(&term);
+}
+
+const char *describe_leading_term(const hbl_analysis *analysis, const hbl_bound *bound, long double *bytes)
+{
+    const factor_set *f = &analysis->factors;
+    monomial m = monomial_of_one(analysis);
+    if (!leading_term(analysis, bound, &m))
+        return NULL;
+
+    const int loops = f->nest->loop_count, unit = bound->formula_in_bytes ? 1 : analysis->unit;
+    long double log_value =
+        m.log_coefficient + (m.powers[m.count - 1].exponent * logl((long double)bound->capacity_bytes / unit));
+    for (int l = 0; l < loops; l++)
+        log_value += m.powers[l].exponent * logl((long double)f->nest->loops[l].extent);
+    for (int j = 0; j < f->operand_count; j++)
+        log_value += m.powers[loops + j].exponent * logl(fmaxl(f->operands[j].footprint.at_least, 1));
+    *bytes = expl(log_value) * unit;
+    return term_text(analysis->arena, &m);
+}
+
+const char *describe_scaling(arena *a, long double bytes, const loop *loops, int loop_count, double memory_power,
+                             double capacity_bytes, int unit)
+{
+    monomial m = {.log_coefficient = (double)logl(bytes / unit) + (memory_power * log(capacity_bytes / unit)),
+                  .powers = ARENA_NEW(a, power, loop_count + 1)};
+    for (const loop *l = loops; l != loops + loop_count; l++) {
+        int k = 0;
+        while (k < m.count && strcmp(m.powers[k].name, l->name) != 0)
+            k++;
+        m.count += k == m.count;
+        m.powers[k] = (power){l->name, m.powers[k].exponent + 1};
+        m.log_coefficient -= log((double)l->extent);
+    }
+    m.powers[m.count++] = (power){"M", -memory_power};
+    return term_text(a, &m);
+}
+
 static const char *formula_of(const hbl_analysis *analysis, const hbl_bound *bound)
 {
     const factor_set *f = &analysis->factors;

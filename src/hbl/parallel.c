@@ -24,7 +24,7 @@ static long double most_array_bytes(const factor_set *f)
     long double bytes = 0;
     for (const operand *o = f->operands; o < f->operands + f->operand_count; o++) {
         long double whole = 1;
-        for (int axis = 0; axis < o->array->rank; axis++)
+        for (int axis = 0; o->footprint.high == INT64_MAX && axis < o->array->rank; axis++)
             whole *= (long double)o->array->shape[axis];
         bytes += o->bytes * (o->footprint.high < INT64_MAX ? (long double)o->footprint.high : whole);
     }

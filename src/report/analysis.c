@@ -12,6 +12,7 @@
 #include "report/kernel_tiles.h"
 #include "report/nest_figures.h"
 #include "report/picture.h"
+#include "report/program_bound.h"
 #include "report/ranks.h"
 #include "report/sparse_bound.h"
 #include "tiler/own_schedule.h"
@@ -334,10 +335,12 @@ bool analysis_write(arena *a, const program_forms *p, const settings *o, listing
     }
     listing_add_omissions(&list, root);
     if (list.in_c)
-        c_program_bound_regions(p, root);
+        c_program_add_regions(p, root);
     if (worded && own_machine)
         add_machine_text(&levels, root, a);
-    return true;
+
+    program_bounds whole;
+    return program_bounds_of(a, p, o, &whole, diag) && program_bounds_add(&whole, o, levels, "levels", root, diag);
 }
 
 bool report_bound(arena *a, const program_forms *p, const settings *o, json_t *root, hbltile_diag *diag)

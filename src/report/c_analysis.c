@@ -37,33 +37,3 @@ bool c_nest_schedule(arena *a, const nest *n, const c_nest *statement, const til
             *ARENA_PUSH(a, best->loops, best->loop_count) = *cut;
     return traffic_of_schedule(a, n, best, rules, level_count, capacity_bytes, levels, diag);
 }
-
-static json_t *level_of(json_t *levels, json_int_t capacity, json_int_t least)
-{
-    size_t l;
-    json_t *level;
-    json_array_foreach (levels, l, level)
-        if (json_integer_value(json_object_get(level, "capacity_bytes")) == capacity)
-            return level;
-    return report_add(levels, NULL, json_pack("{sI sI}", "capacity_bytes", capacity, "lower_bound_bytes", least));
-}
-
-void c_program_bound_regions(const program_forms *p, json_t *root)
-{
-    json_t *regions = c_program_add_regions(p, root), *level;
-    for (int r = 0; r < p->c->region_count; r++)
-        report_add(json_array_get(regions, (size_t)r), "levels", json_array());
-    for (int k = 0; k < p->c->nest_count; k++) {
-        const int r = p->c->nests[k].region;
-        json_t *levels = json_object_get(json_array_get(regions, (size_t)r), "levels");
-        size_t l;
-        json_array_foreach (json_object_get(json_array_get(json_object_get(root, "nests"), (size_t)k), "levels"), l,
-                            level) {
-            json_t *whole = level_of(levels, json_integer_value(json_object_get(level, "capacity_bytes")),
-                                     p->c->regions[r].compulsory_bytes);
-            json_t *best = json_object_get(whole, "lower_bound_bytes");
-            json_integer_set(
-                best, max64(json_integer_value(best), json_integer_value(json_object_get(level, "lower_bound_bytes"))));
-        }
-    }
-}

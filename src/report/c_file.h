@@ -20,7 +20,5 @@ const char *c_nest_explain(arena *a, const c_nest *statement, const char *proof_
 /* As search_schedule, but the loops that must stay in order do. The statement may be NULL. */
 bool c_nest_schedule(arena *a, const nest *n, const c_nest *statement, const tile_rules *rules, int level_count,
                      const int64_t *capacity_bytes, schedule *best, traffic *levels, hbltile_diag *diag);
-/* Gives each region of a finished `bound` or `tile` the best bound of its statements, or its compulsory bytes. */
-void c_program_bound_regions(const program_forms *p, json_t *root);
 
 #endif

@@ -7,6 +7,7 @@
 #include "report/equal_nests.h"
 #include "report/forms.h"
 #include "report/json.h"
+#include "report/program_bound.h"
 #include "report/sparse_bound.h"
 #include "report/sweep.h"
 #include "tiler/search.h"
@@ -119,6 +120,9 @@ bool report_overview(arena *a, const program_forms *p, const settings *asked, js
     if (!levels_given(a, o.sweep.count ? &o.sweep : &(capacity_list){1, &usual}, p->default_type, &swept, diag) ||
         !analysis_write(a, p, &o, list, levels, true, root, diag) ||
         !sweep_add(a, &list, &o, swept, true, "sweep", root, diag))
+        return false;
+    program_bounds whole;
+    if (!program_bounds_of(a, p, &o, &whole, diag) || !program_bounds_add(&whole, &o, swept, "sweep", root, diag))
         return false;
     add_to_entries(a, &list, &o, root);
     json_t *entries = report_add(root, "levels", json_array());

@@ -7,6 +7,7 @@
 #include "report/forms.h"
 #include "report/json.h"
 #include "report/nest_figures.h"
+#include "report/program_bound.h"
 #include "report/sparse_bound.h"
 
 /* One nest's figures, at the levels after the skipped ones. */
@@ -104,5 +105,8 @@ bool report_sweep(arena *a, const program_forms *p, const settings *o, json_t *r
         listing_add_entry(a, &list, i, nests);
     }
     listing_add_omissions(&list, root);
-    return sweep_add(a, &list, o, levels, false, "levels", root, diag);
+
+    program_bounds whole;
+    return sweep_add(a, &list, o, levels, false, "levels", root, diag) && program_bounds_of(a, p, o, &whole, diag) &&
+           program_bounds_add(&whole, o, levels, "levels", root, diag);
 }

@@ -137,7 +137,9 @@ tally set_count(arena *a, isl_set *set)
         const tally own = fits ? count_iterations(f.nest) : (tally){.high = INT64_MAX};
         total.low = saturating_add(total.low, own.low);
         total.high = saturating_add(total.high, own.high);
+        total.at_least += own.at_least;
     }
+    total.exact = total.low == total.high && total.high < INT64_MAX;
     isl_basic_set_list_free(pieces);
     return total;
 }

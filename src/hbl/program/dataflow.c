@@ -1,0 +1,307 @@
+#include "hbl/program/dataflow.h"
+
+#include "base/integer.h"
+
+#include <isl/flow.h>
+#include <isl/id.h>
+#include <isl/space.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { UNSEEN, UNDER_WAY, RESOLVED };
+enum { MAX_FAILURES = 4 };
+
+bool flow_failed(const dataflow *flow)
+{
+    return isl_ctx_last_error(flow->isl) != isl_error_none;
+}
+
+bool flow_has_work_left(const dataflow *flow)
+{
+    return flow->failures < MAX_FAILURES;
+}
+
+void flow_allow_work(dataflow *flow, unsigned long operations)
+{
+    flow->failures += flow_failed(flow);
+    isl_ctx_reset_error(flow->isl);
+    isl_ctx_reset_operations(flow->isl);
+    isl_ctx_set_max_operations(flow->isl, operations);
+}
+
+long double set_count_at_least(arena *a, isl_set *set)
+{
+    return set_count(a, set).at_least;
+}
+
+long double set_count_at_most(arena *a, isl_set *set)
+{
+    const int64_t most = set_count(a, set).high;
+    return most < INT64_MAX ? (long double)most : INFINITY;
+}
+
+static flow_node *node_of_range(isl_map *map)
+{
+    isl_id *id = isl_map_get_tuple_id(map, isl_dim_out);
+    flow_node *n = isl_id_get_user(id);
+    isl_id_free(id);
+    return n;
+}
+
+static int by_number(const void *left, const void *right)
+{
+    return ((const flow_piece *)left)->node->number - ((const flow_piece *)right)->node->number;
+}
+
+flow_pieces flow_pieces_of(arena *a, isl_union_map *to_words)
+{
+    isl_map_list *maps = isl_union_map_get_map_list(to_words);
+    flow_pieces pieces = {0};
+    for (int k = 0; k < isl_map_list_size(maps); k++) {
+        isl_map *map = isl_map_list_get_at(maps, k);
+        if (isl_map_is_empty(map) == isl_bool_false)
+            *ARENA_PUSH(a, pieces.items, pieces.count) = (flow_piece){node_of_range(map), map};
+        else
+            isl_map_free(map);
+    }
+    isl_map_list_free(maps);
+    if (pieces.count)
+        qsort(pieces.items, (size_t)pieces.count, sizeof *pieces.items, by_number);
+    return pieces;
+}
+
+void flow_pieces_release(flow_pieces pieces)
+{
+    for (int k = 0; k < pieces.count; k++)
+        isl_map_free(pieces.items[k].map);
+}
+
+isl_union_map *flow_sources(const flow_node *n, int read)
+{
+    return isl_union_map_apply_domain(isl_union_map_copy(n->reads[read]),
+                                      isl_union_map_from_map(isl_map_copy(n->made)));
+}
+
+long double flow_kept_bytes(arena *a, const flow_node *n)
+{
+    return n->kept ? n->said->bytes * set_count_at_most(a, isl_set_copy(n->kept)) : 0;
+}
+
+static isl_map *access_map(const dataflow *flow, const flow_node *n, const char *map)
+{
+    return isl_map_intersect_domain(isl_map_read_from_str(flow->isl, map), isl_set_copy(n->domain));
+}
+
+/* Takes a map from counters to elements, and gives the one from words, which are the two together. */
+static isl_map *by_word(isl_map *elements)
+{
+    return isl_map_flatten_domain(isl_map_range_map(elements));
+}
+
+/* Where each iteration is a pass of its own, as in C, it names its word. */
+static void read_statement(const dataflow *flow, flow_node *n)
+{
+    const access_statement *s = n->said;
+    n->domain = isl_set_read_from_str(flow->isl, s->domain);
+    n->reads = ARENA_NEW(flow->arena, isl_union_map *, s->read_count);
+    if (!s->write.map)
+        return;
+
+    isl_map *write = access_map(flow, n, s->write.map);
+    n->domain = isl_set_intersect(n->domain, isl_map_domain(isl_map_copy(write)));
+    const int own_loops = isl_set_dim(n->domain, isl_dim_set) - s->depth;
+    n->made = isl_set_identity(isl_set_copy(n->domain));
+    if (own_loops > 0 || s->clears) {
+        n->made = isl_map_project_out(n->made, isl_dim_out, s->depth, own_loops);
+        n->made = isl_map_flat_range_product(n->made, isl_map_copy(write));
+        write = by_word(isl_map_project_out(write, isl_dim_in, s->depth, own_loops));
+    }
+    if (s->clears)
+        write = isl_map_coalesce(isl_map_union(write, by_word(isl_map_read_from_str(flow->isl, s->clears))));
+
+    isl_id *name = isl_id_alloc(flow->isl, arena_format(flow->arena, "w%d", n->number), n);
+    n->made = isl_map_set_tuple_id(n->made, isl_dim_out, isl_id_copy(name));
+    n->writes = isl_map_set_tuple_id(write, isl_dim_in, name);
+    n->words = isl_set_coalesce(isl_map_range(isl_map_copy(n->made)));
+}
+
+/* isl's measure: twice the loops around both, and one more if the first comes earlier in a pass. */
+static int shared_level(void *first, void *second)
+{
+    const access_statement *s = ((const flow_node *)first)->said, *t = ((const flow_node *)second)->said;
+    int common = 0;
+    while (common < s->depth && common < t->depth && s->loops[common] == t->loops[common])
+        common++;
+    return (2 * common) + (s->order < t->order);
+}
+
+typedef struct {
+    int count;
+    flow_node **nodes;
+} node_list;
+
+typedef struct {
+    isl_union_map *words;
+    bool unknown;
+} found_sources;
+
+static isl_stat take_dependence(isl_map *dependence, int must, void *writer, void *context)
+{
+    found_sources *found = context;
+    const flow_node *source = writer;
+    if (!must) {
+        found->unknown |= isl_map_is_empty(dependence) != isl_bool_true;
+        isl_map_free(dependence);
+        return isl_stat_ok;
+    }
+    if (source->said->clears)
+        dependence = isl_map_intersect_domain(dependence, isl_set_copy(source->words));
+    found->words = isl_union_map_add_map(found->words, isl_map_coalesce(isl_map_reverse(dependence)));
+    return isl_stat_ok;
+}
+
+static void find_sources(const dataflow *flow, flow_node *n, int read, node_list writers)
+{
+    isl_map *elements = access_map(flow, n, n->said->reads[read].map);
+    found_sources found = {isl_union_map_empty_ctx(flow->isl), false};
+    flow_node *only = writers.count == 1 ? writers.nodes[0] : NULL;
+
+    /* Outside loops, the words of a storage's one writer need no search. */
+    if (only && only->said->depth == 0 && only->said->order < n->said->order) {
+        take_dependence(isl_map_apply_range(isl_map_copy(only->writes), isl_map_reverse(elements)),
+                        only->said->kind != ACCESS_MAY_WRITE, only, &found);
+    } else {
+        isl_access_info *problem = isl_access_info_alloc(elements, n, shared_level, writers.count);
+        for (int k = 0; k < writers.count; k++)
+            problem = isl_access_info_add_source(problem, isl_map_copy(writers.nodes[k]->writes),
+                                                 writers.nodes[k]->said->kind != ACCESS_MAY_WRITE, writers.nodes[k]);
+        isl_flow *dependences = isl_access_info_compute_flow(problem);
+        isl_flow_foreach(dependences, take_dependence, &found);
+        isl_flow_free(dependences);
+    }
+    n->reads[read] = found.words;
+    n->has_unknown_start |= read == 0 && found.unknown;
+}
+
+/* Replaces the words of copies by those that they copy. What goes round a cycle of copies stays unknown. */
+static void see_through_copies(const dataflow *flow, flow_node *n)
+{
+    if (n->visit != UNSEEN)
+        return;
+    n->visit = UNDER_WAY;
+    for (int read = 0; read < n->said->read_count; read++) {
+        const flow_pieces pieces = flow_pieces_of(flow->arena, n->reads[read]);
+        isl_union_map *words = isl_union_map_empty_ctx(flow->isl);
+        for (const flow_piece *p = pieces.items; p != pieces.items + pieces.count; p++) {
+            flow_node *source = p->node;
+            if (source->said->kind != ACCESS_COPIES) {
+                words = isl_union_map_add_map(words, isl_map_copy(p->map));
+                continue;
+            }
+            see_through_copies(flow, source);
+            n->has_unknown_start |= read == 0 && (source->visit == UNDER_WAY || source->has_unknown_start);
+            if (source->visit == RESOLVED && source->said->read_count)
+                words =
+                    isl_union_map_union(words, isl_union_map_apply_range(isl_union_map_from_map(isl_map_copy(p->map)),
+                                                                         flow_sources(source, 0)));
+        }
+        flow_pieces_release(pieces);
+        isl_union_map_free(n->reads[read]);
+        n->reads[read] = isl_union_map_coalesce(words);
+    }
+    n->visit = RESOLVED;
+}
+
+/* Takes both; the first may be NULL. */
+static isl_set *joined(isl_set *all, isl_set *more)
+{
+    return all ? isl_set_coalesce(isl_set_union(all, more)) : more;
+}
+
+/* An element of an output that still holds an element of the same input array need not move. `used` has for each input
+ * the words that are read. */
+static void note_reads(dataflow *flow, flow_node *n, isl_union_map *words, isl_set **used)
+{
+    const bool is_output = n->said->kind == ACCESS_OUTPUT;
+    const flow_pieces pieces = flow_pieces_of(flow->arena, words);
+    for (const flow_piece *p = pieces.items; p != pieces.items + pieces.count; p++) {
+        flow_node *source = p->node;
+        const bool is_input = source->said->kind == ACCESS_INPUT;
+        if (is_output && is_input && strcmp(source->said->array, n->said->array) == 0)
+            continue;
+        if (is_input && !source->said->is_in_register)
+            used[source->number] = joined(used[source->number], isl_map_range(isl_map_copy(p->map)));
+
+        if (is_output) {
+            if (!n->said->is_in_register)
+                flow->output_bytes +=
+                    n->said->bytes * set_count_at_least(flow->arena, isl_map_domain(isl_map_copy(p->map)));
+            source->kept = joined(source->kept, isl_map_range(isl_map_copy(p->map)));
+        } else if (!source->reader_count || source->readers[source->reader_count - 1] != n) {
+            *ARENA_PUSH(flow->arena, source->readers, source->reader_count) = n;
+        }
+    }
+    flow_pieces_release(pieces);
+}
+
+static void find_readers(dataflow *flow)
+{
+    isl_set **used = ARENA_NEW(flow->arena, isl_set *, flow->count);
+    for (flow_node *n = flow->nodes; n != flow->nodes + flow->count; n++)
+        for (int read = 0; n->said->kind != ACCESS_COPIES && read < n->said->read_count; read++)
+            note_reads(flow, n, n->reads[read], used);
+    for (int k = 0; k < flow->count; k++)
+        if (used[k])
+            flow->input_bytes += flow->nodes[k].said->bytes * set_count_at_least(flow->arena, used[k]);
+}
+
+static node_list *writers_by_storage(const dataflow *flow)
+{
+    int64_t last = 0;
+    for (const flow_node *n = flow->nodes; n != flow->nodes + flow->count; n++) {
+        last = max64(last, n->said->write.storage);
+        for (int read = 0; read < n->said->read_count; read++)
+            last = max64(last, n->said->reads[read].storage);
+    }
+    node_list *writers = ARENA_NEW(flow->arena, node_list, last + 1);
+    for (flow_node *n = flow->nodes; n != flow->nodes + flow->count; n++) {
+        node_list *list = &writers[n->said->write.storage];
+        if (n->writes)
+            *ARENA_PUSH(flow->arena, list->nodes, list->count) = n;
+    }
+    return writers;
+}
+
+bool dataflow_find(dataflow *flow, arena *a, isl_ctx *isl, const access_program *p)
+{
+    *flow = (dataflow){.arena = a, .isl = isl, .count = p->count, .nodes = ARENA_NEW(a, flow_node, p->count)};
+    for (int k = 0; k < p->count; k++) {
+        flow->nodes[k] = (flow_node){.said = &p->statements[k], .number = k};
+        read_statement(flow, &flow->nodes[k]);
+    }
+
+    const node_list *writers = writers_by_storage(flow);
+    for (flow_node *n = flow->nodes; n != flow->nodes + flow->count && !flow_failed(flow); n++)
+        for (int read = 0; read < n->said->read_count; read++)
+            find_sources(flow, n, read, writers[n->said->reads[read].storage]);
+
+    for (flow_node *n = flow->nodes; n != flow->nodes + flow->count && !flow_failed(flow); n++)
+        see_through_copies(flow, n);
+    if (!flow_failed(flow))
+        find_readers(flow);
+    return !flow_failed(flow);
+}
+
+void dataflow_release(dataflow *flow)
+{
+    for (flow_node *n = flow->nodes; n != flow->nodes + flow->count; n++) {
+        for (int read = 0; read < n->said->read_count; read++)
+            isl_union_map_free(n->reads[read]);
+        isl_set_free(n->domain);
+        isl_set_free(n->words);
+        isl_set_free(n->kept);
+        isl_map_free(n->made);
+        isl_map_free(n->writes);
+    }
+}

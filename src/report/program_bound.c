@@ -1,0 +1,134 @@
+#include "report/program_bound.h"
+
+#include "base/stop.h"
+#include "report/accumulator.h"
+
+#include <string.h>
+
+static int sum_bytes_of(const void *options, const nest *n)
+{
+    const settings *o = options;
+    return dtype_bytes(o->has_accumulator ? o->accumulator : accumulator_usual(n->references[0].value->array->type));
+}
+
+static void add_part(program_bounds *bounds, const access_program *accesses)
+{
+    hbl_program *part = hbl_program_analyse(bounds->arena, accesses);
+    *ARENA_PUSH(bounds->arena, bounds->parts, bounds->count) = part;
+}
+
+bool program_bounds_of(arena *a, const program_forms *p, const settings *o, program_bounds *bounds, hbltile_diag *diag)
+{
+    *bounds = (program_bounds){.arena = a};
+    if (p->c && !o->optimized) {
+        for (int r = 0; r < p->c->region_count && stop_check(diag); r++)
+            add_part(bounds, &p->c->regions[r].accesses);
+        return bounds->count == p->c->region_count;
+    }
+
+    int count = 1;
+    const program *written = NULL;
+    const program *const *programs = &written;
+    if (o->optimized)
+        programs = forms_all_to_run(a, p, o, &count, diag);
+    else if (!(written =
+                   pipeline_run(a, p->written, 0, PASS_LAST, &(pipeline_options){.target = TARGET_ANALYSIS}, diag)))
+        return false;
+
+    for (int k = 0; programs && k < count; k++) {
+        /* C says itself what a sum is held in. */
+        access_options options = {.sum_bytes = p->c ? NULL : sum_bytes_of, .context = o};
+        access_program accesses = accesses_of_program(a, programs[k], &options);
+        add_part(bounds, &accesses);
+        if (accesses.stops_early && count == 1) {
+            options.all_passes = true;
+            accesses = accesses_of_program(a, programs[k], &options);
+            bounds->all_passes = hbl_program_analyse(a, &accesses);
+        }
+    }
+    return programs && stop_check(diag);
+}
+
+/* The highest bound among the parts. With `of_part`, it lists them all. */
+static hbl_program_bound highest_at(const program_bounds *bounds, int64_t capacity_bytes, bool explain,
+                                    hbl_program_bound *of_part)
+{
+    hbl_program_bound best = {.formula = "0"};
+    for (int k = 0; k < bounds->count; k++) {
+        const hbl_program_bound own = hbl_program_bound_at(bounds->parts[k], capacity_bytes, explain);
+        best = k == 0 || own.real_bytes > best.real_bytes ? own : best;
+        if (of_part)
+            of_part[k] = own;
+    }
+    return best;
+}
+
+hbl_program_bound program_bounds_at(const program_bounds *bounds, int64_t capacity_bytes, bool explain)
+{
+    return highest_at(bounds, capacity_bytes, explain, NULL);
+}
+
+static json_t *bytes_of(const hbl_program_bound *bound)
+{
+    return report_at_least(bound->bytes, bound->real_bytes);
+}
+
+static json_t *add_level(json_t *list, int64_t capacity_bytes, const hbl_program_bound *bound)
+{
+    json_t *level = report_add(list, NULL, json_pack("{sI}", "capacity_bytes", (json_int_t)capacity_bytes));
+    report_add(level, "lower_bound_bytes", bytes_of(bound));
+    return level;
+}
+
+static void add_ranks(const program_bounds *bounds, const settings *o, json_t *whole)
+{
+    hbl_program_bound best = {0};
+    for (int k = 0; k < bounds->count; k++) {
+        const hbl_program_bound own = hbl_program_bound_on_ranks(bounds->parts[k], o->ranks, o->memory_bytes);
+        best = k == 0 || own.real_bytes > best.real_bytes ? own : best;
+    }
+    json_t *parallel = report_add(whole, "parallel", json_pack("{si}", "ranks", o->ranks));
+    report_add(parallel, "lower_bound_bytes", bytes_of(&best));
+    if (best.weakened)
+        report_add(parallel, "weakened", json_true());
+}
+
+static json_t *member_of(json_t *object, const char *key, json_t *(*make)(void))
+{
+    json_t *member = json_object_get(object, key);
+    return member ? member : report_add(object, key, make());
+}
+
+bool program_bounds_add(const program_bounds *bounds, const settings *o, level_list levels, const char *key,
+                        json_t *root, hbltile_diag *diag)
+{
+    const bool is_main = strcmp(key, "levels") == 0, worded = o->describe || o->explain;
+    json_t *whole = member_of(root, "program", json_object), *list = report_add(whole, key, json_array());
+    json_t *regions = is_main ? json_object_get(root, "regions") : NULL;
+    hbl_program_bound *of_part = ARENA_NEW(bounds->arena, hbl_program_bound, bounds->count);
+    for (int l = 0; l < levels.count; l++) {
+        if (!stop_check(diag))
+            return false;
+        const hbl_program_bound bound = highest_at(bounds, levels.bytes[l], is_main && o->explain, of_part);
+        json_t *level = add_level(list, levels.bytes[l], &bound);
+        report_add(level, "formula", json_string(bound.formula));
+        if (bound.weakened)
+            report_add(level, "weakened", json_true());
+        if (bounds->all_passes) {
+            const hbl_program_bound longest = hbl_program_bound_at(bounds->all_passes, levels.bytes[l], false);
+            report_add(level, "all_passes_lower_bound_bytes", bytes_of(&longest));
+        }
+        if (worded) {
+            report_add_text(level, "name", levels.names[l]);
+            report_add_text(level, "unit", bound.formula_in_bytes ? "bytes" : "elements");
+        }
+        if (bound.proof)
+            report_add_text(level, "proof", bound.proof);
+        for (int k = 0; regions && k < bounds->count; k++)
+            add_level(member_of(json_array_get(regions, (size_t)k), "levels", json_array), levels.bytes[l],
+                      &of_part[k]);
+    }
+    if (is_main && o->ranks)
+        add_ranks(bounds, o, whole);
+    return true;
+}
