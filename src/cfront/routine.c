@@ -56,10 +56,9 @@ static int threads_to_stray(arena *a, const program_plan *plan, int output)
     for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if (step->kind == STEP_LOOP && trades(step, output))
             return ALWAYS;
-        if (step->kind == STEP_LOOP || step->kind == STEP_GROUP || step->buffers[0] != output ||
-            step->kind == STEP_CLEAR)
+        if (step->end || step->buffers[0] != output || step->kind == STEP_CLEAR)
             continue;
-        if (!plan_step_computes(step) || !event_nest(&t.events[step->statement]))
+        if (!step->nest || step->sparse || !event_nest(&t.events[step->statement]))
             return ALWAYS;
 
         /* A statement that names all the elements is the one that makes the array an input. */

@@ -4,7 +4,8 @@ core_sources += files('compiler/cache_folder.c', 'compiler/compiler.c', 'compile
 core_sources += files('emit/emit.c', 'emit/emit_call.c', 'emit/emit_snapshots.c')
 core_sources += files('plan/nest_match.c', 'plan/plan_buffers.c', 'plan/plan_events.c', 'plan/plan_snapshots.c',
   'plan/plan_step.c', 'plan/plan_views.c', 'plan/program_plan.c', 'plan/replay.c', 'plan/window_layout.c')
-core_sources += files('plan/plan_rotations.c', 'plan/rotation.c', 'plan/step_effects.c')
+core_sources += files('plan/plan_rotations.c', 'plan/plan_time_tiles.c', 'plan/rotation.c', 'plan/step_effects.c',
+  'plan/time_tile_layout.c')
 core_sources += files('reference/reference.c', 'reference/reference_math.c', 'reference/reference_product.c',
   'reference/reference_program.c')
 core_sources += files('sparse/code.c', 'sparse/data.c', 'sparse/filling.c', 'sparse/form.c', 'sparse/plain.c',
@@ -12,7 +13,8 @@ core_sources += files('sparse/code.c', 'sparse/data.c', 'sparse/filling.c', 'spa
 core_dependencies += dependency('nettle')
 
 # `emit` copies these into its files. LAPACKE is loaded when a program needs it, so only its header counts here.
-foreach name : ['runtime_matrix', 'runtime_revolve', 'runtime_symmetry', 'runtime_window', 'runtime_fixpoint']
+foreach name : ['runtime_matrix', 'runtime_revolve', 'runtime_symmetry', 'runtime_window', 'runtime_fixpoint',
+  'runtime_time_tile']
   core_sources += custom_target(input: name + '.h', output: name + '_lines.h', capture: true,
     command: quote_lines)
 endforeach

@@ -56,3 +56,18 @@ static inline int hbl_revolve_next(struct hbl_revolve *r, int64_t wanted)
     r->to = (r->before[r->top] - r->pass) % 2 ? r->top : r->snapshots + 1;
     return 1;
 }
+
+/* Whether the pass that was last named ends its run. */
+static inline int hbl_revolve_ends_run(const struct hbl_revolve *r)
+{
+    return r->pass + 1 >= r->before[r->top];
+}
+
+/* Whether a slot has the state before this pass. */
+static inline int hbl_revolve_holds(const struct hbl_revolve *r, int64_t pass)
+{
+    int64_t slot = r->top;
+    while (slot > 0 && r->before[slot] > pass)
+        slot--;
+    return r->before[slot] == pass;
+}

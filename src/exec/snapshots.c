@@ -87,6 +87,17 @@ bool snapshots_next_pass(const loop_run *l, int64_t pass, int64_t *index)
     return true;
 }
 
+bool snapshots_end_tile(const loop_run *l, int64_t pass)
+{
+    const repetition *r = l->loop->block;
+    const struct hbl_revolve *at = l->schedule;
+    if (repetition_is_replay(r) ? at->pass + 1 == at->wanted : pass + 1 == l->passes)
+        return true;
+    if (r->reverses)
+        return repetition_state_count(l->store->block) && !hbl_revolve_holds(at, at->wanted - 1);
+    return plan_loop_updates_state(l->loop) && hbl_revolve_ends_run(at);
+}
+
 void snapshots_leave(const loop_run *l, int64_t passes)
 {
     const repetition *r = l->loop->block;

@@ -7,8 +7,10 @@
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
 #include "exec/plan/replay.h"
+#include "exec/plan/time_tile_layout.h"
 #include "exec/plan/window_layout.h"
 #include "exec/repack.h"
+#include "exec/runtime_time_tile.h"
 #include "exec/snapshots.h"
 #include "exec/sparse/step.h"
 #include "exec/team.h"
@@ -39,6 +41,10 @@ static runner prepare(arena *a, const plan_step *step, int threads)
         r.window = window_layout(a, step->call);
     if (step->kind == STEP_REPACK)
         r.repack = repack_layout(a, step->call);
+    if (step->kind == STEP_TIME_TILE) {
+        r.tile = time_tile_layout(a, step->time_tile);
+        r.noted = ARENA_NEW(a, void *, (step->time_tile->passes + 1) * step->buffer_count);
+    }
     return r;
 }
 
@@ -113,7 +119,7 @@ stepper stepper_make(arena *a, const program_plan *plan)
             s.runners[at].sparse = sparse_step_make(a, step->sparse, plan->threads, plan->machine_bytes);
             s.runners[at].work += nest_expected_points(a, step->nest);
         }
-        if (step->kind == STEP_GROUP)
+        if (step->kind == STEP_GROUP || step->kind == STEP_TIME_TILE)
             s.runners[at].leaves = ARENA_NEW(a, kernel_function *, step->end - at - 1);
         s.workspace_bytes = max64(s.workspace_bytes, plan_step_workspace_bytes(step, s.runners[at].grid));
     }
@@ -205,6 +211,7 @@ static outcome run_step(const run *now, const plan_step *step, runner *r)
         return step->call->exchange->run(step->call->exchange, arrays, now->diag) ? WENT_ON : FAILED;
     case STEP_UNTIL:
         return team_most(s->plan->team, buffer_get(first->type, result, 0) != 0) != 0 ? LEFT_LOOP : WENT_ON;
+    case STEP_TIME_TILE:
     case STEP_LEAF:
     case STEP_LOOP:
         break;
@@ -253,6 +260,41 @@ static enum hbl_verdict judge_round(const run *now, const plan_step *loop, struc
 
 static outcome run_steps(run *now, int first, int end);
 
+static void point_at_copies(const stepper *s, const plan_step *tile, int64_t pass)
+{
+    for (int k = 0; k < tile->pass_copy_count; k++) {
+        const pass_copies *c = &tile->pass_copies[k];
+        s->addresses[c->buffer] = (char *)s->addresses[c->room] + pass * c->bytes;
+    }
+}
+
+static void note_addresses(const stepper *s, int tile, int64_t pass)
+{
+    const plan_step *step = &s->plan->steps[tile];
+    for (int b = 0; b < step->buffer_count; b++)
+        s->runners[tile].noted[pass * step->buffer_count + b] = s->addresses[step->buffers[b]];
+}
+
+/* Completes the passes that have been noted: the tile, and then the loop's later steps. */
+static outcome run_time_tile(run *now, int tile, int end, int64_t passes)
+{
+    const stepper *s = now->stepper;
+    const plan_step *step = &s->plan->steps[tile];
+    const runner *r = &s->runners[tile];
+    for (int leaf = 0; leaf < r->tile->leaf_count; leaf++)
+        r->leaves[leaf] = r[1 + leaf].function;
+    hbl_run_time_tile(&(struct hbl_tile_run){r->tile, r->leaves, r->noted, passes, s->workspace, r->grid.parts});
+
+    note_addresses(s, tile, passes);
+    for (int64_t pass = 0; pass <= passes; pass++) {
+        for (int b = 0; b < step->buffer_count; b++)
+            s->addresses[step->buffers[b]] = r->noted[pass * step->buffer_count + b];
+        if (pass < passes && run_steps(now, tile + 1, end) == FAILED)
+            return FAILED;
+    }
+    return WENT_ON;
+}
+
 static outcome run_loop(run *now, int at)
 {
     const stepper *s = now->stepper;
@@ -260,13 +302,17 @@ static outcome run_loop(run *now, int at)
     const value *index = loop->block->index;
     double done_after = now->done + s->runners[at].work * (double)loop->block->passes;
     const loop_run snapshots = snapshots_enter(s, loop);
-    int64_t pass = 0, number;
+    const plan_step *tile = loop->tile_offset ? loop + loop->tile_offset : NULL;
+    const int end = tile ? at + loop->tile_offset : loop->end;
+    int64_t pass = 0, noted = 0, number;
     struct hbl_rounds rounds = {0};
     for (enum hbl_verdict verdict = HBL_MOVING; verdict == HBL_MOVING && snapshots_next_pass(&snapshots, pass, &number);
          pass++) {
+        if (tile)
+            point_at_copies(s, tile, noted);
         if (index)
             buffer_set(index->array->type, s->addresses[loop->buffers[loop->buffer_count - 1]], 0, (double)number);
-        outcome ended = stop_check(now->diag) ? run_steps(now, at + 1, loop->end) : FAILED;
+        outcome ended = stop_check(now->diag) ? run_steps(now, at + 1, end) : FAILED;
         if (ended == FAILED)
             return FAILED;
         if (ended == LEFT_LOOP)
@@ -274,8 +320,16 @@ static outcome run_loop(run *now, int at)
         verdict = loop->block->fixpoint ? judge_round(now, loop, &rounds, pass) : HBL_MOVING;
         if (verdict == HBL_LOST)
             return FAILED;
+
+        if (tile)
+            note_addresses(s, end, noted++);
         for (int k = 0; k < loop->rotation_count; k++)
             rotate(s, &loop->rotations[k]);
+        if (tile && (noted == tile->time_tile->passes || snapshots_end_tile(&snapshots, pass))) {
+            if (run_time_tile(now, end, loop->end, noted) == FAILED)
+                return FAILED;
+            noted = 0;
+        }
     }
     for (int k = 0; k < loop->rotation_count; k++)
         rotate_home(s, &loop->rotations[k], pass);

@@ -10,6 +10,8 @@
 typedef struct {
     kernel_function *function; /* the caller loads it */
     kernel_function **leaves;  /* of a group: room for the table of its leaves' functions */
+    const struct hbl_time_tile *tile;
+    void **noted; /* of a time tile: its buffers' addresses in each of its passes, and after them */
     const reference_kernel *reference;
     thread_grid grid;
     const struct hbl_call *matrices;

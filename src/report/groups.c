@@ -12,6 +12,9 @@ json_t *report_group(arena *a, const schedule *root)
     report_add(group, "statements", names);
     report_add(group, "buffer_bytes", json_integer(schedule_buffer_bytes(root)));
 
+    if (root->passes)
+        report_add(group, "passes", json_integer(root->passes));
+
     text loops = {.arena = a};
     schedule_group_text(&loops, root);
     report_add(group, "schedule", json_string(text_string(&loops)));
@@ -22,7 +25,7 @@ json_t *report_groups(arena *a, const program_plan *plan)
 {
     json_t *groups = json_array();
     for (const plan_step *step = plan->steps; step != plan->steps + plan->step_count; step++)
-        if (step->kind == STEP_GROUP)
-            json_array_append_new(groups, report_group(a, step->group));
+        if (step->group || step->time_tile)
+            json_array_append_new(groups, report_group(a, step->group ? step->group : step->time_tile));
     return groups;
 }

@@ -131,7 +131,7 @@ bool listing_of_kernels(arena *a, const program_forms *p, const settings *o, con
         const bool is_open_ended = may_end_early(&statements);
         list->call_count += statements.call_count;
         for (const plan_step *step = plan.steps; step != plan.steps + plan.step_count; step++) {
-            if (!step->sparse && !plan_step_computes(step))
+            if (!step->sparse && !step->kernel && !plan_step_computes(step))
                 continue;
             *ARENA_PUSH(a, schedules, (int){list->count}) = step->sparse ? (schedule){0} : plan_step_schedule(a, step);
             *ARENA_PUSH(a, list->kernels, (int){list->count}) = step->kernel;

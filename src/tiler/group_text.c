@@ -36,10 +36,29 @@ static void write_statement(text *t, const nest *n)
     text_line(t, "%s%s", print_nest(t->arena, n), epilogue);
 }
 
+/* A loop that takes all of its index at once is left out. */
+static void write_time_loops(text *t, const schedule *tile)
+{
+    text_line(t, "for passes by %" PRId64, tile->passes);
+    t->depth++;
+    for (int index = 0; index < tile->index_count; index++) {
+        const schedule_skew *s = &tile->skews[index];
+        if (tile->loops[index].step >= s->end - s->first)
+            continue;
+        const char *skew = s->forward ? arena_format(t->arena, " + %" PRId64 "*pass", s->forward) : "";
+        text_line(t, "for %s%s by %" PRId64, tile->indices[index].name, skew, tile->loops[index].step);
+        t->depth++;
+    }
+    text_line(t, "for each pass");
+    t->depth++;
+}
+
 void schedule_group_text(text *t, const schedule *node)
 {
     const int depth = t->depth;
-    for (int l = 0; l < node->leaf_depth; l++)
+    if (node->passes)
+        write_time_loops(t, node);
+    for (int l = 0; l < node->leaf_depth && !node->passes; l++)
         write_loop(t, node, &node->loops[l]);
     for (int b = 0; b < node->buffer_count; b++)
         write_buffer(t, node, &node->buffers[b]);

@@ -5,3 +5,4 @@ core_sources += files('kernel/gather.c', 'kernel/kernel_ahead.c', 'kernel/kernel
   'kernel/dual_blocks.c', 'kernel/first_plan.c',
   'kernel/kernel_domain.c', 'kernel/kernel_layout.c', 'kernel/kernel_memory.c', 'kernel/kernel_plan.c',
   'kernel/kernel_search.c', 'kernel/kernel_shape.c', 'kernel/nest_plan.c', 'kernel/residues.c', 'kernel/tiling.c')
+core_sources += files('time/skew.c', 'time/time_tile.c')

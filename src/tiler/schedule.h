@@ -39,6 +39,24 @@ typedef struct {
     int64_t offset, bytes;          /* in the thread's room for buffers */
 } schedule_buffer;
 
+/* An index of a time tile. In pass t a point at the position x has the values
+ *
+ *     P = x + lag.forward + t * skew.forward        Q = x - lag.backward - t * skew.backward,
+ *
+ * and no dependence lowers P or raises Q; see time/skew.c. A loop along the index cuts P into slabs. Threads split it
+ * at even bounds: each first runs the points with P and Q between two bounds, then those with a bound between them. */
+typedef struct {
+    int64_t forward, backward;
+    int64_t first, end; /* no P is below the first, and no Q reaches the end */
+    int64_t width;      /* the greatest P - Q in the first pass */
+} schedule_skew;
+
+typedef struct {
+    int loop; /* the statement's loop along the index; without one, -1, and all its points are at the position 0 */
+    int64_t stride; /* positions from one value of that loop to the next */
+    int64_t forward, backward;
+} schedule_lag;
+
 /* How threads share out the slabs of the threaded loops, numbered in the order that one thread would run them. */
 typedef enum {
     SHARING_RUNS,   /* each takes a run of consecutive slabs */
@@ -63,6 +81,11 @@ typedef struct schedule {
     int max_parts;   /* the most threads that pay */
     int array_count; /* of the arrays that the caller gives, which are numbered first */
 
+    /* Of a time tile, which is a root whose children are leaves. It has one loop along each index, and inside those one
+     * over at most so many passes of a block, which each have arrays of their own. 0 for other schedules. */
+    int64_t passes;
+    const schedule_skew *skews; /* for each index */
+
     int buffer_count, child_count;
     schedule_buffer *buffers;
     struct schedule *children;
@@ -71,6 +94,7 @@ typedef struct schedule {
     const nest *statement;
     const struct kernel_plan *kernel;
     const schedule_window *windows; /* for each index; NULL if the indices are the statement's loops */
+    const schedule_lag *lags;       /* in a time tile, in their place */
     const int *arrays;              /* the number of each reference's array; NULL if that is the reference's own */
 } schedule;
 

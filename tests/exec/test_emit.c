@@ -10,6 +10,7 @@
 #include "support/listing.h"
 #include "support/random_blocks.h"
 #include "support/random_program.h"
+#include "support/random_time_loop.h"
 #include "support/scratch.h"
 
 #include <criterion/criterion.h>
@@ -54,10 +55,10 @@ static void run_emitted(void *context, const void *const *inputs, void *const *o
 }
 
 /* Builds the file with one more flag, and runs it on several numbers of threads. Gives the source. */
-static const char *check_emitted(const program *p, const plan_options *options, const char *flag, const char *what)
+static const char *check_emitted_for(machine m, const program *p, const plan_options *options, const char *flag,
+                                     const char *what)
 {
     static int builds;
-    machine m = support_machine(NULL);
     hbltile_diag diag;
     const char *source = emit_program(a, p, &m, options, "NAN", &diag); /* a macro of math.h, and still a name */
     cr_assert(source, "%s, in: %s", diag.message, what);
@@ -85,6 +86,21 @@ static const char *check_emitted(const program *p, const plan_options *options, 
     }
     dlclose(library);
     return source;
+}
+
+static const char *check_emitted(const program *p, const plan_options *options, const char *flag, const char *what)
+{
+    return check_emitted_for(support_machine(NULL), p, options, flag, what);
+}
+
+Test(emit, time_tiles_run_forward_and_back)
+{
+    const char *text = "size i = 61; size j = 17; size t = 11; array u[i,j] pad 0; u[i,j] = x[i,j]\n"
+                       "for t { u[i,j] = sin(u[i-1,j] + u[i+1,j]); u[30,3] += s[t]; R[j,t] = u[9,j] }\n"
+                       "f = R[j,t]^2; g = grad(f, x); output g, R";
+    const char *source = check_emitted_for(support_cramped_machine(a, 0), support_expand(a, text, DTYPE_F64),
+                                           &(plan_options){.threads = 2, .snapshots = 3}, "-fopenmp", text);
+    cr_assert(strstr(source, "hbl_run_time_tile(&"));
 }
 
 Test(emit, fixed_points_shared_factors_and_slices_run)

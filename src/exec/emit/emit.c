@@ -22,7 +22,8 @@ typedef struct {
     c_file file;
     const char *prefix; /* of the names that are this program's own */
     plan_kernels kernels;
-    bool *moves; /* for each buffer, whether its address is a variable */
+    int grid_count, *grid_steps; /* the first step of each kernel, and then the time tiles */
+    bool *moves;                 /* for each buffer, whether its address is a variable */
     const char *symmetry_tests;
     bool uses_lapack, has_fixpoint, tests_declarations;
 } emitter;
@@ -39,8 +40,12 @@ static void write_kernels(emitter *e)
     for (int k = 0; k < e->kernels.count; k++)
         plan_step_write(&e->file, &e->plan.steps[e->kernels.first_step[k]],
                         arena_format(e->arena, "%s_kernel%d", e->prefix, k));
+    for (int k = 0; k < e->kernels.count; k++)
+        *ARENA_PUSH(e->arena, e->grid_steps, e->grid_count) = e->kernels.first_step[k];
     for (int s = 0; s < e->plan.step_count; s++)
-        if (e->plan.steps[s].kind == STEP_CLEAR)
+        if (e->plan.steps[s].kind == STEP_TIME_TILE)
+            *ARENA_PUSH(e->arena, e->grid_steps, e->grid_count) = s;
+        else if (e->plan.steps[s].kind == STEP_CLEAR)
             plain_c_write_clearing(&e->file, e->plan.steps[s].nest, arena_format(e->arena, "%s_clear%d", e->prefix, s));
 }
 
@@ -57,14 +62,14 @@ static void write_grid_table(emitter *e)
     text *out = &e->file.functions;
     text_line(out, "/* How the kernels share out their loops among so many threads, and the workspace that takes. */");
     text_line(out, "static const struct %s_grids { int threads, parts[%d][%d]; uint64_t workspace; } %s_grids[] = {",
-              e->prefix, e->kernels.count, GRID_AXES, e->prefix);
+              e->prefix, e->grid_count, GRID_AXES, e->prefix);
     for (int threads = PLAN_MAX_THREADS; threads >= 1; threads--) {
         if (!emit_has_grid(&e->plan, threads))
             continue;
         int64_t workspace = 0;
         text_add(out, "    {%d, {", threads);
-        for (int k = 0; k < e->kernels.count; k++) {
-            const plan_step *step = &e->plan.steps[e->kernels.first_step[k]];
+        for (int k = 0; k < e->grid_count; k++) {
+            const plan_step *step = &e->plan.steps[e->grid_steps[k]];
             thread_grid grid = plan_step_grid(step, threads);
             workspace = max64(workspace, plan_step_workspace_bytes(step, grid));
             for (int axis = 0; axis < GRID_AXES; axis++)
@@ -115,6 +120,8 @@ static void declare_moving_addresses(emitter *e)
     for (const plan_step *step = e->plan.steps; step < e->plan.steps + e->plan.step_count; step++) {
         if (step->kind == STEP_VIEW)
             e->moves[step->buffers[0]] = true;
+        for (int k = 0; k < step->pass_copy_count; k++)
+            e->moves[step->pass_copies[k].buffer] = true;
         for (int b = 0; step->kind == STEP_LOOP && b < 2 * repetition_state_count(step->block); b++)
             e->moves[step->buffers[b]] = true;
         for (int k = 0; k < step->rotation_count; k++)
@@ -260,6 +267,72 @@ static void write_judgement(emitter *e, int s)
               goal->given ? scalar(e, *pair) : plain_c_number(e->arena, goal->tolerance), goal->relative);
 }
 
+static void write_steps(emitter *e, int first, int end);
+
+static void write_noting(emitter *e, int tile)
+{
+    const plan_step *step = &e->plan.steps[tile];
+    text_line(&e->file.functions, "memcpy(noted%d + passes%d * %d, (%s), sizeof(void *[%d]));", tile, tile,
+              step->buffer_count, addresses(e, step), step->buffer_count);
+}
+
+/* The end of a pass of loop s, as run_time_tile in stepper.c has it. */
+static void write_time_tile(emitter *e, int s)
+{
+    text *out = &e->file.functions;
+    const int tile = s + e->plan.steps[s].tile_offset;
+    const plan_step *step = &e->plan.steps[tile];
+    text_line(out, "if (++passes%d < %" PRId64 " && !(%s))", tile, step->time_tile->passes,
+              emit_snapshots_end_tile(e->arena, &e->plan, s));
+    text_line(out, "    continue;");
+
+    text leaves = {.arena = e->arena};
+    for (int leaf = tile + 1; leaf < step->end; leaf++)
+        text_add(&leaves, "(hbl_loaded_kernel *)(void (*)(void))%s_kernel%d, ", e->prefix, e->kernels.of_step[leaf]);
+    int grid = e->kernels.count;
+    while (e->grid_steps[grid] != tile)
+        grid++;
+    text_line(out, "hbl_loaded_kernel *const leaves[] = {%s};", text_string(&leaves));
+    text_line(out,
+              "hbl_run_time_tile(&(struct hbl_tile_run){&%s_step%d, leaves, noted%d, passes%d, block + %" PRId64
+              ", grids->parts[%d]});",
+              e->prefix, tile, tile, tile, e->plan.temporary_bytes, grid);
+
+    write_noting(e, tile);
+    text_open(out, "for (int64_t pass = 0;; pass++)");
+    for (int b = 0; b < step->buffer_count; b++)
+        if (e->moves[step->buffers[b]])
+            text_line(out, "at%d = noted%d[pass * %d + %d];", step->buffers[b], tile, step->buffer_count, b);
+    text_line(out, "if (pass == passes%d)", tile);
+    text_line(out, "    break;");
+    write_steps(e, step->end, e->plan.steps[s].end);
+    text_close(out);
+    text_line(out, "passes%d = 0;", tile);
+}
+
+static void write_pass(emitter *e, int s)
+{
+    text *out = &e->file.functions;
+    const plan_step *step = &e->plan.steps[s], *tile = step + step->tile_offset;
+    emit_snapshots_start_pass(out, &e->plan, s);
+    for (int k = 0; k < tile->pass_copy_count; k++)
+        text_line(out, "at%d = (char *)%s + passes%d * %" PRId64 ";", tile->pass_copies[k].buffer,
+                  address(e, tile->pass_copies[k].room), s + step->tile_offset, tile->pass_copies[k].bytes);
+    if (step->block->index)
+        text_line(out, "%s = %s;", scalar(e, step->buffers[step->buffer_count - 1]),
+                  emit_snapshots_index(e->arena, &e->plan, s));
+
+    write_steps(e, s + 1, step->tile_offset ? s + step->tile_offset : step->end);
+    if (step->block->fixpoint)
+        write_judgement(e, s);
+    if (step->tile_offset)
+        write_noting(e, s + step->tile_offset);
+    for (int k = 0; k < step->rotation_count; k++)
+        write_rotation(e, &step->rotations[k], 1);
+    if (step->tile_offset)
+        write_time_tile(e, s);
+}
+
 static void write_steps(emitter *e, int first, int end)
 {
     text *out = &e->file.functions;
@@ -272,19 +345,17 @@ static void write_steps(emitter *e, int first, int end)
         text_line(out, "int64_t pass%d = 0;", s);
         if (step->block->fixpoint)
             text_line(out, "struct hbl_rounds rounds%d = {0}; enum hbl_verdict verdict%d = HBL_MOVING;", s, s);
+        const plan_step *tile = step + step->tile_offset;
+        if (step->tile_offset) {
+            text_line(out, "void *noted%d[%" PRId64 "];", s + step->tile_offset,
+                      (tile->time_tile->passes + 1) * tile->buffer_count);
+            text_line(out, "int64_t passes%d = 0;", s + step->tile_offset);
+        }
         emit_snapshots_enter(out, &e->plan, s);
         text_open(out, "for (; %s%s; pass%d++)",
                   step->block->fixpoint ? arena_format(e->arena, "verdict%d == HBL_MOVING && ", s) : "",
                   emit_snapshots_goes_on(e->arena, &e->plan, s), s);
-        emit_snapshots_start_pass(out, &e->plan, s);
-        if (step->block->index)
-            text_line(out, "%s = %s;", scalar(e, step->buffers[step->buffer_count - 1]),
-                      emit_snapshots_index(e->arena, &e->plan, s));
-        write_steps(e, s + 1, step->end);
-        if (step->block->fixpoint)
-            write_judgement(e, s);
-        for (int k = 0; k < step->rotation_count; k++)
-            write_rotation(e, &step->rotations[k], 1);
+        write_pass(e, s);
         text_close(out);
         if (step->block->fixpoint)
             text_line(out, "if (verdict%d != HBL_SETTLED) { status = 3; goto end; }", s);

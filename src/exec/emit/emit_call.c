@@ -1,11 +1,14 @@
 #include "exec/emit/emit_call.h"
 
+#include "base/integer.h"
 #include "codegen/plain_c.h"
 #include "exec/matrix_call.h"
 #include "exec/mirror.h"
+#include "exec/plan/time_tile_layout.h"
 #include "exec/plan/window_layout.h"
 #include "exec/repack.h"
 #include "exec/runtime_matrix.h"
+#include "exec/runtime_time_tile.h"
 #include "exec/runtime_window.h"
 #include "loopnest/requirement.h"
 
@@ -28,6 +31,10 @@ static const char *const fixpoint_lines[] = {
 
 static const char *const revolve_lines[] = {
 #include "exec/runtime_revolve_lines.h"
+    NULL};
+
+static const char *const time_tile_lines[] = {
+#include "exec/runtime_time_tile_lines.h"
     NULL};
 
 static void add_lines(text *out, const char *const *lines)
@@ -72,6 +79,35 @@ static void describe_matrices(text *out, const call *c, int s)
     text_add(out, "}};\n");
 }
 
+static void describe_leaf(text *out, const struct hbl_tile_leaf *leaf)
+{
+    text_add(out, "    {%d, %d, %d", leaf->loop_count, leaf->reference_count, leaf->overwrites);
+    add_list(out, leaf->loop_count ? leaf->extents : &(int64_t){0}, max64(leaf->loop_count, 1));
+    for (int r = 0; r < leaf->reference_count; r++)
+        text_add(out, "%s%d", r ? ", " : ", (const int[]){", leaf->arrays[r]);
+    for (const struct hbl_lag *lag = leaf->lags; lag < leaf->lags + HBL_TILE_INDICES; lag++)
+        text_add(out, "%s{%d, %" PRId64 ", %" PRId64 ", %" PRId64 "}", lag > leaf->lags ? ", " : "}, {", lag->loop,
+                 lag->stride, lag->forward, lag->backward);
+    text_add(out, "}},\n");
+}
+
+static void describe_time_tile(text *out, const schedule *root, const char *prefix, int s)
+{
+    if (!strstr(text_string(out), "hbl_run_time_tile("))
+        add_lines(out, time_tile_lines);
+
+    const struct hbl_time_tile *tile = time_tile_layout(out->arena, root);
+    text_add(out, "static const struct hbl_time_tile %s_step%d = {%d, %d, %d, %" PRId64 ", {\n", prefix, s,
+             tile->index_count, tile->leaf_count, tile->array_count, tile->part_bytes);
+    for (const struct hbl_skew *k = tile->skews; k < tile->skews + tile->index_count; k++)
+        text_add(out, "    {%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 "},\n", k->step,
+                 k->forward, k->backward, k->first, k->end, k->width);
+    text_add(out, "}, (const struct hbl_tile_leaf[]){\n");
+    for (int leaf = 0; leaf < tile->leaf_count; leaf++)
+        describe_leaf(out, &tile->leaves[leaf]);
+    text_add(out, "}};\n");
+}
+
 bool emit_call_descriptions(text *out, const program_plan *plan, const char *prefix)
 {
     bool has_windows = strstr(text_string(out), "hbl_window_move("), has_matrices = false;
@@ -90,6 +126,8 @@ bool emit_call_descriptions(text *out, const program_plan *plan, const char *pre
                 add_lines(out, window_lines);
             has_windows = true;
             describe_window(out, step->call, prefix, s);
+        } else if (step->kind == STEP_TIME_TILE) {
+            describe_time_tile(out, step->time_tile, prefix, s);
         }
     }
     return has_matrices;

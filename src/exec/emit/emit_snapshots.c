@@ -84,6 +84,22 @@ void emit_snapshots_start_pass(text *out, const program_plan *plan, int s)
     }
 }
 
+const char *emit_snapshots_end_tile(arena *a, const program_plan *plan, int s)
+{
+    const repetition *r = plan->steps[s].block;
+    const int n = store_of(r);
+    if (r->reverses && repetition_state_count(plan->stores[n].block))
+        return arena_format(a, "!hbl_revolve_holds(&schedule%d, schedule%d.wanted - 1)", n, n);
+    if (r->reverses)
+        return arena_format(a, "schedule%d.wanted == 0", n);
+
+    const char *is_last = repetition_is_replay(r) ? arena_format(a, "schedule%d.pass + 1 == schedule%d.wanted", n, n)
+                                                  : arena_format(a, "pass%d + 1 == %" PRId64, s, r->passes);
+    if (!plan_loop_updates_state(&plan->steps[s]))
+        return is_last;
+    return arena_format(a, "%s || hbl_revolve_ends_run(&schedule%d)", is_last, n);
+}
+
 void emit_snapshots_leave(text *out, const program_plan *plan, int s)
 {
     const repetition *r = plan->steps[s].block;

@@ -11,6 +11,8 @@ void emit_snapshots_enter(text *out, const program_plan *plan, int s);
 const char *emit_snapshots_goes_on(arena *a, const program_plan *plan, int s);
 const char *emit_snapshots_index(arena *a, const program_plan *plan, int s);
 void emit_snapshots_start_pass(text *out, const program_plan *plan, int s);
+/* The condition of snapshots_end_tile. */
+const char *emit_snapshots_end_tile(arena *a, const program_plan *plan, int s);
 void emit_snapshots_leave(text *out, const program_plan *plan, int s);
 
 #endif

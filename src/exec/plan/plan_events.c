@@ -199,6 +199,7 @@ void planner_add_steps(planner *p)
         if (e->kind == EVENT_LEAVE) {
             add_exit_steps(p, time, e->statement.repetition);
             planner_rotate(p, loops[--depth]);
+            planner_tile_time(p, loops[depth]);
             p->plan->steps[loops[depth]].end = p->plan->step_count;
         }
     }

@@ -42,7 +42,7 @@ static void shift_steps(const rotator *r, int at, int added)
 
     memmove(plan->steps + first + added, plan->steps + first, (size_t)moved * sizeof *plan->steps);
     for (plan_step *step = plan->steps + first + added; step < plan->steps + plan->step_count; step++)
-        if (step->kind == STEP_LOOP || step->kind == STEP_GROUP)
+        if (step->end)
             step->end += added;
 }
 

@@ -36,6 +36,14 @@ void planner_add_store(planner *p, const repetition *forward)
     store->buffer = planner_add_buffer(p, BUFFER_TEMPORARY, ARENA_COPY(p->arena, &room, 1), -1);
 }
 
+bool plan_loop_updates_state(const plan_step *loop)
+{
+    for (int b = 0; b < 2 * repetition_state_count(loop->block); b += 2)
+        if (loop->buffers[b] == loop->buffers[b + 1])
+            return true;
+    return false;
+}
+
 /* Gives each store so many snapshots, or as many as it can use. Returns the bytes of all temporaries. */
 static int64_t lay_out_with(arena *a, program_plan *plan, int64_t snapshots)
 {

@@ -9,13 +9,13 @@
 #include "exec/sparse/code.h"
 #include "loopnest/table.h"
 #include "tiler/kernel/kernel_plan.h"
+#include "tiler/time/time_tile.h"
 
 #include <string.h>
 
 int plan_step_after(const program_plan *plan, int step)
 {
-    const step_kind kind = plan->steps[step].kind;
-    return kind == STEP_LOOP || kind == STEP_GROUP ? plan->steps[step].end : step + 1;
+    return plan->steps[step].end ? plan->steps[step].end : step + 1;
 }
 
 bool plan_step_computes(const plan_step *step)
@@ -41,6 +41,8 @@ static schedule root_of(const plan_step *step)
 
 thread_grid plan_step_grid(const plan_step *step, int threads)
 {
+    if (step->time_tile)
+        return time_tile_grid(step->time_tile, threads);
     if (has_root(step)) {
         const schedule root = root_of(step);
         return schedule_grid(&root, threads);
@@ -50,6 +52,8 @@ thread_grid plan_step_grid(const plan_step *step, int threads)
 
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid)
 {
+    if (step->time_tile)
+        return schedule_workspace_bytes(step->time_tile, grid);
     if (has_root(step)) {
         const schedule root = root_of(step);
         return schedule_workspace_bytes(&root, grid);

@@ -47,6 +47,7 @@ typedef struct {
     usage *values;
     fusion fusion;
     group_list groups;
+    table untiled; /* the blocks that looked fit for a time tile, but were not */
     table tunings; /* by nest_likeness */
 } planner;
 
@@ -62,6 +63,12 @@ plan_step planner_kernel_step(const planner *p, const nest *n, const plan_step *
 void planner_hold(const planner *p, plan_step *loop, int buffer);
 /* For the loop whose body ends the steps so far: gives it its rotations, and takes out the copies that they save. */
 void planner_rotate(planner *p, int loop);
+
+/* Whether a block looks as if a time tile would serve it; and whether a nest of an event would then be a leaf. */
+bool planner_may_tile_time(const planner *p, const repetition *r);
+bool planner_may_be_time_leaf(const planner *p, const event *e, const nest *n);
+/* For the loop whose body ends the steps so far, once it has its rotations. */
+void planner_tile_time(planner *p, int loop);
 
 /* Whether the call's window can be a view. */
 bool planner_reads_in_place(const planner *p, int time, const call *c);

@@ -123,10 +123,11 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
     if (e->block >= 0 && p->timeline.events[e->block].statement.repetition->of_slices)
         small &=
             saturating_mul(points, p->timeline.events[e->block].statement.repetition->passes) <= MAX_UNCOMPILED_POINTS;
-    bool compiles = p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || !small));
+    const bool is_tiled = (own && tiling_cuts(n, own)) || planner_may_be_time_leaf(p, e, n);
+    bool compiles =
+        p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || is_tiled || !small));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
-    const bool is_tiled = own && tiling_cuts(n, own);
     const bool suits_plain = !is_tiled && ((repeats > 1 && plain_is_short_stream(n)) || plain_is_mixed_map(n));
     if (idle || !compiles || suits_plain || !tune(p, n, own, &m.plan)) {
         m.kind = compiles && suits_plain ? STEP_PLAIN : STEP_REFERENCE;
@@ -349,7 +350,12 @@ static void form_groups(planner *p)
 {
     if (p->options.compile == COMPILE_NEVER || p->options.schedules)
         return;
-    const group_target target = {ARENA_COPY(p->arena, p->machine, 1), p->plan->threads, chooser_of(p)};
+    bool *is_left_alone = ARENA_NEW(p->arena, bool, p->timeline.count);
+    for (int time = 0; time < p->timeline.count; time++)
+        if (p->timeline.events[time].kind == EVENT_ENTER)
+            is_left_alone[time] = planner_may_tile_time(p, p->timeline.events[time].statement.repetition);
+
+    const group_target target = {ARENA_COPY(p->arena, p->machine, 1), p->plan->threads, chooser_of(p), is_left_alone};
     p->groups = fusion_groups(&p->fusion, target);
     for (const fused_group *g = p->groups.groups; g != p->groups.groups + p->groups.count; g++) {
         for (int time = g->first_time; time <= g->leaves[g->leaf_count - 1].time; time++)
@@ -359,32 +365,51 @@ static void form_groups(planner *p)
     }
 }
 
+/* From the planner's options and what it has learnt, in place of any steps so far. */
+static void make_steps(planner *p, int store_count)
+{
+    program_plan *plan = p->plan;
+    plan->buffer_count = plan->step_count = 0;
+    plan->buffers = NULL;
+    plan->steps = NULL;
+    plan->store_count = store_count;
+    plan->stores = ARENA_NEW(p->arena, plan_store, store_count);
+    p->methods = ARENA_NEW(p->arena, method, p->timeline.count);
+    p->values = ARENA_NEW(p->arena, usage, p->program->value_count);
+    for (int v = 0; v < p->program->value_count; v++)
+        p->values[v] = (usage){-1, -1, -1, -1};
+
+    p->fusion = fusion_of_producers(p->arena, p->program, &p->timeline);
+    form_groups(p);
+    choose_methods(p);
+    planner_place_values(p);
+    planner_add_steps(p);
+}
+
 bool program_plan_make(arena *a, const program *given, const machine *m, const plan_options *options,
                        program_plan *plan, hbltile_diag *diag)
 {
     const replayed_program replayed = replay_blocks(a, given);
     const program *p = replayed.program;
-    *plan = (program_plan){.program = p, .team = options ? options->team : NULL, .store_count = replayed.store_count};
-    plan->stores = ARENA_NEW(a, plan_store, plan->store_count);
+    *plan = (program_plan){.program = p, .team = options ? options->team : NULL};
     planner state = {.arena = a,
                      .program = p,
                      .machine = m,
                      .options = options ? *options : (plan_options){0},
                      .plan = plan,
                      .tunings.arena = a,
-                     .timeline = timeline_of(a, p),
-                     .values = ARENA_NEW(a, usage, p->value_count)};
-    state.methods = ARENA_NEW(a, method, state.timeline.count);
-    for (int v = 0; v < p->value_count; v++)
-        state.values[v] = (usage){-1, -1, -1, -1};
+                     .untiled.arena = a,
+                     .timeline = timeline_of(a, p)};
     if (state.options.schedules && replayed.models)
         state.options.schedules = schedules_of_copies(&state, given, replayed.models);
     if (!settle_options(&state, diag) || !check_program(&state, diag))
         return false;
-    state.fusion = fusion_of_producers(a, p, &state.timeline);
-    form_groups(&state);
-    choose_methods(&state);
-    planner_place_values(&state);
-    planner_add_steps(&state);
+
+    /* A block that was kept for a time tile and got none may still have groups. */
+    make_steps(&state, replayed.store_count);
+    if (state.untiled.count) {
+        state.timeline = timeline_of(a, p);
+        make_steps(&state, replayed.store_count);
+    }
     return planner_lay_out(&state, diag);
 }

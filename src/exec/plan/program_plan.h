@@ -57,6 +57,9 @@ typedef enum {
     /* Runs a group's schedule on its buffers. The steps from the next to before `end` are its leaves. They only carry
      * their kernels and nests, and have no buffers. */
     STEP_GROUP,
+    /* Likewise, in a loop, for several passes at once. The loop's steps before it run first for each of those, which
+     * notes the addresses of its buffers. The steps after its leaves then run for each, on the noted addresses. */
+    STEP_TIME_TILE,
     STEP_LEAF,
     STEP_SPARSE, /* a nest with sparse arrays, whose buffers[0] holds its base if it has one */
     STEP_CALL,   /* these four have the buffers of the call's results, then those of its arguments */
@@ -71,6 +74,12 @@ typedef enum {
     STEP_LOOP,
     STEP_UNTIL /* leaves the innermost loop unless buffers[0] holds 0 */
 } step_kind;
+
+/* A view that lies further on in its room for each pass of a time tile. */
+typedef struct {
+    int buffer, room;
+    int64_t bytes;
+} pass_copies;
 
 typedef struct {
     step_kind kind;
@@ -89,6 +98,10 @@ typedef struct {
     int end;
     int rotation_count;
     rotation *rotations;
+    int tile_offset; /* of a loop: how many steps further on its time tile is, or 0 */
+    const schedule *time_tile;
+    int pass_copy_count;
+    pass_copies *pass_copies;
 } plan_step;
 
 /* The snapshots of one reversed block, in a temporary: slots of the state, and then the schedule's stack. */
@@ -124,6 +137,8 @@ int plan_default_threads(const machine *m);
 
 /* The next step that is not inside this one. */
 int plan_step_after(const program_plan *plan, int step);
+/* Whether a loop has a state that it updates in place, which is then copied to each new snapshot. */
+bool plan_loop_updates_state(const plan_step *loop);
 /* Whether the step runs the points of step->nest; if so, plan_step_schedule gives their order. */
 bool plan_step_computes(const plan_step *step);
 schedule plan_step_schedule(arena *a, const plan_step *step);

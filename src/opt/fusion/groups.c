@@ -239,6 +239,9 @@ group_list fusion_groups(fusion *f, group_target target)
     for (member_range times = {0, 0}; times.first < t->count; times.first = times.end + 1) {
         for (times.end = times.first; times.end < t->count && nest_at(f, times.end);)
             times.end++;
+        const int block = t->events[times.first].block;
+        if (block >= 0 && target.is_left_alone && target.is_left_alone[block])
+            continue;
         if (times.end - times.first > 1 && has_large_array(&g, times))
             group_run(&g, times);
     }

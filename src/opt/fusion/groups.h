@@ -24,6 +24,7 @@ typedef struct {
     const machine *machine;
     int threads;
     kernel_chooser *choose;
+    const bool *is_left_alone; /* NULL, or for each block, at the time of its ENTER */
 } group_target;
 
 typedef struct {

@@ -1,0 +1,305 @@
+/* The tile's outer loops cut the grid into columns. Its innermost loop moves a wavefront down each column: a box for
+ * each pass, one behind the other. The model counts the lines that miss each cache, and the search tries all depths and
+ * steps that are powers of two. */
+#include "tiler/time/time_tile.h"
+
+#include "loopnest/draft.h"
+#include "machine/time_model.h"
+#include "tiler/kernel/kernel_choice.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Fitted to diffusion and waves of order 2 to 8, in 1 to 3 dimensions, on a Zen 5. */
+#define USABLE_SHARE 0.6     /* of a cache, before lines that are still wanted start to leave it */
+#define READS_PER_CYCLE 2.0  /* of vectors, with the arithmetic beside them */
+#define CYCLES_OF_A_CALL 100 /* of a leaf, with its tables */
+#define LEAST_GAIN 1.1
+enum {
+    MAX_DEPTH = 64,
+    RUNS_IN_A_CACHE = 128, /* the second; shorter pieces of a row keep the prefetchers starting again */
+    RUNS_IN_A_LONG_ROW = 8
+};
+
+static int64_t length_of(const schedule_skew *s)
+{
+    return s->end - s->first;
+}
+
+/* The greatest P - Q in a tile. */
+static int64_t spread_of(const schedule_skew *s, int64_t passes)
+{
+    return s->width + (passes - 1) * (s->forward + s->backward);
+}
+
+/* How many threads' work a split does, after uneven shares and the seams, which are loaded twice. */
+static double worth_of_split(const schedule *tile, int index, int parts)
+{
+    const int64_t length = length_of(&tile->skews[index]), spread = spread_of(&tile->skews[index], tile->passes);
+    if (parts == 1)
+        return 1;
+    if (length / parts < max64(spread, 1))
+        return 0;
+    return (double)length / ((double)ceil_div(length, parts) + (double)spread / 4);
+}
+
+static double choose_split(const schedule *tile, int index, int threads, thread_grid *grid)
+{
+    if (index == tile->index_count)
+        return 1;
+    const thread_grid before = *grid;
+    double best = 0;
+    for (int parts = threads; parts >= 1; parts--) {
+        thread_grid tried = before;
+        tried.parts[index] = parts;
+        const double own = worth_of_split(tile, index, parts);
+        const double worth = own > 0 ? own * choose_split(tile, index + 1, threads / parts, &tried) : 0;
+        if (worth > best) {
+            best = worth;
+            *grid = tried;
+        }
+    }
+    return best;
+}
+
+thread_grid time_tile_grid(const schedule *tile, int threads)
+{
+    thread_grid grid = {{1, 1, 1, 1}};
+    choose_split(tile, 0, threads, &grid);
+    return grid;
+}
+
+typedef struct {
+    const time_tile_request *request;
+    double bytes;       /* of all the arrays */
+    double swept_bytes; /* of each statement's arrays, added up */
+    double cycles;      /* of one pass, in the cache */
+    int statement_count;
+    int64_t least_step[TIME_TILE_MAX_INDICES];
+
+    schedule tried, best;
+    thread_grid grid; /* of the one that is tried */
+    double busy_threads, least_seconds;
+} search;
+
+static void weigh_loop(search *s, const time_loop *l)
+{
+    arena scratch = {0};
+    double *touched = ARENA_NEW(&scratch, double, l->array_count);
+    for (int k = 0; k < l->statement_count; k++) {
+        const nest *n = l->statements[k];
+        const double points = (double)nest_box_points(n);
+        s->cycles += points * n->reference_count * dtype_bytes(nest_compute_type(n)) /
+                     (READS_PER_CYCLE * s->request->machine->vector.bytes);
+
+        bool *is_counted = ARENA_NEW(&scratch, bool, l->array_count);
+        for (int r = 0; r < n->reference_count; r++) {
+            const array *of = n->references[r].value->array;
+            const double bytes = fmin(points, (double)array_elements(of)) * dtype_bytes(of->type);
+            const int number = l->arrays[k][r];
+            s->swept_bytes += is_counted[number] ? 0 : bytes;
+            is_counted[number] = true;
+            touched[number] = fmax(touched[number], bytes);
+        }
+    }
+    for (int number = 0; number < l->array_count; number++)
+        s->bytes += touched[number];
+    arena_free(&scratch);
+}
+
+/* One thread's share of a cache. */
+static double capacity(const search *s, int level)
+{
+    const cache_level *cache = &s->request->machine->caches[level];
+    return USABLE_SHARE * (double)cache->bytes / (double)max64(min64(cache->cores, s->request->threads), 1);
+}
+
+/* The bytes that one pass brings into a cache. That keeps the whole wavefront, or one box until the next pass, or only
+ * what one statement reads again. */
+static double missed_bytes(const search *s, double capacity)
+{
+    const schedule *t = &s->tried;
+    const double passes = (double)t->passes;
+    double box = s->bytes, wavefront = s->bytes;      /* in bytes */
+    double with_halo = 1, kept = 1, column = 1;       /* as multiples of a box */
+    double planes = s->bytes / 2, halo_of_planes = 1; /* that a statement reads at once */
+    for (int index = 0; index < t->index_count; index++) {
+        const schedule_skew *skew = &t->skews[index];
+        const double length = (double)length_of(skew), share = ceil(length / s->grid.parts[index]);
+        const double step = fmin((double)t->loops[index].step, share), halo = (double)(skew->forward + skew->backward);
+        const double slant = (passes - 1) * (double)skew->forward + (double)skew->width;
+        const bool is_cut = step < share, moves = index == t->index_count - 1;
+
+        box *= fmin(step + halo, share) / length;
+        wavefront *= fmin(step + halo + slant, share) / length;
+        planes *= fmin((moves ? 1 : step) + halo, share) / length;
+        if (moves)
+            halo_of_planes += halo / 3;
+        if (is_cut) {
+            with_halo *= 1 + halo / step;
+            kept *= 1 + (halo - (double)skew->forward) / step;
+            column *= moves ? 1 : 1 + (halo + slant) / step;
+        }
+        if (s->grid.parts[index] > 1)
+            column *= 1 + (double)spread_of(skew, t->passes) / share;
+    }
+
+    const double swept = s->swept_bytes * (planes <= capacity ? (1 + with_halo) / 2 : halo_of_planes);
+    const double by_boxes = box <= capacity ? s->bytes * (with_halo - kept + with_halo / passes) : swept;
+    return fmin(fmin(swept, by_boxes), wavefront <= capacity ? s->bytes * column / passes : swept);
+}
+
+/* Of one pass, on all threads together. Lines come from the second cache as fast as the arithmetic takes them. */
+static double work_seconds(const search *s, bool is_tiled)
+{
+    const machine *m = s->request->machine;
+    const double *seconds = time_model_of(m)->seconds;
+    double total = s->cycles * seconds[WORK_STEP];
+    for (int level = (int)min64(1, m->cache_count - 1); level < m->cache_count; level++) {
+        if (s->bytes <= capacity(s, level) * s->request->threads)
+            break;
+        const double missed = is_tiled ? missed_bytes(s, capacity(s, level)) : s->swept_bytes;
+        total += missed / KERNEL_LINE * seconds[level == m->cache_count - 1 ? WORK_MEMORY_LINE : WORK_FAR_LINE];
+    }
+    return total;
+}
+
+static void try_steps(search *s, int index)
+{
+    schedule *t = &s->tried;
+    if (index < t->index_count) {
+        const int64_t whole = length_of(&t->skews[index]) + spread_of(&t->skews[index], t->passes);
+        for (int64_t step = s->least_step[index]; step < 2 * whole || step == s->least_step[index]; step *= 2) {
+            t->loops[index].step = step;
+            try_steps(s, index + 1);
+        }
+        return;
+    }
+
+    double calls = s->statement_count;
+    for (int d = 0; d < t->index_count; d++)
+        calls *= ceil((double)length_of(&t->skews[d]) / (double)t->loops[d].step);
+    const double call_seconds = CYCLES_OF_A_CALL * time_model_of(s->request->machine)->seconds[WORK_TILE];
+    const double seconds = (work_seconds(s, true) + calls * call_seconds) / s->busy_threads;
+    if (seconds < s->least_seconds) {
+        s->least_seconds = seconds;
+        s->best.passes = t->passes;
+        for (int d = 0; d < t->index_count; d++)
+            s->best.loops[d] = t->loops[d];
+    }
+}
+
+static void try_depths(search *s)
+{
+    const time_tile_request *r = s->request;
+    s->least_seconds = work_seconds(s, false) / r->threads / LEAST_GAIN;
+    for (int64_t depth = 2; depth <= min64(r->max_passes, MAX_DEPTH) && depth < 2 * r->passes; depth *= 2) {
+        s->tried.passes = even_share(r->passes, depth);
+        s->grid = (thread_grid){{1, 1, 1, 1}};
+        s->busy_threads = choose_split(&s->tried, 0, r->threads, &s->grid);
+        try_steps(s, 0);
+    }
+}
+
+/* The axes that can be skewed, in the order of the tile's loops: those without dependences, which need no wavefront,
+ * and then the others from the inside out. The rows are cut only if they are long. */
+static int find_directions(arena *a, const time_loop *l, search *s, skewed_direction *directions)
+{
+    const array *grid = l->statements[time_loop_heaviest(l)]->references[0].value->array;
+    const machine *m = s->request->machine;
+    const int64_t least_run =
+        round_up(m->caches[m->cache_count > 1].bytes / RUNS_IN_A_CACHE, KERNEL_LINE) / dtype_bytes(grid->type);
+    loop_set *taken = ARENA_NEW(a, loop_set, l->statement_count);
+    int count = 0, unskewed = 0;
+    for (int axis = 0; axis < grid->rank && count < TIME_TILE_MAX_INDICES; axis++) {
+        const bool cuts_rows = axis == grid->rank - 1;
+        skewed_direction found;
+        if ((cuts_rows && axis && grid->shape[axis] < RUNS_IN_A_LONG_ROW * least_run) ||
+            !skew_find(a, l, axis, taken, &found))
+            continue;
+        for (int k = 0; k < l->statement_count; k++)
+            taken[k] |= found.lags[k].loop < 0 ? 0 : LOOP_BIT(found.lags[k].loop);
+
+        /* A box then starts on a line in every pass. */
+        if (cuts_rows)
+            found.skew.forward = round_up(found.skew.forward, KERNEL_LINE / dtype_bytes(grid->type));
+        for (int later = count++; later > unskewed; later--) {
+            directions[later] = directions[later - 1];
+            s->least_step[later] = s->least_step[later - 1];
+        }
+        directions[unskewed] = found;
+        s->least_step[unskewed] = cuts_rows ? least_run : 1;
+        unskewed += !found.skew.forward && !found.skew.backward;
+    }
+    return count;
+}
+
+static bool plan_leaf(arena *a, const schedule *tile, const time_tile_request *r, schedule *leaf)
+{
+    const nest *n = leaf->statement;
+    tiling *boxes = tiling_whole(a, n);
+    for (int index = 0; index < tile->index_count; index++) {
+        const schedule_lag *lag = &leaf->lags[index];
+        if (lag->loop >= 0)
+            tiling_open(a, boxes, n, lag->loop,
+                        min64(ceil_div(tile->loops[index].step, lag->stride), n->loops[lag->loop].extent));
+    }
+
+    kernel_plan *k = ARENA_NEW(a, kernel_plan, 1);
+    *k = (kernel_plan){.shape = kernel_shape_of_leaf(a, n, boxes, n->constraint_count > 0),
+                       .machine = ARENA_COPY(a, r->machine, 1),
+                       .threads = 1};
+    k->lanes = r->machine->vector.bytes / dtype_bytes(k->shape->type);
+    r->choose(k);
+    leaf->kernel = k;
+    return !kernel_widens_sum(k);
+}
+
+const schedule *time_tile_choose(arena *a, const time_loop *l, const time_tile_request *request)
+{
+    search s = {.request = request, .statement_count = l->statement_count};
+    skewed_direction directions[TIME_TILE_MAX_INDICES];
+    const int count = find_directions(a, l, &s, directions);
+    if (!count)
+        return NULL;
+
+    schedule_skew *skews = ARENA_NEW(a, schedule_skew, count);
+    loop *indices = ARENA_NEW(a, loop, count);
+    s.tried = (schedule){.loop_count = count,
+                         .loops = ARENA_NEW(a, schedule_loop, count),
+                         .leaf_depth = count,
+                         .index_count = count,
+                         .indices = indices,
+                         .array_count = l->array_count,
+                         .skews = skews};
+    const int heaviest = time_loop_heaviest(l);
+    for (int index = 0; index < count; index++) {
+        skews[index] = directions[index].skew;
+        indices[index] = l->statements[heaviest]->loops[directions[index].lags[heaviest].loop];
+        s.tried.loops[index].along = affine_of_loop(index);
+    }
+    s.best = s.tried;
+    s.best.loops = ARENA_COPY(a, s.tried.loops, count);
+    weigh_loop(&s, l);
+    try_depths(&s);
+    if (!s.best.passes)
+        return NULL;
+
+    schedule *tile = ARENA_COPY(a, &s.best, 1);
+    tile->child_count = l->statement_count;
+    tile->children = ARENA_NEW(a, schedule, l->statement_count);
+    for (int k = 0; k < l->statement_count; k++) {
+        schedule_lag *lags = ARENA_NEW(a, schedule_lag, count);
+        for (int index = 0; index < count; index++)
+            lags[index] = directions[index].lags[k];
+        tile->children[k] = (schedule){.index_count = count,
+                                       .indices = indices,
+                                       .statement = l->statements[k],
+                                       .lags = lags,
+                                       .arrays = l->arrays[k]};
+        if (!plan_leaf(a, tile, request, &tile->children[k]))
+            return NULL;
+    }
+    return tile;
+}
