@@ -110,6 +110,8 @@ def test_the_commands_succeed(page, readers_folder):
 def test_the_python_runs(page, readers_folder):
     names = {}
     for block in blocks(page, "python"):
+        if "tensorly" in block or "pyscf" in block:  # they change those libraries, so test_backends.py runs them apart
+            continue
         if "torch" not in block or importlib.util.find_spec("torch"):
             exec(block, names)
 

@@ -1,4 +1,4 @@
-"""Tensor networks: many operands, labels and axes, given paths, and slices. Also the backend of opt_einsum."""
+"""Tensor networks: many operands, labels and axes, given paths, and slices. Also `tensordot`."""
 
 import tracemalloc
 

@@ -1,0 +1,51 @@
+"""The lines that the manual gives for other libraries make them call us, and leave their results as they were."""
+
+import importlib.util
+import re
+
+import numpy as np
+import opt_einsum
+import pytest
+from opt_einsum.testing import rand_equation
+
+import hbltile
+from hbltile import _cache
+
+TENSORLY = """
+from tensorly import cp_to_tensor
+from tensorly.decomposition import parafac
+x = np.random.default_rng(0).random((6, 7, 8))
+answer = (cp_to_tensor(parafac(x, 3, n_iter_max=5)) * x).sum()
+"""
+PYSCF = """
+from pyscf import cc, gto, scf
+water = gto.M(atom="O 0 0 0; H 0 0.757 0.587; H 0 -0.757 0.587", basis="sto-3g", verbose=0)
+answer = cc.CCSD(scf.RHF(water).run()).run().e_corr
+"""
+
+
+@pytest.mark.parametrize("library, work", [("tensorly", TENSORLY), ("pyscf", PYSCF)], ids=["TensorLy", "PySCF"])
+def test_the_manuals_line(library, work, root, script):
+    if not importlib.util.find_spec(library):
+        pytest.skip(f"./dev installs {library}")
+    blocks = re.findall(r"```python\n(.*?)```", (root / "docs/python.md").read_text(), re.DOTALL)
+    (line,) = (block for block in blocks if library in block)
+    report = "print(answer, len(hbltile._cache._entries))"
+    theirs, ours = (script(start + work + report, OMP_NUM_THREADS="1").split() for start in ("", line))
+    assert float(ours[0]) == pytest.approx(float(theirs[0]), rel=1e-8)
+    assert int(ours[1]) > int(theirs[1]) == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_backend_of_opt_einsum(seed):
+    text, shapes = rand_equation(8 + 10 * seed, 3, n_out=3, d_max=3, seed=seed, global_dim=seed == 1)
+    operands = [np.random.default_rng(seed).random(shape) for shape in shapes]
+    expected = opt_einsum.contract(text, *operands)
+    hbltile.clear_cache()
+    np.testing.assert_allclose(opt_einsum.contract(text, *operands, backend="hbltile"), expected)
+    assert _cache._entries
+
+    expression = opt_einsum.contract_expression(text, operands[0], *shapes[1:], constants=[0])
+    out = np.empty_like(expected)
+    expression(*operands[1:], out=out, backend="hbltile")
+    np.testing.assert_allclose(out, expected)
