@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/random.h"
 #include "base/stop.h"
+#include "base/text.h"
 #include "exec/buffer.h"
 #include "exec/compiler/kernel_cache.h"
 

@@ -3,7 +3,7 @@
 #include "cfront/routine.h"
 
 #include "base/integer.h"
-#include "codegen/plain_c.h"
+#include "codegen/c/print.h"
 #include "exec/buffer.h"
 #include "exec/emit/emit.h"
 #include "loopnest/count.h"
@@ -109,7 +109,7 @@ static void write_wrapper(text *out, const c_routine *routine, const program *p,
             continue;
         const c_result *result = &routine->results[o];
         const array *of = p->outputs[o]->array;
-        text_line(out, "%s *const own%d = HBL_THREADS >= %d ? malloc(%" PRId64 ") : out%d;", plain_c_type(of->type), o,
+        text_line(out, "%s *const own%d = HBL_THREADS >= %d ? malloc(%" PRId64 ") : out%d;", c_scalar_type(of->type), o,
                   threads[o], buffer_bytes(of), o);
         text_add(&lacks, "!own%d || ", o);
 

@@ -1,6 +1,8 @@
-core_sources += files('arithmetic_c.c', 'c_name.c', 'kernel_c.c', 'kernel_c_ahead.c', 'kernel_c_box.c',
-  'kernel_c_domain.c', 'kernel_c_extreme.c', 'kernel_c_math.c', 'kernel_c_pack.c', 'kernel_c_store.c', 'kernel_c_tile.c',
-  'kernel_c_value.c', 'kernel_c_variants.c', 'kernel_c_vector.c', 'plain_c.c', 'plain_order.c', 'schedule_c.c')
+core_sources += files('form/number.c', 'form/statement.c', 'form/value.c')
+core_sources += files('c/helpers.c', 'c/print.c', 'c/print_value.c', 'c/template.c', 'c_name.c')
+core_sources += files('lower/ahead.c', 'lower/box.c', 'lower/common.c', 'lower/domain.c', 'lower/leaf.c',
+  'lower/lowering.c', 'lower/pack.c', 'lower/schedule.c', 'lower/table.c', 'lower/tile.c', 'lower/tile_place.c',
+  'lower/tile_store.c', 'lower/tile_sum.c', 'lower/tile_value.c', 'lower/variants.c', 'lower/workspace.c')
 
 # Turns a header into the lines that generated C has in its place.
 quote_lines = [find_program('sed'), '-f', files('quote_lines.sed'), '@INPUT@']

@@ -2,7 +2,7 @@
 #include "dist/localizer.h"
 
 #include "base/integer.h"
-#include "codegen/plain_order.h"
+#include "exec/reference/plain_order.h"
 #include "loopnest/region.h"
 #include "loopnest/support.h"
 #include "loopnest/tape.h"

@@ -1,7 +1,7 @@
 #include "dist/task.h"
 
 #include "base/integer.h"
-#include "codegen/plain_order.h"
+#include "exec/reference/plain_order.h"
 #include "loopnest/call.h"
 #include "loopnest/region.h"
 #include "loopnest/support.h"

@@ -1,13 +1,13 @@
 core_sources += files('buffer.c', 'executor.c', 'fixpoint.c', 'matrix_call.c', 'mirror.c', 'repack.c', 'snapshots.c',
   'stepper.c', 'strided.c')
 core_sources += files('compiler/cache_folder.c', 'compiler/compiler.c', 'compiler/kernel_cache.c')
-core_sources += files('emit/emit.c', 'emit/emit_call.c', 'emit/emit_snapshots.c')
+core_sources += files('emit/emit.c', 'emit/emit_call.c', 'emit/emit_clearing.c', 'emit/emit_snapshots.c')
 core_sources += files('plan/nest_match.c', 'plan/plan_buffers.c', 'plan/plan_events.c', 'plan/plan_snapshots.c',
   'plan/plan_step.c', 'plan/plan_views.c', 'plan/program_plan.c', 'plan/replay.c', 'plan/window_layout.c')
 core_sources += files('plan/plan_rotations.c', 'plan/plan_time_tiles.c', 'plan/rotation.c', 'plan/step_effects.c',
   'plan/time_tile_layout.c')
-core_sources += files('reference/reference.c', 'reference/reference_math.c', 'reference/reference_product.c',
-  'reference/reference_program.c')
+core_sources += files('reference/plain_order.c', 'reference/reference.c', 'reference/reference_math.c',
+  'reference/reference_product.c', 'reference/reference_program.c')
 core_sources += files('sparse/code.c', 'sparse/data.c', 'sparse/filling.c', 'sparse/form.c', 'sparse/plain.c',
   'sparse/relation.c', 'sparse/shared.c', 'sparse/step.c', 'sparse/traversal.c', 'sparse/window.c')
 core_dependencies += dependency('nettle')

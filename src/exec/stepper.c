@@ -2,13 +2,13 @@
 
 #include "base/integer.h"
 #include "base/stop.h"
-#include "codegen/plain_order.h"
 #include "exec/buffer.h"
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
 #include "exec/plan/replay.h"
 #include "exec/plan/time_tile_layout.h"
 #include "exec/plan/window_layout.h"
+#include "exec/reference/plain_order.h"
 #include "exec/repack.h"
 #include "exec/runtime_time_tile.h"
 #include "exec/snapshots.h"
@@ -177,7 +177,6 @@ static outcome run_step(const run *now, const plan_step *step, runner *r)
     case STEP_REFERENCE:
         reference_combine(r->reference, arrays, s->workspace);
         break;
-    case STEP_PLAIN:
     case STEP_TUNED:
         r->function(arrays, s->workspace, r->grid.parts);
         break;

@@ -1,12 +1,12 @@
 #include "tune/record.h"
 
 #include "base/text.h"
-#include "codegen/kernel_c_writer.h"
 #include "exec/compiler/cache_folder.h"
 #include "tiler/kernel/kernel_choice.h"
 #include "tune/store.h"
 
 #include <dlfcn.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 /* The rules of arithmetic in docs/language.md, on each way in which a nest can run. */
 #include "base/random.h"
 #include "base/text.h"
-#include "codegen/plain_order.h"
+#include "exec/reference/plain_order.h"
 #include "lang/parse.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"

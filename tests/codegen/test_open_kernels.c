@@ -1,6 +1,6 @@
 /* Kernels that take their sizes at the call, against the reference. HBLTILE_TEST_SEEDS asks for more seeds. */
 #include "base/random.h"
-#include "codegen/schedule_c.h"
+#include "codegen/lower/lower.h"
 #include "exec/buffer.h"
 #include "exec/compiler/kernel_cache.h"
 #include "exec/plan/program_plan.h"
@@ -134,14 +134,14 @@ static void compile(trial *t, const machine *m, const char *what)
 {
     c_file file = {.helpers.arena = t->arena, .functions.arena = t->arena};
     if (t->model) {
-        kernel_c_write_leaf(&file, t->plan, "generic");
+        c_print(&file, lower_leaf(t->arena, t->plan, "generic"));
         text_add(&file.functions,
                  "static void " PLAN_KERNEL_NAME "(void *const *arrays, void *workspace, const int *parts)\n"
                  "{ for (int part = 0; part < parts[0] * parts[1] * parts[2]; part++)\n"
                  "      generic(arrays[0], %d, 1, -1, arrays, workspace, parts, part, arrays[%d]); }\n",
                  !t->nest->accumulates, t->nest->reference_count);
     } else {
-        schedule_c_write(&file, &t->root, PLAN_KERNEL_NAME);
+        c_print(&file, lower_schedule(t->arena, &t->root, PLAN_KERNEL_NAME));
     }
     t->compiled.source = arena_format(t->arena, "%s\n%s", text_string(&file.helpers), text_string(&file.functions));
 
@@ -152,7 +152,7 @@ static void compile(trial *t, const machine *m, const char *what)
 
 static void call_kernel(trial *t, thread_grid grid)
 {
-    void *workspace = buffer_alloc(t->model ? kernel_c_leaf_bytes(t->plan) : schedule_workspace_bytes(&t->root, grid));
+    void *workspace = buffer_alloc(t->model ? leaf_workspace_bytes(t->plan) : schedule_workspace_bytes(&t->root, grid));
     t->compiled.function(t->arrays, workspace, grid.parts);
     free(workspace);
 }

@@ -1,5 +1,5 @@
+#include "codegen/c/print.h"
 #include "codegen/c_name.h"
-#include "codegen/plain_c.h"
 #include "exec/emit/emit.h"
 #include "loopnest/timeline.h"
 #include "opt/claims.h"
@@ -227,7 +227,7 @@ Test(emit, numbers_are_written_exactly)
 {
     const double numbers[] = {0, -0.0, 3, -0.1, 1e300, 0x1p53, DBL_MAX, DBL_TRUE_MIN, -INFINITY};
     for (size_t n = 0; n < sizeof numbers / sizeof *numbers; n++) {
-        double read = strtod(plain_c_number(a, numbers[n]), NULL);
+        double read = strtod(c_number(a, numbers[n]), NULL);
         cr_assert(read == numbers[n] && !signbit(read) == !signbit(numbers[n]), "%a", numbers[n]);
     }
 }

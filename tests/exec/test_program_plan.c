@@ -21,13 +21,13 @@ static program_plan plan_of(const char *source, plan_options options)
     return plan;
 }
 
-/* A letter a step: Fill, Copy, Zero (clear), Reference, Plain, Tuned. */
+/* A letter a step: Fill, Copy, Zero (clear), Reference, Tuned. */
 static void assert_steps(const char *source, plan_options options, const char *wanted)
 {
     program_plan plan = plan_of(source, options);
     char *letters = ARENA_NEW(a, char, plan.step_count + 1);
     for (int s = 0; s < plan.step_count; s++)
-        letters[s] = "FCZRPT"[plan.steps[s].kind];
+        letters[s] = "FCZRT"[plan.steps[s].kind];
     cr_assert_str_eq(letters, wanted, "%s, not %s, in: %s", letters, wanted, source);
 }
 
@@ -145,12 +145,4 @@ Test(program_plan, shared_buffers_change_no_result)
         executor_free(u.executor);
         arena_free(&scratch);
     }
-}
-
-Test(program_plan, leaves_a_map_of_mixed_types_to_the_compiler)
-{
-    const plan_options options = {.compile = COMPILE_ALWAYS};
-    assert_steps("size i, j = 64; array a[4097] f32; array b[4096] f32; b[64*i+j] = 0.2 * f64(a[64*i+j+1])", options,
-                 "FP");
-    assert_steps("size i, j = 64; array a[i,j] f32; array b[i,j] f32; b[i,j] = 0.2 * f64(a[j,i])", options, "T");
 }

@@ -1,4 +1,4 @@
-#include "codegen/plain_order.h"
+#include "exec/reference/plain_order.h"
 #include "exec/reference/reference.h"
 #include "support/evaluate.h"
 #include "support/random_program.h"

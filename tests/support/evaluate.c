@@ -1,7 +1,7 @@
 #include "support/evaluate.h"
 
 #include "base/random.h"
-#include "codegen/plain_order.h"
+#include "exec/reference/plain_order.h"
 #include "exec/reference/reference.h"
 #include "loopnest/timeline.h"
 

@@ -1,5 +1,5 @@
 /* Plans for machines that the tests need not run on. */
-#include "codegen/schedule_c.h"
+#include "codegen/lower/lower.h"
 #include "support/evaluate.h"
 #include "support/random_program.h"
 #include "tiler/kernel/kernel_choice.h"

@@ -2,7 +2,7 @@
 #ifndef EXEC_COMPILER_KERNEL_CACHE_H
 #define EXEC_COMPILER_KERNEL_CACHE_H
 
-#include "codegen/kernel_c.h"
+#include "codegen/lower/lower.h"
 
 typedef struct {
     const char *source; /* defines a static kernel_function; no two in a list are equal */

@@ -3,10 +3,11 @@
 #include "exec/emit/emit.h"
 
 #include "base/integer.h"
+#include "codegen/c/print.h"
 #include "codegen/c_name.h"
-#include "codegen/plain_c.h"
 #include "exec/buffer.h"
 #include "exec/emit/emit_call.h"
+#include "exec/emit/emit_clearing.h"
 #include "exec/emit/emit_snapshots.h"
 #include "exec/plan/replay.h"
 #include "exec/plan/window_layout.h"
@@ -34,7 +35,7 @@ typedef struct {
     bool constant;
 } parameter;
 
-static void write_kernels(emitter *e)
+static void write_kernels(emitter *e, const machine *m)
 {
     e->kernels = program_plan_kernels(e->arena, &e->plan);
     for (int k = 0; k < e->kernels.count; k++)
@@ -46,7 +47,8 @@ static void write_kernels(emitter *e)
         if (e->plan.steps[s].kind == STEP_TIME_TILE)
             *ARENA_PUSH(e->arena, e->grid_steps, e->grid_count) = s;
         else if (e->plan.steps[s].kind == STEP_CLEAR)
-            plain_c_write_clearing(&e->file, e->plan.steps[s].nest, arena_format(e->arena, "%s_clear%d", e->prefix, s));
+            emit_clearing(&e->file, e->plan.steps[s].nest, m->vector.bytes,
+                          arena_format(e->arena, "%s_clear%d", e->prefix, s));
 }
 
 /* Every small number of threads, then four for each doubling, and the number tuned for. */
@@ -97,7 +99,7 @@ static const char *address(const emitter *e, int buffer)
 
 static const char *scalar(const emitter *e, int buffer)
 {
-    return arena_format(e->arena, "*(%s *)%s", plain_c_type(e->plan.buffers[buffer].array->type), address(e, buffer));
+    return arena_format(e->arena, "*(%s *)%s", c_scalar_type(e->plan.buffers[buffer].array->type), address(e, buffer));
 }
 
 static const char *addresses(const emitter *e, const plan_step *step)
@@ -106,9 +108,9 @@ static const char *addresses(const emitter *e, const plan_step *step)
     for (int b = 0; b < step->buffer_count; b++)
         text_add(&list, "%s%s", b ? ", " : "(void *const[]){", address(e, step->buffers[b]));
     if (step->kind == STEP_GROUP) {
-        text_add(&list, ", (hbl_leaf *[]){");
+        text_add(&list, ", (hbl_function *[]){");
         for (int leaf = (int)(step - e->plan.steps) + 1; leaf < step->end; leaf++)
-            text_add(&list, "%s_kernel%d, ", e->prefix, e->kernels.of_step[leaf]);
+            text_add(&list, "(hbl_function *)%s_kernel%d, ", e->prefix, e->kernels.of_step[leaf]);
         text_add(&list, "}");
     }
     text_add(&list, "}");
@@ -148,8 +150,8 @@ static void write_fill(emitter *e, const plan_step *step)
     text *out = &e->file.functions;
     write_sharing(e, of);
     text_open(out, "for (int64_t e = 0; e < %" PRId64 "; e++)", array_elements(of));
-    text_line(out, "((%s *)%s)[e] = %s;", plain_c_type(of->type), address(e, step->buffers[0]),
-              plain_c_number(e->arena, step->number));
+    text_line(out, "((%s *)%s)[e] = %s;", c_scalar_type(of->type), address(e, step->buffers[0]),
+              c_number(e->arena, step->number));
     text_close(out);
 }
 
@@ -165,7 +167,7 @@ static void write_copy(emitter *e, const plan_step *step)
         text_open(out, "else");
     }
     const char *to = address(e, step->buffers[0]), *source = address(e, step->buffers[1]);
-    const char *type = plain_c_type(from->array->type);
+    const char *type = c_scalar_type(from->array->type);
     if (write_sharing(e, from->array)) {
         text_line(out, "for (int64_t e = 0; e < %" PRId64 "; e++)", array_elements(from->array));
         text_line(out, "    ((%s *)%s)[e] = ((const %s *)%s)[e];", type, to, type, source);
@@ -260,11 +262,11 @@ static void write_judgement(emitter *e, int s)
     for (int c = 0; c < loop->block->carried_count; c++, pair += 2) {
         const array *of = e->plan.buffers[pair[0]].array;
         if (loop->block->carried[c].settles)
-            text_line(out, "hbl_compare_%s(&rounds%d, %s, %s, %" PRId64 ", HBL_THREADS);", plain_c_type(of->type), s,
+            text_line(out, "hbl_compare_%s(&rounds%d, %s, %s, %" PRId64 ", HBL_THREADS);", c_scalar_type(of->type), s,
                       address(e, pair[0]), address(e, pair[1]), array_elements(of));
     }
     text_line(out, "verdict%d = hbl_judge_round(&rounds%d, %s, %d);", s, s,
-              goal->given ? scalar(e, *pair) : plain_c_number(e->arena, goal->tolerance), goal->relative);
+              goal->given ? scalar(e, *pair) : c_number(e->arena, goal->tolerance), goal->relative);
 }
 
 static void write_steps(emitter *e, int first, int end);
@@ -481,7 +483,7 @@ const char *emit_parameters(arena *a, const program *p, bool has_names)
     text list = {.arena = a};
     for (const parameter *each = parameters; each < parameters + count; each++)
         text_add(&list, "%s%s%s *%s", each > parameters ? ", " : "", each->constant ? "const " : "",
-                 plain_c_type(each->array->type), has_names ? each->name : "");
+                 c_scalar_type(each->array->type), has_names ? each->name : "");
     return count ? text_string(&list) : "void";
 }
 
@@ -495,7 +497,7 @@ static bool write_routine(emitter *e, const program *p, const machine *m, const 
     if (!program_plan_make(e->arena, p, m, &chosen, &e->plan, diag))
         return false;
     e->moves = ARENA_NEW(e->arena, bool, e->plan.buffer_count);
-    write_kernels(e);
+    write_kernels(e, m);
     e->uses_lapack = emit_call_descriptions(&e->file.functions, &e->plan, e->prefix);
     e->symmetry_tests = emit_symmetry_runtime(&e->file.functions, &e->plan, !chosen.trusts_symmetry);
     emit_revolve_runtime(&e->file.functions, &e->plan);

@@ -1,7 +1,7 @@
 #include "exec/emit/emit_call.h"
 
 #include "base/integer.h"
-#include "codegen/plain_c.h"
+#include "codegen/c/print.h"
 #include "exec/matrix_call.h"
 #include "exec/mirror.h"
 #include "exec/plan/time_tile_layout.h"
@@ -55,7 +55,7 @@ static void describe_window(text *out, const call *c, const char *prefix, int s)
 {
     const struct hbl_window *w = window_layout(out->arena, c);
     text_add(out, "static const struct hbl_window %s_step%d = {%d, %d, %d, %" PRId64 ", %s", prefix, s, w->rank,
-             w->indices, w->element_bytes, w->cell, plain_c_number(out->arena, w->pad));
+             w->indices, w->element_bytes, w->cell, c_number(out->arena, w->pad));
     add_list(out, w->axes, (int64_t)w->rank * (3 + w->indices));
     text_add(out, "};\n");
 }

@@ -1,9 +1,9 @@
 /* The steps of each event, once its values have buffers. */
 #include "exec/plan/planner.h"
 
-#include "codegen/plain_order.h"
 #include "exec/plan/nest_match.h"
 #include "exec/plan/step_effects.h"
+#include "exec/reference/plain_order.h"
 #include "exec/sparse/form.h"
 #include "loopnest/call.h"
 

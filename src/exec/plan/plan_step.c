@@ -2,8 +2,6 @@
 #include "exec/plan/program_plan.h"
 
 #include "base/integer.h"
-#include "codegen/plain_c.h"
-#include "codegen/schedule_c.h"
 #include "exec/matrix_call.h"
 #include "exec/reference/reference.h"
 #include "exec/sparse/code.h"
@@ -20,8 +18,7 @@ int plan_step_after(const program_plan *plan, int step)
 
 bool plan_step_computes(const plan_step *step)
 {
-    return step->kind == STEP_REFERENCE || step->kind == STEP_PLAIN || step->kind == STEP_TUNED ||
-           step->kind == STEP_LEAF;
+    return step->kind == STEP_REFERENCE || step->kind == STEP_TUNED || step->kind == STEP_LEAF;
 }
 
 schedule plan_step_schedule(arena *a, const plan_step *step)
@@ -47,7 +44,7 @@ thread_grid plan_step_grid(const plan_step *step, int threads)
         const schedule root = root_of(step);
         return schedule_grid(&root, threads);
     }
-    return step->kind == STEP_PLAIN ? plain_c_grid(step->nest, &step->order, threads) : (thread_grid){{1, 1, 1, 1}};
+    return (thread_grid){{1, 1, 1, 1}};
 }
 
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid)
@@ -72,17 +69,21 @@ int64_t program_plan_workspace_bytes(const program_plan *plan)
     return saturating_add(of_kernels, of_calls);
 }
 
+static const form_module *lower_step(arena *a, const plan_step *step, const char *name)
+{
+    if (step->kind == STEP_LEAF)
+        return lower_leaf(a, step->kernel, name);
+    if (step->kind == STEP_SPARSE)
+        return sparse_code_lower(a, step->sparse, step->vector_bytes, name);
+    const schedule root = root_of(step);
+    return lower_schedule(a, &root, name);
+}
+
 void plan_step_write(c_file *file, const plan_step *step, const char *name)
 {
-    const schedule root = has_root(step) ? root_of(step) : (schedule){0};
-    if (has_root(step))
-        schedule_c_write(file, &root, name);
-    else if (step->kind == STEP_LEAF)
-        kernel_c_write_leaf(file, step->kernel, name);
-    else if (step->kind == STEP_SPARSE)
-        sparse_code_write(file, step->sparse, step->vector_bytes, name);
-    else
-        plain_c_write(file, step->nest, &step->order, name);
+    arena scratch = {0};
+    c_print(file, lower_step(&scratch, step, name));
+    arena_free(&scratch);
 }
 
 const char *plan_step_source(arena *a, const plan_step *step)
@@ -138,7 +139,7 @@ plan_kernels program_plan_kernels(arena *a, const program_plan *plan)
     for (int s = 0; s < steps; s++) {
         const plan_step *step = &plan->steps[s];
         search.kernels.of_step[s] = -1;
-        if (step->kind == STEP_PLAIN || step->kernel || step->group || step->vector_bytes)
+        if (step->kernel || step->group || step->vector_bytes)
             find_kernel(&search, step, s);
     }
     arena_free(&scratch);

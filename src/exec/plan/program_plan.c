@@ -3,11 +3,11 @@
 #include "exec/plan/program_plan.h"
 
 #include "base/integer.h"
-#include "codegen/plain_order.h"
 #include "exec/matrix_call.h"
 #include "exec/plan/nest_match.h"
 #include "exec/plan/planner.h"
 #include "exec/plan/window_layout.h"
+#include "exec/reference/plain_order.h"
 #include "exec/reference/reference.h"
 #include "exec/sparse/data.h"
 #include "exec/team.h"
@@ -128,12 +128,9 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
         p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || is_tiled || !small));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
-    const bool suits_plain = !is_tiled && ((repeats > 1 && plain_is_short_stream(n)) || plain_is_mixed_map(n));
-    if (idle || !compiles || suits_plain || !tune(p, n, own, &m.plan)) {
-        m.kind = compiles && suits_plain ? STEP_PLAIN : STEP_REFERENCE;
+    if (idle || !compiles || !tune(p, n, own, &m.plan)) {
+        m.kind = STEP_REFERENCE;
         m.plan = (nest_plan){.start = n->accumulates ? START_BASE : START_CLEARED, .kernel_count = !idle};
-        if (m.kind == STEP_PLAIN && !idle && plain_assigns(n))
-            m.plan.start = plain_names_all(n) ? START_ANYTHING : START_BASE;
         m.order = plain_order(p->arena, n);
     }
     if (m.plan.start == START_ANYTHING || (m.plan.start == START_CLEARED && plain_names_all(n)))

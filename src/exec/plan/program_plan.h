@@ -3,7 +3,8 @@
 #ifndef EXEC_PLAN_PROGRAM_PLAN_H
 #define EXEC_PLAN_PROGRAM_PLAN_H
 
-#include "codegen/kernel_c.h"
+#include "codegen/c/print.h"
+#include "codegen/lower/lower.h"
 #include "exec/plan/rotation.h"
 #include "loopnest/program.h"
 #include "machine/threads.h"
@@ -51,8 +52,7 @@ typedef enum {
     STEP_FILL,      /* buffers[0] gets `number` everywhere */
     STEP_COPY,      /* buffers[0] gets buffers[1], or `number` if that is an optional input and absent */
     STEP_CLEAR,     /* the elements of buffers[0] that the nest's left side names get the identity */
-    STEP_REFERENCE, /* these three run the nest's points; buffers[r] is that of its reference r */
-    STEP_PLAIN,
+    STEP_REFERENCE, /* these two run the nest's points; buffers[r] is that of its reference r */
     STEP_TUNED,
     /* Runs a group's schedule on its buffers. The steps from the next to before `end` are its leaves. They only carry
      * their kernels and nests, and have no buffers. */
@@ -88,7 +88,7 @@ typedef struct {
     int statement;    /* its time in the timeline; -1 for the copies of inputs and outputs */
     int64_t repeats;  /* the most times that it runs */
     const nest *nest; /* of a tuned step, its kernel's own */
-    schedule order;   /* of a reference or plain step */
+    schedule order;   /* of a reference step */
     const kernel_plan *kernel;
     const schedule *group;
     const struct sparse_form *sparse;
@@ -147,7 +147,7 @@ thread_grid plan_step_grid(const plan_step *step, int threads);
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid);
 /* The most that any step allocates for itself, or needs as workspace, on the plan's threads. */
 int64_t program_plan_workspace_bytes(const program_plan *plan);
-/* Adds the kernel_function of a plain or tuned step. */
+/* Adds the kernel_function of a step that is compiled. */
 void plan_step_write(c_file *file, const plan_step *step, const char *name);
 
 #define PLAN_KERNEL_NAME "hbl_kernel"

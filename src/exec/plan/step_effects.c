@@ -1,6 +1,5 @@
 #include "exec/plan/step_effects.h"
 
-#include "codegen/plain_order.h"
 #include "loopnest/draft.h"
 #include "loopnest/region.h"
 #include "tiler/kernel/kernel_plan.h"
@@ -54,8 +53,6 @@ static bool assigns(const plan_step *step)
         return true;
     case STEP_WINDOW:
         return step->call->kind == CALL_READ_WINDOW;
-    case STEP_PLAIN:
-        return plain_assigns(step->nest);
     case STEP_TUNED:
         return !step->nest->accumulates && !step->kernel->shape->tiling->collides;
     default:

@@ -1,6 +1,6 @@
 #include "exec/plan/time_tile_layout.h"
 
-#include "codegen/schedule_c.h"
+#include "codegen/lower/lower.h"
 #include "exec/runtime_time_tile.h"
 #include "tiler/time/time_tile.h"
 

@@ -3,8 +3,8 @@
 #include "exec/reference/reference.h"
 
 #include "base/integer.h"
-#include "codegen/plain_order.h"
 #include "exec/buffer.h"
+#include "exec/reference/plain_order.h"
 #include "exec/reference/reference_math.h"
 #include "exec/reference/reference_product.h"
 

@@ -3,11 +3,11 @@
 #include "exec/reference/reference.h"
 
 #include "base/integer.h"
-#include "codegen/plain_order.h"
 #include "exec/buffer.h"
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
 #include "exec/plan/window_layout.h"
+#include "exec/reference/plain_order.h"
 #include "exec/repack.h"
 #include "exec/sparse/step.h"
 #include "exec/sparse/window.h"

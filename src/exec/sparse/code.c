@@ -1,169 +1,217 @@
-/* One dense loop is cut into tiles of accumulators, which stay in registers over a group's points. In the C, `i2` is
- * loop 2, `x3` the buffer of reference 3, `e3` its entry, `t4` operation 4, and `p` and `q` points of the two lists. */
+/* One dense loop is cut into tiles of accumulators, which stay in registers over a group's points. */
 #include "exec/sparse/code.h"
 
 #include "base/integer.h"
-#include "codegen/plain_c.h"
-#include "codegen/plain_order.h"
+#include "codegen/lower/common.h"
+#include "exec/reference/plain_order.h"
 #include "exec/sparse/relation.h"
-
-#include <inttypes.h>
-
-#define QUOTED(...) #__VA_ARGS__
-#define EXPANDED_AND_QUOTED(...) QUOTED(__VA_ARGS__)
-#define FORMAT(w, ...) arena_format((w)->out->arena, __VA_ARGS__)
 
 enum {
     TILE_VECTORS = 8,
     MAX_PIECES = TILE_VECTORS + 4,
-    SCALAR_TILE = 64,
-    MAX_VECTOR_OPERATIONS = 48, /* each piece repeats them */
+    MAX_REPEATED_OPERATIONS = 48, /* each piece of a tile repeats them */
     POINTS_AHEAD = 8,
     LINE_BYTES = 64,
     MAX_LINES_AHEAD = 4,
     CACHED_BYTES = 1 << 19
 };
 
+/* The fields of the sparse_walk. */
 typedef struct {
-    text *helpers, *out;
+    form_value first, count, stride, fresh, start, target, spill;
+    form_value begin, end, column, row_start, row_column, column_target, slot;
+    form_value coordinates[NEST_MAX_LOOPS], *entries;
+} walk;
+
+typedef struct {
+    arena *arena;
+    form_module *module;
     const sparse_form *form;
     const nest *nest;
-    const char *scalar, *identity;
-    int along;    /* the loop that is cut into tiles, or -1 */
-    int lanes;    /* of a whole vector; 0 if the tiles are arrays of scalars */
-    bool flushes; /* it sums in f32, so the accumulators are emptied into doubles now and then */
+    dtype type;    /* computed in */
+    int along;     /* the loop that is cut into tiles, or -1 */
+    int lanes;     /* of a whole vector */
+    bool is_heavy; /* the body is too long to repeat often: a tile is one vector, and the last has a mask */
+    bool flushes;  /* it sums in f32, so the accumulators are emptied into doubles now and then */
+
+    form_function *f;
+    walk walk;
+    form_value *buffers, *entries; /* by reference: its values, and its entry at the current point */
+    form_value loops[NEST_MAX_LOOPS];
+    form_value number, group, out; /* of the current group: in this call, in all, and its part of the result */
 } writer;
 
-/* A tile as vectors: whole ones, and then one of each narrower width that the rest needs. */
+/* Neighbouring points along the tiles, in one vector. */
 typedef struct {
-    int count, start[MAX_PIECES], lanes[MAX_PIECES];
-} pieces;
+    int start, points, lanes;
+    form_value accumulator;
+} piece;
 
-static pieces pieces_of(const writer *w, int64_t length)
-{
-    pieces p = {0};
-    for (int lanes = w->lanes, at = 0; lanes; lanes /= 2)
-        for (; at + lanes <= length; at += lanes, p.count++) {
-            p.start[p.count] = at;
-            p.lanes[p.count] = lanes;
-        }
-    return p;
-}
+/* Whole vectors, and then one of each narrower width that the rest needs. */
+typedef struct {
+    int count;
+    piece pieces[MAX_PIECES];
+    form_value totals, steps; /* if it flushes */
+} tile;
 
-static const char *form_text(const writer *w, const affine *f)
-{
-    text sum = {.arena = w->out->arena};
-    text_add(&sum, "%" PRId64, f->constant);
-    FOR_EACH_LOOP (l, affine_loops(f))
-        text_add(&sum, " + %" PRId64 " * i%u", f->coefficient[l], l);
-    return text_string(&sum);
-}
+/* Where some conditions hold: in the lanes of the mask, or in all if that is NULL, provided that `holds` does. */
+typedef struct {
+    form_value holds, mask;
+} lane_set;
 
 static const array *array_of(const writer *w, int r)
 {
     return w->nest->references[r].value->array;
 }
 
-static const char *presence_text(const writer *w, const support *s)
+static form_value value_of(const writer *w, const affine *f)
 {
-    if (s->kind == SUPPORT_ENTRIES)
-        return w->form->operands[s->reference].kind == OPERAND_OPTIONAL ? FORMAT(w, "e%d != UINT32_MAX", s->reference)
-                                                                        : "1";
-    return FORMAT(w, "(%s %s %s)", presence_text(w, s->parts[0]), s->kind == SUPPORT_BOTH ? "&&" : "||",
-                  presence_text(w, s->parts[1]));
+    return lower_affine(w->f, f, w->loops);
 }
 
-static const char *inside_text(const writer *w, int r)
+/* A form's step from one lane to the next. */
+static int64_t lane_step(const writer *w, const affine *f, int lanes)
 {
-    text condition = {.arena = w->out->arena};
-    FOR_EACH_LOOP (axis, array_all_axes(array_of(w, r)) & ~array_of(w, r)->sparse_axes)
-        if (plain_may_leave(w->nest, &w->nest->references[r], (int)axis))
-            text_add(&condition, "%s(uint64_t)(%s) < %" PRId64, condition.length ? " && " : "",
-                     form_text(w, &w->nest->references[r].subscripts[axis]), array_of(w, r)->shape[axis]);
-    return condition.length ? text_string(&condition) : NULL;
+    return lanes > 1 ? f->coefficient[w->along] : 0;
 }
 
-static const char *read_text(const writer *w, int r, int lanes)
+static lane_set narrowed(const writer *w, lane_set r, const affine *f, interval allowed, int lanes)
+{
+    const condition c = {.low = allowed.low, .high = allowed.high};
+    if (lane_step(w, f, lanes))
+        r.mask =
+            lower_clip(r.mask ? r.mask : SPAN(0, form_index(w->f, lanes)), value_of(w, f), lane_step(w, f, lanes), &c);
+    else
+        r.holds = AND(r.holds, lower_holds(value_of(w, f), &c));
+    return r;
+}
+
+/* Narrows a set of lanes to where a reference is inside its array's dense axes. */
+static lane_set inside(const writer *w, lane_set within, int r, int lanes)
+{
+    const array *of = array_of(w, r);
+    const reference *read = &w->nest->references[r];
+    FOR_EACH_LOOP (axis, array_all_axes(of) & ~of->sparse_axes)
+        if (plain_may_leave(w->nest, read, (int)axis))
+            within = narrowed(w, within, &read->subscripts[axis], (interval){0, of->shape[axis] - 1}, lanes);
+    return within;
+}
+
+static form_value is_present(const writer *w, const support *s)
+{
+    if (s->kind != SUPPORT_ENTRIES)
+        return BINARY(s->kind == SUPPORT_BOTH ? FORM_AND : FORM_OR, is_present(w, s->parts[0]),
+                      is_present(w, s->parts[1]));
+    if (w->form->operands[s->reference].kind != OPERAND_OPTIONAL)
+        return form_truth(w->f, true);
+    return NE(w->entries[s->reference], UINT32_MAX);
+}
+
+static form_value read_value(const writer *w, int r, form_type type, form_value mask)
 {
     const sparse_operand *o = &w->form->operands[r];
-    const char *at = form_text(w, &o->offset), *inside = inside_text(w, r);
+    const double pad = arithmetic_pad(array_of(w, r));
+    const lane_set exists = inside(w, (lane_set){form_truth(w->f, true), mask}, r, type.lanes);
+    form_value offset = value_of(w, &o->offset);
     if (o->kind != OPERAND_DENSE)
-        at = FORMAT(w, "e%d * %" PRId64 " + %s", r, o->width, at);
-    const char *read = FORMAT(w, "x%d[%s]", r, at);
-    if (lanes > 1 && o->offset.coefficient[w->along] == 1) {
-        read = FORMAT(w, "*(const v%d *)&%s", lanes, read);
-    } else if (lanes > 1) {
-        text each = {.arena = w->out->arena};
-        for (int lane = 0; lane < lanes; lane++)
-            text_add(&each, "x%d[%s + %" PRId64 "], ", r, at, lane * o->offset.coefficient[w->along]);
-        read = FORMAT(w, "(v%d){%s}", lanes, text_string(&each));
-    }
+        offset = ADD(MUL(w->entries[r], o->width), offset);
+
+    form_value stride = form_index(w->f, lane_step(w, &o->offset, type.lanes));
+    form_value read = form_load_lanes(type, ADD(w->buffers[r], offset), stride, exists.mask, pad);
     if (o->kind == OPERAND_OPTIONAL)
-        read = FORMAT(w, "(e%d != UINT32_MAX ? %s : (v%d){0})", r, read, lanes);
-    const char *pad = plain_c_number(w->out->arena, arithmetic_pad(array_of(w, r)));
-    return inside ? FORMAT(w, "%s ? %s : %s", inside, read, pad) : read;
+        read = CHOOSE(NE(w->entries[r], UINT32_MAX), read,
+                      form_select(exists.mask, form_constant(w->f, type, 0), form_constant(w->f, type, pad)));
+    return CHOOSE(exists.holds, read, form_constant(w->f, type, pad));
 }
 
-static const char *reduced_text(const writer *w, const char *x, const char *y)
+static form_value compute(const writer *w, int o, form_type type, form_value mask, const form_value *values)
 {
-    const reduction reduce = w->nest->reduce;
-    if (reduce == REDUCE_SUM || reduce == REDUCE_PRODUCT)
-        return FORMAT(w, "%s %c %s", x, reduce == REDUCE_SUM ? '+' : '*', y);
-    return FORMAT(w, "%s %c %s || isnan(%s) ? %s : %s", x, reduce == REDUCE_MAX ? '>' : '<', y, x, x, y);
+    const tape *t = &w->form->support.tape;
+    const operation *op = &t->operations[o];
+    if (op->kind == EXPR_NUMBER)
+        return form_constant(w->f, type, op->number);
+    if (op->kind == EXPR_READ)
+        return read_value(w, op->reference, type, mask);
+    if (op->kind == EXPR_INDEX) {
+        form_value first = form_splat(type, value_of(w, op->index));
+        return type.lanes > 1 ? ADD(first, MUL(form_lane_numbers(w->f, type), lane_step(w, op->index, type.lanes)))
+                              : first;
+    }
+
+    /* The term of a sum may be fused with its addition. */
+    form_value x = values[op->operand[0]], y = expr_operand_count(op->kind) == 2 ? values[op->operand[1]] : NULL;
+    const bool is_term = o == t->count - 1 && w->nest->reduce == REDUCE_SUM && plain_most_terms(w->nest) > 1;
+    if (is_term && (op->kind == EXPR_MULTIPLY || arithmetic_is_square(t, op)))
+        return MUL(x, op->kind == EXPR_MULTIPLY ? y : x);
+    return lower_operation(t, op, x, y);
 }
 
-/* Reduces the body into `total`, at so many neighbouring points along the tiles. */
-static void write_body(const writer *w, const char *total, int lanes)
+/* The body, in so many lanes. An operation that is the same in all of them is a scalar. */
+static form_value evaluate(const writer *w, int lanes, form_value mask)
 {
     const nest_support *s = &w->form->support;
-    for (int c = 0; c < w->nest->constraint_count; c++)
-        if (affine_loops(&w->nest->constraints[c]) & ~w->form->listed)
-            text_line(w->out, "if (%s >= 0)", form_text(w, &w->nest->constraints[c]));
-    text_open(w->out, "if (1)");
-    for (int k = 0; k < s->tape.count; k++) {
-        const operation *op = &s->tape.operations[k];
-        const int own = lanes > 1 && op->loops & LOOP_BIT(w->along) ? lanes : 1;
-        const char *computed = op->kind == EXPR_READ ? read_text(w, op->reference, own)
-                                                     : plain_c_operation(w->helpers, w->nest, &s->tape, k);
-        const char *unmasked = plain_c_unmasked(w->out->arena, w->nest, &s->tape, &w->form->padded[k]);
-        if (unmasked)
-            computed = FORMAT(w, "%s ? %s : 0", unmasked, computed);
-        if (s->guards[k])
-            computed = FORMAT(w, "%s ? (v%d)(%s) : (v%d){0}", presence_text(w, s->guards[k]), own, computed, own);
-        text_line(w->out, "const v%d t%d = %s;", own, k, computed);
+    form_value *values = ARENA_NEW(w->arena, form_value, s->tape.count);
+    for (int o = 0; o < s->tape.count; o++) {
+        const int own = lanes > 1 && s->tape.operations[o].loops & LOOP_BIT(w->along) ? lanes : 1;
+        form_value computed = compute(w, o, form_vector(w->type, own), own > 1 ? mask : NULL, values);
+
+        /* It is 0 where a factor is padding, and outside its support. */
+        const padded_factors *padded = &w->form->padded[o];
+        lane_set counts = {s->guards[o] ? is_present(w, s->guards[o]) : form_truth(w->f, true), NULL};
+        for (int f = 0; padded->masks && f < padded->count; f++)
+            counts = inside(w, counts, s->tape.operations[padded->reads[f]].reference, own);
+        values[o] = form_let(w->f, "t", CHOOSE(counts.holds, form_keep(counts.mask, computed), 0));
     }
-    text_line(w->out, "%s = %s;", total, reduced_text(w, total, FORMAT(w, "t%d", s->tape.count - 1)));
-    text_close(w->out);
+    return values[s->tape.count - 1];
 }
 
-static int open_loops(const writer *w, loop_set loops)
+/* Reduces the body into `total`, which may be of another type, at the points that meet the constraints. */
+static void reduce_body(const writer *w, form_value total, form_value mask)
+{
+    const int lanes = total->type.lanes;
+    lane_set domain = {form_truth(w->f, true), mask};
+    for (const affine *c = w->nest->constraints; c < w->nest->constraints + w->nest->constraint_count; c++)
+        if (affine_loops(c) & ~w->form->listed)
+            domain = narrowed(w, domain, c, (interval){0, NO_LIMIT}, lanes);
+    if (domain.mask != mask) {
+        mask = form_let(w->f, "lanes", domain.mask);
+        domain.holds = AND(domain.holds, LT(form_span_begin(mask), form_span_end(mask)));
+    }
+
+    form_if(domain.holds);
+    const dtype wider = dtype_bytes(total->type.element) > dtype_bytes(w->type) ? total->type.element : w->type;
+    const form_type type = form_vector(wider, lanes);
+    form_value term = form_convert(type, form_splat(form_vector(w->type, lanes), evaluate(w, lanes, mask)));
+    form_value next = form_convert(total->type, form_reduce(w->nest->reduce, form_convert(type, total), term));
+    SET(total, form_select(mask, next, total));
+    form_end(w->f);
+}
+
+/* Gives the number of loops that it opens. */
+static int open_loops(writer *w, loop_set loops)
 {
     FOR_EACH_LOOP (l, loops)
-        text_open(w->out, "for (int64_t i%u = 0; i%u < %" PRId64 "; i%u++)", l, l, w->nest->loops[l].extent, l);
+        w->loops[l] = FOR(w->f, "i", 0, w->nest->loops[l].extent, 1);
     return __builtin_popcount(loops);
 }
 
-static void close_loops(const writer *w, int count)
-{
-    while (count-- > 0)
-        text_close(w->out);
-}
-
-static void write_point(const writer *w, bool inner)
+/* Finds the listed loops' values and the operands' entries at a point of the outer or the inner list. */
+static void enter_point(writer *w, form_value point, bool inner)
 {
     const sparse_form *f = w->form;
-    const char point = inner ? 'q' : 'p';
-    FOR_EACH_LOOP (l, inner ? f->listed & ~f->outer->loops : f->inner ? f->outer->loops : f->listed)
-        text_line(w->out, "const int64_t i%u = c%u[%c];", l, l, point);
-    for (int r = 1; r < w->nest->reference_count; r++)
-        if (f->operands[r].kind == OPERAND_LISTED && f->operands[r].inner == inner)
-            text_line(w->out, "const int64_t e%d = %c;", r, point);
-        else if (f->operands[r].kind > OPERAND_LISTED && f->operands[r].inner == inner)
-            text_line(w->out, "const int64_t e%d = n%d ? n%d[%c] : %c;", r, r, r, point, point);
+    const loop_set outer = f->inner ? f->outer->loops : f->listed;
+    FOR_EACH_LOOP (l, inner ? f->listed & ~outer : outer)
+        w->loops[l] = form_let(w->f, "i", AT(w->walk.coordinates[l], point));
+
+    for (int r = 1; r < w->nest->reference_count; r++) {
+        form_value list = w->walk.entries[r];
+        if (f->operands[r].kind >= OPERAND_LISTED && f->operands[r].inner == inner)
+            w->entries[r] = list ? form_let(w->f, "entry", CHOOSE(NE(list, 0), AT(list, point), point)) : point;
+    }
 }
 
 /* The rows of large dense operands that a later point needs. Lists have zeros after their ends. */
-static void write_prefetches(const writer *w)
+static void prefetch_rows(const writer *w, form_value point)
 {
     const sparse_form *f = w->form;
     for (int r = 1; w->along >= 0 && r < w->nest->reference_count; r++) {
@@ -172,77 +220,86 @@ static void write_prefetches(const writer *w)
         if (f->operands[r].kind != OPERAND_DENSE || offset->coefficient[w->along] != 1 || array_of(w, r)->padded ||
             !(affine_loops(offset) & f->listed) || array_elements(array_of(w, r)) < CACHED_BYTES / size)
             continue;
-        text row = {.arena = w->out->arena};
+
+        form_value row = w->buffers[r];
         FOR_EACH_LOOP (l, affine_loops(offset) & f->listed)
-            text_add(&row, " + INT64_C(%" PRId64 ") * c%u[p + %d]", offset->coefficient[l], l, POINTS_AHEAD);
-        for (int line = 0; line < min64(ceil_div(w->nest->loops[w->along].extent * size, LINE_BYTES), MAX_LINES_AHEAD);
-             line++)
-            text_line(w->out, "__builtin_prefetch(x%d%s + %d);", r, text_string(&row), line * LINE_BYTES / size);
+            row = ADD(row, MUL(offset->coefficient[l], AT(w->walk.coordinates[l], ADD(point, POINTS_AHEAD))));
+        const int64_t lines = min64(ceil_div(w->nest->loops[w->along].extent * size, LINE_BYTES), MAX_LINES_AHEAD);
+        for (int64_t line = 0; line < lines; line++)
+            form_prefetch(PREFETCH_TO_READ, ADD(row, line * LINE_BYTES / size));
     }
 }
 
-static void write_accumulators(const writer *w, int64_t length, const char *tag)
+static loop_set tiled_loop(const writer *w)
 {
-    const pieces p = pieces_of(w, length);
-    for (int k = 0; k < p.count; k++)
-        text_line(w->out, "v%d %s%d = {0};", p.lanes[k], tag, k);
-    if (w->flushes && length)
-        text_line(w->out, "double %s_totals[%" PRId64 "]; int64_t %s_steps = 0;", tag, length, tag);
-    if (w->lanes || !length)
-        return;
-    text_line(w->out, "v1 %s[%" PRId64 "];", tag, length);
-    text_line(w->out, "for (int lane = 0; lane < %" PRId64 "; lane++) %s[lane] = %s;", length, tag, w->identity);
+    return w->along < 0 ? 0 : LOOP_BIT(w->along);
+}
+
+/* Opens the loops over the group's points and the summed loops that are not tiled, and gives their number. */
+static int open_points(writer *w, form_value points)
+{
+    form_value point =
+        w->form->injective ? w->group : FOR(w->f, "p", form_span_begin(points), form_span_end(points), 1);
+    enter_point(w, point, false);
+    prefetch_rows(w, point);
+    return !w->form->injective + open_loops(w, w->form->summed & ~tiled_loop(w));
+}
+
+static tile declare_tile(const writer *w, int64_t length)
+{
+    tile t = {0};
+    int start = 0;
+    for (int lanes = w->lanes; start < length; lanes /= 2)
+        for (; start + lanes <= length || (w->is_heavy && start < length); start += lanes) {
+            form_value identity = form_constant(w->f, form_vector(w->type, lanes), reduction_identity(w->nest->reduce));
+            t.pieces[t.count++] =
+                (piece){start, (int)min64(lanes, length - start), lanes, form_variable(w->f, "a", identity)};
+        }
+
+    if (w->flushes && length) {
+        t.totals = form_uninitialized(w->f, "totals", form_array(form_scalar(DTYPE_F64), start));
+        t.steps = form_variable(w->f, "steps", form_index(w->f, 0));
+    }
+    return t;
+}
+
+/* Moves to a piece of the tile that starts at `first`, and gives its mask. */
+static form_value enter_piece(writer *w, form_value first, const piece *p)
+{
+    if (w->along >= 0)
+        w->loops[w->along] = ADD(first, p->start);
+    return p->points < p->lanes ? SPAN(0, form_index(w->f, p->points)) : NULL;
 }
 
 /* Adds the accumulators to their totals. Then they start again from 0, or after the last step hold the totals. */
-static void write_flush(const writer *w, int64_t length, const char *tag, bool is_last)
+static void flush(const writer *w, const tile *t, bool is_last)
 {
-    if (!w->flushes || !length)
+    if (!t->totals)
         return;
-    if (is_last)
-        text_open(w->out, "if (__builtin_expect(%s_steps >= %d, 0))", tag, ARITHMETIC_CHAIN);
-    else
-        text_open(w->out, "if (__builtin_expect(++%s_steps %% %d == 0, 0))", tag, ARITHMETIC_CHAIN);
     if (!is_last)
-        text_line(w->out, "if (%s_steps == %d) __builtin_memset(%s_totals, 0, sizeof %s_totals);", tag,
-                  ARITHMETIC_CHAIN, tag, tag);
+        INCREASE(t->steps, 1);
+    form_if(form_expect(is_last ? GE(t->steps, ARITHMETIC_CHAIN) : EQ(REM(t->steps, ARITHMETIC_CHAIN), 0), false));
 
-    const pieces p = pieces_of(w, length);
-    for (int k = 0; k < (w->lanes ? p.count : 1); k++) {
-        const int lanes = w->lanes ? p.lanes[k] : 1;
-        const char *own = w->lanes ? FORMAT(w, "%s%d", tag, k) : FORMAT(w, "%s[lane]", tag);
-        text_open(w->out, w->lanes ? "if (1)" : "for (int lane = 0; lane < %" PRId64 "; lane++)", length);
-        text_line(w->out, "w%d *const total = (void *)&%s_totals[%s];", lanes, tag,
-                  w->lanes ? FORMAT(w, "%d", p.start[k]) : "lane");
-        text_line(w->out, lanes > 1 ? "*total += __builtin_convertvector(%s, w%d);" : "*total += %s;", own, lanes);
+    for (const piece *p = t->pieces; p < t->pieces + t->count; p++) {
+        const form_type wide = form_vector(DTYPE_F64, p->lanes);
+        form_value total = ADD(t->totals, p->start);
+        form_value before =
+            is_last ? form_load(wide, total) : CHOOSE(EQ(t->steps, ARITHMETIC_CHAIN), 0, form_load(wide, total));
+        form_value sum = ADD(before, form_convert(wide, p->accumulator));
         if (!is_last)
-            text_line(w->out, "%s = (v%d){0};", own, lanes);
-        else
-            text_line(w->out, lanes > 1 ? "%s = __builtin_convertvector(*total, v%d);" : "%s = *total;", own, lanes);
-        text_close(w->out);
+            form_store(total, sum);
+        SET(p->accumulator,
+            is_last ? form_convert(p->accumulator->type, sum) : form_constant(w->f, p->accumulator->type, 0));
     }
-    text_close(w->out);
+    form_end(w->f);
 }
 
-/* The tile starts at `tile`. */
-static void write_tile(const writer *w, int64_t length, const char *tag)
+/* One point's step of the tile that starts at `first`. */
+static void step_tile(writer *w, const tile *t, form_value first)
 {
-    const pieces p = pieces_of(w, length);
-    for (int k = 0; k < p.count; k++) {
-        text_open(w->out, "if (1)");
-        if (w->along >= 0)
-            text_line(w->out, "const int64_t i%d = tile + %d;", w->along, p.start[k]);
-        write_body(w, FORMAT(w, "%s%d", tag, k), p.lanes[k]);
-        text_close(w->out);
-    }
-    if (w->lanes)
-        return;
-    text_line(w->out, "#pragma omp simd");
-    text_open(w->out, "for (int lane = 0; lane < %" PRId64 "; lane++)", length);
-    if (w->along >= 0)
-        text_line(w->out, "const int64_t i%d = tile + lane;", w->along);
-    write_body(w, FORMAT(w, "%s[lane]", tag), 1);
-    text_close(w->out);
+    for (const piece *p = t->pieces; p < t->pieces + t->count; p++)
+        reduce_body(w, p->accumulator, enter_piece(w, first, p));
+    flush(w, t, false);
 }
 
 /* Row-major over the written loops. */
@@ -255,178 +312,162 @@ static affine spill_offset(const writer *w)
     return f;
 }
 
-static void write_put(const writer *w, const char *base, const affine *offset, const char *total, int lanes)
+static void put(const writer *w, form_value base, const affine *offset, form_value mask, form_value total)
 {
-    const char *at = form_text(w, offset);
-    const int64_t stride = lanes > 1 ? offset->coefficient[w->along] : 1;
-    for (int lane = 0; lane < (stride == 1 ? 1 : lanes); lane++) {
-        const bool whole = lanes > 1 && stride == 1;
-        const char *place = whole ? FORMAT(w, "*(v%d *)&%s[%s]", lanes, base, at)
-                                  : FORMAT(w, "%s[%s + %" PRId64 "]", base, at, lane * stride);
-        const char *own = stride == 1 ? total : FORMAT(w, "%s[%d]", total, lane);
-        text_line(w->out, "if (fresh) %s = %s; else %s = %s;", place, own, place, reduced_text(w, place, own));
-    }
+    form_value stride = form_index(w->f, lane_step(w, offset, total->type.lanes));
+    form_put((form_destination){ADD(base, value_of(w, offset)), stride, w->walk.fresh, w->nest->reduce}, mask, total);
 }
 
-static void write_store(const writer *w, const char *total, int lanes)
+static void store(const writer *w, form_value mask, form_value total)
 {
     const affine in_spill = spill_offset(w);
     if (!w->form->injective) {
-        text_open(w->out, "if (spill)");
-        write_put(w, "spill", &in_spill, total, lanes);
-        text_close(w->out);
+        form_if(NE(w->walk.spill, 0));
+        put(w, w->walk.spill, &in_spill, mask, total);
+        form_else(w->f, NULL);
     }
-    text_open(w->out, w->form->injective ? "if (1)" : "else");
-    write_put(w, "out", &w->form->operands[0].offset, total, lanes);
-    text_close(w->out);
+    put(w, w->out, &w->form->operands[0].offset, mask, total);
+    form_end_all(w->f, !w->form->injective);
 }
 
-static int open_points(const writer *w)
+static void written_tiles(writer *w, form_value points, interval values, int64_t length)
 {
-    text_open(w->out, w->form->injective ? "for (int64_t p = g, once = 1; once; once = 0)"
-                                         : "for (int64_t p = from; p < to; p++)");
-    write_point(w, false);
-    write_prefetches(w);
-    return 1 + open_loops(w, w->form->summed & ~(w->along < 0 ? 0 : LOOP_BIT(w->along)));
-}
-
-static void open_tiles(const writer *w, int64_t first, int64_t end, int64_t length)
-{
-    text_open(w->out, "for (int64_t tile = %" PRId64 "; tile < %" PRId64 "; tile += %" PRId64 ")", first, end, length);
-}
-
-static void write_written_tiles(const writer *w, int64_t first, int64_t end, int64_t length)
-{
-    if (first == end)
+    if (values.low > values.high)
         return;
-    open_tiles(w, first, end, length);
-    write_accumulators(w, length, "a");
-    const int depth = open_points(w);
-    write_tile(w, length, "a");
-    write_flush(w, length, "a", false);
-    close_loops(w, depth);
-    write_flush(w, length, "a", true);
-    const pieces p = pieces_of(w, length);
-    for (int k = 0; k < (w->lanes ? p.count : 1); k++) {
-        text_open(w->out, w->lanes ? "if (1)" : "for (int lane = 0; lane < %" PRId64 "; lane++)", length);
-        text_line(w->out, "const int64_t i%d = tile + %s;", w->along, w->lanes ? FORMAT(w, "%d", p.start[k]) : "lane");
-        write_store(w, w->lanes ? FORMAT(w, "a%d", k) : "a[lane]", w->lanes ? p.lanes[k] : 1);
-        text_close(w->out);
-    }
-    text_close(w->out);
+    form_value first = FOR(w->f, "tile", values.low, values.high + 1, length);
+    const tile t = declare_tile(w, length);
+    const int depth = open_points(w, points);
+    step_tile(w, &t, first);
+    form_end_all(w->f, depth);
+
+    flush(w, &t, true);
+    for (const piece *p = t.pieces; p < t.pieces + t.count; p++)
+        store(w, enter_piece(w, first, p), p->accumulator);
+    form_end(w->f);
 }
 
-/* Into `s1`, by halving. */
-static void write_totals(const writer *w, const int64_t lengths[2])
+/* All the accumulators of two tiles reduced to one number, by halving. */
+static form_value total_of(const writer *w, const tile tiles[2])
 {
-    if (!w->lanes) {
-        text_line(w->out, "v1 s1 = %s;", w->identity);
-        for (int k = 0; k < 2; k++)
-            if (lengths[k])
-                text_line(w->out, "for (int lane = 0; lane < %" PRId64 "; lane++) s1 = %s;", lengths[k],
-                          reduced_text(w, "s1", k ? "b[lane]" : "a[lane]"));
-        return;
-    }
-    bool started = false;
+    const reduction reduce = w->nest->reduce;
+    form_value total = NULL;
     for (int lanes = w->lanes; lanes; lanes /= 2) {
-        text terms = {.arena = w->out->arena};
-        if (started) {
-            text_line(w->out, "const union { v%d whole; v%d half[2]; } h%d = {s%d};", 2 * lanes, lanes, lanes,
-                      2 * lanes);
-            text_add(&terms, " + h%d.half[0] + h%d.half[1]", lanes, lanes);
-        }
-        for (int k = 0; k < 2; k++) {
-            const pieces p = pieces_of(w, lengths[k]);
-            for (int piece = 0; piece < p.count; piece++)
-                if (p.lanes[piece] == lanes)
-                    text_add(&terms, " + %c%d", "ab"[k], piece);
-        }
-        started = terms.length;
-        if (started)
-            text_line(w->out, "const v%d s%d =%s;", lanes, lanes, text_string(&terms));
+        if (total)
+            total = form_reduce(reduce, form_half(total, false), form_half(total, true));
+        for (const tile *t = tiles; t < tiles + 2; t++)
+            for (const piece *p = t->pieces; p < t->pieces + t->count; p++)
+                if (p->lanes == lanes)
+                    total = total ? form_reduce(reduce, total, p->accumulator) : p->accumulator;
+        if (total)
+            total = form_let(w->f, "total", total);
     }
+    return total ? total : form_constant(w->f, form_scalar(w->type), reduction_identity(reduce));
 }
 
-static void write_summed_tiles(const writer *w, int64_t whole, int64_t extent, int64_t length)
+/* The whole tiles share one set of accumulators, and the rest has another. */
+static void summed_tiles(writer *w, form_value points, int64_t whole, int64_t extent, int64_t length)
 {
-    const int64_t lengths[2] = {whole ? length : 0, extent - whole};
-    write_accumulators(w, lengths[0], "a");
-    write_accumulators(w, lengths[1], "b");
-    const int depth = open_points(w);
-    for (int k = 0; k < 2; k++)
-        if (lengths[k]) {
-            open_tiles(w, k ? whole : 0, k ? extent : whole, lengths[k]);
-            write_tile(w, lengths[k], k ? "b" : "a");
-            write_flush(w, lengths[k], k ? "b" : "a", false);
-            text_close(w->out);
-        }
-    close_loops(w, depth);
-    for (int k = 0; k < 2; k++)
-        write_flush(w, lengths[k], k ? "b" : "a", true);
-    write_totals(w, lengths);
-    write_store(w, "s1", 1);
+    tile tiles[2] = {declare_tile(w, whole ? length : 0)};
+    tiles[1] = declare_tile(w, extent - whole);
+    const int depth = open_points(w, points);
+    if (whole) {
+        step_tile(w, &tiles[0], FOR(w->f, "tile", 0, whole, length));
+        form_end(w->f);
+    }
+    step_tile(w, &tiles[1], form_index(w->f, whole));
+    form_end_all(w->f, depth);
+
+    flush(w, &tiles[0], true);
+    flush(w, &tiles[1], true);
+    store(w, NULL, total_of(w, tiles));
 }
 
-static void write_group(const writer *w)
+static form_value group_points(const writer *w)
 {
-    const sparse_form *f = w->form;
-    text_line(w->out, "result *restrict const out = x0 + (s.target ? s.target[g] : g * s.stride);");
-    if (!f->injective)
-        text_line(w->out, "const int64_t from = s.start[k], to = s.start[k + 1];");
-    text_line(w->out, "const int fresh = s.fresh;");
-    const loop_set tiled = w->along < 0 ? 0 : LOOP_BIT(w->along);
-    const int depth = open_loops(w, f->written & ~tiled);
-    const int64_t extent = tiled ? w->nest->loops[w->along].extent : 1;
-    const int64_t length = w->lanes ? (int64_t)w->lanes * TILE_VECTORS : SCALAR_TILE, whole = extent / length * length;
-    if (tiled & f->written) {
-        write_written_tiles(w, 0, whole, length);
-        write_written_tiles(w, whole, extent, extent - whole);
+    return form_let(w->f, "points", SPAN(AT(w->walk.start, w->number), AT(w->walk.start, ADD(w->number, 1))));
+}
+
+static void lower_group(writer *w)
+{
+    const walk *s = &w->walk;
+    form_value offset = CHOOSE(NE(s->target, 0), AT(s->target, w->group), MUL(w->group, s->stride));
+    w->out = form_let(w->f, "out", form_convert(w->buffers[0]->type, ADD(w->buffers[0], offset)));
+    form_value points = group_points(w);
+
+    const int depth = open_loops(w, w->form->written & ~tiled_loop(w));
+    const int64_t extent = w->along < 0 ? 1 : w->nest->loops[w->along].extent;
+    const int64_t length = (int64_t)w->lanes * (w->is_heavy ? 1 : TILE_VECTORS), whole = extent / length * length;
+    if (tiled_loop(w) & w->form->written) {
+        written_tiles(w, points, (interval){0, whole - 1}, length);
+        written_tiles(w, points, (interval){whole, extent - 1}, extent - whole);
     } else {
-        write_summed_tiles(w, whole, extent, length);
+        summed_tiles(w, points, whole, extent, length);
     }
-    close_loops(w, depth);
+    form_end_all(w->f, depth);
 }
 
-/* In a long group, an element is its total, rounded after each term. */
-static void write_pairs(const writer *w, bool is_long)
+/* In a long group, an element is its sparse_total, rounded after each term. */
+static void reduce_into_total(const writer *w, form_value element, form_value column)
 {
-    text_open(w->out, "for (int64_t p = s.start[k], to = s.start[k + 1]; p < to; p++)");
-    write_point(w, false);
-    text_open(w->out, "for (int64_t q = s.begin[p], end = s.end[p]; q < end; q++)");
-    write_point(w, true);
-    text_line(w->out, "result *const out = x0 + %s;",
-              array_of(w, 0)->sparse_axes
-                  ? FORMAT(w, "s.slot[s.column[q]] * INT64_C(%" PRId64 ")", w->form->operands[0].width)
-                  : "s.target[g] + s.column_target[q]");
-    const int depth = 2 + open_loops(w, w->form->summed) + open_loops(w, w->form->written);
-    const char *element = FORMAT(w, "out[%s]", form_text(w, &w->form->operands[0].offset));
-    if (is_long) {
-        const affine in_spill = spill_offset(w);
-        text_line(w->out, "struct { %s } *total = s.spill;", EXPANDED_AND_QUOTED(SPARSE_TOTAL));
-        text_line(w->out, "total += s.column[q] * INT64_C(%" PRId64 ") + %s;", w->form->group_elements,
-                  form_text(w, &in_spill));
-        text_line(w->out, "double sum = total->group == g + 1 ? total->sum : %s;", element);
-        write_body(w, "sum", 1);
-        text_line(w->out, "total->group = g + 1, %s = total->sum = sum;", element);
-    } else {
-        write_body(w, element, 1);
-    }
-    close_loops(w, depth);
+    enum { GROUP, SUM };
+    form_record *record = form_add_record(w->module, arena_format(w->arena, "%s_total", w->f->name), 2);
+    record->fields[GROUP] = (form_field){"group", FORM_TYPE(INDEX)};
+    record->fields[SUM] = (form_field){"sum", form_scalar(DTYPE_F64)};
+
+    const affine in_spill = spill_offset(w);
+    form_value totals = form_convert(form_pointer(form_record_type(record)), w->walk.spill);
+    form_value own = ADD(totals, ADD(MUL(column, w->form->group_elements), value_of(w, &in_spill)));
+    form_value total = AT(form_let(w->f, "total", own), 0), mark = ADD(w->group, 1);
+    form_value sum = form_variable(w->f, "sum",
+                                   CHOOSE(EQ(form_field_of(total, GROUP), mark), form_field_of(total, SUM),
+                                          form_convert(form_scalar(DTYPE_F64), element)));
+    reduce_body(w, sum, NULL);
+    SET(form_field_of(total, GROUP), mark);
+    SET(form_field_of(total, SUM), sum);
+    SET(element, form_convert(element->type, sum));
 }
 
-static void write_products(const writer *w)
+static void lower_pairs(writer *w, form_value points, bool is_long)
 {
+    const walk *s = &w->walk;
+    form_value p = FOR(w->f, "p", form_span_begin(points), form_span_end(points), 1);
+    enter_point(w, p, false);
+    form_value q = FOR(w->f, "q", AT(s->begin, p), form_let(w->f, "end", AT(s->end, p)), 1);
+    enter_point(w, q, true);
+
+    form_value offset = ADD(AT(s->target, w->group), AT(s->column_target, q));
     if (array_of(w, 0)->sparse_axes)
-        text_line(
-            w->out,
-            "for (uint32_t e = s.row_start[g], end = s.row_start[g + 1]; e < end; e++) s.slot[s.row_column[e]] = e;");
-    if (w->form->longest_chain) {
-        text_open(w->out, "if (s.start[k + 1] - s.start[k] > %" PRId64 ")", w->form->longest_chain);
-        write_pairs(w, true);
-        text_line(w->out, "continue;");
-        text_close(w->out);
+        offset = MUL(AT(s->slot, AT(s->column, q)), w->form->operands[0].width);
+    form_value out = form_let(w->f, "out", ADD(w->buffers[0], offset));
+
+    int depth = 2 + open_loops(w, w->form->summed);
+    depth += open_loops(w, w->form->written);
+    form_value element = AT(out, value_of(w, &w->form->operands[0].offset));
+    if (is_long)
+        reduce_into_total(w, element, AT(s->column, q));
+    else
+        reduce_body(w, element, NULL);
+    form_end_all(w->f, depth);
+}
+
+static void lower_products(writer *w)
+{
+    const walk *s = &w->walk;
+    if (array_of(w, 0)->sparse_axes) {
+        form_value end = form_let(w->f, "end", AT(s->row_start, ADD(w->group, 1)));
+        form_value entry = FOR(w->f, "entry", AT(s->row_start, w->group), end, 1);
+        SET(AT(s->slot, AT(s->row_column, entry)), entry);
+        form_end(w->f);
     }
-    write_pairs(w, false);
+
+    form_value points = group_points(w);
+    if (w->form->longest_chain) {
+        form_if(GT(SUB(form_span_end(points), form_span_begin(points)), w->form->longest_chain));
+        lower_pairs(w, points, true);
+        form_continue(w->f);
+        form_end(w->f);
+    }
+    lower_pairs(w, points, false);
 }
 
 /* The dense loop along which most operands are contiguous, if it is long enough to matter. */
@@ -447,60 +488,83 @@ static int loop_to_tile(const sparse_form *f)
     return best;
 }
 
-/* Vector types have only arithmetic. Other bodies are left to the compiler's own vectoriser. */
-static bool suits_vectors(const writer *w)
+static bool is_heavy(const tape *t)
 {
-    const tape *t = &w->form->support.tape;
-    bool suits = w->nest->reduce == REDUCE_SUM && t->count <= MAX_VECTOR_OPERATIONS;
-    for (int c = 0; w->along >= 0 && c < w->nest->constraint_count; c++)
-        suits &= !w->nest->constraints[c].coefficient[w->along];
-    for (int r = 0; r < w->nest->reference_count; r++)
-        suits &= array_of(w, r)->type == nest_compute_type(w->nest) && (!r || !inside_text(w, r));
-    for (const operation *op = t->operations; w->along >= 0 && op < t->operations + t->count; op++)
-        suits &= !(op->loops & LOOP_BIT(w->along)) || op->kind == EXPR_READ || op->kind == EXPR_NEGATE ||
-                 (op->kind >= EXPR_ADD && op->kind <= EXPR_DIVIDE) || arithmetic_is_square(t, op);
-    return suits;
+    bool is = t->count > MAX_REPEATED_OPERATIONS;
+    for (const operation *op = t->operations; op < t->operations + t->count; op++)
+        is |= expr_has(op->kind, OP_SERIES) || (op->kind == EXPR_POWER && !arithmetic_unrolls_power(t, op));
+    return is;
 }
 
-static void write_operands(const writer *w)
+/* The integer or the pointer at this offset in the workspace. */
+static form_value walk_field(form_value workspace, const char *name, size_t offset, form_type type)
 {
-    const int size = dtype_bytes(nest_compute_type(w->nest));
-    text_line(w->out, "typedef %s v1;", w->scalar);
-    text_line(w->out, "typedef %s result;", plain_c_type(array_of(w, 0)->type));
-    for (int lanes = 2; lanes <= w->lanes; lanes *= 2)
-        text_line(w->out, "typedef %s v%d __attribute__((vector_size(%d), aligned(%d)));", w->scalar, lanes,
-                  lanes * size, size);
-    text_line(w->out, "typedef double w1;");
-    for (int lanes = 2; w->flushes && lanes <= w->lanes; lanes *= 2)
-        text_line(w->out, "typedef double w%d __attribute__((vector_size(%d), aligned(8)));", lanes, lanes * 8);
-    text_line(w->out, "const struct { %s } s = *(__typeof__(s) *)workspace;", EXPANDED_AND_QUOTED(SPARSE_WALK));
-    text_line(w->out, "result *restrict const x0 = arrays[0], *restrict const spill = s.spill;");
+    const form_type stored = type.pointers ? form_pointer(FORM_TYPE(VOID)) : type;
+    form_value address = ADD(form_convert(form_pointer(FORM_TYPE(BYTE)), workspace), (int64_t)offset);
+    return form_let(workspace->owner, name, form_convert(type, AT(form_convert(form_pointer(stored), address), 0)));
+}
+
+#define WALK_FIELD(name, type) walk_field(entry->workspace, #name, offsetof(sparse_walk, name), (type))
+
+static void declare_operands(writer *w, const kernel_entry *entry)
+{
+    const form_type index = FORM_TYPE(INDEX), list = form_read_only_pointer(FORM_TYPE(UINT32));
+    const form_type result = form_unaliased(form_pointer(form_scalar(array_of(w, 0)->type)));
+    walk *s = &w->walk;
+    s->first = WALK_FIELD(first, index);
+    s->count = WALK_FIELD(count, index);
+    s->stride = WALK_FIELD(stride, index);
+    s->fresh = NE(WALK_FIELD(fresh, index), 0);
+    s->start = WALK_FIELD(start, list);
+    s->target = WALK_FIELD(target, form_read_only_pointer(index));
+    s->spill = WALK_FIELD(spill, w->form->inner ? form_pointer(FORM_TYPE(VOID)) : result);
+    s->begin = WALK_FIELD(begin, list);
+    s->end = WALK_FIELD(end, list);
+    s->column = WALK_FIELD(column, list);
+    s->row_start = WALK_FIELD(row_start, list);
+    s->row_column = WALK_FIELD(row_column, list);
+    s->column_target = WALK_FIELD(column_target, form_read_only_pointer(index));
+    s->slot = WALK_FIELD(slot, form_pointer(FORM_TYPE(UINT32)));
+
+    form_value coordinates = WALK_FIELD(coordinates, form_pointer(list)),
+               entries = WALK_FIELD(entries, form_pointer(list));
     FOR_EACH_LOOP (l, w->form->listed)
-        text_line(w->out, "const uint32_t *restrict const c%u = s.coordinates[%u];", l, l);
-    for (int r = 1; r < w->nest->reference_count; r++) {
-        if (w->form->operands[r].kind != OPERAND_UNREAD)
-            text_line(w->out, "const %s *restrict const x%d = arrays[%d];", plain_c_type(array_of(w, r)->type), r, r);
-        if (w->form->operands[r].kind > OPERAND_LISTED)
-            text_line(w->out, "const uint32_t *restrict const n%d = s.entries[%d];", r, r);
+        s->coordinates[l] = form_let(w->f, "coordinates", form_convert(form_unaliased(list), AT(coordinates, l)));
+    for (int r = 0; r < w->nest->reference_count; r++) {
+        const form_type read = form_unaliased(form_read_only_pointer(form_scalar(array_of(w, r)->type)));
+        w->buffers[r] =
+            form_let(w->f, arena_format(w->arena, "x%d", r), form_convert(r ? read : result, AT(entry->arrays, r)));
+        if (r && w->form->operands[r].kind > OPERAND_LISTED)
+            s->entries[r] = form_let(w->f, "entries", form_convert(form_unaliased(list), AT(entries, r)));
     }
 }
 
-void sparse_code_write(c_file *file, const sparse_form *f, int vector_bytes, const char *name)
+const form_module *sparse_code_lower(arena *a, const sparse_form *f, int vector_bytes, const char *name)
 {
     const dtype type = nest_compute_type(f->nest);
-    writer w = {.helpers = &file->helpers,
-                .out = &file->functions,
+    const int references = f->nest->reference_count;
+    writer w = {.arena = a,
+                .module = lower_start_module(a, vector_bytes, &f->support.tape),
                 .form = f,
                 .nest = f->nest,
-                .scalar = plain_c_type(type),
-                .identity = plain_c_number(file->functions.arena, reduction_identity(f->nest->reduce)),
+                .type = type,
                 .along = loop_to_tile(f),
-                .flushes = type == DTYPE_F32 && f->nest->reduce == REDUCE_SUM && (!f->injective || f->summed)};
-    w.lanes = !suits_vectors(&w) ? 0 : w.along < 0 ? 1 : vector_bytes / dtype_bytes(type);
-    text_add(&file->helpers, "#include <math.h>\n#include <stdint.h>\n");
-    text_open(w.out, "static void %s(void *const *arrays, void *workspace, const int *parts)", name);
-    write_operands(&w);
-    text_open(w.out, "for (int64_t k = 0, g = s.first; k < s.count; k++, g++)");
-    (f->inner ? write_products : write_group)(&w);
-    close_loops(&w, 2);
+                .is_heavy = is_heavy(&f->support.tape),
+                .flushes = type == DTYPE_F32 && f->nest->reduce == REDUCE_SUM && (!f->injective || f->summed),
+                .walk.entries = ARENA_NEW(a, form_value, references),
+                .buffers = ARENA_NEW(a, form_value, references),
+                .entries = ARENA_NEW(a, form_value, references)};
+    w.lanes = w.along < 0 ? 1 : vector_bytes / dtype_bytes(type);
+
+    const kernel_entry entry = lower_start_entry(w.module, name, FUNCTION_ORDINARY);
+    w.f = entry.f;
+    declare_operands(&w, &entry);
+    w.number = FOR(w.f, "k", 0, w.walk.count, 1);
+    w.group = form_let(w.f, "group", ADD(w.walk.first, w.number));
+    if (f->inner)
+        lower_products(&w);
+    else
+        lower_group(&w);
+    form_end(w.f);
+    return w.module;
 }

@@ -52,27 +52,21 @@ int64_t sparse_stride(const array *of, int axis);
  * end[p]. Each adds to the element at column_target[q], if the result is dense. Otherwise group g has the entries from
  * row_start[g], whose columns are row_column, and `slot` is room to find them by column[q]. If some group is longer
  * than the form's longest chain, the spill is a zeroed sparse_total for each column and written point. */
-#define SPARSE_WALK                                                                                                    \
-    int64_t first, count, stride, fresh;                                                                               \
-    const uint32_t *start;                                                                                             \
-    const int64_t *target;                                                                                             \
-    void *spill;                                                                                                       \
-    const uint32_t *const *coordinates, *const *entries;                                                               \
-    const uint32_t *begin, *end, *column, *row_start, *row_column;                                                     \
-    const int64_t *column_target;                                                                                      \
+typedef struct {
+    int64_t first, count, stride, fresh;
+    const uint32_t *start;
+    const int64_t *target;
+    void *spill;
+    const uint32_t *const *coordinates, *const *entries;
+    const uint32_t *begin, *end, *column, *row_start, *row_column;
+    const int64_t *column_target;
     uint32_t *slot;
-
-/* An element's sum so far, if `group` is one more than the current group's number. */
-#define SPARSE_TOTAL                                                                                                   \
-    int64_t group;                                                                                                     \
-    double sum;
-
-typedef struct {
-    SPARSE_TOTAL
-} sparse_total;
-
-typedef struct {
-    SPARSE_WALK
 } sparse_walk;
+
+/* An element's sum so far, if `group` is one more than the current group's number. code.c has the same record. */
+typedef struct {
+    int64_t group;
+    double sum;
+} sparse_total;
 
 #endif

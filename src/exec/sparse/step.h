@@ -3,7 +3,7 @@
 #ifndef EXEC_SPARSE_STEP_H
 #define EXEC_SPARSE_STEP_H
 
-#include "codegen/kernel_c.h"
+#include "codegen/lower/lower.h"
 #include "exec/sparse/form.h"
 
 typedef struct sparse_step sparse_step;

@@ -1,7 +1,7 @@
 #include "exec/sparse/traversal.h"
 
 #include "base/integer.h"
-#include "codegen/plain_order.h"
+#include "exec/reference/plain_order.h"
 
 #include <omp.h>
 #include <string.h>

@@ -61,7 +61,7 @@ static void add_body(arena *a, const kernel_plan *k, layout_cost *layout)
     layout->temporaries = careful * 2 + !fused + 1;
     layout->shared_values = factors[1] > 0;
     int inner_operations = 0;
-    bool holds_one = false; /* see kernel_c_sum_beside_extreme */
+    bool holds_one = false; /* see form_sum_beside_extreme */
     for (int o = s->body.count - 1; o >= 0; o--) {
         const operation *op = &s->body.operations[o];
         int class = class_of(k, op);

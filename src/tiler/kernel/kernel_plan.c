@@ -2,6 +2,8 @@
 
 enum { MIN_STEPS_IGNORING_NAN = 16, MIN_CONTRACTION_TILE = 12 };
 
+const char *const bundle_names[BUNDLE_COUNT] = {"batch", "row", "column", "sum"};
+
 extent_list kernel_inner_extents(const kernel_plan *k, bundle_kind kind)
 {
     static int64_t one = 1;

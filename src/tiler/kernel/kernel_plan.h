@@ -14,6 +14,8 @@ enum { KERNEL_LINE = 64, KERNEL_QUEUE_SLACK = 16, KERNEL_SHORT_RUN = 8 };
 typedef enum { BUNDLE_BATCH, BUNDLE_ROW, BUNDLE_COLUMN, BUNDLE_SUM, BUNDLE_COUNT } bundle_kind;
 _Static_assert((int)BUNDLE_COUNT == (int)GRID_AXES, "threads split each bundle");
 
+extern const char *const bundle_names[BUNDLE_COUNT];
+
 /* The innermost loop is cut into chunks. The kernel tabulates the forms' values at the start of each chunk (an entry),
  * and reaches the rest of it by constant strides. A register tile is one chunk, or, so that it can run on past the end
  * of the innermost loop, several chunks of one row or one vector each. */

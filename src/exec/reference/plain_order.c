@@ -1,12 +1,10 @@
-#include "codegen/plain_order.h"
+#include "exec/reference/plain_order.h"
 
 #include "base/integer.h"
 #include "loopnest/region.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-enum { MIN_MIXED_ROW = 32 }; /* in a shorter one, the compiler's scalar remainder takes most of the time */
 
 /* Grows with the distances that a step of the loop moves in the nest's arrays. */
 static double stride_cost(const nest *n, int l)
@@ -96,47 +94,6 @@ int64_t plain_most_terms(const nest *n)
 bool plain_replaces(const nest *n)
 {
     return !n->accumulates && plain_most_terms(n) == 1;
-}
-
-bool plain_assigns(const nest *n)
-{
-    return plain_replaces(n) && !n->constraint_count;
-}
-
-static bool is_simple_arithmetic(const expr *e, int *operations)
-{
-    bool simple = ++*operations < 64 && e->kind != EXPR_INDEX &&
-                  (e->kind <= EXPR_ABS || (e->kind >= EXPR_F32 && e->kind <= EXPR_DIVIDE));
-    for (int k = 0; simple && k < expr_operand_count(e->kind); k++)
-        simple = is_simple_arithmetic(e->operand[k], operations);
-    return simple;
-}
-
-bool plain_is_short_stream(const nest *n)
-{
-    bool is = n->loop_count == 1 && n->loops[0].extent >= PLAIN_MIN_ALIGNED && n->loops[0].extent <= 4096 &&
-              plain_assigns(n) && is_simple_arithmetic(n->body, &(int){0});
-    for (const reference *r = n->references; is && r < n->references + n->reference_count; r++) {
-        const array *of = r->value->array, *result = n->references[0].value->array;
-        const int64_t stride = reference_offset(r).coefficient[0];
-        is = !of->padded && of->type == result->type &&
-             (r == n->references ? stride == 1 : of != result && (stride == 0 || stride == 1));
-    }
-    return is;
-}
-
-bool plain_is_mixed_map(const nest *n)
-{
-    const int inner = n->loop_count - 1;
-    bool is = inner >= 0 && n->loops[inner].extent >= MIN_MIXED_ROW && n->reduce == REDUCE_SUM &&
-              !n->constraint_count && plain_most_terms(n) == 1 && is_simple_arithmetic(n->body, &(int){0}) &&
-              nest_compute_type(n) == DTYPE_F64;
-    for (const reference *r = n->references; is && r < n->references + n->reference_count; r++) {
-        const array *of = r->value->array;
-        const int64_t stride = reference_offset(r).coefficient[inner];
-        is = !of->padded && of->type == DTYPE_F32 && (stride == 1 || (stride == 0 && r != n->references));
-    }
-    return is;
 }
 
 bool plain_names_all(const nest *n)

@@ -1,0 +1,362 @@
+/* The helpers that printed kernels call, as templates; see printer.h. They use the compiler's vector types, and its
+ * builtins or assembly only where plain C has no way to ask for an instruction. */
+#include "codegen/c/printer.h"
+
+/* Built for narrower vectors, a function that GCC clones draws a -Wpsabi with no location, which no pragma silences. */
+static void write_apart(const printer *p, text *out, const template_use *use)
+{
+    (void)use;
+    text_add(out,
+             "#if defined __SSE2__ && !defined %s && !defined __clang__\n"
+             "#define HBL_APART static __attribute__((noinline, noclone, unused))\n"
+             "#else\n"
+             "#define HBL_APART static __attribute__((noinline, unused))\n"
+             "#endif\n",
+             c_unit_macro(p->module->vector_bytes));
+}
+
+static void write_series(const printer *p, text *out, const template_use *use)
+{
+    static const char *const lines[] = {
+#include "codegen/runtime_math_lines.h"
+        NULL};
+    c_expand(p, out, "\n#define HBL_PREFIX hbl_$yx$w\n#define HBL_LANES $w\n#define HBL_FUSES @has_fma\n", use);
+    text_add(out, "#define HBL_BITS %d\n", 8 * dtype_bytes(use->type));
+    for (const char *const *line = lines; *line; line++) {
+        c_put(out, *line);
+        c_put(out, "\n");
+    }
+}
+
+/* Each round swaps the off-diagonal blocks of its width in each 2 x 2 block matrix. */
+static void write_transpose(const printer *p, text *out, const template_use *use)
+{
+    const char *vector = c_require(p, "vector", use), *shuffle = c_require(p, "shuffle", use);
+    const char *mask = c_require(p, "mask", use);
+    for (int width = 1; width < use->lanes; width *= 2) {
+        text picks[2] = {{.arena = p->arena}, {.arena = p->arena}};
+        for (int lane = 0; lane < use->lanes; lane++)
+            for (int half = 0; half < 2; half++)
+                text_add(&picks[half], ", %d", (lane & width ? use->lanes + lane - width : lane) + half * width);
+
+        for (int row = 0; row < use->lanes; row++)
+            if (!(row & width))
+                text_add(
+                    out,
+                    "    { const %s a = m[%d], b = m[%d];\n      m[%d] = %s(%s, a, b%s), m[%d] = %s(%s, a, b%s); }\n",
+                    vector, row, row + width, row, shuffle, mask, text_string(&picks[0]), row + width, shuffle, mask,
+                    text_string(&picks[1]));
+    }
+    c_put(out, "}\n");
+}
+
+#define LANE_BITS "s.begin < s.end ? (1u << s.end) - (1u << s.begin) : 0"
+#define REDUCE_OLD(load) "        if (!fresh)\n            v = @combine(" load ", v);\n"
+#define IF_WHOLE "    if (stride == 1 && s.begin == 0 && s.end == $w) {\n"
+
+// clang-format off
+const helper c_helpers[] = {
+    /* Types. */
+    {"vector", "hbl_$yx$w", .parts = {{0, "typedef $t $f __attribute__((vector_size($w * sizeof($t))));\n"}}},
+    {"mask", "hbl_$yx$w_mask", .parts = {{0, "typedef $i $f __attribute__((vector_size($w * sizeof($t))));\n"}}},
+    {"stored", "hbl_$nx$w_unaligned", .parts = {{0,
+        "typedef $s $f __attribute__((vector_size($w * sizeof($s)), aligned(4), may_alias));\n"}}},
+    {"span", "hbl_span", .parts = {{0, "typedef struct { int64_t begin, end; } hbl_span;\n"}}},
+    {"function", "hbl_function", .parts = {{0, "typedef void $f(void);\n"}}},
+
+    /* Integers and spans. */
+    {"min", "hbl_min", .parts = {{0, "HBL_INLINE int64_t $f(int64_t a, int64_t b) { return a < b ? a : b; }\n"}}},
+    {"max", "hbl_max", .parts = {{0, "HBL_INLINE int64_t $f(int64_t a, int64_t b) { return a > b ? a : b; }\n"}}},
+    {"only_if", "hbl_only_if", .parts = {{0,
+        "HBL_INLINE @span $f(@span s, int holds) { return (@span){s.begin, holds ? s.end : 0}; }\n"}}},
+    {"clip", "hbl_clip", .parts = {{0,
+        "/* The steps of a span at which at + stride * step is not negative. */\n"
+        "HBL_INLINE @span $f(@span s, int64_t at, int64_t stride)\n"
+        "{\n"
+        "    if (stride > 0)\n"
+        "        s.begin = @max(s.begin, (stride - 1 - at) / stride);\n"
+        "    else\n"
+        "        s.end = @min(s.end, (at - stride) / -stride);\n"
+        "    return s;\n"
+        "}\n"}}},
+
+    /* Lanes. */
+    {"splat", "hbl_$yx$w_splat", .parts = {{0, "HBL_INLINE $v $f($t x) { return x - ($v){0}; }\n"}}},
+    {"among", "hbl_$yx$w_among", .parts = {{0,
+        "HBL_INLINE $m $f(@span s)\n"
+        "{\n"
+        "    const $m lane = {$[#|, ]};\n"
+        "    return (lane >= ($i)@min(s.begin, $w)) & (lane < ($i)@max(@min(s.end, $w), 0));\n"
+        "}\n"}}},
+    {"select", "hbl_$yx$w_select", .parts = {{0,
+        "HBL_INLINE $v $f($m m, $v a, $v b) { return ($v)((m & ($m)a) | (~m & ($m)b)); }\n"}}},
+    {"shuffle", "HBL_SHUFFLE", .parts = {{0,
+        "#ifdef __clang__\n"
+        "#define $f(mask, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n"
+        "#else\n"
+        "#define $f(mask, a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})\n"
+        "#endif\n"}}},
+    {"transpose", "hbl_$yx$w_transpose", {{0, "HBL_INLINE void $f($v *m)\n{\n"}}, write_transpose},
+    /* Lane by lane, since GCC 12 converts the two halves of a vector apart if it is asked for the whole. */
+    {"widen", "hbl_$yx$w_from_$n", .parts = {{0, "HBL_INLINE $v $f(@stored x) { return ($v){$[x[#]|, ]}; }\n"}}},
+
+    /* Loads. */
+    {"load_strided", "hbl_$yx$w_load_$n_strided", .parts = {{0,
+        "HBL_INLINE $v $f(const $s *p, int64_t stride) { return ($v){$[p[# * stride]|, ]}; }\n"}}},
+    {"load_lanes", "hbl_$yx$w_load_$n_lanes", .parts = {{0,
+        "HBL_APART $v $f(const $s *p, int64_t stride, @span s, $t fill)\n"
+        "{\n"
+        "    $v v = @splat(fill);\n"
+        "    for (int64_t lane = s.begin; lane < s.end; lane++)\n"
+        "        v[lane] = p[lane * stride];\n"
+        "    return v;\n"
+        "}\n"}}},
+    {"load", "hbl_$yx$w_load_$n", .parts = {{0,
+        "HBL_INLINE $v $f(const $s *p, int64_t stride, @span s, $t fill)\n"
+        "{\n"
+        "    if (s.begin == 0 && s.end == $w)\n"}, {SAME_TYPE,
+        "        return stride == 1 ? ($v)*(const @stored *)p : @load_strided(p, stride);\n"}, {NARROWER,
+        "        return stride == 1 ? @widen(*(const @stored *)p) : @load_strided(p, stride);\n"}, {WIDER,
+        "        return @load_strided(p, stride);\n"}, {SAME_TYPE | BYTES_64,
+        "#ifdef __AVX512F__\n"
+        "    if (stride == 1)\n"
+        "        return __builtin_ia32_loadup$p512_mask(p, @splat(fill), " LANE_BITS ");\n"
+        "#endif\n"}, {SAME_TYPE | BYTES_32,
+        "#ifdef __AVX2__\n"
+        "    if (stride == 1) {\n"
+        "        const $v v = __builtin_ia32_maskloadp$p256((const $v *)p, @among(s));\n"
+        "        return fill == 0 && !__builtin_signbit(fill) ? v : @select(@among(s), v, @splat(fill));\n"
+        "    }\n"
+        "#endif\n"}, {0,
+        "    return @load_lanes(p, stride, s, fill);\n"
+        "}\n"}}},
+    {"load_square", "hbl_$yx$w_load_$n_square", .parts = {{0,
+        "HBL_INLINE void $f($v *m, const $s *p, int64_t stride, int64_t count, int length)\n"
+        "{\n"
+        "    #pragma GCC unroll $w\n"
+        "    for (int run = 0; run < $w; run++)\n"
+        "        m[run] = run < count ? @load(p + run * stride, 1, (@span){0, length}, 0) : @splat(0);\n"
+        "    @transpose(m);\n"
+        "}\n"}}},
+
+    /* Stores. Short of AVX-512, masked ones can be slower than a few plain ones. */
+    {"put_one", "hbl_$y_$o_to_$n", .parts = {{ARITHMETIC,
+        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = fresh ? x : *p $O x; }\n"}, {EXTREME,
+        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = !fresh && (*p $O x || __builtin_isnan(*p)) ? *p : x; }\n"}}},
+    {"put_lanes", "hbl_$yx$w_$o_to_$n_lanes", .parts = {{0,
+        "HBL_APART void $f($s *p, int64_t stride, @span s, $v v, int fresh)\n"
+        "{\n"
+        "    if (fresh && s.begin == 0 && s.end == $w) {\n"
+        "        $[p[# * stride] = v[#]|, ];\n"
+        "        return;\n"
+        "    }\n"
+        "    for (int64_t lane = s.begin; lane < s.end; lane++)\n"
+        "        @put_one(p + lane * stride, v[lane], fresh);\n"
+        "}\n"}}},
+    {"put", "hbl_$yx$w_$o_to_$n", .parts = {{0,
+        "HBL_INLINE void $f($s *p, int64_t stride, @span s, $v v, int fresh)\n"
+        "{\n"}, {SAME_TYPE,
+        IF_WHOLE
+        REDUCE_OLD("*(@stored *)p")
+        "        *(@stored *)p = v;\n"
+        "        return;\n"
+        "    }\n"}, {SAME_TYPE | BYTES_64,
+        "#ifdef __AVX512F__\n"
+        "    if (stride == 1) {\n"
+        REDUCE_OLD("@load(p, 1, s, 0)")
+        "        __builtin_ia32_storeup$p512_mask(p, v, " LANE_BITS ");\n"
+        "        return;\n"
+        "    }\n"
+        "#endif\n"}, {SAME_TYPE,
+        "    if (stride == 1 && __builtin_constant_p(s.end) && s.begin == 0 && s.end > 0) {\n"
+        REDUCE_OLD("@load(p, 1, s, 0)")
+        "        __builtin_memcpy(p, &v, s.end * sizeof *p);\n"
+        "        return;\n"
+        "    }\n"}, {NARROWER,
+        IF_WHOLE
+        REDUCE_OLD("@widen(*(@stored *)p)")
+        "        *(@stored *)p = __builtin_convertvector(v, @stored);\n"
+        "        return;\n"
+        "    }\n"}, {WIDER | ARITHMETIC,
+        IF_WHOLE
+        "        if (fresh)\n"
+        "            *(@stored *)p = __builtin_convertvector(v, @stored);\n"
+        "        else\n"
+        "            *(@stored *)p $O= __builtin_convertvector(v, @stored);\n"
+        "        return;\n"
+        "    }\n"}, {0,
+        "    @put_lanes(p, stride, s, v, fresh);\n"
+        "}\n"}}},
+    {"put_square", "hbl_$yx$w_$o_to_$n_square", .parts = {{0,
+        "HBL_INLINE void $f($v *m, $s *p, int64_t stride, int64_t count, int length, int fresh)\n"
+        "{\n"
+        "    @transpose(m);\n"
+        "    #pragma GCC unroll $w\n"
+        "    for (int run = 0; run < $w; run++)\n"
+        "        if (run < count)\n"
+        "            @put(p + run * stride, 1, (@span){0, length}, m[run], fresh);\n"
+        "}\n"}}},
+    /* Four at a time. */
+    {"list", "hbl_list", .parts = {{0,
+        "HBL_INLINE uint64_t *$f(uint64_t *next, const uint64_t *end, uint64_t first, int64_t reach)\n"
+        "{\n"
+        "    typedef uint64_t four __attribute__((vector_size(32), aligned(8), may_alias));\n"
+        "    const int64_t count = @min((first % 64 + reach) / 64 + 1, end - next);\n"
+        "    four lines = first + (four){0, 64, 128, 192};\n"
+        "    int64_t listed = 0;\n"
+        "    do\n"
+        "        *(four *)(next + listed) = lines, lines += 256;\n"
+        "    while ((listed += 4) < count);\n"
+        "    return next + count;\n"
+        "}\n"}}},
+
+    /* Arithmetic. */
+    {"combine", "hbl_$yx$w_$o", .parts = {{ARITHMETIC,
+        "HBL_INLINE $v $f($v x, $v y) { return x $O y; }\n"}, {EXTREME | SCALAR,
+        "HBL_INLINE $v $f($v x, $v y) { return x $O y || __builtin_isnan(x) ? x : y; }\n"}, {EXTREME | VECTOR,
+        "HBL_INLINE $v $f($v x, $v y) { return @select((x $O y) | (x != x), x, y); }\n"}}},
+    /* Free to choose among the instruction's three forms, GCC lets accumulators wander among the registers, and copies
+     * or spills them when nearly all are in use. */
+    {"add_product", "hbl_$yx$w_ADD_PRODUCT", .parts = {{REGISTER,
+        "#if defined $F && !defined __clang__\n"
+        "#define $f(a, x, y) __asm__(\"vfmadd231p$p %2, %1, %0\" : \"+v\"(a) : \"v\"(x), \"vm\"(y))\n"
+        "#else\n"}, {0,
+        "#define $f(a, x, y) (a += (x) * (y))\n"}, {REGISTER,
+        "#endif\n"}}},
+    {"has_fma", "HBL_HAS_FMA", .parts = {{0,
+        "#if defined __SSE2__ && !defined __FMA__ && !defined __FMA4__ && !defined __AVX512F__\n"
+        "#define $f 0\n"
+        "#else\n"
+        "#define $f 1\n"
+        "#endif\n"}}},
+    /* No flag or pragma keeps every compiler from fusing x * y + z, but it cannot fuse one product twice. */
+    {"product", "HBL_PRODUCT", .parts = {{0,
+        "#if @has_fma\n"
+        "/* Fused or not, x * y + -0 is the rounded product. The compiler must not know that it adds -0. */\n"
+        "static float hbl_minus_zero_f32 __attribute__((used)) = -0.0f;\n"
+        "static double hbl_minus_zero_f64 __attribute__((used)) = -0.0;\n"
+        "#define $f(type, x, y) ((x) * (y) + hbl_minus_zero_##type)\n"
+        "#else\n"
+        "#define $f(type, x, y) ((x) * (y))\n"
+        "#endif\n"}}},
+    {"abs", "hbl_$yx$w_abs", .parts = {{SCALAR,
+        "HBL_INLINE $v $f($v x) { return __builtin_fabs$x(x); }\n"}, {VECTOR,
+        "HBL_INLINE $v $f($v x) { return ($v)(($m)x & ~($m)@splat(-0.0)); }\n"}}},
+    {"when", "hbl_$yx$w_when", .parts = {{SCALAR,
+        "HBL_INLINE $v $f($v test, $v x) { return test != 0 ? x : 0; }\n"}, {VECTOR,
+        "HBL_INLINE $v $f($v test, $v x) { return ($v)((test != 0) & ($m)x); }\n"}}},
+    {"root_base", "hbl_$yx$w_root_base", .parts = {{SCALAR,
+        "HBL_INLINE $v $f($v x) { return x == -($t)__builtin_inff() ? -x : x + 0; }\n"}, {VECTOR,
+        "HBL_INLINE $v $f($v x) { return @select(x == -($t)__builtin_inff(), -x, x + 0); }\n"}}},
+    /* The compiler will not vectorise sqrt unless it is told to forget errno, which an emitted file cannot ask. */
+    {"sqrt", "hbl_$yx$w_sqrt", .parts = {{0,
+        "HBL_INLINE $v $f($v x)\n"
+        "{\n"}, {REGISTER,
+        "#ifdef $A\n"
+        "    __asm__(\"vsqrtp$p %0, %0\" : \"+v\"(x));\n"}, {BYTES_16,
+        "#elif defined __SSE2__\n"
+        "    __asm__(\"sqrtp$p %0, %0\" : \"+x\"(x));\n"}, {REGISTER,
+        "#else\n"}, {VECTOR,
+        "    for (int lane = 0; lane < $w; lane++)\n"
+        "        x[lane] = __builtin_sqrt$x(x[lane]);\n"}, {SCALAR,
+        "    x = __builtin_sqrt$x(x);\n"}, {REGISTER,
+        "#endif\n"}, {0,
+        "    return x;\n"
+        "}\n"}}},
+    /* The operands are volatile, or the compiler would turn some powers into other functions. */
+    {"pow", "hbl_$yx$w_pow", .parts = {{SCALAR,
+        "HBL_INLINE $v $f($v x, $v y) { return __builtin_pow$x((volatile $t){x}, (volatile $t){y}); }\n"}, {VECTOR,
+        "HBL_APART $v $f($v x, $v y)\n"
+        "{\n"
+        "    for (int lane = 0; lane < $w; lane++)\n"
+        "        x[lane] = __builtin_pow$x((volatile $t){x[lane]}, (volatile $t){y[lane]});\n"
+        "    return x;\n"
+        "}\n"}}},
+    /* Its name starts those of its functions. */
+    {"series", "hbl_$yx$w_", .write = write_series},
+    {"series_apart", "hbl_$yx$w_$o_apart", .parts = {{0, "HBL_APART $v $f($v x) { return @series$o(x); }\n"}}},
+    {"has_nan", "hbl_$yx$w_has_nan", .parts = {{0,
+        "HBL_INLINE int $f($v v)\n"
+        "{\n"}, {BYTES_64,
+        "#ifdef $U\n"
+        "    return __builtin_ia32_cmpp$p512_mask(v, v, 3 /* unordered */, -1, 4) != 0;\n"}, {BYTES_32,
+        "#ifdef $U\n"
+        "    return __builtin_ia32_movmskp$p256(($v)(v != v)) != 0;\n"}, {BYTES_16,
+        "#ifdef $U\n"
+        "    return __builtin_ia32_movmskp$p(($v)(v != v)) != 0;\n"}, {REGISTER,
+        "#else\n"}, {0,
+        "    const $m is_nan = v != v;\n"
+        "    return ($[is_nan[#]| | ]) != 0;\n"}, {REGISTER,
+        "#endif\n"}, {0,
+        "}\n"}}},
+
+    /* The max and min instructions of x86 drop a NaN, and passing it on takes three more. But they raise the flag for
+     * an invalid operation when they meet one, even a quiet one. Other processors pass it on, and have no flag here. */
+    {"flags", "hbl_flags", .parts = {{0,
+        "#ifdef __SSE2__\n"
+        "HBL_INLINE unsigned hbl_flags(void) { unsigned f; __asm__ volatile(\"stmxcsr %0\" : \"=m\"(f)); return f; }\n"
+        "HBL_INLINE void hbl_flags_set(unsigned f) { __asm__ volatile(\"ldmxcsr %0\" : : \"m\"(f)); }\n"
+        "#else\n"
+        "HBL_INLINE unsigned hbl_flags(void) { return 0; }\n"
+        "HBL_INLINE void hbl_flags_set(unsigned f) { (void)f; }\n"
+        "#endif\n"}}},
+    {"met_invalid", "hbl_met_invalid", .parts = {{0, "HBL_INLINE int $f(void) { return @flags() & 1; }\n"}}},
+    {"raise_invalid", "hbl_raise_invalid", .parts = {{0,
+        "HBL_INLINE void $f(unsigned flag) { hbl_flags_set(@flags() | flag); }\n"}}},
+    {"clear_invalid", "hbl_clear_invalid", .parts = {{0,
+        "HBL_INLINE void $f(void)\n"
+        "{\n"
+        "    if (@met_invalid())\n"
+        "        hbl_flags_set(@flags() & ~1u);\n"
+        "}\n"}}},
+    {"ignoring_nan", "hbl_$yx$w_$o_ignoring_nan", .parts = {{0,
+        "HBL_INLINE $v $f($v x, $v y)\n"
+        "{\n"
+        "#ifdef $A\n"
+        "    __asm__ volatile(\"v$op$p %2, %1, %0\" : \"=$c\"(x) : \"$c\"(x), \"$c\"(y));\n"}, {BYTES_16,
+        "#elif defined __SSE2__\n"
+        "    __asm__ volatile(\"$op$p %1, %0\" : \"+x\"(x) : \"x\"(y));\n"}, {0,
+        "#else\n"
+        "    x = @combine(x, y);\n"
+        "#endif\n"
+        "    return x;\n"
+        "}\n"}}},
+    {"extreme_into", "hbl_$yx$w_$o_into", .parts = {{0,
+        "HBL_INLINE void $f($v *x, $v y)\n"
+        "{\n"
+        "#ifdef $A\n"
+        "    __asm__ volatile(\"v$op$p %1, %0, %0\" : \"+$c\"(*x) : \"$c\"(y));\n"
+        "#else\n"
+        "    *x = @ignoring_nan(*x, y);\n"
+        "#endif\n"
+        "}\n"}}},
+    /* AMD's recent cores add and compare on one pair of units and multiply on another, so x·1 + y, which has the same
+     * bits as x + y, runs beside a max or min. Intel's with AVX-512 run all three on the same units either way. With
+     * every unit busy, a broadcast costs a turn too, unless it is part of the instruction, which takes AVX-512. */
+    {"beside", "hbl_$yx$w_$o_by_fma", .parts = {{0,
+        "HBL_INLINE $v $f($v x, $v y)\n"
+        "{\n"
+        "#ifdef $F\n"
+        "    __asm__(\"v$I213p$p %2, %1, %0\" : \"+v\"(x) : \"v\"(@splat(1)), \"v\"(y));\n"
+        "    return x;\n"
+        "#else\n"}, {FORWARD,
+        "    return x $O y;\n"}, {REVERSED,
+        "    return y - x;\n"}, {0,
+        "#endif\n"
+        "}\n"}}},
+    {"beside_at", "hbl_$yx$w_$o_by_fma_at", .parts = {{0,
+        "HBL_INLINE $v $f($v x, const $t *y)\n"
+        "{\n"
+        "#ifdef $F\n"
+        "    __asm__(\"v$I213p$p %2%{1to$w%}, %1, %0\" : \"+v\"(x) : \"v\"(@splat(1)), \"m\"(*y));\n"
+        "    return x;\n"
+        "#else\n"}, {FORWARD,
+        "    return x $O *y;\n"}, {REVERSED,
+        "    return *y - x;\n"}, {0,
+        "#endif\n"
+        "}\n"}}},
+
+    {"prelude", "HBL_INLINE", {{0,
+        "#include <stdint.h>\n"
+        "#define $f static inline __attribute__((always_inline, unused))\n"}}, write_apart}};
+// clang-format on

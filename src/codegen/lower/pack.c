@@ -1,0 +1,228 @@
+/* Packing: one block of an operand is copied to a panel for each register tile, in which the points of the tile are
+ * adjacent and the steps of the sum follow one another. That absorbs the operand's strides, type and padding. */
+#include "codegen/lower/lowering.h"
+
+typedef struct {
+    lowering w;
+    const kernel_operand *operand;
+    bundle_kind side;
+    const bundle *bundle;
+    int width; /* points in a register tile */
+
+    form_value panel, x, batch, table, tiles, sum, runs; /* the parameters; `batch` is an entry */
+    form_value tile, entries;                            /* the current register tile */
+    form_value run_number, run, k;                       /* the current run of the sum, and its step */
+} packer;
+
+static void open_tiles(packer *p)
+{
+    p->tile = FOR(p->w.f, "t", 0, p->tiles, 1);
+    p->entries = form_let(p->w.f, "entries", ADD(p->table, MUL(p->tile, p->bundle->entries)));
+}
+
+static void open_runs(packer *p)
+{
+    p->run_number = FOR(p->w.f, "r", 0, p->runs, 1);
+    p->run = form_let(p->w.f, "run", AT(p->sum, p->run_number));
+}
+
+/* Where the current step of the current tile goes. */
+static form_value destination(const packer *p)
+{
+    const kernel_plan *k = p->w.plan;
+    form_value step = ADD(MUL(p->run_number, k->bundles[BUNDLE_SUM].chunk), p->k);
+    return form_let(p->w.f, "to",
+                    ADD(ADD(p->panel, MUL(p->tile, kernel_panel_stride(k, p->side))), MUL(step, p->width)));
+}
+
+static form_value sum_part(const packer *p, int form)
+{
+    return ADD(entry_form(p->run, form), MUL(p->k, lower_stride(&p->w, BUNDLE_SUM, form)));
+}
+
+static form_value element_at(const packer *p, form_value offset)
+{
+    return ADD(p->x, ADD(offset, lower_constant(&p->w, p->operand->offset, NULL)));
+}
+
+/* A form's value at a point of the tile. Past the block's last entry, that entry stands in. */
+static form_value value_at(const packer *p, int form, int point)
+{
+    int64_t steps[BUNDLE_COUNT] = {0};
+    steps[p->side] = point % p->bundle->chunk;
+    form_value sum = ADD(lower_constant(&p->w, (form_term){.form = form}, steps), entry_form(p->batch, form));
+    return ADD(ADD(sum, entry_form(AT(p->entries, point / p->bundle->chunk), form)), sum_part(p, form));
+}
+
+static form_value load_scalar(const packer *p, int point)
+{
+    const kernel_operand *o = p->operand;
+    form_value inside = form_truth(p->w.f, true);
+    for (const condition *guard = o->guards.items; guard < o->guards.items + o->guards.count; guard++)
+        inside = AND(inside, lower_holds(value_at(p, guard->form, point), guard));
+    return CHOOSE(inside, form_load(p->w.scalar, element_at(p, value_at(p, o->offset.form, point))),
+                  form_constant(p->w.f, p->w.scalar, o->pad));
+}
+
+/* The vector that starts at a point and lies along the side. */
+static form_value load_vector(const packer *p, int point)
+{
+    const lowering *w = &p->w;
+    const kernel_operand *o = p->operand;
+    const int64_t chunk = p->bundle->chunk;
+    form_value count = kernel_inner_is_multiple(w->plan, p->side, chunk) ? form_index(w->f, chunk)
+                                                                         : entry_count(AT(p->entries, point / chunk));
+
+    form_value mask = SPAN(0, MIN_OF(SUB(count, point % chunk), w->plan->lanes));
+    for (const condition *guard = o->guards.items; guard < o->guards.items + o->guards.count; guard++)
+        mask = lower_clip(mask, value_at(p, guard->form, point), kernel_stride(w->plan, p->side, guard->form), guard);
+    return form_load_lanes(w->vector, element_at(p, value_at(p, o->offset.form, point)),
+                           lower_stride(w, p->side, o->offset.form), mask, o->pad);
+}
+
+/* Reads along the side. A vector that overshoots the tile's width lands on the next step, which is written later. */
+static void copy(packer *p)
+{
+    open_runs(p);
+    p->k = FOR(p->w.f, "k", 0, entry_count(p->run), 1);
+    open_tiles(p);
+
+    form_value to = destination(p);
+    const bool by_scalars = p->bundle->chunk == 1;
+    for (int point = 0; point < p->width; point += by_scalars ? 1 : p->w.plan->lanes)
+        form_store(ADD(to, point), by_scalars ? load_scalar(p, point) : load_vector(p, point));
+    form_end_all(p->w.f, 3);
+}
+
+/* The points of a tile, from `first` on, that go into one square. */
+typedef struct {
+    form_value first;
+    int points;
+    form_value *at; /* for the offset and each guard, an array of each point's value without the sum's part */
+} group;
+
+static int group_form(const packer *p, int number)
+{
+    return number ? p->operand->guards.items[number - 1].form : p->operand->offset.form;
+}
+
+/* Past the tile's last point, that one stands in. */
+static group declare_group(const packer *p, form_value first)
+{
+    const lowering *w = &p->w;
+    const int forms = 1 + p->operand->guards.count;
+    const group g = {first, (int)min64(w->plan->lanes, p->width), ARENA_NEW(w->arena, form_value, forms)};
+    for (int number = 0; number < forms; number++)
+        g.at[number] = form_uninitialized(w->f, "at", form_array(FORM_TYPE(INDEX), w->plan->lanes));
+
+    form_value lane = FOR_AS(LOOP_ROLLED, w->f, "lane", 0, g.points, 1);
+    form_value entry =
+        AT(p->entries, form_let(w->f, "entry", DIV(MIN_OF(ADD(first, lane), p->width - 1), p->bundle->chunk)));
+    form_value point =
+        form_let(w->f, "point", MIN_OF(REM(ADD(first, lane), p->bundle->chunk), SUB(entry_count(entry), 1)));
+    for (int number = 0; number < forms; number++) {
+        const int form = group_form(p, number);
+        form_value in_tile = ADD(MUL(point, lower_stride(w, p->side, form)), entry_form(entry, form));
+        SET(AT(g.at[number], lane), ADD(in_tile, entry_form(p->batch, form)));
+    }
+    form_end(w->f);
+    return g;
+}
+
+static form_value in_group(const packer *p, const group *g, int number, form_value lane)
+{
+    return ADD(AT(g->at[number], lane), sum_part(p, group_form(p, number)));
+}
+
+/* A whole square inside the array. */
+static void copy_whole_square(const packer *p, const group *g)
+{
+    const lowering *w = &p->w;
+    form_value to = destination(p);
+    form_list runs = {0};
+    for (int lane = 0; lane < g->points; lane++)
+        PUSH(&runs, form_load(w->vector, element_at(p, in_group(p, g, 0, form_index(w->f, lane)))));
+
+    form_value square =
+        form_variable(w->f, "square", form_aggregate(w->f, form_array(w->vector, w->plan->lanes), runs));
+    form_transpose(square);
+    for (int64_t step = 0; step < w->plan->lanes; step++)
+        form_store(ADD(ADD(to, step * p->width), g->first), AT(square, step));
+}
+
+static void copy_any_square(const packer *p, const group *g)
+{
+    const lowering *w = &p->w;
+    const kernel_operand *o = p->operand;
+    form_value to = destination(p);
+    form_value steps = form_let(w->f, "steps", MIN_OF(SUB(entry_count(p->run), p->k), w->plan->lanes));
+    form_value square = form_uninitialized(w->f, "square", form_array(w->vector, w->plan->lanes));
+
+    form_value lane = FOR(w->f, "lane", 0, w->plan->lanes, 1), mask = SPAN(0, steps);
+    for (int number = 1; number <= o->guards.count; number++)
+        mask = lower_clip(mask, in_group(p, g, number, lane), kernel_stride(w->plan, BUNDLE_SUM, group_form(p, number)),
+                          &o->guards.items[number - 1]);
+    form_value run =
+        form_load_lanes(w->vector, element_at(p, in_group(p, g, 0, lane)), form_index(w->f, 1), mask, o->pad);
+    SET(AT(square, lane), CHOOSE(LT(lane, g->points), run, 0));
+    form_end(w->f);
+
+    form_transpose(square);
+    form_value step = FOR(w->f, "step", 0, steps, 1);
+    form_store(ADD(ADD(to, MUL(step, p->width)), g->first), AT(square, step));
+    form_end(w->f);
+}
+
+/* Reads along the sum, a square at a time. The last group of points goes first, as its vectors may overshoot. */
+static void copy_transposing(packer *p)
+{
+    const lowering *w = &p->w;
+    const int64_t chunk = w->plan->bundles[BUNDLE_SUM].chunk, lanes = w->plan->lanes;
+    const bool is_guarded = p->operand->guards.count;
+    open_tiles(p);
+    const group g = declare_group(p, FOR_AS(LOOP_ROLLED, w->f, "first", (p->width - 1) / lanes * lanes, -1, -lanes));
+    open_runs(p);
+    p->k = form_variable(w->f, "k", form_index(w->f, 0));
+
+    if (!is_guarded && chunk >= lanes) {
+        form_loop *squares = form_while(LOOP_SERIAL, LE(ADD(p->k, lanes), entry_count(p->run)));
+        ADVANCE(squares, p->k, lanes);
+        copy_whole_square(p, &g);
+        form_end(w->f);
+    }
+    if (is_guarded || chunk % lanes || !kernel_inner_is_multiple(w->plan, BUNDLE_SUM, lanes)) {
+        form_loop *squares = form_while(LOOP_SERIAL, LT(p->k, entry_count(p->run)));
+        ADVANCE(squares, p->k, lanes);
+        copy_any_square(p, &g);
+        form_end(w->f);
+    }
+    form_end_all(w->f, 3);
+}
+
+const form_function *lower_packing(const lowering *kernel, int operand)
+{
+    const kernel_plan *k = kernel->plan;
+    const bundle_kind side = kernel_packs(k, operand);
+    packer p = {.w = lower_function(kernel, FORMAT(kernel, "pack%d", operand), FUNCTION_NOT_INLINED, FORM_TYPE(VOID)),
+                .operand = &k->shape->operands[operand],
+                .side = side,
+                .bundle = &k->bundles[side],
+                .width = (int)bundle_tile_points(&k->bundles[side])};
+
+    lowering *w = &p.w;
+    p.panel = form_parameter(w->f, "panel", form_unaliased(form_pointer(w->scalar)));
+    p.x = form_parameter(w->f, "x", form_unaliased(form_read_only_pointer(form_scalar(p.operand->type))));
+    w->tables[BUNDLE_BATCH] = lower_table_parameter(w, BUNDLE_BATCH);
+    p.batch = AT(w->tables[BUNDLE_BATCH], 0);
+    p.table = lower_table_parameter(w, side);
+    p.tiles = lower_index_parameter(w, "tiles");
+    p.sum = lower_table_parameter(w, BUNDLE_SUM);
+    p.runs = lower_index_parameter(w, "runs");
+    lower_declare_strides(w);
+
+    if (kernel_pack_transposes(k, operand))
+        copy_transposing(&p);
+    else
+        copy(&p);
+    return w->f;
+}
