@@ -4,8 +4,9 @@
 
 #include "base/integer.h"
 #include "base/text.h"
+#include "hbl/loops/stencil.h"
+#include "hbl/loops/wavefront.h"
 #include "hbl/program/product.h"
-#include "loopnest/count.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -38,6 +39,8 @@ struct hbl_program {
     bool cut_short, stops_early;
     ledger ledger;
     product_list products;
+    stencil_list stencils;
+    wavefront_list wavefronts;
     int lone_count;
     lone_nest *lone;
 };
@@ -59,10 +62,12 @@ static void find_arguments(hbl_program *p, dataflow *flow)
     if (!flow_failed(flow)) {
         p->ledger = ledger_open(p->arena, &classes);
         p->products = products_find(&p->ledger);
+        p->stencils = stencils_find(&p->ledger);
         p->cut_short |= flow_failed(flow) || flow->failures;
+        p->wavefronts = wavefronts_find(&p->ledger); /* it is a search, which ends where its work does */
         flow_allow_work(flow, LEAST_WORK);
         if (!ledger_close(&p->ledger))
-            p->products.count = 0;
+            p->products.count = p->stencils.count = p->wavefronts.count = 0;
     }
     p->cut_short |= flow_failed(flow);
     classes_release(&classes);
@@ -252,6 +257,8 @@ hbl_program_bound hbl_program_bound_at(hbl_program *p, int64_t capacity_bytes, b
     products_argue(&p->products, &list);
     chains_argue(&p->products, &list);
     pools_argue(&p->products, &p->ledger, &list);
+    stencils_argue(&p->stencils, &list);
+    wavefronts_argue(&p->wavefronts, &list);
 
     /* Traffic comes in whole elements. */
     const long double reloads = ceill(ledger_share_out(&p->ledger, &list, true) / p->unit) * p->unit;

@@ -187,6 +187,19 @@ isl_union_map *classes_roots(const word_classes *c, isl_union_map *to_words, int
     return isl_union_map_coalesce(roots);
 }
 
+isl_set *classes_complete_words(const word_classes *c, const flow_node *n)
+{
+    isl_union_set *linked = isl_union_map_domain(isl_union_map_copy(c->of[n->number].links));
+    isl_set *own = isl_union_set_extract_set(linked, isl_set_get_space(n->words));
+    isl_union_set_free(linked);
+    return isl_set_coalesce(isl_set_subtract(isl_set_copy(n->words), own));
+}
+
+int classes_least_bytes(const word_classes *c, const flow_node *n)
+{
+    return (int)min64(n->said->bytes, c->of[c->of[n->number].family].sum_bytes);
+}
+
 /* Karr's method: affine hulls can grow only so often, so the closure of the links is reached in a few rounds. */
 isl_union_map *classes_later_updates(const word_classes *c, const flow_node *n)
 {

@@ -37,6 +37,10 @@ void classes_release(word_classes *c);
 
 /* Takes a map to words, and gives the one to their roots. Lowers *bytes to the narrowest word of those classes. */
 isl_union_map *classes_roots(const word_classes *c, isl_union_map *to_words, int *bytes);
+/* The node's words that are not linked to a later update, and so must be complete at some time. */
+isl_set *classes_complete_words(const word_classes *c, const flow_node *n);
+/* The narrowest of its words and their partial sums. */
+int classes_least_bytes(const word_classes *c, const flow_node *n);
 /* Relates each word of the node to those of later updates that may be in its sum, and to some others. */
 isl_union_map *classes_later_updates(const word_classes *c, const flow_node *n);
 

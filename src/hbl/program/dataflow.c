@@ -83,6 +83,21 @@ isl_union_map *flow_sources(const flow_node *n, int read)
                                       isl_union_map_from_map(isl_map_copy(n->made)));
 }
 
+int flow_loops_of(arena *a, const flow_node *n, isl_set *points, loop *loops)
+{
+    const int count = isl_set_dim(points, isl_dim_set);
+    if (count < 0 || count > NEST_MAX_LOOPS)
+        return 0;
+    for (int l = 0; l < count; l++) {
+        const affine own = affine_of_loop(l);
+        interval range;
+        if (!set_range(points, &own, &range))
+            return 0;
+        loops[l] = (loop){arena_format(a, "%s", n->said->names[l]), range.high - range.low + 1};
+    }
+    return count;
+}
+
 long double flow_kept_bytes(arena *a, const flow_node *n)
 {
     return n->kept ? n->said->bytes * set_count_at_most(a, isl_set_copy(n->kept)) : 0;

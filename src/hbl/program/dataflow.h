@@ -55,12 +55,20 @@ flow_pieces flow_pieces_of(arena *a, isl_union_map *to_words);
 void flow_pieces_release(flow_pieces pieces);
 /* From the node's words to the words that this read takes to make them. */
 isl_union_map *flow_sources(const flow_node *n, int read);
+/* The box around some points, with the names of the node's coordinates. Gives their number, or 0 if it is too large. */
+int flow_loops_of(arena *a, const flow_node *n, isl_set *points, loop *loops);
 /* At least the bytes of the node's words that are outputs. */
 long double flow_kept_bytes(arena *a, const flow_node *n);
 
 static inline bool flow_computes(const flow_node *n)
 {
     return n->said->kind == ACCESS_COMPUTES;
+}
+
+/* Whether one loop is around both. */
+static inline bool flow_share_loop(const flow_node *first, const flow_node *second)
+{
+    return first->said->depth && second->said->depth && first->said->loops[0] == second->said->loops[0];
 }
 
 /* The first read that is not of the element which the statement updates. */

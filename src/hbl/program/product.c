@@ -44,21 +44,6 @@ static bool add_reference(arena *a, nest *n, isl_basic_set *kernel, const array 
     return fits;
 }
 
-static bool add_loops(arena *a, const touches *t, nest *n)
-{
-    n->loop_count = isl_set_dim(t->points, isl_dim_set);
-    if (n->loop_count < 1 || n->loop_count > NEST_MAX_LOOPS)
-        return false;
-    for (int l = 0; l < n->loop_count; l++) {
-        const affine own = affine_of_loop(l);
-        interval range;
-        if (!set_range(t->points, &own, &range))
-            return false;
-        n->loops[l] = (loop){arena_format(a, "%s", t->nodes[0]->said->names[l]), range.high - range.low + 1};
-    }
-    return true;
-}
-
 static operand operand_of(arena *a, const nest *n, const char *name, int bytes, long double classes)
 {
     const array of = {.name = arena_format(a, "%s", name), .rank = n->loop_count};
@@ -127,7 +112,8 @@ static bool describe_nest(finder *f, const touches *t, product *p)
     *factors = (factor_set){.nest = n,
                             .points = set_count(f->classes->flow->arena, isl_set_copy(t->points)),
                             .operands = ARENA_NEW(a, operand, PRODUCT_MAX_OPERANDS)};
-    if (!factors->points.low || !add_loops(a, t, n))
+    n->loop_count = flow_loops_of(a, t->nodes[0], t->points, n->loops);
+    if (!factors->points.low || !n->loop_count)
         return false;
 
     n->references = ARENA_NEW(a, reference, PRODUCT_MAX_OPERANDS);
