@@ -76,6 +76,19 @@ HBL_MATH HBL_V HBL_F(choose)(HBL_M test, HBL_V yes, HBL_V no)
     return (HBL_V)((test & (HBL_M)yes) | (~test & (HBL_M)no));
 }
 
+/* A NaN in x passes, as it does in the second operand of the x86 instruction. */
+HBL_MATH HBL_V HBL_F(at_most)(HBL_V x, HBL_V limit)
+{
+#if defined __AVX512F__ && HBL_BITS * HBL_LANES == 512
+    __asm__(HBL_BY_TYPE("vminps", "vminpd") " %1, %2, %0" : "=v"(x) : "v"(x), "v"(limit));
+    return x;
+#elif defined __AVX__ && HBL_BITS * HBL_LANES == 256
+    return HBL_BY_TYPE(__builtin_ia32_minps256, __builtin_ia32_minpd256)(limit, x);
+#else
+    return HBL_F(choose)(x > limit, limit, x);
+#endif
+}
+
 /* The sum of coefficients[n] * x^n for n below `terms`, by Horner's rule. */
 HBL_MATH HBL_V HBL_F(series)(HBL_V x, const double *coefficients, int terms)
 {
@@ -108,15 +121,26 @@ HBL_MATH HBL_V HBL_F(exp_core)(HBL_V x, HBL_V *n)
     return HBL_F(fma)(r * r, HBL_F(series)(r, inverse_factorials, HBL_BY_TYPE(6, 12)), r);
 }
 
-/* The power of two is applied in halves, which reach the subnormal and infinite results. */
+/* x * 2^n, rounded once, or 0 where it `vanishes`. Without the instruction for it, the power of two is applied in
+ * halves, which reach the subnormal and infinite results. */
+HBL_MATH HBL_V HBL_F(scaled)(HBL_V x, HBL_V n, HBL_M vanishes)
+{
+#if defined __AVX512F__ && HBL_BITS * HBL_LANES == 512
+    const HBL_V whole = HBL_BY_TYPE(__builtin_ia32_scalefps512_mask, __builtin_ia32_scalefpd512_mask)(x, n, x, -1, 4);
+#else
+    const HBL_U biased = (HBL_U)(n + (HBL_ROUNDER + 2 * HBL_BIAS)), half = biased >> 1;
+    const HBL_V whole = x * (HBL_V)(half << HBL_FRACTION_BITS) * (HBL_V)((biased - half) << HBL_FRACTION_BITS);
+#endif
+    return (HBL_V)((HBL_M)whole & ~vanishes);
+}
+
 HBL_MATH HBL_V HBL_F(exp)(HBL_V x)
 {
     const HBL_V low = HBL_ALL(HBL_BY_TYPE(-104, -746)), high = HBL_ALL(HBL_BY_TYPE(89, 710));
     const HBL_M vanishes = x < low; /* kept from underflowing, which is slow */
     HBL_V n;
-    const HBL_V e = 1 + HBL_F(exp_core)(HBL_F(choose)(x > high, high, (HBL_V)((HBL_M)x & ~vanishes)), &n);
-    const HBL_V half = HBL_F(round)(n, 0.5);
-    return (HBL_V)((HBL_M)(e * HBL_F(two_to)(half) * HBL_F(two_to)(n - half)) & ~vanishes);
+    const HBL_V e = 1 + HBL_F(exp_core)((HBL_V)((HBL_M)HBL_F(at_most)(x, high) & ~vanishes), &n);
+    return HBL_F(scaled)(e, n, vanishes);
 }
 
 /* tanh x = t / (t + 2) with t = exp(2x) - 1, which is found without cancellation. Past 20 it is 1 in either type. */
@@ -125,7 +149,7 @@ HBL_MATH HBL_V HBL_F(tanh)(HBL_V x)
     const HBL_U sign = (HBL_U)x & (HBL_U)HBL_ALL(-0.0);
     const HBL_V size = (HBL_V)((HBL_U)x ^ sign), most = HBL_ALL(20);
     HBL_V n;
-    const HBL_V core = HBL_F(exp_core)(2 * HBL_F(choose)(size > most, most, size), &n);
+    const HBL_V core = HBL_F(exp_core)(2 * HBL_F(at_most)(size, most), &n);
     const HBL_V t = HBL_F(fma)(core, HBL_F(two_to)(n), HBL_F(two_to)(n) - 1);
     return (HBL_V)((HBL_U)(t / (t + 2)) | sign);
 }
