@@ -25,7 +25,8 @@ static void write_buffer(text *t, const schedule *node, const schedule_buffer *b
             b->array->strides[b->array->rank - 1] != 1)
             text_add(&notes, ", %s innermost", node->indices[index].name);
     }
-    text_line(t, "# a tile of %s: %" PRId64 " bytes%s", b->array->name, b->bytes, text_string(&notes));
+    text_line(t, "# a tile of %s: %" PRId64 " bytes of %s%s", b->array->name, b->bytes, dtype_name(b->array->type),
+              text_string(&notes));
 }
 
 static void write_statement(text *t, const nest *n)

@@ -61,9 +61,7 @@ static void add_layer(text *t, const char *form, int layer, int earlier)
 
 static const char *random_chain(arena *a, uint64_t *state)
 {
-    static const char *const endings[] = {"output out",
-                                          "output out, h1",
-                                          "total[c] = out[n,i,c]^2; output total",
+    static const char *const endings[] = {"output out", "output out, h1", "total[c] = out[n,i,c]^2; output total",
                                           "g = vjp(out, h0, seed); output g",
                                           "loss = out[n,i,c]^2 + W[c,k]^2; g = grad(loss, W); output loss, g"};
     const int ending = (int)random_between(state, 0, sizeof endings / sizeof *endings - 1);
@@ -123,4 +121,76 @@ Test(groups, random_chains_agree_with_the_reference)
         arena_free(&a);
     }
     cr_expect(seeds.end - seeds.first < 10 || 2 * fused > seeds.end - seeds.first);
+}
+
+/* Plans are judged on a machine like this, whatever the one at hand has. */
+static machine typical_machine(void)
+{
+    machine m = support_machine(NULL);
+    m.cache_count = 3;
+    m.caches[0] = (cache_level){.bytes = 32 << 10, .line_bytes = 64, .ways = 8, .cores = 1};
+    m.caches[1] = (cache_level){.bytes = 1 << 20, .line_bytes = 64, .ways = 8, .cores = 1};
+    m.caches[2] = (cache_level){.bytes = 32 << 20, .line_bytes = 64, .ways = 16, .cores = 8};
+    return m;
+}
+
+static const char *planned_groups(const char *source, int threads, int64_t *temporary_bytes)
+{
+    arena *a = &support_arena;
+    const machine m = typical_machine();
+    const program *p = support_optimize(a, support_expand(a, source, DTYPE_F32), (optimize_options){0});
+    return groups_of(a, p, &m, &(plan_options){.threads = threads, .choose = kernel_choose_first}, temporary_bytes);
+}
+
+Test(groups, attention_needs_memory_in_proportion_to_its_tokens)
+{
+    static const char source[] = "size h = %d; size q, k = 16384; size e, d = 64; S[h,q,k] = Q[h,q,e] * K[h,k,e] / 8\n"
+                                 "m[h,q] max= S[h,q,k]; E[h,q,k] = exp(S[h,q,k] - m[h,q]); z[h,q] = E[h,q,k]\n"
+                                 "O[h,q,d] = E[h,q,k] * V[h,k,d] / z[h,q]; %s";
+    static const char *const endings[] = {"output O", "dQ = vjp(O, Q, G); dK = vjp(O, K, G); output O, dQ, dK"};
+    for (int heads = 1; heads <= 3; heads += 2)
+        for (int ending = 0; ending < 2; ending++) {
+            int64_t bytes;
+            const char *groups =
+                planned_groups(arena_format(&support_arena, source, heads, endings[ending]), 4, &bytes);
+            cr_expect_leq(bytes, 3 * heads * (4 << 20), "%s", groups);
+        }
+}
+
+Test(groups, a_window_between_statements_is_computed_again)
+{
+    int64_t bytes;
+    const char *groups = planned_groups("size i, j = 6000; size r = 5; array B[i,j] pad 0\n"
+                                        "B[i,j] = exp(A[i,j]) * A[i,j]; C[i,j] = B[i+r-2,j] * B[i,j+r-2]",
+                                        2, &bytes);
+    cr_expect(strstr(groups, "a halo of 4"), "%s", groups);
+    cr_expect_eq(bytes, 0);
+}
+
+Test(groups, statements_that_share_an_input_read_it_once)
+{
+    int64_t bytes;
+    const char *groups = planned_groups("size i, j = 8000; y[i] = A[i,j] * x[j]; w[j] = A[i,j] * v[i]", 2, &bytes);
+    cr_expect(strstr(groups, "y[i] = ") && strstr(groups, "w[j] = "), "%s", groups);
+}
+
+Test(groups, large_products_stay_apart)
+{
+    int64_t bytes;
+    cr_expect_str_empty(planned_groups("size n = 512; size c, f = 2048\n"
+                                       "H[n,f] = tanh(sum(c: X[n,c] * U[c,f])); Y[n,c] = H[n,f] * V[f,c]",
+                                       2, &bytes));
+}
+
+Test(groups, long_float_sums_are_complete_before_their_readers_run)
+{
+    const char *source =
+        "size i = 5; size j = 40000; size d = 3; E[i,j] = exp(X[i,j]); z[i] = E[i,j]; y[i,d] = b[i,d]\n"
+        "y[i,d] += E[i,j] * V[j,d]; O[i,d] = y[i,d] / z[i]; output O";
+    const program *p = support_expand(&support_arena, source, DTYPE_F32);
+    const machine m = eager_machine(&support_arena, &(uint64_t){0});
+    int64_t bytes;
+    const char *groups = groups_of(&support_arena, p, &m, &(plan_options){.threads = 2}, &bytes);
+    cr_assert(strstr(groups, "of f64"), "%s", groups);
+    support_check_executor(p, &m, &(plan_options){.threads = 2}, groups);
 }

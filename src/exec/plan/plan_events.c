@@ -185,7 +185,7 @@ void planner_add_steps(planner *p)
         if (n)
             add_nest_steps(p, time, n);
         const fused_group *g = p->methods[time].group;
-        if (g && time == g->leaves[g->leaf_count - 1].time)
+        if (g && time == g->last_time)
             add_group_steps(p, time, g);
         if (n && e->kind == EVENT_TEST)
             planner_add_step(p, STEP_UNTIL, time, 1, buffer_of(p, n->references[0].value));

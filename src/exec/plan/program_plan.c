@@ -184,7 +184,7 @@ static void plan_leaf(planner *p, int time)
 {
     method *m = &p->methods[time];
     const nest *n = event_nest(&p->timeline.events[time]);
-    const int runs_at = m->group->leaves[m->group->leaf_count - 1].time;
+    const int runs_at = m->group->last_time;
     m->needed = true;
     m->kind = STEP_LEAF;
     m->plan.start = m->leaf->start;
@@ -355,7 +355,7 @@ static void form_groups(planner *p)
     const group_target target = {ARENA_COPY(p->arena, p->machine, 1), p->plan->threads, chooser_of(p), is_left_alone};
     p->groups = fusion_groups(&p->fusion, target);
     for (const fused_group *g = p->groups.groups; g != p->groups.groups + p->groups.count; g++) {
-        for (int time = g->first_time; time <= g->leaves[g->leaf_count - 1].time; time++)
+        for (int time = g->first_time; time <= g->last_time; time++)
             p->methods[time].group = g;
         for (const group_leaf *leaf = g->leaves; leaf < g->leaves + g->leaf_count; leaf++)
             p->methods[leaf->time].leaf = leaf;

@@ -92,7 +92,7 @@ static bool edge_is_legal(const grower *g, int from, int from_loop, int to, int 
         return true;
 
     /* It accumulates in the memory of its base. */
-    return user->accumulates && g->members[to].of->start == START_BASE && g->draft->fusion->users[v->id] == 1 &&
+    return user->accumulates && g->members[to].of->start == START_BASE && g->members[from].of->users == 1 &&
            lone_axis(&user->references[0], to_loop) == axis && user->loops[to_loop].extent == v->array->shape[axis];
 }
 
@@ -176,9 +176,9 @@ static bool try_to_join(grower *g, int place)
 
         const int maker = r ? producer(g, n, r < 0 ? 0 : r) : -1;
         const bool only_shares = r && (maker < 0 || g->loops[maker] < 0);
-        if (only_shares && (r < 0 || !reads_window(g, place, l, own, cut->axis) ||
-                            member_tile_bytes(g->draft, &g->members[place], r, g->request->depth) <
-                                g->request->large_bytes))
+        if (only_shares &&
+            (r < 0 || !reads_window(g, place, l, own, cut->axis) ||
+             member_tile_bytes(g->draft, &g->members[place], r, g->request->depth) < g->request->large_bytes))
             continue;
         if (may_join(g, place, l)) {
             join(g, place, l);
@@ -281,7 +281,7 @@ static bool needs_partition(const grower *g, int place)
     const member *m = &g->members[place];
     const int base = producer(g, m->of->nest, 0);
     const bool starts_outside = m->of->start != START_ANYTHING && (base < 0 || g->loops[base] < 0);
-    return starts_outside || users_inside(g, place) < g->draft->fusion->users[member_result(m)->id];
+    return starts_outside || users_inside(g, place) < m->of->users;
 }
 
 /* Widens a producer's window to what one reference of a consumer needs. A scale of 0 marks an empty window. */

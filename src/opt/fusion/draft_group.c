@@ -106,7 +106,7 @@ void draft_storage(const draft_group *d, storage *of_member)
                 s.last = (int)max64(s.last, later);
                 s.depth = (int)min64(s.depth, members_common_depth(m, &d->members[later]));
             }
-        if (users < d->fusion->users[result->id])
+        if (users < m->of->users)
             s.depth = 0;
 
         of_member[place] = s;

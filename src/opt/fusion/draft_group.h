@@ -5,23 +5,21 @@
 #include "opt/fusion/fusion.h"
 #include "tiler/kernel/nest_plan.h"
 
-enum {
-    GROUP_MAX_DEPTH = 4,
-    GROUP_MAX_BANDS = 16,
-    GROUP_MAX_STATEMENTS = 40,
-    GROUP_MAX_ARRAYS = NEST_MAX_REFERENCES
-};
+enum { GROUP_MAX_DEPTH = 4, GROUP_MAX_BANDS = 16, GROUP_MAX_STATEMENTS = 40, GROUP_MAX_ARRAYS = NEST_MAX_REFERENCES };
 
 typedef struct {
     const nest *nest; /* in gather form, if it can be a leaf */
     int time;
+    int users; /* statements and outputs that need its result */
     bool can_be_leaf;
     output_start start;
     bool is_limited;       /* its constraints are the user's `where`, and not those of its gather form */
     bool takes_epilogue;   /* it has the statement's own loops */
     const value *finishes; /* NULL, or a sum of which this map could be the epilogue */
+    bool is_finished;      /* it is such a sum */
     double operations;     /* at each point, in the time of a vector addition */
     double share;          /* of its box that meets its constraints, roughly */
+    bool is_wide;          /* it sums in f32, into a result of f64 that the next statement of the same time rounds */
 } group_statement;
 
 typedef struct {

@@ -230,7 +230,7 @@ static bool absorb_one(fusion *f, int s)
 
 fusion fusion_of_producers(arena *a, const program *p, timeline *t)
 {
-    fusion f = {a, t, p->value_count, ARENA_NEW(a, int, p->value_count)};
+    fusion f = {a, t, ARENA_NEW(a, int, p->value_count)};
     arena scratch = {0};
     const use_list all = def_use_of_program(&scratch, p, t).all;
     for (int k = 0; k < all.count; k++)

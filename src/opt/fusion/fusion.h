@@ -7,7 +7,6 @@
 typedef struct {
     arena *arena;
     timeline *timeline; /* whose nests are replaced. Those that were absorbed are still there, but nothing uses them. */
-    int value_count;
     int *users;         /* for each value, how many statements and outputs need it */
 } fusion;
 

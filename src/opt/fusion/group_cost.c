@@ -10,8 +10,11 @@
 
 enum { LEVELS = 3, DEPTHS = GROUP_MAX_DEPTH + 1, MAX_ACCESSES = 8 * GROUP_MAX_STATEMENTS };
 
-static const double CALL_CYCLES = 120;     /* for a leaf's tables and loops */
-static const double FAR_LINE_CYCLES = 10;  /* of arithmetic, that hide a line from beyond the second cache */
+static const double CALL_CYCLES = 120;      /* for a leaf's tables and loops */
+static const double FAR_LINE_CYCLES = 10;   /* of arithmetic, that hide a line from beyond the second cache */
+static const double WRITE_WEIGHT = 1.5;     /* written lines also go back */
+static const double FRESH_PAGE_WEIGHT = 2;  /* more for a large temporary, whose pages a first run must be given */
+static const double BUFFER_PRICE = 0.02;    /* the share of time that buffers as large as the last cache must save */
 static const double PACKED_FAR_SHARE = 0.5; /* of the far lines that a product reuses, which nothing hides */
 
 typedef struct {
@@ -148,9 +151,8 @@ static void describe(model *m)
                 const band *b = &d->bands[own->bands[depth - 1]];
                 m->passes[place][depth] = m->passes[place][depth - 1] * (double)b->index.extent / (double)b->step;
             }
-            m->working[place][depth] = depth <= shared
-                                           ? m->working[place - 1][depth]
-                                           : working_bytes(m, draft_range_around(d, place, depth), depth);
+            m->working[place][depth] = depth <= shared ? m->working[place - 1][depth]
+                                                       : working_bytes(m, draft_range_around(d, place, depth), depth);
         }
     }
 }
@@ -207,17 +209,36 @@ static double member_seconds(const model *m, int place)
     for (const access *a = &m->accesses[m->first_access[place]]; a < &m->accesses[m->first_access[place + 1]]; a++) {
         double misses[LEVELS];
         count_misses(m, a, misses);
-        const double weight = own->of->share * (a->writes ? 1.5 : 1); /* written lines also go back */
+        const double weight = own->of->share * (a->writes ? WRITE_WEIGHT : 1);
         amount[WORK_TILE] += weight * calls * a->bytes[own->depth] / m->line * vectors_in_line / 2;
         amount[WORK_NEAR_LINE] += weight * misses[0];
         amount[WORK_FAR_LINE] += weight * misses[1];
         amount[WORK_MEMORY_LINE] += weight * misses[2];
+        if (a->writes && a->is_local && !a->held)
+            amount[WORK_MEMORY_LINE] += FRESH_PAGE_WEIGHT * misses[2];
         amount[WORK_PACKED_LINE] += a->is_reused ? weight * PACKED_FAR_SHARE * misses[1] : 0;
         amount[WORK_FAR_STREAM] += a->pieces > 1 ? weight * fmin(calls * a->pieces, misses[1]) : 0;
         beside += weight * misses[1];
     }
-    amount[WORK_AWAITED_LINE] = hypot(beside, amount[WORK_STEP] / FAR_LINE_CYCLES) - amount[WORK_STEP] / FAR_LINE_CYCLES;
+    amount[WORK_AWAITED_LINE] =
+        hypot(beside, amount[WORK_STEP] / FAR_LINE_CYCLES) - amount[WORK_STEP] / FAR_LINE_CYCLES;
     return time_model_seconds(time_model_of(m->machine), &total);
+}
+
+/* A sum and its epilogue are one kernel, unless a group takes one without the other. Their array then passes through
+ * memory once more. */
+static double parting_seconds(const model *m, int place)
+{
+    const member *own = &m->draft->members[place];
+    const bool lacks_map = own->of->is_finished && m->storage[place].last == place;
+    const bool lacks_sum = own->of->finishes && draft_maker(m->draft, own->of->finishes) < 0;
+    if (!own->depth || !(lacks_map || lacks_sum))
+        return 0;
+
+    const double bytes = member_tile_bytes(m->draft, own, 0, 0), *seconds = time_model_of(m->machine)->seconds;
+    const double to_memory = 1 - kept(2 * bytes / m->threads, m->capacity[LEVELS - 1]);
+    const double per_line = seconds[WORK_FAR_LINE] + seconds[WORK_AWAITED_LINE] + to_memory * seconds[WORK_MEMORY_LINE];
+    return (1 + WRITE_WEIGHT) * bytes / m->line * per_line;
 }
 
 /* The time on threads that share out the bands at these depths, or infinity if they cannot. A sum must run across all
@@ -244,7 +265,8 @@ static double threaded_seconds(const model *m, member_range depths, double alone
     const double threads = fmin(m->threads, whole_slabs), *seconds = time_model_of(m->machine)->seconds;
     const double fullness = whole_slabs > 4 * threads ? slabs / whole_slabs : 1;
     const double largest_share = fmin(ceil(whole_slabs / threads) * fullness / slabs, 1);
-    const double per_line = seconds[WORK_PACKED_LINE] + (copied > m->capacity[LEVELS - 1] ? seconds[WORK_MEMORY_LINE] : 0);
+    const double per_line =
+        seconds[WORK_PACKED_LINE] + (copied > m->capacity[LEVELS - 1] ? seconds[WORK_MEMORY_LINE] : 0);
     return alone * largest_share + 3 * (threads - 1) / threads * copied / m->line * per_line;
 }
 
@@ -264,7 +286,12 @@ group_cost group_cost_of(const draft_group *d, const machine *on, int threads)
 
     double alone = 0;
     for (int place = 0; place < d->count; place++)
-        alone += member_seconds(&m, place);
+        alone += member_seconds(&m, place) + parting_seconds(&m, place);
+
+    double largest_buffer = 0;
+    for (const access *a = m.accesses; a < m.accesses + m.access_count; a++)
+        largest_buffer = fmax(largest_buffer, a->held ? a->bytes[a->held] : 0);
+    alone *= 1 + BUFFER_PRICE * largest_buffer / m.capacity[LEVELS - 1];
 
     const double start = threads > 1 ? log2(threads) * time_model_of(on)->seconds[WORK_THREAD_START] : 0;
     const int shared = members_common_depth(&d->members[0], &d->members[d->count - 1]);

@@ -1,11 +1,12 @@
 #include "opt/fusion/group_schedule.h"
 
 #include "base/integer.h"
+#include "loopnest/draft.h"
 #include "opt/fusion/tile_buffers.h"
 #include "tiler/kernel/kernel_choice.h"
 
 #include <limits.h>
-#include <math.h>
+#include <string.h>
 
 /* A slab that takes this long repays the atomic addition with which a thread takes it from a queue. */
 static const double MIN_QUEUED_SECONDS = 2e-5;
@@ -21,6 +22,7 @@ typedef struct {
     tile_buffer buffers[GROUP_MAX_STATEMENTS];
     int buffer_of[GROUP_MAX_STATEMENTS]; /* of each member's result, or -1 */
     fused_group *made;
+    int late; /* the first member whose kernel does not complete its elements in time */
     const kernel_plan *kernels[GROUP_MAX_STATEMENTS];
 } builder;
 
@@ -53,6 +55,7 @@ static void join_epilogues(builder *b)
         joined->nest = fusion_with_epilogue(d->fusion, joined->nest, map.of->time);
         joined->time = map.of->time;
         joined->takes_epilogue = false;
+        joined->users = map.of->users;
         d->members[place] = d->members[at];
         d->members[place].of = joined;
         for (int later = at + 1; later < d->count; later++)
@@ -128,6 +131,14 @@ static nest *nest_on_buffers(const builder *b, arena *a, int place)
         n->references[r].value = n->references[first].value;
     }
 
+    if (b->draft.members[place].of->is_wide) {
+        value *narrow = ARENA_COPY(a, n->references[0].value, 1);
+        array *of = ARENA_COPY(a, narrow->array, 1);
+        of->type = DTYPE_F32;
+        narrow->array = of;
+        n->references[0].value = narrow;
+    }
+
     /* With a base, a kernel leaves alone the elements that its constraints rule out, where it would clear them. */
     const storage *s = &b->storage[place];
     if (s->depth && s->first == place)
@@ -148,7 +159,9 @@ static kernel_plan *plan_leaf(const builder *b, arena *a, int place, kernel_choo
     leaf.statement = nest_on_buffers(b, a, place);
 
     kernel_plan *k = ARENA_NEW(a, kernel_plan, 1);
-    k->shape = kernel_shape_of_leaf(a, leaf.statement, tiling_of_leaf(a, &leaf, around), m->of->is_limited);
+    tiling *boxes = tiling_of_leaf(a, &leaf, around);
+    boxes->has_wide_result = m->of->is_wide;
+    k->shape = kernel_shape_of_leaf(a, leaf.statement, boxes, m->of->is_limited);
     k->machine = b->target.machine;
     k->lanes = k->machine->vector.bytes / dtype_bytes(k->shape->type);
     k->threads = 1;
@@ -156,11 +169,12 @@ static kernel_plan *plan_leaf(const builder *b, arena *a, int place, kernel_choo
     return k;
 }
 
-/* A widened sum reaches its array only when the whole group has run. */
+/* The private copy of a widened sum reaches its array only when the whole group has run. */
 static bool completes_in_time(const builder *b, int place, const kernel_plan *k)
 {
     const storage *s = &b->storage[place];
-    return !kernel_widens_sum(k) || (s->first == s->last && !k->shape->whole->epilogue);
+    const bool is_awaited = s->first != s->last || k->shape->whole->epilogue;
+    return !is_awaited || !kernel_widens_sum(k) || b->draft.members[place].of->is_wide;
 }
 
 static double leaf_seconds(const builder *b, int place)
@@ -168,7 +182,7 @@ static double leaf_seconds(const builder *b, int place)
     const member *m = &b->draft.members[place];
     arena scratch = {0};
     const kernel_plan *k = plan_leaf(b, &scratch, place, kernel_choose_first);
-    double seconds = completes_in_time(b, place, k) ? kernel_modelled_seconds(k) : 1;
+    double seconds = kernel_modelled_seconds(k);
     arena_free(&scratch);
 
     for (int depth = 0; depth < m->depth; depth++) {
@@ -237,11 +251,9 @@ static void choose_layouts(builder *b)
 
 static bool plan_leaves(builder *b)
 {
-    for (int place = 0; place < b->draft.count; place++) {
-        b->kernels[place] = plan_leaf(b, b->arena, place, b->target.choose);
-        if (!completes_in_time(b, place, b->kernels[place]))
-            b->kernels[place] = plan_leaf(b, b->arena, place, kernel_choose_first);
-        if (!completes_in_time(b, place, b->kernels[place]))
+    for (b->late = 0; b->late < b->draft.count; b->late++) {
+        b->kernels[b->late] = plan_leaf(b, b->arena, b->late, b->target.choose);
+        if (!completes_in_time(b, b->late, b->kernels[b->late]))
             return false;
     }
     return true;
@@ -329,24 +341,105 @@ static void share_slabs(const builder *b, double seconds, schedule *root)
         root->sharing = is_uneven ? SHARING_CYCLIC : SHARING_RUNS;
 }
 
-static bool plan_group(builder *b, const draft_group *from, bool joins_epilogues)
+/* A long f32 sum keeps its totals in a buffer of f64. Once they are complete, one more member rounds them. */
+static bool widen_sum(const builder *b, draft_group *d, int place)
 {
-    b->draft = *from;
-    b->draft.members = ARENA_COPY(b->arena, from->members, from->count);
-    if (joins_epilogues)
+    const member sum = d->members[place];
+    const nest *n = sum.of->nest;
+    int depth = 0;
+    while (depth < sum.depth && member_result_axis(&sum, depth) >= 0)
+        depth++;
+    const bool starts_simply = sum.of->start == START_ANYTHING || (n->accumulates && n->base);
+    if (d->count == GROUP_MAX_STATEMENTS || depth < b->threaded.end || !starts_simply ||
+        !reference_fills_array(&n->references[0], n))
+        return false;
+
+    value *totals = ARENA_COPY(b->arena, member_result(&sum), 1);
+    array *wide = ARENA_COPY(b->arena, totals->array, 1);
+    wide->type = DTYPE_F64;
+    totals->array = wide;
+
+    nest *summing = nest_copy(b->arena, n), *rounding = draft_whole_copy(b->arena, member_result(&sum), totals, n->at);
+    summing->references[0].value = totals;
+    summing->accumulates = false;
+    summing->base = NULL;
+    rounding->name = n->name;
+    rounding->accumulates = n->accumulates;
+    rounding->base = n->base;
+
+    group_statement *first = ARENA_COPY(b->arena, sum.of, 1), *second = ARENA_COPY(b->arena, sum.of, 1);
+    *first = (group_statement){summing, sum.of->time, 1, .is_limited = sum.of->is_limited, .is_wide = true};
+    *second = (group_statement){rounding, sum.of->time, sum.of->users, .start = sum.of->start};
+
+    member rounder = sum;
+    rounder.of = second;
+    rounder.depth = depth;
+    for (int outer = 0; outer < depth; outer++) {
+        const affine *subscript = &rounding->references[0].subscripts[member_result_axis(&sum, outer)];
+        rounder.windows[outer].loop = affine_lone_loop(subscript);
+    }
+
+    const int after = draft_range_around(d, place, depth + 1).end;
+    d->members[place].of = first;
+    memmove(&d->members[after + 1], &d->members[after], (size_t)(d->count++ - after) * sizeof *d->members);
+    d->members[after] = rounder;
+    return true;
+}
+
+static int place_at_time(const draft_group *d, int time)
+{
+    int place = 0;
+    while (d->members[place].of->time != time)
+        place++;
+    return place;
+}
+
+/* A sum that turns out to be widened first loses its epilogue, and then gets a wide buffer. */
+static bool plan_group(builder *b, const draft_group *chosen)
+{
+    draft_group d = *chosen;
+    d.members = ARENA_NEW(b->arena, member, GROUP_MAX_STATEMENTS);
+    memcpy(d.members, chosen->members, (size_t)d.count * sizeof *d.members);
+    for (;;) {
+        b->draft = d;
+        b->draft.members = ARENA_COPY(b->arena, d.members, d.count);
         join_epilogues(b);
-    find_buffers(b);
-    choose_layouts(b);
-    return plan_leaves(b);
+        find_buffers(b);
+        choose_layouts(b);
+        if (plan_leaves(b))
+            return true;
+
+        const group_statement *late = b->draft.members[b->late].of;
+        const int place = place_at_time(&d, late->time);
+        if (late->nest->epilogue) {
+            group_statement *map = ARENA_COPY(b->arena, d.members[place].of, 1);
+            map->finishes = NULL;
+            d.members[place].of = map;
+        } else if (!widen_sum(b, &d, place)) {
+            return false;
+        }
+    }
+}
+
+/* Both parts of a widened sum stand for the statement that was chosen. */
+static group_leaf statement_of_leaf(const builder *b, const draft_group *chosen, int place)
+{
+    const group_statement *own = b->draft.members[place].of;
+    int last = b->draft.count - 1;
+    while (b->draft.members[last].of->time != own->time)
+        last--;
+    if (last != place_at_time(&b->draft, own->time))
+        own = chosen->members[place_at_time(chosen, own->time)].of;
+    return (group_leaf){own->time, own->nest, own->start, b->buffer_of[last] >= 0};
 }
 
 bool group_schedule(const chosen_group *chosen, group_target target, fused_group *made)
 {
     arena *a = chosen->draft.fusion->arena;
-    *made = (fused_group){.first_time = chosen->draft.members[0].of->time};
+    const member *members = chosen->draft.members;
+    *made = (fused_group){.first_time = members[0].of->time, .last_time = members[chosen->draft.count - 1].of->time};
     builder b = {.arena = a, .target = target, .threaded = chosen->cost.threaded, .made = made};
-    if (!(plan_group(&b, &chosen->draft, true) || plan_group(&b, &chosen->draft, false)) || !number_arrays(&b) ||
-        b.draft.count < 2)
+    if (!plan_group(&b, &chosen->draft) || !number_arrays(&b) || b.draft.count < 2)
         return false;
 
     tile_buffers_place(&b.draft, b.buffers, b.buffer_count);
@@ -355,9 +448,7 @@ bool group_schedule(const chosen_group *chosen, group_target target, fused_group
 
     made->leaf_count = b.draft.count;
     made->leaves = ARENA_NEW(a, group_leaf, made->leaf_count);
-    for (int place = 0; place < b.draft.count; place++) {
-        const group_statement *own = b.draft.members[place].of;
-        made->leaves[place] = (group_leaf){own->time, own->start, b.buffer_of[place] >= 0};
-    }
+    for (int place = 0; place < b.draft.count; place++)
+        made->leaves[place] = statement_of_leaf(&b, &chosen->draft, place);
     return true;
 }

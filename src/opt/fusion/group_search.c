@@ -18,6 +18,8 @@ enum {
 static const double MIN_GAIN = 0.06;       /* of the modelled time, below which the model cannot be trusted */
 static const double MIN_INNER_GAIN = 0.01; /* an inner band only adds calls, so it needs less */
 static const double NEAR_TIE = 0.02;
+/* Savings on different statements compare only roughly. Within this share, the group that leaves fewer arrays wins. */
+static const double LARGER_GROUP_MARGIN = 0.12;
 
 typedef struct {
     arena *arena;
@@ -46,7 +48,7 @@ static int list_steps(int64_t extent, int64_t *steps)
     int count = 0;
     for (int64_t most = 1; most < extent && count < MAX_STEPS;) {
         int64_t step = ceil_div(extent, ceil_div(extent, most));
-        if (most >= VECTOR_STEP && extent % step)
+        if (most >= VECTOR_STEP && (extent % step || step > 2 * VECTOR_STEP))
             step = min64(round_up(step, VECTOR_STEP), most);
         if (!count || step > steps[count - 1])
             steps[count++] = step;
@@ -255,29 +257,38 @@ static bool spares_memory(const searcher *s, const draft_group *d)
     return false;
 }
 
+/* Many seeds lead to one band. If it comes up again, it did not pay. */
+static bool is_first_trial(table *tried, const found_band *found)
+{
+    int key[2 * GROUP_MAX_STATEMENTS], length = 0;
+    for (int place = found->inside.first; place < found->inside.end; place++) {
+        key[length++] = found->members[place].of->time;
+        key[length++] = found->members[place].windows[0].loop;
+    }
+    void **slot = table_slot(tried, key, (size_t)length * sizeof *key);
+    const bool is_first = !*slot;
+    *slot = tried;
+    return is_first;
+}
+
 bool group_search(arena *a, const draft_group *all, member_range among, const value *seed, const machine *m, int threads,
-                  bool *tried, chosen_group *chosen)
+                  table *tried, chosen_group *chosen)
 {
     const searcher s = {a, m, threads};
     const band_list list = bands_of_seed(&s, all, among, 0, seed);
     double most_saved = 0;
-    tried[seed->id] = true;
     for (const found_band *found = list.items; found != list.items + list.count; found++) {
+        if (!is_first_trial(tried, found))
+            continue;
         const chosen_group own = complete_group(&s, all, found);
         const double saved = own.unfused_seconds - own.cost.seconds;
         const bool pays = saved > MIN_GAIN * own.unfused_seconds || spares_memory(&s, &own.draft);
-        if (pays && saved > most_saved) {
+        const int more = most_saved > 0 ? own.draft.count - chosen->draft.count : 0;
+        const double margin = more > 0 ? 1 - LARGER_GROUP_MARGIN : more < 0 ? 1 + LARGER_GROUP_MARGIN : 1;
+        if (pays && saved > margin * most_saved) {
             most_saved = saved;
             *chosen = own;
         }
     }
-
-    /* The results of the smallest band would only lead to the same bands again. */
-    const found_band *smallest = list.items;
-    for (const found_band *found = list.items; found != list.items + list.count; found++)
-        if (found->inside.end - found->inside.first < smallest->inside.end - smallest->inside.first)
-            smallest = found;
-    for (int place = smallest ? smallest->inside.first : 0; smallest && place < smallest->inside.end - 1; place++)
-        tried[member_result(&smallest->members[place])->id] = true;
     return most_saved > 0;
 }

@@ -2,6 +2,7 @@
 #ifndef OPT_FUSION_GROUP_SEARCH_H
 #define OPT_FUSION_GROUP_SEARCH_H
 
+#include "loopnest/table.h"
 #include "opt/fusion/bands.h"
 #include "opt/fusion/group_cost.h"
 
@@ -13,9 +14,9 @@ typedef struct {
 } chosen_group;
 
 /* The group that saves most time, among those of these statements whose outermost band cuts the value. False if none
- * saves enough. `tried` gets a mark, by id, on each large value that a later search need not start from. */
+ * saves enough. `tried` remembers the bands that have been weighed. */
 bool group_search(arena *a, const draft_group *all, member_range among, const value *seed, const machine *m, int threads,
-                  bool *tried, chosen_group *chosen);
+                  table *tried, chosen_group *chosen);
 
 /* Arrays of fewer bytes cost too little to move. */
 double group_min_seed_bytes(const machine *m);

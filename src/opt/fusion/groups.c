@@ -23,7 +23,7 @@ typedef struct {
     fusion *fusion;
     group_target target;
     group_list list;
-    bool *tried; /* by value id */
+    table tried; /* see group_search */
 } grouper;
 
 static nest *nest_at(const fusion *f, int time)
@@ -71,7 +71,7 @@ static bool is_simple(const gather_form *form)
 static group_statement describe(const fusion *f, int time)
 {
     const nest *n = nest_at(f, time);
-    group_statement s = {.nest = n, .time = time};
+    group_statement s = {.nest = n, .time = time, .users = f->users[n->references[0].value->id]};
     if (nest_is_sparse(n) || nest_box_points(n) == 0 || nest_box_points(n) > NEST_MAX_MAGNITUDE / 1024 ||
         array_elements(n->references[0].value->array) == 0)
         return s;
@@ -110,6 +110,7 @@ static int compare_seeds(const void *left, const void *right)
 static seed *list_seeds(arena *a, const grouper *g, const draft_group *all, int *count)
 {
     seed *seeds = NULL;
+    table seen = {.arena = a};
     *count = 0;
     for (int place = 0; place < all->count; place++) {
         const nest *n = all->members[place].of->nest;
@@ -120,8 +121,11 @@ static seed *list_seeds(arena *a, const grouper *g, const draft_group *all, int 
             bool is_shared = false;
             for (int later = place + 1; later < all->count && later <= place + REACH && !is_shared; later++)
                 is_shared = member_uses(&all->members[later], v);
-            if (is_shared)
+            void **listed = is_shared ? table_slot(&seen, &v->id, sizeof v->id) : NULL;
+            if (listed && !*listed)
                 *ARENA_PUSH(a, seeds, *count) = (seed){v, array_bytes(v->array), all->members[place].of};
+            if (listed)
+                *listed = &seen;
         }
     }
     if (*count)
@@ -146,7 +150,7 @@ static void try_seed(grouper *g, draft_group *all, const seed *s)
     const member_range among = range_near(all, s);
     chosen_group chosen;
     fused_group made;
-    if (group_search(&scratch, all, among, s->value, g->target.machine, g->target.threads, g->tried, &chosen) &&
+    if (group_search(&scratch, all, among, s->value, g->target.machine, g->target.threads, &g->tried, &chosen) &&
         group_schedule(&chosen, g->target, &made)) {
         member *moved = &all->members[among.first];
         memcpy(moved, chosen.outermost.members, (size_t)(among.end - among.first) * sizeof *moved);
@@ -180,10 +184,10 @@ static void move_events(grouper *g, arena *scratch, const draft_group *all, memb
     }
     for (fused_group *own = &g->list.groups[first_group]; own < &g->list.groups[g->list.count]; own++) {
         own->first_time = moved_to[own->first_time - times.first];
-        const leaf_list leaves = schedule_leaves(scratch, &own->root);
-        for (int l = 0; l < own->leaf_count; l++) {
-            own->leaves[l].time = moved_to[own->leaves[l].time - times.first];
-            t->events[own->leaves[l].time].statement.nest = (nest *)leaves.items[l]->statement;
+        own->last_time = moved_to[own->last_time - times.first];
+        for (group_leaf *leaf = own->leaves; leaf < own->leaves + own->leaf_count; leaf++) {
+            leaf->time = moved_to[leaf->time - times.first];
+            t->events[leaf->time].statement.nest = (nest *)leaf->nest;
         }
     }
 }
@@ -217,12 +221,15 @@ static void group_run(grouper *g, member_range times)
     for (int place = 0; seed_count && place < all.count; place++)
         statements[place] = describe(f, statements[place].time);
 
+    for (int place = 0; place < all.count; place++) {
+        const int sum = statements[place].finishes ? draft_maker(&all, statements[place].finishes) : -1;
+        if (sum >= 0)
+            statements[sum].is_finished = true;
+    }
+
     const int first_group = g->list.count;
     for (int s = 0; s < seed_count; s++)
-        g->tried[seeds[s].value->id] = false;
-    for (int s = 0; s < seed_count; s++)
-        if (!g->tried[seeds[s].value->id])
-            try_seed(g, &all, &seeds[s]);
+        try_seed(g, &all, &seeds[s]);
     if (g->list.count > first_group)
         move_events(g, &scratch, &all, times, first_group);
     arena_free(&scratch);
@@ -231,8 +238,7 @@ static void group_run(grouper *g, member_range times)
 group_list fusion_groups(fusion *f, group_target target)
 {
     const timeline *t = f->timeline;
-    grouper g = {f, target, .list.former_times = ARENA_NEW(f->arena, int, t->count),
-                 .tried = ARENA_NEW(f->arena, bool, f->value_count)};
+    grouper g = {f, target, .list.former_times = ARENA_NEW(f->arena, int, t->count), .tried.arena = f->arena};
     for (int time = 0; time < t->count; time++)
         g.list.former_times[time] = time;
 

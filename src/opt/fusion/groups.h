@@ -5,8 +5,10 @@
 #include "opt/fusion/fusion.h"
 #include "tiler/kernel/nest_plan.h"
 
+/* The statement that a leaf runs, or is a part of. */
 typedef struct {
     int time;
+    const nest *nest;
     output_start start;
     bool is_buffer; /* its result is never a whole array */
 } group_leaf;
@@ -16,8 +18,8 @@ typedef struct {
     schedule root;
     const value **arrays; /* that the root takes */
     int leaf_count;
-    group_leaf *leaves; /* in the order of schedule_leaves */
-    int first_time;     /* a statement from then on that is no leaf has become part of one */
+    group_leaf *leaves;        /* in the order of schedule_leaves */
+    int first_time, last_time; /* a statement between them that is no leaf has become part of one */
 } fused_group;
 
 typedef struct {

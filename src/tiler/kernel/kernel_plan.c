@@ -227,6 +227,8 @@ enum { MAX_SHORT_BLOCKS = 128 };
 
 bool kernel_widens_sum(const kernel_plan *k)
 {
+    if (k->shape->tiling->has_wide_result)
+        return true;
     const bundle *sum = &k->bundles[BUNDLE_SUM];
     const int64_t blocks = bundle_tile_count(sum) / sum->block * k->shape->tiling->boxes_per_element;
     const int64_t max_blocks = k->vector == BUNDLE_COLUMN ? MAX_SHORT_BLOCKS : ARITHMETIC_CHAIN;
@@ -246,6 +248,8 @@ bool kernel_splits_sum(const kernel_plan *k)
 
 int kernel_partial_count(const kernel_plan *k, thread_grid grid)
 {
+    if (k->shape->tiling->has_wide_result)
+        return 0;
     return (kernel_splits_sum(k) ? grid.parts[BUNDLE_SUM] : 1) - !kernel_widens_sum(k);
 }
 

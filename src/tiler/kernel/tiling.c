@@ -212,7 +212,7 @@ static void add_window_extents(arena *a, tiling *t, const schedule_window *w, in
         }
 }
 
-const tiling *tiling_of_leaf(arena *a, const schedule *leaf, const schedule_loop *around)
+tiling *tiling_of_leaf(arena *a, const schedule *leaf, const schedule_loop *around)
 {
     const nest *n = leaf->statement;
     const loop_set named = reference_loops(&n->references[0]);

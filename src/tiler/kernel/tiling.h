@@ -32,7 +32,8 @@ typedef struct {
     const nest *first_residue;
 
     /* Else they share out the slabs of the threaded loops, each the outermost along its index. */
-    bool splits_sum; /* then each share but the first goes to a private copy of the result */
+    bool splits_sum;      /* then each share but the first goes to a private copy of the result */
+    bool has_wide_result; /* the caller gives an array of f64 for the totals of an f32 sum */
 } tiling;
 
 tiling *tiling_whole(arena *a, const nest *n);
@@ -45,7 +46,7 @@ const tiling *tiling_generic(arena *a, const nest *model, const open_sizes *size
  */
 const tiling *tiling_make(arena *a, const gather_form *form, int p, const schedule *order, int threads);
 /* The tiling of a group's leaf, inside so many loops that each add one of its indices, in order. */
-const tiling *tiling_of_leaf(arena *a, const schedule *leaf, const schedule_loop *around);
+tiling *tiling_of_leaf(arena *a, const schedule *leaf, const schedule_loop *around);
 /* Whether the loops outside the leaf cut the nest at all. */
 bool tiling_cuts(const nest *n, const schedule *order);
 /* The values that a form of the piece takes in the boxes, and those that their origins add to it. */
