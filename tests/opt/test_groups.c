@@ -184,9 +184,8 @@ Test(groups, large_products_stay_apart)
 
 Test(groups, long_float_sums_are_complete_before_their_readers_run)
 {
-    const char *source =
-        "size i = 5; size j = 40000; size d = 3; E[i,j] = exp(X[i,j]); z[i] = E[i,j]; y[i,d] = b[i,d]\n"
-        "y[i,d] += E[i,j] * V[j,d]; O[i,d] = y[i,d] / z[i]; output O";
+    const char *source = "size i = 4; size j = 9001; z[i] = b[i]; E[i,j] = exp(X[i,j]); z[i] += E[i,j]\n"
+                         "s[i] = E[i,j] * X[i,j]; P[i,j] = E[i,j] * s[i] / z[i]; output P";
     const program *p = support_expand(&support_arena, source, DTYPE_F32);
     const machine m = eager_machine(&support_arena, &(uint64_t){0});
     int64_t bytes;

@@ -214,7 +214,18 @@ const helper c_helpers[] = {
     {"combine", "hbl_$yx$w_$o", .parts = {{ARITHMETIC,
         "HBL_INLINE $v $f($v x, $v y) { return x $O y; }\n"}, {EXTREME | SCALAR,
         "HBL_INLINE $v $f($v x, $v y) { return x $O y || __builtin_isnan(x) ? x : y; }\n"}, {EXTREME | VECTOR,
-        "HBL_INLINE $v $f($v x, $v y) { return @select((x $O y) | (x != x), x, y); }\n"}}},
+        "HBL_INLINE $v $f($v x, $v y)\n"
+        "{\n"}, {EXTREME | BYTES_64,
+        "#ifdef $U\n"
+        "    __asm__(\"v$op$p %2, %0, %0%{%1%}\" : \"+v\"(x)\n"
+        "            : \"Yk\"(__builtin_ia32_cmpp$p512_mask(x, x, 7 /* ordered */, -1, 4)), \"vm\"(y));\n"
+        "    return x;\n"
+        "#endif\n"}, {EXTREME | BYTES_32,
+        "#ifdef $U\n"
+        "    return __builtin_ia32_blendvp$p256(__builtin_ia32_$op$p256(x, y), x, ($v)(x != x));\n"
+        "#endif\n"}, {EXTREME | VECTOR,
+        "    return @select((x $O y) | (x != x), x, y);\n"
+        "}\n"}}},
     /* Free to choose among the instruction's three forms, GCC lets accumulators wander among the registers, and copies
      * or spills them when nearly all are in use. */
     {"add_product", "hbl_$yx$w_ADD_PRODUCT", .parts = {{REGISTER,
@@ -275,6 +286,22 @@ const helper c_helpers[] = {
     /* Its name starts those of its functions. */
     {"series", "hbl_$yx$w_", .write = write_series},
     {"series_apart", "hbl_$yx$w_$o_apart", .parts = {{0, "HBL_APART $v $f($v x) { return @series$o(x); }\n"}}},
+    {"stream", "hbl_$yx$w_stream", .parts = {{0,
+        "HBL_INLINE void $f($t *p, $v v)\n"
+        "{\n"
+        "#ifdef $A\n"
+        "    __asm__(\"vmovntp$p %1, %0\" : \"=m\"(*(@stored *)p) : \"$c\"(v));\n"
+        "#else\n"
+        "    *(@stored *)p = v;\n"
+        "#endif\n"
+        "}\n"}}},
+    {"end_streams", "hbl_end_streams", .parts = {{0,
+        "HBL_INLINE void $f(void)\n"
+        "{\n"
+        "#ifdef __AVX__\n"
+        "    __asm__ volatile(\"sfence\" ::: \"memory\");\n"
+        "#endif\n"
+        "}\n"}}},
     {"has_nan", "hbl_$yx$w_has_nan", .parts = {{0,
         "HBL_INLINE int $f($v v)\n"
         "{\n"}, {BYTES_64,

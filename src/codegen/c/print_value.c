@@ -69,6 +69,8 @@ static const struct {
     [FORM_ADD_PRODUCT] = {.source = "@add_product($*0)"},
     [FORM_EXTREME_INTO] = {.source = "@extreme_into(&$0, $1)"},
     [FORM_STORE] = {.source = "*(@stored *)$^0 = $1"},
+    [FORM_STREAM] = {.source = "@stream($*0)"},
+    [FORM_END_STREAMS] = {.source = "@end_streams()"},
     [FORM_PUT] = {.source = "@put($*0)"},
     [FORM_PUT_ONE] = {.source = "@put_one($*0)"},
     [FORM_TRANSPOSE] = {.source = "@transpose($0)"},

@@ -180,6 +180,10 @@ form_value form_load_lanes(form_type vector, form_value address, form_value stri
 /* `count` runs of `length` elements, a stride apart, become the lanes of the square's first `length` vectors. */
 void form_load_square(form_value square, form_value address, form_value stride, form_value count, int length);
 void form_store(form_value address, form_value vector);
+/* A store that bypasses the caches, of a whole register to an address that is aligned to it. Other threads are sure to
+ * see it only after form_end_streams. */
+void form_stream(form_value address, form_value vector);
+void form_end_streams(form_function *f);
 
 /* Where results go: they replace what is there if `fresh` holds, and else are reduced into it. */
 typedef struct {

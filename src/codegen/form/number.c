@@ -241,6 +241,17 @@ void form_store(form_value address, form_value vector)
         SET(AT(address, 0), stored);
 }
 
+void form_stream(form_value address, form_value vector)
+{
+    assert(points_to_scalars(address) && is_vector(vector) && address->type.element == vector->type.element);
+    form_do(NODE(FORM_STREAM, FORM_TYPE(VOID), address, vector));
+}
+
+void form_end_streams(form_function *f)
+{
+    form_do(form_node(f, FORM_END_STREAMS, FORM_TYPE(VOID), (form_list){0}));
+}
+
 static void put(form_destination to, struct form_node *effect)
 {
     assert(points_to_scalars(to.address) && !to.address->type.read_only && is_a(to.fresh, FORM_TRUTH));

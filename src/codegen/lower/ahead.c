@@ -106,19 +106,46 @@ static form_list next_block(const leaf *l)
     return next;
 }
 
+/* In a group, the block that comes next for an operand is this same one, a slab further on. */
+static form_list this_block(const leaf *l)
+{
+    form_list block = {0};
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++)
+        PUSH(&block, l->w.tables[kind], l->loops[kind].tiles);
+    return block;
+}
+
+/* Whether no earlier block of the box has touched the operand's lines. */
+static form_value is_first_touch(const leaf *l, int operand)
+{
+    form_value is_first = form_truth(l->w.f, true);
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++)
+        if (!kernel_operand_depends(l->w.plan, kind, operand) && !kernel_has_one_block(l->w.plan, kind))
+            is_first = AND(is_first, EQ(l->loops[kind].block, l->loops[kind].begin));
+    return is_first;
+}
+
 void ahead_fill_queue(leaf *l)
 {
     lowering *w = &l->w;
-    const form_list block = next_block(l);
+    const int64_t *slab_offsets = w->shape->tiling->slab_offsets;
+    const form_list block = slab_offsets ? this_block(l) : next_block(l);
     form_value queued = form_variable(w->f, "queued", w->queue);
     for (int operand = w->shape->operand_count - 1; operand >= 0; operand--) {
         if (!l->list[operand])
             continue;
+        form_value buffer = operand ? w->buffers[w->shape->operands[operand].buffer] : w->out;
+        if (slab_offsets) {
+            buffer = ADD(buffer, slab_offsets[w->shape->operand_reference[operand]]);
+            form_if(is_first_touch(l, operand));
+        }
+
         form_list arguments = {0};
-        PUSH(&arguments, queued, ADD(w->queue, kernel_queue_lines(w->plan)),
-             operand ? w->buffers[w->shape->operands[operand].buffer] : w->out);
+        PUSH(&arguments, queued, ADD(w->queue, kernel_queue_lines(w->plan)), buffer);
         form_extend(&arguments, block);
         SET(queued, form_call(w->f, l->list[operand], arguments));
+        if (slab_offsets)
+            form_end(w->f);
     }
 
     form_value spare = FOR(w->f, "spare", 0, KERNEL_QUEUE_SLACK, 1);

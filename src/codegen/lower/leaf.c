@@ -254,6 +254,8 @@ const form_function *leaf_lower(form_module *m, const kernel_plan *k, const char
     /* If the caller's flag for an invalid operation is up, it stays up. */
     form_value was_invalid = kernel_ignores_nan(k) ? form_let(w->f, "was_invalid", form_met_invalid(w->f)) : NULL;
     block_loops(&l);
+    if (kernel_streams_result(k))
+        form_end_streams(w->f);
     if (was_invalid)
         form_raise_invalid_if(was_invalid);
     return w->f;

@@ -108,6 +108,18 @@ static bool is_whole_vector(const tile *t, place at)
            !output->guards.count && t->w->target == t->shape->type && !tile_lanes_in_range(t, at);
 }
 
+/* Only whole lines gain from bypassing the caches. */
+static void stream_row(const tile *t, const form_value *addresses, const form_value *results)
+{
+    form_if(EQ(REM(form_convert(FORM_TYPE(UNSIGNED), addresses[0]), KERNEL_LINE), 0));
+    for (int column = 0; column < t->columns; column++)
+        form_stream(addresses[column], results[column]);
+    form_else(t->f, NULL);
+    for (int column = 0; column < t->columns; column++)
+        form_store(addresses[column], results[column]);
+    form_end(t->f);
+}
+
 /* The usual case is spelt out, which compiles faster than a form_put for each. */
 static void store_whole_vectors(tile *t)
 {
@@ -126,8 +138,13 @@ static void store_whole_vectors(tile *t)
             SET(results.items[r], reduced(t, form_load(t->w->vector, addresses.items[r]), results.items[r]));
         form_end(t->f);
     }
-    for (int r = 0; r < results.count; r++)
-        form_store(addresses.items[r], results.items[r]);
+    const bool streams = kernel_streams_result(t->plan) && results.count == tile_place_count(t) &&
+                         t->columns * t->plan->machine->vector.bytes % KERNEL_LINE == 0;
+    for (int first = 0; first < results.count; first += streams ? t->columns : 1)
+        if (streams)
+            stream_row(t, &addresses.items[first], &results.items[first]);
+        else
+            form_store(addresses.items[first], results.items[first]);
 }
 
 form_value tile_is_stored(const tile *t, bool all)

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "loopnest/draft.h"
+#include "opt/fusion/look_ahead.h"
 #include "opt/fusion/tile_buffers.h"
 #include "tiler/kernel/kernel_choice.h"
 
@@ -161,11 +162,15 @@ static kernel_plan *plan_leaf(const builder *b, arena *a, int place, kernel_choo
     kernel_plan *k = ARENA_NEW(a, kernel_plan, 1);
     tiling *boxes = tiling_of_leaf(a, &leaf, around);
     boxes->has_wide_result = m->of->is_wide;
+    boxes->leaves_result = b->storage[place].first == b->storage[place].last;
     k->shape = kernel_shape_of_leaf(a, leaf.statement, boxes, m->of->is_limited);
     k->machine = b->target.machine;
     k->lanes = k->machine->vector.bytes / dtype_bytes(k->shape->type);
     k->threads = 1;
     choose(k);
+
+    boxes->slab_offsets = choose == b->target.choose ? look_ahead_offsets(a, &b->draft, place, k->machine) : NULL;
+    k->looks_ahead |= boxes->slab_offsets != NULL;
     return k;
 }
 
@@ -326,16 +331,17 @@ static void share_slabs(const builder *b, double seconds, schedule *root)
         slabs = saturating_mul(slabs, ceil_div(root->indices[depth].extent, root->loops[depth].step));
     root->max_parts = (int)min64(slabs, INT_MAX);
 
-    bool has_split_sum = false, is_uneven = false;
+    bool has_split_sum = false, is_uneven = false, foresees_slab = false;
     for (const member *m = b->draft.members; m < b->draft.members + b->draft.count; m++) {
         has_split_sum |= splits_sum(b, m);
+        foresees_slab |= m->depth == b->threaded.end && b->kernels[m - b->draft.members]->shape->tiling->slab_offsets;
         for (int c = 0; m->of->is_limited && c < m->of->nest->constraint_count; c++)
             for (int depth = b->threaded.first; depth < b->threaded.end; depth++)
                 is_uneven |= m->of->nest->constraints[c].coefficient[m->windows[depth].loop] != 0;
     }
 
     const double slab_seconds = seconds * b->target.threads / (double)slabs;
-    if (!has_split_sum && b->threaded.first == 0 && slab_seconds >= MIN_QUEUED_SECONDS)
+    if (!has_split_sum && (is_uneven || !foresees_slab) && b->threaded.first == 0 && slab_seconds >= MIN_QUEUED_SECONDS)
         root->sharing = SHARING_QUEUE;
     else
         root->sharing = is_uneven ? SHARING_CYCLIC : SHARING_RUNS;

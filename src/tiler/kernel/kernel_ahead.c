@@ -39,7 +39,10 @@ bool kernel_fetches_ahead(const kernel_plan *k, int operand)
 {
     const kernel_shape *s = k->shape;
     const kernel_operand *o = &s->operands[operand];
-    if (!k->looks_ahead || !kernel_depends(k, k->order[BUNDLE_COUNT - 1], o->offset.form))
+    const int64_t *slab_offsets = s->tiling->slab_offsets;
+    const bool moves = slab_offsets ? slab_offsets[s->operand_reference[operand]] != 0
+                                    : kernel_depends(k, k->order[BUNDLE_COUNT - 1], o->offset.form);
+    if (!k->looks_ahead || !moves || (!operand && kernel_streams_result(k)))
         return false;
     for (int earlier = 1; earlier < operand; earlier++)
         if (s->operands[earlier].buffer == o->buffer && s->operands[earlier].offset.form == o->offset.form)

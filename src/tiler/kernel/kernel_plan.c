@@ -253,6 +253,25 @@ int kernel_partial_count(const kernel_plan *k, thread_grid grid)
     return (kernel_splits_sum(k) ? grid.parts[BUNDLE_SUM] : 1) - !kernel_widens_sum(k);
 }
 
+bool kernel_streams_result(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    const machine *m = k->machine;
+    const array *result = s->whole->references[0].value->array;
+    if (s->whole_sum_loops || s->whole->accumulates || s->limits.count || s->tiling->generic ||
+        (s->tiling->cut && !s->tiling->leaves_result) || m->vector.bytes < 32 || result->type != s->type ||
+        array_elements(result) * dtype_bytes(result->type) < m->caches[m->cache_count - 1].bytes)
+        return false;
+
+    /* An update in place has its lines in the cache already. */
+    for (int r = 1; r < s->whole->reference_count; r++)
+        if (s->whole->references[r].value->array == result &&
+            reference_equal(&(reference){s->whole->references[0].value, s->whole->references[r].subscripts},
+                            &s->whole->references[0]))
+            return false;
+    return k->vector == BUNDLE_COLUMN && kernel_stride(k, BUNDLE_COLUMN, s->operands[0].offset.form) == 1;
+}
+
 bool kernel_pack_transposes(const kernel_plan *k, int operand)
 {
     int form = k->shape->operands[operand].offset.form;

@@ -137,6 +137,9 @@ bool kernel_splits_sum(const kernel_plan *k);
 int64_t kernel_partial_bytes(const kernel_plan *k);
 int kernel_partial_count(const kernel_plan *k, thread_grid grid);
 
+/* Whether a map's result is so large that it goes to memory past the caches, which saves reading its lines first. */
+bool kernel_streams_result(const kernel_plan *k);
+
 /* Whether an unpacked operand, or the output, is contiguous down the rows of the register tile and not along its
  * vectors, so that it is moved in squares and transposed in registers. */
 bool kernel_transposes(const kernel_plan *k, int operand);

@@ -34,6 +34,10 @@ typedef struct {
     /* Else they share out the slabs of the threaded loops, each the outermost along its index. */
     bool splits_sum;      /* then each share but the first goes to a private copy of the result */
     bool has_wide_result; /* the caller gives an array of f64 for the totals of an f32 sum */
+
+    /* Of a group's leaf. */
+    const int64_t *slab_offsets; /* NULL, or for each reference 0 or how far on the elements lie that it prefetches */
+    bool leaves_result;          /* the result is a whole array, and the group does not read it again */
 } tiling;
 
 tiling *tiling_whole(arena *a, const nest *n);
