@@ -140,9 +140,8 @@ static bool add_simulation(const entry *e, const schedule *s, json_t *levels, hb
     for (int l = 0; l < e->levels.count; l++)
         report_add(json_array_get(levels, (size_t)l), "simulated",
                    json_pack("{sI sI si si}", "ideal_bytes",
-                             (json_int_t)accumulation_traffic(e->arena, &e->model.sums, &ideal[l]).total_bytes,
-                             "lru_bytes", (json_int_t)lru[l].total_bytes, "line_bytes", shape.line_bytes, "ways",
-                             shape.ways));
+                             (json_int_t)nest_model_traffic(&e->model, &ideal[l]).total_bytes, "lru_bytes",
+                             (json_int_t)lru[l].total_bytes, "line_bytes", shape.line_bytes, "ways", shape.ways));
     return true;
 }
 
@@ -151,7 +150,7 @@ static bool add_schedule(const entry *e, const schedule *s, const traffic *moved
 {
     json_t *levels = json_object_get(object, "levels");
     for (int l = 0; l < e->levels.count; l++) {
-        const traffic settled = accumulation_traffic(e->arena, &e->model.sums, &moved[l]);
+        const traffic settled = nest_model_traffic(&e->model, &moved[l]);
         add_traffic(&settled, json_array_get(levels, (size_t)l));
     }
     add_loops(e->nest, s, object);

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "report/c_file.h"
+#include "report/epilogue.h"
 #include "report/json.h"
 #include "tiler/search.h"
 #include "tiler/stream.h"
@@ -18,6 +19,7 @@ bool nest_model_make(arena *a, const listing *list, int number, const nest *n, c
     *m = (nest_model){.arena = a, .nest = n, .in_c = list->in_c ? &list->in_c[number] : NULL};
     const statement_part part = list->parts ? list->parts[number] : (statement_part){0};
     m->handed_bytes = statement_part_handed_bytes(&part, n);
+    m->consumer = epilogue_of(a, list, number);
 
     /* C says itself what a sum is held in. */
     const dtype result = n->references[0].value->array->type;
@@ -36,6 +38,11 @@ int64_t nest_model_least_capacity(const nest_model *m)
     return max64(hbl_least_capacity(m->sums.wide), streams_of(m->arena, m->sums.wide)->point_bytes);
 }
 
+static int formula_unit(const nest_model *m, const hbl_bound *bound)
+{
+    return bound->formula_in_bytes ? 1 : dtype_bytes(m->nest->references[0].value->array->type);
+}
+
 /* Lowers the bound, and its formula with it. */
 static void take_off(const nest_model *m, hbl_bound *bound, int64_t bytes)
 {
@@ -50,9 +57,8 @@ static void take_off(const nest_model *m, hbl_bound *bound, int64_t bytes)
         bound->bytes = bound->real_bytes < 0x1p63 ? (int64_t)bound->real_bytes : INT64_MAX;
     }
 
-    const int unit = bound->formula_in_bytes ? 1 : dtype_bytes(m->nest->references[0].value->array->type);
     if ((double)bytes > NEGLIGIBLE_SHARE * bound->real_bytes)
-        bound->formula = arena_format(m->arena, "%s − %" PRId64, bound->formula, bytes / unit);
+        bound->formula = arena_format(m->arena, "%s − %" PRId64, bound->formula, bytes / formula_unit(m, bound));
 }
 
 /* Wide partial sums take more room, so the wide nest's bound is usually the better one. */
@@ -113,12 +119,29 @@ static void settle_in_statement(const nest_model *m, hbl_bound *bound)
         become_compulsory(bound, bound->regime_text);
 }
 
+/* The sum's bound counts none of these arrays, so their loads come on top. */
+static void add_consumer(const nest_model *m, hbl_bound *bound, const char **proof)
+{
+    const int64_t bytes = epilogue_own_bytes(m->consumer, m->nest);
+    if (bytes == 0)
+        return;
+
+    bound->bytes = saturating_add(bound->bytes, bytes);
+    bound->real_bytes = (bound->real_bytes + (double)bytes) * (1 - 0x1p-50);
+    bound->formula = arena_format(m->arena, "%s + %" PRId64, bound->formula, bytes / formula_unit(m, bound));
+    if (proof)
+        *proof = arena_format(m->arena, "%sThe fused consumer loads %" PRId64 " bytes of other arrays besides.\n",
+                              *proof, bytes);
+}
+
 bool nest_model_bound(const nest_model *m, int64_t capacity_bytes, hbl_bound *bound, const char **proof,
                       hbltile_diag *diag)
 {
     if (!bound_alone(m, capacity_bytes, bound, proof, diag))
         return false;
 
+    if (m->consumer)
+        add_consumer(m, bound, proof);
     if (m->in_c) {
         settle_in_c_file(m, bound);
         if (proof)
@@ -133,6 +156,12 @@ bool nest_model_bound(const nest_model *m, int64_t capacity_bytes, hbl_bound *bo
                                   *proof, m->handed_bytes);
     }
     return true;
+}
+
+traffic nest_model_traffic(const nest_model *m, const traffic *wide)
+{
+    const traffic moved = accumulation_traffic(m->arena, &m->sums, wide);
+    return m->consumer ? epilogue_traffic(m->arena, m->consumer, &moved) : moved;
 }
 
 static bool search_each_level(const nest_model *m, int count, const int64_t *capacity_bytes, traffic *moved,
@@ -169,7 +198,7 @@ bool nest_model_figures(const nest_model *m, schedule_choice choice, int count, 
         !c_nest_schedule(m->arena, m->sums.wide, m->in_c, &m->rules, count, capacity_bytes, &best, moved, diag))
         return false;
     for (int l = 0; l < count; l++)
-        found[l].traffic = accumulation_traffic(m->arena, &m->sums, &moved[l]).total_bytes;
+        found[l].traffic = nest_model_traffic(m, &moved[l]).total_bytes;
     return true;
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     const nest *nest;
     const c_nest *in_c;   /* NULL unless it is a C statement as written */
     int64_t handed_bytes; /* see statement_parts.h */
+    const nest *consumer; /* see epilogue.h */
     accumulation sums;    /* schedules are searched and scored on `sums.wide` */
     tile_rules rules;
     hbl_analysis *analysis;
@@ -29,6 +30,8 @@ int64_t nest_model_least_capacity(const nest_model *m);
 /* `proof` may be NULL. */
 bool nest_model_bound(const nest_model *m, int64_t capacity_bytes, hbl_bound *bound, const char **proof,
                       hbltile_diag *diag);
+/* The traffic to report, given that of `sums.wide`. */
+traffic nest_model_traffic(const nest_model *m, const traffic *wide);
 
 typedef struct {
     int64_t bound, traffic; /* INT64_MAX stands for "that or more"; of traffic, also for "not known" */

@@ -4,6 +4,7 @@
 #include "loopnest/flops.h"
 #include "report/analysis.h"
 #include "report/answers.h"
+#include "report/epilogue.h"
 #include "report/equal_nests.h"
 #include "report/forms.h"
 #include "report/json.h"
@@ -42,12 +43,11 @@ static capacity_range usual_sweep(const listing *list, const level_list *levels)
     return (capacity_range){{.amount = first}, {.amount = last}};
 }
 
-/* A fused consumer runs once an element, not once a point, and is left out. */
-static double nest_flops(arena *a, const nest *n)
+/* Of the list's nest of that number, or of the one that stands for all its passes. */
+static double nest_flops(arena *a, const listing *list, int number, const nest *n)
 {
-    nest reduced = *n;
-    reduced.epilogue = NULL;
-    return fmin(flops_of_nest(a, &reduced), DBL_MAX);
+    const nest *consumer = epilogue_of(a, list, number);
+    return fmin(flops_of_nest(a, n) + (consumer ? flops_of_nest(a, consumer) : 0), DBL_MAX);
 }
 
 static void add_to_entries(arena *a, const listing *list, const settings *o, json_t *root)
@@ -60,10 +60,11 @@ static void add_to_entries(arena *a, const listing *list, const settings *o, jso
         if (!list->nests[i]->body) /* a C statement has none, unless the language can say it */
             continue;
 
-        report_add(entry, "flops", json_real(nest_flops(a, list->nests[i])));
+        report_add(entry, "flops", json_real(nest_flops(a, list, i, list->nests[i])));
         const pass_sum sum = passes_summed(a, &list->passes[i], list->nests[i]);
         if (sum.nest && !passes_are_one(&list->passes[i]))
-            report_add(entry, "total_flops", json_real(fmin((double)sum.most * nest_flops(a, sum.nest), DBL_MAX)));
+            report_add(entry, "total_flops",
+                       json_real(fmin((double)sum.most * nest_flops(a, list, i, sum.nest), DBL_MAX)));
     }
 }
 

@@ -210,6 +210,19 @@ Test(cli_figures, the_table_of_nests_adds_up_one_level_and_names_what_it_leaves_
     shell_expect_words(text, "Solvers and factorizations");
 }
 
+Test(cli_figures, a_fused_consumers_loads_and_flops_count)
+{
+    json_t *nests =
+        json_at(shell_json("HWLOC_SYNTHETIC='l2:1(size=4194304) l1d:1(size=32768) core:1 pu:1' hbltile report "
+                           "'C[i,j] = A[i,k] * B[k,j]; D[i,j] = b[j] * C[i,j] + T[i,j]' i,j,k=200 "
+                           "--optimized --threads 1 --peak 1e9 --bandwidth 1e9 --json"),
+                "nests");
+    cr_assert_eq(json_array_size(nests), 1);
+    cr_expect_eq(json_number_value(json_at(nests, "0.flops")), 2 * pow(200, 3) + 2 * pow(200, 2));
+    cr_expect_eq(json_integer_at(nests, "0.levels.2.lower_bound_bytes"), 8L * (4 * 200 * 200 + 200));
+    cr_expect_eq(json_integer_at(nests, "0.levels.2.traffic_bytes"), 8L * (4 * 200 * 200 + 200));
+}
+
 Test(cli_figures, equal_nests_share_a_card_and_dots_have_labels)
 {
     const char *page =
