@@ -132,18 +132,11 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
         return false;
     describe_arrays(scratch, p, !job->options->index_base.from_zero);
 
-    const bool has_passes = !is_c && has_for(scratch, p->forms.written);
-    given.middle_pass = true;
+    given.for_analysis = true;
     p->forms.analysed = p->forms.written;
-    if (has_passes || (!is_c && memmem(job->source, job->length, "!=", 2)))
+    if (!is_c && (has_for(scratch, p->forms.written) || memmem(job->source, job->length, "!=", 2)))
         p->forms.analysed = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
-
-    if (!p->forms.analysed || !has_passes)
-        return p->forms.analysed;
-
-    given.passes_as_loops = true;
-    p->forms.looped = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
-    return p->forms.looped;
+    return p->forms.analysed;
 }
 
 hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,

@@ -33,9 +33,9 @@ typedef struct {
     bool only_wanted;          /* they are the only outputs */
     dtype default_type;        /* of arrays that declare none */
     int64_t default_extent;    /* of an index that nothing sizes; 0 makes that an error */
-    bool middle_pass; /* for analysis: the index of a `for` is its middle value, so there are no windows, and `!=` gives
-                         exclusions */
-    bool passes_as_loops; /* with `middle_pass`: that index is instead a loop of each nest whose statement names it */
+    /* The program is never run. The index of a `for` is then a loop of each nest whose statement names it, so there are
+     * no windows, and `!=` gives exclusions. */
+    bool for_analysis;
 } bindings;
 
 /* The source is the language or an einsum string. `given` may be NULL. Returns NULL on failure. */

@@ -9,8 +9,7 @@
 typedef struct {
     const program *written;
     const program *expanded; /* without derivatives, and with the same inputs and outputs */
-    const program *analysed; /* `written`, but with each `for` at its middle pass, and no nest cut at a `!=` */
-    const program *looped;   /* NULL, or `analysed` with each `for` index as a loop of the nests that name it */
+    const program *analysed; /* `written`, but with each `for` index as a loop of its nests, and none cut at a `!=` */
     const c_file_plan *c;    /* NULL unless it is the loops of a C file */
     dtype default_type;
 } program_forms;

@@ -83,12 +83,12 @@ static bool list_as_written(arena *a, const program_forms *p, listing *list, hbl
         return true;
     }
 
-    const program *written = p->looped ? p->looped : p->analysed, *whole = expanded_whole(a, written, diag);
+    const program *whole = expanded_whole(a, p->analysed, diag);
     if (!whole)
         return false;
     add_program(a, list, whole, true);
     list->parts = statement_parts_of(a, list->nests, list->count);
-    list->derivatives = derivative_names(a, written, list);
+    list->derivatives = derivative_names(a, p->analysed, list);
     return true;
 }
 

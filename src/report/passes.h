@@ -19,7 +19,7 @@ static inline bool passes_are_one(const nest_passes *passes)
 }
 
 nest_passes passes_of_event(const timeline *t, const event *e);
-/* For an event of a program's `looped` form: gives its nest at the middle pass of each `for`, and notes whether the
+/* For an event of a program's `analysed` form: gives its nest at the middle pass of each `for`, and notes whether the
  * other passes differ from that. */
 const nest *passes_take_middle(arena *a, const timeline *t, const event *e, nest_passes *passes);
 

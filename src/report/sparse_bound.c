@@ -12,8 +12,7 @@ static bool is_counted_input(const program_forms *p, const value *v)
 {
     bool found = false;
     for (int i = 0; i < p->written->input_count; i++)
-        found |= p->written->inputs[i].value == v || p->analysed->inputs[i].value == v ||
-                 (p->looped && p->looped->inputs[i].value == v);
+        found |= p->written->inputs[i].value == v || p->analysed->inputs[i].value == v;
     return found && v->array->counted;
 }
 

@@ -223,6 +223,16 @@ Test(cli_figures, a_fused_consumers_loads_and_flops_count)
     cr_expect_eq(json_integer_at(nests, "0.levels.2.traffic_bytes"), 8L * (4 * 200 * 200 + 200));
 }
 
+Test(cli_figures, the_whole_program_is_shown_where_it_says_more_than_one_nest)
+{
+    const char *chain = "'y[i] = 2 * x[i]; z[i] = y[i] + 1' i=1024 --cache 1K";
+    shell_expect_words(shell_output(COMMAND("hbltile bound %s", chain)), "The whole program");
+    shell_expect_words(shell_output(COMMAND("hbltile sweep %s", chain)), "whole program,,,1024,16384,");
+    shell_expect_words(shell_output(COMMAND("hbltile report %s --peak 1e9 --bandwidth 1e9", chain)),
+                       "lower bound, under any fusion in 1 KiB: 16 KiB");
+    cr_expect_null(strstr(shell_output("hbltile bound 'y[i] = x[i]' i=1024 --cache 1K"), "The whole program"));
+}
+
 Test(cli_figures, equal_nests_share_a_card_and_dots_have_labels)
 {
     const char *page =

@@ -57,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require_reading_back(&a, optimized);
         pipeline_run(&a, optimized, PASS_STORAGE + 1, PASS_LAST, &passes, &diag);
     }
-    given.middle_pass = true;
+    given.for_analysis = true;
     if (!expanded || !loopnest_parse(&a, source, size, &given, &diag))
         require_place(&diag, source, size);
     arena_free(&a);

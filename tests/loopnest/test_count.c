@@ -70,7 +70,7 @@ Test(count, small_nests_match_their_enumeration)
 static const nest *analysed(arena *a, const char *source)
 {
     hbltile_diag diag;
-    const program *p = loopnest_parse(a, source, strlen(source), &(bindings){.middle_pass = true}, &diag);
+    const program *p = loopnest_parse(a, source, strlen(source), &(bindings){.for_analysis = true}, &diag);
     cr_assert(p && p->body.count == 1, "%s", source);
     return p->body.statements->nest;
 }

@@ -10,9 +10,9 @@ TestSuite(report_passes, .timeout = 120);
 static listing listed(arena *a, const char *source)
 {
     hbltile_diag diag;
-    const bindings given = {.middle_pass = true, .passes_as_loops = true};
-    const program_forms forms = {.looped = loopnest_parse(a, source, strlen(source), &given, &diag)};
-    cr_assert(forms.looped, "%s\n%s", source, diag.message);
+    const bindings given = {.for_analysis = true};
+    const program_forms forms = {.analysed = loopnest_parse(a, source, strlen(source), &given, &diag)};
+    cr_assert(forms.analysed, "%s\n%s", source, diag.message);
 
     listing list;
     cr_assert(listing_of_statements(a, &forms, &(settings){0}, &list, &diag), "%s\n%s", source, diag.message);

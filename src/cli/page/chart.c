@@ -103,6 +103,11 @@ static void take(chart *c, chart_box box)
         c->taken[c->taken_count++] = box;
 }
 
+void chart_avoid_words(chart *c, double right, double baseline, const char *words)
+{
+    take(c, (chart_box){right - LETTER_WIDTH * (double)strlen(words), baseline - LABEL_HEIGHT, right, baseline});
+}
+
 void chart_avoid(chart *c, double x, double y)
 {
     if (!chart_shows(x) || !chart_shows(y))

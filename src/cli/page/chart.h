@@ -36,6 +36,8 @@ double chart_x(const chart *c, double value);
 double chart_y(const chart *c, double value);
 void chart_dot(const chart *c, const char *class, double x, double y, const char *format, ...)
     __attribute__((format(printf, 5, 6)));
+/* Keeps labels off words that end at this place of the SVG. */
+void chart_avoid_words(chart *c, double right, double baseline, const char *words);
 /* Keeps labels off a dot. */
 void chart_avoid(chart *c, double x, double y);
 /* Writes the words at the nearest free place to a dot, with a line to it; or not at all, if there is none. */

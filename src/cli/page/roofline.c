@@ -46,13 +46,14 @@ static double rate_at(const scene *s, const json_t *nest, double flops_a_byte)
     return fmin(answer_number(nest, "peak"), flops_a_byte * s->bandwidth);
 }
 
-static void write_roof(const chart *c, double peak, double bandwidth)
+static void write_roof(chart *c, double peak, double bandwidth)
 {
     const double ridge = peak / bandwidth, start = fmax(c->x.low, c->y.low / bandwidth);
     html(c->out,
          "<path class='roof' d='M%.1f %.1fL%.1f %.1fH%.1f'/><text class='end strong' x='%.1f' y='%.1f'>%s</text>\n",
          chart_x(c, start), chart_y(c, start * bandwidth), chart_x(c, ridge), chart_y(c, peak), chart_x(c, c->x.high),
          chart_x(c, c->x.high), chart_y(c, peak) - 9, answer_metric(peak, "flop/s").text);
+    chart_avoid_words(c, chart_x(c, c->x.high), chart_y(c, peak) - 9, answer_metric(peak, "flop/s").text);
 }
 
 static void label_slope(chart *c, double peak, double bandwidth, const char *behind)

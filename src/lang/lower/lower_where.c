@@ -4,20 +4,6 @@
 #include "loopnest/draft.h"
 #include "loopnest/support.h"
 
-/* For analysis, the index of a `for` is its middle value. */
-static affine settled(const windows *w, affine f)
-{
-    if (w->scope->given->passes_as_loops)
-        return f;
-
-    for (loop_set fixed = w->scope->given->middle_pass ? w->resolved->fixed : 0; fixed; fixed &= fixed - 1) {
-        int l = __builtin_ctz(fixed);
-        f.constant += f.coefficient[l] * (w->resolved->indices[l]->passes / 2);
-        f.coefficient[l] = 0;
-    }
-    return f;
-}
-
 static limits sort_conditions(const windows *w, loop_set loops, bool tests_exclusions)
 {
     arena *a = w->scope->arena;
@@ -25,8 +11,7 @@ static limits sort_conditions(const windows *w, loop_set loops, bool tests_exclu
     where_list all = where_within(a, w->resolved->where, loops | w->resolved->fixed);
     for (int k = 0; k < all.count; k++) {
         where_condition c = all.items[k];
-        c.form = settled(w, c.form);
-        const bool moves = affine_loops(&c.form) & w->resolved->fixed && !w->scope->given->passes_as_loops;
+        const bool moves = affine_loops(&c.form) & w->resolved->fixed && !w->scope->given->for_analysis;
         const bool tested = moves || (c.excludes && tests_exclusions);
         where_list *list = tested ? &l.tested : &l.fixed;
         *ARENA_PUSH(a, list->items, list->count) = c;
@@ -37,7 +22,7 @@ static limits sort_conditions(const windows *w, loop_set loops, bool tests_exclu
 /* Tied extremes share a derivative equally only within one nest, so such a nest is not cut. */
 limits limits_of(const windows *w, reduction reduce, loop_set loops)
 {
-    return sort_conditions(w, loops, (reduce == REDUCE_MAX || reduce == REDUCE_MIN) && !w->scope->given->middle_pass);
+    return sort_conditions(w, loops, (reduce == REDUCE_MAX || reduce == REDUCE_MIN) && !w->scope->given->for_analysis);
 }
 
 /* 1 where all the tested conditions hold, else 0. The two sides are compared as they are: their sum might round. */
@@ -119,7 +104,7 @@ const value *limits_add_nests(const limits *l, const nest *model, const array *t
     draft.stored = stored;
     region parts[SHADOW_MAX_PARTS];
     int count = where_parts(s->arena, l->fixed, &draft, parts);
-    if (count != 1 && s->given->middle_pass) /* one statement has one bound */
+    if (count != 1 && s->given->for_analysis) /* one statement has one bound */
         count = where_parts(s->arena, keep_exclusions(s->arena, l->fixed, &draft), &draft, parts);
     if (!count)
         diag_set(s->diag, HBLTILE_UNSUPPORTED, l->fixed.count ? l->fixed.items[0].node->at : draft.at,
@@ -128,7 +113,7 @@ const value *limits_add_nests(const limits *l, const nest *model, const array *t
     for (int p = 0; p < count; p++) {
         draft.constraint_count = parts[p].constraint_count;
         draft.constraints = parts[p].constraints;
-        if (s->given->passes_as_loops)
+        if (s->given->for_analysis)
             keep_pass_loops(s->arena, l->windows->resolved->fixed, &draft);
         reference left = {scope_new_value(s, target), subscripts};
         nest *n = draft_finish(s->arena, &draft, left, body, loops, s->diag);
@@ -149,7 +134,7 @@ bool limits_need_clearing(const limits *l, loop_set left)
     const windows *w = l->windows;
     where_list fixed = where_within(w->scope->arena, l->fixed, left);
     for (int k = 0; k < fixed.count; k++)
-        if (fixed.items[k].excludes && !w->scope->given->middle_pass)
+        if (fixed.items[k].excludes && !w->scope->given->for_analysis)
             return true;
     return where_within(w->scope->arena, l->tested, left | w->resolved->fixed).count > 0;
 }

@@ -19,15 +19,12 @@ typedef struct window {
 static affine take_motion(const windows *w, affine *f)
 {
     affine motion = {0};
-    if (w->scope->given->passes_as_loops)
+    if (w->scope->given->for_analysis)
         return motion;
 
     for (loop_set fixed = w->resolved->fixed; fixed; fixed &= fixed - 1) {
         int l = __builtin_ctz(fixed);
-        if (w->scope->given->middle_pass)
-            f->constant += f->coefficient[l] * (w->resolved->indices[l]->passes / 2);
-        else
-            motion.coefficient[l] = f->coefficient[l];
+        motion.coefficient[l] = f->coefficient[l];
         f->coefficient[l] = 0;
     }
     return motion;
