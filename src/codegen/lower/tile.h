@@ -46,7 +46,8 @@ typedef struct {
     form_value *pointers; /* of the run's reads in place, for each operand and place */
 
     stage stage;
-    held_value *held; /* for each operation and place, in this stage */
+    bool has_inner_rows; /* this checked step has met all the tests that decide rows */
+    held_value *held;    /* for each operation and place, in this stage */
 } tile;
 
 typedef struct {

@@ -345,6 +345,27 @@ static void tested_run(summing *s, form_value wanted, bool is_ragged)
     }
 }
 
+/* Both ends of every row of a stencil are at a border, but few rows lie along one. So the rows inside get a step of
+ * their own, which tests only lanes, and only those of the vectors at the tile's ends. */
+static void guarded_map(summing *s)
+{
+    tile *t = s->t;
+    condition_list of_rows = {0};
+    for (const condition *test = t->tests.items; test < t->tests.items + t->tests.count; test++)
+        if (kernel_decides_rows(t->plan, test))
+            condition_list_add(t->w->arena, &of_rows, *test);
+
+    if (of_rows.count) {
+        form_if(form_expect(NE(form_span_end(passing_steps(s, &of_rows, true)), 0), true));
+        t->has_inner_rows = true;
+        checked_step(s);
+        t->has_inner_rows = false;
+        form_continue(t->f);
+        form_end(t->f);
+    }
+    checked_step(s);
+}
+
 static void run(summing *s)
 {
     tile *t = s->t;
@@ -364,7 +385,9 @@ static void run(summing *s)
     tile_declare_pointers(t);
 
     const bool is_ragged = !sum_is_multiple(t, step_points(t)) || chunk % step_points(t);
-    if (t->tests.count && kernel_unrolls_run(t->plan)) {
+    if (t->tests.count && !t->shape->sum_loops && !t->shape->constraints.count) {
+        guarded_map(s);
+    } else if (t->tests.count && kernel_unrolls_run(t->plan)) {
         short_run(s);
     } else if (t->tests.count) {
         tested_run(s, wanted, is_ragged);

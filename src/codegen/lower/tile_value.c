@@ -27,6 +27,8 @@ static held_value *held_at(const tile *t, int o, place at)
 /* Whether a read is only made under a row's branch that implies this guard. */
 static bool is_implied(const tile *t, int operand, const condition *guard)
 {
+    if (t->has_inner_rows && kernel_decides_rows(t->plan, guard))
+        return true;
     if (t->stage != STAGE_CHECKED || !kernel_operand_depends(t->plan, BUNDLE_ROW, operand))
         return t->stage == STAGE_FAST;
     for (int s = 0; s < t->skips.count; s++) {

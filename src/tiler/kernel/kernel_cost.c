@@ -9,7 +9,10 @@
 
 #define ADD_LATENCY 4.4 /* four cycles, which leave no slack */
 #define ISSUE_WIDTH 4.5
-enum { MAX_STREAMS_IN_A_SET = 8, ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_GUARDED_OPERATIONS = 160 };
+/* These two rank the tiles of diffusion and of 8th-order waves, in 2 and 3 dimensions, as a Zen 5 does. */
+#define KEPT_SHARE 0.7
+#define LANE_TEST_CYCLES 1.0
+enum { MAX_STREAMS_IN_A_SET = 8, ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_GUARDED_OPERATIONS = 240 };
 
 static int class_of(const kernel_plan *k, const operation *op)
 {
@@ -112,6 +115,33 @@ static void add_access(arena *a, const kernel_plan *k, layout_cost *layout, int 
     *ARENA_PUSH(a, layout->accesses, layout->access_count) = made;
 }
 
+/* Whether one operand lies in the other's array, so many rows of the tile further on, give or take half a row. */
+static bool lies_rows_after(const kernel_plan *k, const kernel_operand *one, const kernel_operand *other, int rows)
+{
+    int64_t stride = kernel_stride(k, BUNDLE_ROW, one->offset.form);
+    if (!k->bundles[BUNDLE_ROW].set)
+        stride = k->bundles[BUNDLE_COLUMN].inner;
+    return one->buffer == other->buffer && one->offset.form == other->offset.form &&
+           2 * abs64(one->offset.constant - other->offset.constant - rows * stride) < abs64(stride);
+}
+
+static void count_rows_of_map(const kernel_plan *k, layout_cost *layout)
+{
+    const kernel_operand *operands = k->shape->operands, *end = operands + k->shape->operand_count;
+    for (const kernel_operand *o = operands; o < end; o++) {
+        bool is_counted = false, is_read_again = false;
+        for (const kernel_operand *other = operands; other < end; other++) {
+            is_counted |= other < o && lies_rows_after(k, o, other, 0);
+            is_read_again |= lies_rows_after(k, o, other, 1);
+        }
+        layout->touched_rows += !is_counted;
+        layout->own_rows += !is_counted && !is_read_again;
+
+        for (int g = 0; g < o->guards.count; g++)
+            layout->lane_tests += !kernel_decides_rows(k, &o->guards.items[g]);
+    }
+}
+
 layout_cost kernel_layout_cost(arena *a, const kernel_plan *k)
 {
     layout_cost layout = {0};
@@ -120,6 +150,8 @@ layout_cost kernel_layout_cost(arena *a, const kernel_plan *k)
         condition_list_add(a, &layout.tests, k->shape->constraints.items[c]);
     for (int operand = 0; operand < k->shape->operand_count; operand++)
         add_access(a, k, &layout, operand);
+    if (!k->shape->sum_loops && !k->shape->constraints.count)
+        count_rows_of_map(k, &layout);
     return layout;
 }
 
@@ -221,6 +253,17 @@ static double crowded_stream_cycles(const kernel_plan *k, const layout_cost *lay
     return crowded ? columns * k->machine->vector.bytes / cache->line_bytes : 0;
 }
 
+/* A stencil's rows share their neighbours. If the first cache keeps those from one row of tiles to the next, more rows
+ * in a tile save nothing; if it does not, each tile fetches them all. */
+static double neighbour_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
+{
+    const double shared = layout->touched_rows - layout->own_rows;
+    const double row_bytes = (double)k->bundles[BUNDLE_COLUMN].inner * dtype_bytes(k->shape->type);
+    if ((shared + rows * layout->own_rows) * row_bytes <= KEPT_SHARE * (double)k->machine->caches[0].bytes)
+        return 0;
+    return shared * columns * k->machine->vector.bytes / KERNEL_LINE;
+}
+
 static double step_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
 {
     double row_pointers = k->bundles[BUNDLE_ROW].entries > 1 || layout->has_open_rows ? rows : 1;
@@ -235,7 +278,8 @@ static double step_cycles(const kernel_plan *k, const layout_cost *layout, doubl
     }
     double busiest = fmax(fmax(arithmetic, 1.1 * loads) / 2, (arithmetic + loads + 1) / ISSUE_WIDTH);
     return fmax(busiest, k->shape->sum_loops ? ADD_LATENCY : 0) + 0.1 * loads + conflict_cycles(k, layout, rows) +
-           crowded_stream_cycles(k, layout, columns);
+           crowded_stream_cycles(k, layout, columns) + neighbour_cycles(k, layout, rows, columns) +
+           LANE_TEST_CYCLES * layout->lane_tests * rows;
 }
 
 /* More for each accumulator that is added to a total in f64: two conversions, and twice the lines. Measured on the
@@ -286,7 +330,7 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
         runs = blocks;
     double steps = (double)sum->outer * (double)ceil_div(sum->inner, width);
     double tails = sum->inner % width ? (double)sum->outer : 0;
-    borders shares = border_shares(k, layout);
+    borders shares = layout->touched_rows ? (borders){0} : border_shares(k, layout); /* a map has its lane tests */
     const double widening = kernel_widens_sum(k) ? WIDENED_STORE_CYCLES : 0;
     work total = {0};
     for (int variant = 0; variant < 4; variant++) {

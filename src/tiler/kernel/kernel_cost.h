@@ -30,6 +30,9 @@ typedef struct {
     int access_count;
     operand_access *accesses; /* the output first */
     condition_list tests;
+    /* Of a map: the rows of its arrays that one row of the tile touches, and how many of those the next does not. */
+    int touched_rows, own_rows;
+    int lane_tests; /* reads that may leave their array along the vectors */
 } layout_cost;
 
 layout_cost kernel_layout_cost(arena *a, const kernel_plan *k);

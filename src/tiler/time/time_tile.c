@@ -12,9 +12,11 @@
 #include <stdlib.h>
 
 /* Fitted to diffusion and waves of order 2 to 8, in 1 to 3 dimensions, on a Zen 5. */
-#define USABLE_SHARE 0.6     /* of a cache, before lines that are still wanted start to leave it */
-#define READS_PER_CYCLE 2.0  /* of vectors, with the arithmetic beside them */
-#define CYCLES_OF_A_CALL 100 /* of a leaf, with its tables */
+#define USABLE_SHARE 0.45          /* of a cache, before lines that are still wanted start to leave it */
+#define READS_PER_CYCLE 2.0        /* of vectors, with the arithmetic beside them */
+#define CYCLES_OF_A_CALL 100       /* of a leaf, with its tables */
+#define MISSES_OF_A_START 7        /* before the prefetchers follow a stream */
+#define SHARE_WITH_NEIGHBOURS 0.35 /* of the arrays, which are read with a halo */
 #define LEAST_GAIN 1.1
 enum {
     MAX_DEPTH = 64,
@@ -76,7 +78,9 @@ typedef struct {
     double swept_bytes; /* of each statement's arrays, added up */
     double cycles;      /* of one pass, in the cache */
     int statement_count;
+    double grid_bytes; /* of the heaviest statement's result */
     int64_t least_step[TIME_TILE_MAX_INDICES];
+    double outside[TIME_TILE_MAX_INDICES]; /* the product of the grid's extents before each index's axis */
 
     schedule tried, best;
     thread_grid grid; /* of the one that is tried */
@@ -115,39 +119,46 @@ static double capacity(const search *s, int level)
     return USABLE_SHARE * (double)cache->bytes / (double)max64(min64(cache->cores, s->request->threads), 1);
 }
 
+/* A cache loses its contents by degrees, between its usable share and twice that. */
+static double if_kept(double bytes, double capacity, double when_kept, double otherwise)
+{
+    const double lost = fmin(fmax(bytes / capacity - 1, 0), 1);
+    return fmin(when_kept + lost * (otherwise - when_kept), otherwise);
+}
+
 /* The bytes that one pass brings into a cache. That keeps the whole wavefront, or one box until the next pass, or only
- * what one statement reads again. */
+ * the planes that one statement reads again. */
 static double missed_bytes(const search *s, double capacity)
 {
     const schedule *t = &s->tried;
     const double passes = (double)t->passes;
-    double box = s->bytes, wavefront = s->bytes;      /* in bytes */
-    double with_halo = 1, kept = 1, column = 1;       /* as multiples of a box */
-    double planes = s->bytes / 2, halo_of_planes = 1; /* that a statement reads at once */
+    double box = s->bytes, planes = s->bytes * SHARE_WITH_NEIGHBOURS; /* with their halos */
+    double overlap = 1; /* the share of a box that the next pass has too */
+    double with_halo = 1, reloaded = 1, plane_count = 1;
     for (int index = 0; index < t->index_count; index++) {
         const schedule_skew *skew = &t->skews[index];
         const double length = (double)length_of(skew), share = ceil(length / s->grid.parts[index]);
         const double step = fmin((double)t->loops[index].step, share), halo = (double)(skew->forward + skew->backward);
-        const double slant = (passes - 1) * (double)skew->forward + (double)skew->width;
-        const bool is_cut = step < share, moves = index == t->index_count - 1;
+        const bool moves = index == t->index_count - 1;
 
         box *= fmin(step + halo, share) / length;
-        wavefront *= fmin(step + halo + slant, share) / length;
         planes *= fmin((moves ? 1 : step) + halo, share) / length;
         if (moves)
-            halo_of_planes += halo / 3;
-        if (is_cut) {
+            plane_count += halo;
+        if (step < share) {
             with_halo *= 1 + halo / step;
-            kept *= 1 + (halo - (double)skew->forward) / step;
-            column *= moves ? 1 : 1 + (halo + slant) / step;
+            overlap *= 1 - (double)skew->forward / (step + halo);
+            reloaded *= moves ? 1 : 1 + (halo + (passes - 1) * (double)skew->forward) / step;
         }
         if (s->grid.parts[index] > 1)
-            column *= 1 + (double)spread_of(skew, t->passes) / share;
+            reloaded *= 1 + (double)spread_of(skew, t->passes) / share;
     }
 
-    const double swept = s->swept_bytes * (planes <= capacity ? (1 + with_halo) / 2 : halo_of_planes);
-    const double by_boxes = box <= capacity ? s->bytes * (with_halo - kept + with_halo / passes) : swept;
-    return fmin(fmin(swept, by_boxes), wavefront <= capacity ? s->bytes * column / passes : swept);
+    const double boxes = 1 + (passes - 1) * (1 - overlap); /* in the wavefront */
+    double missed = s->swept_bytes * if_kept(planes, capacity, 1 + SHARE_WITH_NEIGHBOURS * (with_halo - 1),
+                                             1 + SHARE_WITH_NEIGHBOURS * (with_halo * plane_count - 1));
+    missed = if_kept(box, capacity, s->bytes * with_halo * boxes / passes, missed);
+    return if_kept(box * boxes, capacity, s->bytes * reloaded / passes, missed);
 }
 
 /* Of one pass, on all threads together. Lines come from the second cache as fast as the arithmetic takes them. */
@@ -155,12 +166,13 @@ static double work_seconds(const search *s, bool is_tiled)
 {
     const machine *m = s->request->machine;
     const double *seconds = time_model_of(m)->seconds;
+    const double memory_line = seconds[WORK_MEMORY_LINE] * sqrt(s->request->threads); /* they share its bandwidth */
     double total = s->cycles * seconds[WORK_STEP];
     for (int level = (int)min64(1, m->cache_count - 1); level < m->cache_count; level++) {
         if (s->bytes <= capacity(s, level) * s->request->threads)
             break;
         const double missed = is_tiled ? missed_bytes(s, capacity(s, level)) : s->swept_bytes;
-        total += missed / KERNEL_LINE * seconds[level == m->cache_count - 1 ? WORK_MEMORY_LINE : WORK_FAR_LINE];
+        total += missed / KERNEL_LINE * (level == m->cache_count - 1 ? memory_line : seconds[WORK_FAR_LINE]);
     }
     return total;
 }
@@ -177,11 +189,20 @@ static void try_steps(search *s, int index)
         return;
     }
 
-    double calls = s->statement_count;
-    for (int d = 0; d < t->index_count; d++)
-        calls *= ceil((double)length_of(&t->skews[d]) / (double)t->loops[d].step);
-    const double call_seconds = CYCLES_OF_A_CALL * time_model_of(s->request->machine)->seconds[WORK_TILE];
-    const double seconds = (work_seconds(s, true) + calls * call_seconds) / s->busy_threads;
+    /* Each run of consecutive rows starts a stream for each array, and one for each plane of the halo. */
+    const schedule_skew *moving = &t->skews[t->index_count - 1];
+    double calls = s->statement_count, runs = 0;
+    for (int d = 0; d < t->index_count; d++) {
+        const double slabs = ceil((double)length_of(&t->skews[d]) / (double)t->loops[d].step);
+        calls *= slabs;
+        runs = fmax(runs, slabs > 1 ? slabs * s->outside[d] : 0);
+    }
+    const double streams = runs * (s->swept_bytes / s->grid_bytes + (double)(moving->forward + moving->backward));
+
+    const double *costs = time_model_of(s->request->machine)->seconds;
+    const double overhead =
+        calls * CYCLES_OF_A_CALL * costs[WORK_TILE] + streams * MISSES_OF_A_START * costs[WORK_FAR_STREAM];
+    const double seconds = (work_seconds(s, true) + overhead) / s->busy_threads;
     if (seconds < s->least_seconds) {
         s->least_seconds = seconds;
         s->best.passes = t->passes;
@@ -211,8 +232,10 @@ static int find_directions(arena *a, const time_loop *l, search *s, skewed_direc
     const int64_t least_run =
         round_up(m->caches[m->cache_count > 1].bytes / RUNS_IN_A_CACHE, KERNEL_LINE) / dtype_bytes(grid->type);
     loop_set *taken = ARENA_NEW(a, loop_set, l->statement_count);
+    s->grid_bytes = (double)array_elements(grid) * dtype_bytes(grid->type);
+    double outside = 1;
     int count = 0, unskewed = 0;
-    for (int axis = 0; axis < grid->rank && count < TIME_TILE_MAX_INDICES; axis++) {
+    for (int axis = 0; axis < grid->rank && count < TIME_TILE_MAX_INDICES; outside *= (double)grid->shape[axis++]) {
         const bool cuts_rows = axis == grid->rank - 1;
         skewed_direction found;
         if ((cuts_rows && axis && grid->shape[axis] < RUNS_IN_A_LONG_ROW * least_run) ||
@@ -227,8 +250,10 @@ static int find_directions(arena *a, const time_loop *l, search *s, skewed_direc
         for (int later = count++; later > unskewed; later--) {
             directions[later] = directions[later - 1];
             s->least_step[later] = s->least_step[later - 1];
+            s->outside[later] = s->outside[later - 1];
         }
         directions[unskewed] = found;
+        s->outside[unskewed] = outside;
         s->least_step[unskewed] = cuts_rows ? least_run : 1;
         unskewed += !found.skew.forward && !found.skew.backward;
     }
