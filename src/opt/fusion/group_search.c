@@ -18,6 +18,9 @@ enum {
 static const double MIN_GAIN = 0.06;       /* of the modelled time, below which the model cannot be trusted */
 static const double MIN_INNER_GAIN = 0.01; /* an inner band only adds calls, so it needs less */
 static const double NEAR_TIE = 0.02;
+/* Where nothing is read again, short slabs overlap memory with arithmetic better than the model knows. On rows of 768
+ * to 1,000 floats, 8 or 16 of them ran 5 to 30% faster than the model's 48 or 64. */
+static const double STREAMING_SLACK = 0.03;
 /* Savings on different statements compare only roughly. Within this share, the group that leaves fewer arrays wins. */
 static const double LARGER_GROUP_MARGIN = 0.12;
 
@@ -108,7 +111,7 @@ static double complete_band(const searcher *s, draft_group *d, member_range insi
         add_inner_bands(s, d, inside, depth + 1);
     }
 
-    double seconds = choose_step(s, d, b, 0);
+    double seconds = choose_step(s, d, b, reuses_across(d, inside, depth) ? 0 : STREAMING_SLACK);
     for (int inner = b + 1; inner < d->band_count; inner++)
         seconds = choose_step(s, d, inner, 0);
     return seconds;
