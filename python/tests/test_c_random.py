@@ -13,6 +13,7 @@ from c_programs import EXTENT, MAX_N, SCALARS, Generator, function
 
 SEEDS = int(os.environ.get("HBLTILE_TEST_SEEDS", "2"))
 FUNCTIONS = 12
+SHARED_PLACES = (0, 0, 1, 2, 2, 1)
 
 
 def hbltile(*arguments):
@@ -36,11 +37,11 @@ def load(source):
     return ctypes.CDLL(str(library))
 
 
-def call(library, name, n, places):
+def call(library, name, n, m, places):
     memory = np.random.default_rng(1).uniform(-1, 1, (6, EXTENT * EXTENT))
     routine = library[name]
     routine.restype = ctypes.c_double
-    last = routine(n, EXTENT, *(ctypes.c_void_p(memory[place].ctypes.data) for place in places))
+    last = routine(n, m, *(ctypes.c_void_p(memory[place].ctypes.data) for place in places))
     return np.append(memory, last)
 
 
@@ -48,13 +49,18 @@ def call(library, name, n, places):
 def test_emitted_loops_agree_at_every_size_and_with_overlaps(tmp_path, seed):
     source, functions = write_file(tmp_path, seed)
     hbltile("emit", source, f"n={MAX_N}", f"m={EXTENT}", "-o", tmp_path / "tuned.c")
-    assert (tmp_path / "tuned.c").read_text().count("Tuned by hbltile") >= FUNCTIONS // 3
+    emitted = (tmp_path / "tuned.c").read_text()
+    assert emitted.count("Tuned by hbltile") >= FUNCTIONS // 3
+    assert emitted.count("_fits(__extension__") >= FUNCTIONS // 4
     original, tuned = load(source), load(tmp_path / "tuned.c")
     for k, nests in enumerate(functions):
-        for n, places in [(MAX_N, range(6)), (7, range(6)), (MAX_N, [0, 0, 1, 2, 2, 1])]:
-            wanted, got = call(original, f"f{k}", n, places), call(tuned, f"f{k}", n, places)
+        # The rows of the flat array overlap when m is small.
+        apart = [(n, m, range(6)) for n in (MAX_N, 17, 9, 3, 2, 1, 0) for m in (EXTENT, n + 3, n + 1, n, 1)]
+        for n, m, places in [*apart, (MAX_N, EXTENT, SHARED_PLACES), (11, EXTENT, SHARED_PLACES)]:
+            wanted, got = call(original, f"f{k}", n, m, places), call(tuned, f"f{k}", n, m, places)
             scale = np.abs(wanted[np.isfinite(wanted)]).max()
-            np.testing.assert_allclose(got, wanted, rtol=1e-7, atol=1e-9 * scale, err_msg=function(f"f{k}", nests))
+            case = f"n={n} m={m}\n" + function(f"f{k}", nests)
+            np.testing.assert_allclose(got, wanted, rtol=1e-7, atol=1e-9 * scale, err_msg=case)
 
 
 def moved_elements(trace, capacity):

@@ -148,7 +148,9 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
 {
     const scop *s = &found->scop;
     const c_node *first = s->items[span->first_item].written;
-    c_edit edit;
+    c_edit edit = {.generic = "", .function = s->function, .first_item = span->first_item, .end_item = span->end_item};
+    for (int k = 0; k < s->item_count; k++)
+        *ARENA_PUSH(s->arena, edit.items, edit.item_count) = s->items[k].written;
     const char *obstacle = find_bytes(found, span, plan->source, &edit);
     if (obstacle) {
         diag_set(ARENA_PUSH(s->arena, plan->notes, plan->note_count), HBLTILE_UNSUPPORTED, first->at,
@@ -156,15 +158,18 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
         return;
     }
     const int indent = indent_at(plan->source, first->begin);
-    text before = {.arena = s->arena, .depth = (indent + 3) / 4};
+    edit.depth = (indent + 3) / 4;
+    text before = {.arena = s->arena, .depth = edit.depth};
     const c_printer p = {.scop = s, .out = &before};
-    text_add(&before,
-             "{ " C_TUNED_MARK " With other sizes or macros, or arrays that overlap, the loops run as written. */\n");
+    text_add(&before, "{ " C_TUNED_MARK " Unless one of these tests holds, the loops run as written. */\n");
     text_add(&before, "#if %s\n", c_macro_guard_condition(s->arena, s->function));
     text_open(&before, "if (%s)", c_guard(&p, span));
     c_write_span(&p, span, plan);
     before.depth--;
     text_line(&before, "} else");
+    edit.tuned = text_string(&before);
+
+    before = (text){.arena = s->arena, .depth = edit.depth};
     text_add(&before, "#endif\n");
     text_line(&before, "{");
     text_add(&before, "%*s", edit.begin == first->begin ? indent : 0, "");

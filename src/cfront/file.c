@@ -110,9 +110,19 @@ static int compare_places(const void *left, const void *right)
     return l->line != r->line ? l->line - r->line : l->column - r->column;
 }
 
+static bindings kept_sizes(arena *a, const bindings *given)
+{
+    size_binding *sizes = ARENA_COPY(a, given->sizes, given->size_count);
+    for (int k = 0; k < given->size_count; k++)
+        sizes[k].name = arena_format(a, "%s", sizes[k].name);
+    return (bindings){.size_count = given->size_count, .sizes = sizes, .default_extent = given->default_extent};
+}
+
 bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_plan *plan, hbltile_diag *diag)
 {
     *plan = (c_file_plan){.source = input->source, .length = input->length, .prelude = c_guard_helper};
+    plan->given = kept_sizes(a, given);
+    plan->replaces_all = input->replaces_all;
     if (!c_tree_read(a, input, &plan->tree, diag))
         return false;
     scop_list list;

@@ -6,6 +6,7 @@
 #include "cfront/read/tree.h"
 #include "hbl/program/accesses.h"
 #include "lang/parse.h"
+#include "tiler/kernel/open_sizes.h"
 
 /* A statement as it is written, with all the loops around it. Scratch has an axis for each loop that reuses it. */
 typedef struct {
@@ -57,10 +58,29 @@ typedef struct {
     bool may_meet_nan; /* its last output is then not 0 if only the loops themselves can give the result */
 } c_routine;
 
-/* Text that goes around some bytes of the file. */
+/* A statement that gets size-generic kernels. */
+typedef struct {
+    const nest *model;
+    open_sizes open;
+} c_family;
+
+#define C_GENERIC_PARAMETERS "const long long *hbl_given, void *const *hbl_arrays"
+
+/* `static int name(C_GENERIC_PARAMETERS)`. Its definition needs family k as NAME_familyK. */
+typedef struct {
+    const char *name, *definition;
+    int family_count;
+    c_family *families;
+} c_generic_routine;
+
+/* Text that goes around some bytes of the file, in this order. */
 typedef struct {
     int begin, end;
-    const char *before, *after;
+    const char *tuned, *generic, *before, *after; /* the first two are `if`s that end in `else` */
+    /* What it takes to write the second: the scop, the span of it, and the depth of the lines. */
+    const c_function *function;
+    const c_node **items;
+    int item_count, first_item, end_item, depth;
 } c_edit;
 
 typedef struct {
@@ -75,9 +95,15 @@ typedef struct {
     c_routine *routines;
     c_edit *edits; /* in the order of the file */
     hbltile_diag *notes;
+    bindings given;
+    bool replaces_all; /* the input's */
+    int generic_count;
+    c_generic_routine *generics;
 } c_file_plan;
 
 bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_plan *plan, hbltile_diag *diag);
+/* A copy whose edits also have code for other sizes, where that can be proved right. */
+const c_file_plan *c_file_generalize(arena *a, const c_file_plan *tuned);
 
 /* The program that gives the derivatives of the variables `of` by those of `by`, both lists with commas. */
 const program *c_file_adjoint(arena *a, const c_input *input, const bindings *given, const char *of, const char *by,

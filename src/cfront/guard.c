@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "cfront/macro_guard.h"
+#include "cfront/scop/symbols.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -27,6 +28,15 @@ static void require(guard *g, const char *condition)
         text_add(&g->out, "\n%*s&& %s", 4 * (g->printer->out->depth + 1), "", condition);
 }
 
+/* With symbols, the variable-length axes have none. */
+static bool has_fixed_extents(const c_variable *v, int first_axis)
+{
+    for (int axis = first_axis; axis < v->symbol->type.rank; axis++)
+        if (!v->extents[axis])
+            return false;
+    return true;
+}
+
 static void require_type(guard *g, const c_variable *v)
 {
     arena *a = g->out.arena;
@@ -35,7 +45,7 @@ static void require_type(guard *g, const c_variable *v)
     for (int axis = 0; axis < type->rank; axis++) {
         if (axis && type->has_row_pointers)
             require(g, arena_format(a, "!__builtin_types_compatible_p(__typeof__(%s), %s[])", part, type->element));
-        else if (axis && v->rank)
+        else if (axis && v->rank && has_fixed_extents(v, axis))
             require(g, arena_format(a, "sizeof %s == sizeof(%s%s)", part, type->element,
                                     c_print_extents(g->printer, v, axis)));
         part = arena_format(a, "%s[0]", part);
@@ -79,11 +89,11 @@ static bool is_written_in(const scop *s, const c_span *span, const c_variable *v
     return false;
 }
 
-static bool may_overlap(const c_variable *v, const c_variable *w)
+bool c_must_be_apart(const scop *s, const c_span *span, const c_variable *v, const c_variable *w)
 {
     const bool is_reached =
         v->symbol->type.is_pointer || w->symbol->type.is_pointer || v->symbol->owner || w->symbol->owner;
-    return is_reached && !v->is_private && !w->is_private;
+    return is_reached && !v->is_private && !w->is_private && (is_written_in(s, span, v) || is_written_in(s, span, w));
 }
 
 const char *c_rows_of(const c_printer *p, const c_variable *v)
@@ -133,6 +143,19 @@ static bool is_tested(const scop *s, const c_variable *v)
     return false;
 }
 
+bool c_is_guarded(const scop *s, const c_span *span, const c_variable *v)
+{
+    return !v->is_inner && v->role != C_ITERATOR &&
+           (c_items_mention(s, span->first_item, span->end_item, v) || is_tested(s, v));
+}
+
+static bool is_fixed_size(const scop *s, const c_variable *v)
+{
+    if (v->role != C_SIZE || v->is_inner)
+        return false;
+    return s->symbols ? s->symbols->is_pinned[v->symbol->number] : c_items_mention(s, 0, s->item_count, v);
+}
+
 /* Through an integer, since compilers warn of a test of an array's address. */
 static void require_not_null(guard *g, const c_variable *v)
 {
@@ -164,8 +187,7 @@ const char *c_guard(const c_printer *p, const c_span *span)
     const c_variable **used = NULL;
     int count = 0;
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
-        if (!v->is_inner && v->role != C_ITERATOR &&
-            (c_items_mention(s, span->first_item, span->end_item, v) || is_tested(s, v)))
+        if (c_is_guarded(s, span, v))
             *ARENA_PUSH(s->arena, used, count) = v;
 
     require(&g, c_macro_guard_call(s->arena, s->function));
@@ -173,7 +195,7 @@ const char *c_guard(const c_printer *p, const c_span *span)
     /* These are the whole scop's, since what any of its loops reach is taken to exist. */
     require_assumptions(&g);
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
-        if (v->role == C_SIZE && !v->is_inner && c_items_mention(s, 0, s->item_count, v))
+        if (is_fixed_size(s, v))
             require(&g, arena_format(s->arena, "%s == %" PRId64, c_print_variable(p, v), v->size));
 
     for (int k = 0; k < s->item_count; k++)
@@ -188,10 +210,9 @@ const char *c_guard(const c_printer *p, const c_span *span)
     }
     if (has_rows)
         require_rows_apart(&g, span, used, count);
-    for (int k = 0; k < count && !has_rows; k++) {
+    for (int k = 0; k < count && !has_rows && !s->symbols; k++) {
         for (int other = 0; other < k; other++)
-            if (may_overlap(used[k], used[other]) &&
-                (is_written_in(s, span, used[k]) || is_written_in(s, span, used[other])))
+            if (c_must_be_apart(s, span, used[k], used[other]))
                 require(&g,
                         arena_format(s->arena, "hbl_apart(%s, %s)", memory_of(p, used[other]), memory_of(p, used[k])));
     }

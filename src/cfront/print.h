@@ -10,6 +10,7 @@ typedef struct {
     text *out;
     bool stands_alone; /* outside the function, where every variable goes by its `name` */
     shared_loops shared;
+    const struct c_span *span; /* only where the sizes are symbols: the one that is being replaced */
 } c_printer;
 
 const char *c_print_variable(const c_printer *p, const c_variable *v);

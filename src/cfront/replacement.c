@@ -1,5 +1,6 @@
 #include "cfront/replacement.h"
 
+#include "cfront/generic/expressions.h"
 #include "cfront/translate/footprint.h"
 
 void c_declare_inner(const c_printer *p, int first_item, int end_item)
@@ -26,15 +27,15 @@ typedef struct {
 } surroundings;
 
 /* Scalars go through copies, so that the compiler may keep them in registers. */
-static const char *argument(const c_printer *p, const c_piece *piece, const value *v, bool is_output, bool is_input,
-                            surroundings *around)
+static const char *argument(const c_printer *p, const c_piece *piece, c_argument given, surroundings *around)
 {
-    const c_variable *own = scop_variable_named(p->scop, v->array->name);
+    const c_variable *own = given.variable;
+    const bool is_output = given.is_written;
     if (!own) {
         text_line(p->out, "float hbl_nans;");
         return "&hbl_nans";
     }
-    const char *name = c_print_variable(p, own), *type = v->array->type == DTYPE_F32 ? "float" : "double";
+    const char *name = c_print_variable(p, own), *type = given.type == DTYPE_F32 ? "float" : "double";
     if (own->symbol->type.has_row_pointers) {
         text_line(p->out, "%s *hbl_own_%s = (%s *)hbl_gather(%s);", type, own->name, type, c_rows_of(p, own));
         text_add(&around->failures, "!hbl_own_%s || ", own->name);
@@ -44,8 +45,8 @@ static const char *argument(const c_printer *p, const c_piece *piece, const valu
         return arena_format(p->out->arena, "hbl_own_%s", own->name);
     }
     if (own->symbol->type.rank)
-        return arena_format(p->out->arena, "(%svoid *)%s", is_output ? "" : "const ", c_first_element(p, own));
-    text_line(p->out, "%s hbl_own_%s = %s;", type, own->name, is_input ? name : "0");
+        return arena_format(p->out->arena, "(void *)(__UINTPTR_TYPE__)%s", c_first_element(p, own));
+    text_line(p->out, "%s hbl_own_%s = %s;", type, own->name, given.is_read ? name : "0");
     if (is_output && c_stores_conditionally(p->scop, piece->has, own)) {
         text_line(p->out, "const %s hbl_was_%s = hbl_own_%s;", type, own->name, own->name);
         text_line(&around->after, "if (HBL_DIFFER(hbl_own_%s, hbl_was_%s))", own->name, own->name);
@@ -64,8 +65,12 @@ static void write_loops(const c_printer *p, const c_piece *piece, const c_loop *
         c_print_statements(p, p->scop->items[k].node, piece->has);
 }
 
-/* A routine that gets no memory has touched nothing, so the loops can run in its place. */
-static void write_call(const c_printer *p, const c_piece *piece, const c_loop *inside, const c_file_plan *plan)
+static c_argument argument_of(const scop *s, const value *v, bool is_read, bool is_written)
+{
+    return (c_argument){scop_variable_named(s, v->array->name), v->array->type, is_read, is_written};
+}
+
+static const char *tuned_call(const c_printer *p, const c_piece *piece, const c_file_plan *plan, surroundings *around)
 {
     const program *called = piece->program.program;
     const c_routine *routine = plan->routines;
@@ -74,18 +79,36 @@ static void write_call(const c_printer *p, const c_piece *piece, const c_loop *i
     const value **inputs = ARENA_NEW(p->out->arena, const value *, called->input_count);
     for (int i = 0; i < called->input_count; i++)
         inputs[i] = called->inputs[i].value;
-    text_line(p->out, "{");
-    text arguments = {.arena = p->out->arena}, lines = {.arena = p->out->arena, .depth = ++p->out->depth};
-    surroundings around = {lines, lines, lines};
-    around.after.depth++;
-    for (int o = 0; o < called->output_count; o++)
+
+    text arguments = {.arena = p->out->arena};
+    for (int o = 0; o < called->output_count; o++) {
+        const bool is_read = has_array(inputs, called->input_count, called->outputs[o]->array);
         text_add(&arguments, "%s%s", o ? ", " : "",
-                 argument(p, piece, called->outputs[o], true,
-                          has_array(inputs, called->input_count, called->outputs[o]->array), &around));
+                 argument(p, piece, argument_of(p->scop, called->outputs[o], is_read, true), around));
+    }
     for (int i = 0; i < called->input_count; i++)
         if (!has_array(called->outputs, called->output_count, inputs[i]->array))
-            text_add(&arguments, ", %s", argument(p, piece, inputs[i], false, true, &around));
-    text_open(p->out, "if (%s%s(%s) != 0)", text_string(&around.failures), routine->name, text_string(&arguments));
+            text_add(&arguments, ", %s", argument(p, piece, argument_of(p->scop, inputs[i], true, false), around));
+    return arena_format(p->out->arena, "%s(%s)", routine->name, text_string(&arguments));
+}
+
+static const char *generic_call(const c_printer *p, const c_piece *piece, surroundings *around)
+{
+    text arrays = {.arena = p->out->arena};
+    for (int k = 0; k < piece->call->argument_count; k++)
+        text_add(&arrays, "%s, ", argument(p, piece, piece->call->arguments[k], around));
+    return c_generic_call_text(p, piece->call->routine.name, text_string(&arrays));
+}
+
+/* A routine that gets no memory has touched nothing, so the loops can run in its place. */
+static void write_call(const c_printer *p, const c_piece *piece, const c_loop *inside, const c_file_plan *plan)
+{
+    text_line(p->out, "{");
+    const text lines = {.arena = p->out->arena, .depth = ++p->out->depth};
+    surroundings around = {lines, lines, lines};
+    around.after.depth++;
+    const char *call = piece->call ? generic_call(p, piece, &around) : tuned_call(p, piece, plan, &around);
+    text_open(p->out, "if (%s%s != 0)", text_string(&around.failures), call);
     write_loops(p, piece, inside);
     text_close(p->out);
     if (around.after.length) {
@@ -107,7 +130,7 @@ static void write_parts(const c_printer *p, const c_piece *whole, const c_file_p
             write_parts(p, piece, plan);
             text_close(p->out);
         } else {
-            write_loops(&(c_printer){p->scop, p->out, p->stands_alone, piece->shared}, piece, whole->loop);
+            write_loops(&(c_printer){p->scop, p->out, p->stands_alone, piece->shared, p->span}, piece, whole->loop);
         }
     }
 }

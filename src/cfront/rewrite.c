@@ -5,9 +5,29 @@
 #include "cfront/routine.h"
 #include "codegen/c_name.h"
 #include "exec/emit/emit.h"
+#include "exec/emit/emit_call.h"
+#include "exec/emit/emit_family.h"
 #include "loopnest/table.h"
 
+#include <math.h>
 #include <string.h>
+
+static void write_generic(c_file *shared, const c_generic_routine *r, const machine *m, table *written)
+{
+    static const double minor_share = 1.0 / 16; /* of the points of the routine's largest statement */
+    arena *a = shared->functions.arena;
+    double most = 0;
+    for (int k = 0; k < r->family_count; k++)
+        most = fmax(most, (double)nest_box_points(r->families[k].model));
+
+    for (int k = 0; k < r->family_count; k++) {
+        const c_family *own = &r->families[k];
+        const bool is_minor = (double)nest_box_points(own->model) < minor_share * most;
+        const kernel_family family = kernel_family_plan(a, own->model, &own->open, m, is_minor);
+        emit_family(shared, &family, arena_format(a, "%s_family%d", r->name, k), written);
+    }
+    text_add(&shared->functions, "%s\n", r->definition);
+}
 
 const char *c_rewrite_routines(arena *a, const c_file_plan *file, const program *const *optimized, const machine *m,
                                const plan_options *options, hbltile_diag *diag)
@@ -16,7 +36,13 @@ const char *c_rewrite_routines(arena *a, const c_file_plan *file, const program 
     for (int k = 0; k < file->routine_count; k++)
         if (!c_routine_write(&shared, &file->routines[k], optimized[k], m, options, diag))
             return NULL;
-    return file->routine_count ? emit_routines_text(&shared) : "";
+
+    if (file->generic_count)
+        emit_generic_runtime(&shared.functions);
+    table written = {.arena = a};
+    for (int k = 0; k < file->generic_count; k++)
+        write_generic(&shared, &file->generics[k], m, &written);
+    return file->routine_count || file->generic_count ? emit_routines_text(&shared) : "";
 }
 
 static bool has_word(const char *code, const char *word)
@@ -70,12 +96,14 @@ static const char *any_name_is_macro(arena *a, const char *code)
  * so that the loops run. */
 static const char *unless_names_clash(arena *a, const c_file_plan *file, const char *routines)
 {
-    if (!file->routine_count)
+    if (!*routines)
         return routines;
     text out = {.arena = a};
     text_add(&out, "#if %s\n#pragma GCC diagnostic ignored \"-Wunused-parameter\"\n", any_name_is_macro(a, routines));
     for (const c_routine *r = file->routines; r < file->routines + file->routine_count; r++)
         text_add(&out, "static int %s(%s) { return 1; }\n", r->name, emit_parameters(a, r->program, true));
+    for (int k = 0; k < file->generic_count; k++)
+        text_add(&out, "static int %s(" C_GENERIC_PARAMETERS ") { return 1; }\n", file->generics[k].name);
     text_add(&out, "#else\n%s#endif\n", routines);
     return text_string(&out);
 }
@@ -137,10 +165,15 @@ const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routin
     for (const c_routine *r = file->routines; r < file->routines + file->routine_count; r++)
         text_add(&out, "static __attribute__((unused)) int %s(%s);\n", renamed(a, r->name, number),
                  emit_parameters(a, r->program, false));
+    for (int k = 0; k < file->generic_count; k++)
+        text_add(&out, "static __attribute__((unused)) int %s(const long long *, void *const *);\n",
+                 renamed(a, file->generics[k].name, number));
     text_add(&out, "\n");
-    for (const c_edit *edit = file->edits; edit < file->edits + file->edit_count; done = edit++->end)
-        text_add(&out, "%.*s%s%.*s%s", edit->begin - done, file->source + done, renamed(a, edit->before, number),
-                 edit->end - edit->begin, file->source + edit->begin, edit->after);
+    for (const c_edit *edit = file->edits; edit < file->edits + file->edit_count; done = edit++->end) {
+        const char *added = renamed(a, arena_format(a, "%s%s%s", edit->tuned, edit->generic, edit->before), number);
+        text_add(&out, "%.*s%s%.*s%s", edit->begin - done, file->source + done, added, edit->end - edit->begin,
+                 file->source + edit->begin, edit->after);
+    }
     text_add(&out, "%s\n\n/* From here on, all is written by hbltile. */\n%s", file->source + done,
              renamed(a, file->macro_postlude, number));
     add_shielded(&out, &file->tree, renamed(a, unless_names_clash(a, file, routines), number));

@@ -57,12 +57,13 @@ const program *const *c_program_routines(arena *a, const program_forms *p, const
     return runs;
 }
 
-static const char *routines_text(arena *a, const program_forms *p, const settings *o, machine *m, hbltile_diag *diag)
+static const char *routines_text(arena *a, const program_forms *p, const c_file_plan *file, const settings *o,
+                                 machine *m, hbltile_diag *diag)
 {
     const program *const *runs = c_program_routines(a, p, o, diag);
     if (!runs || !calibration_machine(a, m, diag))
         return NULL;
-    return c_rewrite_routines(a, p->c, runs, m, &(plan_options){.threads = o->threads, .choose = record_choose}, diag);
+    return c_rewrite_routines(a, file, runs, m, &(plan_options){.threads = o->threads, .choose = record_choose}, diag);
 }
 
 const char *c_program_emit(arena *a, const program_forms *p, const settings *o, hbltile_diag *diag)
@@ -72,8 +73,9 @@ const char *c_program_emit(arena *a, const program_forms *p, const settings *o, 
         diag_set(diag, HBLTILE_INVALID, NOWHERE, "a C file's functions keep their names; --name is for its adjoint");
         return NULL;
     }
-    const char *routines = routines_text(a, p, o, &m, diag);
-    return routines ? c_rewrite_file(a, p->c, routines) : NULL;
+    const c_file_plan *file = c_file_generalize(a, p->c);
+    const char *routines = routines_text(a, p, file, o, &m, diag);
+    return routines ? c_rewrite_file(a, file, routines) : NULL;
 }
 
 json_t *c_program_add_regions(const program_forms *p, json_t *root)
@@ -148,7 +150,7 @@ bool report_comparison(arena *a, const program_forms *p, const settings *o, json
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "only a C file has an original to compare with");
     machine m;
     c_comparison *found = ARENA_NEW(a, c_comparison, p->c->region_count), all = {0};
-    const char *routines = routines_text(a, p, o, &m, diag);
+    const char *routines = routines_text(a, p, p->c, o, &m, diag);
     if (!routines || !c_compare(a, p->c, routines, &m, o->threads ? o->threads : plan_default_threads(&m),
                                 o->repeat ? o->repeat : 1, found, diag))
         return false;

@@ -1,5 +1,7 @@
 #include "cfront/scop/accesses.h"
 
+#include "cfront/scop/strides.h"
+
 #include <string.h>
 
 typedef struct {
@@ -43,9 +45,18 @@ static isl_pw_aff *zero_on(isl_set *where)
     return isl_pw_aff_val_on_domain(isl_set_universe(isl_set_get_space(where)), isl_val_zero(isl_set_get_ctx(where)));
 }
 
+/* Whether its addresses have a subscript for each stride; see strides.h. */
+static bool has_strides(const scop *s, const c_variable *v)
+{
+    return s->symbols && v->symbol->type.rank == 1;
+}
+
 static bool move(walk w, address *to, const c_node *by, bool back)
 {
-    isl_pw_aff *offset = c_index(w.at, by);
+    const bool is_split = has_strides(w.scop, to->variable);
+    if (is_split && c_strides_add(w.at, to->variable, by, back, to->subscripts))
+        return true;
+    isl_pw_aff *offset = is_split ? NULL : c_index(w.at, by);
     if (!offset)
         return C_UNSUPPORTED(w.diag, by, "this subscript of '%s' is not affine in the loops' indices and the sizes",
                              to->variable->symbol->spelling);
@@ -67,7 +78,9 @@ static bool address_in(walk w, const c_node *n, address *found)
 {
     if (n->kind == C_NAME) {
         found->variable = scop_variable(w.scop, n);
-        found->subscripts[found->count++] = zero_on(w.at.where);
+        do
+            found->subscripts[found->count++] = zero_on(w.at.where);
+        while (has_strides(w.scop, found->variable) && found->count < C_MAX_RANK);
         return n->type.kind != C_TYPE_OTHER ||
                C_UNSUPPORTED(w.diag, n,
                              "'%s' is not an array of float, double or integers; structures, volatile, long "
@@ -143,7 +156,7 @@ static bool visit_place(walk w, const c_node *n, bool writes)
     address element = {0};
     const bool added =
         address_of_element(w, n, &element) &&
-        (element.count == element.variable->symbol->type.rank ||
+        (element.count == element.variable->symbol->type.rank || has_strides(w.scop, element.variable) ||
          C_UNSUPPORTED(w.diag, n, "this is a row of '%s', and not an element", element.variable->symbol->spelling)) &&
         add_access(w, n, &element, writes);
     for (int axis = 0; axis < element.count; axis++)

@@ -141,7 +141,7 @@ static bool collect_loop(const collector *c, c_place at, const c_node *n)
     bool collected = inside.where || C_UNSUPPORTED(c->diag, n,
                                                    "the limits of this loop are not affine in the indices around it "
                                                    "and the sizes, or an unsigned number in them wraps around");
-    if (collected && isl_set_is_empty(inside.where) != isl_bool_true &&
+    if (collected && !c->scop->symbols && isl_set_is_empty(inside.where) != isl_bool_true &&
         !set_range(inside.where, &counter, &(interval){0}))
         collected = C_UNSUPPORTED(c->diag, n, "with these sizes the loop does not end");
     return collected && collect(c, inside, n->children[3]);

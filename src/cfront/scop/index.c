@@ -1,6 +1,8 @@
 #include "cfront/scop/index.h"
 
 #include "base/integer.h"
+#include "cfront/scop/symbols.h"
+#include "loopnest/region.h"
 
 #include <isl/ilp.h>
 #include <isl/local_space.h>
@@ -31,8 +33,24 @@ bool c_affine_of(isl_pw_aff *function, affine *form)
     plain = plain && isl_aff_involves_dims(only, isl_dim_div, 0, isl_aff_dim(only, isl_dim_div)) == isl_bool_false;
     for (int l = 0; plain && l < isl_aff_dim(only, isl_dim_in); l++)
         plain = whole_number_of(isl_aff_get_coefficient_val(only, isl_dim_in, l), &form->coefficient[l]);
+    for (int k = 0; plain && k < isl_aff_dim(only, isl_dim_param); k++) {
+        const int symbol = set_symbol_in(isl_aff_get_domain_space(only), k)->number;
+        plain = whole_number_of(isl_aff_get_coefficient_val(only, isl_dim_param, k),
+                                &form->coefficient[C_MAX_DEPTH + symbol]);
+    }
     isl_aff_free(only);
     return plain;
+}
+
+isl_aff *c_form_to_isl(const scop *s, int dimensions, const affine *form)
+{
+    isl_aff *f = affine_to_isl(s->isl, dimensions, form);
+    FOR_EACH_LOOP (symbol, c_symbol_loops(s)) {
+        f = isl_aff_set_dim_id(isl_aff_add_dims(f, isl_dim_param, 1), isl_dim_param, symbol, c_symbol_id(s, symbol));
+        f = isl_aff_set_coefficient_val(f, isl_dim_param, symbol,
+                                        isl_val_int_from_si(s->isl, form->coefficient[C_MAX_DEPTH + symbol]));
+    }
+    return f;
 }
 
 static bool constant_of(isl_pw_aff *function, int64_t *number)
@@ -45,17 +63,29 @@ static bool constant_of(isl_pw_aff *function, int64_t *number)
 
 bool c_index_constant(const scop *s, const c_node *n, int64_t *number)
 {
+    c_pin_sizes(s, n);
     isl_pw_aff *function = c_index((c_place){s, NULL, NULL}, n);
     const bool is_constant = constant_of(function, number);
     isl_pw_aff_free(function);
     return is_constant;
 }
 
+static isl_pw_aff *function_of(c_place at, const affine *form)
+{
+    return isl_pw_aff_from_aff(c_form_to_isl(at.scop, at.loop ? at.loop->depth + 1 : 0, form));
+}
+
 static isl_pw_aff *value_of_name(c_place at, const c_node *n)
 {
     const c_variable *v = scop_variable(at.scop, n);
-    if (v->role == C_SIZE)
-        return constant(at, v->size);
+    if (v->role == C_SIZE) {
+        const int symbol = c_symbol_of(at.scop, v);
+        if (symbol < 0)
+            return constant(at, v->size);
+        const affine own = affine_of_loop(C_MAX_DEPTH + symbol);
+        return function_of(at, &own);
+    }
+
     const c_loop *own = at.loop;
     while (own && own->iterator != v)
         own = own->outer;
@@ -69,17 +99,20 @@ static isl_pw_aff *value_of_name(c_place at, const c_node *n)
                           isl_pw_aff_scale_val(counter, isl_val_int_from_si(at.scop->isl, own->step)));
 }
 
-static bool never_wraps(isl_set *where, isl_pw_aff *function, const c_node *n)
+/* The sizes at which it does wrap around are no longer valid. */
+static bool never_wraps(c_place at, isl_pw_aff *function, const c_node *n)
 {
-    isl_ctx *isl = isl_set_get_ctx(where);
+    isl_ctx *isl = at.scop->isl;
     const bool is_unsigned = n->is_unsigned || n->type.is_unsigned;
     const int bits = (8 * (n->type.bytes < 4 ? 4 : n->type.bytes)) - !is_unsigned;
     isl_val *limit = isl_val_2exp(isl_val_int_from_si(isl, bits));
     isl_val *least = is_unsigned ? isl_val_zero(isl) : isl_val_neg(isl_val_copy(limit));
-    isl_set *values = isl_set_apply(isl_set_copy(where), isl_map_from_pw_aff(isl_pw_aff_copy(function)));
+    isl_set *values = isl_set_apply(isl_set_copy(at.where), isl_map_from_pw_aff(isl_pw_aff_copy(function)));
     isl_set *held = isl_set_lower_bound_val(isl_set_universe(isl_set_get_space(values)), isl_dim_set, 0, least);
     held = isl_set_upper_bound_val(held, isl_dim_set, 0, isl_val_sub_ui(limit, 1));
 
+    if (at.scop->symbols)
+        return c_narrow(&at.scop->symbols->valid, isl_set_complement(isl_set_params(isl_set_subtract(values, held))));
     const bool never = isl_set_is_subset(values, held) == isl_bool_true;
     isl_set_free(values);
     isl_set_free(held);
@@ -91,7 +124,30 @@ isl_pw_aff *c_exact_index(c_place at, const c_node *n)
     isl_pw_aff *function = c_index(at, n);
     if (!function || !at.where || (!n->is_unsigned && n->kind != C_CAST))
         return function;
-    return never_wraps(at.where, function, n) ? function : isl_pw_aff_free(function);
+    return never_wraps(at, function, n) ? function : isl_pw_aff_free(function);
+}
+
+static bool varies(isl_pw_aff *function)
+{
+    return isl_pw_aff_involves_dims(function, isl_dim_in, 0, isl_pw_aff_dim(function, isl_dim_in)) != isl_bool_false;
+}
+
+/* Takes the operands of an operation that is not affine. With symbols, a product of sizes becomes one more, and any
+ * other operation can be affine once the sizes in a factor or a divisor are pinned. */
+static isl_pw_aff *of_symbols(c_place at, const c_node *n, isl_pw_aff *left, isl_pw_aff *right)
+{
+    const bool has_symbols = right && at.scop->symbols;
+    const c_node *fixed = n->children[!has_symbols || *n->text != '*' || !varies(right)];
+    isl_pw_aff_free(left);
+    isl_pw_aff_free(right);
+    if (!has_symbols)
+        return NULL;
+
+    c_polynomial product;
+    affine form;
+    if (c_polynomial_of(at.scop, n, &product) && c_polynomial_as_affine(at.scop, &product, &form))
+        return function_of(at, &form);
+    return c_pin_sizes(at.scop, fixed) ? c_index(at, n) : NULL;
 }
 
 static isl_pw_aff *arithmetic(c_place at, const c_node *n)
@@ -107,12 +163,13 @@ static isl_pw_aff *arithmetic(c_place at, const c_node *n)
         return isl_pw_aff_mul(left, right);
     if (divides && !n->text[1] && by_constant && by > 0)
         return *n->text == '/' ? isl_pw_aff_tdiv_q(left, right) : isl_pw_aff_tdiv_r(left, right);
+    if (!shifts || (!c_is(n, C_BINARY, "<<") && !c_is(n, C_BINARY, ">>")))
+        return of_symbols(at, n, left, right);
+
     isl_pw_aff_free(right);
-    if (shifts && c_is(n, C_BINARY, "<<"))
+    if (*n->text == '<')
         return isl_pw_aff_mul(left, constant(at, INT64_C(1) << by));
-    if (shifts && c_is(n, C_BINARY, ">>"))
-        return isl_pw_aff_floor(isl_pw_aff_div(left, constant(at, INT64_C(1) << by)));
-    return isl_pw_aff_free(left);
+    return isl_pw_aff_floor(isl_pw_aff_div(left, constant(at, INT64_C(1) << by)));
 }
 
 static bool is_logical(const c_node *n)

@@ -16,10 +16,12 @@ isl_pw_aff *c_index(c_place at, const c_node *n);
 /* The same, but NULL if the number wraps around. Sums and products wrap back; a comparison or a quotient does not. */
 isl_pw_aff *c_exact_index(c_place at, const c_node *n);
 isl_set *c_condition(c_place at, const c_node *n);
-/* False unless it is the same number everywhere. */
+/* False unless it is the same number everywhere. Its sizes are pinned. */
 bool c_index_constant(const scop *s, const c_node *n, int64_t *number);
 
 /* Takes the function. False unless it is one affine form wherever it is defined. */
 bool c_affine_of(isl_pw_aff *function, affine *form);
+/* A form of the counters and the scop's symbols. */
+isl_aff *c_form_to_isl(const scop *s, int dimensions, const affine *form);
 
 #endif

@@ -84,15 +84,6 @@ static bool find_row_extents(const uses *u, hbltile_diag *diag)
     return fits;
 }
 
-static void set_map(const scop *s, c_access *x)
-{
-    const int depth = s->statements[x->statement].depth;
-    x->map = isl_map_from_domain(isl_map_domain(x->map));
-    for (int axis = 0; axis < x->variable->rank; axis++)
-        x->map =
-            isl_map_flat_range_product(x->map, isl_map_from_aff(affine_to_isl(s->isl, depth, &x->subscripts[axis])));
-}
-
 /* subscript = stride * row + column, with the column from 0 to below the stride. */
 static bool split(const c_access *x, int64_t stride, affine *row, affine *column)
 {
@@ -165,7 +156,7 @@ static void find_axes(const uses *u)
     for (int k = 0; k < u->count; k++) {
         c_access *x = u->accesses[k];
         if (is_affine)
-            set_map(u->scop, x);
+            c_access_set_map(u->scop, x);
         else if (v->origin)
             x->subscripts = NULL;
     }
@@ -178,7 +169,7 @@ static void settle_conditional_access(const scop *s, c_access *x)
     isl_set *domain = s->statements[x->statement].domain;
     if (isl_map_is_empty(x->map) == isl_bool_true) {
         x->subscripts = ARENA_NEW(s->arena, affine, C_MAX_RANK);
-        set_map(s, x);
+        c_access_set_map(s, x);
         return;
     }
     for (int axis = 0; x->subscripts && !x->is_certain && axis < v->rank; axis++) {

@@ -1,5 +1,7 @@
 #include "cfront/scop/scop.h"
 
+#include "cfront/scop/strides.h"
+
 #include <string.h>
 
 bool scop_read(scop *s, const c_node *const *items, int count, const bindings *given, hbltile_diag *diag)
@@ -13,7 +15,9 @@ bool scop_read(scop *s, const c_node *const *items, int count, const bindings *g
         s->variables[k].symbol = s->function->symbols[k];
     scop_find_liveness(s);
     if (!scop_assign_roles(s, given, diag) || !scop_substitute(s, diag) || !scop_settle_branches(s, given, diag) ||
-        !scop_collect(s, diag) || !scop_lay_out(s, diag))
+        !scop_collect(s, diag))
+        return false;
+    if (s->symbols ? !scop_lay_out_symbolically(s) : !scop_lay_out(s, diag))
         return false;
     for (int k = 0; k < s->statement_count; k++)
         scop_recognise(s, &s->statements[k]);
@@ -52,6 +56,14 @@ const c_access *scop_access(const scop *s, const c_statement *st, const c_node *
         if (s->accesses[k].node == node && s->accesses[k].writes == writes)
             return &s->accesses[k];
     return NULL;
+}
+
+void c_access_set_map(const scop *s, c_access *x)
+{
+    const int depth = s->statements[x->statement].depth;
+    x->map = isl_map_from_domain(isl_map_domain(x->map));
+    for (int axis = 0; axis < x->variable->rank; axis++)
+        x->map = isl_map_flat_range_product(x->map, isl_map_from_aff(c_form_to_isl(s, depth, &x->subscripts[axis])));
 }
 
 /* Integers only ever go to analyses, or as scalars to be converted, so one of 8 bytes can pass for a double. */

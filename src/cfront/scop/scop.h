@@ -38,6 +38,9 @@ typedef struct {
     bool is_ragged;      /* the last row of `shape` may run past its memory */
     bool has_whole_rows; /* behind its row pointers, the loops reach every element of `shape` */
     bool is_padded;      /* a read under a condition would leave it without that */
+    /* Where the sizes are symbols; see strides.h. */
+    struct c_polynomial *strides; /* of a flat array, for each axis */
+    bool has_narrow_offsets;      /* C computes them modulo 2^32 */
 } c_variable;
 
 /* Its counter is the iterator itself if the step is 1 or -1, else the number of the pass. */
@@ -98,9 +101,10 @@ typedef struct {
     arena *arena;
     isl_ctx *isl;
     const c_function *function;
-    bool fast_math;        /* as in c_input */
-    bool repeats;          /* it is inside a loop */
-    c_variable *variables; /* one for each of the function's symbols */
+    struct c_symbols *symbols; /* NULL if each size stands for its value */
+    bool fast_math;            /* as in c_input */
+    bool repeats;              /* it is inside a loop */
+    c_variable *variables;     /* one for each of the function's symbols */
     int item_count, loop_count, statement_count, access_count, assumption_count;
     c_loop **loops;
     c_item *items;
@@ -127,6 +131,8 @@ const char *c_fresh_name(const scop *s, const char *name);
 int scop_common_depth(const c_statement *first, const c_statement *second);
 /* The statement's access by this node; NULL if it has none. */
 const c_access *scop_access(const scop *s, const c_statement *st, const c_node *node, bool writes);
+/* Makes the map anew from the subscripts. */
+void c_access_set_map(const scop *s, c_access *x);
 dtype scop_dtype(const c_variable *v);
 
 /* The steps of scop_read, in order. */

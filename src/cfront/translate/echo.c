@@ -47,14 +47,6 @@ static void set_sizes(echo *e, position at, const loop *loops, int count)
         add_line(e, at, text_string(&line));
 }
 
-static storage *storage_behind(const echo *e, const reference *r)
-{
-    int k = 0;
-    while (&e->table.items[k]->value != r->value)
-        k++;
-    return e->table.items[k];
-}
-
 static bool replaces_all(const c_step *step)
 {
     const nest *n = step->nest;
@@ -79,7 +71,7 @@ static void note_uses(echo *e, const c_step *step)
     for (int r = step->nest->reference_count - 1; r >= 0; r--) {
         if (r && !has_read(step->nest->body, r))
             continue;
-        storage *of = storage_behind(e, &step->nest->references[r]);
+        storage *of = c_storage_behind(&e->table, &step->nest->references[r]);
         const int number = of->variable->symbol->number;
         const bool is_first = !of->is_touched;
         of->is_touched = true;
@@ -133,7 +125,7 @@ static void count_nans(echo *e, const c_step *step)
 {
     arena *a = e->scop->arena;
     const nest *n = step->nest;
-    storage *of = storage_behind(e, &n->references[0]);
+    storage *of = c_storage_behind(&e->table, &n->references[0]);
     const bool starts_as_number = of->lacks_nan && !e->body.depth;
     of->lacks_nan = n->body->kind == EXPR_NUMBER && !isnan(n->body->number) && replaces_all(step);
     if (!e->table.replaces_loops || !n->accumulates || (n->reduce != REDUCE_MAX && n->reduce != REDUCE_MIN) ||

@@ -2,6 +2,7 @@
 
 #include "cfront/scop/accesses.h"
 #include "cfront/scop/index.h"
+#include "cfront/scop/symbols.h"
 
 #include <isl/ast_build.h>
 #include <isl/id.h>
@@ -23,6 +24,11 @@ static isl_set *elements_of(const scop *s, const c_variable *v, int filter)
         if (x->variable == v && (x->writes || !(filter & ONLY_WRITES)) && (!x->data_tests || !(filter & ONLY_SURE)))
             elements = isl_set_union(elements, isl_map_range(isl_map_copy(x->map)));
     return isl_set_coalesce(elements);
+}
+
+isl_set *c_sure_elements(const scop *s, const c_variable *v)
+{
+    return elements_of(s, v, ONLY_SURE);
 }
 
 /* Takes both. */
@@ -51,6 +57,9 @@ static bool surely_exists(const scop *s, const c_variable *v)
         has_doubts |= x->variable == v && x->data_tests;
         is_reached |= x->variable == v && !x->data_tests;
     }
+    if (has_doubts && s->symbols && v->rank) /* a size-generic kernel reads no others */
+        return is_within(elements_of(s, v, 0), elements_of(s, v, ONLY_SURE));
+
     const c_symbol *symbol = v->symbol;
     const bool is_declared = !v->rank || (!symbol->type.is_pointer && (symbol->type.extents[0] || symbol->extents[0]));
     if (!has_doubts || is_declared)
@@ -69,8 +78,7 @@ static isl_set *stored_by(const scop *s, const c_statement *st, const c_access *
 {
     isl_map *map = isl_map_from_domain(isl_set_copy(st->domain));
     for (int axis = 0; axis < write->variable->rank; axis++)
-        map = isl_map_flat_range_product(map,
-                                         isl_map_from_aff(affine_to_isl(s->isl, st->depth, &write->subscripts[axis])));
+        map = isl_map_flat_range_product(map, isl_map_from_aff(c_form_to_isl(s, st->depth, &write->subscripts[axis])));
     return isl_map_range(map);
 }
 
@@ -80,7 +88,10 @@ static const c_access *conditional_write(const scop *s, const c_statement *st)
     const c_access *write = st->target ? scop_access(s, st, st->target, true) : NULL;
     if (!write || write->is_certain || !write->subscripts || write->variable->is_private)
         return NULL;
-    return is_within(stored_by(s, st, write), elements_of(s, write->variable, ONLY_WRITES | ONLY_SURE)) ? NULL : write;
+    isl_set *stored = stored_by(s, st, write);
+    if (s->symbols)
+        stored = isl_set_intersect_params(stored, isl_set_copy(s->symbols->valid));
+    return is_within(stored, elements_of(s, write->variable, ONLY_WRITES | ONLY_SURE)) ? NULL : write;
 }
 
 /* Compilers leave a loop that calls these scalar, which costs more than any copy. */
@@ -110,7 +121,7 @@ static bool can_store_changes(const scop *s, const c_statement *st, const c_acce
 const char *c_footprint_obstacle(const scop *s, const c_statement *st)
 {
     const c_access *write = conditional_write(s, st);
-    if (write && write->variable->rank && !can_store_changes(s, st, write))
+    if (write && (s->symbols || (write->variable->rank && !can_store_changes(s, st, write))))
         return arena_format(s->arena,
                             "the data decide which elements of '%s' they write, and a kernel would store to all",
                             write->variable->symbol->spelling);

@@ -6,6 +6,8 @@
 #include "cfront/file.h"
 #include "cfront/scop/scop.h"
 
+/* Those that the loops reach whatever the data. */
+isl_set *c_sure_elements(const scop *s, const c_variable *v);
 /* NULL, or why no kernel may do the statement's work. */
 const char *c_footprint_obstacle(const scop *s, const c_statement *st);
 /* Whether `v` needs no private copy to be moved as a whole, or the statement has the work to pay for one. */

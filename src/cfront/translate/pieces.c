@@ -98,6 +98,9 @@ static bool is_worth_translating(const planner *p, translation *t)
     }
     if (!p->replaces_all && !shifts_pay(p, t))
         return false;
+    if (p->scop->symbols)
+        return c_has_generic_routine(&trial->table, &t->root);
+
     bool has_result = false;
     for (int k = 0; k < p->scop->function->symbol_count; k++)
         has_result |= trial->is_written[k];
@@ -137,6 +140,8 @@ static void add_program(const planner *p, c_piece *whole, statement_set set, int
     translation t = {p->order, set, level, true, &piece->echo->table, .reason = NULL};
     c_translate(&t);
     c_echo_add(piece->echo, &t.root);
+    for (int k = 0; k < t.root.count; k++)
+        *ARENA_PUSH(p->scop->arena, piece->steps.steps, piece->steps.count) = t.root.steps[k];
     for (int k = 0; k < set.count; k++) {
         p->layout->is_tiled[set.members[k]] = true;
         p->layout->ordered[set.members[k]] = t.ordered[set.members[k]];
@@ -293,6 +298,15 @@ bool c_pieces_of(const scop *s, const item_order *orders, bool replaces_all, c_l
         if (!finish_pieces(orders, &layout->spans[k].whole, layout, diag))
             return false;
     return true;
+}
+
+c_span c_generic_span(const scop *s, const item_order *orders, bool replaces_all, int first_item, int end_item)
+{
+    c_layout layout = empty_layout(s);
+    c_span span = {first_item, end_item, {0}};
+    for (int k = first_item; k < end_item; k++)
+        add_item(&(planner){s, &orders[k], &layout, replaces_all}, &span.whole);
+    return span;
 }
 
 echo *c_echo_whole(const scop *s, const item_order *orders, hbltile_diag *missing)

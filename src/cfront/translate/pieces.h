@@ -2,6 +2,7 @@
 #ifndef CFRONT_TRANSLATE_PIECES_H
 #define CFRONT_TRANSLATE_PIECES_H
 
+#include "cfront/generic/routine.h"
 #include "cfront/translate/echo.h"
 #include "cfront/translate/threads.h"
 
@@ -12,14 +13,16 @@ typedef struct c_piece {
     int level;  /* the loops around it that other pieces share */
     echo *echo; /* if it is a program */
     echoed program;
-    const c_loop *loop; /* if it is a loop that stays in C around these */
+    c_step steps;         /* in the place of that, where the sizes are symbols */
+    c_generic_call *call; /* made of those */
+    const c_loop *loop;   /* if it is a loop that stays in C around these */
     int count;
     struct c_piece *parts;
     shared_loops shared; /* if it is neither */
 } c_piece;
 
 /* Consecutive items that each have a program or a shared loop among their pieces. */
-typedef struct {
+typedef struct c_span {
     int first_item, end_item;
     c_piece whole; /* only its parts count */
 } c_span;
@@ -33,6 +36,8 @@ typedef struct {
 } c_layout;
 
 bool c_pieces_of(const scop *s, const item_order *orders, bool replaces_all, c_layout *layout, hbltile_diag *diag);
+/* The pieces of some items of a scop with symbols. No loop that stays in C is shared, since it may be short. */
+c_span c_generic_span(const scop *s, const item_order *orders, bool replaces_all, int first_item, int end_item);
 
 /* All of the scop that the language can say, however slowly it would run. `missing` gets the first thing that it
  * cannot, or else the status HBLTILE_OK. */

@@ -19,7 +19,15 @@ static const c_access *next_of_web(const item_order *o, int web, const c_access 
 #define FOR_EACH_OF_WEB(x, o, web)                                                                                     \
     for (const c_access *(x) = next_of_web(o, web, (o)->scop->accesses); (x); (x) = next_of_web(o, web, (x) + 1))
 
-isl_basic_set *c_scratch_last(const item_order *o, const scratch *own, const c_access *write, int64_t *counters,
+/* False unless the counter has one value in the set, which is a form of the symbols. */
+static bool only_value(isl_set *set, int l, affine *value)
+{
+    affine greatest;
+    return c_affine_of(isl_set_dim_min(isl_set_copy(set), l), value) &&
+           c_affine_of(isl_set_dim_max(isl_set_copy(set), l), &greatest) && affine_equal(value, &greatest);
+}
+
+isl_basic_set *c_scratch_last(const item_order *o, const scratch *own, const c_access *write, affine *counters,
                               bool *is_simple)
 {
     const ptrdiff_t place = write - o->scop->accesses;
@@ -27,12 +35,8 @@ isl_basic_set *c_scratch_last(const item_order *o, const scratch *own, const c_a
     *is_simple = true;
     if (isl_set_is_empty(last) == isl_bool_true)
         return NULL;
-    FOR_EACH_LOOP (l, own->reused) {
-        const affine counter = affine_of_loop(l);
-        interval range = {0, 1};
-        *is_simple = *is_simple && set_range(last, &counter, &range) && range.low == range.high;
-        counters[l] = range.low;
-    }
+    FOR_EACH_LOOP (l, own->reused)
+        *is_simple = *is_simple && only_value(last, l, &counters[l]);
     isl_basic_set_list *pieces = set_convex_pieces(isl_set_apply(isl_set_copy(last), isl_map_copy(write->map)));
     isl_basic_set *elements = isl_basic_set_list_size(pieces) == 1 ? isl_basic_set_list_get_at(pieces, 0) : NULL;
     isl_basic_set_list_free(pieces);
@@ -105,7 +109,7 @@ static void judge_scratch(const item_order *o, scratch *own, bool is_live)
     bool is_read = false;
     own->can_move = true;
     FOR_EACH_OF_WEB (x, o, own->web) {
-        int64_t counters[C_MAX_DEPTH];
+        affine counters[C_MAX_DEPTH];
         bool is_simple = true;
         isl_basic_set *last = x->writes && is_live ? c_scratch_last(o, own, x, counters, &is_simple) : NULL;
         own->is_copied_back |= last || !is_simple;

@@ -9,7 +9,7 @@ void c_scratch_find(item_order *o, const bool *is_live);
 
 /* The elements whose last values this write leaves, and the counters of the pass that leaves them. NULL if it leaves
  * none; and then *is_simple is false if they are not one convex set of one pass. */
-isl_basic_set *c_scratch_last(const item_order *o, const scratch *own, const c_access *write, int64_t *counters,
+isl_basic_set *c_scratch_last(const item_order *o, const scratch *own, const c_access *write, affine *counters,
                               bool *is_simple);
 
 #endif

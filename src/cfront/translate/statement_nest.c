@@ -1,6 +1,7 @@
 #include "cfront/translate/statement_nest.h"
 
 #include "cfront/scop/accesses.h"
+#include "cfront/scop/symbols.h"
 #include "cfront/translate/precision.h"
 #include "loopnest/number.h"
 #include "loopnest/operations.h"
@@ -253,9 +254,9 @@ static const expr *convert(builder b, const c_node *n)
 }
 
 /* Whether each element gets one term in a pass of the loops that stay in order. */
-static bool takes_one_term(const c_access *write, const frame *f, loop_set ordered)
+static bool takes_one_term(const scop *s, const c_access *write, const frame *f, loop_set ordered)
 {
-    loop_set named = reference_loops(&f->nest->references[0]);
+    loop_set named = reference_loops(&f->nest->references[0]) | c_symbol_loops(s);
     isl_map *element = isl_map_copy(write->map);
     FOR_EACH_LOOP (d, ordered) {
         named |= f->sign[d] ? LOOP_BIT(f->loop[d]) : 0;
@@ -287,7 +288,7 @@ const char *c_nest_fill(storage_table *table, const item_order *o, const c_state
 
     /* With one term for each element there is no order to choose, so only `+= term` needs to stay an update. */
     made->accumulates = st->term && ((st->reduce == REDUCE_SUM && !st->is_regrouped) ||
-                                     !takes_one_term(write, f, ordered | of->expanded));
+                                     !takes_one_term(table->scop, write, f, ordered | of->expanded));
     made->reduce = made->accumulates ? st->reduce : REDUCE_SUM;
     const char *obstacle = NULL;
     const builder b = {a, table, o, st, f, &(int){0}, &obstacle};

@@ -30,6 +30,7 @@ typedef struct {
 
 const storage *c_storage_of(storage_table *table, const item_order *o, const c_access *x);
 const storage *c_storage_of_variable(storage_table *table, const c_variable *v);
+storage *c_storage_behind(const storage_table *table, const reference *r);
 /* From a subscript for each axis of the variable's shape. The first dimensions of the frame are the counters. */
 reference c_reference(arena *a, const storage *of, const frame *f, const affine *subscripts);
 

@@ -39,6 +39,14 @@ const storage *c_storage_of(storage_table *table, const item_order *o, const c_a
     return storage_for(table, x->variable, moves ? own : NULL);
 }
 
+storage *c_storage_behind(const storage_table *table, const reference *r)
+{
+    int k = 0;
+    while (&table->items[k]->value != r->value)
+        k++;
+    return table->items[k];
+}
+
 reference c_reference(arena *a, const storage *of, const frame *f, const affine *subscripts)
 {
     reference r = {&of->value, ARENA_NEW(a, affine, of->array.rank)};

@@ -1,6 +1,7 @@
 #include "cfront/translate/translate.h"
 
 #include "base/integer.h"
+#include "cfront/scop/symbols.h"
 #include "cfront/translate/accumulators.h"
 #include "cfront/translate/footprint.h"
 #include "cfront/translate/scratch.h"
@@ -151,6 +152,11 @@ static isl_set *essential_domain(const translation *t, const c_statement *st, lo
         plain.loop[d] = plain.nest->loop_count++;
         plain.sign[d] = 1;
     }
+    FOR_EACH_LOOP (d, c_symbol_loops(t->order->scop) << C_MAX_DEPTH) {
+        plain.loop[d] = d;
+        plain.sign[d] = 1;
+    }
+
     const loop_set ordered = fixed | (LOOP_BIT(t->level) - 1);
     const loop_set used = c_nest_fill(t->table, t->order, st, &plain, ordered) ? 0 : loops_used(plain.nest);
     isl_set *domain = isl_set_copy(st->domain);
@@ -223,7 +229,7 @@ static bool add_piece(translation *t, const c_statement *st, isl_basic_set *piec
     const char *obstacle = c_nest_fill(t->table, t->order, st, &f, request.given | (LOOP_BIT(t->level) - 1));
     if (obstacle)
         return refuse(t, st->node, obstacle);
-    c_step step = {.nest = f.nest, .statement = st};
+    c_step step = {.nest = f.nest, .fixed = c_symbol_loops(t->order->scop), .statement = st};
     FOR_EACH_LOOP (d, request.given)
         step.fixed |= LOOP_BIT(f.loop[d]);
     if (!f.nest->accumulates &&
@@ -259,10 +265,10 @@ typedef struct {
     bool varies; /* the passes differ in their domains */
 } pass_cost;
 
-static void add_cost(const c_step *step, pass_cost *cost)
+static void add_cost(const c_step *step, loop_set symbols, pass_cost *cost)
 {
     for (int k = 0; k < step->count; k++)
-        add_cost(&step->steps[k], cost);
+        add_cost(&step->steps[k], symbols, cost);
     const nest *n = step->nest;
     if (!n)
         return;
@@ -273,16 +279,17 @@ static void add_cost(const c_step *step, pass_cost *cost)
     }
     cost->points = saturating_add(cost->points, points);
     for (int r = 0; r < n->reference_count; r++)
-        if (reference_loops(&n->references[r]) & step->fixed)
+        if (reference_loops(&n->references[r]) & step->fixed & ~symbols)
             cost->window = saturating_add(cost->window, count_tile_footprint(&n->references[r], tile));
     for (int c = 0; c < n->constraint_count; c++)
-        cost->varies |= (affine_loops(&n->constraints[c]) & step->fixed) != 0;
+        cost->varies |=
+            (affine_loops(&n->constraints[c]) & step->fixed & ~symbols) && affine_range(&n->constraints[c], n).low < 0;
 }
 
-static bool pays(const c_step *block)
+static bool pays(const scop *s, const c_step *block)
 {
     pass_cost cost = {0};
-    add_cost(block, &cost);
+    add_cost(block, c_symbol_loops(s), &cost);
     return !cost.varies && cost.points >= MIN_PASS && cost.window <= cost.points / MIN_REUSE;
 }
 
@@ -301,7 +308,7 @@ static bool add_block(translation *t, const outline *part, const frame_request *
         return refuse_recurrence(t, part);
     c_step block = {.block = {carrier->name, interval_length(inside.ranges[l])}};
     const bool added = add_parts(t, part, &inside, &block);
-    if (t->must_pay && (!added || !pays(&block)))
+    if (t->must_pay && (!added || !pays(s, &block)))
         return refuse_recurrence(t, part);
     *ARENA_PUSH(s->arena, to->steps, to->count) = block;
     return added;
@@ -315,15 +322,22 @@ static bool add_parts(translation *t, const outline *whole, const frame_request 
     return true;
 }
 
+static frame_request plain_request(const scop *s)
+{
+    if (!s->symbols)
+        return (frame_request){.drops_single = true};
+    return (frame_request){.drops_single = true, .symbol_count = s->symbols->count, .symbols = s->symbols->items};
+}
+
 static bool copy_back(translation *t, const c_access *write)
 {
     arena *a = t->order->scop->arena;
-    int64_t counters[C_MAX_DEPTH];
+    affine counters[C_MAX_DEPTH];
     isl_basic_set *elements = c_scratch_last(t->order, moved_scratch(t, write), write, counters, &(bool){false});
     frame f;
     if (!elements)
         return true;
-    frame_request request = {.drops_single = true};
+    frame_request request = plain_request(t->order->scop);
     for (int axis = 0; axis < write->variable->rank; axis++)
         request.names[axis] = arena_format(a, "last%d", axis);
     if (!frame_of(a, elements, &request, &f))
@@ -338,10 +352,12 @@ static bool copy_back(translation *t, const c_access *write)
     n->references[0] = c_reference(a, c_storage_of_variable(t->table, write->variable), &f, subscripts);
     n->references[1] = c_reference(a, from, &f, subscripts);
     affine *pass = n->references[1].subscripts;
-    FOR_EACH_LOOP (l, from->expanded)
-        *pass++ = (affine){.constant = counters[l] - from->scratch->ranges[l].low};
+    FOR_EACH_LOOP (l, from->expanded) {
+        counters[l].constant -= from->scratch->ranges[l].low;
+        *pass++ = frame_form(&f, &counters[l]);
+    }
     n->body = expr_read(a, 1);
-    *ARENA_PUSH(a, t->root.steps, t->root.count) = (c_step){.nest = n};
+    *ARENA_PUSH(a, t->root.steps, t->root.count) = (c_step){.nest = n, .fixed = c_symbol_loops(t->order->scop)};
     return true;
 }
 
@@ -376,7 +392,8 @@ bool c_translate(translation *t)
     t->ordered = ARENA_NEW(s->arena, loop_set, s->statement_count);
     make_outline(t, &whole, t->level);
     share_storage(t, &whole);
-    if (!add_parts(t, &whole, &(frame_request){.drops_single = true}, &t->root))
+    const frame_request outermost = plain_request(s);
+    if (!add_parts(t, &whole, &outermost, &t->root))
         return false;
     for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++)
         if (x->writes && is_member(t->set, x->statement) && moved_scratch(t, x) &&

@@ -8,7 +8,7 @@
 /* A nest, or a block that keeps one loop in order. */
 typedef struct c_step {
     const nest *nest;             /* the loops of the blocks around it are among its own */
-    loop_set fixed;               /* which those are */
+    loop_set fixed;               /* which those are, and the scop's symbols */
     const c_statement *statement; /* NULL, or the one that the nest is */
     loop block;
     int count;

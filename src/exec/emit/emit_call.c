@@ -37,6 +37,10 @@ static const char *const time_tile_lines[] = {
 #include "exec/runtime_time_tile_lines.h"
     NULL};
 
+static const char *const generic_lines[] = {
+#include "exec/runtime_generic_lines.h"
+    NULL};
+
 static void add_lines(text *out, const char *const *lines)
 {
     text_add(out, "\n");
@@ -178,4 +182,9 @@ void emit_revolve_runtime(text *out, const program_plan *plan)
 {
     if (plan->store_count)
         add_lines(out, revolve_lines);
+}
+
+void emit_generic_runtime(text *out)
+{
+    add_lines(out, generic_lines);
 }

@@ -12,5 +12,7 @@ bool emit_fixpoint_runtime(text *out, const program_plan *plan);
 const char *emit_symmetry_runtime(text *out, const program_plan *plan, bool tests_inputs);
 /* Adds the checkpoint schedule, if the plan reverses a block. */
 void emit_revolve_runtime(text *out, const program_plan *plan);
+/* What the families of emit_family.h need. */
+void emit_generic_runtime(text *out);
 
 #endif

@@ -9,6 +9,15 @@
 #include <isl/set.h>
 #include <isl/val.h>
 
+/* A parameter of isl's whose id points to this stands for a size. In a form of a set's dimensions, it has the place
+ * FRAME_FIRST_SYMBOL + number. Ranges and counts are those at its given value. */
+typedef struct {
+    int number;
+    int64_t given;
+} set_symbol;
+
+enum { FRAME_FIRST_SYMBOL = 16 };
+
 /* What is settled about a set's dimensions before it gets its frame. */
 typedef struct {
     const char *names[NEST_MAX_LOOPS]; /* NULL for any */
@@ -16,6 +25,10 @@ typedef struct {
     interval ranges[NEST_MAX_LOOPS];
     loop_set reversed; /* these count down from their range's end */
     bool drops_single; /* a dimension that is not given and has one value gets no loop */
+    /* The symbols that the set may have. If there are any, they are the nest's first loops, less their given values;
+     * the other extents are only those at the given values; and the constraints alone say what the domain is. */
+    int symbol_count;
+    const set_symbol *symbols;
 } frame_request;
 
 /* Dimension d is offset[d] + sign[d] * (the nest's loop number loop[d]); the sign is 0 if it has no loop. */
@@ -29,6 +42,10 @@ typedef struct {
 isl_aff *affine_to_isl(isl_ctx *isl, int dimensions, const affine *form);
 /* Over the set, which has points and is left alone. False if it has no limit within NEST_MAX_MAGNITUDE. */
 bool set_range(isl_set *set, const affine *form, interval *range);
+/* Takes the space. NULL if this parameter of it is no symbol. */
+const set_symbol *set_symbol_in(isl_space *space, int parameter);
+/* Takes the set, and gives its points where the symbols have their given values. */
+isl_set *set_at_given_values(isl_set *set);
 /* Takes the value. */
 bool whole_number_of(isl_val *value, int64_t *number);
 

@@ -302,12 +302,29 @@ static double store_cycles(const kernel_plan *k, double rows)
     return 1.5 + (columns->inner % k->lanes ? partial / (double)ceil_div(columns->inner, k->lanes) : 0);
 }
 
-/* How many of a side's tiles are full (variant 0) or at an edge (1), and their points. */
-static double tiles_of(const bundle *b, int variant, double *points)
+enum { MAX_TILE_KINDS = 6 }; /* the full tile, and a piece for each bit of a number of rows or vectors */
+
+/* The sizes of register tile that run along a side, and how many there are of each. */
+typedef struct {
+    int count;
+    double points[MAX_TILE_KINDS], tiles[MAX_TILE_KINDS];
+} tile_kinds;
+
+static tile_kinds tiles_of(const kernel_plan *k, bundle_kind side)
 {
-    double edges = !bundle_edge_points(b) ? 0 : b->entries > 1 ? 1 : (double)b->outer;
-    *points = (double)(variant ? bundle_edge_points(b) : bundle_tile_points(b));
-    return variant ? edges : (double)bundle_tile_count(b) - edges;
+    const bundle *b = &k->bundles[side];
+    const int64_t full = bundle_tile_points(b), width = side == k->vector ? k->lanes : 1;
+    int64_t left = bundle_edge_points(b);
+    const double edges = !left ? 0 : b->entries > 1 ? 1 : (double)b->outer;
+    tile_kinds kinds = {1, {(double)full}, {(double)bundle_tile_count(b) - edges}};
+
+    const bool in_pieces = kernel_runs_pieces(k, side) && round_up(left, width) < full;
+    for (int64_t piece; left > 0; left -= piece) {
+        piece = in_pieces ? width << (63 - __builtin_clzll((uint64_t)ceil_div(left, width))) : left;
+        kinds.points[kinds.count] = (double)piece;
+        kinds.tiles[kinds.count++] = edges;
+    }
+    return kinds;
 }
 
 /* The factor by which limits change the time of the steps, or with a longer cell that of the tiles. */
@@ -333,11 +350,12 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
     borders shares = layout->touched_rows ? (borders){0} : border_shares(k, layout); /* a map has its lane tests */
     const double widening = kernel_widens_sum(k) ? WIDENED_STORE_CYCLES : 0;
     work total = {0};
-    for (int variant = 0; variant < 4; variant++) {
-        double rows, columns;
-        double tiles = tiles_of(&k->bundles[BUNDLE_ROW], variant / 2, &rows) *
-                       tiles_of(&k->bundles[BUNDLE_COLUMN], variant % 2, &columns) *
-                       (double)bundle_entry_count(&k->bundles[BUNDLE_BATCH]);
+    const tile_kinds down = tiles_of(k, BUNDLE_ROW), across = tiles_of(k, BUNDLE_COLUMN);
+    for (int variant = 0; variant < down.count * across.count; variant++) {
+        const int row_kind = variant / across.count, column_kind = variant % across.count;
+        double rows = down.points[row_kind], columns = across.points[column_kind];
+        double tiles =
+            down.tiles[row_kind] * across.tiles[column_kind] * (double)bundle_entry_count(&k->bundles[BUNDLE_BATCH]);
         if (tiles == 0)
             continue;
         columns = ceil(columns / column_width(k));

@@ -1,0 +1,294 @@
+/* Runs a family of size-generic kernels on a box: picks the kernel for its class of sizes, shares it out among threads,
+ * and adds up a split sum. `emit` copies this text into its files.
+ *
+ * A box is an array: the origin of each loop, then each extent, then the strides. */
+#include <stdint.h>
+
+#define HBL_RUNTIME static inline __attribute__((unused))
+
+enum { HBL_MAX_LOOPS = 32, HBL_STACK_BYTES = 8192, HBL_PAGE = 4096 };
+enum { HBL_BATCH, HBL_ROWS, HBL_COLUMNS, HBL_SUM, HBL_BUNDLES };
+
+/* A bundle has `outer` times the extents of the `outer_loops` runs, each of `inner` times the `inner_loops`' points. */
+struct hbl_bundle {
+    uint32_t outer_loops, inner_loops;
+    int64_t outer, inner, chunk, entries;
+};
+
+struct hbl_kernel {
+    void (*leaf)(void *, int, int, int, void *const *, char *, const int *, int, const int64_t *);
+    int64_t bytes; /* of one thread's workspace */
+    struct hbl_bundle bundles[HBL_BUNDLES];
+};
+
+struct hbl_class {
+    int kernel;
+    float points_per_thread;
+};
+
+/* See size_classes.h for the groups, levels and classes. */
+struct hbl_family {
+    int loop_count, stride_count, group_count, level_bits, level_count;
+    uint32_t groups[3];
+    const struct hbl_class *classes;
+    const struct hbl_kernel *kernels;
+    int overwrites;
+    /* Only if threads may split the sum. The result's offset is the first row of `offset`, plus each further row times
+     * one of the strides. A row has each loop's coefficient, and then a constant. */
+    const int64_t *offset;
+    int element_bytes;
+    char reduction; /* + * < > */
+};
+
+struct hbl_call {
+    const struct hbl_family *family;
+    const struct hbl_kernel *kernel;
+    const int64_t *box;
+    int threads, parts[HBL_BUNDLES];
+    int64_t copy_bytes; /* of each private copy of the result */
+};
+
+HBL_RUNTIME int64_t hbl_lesser(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+HBL_RUNTIME int64_t hbl_greater(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+HBL_RUNTIME int64_t hbl_floor(int64_t a, int64_t divisor)
+{
+    return a / divisor - (a % divisor < 0);
+}
+
+HBL_RUNTIME int64_t hbl_ceiling(int64_t a, int64_t divisor)
+{
+    return (a + divisor - 1) / divisor;
+}
+
+HBL_RUNTIME int64_t hbl_whole_lines(int64_t bytes)
+{
+    return hbl_ceiling(bytes, 64) * 64;
+}
+
+/* It stops at a magnitude that no array has, and of which a few can still be added up. */
+HBL_RUNTIME int64_t hbl_times(int64_t a, int64_t b)
+{
+    const int64_t most = INT64_C(1) << 52;
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) || product > most || product < -most ? most : product;
+}
+
+/* The part of an array that some loops reach: its least and greatest offset, and the addresses between those. */
+struct hbl_reach {
+    int64_t least, greatest;
+    uintptr_t begin, end;
+    int is_modest;     /* no number has been cut short by hbl_times */
+    int is_one_to_one; /* no two elements have one address */
+};
+
+/* `axes` has each axis's least and greatest subscript and its stride. Elements are apart if, of any two axes, one's
+ * stride passes all that the axes with shorter strides can add. */
+HBL_RUNTIME __attribute__((always_inline)) struct hbl_reach hbl_reach_of(const void *array, int element_bytes, int rank,
+                                                                         const int64_t *axes)
+{
+    struct hbl_reach reach = {0, 0, 0, 0, 1, 1};
+    const int64_t most = INT64_C(1) << 46;
+#pragma GCC unroll 8
+    for (const int64_t *axis = axes; axis < axes + 3 * (int64_t)rank; axis += 3) {
+        const int64_t first = hbl_times(axis[0], axis[2]), last = hbl_times(axis[1], axis[2]);
+        reach.least += hbl_lesser(first, last);
+        reach.greatest += hbl_greater(first, last);
+        reach.is_modest &= hbl_lesser(first, last) > -most && hbl_greater(first, last) < most;
+
+        const int64_t stride = hbl_greater(axis[2], -axis[2]);
+        int64_t spanned = 0;
+#pragma GCC unroll 8
+        for (const int64_t *other = axes; other < axes + 3 * (int64_t)rank; other += 3)
+            if (other != axis && hbl_greater(other[2], -other[2]) <= stride)
+                spanned += hbl_times(other[1] - other[0], hbl_greater(other[2], -other[2]));
+        reach.is_one_to_one &= axis[0] == axis[1] || spanned < stride;
+    }
+    reach.begin = (uintptr_t)array + (uintptr_t)(reach.least * element_bytes);
+    reach.end = (uintptr_t)array + (uintptr_t)((reach.greatest + 1) * element_bytes);
+    return reach;
+}
+
+HBL_RUNTIME int hbl_reaches_apart(struct hbl_reach one, struct hbl_reach other)
+{
+    return one.end <= other.begin || other.end <= one.begin;
+}
+
+HBL_RUNTIME __attribute__((always_inline)) int64_t hbl_points(const int64_t *extents, uint32_t loops)
+{
+    int64_t points = 1;
+    for (; loops; loops &= loops - 1)
+        points = hbl_times(points, extents[__builtin_ctz(loops)]);
+    return points;
+}
+
+/* The result's step along each loop. Gives the offset of the box's first point, and the reach of the others from it. */
+HBL_RUNTIME int64_t hbl_result_steps(const struct hbl_call *call, int64_t *steps, int64_t *least, int64_t *greatest)
+{
+    const int loops = call->family->loop_count;
+    const int64_t *const extents = call->box + loops, *const strides = extents + loops;
+    for (int l = 0; l <= loops; l++) {
+        steps[l] = call->family->offset[l];
+        for (int s = 0; s < call->family->stride_count; s++)
+            steps[l] += call->family->offset[(s + 1) * (loops + 1) + l] * strides[s];
+    }
+
+    int64_t first = steps[loops];
+    *least = *greatest = 0;
+    for (int l = 0; l < loops; l++) {
+        first += steps[l] * call->box[l];
+        *(steps[l] < 0 ? least : greatest) += steps[l] * (extents[l] - 1);
+    }
+    return first;
+}
+
+/* The points of the busiest part, and the elements that it reads and writes, each at the price of several points. */
+HBL_RUNTIME double hbl_part_cost(const int64_t *tiles, const double *points, const int *parts)
+{
+    const double points_for_an_element = 24;
+    double own[HBL_BUNDLES];
+    for (int b = 0; b < HBL_BUNDLES; b++)
+        own[b] = points[b] * (double)hbl_ceiling(tiles[b], parts[b]) / (double)tiles[b];
+    const double results = own[HBL_ROWS] * own[HBL_COLUMNS];
+    const double elements = (own[HBL_ROWS] + own[HBL_COLUMNS]) * own[HBL_SUM] + results * (4 * parts[HBL_SUM] - 3);
+    return own[HBL_BATCH] * (results * own[HBL_SUM] + points_for_an_element * elements);
+}
+
+/* Each prime factor of the threads cuts the bundle that leaves the least cost. No part is empty. */
+HBL_RUNTIME void hbl_share_out(struct hbl_call *call, int threads, double all_points)
+{
+    const int64_t *const extents = call->box + call->family->loop_count;
+    int64_t tiles[HBL_BUNDLES];
+    double points[HBL_BUNDLES];
+    for (int b = 0; b < HBL_BUNDLES; b++) {
+        const struct hbl_bundle *own = &call->kernel->bundles[b];
+        const int64_t runs = own->outer * hbl_points(extents, own->outer_loops);
+        const int64_t length = own->inner * hbl_points(extents, own->inner_loops);
+        tiles[b] = hbl_ceiling(runs * hbl_ceiling(length, own->chunk), own->entries);
+        points[b] = (double)runs * (double)length;
+    }
+
+    const double points_for_a_copied_element = 64;
+    int64_t steps[HBL_MAX_LOOPS + 1], least = 0, greatest = 0;
+    if (call->family->offset)
+        hbl_result_steps(call, steps, &least, &greatest);
+    const int may_split =
+        call->family->offset && (double)(greatest - least + 1) * threads * points_for_a_copied_element < all_points;
+
+    for (int left = threads, factor = 2; left > 1; factor++)
+        for (; left % factor == 0; left /= factor) {
+            int best = -1;
+            double lowest = hbl_part_cost(tiles, points, call->parts);
+            for (int b = 0; b < HBL_SUM + may_split; b++) {
+                call->parts[b] *= factor;
+                const double cost = hbl_part_cost(tiles, points, call->parts);
+                call->parts[b] /= factor;
+                best = cost < lowest ? b : best;
+                lowest = cost < lowest ? cost : lowest;
+            }
+            if (best >= 0)
+                call->parts[best] *= factor;
+        }
+
+    for (int b = 0; b < HBL_BUNDLES; b++) {
+        call->parts[b] = (int)hbl_ceiling(tiles[b], hbl_ceiling(tiles[b], call->parts[b]));
+        call->threads *= call->parts[b];
+    }
+    if (call->parts[HBL_SUM] > 1)
+        call->copy_bytes = hbl_whole_lines((greatest - least + 1) * call->family->element_bytes);
+}
+
+/* Workspaces lie a page apart, which prefetchers do not cross. */
+HBL_RUNTIME int64_t hbl_part_bytes(const struct hbl_call *call)
+{
+    return (hbl_ceiling(call->kernel->bytes, HBL_PAGE) + 1) * HBL_PAGE;
+}
+
+/* Raises `*workspace_bytes` to what the call needs. The box's origins may change before it runs. */
+HBL_RUNTIME __attribute__((always_inline)) struct hbl_call
+hbl_prepare(const struct hbl_family *family, const int64_t *box, int threads, int64_t *workspace_bytes)
+{
+    const int64_t *const extents = box + family->loop_count;
+    int number = 0;
+    for (int g = 0; g < family->group_count; g++) {
+        const int bits = 63 - __builtin_clzll((uint64_t)(hbl_points(extents, family->groups[g]) - 1) | 1);
+        number = number * family->level_count + (int)hbl_lesser(bits / family->level_bits, family->level_count - 1);
+    }
+    const struct hbl_class *const sizes = &family->classes[number];
+    struct hbl_call call = {family, &family->kernels[sizes->kernel], box, 1, {1, 1, 1, 1}, 0};
+
+    double points = 1;
+    for (int l = 0; l < family->loop_count; l++)
+        points *= (double)extents[l];
+    int64_t bytes = call.kernel->bytes;
+    if (threads > 1 && points >= 2 * sizes->points_per_thread) {
+        const double repaid = points / sizes->points_per_thread;
+        hbl_share_out(&call, repaid < threads ? (int)repaid : threads, points);
+        bytes = call.threads * hbl_part_bytes(&call) + (call.parts[HBL_SUM] - 1) * call.copy_bytes;
+    }
+    *workspace_bytes = hbl_greater(*workspace_bytes, bytes);
+    return call;
+}
+
+/* A NaN wins an extreme, as in the kernels. */
+HBL_RUNTIME double hbl_reduced(char reduction, double x, double y)
+{
+    if (reduction == '+' || reduction == '*')
+        return reduction == '+' ? x + y : x * y;
+    return (reduction == '<' ? x < y : x > y) || __builtin_isnan(x) ? x : y;
+}
+
+/* Reduces a private copy into the result, over the loops from `l` on. */
+HBL_RUNTIME void hbl_add_copy(const struct hbl_call *call, const int64_t *steps, int l, char *result, const char *copy)
+{
+    const struct hbl_family *const family = call->family;
+    if (l == family->loop_count && family->element_bytes == sizeof(float))
+        *(float *)result = (float)hbl_reduced(family->reduction, *(float *)result, *(const float *)copy);
+    else if (l == family->loop_count)
+        *(double *)result = hbl_reduced(family->reduction, *(double *)result, *(const double *)copy);
+    else
+        for (int64_t i = 0; i < (steps[l] ? call->box[family->loop_count + l] : 1); i++) {
+            const int64_t moved = i * steps[l] * family->element_bytes;
+            hbl_add_copy(call, steps, l + 1, result + moved, copy + moved);
+        }
+}
+
+/* The first part of a sum goes to the result, and the others are added to it in order, so a rerun gives the same bits.
+ */
+HBL_RUNTIME void hbl_run_parts(const struct hbl_call *call, void *const *arrays, char *workspace)
+{
+    const int sums = call->parts[HBL_SUM], bytes = call->family->element_bytes;
+    int64_t steps[HBL_MAX_LOOPS + 1], least = 0, greatest = 0;
+    const int64_t first = sums > 1 ? hbl_result_steps(call, steps, &least, &greatest) : 0;
+    char *const copies = workspace + call->threads * hbl_part_bytes(call);
+#ifdef _OPENMP
+#pragma omp parallel for schedule(static) num_threads(call->threads)
+#endif
+    for (int part = 0; part < call->threads; part++) {
+        const int copy = part % sums - 1;
+        const uintptr_t own = (uintptr_t)copies + (uintptr_t)(copy * call->copy_bytes - (first + least) * bytes);
+        call->kernel->leaf(copy < 0 ? arrays[0] : (void *)own, // NOLINT(performance-no-int-to-ptr): it is out of bounds
+                           copy >= 0 || call->family->overwrites, 1, -1, arrays,
+                           workspace + part * hbl_part_bytes(call), call->parts, part, call->box);
+    }
+    for (int copy = 0; copy < sums - 1; copy++)
+        hbl_add_copy(call, steps, 0, (char *)arrays[0] + first * bytes,
+                     copies + copy * call->copy_bytes - least * bytes);
+}
+
+/* The workspace is aligned to 64 bytes. */
+HBL_RUNTIME __attribute__((always_inline)) void hbl_run_kernel(const struct hbl_call *call, void *const *arrays,
+                                                               char *workspace)
+{
+    if (call->threads > 1)
+        hbl_run_parts(call, arrays, workspace);
+    else
+        call->kernel->leaf(arrays[0], call->family->overwrites, 1, -1, arrays, workspace, call->parts, 0, call->box);
+}
