@@ -115,7 +115,7 @@ def einsum(
         arrays = [x for x in given if type(x) is np.ndarray]
         if len(arrays) < len(given):
             if any(map(is_sparse, given)):
-                return sparse_einsum(text, given, out, dtype, casting)
+                return sparse_einsum(einsum, text, given, out, dtype, casting, ordering_of(optimize, memory))
             arrays = _arrays(given)
 
         settings = (None if dtype is None else np.dtype(dtype), order, casting, ordering_of(optimize, memory))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from math import prod
 from typing import Any
 
@@ -21,6 +22,8 @@ MIN_POINTS_TO_CONVERT, MIN_REUSE_TO_CONVERT = 1 << 16, 8  # for integers to gain
 MAX_ORDERED_BY_OPTIMIZER = 8  # operands
 MAX_AT_ONCE = 31  # operands of one statement, or of one call to NumPy 1
 MAX_POINTS = 2**62  # of a statement
+# Measured with AVX-512 on 512 x 512 results: at 32 terms the transposition costs what it saves, and at 256 far less.
+VECTOR_BYTES, MIN_TERMS_TO_REGROUP, MIN_WIDTH_TO_REGROUP, MIN_POINTS_TO_REGROUP = 64, 48, 16, 1 << 20
 
 
 def _converted(array: Array, dtype: np.dtype[Any], may_round: bool = True) -> Array:
@@ -105,8 +108,6 @@ def _layout_of(out: Array, request: Request) -> list[str] | None:
 
 def _needs_order(loops: Loops) -> bool:
     """Whether it pays to make it in several steps."""
-    if len(loops.views) > MAX_AT_ONCE:
-        return True
     if prod(loops.extents.values()) <= MAX_UNORDERED_POINTS:
         return False
     if len(loops.views) == 2:
@@ -128,6 +129,35 @@ def _optimizer_can_order(request: Request, arrays: Sequence[Array], loops: Loops
     )
 
 
+def _grouped_layout(request: Request, arrays: Sequence[Array], layout: list[str]) -> list[str] | None:
+    """A kernel's vectors run along the result, and along one factor. If those share only short runs, a product with
+    long sums is faster with each factor's axes together and in their own order, and a transposition after it."""
+    s = request.subscripts
+    if len(arrays) != 2 or request.ordering.memory or prod(s.extents.values()) < MIN_POINTS_TO_REGROUP:
+        return None
+    moving = [index for index in layout if s.extents[index] > 1]
+    first, second = (strides_of(array, indices) for array, indices in zip(arrays, s.inputs))
+    if not moving or (moving[-1] in first) == (moving[-1] in second):
+        return None
+
+    along, across = (first, second) if moving[-1] in first else (second, first)
+    columns, rows = (
+        sorted((x for x in moving if x in own and x not in other), key=lambda x: -abs(own[x]))
+        for own, other in [(along, across), (across, along)]
+    )
+    shared = takewhile(lambda pair: pair[0] == pair[1], zip(moving[::-1], columns[::-1]))
+    run = prod(s.extents[index] for index, _ in shared)
+    terms = prod(s.extents[index] for index in along if index in across and index not in layout)
+    widths = [prod(s.extents[index] for index in group) for group in (columns, rows)]
+    if (
+        run * request.dtype.itemsize >= VECTOR_BYTES
+        or terms < MIN_TERMS_TO_REGROUP
+        or min(widths) < MIN_WIDTH_TO_REGROUP
+    ):
+        return None
+    return [index for index in layout if index not in columns + rows] + rows + columns
+
+
 def _on_kernels(request: Request, arrays: Sequence[Array], layout: list[str]) -> Method:
     s = request.subscripts
     loops = loops_of(s, arrays, layout)
@@ -139,6 +169,10 @@ def _on_kernels(request: Request, arrays: Sequence[Array], layout: list[str]) ->
             pass
         return Network(choose_method, request, arrays)
 
+    if grouped := _grouped_layout(request, arrays, layout):
+        inner = Deferred(choose_method, replace(request, subscripts=replace(s, output=grouped), order="C"))
+        axes = [grouped.index(index) for index in s.output]
+        return Detour(lambda arrays, out: request.deliver(inner(arrays, None).transpose(axes), out), inner)
     if len(loops.extents) > MAX_LOOPS:  # Python runs the outermost, around billions of points
         outermost = next(index for index in [*layout, *s.extents] if s.extents[index] > 1)
         return Sliced(choose_method, request, {outermost: 1})
@@ -161,7 +195,7 @@ def choose_method(request: Request, arrays: Sequence[Array], out: Array | None) 
         inner, rounds = _in_type(request, dtype), [request.may_round] * len(arrays)
         return Detour(lambda arrays, out: inner(list(map(_converted, arrays, types, rounds)), out), inner)
 
-    if request.ordering.path is not None:
+    if request.ordering.path is not None or len(arrays) > MAX_AT_ONCE:
         return Network(choose_method, request, arrays)
     layout = s.output[:: 1 if request.order == "C" else -1] if out is None else _layout_of(out, request)
     if layout is None:

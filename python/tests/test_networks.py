@@ -5,10 +5,11 @@ import tracemalloc
 import numpy as np
 import opt_einsum
 import pytest
+import scipy.sparse
 from test_einsum import ALL_TYPES, FLOATS, SEEDS, assert_same, random_call, random_view
 
 import hbltile
-from hbltile import _methods
+from hbltile import _cache, _methods
 
 
 def random_path(rng, count):
@@ -101,6 +102,19 @@ def test_loops_past_a_statements_limit_are_sliced(monkeypatch):
         assert_same(hbltile.einsum(text, a, b, casting="no"), np.einsum(text, a, b))
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_a_scrambled_result_is_made_in_groups(order, monkeypatch):
+    monkeypatch.setattr(_methods, "MIN_POINTS_TO_REGROUP", 1)
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 9, (2, *[2] * 11)).astype(float)
+    labels = [[14, *rng.permutation(own).tolist()] for own in (range(10), range(4, 14), [0, 1, 2, 3, 10, 11, 12, 13])]
+    arguments = a, labels[0], b, labels[1], labels[2][::-1] if order == "F" else labels[2]
+    hbltile.clear_cache()
+    ours = hbltile.einsum(*arguments, order=order)
+    assert_same(ours, np.einsum(*arguments))
+    assert ours.flags[order] and all(isinstance(entry.plan, _methods.Detour) for entry in _cache._entries.values())
+
+
 def test_broadcast_axes_cost_nothing():
     n = 10**6
     rows = np.broadcast_to(np.ones(n), (n, n))
@@ -112,6 +126,16 @@ def test_a_given_path_is_followed(head):
     operands = [np.full((2, 2), x) for x in (1e200, 1e200, 1e-200)]
     assert np.isfinite(hbltile.einsum("ab,bc,cd", *operands, optimize=[*head, (1, 2), (0, 1)])).all()
     assert np.isinf(hbltile.einsum("ab,bc,cd", *operands, optimize=[*head, (0, 1), (0, 1)])).all()
+
+
+def test_sparse_operands_follow_a_path_and_may_be_many():
+    huge, tiny = scipy.sparse.coo_array(np.eye(2) * 1e200), np.full((2, 1), 1e-200)
+    assert np.isfinite(hbltile.einsum("ab,bc,cd", huge, huge, tiny, optimize=[(1, 2), (0, 1)])).all()
+    assert np.isinf(hbltile.einsum("ab,bc,cd", huge, huge, tiny, optimize=[(0, 1), (0, 1)])).all()
+
+    shift, out = np.roll(np.eye(3), 1, axis=0), np.empty((3, 3))
+    chain = in_turn([scipy.sparse.coo_array(shift), *[shift] * 40], [(n, n + 1) for n in range(41)])
+    assert (hbltile.einsum(*chain, out=out) == shift @ shift).all()
 
 
 def test_our_path_is_cheap_and_others_can_follow_it():

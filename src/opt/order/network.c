@@ -16,6 +16,7 @@ enum {
 /* The search may take a part of the time that its best order would run, at some 30 flops a nanosecond. Its least length
  * is about that of planning the steps' kernels. */
 static const double EFFORT_FOR_A_FLOP = 0.01, LEAST_EFFORT_FOR_AN_OPERAND = 2e5, MOST_EFFORT = 4e9;
+static const double HOPELESS_FLOPS = 1e30; /* a longer search would not bring them within reach */
 static const double THOROUGH_SHARE = 0.25; /* of the effort, for wide subtrees of the best tree */
 
 static const double LEAST_GAIN = 0.01;       /* of a sweep that is not idle */
@@ -30,7 +31,8 @@ static const double SHRINKAGE_TO_REORDER = 2; /* of the peak, between two reorde
 static double budget(const tree *best)
 {
     const double least = LEAST_EFFORT_FOR_AN_OPERAND * best->network->operand_count;
-    return fmin(least + EFFORT_FOR_A_FLOP * tree_cost(best, 0), MOST_EFFORT);
+    const double flops = tree_cost(best, 0);
+    return fmin(flops < HOPELESS_FLOPS ? least + EFFORT_FOR_A_FLOP * flops : least, MOST_EFFORT);
 }
 
 /* Sweeps over all subtrees until that stops paying. */
