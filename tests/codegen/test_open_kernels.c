@@ -256,7 +256,7 @@ static void plan_open_leaf(trial *t, const machine *m, kernel_chooser *choose)
     kernel_plan *k = ARENA_NEW(t->arena, kernel_plan, 1);
     *k = (kernel_plan){.machine = m, .threads = 1};
     k->shape = kernel_shape_of_leaf(t->arena, t->nest, boxes, t->nest->constraint_count > 0);
-    k->lanes = m->vector.bytes / dtype_bytes(k->shape->type);
+    k->lanes = kernel_lanes(k->shape, m);
     choose(k);
     t->plan = k;
     t->root = kernel_plan_root(k);

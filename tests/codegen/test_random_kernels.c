@@ -179,3 +179,27 @@ Test(random_kernels, runs_that_are_skipped_whole_end)
         support_check_executor(support_parse(&support_arena, source, DTYPE_F64), &m, &options, source);
     }
 }
+
+/* Rows end in the first half of a vector of floats, in its second, and with it. */
+Test(random_kernels, maps_of_floats_that_compute_in_double)
+{
+    static const char *const targets[] = {NULL, "avx2", "baseline"};
+    static const char *const maps[] = {
+        "B[i,j] = 0.2 * f64(f32(f32(A[i,j+1] + A[i+1,j]) - f32(A[i,j] / 3)))",
+        "B[i,j] += max(f64(A[i+1,j]) / 7, A[i,0]) * abs(A[i,2*j]) - (A[i,j] < 0.25)",
+        "B[j,i] = f32(A[j,i] + f32(0.1 * f64(A[i,j])))",
+    };
+    seed_range seeds = support_seeds(6);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        uint64_t state = seed;
+        const int side = (int)random_between(&state, 1, 70);
+        const char *source =
+            arena_format(&a, "size i, j = %d; array A[%d,%d]; %s", side, side + 1, 2 * side + 1, maps[seed % 3]);
+        const machine m = support_machine(targets[seed / 2 % 3]);
+        plan_options options = {.threads = 1 + (int)(seed % 2), .compile = COMPILE_ALWAYS};
+        options.choose = seed / 6 % 2 ? support_varied_plans(seed) : NULL;
+        support_check_executor(support_parse(&a, source, DTYPE_F32), &m, &options, source);
+        arena_free(&a);
+    }
+}

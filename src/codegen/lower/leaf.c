@@ -154,8 +154,12 @@ static void declare_buffers(leaf *l)
             w->panels[operand] = take_room(l, &used, FORMAT(w, "panel%d", operand), w->scalar, panel_bytes(k, operand));
     }
 
+    /* A table of one entry is a variable, which the compiler keeps in registers or folds away. */
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
-        w->tables[b] = take_room(l, &used, bundle_names[b], w->entry[b], table_bytes(k, b));
+        if (k->bundles[b].block * k->bundles[b].entries == 1)
+            w->tables[b] = form_uninitialized(w->f, bundle_names[b], form_array(w->entry[b], 1));
+        else
+            w->tables[b] = take_room(l, &used, bundle_names[b], w->entry[b], table_bytes(k, b));
     for (bundle_kind b = 0; b < BUNDLE_COUNT && k->looks_ahead; b++)
         l->loops[b].spare = take_room(l, &used, lower_name(w, b, "spare"), w->entry[b], table_bytes(k, b));
     if (k->looks_ahead)
@@ -166,7 +170,7 @@ static void declare_buffers(leaf *l)
 static void share_tiles(leaf *l)
 {
     const lowering *w = &l->w;
-    form_value part = l->part;
+    form_value part = form_variable(w->f, "part", l->part);
     for (int kind = BUNDLE_COUNT - 1; kind >= 0; kind--) {
         bundle_loop *b = &l->loops[kind];
         b->begin = form_index(w->f, 0);
@@ -174,11 +178,16 @@ static void share_tiles(leaf *l)
         if (tiling_has_threads(w->shape->tiling))
             continue;
 
-        form_value parts = form_let(w->f, lower_name(w, kind, "parts"), AT(l->parts, kind));
-        form_value share = form_let(w->f, lower_name(w, kind, "share"), DIV(ADD(parts, SUB(b->end, 1)), parts));
-        b->begin = form_let(w->f, lower_name(w, kind, "begin"), MUL(REM(part, parts), share));
-        b->end = form_let(w->f, lower_name(w, kind, "end"), MIN_OF(ADD(b->begin, share), b->end));
-        part = form_let(w->f, "part", DIV(part, parts));
+        form_value parts = AT(l->parts, kind), count = b->end;
+        b->begin = form_variable(w->f, lower_name(w, kind, "begin"), b->begin);
+        b->end = form_variable(w->f, lower_name(w, kind, "end"), count);
+
+        form_if(GT(parts, 1)); /* a short stream would notice the divisions */
+        form_value share = form_let(w->f, "share", DIV(ADD(parts, SUB(count, 1)), parts));
+        SET(b->begin, MUL(REM(part, parts), share));
+        SET(b->end, MIN_OF(ADD(b->begin, share), count));
+        SET(part, DIV(part, parts));
+        form_end(w->f);
     }
 }
 

@@ -5,6 +5,7 @@
  * tile multiplies padding as it does any number, and only if that gives a NaN runs again with masks. */
 #include "codegen/lower/tile.h"
 
+#include "codegen/lower/tile_map.h"
 #include "tiler/kernel/kernel_choice.h"
 
 enum { INLINED_STEPS = 16, RARE = 8 };
@@ -135,11 +136,26 @@ static form_value holds_nan(const tile *t)
     return form_has_nan(sums[0]);
 }
 
+static void sum_and_store(tile *t, bool is_long)
+{
+    for (int number = 0; number < tile_place_count(t); number++)
+        t->accumulators[number] = form_variable(t->f, "a", lower_identity(t->w));
+    if (is_long)
+        tile_prefetch_output(t);
+    tile_sum(t);
+
+    if (t->probes)
+        form_return_if(form_expect(holds_nan(t), false), form_truth(t->f, false));
+    if (t->ignores_nan)
+        form_return_if(form_met_invalid(t->f), form_truth(t->f, false));
+    tile_store(t, STAGE_STORE);
+}
+
 static const form_function *sum_function(tile *t, const char *suffix)
 {
     lowering *w = t->w;
-    const bundle *sum = &t->plan->bundles[BUNDLE_SUM];
-    const bool is_long = sum->block * sum->chunk > INLINED_STEPS;
+    const bundle *summed = &t->plan->bundles[BUNDLE_SUM];
+    const bool is_long = summed->block * summed->chunk > INLINED_STEPS;
     start_function(t, suffix, is_long ? FUNCTION_NOT_INLINED : FUNCTION_INLINED,
                    t->ignores_nan || t->probes ? FORM_TYPE(TRUTH) : FORM_TYPE(VOID));
     operand_parameters(w, false);
@@ -157,17 +173,10 @@ static const form_function *sum_function(tile *t, const char *suffix)
     if (t->ignores_nan)
         form_clear_invalid(t->f);
     t->accumulators = ARENA_NEW(w->arena, form_value, tile_place_count(t));
-    for (int number = 0; number < tile_place_count(t); number++)
-        t->accumulators[number] = form_variable(t->f, "a", lower_identity(w));
-    if (is_long)
-        tile_prefetch_output(t);
-
-    tile_sum(t);
-    if (t->probes)
-        form_return_if(form_expect(holds_nan(t), false), form_truth(t->f, false));
-    if (t->ignores_nan)
-        form_return_if(form_met_invalid(t->f), form_truth(t->f, false));
-    tile_store(t, STAGE_STORE);
+    if (t->shape->sum_loops || t->tests.count)
+        sum_and_store(t, is_long);
+    else
+        tile_map(t);
     tile_return(t);
     return t->f;
 }

@@ -165,7 +165,7 @@ static kernel_plan *plan_leaf(const builder *b, arena *a, int place, kernel_choo
     boxes->leaves_result = b->storage[place].first == b->storage[place].last;
     k->shape = kernel_shape_of_leaf(a, leaf.statement, boxes, m->of->is_limited);
     k->machine = b->target.machine;
-    k->lanes = k->machine->vector.bytes / dtype_bytes(k->shape->type);
+    k->lanes = kernel_lanes(k->shape, k->machine);
     k->threads = 1;
     choose(k);
 

@@ -14,6 +14,10 @@
 #define LANE_TEST_CYCLES 1.0
 enum { MAX_STREAMS_IN_A_SET = 8, ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_GUARDED_OPERATIONS = 240 };
 
+/* A larger tile of a mixed map takes twice as long to compile, and on stencils with AVX-512 was up to a third slower.
+ */
+enum { MAX_MIXED_ROWS = 2, MAX_MIXED_COLUMNS = 8 };
+
 static int class_of(const kernel_plan *k, const operation *op)
 {
     return 2 * !!(op->loops & k->bundles[BUNDLE_ROW].set) + !!(op->loops & k->bundles[BUNDLE_COLUMN].set);
@@ -172,6 +176,8 @@ bool kernel_tile_fits(const kernel_plan *k, const layout_cost *layout)
     int64_t registers = rows * columns + (rows > 1) * columns * layout->shared_values + layout->temporaries;
     double operations = over_places(layout->arithmetic, (double)rows, (double)columns) +
                         over_places(layout->loads, (double)rows, (double)columns);
+    if (k->shape->is_mixed_map && (rows > MAX_MIXED_ROWS || columns > MAX_MIXED_COLUMNS))
+        return false;
     bool guarded_map = layout->tests.count && !k->shape->sum_loops; /* slow to compile, and it reuses little */
     return rows * columns == 1 || (registers <= k->machine->vector.registers &&
                                    operations <= (guarded_map ? MAX_GUARDED_OPERATIONS : MAX_TILE_OPERATIONS));

@@ -170,7 +170,7 @@ kernel_plan *kernel_layouts(arena *a, const kernel_shape *s, const machine *m, i
     enumerator e = {.arena = a, .shape = s};
     describe_loops(&e);
     kernel_plan layout = {.shape = s, .machine = m, .vector = BUNDLE_COLUMN, .unroll = 1, .grid = {{1, 1, 1, 1}}};
-    layout.lanes = m->vector.bytes / dtype_bytes(s->type);
+    layout.lanes = kernel_lanes(s, m);
     for (int pass = 0; pass < 2; pass++) /* the dense loops first, in case there are too many layouts */
         for (int l = 0; l < s->nest->loop_count; l++)
             if ((s->output_loops & LOOP_BIT(l)) &&

@@ -44,6 +44,11 @@ struct kernel_plan {
     thread_grid grid;
 };
 
+static inline int kernel_lanes(const kernel_shape *s, const machine *m)
+{
+    return m->vector.bytes / dtype_bytes(s->is_mixed_map ? DTYPE_F32 : s->type);
+}
+
 static inline int64_t bundle_entry_count(const bundle *b)
 {
     return b->outer * ceil_div(b->inner, b->chunk);

@@ -239,6 +239,18 @@ static void add_loops(arena *a, kernel_shape *s)
     s->nest = box;
 }
 
+/* Beside an expensive operation, which is written out for each half of a vector, the wider loads gain nothing. */
+static bool is_mixed_map(const kernel_shape *s)
+{
+    bool is = s->type == DTYPE_F64 && s->nest->reduce == REDUCE_SUM && !s->whole_sum_loops && !s->sum_loops &&
+              !s->nest->constraint_count && !s->nest->epilogue;
+    for (const kernel_operand *o = s->operands; is && o < s->operands + s->operand_count; o++)
+        is = o->type == DTYPE_F32 && !o->guards.count;
+    for (const operation *op = s->body.operations; is && op < s->body.operations + s->body.count; op++)
+        is = op->kind != EXPR_INDEX && (op->kind == EXPR_DIVIDE || !expr_has(op->kind, OP_EXPENSIVE));
+    return is;
+}
+
 const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tiling *boxes, bool limited)
 {
     kernel_shape *s = ARENA_NEW(a, kernel_shape, 1);
@@ -270,6 +282,7 @@ const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tili
     add_constraints(a, s, limited);
     collect_factors(a, s, summand, 0);
     merge_loops(a, s);
+    s->is_mixed_map = is_mixed_map(s);
     return s;
 }
 

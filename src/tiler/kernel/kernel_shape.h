@@ -46,6 +46,7 @@ typedef struct {
     const nest *nest;         /* the greatest extents of the boxes: a plan is made for those */
     loop_set whole_sum_loops; /* those of the box, and those that only outer loops run through */
     dtype type;
+    bool is_mixed_map; /* of floats, and computed in double: it has as many lanes as a vector has floats */
     /* Loops that are contiguous in every form are merged into the inner one, which leaves the outer an extent of 1. */
     int64_t extent[NEST_MAX_LOOPS];
     affine along[NEST_MAX_LOOPS];        /* a merged loop's value */

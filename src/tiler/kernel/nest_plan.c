@@ -31,7 +31,7 @@ static bool plan_pieces(const request *r, const gather_form *form, const schedul
         const tiling *boxes = tiling_make(a, form, p, order, r->threads);
         const kernel_shape *shape = kernel_shape_of_leaf(a, form->pieces[p], boxes, n->constraint_count > 0);
         kernel_plan *k = plan->kernels[p] = ARENA_NEW(a, kernel_plan, 1);
-        *k = (kernel_plan){.shape = shape, .machine = m, .lanes = m->vector.bytes / dtype_bytes(shape->type)};
+        *k = (kernel_plan){.shape = shape, .machine = m, .lanes = kernel_lanes(shape, m)};
         k->threads = tiling_has_threads(boxes) ? 1 : r->threads;
         r->choose(k);
         if (n->epilogue && kernel_widens_sum(k))
@@ -64,7 +64,7 @@ kernel_plan *kernel_plan_generic(arena *a, const nest *model, const open_sizes *
     const kernel_shape *shape = kernel_shape_of_leaf(a, model, box, model->constraint_count > 0);
     kernel_plan *k = ARENA_NEW(a, kernel_plan, 1);
     *k = (kernel_plan){.shape = shape, .machine = ARENA_COPY(a, m, 1), .threads = 1};
-    k->lanes = m->vector.bytes / dtype_bytes(shape->type);
+    k->lanes = kernel_lanes(shape, m);
     choose(k);
     return k;
 }

@@ -275,7 +275,7 @@ static bool plan_leaf(arena *a, const schedule *tile, const time_tile_request *r
     *k = (kernel_plan){.shape = kernel_shape_of_leaf(a, n, boxes, n->constraint_count > 0),
                        .machine = ARENA_COPY(a, r->machine, 1),
                        .threads = 1};
-    k->lanes = r->machine->vector.bytes / dtype_bytes(k->shape->type);
+    k->lanes = kernel_lanes(k->shape, r->machine);
     r->choose(k);
     leaf->kernel = k;
     return !kernel_widens_sum(k);

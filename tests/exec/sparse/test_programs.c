@@ -38,6 +38,30 @@ Test(sparse_programs, agree_when_compiled)
                        ranks[k % COUNT(ranks)], 2);
 }
 
+/* Along the dense loop, each body needs masks, conversions or more than arithmetic. */
+Test(sparse_programs, agree_in_vectors)
+{
+    static const char *const bodies[] = {
+        "array B[k,r] pad 0; C[i,r] = X[i,k] * B[k,r+2] * sqrt(B[k,r-1]) + X[i,k] * value(r)",
+        "y[i] = X[i,k] * tanh(B[k,r] - D[i,r]); C[r,i] = X[i,k] * B[k,r]^D[i,r]",
+        "C[i,r] = X[i,k] * abs(B[k,r-i]) where r >= i",
+        "C[i,r] max= X[i,k] * min(B[k,r], D[i,r]) * (B[k,r] < 1) where stored(X[i,k])",
+        "y[i] = X[i,k] * f32(f64(B[k,r]) / 3)",
+    };
+    const seed_range seeds = support_seeds(COUNT(bodies));
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        uint64_t state = seed;
+        const char *sizes = arena_format(&shell_arena, "size i, k = 40; size r = %d; array X[i,k] sparse(9)",
+                                         (int)random_between(&state, 2, 150));
+        twin_compare(&(twin_case){.declarations = sizes,
+                                  .statements = bodies[seed % COUNT(bodies)],
+                                  .seed = seed,
+                                  .density = 0.25,
+                                  .compiled = true,
+                                  .narrow = seed % 2 == 0});
+    }
+}
+
 Test(sparse_programs, agree_when_threads_share_long_rows)
 {
     static const char *const long_rows[] = {"y[r] = X[r,j] * v[j]; t = X[r,j]^2; C[r,s] = X[r,j] * B[j,s]",
