@@ -3,7 +3,7 @@
 
 #include "base/utf8.h"
 #include "cfront/routine.h"
-#include "codegen/c_name.h"
+#include "codegen/c/name.h"
 #include "exec/emit/emit.h"
 #include "exec/emit/emit_call.h"
 #include "exec/emit/emit_family.h"

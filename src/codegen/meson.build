@@ -1,5 +1,5 @@
 core_sources += files('form/number.c', 'form/statement.c', 'form/value.c')
-core_sources += files('c/helpers.c', 'c/print.c', 'c/print_value.c', 'c/template.c', 'c_name.c')
+core_sources += files('c/helpers.c', 'c/name.c', 'c/print.c', 'c/print_value.c', 'c/template.c')
 core_sources += files('lower/ahead.c', 'lower/box.c', 'lower/common.c', 'lower/domain.c', 'lower/leaf.c',
   'lower/lowering.c', 'lower/pack.c', 'lower/schedule.c', 'lower/table.c', 'lower/tile.c', 'lower/tile_map.c',
   'lower/tile_place.c', 'lower/tile_store.c', 'lower/tile_sum.c', 'lower/tile_value.c', 'lower/variants.c',

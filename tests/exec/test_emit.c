@@ -1,5 +1,5 @@
+#include "codegen/c/name.h"
 #include "codegen/c/print.h"
-#include "codegen/c_name.h"
 #include "exec/emit/emit.h"
 #include "loopnest/timeline.h"
 #include "opt/claims.h"

@@ -3,8 +3,8 @@
 #include "exec/emit/emit.h"
 
 #include "base/integer.h"
+#include "codegen/c/name.h"
 #include "codegen/c/print.h"
-#include "codegen/c_name.h"
 #include "exec/buffer.h"
 #include "exec/emit/emit_call.h"
 #include "exec/emit/emit_clearing.h"

@@ -1,4 +1,4 @@
-#include "codegen/c_name.h"
+#include "codegen/c/name.h"
 
 #include <dlfcn.h>
 #include <fnmatch.h>
