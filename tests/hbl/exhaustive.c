@@ -10,19 +10,22 @@
 
 #include <criterion/criterion.h>
 
-enum { MAX_ELEMENTS = 64, REMEMBERED = 1 << 15 };
+enum { MAX_ELEMENTS = EXHAUSTIVE_MAX_ELEMENTS, REMEMBERED = 1 << 15 };
 
 typedef uint64_t element_set;
 
 typedef struct {
     uint64_t done;
     element_set resident, dirty;
-    int64_t cost; /* a store is paid for when its element becomes dirty */
+    int64_t cost; /* a result's store is paid for when it becomes dirty, and a temporary's when it is evicted */
 } state;
 
 typedef struct {
     int point_count, element_count;
     element_set needs[EXHAUSTIVE_MAX_POINTS], writes[EXHAUSTIVE_MAX_POINTS];
+    uint64_t follows[EXHAUSTIVE_MAX_POINTS]; /* the points that must have run */
+    element_set temporary;
+    int bytes[MAX_ELEMENTS];
     element_set has_old_value; /* the others are not loaded for their first write */
     const array *arrays[MAX_ELEMENTS];
     int64_t places[MAX_ELEMENTS], capacity, limit;
@@ -38,6 +41,7 @@ static element_set element_bit(game *g, const array *of, int64_t place)
     g->element_count += e == g->element_count;
     g->arrays[e] = of;
     g->places[e] = place;
+    g->bytes[e] = dtype_bytes(of->type);
     return (element_set)1 << e;
 }
 
@@ -45,7 +49,7 @@ static int64_t bytes_of(const game *g, element_set elements)
 {
     int64_t bytes = 0;
     for (; elements; elements &= elements - 1)
-        bytes += dtype_bytes(g->arrays[__builtin_ctzll(elements)]->type);
+        bytes += g->bytes[__builtin_ctzll(elements)];
     return bytes;
 }
 
@@ -58,7 +62,8 @@ static bool evict_and_play(const game *g, state s, element_set candidates)
         return play(g, s);
     for (; candidates; candidates &= candidates - 1) {
         element_set victim = candidates & -candidates;
-        if (evict_and_play(g, (state){s.done, s.resident & ~victim, s.dirty & ~victim, s.cost}, candidates & ~victim))
+        const int64_t cost = s.cost + bytes_of(g, victim & s.dirty & g->temporary);
+        if (evict_and_play(g, (state){s.done, s.resident & ~victim, s.dirty & ~victim, cost}, candidates & ~victim))
             return true;
     }
     return false;
@@ -73,7 +78,8 @@ static bool play(const game *g, state s)
         *(done ? &loadable : &to_write) |= g->writes[p];
     }
     s.resident &= to_need;
-    s.dirty &= to_write;
+    s.dirty &= to_write | (to_need & g->temporary);
+    to_write &= ~g->temporary;
     if (s.cost + bytes_of(g, to_need & loadable & ~s.resident) + bytes_of(g, to_write & ~s.dirty) >= g->limit)
         return false;
     uint64_t key = s.done + (s.resident * 0x9e3779b1U) + (s.dirty * 0x85ebca6bU);
@@ -83,10 +89,10 @@ static bool play(const game *g, state s)
         return false;
     *seen = s;
     for (int p = 0; p < g->point_count; p++) {
-        if (s.done >> p & 1)
+        if (s.done >> p & 1 || g->follows[p] & ~s.done)
             continue;
-        int64_t cost =
-            s.cost + bytes_of(g, g->needs[p] & loadable & ~s.resident) + bytes_of(g, g->writes[p] & ~s.dirty);
+        int64_t cost = s.cost + bytes_of(g, g->needs[p] & loadable & ~s.resident) +
+                       bytes_of(g, g->writes[p] & ~s.dirty & ~g->temporary);
         state next = {s.done | UINT64_C(1) << p, s.resident | g->needs[p], s.dirty | g->writes[p], cost};
         if (evict_and_play(g, next, s.resident & ~g->needs[p]))
             return true;
@@ -136,6 +142,33 @@ bool exhaustive_beats(const nest *n, int64_t capacity_bytes, int64_t limit_bytes
     for (int count = support_domain_points(&a, n, &points), p = 0; p < count; p++)
         add_point(&a, &g, n, points[p]);
     bool beaten = play(&g, (state){0});
+    arena_free(&a);
+    return beaten;
+}
+
+bool exhaustive_beats_program(const word_graph *graph, int64_t capacity_bytes, int64_t limit_bytes)
+{
+    cr_assert(graph->step_count <= EXHAUSTIVE_MAX_POINTS && graph->word_count <= MAX_ELEMENTS);
+    arena a = {0};
+    game g = {.point_count = graph->step_count,
+              .capacity = capacity_bytes,
+              .limit = limit_bytes,
+              .seen = ARENA_NEW(&a, state, REMEMBERED)};
+    for (int w = 0; w < graph->word_count; w++) {
+        g.bytes[w] = graph->words[w].bytes;
+        g.has_old_value |= (element_set)(graph->words[w].input != NULL) << w;
+        g.temporary |= (element_set)!graph->words[w].is_output << w;
+    }
+    for (int p = 0; p < graph->step_count; p++) {
+        const graph_step *s = &graph->steps[p];
+        for (int k = 0; k < s->operand_count; k++)
+            g.needs[p] |= (element_set)1 << s->operands[k];
+        for (int earlier = 0; earlier < p; earlier++)
+            g.follows[p] |= (uint64_t)((g.writes[earlier] & g.needs[p]) != 0) << earlier;
+        g.writes[p] = (element_set)1 << s->target;
+        g.needs[p] |= g.writes[p];
+    }
+    const bool beaten = play(&g, (state){.cost = graph->extra_bytes});
     arena_free(&a);
     return beaten;
 }
