@@ -136,6 +136,9 @@ def fused_suite() -> Iterator[Case]:
         for name, work in works.items():
             peers = ("pytorch",) if isinstance(work, fused.Attention) else ("pytorch", "pytorch:compile")
             yield Case(group, name, work, peers, scaling=False)
+    for batch, side, channels in ((8, 56, 96), (8, 28, 128), (8, 28, 256), (16, 14, 256), (4, 44, 320), (8, 28, 512)):
+        layer = Convolution(batch, channels, channels, (side, side), (3, 3), 1, 1, 1, "Y", winograd=True)
+        yield from (replace(x, scaling=False) for x in passes("winograd", f"{batch}x{side}x{channels}", layer))
 
 
 SUITES = {

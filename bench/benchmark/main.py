@@ -21,6 +21,7 @@ from .measure import CORES, FULL, QUICK, Bench, Settings
 from .programs import Program
 from .results import Results, Row, load, threads_text
 from .summary import TARGET_THREADS, over_tensorly, over_tuned, over_untimed_reorders, over_yardstick, summarise
+from .work import Convolution
 from .workers import Failure
 
 SUITE_NAMES = [*SUITES, analysis.GROUP, analysis.PYTHON, *comparisons.SUITES]
@@ -94,6 +95,7 @@ def command_line(case: Case, threads: int) -> str:
     words = ["build/hbltile", "run", program, "--dtype", case.work.dtype, "--threads", str(threads), "--repeat", "10"]
     if isinstance(case.work, Program):
         words += (word for name, value in case.work.options.items() for word in (f"--{name}", value))
+    words += ["--winograd"] if isinstance(case.work, Convolution) and case.work.winograd else []
     return ("" if case.target == "native" else f"HBLTILE_TARGET={case.target} ") + shlex.join(words)
 
 

@@ -76,6 +76,7 @@ class Convolution:
     output: str  # Y, dX or dW
     channels_last: bool = True
     dtype: str = "f32"
+    winograd: bool = False  # may we use it
 
     def spatial(self, letters: str) -> str:
         return letters[-len(self.image) :]

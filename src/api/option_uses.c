@@ -57,6 +57,7 @@ static const option_use options_known[] = {
     {"double-buffer", .uses = TILE | SWEEP | REPORT},
     {"dtype", .uses = (PROGRAM & ~POLYTOPE) | CP_DENSE},
     {"explain", .uses = BOUND | TILE | CP},
+    {"winograd", .uses = SHOW | CODE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
     {"fast-math", .uses = SHOW | CODE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
     {"function", .uses_with_needs = PROGRAM, .needs = {"c-file"}},
     {"grid", .uses = BOUND | TILE, .uses_with_needs = RUN, .needs = {"mpi"}},

@@ -67,6 +67,7 @@ static bool *switch_named(hbltile_options *o, const char *name)
                     {"explain", &o->settings.explain},
                     {"dot", &o->settings.dot},
                     {"fast-math", &o->settings.fast_math},
+                    {"winograd", &o->settings.winograd},
                     {"no-optimize", &o->settings.no_optimize},
                     {"optimized", &o->settings.optimized},
                     {"simulate", &o->settings.simulate},

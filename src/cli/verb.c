@@ -45,6 +45,12 @@ const flag fast_math_flag = {.name = "--fast-math",
                              .for_library = true};
 const flag optimized_fast_math_flag = {
     .name = "--fast-math", .help = "with --optimized, also rewrite as if numbers were reals", .for_library = true};
+const flag winograd_flag = {.name = "--winograd",
+                            .help = "let convolutions use fewer multiplications; errors are\n"
+                                    "then relative to the largest numbers of a tile",
+                            .for_library = true};
+const flag optimized_winograd_flag = {
+    .name = "--winograd", .help = "with --optimized, let convolutions multiply less", .for_library = true};
 const flag optimized_memory_flag = {.name = "--memory",
                                     .value = "SIZE",
                                     .help = "with --optimized, the limit on temporary arrays",

@@ -35,8 +35,8 @@ extern const verb *const verbs[];
 extern const flag accumulator_flag, index_base_flag, snapshots_flag;
 extern const flag grid_flag, ranks_flag, rank_memory_flag;
 extern const flag cache_flag, double_buffer_flag, dtype_flag, explain_flag, json_flag, memory_flag, no_optimize_flag,
-    fast_math_flag, optimized_fast_math_flag, optimized_memory_flag, multiple_of_flag, optimized_flag,
-    optimized_threads_flag, order_flag, shapes_flag, threads_flag, tile_flag;
+    fast_math_flag, optimized_fast_math_flag, winograd_flag, optimized_winograd_flag, optimized_memory_flag,
+    multiple_of_flag, optimized_flag, optimized_threads_flag, order_flag, shapes_flag, threads_flag, tile_flag;
 
 /* NULL if there is none. */
 const verb *verb_named(const char *name);

@@ -15,3 +15,4 @@ core_sources += files('storage/folding.c', 'storage/idle_bases.c', 'storage/infi
   'storage/storage_nest.c')
 core_sources += files('order/contraction.c', 'order/network.c', 'order/path.c', 'order/semiring.c', 'order/sequence.c',
   'order/tree.c', 'order/tree_greedy.c', 'order/tree_subtree.c')
+core_sources += files('winograd/sliding_sum.c', 'winograd/toom_cook.c', 'winograd/transforms.c', 'winograd/winograd.c')

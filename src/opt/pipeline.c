@@ -10,6 +10,7 @@
 #include "opt/storage/pack.h"
 #include "opt/storage/storage.h"
 #include "opt/warm_start.h"
+#include "opt/winograd/winograd.h"
 
 #include <string.h>
 
@@ -55,6 +56,17 @@ static const program *run_algebra(pipeline *line, const program *p)
 {
     line->before_algebra = p;
     return optimize_algebra(line->arena, p, line->options->optimize);
+}
+
+static const program *run_winograd(pipeline *line, const program *p)
+{
+    const fitting_options *fitting = &line->options->fitting;
+    machine m;
+    hbltile_diag trouble; /* whoever plans the program reports it */
+    if (!line->options->winograd || !fitting->planner->find_machine(line->arena, &m, &trouble))
+        return p;
+    const int threads = fitting->threads > 0 ? fitting->threads : fitting->planner->default_threads(&m);
+    return winograd_apply(line->arena, p, &m, threads);
 }
 
 static const program *run_memory(pipeline *line, const program *p)
@@ -115,6 +127,7 @@ static const struct {
     [PASS_WARM_START] = {"warm-start", run_warm_start, .targets = MACHINE | RANKS | REFERENCE, .optimizes = true},
     [PASS_HOIST] = {"hoist", run_hoist, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_ALGEBRA] = {"algebra", run_algebra, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
+    [PASS_WINOGRAD] = {"winograd", run_winograd, .targets = MACHINE | RANKS | C_FILE},
     [PASS_MEMORY] = {"memory", run_memory, .targets = MACHINE, .optimizes = true},
     [PASS_STORAGE] = {"storage", run_storage, .targets = MACHINE | RANKS | REFERENCE},
 

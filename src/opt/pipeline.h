@@ -12,6 +12,7 @@ typedef enum {
     PASS_WARM_START,
     PASS_HOIST,
     PASS_ALGEBRA,
+    PASS_WINOGRAD,
     PASS_MEMORY,
     PASS_STORAGE,
     PASS_RECOMPUTE,
@@ -38,7 +39,7 @@ typedef enum {
 
 typedef struct {
     pipeline_target target;
-    bool no_optimize;
+    bool no_optimize, winograd;
     bool keeps_loops;    /* the user gave a schedule or a grid for them, so packing must not merge them */
     bool keeps_patterns; /* see settle_options */
     optimize_options optimize;

@@ -36,6 +36,7 @@ pipeline_options forms_pipeline(arena *a, const program_forms *p, const settings
     const int64_t memory_bytes = target == TARGET_RANKS ? saturating_mul(o->memory_bytes, o->ranks) : o->memory_bytes;
     return (pipeline_options){.target = target,
                               .no_optimize = o->no_optimize,
+                              .winograd = o->winograd,
                               .keeps_loops = settings_give_schedule(o),
                               .optimize = {.memory_bytes = memory_bytes, .fast_math = o->fast_math},
                               .fitting = {&planner, o->threads, has_derivative(a, p->written)}};

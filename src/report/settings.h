@@ -46,7 +46,7 @@ typedef struct {
     /* For kernels; some analyses read these too. */
     int threads;
     compile_policy compile;
-    bool no_optimize, fast_math, trust_symmetry;
+    bool no_optimize, fast_math, winograd, trust_symmetry;
     int repeat;           /* how often the program will run, or 0 for "often" */
     int64_t memory_bytes; /* 0 for no limit */
     int snapshots;        /* 0 for as many as the memory holds */

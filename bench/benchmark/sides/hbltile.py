@@ -10,7 +10,7 @@ from math import prod
 
 from ..install import BUILD
 from ..programs import Program
-from ..work import Work
+from ..work import Convolution, Work
 from .base import Runner, Side
 
 
@@ -69,6 +69,7 @@ class Library(Side):
         """Returns the program and its options."""
         options = self.create("options", "new")
         settings |= work.options if isinstance(work, Program) else {}
+        settings |= {"winograd": "true"} if isinstance(work, Convolution) and work.winograd else {}
         for name, value in {"dtype": work.dtype, "threads": os.environ["OMP_NUM_THREADS"], **settings}.items():
             self.call("options_set", options, name.encode(), value.encode())
         source = work.program().encode()

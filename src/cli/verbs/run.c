@@ -193,16 +193,16 @@ static int run(command *c)
     return status;
 }
 
-const verb run_verb = {.name = "run",
-                       .summary = "compile the program, run it and time it",
-                       .examples = "hbltile run 'C[i,j] = A[i,k] * B[k,j]' --in A=a.npy --in B=b.npy --out C=c.npy\n"
-                                   "hbltile run examples/resnet50-layer.hbl --dtype f32 --repeat 10 --check\n"
-                                   "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n"
-                                   "mpirun -n 4 hbltile run examples/matmul.hbl --mpi\n",
-                       .flags =
-                           (const flag *const[]){&in_flag, &out_flag, &index_base_flag, &dtype_flag, &threads_flag,
-                                                 &repeat_flag, &check_flag, &no_optimize_flag, &fast_math_flag,
-                                                 &memory_flag, &snapshots_flag, &tune_flag, &tile_flag, &order_flag,
-                                                 &mpi_flag, &mpi_grid_flag, C_FILE_FLAGS, &json_flag, NULL},
-                       .takes_program = true,
-                       .run = run};
+const verb run_verb = {
+    .name = "run",
+    .summary = "compile the program, run it and time it",
+    .examples = "hbltile run 'C[i,j] = A[i,k] * B[k,j]' --in A=a.npy --in B=b.npy --out C=c.npy\n"
+                "hbltile run examples/resnet50-layer.hbl --dtype f32 --repeat 10 --check\n"
+                "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n"
+                "mpirun -n 4 hbltile run examples/matmul.hbl --mpi\n",
+    .flags = (const flag *const[]){&in_flag,     &out_flag,       &index_base_flag,  &dtype_flag,     &threads_flag,
+                                   &repeat_flag, &check_flag,     &no_optimize_flag, &fast_math_flag, &winograd_flag,
+                                   &memory_flag, &snapshots_flag, &tune_flag,        &tile_flag,      &order_flag,
+                                   &mpi_flag,    &mpi_grid_flag,  C_FILE_FLAGS,      &json_flag,      NULL},
+    .takes_program = true,
+    .run = run};

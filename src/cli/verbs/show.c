@@ -75,7 +75,7 @@ const verb show_verb = {.name = "show",
                                     "hbltile show examples/resnet50-layer.hbl --dot\n"
                                     "hbltile show examples/matmul.hbl --ranks 512\n",
                         .flags = (const flag *const[]){&dtype_flag, &shapes_flag, &index_base_flag, &threads_flag,
-                                                       &no_optimize_flag, &fast_math_flag, &memory_flag,
+                                                       &no_optimize_flag, &fast_math_flag, &winograd_flag, &memory_flag,
                                                        &snapshots_flag, &dot_flag, &after_flag, &mapping_flag,
                                                        C_FILE_FLAGS, &json_flag, NULL},
                         .takes_program = true,

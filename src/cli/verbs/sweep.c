@@ -55,13 +55,13 @@ static int sweep(command *c)
     return command_analyse(c, hbltile_sweep, show);
 }
 
-const verb sweep_verb = {.name = "sweep",
-                         .summary = "tabulate bound and traffic against the memory's size, as CSV",
-                         .examples = "hbltile sweep examples/resnet50.hbl --dtype i8 --cache 16KiB..4MiB > net.csv\n"
-                                     "hbltile sweep examples/matmul.hbl --cache 48K,96K --double-buffer\n",
-                         .flags = (const flag *const[]){&range_flag, &dtype_flag, &accumulator_flag, &shapes_flag,
-                                                        &optimized_flag, &optimized_fast_math_flag,
-                                                        &optimized_memory_flag, &multiple_of_flag, &double_buffer_flag,
-                                                        C_FILE_FLAGS, &json_flag, NULL},
-                         .takes_program = true,
-                         .run = sweep};
+const verb sweep_verb = {
+    .name = "sweep",
+    .summary = "tabulate bound and traffic against the memory's size, as CSV",
+    .examples = "hbltile sweep examples/resnet50.hbl --dtype i8 --cache 16KiB..4MiB > net.csv\n"
+                "hbltile sweep examples/matmul.hbl --cache 48K,96K --double-buffer\n",
+    .flags = (const flag *const[]){&range_flag, &dtype_flag, &accumulator_flag, &shapes_flag, &optimized_flag,
+                                   &optimized_fast_math_flag, &optimized_winograd_flag, &optimized_memory_flag,
+                                   &multiple_of_flag, &double_buffer_flag, C_FILE_FLAGS, &json_flag, NULL},
+    .takes_program = true,
+    .run = sweep};

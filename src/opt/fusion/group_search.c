@@ -5,11 +5,15 @@
 #include "base/integer.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
     MAX_STEPS = 64,
+    MAX_WORSE_STEPS = 3, /* in a row, after which longer ones are not tried */
     MAX_INNER_SEEDS = 4,
+    MAX_OUTERMOST_TRIALS = 3, /* that are completed; then so many at the next depth, and one at each further */
+    MAX_SECOND_TRIALS = 2,
     REUSING_STEP = 64, /* rows of a product that repay reading its other operand again */
     VECTOR_STEP = 16,  /* longer steps are multiples of this, so that any vector unit fills its lanes */
     FRINGE_RATIO = 16  /* of the seed's tile to one that is not worth fusing */
@@ -67,7 +71,7 @@ static double choose_step(const searcher *s, draft_group *d, int b, double slack
     double seconds[MAX_STEPS], least = INFINITY;
     const int count = list_steps(d->bands[b].index.extent, steps);
     int tried = 0;
-    for (int worse = 0; tried < count && worse < 4; tried++) {
+    for (int worse = 0; tried < count && worse < MAX_WORSE_STEPS; tried++) {
         d->bands[b].step = steps[tried];
         seconds[tried] = seconds_of(s, d);
         worse = seconds[tried] > least ? worse + 1 : 0;
@@ -96,25 +100,67 @@ static bool reuses_across(const draft_group *d, member_range inside, int depth)
 
 static void add_inner_bands(const searcher *s, draft_group *d, member_range among, int depth);
 
-/* Numbers the band that the members have just got, and chooses all that lies inside it. Returns the draft's time. */
-static double complete_band(const searcher *s, draft_group *d, member_range inside, int depth, loop index)
-{
-    const int b = d->band_count++;
-    d->bands[b].index = index;
-    for (int place = inside.first; place < inside.end; place++)
-        d->members[place].bands[depth] = b;
-    choose_step(s, d, b, NEAR_TIE);
+/* A band that has a first step, but nothing inside it yet. */
+typedef struct {
+    const found_band *found;
+    draft_group draft;
+    member_range inside; /* in the draft */
+    int number;
+    double seconds, unfused_seconds; /* with the band, and without it */
+} trial;
 
+static trial start_trial(const searcher *s, const found_band *found, draft_group d, member_range inside, int depth,
+                         double unfused_seconds)
+{
+    trial t = {found, d, inside, d.band_count, 0, unfused_seconds};
+    t.draft.bands[t.draft.band_count++].index = found->index;
+    for (int place = inside.first; place < inside.end; place++)
+        t.draft.members[place].bands[depth] = t.number;
+    t.seconds = choose_step(s, &t.draft, t.number, NEAR_TIE);
+    return t;
+}
+
+/* A band may gain nothing by itself, as that over the heads of attention does, and still hold the best bands inside it.
+ * So those with more members rank first. */
+static int compare_trials(const void *left, const void *right)
+{
+    const trial *x = left, *y = right;
+    const int more = (y->inside.end - y->inside.first) - (x->inside.end - x->inside.first);
+    const double gain = (y->unfused_seconds - y->seconds) - (x->unfused_seconds - x->seconds);
+    return more ? more : gain != 0 ? (gain > 0) - (gain < 0) : (int)(x->found - y->found);
+}
+
+/* Sorts the trials, and gives how many are worth completing: the first few, and the one that gains most as it is. */
+static int shortlist(trial *trials, int count, int most)
+{
+    if (count <= most)
+        return count;
+    qsort(trials, (size_t)count, sizeof *trials, compare_trials);
+    trial *last = &trials[most - 1];
+    const trial *best = trials;
+    for (const trial *t = trials; t < trials + count; t++)
+        if (t->unfused_seconds - t->seconds > best->unfused_seconds - best->seconds)
+            best = t;
+    if (best > last)
+        *last = *best;
+    return most;
+}
+
+/* Chooses all that lies inside the band, and then each step again. */
+static void complete_trial(const searcher *s, trial *t, int depth)
+{
+    draft_group *d = &t->draft;
+    band *own = &d->bands[t->number];
+    const bool reuses = reuses_across(d, t->inside, depth);
     if (depth + 1 < GROUP_MAX_DEPTH) {
-        if (d->bands[b].step < REUSING_STEP && REUSING_STEP < index.extent && reuses_across(d, inside, depth))
-            d->bands[b].step = REUSING_STEP;
-        add_inner_bands(s, d, inside, depth + 1);
+        if (reuses && own->step < REUSING_STEP && REUSING_STEP < own->index.extent)
+            own->step = REUSING_STEP;
+        add_inner_bands(s, d, t->inside, depth + 1);
     }
 
-    double seconds = choose_step(s, d, b, reuses_across(d, inside, depth) ? 0 : STREAMING_SLACK);
-    for (int inner = b + 1; inner < d->band_count; inner++)
-        seconds = choose_step(s, d, inner, 0);
-    return seconds;
+    t->seconds = choose_step(s, d, t->number, reuses ? 0 : STREAMING_SLACK);
+    for (int inner = t->number + 1; inner < d->band_count; inner++)
+        t->seconds = choose_step(s, d, inner, 0);
 }
 
 /* The distinct bands that cut an axis of the seed. */
@@ -155,7 +201,8 @@ static void add_variants(const searcher *s, const draft_group *d, band_request r
 }
 
 /* They grow from the first statement that makes or reads the seed, and is in no band yet at this depth. */
-static band_list bands_of_seed(const searcher *s, const draft_group *d, member_range among, int depth, const value *seed)
+static band_list bands_of_seed(const searcher *s, const draft_group *d, member_range among, int depth,
+                               const value *seed)
 {
     band_list list = {0};
     for (int place = among.first; place < among.end; place++) {
@@ -213,37 +260,41 @@ static void add_inner_bands(const searcher *s, draft_group *d, member_range amon
             return;
 
         const band_list list = bands_of_seed(s, d, among, depth, tried[seeds]);
-        const draft_group from = *d;
-        double least = (1 - MIN_INNER_GAIN) * seconds_of(s, d);
-        for (const found_band *found = list.items; found != list.items + list.count; found++) {
-            draft_group next = from;
-            next.members = ARENA_COPY(s->arena, from.members, from.count);
+        const double unfused = seconds_of(s, d);
+        trial *trials = ARENA_NEW(s->arena, trial, list.count);
+        for (int k = 0; k < list.count; k++) {
+            const found_band *found = &list.items[k];
+            draft_group next = *d;
+            next.members = ARENA_COPY(s->arena, d->members, d->count);
             memcpy(&next.members[among.first], found->members, (size_t)(among.end - among.first) * sizeof(member));
             const member_range inside = {among.first + found->inside.first, among.first + found->inside.end};
-            const double seconds = complete_band(s, &next, inside, depth, found->index);
-            if (seconds < least) {
-                least = seconds;
-                *d = next;
+            trials[k] = start_trial(s, found, next, inside, depth, unfused);
+        }
+
+        double least = (1 - MIN_INNER_GAIN) * unfused;
+        const int count = shortlist(trials, list.count, depth == 1 ? MAX_SECOND_TRIALS : 1);
+        for (trial *t = trials; t < trials + count; t++) {
+            complete_trial(s, t, depth);
+            if (t->seconds < least) {
+                least = t->seconds;
+                *d = t->draft;
             }
         }
     }
 }
 
-static chosen_group complete_group(const searcher *s, const draft_group *all, const found_band *found)
+/* Its draft has only the band's members. */
+static trial start_outermost(const searcher *s, const draft_group *all, const found_band *found)
 {
-    const int count = found->inside.end - found->inside.first;
-    chosen_group made = {.outermost = *found, .draft = {.fusion = all->fusion, .count = count}};
-    draft_group *d = &made.draft;
-    d->members = ARENA_COPY(s->arena, &found->members[found->inside.first], count);
-    for (int place = 0; place < count; place++)
-        d->members[place].depth = 0;
-    made.unfused_seconds = seconds_of(s, d);
+    draft_group d = {.fusion = all->fusion, .count = found->inside.end - found->inside.first};
+    d.members = ARENA_COPY(s->arena, &found->members[found->inside.first], d.count);
+    for (int place = 0; place < d.count; place++)
+        d.members[place].depth = 0;
+    const double unfused = seconds_of(s, &d);
 
-    for (int place = 0; place < count; place++)
-        d->members[place].depth = 1;
-    complete_band(s, d, (member_range){0, count}, 0, found->index);
-    made.cost = group_cost_of(d, s->machine, s->threads);
-    return made;
+    for (int place = 0; place < d.count; place++)
+        d.members[place].depth = 1;
+    return start_trial(s, found, d, (member_range){0, d.count}, 0, unfused);
 }
 
 /* Whether a buffer stands for an array that no cache could hold. Any gain in time is then enough. */
@@ -274,23 +325,28 @@ static bool is_first_trial(table *tried, const found_band *found)
     return is_first;
 }
 
-bool group_search(arena *a, const draft_group *all, member_range among, const value *seed, const machine *m, int threads,
-                  table *tried, chosen_group *chosen)
+bool group_search(arena *a, const draft_group *all, member_range among, const value *seed, const machine *m,
+                  int threads, table *tried, chosen_group *chosen)
 {
     const searcher s = {a, m, threads};
     const band_list list = bands_of_seed(&s, all, among, 0, seed);
+    trial *trials = ARENA_NEW(a, trial, list.count);
+    int count = 0;
+    for (const found_band *found = list.items; found != list.items + list.count; found++)
+        if (is_first_trial(tried, found))
+            trials[count++] = start_outermost(&s, all, found);
+
     double most_saved = 0;
-    for (const found_band *found = list.items; found != list.items + list.count; found++) {
-        if (!is_first_trial(tried, found))
-            continue;
-        const chosen_group own = complete_group(&s, all, found);
-        const double saved = own.unfused_seconds - own.cost.seconds;
-        const bool pays = saved > MIN_GAIN * own.unfused_seconds || spares_memory(&s, &own.draft);
-        const int more = most_saved > 0 ? own.draft.count - chosen->draft.count : 0;
-        const double margin = more > 0 ? 1 - LARGER_GROUP_MARGIN : more < 0 ? 1 + LARGER_GROUP_MARGIN : 1;
+    count = shortlist(trials, count, MAX_OUTERMOST_TRIALS);
+    for (trial *t = trials; t < trials + count; t++) {
+        complete_trial(&s, t, 0);
+        const double saved = t->unfused_seconds - t->seconds;
+        const bool pays = saved > MIN_GAIN * t->unfused_seconds || spares_memory(&s, &t->draft);
+        const int more = most_saved > 0 ? t->draft.count - chosen->draft.count : 0;
+        const double margin = 1 - LARGER_GROUP_MARGIN * ((more > 0) - (more < 0));
         if (pays && saved > margin * most_saved) {
             most_saved = saved;
-            *chosen = own;
+            *chosen = (chosen_group){*t->found, t->draft, group_cost_of(&t->draft, m, threads)};
         }
     }
     return most_saved > 0;

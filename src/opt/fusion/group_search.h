@@ -10,13 +10,12 @@ typedef struct {
     found_band outermost; /* its list has all the statements that were searched, in their new order */
     draft_group draft;    /* the members of that band, with the bands inside it */
     group_cost cost;
-    double unfused_seconds;
 } chosen_group;
 
 /* The group that saves most time, among those of these statements whose outermost band cuts the value. False if none
  * saves enough. `tried` remembers the bands that have been weighed. */
-bool group_search(arena *a, const draft_group *all, member_range among, const value *seed, const machine *m, int threads,
-                  table *tried, chosen_group *chosen);
+bool group_search(arena *a, const draft_group *all, member_range among, const value *seed, const machine *m,
+                  int threads, table *tried, chosen_group *chosen);
 
 /* Arrays of fewer bytes cost too little to move. */
 double group_min_seed_bytes(const machine *m);

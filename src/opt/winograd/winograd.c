@@ -1,0 +1,127 @@
+#include "opt/winograd/winograd.h"
+
+#include "base/integer.h"
+#include "opt/winograd/transforms.h"
+#include "tiler/kernel/kernel_choice.h"
+
+#include <math.h>
+
+/* The error grows exponentially with the points of an axis, and is multiplied from axis to axis. These keep it under
+ * 1e-5 of the largest result in f32. By type, and by the number of axes less one. */
+static const int max_points[2][SLIDING_MAX_AXES] = {{8, 7, 5}, {8, 8, 6}};
+
+static const double MIN_GAIN = 0.1; /* of the modelled time */
+
+typedef struct {
+    transform_writer writer;
+    const machine *machine;
+    int threads;
+    bool changed;
+} chooser;
+
+static double seconds_of(const chooser *c, arena *scratch, const nest *n)
+{
+    nest_plan plan;
+    if (!nest_plan_make(scratch, n, c->machine, c->threads, kernel_choose_first, &plan))
+        return INFINITY;
+    double seconds = 0;
+    for (int k = 0; k < plan.kernel_count; k++)
+        seconds += kernel_modelled_seconds(plan.kernels[k]);
+    return seconds;
+}
+
+/* Of the statements as kernels of their own. Fusion can only gain on that. */
+static double rewritten_seconds(const chooser *c, const nest *n, const sliding_sum *sum, const int *tiles)
+{
+    arena scratch = {0};
+    transform_writer trial = {builder_start(&scratch, &(program){0}), {.arena = &scratch}};
+    transforms_write(&trial, n, sum, tiles);
+
+    double seconds = 0;
+    const block *made = &trial.builder.program->body;
+    for (const statement *s = made->statements; s < made->statements + made->count; s++)
+        seconds += s->nest->reference_count > 1 ? seconds_of(c, &scratch, s->nest) : 0;
+    arena_free(&scratch);
+    return seconds;
+}
+
+/* The tile, of at most so many points, that needs the fewest products for the axis; 0 if none saves any. */
+static int tile_within(const sliding_sum *sum, int axis, int points)
+{
+    const int64_t length = sum->draft->loops[sum->axes[axis].loop[ROLE_LONG]].extent;
+    const int64_t taps = sum->draft->loops[sum->axes[axis].loop[ROLE_SHORT]].extent;
+    int best = 0;
+    int64_t fewest = length * taps;
+    for (int tile = 2; tile + taps - 1 <= points; tile++) {
+        const int64_t products = ceil_div(length, tile) * (tile + taps - 1);
+        if (products < fewest) {
+            fewest = products;
+            best = tile;
+        }
+    }
+    return best;
+}
+
+/* Smaller tiles save fewer products, but their transformed filters are smaller too. */
+static double choose_tiles(const chooser *c, const nest *n, const sliding_sum *sum, int most_points, int *best)
+{
+    double least = INFINITY;
+    for (int points = most_points; points >= 4; points--) {
+        int tiles[SLIDING_MAX_AXES];
+        bool saves = true;
+        for (int axis = 0; axis < sum->axis_count; axis++) {
+            tiles[axis] = tile_within(sum, axis, points);
+            saves &= tiles[axis] > 0;
+        }
+
+        const double seconds = saves ? rewritten_seconds(c, n, sum, tiles) : INFINITY;
+        for (int axis = 0; seconds < least && axis < sum->axis_count; axis++)
+            best[axis] = tiles[axis];
+        least = fmin(least, seconds);
+    }
+    return least;
+}
+
+static bool rewrite(chooser *c, const nest *n)
+{
+    arena *a = c->writer.builder.arena, scratch = {0};
+    const int *points = max_points[nest_compute_type(n) == DTYPE_F64];
+    sliding_sum sum;
+    if (!sliding_sum_find(a, n, points[0] - 1, &sum))
+        return false;
+
+    int tiles[SLIDING_MAX_AXES] = {0};
+    const double direct = seconds_of(c, &scratch, n);
+    arena_free(&scratch);
+    if (choose_tiles(c, n, &sum, points[sum.axis_count - 1], tiles) >= (1 - MIN_GAIN) * direct)
+        return false;
+    transforms_write(&c->writer, n, &sum, tiles);
+    return true;
+}
+
+static void rewrite_block(chooser *c, block from)
+{
+    builder *b = &c->writer.builder;
+    for (int place = 0; place < from.count; place++) {
+        statement s = from.statements[place];
+        if (s.kind == STATEMENT_NEST && rewrite(c, s.nest)) {
+            c->changed = true;
+            continue;
+        }
+        if (s.kind == STATEMENT_REPETITION) {
+            const block body = s.repetition->body;
+            s.repetition = ARENA_COPY(b->arena, s.repetition, 1);
+            builder_enter(b, s.repetition);
+            rewrite_block(c, body);
+            builder_leave(b);
+        }
+        builder_add(b, s);
+    }
+}
+
+const program *winograd_apply(arena *a, const program *p, const machine *m, int threads)
+{
+    chooser c = {{builder_start(a, p), {.arena = a}}, m, threads, false};
+    rewrite_block(&c, p->body);
+    return c.changed ? c.writer.builder.program : p;
+}
