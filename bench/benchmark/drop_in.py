@@ -64,7 +64,7 @@ def cases() -> list[Comparison]:
         ),
         Comparison("ccsd", ("ccsd", "cc-pvtz"), "PySCF"),
         Comparison("dmrg", ("dmrg", "32", "128"), "opt_einsum", ("auto",)),
-        Comparison("circuit", ("circuit", "25", "12"), "opt_einsum", ("auto", "auto-hq")),
+        Comparison("circuit", ("circuit", "25", "10"), "opt_einsum", ("auto", "auto-hq")),
     ]
 
 
