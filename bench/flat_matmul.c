@@ -1,11 +1,12 @@
-/* Times examples/matmul.c, as `emit` rewrites it, and OpenBLAS in turns. Prints both medians, in seconds. */
+/* Times examples/matmul.c, as `emit` rewrites it, and OpenBLAS in turns. Takes m, n, k and the elements that pad each
+ * row. Prints both medians, in seconds. */
 #include <cblas.h>
 #include <math.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { TURNS = 21 };
+enum { TURNS = 21, POINTS_IN_A_TURN = 1 << 22 /* at least, so that a turn is long beside the clock's tick */ };
 
 void matmul(int m, int n, int k, const double *a, int lda, const double *b, int ldb, double *c, int ldc);
 
@@ -26,22 +27,26 @@ static int compare(const void *left, const void *right)
 
 int main(int argc, char **argv)
 {
-    if (argc != 4)
+    if (argc != 5)
         return 2;
     const int m = (int)strtol(argv[1], NULL, 10), n = (int)strtol(argv[2], NULL, 10),
-              k = (int)strtol(argv[3], NULL, 10);
-    double *a = numbers(m, k), *b = numbers(k, n), *ours = numbers(m, n), *theirs = numbers(m, n), seconds[2][TURNS];
+              k = (int)strtol(argv[3], NULL, 10), pad = (int)strtol(argv[4], NULL, 10);
+    const int lda = k + pad, ld = n + pad, calls = 1 + (int)(POINTS_IN_A_TURN / ((double)m * n * k));
+    double *a = numbers(m, lda), *b = numbers(k, ld), *ours = numbers(m, ld), *theirs = numbers(m, ld),
+           seconds[2][TURNS];
     for (int turn = 0; turn < TURNS; turn++) {
         const double start = omp_get_wtime();
-        matmul(m, n, k, a, k, b, n, ours, n);
+        for (int call = 0; call < calls; call++)
+            matmul(m, n, k, a, lda, b, ld, ours, ld);
         const double middle = omp_get_wtime();
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, m, n, k, 1, a, k, b, n, 1, theirs, n);
-        seconds[0][turn] = middle - start;
-        seconds[1][turn] = omp_get_wtime() - middle;
+        for (int call = 0; call < calls; call++)
+            cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, m, n, k, 1, a, lda, b, ld, 1, theirs, ld);
+        seconds[0][turn] = (middle - start) / calls;
+        seconds[1][turn] = (omp_get_wtime() - middle) / calls;
     }
     int wrong = 0;
-    for (size_t e = 0; e < (size_t)m * (size_t)n; e++)
-        wrong |= !(fabs(ours[e] - theirs[e]) <= 1e-11 * k);
+    for (size_t e = 0; e < (size_t)m * (size_t)ld; e++)
+        wrong |= !(fabs(ours[e] - theirs[e]) <= 1e-11 * k * calls);
     for (int side = 0; side < 2; side++) {
         qsort(seconds[side], TURNS, sizeof(double), compare);
         printf("%g\n", seconds[side][TURNS / 2]);

@@ -19,6 +19,20 @@ TILED = (
 ).split()
 RECURRENCES = "cholesky durbin gramschmidt lu ludcmp trisolv deriche floyd-warshall nussinov adi seidel-2d".split()
 FLAT_SIZES = ((1024, 1024, 1024), (1000, 1100, 1200), (2000, 500, 777))
+# The file is tuned for the second of those, and runs these: m, n, k, and the padding of each row.
+UNTUNED_SIZES = (
+    (16, 16, 16, 0),
+    (32, 32, 32, 0),
+    (50, 50, 50, 0),
+    (97, 101, 103, 3),
+    (256, 256, 256, 0),
+    (511, 513, 509, 5),
+    (2048, 2048, 2048, 0),
+    (1000, 1000, 16, 0),
+    (2000, 16, 500, 8),
+    (4, 2000, 2000, 0),
+    (32, 32, 20000, 0),
+)
 OPTIMISED = ["-O3", "-march=native"]
 POLLY = ["-mllvm", "-polly", "-mllvm", "-polly-parallel", "-mllvm", "-polly-vectorizer=stripmine"]
 MAX_TURNS, ENOUGH_SECONDS = 9, 2.0
@@ -29,7 +43,8 @@ folder: Path | None = None  # of PolyBench
 @dataclass(frozen=True)
 class Case:
     name: str
-    sizes: tuple[int, int, int] | None = None  # of the flat product
+    sizes: tuple[int, int, int] | None = None  # of the flat product, as it is tuned
+    runs: tuple[int, int, int, int] | None = None  # as it is run, if that differs
 
     @property
     def key(self) -> str:
@@ -110,7 +125,7 @@ def measure_kernel(row: Row, scratch: Path) -> None:
     row.seconds, row.peer_seconds, row.polly_seconds, *_ = *best_times(programs, row.threads), 0.0
 
 
-def measure_flat(sizes: tuple[int, int, int], row: Row, scratch: Path) -> None:
+def measure_flat(sizes: tuple[int, int, int], runs: tuple[int, int, int, int], row: Row, scratch: Path) -> None:
     m, n, k = sizes
     given = f"m={m} n={n} k={k} lda={k} ldb={n} ldc={n}".split()
     run(BUILD / "hbltile", "emit", ROOT / "examples/matmul.c", *given, "-o", scratch / "ours.c", threads=row.threads)
@@ -118,12 +133,14 @@ def measure_flat(sizes: tuple[int, int, int], row: Row, scratch: Path) -> None:
     run(*COMPILER.split(), *OPTIMISED, "-fopenmp", *sources, "-lopenblas", "-lm", "-o", scratch / "both")
     row.peer = "OpenBLAS"
     row.seconds, row.peer_seconds = map(
-        float, run(scratch / "both", *map(str, sizes), threads=row.threads).stdout.split()
+        float, run(scratch / "both", *map(str, runs), threads=row.threads).stdout.split()
     )
 
 
 def cases() -> list[Case]:
-    return [*map(Case, TILED + RECURRENCES), *(Case(f"flat-matmul/{m}x{n}x{k}", (m, n, k)) for m, n, k in FLAT_SIZES)]
+    tuned = [Case(f"flat-matmul/{m}x{n}x{k}", (m, n, k)) for m, n, k in FLAT_SIZES]
+    untuned = [Case("flat-untuned/{}x{}x{}+{}".format(*runs), FLAT_SIZES[1], runs) for runs in UNTUNED_SIZES]
+    return [*map(Case, TILED + RECURRENCES), *tuned, *untuned]
 
 
 def measure(case: Case, threads: int) -> Row | None:
@@ -133,7 +150,7 @@ def measure(case: Case, threads: int) -> Row | None:
     with tempfile.TemporaryDirectory() as scratch:
         try:
             if case.sizes:
-                measure_flat(case.sizes, row, Path(scratch))
+                measure_flat(case.sizes, case.runs or (*case.sizes, 0), row, Path(scratch))
             else:
                 measure_kernel(row, Path(scratch))
         except subprocess.CalledProcessError as failure:

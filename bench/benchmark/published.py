@@ -61,6 +61,7 @@ WORKLOADS = [
     Workload("Sparse with sparse, later runs", "sparse/known/", "SciPy", serial_peer=True),
     Workload("PolyBench's tileable kernels, from C", TILED_C, "Polly or gcc", headline=True),
     Workload("Matrix products, from C", "polybench/flat-matmul/", "OpenBLAS"),
+    Workload("The same, at sizes not tuned for", "polybench/flat-untuned/", "OpenBLAS"),
     Workload("Matrix product on 2 MPI ranks", "mpi/speed/pdgemm", "ScaLAPACK"),
 ]
 

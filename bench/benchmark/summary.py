@@ -259,7 +259,8 @@ FIGURES = [
     Figure("PolyBench, the 19 tiled kernels, over gcc -O3, mean", TILED_C, over_peer, mean, 4),
     Figure("PolyBench, the 19 tiled kernels, over Polly, mean", TILED_C, over_polly, mean, 1.5),
     Figure("PolyBench over gcc -O3, worst of the changed kernels", "polybench/(?!flat)", over_peer, least, 1),
-    Figure("C matmul with flat subscripts over OpenBLAS, worst size", "polybench/flat", over_peer, least, 0.85),
+    Figure("C matmul with flat subscripts over OpenBLAS, worst size", "polybench/flat-matmul", over_peer, least, 0.85),
+    Figure("The same at sizes that it was not tuned for, worst size", "polybench/flat-untuned", over_peer, least, 0.85),
 ]
 
 

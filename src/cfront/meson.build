@@ -29,8 +29,8 @@ if has_c_files
   core_sources += files('scop/accesses.c', 'scop/branches.c', 'scop/collect.c', 'scop/fills.c', 'scop/index.c',
     'scop/layout.c', 'scop/liveness.c', 'scop/recognise.c', 'scop/regions.c', 'scop/roles.c', 'scop/scop.c',
     'scop/strides.c', 'scop/substitute.c', 'scop/symbols.c')
-  core_sources += files('generic/expressions.c', 'generic/fits.c', 'generic/generalize.c', 'generic/routine.c',
-    'generic/statement.c')
+  core_sources += files('generic/expressions.c', 'generic/fits.c', 'generic/generalize.c', 'generic/plain_time.c',
+    'generic/routine.c', 'generic/statement.c')
   core_sources += files('translate/accumulators.c', 'translate/dependences.c', 'translate/echo.c', 'translate/flow.c',
     'translate/footprint.c', 'translate/pieces.c', 'translate/precision.c', 'translate/scratch.c',
     'translate/statement_nest.c', 'translate/storage.c', 'translate/threads.c', 'translate/translate.c')

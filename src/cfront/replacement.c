@@ -46,14 +46,16 @@ static const char *argument(const c_printer *p, const c_piece *piece, c_argument
     }
     if (own->symbol->type.rank)
         return arena_format(p->out->arena, "(void *)(__UINTPTR_TYPE__)%s", c_first_element(p, own));
+    if (!is_output)
+        return arena_format(p->out->arena, "__extension__(%s[]){(%s)%s}", type, type, name);
+
     text_line(p->out, "%s hbl_own_%s = %s;", type, own->name, given.is_read ? name : "0");
-    if (is_output && c_stores_conditionally(p->scop, piece->has, own)) {
+    if (c_stores_conditionally(p->scop, piece->has, own)) {
         text_line(p->out, "const %s hbl_was_%s = hbl_own_%s;", type, own->name, own->name);
         text_line(&around->after, "if (HBL_DIFFER(hbl_own_%s, hbl_was_%s))", own->name, own->name);
         text_add(&around->after, "    ");
     }
-    if (is_output)
-        text_line(&around->after, "%s = hbl_own_%s;", name, own->name);
+    text_line(&around->after, "%s = hbl_own_%s;", name, own->name);
     return arena_format(p->out->arena, "&hbl_own_%s", own->name);
 }
 
@@ -135,11 +137,25 @@ static void write_parts(const c_printer *p, const c_piece *whole, const c_file_p
     }
 }
 
+const char *c_sole_call(const c_printer *p, const c_span *span)
+{
+    const c_piece *piece = span->whole.parts;
+    if (span->whole.count != 1 || !piece->call)
+        return NULL;
+    for (const c_argument *given = piece->call->arguments; given < piece->call->arguments + piece->call->argument_count;
+         given++)
+        if (given->variable->is_inner || (given->is_written && !given->variable->rank))
+            return NULL;
+    return generic_call(p, piece, NULL);
+}
+
 void c_write_span(const c_printer *p, const c_span *span, const c_file_plan *plan)
 {
     const scop *s = p->scop;
     c_declare_inner(p, span->first_item, span->end_item);
-    write_parts(p, &span->whole, plan);
+    if (!c_sole_call(p, span))
+        write_parts(p, &span->whole, plan);
+
     bool leaves_index = false;
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
         leaves_index |= v->role == C_ITERATOR && v->is_live && c_items_mention(s, span->first_item, span->end_item, v);

@@ -7,6 +7,9 @@
 #define HBL_RUNTIME static inline __attribute__((unused))
 
 enum { HBL_MAX_LOOPS = 32, HBL_STACK_BYTES = 8192, HBL_PAGE = 4096 };
+/* Measured on small products and sums. A team of threads takes a quarter as long to start and end as each must work.
+ * A loop shorter than HBL_SHORT_LOOP takes a kernel with conditions about as long as one of that length. */
+enum { HBL_CYCLES_FOR_A_CALL = 150, HBL_CYCLES_FOR_A_THREAD = 16000, HBL_SHORT_LOOP = 24 };
 enum { HBL_BATCH, HBL_ROWS, HBL_COLUMNS, HBL_SUM, HBL_BUNDLES };
 
 /* A bundle has `outer` times the extents of the `outer_loops` runs, each of `inner` times the `inner_loops`' points. */
@@ -23,13 +26,14 @@ struct hbl_kernel {
 
 struct hbl_class {
     int kernel;
-    float points_per_thread;
+    double cycles, core_cycles; /* for a point: in all, and for the arithmetic alone */
 };
 
 /* See size_classes.h for the groups, levels and classes. */
 struct hbl_family {
     int loop_count, stride_count, group_count, level_bits, level_count;
     uint32_t groups[3];
+    uint32_t ungrouped; /* without groups, the open loops */
     const struct hbl_class *classes;
     const struct hbl_kernel *kernels;
     int overwrites;
@@ -46,6 +50,8 @@ struct hbl_call {
     const int64_t *box;
     int threads, parts[HBL_BUNDLES];
     int64_t copy_bytes; /* of each private copy of the result */
+    const struct hbl_class *sizes;
+    double points, counted_points; /* the latter with short loops lengthened, as the class counts them */
 };
 
 HBL_RUNTIME int64_t hbl_lesser(int64_t a, int64_t b)
@@ -124,6 +130,8 @@ HBL_RUNTIME int hbl_reaches_apart(struct hbl_reach one, struct hbl_reach other)
 HBL_RUNTIME __attribute__((always_inline)) int64_t hbl_points(const int64_t *extents, uint32_t loops)
 {
     int64_t points = 1;
+    if (!(loops & (loops - 1)))
+        return loops ? extents[__builtin_ctz(loops)] : 1;
     for (; loops; loops &= loops - 1)
         points = hbl_times(points, extents[__builtin_ctz(loops)]);
     return points;
@@ -162,7 +170,7 @@ HBL_RUNTIME double hbl_part_cost(const int64_t *tiles, const double *points, con
 }
 
 /* Each prime factor of the threads cuts the bundle that leaves the least cost. No part is empty. */
-HBL_RUNTIME void hbl_share_out(struct hbl_call *call, int threads, double all_points)
+HBL_RUNTIME void hbl_share_out(struct hbl_call *call, int threads)
 {
     const int64_t *const extents = call->box + call->family->loop_count;
     int64_t tiles[HBL_BUNDLES];
@@ -180,7 +188,7 @@ HBL_RUNTIME void hbl_share_out(struct hbl_call *call, int threads, double all_po
     if (call->family->offset)
         hbl_result_steps(call, steps, &least, &greatest);
     const int may_split =
-        call->family->offset && (double)(greatest - least + 1) * threads * points_for_a_copied_element < all_points;
+        call->family->offset && (double)(greatest - least + 1) * threads * points_for_a_copied_element < call->points;
 
     for (int left = threads, factor = 2; left > 1; factor++)
         for (; left % factor == 0; left /= factor) {
@@ -211,30 +219,53 @@ HBL_RUNTIME int64_t hbl_part_bytes(const struct hbl_call *call)
     return (hbl_ceiling(call->kernel->bytes, HBL_PAGE) + 1) * HBL_PAGE;
 }
 
-/* Raises `*workspace_bytes` to what the call needs. The box's origins may change before it runs. */
-HBL_RUNTIME __attribute__((always_inline)) struct hbl_call
-hbl_prepare(const struct hbl_family *family, const int64_t *box, int threads, int64_t *workspace_bytes)
+/* Fills in the call, and raises `*workspace_bytes` to what the call needs. The box's origins may change before it runs.
+ */
+HBL_RUNTIME __attribute__((always_inline)) void hbl_prepare(struct hbl_call *call, const struct hbl_family *family,
+                                                            const int64_t *box, int (*most_threads)(void),
+                                                            int64_t *workspace_bytes)
 {
     const int64_t *const extents = box + family->loop_count;
-    int number = 0;
-    for (int g = 0; g < family->group_count; g++) {
-        const int bits = 63 - __builtin_clzll((uint64_t)(hbl_points(extents, family->groups[g]) - 1) | 1);
-        number = number * family->level_count + (int)hbl_lesser(bits / family->level_bits, family->level_count - 1);
-    }
-    const struct hbl_class *const sizes = &family->classes[number];
-    struct hbl_call call = {family, &family->kernels[sizes->kernel], box, 1, {1, 1, 1, 1}, 0};
-
     double points = 1;
+#pragma GCC unroll 32
     for (int l = 0; l < family->loop_count; l++)
         points *= (double)extents[l];
-    int64_t bytes = call.kernel->bytes;
-    if (threads > 1 && points >= 2 * sizes->points_per_thread) {
-        const double repaid = points / sizes->points_per_thread;
-        hbl_share_out(&call, repaid < threads ? (int)repaid : threads, points);
-        bytes = call.threads * hbl_part_bytes(&call) + (call.parts[HBL_SUM] - 1) * call.copy_bytes;
+
+    int number = 0;
+    double counted = family->group_count ? points : 1;
+#pragma GCC unroll 3
+    for (int g = 0; g < family->group_count; g++) {
+        const int64_t own = hbl_points(extents, family->groups[g]), first_level = INT64_C(1) << family->level_bits;
+        const int bits = 63 - __builtin_clzll((uint64_t)(own - 1) | 1);
+        number = number * family->level_count + (int)hbl_lesser(bits / family->level_bits, family->level_count - 1);
+        if (own < first_level)
+            counted *= (double)first_level / (double)own;
+    }
+    for (int l = 0; !family->group_count && l < family->loop_count; l++)
+        counted *= (double)(family->ungrouped >> l & 1 ? hbl_greater(extents[l], HBL_SHORT_LOOP) : extents[l]);
+
+    const struct hbl_class *const sizes = &family->classes[number];
+    const double repaid = counted * sizes->cycles / HBL_CYCLES_FOR_A_THREAD;
+    *call = (struct hbl_call){family, &family->kernels[sizes->kernel], box, 1, {1, 1, 1, 1}, 0, sizes, points, counted};
+    int64_t bytes = call->kernel->bytes;
+    if (repaid >= 2) {
+        const int threads = most_threads();
+        hbl_share_out(call, repaid < threads ? (int)repaid : threads);
+        bytes = call->threads * hbl_part_bytes(call) + (call->parts[HBL_SUM] - 1) * call->copy_bytes;
     }
     *workspace_bytes = hbl_greater(*workspace_bytes, bytes);
-    return call;
+}
+
+/* The cycles that the call saves over plain loops whose arithmetic takes so many. They wait for memory no less than the
+ * kernel does, so it gains if its arithmetic is shorter, or if enough threads share the waiting. */
+HBL_RUNTIME double hbl_saving(const struct hbl_call *call, double plain_cycles)
+{
+    const double least_share = 0.6; /* of one thread's time in the kernel, that plain loops take */
+    const double own_points = call->threads > 1 ? call->counted_points / call->threads : call->counted_points;
+    const double arithmetic = plain_cycles - own_points * call->sizes->core_cycles;
+    const double waiting = (least_share * call->points - own_points) * call->sizes->cycles;
+    return (arithmetic > waiting ? arithmetic : waiting) -
+           (call->threads > 1 ? HBL_CYCLES_FOR_A_THREAD / 4 : HBL_CYCLES_FOR_A_CALL);
 }
 
 /* A NaN wins an extreme, as in the kernels. */

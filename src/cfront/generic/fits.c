@@ -44,15 +44,14 @@ static void declare_reach(const scop *s, const c_variable *v, int k, text *out)
     refuse_unless(out, text_string(&condition));
 }
 
-c_generic_routine c_fits_routine(const c_printer *p, const char *name, const char *pays, const char **call)
+c_generic_routine c_fits_routine(const c_printer *p, const char *name, const char **call)
 {
     const scop *s = p->scop;
     text out = {.arena = s->arena}, arrays = out;
-    text_open(&out, "static int %s(" C_GENERIC_PARAMETERS ")", name);
+    text_open(&out, "static __attribute__((noinline)) int %s(" C_GENERIC_PARAMETERS ")", name);
     c_declare_symbols(s, &out);
     isl_set *ranges = c_symbol_ranges(s), *anything = isl_set_universe(isl_set_get_space(ranges));
     refuse_unless(&out, c_condition_text(s, anything, isl_set_copy(ranges)));
-    refuse_unless(&out, pays);
     refuse_unless(&out, c_condition_text(s, ranges, isl_set_copy(s->symbols->valid)));
     isl_set_free(anything);
     isl_set_free(ranges);
@@ -74,5 +73,17 @@ c_generic_routine c_fits_routine(const c_printer *p, const char *name, const cha
     text_close(&out);
 
     *call = c_generic_call_text(p, name, text_string(&arrays));
+    return (c_generic_routine){.name = name, .definition = text_string(&out)};
+}
+
+c_generic_routine c_test_routine(const c_printer *p, const char *name, const char *condition, const char **call)
+{
+    text out = {.arena = p->scop->arena};
+    text_open(&out, "static inline int %s(" C_GENERIC_PARAMETERS ")", name);
+    c_declare_symbols(p->scop, &out);
+    text_line(&out, "return !(%s);", condition);
+    text_close(&out);
+
+    *call = c_generic_call_text(p, name, "");
     return (c_generic_routine){.name = name, .definition = text_string(&out)};
 }

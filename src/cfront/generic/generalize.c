@@ -54,10 +54,21 @@ static const char *replacement_of(const scop *s, const item_order *orders, const
         return NULL;
 
     const c_printer p = {.scop = s, .out = &code, .span = &span};
-    const char *name = arena_format(s->arena, "hbl_any%d_fits", plan->generic_count), *fits;
-    const c_generic_routine test = c_fits_routine(&p, name, text_string(&pays), &fits);
-    *ARENA_PUSH(s->arena, plan->generics, plan->generic_count) = test;
-    text_open(&code, "if (%s\n%*s&& %s == 0)", c_guard(&p, &span), 4 * (code.depth + 1), "", fits);
+    const char *last = plan->generics[plan->generic_count - 1].name, *is_short, *misfits;
+    const c_generic_routine tests[] = {
+        c_test_routine(&p, arena_format(s->arena, "%s_pays", last), text_string(&pays), &is_short),
+        c_fits_routine(&p, arena_format(s->arena, "%s_fits", last), &misfits)};
+    for (size_t k = 0; k < sizeof tests / sizeof *tests; k++)
+        *ARENA_PUSH(s->arena, plan->generics, plan->generic_count) = tests[k];
+
+    /* The hint leaves the original loops compiled as they were, which matters where they are short. */
+    text condition = {.arena = s->arena};
+    text_add(&condition, "%s", c_guard(&p, &span));
+    const char *calls[] = {arena_format(s->arena, "__builtin_expect(%s, 1)", is_short), misfits,
+                           c_sole_call(&p, &span)};
+    for (size_t k = 0; k < sizeof calls / sizeof *calls && calls[k]; k++)
+        text_add(&condition, "\n%*s&& %s == 0", 4 * (code.depth + 1), "", calls[k]);
+    text_open(&code, "if (%s)", text_string(&condition));
     c_write_span(&p, &span, plan);
     code.depth--;
     text_line(&code, "} else");

@@ -1,11 +1,12 @@
 /*   static int hbl_any2(const long long *hbl_given, void *const *hbl_arrays)
  *   {
  *       const int64_t hbl_size0 = hbl_given[0], …;
- *       if (!(it pays)) return 1;
  *       int64_t bytes = 0, workspace_bytes = 0;
  *       …the strides and places of the temporaries…
  *       int64_t box0[] = {…origins, extents, strides…};
- *       const struct hbl_call call0 = hbl_prepare(&hbl_any2_family0, box0, HBL_THREADS, &workspace_bytes);
+ *       struct hbl_call call0;
+ *       hbl_prepare(&call0, &hbl_any2_family0, box0, hbl_threads, &workspace_bytes);
+ *       if (hbl_saving(&call0, …) <= 0) return 1;
  *       …one allocation…
  *       for (int64_t hbl_pass0 = 0; hbl_pass0 <= hbl_size3 - 1; hbl_pass0++) {
  *           box0[4] = hbl_pass0;
@@ -14,8 +15,7 @@
 #include "cfront/generic/routine.h"
 
 #include "cfront/generic/expressions.h"
-#include "cfront/generic/statement.h"
-#include "loopnest/operations.h"
+#include "cfront/generic/plain_time.h"
 #include "loopnest/region.h"
 
 #include <inttypes.h>
@@ -23,9 +23,8 @@
 #include <math.h>
 #include <string.h>
 
-/* What a call of a kernel costs, and what it gains on each point of a statement that reuses its operands or calls a
- * function, in points of a statement that does neither. Measured against gcc -O3 on products, stencils and sums. */
-enum { POINTS_FOR_A_CALL = 2048, GAIN_WITH_REUSE = 4, GAIN_WITH_FUNCTION = 32 };
+/* Plain loops that take fewer cycles than this, for each call of a kernel, are not worth a closer look. */
+enum { FEWEST_PLAIN_CYCLES = 200 };
 
 /* Temporaries may have this many elements together, or this many times those of the largest operand. */
 enum { SMALL_TEMPORARIES = 1 << 22, TEMPORARIES_PER_OPERAND = 4 };
@@ -40,7 +39,7 @@ typedef struct {
     const scop *scop;
     isl_set **valid;
     c_generic_call *made;
-    text preparations, calls, gains, operands;
+    text preparations, calls, excess, savings, operands;
     int temporary_count;
     temporary *temporaries;
 } routine_writer;
@@ -124,40 +123,16 @@ static const char *open_strides(routine_writer *w, c_generic_statement *st)
     return text_string(&list);
 }
 
-static bool calls_function(const expr *e)
-{
-    for (int k = 0; k < expr_operand_count(e->kind); k++)
-        if (calls_function(e->operand[k]))
-            return true;
-    return expr_has(e->kind, OP_FUNCTION) && expr_has(e->kind, OP_EXPENSIVE);
-}
-
-/* "(double)m * n", over these loops. */
-static const char *points_text(arena *a, const c_generic_statement *st, loop_set loops)
-{
-    const char *product = "1.0";
-    FOR_EACH_LOOP (l, loops)
-        if (l < st->model->loop_count && st->model->loops[l].extent > 1)
-            product = arena_format(a, "%s * (double)%s", product, st->extents[l]);
-    return product;
-}
-
-static void add_gain(routine_writer *w, const c_generic_statement *st, const char *passes)
+static void add_estimates(routine_writer *w, const c_generic_statement *st, const char *passes)
 {
     arena *a = w->scop->arena;
-    const nest *n = st->model;
-    int gain = 1;
-    for (int l = 0; l < n->loop_count; l++)
-        if (n->loops[l].extent > 1 && !(reference_loops(&n->references[0]) & LOOP_BIT(l)))
-            gain = GAIN_WITH_REUSE;
-    if (calls_function(n->body))
-        gain = GAIN_WITH_FUNCTION;
-    text_add(&w->gains, "\n        + %s * (%d * %s - %d)", passes, gain, points_text(a, st, ~(loop_set)0),
-             POINTS_FOR_A_CALL);
+    const char *plain = c_plain_cycles(a, st);
+    text_add(&w->excess, "\n        + %s * (%s - %d)", passes, plain, FEWEST_PLAIN_CYCLES);
+    text_add(&w->savings, "\n        + %s * hbl_saving(&call%d, %s)", passes, w->made->routine.family_count, plain);
 
-    for (int r = 0; r < n->reference_count; r++) {
+    for (int r = 0; r < st->model->reference_count; r++) {
         const char *limit = arena_format(a, " && bytes > %d * %s", TEMPORARIES_PER_OPERAND * (int)sizeof(double),
-                                         points_text(a, st, reference_loops(&n->references[r])));
+                                         c_points_text(a, st, reference_loops(&st->model->references[r])));
         if (!st->storages[r]->scratch && !strstr(text_string(&w->operands), limit))
             text_add(&w->operands, "%s", limit);
     }
@@ -180,15 +155,15 @@ static void add_call(routine_writer *w, c_generic_statement *st, const char *pas
         text_add(&box, "%s%s", l ? ", " : "", l < n->loop_count ? "0" : st->extents[l - n->loop_count]);
     text_line(&w->preparations, "int64_t box%d[] = {%s%s};", number, n->loop_count ? text_string(&box) : "0",
               open_strides(w, st));
-    text_line(&w->preparations,
-              "const struct hbl_call call%d = hbl_prepare(&%s_family%d, box%d, HBL_THREADS, &workspace_bytes);", number,
+    text_line(&w->preparations, "struct hbl_call call%d;", number);
+    text_line(&w->preparations, "hbl_prepare(&call%d, &%s_family%d, box%d, hbl_threads, &workspace_bytes);", number,
               routine->name, number, number);
 
     for (int l = 0; l < n->loop_count; l++)
         if (st->origins[l])
             text_line(&w->calls, "box%d[%d] = %s;", number, l, st->origins[l]);
     text_line(&w->calls, "hbl_run_kernel(&call%d, (void *const[]){%s}, block + bytes);", number, arrays);
-    add_gain(w, st, passes);
+    add_estimates(w, st, passes);
     *ARENA_PUSH(a, routine->families, routine->family_count) = (c_family){n, st->open};
 }
 
@@ -311,14 +286,11 @@ static void declare_temporary(const routine_writer *w, int k, text *out)
     text_line(out, "bytes += hbl_whole_lines(%s * %d);", stride, dtype_bytes(of->type));
 }
 
-static const char *definition_of(const routine_writer *w)
+static const char *definition_of(const routine_writer *w, bool always_pays)
 {
     text out = {.arena = w->scop->arena};
-    text_open(&out, "static int %s(" C_GENERIC_PARAMETERS ")", w->made->routine.name);
+    text_open(&out, "static __attribute__((noinline)) int %s(" C_GENERIC_PARAMETERS ")", w->made->routine.name);
     c_declare_symbols(w->scop, &out);
-    text_line(&out, "if (!%s)", w->made->pays);
-    text_line(&out, "    return 1;");
-
     text_line(&out, "int64_t bytes = 0, workspace_bytes = 0;");
     for (int k = 0; k < w->temporary_count; k++)
         declare_temporary(w, k, &out);
@@ -327,6 +299,10 @@ static const char *definition_of(const routine_writer *w)
         text_line(&out, "    return 1;");
     }
     text_add(&out, "%s", text_string(&w->preparations));
+    if (!always_pays) {
+        text_line(&out, "if (0%s <= 0)", text_string(&w->savings));
+        text_line(&out, "    return 1;");
+    }
 
     text_line(&out, "char room[HBL_STACK_BYTES + 64];");
     text_line(&out, "char *const memory = bytes + workspace_bytes <= HBL_STACK_BYTES ? room : "
@@ -347,14 +323,14 @@ bool c_generic_call_of(const storage_table *table, const c_step *root, const cha
 {
     const text lines = {.arena = table->scop->arena, .depth = 1};
     *made = (c_generic_call){.routine.name = name};
-    routine_writer w = {table, table->scop, valid, made, lines, lines, lines, lines, 0, NULL};
+    routine_writer w = {table, table->scop, valid, made, lines, lines, lines, lines, lines, 0, NULL};
     const c_surroundings top = {.passes = isl_set_copy(*valid)};
     const bool added = add_steps(&w, root, &top, "1") && made->routine.family_count;
     isl_set_free(top.passes);
 
-    made->pays = always_pays ? "1" : arena_format(lines.arena, "(0%s > 0)", text_string(&w.gains));
+    made->pays = always_pays ? "1" : arena_format(lines.arena, "(0%s > 0)", text_string(&w.excess));
     if (added)
-        made->routine.definition = definition_of(&w);
+        made->routine.definition = definition_of(&w, always_pays);
     for (int k = 0; k < w.temporary_count; k++)
         isl_set_free(w.temporaries[k].elements);
     return added;

@@ -16,7 +16,7 @@ typedef struct {
     c_generic_routine routine;
     int argument_count;
     c_argument *arguments;
-    const char *pays; /* C for whether the sizes give it enough work to gain */
+    const char *pays; /* C for whether the sizes may give it enough work to gain; it is quick */
 } c_generic_call;
 
 /* Narrows `*valid` to the sizes at which the routine is right. False if one of the steps has no such kernel. The

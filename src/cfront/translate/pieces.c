@@ -1,7 +1,6 @@
 #include "cfront/translate/pieces.h"
 
 #include "cfront/translate/footprint.h"
-#include "loopnest/operations.h"
 
 #include <math.h>
 
@@ -39,18 +38,9 @@ static bool has_loops(const scop *s, statement_set set, int level)
     return false;
 }
 
-/* Compilers leave these scalar, since they may set errno. */
-static bool calls_function(const expr *e)
-{
-    for (int k = 0; k < expr_operand_count(e->kind); k++)
-        if (calls_function(e->operand[k]))
-            return true;
-    return expr_has(e->kind, OP_FUNCTION) && expr_has(e->kind, OP_EXPENSIVE);
-}
-
 static double work_of(const c_step *step)
 {
-    double work = !step->nest ? 0 : calls_function(step->nest->body) ? INFINITY : (double)nest_box_points(step->nest);
+    double work = !step->nest ? 0 : c_calls_function(step->nest->body) ? INFINITY : (double)nest_box_points(step->nest);
     for (int k = 0; k < step->count; k++)
         work += work_of(&step->steps[k]);
     return work;

@@ -298,3 +298,11 @@ const char *c_nest_fill(storage_table *table, const item_order *o, const c_state
         table->for_running && !keeps_digits ? c_body_in_one_type(a, made, body) : c_without_conversions(a, body);
     return obstacle;
 }
+
+bool c_calls_function(const expr *e)
+{
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        if (c_calls_function(e->operand[k]))
+            return true;
+    return expr_has(e->kind, OP_FUNCTION) && expr_has(e->kind, OP_EXPENSIVE);
+}

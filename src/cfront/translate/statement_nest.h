@@ -38,5 +38,7 @@ reference c_reference(arena *a, const storage *of, const frame *f, const affine 
  * statement's loops that stay in order. */
 const char *c_nest_fill(storage_table *table, const item_order *o, const c_statement *st, const frame *f,
                         loop_set ordered);
+/* Compilers leave a loop with such a body scalar, since the function may set errno. */
+bool c_calls_function(const expr *e);
 
 #endif

@@ -187,4 +187,5 @@ void emit_revolve_runtime(text *out, const program_plan *plan)
 void emit_generic_runtime(text *out)
 {
     add_lines(out, generic_lines);
+    text_add(out, "HBL_RUNTIME int hbl_threads(void) { return HBL_THREADS; }\n");
 }

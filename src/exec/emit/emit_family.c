@@ -67,16 +67,17 @@ void emit_family(c_file *file, const kernel_family *f, const char *name, table *
 
     text_add(out, "static const struct hbl_class %s_classes[] = {", name);
     for (int class = 0; class < f->class_count; class ++)
-        text_add(out, "%s{%d, %.0f},", class % FAMILY_LEVELS ? " " : "\n    ", f->classes[class].kernel,
-                 f->classes[class].points_per_thread + 1);
+        text_add(out, "%s{%d, %.3g, %.3g},", class % FAMILY_LEVELS ? " " : "\n    ", f->classes[class].kernel,
+                 f->classes[class].cycles, f->classes[class].core_cycles);
     text_add(out, "\n};\n");
 
     static const char signs[] = {[REDUCE_SUM] = '+', [REDUCE_PRODUCT] = '*', [REDUCE_MIN] = '<', [REDUCE_MAX] = '>'};
     const kernel_shape *s = f->kernels[0]->shape;
     text_line(out,
-              "static const struct hbl_family %s = {%d, %d, %d, %d, %d, {%" PRIu32 "u, %" PRIu32 "u, %" PRIu32 "u},",
+              "static const struct hbl_family %s = {%d, %d, %d, %d, %d, {%" PRIu32 "u, %" PRIu32 "u, %" PRIu32
+              "u}, %" PRIu32 "u,",
               name, s->nest->loop_count, s->stride_count, f->group_count, f->level_bits, FAMILY_LEVELS, f->groups[0],
-              f->groups[1], f->groups[2]);
+              f->groups[1], f->groups[2], f->group_count ? 0 : s->tiling->generic->loops);
     text_line(out, "    %s_classes, %s_kernels, %d, %s, %d, '%c'};\n", name, name, !s->nest->accumulates,
               result_offset(out->arena, s), dtype_bytes(s->operands[0].type), signs[s->nest->reduce]);
 }

@@ -9,13 +9,13 @@
 
 enum {
     MAX_KERNELS = 4,
-    FEWEST_POINTS = 4096,  /* in a class that is worth a kernel */
+    CYCLES_TO_START_PACKING = 200, /* for memory from the heap, and a wait for the first panel; seen on 16^3 products */
+    FEWEST_POINTS = 4096,          /* in a class that is worth a kernel */
     LEAST_ALIGNED_ROW = 64 /* rows of this many elements or more are taken to be a power of two apart, the worst case */
 };
 
-static const double LEAST_GAIN = 0.04;         /* of one more kernel, in the geometric mean over the classes */
-static const double SMALL_LOSS = 1.03;         /* of time, for which a register tile is halved, and its code with it */
-static const double SECONDS_PER_THREAD = 4e-6; /* of work; a team takes about half as long to start and end */
+static const double LEAST_GAIN = 0.015; /* of one more kernel, in the geometric mean over the classes */
+static const double SMALL_LOSS = 1.03;  /* of time, for which a register tile is halved, and its code with it */
 
 /* A class is rated on a few boxes, whose groups have these shares of their level's most points. The first, with powers
  * of two, is the one planned for. The others leave edges in most tiles. */
@@ -56,6 +56,15 @@ static void find_groups(kernel_family *f, const nest *n, const open_sizes *sizes
                     f->groups[f->group_count] |= LOOP_BIT(other);
             left &= ~f->groups[f->group_count++];
         }
+
+    /* Short rows are slow however many there are, so a lone group gives up the loop along them. */
+    const reference *rows = &n->references[n->reference_count > 1 && !n->references[0].value->array->rank];
+    const int rank = rows->value->array->rank;
+    const loop_set along = rank ? affine_loops(&rows->subscripts[rank - 1]) & f->groups[0] : 0;
+    if (f->group_count == 1 && along && along != f->groups[0]) {
+        f->groups[0] &= ~along;
+        f->groups[f->group_count++] = along;
+    }
 
     static const int level_bits[FAMILY_MAX_GROUPS + 1] = {0, 5, 3, 2};
     f->level_bits = level_bits[f->group_count];
@@ -108,8 +117,8 @@ static const nest *typical_nest(arena *a, const kernel_family *f, const nest *mo
     return n;
 }
 
-/* The time of a plan's kernel on a box that another plan was made for. */
-static double seconds_on(const kernel_plan *plan, const kernel_shape *other)
+/* A plan's kernel on a box that it was not made for. */
+static kernel_plan moved_to(const kernel_plan *plan, const kernel_shape *other)
 {
     kernel_plan k = *plan;
     k.shape = other;
@@ -123,7 +132,7 @@ static double seconds_on(const kernel_plan *plan, const kernel_shape *other)
             b->chunk = min64(b->chunk, b->inner);
         b->block = min64(b->block, bundle_tile_count(b));
     }
-    return kernel_modelled_seconds(&k);
+    return k;
 }
 
 static bool halve_tile(kernel_plan *k, bundle_kind side)
@@ -149,7 +158,7 @@ static void shrink_tile(kernel_plan *k)
 
 typedef struct {
     const kernel_plan *plan;
-    double *costs; /* in each class: the mean logarithm of the seconds for a point */
+    double *costs; /* in each class */
 } candidate;
 
 typedef struct {
@@ -161,12 +170,49 @@ typedef struct {
     candidate *candidates;
 } cover;
 
+static double counted_points(const kernel_family *f, const nest *n)
+{
+    double points = (double)nest_box_points(n);
+    for (int g = 0; g < f->group_count; g++) {
+        double own = 1;
+        FOR_EACH_LOOP (l, f->groups[g])
+            own *= (double)n->loops[l].extent;
+        points *= fmax(exp2(f->level_bits) / own, 1);
+    }
+    return points;
+}
+
+static double call_seconds(const kernel_plan *k)
+{
+    const bool packs = k->bundles[BUNDLE_ROW].packed || k->bundles[BUNDLE_COLUMN].packed;
+    return kernel_modelled_seconds(k) + packs * CYCLES_TO_START_PACKING * time_model_of(k->machine)->seconds[WORK_STEP];
+}
+
+static double core_seconds(const kernel_plan *k)
+{
+    arena scratch = {0};
+    const layout_cost layout = kernel_layout_cost(&scratch, k);
+    const double seconds = kernel_core_seconds(k, &layout);
+    arena_free(&scratch);
+    return seconds;
+}
+
+/* The mean, over a class's boxes, of the logarithm of the seconds for a point. */
+static double cost_in_class(const cover *c, const kernel_plan *plan, int class, double (*seconds)(const kernel_plan *))
+{
+    double total = 0;
+    for (const kernel_shape **box = c->samples[class]; box < c->samples[class] + c->sample_count; box++) {
+        const kernel_plan moved = moved_to(plan, *box);
+        total += log(seconds(&moved) / counted_points(c->family, (*box)->nest));
+    }
+    return total / c->sample_count;
+}
+
 static void add_candidate(cover *c, const kernel_plan *plan)
 {
     double *costs = ARENA_NEW(c->arena, double, c->family->class_count);
     for (int class = 0; class < c->family->class_count; class ++)
-        for (const kernel_shape **box = c->samples[class]; box < c->samples[class] + c->sample_count; box++)
-            costs[class] += log(seconds_on(plan, *box) / (double)nest_box_points((*box)->nest)) / c->sample_count;
+        costs[class] = cost_in_class(c, plan, class, call_seconds);
     *ARENA_PUSH(c->arena, c->candidates, c->count) = (candidate){plan, costs};
 }
 
@@ -259,7 +305,10 @@ kernel_family kernel_family_plan(arena *a, const nest *model, const open_sizes *
         for (int k = 1; k < f.kernel_count; k++)
             if (taken[k]->costs[class] < taken[own->kernel]->costs[class])
                 own->kernel = k;
-        own->points_per_thread = SECONDS_PER_THREAD / exp(taken[own->kernel]->costs[class]);
+
+        const double cycle = time_model_of(m)->seconds[WORK_STEP];
+        own->cycles = exp(taken[own->kernel]->costs[class]) / cycle;
+        own->core_cycles = exp(cost_in_class(&c, f.kernels[own->kernel], class, core_seconds)) / cycle;
     }
     return f;
 }

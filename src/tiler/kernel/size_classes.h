@@ -12,7 +12,9 @@ enum { FAMILY_MAX_GROUPS = 3, FAMILY_LEVELS = 5 };
 
 typedef struct {
     int kernel;
-    double points_per_thread; /* that repay the start of one */
+    /* For a point, as modelled: in all, and for the arithmetic alone. A group at the first level counts as having all
+     * that level's points. */
+    double cycles, core_cycles;
 } size_class;
 
 typedef struct {
