@@ -10,7 +10,8 @@ core_sources += files('fusion/bands.c', 'fusion/draft_group.c', 'fusion/fusion.c
   'fusion/group_schedule.c', 'fusion/group_search.c', 'fusion/groups.c', 'fusion/look_ahead.c', 'fusion/tile_buffers.c')
 core_sources += files('memory/batch.c', 'memory/fitting.c', 'memory/recompute.c', 'memory/release.c',
   'memory/slice_writer.c', 'memory/slicing.c', 'memory/peak.c')
-core_sources += files('storage/folding.c', 'storage/idle_bases.c', 'storage/infinity.c', 'storage/pack.c',
+core_sources += files('storage/diagonals.c', 'storage/folding.c',
+  'storage/idle_bases.c', 'storage/infinity.c', 'storage/pack.c',
   'storage/pack_nest.c', 'storage/packer.c', 'storage/placer.c', 'storage/sampling.c', 'storage/storage.c',
   'storage/storage_nest.c')
 core_sources += files('order/contraction.c', 'order/network.c', 'order/path.c', 'order/semiring.c', 'order/sequence.c',

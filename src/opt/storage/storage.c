@@ -3,6 +3,7 @@
 
 #include "loopnest/draft.h"
 #include "loopnest/timeline.h"
+#include "opt/storage/diagonals.h"
 #include "opt/storage/infinity.h"
 #include "opt/storage/placer.h"
 
@@ -284,10 +285,12 @@ const program *storage_choose(arena *a, const program *p, hbltile_diag *diag)
 {
     if (!program_is_sparse(p) && !has_stored_condition(&p->body))
         return p;
-    p = check_declarations(p, diag) ? place(&(storage_placer){.arena = a, .diag = diag}, p) : NULL;
-    if (p)
-        fix_seen_patterns(a, p);
-    return p;
+    const program *placed = check_declarations(p, diag) ? place(&(storage_placer){.arena = a, .diag = diag}, p) : NULL;
+    if (placed && diagonals_are_hidden(&placed->body)) /* sampling may have put them there */
+        placed = place(&(storage_placer){.arena = a, .diag = diag}, diagonals_compact(a, p));
+    if (placed)
+        fix_seen_patterns(a, placed);
+    return placed;
 }
 
 const program *storage_settle(arena *a, const program *p, settle_options options)
