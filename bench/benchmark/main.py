@@ -42,7 +42,7 @@ EXAMPLES = """\
   ./dev bench --only 'resnet50-b8/.*conv2/forward' --threads 2
   ./dev bench --only 'yolo.*conv5/filter' --print       the hbltile command for that case
 
-Peers are installed into $HBLTILE_BENCH_PEERS (default: build-peers). The suite cp uses a splatt on PATH,
+Peers are installed into $HBLTILE_BENCH_PEERS (default: build-peers). The suites cp and fits use a splatt on PATH,
 and the real tensors in $HBLTILE_BENCH_TENSORS."""
 
 

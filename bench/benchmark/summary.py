@@ -203,6 +203,10 @@ FIGURES = [
     time_figure("Optimizing 1,000 statements, slowest", "statements", 5),
     Figure("Sparse CP sweep over SPLATT, mean", "cp/(real|10-)", over_peer, mean, 2),
     Figure("Sparse CP sweep over SPLATT, worst case", "cp/(real|10-)", over_peer, least, 1),
+    Figure("Time to SPLATT's fit, its over ours, mean", "fits/plain/", over_peer, mean, 3),
+    Figure("Our first start's fit over SPLATT's, worst case", "fits/plain/", lambda x: x.saving, least, 1),
+    Figure("Time to the better of TensorLy's and pyttb's fits, mean", "fits/(?!plain/)", over_peer, mean, 5),
+    Figure("Time to the better of TensorLy's and pyttb's fits, worst case", "fits/(?!plain/)", over_peer, least, 5),
     Figure("Sparse CP sweep over `--memory 0` at orders 36 and 85, worst case", "cp/high", over_peer, least, 5),
     Figure(
         "Sparse CP: chosen plan's time over the best's, mean",
