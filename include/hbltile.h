@@ -264,7 +264,16 @@ HBLTILE_API hbltile_status hbltile_cp_from_dense(hbltile_cp **cp, int order, con
 HBLTILE_API hbltile_status hbltile_cp_from_sparse(hbltile_cp **cp, int order, const int64_t *shape, int64_t count,
                                                   const int64_t *coordinates, const double *values,
                                                   const hbltile_options *options, hbltile_diag *diag);
-/* Each mode's factor, numbered from 0, then the weights, then NULL. */
+/* These three make the same handle for a Tucker decomposition, and require the option "ranks", such as "8,8,4". */
+HBLTILE_API hbltile_status hbltile_tucker_open(hbltile_cp **tucker, const char *path, const hbltile_options *options,
+                                               hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_tucker_from_dense(hbltile_cp **tucker, int order, const int64_t *shape,
+                                                     const void *data, const int64_t *strides,
+                                                     const hbltile_options *options, hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_tucker_from_sparse(hbltile_cp **tucker, int order, const int64_t *shape,
+                                                      int64_t count, const int64_t *coordinates, const double *values,
+                                                      const hbltile_options *options, hbltile_diag *diag);
+/* Each mode's factor, numbered from 0, then the weights or the core, then NULL. */
 HBLTILE_API const hbltile_array *hbltile_cp_array(const hbltile_cp *cp, int number);
 /* Called on the caller's thread after each sweep, which count from 1. Nonzero makes that sweep the last. */
 typedef int hbltile_cp_progress(void *context, int sweep, double fit, double seconds);

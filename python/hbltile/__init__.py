@@ -1,14 +1,14 @@
 """Communication lower bounds, tiles and tuned kernels for affine loop nests.
 
-`einsum`, `tensordot`, `compile` and `cp` run on NumPy arrays; `bound`, `tile` and `sweep` analyse. `hbltile.onnx` and
-`hbltile.torch` need those libraries, and are imported by name.
+`einsum`, `tensordot`, `compile`, `cp` and `tucker` run on NumPy arrays; `bound`, `tile` and `sweep` analyse.
+`hbltile.onnx` and `hbltile.torch` need those libraries, and are imported by name.
 """
 
 from . import _library
 from ._analysis import Level, Nest, Record, bound, emit, polytope, show, sweep, tile
 from ._cache import clear_cache
 from ._compile import Compiled, compile
-from ._cp import Decomposition, cp
+from ._cp import Decomposition, Tucker, cp, tucker
 from ._einsum import einsum, einsum_path
 from ._errors import Error
 from ._load import load
@@ -24,6 +24,7 @@ __all__ = [
     "Nest",
     "Record",
     "Sparse",
+    "Tucker",
     "bound",
     "clear_cache",
     "compile",
@@ -38,4 +39,5 @@ __all__ = [
     "tensordot",
     "tile",
     "transpose",
+    "tucker",
 ]

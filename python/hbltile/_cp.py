@@ -1,10 +1,11 @@
-"""The CP decomposition of a dense or sparse tensor."""
+"""The CP and Tucker decompositions of a dense or sparse tensor."""
 
 import json
 import os
+import sys
 from collections.abc import Callable, Sequence
 from ctypes import c_int64, c_void_p
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,18 +19,32 @@ from ._program import Options, Settings, Source, c_string, type_name
 from ._sparse import Entries, entries_of, is_sparse
 
 Progress = Callable[[int, float], object]
+Start = Sequence[ArrayLike | None] | str | os.PathLike[str] | None
+Tensor = bytes | Entries | NDArray[Any]  # bytes are a path
 
 
-class Decomposition(Record):
-    """The tensor is near the sum over r of weights[r] times the outer product of the factors' columns r."""
-
-    weights: NDArray[np.float64]
+class Model(Record):
     factors: list[NDArray[np.float64]]
     fit: float
     fits: list[float]  # after each sweep
     sweeps: int
     converged: bool
     seconds_per_sweep: float
+
+
+class Decomposition(Model):
+    """The model is the sum over r of weights[r] times the outer product of the factors' columns r."""
+
+    weights: NDArray[np.float64]
+
+
+class Tucker(Model):
+    """The model is the core, with each of its axes multiplied by that mode's factor."""
+
+    core: NDArray[np.float64]
+
+
+Kind = TypeVar("Kind", bound=Model)
 
 
 def _integers(numbers: Sequence[int]) -> Any:
@@ -45,7 +60,7 @@ def _dense_tensor(tensor: ArrayLike, dtype: Any) -> NDArray[Any]:
     # The type is only that of the stored tensor, so the narrowest that is exact gives the same result.
     name = ("f32" if np.can_cast(array.dtype, np.float32) else "f64") if dtype is None else type_name(dtype)
     if name not in NUMPY_TYPES:
-        raise Error(f"cp reads a tensor as f32 or f64, not {name}")
+        raise Error(f"a decomposition reads a tensor as f32 or f64, not {name}")
     return converted(array, NUMPY_TYPES[name], "the tensor", "K")
 
 
@@ -53,9 +68,10 @@ def _factor(factor: ArrayLike, name: str) -> NDArray[Any]:
     return converted(real_array(factor, name), F64, name)
 
 
-def _open(handle: c_void_p, tensor: bytes | Entries | NDArray[Any], options: Options) -> None:
+def _open(handle: c_void_p, use: str, tensor: Tensor, options: Options) -> None:
+    opener = _library.decompositions[use]
     if isinstance(tensor, bytes):
-        Source().call(_library.cp_open, handle, tensor, options.handle)
+        Source().call(opener, handle, tensor, options.handle)
         return
     shape = (len(tensor.shape), _integers(tensor.shape))
     if isinstance(tensor, Entries):
@@ -66,11 +82,9 @@ def _open(handle: c_void_p, tensor: bytes | Entries | NDArray[Any], options: Opt
         for axis, along in enumerate(tensor.coordinates):
             coordinates[:, axis] = along
         listed = (values.size, address(coordinates), address(values))
-        Source().call(_library.cp_from_sparse, handle, *shape, *listed, options.handle)
+        Source().call(opener, handle, *shape, *listed, options.handle)
     else:
-        Source().call(
-            _library.cp_from_dense, handle, *shape, address(tensor), _integers(tensor.strides), options.handle
-        )
+        Source().call(opener, handle, *shape, address(tensor), _integers(tensor.strides), options.handle)
 
 
 def _check_start(start: list[NDArray[Any] | None], factors: list[NDArray[Any]]) -> None:
@@ -81,7 +95,9 @@ def _check_start(start: list[NDArray[Any] | None], factors: list[NDArray[Any]]) 
             raise Error(f"init[{mode}] has the shape {given.shape}, but needs {factor.shape}")
 
 
-def _run(handle: c_void_p, start: list[NDArray[Any] | None] | None, progress: Progress | None) -> Decomposition:
+def _run(
+    handle: c_void_p, start: list[NDArray[Any] | None] | None, progress: Progress | None, kind: type[Kind]
+) -> Kind:
     results = [np.empty(array.shape[: array.rank]) for array in _library.numbered(_library.cp_array, handle)]
     if start is not None:
         _check_start(start, results[:-1])
@@ -100,32 +116,60 @@ def _run(handle: c_void_p, start: list[NDArray[Any] | None] | None, progress: Pr
     answer = Source().ask(_library.cp_run, handle, *buffers, _library.CpProgress(after_sweep), None)
     if raised:
         raise raised[0]
-    return Decomposition(from_json(json.loads(answer)), weights=results[-1], factors=results[:-1], fits=fits)
+    last = {"core" if kind is Tucker else "weights": results[-1]}
+    return kind(from_json(json.loads(answer)), **last, factors=results[:-1], fits=fits)
 
 
-def cp(
-    tensor: Any,
-    rank: int,
-    *,
-    init: Sequence[ArrayLike | None] | str | os.PathLike[str] | None = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> Decomposition:
-    """Alternating least squares on an array, a sparse array, or the path of a .npy or .tns file.
-
-    A float32 or float64 array is not copied, even if transposed. `init` is a factor or None for each mode, or a
-    folder. `progress(sweep, fit)` follows each sweep, perhaps on another thread, and ends the run by returning True.
-    The options are those of `hbltile cp`: `sweeps`, `tol`, `ridge`, `seed`, `memory`, `threads`, `out` and,
-    for a .tns file, `index_base`."""
-    options["rank"] = rank
-    data: bytes | Entries | NDArray[Any]
+def _take(tensor: Any, options: dict[str, Any]) -> Tensor:
     if isinstance(tensor, str | os.PathLike):
-        data, use = c_string(tensor), "cp"
-    elif is_sparse(tensor):
-        data, use = entries_of(tensor, "the tensor"), "cp_from_sparse"
-    else:
-        dense = _dense_tensor(tensor, options.get("dtype"))
-        data, use, options["dtype"] = dense, "cp_from_dense", dense.dtype
+        return c_string(tensor)
+    if is_sparse(tensor):
+        return entries_of(tensor, "the tensor")
+    dense = _dense_tensor(tensor, options.get("dtype"))
+    options["dtype"] = dense.dtype
+    return dense
+
+
+def _marked_cells(mask: Any, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]:
+    marks: Entries | NDArray[Any] = entries_of(mask, "the mask") if is_sparse(mask) else real_array(mask, "the mask")
+    values = marks.values if isinstance(marks, Entries) else marks
+    if marks.shape != shape:
+        raise Error(f"the mask has the shape {marks.shape}, but the tensor has {shape}")
+    if values.dtype != np.bool_ and not ((values == 0) | (values == 1)).all():
+        raise Error("the mask must be True or 1 where an entry is observed, and False or 0 elsewhere")
+    if not values.any():
+        raise Error("the mask leaves no entry of the tensor observed")
+    if isinstance(marks, Entries):
+        return tuple(along[values != 0] for along in marks.coordinates)
+    return np.nonzero(marks)
+
+
+def _observed(tensor: Entries | NDArray[Any], mask: Any) -> Entries:
+    """The marked cells, each with the tensor's value there. Repeated entries add up, so those of a sparse tensor that
+    are marked can stand beside a 0 for each mark."""
+    cells = _marked_cells(mask, tensor.shape)
+    if not isinstance(tensor, Entries) and not is_sparse(mask):
+        return Entries(tensor.shape, cells, tensor[cells])
+
+    count = cells[0].size
+    both = np.column_stack(cells)
+    if isinstance(tensor, Entries):
+        both = np.vstack([both, np.column_stack(tensor.coordinates)])
+    distinct, numbers = np.unique(both, axis=0, return_inverse=True)
+    if not isinstance(tensor, Entries):
+        return Entries(tensor.shape, tuple(distinct.T), tensor[tuple(distinct.T)])
+    numbers = numbers.ravel()
+    kept = np.isin(numbers[count:], numbers[:count])
+    values = np.concatenate([np.zeros(count), converted(tensor.values, F64, "the tensor")[kept]])
+    return Entries(tensor.shape, tuple(np.vstack([both[:count], both[count:][kept]]).T), values)
+
+
+def _decompose(
+    kind: type[Kind], tensor: Tensor, init: Start, progress: Progress | None, options: dict[str, Any]
+) -> Kind:
+    use = "tucker" if kind is Tucker else "cp"
+    if not isinstance(tensor, bytes):
+        use += "_from_sparse" if isinstance(tensor, Entries) else "_from_dense"
     start = None
     if isinstance(init, str | os.PathLike):
         options["init"] = init
@@ -134,16 +178,57 @@ def cp(
     chosen = Options(Settings(options=options), takes_sizes=False)
     chosen.check(use)
 
-    def work() -> Decomposition:
+    def work() -> Kind:
         handle = c_void_p()
         try:
             with _threads.no_fork():
-                _open(handle, data, chosen)
-            return _run(handle, start, progress)
+                _open(handle, use, tensor, chosen)
+            return _run(handle, start, progress, kind)
         finally:
             _library.cp_free(handle)
 
-    decomposition = _threads.call_aside(work)
-    for notice in decomposition.notices:
+    model = _threads.call_aside(work)
+    for notice in model.notices:
         warn(notice)
-    return decomposition
+    return model
+
+
+def cp(
+    tensor: Any,
+    rank: int,
+    *,
+    mask: Any = None,
+    init: Start = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Decomposition:
+    """A sum of `rank` outer products that is near an array, a sparse array, or the tensor in a file.
+
+    A float32 or float64 array is not copied, even if transposed. `mask` is True where an entry is observed; or it is
+    "stored", "nan" or a path, as for the command. A masked array of NumPy's brings its own. `init` is a factor or None
+    for each mode, or a folder. `progress(sweep, fit)` follows each sweep, perhaps on another thread, and ends the run
+    by returning True. The options are those of `hbltile cp`: `nonnegative`, `loss`, `sweeps`, `tol`, `ridge`, `seed`,
+    `memory`, `threads`, `out` and, for a file, `index_base`."""
+    masked = sys.modules.get("numpy.ma")
+    if masked and mask is None and masked.is_masked(tensor):
+        tensor, mask = tensor.data, ~tensor.mask
+    data = _take(tensor, options)
+
+    if isinstance(mask, os.PathLike):
+        mask = os.path.join(os.curdir, mask)  # so that it is a file, whatever its name
+    elif mask is not None and not isinstance(mask, str):
+        if isinstance(data, bytes):
+            raise Error('the mask of a file is "stored", "nan" or a path; for another, load the file first')
+        data, mask = _observed(data, mask), "stored"
+        options.pop("dtype", None)
+    return _decompose(Decomposition, data, init, progress, options | {"rank": rank, "mask": mask})
+
+
+def tucker(
+    tensor: Any, ranks: Sequence[int], *, init: Start = None, progress: Progress | None = None, **options: Any
+) -> Tucker:
+    """A core of the shape `ranks`, and a factor with orthonormal columns for each mode, whose product is near the
+    tensor. The other arguments are as for `cp`; the options are `sweeps`, `tol`, `seed`, `threads`, `out` and, for a
+    file, `index_base`."""
+    data = _take(tensor, options)
+    return _decompose(Tucker, data, init, progress, options | {"ranks": ranks})

@@ -114,9 +114,16 @@ sparse_get = fallible("sparse_get", c_void_p, c_void_p, c_void_p)
 sparse_free = declare("sparse_free", None, c_void_p)
 
 CpProgress = ctypes.CFUNCTYPE(c_int, c_void_p, c_int, c_double, c_double)
-cp_open = fallible("cp_open", Result, c_char_p, c_void_p)
-cp_from_dense = fallible("cp_from_dense", Result, c_int, POINTER(c_int64), c_void_p, POINTER(c_int64), c_void_p)
-cp_from_sparse = fallible("cp_from_sparse", Result, c_int, POINTER(c_int64), c_int64, c_void_p, c_void_p, c_void_p)
+_shape = (c_int, POINTER(c_int64))
+decompositions = {
+    verb + suffix: fallible(verb + (suffix or "_open"), Result, *tensor, c_void_p)
+    for verb in ("cp", "tucker")
+    for suffix, tensor in (
+        ("", (c_char_p,)),
+        ("_from_dense", (*_shape, c_void_p, POINTER(c_int64))),
+        ("_from_sparse", (*_shape, c_int64, c_void_p, c_void_p)),
+    )
+}  # by their use of options
 cp_array = declare("cp_array", POINTER(Array), c_void_p, c_int)
 cp_run = fallible("cp_run", Result, c_void_p, c_void_p, c_void_p, CpProgress, c_void_p)
 cp_free = declare("cp_free", None, c_void_p)

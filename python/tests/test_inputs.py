@@ -87,7 +87,7 @@ def test_what_would_change_is_refused(value, words):
     for call in [
         lambda: hbltile.compile("s = A[i,j]")(A=value),
         lambda: hbltile.einsum("ij,j", value, np.ones(2)),
-        lambda: hbltile.cp(value, rank=1),
+        lambda: hbltile.tucker(value, (1, 1)),
     ]:
         with pytest.raises(hbltile.Error, match=words):
             call()

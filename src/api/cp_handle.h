@@ -1,4 +1,4 @@
-/* The handle of a CP decomposition. */
+/* The handle of a CP or Tucker decomposition. */
 #ifndef API_CP_HANDLE_H
 #define API_CP_HANDLE_H
 
@@ -8,7 +8,9 @@
 struct hbltile_cp {
     cp decomposition;
     cp_files files;
-    const char *init, *out; /* folders, or NULL */
+    const char *init, *out;     /* folders, or NULL */
+    const tns_base *index_base; /* NULL unless the tensor is from a list of entries in a file */
+    bool describes;
     double setup_seconds;
     described_array *arrays;
 };

@@ -3,9 +3,9 @@
 #include "api/cp_handle.h"
 #include "api/options.h"
 #include "base/pages.h"
-#include "decompose/dense_tree.h"
-#include "decompose/sparse_tensor.h"
+#include "decompose/intake.h"
 #include "exec/buffer.h"
+#include "exec/plan/program_plan.h"
 #include "exec/strided.h"
 #include "tune/calibration.h"
 
@@ -21,7 +21,8 @@ enum { DEFAULT_SWEEPS = 50 };
 typedef struct opening {
     hbltile_cp *handle;
     const hbltile_options *options;
-    bool (*take)(const struct opening *job, hbltile_diag *diag);
+    bool is_tucker;
+    bool (*take)(const struct opening *job, cp_tensor *tensor, hbltile_diag *diag); /* gives the shape too */
     const char *path;
     int order;
     const int64_t *shape, *strides, *coordinates;
@@ -29,15 +30,41 @@ typedef struct opening {
     const void *data;
 } opening;
 
+static bool check_rank(const opening *job, hbltile_diag *diag)
+{
+    const cp_options *o = &job->options->cp;
+    if (!job->is_tucker)
+        return o->rank ||
+               DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "cp needs the number of components, such as --rank 16");
+
+    if (o->mask != MASK_NONE || o->loss != LOSS_SQUARES || o->nonnegative)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "tucker takes no mask, loss or bound on its factors");
+    for (int mode = 0; mode < o->rank_count; mode++)
+        if (o->ranks[mode] > CP_MAX_RANK)
+            return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "a mode's rank is at most %d", CP_MAX_RANK);
+    return o->rank_count ||
+           DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "tucker needs a rank for each mode, such as --ranks 8,8,4");
+}
+
+static void take_tucker_ranks(cp *d, const cp_options *o)
+{
+    d->settings.rank_count = o->rank_count;
+    d->settings.ranks = ARENA_COPY(&d->arena, o->ranks, o->rank_count);
+    d->settings.rank = 0;
+    for (int mode = 0; mode < o->rank_count; mode++)
+        d->settings.rank = (int)max64(d->settings.rank, o->ranks[mode]);
+}
+
 static bool settle(arena *scratch, const opening *job, hbltile_diag *diag)
 {
     const hbltile_options *o = job->options;
     hbltile_cp *handle = job->handle;
     cp *d = &handle->decomposition;
-    if (!o->cp.rank)
-        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "cp needs the number of components, such as --rank 16");
+    if (!check_rank(job, diag))
+        return false;
     if (o->mpi && !job->path)
-        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "over MPI ranks, cp takes its tensor from a file");
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                         "over MPI ranks, a decomposition takes its tensor from a file");
     if (!calibration_machine(&d->arena, &d->machine, diag))
         return false;
     const int neighbours = d->comm ? d->comm->node_size : 1;
@@ -45,6 +72,10 @@ static bool settle(arena *scratch, const opening *job, hbltile_diag *diag)
     d->machine.cores = (int)max64(1, min64(d->machine.cores, sysconf(_SC_NPROCESSORS_ONLN) / neighbours));
     d->settings =
         (cp_settings){.rank = o->cp.rank,
+                      .loss = o->cp.loss,
+                      .mask = o->cp.mask,
+                      .nonnegative = o->cp.nonnegative || o->cp.loss == LOSS_POISSON,
+
                       .sweeps = o->cp.sweeps ? o->cp.sweeps : DEFAULT_SWEEPS,
                       .threads = o->settings.threads ? o->settings.threads : plan_default_threads(&d->machine),
                       .tolerance = o->cp.has_tolerance ? o->cp.tolerance : DEFAULT_TOLERANCE,
@@ -52,6 +83,10 @@ static bool settle(arena *scratch, const opening *job, hbltile_diag *diag)
                       .seed = (uint64_t)o->cp.seed,
                       .memory_bytes = o->settings.memory_bytes ? o->settings.memory_bytes : d->machine.memory_bytes / 4,
                       .explain = o->settings.explain};
+    if (job->is_tucker)
+        take_tucker_ranks(d, &o->cp);
+    handle->describes = o->settings.describe;
+    handle->files.asked_base = o->index_base;
     d->name = arena_format(&d->arena, "%s", job->path ? job->path : "the tensor");
     handle->init = o->cp.init ? arena_format(&d->arena, "%s", o->cp.init) : NULL;
     handle->out = o->cp.out ? arena_format(&d->arena, "%s", o->cp.out) : NULL;
@@ -66,6 +101,20 @@ static void describe_arrays(hbltile_cp *handle)
         handle->arrays[number] = array_described(cp_array(&d->arena, d, number));
 }
 
+static bool take_tensor(const opening *job, hbltile_diag *diag)
+{
+    hbltile_cp *handle = job->handle;
+    cp *d = &handle->decomposition;
+    cp_tensor tensor = {0}, mask = {0};
+    const bool has_mask_file = d->settings.mask == MASK_FILE;
+    if (!job->take(job, &tensor, diag) ||
+        (has_mask_file && !cp_files_read_mask(d, &handle->files, job->options->cp.mask_path, &tensor, &mask, diag)))
+        return false;
+
+    handle->index_base = tensor.base;
+    return intake_tensor(d, &tensor, has_mask_file ? &mask : NULL, diag);
+}
+
 static bool open_tensor(arena *scratch, void *context, hbltile_diag *diag)
 {
     const opening *job = context;
@@ -73,8 +122,9 @@ static bool open_tensor(arena *scratch, void *context, hbltile_diag *diag)
     const double start = cp_clock();
     if (job->options->mpi && !((d->comm = comm_world(diag)) && comm_enter(d->comm, diag)))
         return false;
-    const bool opened = cp_agree(d, settle(scratch, job, diag), diag) && job->take(job, diag) &&
-                        cp_agree(d, !job->handle->out || cp_files_check_room(d, diag), diag);
+    const bool opened =
+        cp_agree(d, settle(scratch, job, diag), diag) && take_tensor(job, diag) &&
+        cp_agree(d, !(job->handle->out || job->handle->describes) || cp_files_check_room(d, diag), diag);
     if (opened)
         describe_arrays(job->handle);
     job->handle->setup_seconds = cp_clock() - start;
@@ -97,9 +147,9 @@ static hbltile_status open_with(hbltile_cp **handle, opening job, hbltile_diag *
     return status;
 }
 
-static bool take_file(const opening *job, hbltile_diag *diag)
+static bool take_file(const opening *job, cp_tensor *tensor, hbltile_diag *diag)
 {
-    return cp_files_read_tensor(&job->handle->decomposition, &job->handle->files, job->options->index_base, diag);
+    return cp_files_read_tensor(&job->handle->decomposition, &job->handle->files, tensor, diag);
 }
 
 hbltile_status hbltile_cp_open(hbltile_cp **cp, const char *path, const hbltile_options *options, hbltile_diag *diag)
@@ -125,7 +175,7 @@ static bool find_dense_order(const array *whole, const int64_t *strides, int *ax
     return true;
 }
 
-static bool take_dense(const opening *job, hbltile_diag *diag)
+static bool take_dense(const opening *job, cp_tensor *tensor, hbltile_diag *diag)
 {
     cp *d = &job->handle->decomposition;
     if (!cp_set_shape(d, job->order, job->shape, diag))
@@ -138,18 +188,23 @@ static bool take_dense(const opening *job, hbltile_diag *diag)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the tensor has no data");
     if (!array_check_runnable(&whole, diag))
         return false;
+    *tensor = (cp_tensor){.is_dense = true, .data = job->data, .type = whole.type};
     const bool row_major = strided_is_dense(&whole, job->strides);
     int axes[ARRAY_MAX_RANK];
     /* A nest has an index for each mode, and one for the components. */
     const bool transposed = !row_major && d->order < ARRAY_MAX_RANK && find_dense_order(&whole, job->strides, axes);
-    if ((row_major || transposed) && (uintptr_t)job->data % dtype_bytes(whole.type) == 0)
-        return dense_tree_make(d, job->data, whole.type, transposed ? axes : NULL, NULL, diag);
+    if ((row_major || transposed) && (uintptr_t)job->data % dtype_bytes(whole.type) == 0) {
+        tensor->axes = transposed ? ARENA_COPY(&d->arena, axes, d->order) : NULL;
+        return true;
+    }
+
     void *copy = pages_alloc(&d->tensor_arena, buffer_bytes(&whole), 1);
     if (row_major)
         buffer_copy(&whole, copy, job->data, d->settings.threads);
     else
         strided_gather(&whole, copy, job->data, job->strides, d->settings.threads);
-    return dense_tree_make(d, copy, whole.type, NULL, NULL, diag);
+    tensor->data = copy;
+    return true;
 }
 
 hbltile_status hbltile_cp_from_dense(hbltile_cp **cp, int order, const int64_t *shape, const void *data,
@@ -160,7 +215,7 @@ hbltile_status hbltile_cp_from_dense(hbltile_cp **cp, int order, const int64_t *
     return open_with(cp, job, diag);
 }
 
-static bool take_sparse(const opening *job, hbltile_diag *diag)
+static bool take_sparse(const opening *job, cp_tensor *tensor, hbltile_diag *diag)
 {
     cp *d = &job->handle->decomposition;
     if (!cp_set_shape(d, job->order, job->shape, diag))
@@ -184,7 +239,8 @@ static bool take_sparse(const opening *job, hbltile_diag *diag)
             t.index[mode][entry] = (int32_t)*coordinate;
         }
     }
-    return sparse_tensor_take(d, &t, diag);
+    tensor->entries = t;
+    return true;
 }
 
 hbltile_status hbltile_cp_from_sparse(hbltile_cp **cp, int order, const int64_t *shape, int64_t count,
@@ -195,6 +251,32 @@ hbltile_status hbltile_cp_from_sparse(hbltile_cp **cp, int order, const int64_t 
     job.coordinates = coordinates;
     job.data = values;
     return open_with(cp, job, diag);
+}
+
+hbltile_status hbltile_tucker_open(hbltile_cp **tucker, const char *path, const hbltile_options *options,
+                                   hbltile_diag *diag)
+{
+    return open_with(tucker, (opening){.options = options, .is_tucker = true, .take = take_file, .path = path}, diag);
+}
+
+hbltile_status hbltile_tucker_from_dense(hbltile_cp **tucker, int order, const int64_t *shape, const void *data,
+                                         const int64_t *strides, const hbltile_options *options, hbltile_diag *diag)
+{
+    opening job = {.options = options, .is_tucker = true, .take = take_dense, .order = order, .shape = shape};
+    job.data = data;
+    job.strides = strides;
+    return open_with(tucker, job, diag);
+}
+
+hbltile_status hbltile_tucker_from_sparse(hbltile_cp **tucker, int order, const int64_t *shape, int64_t count,
+                                          const int64_t *coordinates, const double *values,
+                                          const hbltile_options *options, hbltile_diag *diag)
+{
+    opening job = {.options = options, .is_tucker = true, .take = take_sparse, .order = order, .shape = shape};
+    job.count = count;
+    job.coordinates = coordinates;
+    job.data = values;
+    return open_with(tucker, job, diag);
 }
 
 const hbltile_array *hbltile_cp_array(const hbltile_cp *cp, int number)

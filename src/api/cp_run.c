@@ -2,13 +2,11 @@
 #include "api/call.h"
 #include "api/cp_handle.h"
 #include "base/stop.h"
-#include "decompose/als.h"
+#include "report/cp_columns.h"
 #include "report/cp_report.h"
 #include "report/json.h"
 
 #include <math.h>
-
-enum { SPREADING_SWEEPS = 2 };
 
 typedef struct {
     hbltile_cp *handle;
@@ -20,25 +18,16 @@ typedef struct {
     char *json;
 } running;
 
-static bool check_finite(const running *job, int mode, const double *block, hbltile_diag *diag)
+static bool check_start(const cp *d, int mode, const double *block, hbltile_diag *diag)
 {
-    const cp *d = &job->handle->decomposition;
     const cp_factor *f = &d->factors[mode];
-    for (int64_t at = 0; block && at < (f->block_end - f->block_first) * d->settings.rank; at++)
+    for (int64_t at = 0; block && at < (f->block_end - f->block_first) * cp_rank_of(d, mode); at++) {
         if (!isfinite(block[at]))
             return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the start of mode %d holds NaN or an infinity", mode + 1);
-    return true;
-}
-
-/* From a random start, components crowd onto the tensor's largest terms, and the sweeps stall without the others.
- * Orthogonalising spreads them (Sharan and Valiant, 2017). Sparse tensors of counts gain nothing by it. */
-static bool spread_components(cp *d, hbltile_diag *diag)
-{
-    for (int round = 0; round < SPREADING_SWEEPS; round++) {
-        double fit = 0;
-        if ((!d->comm && !stop_check(diag)) || !als_sweep(d, &fit, diag))
-            return false;
-        als_orthogonalise(d);
+        if (d->settings.nonnegative && block[at] < 0)
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                             "the start of mode %d holds %g, but these factors cannot be negative", mode + 1,
+                             block[at]);
     }
     return true;
 }
@@ -48,17 +37,21 @@ static bool start_factors(const running *job, hbltile_diag *diag)
     hbltile_cp *handle = job->handle;
     cp *d = &handle->decomposition;
     bool seeded = !handle->init;
+    for (int mode = 0; job->start && mode < d->order; mode++)
+        seeded &= !job->start[mode];
+    if (seeded)
+        return d->method->start_from_seed(d, diag);
+
     for (int mode = 0; mode < d->order; mode++) {
         const double *block = job->start ? job->start[mode] : NULL;
-        seeded &= !block;
         if (!block && handle->init && !(block = cp_files_read_block(d, &handle->files, handle->init, mode, diag)))
             return false;
-        if (!cp_agree(d, check_finite(job, mode, block, diag), diag))
+        if (!cp_agree(d, check_start(d, mode, block, diag), diag))
             return false;
-        als_start(d, mode, block);
+        d->method->start(d, mode, block);
         arena_free(&d->scratch);
     }
-    return !seeded || !d->dense || spread_components(d, diag);
+    return true;
 }
 
 /* A fit from inner products is right to about the root of a rounding, so it cannot decide on a smaller change. */
@@ -69,23 +62,24 @@ static bool sweep(const running *job, cp_outcome *outcome, hbltile_diag *diag)
     cp *d = &job->handle->decomposition;
     for (bool stop = false; !stop && outcome->sweeps < d->settings.sweeps;) {
         const double before = outcome->fit, start = cp_clock();
-        if (!cp_agree(d, stop_check(diag), diag) || !als_sweep(d, &outcome->fit, diag))
+        if (!cp_agree(d, stop_check(diag), diag) || !d->method->sweep(d, &outcome->fit, diag))
             return false;
         const double seconds = cp_clock() - start;
         outcome->seconds += seconds;
 
         const double tolerance = d->settings.tolerance;
         const bool needs_digits = tolerance > 0 && tolerance < ROUGH_FIT_ERROR;
-        if (needs_digits)
-            als_refine_fit(d, &outcome->fit);
+        if (needs_digits && d->method->refine_fit)
+            d->method->refine_fit(d, &outcome->fit);
         outcome->converged = outcome->sweeps++ && fabs(outcome->fit - before) < tolerance;
-        if (!needs_digits && cp_any_rank(d, outcome->converged || outcome->sweeps == d->settings.sweeps))
-            als_refine_fit(d, &outcome->fit);
+        if (!needs_digits && d->method->refine_fit &&
+            cp_any_rank(d, outcome->converged || outcome->sweeps == d->settings.sweeps))
+            d->method->refine_fit(d, &outcome->fit);
 
         const bool asked = job->progress && job->progress(job->context, outcome->sweeps, outcome->fit, seconds);
         stop = cp_any_rank(d, asked || outcome->converged);
     }
-    return true;
+    return !d->method->finish || d->method->finish(d, diag);
 }
 
 static double *gather_bytes_moved(arena *a, const cp *d)
@@ -114,13 +108,15 @@ static bool decompose(arena *scratch, running *job, hbltile_diag *diag)
         return false;
     outcome.moved = d->comm ? gather_bytes_moved(scratch, d) : NULL;
     outcome.stray_factor = handle->out && cp_files_has_stray_factor(scratch, d, handle->out);
-    outcome.index_base = handle->files.tensor.sparse ? &handle->files.tensor.list.base : NULL;
+    outcome.index_base = handle->index_base;
     job->root = json_object();
     cp_report_write(d, &outcome, job->root);
+    if (handle->describes)
+        cp_columns_write(d, job->root);
     report_print(&job->json, job->root);
     for (int number = 0; job->results && number <= d->order; number++)
         if (job->results[number])
-            als_copy_result(d, number, job->results[number]);
+            d->method->copy_result(d, number, job->results[number]);
     return !handle->out || cp_files_save(scratch, d, &handle->files, handle->out, diag);
 }
 

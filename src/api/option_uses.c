@@ -8,9 +8,22 @@
 #include <string.h>
 
 /* In the order of the bits below. The command's verbs come first. */
-static const char *const use_names[] = {"bound",          "tile",          "sweep",         "report", "polytope",
-                                        "show",           "run",           "emit",          "cp",     "calibrate",
-                                        "kernel_compile", "cp_from_dense", "cp_from_sparse"};
+static const char *const use_names[] = {"bound",
+                                        "tile",
+                                        "sweep",
+                                        "report",
+                                        "polytope",
+                                        "show",
+                                        "run",
+                                        "emit",
+                                        "cp",
+                                        "calibrate",
+                                        "tucker",
+                                        "kernel_compile",
+                                        "cp_from_dense",
+                                        "cp_from_sparse",
+                                        "tucker_from_dense",
+                                        "tucker_from_sparse"};
 
 enum {
     BOUND = 1 << 0,
@@ -23,17 +36,21 @@ enum {
     EMIT = 1 << 7,
     CP_FILE = 1 << 8,
     CALIBRATE = 1 << 9,
-    KERNEL = 1 << 10,
-    CP_DENSE = 1 << 11,
-    CP_SPARSE = 1 << 12,
+    TUCKER_FILE = 1 << 10,
+    KERNEL = 1 << 11,
+    CP_DENSE = 1 << 12,
+    CP_SPARSE = 1 << 13,
+    TUCKER_DENSE = 1 << 14,
+    TUCKER_SPARSE = 1 << 15,
 
     TRAFFIC = BOUND | TILE | SWEEP | REPORT,
     CODE = RUN | EMIT | KERNEL,
     PROGRAM = TRAFFIC | POLYTOPE | SHOW | CODE,
-    CP = CP_FILE | CP_DENSE | CP_SPARSE
+    CP = CP_FILE | CP_DENSE | CP_SPARSE,
+    TUCKER = TUCKER_FILE | TUCKER_DENSE | TUCKER_SPARSE
 };
 
-enum { USE_COUNT = sizeof use_names / sizeof *use_names, VERB_COUNT = 10, MAX_NEEDS = 3 };
+enum { USE_COUNT = sizeof use_names / sizeof *use_names, VERB_COUNT = 11, MAX_NEEDS = 3 };
 
 typedef struct {
     const char *name;
@@ -52,43 +69,47 @@ static const option_use options_known[] = {
     {"check", .uses = RUN},
     {"compile", .uses = RUN | KERNEL},
     {"define", .uses_with_needs = PROGRAM, .needs = {"c-file"}},
-    {"describe", .uses = TRAFFIC | POLYTOPE},
+    {"describe", .uses = TRAFFIC | POLYTOPE | CP | TUCKER},
     {"dot", .uses = SHOW},
     {"double-buffer", .uses = TILE | SWEEP | REPORT},
-    {"dtype", .uses = (PROGRAM & ~POLYTOPE) | CP_DENSE},
+    {"dtype", .uses = (PROGRAM & ~POLYTOPE) | CP_DENSE | TUCKER_DENSE},
     {"explain", .uses = BOUND | TILE | CP},
     {"winograd", .uses = SHOW | CODE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
     {"fast-math", .uses = SHOW | CODE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
     {"function", .uses_with_needs = PROGRAM, .needs = {"c-file"}},
     {"grid", .uses = BOUND | TILE, .uses_with_needs = RUN, .needs = {"mpi"}},
     {"include", .uses_with_needs = PROGRAM, .needs = {"c-file"}},
-    {"index-base", .uses = BOUND | TILE | SHOW | RUN | CP_FILE},
-    {"init", .uses = CP},
+    {"index-base", .uses = BOUND | TILE | SHOW | RUN | CP_FILE | TUCKER_FILE},
+    {"init", .uses = CP | TUCKER},
     {"keep", .uses = PROGRAM},
     {"line-bytes", .uses_with_needs = TILE, .needs = {"simulate"}},
+    {"loss", .uses = CP},
+    {"mask", .uses = CP},
     {"memory", .uses = SHOW | CODE | CP, .uses_with_needs = TRAFFIC, .needs = {"optimized", "ranks", "grid"}},
-    {"mpi", .uses = RUN | CP_FILE | CALIBRATE},
+    {"mpi", .uses = RUN | CP_FILE | TUCKER_FILE | CALIBRATE},
     {"multiple-of", .uses = TILE | SWEEP | REPORT},
     {"name", .uses = EMIT},
     {"no-optimize", .uses = SHOW | CODE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
+    {"nonnegative", .uses = CP},
     {"of", .uses_with_needs = PROGRAM, .needs = {"wrt"}},
     {"only-kept", .uses_with_needs = PROGRAM, .needs = {"keep"}},
     {"optimized", .uses = TRAFFIC},
     {"order", .uses = TILE | REPORT | CODE},
-    {"out", .uses = CP},
+    {"out", .uses = CP | TUCKER},
     {"peak", .uses = REPORT},
     {"rank", .uses = CP},
-    {"ranks", .uses = BOUND | TILE | SHOW},
+    {"ranks", .uses = BOUND | TILE | SHOW | TUCKER},
     {"repeat", .uses = SHOW | CODE},
     {"ridge", .uses = CP},
-    {"seed", .uses = CP},
+    {"seed", .uses = CP | TUCKER},
     {"simulate", .uses = TILE},
     {"snapshots", .uses = SHOW | CODE},
     {"sweep", .uses = REPORT},
-    {"sweeps", .uses = CP},
-    {"threads", .uses = REPORT | SHOW | CODE | CP | CALIBRATE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
+    {"sweeps", .uses = CP | TUCKER},
+    {"threads", .uses = REPORT | SHOW | CODE | CP | TUCKER | CALIBRATE, .uses_with_needs = TRAFFIC,
+     .needs = {"optimized"}},
     {"tile", .uses = TILE | REPORT | CODE},
-    {"tol", .uses = CP},
+    {"tol", .uses = CP | TUCKER},
     {"trust-symmetry", .uses = CODE},
     {"tune", .uses = RUN | CALIBRATE},
     {"ways", .uses_with_needs = TILE, .needs = {"simulate"}},
@@ -169,7 +190,8 @@ static bool check(arena *scratch, void *context, hbltile_diag *diag)
         if (!check_needs(scratch, job->options, option, use, diag))
             return false;
     }
-    return true;
+    return use & TUCKER || job->options->cp.rank_count <= 1 ||
+           DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "--ranks is one number here, that of the MPI ranks");
 }
 
 hbltile_status hbltile_options_check(const hbltile_options *options, const char *use, hbltile_diag *diag)

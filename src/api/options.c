@@ -69,6 +69,7 @@ static bool *switch_named(hbltile_options *o, const char *name)
                     {"fast-math", &o->settings.fast_math},
                     {"winograd", &o->settings.winograd},
                     {"no-optimize", &o->settings.no_optimize},
+                    {"nonnegative", &o->cp.nonnegative},
                     {"optimized", &o->settings.optimized},
                     {"simulate", &o->settings.simulate},
                     {"only-kept", &o->only_kept},
@@ -220,8 +221,12 @@ static bool store_value(arena *scratch, const setting *s, hbltile_diag *diag)
         return quantity_bytes(option, s->value, &o->settings.memory_bytes, diag);
     if (strcmp(s->name, "peak") == 0)
         return set_rate(&o->settings.peak, option, s->value, diag);
-    if (strcmp(s->name, "ranks") == 0)
-        return quantity_integer(option, s->value, 1, GRID_MAX_RANKS, &o->settings.ranks, diag);
+    if (strcmp(s->name, "ranks") == 0) { /* a number of MPI ranks, or those of a Tucker decomposition */
+        if (!cp_options_set(&o->arena, &o->cp, option, s->value, diag))
+            return false;
+        o->settings.ranks = o->cp.ranks[0];
+        return true;
+    }
     if (strcmp(s->name, "repeat") == 0)
         return quantity_integer(option, s->value, 1, MAX_REPEAT, &o->settings.repeat, diag);
     if (strcmp(s->name, "snapshots") == 0)

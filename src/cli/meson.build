@@ -9,3 +9,4 @@ command_sources += files('verbs/bound.c', 'verbs/calibrate.c', 'verbs/cp.c', 've
 command_sources += files('view/adjoint_view.c', 'view/answer.c', 'view/group_view.c', 'view/mapping_view.c',
   'view/nest_view.c', 'view/overview.c', 'view/program_view.c', 'view/progress.c', 'view/table.c', 'view/terminal.c',
   'view/wording.c')
+command_sources += files('page/decomposition.c', 'verbs/decomposition.c', 'verbs/tucker.c')

@@ -35,6 +35,11 @@ int ranks_start(const verb *v, int count, char *const *arguments)
     return 0;
 }
 
+bool ranks_is_first(void)
+{
+    return rank == 0;
+}
+
 /* The message of the last error that was held back. */
 static const char *held_error(void)
 {

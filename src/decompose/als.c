@@ -4,35 +4,30 @@
 #include "decompose/als.h"
 
 #include "base/pages.h"
-#include "base/random.h"
+#include "base/stop.h"
 #include "decompose/dense_residual.h"
 #include "decompose/dense_tree.h"
-#include "decompose/normal_equations.h"
+#include "decompose/factor.h"
 #include "decompose/row_routes.h"
+#include "decompose/wide_start.h"
 
 #include <math.h>
 #include <string.h>
 
 enum {
-    PART_STEPS = 1 << 14,    /* vector multiply-adds that are worth a thread */
-    FULL_SPREAD_MODES = 256, /* the highest order whose seeded start takes all of (0, 1] */
-    NORM_BITS = 200          /* by which all modes' norms together may stray from 1 */
+    NORM_BITS = 200, /* by which all modes' norms together may stray from 1 */
+    SPREADING_SWEEPS = 2,
+    /* Of coordinate descent in a mode's update: as many as cost a fraction of its MTTKRP, within these limits. */
+    MIN_PASSES = 2,
+    MAX_PASSES = 12,
+    ENTRIES_A_PASS = 16, /* for each element of the factor */
+    RESTART_PASSES = 100 /* that recover the weights of a given start */
 };
 
 /* Of the terms that cancel in a squared residual. Below it, fewer than half the residual's digits are left. */
 static const double MIN_RESIDUAL_SHARE = 0x1p-26;
 
-typedef struct als {
-    normal_equations equations;
-    double *grams;           /* of each mode's normalised columns */
-    double *earlier, *later; /* their elementwise products: before this mode, and after each */
-    double *norms;           /* of each mode's columns as they are stored */
-    long double *weights;    /* 0 where not known */
-    long double *scales, *divisors;
-    double *sums, *scratch; /* of each part */
-    double *largest;
-    double inner; /* of the tensor and the model */
-} als;
+static const double WIDE_RIDGE = 1e-3; /* keeps the spare components of a start from cancelling each other */
 
 static int64_t matrix_size(const cp *d)
 {
@@ -44,11 +39,9 @@ double als_workspace_rows(const cp *d)
     return (2.0 * d->order + 2 + NORMAL_EQUATIONS_MATRICES + d->settings.threads) * (double)d->width;
 }
 
-als *als_new(cp *d)
+als *als_new(arena *a, const cp *d)
 {
-    arena *a = &d->arena;
     als *s = ARENA_NEW(a, als, 1);
-    s->equations = normal_equations_new(a, d->kernels, d->settings.rank);
     s->grams = PAGES_NEW(a, double, d->order *matrix_size(d));
     s->later = PAGES_NEW(a, double, d->order *matrix_size(d));
     s->earlier = PAGES_NEW(a, double, matrix_size(d));
@@ -56,84 +49,19 @@ als *als_new(cp *d)
     s->weights = ARENA_NEW(a, long double, d->width);
     s->scales = ARENA_NEW(a, long double, d->width);
     s->divisors = ARENA_NEW(a, long double, d->width);
-    s->sums = PAGES_NEW(a, double, d->settings.threads *(matrix_size(d) + d->width));
-    s->scratch = PAGES_NEW(a, double, d->width * 3 * ROW_BLOCK * d->settings.threads);
-    s->largest = ARENA_NEW(a, double, d->width);
+    if (d->settings.nonnegative) {
+        int64_t most_rows = 0;
+        for (int mode = 0; mode < d->order; mode++)
+            most_rows = max64(most_rows, d->factors[mode].count);
+        s->previous = PAGES_NEW(a, double, most_rows * d->width);
+        s->descent_scales = PAGES_NEW(a, double, 2 * d->width);
+    }
     return s;
 }
 
-static row_update rows_of(const cp *d, int mode)
-{
-    return (row_update){.rank = d->settings.rank, .width = d->width, .rows = d->factors[mode].rows};
-}
-
-/* Leaves this rank's sums in the first part's. */
-static void update_owned_rows(const cp *d, int mode, const row_update *update)
-{
-    const als *s = d->als;
-    const cp_factor *f = &d->factors[mode];
-    const int64_t size = matrix_size(d) + d->width, steps = f->owned_count * matrix_size(d) / d->kernels->lanes;
-    const int parts = (int)max64(1, min64(d->settings.threads, steps / PART_STEPS));
-    const int64_t share = round_up(ceil_div(f->owned_count, parts), ROW_BLOCK), end = f->owned_first + f->owned_count;
-#pragma omp parallel for schedule(static, 1) num_threads(parts > 1 ? d->settings.threads : 1)
-    for (int part = 0; part < parts; part++) {
-        const int64_t first = f->owned_first + part * share;
-        double *sums = memset(s->sums + part * size, 0, (size_t)size * sizeof *sums);
-        d->kernels->update(update, first, min64(first + share, end), sums,
-                           s->scratch + d->width * 3 * ROW_BLOCK * part);
-    }
-    for (int part = 1; part < parts; part++)
-#pragma omp simd
-        for (int64_t at = 0; at < size; at++)
-            s->sums[at] += s->sums[part * size + at];
-}
-
-/* From the ranks' sums. A column of zeros is a component that stays out of all equations. */
 static void normalise_gram(const cp *d, int mode)
 {
-    const als *s = d->als;
-    const int64_t width = d->width;
-    double *norms = s->norms + mode * width, *gram = s->grams + mode * matrix_size(d), *inverse = s->scratch;
-    for (int r = 0; r < d->settings.rank; r++) {
-        norms[r] = sqrt(s->sums[r * width + r]);
-        inverse[r] = norms[r] > 0 ? 1 / norms[r] : 0;
-    }
-    for (int i = 0; i < d->settings.rank; i++) {
-        for (int j = 0; j < i; j++)
-            gram[i * width + j] = gram[j * width + i] = s->sums[j * width + i] * inverse[i] * inverse[j];
-        gram[i * width + i] = 1;
-    }
-}
-
-/* Over all ranks; 1 for a column of zeros. */
-static void find_largest(const cp *d, const double *rows, int64_t count, int64_t stride)
-{
-    double *largest = memset(d->als->largest, 0, (size_t)d->width * sizeof *largest);
-    for (const double *row = rows; row < rows + count * stride; row += stride)
-        for (int r = 0; r < d->settings.rank; r++)
-            largest[r] = fabs(row[r]) > largest[r] ? fabs(row[r]) : largest[r];
-    cp_reduce(d, largest, d->settings.rank, REDUCE_MAX);
-    for (int r = 0; r < d->settings.rank; r++)
-        largest[r] = largest[r] > 0 ? largest[r] : 1;
-}
-
-static void divide_by_largest(const cp *d, double *to, const double *row)
-{
-    for (int r = 0; r < d->settings.rank; r++)
-        to[r] = row[r] / d->als->largest[r];
-}
-
-/* An element depends only on the seed and on where it is, so that all plans and numbers of ranks start alike. At
- * a high order the elements stay near 1, since a product of one from each mode would underflow. */
-static void seed_row(const cp *d, int mode, int64_t id, double *row)
-{
-    uint64_t state = d->settings.seed;
-    state = random_bits(&state) + (uint64_t)mode;
-    state = random_bits(&state) + (uint64_t)id;
-    state = random_bits(&state);
-    const double spread = fmin(1, (double)FULL_SPREAD_MODES / d->order);
-    for (int r = 0; r < d->settings.rank; r++)
-        row[r] = 1 - spread * random_unit(&state);
+    factor_normalise_gram(d, mode, d->als->norms + mode * d->width, d->als->grams + mode * matrix_size(d));
 }
 
 /* The given rows of empty slices count in the Gram matrix, until their mode's first update. */
@@ -141,16 +69,17 @@ static void add_rows_not_held(const cp *d, int mode, const double *block)
 {
     const cp_factor *f = &d->factors[mode];
     const int64_t *held = f->ids + f->owned_first, *held_end = held + f->owned_count;
-    row_update staged = rows_of(d, mode);
-    staged.rows = d->als->equations.scratch;
+    row_update staged = factor_rows(d, mode);
+    staged.rows = d->work->equations.scratch;
     memset(staged.rows, 0, (size_t)(ROW_BLOCK * d->width) * sizeof *staged.rows);
     for (int64_t id = f->block_first, count = 0; id < f->block_end; id++) {
         if (held < held_end && *held == id)
             held++;
         else
-            divide_by_largest(d, staged.rows + count++ * d->width, block + (id - f->block_first) * d->settings.rank);
+            factor_divide_by_largest(d, mode, staged.rows + count++ * d->width,
+                                     block + (id - f->block_first) * d->settings.rank);
         if (count == ROW_BLOCK || id + 1 == f->block_end) {
-            d->kernels->update(&staged, 0, count, d->als->sums, d->als->scratch);
+            d->kernels->update(&staged, 0, count, d->work->sums, d->work->scratch);
             count = 0;
         }
     }
@@ -158,42 +87,92 @@ static void add_rows_not_held(const cp *d, int mode, const double *block)
 
 static void finish_start(cp *d, int mode)
 {
-    cp_reduce(d, d->als->sums, matrix_size(d), REDUCE_SUM);
+    cp_reduce(d, d->work->sums, matrix_size(d), REDUCE_SUM);
     normalise_gram(d, mode);
     row_routes_spread(d, &d->factors[mode]);
     for (int r = 0; r < d->settings.rank; r++)
         d->als->weights[r] = 0;
-    d->als->equations.was_singular = false;
+    d->als->has_weights = false;
+    d->work->equations.was_singular = false;
+}
+
+static void start_from_rows(cp *d, int mode)
+{
+    const row_update rows = factor_rows(d, mode);
+    factor_update(d, mode, &rows);
+    finish_start(d, mode);
+    d->als->is_given = false;
 }
 
 void als_start(cp *d, int mode, const double *block)
 {
-    const cp_factor *f = &d->factors[mode];
-    if (block)
-        find_largest(d, block, f->block_end - f->block_first, d->settings.rank);
-    for (int64_t at = f->owned_first; at < f->owned_first + f->owned_count; at++)
-        if (block)
-            divide_by_largest(d, f->rows + at * d->width, block + (f->ids[at] - f->block_first) * d->settings.rank);
-        else
-            seed_row(d, mode, f->ids[at], f->rows + at * d->width);
-    const row_update rows = rows_of(d, mode);
-    update_owned_rows(d, mode, &rows);
+    factor_load(d, mode, block, false);
+    const row_update rows = factor_rows(d, mode);
+    factor_update(d, mode, &rows);
     if (block)
         add_rows_not_held(d, mode, block);
     finish_start(d, mode);
+    d->als->is_given = block;
 }
 
-void als_orthogonalise(cp *d)
+/* After a sweep: makes each factor's columns orthonormal, if they are independent. The result is a start. */
+static void orthogonalise(cp *d)
 {
-    als *s = d->als;
+    const als *s = d->als;
+    normal_equations *e = &d->work->equations;
     for (int mode = 0; mode < d->order; mode++) {
-        row_update rows = rows_of(d, mode);
-        memcpy(s->equations.gram, s->grams + mode * matrix_size(d), (size_t)matrix_size(d) * sizeof *s->grams);
-        rows.matrices = s->equations.matrices;
-        rows.matrix_count = normal_equations_orthogonalise(&s->equations, s->norms + mode * d->width);
-        update_owned_rows(d, mode, &rows);
+        row_update rows = factor_rows(d, mode);
+        memcpy(e->gram, s->grams + mode * matrix_size(d), (size_t)matrix_size(d) * sizeof *s->grams);
+        rows.matrices = e->matrices;
+        rows.matrix_count = isfinite(normal_equations_orthogonalise(e, s->norms + mode * d->width, 0));
+        factor_update(d, mode, &rows);
         finish_start(d, mode);
     }
+}
+
+static void allocate_wide(arena *a, const cp *d, cp *wide)
+{
+    double **rows = ARENA_NEW(a, double *, d->order);
+    for (int mode = 0; mode < d->order; mode++)
+        rows[mode] = wide->factors[mode].rows;
+    wide->settings.ridge = fmax(d->settings.ridge, WIDE_RIDGE);
+    wide->als = als_new(a, wide);
+    if (d->sparse.run)
+        wide->sparse.run = mttkrp_at_width(a, d->sparse.run, wide->kernels, wide->width, rows);
+}
+
+static bool sweep_wide(cp *wide, double progress, hbltile_diag *diag)
+{
+    (void)progress;
+    double fit = 0;
+    return als_sweep(wide, &fit, diag);
+}
+
+static pruned_model model_of(const cp *d)
+{
+    return (pruned_model){d->als->grams, d->als->norms, d->als->weights};
+}
+
+/* Chosen on six knowledge graphs at ranks 10 and 32, where dropping components by stages gained 1% of the fit. */
+static const wide_stage QUICK_STAGES[] = {{1, 4}, {0, 0}}, SLOW_STAGES[] = {{1, 12}, {0.5, 8}, {0.2, 8}, {0, 0}};
+static const wide_method wide_als = {QUICK_STAGES, SLOW_STAGES, allocate_wide, start_from_rows, sweep_wide, model_of};
+
+/* From a random start, components crowd onto a dense tensor's largest terms, and the sweeps stall without the others.
+ * Orthogonalising spreads them (Sharan and Valiant, 2017). */
+static bool start_from_seed(cp *d, hbltile_diag *diag)
+{
+    if (!d->dense)
+        return wide_start(d, &wide_als, diag);
+
+    for (int mode = 0; mode < d->order; mode++)
+        als_start(d, mode, NULL);
+    for (int round = 0; !d->settings.nonnegative && round < SPREADING_SWEEPS; round++) {
+        double fit = 0;
+        if (!cp_agree(d, stop_check(diag), diag) || !als_sweep(d, &fit, diag))
+            return false;
+        orthogonalise(d);
+    }
+    return true;
 }
 
 static void multiply_elements(const cp *d, double *to, const double *x, const double *y)
@@ -227,7 +206,7 @@ static bool norms_have_strayed(const cp *d)
 {
     const double limit = exp2(2 * fmax(1, (double)NORM_BITS / d->order));
     for (int r = 0; r < d->settings.rank; r++) {
-        const double square = d->als->sums[r * d->width + r];
+        const double square = d->work->sums[r * d->width + r];
         if (d->als->scales[r] > 0 && !(square < limit && square > 1 / limit))
             return true;
     }
@@ -239,14 +218,12 @@ static void rescale(const cp *d, int mode)
 {
     const cp_factor *f = &d->factors[mode];
     double *owned = f->rows + f->owned_first * d->width;
-    find_largest(d, owned, f->owned_count, d->width);
+    factor_find_largest(d, mode, owned, f->owned_count, d->width);
     for (double *row = owned; row < owned + f->owned_count * d->width; row += d->width)
-        divide_by_largest(d, row, row);
+        factor_divide_by_largest(d, mode, row, row);
     for (int r = 0; r < d->settings.rank; r++)
-        d->als->divisors[r] *= d->als->largest[r];
-    const row_update rows = rows_of(d, mode);
-    update_owned_rows(d, mode, &rows);
-    cp_reduce(d, d->als->sums, matrix_size(d), REDUCE_SUM);
+        d->als->divisors[r] *= d->work->largest[r];
+    factor_find_gram(d, mode);
 }
 
 static bool find_mttkrp(cp *d, int mode, row_update *update, hbltile_diag *diag)
@@ -262,35 +239,85 @@ static bool find_mttkrp(cp *d, int mode, row_update *update, hbltile_diag *diag)
     return true;
 }
 
-static bool broke_down(const cp *d, hbltile_diag *diag)
+/* The update of hierarchical ALS (Cichocki and Phan, 2009), repeated while the MTTKRP is at hand (Gillis and Glineur,
+ * 2012). With D the divisors and S the scales, the stored rows y are to meet y D G D^-1 = MTTKRP S D^-1. A start has no
+ * weights, so it takes those that make the model as large as the tensor. */
+static row_descent prepare_descent(const cp *d, int mode)
 {
-    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
-                     "the factors of %s have left the range of a double; try another start, or a ridge", d->name);
+    const als *s = d->als;
+    const normal_equations *e = &d->work->equations;
+    const int rank = d->settings.rank;
+    const double *norms = s->norms + mode * d->width, *own = s->grams + mode * matrix_size(d);
+    double model_squares = 0;
+    for (int64_t at = 0; !s->has_weights && at < matrix_size(d); at++)
+        model_squares += e->gram[at] * own[at];
+
+    double *previous_scales = s->descent_scales, *right_scales = previous_scales + d->width;
+    for (int r = 0; r < rank; r++) {
+        const long double weight = s->has_weights ? s->weights[r] : sqrt(d->squared_norm / model_squares);
+        const bool is_live = weight > 0 && norms[r] > 0 && s->scales[r] > 0;
+        s->divisors[r] = is_live ? weight : sqrt(d->squared_norm);
+        previous_scales[r] = is_live ? 1 / norms[r] : 0;
+        right_scales[r] = (double)(s->scales[r] / s->divisors[r]);
+    }
+    for (int i = 0; i < rank; i++)
+        for (int j = 0; j < rank; j++)
+            e->matrices[i * d->width + j] =
+                i == j ? 1 + d->settings.ridge : (double)(e->gram[i * d->width + j] * s->divisors[i] / s->divisors[j]);
+
+    const int64_t affordable = d->entries / d->shape[mode] / rank / ENTRIES_A_PASS;
+    const int passes = (int)max64(MIN_PASSES, min64(MAX_PASSES, affordable));
+    return (row_descent){s->previous, previous_scales, right_scales,
+                         !s->has_weights && s->is_given ? RESTART_PASSES : passes};
+}
+
+/* A component whose column descends to 0 would be lost for good. It gets a fresh column, and the weight 0. */
+static void revive_columns(const cp *d, int mode)
+{
+    bool any = false;
+    for (int r = 0; r < d->settings.rank; r++)
+        if (d->als->scales[r] > 0 && d->work->sums[r * d->width + r] == 0) {
+            factor_seed_column(d, mode, r, 0, false);
+            d->als->divisors[r] = 0;
+            any = true;
+        }
+    if (any)
+        factor_find_gram(d, mode);
 }
 
 static bool update_mode(cp *d, int mode, hbltile_diag *diag)
 {
     als *s = d->als;
-    row_update update = rows_of(d, mode);
+    normal_equations *e = &d->work->equations;
+    row_update update = factor_rows(d, mode);
+    if (s->previous)
+        memcpy(s->previous, update.rows, (size_t)(d->factors[mode].count * d->width) * sizeof *s->previous);
     if (!find_mttkrp(d, mode, &update, diag))
         return false;
+
     choose_scales(d, mode);
-    multiply_elements(d, s->equations.gram, s->earlier, s->later + mode * matrix_size(d));
-    update.matrices = s->equations.matrices;
-    update.matrix_count = normal_equations_solve(&s->equations, d->settings.ridge, s->scales, s->divisors);
+    multiply_elements(d, e->gram, s->earlier, s->later + mode * matrix_size(d));
+    const row_descent descent = s->previous ? prepare_descent(d, mode) : (row_descent){0};
+    update.descent = s->previous ? &descent : NULL;
+    update.matrices = e->matrices;
+    update.matrix_count = s->previous ? 1 : normal_equations_solve(e, d->settings.ridge, s->scales, s->divisors);
     if (!update.matrix_count)
-        return broke_down(d, diag);
-    update_owned_rows(d, mode, &update);
-    cp_reduce(d, s->sums, matrix_size(d) + d->width, REDUCE_SUM);
+        return cp_broke_down(d, diag);
+    factor_update(d, mode, &update);
+    cp_reduce(d, d->work->sums, matrix_size(d) + d->width, REDUCE_SUM);
+
     long double inner = 0;
     for (int r = 0; r < d->settings.rank; r++)
-        inner += s->scales[r] * s->divisors[r] * s->sums[matrix_size(d) + r];
+        inner += s->scales[r] * s->divisors[r] * d->work->sums[matrix_size(d) + r];
     s->inner = (double)inner;
     if (norms_have_strayed(d))
         rescale(d, mode);
+    if (s->previous)
+        revive_columns(d, mode);
     normalise_gram(d, mode);
     for (int r = 0; r < d->settings.rank; r++)
         s->weights[r] = s->divisors[r] * s->norms[mode * d->width + r];
+    s->has_weights = true;
     multiply_elements(d, s->earlier, s->earlier, s->grams + mode * matrix_size(d));
     row_routes_spread(d, &d->factors[mode]);
     return true;
@@ -312,12 +339,10 @@ static double fit_of(const cp *d)
 
 bool als_sweep(cp *d, double *fit, hbltile_diag *diag)
 {
-    als *s = d->als;
-    const int64_t size = matrix_size(d);
-    for (int64_t at = 0; at < size; at++)
-        s->earlier[at] = s->later[(d->order - 1) * size + at] = 1;
-    for (int mode = d->order - 1; mode > 0; mode--)
-        multiply_elements(d, s->later + (mode - 1) * size, s->later + mode * size, s->grams + mode * size);
+    const als *s = d->als;
+    factor_later_products(d, s->grams, s->later);
+    for (int64_t at = 0; at < matrix_size(d); at++)
+        s->earlier[at] = 1;
     for (int mode = 0; mode < d->order; mode++)
         if (!update_mode(d, mode, diag))
             return false;
@@ -326,14 +351,15 @@ bool als_sweep(cp *d, double *fit, hbltile_diag *diag)
     for (int r = 0; r < d->settings.rank; r++)
         any_weight |= s->weights[r] > 0;
     if (!isfinite(*fit))
-        return broke_down(d, diag);
+        return cp_broke_down(d, diag);
     return any_weight || DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                                    "every component of the start is 0 wherever %s is not, to working precision; try "
                                    "another start",
                                    d->name);
 }
 
-void als_refine_fit(cp *d, double *fit)
+/* A sweep's fit comes from inner products, which cancel near 1. A dense tensor's can come from its elements. */
+static void refine_fit(cp *d, double *fit)
 {
     const als *s = d->als;
     long double terms = d->squared_norm;
@@ -342,7 +368,7 @@ void als_refine_fit(cp *d, double *fit)
     if (!d->dense || !cp_any_rank(d, (1 - *fit) * (1 - *fit) * d->squared_norm < MIN_RESIDUAL_SHARE * terms))
         return;
 
-    double *scales = s->scratch;
+    double *scales = d->work->scratch;
     for (int r = 0; r < d->settings.rank; r++) {
         long double norm = 1;
         for (int mode = 0; mode < d->order; mode++)
@@ -354,27 +380,12 @@ void als_refine_fit(cp *d, double *fit)
     *fit = 1 - sqrt(squares / d->squared_norm);
 }
 
-static void copy_block(const cp *d, int mode, double *block)
-{
-    const cp_factor *f = &d->factors[mode];
-    const int rank = d->settings.rank;
-    const double *norms = d->als->norms + mode * d->width;
-    memset(block, 0, (size_t)((f->block_end - f->block_first) * rank) * sizeof *block);
-    for (int64_t at = f->owned_first; at < f->owned_first + f->owned_count; at++)
-        for (int r = 0; r < rank; r++)
-            if (norms[r] > 0)
-                block[(f->ids[at] - f->block_first) * rank + r] = f->rows[at * d->width + r] / norms[r];
-}
-
-void als_copy_result(const cp *d, int number, double *data)
+static void copy_result(const cp *d, int number, double *data)
 {
     if (number < d->order)
-        copy_block(d, number, data);
+        factor_copy_block(d, number, d->als->norms + number * d->width, data);
     for (int r = 0; number == d->order && r < d->settings.rank; r++)
         data[r] = (double)d->als->weights[r];
 }
 
-bool als_met_singular_matrix(const cp *d)
-{
-    return d->als->equations.was_singular;
-}
+const cp_method als_method = {als_start, start_from_seed, als_sweep, refine_fit, NULL, copy_result};

@@ -1,26 +1,27 @@
-/* Alternating least squares. Over ranks, all call each function that has no note to the contrary. */
+/* Alternating least squares on a whole tensor, by its MTTKRPs. Over ranks, all call each function but the first two. */
 #ifndef DECOMPOSE_ALS_H
 #define DECOMPOSE_ALS_H
 
 #include "decompose/decomposition.h"
 
+typedef struct als {
+    double *grams;           /* of each mode's normalised columns */
+    double *earlier, *later; /* their elementwise products: before this mode, and after each */
+    double *norms;           /* of each mode's columns as they are stored */
+    long double *weights;    /* 0 where not known */
+    long double *scales, *divisors;
+    double inner;                      /* of the tensor and the model */
+    bool has_weights, is_given;        /* a mode has been updated; the start is the user's */
+    double *previous, *descent_scales; /* NULL unless the factors are non-negative */
+} als;
+
+extern const cp_method als_method;
+
 double als_workspace_rows(const cp *d);
-struct als *als_new(cp *d);
+als *als_new(arena *a, const cp *d);
 
-/* A block is the rows of a factor that this rank answers for, with a column for each component and no more. */
-
-/* Starts the factor from a finite block, or with NULL from the seed. A run starts every mode's. */
+/* As in cp_method. */
 void als_start(cp *d, int mode, const double *block);
-/* Updates each factor in turn, and gives the fit. */
 bool als_sweep(cp *d, double *fit, hbltile_diag *diag);
-/* That fit comes from inner products, which cancel near 1. If they have, this computes a dense tensor's fit again from
- * its elements, in the time of a few sweeps. */
-void als_refine_fit(cp *d, double *fit);
-/* After a sweep: makes each factor's columns orthonormal, if they are independent. The result is a start. */
-void als_orthogonalise(cp *d);
-
-/* After a sweep; not collective. A mode's block, with columns of length 1 or 0, or after the last mode the weights. */
-void als_copy_result(const cp *d, int number, double *data);
-bool als_met_singular_matrix(const cp *d);
 
 #endif

@@ -1,10 +1,7 @@
 #include "decompose/cp_files.h"
 
 #include "base/pages.h"
-#include "decompose/als.h"
-#include "decompose/dense_tree.h"
 #include "decompose/rank_grid.h"
-#include "decompose/sparse_tensor.h"
 #include "dist/file_part.h"
 #include "dist/npy_part.h"
 #include "io/unfinished.h"
@@ -13,57 +10,81 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static bool check_room(const cp *d, const char *path, double bytes, hbltile_diag *diag)
-{
-    return bytes <= (double)d->machine.memory_bytes ||
-           DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "%s needs %.1f GiB of memory, but this machine has %.1f GiB",
-                     path, bytes * 0x1p-30, (double)d->machine.memory_bytes * 0x1p-30);
-}
-
 /* All of the open file if the process is alone. NULL on failure. */
 static void *read_part(cp *d, arena *a, npy_file *file, const span *box, dtype type, hbltile_diag *diag)
 {
     int64_t elements = 1;
     for (int axis = 0; axis < file->rank; axis++)
         elements *= d->comm ? box[axis].count : file->shape[axis];
-    if (!check_room(d, file->path, (double)elements * dtype_bytes(type), diag))
+    if (!cp_check_room(d, file->path, (double)elements * dtype_bytes(type), diag))
         return NULL;
     void *data = pages_alloc(a, elements, dtype_bytes(type));
     const bool read = d->comm ? npy_part_read(d->comm, file, box, type, data, diag) : npy_read(file, type, data, diag);
     return read ? data : NULL;
 }
 
-static bool read_dense(cp *d, npy_file *file, hbltile_diag *diag)
+static bool read_dense(cp *d, npy_file *file, cp_tensor *tensor, hbltile_diag *diag)
 {
     if (!cp_agree(d, cp_set_shape(d, file->rank, file->shape, diag), diag))
         return false;
     if (d->comm)
         rank_grid_choose(d, INT64_MAX);
-    const span *box = d->comm ? rank_grid_box(d) : NULL;
-    const void *data = read_part(d, &d->tensor_arena, file, box, file->type, diag);
-    return cp_agree(d, data, diag) && dense_tree_make(d, data, file->type, NULL, box, diag);
+    *tensor = (cp_tensor){.is_dense = true, .type = file->type, .box = d->comm ? rank_grid_box(d) : NULL};
+    tensor->data = read_part(d, &d->tensor_arena, file, tensor->box, file->type, diag);
+    return cp_agree(d, tensor->data, diag);
 }
 
-static bool read_sparse(cp *d, array_file *file, hbltile_diag *diag)
+static bool read_sparse(cp *d, cp_files *files, cp_tensor *tensor, hbltile_diag *diag)
 {
-    coo t = {0};
+    array_file *file = &files->tensor;
+    coo *t = &tensor->entries;
     tns_summary summary;
     arena *a = &d->tensor_arena;
     file->list.finite_only = true;
-    const bool read = d->comm ? file_part_read_entries(a, d->comm, file, d->settings.threads, &t, &summary.count, diag)
-                              : array_file_read_part(a, file, 0, 1, &t, &summary, d->settings.threads, diag) &&
-                                    array_file_settle(file, &summary, &t, diag);
-    array_file_close(file);
-    return read && cp_agree(d, cp_set_shape(d, t.order, t.shape, diag), diag) && sparse_tensor_take(d, &t, diag);
+    if (!(d->comm ? file_part_read_entries(a, d->comm, file, d->settings.threads, t, &summary.count, diag)
+                  : array_file_read_part(a, file, 0, 1, t, &summary, d->settings.threads, diag) &&
+                        array_file_settle(file, &summary, t, diag)))
+        return false;
+
+    tensor->base = ARENA_COPY(&d->arena, &file->list.base, 1);
+    return cp_agree(
+        d, tns_bases_add(&files->bases, d->name, *tensor->base, diag) && cp_set_shape(d, t->order, t->shape, diag),
+        diag);
 }
 
-bool cp_files_read_tensor(cp *d, cp_files *files, tns_base asked, hbltile_diag *diag)
+bool cp_files_read_tensor(cp *d, cp_files *files, cp_tensor *tensor, hbltile_diag *diag)
 {
     array_file *file = &files->tensor;
-    if (!(d->comm ? file_part_open(d->comm, file, d->name, NULL, asked, diag)
-                  : array_file_open(file, d->name, NULL, asked, diag)))
+    const bool read = (d->comm ? file_part_open(d->comm, file, d->name, NULL, files->asked_base, diag)
+                               : array_file_open(file, d->name, NULL, files->asked_base, diag)) &&
+                      (file->sparse ? read_sparse(d, files, tensor, diag) : read_dense(d, &file->dense, tensor, diag));
+    array_file_close(file);
+    return read;
+}
+
+/* A list of entries may stop short of the last slices, so its shape grows to the other's. */
+bool cp_files_read_mask(cp *d, cp_files *files, const char *path, const cp_tensor *tensor, cp_tensor *mask,
+                        hbltile_diag *diag)
+{
+    const int order = d->order;
+    const char *name = d->name;
+    int64_t *shape = ARENA_COPY(&d->arena, d->shape, order);
+    d->name = path;
+    const bool read = cp_files_read_tensor(d, files, mask, diag);
+    d->name = name;
+    if (!read)
         return false;
-    return file->sparse ? read_sparse(d, file, diag) : read_dense(d, &file->dense, diag);
+
+    if (d->order != order)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the mask %s has %d modes, but %s has %d", path, d->order,
+                         name, order);
+    for (int mode = 0; mode < order; mode++) {
+        if (d->shape[mode] > shape[mode] ? !tensor->base : d->shape[mode] < shape[mode] && !mask->base)
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "mode %d has extent %lld in the mask %s, but %lld in %s",
+                             mode + 1, (long long)d->shape[mode], path, (long long)shape[mode], name);
+        shape[mode] = max64(shape[mode], d->shape[mode]);
+    }
+    return cp_set_shape(d, order, shape, diag);
 }
 
 static const char *path_of(arena *a, const cp *d, const char *folder, int number)
@@ -75,7 +96,7 @@ static const char *path_of(arena *a, const cp *d, const char *folder, int number
 static span *block_of(arena *a, const cp *d, int mode)
 {
     const cp_factor *f = &d->factors[mode];
-    const span block[] = {{f->block_first, 1, f->block_end - f->block_first}, {0, 1, d->settings.rank}};
+    const span block[] = {{f->block_first, 1, f->block_end - f->block_first}, span_whole(cp_rank_of(d, mode))};
     return ARENA_COPY(a, block, 2);
 }
 
@@ -84,11 +105,11 @@ static bool check_factor_shape(const cp *d, const npy_file *file, int mode, hblt
     if (file->rank != 2)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has %d ax%ss, but a factor has 2", file->path, file->rank,
                          file->rank == 1 ? "i" : "e");
-    return (file->shape[0] == d->shape[mode] && file->shape[1] == d->settings.rank) ||
+    return (file->shape[0] == d->shape[mode] && file->shape[1] == cp_rank_of(d, mode)) ||
            DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                      "%s is %lld x %lld, but mode %d of %s at rank %d calls for %lld x %d", file->path,
-                     (long long)file->shape[0], (long long)file->shape[1], mode + 1, d->name, d->settings.rank,
-                     (long long)d->shape[mode], d->settings.rank);
+                     (long long)file->shape[0], (long long)file->shape[1], mode + 1, d->name, cp_rank_of(d, mode),
+                     (long long)d->shape[mode], cp_rank_of(d, mode));
 }
 
 double *cp_files_read_block(cp *d, cp_files *files, const char *folder, int mode, hbltile_diag *diag)
@@ -118,7 +139,7 @@ static char *first_missing(arena *a, const char *folder, size_t length)
 bool cp_files_probe(arena *a, const char *folder, hbltile_diag *diag)
 {
     const char *missing = first_missing(a, folder, 0);
-    return output_check(missing ? missing : arena_format(a, "%s/weights.npy", folder), diag);
+    return output_check(missing ? missing : arena_format(a, "%s/mode1.npy", folder), diag);
 }
 
 bool cp_files_has_stray_factor(arena *a, const cp *d, const char *folder)
@@ -130,8 +151,8 @@ bool cp_files_has_stray_factor(arena *a, const cp *d, const char *folder)
 bool cp_files_check_room(const cp *d, hbltile_diag *diag)
 {
     for (const cp_factor *f = d->factors; f < d->factors + d->order; f++)
-        if (!check_room(d, "a factor with its empty rows",
-                        (double)(f->block_end - f->block_first) * d->settings.rank * sizeof(double), diag))
+        if (!cp_check_room(d, "a factor with its empty rows",
+                           (double)(f->block_end - f->block_first) * d->settings.rank * sizeof(double), diag))
             return false;
     return true;
 }
@@ -151,16 +172,18 @@ static bool make_folder(arena *a, cp_files *files, const char *folder, hbltile_d
     return true;
 }
 
-/* A factor's block, or after the last the weights, which the first rank writes. */
+/* A factor's block, or after the last the weights or the core, which the first rank writes. */
 static saved_part part_to_save(arena *a, cp *d, const char *folder, int number)
 {
-    const bool weights = number == d->order;
-    const span *block = block_of(a, d, weights ? 0 : number);
-    double *data = ARENA_NEW(&d->scratch, double, (weights ? 1 : block->count) * d->settings.rank);
-    als_copy_result(d, number, data);
+    const array *whole = cp_array(a, d, number);
+    span *part = number < d->order ? block_of(a, d, number) : ARENA_NEW(a, span, whole->rank);
+    for (int axis = 0; number == d->order && axis < whole->rank; axis++)
+        part[axis] = span_whole(whole->shape[axis]);
+    double *data = ARENA_NEW(&d->scratch, double, box_volume(whole->rank, part));
+    d->method->copy_result(d, number, data);
     return (saved_part){.path = path_of(a, d, folder, number),
-                        .array = cp_array(a, d, number),
-                        .part = weights && d->comm && d->comm->rank ? NULL : block + weights,
+                        .array = whole,
+                        .part = number == d->order && d->comm && d->comm->rank ? NULL : part,
                         .data = data};
 }
 

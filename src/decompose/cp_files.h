@@ -1,5 +1,5 @@
-/* The files of a decomposition: its tensor, and folders of mode1.npy, mode2.npy, ... and weights.npy. All ranks call
- * each function, and read or write only their part. */
+/* The files of a decomposition: its tensor, and folders of mode1.npy, mode2.npy, ... and weights.npy or core.npy. All
+ * ranks call each function, and read or write only their part. */
 #ifndef DECOMPOSE_CP_FILES_H
 #define DECOMPOSE_CP_FILES_H
 
@@ -11,6 +11,8 @@
 typedef struct {
     npy_file npy;
     array_file tensor;
+    tns_base asked_base; /* the caller's to set */
+    tns_bases bases;
     int output_count;
     output_file outputs[COO_MAX_ORDER + 1];
     int made_count;
@@ -18,7 +20,11 @@ typedef struct {
     arena names;
 } cp_files;
 
-bool cp_files_read_tensor(cp *d, cp_files *files, tns_base asked, hbltile_diag *diag);
+/* From the file d->name, whose shape the decomposition gets. */
+bool cp_files_read_tensor(cp *d, cp_files *files, cp_tensor *tensor, hbltile_diag *diag);
+/* For a tensor whose shape the decomposition has. That becomes the shape of both. */
+bool cp_files_read_mask(cp *d, cp_files *files, const char *path, const cp_tensor *tensor, cp_tensor *mask,
+                        hbltile_diag *diag);
 /* Gives a mode's block, in d->scratch; NULL on failure. */
 double *cp_files_read_block(cp *d, cp_files *files, const char *folder, int mode, hbltile_diag *diag);
 /* Whether saving is likely to succeed. These two change nothing, and are not collective. */

@@ -3,6 +3,8 @@
 #include "base/pages.h"
 #include "decompose/als.h"
 #include "decompose/dense_tree.h"
+#include "decompose/factor.h"
+#include "decompose/tucker/tucker.h"
 
 #include <math.h>
 #include <omp.h>
@@ -10,11 +12,13 @@
 /* Products of a few such norms stay far from overflow, and from the subnormal numbers. */
 #define LARGEST_NORM 1e100
 
+const char *const cp_loss_names[LOSS_KINDS] = {"squares", "poisson", "bernoulli"};
+
 bool cp_set_shape(cp *d, int order, const int64_t *shape, hbltile_diag *diag)
 {
     if (order < 2 || order > COO_MAX_ORDER)
-        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has %d mode%s, but a CP decomposition takes 2 to %d",
-                         d->name, order, order == 1 ? "" : "s", COO_MAX_ORDER);
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has %d mode%s, but a decomposition takes 2 to %d", d->name,
+                         order, order == 1 ? "" : "s", COO_MAX_ORDER);
     d->order = order;
     d->shape = ARENA_COPY(&d->arena, shape, order);
     d->factors = ARENA_NEW(&d->arena, cp_factor, order);
@@ -33,8 +37,9 @@ static bool check_norm(const cp *d, hbltile_diag *diag)
 {
     const double norm = sqrt(d->squared_norm);
     if (isnan(norm))
-        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s holds NaN, and cp has no notion of a missing entry",
-                         d->name);
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s holds NaN%s", d->name,
+                         d->settings.ranks || d->settings.mask ? ""
+                                                               : "; if that marks a missing entry, use --mask nan");
     if (norm > LARGEST_NORM)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s holds an infinity, or has a norm above %g; scale it down",
                          d->name, LARGEST_NORM);
@@ -44,6 +49,13 @@ static bool check_norm(const cp *d, hbltile_diag *diag)
 }
 
 /* With overcommitted memory, allocation would succeed and the process be killed later. */
+bool cp_check_room(const cp *d, const char *what, double bytes, hbltile_diag *diag)
+{
+    return bytes <= (double)d->machine.memory_bytes ||
+           DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "%s needs %.1f GiB of memory, but this machine has %.1f GiB",
+                     what, bytes * 0x1p-30, (double)d->machine.memory_bytes * 0x1p-30);
+}
+
 static bool check_memory(const cp *d, hbltile_diag *diag)
 {
     double rows = als_workspace_rows(d);
@@ -63,25 +75,36 @@ bool cp_allocate(cp *d, double squares, hbltile_diag *diag)
     if (!cp_agree(d, check_norm(d, diag) && check_memory(d, diag), diag))
         return false;
     for (cp_factor *f = d->factors; f < d->factors + d->order; f++)
-        f->rows = PAGES_NEW(&d->arena, double, f->count * d->width);
-    d->als = als_new(d);
+        f->rows = PAGES_NEW(&d->arena, double, (f->count + ROW_BLOCK) * d->width);
+    d->work = factor_work_new(&d->arena, d);
     return true;
+}
+
+int cp_rank_of(const cp *d, int mode)
+{
+    return d->settings.ranks ? d->settings.ranks[mode] : d->settings.rank;
 }
 
 const array *cp_array(arena *a, const cp *d, int number)
 {
-    const bool weights = number == d->order;
-    const int64_t shape[] = {weights ? 1 : d->shape[number], d->settings.rank};
-    const array whole = {.name = weights ? "weights" : arena_format(a, "mode%d", number + 1),
-                         .rank = 2 - weights,
-                         .shape = ARENA_COPY(a, shape + weights, 2 - weights),
-                         .type = DTYPE_F64};
+    int64_t *shape = ARENA_NEW(a, int64_t, d->order);
+    array whole = {.shape = shape, .type = DTYPE_F64};
+    if (number < d->order) {
+        whole.name = arena_format(a, "mode%d", number + 1);
+        shape[whole.rank++] = d->shape[number];
+        shape[whole.rank++] = cp_rank_of(d, number);
+    } else {
+        whole.name = d->settings.ranks ? "core" : "weights";
+        for (; whole.rank < (d->settings.ranks ? d->order : 1); whole.rank++)
+            shape[whole.rank] = cp_rank_of(d, whole.rank);
+    }
     return ARENA_COPY(a, &whole, 1);
 }
 
 void cp_release(cp *d)
 {
     dense_tree_free(d->dense);
+    tucker_free(d->tucker);
     arena_free(&d->scratch);
     arena_free(&d->plan_arena);
     arena_free(&d->tensor_arena);
@@ -102,6 +125,12 @@ void cp_reduce(const cp *d, double *numbers, int64_t count, reduction reduce)
 bool cp_any_rank(const cp *d, bool flag)
 {
     return d->comm ? !comm_least(d->comm, !flag) : flag;
+}
+
+bool cp_broke_down(const cp *d, hbltile_diag *diag)
+{
+    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                     "the factors of %s have left the range of a double; try another start, or a ridge", d->name);
 }
 
 double cp_clock(void)

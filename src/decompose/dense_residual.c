@@ -6,12 +6,9 @@
 
 #include <string.h>
 
-/* The factor of the mode at this place in the tensor's memory, the outermost first. */
 static const cp_factor *factor_at(const cp *d, int place)
 {
-    if (d->dense->shuffled)
-        return &d->factors[d->dense->shuffled[place]];
-    return &d->factors[d->dense->column_major ? d->order - 1 - place : place];
+    return &d->factors[dense_tree_mode_at(d, place)];
 }
 
 /* Of one contiguous fibre. `shared` is room for the product of the other modes' rows. */

@@ -160,18 +160,24 @@ static const char *shuffled_program_of(cp *d, dense_step *step)
                         text_string(&tensor), dtype_name(d->dense->type), step->statement);
 }
 
+executor *dense_tree_compile(cp *d, const program *p, int64_t points, hbltile_diag *diag)
+{
+    const plan_options options = {.threads = d->settings.threads,
+                                  .compile = points >= COMPILED_POINTS ? COMPILE_ALWAYS : COMPILE_AUTO,
+                                  .choose = record_choose};
+    executor *made = executor_make(&d->arena, p, &d->machine, &options, diag);
+    if (made && executor_notice(made))
+        d->notice = executor_notice(made);
+    return made;
+}
+
 static bool compile_step(cp *d, dense_step *step, hbltile_diag *diag)
 {
     const char *source = (d->dense->shuffled && is_whole(d, step->source) ? shuffled_program_of : program_of)(d, step);
     const program *p = loopnest_parse(&d->arena, source, strlen(source), NULL, diag);
     const int64_t points = saturating_mul(rows_of(d, step->source), d->settings.rank);
-    const plan_options options = {.threads = d->settings.threads,
-                                  .compile = points >= COMPILED_POINTS ? COMPILE_ALWAYS : COMPILE_AUTO,
-                                  .choose = record_choose};
     step->flops = (double)points * (1 + step->group_count);
-    step->executor = p ? executor_make(&d->arena, p, &d->machine, &options, diag) : NULL;
-    if (step->executor && executor_notice(step->executor))
-        d->dense->notice = executor_notice(step->executor);
+    step->executor = p ? dense_tree_compile(d, p, points, diag) : NULL;
     return step->executor;
 }
 
@@ -212,10 +218,20 @@ static bool axes_run(const cp *d, const int *axes, int first, int step)
     return true;
 }
 
-bool dense_tree_make(cp *d, const void *data, dtype type, const int *axes, const span *box, hbltile_diag *diag)
+int dense_tree_mode_at(const cp *d, int place)
 {
+    if (d->dense->shuffled)
+        return d->dense->shuffled[place];
+    return d->dense->column_major ? d->order - 1 - place : place;
+}
+
+bool dense_tree_take(cp *d, const cp_tensor *tensor, hbltile_diag *diag)
+{
+    const int *axes = tensor->axes;
+    const span *box = tensor->box;
     dense_tree *tree = d->dense = ARENA_NEW(&d->arena, dense_tree, 1);
-    *tree = (dense_tree){.data = data, .type = type, .column_major = axes && axes_run(d, axes, d->order - 1, -1)};
+    *tree = (dense_tree){
+        .data = tensor->data, .type = tensor->type, .column_major = axes && axes_run(d, axes, d->order - 1, -1)};
     if (axes && !tree->column_major && !axes_run(d, axes, 0, 1))
         tree->shuffled = ARENA_COPY(&d->arena, axes, d->order);
     d->entries = 1;
@@ -227,12 +243,15 @@ bool dense_tree_make(cp *d, const void *data, dtype type, const int *axes, const
         for (int64_t at = 0; at < f->count; at++)
             f->ids[at] = box ? box[mode].first + at : at;
         if (box)
-            row_routes_make(d, mode, box[mode]);
+            row_routes_make(d, mode, box[mode], NULL);
     }
-    const int64_t elements = rows_of(d, (mode_range){0, d->order});
-    if (!cp_allocate(d, sum_of_squares(d, elements), diag))
-        return false;
-    if (elements)
+    return cp_allocate(d, sum_of_squares(d, rows_of(d, (mode_range){0, d->order})), diag);
+}
+
+bool dense_tree_make_steps(cp *d, hbltile_diag *diag)
+{
+    dense_tree *tree = d->dense;
+    if (rows_of(d, (mode_range){0, d->order}))
         choose_steps(d);
     bool compiled = true;
     for (int s = 0; compiled && s < tree->step_count; s++)

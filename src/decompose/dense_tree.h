@@ -28,12 +28,15 @@ typedef struct dense_tree {
     double *kept, *products;
     int64_t bytes; /* of those two */
     bool memoized;
-    const char *notice;
 } dense_tree;
 
-/* Readies the decomposition for a tensor, or over ranks for this one's `box` of it. The data must outlive it. `axes`
- * has the modes in the order of memory, the outermost first, or is NULL for their own. */
-bool dense_tree_make(cp *d, const void *data, dtype type, const int *axes, const span *box, hbltile_diag *diag);
+/* Holds the tensor, whose data must outlive the decomposition, in a tree without steps, and makes the factors' rows. */
+bool dense_tree_take(cp *d, const cp_tensor *tensor, hbltile_diag *diag);
+bool dense_tree_make_steps(cp *d, hbltile_diag *diag);
+/* The mode at this place in the tensor's memory, the outermost first. */
+int dense_tree_mode_at(const cp *d, int place);
+/* Plans and compiles a program that runs in each sweep, on about so many points. NULL on failure. */
+executor *dense_tree_compile(cp *d, const program *p, int64_t points, hbltile_diag *diag);
 /* Replaces the mode's factor by its MTTKRP. Modes come in order from the first. Not collective. */
 bool dense_tree_run(const cp *d, int mode, hbltile_diag *diag);
 /* Freeing NULL does nothing. */

@@ -24,8 +24,7 @@ normal_equations normal_equations_new(arena *a, const row_kernels *kernels, int 
                               .scratch = PAGES_NEW(a, double, 3 * width * ROW_BLOCK)};
 }
 
-/* Finds the root R with R'R the inverse, and the inverse's upper triangle. Gives its trace, or infinity. */
-static double invert(normal_equations *e, double shift)
+double normal_equations_invert(normal_equations *e, double shift)
 {
     const int64_t width = e->width;
     memcpy(e->spoilt, e->gram, (size_t)(width * width) * sizeof *e->gram);
@@ -44,11 +43,11 @@ static double invert(normal_equations *e, double shift)
 
 int normal_equations_solve(normal_equations *e, double ridge, const long double *before, const long double *after)
 {
-    double trace = invert(e, ridge), shift = FIRST_SHIFT;
+    double trace = normal_equations_invert(e, ridge), shift = FIRST_SHIFT;
     while (!(trace < SINGULAR)) {
         if (shift > 1)
             return 0;
-        trace = invert(e, ridge + shift);
+        trace = normal_equations_invert(e, ridge + shift);
         shift *= 10;
         e->was_singular = true;
     }
@@ -75,12 +74,15 @@ int normal_equations_solve(normal_equations *e, double ridge, const long double 
     return at_once ? 1 : 2;
 }
 
-bool normal_equations_orthogonalise(normal_equations *e, const double *norms)
+double normal_equations_orthogonalise(normal_equations *e, const double *norms, double shift)
 {
-    if (!(invert(e, 0) < SINGULAR))
-        return false;
+    const double trace = normal_equations_invert(e, shift);
+    if (!(trace < SINGULAR))
+        return INFINITY;
+
+    memset(e->matrices, 0, (size_t)(e->width * e->width) * sizeof *e->matrices);
     for (int64_t i = 0; i < e->rank; i++)
         for (int64_t j = 0; j < e->rank; j++)
             e->matrices[i * e->width + j] = norms[i] > 0 ? e->root[j * e->width + i] / norms[i] : 0;
-    return true;
+    return trace;
 }

@@ -18,12 +18,15 @@ typedef struct {
 enum { NORMAL_EQUATIONS_MATRICES = 6 };
 
 normal_equations normal_equations_new(arena *a, const row_kernels *kernels, int rank);
+/* Finds the `root` R with R'R the inverse of gram + shift * I, and the upper triangle of that `inverse`. Gives its
+ * trace, or infinity. */
+double normal_equations_invert(normal_equations *e, double shift);
 /* Makes one or two `matrices`, whose product is diag(before) * (gram + ridge * I)^-1 / diag(after), and returns how
  * many; 0 if the Gram matrix is not finite. A singular one is shifted by little more than its rounding errors, which
  * gives the solution of least norm but for those. */
 int normal_equations_solve(normal_equations *e, double ridge, const long double *before, const long double *after);
 /* Makes one of `matrices`, which does what Gram-Schmidt would to columns that have these norms and, once normalised,
- * the Gram matrix `gram`. False if they are not independent. */
-bool normal_equations_orthogonalise(normal_equations *e, const double *norms);
+ * the Gram matrix gram + shift * I. Gives the trace of its inverse; infinity, and no matrix, if it is singular. */
+double normal_equations_orthogonalise(normal_equations *e, const double *norms, double shift);
 
 #endif

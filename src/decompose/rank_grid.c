@@ -2,6 +2,8 @@
 
 #include "base/integer.h"
 
+#include <string.h>
+
 void rank_grid_choose(cp *d, int64_t most_rows)
 {
     d->grid = ARENA_NEW(&d->arena, int, d->order);
@@ -64,13 +66,15 @@ static int64_t *cut_layers(cp *d, const coo *t, int mode, int64_t *sorted)
     starts[layers] = d->shape[mode];
     if (layers == 1)
         return starts;
+    double entries = (double)t->count;
+    cp_reduce(d, &entries, 1, REDUCE_SUM);
     coo_sort(t, &mode, 1, sorted, NULL, d->settings.threads);
     for (int64_t step = INT64_C(1) << (63 - __builtin_clzll((uint64_t)d->shape[mode])); step; step /= 2) {
         for (int layer = 1; layer < layers; layer++)
             below[layer] = (double)count_below(t->index[mode], sorted, t->count, starts[layer] + step);
         cp_reduce(d, below + 1, layers - 1, REDUCE_SUM);
         for (int layer = 1; layer < layers; layer++)
-            if (starts[layer] + step <= d->shape[mode] && below[layer] <= (double)d->entries * layer / layers)
+            if (starts[layer] + step <= d->shape[mode] && below[layer] <= entries * layer / layers)
                 starts[layer] += step;
     }
     return starts;
@@ -99,10 +103,10 @@ static int64_t *order_by_rank(cp *d, int64_t *places, int64_t count)
     return starts;
 }
 
-static void trade_entries(cp *d, coo *t, int64_t *places)
+static coo trade_entries(cp *d, arena *a, const coo *t, int64_t *places)
 {
     const int64_t *sent = order_by_rank(d, places, t->count), *received = rank_grid_received_starts(d, sent);
-    const coo mine = coo_new(&d->plan_arena, t->order, t->shape, received[d->comm->size]);
+    const coo mine = coo_new(a, t->order, t->shape, received[d->comm->size]);
     double *values = ARENA_NEW(&d->scratch, double, t->count);
     int32_t *index = ARENA_NEW(&d->scratch, int32_t, t->count);
     for (int mode = 0; mode < t->order; mode++) {
@@ -113,10 +117,7 @@ static void trade_entries(cp *d, coo *t, int64_t *places)
     for (int64_t entry = 0; entry < t->count; entry++)
         values[places[entry]] = t->values[entry];
     comm_all_to_all(d->comm, values, sent, mine.values, received, sizeof *values);
-    arena_free(&d->tensor_arena);
-    d->tensor_arena = d->plan_arena;
-    d->plan_arena = (arena){0};
-    *t = mine;
+    return mine;
 }
 
 span *rank_grid_deal(cp *d, coo *t)
@@ -130,9 +131,29 @@ span *rank_grid_deal(cp *d, coo *t)
         for (int64_t entry = 0; layers > 1 && entry < t->count; entry++)
             ranks[entry] = ranks[entry] * layers + layer_of(starts, layers, t->index[mode][entry]);
     }
-    trade_entries(d, t, ranks);
+    *t = trade_entries(d, &d->plan_arena, t, ranks);
+    arena_free(&d->tensor_arena);
+    d->tensor_arena = d->plan_arena;
+    d->plan_arena = (arena){0};
     arena_free(&d->scratch);
     return box;
+}
+
+coo rank_grid_deal_slices(cp *d, arena *a, const coo *t, int mode, int64_t *cuts)
+{
+    const int size = d->comm->size;
+    d->grid = ARENA_NEW(&d->arena, int, d->order);
+    for (int other = 0; other < d->order; other++)
+        d->grid[other] = other == mode ? size : 1;
+    int64_t *ranks = ARENA_NEW(&d->scratch, int64_t, t->count);
+    memcpy(cuts, cut_layers(d, t, mode, ranks), (size_t)(size + 1) * sizeof *cuts);
+    d->grid[mode] = 1;
+
+    for (int64_t entry = 0; entry < t->count; entry++)
+        ranks[entry] = layer_of(cuts, size, t->index[mode][entry]);
+    const coo mine = trade_entries(d, a, t, ranks);
+    arena_free(&d->scratch);
+    return mine;
 }
 
 int64_t *rank_grid_received_starts(cp *d, const int64_t *sent_starts)

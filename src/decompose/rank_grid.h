@@ -17,6 +17,9 @@ span *rank_grid_box(cp *d);
 /* For a sparse one: cuts layers with equal numbers of entries, and trades the entries that this rank has, in
  * d->tensor_arena, for those of its box. */
 span *rank_grid_deal(cp *d, coo *t);
+/* Cuts one mode alone into a layer for each rank, with equal numbers of entries, and gives the entries of this rank's.
+ * `cuts` gets where each layer starts and the last ends. Leaves a grid of one layer in each mode. */
+coo rank_grid_deal_slices(cp *d, arena *a, const coo *t, int mode, int64_t *cuts);
 
 /* For comm_all_to_all: where the parts that this rank receives start. */
 int64_t *rank_grid_received_starts(cp *d, const int64_t *sent_starts);

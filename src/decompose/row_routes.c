@@ -1,6 +1,7 @@
 #include "decompose/row_routes.h"
 
 #include "decompose/rank_grid.h"
+#include "decompose/wide_start.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +20,7 @@ static int by_value(const void *x, const void *y)
 }
 
 /* Finds the factor's block, and how many of its ids lie in each other rank's. */
-static int64_t *cut_blocks(cp *d, int mode, span layer)
+static int64_t *cut_blocks(cp *d, int mode, span layer, const int64_t *cuts)
 {
     cp_factor *f = &d->factors[mode];
     const int own = rank_grid_layer(d, d->comm->rank, mode), members = d->comm->size / d->grid[mode];
@@ -28,8 +29,10 @@ static int64_t *cut_blocks(cp *d, int mode, span layer)
         starts[r + 1] = starts[r];
         if (rank_grid_layer(d, r, mode) != own)
             continue;
-        const int64_t first = layer.first + comm_even_start(layer.count, members, member), before = at;
-        const int64_t end = layer.first + comm_even_start(layer.count, members, ++member);
+        const int64_t first = cuts ? cuts[member] : layer.first + comm_even_start(layer.count, members, member);
+        member++;
+        const int64_t end = cuts ? cuts[member] : layer.first + comm_even_start(layer.count, members, member);
+        const int64_t before = at;
         while (at < f->count && f->ids[at] < end)
             at++;
         if (r != d->comm->rank) {
@@ -68,11 +71,11 @@ static int64_t place_of_borrowed(const cp_factor *f, int64_t k)
     return k < f->owned_first ? k : k + f->owned_count;
 }
 
-void row_routes_make(cp *d, int mode, span layer)
+void row_routes_make(cp *d, int mode, span layer, const int64_t *cuts)
 {
     cp_factor *f = &d->factors[mode];
     row_routes *routes = f->routes = ARENA_NEW(&d->arena, row_routes, 1);
-    routes->borrowed_starts = cut_blocks(d, mode, layer);
+    routes->borrowed_starts = cut_blocks(d, mode, layer, cuts);
     routes->lent_starts = rank_grid_received_starts(d, routes->borrowed_starts);
     const int64_t borrowed_count = f->count - f->owned_count, lent_count = routes->lent_starts[d->comm->size];
     int64_t *borrowed = ARENA_NEW(&d->scratch, int64_t, borrowed_count);
@@ -81,8 +84,8 @@ void row_routes_make(cp *d, int mode, span layer)
     routes->lent = ARENA_NEW(&d->arena, int64_t, lent_count);
     comm_all_to_all(d->comm, borrowed, routes->borrowed_starts, routes->lent, routes->lent_starts, sizeof *borrowed);
     hold_lent_rows(d, f, routes->lent, lent_count);
-    routes->borrowed_rows = ARENA_NEW(&d->arena, double, borrowed_count * d->settings.rank);
-    routes->lent_rows = ARENA_NEW(&d->arena, double, lent_count * d->settings.rank);
+    routes->borrowed_rows = ARENA_NEW(&d->arena, double, borrowed_count *wide_start_rank(d));
+    routes->lent_rows = ARENA_NEW(&d->arena, double, lent_count *wide_start_rank(d));
     arena_free(&d->scratch);
 }
 

@@ -3,7 +3,6 @@
 #include "base/integer.h"
 #include "decompose/rank_grid.h"
 #include "decompose/row_routes.h"
-#include "decompose/sparse_plan.h"
 
 enum { TABLE_ROWS_AN_ENTRY = 4, PARALLEL_ENTRIES = 1 << 16 };
 
@@ -53,11 +52,15 @@ static void drop_empty_slices(cp *d, coo *t, int mode)
     arena_free(&d->scratch);
 }
 
-static void share_rows(cp *d, coo *t, int mode, span layer)
+void sparse_tensor_number_rows(cp *d, coo *t, int mode, span layer, const int64_t *cuts)
 {
+    drop_empty_slices(d, t, mode);
+    if (!d->comm)
+        return;
+
     const cp_factor *f = &d->factors[mode];
     const int64_t *used = f->ids;
-    row_routes_make(d, mode, layer);
+    row_routes_make(d, mode, layer, cuts);
     int32_t *places = ARENA_NEW(&d->scratch, int32_t, t->shape[mode]);
     for (int32_t k = 0, place = 0; k < t->shape[mode]; k++) {
         while (f->ids[place] != used[k])
@@ -69,14 +72,14 @@ static void share_rows(cp *d, coo *t, int mode, span layer)
     arena_free(&d->scratch);
 }
 
-static void count_entries(cp *d, const coo *t)
+void sparse_tensor_count(cp *d, const coo *t)
 {
     double count = (double)t->count;
     cp_reduce(d, &count, 1, REDUCE_SUM);
     d->entries = (int64_t)count;
 }
 
-static double sum_of_squares(const coo *t)
+double sparse_tensor_squares(const coo *t)
 {
     long double sum = 0;
     for (int64_t entry = 0; entry < t->count; entry++)
@@ -88,16 +91,13 @@ bool sparse_tensor_take(cp *d, coo *t, hbltile_diag *diag)
 {
     const span *box = NULL;
     if (d->comm) {
-        count_entries(d, t);
+        sparse_tensor_count(d, t);
         rank_grid_choose(d, d->entries);
         box = rank_grid_deal(d, t);
     }
-    for (int mode = 0; mode < d->order; mode++) {
-        drop_empty_slices(d, t, mode);
-        if (box)
-            share_rows(d, t, mode, box[mode]);
-    }
+    for (int mode = 0; mode < d->order; mode++)
+        sparse_tensor_number_rows(d, t, mode, box ? box[mode] : (span){0}, NULL);
     coo_canonicalize(t, d->settings.threads);
-    count_entries(d, t);
-    return cp_allocate(d, sum_of_squares(t), diag) && (!t->count || sparse_plan_make(d, t, diag));
+    sparse_tensor_count(d, t);
+    return cp_allocate(d, sparse_tensor_squares(t), diag);
 }

@@ -1,7 +1,8 @@
 #include "report/cp_report.h"
 
-#include "decompose/als.h"
 #include "decompose/dense_tree.h"
+#include "decompose/entrywise/entrywise.h"
+#include "decompose/factor.h"
 #include "report/json.h"
 
 /* Modes count from 1, as in the files' names. */
@@ -66,9 +67,10 @@ static void add_dense(const cp *d, json_t *root)
 
 static void add_ranks(const cp *d, const cp_outcome *outcome, json_t *root)
 {
-    json_t *grid = report_add(root, "grid", json_array()), *ranks = report_add(root, "ranks", json_array());
-    for (int mode = 0; mode < d->order; mode++)
+    json_t *grid = d->entrywise ? NULL : report_add(root, "grid", json_array());
+    for (int mode = 0; grid && mode < d->order; mode++)
         report_add(grid, NULL, json_integer(d->grid[mode]));
+    json_t *ranks = report_add(root, "ranks", json_array());
     for (int64_t r = 0; r < d->comm->size; r++) {
         json_t *entry = report_add(ranks, NULL, json_object());
         report_add(entry, "sent_bytes", json_integer((json_int_t)outcome->moved[2 * r]));
@@ -79,7 +81,7 @@ static void add_ranks(const cp *d, const cp_outcome *outcome, json_t *root)
 static void add_notices(const cp *d, const cp_outcome *outcome, json_t *root)
 {
     json_t *notices = report_add(root, "notices", json_array());
-    if (als_met_singular_matrix(d))
+    if (d->work->equations.was_singular)
         report_add(notices, NULL,
                    json_string("a Gram matrix was singular, so the factors are not unique; a lower rank or a ridge "
                                "may suit the data better"));
@@ -87,7 +89,7 @@ static void add_notices(const cp *d, const cp_outcome *outcome, json_t *root)
         report_add(
             notices, NULL,
             json_sprintf("the output folder also has mode%d.npy, which is no part of this result", d->order + 1));
-    json_t *compiling = d->dense && d->dense->notice ? json_string(d->dense->notice) : NULL;
+    json_t *compiling = d->notice ? json_string(d->notice) : NULL;
     if (compiling) /* a path in it may not be UTF-8 */
         report_add(notices, NULL, compiling);
 }
@@ -105,7 +107,12 @@ void cp_report_write(const cp *d, const cp_outcome *outcome, json_t *root)
     report_add(root, "entries", json_integer(d->entries));
     if (outcome->index_base)
         report_add(root, "index_base", json_integer(!outcome->index_base->from_zero));
-    (d->dense ? add_dense : add_sparse)(d, root);
+    if (d->entrywise) {
+        report_add(root, "loss", json_string(cp_loss_names[d->settings.loss]));
+        report_add(root, "deviance", json_real(entrywise_deviance(d)));
+    }
+    if (d->als)
+        (d->dense ? add_dense : add_sparse)(d, root);
     if (d->comm)
         add_ranks(d, outcome, root);
     add_notices(d, outcome, root);

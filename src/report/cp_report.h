@@ -1,4 +1,4 @@
-/* The JSON of `cp`. */
+/* The JSON of `cp` and `tucker`. */
 #ifndef REPORT_CP_REPORT_H
 #define REPORT_CP_REPORT_H
 

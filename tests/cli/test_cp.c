@@ -89,3 +89,14 @@ Test(cli_cp, a_failure_names_its_cause_and_replaces_no_factor)
     cr_expect_str_eq(shell_output("test ! -e unmade && ls -A old && cat old/mode1.npy"),
                      "mode1.npy\nmode3.npy\nkept\n");
 }
+
+Test(cli_cp, the_page_has_the_largest_rows_as_the_file_counts_them)
+{
+    shell_write_file("<b>.tns", "7 2 1 3\n7 3 1 4\n");
+    shell_output(
+        "hbltile cp '<b>.tns' --rank 1 --page cp.html && grep -q '>7 <small>' cp.html && ! grep -q '<b>.tns' cp.html");
+    shell_output("hbltile tucker '<b>.tns' --ranks 1,1,1 --out got --page tucker.html && test -s got/core.npy");
+    shell_output("grep -q '<td>5</td>' tucker.html");
+    cr_expect(shell_run("hbltile cp '<b>.tns' --rank 1 --page '<b>.tns'").status);
+    cr_expect(shell_run("hbltile cp x.npy --rank 1 --mask '<b>.tns' --page '<b>.tns'").status == 2);
+}

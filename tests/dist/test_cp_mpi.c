@@ -57,3 +57,31 @@ Test(cp_mpi, a_bad_line_on_one_rank_stops_all_with_one_message)
     cr_expect(result.status && !*result.out && message && !strstr(message + 1, "x.tns:6:"), "%s", result.err);
     shell_output("test ! -e got");
 }
+
+static void expect_ranks_to_agree(const char *arguments, int ranks)
+{
+    const char *words = arena_format(&shell_arena, "hbltile %s --sweeps 3 --tol 0 --json", arguments);
+    json_t *alone = shell_json(arena_format(&shell_arena, "%s --page alone.html", words));
+    json_t *shared =
+        shell_json(arena_format(&shell_arena, "mpirun -n %d %s --mpi --out got --page got.html", ranks, words));
+    cr_expect_eq(json_integer_at(shared, "entries"), json_integer_at(alone, "entries"), "%s", arguments);
+    cr_expect_float_eq(json_real_value(json_at(shared, "fit")), json_real_value(json_at(alone, "fit")), 1e-7, "%s",
+                       arguments);
+    cr_expect_eq(json_integer_at(shared, "columns.1.0.largest.0.row"),
+                 json_integer_at(alone, "columns.1.0.largest.0.row"));
+    shell_output("grep -q 'Mode 3' got.html; rm -r got got.html");
+}
+
+Test(cp_mpi, masks_losses_and_tucker_give_what_one_process_does)
+{
+    const int64_t shape[] = {9, 2, 11};
+    const coo t = support_random_tensor(&shell_arena, &(uint64_t){1}, 3, shape, 150);
+    factor_files_prepare(&t, 2, 1);
+    shell_output("awk 'NF == 4 && $1 + 0 > 0 {print $1, $2, $3, 1}' x.tns | sort -u > ones.tns");
+    expect_ranks_to_agree("cp x.npy --rank 2 --mask ones.tns", 3);
+    expect_ranks_to_agree("cp x.tns --rank 2 --nonnegative", 2);
+    expect_ranks_to_agree("cp ones.tns --rank 2 --loss poisson", 3);
+    expect_ranks_to_agree("cp ones.tns --rank 1 --loss bernoulli --ridge 0.1", 2);
+    expect_ranks_to_agree("tucker x.npy --ranks 3,2,4", 4);
+    expect_ranks_to_agree("tucker x.tns --ranks 3,2,4", 3);
+}

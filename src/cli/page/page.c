@@ -74,20 +74,26 @@ static void write_footer(const page *p, const char *program)
          program + hbltile_source_line(program, strlen(program), 1, NULL), hbltile_version());
 }
 
+void page_head(const page *p, const char *title)
+{
+    html(p->out,
+         "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n"
+         "<meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+         "<meta name='viewport' content='width=device-width, initial-scale=1'>\n<title>%s · hbltile</title>\n",
+         title);
+    page_style(p);
+    html(p->out, "</head><body>");
+}
+
 char *page_make(const json_t *answer, const char *title, const char *program)
 {
     memory_text made;
     const page p = {memory_text_open(&made), answer, json_object_get(answer, "nests"),
                     json_object_get(answer, "levels")};
     const size_t count = json_array_size(p.nests);
+    page_head(&p, title);
     html(p.out,
-         "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n"
-         "<meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-         "<meta name='viewport' content='width=device-width, initial-scale=1'>\n<title>%s · hbltile</title>\n",
-         title);
-    page_style(&p);
-    html(p.out,
-         "</head><body><header><h1>%s</h1>\n"
+         "<header><h1>%s</h1>\n"
          "<p>The bytes that %s must move, and those that a tiled schedule does.</p></header>\n",
          title, count == 1 ? "this loop nest" : "these loop nests");
     if (count)

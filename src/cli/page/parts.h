@@ -23,6 +23,8 @@ size_t page_card_of(const page *p, size_t n);
 /* How many nests the section of nest n shows. */
 size_t page_card_size(const page *p, size_t n);
 
+/* All that comes before the content of the body. */
+void page_head(const page *p, const char *title);
 void page_style(const page *p);
 void page_summary(const page *p);
 void page_nest(const page *p, size_t n);

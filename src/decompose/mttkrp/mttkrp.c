@@ -19,7 +19,9 @@ typedef struct {
 
 struct mttkrp {
     const row_kernels *kernels;
-    int threads;
+    mttkrp_model model;
+    const mttkrp_plan *plan;
+    csf_tree *trees;
     pass *passes;
     int *first_pass; /* of each mode, and their end */
     double *kept, *private_rows;
@@ -123,37 +125,47 @@ static pass pass_of(const builder *b, const dimension_node *node)
 }
 
 /* A kept node's coordinates are the upper levels of the tree that makes it (vCSF; Li et al., 2017). */
-static coo coordinates_of(const builder *b, const coo *whole, int n)
+static coo coordinates_of(const mttkrp *m, const coo *whole, int n)
 {
-    const dimension_node *node = &b->plan->nodes[n];
-    const csf_tree *tree = &b->trees[node->tree];
+    const dimension_node *node = &m->plan->nodes[n];
+    const csf_tree *tree = &m->trees[node->tree];
     return n ? (coo){tree->cut, whole->shape + node->modes.first, tree->fibre_count, tree->index, NULL} : *whole;
+}
+
+mttkrp *mttkrp_at_width(arena *a, const mttkrp *m, const row_kernels *kernels, int64_t width, double *const *factors)
+{
+    const mttkrp_plan *plan = m->plan;
+    mttkrp *made = ARENA_COPY(a, m, 1);
+    made->kernels = kernels;
+    made->model.width = width;
+    made->passes = ARENA_NEW(a, pass, plan->node_count - 1);
+    made->first_pass = ARENA_NEW(a, int, m->model.order + 1);
+    made->kept = PAGES_NEW(a, double, plan->kept_rows *width);
+    made->private_rows = PAGES_NEW(a, double, plan->private_rows *width);
+
+    const builder b = {a, &made->model, plan, factors, made, m->trees};
+    for (int n = 1; n < plan->node_count; n++) {
+        made->passes[n - 1] = pass_of(&b, &plan->nodes[n]);
+        made->first_pass[plan->nodes[n].modes.first + 1] = n;
+    }
+    return made;
 }
 
 mttkrp *mttkrp_build(arena *a, arena *scratch, const coo *t, const mttkrp_model *model, const mttkrp_plan *plan,
                      const row_kernels *kernels, double *const *factors)
 {
-    mttkrp *m = ARENA_NEW(a, mttkrp, 1);
-    const builder b = {a, model, plan, factors, m, ARENA_NEW(a, csf_tree, plan->tree_count)};
-    m->kernels = kernels;
-    m->threads = model->threads;
-    m->passes = ARENA_NEW(a, pass, plan->node_count - 1);
-    m->first_pass = ARENA_NEW(a, int, t->order + 1);
-    m->kept = PAGES_NEW(a, double, plan->kept_rows * model->width);
-    m->private_rows = PAGES_NEW(a, double, plan->private_rows * model->width);
-    m->bytes = (plan->kept_rows + plan->private_rows) * model->width * (int64_t)sizeof(double);
-    for (int n = 1; n < plan->node_count; n++) {
-        const dimension_node *node = &plan->nodes[n];
+    mttkrp m = {.model = *model, .plan = plan, .trees = ARENA_NEW(a, csf_tree, plan->tree_count)};
+    m.model.shape = ARENA_COPY(a, model->shape, model->order);
+    m.bytes = (plan->kept_rows + plan->private_rows) * model->width * (int64_t)sizeof(double);
+    for (const dimension_node *node = plan->nodes + 1; node < plan->nodes + plan->node_count; node++) {
         const tree_shape *shape = &plan->trees[node->tree];
-        if (!b.trees[node->tree].order) {
-            const coo source = coordinates_of(&b, t, node->parent);
-            b.trees[node->tree] = csf_tree_build(a, scratch, &source, shape->lead, shape->cut, model->threads);
-            m->bytes += b.trees[node->tree].bytes;
+        if (!m.trees[node->tree].order) {
+            const coo source = coordinates_of(&m, t, node->parent);
+            m.trees[node->tree] = csf_tree_build(a, scratch, &source, shape->lead, shape->cut, model->threads);
+            m.bytes += m.trees[node->tree].bytes;
         }
-        m->passes[n - 1] = pass_of(&b, node);
-        m->first_pass[node->modes.first + 1] = n;
     }
-    return m;
+    return mttkrp_at_width(a, &m, kernels, model->width, factors);
 }
 
 bool mttkrp_shares_tensor(const mttkrp_plan *plan)
@@ -172,7 +184,7 @@ int64_t mttkrp_bytes(const mttkrp *m)
 /* All threads or one: OpenMP would end the threads that a smaller team leaves out, and start them again. */
 static int team(const mttkrp *m, const pass *p)
 {
-    return p->parts > 1 ? m->threads : 1;
+    return p->parts > 1 ? m->model.threads : 1;
 }
 
 static void clear(const pass *p, double *rows)

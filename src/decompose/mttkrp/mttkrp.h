@@ -11,6 +11,8 @@ typedef struct mttkrp mttkrp;
  * result if mttkrp_shares_tensor says so. `scratch` is left empty. */
 mttkrp *mttkrp_build(arena *a, arena *scratch, const coo *t, const mttkrp_model *model, const mttkrp_plan *plan,
                      const row_kernels *kernels, double *const *factors);
+/* The same plan on the same trees, for factors of another width. */
+mttkrp *mttkrp_at_width(arena *a, const mttkrp *m, const row_kernels *kernels, int64_t width, double *const *factors);
 bool mttkrp_shares_tensor(const mttkrp_plan *plan);
 /* Of what was allocated, to compare with the plan's. */
 int64_t mttkrp_bytes(const mttkrp *m);

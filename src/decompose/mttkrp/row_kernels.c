@@ -2,6 +2,7 @@
 #define TILE_ROWS 4
 #define TARGET
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
+#define SUM_OF_LANES(x) ((x)[0] + (x)[1])
 #define KERNELS_NAME row_kernels_baseline
 #include "decompose/mttkrp/row_kernels_body.h"
 

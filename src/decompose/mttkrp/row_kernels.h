@@ -43,7 +43,14 @@ typedef struct {
     double *carry; /* if not NULL, the first row that is stored goes here instead */
 } walk_stretch;
 
-/* Rows become (rows + addends) * matrices. */
+/* Takes the place of a solve where rows may not be negative. It starts from `previous`, and the right side is the row
+ * with its addends. Each column of those two is first multiplied by its scale. */
+typedef struct {
+    const double *previous, *previous_scales, *right_scales;
+    int passes;
+} row_descent;
+
+/* Rows become (rows + addends) * matrices, or with a descent the non-negative x for which x * matrices is near that. */
 typedef struct {
     int rank;
     int64_t width;
@@ -53,7 +60,24 @@ typedef struct {
     int64_t addend_stride;
     int matrix_count; /* up to 2, each `width` rows */
     const double *matrices;
+    const row_descent *descent;
 } row_update;
+
+/* c[i] = the sum over k of a[i, k] * b[k], where b and c are rows and a is a matrix with rows `stride` apart. With
+ * `transposed`, it is a[k, i], and the sum is added. The count of i is rounded up to whole tiles, which ROW_BLOCK more
+ * rows of a and c leave room for. With `upper`, only the upper triangle of c is sure to be computed. */
+typedef struct {
+    double *c;
+    const double *a, *b;
+    int64_t count, steps, stride, width;
+    bool transposed, upper;
+} row_matrix_product;
+
+/* Consecutive rows. */
+typedef struct {
+    double *data;
+    int64_t count, width;
+} row_list;
 
 typedef struct {
     int lanes;
@@ -64,6 +88,17 @@ typedef struct {
     /* For the Cholesky factor L of a symmetric matrix, which is spoilt, gives the inverse of L. False at a pivot that
      * is not above `least`. */
     bool (*invert_factor)(double *matrix, double *inverse, int rank, int64_t width, double least);
+    void (*multiply)(const row_matrix_product *product);
+    /* Coordinate descent for each row x, over x >= 0. Its gradient is x * matrix less a constant, and is kept so. */
+    void (*descend)(row_list x, double *gradients, const double *matrix, int rank, int passes);
+    /* Each row becomes the product's for one entry, from `first` on: a row of the Khatri-Rao product. */
+    void (*gather)(row_list rows, const row_product *product, int64_t first);
+    /* Of each row with x. */
+    void (*dots)(row_list rows, const double *x, double *products);
+    /* Adds each row times its weight to `sum`. */
+    void (*combine)(row_list rows, const double *weights, double *sum);
+    /* Each row times its weight. */
+    void (*scale)(row_list rows, const double *weights, double *scaled);
 } row_kernels;
 
 /* The widest that the machine has and the rank fills. Rows are aligned to its vectors. */

@@ -1,4 +1,5 @@
-/* The row kernels, for a file that has defined LANES, TILE_ROWS, TARGET, MULTIPLY_ADD and KERNELS_NAME. */
+/* The row kernels, for a file that has defined LANES, TILE_ROWS, TARGET, MULTIPLY_ADD, SUM_OF_LANES and KERNELS_NAME.
+ */
 #include "base/integer.h"
 #include "decompose/mttkrp/row_kernels.h"
 
@@ -209,7 +210,7 @@ static TARGET void walk(const tree_walk *w, const walk_stretch *s)
 typedef struct {
     double *c;
     const double *a, *b;
-    int64_t steps;
+    int64_t steps, stride; /* of a's rows */
 } tile;
 
 /* With `transposed`, a[i, k] is element i of row k, and the result is added. */
@@ -221,7 +222,7 @@ INLINE void multiply_tile(tile t, bool transposed, panel p)
             sum[i][v] = transposed ? row_at(t.c, i, p)[v] : splat(0);
     for (int64_t k = 0; k < t.steps; k++)
         EACH (i, TILE_ROWS) {
-            const vector a = splat(transposed ? t.a[k * p.width + i] : t.a[i * p.width + k]);
+            const vector a = splat(transposed ? t.a[k * t.stride + i] : t.a[i * t.stride + k]);
             EACH (v, p.vectors)
                 sum[i][v] = MULTIPLY_ADD(a, row_at(t.b, k, p)[v], sum[i][v]);
         }
@@ -242,6 +243,52 @@ INLINE void multiply_tiles(tile t, bool transposed, int64_t column, int64_t widt
             multiply_tile(t, transposed, (panel){width, column, 3});
         column += (int64_t)vectors * LANES;
     }
+}
+
+static TARGET void multiply_rows(const row_matrix_product *shared)
+{
+    const row_matrix_product m = *shared;
+    for (int64_t i = 0; i < m.count; i += TILE_ROWS)
+        if (m.transposed)
+            multiply_tiles((tile){m.c + i * m.width, m.a + i, m.b, m.steps, m.stride}, true,
+                           m.upper ? i / LANES * LANES : 0, m.width);
+        else
+            multiply_tiles((tile){m.c + i * m.width, m.a + i * m.stride, m.b, m.steps, m.stride}, false, 0, m.width);
+}
+
+/* Rows take turns at each coordinate, since one row's steps each wait for the last. */
+static TARGET void descend(row_list x, double *gradients, const double *matrix, int rank, int passes)
+{
+    for (int pass = 0; pass < passes; pass++)
+        for (int64_t r = 0; r < rank; r++) {
+            const double diagonal = matrix[r * x.width + r], reach = diagonal > 0 ? 1 / diagonal : 0;
+            const vector *line = (const vector *)(matrix + r * x.width);
+            for (int64_t at = 0; at < x.count * x.width; at += x.width) {
+                const double before = x.data[at + r], unbounded = before - gradients[at + r] * reach;
+                const double after = 0.5 * (unbounded + fabs(unbounded)); /* max(0, x), without a branch */
+                const vector step = splat(after - before);
+                vector *gradient = (vector *)(gradients + at);
+                x.data[at + r] = after;
+                for (int64_t v = 0; v < x.width / LANES; v++)
+                    gradient[v] = MULTIPLY_ADD(step, line[v], gradient[v]);
+            }
+        }
+}
+
+/* `block` has the right sides, and room after them for the solutions and then their gradients. */
+INLINE void descend_block(const row_update *u, int64_t first, int64_t rows, double *block)
+{
+    const row_descent *d = u->descent;
+    double *x = block + ROW_BLOCK * u->width, *gradients = x + ROW_BLOCK * u->width;
+    for (panel p = {u->width, 0, 1}; p.column < u->width; p.column += LANES)
+        for (int64_t i = 0; i < round_up(rows, TILE_ROWS); i++)
+            *row_at(x, i, p) = *row_at(d->previous, first + min64(i, rows - 1), p) * *row_at(d->previous_scales, 0, p);
+
+    multiply_rows(&(row_matrix_product){gradients, x, u->matrices, rows, u->rank, u->width, u->width, false, false});
+    for (panel p = {u->width, 0, 1}; p.column < u->width; p.column += LANES)
+        for (int64_t i = 0; i < rows; i++)
+            *row_at(gradients, i, p) -= *row_at(block, i, p) * *row_at(d->right_scales, 0, p);
+    descend((row_list){x, rows, u->width}, gradients, u->matrices, u->rank, d->passes);
 }
 
 /* Copies the sum of some rows and their addends, and pads it with zeros to whole tiles. */
@@ -291,17 +338,21 @@ static TARGET void update(const row_update *shared, int64_t first, int64_t end, 
         const int64_t rows = min64(ROW_BLOCK, end - first);
         double *block = scratch;
         load_block(&u, first, rows, block);
-        for (int m = 0; m < u.matrix_count; m++, block += ROW_BLOCK * width)
+        if (u.descent) {
+            descend_block(&u, first, rows, block);
+            block += ROW_BLOCK * width;
+        }
+        for (int m = 0; !u.descent && m < u.matrix_count; m++, block += ROW_BLOCK * width)
             for (int64_t i = 0; i < rows; i += TILE_ROWS) {
                 prefetch_tile(&u, first + ROW_BLOCK + i, end);
                 const tile t = {block + (ROW_BLOCK + i) * width, block + i * width, u.matrices + m * width * width,
-                                u.rank};
+                                u.rank, width};
                 multiply_tiles(t, false, 0, width);
             }
         if (u.matrix_count || u.addend_count)
             store_block(&u, first, rows, scratch, block, sums + width * width);
         for (int64_t i = 0; i < u.rank; i += TILE_ROWS)
-            multiply_tiles((tile){sums + i * width, block + i, block, rows}, true, i / LANES * LANES, width);
+            multiply_tiles((tile){sums + i * width, block + i, block, rows, width}, true, i / LANES * LANES, width);
     }
     RESTORE_SUBNORMALS(before);
 }
@@ -334,4 +385,80 @@ static TARGET bool invert_factor(double *matrix, double *inverse, int rank, int6
     return true;
 }
 
-const row_kernels KERNELS_NAME = {LANES, walk, update, invert_factor};
+/* These four go through the rows once for each panel of up to two vectors. */
+#define BY_PANELS(function, rows, ...)                                                                                 \
+    for (int64_t column = 0; column < (rows).width; column += INT64_C(2) * LANES)                                      \
+        if (column + LANES < (rows).width)                                                                             \
+            function(rows, (panel){(rows).width, column, 2}, __VA_ARGS__);                                             \
+        else                                                                                                           \
+            function(rows, (panel){(rows).width, column, 1}, __VA_ARGS__)
+
+INLINE void gather_panel(row_list rows, panel p, const row_product *product, int count, int64_t first)
+{
+    for (int64_t i = 0; i < rows.count; i++) {
+        vector x[2] = {splat(1), splat(1)};
+        multiply(x, product, count, first + i, first + i, p);
+        EACH (v, p.vectors)
+            row_at(rows.data, i, p)[v] = x[v];
+    }
+}
+
+static TARGET void gather(row_list rows, const row_product *product, int64_t first)
+{
+    if (product->count == 2) {
+        const row_operand operands[] = {product->operands[0], product->operands[1]};
+        const row_product pair = {2, 0, operands};
+        BY_PANELS(gather_panel, rows, &pair, 2, first);
+    } else {
+        BY_PANELS(gather_panel, rows, product, ANY, first);
+    }
+}
+
+INLINE void dots_panel(row_list rows, panel p, const double *x, double *products)
+{
+    for (int64_t i = 0; i < rows.count; i++) {
+        vector sum = row_at(rows.data, i, p)[0] * row_at(x, 0, p)[0];
+        if (p.vectors > 1)
+            sum = MULTIPLY_ADD(row_at(rows.data, i, p)[1], row_at(x, 0, p)[1], sum);
+        products[i] = p.column ? products[i] + SUM_OF_LANES(sum) : SUM_OF_LANES(sum);
+    }
+}
+
+static TARGET void dots(row_list rows, const double *x, double *products)
+{
+    BY_PANELS(dots_panel, rows, x, products);
+}
+
+/* Even and odd rows have sums of their own, which halves the wait for each addition. */
+INLINE void combine_panel(row_list rows, panel p, const double *weights, double *total)
+{
+    vector even[2] = {0}, odd[2] = {0};
+    for (int64_t i = 0; i < rows.count; i += 2)
+        EACH (v, p.vectors) {
+            even[v] = MULTIPLY_ADD(splat(weights[i]), row_at(rows.data, i, p)[v], even[v]);
+            if (i + 1 < rows.count)
+                odd[v] = MULTIPLY_ADD(splat(weights[i + 1]), row_at(rows.data, i + 1, p)[v], odd[v]);
+        }
+    EACH (v, p.vectors)
+        row_at(total, 0, p)[v] += even[v] + odd[v];
+}
+
+static TARGET void combine(row_list rows, const double *weights, double *sum)
+{
+    BY_PANELS(combine_panel, rows, weights, sum);
+}
+
+INLINE void scale_panel(row_list rows, panel p, const double *weights, double *scaled)
+{
+    for (int64_t i = 0; i < rows.count; i++)
+        EACH (v, p.vectors)
+            row_at(scaled, i, p)[v] = row_at(rows.data, i, p)[v] * weights[i];
+}
+
+static TARGET void scale_rows(row_list rows, const double *weights, double *scaled)
+{
+    BY_PANELS(scale_panel, rows, weights, scaled);
+}
+
+const row_kernels KERNELS_NAME = {LANES,   walk,   update, invert_factor, multiply_rows,
+                                  descend, gather, dots,   combine,       scale_rows};
