@@ -134,7 +134,8 @@ def ours(p: Problem, target: float) -> dict[str, float]:
         if p.model == "tucker":
             tucker = hbltile.tucker(x, [p.rank] * len(p.shape), **options)
             return tucker.core, tucker.factors
-        options |= {"loss": "poisson"} if p.model == "poisson" else {"nonnegative": p.model == "nonnegative"}
+        options["loss"] = "poisson" if p.model == "poisson" else "squares"
+        options["nonnegative"] = p.model == "nonnegative"
         found = hbltile.cp(x if p.mask is None else p.dense, p.rank, mask=p.mask, **options)
         return found.weights, found.factors
 
