@@ -1,5 +1,7 @@
 #include "ad/algebra.h"
 
+#include <math.h>
+
 #include "loopnest/operations.h"
 
 static bool is_number(const expr *e, double number)
@@ -101,4 +103,35 @@ const expr *algebra_power(arena *a, const expr *base, double exponent)
     if (exponent == 0)
         return expr_number(a, 1);
     return exponent == 1 ? base : expr_binary(a, EXPR_POWER, base, expr_number(a, exponent));
+}
+
+static double constant_or_nan(const expr *e)
+{
+    if (!expr_operand_count(e->kind))
+        return e->kind == EXPR_NUMBER ? e->number : NAN;
+
+    const double x = constant_or_nan(e->operand[0]);
+    if (isnan(x))
+        return x;
+    const double y = expr_operand_count(e->kind) == 2 ? constant_or_nan(e->operand[1]) : 0;
+    switch (e->kind) {
+    case EXPR_NEGATE:
+        return -x;
+    case EXPR_SQRT:
+        return sqrt(x);
+    case EXPR_MULTIPLY:
+        return x * y;
+    case EXPR_DIVIDE:
+        return x / y;
+    case EXPR_POWER:
+        return isnan(y) ? y : pow(x, y);
+    default: /* a sum may round very differently in f32 */
+        return NAN;
+    }
+}
+
+bool algebra_constant(const expr *e, double *number)
+{
+    *number = constant_or_nan(e);
+    return isfinite(*number);
 }

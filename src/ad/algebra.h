@@ -18,4 +18,8 @@ bool algebra_is_selection(const expr *test);
 const expr *algebra_divide(arena *a, const expr *x, const expr *divisor);
 const expr *algebra_power(arena *a, const expr *base, double exponent);
 
+/* Whether an expression is made of numbers, products, quotients and powers alone, and is finite; if so, its value in
+ * double. */
+bool algebra_constant(const expr *e, double *number);
+
 #endif

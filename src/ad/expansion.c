@@ -195,6 +195,7 @@ void expansion_add_statement(expansion *x, statement s)
         facts->is_varied |= is_varied;
         facts->range = range_of_result(x, &s, ends.results.values[k]);
     }
+    x->has_exponential = x->has_exponential || (s.kind == STATEMENT_NEST && nest_has_operation(s.nest, EXPR_EXP));
     int count = place;
     *ARENA_PUSH(x->arena, x->ends, count) = ends;
     block_append(x->arena, &x->made, s);

@@ -78,6 +78,7 @@ typedef struct {
     int era;               /* counts the times that it was forgotten */
     bool is_sweep_partial; /* it was built for the readers so far, so later derivatives must not share it */
     bool is_higher_order;  /* some derivative, in this try or an earlier one, has passed through another */
+    bool has_exponential;  /* in some nest so far */
     bool flattens_norm;    /* see chain_rule */
     int64_t steps;
     int detaches;

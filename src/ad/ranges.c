@@ -1,5 +1,6 @@
 #include "ad/ranges.h"
 
+#include "ad/conditions.h"
 #include "ad/rules/chain_rule.h"
 #include "loopnest/draft.h"
 #include "loopnest/operations.h"
@@ -145,7 +146,7 @@ range_facts ranges_of_result(const nest *n, const range_facts *of_reads)
     if (n->reduce != REDUCE_SUM || left->value->array->pad != 0)
         return (range_facts){.overflows = overflows, .is_maximum = n->reduce == REDUCE_MAX && !has_floor};
 
-    const bool fills = reference_covers_array(left, n) && !n->constraint_count && !n->stored_count &&
+    const bool fills = reference_covers_array(left, n) && conditions_spare_all(n) && !n->stored_count &&
                        nest_box_points(n) && !left->value->array->padded;
     const bool sums = reference_loops(left) != all_loops(n);
     range_facts range = body;

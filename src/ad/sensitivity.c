@@ -193,13 +193,13 @@ static bool slope_follows_from_value(const expr *e)
     return e->kind == EXPR_EXP || e->kind == EXPR_SQRT;
 }
 
-/* An elementwise nest has stored its body's value. */
+/* An elementwise nest has stored its body's value, at all the points that its derivatives have. */
 static bool can_reuse_result(const expansion *x, const nest *n)
 {
     const reference *left = &n->references[0];
-    return slope_follows_from_value(n->body) && !n->accumulates && !n->constraint_count &&
-           reference_covers_array(left, n) && reference_loops(left) == all_loops(n) &&
-           left->value->array->type == nest_compute_type(n) && !x->facts[left->value->id]->is_variable;
+    return slope_follows_from_value(n->body) && !n->accumulates && reference_covers_array(left, n) &&
+           reference_loops(left) == all_loops(n) && left->value->array->type == nest_compute_type(n) &&
+           !x->facts[left->value->id]->is_variable;
 }
 
 const expr **sensitivity_operations(const sweep *s, const nest *n, nest *draft)

@@ -1,6 +1,7 @@
 #include "ad/substitute.h"
 
 #include "loopnest/draft.h"
+#include "loopnest/region.h"
 
 void substitute_images(const nest *n, const affine *element, affine *images)
 {
@@ -8,12 +9,12 @@ void substitute_images(const nest *n, const affine *element, affine *images)
         images[__builtin_ctz(affine_loops(&n->references[0].subscripts[axis]))] = element[axis];
 }
 
-static affine *composed(arena *a, const nest *n, const affine *forms, int count, const affine *images)
+affine *substitute_forms(arena *a, const affine *forms, int count, const affine *images)
 {
     affine *made = ARENA_NEW(a, affine, count);
     for (int k = 0; k < count; k++) {
         made[k].constant = forms[k].constant;
-        for (int l = 0; l < n->loop_count; l++)
+        FOR_EACH_LOOP (l, affine_loops(&forms[k]))
             affine_add_multiple(&made[k], forms[k].coefficient[l], &images[l]);
     }
     return made;
@@ -23,10 +24,11 @@ const expr *substitute(arena *a, nest *draft, const nest *n, const expr *e, cons
 {
     if (e->kind == EXPR_READ) {
         const reference *read = &n->references[e->reference];
-        return draft_read(a, draft, read->value, composed(a, n, read->subscripts, read->value->array->rank, images));
+        return draft_read(a, draft, read->value,
+                          substitute_forms(a, read->subscripts, read->value->array->rank, images));
     }
     if (e->kind == EXPR_INDEX) {
-        const affine *index = composed(a, n, e->index, 1, images);
+        const affine *index = substitute_forms(a, e->index, 1, images);
         return affine_loops(index) ? expr_index(a, index) : expr_number(a, (double)index->constant);
     }
 

@@ -7,6 +7,8 @@
 /* Sets the images of the loops on the left side, which covers its array, to those of the point that writes the element.
  */
 void substitute_images(const nest *n, const affine *element, affine *images);
+/* The forms, with images[l] in the place of each loop l. */
+affine *substitute_forms(arena *a, const affine *forms, int count, const affine *images);
 /* A part of the nest's body as an expression of the draft, with images[l] in the place of each loop l. */
 const expr *substitute(arena *a, nest *draft, const nest *n, const expr *e, const affine *images);
 

@@ -7,6 +7,7 @@
 #include "ad/rules/stencil.h"
 #include "ad/rules/tangent.h"
 #include "ad/rules/window_rule.h"
+#include "ad/shifts.h"
 
 typedef enum { KEPT_SENSITIVITY, KEPT_SEEDS, KEPT_BLOCK } kept_kind;
 
@@ -61,6 +62,11 @@ sensitivity sweep_known(const sweep *s, const value *v)
     const sensitivity *d = v && (s->forward || passable_maker(s, v) >= 0) ? *slot(s, v) : NULL;
     return d ? (sensitivity){.stored = d->stored, .is_identity = d->is_identity, .uniform = d->uniform}
              : (sensitivity){0};
+}
+
+bool sweep_ends_at(const sweep *s, const value *v)
+{
+    return s->pass ? *kept(s, KEPT_SEEDS, v) != NULL : v == s->of;
 }
 
 const block_derivative *sweep_derivative_of(const sweep *s, const repetition *r)
@@ -151,8 +157,22 @@ static visit *start_visit(const sweep *s, const value *v, visit *caller)
     return ARENA_COPY(s->expansion->arena, &made, 1);
 }
 
+static bool has_varying_neighbour(const sweep *s, const visit *at)
+{
+    for (int k = 0; k < at->neighbours.count; k++)
+        if (at->neighbours.values[k] && !sensitivity_is_zero(*slot(s, at->neighbours.values[k])))
+            return true;
+    return false;
+}
+
 static bool build(const sweep *s, const visit *at)
 {
+    if (has_varying_neighbour(s, at) && shift_cancels(s, at->value)) {
+        s->expansion->is_sweep_partial |= s->forward; /* the tangents on the way are right for this result alone */
+        keep(s, at->value, (sensitivity){0});
+        return true;
+    }
+
     increments sum = {0};
     if (!expansion_step(s->expansion) || !(s->forward ? add_tangent : add_adjoint)(s, at->value, at->neighbours, &sum))
         return false;

@@ -18,6 +18,8 @@ const sensitivity *sweep_find(const sweep *s, const value *v, const value *resul
 
 /* For the rule of a block: the tangent of what it reads, or the adjoint that one of its results passes on. */
 sensitivity sweep_known(const sweep *s, const value *v);
+/* Whether the value is a result that the sweep differentiates, or was given a seed by sweep_seed. */
+bool sweep_ends_at(const sweep *s, const value *v);
 /* What the rule has made of a block, in this sweep or one that it is part of; or NULL. */
 const struct block_derivative *sweep_derivative_of(const sweep *s, const repetition *r);
 

@@ -1,6 +1,7 @@
 #include "ad/zeros.h"
 
 #include "ad/algebra.h"
+#include "ad/conditions.h"
 #include "ad/rules/chain_rule.h"
 #include "base/integer.h"
 #include "loopnest/draft.h"
@@ -91,28 +92,10 @@ static void find_factors(body_zeros *b, const zeros *known, const nest *n)
     }
 }
 
-/* Whether the reader has each of the maker's conditions, for the element that it reads. */
-static bool keeps_to_conditions(const nest *maker, const nest *reader, const reference *read)
-{
-    for (int c = 0; c < maker->constraint_count; c++) {
-        affine wanted = {.constant = maker->constraints[c].constant};
-        for (int axis = 0; axis < read->value->array->rank; axis++)
-            affine_add_multiple(
-                &wanted, maker->constraints[c].coefficient[affine_lone_loop(&maker->references[0].subscripts[axis])],
-                &read->subscripts[axis]);
-        int own = 0;
-        while (own < reader->constraint_count && !affine_equal(&reader->constraints[own], &wanted))
-            own++;
-        if (own == reader->constraint_count)
-            return false;
-    }
-    return true;
-}
-
 static zeros_kind zeros_of_read(const zeros *z, const nest *n, const reference *read, bool is_diagonal)
 {
     zeros_kind kind = is_diagonal ? z->kind : all_zeros(z);
-    if (z->maker && !z->diagonal && keeps_to_conditions(z->maker, n, read))
+    if (z->maker && !z->diagonal && conditions_hold_for(z->maker, n, read))
         kind = z->within;
     if (!z->is_derived || read->value->array->pad != 0)
         return kind;
@@ -226,24 +209,6 @@ static bool reaches_all(const affine *f, const nest *n, int64_t extent)
     return !left && range.low <= 0 && range.high >= extent - 1;
 }
 
-/* Whether each element has a point. That is so if each condition has summed loops of its own that can meet it. */
-static bool conditions_spare_all(const nest *n)
-{
-    const loop_set left = reference_loops(&n->references[0]);
-    loop_set used = 0;
-    for (const affine *c = n->constraints; c < n->constraints + n->constraint_count; c++) {
-        int64_t least = c->constant;
-        for (int l = 0; l < n->loop_count; l++) {
-            const int64_t far = c->coefficient[l] * (n->loops[l].extent - 1);
-            least += left & LOOP_BIT(l) ? min64(far, 0) : max64(far, 0);
-        }
-        if (least < 0 || affine_loops(c) & used)
-            return false;
-        used |= affine_loops(c) & ~left;
-    }
-    return true;
-}
-
 /* What the nest's points add up to, leaving its base aside. */
 static zeros zeros_of_points(const nest *n, const body_zeros *b, diagonal *of_axes)
 {
@@ -279,7 +244,7 @@ static zeros zeros_of_points(const nest *n, const body_zeros *b, diagonal *of_ax
     if (!conditions_spare_all(n)) {
         z.within = z.kind;
         z.kind = ZEROS_MASKED;
-        if (reference_covers_array(left, n) && seen == all_loops(n))
+        if (reference_covers_array(left, n) && (seen == all_loops(n) || !b->diagonal.kind))
             z.maker = n;
     }
     return z;
@@ -302,8 +267,8 @@ static zeros zeros_of_sum(const zeros *x, const zeros *y, int rank, diagonal *co
                                                                                                        : all_zeros(z);
     }
     zeros sum = {.kind = weaker(kinds[0], kinds[1])};
-    if (x->maker && y->maker && keeps_to_conditions(x->maker, y->maker, y->maker->references) &&
-        keeps_to_conditions(y->maker, x->maker, x->maker->references) && !x->diagonal && !y->diagonal) {
+    if (x->maker && y->maker && conditions_hold_for(x->maker, y->maker, y->maker->references) &&
+        conditions_hold_for(y->maker, x->maker, x->maker->references) && !x->diagonal && !y->diagonal) {
         sum.maker = x->maker;
         sum.within = weaker(x->within, y->within);
     }
