@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import adjoints, fused
+from . import adjoints, fused, stencils
 from .domains import SquareProduct
 from .programs import AlsSweep, DmrgProduct, GaussNewtonProduct, TrainingStep
 from .work import PASSES, Contraction, Convolution, Work, matmul
@@ -29,6 +29,7 @@ class Case:
     whole: Work | None = (
         None  # the work without its conditions, or without its gradient, which we run in the same turns
     )
+    bystanders: tuple[str, ...] = ()  # libraries that are timed and checked too, but set no ratio
 
     @property
     def key(self) -> str:
@@ -141,6 +142,11 @@ def fused_suite() -> Iterator[Case]:
         yield from (replace(x, scaling=False) for x in passes("winograd", f"{batch}x{side}x{channels}", layer))
 
 
+def stencils_suite() -> Iterator[Case]:
+    for name, work in stencils.works().items():
+        yield Case(stencils.SUITE, name, work, ("loops", "loops:wide"), scaling=False, bystanders=("devito",))
+
+
 SUITES = {
     "matmul": matmul_suite,
     "cnn": cnn_suite,
@@ -150,6 +156,7 @@ SUITES = {
     "domains": domains_suite,
     adjoints.SUITE: adjoints_suite,
     fused.SUITE: fused_suite,
+    stencils.SUITE: stencils_suite,
 }
 
 

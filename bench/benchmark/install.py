@@ -15,6 +15,7 @@ PEER_PYTHON = PEERS / "python/bin/python"
 JAX_PYTHON = PEERS / "jax/bin/python"
 JAX_LIBRARIES = ("jax", "tensorly", "numpy_openblas")
 PYTHONS = {"numpy": PEER_PYTHON, "pytorch": PEER_PYTHON, **dict.fromkeys(JAX_LIBRARIES, JAX_PYTHON)}
+PYTHONS["devito"] = PEERS / "devito/bin/python"
 ONEDNN = PEERS / "onednn/lib/libdnnl.so.3"
 COMPILER = os.environ.get("CC", "cc")
 TARGET_FLAGS = {"native": "-march=native", "avx2": "-march=haswell"}
@@ -43,11 +44,11 @@ def install_from_conda(name: str, packages: list[str]) -> bool:
     return install_once(PEERS / name, packages, [[tool, *create]] if tool else [])
 
 
-def install_from_pip(packages: list[str]) -> bool:
-    folder = PEERS / "python"
+def install_from_pip(name: str, packages: list[str]) -> bool:
+    folder = PEERS / name
     commands = [
         [sys.executable, "-m", "venv", str(folder)],
-        [str(PEER_PYTHON), "-m", "pip", "install", "-q", *packages],
+        [str(folder / "bin/python"), "-m", "pip", "install", "-q", *packages],
     ]
     return install_once(folder, packages, commands)
 
@@ -61,11 +62,13 @@ def install_peers() -> dict[str, str]:
         missing["onednn"] = needs_conda
     if not install_from_conda("python", ["python=3.12", "numpy", "pytorch-cpu"]):
         missing["pytorch"] = needs_conda
-        if not install_from_pip(["numpy"]):
+        if not install_from_pip("python", ["numpy"]):
             missing["numpy"] = "neither conda-forge nor pip could install it"
     # Beside PyTorch, NumPy runs on MKL; here it runs on OpenBLAS.
     if not install_from_conda("jax", ["python=3.12", "jax", "jaxlib=*=cpu*", "tensorly"]):
         missing |= dict.fromkeys(JAX_LIBRARIES, needs_conda)
+    if not install_from_pip("devito", ["devito"]):
+        missing["devito"] = "pip could not install it"
     for library, reason in missing.items():
         say(f"going on without {library}: {reason}")
     return missing
@@ -79,4 +82,5 @@ def build_support(target: str) -> None:
     """Always afresh, since the folder may have come from another processor."""
     OUTPUT.mkdir(parents=True, exist_ok=True)
     flags = ["-O3", TARGET_FLAGS[target], "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC"]
-    subprocess.run([*COMPILER.split(), *flags, BENCH / "support.c", "-o", support_library(target)], check=True)
+    sources = BENCH / "support.c", BENCH / "stencils.c"
+    subprocess.run([*COMPILER.split(), *flags, *sources, "-o", support_library(target)], check=True)

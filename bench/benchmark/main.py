@@ -20,7 +20,15 @@ from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
 from .measure import CORES, FULL, QUICK, Bench, Settings
 from .programs import Program
 from .results import Results, Row, load, threads_text
-from .summary import TARGET_THREADS, over_tensorly, over_tuned, over_untimed_reorders, over_yardstick, summarise
+from .summary import (
+    TARGET_THREADS,
+    over_devito,
+    over_tensorly,
+    over_tuned,
+    over_untimed_reorders,
+    over_yardstick,
+    summarise,
+)
 from .work import Convolution
 from .workers import Failure
 
@@ -35,6 +43,7 @@ LIBRARY_NAMES = {
     "pytorch": "PyTorch",
     "jax": "JAX",
     "tensorly": "TensorLy",
+    "devito": "Devito",
 }
 EXAMPLES = """\
   ./dev bench --report                                  everything, into docs/performance.md
@@ -111,7 +120,7 @@ def progress_line(row: Row) -> str:
     line += f" {row.flops / row.seconds / 1e9:6.1f} GFLOP/s {row.roofline_seconds / row.seconds:4.0%}"
     line += f"  ratio {row.ratio:5.2f}  {row.peer} {row.peer_seconds * 1e3:.3f} ms" if row.peer else "  no peer"
     extras = {"untimed": over_untimed_reorders(row), "matmul": over_yardstick(row), "untuned/tuned": over_tuned(row)}
-    extras["tensorly"] = over_tensorly(row)
+    extras |= {"tensorly": over_tensorly(row), "devito": over_devito(row)}
     line += "".join(f"  {name} {value:.2f}" for name, value in extras.items() if value)
     return line + "  BUSY" * row.busy
 

@@ -126,7 +126,7 @@ class Bench:
     def entrants(self, case: Case) -> dict[str, Entrant]:
         entrants = {"ours": Entrant(self.workers["hbltile"], "", case.work)}
         extra = ["onednn:untimed-reorders"] if self.in_depth and isinstance(case.work, Convolution) else []
-        for peer in [*case.peers, *extra]:
+        for peer in [*case.peers, *case.bystanders, *extra]:
             library, _, method = peer.partition(":")
             if library in self.workers:
                 entrants[peer] = Entrant(self.workers[library], method, case.work)
@@ -184,6 +184,7 @@ class Bench:
         row.peer_seconds, row.peer = min(((best[peer], peer) for peer in case.peers if peer in best), default=(0.0, ""))
         row.openblas_seconds = best.get("openblas", 0.0)
         row.tensorly_seconds = best.get("tensorly", 0.0)
+        row.devito_seconds = best.get("devito", 0.0)
         row.untimed_reorders_seconds = best.get("onednn:untimed-reorders", 0.0)
         row.whole_seconds = best.get("whole", 0.0)
         row.tuned_seconds = best.get("tuned", 0.0)

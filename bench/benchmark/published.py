@@ -54,6 +54,7 @@ WORKLOADS = [
     Workload("Dense CP-ALS, derived from its loss", "programs/cp-als/", "a dimension tree in NumPy", headline=True),
     Workload("Gauss-Newton product of a CP model", "programs/gauss-newton/", AUTODIFF),
     Workload("DMRG Hessian product", "programs/dmrg/", AUTODIFF),
+    Workload("Diffusion and waves on large grids", "stencils/", "plain OpenMP C", headline=True),
     Workload("Gradients through time loops", "adjoints/", "JAX", headline=True),
     Workload("Sparse CP-ALS", "cp/(real|10-million)/", "SPLATT at its defaults"),
     Workload("Sparse times dense", "sparse/dense/", "SciPy", serial_peer=True),

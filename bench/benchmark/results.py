@@ -23,6 +23,7 @@ class Row:
     peer_seconds: float = 0.0
     openblas_seconds: float = 0.0
     tensorly_seconds: float = 0.0
+    devito_seconds: float = 0.0
     untimed_reorders_seconds: float = 0.0  # oneDNN's
     polly_seconds: float = 0.0
     yardstick_flop_rate: float = 0.0

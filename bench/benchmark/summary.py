@@ -57,6 +57,10 @@ def over_peer(row: Row) -> float:
     return row.ratio
 
 
+def over_devito(row: Row) -> float:
+    return row.devito_seconds / row.seconds
+
+
 def over_openblas(row: Row) -> float:
     return row.openblas_seconds / row.seconds
 
@@ -124,7 +128,7 @@ def time_figure(title: str, cases: str, target: float) -> Figure:
     return Figure(title, f"analysis/{cases}/", lambda row: row.seconds, most, target, True, " s")
 
 
-KERNELS = f"(?!adjoints|analysis|programs|{'|'.join(comparisons.SUITES)})"
+KERNELS = f"(?!adjoints|analysis|programs|stencils|{'|'.join(comparisons.SUITES)})"
 TILED_C = f"polybench/({'|'.join(polybench.TILED)})$"
 FIGURES = [
     Figure("f64 matmul over OpenBLAS, mean", "matmul-f64/", over_peer, mean, 1.15),
@@ -241,6 +245,12 @@ FIGURES = [
     ),
     Figure("Wave gradient in forward runs, ample memory", "adjoints/wave/ample", over_whole, most),
     Figure("Wave gradient over JAX, worst case", "adjoints/wave/", over_peer, least),
+    Figure("Diffusion in 2-D and 3-D over plain OpenMP C, mean", "stencils/diffusion/", over_peer, mean, 2),
+    Figure("Diffusion over plain OpenMP C, worst case", "stencils/diffusion/", over_peer, least, 1.5),
+    Figure("Diffusion over Devito, mean", "stencils/diffusion/", over_devito, mean),
+    Figure("8th-order wave in 2-D and 3-D over plain OpenMP C, mean", "stencils/wave/", over_peer, mean, 1.5),
+    Figure("8th-order wave over plain OpenMP C, worst case", "stencils/wave/", over_peer, least, 1.2),
+    Figure("8th-order wave over Devito, mean", "stencils/wave/", over_devito, mean),
     Figure(
         "Monitored midpoint step: bytes written over bytes recorded", "analysis/adjoints/rec", lambda x: x.saving, least
     ),
