@@ -1,5 +1,6 @@
 /* Time loops as a careful C programmer writes them: two buffers that swap, an interior without tests, and OpenMP. The
- * border keeps its first values. With `is_wide`, the rows ask for vectors of 64 bytes, which compilers seldom choose. */
+ * border keeps its first values. With `is_wide`, the rows ask for vectors of 64 bytes, which compilers seldom choose.
+ */
 #include <stdint.h>
 
 /* The grid has `planes` squares of that side, or is one square if that is 1. `steps` is even, so the result is in u. */

@@ -9,10 +9,11 @@
 
 #define ADD_LATENCY 4.4 /* four cycles, which leave no slack */
 #define ISSUE_WIDTH 4.5
-/* These two rank the tiles of diffusion and of 8th-order waves, in 2 and 3 dimensions, as a Zen 5 does. */
+/* These three rank the tiles of diffusion and of 8th-order waves, in 2 and 3 dimensions, as a Zen 5 does. */
 #define KEPT_SHARE 0.7
+#define MAX_PREFETCHED_STREAMS 20
 #define LANE_TEST_CYCLES 1.0
-enum { MAX_STREAMS_IN_A_SET = 8, ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_GUARDED_OPERATIONS = 240 };
+enum { MAX_STREAMS_IN_A_SET = 8, ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_STENCIL_OPERATIONS = 240 };
 
 /* A larger tile of a mixed map takes twice as long to compile, and on stencils with AVX-512 was up to a third slower.
  */
@@ -178,9 +179,10 @@ bool kernel_tile_fits(const kernel_plan *k, const layout_cost *layout)
                         over_places(layout->loads, (double)rows, (double)columns);
     if (k->shape->is_mixed_map && (rows > MAX_MIXED_ROWS || columns > MAX_MIXED_COLUMNS))
         return false;
-    bool guarded_map = layout->tests.count && !k->shape->sum_loops; /* slow to compile, and it reuses little */
+    const bool guarded_map = layout->tests.count && !k->shape->sum_loops; /* slow to compile, and it reuses little */
+    const bool is_stencil = guarded_map || layout->touched_rows > layout->own_rows;
     return rows * columns == 1 || (registers <= k->machine->vector.registers &&
-                                   operations <= (guarded_map ? MAX_GUARDED_OPERATIONS : MAX_TILE_OPERATIONS));
+                                   operations <= (is_stencil ? MAX_STENCIL_OPERATIONS : MAX_TILE_OPERATIONS));
 }
 
 void bundle_box(const kernel_plan *k, bundle_kind kind, double points, double *extents)
@@ -260,14 +262,18 @@ static double crowded_stream_cycles(const kernel_plan *k, const layout_cost *lay
 }
 
 /* A stencil's rows share their neighbours. If the first cache keeps those from one row of tiles to the next, more rows
- * in a tile save nothing; if it does not, each tile fetches them all. */
+ * in a tile save nothing; if it does not, each tile fetches them all. Past some number of rows at once, the prefetchers
+ * lose track of the rest. */
 static double neighbour_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
 {
-    const double shared = layout->touched_rows - layout->own_rows;
+    const double shared = layout->touched_rows - layout->own_rows, streams = shared + rows * layout->own_rows;
     const double row_bytes = (double)k->bundles[BUNDLE_COLUMN].inner * dtype_bytes(k->shape->type);
-    if ((shared + rows * layout->own_rows) * row_bytes <= KEPT_SHARE * (double)k->machine->caches[0].bytes)
+    if (shared == 0)
         return 0;
-    return shared * columns * k->machine->vector.bytes / KERNEL_LINE;
+
+    const bool is_kept = streams * row_bytes <= KEPT_SHARE * (double)k->machine->caches[0].bytes;
+    const double lines = (is_kept ? 0 : shared) + fmax(streams - MAX_PREFETCHED_STREAMS, 0);
+    return lines * columns * k->machine->vector.bytes / KERNEL_LINE;
 }
 
 static double step_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)

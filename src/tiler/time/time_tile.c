@@ -12,12 +12,13 @@
 #include <stdlib.h>
 
 /* Fitted to diffusion and waves of order 2 to 8, in 1 to 3 dimensions, on a Zen 5. */
-#define USABLE_SHARE 0.45          /* of a cache, before lines that are still wanted start to leave it */
+#define SAFE_SHARE 0.15            /* of a cache, past which lines that are still wanted start to leave it */
 #define READS_PER_CYCLE 2.0        /* of vectors, with the arithmetic beside them */
 #define CYCLES_OF_A_CALL 100       /* of a leaf, with its tables */
 #define MISSES_OF_A_START 7        /* before the prefetchers follow a stream */
 #define SHARE_WITH_NEIGHBOURS 0.35 /* of the arrays, which are read with a halo */
-#define LEAST_GAIN 1.1
+#define SEAM_LOSS 0.06             /* of the time of a seam's width, in its thin boxes */
+#define LEAST_GAIN 1.05
 enum {
     MAX_DEPTH = 64,
     RUNS_IN_A_CACHE = 128, /* the second; shorter pieces of a row keep the prefetchers starting again */
@@ -35,7 +36,7 @@ static int64_t spread_of(const schedule_skew *s, int64_t passes)
     return s->width + (passes - 1) * (s->forward + s->backward);
 }
 
-/* How many threads' work a split does, after uneven shares and the seams, which are loaded twice. */
+/* How many threads' work a split does, after uneven shares and the thin boxes of its seams. */
 static double worth_of_split(const schedule *tile, int index, int parts)
 {
     const int64_t length = length_of(&tile->skews[index]), spread = spread_of(&tile->skews[index], tile->passes);
@@ -43,7 +44,7 @@ static double worth_of_split(const schedule *tile, int index, int parts)
         return 1;
     if (length / parts < max64(spread, 1))
         return 0;
-    return (double)length / ((double)ceil_div(length, parts) + (double)spread / 4);
+    return (double)length / ((double)ceil_div(length, parts) + SEAM_LOSS * (double)spread);
 }
 
 static double choose_split(const schedule *tile, int index, int threads, thread_grid *grid)
@@ -116,13 +117,13 @@ static void weigh_loop(search *s, const time_loop *l)
 static double capacity(const search *s, int level)
 {
     const cache_level *cache = &s->request->machine->caches[level];
-    return USABLE_SHARE * (double)cache->bytes / (double)max64(min64(cache->cores, s->request->threads), 1);
+    return (double)cache->bytes / (double)max64(min64(cache->cores, s->request->threads), 1);
 }
 
-/* A cache loses its contents by degrees, between its usable share and twice that. */
+/* A cache loses its contents by degrees, between its safe share and its size. */
 static double if_kept(double bytes, double capacity, double when_kept, double otherwise)
 {
-    const double lost = fmin(fmax(bytes / capacity - 1, 0), 1);
+    const double lost = fmin(fmax(bytes / capacity - SAFE_SHARE, 0) / (1 - SAFE_SHARE), 1);
     return fmin(when_kept + lost * (otherwise - when_kept), otherwise);
 }
 
@@ -162,16 +163,15 @@ static double missed_bytes(const search *s, double capacity)
 }
 
 /* Of one pass, on all threads together. Lines come from the second cache as fast as the arithmetic takes them. */
-static double work_seconds(const search *s, bool is_tiled)
+static double work_seconds(const search *s)
 {
     const machine *m = s->request->machine;
     const double *seconds = time_model_of(m)->seconds;
     const double memory_line = seconds[WORK_MEMORY_LINE] * sqrt(s->request->threads); /* they share its bandwidth */
     double total = s->cycles * seconds[WORK_STEP];
     for (int level = (int)min64(1, m->cache_count - 1); level < m->cache_count; level++) {
-        if (s->bytes <= capacity(s, level) * s->request->threads)
-            break;
-        const double missed = is_tiled ? missed_bytes(s, capacity(s, level)) : s->swept_bytes;
+        const double streamed = missed_bytes(s, capacity(s, level));
+        const double missed = if_kept(s->bytes / s->request->threads, capacity(s, level), 0, streamed);
         total += missed / KERNEL_LINE * (level == m->cache_count - 1 ? memory_line : seconds[WORK_FAR_LINE]);
     }
     return total;
@@ -202,7 +202,7 @@ static void try_steps(search *s, int index)
     const double *costs = time_model_of(s->request->machine)->seconds;
     const double overhead =
         calls * CYCLES_OF_A_CALL * costs[WORK_TILE] + streams * MISSES_OF_A_START * costs[WORK_FAR_STREAM];
-    const double seconds = (work_seconds(s, true) + overhead) / s->busy_threads;
+    const double seconds = (work_seconds(s) + overhead) / s->busy_threads;
     if (seconds < s->least_seconds) {
         s->least_seconds = seconds;
         s->best.passes = t->passes;
@@ -211,10 +211,17 @@ static void try_steps(search *s, int index)
     }
 }
 
+/* A depth of 1 stands for whole passes, whose kernels choose their own blocks and share them evenly. */
 static void try_depths(search *s)
 {
     const time_tile_request *r = s->request;
-    s->least_seconds = work_seconds(s, false) / r->threads / LEAST_GAIN;
+    s->tried.passes = 1;
+    s->grid = (thread_grid){{1, 1, 1, 1}};
+    s->busy_threads = r->threads;
+    s->least_seconds = INFINITY;
+    try_steps(s, 0);
+    s->least_seconds /= LEAST_GAIN;
+
     for (int64_t depth = 2; depth <= min64(r->max_passes, MAX_DEPTH) && depth < 2 * r->passes; depth *= 2) {
         s->tried.passes = even_share(r->passes, depth);
         s->grid = (thread_grid){{1, 1, 1, 1}};
@@ -308,7 +315,7 @@ const schedule *time_tile_choose(arena *a, const time_loop *l, const time_tile_r
     s.best.loops = ARENA_COPY(a, s.tried.loops, count);
     weigh_loop(&s, l);
     try_depths(&s);
-    if (!s.best.passes)
+    if (s.best.passes < 2)
         return NULL;
 
     schedule *tile = ARENA_COPY(a, &s.best, 1);
