@@ -72,10 +72,6 @@ LOSSES = [
         "We pack the filter in every run, and small images reuse it little. YOLO9000 loses in the same way.",
     ),
     Loss(
-        Workload("Grouped convolution", "other-convolutions/resnext50_grouped/", "oneDNN"),
-        "A group of 8 channels fills half of an AVX-512 vector, and a vector does not span groups.",
-    ),
-    Loss(
         network("MobileNet's depthwise input gradients of stride 2", "mobilenet_v1-b8/dw(2|4|6|12)/input"),
         "Each runs in four pieces, and each piece reads the output's gradient again.",
     ),

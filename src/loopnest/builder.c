@@ -104,3 +104,21 @@ statement statement_of_repetition(repetition *r)
 {
     return (statement){.kind = STATEMENT_REPETITION, .repetition = r};
 }
+
+void builder_add_rewritten(builder *b, block from, nest_rewriter *rewrite, void *context)
+{
+    for (int place = 0; place < from.count; place++) {
+        statement s = from.statements[place];
+        if (s.kind == STATEMENT_NEST) {
+            s.nest = rewrite(b, s.nest, context);
+        } else if (s.kind == STATEMENT_REPETITION) {
+            const block body = s.repetition->body;
+            s.repetition = ARENA_COPY(b->arena, s.repetition, 1);
+            builder_enter(b, s.repetition);
+            builder_add_rewritten(b, body, rewrite, context);
+            builder_leave(b);
+        }
+        if (s.kind != STATEMENT_NEST || s.nest)
+            builder_add(b, s);
+    }
+}

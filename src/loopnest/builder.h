@@ -33,6 +33,11 @@ void builder_add(builder *b, statement s);
 void builder_enter(builder *b, repetition *r);
 void builder_leave(builder *b);
 
+/* Gives the nest to add in the place of this one, or NULL for none. It may add statements before that. */
+typedef nest *nest_rewriter(builder *b, nest *n, void *context);
+/* Adds the statements, with each nest rewritten, in blocks too. */
+void builder_add_rewritten(builder *b, block from, nest_rewriter *rewrite, void *context);
+
 /* For a pass that holds its own lists of statements. */
 void block_append(arena *a, block *to, statement s);
 statement statement_of_nest(nest *n);

@@ -126,7 +126,8 @@ typedef struct {
     reduction reduce;
     bool accumulates; /* `+=`, `max=`, `min=`, `*=` */
     const value *base;
-    bool derived; /* a derivative wrote it, so the user did not choose how it rounds */
+    bool derived;  /* a derivative wrote it, so the user did not choose how it rounds */
+    bool lays_out; /* a copy that is made for its layout, which fusion must not undo */
     /* Only in the nests that fusion hands to the kernel planner. Once an element's reduction is complete, this
      * expression replaces it. It reads the element through a reference to the result. */
     const expr *epilogue;

@@ -1,4 +1,4 @@
-core_sources += files('claim_tests.c', 'claims.c', 'factor_sharing.c', 'hoist.c', 'optimize.c', 'pipeline.c',
+core_sources += files('claim_tests.c', 'claims.c', 'factor_sharing.c', 'filter_layout.c', 'hoist.c', 'optimize.c', 'pipeline.c',
   'warm_start.c')
 core_sources += files('algebra/accuracy.c', 'algebra/cost.c', 'algebra/factoring.c', 'algebra/formula.c',
   'algebra/graph.c', 'algebra/inverse_cancel.c', 'algebra/inverse_split.c', 'algebra/layout.c', 'algebra/lift.c',

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "opt/claims.h"
 #include "opt/factor_sharing.h"
+#include "opt/filter_layout.h"
 #include "opt/hoist.h"
 #include "opt/memory/recompute.h"
 #include "opt/storage/idle_bases.h"
@@ -69,6 +70,11 @@ static const program *run_winograd(pipeline *line, const program *p)
     return winograd_apply(line->arena, p, &m, threads);
 }
 
+static const program *run_filter_layout(pipeline *line, const program *p)
+{
+    return filter_layout_apply(line->arena, p);
+}
+
 static const program *run_memory(pipeline *line, const program *p)
 {
     return fitting_apply(line->arena, p, line->before_algebra, line->options->optimize, &line->options->fitting);
@@ -128,6 +134,7 @@ static const struct {
     [PASS_HOIST] = {"hoist", run_hoist, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_ALGEBRA] = {"algebra", run_algebra, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_WINOGRAD] = {"winograd", run_winograd, .targets = MACHINE | RANKS | C_FILE},
+    [PASS_FILTER_LAYOUT] = {"filter-layout", run_filter_layout, .targets = MACHINE | C_FILE, .optimizes = true},
     [PASS_MEMORY] = {"memory", run_memory, .targets = MACHINE, .optimizes = true},
     [PASS_STORAGE] = {"storage", run_storage, .targets = MACHINE | RANKS | REFERENCE},
 

@@ -46,6 +46,8 @@ const char *record_subject(arena *a, const kernel_plan *k)
         for (int axis = 0; axis < r->value->array->rank; axis++) {
             text_add(&t, " %" PRId64 ":", r->value->array->shape[axis]);
             describe_form(&t, n, &r->subscripts[axis]);
+            if (r->value->array->strides)
+                text_add(&t, " by %" PRId64, r->value->array->strides[axis]);
         }
     }
     const tape *body = &k->shape->body;
@@ -53,6 +55,8 @@ const char *record_subject(arena *a, const kernel_plan *k)
         text_add(&t, "\n%d %d %d %d", stored_number(op->kind), op->reference, op->operand[0], op->operand[1]);
     if (n->epilogue)
         text_add(&t, "\n%d 0 %d %d", stored_number(EXPR_ADD), body->body, body->epilogue);
+    if (k->shape->spread.width)
+        text_add(&t, "\nspread");
     return text_string(&t);
 }
 
@@ -163,10 +167,21 @@ bool record_recall(kernel_plan *k)
     return found;
 }
 
+/* A plan that was measured without a spread operand stands above the model's choice of one. */
+static bool recall_unspread(kernel_plan *k)
+{
+    kernel_plan plain = *k;
+    plain.shape = k->shape->spread.unspread;
+    if (!plain.shape || !record_recall(&plain))
+        return false;
+    *k = plain;
+    return true;
+}
+
 void record_choose(kernel_plan *k)
 {
     arena scratch = {0};
-    if (!record_recall(k) && !load(&scratch, choice_key_of(&scratch, k), k)) {
+    if (!record_recall(k) && !recall_unspread(k) && !load(&scratch, choice_key_of(&scratch, k), k)) {
         kernel_choose(k);
         save(&scratch, choice_key_of(&scratch, k), k, NULL); /* if that fails, the next run chooses again */
     }

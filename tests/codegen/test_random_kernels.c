@@ -1,11 +1,15 @@
 /* Generated kernels against the reference. HBLTILE_TEST_SEEDS asks for more seeds. */
 #include "base/random.h"
 #include "base/text.h"
+#include "opt/filter_layout.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
+#include "support/listing.h"
+#include "support/passes.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
 #include "support/varied_plan.h"
+#include "tiler/kernel/kernel_plan.h"
 
 #include <criterion/criterion.h>
 
@@ -202,4 +206,40 @@ Test(random_kernels, maps_of_floats_that_compute_in_double)
         support_check_executor(support_parse(&a, source, DTYPE_F32), &m, &options, source);
         arena_free(&a);
     }
+}
+
+static const char *random_grouped_convolution(arena *a, uint64_t *state)
+{
+    static const char *const outputs[] = {"Z", "dX", "dW"};
+    const int width = 2 << random_between(state, 0, 1), stride = (int)random_between(state, 1, 4) / 4 + 1;
+    const int groups = (int)random_between(state, 3, 19), side = (int)random_between(state, 9, 30);
+    return arena_format(a,
+                        "size n = 3; size g = %d; size c, k = %d; size p = %d; size r = 3; array X[n,%d,g,c] pad 0\n"
+                        "Y[n,p,g,k] = X[n,%d*p+r-1,g,c] * W[r,c,g,k]; Z[n,p,g,k] = max(Y[n,p,g,k] + b[g,k], 0)\n"
+                        "dX = vjp(Y, X, G); dW = vjp(Y, W, G); output %s",
+                        groups, width, side, stride * side, stride, outputs[random_between(state, 0, 2)]);
+}
+
+Test(random_kernels, vectors_span_small_groups)
+{
+    const seed_range seeds = support_seeds(6);
+    uint64_t spread = 0;
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        uint64_t state = seed;
+        machine m = support_machine(seed % 2 ? "avx2" : NULL);
+        if (seed % 3)
+            shrink_caches(&m);
+        const char *source = random_grouped_convolution(&a, &state);
+        const program *p = filter_layout_apply(&a, support_expand(&a, source, seed % 5 ? DTYPE_F32 : DTYPE_F64));
+        const plan_options options = {.threads = 3, .compile = COMPILE_ALWAYS, .choose = support_varied_plans(seed)};
+
+        program_plan plan;
+        cr_assert(program_plan_make(&a, support_verified(p, "filter layout"), &m, &options, &plan, NULL));
+        for (const plan_step *step = plan.steps; step < plan.steps + plan.step_count; step++)
+            spread += step->kernel && step->kernel->shape->spread.width;
+        support_check_executor(p, &m, &options, source);
+        arena_free(&a);
+    }
+    cr_expect(seeds.end - seeds.first < 6 || 2 * spread >= seeds.end - seeds.first);
 }

@@ -96,6 +96,16 @@ const helper c_helpers[] = {
         "#else\n"
         "#define $f(mask, a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})\n"
         "#endif\n"}}},
+    {"spread", "hbl_$yx$w_spread", .parts = {{0,
+        "HBL_INLINE $v $f($v x, $i width, $i within)\n"
+        "{\n"
+        "    const $m picks = (($m){$[#|, ]} & -width) + within;\n"
+        "#ifdef __clang__\n"
+        "    return ($v){$[x[picks[#]]|, ]};\n"
+        "#else\n"
+        "    return __builtin_shuffle(x, picks);\n"
+        "#endif\n"
+        "}\n"}}},
     {"transpose", "hbl_$yx$w_transpose", {{0, "HBL_INLINE void $f($v *m)\n{\n"}}, write_transpose},
     /* Lane by lane, since GCC 12 converts the two halves of a vector apart if it is asked for the whole. */
     {"widen", "hbl_$yx$w_from_$n", .parts = {{0, "HBL_INLINE $v $f(@stored x) { return ($v){$[x[#]|, ]}; }\n"}}},

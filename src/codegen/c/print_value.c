@@ -58,6 +58,7 @@ static const struct {
     [FORM_LANE_NUMBERS] = {.source = "(($v){$[#|, ]})"},
     [FORM_HALF] = {.source = "((union { $T whole; $v half[2]; }){$0}).half[$1]"},
     [FORM_SHUFFLE] = {.source = "@shuffle($m, $*0)"},
+    [FORM_SPREAD] = {.source = "@spread($*0)"},
     [FORM_SELECT] = {.source = "@select(@among($0), $1, $2)"},
     [FORM_KEEP] = {"($v)(($m)$^1 & @among($0))", .binds = UNARY},
     [FORM_LOAD] = {"*(const @stored *)$^0", .binds = UNARY},

@@ -165,6 +165,8 @@ form_value form_lane_numbers(form_function *f, form_type vector);
 form_value form_half(form_value vector, bool upper);
 /* Lane n gets lane picks[n] of x and y laid end to end. */
 form_value form_shuffle(form_value x, form_value y, const int *picks);
+/* In each group of `width` lanes, which is a power of two, all get the one at this place in the group. */
+form_value form_spread(form_value vector, int width, form_value within);
 form_value form_select(form_value mask, form_value inside, form_value outside);
 /* The other lanes get 0. */
 form_value form_keep(form_value mask, form_value inside);

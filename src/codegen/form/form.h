@@ -60,6 +60,7 @@ typedef enum {
     FORM_LANE_NUMBERS,
     FORM_HALF,
     FORM_SHUFFLE,
+    FORM_SPREAD,
     FORM_SELECT,
     FORM_KEEP,
     FORM_LOAD,

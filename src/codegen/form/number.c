@@ -170,6 +170,12 @@ form_value form_shuffle(form_value x, form_value y, const int *picks)
     return form_node(x->owner, FORM_SHUFFLE, x->type, (form_list){2 + x->type.lanes, operands});
 }
 
+form_value form_spread(form_value vector, int width, form_value within)
+{
+    assert(is_vector(vector) && vector->type.lanes % width == 0 && is_integer(within));
+    return NODE(FORM_SPREAD, vector->type, vector, form_index(vector->owner, width), within);
+}
+
 /* Whether a mask has the one lane of a scalar. */
 static form_value has_first_lane(form_value mask)
 {

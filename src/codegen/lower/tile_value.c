@@ -74,7 +74,11 @@ static form_value read_in_place(const tile *t, int operand, place at)
     form_value address = tile_address(t, operand, at);
     if (is_uniform)
         return form_splat(stored, CHOOSE(inside, AT(address, 0), form_constant(t->f, form_scalar(o->type), o->pad)));
-    return form_load_lanes(stored, address, lower_stride(t->w, k->vector, o->offset.form), mask, o->pad);
+    form_value vector = form_load_lanes(stored, address, lower_stride(t->w, k->vector, o->offset.form), mask, o->pad);
+    if (!kernel_spreads(t->shape, operand))
+        return vector;
+    const spread_operand *spread = &t->shape->spread;
+    return form_spread(vector, spread->width, tile_value_at(t, (form_term){.form = spread->within}, at));
 }
 
 /* The first row of a square loads all of it. */

@@ -188,7 +188,7 @@ static nest *inlined(const fusion *f, const nest *user, int time, const value *m
     int maker = private_maker(f, made, time);
     const nest *map = maker >= 0 && user->base != made && nest_box_points(user) > 0 ? fusion_as_map(f, maker) : NULL;
     arena scratch = {0};
-    const bool pays = map && !nest_is_sparse(user) && pays_to_inline(&scratch, user, map);
+    const bool pays = map && !map->lays_out && !nest_is_sparse(user) && pays_to_inline(&scratch, user, map);
     arena_free(&scratch);
     if (!pays)
         return NULL;

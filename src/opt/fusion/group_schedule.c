@@ -159,15 +159,11 @@ static kernel_plan *plan_leaf(const builder *b, arena *a, int place, kernel_choo
     schedule leaf = leaf_of(b, a, place);
     leaf.statement = nest_on_buffers(b, a, place);
 
-    kernel_plan *k = ARENA_NEW(a, kernel_plan, 1);
     tiling *boxes = tiling_of_leaf(a, &leaf, around);
     boxes->has_wide_result = m->of->is_wide;
     boxes->leaves_result = b->storage[place].first == b->storage[place].last;
-    k->shape = kernel_shape_of_leaf(a, leaf.statement, boxes, m->of->is_limited);
-    k->machine = b->target.machine;
-    k->lanes = kernel_lanes(k->shape, k->machine);
-    k->threads = 1;
-    choose(k);
+    const kernel_shape *shape = kernel_shape_of_leaf(a, leaf.statement, boxes, m->of->is_limited);
+    kernel_plan *k = kernel_plan_make(a, shape, b->target.machine, 1, choose);
 
     boxes->slab_offsets = choose == b->target.choose ? look_ahead_offsets(a, &b->draft, place, k->machine) : NULL;
     k->looks_ahead |= boxes->slab_offsets != NULL;

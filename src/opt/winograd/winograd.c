@@ -82,46 +82,28 @@ static double choose_tiles(const chooser *c, const nest *n, const sliding_sum *s
     return least;
 }
 
-static bool rewrite(chooser *c, const nest *n)
+static nest *rewrite(builder *b, nest *n, void *context)
 {
-    arena *a = c->writer.builder.arena, scratch = {0};
+    chooser *c = context;
+    arena *a = b->arena, scratch = {0};
     const int *points = max_points[nest_compute_type(n) == DTYPE_F64];
     sliding_sum sum;
     if (!sliding_sum_find(a, n, points[0] - 1, &sum))
-        return false;
+        return n;
 
     int tiles[SLIDING_MAX_AXES] = {0};
     const double direct = seconds_of(c, &scratch, n);
     arena_free(&scratch);
     if (choose_tiles(c, n, &sum, points[sum.axis_count - 1], tiles) >= (1 - MIN_GAIN) * direct)
-        return false;
+        return n;
     transforms_write(&c->writer, n, &sum, tiles);
-    return true;
-}
-
-static void rewrite_block(chooser *c, block from)
-{
-    builder *b = &c->writer.builder;
-    for (int place = 0; place < from.count; place++) {
-        statement s = from.statements[place];
-        if (s.kind == STATEMENT_NEST && rewrite(c, s.nest)) {
-            c->changed = true;
-            continue;
-        }
-        if (s.kind == STATEMENT_REPETITION) {
-            const block body = s.repetition->body;
-            s.repetition = ARENA_COPY(b->arena, s.repetition, 1);
-            builder_enter(b, s.repetition);
-            rewrite_block(c, body);
-            builder_leave(b);
-        }
-        builder_add(b, s);
-    }
+    c->changed = true;
+    return NULL;
 }
 
 const program *winograd_apply(arena *a, const program *p, const machine *m, int threads)
 {
     chooser c = {{builder_start(a, p), {.arena = a}}, m, threads, false};
-    rewrite_block(&c, p->body);
+    builder_add_rewritten(&c.writer.builder, p->body, rewrite, &c);
     return c.changed ? c.writer.builder.program : p;
 }

@@ -152,6 +152,10 @@ bool kernel_plan_settle(kernel_plan *k)
     if ((!along_sum && k->vector != BUNDLE_COLUMN) || k->unroll < 1 ||
         k->unroll > (along_sum ? KERNEL_MAX_UNROLL : 1) || !settle_loops(k))
         return false;
+    const bundle *columns = &k->bundles[BUNDLE_COLUMN];
+    if (k->shape->spread.width &&
+        (along_sum || !columns->loop_count || columns->loops[columns->loop_count - 1] != k->shape->spread.loop))
+        return false;
     unsigned ordered = 0;
     int64_t parts = 1;
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {

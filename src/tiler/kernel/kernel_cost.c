@@ -7,7 +7,8 @@
 
 #include <math.h>
 
-#define ADD_LATENCY 4.4 /* four cycles, which leave no slack */
+#define ADD_LATENCY 4.4       /* four cycles, which leave no slack */
+#define SPREAD_OPERATIONS 0.5 /* a shuffle shares one of its two units with the multiplications */
 #define ISSUE_WIDTH 4.5
 /* These three rank the tiles of diffusion and of 8th-order waves, in 2 and 3 dimensions, as a Zen 5 does. */
 #define KEPT_SHARE 0.7
@@ -36,6 +37,11 @@ static void add_read(arena *a, const kernel_plan *k, layout_cost *layout, int op
     layout->loads[class] += gathered ? k->lanes : 1;
     layout->arithmetic[class] += gathered ? k->lanes : o->type != k->shape->type;
     layout->pointers[class] += 1;
+    if (kernel_spreads(k->shape, operand)) {
+        const bool picks_by_row = kernel_stride(k, BUNDLE_ROW, k->shape->spread.within);
+        layout->arithmetic[class] += SPREAD_OPERATIONS;
+        layout->temporaries += picks_by_row ? k->shape->spread.width : 1;
+    }
     const bundle *rows = &k->bundles[BUNDLE_ROW];
     layout->has_open_rows |=
         rows->loop_count && kernel_coefficient_is_open(k->shape, o->offset.form, rows->loops[rows->loop_count - 1]);

@@ -171,6 +171,12 @@ kernel_plan *kernel_layouts(arena *a, const kernel_shape *s, const machine *m, i
     describe_loops(&e);
     kernel_plan layout = {.shape = s, .machine = m, .vector = BUNDLE_COLUMN, .unroll = 1, .grid = {{1, 1, 1, 1}}};
     layout.lanes = kernel_lanes(s, m);
+    if (s->spread.width) {
+        add_row_choices(&e, layout, s->spread.loop, s->spread.loop);
+        *count = e.count;
+        return e.layouts;
+    }
+
     for (int pass = 0; pass < 2; pass++) /* the dense loops first, in case there are too many layouts */
         for (int l = 0; l < s->nest->loop_count; l++)
             if ((s->output_loops & LOOP_BIT(l)) &&

@@ -113,7 +113,7 @@ bool kernel_operand_depends(const kernel_plan *k, bundle_kind kind, int operand)
 
 bundle_kind kernel_packs(const kernel_plan *k, int operand)
 {
-    if (!k->bundles[BUNDLE_ROW].packed && !k->bundles[BUNDLE_COLUMN].packed)
+    if ((!k->bundles[BUNDLE_ROW].packed && !k->bundles[BUNDLE_COLUMN].packed) || kernel_spreads(k->shape, operand))
         return BUNDLE_COUNT;
     bool rows = kernel_operand_depends(k, BUNDLE_ROW, operand);
     if (rows == kernel_operand_depends(k, BUNDLE_COLUMN, operand) || !kernel_operand_depends(k, BUNDLE_SUM, operand))

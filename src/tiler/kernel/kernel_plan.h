@@ -49,6 +49,10 @@ static inline int kernel_lanes(const kernel_shape *s, const machine *m)
     return m->vector.bytes / dtype_bytes(s->is_mixed_map ? DTYPE_F32 : s->type);
 }
 
+/* With an operand spread, if that pays. */
+kernel_plan *kernel_plan_make(arena *a, const kernel_shape *shape, const machine *m, int threads,
+                              kernel_chooser *choose);
+
 static inline int64_t bundle_entry_count(const bundle *b)
 {
     return b->outer * ceil_div(b->inner, b->chunk);

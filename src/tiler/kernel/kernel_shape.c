@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/random.h"
+#include "loopnest/region.h"
 
 #include <math.h>
 
@@ -186,23 +187,28 @@ static bool contiguous(const kernel_shape *s, int outer, int inner)
     return checked_mul(s->extent[outer], s->extent[inner], &span) && span <= NEST_MAX_MAGNITUDE;
 }
 
+static void merge_pair(arena *a, kernel_shape *s, int outer, int inner)
+{
+    affine_add_multiple(&s->along[inner], s->extent[inner], &s->along[outer]);
+    extent_list *extents = &s->extents[inner];
+    *extents = s->extents[outer];
+    extents->values = ARENA_COPY(a, extents->values, extents->count);
+    for (int e = 0; e < extents->count; e++)
+        extents->values[e] *= s->extent[inner];
+    s->outermost[inner] = s->outermost[outer];
+    s->extent[inner] *= s->extent[outer];
+    s->extent[outer] = 1;
+    s->output_loops &= ~LOOP_BIT(outer);
+    s->sum_loops &= ~LOOP_BIT(outer);
+}
+
 static void merge_loops(arena *a, kernel_shape *s)
 {
     for (int inner = 0; inner < s->nest->loop_count; inner++)
         for (int outer = 0; outer < s->nest->loop_count; outer++) {
             if (outer == inner || s->extent[outer] == 1 || s->extent[inner] == 1 || !contiguous(s, outer, inner))
                 continue;
-            affine_add_multiple(&s->along[inner], s->extent[inner], &s->along[outer]);
-            extent_list *extents = &s->extents[inner];
-            *extents = s->extents[outer];
-            extents->values = ARENA_COPY(a, extents->values, extents->count);
-            for (int e = 0; e < extents->count; e++)
-                extents->values[e] *= s->extent[inner];
-            s->outermost[inner] = s->outermost[outer];
-            s->extent[inner] *= s->extent[outer];
-            s->extent[outer] = 1;
-            s->output_loops &= ~LOOP_BIT(outer);
-            s->sum_loops &= ~LOOP_BIT(outer);
+            merge_pair(a, s, outer, inner);
             outer = -1; /* the longer loop may now continue into one that was passed */
         }
 }
@@ -289,4 +295,100 @@ const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tili
 const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited)
 {
     return kernel_shape_of_leaf(a, piece, tiling_whole(a, piece), limited);
+}
+
+/* Whether an operand of the sum has the form, and nothing else does. */
+static bool is_only_read_in_sum(const kernel_shape *s, int form)
+{
+    bool is = false;
+    for (int operand = 0; operand < s->operand_count + s->epilogue_operand_count; operand++) {
+        const kernel_operand *o = &s->operands[operand];
+        if (o->offset.form == form && (!operand || operand >= s->operand_count || o->type != s->type))
+            return false;
+        is |= o->offset.form == form;
+        for (int g = 0; g < o->guards.count; g++)
+            if (o->guards.items[g].form == form)
+                return false;
+    }
+    for (int c = 0; c < s->constraints.count; c++)
+        is &= s->constraints.items[c].form != form;
+    for (int o = 0; o < s->body.count; o++)
+        is &= s->body.operations[o].kind != EXPR_INDEX;
+    return is;
+}
+
+static bool is_whole_loop(const kernel_shape *s, int l, int64_t extent)
+{
+    return s->extent[l] == extent && s->whole->loops[l].extent == extent && !(s->tiling->cut & LOOP_BIT(l));
+}
+
+/* The one form that keeps the two loops from merging, if it is that of an operand to spread. Its width is 0 if not. */
+static spread_operand find_spread(const kernel_shape *s, int groups, int inner)
+{
+    const int64_t width = s->extent[inner];
+    spread_operand found = {.loop = inner, .form = -1, .within = -1, .unspread = s};
+    for (int form = 0; form < s->form_count; form++) {
+        const int64_t *coefficient = s->forms[form].coefficient;
+        if (coefficient[groups] == coefficient[inner] * width)
+            continue;
+        if (found.form >= 0 || coefficient[inner] || coefficient[groups] != width || !is_only_read_in_sum(s, form))
+            return (spread_operand){0};
+        found.form = form;
+    }
+
+    for (int l = 0; found.form >= 0 && l < s->nest->loop_count; l++)
+        if (s->forms[found.form].coefficient[l] == 1 && is_whole_loop(s, l, width)) {
+            found.within = l;
+            found.width = (int)width;
+        }
+
+    /* A guard on c would not cover the lanes that are loaded beside it. */
+    for (int operand = 1; found.width && operand < s->operand_count; operand++) {
+        const condition_list *guards = &s->operands[operand].guards;
+        for (int g = 0; s->operands[operand].offset.form == found.form && g < guards->count; g++)
+            if (affine_loops(&s->forms[guards->items[g].form]) & (LOOP_BIT(found.within) | LOOP_BIT(inner)))
+                return (spread_operand){0};
+    }
+    return found;
+}
+
+static const kernel_shape *with_spread(arena *a, const kernel_shape *plain, int groups, spread_operand spread)
+{
+    kernel_shape *s = ARENA_COPY(a, plain, 1);
+    s->forms = s->form_parts = NULL;
+    s->form_count = 0;
+    for (int form = 0, parts = 0; form < plain->form_count; form++) {
+        affine own = plain->forms[form];
+        if (form == spread.form) {
+            own.coefficient[spread.within] = 0;
+            own.coefficient[spread.loop] = 1;
+        }
+        *ARENA_PUSH(a, s->forms, s->form_count) = *ARENA_PUSH(a, s->form_parts, parts) = own;
+    }
+    spread.within = intern(a, s, affine_of_loop(spread.within)).form;
+    s->spread = spread;
+
+    s->body.operations = ARENA_COPY(a, plain->body.operations, plain->body.count);
+    for (operation *op = s->body.operations; op < s->body.operations + s->body.count; op++)
+        op->loops |= op->loops & LOOP_BIT(groups) ? LOOP_BIT(spread.loop) : 0;
+    merge_pair(a, s, groups, spread.loop);
+    return s;
+}
+
+const kernel_shape *kernel_shape_spread(arena *a, const kernel_shape *plain, int lanes)
+{
+    if (!plain->sum_loops || plain->limits.count || plain->tiling->generic || plain->tiling->box_count)
+        return NULL;
+    FOR_EACH_LOOP (inner, plain->output_loops) {
+        const int64_t width = plain->extent[inner];
+        if (width >= lanes || lanes % width || !is_whole_loop(plain, inner, width) ||
+            plain->forms[plain->operands[0].offset.form].coefficient[inner] != 1)
+            continue;
+        FOR_EACH_LOOP (groups, plain->output_loops & ~LOOP_BIT(inner)) {
+            const spread_operand spread = find_spread(plain, groups, inner);
+            if (spread.width)
+                return with_spread(a, plain, groups, spread);
+        }
+    }
+    return NULL;
 }

@@ -40,7 +40,18 @@ typedef struct {
     int *operations;
 } factor_list;
 
+/* A product in small groups, such as Y[g,k] = X[g,c] * W[c,g,k], fills a vector with several groups if g and k merge.
+ * X then moves with the merged loop, a whole group at a time. Its vector is loaded as it lies, and lane c of each group
+ * is spread over that group's lanes. */
 typedef struct {
+    int width;  /* of a group; 0 if nothing is spread */
+    int loop;   /* the merged one, along which the vectors must lie */
+    int form;   /* of the operand's offset, without c */
+    int within; /* the form that is c */
+    const struct kernel_shape *unspread;
+} spread_operand;
+
+typedef struct kernel_shape {
     const nest *whole;
     const tiling *tiling;
     const nest *nest;         /* the greatest extents of the boxes: a plan is made for those */
@@ -78,11 +89,20 @@ typedef struct {
     factor_list factors, scales;
     bool negated;
     bool covers; /* each part of a split sum writes every element of the output */
+    spread_operand spread;
 } kernel_shape;
 
 /* `limited` makes limits of the piece's constraints. */
 const kernel_shape *kernel_shape_make(arena *a, const nest *piece, bool limited);
 const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tiling *boxes, bool limited);
+
+/* The same kernel with an operand spread over vectors of so many lanes, or NULL if it has none that could be. */
+const kernel_shape *kernel_shape_spread(arena *a, const kernel_shape *plain, int lanes);
+
+static inline bool kernel_spreads(const kernel_shape *s, int operand)
+{
+    return s->spread.width && s->operands[operand].offset.form == s->spread.form;
+}
 
 static inline const affine *kernel_form_parts(const kernel_shape *s, int form)
 {

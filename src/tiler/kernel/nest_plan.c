@@ -11,6 +11,25 @@ void kernel_choose(kernel_plan *k)
     arena_free(&scratch);
 }
 
+static double first_plan_seconds(kernel_plan k, const kernel_shape *shape)
+{
+    k.shape = shape;
+    kernel_choose_first(&k);
+    return kernel_modelled_seconds(&k);
+}
+
+kernel_plan *kernel_plan_make(arena *a, const kernel_shape *shape, const machine *m, int threads,
+                              kernel_chooser *choose)
+{
+    kernel_plan *k = ARENA_NEW(a, kernel_plan, 1);
+    *k = (kernel_plan){.shape = shape, .machine = m, .lanes = kernel_lanes(shape, m), .threads = threads};
+    const kernel_shape *spread = kernel_shape_spread(a, shape, k->lanes);
+    if (spread && first_plan_seconds(*k, spread) < first_plan_seconds(*k, shape))
+        k->shape = spread;
+    choose(k);
+    return k;
+}
+
 typedef struct {
     arena *arena;
     const nest *nest;
@@ -30,10 +49,8 @@ static bool plan_pieces(const request *r, const gather_form *form, const schedul
     for (int p = 0; p < form->piece_count; p++) {
         const tiling *boxes = tiling_make(a, form, p, order, r->threads);
         const kernel_shape *shape = kernel_shape_of_leaf(a, form->pieces[p], boxes, n->constraint_count > 0);
-        kernel_plan *k = plan->kernels[p] = ARENA_NEW(a, kernel_plan, 1);
-        *k = (kernel_plan){.shape = shape, .machine = m, .lanes = kernel_lanes(shape, m)};
-        k->threads = tiling_has_threads(boxes) ? 1 : r->threads;
-        r->choose(k);
+        const int threads = tiling_has_threads(boxes) ? 1 : r->threads;
+        const kernel_plan *k = plan->kernels[p] = kernel_plan_make(a, shape, m, threads, r->choose);
         if (n->epilogue && kernel_widens_sum(k))
             return false;
     }
