@@ -190,14 +190,14 @@ Test(random_kernels, maps_of_floats_that_compute_in_double)
     static const char *const targets[] = {NULL, "avx2", "baseline"};
     static const char *const maps[] = {
         "B[i,j] = 0.2 * f64(f32(f32(A[i,j+1] + A[i+1,j]) - f32(A[i,j] / 3)))",
-        "B[i,j] += max(f64(A[i+1,j]) / 7, A[i,0]) * abs(A[i,2*j]) - (A[i,j] < 0.25)",
-        "B[j,i] = f32(A[j,i] + f32(0.1 * f64(A[i,j])))",
+        "B[i,j] += -f64(A[i+1,j]) / 7 * abs(A[i,0]) - A[i,j]",
+        "B[i,j] = f32(A[i,j] + f32(0.1 * f64(A[i,2*j])))",
     };
     seed_range seeds = support_seeds(6);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
         uint64_t state = seed;
-        const int side = (int)random_between(&state, 1, 70);
+        const int side = (int)random_between(&state, 30, 100);
         const char *source =
             arena_format(&a, "size i, j = %d; array A[%d,%d]; %s", side, side + 1, 2 * side + 1, maps[seed % 3]);
         const machine m = support_machine(targets[seed / 2 % 3]);

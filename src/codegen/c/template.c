@@ -119,33 +119,41 @@ static const char *expand_lanes(text *out, const char *source, int lanes)
 }
 
 /* The source starts after the `$`. Gives what follows the mark. */
-static const char *expand_mark(const printer *p, text *out, const char *source, const template_use *use)
+static const char *expand_operands(const printer *p, text *out, const char *source, form_value value)
 {
+    assert(value);
     switch (*source) {
-    case '[':
-        return expand_lanes(out, source + 1, use->lanes);
     case '^':
-        c_print_primary(p, out, use->value->operands[source[1] - '0']);
+        c_print_primary(p, out, value->operands[source[1] - '0']);
         return source + 2;
     case '*':
-        for (int k = source[1] - '0'; k < use->value->operand_count; k++) {
+        for (int k = source[1] - '0'; k < value->operand_count; k++) {
             c_put(out, k > source[1] - '0' ? ", " : "");
-            c_print_value(p, out, use->value->operands[k]);
+            c_print_value(p, out, value->operands[k]);
         }
         return source + 2;
     case 'T':
-        c_print_type(p, out, use->value->operands[0]->type);
-        return source + 1;
-    case 'w':
-        c_put_integer(out, use->lanes);
+        c_print_type(p, out, value->operands[0]->type);
         return source + 1;
     default:
-        if (*source >= '0' && *source <= '9')
-            c_print_value(p, out, use->value->operands[*source - '0']);
-        else
-            c_put(out, meaning(p, *source, use));
+        c_print_value(p, out, value->operands[*source - '0']);
         return source + 1;
     }
+}
+
+/* Likewise. */
+static const char *expand_mark(const printer *p, text *out, const char *source, const template_use *use)
+{
+    if (*source == '[')
+        return expand_lanes(out, source + 1, use->lanes);
+    if (strchr("^*T0123456789", *source))
+        return expand_operands(p, out, source, use->value);
+
+    if (*source == 'w')
+        c_put_integer(out, use->lanes);
+    else
+        c_put(out, meaning(p, *source, use));
+    return source + 1;
 }
 
 static const char *require(const printer *p, const char *key, size_t length, const template_use *use)

@@ -85,7 +85,7 @@ form_value form_truth(form_function *f, bool holds);
 form_value form_null(form_function *f, form_type pointer);
 /* Whether the value is known to be this integer. */
 bool form_is(form_value value, int64_t integer);
-form_value form_binary(form_op op, form_operand x, form_operand y);
+form_value form_binary(form_op op, form_operand left, form_operand right);
 
 #define BINARY(op, x, y) form_binary((op), OPERAND(x), OPERAND(y))
 #define ADD(x, y) BINARY(FORM_ADD, x, y)
@@ -108,7 +108,7 @@ form_value form_not(form_value truth);
 form_value form_expect(form_value truth, bool usually);
 /* Only the chosen one is computed. */
 #define CHOOSE(condition, yes, no) form_choose((condition), OPERAND(yes), OPERAND(no))
-form_value form_choose(form_value condition, form_operand yes, form_operand no);
+form_value form_choose(form_value condition, form_operand if_true, form_operand if_false);
 /* Between integers and scalars, vectors with as many lanes, pointers, or a pointer and its unsigned address. */
 form_value form_convert(form_type type, form_value value);
 
@@ -122,7 +122,7 @@ form_value form_aggregate(form_function *f, form_type type, form_list items);
 /* Spans. */
 
 #define SPAN(begin, end) form_span(OPERAND(begin), OPERAND(end))
-form_value form_span(form_operand begin, form_operand end);
+form_value form_span(form_operand first, form_operand after);
 form_value form_span_begin(form_value span);
 form_value form_span_end(form_value span);
 /* The steps of the span at which at + stride * step is not negative. The stride is not 0. */

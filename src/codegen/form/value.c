@@ -139,14 +139,15 @@ static form_value integer_operation(form_op op, form_value x, form_value y)
         common = FORM_TYPE(TRUTH);
     const form_type result = op >= FORM_LESS ? FORM_TYPE(TRUTH) : common;
 
+    form_function *f = x->owner;
     int64_t folded = 0;
     if (x->op == FORM_INTEGER && y->op == FORM_INTEGER && (!is_unsigned || (x->integer >= 0 && y->integer >= 0)) &&
         compute(op, x->integer, y->integer, &folded))
-        return integer_of(x->owner, result, folded);
+        return integer_of(f, result, folded);
     x = form_convert(common, x);
     y = form_convert(common, y);
     form_value simple = simplified(op, x, y);
-    return simple ? simple : NODE(op, result, x, y);
+    return simple ? simple : form_node(f, op, result, FORM_LIST(x, y));
 }
 
 static form_value pointer_operation(form_op op, form_value x, form_value y)

@@ -5,6 +5,8 @@
 #include "codegen/lower/common.h"
 #include "exec/reference/plain_order.h"
 
+#include <assert.h>
+
 void emit_clearing(c_file *file, const nest *given, int vector_bytes, const char *name)
 {
     arena scratch = {0};
@@ -17,6 +19,7 @@ void emit_clearing(c_file *file, const nest *given, int vector_bytes, const char
     const schedule order = plain_order(&scratch, n);
     for (int depth = 0; depth < order.loop_count; depth++) {
         const int l = schedule_loop_index(&order.loops[depth]);
+        assert(l >= 0);
         const bool is_vector = depth == order.loop_count - 1 && (reference_loops(&n->references[0]) & LOOP_BIT(l));
         loops[l] = FOR_AS(is_vector ? LOOP_INDEPENDENT : LOOP_SERIAL, f, "i", 0, n->loops[l].extent, 1);
     }

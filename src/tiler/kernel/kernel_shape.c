@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { MAX_FACTORS = 64, FAILURE_SAMPLES = 256 };
+enum { MIN_MIXED_ROW = 32, MAX_FACTORS = 64, FAILURE_SAMPLES = 256 };
 
 bool kernel_coefficient_is_open(const kernel_shape *s, int form, int l)
 {
@@ -245,15 +245,18 @@ static void add_loops(arena *a, kernel_shape *s)
     s->nest = box;
 }
 
-/* Beside an expensive operation, which is written out for each half of a vector, the wider loads gain nothing. */
+/* Only long contiguous rows and simple arithmetic gain from the wider loads. The loops are not merged yet. */
 static bool is_mixed_map(const kernel_shape *s)
 {
+    const int inner = s->nest->loop_count - 1;
     bool is = s->type == DTYPE_F64 && s->nest->reduce == REDUCE_SUM && !s->whole_sum_loops && !s->sum_loops &&
-              !s->nest->constraint_count && !s->nest->epilogue;
-    for (const kernel_operand *o = s->operands; is && o < s->operands + s->operand_count; o++)
-        is = o->type == DTYPE_F32 && !o->guards.count;
+              !s->nest->constraint_count && !s->nest->epilogue && inner >= 0 && s->extent[inner] >= MIN_MIXED_ROW;
+    for (const kernel_operand *o = s->operands; is && o < s->operands + s->operand_count; o++) {
+        const int64_t stride = s->forms[o->offset.form].coefficient[inner];
+        is = o->type == DTYPE_F32 && !o->guards.count && (stride == 1 || (stride == 0 && o != s->operands));
+    }
     for (const operation *op = s->body.operations; is && op < s->body.operations + s->body.count; op++)
-        is = op->kind != EXPR_INDEX && (op->kind == EXPR_DIVIDE || !expr_has(op->kind, OP_EXPENSIVE));
+        is = op->kind != EXPR_INDEX && (op->kind <= EXPR_ABS || (op->kind >= EXPR_F32 && op->kind <= EXPR_DIVIDE));
     return is;
 }
 
@@ -287,8 +290,8 @@ const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tili
     s->operand_count -= s->epilogue_operand_count;
     add_constraints(a, s, limited);
     collect_factors(a, s, summand, 0);
-    merge_loops(a, s);
     s->is_mixed_map = is_mixed_map(s);
+    merge_loops(a, s);
     return s;
 }
 
