@@ -130,7 +130,7 @@ def _take(tensor: Any, options: dict[str, Any]) -> Tensor:
     return dense
 
 
-def _marked_cells(mask: Any, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]:
+def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Entries | NDArray[Any]:
     marks: Entries | NDArray[Any] = entries_of(mask, "the mask") if is_sparse(mask) else real_array(mask, "the mask")
     values = marks.values if isinstance(marks, Entries) else marks
     if marks.shape != shape:
@@ -139,29 +139,26 @@ def _marked_cells(mask: Any, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]
         raise Error("the mask must be True or 1 where an entry is observed, and False or 0 elsewhere")
     if not values.any():
         raise Error("the mask leaves no entry of the tensor observed")
+    return marks
+
+
+def _observed(tensor: Entries | NDArray[Any], marks: Entries | NDArray[Any]) -> Entries | NDArray[Any]:
+    """An array with NaN in the other cells, or else the marked cells as entries."""
     if isinstance(marks, Entries):
-        return tuple(along[values != 0] for along in marks.coordinates)
-    return np.nonzero(marks)
-
-
-def _observed(tensor: Entries | NDArray[Any], mask: Any) -> Entries:
-    """The marked cells, each with the tensor's value there. Repeated entries add up, so those of a sparse tensor that
-    are marked can stand beside a 0 for each mark."""
-    cells = _marked_cells(mask, tensor.shape)
-    if not isinstance(tensor, Entries) and not is_sparse(mask):
-        return Entries(tensor.shape, cells, tensor[cells])
-
-    count = cells[0].size
-    both = np.column_stack(cells)
-    if isinstance(tensor, Entries):
-        both = np.vstack([both, np.column_stack(tensor.coordinates)])
-    distinct, numbers = np.unique(both, axis=0, return_inverse=True)
+        cells = np.unique(np.column_stack(marks.coordinates)[marks.values != 0], axis=0)
+    elif isinstance(tensor, Entries) or np.logical_and(marks, np.isnan(tensor)).any():  # which the library refuses
+        cells = np.argwhere(marks)
+    else:
+        return np.where(marks, tensor, tensor.dtype.type(np.nan))
     if not isinstance(tensor, Entries):
-        return Entries(tensor.shape, tuple(distinct.T), tensor[tuple(distinct.T)])
-    numbers = numbers.ravel()
-    kept = np.isin(numbers[count:], numbers[:count])
-    values = np.concatenate([np.zeros(count), converted(tensor.values, F64, "the tensor")[kept]])
-    return Entries(tensor.shape, tuple(np.vstack([both[:count], both[count:][kept]]).T), values)
+        return Entries(tensor.shape, tuple(cells.T), tensor[tuple(cells.T)])
+
+    # Repeated entries add up, so those that are marked can stand beside a 0 for each mark.
+    listed = np.column_stack(tensor.coordinates)
+    numbers = np.unique(np.vstack([cells, listed]), axis=0, return_inverse=True)[1].ravel()
+    kept = np.isin(numbers[len(cells) :], numbers[: len(cells)])
+    values = np.concatenate([np.zeros(len(cells)), converted(tensor.values, F64, "the tensor")[kept]])
+    return Entries(tensor.shape, tuple(np.vstack([cells, listed[kept]]).T), values)
 
 
 def _decompose(
@@ -219,8 +216,10 @@ def cp(
     elif mask is not None and not isinstance(mask, str):
         if isinstance(data, bytes):
             raise Error('the mask of a file is "stored", "nan" or a path; for another, load the file first')
-        data, mask = _observed(data, mask), "stored"
-        options.pop("dtype", None)
+        data = _observed(data, _checked_mask(mask, data.shape))
+        mask = "stored" if isinstance(data, Entries) else "nan"
+        if mask == "stored":
+            options.pop("dtype", None)
     return _decompose(Decomposition, data, init, progress, options | {"rank": rank, "mask": mask})
 
 

@@ -53,6 +53,11 @@ def test_hidden_entries_are_recovered(seed):
     assert np.allclose(model_of(result), x, atol=1e-6)
 
 
+def test_a_start_from_samples_of_long_slices_finds_the_factors():
+    x, seen = product(factors_of(0, 2, (3, 150, 150))), observed(0, 0.9, (3, 150, 150))
+    assert np.allclose(model_of(hbltile.cp(x, 2, mask=seen, tol=1e-10)), x, atol=1e-6)
+
+
 def test_every_form_of_mask_gives_the_same_model(tmp_path):
     x, seen = product(factors_of(0)) * observed(1, 0.9), observed(2)
     seen[-1] = False  # a slice that nothing is known of
@@ -235,3 +240,12 @@ def test_a_newton_step_on_stored_entries_is_a_batch_of_solves(loss, curvature):
 
     large = "size i, j, k = 40000; size r = 10; array X[i,j,k] sparse(100000); array G[j,r]; "
     assert hbltile.show(large + text).temporary_bytes < 2**28
+
+
+def test_a_jacobian_on_stored_entries_keeps_its_values():
+    text = """size s, t = 12; size p, q = 2; R[i,j,k] = X[i,j,k] - A[i,r] * B[j,r] * C[k,r] where stored(X[i,j,k])
+        J = jacobian(R, A); N[s,p,t,q] = J[i,j,k,s,p] * J[i,j,k,t,q]; output N"""
+    stored, (a, b, c) = observed(0, 0.02), factors_of(1)
+    wanted = np.einsum("sjk,jp,kp,jq,kq,st->sptq", stored * 1.0, b, c, b, c, np.eye(12))
+    found = hbltile.compile(text)(X=sparse(stored * 1.0), A=a, B=b, C=c)["N"]
+    assert np.allclose(found.todense() if hasattr(found, "todense") else found, wanted)

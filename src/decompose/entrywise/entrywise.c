@@ -19,7 +19,7 @@
 enum {
     PARALLEL_WORK = 1 << 14, /* entries times components */
     TASKS_A_THREAD = 64,
-    GENTLE_SWEEPS = 6,
+    ROUGH_SWEEPS = 6,
     /* Of the first mode's rows, which recover the weights that a start lacks. */
     RESTART_STEPS = 10,
     PRUNED_STEPS = 2
@@ -222,7 +222,8 @@ static bool sweep_wide(cp *wide, double progress, hbltile_diag *diag)
 {
     const double penalty = FIRST_PENALTY * pow(LAST_PENALTY / FIRST_PENALTY, progress);
     for (int mode = 0; mode < wide->order; mode++) {
-        const row_problems problems = problems_of(wide, mode, penalty);
+        row_problems problems = problems_of(wide, mode, penalty);
+        problems.roughly = true;
         update_mode(wide, mode, &problems, false);
     }
     return isfinite(wide->entrywise->weights[0]) || cp_broke_down(wide, diag);
@@ -253,12 +254,12 @@ static bool start_from_seed(cp *d, hbltile_diag *diag)
 
     for (int mode = 0; mode < d->order; mode++)
         start(d, mode, NULL);
-    for (int sweep = 0; sweep < GENTLE_SWEEPS; sweep++) {
+    for (int sweep = 0; sweep < ROUGH_SWEEPS; sweep++) {
         if (!cp_agree(d, stop_check(diag), diag))
             return false;
         for (int mode = 0; mode < d->order; mode++) {
             row_problems problems = problems_of(d, mode, 0);
-            problems.gently = true;
+            problems.roughly = true;
             update_mode(d, mode, &problems, false);
         }
     }

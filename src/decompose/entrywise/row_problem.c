@@ -3,6 +3,7 @@
 #include "decompose/entrywise/row_problem.h"
 
 #include "base/pages.h"
+#include "base/random.h"
 
 #include <float.h>
 #include <math.h>
@@ -14,7 +15,8 @@ enum {
     MULTIPLICATIVE_STEPS = 2,
     MIN_PASSES = 4, /* of coordinate descent; more, as they cost little beside the Hessian */
     MAX_PASSES = 64,
-    MAX_HALVINGS = 30
+    MAX_HALVINGS = 30,
+    SAMPLED_ENTRIES = 8192 /* of a long row, in a rough step */
 };
 
 static const double SHIFT = 1e-12;       /* of the Hessian's trace: a singular problem gets nearly its least solution */
@@ -25,6 +27,8 @@ struct row_solver {
     const row_problems *p;
     double *x;
     int64_t first, end;
+    int64_t gap;  /* the mean number of chunks from one that a Newton step visits to the next */
+    double share; /* of the entries that it visits */
     int64_t held; /* the first entry of the chunk in `rows`, or -1 */
     row_list rows;
     double *scaled, *model, *moved, *along, *slopes, *curvatures, *ones; /* for each entry of a chunk */
@@ -83,6 +87,8 @@ void row_solver_begin(row_solver *s, const row_problems *problems, double *x, in
     s->first = first;
     s->end = end;
     s->held = -1;
+    s->gap = problems->roughly && !loss_is_of_rates(problems->cost) ? max64(1, (end - first) / SAMPLED_ENTRIES) : 1;
+    s->share = 1 / (double)s->gap;
     if (problems->column_sums) {
         memcpy(s->sums, problems->column_sums, row_bytes(s));
         return;
@@ -134,6 +140,15 @@ static void multiply_rates(row_solver *s)
         s->x[r] = s->x[r] > least ? s->x[r] : least;
 }
 
+/* The gaps vary, so that a sample does not fall into step with the fibres. */
+static int64_t next_chunk(const row_solver *s, int64_t first)
+{
+    if (s->gap == 1)
+        return first + CHUNK;
+    uint64_t state = (uint64_t)(first - s->first);
+    return first + CHUNK * random_between(&state, 1, 2 * s->gap - 1);
+}
+
 static row_list square(const row_solver *s, double *matrix)
 {
     return (row_list){matrix, s->p->rank, s->p->width};
@@ -146,9 +161,9 @@ static void differentiate(row_solver *s)
     const bool is_linear = p->cost == COST_SQUARES;
     memset(s->hessian, 0, (size_t)p->width * row_bytes(s));
     for (int r = 0; r < p->width; r++)
-        s->gradient[r] = is_linear ? 0 : s->sums[r] + p->ridges[r] * s->x[r];
+        s->gradient[r] = is_linear ? 0 : s->sums[r] + s->share * p->ridges[r] * s->x[r];
 
-    for (int64_t at = s->first; at < s->end; at += CHUNK) {
+    for (int64_t at = s->first; at < s->end; at = next_chunk(s, at)) {
         const loss_entries chunk = is_linear ? hold_chunk(s, at) : model_chunk(s, at);
         if (!is_linear) {
             loss_slopes(chunk, s->slopes);
@@ -164,7 +179,7 @@ static void differentiate(row_solver *s)
     for (int r = 0; r < p->rank; r++)
         trace += s->hessian[r * p->width + r];
     for (int r = 0; r < p->rank; r++) {
-        s->hessian[r * p->width + r] += p->ridges[r] + SHIFT * trace;
+        s->hessian[r * p->width + r] += s->share * p->ridges[r] + SHIFT * trace;
         s->gradient[r] = is_linear ? -s->gradient[r] : s->gradient[r];
     }
 }
@@ -204,8 +219,8 @@ static bool descends(row_solver *s, double length)
     const row_problems *p = s->p;
     double slopes = 0;
     for (int r = 0; r < p->rank; r++)
-        slopes += s->step[r] * (2 * s->sums[r] + p->ridges[r] * (2 * s->x[r] + 1.5 * length * s->step[r]));
-    for (int64_t at = s->first; at < s->end; at += CHUNK) {
+        slopes += s->step[r] * (2 * s->sums[r] + s->share * p->ridges[r] * (2 * s->x[r] + 1.5 * length * s->step[r]));
+    for (int64_t at = s->first; at < s->end; at = next_chunk(s, at)) {
         loss_entries chunk = model_chunk(s, at);
         p->kernels->dots(s->rows, s->step, s->along);
         chunk.model = s->moved;
@@ -264,7 +279,7 @@ static void take_newton_step(row_solver *s)
 void row_solver_step(row_solver *s)
 {
     const row_problems *p = s->p;
-    if (loss_is_of_rates(p->cost) && (p->gently || s->end - s->first < (int64_t)NEWTON_ENTRIES_A_RANK * p->rank))
+    if (loss_is_of_rates(p->cost) && (p->roughly || s->end - s->first < (int64_t)NEWTON_ENTRIES_A_RANK * p->rank))
         for (int step = 0; step < MULTIPLICATIVE_STEPS; step++)
             multiply_rates(s);
     else

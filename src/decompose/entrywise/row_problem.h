@@ -12,7 +12,9 @@ typedef struct {
     int64_t width;
     entry_cost cost;
     bool nonnegative;
-    bool gently;               /* rates take only multiplicative steps, which set nothing to 0 */
+    /* For a start. Rates take only multiplicative steps, which set nothing to 0, and other rows sample their entries.
+     */
+    bool roughly;
     const double *ridges;      /* of each component */
     double relaxation;         /* least squares without bounds go so many times the way to their optimum */
     const double *column_sums; /* of the whole Khatri-Rao product, if the entries leave out zeros; else NULL */
