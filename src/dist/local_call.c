@@ -81,7 +81,7 @@ static bool stays_on_its_rank(const call *c, const spread *whole, const spread *
     return array_elements(whole->array) > 0 && array_elements(part->array) > 0;
 }
 
-static void add_local_move(localizer *z, const call *c, const value *result)
+static call *add_local_move(localizer *z, const call *c, const value *result)
 {
     call *local = ARENA_COPY(z->arena, c, 1);
     local->results = ARENA_COPY(z->arena, &((call_operand){.value = result}), 1);
@@ -89,6 +89,27 @@ static void add_local_move(localizer *z, const call *c, const value *result)
     for (int k = 0; k < c->argument_count; k++)
         local->arguments[k].value = z->values[c->arguments[k].value->id].home.value;
     builder_add(&z->builder, statement_of_call(local));
+    return local;
+}
+
+/* Every rank gets the array before the block, and so needs no message in a pass. */
+static void read_window_everywhere(localizer *z, const call *c)
+{
+    static const division everywhere;
+    const value *made = c->results[0].value, *source = c->arguments[0].value;
+    const held whole = local_fetch(z, source, &(spread){.array = source->array, .layout = &everywhere}, true, true);
+    const spread all = {.array = made->array, .layout = &everywhere}, home = local_home_of(z, made);
+    const kept_copy window = {all, true, local_new(z, &all), NULL};
+    add_local_move(z, c, window.held.value)->arguments[0].value = whole.value;
+
+    held own = window.held;
+    if (home.layout->ranks) {
+        own = local_new(z, &home);
+        local_add_transfer(z, transfer_make(z->arena, &(transfer){.post = z->post, .from = all, .to = home}), own.value,
+                           NULL, window.held.value);
+    }
+    local_define(z, made, own);
+    z->values[made->id].copies = ARENA_COPY(z->arena, &window, 1);
 }
 
 void local_add_repacking(localizer *z, const call *c)
@@ -110,6 +131,10 @@ void local_add_repacking(localizer *z, const call *c)
 
 void local_add_window(localizer *z, const call *c)
 {
+    if (local_reads_everywhere(z, c)) {
+        read_window_everywhere(z, c);
+        return;
+    }
     const bool reads = c->kind == CALL_READ_WINDOW;
     const value *made = c->results[0].value, *source = c->arguments[!reads].value;
     const spread from = local_home_of(z, source), to = local_home_of(z, made);

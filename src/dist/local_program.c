@@ -6,6 +6,8 @@ static const value *define_anew(localizer *z, const value *whole)
 {
     if (!whole)
         return NULL;
+    if (local_is_field(z, whole))
+        return local_new_field(z, whole);
     const spread home = local_home_of(z, whole);
     local_define(z, whole, local_new(z, &home));
     return z->values[whole->id].home.value;
@@ -18,6 +20,8 @@ static const value *local_of(const localizer *z, const value *whole)
 
 static const value *in_layout_of(localizer *z, const value *whole, const value *other)
 {
+    if (whole && local_is_field(z, whole))
+        return local_field(z, whole).value;
     const spread where = local_home_of(z, other);
     return whole ? local_fetch(z, whole, &where, true, false).value : NULL;
 }
@@ -63,7 +67,9 @@ static void add_block(localizer *z)
     const event *enter = &z->mapping->timeline.events[z->time];
     const repetition *whole = enter->statement.repetition;
     repetition *r = ARENA_COPY(z->arena, whole, 1);
+    z->halos = local_plan_halos(z);
     enter_block(z, whole, r);
+    r->halos = z->halos ? local_exchange_halos(z, z->time) : NULL;
     z->time += 2;
     add_events(z, enter->leave);
     for (int c = 0; c < r->carried_count; c++)
@@ -73,13 +79,22 @@ static void add_block(localizer *z)
         c->final = define_anew(z, c->final);
     r->record = define_anew(z, whole->record);
     builder_add(&z->builder, statement_of_repetition(r));
+
+    for (const carried_value *c = whole->carried; c != whole->carried + whole->carried_count; c++)
+        if (local_is_field(z, c->final)) {
+            const spread home = local_home_of(z, c->final);
+            local_define(z, c->final, local_fetch(z, c->final, &home, true, false));
+        }
+    z->halos = NULL;
 }
 
 static void add_events(localizer *z, int end)
 {
     for (; z->time < end; z->time++) {
         const statement *s = &z->mapping->timeline.events[z->time].statement;
-        if (s->kind == STATEMENT_NEST)
+        if (s->kind == STATEMENT_NEST && local_is_field(z, s->nest->references[0].value))
+            local_add_field_nest(z, s->nest);
+        else if (s->kind == STATEMENT_NEST)
             local_add_nest(z);
         else if (s->kind == STATEMENT_CALL && call_moves_window(s->call))
             local_add_window(z, s->call);

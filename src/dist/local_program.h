@@ -9,6 +9,7 @@
 typedef struct {
     int time; /* of the statement that it serves, in the mapping's timeline */
     const transfer *transfer;
+    int64_t runs; /* of that statement, for each of its own */
 } listed_transfer;
 
 typedef struct {

@@ -23,7 +23,10 @@ typedef struct {
     held home;
     int depth; /* of the block that makes it */
     kept_copy *copies;
+    const division *owner; /* of a field, whose `home` has a halo around its box in this layout; else NULL */
 } local_state;
+
+typedef struct halo_block halo_block;
 
 typedef struct {
     arena *arena;
@@ -33,6 +36,7 @@ typedef struct {
     local_program *made;
     local_state *values; /* by the whole program's ids */
     builder builder;
+    const halo_block *halos; /* of the block that is being added, or NULL */
 } localizer;
 
 spread local_home_of(const localizer *z, const value *whole);
@@ -57,5 +61,18 @@ void local_add_repacking(localizer *z, const call *c);
 void local_add_window(localizer *z, const call *c);
 /* The nest on those values of its loops, with reference r in boxes[r]. */
 nest *local_nest(arena *a, const nest *n, const span *loops, const held *boxes);
+
+/* local_halos.c. The plan for the block that starts at the present time, or NULL if it is not one of stencils. */
+const halo_block *local_plan_halos(const localizer *z);
+bool local_is_field(const localizer *z, const value *whole);
+/* Whether a window is of a small array that such a block does not change, like a source's signal. */
+bool local_reads_everywhere(const localizer *z, const call *window);
+
+/* The rest is only for a block with such a plan. */
+/* A value that holds this rank's box and its halo. All ranks call it alike. */
+held local_field(localizer *z, const value *whole);
+const value *local_new_field(localizer *z, const value *whole);
+void local_add_field_nest(localizer *z, const nest *n);
+const halo_exchanges *local_exchange_halos(localizer *z, int enter);
 
 #endif

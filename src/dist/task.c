@@ -234,6 +234,11 @@ bool spread_box(const spread *r, int rank, span *box)
 {
     if (r->layout) {
         const bool has_part = layout_box(r->layout, r->array, rank, box);
+        for (int axis = 0; r->halo && has_part && axis < r->array->rank; axis++) {
+            const int64_t first = max64(box[axis].first - r->halo[axis], 0);
+            box[axis] =
+                (span){first, 1, min64(span_last(box[axis]) + 1 + r->halo[axis], r->array->shape[axis]) - first};
+        }
         if (!r->slab_count)
             return has_part;
         box[r->slab_axis] = span_part(box[r->slab_axis], r->slab_count, r->panel, false);

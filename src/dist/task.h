@@ -73,6 +73,7 @@ typedef struct {
     const task_access *access;
     int panel;
     int slab_axis, slab_count; /* unless the count is 0, a part in a layout is cut again, and the panel is a slab */
+    const int64_t *halo;       /* NULL, or for each axis how far a part in a layout of blocks is widened */
 } spread;
 
 spread spread_of_access(const task *t, const placement *p, int access, int panel);

@@ -115,6 +115,11 @@ static box_move move_of(const transfer *t, const span *piece)
     return (box_move){t->to.array->type, t->to.array->rank, piece, t->combines, t->reduce};
 }
 
+static box_view source_view(const passage *r, const box_move *m)
+{
+    return box_view_of(m, r->transfer->stored_source ? r->transfer->stored_source : r->source_box, r->source);
+}
+
 static void complete_posted(passage *r)
 {
     comm_exchange(r->transfer->post->comm, r->send_count, r->sends, r->receive_count, r->receives);
@@ -130,7 +135,7 @@ static void complete_posted(passage *r)
 static void post_send(passage *r, int peer, const span *piece, int64_t first, int64_t count)
 {
     const box_move m = move_of(r->transfer, piece);
-    const box_view from = box_view_of(&m, r->source_box, r->source);
+    const box_view from = source_view(r, &m);
     const int64_t item = dtype_bytes(m.type);
     char *data = from.unbroken ? from.start + first * item : r->transfer->post->outgoing + r->outgoing_bytes;
     if (!from.unbroken) {
@@ -179,11 +184,11 @@ static void trade_at_distance(passage *r, int distance)
 static void move_own_piece(const passage *r)
 {
     span piece[ARRAY_MAX_RANK];
-    const int64_t count = r->source && r->target ? piece_to_receive(r, 0, piece) : 0;
+    const int64_t count = r->source && r->target && r->source != r->target ? piece_to_receive(r, 0, piece) : 0;
     if (count == 0)
         return;
     const box_move m = move_of(r->transfer, piece);
-    const box_view to = box_view_of(&m, r->target_box, r->target), from = box_view_of(&m, r->source_box, r->source);
+    const box_view to = box_view_of(&m, r->target_box, r->target), from = source_view(r, &m);
     const int threads = count < THREADED_ELEMENTS ? 1 : r->transfer->post->threads;
 #pragma omp parallel for num_threads(threads) if (threads > 1)
     for (int k = 0; k < threads; k++) {

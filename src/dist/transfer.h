@@ -37,7 +37,8 @@ typedef struct {
     const call *window; /* NULL, or the call whose corner shifts the one spread against the other */
     /* Of this rank. Its source is stored as its box of `from`, and its target as that of `to`. */
     bool has_source, has_target;
-    bool fills; /* the target starts as `fill` */
+    const span *stored_source; /* NULL, or another box that it is stored as, which has all that is wanted of it */
+    bool fills;                /* the target starts as `fill` */
     double fill;
     int distance_count;
     int *distances; /* d, if it may send to rank + d or receive from rank - d, round the ring */

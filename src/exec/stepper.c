@@ -294,6 +294,23 @@ static outcome run_time_tile(run *now, int tile, int end, int64_t passes)
     return WENT_ON;
 }
 
+static bool ends_period(const repetition *r, int64_t pass)
+{
+    return r->halos && (pass + 1) % r->halos->period == 0 && pass + 1 < r->passes;
+}
+
+static bool exchange_halos(const run *now, const plan_step *loop)
+{
+    const int *pair = loop->buffers;
+    for (int c = 0; c < loop->block->carried_count; c++, pair += 2) {
+        const exchange_step *step = loop->block->halos->steps[c];
+        void *field = now->stepper->addresses[pair[0]];
+        if (step && !step->run(step, (void *const[]){field, field}, now->diag))
+            return false;
+    }
+    return true;
+}
+
 static outcome run_loop(run *now, int at)
 {
     const stepper *s = now->stepper;
@@ -324,11 +341,14 @@ static outcome run_loop(run *now, int at)
             note_addresses(s, end, noted++);
         for (int k = 0; k < loop->rotation_count; k++)
             rotate(s, &loop->rotations[k]);
-        if (tile && (noted == tile->time_tile->passes || snapshots_end_tile(&snapshots, pass))) {
+        const bool exchanges = ends_period(loop->block, pass);
+        if (tile && (noted == tile->time_tile->passes || exchanges || snapshots_end_tile(&snapshots, pass))) {
             if (run_time_tile(now, end, loop->end, noted) == FAILED)
                 return FAILED;
             noted = 0;
         }
+        if (exchanges && !exchange_halos(now, loop))
+            return FAILED;
     }
     for (int k = 0; k < loop->rotation_count; k++)
         rotate_home(s, &loop->rotations[k], pass);

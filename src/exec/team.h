@@ -10,6 +10,13 @@ typedef struct exchange_step {
     bool updates; /* the result starts as the first argument */
 } exchange_step;
 
+/* Before each pass of a block whose number is a multiple of the period, but for the first, these renew the halos of its
+ * carried values. Each is given its value's buffer as both result and argument. */
+typedef struct halo_exchanges {
+    int64_t period;
+    const exchange_step *const *steps; /* for each carried value; NULL if it has no halo */
+} halo_exchanges;
+
 /* All ranks call these together. */
 typedef struct team {
     /* Each number becomes its maximum over the ranks. */

@@ -136,7 +136,8 @@ typedef struct repetition {
     const value *reverses;
     int restored_count;
     struct restored_value *restored;
-    const struct replay *replay; /* only in the planner's programs; see exec/plan/replay.h */
+    const struct replay *replay;        /* only in the planner's programs; see exec/plan/replay.h */
+    const struct halo_exchanges *halos; /* only in one rank's share of a program; see exec/team.h */
 } repetition;
 
 /* What a carried value held at the start of the pass that is being reversed. */

@@ -30,8 +30,8 @@ static double *busiest_bytes(arena *a, const ranks_runner *r)
     byte_count *own = ARENA_NEW(a, byte_count, count);
     for (int k = 0; k < r->local->transfer_count; k++) {
         const listed_transfer *t = &r->local->transfers[k];
-        own[t->time].sent += t->transfer->moved.sent;
-        own[t->time].received += t->transfer->moved.received;
+        own[t->time].sent += t->transfer->moved.sent / t->runs;
+        own[t->time].received += t->transfer->moved.received / t->runs;
     }
     double *busiest = ARENA_NEW(a, double, count);
     for (int time = 0; time < count; time++)

@@ -9,6 +9,7 @@
 #include "support/random_blocks.h"
 #include "support/random_program.h"
 #include "support/random_symmetry.h"
+#include "support/random_time_loop.h"
 
 #include <string.h>
 
@@ -64,7 +65,7 @@ static bool is_brief(arena *a, const program *p)
 
 rank_case rank_case_of(arena *a, uint64_t seed)
 {
-    enum { NEST, DOMAIN, STATEMENTS, BLOCKS, ALGEBRA, SYMMETRY, ADJOINT, BY_HAND, KINDS };
+    enum { NEST, DOMAIN, STATEMENTS, BLOCKS, ALGEBRA, SYMMETRY, ADJOINT, TIME_LOOP, BY_HAND, KINDS };
     const uint64_t kind = seed % KINDS, number = seed / KINDS;
     if (kind <= STATEMENTS) {
         const random_case c = kind == STATEMENTS
@@ -80,6 +81,8 @@ rank_case rank_case_of(arena *a, uint64_t seed)
     const char *source = by_hand[number % count];
     if (kind == ALGEBRA || kind == SYMMETRY)
         source = (kind == ALGEBRA ? support_random_algebra : support_random_symmetry)(a, number);
+    if (kind == TIME_LOOP)
+        source = support_random_time_loop(a, number, TIME_LOOP_SMALL);
     if (kind == ADJOINT)
         source = arena_format(a, "%s%s", support_random_function(a, number).looped,
                               derivatives[number % (sizeof derivatives / sizeof *derivatives)]);

@@ -17,8 +17,8 @@ typedef struct {
     double tolerance;
 } rank_case;
 
-/* Consecutive seeds go through single nests, updates, blocks, algebra, symmetry, derivatives through blocks, and
- * programs written by hand. */
+/* Consecutive seeds go through single nests, updates, blocks, algebra, symmetry, derivatives through blocks, time
+ * loops and programs written by hand. */
 rank_case rank_case_of(arena *a, uint64_t seed);
 
 void rank_test_collectives(comm *c);

@@ -58,6 +58,17 @@ Test(run_mpi, shortest_paths_are_the_same_file_as_without_ranks)
     shell_output("cmp alone.npy spread.npy");
 }
 
+/* The caches are so small that each rank also tiles the passes between two exchanges. */
+Test(run_mpi, stencils_with_deep_halos_give_the_same_files_as_without_ranks)
+{
+    shell_output("echo 'size i = 901; size j = 37; size t = 45; array u[i,j] pad 0; u[i,j] = sin(value(i + 3*j));"
+                 "s[t] = cos(value(t)); for t { u[i,j] = 0.3 * (u[i-2,j] + u[i+1,j] + u[i,j-1]); u[299,5] += s[t];"
+                 "R[t,j] = u[602,j] }' > loop.hbl; hbltile run loop.hbl --out u=u.npy --out R=r.npy\n"
+                 "export HWLOC_SYNTHETIC='l3:1(size=65536) l2:1(size=8192) l1d:1(size=4096) core:1 pu:1'\n"
+                 "mpirun -n 3 hbltile run loop.hbl --mpi --out u=u3.npy --out R=r3.npy\n"
+                 "cmp u.npy u3.npy && cmp r.npy r3.npy");
+}
+
 Test(run_mpi, a_product_moves_just_the_bound_on_a_grid_that_attains_it)
 {
     json_t *report = run_on(4, MATMUL " i,j=256 k=64 --grid i=2,j=2 --check");

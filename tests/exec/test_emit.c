@@ -98,8 +98,9 @@ Test(emit, time_tiles_run_forward_and_back)
     const char *text = "size i = 61; size j = 17; size t = 11; array u[i,j] pad 0; u[i,j] = x[i,j]\n"
                        "for t { u[i,j] = sin(u[i-1,j] + u[i+1,j]); u[30,3] += s[t]; R[j,t] = u[9,j] }\n"
                        "f = R[j,t]^2; g = grad(f, x); output g, R";
-    const char *source = check_emitted_for(support_cramped_machine(a, 0), support_expand(a, text, DTYPE_F64),
-                                           &(plan_options){.threads = 2, .snapshots = 3}, "-fopenmp", text);
+    const char *source =
+        check_emitted_for(support_cramped_machine(a, support_machine(NULL), 0), support_expand(a, text, DTYPE_F64),
+                          &(plan_options){.threads = 2, .snapshots = 3}, "-fopenmp", text);
     cr_assert(strstr(source, "hbl_run_time_tile(&"));
 }
 

@@ -42,7 +42,7 @@ static bool check_loop(const char *source, uint64_t seed)
     const program *p = support_expand(a, source, seed % 4 == 3 ? DTYPE_F32 : DTYPE_F64);
     if (seed % 2)
         p = support_optimize(a, p, (optimize_options){0});
-    const machine m = support_cramped_machine(a, seed);
+    const machine m = support_cramped_machine(a, support_machine(NULL), seed);
     plan_options options = {.threads = (int[]){3, 1, 2, 4, 6}[seed % 5], .snapshots = (int[]){3, 20, 1}[seed / 2 % 3]};
     const char *what = arena_format(a, "seed %d:\n%s", (int)seed, source);
 
@@ -59,23 +59,23 @@ static bool check_loop(const char *source, uint64_t seed)
     return is_tiled;
 }
 
-static void check_random_loops(int usual, bool has_gradient)
+static void check_random_loops(int usual, time_loop_kind kind)
 {
     const seed_range seeds = support_seeds(usual);
     uint64_t tiled = 0;
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++)
-        tiled += check_loop(support_random_time_loop(a, seed, has_gradient), seed);
+        tiled += check_loop(support_random_time_loop(a, seed, kind), seed);
     cr_assert(3 * tiled + 2 >= seeds.end - seeds.first, "only %d were tiled", (int)tiled);
 }
 
 Test(time_loops, random_ones_give_the_same_bits_tiled)
 {
-    check_random_loops(4, false);
+    check_random_loops(4, TIME_LOOP_FORWARD);
 }
 
 Test(time_loops, random_adjoints_agree_tiled)
 {
-    check_random_loops(1, true);
+    check_random_loops(1, TIME_LOOP_WITH_GRADIENT);
 }
 
 /* For a machine with 1 MiB of second cache a core and 32 MiB of third. */

@@ -3,7 +3,6 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "machine/time_model.h"
-#include "support/guarded.h"
 
 enum { MAX_RANK = 3, BORDER = 2 };
 
@@ -131,15 +130,18 @@ static void add_statement(maker *m)
     }
 }
 
-const char *support_random_time_loop(arena *a, uint64_t seed, bool has_gradient)
+const char *support_random_time_loop(arena *a, uint64_t seed, time_loop_kind kind)
 {
-    static const int shortest[MAX_RANK][MAX_RANK] = {{9000}, {450, 14}, {60, 40, 6}};
+    const bool has_gradient = kind == TIME_LOOP_WITH_GRADIENT;
+    static const int large[MAX_RANK][MAX_RANK] = {{9000}, {450, 14}, {60, 40, 6}};
+    static const int small[MAX_RANK][MAX_RANK] = {{120}, {50, 14}, {30, 9, 5}};
     maker m = {a, seed, .declarations.arena = a, .body.arena = a, .outputs.arena = a};
     m.rank = pick(&m, 1, MAX_RANK);
     m.fields = pick(&m, 1, 3);
     text_line(&m.declarations, "size t = %d; size r = 6; array s[t]; misfit = 0; drive = 0", pick(&m, 2, 13));
     for (int k = 0; k < m.rank; k++) {
-        m.extents[k] = pick(&m, shortest[m.rank - 1][k], 2 * shortest[m.rank - 1][k]);
+        const int shortest = (kind == TIME_LOOP_SMALL ? small : large)[m.rank - 1][k];
+        m.extents[k] = pick(&m, shortest, 2 * shortest);
         text_line(&m.declarations, "size %c = %d; size %c = %d", 'i' + k, m.extents[k], 'a' + k,
                   m.extents[k] - 2 * BORDER);
     }
@@ -160,12 +162,11 @@ const char *support_random_time_loop(arena *a, uint64_t seed, bool has_gradient)
                         has_gradient ? gradient : "", text_string(&m.outputs), has_gradient ? ", g, h" : "");
 }
 
-machine support_cramped_machine(arena *a, uint64_t seed)
+machine support_cramped_machine(arena *a, machine m, uint64_t seed)
 {
     time_model *timing = ARENA_COPY(a, &time_model_default, 1);
     timing->seconds[WORK_MEMORY_LINE] = 1e-5;
 
-    machine m = support_machine(NULL);
     m.timing = timing;
     m.cache_count = 3;
     m.caches[1] = (cache_level){.bytes = 2 << 10, .line_bytes = 64, .ways = 8, .cores = 1};

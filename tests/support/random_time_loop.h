@@ -5,9 +5,12 @@
 #include "base/arena.h"
 #include "machine/machine.h"
 
-/* No sum is reordered in the outputs whose names start with `u` or `R`. With `has_gradient` the program has one too. */
-const char *support_random_time_loop(arena *a, uint64_t seed, bool has_gradient);
-/* This machine with caches of a few KiB and a very slow memory, so that a small grid is worth tiling through time. */
-machine support_cramped_machine(arena *a, uint64_t seed);
+/* The small one has no gradient, and its grid is too small for time tiles. */
+typedef enum { TIME_LOOP_SMALL, TIME_LOOP_FORWARD, TIME_LOOP_WITH_GRADIENT } time_loop_kind;
+
+/* No sum is reordered in the outputs whose names start with `u` or `R`. */
+const char *support_random_time_loop(arena *a, uint64_t seed, time_loop_kind kind);
+/* The machine with caches of a few KiB and a very slow memory, so that a small grid is worth tiling through time. */
+machine support_cramped_machine(arena *a, machine m, uint64_t seed);
 
 #endif

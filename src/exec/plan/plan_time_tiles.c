@@ -7,6 +7,7 @@
 
 #include "exec/buffer.h"
 #include "exec/plan/step_effects.h"
+#include "exec/team.h"
 #include "loopnest/draft.h"
 #include "loopnest/region.h"
 #include "loopnest/support.h"
@@ -221,6 +222,7 @@ static void mark_from(const tiler *t, int s, bool goes_forward, bool *marked)
             mark_from(t, next, goes_forward, marked);
 }
 
+/* Ranks may differ in their tiles. Their exchanges still come in one order if none runs ahead. */
 static void place_steps(const tiler *t)
 {
     bool *follows = ARENA_NEW(t->scratch, bool, t->count), *precedes = ARENA_NEW(t->scratch, bool, t->count);
@@ -228,6 +230,8 @@ static void place_steps(const tiler *t)
         if (touches_field(t, &t->steps[s])) {
             mark_from(t, s, true, follows);
             mark_from(t, s, false, precedes);
+        } else if (t->steps[s].kind == STEP_EXCHANGE) {
+            mark_from(t, s, true, follows);
         }
     for (int s = 0; s < t->count; s++)
         if (follows[s])
@@ -249,13 +253,12 @@ static bool is_safe_view(const tiler *t, int view)
     return !is_changed || is_together;
 }
 
-/* Ranks must stay in step. */
 static bool may_run_early_or_late(const tiler *t, int s)
 {
     const step_kind kind = t->steps[s].kind;
     if (kind == STEP_VIEW)
         return is_safe_view(t, s);
-    return kind != STEP_EXCHANGE && kind != STEP_GROUP && kind != STEP_LOOP;
+    return kind != STEP_GROUP && kind != STEP_LOOP;
 }
 
 static int number_buffer(const tiler *t, plan_step *tile, int buffer)
@@ -388,7 +391,7 @@ static void tile_steps(tiler *t)
         return;
     const time_tile_request request = {.machine = p->machine,
                                        .threads = t->plan->threads,
-                                       .passes = loop->block->passes,
+                                       .passes = loop->block->halos ? loop->block->halos->period : loop->block->passes,
                                        .max_passes = t->field_bytes / max64(list_copied_buffers(t, &tile), 1),
                                        .choose = p->options.choose ? p->options.choose : kernel_choose};
     tile.time_tile = time_tile_choose(p->arena, &statements, &request);

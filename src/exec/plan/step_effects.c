@@ -32,7 +32,7 @@ bool step_writes_place(const plan_step *step, int b)
 {
     if (has_one_result(step))
         return b == 0;
-    return !step->call || step->kind == STEP_EXCHANGE || b < step->call->result_count;
+    return !step->call || b < step->call->result_count;
 }
 
 bool step_writes(const plan_step *step, int buffer)
