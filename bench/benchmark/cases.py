@@ -72,7 +72,7 @@ def matmul_suite() -> Iterator[Case]:
     cases = [*products("matmul", "matmul", "f64"), *products("matmul", "matmul", "f32")]
     yield from cases
     for case in cases:
-        if case.name == "1024_cubed":
+        if case.name == "1024_cubed" or case.work.dtype == "f32":
             yield replace(on_avx2(case, "matmul-avx2"), name=f"{case.name}_{case.work.dtype}")
 
 

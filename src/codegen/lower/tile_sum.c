@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { SPARE_LOADS = 4, STEPS_AHEAD = 8 };
+enum { STEPS_AHEAD = 8 };
 
 /* What the loops of the sum keep, beside the tile's own. */
 typedef struct {
@@ -193,10 +193,16 @@ static void prefetch_vectors(const tile *t)
     const kernel_plan *k = t->plan;
     const int per_line = (int)ceil_div(KERNEL_LINE, k->machine->vector.bytes);
     const int64_t width = bundle_tile_points(&k->bundles[BUNDLE_COLUMN]);
-    for (int operand = 1; operand < k->shape->operand_count && t->rows >= SPARE_LOADS; operand++)
-        for (int64_t column = 0; column < t->columns && kernel_packs(k, operand) == BUNDLE_COLUMN; column += per_line)
-            form_prefetch(PREFETCH_TO_READ,
-                          ADD(ADD(t->w->panels[operand], MUL(t->k, width)), STEPS_AHEAD * width + column * k->lanes));
+    const int64_t line_points = (int64_t)per_line * k->lanes;
+    for (int operand = 1; operand < k->shape->operand_count && t->rows >= KERNEL_SPARE_LOADS; operand++)
+        for (int column = 0; column < t->columns; column += per_line) {
+            if (kernel_packs(k, operand) == BUNDLE_COLUMN)
+                form_prefetch(PREFETCH_TO_READ, ADD(ADD(t->w->panels[operand], MUL(t->k, width)),
+                                                    STEPS_AHEAD * width + (int64_t)column * k->lanes));
+            else if (kernel_fetches_next_tile(k, operand))
+                form_prefetch(PREFETCH_TO_READ,
+                              ADD(tile_address(t, operand, (place){0, column, 0}), round_up(width, line_points)));
+        }
 }
 
 /* A sliding window reads its elements again in the next step. There are no registers to keep them in until then. */

@@ -53,6 +53,22 @@ bool kernel_fetches_ahead(const kernel_plan *k, int operand)
     return points <= MAX_OVERLAP * (double)array_elements(s->nest->references[o->buffer].value->array);
 }
 
+/* An operand that lies along the columns and is read in place gives each step of the sum a stream of its own, which is
+ * more than the hardware follows. */
+bool kernel_fetches_next_tile(const kernel_plan *k, int operand)
+{
+    const kernel_operand *o = &k->shape->operands[operand];
+    const bundle *rows = &k->bundles[BUNDLE_ROW], *columns = &k->bundles[BUNDLE_COLUMN];
+    if (!operand || k->vector != BUNDLE_COLUMN || k->rows_outside || bundle_tile_points(rows) < KERNEL_SPARE_LOADS ||
+        columns->entries > 1 || columns->block < 2 || columns->chunk >= columns->inner || o->guards.count)
+        return false;
+
+    return kernel_stride(k, BUNDLE_COLUMN, o->offset.form) == 1 &&
+           kernel_stride(k, BUNDLE_SUM, o->offset.form) > 2 * columns->chunk &&
+           !kernel_depends(k, BUNDLE_ROW, o->offset.form) && kernel_packs(k, operand) == BUNDLE_COUNT &&
+           !kernel_spreads(k->shape, operand) && !kernel_fetches_ahead(k, operand);
+}
+
 double kernel_listed_lines(const kernel_plan *k, int operand)
 {
     const kernel_operand *o = &k->shape->operands[operand];

@@ -33,6 +33,7 @@ typedef struct {
     double walked_rows; /* that a tile reads side by side within a page, which looks like as many jumps */
     double listed_run;  /* lines that are listed together */
     double listed;      /* lines of the next block that are prefetched */
+    bool follows_tiles; /* see kernel_fetches_next_tile */
 } stream;
 
 typedef struct {
@@ -144,7 +145,7 @@ static void add_packing(model *m, const operand_access *a, stream *source, work 
         panel->at[d] = (footprint){points[a->packed] * points[BUNDLE_SUM] * element / m->line, 1, 0, 0};
     }
     panel->weight = 1;
-    panel->is_source = panel->is_reused = false;
+    panel->is_source = panel->is_reused = panel->follows_tiles = false;
     panel->is_prefetched = a->packed == BUNDLE_COLUMN;
     panel->listed = panel->walked_rows = 0;
     source->is_source = true;
@@ -250,6 +251,7 @@ static void add_streams(model *m, const layout_cost *layout, work *total)
         bool walks = i && a->packed == BUNDLE_COUNT && !a->depends[BUNDLE_COLUMN] && row_bytes > 2 * m->line &&
                      row_bytes < PAGE / 2.0;
         s->walked_rows = walks ? m->points[LOOPS][BUNDLE_ROW] : 0;
+        s->follows_tiles = kernel_fetches_next_tile(m->plan, a->operand);
         s->listed = kernel_fetches_ahead(m->plan, a->operand) ? kernel_listed_lines(m->plan, a->operand) : 0;
         if (s->listed > 0) {
             dense_loop dense = kernel_dense_loop(m->plan, a->operand);
@@ -292,12 +294,27 @@ static double share_fetched(const model *m, work *total)
     return least(queued, issued) / listed * kept(most(used, crowded), (double)cache->bytes) * (1 - 1 / passes);
 }
 
-/* A far line stalls the core if it is packed or starts a stream, unless it was fetched ahead. The others arrive beside
- * the arithmetic, and the slower of the two decides. */
+/* Of the lines that one register tile prefetches for the next, the share that arrives in time. Measured on products
+ * of 8 to 32 rows with a matrix in the last cache. */
+static const double TIMELY_SHARE = 0.85;
+
+/* The share of a stream's lines that the tile before has brought to the first cache, and that are still there. */
+static double share_from_last_tile(const model *m, const stream *s)
+{
+    const cache_level *cache = &m->plan->machine->caches[0];
+    const footprint *tile = &s->at[LOOPS];
+    const double way = (double)cache->bytes / (cache->ways > 0 ? cache->ways : 8);
+    const double used = most(2 * tile->lines * m->line, tile->pieces * least(tile->spacing, way));
+    const double tiles = m->trips[BUNDLE_COUNT + 1];
+    return TIMELY_SHARE * (1 - 1 / most(tiles, 1)) * kept(used, (double)cache->bytes);
+}
+
 /* The share by which packing waits longer for a line from memory than for one from the last cache. It was fitted on
  * the contractions of CP-ALS and TCCG; 0.4 and 0.7 each gave one of them a much slower plan. */
 static const double MEMORY_WAIT = 0.55;
 
+/* A far line stalls the core if it is packed or starts a stream, unless it was fetched ahead. The others arrive beside
+ * the arithmetic, and the slower of the two decides. */
 void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, work *total)
 {
     const machine *on = k->machine;
@@ -319,6 +336,7 @@ void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, wor
         const stream *of = &m.streams[s];
         double near = misses[0][s], far = misses[1][s];
         double unforeseen = far - (of->listed > 0 ? fetched * least(far, m.passes[BUNDLE_COUNT] * of->listed) : 0);
+        unforeseen *= of->follows_tiles ? 1 - share_from_last_tile(&m, of) : 1;
         double jumps = least(count_jumps(&m, of) / most(m.passes[LOOPS] * of->at[LOOPS].lines, most(near, 1)), 1);
         jumps *= s ? 1 : 0.5; /* nothing waits for a store */
         total->amount[WORK_NEAR_LINE] += (of->is_prefetched ? 0.5 : of->weight * unforeseen_vectors) * near;

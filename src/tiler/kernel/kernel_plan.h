@@ -10,6 +10,7 @@
 #include "tiler/kernel/nest_plan.h"
 
 enum { KERNEL_LINE = 64, KERNEL_QUEUE_SLACK = 16, KERNEL_SHORT_RUN = 8 };
+enum { KERNEL_SPARE_LOADS = 4 }; /* the rows of a register tile from which its load ports have time to prefetch */
 
 typedef enum { BUNDLE_BATCH, BUNDLE_ROW, BUNDLE_COLUMN, BUNDLE_SUM, BUNDLE_COUNT } bundle_kind;
 _Static_assert((int)BUNDLE_COUNT == (int)GRID_AXES, "threads split each bundle");
@@ -171,6 +172,8 @@ dense_loop kernel_dense_loop(const kernel_plan *k, int operand);
 bool kernel_fetches_ahead(const kernel_plan *k, int operand);
 double kernel_listed_lines(const kernel_plan *k, int operand);
 int64_t kernel_queue_lines(const kernel_plan *k);
+/* Whether each step prefetches what it will read of an operand in the next register tile along the columns. */
+bool kernel_fetches_next_tile(const kernel_plan *k, int operand);
 /* How many prefetches keep up with so many steps. */
 int kernel_prefetches(const kernel_plan *k, int steps);
 
