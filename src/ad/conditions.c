@@ -22,12 +22,16 @@ bool conditions_spare_all(const nest *n)
     return exact && !remaining;
 }
 
-static bool is_implied(arena *a, const nest *n, const affine *at_least_zero)
+bool conditions_imply(const nest *n, const affine *at_least_zero)
 {
     affine broken = {.constant = -1};
     affine_add_multiple(&broken, -1, at_least_zero);
-    const region domain = region_of(a, n, NULL, 0), counterexamples = shadow_with(a, &domain, &broken);
-    return shadow_is_empty(a, &counterexamples);
+
+    arena scratch = {0};
+    const region domain = region_of(&scratch, n, NULL, 0), counterexamples = shadow_with(&scratch, &domain, &broken);
+    const bool implied = shadow_is_empty(&scratch, &counterexamples);
+    arena_free(&scratch);
+    return implied;
 }
 
 bool conditions_hold_for(const nest *maker, const nest *reader, const reference *read)
@@ -39,7 +43,7 @@ bool conditions_hold_for(const nest *maker, const nest *reader, const reference 
     affine images[NEST_MAX_LOOPS] = {0};
     substitute_images(maker, read->subscripts, images);
     for (int c = 0; holds && c < made.constraint_count; c++)
-        holds = is_implied(&scratch, reader, substitute_forms(&scratch, &made.constraints[c], 1, images));
+        holds = conditions_imply(reader, substitute_forms(&scratch, &made.constraints[c], 1, images));
     arena_free(&scratch);
     return holds;
 }

@@ -10,6 +10,7 @@
  */
 #include "ad/guarder.h"
 #include "loopnest/draft.h"
+#include "loopnest/parts.h"
 
 /* Each element of a stored factor must serve this many points, or the pass over it costs more than the tests. */
 enum { MIN_REUSE = 16 };
@@ -106,8 +107,7 @@ static bool is_window_reused(const nest *n, const reference *window)
 static const reference *window_of(const nest *n, const expr *e)
 {
     for (const reference *r = n->references + 1; r < n->references + n->reference_count; r++)
-        if (is_window(r) && reference_loops(r) == guard_loops_of(n, e) && follows_window(n, e, r) &&
-            is_window_reused(n, r))
+        if (is_window(r) && reference_loops(r) == expr_loops(n, e) && follows_window(n, e, r) && is_window_reused(n, r))
             return r;
     return NULL;
 }
@@ -136,7 +136,7 @@ static const expr *stored_over_window(const guarder *g, nest *draft, const expr 
 /* A sparse array stays a factor of its own, so that its pattern shows which rows meet. */
 static bool is_factor(const nest *n, const expr *e)
 {
-    return window_of(n, e) || (is_reused(n, guard_loops_of(n, e)) && (e->kind == EXPR_READ || !reads_sparse(n, e)));
+    return window_of(n, e) || (is_reused(n, expr_loops(n, e)) && (e->kind == EXPR_READ || !reads_sparse(n, e)));
 }
 
 static bool is_product_of_factors(const nest *n, const expr *e)
@@ -154,7 +154,7 @@ static bool is_product_of_factors(const nest *n, const expr *e)
 static bool is_outside_sum(const nest *n, const expr *e)
 {
     const reference *left = &n->references[0];
-    return is_window(left) ? follows_window(n, e, left) : !(guard_loops_of(n, e) & ~reference_loops(left));
+    return is_window(left) ? follows_window(n, e, left) : !(expr_loops(n, e) & ~reference_loops(left));
 }
 
 /* The side of the operation that holds the sum, if the operation can be done after it; else -1. */
@@ -174,7 +174,7 @@ static const expr *with_factors_stored(const guarder *g, nest *draft, const expr
     if (window)
         return stored_over_window(g, draft, e, *window);
     if (is_factor(draft, e))
-        return guard_stored(g, draft, "factor", e, guard_loops_of(draft, e));
+        return guard_stored(g, draft, "factor", e, expr_loops(draft, e));
     if (e->kind == EXPR_DIVIDE) {
         const expr *reciprocal = expr_binary(g->scratch, EXPR_DIVIDE, expr_number(g->scratch, 1), e->operand[1]);
         e = expr_binary(g->scratch, EXPR_MULTIPLY, e->operand[0], reciprocal);

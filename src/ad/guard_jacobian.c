@@ -3,6 +3,7 @@
 #include "ad/algebra.h"
 #include "ad/guarder.h"
 #include "loopnest/draft.h"
+#include "loopnest/parts.h"
 
 static void move_onto(const diagonal *d, affine *forms, int count)
 {
@@ -125,7 +126,7 @@ nest *guard_copy_diagonals(const guarder *g, nest *n, const value *free_weight)
 static const expr *with_tests_stored(const guarder *g, nest *draft, const expr *e)
 {
     if (e->kind == EXPR_WHEN) {
-        const loop_set loops = guard_loops_of(draft, e), left = reference_loops(&draft->references[0]);
+        const loop_set loops = expr_loops(draft, e), left = reference_loops(&draft->references[0]);
         const bool is_on_diagonal = __builtin_popcount(left) < draft->references[0].value->array->rank;
         return loops != all_loops(draft) || (is_on_diagonal && loops == left)
                    ? guard_stored(g, draft, "slope", e, loops)

@@ -16,16 +16,6 @@ const value *guard_add_nest(const guarder *g, const nest *draft, const array *mo
     return n ? left.value : NULL;
 }
 
-loop_set guard_loops_of(const nest *n, const expr *e)
-{
-    if (e->kind == EXPR_READ)
-        return reference_loops(&n->references[e->reference]);
-    loop_set loops = e->kind == EXPR_INDEX ? affine_loops(e->index) : 0;
-    for (int side = 0; side < expr_operand_count(e->kind); side++)
-        loops |= guard_loops_of(n, e->operand[side]);
-    return loops;
-}
-
 /* The first reference that has each of these loops alone on an axis, or NULL. */
 static const reference *layout_over(const nest *n, loop_set loops)
 {

@@ -18,7 +18,6 @@ typedef struct {
 /* Adds a nest that writes a new array like the model. Returns NULL if that is past a limit, as do all that follow. */
 const value *guard_add_nest(const guarder *g, const nest *draft, const array *model, const char *role,
                             affine *subscripts, const expr *body);
-loop_set guard_loops_of(const nest *n, const expr *e);
 /* A read of a new array over these loops, which holds the expression summed over its others. */
 const expr *guard_stored(const guarder *g, nest *draft, const char *role, const expr *e, loop_set loops);
 /* The nest with another body, in terms of the draft, and over these loops. */

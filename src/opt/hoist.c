@@ -1,8 +1,10 @@
 #include "opt/hoist.h"
 
 #include "loopnest/builder.h"
+#include "loopnest/count.h"
 #include "loopnest/draft.h"
 #include "loopnest/operations.h"
+#include "loopnest/parts.h"
 #include "loopnest/support.h"
 #include "loopnest/timeline.h"
 
@@ -35,14 +37,6 @@ static bool is_expensive(const expr *e)
     return expr_has(e->kind, OP_EXPENSIVE);
 }
 
-static bool is_small(const expr *e, int *operations)
-{
-    bool small = ++*operations <= MAX_OPERATIONS;
-    for (int k = 0; small && k < expr_operand_count(e->kind); k++)
-        small = is_small(e->operand[k], operations);
-    return small;
-}
-
 /* An index may be exact where an array would round it, and padding has a meaning of its own in a product. */
 static part_facts facts_of(const hoister *h, const nest *n, const expr *e)
 {
@@ -68,6 +62,9 @@ static part_facts facts_of(const hoister *h, const nest *n, const expr *e)
 static bool pays(const hoister *h, const nest *n, const expr *e, part_facts facts)
 {
     double reuse = loops_extent(all_loops(n) & ~facts.loops, n);
+    if (n->constraint_count) /* the part's array has room for its whole box */
+        reuse = (double)count_iterations(n).low / loops_extent(facts.loops, n);
+
     bool is_spanned = false;
     for (int r = 1; r < n->reference_count; r++)
         is_spanned |= reference_loops(&n->references[r]) == facts.loops;
@@ -89,7 +86,7 @@ static const expr *hoisted(hoister *h, nest *draft, const expr *e, block *to)
         const array *model = draft_array_over(a, draft, facts.loops, NULL, nest_compute_type(draft));
         const char *stem = arena_format(a, "%s_part", draft->references[0].value->array->name);
         const reference left = {builder_new_temporary(&h->builder, model, stem), draft_lone_subscripts(a, facts.loops)};
-        nest *part = draft_finish(a, draft, left, e, 0, NULL);
+        nest *part = draft_finish(a, draft_within(a, draft, facts.loops), left, e, 0, NULL);
         part->name = left.value->array->name;
         block_append(a, to, statement_of_nest(part));
         return draft_read(a, draft, left.value, left.subscripts);
@@ -106,9 +103,7 @@ static const expr *hoisted(hoister *h, nest *draft, const expr *e, block *to)
 
 static nest *hoist_from_nest(hoister *h, nest *n, block *to)
 {
-    int operations = 0;
-    if (nest_is_sparse(n) || n->constraint_count || !is_small(n->body, &operations) ||
-        !facts_of(h, n, n->body).is_expensive)
+    if (nest_is_sparse(n) || !expr_is_small(n->body, MAX_OPERATIONS) || !facts_of(h, n, n->body).is_expensive)
         return n;
 
     nest *draft = draft_of_nest(h->builder.arena, n);

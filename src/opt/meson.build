@@ -5,7 +5,7 @@ core_sources += files('algebra/accuracy.c', 'algebra/cost.c', 'algebra/factoring
   'algebra/lift_nest.c', 'algebra/match.c', 'algebra/mirrors.c', 'algebra/order.c', 'algebra/pattern.c',
   'algebra/plan.c', 'algebra/search.c', 'algebra/sharing.c',
   'algebra/spectral.c', 'algebra/term.c', 'algebra/write.c', 'algebra/write_call.c', 'algebra/write_check.c',
-  'algebra/writer.c')
+  'algebra/writer.c', 'algebra/bounded.c', 'algebra/divisors.c')
 core_sources += files('fusion/bands.c', 'fusion/draft_group.c', 'fusion/fusion.c', 'fusion/group_cost.c',
   'fusion/group_schedule.c', 'fusion/group_search.c', 'fusion/groups.c', 'fusion/look_ahead.c', 'fusion/tile_buffers.c')
 core_sources += files('memory/batch.c', 'memory/fitting.c', 'memory/recompute.c', 'memory/release.c',

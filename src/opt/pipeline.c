@@ -2,6 +2,7 @@
 
 #include "ad/expand.h"
 #include "base/text.h"
+#include "opt/algebra/divisors.h"
 #include "opt/claims.h"
 #include "opt/factor_sharing.h"
 #include "opt/filter_layout.h"
@@ -46,6 +47,11 @@ static const program *run_sparsity(pipeline *line, const program *p)
 static const program *run_warm_start(pipeline *line, const program *p)
 {
     return warm_start(line->arena, p);
+}
+
+static const program *run_divisors(pipeline *line, const program *p)
+{
+    return divisors_leave_sums(line->arena, p);
 }
 
 static const program *run_hoist(pipeline *line, const program *p)
@@ -131,6 +137,7 @@ static const struct {
 
     /* A warm start moves results by a tolerance, which is more than rounding explains. So the reference gets it too. */
     [PASS_WARM_START] = {"warm-start", run_warm_start, .targets = MACHINE | RANKS | REFERENCE, .optimizes = true},
+    [PASS_DIVISORS] = {"divisors", run_divisors, .targets = MACHINE | RANKS, .optimizes = true},
     [PASS_HOIST] = {"hoist", run_hoist, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_ALGEBRA] = {"algebra", run_algebra, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_WINOGRAD] = {"winograd", run_winograd, .targets = MACHINE | RANKS | C_FILE},

@@ -39,5 +39,5 @@ const program *support_passes(arena *a, const program *p, pass_id first, pass_id
 
 const program *support_optimize(arena *a, const program *p, optimize_options options)
 {
-    return support_passes(a, p, PASS_HOIST, PASS_ALGEBRA, (pipeline_options){.optimize = options});
+    return support_passes(a, p, PASS_DIVISORS, PASS_ALGEBRA, (pipeline_options){.optimize = options});
 }

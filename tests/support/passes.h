@@ -8,7 +8,7 @@
 const program *support_verified(const program *p, const char *maker);
 /* As pipeline_run, but a refusal aborts too. */
 const program *support_passes(arena *a, const program *p, pass_id first, pass_id last, pipeline_options options);
-/* Hoisting and algebra, for a program without derivatives. */
+/* Divisors, hoisting and algebra, for a program without derivatives. */
 const program *support_optimize(arena *a, const program *p, optimize_options options);
 
 #endif

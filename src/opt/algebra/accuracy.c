@@ -85,13 +85,17 @@ bool accuracy_may_split(const polynomial *sum)
     return sum->count <= 1 || any_rounded || all_identities;
 }
 
+bool accuracy_is_extreme(double constant)
+{
+    return fmax(fabs(constant), 1 / fabs(constant)) > EXTREME_CONSTANT;
+}
+
 bool accuracy_normalizes(const term *product, bool derived)
 {
     if (is_outer_product(product) || accuracy_has_identity(product))
         return false;
 
-    const double constant = fabs(product->coefficient);
-    bool scaled = !derived && product->factor_count && fmax(constant, 1 / constant) > EXTREME_CONSTANT;
+    bool scaled = !derived && product->factor_count && accuracy_is_extreme(product->coefficient);
     FOR_EACH_FACTOR (f, product) {
         const tensor_numerics *n = &f->tensor->numerics;
         if (n->is_huge || (derived && n->generated && spans(product, f)))

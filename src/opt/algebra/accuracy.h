@@ -13,6 +13,8 @@ bool accuracy_is_rounded(const term *t);
 bool accuracy_has_identity(const term *t);
 /* Whether the sum's terms may be multiplied and added up apart, in any order. */
 bool accuracy_may_split(const polynomial *sum);
+/* Whether a constant factor is so far from 1 that it is there to bring numbers into range. */
+bool accuracy_is_extreme(double constant);
 /* Whether the product brings one array into range, as x / m does. Its factors must then stay together. */
 bool accuracy_normalizes(const term *product, bool derived);
 /* Whether the sum has a sparse term, and would be too large to compute as a dense array. */
