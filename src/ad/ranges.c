@@ -17,6 +17,9 @@ static bool operation_overflows(const expr *e, bool first, bool second)
 {
     switch (e->kind) {
     case EXPR_EXP:
+    case EXPR_EXPM1:
+    case EXPR_SINH:
+    case EXPR_COSH:
         return true;
     case EXPR_POWER:
         return e->operand[1]->kind != EXPR_NUMBER || (first && !is_negative_number(e->operand[1]));
@@ -61,6 +64,10 @@ static range_facts signs_of_operation(const expr *e, range_facts x, range_facts 
         return (range_facts){.is_nonnegative = true, .is_positive = x.is_positive};
     case EXPR_EXP:
         return (range_facts){.is_nonnegative = true, .peaks_at_1 = x.is_below_maximum};
+    case EXPR_SIGMOID:
+    case EXPR_SOFTPLUS:
+    case EXPR_COSH:
+        return (range_facts){.is_nonnegative = true, .is_positive = e->kind == EXPR_COSH};
     case EXPR_ADD: {
         const bool both = x.is_nonnegative && y.is_nonnegative;
         return (range_facts){.is_nonnegative = both, .is_positive = both && (x.is_positive || y.is_positive)};

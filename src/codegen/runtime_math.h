@@ -1,4 +1,4 @@
-/* exp, log, tanh, sin and cos on vectors. Each reduces its argument to a short range, where a Taylor series is exact to
+/* The language's functions on vectors. Each reduces its argument to a short range, where a polynomial is exact to
  * well under a unit in the last place; the results are within a few such units, for all arguments.
  *
  * The interpreter compiles this text and kernels copy it, so a function has one value wherever it runs. To that end
@@ -89,18 +89,28 @@ HBL_MATH HBL_V HBL_F(at_most)(HBL_V x, HBL_V limit)
 #endif
 }
 
+HBL_MATH HBL_V HBL_F(size)(HBL_V x)
+{
+    return (HBL_V)((HBL_U)x & ~(HBL_U)HBL_ALL(-0.0));
+}
+
+HBL_MATH HBL_V HBL_F(with_sign)(HBL_V size, HBL_V x)
+{
+    return (HBL_V)((HBL_U)size | ((HBL_U)x & (HBL_U)HBL_ALL(-0.0)));
+}
+
 /* The sum of coefficients[n] * x^n for n below `terms`, by Horner's rule. */
 HBL_MATH HBL_V HBL_F(series)(HBL_V x, const double *coefficients, int terms)
 {
     HBL_V sum = HBL_ALL(coefficients[terms - 1]);
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (int n = terms - 2; n >= 0; n--)
         sum = HBL_F(fma)(x, sum, HBL_ALL(coefficients[n]));
     return sum;
 }
 
 /* The whole number that is nearest to x * factor. */
-HBL_MATH HBL_V HBL_F(round)(HBL_V x, double factor)
+HBL_MATH HBL_V HBL_F(nearest)(HBL_V x, double factor)
 {
     return HBL_F(fma)(x, HBL_ALL(factor), HBL_ROUNDER) - HBL_ROUNDER;
 }
@@ -116,7 +126,7 @@ HBL_MATH HBL_V HBL_F(exp_core)(HBL_V x, HBL_V *n)
     static const double inverse_factorials[] = {1. / 2,       1. / 6,        1. / 24,        1. / 120,
                                                 1. / 720,     1. / 5040,     1. / 40320,     1. / 362880,
                                                 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
-    *n = HBL_F(round)(x, 1.4426950408889634);
+    *n = HBL_F(nearest)(x, 1.4426950408889634);
     const HBL_V r = HBL_F(fma)(*n, -HBL_LN2_LOW, HBL_F(fma)(*n, -HBL_LN2_HIGH, x));
     return HBL_F(fma)(r * r, HBL_F(series)(r, inverse_factorials, HBL_BY_TYPE(6, 12)), r);
 }
@@ -143,15 +153,74 @@ HBL_MATH HBL_V HBL_F(exp)(HBL_V x)
     return HBL_F(scaled)(e, n, vanishes);
 }
 
-/* tanh x = t / (t + 2) with t = exp(2x) - 1, which is found without cancellation. Past 20 it is 1 in either type. */
+/* exp(x) - 1 without cancellation, for an x of at most 80 in size. */
+HBL_MATH HBL_V HBL_F(near_expm1)(HBL_V x)
+{
+    HBL_V n;
+    const HBL_V core = HBL_F(exp_core)(x, &n);
+    return HBL_F(fma)(core, HBL_F(two_to)(n), HBL_F(two_to)(n) - 1);
+}
+
+/* (exp(x) - 1) * 2^shift, for an x from -80 to just past where that overflows. */
+HBL_MATH HBL_V HBL_F(far_expm1)(HBL_V x, double shift)
+{
+    HBL_V n;
+    const HBL_V core = HBL_F(exp_core)(HBL_F(at_most)(x, HBL_ALL(HBL_BY_TYPE(90, 711))), &n);
+    const HBL_V rest = 1 - HBL_F(two_to)(-HBL_F(at_most)(n, HBL_ALL(100)));
+    return HBL_F(scaled)(core + rest, n + HBL_ALL(shift), HBL_ALL(0) != 0);
+}
+
+HBL_MATH HBL_V HBL_F(expm1)(HBL_V x)
+{
+    return HBL_F(with_sign)(HBL_F(far_expm1)(-HBL_F(at_most)(-x, HBL_ALL(80)), 0), x);
+}
+
+/* tanh x = t / (t + 2) with t = exp(2x) - 1. Past 20 it is 1 in either type. */
 HBL_MATH HBL_V HBL_F(tanh)(HBL_V x)
 {
-    const HBL_U sign = (HBL_U)x & (HBL_U)HBL_ALL(-0.0);
-    const HBL_V size = (HBL_V)((HBL_U)x ^ sign), most = HBL_ALL(20);
-    HBL_V n;
-    const HBL_V core = HBL_F(exp_core)(2 * HBL_F(at_most)(size, most), &n);
-    const HBL_V t = HBL_F(fma)(core, HBL_F(two_to)(n), HBL_F(two_to)(n) - 1);
-    return (HBL_V)((HBL_U)(t / (t + 2)) | sign);
+    const HBL_V t = HBL_F(near_expm1)(2 * HBL_F(at_most)(HBL_F(size)(x), HBL_ALL(20)));
+    return HBL_F(with_sign)(t / (t + 2), x);
+}
+
+/* sinh x = h + h / (2h + 1) with h = (exp(x) - 1) / 2. To halve a subnormal number would round it. */
+HBL_MATH HBL_V HBL_F(sinh)(HBL_V x)
+{
+    const HBL_V size = HBL_F(size)(x), h = HBL_F(far_expm1)(size, -1), finite = HBL_F(at_most)(h, HBL_ALL(1e30));
+    return HBL_F(with_sign)(HBL_F(choose)(size < HBL_ALL(0x1p-30), size, h + finite / (2 * finite + 1)), x);
+}
+
+HBL_MATH HBL_V HBL_F(cosh)(HBL_V x)
+{
+    const HBL_V half = HBL_F(far_expm1)(HBL_F(size)(x), -1) + HBL_ALL(0.5);
+    return half + HBL_ALL(0.25) / half;
+}
+
+/* The exponential is at most 1, so neither tail overflows or cancels. */
+HBL_MATH HBL_V HBL_F(sigmoid)(HBL_V x)
+{
+    const HBL_V e = HBL_F(exp)(-HBL_F(size)(x));
+    return HBL_F(choose)(x < 0, e, HBL_ALL(1)) / (1 + e);
+}
+
+/* erf x = -expm1(log erfc x), and -log(erfc x) / x - 1 is smooth. Its polynomial is a minimax fit, weighted by the
+ * relative error that it leaves in erf, up to where that rounds to 1. */
+HBL_MATH HBL_V HBL_F(erf)(HBL_V x)
+{
+#if HBL_BITS == 32
+    static const double fit[] = {0.128379172,   0.636619385,     0.102777793,    -0.0191529047, -0.00016072054,
+                                 0.00166737818, -0.000633041927, 0.000117702261, -9.26346664e-6};
+#else
+    static const double fit[] = {
+        0.12837916709551255,     0.63661977236759107,     0.10277260330131102,     -0.019128446992984888,
+        -0.00020919485535708838, 0.0016962076811090148,   -0.00059013248802976086, 2.5904707351999626e-5,
+        6.4419931560459369e-5,   -2.9574615509396034e-5,  3.1681066770322241e-6,   3.1347696216966014e-6,
+        -2.0388267842904935e-6,  5.7180638543364364e-7,   -1.23755985514428e-8,    -6.5432427496852022e-8,
+        3.4477392311834339e-8,   -1.0743256154277043e-8,  2.3539903668330696e-9,   -3.7500000078162323e-10,
+        4.2889314037170185e-11,  -3.3537266724947977e-12, 1.6094733599092363e-13,  -3.5794982267500342e-15};
+#endif
+    const HBL_V size = HBL_F(at_most)(HBL_F(size)(x), HBL_ALL(HBL_BY_TYPE(4, 6)));
+    const HBL_V logarithm = HBL_F(fma)(-size, HBL_F(series)(size, fit, sizeof fit / sizeof *fit), -size);
+    return HBL_F(with_sign)(HBL_F(size)(HBL_F(near_expm1)(logarithm)), x);
 }
 
 /* x = 2^n * m with m within a factor of sqrt(2) of 1, and log m = 2 atanh((m - 1) / (m + 1)). */
@@ -173,6 +242,19 @@ HBL_MATH HBL_V HBL_F(log)(HBL_V x)
     const HBL_V infinity = HBL_ALL(__builtin_inff()), unknown = HBL_ALL(__builtin_nanf(""));
     const HBL_V special = HBL_F(choose)(x == 0, -infinity, HBL_F(choose)(x < 0, unknown, x));
     return HBL_F(choose)((x > 0) & (x < infinity), y, special);
+}
+
+/* The logarithm of the rounded 1 + x, and its slope there times what the rounding lost. */
+HBL_MATH HBL_V HBL_F(log1p)(HBL_V x)
+{
+    const HBL_V sum = 1 + x, lost = (x - (sum - 1)) / sum;
+    const HBL_V y = HBL_F(log)(sum) + HBL_F(choose)(HBL_F(size)(lost) < 1, lost, HBL_ALL(0));
+    return HBL_F(choose)(x == 0, x, y);
+}
+
+HBL_MATH HBL_V HBL_F(softplus)(HBL_V x)
+{
+    return HBL_F(choose)(x < 0, HBL_ALL(0), x) + HBL_F(log1p)(HBL_F(exp)(-HBL_F(size)(x)));
 }
 
 /* Whether some lane of x is above the limit. Compilers would take the lanes of the comparison out one by one. */
@@ -223,7 +305,7 @@ HBL_MATH HBL_V HBL_F(wave)(HBL_V x, int cosine)
     const double inverse_pi = 0.31830988618379067;
 
     const HBL_V n =
-        cosine ? HBL_F(round)(HBL_F(fma)(x, HBL_ALL(inverse_pi), HBL_ALL(0.5)), 1) : HBL_F(round)(x, inverse_pi);
+        cosine ? HBL_F(nearest)(HBL_F(fma)(x, HBL_ALL(inverse_pi), HBL_ALL(0.5)), 1) : HBL_F(nearest)(x, inverse_pi);
     const HBL_V k = cosine ? n - HBL_ALL(0.5) : n;
     HBL_V r = x;
 #pragma GCC unroll 4
@@ -232,8 +314,7 @@ HBL_MATH HBL_V HBL_F(wave)(HBL_V x, int cosine)
     const HBL_V z = r * r, ratio = HBL_F(fma)(z, HBL_F(series)(z, coefficients, HBL_BY_TYPE(6, 10)), HBL_ALL(1));
     const HBL_V y = (HBL_V)((HBL_U)(r * ratio) ^ (HBL_U)(n + HBL_ROUNDER) << (HBL_BITS - 1));
 
-    const HBL_V size = (HBL_V)((HBL_U)x & ~(HBL_U)HBL_ALL(-0.0));
-    if (__builtin_expect(!HBL_F(any_above)(size, HBL_ALL(HBL_MAX_ANGLE)), 1))
+    if (__builtin_expect(!HBL_F(any_above)(HBL_F(size)(x), HBL_ALL(HBL_MAX_ANGLE)), 1))
         return y;
     HBL_V mended = y, angles = x; /* copies, so that only this branch needs them in memory */
     HBL_F(far_wave)(&mended, &angles, cosine);
@@ -248,6 +329,55 @@ HBL_MATH HBL_V HBL_F(sin)(HBL_V x)
 HBL_MATH HBL_V HBL_F(cos)(HBL_V x)
 {
     return HBL_F(wave)(x, 1);
+}
+
+HBL_MATH HBL_V HBL_F(tan)(HBL_V x)
+{
+    return HBL_F(sin)(x) / HBL_F(cos)(x);
+}
+
+/* The angle is reflected into the first octant, and if it is past the middle of that, measured from its end. The
+ * polynomial is a minimax fit of (atan(t) / t - 1) / t^2, in t^2. */
+HBL_MATH HBL_V HBL_F(atan2)(HBL_V y, HBL_V x)
+{
+#if HBL_BITS == 32
+    static const double fit[] = {-0.333329532, 0.199778498, -0.138790229, 0.0805759886};
+#else
+    static const double fit[] = {-0.33333333333333198,  0.19999999999953643,   -0.1428571428020408,
+                                 0.11111110783892996,   -0.090908977710984495, 0.07692060459731757,
+                                 -0.066631068298988425, 0.058479090698791898,  -0.050393902296119884,
+                                 0.038066620348897987,  -0.017909324103855596};
+#endif
+    const HBL_V rise = HBL_F(size)(y), run = HBL_F(size)(x), pi = HBL_ALL(3.14159265358979324), zero = HBL_ALL(0);
+    const HBL_M steep = rise > run;
+    const HBL_V ratio = HBL_F(choose)(steep, run, rise) / HBL_F(choose)(steep, rise, run);
+    const HBL_V slope = HBL_F(choose)(rise == run, HBL_F(choose)(rise == 0, zero, HBL_ALL(1)), ratio);
+
+    const HBL_M from_end = slope > HBL_ALL(0.41421356);
+    const HBL_V t = HBL_F(choose)(from_end, (slope - 1) / (slope + 1), slope), z = t * t;
+    HBL_V angle = HBL_F(fma)(t * z, HBL_F(series)(z, fit, sizeof fit / sizeof *fit), t);
+    angle += HBL_F(choose)(from_end, pi / 4, zero);
+    angle = HBL_F(choose)(steep, pi / 2 - angle, angle);
+    angle = HBL_F(choose)(HBL_F(with_sign)(HBL_ALL(1), x) < 0, pi - angle, angle);
+    return HBL_F(with_sign)(angle, y);
+}
+
+HBL_MATH HBL_V HBL_F(atan)(HBL_V x)
+{
+    return HBL_F(atan2)(x, HBL_ALL(1));
+}
+
+/* From `whole` on, every number is a whole one. */
+HBL_MATH HBL_V HBL_F(round)(HBL_V x)
+{
+    const HBL_V size = HBL_F(size)(x), whole = HBL_ALL(HBL_BY_TYPE(0x1p23, 0x1p52));
+    return HBL_F(with_sign)(HBL_F(choose)(size < whole, size + whole - whole, size), x);
+}
+
+HBL_MATH HBL_V HBL_F(floor)(HBL_V x)
+{
+    const HBL_V nearest = HBL_F(round)(x);
+    return nearest - HBL_F(choose)(nearest > x, HBL_ALL(1), HBL_ALL(0));
 }
 
 #undef HBL_BY_TYPE

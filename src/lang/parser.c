@@ -224,13 +224,16 @@ node *parser_comparison(parser *p)
     return left;
 }
 
-/* After "sum" "(": names ":" comparison */
-static bool sum_arguments(parser *p, node *n)
+/* After the name of a reduction and "(": names ":" comparison */
+static bool reduction_arguments(parser *p, node *n)
 {
+    const int length = (int)(n->end - n->begin);
     if (!parser_ahead_is(p, 1, ",") && !parser_ahead_is(p, 1, ":"))
-        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "a %s names its indices first, as in %s(j, k: A[j,k])",
-                         n->operation == EXPR_MULTIPLY ? "product" : "sum",
-                         n->operation == EXPR_MULTIPLY ? "prod" : "sum");
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "a %s names its indices first, as in %.*s(j, k: A[j,k])",
+                         n->reduce == REDUCE_SUM       ? "sum"
+                         : n->reduce == REDUCE_PRODUCT ? "product"
+                                                       : "reduction",
+                         length, n->begin);
     if (!parser_names(p, "an index", &n->children, &n->count))
         return false;
     for (int k = 0; k < n->count; k++)
@@ -270,8 +273,11 @@ static bool function_arguments(parser *p, node *n)
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "%s takes one argument", function);
     if (n->operation == EXPR_WHEN)
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "when takes a test and a value, as in when(x > 0, log(x))");
+    if (n->operation == EXPR_ATAN2)
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "atan2 takes two arguments, as in atan2(y, x)");
     return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at,
-                     "%s takes two arguments; to reduce over an index, write m %s= x[i]", function, function);
+                     "%s takes two arguments; to reduce over an index, write %s(i: x[i]) or m %s= x[i]", function,
+                     function, function);
 }
 
 static bool len_argument(parser *p, node *n)
@@ -284,13 +290,45 @@ static bool len_argument(parser *p, node *n)
     return index;
 }
 
+/* Whether the application that comes next starts with names ":" */
+static bool binds_indices(const parser *p)
+{
+    parser ahead = *p;
+    ahead.lexer.diag = NULL;
+    parser_advance(&ahead);
+    do {
+        parser_advance(&ahead);
+        if (ahead.token.kind != TOKEN_NAME)
+            return false;
+        parser_advance(&ahead);
+    } while (parser_at(&ahead, ","));
+    return parser_at(&ahead, ":");
+}
+
+static bool identify_reduction(const parser *p, node *n)
+{
+    static const struct {
+        const char *name;
+        reduction reduce;
+        bool finds_place, is_also_operation;
+    } reductions[] = {{"sum", REDUCE_SUM, false, false},   {"prod", REDUCE_PRODUCT, false, false},
+                      {"max", REDUCE_MAX, false, true},    {"min", REDUCE_MIN, false, true},
+                      {"argmax", REDUCE_MAX, true, false}, {"argmin", REDUCE_MIN, true, false}};
+    for (size_t k = 0; k < sizeof reductions / sizeof *reductions; k++)
+        if (parser_at(p, reductions[k].name) && (!reductions[k].is_also_operation || binds_indices(p))) {
+            n->reduce = reductions[k].reduce;
+            n->finds_place = reductions[k].finds_place;
+            return true;
+        }
+    return false;
+}
+
 static bool identify_built_in(const parser *p, node *n)
 {
-    n->operation = parser_at(p, "prod") ? EXPR_MULTIPLY : EXPR_ADD;
-    n->kind = parser_at(p, "sum") || parser_at(p, "prod") ? NODE_SUM
-              : parser_at(p, "len")                       ? NODE_LEN
-              : parser_at(p, "value")                     ? NODE_VALUE
-                                                          : NODE_OPERATION;
+    n->kind = identify_reduction(p, n) ? NODE_REDUCTION
+              : parser_at(p, "len")    ? NODE_LEN
+              : parser_at(p, "value")  ? NODE_VALUE
+                                       : NODE_OPERATION;
     if (n->kind != NODE_OPERATION)
         return true;
     for (n->operation = 0; (int)n->operation < EXPR_KIND_COUNT; n->operation++)
@@ -299,22 +337,22 @@ static bool identify_built_in(const parser *p, node *n)
     return false;
 }
 
-/* These two names are also free for a program's own functions. */
-static bool is_conversion(const node *n)
+/* Whether the name is also free for a program's own function. */
+static bool is_replaceable(const node *n)
 {
-    return n->kind == NODE_OPERATION && (n->operation == EXPR_F32 || n->operation == EXPR_F64);
+    return n->finds_place || (n->kind == NODE_OPERATION && expr_has(n->operation, OP_REPLACEABLE));
 }
 
 bool parser_at_built_in(const parser *p)
 {
     node n = {0};
-    return (identify_built_in(p, &n) && !is_conversion(&n)) || parser_at_function(p);
+    return (identify_built_in(p, &n) && !is_replaceable(&n)) || parser_at_function(p);
 }
 
 static bool identify_function(const parser *p, node *n)
 {
     int length = (int)(n->end - n->begin);
-    if (identify_built_in(p, n) && !(is_conversion(n) && syntax_symbol(p->syntax, n->begin, (size_t)length)->function))
+    if (identify_built_in(p, n) && !(is_replaceable(n) && syntax_symbol(p->syntax, n->begin, (size_t)length)->function))
         return true;
     n->kind = NODE_APPLICATION;
     n->name = syntax_symbol(p->syntax, n->begin, (size_t)length);
@@ -328,8 +366,8 @@ static bool identify_function(const parser *p, node *n)
                          n->begin, length, n->begin);
     return DIAG_FAIL(
         p->diag, HBLTILE_INVALID, n->at,
-        "unknown function '%.*s': there are exp, log, sqrt, tanh, sin, cos, abs, f32, f64, max, min, when, sum, "
-        "prod, len, value and those that a `function` has defined by now, and subscripts go in square brackets",
+        "unknown function '%.*s': it is not one of the language's, such as exp, erf, sigmoid, max, when or sum, "
+        "no `function` has defined it by now, and subscripts go in square brackets",
         length, n->begin);
 }
 
@@ -342,10 +380,10 @@ static node *application(parser *p)
     parser_advance(p);
     token opening = p->token;
     parser_advance(p);
-    bool read = n->kind == NODE_SUM     ? sum_arguments(p, n)
-                : n->kind == NODE_LEN   ? len_argument(p, n)
-                : n->kind == NODE_VALUE ? add_argument(p, n, parser_expression, true)
-                                        : function_arguments(p, n);
+    bool read = n->kind == NODE_REDUCTION ? reduction_arguments(p, n)
+                : n->kind == NODE_LEN     ? len_argument(p, n)
+                : n->kind == NODE_VALUE   ? add_argument(p, n, parser_expression, true)
+                                          : function_arguments(p, n);
     if (!read || !parser_expect_closing(p, &opening))
         return NULL;
     n->end = p->previous_end;

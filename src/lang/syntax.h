@@ -32,7 +32,7 @@ typedef enum {
     NODE_OPERATION,   /* on the children */
     NODE_LEN,         /* of the one child, a name */
     NODE_VALUE,       /* of the one child, a subscript */
-    NODE_SUM,         /* of the last child, over the names before it; a product if `operation` is EXPR_MULTIPLY */
+    NODE_REDUCTION,   /* of the last child, over the names before it */
     NODE_APPLICATION, /* of name's function to the children */
     NODE_PARAMETER    /* in a function's body */
 } node_kind;
@@ -47,7 +47,9 @@ typedef struct node {
     symbol *name;
     int count;
     struct node **children;
-    int parameter; /* its place */
+    int parameter;    /* its place */
+    reduction reduce; /* of a NODE_REDUCTION */
+    bool finds_place; /* it gives where the extreme is, and not its value */
 } node;
 
 typedef struct user_function {

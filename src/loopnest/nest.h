@@ -85,7 +85,20 @@ typedef enum {
     EXPR_EQUAL,
     EXPR_NOT_EQUAL,
     EXPR_GREATER_EQUAL,
-    EXPR_GREATER
+    EXPR_GREATER,
+    /* More functions, of one operand but for the last. */
+    EXPR_EXPM1,
+    EXPR_LOG1P,
+    EXPR_SIGMOID,
+    EXPR_SOFTPLUS,
+    EXPR_ERF,
+    EXPR_SINH,
+    EXPR_COSH,
+    EXPR_TAN,
+    EXPR_ATAN,
+    EXPR_FLOOR,
+    EXPR_ROUND, /* halves go to the even neighbour */
+    EXPR_ATAN2
 } expr_kind;
 
 /* Immutable, so nodes may be shared. */

@@ -78,6 +78,8 @@ static double apply_real(expr_kind kind, double x, double y)
         return x / y;
     case EXPR_POWER:
         return pow(x, y);
+    case EXPR_ATAN2:
+        return atan2(x, y);
     case EXPR_MAX:
         return x > y || isnan(x) ? x : y;
     case EXPR_MIN:

@@ -8,11 +8,23 @@ enum { SELECTION_COST = 3, DIVISION_COST = 8, CONSTANT_POWER_COST = 12, SERIES_C
 
 enum {
     SERIES = OP_FUNCTION | OP_EXPENSIVE | OP_SERIES,
+    SPECIAL = SERIES | OP_REPLACEABLE,
+    WHOLE_PART = OP_FUNCTION | OP_SERIES | OP_REPLACEABLE | OP_EXACT | OP_KEEPS_ZERO,
     EXTREME = OP_FUNCTION | OP_EXACT | OP_COMMUTATIVE,
     COMPARISON = OP_COMPARISON | OP_EXACT | OP_BOUNDED | OP_NONNEGATIVE
 };
 
 #define LIBM(function) .libm_name = #function, .libm = function
+
+static double sigmoid(double x)
+{
+    return (x < 0 ? exp(x) : 1) / (1 + exp(-fabs(x)));
+}
+
+static double softplus(double x)
+{
+    return fmax(x, 0) + log1p(exp(-fabs(x)));
+}
 
 /* A negation is free, since it joins the addition or product beside it. */
 static const operation_info OPERATIONS[EXPR_KIND_COUNT] = {
@@ -28,8 +40,8 @@ static const operation_info OPERATIONS[EXPR_KIND_COUNT] = {
     [EXPR_TANH] = {"tanh", 1, SERIES | OP_BOUNDED | OP_ODD | OP_KEEPS_ZERO, .cost = SERIES_COST, LIBM(tanh)},
     [EXPR_SIN] = {"sin", 1, SERIES | OP_BOUNDED | OP_ODD | OP_KEEPS_ZERO, .cost = SERIES_COST, LIBM(sin)},
     [EXPR_COS] = {"cos", 1, SERIES | OP_BOUNDED | OP_EVEN, .cost = SERIES_COST, LIBM(cos)},
-    [EXPR_F32] = {"f32", 1, OP_FUNCTION | OP_KEEPS_ZERO, .cost = 1},
-    [EXPR_F64] = {"f64", 1, OP_FUNCTION | OP_KEEPS_ZERO, .cost = 1},
+    [EXPR_F32] = {"f32", 1, OP_FUNCTION | OP_REPLACEABLE | OP_KEEPS_ZERO, .cost = 1},
+    [EXPR_F64] = {"f64", 1, OP_FUNCTION | OP_REPLACEABLE | OP_KEEPS_ZERO, .cost = 1},
     [EXPR_ADD] = {"+", 2, OP_COMMUTATIVE, .cost = 1},
     [EXPR_SUBTRACT] = {"-", 2, 0, .cost = 1},
     [EXPR_MULTIPLY] = {"*", 2, OP_COMMUTATIVE, .cost = 1},
@@ -44,6 +56,18 @@ static const operation_info OPERATIONS[EXPR_KIND_COUNT] = {
     [EXPR_NOT_EQUAL] = {"!=", 2, COMPARISON | OP_COMMUTATIVE, .cost = SELECTION_COST},
     [EXPR_GREATER_EQUAL] = {">=", 2, COMPARISON, .cost = SELECTION_COST},
     [EXPR_GREATER] = {">", 2, COMPARISON, .cost = SELECTION_COST},
+    [EXPR_EXPM1] = {"expm1", 1, SPECIAL | OP_CAN_BE_INFINITE | OP_KEEPS_ZERO, .cost = SERIES_COST, LIBM(expm1)},
+    [EXPR_LOG1P] = {"log1p", 1, SPECIAL | OP_CAN_BE_INFINITE | OP_KEEPS_ZERO, .cost = SERIES_COST, LIBM(log1p)},
+    [EXPR_SIGMOID] = {"sigmoid", 1, SPECIAL | OP_BOUNDED | OP_NONNEGATIVE, .cost = SERIES_COST, .libm = sigmoid},
+    [EXPR_SOFTPLUS] = {"softplus", 1, SPECIAL | OP_NONNEGATIVE, .cost = 2 * SERIES_COST, .libm = softplus},
+    [EXPR_ERF] = {"erf", 1, SPECIAL | OP_BOUNDED | OP_ODD | OP_KEEPS_ZERO, .cost = SERIES_COST, LIBM(erf)},
+    [EXPR_SINH] = {"sinh", 1, SPECIAL | OP_CAN_BE_INFINITE | OP_ODD | OP_KEEPS_ZERO, .cost = SERIES_COST, LIBM(sinh)},
+    [EXPR_COSH] = {"cosh", 1, SPECIAL | OP_CAN_BE_INFINITE | OP_EVEN | OP_NONNEGATIVE, .cost = SERIES_COST, LIBM(cosh)},
+    [EXPR_TAN] = {"tan", 1, SPECIAL | OP_ODD | OP_KEEPS_ZERO, .cost = 2 * SERIES_COST, LIBM(tan)},
+    [EXPR_ATAN] = {"atan", 1, SPECIAL | OP_BOUNDED | OP_ODD | OP_KEEPS_ZERO, .cost = SERIES_COST, LIBM(atan)},
+    [EXPR_FLOOR] = {"floor", 1, WHOLE_PART, .cost = SELECTION_COST, LIBM(floor)},
+    [EXPR_ROUND] = {"round", 1, WHOLE_PART | OP_ODD, .cost = SELECTION_COST, LIBM(rint)},
+    [EXPR_ATAN2] = {"atan2", 2, SPECIAL | OP_BOUNDED, .cost = SERIES_COST},
 };
 
 const operation_info *expr_info(expr_kind kind)

@@ -5,7 +5,7 @@
 
 #include "loopnest/tape.h"
 
-enum { EXPR_KIND_COUNT = EXPR_GREATER + 1 };
+enum { EXPR_KIND_COUNT = EXPR_ATAN2 + 1 };
 
 typedef enum {
     OP_FUNCTION = 1 << 0,        /* it is written as name(operands) */
@@ -19,7 +19,8 @@ typedef enum {
     OP_EXACT = 1 << 8,           /* it never rounds */
     OP_EVEN = 1 << 9,            /* f(-x) = f(x) */
     OP_ODD = 1 << 10,            /* f(-x) = -f(x) */
-    OP_KEEPS_ZERO = 1 << 11      /* f(0) = 0 */
+    OP_KEEPS_ZERO = 1 << 11,     /* f(0) = 0 */
+    OP_REPLACEABLE = 1 << 12     /* a program's own function may take its name */
 } operation_property;
 
 typedef struct {

@@ -23,6 +23,8 @@ static bool is_signless(const nest *n, const bool *signless, const expr *e, int 
     const bool first = is_signless(n, signless, e->operand[0], depth + 1);
     if (e->kind == EXPR_POWER)
         return first || (y->kind == EXPR_NUMBER && fmod(y->number, 2) == 0);
+    if (e->kind == EXPR_ATAN2) /* of -0 it can be -pi */
+        return false;
     const bool second = is_signless(n, signless, y, depth + 1);
     return e->kind == EXPR_MAX ? first || second : second && (first || e->kind == EXPR_WHEN);
 }

@@ -47,6 +47,18 @@ static long double apply(expr_kind kind, long double x, long double y)
     case EXPR_TANH: return tanhl(x);
     case EXPR_SIN: return sinl(x);
     case EXPR_COS: return cosl(x);
+    case EXPR_EXPM1: return expm1l(x);
+    case EXPR_LOG1P: return log1pl(x);
+    case EXPR_ERF: return erfl(x);
+    case EXPR_SINH: return sinhl(x);
+    case EXPR_COSH: return coshl(x);
+    case EXPR_TAN: return tanl(x);
+    case EXPR_ATAN: return atanl(x);
+    case EXPR_FLOOR: return floorl(x);
+    case EXPR_ROUND: return rintl(x);
+    case EXPR_SIGMOID: return 1 / (1 + expl(-x));
+    case EXPR_SOFTPLUS: return fmaxl(x, 0) + log1pl(expl(-fabsl(x)));
+    case EXPR_ATAN2: return atan2l(x, y);
     case EXPR_F32: return (float)x;
     case EXPR_ADD: return x + y;
     case EXPR_SUBTRACT: return x - y;

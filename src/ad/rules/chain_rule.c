@@ -1,6 +1,9 @@
 #include "ad/rules/chain_rule.h"
 
 #include "ad/algebra.h"
+#include "loopnest/operations.h"
+
+#include <math.h>
 
 const expr **chain_rule_expressions(arena *a, const tape *t)
 {
@@ -44,10 +47,10 @@ static const expr *unless_saturated(arena *a, const step *s, const expr *slope)
     if (!s->range.overflows)
         return slope;
 
-    /* All but tanh level off at 0, so they have not if they give anything else. */
+    /* Those that are not bounded level off at 0, so they have not if they give anything else. */
     const expr *zero = expr_number(a, 0);
-    const expr *is_unsaturated = s->kind == EXPR_TANH ? algebra_selection(a, EXPR_EQUAL, s->x, zero)
-                                                      : algebra_selection(a, EXPR_NOT_EQUAL, s->result, zero);
+    const expr *is_unsaturated = expr_has(s->kind, OP_BOUNDED) ? algebra_selection(a, EXPR_EQUAL, s->x, zero)
+                                                               : algebra_selection(a, EXPR_NOT_EQUAL, s->result, zero);
     return algebra_when(a, expr_binary(a, EXPR_ADD, is_ordinary(a, s->x), is_unsaturated), slope);
 }
 
@@ -125,6 +128,61 @@ static const expr *times_exponential(arena *a, const expr *weight, const expr *e
     return algebra_multiply(a, weight, e);
 }
 
+/* The slopes are x / (x^2 + y^2) and -y / (x^2 + y^2). Both are first divided by the larger, or the squares would leave
+ * the range long before the slopes do. At the origin they are 0. */
+static const expr *through_angle(arena *a, const step *s, const expr *weight)
+{
+    const expr *larger = expr_binary(a, EXPR_MAX, expr_unary(a, EXPR_ABS, s->x), expr_unary(a, EXPR_ABS, s->other));
+    const expr *at_origin = compare_with_zero(a, EXPR_EQUAL, larger), *scale = algebra_add(a, larger, at_origin);
+    const expr *own = algebra_divide(a, s->x, scale), *other = algebra_divide(a, s->other, scale);
+    const expr *squares =
+        algebra_add(a, algebra_add(a, algebra_power(a, own, 2), algebra_power(a, other, 2)), at_origin);
+    const expr *slope = algebra_multiply(a, weight, algebra_divide(a, algebra_divide(a, other, squares), scale));
+    return unless_saturated(a, s, s->x_is_first ? slope : algebra_negate(a, slope));
+}
+
+static const expr *one_plus_square(arena *a, const expr *x)
+{
+    return algebra_add(a, expr_number(a, 1), algebra_power(a, x, 2));
+}
+
+/* Each slope is in a form that keeps its digits in the tails, where one made from the result would cancel. */
+static const expr *through_special(arena *a, const step *s, const expr *weight)
+{
+    const expr *x = s->x;
+    switch (s->kind) {
+    case EXPR_EXPM1: {
+        step like_exp = *s;
+        like_exp.result = expr_unary(a, EXPR_EXP, x);
+        return unless_saturated(a, &like_exp, algebra_multiply(a, weight, like_exp.result));
+    }
+    case EXPR_LOG1P:
+        return algebra_divide(a, weight, zero_if_overflowed(a, s, algebra_add(a, expr_number(a, 1), x)));
+    case EXPR_SIGMOID: {
+        const expr *slope = algebra_multiply(a, s->result, expr_unary(a, EXPR_SIGMOID, algebra_negate(a, x)));
+        return unless_saturated(a, s, algebra_multiply(a, weight, slope));
+    }
+    case EXPR_SOFTPLUS:
+        return unless_saturated(a, s, algebra_multiply(a, weight, expr_unary(a, EXPR_SIGMOID, x)));
+    case EXPR_ERF: {
+        const expr *bell = expr_unary(a, EXPR_EXP, algebra_negate(a, algebra_power(a, x, 2)));
+        return unless_saturated(a, s,
+                                algebra_multiply(a, weight, algebra_multiply(a, expr_number(a, M_2_SQRTPI), bell)));
+    }
+    case EXPR_SINH:
+    case EXPR_COSH:
+        return algebra_multiply(a, weight, expr_unary(a, s->kind == EXPR_SINH ? EXPR_COSH : EXPR_SINH, x));
+    case EXPR_TAN:
+        return algebra_multiply(a, weight, one_plus_square(a, s->result));
+    case EXPR_ATAN:
+        return unless_saturated(a, s, algebra_divide(a, weight, one_plus_square(a, x)));
+    case EXPR_ATAN2:
+        return through_angle(a, s, weight);
+    default: /* comparisons and whole parts are constant almost everywhere */
+        return NULL;
+    }
+}
+
 static const expr *through(arena *a, const step *s, const expr *weight)
 {
     const expr *x = s->x;
@@ -169,8 +227,8 @@ static const expr *through(arena *a, const step *s, const expr *weight)
         return through_extreme(a, s, weight);
     case EXPR_WHEN:
         return s->x_is_first ? NULL : algebra_when(a, s->other, weight);
-    default: /* comparisons are constant almost everywhere */
-        return NULL;
+    default:
+        return through_special(a, s, weight);
     }
 }
 

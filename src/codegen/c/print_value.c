@@ -161,12 +161,13 @@ static void print_infix(const printer *p, text *out, form_value value)
 static const char *operation_template(const printer *p, template_use *use)
 {
     const expr_kind kind = use->operation;
+    const bool is_unary = expr_operand_count(kind) == 1;
     if (expr_has(kind, OP_SERIES) && use->lanes == 1) {
         use->lanes = SERIES_BYTES / dtype_bytes(use->type);
-        return "@series$o(($v){$0})[0]";
+        return is_unary ? "@series$o(($v){$0})[0]" : "@series$o(($v){$0}, ($v){$1})[0]";
     }
     if (expr_has(kind, OP_SERIES))
-        return p->module->calls_series ? "@series_apart($0)" : "@series$o($0)";
+        return p->module->calls_series && is_unary ? "@series_apart($0)" : "@series$o($*0)";
     if (expr_has(kind, OP_COMPARISON))
         return use->lanes == 1 ? "(($t)($^0 $O $^1))" : "(($v)(($^0 $O $^1) & ($m)@splat(1)))";
 

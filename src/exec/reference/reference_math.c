@@ -36,23 +36,49 @@
 #define WITH_FMA
 #endif
 
+#define SERIES_CASE(prefix, KIND, name)                                                                                \
+    case EXPR_##KIND:                                                                                                  \
+        return prefix##_##name(x);
+
 /* The last vector repeats the last element. */
 #define SERIES_ROW(prefix, attributes)                                                                                 \
-    attributes static void prefix##_row(expr_kind kind, int64_t count, const double *x, double *results)               \
+    attributes static inline prefix##_vector prefix##_apply(expr_kind kind, prefix##_vector x, prefix##_vector y)      \
+    {                                                                                                                  \
+        switch (kind) {                                                                                                \
+            SERIES_CASE(prefix, EXP, exp)                                                                              \
+            SERIES_CASE(prefix, LOG, log)                                                                              \
+            SERIES_CASE(prefix, TANH, tanh)                                                                            \
+            SERIES_CASE(prefix, SIN, sin)                                                                              \
+            SERIES_CASE(prefix, COS, cos)                                                                              \
+            SERIES_CASE(prefix, EXPM1, expm1)                                                                          \
+            SERIES_CASE(prefix, LOG1P, log1p)                                                                          \
+            SERIES_CASE(prefix, SIGMOID, sigmoid)                                                                      \
+            SERIES_CASE(prefix, SOFTPLUS, softplus)                                                                    \
+            SERIES_CASE(prefix, ERF, erf)                                                                              \
+            SERIES_CASE(prefix, SINH, sinh)                                                                            \
+            SERIES_CASE(prefix, COSH, cosh)                                                                            \
+            SERIES_CASE(prefix, TAN, tan)                                                                              \
+            SERIES_CASE(prefix, ATAN, atan)                                                                            \
+            SERIES_CASE(prefix, FLOOR, floor)                                                                          \
+            SERIES_CASE(prefix, ROUND, round)                                                                          \
+        default:                                                                                                       \
+            return prefix##_atan2(x, y);                                                                               \
+        }                                                                                                              \
+    }                                                                                                                  \
+                                                                                                                       \
+    attributes static void prefix##_row(expr_kind kind, int64_t count, const double *x, const double *y,               \
+                                        double *results)                                                               \
     {                                                                                                                  \
         enum { LANES = sizeof(prefix##_vector) / sizeof(prefix##_scalar) };                                            \
         for (int64_t first = 0; first < count; first += LANES) {                                                       \
-            prefix##_vector v = {0};                                                                                   \
-            _Pragma("GCC unroll 4") for (int lane = 0; lane < LANES; lane++) v[lane] =                                 \
-                (prefix##_scalar)x[first + lane < count ? first + lane : count - 1];                                   \
-            if (kind == EXPR_EXP)                                                                                      \
-                v = prefix##_exp(v);                                                                                   \
-            else if (kind == EXPR_LOG)                                                                                 \
-                v = prefix##_log(v);                                                                                   \
-            else if (kind == EXPR_TANH)                                                                                \
-                v = prefix##_tanh(v);                                                                                  \
-            else                                                                                                       \
-                v = prefix##_wave(v, kind == EXPR_COS);                                                                \
+            prefix##_vector v = {0}, w = {0};                                                                          \
+            _Pragma("GCC unroll 4") for (int lane = 0; lane < LANES; lane++)                                           \
+            {                                                                                                          \
+                const int64_t at = first + lane < count ? first + lane : count - 1;                                    \
+                v[lane] = (prefix##_scalar)x[at];                                                                      \
+                w[lane] = (prefix##_scalar)y[at];                                                                      \
+            }                                                                                                          \
+            v = prefix##_apply(kind, v, w);                                                                            \
             for (int lane = 0; lane < LANES && first + lane < count; lane++)                                           \
                 results[first + lane] = v[lane];                                                                       \
         }                                                                                                              \
@@ -135,9 +161,9 @@ void reference_operate(reference_format format, const tape *t, const operation *
 {
     if (expr_has(op->kind, OP_SERIES)) {
         if (format.fuses)
-            (format.narrow ? fused_f32_row : fused_f64_row)(op->kind, count, x, results);
+            (format.narrow ? fused_f32_row : fused_f64_row)(op->kind, count, x, y, results);
         else
-            (format.narrow ? unfused_f32_row : unfused_f64_row)(op->kind, count, x, results);
+            (format.narrow ? unfused_f32_row : unfused_f64_row)(op->kind, count, x, y, results);
         return;
     }
 

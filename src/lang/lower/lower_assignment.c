@@ -1,5 +1,6 @@
 #include "lang/lower/lower.h"
 
+#include "base/integer.h"
 #include "base/text.h"
 #include "lang/lower/constant.h"
 #include "lang/lower/function.h"
@@ -28,7 +29,7 @@ typedef struct {
     int next_mention; /* the right side is lowered in the order of its text */
     loop_set left_loops;
     const node *pairing[NEST_MAX_LOOPS]; /* the last product found with the index in two factors */
-    const node *whole_product;           /* that is all of the current term, so that conditions may limit its indices */
+    const node *whole_reduction;         /* that is all of the current term, so that conditions may limit its indices */
     const node *first_term;
     loop_set first_implied; /* what the first term sums without saying so */
     int group_count;
@@ -100,13 +101,67 @@ static bool bound_loops(lowering *w, const node *sum, loop_set *loops)
 
 static bool lower(lowering *w, const node *n, part *result);
 
-/* Into an array with an axis for each index that the sum leaves free. */
-static bool lower_sum(lowering *w, const node *sum, part *result)
+/* A reduction in the making: its own loops, those that it leaves free, and those whose conditions hold for it. */
+typedef struct {
+    loop_set bound, free, limited;
+} reducing;
+
+/* Reduces the body into a temporary with an axis for each of the `kept` loops, and reads that. NULL on failure. */
+static const expr *reduce_into(lowering *w, const reducing *r, reduction reduce, loop_set kept, dtype type,
+                               const expr *body)
+{
+    static const char *const tags[] = {
+        [REDUCE_SUM] = "sum", [REDUCE_MAX] = "max", [REDUCE_MIN] = "min", [REDUCE_PRODUCT] = "prod"};
+    arena *a = w->scope->arena;
+    const char *name = scope_temporary_name(w->scope, w->clause->left->name, tags[reduce]);
+    const array *holder = draft_array_over(a, w->resolved.draft, kept, name, type);
+    const limits own = limits_of(&w->windows, reduce, r->limited);
+    affine *subscripts = draft_lone_subscripts(a, kept);
+    const value *made = limits_add_nests(&own, &(nest){.reduce = reduce}, holder, subscripts, body, r->free | r->bound);
+    return made ? draft_read(a, w->resolved.draft, made, subscripts) : NULL;
+}
+
+/* The first place, counted over the named indices in row-major order, that holds the extreme or a NaN. The candidates
+ * are stored first, so that both passes over them see the same roundings. */
+static const expr *find_place(lowering *w, const node *n, const reducing *r, const expr *body)
 {
     arena *a = w->scope->arena;
+    const dtype type = temporary_type(w);
+    if (body->kind != EXPR_READ)
+        body = reduce_into(w, r, REDUCE_SUM, r->free | r->bound, type, body);
+    const expr *extreme = body ? reduce_into(w, r, n->reduce, r->free, type, body) : NULL;
+    if (!extreme)
+        return NULL;
+
+    affine place = {0};
+    int64_t places = 1;
+    for (int k = n->count - 2; k >= 0; k--) {
+        const int l = scope_index(w->scope, n->children[k]->name)->loop;
+        place.coefficient[l] = places;
+        places = saturating_mul(places, w->resolved.draft->loops[l].extent);
+    }
+    if (places == 0 || places > INT64_C(1) << DBL_MANT_DIG) {
+        diag_set(w->scope->diag, HBLTILE_INVALID, n->at, "'%s' chooses among %s places", scope_quote(w->scope, n),
+                 places ? "more than 2^53" : "no");
+        return NULL;
+    }
+
+    /* Places are counted from the end, so that the 0 of a miss loses to each of them. */
+    place.constant = -places;
+    const expr *is_hit =
+        expr_binary(a, EXPR_ADD, expr_binary(a, EXPR_EQUAL, body, extreme), expr_binary(a, EXPR_NOT_EQUAL, body, body));
+    const dtype counted = places > 1 << FLT_MANT_DIG ? DTYPE_F64 : type;
+    const expr *first =
+        reduce_into(w, r, REDUCE_MIN, r->free, counted, expr_binary(a, EXPR_WHEN, is_hit, expr_index(a, &place)));
+    return first ? expr_binary(a, EXPR_ADD, first, expr_number(a, (double)places)) : NULL;
+}
+
+/* Into an array with an axis for each index that the reduction leaves free. */
+static bool lower_reduction(lowering *w, const node *sum, part *result)
+{
     loop_set bound;
     part body;
-    bool is_limited = sum == w->whole_product;
+    bool is_limited = sum == w->whole_reduction;
     if (!bound_loops(w, sum, &bound) || !check_unconditioned(w, sum, is_limited ? bound & w->left_loops : bound) ||
         !lower(w, sum->children[sum->count - 1], &body))
         return false;
@@ -114,17 +169,12 @@ static bool lower_sum(lowering *w, const node *sum, part *result)
     for (int k = 0; is_limited && k < w->resolved.where.count; k++)
         if (affine_loops(&w->resolved.where.items[k].form) & bound)
             free |= affine_loops(&w->resolved.where.items[k].form) & w->left_loops & ~bound;
-    const nest model = {.reduce = sum->operation == EXPR_MULTIPLY ? REDUCE_PRODUCT : REDUCE_SUM};
-    const array *holder = draft_array_over(
-        a, w->resolved.draft, free,
-        scope_temporary_name(w->scope, w->clause->left->name, model.reduce == REDUCE_SUM ? "sum" : "prod"),
-        temporary_type(w));
-    const limits own = limits_of(&w->windows, model.reduce, is_limited ? free | bound : free);
-    reference element = {NULL, draft_lone_subscripts(a, free)};
-    element.value = limits_add_nests(&own, &model, holder, element.subscripts, body.expr, free | bound);
-    *result = (part){.expr = draft_read(a, w->resolved.draft, element.value, element.subscripts),
+
+    const reducing r = {bound, free, is_limited ? free | bound : free};
+    *result = (part){.expr = sum->finds_place ? find_place(w, sum, &r, body.expr)
+                                              : reduce_into(w, &r, sum->reduce, free, temporary_type(w), body.expr),
                      .indices = {free, body.indices.paired & free, body.indices.ambiguous & free}};
-    return element.value;
+    return result->expr;
 }
 
 static const expr *negated(arena *a, const expr *e)
@@ -243,8 +293,8 @@ static bool lower(lowering *w, const node *n, part *result)
     scope *s = w->scope;
     if (n->kind == NODE_OPERATION)
         return lower_operation(w, n, result);
-    if (n->kind == NODE_SUM)
-        return lower_sum(w, n, result);
+    if (n->kind == NODE_REDUCTION)
+        return lower_reduction(w, n, result);
     if (n->kind == NODE_APPLICATION)
         return lower_application(w, n, result);
     if (n->kind == NODE_VALUE)
@@ -300,15 +350,15 @@ static void add_to_group(lowering *w, loop_set loops, expr_kind sign, const expr
     *ARENA_PUSH(a, w->groups, w->group_count) = (group){loops, sign == EXPR_ADD ? term : negated(a, term)};
 }
 
-/* Lowers all of a term. If that is a product, perhaps with a sign, `own` gets the product's loops. */
+/* Lowers all of a term. If that is a reduction other than a sum, perhaps with a sign, `own` gets its loops. */
 static bool lower_whole(lowering *w, const node *term, part *result, loop_set *own)
 {
     const node *inner = term;
     while (inner->kind == NODE_OPERATION && inner->operation == EXPR_NEGATE)
         inner = inner->children[0];
-    w->whole_product = inner->kind == NODE_SUM && inner->operation == EXPR_MULTIPLY ? inner : NULL;
+    w->whole_reduction = inner->kind == NODE_REDUCTION && inner->reduce != REDUCE_SUM ? inner : NULL;
     *own = 0;
-    return (!w->whole_product || bound_loops(w, inner, own)) && lower(w, term, result);
+    return (!w->whole_reduction || bound_loops(w, inner, own)) && lower(w, term, result);
 }
 
 static bool lower_term(lowering *w, const node *term, expr_kind sign)
@@ -323,7 +373,7 @@ static bool lower_term(lowering *w, const node *term, expr_kind sign)
             continue;
         }
         loop_set more = 0;
-        if (inner->kind == NODE_SUM && inner->operation != EXPR_MULTIPLY && !bound_loops(w, inner, &more))
+        if (inner->kind == NODE_REDUCTION && inner->reduce == REDUCE_SUM && !bound_loops(w, inner, &more))
             return false;
         if (!more || more & (bound | w->left_loops))
             break;
@@ -468,7 +518,7 @@ bool lower_assignment(scope *s, const clause *c)
 
 static bool has_sum(const node *n)
 {
-    bool found = n->kind == NODE_SUM;
+    bool found = n->kind == NODE_REDUCTION;
     for (int k = 0; !found && k < n->count; k++)
         found = has_sum(n->children[k]);
     return found;

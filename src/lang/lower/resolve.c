@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "lang/lower/constant.h"
+#include "lang/lower/later_extent.h"
 #include "loopnest/draft.h"
 
 #include <inttypes.h>
@@ -44,7 +45,7 @@ static bool collect_indices(resolver *r, const node *subscript)
         draft->loops[draft->loop_count].name = subscript->name->text;
         scope_index(s, subscript->name)->loop = draft->loop_count++;
     }
-    if (subscript->kind == NODE_ELEMENT || subscript->kind == NODE_SUM || subscript->kind == NODE_VALUE)
+    if (subscript->kind == NODE_ELEMENT || subscript->kind == NODE_REDUCTION || subscript->kind == NODE_VALUE)
         return SCOPE_FAIL(s, subscript->at,
                           "'%s' cannot be in a subscript: subscripts are affine in the indices, like 2*i + j - 1",
                           scope_quote(s, subscript));
@@ -63,7 +64,7 @@ static bool collect(resolver *r, const node *n)
         ARENA_PUSH(s->arena, r->result->mentions, r->result->mention_count)->node = n;
     for (int k = 0; k < n->count; k++) {
         const node *child = n->children[k];
-        bool binds = n->kind == NODE_SUM && k < n->count - 1;
+        bool binds = n->kind == NODE_REDUCTION && k < n->count - 1;
         if (binds && !is_index(s, child))
             return SCOPE_FAIL(s, child->at, "'%s' is a const, not an index", child->name->text);
         if (binds && scope_index(s, child->name)->fixed)
@@ -152,6 +153,15 @@ static bool match_lone_index(scope *s, const node *element, int axis)
                                              : hint_for_shorter(m->array));
 }
 
+static void look_ahead_for_extents(scope *s, const node *target)
+{
+    for (int axis = 0; axis < target->count; axis++) {
+        const node *subscript = target->children[axis];
+        if (is_index(s, subscript) && scope_index(s, subscript->name)->extent < 0)
+            scope_index(s, subscript->name)->extent = later_extent(s, target->name, axis);
+    }
+}
+
 static bool settle_extents(resolver *r)
 {
     scope *s = r->scope;
@@ -165,6 +175,9 @@ static bool settle_extents(resolver *r)
             if (is_index(s, n->children[axis]) && !match_lone_index(s, n, axis))
                 return false;
     }
+    if (r->target && !s->given->default_extent)
+        look_ahead_for_extents(s, r->target);
+
     nest *draft = r->result->draft;
     for (int l = 0; l < draft->loop_count; l++)
         if (!constant_len(s, r->first_use[l], &draft->loops[l].extent))

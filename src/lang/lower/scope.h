@@ -70,6 +70,7 @@ typedef struct {
     const clause *statement;   /* being read */
     struct ancestry *ancestry; /* of the last derivative by an overwritten array */
     int ancestor_count;
+    int64_t lookahead_visits; /* see later_extent.c */
     int labelled_count;
     labelled_block *labelled; /* the finished blocks of the open bodies */
 } scope;
