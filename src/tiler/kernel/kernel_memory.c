@@ -5,6 +5,7 @@
 #include "tiler/kernel/kernel_cost.h"
 
 #include <math.h>
+#include <string.h>
 
 /* The block loops, then the two loops over register tiles, each as two: over the sweeps of its bundle's inner loops,
  * and within one. Depth d is inside d of them. */
@@ -27,13 +28,14 @@ typedef struct {
 typedef struct {
     footprint at[DEPTHS];
     double weight;
-    bool is_prefetched; /* into the first cache, as the columns' panels are */
-    bool is_reused;     /* along rows or columns, so that its misses come in bursts */
-    bool is_source;     /* of a panel */
-    double walked_rows; /* that a tile reads side by side within a page, which looks like as many jumps */
-    double listed_run;  /* lines that are listed together */
-    double listed;      /* lines of the next block that are prefetched */
-    bool follows_tiles; /* see kernel_fetches_next_tile */
+    bool is_prefetched;         /* into the first cache, as the columns' panels are */
+    bool is_reused;             /* along rows or columns, so that its misses come in bursts */
+    bool is_source;             /* of a panel */
+    double walked_rows;         /* that a tile reads side by side within a page, which looks like as many jumps */
+    double listed_run;          /* lines that are listed together */
+    double listed;              /* lines of the next block that are prefetched */
+    bool follows_tiles;         /* see kernel_fetches_next_tile */
+    double swept_pieces[LOOPS]; /* that each loop goes through before it comes back to continue one */
 } stream;
 
 typedef struct {
@@ -144,6 +146,8 @@ static void add_packing(model *m, const operand_access *a, stream *source, work 
         const double *points = m->points[d > depth ? d : depth];
         panel->at[d] = (footprint){points[a->packed] * points[BUNDLE_SUM] * element / m->line, 1, 0, 0};
     }
+    for (int d = 0; d < LOOPS; d++)
+        panel->swept_pieces[d] = 0;
     panel->weight = 1;
     panel->is_source = panel->is_reused = panel->follows_tiles = false;
     panel->is_prefetched = a->packed == BUNDLE_COLUMN;
@@ -216,7 +220,10 @@ static double count_jumps(const model *m, const stream *s)
         bool repeats = s->at[d].lines <= s->at[d + 1].lines;
         bool jumbled = s->is_reused && s->at[d + 1].pieces > 2 &&
                        s->at[d + 1].gap < PAGE / 2.0; /* there is one stream for each page */
-        double followed = continued < 0 ? 1 : repeats || jumbled ? 0 : kept(s->at[d + 1].pieces, PREFETCHED_STREAMS);
+        double followed = continued < 0 ? 1
+                          : repeats || jumbled
+                              ? 0
+                              : kept(most(s->at[d + 1].pieces, s->swept_pieces[d]), PREFETCHED_STREAMS);
         jumps = m->trips[d] * jumps - followed * continued;
     }
     return jumps;
@@ -234,6 +241,20 @@ static void add_tables_and_partials(const model *m, work *total)
     }
     double lines = kernel_partial_count(k, k->grid) * (double)kernel_partial_bytes(k) / m->line;
     total->amount[WORK_PACKED_LINE] += lines * (k->shape->covers ? 3 / threads : 2);
+}
+
+/* A loop over blocks that are shorter than their bundle's innermost loop finishes that loop first. */
+static double swept_pieces(const model *m, const operand_access *a, int depth)
+{
+    const bundle *b = &m->plan->bundles[m->cut[depth]];
+    if (depth >= BUNDLE_COUNT || b->outer == 1 || m->points[depth + 1][m->cut[depth]] >= (double)b->inner ||
+        !a->depends[m->cut[depth]] || a->packed != BUNDLE_COUNT)
+        return 0;
+
+    double extents[NEST_MAX_LOOPS];
+    memcpy(extents, m->extents[depth + 1], sizeof extents);
+    extents[b->loops[b->loop_count - 1]] = (double)b->inner;
+    return footprint_of(a, extents, m->line).pieces;
 }
 
 static void add_streams(model *m, const layout_cost *layout, work *total)
@@ -264,6 +285,8 @@ static void add_streams(model *m, const layout_cost *layout, work *total)
             s->at[d] = d && (m->trips[d - 1] == 1 || !a->depends[m->cut[d - 1]])
                            ? s->at[d - 1]
                            : footprint_of(a, m->extents[d], m->line);
+        for (int d = 0; d < LOOPS; d++)
+            s->swept_pieces[d] = swept_pieces(m, a, d);
         if (a->packed != BUNDLE_COUNT)
             add_packing(m, a, s, total);
     }

@@ -139,16 +139,20 @@ int64_t kernel_panel_stride(const kernel_plan *k, bundle_kind side)
     return (ceil_div(elements, line) | 1) * line;
 }
 
+/* Whether a form changes along a side of one register tile. */
+static bool changes_in_tile(const kernel_plan *k, bundle_kind side, int form)
+{
+    return k->bundles[side].entries > 1 ? kernel_depends(k, side, form) : kernel_stride(k, side, form) != 0;
+}
+
 bool kernel_decides_rows(const kernel_plan *k, const condition *c)
 {
-    return !kernel_depends(k, BUNDLE_COLUMN, c->form) && !kernel_stride(k, k->vector, c->form);
+    return !changes_in_tile(k, BUNDLE_COLUMN, c->form) && !kernel_stride(k, k->vector, c->form);
 }
 
 bool kernel_decides_tile(const kernel_plan *k, const condition *c)
 {
-    bool runs_on = k->bundles[BUNDLE_ROW].entries > 1;
-    return kernel_decides_rows(k, c) &&
-           !(runs_on ? kernel_depends(k, BUNDLE_ROW, c->form) : kernel_stride(k, BUNDLE_ROW, c->form));
+    return kernel_decides_rows(k, c) && !changes_in_tile(k, BUNDLE_ROW, c->form);
 }
 
 bool kernel_unrolls_run(const kernel_plan *k)
