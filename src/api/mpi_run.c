@@ -4,6 +4,7 @@
 #include "api/program.h"
 #include "api/sparse.h"
 #include "base/integer.h"
+#include "base/text.h"
 #include "dist/runner_files.h"
 #include "exec/buffer.h"
 #include "exec/sparse/filling.h"
@@ -130,12 +131,13 @@ static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *j
     /* A block may have ended early, which a rank without work in it cannot tell. */
     const double share = 0x1p-50 * (double)comm_least(c, llround(0x1p50 * executor_share_of_flops(r->executor)));
     report_add(root, "gflops", json_real(best > 0 ? 1e-9 * share * r->mapping.flops / best : 0));
-    const char *slow = executor_notice(r->executor);
-    if (slow || job->filled)
-        report_add_text(root, "notice",
-                        slow && job->filled ? arena_format(a, "%s\n%s", slow, job->filled)
-                        : slow              ? slow
-                                            : job->filled);
+    text notice = {.arena = a};
+    const char *const notices[] = {executor_notice(r->executor), job->filled, r->notice};
+    for (size_t k = 0; k < sizeof notices / sizeof *notices; k++)
+        if (notices[k])
+            text_add(&notice, "%s%s", notice.length ? "\n" : "", notices[k]);
+    if (notice.length)
+        report_add_text(root, "notice", text_string(&notice));
     for (int k = 0; k < 2; k++)
         if (executor_rounds(r->executor, k))
             report_add(root, k ? "derivative_rounds" : "rounds", json_integer(executor_rounds(r->executor, k)));

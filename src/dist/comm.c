@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +13,9 @@
 
 enum { PIECE_BYTES = 1 << 30, REDUCE_ROOM = 1 << 20 /* numbers */, TREE_NUMBERS = 256 };
 
-static comm world; /* one for the process, as MPI is */
+/* For the whole process, as MPI is. */
+static const transport *started;
+static comm world, *others;
 
 /* The module lies beside the file that holds this code. */
 static const transport *load_transport(hbltile_diag *diag)
@@ -51,17 +54,36 @@ static bool check_launcher(const comm *c, hbltile_diag *diag)
                      count, witness, c->transport->name);
 }
 
-static bool join(comm *c, hbltile_diag *diag)
+static bool start_transport(hbltile_diag *diag)
 {
-    c->transport = load_transport(diag);
-    if (!c->transport)
-        return false;
-    const char *refusal = c->transport->start(&c->rank, &c->size, &c->node_size);
+    /* MPI and its network drivers take these over as they load, to print a backtrace. They are the host's. */
+    static const int signals[] = {SIGHUP, SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGTERM};
+    enum { SIGNAL_COUNT = sizeof signals / sizeof *signals };
+    struct sigaction hosts[SIGNAL_COUNT];
+    for (int k = 0; k < SIGNAL_COUNT; k++)
+        sigaction(signals[k], NULL, &hosts[k]);
+    const transport *t = load_transport(diag);
+    const char *refusal = t ? t->start() : NULL;
+    for (int k = 0; k < SIGNAL_COUNT; k++)
+        sigaction(signals[k], &hosts[k], NULL);
+
     if (refusal)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s", refusal);
-    if (check_launcher(c, diag))
+    started = t;
+    return t;
+}
+
+static bool join(comm *c, const int *handle, hbltile_diag *diag)
+{
+    if (!started && !start_transport(diag))
+        return false;
+    *c = (comm){.transport = started, .piece_bytes = PIECE_BYTES};
+    c->group = started->join(handle, &c->rank, &c->size, &c->node_size);
+    if (!c->group)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the communicator is null, or is one between two groups");
+    if (handle || check_launcher(c, diag))
         return true;
-    c->transport->stop();
+    comm_stop();
     return false;
 }
 
@@ -69,21 +91,29 @@ bool comm_start(hbltile_diag *diag)
 {
     if (world.transport)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the ranks have been started already");
+    comm c;
+    if (!join(&c, NULL, diag))
+        return false;
+    world = c;
+    return true;
+}
 
-    /* MPI and its network drivers take these over as they load, to print a backtrace. They are the host's. */
-    static const int signals[] = {SIGHUP, SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGTERM};
-    enum { SIGNAL_COUNT = sizeof signals / sizeof *signals };
-    struct sigaction hosts[SIGNAL_COUNT];
-    for (int k = 0; k < SIGNAL_COUNT; k++)
-        sigaction(signals[k], NULL, &hosts[k]);
-    comm c = {.piece_bytes = PIECE_BYTES};
-    const bool joined = join(&c, diag);
-    for (int k = 0; k < SIGNAL_COUNT; k++)
-        sigaction(signals[k], &hosts[k], NULL);
+comm *comm_of(const int *handle, hbltile_diag *diag)
+{
+    comm joined, *c = others;
+    if (!join(&joined, handle, diag))
+        return NULL;
+    while (c && c->group != joined.group)
+        c = c->next;
+    if (c)
+        return c;
 
-    if (joined)
-        world = c;
-    return joined;
+    c = malloc(sizeof *c);
+    if (!c)
+        arena_exhausted();
+    *c = joined;
+    c->next = others;
+    return others = c;
 }
 
 comm *comm_world(hbltile_diag *diag)
@@ -95,9 +125,16 @@ comm *comm_world(hbltile_diag *diag)
 
 bool comm_stop(void)
 {
-    const bool in_step = !world.in_job || world.failure.status;
-    if (world.transport && in_step)
-        world.transport->stop();
+    bool in_step = !world.in_job || world.failure.status;
+    while (others) {
+        comm *c = others;
+        others = c->next;
+        in_step &= !c->in_job || c->failure.status;
+        free(c);
+    }
+    if (started && in_step)
+        started->stop();
+    started = NULL;
     world = (comm){0};
     return in_step;
 }
@@ -130,6 +167,11 @@ bool comm_leave(comm *c, bool fine, hbltile_diag *diag)
     return comm_agree(c, fine, diag);
 }
 
+void comm_forgive(comm *c)
+{
+    c->failure.status = HBLTILE_OK;
+}
+
 void comm_exchange(comm *c, int send_count, const message *sends, int receive_count, const message *receives)
 {
     for (int m = 0; m < send_count; m++)
@@ -137,7 +179,7 @@ void comm_exchange(comm *c, int send_count, const message *sends, int receive_co
     for (int m = 0; m < receive_count; m++)
         c->received_bytes += receives[m].bytes;
     if (send_count || receive_count)
-        c->transport->exchange(send_count, sends, receive_count, receives, c->piece_bytes);
+        c->transport->exchange(c->group, send_count, sends, receive_count, receives, c->piece_bytes);
 }
 
 int64_t comm_even_start(int64_t items, int parts, int r)
@@ -151,19 +193,41 @@ static message part_message(int peer, const void *data, const int64_t *starts, i
     return (message){peer, bytes ? (char *)data + starts[part] * item_bytes : NULL, bytes};
 }
 
-/* Round a ring, so that no rank sends more than the whole once. */
+/* The whole is at most one piece, so that MPI's ints can count it. */
+static parted_buffer parted(arena *a, const comm *c, const void *data, const int64_t *starts, int64_t item_bytes)
+{
+    int *offsets = ARENA_NEW(a, int, c->size), *lengths = ARENA_NEW(a, int, c->size);
+    for (int r = 0; r < c->size; r++) {
+        offsets[r] = (int)(starts[r] * item_bytes);
+        lengths[r] = (int)((starts[r + 1] - starts[r]) * item_bytes);
+    }
+    return (parted_buffer){(void *)data, offsets, lengths};
+}
+
+static int64_t bytes_of_others(const comm *c, const int64_t *starts, int rank, int64_t item_bytes)
+{
+    return (starts[c->size] - starts[0] - (starts[rank + 1] - starts[rank])) * item_bytes;
+}
+
+/* Its bytes are counted as those of a ring, in which each rank passes on all parts but that of the next. */
 void comm_all_gather(comm *c, void *data, const int64_t *starts, int64_t item_bytes)
 {
-    const int next = (c->rank + 1) % c->size, previous = (c->rank + c->size - 1) % c->size;
-    for (int step = 0; step < c->size - 1; step++) {
-        const message out = part_message(next, data, starts, (c->rank + c->size - step) % c->size, item_bytes);
-        const message in = part_message(previous, data, starts, (previous + c->size - step) % c->size, item_bytes);
-        comm_exchange(c, 1, &out, 1, &in);
+    c->sent_bytes += bytes_of_others(c, starts, (c->rank + 1) % c->size, item_bytes);
+    c->received_bytes += bytes_of_others(c, starts, c->rank, item_bytes);
+    if (starts[c->size] * item_bytes > c->piece_bytes) {
+        for (int r = 0; r < c->size; r++) {
+            const message part = part_message(r, data, starts, r, item_bytes);
+            comm_broadcast(c, part.data, part.bytes, r);
+        }
+    } else if (starts[c->size] * item_bytes > 0) {
+        arena scratch = {0};
+        c->transport->all_gather(c->group, parted(&scratch, c, data, starts, item_bytes));
+        arena_free(&scratch);
     }
 }
 
-void comm_all_to_all(comm *c, const void *sent, const int64_t *sent_starts, void *received,
-                     const int64_t *received_starts, int64_t item_bytes)
+static void trade_in_pairs(comm *c, const void *sent, const int64_t *sent_starts, void *received,
+                           const int64_t *received_starts, int64_t item_bytes)
 {
     for (int step = 0; step < c->size; step++) {
         const int to = (c->rank + step) % c->size, from = (c->rank + c->size - step) % c->size;
@@ -173,6 +237,22 @@ void comm_all_to_all(comm *c, const void *sent, const int64_t *sent_starts, void
             comm_exchange(c, 1, &out, 1, &in);
         else if (in.bytes && out.bytes)
             memcpy(in.data, out.data, (size_t)in.bytes);
+    }
+}
+
+void comm_all_to_all(comm *c, const void *sent, const int64_t *sent_starts, void *received,
+                     const int64_t *received_starts, int64_t item_bytes)
+{
+    const int64_t most_bytes = -comm_least(c, -max64(sent_starts[c->size], received_starts[c->size]) * item_bytes);
+    if (most_bytes > c->piece_bytes) {
+        trade_in_pairs(c, sent, sent_starts, received, received_starts, item_bytes);
+    } else if (most_bytes > 0) {
+        arena scratch = {0};
+        c->sent_bytes += bytes_of_others(c, sent_starts, c->rank, item_bytes);
+        c->received_bytes += bytes_of_others(c, received_starts, c->rank, item_bytes);
+        c->transport->all_to_all(c->group, parted(&scratch, c, sent, sent_starts, item_bytes),
+                                 parted(&scratch, c, received, received_starts, item_bytes));
+        arena_free(&scratch);
     }
 }
 
@@ -196,7 +276,7 @@ void comm_reduce_scatter(comm *c, double *data, const int64_t *starts, reduction
     arena_free(&scratch);
 }
 
-/* Up a binomial tree to rank 0 and down again, in 2 log P steps. */
+/* Up a binomial tree to rank 0, so that the order is fixed. MPI's own reduction does not promise that. */
 static void reduce_on_tree(comm *c, double *data, int64_t count, reduction reduce)
 {
     double arrived[TREE_NUMBERS];
@@ -211,14 +291,46 @@ static void reduce_on_tree(comm *c, double *data, int64_t count, reduction reduc
     }
     const message parent = {(int)(c->rank - reach), data, bytes};
     comm_exchange(c, c->rank > 0, &parent, 0, NULL);
-    comm_exchange(c, 0, NULL, c->rank > 0, &parent);
-    while (reach /= 2)
-        if (c->rank + reach < c->size)
-            comm_exchange(c, 1, &(message){(int)(c->rank + reach), data, bytes}, 0, NULL);
+    comm_broadcast(c, data, bytes, 0);
+    *(c->rank ? &c->received_bytes : &c->sent_bytes) += c->size > 1 ? bytes : 0;
+}
+
+/* The bits of doubles are in the doubles' order, as integers, once the negative ones' magnitudes are inverted. This is
+ * its own inverse. */
+static int64_t in_order(int64_t bits)
+{
+    return bits < 0 ? bits ^ INT64_MAX : bits;
+}
+
+/* As the least of integer keys, of which NaN has the least of all. MPI_MAX and MPI_MIN may lose a NaN. */
+static void reduce_extremes(comm *c, double *data, int64_t count, reduction reduce)
+{
+    const int64_t flip = reduce == REDUCE_MAX ? ~INT64_C(0) : 0;
+    for (int64_t k = 0, key; k < count; k++) {
+        memcpy(&key, &data[k], sizeof key);
+        key = isnan(data[k]) ? INT64_MIN : in_order(key) ^ flip;
+        memcpy(&data[k], &key, sizeof key);
+    }
+    const int64_t piece = c->piece_bytes / (int64_t)sizeof *data;
+    for (int64_t done = 0; done < count; done += piece)
+        c->transport->least(c->group, (int64_t *)(data + done), (int)min64(count - done, piece));
+    for (int64_t k = 0, key; k < count; k++) {
+        memcpy(&key, &data[k], sizeof key);
+        key = in_order(key ^ flip); /* the least key gives a NaN again */
+        memcpy(&data[k], &key, sizeof key);
+    }
+
+    const int64_t bytes = c->size > 1 ? count * (int64_t)sizeof *data : 0;
+    c->sent_bytes += bytes;
+    c->received_bytes += bytes;
 }
 
 void comm_all_reduce(comm *c, double *data, int64_t count, reduction reduce)
 {
+    if (reduce == REDUCE_MAX || reduce == REDUCE_MIN) {
+        reduce_extremes(c, data, count, reduce);
+        return;
+    }
     if (count <= TREE_NUMBERS) {
         reduce_on_tree(c, data, count, reduce);
         return;
@@ -235,16 +347,23 @@ void comm_all_reduce(comm *c, double *data, int64_t count, reduction reduce)
 void comm_broadcast(comm *c, void *data, int64_t bytes, int root)
 {
     for (int64_t done = 0; done < bytes; done += c->piece_bytes)
-        c->transport->broadcast((char *)data + done, (int)min64(bytes - done, c->piece_bytes), root);
+        c->transport->broadcast(c->group, (char *)data + done, (int)min64(bytes - done, c->piece_bytes), root);
 }
 
 void comm_trade_counts(comm *c, const int64_t *sent, int64_t *received)
 {
-    c->transport->trade_counts(sent, received);
+    c->transport->trade_counts(c->group, sent, received);
 }
 
 int64_t comm_least(comm *c, int64_t number)
 {
-    c->transport->least(&number, 1);
+    c->transport->least(c->group, &number, 1);
     return number;
+}
+
+bool comm_same(comm *c, int64_t number)
+{
+    int64_t ends[] = {number, -number};
+    c->transport->least(c->group, ends, 2);
+    return ends[0] == -ends[1];
 }

@@ -10,21 +10,26 @@
 #include "dist/transport.h"
 #include "loopnest/nest.h"
 
-typedef struct {
+typedef struct comm {
     int rank, size;
     int node_size;                      /* the ranks that share this one's memory */
     int64_t sent_bytes, received_bytes; /* of data, to and from other ranks; the caller may reset them */
     /* The rest is the communicator's. */
     const transport *transport;
+    rank_group *group;
     int piece_bytes; /* the most in one call of MPI, whose counts are ints */
     bool in_job;
     hbltile_diag failure;
+    struct comm *next; /* of those that comm_of has made */
 } comm;
 
 /* Loads MPI and joins the other ranks. A process that mpirun did not start is the only rank. */
 bool comm_start(hbltile_diag *diag);
 /* The ranks that comm_start joined; else NULL, with a message. Not collective. */
 comm *comm_world(hbltile_diag *diag);
+/* The ranks of the host's communicator with this Fortran handle, or for NULL all. It loads and starts MPI if need be,
+ * and only those ranks call it. It lasts until comm_stop. NULL on failure. */
+comm *comm_of(const int *handle, hbltile_diag *diag);
 /* False if this rank left a job alone, as when its arena ran out. The others then wait until its process ends. */
 bool comm_stop(void);
 
@@ -32,6 +37,8 @@ bool comm_stop(void);
 bool comm_agree(comm *c, bool fine, hbltile_diag *diag);
 bool comm_enter(comm *c, hbltile_diag *diag);
 bool comm_leave(comm *c, bool fine, hbltile_diag *diag);
+/* After comm_leave, all ranks know of a failure. This lets them start another job all the same. */
+void comm_forgive(comm *c);
 
 /* Only the ranks named take part. Messages between two ranks match in order; none is to the rank itself. */
 void comm_exchange(comm *c, int send_count, const message *sends, int receive_count, const message *receives);
@@ -50,11 +57,13 @@ void comm_reduce_scatter(comm *c, double *data, const int64_t *starts, reduction
 /* Every rank gets the same bits. */
 void comm_all_reduce(comm *c, double *data, int64_t count, reduction reduce);
 
-/* These three are for bookkeeping, and their bytes are not counted. */
+/* These are for bookkeeping, and their bytes are not counted. */
 void comm_broadcast(comm *c, void *data, int64_t bytes, int root);
 /* Rank r gets sent[r], and gives received[r]. */
 void comm_trade_counts(comm *c, const int64_t *sent, int64_t *received);
 int64_t comm_least(comm *c, int64_t number);
+/* Whether all ranks have this number, which is not INT64_MIN. */
+bool comm_same(comm *c, int64_t number);
 
 /* Max and min pass NaN on. Not collective. */
 static inline double reduction_combine(reduction reduce, double x, double y)

@@ -1,6 +1,8 @@
-/* A rank's share of the calls. Each matrix goes whole to one rank; batches and right-hand sides are shared out. */
+/* A rank's share of the calls. A large matrix stays spread. Any other goes whole to one rank, and batches and
+ * right-hand sides are shared out. */
 #include "dist/localizer.h"
 
+#include "dist/matrix/spread_call.h"
 #include "exec/plan/window_layout.h"
 
 typedef struct {
@@ -67,6 +69,51 @@ void local_add_matrix_call(localizer *z)
     add_agreement(z);
     for (int k = 0; k < t->result_count; k++)
         bring_result_home(z, t->accesses[k].value, &where[k], boxes[k]);
+}
+
+static void add_argument(localizer *z, call *step, const value *argument)
+{
+    ARENA_PUSH(z->arena, step->arguments, step->argument_count)->value = argument;
+}
+
+/* Those of a solver are made in the block that makes the matrix, and serve the later solvers too. */
+static const value *add_factors(localizer *z, const call *c, const spread_call *s, bool *transposed)
+{
+    local_state *matrix = &z->values[c->arguments[0].value->id];
+    if (matrix->factored && spread_call_shares_factors(s, matrix->factored, transposed))
+        return matrix->factors;
+
+    const bool keeps = z->mapping->request.keeps_copies && spread_call_shares_factors(s, s, transposed);
+    const int depth = z->builder.depth;
+    z->builder.depth = keeps ? matrix->depth : depth;
+    const value *factors = builder_new_value(&z->builder, spread_call_factors(z->arena, s));
+    const division *layout = local_home_of(z, c->arguments[0].value).layout;
+    add_argument(z, local_add_exchange(z, spread_call_factorizing(z->arena, s, layout), factors), matrix->home.value);
+    z->builder.depth = depth;
+
+    if (keeps) {
+        matrix->factored = s;
+        matrix->factors = factors;
+    }
+    return factors;
+}
+
+void local_add_spread_call(localizer *z, const call *c)
+{
+    bool transposed = false;
+    const spread_call *s = spread_call_make(z->arena, c, z->post);
+    const value *factors = add_factors(z, c, s, &transposed);
+    const value *sides = c->kind == CALL_SOLVE ? c->arguments[1].value : NULL;
+    for (int k = 0; k < c->result_count; k++) {
+        const spread home = local_home_of(z, c->results[k].value);
+        const held result = local_new(z, &home);
+        const spread_delivery how = {k, home.layout, sides ? local_home_of(z, sides).layout : NULL, transposed};
+        call *step = local_add_exchange(z, spread_call_delivering(z->arena, s, how), result.value);
+        add_argument(z, step, factors);
+        if (sides)
+            add_argument(z, step, z->values[sides->id].home.value);
+        local_define(z, c->results[k].value, result);
+    }
 }
 
 /* Whether each rank's box of the window always lies in its own box of the array. */

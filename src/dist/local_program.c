@@ -100,6 +100,8 @@ static void add_events(localizer *z, int end)
             local_add_window(z, s->call);
         else if (s->kind == STATEMENT_CALL && s->call->repacking)
             local_add_repacking(z, s->call);
+        else if (z->mapping->events[z->time].spreads_matrix)
+            local_add_spread_call(z, s->call);
         else if (s->kind == STATEMENT_CALL)
             local_add_matrix_call(z);
         else if (s->kind == STATEMENT_REPETITION)

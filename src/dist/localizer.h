@@ -24,6 +24,8 @@ typedef struct {
     int depth; /* of the block that makes it */
     kept_copy *copies;
     const division *owner; /* of a field, whose `home` has a halo around its box in this layout; else NULL */
+    const struct spread_call *factored; /* NULL, or the solver that has made its factors */
+    const value *factors;
 } local_state;
 
 typedef struct halo_block halo_block;
@@ -57,6 +59,7 @@ held local_fetch(localizer *z, const value *whole, const spread *where, bool exa
 /* The statement of the present time. */
 void local_add_nest(localizer *z);
 void local_add_matrix_call(localizer *z);
+void local_add_spread_call(localizer *z, const call *c);
 void local_add_repacking(localizer *z, const call *c);
 void local_add_window(localizer *z, const call *c);
 /* The nest on those values of its loops, with reference r in boxes[r]. */

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "base/random.h"
+#include "dist/matrix/spread_call.h"
 #include "exec/buffer.h"
 #include "exec/plan/replay.h"
 #include "loopnest/call.h"
@@ -116,6 +117,9 @@ static void study(const mapper *m)
             study_task(m, time, task_of_nest(m->arena, s->nest, m->cluster->ranks));
         else if (s->kind == STATEMENT_CALL && call_moves_window(s->call))
             study_window(m, s->call);
+        else if (s->kind == STATEMENT_CALL && m->mapping->request.has_scalapack &&
+                 spread_call_suits(s->call, m->cluster->ranks))
+            m->mapping->events[time].spreads_matrix = true;
         else if (s->kind == STATEMENT_CALL && !s->call->repacking)
             study_task(m, time, task_of_call(m->arena, s->call));
         else if (s->kind == STATEMENT_REPETITION)
@@ -242,6 +246,16 @@ static void place_repacking(const mapper *m, int time, const call *c)
     e->estimate = placing_estimate_repacking(m->cluster, c->results[0].value->array, &share, chunk_bytes);
 }
 
+/* ScaLAPACK has a layout of its own, so those of the operands do not matter. */
+static void place_spread_call(const mapper *m, int time, const call *c)
+{
+    for (int k = 0; k < c->argument_count; k++)
+        resolve(m, c->arguments[k].value);
+    for (int k = 0; k < c->result_count; k++)
+        resolve(m, c->results[k].value);
+    m->mapping->events[time].estimate = placing_estimate_spread_call(m->cluster, c);
+}
+
 /* A window lies as its array does, where that spreads it well; so the array's layout is settled by the end of the pass,
  * before a statement after the block could cut it along the axis that the window moves on. */
 static void settle_windows(const mapper *m, int time)
@@ -276,6 +290,11 @@ static bool sweep(const mapper *m, hbltile_diag *diag)
         if (s->everywhere || s->value->array->rank == 0)
             set_home(s, &(division){0});
     }
+    const division *const *given = m->mapping->request.input_homes;
+    for (int i = 0; given && i < p->input_count; i++)
+        if (given[i] && !state_of(m, p->inputs[i].value)->has_home)
+            set_home(state_of(m, p->inputs[i].value), given[i]);
+
     for (int time = 0; time < m->mapping->timeline.count; time++) {
         arena scratch = {0};
         const bool placed = !m->mapping->events[time].task || place_task(&scratch, m, time, diag);
@@ -285,6 +304,8 @@ static bool sweep(const mapper *m, hbltile_diag *diag)
         const statement *s = &m->mapping->timeline.events[time].statement;
         if (s->kind == STATEMENT_CALL && s->call->repacking)
             place_repacking(m, time, s->call);
+        if (m->mapping->events[time].spreads_matrix)
+            place_spread_call(m, time, s->call);
         settle_windows(m, time);
     }
     for (int v = 0; v < p->value_count; v++)
@@ -354,6 +375,7 @@ int64_t mapping_fingerprint(const mapping *m)
     }
     for (int time = 0; time < m->timeline.count; time++) {
         mix(&state, m->timeline.events[time].repeats);
+        mix(&state, m->events[time].spreads_matrix);
         mix_division(&state, &m->events[time].placement.grid);
         for (int l = 0; l < NEST_MAX_LOOPS; l++)
             mix(&state, m->events[time].placement.panels[l]);

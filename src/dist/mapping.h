@@ -10,15 +10,18 @@ typedef struct {
     int64_t memory_bytes; /* of each rank, its parts of the arrays included */
     int64_t chunk_bytes;  /* of the post */
     bool keeps_copies;    /* what one statement has fetched serves later ones, and later passes of a block */
-    const char *grid;     /* NULL, or the user's */
+    bool has_scalapack;
+    const division *const *input_homes; /* NULL, or for each input NULL or where it lies already */
+    const char *grid;                   /* NULL, or the user's */
     /* NULL for placing_search. */
     placement (*choose)(arena *a, const placing *s, const placement *earlier);
 } mapping_request;
 
 typedef struct {
-    const task *task; /* NULL if the event is not a nest or a matrix call */
+    const task *task; /* NULL unless the event is a nest, or a matrix call that the ranks share by its loops */
     placement placement;
     const repack_share *repacking; /* NULL unless it is that */
+    bool spreads_matrix;           /* it is a call for ScaLAPACK */
     estimate estimate;             /* of one run */
 } mapped_event;
 

@@ -7,3 +7,4 @@ core_sources += files('local_call.c', 'local_fetch.c', 'local_halos.c', 'local_n
 mpi = dependency(get_option('mpi_packages'), required: get_option('mpi'), include_type: 'system')
 mpi_module_sources = files('transport_mpi.c')
 core_sources += files('entries.c', 'sparse_files.c', 'file_part.c')
+core_sources += files('matrix/block_cyclic.c', 'matrix/factorize.c', 'matrix/spread_call.c')

@@ -45,6 +45,8 @@ estimate placing_estimate(const placing *s, const placement *p, division *homes)
 /* As if every row of the result came from another rank. */
 estimate placing_estimate_repacking(const cluster *c, const array *result, const repack_share *share,
                                     int64_t chunk_bytes);
+/* Of a call that goes through ScaLAPACK. */
+estimate placing_estimate_spread_call(const cluster *c, const call *spread_call);
 /* `earlier` is NULL, or a choice to improve on. If nothing fits the room, it is what comes nearest. */
 placement placing_search(arena *a, const placing *s, const placement *earlier);
 

@@ -214,3 +214,20 @@ estimate placing_estimate_repacking(const cluster *c, const array *result, const
                                  messages * net->message,
                       .moved_bytes = bytes};
 }
+
+/* Each operand changes its layout once, and is held twice more meanwhile. A factorization then moves about the matrix
+ * over the square root of the ranks, a few times. */
+estimate placing_estimate_spread_call(const cluster *c, const call *spread_call)
+{
+    double bytes = 0;
+    for (int k = 0; k < spread_call->result_count; k++)
+        bytes += (double)array_elements(spread_call->results[k].value->array) * sizeof(double) / c->ranks;
+    for (int k = 0; k < spread_call->argument_count; k++)
+        bytes += (double)array_elements(spread_call->arguments[k].value->array) * sizeof(double) / c->ranks;
+
+    const double moved_bytes = bytes * (1 + sqrt(c->ranks));
+    return (estimate){.seconds = CALL_SLOWNESS * call_flops(spread_call) * c->network.flop / c->threads / c->ranks +
+                                 moved_bytes * c->network.network_byte,
+                      .bytes = 3 * bytes,
+                      .moved_bytes = moved_bytes};
+}

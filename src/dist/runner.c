@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/random.h"
+#include "dist/matrix/spread_call.h"
 #include "exec/buffer.h"
 #include "exec/compiler/kernel_cache.h"
 #include "exec/sparse/data.h"
@@ -93,8 +94,21 @@ static int default_threads(const comm *c, const machine *m)
     return plan_default_threads(&share);
 }
 
+/* It is looked for only if the program has a use for it. */
+static bool finds_scalapack(ranks_runner *r, const program *p)
+{
+    const timeline t = timeline_of(&r->arena, p);
+    bool wanted = false;
+    for (const event *e = t.events; e < t.events + t.count; e++)
+        wanted |= e->statement.kind == STATEMENT_CALL && spread_call_suits(e->statement.call, r->comm->size);
+    const bool found = comm_least(r->comm, wanted && r->comm->transport->scalapack());
+    if (wanted && !found)
+        r->notice = "no ScaLAPACK was found for this MPI, so each matrix of a solver goes whole to one rank";
+    return found;
+}
+
 /* All ranks must find one mapping, so they plan for the least of them, on the first one's model. */
-static mapping_request settle_request(ranks_runner *r, const runner_options *options)
+static mapping_request settle_request(ranks_runner *r, const program *p, const runner_options *options)
 {
     comm *c = r->comm;
     const int64_t asked = options->plan.memory_bytes;
@@ -106,6 +120,7 @@ static mapping_request settle_request(ranks_runner *r, const runner_options *opt
     mapping_request request = {.cluster = {network_of(&r->arena, &r->machine), c->size, threads},
                                .chunk_bytes =
                                    options->chunk_bytes ? options->chunk_bytes : post_chunk_bytes(r->limit_bytes),
+                               .has_scalapack = finds_scalapack(r, p),
                                .grid = options->grid,
                                .choose = options->choose};
     comm_broadcast(c, &request.cluster.network, sizeof request.cluster.network, 0);
@@ -217,7 +232,7 @@ bool runner_prepare(ranks_runner *r, comm *c, const program *p, const machine *m
     *r = (ranks_runner){.team = {most, admit}, .comm = c, .machine = *m};
     if (!comm_agree(c, program_plan_check(&r->arena, p, diag), diag))
         return false;
-    const mapping_request request = settle_request(r, options);
+    const mapping_request request = settle_request(r, p, options);
     r->post = post_make(&r->arena, c, request.cluster.threads, request.chunk_bytes);
     const bool fine = fit_some_form(r, p, &request, &options->plan, diag);
     return comm_agree(c, fine && allocate_parts(r, diag), diag);

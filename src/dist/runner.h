@@ -20,6 +20,7 @@ typedef struct {
     int64_t limit_bytes;
     int64_t fingerprint; /* of the mapping */
     bool too_large;
+    const char *notice;       /* NULL, or what the user should be told */
     tns_base index_base;      /* that the user asks for; set it before the files are read */
     tns_bases bases;          /* of the .tns files that have been read */
     array_file file;          /* the one that is being read */

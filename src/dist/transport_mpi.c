@@ -1,5 +1,6 @@
 #include "dist/transport.h"
 
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,13 +9,22 @@
 static const double SPINNING_SECONDS = 0.05;
 enum { NAP_NANOSECONDS = 500000 };
 
-static MPI_Comm world; /* our own, so that no message meets the host's */
+struct rank_group {
+    MPI_Comm ranks;
+    int size, node_size;
+    int *blacs_grids; /* by their rows: 0, or the context plus 1 */
+    rank_group *next;
+};
+
+static rank_group *groups;
 static bool started_here;
 
 #ifdef OPEN_MPI
 #define BUILT_FOR "Open MPI"
+#define SCALAPACK_OF_FAMILY "libscalapack-openmpi.so"
 #else
 #define BUILT_FOR "MPICH"
+#define SCALAPACK_OF_FAMILY "libscalapack-mpich.so"
 #endif
 
 /* A host's own MPI gets our calls. Open MPI's handles are pointers and MPICH's are numbers, but this call takes none.
@@ -32,7 +42,7 @@ static bool is_of_our_family(void)
 #endif
 }
 
-static const char *start(int *rank, int *size, int *node_size)
+static const char *start(void)
 {
     if (!is_of_our_family())
         return "hbltile was built for " BUILT_FOR ", but this process has loaded another MPI; build it for that one";
@@ -48,22 +58,63 @@ static const char *start(int *rank, int *size, int *node_size)
         setenv("OMPI_MCA_sharedfp", "individual", 0);
         MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
     }
-    MPI_Comm node;
-    MPI_Comm_dup(MPI_COMM_WORLD, &world);
-    MPI_Comm_set_errhandler(world, MPI_ERRORS_ARE_FATAL);
-    MPI_Comm_rank(world, rank);
-    MPI_Comm_size(world, size);
-    MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-    MPI_Comm_size(node, node_size);
-    MPI_Comm_free(&node);
     return NULL;
 }
 
+static rank_group *new_group(MPI_Comm hosts)
+{
+    int size;
+    MPI_Comm_size(hosts, &size);
+    rank_group *g = calloc(1, sizeof *g + ((size_t)size + 1) * sizeof *g->blacs_grids);
+    if (!g) {
+        MPI_Abort(hosts, EXIT_FAILURE);
+        return NULL;
+    }
+    *g = (rank_group){.size = size, .blacs_grids = (int *)(g + 1), .next = groups};
+
+    MPI_Comm node;
+    MPI_Comm_dup(hosts, &g->ranks);
+    MPI_Comm_set_errhandler(g->ranks, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_split_type(g->ranks, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_size(node, &g->node_size);
+    MPI_Comm_free(&node);
+    return groups = g;
+}
+
+static rank_group *join(const int *handle, int *rank, int *size, int *node_size)
+{
+    MPI_Comm hosts = handle ? MPI_Comm_f2c(*handle) : MPI_COMM_WORLD;
+    int between_groups = 0;
+    if (!hosts || hosts == MPI_COMM_NULL || MPI_Comm_test_inter(hosts, &between_groups) || between_groups)
+        return NULL;
+
+    rank_group *g = groups;
+    for (int likeness; g && (MPI_Comm_compare(hosts, g->ranks, &likeness) || likeness != MPI_CONGRUENT);)
+        g = g->next;
+    g = g ? g : new_group(hosts);
+    if (g) {
+        MPI_Comm_rank(g->ranks, rank);
+        *size = g->size;
+        *node_size = g->node_size;
+    }
+    return g;
+}
+
+/* A host that started MPI may have ended it too. */
 static void stop(void)
 {
-    MPI_Barrier(world);
-    MPI_Comm_free(&world);
-    if (started_here)
+    int ended;
+    MPI_Finalized(&ended);
+    while (groups) {
+        rank_group *g = groups;
+        groups = g->next;
+        if (!ended) {
+            MPI_Barrier(g->ranks);
+            MPI_Comm_free(&g->ranks);
+        }
+        free(g);
+    }
+    if (started_here && !ended)
         MPI_Finalize();
 }
 
@@ -75,40 +126,41 @@ static size_t count_pieces(int count, const message *messages, int piece_bytes)
     return pieces;
 }
 
-static MPI_Request *post(MPI_Request *next, const message *m, bool sending, int piece_bytes)
+static MPI_Request *post(const rank_group *g, MPI_Request *next, const message *m, bool sending, int piece_bytes)
 {
     for (int64_t done = 0; done < m->bytes; done += piece_bytes) {
         const int bytes = m->bytes - done < piece_bytes ? (int)(m->bytes - done) : piece_bytes;
         if (sending)
-            MPI_Isend((char *)m->data + done, bytes, MPI_BYTE, m->peer, 0, world, next++);
+            MPI_Isend((char *)m->data + done, bytes, MPI_BYTE, m->peer, 0, g->ranks, next++);
         else
-            MPI_Irecv((char *)m->data + done, bytes, MPI_BYTE, m->peer, 0, world, next++);
+            MPI_Irecv((char *)m->data + done, bytes, MPI_BYTE, m->peer, 0, g->ranks, next++);
     }
     return next;
 }
 
-static void exchange(int send_count, const message *sends, int receive_count, const message *receives, int piece_bytes)
+static void exchange(rank_group *g, int send_count, const message *sends, int receive_count, const message *receives,
+                     int piece_bytes)
 {
     const size_t pieces =
         count_pieces(send_count, sends, piece_bytes) + count_pieces(receive_count, receives, piece_bytes);
     MPI_Request *requests = calloc(pieces + 1, sizeof(MPI_Request)), *next = requests;
     if (!requests) {
-        MPI_Comm_call_errhandler(world, MPI_ERR_NO_MEM);
+        MPI_Comm_call_errhandler(g->ranks, MPI_ERR_NO_MEM);
         return;
     }
     for (int m = 0; m < receive_count; m++)
-        next = post(next, &receives[m], false, piece_bytes);
+        next = post(g, next, &receives[m], false, piece_bytes);
     for (int m = 0; m < send_count; m++)
-        next = post(next, &sends[m], true, piece_bytes);
+        next = post(g, next, &sends[m], true, piece_bytes);
     MPI_Waitall((int)pieces, requests, MPI_STATUSES_IGNORE);
     free(requests);
 }
 
 /* This is where ranks wait while another compiles or checks. MPI would spin, on cores that the other could use. */
-static void least(int64_t *numbers, int count)
+static void least(rank_group *g, int64_t *numbers, int count)
 {
     MPI_Request request;
-    MPI_Iallreduce(MPI_IN_PLACE, numbers, count, MPI_INT64_T, MPI_MIN, world, &request);
+    MPI_Iallreduce(MPI_IN_PLACE, numbers, count, MPI_INT64_T, MPI_MIN, g->ranks, &request);
     const double patient_from = MPI_Wtime() + SPINNING_SECONDS;
     for (int done = 0; MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;)
         if (MPI_Wtime() > patient_from)
@@ -116,14 +168,63 @@ static void least(int64_t *numbers, int count)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-static void trade_counts(const int64_t *sent, int64_t *received)
+static void trade_counts(rank_group *g, const int64_t *sent, int64_t *received)
 {
-    MPI_Alltoall(sent, 1, MPI_INT64_T, received, 1, MPI_INT64_T, world);
+    MPI_Alltoall(sent, 1, MPI_INT64_T, received, 1, MPI_INT64_T, g->ranks);
 }
 
-static void broadcast(void *data, int bytes, int root)
+static void broadcast(rank_group *g, void *data, int bytes, int root)
 {
-    MPI_Bcast(data, bytes, MPI_BYTE, root, world);
+    MPI_Bcast(data, bytes, MPI_BYTE, root, g->ranks);
+}
+
+static void all_gather(rank_group *g, parted_buffer all)
+{
+    MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_BYTE, all.data, all.lengths, all.starts, MPI_BYTE, g->ranks);
+}
+
+static void all_to_all(rank_group *g, parted_buffer sent, parted_buffer received)
+{
+    MPI_Alltoallv(sent.data, sent.lengths, sent.starts, MPI_BYTE, received.data, received.lengths, received.starts,
+                  MPI_BYTE, g->ranks);
+}
+
+/* One that is linked to another MPI would take our communicators for its own. */
+static void *open_scalapack(const char *file)
+{
+    void *library = dlopen(file, RTLD_LAZY);
+    if (!library || (dlsym(library, "PMPI_Init") == dlsym(RTLD_DEFAULT, "PMPI_Init") && dlsym(library, "pdsyevd_") &&
+                     dlsym(library, "Csys2blacs_handle") && dlsym(library, "Cblacs_gridinit")))
+        return library;
+    dlclose(library);
+    return NULL;
+}
+
+static void *scalapack(void)
+{
+    static const char *const files[] = {SCALAPACK_OF_FAMILY ".2.2", SCALAPACK_OF_FAMILY ".2.1", SCALAPACK_OF_FAMILY,
+                                        "libscalapack.so.2.2",      "libscalapack.so.2",        "libscalapack.so"};
+    static void *library;
+    const char *asked = getenv("HBLTILE_SCALAPACK");
+    if (asked && *asked)
+        return library = library ? library : open_scalapack(asked);
+    for (size_t k = 0; !library && k < sizeof files / sizeof *files; k++)
+        library = open_scalapack(files[k]);
+    return library;
+}
+
+static int blacs_grid(rank_group *g, int rows)
+{
+    if (!g->blacs_grids[rows]) {
+        int (*context_of)(MPI_Comm ranks);
+        void (*make_grid)(int *context, const char *order, int rows, int columns);
+        *(void **)&context_of = dlsym(scalapack(), "Csys2blacs_handle");
+        *(void **)&make_grid = dlsym(scalapack(), "Cblacs_gridinit");
+        int context = context_of(g->ranks);
+        make_grid(&context, "Row", rows, g->size / rows);
+        g->blacs_grids[rows] = context + 1;
+    }
+    return g->blacs_grids[rows] - 1;
 }
 
 static const char *cause(int code)
@@ -172,4 +273,5 @@ static const char *file_close(void *file)
 }
 
 __attribute__((visibility("default"))) const transport hbltile_mpi_transport = {
-    BUILT_FOR, start, stop, exchange, least, trade_counts, broadcast, file_open, file_read, file_write, file_close};
+    BUILT_FOR,  start,      stop,      join,       exchange,  least,     trade_counts, broadcast,
+    all_gather, all_to_all, scalapack, blacs_grid, file_open, file_read, file_write,   file_close};

@@ -185,6 +185,21 @@ static int64_t place_in_whole_batch(const call *c, int64_t place)
     return whole;
 }
 
+bool matrix_call_fail(const call *c, int outcome, int64_t failed, hbltile_diag *diag)
+{
+    if (outcome == HBL_SINGULAR && requirement_explain(c, diag))
+        return false;
+    const char *function = call_function_name(c->kind);
+    if (outcome == HBL_NO_MEMORY)
+        return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, c->at, "not enough memory for the %s that gives '%s'", function,
+                         c->name);
+    char which[80] = "the matrix";
+    if (c->batch)
+        snprintf(which, sizeof which, "matrix %" PRId64 " (from 0) of the batch", place_in_whole_batch(c, failed));
+    return DIAG_FAIL(diag, HBLTILE_INVALID, c->at, "in the %s that gives '%s', %s %s", function, c->name, which,
+                     outcome == HBL_SINGULAR ? "is singular to working precision" : "does not converge");
+}
+
 bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *arrays, int threads, hbltile_diag *diag)
 {
     if (requirement_tests_declaration(c)) {
@@ -198,17 +213,5 @@ bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *
     enum hbl_outcome outcome = hbl_run_call(layout, &lapack, arrays, threads, &failed);
     leave_pool();
     pthread_rwlock_unlock(&calls);
-    if (outcome == HBL_DONE)
-        return true;
-    if (outcome == HBL_SINGULAR && requirement_explain(c, diag))
-        return false;
-    const char *function = call_function_name(c->kind);
-    if (outcome == HBL_NO_MEMORY)
-        return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, c->at, "not enough memory for the %s that gives '%s'", function,
-                         c->name);
-    char which[80] = "the matrix";
-    if (c->batch)
-        snprintf(which, sizeof which, "matrix %" PRId64 " (from 0) of the batch", place_in_whole_batch(c, failed));
-    return DIAG_FAIL(diag, HBLTILE_INVALID, c->at, "in the %s that gives '%s', %s %s", function, c->name, which,
-                     outcome == HBL_SINGULAR ? "is singular to working precision" : "does not converge");
+    return outcome == HBL_DONE || matrix_call_fail(c, (int)outcome, failed, diag);
 }

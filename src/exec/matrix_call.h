@@ -18,5 +18,7 @@ bool matrix_call_load(const call *c, hbltile_diag *diag);
 /* `arrays` are those of the results and then the arguments. A failure names the statement. */
 bool matrix_call_run(const call *c, const struct hbl_call *layout, void *const *arrays, int threads,
                      hbltile_diag *diag);
+/* That failure, for an hbl_outcome and the number of the matrix in its batch. */
+bool matrix_call_fail(const call *c, int outcome, int64_t failed, hbltile_diag *diag);
 
 #endif

@@ -84,7 +84,8 @@ bool mpi_report_model(arena *a, const program *p, const machine *m, const settin
     const mapping_request request = {.cluster = {network_of(a, m), o->ranks, o->threads ? o->threads : 1},
                                      .memory_bytes = limit,
                                      .chunk_bytes = post_chunk_bytes(limit),
-                                     .keeps_copies = !o->memory_bytes};
+                                     .keeps_copies = !o->memory_bytes,
+                                     .has_scalapack = true};
     mapping mapped;
     if (!mapping_make(a, p, &request, &mapped, diag))
         return false;
