@@ -303,6 +303,97 @@ HBLTILE_API hbltile_status hbltile_mpi_run(char **json, const hbltile_program *p
  * whose entries are not kept. */
 HBLTILE_API hbltile_status hbltile_mpi_file_open(hbltile_file **file, const char *path, hbltile_diag *diag);
 
+/* Arrays that stay spread over the ranks of a communicator between calls. All its ranks make each call that has a
+ * diagnostic, with the same arguments unless it says otherwise. Such a call fails on all of them or on none, and a
+ * failure changes nothing. */
+typedef struct hbltile_comm hbltile_comm;
+typedef struct hbltile_spread hbltile_spread;
+typedef struct hbltile_spread_program hbltile_spread_program;
+
+/* For the communicator whose MPI_Comm_c2f is `*handle`, or with NULL for MPI_COMM_WORLD. It loads MPI, and starts it
+ * unless the host has. The library works on a duplicate, which lasts until hbltile_mpi_stop. */
+HBLTILE_API hbltile_status hbltile_mpi_comm(hbltile_comm **comm, const int *handle, hbltile_diag *diag);
+HBLTILE_API int hbltile_comm_rank(const hbltile_comm *comm);
+HBLTILE_API int hbltile_comm_size(const hbltile_comm *comm);
+/* What the user should be told of the last call; else NULL. */
+HBLTILE_API const char *hbltile_comm_notice(const hbltile_comm *comm);
+
+/* Zeros of "f32" or "f64", or a scalar "number" as in hbltile_options_set_type. `storage` is "" for dense, "sparse", or
+ * symmetries as a declaration has them, such as "symmetric(1,2)". A symmetric array is packed. */
+HBLTILE_API hbltile_status hbltile_spread_zeros(hbltile_spread **array, hbltile_comm *comm, const char *type, int rank,
+                                                const int64_t *shape, const char *storage, hbltile_diag *diag);
+/* From a whole dense array, with strides as in hbltile_kernel_run_strided. Only the rank `root` need have its data. If
+ * that is -1, each keeps a part of its own copy, and copies that a sample shows to differ are refused. */
+HBLTILE_API hbltile_status hbltile_spread_from_dense(hbltile_spread **array, hbltile_comm *comm, const char *type,
+                                                     int rank, const int64_t *shape, const void *data,
+                                                     const int64_t *strides, int root, hbltile_diag *diag);
+/* As hbltile_file_open_with and hbltile_save_arrays. Each rank reads or writes a part. */
+HBLTILE_API hbltile_status hbltile_spread_load(hbltile_spread **array, hbltile_comm *comm, const char *path,
+                                               const hbltile_options *options, hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_spread_save(const hbltile_spread *array, const char *path, hbltile_diag *diag);
+/* A copy of another type or storage; NULL keeps either. It refuses an array that lacks a symmetry which is asked for.
+ */
+HBLTILE_API hbltile_status hbltile_spread_convert(hbltile_spread **array, const hbltile_spread *source,
+                                                  const char *type, const char *storage, hbltile_diag *diag);
+HBLTILE_API void hbltile_spread_free(hbltile_spread *array);
+
+HBLTILE_API const hbltile_array *hbltile_spread_array(const hbltile_spread *array);
+HBLTILE_API const char *hbltile_spread_storage(const hbltile_spread *array);
+/* The elements or entries that this rank stores. */
+HBLTILE_API int64_t hbltile_spread_local_size(const hbltile_spread *array);
+/* This rank's elements, row-major, to read or change. Along each axis they are `count` places, from `first` and `step`
+ * apart. NULL if the array is sparse or packed. */
+HBLTILE_API void *hbltile_spread_local(hbltile_spread *array, int64_t *first, int64_t *step, int64_t *count);
+/* Gives every rank the whole, in a buffer or a hbltile_sparse for hbltile_spread_array. */
+HBLTILE_API hbltile_status hbltile_spread_gather(const hbltile_spread *array, void *data, hbltile_diag *diag);
+/* Each rank names any elements, with all the coordinates of one after those of another. Of several values for one
+ * element, the last of the highest rank stays, unless `adds` has them all added to it. An element of a symmetric array
+ * changes with its images. */
+HBLTILE_API hbltile_status hbltile_spread_read(const hbltile_spread *array, int64_t count, const int64_t *coordinates,
+                                               double *values, hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_spread_write(hbltile_spread *array, int64_t count, const int64_t *coordinates,
+                                                const double *values, int adds, hbltile_diag *diag);
+
+/* Slices and transposes. A selection has a rank and a shape, and one of these for each axis of the array: at the
+ * selection's element s, the subscript is first + step * s[axis], or `first` if the axis is -1. */
+typedef struct {
+    int64_t first, step;
+    int axis;
+} hbltile_subscript;
+/* A copy of the selection. */
+HBLTILE_API hbltile_status hbltile_spread_select(hbltile_spread **array, const hbltile_spread *source, int rank,
+                                                 const int64_t *shape, const hbltile_subscript *subscripts,
+                                                 hbltile_diag *diag);
+/* Replaces the selection's elements by those of `value`, which is broadcast. The array must not be symmetric. */
+HBLTILE_API hbltile_status hbltile_spread_assign(hbltile_spread *array, int rank, const int64_t *shape,
+                                                 const hbltile_subscript *subscripts, const hbltile_spread *value,
+                                                 hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_spread_reshape(hbltile_spread **array, const hbltile_spread *source, int rank,
+                                                  const int64_t *shape, hbltile_diag *diag);
+
+/* As numpy.einsum. A result keeps a symmetry that all operands with those indices have. */
+HBLTILE_API hbltile_status hbltile_spread_einsum(hbltile_spread **array, const char *subscripts, int count,
+                                                 const hbltile_spread *const *operands, const hbltile_options *options,
+                                                 hbltile_diag *diag);
+/* An expression of the language, such as "a + exp(b)", on each element of the operands a, b, c and so on. They are
+ * broadcast as NumPy's are. */
+HBLTILE_API hbltile_status hbltile_spread_apply(hbltile_spread **array, const char *expression, int count,
+                                                const hbltile_spread *const *operands, hbltile_diag *diag);
+/* By "+", "*", "max" or "min", over the axes k for which `axes` has bit k. */
+HBLTILE_API hbltile_status hbltile_spread_reduce(hbltile_spread **array, const char *operation,
+                                                 const hbltile_spread *source, uint32_t axes, hbltile_diag *diag);
+
+/* A program for spread arrays of any shapes. The options must stay as they are while it lives. Not collective. */
+HBLTILE_API hbltile_status hbltile_spread_program_new(hbltile_spread_program **program, const char *source,
+                                                      size_t length, const hbltile_options *options,
+                                                      hbltile_diag *diag);
+/* Hands over the outputs, which have their names, in a list that ends in NULL and is for hbltile_free. The communicator
+ * keeps the plans that were used last. */
+HBLTILE_API hbltile_status hbltile_spread_program_run(hbltile_spread ***outputs, const hbltile_spread_program *program,
+                                                      hbltile_comm *comm, int count, const char *const *names,
+                                                      const hbltile_spread *const *inputs, hbltile_diag *diag);
+HBLTILE_API void hbltile_spread_program_free(hbltile_spread_program *program);
+
 #ifdef __cplusplus
 }
 #endif

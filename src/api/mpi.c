@@ -1,5 +1,6 @@
 /* Joining and leaving the ranks of an MPI job. */
 #include "api/call.h"
+#include "api/spread/session.h"
 #include "dist/comm.h"
 
 static bool start(arena *scratch, void *rank, hbltile_diag *diag)
@@ -34,6 +35,7 @@ hbltile_status hbltile_mpi_agree(hbltile_diag *diag)
 static bool stop(arena *scratch, void *context, hbltile_diag *diag)
 {
     (void)scratch, (void)context;
+    sessions_end();
     return comm_stop() || DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "this rank is out of step with the others");
 }
 

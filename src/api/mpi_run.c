@@ -1,10 +1,11 @@
 /* `run --mpi`. */
+#include "api/mpi_run.h"
+
 #include "api/call.h"
 #include "api/options.h"
 #include "api/program.h"
 #include "api/sparse.h"
 #include "base/integer.h"
-#include "base/text.h"
 #include "dist/runner_files.h"
 #include "exec/buffer.h"
 #include "exec/sparse/filling.h"
@@ -91,26 +92,41 @@ static bool check(arena *a, const hbltile_program *p, mpi_job *job, json_t *root
     return true;
 }
 
-static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, hbltile_diag *diag)
+const program *mpi_program_to_run(arena *a, comm *c, const hbltile_program *p, const hbltile_options *o, machine *m,
+                                  runner_options *options, hbltile_diag *diag)
 {
-    const hbltile_options *o = job->options;
-    machine m;
     const bool plain =
         !settings_give_schedule(&o->settings) ||
         DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "--tile and --order do not go with --mpi; --grid does");
-    if (!comm_agree(c, plain && c_program_refuse(&p->forms, diag) && calibration_machine(a, &m, diag), diag))
-        return false;
-    const runner_options options = {.plan = {.threads = o->settings.threads,
-                                             .choose = record_choose,
-                                             .compile = o->settings.compile,
-                                             .snapshots = o->settings.snapshots,
-                                             .memory_bytes = o->settings.memory_bytes},
-                                    .grid = o->settings.grid};
+    if (!comm_agree(c, plain && c_program_refuse(&p->forms, diag) && calibration_machine(a, m, diag), diag))
+        return NULL;
+    *options = (runner_options){.plan = {.threads = o->settings.threads,
+                                         .choose = record_choose,
+                                         .compile = o->settings.compile,
+                                         .snapshots = o->settings.snapshots,
+                                         .memory_bytes = o->settings.memory_bytes},
+                                .grid = o->settings.grid};
     settings shared = o->settings;
     shared.ranks = c->size;
     /* The runner tries the passes after this one against the ranks' memory. */
-    const program *runs = forms_after(a, &p->forms, &shared, TARGET_RANKS, PASS_STORAGE);
-    return filling_check(a, runs, &job->filled, diag) && runner_prepare(&job->runner, c, runs, &m, &options, diag);
+    return forms_after(a, &p->forms, &shared, TARGET_RANKS, PASS_STORAGE);
+}
+
+void mpi_add_notices(text *notice, const ranks_runner *r, const char *filled)
+{
+    const char *const notices[] = {executor_notice(r->executor), filled, r->notice};
+    for (size_t k = 0; k < sizeof notices / sizeof *notices; k++)
+        if (notices[k])
+            text_add(notice, "%s%s", notice->length ? "\n" : "", notices[k]);
+}
+
+static bool prepare(arena *a, comm *c, const hbltile_program *p, mpi_job *job, hbltile_diag *diag)
+{
+    machine m;
+    runner_options options;
+    const program *runs = mpi_program_to_run(a, c, p, job->options, &m, &options, diag);
+    return runs && filling_check(a, runs, &job->filled, diag) &&
+           runner_prepare(&job->runner, c, runs, &m, &options, diag);
 }
 
 static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *job, json_t *root, hbltile_diag *diag)
@@ -132,10 +148,7 @@ static bool run_on_ranks(arena *a, comm *c, const hbltile_program *p, mpi_job *j
     const double share = 0x1p-50 * (double)comm_least(c, llround(0x1p50 * executor_share_of_flops(r->executor)));
     report_add(root, "gflops", json_real(best > 0 ? 1e-9 * share * r->mapping.flops / best : 0));
     text notice = {.arena = a};
-    const char *const notices[] = {executor_notice(r->executor), job->filled, r->notice};
-    for (size_t k = 0; k < sizeof notices / sizeof *notices; k++)
-        if (notices[k])
-            text_add(&notice, "%s%s", notice.length ? "\n" : "", notices[k]);
+    mpi_add_notices(&notice, r, job->filled);
     if (notice.length)
         report_add_text(root, "notice", text_string(&notice));
     for (int k = 0; k < 2; k++)

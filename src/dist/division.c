@@ -86,6 +86,35 @@ stretch layout_locate(const division *layout, const array *of, int64_t element, 
     return (stretch){rank, element - before, element - before + length, in_box - before};
 }
 
+int layout_owner(const division *layout, const array *of, const int64_t *at, int64_t *in_box)
+{
+    int rank = 0;
+    *in_box = 0;
+    for (int axis = 0; axis < of->rank; axis++) {
+        const bool cyclic = layout->cyclic >> axis & 1;
+        span s = span_whole(of->shape[axis]);
+        for (const cut *c = layout->cuts; c < layout->cuts + layout->cut_count; c++) {
+            if (c->along != axis)
+                continue;
+            const int64_t part =
+                cyclic ? (at[axis] - s.first) / s.step % c->parts : span_block_of(s, c->parts, at[axis]);
+            s = span_part(s, c->parts, part, cyclic);
+            rank += (int)part * c->stride;
+        }
+        if (!of->sparse_axes) /* its box may have more places than can be counted */
+            *in_box = *in_box * s.count + (at[axis] - s.first) / s.step;
+    }
+    return rank;
+}
+
+division layout_slabs(const array *of, int ranks)
+{
+    division slabs = of->rank ? division_start(ranks) : (division){0};
+    for (int k = 0; k < slabs.cut_count; k++)
+        slabs.cuts[k].along = 0;
+    return slabs;
+}
+
 static int axis_to_cut(const division *layout, const array *of, int parts, uint32_t spared)
 {
     int best = 0;
@@ -123,6 +152,14 @@ division layout_plain(const array *of, int ranks)
 {
     division layout = division_start(ranks);
     layout_complete(&layout, of, 0);
+    return layout;
+}
+
+division layout_balanced(const array *of, int ranks)
+{
+    division layout = layout_plain(of, ranks);
+    for (const cut *c = layout.cuts; c < layout.cuts + layout.cut_count; c++)
+        layout.cyclic |= of->sparse_axes & UINT32_C(1) << c->along;
     return layout;
 }
 

@@ -41,10 +41,16 @@ typedef struct {
 
 /* The stretch that has this element, in a layout of blocks. If every rank has it, the rank is the asker. */
 stretch layout_locate(const division *layout, const array *of, int64_t element, int asker);
+/* The rank that has the element at these subscripts, or 0 if all do. `in_box` gets its place in that rank's box. */
+int layout_owner(const division *layout, const array *of, const int64_t *at, int64_t *in_box);
+/* Blocks of the first axis alone, so that the ranks' boxes follow each other in the whole. */
+division layout_slabs(const array *of, int ranks);
 /* Gives each idle digit the outermost axis that it divides evenly enough, sparing those listed if it can. */
 void layout_complete(division *layout, const array *of, uint32_t spared);
 /* Blocks of the leading axes. A scalar is on every rank. */
 division layout_plain(const array *of, int ranks);
+/* The same, but a sparse array's places are dealt out in turn, since its entries tend to cluster. */
+division layout_balanced(const array *of, int ranks);
 /* Whether the array is small, or no rank has much more than its share. */
 bool layout_suits(const division *layout, const array *of, int ranks);
 

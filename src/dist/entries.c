@@ -56,6 +56,35 @@ coo entries_within(arena *a, const coo *t, const span *box)
     return own;
 }
 
+void entries_store(const array *of, const coo *t, void *data)
+{
+    if (t->count > SPARSE_MAX_ENTRIES)
+        arena_exhausted();
+    if (of->sparse_axes)
+        sparse_from_coo(data, of, t);
+    else
+        sparse_coo_to_dense(t, of, data);
+}
+
+static coo join(arena *a, const int64_t *shape, int order, const coo *parcels, int parcel_count)
+{
+    int64_t count = 0;
+    for (int k = 0; k < parcel_count; k++)
+        count += parcels[k].count;
+    coo all = coo_new(a, order, shape, count);
+    for (int64_t k = 0, at = 0; k < parcel_count; at += parcels[k++].count) {
+        for (int axis = 0; axis < order; axis++)
+            memcpy(all.index[axis] + at, parcels[k].index[axis], (size_t)parcels[k].count * sizeof **all.index);
+        memcpy(all.values + at, parcels[k].values, (size_t)parcels[k].count * sizeof *all.values);
+    }
+    return all;
+}
+
+coo entries_joined(arena *a, const coo *t, const coo *u)
+{
+    return join(a, t->shape, t->order, (const coo[]){*t, *u}, 2);
+}
+
 void entries_pile_add(entry_pile *p, coo t)
 {
     *ARENA_PUSH(p->arena, p->parcels, p->count) = t;
@@ -85,18 +114,7 @@ void entries_trade(comm *c, entry_pile *p, const coo *sent, int to, int from)
 void entries_pile_store(const entry_pile *p, const span *box, sparse_data *target, int threads)
 {
     const array *of = entries_box_array(p->arena, p->array, box);
-    int64_t count = 0;
-    for (int k = 0; k < p->count; k++)
-        count += p->parcels[k].count;
-    coo all = coo_new(p->arena, of->rank, of->shape, count);
-    for (int64_t k = 0, at = 0; k < p->count; at += p->parcels[k++].count) {
-        const coo *own = &p->parcels[k];
-        for (int axis = 0; axis < of->rank; axis++)
-            memcpy(all.index[axis] + at, own->index[axis], (size_t)own->count * sizeof **all.index);
-        memcpy(all.values + at, own->values, (size_t)own->count * sizeof *all.values);
-    }
+    coo all = join(p->arena, of->shape, of->rank, p->parcels, p->count);
     coo_canonicalize(&all, threads);
-    if (all.count > SPARSE_MAX_ENTRIES)
-        arena_exhausted();
-    sparse_from_coo(target, of, &all);
+    entries_store(of, &all, target);
 }

@@ -20,6 +20,10 @@ array *entries_box_array(arena *a, const array *whole, const span *box);
 void entries_leave_box(coo *t, const span *box);
 /* Those that lie in the box, in its coordinates. */
 coo entries_within(arena *a, const coo *t, const span *box);
+/* Replaces the elements of a dense or a sparse array by these canonical entries. */
+void entries_store(const array *of, const coo *t, void *data);
+/* Those of the first and then those of the second, in the first's shape. */
+coo entries_joined(arena *a, const coo *t, const coo *u);
 
 void entries_pile_add(entry_pile *p, coo t);
 /* Sends the entries, unless they are NULL, to one rank, and piles up those of another, unless that is negative. */

@@ -84,7 +84,7 @@ static bool admit(const team *t, const program_plan *plan, const plan_kernels *k
 }
 
 /* Ranks that mpirun has bound to the same cores, or to none, share them. */
-static int default_threads(const comm *c, const machine *m)
+int runner_default_threads(const comm *c, const machine *m)
 {
     cpu_set_t allowed;
     const int64_t processors = sysconf(_SC_NPROCESSORS_ONLN);
@@ -115,12 +115,13 @@ static mapping_request settle_request(ranks_runner *r, const program *p, const r
     r->machine.memory_bytes = comm_least(c, r->machine.memory_bytes / c->node_size);
     r->limit_bytes = comm_least(c, asked ? min64(asked, r->machine.memory_bytes) : r->machine.memory_bytes);
     const int threads =
-        (int)comm_least(c, options->plan.threads ? options->plan.threads : default_threads(c, &r->machine));
+        (int)comm_least(c, options->plan.threads ? options->plan.threads : runner_default_threads(c, &r->machine));
     r->machine.cores = (int)min64(r->machine.cores, threads);
     mapping_request request = {.cluster = {network_of(&r->arena, &r->machine), c->size, threads},
                                .chunk_bytes =
                                    options->chunk_bytes ? options->chunk_bytes : post_chunk_bytes(r->limit_bytes),
                                .has_scalapack = finds_scalapack(r, p),
+                               .input_homes = options->input_homes,
                                .grid = options->grid,
                                .choose = options->choose};
     comm_broadcast(c, &request.cluster.network, sizeof request.cluster.network, 0);
@@ -185,8 +186,14 @@ static bool fit_in_memory(ranks_runner *r, const program *p, mapping_request req
 /* Packed is fastest, but holds inputs twice. Recomputing is the last resort. A user's grid is of the loops as written.
  */
 static bool fit_some_form(ranks_runner *r, const program *p, const mapping_request *request,
-                          const plan_options *options, hbltile_diag *diag)
+                          const runner_options *given, hbltile_diag *diag)
 {
+    const plan_options *options = &given->plan;
+    const program *with_packed_operands =
+        given->packed.inputs || given->packed.outputs ? pack_symmetric_with(&r->arena, p, given->packed) : p;
+    if (with_packed_operands != p)
+        return fit_in_memory(r, with_packed_operands, *request, options, diag);
+
     const int64_t operand_bytes = executor_operand_bytes(p) / r->comm->size;
     if (operand_bytes > r->limit_bytes - post_bytes(r->post))
         return check_memory(r, operand_bytes, diag);
@@ -218,6 +225,9 @@ static bool allocate_parts(ranks_runner *r, hbltile_diag *diag)
     const program *local = &r->local->program;
     r->outputs = ARENA_NEW(&r->arena, void *, local->output_count);
     r->inputs = ARENA_NEW(&r->arena, void *, local->input_count);
+    if (!r->owns_parts)
+        return true;
+
     bool fine = true;
     for (int i = 0; fine && i < local->input_count; i++)
         fine = allocate_part(local->inputs[i].value, &r->inputs[i], diag);
@@ -229,12 +239,18 @@ static bool allocate_parts(ranks_runner *r, hbltile_diag *diag)
 bool runner_prepare(ranks_runner *r, comm *c, const program *p, const machine *m, const runner_options *options,
                     hbltile_diag *diag)
 {
-    *r = (ranks_runner){.team = {most, admit}, .comm = c, .machine = *m};
+    *r = (ranks_runner){.team = {most, admit}, .comm = c, .machine = *m, .owns_parts = !options->input_homes};
     if (!comm_agree(c, program_plan_check(&r->arena, p, diag), diag))
         return false;
     const mapping_request request = settle_request(r, p, options);
-    r->post = post_make(&r->arena, c, request.cluster.threads, request.chunk_bytes);
-    const bool fine = fit_some_form(r, p, &request, &options->plan, diag);
+    if (options->post && options->post->chunk_bytes == request.chunk_bytes) {
+        post *shared = ARENA_COPY(&r->arena, options->post, 1);
+        shared->threads = request.cluster.threads;
+        r->post = shared;
+    } else {
+        r->post = post_make(&r->arena, c, request.cluster.threads, request.chunk_bytes);
+    }
+    const bool fine = fit_some_form(r, p, &request, options, diag);
     return comm_agree(c, fine && allocate_parts(r, diag), diag);
 }
 
@@ -270,9 +286,9 @@ static void free_part(const value *local, void *data)
 void runner_free(ranks_runner *r)
 {
     runner_finish(r);
-    for (int i = 0; r->inputs && i < r->local->program.input_count; i++)
+    for (int i = 0; r->owns_parts && r->inputs && i < r->local->program.input_count; i++)
         free_part(r->local->program.inputs[i].value, r->inputs[i]);
-    for (int o = 0; r->outputs && o < r->local->program.output_count; o++)
+    for (int o = 0; r->owns_parts && r->outputs && o < r->local->program.output_count; o++)
         free_part(r->local->program.outputs[o], r->outputs[o]);
     array_file_close(&r->file);
     arena_free(&r->arena);
@@ -284,10 +300,13 @@ const division *runner_layout(const ranks_runner *r, const value *v)
     return &r->mapping.homes[v->id];
 }
 
+array_part runner_part(const ranks_runner *r, const value *v, void *data)
+{
+    return (array_part){r->post, v->array, runner_layout(r, v), data};
+}
+
 void runner_move(ranks_runner *r, const value *v, const void *source, const division *layout, void *target)
 {
-    const transfer wanted = {.post = r->post,
-                             .from = {.array = v->array, .layout = runner_layout(r, v)},
-                             .to = {.array = v->array, .layout = layout}};
-    transfer_run(transfer_make(&r->arena, &wanted), target, source, NULL);
+    const array_part part = runner_part(r, v, (void *)source); /* it is only read */
+    part_move(&part, layout, target);
 }

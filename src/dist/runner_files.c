@@ -1,16 +1,14 @@
 #include "dist/runner_files.h"
 
+#include "dist/array/part_files.h"
+#include "dist/entries.h"
 #include "dist/file_part.h"
-#include "dist/npy_part.h"
 #include "dist/runner_symmetry.h"
-#include "dist/sparse_files.h"
 #include "exec/buffer.h"
 #include "io/tns.h"
 #include "opt/claims.h"
 
 #include <string.h>
-
-enum { MIN_RUN_BYTES = 4096 }; /* worth a write of its own */
 
 static void randomize_box(const array *of, uint32_t orthonormal_axes, uint64_t seed, const span *box, void *data)
 {
@@ -31,37 +29,32 @@ static void randomize_box(const array *of, uint32_t orthonormal_axes, uint64_t s
     }
 }
 
-bool input_read_dense_box(comm *c, const array *of, const npy_file *file, const span *box, void *data,
-                          hbltile_diag *diag)
-{
-    const bool same = file->rank == of->rank &&
-                      (of->rank == 0 || memcmp(file->shape, of->shape, (size_t)of->rank * sizeof *of->shape) == 0);
-    return same ? npy_part_read(c, file, box, of->type, data, diag)
-                : DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s does not have the shape of '%s'", file->path, of->name);
-}
-
-/* The file is NULL, or open. */
-static bool load_box(const ranks_runner *r, const program_input *input, array_file *file, uint64_t seed,
-                     const span *box, void *data, hbltile_diag *diag)
+static void make_up_box(const ranks_runner *r, const program_input *input, uint64_t seed, const span *box, void *data)
 {
     const array *of = input->value->array;
     const int64_t count = box_volume(of->rank, box);
-    if (of->sparse_axes || (file && file->sparse))
-        return sparse_load_box(r, input, file, seed, box, data, diag);
-    if (file)
-        return input_read_dense_box(r->comm, of, &file->dense, box, data, diag);
-    if (input->optional)
+    if (of->sparse_axes) {
+        arena scratch = {0};
+        const coo all = input->optional ? coo_new(&scratch, of->rank, of->shape, 0)
+                                        : sparse_random_entries(&scratch, of, buffer_random_stream(of, seed));
+        const coo own = entries_within(&scratch, &all, box);
+        sparse_from_coo(data, entries_box_array(&scratch, of, box), &own);
+        arena_free(&scratch);
+    } else if (input->optional) {
         buffer_fill(&(array){.rank = 1, .shape = &count, .type = of->type}, data, input->initial, 1);
-    else
+    } else {
         randomize_box(of, claims_orthonormal_axes(r->mapping.program, input->value), seed, box, data);
-    return true;
+    }
 }
 
 bool input_load_box(ranks_runner *r, const program_input *input, const char *path, uint64_t seed, const span *box,
                     void *data, hbltile_diag *diag)
 {
-    const bool loaded = (!path || array_file_open(&r->file, path, input->value->array->name, r->index_base, diag)) &&
-                        load_box(r, input, path ? &r->file : NULL, seed, box, data, diag);
+    const array *of = input->value->array;
+    if (!path)
+        make_up_box(r, input, seed, box, data);
+    const bool loaded = !path || (array_file_open(&r->file, path, of->name, r->index_base, diag) &&
+                                  part_read_box(r->comm, &r->file, of, box, data, diag));
     array_file_close(&r->file);
     return loaded;
 }
@@ -70,14 +63,27 @@ static bool load_input(ranks_runner *r, int i, const char *path, uint64_t seed, 
 {
     const program_input *input = &r->mapping.program->inputs[i];
     const array *of = input->value->array;
-    if (path && !file_part_open(r->comm, &r->file, path, of->name, r->index_base, diag))
-        return false;
-    if (path && r->file.sparse && of->sparse_axes)
-        return sparse_load_shares(r, i, diag);
-
+    const array_part part = runner_part(r, input->value, r->inputs[i]);
     span box[ARRAY_MAX_RANK];
-    layout_box(runner_layout(r, input->value), of, r->comm->rank, box);
-    return comm_agree(r->comm, load_box(r, input, path ? &r->file : NULL, seed, box, r->inputs[i], diag), diag);
+    part_box(&part, box);
+    if (!path) {
+        make_up_box(r, input, seed, box, part.data);
+        return true;
+    }
+
+    if (!file_part_open(r->comm, &r->file, path, of->name, r->index_base, diag))
+        return false;
+    if (!r->file.sparse)
+        return comm_agree(r->comm, part_read_box(r->comm, &r->file, of, box, part.data, diag), diag);
+
+    arena scratch = {0};
+    coo t;
+    int64_t count;
+    const bool read = file_part_read_entries(&scratch, r->comm, &r->file, r->post->threads, &t, &count, diag) &&
+                      tns_bases_add(&r->bases, path, r->file.list.base, diag) &&
+                      part_take_shares(&part, &t, path, diag);
+    arena_free(&scratch);
+    return read;
 }
 
 bool runner_load(ranks_runner *r, const char *const *paths, uint64_t seed, hbltile_diag *diag)
@@ -93,32 +99,6 @@ bool runner_load(ranks_runner *r, const char *const *paths, uint64_t seed, hblti
     return fine;
 }
 
-static bool has_long_runs(const division *layout, const array *of)
-{
-    int64_t bytes = dtype_bytes(of->type);
-    for (int axis = of->rank - 1; axis >= 0; axis--) {
-        bytes *= of->shape[axis] / division_parts(layout, axis);
-        if (division_parts(layout, axis) > 1)
-            return !layout->cyclic && bytes >= MIN_RUN_BYTES;
-    }
-    return true;
-}
-
-static saved_part part_to_save(arena *scratch, ranks_runner *r, int o, const char *path)
-{
-    const value *v = r->mapping.program->outputs[o];
-    const division *home = runner_layout(r, v);
-    const division layout = has_long_runs(home, v->array) ? *home : layout_plain(v->array, r->comm->size);
-    span *box = ARENA_NEW(scratch, span, v->array->rank);
-    const bool has_part = layout_box(&layout, v->array, r->comm->rank, box) && (layout.ranks || r->comm->rank == 0);
-    void *data = r->outputs[o];
-    if (!division_equal(&layout, home)) {
-        data = arena_alloc(scratch, (size_t)box_volume(v->array->rank, box), (size_t)dtype_bytes(v->array->type));
-        runner_move(r, v, r->outputs[o], &layout, data);
-    }
-    return (saved_part){path, v->array, has_part ? box : NULL, .data = data};
-}
-
 bool runner_save(ranks_runner *r, const char *const *paths, hbltile_diag *diag)
 {
     int count = 0;
@@ -126,9 +106,9 @@ bool runner_save(ranks_runner *r, const char *const *paths, hbltile_diag *diag)
     for (int o = 0; o < r->mapping.program->output_count; o++) {
         if (!paths[o])
             continue;
-        if (!r->mapping.program->outputs[o]->array->sparse_axes && !tns_is_named(paths[o]))
-            parts[count++] = part_to_save(&r->arena, r, o, paths[o]);
-        else if (!sparse_part_to_save(r, o, paths[o], &parts[count++], diag))
+        const array_part part = runner_part(r, r->mapping.program->outputs[o], r->outputs[o]);
+        const saving_request request = {paths[o], !r->index_base.from_zero, r->machine.memory_bytes};
+        if (!part_to_save(&r->arena, &part, request, &parts[count++], diag))
             return false;
     }
     return npy_part_save(r->comm, count, parts, diag);

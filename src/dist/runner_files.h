@@ -8,9 +8,6 @@
  * buffer_random gives for the seed. Not collective. */
 bool input_load_box(ranks_runner *r, const program_input *input, const char *path, uint64_t seed, const span *box,
                     void *data, hbltile_diag *diag);
-/* Refuses a file of another shape. Not collective. */
-bool input_read_dense_box(comm *c, const array *of, const npy_file *file, const span *box, void *data,
-                          hbltile_diag *diag);
 
 /* The paths are numbered as the program's inputs or outputs, and may be NULL. Both are collective. */
 bool runner_load(ranks_runner *r, const char *const *paths, uint64_t seed, hbltile_diag *diag);

@@ -187,7 +187,31 @@ static void study(walk *w, const program *p)
     }
 }
 
+static void pack_inputs(packer *s, const program *p)
+{
+    program_input *inputs = s->builder.program->inputs = ARENA_COPY(s->arena, p->inputs, p->input_count);
+    for (program_input *input = inputs; input != inputs + p->input_count; input++)
+        if (symmetry_of_value(input->value))
+            input->value = settle(s, input->value, &input->value->array->symmetry->packing);
+}
+
+static void pack_outputs(walk *w, const program *p, bool packed)
+{
+    packer *s = &w->packer;
+    const value **outputs = s->builder.program->outputs = ARENA_COPY(s->arena, p->outputs, p->output_count);
+    for (const value **v = outputs; v != outputs + p->output_count; v++)
+        if (packed && symmetry_of_value(*v))
+            *v = packer_packed(s, *v, &(*v)->array->symmetry->packing, w->at);
+        else
+            make_whole(w, *v);
+}
+
 const program *pack_symmetric(arena *a, const program *p)
+{
+    return pack_symmetric_with(a, p, (packed_operands){0});
+}
+
+const program *pack_symmetric_with(arena *a, const program *p, packed_operands packed)
 {
     bool any = false;
     for (int id = 0; id < p->value_count; id++) {
@@ -199,8 +223,9 @@ const program *pack_symmetric(arena *a, const program *p)
         return p;
     walk w = {.packer = {.arena = a, .builder = builder_start(a, p)}, .cut.arena = a};
     study(&w, p);
+    if (packed.inputs)
+        pack_inputs(&w.packer, p);
     pack_block(&w, &p->body);
-    for (int o = 0; o < p->output_count; o++)
-        make_whole(&w, p->outputs[o]);
+    pack_outputs(&w, p, packed.outputs);
     return w.packer.builder.program;
 }

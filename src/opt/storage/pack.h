@@ -9,4 +9,10 @@
  * word for their symmetry. A program without any comes back as it is. */
 const program *pack_symmetric(arena *a, const program *p);
 
+/* The same, but symmetric inputs come packed by their whole symmetry, or such outputs leave so. */
+typedef struct {
+    bool inputs, outputs;
+} packed_operands;
+const program *pack_symmetric_with(arena *a, const program *p, packed_operands packed);
+
 #endif
