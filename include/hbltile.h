@@ -292,7 +292,8 @@ HBLTILE_API hbltile_status hbltile_mpi_start(int *rank, hbltile_diag *diag);
 /* Passes on a failure of the caller's own, which `diag` holds unless its status is HBLTILE_OK. A rank that has failed
  * may call this in place of whichever call the others make next. */
 HBLTILE_API hbltile_status hbltile_mpi_agree(hbltile_diag *diag);
-/* Fails if this rank ran out of memory where it could not tell the others. They then wait until its process ends. */
+/* Ranks that go on to another call get a failure from it. This one fails if the rank ran out of memory where it could
+ * not tell the others. They then wait until its process ends. */
 HBLTILE_API hbltile_status hbltile_mpi_stop(void);
 /* Reads this rank's parts of the inputs, runs, and saves the outputs together; hands over the JSON of `run`. The paths
  * are numbered as the program's inputs and outputs. An input without one is random, unless it is optional. */
@@ -317,6 +318,8 @@ HBLTILE_API int hbltile_comm_rank(const hbltile_comm *comm);
 HBLTILE_API int hbltile_comm_size(const hbltile_comm *comm);
 /* What the user should be told of the last call; else NULL. */
 HBLTILE_API const char *hbltile_comm_notice(const hbltile_comm *comm);
+/* A rank that has failed by itself calls this in place of the others' next call, which then fails with the message. */
+HBLTILE_API void hbltile_comm_fail(hbltile_comm *comm, const char *message);
 
 /* Zeros of "f32" or "f64", or a scalar "number" as in hbltile_options_set_type. `storage` is "" for dense, "sparse", or
  * symmetries as a declaration has them, such as "symmetric(1,2)". A symmetric array is packed. */
@@ -331,8 +334,7 @@ HBLTILE_API hbltile_status hbltile_spread_from_dense(hbltile_spread **array, hbl
 HBLTILE_API hbltile_status hbltile_spread_load(hbltile_spread **array, hbltile_comm *comm, const char *path,
                                                const hbltile_options *options, hbltile_diag *diag);
 HBLTILE_API hbltile_status hbltile_spread_save(const hbltile_spread *array, const char *path, hbltile_diag *diag);
-/* A copy of another type or storage; NULL keeps either. It refuses an array that lacks a symmetry which is asked for.
- */
+/* A copy of another type or storage; NULL keeps either. An array must have any symmetry that is asked for. */
 HBLTILE_API hbltile_status hbltile_spread_convert(hbltile_spread **array, const hbltile_spread *source,
                                                   const char *type, const char *storage, hbltile_diag *diag);
 HBLTILE_API void hbltile_spread_free(hbltile_spread *array);
@@ -393,6 +395,14 @@ HBLTILE_API hbltile_status hbltile_spread_program_run(hbltile_spread ***outputs,
                                                       hbltile_comm *comm, int count, const char *const *names,
                                                       const hbltile_spread *const *inputs, hbltile_diag *diag);
 HBLTILE_API void hbltile_spread_program_free(hbltile_spread_program *program);
+
+/* As hbltile_cp_open and hbltile_tucker_open, on the tensor's ranks. They copy it. `mask` is NULL, or 1 where an entry
+ * is observed and else 0. In hbltile_cp_run, every rank then gives and gets whole factors. */
+HBLTILE_API hbltile_status hbltile_cp_from_spread(hbltile_cp **cp, const hbltile_spread *tensor,
+                                                  const hbltile_spread *mask, const hbltile_options *options,
+                                                  hbltile_diag *diag);
+HBLTILE_API hbltile_status hbltile_tucker_from_spread(hbltile_cp **tucker, const hbltile_spread *tensor,
+                                                      const hbltile_options *options, hbltile_diag *diag);
 
 #ifdef __cplusplus
 }

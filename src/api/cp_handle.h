@@ -8,6 +8,7 @@
 struct hbltile_cp {
     cp decomposition;
     cp_files files;
+    hbltile_comm *session;      /* of a spread tensor; else NULL */
     const char *init, *out;     /* folders, or NULL */
     const tns_base *index_base; /* NULL unless the tensor is from a list of entries in a file */
     bool describes;

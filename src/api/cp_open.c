@@ -2,16 +2,20 @@
 #include "api/call.h"
 #include "api/cp_handle.h"
 #include "api/options.h"
+#include "api/spread/storage.h"
 #include "base/pages.h"
+#include "base/text.h"
 #include "decompose/intake.h"
+#include "decompose/rank_grid.h"
+#include "dist/entries.h"
 #include "exec/buffer.h"
 #include "exec/plan/program_plan.h"
 #include "exec/strided.h"
 #include "tune/calibration.h"
 
 #include <inttypes.h>
-
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { DEFAULT_SWEEPS = 50 };
@@ -28,6 +32,8 @@ typedef struct opening {
     const int64_t *shape, *strides, *coordinates;
     int64_t count;
     const void *data;
+    const hbltile_spread *spread, *spread_mask;
+    spread_job *on_ranks; /* the call that they are taken in */
 } opening;
 
 static bool check_rank(const opening *job, hbltile_diag *diag)
@@ -64,7 +70,7 @@ static bool settle(arena *scratch, const opening *job, hbltile_diag *diag)
         return false;
     if (o->mpi && !job->path)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
-                         "over MPI ranks, a decomposition takes its tensor from a file");
+                         "the option 'mpi' is for a tensor in a file; one in memory must be a spread array");
     if (!calibration_machine(&d->arena, &d->machine, diag))
         return false;
     const int neighbours = d->comm ? d->comm->node_size : 1;
@@ -73,9 +79,8 @@ static bool settle(arena *scratch, const opening *job, hbltile_diag *diag)
     d->settings =
         (cp_settings){.rank = o->cp.rank,
                       .loss = o->cp.loss,
-                      .mask = o->cp.mask,
+                      .mask = job->spread_mask ? MASK_FILE : o->cp.mask,
                       .nonnegative = o->cp.nonnegative || o->cp.loss == LOSS_POISSON,
-
                       .sweeps = o->cp.sweeps ? o->cp.sweeps : DEFAULT_SWEEPS,
                       .threads = o->settings.threads ? o->settings.threads : plan_default_threads(&d->machine),
                       .tolerance = o->cp.has_tolerance ? o->cp.tolerance : DEFAULT_TOLERANCE,
@@ -101,34 +106,103 @@ static void describe_arrays(hbltile_cp *handle)
         handle->arrays[number] = array_described(cp_array(&d->arena, d, number));
 }
 
+/* A dense one moves to the decomposition's grid. A sparse one's entries are dealt out later, as a file's are. */
+static bool copy_spread(const opening *job, const hbltile_spread *given, cp_tensor *tensor, hbltile_diag *diag)
+{
+    cp *d = &job->handle->decomposition;
+    const hbltile_spread *s = storage_unpacked(job->on_ranks, given);
+    if (!s)
+        return false;
+    if (s->whole.sparse_axes) {
+        span box[ARRAY_MAX_RANK];
+        part_box(&s->part, box);
+        tensor->entries = part_entries(&d->tensor_arena, &s->part);
+        entries_leave_box(&tensor->entries, box);
+        tensor->entries.shape = ARENA_COPY(&d->arena, d->shape, d->order);
+        return true;
+    }
+
+    rank_grid_choose(d, INT64_MAX);
+    const division layout = rank_grid_layout(d);
+    const span *box = rank_grid_box(d);
+    const int64_t count = box_volume(d->order, box), item_bytes = dtype_bytes(s->whole.type);
+    if (!cp_agree(d, cp_check_room(d, d->name, (double)count * (double)item_bytes, diag), diag))
+        return false;
+    void *data = pages_alloc(&d->tensor_arena, count, item_bytes);
+    part_move(&s->part, &layout, data);
+    *tensor = (cp_tensor){.is_dense = true, .data = data, .type = s->whole.type, .box = box};
+    return true;
+}
+
+static bool take_mask(const opening *job, const cp_tensor *tensor, cp_tensor *mask, hbltile_diag *diag)
+{
+    hbltile_cp *handle = job->handle;
+    return job->spread_mask ? copy_spread(job, job->spread_mask, mask, diag)
+                            : cp_files_read_mask(&handle->decomposition, &handle->files, job->options->cp.mask_path,
+                                                 tensor, mask, diag);
+}
+
 static bool take_tensor(const opening *job, hbltile_diag *diag)
 {
     hbltile_cp *handle = job->handle;
     cp *d = &handle->decomposition;
     cp_tensor tensor = {0}, mask = {0};
     const bool has_mask_file = d->settings.mask == MASK_FILE;
-    if (!job->take(job, &tensor, diag) ||
-        (has_mask_file && !cp_files_read_mask(d, &handle->files, job->options->cp.mask_path, &tensor, &mask, diag)))
+    if (!job->take(job, &tensor, diag) || (has_mask_file && !take_mask(job, &tensor, &mask, diag)))
         return false;
 
     handle->index_base = tensor.base;
     return intake_tensor(d, &tensor, has_mask_file ? &mask : NULL, diag);
 }
 
-static bool open_tensor(arena *scratch, void *context, hbltile_diag *diag)
+static bool open_tensor(arena *scratch, const opening *job, hbltile_diag *diag)
 {
-    const opening *job = context;
     cp *d = &job->handle->decomposition;
     const double start = cp_clock();
-    if (job->options->mpi && !((d->comm = comm_world(diag)) && comm_enter(d->comm, diag)))
-        return false;
     const bool opened =
         cp_agree(d, settle(scratch, job, diag), diag) && take_tensor(job, diag) &&
         cp_agree(d, !(job->handle->out || job->handle->describes) || cp_files_check_room(d, diag), diag);
     if (opened)
         describe_arrays(job->handle);
     job->handle->setup_seconds = cp_clock() - start;
-    return d->comm ? comm_leave(d->comm, opened, diag) : opened;
+    return opened;
+}
+
+static bool open_alone_or_on_world(arena *scratch, void *context, hbltile_diag *diag)
+{
+    const opening *job = context;
+    if (!job->options->mpi)
+        return open_tensor(scratch, job, diag);
+    comm *c = job->handle->decomposition.comm = comm_world(diag);
+    return c && comm_enter(c, diag) && comm_leave(c, open_tensor(scratch, job, diag), diag);
+}
+
+static const char *ranks_text(arena *a, const cp_options *o)
+{
+    text t = {.arena = a};
+    for (int mode = 0; mode < o->rank_count; mode++)
+        text_add(&t, "%d,", o->ranks[mode]);
+    return text_string(&t);
+}
+
+static bool open_spread(spread_job *on_ranks, void *context)
+{
+    opening *job = context;
+    const hbltile_spread *mask = job->spread_mask;
+    const cp_options *o = &job->options->cp;
+    arena *a = on_ranks->arena;
+    const char *shape = spread_shape_text(a, job->spread->whole.rank, job->spread->whole.shape);
+    if (mask && strcmp(shape, spread_shape_text(a, mask->whole.rank, mask->whole.shape)) != 0)
+        return DIAG_FAIL(on_ranks->diag, HBLTILE_INVALID, NOWHERE, "the mask must have the tensor's shape, %s", shape);
+
+    job->on_ranks = on_ranks;
+    job->handle->session = on_ranks->session;
+    job->handle->decomposition.comm = on_ranks->comm;
+    return spread_check_operands(on_ranks, mask != NULL, &mask) &&
+           spread_begin(on_ranks, "decompose %s %s %d %s %d %d %d %d %d %d", spread_describe(a, job->spread),
+                        mask ? spread_describe(a, mask) : "", o->rank, ranks_text(a, o), o->mask, o->loss,
+                        o->nonnegative, o->sweeps, o->init != NULL, o->out != NULL) &&
+           open_tensor(a, job, on_ranks->diag);
 }
 
 static hbltile_status open_with(hbltile_cp **handle, opening job, hbltile_diag *diag)
@@ -138,7 +212,8 @@ static hbltile_status open_with(hbltile_cp **handle, opening job, hbltile_diag *
     job.handle = calloc(1, sizeof *job.handle);
     if (!job.handle)
         return api_no_memory(diag);
-    const hbltile_status status = api_call(open_tensor, &job, diag);
+    const hbltile_status status = job.spread ? spread_call(job.spread->session, open_spread, &job, diag)
+                                             : api_call(open_alone_or_on_world, &job, diag);
     cp_files_release(&job.handle->files);
     if (status == HBLTILE_OK)
         *handle = job.handle;
@@ -277,6 +352,27 @@ hbltile_status hbltile_tucker_from_sparse(hbltile_cp **tucker, int order, const 
     job.coordinates = coordinates;
     job.data = values;
     return open_with(tucker, job, diag);
+}
+
+static bool take_spread(const opening *job, cp_tensor *tensor, hbltile_diag *diag)
+{
+    const array *whole = &job->spread->whole;
+    return cp_set_shape(&job->handle->decomposition, whole->rank, whole->shape, diag) &&
+           copy_spread(job, job->spread, tensor, diag);
+}
+
+hbltile_status hbltile_cp_from_spread(hbltile_cp **cp, const hbltile_spread *tensor, const hbltile_spread *mask,
+                                      const hbltile_options *options, hbltile_diag *diag)
+{
+    return open_with(cp, (opening){.options = options, .take = take_spread, .spread = tensor, .spread_mask = mask},
+                     diag);
+}
+
+hbltile_status hbltile_tucker_from_spread(hbltile_cp **tucker, const hbltile_spread *tensor,
+                                          const hbltile_options *options, hbltile_diag *diag)
+{
+    return open_with(tucker, (opening){.options = options, .is_tucker = true, .take = take_spread, .spread = tensor},
+                     diag);
 }
 
 const hbltile_array *hbltile_cp_array(const hbltile_cp *cp, int number)

@@ -1,12 +1,14 @@
 /* A decomposition's sweeps, from its start to its results. */
 #include "api/call.h"
 #include "api/cp_handle.h"
+#include "api/spread/session.h"
 #include "base/stop.h"
 #include "report/cp_columns.h"
 #include "report/cp_report.h"
 #include "report/json.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct {
     hbltile_cp *handle;
@@ -39,11 +41,20 @@ static bool start_factors(const running *job, hbltile_diag *diag)
     bool seeded = !handle->init;
     for (int mode = 0; job->start && mode < d->order; mode++)
         seeded &= !job->start[mode];
-    if (seeded)
+    if (!cp_any_rank(d, !seeded))
         return d->method->start_from_seed(d, diag);
 
     for (int mode = 0; mode < d->order; mode++) {
         const double *block = job->start ? job->start[mode] : NULL;
+        const bool given = cp_any_rank(d, block);
+        if (!cp_agree(
+                d,
+                block || !given ||
+                    DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "only some ranks have a start for mode %d", mode + 1),
+                diag))
+            return false;
+        if (block)
+            block += d->factors[mode].block_first * cp_rank_of(d, mode);
         if (!block && handle->init && !(block = cp_files_read_block(d, &handle->files, handle->init, mode, diag)))
             return false;
         if (!cp_agree(d, check_start(d, mode, block, diag), diag))
@@ -91,15 +102,28 @@ static double *gather_bytes_moved(arena *a, const cp *d)
     return moved;
 }
 
+/* Over ranks, each adds its block of a factor to zeros, since the blocks do not follow in the ranks' order. */
+static void give_result(cp *d, int number, double *result)
+{
+    if (!d->comm || number == d->order) {
+        if (result)
+            d->method->copy_result(d, number, result);
+    } else if (cp_any_rank(d, result)) {
+        const int64_t columns = cp_rank_of(d, number), count = d->shape[number] * columns;
+        double *whole =
+            result ? memset(result, 0, (size_t)count * sizeof *result) : ARENA_NEW(&d->scratch, double, count);
+        d->method->copy_result(d, number, whole + d->factors[number].block_first * columns);
+        cp_reduce(d, whole, count, REDUCE_SUM);
+        arena_free(&d->scratch);
+    }
+}
+
 static bool decompose(arena *scratch, running *job, hbltile_diag *diag)
 {
     hbltile_cp *handle = job->handle;
     cp *d = &handle->decomposition;
-    const bool usable = !d->comm || (!job->start && !job->results) ||
-                        DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
-                                  "over MPI ranks, factors come and go through the options \"init\" and \"out\"");
     const double start = cp_clock();
-    if (!cp_agree(d, usable, diag) || !start_factors(job, diag))
+    if (!start_factors(job, diag))
         return false;
     cp_outcome outcome = {.setup_seconds = handle->setup_seconds + cp_clock() - start};
     if (d->comm)
@@ -114,9 +138,8 @@ static bool decompose(arena *scratch, running *job, hbltile_diag *diag)
     if (handle->describes)
         cp_columns_write(d, job->root);
     report_print(&job->json, job->root);
-    for (int number = 0; job->results && number <= d->order; number++)
-        if (job->results[number])
-            d->method->copy_result(d, number, job->results[number]);
+    for (int number = 0; number <= d->order; number++)
+        give_result(d, number, job->results ? job->results[number] : NULL);
     return !handle->out || cp_files_save(scratch, d, &handle->files, handle->out, diag);
 }
 
@@ -128,11 +151,17 @@ static bool run(arena *scratch, void *context, hbltile_diag *diag)
              : decompose(scratch, job, diag);
 }
 
+static bool run_spread(spread_job *job, void *context)
+{
+    return spread_begin(job, "sweep") && decompose(job->arena, context, job->diag);
+}
+
 hbltile_status hbltile_cp_run(char **json, hbltile_cp *cp, const double *const *start, double *const *results,
                               hbltile_cp_progress *progress, void *context, hbltile_diag *diag)
 {
     running job = {.handle = cp, .start = start, .results = results, .progress = progress, .context = context};
-    const hbltile_status status = api_call(run, &job, diag);
+    const hbltile_status status =
+        cp->session ? spread_call(cp->session, run_spread, &job, diag) : api_call(run, &job, diag);
     cp_files_release(&cp->files);
     arena_free(&cp->decomposition.scratch);
     json_decref(job.root);

@@ -33,14 +33,21 @@ int rank_grid_layer(const cp *d, int rank, int mode)
     return rank % d->grid[mode];
 }
 
+division rank_grid_layout(const cp *d)
+{
+    division layout = {.ranks = d->comm->size};
+    for (int mode = 0, stride = layout.ranks; mode < d->order; mode++)
+        if (d->grid[mode] > 1)
+            layout.cuts[layout.cut_count++] = (cut){mode, d->grid[mode], stride /= d->grid[mode]};
+    return layout;
+}
+
 span *rank_grid_box(cp *d)
 {
+    const division layout = rank_grid_layout(d);
     span *box = ARENA_NEW(&d->arena, span, d->order);
-    for (int mode = 0; mode < d->order; mode++) {
-        const int layer = rank_grid_layer(d, d->comm->rank, mode);
-        const int64_t first = comm_even_start(d->shape[mode], d->grid[mode], layer);
-        box[mode] = (span){first, 1, comm_even_start(d->shape[mode], d->grid[mode], layer + 1) - first};
-    }
+    for (int mode = 0; mode < d->order; mode++)
+        box[mode] = division_span(&layout, mode, d->shape[mode], d->comm->rank);
     return box;
 }
 

@@ -5,14 +5,15 @@
 #define DECOMPOSE_RANK_GRID_H
 
 #include "decompose/decomposition.h"
-#include "dist/span.h"
+#include "dist/division.h"
 
 /* Sets d->grid. `most_rows` bounds the slices of a mode that are not empty. Not collective. */
 void rank_grid_choose(cp *d, int64_t most_rows);
 /* Which layer of the mode a rank is in. */
 int rank_grid_layer(const cp *d, int rank, int mode);
 
-/* For a dense tensor: this rank's box, from layers of equal thickness. */
+/* For a dense tensor: layers of equal thickness, and this rank's box of them. */
+division rank_grid_layout(const cp *d);
 span *rank_grid_box(cp *d);
 /* For a sparse one: cuts layers with equal numbers of entries, and trades the entries that this rank has, in
  * d->tensor_arena, for those of its box. */

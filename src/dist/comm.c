@@ -142,15 +142,18 @@ bool comm_stop(void)
 bool comm_agree(comm *c, bool fine, hbltile_diag *diag)
 {
     if (!c->failure.status) {
-        const int first = (int)comm_least(c, fine ? c->size : c->rank);
+        const int first = c->transport->vote(c->group, fine ? c->size : c->rank);
         if (first == c->size)
             return true;
-        if (c->rank == first && first == 0)
+        if (first == TRANSPORT_LEAVING)
+            diag_set(&c->failure, HBLTILE_SYSTEM, NOWHERE, "another rank has ended without making this call");
+        else if (c->rank == first && first == 0)
             c->failure = *diag;
         else if (c->rank == first)
             diag_set(&c->failure, diag->status, (position){diag->line, diag->column}, "on rank %d: %s", first,
                      diag->message);
-        comm_broadcast(c, &c->failure, sizeof c->failure, first);
+        if (first != TRANSPORT_LEAVING)
+            comm_broadcast(c, &c->failure, sizeof c->failure, first);
     }
     *diag = c->failure;
     return false;

@@ -8,6 +8,8 @@
 #define TRANSPORT_MODULE "hbltile-mpi-" PROJECT_VERSION ".so"
 #define TRANSPORT_SYMBOL "hbltile_mpi_transport"
 
+enum { TRANSPORT_LEAVING = -1 };
+
 typedef struct {
     int peer;
     void *data; /* that of a send is only read */
@@ -28,6 +30,7 @@ typedef struct {
     const char *name; /* of the MPI that it was built for */
     /* Starts MPI unless the host has. Gives NULL, or why it cannot. */
     const char *(*start)(void);
+    /* It casts the vote TRANSPORT_LEAVING in every group, and waits for the other ranks' votes. */
     void (*stop)(void);
     /* For the communicator with this Fortran handle, or with NULL for the world. Those that have the same ranks in the
      * same order share a group. NULL if it is no intracommunicator. */
@@ -36,6 +39,8 @@ typedef struct {
     /* Returns when all are complete. Messages between two ranks match in order, and go in pieces of so many bytes. */
     void (*exchange)(rank_group *g, int send_count, const message *sends, int receive_count, const message *receives,
                      int piece_bytes);
+    /* The least of the ranks' votes. Once that has been TRANSPORT_LEAVING, it is so for ever, at once. */
+    int (*vote)(rank_group *g, int own);
     void (*least)(rank_group *g, int64_t *numbers, int count); /* each becomes its minimum over the ranks */
     void (*trade_counts)(rank_group *g, const int64_t *sent, int64_t *received); /* one for each rank */
     void (*broadcast)(rank_group *g, void *data, int bytes, int root);

@@ -13,6 +13,8 @@ struct rank_group {
     MPI_Comm ranks;
     int size, node_size;
     int *blacs_grids; /* by their rows: 0, or the context plus 1 */
+    int64_t outcome;  /* of the last vote */
+    MPI_Request farewell;
     rank_group *next;
 };
 
@@ -100,16 +102,34 @@ static rank_group *join(const int *handle, int *rank, int *size, int *node_size)
     return g;
 }
 
-/* A host that started MPI may have ended it too. */
+/* This is where ranks wait while another compiles or checks. MPI would spin, on cores that the other could use. */
+static void wait_patiently(MPI_Request *request)
+{
+    const double patient_from = MPI_Wtime() + SPINNING_SECONDS;
+    for (int done = 0; MPI_Request_get_status(*request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;)
+        if (MPI_Wtime() > patient_from)
+            nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+    MPI_Wait(request, MPI_STATUS_IGNORE); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): the caller started it */
+}
+
+/* A host that started MPI may have ended it too. The others may wait in any group, so all votes are cast at once. */
 static void stop(void)
 {
     int ended;
     MPI_Finalized(&ended);
+    for (rank_group *g = groups; g && !ended; g = g->next) {
+        const bool deserted = g->outcome == TRANSPORT_LEAVING;
+        g->outcome = TRANSPORT_LEAVING;
+        g->farewell = MPI_REQUEST_NULL;
+        if (!deserted)
+            MPI_Iallreduce(MPI_IN_PLACE, &g->outcome, 1, MPI_INT64_T, MPI_MIN, g->ranks, &g->farewell);
+    }
+
     while (groups) {
         rank_group *g = groups;
         groups = g->next;
         if (!ended) {
-            MPI_Barrier(g->ranks);
+            wait_patiently(&g->farewell);
             MPI_Comm_free(&g->ranks);
         }
         free(g);
@@ -156,16 +176,20 @@ static void exchange(rank_group *g, int send_count, const message *sends, int re
     free(requests);
 }
 
-/* This is where ranks wait while another compiles or checks. MPI would spin, on cores that the other could use. */
 static void least(rank_group *g, int64_t *numbers, int count)
 {
     MPI_Request request;
     MPI_Iallreduce(MPI_IN_PLACE, numbers, count, MPI_INT64_T, MPI_MIN, g->ranks, &request);
-    const double patient_from = MPI_Wtime() + SPINNING_SECONDS;
-    for (int done = 0; MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;)
-        if (MPI_Wtime() > patient_from)
-            nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    wait_patiently(&request);
+}
+
+static int vote(rank_group *g, int own)
+{
+    if (g->outcome != TRANSPORT_LEAVING) {
+        g->outcome = own;
+        least(g, &g->outcome, 1);
+    }
+    return (int)g->outcome;
 }
 
 static void trade_counts(rank_group *g, const int64_t *sent, int64_t *received)
@@ -273,5 +297,5 @@ static const char *file_close(void *file)
 }
 
 __attribute__((visibility("default"))) const transport hbltile_mpi_transport = {
-    BUILT_FOR,  start,      stop,      join,       exchange,  least,     trade_counts, broadcast,
-    all_gather, all_to_all, scalapack, blacs_grid, file_open, file_read, file_write,   file_close};
+    BUILT_FOR,  start,      stop,      join,       exchange,  vote,      least,      trade_counts, broadcast,
+    all_gather, all_to_all, scalapack, blacs_grid, file_open, file_read, file_write, file_close};

@@ -118,6 +118,16 @@ hbltile_status spread_call(hbltile_comm *session, spread_task *task, void *conte
     return status;
 }
 
+static bool fail(spread_job *job, void *message)
+{
+    return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE, "%s", (const char *)message);
+}
+
+void hbltile_comm_fail(hbltile_comm *comm, const char *message)
+{
+    spread_call(comm, fail, (void *)message, NULL); /* it is only read */
+}
+
 bool spread_begin(spread_job *job, const char *format, ...)
 {
     char *account;
