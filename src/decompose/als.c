@@ -141,11 +141,10 @@ static void allocate_wide(arena *a, const cp *d, cp *wide)
         wide->sparse.run = mttkrp_at_width(a, d->sparse.run, wide->kernels, wide->width, rows);
 }
 
-static bool sweep_wide(cp *wide, double progress, hbltile_diag *diag)
+static bool sweep_wide(cp *wide, double progress, double *fit, hbltile_diag *diag)
 {
     (void)progress;
-    double fit = 0;
-    return als_sweep(wide, &fit, diag);
+    return als_sweep(wide, fit, diag);
 }
 
 static pruned_model model_of(const cp *d)
@@ -154,8 +153,10 @@ static pruned_model model_of(const cp *d)
 }
 
 /* Chosen on six knowledge graphs at ranks 10 and 32, where dropping components by stages gained 1% of the fit. */
-static const wide_stage QUICK_STAGES[] = {{1, 4}, {0, 0}}, SLOW_STAGES[] = {{1, 12}, {0.5, 8}, {0.2, 8}, {0, 0}};
-static const wide_method wide_als = {QUICK_STAGES, SLOW_STAGES, allocate_wide, start_from_rows, sweep_wide, model_of};
+static const wide_stage QUICK_STAGES[] = {{1, 4}, {0, 0}},
+                        SLOW_STAGES[] = {{1, 12}, {0.5, 8}, {0.2, 8}, {0, 4}, {0, 0}};
+static const wide_method wide_als = {QUICK_STAGES,    SLOW_STAGES, 3,       allocate_wide,
+                                     start_from_rows, sweep_wide,  model_of};
 
 /* From a random start, components crowd onto a dense tensor's largest terms, and the sweeps stall without the others.
  * Orthogonalising spreads them (Sharan and Valiant, 2017). */

@@ -10,9 +10,12 @@
 enum {
     MIN_EXTRA = 4,
     MAX_EXTRA = 64,
+    SEED_BITS = 32,        /* that users set */
     SMALL_SWEEP = 3 << 20, /* multiply-adds, which take less time than reading the tensor */
     MATRICES_A_MODE = 8    /* at most, of the method and the pruning */
 };
+
+static const double EQUAL_FITS = 1e-6; /* within which rounding must not decide between tries */
 
 int wide_start_rank(const cp *d)
 {
@@ -52,15 +55,15 @@ static void allocate(cp *d, const wide_method *method, cp *wide)
     method->allocate(a, d, wide);
 }
 
-static const wide_stage *stages_for(const cp *d, const wide_method *method)
+/* The multiply-adds of a wide sweep, roughly. */
+static double work_of_sweep(const cp *d)
 {
     const double rank = wide_start_rank(d);
     double rows = 0;
     for (int mode = 0; mode < d->order; mode++)
         rows += (double)d->factors[mode].owned_count;
     cp_reduce(d, &rows, 1, REDUCE_SUM);
-    const double work = ((double)d->entries * d->order + rows * rank) * rank;
-    return work < SMALL_SWEEP ? method->slow : method->quick;
+    return ((double)d->entries * d->order + rows * rank) * rank;
 }
 
 /* `mixing` turns the wide rows into those that are kept. A column that is left with nothing starts again. */
@@ -94,35 +97,61 @@ static void seed_factors(cp *d, const wide_method *method, cp *seeded)
     }
 }
 
-bool wide_start(cp *d, const wide_method *method, hbltile_diag *diag)
+static void prune(cp *d, const wide_method *method, const cp *wide, cp *kept)
 {
-    cp wide = widened(d, 1);
-    if (cp_any_rank(d, !has_room(d, &wide))) {
-        seed_factors(d, method, d);
-        return true;
+    const double *mixings = pruning_choose(&d->scratch, wide, method->model(wide), kept->settings.rank);
+    for (int mode = 0; mode < d->order; mode++) {
+        keep_columns(kept, wide, mode, mixings + mode * wide->width * wide->width);
+        method->start_from_rows(kept, mode);
     }
-    allocate(d, method, &wide);
-    seed_factors(d, method, &wide);
+}
 
-    const wide_stage *stages = stages_for(d, method);
+/* Takes a seeded wide decomposition to the end of the last stage. */
+static bool run_stages(cp *d, const wide_method *method, const wide_stage *stages, cp *wide, double *fit,
+                       hbltile_diag *diag)
+{
     int sweeps = 0, done = 0;
     for (const wide_stage *s = stages; s->sweeps; s++)
         sweeps += s->sweeps;
     for (const wide_stage *s = stages; s->sweeps; s++) {
-        for (const int end = done + s->sweeps; done < end; done++)
-            if (!cp_agree(d, stop_check(diag), diag) || !method->sweep(&wide, done / (sweeps - 1.0), diag))
-                return false;
-
-        cp next = s[1].sweeps ? widened(d, s[1].share) : *d;
-        if (s[1].sweeps)
+        if (s != stages) {
+            cp next = widened(d, s->share);
             allocate(d, method, &next);
-        const double *mixings = pruning_choose(&d->scratch, &wide, method->model(&wide), next.settings.rank);
-        for (int mode = 0; mode < d->order; mode++) {
-            keep_columns(&next, &wide, mode, mixings + mode * wide.width * wide.width);
-            method->start_from_rows(&next, mode);
+            prune(d, method, wide, &next);
+            *wide = next;
         }
-        wide = next;
+        for (const int end = done + s->sweeps; done < end; done++)
+            if (!cp_agree(d, stop_check(diag), diag) || !method->sweep(wide, done / (sweeps - 1.0), fit, diag))
+                return false;
     }
+    return true;
+}
+
+bool wide_start(cp *d, const wide_method *method, hbltile_diag *diag)
+{
+    cp best = widened(d, 1);
+    if (cp_any_rank(d, !has_room(d, &best))) {
+        seed_factors(d, method, d);
+        return true;
+    }
+
+    const double affordable = SMALL_SWEEP / work_of_sweep(d);
+    const int tries = (int)fmax(1, fmin(method->most_tries, affordable));
+    double best_fit = 0;
+    for (int try = 0; try < tries; try++) {
+        cp wide = widened(d, 1);
+        wide.settings.seed += (uint64_t)try << SEED_BITS;
+        allocate(d, method, &wide);
+        seed_factors(d, method, &wide);
+        double fit = 0;
+        if (!run_stages(d, method, affordable > 1 ? method->slow : method->quick, &wide, &fit, diag))
+            return false;
+        if (try == 0 || fit > best_fit + EQUAL_FITS) {
+            best = wide;
+            best_fit = fit;
+        }
+    }
+    prune(d, method, &best, d);
     arena_free(&d->scratch);
     return true;
 }

@@ -15,11 +15,12 @@ typedef struct {
  * and arenas that must not be used. */
 typedef struct {
     const wide_stage *quick, *slow; /* for large tensors and for small ones; each ends with no sweeps */
+    int most_tries;                 /* for the smallest, of which the best fit goes on; 1 if its sweeps give no fit */
     void (*allocate)(arena *a, const cp *d, cp *wide);
     /* Starts a factor from what the rows that this rank owns hold. */
     void (*start_from_rows)(cp *d, int mode);
     /* `progress` goes from 0 at the start's first sweep to 1 at its last. */
-    bool (*sweep)(cp *wide, double progress, hbltile_diag *diag);
+    bool (*sweep)(cp *wide, double progress, double *fit, hbltile_diag *diag);
     pruned_model (*model)(const cp *wide);
 } wide_method;
 

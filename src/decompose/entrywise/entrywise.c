@@ -218,8 +218,9 @@ static void allocate_wide(arena *a, const cp *d, cp *wide)
 
 /* Without a penalty, spare components grow without bound in the cells that are not observed. This one sets them to 0,
  * and as it falls they come back, one by one, for the terms that the others have left. */
-static bool sweep_wide(cp *wide, double progress, hbltile_diag *diag)
+static bool sweep_wide(cp *wide, double progress, double *fit, hbltile_diag *diag)
 {
+    *fit = 0;
     const double penalty = FIRST_PENALTY * pow(LAST_PENALTY / FIRST_PENALTY, progress);
     for (int mode = 0; mode < wide->order; mode++) {
         row_problems problems = problems_of(wide, mode, penalty);
@@ -242,7 +243,7 @@ static pruned_model model_of(const cp *d)
 /* On random tensors of rank 5 with 8% observed, these took the share of runs that found the factors from half to all.
  */
 static const wide_stage QUICK_STAGES[] = {{1, 10}, {0, 0}}, SLOW_STAGES[] = {{1, 30}, {0, 0}};
-static const wide_method wide_entrywise = {QUICK_STAGES,    SLOW_STAGES, allocate_wide,
+static const wide_method wide_entrywise = {QUICK_STAGES,    SLOW_STAGES, 1,       allocate_wide,
                                            start_from_rows, sweep_wide,  model_of};
 
 /* Pruning judges by squares, which does not suit rates. They start with multiplicative steps, since Newton's would set
