@@ -15,6 +15,7 @@ from ._errors import Error
 from ._plan import Operand, Plan
 from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source, type_name
 from ._sparse import Entries, entries_of, is_sparse, nonzeros_of, scipy_array
+from ._spread import first_spread
 
 Data = NDArray[Any] | Entries
 SMALLEST_F32, LARGEST_F32 = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
@@ -122,7 +123,10 @@ class Compiled:
         return {name: scipy_array(data, name) if isinstance(data, Entries) else data for name, data in outputs.items()}
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
-        """The outputs by name, as new arrays: SciPy's `coo_array`, if they are sparse. No input changes."""
+        """The outputs by name, as new arrays: SciPy's `coo_array`, if they are sparse. No input changes. If one is
+        spread over ranks, so are the outputs."""
+        if (spread := first_spread(inputs.values())) is not None:
+            return spread._run(self._source, self._settings, inputs)
         return self._run(*self._prepare(inputs))
 
 

@@ -17,6 +17,7 @@ from ._errors import Error, warn
 from ._library import address
 from ._program import Options, Settings, Source, c_string, type_name
 from ._sparse import Entries, entries_of, is_sparse
+from ._spread import Spread, afterwards
 
 Progress = Callable[[int, float], object]
 Start = Sequence[ArrayLike | None] | str | os.PathLike[str] | None
@@ -113,9 +114,10 @@ def _run(
             return True
 
     buffers = _pointers(start) if start else None, _pointers(results)
-    answer = Source().ask(_library.cp_run, handle, *buffers, _library.CpProgress(after_sweep), None)
-    if raised:
-        raise raised[0]
+    with afterwards():
+        answer = Source().ask(_library.cp_run, handle, *buffers, _library.CpProgress(after_sweep), None)
+        if raised:
+            raise raised[0]
     last = {"core" if kind is Tucker else "weights": results[-1]}
     return kind(from_json(json.loads(answer)), **last, factors=results[:-1], fits=fits)
 
@@ -161,12 +163,7 @@ def _observed(tensor: Entries | NDArray[Any], marks: Entries | NDArray[Any]) -> 
     return Entries(tensor.shape, tuple(np.vstack([cells, listed[kept]]).T), values)
 
 
-def _decompose(
-    kind: type[Kind], tensor: Tensor, init: Start, progress: Progress | None, options: dict[str, Any]
-) -> Kind:
-    use = "tucker" if kind is Tucker else "cp"
-    if not isinstance(tensor, bytes):
-        use += "_from_sparse" if isinstance(tensor, Entries) else "_from_dense"
+def _settle(use: str, init: Start, options: dict[str, Any]) -> tuple[list[NDArray[Any] | None] | None, Options]:
     start = None
     if isinstance(init, str | os.PathLike):
         options["init"] = init
@@ -174,6 +171,37 @@ def _decompose(
         start = [None if x is None else _factor(x, f"init[{mode}]") for mode, x in enumerate(init)]
     chosen = Options(Settings(options=options), takes_sizes=False)
     chosen.check(use)
+    return start, chosen
+
+
+def _with_warnings(model: Kind) -> Kind:
+    for notice in model.notices:
+        warn(notice)
+    return model
+
+
+def _decompose_spread(
+    kind: type[Kind], tensor: Spread, mask: Any, init: Start, progress: Progress | None, options: dict[str, Any]
+) -> Kind:
+    """On the caller's thread, which is the one that may call MPI."""
+    verb, handle = "tucker" if kind is Tucker else "cp", c_void_p()
+    try:
+        with tensor._together():
+            start, chosen = _settle(f"{verb}_from_sparse", init, options)
+            tensor._open(handle, verb, mask, chosen)
+            model = _run(handle, start, progress, kind)
+    finally:
+        _library.cp_free(handle)
+    return _with_warnings(model)
+
+
+def _decompose(
+    kind: type[Kind], tensor: Tensor, init: Start, progress: Progress | None, options: dict[str, Any]
+) -> Kind:
+    use = "tucker" if kind is Tucker else "cp"
+    if not isinstance(tensor, bytes):
+        use += "_from_sparse" if isinstance(tensor, Entries) else "_from_dense"
+    start, chosen = _settle(use, init, options)
 
     def work() -> Kind:
         handle = c_void_p()
@@ -184,10 +212,7 @@ def _decompose(
         finally:
             _library.cp_free(handle)
 
-    model = _threads.call_aside(work)
-    for notice in model.notices:
-        warn(notice)
-    return model
+    return _with_warnings(_threads.call_aside(work))
 
 
 def cp(
@@ -199,21 +224,25 @@ def cp(
     progress: Progress | None = None,
     **options: Any,
 ) -> Decomposition:
-    """A sum of `rank` outer products that is near an array, a sparse array, or the tensor in a file.
+    """A sum of `rank` outer products that is near a dense, sparse or spread array, or the tensor in a file.
 
     A float32 or float64 array is not copied, even if transposed. `mask` is True where an entry is observed; or it is
     "stored", "nan" or a path, as for the command. A masked array of NumPy's brings its own. `init` is a factor or None
     for each mode, or a folder. `progress(sweep, fit)` follows each sweep, perhaps on another thread, and ends the run
     by returning True. The options are those of `hbltile cp`: `nonnegative`, `loss`, `sweeps`, `tol`, `ridge`, `seed`,
     `memory`, `threads`, `out` and, for a file, `index_base`."""
+    if isinstance(mask, os.PathLike):
+        mask = os.path.join(os.curdir, mask)  # so that it is a file, whatever its name
+    if isinstance(tensor, Spread):
+        named, marks = (mask, None) if isinstance(mask, str) else (None, mask)
+        return _decompose_spread(Decomposition, tensor, marks, init, progress, options | {"rank": rank, "mask": named})
+
     masked = sys.modules.get("numpy.ma")
     if masked and mask is None and masked.is_masked(tensor):
         tensor, mask = tensor.data, ~tensor.mask
     data = _take(tensor, options)
 
-    if isinstance(mask, os.PathLike):
-        mask = os.path.join(os.curdir, mask)  # so that it is a file, whatever its name
-    elif mask is not None and not isinstance(mask, str):
+    if mask is not None and not isinstance(mask, str):
         if isinstance(data, bytes):
             raise Error('the mask of a file is "stored", "nan" or a path; for another, load the file first')
         data = _observed(data, _checked_mask(mask, data.shape))
@@ -229,5 +258,7 @@ def tucker(
     """A core of the shape `ranks`, and a factor with orthonormal columns for each mode, whose product is near the
     tensor. The other arguments are as for `cp`; the options are `sweeps`, `tol`, `seed`, `threads`, `out` and, for a
     file, `index_base`."""
+    if isinstance(tensor, Spread):
+        return _decompose_spread(Tucker, tensor, None, init, progress, options | {"ranks": ranks})
     data = _take(tensor, options)
     return _decompose(Tucker, data, init, progress, options | {"ranks": ranks})

@@ -15,6 +15,7 @@ from ._path import Ordering, Places, find_path, memory_options, ordering_of
 from ._request import Array, Detour, Method, Request
 from ._sparse import is_sparse
 from ._sparse_einsum import sparse_einsum
+from ._spread import first_spread
 from ._subscripts import Notation, from_sublists, parse
 
 CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
@@ -96,7 +97,7 @@ def einsum(
     memory: int | str | None = None,
 ) -> Any:
     """As `numpy.einsum`: `einsum("ik,kj->ij", a, b)` or `einsum(a, [0, 2], b, [2, 1])`, with any number of operands
-    and any labels. Operands may be sparse.
+    and any labels. Operands may be sparse, or spread over ranks.
 
     Views are read where they lie, and plans are cached by shapes, strides and types. The order of contractions is
     always optimized, unless `optimize` is a path, which is followed. Intermediates are sliced to fit in `memory`, such
@@ -106,13 +107,15 @@ def einsum(
     else:
         notation, listed = _split(operands)
         text, given = notation.text, tuple(listed)
+    arrays = [x for x in given if type(x) is np.ndarray]
+    if (len(arrays) < len(given) or out is not None) and (spread := first_spread([*given, out])) is not None:
+        return spread._einsum(text, given, out, {"dtype": dtype, "memory": memory})
     if out is not None and not isinstance(out, np.ndarray):
         raise BadType(f"out must be a NumPy array, not {type(out).__name__}")
     if out is not None and not out.flags.writeable:
         raise Error("out is read-only")
 
     try:
-        arrays = [x for x in given if type(x) is np.ndarray]
         if len(arrays) < len(given):
             if any(map(is_sparse, given)):
                 return sparse_einsum(einsum, text, given, out, dtype, casting, ordering_of(optimize, memory))

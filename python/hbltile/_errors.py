@@ -32,6 +32,6 @@ class NoMemory(Error, MemoryError):
 def warn(message: str) -> None:
     """Blames the first caller outside the package."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__package__") == __package__:
+    while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == __package__:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, RuntimeWarning, stacklevel=level)

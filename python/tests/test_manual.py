@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from conftest import MPI_ON_ONE_MACHINE
 from onnx import TensorProto, helper
 
 import hbltile
@@ -35,18 +36,6 @@ SHAPES = {
     "b0.npy": (30, 5),
     "c0.npy": (20, 5),
     "edges.npy": (100, 100),
-}
-
-MPI_ON_ONE_MACHINE = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "OMPI_MCA_hwloc_base_binding_policy": "none",
-    "OMPI_MCA_mpi_yield_when_idle": "1",
-    "OMP_WAIT_POLICY": "passive",
 }
 
 

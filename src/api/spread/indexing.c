@@ -169,7 +169,7 @@ static const hbltile_subscript *begin_selection(spread_job *job, const selection
         text_add(&account, " %" PRId64 " %" PRId64 " %d", x->first, x->step, x->axis);
     }
     for (int axis = 0; axis < c->rank; axis++)
-        fits &= used >> axis & 1 || c->shape[axis] == 1;
+        fits &= used >> axis & 1 || c->shape[axis] <= 1;
 
     if (!fits) {
         diag_set(job->diag, HBLTILE_INVALID, NOWHERE,

@@ -186,14 +186,15 @@ static const hbltile_spread **convert_inputs(const running *r)
     return inputs;
 }
 
+/* What is said of lines and names means nothing for a program that the library wrote. */
 static void leave_notices(const running *r, const char *filled)
 {
     text notice = {.arena = r->job->arena};
     text_add(&notice, "%s", r->job->session->notice);
     const hbltile_diag *warning;
-    for (int k = 0; (warning = hbltile_program_warning(r->plan->parsed, k)); k++)
+    for (int k = 0; r->program->number && (warning = hbltile_program_warning(r->plan->parsed, k)); k++)
         text_add(&notice, "%sline %d: %s", notice.length ? "\n" : "", warning->line, warning->message);
-    mpi_add_notices(&notice, &r->plan->runner, filled);
+    mpi_add_notices(&notice, &r->plan->runner, r->program->number ? filled : NULL);
     snprintf(r->job->session->notice, sizeof r->job->session->notice, "%s", text_string(&notice));
 }
 
