@@ -11,10 +11,13 @@
 #define SPREAD_OPERATIONS 0.5 /* a shuffle shares one of its two units with the multiplications */
 #define ISSUE_WIDTH 4.5
 /* These three rank the tiles of diffusion and of 8th-order waves, in 2 and 3 dimensions, as a Zen 5 does. */
-#define KEPT_SHARE 0.7
+#define KEPT_SHARE 0.75
 #define MAX_PREFETCHED_STREAMS 20
 #define LANE_TEST_CYCLES 1.0
-enum { MAX_STREAMS_IN_A_SET = 8, ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_STENCIL_OPERATIONS = 240 };
+/* These two rank them as a Zen 3 does, with AVX2. */
+#define SPLIT_ROW_CYCLES 7.0
+#define LOW_ORDER 2
+enum { MAX_STREAMS_IN_A_SET = 8, ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_STENCIL_OPERATIONS = 270 };
 
 /* A larger tile of a mixed map takes twice as long to compile, and on stencils with AVX-512 was up to a third slower.
  */
@@ -269,7 +272,8 @@ static double crowded_stream_cycles(const kernel_plan *k, const layout_cost *lay
 
 /* A stencil's rows share their neighbours. If the first cache keeps those from one row of tiles to the next, more rows
  * in a tile save nothing; if it does not, each tile fetches them all. Past some number of rows at once, the prefetchers
- * lose track of the rest. */
+ * lose track of the rest. A stencil of low order waits for its stores, and with vectors shorter than a line each row
+ * of the tile leaves a line half stored. */
 static double neighbour_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
 {
     const double shared = layout->touched_rows - layout->own_rows, streams = shared + rows * layout->own_rows;
@@ -279,7 +283,8 @@ static double neighbour_cycles(const kernel_plan *k, const layout_cost *layout, 
 
     const bool is_kept = streams * row_bytes <= KEPT_SHARE * (double)k->machine->caches[0].bytes;
     const double lines = (is_kept ? 0 : shared) + fmax(streams - MAX_PREFETCHED_STREAMS, 0);
-    return lines * columns * k->machine->vector.bytes / KERNEL_LINE;
+    const bool splits_lines = k->machine->vector.bytes < KERNEL_LINE && shared <= LOW_ORDER;
+    return lines * columns * k->machine->vector.bytes / KERNEL_LINE + (splits_lines ? SPLIT_ROW_CYCLES * rows : 0);
 }
 
 static double step_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
