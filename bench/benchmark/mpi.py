@@ -8,6 +8,7 @@ import shlex
 import shutil
 import struct
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .install import BENCH, BUILD, COMPILER, say
+from .install import BENCH, BUILD, COMPILER, PEER_PYTHON, ROOT, say
 from .measure import CORES
 from .results import Row
 
@@ -25,6 +26,7 @@ PRODUCT = "C[i,j] = A[i,k] * B[k,j]"
 OPERANDS = "A[i,k] = sin(value(3*i + k)); B[k,j] = cos(value(k - 2*j))"
 SHAPES = {"square": (2048, 2048, 2048), "flat": (4096, 4096, 256), "tall": (65536, 256, 256), "deep": (256, 256, 65536)}
 TURNS, CHECKED_ELEMENTS = 3, 32
+COMMAND = "command"  # as the peer of spread arrays in Python
 PDGEMM_BLOCKS = (128, 512)
 LOCAL_RANKS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -56,20 +58,23 @@ class Product:
         return [f"{index}={extent}" for index, extent in zip("ijk", self.extents)]
 
     def __str__(self) -> str:
+        if self.peer == COMMAND:
+            return f"PYTHONPATH=python {shlex.join(mpirun(self.ranks))} python3 bench/spread_side.py FOLDER"
         return shlex.join([*mpirun(self.ranks), "build/hbltile", "run", PRODUCT, *self.sizes, "--mpi"])
 
 
 def cases() -> list[Product]:
     moved = [Product(f"bytes/{name}-{ranks}", x, ranks) for name, x in SHAPES.items() for ranks in (4, 8, 16)]
-    return moved + [Product(f"speed/{peer}", (4096, 4096, 4096), 2, peer) for peer in ("threads", "pdgemm")]
+    return moved + [Product(f"speed/{peer}", (4096, 4096, 4096), 2, peer) for peer in ("threads", "pdgemm", COMMAND)]
 
 
 def mpirun(ranks: int) -> list[str]:
     return ["mpirun", "-n", str(ranks), *["--oversubscribe"] * (ranks > CORES)]
 
 
-def output_of(*words: str) -> str:
-    return subprocess.run(words, env=os.environ | LOCAL_RANKS, text=True, capture_output=True, check=True).stdout
+def output_of(*words: str, **settings: str) -> str:
+    environment = os.environ | LOCAL_RANKS | settings
+    return subprocess.run(words, env=environment, text=True, capture_output=True, check=True).stdout
 
 
 def check_product(path: Path, extents: tuple[int, int, int]) -> None:
@@ -92,6 +97,15 @@ def run_product(case: Product, folder: Path, spread: bool) -> Any:
     report = json.loads(output_of(*words))
     check_product(folder / "C.npy", case.extents)
     return report
+
+
+def seconds_from_python(case: Product, folder: Path) -> float:
+    python = str(PEER_PYTHON) if PEER_PYTHON.exists() else sys.executable
+    (folder / "C.npy").unlink()
+    words = [*mpirun(case.ranks), python, str(BENCH / "spread_side.py"), str(folder)]
+    seconds = float(output_of(*words, PYTHONPATH=str(ROOT / "python"), HBLTILE_BUILD=str(BUILD)))
+    check_product(folder / "C.npy", case.extents)
+    return seconds
 
 
 def fastest_pdgemm(case: Product, folder: Path) -> Callable[[], float]:
@@ -118,8 +132,11 @@ def fill_row(row: Row, case: Product, folder: Path) -> None:
     pdgemm = fastest_pdgemm(case, folder) if case.peer == "pdgemm" else None
     ours, theirs = [], []
     for _ in range(TURNS):
-        theirs.append(pdgemm() if pdgemm else run_product(case, folder, spread=False)["seconds"])
-        ours.append(run_product(case, folder, spread=True)["seconds"])
+        theirs.append(pdgemm() if pdgemm else run_product(case, folder, spread=case.peer == COMMAND)["seconds"])
+        if case.peer == COMMAND:
+            ours.append(seconds_from_python(case, folder))
+        else:
+            ours.append(run_product(case, folder, spread=True)["seconds"])
     row.seconds, row.peer_seconds = min(ours), min(theirs)
 
 

@@ -261,6 +261,7 @@ FIGURES = [
     Figure("MPI: bytes moved over the bound, worst case", "mpi/bytes", lambda x: x.moved_over_bound, most, 1.25, True),
     Figure("MPI: matmul 4096³ on 2 ranks over 2 threads", "mpi/speed/threads", over_peer, least, 0.85),
     Figure("MPI: matmul 4096³ on 2 ranks over ScaLAPACK's pdgemm", "mpi/speed/pdgemm", over_peer, least, 1),
+    Figure("MPI: the same on spread arrays in Python over the command", "mpi/speed/command", over_peer, least, 0.95),
     Figure("Steady state: adjoint rounds without warm starts over with", "solvers/warm", lambda x: x.saving, least),
     Figure(
         "CNN gradient at batch 32: temporaries whole over in slices", "solvers/slices", lambda x: x.saving, least, 4

@@ -24,7 +24,7 @@ def mpirun(tmp_path):
 
 @pytest.mark.parametrize("ranks", range(1, 6))
 def test_random_operations_agree_with_numpy(mpirun, ranks):
-    done = mpirun(ranks, CASES, "random_operations")
+    done = mpirun(ranks, CASES, "random_operations", *["programs_and_factorizations"] * (ranks == 4))
     assert done.returncode == 0, done.stderr
 
 

@@ -9,6 +9,7 @@ static const char closing_sections[] =
     ".TP\n.B CC\nThe compiler of kernels (default: cc).\n"
     ".TP\n.B HBLTILE_CACHE\nThe folder of compiled kernels (default: $XDG_CACHE_HOME/hbltile, else ~/.cache/hbltile).\n"
     ".TP\n.B HBLTILE_COMPILE\n\\fBalways\\fR compiles small nests too (default: \\fBauto\\fR).\n"
+    ".TP\n.B HBLTILE_SCALAPACK\nThe shared library that factorizes matrices under \\fB\\-\\-mpi\\fR.\n"
     ".TP\n.B HBLTILE_PYTHON, HBLTILE_ONNX_TRANSLATOR\nWhat translates ONNX models. The Python package sets them.\n"
     ".TP\n.B HBLTILE_TARGET\nA narrower vector unit than this processor's: avx512, avx2, neon or baseline.\n"
     ".TP\n.B OMP_NUM_THREADS\nThe threads, unless \\fB\\-\\-threads\\fR is given.\n"

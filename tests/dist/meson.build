@@ -4,6 +4,7 @@ if mpi.found()
 endif
 
 # What the tests start under mpirun. The top folder builds it, to lie beside the module that it loads.
-rank_test_sources = files('rank_cases.c', 'rank_main.c', 'rank_plumbing.c', '../support/evaluate.c', '../support/parse.c',
+rank_test_sources = files('rank_cases.c', 'rank_main.c', 'rank_plumbing.c', 'rank_spread.c',
+  '../support/evaluate.c', '../support/parse.c',
   '../support/random_algebra.c', '../support/random_blocks.c', '../support/random_program.c',
   '../support/passes.c', '../support/random_domain.c', '../support/random_symmetry.c', '../support/random_time_loop.c')

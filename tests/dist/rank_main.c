@@ -146,6 +146,7 @@ int main(int argc, char **argv)
     c->piece_bytes = 200; /* stands for the 2^30 past which a message or a read goes in pieces */
     rank_test_collectives(c);
     rank_test_files(c);
+    rank_test_spread_arrays();
     c->piece_bytes = 2000;
     int spread_out = 0;
     for (uint64_t seed = strtoull(argv[1], NULL, 10); seed < strtoull(argv[2], NULL, 10); seed++) {
@@ -155,5 +156,5 @@ int main(int argc, char **argv)
     }
     if (c->rank == 0)
         printf("%d\n", spread_out);
-    return comm_stop() ? EXIT_SUCCESS : EXIT_FAILURE;
+    return hbltile_mpi_stop() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -24,5 +24,6 @@ rank_case rank_case_of(arena *a, uint64_t seed);
 void rank_test_collectives(comm *c);
 /* In the working folder. */
 void rank_test_files(comm *c);
+void rank_test_spread_arrays(void);
 
 #endif

@@ -19,7 +19,7 @@ from .._spread import Spread
 from .._subscripts import Subscripts, parse
 from . import _programs, _stored
 from ._ranks import Ranks
-from ._stored import Shape, Stored, element_type, extents, handles, made_by, shape_of, stored_as
+from ._stored import SPARSE, Shape, Stored, element_type, extents, handles, made_by, shape_of, stored_as
 from ._view import View, axes_of
 
 P = ParamSpec("P")
@@ -28,6 +28,8 @@ T = TypeVar("T")
 # Of the operands a and b, by the names of NumPy's ufuncs.
 EXPRESSIONS = {
     **{name: f"{name}(a)" for name in ("exp", "log", "sqrt", "tanh", "sin", "cos")},
+    **{name: f"{name}(a)" for name in ("log1p", "expm1", "tan", "sinh", "cosh", "floor")},
+    **{"arctan": "atan(a)", "arctan2": "atan2(a, b)", "rint": "round(a)", "ceil": "-floor(-a)"},
     **{"add": "a + b", "subtract": "a - b", "multiply": "a * b", "divide": "a / b", "power": "a ^ b"},
     **{"negative": "-a", "positive": "a", "absolute": "abs(a)", "square": "a ^ 2", "reciprocal": "1 / a"},
     **{"maximum": "max(a, b)", "minimum": "min(a, b)", "equal": "(a == b)", "not_equal": "(a != b)"},
@@ -155,6 +157,13 @@ class Array(NDArrayOperatorsMixin, Spread):
             return self._stored.local_size
         return self._view.count_among(self._stored.local()[1])
 
+    @property
+    def nnz(self) -> int:
+        """The entries of a sparse array, on all ranks together."""
+        if self.storage != SPARSE or self._base is not None:
+            raise AttributeError("only a sparse array counts its entries, and of a view only its copy()")
+        return int(self._stored.described[0].entries)
+
     def local(self) -> tuple[NDArray[Any], tuple[slice, ...]]:
         """This rank's part of a dense array, to read or change, and its slices of the whole. Not collective."""
         if self._base is not None:
@@ -245,6 +254,11 @@ class Array(NDArrayOperatorsMixin, Spread):
 
     def ravel(self) -> "Array":
         return self.reshape(-1)
+
+    flatten = ravel
+
+    def dot(self, other: Any) -> Any:
+        return np.dot(self, other)
 
     def transpose(self, *axes: Any) -> "Array":
         return self._seen_as(self._view.transposed(axes[0] if len(axes) == 1 else axes or None))

@@ -11,6 +11,7 @@ from .._einsum import einsum
 from .._errors import Error
 from .._tensordot import tensordot
 from ._array import NUMPY_FUNCTIONS, Array
+from ._stored import new_zeros
 
 
 @functools.cache
@@ -66,6 +67,10 @@ NUMPY_FUNCTIONS.update(
         np.size: lambda a: a.size,
         np.reshape: lambda a, shape: a.reshape(shape),
         np.transpose: lambda a, axes=None: a.transpose(axes),
+        np.zeros_like: lambda a: Array(new_zeros(a.comm, a.shape, a.dtype, a.storage * (a._base is None))),
+        np.clip: lambda a, least, most: np.minimum(np.maximum(a, least), most),
+        np.outer: lambda a, b: einsum("i,j", np.ravel(a), np.ravel(b)),
+        np.diagonal: lambda a: einsum("ii...->...i", a),
         np.trace: lambda a: einsum("ii...", a),
         np.einsum: einsum,
         np.tensordot: tensordot,
