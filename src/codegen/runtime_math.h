@@ -36,6 +36,7 @@ typedef __typeof__((HBL_V){0} < 0) HBL_M; /* GCC keeps it in a mask register onl
 #define HBL_BIAS HBL_BY_TYPE(127, 1023)
 /* Adding this rounds a small number to an integer, and leaves that integer in the low bits. */
 #define HBL_ROUNDER HBL_ALL(HBL_BY_TYPE(0x1.8p23, 0x1.8p52))
+#define HBL_EXP_ROUNDER (HBL_ROUNDER + 2 * HBL_BIAS) /* the low bits are then the sum of two biased exponents */
 /* In two parts, of which the first times any exponent is exact. */
 #define HBL_LN2_HIGH HBL_ALL(HBL_BY_TYPE(0x0.B172p0, 0x0.B17217F7p0))
 #define HBL_LN2_LOW HBL_ALL(HBL_BY_TYPE(0x0.17F7D1CF79ABp-16, 0x0.D1CF79ABC9E3B398p-32))
@@ -120,15 +121,26 @@ HBL_MATH HBL_V HBL_F(two_to)(HBL_V n)
     return (HBL_V)(((HBL_U)(n + HBL_ROUNDER) + HBL_BIAS) << HBL_FRACTION_BITS);
 }
 
-/* exp(x) = 2^n * (1 + the result). */
-HBL_MATH HBL_V HBL_F(exp_core)(HBL_V x, HBL_V *n)
+/* exp(x) = 2^n * (1 + the result), where `shifted` is n + HBL_EXP_ROUNDER. For floats, the coefficients are those with
+ * the least greatest relative error in the result, 1.7e-8, which saves a term. */
+HBL_MATH HBL_V HBL_F(exp_shifted)(HBL_V x, HBL_V *shifted)
 {
+    static const double fitted[] = {0x1.fffffep-2, 0x1.5554bp-3, 0x1.555674p-5, 0x1.12279cp-7, 0x1.6becp-10};
     static const double inverse_factorials[] = {1. / 2,       1. / 6,        1. / 24,        1. / 120,
                                                 1. / 720,     1. / 5040,     1. / 40320,     1. / 362880,
                                                 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
-    *n = HBL_F(nearest)(x, 1.4426950408889634);
-    const HBL_V r = HBL_F(fma)(*n, -HBL_LN2_LOW, HBL_F(fma)(*n, -HBL_LN2_HIGH, x));
-    return HBL_F(fma)(r * r, HBL_F(series)(r, inverse_factorials, HBL_BY_TYPE(6, 12)), r);
+    *shifted = HBL_F(fma)(x, HBL_ALL(1.4426950408889634), HBL_EXP_ROUNDER);
+    const HBL_V n = *shifted - HBL_EXP_ROUNDER;
+    const HBL_V r = HBL_F(fma)(n, -HBL_LN2_LOW, HBL_F(fma)(n, -HBL_LN2_HIGH, x));
+    return HBL_F(fma)(r * r, HBL_F(series)(r, HBL_BITS == 32 ? fitted : inverse_factorials, HBL_BY_TYPE(5, 12)), r);
+}
+
+/* The same, with n itself. */
+HBL_MATH HBL_V HBL_F(exp_core)(HBL_V x, HBL_V *n)
+{
+    const HBL_V core = HBL_F(exp_shifted)(x, n);
+    *n -= HBL_EXP_ROUNDER;
+    return core;
 }
 
 /* x * 2^n, rounded once, or 0 where it `vanishes`. Without the instruction for it, the power of two is applied in
@@ -138,7 +150,7 @@ HBL_MATH HBL_V HBL_F(scaled)(HBL_V x, HBL_V n, HBL_M vanishes)
 #if defined __AVX512F__ && HBL_BITS * HBL_LANES == 512
     const HBL_V whole = HBL_BY_TYPE(__builtin_ia32_scalefps512_mask, __builtin_ia32_scalefpd512_mask)(x, n, x, -1, 4);
 #else
-    const HBL_U biased = (HBL_U)(n + (HBL_ROUNDER + 2 * HBL_BIAS)), half = biased >> 1;
+    const HBL_U biased = (HBL_U)(n + HBL_EXP_ROUNDER), half = biased >> 1;
     const HBL_V whole = x * (HBL_V)(half << HBL_FRACTION_BITS) * (HBL_V)((biased - half) << HBL_FRACTION_BITS);
 #endif
     return (HBL_V)((HBL_M)whole & ~vanishes);
@@ -148,9 +160,17 @@ HBL_MATH HBL_V HBL_F(exp)(HBL_V x)
 {
     const HBL_V low = HBL_ALL(HBL_BY_TYPE(-104, -746)), high = HBL_ALL(HBL_BY_TYPE(89, 710));
     const HBL_M vanishes = x < low; /* kept from underflowing, which is slow */
-    HBL_V n;
-    const HBL_V e = 1 + HBL_F(exp_core)((HBL_V)((HBL_M)HBL_F(at_most)(x, high) & ~vanishes), &n);
-    return HBL_F(scaled)(e, n, vanishes);
+    HBL_V shifted;
+    const HBL_V core = HBL_F(exp_shifted)((HBL_V)((HBL_M)HBL_F(at_most)(x, high) & ~vanishes), &shifted);
+#if defined __AVX512F__ && HBL_BITS * HBL_LANES == 512
+    return HBL_F(scaled)(1 + core, shifted - HBL_EXP_ROUNDER, vanishes);
+#else
+    /* The same bits, by a shorter chain of operations. */
+    const HBL_U half = (HBL_U)shifted >> 1;
+    const HBL_V first = (HBL_V)(half << HBL_FRACTION_BITS);
+    const HBL_V second = (HBL_V)((HBL_M)(((HBL_U)shifted - half) << HBL_FRACTION_BITS) & ~vanishes);
+    return HBL_F(fma)(core, first, first) * second;
+#endif
 }
 
 /* exp(x) - 1 without cancellation, for an x of at most 80 in size. */
