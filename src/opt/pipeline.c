@@ -7,6 +7,7 @@
 #include "opt/factor_sharing.h"
 #include "opt/filter_layout.h"
 #include "opt/hoist.h"
+#include "opt/memory/expansions.h"
 #include "opt/memory/recompute.h"
 #include "opt/storage/idle_bases.h"
 #include "opt/storage/pack.h"
@@ -81,6 +82,11 @@ static const program *run_filter_layout(pipeline *line, const program *p)
     return filter_layout_apply(line->arena, p);
 }
 
+static const program *run_expansions(pipeline *line, const program *p)
+{
+    return expansions_recompute(line->arena, p);
+}
+
 static const program *run_memory(pipeline *line, const program *p)
 {
     return fitting_apply(line->arena, p, line->before_algebra, line->options->optimize, &line->options->fitting);
@@ -142,6 +148,7 @@ static const struct {
     [PASS_ALGEBRA] = {"algebra", run_algebra, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_WINOGRAD] = {"winograd", run_winograd, .targets = MACHINE | RANKS | C_FILE},
     [PASS_FILTER_LAYOUT] = {"filter-layout", run_filter_layout, .targets = MACHINE | C_FILE, .optimizes = true},
+    [PASS_EXPANSIONS] = {"expansions", run_expansions, .targets = MACHINE, .optimizes = true},
     [PASS_MEMORY] = {"memory", run_memory, .targets = MACHINE, .optimizes = true},
     [PASS_STORAGE] = {"storage", run_storage, .targets = MACHINE | RANKS | REFERENCE},
 

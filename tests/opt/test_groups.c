@@ -138,23 +138,70 @@ static const char *planned_groups(const char *source, int threads, int64_t *temp
 {
     arena *a = &support_arena;
     const machine m = typical_machine();
-    const program *p = support_optimize(a, support_expand(a, source, DTYPE_F32), (optimize_options){0});
+    const program *p =
+        support_passes(a, support_expand(a, source, DTYPE_F32), PASS_DIVISORS, PASS_EXPANSIONS, (pipeline_options){0});
     return groups_of(a, p, &m, &(plan_options){.threads = threads, .choose = kernel_choose_first}, temporary_bytes);
+}
+
+static void add_attention(text *t, int layer, bool is_causal)
+{
+    static const char *const statements[] = {"S#[h,q,k] = Q#[h,q,e] * K#[h,k,e] / 8", "m#[h,q] max= S#[h,q,k]",
+                                             "E#[h,q,k] = exp(S#[h,q,k] - m#[h,q])", "z#[h,q] = E#[h,q,k]",
+                                             "O#[h,q,d] = E#[h,q,k] * V#[h,k,d] / z#[h,q]"};
+    for (size_t s = 0; s < sizeof statements / sizeof *statements; s++)
+        add_layer(t, arena_format(t->arena, "%s%s", statements[s], is_causal ? " where k <= q" : ""), layer, 0);
 }
 
 Test(groups, attention_needs_memory_in_proportion_to_its_tokens)
 {
-    static const char source[] = "size h = %d; size q, k = 16384; size e, d = 64; S[h,q,k] = Q[h,q,e] * K[h,k,e] / 8\n"
-                                 "m[h,q] max= S[h,q,k]; E[h,q,k] = exp(S[h,q,k] - m[h,q]); z[h,q] = E[h,q,k]\n"
-                                 "O[h,q,d] = E[h,q,k] * V[h,k,d] / z[h,q]; %s";
-    static const char *const endings[] = {"output O", "dQ = vjp(O, Q, G); dK = vjp(O, K, G); output O, dQ, dK"};
-    for (int heads = 1; heads <= 3; heads += 2)
-        for (int ending = 0; ending < 2; ending++) {
-            int64_t bytes;
-            const char *groups =
-                planned_groups(arena_format(&support_arena, source, heads, endings[ending]), 4, &bytes);
-            cr_expect_leq(bytes, 3 * heads * (4 << 20), "%s", groups);
-        }
+    static const char *const endings[] = {"output O1", "dQ = vjp(O1, Q1, G); dK = vjp(O1, K1, G); output O1, dQ, dK"};
+    for (int variant = 0; variant < 8; variant++) {
+        const int heads = variant & 1 ? 3 : 1;
+        text t = {.arena = &support_arena};
+        text_add(&t, "size h = %d; size q, k = 16384; size e, d = 64\n", heads);
+        add_attention(&t, 1, variant & 2);
+        text_add(&t, "%s", endings[variant / 4]);
+
+        int64_t bytes;
+        const char *groups = planned_groups(text_string(&t), 4, &bytes);
+        cr_expect_leq(bytes, 3 * heads * (4 << 20), "%s", groups);
+    }
+}
+
+static const char *attention_layers(int count, const char *sizes, bool is_causal)
+{
+    text t = {.arena = &support_arena};
+    text_add(&t, "%s\n", sizes);
+    for (int layer = 1; layer <= count; layer++) {
+        add_layer(&t, "Q#[h,q,e] = @[h,q,d] * U[d,e]; K#[h,q,e] = @[h,q,d] * W[d,e]; V#[h,q,d] = @[h,q,d]", layer, 0);
+        add_attention(&t, layer, is_causal);
+        add_layer(&t, "h#[h,q,e] = O#[h,q,d] * Z[d,e]", layer, 0);
+    }
+    text_add(&t, "loss = h%d[h,q,e]^2; dU = grad(loss, U); dW = grad(loss, W); output loss, dU, dW", count);
+    return text_string(&t);
+}
+
+Test(groups, the_gradient_of_several_layers_keeps_no_scores)
+{
+    for (int is_causal = 0; is_causal < 2; is_causal++) {
+        int64_t bytes;
+        const char *groups =
+            planned_groups(attention_layers(3, "size h = 2; size q, k = 16384; size e, d = 32", is_causal), 2, &bytes);
+        cr_expect_leq(bytes, 40 * (4 << 20), "%s", groups); /* one array of scores has 2 GiB */
+    }
+}
+
+Test(groups, scores_that_are_computed_again_give_the_same_gradient)
+{
+    arena *a = &support_arena;
+    const program *p =
+        support_expand(a, attention_layers(1, "size h = 1; size q, k = 1450; size e, d = 8", true), DTYPE_F64);
+    const program *kept = support_optimize(a, p, (optimize_options){0});
+    const program *again = support_passes(a, kept, PASS_EXPANSIONS, PASS_EXPANSIONS, (pipeline_options){0});
+    cr_assert(strstr(support_listing(a, again), "E1_again"));
+
+    void **inputs = support_random_inputs(a, p, 1);
+    support_assert_outputs(p, support_evaluate(a, again, inputs), support_evaluate(a, kept, inputs), "recomputed");
 }
 
 Test(groups, a_window_between_statements_is_computed_again)

@@ -227,6 +227,22 @@ static bool can_sum_apart(const nest *n, loop_set loops, loop_set own)
     return is_small && loops_extent(own, n) >= MIN_TERMS;
 }
 
+/* Appends the loops that the part has, of those `left`, in the order of its subscripts. So nests that sum the same part
+ * lay it out alike, and only one of them is needed. */
+static void add_axes(const nest *n, const expr *e, loop_set *left, array *model, int64_t *shape, affine *subscripts)
+{
+    const reference *read = &n->references[e->reference];
+    for (int axis = 0; e->kind == EXPR_READ && axis < read->value->array->rank; axis++)
+        for (loop_set fresh = affine_loops(&read->subscripts[axis]) & *left; fresh; fresh &= fresh - 1) {
+            const int l = __builtin_ctz(fresh);
+            subscripts[model->rank] = affine_of_loop(l);
+            shape[model->rank++] = n->loops[l].extent;
+            *left &= ~LOOP_BIT(l);
+        }
+    for (int side = 0; side < expr_operand_count(e->kind); side++)
+        add_axes(n, e->operand[side], left, model, shape, subscripts);
+}
+
 /* Adds a nest that sums the part over its `own` loops, and gives the read of that; or gives the part itself. */
 static const expr *summed_apart(rewrite *w, const expr *e, loop_set own)
 {
@@ -240,10 +256,12 @@ static const expr *summed_apart(rewrite *w, const expr *e, loop_set own)
     if (!exact)
         return e;
 
-    const array *model = draft_array_over(w->arena, draft, kept, NULL, nest_compute_type(draft));
+    int64_t *shape = ARENA_NEW(w->arena, int64_t, __builtin_popcount(kept));
+    affine *subscripts = ARENA_NEW(w->arena, affine, __builtin_popcount(kept));
+    array model = {.shape = shape, .type = nest_compute_type(draft)};
+    add_axes(draft, e, &(loop_set){kept}, &model, shape, subscripts);
     const char *stem = arena_format(w->arena, "%s_sum", draft->references[0].value->array->name);
-    const reference left = {builder_new_temporary(&w->all->builder, model, stem),
-                            draft_lone_subscripts(w->arena, kept)};
+    const reference left = {builder_new_temporary(&w->all->builder, &model, stem), subscripts};
     nest *sum = draft_finish(w->arena, draft_within(w->arena, draft, loops), left, e, 0, NULL);
     sum->name = left.value->array->name;
     builder_add(&w->all->builder, statement_of_nest(sum));

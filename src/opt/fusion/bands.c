@@ -9,7 +9,13 @@
 #include <assert.h>
 #include <string.h>
 
-enum { SWEEPS = 2, MAX_HALO = 16 };
+enum {
+    SWEEPS = 2,
+    MAX_HALO = 16,
+    FRINGE_RATIO = 16 /* of the seed's tile to one that is not worth fusing */
+};
+
+typedef enum { PART_SMALL, PART_CORE, PART_OF_OTHER_CORE } part;
 
 typedef struct {
     const value *value;
@@ -22,8 +28,10 @@ typedef struct {
     const band_request *request;
     const member *members; /* of the request's range */
     int count, inside_count;
-    int *loops;  /* by place: the band's loop, or -1 */
-    bool *apart; /* by place: a path joins it to the band, in the direction of the current sweep */
+    int *loops;    /* by place: the band's loop, or -1 */
+    bool *apart;   /* by place: a path joins it to the band, in the direction of the current sweep */
+    part *parts;   /* by place */
+    int core_left; /* statements of the core that have not joined */
     table makers, axes;
 } grower;
 
@@ -38,6 +46,11 @@ static int producer(const grower *g, const nest *n, int r)
     const value *v = r ? n->references[r].value : n->base;
     const member *maker = v ? table_find(&g->makers, &v->id, sizeof v->id) : NULL;
     return maker ? (int)(maker - g->members) : -1;
+}
+
+static double bytes_of(const grower *g, int place, int r)
+{
+    return member_tile_bytes(g->draft, &g->members[place], r, g->request->depth);
 }
 
 static loop_set outer_loops(const grower *g, int place)
@@ -100,8 +113,7 @@ static bool is_heavy(const grower *g, int place, int l)
 {
     const nest *n = nest_of(g, place);
     for (int r = 0; r < n->reference_count; r++)
-        if (!(reference_loops(&n->references[r]) & LOOP_BIT(l)) &&
-            member_tile_bytes(g->draft, &g->members[place], r, g->request->depth) >= g->request->heavy_bytes)
+        if (!(reference_loops(&n->references[r]) & LOOP_BIT(l)) && bytes_of(g, place, r) >= g->request->heavy_bytes)
             return true;
     return false;
 }
@@ -121,8 +133,10 @@ static bool is_free_loop(const grower *g, int place, int l)
 static bool may_join(const grower *g, int place, int l)
 {
     const member *m = &g->members[place];
-    if (!m->of->can_be_leaf || m->depth > g->request->depth || g->inside_count == GROUP_MAX_STATEMENTS ||
-        !is_free_loop(g, place, l) || is_heavy(g, place, l))
+    const bool keeps_room = g->parts[place] != PART_CORE && g->core_left < GROUP_MAX_STATEMENTS / 2;
+    if (!m->of->can_be_leaf || m->depth > g->request->depth || g->parts[place] == PART_OF_OTHER_CORE ||
+        g->inside_count + (keeps_room ? g->core_left : 0) >= GROUP_MAX_STATEMENTS || !is_free_loop(g, place, l) ||
+        is_heavy(g, place, l))
         return false;
 
     for (int other = 0; other < g->count; other++) {
@@ -141,6 +155,7 @@ static void join(grower *g, int place, int l)
     const nest *n = nest_of(g, place);
     g->loops[place] = l;
     g->inside_count++;
+    g->core_left -= g->parts[place] == PART_CORE;
     for (int r = -1; r < n->reference_count; r++) {
         const reference *own = &n->references[r < 0 ? 0 : r];
         const value *v = r < 0 ? n->base : own->value;
@@ -176,9 +191,8 @@ static bool try_to_join(grower *g, int place)
 
         const int maker = r ? producer(g, n, r < 0 ? 0 : r) : -1;
         const bool only_shares = r && (maker < 0 || g->loops[maker] < 0);
-        if (only_shares &&
-            (r < 0 || !reads_window(g, place, l, own, cut->axis) ||
-             member_tile_bytes(g->draft, &g->members[place], r, g->request->depth) < g->request->large_bytes))
+        if (only_shares && (r < 0 || !reads_window(g, place, l, own, cut->axis) ||
+                            bytes_of(g, place, r) < g->request->seed_bytes / FRINGE_RATIO))
             continue;
         if (may_join(g, place, l)) {
             join(g, place, l);
@@ -254,7 +268,7 @@ static bool is_small_fringe(const grower *g, int place)
     for (int r = 0; r < n->reference_count; r++) {
         const int maker = producer(g, n, r);
         const bool is_inside = maker >= 0 && g->loops[maker] >= 0;
-        if (member_tile_bytes(g->draft, &g->members[place], r, g->request->depth) >= g->request->large_bytes ||
+        if (bytes_of(g, place, r) >= g->request->seed_bytes / FRINGE_RATIO ||
             (is_inside && r && n->references[r].value == g->members[place].of->finishes))
             return false;
         has_producer |= is_inside;
@@ -373,6 +387,43 @@ static bool is_convex(const grower *g)
     return true;
 }
 
+static bool is_like_seed(const grower *g, int place, int r)
+{
+    return 2 * bytes_of(g, place, r) > g->request->seed_bytes;
+}
+
+/* Marks the statements that a chain of arrays like the seed ties to this one. */
+static void mark_core(grower *g, int place)
+{
+    const nest *n = nest_of(g, place);
+    g->parts[place] = PART_CORE;
+    g->core_left += g->members[place].depth == g->request->depth;
+    for (int r = 0; r < n->reference_count; r++) {
+        const value *v = n->references[r].value;
+        const int maker = producer(g, n, r), end = is_like_seed(g, place, r) ? g->count : 0;
+        for (int other = 0; other < end; other++)
+            if (g->parts[other] != PART_CORE && (other == maker || member_uses(&g->members[other], v)))
+                mark_core(g, other);
+    }
+}
+
+/* In a long program a band would fill up in the middle of some large array's life, which must then be stored whole. So
+ * it keeps room for its core, and leaves the large arrays that only small ones tie to that for groups of their own. */
+static void mark_parts(grower *g, int seed)
+{
+    mark_core(g, seed);
+    const bool is_cut_short = g->request->among.end < g->draft->count;
+    for (int place = 0; place < g->count; place++) {
+        if (g->parts[place] != PART_CORE && is_cut_short && is_like_seed(g, place, 0))
+            g->parts[place] = PART_OF_OTHER_CORE; /* its readers may be out of sight */
+        for (int r = 0; g->parts[place] != PART_CORE && r < nest_of(g, place)->reference_count; r++) {
+            const int maker = producer(g, nest_of(g, place), r);
+            if (maker >= 0 && is_like_seed(g, place, r))
+                g->parts[place] = g->parts[maker] = PART_OF_OTHER_CORE;
+        }
+    }
+}
+
 bool band_find(arena *a, const draft_group *d, const band_request *request, found_band *found)
 {
     grower g = {.arena = a,
@@ -384,6 +435,7 @@ bool band_find(arena *a, const draft_group *d, const band_request *request, foun
                 .axes.arena = a};
     g.loops = ARENA_NEW(a, int, g.count);
     g.apart = ARENA_NEW(a, bool, g.count);
+    g.parts = ARENA_NEW(a, part, g.count);
     for (int place = 0; place < g.count; place++) {
         const value *result = member_result(&g.members[place]);
         *table_slot(&g.makers, &result->id, sizeof result->id) = (void *)&g.members[place];
@@ -391,8 +443,11 @@ bool band_find(arena *a, const draft_group *d, const band_request *request, foun
     }
 
     const int seed = request->place - request->among.first;
+    if (!request->depth)
+        mark_parts(&g, seed);
     if (!may_join(&g, seed, request->loop))
         return false;
+
     join(&g, seed, request->loop);
     for (int sweep = 0; sweep < SWEEPS; sweep++) {
         sweep_forward(&g, true);

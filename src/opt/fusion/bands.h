@@ -7,9 +7,9 @@
 typedef struct {
     member_range among; /* these all share `depth` bands. Those that have more stay together, outside the new one */
     int depth;
-    int place, loop;     /* the band grows from this member's loop */
-    double large_bytes;  /* it has no statement at its fringe that touches no tile this large */
-    double heavy_bytes;  /* nor any that would read this much again for each slab */
+    int place, loop;    /* the band grows from this member's loop */
+    double seed_bytes;  /* of the tile that it is to cut. No statement at its fringe touches only far smaller ones */
+    double heavy_bytes; /* it has no statement that would read this much again for each slab */
     bool allows_halos;
 } band_request;
 

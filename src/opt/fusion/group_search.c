@@ -15,8 +15,7 @@ enum {
     MAX_OUTERMOST_TRIALS = 3, /* that are completed; then so many at the next depth, and one at each further */
     MAX_SECOND_TRIALS = 2,
     REUSING_STEP = 64, /* rows of a product that repay reading its other operand again */
-    VECTOR_STEP = 16,  /* longer steps are multiples of this, so that any vector unit fills its lanes */
-    FRINGE_RATIO = 16  /* of the seed's tile to one that is not worth fusing */
+    VECTOR_STEP = 16   /* longer steps are multiples of this, so that any vector unit fills its lanes */
 };
 
 static const double MIN_GAIN = 0.06;       /* of the modelled time, below which the model cannot be trusted */
@@ -27,6 +26,7 @@ static const double NEAR_TIE = 0.02;
 static const double STREAMING_SLACK = 0.03;
 /* Savings on different statements compare only roughly. Within this share, the group that leaves fewer arrays wins. */
 static const double LARGER_GROUP_MARGIN = 0.12;
+static const double SPARING_MARGIN = 0.5; /* of the savings that suffice if one more array never reaches memory */
 
 typedef struct {
     arena *arena;
@@ -212,7 +212,7 @@ static band_list bands_of_seed(const searcher *s, const draft_group *d, member_r
             if (n->references[r].value != seed)
                 continue;
             band_request request = {.among = among, .depth = depth, .place = place};
-            request.large_bytes = member_tile_bytes(d, m, r, depth) / FRINGE_RATIO;
+            request.seed_bytes = member_tile_bytes(d, m, r, depth);
             for (int axis = 0; axis < seed->array->rank; axis++) {
                 request.loop = affine_lone_loop(&n->references[r].subscripts[axis]);
                 if (request.loop >= 0)
@@ -297,18 +297,18 @@ static trial start_outermost(const searcher *s, const draft_group *all, const fo
     return start_trial(s, found, d, (member_range){0, d.count}, 0, unfused);
 }
 
-/* Whether a buffer stands for an array that no cache could hold. Any gain in time is then enough. */
-static bool spares_memory(const searcher *s, const draft_group *d)
+/* The buffers that stand for arrays which no cache could hold. With one, any gain in time is enough. */
+static int count_spared_arrays(const searcher *s, const draft_group *d)
 {
     storage of_member[GROUP_MAX_STATEMENTS];
     draft_storage(d, of_member);
     const double last_cache = (double)s->machine->caches[s->machine->cache_count - 1].bytes;
+    int count = 0;
     for (int place = 0; place < d->count; place++) {
         const bool is_finished = d->members[of_member[place].last].of->finishes == member_result(&d->members[place]);
-        if (of_member[place].depth && !is_finished && member_tile_bytes(d, &d->members[place], 0, 0) > last_cache)
-            return true;
+        count += of_member[place].depth && !is_finished && member_tile_bytes(d, &d->members[place], 0, 0) > last_cache;
     }
-    return false;
+    return count;
 }
 
 /* Many seeds lead to one band. If it comes up again, it did not pay. */
@@ -337,15 +337,20 @@ bool group_search(arena *a, const draft_group *all, member_range among, const va
             trials[count++] = start_outermost(&s, all, found);
 
     double most_saved = 0;
+    int most_spared = 0;
     count = shortlist(trials, count, MAX_OUTERMOST_TRIALS);
     for (trial *t = trials; t < trials + count; t++) {
         complete_trial(&s, t, 0);
         const double saved = t->unfused_seconds - t->seconds;
-        const bool pays = saved > MIN_GAIN * t->unfused_seconds || spares_memory(&s, &t->draft);
+        const int spared = count_spared_arrays(&s, &t->draft);
+        const bool pays = saved > MIN_GAIN * t->unfused_seconds || spared;
         const int more = most_saved > 0 ? t->draft.count - chosen->draft.count : 0;
-        const double margin = 1 - LARGER_GROUP_MARGIN * ((more > 0) - (more < 0));
+        double margin = 1 - LARGER_GROUP_MARGIN * ((more > 0) - (more < 0));
+        if (spared != most_spared)
+            margin = spared > most_spared ? SPARING_MARGIN : 1 / SPARING_MARGIN;
         if (pays && saved > margin * most_saved) {
             most_saved = saved;
+            most_spared = spared;
             *chosen = (chosen_group){*t->found, t->draft, group_cost_of(&t->draft, m, threads)};
         }
     }
