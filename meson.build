@@ -41,9 +41,12 @@ foreach folder : ['base', 'io', 'machine', 'loopnest', 'lang', 'hbl', 'ad', 'til
   subdir('src' / folder)
 endforeach
 
-# The tests link this archive, to reach what the shared library hides.
-core = static_library('hbltile-core', core_sources, include_directories: all_headers, dependencies: core_dependencies,
-  gnu_symbol_visibility: 'hidden', pic: true)
+core_without_kernels = static_library('hbltile-core', core_sources, include_directories: all_headers,
+  dependencies: core_dependencies, gnu_symbol_visibility: 'hidden', pic: true)
+subdir('src/exec/built_in')
+
+# The tests link these archives, to reach what the shared library hides.
+core = [core_without_kernels] + built_in_kernels
 
 # A wheel has no links, and keeps the library and the command in its package. Modules go beside the library.
 wheel = get_option('wheel')

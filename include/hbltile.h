@@ -120,6 +120,28 @@ HBLTILE_API hbltile_status hbltile_einsum_path(char **json, const char *subscrip
                                                const int64_t *extents, int element_bytes, const int *given,
                                                const hbltile_options *options, hbltile_diag *diag);
 
+/* A contraction of strided arrays on the library's built-in kernels. It is planned in microseconds, with no compiler.
+ */
+typedef struct hbltile_contraction hbltile_contraction;
+/* The lists describe each operand in turn, and then the result. `types` has a letter for each, as in BLAS: s, d, c or
+ * z, all of one precision. `labels` has a number for each axis, from 0 to less than the axes of all the arrays; those
+ * that the result lacks are summed over. `axes` has an array's extents, and then its strides in bytes. An operand's
+ * axis of extent 1 broadcasts. An extent of 0 is HBLTILE_UNSUPPORTED. */
+HBLTILE_API hbltile_status hbltile_contraction_plan(hbltile_contraction **contraction, const char *types,
+                                                    const int *ranks, const int *labels, const int64_t *axes,
+                                                    hbltile_diag *diag);
+/* `arrays` has the first element of each operand, which is only read, and then the result's. No element of the result
+ * may share memory with another, or with an operand. Several threads may run one contraction at once. */
+HBLTILE_API hbltile_status hbltile_contraction_run(const hbltile_contraction *contraction, void *const *arrays,
+                                                   hbltile_diag *diag);
+/* An estimate of a run on one thread. One of up to 30,000 cycles starts no other thread. */
+HBLTILE_API double hbltile_contraction_cycles(const hbltile_contraction *contraction);
+/* As hbltile_kernel_runs_to_repay, for the same contraction as a program. */
+HBLTILE_API double hbltile_contraction_runs_to_repay(const hbltile_contraction *contraction);
+HBLTILE_API void hbltile_contraction_free(hbltile_contraction *contraction);
+/* Frees the workspace, of up to 256 MiB, that the last run has left for the next. */
+HBLTILE_API void hbltile_contraction_release(void);
+
 /* A program, from the language or an einsum string, with its sizes, shapes and types settled. */
 HBLTILE_API hbltile_status hbltile_program_parse(hbltile_program **program, const char *source, size_t length,
                                                  const hbltile_options *options, hbltile_diag *diag);
@@ -191,6 +213,9 @@ HBLTILE_API double hbltile_kernel_flops(const hbltile_kernel *kernel);
 /* How often the last run ran the blocks that derivatives pass through, not counting the run right before each pass's
  * adjoint. -1 if there is no such block. */
 HBLTILE_API int64_t hbltile_kernel_forward_steps(const hbltile_kernel *kernel);
+/* Statements that were not compiled run on the library's built-in kernels, or on its interpreter. This is about how
+ * many runs it takes them to lose the time of their compilation; infinite if there are none. No clock is read. */
+HBLTILE_API double hbltile_kernel_runs_to_repay(const hbltile_kernel *kernel);
 /* The memory that it holds between runs, for temporaries and workspace. */
 HBLTILE_API int64_t hbltile_kernel_bytes(const hbltile_kernel *kernel);
 /* The rounds that the last run took: of the program's fixpoints or, unless `of_derivatives` is 0, of their derivatives.

@@ -5,6 +5,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+from . import _built_in, _library
+
 MAX_PLANS = 512
 MAX_BYTES = 256 << 20
 
@@ -43,3 +45,5 @@ def store(key: Hashable, plan: object) -> None:
 def clear_cache() -> None:
     """Frees the plans of `einsum` and of compiled programs, with their workspace. Kernels on disk stay."""
     _entries.clear()
+    _built_in.forget()
+    _library.contraction_release()

@@ -1,6 +1,5 @@
-"""A product of float32 and float64 views, summed into a dense array."""
+"""A product of float32 and float64 views, summed into a dense array by a kernel that is compiled for it."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
@@ -10,16 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._library import Diag, address
-from ._plan import MAX_SERIAL_WORK, Plan
+from ._plan import Plan
 from ._program import Settings, Source, type_name
 from ._subscripts import Subscripts
 from ._views import View, merged_extents, strides_of, view_of
 
 MAX_UNORDERED_POINTS = 512  # for so few, one statement is faster than several
 MAX_LOOPS = 32  # of a statement
-# The interpreter takes about a millisecond for the first, and about as long as a compiler for the second.
-MAX_INTERPRETED_WORK = 1 << 20
-MAX_INTERPRETED_IN_ALL = 1 << 27
 
 
 @dataclass(frozen=True)
@@ -75,23 +71,14 @@ class Contraction:
         self, s: Subscripts, loops: Loops, arrays: Sequence[NDArray[Any]], dtype: np.dtype[Any], layout: list[str]
     ) -> None:
         views = loops.views
-        self._source = _UnseenSource(_program(loops, [type_name(array.dtype) for array in arrays]).encode())
+        source = _UnseenSource(_program(loops, [type_name(array.dtype) for array in arrays]).encode())
         self._dtype = dtype
         self._stored_shape = [s.extents[index] for index in layout]
         self._axes = None if layout == s.output else [layout.index(index) for index in s.output]
         self._offsets, self._spans = [view.offset for view in views], [view.bytes for view in views]
         self._all_plain = all(view.plain for view in views)
-        self._unordered = prod(loops.extents.values()) <= MAX_UNORDERED_POINTS
-        self._calls_to_interpret = 0  # before it is compiled; 0 if that will not change
-        self._plan = self._make_plan("never")
-        if self._plan.work > MAX_INTERPRETED_WORK or os.environ.get("HBLTILE_COMPILE", "auto") not in ("", "auto"):
-            self._plan = self._make_plan("auto")
-        elif self._plan.work > MAX_SERIAL_WORK:
-            self._calls_to_interpret = int(MAX_INTERPRETED_IN_ALL / self._plan.work)
-
-    def _make_plan(self, policy: str) -> Plan:
-        options = {"dtype": self._dtype, "compile": policy, "no_optimize": self._unordered}
-        return Plan(self._source, Settings(options=options))
+        unordered = prod(loops.extents.values()) <= MAX_UNORDERED_POINTS
+        self._plan = Plan(source, Settings(options={"dtype": dtype, "no_optimize": unordered}))
 
     @property
     def held_bytes(self) -> int:
@@ -102,10 +89,6 @@ class Contraction:
 
     def __call__(self, arrays: Sequence[NDArray[Any]], out: NDArray[Any] | None = None) -> NDArray[Any]:
         """`out` has the result's type and layout."""
-        if self._calls_to_interpret > 0:
-            self._calls_to_interpret -= 1
-            if self._calls_to_interpret == 0:
-                self._plan = self._make_plan("auto")
         inputs = [address(array) + offset for array, offset in zip(arrays, self._offsets)]
         if out is not None and not self._overlaps(inputs, address(out), out.nbytes):
             self._plan.run(inputs, [address(out)], (arrays, out), shared=True)

@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _cache
 from ._arrays import any_array
+from ._built_in import always_compiles, contract_quickly
 from ._errors import BadType, Error
 from ._methods import choose_method, rearranging
 from ._path import Ordering, Places, find_path, memory_options, ordering_of
-from ._request import Array, Detour, Method, Request
+from ._request import Array, Detour, Method, Request, settle_order
 from ._sparse import is_sparse
 from ._sparse_einsum import sparse_einsum
 from ._spread import first_spread
 from ._subscripts import Notation, from_sublists, parse
 
 CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
+QUICK_ORDERS, PATHLESS = ("K", "C"), (bool, str)
 
 
 def _settle_type(
@@ -38,16 +40,6 @@ def _settle_type(
     return dtype
 
 
-def _settle_order(order: str | None, arrays: Sequence[Array]) -> Literal["C", "F"]:
-    letter = "K" if order is None else str(order).upper()
-    if letter not in ("C", "F", "A", "K"):
-        raise Error(f"order is 'C', 'F', 'A' or 'K', not {order!r}")
-    all_fortran = all(array.flags.f_contiguous for array in arrays)
-    if letter == "K":
-        return "F" if all_fortran and not all(array.flags.c_contiguous for array in arrays) else "C"
-    return "F" if letter == "F" or (letter == "A" and all_fortran) else "C"
-
-
 def _plan(
     text: str,
     arrays: Sequence[Array],
@@ -56,6 +48,7 @@ def _plan(
     order: str | None,
     casting: str,
     ordering: Ordering,
+    is_hot: bool,
 ) -> Method:
     if casting not in CASTINGS:
         raise Error(f"casting is one of {', '.join(CASTINGS)}; not {casting!r}")
@@ -64,12 +57,13 @@ def _plan(
     s = parse(text, [array.shape for array in arrays], may_sum_batch=ordering.asked)
     if out is not None and (out.ndim != len(s.shape) or any(n not in (1, room) for n, room in zip(s.shape, out.shape))):
         raise Error(f"out has the shape {out.shape}, but the result has {s.shape}")
-    settled_order = _settle_order(order, arrays)
+    settled_order = settle_order(order, arrays)
 
     view = rearranging(s) if len(arrays) == 1 and len(s.output) == len(s.extents) else None
     if view and out is None:  # NumPy gives a view, which callers write through
         return Detour(lambda arrays, out: view(arrays[0]))
-    request = Request(s, _settle_type(arrays, out, dtype, casting), settled_order, ordering, dtype is not None)
+    settled_type = _settle_type(arrays, out, dtype, casting)
+    request = Request(s, settled_type, settled_order, ordering, dtype is not None, is_hot or always_compiles())
     if view:
         return Detour(lambda arrays, out: request.deliver(view(arrays[0]), out))
     return choose_method(request, arrays, out)
@@ -107,6 +101,14 @@ def einsum(
     else:
         notation, listed = _split(operands)
         text, given = notation.text, tuple(listed)
+
+    is_hot = False
+    if out is None and dtype is None and memory is None and order in QUICK_ORDERS and casting == "safe":
+        quick = contract_quickly(text, given, order) if type(optimize) in PATHLESS else False
+        if not isinstance(quick, bool):
+            return quick if quick.ndim else quick[()]
+        is_hot = quick
+
     arrays = [x for x in given if type(x) is np.ndarray]
     if (len(arrays) < len(given) or out is not None) and (spread := first_spread([*given, out])) is not None:
         return spread._einsum(text, given, out, {"dtype": dtype, "memory": memory})
@@ -121,7 +123,7 @@ def einsum(
                 return sparse_einsum(einsum, text, given, out, dtype, casting, ordering_of(optimize, memory))
             arrays = _arrays(given)
 
-        settings = (None if dtype is None else np.dtype(dtype), order, casting, ordering_of(optimize, memory))
+        settings = (None if dtype is None else np.dtype(dtype), order, casting, ordering_of(optimize, memory), is_hot)
         layouts = [(a.shape, a.strides, a.dtype, a.flags.aligned) for a in (arrays if out is None else [*arrays, out])]
         key = (text, len(arrays), settings, *layouts)
         method = _cache.find(key)

@@ -103,9 +103,17 @@ verbs = {
 kernel_compile = fallible("kernel_compile", Result, c_void_p, c_void_p)
 kernel_run = fallible("kernel_run", c_void_p, c_void_p, c_void_p)
 kernel_flops = declare("kernel_flops", c_double, c_void_p)
+kernel_runs_to_repay = declare("kernel_runs_to_repay", c_double, c_void_p)
 kernel_bytes = declare("kernel_bytes", c_int64, c_void_p)
 kernel_notice = declare("kernel_notice", c_char_p, c_void_p)
 kernel_free = declare("kernel_free", None, c_void_p)
+
+# ctypes checks no arguments of these, which would take longer than a small product does.
+contraction_plan, contraction_run = _library["hbltile_contraction_plan"], _library["hbltile_contraction_run"]
+contraction_cycles = declare("contraction_cycles", c_double, c_void_p)
+contraction_runs_to_repay = declare("contraction_runs_to_repay", c_double, c_void_p)
+contraction_free = declare("contraction_free", None, c_void_p)
+contraction_release = declare("contraction_release", None)
 
 sparse_new = fallible("sparse_new", Result, POINTER(Array))
 sparse_set = fallible("sparse_set", c_void_p, c_int64, c_void_p, c_void_p)

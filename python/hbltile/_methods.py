@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy import einsum as numpy_einsum  # now, since the caller may put ours in its place
 
-from ._arrays import EXACT_IN_F64, F32, F64, converted
+from ._arrays import EXACT_IN_F64, F64, converted
+from ._built_in import BuiltIn, Form, Planned, axes_of
 from ._contraction import MAX_LOOPS, MAX_UNORDERED_POINTS, Contraction, Loops, loops_of
 from ._errors import BadType
 from ._network import Network
@@ -22,8 +22,6 @@ MIN_POINTS_TO_CONVERT, MIN_REUSE_TO_CONVERT = 1 << 16, 8  # for integers to gain
 MAX_ORDERED_BY_OPTIMIZER = 8  # operands
 MAX_AT_ONCE = 31  # operands of one statement, or of one call to NumPy 1
 MAX_POINTS = 2**62  # of a statement
-# Measured with AVX-512 on 512 x 512 results: at 32 terms the transposition costs what it saves, and at 256 far less.
-VECTOR_BYTES, MIN_TERMS_TO_REGROUP, MIN_WIDTH_TO_REGROUP, MIN_POINTS_TO_REGROUP = 64, 48, 16, 1 << 20
 
 
 def _converted(array: Array, dtype: np.dtype[Any], may_round: bool = True) -> Array:
@@ -32,7 +30,7 @@ def _converted(array: Array, dtype: np.dtype[Any], may_round: bool = True) -> Ar
         return array
     distinct: Any = (*(slice(None) if stride else slice(1) for stride in array.strides), ...)
     own: Array = array[distinct]
-    copy = own.astype(dtype) if may_round else converted(own, dtype, "an operand", "K")
+    copy = own.astype(dtype) if may_round or own.dtype.kind == "c" else converted(own, dtype, "an operand", "K")
     return copy if all(array.strides) else np.broadcast_to(copy, array.shape)
 
 
@@ -91,11 +89,6 @@ def _without_kernels(request: Request, arrays: Sequence[Array]) -> Method:
     return Detour(run, in_f64)
 
 
-def _kernel_type(array: Array, computed: np.dtype[Any]) -> np.dtype[Any]:
-    """A kernel in float64 reads float32 as it is."""
-    return F32 if array.dtype.kind == "f" and array.itemsize <= 4 else computed
-
-
 def _layout_of(out: Array, request: Request) -> list[str] | None:
     """The order of its axes in memory, if a kernel can write it."""
     s = request.subscripts
@@ -123,42 +116,12 @@ def _optimizer_can_order(request: Request, arrays: Sequence[Array], loops: Loops
         and len(loops.extents) <= MAX_LOOPS
         and prod(loops.extents.values()) < MAX_POINTS
         and all(view.plain for view in loops.views)
-        and all(array.dtype == request.dtype for array in arrays)
         and request.ordering.memory is None
         and request.ordering.largest is None
     )
 
 
-def _grouped_layout(request: Request, arrays: Sequence[Array], layout: list[str]) -> list[str] | None:
-    """A kernel's vectors run along the result, and along one factor. If those share only short runs, a product with
-    long sums is faster with each factor's axes together and in their own order, and a transposition after it."""
-    s = request.subscripts
-    if len(arrays) != 2 or request.ordering.memory or prod(s.extents.values()) < MIN_POINTS_TO_REGROUP:
-        return None
-    moving = [index for index in layout if s.extents[index] > 1]
-    first, second = (strides_of(array, indices) for array, indices in zip(arrays, s.inputs))
-    if not moving or (moving[-1] in first) == (moving[-1] in second):
-        return None
-
-    along, across = (first, second) if moving[-1] in first else (second, first)
-    columns, rows = (
-        sorted((x for x in moving if x in own and x not in other), key=lambda x: -abs(own[x]))
-        for own, other in [(along, across), (across, along)]
-    )
-    shared = takewhile(lambda pair: pair[0] == pair[1], zip(moving[::-1], columns[::-1]))
-    run = prod(s.extents[index] for index, _ in shared)
-    terms = prod(s.extents[index] for index in along if index in across and index not in layout)
-    widths = [prod(s.extents[index] for index in group) for group in (columns, rows)]
-    if (
-        run * request.dtype.itemsize >= VECTOR_BYTES
-        or terms < MIN_TERMS_TO_REGROUP
-        or min(widths) < MIN_WIDTH_TO_REGROUP
-    ):
-        return None
-    return [index for index in layout if index not in columns + rows] + rows + columns
-
-
-def _on_kernels(request: Request, arrays: Sequence[Array], layout: list[str]) -> Method:
+def _on_compiled_kernels(request: Request, arrays: Sequence[Array], layout: list[str]) -> Method:
     s = request.subscripts
     loops = loops_of(s, arrays, layout)
     if _needs_order(loops):
@@ -169,36 +132,52 @@ def _on_kernels(request: Request, arrays: Sequence[Array], layout: list[str]) ->
             pass
         return Network(choose_method, request, arrays)
 
-    if grouped := _grouped_layout(request, arrays, layout):
-        inner = Deferred(choose_method, replace(request, subscripts=replace(s, output=grouped), order="C"))
-        axes = [grouped.index(index) for index in s.output]
-        return Detour(lambda arrays, out: request.deliver(inner(arrays, None).transpose(axes), out), inner)
     if len(loops.extents) > MAX_LOOPS:  # Python runs the outermost, around billions of points
         outermost = next(index for index in [*layout, *s.extents] if s.extents[index] > 1)
         return Sliced(choose_method, request, {outermost: 1})
     return Contraction(s, loops, arrays, request.dtype, layout)
 
 
+def _on_kernels(request: Request, arrays: Sequence[Array], out: Array | None, layout: list[str]) -> Method:
+    s, ordering = request.subscripts, request.ordering
+
+    def other(arrays: Sequence[Array], out: Array | None) -> Method:
+        """Built-in kernels would be slower in the long run, or have no room for their intermediates."""
+        if request.dtype.kind == "f" and len(arrays) <= MAX_AT_ONCE:
+            return _on_compiled_kernels(request, arrays, layout)
+        return Network(choose_method, request, arrays) if len(arrays) > 2 else _without_kernels(request, arrays)
+
+    is_limited = ordering.memory is not None or ordering.largest is not None
+    if (request.compiles and request.dtype.kind == "f") or (is_limited and len(arrays) > 2):
+        return other(arrays, out)
+    form = Form(s.inputs, s.output, [array.dtype for array in arrays])
+    model = np.empty(s.shape, request.dtype, request.order) if out is None else out
+    planned = Planned(form, axes_of(arrays), model, request.order)
+    return BuiltIn(planned, other) if planned.handle else other(arrays, out)
+
+
 def choose_method(request: Request, arrays: Sequence[Array], out: Array | None) -> Method:
     s, dtype, deliver = request.subscripts, request.dtype, request.deliver
     if 0 in s.extents.values():
         return Detour(lambda arrays, out: deliver(np.zeros(s.shape, dtype), out))
-    if dtype.kind != "f" or dtype.itemsize > 8:
+    if dtype.char not in "efdFD":
         return _without_kernels(request, arrays)
 
-    computed = F64 if dtype.itemsize == 8 else F32
-    types = [_kernel_type(array, computed) for array in arrays]
-    if computed != dtype:  # float16, or bytes in the other order
+    # Real operands stay real beside complex ones.
+    real = np.dtype("d" if dtype.char in "dD" else "f")
+    types = [np.dtype(dtype.char) if array.dtype.kind == dtype.kind == "c" else real for array in arrays]
+    computed = max(types, key=lambda own: own.itemsize)
+    if computed != dtype:  # float16, bytes in the other order, or no complex operand
         inner = _in_type(request, computed)
         return Detour(lambda arrays, out: deliver(inner(list(map(_converted, arrays, types)), None), out), inner)
     if any(array.dtype != wanted or not array.flags.aligned for array, wanted in zip(arrays, types)):
         inner, rounds = _in_type(request, dtype), [request.may_round] * len(arrays)
         return Detour(lambda arrays, out: inner(list(map(_converted, arrays, types, rounds)), out), inner)
 
-    if request.ordering.path is not None or len(arrays) > MAX_AT_ONCE:
+    if request.ordering.path is not None:
         return Network(choose_method, request, arrays)
     layout = s.output[:: 1 if request.order == "C" else -1] if out is None else _layout_of(out, request)
     if layout is None:
         inner = _in_type(request, dtype)
         return Detour(lambda arrays, out: deliver(inner(arrays, None), out), inner)
-    return _on_kernels(request, arrays, layout)
+    return _on_kernels(request, arrays, out, layout)

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ._errors import Error
 from ._path import Ordering
 from ._subscripts import Subscripts
 
@@ -20,6 +21,7 @@ class Request:
     order: Literal["C", "F"]
     ordering: Ordering
     may_round: bool  # the caller has chosen the type
+    compiles: bool  # at once, and not only when that would repay its time
 
     def deliver(self, result: Array, out: Array | None) -> Array:
         if out is None:
@@ -30,6 +32,16 @@ class Request:
     def fits(self, out: Array) -> bool:
         """Whether the result needs no cast or broadcast to go there."""
         return out.dtype == self.dtype and out.shape == self.subscripts.shape
+
+
+def settle_order(order: str | None, arrays: Sequence[Array]) -> Literal["C", "F"]:
+    letter = "K" if order is None else str(order).upper()
+    if letter not in ("C", "F", "A", "K"):
+        raise Error(f"order is 'C', 'F', 'A' or 'K', not {order!r}")
+    all_fortran = all(array.flags.f_contiguous for array in arrays)
+    if letter == "K":
+        return "F" if all_fortran and not all(array.flags.c_contiguous for array in arrays) else "C"
+    return "F" if letter == "F" or (letter == "A" and all_fortran) else "C"
 
 
 class Method(Protocol):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hbltile
-from hbltile import _cache
+from hbltile import _built_in, _cache
 
 SEEDS = int(os.environ.get("HBLTILE_TEST_SEEDS", "600").rpartition(":")[2])
 FLOATS = ["f8", "f8", "f4"]
@@ -170,20 +170,12 @@ def test_a_large_view_is_not_copied(view):
     assert held < a.nbytes / 5
 
 
-def test_the_cache_is_bounded(monkeypatch):
+def test_the_caches_are_bounded(monkeypatch):
     monkeypatch.setattr(_cache, "MAX_PLANS", 8)
+    monkeypatch.setattr(_built_in, "MAX_REMEMBERED", 8)
     for length in range(2, 30):
-        assert hbltile.einsum("i->", np.ones(length)) == length
-    assert len(_cache._entries) == 8
-
-
-def test_a_middling_call_is_compiled_only_once_it_is_hot(tmp_path, monkeypatch):
-    monkeypatch.setenv("HBLTILE_CACHE", str(tmp_path))
-    a = np.ones((97, 97))
-    hbltile.einsum("ik,kj", a, a)
-    assert not list(tmp_path.rglob("*.so"))
-    assert all(hbltile.einsum("ik,kj", a, a)[3, 4] == 97 for _ in range(160))
-    assert list(tmp_path.rglob("*.so"))
+        assert hbltile.einsum("i->", np.ones(length)) == hbltile.einsum("i->", np.ones(length), dtype=float) == length
+    assert len(_cache._entries) == 8 and 0 < len(_built_in._planned) <= 8
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import scipy.sparse
 from test_einsum import ALL_TYPES, FLOATS, SEEDS, assert_same, random_call, random_view
 
 import hbltile
-from hbltile import _cache, _methods
+from hbltile import _methods
 
 
 def random_path(rng, count):
@@ -97,22 +97,21 @@ def test_more_axes_than_letters(dtype):
 
 def test_loops_past_a_statements_limit_are_sliced(monkeypatch):
     monkeypatch.setattr(_methods, "MAX_LOOPS", 2)
+    monkeypatch.setenv("HBLTILE_COMPILE", "always")
     a, b = np.random.default_rng(0).integers(0, 9, (2, 2, 3, 2, 3)).astype(float)
     for text in ["abcd,cdef->fbea", "abcd,cbad->"]:
         assert_same(hbltile.einsum(text, a, b, casting="no"), np.einsum(text, a, b))
 
 
 @pytest.mark.parametrize("order", "CF")
-def test_a_scrambled_result_is_made_in_groups(order, monkeypatch):
-    monkeypatch.setattr(_methods, "MIN_POINTS_TO_REGROUP", 1)
+def test_a_scrambled_product(order):
     rng = np.random.default_rng(0)
     a, b = rng.integers(0, 9, (2, *[2] * 11)).astype(float)
     labels = [[14, *rng.permutation(own).tolist()] for own in (range(10), range(4, 14), [0, 1, 2, 3, 10, 11, 12, 13])]
     arguments = a, labels[0], b, labels[1], labels[2][::-1] if order == "F" else labels[2]
-    hbltile.clear_cache()
     ours = hbltile.einsum(*arguments, order=order)
     assert_same(ours, np.einsum(*arguments))
-    assert ours.flags[order] and all(isinstance(entry.plan, _methods.Detour) for entry in _cache._entries.values())
+    assert ours.flags[order]
 
 
 def test_broadcast_axes_cost_nothing():

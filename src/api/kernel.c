@@ -245,6 +245,11 @@ double hbltile_kernel_flops(const hbltile_kernel *kernel)
     return kernel->flops * executor_share_of_flops(kernel->executor);
 }
 
+double hbltile_kernel_runs_to_repay(const hbltile_kernel *kernel)
+{
+    return program_plan_runs_to_repay(executor_plan(kernel->executor));
+}
+
 int64_t hbltile_kernel_bytes(const hbltile_kernel *kernel)
 {
     const program_plan *plan = executor_plan(kernel->executor);

@@ -160,7 +160,7 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
         return NULL;
     hbltile_diag trouble;
     if (!load_kernels(e, a, m, wanted, &trouble)) {
-        e->notice = arena_format(a, "%s; running plain loops, which are much slower", trouble.message);
+        e->notice = arena_format(a, "%s; running plain loops and built-in kernels, which are slower", trouble.message);
         chosen.compile = COMPILE_NEVER;
         if (!make_plan(e, a, p, m, &chosen, diag))
             return NULL;

@@ -1,5 +1,5 @@
 /* Runs a family of size-generic kernels on a box: picks the kernel for its class of sizes, shares it out among threads,
- * and adds up a split sum. `emit` copies this text into its files.
+ * and adds up a split sum. The library compiles this text, and `emit` copies it into its files.
  *
  * A box is an array: the origin of each loop, then each extent, then the strides. */
 #include <stdint.h>
@@ -44,7 +44,7 @@ struct hbl_family {
     char reduction; /* + * < > */
 };
 
-struct hbl_call {
+struct hbl_launch {
     const struct hbl_family *family;
     const struct hbl_kernel *kernel;
     const int64_t *box;
@@ -52,6 +52,7 @@ struct hbl_call {
     int64_t copy_bytes; /* of each private copy of the result */
     const struct hbl_class *sizes;
     double points, counted_points; /* the latter with short loops lengthened, as the class counts them */
+    int overwrites;
 };
 
 HBL_RUNTIME int64_t hbl_lesser(int64_t a, int64_t b)
@@ -138,7 +139,7 @@ HBL_RUNTIME __attribute__((always_inline)) int64_t hbl_points(const int64_t *ext
 }
 
 /* The result's step along each loop. Gives the offset of the box's first point, and the reach of the others from it. */
-HBL_RUNTIME int64_t hbl_result_steps(const struct hbl_call *call, int64_t *steps, int64_t *least, int64_t *greatest)
+HBL_RUNTIME int64_t hbl_result_steps(const struct hbl_launch *call, int64_t *steps, int64_t *least, int64_t *greatest)
 {
     const int loops = call->family->loop_count;
     const int64_t *const extents = call->box + loops, *const strides = extents + loops;
@@ -170,7 +171,7 @@ HBL_RUNTIME double hbl_part_cost(const int64_t *tiles, const double *points, con
 }
 
 /* Each prime factor of the threads cuts the bundle that leaves the least cost. No part is empty. */
-HBL_RUNTIME void hbl_share_out(struct hbl_call *call, int threads)
+HBL_RUNTIME void hbl_share_out(struct hbl_launch *call, int threads)
 {
     const int64_t *const extents = call->box + call->family->loop_count;
     int64_t tiles[HBL_BUNDLES];
@@ -214,14 +215,19 @@ HBL_RUNTIME void hbl_share_out(struct hbl_call *call, int threads)
 }
 
 /* Workspaces lie a page apart, which prefetchers do not cross. */
-HBL_RUNTIME int64_t hbl_part_bytes(const struct hbl_call *call)
+HBL_RUNTIME int64_t hbl_part_bytes(const struct hbl_launch *call)
 {
     return (hbl_ceiling(call->kernel->bytes, HBL_PAGE) + 1) * HBL_PAGE;
 }
 
+HBL_RUNTIME int64_t hbl_launch_bytes(const struct hbl_launch *call)
+{
+    return call->threads * hbl_part_bytes(call) + (call->parts[HBL_SUM] - 1) * call->copy_bytes;
+}
+
 /* Fills in the call, and raises `*workspace_bytes` to what the call needs. The box's origins may change before it runs.
  */
-HBL_RUNTIME __attribute__((always_inline)) void hbl_prepare(struct hbl_call *call, const struct hbl_family *family,
+HBL_RUNTIME __attribute__((always_inline)) void hbl_prepare(struct hbl_launch *call, const struct hbl_family *family,
                                                             const int64_t *box, int (*most_threads)(void),
                                                             int64_t *workspace_bytes)
 {
@@ -246,19 +252,20 @@ HBL_RUNTIME __attribute__((always_inline)) void hbl_prepare(struct hbl_call *cal
 
     const struct hbl_class *const sizes = &family->classes[number];
     const double repaid = counted * sizes->cycles / HBL_CYCLES_FOR_A_THREAD;
-    *call = (struct hbl_call){family, &family->kernels[sizes->kernel], box, 1, {1, 1, 1, 1}, 0, sizes, points, counted};
+    *call = (struct hbl_launch){
+        family, &family->kernels[sizes->kernel], box, 1, {1, 1, 1, 1}, 0, sizes, points, counted, family->overwrites};
     int64_t bytes = call->kernel->bytes;
     if (repaid >= 2) {
         const int threads = most_threads();
         hbl_share_out(call, repaid < threads ? (int)repaid : threads);
-        bytes = call->threads * hbl_part_bytes(call) + (call->parts[HBL_SUM] - 1) * call->copy_bytes;
+        bytes = hbl_launch_bytes(call);
     }
     *workspace_bytes = hbl_greater(*workspace_bytes, bytes);
 }
 
 /* The cycles that the call saves over plain loops whose arithmetic takes so many. They wait for memory no less than the
  * kernel does, so it gains if its arithmetic is shorter, or if enough threads share the waiting. */
-HBL_RUNTIME double hbl_saving(const struct hbl_call *call, double plain_cycles)
+HBL_RUNTIME double hbl_saving(const struct hbl_launch *call, double plain_cycles)
 {
     const double least_share = 0.6; /* of one thread's time in the kernel, that plain loops take */
     const double own_points = call->threads > 1 ? call->counted_points / call->threads : call->counted_points;
@@ -277,7 +284,8 @@ HBL_RUNTIME double hbl_reduced(char reduction, double x, double y)
 }
 
 /* Reduces a private copy into the result, over the loops from `l` on. */
-HBL_RUNTIME void hbl_add_copy(const struct hbl_call *call, const int64_t *steps, int l, char *result, const char *copy)
+HBL_RUNTIME void hbl_add_copy(const struct hbl_launch *call, const int64_t *steps, int l, char *result,
+                              const char *copy)
 {
     const struct hbl_family *const family = call->family;
     if (l == family->loop_count && family->element_bytes == sizeof(float))
@@ -293,7 +301,7 @@ HBL_RUNTIME void hbl_add_copy(const struct hbl_call *call, const int64_t *steps,
 
 /* The first part of a sum goes to the result, and the others are added to it in order, so a rerun gives the same bits.
  */
-HBL_RUNTIME void hbl_run_parts(const struct hbl_call *call, void *const *arrays, char *workspace)
+HBL_RUNTIME void hbl_run_parts(const struct hbl_launch *call, void *const *arrays, char *workspace)
 {
     const int sums = call->parts[HBL_SUM], bytes = call->family->element_bytes;
     int64_t steps[HBL_MAX_LOOPS + 1], least = 0, greatest = 0;
@@ -306,8 +314,8 @@ HBL_RUNTIME void hbl_run_parts(const struct hbl_call *call, void *const *arrays,
         const int copy = part % sums - 1;
         const uintptr_t own = (uintptr_t)copies + (uintptr_t)(copy * call->copy_bytes - (first + least) * bytes);
         call->kernel->leaf(copy < 0 ? arrays[0] : (void *)own, // NOLINT(performance-no-int-to-ptr): it is out of bounds
-                           copy >= 0 || call->family->overwrites, 1, -1, arrays,
-                           workspace + part * hbl_part_bytes(call), call->parts, part, call->box);
+                           copy >= 0 || call->overwrites, 1, -1, arrays, workspace + part * hbl_part_bytes(call),
+                           call->parts, part, call->box);
     }
     for (int copy = 0; copy < sums - 1; copy++)
         hbl_add_copy(call, steps, 0, (char *)arrays[0] + first * bytes,
@@ -315,11 +323,11 @@ HBL_RUNTIME void hbl_run_parts(const struct hbl_call *call, void *const *arrays,
 }
 
 /* The workspace is aligned to 64 bytes. */
-HBL_RUNTIME __attribute__((always_inline)) void hbl_run_kernel(const struct hbl_call *call, void *const *arrays,
+HBL_RUNTIME __attribute__((always_inline)) void hbl_run_kernel(const struct hbl_launch *call, void *const *arrays,
                                                                char *workspace)
 {
     if (call->threads > 1)
         hbl_run_parts(call, arrays, workspace);
     else
-        call->kernel->leaf(arrays[0], call->family->overwrites, 1, -1, arrays, workspace, call->parts, 0, call->box);
+        call->kernel->leaf(arrays[0], call->overwrites, 1, -1, arrays, workspace, call->parts, 0, call->box);
 }

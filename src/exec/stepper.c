@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/stop.h"
 #include "exec/buffer.h"
+#include "exec/built_in/built_in.h"
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
 #include "exec/plan/replay.h"
@@ -176,6 +177,9 @@ static outcome run_step(const run *now, const plan_step *step, runner *r)
         break;
     case STEP_REFERENCE:
         reference_combine(r->reference, arrays, s->workspace);
+        break;
+    case STEP_BUILT_IN:
+        built_in_run(step->built_in, arrays, s->workspace, s->plan->threads);
         break;
     case STEP_TUNED:
         r->function(arrays, s->workspace, r->grid.parts);

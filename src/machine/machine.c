@@ -76,7 +76,7 @@ static void identify_cpu(char *cpu, size_t size)
 }
 #endif
 
-static bool choose_vector_unit(vector_unit *unit, hbltile_diag *diag)
+bool machine_vector_unit(vector_unit *unit, hbltile_diag *diag)
 {
     const size_t count = sizeof units / sizeof *units, widest = widest_unit();
     const char *target = getenv("HBLTILE_TARGET");
@@ -232,7 +232,7 @@ static bool find_topology(machine *m, hbltile_diag *diag)
 bool machine_detect(machine *m, hbltile_diag *diag)
 {
     *m = (machine){.cores = omp_get_num_procs(), .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
-    if (!choose_vector_unit(&m->vector, diag))
+    if (!machine_vector_unit(&m->vector, diag))
         return false;
     m->vector.adds_by_multiplying |= m->vector.fused_multiply_add && adds_where_it_compares();
     identify_cpu(m->cpu, sizeof m->cpu);

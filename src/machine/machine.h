@@ -34,5 +34,7 @@ typedef struct {
 
 /* This machine. HBLTILE_TARGET names a narrower vector unit; one that the processor lacks is an error. */
 bool machine_detect(machine *m, hbltile_diag *diag);
+/* That unit alone, which takes no time to find. */
+bool machine_vector_unit(vector_unit *unit, hbltile_diag *diag);
 
 #endif

@@ -21,13 +21,13 @@ static program_plan plan_of(const char *source, plan_options options)
     return plan;
 }
 
-/* A letter a step: Fill, Copy, Zero (clear), Reference, Tuned. */
+/* A letter a step: Fill, Copy, Zero (clear), Reference, Built in, Tuned. */
 static void assert_steps(const char *source, plan_options options, const char *wanted)
 {
     program_plan plan = plan_of(source, options);
     char *letters = ARENA_NEW(a, char, plan.step_count + 1);
     for (int s = 0; s < plan.step_count; s++)
-        letters[s] = "FCZRT"[plan.steps[s].kind];
+        letters[s] = "FCZRBT"[plan.steps[s].kind];
     cr_assert_str_eq(letters, wanted, "%s, not %s, in: %s", letters, wanted, source);
 }
 
@@ -49,6 +49,7 @@ Test(program_plan, compiles_only_what_is_worth_it)
 {
     const char *small = "size i, j = 8; y[i] = A[i,j]";
     assert_steps(small, (plan_options){0}, "FR");
+    assert_steps("size i, j = 80; y[i] = A[i,j]", (plan_options){0}, "B");
     assert_steps("size i, j = 800; y[i] = A[i,j]", (plan_options){0}, "T");
     assert_steps("size i = 8; array Y[800,800] f32; Y[0,i] += x[i]", (plan_options){0}, "CT");
     setenv("HBLTILE_COMPILE", "always", 1);

@@ -4,7 +4,7 @@
  *       int64_t bytes = 0, workspace_bytes = 0;
  *       …the strides and places of the temporaries…
  *       int64_t box0[] = {…origins, extents, strides…};
- *       struct hbl_call call0;
+ *       struct hbl_launch call0;
  *       hbl_prepare(&call0, &hbl_any2_family0, box0, hbl_threads, &workspace_bytes);
  *       if (hbl_saving(&call0, …) <= 0) return 1;
  *       …one allocation…
@@ -155,7 +155,7 @@ static void add_call(routine_writer *w, c_generic_statement *st, const char *pas
         text_add(&box, "%s%s", l ? ", " : "", l < n->loop_count ? "0" : st->extents[l - n->loop_count]);
     text_line(&w->preparations, "int64_t box%d[] = {%s%s};", number, n->loop_count ? text_string(&box) : "0",
               open_strides(w, st));
-    text_line(&w->preparations, "struct hbl_call call%d;", number);
+    text_line(&w->preparations, "struct hbl_launch call%d;", number);
     text_line(&w->preparations, "hbl_prepare(&call%d, &%s_family%d, box%d, hbl_threads, &workspace_bytes);", number,
               routine->name, number, number);
 

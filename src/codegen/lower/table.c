@@ -48,6 +48,47 @@ form_value entry_strides(form_value entry)
     return form_field_of(entry, entry->type.record->field_count - 1);
 }
 
+/* Each loop's value at the start of the entry with this number. */
+static void find_values(const lowering *w, bundle_kind kind, form_value rest, form_value *values)
+{
+    const bundle *b = &w->plan->bundles[kind];
+    for (int place = b->loop_count - 1; place >= 0; place--) {
+        const bool is_innermost = place == b->loop_count - 1;
+        rest = form_let(w->f, "rest", form_convert(FORM_TYPE(UNSIGNED), rest));
+        form_value radix = is_innermost ? lower_entries(w, kind, place) : lower_extent(w, kind, place);
+        form_value digit = form_convert(FORM_TYPE(INDEX), place ? REM(rest, radix) : rest);
+        values[place] = form_let(w->f, "i", MUL(digit, is_innermost ? b->chunk : 1));
+        rest = DIV(rest, radix);
+    }
+}
+
+/* Open extents are slow to divide by, so only the first entry is found so, and the others are counted from it. */
+static void start_counting(const lowering *w, bundle_kind kind, form_value first, form_value *values)
+{
+    const int loops = w->plan->bundles[kind].loop_count;
+    for (int place = 0; place < loops; place++)
+        values[place] = form_variable(w->f, "i", form_index(w->f, 0));
+
+    form_value found[NEST_MAX_LOOPS];
+    form_if(GT(first, 0));
+    find_values(w, kind, first, found);
+    for (int place = 0; place < loops; place++)
+        SET(values[place], found[place]);
+    form_end(w->f);
+}
+
+static void count_on(const lowering *w, bundle_kind kind, const form_value *values)
+{
+    const bundle *b = &w->plan->bundles[kind];
+    INCREASE(values[b->loop_count - 1], b->chunk);
+    for (int place = b->loop_count - 1; place > 0; place--) {
+        form_if(GE(values[place], lower_extent(w, kind, place)));
+        SET(values[place], 0);
+        INCREASE(values[place - 1], 1);
+    }
+    form_end_all(w->f, b->loop_count - 1);
+}
+
 /*   for (int64_t entry = 0; entry < tiles; entry++) {
  *       const uint64_t rest = min(first + entry, 28 * 7 - 1);
  *       const int64_t i = rest % 7 * 4, i_1 = rest / 7;
@@ -63,18 +104,20 @@ const form_function *lower_tabulation(const lowering *kernel, bundle_kind kind)
     lower_box_parameter(&w);
     lower_declare_strides(&w);
 
-    form_value number = FOR(w.f, "entry", 0, MUL(tiles, b->entries), 1), entry = AT(table, number);
-    form_value rest = MIN_OF(ADD(MUL(first, b->entries), number), SUB(lower_entries(&w, kind, 0), 1));
+    const bool counts = w.shape->tiling->generic && b->loop_count > 1;
     form_value values[NEST_MAX_LOOPS] = {form_index(w.f, 0)}; /* of the bundle's loops */
-    const int innermost = (int)max64(b->loop_count - 1, 0);
-    for (int place = b->loop_count - 1; place >= 0; place--) {
-        rest = form_let(w.f, "rest", form_convert(FORM_TYPE(UNSIGNED), rest));
-        form_value radix = place == innermost ? lower_entries(&w, kind, place) : lower_extent(&w, kind, place);
-        form_value digit = form_convert(FORM_TYPE(INDEX), place ? REM(rest, radix) : rest);
-        values[place] = form_let(w.f, "i", MUL(digit, place == innermost ? b->chunk : 1));
-        rest = DIV(rest, radix);
+    form_value last = SUB(lower_entries(&w, kind, 0), 1);
+    if (counts) {
+        last = form_let(w.f, "last", last);
+        start_counting(&w, kind, MIN_OF(MUL(first, b->entries), last), values);
     }
 
+    form_value number = FOR(w.f, "entry", 0, MUL(tiles, b->entries), 1), entry = AT(table, number);
+    form_value overall = ADD(MUL(first, b->entries), number);
+    if (!counts)
+        find_values(&w, kind, MIN_OF(overall, last), values);
+
+    const int innermost = (int)max64(b->loop_count - 1, 0);
     SET(entry_count(entry), MIN_OF(SUB(lower_extent(&w, kind, innermost), values[innermost]), b->chunk));
     for (int form = 0; form < w.shape->form_count; form++) {
         if (!table_has_form(w.plan, kind, form))
@@ -86,6 +129,12 @@ const form_function *lower_tabulation(const lowering *kernel, bundle_kind kind)
     }
     for (int s = 0; s < stride_count(w.plan, kind); s++)
         SET(AT(entry_strides(entry), s), w.strides[s]);
+
+    if (counts) {
+        form_if(LT(overall, last));
+        count_on(&w, kind, values);
+        form_end(w.f);
+    }
     form_end(w.f);
     return w.f;
 }

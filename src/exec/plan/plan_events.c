@@ -101,6 +101,7 @@ static void add_nest_steps(planner *p, int time, const nest *n)
         step->kernel = m->kind == STEP_TUNED ? m->plan.kernels[k] : NULL;
         step->nest = step->kernel ? nest_piece_of(p->arena, kernel_plan_nest(p->arena, step->kernel), n) : n;
         step->order = m->order;
+        step->built_in = m->built_in;
     }
 }
 

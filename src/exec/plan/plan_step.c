@@ -2,6 +2,7 @@
 #include "exec/plan/program_plan.h"
 
 #include "base/integer.h"
+#include "exec/built_in/built_in.h"
 #include "exec/matrix_call.h"
 #include "exec/reference/reference.h"
 #include "exec/sparse/code.h"
@@ -9,6 +10,7 @@
 #include "tiler/kernel/kernel_plan.h"
 #include "tiler/time/time_tile.h"
 
+#include <math.h>
 #include <string.h>
 
 int plan_step_after(const program_plan *plan, int step)
@@ -18,7 +20,7 @@ int plan_step_after(const program_plan *plan, int step)
 
 bool plan_step_computes(const plan_step *step)
 {
-    return step->kind == STEP_REFERENCE || step->kind == STEP_TUNED || step->kind == STEP_LEAF;
+    return step->kind == STEP_REFERENCE || step->built_in || step->kind == STEP_TUNED || step->kind == STEP_LEAF;
 }
 
 schedule plan_step_schedule(arena *a, const plan_step *step)
@@ -44,7 +46,7 @@ thread_grid plan_step_grid(const plan_step *step, int threads)
         const schedule root = root_of(step);
         return schedule_grid(&root, threads);
     }
-    return (thread_grid){{1, 1, 1, 1}};
+    return (thread_grid){{step->built_in ? threads : 1, 1, 1, 1}};
 }
 
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid)
@@ -55,6 +57,8 @@ int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid)
         const schedule root = root_of(step);
         return schedule_workspace_bytes(&root, grid);
     }
+    if (step->built_in)
+        return built_in_workspace_bytes(step->built_in, grid.parts[0]);
     return step->kind == STEP_REFERENCE ? reference_workspace_bytes(step->nest) : 0;
 }
 
@@ -67,6 +71,28 @@ int64_t program_plan_workspace_bytes(const program_plan *plan)
         else
             of_kernels = max64(of_kernels, plan_step_workspace_bytes(step, plan_step_grid(step, plan->threads)));
     return saturating_add(of_kernels, of_calls);
+}
+
+/* Whoever compiles then spends at most twice the time that hindsight would have, as in the problem of renting skis. */
+double plan_runs_to_repay(int kernels, double cycles_gained)
+{
+    static const double cycles_to_compile = 1.5e9;
+    return cycles_gained > 0 ? kernels * cycles_to_compile / cycles_gained : INFINITY;
+}
+
+double program_plan_runs_to_repay(const program_plan *plan)
+{
+    static const double cycles_to_interpret = 4; /* a reference at a point */
+    int kernels = 0;
+    double gain = 0;
+    for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        double own = step->built_in ? PLAN_SHARE_GAINED * step->built_in->cycles : 0;
+        if (step->kind == STEP_REFERENCE)
+            own = cycles_to_interpret * (double)nest_box_points(step->nest) * step->nest->reference_count;
+        kernels += own > 0;
+        gain += own * (double)step->repeats;
+    }
+    return plan_runs_to_repay(kernels, gain);
 }
 
 static const form_module *lower_step(arena *a, const plan_step *step, const char *name)

@@ -16,6 +16,7 @@ typedef struct {
     step_kind kind;
     nest_plan plan; /* its start holds for every kind */
     schedule order;
+    const struct built_in_plan *built_in;
     bool compiles;            /* of a sparse step */
     const value *base;        /* NULL if it does not show through; of a window that is written, the array */
     const value *overwritten; /* NULL, or a value that it reads, but whose buffer the result may take */

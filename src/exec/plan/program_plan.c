@@ -3,6 +3,7 @@
 #include "exec/plan/program_plan.h"
 
 #include "base/integer.h"
+#include "exec/built_in/built_in.h"
 #include "exec/matrix_call.h"
 #include "exec/plan/nest_match.h"
 #include "exec/plan/planner.h"
@@ -24,6 +25,7 @@ enum {
     MAX_UNCOMPILED_POINTS = 1 << 14,
     MAX_UNCOMPILED_IN_ALL = 1 << 26, /* over the passes of the enclosing blocks */
     POINTS_OF_A_START = 32,
+    MAX_INTERPRETED_PRODUCT = 64,     /* points, which take about as long as the start of a built-in kernel */
     MAX_UNCOMPILED_ACCESSES = 1 << 23 /* likewise; each takes the reference a few nanoseconds */
 };
 
@@ -129,9 +131,11 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
     if (idle || !compiles || !tune(p, n, own, &m.plan)) {
-        m.kind = STEP_REFERENCE;
         m.plan = (nest_plan){.start = n->accumulates ? START_BASE : START_CLEARED, .kernel_count = !idle};
         m.order = plain_order(p->arena, n);
+        if (!idle && !compiles && points > MAX_INTERPRETED_PRODUCT)
+            m.built_in = built_in_plan_of_nest(p->arena, n, p->machine, &m.plan.start);
+        m.kind = m.built_in ? STEP_BUILT_IN : STEP_REFERENCE;
     }
     if (m.plan.start == START_ANYTHING || (m.plan.start == START_CLEARED && plain_names_all(n)))
         m.base = NULL;

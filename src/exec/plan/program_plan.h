@@ -52,7 +52,8 @@ typedef enum {
     STEP_FILL,      /* buffers[0] gets `number` everywhere */
     STEP_COPY,      /* buffers[0] gets buffers[1], or `number` if that is an optional input and absent */
     STEP_CLEAR,     /* the elements of buffers[0] that the nest's left side names get the identity */
-    STEP_REFERENCE, /* these two run the nest's points; buffers[r] is that of its reference r */
+    STEP_REFERENCE, /* these three run the nest's points; buffers[r] is that of its reference r */
+    STEP_BUILT_IN,
     STEP_TUNED,
     /* Runs a group's schedule on its buffers. The steps from the next to before `end` are its leaves. They only carry
      * their kernels and nests, and have no buffers. */
@@ -88,8 +89,9 @@ typedef struct {
     int statement;    /* its time in the timeline; -1 for the copies of inputs and outputs */
     int64_t repeats;  /* the most times that it runs */
     const nest *nest; /* of a tuned step, its kernel's own */
-    schedule order;   /* of a reference step */
+    schedule order;   /* of a reference or built-in step */
     const kernel_plan *kernel;
+    const struct built_in_plan *built_in;
     const schedule *group;
     const struct sparse_form *sparse;
     int vector_bytes; /* of a sparse step; 0 if it is not compiled */
@@ -147,6 +149,12 @@ thread_grid plan_step_grid(const plan_step *step, int threads);
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid);
 /* The most that any step allocates for itself, or needs as workspace, on the plan's threads. */
 int64_t program_plan_workspace_bytes(const program_plan *plan);
+/* Of a built-in kernel's time, by a kernel for known sizes. */
+#define PLAN_SHARE_GAINED 0.1
+/* After how many runs, each of which loses so many cycles, these kernels would have repaid their compilation. */
+double plan_runs_to_repay(int kernels, double cycles_gained);
+/* The same for the steps that are not compiled, from counts alone. It is infinite if there are none. */
+double program_plan_runs_to_repay(const program_plan *plan);
 /* Adds the kernel_function of a step that is compiled. */
 void plan_step_write(c_file *file, const plan_step *step, const char *name);
 

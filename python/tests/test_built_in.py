@@ -1,0 +1,84 @@
+"""`einsum` on the kernels that are built with the library. HBLTILE_TEST_SEEDS asks for more random calls."""
+
+import numpy as np
+import pytest
+from test_einsum import SEEDS, assert_same, random_view
+
+import hbltile
+from hbltile import _library
+
+LETTERS = list("abcdefghijkl")
+
+
+def whole_numbers(rng, shape, dtype):
+    if np.dtype(dtype).kind == "c" or rng.random() < 0.6:
+        order = rng.permutation(len(shape)) if rng.random() < 0.3 else np.arange(len(shape))
+        parts = rng.integers(-1, 2, (2, *[shape[axis] for axis in order]))
+        numbers = parts[0] + 1j * parts[1] if np.dtype(dtype).kind == "c" else parts[0]
+        return np.asarray(numbers, dtype).transpose(np.argsort(order))
+    return random_view(rng, shape, dtype)
+
+
+def random_product(rng, types):
+    """Of up to half a million points, on a few long axes or many short ones."""
+    count, operands = rng.choice([2, 3, 3, 4, 4, 5, 6, 8, 12]), rng.choice([1, 2, 2, 2, 2, 3, 4])
+    shares = rng.dirichlet([3] * count) * rng.uniform(9, 18)
+    extents = dict(zip(LETTERS, np.maximum(np.rint(2**shares).astype(int), 2)))
+    terms = [[] for _ in range(operands + 1)]
+    for letter in rng.permutation(list(extents)):
+        for holder in rng.choice(operands + 1, min(rng.choice([2, 2, 2, 2, 3]), operands + 1), replace=False):
+            terms[holder].insert(rng.integers(len(terms[holder]) + 1), letter)
+    if operands == 1:
+        terms[1] = terms[1][1:]
+    text = ",".join(map("".join, terms[:-1])) + "->" + "".join(terms[-1])
+    return text, [whole_numbers(rng, [extents[x] for x in term], rng.choice(types)) for term in terms[:-1]]
+
+
+@pytest.mark.parametrize("target", ["native", "baseline"])
+@pytest.mark.parametrize("types", ["d", "f", "DDd", "FFf"])
+def test_random_products_agree_with_numpy_and_compile_nothing(types, target, tmp_path, monkeypatch):
+    monkeypatch.setenv("HBLTILE_CACHE", str(tmp_path))
+    monkeypatch.setenv("HBLTILE_TARGET", target)
+    hbltile.clear_cache()
+    for seed in range(SEEDS // 10):
+        text, operands = random_product(np.random.default_rng([seed, len(target), ord(types[0])]), list(types))
+        assert_same(
+            hbltile.einsum(text, *operands)[...], np.einsum(text, *operands, optimize=True)[...], f"{seed}: {text}"
+        )
+    hbltile.clear_cache()
+    assert not list(tmp_path.rglob("*.so"))
+
+
+@pytest.mark.parametrize("dtype", "fdD")
+@pytest.mark.parametrize("text", ["ik,kj->ij", "ik,jk->ji", "ik,ik->i", "ik,ik->k", "ik,k->ki", "ik,ik->ik", "ik,jk->"])
+def test_infinities_and_nan_reach_only_their_own_results(text, dtype):
+    rng = np.random.default_rng(0)
+    extents = dict(i=37, j=29, k=43)
+    a, b = (rng.integers(1, 4, [extents[x] for x in term]).astype(dtype) for term in text.partition("-")[0].split(","))
+    a[-1, -1], a[5, 0], b.flat[7] = np.inf, np.nan, -np.inf
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(hbltile.einsum(text, a, b), np.einsum(text, a, b))
+
+
+@pytest.mark.parametrize("text", ["ij->", "ij->j", "ij,ij->j", "ij,ik->jk"])
+def test_long_sums_of_floats_keep_their_digits(text):
+    operands = [np.full((400_000, 5), 0.1, "f")] * (text.count(",") + 1)
+    expected = np.einsum(text, *operands, dtype="d")
+    np.testing.assert_allclose(hbltile.einsum(text, *operands), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"dtype": float}])
+def test_a_count_decides_when_a_call_is_compiled(keywords, tmp_path, monkeypatch):
+    monkeypatch.setenv("HBLTILE_CACHE", str(tmp_path))
+    monkeypatch.setattr(_library, "contraction_runs_to_repay", lambda handle: 3)
+    a = np.random.default_rng(0).random((97, 97))
+    runs = []
+    for is_warm in False, True:
+        hbltile.clear_cache()
+        runs.append([hbltile.einsum("ik,kj", a, a, **keywords) for _ in range(3)])
+        assert any(tmp_path.rglob("*.so")) == is_warm
+        runs[-1].append(hbltile.einsum("ik,kj", a, a, **keywords))
+        assert any(tmp_path.rglob("*.so"))
+    hbltile.clear_cache()
+    np.testing.assert_array_equal(*runs)
+    np.testing.assert_allclose(runs[0], [a @ a] * 4)

@@ -1,0 +1,37 @@
+/* Statements and contractions on the kernels that are built with the library; see kinds.h. A plan takes microseconds.
+ */
+#ifndef EXEC_BUILT_IN_BUILT_IN_H
+#define EXEC_BUILT_IN_BUILT_IN_H
+
+#include "exec/built_in/product.h"
+
+typedef struct built_in_plan {
+    vector_unit unit;
+    int call_count;
+    product_call *calls;
+    double cycles; /* on one thread, as modelled */
+    int64_t temporary_bytes;
+    bool has_copies; /* it lays out an operand or a result anew, which a compiled kernel would not */
+} built_in_plan;
+
+/* Calls that compute one product. */
+typedef struct {
+    int count;
+    product_call calls[5]; /* an expansion, a copy of each operand, the product, and a copy of the result */
+    double cycles;
+    int64_t temporary_end; /* in real numbers */
+} call_list;
+
+/* The plan's own memory is free from this offset on. */
+call_list built_in_calls(arena *a, const strided_product *p, const vector_unit *unit, int64_t temporary_start);
+void built_in_append(arena *a, built_in_plan *plan, const call_list *list);
+
+/* NULL unless the nest, which has points, is such a product. The run's arrays are those of its references. */
+const built_in_plan *built_in_plan_of_nest(arena *a, const nest *n, const machine *m, output_start *start);
+
+int64_t built_in_workspace_bytes(const built_in_plan *plan, int threads);
+void built_in_run_call(const built_in_plan *plan, int number, void *const *arrays, char *workspace, int threads);
+/* All the calls, as a kernel_function. */
+void built_in_run(const built_in_plan *plan, void *const *arrays, char *workspace, int threads);
+
+#endif

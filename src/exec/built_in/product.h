@@ -1,0 +1,62 @@
+/* A product or a sum of two strided arrays, and one call that computes it without a compiler. */
+#ifndef EXEC_BUILT_IN_PRODUCT_H
+#define EXEC_BUILT_IN_PRODUCT_H
+
+#include "exec/built_in/kinds.h"
+
+enum { PRODUCT_MAX_LOOPS = 64 };
+enum { PRODUCT_RESULT, PRODUCT_FIRST, PRODUCT_SECOND };
+enum { PLACE_ONE = -1, PLACE_TEMPORARY = -2 }; /* the constant 1, and the plan's own memory */
+
+/* The strides are in real numbers. A loop along which the result stays the same is summed. */
+typedef struct {
+    int64_t extent, strides[BUILT_IN_ARRAYS];
+} strided_loop;
+
+typedef struct {
+    int array;      /* of the run, or one of the two above */
+    int64_t offset; /* in real numbers */
+} array_place;
+
+/* result = scale * (first * second), or with `adds` first + scale * second. */
+typedef struct {
+    dtype type;
+    bool adds, accumulates;
+    double scale;
+    array_place places[BUILT_IN_ARRAYS];
+    /* The strides from real parts to imaginary ones, if all three arrays are complex; else 0. */
+    int64_t imaginary[BUILT_IN_ARRAYS];
+    int loop_count;
+    const strided_loop *loops;
+} strided_product;
+
+typedef struct {
+    /* Its loops are in the order in which they run: those around the kernel, with the summed ones last, and then those
+     * of each bundle. Plain loops have only rows and a sum. */
+    strided_product product;
+    int outer_count, counts[BUNDLE_COUNT];
+    const built_in_kind *kind; /* NULL for plain loops */
+    /* Plain loops that write each complex x + iy of the first as the matrix (x, -y; y, x). The result's `imaginary` is
+     * the stride between its rows, and the second's that between its columns. */
+    bool expands;
+    double cycles; /* on one thread, as modelled */
+
+    /* A long f32 sum is cut along this loop of the sum. Each slab is summed apart, and then added to the result. */
+    int slab_loop;
+    int64_t slab_extent; /* 0 if it is not */
+} product_call;
+
+/* Drops the loops of extent 1, and merges those that follow each other in every array. */
+strided_product product_simplified(arena *a, const strided_product *p);
+/* The fastest kind and order of loops for a simplified product. */
+product_call product_choose(arena *a, const strided_product *p, const vector_unit *unit);
+product_call product_in_plain_loops(arena *a, const strided_product *p);
+
+/* Sorts some of a product's loops, given by their numbers, from an array's longest stride to its shortest. */
+void product_sort_loops(const strided_loop *loops, int array, int count, uint8_t *numbers);
+double product_points(const strided_product *p);
+
+/* Runs the plain loops for a range of the points of their rows. */
+void product_run_plain(const product_call *call, char *const *starts, int64_t begin, int64_t end);
+
+#endif

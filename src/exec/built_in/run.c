@@ -1,0 +1,191 @@
+/* Threads share the loops around a kernel if those are many, and otherwise each call of it. */
+#include "exec/built_in/built_in.h"
+
+#include "exec/runtime_generic.h"
+
+#include <string.h>
+
+/* Up to so many points, no run enters OpenMP. A caller that has forked relies on that. */
+enum { MAX_SERIAL_POINTS = 1 << 15 };
+enum { OUTER_POINTS_FOR_A_THREAD = 4, MAX_KERNEL_LOOPS = 13, MAX_BOX = (2 + BUILT_IN_ARRAYS) * MAX_KERNEL_LOOPS };
+
+#define DECLARE_UNIT(unit) extern const struct hbl_family *const built_in_##unit##_f32[], *const built_in_##unit##_f64[]
+#define OF_TYPE(unit, type) ((type) == DTYPE_F32 ? built_in_##unit##_f32 : built_in_##unit##_f64)
+DECLARE_UNIT(avx512);
+DECLARE_UNIT(avx2);
+DECLARE_UNIT(baseline);
+
+static const struct hbl_family *const *families_for(const vector_unit *unit, dtype type)
+{
+#ifdef __x86_64__
+    if (unit->bytes > 16)
+        return unit->bytes == 64 ? OF_TYPE(avx512, type) : OF_TYPE(avx2, type);
+#endif
+    (void)unit;
+    return OF_TYPE(baseline, type);
+}
+
+typedef struct {
+    const product_call *call;
+    const struct hbl_family *family;
+    int64_t box[MAX_BOX];           /* see runtime_generic.h */
+    int teams;                      /* that share the outer loops; if there are several, each is one thread */
+    int64_t results, terms;         /* the points of the outer loops that are not summed, and of those that are */
+    struct hbl_launch launch;       /* of the whole box */
+    int64_t team_bytes, copy_bytes; /* the latter, which holds a slab's sums, is part of the former */
+} sharing;
+
+/* The kernel's loops that are left over get an extent of 1. */
+static void fill_box(sharing *s)
+{
+    const product_call *call = s->call;
+    int64_t *extent = s->box + s->family->loop_count, *stride = extent + s->family->loop_count;
+    for (int array = 0; array < BUILT_IN_ARRAYS; array++) {
+        const strided_loop *loop = call->product.loops + call->outer_count;
+        for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
+            for (int place = 0, room = built_in_loop_count(call->kind, b); place < room; place++) {
+                const strided_loop *own = place + call->counts[b] < room ? NULL : loop++;
+                if (!array)
+                    *extent++ = own ? own->extent : 1;
+                if (built_in_takes_stride(call->kind, array, b, place))
+                    *stride++ = own ? own->strides[array] : 0;
+            }
+    }
+}
+
+static struct hbl_launch launch_of(const sharing *s, const int64_t *box, int threads)
+{
+    struct hbl_launch launch = {s->family, s->family->kernels, box, 1, {1, 1, 1, 1}, .points = 1};
+    launch.overwrites = !s->call->product.accumulates;
+    if (threads <= 1)
+        return launch;
+
+    for (int l = 0; l < s->family->loop_count; l++)
+        launch.points *= (double)box[s->family->loop_count + l];
+    hbl_share_out(&launch, threads);
+    return launch;
+}
+
+static int repaid_threads(double cycles, int threads)
+{
+    return cycles < (double)threads * HBL_CYCLES_FOR_A_THREAD ? (int)max64((int64_t)cycles / HBL_CYCLES_FOR_A_THREAD, 1)
+                                                              : threads;
+}
+
+static void share(sharing *s, const built_in_plan *plan, const product_call *call, int threads)
+{
+    const strided_product *p = &call->product;
+    *s = (sharing){call, .teams = 1, .results = 1, .terms = 1};
+    for (int l = 0; l < (call->kind ? call->outer_count : call->counts[BUNDLE_ROW]); l++)
+        *(p->loops[l].strides[0] ? &s->results : &s->terms) *= p->loops[l].extent;
+    if (product_points(p) <= MAX_SERIAL_POINTS)
+        threads = 1;
+    if (!call->kind || s->results >= (int64_t)OUTER_POINTS_FOR_A_THREAD * threads) {
+        s->teams = (int)min64(repaid_threads(call->cycles, threads), s->results);
+        threads = 1;
+    }
+    if (!call->kind)
+        return;
+
+    s->family = families_for(&plan->unit, p->type)[call->kind - built_in_kinds];
+    fill_box(s);
+    s->launch = launch_of(s, s->box, repaid_threads(call->cycles / (double)s->results / (double)s->terms, threads));
+    s->team_bytes = hbl_launch_bytes(&s->launch);
+    if (call->slab_extent) { /* a slab may be shared out otherwise than the whole */
+        int64_t steps[HBL_MAX_LOOPS + 1], least, greatest;
+        hbl_result_steps(&s->launch, steps, &least, &greatest);
+        s->copy_bytes = hbl_whole_lines((greatest - least + 1) * dtype_bytes(p->type));
+        s->team_bytes = s->launch.threads * (hbl_part_bytes(&s->launch) + s->copy_bytes);
+    }
+}
+
+int64_t built_in_workspace_bytes(const built_in_plan *plan, int threads)
+{
+    int64_t bytes = 0;
+    for (int number = 0; number < plan->call_count; number++) {
+        sharing s;
+        share(&s, plan, &plan->calls[number], threads);
+        bytes = max64(bytes, s.teams * s.team_bytes);
+    }
+    return saturating_add(plan->temporary_bytes, bytes);
+}
+
+static void run_slabs(const sharing *s, void **arrays, char *workspace)
+{
+    const product_call *call = s->call;
+    const int loops = s->family->loop_count, l = loops - call->counts[BUNDLE_SUM] + call->slab_loop;
+    int64_t box[MAX_BOX], steps[HBL_MAX_LOOPS + 1], least, greatest;
+    memcpy(box, s->box, sizeof box);
+    hbl_result_steps(&s->launch, steps, &least, &greatest);
+    char *const result = arrays[0], *const copy = workspace - least * dtype_bytes(call->product.type);
+
+    for (; box[l] < s->box[loops + l]; box[l] += call->slab_extent) {
+        box[loops + l] = min64(call->slab_extent, s->box[loops + l] - box[l]);
+        struct hbl_launch launch = launch_of(s, box, s->launch.threads);
+        launch.overwrites |= box[l] > 0;
+        arrays[0] = box[l] ? copy : result;
+        hbl_run_kernel(&launch, arrays, workspace + s->copy_bytes);
+        if (box[l])
+            hbl_add_copy(&launch, steps, 0, result, copy);
+    }
+}
+
+/* The points of the outer loops are numbered with the last loop changing fastest. */
+static void run_point(const sharing *s, char *const *starts, int64_t point, char *workspace)
+{
+    const strided_product *p = &s->call->product;
+    void *arrays[BUILT_IN_ARRAYS + 1];
+    memcpy(arrays, starts, sizeof arrays);
+    struct hbl_launch launch = s->launch;
+    launch.overwrites &= point % s->terms == 0;
+    for (int l = s->call->outer_count - 1; l >= 0; point /= p->loops[l--].extent)
+        for (int array = 0; array < BUILT_IN_ARRAYS; array++)
+            arrays[array] =
+                (char *)arrays[array] + point % p->loops[l].extent * p->loops[l].strides[array] * dtype_bytes(p->type);
+
+    if (s->call->slab_extent)
+        run_slabs(s, arrays, workspace);
+    else
+        hbl_run_kernel(&launch, arrays, workspace);
+}
+
+static void run_team(const sharing *s, char *const *starts, int team, char *workspace)
+{
+    const int64_t share = ceil_div(s->results, s->teams), end = min64((team + 1) * share, s->results);
+    if (!s->call->kind) {
+        product_run_plain(s->call, starts, team * share, end);
+        return;
+    }
+    for (int64_t point = team * share * s->terms; point < end * s->terms; point++)
+        run_point(s, starts, point, workspace + team * s->team_bytes);
+}
+
+void built_in_run_call(const built_in_plan *plan, int number, void *const *arrays, char *workspace, int threads)
+{
+    const strided_product *p = &plan->calls[number].product;
+    double doubles[] = {1, p->scale};
+    float floats[] = {1, (float)p->scale};
+    char *const constants = p->type == DTYPE_F32 ? (char *)floats : (char *)doubles;
+    char *starts[BUILT_IN_ARRAYS + 1] = {[BUILT_IN_ARRAYS] = constants + dtype_bytes(p->type)};
+    for (int array = 0; array < BUILT_IN_ARRAYS; array++) {
+        const array_place at = p->places[array];
+        starts[array] = at.array == PLACE_ONE ? constants : at.array == PLACE_TEMPORARY ? workspace : arrays[at.array];
+        starts[array] += at.offset * dtype_bytes(p->type);
+    }
+
+    sharing s;
+    share(&s, plan, &plan->calls[number], threads);
+    if (s.teams == 1) { /* even a team of one takes a microsecond to form */
+        run_team(&s, starts, 0, workspace + plan->temporary_bytes);
+        return;
+    }
+#pragma omp parallel for schedule(static) num_threads(s.teams)
+    for (int team = 0; team < s.teams; team++)
+        run_team(&s, starts, team, workspace + plan->temporary_bytes);
+}
+
+void built_in_run(const built_in_plan *plan, void *const *arrays, char *workspace, int threads)
+{
+    for (int number = 0; number < plan->call_count; number++)
+        built_in_run_call(plan, number, arrays, workspace, threads);
+}

@@ -1,0 +1,170 @@
+/* The kernels that are built with the library, against the reference. HBLTILE_TEST_SEEDS asks for more seeds. */
+#include "base/random.h"
+#include "base/text.h"
+#include "exec/built_in/built_in.h"
+#include "support/evaluate.h"
+#include "support/guarded.h"
+#include "support/random_program.h"
+#include "support/scratch.h"
+
+#include <criterion/criterion.h>
+#include <math.h>
+#include <string.h>
+
+TestSuite(built_in, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 600);
+
+enum { MAX_LETTERS = 9, POINTS = 1 << 16 };
+enum { IN_RESULT = 1, IN_FIRST = 2, IN_SECOND = 4, IN_ALL = 7 };
+
+/* The letters whose uses have this bit, in a random order but for `last`. A read may skip elements, or run backwards.
+ */
+static const char *subscripts(arena *a, const int *uses, const int64_t *extents, int count, int bit, int last,
+                              uint64_t *seed)
+{
+    int order[MAX_LETTERS], listed = 0;
+    for (int l = 0; l < count; l++) {
+        if (!(uses[l] & bit) || l == last)
+            continue;
+        const int at = (int)random_between(seed, 0, listed);
+        order[listed] = at < listed ? order[at] : l;
+        order[at] = l;
+        listed++;
+    }
+    if (last >= 0 && (uses[last] & bit))
+        order[listed++] = last;
+
+    text list = {.arena = a};
+    for (int k = 0; k < listed; k++) {
+        const int l = order[k], twist = bit == IN_RESULT ? 2 : (int)random_between(seed, 0, 19);
+        text_add(&list, "%s", k ? "," : "[");
+        if (twist == 0)
+            text_add(&list, "%d-", (int)extents[l]);
+        text_add(&list, twist == 1 ? "2*%c+1" : "%c", 'a' + l);
+    }
+    text_add(&list, "%s", listed ? "]" : "");
+    return text_string(&list);
+}
+
+static const char *random_statement(arena *a, uint64_t seed)
+{
+    static const int uses_of_a_product[] = {IN_RESULT | IN_FIRST, IN_RESULT | IN_SECOND, IN_FIRST | IN_SECOND, IN_ALL};
+    const int count = (int)random_between(&seed, 1, seed % 8 ? 4 : MAX_LETTERS),
+              form = (int)random_between(&seed, 0, 5);
+    int uses[MAX_LETTERS];
+    int64_t extents[MAX_LETTERS];
+    text source = {.arena = a};
+    double room = POINTS;
+    for (int l = 0; l < count; l++) {
+        const double side = pow(room, 1.0 / (count - l)) * (l < count - 1 ? exp2(3 * random_unit(&seed) - 1.5) : 1);
+        extents[l] = (int64_t)fmax(side, 2) + random_between(&seed, 0, 1);
+        room /= (double)extents[l];
+        text_add(&source, "size %c = %d; ", 'a' + l, (int)extents[l]);
+        uses[l] = uses_of_a_product[l < 3 && form > 3 ? l : random_between(&seed, 0, 3)];
+        if (form < 2) /* one read, or a sum of two */
+            uses[l] = form == 0 && random_between(&seed, 0, 2) == 0 ? IN_FIRST : IN_ALL;
+    }
+
+    const int last = (int)random_between(&seed, -count, count - 1);
+    const char *result = subscripts(a, uses, extents, count, IN_RESULT, last, &seed);
+    const char *first = subscripts(a, uses, extents, count, IN_FIRST, last, &seed);
+    const char *second = subscripts(a, uses, extents, count, IN_SECOND, last, &seed);
+    text_add(&source, "C%s %s ", result, random_between(&seed, 0, 3) ? "=" : "+=");
+    if (form == 0)
+        text_add(&source, "-1.5 * A%s", first);
+    else
+        text_add(&source, "A%s %c B%s", first, form == 1 ? "+-"[seed % 2] : '*', second);
+    return text_string(&source);
+}
+
+/* Gives a bit for each kind that the plan calls, and one more for plain loops. 0 if the interpreter runs it. */
+static unsigned check_source(const char *source, dtype type, const machine *m, int threads)
+{
+    arena a = {0};
+    const program *p = support_parse(&a, source, type);
+    const built_in_plan *plan = built_in_plan_of_nest(&a, p->body.statements[0].nest, m, &(output_start){0});
+    unsigned kinds = 0;
+    for (int number = 0; plan && number < plan->call_count; number++)
+        kinds |= 1U << (plan->calls[number].kind ? plan->calls[number].kind - built_in_kinds : BUILT_IN_KINDS);
+    if (plan)
+        support_check_executor(p, m, &(plan_options){.threads = threads, .compile = COMPILE_NEVER},
+                               arena_format(&a, "kinds %x, %s, --dtype %s --threads %d '%s'", kinds, m->vector.name,
+                                            dtype_name(type), threads, source));
+    arena_free(&a);
+    return kinds;
+}
+
+static void check_target(const char *target)
+{
+    const machine m = support_machine(target);
+    const seed_range seeds = support_seeds(150);
+    unsigned used = 0;
+    int covered = 0;
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        const char *source = random_statement(&support_arena, seed + (uint64_t)m.vector.bytes * 1000003);
+        const unsigned kinds = check_source(source, seed % 2 ? DTYPE_F32 : DTYPE_F64, &m, 1 + (int)(seed % 3));
+        covered += kinds != 0;
+        used |= kinds;
+    }
+    cr_expect_geq(__builtin_popcount(used), BUILT_IN_KINDS - 3, "only the kinds %x ran", used);
+    cr_expect_gt(covered, (int)(seeds.end - seeds.first) * 3 / 4);
+}
+
+Test(built_in, avx512)
+{
+    check_target("avx512");
+}
+
+Test(built_in, avx2)
+{
+    check_target("avx2");
+}
+
+Test(built_in, baseline)
+{
+    check_target("baseline");
+}
+
+Test(built_in, several_blocks_and_more_loops_than_a_kernel_has)
+{
+    static const char *const sources[] = {
+        "size i = 1030; size j = 9; size k = 330; C[i,j] = A[k,i] * B[k,j]",
+        "size i = 19; size j = 430; size k = 330; C[i,j] = -A[i,k] * B[j,k]",
+        "size a,b,c,d,e,f,g,h = 4; C[a,b,c,d,e,f,g,h] = A[h,g,f,e,d,c,b,a]",
+        "size a,b,c,d,e = 5; size i,j = 9; C[i,j] += A[a,b,c,d,e,i] * B[e,d,c,b,a,j]",
+        "size a,b,c,d = 5; size i,j,k = 7; C[a,b,c,d,i,j] = A[d,c,b,a,i,k] * B[b,d,a,c,k,j]",
+        "size p = 90; size r = 5; size k = 20; Y[p,k] = X[p+r] * W[r,k]",
+        "size i = 200000; s = x[i]^2"};
+    const machine m = support_machine(NULL);
+    for (size_t k = 0; k < sizeof sources / sizeof *sources; k++)
+        cr_expect_neq(check_source(sources[k], k % 2 ? DTYPE_F32 : DTYPE_F64, &m, 4), 0, "%s", sources[k]);
+}
+
+/* One chain of additions would lose about a thousandth. */
+Test(built_in, long_float_sums_keep_their_digits)
+{
+    enum { ROWS = 200000, COLUMNS = 20 };
+    const machine m = support_machine(NULL);
+    const program *p = support_parse(&support_arena, "size i = 200000; size j = 20; s[j] = A[i,j]", DTYPE_F32);
+    const built_in_plan *plan =
+        built_in_plan_of_nest(&support_arena, p->body.statements[0].nest, &m, &(output_start){0});
+    cr_assert(plan && plan->calls[0].slab_extent);
+
+    float *terms = ARENA_NEW(&support_arena, float, ROWS *COLUMNS), sums[COLUMNS];
+    for (int e = 0; e < ROWS * COLUMNS; e++)
+        terms[e] = 0.1F;
+    for (int threads = 1; threads < 4; threads++) {
+        char *workspace = buffer_alloc(built_in_workspace_bytes(plan, threads));
+        memset(sums, 0xff, sizeof sums);
+        built_in_run(plan, (void *const[]){sums, terms}, workspace, threads);
+        free(workspace);
+        for (int j = 0; j < COLUMNS; j++)
+            cr_expect_float_eq(sums[j], 0.1 * ROWS, 3e-6 * 0.1 * ROWS);
+    }
+}
+
+Test(built_in, a_map_with_two_roundings_is_not_regrouped)
+{
+    const machine m = support_machine(NULL);
+    cr_expect_eq(check_source("size i = 5000; C[i] = 3 * A[i] * B[i]", DTYPE_F64, &m, 1), 0);
+    cr_expect_eq(check_source("size i = 5000; C[i] = 1e300 * (1e300 * A[i])", DTYPE_F64, &m, 1), 0);
+}
