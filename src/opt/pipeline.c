@@ -12,6 +12,7 @@
 #include "opt/storage/idle_bases.h"
 #include "opt/storage/pack.h"
 #include "opt/storage/storage.h"
+#include "opt/taps.h"
 #include "opt/warm_start.h"
 #include "opt/winograd/winograd.h"
 
@@ -75,6 +76,11 @@ static const program *run_winograd(pipeline *line, const program *p)
         return p;
     const int threads = fitting->threads > 0 ? fitting->threads : fitting->planner->default_threads(&m);
     return winograd_apply(line->arena, p, &m, threads);
+}
+
+static const program *run_taps(pipeline *line, const program *p)
+{
+    return taps_write_out(line->arena, p);
 }
 
 static const program *run_filter_layout(pipeline *line, const program *p)
@@ -147,6 +153,7 @@ static const struct {
     [PASS_HOIST] = {"hoist", run_hoist, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_ALGEBRA] = {"algebra", run_algebra, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_WINOGRAD] = {"winograd", run_winograd, .targets = MACHINE | RANKS | C_FILE},
+    [PASS_TAPS] = {"taps", run_taps, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_FILTER_LAYOUT] = {"filter-layout", run_filter_layout, .targets = MACHINE | C_FILE, .optimizes = true},
     [PASS_EXPANSIONS] = {"expansions", run_expansions, .targets = MACHINE, .optimizes = true},
     [PASS_MEMORY] = {"memory", run_memory, .targets = MACHINE, .optimizes = true},

@@ -127,6 +127,20 @@ Test(examples, inversion_finds_the_wave_speed)
     cr_expect_lt(*found[1], 0.7);
 }
 
+/* The source is at the middle of the line of receivers, and a step reaches 4 cells. */
+Test(examples, the_wave_spreads_evenly_from_its_source)
+{
+    enum { SIDE = 40, STEPS = 44, MIDDLE = SIDE / 2 };
+    const double *heard = run("wave-3d", (size[]){{"side", "40"}, {"t", "44"}, {0}}, NULL)[0];
+    const double *last = heard + (ptrdiff_t)(STEPS - 1) * SIDE;
+    cr_expect_gt(fabs(last[MIDDLE]), 1e-3);
+    for (int distance = 1; distance < 6; distance++)
+        cr_expect_float_eq(last[MIDDLE - distance], last[MIDDLE + distance], 1e-6);
+    cr_expect_eq(heard[MIDDLE], 0);
+    cr_expect_eq(heard[SIDE + MIDDLE + 1], 0);
+    cr_expect_neq(heard[SIDE + MIDDLE], 0);
+}
+
 Test(examples, the_network_learns)
 {
     const double *losses =

@@ -1,6 +1,7 @@
 /* Time loops give the same with rotated buffers and time tiles as with whole passes, and copy no more than they must.
  */
 #include "exec/plan/step_effects.h"
+#include "opt/taps.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"
@@ -71,6 +72,26 @@ static void check_random_loops(int usual, time_loop_kind kind)
 Test(time_loops, random_ones_give_the_same_bits_tiled)
 {
     check_random_loops(4, TIME_LOOP_FORWARD);
+}
+
+Test(time_loops, a_sum_over_weights_is_written_out_and_tiled)
+{
+    static const char *const steps[] = {
+        "size r = 5; u[i,j] += 0.1 * c[r] * (u[i+r-2,j] + u[i,j+r-2])",
+        "size r = 3; size s = 2; v[i,j] = w[r,s] * u[i+r-1,j-2*s+1] * (value(r) + 1); u[i,j] = 0.1 * v[i,j]"};
+    for (int k = 0; k < 2; k++) {
+        const char *source = arena_format(
+            a, "size i = 330; size j = 13; array u[i,j] pad %d; u[i,j] = x[i,j]; repeat 7 { %s }; output u", k,
+            steps[k]);
+        const program *p = support_expand(a, source, DTYPE_F64), *written = taps_write_out(a, p);
+        cr_assert_neq(written, p);
+
+        const machine m = support_cramped_machine(a, support_machine(NULL), 0);
+        bool is_tiled;
+        void **tiled = results_of(written, &m, &(plan_options){.threads = 2}, &is_tiled);
+        cr_expect(is_tiled, "%s", source);
+        support_assert_outputs(p, tiled, support_evaluate(a, p, support_random_inputs(a, p, 1)), source);
+    }
 }
 
 Test(time_loops, random_adjoints_agree_tiled)

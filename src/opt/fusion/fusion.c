@@ -9,6 +9,7 @@
 enum {
     MAX_OPERATIONS = 96, /* in a fused body, which must still compile quickly and fit the registers */
     MAX_REFERENCES = 24,
+    STENCIL_ROOM = 3,             /* times those, for a wide stencil in a map, whose register tile is small */
     MAX_REPEATED = 16,            /* cheap operations for each element, against a store and a load from memory */
     MIN_EPILOGUE_POINTS = 1 << 15 /* a smaller output stays in the cache, and its threads may have to split the sum */
 };
@@ -72,7 +73,8 @@ nest *fusion_as_map(const fusion *f, int s)
     const nest *n = nest_at(f, s);
 
     bool reads_base = n->accumulates && n->base;
-    if (!is_map(n) || (reads_base && f->timeline->made_at[n->base->id] < 0) || n->reference_count > MAX_REFERENCES)
+    if (!is_map(n) || (reads_base && f->timeline->made_at[n->base->id] < 0) ||
+        n->reference_count > STENCIL_ROOM * MAX_REFERENCES)
         return NULL;
     nest *map = ARENA_COPY(f->arena, n, 1);
     if (reads_base) {
@@ -176,8 +178,10 @@ static bool pays_to_inline(arena *a, const nest *user, const nest *map)
         reads++;
     }
     double repeats = reads * (double)nest_box_points(user) / (double)nest_box_points(map) - 1;
-    return repeats * cost_of_map(&inner) <= MAX_REPEATED && outer.count + reads * inner.count <= MAX_OPERATIONS &&
-           user->reference_count + reads * (map->reference_count - 1) <= MAX_REFERENCES &&
+    const int room = repeats <= 0 && is_map(user) && map->reference_count > MAX_REFERENCES ? STENCIL_ROOM : 1;
+    return repeats * cost_of_map(&inner) <= MAX_REPEATED &&
+           outer.count + reads * inner.count <= room * MAX_OPERATIONS &&
+           user->reference_count + reads * (map->reference_count - 1) <= room * MAX_REFERENCES &&
            has_one_type(user, made->array->type) && has_one_type(map, made->array->type) &&
            !multiplies_padding(a, user, &outer, map, &inner);
 }
@@ -263,7 +267,7 @@ static bool reads_in_step(const nest *map, const value *v)
 const value *fusion_sum_finished(const fusion *f, int consumer)
 {
     const nest *map = nest_box_points(nest_at(f, consumer)) >= MIN_EPILOGUE_POINTS ? fusion_as_map(f, consumer) : NULL;
-    if (!map || tape_of_nest(f->arena, map).count > MAX_OPERATIONS)
+    if (!map || map->reference_count > MAX_REFERENCES || tape_of_nest(f->arena, map).count > MAX_OPERATIONS)
         return NULL;
     const dtype type = map->references[0].value->array->type;
     for (int r = 1; r < map->reference_count; r++) {
