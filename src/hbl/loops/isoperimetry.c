@@ -70,7 +70,7 @@ static double radius_for(const stencil_shape *s, double (*rising)(const stencil_
  * The peaks are covered by cells, each with the worse of its two ends. */
 static double points_in_sweeps(const stencil_shape *s, double words)
 {
-    static _Thread_local double heights[CELLS + 1], moments[CELLS + 1], ratios[CELLS + 1];
+    double heights[CELLS + 1], moments[CELLS + 1], ratios[CELLS + 1];
     const double step = radius_for(s, shape_size, words / 2) / CELLS;
     double most = words; /* for peaks with no inner point */
     heights[0] = moments[0] = 0;

@@ -130,7 +130,7 @@ static bool are_mostly_direct(const sweep *s, const offset_set *first, const off
 /* Its words must also belong to one pair of sweeps each. */
 static bool is_harmless(const sweep *s, const outline *o, const flow_node *between)
 {
-    static _Thread_local offset_set readers, sources;
+    offset_set readers, sources;
     readers.count = sources.count = 0;
     for (const sweep_path *p = s->paths; p != s->paths + s->path_count; p++) {
         offset by;
@@ -148,7 +148,7 @@ static bool is_harmless(const sweep *s, const outline *o, const flow_node *betwe
 /* The outline at the end of `anchor`. The sweep has room for its paths. */
 static bool fits(const path_list *all, const sweep_path *anchor, const outline *o, sweep *s)
 {
-    static _Thread_local offset points[MAX_SHAPE_POINTS];
+    offset points[MAX_SHAPE_POINTS];
     s->path_count = points_of(o, points);
     for (int k = s->path_count - 1; k >= 0; k--) {
         const sweep_path *p = path_to(all, sweep_path_source(anchor), offset_sum(anchor->by, 1, points[k]));

@@ -68,7 +68,7 @@ static double cost_of(const chain *c, double first, double second)
 /* The lower convex hull of the points (k, values[k]), at a place between the first and the last. */
 static double envelope_at(const double *values, int count, double place)
 {
-    static _Thread_local int hull[PROVED_CELLS + 1];
+    int hull[PROVED_CELLS + 1];
     int size = 0;
     for (int k = 0; k < count; k++) {
         while (size > 1 && (values[hull[size - 1]] - values[hull[size - 2]]) * (k - hull[size - 2]) >=
@@ -102,14 +102,14 @@ static cut estimate(const chain *c, double share, double segments)
 
 /* The mixes are covered by cells, and each cell has the cost of its fewest iterations. A segment may miss its share by
  * one iteration either way. */
-static cut prove(arena *a, const chain *c, cut x)
+static cut prove(const chain *c, cut x)
 {
     x.segments = fmax(round(x.segments), 1);
     const double first = c->iterations[0] / (x.share * x.segments);
     const double second = c->iterations[1] / ((1 - x.share) * x.segments);
     const double slack = fmax(1 / first, 1 / second), width = (1 + slack) / PROVED_CELLS;
 
-    double *values = ARENA_NEW(a, double, PROVED_CELLS + 1);
+    double values[PROVED_CELLS + 1];
     values[0] = INFINITY;
     for (int k = 0; k < PROVED_CELLS; k++) {
         values[k + 1] = cost_of(c, first * k * width, second * fmax(1 - slack - ((k + 1) * width), 0));
@@ -223,17 +223,42 @@ static const char *proof_of(arena *a, const chain *c, cut x)
     return text_string(&out);
 }
 
-static void argue(const product *maker, const product *reader, int read, argument_list *list)
+/* The cuts found so far. Layers that are alike share one. */
+typedef struct {
+    int count;
+    struct known_cut {
+        const product *maker, *reader;
+        int read;
+        cut best;
+    } *items;
+} cut_list;
+
+static const product *original(const product *p)
+{
+    return p->twin ? p->twin : p;
+}
+
+/* Its gain is 0 if the two statements prove as much apart. */
+static cut cut_of(arena *a, const chain *c, int read, cut_list *known)
+{
+    const product *maker = original(c->products[0]), *reader = original(c->products[1]);
+    for (const struct known_cut *k = known->items; k != known->items + known->count; k++)
+        if (k->maker == maker && k->reader == reader && k->read == read)
+            return k->best;
+
+    cut best = best_cut(c);
+    best = best.gain > maker->segments.gain + reader->segments.gain ? prove(c, best) : (cut){0};
+    *ARENA_PUSH(a, known->items, known->count) = (struct known_cut){maker, reader, read, best};
+    return best;
+}
+
+static void argue(const product *maker, const product *reader, int read, cut_list *known, argument_list *list)
 {
     const chain c = chain_of(maker, reader, read, (double)list->capacity_bytes);
-    const long double apart = maker->segments.gain + reader->segments.gain;
-    cut best = best_cut(&c);
-    if (best.gain <= apart)
+    const cut best = cut_of(list->arena, &c, read, known);
+    if (best.gain <= 0)
         return;
 
-    arena scratch = {0};
-    best = prove(&scratch, &c, best);
-    arena_free(&scratch);
     argument made = {.bytes = best.gain, .name = arena_format(list->arena, "%s, then %s", maker->name, reader->name)};
     for (int j = 0; j < 3; j++) {
         claims_add(list->arena, &made.claims, maker->claims[j]);
@@ -246,6 +271,7 @@ static void argue(const product *maker, const product *reader, int read, argumen
 
 void chains_argue(const product_list *all, argument_list *list)
 {
+    cut_list known = {0};
     for (int k = 0; k < all->count; k++) {
         const product *reader = all->items[k];
         for (int other = 0; reader->is_contraction && other < all->count; other++)
@@ -253,7 +279,7 @@ void chains_argue(const product_list *all, argument_list *list)
                 const product *maker = all->items[other];
                 if (maker->is_contraction && maker->node == reader->maker[read] &&
                     have_distinct_classes(maker, reader, read))
-                    argue(maker, reader, read, list);
+                    argue(maker, reader, read, &known, list);
             }
     }
 }

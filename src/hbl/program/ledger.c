@@ -4,10 +4,11 @@
 #include "hbl/lp.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     MAX_COMPARED_CLAIMS = 48, /* past this, all words of a root have one account */
-    MAX_LP_ARGUMENTS = 1024   /* past this, the arguments take what is left in turn */
+    MAX_LP_ARGUMENTS = 1024   /* past this, the arguments take what is left in turn, the largest first */
 };
 
 /* Far above the rounding of the sums here. */
@@ -171,6 +172,11 @@ typedef struct {
     } * uses;
 } account_uses;
 
+static double part_of(const claim *c, bool counts_stores)
+{
+    return counts_stores ? c->part : 1;
+}
+
 static account_uses *uses_of(arena *a, const ledger *l, const argument_list *list, bool counts_stores)
 {
     account_uses *by_account = ARENA_NEW(a, account_uses, l->account_count);
@@ -181,7 +187,7 @@ static account_uses *uses_of(arena *a, const ledger *l, const argument_list *lis
                 account_uses *u = &by_account[*account];
                 if (!u->count || u->uses[u->count - 1].argument != k)
                     ARENA_PUSH(a, u->uses, u->count)->argument = k;
-                u->uses[u->count - 1].part = fmax(u->uses[u->count - 1].part, counts_stores ? c->part : 1);
+                u->uses[u->count - 1].part = fmax(u->uses[u->count - 1].part, part_of(c, counts_stores));
             }
         }
     return by_account;
@@ -193,6 +199,12 @@ static double claimed(const account_uses *u, const argument_list *list)
     for (int k = 0; k < u->count; k++)
         sum += u->uses[k].part * list->items[u->uses[k].argument].share;
     return sum;
+}
+
+static int by_falling_bytes(const void *left, const void *right)
+{
+    const argument *x = left, *y = right;
+    return (x->bytes < y->bytes) - (x->bytes > y->bytes);
 }
 
 /* Starts from shares of 1, and leaves them so if nothing is contested or the program is too large. */
@@ -225,21 +237,33 @@ static void propose_shares(arena *a, const ledger *l, const account_uses *by_acc
             list->items[k].share = fmin(fmax(best.x[k], 0), 1);
 }
 
+/* Whatever was proposed, no account may end overdrawn. */
+static void take_what_is_left(arena *a, const ledger *l, argument_list *list, bool counts_stores)
+{
+    double *drawn = ARENA_NEW(a, double, l->account_count), *before = ARENA_NEW(a, double, l->account_count);
+    for (argument *x = list->items; x != list->items + list->count; x++) {
+        const claim *const *first = x->claims.items, *const *end = first + x->claims.count;
+        for (const claim *const *c = first; c != end; c++)
+            for (const int *account = (*c)->accounts; account != (*c)->accounts + (*c)->account_count; account++) {
+                before[*account] = drawn[*account];
+                x->share = fmax(fmin(x->share, (1 - drawn[*account]) / part_of(*c, counts_stores)), 0);
+            }
+        for (const claim *const *c = first; c != end; c++)
+            for (const int *account = (*c)->accounts; account != (*c)->accounts + (*c)->account_count; account++)
+                drawn[*account] = fmax(drawn[*account], before[*account] + (x->share * part_of(*c, counts_stores)));
+    }
+}
+
 long double ledger_share_out(const ledger *l, argument_list *list, bool counts_stores)
 {
+    if (list->count > MAX_LP_ARGUMENTS)
+        qsort(list->items, (size_t)list->count, sizeof *list->items, by_falling_bytes);
+
     arena scratch = {0};
     const account_uses *by_account = uses_of(&scratch, l, list, counts_stores);
     propose_shares(&scratch, l, by_account, list);
 
-    /* Whatever was proposed, no account may end overdrawn. */
-    for (const account_uses *u = by_account; u != by_account + l->account_count; u++) {
-        double left = 1;
-        for (int k = 0; k < u->count; k++) {
-            double *share = &list->items[u->uses[k].argument].share;
-            *share = fmax(fmin(*share, left / u->uses[k].part), 0);
-            left -= *share * u->uses[k].part;
-        }
-    }
+    take_what_is_left(&scratch, l, list, counts_stores);
     arena_free(&scratch);
 
     long double bytes = 0;

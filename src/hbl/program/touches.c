@@ -256,11 +256,10 @@ bool touches_through_reads(const word_classes *c, const touches *own, touches *t
 
 static bool share_words(const role *first, const role *second)
 {
-    isl_union_set *own = isl_union_map_range(isl_union_map_copy(first->roots));
-    isl_union_set *other = isl_union_map_range(isl_union_map_copy(second->roots));
-    const bool share = isl_union_set_is_disjoint(own, other) == isl_bool_false;
-    isl_union_set_free(own);
-    isl_union_set_free(other);
+    isl_union_map *common = isl_union_map_apply_range(isl_union_map_copy(first->roots),
+                                                      isl_union_map_reverse(isl_union_map_copy(second->roots)));
+    const bool share = isl_union_map_is_empty(common) == isl_bool_false;
+    isl_union_map_free(common);
     return share;
 }
 
@@ -269,14 +268,14 @@ bool touches_merged(const word_classes *c, const touches *first, const touches *
     *t = (touches){0};
     bool alike = first->role_count == second->role_count && first->node_count < TOUCHES_MAX_STATEMENTS &&
                  second->node_count == 1 && isl_set_has_equal_space(first->points, second->points) == isl_bool_true;
-    for (int k = 0; alike && k < first->role_count; k++)
-        alike = isl_basic_set_is_equal(first->roles[k].kernel, second->roles[k].kernel) == isl_bool_true;
-    for (int k = 0; alike && k < first->node_count; k++)
-        alike = isl_set_is_disjoint(first->nodes[k]->domain, second->nodes[0]->domain) == isl_bool_true;
     bool shares = false;
     for (int k = 0; alike && k < first->role_count; k++)
         shares = shares || share_words(&first->roles[k], &second->roles[k]);
-    if (!shares)
+    for (int k = 0; shares && alike && k < first->role_count; k++)
+        alike = isl_basic_set_is_equal(first->roles[k].kernel, second->roles[k].kernel) == isl_bool_true;
+    for (int k = 0; shares && alike && k < first->node_count; k++)
+        alike = isl_set_is_disjoint(first->nodes[k]->domain, second->nodes[0]->domain) == isl_bool_true;
+    if (!shares || !alike)
         return false;
 
     *t = copy_of(first);
