@@ -62,7 +62,9 @@ static void add_echo(const scop *s, const item_order *orders, c_region *region)
 {
     hbltile_diag unsaid;
     echoed whole = {0};
-    c_echo_finish(c_echo_whole(s, orders, &unsaid), true, &whole, &unsaid);
+    echo *said = c_echo_whole(s, orders, &unsaid);
+    region->echo_is_whole = unsaid.status == HBLTILE_OK;
+    c_echo_finish(said, true, &whole, &unsaid);
     region->echo = whole.text;
     region->program = whole.program;
 }

@@ -40,6 +40,7 @@ typedef struct {
     const char *original,
         *tuned; /* function bodies on `void *const *hbl_operands`; the second is NULL if nothing changes */
     const char *echo;
+    bool echo_is_whole;     /* it leaves out no statement */
     const program *program; /* of the echo; NULL if it is empty */
 } c_region;
 

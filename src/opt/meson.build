@@ -17,3 +17,7 @@ core_sources += files('storage/diagonals.c', 'storage/folding.c',
 core_sources += files('order/contraction.c', 'order/network.c', 'order/path.c', 'order/semiring.c', 'order/sequence.c',
   'order/tree.c', 'order/tree_greedy.c', 'order/tree_subtree.c')
 core_sources += files('winograd/sliding_sum.c', 'winograd/toom_cook.c', 'winograd/transforms.c', 'winograd/winograd.c')
+core_sources += files('fusion/ideal/frontier.c', 'fusion/ideal/holdings.c', 'fusion/ideal/ideal.c',
+  'fusion/ideal/lifetimes.c', 'fusion/ideal/prisms.c', 'fusion/ideal/resident_tiles.c', 'fusion/ideal/running.c',
+  'fusion/ideal/simulation.c', 'fusion/ideal/time_tiles.c', 'fusion/ideal/tree_model.c', 'fusion/ideal/tree_schedule.c',
+  'fusion/ideal/trees.c')

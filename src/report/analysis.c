@@ -8,23 +8,31 @@
 #include "loopnest/support.h"
 #include "report/answers.h"
 #include "report/c_file.h"
+#include "report/equal_nests.h"
 #include "report/forms.h"
 #include "report/kernel_tiles.h"
 #include "report/nest_figures.h"
 #include "report/picture.h"
-#include "report/program_bound.h"
+#include "report/program/groups.h"
 #include "report/ranks.h"
 #include "report/sparse_bound.h"
 #include "tiler/own_schedule.h"
 #include "tiler/schedule_text.h"
 #include "tiler/search.h"
 #include "tiler/simulate.h"
+#include "tiler/stream.h"
 #include "tune/calibration.h"
 
 #include <float.h>
 #include <math.h>
 
 enum { USUAL_LINE_BYTES = 64, USUAL_WAYS = 8 };
+
+/* What nests that differ only in their names share. */
+typedef struct {
+    schedule best;
+    traffic *moved; /* for each level; NULL until the search has run */
+} searched_nest;
 
 /* One nest's entry in the making. */
 typedef struct {
@@ -35,7 +43,8 @@ typedef struct {
     const c_nest *in_c; /* NULL unless it is a C statement as written */
     level_list levels;
     nest_model model;
-    figures *found; /* for each level */
+    figures *found, *totals; /* for each level: of one pass, and of all */
+    searched_nest *searched;
 } entry;
 
 static void add_exponent(const entry *e, hbl_analysis *analysis, json_t *object)
@@ -174,11 +183,21 @@ static bool add_scored_schedule(const entry *e, const schedule *s, json_t *objec
 
 static bool add_best_schedule(const entry *e, json_t *object, hbltile_diag *diag)
 {
-    schedule best;
-    traffic *moved = ARENA_NEW(e->arena, traffic, e->levels.count);
-    return c_nest_schedule(e->arena, e->model.sums.wide, e->in_c, &e->model.rules, e->levels.count, e->levels.bytes,
-                           &best, moved, diag) &&
-           add_schedule(e, &best, moved, object, diag);
+    searched_nest *s = e->searched;
+    if (!s->moved) {
+        s->moved = ARENA_NEW(e->arena, traffic, e->levels.count);
+        if (!c_nest_schedule(e->arena, e->model.sums.wide, e->in_c, &e->model.rules, e->levels.count, e->levels.bytes,
+                             &s->best, s->moved, diag))
+            return false;
+    }
+
+    const array *arrays[NEST_MAX_REFERENCES];
+    int place[NEST_MAX_REFERENCES];
+    nest_arrays(e->model.sums.wide, arrays, place);
+    for (traffic *level = s->moved; level != s->moved + e->levels.count; level++)
+        for (int k = 0; k < level->array_count; k++)
+            level->arrays[k].array = arrays[k];
+    return add_schedule(e, &s->best, s->moved, object, diag);
 }
 
 static bool add_given_schedule(const entry *e, json_t *object, hbltile_diag *diag)
@@ -236,25 +255,24 @@ static bool add_tile_entry(const entry *e, const listing *list, int number, json
 static bool add_totals(const entry *e, const listing *list, int number, schedule_choice choice, json_t *object,
                        hbltile_diag *diag)
 {
+    json_t *levels = json_object_get(object, "levels");
+    for (int l = 0; l < e->levels.count; l++) {
+        const json_t *moved = json_object_get(json_array_get(levels, (size_t)l), "traffic_bytes");
+        e->found[l].traffic = json_is_integer(moved) ? json_integer_value(moved) : INT64_MAX;
+        e->totals[l] = e->found[l];
+    }
+
     const nest_passes *passes = &list->passes[number];
     if (passes_are_one(passes))
         return true;
 
     const pass_sum sum = passes_summed(e->arena, passes, e->nest);
     report_add(object, "total_iterations", sum.nest ? iterations_of(sum.nest, sum.most) : json_null());
-
-    json_t *levels = json_object_get(object, "levels");
-    for (int l = 0; l < e->levels.count; l++) {
-        const json_t *moved = json_object_get(json_array_get(levels, (size_t)l), "traffic_bytes");
-        e->found[l].traffic = json_is_integer(moved) ? json_integer_value(moved) : INT64_MAX;
-    }
-
-    figures *totals = ARENA_NEW(e->arena, figures, e->levels.count);
     if (!figures_of_all_passes(e->arena, list, number, e->options, choice, e->levels.count, e->levels.bytes, e->found,
-                               totals, diag))
+                               e->totals, diag))
         return false;
     for (int l = 0; l < e->levels.count; l++)
-        figures_add_totals(json_array_get(levels, (size_t)l), &totals[l], choice);
+        figures_add_totals(json_array_get(levels, (size_t)l), &e->totals[l], choice);
     return true;
 }
 
@@ -267,6 +285,13 @@ static bool add_dense_entry(entry *e, const listing *list, int number, bool tile
     if (e->options->cache.count == 0)
         e->levels = levels_from(e->levels, nest_model_least_capacity(&e->model));
     e->found = ARENA_NEW(e->arena, figures, e->levels.count);
+    e->totals = ARENA_NEW(e->arena, figures, e->levels.count);
+
+    /* A leaf runs on its group's tiles and buffers, so it has no traffic of its own. */
+    if (tiles && list->schedules && list->group_of[number] >= 0 && !e->options->pictures) {
+        report_add(object, "group", json_integer(list->group_of[number]));
+        tiles = false;
+    }
 
     return add_bound_entry(e, object, diag) && (!tiles || add_tile_entry(e, list, number, object, diag)) &&
            add_totals(e, list, number, tiles ? SCHEDULE_FOR_ALL_LEVELS : SCHEDULE_NONE, object, diag);
@@ -309,13 +334,23 @@ static void add_machine_text(const level_list *levels, json_t *root, arena *a)
     report_add_text(root, "machine", text_string(&lines));
 }
 
+static void add_running_groups(arena *a, const listing *list, json_t *root)
+{
+    json_t *groups = report_add(json_object_get(root, "program"), "groups", json_array());
+    for (int g = 0; g < list->group_count; g++)
+        report_add(report_add(groups, NULL, report_group(a, list->groups[g])), "runs", json_true());
+}
+
 bool analysis_write(arena *a, const program_forms *p, const settings *o, listing list, level_list levels, bool tiles,
-                    json_t *root, hbltile_diag *diag)
+                    whole_program *whole, json_t *root, hbltile_diag *diag)
 {
     if (!ranks_check(&list, o, diag) || (tiles && !check_tile_request(&list, &levels, o, diag)))
         return false;
     const bool worded = o->describe || o->explain, own_machine = o->cache.count == 0;
     json_t *nests = report_add(root, "nests", json_array());
+    nest_sweep *alone = ARENA_NEW(a, nest_sweep, list.count);
+    searched_nest *searched = ARENA_NEW(a, searched_nest, list.count);
+    const int *first_equal = equal_nests_of(a, &list, o);
     for (int i = 0; i < list.count; i++) {
         const nest *n = list.nests[i];
         if (!stop_check(diag))
@@ -325,12 +360,14 @@ bool analysis_write(arena *a, const program_forms *p, const settings *o, listing
                    .worded = worded,
                    .nest = n,
                    .in_c = list.in_c ? &list.in_c[i] : NULL,
-                   .levels = levels};
+                   .levels = levels,
+                   .searched = &searched[first_equal[i]]};
         json_t *object = listing_add_entry(a, &list, i, nests);
         if (nest_is_sparse(n))
             sparse_bound_add(a, p, n, &e.levels, worded, object);
         else if (!add_dense_entry(&e, &list, i, tiles, object, diag))
             return listing_blame(n, diag);
+        alone[i] = (nest_sweep){.one_pass = e.found, .all_passes = e.totals};
     }
     listing_add_omissions(&list, root);
     if (list.in_c)
@@ -338,15 +375,22 @@ bool analysis_write(arena *a, const program_forms *p, const settings *o, listing
     if (worded && own_machine)
         add_machine_text(&levels, root, a);
 
-    program_bounds whole;
-    return program_bounds_of(a, p, o, &whole, diag) && program_bounds_add(&whole, o, levels, "levels", root, diag);
+    whole->fused = tiles ? fused_program_of(a, p, o, &list) : NULL;
+    if (!program_bounds_of(a, p, o, &whole->bounds, diag) ||
+        !program_bounds_add(&whole->bounds, o, levels, "levels", root, diag))
+        return false;
+    if (tiles && list.schedules)
+        add_running_groups(a, &list, root);
+    return fused_add(whole->fused, levels, levels.count == 1 ? alone : NULL, "levels", root, diag);
 }
 
 bool report_bound(arena *a, const program_forms *p, const settings *o, json_t *root, hbltile_diag *diag)
 {
     listing list;
     level_list levels;
-    return analysis_subject(a, p, o, &list, &levels, diag) && analysis_write(a, p, o, list, levels, false, root, diag);
+    whole_program whole;
+    return analysis_subject(a, p, o, &list, &levels, diag) &&
+           analysis_write(a, p, o, list, levels, false, &whole, root, diag);
 }
 
 bool analysis_tile_shows_kernels(const settings *o)
@@ -360,6 +404,7 @@ bool report_tile(arena *a, const program_forms *p, const settings *o, json_t *ro
 {
     listing list;
     level_list levels;
+    whole_program whole;
 
     /* A program that has no kernels, for its types or its size, is still analysed as it was written. */
     settings running = *o;
@@ -367,7 +412,8 @@ bool report_tile(arena *a, const program_forms *p, const settings *o, json_t *ro
     hbltile_diag refusal;
     if (!o->optimized && !p->c && analysis_tile_shows_kernels(o) &&
         analysis_subject(a, p, &running, &list, &levels, &refusal))
-        return analysis_write(a, p, &running, list, levels, true, root, diag);
+        return analysis_write(a, p, &running, list, levels, true, &whole, root, diag);
 
-    return analysis_subject(a, p, o, &list, &levels, diag) && analysis_write(a, p, o, list, levels, true, root, diag);
+    return analysis_subject(a, p, o, &list, &levels, diag) &&
+           analysis_write(a, p, o, list, levels, true, &whole, root, diag);
 }

@@ -3,7 +3,8 @@
 #define REPORT_ANALYSIS_H
 
 #include "report/levels.h"
-#include "report/listing.h"
+#include "report/program/fused.h"
+#include "report/program/program_bound.h"
 
 #include <jansson.h>
 
@@ -12,8 +13,15 @@ bool analysis_subject(arena *a, const program_forms *p, const settings *o, listi
                       hbltile_diag *diag);
 /* Whether `tile` shows the kernels that run even without "optimized". It does not for a C file. */
 bool analysis_tile_shows_kernels(const settings *o);
-/* Adds "nests", with an entry for each of the list. */
+
+/* What is known of the program as a whole, and serves further capacities too. */
+typedef struct {
+    program_bounds bounds;
+    fused_program *fused; /* NULL if it has no fused schedule for an ideal memory */
+} whole_program;
+
+/* Adds "nests", with an entry for each of the list, and "program". */
 bool analysis_write(arena *a, const program_forms *p, const settings *o, listing list, level_list levels, bool tiles,
-                    json_t *root, hbltile_diag *diag);
+                    whole_program *whole, json_t *root, hbltile_diag *diag);
 
 #endif

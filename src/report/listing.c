@@ -6,6 +6,8 @@
 #include "tiler/own_schedule.h"
 #include "tune/record.h"
 
+#include <string.h>
+
 static void add_nest(arena *a, listing *list, const nest *n, nest_passes passes)
 {
     *ARENA_PUSH(a, list->repeats, (int){list->count}) = passes.most;
@@ -45,7 +47,8 @@ static void add_output(void *context, const value *v)
     p->outputs[p->output_count++] = v;
 }
 
-/* Expansion drops what no output needs, so it is done on a copy in which every statement's result is an output. */
+/* Expansion drops what no output needs, so it is done on a copy in which every statement's result is an output.
+ * Afterwards the outputs are the program's own again. */
 static const program *expanded_whole(arena *a, const program *written, hbltile_diag *diag)
 {
     const timeline t = timeline_of(a, written);
@@ -55,7 +58,27 @@ static const program *expanded_whole(arena *a, const program *written, hbltile_d
     for (int time = 0; time < t.count; time++)
         if (t.events[time].kind != EVENT_TEST)
             event_visit_results(&t.events[time], add_output, &whole);
-    return pipeline_run(a, &whole, 0, PASS_LAST, &(pipeline_options){.target = TARGET_ANALYSIS}, diag);
+    const program *expanded =
+        pipeline_run(a, &whole, 0, PASS_LAST, &(pipeline_options){.target = TARGET_ANALYSIS}, diag);
+    if (!expanded)
+        return NULL;
+
+    bool *is_output = ARENA_NEW(a, bool, written->value_count);
+    for (int k = 0; k < written->output_count; k++)
+        is_output[written->outputs[k]->id] = true;
+    program *own = ARENA_COPY(a, expanded, 1);
+    own->outputs = ARENA_NEW(a, const value *, written->output_count);
+    own->output_count = 0;
+    for (int k = 0; k < whole.output_count; k++)
+        if (is_output[whole.outputs[k]->id])
+            own->outputs[own->output_count++] = expanded->outputs[k];
+
+    /* An input may be an output as it is. */
+    for (int k = 0; k < written->input_count; k++)
+        for (int same = 0; is_output[written->inputs[k].value->id] && same < expanded->input_count; same++)
+            if (strcmp(expanded->inputs[same].value->array->name, written->inputs[k].value->array->name) == 0)
+                own->outputs[own->output_count++] = expanded->inputs[same].value;
+    return own;
 }
 
 /* The nests that a derivative wrote have its position. */
@@ -87,6 +110,7 @@ static bool list_as_written(arena *a, const program_forms *p, listing *list, hbl
     if (!whole)
         return false;
     add_program(a, list, whole, true);
+    list->program = whole;
     list->parts = statement_parts_of(a, list->nests, list->count);
     list->derivatives = derivative_names(a, p->analysed, list);
     return true;
@@ -102,6 +126,7 @@ bool listing_of_statements(arena *a, const program_forms *p, const settings *o, 
     const program *const *programs = forms_all_to_run(a, p, o, &count, diag);
     for (int k = 0; programs && k < count; k++)
         add_program(a, list, programs[k], false);
+    list->program = programs && !p->c ? programs[0] : NULL;
     return programs;
 }
 
@@ -131,10 +156,13 @@ bool listing_of_kernels(arena *a, const program_forms *p, const settings *o, con
         const bool is_open_ended = may_end_early(&statements);
         list->call_count += statements.call_count;
         for (const plan_step *step = plan.steps; step != plan.steps + plan.step_count; step++) {
+            if (step->group || step->time_tile)
+                *ARENA_PUSH(a, list->groups, list->group_count) = step->group ? step->group : step->time_tile;
             if (!step->sparse && !step->kernel && !plan_step_computes(step))
                 continue;
             *ARENA_PUSH(a, schedules, (int){list->count}) = step->sparse ? (schedule){0} : plan_step_schedule(a, step);
             *ARENA_PUSH(a, list->kernels, (int){list->count}) = step->kernel;
+            *ARENA_PUSH(a, list->group_of, (int){list->count}) = step->kind == STEP_LEAF ? list->group_count - 1 : -1;
             const bool is_sure = !is_open_ended || step->repeats == 1;
             add_nest(a, list, step->nest, (nest_passes){.least = is_sure ? step->repeats : 0, .most = step->repeats});
         }

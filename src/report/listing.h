@@ -20,9 +20,13 @@ typedef struct {
     const char *const *derivatives; /* NULL, or for each nest NULL or the name of the derivative that wrote it */
     const schedule *schedules;      /* NULL, or for each nest the one that runs */
     const kernel_plan **kernels;    /* with `schedules`: for each nest its tuned kernel, or NULL */
-    const c_nest *in_c;             /* NULL, or for each nest the C statement that it is */
-    bool is_c;                      /* the nests come from a C file, as written or not */
-    int call_count;                 /* of solvers and factorizations, which are not nests and have no figures */
+    int group_count;                /* with `schedules`: the groups and time tiles that run */
+    const schedule **groups;
+    int *group_of;          /* with `schedules`: for each nest its group's number, or -1 */
+    const program *program; /* NULL, or the one whose nests these are, in order */
+    const c_nest *in_c;     /* NULL, or for each nest the C statement that it is */
+    bool is_c;              /* the nests come from a C file, as written or not */
+    int call_count;         /* of solvers and factorizations, which are not nests and have no figures */
 } listing;
 
 /* The statements that are nests. */

@@ -8,7 +8,6 @@
 #include "report/equal_nests.h"
 #include "report/forms.h"
 #include "report/json.h"
-#include "report/program_bound.h"
 #include "report/sparse_bound.h"
 #include "report/sweep.h"
 #include "tiler/search.h"
@@ -117,14 +116,16 @@ bool report_overview(arena *a, const program_forms *p, const settings *asked, js
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
                          "--cache names at most %d levels, not %d; --sweep sets the range of the curves",
                          SEARCH_MAX_LEVELS, levels.count);
+    whole_program whole;
     capacity_range usual = usual_sweep(&list, &levels);
     if (!levels_given(a, o.sweep.count ? &o.sweep : &(capacity_list){1, &usual}, p->default_type, &swept, diag) ||
-        !analysis_write(a, p, &o, list, levels, true, root, diag) ||
-        !sweep_add(a, &list, &o, swept, true, "sweep", root, diag))
+        !analysis_write(a, p, &o, list, levels, true, &whole, root, diag))
         return false;
-    program_bounds whole;
-    if (!program_bounds_of(a, p, &o, &whole, diag) || !program_bounds_add(&whole, &o, swept, "sweep", root, diag))
+    const nest_sweep *sweeps = sweep_of_nests(a, &list, &o, swept, true, diag);
+    if (!sweeps || !program_bounds_add(&whole.bounds, &o, swept, "sweep", root, diag) ||
+        !fused_add(whole.fused, swept, sweeps, "sweep", root, diag))
         return false;
+    sweep_add(a, &list, sweeps, swept, "sweep", root);
     add_to_entries(a, &list, &o, root);
     json_t *entries = report_add(root, "levels", json_array());
     for (int l = 0; l < levels.count; l++)

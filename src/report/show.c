@@ -5,12 +5,12 @@
 #include "lang/print_program.h"
 #include "loopnest/flops.h"
 #include "loopnest/support.h"
-#include "report/groups.h"
 #include "report/adjoints.h"
 #include "report/answers.h"
 #include "report/c_file.h"
 #include "report/json.h"
 #include "report/mpi_report.h"
+#include "report/program/groups.h"
 #include "tune/calibration.h"
 #include "tune/record.h"
 

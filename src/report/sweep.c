@@ -7,14 +7,9 @@
 #include "report/forms.h"
 #include "report/json.h"
 #include "report/nest_figures.h"
-#include "report/program_bound.h"
+#include "report/program/fused.h"
+#include "report/program/program_bound.h"
 #include "report/sparse_bound.h"
-
-/* One nest's figures, at the levels after the skipped ones. */
-typedef struct {
-    int skipped;
-    figures *one_pass, *all_passes;
-} nest_sweep;
 
 /* `totals` may be NULL. */
 static void add_levels(json_t *object, const char *key, level_list levels, const figures *found, const figures *totals)
@@ -63,21 +58,30 @@ static void add_to_total(figures *total, const figures *more)
     total->real_bound += more->real_bound;
 }
 
-bool sweep_add(arena *a, const listing *list, const settings *o, level_list levels, bool skips_small, const char *key,
-               json_t *root, hbltile_diag *diag)
+const nest_sweep *sweep_of_nests(arena *a, const listing *list, const settings *o, level_list levels, bool skips_small,
+                                 hbltile_diag *diag)
 {
     const int *first_equal = equal_nests_of(a, list, o);
     nest_sweep *sweeps = ARENA_NEW(a, nest_sweep, list->count);
+    for (int i = 0; i < list->count; i++) {
+        const nest_sweep *equal = first_equal[i] < i ? &sweeps[first_equal[i]] : NULL;
+        if (!stop_check(diag))
+            return NULL;
+        if (!sweep_nest(a, list, i, o, levels, skips_small, equal, &sweeps[i], diag)) {
+            listing_blame(list->nests[i], diag);
+            return NULL;
+        }
+    }
+    return sweeps;
+}
+
+void sweep_add(arena *a, const listing *list, const nest_sweep *sweeps, level_list levels, const char *key,
+               json_t *root)
+{
     figures *totals = ARENA_NEW(a, figures, levels.count);
     int most_skipped = 0;
     for (int i = 0; i < list->count; i++) {
-        nest_sweep *s = &sweeps[i];
-        if (!stop_check(diag))
-            return false;
-        if (!sweep_nest(a, list, i, o, levels, skips_small, first_equal[i] < i ? &sweeps[first_equal[i]] : NULL, s,
-                        diag))
-            return listing_blame(list->nests[i], diag);
-
+        const nest_sweep *s = &sweeps[i];
         add_levels(json_array_get(json_object_get(root, "nests"), (size_t)i), key, levels_after(levels, s->skipped),
                    s->one_pass, passes_are_one(&list->passes[i]) ? NULL : s->all_passes);
         most_skipped = (int)max64(most_skipped, s->skipped);
@@ -87,7 +91,6 @@ bool sweep_add(arena *a, const listing *list, const settings *o, level_list leve
 
     if (list->count > 1 || (list->count == 1 && list->passes[0].most > 1))
         add_levels(root, "unfused_totals", levels_after(levels, most_skipped), totals + most_skipped, NULL);
-    return true;
 }
 
 bool report_sweep(arena *a, const program_forms *p, const settings *o, json_t *root, hbltile_diag *diag)
@@ -106,7 +109,12 @@ bool report_sweep(arena *a, const program_forms *p, const settings *o, json_t *r
     }
     listing_add_omissions(&list, root);
 
+    const nest_sweep *sweeps = sweep_of_nests(a, &list, o, levels, false, diag);
+    if (!sweeps)
+        return false;
+    sweep_add(a, &list, sweeps, levels, "levels", root);
+
     program_bounds whole;
-    return sweep_add(a, &list, o, levels, false, "levels", root, diag) && program_bounds_of(a, p, o, &whole, diag) &&
-           program_bounds_add(&whole, o, levels, "levels", root, diag);
+    return program_bounds_of(a, p, o, &whole, diag) && program_bounds_add(&whole, o, levels, "levels", root, diag) &&
+           fused_add(fused_program_of(a, p, o, &list), levels, sweeps, "levels", root, diag);
 }

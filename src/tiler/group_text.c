@@ -16,7 +16,7 @@ static void write_loop(text *t, const schedule *node, const schedule_loop *l)
 static void write_buffer(text *t, const schedule *node, const schedule_buffer *b)
 {
     text notes = {.arena = t->arena};
-    for (int index = 0; index < node->index_count; index++) {
+    for (int index = 0; b->windows && index < node->index_count; index++) {
         const schedule_window *w = &b->windows[index];
         const int64_t halo = w->before + w->after + 1 - w->scale;
         if (halo > 0)
@@ -25,16 +25,23 @@ static void write_buffer(text *t, const schedule *node, const schedule_buffer *b
             b->array->strides[b->array->rank - 1] != 1)
             text_add(&notes, ", %s innermost", node->indices[index].name);
     }
-    text_line(t, "# a tile of %s: %" PRId64 " bytes of %s%s", b->array->name, b->bytes, dtype_name(b->array->type),
-              text_string(&notes));
+    text_line(t, "# a tile of %s: %" PRId64 " bytes%s%s%s", b->array->name, b->bytes, b->windows ? " of " : "",
+              b->windows ? dtype_name(b->array->type) : "", text_string(&notes));
 }
 
-static void write_statement(text *t, const nest *n)
+/* A leaf without a kernel has loops of its own, in the statement's indices. */
+static void write_statement(text *t, const schedule *leaf)
 {
+    const nest *n = leaf->statement;
+    text order = {.arena = t->arena};
+    for (int l = 0; !leaf->kernel && !leaf->lags && l < leaf->loop_count; l++)
+        text_add(&order, "%s%s%s", l ? "" : "for ", print_affine(t->arena, &leaf->loops[l].along, n),
+                 l + 1 < leaf->loop_count ? ", " : ": ");
+
     const char *epilogue = "";
     if (n->epilogue)
         epilogue = arena_format(t->arena, ", then = %s", print_expr(t->arena, n->epilogue, n));
-    text_line(t, "%s%s", print_nest(t->arena, n), epilogue);
+    text_line(t, "%s%s%s", text_string(&order), print_nest(t->arena, n), epilogue);
 }
 
 /* A loop that takes all of its index at once is left out. */
@@ -67,6 +74,6 @@ void schedule_group_text(text *t, const schedule *node)
     for (int c = 0; c < node->child_count; c++)
         schedule_group_text(t, &node->children[c]);
     if (!node->child_count)
-        write_statement(t, node->statement);
+        write_statement(t, node);
     t->depth = depth;
 }

@@ -35,7 +35,7 @@ typedef struct {
 typedef struct {
     int number;                     /* among the group's arrays */
     const array *array;             /* its shape is the whole array's, but its strides are the tile's */
-    const schedule_window *windows; /* for each index of the node that holds it */
+    const schedule_window *windows; /* for each index of the node that holds it; NULL in an ideal memory */
     int64_t offset, bytes;          /* in the thread's room for buffers */
 } schedule_buffer;
 

@@ -1,6 +1,7 @@
 #include "tiler/simulate.h"
 
 #include "base/integer.h"
+#include "tiler/ideal_cache.h"
 #include "tiler/model.h"
 
 #include <inttypes.h>
@@ -122,6 +123,14 @@ static void sort_points(point_list *points, const schedule *s)
     arena_free(&scratch);
 }
 
+const uint32_t *simulate_point_order(arena *a, const nest *n, const schedule *s, int32_t *count)
+{
+    point_list points = domain_points(a, n);
+    sort_points(&points, s);
+    *count = points.count;
+    return points.numbers;
+}
+
 /* The accesses in order. An iteration makes its reads first, and its write last. */
 typedef struct {
     const nest *nest;
@@ -187,48 +196,6 @@ static const int32_t *next_uses(arena *a, const trace *t)
     return next;
 }
 
-typedef struct {
-    int32_t next_use, element;
-    int bytes;
-    bool dirty;
-} resident;
-
-/* A heap from index 1, with the element needed farthest ahead on top. */
-typedef struct {
-    resident *heap;
-    int32_t count;
-    int32_t *place; /* by element; 0 if it is absent */
-} ideal_cache;
-
-static void heap_put(ideal_cache *c, int32_t at, resident r)
-{
-    c->heap[at] = r;
-    c->place[r.element] = at;
-}
-
-static void heap_settle(ideal_cache *c, int32_t at, resident r)
-{
-    for (; at > 1 && c->heap[at / 2].next_use < r.next_use; at /= 2)
-        heap_put(c, at, c->heap[at / 2]);
-    for (int32_t child = 2 * at; child <= c->count; at = child, child *= 2) {
-        child += child < c->count && c->heap[child + 1].next_use > c->heap[child].next_use;
-        if (c->heap[child].next_use <= r.next_use)
-            break;
-        heap_put(c, at, c->heap[child]);
-    }
-    heap_put(c, at, r);
-}
-
-/* Returns the bytes that it frees. */
-static int evict_farthest(ideal_cache *c)
-{
-    resident victim = c->heap[1], last = c->heap[c->count--];
-    if (c->count)
-        heap_settle(c, 1, last);
-    c->place[victim.element] = 0;
-    return victim.bytes;
-}
-
 /* A read sees the value from before the statement, which an element that came in by a write alone does not hold. */
 static void load_old_values(const trace *t, const int32_t *now, bool *blank, traffic *moved)
 {
@@ -259,7 +226,7 @@ static void run_ideal(const trace *t, const int32_t *next, traffic *moved)
             if (t->array_of[k] == 0 && (k < t->width - 1 || !loads))
                 blank[now[k]] = !loads;
             for (room -= bytes; room < 0 && c.count && c.heap[1].next_use > p;)
-                room += evict_farthest(&c);
+                room += evict_farthest(&c).bytes;
             heap_settle(&c, ++c.count, (resident){p, now[k], bytes, false});
         }
         load_old_values(t, now, blank, moved);

@@ -18,6 +18,9 @@ typedef struct {
 /* Fails with HBLTILE_UNSUPPORTED if the nest is past a limit. simulate_schedule checks this first. */
 bool simulate_check_size(const nest *n, hbltile_diag *diag);
 
+/* The points of the domain in the schedule's order, each as its row-major number in the box. */
+const uint32_t *simulate_point_order(arena *a, const nest *n, const schedule *s, int32_t *count);
+
 /* Fills one of `ideal` and one of `lru` for each capacity, judged alone; either list may be NULL. The ideal cache holds
  * single elements and evicts the one needed farthest ahead. The other is LRU, write-allocate and write-back, with as
  * many whole sets as fit (one set of fewer ways if none does), and the arrays laid end to end from line boundaries. */

@@ -6,6 +6,7 @@
 #include "loopnest/timeline.h"
 #include "support/listing.h"
 #include "support/random_blocks.h"
+#include "support/random_matrices.h"
 #include "support/random_program.h"
 
 #include <criterion/criterion.h>
@@ -121,64 +122,6 @@ Test(program_bound, good_schedules_move_more_but_not_much_more)
     }
 }
 
-#define PICK(seed, ...)                                                                                                \
-    ((const char *const[]){__VA_ARGS__}[random_bits(seed) % (sizeof(const char *[]){__VA_ARGS__} / sizeof(char *))])
-
-/* On square matrices of one size, which are A, B and those that earlier statements made. */
-static void add_random_statement(text *out, uint64_t *seed, int made, bool in_loop)
-{
-    static const char *const names[] = {"A", "B", "C", "D", "E", "F"};
-    const bool updates = made > 2 && random_bits(seed) % 3 == 0;
-    const char *left = names[updates ? made - 1 : made], *sign = updates ? "+=" : "=";
-    const char *x = names[random_bits(seed) % 2 ? made - 1 : random_between(seed, 0, made - 1)];
-    const char *y = names[random_between(seed, 0, made - 1)];
-    if (updates)
-        text_line(out, "%s[i,j] = %s[i,j]", names[made], left);
-
-    switch (random_between(seed, 0, in_loop ? 9 : 6)) {
-    case 0:
-        text_line(out, "%s[i,j] %s %s(%s[%s])", left, sign, PICK(seed, "", "exp"), x, PICK(seed, "i,j", "j,i", "i,0"));
-        break;
-    case 1:
-        text_line(out, "%s[i,j] %s %s[i,j] %s %s[%s]", left, sign, x, PICK(seed, "+", "*"), y,
-                  PICK(seed, "i,j", "j,i"));
-        break;
-    case 7:
-    case 8:
-        text_line(out, "%s[i,j] %s %s[i,t] * %s[%s] %s", left, sign, x, y, PICK(seed, "t,j", "j,t"),
-                  PICK(seed, "", "where i > t and j > t", "where j > t and i >= j"));
-        break;
-    case 9:
-        text_line(out, "%s[i,0] %s %s[i,k] * %s[k,0]", left, sign, y, x);
-        break;
-    default:
-        text_line(out, "%s[i,j] %s %s[%s] * %s[%s] %s", left, sign, x, PICK(seed, "i,k", "k,i"), y,
-                  PICK(seed, "k,j", "j,k"), PICK(seed, "", "", "", "where j <= i", "where k != i"));
-    }
-}
-
-/* Some are in a loop that carries A, and some of those are differentiated. */
-static const char *random_matrix_program(arena *a, uint64_t seed, int side, int most_statements)
-{
-    text out = {.arena = a};
-    const int count = (int)random_between(&seed, 1, most_statements), last = 'A' + count + 1;
-    const bool has_loop = random_bits(&seed) % 3 == 0;
-    text_line(&out, "size i, j, k, t = %d", side);
-    for (int name = 'A'; name <= last; name++)
-        text_line(&out, "array %c[i,j]%s", name, random_bits(&seed) % 8 ? "" : " f32");
-    text_add(&out, "first = B[0,0]\n%s", has_loop ? "for t {\n" : "");
-    for (int k = 0; k < count; k++)
-        add_random_statement(&out, &seed, k + 2, has_loop);
-    if (has_loop)
-        text_line(&out, "A[i,j] %s %c[i,j]\n}", PICK(&seed, "=", "+="), last);
-
-    if (random_bits(&seed) % 4 == 0)
-        text_line(&out, "loss = first + %c[i,j]^2; G = grad(loss, B); output G", last);
-    else
-        text_line(&out, "output %c%s%s", last, count > 1 && random_bits(&seed) % 2 ? ", C" : "", has_loop ? ", A" : "");
-    return text_string(&out);
-}
-
 /* Two operands and a result fit at least. */
 Test(program_bound, no_execution_of_a_tiny_program_moves_less)
 {
@@ -186,7 +129,7 @@ Test(program_bound, no_execution_of_a_tiny_program_moves_less)
     const seed_range seeds = support_seeds(120);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
-        const char *source = random_matrix_program(&a, seed, 2 + (seed % 4 == 0), 3);
+        const char *source = support_random_matrices(&a, seed, 2 + (seed % 4 == 0), 3);
         const program *p = support_expand(&a, source, DTYPE_F64);
         const word_graph g = word_graph_of(&a, p, false);
         hbl_program *analysis =
@@ -211,7 +154,7 @@ Test(program_bound, no_tiled_execution_of_a_seeded_program_moves_less)
     const seed_range seeds = support_seeds(25);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         arena a = {0};
-        const char *source = random_matrix_program(&a, seed, 9, 4);
+        const char *source = support_random_matrices(&a, seed, 9, 4);
         const program *p = support_expand(&a, source, DTYPE_F64);
         const word_graph g = word_graph_of(&a, p, false);
         const hbl_program_bound bound = hbl_program_bound_at(analysed(&a, p), CAPACITY, true);
@@ -265,7 +208,7 @@ Test(program_bound, inputs_and_results_are_those_of_the_written_out_program)
         compare_ends(&a, blocks.bypassed, blocks.source, &found);
         compare_ends(&a, plain.program, plain.description, &found);
 
-        const char *matrices = random_matrix_program(&a, seed, 3, 4);
+        const char *matrices = support_random_matrices(&a, seed, 3, 4);
         compare_ends(&a, support_expand(&a, matrices, DTYPE_F64), matrices, &found);
         arena_free(&a);
     }

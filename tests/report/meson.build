@@ -1,1 +1,1 @@
-test_sources += files('test_levels.c', 'test_passes.c')
+test_sources += files('test_fused.c', 'test_levels.c', 'test_passes.c')

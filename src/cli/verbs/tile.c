@@ -166,6 +166,10 @@ static void print_tiles(const json_t *tiles)
 static void print_schedules(const json_t *nest)
 {
     const json_t *given = json_object_get(nest, "given"), *tiles = json_object_get(nest, "tiles");
+    if (json_object_get(nest, "group")) {
+        puts("\n  It runs in a group, whose loops are below.");
+        return;
+    }
     if (tiles)
         print_tiles(tiles);
 

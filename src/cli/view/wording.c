@@ -3,6 +3,8 @@
 #include "memory.h"
 #include "view/answer.h"
 
+#include <stdlib.h>
+
 #include <stdbool.h>
 #include <string.h>
 
@@ -65,4 +67,36 @@ char *wording_totals(const json_t *answer)
     if (json_object_get(answer, "calls_left_out"))
         fputs("Solvers and factorizations are not nests, and these figures leave them out.\n", out);
     return memory_text_close(&made);
+}
+
+char *wording_list(const json_t *names)
+{
+    enum { MAX_NAMES = 12 };
+    memory_text list;
+    FILE *out = memory_text_open(&list);
+    for (size_t k = 0; k < json_array_size(names) && k < MAX_NAMES; k++)
+        fprintf(out, "%s%s", k ? ", " : "", json_string_value(json_array_get(names, k)));
+    if (json_array_size(names) > MAX_NAMES)
+        fprintf(out, " and %zu more", json_array_size(names) - MAX_NAMES);
+    return memory_text_close(&list);
+}
+
+char *wording_group(const json_t *group)
+{
+    const bool is_time_tile = json_object_get(group, "passes") != NULL;
+    const figure room = answer_bytes(json_object_get(group, "buffer_bytes"));
+    if (!json_object_get(group, "traffic_bytes"))
+        return is_time_tile ? memory_format("Tiled through time")
+                            : memory_format("Fused, with %s of buffers for each thread", room.text);
+
+    const bool is_alone = json_array_size(json_object_get(group, "statements")) == 1;
+    char *running = wording_list(json_object_get(group, "running"));
+    char *words = memory_format("%s, moving %s through %s of buffers%s%s",
+                                is_time_tile ? "Tiled through time"
+                                : is_alone   ? "Alone"
+                                             : "Fused",
+                                answer_bytes(json_object_get(group, "traffic_bytes")).text, room.text,
+                                *running ? ", with sums that are rescaled by the running " : "", running);
+    free(running);
+    return words;
 }

@@ -12,5 +12,9 @@ char *wording_passes(const json_t *nest);
 char *wording_part(const json_t *nest);
 /* "", or sentences on what the totals of the answer assume and leave out, each on a line. */
 char *wording_totals(const json_t *answer);
+/* The strings of a list, joined by commas. Past a dozen it gives only their number. */
+char *wording_list(const json_t *names);
+/* What kind of group it is, with its buffers and, in an ideal memory, its traffic. */
+char *wording_group(const json_t *group);
 
 #endif

@@ -230,7 +230,7 @@ typedef struct {
         const product *maker, *reader;
         int read;
         cut best;
-    } *items;
+    } * items;
 } cut_list;
 
 static const product *original(const product *p)

@@ -1,4 +1,4 @@
-#include "report/program_bound.h"
+#include "report/program/program_bound.h"
 
 #include "base/stop.h"
 #include "report/accumulator.h"

@@ -1,4 +1,4 @@
-#include "report/groups.h"
+#include "report/program/groups.h"
 
 #include "report/json.h"
 #include "tiler/schedule_text.h"
