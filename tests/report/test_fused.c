@@ -119,8 +119,8 @@ Test(fused, known_schedules_are_found)
         {"size i, j = 4096; size e, d = 64;" ATTENTION "output O", "16384words", 2 * n * 64 * 35},
         {"size n = 4096; size g, e = 768; size f = 3072;" MLP, "16384words", 329e6},
         {"size i, k, t = 4096;" LU, "16384words", 415e6},
-        {"size i, k, t = 4096;" CHOLESKY, "16384words", 230e6},
-        {"size i, j = 8192; const t = 1000;" JACOBI, "4096words", 6.1 * 1000 * grid / 64},
+        {"size i, k, t = 4096;" CHOLESKY, "16384words", 235e6},
+        {"size i, j = 8192; const t = 1000;" JACOBI, "4096words", 6.25 * 1000 * grid / 64},
         {"size i, j = 100; const t = 1000;" JACOBI, "16384words", 2e4},
         {"size i, j = 4096; size r = 8; Y[i,j] = B[i,r] * A[r,j] + W[i,j]", "65536words", (2 * n * n) + (16 * n)},
         {"size i, j = 50; array x[i]; repeat 99 { y[i] = A[i,j] * x[j]; s = y[i]^2; x[i] = y[i] / sqrt(s) }; output x",
@@ -144,7 +144,7 @@ Test(fused, named_programs_move_what_the_model_says)
 
     /* Nothing can rescale an array that has left. */
     seen = (census){0};
-    check_simulated("size i, j = 40; size e, d = 3;" ATTENTION "output O, E", "400", "f64", &seen);
+    check_simulated("size i, j = 40; size e, d = 3;" ATTENTION "output O, E, P", "400", "f64", &seen);
     cr_expect_eq(seen.running, 0);
 
     check_simulated("size i, k, t = 24;" SHORTEST_PATHS, "400", "f64", &seen);

@@ -8,7 +8,7 @@
 #define PICK(seed, ...)                                                                                                \
     ((const char *const[]){__VA_ARGS__}[random_bits(seed) % (sizeof(const char *[]){__VA_ARGS__} / sizeof(char *))])
 
-/* Some are in a loop that carries A, and some of those are differentiated. It takes at most 3 statements. */
+/* Some are in a loop that carries A, and some of those are differentiated. It takes at most 4 statements. */
 const char *support_random_matrices(arena *a, uint64_t seed, int side, int most_statements);
 
 #endif
