@@ -131,12 +131,23 @@ def test_a_network_opens_with_a_summary_that_leads_to_each_layer(browser, report
     assert shown(browser, "section")[0].get_attribute("id") == "summary"
     assert texts(browser, ".nests a") == [nest["name"] for nest in nests]
     total = sum(nest["levels"][0]["traffic_bytes"] for nest in nests)
-    assert size(texts(browser, "#summary .card b")[1]) == pytest.approx(total, rel=1e-3)
+    assert size(texts(browser, "#summary .card b")[2]) == pytest.approx(total, rel=1e-3)
     assert len(shown(browser, "#summary .roofline circle")) == 53
     browser.find_element(By.LINK_TEXT, nests[40]["name"]).click()
     section = browser.find_element(By.CSS_SELECTOR, ":target")
     assert section.find_element(By.TAG_NAME, "h2").text.startswith(nests[40]["name"])
     assert 0 <= browser.execute_script("return arguments[0].getBoundingClientRect().top", section) < 100
+
+
+def test_a_program_opens_with_its_fused_traffic_and_its_groups(browser, report):
+    layers = "H[n,f] = X[n,e] * U[e,f]; G[n,f] = tanh(H[n,f]); Y[n,e] = G[n,f] * V[f,e]"
+    level = report(layers, "n=2048", "e=16", "f=512", "--cache", "4KiB,256KiB")["program"]["levels"][1]
+    shown(browser, "label")[1].click()
+    bound, fused, unfused, _ = texts(browser, "#summary .card b")
+    assert size(bound) <= size(fused) == pytest.approx(level["traffic_bytes"], rel=1e-3)
+    assert f"move {size(unfused) / size(fused):.1f} times as much" in texts(browser, "#summary .curve")[0]
+    assert texts(browser, ".dataflow tspan") == ["H", "G", "Y"]
+    assert [len(shown(browser, f".dataflow {part}")) for part in (".group", ".arc.best", ".arc.yours")] == [1, 2, 0]
 
 
 @pytest.mark.parametrize("width", [320, 700, 1600])

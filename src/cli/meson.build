@@ -2,7 +2,8 @@ command_headers = include_directories('.')
 command_sources = files('arguments.c', 'command.c', 'help.c', 'main.c', 'manual.c', 'memory.c', 'ranks.c', 'run_mpi.c',
   'verb.c')
 command_sources += files('files/c_file.c', 'files/onnx_file.c', 'files/operands.c', 'files/path.c', 'files/source.c')
-command_sources += files('page/chart.c', 'page/curve.c', 'page/html.c', 'page/nest.c', 'page/page.c', 'page/picture.c',
+command_sources += files('page/chart.c', 'page/curve.c', 'page/dataflow.c',
+  'page/html.c', 'page/nest.c', 'page/page.c', 'page/picture.c',
   'page/roofline.c', 'page/style.c', 'page/summary.c')
 command_sources += files('verbs/bound.c', 'verbs/calibrate.c', 'verbs/cp.c', 'verbs/emit.c', 'verbs/polytope.c',
   'verbs/report.c', 'verbs/run.c', 'verbs/show.c', 'verbs/sweep.c', 'verbs/tile.c')

@@ -3,6 +3,7 @@
 #include "lang/print.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static void write_loop(text *t, const schedule *node, const schedule_loop *l)
 {
@@ -38,10 +39,17 @@ static void write_statement(text *t, const schedule *leaf)
         text_add(&order, "%s%s%s", l ? "" : "for ", print_affine(t->arena, &leaf->loops[l].along, n),
                  l + 1 < leaf->loop_count ? ", " : ": ");
 
+    text names = {.arena = t->arena};
+    for (int index = 0; !leaf->kernel && leaf->windows && index < leaf->index_count; index++) {
+        const char *own = n->loops[leaf->windows[index].loop].name;
+        if (strcmp(own, leaf->indices[index].name) != 0)
+            text_add(&names, "%s its %s goes with %s", names.length ? "," : "  #", own, leaf->indices[index].name);
+    }
+
     const char *epilogue = "";
     if (n->epilogue)
         epilogue = arena_format(t->arena, ", then = %s", print_expr(t->arena, n->epilogue, n));
-    text_line(t, "%s%s%s", text_string(&order), print_nest(t->arena, n), epilogue);
+    text_line(t, "%s%s%s%s", text_string(&order), print_nest(t->arena, n), epilogue, text_string(&names));
 }
 
 /* A loop that takes all of its index at once is left out. */

@@ -3,6 +3,7 @@
 #include "page/chart.h"
 #include "page/parts.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* The figure under one key, at each capacity of a list. */
@@ -163,6 +164,36 @@ void page_nest_curve(const page *p, const json_t *nest)
     html(p->out, "</div>\n");
 }
 
+/* NaN if the series has no finite figure there. */
+static double figure_at(const series *s, double capacity)
+{
+    size_t l;
+    json_t *level;
+    json_array_foreach (s->levels, l, level)
+        if (answer_number(level, "capacity_bytes") == capacity && json_is_number(json_object_get(level, s->key)))
+            return answer_number(level, s->key);
+    return NAN;
+}
+
+/* What fusion gains at the level, and what twice the memory would. */
+static void write_advice(const page *p, size_t l, const series *fused, const series *apart)
+{
+    const double capacity = answer_number(json_array_get(p->levels, l), "capacity_bytes");
+    const double bytes = figure_at(fused, capacity), gain = figure_at(apart, capacity) / bytes;
+    const double saved = 1 - (figure_at(fused, 2 * capacity) / bytes);
+    if (!isfinite(gain))
+        return;
+
+    html(p->out, "<p class='at at-%zu'>In %s, ", l, page_level_name(p, l));
+    if (gain >= 1.05)
+        html(p->out, "the nests one by one move <b>%.1f times</b> as much as the fused schedule.", gain);
+    else
+        html(p->out, "the fusion that was found gains less than 5%%.");
+    if (isfinite(saved))
+        html(p->out, " Twice the memory saves <b>%.0f%%</b> of the fused traffic.", 100 * saved);
+    html(p->out, "</p>\n");
+}
+
 void page_program_curve(const page *p)
 {
     const json_t *sweep = json_object_get(json_object_get(p->answer, "program"), "sweep");
@@ -172,6 +203,8 @@ void page_program_curve(const page *p)
                            "nests one by one, tiled for each size"}};
     html(p->out, "<div class='curve'><h3>Traffic against memory size</h3>\n");
     write_chart(p, all, 3, 3);
+    for (size_t l = 0; l < json_array_size(p->levels); l++)
+        write_advice(p, l, &all[1], &all[2]);
     if (is_there(&all[1]))
         write_knee(p, &all[1], "the fused traffic");
     html(p->out, "</div>\n");

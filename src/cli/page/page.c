@@ -95,7 +95,7 @@ char *page_make(const json_t *answer, const char *title, const char *program)
     html(p.out,
          "<header><h1>%s</h1>\n"
          "<p>The bytes that %s must move, and those that a tiled schedule does.</p></header>\n",
-         title, count == 1 ? "this loop nest" : "these loop nests");
+         title, answer_exceeds_one_nest(answer) ? "this program" : "this loop nest");
     if (count)
         write_level_chooser(&p);
     html(p.out, "<main>\n");

@@ -32,6 +32,9 @@ void page_nest(const page *p, size_t n);
 void page_nest_curve(const page *p, const json_t *nest);
 /* The whole program's bound and traffic, beside that of its nests run one by one. */
 void page_program_curve(const page *p);
+/* The statements, the arrays between them and their groups; and the groups' loops. Nothing if there are no groups. */
+void page_dataflow(const page *p, size_t l);
+void page_group_loops(const page *p, size_t l);
 /* With all the nests, each over all its passes; else with one pass of nest n. */
 void page_roofline(const page *p, size_t l, bool shows_all, size_t n);
 /* Some traffic, and its ratio to the bound unless that is NULL. */

@@ -69,6 +69,8 @@ static const char drawings[] =
     "circle{fill:var(--mark);r:2.4px;stroke:transparent;stroke-width:8}\n"
     ".large{r:5px;stroke:var(--sheet);stroke-width:1}\n"
     "circle.hollow{r:7px;fill:var(--sheet);stroke:var(--mark);stroke-width:1.5}\n"
+    ".tall{max-height:520px;overflow-y:auto}.arc{stroke:var(--mark);stroke-width:1.6}.back{stroke-dasharray:4 3}\n"
+    ".group{fill:#169a8c1f;stroke:#169a8c80}.moved{fill:var(--accent)}circle.step{r:3.5px}\n"
     ".legend{color:var(--dim);font-size:13px;text-align:left}.legend span{display:inline-block;margin-right:14px}\n"
     ".legend span::before{content:'';display:inline-block;width:10px;height:10px;margin-right:5px;border-radius:50%;"
     "background:var(--mark)}\n"
@@ -98,7 +100,8 @@ static const char media[] =
     "td{padding-inline:4px}"
     ".nests{font-size:13px}}\n"
     "@media print{body,nav{background:none}nav{position:static}section{border:0;padding:0}.nest+.nest,#summary+.nest{"
-    "break-before:page}figure,.pair,tr{break-inside:avoid}pre{white-space:pre-wrap}*{print-color-adjust:exact}}\n";
+    "break-before:page}figure,.pair,tr{break-inside:avoid}pre{white-space:pre-wrap}.tall{max-height:none}*{print-color-"
+    "adjust:exact}}\n";
 
 void page_style(const page *p)
 {

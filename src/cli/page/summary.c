@@ -142,8 +142,10 @@ void page_summary(const page *p)
     html(p->out, "<div class='pair'>\n");
     page_program_curve(p);
     for (size_t l = 0; l < levels; l++)
-        page_roofline(p, l, true, 0);
+        page_dataflow(p, l);
     html(p->out, "</div>\n");
+    for (size_t l = 0; l < levels; l++)
+        page_group_loops(p, l);
     write_program_proof(p);
 
     char *remarks = wording_totals(p->answer);
@@ -153,6 +155,8 @@ void page_summary(const page *p)
          "is no bound on the program, since fusion may move less. %s</p>\n",
          remarks);
     free(remarks);
+    for (size_t l = 0; l < levels; l++)
+        page_roofline(p, l, true, 0);
     for (size_t l = 0; l < levels; l++)
         write_table(p, l);
     html(p->out, "</section>\n");

@@ -209,16 +209,15 @@ static void add_choice(const tree_model *m, operand *o, int depth, reach tile)
         {draft_range_around(m->draft, first, depth + 1).first, draft_range_around(m->draft, last, depth + 1).end}};
 }
 
-/* Whether a reader is inside a band across which the operand is still being summed. */
-static bool is_running(const tree_model *m, const operand *o)
+/* Whether a reader is inside a band across which the value is still being summed. */
+static bool is_running(const tree_model *m, const value *v)
 {
-    const member *maker = &m->draft->members[draft_maker(m->draft, o->value)];
-    for (const reach *x = o->reaches; x != o->reaches + o->reach_count; x++) {
-        const member *reader = &m->draft->members[x->place];
-        for (int depth = 0; reader > maker && depth < members_common_depth(maker, reader); depth++)
-            if (member_sums_across(maker, depth))
+    const member *members = m->draft->members;
+    const int maker = draft_maker(m->draft, v);
+    for (int reader = maker + 1; maker >= 0 && reader < m->draft->count; reader++)
+        for (int depth = 0; depth < members_common_depth(&members[maker], &members[reader]); depth++)
+            if (member_sums_across(&members[maker], depth) && nest_reads(m->nests[reader], v))
                 return true;
-    }
     return false;
 }
 
@@ -270,8 +269,10 @@ const tree_model *tree_model_make(arena *a, const lifetimes *l, const kept_set *
 
     for (int place = 0; place < d->count; place++) {
         bool is_kept[NEST_MAX_REFERENCES] = {false};
-        for (int r = 0; r < m->nests[place]->reference_count; r++)
-            is_kept[r] = kept_during(l, kept, m->nests[place]->references[r].value, first, last);
+        for (int r = 0; r < m->nests[place]->reference_count; r++) {
+            const value *v = m->nests[place]->references[r].value;
+            is_kept[r] = kept_during(l, kept, v, first, last) && !is_running(m, v);
+        }
         if (!add_reads(&b, place, is_kept) || !add_result(&b, place, is_kept[0]))
             return NULL;
     }
@@ -279,7 +280,7 @@ const tree_model *tree_model_make(arena *a, const lifetimes *l, const kept_set *
     for (int k = 0; k < m->operand_count; k++) {
         operand *o = &m->operands[k];
         list_choices(&b, o);
-        o->is_running = o->is_written && is_running(m, o);
+        o->is_running = is_running(m, o->value);
         if (o->is_written)
             share_buffer(m, o);
         for (const reach *x = o->reaches; x != o->reaches + o->reach_count; x++)
