@@ -3,6 +3,8 @@
 #include "loopnest/draft.h"
 #include "loopnest/region.h"
 
+#include <math.h>
+
 void substitute_images(const nest *n, const affine *element, affine *images)
 {
     for (int axis = 0; axis < n->references[0].value->array->rank; axis++)
@@ -36,4 +38,40 @@ const expr *substitute(arena *a, nest *draft, const nest *n, const expr *e, cons
     for (int k = 0; k < expr_operand_count(e->kind); k++)
         copy->operand[k] = substitute(a, draft, n, e->operand[k], images);
     return copy;
+}
+
+static bool unify_forms(arena *a, unifier *u, const affine *own, const affine *wanted)
+{
+    const int l = affine_lone_loop(own);
+    if (l >= 0 && !(u->known & LOOP_BIT(l))) {
+        u->known |= LOOP_BIT(l);
+        u->images[l] = *wanted;
+    }
+    return !(affine_loops(own) & ~u->known) && affine_equal(substitute_forms(a, own, 1, u->images), wanted);
+}
+
+bool unify_references(arena *a, unifier *u, const reference *own, const reference *wanted)
+{
+    bool same = own->value == wanted->value;
+    for (int axis = 0; same && axis < own->value->array->rank; axis++)
+        same = unify_forms(a, u, &own->subscripts[axis], &wanted->subscripts[axis]);
+    return same;
+}
+
+bool unify_parts(arena *a, unifier *u, const expr *own, const expr *wanted)
+{
+    enum { MAX_STEPS = 256 };
+    if (own->kind != wanted->kind || ++u->steps > MAX_STEPS)
+        return false;
+    if (own->kind == EXPR_NUMBER)
+        return own->number == wanted->number && signbit(own->number) == signbit(wanted->number);
+    if (own->kind == EXPR_INDEX)
+        return unify_forms(a, u, own->index, wanted->index);
+    if (own->kind == EXPR_READ)
+        return unify_references(a, u, &u->from->references[own->reference], &u->to->references[wanted->reference]);
+
+    bool same = true;
+    for (int side = 0; same && side < expr_operand_count(own->kind); side++)
+        same = unify_parts(a, u, own->operand[side], wanted->operand[side]);
+    return same;
 }

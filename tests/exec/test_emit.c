@@ -104,6 +104,24 @@ Test(emit, time_tiles_run_forward_and_back)
     cr_assert(strstr(source, "hbl_run_time_tile(&"));
 }
 
+Test(emit, fused_groups_run_forward_and_back)
+{
+    const char *text =
+        "size h = 3; size q, k = 45; size e, d = 10; S[h,q,k] = Q[h,q,e] * K[h,k,e] where k <= q\n"
+        "z[h,q] = exp(S[h,q,k]) where k <= q; O[h,q,d] = exp(S[h,q,k]) * V[h,k,d] / z[h,q] where k <= q\n"
+        "f = O[h,q,d]^2; g = grad(f, K); output f, g";
+    const machine m = support_cramped_machine(a, support_machine(NULL), 0);
+    const program *p = support_expand(a, text, DTYPE_F64);
+    const plan_options options = {.threads = 2};
+    program_plan plan;
+    cr_assert(program_plan_make(a, p, &m, &options, &plan, NULL));
+    bool has_group = false;
+    for (const plan_step *step = plan.steps; step < plan.steps + plan.step_count; step++)
+        has_group |= step->kind == STEP_GROUP;
+    cr_assert(has_group);
+    check_emitted_for(m, p, &options, "-fopenmp", text);
+}
+
 Test(emit, fixed_points_shared_factors_and_slices_run)
 {
     const char *source = "size i, j = 6; size n = 5; A[i,j] = W[i,j] + 8 * (value(i) == value(j)); z[i] = 0; "

@@ -41,6 +41,9 @@ static const char *const layers[] = {
     "s#[n,i,j] = @[n,i,c] * $[n,j,c] / 9; h#[n,i,c] = sin(s#[n,i,j]) * @[n,j,c] / 9",
     "s#[n,i,j] = @[n,i,c] * $[n,j,c] where j <= i; t#[n,i,j] = cos(s#[n,i,j]) where j <= i and i - j < 7;"
     "h#[n,i,c] = 0.2 * t#[n,i,j] * $[n,j,c] where j <= i",
+    "v#[n,i] = @[n,i,c]^2; h#[n,i,c] = @[n,i,c] / sqrt(v#[n,i] + 1) * b[c]",
+    "z#[n,i] = exp(@[n,i,c]); w#[c] = exp(@[n,i,c]) / 99; h#[n,i,c] = exp(@[n,i,c]) / z#[n,i] * $[n,i,c]",
+    "y#[n,i] = cos(@[n,i,c]) * $[n,i,c]; t#[n,i] = tanh(y#[n,i]); h#[n,i,c] = cos(@[n,i,c]) * t#[n,i] + cos(@[n,i,0])",
     "h#[n,i,c] = 0.5 * @[n,i+r-1,c] * F[r]",
     "h#[n,i,c] = 0.5 * (@[n,i-2,c] + @[n,i+1,c+1]) - 0.3 * $[n-1,i,c]",
     "p#[n,v,c] max= @[n,2*v+r,c]; h#[n,i,c] = 0.2 * p#[n,v,c] * G[v,i]",
@@ -219,6 +222,16 @@ Test(groups, statements_that_share_an_input_read_it_once)
     int64_t bytes;
     const char *groups = planned_groups("size i, j = 8000; y[i] = A[i,j] * x[j]; w[j] = A[i,j] * v[i]", 2, &bytes);
     cr_expect(strstr(groups, "y[i] = ") && strstr(groups, "w[j] = "), "%s", groups);
+}
+
+Test(groups, a_part_that_statements_share_is_computed_once)
+{
+    int64_t bytes;
+    const char *groups = planned_groups("size i, j = 3000; m[i] max= X[i,j]; z[i] = exp(X[i,j] - m[i])\n"
+                                        "Y[i,j] = exp(X[i,j] - m[i]) / z[i]; output Y",
+                                        2, &bytes);
+    const char *first = strstr(groups, "exp(");
+    cr_expect(first && !strstr(first + 1, "exp("), "%s", groups);
 }
 
 Test(groups, large_products_stay_apart)

@@ -14,61 +14,17 @@ typedef struct {
     int steps;
 } search;
 
-/* A point of the nest that takes the maximum, in the loops of the nest that subtracts it. */
-typedef struct {
-    const nest *maximum, *reader;
-    loop_set known;
-    affine images[NEST_MAX_LOOPS];
-} point;
-
-/* Says whether the form is `wanted` there. A lone loop that has no image yet takes that one. */
-static bool unify(arena *a, point *at, const affine *form, const affine *wanted)
+/* Whether the images name a point of the nest that takes the maximum, wherever the other has one. */
+static bool is_in_domain(arena *a, const unifier *at)
 {
-    const int l = affine_lone_loop(form);
-    if (l >= 0 && !(at->known & LOOP_BIT(l))) {
-        at->known |= LOOP_BIT(l);
-        at->images[l] = *wanted;
-    }
-    return !(affine_loops(form) & ~at->known) && affine_equal(substitute_forms(a, form, 1, at->images), wanted);
-}
-
-static bool unify_references(arena *a, point *at, const reference *own, const reference *wanted)
-{
-    bool same = own->value == wanted->value;
-    for (int axis = 0; same && axis < own->value->array->rank; axis++)
-        same = unify(a, at, &own->subscripts[axis], &wanted->subscripts[axis]);
-    return same;
-}
-
-static bool unify_bodies(search *s, point *at, const expr *own, const expr *wanted)
-{
-    arena *a = s->uses->arena;
-    if (own->kind != wanted->kind || ++s->steps > MAX_STEPS)
-        return false;
-    if (own->kind == EXPR_NUMBER)
-        return own->number == wanted->number;
-    if (own->kind == EXPR_INDEX)
-        return unify(a, at, own->index, wanted->index);
-    if (own->kind == EXPR_READ)
-        return unify_references(a, at, &at->maximum->references[own->reference],
-                                &at->reader->references[wanted->reference]);
-
-    bool same = true;
-    for (int side = 0; same && side < expr_operand_count(own->kind); side++)
-        same = unify_bodies(s, at, own->operand[side], wanted->operand[side]);
-    return same;
-}
-
-static bool is_in_domain(arena *a, const point *at)
-{
-    const nest *n = at->maximum;
+    const nest *n = at->from;
     bool inside = at->known == all_loops(n) && !n->stored_count;
     for (int l = 0; inside && l < n->loop_count; l++) {
-        const interval range = affine_range(&at->images[l], at->reader);
+        const interval range = affine_range(&at->images[l], at->to);
         inside = range.low >= 0 && range.high < n->loops[l].extent;
     }
     for (int c = 0; inside && c < n->constraint_count; c++)
-        inside = conditions_imply(at->reader, substitute_forms(a, &n->constraints[c], 1, at->images));
+        inside = conditions_imply(at->to, substitute_forms(a, &n->constraints[c], 1, at->images));
     return inside;
 }
 
@@ -78,12 +34,12 @@ static bool subtracts_own_maximum(search *s, const nest *n, const expr *e)
         return false;
 
     const reference *read = &n->references[e->operand[1]->reference];
-    point at = {.maximum = def_use_find(s->uses, read->value)->nest, .reader = n};
-    if (!at.maximum || at.maximum->reduce != REDUCE_MAX || reference_leaving_axis(read, n) >= 0 ||
-        nest_compute_type(at.maximum) != read->value->array->type || nest_compute_type(n) != read->value->array->type)
+    unifier at = {.from = def_use_find(s->uses, read->value)->nest, .to = n};
+    if (!at.from || at.from->reduce != REDUCE_MAX || reference_leaving_axis(read, n) >= 0 ||
+        nest_compute_type(at.from) != read->value->array->type || nest_compute_type(n) != read->value->array->type)
         return false;
-    return unify_references(s->uses->arena, &at, at.maximum->references, read) &&
-           unify_bodies(s, &at, at.maximum->body, e->operand[0]) && is_in_domain(s->uses->arena, &at);
+    return unify_references(s->uses->arena, &at, at.from->references, read) &&
+           unify_parts(s->uses->arena, &at, at.from->body, e->operand[0]) && is_in_domain(s->uses->arena, &at);
 }
 
 const nest *bounded_map_of(const def_use *uses, const value *v)

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "loopnest/draft.h"
 #include "opt/fusion/look_ahead.h"
+#include "opt/fusion/shared_parts.h"
 #include "opt/fusion/tile_buffers.h"
 #include "tiler/kernel/kernel_choice.h"
 
@@ -388,11 +389,12 @@ static bool widen_sum(const builder *b, draft_group *d, int place)
     return true;
 }
 
+/* Of the last member that has this time. */
 static int place_at_time(const draft_group *d, int time)
 {
-    int place = 0;
+    int place = d->count - 1;
     while (d->members[place].of->time != time)
-        place++;
+        place--;
     return place;
 }
 
@@ -402,6 +404,7 @@ static bool plan_group(builder *b, const draft_group *chosen)
     draft_group d = *chosen;
     d.members = ARENA_NEW(b->arena, member, GROUP_MAX_STATEMENTS);
     memcpy(d.members, chosen->members, (size_t)d.count * sizeof *d.members);
+    shared_parts_store(b->arena, &d);
     for (;;) {
         b->draft = d;
         b->draft.members = ARENA_COPY(b->arena, d.members, d.count);
@@ -423,16 +426,16 @@ static bool plan_group(builder *b, const draft_group *chosen)
     }
 }
 
-/* Both parts of a widened sum stand for the statement that was chosen. */
+/* A leaf stands for the statement that was chosen, also if that now has several, or reads a shared part. */
 static group_leaf statement_of_leaf(const builder *b, const draft_group *chosen, int place)
 {
     const group_statement *own = b->draft.members[place].of;
-    int last = b->draft.count - 1;
-    while (b->draft.members[last].of->time != own->time)
-        last--;
-    if (last != place_at_time(&b->draft, own->time))
-        own = chosen->members[place_at_time(chosen, own->time)].of;
-    return (group_leaf){own->time, own->nest, own->start, b->buffer_of[last] >= 0};
+    const group_statement *whole = chosen->members[place_at_time(chosen, own->time)].of;
+    const bool is_buffer = b->buffer_of[place_at_time(&b->draft, own->time)] >= 0;
+    if (!own->nest->epilogue)
+        return (group_leaf){own->time, whole->nest, whole->start, is_buffer};
+    const nest *sum = chosen->members[draft_maker(chosen, whole->finishes)].of->nest;
+    return (group_leaf){own->time, fusion_with_epilogue(chosen->fusion, sum, own->time), own->start, is_buffer};
 }
 
 bool group_schedule(const chosen_group *chosen, group_target target, fused_group *made)
