@@ -71,7 +71,8 @@ static bool pays(const hoister *h, const nest *n, const expr *e, part_facts fact
     for (int depth = facts.depth + 1; is_spanned && depth <= h->depth; depth++)
         reuse *= h->passes[depth];
 
-    return e != n->body && facts.loops && facts.is_movable && reuse >= MIN_REUSE &&
+    const bool is_broadcast = n->derived && reference_loops(n->references) & ~facts.loops;
+    return (e != n->body || is_broadcast) && facts.loops && facts.is_movable && reuse >= MIN_REUSE &&
            reuse * loops_extent(facts.loops, n) >= MIN_POINTS;
 }
 
@@ -90,6 +91,14 @@ static const expr *hoisted(hoister *h, nest *draft, const expr *e, block *to)
         part->name = left.value->array->name;
         block_append(a, to, statement_of_nest(part));
         return draft_read(a, draft, left.value, left.subscripts);
+    }
+
+    /* Nobody chose how a derivative rounds, and the reciprocal of a root neither overflows nor loses digits. */
+    const expr *divisor = e->operand[1];
+    if (draft->derived && e->kind == EXPR_DIVIDE && divisor->kind == EXPR_SQRT &&
+        pays(h, draft, divisor, facts_of(h, draft, divisor))) {
+        const expr *reciprocal = expr_binary(a, EXPR_DIVIDE, expr_number(a, 1), divisor);
+        e = expr_binary(a, EXPR_MULTIPLY, e->operand[0], reciprocal);
     }
 
     expr copy = *e;

@@ -1,6 +1,22 @@
 #include "opt/fusion/draft_group.h"
 
 #include "base/integer.h"
+#include "loopnest/operations.h"
+
+/* In a sum, the last product and the addition are one instruction. */
+double operations_at_point(arena *a, const nest *n)
+{
+    const tape body = tape_of_nest(a, n);
+    const bool sums = nest_box_points(n) > array_elements(n->references[0].value->array);
+    double operations = sums && body.operations[body.body].kind == EXPR_MULTIPLY ? 0 : 1;
+    for (const operation *op = body.operations; op < body.operations + body.count; op++) {
+        double points = 1;
+        for (int l = 0; l < n->loop_count; l++)
+            points *= op->loops & LOOP_BIT(l) ? 1 : (double)n->loops[l].extent;
+        operations += points < 8 ? operation_cost(&body, op) : 0; /* else a register tile shares it */
+    }
+    return operations < 1 ? 1 : operations;
+}
 
 bool member_uses(const member *m, const value *v)
 {

@@ -17,7 +17,7 @@ typedef struct {
     bool takes_epilogue;   /* it has the statement's own loops */
     const value *finishes; /* NULL, or a sum of which this map could be the epilogue */
     bool is_finished;      /* it is such a sum */
-    double operations;     /* at each point, in the time of a vector addition */
+    double operations;     /* see operations_at_point */
     double share;          /* of its box that meets its constraints, roughly */
     bool is_wide;          /* it sums in f32, into a result of f64 that the next statement of the same time rounds */
 } group_statement;
@@ -51,6 +51,8 @@ static inline const value *member_result(const member *m)
     return m->of->nest->references[0].value;
 }
 
+/* In the time of a vector addition. */
+double operations_at_point(arena *a, const nest *n);
 /* Whether the statement reads the value, or starts from it. */
 bool member_uses(const member *m, const value *v);
 /* How many bands the two share. */

@@ -2,7 +2,6 @@
 #include "opt/fusion/groups.h"
 
 #include "base/integer.h"
-#include "loopnest/operations.h"
 #include "loopnest/support.h"
 #include "opt/fusion/group_schedule.h"
 #include "tiler/kernel/gather.h"
@@ -35,21 +34,6 @@ static nest *nest_at(const fusion *f, int time)
 static double array_bytes(const array *of)
 {
     return of->sparse_axes ? 0 : (double)array_elements(of) * dtype_bytes(of->type);
-}
-
-/* In a sum, the last product and the addition are one instruction. */
-static double operations_of(arena *a, const nest *n)
-{
-    const tape body = tape_of_nest(a, n);
-    const bool sums = nest_box_points(n) > array_elements(n->references[0].value->array);
-    double operations = sums && body.operations[body.body].kind == EXPR_MULTIPLY ? 0 : 1;
-    for (const operation *op = body.operations; op < body.operations + body.count; op++) {
-        double points = 1;
-        for (int l = 0; l < n->loop_count; l++)
-            points *= op->loops & LOOP_BIT(l) ? 1 : (double)n->loops[l].extent;
-        operations += points < 8 ? operation_cost(&body, op) : 0; /* else a register tile shares it */
-    }
-    return operations < 1 ? 1 : operations;
 }
 
 static double share_of(arena *a, const nest *n)
@@ -92,7 +76,7 @@ static group_statement describe(const fusion *f, int time)
     s.finishes = keeps_loops ? fusion_sum_finished(f, time) : NULL;
 
     arena scratch = {0};
-    s.operations = operations_of(&scratch, s.nest);
+    s.operations = operations_at_point(&scratch, s.nest);
     s.share = s.is_limited ? share_of(&scratch, n) : 1;
     arena_free(&scratch);
     return s;

@@ -75,6 +75,7 @@ static member with_nest(arena *a, member m, group_statement changed)
         while (changed.nest->loops[m.windows[depth].loop].name != name)
             m.windows[depth].loop++;
     }
+    changed.operations = operations_at_point(a, changed.nest);
     m.of = ARENA_COPY(a, &changed, 1);
     return m;
 }
@@ -151,17 +152,22 @@ static bool try_part(sharing *s, draft_group *d)
     return true;
 }
 
-static bool is_expensive_at_each_point(const nest *n, const expr *e)
+/* A division alone is not worth it. It overlaps with its statement's loads and stores, of which a buffer has more. */
+static bool has_series_at_each_point(const nest *n, const expr *e)
 {
-    const bool is_square = e->kind == EXPR_POWER && e->operand[1]->kind == EXPR_NUMBER && e->operand[1]->number == 2;
-    return expr_has(e->kind, OP_EXPENSIVE) && !is_square && expr_loops(n, e) == all_loops(n);
+    bool found = expr_has(e->kind, OP_SERIES) && expr_loops(n, e) == all_loops(n);
+    for (int side = 0; !found && side < expr_operand_count(e->kind); side++)
+        found = has_series_at_each_point(n, e->operand[side]);
+    return found;
 }
 
 /* Larger parts come first. */
 static bool try_parts_of(sharing *s, draft_group *d, const expr *e)
 {
     s->part = e;
-    if (is_expensive_at_each_point(s->first->of->nest, e) && try_part(s, d))
+    if (!has_series_at_each_point(s->first->of->nest, e))
+        return false;
+    if (try_part(s, d))
         return true;
     for (int side = 0; side < expr_operand_count(e->kind); side++)
         if (try_parts_of(s, d, e->operand[side]))

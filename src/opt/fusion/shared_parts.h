@@ -1,5 +1,5 @@
-/* An expensive part that several statements of a group compute alike, as a norm and its gradient do (x - mean) / s, is
- * computed once, into a buffer. Outside a group that would take a whole array. */
+/* An expensive part that several statements of a group compute alike, as a log-sum-exp and its gradient do exp(x - m),
+ * is computed once, into a buffer. Outside a group that would take a whole array. */
 #ifndef OPT_FUSION_SHARED_PARTS_H
 #define OPT_FUSION_SHARED_PARTS_H
 
