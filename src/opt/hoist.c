@@ -71,8 +71,7 @@ static bool pays(const hoister *h, const nest *n, const expr *e, part_facts fact
     for (int depth = facts.depth + 1; is_spanned && depth <= h->depth; depth++)
         reuse *= h->passes[depth];
 
-    const bool is_broadcast = n->derived && reference_loops(n->references) & ~facts.loops;
-    return (e != n->body || is_broadcast) && facts.loops && facts.is_movable && reuse >= MIN_REUSE &&
+    return e != n->body && facts.loops && facts.is_movable && reuse >= MIN_REUSE &&
            reuse * loops_extent(facts.loops, n) >= MIN_POINTS;
 }
 
