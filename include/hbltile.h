@@ -193,6 +193,12 @@ HBLTILE_API hbltile_status hbltile_calibrate(char **json, const hbltile_options 
 /* Plans and compiles the program, which must outlive the kernel. Refuses it if its arrays cannot fit in memory. */
 HBLTILE_API hbltile_status hbltile_kernel_compile(hbltile_kernel **kernel, const hbltile_program *program,
                                                   const hbltile_options *options, hbltile_diag *diag);
+/* The same, for inputs of which some are constant: those that are not NULL in `constants`. What depends on them alone
+ * is computed and packed now, and shared with other kernels that are bound to the same addresses. Their data must stay
+ * as it is until the kernel is freed. Runs ignore their places among the inputs. */
+HBLTILE_API hbltile_status hbltile_kernel_bind(hbltile_kernel **kernel, const hbltile_program *program,
+                                               const void *const *constants, const hbltile_options *options,
+                                               hbltile_diag *diag);
 /* Runs on the caller's buffers, numbered as the program's inputs and outputs. An output may overlap an input, at the
  * cost of a copy, but not another output. */
 HBLTILE_API hbltile_status hbltile_kernel_run(hbltile_kernel *kernel, const void *const *inputs, void *const *outputs,

@@ -14,10 +14,12 @@ from ._arrays import F32, NUMBERS, NUMPY_TYPES, converted, holds_integers, numbe
 from ._errors import Error
 from ._plan import Operand, Plan
 from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source, type_name
-from ._sparse import Entries, entries_of, is_sparse, nonzeros_of, scipy_array
+from ._sparse import Entries, Sparse, entries_of, is_sparse, nonzeros_of, scipy_array
 from ._spread import first_spread
 
 Data = NDArray[Any] | Entries
+# By the identity of an array and a type: that array, and its copy in that type.
+Conversions = dict[tuple[int, str], tuple[Data, Data | None]]
 SMALLEST_F32, LARGEST_F32 = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
 
 
@@ -63,6 +65,10 @@ def _number_type(number: float) -> str:
     return "f64" if 0 < abs(number) < SMALLEST_F32 or LARGEST_F32 < abs(number) < inf else "number"
 
 
+def _numbers_among(inputs: Mapping[str, Any]) -> dict[str, str]:
+    return {name: _number_type(value) for name, value in inputs.items() if type(value) in NUMBERS}
+
+
 def _missing(name: str) -> Error:
     return Error(f"the input '{name}' is missing; pass it as {name}=...")
 
@@ -76,15 +82,50 @@ def _first_cause(error: Error, source: Source, settings: Settings) -> Error:
     return error
 
 
+class Bound:
+    """Constant inputs, which nothing may change. Plans that get the same arrays share what they derive from them."""
+
+    def __init__(self, arrays: Mapping[str, Data], conversions: Conversions | None = None) -> None:
+        self.arrays = arrays
+        self.dense = {name for name, array in arrays.items() if not isinstance(array, Entries)}
+        self._conversions = {} if conversions is None else conversions
+
+    def holds(self, wanted: ArrayInfo) -> bool:
+        return wanted.name in self.dense and wanted.entries is None
+
+    def data_of(self, wanted: ArrayInfo) -> Data | None:
+        if not self.holds(wanted):
+            return None
+        given = self.arrays[wanted.name]
+        key = (id(given), wanted.dtype)
+        if key in self._conversions:
+            return self._conversions[key][1]
+        data = _as_input(given, wanted)
+        return data if data is given else self._conversions.setdefault(key, (given, data))[1]
+
+
 class Compiled:
     """A program to call with its inputs by name. It is planned for each new set of shapes and types."""
 
-    def __init__(self, source: Source, settings: Settings) -> None:
+    def __init__(self, source: Source, settings: Settings, bound: Bound | None = None) -> None:
         source.call(_library.program_check_syntax, source.text, len(source.text))
         Options(settings).check("kernel_compile")
-        self._source, self._settings = source, settings
+        self._source, self._settings, self._bound = source, settings, bound
         self._dtype = None if settings.options.get("dtype") is None else type_name(settings.options["dtype"])
-        self._identity = (source.text, source.name, repr(settings))
+        self._identity = (source.text, source.name, repr(settings), bound)
+        self._numbers: dict[str, str] = {}  # the types of the bound inputs that were Python's numbers
+
+    def bind(self, /, **constants: Any) -> "Compiled":
+        """The function of the other inputs. These are copied, and what depends on them alone is computed and packed
+        once for each plan."""
+        arrays = dict(self._bound.arrays) if self._bound else {}
+        for name, value in constants.items():
+            data = _data_of(Sparse(value) if is_sparse(value) else value, f"'{name}'")
+            arrays[name] = data if isinstance(data, Entries) else data.copy()
+        function = Compiled(self._source, self._settings, Bound(arrays))
+        function._numbers = {name: kind for name, kind in self._numbers.items() if name not in constants}
+        function._numbers |= _numbers_among(constants)
+        return function
 
     def _plan(self, arrays: Mapping[str, Data], dtype: str, types: Mapping[str, str]) -> Plan:
         entries = {name: array.values.size for name, array in arrays.items() if isinstance(array, Entries)}
@@ -99,7 +140,7 @@ class Compiled:
                 self._settings.sizes, shapes, {**self._settings.options, "dtype": dtype}, entries, types
             )
             try:
-                plan = Plan(self._source, settings)
+                plan = Plan(self._source, settings, self._bound.data_of if self._bound else None)
             except Error as error:
                 raise _first_cause(error, self._source, settings) from None
             for wanted in plan.inputs:
@@ -112,12 +153,17 @@ class Compiled:
 
     def _prepare(self, inputs: Mapping[str, Any]) -> tuple[Plan, dict[str, Data]]:
         arrays = {name: _data_of(value, f"'{name}'") for name, value in inputs.items()}
-        numbers = {name: _number_type(value) for name, value in inputs.items() if type(value) in NUMBERS}
+        numbers = _numbers_among(inputs)
+        if self._bound:
+            for name in inputs.keys() & self._bound.arrays.keys():
+                raise Error(f"'{name}' is bound; to change it, bind it again")
+            arrays, numbers = {**arrays, **self._bound.arrays}, numbers | self._numbers
         dtype = self._dtype or _default_type([array for name, array in arrays.items() if name not in numbers])
         return self._plan(arrays, dtype, numbers if dtype == "f32" else {}), arrays
 
     def _run(self, plan: Plan, arrays: Mapping[str, Data]) -> dict[str, Any]:
-        inputs = [_as_input(arrays.get(wanted.name), wanted) for wanted in plan.inputs]
+        bound = self._bound
+        inputs = [None if bound and bound.holds(x) else _as_input(arrays.get(x.name), x) for x in plan.inputs]
         outputs = {made.name: _room_for(made) for made in plan.outputs}
         plan.run(list(map(_operand, inputs)), list(map(_operand, outputs.values())), (inputs, outputs))
         return {name: scipy_array(data, name) if isinstance(data, Entries) else data for name, data in outputs.items()}
@@ -126,7 +172,7 @@ class Compiled:
         """The outputs by name, as new arrays: SciPy's `coo_array`, if they are sparse. No input changes. If one is
         spread over ranks, so are the outputs."""
         if (spread := first_spread(inputs.values())) is not None:
-            return spread._run(self._source, self._settings, inputs)
+            return spread._run(self._source, self._settings, {**inputs, **(self._bound.arrays if self._bound else {})})
         return self._run(*self._prepare(inputs))
 
 

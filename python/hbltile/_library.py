@@ -100,7 +100,7 @@ verbs = {
     name: fallible(name, Result, c_void_p, c_void_p) for name in ("bound", "tile", "sweep", "polytope", "show", "emit")
 }
 
-kernel_compile = fallible("kernel_compile", Result, c_void_p, c_void_p)
+kernel_bind = fallible("kernel_bind", Result, c_void_p, c_void_p, c_void_p)
 kernel_run = fallible("kernel_run", c_void_p, c_void_p, c_void_p)
 kernel_flops = declare("kernel_flops", c_double, c_void_p)
 kernel_runs_to_repay = declare("kernel_runs_to_repay", c_double, c_void_p)

@@ -1,7 +1,7 @@
 """A program compiled for one set of shapes, which any number of threads may run."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_void_p
 from math import prod
 from typing import Any
@@ -18,6 +18,8 @@ BYTES_FOR_AN_ENTRY = 48  # roughly, with the lists that a kernel makes of it
 
 # The address of a dense array, or the entries of a sparse one. Those of an output are replaced.
 Operand = int | Entries | None
+# The data of an input that is constant, else None.
+Constants = Callable[[ArrayInfo], Any]
 
 
 def _handles(function: Any, program: Program, arrays: Sequence[ArrayInfo]) -> dict[int, Handle]:
@@ -29,11 +31,14 @@ class Kernel:
 
     _free = _library.kernel_free
 
-    def __init__(self, source: Source, settings: Settings) -> None:
+    def __init__(self, source: Source, settings: Settings, constants: Constants | None) -> None:
         self.handle = c_void_p()
         self.program = program = Program(source, settings)
+        self._constants = list(map(constants, program.inputs)) if constants else []  # the library borrows them
+        addresses = [None if array is None else _library.address(array) for array in self._constants]
+        bound = (c_void_p * len(addresses))(*addresses) if constants else None
         with _threads.no_fork():
-            source.call(_library.kernel_compile, self.handle, program.handle, program.options.handle)
+            source.call(_library.kernel_bind, self.handle, program.handle, bound, program.options.handle)
         self.inputs: Any = (c_void_p * len(program.inputs))()
         self.outputs: Any = (c_void_p * len(program.outputs))()
         self.diag = _library.Diag()
@@ -72,8 +77,8 @@ class Kernel:
 class Plan:
     """Threads share no lock: each takes an idle kernel, or makes another from the kernel cache."""
 
-    def __init__(self, source: Source, settings: Settings) -> None:
-        self._source, self._settings = source, settings
+    def __init__(self, source: Source, settings: Settings, constants: Constants | None = None) -> None:
+        self._source, self._settings, self._constants = source, settings, constants
         kernel = self._new_kernel()
         self._idle = [kernel]
         self.inputs, self.outputs = kernel.program.inputs, kernel.program.outputs
@@ -96,8 +101,8 @@ class Plan:
 
     def _new_kernel(self) -> Kernel:
         if self._settings.options.get("compile") == "never" and not _threads.forked:
-            return Kernel(self._source, self._settings)
-        return _threads.call_aside(lambda: Kernel(self._source, self._settings))
+            return Kernel(self._source, self._settings, self._constants)
+        return _threads.call_aside(lambda: Kernel(self._source, self._settings, self._constants))
 
     def run(self, inputs: Sequence[Operand], outputs: Sequence[Operand], owners: object, shared: bool = False) -> None:
         """An output that the caller would still have after an interrupt is `shared`, and the interrupt waits."""

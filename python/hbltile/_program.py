@@ -17,7 +17,7 @@ from ._errors import BadType, Error, NoMemory
 ProgramArgument = str | os.PathLike[str]
 MAX_BYTES_READ = 16 << 20  # past the longest program that the parser takes
 CONTEXT_BYTES = 100  # of a long line, on each side of the caret
-REPEATABLE_OPTIONS = {"keep", "include", "define"}
+REPEATABLE_OPTIONS = {"keep", "later", "include", "define"}
 STORAGE_TYPES = {"float64": "f64", "float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 STORAGE_TYPES |= {"int32": "i32", "int16": "i16", "int8": "i8"}
 

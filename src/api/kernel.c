@@ -3,6 +3,7 @@
 #include "api/options.h"
 #include "api/program.h"
 #include "exec/buffer.h"
+#include "exec/constants.h"
 #include "exec/emit/emit.h"
 #include "exec/executor.h"
 #include "exec/sparse/data.h"
@@ -26,6 +27,8 @@ struct hbltile_kernel {
     pipeline_options passes;
     plan_options plan;
     executor *executor;
+    const void **bound;       /* NULL, or for each input NULL or its constant data */
+    constants derived;        /* from those: further inputs of the executor's program */
     bool needs_finite_inputs; /* the executor has made a sparse temporary dense */
     hbltile_progress *progress;
     void *progress_context;
@@ -37,6 +40,7 @@ struct hbltile_kernel {
 typedef struct {
     const hbltile_program *program;
     const hbltile_options *options;
+    const void *const *constants;
     hbltile_kernel *kernel;
     char *source;
 } generating;
@@ -91,7 +95,42 @@ static bool plan_options_of(arena *a, const program *p, const generating *job, p
 
 static const program *run_passes(hbltile_kernel *k)
 {
-    return pipeline_run(&k->arena, k->program->forms.expanded, PASS_LAST_ON_READING + 1, PASS_LAST, &k->passes, NULL);
+    return pipeline_run(&k->arena, k->program->forms.expanded, forms_first_pass(&k->program->forms), PASS_LAST,
+                        &k->passes, NULL);
+}
+
+static void note_constants(hbltile_kernel *k, const void *const *constants)
+{
+    const int count = k->program->forms.expanded->input_count;
+    bool *is_constant = ARENA_NEW(&k->arena, bool, count);
+    for (int i = 0; i < count; i++)
+        is_constant[i] = constants[i] != NULL;
+    k->bound = ARENA_COPY(&k->arena, constants, count);
+    k->passes.constant_inputs = is_constant;
+}
+
+/* Computes what depends on the constants alone, and gives the rest of the program. NULL on failure. */
+static const program *fold_constants(arena *scratch, hbltile_kernel *k, const program *p, const settings *o,
+                                     hbltile_diag *diag)
+{
+    if (!k->bound || k->needs_finite_inputs) /* a later run may plan that program again */
+        return p;
+    const stages split = stages_split(&k->arena, p, k->passes.constant_inputs, STAGES_BIND);
+    const void **given = NULL;
+    int count = 0;
+    for (int i = 0; i < p->input_count; i++)
+        if (k->bound[i])
+            *ARENA_PUSH(scratch, given, count) = k->bound[i];
+
+    const plan_options once = {.threads = o->threads,
+                               .compile = o->compile,
+                               .trusts_symmetry = o->trust_symmetry,
+                               .choose = record_choose,
+                               .runs_once = true};
+    return executor_check_memory(scratch, split.second, &k->machine, 0, diag) &&
+                   constants_derive(&k->arena, scratch, &k->derived, &split, given, &k->machine, &once, diag)
+               ? split.second
+               : NULL;
 }
 
 static bool compile(arena *scratch, void *context, hbltile_diag *diag)
@@ -102,9 +141,14 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
         return false;
     k->program = job->program;
     k->passes = forms_pipeline(scratch, &k->program->forms, &job->options->settings, TARGET_MACHINE);
+    if (job->constants)
+        note_constants(k, job->constants);
     const program *p = run_passes(k);
     k->needs_finite_inputs = storage_has_filled(k->program->forms.expanded, p);
-    if (!calibration_machine(&k->arena, &k->machine, diag) || !plan_options_of(&k->arena, p, job, &k->plan, diag))
+    if (!calibration_machine(&k->arena, &k->machine, diag))
+        return false;
+    p = fold_constants(scratch, k, p, &job->options->settings, diag);
+    if (!p || !plan_options_of(&k->arena, p, job, &k->plan, diag))
         return false;
     k->executor = executor_make(&k->arena, p, &k->machine, &k->plan, diag);
     if (!k->executor)
@@ -120,8 +164,14 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
 hbltile_status hbltile_kernel_compile(hbltile_kernel **kernel, const hbltile_program *program,
                                       const hbltile_options *options, hbltile_diag *diag)
 {
+    return hbltile_kernel_bind(kernel, program, NULL, options, diag);
+}
+
+hbltile_status hbltile_kernel_bind(hbltile_kernel **kernel, const hbltile_program *program,
+                                   const void *const *constants, const hbltile_options *options, hbltile_diag *diag)
+{
     *kernel = NULL;
-    generating job = {.program = program, .options = options_or_defaults(options)};
+    generating job = {.program = program, .constants = constants, .options = options_or_defaults(options)};
     job.kernel = calloc(1, sizeof *job.kernel);
     if (!job.kernel)
         return api_no_memory(diag);
@@ -184,7 +234,7 @@ static bool run_strided(arena *scratch, const running *job, hbltile_diag *diag)
     hbltile_kernel *k = job->kernel;
     const program *p = k->program->forms.expanded;
     const int threads = executor_threads(k->executor);
-    const void **inputs = ARENA_COPY(scratch, job->inputs, p->input_count);
+    const void **inputs = ARENA_COPY(scratch, job->inputs, p->input_count + k->derived.count);
     void **outputs = ARENA_COPY(scratch, job->outputs, p->output_count);
     for (int o = 0; job->output_strides && o < p->output_count; o++) {
         const array *of = p->outputs[o]->array;
@@ -197,7 +247,7 @@ static bool run_strided(arena *scratch, const running *job, hbltile_diag *diag)
     }
     for (int i = 0; job->input_strides && i < p->input_count; i++) {
         const array *of = p->inputs[i].value->array;
-        if (!inputs[i] || of->sparse_axes || strided_is_dense(of, job->input_strides[i]))
+        if (!inputs[i] || (k->bound && k->bound[i]) || of->sparse_axes || strided_is_dense(of, job->input_strides[i]))
             continue;
         strided_gather(of, staging_room(k, i, of), inputs[i], job->input_strides[i], threads);
         inputs[i] = k->staging[i];
@@ -210,9 +260,22 @@ static bool run_strided(arena *scratch, const running *job, hbltile_diag *diag)
     return true;
 }
 
+static const void *const *with_constants(arena *scratch, const hbltile_kernel *k, const void *const *given)
+{
+    const int count = k->program->forms.expanded->input_count;
+    const void **inputs = ARENA_NEW(scratch, const void *, count + k->derived.count);
+    for (int i = 0; i < count; i++)
+        inputs[i] = k->bound[i] ? k->bound[i] : given[i];
+    for (int d = 0; d < k->derived.count; d++)
+        inputs[count + d] = constants_data(&k->derived, d);
+    return inputs;
+}
+
 static bool run(arena *scratch, void *context, hbltile_diag *diag)
 {
-    const running *job = context;
+    running *job = context;
+    if (job->kernel->bound)
+        job->inputs = with_constants(scratch, job->kernel, job->inputs);
     if (!program_check_buffers(job->kernel->program, job->inputs, job->outputs, diag))
         return false;
     return job->input_strides || job->output_strides
@@ -287,6 +350,7 @@ void hbltile_kernel_free(hbltile_kernel *kernel)
          k++)
         free(kernel->staging[k]);
     executor_free(kernel->executor);
+    constants_release(&kernel->derived);
     arena_free(&kernel->arena);
     free(kernel);
 }

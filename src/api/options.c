@@ -215,6 +215,11 @@ static bool store_value(arena *scratch, const setting *s, hbltile_diag *diag)
         return set_index_base(o, option, s->value, diag);
     if (strcmp(s->name, "keep") == 0)
         return keep_array(o, s->value);
+    if (strcmp(s->name, "later") == 0) {
+        const char *input = arena_format(&o->arena, "%s", s->value);
+        *ARENA_PUSH(&o->arena, o->later, o->later_count) = input;
+        return true;
+    }
     if (strcmp(s->name, "line-bytes") == 0)
         return set_line_bytes(o, option, s->value, diag);
     if (strcmp(s->name, "memory") == 0)
@@ -231,6 +236,8 @@ static bool store_value(arena *scratch, const setting *s, hbltile_diag *diag)
         return quantity_integer(option, s->value, 1, MAX_REPEAT, &o->settings.repeat, diag);
     if (strcmp(s->name, "snapshots") == 0)
         return quantity_integer(option, s->value, 1, MAX_SNAPSHOTS, &o->settings.snapshots, diag);
+    if (strcmp(s->name, "stage") == 0)
+        return quantity_integer(option, s->value, 1, 2, &o->stage, diag);
     if (strcmp(s->name, "sweep") == 0)
         return quantity_capacities(&o->arena, option, s->value, &o->settings.sweep, diag);
     if (strcmp(s->name, "threads") == 0)

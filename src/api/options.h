@@ -25,6 +25,8 @@ struct hbltile_options {
     size_binding *sizes;
     shape_binding *shapes;
     const char **kept;
+    int later_count, stage; /* 0 for the whole program */
+    const char **later;
     dtype type;
     bool only_kept, any_extents;
     /* For all that follows. */

@@ -9,6 +9,7 @@
 #include "loopnest/table.h"
 #include "loopnest/timeline.h"
 #include "opt/claims.h"
+#include "opt/stages.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -112,6 +113,41 @@ static bool has_for(arena *a, const program *p)
     return false;
 }
 
+static bool find_early_inputs(const program *p, const hbltile_options *o, bool *early, hbltile_diag *diag)
+{
+    for (int i = 0; i < p->input_count; i++)
+        early[i] = true;
+    for (int k = 0; k < o->later_count; k++) {
+        int i = 0;
+        while (i < p->input_count && strcmp(p->inputs[i].value->array->name, o->later[k]) != 0)
+            i++;
+        if (i == p->input_count)
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%.60s' is to come later, but is not an input",
+                             o->later[k]);
+        early[i] = false;
+    }
+    return true;
+}
+
+/* The program is cut after its algebra, which decides what intermediates there are. */
+static bool take_stage(arena *scratch, hbltile_program *p, const hbltile_options *o, hbltile_diag *diag)
+{
+    bool *early = ARENA_NEW(scratch, bool, p->forms.written->input_count);
+    if (!find_early_inputs(p->forms.written, o, early, diag))
+        return false;
+    const program *ordered = forms_after(&p->arena, &p->forms, &o->settings, TARGET_MACHINE, PASS_ALGEBRA);
+    const stages split = stages_split(&p->arena, ordered, early, STAGES_SAVE);
+    const program *own = o->stage == 1 ? split.first : split.second;
+    p->forms.written = p->forms.expanded = p->forms.analysed = own;
+    p->forms.is_ordered = true;
+    describe_arrays(scratch, p, !o->index_base.from_zero);
+
+    described_array *end = o->stage == 1 ? p->outputs + own->output_count : p->inputs + own->input_count;
+    for (int k = 0; k < split.handed_count; k++)
+        end[k - split.handed_count].public.name = arena_format(&p->arena, "saved.%d", k);
+    return true;
+}
+
 static bool parse(arena *scratch, void *context, hbltile_diag *diag)
 {
     const parsing *job = context;
@@ -130,6 +166,8 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
         pipeline_run(&p->arena, p->forms.written, 0, PASS_LAST_ON_READING, &(pipeline_options){0}, diag);
     if (!p->forms.expanded)
         return false;
+    if (job->options->stage && !is_c)
+        return take_stage(scratch, p, job->options, diag);
     describe_arrays(scratch, p, !job->options->index_base.from_zero);
 
     given.for_analysis = true;

@@ -13,6 +13,7 @@ core_sources += files('reference/plain_order.c', 'reference/reference.c', 'refer
   'reference/reference_product.c', 'reference/reference_program.c')
 core_sources += files('sparse/code.c', 'sparse/data.c', 'sparse/filling.c', 'sparse/form.c', 'sparse/plain.c',
   'sparse/relation.c', 'sparse/shared.c', 'sparse/step.c', 'sparse/traversal.c', 'sparse/window.c')
+core_sources += files('constants.c')
 core_dependencies += dependency('nettle')
 
 # `emit` copies these into its files. LAPACKE is loaded when a program needs it, so only its header counts here.

@@ -5,8 +5,10 @@
 #include "opt/algebra/divisors.h"
 #include "opt/claims.h"
 #include "opt/factor_sharing.h"
-#include "opt/filter_layout.h"
 #include "opt/hoist.h"
+#include "opt/layout/channels.h"
+#include "opt/layout/filter_layout.h"
+#include "opt/layout/panels.h"
 #include "opt/memory/expansions.h"
 #include "opt/memory/recompute.h"
 #include "opt/storage/idle_bases.h"
@@ -67,15 +69,42 @@ static const program *run_algebra(pipeline *line, const program *p)
     return optimize_algebra(line->arena, p, line->options->optimize);
 }
 
-static const program *run_winograd(pipeline *line, const program *p)
+/* The threads that the program is planned for. 0 if there is no machine, which whoever plans it reports. */
+static int find_machine(const pipeline *line, machine *m)
 {
     const fitting_options *fitting = &line->options->fitting;
+    hbltile_diag trouble;
+    if (!fitting->planner || !fitting->planner->find_machine(line->arena, m, &trouble))
+        return 0;
+    return fitting->threads > 0 ? fitting->threads : fitting->planner->default_threads(m);
+}
+
+static const program *run_channels(pipeline *line, const program *p)
+{
+    const bool *constant = line->options->constant_inputs;
+    const program *moved = line->options->keeps_loops ? p : channels_apply(line->arena, p, constant);
     machine m;
-    hbltile_diag trouble; /* whoever plans the program reports it */
-    if (!line->options->winograd || !fitting->planner->find_machine(line->arena, &m, &trouble))
-        return p;
-    const int threads = fitting->threads > 0 ? fitting->threads : fitting->planner->default_threads(&m);
-    return winograd_apply(line->arena, p, &m, threads);
+    const int threads = moved == p ? 0 : find_machine(line, &m);
+    return threads && channels_seconds(line->arena, moved, constant, &m, threads) <
+                          channels_seconds(line->arena, p, constant, &m, threads)
+               ? moved
+               : p;
+}
+
+static const program *run_winograd(pipeline *line, const program *p)
+{
+    machine m;
+    const int threads = line->options->winograd ? find_machine(line, &m) : 0;
+    return threads ? winograd_apply(line->arena, p, line->options->constant_inputs, &m, threads) : p;
+}
+
+static const program *run_panels(pipeline *line, const program *p)
+{
+    const bool *constant = line->options->constant_inputs;
+    machine m;
+    return constant && !line->options->keeps_loops && find_machine(line, &m)
+               ? panels_apply(line->arena, p, constant, &m)
+               : p;
 }
 
 static const program *run_taps(pipeline *line, const program *p)
@@ -152,9 +181,11 @@ static const struct {
     [PASS_DIVISORS] = {"divisors", run_divisors, .targets = MACHINE | RANKS, .optimizes = true},
     [PASS_HOIST] = {"hoist", run_hoist, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_ALGEBRA] = {"algebra", run_algebra, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
+    [PASS_CHANNELS] = {"channels", run_channels, .targets = MACHINE, .optimizes = true},
     [PASS_WINOGRAD] = {"winograd", run_winograd, .targets = MACHINE | RANKS | C_FILE},
     [PASS_TAPS] = {"taps", run_taps, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_FILTER_LAYOUT] = {"filter-layout", run_filter_layout, .targets = MACHINE | C_FILE, .optimizes = true},
+    [PASS_PANELS] = {"panels", run_panels, .targets = MACHINE, .optimizes = true},
     [PASS_EXPANSIONS] = {"expansions", run_expansions, .targets = MACHINE, .optimizes = true},
     [PASS_MEMORY] = {"memory", run_memory, .targets = MACHINE, .optimizes = true},
     [PASS_STORAGE] = {"storage", run_storage, .targets = MACHINE | RANKS | REFERENCE},

@@ -13,9 +13,11 @@ typedef enum {
     PASS_DIVISORS,
     PASS_HOIST,
     PASS_ALGEBRA,
+    PASS_CHANNELS,
     PASS_WINOGRAD,
     PASS_TAPS,
     PASS_FILTER_LAYOUT,
+    PASS_PANELS,
     PASS_EXPANSIONS,
     PASS_MEMORY,
     PASS_STORAGE,
@@ -44,8 +46,9 @@ typedef enum {
 typedef struct {
     pipeline_target target;
     bool no_optimize, winograd;
-    bool keeps_loops;    /* the user gave a schedule or a grid for them, so packing must not merge them */
-    bool keeps_patterns; /* see settle_options */
+    bool keeps_loops;            /* the user gave a schedule or a grid for them, so packing must not merge them */
+    bool keeps_patterns;         /* see settle_options */
+    const bool *constant_inputs; /* NULL, or for each input whether it is the same in all runs */
     optimize_options optimize;
     fitting_options fitting;
     double recompute_bytes; /* 0, or what the temporaries of all ranks together should fit in */

@@ -42,13 +42,18 @@ pipeline_options forms_pipeline(arena *a, const program_forms *p, const settings
                               .fitting = {&planner, o->threads, has_derivative(a, p->written)}};
 }
 
+pass_id forms_first_pass(const program_forms *p)
+{
+    return (p->is_ordered ? PASS_ALGEBRA : PASS_LAST_ON_READING) + 1;
+}
+
 const program *forms_after(arena *a, const program_forms *p, const settings *o, pipeline_target target, pass_id last)
 {
     /* These passes accepted the program when it was read, and the first of them changed `written` itself. */
     const pipeline_options options = forms_pipeline(a, p, o, target);
     if (last < PASS_LAST_ON_READING)
         return pipeline_run(a, p->written, PASS_IDLE_BASES + 1, last, &options, NULL);
-    return pipeline_run(a, p->expanded, PASS_LAST_ON_READING + 1, last, &options, NULL);
+    return pipeline_run(a, p->expanded, forms_first_pass(p), last, &options, NULL);
 }
 
 const program *forms_to_run(arena *a, const program_forms *p, const settings *o)

@@ -12,10 +12,13 @@ typedef struct {
     const program *analysed; /* `written`, but with each `for` index as a loop of its nests, and none cut at a `!=` */
     const c_file_plan *c;    /* NULL unless it is the loops of a C file */
     dtype default_type;
+    bool is_ordered; /* it is a stage of a program, and has had the passes up to the algebra */
 } program_forms;
 
 /* The passes that the settings call for. TARGET_RANKS takes their number from the settings. */
 pipeline_options forms_pipeline(arena *a, const program_forms *p, const settings *o, pipeline_target target);
+/* The first that `expanded` has not had. */
+pass_id forms_first_pass(const program_forms *p);
 /* The program as the pass `last` leaves it. Not for the loops of a C file. */
 const program *forms_after(arena *a, const program_forms *p, const settings *o, pipeline_target target, pass_id last);
 /* The program after all passes for one machine. */

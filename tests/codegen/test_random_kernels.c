@@ -1,7 +1,7 @@
 /* Generated kernels against the reference. HBLTILE_TEST_SEEDS asks for more seeds. */
 #include "base/random.h"
 #include "base/text.h"
-#include "opt/filter_layout.h"
+#include "opt/layout/filter_layout.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/listing.h"

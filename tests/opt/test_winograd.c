@@ -93,9 +93,9 @@ Test(winograd, it_is_used_only_where_it_pays)
     const char *sizes = "size n = 4; size p, q = 28; size r, s = 3; size c, k = 128; array X[n,p,q,c] pad 0";
     const char *dense = arena_format(a, "%s; repeat 2 { Y[n,p,q,k] += X[n,p+r-1,q+s-1,c] * W[r,s,c,k] }", sizes);
     const program *p = support_expand(a, dense, DTYPE_F32);
-    cr_expect_lt(flops_of_program(a, support_verified(winograd_apply(a, p, &m, 2), "winograd")),
+    cr_expect_lt(flops_of_program(a, support_verified(winograd_apply(a, p, NULL, &m, 2), "winograd")),
                  0.4 * flops_of_program(a, p));
 
     p = support_expand(a, arena_format(a, "%s; Y[n,p,q,c] = X[n,p+r-1,q+s-1,c] * W[r,s,c]", sizes), DTYPE_F32);
-    cr_expect_eq(winograd_apply(a, p, &m, 2), p);
+    cr_expect_eq(winograd_apply(a, p, NULL, &m, 2), p);
 }

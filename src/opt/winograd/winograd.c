@@ -1,8 +1,9 @@
 #include "opt/winograd/winograd.h"
 
 #include "base/integer.h"
+#include "opt/layout/relay.h"
+#include "opt/stages.h"
 #include "opt/winograd/transforms.h"
-#include "tiler/kernel/kernel_choice.h"
 
 #include <math.h>
 
@@ -14,20 +15,21 @@ static const double MIN_GAIN = 0.1; /* of the modelled time */
 
 typedef struct {
     transform_writer writer;
+    const bool *constant; /* by value id */
     const machine *machine;
     int threads;
     bool changed;
 } chooser;
 
-static double seconds_of(const chooser *c, arena *scratch, const nest *n)
+/* Whether the statement reads what changes from run to run. If so, its result is added to those values. */
+static bool varies(table *varying, const nest *n)
 {
-    nest_plan plan;
-    if (!nest_plan_make(scratch, n, c->machine, c->threads, kernel_choose_first, &plan))
-        return INFINITY;
-    double seconds = 0;
-    for (int k = 0; k < plan.kernel_count; k++)
-        seconds += kernel_modelled_seconds(plan.kernels[k]);
-    return seconds;
+    bool reads = false;
+    for (int r = 1; r < n->reference_count; r++)
+        reads |= table_find(varying, &n->references[r].value, sizeof(value *)) != NULL;
+    if (reads)
+        *table_slot(varying, &n->references[0].value, sizeof(value *)) = varying;
+    return reads;
 }
 
 /* Of the statements as kernels of their own. Fusion can only gain on that. */
@@ -37,10 +39,15 @@ static double rewritten_seconds(const chooser *c, const nest *n, const sliding_s
     transform_writer trial = {builder_start(&scratch, &(program){0}), {.arena = &scratch}};
     transforms_write(&trial, n, sum, tiles);
 
+    table varying = {.arena = &scratch};
+    for (int r = 1; r < n->reference_count; r++)
+        if (!c->constant[n->references[r].value->id])
+            *table_slot(&varying, &n->references[r].value, sizeof(value *)) = &varying;
+
     double seconds = 0;
     const block *made = &trial.builder.program->body;
     for (const statement *s = made->statements; s < made->statements + made->count; s++)
-        seconds += s->nest->reference_count > 1 ? seconds_of(c, &scratch, s->nest) : 0;
+        seconds += varies(&varying, s->nest) ? relay_modelled_seconds(s->nest, c->machine, c->threads) : 0;
     arena_free(&scratch);
     return seconds;
 }
@@ -85,15 +92,14 @@ static double choose_tiles(const chooser *c, const nest *n, const sliding_sum *s
 static nest *rewrite(builder *b, nest *n, void *context)
 {
     chooser *c = context;
-    arena *a = b->arena, scratch = {0};
+    arena *a = b->arena;
     const int *points = max_points[nest_compute_type(n) == DTYPE_F64];
     sliding_sum sum;
     if (!sliding_sum_find(a, n, points[0] - 1, &sum))
         return n;
 
     int tiles[SLIDING_MAX_AXES] = {0};
-    const double direct = seconds_of(c, &scratch, n);
-    arena_free(&scratch);
+    const double direct = relay_modelled_seconds(n, c->machine, c->threads);
     if (choose_tiles(c, n, &sum, points[sum.axis_count - 1], tiles) >= (1 - MIN_GAIN) * direct)
         return n;
     transforms_write(&c->writer, n, &sum, tiles);
@@ -101,9 +107,9 @@ static nest *rewrite(builder *b, nest *n, void *context)
     return NULL;
 }
 
-const program *winograd_apply(arena *a, const program *p, const machine *m, int threads)
+const program *winograd_apply(arena *a, const program *p, const bool *constant, const machine *m, int threads)
 {
-    chooser c = {{builder_start(a, p), {.arena = a}}, m, threads, false};
+    chooser c = {{builder_start(a, p), {.arena = a}}, stages_early_values(a, p, constant), m, threads, false};
     builder_add_rewritten(&c.writer.builder, p->body, rewrite, &c);
     return c.changed ? c.writer.builder.program : p;
 }

@@ -1,13 +1,9 @@
-#include "opt/filter_layout.h"
+#include "opt/layout/filter_layout.h"
 
-#include "loopnest/builder.h"
-#include "loopnest/draft.h"
 #include "loopnest/support.h"
+#include "opt/layout/relay.h"
 
-enum {
-    MAX_GROUP_BYTES = 32, /* a wider group fills any vector by itself */
-    MIN_USES = 64         /* of each element of a filter, that repay its copy */
-};
+enum { MAX_GROUP_BYTES = 32 }; /* a wider group fills any vector by itself */
 
 /* The loop that subscripts an axis alone and runs through all of it, counting from the last axis; else -1. */
 static int loop_from_end(const nest *n, const reference *r, int back)
@@ -44,52 +40,21 @@ static int misplaced_filter(const nest *n)
         const bool spreads = loop_from_end(n, data, 1) == groups && summed >= 0 && n->loops[summed].extent == width &&
                              !(reference_loops(data) & LOOP_BIT(channel));
         const bool is_in_order = loop_from_end(n, filter, 1) == groups && loop_from_end(n, filter, 0) == channel;
-        if (spreads && !is_in_order && !of->padded && !of->symmetry && axis_of_loop(filter, groups) >= 0 &&
-            axis_of_loop(filter, channel) >= 0 && array_elements(of) <= nest_box_points(n) / MIN_USES)
+        if (spreads && !is_in_order && relay_is_possible(n, r) && axis_of_loop(filter, groups) >= 0 &&
+            axis_of_loop(filter, channel) >= 0 && array_elements(of) <= nest_box_points(n) / RELAY_MIN_USES)
             return r;
     }
     return 0;
 }
 
-static nest *with_transposed_filter(builder *b, const nest *n, int r)
-{
-    arena *a = b->arena;
-    const reference *filter = &n->references[r];
-    array model = *filter->value->array;
-    const int last[] = {axis_of_loop(filter, loop_from_end(n, n->references, 1)),
-                        axis_of_loop(filter, loop_from_end(n, n->references, 0))};
-    int order[ARRAY_MAX_RANK], count = 0;
-    for (int axis = 0; axis < model.rank; axis++)
-        if (axis != last[0] && axis != last[1])
-            order[count++] = axis;
-    order[count++] = last[0];
-    order[count++] = last[1];
-
-    nest *draft = draft_over_array(a, filter->value), *product = nest_copy(a, n);
-    int64_t *shape = ARENA_NEW(a, int64_t, count);
-    affine *written = ARENA_NEW(a, affine, count);
-    for (int axis = 0; axis < count; axis++) {
-        shape[axis] = model.shape[order[axis]];
-        written[axis] = draft->references[0].subscripts[order[axis]];
-        product->references[r].subscripts[axis] = filter->subscripts[order[axis]];
-    }
-    model.shape = shape;
-
-    const value *copy = builder_new_temporary(b, &model, arena_format(a, "%s_grouped", model.name));
-    const expr *read = draft_read(a, draft, filter->value, draft->references[0].subscripts);
-    draft->at = n->at;
-    nest *transposing = draft_finish(a, draft, (reference){copy, written}, read, 0, NULL);
-    transposing->lays_out = true;
-    builder_add(b, statement_of_nest(transposing));
-    product->references[r].value = copy;
-    return product;
-}
-
 static nest *rewrite(builder *b, nest *n, void *changed)
 {
     const int filter = misplaced_filter(n);
-    *(bool *)changed |= filter != 0;
-    return filter ? with_transposed_filter(b, n, filter) : n;
+    if (!filter)
+        return n;
+    *(bool *)changed = true;
+    const int last[] = {loop_from_end(n, n->references, 1), loop_from_end(n, n->references, 0)};
+    return relay_operand(b, n, filter, 0, 2, last, "grouped");
 }
 
 const program *filter_layout_apply(arena *a, const program *p)

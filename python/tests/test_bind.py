@@ -1,0 +1,66 @@
+"""Bound constants and chosen layouts, beside the same programs as they are written."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import hbltile
+
+RNG = np.random.default_rng(0)
+IMAGES = """
+size n = 2; size p, q = 7; size r, s = 3; size c = 5; size k, m = 24
+array A[n,k,p,q] pad 0
+A[n,k,p,q] = max(sum(c: X[n,c,p,q] * U[k,c]) * (g[k] / sqrt(1 + g[k]^2)), 0)
+B[n,m,p,q] = sum(k,r,s: A[n,k,p+r-1,q+s-1] * V[m,k,r,s]) + A[n,m,p,q]
+Y[n,m] = B[n,m,p,q]^2
+"""
+
+
+def random(**shapes):
+    return {name: RNG.standard_normal(shape) for name, shape in shapes.items()}
+
+
+def check(text, constants, inputs, **options):
+    wanted = hbltile.compile(text, no_optimize=True, compile="never")(**constants, **inputs)
+    got = hbltile.compile(text, **options).bind(**constants)(**inputs)
+    assert got.keys() == wanted.keys()
+    for name in wanted:
+        np.testing.assert_allclose(got[name], wanted[name], rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("columns", [3, 48, 101])
+def test_panels_of_any_width(columns):
+    text = "y[n,i] += x[n,j] * W[i,j]; repeat 2 { y[n,i] += x[n,j] * W[i,j] }"
+    check(text, random(W=(columns, 300)), random(x=(5, 300), y=(5, columns)), compile="never")
+
+
+def test_a_bound_array_is_a_copy_and_serves_other_shapes():
+    w, x = random(w=(70, 300), x=(3, 300)).values()
+    layer, wanted = hbltile.compile("y[n,i] = x[n,j] * W[i,j]").bind(W=w), x @ w.T
+    w[:] = 0
+    for rows in (3, 1):
+        np.testing.assert_allclose(layer(x=x[:rows])["y"], wanted[:rows])
+    assert not layer.bind(W=w)(x=x)["y"].any()
+    with pytest.raises(hbltile.Error, match="'W' is bound"):
+        layer(x=x, W=w)
+
+
+def test_constant_outputs_solvers_numbers_and_updates():
+    text = "Z[i,j] = H[i,j] * t; Z[i,i] += 9; u = solve(Z, b); v = solve(Z, c); c[i] += u[i]; output Z, u, v, c"
+    check(text, random(H=(40, 40), c=40) | dict(t=0.5), random(b=40), compile="never")
+
+
+def test_a_sparse_constant():
+    a = scipy.sparse.random_array((30, 30), density=0.1, rng=0)
+    check("y[i] = A[i,j] * x[j] * exp(w[j])", dict(A=a, **random(w=30)), random(x=30))
+
+
+def test_channels_go_last_between_layers():
+    assert "A[n,p+r-1,q+s-1,k]" in hbltile.show(IMAGES).program
+    for options in ({}, dict(winograd=True)):
+        check(IMAGES, random(U=(24, 5), V=(24, 24, 3, 3), g=24), random(X=(2, 5, 7, 7)), compile="never", **options)
+
+
+def test_gradients_through_moved_channels():
+    text = IMAGES + "loss = Y[n,m]; dV = grad(loss, V); dX = grad(loss, X)"
+    check(text, random(g=24), random(X=(2, 5, 7, 7), U=(24, 5), V=(24, 24, 3, 3)), compile="never")
