@@ -63,6 +63,35 @@ def long_programs() -> dict[str, list[str]]:
     }
 
 
+def residual_network() -> str:
+    """The 104 convolutions of ResNet-101, with their biases, activations and shortcuts."""
+    lines = ["size n = 8"]
+    count = 0
+
+    def convolve(x: str, side: int, wide: int, taps: int, stride: int = 1, shortcut: str = "") -> str:
+        nonlocal count
+        count += 1
+        p, q = (f"{stride}*{a}+{b}-{taps // 2}" if taps > 1 else f"{stride}*{a}" for a, b in ("pr", "qs"))
+        product = f"sum({'r, s, ' * (taps > 1)}c: {x}[n,{p},{q},c] * W{count}[{'r,s,' * (taps > 1)}c,k])"
+        lines.append(f"size p, q = {side}; size c = {widths[x]}; size k = {wide}; size r, s = {taps}")
+        lines.append(f"array Y{count}[n,p,q,k] pad 0")
+        lines.append(f"Y{count}[n,p,q,k] = max({product} + b{count}[k]{shortcut}, 0)")
+        widths[f"Y{count}"] = wide
+        return f"Y{count}"
+
+    widths = {"X": 3}
+    lines.append("array X[n,112,112,3] pad 0")
+    x = convolve("X", 56, 64, 7, 2)
+    for stage, blocks in enumerate((3, 4, 23, 3)):
+        side, narrow = 56 >> stage, 64 << stage
+        for block in range(blocks):
+            stride = 2 if stage and not block else 1
+            skipped = x if block else convolve(x, side, 4 * narrow, 1, stride)
+            inner = convolve(convolve(x, side * stride, narrow, 1), side, narrow, 3, stride)
+            x = convolve(inner, side, 4 * narrow, 1, shortcut=f" + {skipped}[n,p,q,k]")
+    return "\n".join([*lines, f"output {x}"])
+
+
 def commands() -> list[Command]:
     def tile(name: str, program: str, sizes: str) -> Command:
         return Command(name, ("tile", program, *sizes.split(), *LEVELS))
@@ -83,6 +112,8 @@ def commands() -> list[Command]:
             for scale, extents in TWELVE_EXTENTS.items()
         ),
         Command("sweep/resnet50", ("sweep", "examples/resnet50.hbl", "--dtype", "f32", "--cache", "16KiB..4MiB")),
+        Command("layer/transformer", ("tile", "examples/transformer.hbl", "--dtype", "f16", "--cache", "512KiB")),
+        Command("network/resnet101", ("sweep", "-", "--dtype", "i8", "--cache", "16KiB..4MiB"), text=residual_network()),
         *(Command(f"python-{x}/{name}", (x, name), PYTHON) for x in ("first", "cached") for name in PYTHON_CALLS),
         *(
             Command(f"adjoints/{name}", arguments, adjoints.SUITE, text)

@@ -81,6 +81,31 @@ Test(program_bound, known_constants_and_their_formulas)
     }
 }
 
+/* With ample memory a rank touches 3 w^(2/3) words for w updates of LU, and 2^(-1/3) times that over a triangle (Al
+ * Daas et al., 2023). Its own share of the words comes off. With little memory, the ranks share the serial bound. */
+Test(program_bound, factorizations_and_triangles_on_ranks)
+{
+    const double n = 4096, ranks = 64, cube = n * n * n / ranks, square = n * n / ranks, root = 128;
+    const struct {
+        const char *source;
+        double ample, scarce;
+    } cases[] = {
+        {"size i, k, t = 4096; " LU, (3 * pow(cube / 3, 2.0 / 3)) - (2 * square), 2 * cube / (3 * root)},
+        {"size i, j, k = 4096; " SYRK, (1.5 * pow(cube, 2.0 / 3)) - (1.5 * square), cube / (sqrt(2) * root)},
+        {"size i, k, t = 4096; " CHOLESKY, (1.5 * pow(cube / 3, 2.0 / 3)) - square, cube / (3 * sqrt(2) * root)},
+    };
+    for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
+        arena a = {0};
+        hbl_program *p = analysed(&a, support_expand(&a, cases[k].source, DTYPE_F64));
+        const double ample = hbl_program_bound_on_ranks(p, (int64_t)ranks, 0).real_bytes / WORD;
+        const double scarce =
+            hbl_program_bound_on_ranks(p, (int64_t)ranks, (int64_t)(root * root) * WORD).real_bytes / WORD;
+        cr_expect(fabs((ample / cases[k].ample) - 1) < 0.01, "%s: %g words", cases[k].source, ample);
+        cr_expect(scarce <= cases[k].scarce && scarce > 0.7 * cases[k].scarce, "%s: %g words", cases[k].source, scarce);
+        arena_free(&a);
+    }
+}
+
 /* Each order is near the best that is known, so a bound that counted a load twice would pass it. */
 Test(program_bound, good_schedules_move_more_but_not_much_more)
 {

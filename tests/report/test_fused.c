@@ -174,15 +174,17 @@ Test(fused, seeded_matrix_programs_move_what_the_model_says)
 static const char *random_layers(arena *a, uint64_t seed)
 {
     text out = {.arena = a};
-    text_line(&out, "size n = %d; size e, f = %d; size r = 3; array X0[n,e]", (int)random_between(&seed, 5, 30),
-              (int)random_between(&seed, 4, 12));
+    text_line(&out, "size n = %d; size e, f = %d; size r = 3; array X0[n,e]; array P[n,e] pad 0",
+              (int)random_between(&seed, 5, 30), (int)random_between(&seed, 4, 12));
     const int count = (int)random_between(&seed, 2, 4);
+    const bool repeats = random_bits(&seed) % 4 == 0;
+    text_add(&out, "P[n,e] = 0\n%s", repeats ? "repeat 3 {\n" : "");
     for (int k = 0; k < count; k++) {
         const char *layer =
             PICK(&seed, "@[n,e] = $[n,f] * W#[f,e] + b#[e]", "@[n,e] = tanh($[n,e]) + X0[n,e]",
                  "@[n,e] = $[n,f] * W#[e,f] where f <= e", "s#[n] = $[n,e]^2; @[n,e] = $[n,e] / s#[n]",
                  "s#[n] = $[n,e]^2; @[n,e] = $[n,f] * W#[f,e] / sqrt(s#[n])", "s#[e] = $[n,e]; @[n,e] = $[n,e] - s#[e]",
-                 "array P#[n,e] pad 0; P#[n,e] = exp($[n,e]); @[n,e] = P#[n+r-1,e] * w#[r]",
+                 "P[n,e] = exp($[n,e]); @[n,e] = P[n+r-1,e] * w#[r]",
                  "m#[n] = -inf; m#[n] max= $[n,e]; @[n,e] = exp($[n,f] - m#[n]) * W#[f,e]");
         for (const char *c = layer; *c; c++)
             if (strchr("@$#", *c))
@@ -191,7 +193,9 @@ static const char *random_layers(arena *a, uint64_t seed)
                 text_add(&out, "%c", *c);
         text_add(&out, "\n");
     }
-    if (random_bits(&seed) % 4)
+    if (repeats)
+        text_line(&out, "X0[n,e] = tanh(X%d[n,e])\n}\noutput X0", count);
+    else if (random_bits(&seed) % 4)
         text_line(&out, "output X%d%s", count, random_bits(&seed) % 4 ? "" : ", X1");
     else
         text_line(&out, "loss = X%d[n,e]^2; G = grad(loss, X0); output G", count);

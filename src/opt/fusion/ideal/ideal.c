@@ -83,6 +83,11 @@ ideal_program *ideal_analyse(arena *a, const program *p, const timeline *t, cons
                             can_be_grouped(&nests[time]) && is_follower(l, nests[time - 1].nest, nests[time].nest);
         followers = ip->follows[time] ? followers + 1 : 0;
     }
+    for (value_family *f = l->families; f != l->families + p->value_count; f++) {
+        f->is_brief = f->traffic_bytes == 0;
+        for (int time = f->first + 1; f->is_brief && time <= f->last; time++)
+            f->is_brief = ip->follows[time];
+    }
     return ip;
 }
 

@@ -209,6 +209,8 @@ double kept_least_budget(const lifetimes *l)
 static int by_length_of_life(const void *left, const void *right)
 {
     const value_family *x = *(const value_family *const *)left, *y = *(const value_family *const *)right;
+    if (x->is_brief != y->is_brief)
+        return x->is_brief - y->is_brief;
     const double own = (double)(x->last - x->first) / x->events, other = (double)(y->last - y->first) / y->events;
     return own != other ? (own > other) - (own < other) : (x > y) - (x < y);
 }

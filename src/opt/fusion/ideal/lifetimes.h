@@ -19,6 +19,7 @@ typedef struct {
     int first, last;
     int events;                  /* that make or read a member; one in a block counts twice */
     double bytes, traffic_bytes; /* of its largest member; of its inputs and outputs */
+    bool is_brief;               /* it only passes between statements that are fused as a rule */
     bool must_leave;             /* a call or a reversed block needs it in slow memory */
 } value_family;
 
@@ -48,8 +49,8 @@ typedef struct {
 
 /* The least budget that is worth a try. */
 double kept_least_budget(const lifetimes *l);
-/* As many families as stay within the budget at all times, those with the shortest lives first. `is_all` tells whether
- * none was left out. */
+/* As many families as stay within the budget at all times, those with the shortest lives first, but brief ones last.
+ * `is_all` tells whether none was left out. */
 kept_set kept_choose(arena *a, const lifetimes *l, double budget_bytes, bool *is_all);
 /* For events from `first` to `last` that run as one. A family that lives only in those is their own affair. */
 bool kept_during(const lifetimes *l, const kept_set *k, const value *v, int first, int last);
