@@ -149,7 +149,8 @@ static void explain_inequality(text *out, const factor_set *f, const double *wei
         if (o->strided)
             text_line(out, "Through a stride, an element of %s also tells a loop's remainder, which may join its map.",
                       o->array->name);
-    text_line(out, "A set S of iterations that touches x elements of each array has, by weights proved as above,");
+    text_line(out,
+              "A set S of iterations that touches x elements of each array has, by weights that are proved feasible,");
     text_line(out, "  |S| ≤ %s", product.length ? text_string(&product) : "1");
     text_add(out, "%s", text_string(&notes));
 }

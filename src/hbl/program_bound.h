@@ -1,5 +1,5 @@
-/* A proved lower bound on the bytes that a whole program moves, in any legal order, fused or not. docs/bounds.md has
- * the model and the theorems. */
+/* A proved lower bound on the bytes that a whole program moves, in any legal order, fused or not.
+ * docs/whole-programs.md has the model and the theorems. */
 #ifndef HBL_PROGRAM_BOUND_H
 #define HBL_PROGRAM_BOUND_H
 

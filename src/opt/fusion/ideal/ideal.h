@@ -1,4 +1,4 @@
-/* The fused schedule of a whole program that moves least through one ideal fast memory. docs/schedules.md has the
+/* The fused schedule of a whole program that moves least through one ideal fast memory. docs/whole-programs.md has the
  * model. */
 #ifndef OPT_FUSION_IDEAL_IDEAL_H
 #define OPT_FUSION_IDEAL_IDEAL_H
