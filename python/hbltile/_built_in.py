@@ -92,11 +92,7 @@ def always_compiles() -> bool:
 
 
 def axes_of(arrays: Sequence[Array]) -> list[int]:
-    axes: list[int] = []
-    for array in arrays:
-        axes += array.shape
-        axes += array.strides
-    return axes
+    return [number for array in arrays for number in array.shape + array.strides]
 
 
 class BuiltIn:
@@ -131,6 +127,8 @@ _planned: dict[Hashable, Planned] = {}
 
 def _form_of(text: str, arrays: Sequence[Array]) -> Form | None:
     """None for what is wrong, and for one operand that is only rearranged."""
+    if always_compiles():
+        return None
     terms, arrow, result = text.partition("->")
     inputs: Sequence[Sequence[str]] = terms.split(",")
     output: Sequence[str] = result
@@ -146,25 +144,24 @@ def _form_of(text: str, arrays: Sequence[Array]) -> Form | None:
         return None
 
 
-def _plan_quickly(text: str, arrays: Sequence[Array], order: str, key: Hashable) -> tuple[Planned, Array] | None:
-    form_key, axes = [text], list[int]()
-    for array in arrays:
-        form_key += array.ndim, array.dtype  # type: ignore[arg-type]
-        axes += array.shape
-        axes += array.strides
+def _plan_quickly(text: str, arrays: Sequence[Array], order: Any, key: Hashable) -> tuple[Planned, Array] | None:
     if len(_planned) >= MAX_REMEMBERED or len(_forms) >= MAX_REMEMBERED:
         forget()
-    try:
-        form = _forms[tuple(form_key)]
-    except KeyError:
-        form = _forms[tuple(form_key)] = _form_of(text, arrays)
-    if form is None or always_compiles():
+    listed: list[Any] = [text]
+    axes: list[int] = []
+    for array in arrays:
+        listed += array.ndim, array.dtype
+        axes += array.shape + array.strides
+    form = _forms.get(form_key := tuple(listed))
+    if form is None and form_key not in _forms:
+        form = _forms[form_key] = _form_of(text, arrays)
+    if form is None:
         return None
 
     if order == "K":
         order = settle_order(order, arrays) if arrays[0].flags.f_contiguous else "C"
     try:
-        result = np.empty([axes[source] for source in form.sources], form.dtype, order)  # type: ignore[call-overload]
+        result = np.empty([axes[source] for source in form.sources], form.dtype, order)
     except (MemoryError, ValueError):
         return None
     planned = _planned[key] = Planned(form, axes, result, order)

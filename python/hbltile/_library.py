@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import itertools
+import os
 from collections.abc import Iterator
 from ctypes import POINTER, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from _hbltile_command import native_file
 
 NO_MEMORY = 3
+SPINS = 5000  # about 0.1 ms; with the usual 300,000, a DMRG on two cores took three times as long
 NO_BLOCKS, OPEN_BLOCKS = 0, 2
 _OBJECT_HEADER_BYTES = object.__basicsize__
 
@@ -33,14 +35,26 @@ class Array(ctypes.Structure):
     ]
 
 
-# A wheel brings an OpenMP runtime, but the process can have only one, and other libraries may need the system's.
-with contextlib.suppress(OSError):
-    ctypes.CDLL("libgomp.so.1")
+def _load() -> ctypes.CDLL:
+    """After a kernel, GNU OpenMP's threads would spin for milliseconds, on the cores that NumPy's BLAS needs next. The
+    runtime reads how long only as it is loaded."""
+    shortens_spin = "GOMP_SPINCOUNT" not in os.environ and "OMP_WAIT_POLICY" not in os.environ
+    if shortens_spin:
+        os.environ["GOMP_SPINCOUNT"] = str(SPINS)
+    try:
+        # A wheel brings a runtime, but the process can have only one, and other libraries may need the system's.
+        with contextlib.suppress(OSError):
+            ctypes.CDLL("libgomp.so.1")
+        return ctypes.CDLL(native_file("libhbltile.so"))
+    except OSError as error:
+        message = f"cannot load hbltile's library, or one that it needs (see docs/install.md): {error}"
+        raise ImportError(message) from None
+    finally:
+        if shortens_spin:
+            del os.environ["GOMP_SPINCOUNT"]
 
-try:
-    _library = ctypes.CDLL(native_file("libhbltile.so"))
-except OSError as error:
-    raise ImportError(f"cannot load hbltile's library, or one that it needs (see docs/install.md): {error}") from None
+
+_library = _load()
 
 
 def declare(name: str, result: Any, *arguments: Any) -> Any:

@@ -76,8 +76,10 @@ def test_random_calls_agree_with_numpy(types):
 
 def test_random_calls_agree_with_numpy_when_compiled(monkeypatch):
     monkeypatch.setenv("HBLTILE_COMPILE", "always")
+    hbltile.clear_cache()
     for seed in range(SEEDS // 100):
         check_random_call(seed, FLOATS, [3, 9, 17, 20])
+    hbltile.clear_cache()
 
 
 def test_sublists_scalars_and_lists():

@@ -23,7 +23,7 @@ typedef struct {
 } call_list;
 
 /* The plan's own memory is free from this offset on. */
-call_list built_in_calls(arena *a, const strided_product *p, const vector_unit *unit, int64_t temporary_start);
+call_list built_in_calls(arena *a, const strided_product *given, const vector_unit *unit, int64_t temporary_start);
 void built_in_append(arena *a, built_in_plan *plan, const call_list *list);
 
 /* NULL unless the nest, which has points, is such a product. The run's arrays are those of its references. */

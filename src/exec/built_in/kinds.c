@@ -17,8 +17,8 @@ const built_in_kind built_in_kinds[BUILT_IN_KINDS] = {
     {"column_sums", {"**1-", "**1*", "**0*"}, {1, 1}, {4, 4}, .runs_on = false},
     {"times", {"**1-", "**1-", "**1-"}, {1, 1}, {4, 4}, .runs_on = false},
     {"scaled", {"**1-", "**1-", "**0-"}, {1, 1}, {4, 4}, .runs_on = false},
-    {"transposed", {"**1-", "*1*-", "**0-"}, {0, 0}, {1, 1}, .runs_on = false},
-    {"transposed_times", {"**1-", "*1*-", "**1-"}, {0, 0}, {1, 1}, .runs_on = false},
+    {"transposed", {"**1-", "*1*-", "**0-"}, {0, 0}, {2, 1}, .runs_on = false},
+    {"transposed_times", {"**1-", "*1*-", "**1-"}, {0, 0}, {2, 1}, .runs_on = false},
     {"gathered", {"**1-", "***-", "***-"}, {1, 1}, {1, 1}, .runs_on = false},
     {"plus", {"**1-", "**1-", "**1-"}, {1, 1}, {4, 4}, .adds = true}};
 
@@ -34,7 +34,7 @@ enum {
     ROWS_IN_A_BLOCK_OF_DOTS = 32,
     STREAMED_TILES = 64, /* along the columns */
     TRANSPOSED_ROWS = 64,
-    TRANSPOSED_COLUMNS = 32
+    TRANSPOSED_COLUMNS = 64
 };
 
 built_in_blocks built_in_blocks_of(const built_in_kind *kind, const vector_unit *unit, int lanes)
@@ -52,7 +52,7 @@ built_in_blocks built_in_blocks_of(const built_in_kind *kind, const vector_unit 
     } else if (!b.rows) {
         b.rows = lanes;
         b.row_tiles = TRANSPOSED_ROWS;
-        b.column_tiles = TRANSPOSED_COLUMNS / lanes;
+        b.column_tiles = TRANSPOSED_COLUMNS / lanes / b.columns;
     } else if (built_in_loop_count(kind, BUNDLE_SUM)) {
         b.run_steps = kind->batch_inside ? 2 * RUN_STEPS : b.rows > 1 ? RUN_STEPS : STREAMED_STEPS;
         b.row_tiles = (int64_t)ROWS_IN_A_BLOCK_OF_DOTS * (kind->batch_inside ? 4 : 1);

@@ -4,13 +4,26 @@
 
 #include "exec/buffer.h"
 
+#include <string.h>
+
 #define INLINED static inline __attribute__((always_inline))
 
-typedef enum { REAL, COMPLEX, EXPANSION } arithmetic;
+/* With PAIRS, the result and the first factor are complex, and the second is real. */
+typedef enum { REAL, PAIRS, COMPLEX, EXPANSION } arithmetic;
 
+/* A complex number. Every processor has vectors of this size. */
+typedef double pair __attribute__((vector_size(2 * sizeof(double))));
+
+/* What the innermost loops read, in a copy that no store can change. The first three are constants in each variant. */
 typedef struct {
-    double real, imaginary;
-} number;
+    dtype type;
+    arithmetic kind;
+    bool is_interleaved; /* each imaginary part follows its real one */
+    char *arrays[BUILT_IN_ARRAYS];
+    int64_t imaginary[BUILT_IN_ARRAYS];
+    double scale;
+    bool adds, accumulates;
+} operands;
 
 /* A point of some loops, and each array's offset there. */
 typedef struct {
@@ -22,8 +35,10 @@ INLINED bool advance(cursor *c, const strided_loop *loops, int count)
 {
     for (int l = count - 1; l >= 0; l--) {
         const bool wraps = ++c->values[l] == loops[l].extent;
-        for (int array = 0; array < BUILT_IN_ARRAYS; array++)
-            c->offsets[array] += loops[l].strides[array] * (wraps ? 1 - loops[l].extent : 1);
+        const int64_t steps = wraps ? 1 - loops[l].extent : 1;
+        c->offsets[PRODUCT_RESULT] += loops[l].strides[PRODUCT_RESULT] * steps;
+        c->offsets[PRODUCT_FIRST] += loops[l].strides[PRODUCT_FIRST] * steps;
+        c->offsets[PRODUCT_SECOND] += loops[l].strides[PRODUCT_SECOND] * steps;
         if (!wraps)
             return true;
         c->values[l] = 0;
@@ -31,129 +46,145 @@ INLINED bool advance(cursor *c, const strided_loop *loops, int count)
     return false;
 }
 
-/* What the innermost loops read, in a copy that no store can change. */
-typedef struct {
-    char *result;
-    const char *first, *second;
-    int64_t imaginary[BUILT_IN_ARRAYS];
-    double scale;
-    bool adds, accumulates;
-} operands;
-
-INLINED number product_at(dtype type, arithmetic kind, const operands *o, int64_t first, int64_t second)
+/* A real number fills both lanes. */
+INLINED pair load(const operands *o, int array, int64_t at)
 {
-    const double a = buffer_get(type, o->first, first), c = buffer_get(type, o->second, second);
-    if (kind == REAL)
-        return (number){a * c, 0};
-    const double b = buffer_get(type, o->first, first + o->imaginary[PRODUCT_FIRST]);
-    const double d = buffer_get(type, o->second, second + o->imaginary[PRODUCT_SECOND]);
-    return (number){a * c - b * d, a * d + b * c};
+    const double real = buffer_get(o->type, o->arrays[array], at);
+    if (o->kind == REAL || (o->kind == PAIRS && array == PRODUCT_SECOND))
+        return (pair){real, real};
+    if (!o->is_interleaved)
+        return (pair){real, buffer_get(o->type, o->arrays[array], at + o->imaginary[array])};
+    pair both;
+    memcpy(&both, (const double *)o->arrays[array] + at, sizeof both);
+    return both;
 }
 
-INLINED void store(dtype type, arithmetic kind, const operands *o, int64_t at, number n)
+INLINED void store(const operands *o, int64_t at, pair number)
 {
-    if (kind == COMPLEX)
-        buffer_set(type, o->result, at + o->imaginary[PRODUCT_RESULT], n.imaginary);
-    if (kind == REAL && o->accumulates) {
-        const volatile double rounded = type == DTYPE_F32 ? (float)n.real : n.real; /* so never fused with the sum */
-        n.real = buffer_get(type, o->result, at) + rounded;
+    char *const result = o->arrays[PRODUCT_RESULT];
+    if (o->is_interleaved) {
+        memcpy((double *)result + at, &number, sizeof number);
+        return;
     }
-    buffer_set(type, o->result, at, n.real);
+    if (o->kind != REAL)
+        buffer_set(o->type, result, at + o->imaginary[PRODUCT_RESULT], number[1]);
+    if (o->kind == REAL && o->accumulates) {
+        const volatile double rounded = o->type == DTYPE_F32 ? (float)number[0] : number[0]; /* so never fused */
+        number[0] = buffer_get(o->type, result, at) + rounded;
+    }
+    buffer_set(o->type, result, at, number[0]);
 }
 
-/* Two chains of additions hide each other's latency. `terms` is at its loops' first point, before and after. */
-INLINED number sum_at(dtype type, arithmetic kind, const operands *o, const strided_loop *loops, int count,
-                      cursor *terms, const int64_t *at)
+INLINED pair product_at(const operands *o, int64_t first, int64_t second)
 {
-    const strided_loop run = loops[count - 1];
-    number even = {0, 0}, odd = {0, 0};
+    const pair x = load(o, PRODUCT_FIRST, first), y = load(o, PRODUCT_SECOND, second);
+    if (o->kind != COMPLEX)
+        return x * y;
+    return x * y[0] + (pair){x[1], x[0]} * ((pair){-1, 1} * y[1]);
+}
+
+/* Four chains of additions hide each other's latency. `terms` is at its loops' first point, before and after. */
+INLINED pair sum_at(const operands *o, const strided_loop *loops, int count, cursor *terms, int64_t first,
+                    int64_t second)
+{
+    const int64_t length = loops[count - 1].extent;
+    const int64_t x = loops[count - 1].strides[PRODUCT_FIRST], y = loops[count - 1].strides[PRODUCT_SECOND];
+    pair a = {0, 0}, b = a, c = a, d = a;
     do {
-        int64_t first = at[PRODUCT_FIRST] + terms->offsets[PRODUCT_FIRST];
-        int64_t second = at[PRODUCT_SECOND] + terms->offsets[PRODUCT_SECOND];
-        for (int64_t left = run.extent; left > 0; left -= 2) {
-            const number one = product_at(type, kind, o, first, second);
-            even = (number){even.real + one.real, kind == REAL ? 0 : even.imaginary + one.imaginary};
-            if (left == 1)
-                break;
-            const number next =
-                product_at(type, kind, o, first + run.strides[PRODUCT_FIRST], second + run.strides[PRODUCT_SECOND]);
-            odd = (number){odd.real + next.real, kind == REAL ? 0 : odd.imaginary + next.imaginary};
-            first += 2 * run.strides[PRODUCT_FIRST];
-            second += 2 * run.strides[PRODUCT_SECOND];
+        int64_t i = first + terms->offsets[PRODUCT_FIRST], j = second + terms->offsets[PRODUCT_SECOND], left = length;
+        for (; left >= 4; left -= 4, i += 4 * x, j += 4 * y) {
+            a += product_at(o, i, j);
+            b += product_at(o, i + x, j + y);
+            c += product_at(o, i + 2 * x, j + 2 * y);
+            d += product_at(o, i + 3 * x, j + 3 * y);
         }
-    } while (advance(terms, loops, count - 1));
-    return (number){even.real + odd.real, even.imaginary + odd.imaginary};
+        for (; left > 0; left--, i += x, j += y)
+            a += product_at(o, i, j);
+    } while (count > 1 && advance(terms, loops, count - 1));
+    return (a + b) + (c + d);
 }
 
-INLINED void map_at(dtype type, arithmetic kind, const operands *o, const int64_t *at)
+INLINED void map_at(const operands *o, int64_t result, int64_t first, int64_t second)
 {
-    const double x = buffer_get(type, o->first, at[PRODUCT_FIRST]);
-    if (kind == EXPANSION) {
-        const double y = buffer_get(type, o->first, at[PRODUCT_FIRST] + o->imaginary[PRODUCT_FIRST]);
-        buffer_set(type, o->result, at[0], x);
-        buffer_set(type, o->result, at[0] + o->imaginary[PRODUCT_RESULT], y);
-        buffer_set(type, o->result, at[0] + o->imaginary[PRODUCT_SECOND], -y);
-        buffer_set(type, o->result, at[0] + o->imaginary[PRODUCT_RESULT] + o->imaginary[PRODUCT_SECOND], x);
-    } else if (kind == REAL && o->adds) {
-        store(type, kind, o, at[0], (number){x + o->scale * buffer_get(type, o->second, at[PRODUCT_SECOND]), 0});
+    if (o->kind == EXPANSION) {
+        const pair x = load(o, PRODUCT_FIRST, first);
+        store(o, result, x);
+        store(o, result + o->imaginary[PRODUCT_SECOND], (pair){-x[1], x[0]});
+    } else if (o->kind == REAL && o->adds) {
+        store(o, result, load(o, PRODUCT_FIRST, first) + o->scale * load(o, PRODUCT_SECOND, second));
     } else {
-        const number n = product_at(type, kind, o, at[PRODUCT_FIRST], at[PRODUCT_SECOND]);
-        store(type, kind, o, at[0], (number){o->scale * n.real, o->scale * n.imaginary});
+        store(o, result, o->scale * product_at(o, first, second));
     }
 }
 
-INLINED void run(dtype type, arithmetic kind, const product_call *call, char *const *starts, int64_t begin, int64_t end)
+/* The points from `begin` to before `end` of the rows' loops. */
+typedef struct {
+    const product_call *call;
+    char *const *starts;
+    int64_t begin, end;
+} range;
+
+INLINED void run(dtype type, arithmetic kind, bool is_interleaved, const range *r)
 {
-    const strided_product *p = &call->product;
-    const operands o = {starts[0],
-                        starts[PRODUCT_FIRST],
-                        starts[PRODUCT_SECOND],
-                        {p->imaginary[0], p->imaginary[PRODUCT_FIRST], p->imaginary[PRODUCT_SECOND]},
+    const strided_product *p = &r->call->product;
+    const operands o = {type,
+                        kind,
+                        is_interleaved,
+                        {r->starts[0], r->starts[1], r->starts[2]},
+                        {p->imaginary[0], p->imaginary[1], p->imaginary[2]},
                         type == DTYPE_F32 ? (float)p->scale : p->scale,
                         p->adds,
                         p->accumulates};
-    const int rows = call->counts[BUNDLE_ROW], sums = call->counts[BUNDLE_SUM];
+    const int rows = r->call->counts[BUNDLE_ROW], sums = kind == EXPANSION ? 0 : r->call->counts[BUNDLE_SUM];
     const strided_loop line = rows ? p->loops[rows - 1] : (strided_loop){.extent = 1};
     cursor lines = {0}, terms = {0};
-    int64_t rest = begin / line.extent;
+    int64_t rest = r->begin / line.extent;
     for (int l = rows - 2; l >= 0; rest /= p->loops[l--].extent) {
         lines.values[l] = rest % p->loops[l].extent;
         for (int array = 0; array < BUILT_IN_ARRAYS; array++)
             lines.offsets[array] += lines.values[l] * p->loops[l].strides[array];
     }
 
-    for (int64_t from = begin % line.extent, left = end - begin; left > 0;
-         from = 0, advance(&lines, p->loops, rows - 1)) {
+    for (int64_t from = r->begin % line.extent, left = r->end - r->begin; left > 0; from = 0) {
         const int64_t to = min64(line.extent, from + left);
-        const int64_t base[] = {lines.offsets[0], lines.offsets[1], lines.offsets[2]};
+        const int64_t result = lines.offsets[0], first = lines.offsets[PRODUCT_FIRST],
+                      second = lines.offsets[PRODUCT_SECOND];
+        const int64_t z = line.strides[0], x = line.strides[PRODUCT_FIRST], y = line.strides[PRODUCT_SECOND];
+        if (sums)
+            for (int64_t k = from; k < to; k++)
+                store(&o, result + k * z,
+                      o.scale * sum_at(&o, p->loops + rows, sums, &terms, first + k * x, second + k * y));
+        else
+            for (int64_t k = from; k < to; k++)
+                map_at(&o, result + k * z, first + k * x, second + k * y);
         left -= to - from;
-        for (int64_t k = from; k < to && !sums; k++)
-            map_at(type, kind, &o,
-                   (const int64_t[]){base[0] + k * line.strides[0], base[1] + k * line.strides[1],
-                                     base[2] + k * line.strides[2]});
-        for (int64_t k = from; k < to && sums && kind != EXPANSION; k++) {
-            const int64_t at[] = {base[0] + k * line.strides[0], base[1] + k * line.strides[1],
-                                  base[2] + k * line.strides[2]};
-            const number n = sum_at(type, kind, &o, p->loops + rows, sums, &terms, at);
-            store(type, kind, &o, at[0], (number){o.scale * n.real, o.scale * n.imaginary});
-        }
+        advance(&lines, p->loops, rows - 1);
     }
 }
 
-INLINED void run_in(dtype type, const product_call *call, char *const *starts, int64_t begin, int64_t end)
+INLINED void run_complex(arithmetic kind, const range *r)
 {
-    if (call->expands)
-        run(type, EXPANSION, call, starts, begin, end);
-    else if (call->product.imaginary[PRODUCT_RESULT])
-        run(type, COMPLEX, call, starts, begin, end);
+    const strided_product *p = &r->call->product;
+    if (p->type == DTYPE_F32)
+        run(DTYPE_F32, kind, false, r);
+    else if (p->imaginary[0] == 1 && p->imaginary[PRODUCT_FIRST] == 1 &&
+             (kind != COMPLEX || p->imaginary[PRODUCT_SECOND] == 1))
+        run(DTYPE_F64, kind, true, r);
     else
-        run(type, REAL, call, starts, begin, end);
+        run(DTYPE_F64, kind, false, r);
 }
 
 void product_run_plain(const product_call *call, char *const *starts, int64_t begin, int64_t end)
 {
-    if (call->product.type == DTYPE_F32)
-        run_in(DTYPE_F32, call, starts, begin, end);
+    const range r = {call, starts, begin, end};
+    if (call->expands)
+        run_complex(EXPANSION, &r);
+    else if (call->product.imaginary[PRODUCT_SECOND])
+        run_complex(COMPLEX, &r);
+    else if (call->product.imaginary[PRODUCT_FIRST])
+        run_complex(PAIRS, &r);
+    else if (call->product.type == DTYPE_F32)
+        run(DTYPE_F32, REAL, false, &r);
     else
-        run_in(DTYPE_F64, call, starts, begin, end);
+        run(DTYPE_F64, REAL, false, &r);
 }

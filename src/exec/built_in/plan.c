@@ -7,9 +7,9 @@
 
 enum { ALIGNED_NUMBERS = 16 };
 
-/* Planning a copy takes a microsecond or two, so a short product gets none. */
-static const double LEAST_CYCLES_TO_COPY = 3e4, LEAST_GAIN_TO_COPY = 1.1;
-static const double LEAST_CYCLES_TO_COPY_A_NUMBER = 0.7;
+/* A layout is tried only if it could save several times the cycles that planning it takes. */
+static const double LEAST_CYCLES_TO_COPY = 1.5e5, LEAST_GAIN_TO_COPY = 1.1;
+static const double LEAST_CYCLES_TO_COPY_A_NUMBER = 1;
 
 typedef struct {
     arena *arena;
@@ -125,7 +125,7 @@ static call_list real_calls(const target *t, const call_list *before, const stri
     const double points = product_points(&p);
     const double elements[] = {elements_of(&p, 0), elements_of(&p, PRODUCT_FIRST), elements_of(&p, PRODUCT_SECOND)};
     const int lanes = t->unit->bytes / dtype_bytes(p.type), along = factor_along_result(&p);
-    const double arithmetic = points / lanes / (t->unit->fused_multiply_add ? 2 : 1);
+    const double arithmetic = 1.1 * points / lanes / (t->unit->fused_multiply_add ? 2 : 1);
     double to_beat = best.cycles / LEAST_GAIN_TO_COPY;
     for (int copied = 1; copied < 1 << BUILT_IN_ARRAYS; copied++) {
         double least = before->cycles + arithmetic;
@@ -136,7 +136,7 @@ static call_list real_calls(const target *t, const call_list *before, const stri
                              : LEAST_CYCLES_TO_COPY_A_NUMBER * elements[array];
 
         for (int columns = PRODUCT_FIRST; columns <= PRODUCT_SECOND; columns++) {
-            if (least >= to_beat || (columns != along && !(copied & 1)))
+            if (least + LEAST_CYCLES_TO_COPY >= to_beat || (columns != along && !(copied & 1)))
                 continue;
             const call_list tried = with_copies(t, *before, &p, copied, columns);
             if (tried.cycles < to_beat) {

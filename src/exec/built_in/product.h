@@ -24,7 +24,7 @@ typedef struct {
     bool adds, accumulates;
     double scale;
     array_place places[BUILT_IN_ARRAYS];
-    /* The strides from real parts to imaginary ones, if all three arrays are complex; else 0. */
+    /* The strides from real parts to imaginary ones, of complex arrays; else 0. Only plain loops take those. */
     int64_t imaginary[BUILT_IN_ARRAYS];
     int loop_count;
     const strided_loop *loops;

@@ -4,8 +4,10 @@
 #include "base/integer.h"
 #include "exec/built_in/built_in.h"
 #include "exec/matrix_call.h"
+#include "exec/plan/nest_match.h"
 #include "exec/reference/reference.h"
 #include "exec/sparse/code.h"
+#include "loopnest/support.h"
 #include "loopnest/table.h"
 #include "tiler/kernel/kernel_plan.h"
 #include "tiler/time/time_tile.h"
@@ -80,19 +82,40 @@ double plan_runs_to_repay(int kernels, double cycles_gained)
     return cycles_gained > 0 ? kernels * cycles_to_compile / cycles_gained : INFINITY;
 }
 
+/* In one run of the step. */
+static double cycles_lost(const plan_step *step)
+{
+    /* The interpreter takes these for its start, and for each reference at a point; sparse loops take far longer. */
+    static const double start_cycles = 300, dense_cycles = 6, sparse_cycles = 200;
+    if (step->built_in)
+        return PLAN_SHARE_GAINED * step->built_in->cycles + start_cycles;
+    const bool is_sparse = step->kind == STEP_SPARSE && !step->vector_bytes;
+    if (step->kind != STEP_REFERENCE && !is_sparse)
+        return 0;
+
+    arena scratch = {0};
+    const double points = is_sparse ? nest_expected_points(&scratch, step->nest) : (double)nest_box_points(step->nest);
+    arena_free(&scratch);
+    return start_cycles + (is_sparse ? sparse_cycles : dense_cycles) * points * step->nest->reference_count;
+}
+
+/* Nests that are alike, as in the layers of a network, share a kernel. */
 double program_plan_runs_to_repay(const program_plan *plan)
 {
-    static const double cycles_to_interpret = 4; /* a reference at a point */
-    int kernels = 0;
-    double gain = 0;
+    arena scratch = {0};
+    table kernels = {.arena = &scratch};
+    double lost = 0;
     for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        double own = step->built_in ? PLAN_SHARE_GAINED * step->built_in->cycles : 0;
-        if (step->kind == STEP_REFERENCE)
-            own = cycles_to_interpret * (double)nest_box_points(step->nest) * step->nest->reference_count;
-        kernels += own > 0;
-        gain += own * (double)step->repeats;
+        const double own = cycles_lost(step) * (double)step->repeats;
+        if (own == 0)
+            continue;
+        const uint64_t likeness = nest_likeness(step->nest);
+        *table_slot(&kernels, &likeness, sizeof likeness) = &kernels;
+        lost += own;
     }
-    return plan_runs_to_repay(kernels, gain);
+    const double runs = plan_runs_to_repay((int)kernels.count, lost);
+    arena_free(&scratch);
+    return runs;
 }
 
 static const form_module *lower_step(arena *a, const plan_step *step, const char *name)
