@@ -46,7 +46,8 @@ class Form:
         self.lists = (letters + TYPES[self.dtype]).encode(), *(typed_list("i", x).tobytes() for x in (ranks, labels))
         self.pack_axes, self.pack_addresses = Struct(f"{2 * len(labels)}q").pack, Struct(f"{len(ranks)}P").pack
 
-        places, start = {}, 0  # of each index's extent, in the operands' extents and strides
+        places: dict[str, int] = {}  # of each index's extent, in the operands' extents and strides
+        start = 0
         for term in inputs:
             places.update(zip(term, range(start, start + len(term))))
             start += 2 * len(term)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from . import _cache, _library
 from ._arrays import F32, NUMBERS, NUMPY_TYPES, converted, holds_integers, number_array, real_array
+from ._built_in import always_compiles
 from ._errors import Error
 from ._plan import Operand, Plan
 from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source, type_name
@@ -20,6 +21,7 @@ from ._spread import first_spread
 Data = NDArray[Any] | Entries
 # By the identity of an array and a type: that array, and its copy in that type.
 Conversions = dict[tuple[int, str], tuple[Data, Data | None]]
+NEED_KERNELS = ("tile", "order", "memory")  # options that only compiled kernels honour in full
 SMALLEST_F32, LARGEST_F32 = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
 
 
@@ -114,6 +116,7 @@ class Compiled:
         self._dtype = None if settings.options.get("dtype") is None else type_name(settings.options["dtype"])
         self._identity = (source.text, source.name, repr(settings), bound)
         self._numbers: dict[str, str] = {}  # the types of the bound inputs that were Python's numbers
+        self._has_run = False
 
     def bind(self, /, **constants: Any) -> "Compiled":
         """The function of the other inputs. These are copied, and what depends on them alone is computed and packed
@@ -127,6 +130,25 @@ class Compiled:
         function._numbers |= _numbers_among(constants)
         return function
 
+    def _new_plan(self, settings: Settings, is_hot: bool) -> Plan:
+        """The first shapes are compiled at once. Later ones may never come again, so they start without a compiler,
+        unless one run would lose more than that takes. Counts decide, so a rerun of a script gives the same bits."""
+
+        def plan_with(**options: str) -> Plan:
+            own = replace(settings, options={**settings.options, **options})
+            return Plan(self._source, own, self._bound.data_of if self._bound else None)
+
+        if is_hot or settings.options.get("compile") not in (None, "auto"):
+            plan = plan_with(compile="always") if is_hot else plan_with()
+            plan.runs_to_repay = inf
+            return plan
+        has_choice = not settings.entries and all(settings.options.get(name) is None for name in NEED_KERNELS)
+        if self._has_run and has_choice and not always_compiles():
+            with suppress(MemoryError):  # fused kernels may need less
+                if (plan := plan_with(compile="never")).runs_to_repay >= 1:
+                    return plan
+        return plan_with()
+
     def _plan(self, arrays: Mapping[str, Data], dtype: str, types: Mapping[str, str]) -> Plan:
         entries = {name: array.values.size for name, array in arrays.items() if isinstance(array, Entries)}
         key: tuple[object, ...] = (self._identity, dtype, *[(name, array.shape) for name, array in arrays.items()])
@@ -134,13 +156,13 @@ class Compiled:
         if entries:  # a plan serves any number of them, and suits those within a factor of two
             key += tuple((name, count.bit_length()) for name, count in entries.items())
         plan: Plan | None = _cache.find(key)
-        if plan is None:
+        if plan is None or plan.runs_to_repay <= 0:
             shapes = {name: array.shape for name, array in arrays.items()}
             settings = Settings(
                 self._settings.sizes, shapes, {**self._settings.options, "dtype": dtype}, entries, types
             )
             try:
-                plan = Plan(self._source, settings, self._bound.data_of if self._bound else None)
+                plan = self._new_plan(settings, is_hot=plan is not None)
             except Error as error:
                 raise _first_cause(error, self._source, settings) from None
             for wanted in plan.inputs:
@@ -149,6 +171,8 @@ class Compiled:
                 if shapes.get(wanted.name, wanted.shape) != wanted.shape:
                     raise Error(f"'{wanted.name}' has the shape {shapes[wanted.name]}, but needs {wanted.shape}")
             _cache.store(key, plan)
+        plan.runs_to_repay -= 1
+        self._has_run = True
         return plan
 
     def _prepare(self, inputs: Mapping[str, Any]) -> tuple[Plan, dict[str, Data]]:

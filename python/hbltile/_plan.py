@@ -87,6 +87,7 @@ class Plan:
         self.kernel_bytes: int = _library.kernel_bytes(kernel.handle) + BYTES_FOR_AN_ENTRY * entries
         largest = max((prod(array.shape) if array.entries is None else entries for array in operands), default=0)
         self.work: float = max(_library.kernel_flops(kernel.handle) / 2, largest)  # roughly in points
+        self.runs_to_repay: float = _library.kernel_runs_to_repay(kernel.handle)
         notice = _library.kernel_notice(kernel.handle)
         self._serial = settings.options.get("compile") == "never" and self.work <= MAX_SERIAL_WORK
         blocks = _library.program_blocks(kernel.program.handle)

@@ -82,3 +82,19 @@ def test_a_count_decides_when_a_call_is_compiled(keywords, tmp_path, monkeypatch
     hbltile.clear_cache()
     np.testing.assert_array_equal(*runs)
     np.testing.assert_allclose(runs[0], [a @ a] * 4)
+
+
+def test_a_program_meets_a_new_size_without_a_compiler_until_it_is_hot(tmp_path, monkeypatch):
+    monkeypatch.setenv("HBLTILE_CACHE", str(tmp_path))
+    layer = hbltile.compile("h[n,i] = x[n,j] * W[j,i]; y[n,i] = tanh(h[n,i] / 64)")
+    w = np.random.default_rng(0).random((64, 64))
+
+    def kernels_after(rows):
+        x = np.random.default_rng(rows).random((rows, 64))
+        np.testing.assert_allclose(layer(x=x, W=w)["y"], np.tanh(x @ w / 64))
+        return len(list(tmp_path.rglob("*.so")))
+
+    first = kernels_after(300)
+    assert first > 0 and [kernels_after(rows) for rows in (301, 555, 2000)] == [first] * 3
+    monkeypatch.setattr(_library, "kernel_runs_to_repay", lambda handle: 2)
+    assert [kernels_after(77) > first for _ in range(3)] == [False, False, True]
