@@ -1,6 +1,6 @@
 """Programs as functions of NumPy arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from math import inf
@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _cache, _library
-from ._arrays import F32, NUMBERS, NUMPY_TYPES, converted, holds_integers, number_array, real_array
 from ._built_in import always_compiles
+from ._arrays import EXACT_IN_F32, EXACT_IN_F64, F32, NUMBERS, NUMPY_TYPES, holds_integers, number_array, real_array
 from ._errors import Error
 from ._plan import Operand, Plan
 from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source, type_name
 from ._sparse import Entries, Sparse, entries_of, is_sparse, nonzeros_of, scipy_array
 from ._spread import first_spread
+from ._stored_types import STORED_TYPES, integer_name, largest_integer, offered_type, returned, stored
 
 Data = NDArray[Any] | Entries
 # By the identity of an array and a type: that array, and its copy in that type.
@@ -27,23 +28,25 @@ SMALLEST_F32, LARGEST_F32 = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
 
 def _data_of(value: Any, name: str) -> Data:
     if type(value) in NUMBERS:
-        return number_array(value, name)
+        return (
+            np.array(value) if type(value) is int and EXACT_IN_F64 < abs(value) < 2**63 else number_array(value, name)
+        )
     return entries_of(value, name) if type(value) is not np.ndarray and is_sparse(value) else real_array(value, name)
 
 
 def _as_input(given: Data | None, wanted: ArrayInfo) -> Data | None:
-    dtype, name = NUMPY_TYPES[wanted.dtype], f"'{wanted.name}'"
+    name = f"'{wanted.name}'"
     if given is None:
         return None
     if wanted.entries is None and not isinstance(given, Entries):
-        return converted(given, dtype, name)
+        return stored(given, wanted.dtype, name)
     entries = given if isinstance(given, Entries) else nonzeros_of(given)
-    entries.check(dtype, name)
+    entries.check(NUMPY_TYPES[wanted.dtype], name)
     return entries
 
 
 def _room_for(made: ArrayInfo) -> Data:
-    dtype = NUMPY_TYPES[made.dtype]
+    dtype = STORED_TYPES[made.dtype]
     return np.empty(made.shape, dtype) if made.entries is None else Entries(made.shape, (), np.empty(0, dtype))
 
 
@@ -51,12 +54,16 @@ def _operand(data: Data | None) -> Operand:
     return _library.address(data) if isinstance(data, np.ndarray) else data
 
 
-def _default_type(arrays: Sequence[Data]) -> str:
+def _default_type(arrays: Mapping[str, Data], largest: Mapping[str, int]) -> str:
     """float32 if the floats are, and the integers, such as masks and labels, are exact in it."""
-    if not 0 < max([array.dtype.itemsize for array in arrays if array.dtype.kind == "f"], default=0) <= F32.itemsize:
+    if (
+        not 0
+        < max([array.dtype.itemsize for array in arrays.values() if array.dtype.kind == "f"], default=0)
+        <= F32.itemsize
+    ):
         return "f64"
-    for array in arrays:
-        if array.dtype.kind != "f":
+    for name, array in arrays.items():
+        if array.dtype.kind != "f" and largest.get(name, inf) > EXACT_IN_F32:
             if not (array.integers_fit_f32 if isinstance(array, Entries) else holds_integers(F32, array)):
                 return "f64"
     return "f32"
@@ -64,11 +71,22 @@ def _default_type(arrays: Sequence[Data]) -> str:
 
 def _number_type(number: float) -> str:
     """One that float32 would turn into 0 or an infinity is never rounded."""
+    if type(number) is not float and abs(number) < LARGEST_F32:
+        return offered_type("number", abs(int(number)))
     return "f64" if 0 < abs(number) < SMALLEST_F32 or LARGEST_F32 < abs(number) < inf else "number"
 
 
 def _numbers_among(inputs: Mapping[str, Any]) -> dict[str, str]:
     return {name: _number_type(value) for name, value in inputs.items() if type(value) in NUMBERS}
+
+
+def _largest_integers(arrays: Mapping[str, Data], dtype: str | None) -> dict[str, int]:
+    """With a `dtype`, only scalars stay whole, since they may be subscripts."""
+    return {
+        name: largest_integer(x)
+        for name, x in arrays.items()
+        if isinstance(x, np.ndarray) and x.dtype.kind != "f" and not (dtype and x.ndim)
+    }
 
 
 def _missing(name: str) -> Error:
@@ -117,6 +135,7 @@ class Compiled:
         self._identity = (source.text, source.name, repr(settings), bound)
         self._numbers: dict[str, str] = {}  # the types of the bound inputs that were Python's numbers
         self._has_run = False
+        self._bound_largest: dict[str, int] | None = None
 
     def bind(self, /, **constants: Any) -> "Compiled":
         """The function of the other inputs. These are copied, and what depends on them alone is computed and packed
@@ -178,19 +197,31 @@ class Compiled:
     def _prepare(self, inputs: Mapping[str, Any]) -> tuple[Plan, dict[str, Data]]:
         arrays = {name: _data_of(value, f"'{name}'") for name, value in inputs.items()}
         numbers = _numbers_among(inputs)
+        largest = _largest_integers({name: x for name, x in arrays.items() if name not in numbers}, self._dtype)
         if self._bound:
             for name in inputs.keys() & self._bound.arrays.keys():
                 raise Error(f"'{name}' is bound; to change it, bind it again")
+            if self._bound_largest is None:
+                constants = {name: x for name, x in self._bound.arrays.items() if name not in self._numbers}
+                self._bound_largest = _largest_integers(constants, self._dtype)
             arrays, numbers = {**arrays, **self._bound.arrays}, numbers | self._numbers
-        dtype = self._dtype or _default_type([array for name, array in arrays.items() if name not in numbers])
-        return self._plan(arrays, dtype, numbers if dtype == "f32" else {}), arrays
+            largest |= self._bound_largest
+        dtype = self._dtype or _default_type({name: x for name, x in arrays.items() if name not in numbers}, largest)
+
+        types = {name: kind for name, kind in numbers.items() if dtype == "f32" or "<=" in kind}
+        for name, most in largest.items():
+            types[name] = offered_type("number" if self._dtype else integer_name(arrays[name].dtype), most)
+        return self._plan(arrays, dtype, types), arrays
 
     def _run(self, plan: Plan, arrays: Mapping[str, Data]) -> dict[str, Any]:
         bound = self._bound
         inputs = [None if bound and bound.holds(x) else _as_input(arrays.get(x.name), x) for x in plan.inputs]
         outputs = {made.name: _room_for(made) for made in plan.outputs}
         plan.run(list(map(_operand, inputs)), list(map(_operand, outputs.values())), (inputs, outputs))
-        return {name: scipy_array(data, name) if isinstance(data, Entries) else data for name, data in outputs.items()}
+        return {
+            name: scipy_array(data, name) if isinstance(data, Entries) else returned(data)
+            for name, data in outputs.items()
+        }
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         """The outputs by name, as new arrays: SciPy's `coo_array`, if they are sparse. No input changes. If one is

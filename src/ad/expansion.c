@@ -5,8 +5,12 @@
 
 static void start_facts_of_new_values(expansion *x)
 {
-    while (x->fact_count < x->program->value_count)
-        *ARENA_PUSH(x->arena, x->facts, x->fact_count) = ARENA_COPY(x->arena, &(value_facts){.maker = -1}, 1);
+    while (x->fact_count < x->program->value_count) {
+        const value_facts facts = {
+            .maker = -1,
+            .detached = x->has_reals && dtype_is_integer(x->program->values[x->fact_count]->array->type) ? -1 : 0};
+        *ARENA_PUSH(x->arena, x->facts, x->fact_count) = ARENA_COPY(x->arena, &facts, 1);
+    }
 }
 
 expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
@@ -14,6 +18,8 @@ expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
     expansion x = {.arena = a, .diag = diag, .builder = builder_start(a, p), .kept.arena = a, .holders.arena = a};
     x.program = x.builder.program;
     x.open = &x.program->body;
+    for (int v = 0; v < p->value_count; v++)
+        x.has_reals |= !dtype_is_integer(p->values[v]->array->type);
     start_facts_of_new_values(&x);
 
     x.program->through_count = 0;

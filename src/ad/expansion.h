@@ -35,7 +35,7 @@ typedef struct {
     bool is_factorized_again; /* by a derivative, which needs the vectors that the user's call drops */
     bool is_sensitivity;      /* of a carried value's `inside` or a call's result: it is a tangent or an adjoint */
     range_facts range;
-    int detached;         /* the number of the first `detach` that named it so far, from 1; or 0 */
+    int detached;         /* the number of the first `detach` that named it so far, from 1; -1 for integers; or 0 */
     int late_from;        /* if that is in a block that began after it was made: the block's first passage, from 1 */
     bool is_swept;        /* some sweep has kept a derivative for it */
     bool from_derivative; /* it was computed from one */
@@ -78,6 +78,7 @@ typedef struct {
     int era;               /* counts the times that it was forgotten */
     bool is_sweep_partial; /* it was built for the readers so far, so later derivatives must not share it */
     bool is_higher_order;  /* some derivative, in this try or an earlier one, has passed through another */
+    bool has_reals;        /* else its integers stand for them, in the analysis of a quantised program */
     bool has_exponential;  /* in some nest so far */
     bool flattens_norm;    /* see chain_rule */
     int64_t steps;

@@ -36,7 +36,7 @@ static bool randomize(arena *scratch, void *context, hbltile_diag *diag)
 {
     const randomizing *job = context;
     const array *of = job->array;
-    if (!array_check_runnable(of, diag))
+    if ((of->sparse_axes || of->symmetry) && !array_check_runnable(of, diag))
         return false;
     const uint64_t stream = buffer_random_stream(of, job->seed);
     if (of->sparse_axes) {
@@ -47,8 +47,9 @@ static bool randomize(arena *scratch, void *context, hbltile_diag *diag)
     const int64_t elements = array_elements(of);
     for (int64_t at = 0; at < elements; at++)
         buffer_set(of->type, job->data, at,
-                   job->orthonormal_axes ? buffer_random_orthonormal(of, job->orthonormal_axes, stream, at)
-                                         : buffer_random(stream, at));
+                   job->orthonormal_axes        ? buffer_random_orthonormal(of, job->orthonormal_axes, stream, at)
+                   : dtype_is_integer(of->type) ? buffer_random(stream, at) > 0.5
+                                                : buffer_random(stream, at));
     return mirror_average(of, job->data) || !api_no_memory(diag);
 }
 
@@ -83,7 +84,7 @@ static bool save_arrays(arena *scratch, void *context, hbltile_diag *diag)
     for (int k = 0; k < job->count; k++) {
         const array *of = array_behind(job->arrays[k]);
         output_file *file = &job->files[k];
-        if (!array_check_runnable(of, diag) || !output_open(file, job->paths[k], diag) ||
+        if (!output_open(file, job->paths[k], diag) ||
             !sparse_write_either(scratch, file->stream, job->paths[k], job->arrays[k]->index_base, of, job->data[k],
                                  diag) ||
             !output_finish(file, diag))

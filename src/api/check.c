@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "base/random.h"
 #include "exec/buffer.h"
+#include "exec/plan/program_plan.h"
 #include "exec/reference/reference.h"
 #include "exec/sparse/filling.h"
 #include "loopnest/call.h"
@@ -101,7 +102,7 @@ static rounding rounding_of(arena *a, const program *p)
 {
     const timeline t = timeline_of(a, p);
     bool narrow = false;
-    double terms = 1;
+    double terms = 1, coarsest = 0;
     for (const event *e = t.events; e != t.events + t.count; e++) {
         const nest *n = event_nest(e);
         if (e->statement.kind == STATEMENT_CALL) {
@@ -118,7 +119,11 @@ static rounding rounding_of(arena *a, const program *p)
         terms += n->reference_count * (double)e->repeats + sum;
         for (int r = 0; r < n->reference_count; r++)
             narrow |= n->references[r].value->array->type == DTYPE_F32;
+        const dtype stored = n->references[0].value->array->type;
+        coarsest = fmax(coarsest, stored == DTYPE_BF16 ? 0x1p-7 : stored == DTYPE_F16 ? 0x1p-10 : 0);
     }
+    if (coarsest > 0) /* sums are in f32, and rounded once */
+        return (rounding){coarsest, 2};
     return narrow ? (rounding){FLT_EPSILON, 8 * sqrt(terms)} : (rounding){DBL_EPSILON, 8 * sqrt(terms) + terms};
 }
 
@@ -183,6 +188,10 @@ static bool measure_sensitivity(arena *a, checking *job, void *const *wanted, do
             const array *input = p->inputs[i].value->array;
             if (!job->inputs[i])
                 continue;
+            if (dtype_is_integer(input->type)) {
+                inputs[i] = (void *)job->inputs[i]; /* it is only read */
+                continue;
+            }
             if (!inputs[i])
                 inputs[i] = room_for(a, job, input);
             /* A coarser rounding than its own would break what is declared of it. */
@@ -229,9 +238,8 @@ static bool check(arena *scratch, void *context, hbltile_diag *diag)
     if (!c_program_refuse(&job->program->forms, diag) || !choose_model(scratch, job, diag))
         return false;
     const program *p = job->model;
-    for (int v = 0; v < p->value_count; v++)
-        if (!array_check_runnable(p->values[v]->array, diag))
-            return false;
+    if (!program_plan_check(scratch, p, diag))
+        return false;
     /* Of each output there is the caller's and the one wanted. */
     if (!program_check_buffers(job->program, job->inputs, job->outputs, diag) || !check_memory(job, 1, 2, diag))
         return false;

@@ -155,7 +155,7 @@ static bool read_file(arena *scratch, void *context, hbltile_diag *diag)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s does not have the shape of '%s'", f->path, as->name);
     if (f->read)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has been read already; open it again", f->path);
-    if (!array_check_runnable(as, diag))
+    if ((as->sparse_axes || as->symmetry || f->array.sparse_axes) && !array_check_runnable(as, diag))
         return false;
     f->read = true;
     if (f->array.sparse_axes || as->sparse_axes)
@@ -184,25 +184,36 @@ typedef struct {
     hbltile_file *const *files;
 } describing;
 
+static bool has_integers(const hbltile_file *f)
+{
+    return !f->array.sparse_axes && !f->read && strchr("iub", f->source.dense.kind);
+}
+
 /* The type is f32 if the floats are, and the integers, such as masks and labels, are exact in it. */
-static bool choose_type(const describing *job, hbltile_diag *diag)
+static bool choose_type(const describing *job, const npy_integers *integers, hbltile_diag *diag)
 {
     bool narrow = false;
     for (int k = 0; k < job->count; k++) {
         const hbltile_file *f = job->files[k];
         narrow |= f->array.type == DTYPE_F32;
-        if (f->array.type == DTYPE_F64 && (f->array.sparse_axes || f->source.dense.kind == 'f' || f->read))
+        if (has_integers(f) ? !integers[k].fits_f32 : f->array.type == DTYPE_F64)
             return true;
     }
-    for (int k = 0; narrow && k < job->count; k++)
-        if (!npy_fits_f32(&job->files[k]->source.dense, &narrow, diag))
-            return false;
     return !narrow || !hbltile_options_set(job->options, "dtype", "f32", diag);
+}
+
+/* If the user has chosen the type, only a scalar stays whole, since it may be a subscript. */
+static bool offer_integers(arena *scratch, const describing *job, int k, npy_integers found, bool has_type,
+                           hbltile_diag *diag)
+{
+    if (!has_integers(job->files[k]) || (has_type && job->files[k]->array.rank))
+        return true;
+    const char *type = arena_format(scratch, "%s<=%.0f", has_type ? "number" : dtype_name(found.type), found.largest);
+    return !hbltile_options_set_type(job->options, job->names[k], type, diag);
 }
 
 static bool describe_files(arena *scratch, void *context, hbltile_diag *diag)
 {
-    (void)scratch;
     const describing *job = context;
     tns_bases bases = {0};
     for (int k = 0; k < job->count; k++) {
@@ -210,7 +221,12 @@ static bool describe_files(arena *scratch, void *context, hbltile_diag *diag)
         if (f->array.sparse_axes && !tns_bases_add(&bases, f->path, f->source.list.base, diag))
             return false;
     }
-    if (!options_has(job->options, "dtype") && !choose_type(job, diag))
+    npy_integers *integers = ARENA_NEW(scratch, npy_integers, job->count);
+    for (int k = 0; k < job->count; k++)
+        if (has_integers(job->files[k]) && !npy_survey_integers(&job->files[k]->source.dense, &integers[k], diag))
+            return false;
+    const bool has_type = options_has(job->options, "dtype");
+    if (!has_type && !choose_type(job, integers, diag))
         return false;
 
     for (int k = 0; k < job->count; k++) {
@@ -218,6 +234,8 @@ static bool describe_files(arena *scratch, void *context, hbltile_diag *diag)
         if (a->sparse
                 ? hbltile_options_set_sparse_shape(job->options, job->names[k], a->rank, a->shape, a->entries, diag)
                 : hbltile_options_set_shape(job->options, job->names[k], a->rank, a->shape, diag))
+            return false;
+        if (!job->options->mpi && !offer_integers(scratch, job, k, integers[k], has_type, diag))
             return false;
     }
     return true;

@@ -2,6 +2,7 @@
 
 #include "api/call.h"
 #include "api/option_uses.h"
+#include "loopnest/number.h"
 #include "tiler/grid.h"
 
 #include <stdlib.h>
@@ -210,7 +211,7 @@ static bool store_value(arena *scratch, const setting *s, hbltile_diag *diag)
     if (strcmp(s->name, "dtype") == 0)
         return dtype_from_name(s->value, &o->type) ||
                DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
-                         "%s is f64 or f32, or for analysis f16, bf16, i32, i16 or i8; not '%.60s'", option, s->value);
+                         "%s is f64, f32, f16, bf16, i64, i32, i16, i8 or bool; not '%.60s'", option, s->value);
     if (strcmp(s->name, "index-base") == 0)
         return set_index_base(o, option, s->value, diag);
     if (strcmp(s->name, "keep") == 0)
@@ -349,7 +350,6 @@ hbltile_status hbltile_options_set_sparse_shape(hbltile_options *options, const 
 
 static bool set_type(arena *scratch, void *context, hbltile_diag *diag)
 {
-    (void)scratch;
     const setting *s = context;
     shape_binding *input = s->options->shapes;
     int left = s->options->shape_count;
@@ -358,12 +358,18 @@ static bool set_type(arena *scratch, void *context, hbltile_diag *diag)
     if (!left)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%.60s' needs its shape before its type", s->name);
 
-    const bool weak = input->rank == 0 && strcmp(s->value, "number") == 0;
-    if (!dtype_from_name(weak ? "f64" : s->value, &input->type))
+    /* "i32<=255", or for a number "number<=255" */
+    const char *limit = strstr(s->value, "<=");
+    const char *name = limit ? arena_format(scratch, "%.*s", (int)(limit - s->value), s->value) : s->value;
+    const bool weak = input->rank == 0 && strcmp(name, "number") == 0;
+    const double largest = limit ? number_read(limit + strlen("<=")).real : 0;
+    if (!dtype_from_name(weak ? "f64" : name, &input->type) ||
+        (limit && !(largest > 0 && (weak || dtype_is_integer(input->type)))))
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%.60s' is not a type that '%.60s' can have", s->value,
                          s->name);
-    input->typed = true;
+    input->typed = !limit || weak;
     input->weak = weak;
+    input->largest = largest;
     return true;
 }
 

@@ -44,9 +44,10 @@ const array *array_behind(const hbltile_array *description)
 
 bool array_check_runnable(const array *a, hbltile_diag *diag)
 {
-    return a->type == DTYPE_F64 || a->type == DTYPE_F32 ||
-           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "'%s' is %s, which is for analysis only; data is f32 or f64",
-                     a->name, dtype_name(a->type));
+    return dtype_is_plain(a->type) ||
+           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                     "'%s' is %s, but sparse arrays and decompositions take only f32 and f64", a->name,
+                     dtype_name(a->type));
 }
 
 /* The arrays that have more than one value. */
@@ -172,7 +173,8 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
 
     given.for_analysis = true;
     p->forms.analysed = p->forms.written;
-    if (!is_c && (has_for(scratch, p->forms.written) || memmem(job->source, job->length, "!=", 2)))
+    if (!is_c && (p->forms.written->differs_in_analysis || has_for(scratch, p->forms.written) ||
+                  memmem(job->source, job->length, "!=", 2)))
         p->forms.analysed = loopnest_parse(&p->arena, job->source, job->length, &given, diag);
     return p->forms.analysed;
 }

@@ -19,7 +19,7 @@ struct hbltile_program {
 
 described_array array_described(const array *a);
 const array *array_behind(const hbltile_array *description);
-/* Refuses the storage types that are for analysis only. */
+/* Refuses all types but f32 and f64. */
 bool array_check_runnable(const array *a, hbltile_diag *diag);
 /* Refuses a NULL where an input or an output needs data. */
 bool program_check_buffers(const hbltile_program *p, const void *const *inputs, void *const *outputs,

@@ -20,8 +20,8 @@ const flag double_buffer_flag = {
     .name = "--double-buffer", .help = "a tile that is ever replaced takes twice its size", .for_library = true};
 const flag dtype_flag = {.name = "--dtype",
                          .value = "TYPE",
-                         .help = "of arrays that declare none: f64, f32, or for analysis\n"
-                                 "f16, bf16, i32, i16, i8 (default: f32 if it holds what\n"
+                         .help = "of arrays that declare none: f64, f32, f16, bf16, i64,\n"
+                                 "i32, i16, i8 or bool (default: f32 if it holds what\n"
                                  "the --in files have, else f64)",
                          .for_library = true};
 const flag explain_flag = {.name = "--explain", .help = "print the proofs", .for_library = true};

@@ -8,3 +8,4 @@ core_sources += files('lower/ahead.c', 'lower/box.c', 'lower/common.c', 'lower/d
 # Turns a header into the lines that generated C has in its place.
 quote_lines = [find_program('sed'), '-f', files('quote_lines.sed'), '@INPUT@']
 core_sources += custom_target(input: 'runtime_math.h', output: 'runtime_math_lines.h', capture: true, command: quote_lines)
+core_sources += custom_target(input: '../base/half.h', output: 'half_lines.h', capture: true, command: quote_lines)

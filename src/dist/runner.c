@@ -240,7 +240,7 @@ bool runner_prepare(ranks_runner *r, comm *c, const program *p, const machine *m
                     hbltile_diag *diag)
 {
     *r = (ranks_runner){.team = {most, admit}, .comm = c, .machine = *m, .owns_parts = !options->input_homes};
-    if (!comm_agree(c, program_plan_check(&r->arena, p, diag), diag))
+    if (!comm_agree(c, program_plan_check_for_ranks(&r->arena, p, diag), diag))
         return false;
     const mapping_request request = settle_request(r, p, options);
     if (options->post && options->post->chunk_bytes == request.chunk_bytes) {

@@ -72,6 +72,13 @@ void buffer_copy(const array *a, void *to, const void *from, int threads)
     }
 }
 
+void buffer_element(dtype type, double number, unsigned char bytes[sizeof(double)])
+{
+    _Alignas(double) unsigned char element[sizeof(double)] = {0};
+    dtype_set(type, element, 0, number);
+    memcpy(bytes, element, sizeof element);
+}
+
 /* 0 times a number is NaN unless the number is finite. */
 bool buffer_is_finite(dtype type, const void *data, int64_t count)
 {

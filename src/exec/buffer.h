@@ -15,9 +15,11 @@ void *buffer_alloc(int64_t bytes);
 /* Threads fill or copy equal parts, as they mostly take in kernels, so that each part stays in one core's cache. This
  * is 1 if the array is not worth their start. */
 int buffer_parts(const array *a, int threads);
-/* These take f32 and f64 arrays. To fill a sparse one is to empty it. */
+/* To fill a sparse array is to empty it. */
 void buffer_fill(const array *a, void *data, double number, int threads);
 void buffer_copy(const array *a, void *to, const void *from, int threads);
+/* The bytes of an element that holds the number. They need no alignment. */
+void buffer_element(dtype type, double number, unsigned char bytes[sizeof(double)]);
 bool buffer_is_finite(dtype type, const void *data, int64_t count);
 
 /* The seeded numbers in (0, 1] that stand in for an array's elements: any one can be had without those before it. */
@@ -33,6 +35,8 @@ double buffer_random_orthonormal(const array *a, uint32_t summed_axes, uint64_t 
 
 static inline double buffer_get(dtype type, const void *data, int64_t at)
 {
+    if (!dtype_is_plain(type))
+        return dtype_get(type, data, at);
     return type == DTYPE_F32 ? ((const float *)data)[at] : ((const double *)data)[at];
 }
 
@@ -40,8 +44,10 @@ static inline void buffer_set(dtype type, void *data, int64_t at, double number)
 {
     if (type == DTYPE_F32)
         ((float *)data)[at] = (float)number;
-    else
+    else if (type == DTYPE_F64)
         ((double *)data)[at] = number;
+    else
+        dtype_set(type, data, at, number);
 }
 
 #endif

@@ -5,8 +5,8 @@
 struct hbl_window {
     int rank, indices;
     int element_bytes;
-    int64_t cell; /* the elements of the trailing axes that the window has whole, which `rank` leaves out */
-    double pad;
+    int64_t cell;         /* the elements of the trailing axes that the window has whole, which `rank` leaves out */
+    unsigned char pad[8]; /* one element */
     /* For each axis: the array's extent, the window's, and its corner as a constant and a multiple of each index. */
     const int64_t *axes;
 };
@@ -31,10 +31,8 @@ static inline char *hbl_window_start(const struct hbl_window *w, const int64_t *
 
 static inline void hbl_window_pad(const struct hbl_window *w, char *part, int64_t bytes)
 {
-    const float narrow = (float)w->pad;
     for (int64_t done = 0; done < bytes; done += w->element_bytes)
-        memcpy(part + done, w->element_bytes == sizeof narrow ? (const void *)&narrow : &w->pad,
-               (size_t)w->element_bytes);
+        memcpy(part + done, w->pad, (size_t)w->element_bytes);
 }
 
 /* From this axis inward. */

@@ -50,9 +50,12 @@ static void copy_line(char *to, int64_t to_step, const char *from, int64_t from_
     else if (size == sizeof(double))
         for (int64_t k = 0; k < count; k++)
             memcpy(to + k * to_step, from + k * from_step, sizeof(double));
-    else
+    else if (size == sizeof(float))
         for (int64_t k = 0; k < count; k++)
             memcpy(to + k * to_step, from + k * from_step, sizeof(float));
+    else
+        for (int64_t k = 0; k < count; k++)
+            memcpy(to + k * to_step, from + k * from_step, (size_t)size);
 }
 
 /* Up to EDGE lines that are neighbours along the near axis. */

@@ -30,19 +30,34 @@ typedef struct {
 bool npy_open(npy_file *file, const char *path, hbltile_diag *diag);
 /* The same on a stream, which it takes over. Its size is -1 if that is not known. */
 bool npy_start(npy_file *file, FILE *stream, int64_t size, const char *path, hbltile_diag *diag);
-/* Reads the elements, once, into row-major order. The type is f32 or f64. Refuses what npy_decode does. */
+/* Reads the elements, once, into row-major order. Refuses what npy_decode does, and for an integer type whatever it
+ * does not hold. */
 bool npy_read(npy_file *file, dtype type, void *data, hbltile_diag *diag);
-/* Whether f32 holds every element exactly; false for float64, whatever it holds. They can still be read afterwards. */
-bool npy_fits_f32(npy_file *file, bool *fits, hbltile_diag *diag);
+/* What a file of integers or booleans holds. */
+typedef struct {
+    dtype type;     /* the narrowest that holds its own; i64 for uint64 */
+    double largest; /* magnitude; for types of up to 16 bits, that of the type */
+    bool fits_f32;  /* each element exactly */
+} npy_integers;
+
+/* They can still be read afterwards. */
+bool npy_survey_integers(npy_file *file, npy_integers *found, hbltile_diag *diag);
 /* The number that one of the file's elements holds. Gives NULL, or why the type cannot take it: an integer would be
  * rounded, or a real would overflow. */
 const char *npy_decode(const npy_file *file, const unsigned char *bytes, dtype type, double *number);
+/* NumPy's letter for the type. */
+static inline char npy_kind_of(dtype type)
+{
+    return (char)(type == DTYPE_BOOL ? 'b' : dtype_is_integer(type) ? 'i' : 'f');
+}
+
 /* From the header's 'descr', which is not empty. */
 bool npy_set_type(npy_file *file, const char *spelling, hbltile_diag *diag);
 /* Closing a zeroed or closed reader does nothing. */
 void npy_close(npy_file *file);
 
-/* Writes row-major f32 or f64 data. A failure stays in the stream's error flag, which output_finish reports. */
+/* Writes row-major data; bf16, which NumPy lacks, as float32. A failure stays in the stream's error flag, which
+ * output_finish reports. */
 void npy_write(FILE *stream, dtype type, int rank, const int64_t *shape, const void *data);
 void npy_write_header(FILE *stream, dtype type, int rank, const int64_t *shape);
 

@@ -166,8 +166,9 @@ void npy_write_header(FILE *stream, dtype type, int rank, const int64_t *shape)
 {
     enum { PREFIX_BYTES = MAGIC_BYTES + 4, AXIS_BYTES = 24 };
     char dictionary[128 + NPY_MAX_RANK * AXIS_BYTES];
-    int used = sprintf(dictionary, "{'descr': '%cf%d', 'fortran_order': False, 'shape': (", NPY_NATIVE_ORDER,
-                       dtype_bytes(type));
+    int used = sprintf(dictionary, "{'descr': '%c%c%d', 'fortran_order': False, 'shape': (",
+                       dtype_bytes(type) == 1 ? '|' : NPY_NATIVE_ORDER, npy_kind_of(type),
+                       dtype_bytes(type == DTYPE_BF16 ? DTYPE_F32 : type));
     for (int axis = 0; axis < rank; axis++)
         used += sprintf(dictionary + used, "%s%" PRId64, axis ? ", " : "", shape[axis]);
     used += sprintf(dictionary + used, "%s), }", rank == 1 ? "," : "");
@@ -181,6 +182,8 @@ void npy_write(FILE *stream, dtype type, int rank, const int64_t *shape, const v
     int64_t elements = 1;
     for (int axis = 0; axis < rank; axis++)
         elements = saturating_mul(elements, shape[axis]);
-    if (elements)
+    for (int64_t at = 0; type == DTYPE_BF16 && at < elements; at++)
+        fwrite(&(float){(float)dtype_get(type, data, at)}, sizeof(float), 1, stream);
+    if (elements && type != DTYPE_BF16)
         fwrite(data, (size_t)dtype_bytes(type), (size_t)elements, stream);
 }

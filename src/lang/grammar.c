@@ -85,9 +85,9 @@ static bool declaration(parser *p, clause *c)
             if (!c->right)
                 return false;
         } else {
-            parser_expected(
-                p, "one storage type (f64, f32, f16, bf16, i32, i16, i8), one 'pad', 'sparse', a symmetry, or the "
-                   "end of the statement");
+            parser_expected(p, "one storage type (f64, f32, f16, bf16, i64, i32, i16, i8, bool), one 'pad', 'sparse', "
+                               "a symmetry, or the "
+                               "end of the statement");
             return false;
         }
     }
@@ -326,10 +326,9 @@ static bool orthonormal_claim(parser *p, clause *c)
 
 static bool check_parameters(const parser *p, const user_function *f)
 {
-    enum { MAX_PARAMETERS = 64 };
-    if (f->parameter_count > MAX_PARAMETERS)
-        return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, f->parameters[MAX_PARAMETERS]->at,
-                         "%s has more arguments than the limit of %d", f->name->text, MAX_PARAMETERS);
+    if (f->parameter_count > SYNTAX_MAX_PARAMETERS)
+        return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, f->parameters[SYNTAX_MAX_PARAMETERS]->at,
+                         "%s has more arguments than the limit of %d", f->name->text, SYNTAX_MAX_PARAMETERS);
     for (int k = 0; k < f->parameter_count; k++) {
         const node *own = f->parameters[k];
         if (own->name == syntax_find(p->syntax, "inf"))
@@ -446,6 +445,8 @@ static bool read_clauses(parser *p, int depth)
         clause *c = ARENA_PUSH(s->arena, s->clauses, s->clause_count);
         if (!read_clause(p, c))
             return false;
+        for (int k = 0; k < c->result_count; k++)
+            c->results[k]->name->is_written = true;
         if (c->kind == CLAUSE_REPEAT || c->kind == CLAUSE_FOR || c->kind == CLAUSE_FIXPOINT ||
             c->kind == CLAUSE_REVERSE) {
             if (!block_body(p, depth + 1))

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "lang/lower/constant.h"
 #include "lang/lower/function.h"
+#include "lang/lower/integers.h"
 #include "lang/lower/lower.h"
 #include "lang/lower/lower_symmetry.h"
 #include "loopnest/support.h"
@@ -286,7 +287,7 @@ static bool has_statement(const block *b)
     return false;
 }
 
-static bool read_program(scope *s)
+static bool read_program(scope *s, bool has_integer_outputs)
 {
     for (int k = 0; k < s->given->size_count; k++)
         if (!bind_size(s, &s->given->sizes[k]))
@@ -294,6 +295,9 @@ static bool read_program(scope *s)
     for (int k = 0; k < s->given->shape_count; k++)
         if (!bind_shape(s, &s->given->shapes[k]))
             return false;
+    if (!integers_infer(s, has_integer_outputs))
+        return false;
+
     s->body = &s->program->body;
     if (!lower_clauses(s, s->syntax->clauses, s->syntax->clause_count) || !lower_early_claims(s) || !lower_through(s))
         return false;
@@ -308,18 +312,24 @@ bool loopnest_check_syntax(arena *a, const char *source, size_t length, hbltile_
     return read_syntax(&(syntax){.arena = a, .symbols_by_text.arena = a}, source, length, diag);
 }
 
+/* A result that could overflow as integers is computed in reals instead, which takes a second reading. */
 program *loopnest_parse(arena *a, const char *source, size_t length, const bindings *given, hbltile_diag *diag)
 {
     static const bindings none;
-    syntax tree = {.arena = a, .symbols_by_text.arena = a};
-    if (!read_syntax(&tree, source, length, diag))
-        return NULL;
-    scope s = {.arena = a,
-               .diag = diag,
-               .given = given ? given : &none,
-               .syntax = &tree,
-               .indices = ARENA_NEW(a, index_meaning, tree.symbol_count),
-               .arrays = ARENA_NEW(a, array_meaning, tree.symbol_count),
-               .program = ARENA_NEW(a, program, 1)};
-    return read_program(&s) ? s.program : NULL;
+    for (bool has_integer_outputs = true;; has_integer_outputs = false) {
+        syntax tree = {.arena = a, .symbols_by_text.arena = a};
+        if (!read_syntax(&tree, source, length, diag))
+            return NULL;
+        scope s = {.arena = a,
+                   .diag = diag,
+                   .given = given ? given : &none,
+                   .syntax = &tree,
+                   .indices = ARENA_NEW(a, index_meaning, tree.symbol_count),
+                   .arrays = ARENA_NEW(a, array_meaning, tree.symbol_count),
+                   .program = ARENA_NEW(a, program, 1)};
+        if (!read_program(&s, has_integer_outputs))
+            return NULL;
+        if (!has_integer_outputs || !integers_may_overflow(&s))
+            return s.program;
+    }
 }

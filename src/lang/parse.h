@@ -20,6 +20,9 @@ typedef struct {
     bool typed;      /* `type` replaces the default */
     dtype type;
     bool weak; /* a scalar that is rounded only where it meets an f32 array; see weak_scalar.h */
+    /* If this is not 0, it holds integers that are at most so large. They become reals of the default type, unless the
+     * program needs them as they are; see lower/integers.h. They then have `type`, if that is an integer one. */
+    double largest;
 } shape_binding;
 
 /* What the caller knows beyond the text. A name that the program has no use for is an error. */
@@ -34,7 +37,7 @@ typedef struct {
     dtype default_type;        /* of arrays that declare none */
     int64_t default_extent;    /* of an index that nothing sizes; 0 makes that an error */
     /* The program is never run. The index of a `for` is then a loop of each nest whose statement names it, so there are
-     * no windows, and `!=` gives exclusions. */
+     * no windows, and `!=` gives exclusions. A subscript that is known only at run time is 0. */
     bool for_analysis;
 } bindings;
 

@@ -11,7 +11,8 @@ enum {
     SYNTAX_MAX_STATEMENTS = 65536,
     SYNTAX_MAX_NODES = 4096,            /* names, numbers and operations in one statement */
     SYNTAX_MAX_APPLIED_NODES = 1 << 21, /* that all uses of functions add to a program */
-    SYNTAX_MAX_NESTING = 200
+    SYNTAX_MAX_NESTING = 200,
+    SYNTAX_MAX_PARAMETERS = 64
 };
 
 /* One for each distinct name, whichever name spaces it is used in. */
@@ -20,6 +21,7 @@ typedef struct {
     int id;
     int definitions;                      /* by `size` and `const` */
     bool in_subscript, stands_alone;      /* it occurs where an index can, or where only a number or a scalar can */
+    bool is_written;                      /* by some statement */
     const struct node *first_element;     /* the first NODE_ELEMENT of this name */
     uint32_t mixed_axes;                  /* the axes whose subscripts are not all one lone name */
     const struct user_function *function; /* from the end of its definition on */
@@ -47,9 +49,10 @@ typedef struct node {
     symbol *name;
     int count;
     struct node **children;
-    int parameter;    /* its place */
-    reduction reduce; /* of a NODE_REDUCTION */
-    bool finds_place; /* it gives where the extreme is, and not its value */
+    int parameter;     /* its place */
+    reduction reduce;  /* of a NODE_REDUCTION */
+    bool is_remainder; /* of an EXPR_DIVIDE that is written as % */
+    bool finds_place;  /* it gives where the extreme is, and not its value */
 } node;
 
 typedef struct user_function {

@@ -43,9 +43,7 @@ bool arithmetic_is_float_sum(const nest *n, const tape *t, int o)
 
 double arithmetic_pad(const array *of)
 {
-    if (!of->padded)
-        return 0;
-    return of->type == DTYPE_F32 ? (float)of->pad : of->pad;
+    return of->padded ? dtype_stored(of->type, of->pad) : 0;
 }
 
 static void add_factors(arena *a, padded_factors *to, const padded_factors *from)

@@ -1,6 +1,7 @@
 #include "loopnest/nest.h"
 
 #include "base/integer.h"
+#include "loopnest/operations.h"
 
 #include <float.h>
 #include <math.h>
@@ -173,11 +174,38 @@ static bool asks_for_f64(const nest *n, const expr *e, const expr **seen)
     return e && e->kind == EXPR_INDEX && !fits_f32(e->index, n);
 }
 
+static bool keeps_integers(const expr *e, const expr **seen)
+{
+    for (; expr_operand_count(e->kind); e = e->operand[0]) {
+        const expr **slot = &seen[(uintptr_t)e % SEEN_SLOTS], *second = e->operand[1];
+        if (*slot == e)
+            return true;
+        if (e->kind == EXPR_POWER ? second->kind != EXPR_NUMBER || !operation_is_integer_power(second->number)
+                                  : !expr_has(e->kind, OP_EXACT | OP_INTEGRAL))
+            return false;
+        if (expr_operand_count(e->kind) == 2 && !keeps_integers(second, seen))
+            return false;
+        *slot = e;
+    }
+    return e->kind != EXPR_NUMBER || isinf(e->number) || (e->number == floor(e->number) && fabs(e->number) < 0x1p63);
+}
+
+bool expr_keeps_integers(const expr *e)
+{
+    return keeps_integers(e, (const expr *[SEEN_SLOTS]){0});
+}
+
 dtype nest_compute_type(const nest *n)
 {
-    for (int r = 0; r < n->reference_count; r++)
-        if (n->references[r].value->array->type == DTYPE_F64)
+    bool has_reals = false;
+    for (int r = 0; r < n->reference_count; r++) {
+        const dtype type = n->references[r].value->array->type;
+        if (type == DTYPE_F64)
             return DTYPE_F64;
+        has_reals |= !dtype_is_integer(type);
+    }
+    if (!has_reals)
+        return !n->body || expr_keeps_integers(n->body) ? DTYPE_I64 : DTYPE_F64;
     return asks_for_f64(n, n->body, (const expr *[SEEN_SLOTS]){0}) ? DTYPE_F64 : DTYPE_F32;
 }
 

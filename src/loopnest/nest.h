@@ -175,7 +175,11 @@ const expr *expr_binary(arena *a, expr_kind kind, const expr *left, const expr *
 
 /* The points of the box, or INT64_MAX if they are that many or more. */
 int64_t nest_box_points(const nest *n);
-/* The type that the nest computes in: f32 unless it has an f64 array, an EXPR_F64, or an index that f32 rounds. */
+/* Whether the expression gives integers if what it reads holds integers. An infinity counts as the end of their range.
+ */
+bool expr_keeps_integers(const expr *e);
+/* The type that the nest computes in. It is i64 if all its arrays hold integers and its body keeps them so. Else it is
+ * f32 if it has an array of reals, but none of f64, no EXPR_F64 and no index that f32 rounds. */
 dtype nest_compute_type(const nest *n);
 /* A copy whose references, subscripts, constraints and exclusions may be changed. */
 nest *nest_copy(arena *a, const nest *n);

@@ -42,9 +42,9 @@ static const operation_info OPERATIONS[EXPR_KIND_COUNT] = {
     [EXPR_COS] = {"cos", 1, SERIES | OP_BOUNDED | OP_EVEN, .cost = SERIES_COST, LIBM(cos)},
     [EXPR_F32] = {"f32", 1, OP_FUNCTION | OP_REPLACEABLE | OP_KEEPS_ZERO, .cost = 1},
     [EXPR_F64] = {"f64", 1, OP_FUNCTION | OP_REPLACEABLE | OP_KEEPS_ZERO, .cost = 1},
-    [EXPR_ADD] = {"+", 2, OP_COMMUTATIVE, .cost = 1},
-    [EXPR_SUBTRACT] = {"-", 2, 0, .cost = 1},
-    [EXPR_MULTIPLY] = {"*", 2, OP_COMMUTATIVE, .cost = 1},
+    [EXPR_ADD] = {"+", 2, OP_COMMUTATIVE | OP_INTEGRAL, .cost = 1},
+    [EXPR_SUBTRACT] = {"-", 2, OP_INTEGRAL, .cost = 1},
+    [EXPR_MULTIPLY] = {"*", 2, OP_COMMUTATIVE | OP_INTEGRAL, .cost = 1},
     [EXPR_DIVIDE] = {"/", 2, OP_EXPENSIVE | OP_CAN_BE_INFINITE, .cost = DIVISION_COST},
     [EXPR_POWER] = {"^", 2, OP_EXPENSIVE | OP_CAN_BE_INFINITE, .cost = POWER_COST},
     [EXPR_MAX] = {"max", 2, EXTREME, .cost = SELECTION_COST},
@@ -108,4 +108,9 @@ bool operation_can_be_infinite(const tape *body, const operation *op)
     if (op->kind == EXPR_POWER && second->kind == EXPR_NUMBER)
         return second->number < 0 || second->number != floor(second->number);
     return expr_has(op->kind, OP_CAN_BE_INFINITE);
+}
+
+bool operation_is_integer_power(double exponent)
+{
+    return exponent >= 1 && exponent < 64 && exponent == floor(exponent);
 }

@@ -20,7 +20,8 @@ typedef enum {
     OP_EVEN = 1 << 9,            /* f(-x) = f(x) */
     OP_ODD = 1 << 10,            /* f(-x) = -f(x) */
     OP_KEEPS_ZERO = 1 << 11,     /* f(0) = 0 */
-    OP_REPLACEABLE = 1 << 12     /* a program's own function may take its name */
+    OP_REPLACEABLE = 1 << 12,    /* a program's own function may take its name */
+    OP_INTEGRAL = 1 << 13        /* it rounds reals, but takes integers to integers */
 } operation_property;
 
 typedef struct {
@@ -40,5 +41,7 @@ bool expr_has(expr_kind kind, unsigned properties);
 /* These know that a constant exponent or divisor makes a difference: a square is a product, and x / 2 is finite. */
 double operation_cost(const tape *body, const operation *op);
 bool operation_can_be_infinite(const tape *body, const operation *op);
+/* Whether an integer to this power is computed as a product of integers. */
+bool operation_is_integer_power(double exponent);
 
 #endif

@@ -38,9 +38,12 @@ typedef enum {
      * these two move. They have no loops. The last arguments are indices of enclosing blocks. */
     CALL_READ_WINDOW,  /* window = read(array, indices…); outside the array it holds the pad */
     CALL_WRITE_WINDOW, /* array = write(its earlier value, window, indices…); what falls outside is dropped */
-    CALL_REPACK,  /* one packing of an array from another; no loops. Only opt/storage/pack.h makes these, last of all
-                     passes. */
-    CALL_EXCHANGE /* with other ranks; no loops. Only in one rank's share of a program, where it is never left out. */
+    CALL_REPACK,   /* one packing of an array from another; no loops. Only opt/storage/pack.h makes these, last of all
+                      passes. */
+    CALL_EXCHANGE, /* with other ranks; no loops. Only in one rank's share of a program, where it is never left out. */
+    /* No nest has a subscript that is known only at run time: it works on the elements that these two move. */
+    CALL_GATHER, /* part = gather(array, positions…); see picking.h */
+    CALL_SCATTER /* array = scatter(its earlier value, part, positions…) */
 } call_kind;
 
 typedef struct {
@@ -66,6 +69,7 @@ typedef struct {
     loop_set batch, rows, columns, extra;
     const affine *corner; /* of a window, for each axis: where it starts in the array. Loop l is the l-th index. */
     const struct repacking *repacking;
+    const struct picking *picking;
     const struct exchange_step *exchange; /* see exec/team.h */
     const loop_share *shares;             /* for each loop, if the call is one rank's part of another; else NULL */
 } call;
@@ -185,7 +189,8 @@ typedef struct {
     int through_count;
     const array **through; /* those whose updates derivatives pass through; see ad/paths.h */
     int pruning_count;
-    pruning *prunings; /* set when derivatives are expanded */
+    pruning *prunings;        /* set when derivatives are expanded */
+    bool differs_in_analysis; /* its text gives other nests if it is read to be bounded; see lang/parse.h */
     int warning_count;
     hbltile_diag *warnings; /* for the user, from any stage; copy the list before adding to it */
 } program;

@@ -12,7 +12,7 @@ core_sources += files('fusion/bands.c', 'fusion/draft_group.c', 'fusion/fusion.c
   'fusion/tile_buffers.c')
 core_sources += files('memory/batch.c', 'memory/expansions.c', 'memory/fitting.c', 'memory/recompute.c', 'memory/release.c',
   'memory/slice_writer.c', 'memory/slicing.c', 'memory/peak.c')
-core_sources += files('storage/diagonals.c', 'storage/folding.c',
+core_sources += files('storage/accumulators.c', 'storage/diagonals.c', 'storage/folding.c',
   'storage/idle_bases.c', 'storage/infinity.c', 'storage/pack.c',
   'storage/pack_nest.c', 'storage/packer.c', 'storage/placer.c', 'storage/sampling.c', 'storage/storage.c',
   'storage/storage_nest.c')

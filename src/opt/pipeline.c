@@ -11,6 +11,7 @@
 #include "opt/layout/panels.h"
 #include "opt/memory/expansions.h"
 #include "opt/memory/recompute.h"
+#include "opt/storage/accumulators.h"
 #include "opt/storage/idle_bases.h"
 #include "opt/storage/pack.h"
 #include "opt/storage/storage.h"
@@ -151,6 +152,11 @@ static const program *run_factors(pipeline *line, const program *p)
     return factor_sharing(line->arena, p);
 }
 
+static const program *run_accumulators(pipeline *line, const program *p)
+{
+    return accumulators_widen(line->arena, p);
+}
+
 static const program *run_pack(pipeline *line, const program *p)
 {
     return line->options->keeps_loops ? p : pack_symmetric(line->arena, p);
@@ -194,6 +200,7 @@ static const struct {
     [PASS_RECOMPUTE] = {"recompute", run_recompute, .targets = RANKS},
     /* A rank shares factors among its own calls, after the program is divided. */
     [PASS_FACTORS] = {"factors", run_factors, .targets = MACHINE | RANK_SHARE},
+    [PASS_ACCUMULATORS] = {"accumulators", run_accumulators, .targets = MACHINE | C_FILE},
     [PASS_PACK] = {"pack", run_pack, .targets = MACHINE | RANKS},
 };
 

@@ -23,6 +23,7 @@ typedef enum {
     PASS_STORAGE,
     PASS_RECOMPUTE,
     PASS_FACTORS,
+    PASS_ACCUMULATORS,
     PASS_PACK,
     PASS_COUNT,
 

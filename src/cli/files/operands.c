@@ -158,6 +158,15 @@ static void add_array_row(table *t, const char *role, const hbltile_array *array
                      hbltile_sparse_count(data) == 1 ? "entry" : "entries");
 }
 
+static long long integer_at(const void *data, int64_t bytes)
+{
+    if (bytes == sizeof(int64_t))
+        return *(const int64_t *)data;
+    if (bytes == sizeof(int32_t))
+        return *(const int32_t *)data;
+    return bytes == sizeof(int16_t) ? *(const int16_t *)data : (long long)*(const int8_t *)data;
+}
+
 void operands_print(FILE *stream, const command *c, const operands *o)
 {
     table t = {0};
@@ -176,8 +185,10 @@ void operands_print(FILE *stream, const command *c, const operands *o)
         table_cell(&t, "%s", wanted ? wanted->value : "not saved");
         if (output->rank == 0 && strcmp(output->dtype, "f32") == 0)
             table_append(&t, "; it is %.7g", *(const float *)o->outputs[i]);
-        else if (output->rank == 0)
+        else if (output->rank == 0 && strcmp(output->dtype, "f64") == 0)
             table_append(&t, "; it is %.15g", *(const double *)o->outputs[i]);
+        else if (output->rank == 0 && (*output->dtype == 'i' || strcmp(output->dtype, "bool") == 0))
+            table_append(&t, "; it is %lld", integer_at(o->outputs[i], output->bytes));
     }
     table_print(&t, stream, 0, TABLE_ALL_LEFT);
 }

@@ -15,6 +15,14 @@ static void write_apart(const printer *p, text *out, const template_use *use)
              c_unit_macro(p->module->vector_bytes));
 }
 
+static void write_lines(text *out, const char *const *lines)
+{
+    for (; *lines; lines++) {
+        c_put(out, *lines);
+        c_put(out, "\n");
+    }
+}
+
 static void write_series(const printer *p, text *out, const template_use *use)
 {
     static const char *const lines[] = {
@@ -22,10 +30,17 @@ static void write_series(const printer *p, text *out, const template_use *use)
         NULL};
     c_expand(p, out, "\n#define HBL_PREFIX hbl_$yx$w\n#define HBL_LANES $w\n#define HBL_FUSES @has_fma\n", use);
     text_add(out, "#define HBL_BITS %d\n", 8 * dtype_bytes(use->type));
-    for (const char *const *line = lines; *line; line++) {
-        c_put(out, *line);
-        c_put(out, "\n");
-    }
+    write_lines(out, lines);
+}
+
+static void write_halves(const printer *p, text *out, const template_use *use)
+{
+    static const char *const lines[] = {
+#include "codegen/half_lines.h"
+        NULL};
+    (void)p;
+    (void)use;
+    write_lines(out, lines);
 }
 
 /* Each round swaps the off-diagonal blocks of its width in each 2 x 2 block matrix. */
@@ -110,15 +125,47 @@ const helper c_helpers[] = {
     /* Lane by lane, since GCC 12 converts the two halves of a vector apart if it is asked for the whole. */
     {"widen", "hbl_$yx$w_from_$n", .parts = {{0, "HBL_INLINE $v $f(@stored x) { return ($v){$[x[#]|, ]}; }\n"}}},
 
+    /* Stored types that nothing computes in. */
+    {"from_half", "hbl_from_$n", .parts = {{0, "/* $f is in @halves. */\n"}}},
+    {"to_half", "hbl_to_$n", .parts = {{0, "/* $f is in @halves. */\n"}}},
+    {"halves", "HBL_HALF_H", .write = write_halves},
+    {"decode", "hbl_$y_from_$n", .parts = {{0, "HBL_INLINE $t $f($s x) { return "},
+        {STORES_HALF, "@from_half"}, {0, "(x); }\n"}}},
+    {"encode", "hbl_$y_to_$n", .parts = {{0,
+        "HBL_INLINE $s $f($t x)\n"
+        "{\n"}, {STORES_HALF,
+        "    return @to_half((float)x);\n"}, {STORES_TRUTH,
+        "    return x != 0;\n"}, {STORES_INTEGER | INTEGERS,
+        "    return ($s)x;\n"}, {STORES_INTEGER | REALS,
+        "    const $s most = INT64_MAX >> (64 - 8 * sizeof most), least = -most - 1;\n"
+        "    return x >= ($t)most ? most : x > ($t)least ? ($s)x : least;\n"}, {0,
+        "}\n"}}},
+
     /* Loads. */
-    {"load_strided", "hbl_$yx$w_load_$n_strided", .parts = {{0,
-        "HBL_INLINE $v $f(const $s *p, int64_t stride) { return ($v){$[p[# * stride]|, ]}; }\n"}}},
+    {"load_strided", "hbl_$yx$w_load_$n_strided", .parts = {{UNCODED,
+        "HBL_INLINE $v $f(const $s *p, int64_t stride) { return ($v){$[p[# * stride]|, ]}; }\n"}, {CODED,
+        "HBL_INLINE $v $f(const $s *p, int64_t stride)\n"
+        "{\n"}, {EXTENDS,
+        "#if defined __AVX512F__ || (defined __AVX2__ && defined __F16C__ && $w <= 8)\n"
+        "    if (stride == 1) {\n"
+        "        $l x __attribute__((vector_size($w * 4)));\n"
+        "        __asm__(\"$L %1, %0\" : \"=x\"(x) : \"m\"(*(const struct { $s items[$w]; } *)p));\n"}, {EXTENDS | STORES_UPPER_HALF,
+        "        __asm__(\"vpslld %1, %0, %0\" : \"+x\"(x) : \"i\"(16));\n"}, {EXTENDS,
+        "        return ($v){$[x[#]|, ]};\n"
+        "    }\n"
+        "#endif\n"}, {CODED,
+        "    $v v = {0};\n"
+        "    for (int lane = 0; lane < $w; lane++)\n"
+        "        v[lane] = @decode(p[lane * stride]);\n"
+        "    return v;\n"
+        "}\n"}}},
     {"load_lanes", "hbl_$yx$w_load_$n_lanes", .parts = {{0,
         "HBL_APART $v $f(const $s *p, int64_t stride, @span s, $t fill)\n"
         "{\n"
         "    $v v = @splat(fill);\n"
-        "    for (int64_t lane = s.begin; lane < s.end; lane++)\n"
-        "        v[lane] = p[lane * stride];\n"
+        "    for (int64_t lane = s.begin; lane < s.end; lane++)\n"}, {UNCODED,
+        "        v[lane] = p[lane * stride];\n"}, {CODED,
+        "        v[lane] = @decode(p[lane * stride]);\n"}, {0,
         "    return v;\n"
         "}\n"}}},
     {"load", "hbl_$yx$w_load_$n", .parts = {{0,
@@ -127,6 +174,7 @@ const helper c_helpers[] = {
         "    if (s.begin == 0 && s.end == $w)\n"}, {SAME_TYPE,
         "        return stride == 1 ? ($v)*(const @stored *)p : @load_strided(p, stride);\n"}, {NARROWER,
         "        return stride == 1 ? @widen(*(const @stored *)p) : @load_strided(p, stride);\n"}, {WIDER,
+        "        return @load_strided(p, stride);\n"}, {CODED,
         "        return @load_strided(p, stride);\n"}, {SAME_TYPE | BYTES_64,
         "#ifdef __AVX512F__\n"
         "    if (stride == 1)\n"
@@ -150,16 +198,18 @@ const helper c_helpers[] = {
         "}\n"}}},
 
     /* Stores. Short of AVX-512, masked ones can be slower than a few plain ones. */
-    {"put_one", "hbl_$y_$o_to_$n", .parts = {{ARITHMETIC,
-        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = fresh ? x : *p $O x; }\n"}, {EXTREME,
-        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = !fresh && (*p $O x || __builtin_isnan(*p)) ? *p : x; }\n"}}},
+    {"put_one", "hbl_$y_$o_to_$n", .parts = {{UNCODED | ARITHMETIC,
+        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = fresh ? x : *p $O x; }\n"}, {UNCODED | EXTREME | REALS,
+        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = !fresh && (*p $O x || __builtin_isnan(*p)) ? *p : x; }\n"}, {UNCODED | EXTREME | INTEGERS,
+        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = !fresh && *p $O x ? *p : x; }\n"}, {CODED | ARITHMETIC,
+        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = @encode(fresh ? x : @decode(*p) $O x); }\n"}}},
     {"put_lanes", "hbl_$yx$w_$o_to_$n_lanes", .parts = {{0,
         "HBL_APART void $f($s *p, int64_t stride, @span s, $v v, int fresh)\n"
-        "{\n"
+        "{\n"}, {UNCODED,
         "    if (fresh && s.begin == 0 && s.end == $w) {\n"
         "        $[p[# * stride] = v[#]|, ];\n"
         "        return;\n"
-        "    }\n"
+        "    }\n"}, {0,
         "    for (int64_t lane = s.begin; lane < s.end; lane++)\n"
         "        @put_one(p + lane * stride, v[lane], fresh);\n"
         "}\n"}}},
@@ -194,6 +244,12 @@ const helper c_helpers[] = {
         "        else\n"
         "            *(@stored *)p $O= __builtin_convertvector(v, @stored);\n"
         "        return;\n"
+        "    }\n"}, {CODED,
+        "    if (fresh && stride == 1 && s.begin == 0 && s.end == $w) {\n"
+        "        const union { $v whole; $t lanes[$w]; } x = {v};\n"
+        "        for (int lane = 0; lane < $w; lane++)\n"
+        "            p[lane] = @encode(x.lanes[lane]);\n"
+        "        return;\n"
         "    }\n"}, {0,
         "    @put_lanes(p, stride, s, v, fresh);\n"
         "}\n"}}},
@@ -222,7 +278,8 @@ const helper c_helpers[] = {
 
     /* Arithmetic. */
     {"combine", "hbl_$yx$w_$o", .parts = {{ARITHMETIC,
-        "HBL_INLINE $v $f($v x, $v y) { return x $O y; }\n"}, {EXTREME | SCALAR,
+        "HBL_INLINE $v $f($v x, $v y) { return x $O y; }\n"}, {EXTREME | SCALAR | INTEGERS,
+        "HBL_INLINE $v $f($v x, $v y) { return x $O y ? x : y; }\n"}, {EXTREME | SCALAR | REALS,
         "HBL_INLINE $v $f($v x, $v y) { return x $O y || __builtin_isnan(x) ? x : y; }\n"}, {EXTREME | VECTOR,
         "HBL_INLINE $v $f($v x, $v y)\n"
         "{\n"}, {EXTREME | BYTES_64,
@@ -233,8 +290,9 @@ const helper c_helpers[] = {
         "#endif\n"}, {EXTREME | BYTES_32,
         "#ifdef $U\n"
         "    return __builtin_ia32_blendvp$p256(__builtin_ia32_$op$p256(x, y), x, ($v)(x != x));\n"
-        "#endif\n"}, {EXTREME | VECTOR,
-        "    return @select((x $O y) | (x != x), x, y);\n"
+        "#endif\n"}, {EXTREME | VECTOR | REALS,
+        "    return @select((x $O y) | (x != x), x, y);\n"}, {EXTREME | VECTOR | INTEGERS,
+        "    return @select(x $O y, x, y);\n"}, {EXTREME | VECTOR,
         "}\n"}}},
     /* Free to choose among the instruction's three forms, GCC lets accumulators wander among the registers, and copies
      * or spills them when nearly all are in use. */
@@ -260,8 +318,9 @@ const helper c_helpers[] = {
         "#else\n"
         "#define $f(type, x, y) ((x) * (y))\n"
         "#endif\n"}}},
-    {"abs", "hbl_$yx$w_abs", .parts = {{SCALAR,
-        "HBL_INLINE $v $f($v x) { return __builtin_fabs$x(x); }\n"}, {VECTOR,
+    {"abs", "hbl_$yx$w_abs", .parts = {{INTEGERS,
+        "HBL_INLINE $v $f($v x) { return (x ^ x >> 63) - (x >> 63); }\n"}, {SCALAR | REALS,
+        "HBL_INLINE $v $f($v x) { return __builtin_fabs$x(x); }\n"}, {VECTOR | REALS,
         "HBL_INLINE $v $f($v x) { return ($v)(($m)x & ~($m)@splat(-0.0)); }\n"}}},
     {"when", "hbl_$yx$w_when", .parts = {{SCALAR,
         "HBL_INLINE $v $f($v test, $v x) { return test != 0 ? x : 0; }\n"}, {VECTOR,

@@ -19,5 +19,7 @@ void c_print(c_file *file, const form_module *m);
 const char *c_scalar_type(dtype type);
 /* A C expression that is exactly this double. It may need <math.h>. */
 const char *c_number(arena *a, double number);
+/* A literal of c_scalar_type: what an element holds once the number is stored in it. */
+const char *c_element(arena *a, dtype type, double number);
 
 #endif

@@ -84,7 +84,11 @@ static const struct {
 
 const char *c_scalar_type(dtype type)
 {
-    return type == DTYPE_F32 ? "float" : "double";
+    static const char *const names[DTYPE_COUNT] = {
+        [DTYPE_F64] = "double",    [DTYPE_F32] = "float",   [DTYPE_F16] = "uint16_t",
+        [DTYPE_BF16] = "uint16_t", [DTYPE_I64] = "int64_t", [DTYPE_I32] = "int32_t",
+        [DTYPE_I16] = "int16_t",   [DTYPE_I8] = "int8_t",   [DTYPE_BOOL] = "uint8_t"};
+    return names[type];
 }
 
 const char *c_number(arena *a, double number)
@@ -105,6 +109,16 @@ const char *c_number(arena *a, double number)
     return arena_format(a, "%s0x%" PRIx64 "p%d", sign, digits >> zeros, exponent - DBL_MANT_DIG + zeros);
 }
 
+const char *c_element(arena *a, dtype type, double number)
+{
+    if (dtype_is_plain(type))
+        return c_number(a, number);
+    void *element = ARENA_NEW(a, int64_t, 1);
+    dtype_set(type, element, 0, number);
+    const int64_t bits = dtype_is_integer(type) ? dtype_get_integer(type, element, 0) : *(uint16_t *)element;
+    return bits == INT64_MIN ? "INT64_MIN" : arena_format(a, "%" PRId64, bits);
+}
+
 void c_print_type(const printer *p, text *out, form_type type)
 {
     static const char *const bases[] = {
@@ -123,6 +137,10 @@ void c_print_type(const printer *p, text *out, form_type type)
 static void print_constant(const printer *p, text *out, form_value constant)
 {
     const double number = constant->number;
+    if (constant->type.element == DTYPE_I64) {
+        text_add(out, "(int64_t)%s", c_element(p->arena, DTYPE_I64, number));
+        return;
+    }
     c_put(out, constant->type.element == DTYPE_F32 ? "(float)" : isfinite(number) ? "" : "(double)");
     if (isfinite(number))
         c_put(out, c_number(p->arena, number));
@@ -185,6 +203,13 @@ static void print_conversion(const printer *p, text *out, form_value value)
 {
     const form_type to = value->type, from = value->operands[0]->type;
     const template_use use = {to.element, from.element, to.lanes, .value = value};
+    if (form_type_is(to, FORM_NUMBER) && form_type_is(from, FORM_NUMBER) &&
+        form_converts_by_lanes(to.element, from.element)) {
+        const bool loads = dtype_is_plain(to.element) || (to.element == DTYPE_I64 && dtype_is_integer(from.element));
+        const template_use store = {from.element, to.element, 1, .value = value};
+        c_expand(p, out, loads ? "@decode($0)" : "@encode($0)", loads ? &use : &store);
+        return;
+    }
     if (form_type_is(to, FORM_NUMBER) && to.lanes > 1) {
         const bool widens = dtype_bytes(to.element) > dtype_bytes(from.element);
         const bool fits = to.lanes * dtype_bytes(to.element) <= p->module->vector_bytes;

@@ -5,6 +5,7 @@
  *   $o  the operation's name    $O  its operator         $p  x86's letter, s or d       $x  libm's suffix, f or none
  *   $U, $A and $F  the macros for x86's vectors of this width: any, those of AVX or later, and with multiply-adds
  *   $c  the constraint for such a register   $I  the multiply-add that does the operation   $f  the helper's own name
+ *   $L  the instruction that loads stored elements as 32 bits each      $l  the type of those
  *   $[a|b]  `a` once for each lane, with the lane's number for each `#`, and `b` between them
  *   @name   the name of a helper, which the file gets if it lacks it
  *   $0  operand 0 of the value    $^0  the same, in parentheses unless it is primary    $*2  those from 2 on
@@ -28,7 +29,16 @@ typedef enum {
     EXTREME = 1 << 9, /* the operation is max or min */
     ARITHMETIC = 1 << 10,
     REVERSED = 1 << 11, /* it subtracts its first operand from its second */
-    FORWARD = 1 << 12
+    FORWARD = 1 << 12,
+    REALS = 1 << 13, /* are computed with */
+    INTEGERS = 1 << 14,
+    UNCODED = 1 << 15, /* C's own conversion serves between the stored type and that one */
+    CODED = 1 << 16,   /* it does not; none of SAME_TYPE, NARROWER and WIDER then holds */
+    STORES_HALF = 1 << 17,
+    STORES_INTEGER = 1 << 18,
+    STORES_TRUTH = 1 << 19,
+    STORES_UPPER_HALF = 1 << 20, /* of a float */
+    EXTENDS = 1 << 21            /* one instruction of x86 loads a register of such elements, as 32 bits each */
 } trait;
 
 typedef struct {
@@ -51,7 +61,7 @@ typedef struct {
     const char *source;
 } helper_part;
 
-enum { MAX_HELPER_PARTS = 8 };
+enum { MAX_HELPER_PARTS = 10 };
 
 typedef struct {
     const char *key, *name; /* the name is a template */

@@ -43,15 +43,33 @@ static int bytes_of(const template_use *use)
     return use->lanes * dtype_bytes(use->type);
 }
 
+static const char *const extending_loads[DTYPE_COUNT] = {
+    [DTYPE_F16] = "vcvtph2ps", [DTYPE_BF16] = "vpmovzxwd", [DTYPE_I32] = "vmovups",
+    [DTYPE_I16] = "vpmovsxwd", [DTYPE_I8] = "vpmovsxbd",   [DTYPE_BOOL] = "vpmovzxbd"};
+
+static unsigned coding_of(const template_use *use)
+{
+    const unsigned extends = extending_loads[use->stored] && use->lanes >= 4 ? EXTENDS : 0;
+    if (use->stored == DTYPE_BOOL)
+        return extends | STORES_TRUTH;
+    if (use->stored == DTYPE_BF16)
+        return extends | STORES_HALF | STORES_UPPER_HALF;
+    return extends | (dtype_is_integer(use->stored) ? STORES_INTEGER : STORES_HALF);
+}
+
 static unsigned traits_of(const template_use *use)
 {
     const int bytes = bytes_of(use), excess = dtype_bytes(use->stored) - dtype_bytes(use->type);
     unsigned traits = use->lanes == 1 ? SCALAR : VECTOR;
-    if (bytes == 16 || bytes == 32)
+    traits |= use->type == DTYPE_I64 ? INTEGERS : REALS;
+    if (traits & REALS && (bytes == 16 || bytes == 32))
         traits |= REGISTER | (bytes == 16 ? BYTES_16 : BYTES_32);
-    if (bytes == 64)
+    if (traits & REALS && bytes == 64)
         traits |= REGISTER | BYTES_64;
-    traits |= excess == 0 ? SAME_TYPE : excess < 0 ? NARROWER : WIDER;
+    if (form_converts_by_lanes(use->type, use->stored))
+        traits |= CODED | coding_of(use);
+    else
+        traits |= UNCODED | (excess == 0 ? SAME_TYPE : excess < 0 ? NARROWER : WIDER);
     traits |= use->operation == EXPR_MAX || use->operation == EXPR_MIN ? EXTREME : ARITHMETIC;
     return traits | (use->operation == EXPR_NEGATE ? REVERSED : FORWARD);
 }
@@ -78,7 +96,11 @@ static const char *meaning(const printer *p, char letter, const template_use *us
     case 'n':
         return dtype_name(letter == 'y' ? use->type : use->stored);
     case 'i':
-        return is_float ? "int" : "long long";
+        return is_float ? "int" : use->type == DTYPE_I64 ? "int64_t" : "long long";
+    case 'L':
+        return extending_loads[use->stored];
+    case 'l':
+        return dtype_is_integer(use->stored) ? "int32_t" : "float";
     case 'p':
         return is_float ? "s" : "d";
     case 'x':

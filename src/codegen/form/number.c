@@ -35,6 +35,9 @@ form_value form_operation(expr_kind kind, form_value x, form_value y)
         y = form_splat(type, y);
     }
 
+    if (x->type.element == DTYPE_I64 && (kind == EXPR_FLOOR || kind == EXPR_ROUND || kind == EXPR_MULTIPLY))
+        return y ? MUL(x, y) : x;
+
     switch (kind) {
     case EXPR_NEGATE:
         return UNARY_NODE(FORM_NEGATE, x->type, x);
@@ -212,6 +215,8 @@ void form_transpose(form_value square)
 form_value form_load(form_type vector, form_value address)
 {
     assert(points_to_scalars(address));
+    if (vector.lanes > 1 && form_converts_by_lanes(vector.element, address->type.element))
+        return NODE(FORM_LOAD_STRIDED, vector, address, form_index(address->owner, 1));
     const form_type stored = form_vector(address->type.element, vector.lanes);
     return form_convert(vector, vector.lanes == 1 ? AT(address, 0) : UNARY_NODE(FORM_LOAD, stored, address));
 }

@@ -95,6 +95,12 @@ static inline form_type form_target(form_type pointer)
                        .record = pointer.record};
 }
 
+/* Whether only scalars, loads and stores convert between these two, as no vector holds the stored one. */
+static inline bool form_converts_by_lanes(dtype one, dtype other)
+{
+    return one != other && !(dtype_is_plain(one) && dtype_is_plain(other));
+}
+
 static inline bool form_type_is(form_type type, form_base base)
 {
     return type.base == base && !type.pointers;

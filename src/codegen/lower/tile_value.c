@@ -51,12 +51,12 @@ static form_value read_panel(const tile *t, int operand, bundle_kind side, place
     return side == BUNDLE_ROW ? form_splat(t->w->vector, AT(address, 0)) : form_load(t->w->vector, address);
 }
 
-/* It gives a vector of the stored type. */
+/* Floats stay floats. All else is widened to the kernel's type. */
 static form_value read_in_place(const tile *t, int operand, place at)
 {
     const kernel_plan *k = t->plan;
     const kernel_operand *o = &t->shape->operands[operand];
-    const form_type stored = form_vector(o->type, k->lanes);
+    const form_type stored = form_vector(dtype_is_plain(o->type) ? o->type : t->shape->type, k->lanes);
     bool is_uniform = !kernel_stride(k, k->vector, o->offset.form);
     for (int g = 0; g < o->guards.count; g++)
         is_uniform = is_uniform && !kernel_stride(k, k->vector, o->guards.items[g].form);
@@ -72,8 +72,9 @@ static form_value read_in_place(const tile *t, int operand, place at)
     }
 
     form_value address = tile_address(t, operand, at);
+    const form_type element = form_scalar(stored.element);
     if (is_uniform)
-        return form_splat(stored, CHOOSE(inside, AT(address, 0), form_constant(t->f, form_scalar(o->type), o->pad)));
+        return form_splat(stored, CHOOSE(inside, form_load(element, address), form_constant(t->f, element, o->pad)));
     form_value vector = form_load_lanes(stored, address, lower_stride(t->w, k->vector, o->offset.form), mask, o->pad);
     if (!kernel_spreads(t->shape, operand))
         return vector;

@@ -54,7 +54,7 @@ static bool is_plain(const nest *n)
 {
     const dtype type = nest_compute_type(n);
     for (const reference *r = n->references; r < n->references + n->reference_count; r++)
-        if (r->value->array->type != type || reference_leaving_axis(r, n) >= 0)
+        if (r->value->array->type != type || !dtype_is_plain(type) || reference_leaving_axis(r, n) >= 0)
             return false;
     return n->reduce == REDUCE_SUM && !n->constraint_count && !n->epilogue;
 }

@@ -151,7 +151,7 @@ static void write_fill(emitter *e, const plan_step *step)
     write_sharing(e, of);
     text_open(out, "for (int64_t e = 0; e < %" PRId64 "; e++)", array_elements(of));
     text_line(out, "((%s *)%s)[e] = %s;", c_scalar_type(of->type), address(e, step->buffers[0]),
-              c_number(e->arena, step->number));
+              c_element(e->arena, of->type, step->number));
     text_close(out);
 }
 

@@ -55,11 +55,19 @@ static void add_list(text *out, const int64_t *list, int64_t count)
     text_add(out, "}");
 }
 
+static void add_element(text *out, const unsigned char *bytes, int count)
+{
+    for (int k = 0; k < count; k++)
+        text_add(out, "%s%d", k ? ", " : ", {", bytes[k]);
+    text_add(out, "}");
+}
+
 static void describe_window(text *out, const call *c, const char *prefix, int s)
 {
     const struct hbl_window *w = window_layout(out->arena, c);
-    text_add(out, "static const struct hbl_window %s_step%d = {%d, %d, %d, %" PRId64 ", %s", prefix, s, w->rank,
-             w->indices, w->element_bytes, w->cell, c_number(out->arena, w->pad));
+    text_add(out, "static const struct hbl_window %s_step%d = {%d, %d, %d, %" PRId64, prefix, s, w->rank, w->indices,
+             w->element_bytes, w->cell);
+    add_element(out, w->pad, w->element_bytes);
     add_list(out, w->axes, (int64_t)w->rank * (3 + w->indices));
     text_add(out, "};\n");
 }

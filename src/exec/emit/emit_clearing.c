@@ -36,7 +36,7 @@ void emit_clearing(c_file *file, const nest *given, int vector_bytes, const char
         is_named = AND(is_named, GE(lower_affine(f, &n->constraints[c], loops), 0));
 
     form_if(is_named);
-    SET(AT(out, offset), form_constant(f, form_scalar(of->type), reduction_identity(n->reduce)));
+    form_store(ADD(out, offset), form_constant(f, form_scalar(DTYPE_F64), reduction_identity(n->reduce)));
     form_end_all(f, 1 + order.loop_count);
     c_print(file, &m);
     arena_free(&scratch);

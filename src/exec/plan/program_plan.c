@@ -37,12 +37,17 @@ int program_updated_input(const program *p, int output)
     return -1;
 }
 
+static bool check_plain(const array *of, const char *what, position at, hbltile_diag *diag)
+{
+    return dtype_is_plain(of->type) ||
+           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at, "'%s' is %s, but %s takes only f32 and f64", of->name,
+                     dtype_name(of->type), what);
+}
+
 static bool check_array(const array *of, position at, hbltile_diag *diag)
 {
-    if (of->type != DTYPE_F32 && of->type != DTYPE_F64)
-        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at,
-                         "'%s' is %s, which is for analysis only; kernels take f32 and f64", of->name,
-                         dtype_name(of->type));
+    if ((of->sparse_axes || of->symmetry) && !check_plain(of, "a sparse or symmetric array", at, diag))
+        return false;
     if (of->sparse_axes)
         return sparse_check_array(of, at, diag);
     int64_t bytes = dtype_bytes(of->type);
@@ -60,7 +65,9 @@ static const schedule *schedule_at(const planner *p, int time)
 static bool check_nest(const nest *n, const schedule *own, hbltile_diag *diag)
 {
     for (int r = 0; r < n->reference_count; r++)
-        if (!check_array(n->references[r].value->array, n->at, diag))
+        if (!check_array(n->references[r].value->array, n->at, diag) ||
+            (nest_is_sparse(n) &&
+             !check_plain(n->references[r].value->array, "a statement with a sparse array", n->at, diag)))
             return false;
     if (nest_is_sparse(n))
         return own ? DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, n->at, "'%s' has a sparse array, so it takes no schedule",
@@ -309,6 +316,18 @@ static bool settle_options(planner *p, hbltile_diag *diag)
            DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "HBLTILE_COMPILE is '%.100s', but must be auto or always", policy);
 }
 
+static bool check_call(const call *c, hbltile_diag *diag)
+{
+    const bool is_on_matrices = !call_only_moves(c) && !c->exchange;
+    for (int k = 0; k < c->result_count + c->argument_count; k++) {
+        const array *of = (k < c->result_count ? c->results[k] : c->arguments[k - c->result_count]).value->array;
+        if (!check_array(of, c->at, diag) ||
+            (is_on_matrices && !check_plain(of, call_function_name(c->kind), c->at, diag)))
+            return false;
+    }
+    return !is_on_matrices || matrix_call_check(c, diag);
+}
+
 static bool check_program(const planner *p, hbltile_diag *diag)
 {
     for (int time = 0; time < p->timeline.count; time++) {
@@ -316,12 +335,12 @@ static bool check_program(const planner *p, hbltile_diag *diag)
         assert(e->statement.kind != STATEMENT_DERIVATIVE);
         if (event_nest(e) && !check_nest(event_nest(e), schedule_at(p, time), diag))
             return false;
-        const call *c = e->statement.kind == STATEMENT_CALL ? e->statement.call : NULL;
-        for (int k = 0; c && k < c->result_count; k++)
-            if (!check_array(c->results[k].value->array, c->at, diag))
-                return false;
-        if (c && !call_only_moves(c) && !c->exchange && !matrix_call_check(c, diag))
+        if (e->statement.kind == STATEMENT_CALL && !check_call(e->statement.call, diag))
             return false;
+        const repetition *r = e->kind == EVENT_ENTER ? e->statement.repetition : NULL;
+        for (int k = 0; r && k < r->carried_count; k++)
+            if (r->carried[k].settles && !check_plain(r->carried[k].inside->array, "a fixpoint", r->at, diag))
+                return false;
     }
     for (int i = 0; i < p->program->input_count; i++)
         if (!check_array(p->program->inputs[i].value->array, NOWHERE, diag))
@@ -413,4 +432,12 @@ bool program_plan_make(arena *a, const program *given, const machine *m, const p
         make_steps(&state, replayed.store_count);
     }
     return planner_lay_out(&state, diag);
+}
+
+bool program_plan_check_for_ranks(arena *a, const program *p, hbltile_diag *diag)
+{
+    for (int v = 0; v < p->value_count; v++)
+        if (!check_plain(p->values[v]->array, "a program on MPI ranks", NOWHERE, diag))
+            return false;
+    return program_plan_check(a, p, diag);
 }

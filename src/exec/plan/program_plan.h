@@ -129,11 +129,14 @@ typedef struct {
     plan_store *stores;
 } program_plan;
 
-/* Refuses arrays that are neither f32 nor f64 or too large to address, and schedules that cannot be followed. */
+/* Refuses arrays that are too large to address or of a type that their statement cannot take, and schedules that cannot
+ * be followed. */
 bool program_plan_make(arena *a, const program *p, const machine *m, const plan_options *options, program_plan *plan,
                        hbltile_diag *diag);
 /* Only that refusal of arrays and nests. */
 bool program_plan_check(arena *a, const program *p, hbltile_diag *diag);
+/* Ranks also refuse all types but f32 and f64, and so subscripts that are known only at run time. */
+bool program_plan_check_for_ranks(arena *a, const program *p, hbltile_diag *diag);
 
 int plan_default_threads(const machine *m);
 

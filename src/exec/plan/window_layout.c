@@ -27,7 +27,8 @@ const struct hbl_window *window_layout(arena *a, const call *c)
 {
     const array *whole = c->arguments[0].value->array;
     struct hbl_window w = {
-        axes_not_whole(c), c->argument_count - window_first_index(c), dtype_bytes(whole->type), 1, whole->pad, NULL};
+        axes_not_whole(c), c->argument_count - window_first_index(c), dtype_bytes(whole->type), 1, {0}, NULL};
+    buffer_element(whole->type, whole->pad, w.pad);
     int64_t *list = ARENA_NEW(a, int64_t, w.rank * (3 + w.indices));
     w.axes = list;
     for (int axis = 0; axis < w.rank; axis++) {

@@ -40,6 +40,7 @@ struct reference_kernel {
     int outer_count, outer[NEST_MAX_LOOPS], inner, threaded;
     int64_t extent[NEST_MAX_LOOPS], row_length;
     reference_format format;
+    bool has_integers;            /* its rows and totals hold i64 in place of doubles */
     const padded_factors *padded; /* for each operation */
     bool assigns;                 /* no element gets more than one point, which replaces it */
     bool multiplies;              /* the nest sums products of two reads of one type, which are operations 0 and 1 */
@@ -127,8 +128,8 @@ static void choose_loops(arena *a, reference_kernel *k, int threads)
 static void find_product(reference_kernel *k)
 {
     const operation *op = k->tape.operations;
-    k->multiplies = k->nest->reduce == REDUCE_SUM && !k->assigns && k->tape.count == 3 && op[0].kind == EXPR_READ &&
-                    op[1].kind == EXPR_READ && op[2].kind == EXPR_MULTIPLY;
+    k->multiplies = !k->has_integers && k->nest->reduce == REDUCE_SUM && !k->assigns && k->tape.count == 3 &&
+                    op[0].kind == EXPR_READ && op[1].kind == EXPR_READ && op[2].kind == EXPR_MULTIPLY;
     for (int o = 0; k->multiplies && o < 2; o++)
         k->multiplies = k->nest->references[op[o].reference].value->array->type == nest_compute_type(k->nest);
     k->middle = k->multiplies && k->outer_count ? k->outer[k->outer_count - 1] : -1;
@@ -144,6 +145,7 @@ reference_kernel *reference_prepare(arena *a, const nest *n, int threads)
 {
     reference_kernel *k = ARENA_NEW(a, reference_kernel, 1);
     k->nest = n;
+    k->has_integers = nest_compute_type(n) == DTYPE_I64;
     if (nest_box_points(n) == 0)
         return k;
     k->tape = tape_of_nest(a, n);
@@ -205,7 +207,7 @@ static void load_row(double *row, int64_t count, dtype type, const void *data, i
         fill_row(row, count, buffer_get(type, data, at));
     else if (step == 1 && type == DTYPE_F32)
         FOR_ROW(i, count) row[i] = ((const float *)data)[at + i];
-    else if (step == 1)
+    else if (step == 1 && type == DTYPE_F64)
         memcpy(row, (const double *)data + at, (size_t)count * sizeof *row);
     else
         for (int64_t i = 0; i < count; i++)
@@ -222,6 +224,8 @@ static void read_row(const reference_kernel *k, const worker *w, int o, void *co
     if (inside.from < inside.to)
         load_row(row + (inside.from - s.from), inside.to - inside.from, of->type, arrays[r],
                  value_at(k, w, offset, inside.from), slope(k, offset));
+    if (k->format.narrow && dtype_is_integer(of->type))
+        FOR_ROW(i, s.to - s.from) row[i] = (float)row[i];
 }
 
 /* Sets a product to 0 where one of its factors is padding. */
@@ -280,6 +284,42 @@ static void combine_row(const reference_kernel *k, double *totals, int64_t step,
     }
 }
 
+static void read_integers(const reference_kernel *k, const worker *w, int o, void *const *arrays, strip s, int64_t *row)
+{
+    const int r = k->tape.operations[o].reference;
+    const array *of = k->nest->references[r].value->array;
+    const strip inside = clip(k, w, k->operands[o], s);
+    const int64_t pad = dtype_saturated(arithmetic_pad(of));
+    for (int64_t i = s.from; i < s.to; i++) {
+        const bool exists = i >= inside.from && i < inside.to;
+        row[i - s.from] =
+            exists ? dtype_get_integer(of->type, arrays[r], value_at(k, w, k->operands[o].first, i)) : pad;
+    }
+}
+
+/* What `evaluate` and `combine_row` do, for integers. */
+static void combine_integers(const reference_kernel *k, const worker *w, void *const *arrays, strip s, int64_t *totals)
+{
+    int64_t *const rows = (void *)w->rows, *row = rows;
+    for (int o = 0; o < k->tape.count; o++) {
+        const operation *op = &k->tape.operations[o];
+        const int64_t *x = rows + op->operand[0] * k->row_length, *y = rows + op->operand[1] * k->row_length;
+        row = rows + o * k->row_length;
+        if (op->kind == EXPR_READ)
+            read_integers(k, w, o, arrays, s, row);
+        for (int64_t i = 0; op->kind != EXPR_READ && i < s.to - s.from; i++)
+            row[i] = op->kind == EXPR_NUMBER  ? dtype_saturated(op->number)
+                     : op->kind == EXPR_INDEX ? value_at(k, w, k->operands[o].first, s.from + i)
+                                              : reference_apply_integer(op->kind, x[i], y[i]);
+    }
+
+    for (int64_t i = s.from; i < s.to; i++) {
+        int64_t *total = totals + value_at(k, w, k->written.first, i);
+        *total = k->assigns ? row[i - s.from]
+                            : reference_apply_integer(reduction_operation(k->nest->reduce), *total, row[i - s.from]);
+    }
+}
+
 static product_walk walk_of(const reference_kernel *k, const worker *w, int offset, int64_t from, int64_t first_line)
 {
     uint64_t line_step = k->middle < 0 ? 0 : k->forms[offset].coefficient[k->middle];
@@ -317,7 +357,7 @@ static bool add_products(const reference_kernel *k, const worker *w, void *const
 }
 
 /* One run of the innermost loop, or of the middle one if there is one. Without arrays it clears `result`; with them,
- * `result` holds doubles. */
+ * `result` holds the totals. */
 static void run_line(const reference_kernel *k, const worker *w, void *const *arrays, void *result, const strip *ranges)
 {
     int offset = k->written.first;
@@ -332,8 +372,11 @@ static void run_line(const reference_kernel *k, const worker *w, void *const *ar
     }
     for (int64_t from = line.from; from < line.to; from += k->row_length) {
         strip s = {from, min64(from + k->row_length, line.to)};
-        combine_row(k, (double *)result + value_at(k, w, offset, from), slope(k, offset), evaluate(k, w, arrays, s),
-                    s.to - s.from);
+        if (k->has_integers)
+            combine_integers(k, w, arrays, s, result);
+        else
+            combine_row(k, (double *)result + value_at(k, w, offset, from), slope(k, offset), evaluate(k, w, arrays, s),
+                        s.to - s.from);
     }
 }
 
@@ -385,17 +428,48 @@ static void run_points(const reference_kernel *k, void *const *arrays, void *res
     }
 }
 
+static bool has_own_totals(const nest *n)
+{
+    const dtype type = n->references[0].value->array->type;
+    return type != DTYPE_F64 && (type != DTYPE_I64 || nest_compute_type(n) != DTYPE_I64);
+}
+
 int64_t reference_workspace_bytes(const nest *n)
 {
     const array *result = n->references[0].value->array;
-    return result->type == DTYPE_F32 ? saturating_mul(array_elements(result), sizeof(double)) : 0;
+    return has_own_totals(n) ? saturating_mul(array_elements(result), sizeof(double)) : 0;
+}
+
+/* A double may not hold an integer exactly, so the elements that keep their values are not stored again. */
+static void combine_coded(const reference_kernel *k, void *const *arrays, void *totals)
+{
+    const array *result = k->nest->references[0].value->array;
+    const int64_t elements = array_elements(result);
+    int64_t *integers = totals;
+    double *reals = totals;
+    for (int64_t i = 0; i < elements; i++)
+        if (k->has_integers)
+            integers[i] = dtype_get_integer(result->type, arrays[0], i);
+        else
+            reals[i] = dtype_get(result->type, arrays[0], i);
+
+    run_points(k, arrays, totals);
+    for (int64_t i = 0; i < elements; i++)
+        if (k->has_integers)
+            dtype_set_integer(result->type, arrays[0], i, integers[i]);
+        else if (!dtype_is_integer(result->type) || reals[i] != dtype_get(result->type, arrays[0], i))
+            dtype_set(result->type, arrays[0], i, reals[i]);
 }
 
 void reference_combine(const reference_kernel *k, void *const *arrays, void *workspace)
 {
     const array *result = k->nest->references[0].value->array;
-    if (result->type == DTYPE_F64) {
+    if (result->type == (k->has_integers ? DTYPE_I64 : DTYPE_F64)) {
         run_points(k, arrays, arrays[0]);
+        return;
+    }
+    if (result->type != DTYPE_F32) {
+        combine_coded(k, arrays, workspace);
         return;
     }
     int64_t elements = array_elements(result);

@@ -1,5 +1,5 @@
-/* What nests mean, in plain loops. Each operation is rounded to the nest's type, and sums are kept in double. Kernels
- * are checked against this, and it runs the nests that no compiler does. Arrays are f32 or f64. */
+/* What nests mean, in plain loops. Each operation is rounded to the nest's type, and sums of reals are kept in double.
+ * Kernels are checked against this, and it runs the nests that no compiler does. */
 #ifndef EXEC_REFERENCE_REFERENCE_H
 #define EXEC_REFERENCE_REFERENCE_H
 

@@ -102,7 +102,7 @@ static bool kernels_fuse(void)
 
 reference_format reference_format_of(const nest *n)
 {
-    return (reference_format){nest_compute_type(n) == DTYPE_F32, kernels_fuse()};
+    return (reference_format){.narrow = nest_compute_type(n) == DTYPE_F32, .fuses = kernels_fuse()};
 }
 
 static double rounded(bool narrow, double x)
@@ -149,6 +149,34 @@ static double apply(bool narrow, expr_kind kind, double x, double y)
     default: return NAN; /* it has no operands, or is a series */
     }
     /* clang-format on */
+}
+
+/* In unsigned arithmetic, which wraps round. */
+int64_t reference_apply_integer(expr_kind kind, int64_t x, int64_t y)
+{
+    uint64_t power = 1;
+    switch (kind) {
+    case EXPR_NEGATE:
+    case EXPR_ABS:
+        return kind == EXPR_ABS && x >= 0 ? x : (int64_t)(0 - (uint64_t)x);
+    case EXPR_ADD:
+        return (int64_t)((uint64_t)x + (uint64_t)y);
+    case EXPR_SUBTRACT:
+        return (int64_t)((uint64_t)x - (uint64_t)y);
+    case EXPR_MULTIPLY:
+        return (int64_t)((uint64_t)x * (uint64_t)y);
+    case EXPR_POWER:
+        while (y--)
+            power *= (uint64_t)x;
+        return (int64_t)power;
+    case EXPR_MAX:
+    case EXPR_MIN:
+        return (x > y) == (kind == EXPR_MAX) ? x : y;
+    case EXPR_WHEN:
+        return x ? y : 0;
+    default:
+        return expr_has(kind, OP_COMPARISON) ? (int64_t)apply(false, kind, (x > y) - (x < y), 0) : x;
+    }
 }
 
 double reference_reduce(reduction reduce, double x, double y)

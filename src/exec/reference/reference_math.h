@@ -17,5 +17,7 @@ void reference_operate(reference_format format, const tape *t, const operation *
                        const double *y, double *results);
 /* The combination of two values in a reduction, in double. */
 double reference_reduce(reduction reduce, double x, double y);
+/* An operation of a nest that computes in i64. */
+int64_t reference_apply_integer(expr_kind kind, int64_t x, int64_t y);
 
 #endif

@@ -53,6 +53,8 @@ lowered_part function_apply(arena *a, const user_function *f, const lowered_part
         twice |= once & arguments[k].indices.used;
         once |= arguments[k].indices.used;
         paired |= arguments[k].indices.paired;
+        result.reads_reals |= arguments[k].reads_reals;
+        result.reads_integers |= arguments[k].reads_integers;
     }
     result.indices = (occurrences){once, result.indices.paired | paired, paired & ~twice};
     return result;

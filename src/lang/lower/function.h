@@ -9,6 +9,7 @@
 typedef struct {
     const expr *expr;
     occurrences indices;
+    bool reads_reals, reads_integers; /* arrays of them */
     struct {
         double reach; /* bounds its magnitude, if it is made of indices and whole numbers by + - *; else 0 */
         int degree;   /* as a polynomial in the indices */

@@ -71,19 +71,45 @@ static bool check_conditions_fit(const lowering *w, const node *term, loop_set l
                                     w->resolved.draft->loops[l].name, scope_quote(w->scope, term));
 }
 
-/* As wide as the widest array of the statement, but for the weak scalars that it reads. */
-static dtype temporary_type(const lowering *w)
+/* As wide as the widest array of the statement, but for the weak scalars that it reads. That is how it is bounded. */
+static dtype widest_type(const lowering *w, bool of_reals)
 {
-    dtype widest = DTYPE_I8;
+    dtype widest = of_reals ? DTYPE_F16 : DTYPE_BOOL;
     for (int k = 0; k < w->resolved.mention_count; k++) {
         const array_meaning *m = scope_array(w->scope, w->resolved.mentions[k].node->name);
         const dtype type = m->array->type;
-        if (k > 0 && m->weak)
+        if ((k > 0 && m->weak) || (of_reals && dtype_is_integer(type)) || m->is_subscript)
             continue;
         if (dtype_bytes(type) > dtype_bytes(widest) || (dtype_bytes(type) == dtype_bytes(widest) && type < widest))
             widest = type;
     }
     return widest;
+}
+
+static bool reads_reals(const lowering *w)
+{
+    for (int k = 0; k < w->resolved.mention_count; k++)
+        if (!dtype_is_integer(scope_array(w->scope, w->resolved.mentions[k].node->name)->array->type))
+            return true;
+    return false;
+}
+
+/* The type of reals that the statement computes in. */
+static dtype real_type(const lowering *w)
+{
+    return reads_reals(w) && widest_type(w, true) != DTYPE_F64 ? DTYPE_F32 : DTYPE_F64;
+}
+
+/* For a temporary that holds a part of the statement, or a reduction of that. */
+static dtype temporary_type(const lowering *w, const part *of)
+{
+    const bool is_integer =
+        !of->reads_reals && (of->reads_integers || !reads_reals(w)) && expr_keeps_integers(of->expr);
+    const dtype type = is_integer ? DTYPE_I64 : real_type(w), stored = widest_type(w, false);
+    if (type == stored || stored == DTYPE_BOOL)
+        return type;
+    w->scope->program->differs_in_analysis = true;
+    return w->scope->given->for_analysis ? stored : type;
 }
 
 static bool bound_loops(lowering *w, const node *sum, loop_set *loops)
@@ -123,10 +149,9 @@ static const expr *reduce_into(lowering *w, const reducing *r, reduction reduce,
 
 /* The first place, counted over the named indices in row-major order, that holds the extreme or a NaN. The candidates
  * are stored first, so that both passes over them see the same roundings. */
-static const expr *find_place(lowering *w, const node *n, const reducing *r, const expr *body)
+static const expr *find_place(lowering *w, const node *n, const reducing *r, dtype type, const expr *body)
 {
     arena *a = w->scope->arena;
-    const dtype type = temporary_type(w);
     if (body->kind != EXPR_READ)
         body = reduce_into(w, r, REDUCE_SUM, r->free | r->bound, type, body);
     const expr *extreme = body ? reduce_into(w, r, n->reduce, r->free, type, body) : NULL;
@@ -150,10 +175,14 @@ static const expr *find_place(lowering *w, const node *n, const reducing *r, con
     place.constant = -places;
     const expr *is_hit =
         expr_binary(a, EXPR_ADD, expr_binary(a, EXPR_EQUAL, body, extreme), expr_binary(a, EXPR_NOT_EQUAL, body, body));
-    const dtype counted = places > 1 << FLT_MANT_DIG ? DTYPE_F64 : type;
+    const dtype counted = places > 1 << FLT_MANT_DIG && type != DTYPE_I64 ? DTYPE_F64 : type;
     const expr *first =
         reduce_into(w, r, REDUCE_MIN, r->free, counted, expr_binary(a, EXPR_WHEN, is_hit, expr_index(a, &place)));
-    return first ? expr_binary(a, EXPR_ADD, first, expr_number(a, (double)places)) : NULL;
+    if (!first)
+        return NULL;
+    const reducing kept = {.free = r->free};
+    return reduce_into(w, &kept, REDUCE_SUM, r->free, DTYPE_I64,
+                       expr_binary(a, EXPR_ADD, first, expr_number(a, (double)places)));
 }
 
 /* Into an array with an axis for each index that the reduction leaves free. */
@@ -171,9 +200,13 @@ static bool lower_reduction(lowering *w, const node *sum, part *result)
             free |= affine_loops(&w->resolved.where.items[k].form) & w->left_loops & ~bound;
 
     const reducing r = {bound, free, is_limited ? free | bound : free};
-    *result = (part){.expr = sum->finds_place ? find_place(w, sum, &r, body.expr)
-                                              : reduce_into(w, &r, sum->reduce, free, temporary_type(w), body.expr),
-                     .indices = {free, body.indices.paired & free, body.indices.ambiguous & free}};
+    const dtype type = temporary_type(w, &body);
+    const bool is_integer = sum->finds_place || dtype_is_integer(type);
+    *result = (part){.expr = sum->finds_place ? find_place(w, sum, &r, type, body.expr)
+                                              : reduce_into(w, &r, sum->reduce, free, type, body.expr),
+                     .indices = {free, body.indices.paired & free, body.indices.ambiguous & free},
+                     .reads_reals = !is_integer,
+                     .reads_integers = is_integer};
     return result->expr;
 }
 
@@ -214,7 +247,8 @@ static void keep_index_exact(lowering *w, const node *n, const part *left, const
         result->whole.reach = left->whole.reach * right->whole.reach;
         result->whole.degree = left->whole.degree + right->whole.degree;
     }
-    if (is_wide_index(result) && !is_wide_index(left) && !is_wide_index(right) && temporary_type(w) == DTYPE_F32)
+    if (is_wide_index(result) && !is_wide_index(left) && !is_wide_index(right) && reads_reals(w) &&
+        real_type(w) == DTYPE_F32)
         result->expr = expr_unary(w->scope->arena, EXPR_F64, result->expr);
     if (adds)
         note_wide_index(w, n, result);
@@ -237,6 +271,8 @@ static bool lower_operation(lowering *w, const node *n, part *result)
     for (loop_set paired = own.paired; paired; paired &= paired - 1)
         w->pairing[__builtin_ctz(paired)] = n;
     keep_index_exact(w, n, &left, &right, result);
+    result->reads_reals = left.reads_reals || right.reads_reals;
+    result->reads_integers = left.reads_integers || right.reads_integers;
     return true;
 }
 
@@ -304,7 +340,9 @@ static bool lower(lowering *w, const node *n, part *result)
     int k = w->next_mention++;
     const value *read = windows_read(&w->windows, k, scope_read(s, n->name));
     *result = (part){.expr = draft_read(s->arena, w->resolved.draft, read, w->resolved.mentions[k].subscripts),
-                     .indices = {.used = resolve_named_loops(s, n)}};
+                     .indices = {.used = resolve_named_loops(s, n)},
+                     .reads_reals = !dtype_is_integer(read->array->type),
+                     .reads_integers = dtype_is_integer(read->array->type)};
     return true;
 }
 

@@ -39,9 +39,13 @@ bool scope_shape_array(scope *s, const node *name, int rank, const int64_t *shap
     if (m->given && m->given->sparse)
         array_make_sparse(&made, (double)m->given->entries);
     const bool declares_type = origin == SHAPE_DECLARED && s->statement->typed;
-    if (m->given && m->given->typed && !declares_type && (!m->given->weak || weak_scalar_is_possible(s, name->name))) {
-        made.type = m->given->type;
-        m->weak = m->given->weak;
+    const shape_binding *given = declares_type ? NULL : m->given;
+    const bool is_weak = given && given->weak && (given->largest == 0 || made.type == DTYPE_F32);
+    if (m->is_integer) {
+        made.type = given && dtype_is_integer(given->type) && !name->name->is_written ? given->type : DTYPE_I64;
+    } else if (is_weak ? weak_scalar_is_possible(s, name->name) : given && given->typed && !given->weak) {
+        made.type = given->type;
+        m->weak = is_weak;
     }
     m->array = ARENA_COPY(s->arena, &made, 1);
     m->origin = origin;
@@ -126,7 +130,9 @@ const value *scope_read_whole(scope *s, const node *name)
 
 const value *scope_read_to_accumulate(scope *s, const symbol *name, reduction reduce)
 {
-    return read_or_add_input(s, name, (program_input){.optional = true, .initial = reduction_identity(reduce)});
+    const bool is_truth = scope_array(s, name)->array->type == DTYPE_BOOL; /* in which -inf would be true */
+    const double initial = is_truth && reduce == REDUCE_MAX ? 0 : reduction_identity(reduce);
+    return read_or_add_input(s, name, (program_input){.optional = true, .initial = initial});
 }
 
 const value *scope_base(scope *s, const symbol *name)

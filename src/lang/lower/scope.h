@@ -34,6 +34,13 @@ typedef struct carrier {
     struct carrier *outer; /* the same for the enclosing block */
 } carrier;
 
+/* What can be told of an array's numbers from the whole text. */
+typedef struct {
+    bool has_fractions, has_reals; /* it may hold them; it is computed from them */
+    bool has_integers;             /* it is computed from an array of integers, or is the place of an extreme */
+    bool has_inputs;               /* likewise, or from a whole number that the caller gives */
+} number_facts;
+
 /* A name among the arrays. */
 typedef struct {
     array *array; /* NULL until it has a shape */
@@ -45,6 +52,10 @@ typedef struct {
     bool is_input, is_output, assigned, overwritten;
     bool unread; /* a statement made the current value, and none has read it */
     bool weak;   /* see weak_scalar.h */
+    number_facts numbers;
+    bool is_integer;   /* it has no declared type, and is stored as integers */
+    bool is_subscript; /* a subscript is computed from it */
+    bool is_position;  /* a scalar that this name means in subscripts and conditions, and so no index */
     int temporaries;
     carrier *carrier;
     const clause *claim; /* that it is orthonormal, made before its first use */

@@ -24,8 +24,8 @@ void weak_scalar_infer(scope *s, const resolved *statement)
 {
     const symbol *name = statement->mentions[0].node->name;
     array_meaning *left = scope_array(s, name);
-    bool weak =
-        statement->mention_count > 1 && left->array->rank == 0 && left->origin == SHAPE_INFERRED && !left->current;
+    bool weak = statement->mention_count > 1 && left->array->rank == 0 && left->origin == SHAPE_INFERRED &&
+                !left->current && !left->is_integer;
     for (int k = 1; weak && k < statement->mention_count; k++)
         weak = scope_array(s, statement->mentions[k].node->name)->weak;
 

@@ -385,8 +385,8 @@ static bool has_liftable_body(const nest *n)
             return false;
     }
     int operations = 0;
-    return type == nest_compute_type(n) && n->reduce == REDUCE_SUM && !n->constraint_count && !n->stored_count &&
-           nest_box_points(n) > 0 && is_small_and_finite(n->body, &operations);
+    return dtype_is_plain(type) && type == nest_compute_type(n) && n->reduce == REDUCE_SUM && !n->constraint_count &&
+           !n->stored_count && nest_box_points(n) > 0 && is_small_and_finite(n->body, &operations);
 }
 
 /* Adds the body, with these loops as axes and the others summed. */

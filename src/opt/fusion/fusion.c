@@ -35,9 +35,11 @@ static bool is_map(const nest *n)
 
 static bool has_one_type(const nest *n, dtype type)
 {
-    for (int r = 0; r < n->reference_count; r++)
-        if (n->references[r].value->array->type != type)
+    for (int r = 0; r < n->reference_count; r++) {
+        const dtype own = n->references[r].value->array->type;
+        if (own != type && (r == 0 || dtype_is_plain(own))) /* any other is widened to the type as it is loaded */
             return false;
+    }
     return nest_compute_type(n) == type;
 }
 

@@ -145,7 +145,7 @@ static bool is_candidate(const orderer *o, const nest *n)
         !is_small(n->body, &operations) || nest_is_sparse(n))
         return false;
     for (int r = 0; r < n->reference_count; r++)
-        if (n->references[r].value->array->type != nest_compute_type(n))
+        if (n->references[r].value->array->type != nest_compute_type(n) || nest_compute_type(n) == DTYPE_I64)
             return false;
     if (n->reduce == REDUCE_SUM) /* a loop that the body lacks would count its points */
         return !(all_loops(n) & ~loops_of(n, n->body) & ~reference_loops(&n->references[0]));

@@ -31,7 +31,7 @@ static bool is_product_of_two(const nest *n)
     loop_set used = 0;
     for (int r = 0; r < SLIDING_REFERENCES; r++) {
         const array *of = n->references[r].value->array;
-        if (of->type != type || of->symmetry || (of->padded && of->pad != 0))
+        if (of->type != type || !dtype_is_plain(type) || of->symmetry || (of->padded && of->pad != 0))
             return false;
         used |= reference_loops(&n->references[r]);
     }

@@ -192,7 +192,7 @@ bool kernel_ignores_nan(const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
     const bundle *sum = &k->bundles[BUNDLE_SUM];
-    if (s->nest->reduce != REDUCE_MAX && s->nest->reduce != REDUCE_MIN)
+    if ((s->nest->reduce != REDUCE_MAX && s->nest->reduce != REDUCE_MIN) || s->type == DTYPE_I64)
         return false;
     const bool reuses = reuses_along(k, BUNDLE_ROW) || reuses_along(k, BUNDLE_COLUMN);
     return reuses && !kernel_multiplies_padding(k) &&

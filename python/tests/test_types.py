@@ -1,0 +1,108 @@
+"""Integer, boolean and half-precision arrays, compiled and interpreted, against NumPy."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+import hbltile
+
+INTEGERS = {"i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64}
+rng = np.random.default_rng(19)
+
+
+def hostile(dtype, *shape):
+    limits = np.iinfo(dtype)
+    x = rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+    x.flat[:3] = limits.min, limits.max, 0
+    return x
+
+
+def assert_same(got, **wanted):
+    for name, values in wanted.items():
+        np.testing.assert_array_equal(got[name], values, err_msg=name, strict=True)
+
+
+@pytest.fixture(params=["always", "never"])
+def run(request):
+    return lambda text, **inputs: hbltile.compile(text, compile=request.param)(**inputs)
+
+
+@pytest.mark.parametrize("operands, result, terms", [("i8", "i32", 67), ("i16", "i64", 300), ("i64", "i16", 19)])
+def test_integer_products_are_exact_and_wrap_round(run, operands, result, terms):
+    a, b = hostile(INTEGERS[operands], 21, terms), hostile(INTEGERS[operands], terms, 35)
+    c = hostile(INTEGERS[result], 21, 35)
+    text = f"array A[21,{terms}] {operands}; array B[{terms},35] {operands}; array C[21,35] {result}"
+    got = run(text + "; C[i,j] += A[i,k] * B[k,j]", A=a, B=b, C=c)
+    assert_same(got, C=(c + a.astype(np.int64) @ b).astype(c.dtype))
+
+
+def test_integers_past_2_to_the_53_stay_exact(run):
+    t = 2**60 + rng.integers(0, 1000, (7, 37))
+    text = "d[i,j] = abs(t[i,j] - t0); last[j] = max(i: t[i,j]); at[i] = argmin(j: t[i,j]); y[j] = d[0,j] / 2; output d, last, at, y"
+    got = run(text, t=t, t0=2**60 + 501)
+    d = abs(t - 2**60 - 501)
+    assert_same(got, d=d, last=t.max(0), at=t.argmin(1), y=d[0] / 2)
+    with pytest.raises(hbltile.Error, match="integer that float64 cannot hold"):
+        run("y[i,j] = t[i,j] * 0.5", t=t)
+
+
+def test_results_are_integers_only_if_nothing_real_goes_into_them():
+    n, x = np.array([3, -4, 5], np.int8), np.array([0.5, 1, 2], np.float32)
+    text = "s = n[i]^2 + 1; half[i] = n[i] / 2; same[i] = n[i] * 1.0; mixed[i] = n[i] * x[i]; count = (m[i] == n[i])"
+    got = hbltile.compile(text)(n=n, x=x, m=np.array([True, True, False]))
+    assert_same(got, s=np.array(51), half=n / np.float32(2), same=n.astype(np.float32), mixed=n * x, count=np.array(0))
+    assert hbltile.compile("s = n[i]", dtype="f64")(n=n)["s"].dtype == np.float64
+    assert_same(hbltile.compile("x[i] = n[i]; repeat 2 { x[i] = x[i] / 2 }")(n=n), x=n / 4)
+    assert_same(hbltile.compile("y = n[i]^2; g = grad(y, n)")(n=n), g=2.0 * n)
+
+
+@pytest.mark.parametrize(
+    "text, wanted",
+    [("y = n[i]^2", 3 * 2.0**80), ("y = prod(i: n[i])", 2.0**120), ("y = n[0]; repeat 30 { y = 2 * y }", 2.0**70)],
+)
+def test_what_could_overflow_is_computed_in_reals(text, wanted):
+    assert_same(hbltile.compile(text)(n=np.full(3, 2**40)), y=np.array(wanted))
+
+
+def test_reals_lose_their_fractions_and_saturate(run):
+    x = np.resize([-np.inf, -129, -1.9, -0.0, 0.9, 126.5, 1e30, np.nan], 37).astype(np.float32)
+    text = (
+        "size i = 37; array q[i] i8; array b[i] bool; array some bool; q[i] = x[i]; b[i] = x[i]; some max= (x[i] == 7)"
+    )
+    got = run(text, x=x)
+    assert_same(got, q=np.resize(np.int8([-128, -128, -1, 0, 0, 126, 127, -128]), 37), b=x != 0, some=np.array(False))
+
+
+def test_halves_are_widened_and_rounded_once(run):
+    every = np.arange(2**16).astype(np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        text = "size i = 65536; array h[i] f16; array z[i] f16; y[i] = h[i]; z[i] = h[i] * 1.37"
+        assert_same(run(text, h=every), y=every.astype(np.float32), z=(every * np.float32(1.37)).astype(np.float16))
+
+    w, x = rng.integers(-128, 128, (19, 1203)).astype(np.float32), rng.integers(-9, 9, 1203).astype(np.float32)
+    got = run("array W[19,1203] bf16 pad 0; array y[19] bf16; y[i] = W[i,k-1] * x[k]", W=w, x=x)["y"]
+    exact = w[:, :-1] @ x[1:]
+    step = 2 ** (np.floor(np.log2(abs(exact))) - 7)
+    assert_same({"y": got}, y=np.rint(exact / step) * step)
+
+
+def test_derivatives_pass_integers_by():
+    text = "array q[4] i8; q[i] = round(x[i]); y = q[i] * x[i]; g = grad(y, x); output g"
+    assert_same(hbltile.compile(text)(x=np.array([0.4, 1.6, -3, 2])), g=np.array([0.0, 2, -3, 2]))
+    with pytest.raises(hbltile.Error, match="'q' holds integers"):
+        hbltile.compile(text.replace("(y, x)", "(y, q)"))(x=np.ones(4))
+
+
+def test_files_keep_their_types(root, tmp_path):
+    a = hostile(np.int32, 5, 9)
+    np.save(tmp_path / "a.npy", np.asfortranarray(a.astype(">i4")))
+
+    def command(text):
+        arguments = [root / "build/hbltile", "run", text, "--check", "--in", "a=a.npy", "--out", "y=y.npy"]
+        return subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+
+    for text, wanted in [("y[j] = a[i,j]", a.sum(0)), ("array y[5,9] bool; y[i,j] = (a[i,j] > 0)", a > 0)]:
+        assert command(text).stderr == ""
+        assert_same({"y": np.load(tmp_path / "y.npy")}, y=wanted)
+    assert "as i16: its element 0 is -2147483648" in command("array a[5,9] i16; y = a[i,j]").stderr

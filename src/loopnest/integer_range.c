@@ -1,0 +1,110 @@
+#include "loopnest/integer_range.h"
+
+#include "loopnest/draft.h"
+#include "loopnest/operations.h"
+#include "loopnest/support.h"
+#include "loopnest/tape.h"
+
+#include <math.h>
+
+number_range range_of_type(dtype type)
+{
+    return (number_range){(double)dtype_least(type), (double)dtype_most(type)};
+}
+
+number_range range_union(number_range x, number_range y)
+{
+    return (number_range){fmin(x.low, y.low), fmax(x.high, y.high)};
+}
+
+static double magnitude(number_range x)
+{
+    return fmax(fabs(x.low), fabs(x.high));
+}
+
+static number_range either_sign(double size)
+{
+    return isnan(size) ? (number_range){-HUGE_VAL, HUGE_VAL} : (number_range){-size, size};
+}
+
+static number_range range_of_operation(expr_kind kind, number_range x, number_range y)
+{
+    switch (kind) {
+    case EXPR_NEGATE:
+        return (number_range){-x.high, -x.low};
+    case EXPR_ABS:
+        return (number_range){0, magnitude(x)};
+    case EXPR_ADD:
+        return (number_range){x.low + y.low, x.high + y.high};
+    case EXPR_SUBTRACT:
+        return (number_range){x.low - y.high, x.high - y.low};
+    case EXPR_MULTIPLY:
+        return either_sign(magnitude(x) * magnitude(y));
+    case EXPR_POWER:
+        return either_sign(pow(magnitude(x), y.high));
+    case EXPR_MAX:
+        return (number_range){fmax(x.low, y.low), fmax(x.high, y.high)};
+    case EXPR_MIN:
+        return (number_range){fmin(x.low, y.low), fmin(x.high, y.high)};
+    case EXPR_WHEN:
+        return range_union(y, (number_range){0, 0});
+    default:
+        return expr_has(kind, OP_COMPARISON) ? (number_range){0, 1} : x;
+    }
+}
+
+static nest_range range_of_body(const nest *n, const number_range *of_references)
+{
+    arena scratch = {0};
+    const tape t = tape_of_nest(&scratch, n);
+    number_range *ranges = ARENA_NEW(&scratch, number_range, t.count);
+    double largest = 0;
+    for (int o = 0; o < t.count; o++) {
+        const operation *op = &t.operations[o];
+        if (op->kind == EXPR_NUMBER) {
+            ranges[o] = (number_range){op->number, op->number};
+        } else if (op->kind == EXPR_INDEX) {
+            const interval reach = affine_range(op->index, n);
+            ranges[o] = (number_range){(double)reach.low, (double)reach.high};
+        } else if (op->kind == EXPR_READ) {
+            const array *of = n->references[op->reference].value->array;
+            ranges[o] = of_references[op->reference];
+            ranges[o] = of->padded ? range_union(ranges[o], (number_range){of->pad, of->pad}) : ranges[o];
+        } else {
+            ranges[o] = range_of_operation(op->kind, ranges[op->operand[0]], ranges[op->operand[1]]);
+        }
+        largest = fmax(largest, magnitude(ranges[o]));
+    }
+    const nest_range body = {ranges[t.body], largest};
+    arena_free(&scratch);
+    return body;
+}
+
+nest_range range_of_integer_nest(const nest *n, const number_range *of_references)
+{
+    const double identity = reduction_identity(n->reduce);
+    const number_range nothing = {identity, identity}, before = n->base ? of_references[0] : nothing;
+    if (nest_box_points(n) == 0)
+        return (nest_range){range_union(before, nothing), 0};
+
+    /* Only a loop that has a subscript to itself keeps its points apart. */
+    const reference *left = &n->references[0];
+    loop_set meeting = all_loops(n);
+    const bool fills = !n->constraint_count && reference_fills_array(left, n);
+    for (int axis = 0; axis < left->value->array->rank; axis++)
+        if (__builtin_popcount(affine_loops(&left->subscripts[axis])) == 1)
+            meeting &= ~affine_loops(&left->subscripts[axis]);
+    const double terms = loops_extent(meeting, n);
+
+    const nest_range body = range_of_body(n, of_references);
+    number_range reduced = body.result;
+    if (n->reduce == REDUCE_SUM && terms > 1)
+        reduced = (number_range){terms * fmin(reduced.low, 0), terms * fmax(reduced.high, 0)};
+    if (n->reduce == REDUCE_PRODUCT)
+        reduced = either_sign(pow(fmax(magnitude(reduced), 1), terms));
+
+    number_range result =
+        n->accumulates ? range_of_operation(reduction_operation(n->reduce), before, reduced) : reduced;
+    result = fills ? result : range_union(result, range_union(before, n->accumulates ? before : nothing));
+    return (nest_range){result, fmax(body.largest, fmax(magnitude(reduced), magnitude(result)))};
+}

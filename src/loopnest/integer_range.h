@@ -1,0 +1,22 @@
+/* Interval arithmetic on the nests that compute with integers, which tells what type holds them exactly. */
+#ifndef LOOPNEST_INTEGER_RANGE_H
+#define LOOPNEST_INTEGER_RANGE_H
+
+#include "loopnest/nest.h"
+
+/* In doubles, so the ends may be off by a few roundings. */
+typedef struct {
+    double low, high;
+} number_range;
+
+typedef struct {
+    number_range result;
+    double largest; /* magnitude of anything that the nest computes on the way, partial sums too */
+} nest_range;
+
+number_range range_of_type(dtype type);
+number_range range_union(number_range x, number_range y);
+/* `of_references` has the range of what each reference reads, and first that of the base. */
+nest_range range_of_integer_nest(const nest *n, const number_range *of_references);
+
+#endif
