@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._errors import BadType, Error
 
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {"f32": np.dtype(np.float32), "f64": np.dtype(np.float64)}
+COMPLEX_TYPES: dict[str, np.dtype[Any]] = {"c64": np.dtype(np.complex64), "c128": np.dtype(np.complex128)}
 F32, F64 = NUMPY_TYPES["f32"], NUMPY_TYPES["f64"]
 EXACT_IN_F32, EXACT_IN_F64 = 2**24, 2**53  # every integer up to these is
 NUMBERS = (float, int, bool)  # Python's own, and not NumPy's subclass of float
@@ -56,8 +57,27 @@ def any_array(value: ArrayLike, name: str) -> NDArray[Any]:
 def real_array(value: ArrayLike, name: str) -> NDArray[Any]:
     array = any_array(value, name)
     if array.dtype.kind not in "fiub":
-        raise BadType(f"{name} is of type {array.dtype}, but hbltile takes real numbers only")
+        raise BadType(f"{name} is of type {array.dtype}, but only real numbers are taken here")
     return array
+
+
+def numeric_array(value: ArrayLike, name: str) -> NDArray[Any]:
+    array = any_array(value, name)
+    if array.dtype.kind not in "fiubc":
+        raise BadType(f"{name} is of type {array.dtype}, but hbltile takes real and complex numbers only")
+    return array
+
+
+def part_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """That of a complex number's parts; any other type itself."""
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+
+
+def _to_complex(array: NDArray[Any], dtype: np.dtype[Any], name: str, order: Any) -> NDArray[Any]:
+    if not np.can_cast(array.dtype, dtype) or array.dtype.kind in "iu":
+        for part in (array.real, array.imag):
+            converted(part, part_type(dtype), name, "K")  # for its refusals
+    return array.astype(dtype, order, copy=not array.flags.aligned)
 
 
 def holds_integers(dtype: np.dtype[Any], array: NDArray[Any]) -> bool:
@@ -73,6 +93,12 @@ def holds_integers(dtype: np.dtype[Any], array: NDArray[Any]) -> bool:
 def converted(array: NDArray[Any], dtype: np.dtype[Any], name: str, order: Any = "C") -> NDArray[Any]:
     """A copy only if a kernel could not read it as it is. Floats become float32 only by a `dtype` or a declaration,
     so those may be rounded."""
+    if dtype.kind == "c":
+        return _to_complex(array, dtype, name, order)
+    if array.dtype.kind == "c":
+        raise BadType(
+            f"{name} is of type {array.dtype}, but must be real here; a complex array is declared c64 or c128"
+        )
     if array.dtype.kind != "f" and not holds_integers(dtype, array):
         raise _rounded_integer(name, dtype)
     if array.dtype.kind != "f" or array.itemsize <= dtype.itemsize:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from . import _cache, _library
 from ._built_in import always_compiles
-from ._arrays import EXACT_IN_F32, EXACT_IN_F64, F32, NUMBERS, NUMPY_TYPES, holds_integers, number_array, real_array
+from ._arrays import EXACT_IN_F32, EXACT_IN_F64, F32, NUMBERS, holds_integers, number_array, numeric_array, part_type
 from ._errors import Error
 from ._plan import Operand, Plan
 from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source, type_name
@@ -31,7 +31,7 @@ def _data_of(value: Any, name: str) -> Data:
         return (
             np.array(value) if type(value) is int and EXACT_IN_F64 < abs(value) < 2**63 else number_array(value, name)
         )
-    return entries_of(value, name) if type(value) is not np.ndarray and is_sparse(value) else real_array(value, name)
+    return entries_of(value, name) if type(value) is not np.ndarray and is_sparse(value) else numeric_array(value, name)
 
 
 def _as_input(given: Data | None, wanted: ArrayInfo) -> Data | None:
@@ -41,7 +41,7 @@ def _as_input(given: Data | None, wanted: ArrayInfo) -> Data | None:
     if wanted.entries is None and not isinstance(given, Entries):
         return stored(given, wanted.dtype, name)
     entries = given if isinstance(given, Entries) else nonzeros_of(given)
-    entries.check(NUMPY_TYPES[wanted.dtype], name)
+    entries.check(STORED_TYPES[wanted.dtype], name)
     return entries
 
 
@@ -58,12 +58,12 @@ def _default_type(arrays: Mapping[str, Data], largest: Mapping[str, int]) -> str
     """float32 if the floats are, and the integers, such as masks and labels, are exact in it."""
     if (
         not 0
-        < max([array.dtype.itemsize for array in arrays.values() if array.dtype.kind == "f"], default=0)
+        < max([part_type(array.dtype).itemsize for array in arrays.values() if array.dtype.kind in "fc"], default=0)
         <= F32.itemsize
     ):
         return "f64"
     for name, array in arrays.items():
-        if array.dtype.kind != "f" and largest.get(name, inf) > EXACT_IN_F32:
+        if array.dtype.kind not in "fc" and largest.get(name, inf) > EXACT_IN_F32:
             if not (array.integers_fit_f32 if isinstance(array, Entries) else holds_integers(F32, array)):
                 return "f64"
     return "f32"
@@ -77,7 +77,8 @@ def _number_type(number: float) -> str:
 
 
 def _numbers_among(inputs: Mapping[str, Any]) -> dict[str, str]:
-    return {name: _number_type(value) for name, value in inputs.items() if type(value) in NUMBERS}
+    numbers = {name: _number_type(value) for name, value in inputs.items() if type(value) in NUMBERS}
+    return numbers | {name: "c128" for name, value in inputs.items() if type(value) is complex}
 
 
 def _largest_integers(arrays: Mapping[str, Data], dtype: str | None) -> dict[str, int]:
@@ -85,7 +86,7 @@ def _largest_integers(arrays: Mapping[str, Data], dtype: str | None) -> dict[str
     return {
         name: largest_integer(x)
         for name, x in arrays.items()
-        if isinstance(x, np.ndarray) and x.dtype.kind != "f" and not (dtype and x.ndim)
+        if isinstance(x, np.ndarray) and x.dtype.kind not in "fc" and not (dtype and x.ndim)
     }
 
 
@@ -208,7 +209,9 @@ class Compiled:
             largest |= self._bound_largest
         dtype = self._dtype or _default_type({name: x for name, x in arrays.items() if name not in numbers}, largest)
 
-        types = {name: kind for name, kind in numbers.items() if dtype == "f32" or "<=" in kind}
+        types = {name: kind for name, kind in numbers.items() if dtype in ("f32", "c64", "c128") or "<=" in kind}
+        narrow = dtype in ("f32", "c64", "f16", "bf16")
+        types |= {name: "c64" if narrow else "c128" for name, x in arrays.items() if x.dtype.kind == "c"}
         for name, most in largest.items():
             types[name] = offered_type("number" if self._dtype else integer_name(arrays[name].dtype), most)
         return self._plan(arrays, dtype, types), arrays

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _library, _threads
+from . import _complex_cp, _library, _threads
 from ._analysis import Record, from_json
-from ._arrays import F64, NUMPY_TYPES, converted, real_array
+from ._arrays import F64, NUMPY_TYPES, converted, numeric_array, real_array
 from ._errors import Error, warn
 from ._library import address
 from ._program import Options, Settings, Source, c_string, type_name
-from ._sparse import Entries, entries_of, is_sparse
+from ._sparse import Entries, Sparse, entries_of, is_sparse
 from ._spread import Spread, afterwards
 
 Progress = Callable[[int, float], object]
@@ -25,7 +25,7 @@ Tensor = bytes | Entries | NDArray[Any]  # bytes are a path
 
 
 class Model(Record):
-    factors: list[NDArray[np.float64]]
+    factors: list[NDArray[Any]]  # float64, or complex128 for a complex tensor
     fit: float
     fits: list[float]  # after each sweep
     sweeps: int
@@ -215,6 +215,34 @@ def _decompose(
     return _with_warnings(_threads.call_aside(work))
 
 
+def _sparse_norm(entries: Entries) -> np.floating[Any]:
+    """Repeated entries add up first."""
+    cells = np.unique(np.column_stack(entries.coordinates), axis=0, return_inverse=True)[1].ravel()
+    return np.linalg.norm([np.bincount(cells, part) for part in (entries.values.real, entries.values.imag)])
+
+
+def _decompose_complex(
+    tensor: Any, rank: int, init: Start, progress: Progress | None, options: dict[str, Any]
+) -> Decomposition:
+    Options(Settings(options=options | {"rank": rank}), takes_sizes=False)  # refuses values that are out of range
+    options = {name: value for name, value in options.items() if value is not None and value is not False}
+    if isinstance(init, str | os.PathLike):
+        options["init"] = init
+    if unknown := options.keys() - {"sweeps", "tol", "ridge", "seed"}:
+        raise Error(f"'{min(unknown)}' is for real tensors; a complex one takes sweeps, tol, ridge, seed and factors")
+
+    if is_sparse(tensor):
+        data: Any = Sparse(tensor)
+        norm = _sparse_norm(entries_of(data, "the tensor"))
+    else:
+        data = converted(numeric_array(tensor, "the tensor"), np.dtype(np.complex128), "the tensor", "K")
+        norm = np.linalg.norm(data)
+    given: Any = [None] * len(data.shape) if init is None else init
+    start = [None if x is None else numeric_array(x, f"init[{mode}]") for mode, x in enumerate(given)]
+    _check_start(start, [np.empty((extent, rank)) for extent in data.shape])
+    return Decomposition(_complex_cp.decompose(data, float(norm), start, progress, rank, **options))
+
+
 def cp(
     tensor: Any,
     rank: int,
@@ -236,6 +264,9 @@ def cp(
     if isinstance(tensor, Spread):
         named, marks = (mask, None) if isinstance(mask, str) else (None, mask)
         return _decompose_spread(Decomposition, tensor, marks, init, progress, options | {"rank": rank, "mask": named})
+
+    if np.iscomplexobj(tensor):
+        return _decompose_complex(tensor, rank, init, progress, options | {"mask": mask})
 
     masked = sys.modules.get("numpy.ma")
     if masked and mask is None and masked.is_masked(tensor):

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _library
-from ._arrays import NUMPY_TYPES
 from ._errors import BadType, Error
 from ._program import Options, Settings, Source, c_string
 from ._sparse import Entries, Handle, scipy_array
+from ._stored_types import STORED_TYPES
 
 Path = str | os.PathLike[str]
 
@@ -38,7 +38,7 @@ def _opened(path: Path, name: str | None, options: Options) -> Iterator[c_void_p
 
 def _contents(file: c_void_p) -> NDArray[Any] | Entries:
     described = _array(file)
-    shape, dtype = tuple(described[0].shape[: described[0].rank]), NUMPY_TYPES[described[0].dtype.decode()]
+    shape, dtype = tuple(described[0].shape[: described[0].rank]), STORED_TYPES[described[0].dtype.decode()]
     if not described[0].sparse:
         array = np.empty(shape, dtype)
         Source().call(_read, file, described, _library.address(array))

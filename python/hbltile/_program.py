@@ -19,6 +19,7 @@ MAX_BYTES_READ = 16 << 20  # past the longest program that the parser takes
 CONTEXT_BYTES = 100  # of a long line, on each side of the caret
 REPEATABLE_OPTIONS = {"keep", "later", "include", "define"}
 STORAGE_TYPES = {"float64": "f64", "float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+STORAGE_TYPES |= {"complex128": "c128", "complex64": "c64"}
 STORAGE_TYPES |= {"int64": "i64", "int32": "i32", "int16": "i16", "int8": "i8"}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _library
-from ._arrays import F32, converted, holds_integers, real_array
+from ._arrays import F32, converted, holds_integers, numeric_array
 from ._errors import BadType, Error
 from ._program import Source
 
@@ -72,7 +72,7 @@ def entries_of(value: Any, name: str) -> Entries:
         listed = listed.copy()  # the library would count a repeated entry, where SciPy keeps it True
         listed.sum_duplicates()
     coordinates = listed.coords if hasattr(listed, "coords") else (listed.row, listed.col)
-    values = real_array(listed.data, name)
+    values = numeric_array(listed.data, name)
     if getattr(listed, "fill_value", 0) != 0:
         raise Error(f"{name} has the fill value {listed.fill_value}, but what a sparse array does not list must be 0")
     if len(coordinates) != len(listed.shape) or any(axis.shape != (values.size,) for axis in coordinates):
@@ -109,6 +109,7 @@ class Handle:
     def __init__(self, description: Any) -> None:
         self.handle = c_void_p()
         self._held: Entries | None = None
+        self._listed_type = np.complex128 if description.contents.dtype.startswith(b"c") else np.float64
         Source().call(_library.sparse_new, self.handle, description)
 
     def set(self, entries: Entries) -> None:
@@ -116,14 +117,17 @@ class Handle:
             return
         self._held = None
         coordinates = [np.require(axis, np.int64, ["C", "A"]) for axis in entries.coordinates]
-        values = np.require(entries.values, np.float64, ["C", "A"])
+        values = np.require(entries.values, self._listed_type, ["C", "A"])
         Source().call(_library.sparse_set, self.handle, values.size, _addresses(coordinates), _library.address(values))
         self._held = entries if entries.frozen else None
 
     def get(self, entries: Entries) -> None:
         """Fills in the lists, in the type of the values that they had."""
         count = _library.sparse_count(self.handle)
-        coordinates, values = tuple(np.empty(count, np.int64) for _ in entries.shape), np.empty(count)
+        coordinates, values = (
+            tuple(np.empty(count, np.int64) for _ in entries.shape),
+            np.empty(count, self._listed_type),
+        )
         Source().call(_library.sparse_get, self.handle, _addresses(coordinates), _library.address(values))
         entries.coordinates, entries.values = coordinates, values.astype(entries.dtype, copy=False)
 

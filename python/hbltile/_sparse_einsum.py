@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._arrays import F32, F64, real_array
+from ._arrays import F32, F64, part_type, numeric_array
 from ._compile import Compiled, compile
 from ._contraction import MAX_LOOPS, reference
 from ._errors import Error
@@ -61,10 +61,10 @@ def sparse_einsum(
     ordering: Ordering,
 ) -> Any:
     """`einsum` takes the steps, some of which may be dense."""
-    operands = {f"operand{k}": x if is_sparse(x) else real_array(x, f"operand {k}") for k, x in enumerate(given)}
+    operands = {f"operand{k}": x if is_sparse(x) else numeric_array(x, f"operand {k}") for k, x in enumerate(given)}
     shapes = tuple(tuple(x.shape) for x in operands.values())
     if dtype is None:  # as in NumPy, the types decide and not the values
-        promoted = np.result_type(*(x.dtype for x in operands.values()))
+        promoted = part_type(np.result_type(*(x.dtype for x in operands.values())))
         dtype = F32 if promoted.kind == "f" and promoted.itemsize <= F32.itemsize else F64
 
     if planned := _path(text, shapes, ordering):

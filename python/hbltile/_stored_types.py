@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import F32, NUMPY_TYPES, converted
+from ._arrays import COMPLEX_TYPES, F32, NUMPY_TYPES, converted
 from ._errors import Error
 
 INTEGER_NAMES = {"b1": "bool", "i1": "i8", "u1": "i16", "i2": "i16", "u2": "i32", "i4": "i32"}
 STORED_TYPES: dict[str, np.dtype[Any]] = {
     **NUMPY_TYPES,
+    **COMPLEX_TYPES,
     **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
     "bool": np.dtype(bool),
     "f16": np.dtype(np.float16),
@@ -60,7 +61,8 @@ def stored(array: NDArray[Any], type_name: str, name: str) -> NDArray[Any]:
         return _bf16_bits(array, name)
     if type_name == "f16" and array.dtype.kind != "f":
         array = converted(array, F32, name)
-    return converted(array, dtype, name) if dtype.kind == "f" else _as_integers(array, dtype, name)
+    is_whole = dtype.kind not in "fc" and array.dtype.kind != "c"
+    return _as_integers(array, dtype, name) if is_whole else converted(array, dtype, name)
 
 
 def returned(array: NDArray[Any]) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from . import _library
-from ._arrays import NUMBERS, real_array
+from ._arrays import NUMBERS, numeric_array
 from ._compile import Compiled, compile
 from ._contraction import reference
 from ._errors import BadType, Error
@@ -27,9 +27,9 @@ class Function:
             self._own = "d" + self._own
         self._adjoints: dict[object, Function] = {}
 
-    def _adjoint(self, inputs: tuple[str, ...], output_ranks: Mapping[str, int]) -> "Function":
+    def _adjoint(self, inputs: tuple[str, ...], output_ranks: Mapping[str, int], is_complex: bool) -> "Function":
         """From the inputs and the outputs' gradients to the gradients of these inputs, in one reverse sweep."""
-        key = (inputs, *output_ranks.items())
+        key = (inputs, is_complex, *output_ranks.items())
         if key not in self._adjoints:
             own, source, settings = self._own, self._compiled._source, self._compiled._settings
             if len(output_ranks) == 1:
@@ -37,7 +37,8 @@ class Function:
                 lines = [f"{own}by_{name} = vjp({output}, {name}, {own}of_{output})" for name in inputs]
             else:
                 axes = {name: [f"{own}{axis}_{name}" for axis in range(rank)] for name, rank in output_ranks.items()}
-                terms = (f"{reference(name, x)} * {reference(f'{own}of_{name}', x)}" for name, x in axes.items())
+                term = "real({} * conj({}))" if is_complex else "{} * {}"
+                terms = (term.format(reference(name, x), reference(f"{own}of_{name}", x)) for name, x in axes.items())
                 lines = [f"{own}total = {' + '.join(terms)}", *(f"{own}by_{x} = grad({own}total, {x})" for x in inputs)]
             statements = source.ask(_library.source_statements, source.text, len(source.text))
             extended = replace(source, text=b"\n".join([statements, *map(str.encode, lines)]))
@@ -63,7 +64,7 @@ def _snapshot(value: Any, name: str) -> Any:
     """Autograd notices a tensor that is changed before the backward pass, but no other input."""
     if type(value) in NUMBERS or isinstance(value, Sparse):
         return value
-    return Sparse(value) if is_sparse(value) else real_array(value, name).copy()
+    return Sparse(value) if is_sparse(value) else numeric_array(value, name).copy()
 
 
 def _array(tensor: torch.Tensor) -> Any:
@@ -97,7 +98,8 @@ class _Call:
         given = {name: gradient for name, gradient in zip(self.outputs, gradients) if gradient is not None}
         if not given:
             return [None] * len(self.names)
-        adjoint = self.function._adjoint(tuple(self.wanted), {name: x.dim() for name, x in given.items()})
+        ranks, is_complex = {name: x.dim() for name, x in given.items()}, any(x.is_complex() for x in given.values())
+        adjoint = self.function._adjoint(tuple(self.wanted), ranks, is_complex)
         seeds = {f"{own}of_{name}": gradient for name, gradient in given.items()}
         found = adjoint(**dict(zip(self.names, tensors)), **self.constants, **seeds)
         return [found.get(f"{own}by_{name}") for name in self.names]

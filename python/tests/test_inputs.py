@@ -93,8 +93,11 @@ def test_what_would_change_is_refused(value, words):
             call()
 
 
-def test_programs_and_decompositions_refuse_complex_numbers():
-    for call in [lambda: hbltile.compile("s = A[i,j]")(A=square(1j)), lambda: hbltile.cp(square(1j), rank=1)]:
+def test_complex_numbers_are_not_taken_for_real_ones():
+    for call in [
+        lambda: hbltile.compile("array A[2,2] f64; s = A[i,j]")(A=square(1j)),
+        lambda: hbltile.tucker(square(1j), (1, 1)),
+    ]:
         with pytest.raises(hbltile.Error, match="complex128"):
             call()
 

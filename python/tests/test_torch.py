@@ -57,3 +57,11 @@ def test_masks_labels_and_numbers_leave_a_layer_in_float32():
     y = layer(w=w, mask=torch.tensor([True, False]), k=torch.tensor([2, 3]), t=1700000030.0, t0=1700000000.0)["y"]
     y.backward()
     assert y.dtype == torch.float32 and y == 60 and w.grad.tolist() == [60, 0]
+
+
+def test_complex_gradients_are_pytorchs():
+    layer = function("y[i] = tanh(sum(j: A[i,j] * x[j]) * r[i] / 3); n = abs(y[i]); output y, n")
+    torch.manual_seed(0)
+    kinds = [((3, 2), torch.cdouble), (2, torch.cdouble), (3, torch.double)]
+    inputs = [torch.randn(shape, dtype=dtype, requires_grad=True) for shape, dtype in kinds]
+    assert torch.autograd.gradcheck(lambda a, x, r: tuple(layer(A=a, x=x.conj(), r=r).values()), inputs)

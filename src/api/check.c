@@ -159,9 +159,9 @@ static int64_t open_copy(const array *of, void **copy, const void **original)
     sparse_data *own = *copy;
     sparse_assign(own, *original);
     *original = own->values;
-    shared_renew(&own->values, own->count * dtype_bytes(of->type));
+    shared_renew(&own->values, own->count * sparse_width(of) * dtype_bytes(of->type));
     *copy = own->values;
-    return own->count;
+    return own->count * sparse_width(of);
 }
 
 static void **room_for_outputs(arena *a, checking *job)
@@ -264,7 +264,7 @@ static bool check(arena *scratch, void *context, hbltile_diag *diag)
             return DIAG_FAIL(diag, HBLTILE_MISMATCH, NOWHERE,
                              "check failed: element %" PRId64 " of '%s' is %.17g, but plain loops give %.17g; rounding "
                              "explains a difference of %.2g",
-                             d.at, output->name, d.got, d.wanted, tolerance);
+                             d.at >> output->has_pairs, output->name, d.got, d.wanted, tolerance);
     }
     return true;
 }

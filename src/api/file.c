@@ -62,7 +62,7 @@ static bool open_file(arena *scratch, void *context, hbltile_diag *diag)
     if (!(job->options->mpi ? open_on_ranks(scratch, job, diag) : open_alone(job, diag)))
         return false;
 
-    f->array = (array){.name = f->path, .type = f->source.type};
+    f->array = (array){.name = f->path, .type = f->source.type, .has_pairs = f->source.has_pairs};
     if (!f->source.sparse) {
         f->array.rank = f->source.dense.rank;
         f->array.shape = f->source.dense.shape;
@@ -75,7 +75,8 @@ static bool open_file(arena *scratch, void *context, hbltile_diag *diag)
     memcpy(f->shape, f->entries.shape, (size_t)f->entries.order * sizeof *f->shape);
     f->array.rank = f->entries.order;
     f->array.shape = f->shape;
-    array_make_sparse(&f->array, (double)f->entries.count);
+    array_make_sparse(&f->array, (double)f->entries.count / (f->array.has_pairs && !f->read ? 2 : 1));
+    f->array.sparse_axes >>= f->array.has_pairs;
     return true;
 }
 
@@ -131,6 +132,8 @@ static bool read_entries(arena *scratch, hbltile_file *f, const array *as, void 
             return false;
         f->entries = sparse_coo_of_dense(&f->arena, &dense, whole);
     }
+    if (as->has_pairs && !f->array.has_pairs)
+        f->entries = coo_with_parts(&f->arena, &f->entries, NULL);
     const bool stored =
         tns_check_range(&f->entries, as->type, f->path, diag) && sparse_store_entries(&f->entries, as, data, diag);
     arena_free(&f->arena);
@@ -148,8 +151,10 @@ static bool read_file(arena *scratch, void *context, hbltile_diag *diag)
     const reading *job = context;
     hbltile_file *f = job->file;
     const array *as = job->array;
-    bool fits = as->rank == f->array.rank;
-    for (int axis = 0; fits && axis < as->rank; axis++)
+    if (!buffer_check_parts(as, f->array.has_pairs, f->path, diag))
+        return false;
+    bool fits = as->rank - as->has_pairs == f->array.rank - f->array.has_pairs;
+    for (int axis = 0; fits && axis < f->array.rank; axis++)
         fits = f->array.sparse_axes ? as->shape[axis] >= f->shape[axis] : as->shape[axis] == f->array.shape[axis];
     if (!fits)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s does not have the shape of '%s'", f->path, as->name);
@@ -160,7 +165,11 @@ static bool read_file(arena *scratch, void *context, hbltile_diag *diag)
     f->read = true;
     if (f->array.sparse_axes || as->sparse_axes)
         return read_entries(scratch, f, as, job->data, diag);
-    return npy_read(&f->source.dense, as->type, job->data, diag) && mirror_test_input(as, job->data, 1, diag);
+    if (!npy_read(&f->source.dense, as->type, job->data, diag))
+        return false;
+    if (as->has_pairs && !f->array.has_pairs)
+        buffer_add_parts(as->type, job->data, array_elements(&f->array));
+    return mirror_test_input(as, job->data, 1, diag);
 }
 
 hbltile_status hbltile_file_read(hbltile_file *file, const hbltile_array *array, void *data, hbltile_diag *diag)
@@ -236,6 +245,9 @@ static bool describe_files(arena *scratch, void *context, hbltile_diag *diag)
                 : hbltile_options_set_shape(job->options, job->names[k], a->rank, a->shape, diag))
             return false;
         if (!job->options->mpi && !offer_integers(scratch, job, k, integers[k], has_type, diag))
+            return false;
+        if (job->files[k]->array.has_pairs &&
+            hbltile_options_set_type(job->options, job->names[k], dtype_name(dtype_complex(job->options->type)), diag))
             return false;
     }
     return true;

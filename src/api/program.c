@@ -26,12 +26,13 @@ described_array array_described(const array *a)
 {
     return (described_array){
         {.name = a->name,
-         .dtype = dtype_name(a->type),
-         .rank = a->rank,
+         .dtype = dtype_name(array_given_type(a)),
+         .rank = a->rank - a->has_pairs,
          .shape = a->shape,
          .bytes = buffer_bytes(a),
          .sparse = a->sparse_axes != 0,
-         .entries = a->sparse_axes ? (int64_t)fmin(a->entries * (double)sparse_width(a), 0x1p62) : 0,
+         .entries =
+             a->sparse_axes ? (int64_t)fmin(a->entries * (double)sparse_width(a) / (1 + a->has_pairs), 0x1p62) : 0,
          .index_base = 1},
         a,
         0};
@@ -71,7 +72,7 @@ static void describe_arrays(arena *scratch, hbltile_program *p, int index_base)
     p->inputs = ARENA_NEW(&p->arena, described_array, written->input_count);
     for (int i = 0; i < written->input_count; i++) {
         const array *of = written->inputs[i].value->array;
-        p->inputs[i] = array_described(of);
+        p->inputs[i] = array_described(p->forms.expanded->inputs[i].value->array);
         p->inputs[i].orthonormal_axes = claims_orthonormal_axes(written, written->inputs[i].value);
         p->inputs[i].public.optional = written->inputs[i].optional;
         p->inputs[i].public.assigned = table_find(&assigned, &of, sizeof of) != NULL;

@@ -28,8 +28,9 @@ hbltile_status hbltile_sparse_new(hbltile_sparse **sparse, const hbltile_array *
     hbltile_sparse *s = calloc(1, sizeof *s);
     if (!s)
         return api_no_memory(diag);
-    memcpy(s->shape, array->shape, (size_t)array->rank * sizeof *s->shape);
-    s->array.rank = array->rank;
+    s->array.rank = array_behind(array)->rank;
+    s->array.has_pairs = array_behind(array)->has_pairs;
+    memcpy(s->shape, array_behind(array)->shape, (size_t)s->array.rank * sizeof *s->shape);
     s->array.shape = s->shape;
     s->array.type = array_behind(array)->type;
     s->array.sparse_axes = array_behind(array)->sparse_axes;
@@ -46,7 +47,7 @@ void hbltile_sparse_free(hbltile_sparse *sparse)
 
 int64_t hbltile_sparse_count(const hbltile_sparse *sparse)
 {
-    return sparse->data.count * sparse_width(&sparse->array);
+    return sparse->data.count * sparse_width(&sparse->array) / (1 + sparse->array.has_pairs);
 }
 
 typedef struct {
@@ -69,8 +70,8 @@ static bool set_entries(arena *scratch, void *context, hbltile_diag *diag)
     const array *of = &job->sparse->array;
     if (!check_count(job->count, diag))
         return false;
-    coo t = coo_new(scratch, of->rank, of->shape, job->count);
-    for (int axis = 0; axis < of->rank; axis++)
+    coo t = coo_new(scratch, of->rank - of->has_pairs, of->shape, job->count);
+    for (int axis = 0; axis < t.order; axis++)
         for (int64_t e = 0; e < t.count; e++) {
             const int64_t at = job->coordinates[axis][e];
             if (at < 0 || at >= of->shape[axis])
@@ -79,6 +80,8 @@ static bool set_entries(arena *scratch, void *context, hbltile_diag *diag)
                                  at, of->shape[axis]);
             t.index[axis][e] = (int32_t)at;
         }
+    if (of->has_pairs)
+        t = coo_with_parts(scratch, &t, NULL);
     for (int64_t e = 0; e < t.count; e++)
         t.values[e] = job->values[e];
     coo_canonicalize(&t, threads_available());
@@ -97,9 +100,10 @@ static bool get_entries(arena *scratch, void *context, hbltile_diag *diag)
     (void)diag;
     const transfer *job = context;
     const coo t = sparse_to_coo(scratch, &job->sparse->data, &job->sparse->array, threads_available());
+    const int has_pairs = job->sparse->array.has_pairs;
     for (int64_t e = 0; e < t.count; e++) {
-        for (int axis = 0; axis < t.order; axis++)
-            job->coordinates[axis][e] = t.index[axis][e];
+        for (int axis = 0; axis < t.order - has_pairs; axis++)
+            job->coordinates[axis][e >> has_pairs] = t.index[axis][e];
         job->values[e] = t.values[e];
     }
     return true;
@@ -142,7 +146,7 @@ bool sparse_write_either(arena *a, FILE *stream, const char *path, int index_bas
             return false;
         const coo t =
             of->sparse_axes ? sparse_to_coo(a, data, of, threads_available()) : sparse_coo_of_dense(a, of, data);
-        tns_write(stream, &t, index_base);
+        tns_write(stream, &t, index_base, of->has_pairs);
         return true;
     }
     if (of->sparse_axes) {
@@ -154,6 +158,6 @@ bool sparse_write_either(arena *a, FILE *stream, const char *path, int index_bas
         sparse_coo_to_dense(&t, of, whole);
         data = whole;
     }
-    npy_write(stream, of->type, of->rank, of->shape, data);
+    npy_write(stream, array_given_type(of), of->rank - of->has_pairs, of->shape, data);
     return true;
 }

@@ -7,8 +7,8 @@
 static const struct {
     const char *name;
     int bytes;
-} types[DTYPE_COUNT] = {{"f64", 8}, {"f32", 4}, {"f16", 2}, {"bf16", 2}, {"i32", 4},
-                        {"i16", 2}, {"i8", 1},  {"i64", 8}, {"bool", 1}};
+} types[DTYPE_COUNT] = {{"f64", 8}, {"f32", 4}, {"f16", 2},  {"bf16", 2},  {"i32", 4}, {"i16", 2},
+                        {"i8", 1},  {"i64", 8}, {"bool", 1}, {"c128", 16}, {"c64", 8}};
 
 int dtype_bytes(dtype type)
 {
@@ -105,4 +105,19 @@ double dtype_stored(dtype type, double number)
     } element;
     dtype_set(type, &element, 0, number);
     return dtype_get(type, &element, 0);
+}
+
+bool dtype_is_complex(dtype type)
+{
+    return type == DTYPE_C128 || type == DTYPE_C64;
+}
+
+dtype dtype_real(dtype type)
+{
+    return type == DTYPE_C128 ? DTYPE_F64 : type == DTYPE_C64 ? DTYPE_F32 : type;
+}
+
+dtype dtype_complex(dtype type)
+{
+    return dtype_real(type) == DTYPE_F32 || type == DTYPE_F16 || type == DTYPE_BF16 ? DTYPE_C64 : DTYPE_C128;
 }

@@ -15,6 +15,8 @@ typedef enum {
     DTYPE_I8,
     DTYPE_I64,
     DTYPE_BOOL,
+    DTYPE_C128,
+    DTYPE_C64,
     DTYPE_COUNT
 } dtype;
 
@@ -48,5 +50,12 @@ void dtype_set_integer(dtype type, void *data, int64_t at, int64_t integer);
 double dtype_stored(dtype type, double number);
 /* The same for i64, exactly. */
 int64_t dtype_saturated(double number);
+
+/* Complex numbers run as pairs of reals; see opt/complex/split.h. */
+bool dtype_is_complex(dtype type);
+/* The type of a complex one's parts; any other type itself. */
+dtype dtype_real(dtype type);
+/* c64 for it and for floats of up to 32 bits; else c128. */
+dtype dtype_complex(dtype type);
 
 #endif

@@ -93,7 +93,7 @@ void manual_print_completion(void)
     }
     fputs("        esac\n"
           "    elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --dtype ]]; then\n"
-          "        choices='f64 f32 f16 bf16 i32 i16 i8'\n"
+          "        choices='f64 f32 c128 c64 f16 bf16 i32 i16 i8'\n"
           "    fi\n"
           "    mapfile -t COMPREPLY < <(compgen -W \"$choices\" -- \"$word\")\n"
           "}\n"

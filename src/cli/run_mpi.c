@@ -90,7 +90,7 @@ static void print_operands(const command *c, const json_t *scalars)
             numbers[k].f32 = (float)number;
         else
             numbers[k].f64 = number;
-        o.outputs[k] = &numbers[k];
+        o.outputs[k] = scalar ? &numbers[k] : NULL;
     }
     operands_print(stdout, c, &o);
     free(o.outputs);

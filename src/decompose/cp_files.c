@@ -52,11 +52,18 @@ static bool read_sparse(cp *d, cp_files *files, cp_tensor *tensor, hbltile_diag 
         diag);
 }
 
+static bool check_real(const char *path, bool has_pairs, hbltile_diag *diag)
+{
+    return !has_pairs || DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                                   "%s holds complex numbers, which only Python's hbltile.cp decomposes", path);
+}
+
 bool cp_files_read_tensor(cp *d, cp_files *files, cp_tensor *tensor, hbltile_diag *diag)
 {
     array_file *file = &files->tensor;
     const bool read = (d->comm ? file_part_open(d->comm, file, d->name, NULL, files->asked_base, diag)
                                : array_file_open(file, d->name, NULL, files->asked_base, diag)) &&
+                      check_real(d->name, file->has_pairs, diag) &&
                       (file->sparse ? read_sparse(d, files, tensor, diag) : read_dense(d, &file->dense, tensor, diag));
     array_file_close(file);
     return read;
@@ -116,7 +123,7 @@ double *cp_files_read_block(cp *d, cp_files *files, const char *folder, int mode
 {
     double *block = NULL;
     if (npy_open(&files->npy, path_of(&d->scratch, d, folder, mode), diag) &&
-        check_factor_shape(d, &files->npy, mode, diag))
+        check_real(files->npy.path, files->npy.has_pairs, diag) && check_factor_shape(d, &files->npy, mode, diag))
         block = read_part(d, &d->scratch, &files->npy, block_of(&d->scratch, d, mode), DTYPE_F64, diag);
     npy_close(&files->npy);
     return cp_agree(d, block, diag) ? block : NULL;

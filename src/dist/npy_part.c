@@ -19,12 +19,12 @@ typedef struct {
     int64_t index[NPY_MAX_RANK + 1], file_at, memory_at;
 } walk;
 
-/* False if the part is empty. */
-static bool walk_start(walk *w, int rank, const int64_t *shape, bool fortran_order, const span *part)
+/* False if the part is empty. Without a file, the order is row-major. */
+static bool walk_start(walk *w, int rank, const int64_t *shape, const npy_file *file, const span *part)
 {
     int64_t in_file[NPY_MAX_RANK], in_memory[NPY_MAX_RANK];
     for (int64_t k = rank - 1, file_stride = 1, memory_stride = 1; k >= 0; memory_stride *= part[k--].count) {
-        const int64_t axis = fortran_order ? rank - 1 - k : k;
+        const int64_t axis = file ? npy_axis_in_order(file, (int)k) : k;
         if (part[k].count == 0)
             return false;
         in_memory[k] = memory_stride;
@@ -33,7 +33,7 @@ static bool walk_start(walk *w, int rank, const int64_t *shape, bool fortran_ord
     }
     *w = (walk){.rank = 1, .count = {1}, .in_file = {1}, .in_memory = {1}};
     for (int k = 0; k < rank; k++) {
-        const int axis = fortran_order ? rank - 1 - k : k, last = w->rank - 1;
+        const int axis = file ? npy_axis_in_order(file, k) : k, last = w->rank - 1;
         const int64_t count = part[axis].count, stride = in_file[axis] * part[axis].step;
         w->file_at += part[axis].first * in_file[axis];
         if (count == 1)
@@ -157,7 +157,7 @@ bool npy_part_check(const char *path, hbltile_diag *diag)
 bool npy_part_read(comm *c, const npy_file *file, const span *part, dtype type, void *data, hbltile_diag *diag)
 {
     walk w;
-    if (!walk_start(&w, file->rank, file->shape, file->fortran_order, part))
+    if (!walk_start(&w, file->rank, file->shape, file, part))
         return true;
     reader r = {.comm = c, .npy = file, .type = type, .data = data};
     const char *cause = fileno(file->stream) < 0 ? NULL : c->transport->file_open(&r.file, file->path, false);
@@ -184,7 +184,8 @@ static bool begin_file(output_file *file, const saved_part *p, staging *s, hblti
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
                          "%s is not a regular file, so the ranks cannot each write their part", p->path);
     if (!p->is_text)
-        npy_write_header(file->stream, p->array->type, p->array->rank, p->array->shape);
+        npy_write_header(file->stream, array_given_type(p->array), p->array->rank - p->array->has_pairs,
+                         p->array->shape);
     fflush(file->stream);
     s->data_offset = ftello(file->stream);
     snprintf(s->path, sizeof s->path, "%s", file->staged);
@@ -218,7 +219,7 @@ static const char *write_text(const comm *c, void *file, const saved_part *p)
 static bool write_part(const comm *c, const staging *s, const saved_part *p, hbltile_diag *diag)
 {
     walk w;
-    if (!p->is_text && (!p->part || !walk_start(&w, p->array->rank, p->array->shape, false, p->part)))
+    if (!p->is_text && (!p->part || !walk_start(&w, p->array->rank, p->array->shape, NULL, p->part)))
         return true;
     void *file;
     const char *cause = c->transport->file_open(&file, s->path, true);

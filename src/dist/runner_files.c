@@ -79,9 +79,12 @@ static bool load_input(ranks_runner *r, int i, const char *path, uint64_t seed, 
     arena scratch = {0};
     coo t;
     int64_t count;
-    const bool read = file_part_read_entries(&scratch, r->comm, &r->file, r->post->threads, &t, &count, diag) &&
-                      tns_bases_add(&r->bases, path, r->file.list.base, diag) &&
-                      part_take_shares(&part, &t, path, diag);
+    bool read = buffer_check_parts(part.array, r->file.has_pairs, path, diag) &&
+                file_part_read_entries(&scratch, r->comm, &r->file, r->post->threads, &t, &count, diag) &&
+                tns_bases_add(&r->bases, path, r->file.list.base, diag);
+    if (read && part.array->has_pairs && !r->file.has_pairs)
+        t = coo_with_parts(&scratch, &t, NULL);
+    read = read && part_take_shares(&part, &t, path, diag);
     arena_free(&scratch);
     return read;
 }

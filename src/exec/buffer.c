@@ -110,3 +110,18 @@ double buffer_random_orthonormal(const array *a, uint32_t summed_axes, uint64_t 
     const double entry = sqrt(2 / (double)extent[1]) * cos(2 * M_PI * (double)turn / (double)period);
     return buffer_random(stream, place[1]) > 0.5 ? entry : -entry;
 }
+
+bool buffer_check_parts(const array *of, bool file_has_pairs, const char *path, hbltile_diag *diag)
+{
+    return of->has_pairs || !file_has_pairs ||
+           DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s holds complex numbers, but '%s' is %s; declare it %s", path,
+                     of->name, dtype_name(of->type), dtype_name(dtype_complex(of->type)));
+}
+
+void buffer_add_parts(dtype type, void *data, int64_t count)
+{
+    while (count-- > 0) {
+        buffer_set(type, data, 2 * count, buffer_get(type, data, count));
+        buffer_set(type, data, 2 * count + 1, 0);
+    }
+}

@@ -50,4 +50,9 @@ static inline void buffer_set(dtype type, void *data, int64_t at, double number)
         dtype_set(type, data, at, number);
 }
 
+/* Refuses to read a file of complex numbers into a real array. */
+bool buffer_check_parts(const array *of, bool file_has_pairs, const char *path, hbltile_diag *diag);
+/* Makes the first `count` elements complex, in place. There is room for twice as many. */
+void buffer_add_parts(dtype type, void *data, int64_t count);
+
 #endif

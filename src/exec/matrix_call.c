@@ -84,6 +84,7 @@ const struct hbl_call *matrix_call_layout(arena *a, const call *c)
                               .results = c->result_count,
                               .count = c->result_count + c->argument_count - call_has_factors(c),
                               .factored = call_has_factors(c),
+                              .is_complex = c->is_complex,
                               .transposed = call_has_factors(c) && (k & -k) < (r & -r)};
     for (int o = 0; o < layout.count; o++) {
         const call_operand *operand = o < c->result_count ? &c->results[o] : &c->arguments[o - c->result_count];

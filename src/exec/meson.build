@@ -5,7 +5,7 @@ core_sources += files('built_in/arrangement.c', 'built_in/choice.c', 'built_in/c
 core_sources += files('compiler/cache_folder.c', 'compiler/compiler.c', 'compiler/kernel_cache.c')
 core_sources += files('emit/emit.c', 'emit/emit_call.c', 'emit/emit_clearing.c', 'emit/emit_family.c',
   'emit/emit_snapshots.c')
-core_sources += files('plan/nest_match.c', 'plan/plan_buffers.c', 'plan/plan_events.c', 'plan/plan_snapshots.c',
+core_sources += files('plan/nest_match.c', 'plan/plan_buffers.c', 'plan/plan_events.c', 'plan/plan_parts.c', 'plan/plan_snapshots.c',
   'plan/plan_step.c', 'plan/plan_views.c', 'plan/program_plan.c', 'plan/replay.c', 'plan/window_layout.c')
 core_sources += files('plan/plan_rotations.c', 'plan/plan_time_tiles.c', 'plan/rotation.c', 'plan/step_effects.c',
   'plan/time_tile_layout.c')

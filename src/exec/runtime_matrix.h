@@ -14,7 +14,13 @@
 #endif
 #undef I /* of complex.h */
 
-#define HBL_ROUTINES(X) X(dgetrf) X(dgecon) X(dgetrs) X(dsyevd) X(dgesdd) X(dgesvd) X(dgeqrf) X(dorgqr)
+#define HBL_ROUTINES(X)                                                                                                \
+    X(dgetrf)                                                                                                          \
+    X(dgecon)                                                                                                          \
+    X(dgetrs)                                                                                                          \
+    X(dsyevd)                                                                                                          \
+    X(dgesdd)                                                                                                          \
+    X(dgesvd) X(dgeqrf) X(dorgqr) X(zgetrf) X(zgecon) X(zgetrs) X(zheevd) X(zgesdd) X(zgesvd) X(zgeqrf) X(zungqr)
 #define HBL_ROUTINE_FIELD(name) __typeof__(LAPACKE_##name##_work) *(name);
 struct hbl_lapack {
     HBL_ROUTINES(HBL_ROUTINE_FIELD)
@@ -43,6 +49,7 @@ struct hbl_call {
     int results, count;
     int factored,
         transposed; /* the array after the operands is the result of an HBL_FACTOR, of this matrix or its transpose */
+    int is_complex; /* of eigh, svd and qr: see hbl_has_blocks */
     struct hbl_operand operands[HBL_MAX_OPERANDS]; /* the results, then the arguments */
 };
 
@@ -125,6 +132,36 @@ static inline int hbl_reserve(struct hbl_task *t, double count)
         t->work_count = t->work ? (lapack_int)count : 0;
     }
     return t->work != NULL;
+}
+
+/* A complex matrix comes as the real one with a block [x -y; y x] for each x + iy. Its even columns are then the
+ * complex matrix as LAPACK stores it, with the real one's rows as the leading dimension, and each odd column is i times
+ * the one before. A solve looks for this form, which halves its work. */
+#define HBL_COMPLEX(numbers) ((lapack_complex_double *)(numbers))
+
+static inline int hbl_has_blocks(const double *a, int64_t n)
+{
+    int has = n % 2 == 0;
+    for (const double *even = a; has && even < a + n * n; even += 2 * n)
+        for (int64_t i = 0; i < n; i += 2)
+            has &= even[n + i] == -even[i + 1] && even[n + i + 1] == even[i];
+    return has;
+}
+
+/* Sets each odd column to `sign` times i times the one before. */
+static inline void hbl_fill_blocks(double *a, int64_t rows, int64_t columns, double sign)
+{
+    for (double *even = a; even < a + rows * columns; even += 2 * rows)
+        for (int64_t i = 0; i < rows; i += 2) {
+            even[rows + i] = -sign * even[i + 1];
+            even[rows + i + 1] = sign * even[i];
+        }
+}
+
+static inline void hbl_repeat_values(double *values, int64_t count)
+{
+    while (--count > 0)
+        values[count] = values[count / 2];
 }
 
 /* The power of two that brings a magnitude into [1, 2), so that scaling by it is exact. */
@@ -237,15 +274,22 @@ static inline enum hbl_outcome hbl_factor(struct hbl_task *t)
     const double norm = hbl_equilibrate(t->matrix, order, t->values, t->values + order);
     double reciprocal = 1;
     int doubtful = 0;
+    const int is_complex = n > HBL_SMALL && hbl_has_blocks(t->matrix, order);
+    t->pivots[n - 1] = 0; /* only complex factors, which have half as many, leave it so */
     if (n <= HBL_SMALL ? hbl_factor_small(t->matrix, order, t->pivots)
+        : is_complex   ? t->lapack->zgetrf(LAPACK_COL_MAJOR, n / 2, n / 2, HBL_COMPLEX(t->matrix), n, t->pivots)
                        : t->lapack->dgetrf(LAPACK_COL_MAJOR, n, n, t->matrix, n, t->pivots))
         return HBL_SINGULAR;
-    for (int64_t k = 0; k < order; k++)
-        doubtful |= fabs(t->matrix[k * order + k]) < HBL_DOUBTFUL_PIVOT;
+    for (const double *pivot = t->matrix; pivot < t->matrix + order * order; pivot += (1 + is_complex) * (order + 1))
+        doubtful |= fabs(pivot[0]) < HBL_DOUBTFUL_PIVOT && fabs(pivot[is_complex]) < HBL_DOUBTFUL_PIVOT;
     if (doubtful) {
         if (!hbl_reserve(t, 4.0 * n))
             return HBL_NO_MEMORY;
-        t->lapack->dgecon(LAPACK_COL_MAJOR, '1', n, t->matrix, n, norm, &reciprocal, t->work, t->integers + n);
+        if (is_complex)
+            t->lapack->zgecon(LAPACK_COL_MAJOR, '1', n / 2, HBL_COMPLEX(t->matrix), n, norm, &reciprocal,
+                              HBL_COMPLEX(t->work), t->work + 2 * order);
+        else
+            t->lapack->dgecon(LAPACK_COL_MAJOR, '1', n, t->matrix, n, norm, &reciprocal, t->work, t->integers + n);
     }
     return reciprocal >= DBL_EPSILON / 2 ? HBL_DONE : HBL_SINGULAR;
 }
@@ -255,6 +299,16 @@ static inline void hbl_scale_rows(double *b, int64_t n, int64_t count, const dou
     for (int64_t j = 0; j < count; j++)
         for (int64_t i = 0; i < n; i++)
             b[j * n + i] *= scales[i];
+}
+
+/* Of an inverse, only the even columns need solving for. */
+static inline void hbl_substitute_complex(struct hbl_task *t, lapack_int count)
+{
+    const lapack_int n = (lapack_int)t->call->rows, step = t->call->function == HBL_INVERSE ? 2 : 1;
+    t->lapack->zgetrs(LAPACK_COL_MAJOR, t->call->transposed ? 'C' : 'N', n / 2, count / step, HBL_COMPLEX(t->matrix), n,
+                      t->pivots, HBL_COMPLEX(t->left), n / 2 * step);
+    if (step == 2)
+        hbl_fill_blocks(t->left, n, n, 1);
 }
 
 /* With the factors of the matrix, or of its transpose. */
@@ -268,7 +322,9 @@ static inline enum hbl_outcome hbl_solve(struct hbl_task *t)
         for (int64_t i = 0; i < n; i++)
             t->left[j * n + i] = i == j;
     hbl_scale_rows(t->left, n, count, t->values + (transposed ? n : 0));
-    if (n > HBL_SMALL || count > HBL_SMALL)
+    if (t->pivots[n - 1] == 0)
+        hbl_substitute_complex(t, (lapack_int)count);
+    else if (n > HBL_SMALL || count > HBL_SMALL)
         t->lapack->dgetrs(LAPACK_COL_MAJOR, transposed ? 'T' : 'N', (lapack_int)n, (lapack_int)count, t->matrix,
                           (lapack_int)n, t->pivots, t->left, (lapack_int)n);
     else
@@ -300,31 +356,52 @@ static inline int hbl_orient(double *column, int64_t count)
     return flips;
 }
 
-static inline enum hbl_outcome hbl_eigh(struct hbl_task *t)
+static inline enum hbl_outcome hbl_real_eigh(struct hbl_task *t, lapack_int n)
 {
-    const int64_t order = t->call->rows;
-    const lapack_int n = (lapack_int)order;
     double *a = t->matrix, wanted = 0;
     lapack_int integers = 0;
-    for (int64_t j = 0; j < order; j++)
-        for (int64_t i = j + 1; i < order; i++)
-            a[j * order + i] = a[j * order + i] / 2 + a[i * order + j] / 2;
     t->lapack->dsyevd(LAPACK_COL_MAJOR, 'V', 'L', n, a, n, t->values, &wanted, -1, &integers, -1);
     if (!hbl_reserve(t, wanted))
         return HBL_NO_MEMORY;
     if (t->lapack->dsyevd(LAPACK_COL_MAJOR, 'V', 'L', n, a, n, t->values, t->work, t->work_count, t->integers, 8 * n))
         return HBL_NO_CONVERGENCE;
-    double *last = a + (order - 1) * order; /* LAPACK's values ascend */
-    for (int64_t k = 0; k < t->call->extra; k++)
-        hbl_orient(last - k * order, order);
-    hbl_scatter(t, 0, t->values + order - 1, -1, 0);
-    hbl_scatter(t, 1, last, 1, -order);
+    for (int64_t k = 1; k <= t->call->extra; k++)
+        hbl_orient(a + (n - k) * n, n);
     return HBL_DONE;
 }
 
-static inline enum hbl_outcome hbl_svd(struct hbl_task *t)
+/* The least workspace that it asks for leaves no room for its last step to run in blocks. */
+static inline enum hbl_outcome hbl_complex_eigh(struct hbl_task *t, lapack_int n)
 {
-    const lapack_int m = (lapack_int)t->call->rows, n = (lapack_int)t->call->columns, k = m < n ? m : n;
+    const double order = (double)n / 2, numbers = order * order + 130 * order + 4160,
+                 reals = 2 * order * order + 5 * order + 1;
+    if (!hbl_reserve(t, 2 * numbers + reals))
+        return HBL_NO_MEMORY;
+    if (t->lapack->zheevd(LAPACK_COL_MAJOR, 'V', 'L', n / 2, HBL_COMPLEX(t->matrix), n, t->values, HBL_COMPLEX(t->work),
+                          (lapack_int)numbers, t->work + 2 * (int64_t)numbers, (lapack_int)reals, t->integers, 8 * n))
+        return HBL_NO_CONVERGENCE;
+    hbl_repeat_values(t->values, n);
+    hbl_fill_blocks(t->matrix, n, n, -1); /* the columns are read from the last */
+    return HBL_DONE;
+}
+
+static inline enum hbl_outcome hbl_eigh(struct hbl_task *t)
+{
+    const int64_t order = t->call->rows;
+    double *a = t->matrix;
+    for (int64_t j = 0; j < order; j++)
+        for (int64_t i = j + 1; i < order; i++)
+            a[j * order + i] = a[j * order + i] / 2 + a[i * order + j] / 2;
+    const enum hbl_outcome outcome = (t->call->is_complex ? hbl_complex_eigh : hbl_real_eigh)(t, (lapack_int)order);
+    if (outcome)
+        return outcome;
+    hbl_scatter(t, 0, t->values + order - 1, -1, 0); /* LAPACK's values ascend */
+    hbl_scatter(t, 1, a + (order - 1) * order, 1, -order);
+    return HBL_DONE;
+}
+
+static inline enum hbl_outcome hbl_real_svd(struct hbl_task *t, lapack_int m, lapack_int n, lapack_int k)
+{
     double *a = t->matrix, *u = t->left, *v = t->right, wanted = 0;
     t->lapack->dgesdd(LAPACK_COL_MAJOR, 'S', m, n, a, m, t->values, u, m, v, k, &wanted, -1, t->integers);
     if (!hbl_reserve(t, fmax(wanted, 5.0 * k + fmax(m, n))))
@@ -338,25 +415,81 @@ static inline enum hbl_outcome hbl_svd(struct hbl_task *t)
     for (int64_t j = 0; j < t->call->extra; j++)
         if (hbl_orient(u + j * m, m))
             hbl_negate(v + j, n, k);
-    hbl_scatter(t, 0, u, 1, m);
-    hbl_scatter(t, 1, t->values, 1, 0);
-    hbl_scatter(t, 2, v, 1, k);
     return HBL_DONE;
+}
+
+static inline enum hbl_outcome hbl_complex_svd(struct hbl_task *t, lapack_int m, lapack_int n, lapack_int k)
+{
+    lapack_complex_double *a = HBL_COMPLEX(t->matrix), *u = HBL_COMPLEX(t->left), *v = HBL_COMPLEX(t->right);
+    const double shorter = (double)k / 2, longer = fmax(m, n) / 2;
+    double wanted[2] = {0}, unused = 0;
+    t->lapack->zgesdd(LAPACK_COL_MAJOR, 'S', m / 2, n / 2, a, m, t->values, u, m, v, k, HBL_COMPLEX(wanted), -1,
+                      &unused, t->integers);
+    const double numbers = fmax(wanted[0], 2 * shorter + longer);
+    if (!hbl_reserve(t, 2 * numbers + shorter * fmax(5 * shorter + 7, 2 * longer + 2 * shorter + 1)))
+        return HBL_NO_MEMORY;
+
+    double *reals = t->work + 2 * (int64_t)numbers;
+    if (t->lapack->zgesdd(LAPACK_COL_MAJOR, 'S', m / 2, n / 2, a, m, t->values, u, m, v, k, HBL_COMPLEX(t->work),
+                          (lapack_int)numbers, reals, t->integers)) {
+        hbl_gather(t, 3, m, n, t->matrix);
+        if (t->lapack->zgesvd(LAPACK_COL_MAJOR, 'S', 'S', m / 2, n / 2, a, m, t->values, u, m, v, k,
+                              HBL_COMPLEX(t->work), (lapack_int)numbers, reals))
+            return HBL_NO_CONVERGENCE;
+    }
+    hbl_repeat_values(t->values, k);
+    hbl_fill_blocks(t->left, m, k, 1);
+    hbl_fill_blocks(t->right, k, n, 1);
+    return HBL_DONE;
+}
+
+static inline enum hbl_outcome hbl_svd(struct hbl_task *t)
+{
+    const lapack_int m = (lapack_int)t->call->rows, n = (lapack_int)t->call->columns, k = m < n ? m : n;
+    const enum hbl_outcome outcome = (t->call->is_complex ? hbl_complex_svd : hbl_real_svd)(t, m, n, k);
+    if (outcome)
+        return outcome;
+    hbl_scatter(t, 0, t->left, 1, m);
+    hbl_scatter(t, 1, t->values, 1, 0);
+    hbl_scatter(t, 2, t->right, 1, k);
+    return HBL_DONE;
+}
+
+/* With `kept` at 0 it finds R and the reflections, and else it forms so many columns of Q from those. A `count` of -1
+ * only asks for the doubles of workspace. */
+static inline void hbl_reflect(struct hbl_task *t, lapack_int kept, double *work, lapack_int count)
+{
+    const lapack_int m = (lapack_int)t->call->rows, n = (lapack_int)t->call->columns,
+                     pairs = count < 0 ? -1 : count / 2;
+    lapack_complex_double *a = HBL_COMPLEX(t->matrix), *scales = HBL_COMPLEX(t->values);
+    if (t->call->is_complex && kept)
+        t->lapack->zungqr(LAPACK_COL_MAJOR, m / 2, kept / 2, kept / 2, a, m, scales, HBL_COMPLEX(work), pairs);
+    else if (t->call->is_complex)
+        t->lapack->zgeqrf(LAPACK_COL_MAJOR, m / 2, n / 2, a, m, scales, HBL_COMPLEX(work), pairs);
+    else if (kept)
+        t->lapack->dorgqr(LAPACK_COL_MAJOR, m, kept, kept, t->matrix, m, t->values, work, count);
+    else
+        t->lapack->dgeqrf(LAPACK_COL_MAJOR, m, n, t->matrix, m, t->values, work, count);
+
+    if (t->call->is_complex && count < 0)
+        *work *= 2;
+    else if (t->call->is_complex)
+        hbl_fill_blocks(t->matrix, m, kept ? kept : n, 1);
 }
 
 static inline enum hbl_outcome hbl_qr(struct hbl_task *t)
 {
     const lapack_int m = (lapack_int)t->call->rows, n = (lapack_int)t->call->columns, kept = (lapack_int)t->call->extra;
-    double *a = t->matrix, *r = t->right, to_factor = 0, to_form = 0;
-    t->lapack->dgeqrf(LAPACK_COL_MAJOR, m, n, a, m, t->values, &to_factor, -1);
-    t->lapack->dorgqr(LAPACK_COL_MAJOR, m, kept, kept, a, m, t->values, &to_form, -1);
-    if (!hbl_reserve(t, fmax(fmax(to_factor, to_form), n)))
+    double *a = t->matrix, *r = t->right, to_factor[2] = {0}, to_form[2] = {0};
+    hbl_reflect(t, 0, to_factor, -1);
+    hbl_reflect(t, kept, to_form, -1);
+    if (!hbl_reserve(t, fmax(fmax(*to_factor, *to_form), n)))
         return HBL_NO_MEMORY;
-    t->lapack->dgeqrf(LAPACK_COL_MAJOR, m, n, a, m, t->values, t->work, t->work_count);
+    hbl_reflect(t, 0, t->work, t->work_count);
     for (int64_t i = 0; i < kept; i++)
         for (int64_t j = 0; j < n; j++)
             r[i * n + j] = j < i ? 0 : a[j * m + i];
-    t->lapack->dorgqr(LAPACK_COL_MAJOR, m, kept, kept, a, m, t->values, t->work, t->work_count);
+    hbl_reflect(t, kept, t->work, t->work_count);
     for (int64_t i = 0; i < kept; i++)
         if (r[i * n + i] < 0) {
             hbl_negate(r + i * n + i, n - i, 1);

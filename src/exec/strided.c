@@ -6,8 +6,18 @@
 
 enum { EDGE = 32 /* of the squares that a transposition is done in */, MIN_SHARED = 1 << 16 };
 
-bool strided_is_dense(const array *of, const int64_t *strides)
+/* The caller's strides are those of whole complex numbers. */
+static array as_given(const array *of)
 {
+    array given = *of;
+    given.rank -= of->has_pairs;
+    given.type = array_given_type(of);
+    return given;
+}
+
+bool strided_is_dense(const array *stored, const int64_t *strides)
+{
+    const array given = as_given(stored), *of = &given;
     int64_t dense = dtype_bytes(of->type);
     for (int axis = of->rank - 1; strides && axis >= 0 && array_elements(of) > 0; dense *= of->shape[axis--])
         if (of->shape[axis] > 1 && strides[axis] != dense)
@@ -20,8 +30,9 @@ static int64_t distance(int64_t stride)
     return stride == INT64_MIN ? INT64_MAX : abs64(stride);
 }
 
-bool strided_is_distinct(const array *of, const int64_t *strides)
+bool strided_is_distinct(const array *stored, const int64_t *strides)
 {
+    const array given = as_given(stored), *of = &given;
     for (int axis = 0; axis < of->rank; axis++) {
         int64_t span = dtype_bytes(of->type), own = distance(strides[axis]);
         for (int other = 0; other < of->rank; other++)
@@ -47,6 +58,9 @@ static void copy_line(char *to, int64_t to_step, const char *from, int64_t from_
 {
     if (to_step == size && from_step == size)
         memcpy(to, from, (size_t)(count * size));
+    else if (size == 2 * sizeof(double))
+        for (int64_t k = 0; k < count; k++)
+            memcpy(to + k * to_step, from + k * from_step, 2 * sizeof(double));
     else if (size == sizeof(double))
         for (int64_t k = 0; k < count; k++)
             memcpy(to + k * to_step, from + k * from_step, sizeof(double));
@@ -80,8 +94,9 @@ static void copy_band(const crossing *c, char *dense, char *strided, int64_t num
         }
 }
 
-static void cross(const array *of, char *dense, char *strided, const int64_t *strides, bool gathers, int threads)
+static void cross(const array *stored, char *dense, char *strided, const int64_t *strides, bool gathers, int threads)
 {
+    const array given = as_given(stored), *of = &given;
     crossing c = {.array = of, .strides = strides, .last = of->rank - 1, .gathers = gathers};
     int64_t stride = dtype_bytes(of->type), elements = array_elements(of);
     for (int axis = c.last; axis >= 0; stride *= of->shape[axis--])

@@ -29,6 +29,7 @@ static bool open_archive(array_file *file, file_bytes all, choice wanted, hbltil
             return false;
         file->sparse = true;
         file->type = file->npz.type;
+        file->has_pairs = file->npz.has_pairs;
         file->list.order = file->npz.order;
         file->list.base = (tns_base){true, TNS_DEFINED};
         return true;
@@ -76,6 +77,7 @@ static bool open_stream(array_file *file, FILE *stream, int64_t size, choice wan
 
     file->sparse = !file->dense.stream;
     file->type = file->sparse ? DTYPE_F64 : file->dense.type;
+    file->has_pairs = file->sparse ? file->list.has_pairs : file->dense.has_pairs;
     if (!file->sparse)
         file_bytes_free(&file->list.text);
     return opened &&

@@ -12,6 +12,7 @@
 typedef struct {
     bool sparse;
     dtype type;     /* f32 if the file says that its numbers are no wider, else f64 */
+    bool has_pairs; /* they are complex; see npy_file.has_pairs and coo_with_parts */
     npy_file dense; /* open and unread, unless the array is sparse */
     tns_file list;  /* of a sparse array: its order and its base, and its text if it has that */
     /* The rest is the reader's. */

@@ -39,6 +39,23 @@ coo coo_new(arena *a, int order, const int64_t *shape, int64_t count)
     return t;
 }
 
+coo coo_with_parts(arena *a, const coo *t, const double *imaginary)
+{
+    coo parts = coo_new(a, t->order + 1, NULL, 2 * t->count);
+    parts.shape[t->order] = 2;
+    for (int mode = 0; mode < t->order; mode++) {
+        parts.shape[mode] = t->shape[mode];
+        for (int64_t e = 0; e < parts.count; e++)
+            parts.index[mode][e] = t->index[mode][e / 2];
+    }
+    for (int64_t e = 0; e < t->count; e++) {
+        parts.index[t->order][2 * e + 1] = 1;
+        parts.values[2 * e] = t->values[e];
+        parts.values[2 * e + 1] = imaginary ? imaginary[e] : 0;
+    }
+    return parts;
+}
+
 static void cut_into_words(arena *a, sorter *s, const coo *t, const int *modes)
 {
     int room = 63 - s->entry_bits;

@@ -21,6 +21,10 @@ typedef struct {
 /* With room for the entries, which are zeroed. The shape is copied, or is all zeros if NULL. */
 coo coo_new(arena *a, int order, const int64_t *shape, int64_t count);
 
+/* Complex entries as real ones, two for each, with a last mode of length 2 for the parts. `imaginary` has a number for
+ * each entry, or is NULL for zeros. */
+coo coo_with_parts(arena *a, const coo *t, const double *imaginary);
+
 /* Makes it canonical, in place. Duplicates are added in the order in which they stand. */
 void coo_canonicalize(coo *t, int threads);
 

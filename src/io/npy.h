@@ -15,6 +15,9 @@ typedef struct {
     int rank;
     int64_t shape[NPY_MAX_RANK], elements;
     dtype type; /* f32 for float16 and float32, else f64 */
+    /* Its numbers are complex. It then reads as a file of their parts, with a last axis of length 2 that is counted in
+     * the rank and the elements. */
+    bool has_pairs;
     /* The rest is the reader's. */
     const char *path;
     FILE *stream;
@@ -48,11 +51,15 @@ const char *npy_decode(const npy_file *file, const unsigned char *bytes, dtype t
 /* NumPy's letter for the type. */
 static inline char npy_kind_of(dtype type)
 {
-    return (char)(type == DTYPE_BOOL ? 'b' : dtype_is_integer(type) ? 'i' : 'f');
+    return (char)(type == DTYPE_BOOL ? 'b' : dtype_is_integer(type) ? 'i' : dtype_is_complex(type) ? 'c' : 'f');
 }
 
 /* From the header's 'descr', which is not empty. */
 bool npy_set_type(npy_file *file, const char *spelling, hbltile_diag *diag);
+/* Once the type and the shape are set: adds the axis of the parts, if the numbers are complex. */
+bool npy_add_parts(npy_file *file, hbltile_diag *diag);
+/* The axis that is the k-th slowest in the file. */
+int npy_axis_in_order(const npy_file *file, int k);
 /* Closing a zeroed or closed reader does nothing. */
 void npy_close(npy_file *file);
 

@@ -110,7 +110,8 @@ static void advance(cursor *c, const npy_file *file)
         c->position++;
         return;
     }
-    for (int axis = 0; axis < file->rank; axis++) {
+    for (int k = file->rank - 1; k >= 0; k--) {
+        const int axis = npy_axis_in_order(file, k);
         c->position += c->stride[axis];
         if (++c->index[axis] < file->shape[axis])
             return;

@@ -69,7 +69,7 @@ static bool parse_shape(npy_file *file, const char **at, hbltile_diag *diag)
         int64_t length = file->shape[file->rank++] = strtoll(*at, &end, 10); /* it saturates */
         *at = end + (*end == 'L');                                           /* Python 2's long */
         file->elements = saturating_mul(file->elements, length);
-        if (max64(length, file->elements) > INT64_MAX / 16)
+        if (max64(length, file->elements) > INT64_MAX / 32)
             return refuse(file, diag, "declares a shape that is too large to be real");
     }
     return true;
@@ -99,7 +99,7 @@ static bool parse_dictionary(npy_file *file, const char *at, hbltile_diag *diag)
             ordered = true;
         }
     }
-    return (typed && shaped && ordered) || damaged(file, diag);
+    return typed && shaped && ordered ? npy_add_parts(file, diag) : damaged(file, diag);
 }
 
 static bool read_header(npy_file *file, hbltile_diag *diag)

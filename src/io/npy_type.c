@@ -12,6 +12,8 @@ static const struct {
 } readable[] = {{'f', 2, {"f2", "e", "float16", "half"}},
                 {'f', 4, {"f4", "f", "float32", "single"}},
                 {'f', 8, {"f8", "d", "float64", "double", "float"}},
+                {'c', 4, {"c8", "F", "complex64", "csingle"}},
+                {'c', 8, {"c16", "D", "complex128", "cdouble", "complex"}},
                 {'b', 1, {"b1", "?", "bool", "bool_"}},
                 {'i', 1, {"i1", "b", "int8", "byte"}},
                 {'i', 2, {"i2", "h", "int16", "short"}},
@@ -26,8 +28,8 @@ static const struct {
 
 static const char *refused_contents(const char *code)
 {
-    if (strchr("cFDG", *code))
-        return "complex numbers";
+    if (strchr("cG", *code))
+        return "complex long doubles";
     if (strchr("Oo", *code))
         return "Python objects";
     if (strchr("US", *code))
@@ -46,13 +48,32 @@ bool npy_set_type(npy_file *file, const char *spelling, hbltile_diag *diag)
         for (int s = 0; s < MAX_SPELLINGS && readable[t].spellings[s]; s++) {
             if (strcmp(code, readable[t].spellings[s]) != 0)
                 continue;
-            file->kind = readable[t].kind;
+            file->has_pairs = readable[t].kind == 'c';
+            file->kind = file->has_pairs ? 'f' : readable[t].kind;
             file->item_bytes = readable[t].bytes;
             file->swapped = strchr("<>", *spelling) && *spelling != NPY_NATIVE_ORDER;
             file->type = file->kind == 'f' && file->item_bytes <= 4 ? DTYPE_F32 : DTYPE_F64;
             return true;
         }
-    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
-                     "%s holds %s ('%s'); only floats of up to 64 bits, integers and booleans can be read", file->path,
-                     refused_contents(code), spelling);
+    return DIAG_FAIL(
+        diag, HBLTILE_INVALID, NOWHERE,
+        "%s holds %s ('%s'); only floats of up to 64 bits, complex numbers of those, integers and booleans can be read",
+        file->path, refused_contents(code), spelling);
+}
+
+bool npy_add_parts(npy_file *file, hbltile_diag *diag)
+{
+    if (!file->has_pairs)
+        return true;
+    if (file->rank == NPY_MAX_RANK)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "%s has too many axes for complex numbers", file->path);
+    file->shape[file->rank++] = 2;
+    file->elements *= 2;
+    return true;
+}
+
+int npy_axis_in_order(const npy_file *file, int k)
+{
+    const int reversed = file->fortran_order ? file->rank - file->has_pairs : 0;
+    return k < reversed ? reversed - 1 - k : k;
 }

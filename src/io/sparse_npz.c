@@ -16,7 +16,7 @@ enum { FORMAT_MEMBER_BYTES = 256 };
 typedef struct {
     int rank;
     int64_t shape[3], count;
-    const double *numbers;
+    const double *numbers, *imaginary; /* the second only if they are complex */
 } list;
 
 static bool refuse(const sparse_npz *s, const char *name, hbltile_diag *diag)
@@ -38,7 +38,7 @@ static bool read_list(sparse_npz *s, const char *name, list *l, hbltile_diag *di
 {
     if (!open_member(s, name, diag))
         return false;
-    if (s->member.rank > 3)
+    if (s->member.rank - s->member.has_pairs > 3)
         return refuse(s, name, diag);
 
     double *numbers = ARENA_NEW(&s->lists, double, s->member.elements);
@@ -46,6 +46,16 @@ static bool read_list(sparse_npz *s, const char *name, list *l, hbltile_diag *di
     memcpy(l->shape, s->member.shape, sizeof l->shape);
     const bool read = npy_read(&s->member, DTYPE_F64, numbers, diag);
     npy_close(&s->member);
+    if (read && s->member.has_pairs) {
+        double *imaginary = ARENA_NEW(&s->lists, double, l->count / 2);
+        l->rank--;
+        l->count /= 2;
+        l->imaginary = imaginary;
+        for (int64_t k = 0; k < l->count; k++) {
+            imaginary[k] = numbers[2 * k + 1];
+            numbers[k] = numbers[2 * k];
+        }
+    }
     return read;
 }
 
@@ -55,7 +65,7 @@ static bool read_indices(sparse_npz *s, const char *name, int64_t least, int64_t
     if (!read_list(s, name, l, diag))
         return false;
     for (const double *n = l->numbers; n != l->numbers + l->count; n++)
-        if (!(*n >= (double)least && *n <= (double)most && *n == (double)(int64_t)*n))
+        if (l->imaginary || !(*n >= (double)least && *n <= (double)most && *n == (double)(int64_t)*n))
             return refuse(s, name, diag);
     return true;
 }
@@ -87,7 +97,7 @@ static bool check_plain_coo(sparse_npz *s, hbltile_diag *diag)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "%s holds a GCXS array; save its tocoo()",
                          s->archive->path);
     return read_list(s, "fill_value", &fill, diag) &&
-           ((fill.count == 1 && *fill.numbers == 0) ||
+           ((fill.count == 1 && *fill.numbers == 0 && (!fill.imaginary || *fill.imaginary == 0)) ||
             DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has a fill value, but what a sparse array does not list is 0",
                       s->archive->path));
 }
@@ -120,6 +130,7 @@ bool sparse_npz_open(sparse_npz *s, zip_archive *archive, hbltile_diag *diag)
     if (!open_member(s, "data", diag))
         return false;
     s->type = s->member.type;
+    s->has_pairs = s->member.has_pairs;
     s->boolean = s->member.kind == 'b';
     npy_close(&s->member);
     return true;
@@ -177,7 +188,7 @@ static bool read_compressed(sparse_npz *s, const list *data, int major, coo *t, 
 }
 
 /* Its zeros are padding, as they are to SciPy. */
-static bool read_diagonals(sparse_npz *s, const list *data, coo *t, hbltile_diag *diag)
+static bool read_diagonals(sparse_npz *s, const list *data, coo *t, double *imaginary, hbltile_diag *diag)
 {
     list offsets;
     if (!read_indices(s, "offsets", -COO_MAX_EXTENT, COO_MAX_EXTENT, &offsets, diag))
@@ -186,10 +197,13 @@ static bool read_diagonals(sparse_npz *s, const list *data, coo *t, hbltile_diag
         return refuse(s, "offsets", diag);
 
     t->count = 0;
-    for (int64_t k = 0; k < data->count; k++) {
+    for (int64_t k = 0; data->shape[1] > 0 && k < data->count; k++) {
         const int64_t column = k % data->shape[1], row = column - (int64_t)offsets.numbers[k / data->shape[1]];
-        if (row < 0 || row >= t->shape[0] || column >= t->shape[1] || data->numbers[k] == 0)
+        if (row < 0 || row >= t->shape[0] || column >= t->shape[1] ||
+            (data->numbers[k] == 0 && (!imaginary || data->imaginary[k] == 0)))
             continue;
+        if (imaginary)
+            imaginary[t->count] = data->imaginary[k];
         t->index[0][t->count] = (int32_t)row;
         t->index[1][t->count] = (int32_t)column;
         t->values[t->count++] = data->numbers[k];
@@ -197,7 +211,7 @@ static bool read_diagonals(sparse_npz *s, const list *data, coo *t, hbltile_diag
     return true;
 }
 
-static bool read_all(arena *a, sparse_npz *s, coo *t, hbltile_diag *diag)
+static bool read_all(arena *a, sparse_npz *s, coo *t, double **imaginary, hbltile_diag *diag)
 {
     list data;
     if (!read_list(s, "data", &data, diag))
@@ -206,16 +220,19 @@ static bool read_all(arena *a, sparse_npz *s, coo *t, hbltile_diag *diag)
     if (data.count)
         memcpy(t->values, data.numbers, (size_t)data.count * sizeof *t->values);
 
+    *imaginary = data.imaginary ? ARENA_COPY(a, data.imaginary, data.count) : NULL;
+
     if (strcmp(s->format, "coo") == 0)
         return read_coordinates(s, t, diag);
     if (strcmp(s->format, "csr") == 0 || strcmp(s->format, "bsr") == 0 || strcmp(s->format, "csc") == 0)
         return read_compressed(s, &data, s->format[2] == 'c', t, diag);
-    return strcmp(s->format, "dia") == 0 ? read_diagonals(s, &data, t, diag) : refuse(s, "format", diag);
+    return strcmp(s->format, "dia") == 0 ? read_diagonals(s, &data, t, *imaginary, diag) : refuse(s, "format", diag);
 }
 
 bool sparse_npz_read(arena *a, sparse_npz *s, int part, int parts, coo *t, hbltile_diag *diag)
 {
-    const bool read = read_all(a, s, t, diag);
+    double *imaginary = NULL;
+    const bool read = read_all(a, s, t, &imaginary, diag);
     arena_free(&s->lists);
     if (!read)
         return false;
@@ -231,6 +248,8 @@ bool sparse_npz_read(arena *a, sparse_npz *s, int part, int parts, coo *t, hblti
     t->values += first;
     for (int axis = 0; axis < t->order; axis++)
         t->index[axis] += first;
+    if (s->has_pairs)
+        *t = coo_with_parts(a, t, imaginary ? imaginary + first : NULL);
     return true;
 }
 

@@ -10,6 +10,7 @@ typedef struct {
     int order;
     int64_t shape[NPY_MAX_RANK];
     dtype type; /* of the values, as of a .npy file */
+    bool has_pairs;
     /* The rest is the reader's. */
     zip_archive *archive;
     char format[4]; /* SciPy's name for it */

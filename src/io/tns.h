@@ -15,11 +15,12 @@
 bool tns_check_range(const coo *t, dtype type, const char *path, hbltile_diag *diag);
 
 /* Coordinates start at `base`, 0 or 1. Comments that other programs skip give that and the shape, so the file reads
- * back exactly. A failure stays in the stream's error flag, which output_finish reports. */
-void tns_write(FILE *stream, const coo *t, int base);
+ * back exactly. A failure stays in the stream's error flag, which output_finish reports. With `has_pairs`, the entries
+ * are as coo_with_parts gives them, and a line has both parts. */
+void tns_write(FILE *stream, const coo *t, int base, bool has_pairs);
 /* Its two steps, for those who write a file in parts. */
-void tns_write_header(FILE *stream, int order, const int64_t *shape, int base);
-void tns_write_entries(FILE *stream, const coo *t, int base);
+void tns_write_header(FILE *stream, int order, const int64_t *shape, int base, bool has_pairs);
+void tns_write_entries(FILE *stream, const coo *t, int base, bool has_pairs);
 
 /* Whether the path ends in .tns, in either case. */
 bool tns_is_named(const char *path);
@@ -36,6 +37,7 @@ typedef struct {
     int order;
     bool finite_only; /* set it to have infinities and NaN refused */
     tns_base base;    /* final once tns_settle has seen the entries */
+    bool has_pairs;   /* a line has a real and an imaginary part; the entries then come as from coo_with_parts */
     /* The rest is the reader's. */
     const char *path;
     file_bytes text;
@@ -45,6 +47,7 @@ typedef struct {
     int64_t count;                /* the header's, or -1 */
     bool pattern;                 /* the lines have no values, which are 1 */
     int mirror;                   /* 1 or -1 if each entry of a matrix stands for its image too, with that sign */
+    bool conjugates;              /* the image is also conjugated */
     char separator;               /* of a table's cells; 0 if it is no table */
     tns_marks marks;
     int column_count;

@@ -102,6 +102,7 @@ static bool read_number(lexer *l, token *t)
     lexer digits = {.next = t->begin, .end = l->next};
     for (char *c = literal; digits.next < digits.end; c++)
         *c = *(take_any(&digits, minuses) ? "-" : digits.next++);
+    t->is_imaginary = !is_letter(peek(l, 1)) && !is_digit(peek(l, 1)) && take(l, "j");
     if (is_letter(peek(l, 0)))
         return DIAG_FAIL(l->diag, HBLTILE_INVALID, t->at, "a letter follows the number %s; a product needs '*': %s*%c",
                          literal, literal, *l->next);

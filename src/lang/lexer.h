@@ -21,6 +21,7 @@ typedef struct {
     const char *begin, *end;
     const char *sign; /* in ASCII */
     number number;
+    bool is_imaginary; /* the number ends in j */
 } token;
 
 /* A copy can read ahead. */

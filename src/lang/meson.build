@@ -5,3 +5,4 @@ core_sources += files('lower/constant.c', 'lower/function.c', 'lower/integers.c'
   'lower/lower_assignment.c', 'lower/lower_block.c',
   'lower/lower_call.c', 'lower/lower_derivative.c', 'lower/lower_reverse.c', 'lower/lower_symmetry.c',
   'lower/lower_where.c', 'lower/resolve.c', 'lower/scope.c', 'lower/weak_scalar.c', 'lower/where.c', 'lower/window.c')
+core_sources += files('lower/complex_types.c')

@@ -1,5 +1,7 @@
 #include "lang/notation.h"
 
+#include "loopnest/operations.h"
+
 #include <math.h>
 
 static bool is_repeated_product(const expr *e)
@@ -18,8 +20,10 @@ occurrences notation_occurrences(const expr *operation, occurrences left, occurr
         whole.ambiguous = whole.paired;
         return whole;
     }
-    /* A sum moves freely past a sign, a factor or a divisor that lacks its index; out of anything else it does not. */
-    bool linear_in_left = kind == EXPR_NEGATE || kind == EXPR_MULTIPLY || kind == EXPR_DIVIDE;
+    /* A sum moves freely past a sign, conj, real and imag, and a factor or a divisor that lacks its index; out of
+     * anything else it does not. */
+    bool linear_in_left =
+        kind == EXPR_NEGATE || expr_has(kind, OP_COMPLEX) || kind == EXPR_MULTIPLY || kind == EXPR_DIVIDE;
     whole.ambiguous = ((linear_in_left ? left.ambiguous : left.paired) & ~right.used) |
                       ((kind == EXPR_MULTIPLY ? right.ambiguous : right.paired) & ~left.used);
     if (kind == EXPR_MULTIPLY)

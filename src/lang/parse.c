@@ -2,6 +2,7 @@
 #include "lang/parse.h"
 
 #include "base/text.h"
+#include "lang/lower/complex_types.h"
 #include "lang/lower/constant.h"
 #include "lang/lower/function.h"
 #include "lang/lower/integers.h"
@@ -173,7 +174,7 @@ static bool read_declaration(scope *s, const clause *c)
     declared->padded = m->may_leave = c->right != NULL;
     declared->pad = pad.real;
     if (c->typed)
-        declared->type = c->type;
+        declared->type = dtype_real(c->type);
     if (!lower_symmetries(s, c))
         return false;
     if (c->sparse && !declare_sparse(s, c, declared))
@@ -315,14 +316,16 @@ bool loopnest_check_syntax(arena *a, const char *source, size_t length, hbltile_
 /* A result that could overflow as integers is computed in reals instead, which takes a second reading. */
 program *loopnest_parse(arena *a, const char *source, size_t length, const bindings *given, hbltile_diag *diag)
 {
-    static const bindings none;
+    bindings of_parts = given ? *given : (bindings){0};
+    const bool is_complex = dtype_is_complex(of_parts.default_type);
+    of_parts.default_type = dtype_real(of_parts.default_type);
     for (bool has_integer_outputs = true;; has_integer_outputs = false) {
         syntax tree = {.arena = a, .symbols_by_text.arena = a};
         if (!read_syntax(&tree, source, length, diag))
             return NULL;
         scope s = {.arena = a,
                    .diag = diag,
-                   .given = given ? given : &none,
+                   .given = &of_parts,
                    .syntax = &tree,
                    .indices = ARENA_NEW(a, index_meaning, tree.symbol_count),
                    .arrays = ARENA_NEW(a, array_meaning, tree.symbol_count),
@@ -330,6 +333,6 @@ program *loopnest_parse(arena *a, const char *source, size_t length, const bindi
         if (!read_program(&s, has_integer_outputs))
             return NULL;
         if (!has_integer_outputs || !integers_may_overflow(&s))
-            return s.program;
+            return complex_types_settle(&s, is_complex) ? s.program : NULL;
     }
 }

@@ -397,8 +397,14 @@ static node *primary(parser *p)
     if (first.kind == TOKEN_NUMBER || (parser_at(p, "inf") && !p->in_subscript && !parser_ahead_is(p, 1, "["))) {
         if (first.kind == TOKEN_NAME)
             first.number = number_of_real(HUGE_VAL);
+        if (first.is_imaginary && p->in_subscript) {
+            diag_set(p->diag, HBLTILE_INVALID, first.at, "%.*s is an imaginary number; a product needs '*': %.*s*j",
+                     (int)(first.end - first.begin), first.begin, (int)(first.end - first.begin - 1), first.begin);
+            return NULL;
+        }
         parser_advance(p);
-        return new_node(p, NODE_NUMBER, &first);
+        node *literal = new_node(p, NODE_NUMBER, &first);
+        return first.is_imaginary ? operation_node(p, EXPR_IMAGINARY, &first, literal, NULL) : literal;
     }
     if (parser_accept(p, "(")) {
         node *inner = parser_comparison(p);

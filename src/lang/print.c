@@ -66,6 +66,8 @@ static void write_operation(text *t, const expr *e, const nest *n)
             write_expr(t, e->operand[k], n, BINDS_SUM);
         }
         text_add(t, ")");
+    } else if (e->kind == EXPR_IMAGINARY) {
+        text_add(t, "%sj", number_print(t->arena, e->operand[0]->number));
     } else if (e->kind == EXPR_NEGATE) {
         text_add(t, "-");
         write_expr(t, e->operand[0], n, BINDS_POWER);

@@ -172,7 +172,7 @@ static void write_call(script *s, const call *c)
     for (int k = 0; k < c->result_count; k++)
         text_add(&line, "%s%s", k ? ", " : label(s, c->name, c->results[0].value),
                  print_operand(s, script_own_holder(s, c->results[k].value->array), &c->results[k], loops));
-    text_add(&line, " = %s(", call_function_name(c->kind));
+    text_add(&line, " = %s%s(", c->is_complex ? "complex_" : "", call_function_name(c->kind));
     for (int k = 0; k < c->argument_count - call_has_factors(c); k++)
         text_add(&line, "%s%s", k ? ", " : "",
                  print_operand(s, s->holders[c->arguments[k].value->id], &c->arguments[k], loops));

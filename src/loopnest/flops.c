@@ -15,7 +15,12 @@ double flops_of_nest(arena *a, const nest *n)
                                                : points.low > count_footprint(n, 0).high);
     for (int i = 0; i < body.count; i++)
         operations += expr_operand_count(body.operations[i].kind) > 0 && body.operations[i].kind != EXPR_NEGATE;
-    return (sparse ? nest_expected_points(a, n) : (double)points.at_least) * operations;
+
+    /* As in LAPACK's counts, a complex multiply-add is four real ones, or two if a factor is real. */
+    int width = 1;
+    for (int r = 1; r < n->reference_count && width < 4; r++)
+        width *= dtype_is_complex(n->references[r].value->array->type) ? 2 : 1;
+    return (sparse ? nest_expected_points(a, n) : (double)points.at_least) * operations * width;
 }
 
 double flops_outside_blocks(arena *a, const block *b)

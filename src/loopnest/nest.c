@@ -15,6 +15,11 @@ int64_t array_elements(const array *a)
     return elements;
 }
 
+dtype array_given_type(const array *a)
+{
+    return a->has_pairs ? dtype_complex(a->type) : a->type;
+}
+
 double reduction_identity(reduction reduce)
 {
     return reduce == REDUCE_SUM ? 0 : reduce == REDUCE_PRODUCT ? 1 : reduce == REDUCE_MAX ? -HUGE_VAL : HUGE_VAL;
@@ -200,7 +205,7 @@ dtype nest_compute_type(const nest *n)
     bool has_reals = false;
     for (int r = 0; r < n->reference_count; r++) {
         const dtype type = n->references[r].value->array->type;
-        if (type == DTYPE_F64)
+        if (dtype_real(type) == DTYPE_F64)
             return DTYPE_F64;
         has_reals |= !dtype_is_integer(type);
     }

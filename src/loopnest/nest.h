@@ -32,7 +32,8 @@ typedef struct {
     const int64_t *shape;
     const int64_t *strides; /* NULL but in a schedule's leaves: the elements between neighbours along each axis */
     dtype type;
-    bool padded; /* a read outside gives `pad` and a write outside is dropped; else no point leaves the shape */
+    bool has_pairs; /* it stands for a complex array, whose parts are its last axis; see opt/complex/split.h */
+    bool padded;    /* a read outside gives `pad` and a write outside is dropped; else no point leaves the shape */
     double pad;
     const struct symmetry *symmetry; /* as declared, or NULL; it does not change the layout. See symmetry.h. */
     /* Bit k stands for axis k. A sparse array lists entries, each with its coordinates on these axes and a dense block
@@ -98,7 +99,12 @@ typedef enum {
     EXPR_ATAN,
     EXPR_FLOOR,
     EXPR_ROUND, /* halves go to the even neighbour */
-    EXPR_ATAN2
+    EXPR_ATAN2,
+    /* Of one operand, and only until opt/complex/split.h has run. The last is a literal: its number times i. */
+    EXPR_CONJ,
+    EXPR_REAL,
+    EXPR_IMAG,
+    EXPR_IMAGINARY
 } expr_kind;
 
 /* Immutable, so nodes may be shared. */
@@ -148,6 +154,8 @@ typedef struct {
 
 /* The number of elements, or INT64_MAX if it is that or more. */
 int64_t array_elements(const array *a);
+/* That which its user knows: complex, if it has pairs. */
+dtype array_given_type(const array *a);
 double reduction_identity(reduction reduce);
 /* The operation that combines two values. */
 expr_kind reduction_operation(reduction reduce);

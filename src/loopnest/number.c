@@ -67,7 +67,12 @@ static double apply_real(expr_kind kind, double x, double y)
     case EXPR_F32:
         return (float)x;
     case EXPR_F64:
+    case EXPR_CONJ:
+    case EXPR_REAL:
+    case EXPR_IMAGINARY: /* only analyses ask, whether it is 0 */
         return x;
+    case EXPR_IMAG:
+        return 0;
     case EXPR_ADD:
         return x + y;
     case EXPR_SUBTRACT:

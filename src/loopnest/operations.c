@@ -10,6 +10,7 @@ enum {
     SERIES = OP_FUNCTION | OP_EXPENSIVE | OP_SERIES,
     SPECIAL = SERIES | OP_REPLACEABLE,
     WHOLE_PART = OP_FUNCTION | OP_SERIES | OP_REPLACEABLE | OP_EXACT | OP_KEEPS_ZERO,
+    ON_PARTS = OP_FUNCTION | OP_REPLACEABLE | OP_COMPLEX | OP_KEEPS_ZERO,
     EXTREME = OP_FUNCTION | OP_EXACT | OP_COMMUTATIVE,
     COMPARISON = OP_COMPARISON | OP_EXACT | OP_BOUNDED | OP_NONNEGATIVE
 };
@@ -68,6 +69,10 @@ static const operation_info OPERATIONS[EXPR_KIND_COUNT] = {
     [EXPR_FLOOR] = {"floor", 1, WHOLE_PART, .cost = SELECTION_COST, LIBM(floor)},
     [EXPR_ROUND] = {"round", 1, WHOLE_PART | OP_ODD, .cost = SELECTION_COST, LIBM(rint)},
     [EXPR_ATAN2] = {"atan2", 2, SPECIAL | OP_BOUNDED, .cost = SERIES_COST},
+    [EXPR_CONJ] = {"conj", 1, ON_PARTS, .cost = 0},
+    [EXPR_REAL] = {"real", 1, ON_PARTS, .cost = 0},
+    [EXPR_IMAG] = {"imag", 1, ON_PARTS, .cost = 0},
+    [EXPR_IMAGINARY] = {"j", 1, OP_COMPLEX, .cost = 0},
 };
 
 const operation_info *expr_info(expr_kind kind)
@@ -88,6 +93,18 @@ int expr_operand_count(expr_kind kind)
 bool expr_has(expr_kind kind, unsigned properties)
 {
     return OPERATIONS[kind].properties & properties;
+}
+
+bool expr_takes_complex(expr_kind kind)
+{
+    static const expr_kind kinds[] = {EXPR_NEGATE, EXPR_ADD, EXPR_SUBTRACT, EXPR_MULTIPLY, EXPR_DIVIDE, EXPR_POWER,
+                                      EXPR_WHEN,   EXPR_F32, EXPR_F64,      EXPR_ROUND,    EXPR_CONJ,   EXPR_IMAGINARY,
+                                      EXPR_SQRT,   EXPR_EXP, EXPR_EXPM1,    EXPR_LOG,      EXPR_LOG1P,  EXPR_SIN,
+                                      EXPR_COS,    EXPR_TAN, EXPR_ATAN,     EXPR_SINH,     EXPR_COSH,   EXPR_TANH};
+    for (size_t k = 0; k < sizeof kinds / sizeof *kinds; k++)
+        if (kinds[k] == kind)
+            return true;
+    return false;
 }
 
 double operation_cost(const tape *body, const operation *op)

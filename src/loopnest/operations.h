@@ -5,7 +5,7 @@
 
 #include "loopnest/tape.h"
 
-enum { EXPR_KIND_COUNT = EXPR_ATAN2 + 1 };
+enum { EXPR_KIND_COUNT = EXPR_IMAGINARY + 1 };
 
 typedef enum {
     OP_FUNCTION = 1 << 0,        /* it is written as name(operands) */
@@ -21,7 +21,8 @@ typedef enum {
     OP_ODD = 1 << 10,            /* f(-x) = -f(x) */
     OP_KEEPS_ZERO = 1 << 11,     /* f(0) = 0 */
     OP_REPLACEABLE = 1 << 12,    /* a program's own function may take its name */
-    OP_INTEGRAL = 1 << 13        /* it rounds reals, but takes integers to integers */
+    OP_INTEGRAL = 1 << 13,       /* it rounds reals, but takes integers to integers */
+    OP_COMPLEX = 1 << 14         /* no kernel computes it; see opt/complex/split.h */
 } operation_property;
 
 typedef struct {
@@ -37,6 +38,8 @@ const operation_info *expr_info(expr_kind kind);
 const char *expr_spelling(expr_kind kind);
 /* Whether the kind has any of the properties. */
 bool expr_has(expr_kind kind, unsigned properties);
+/* Whether its result is complex if an operand is. */
+bool expr_takes_complex(expr_kind kind);
 
 /* These know that a constant exponent or divisor makes a difference: a square is a product, and x / 2 is finite. */
 double operation_cost(const tape *body, const operation *op);

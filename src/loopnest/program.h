@@ -67,6 +67,7 @@ typedef struct {
     /* Each is one row-major index, with its lowest loop outermost. The `extra` of a factorization is one loop, which
      * numbers the leading vectors that are kept. */
     loop_set batch, rows, columns, extra;
+    bool is_complex;      /* of a factorization: the matrix stands for a complex one; see opt/complex/split_call.c */
     const affine *corner; /* of a window, for each axis: where it starts in the array. Loop l is the l-th index. */
     const struct repacking *repacking;
     const struct picking *picking;
@@ -184,6 +185,7 @@ typedef struct {
     int output_count;
     const value **outputs; /* last values: in `output` order, else in byte order of their names */
     block body;
+    bool is_complex; /* it has complex arrays or operations, which only opt/complex/split.h and the analyses take */
     int orthonormal_count;
     orthonormal_value *orthonormal; /* as declared; the factors of eigh, svd and qr are not listed */
     int through_count;

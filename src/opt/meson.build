@@ -23,3 +23,5 @@ core_sources += files('fusion/ideal/frontier.c', 'fusion/ideal/holdings.c', 'fus
   'fusion/ideal/lifetimes.c', 'fusion/ideal/prisms.c', 'fusion/ideal/resident_tiles.c', 'fusion/ideal/running.c',
   'fusion/ideal/simulation.c', 'fusion/ideal/time_tiles.c', 'fusion/ideal/tree_model.c', 'fusion/ideal/tree_schedule.c',
   'fusion/ideal/trees.c')
+core_sources += files('complex/pair.c', 'complex/pair_functions.c', 'complex/split.c', 'complex/split_call.c',
+  'complex/split_expression.c', 'complex/split_product.c', 'complex/splitter.c')

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "opt/algebra/divisors.h"
 #include "opt/claims.h"
+#include "opt/complex/split.h"
 #include "opt/factor_sharing.h"
 #include "opt/hoist.h"
 #include "opt/layout/channels.h"
@@ -32,6 +33,11 @@ static const program *run_idle_bases(pipeline *line, const program *p)
 {
     idle_bases_drop(line->arena, p);
     return p;
+}
+
+static const program *run_complex(pipeline *line, const program *p)
+{
+    return complex_split(line->arena, p, line->diag);
 }
 
 static const program *run_derivatives(pipeline *line, const program *p)
@@ -178,6 +184,8 @@ static const struct {
     bool optimizes; /* `no_optimize` skips it */
 } passes[PASS_COUNT] = {
     [PASS_IDLE_BASES] = {"idle-bases", run_idle_bases, .targets = MACHINE | RANKS | REFERENCE},
+    /* Bounds are of the statements as written, with whole complex elements. */
+    [PASS_COMPLEX] = {"complex", run_complex, .targets = MACHINE | RANKS | REFERENCE},
     [PASS_DERIVATIVES] = {"derivatives", run_derivatives, .targets = MACHINE | RANKS | REFERENCE | C_FILE | ANALYSIS},
     [PASS_CLAIMS] = {"claims", run_claims, .targets = MACHINE | RANKS | REFERENCE},
     [PASS_SPARSITY] = {"sparsity", run_sparsity, .targets = MACHINE | RANKS | REFERENCE | ANALYSIS},

@@ -6,6 +6,7 @@
 
 typedef enum {
     PASS_IDLE_BASES,
+    PASS_COMPLEX,
     PASS_DERIVATIVES,
     PASS_CLAIMS,
     PASS_SPARSITY,

@@ -20,7 +20,7 @@ plain_model factor_files_prepare(const coo *t, int rank, int sweeps)
 {
     FILE *stream = fopen("x.tns", "wb");
     cr_assert_not_null(stream);
-    tns_write(stream, t, 1);
+    tns_write(stream, t, 1, false);
     cr_assert_eq(fclose(stream), 0);
     save("x.npy", t->order, t->shape, support_dense_tensor(&shell_arena, t));
     plain_model m = support_random_model(&shell_arena, &(uint64_t){1}, t, rank, rank);

@@ -68,7 +68,8 @@ Test(cli_programs, show_gives_the_program_after_any_pass)
     shell_expect_words(text_after(symmetric, "pack"), "repack(S)");
 
     cr_expect_eq(json_integer_at(shown_after("examples/matmul.c m,n,k,lda,ldb,ldc=100", "algebra"), "flops"), 2000000);
-    shell_expect_refusal("hbltile show 'y = x' --after fusion", 2, "the passes are, in order: idle-bases, derivatives");
+    shell_expect_refusal("hbltile show 'y = x' --after fusion", 2,
+                         "the passes are, in order: idle-bases, complex, derivatives");
 }
 
 Test(cli_programs, show_gives_flops_memory_and_a_graph)

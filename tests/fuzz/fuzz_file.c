@@ -51,7 +51,7 @@ static bool same_tensor(const coo *t, const coo *u)
 static void require_reading_back(arena *a, const coo *t)
 {
     const fuzz_file copy = fuzz_file_of((const uint8_t *)"", 0);
-    tns_write(copy.stream, t, 1);
+    tns_write(copy.stream, t, 1, false);
     fflush(copy.stream);
     coo again;
     array_file file;

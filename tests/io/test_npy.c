@@ -121,7 +121,7 @@ static void assert_refused(const char *path, const char *cause)
 
 Test(npy, names_what_is_wrong_with_a_file)
 {
-    const char *const cases[][3] = {{"'<c16'", "(1,)", "complex"},
+    const char *const cases[][3] = {{"'<c32'", "(1,)", "complex long doubles"},
                                     {"'|O'", "(1,)", "Python objects"},
                                     {"'<U3'", "(1,)", "strings"},
                                     {"[('a', '<f8')]", "(1,)", "structured"},

@@ -27,7 +27,7 @@ static const char *written(const coo *t)
 {
     FILE *stream = fopen("out.tns", "we");
     cr_assert(stream);
-    tns_write(stream, t, 1);
+    tns_write(stream, t, 1, false);
     fclose(stream);
     return support_read_file("out.tns", NULL);
 }

@@ -98,6 +98,24 @@ static const char *sparse_example(arena *a, uint64_t seed)
     return arena_format(a, "%s\n%s", sparse_declarations(statements, 40, 3, seed / count % 2 ? 20 : 1200), statements);
 }
 
+static const char *complex_example(arena *a, uint64_t seed)
+{
+    static const char *const statements[] = {"y[i] = conj(A[j,i]) * A[j,k] * x[k] + sqrt(x[i])",
+                                             "y = solve(A, x)",
+                                             "V = inverse(A); y[i] = prod(j: V[i,j])",
+                                             "U, S, V = svd(A); Q, R = qr(V); y[i] = U[i,j] * S[j] * R[j,0]",
+                                             "y[i] = x[i]; for k { w, E = eigh(A); y[i] = y[i] / A[k,i] + E[i,k] }",
+                                             "array S[i,j] c128 sparse; y[i] = S[i,j] * x[j] + S[i,j] * A[j,k] * x[k]"};
+    return arena_format(a,
+                        "size i, j, k = 6; array A[i,j] c128; array x[i] c128; %s\nloss = abs(y[i]); g = grad(loss, A)",
+                        statements[seed % (sizeof statements / sizeof *statements)]);
+}
+
+Test(pipeline, complex_programs_stay_valid)
+{
+    check_seeds(complex_example, 12);
+}
+
 Test(pipeline, random_algebra_stays_valid)
 {
     check_seeds(support_random_algebra, 30);

@@ -209,6 +209,10 @@ static const expr *through(arena *a, const step *s, const expr *weight)
         return algebra_negate(a, algebra_multiply(a, weight, expr_unary(a, EXPR_SIN, x)));
     case EXPR_F64: /* the slope is computed in f64 too */
         return expr_unary(a, EXPR_F64, weight);
+    case EXPR_CONJ: /* these three come only from programs that are analysed, for what their nests read and write */
+    case EXPR_REAL:
+    case EXPR_IMAG:
+        return s->kind == EXPR_REAL ? weight : expr_unary(a, s->kind, weight);
     case EXPR_F32:
     case EXPR_ADD:
         return weight;

@@ -15,10 +15,12 @@ static const char COLUMNS[] = "array X1[n,m,j]; length[n,m] = abs(X1[n,k,m])\n"
                               "failures = (abs(X1[n,m,m]) <= noise * length[n,m])\n";
 
 /* The vectors from `low` to `high` are read. A singular vector turns at a rate of 1 / 0 if its value is 0, unless it is
- * the only way to complete a basis. */
+ * the only way to complete a basis. A complex call has two `copies` of each value, whose vectors v and i v turn
+ * into each other only by a change of phase, on which no result depends. */
 static const char PAIRS[] = "array E[n,a]; array small[n,a]; array close[n,a,m]\n"
                             "is_read[m] = (value(m) >= low) * (value(m) <= high)\n"
-                            "repeated[n,a,m] = close[n,a,m] * (value(a) != value(m)); nullity[n] = small[n,a]\n"
+                            "repeated[n,a,m] = close[n,a,m] * (floor(value(a) / copies) != floor(value(m) / copies))\n"
+                            "nullity[n] = small[n,a]\n"
                             "vanishes[n,m] = is_svd * small[n,m] * (nullity[n] + tall + wide > 1)\n";
 
 static const char TANGENT[] = "failures = is_read[m] * repeated[n,a,m] + is_read[m] * vanishes[n,m]\n";
@@ -195,8 +197,9 @@ const value *factorization_check_vectors(factorization_text *t, const sweep *s, 
 
     const char *consts =
         arena_format(t->expansion->arena,
-                     "const low = %" PRId64 "; const high = %" PRId64 "; const is_masked = %d; const is_svd = %d\n",
-                     used.vectors.low, used.vectors.high, used.is_masked, c->kind == CALL_SVD);
+                     "const low = %" PRId64 "; const high = %" PRId64
+                     "; const is_masked = %d; const is_svd = %d; const copies = %d\n",
+                     used.vectors.low, used.vectors.high, used.is_masked, c->kind == CALL_SVD, 1 + c->is_complex);
     if (!factorization_text_run(t, arena_format(t->expansion->arena, "%s%s", consts, PAIRS)))
         return NULL;
     return require(t, c->kind == CALL_SVD ? REQUIRE_DISTINCT_SINGULAR_VALUES : REQUIRE_DISTINCT_EIGENVALUES,

@@ -188,6 +188,9 @@ static bool load(spread_job *job, void *context)
     if (!spread_begin(job, "load %s", m->path) ||
         !file_part_open(job->comm, m->file, m->path, NULL, m->options->index_base, job->diag))
         return false;
+    if (m->file->has_pairs)
+        return DIAG_FAIL(job->diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                         "%s holds complex numbers, but spread arrays are real", m->path);
     array whole = {.name = "array", .type = options_has(m->options, "dtype") ? m->options->type : m->file->type};
     if (!storage_check_type(&whole, job->diag))
         return false;

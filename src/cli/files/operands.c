@@ -183,7 +183,14 @@ void operands_print(FILE *stream, const command *c, const operands *o)
         const setting *wanted = command_setting(c, &out_flag, output->name);
         add_array_row(&t, "out", output, o->inputs ? o->outputs[i] : NULL);
         table_cell(&t, "%s", wanted ? wanted->value : "not saved");
-        if (output->rank == 0 && strcmp(output->dtype, "f32") == 0)
+        if (!o->outputs[i])
+            continue;
+        if (output->rank == 0 && strcmp(output->dtype, "c64") == 0)
+            table_append(&t, "; it is %.7g%+.7gj", *(const float *)o->outputs[i], ((const float *)o->outputs[i])[1]);
+        else if (output->rank == 0 && strcmp(output->dtype, "c128") == 0)
+            table_append(&t, "; it is %.15g%+.15gj", *(const double *)o->outputs[i],
+                         ((const double *)o->outputs[i])[1]);
+        else if (output->rank == 0 && strcmp(output->dtype, "f32") == 0)
             table_append(&t, "; it is %.7g", *(const float *)o->outputs[i]);
         else if (output->rank == 0 && strcmp(output->dtype, "f64") == 0)
             table_append(&t, "; it is %.15g", *(const double *)o->outputs[i]);

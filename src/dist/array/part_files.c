@@ -21,10 +21,21 @@ static bool check_fit(const coo *t, const array *of, const char *path, hbltile_d
 static bool read_dense_box(comm *c, const array *of, const npy_file *file, const span *box, void *data,
                            hbltile_diag *diag)
 {
-    const bool same = file->rank == of->rank &&
-                      (of->rank == 0 || memcmp(file->shape, of->shape, (size_t)of->rank * sizeof *of->shape) == 0);
-    return same ? npy_part_read(c, file, box, of->type, data, diag)
-                : DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s does not have the shape of '%s'", file->path, of->name);
+    const bool widens = of->has_pairs && !file->has_pairs;
+    if (file->rank != of->rank - widens ||
+        (file->rank && memcmp(file->shape, of->shape, (size_t)file->rank * sizeof *of->shape) != 0))
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s does not have the shape of '%s'", file->path, of->name);
+
+    const int64_t count = box_volume(of->rank, box);
+    if (widens && (count == 0 || box[file->rank].first == 1)) { /* this rank has no real parts */
+        buffer_fill(&(array){.rank = 1, .shape = &count, .type = of->type}, data, 0, 1);
+        return true;
+    }
+    if (!npy_part_read(c, file, box, of->type, data, diag))
+        return false;
+    if (widens && box[file->rank].count == 2)
+        buffer_add_parts(of->type, data, count / 2);
+    return true;
 }
 
 static bool read_entries_of_box(arena *a, comm *c, array_file *file, const array *of, const span *box, coo *own,
@@ -32,7 +43,11 @@ static bool read_entries_of_box(arena *a, comm *c, array_file *file, const array
 {
     if (file->sparse) {
         coo all;
-        if (!array_file_read_entries(a, file, &all, 1, diag) || !check_fit(&all, of, file->path, diag))
+        if (!array_file_read_entries(a, file, &all, 1, diag))
+            return false;
+        if (of->has_pairs && !file->has_pairs)
+            all = coo_with_parts(a, &all, NULL);
+        if (!check_fit(&all, of, file->path, diag))
             return false;
         *own = entries_within(a, &all, box);
         return true;
@@ -49,6 +64,8 @@ static bool read_entries_of_box(arena *a, comm *c, array_file *file, const array
 
 bool part_read_box(comm *c, array_file *file, const array *of, const span *box, void *data, hbltile_diag *diag)
 {
+    if (!buffer_check_parts(of, file->has_pairs, file->path, diag))
+        return false;
     if (!file->sparse && !of->sparse_axes)
         return read_dense_box(c, of, &file->dense, box, data, diag);
 
@@ -122,8 +139,8 @@ static void write_lines(arena *a, comm *c, const coo *t, int base, saved_part *p
     if (!stream)
         arena_exhausted();
     if (c->rank == 0)
-        tns_write_header(stream, part->array->rank, part->array->shape, base);
-    tns_write_entries(stream, t, base);
+        tns_write_header(stream, part->array->rank, part->array->shape, base, part->array->has_pairs);
+    tns_write_entries(stream, t, base, part->array->has_pairs);
     const bool failed = ferror(stream) | fclose(stream);
     part->data = failed ? NULL : ARENA_COPY(a, lines, length);
     free(lines);

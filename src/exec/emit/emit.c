@@ -427,7 +427,7 @@ static void describe_parameter(text *out, const parameter *p)
         text_add(out, "%c", c_name_character(*c) ? *c : '_');
     for (int axis = 0; axis < p->array->rank; axis++)
         text_add(out, "[%" PRId64 "]", p->array->shape[axis]);
-    text_add(out, ", %s\n", p->role);
+    text_add(out, ", %s%s\n", p->role, p->array->has_pairs ? ", complex: the last axis has the two parts" : "");
 }
 
 static const char lapack_notes[] = " *\n"

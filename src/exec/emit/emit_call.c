@@ -78,9 +78,9 @@ static void describe_matrices(text *out, const call *c, int s)
     const struct hbl_call *layout = matrix_call_layout(out->arena, c);
     text_add(out,
              "static const struct hbl_call hbl_step%d = {%s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
-             ", %d, %d, %d, %d, {\n",
+             ", %d, %d, %d, %d, %d, {\n",
              s, functions[layout->function], layout->batch, layout->rows, layout->columns, layout->extra,
-             layout->results, layout->count, layout->factored, layout->transposed);
+             layout->results, layout->count, layout->factored, layout->transposed, layout->is_complex);
     for (const struct hbl_operand *o = layout->operands; o < layout->operands + layout->count; o++) {
         text_add(out, "    {%d", o->narrow);
         add_list(out, o->batch, 1 + 2 * o->batch[0]);

@@ -79,6 +79,8 @@ void planner_add_write_views(planner *p, int enter);
 
 /* An earlier value of the result's array, if the method reads each of its elements only to make that same element. */
 const value *planner_overwritten(const planner *p, const nest *n, const method *m);
+/* Whether the nest at this time, which has no base, and those right after it replace all of their array. */
+bool planner_is_completed(const planner *p, int time);
 /* Gives every needed value its buffer, and adds the steps that move inputs out of harm's way. */
 void planner_place_values(planner *p);
 void planner_add_steps(planner *p);

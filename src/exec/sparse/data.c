@@ -55,27 +55,41 @@ void sparse_assign(sparse_data *to, const sparse_data *from)
     *to = copy;
 }
 
-static bool has_pattern(const sparse_data *s, const coo *t)
+/* An entry is `width` neighbours of the list: one, or the two parts of a complex number. */
+static bool has_pattern(const sparse_data *s, const coo *t, int modes, int width)
 {
-    bool same = s->count == t->count && s->count;
-    for (int axis = 0; same && axis < t->order; axis++)
-        same = s->index[axis] && memcmp(s->index[axis], t->index[axis], (size_t)t->count * sizeof **s->index) == 0;
+    bool same = s->count * width == t->count && s->count;
+    for (int axis = 0; same && axis < modes; axis++) {
+        same = s->index[axis];
+        for (int64_t e = 0; s->index[axis] && e < s->count; e++)
+            same &= s->index[axis][e] == (uint32_t)t->index[axis][e * width];
+    }
     return same;
 }
 
-static void from_single_entries(sparse_data *s, const array *of, const coo *t)
+static void from_whole_entries(sparse_data *s, const array *of, const coo *t, int width)
 {
-    if (!has_pattern(s, t)) {
+    const int modes = __builtin_popcount(of->sparse_axes);
+    const int64_t count = t->count / width;
+    if (!has_pattern(s, t, modes, width)) {
         sparse_clear(s);
-        for (int axis = 0; axis < t->order && t->count; axis++) {
-            const size_t bytes = (size_t)t->count * sizeof **s->index;
-            s->index[axis] = memcpy(shared_new((int64_t)bytes), t->index[axis], bytes);
+        for (int axis = 0; axis < modes && count; axis++) {
+            uint32_t *index = shared_new(count * (int64_t)sizeof *index);
+            for (int64_t e = 0; e < count; e++)
+                index[e] = (uint32_t)t->index[axis][e * width];
+            s->index[axis] = index;
         }
     }
     shared_renew(&s->values, t->count * dtype_bytes(of->type));
     for (int64_t e = 0; e < t->count; e++)
         buffer_set(of->type, s->values, e, t->values[e]);
-    s->count = t->count;
+    s->count = count;
+}
+
+/* 2 for a complex array, unless this is one rank's share of a single part. */
+static int parts_of(const array *of)
+{
+    return of->has_pairs && of->shape[of->rank - 1] == 2 ? 2 : 1;
 }
 
 static void from_sorted_blocks(sparse_data *s, const array *of, const coo *t, shared_pool *scratch)
@@ -108,8 +122,8 @@ static void from_sorted_blocks(sparse_data *s, const array *of, const coo *t, sh
 
 void sparse_from_coo(sparse_data *s, const array *of, const coo *t)
 {
-    if (__builtin_popcount(of->sparse_axes) == of->rank) {
-        from_single_entries(s, of, t);
+    if (of->sparse_axes == array_all_axes(of) >> (parts_of(of) - 1)) {
+        from_whole_entries(s, of, t, parts_of(of));
         return;
     }
     shared_pool scratch = {0};
@@ -137,15 +151,20 @@ coo sparse_to_coo(arena *a, const sparse_data *s, const array *of, int threads)
     return t;
 }
 
+static bool is_listed(const array *of, const void *data, int64_t at)
+{
+    return buffer_get(of->type, data, at) != 0 || (parts_of(of) == 2 && buffer_get(of->type, data, at ^ 1) != 0);
+}
+
 coo sparse_coo_of_dense(arena *a, const array *of, const void *data)
 {
     const int64_t elements = array_elements(of);
     int64_t count = 0;
     for (int64_t at = 0; at < elements; at++)
-        count += buffer_get(of->type, data, at) != 0;
+        count += is_listed(of, data, at);
     coo t = coo_new(a, of->rank, of->shape, count);
     for (int64_t at = 0, e = 0; at < elements; at++) {
-        if (buffer_get(of->type, data, at) == 0)
+        if (!is_listed(of, data, at))
             continue;
         int64_t rest = at;
         for (int axis = of->rank - 1; axis >= 0; axis--) {
@@ -170,11 +189,13 @@ void sparse_coo_to_dense(const coo *t, const array *of, void *data)
 
 coo sparse_random_entries(arena *a, const array *of, uint64_t seed)
 {
-    coo t = coo_new(a, of->rank, of->shape, (int64_t)fmin(of->entries, (double)SPARSE_MAX_ENTRIES));
+    coo t = coo_new(a, of->rank - of->has_pairs, of->shape, (int64_t)fmin(of->entries, (double)SPARSE_MAX_ENTRIES));
     for (int64_t e = 0; e < t.count; e++)
         for (int axis = 0; axis < t.order; axis++)
             t.index[axis][e] = (int32_t)random_between(&seed, 0, of->shape[axis] - 1);
     coo_canonicalize(&t, 1);
+    if (of->has_pairs)
+        t = coo_with_parts(a, &t, NULL);
     for (int64_t e = 0; e < t.count; e++)
         t.values[e] = 1 - random_unit(&seed);
     return t;
@@ -182,9 +203,9 @@ coo sparse_random_entries(arena *a, const array *of, uint64_t seed)
 
 bool sparse_check_listing(const array *of, hbltile_diag *diag)
 {
-    return of->rank ? sparse_check_array(of, NOWHERE, diag)
-                    : DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
-                                "'%s' is a scalar, which a .tns file cannot hold; use .npy", of->name);
+    return of->rank > of->has_pairs ? sparse_check_array(of, NOWHERE, diag)
+                                    : DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                                                "'%s' is a scalar, which a .tns file cannot hold; use .npy", of->name);
 }
 
 bool sparse_check_dense_copy(const array *of, const char *path, double memory_bytes, hbltile_diag *diag)

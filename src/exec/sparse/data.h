@@ -25,7 +25,7 @@ void sparse_clear(sparse_data *s);
 void sparse_assign(sparse_data *to, const sparse_data *from);
 
 /* From distinct entries within the shape, in row-major order. An unchanged pattern keeps its lists. Where the array has
- * dense axes, blocks are filled up with zeros. */
+ * dense axes, blocks are filled up with zeros. Here and below, a list has both parts of each complex number. */
 void sparse_from_coo(sparse_data *s, const array *of, const coo *t);
 /* Every stored element, in row-major order. */
 coo sparse_to_coo(arena *a, const sparse_data *s, const array *of, int threads);

@@ -65,14 +65,18 @@ static bool read_numbers(const tns_file *file, tns_span text, reading *r, hbltil
 }
 
 /* From the last number to the first, each of which moves to a later place. A skew matrix lists no diagonal. */
-static void unpack_triangle(double *numbers, int64_t count, int64_t n, int mirror)
+static void unpack_triangle(const tns_file *file, double *numbers, int64_t count)
 {
+    const int64_t n = file->shape[0], parts = 1 + file->has_pairs;
     for (int64_t column = n - 1; column >= 0; column--)
         for (int64_t row = n - 1; row >= column; row--)
-            numbers[column * n + row] = row == column && mirror < 0 ? 0 : numbers[--count];
+            for (int64_t part = parts - 1; part >= 0; part--)
+                numbers[(column * n + row) * parts + part] = row == column && file->mirror < 0 ? 0 : numbers[--count];
     for (int64_t column = 0; column < n; column++)
         for (int64_t row = 0; row < column; row++)
-            numbers[column * n + row] = mirror * numbers[row * n + column];
+            for (int64_t part = 0; part < parts; part++)
+                numbers[(column * n + row) * parts + part] =
+                    (part && file->conjugates ? -1 : file->mirror) * numbers[(row * n + column) * parts + part];
 }
 
 bool dense_read(const tns_file *file, tns_span text, dense_order order, npy_file *dense, hbltile_diag *diag)
@@ -85,10 +89,13 @@ bool dense_read(const tns_file *file, tns_span text, dense_order order, npy_file
 
     reading r = {.wanted = file->mirror ? (elements + file->mirror * file->shape[0]) / 2 : elements,
                  .on_a_line = order == DENSE_BY_ROWS ? file->shape[1] : order == DENSE_BY_COLUMNS_IN_TURN};
+    const int64_t parts = 1 + file->has_pairs;
+    r.wanted = saturating_mul(r.wanted, parts);
+    r.on_a_line *= parts;
     if (r.wanted > text.end - text.at)
         return tns_refuse(file, text.end - 1, diag, "the file is too short for the %" PRId64 " numbers of its header",
                           r.wanted);
-    r.numbers = calloc((size_t)elements + 1, sizeof *r.numbers);
+    r.numbers = calloc((size_t)(elements * parts) + 1, sizeof *r.numbers);
     if (!r.numbers)
         return input_failure(file->path, diag);
     if (!read_numbers(file, text, &r, diag)) {
@@ -97,10 +104,11 @@ bool dense_read(const tns_file *file, tns_span text, dense_order order, npy_file
     }
 
     if (file->mirror)
-        unpack_triangle(r.numbers, r.count, file->shape[0], file->mirror);
+        unpack_triangle(file, r.numbers, r.count);
     *dense = (npy_file){.rank = file->order, .elements = elements, .path = file->path, .held = r.numbers};
     dense->fortran_order = order != DENSE_BY_ROWS;
     memcpy(dense->shape, file->shape, (size_t)file->order * sizeof *file->shape);
-    dense->stream = fmemopen(r.numbers, ((size_t)elements + 1) * sizeof *r.numbers, "rb");
-    return dense->stream ? npy_set_type(dense, "f8", diag) : input_failure(file->path, diag);
+    dense->stream = fmemopen(r.numbers, ((size_t)(elements * parts) + 1) * sizeof *r.numbers, "rb");
+    return dense->stream ? npy_set_type(dense, file->has_pairs ? "c16" : "f8", diag) && npy_add_parts(dense, diag)
+                         : input_failure(file->path, diag);
 }

@@ -20,6 +20,7 @@ typedef struct {
     tns_span text;
     int64_t first, room, count; /* of its entries */
     const char *zero, *at_extent, *above, *below, *malformed;
+    double *imaginary; /* NULL, or beside the values of all pieces */
 } piece;
 
 /* The start of the first line that begins at the offset or later. */
@@ -67,7 +68,7 @@ static inline void note_side(const tns_file *file, const char *line, piece *p, c
 
 static int field_count(const tns_file *file)
 {
-    return file->order + !file->pattern;
+    return file->order + !file->pattern + file->has_pairs;
 }
 
 /* Gives the coordinates and then the value, as far as there are any. The result is the number of filled fields, and
@@ -98,6 +99,11 @@ static int split_line(const tns_file *file, tns_span line, tns_span *fields, tns
     return filled;
 }
 
+static bool parse_value(const tns_file *file, tns_span field, double *value)
+{
+    return tns_real(file, field, value) && !tns_loss(field, *value) && (!file->finite_only || isfinite(*value));
+}
+
 static bool parse_fields(const tns_file *file, const char *line, const tns_span *fields, piece *p, const coo *t)
 {
     for (int mode = 0; mode < file->order; mode++) {
@@ -107,8 +113,9 @@ static bool parse_fields(const tns_file *file, const char *line, const tns_span 
     }
     double *value = &t->values[p->first + p->count];
     *value = 1;
-    return file->pattern || (tns_real(file, fields[file->order], value) && !tns_loss(fields[file->order], *value) &&
-                             (!file->finite_only || isfinite(*value)));
+    return file->pattern ||
+           (parse_value(file, fields[file->order], value) &&
+            (!file->has_pairs || parse_value(file, fields[file->order + 1], &p->imaginary[p->first + p->count])));
 }
 
 /* Moves past blanks, or past the one separator of a table. */
@@ -163,13 +170,13 @@ static bool has_plain_lines(const tns_file *file)
     for (int column = first; column < file->column_count; column++)
         if (file->field_of[column] != column - first)
             return false;
-    return file->marks != MARKS_UNKNOWN;
+    return file->marks != MARKS_UNKNOWN && !file->has_pairs;
 }
 
 static void parse_piece(const tns_file *file, piece *shared, const coo *t)
 {
     piece p = *shared;
-    tns_span text = p.text, line, stray, fields[COO_MAX_ORDER + 1];
+    tns_span text = p.text, line, stray, fields[COO_MAX_ORDER + 2];
     const int64_t safe_bytes =
         min64(text.end - text.at, file->text.bytes + file->text.size - text.at - TNS_PLAIN_MARGIN);
     const char *plain_end = has_plain_lines(file) ? tns_plain_end(text.at, safe_bytes) : text.at;
@@ -204,7 +211,7 @@ static bool check_coordinate(const tns_file *file, int mode, tns_span field, dou
 
 static bool explain_malformed(const tns_file *file, const char *at, hbltile_diag *diag)
 {
-    tns_span text = {at, file->text.bytes + file->text.size}, line = text, stray, fields[COO_MAX_ORDER + 1];
+    tns_span text = {at, file->text.bytes + file->text.size}, line = text, stray, fields[COO_MAX_ORDER + 2];
     tns_next_line(&text, &line);
     const int filled = split_line(file, line, fields, &stray);
     const bool complete = filled == field_count(file) && !stray.at;
@@ -216,7 +223,7 @@ static bool explain_malformed(const tns_file *file, const char *at, hbltile_diag
         if (!tns_real(file, fields[k], &value))
             return tns_refuse_field(file, fields[k], k < file->order ? "the coordinate" : "the value",
                                     "is not a number", diag);
-        if (k == file->order && tns_loss(fields[k], value))
+        if (k >= file->order && tns_loss(fields[k], value))
             return tns_refuse_field(file, fields[k], "the value", tns_loss(fields[k], value), diag);
         if (complete && k < file->order && !check_coordinate(file, k, fields[k], value, diag))
             return false;
@@ -227,7 +234,9 @@ static bool explain_malformed(const tns_file *file, const char *at, hbltile_diag
         return tns_refuse_field(file, stray, "the field", "is outside the columns of the entries", diag);
     return tns_refuse(file, at, diag, "this line has %d field%s, where the file's start calls for %d: %s%s", filled,
                       filled == 1 ? "" : "s", field_count(file), file->order == 1 ? "a coordinate" : "coordinates",
-                      file->pattern ? "" : " and a value");
+                      file->pattern     ? ""
+                      : file->has_pairs ? " and the two parts of a value"
+                                        : " and a value");
 }
 
 static void find_largest(const coo *t, tns_summary *summary, int threads)
@@ -270,18 +279,22 @@ static void close_gaps(const piece *pieces, int64_t piece_count, coo *t)
         for (int mode = 0; mode < t->order; mode++)
             memmove(t->index[mode] + t->count, t->index[mode] + p->first, (size_t)p->count * sizeof(int32_t));
         memmove(t->values + t->count, t->values + p->first, (size_t)p->count * sizeof *t->values);
+        if (p->imaginary)
+            memmove(p->imaginary + t->count, p->imaginary + p->first, (size_t)p->count * sizeof *p->imaginary);
     }
 }
 
 /* Each entry off the diagonal gets its image. They have room for that. */
-static void add_images(coo *t, int sign)
+static void add_images(const tns_file *file, coo *t, double *imaginary)
 {
     const int64_t listed = t->count;
     for (int64_t e = 0; e < listed; e++)
         if (t->index[0][e] != t->index[1][e]) {
             t->index[0][t->count] = t->index[1][e];
             t->index[1][t->count] = t->index[0][e];
-            t->values[t->count++] = sign * t->values[e];
+            if (imaginary)
+                imaginary[t->count] = (file->conjugates ? -1 : file->mirror) * imaginary[e];
+            t->values[t->count++] = file->mirror * t->values[e];
         }
 }
 
@@ -308,6 +321,9 @@ bool tns_read_part(arena *a, const tns_file *file, int part, int parts, coo *t, 
     for (int64_t p = 0; p < piece_count; summary->count += pieces[p++].room)
         pieces[p].first = summary->count;
     *t = coo_new(a, file->order, NULL, summary->count * (file->mirror ? 2 : 1));
+    double *imaginary = file->has_pairs ? ARENA_NEW(a, double, t->count) : NULL;
+    for (int64_t p = 0; p < piece_count; p++)
+        pieces[p].imaginary = imaginary;
     locale_t callers = uselocale((locale_t)0);
 #pragma omp parallel for schedule(dynamic) num_threads(threads) if (piece_count > 1)
     for (int64_t p = 0; p < piece_count; p++) {
@@ -326,8 +342,10 @@ bool tns_read_part(arena *a, const tns_file *file, int part, int parts, coo *t, 
     close_gaps(pieces, piece_count, t);
     summary->count = t->count;
     if (file->mirror)
-        add_images(t, file->mirror);
+        add_images(file, t, imaginary);
     find_largest(t, summary, threads);
+    if (file->has_pairs)
+        *t = coo_with_parts(a, t, imaginary);
     return true;
 }
 
@@ -371,7 +389,7 @@ bool tns_settle(tns_file *file, const tns_summary *whole, coo *t, hbltile_diag *
                           tns_line_number(file, file->text.bytes + min64(whole->above_at, whole->below_at)));
 
     const int base = !file->base.from_zero;
-    for (int mode = 0; mode < t->order; mode++) {
+    for (int mode = 0; mode < file->order; mode++) {
         t->shape[mode] = max64(file->shape[mode], whole->largest[mode] + 1 - base);
         int32_t *index = t->index[mode];
 #pragma omp simd

@@ -68,6 +68,8 @@ static bool read_comments(tns_file *file, tns_span text, hbltile_diag *diag)
             if (!tns_read_numbers(file, line, "index base", 1, 1, &base, diag))
                 return false;
             file->base = (tns_base){base == 0, TNS_STATED};
+        } else if (take_words(&line, TNS_COMPLEX_COMMENT)) {
+            file->has_pairs = true;
         } else if (take_words(&line, TNS_SHAPE_COMMENT " ")) {
             if (!tns_set_order(file, line.at, tns_count_fields(line), diag) ||
                 !tns_read_numbers(file, line, "shape", file->order, COO_MAX_EXTENT, file->shape, diag))
@@ -164,6 +166,10 @@ bool tns_read_header(tns_file *file, npy_file *dense, hbltile_diag *diag)
     const int stated_order = file->order;
     if (stated_order && !(tns_next_line(&rest, &first) && table_is_start(first)))
         return true;
+    if (file->has_pairs)
+        return tns_refuse(file, text.at, diag,
+                          "a list of complex entries needs a line '" TNS_SHAPE_COMMENT
+                          " ...', and blanks between its fields");
     return check_no_banner_is_lost(file, market_comment, diag) && read_by_first_line(file, text, dense, diag) &&
            (!stated_order || stated_order == file->order ||
             tns_refuse(file, text.at, diag, "the shape here has %d modes, but the entries have %d", stated_order,

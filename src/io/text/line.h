@@ -5,6 +5,7 @@
 #include "io/tns.h"
 
 #define TNS_SHAPE_COMMENT "# hbltile 1 shape"
+#define TNS_COMPLEX_COMMENT "# complex: real part, imaginary part"
 #define TNS_BASE_COMMENT "# coordinates start at"
 
 typedef struct {

@@ -12,7 +12,7 @@ typedef struct {
     int meaning;
 } keyword;
 
-enum { ANY_ORDER = 0, COMPLEX = -1 };
+enum { ANY_ORDER = 0, COMPLEX = -1, HERMITIAN = 2 };
 
 static const keyword objects[] = {{"matrix", 2}, {"vector", 1}, {"tensor", ANY_ORDER}, {0}};
 static const keyword are_listed[] = {{"coordinate", true}, {"array", false}, {0}};
@@ -23,7 +23,8 @@ static const keyword are_patterns[] = {{"real", false},
                                        {"complex", COMPLEX},
                                        {"unsigned-integer", false},
                                        {0}};
-static const keyword mirrors[] = {{"general", 0}, {"symmetric", 1}, {"hermitian", 1}, {"skew-symmetric", -1}, {0}};
+static const keyword mirrors[] = {
+    {"general", 0}, {"symmetric", 1}, {"hermitian", HERMITIAN}, {"skew-symmetric", -1}, {0}};
 
 bool market_is_banner(tns_span line)
 {
@@ -55,10 +56,10 @@ bool market_read_header(tns_file *file, tns_span text, npy_file *dense, hbltile_
         !read_keyword(file, &line, are_patterns, &pattern, diag) ||
         !read_keyword(file, &line, mirrors, &file->mirror, diag))
         return false;
-    if (pattern == COMPLEX)
-        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
-                         "%s is a Matrix Market file of complex numbers; only real ones are read from text",
-                         file->path);
+    file->has_pairs = pattern == COMPLEX;
+    file->conjugates = file->mirror == HERMITIAN;
+    file->mirror = file->conjugates ? 1 : file->mirror;
+    pattern = pattern && !file->has_pairs;
     if (pattern && !listed)
         return tns_refuse(file, word.at, diag, "an array cannot be a pattern");
 
@@ -74,6 +75,8 @@ bool market_read_header(tns_file *file, tns_span text, npy_file *dense, hbltile_
         if (numbers[mode] > COO_MAX_EXTENT)
             return tns_refuse(file, line.at, diag, "the header's shape is past the limit of %d", COO_MAX_EXTENT);
     }
+    if (file->has_pairs && file->order >= NPY_MAX_RANK)
+        return tns_refuse(file, line.at, diag, "there are too many axes for complex numbers");
     if (file->mirror && (file->order != 2 || numbers[0] != numbers[1]))
         return tns_refuse(file, line.at, diag, "only a square matrix can be symmetric");
     if (!listed)

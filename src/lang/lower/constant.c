@@ -45,6 +45,11 @@ static bool evaluate(scope *s, const node *n, bool rounds_down, number *result)
     if (n->kind != NODE_OPERATION)
         return SCOPE_FAIL(s, n->at, "'%s' is not a constant: only numbers, consts and sizes can stand here",
                           scope_quote(s, n));
+    if (n->operation == EXPR_IMAGINARY)
+        return SCOPE_FAIL(s, n->at,
+                          "'%s' is imaginary, but only real numbers can stand here; for a complex constant, assign a "
+                          "scalar, as in w = 2j",
+                          scope_quote(s, n));
     number x, y = {0};
     if (!evaluate(s, n->children[0], rounds_down, &x) ||
         (n->count > 1 && !evaluate(s, n->children[1], rounds_down, &y)))

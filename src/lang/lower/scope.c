@@ -44,7 +44,7 @@ bool scope_shape_array(scope *s, const node *name, int rank, const int64_t *shap
     if (m->is_integer) {
         made.type = given && dtype_is_integer(given->type) && !name->name->is_written ? given->type : DTYPE_I64;
     } else if (is_weak ? weak_scalar_is_possible(s, name->name) : given && given->typed && !given->weak) {
-        made.type = given->type;
+        made.type = dtype_real(given->type); /* see complex_types.h */
         m->weak = is_weak;
     }
     m->array = ARENA_COPY(s->arena, &made, 1);

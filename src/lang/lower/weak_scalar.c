@@ -82,6 +82,8 @@ static part *survey(rounding *r, const expr *e)
     p->reads = x->reads | y->reads | (e->kind == EXPR_INDEX ? READS_LOOP : 0);
     if (e->kind == EXPR_F64)
         p->reads |= READS_F64;
+    if (e->kind == EXPR_IMAGINARY) /* it is no real constant, to be folded */
+        p->reads = READS_ARRAY;
     if (e->kind == EXPR_READ)
         p->reads = what_is_read(r->scope, r->draft->references[e->reference].value->array);
     if (!p->reads) {
