@@ -82,8 +82,8 @@ def test_bad_arrays_and_filling_are_errors():
     x = sparse.coo_array(([1.0], ([0], [0])), (10**6, 10**6))
     with pytest.raises(hbltile.Error, match="sparse array 'X' dense"):
         hbltile.compile("Y[i,j] = exp(X[i,j])")(X=x)
-    with pytest.raises(hbltile.Error, match="real numbers"):
-        hbltile.einsum("ij->i", x * 1j)
+    with pytest.raises(hbltile.Error, match="complex numbers only"):
+        hbltile.einsum("ij,j->i", x, np.ones(x.shape[1], object))
     x.row[0] = -1
     with pytest.raises(hbltile.Error, match="coordinate -1"):
         hbltile.einsum("ij->i", x)
