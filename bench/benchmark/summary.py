@@ -167,6 +167,8 @@ FIGURES = [
     time_figure("`tile` on three levels, 7-loop convolution, slowest", "convolution", 0.2),
     time_figure("`tile` on three levels, 12-loop contraction, slowest", "contraction", 2),
     time_figure("`sweep` of ResNet-50 over 9 capacities", "sweep", 10),
+    time_figure("`tile` of a transformer layer, fused", "layer", 2),
+    time_figure("`sweep` of ResNet-101 over 9 capacities, fused", "network", 20),
     Figure("Cached Python call, slowest", "analysis/python-cached/", lambda x: x.seconds * 1e6, most, 30, True, " µs"),
     Figure("First Python call, slowest", "analysis/python-first/", lambda x: x.seconds * 1e3, most, 50, True, " ms"),
     Figure("`einsum` over NumPy on 20 new shapes, mean", "drop-in/new/", over_peer, mean, 1.2),

@@ -228,7 +228,8 @@ static const char *random_stencils(arena *a, uint64_t seed)
                      term > 1 ? " + " : ")");
         text_line(&out, "%s", PICK(&seed, "", "", " * w[j]", " * f[t]", " where i > 0 and j > 1", "; u[0,j] = u[1,j]"));
     }
-    text_line(&out, "}\noutput u");
+    text_line(&out, "%s",
+              PICK(&seed, "}\noutput u", "R[t,j] = u[3,j] }\noutput R", "R[t] = u[2,5] * u[4,5] }\noutput R, u"));
     return text_string(&out);
 }
 
@@ -242,6 +243,29 @@ Test(fused, seeded_stencils_move_what_the_model_says)
         arena_free(&a);
     }
     cr_expect_gt(seen.time_tiles, 0);
+}
+
+/* Inner blocks, early ends, derivatives and windows have no simulation, but their bounds hold all the same. */
+Test(fused, seeded_blocks_move_no_less_than_their_bound)
+{
+    const seed_range seeds = support_seeds(4);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        arena a = {0};
+        const char *source = arena_format(&a, "%s\n%s", support_random_function(&a, seed).looped,
+                                          seed % 2 ? "loss = y[i]^2; g = grad(loss, x); output g" : "output y");
+        json_t *answer =
+            tiled(source, (const char *[]){"cache", "256,4096", "optimized", seed % 4 < 2 ? "false" : "true", NULL});
+        size_t l;
+        json_t *level;
+        json_array_foreach (program_levels(answer), l, level) {
+            const double bound =
+                fmax(number(level, "lower_bound_bytes"), number(level, "all_passes_lower_bound_bytes"));
+            cr_expect_leq(bound, number(level, "traffic_bytes"), "%s\nmoves %.0f of %.0f bytes", source,
+                          number(level, "traffic_bytes"), bound);
+        }
+        json_decref(answer);
+        arena_free(&a);
+    }
 }
 
 Test(fused, rules_for_a_scratchpad_hold_for_groups)

@@ -115,6 +115,8 @@ static void write_group(const drawing *d, const json_t *group)
              DOTS - 12, top, FRAME_END - DOTS + 12, height, heading);
         free(heading);
     }
+    if (json_object_get(group, "passes"))
+        html(d->out, "<text class='end' x='%d' y='%.1f'>time tile</text>\n", FRAME_END - 6, top + height - 6);
 
     const double bytes = answer_number(group, "traffic_bytes"), middle = top + (height / 2);
     const double length = d->most_bytes > 0 ? BAR_LENGTH * bytes / d->most_bytes : 0;

@@ -39,12 +39,22 @@ static void write_cards(const page *p, size_t l)
     }
 
     const json_t *whole = page_level(p, json_object_get(p->answer, "program"), l);
-    const json_t *bound = json_object_get(whole, "lower_bound_bytes");
+    const json_t *bound = answer_bound_of_all_passes(whole);
+    const bool may_end_early = bound != json_object_get(whole, "lower_bound_bytes");
     html(p->out, "<div class='cards at at-%zu'>\n", l);
     if (whole)
-        html_card(p->out, "Lower bound", answer_bytes(bound).text, "under any fusion");
-    if (json_object_get(whole, "traffic_bytes"))
+        html_card(p->out, "Lower bound", answer_bytes(bound).text,
+                  may_end_early ? "if no block ends early" : "under any fusion");
+    if (json_is_integer(json_object_get(whole, "traffic_bytes")))
         page_traffic_card(p->out, "Traffic, fused", answer_number(whole, "traffic_bytes"), bound);
+
+    /* Like the fused schedule, the curve's nests are tiled for each size alone. */
+    size_t k;
+    json_t *swept;
+    json_array_foreach (json_object_get(whole, "traffic_bytes") ? json_object_get(p->answer, "unfused_totals") : NULL,
+                        k, swept)
+        if (answer_number(swept, "capacity_bytes") == answer_number(whole, "capacity_bytes"))
+            all.traffic = answer_number(swept, "traffic_bytes");
 
     if (left_out) {
         char *remark = memory_format("without %zu that do not fit", left_out);

@@ -37,6 +37,12 @@ const json_t *answer_level(const json_t *object, const json_t *level)
     return NULL;
 }
 
+const json_t *answer_bound_of_all_passes(const json_t *level)
+{
+    const json_t *longest = json_object_get(level, "all_passes_lower_bound_bytes");
+    return longest ? longest : json_object_get(level, "lower_bound_bytes");
+}
+
 bool answer_exceeds_one_nest(const json_t *answer)
 {
     const json_t *nests = json_object_get(answer, "nests"), *only = json_array_get(nests, 0);

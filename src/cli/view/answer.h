@@ -21,6 +21,8 @@ double answer_number(const json_t *object, const char *key);
 double answer_total(const json_t *object, const char *key);
 /* The entry of the object's "levels" that has the capacity of `level`, or NULL. */
 const json_t *answer_level(const json_t *object, const json_t *level);
+/* Of a program's level: the bound that its traffic compares with, since that is for the most passes of each block. */
+const json_t *answer_bound_of_all_passes(const json_t *level);
 /* Whether the program as a whole has figures that no one nest's entry gives: it has several nests or passes, or a
  * better bound than its only nest. */
 bool answer_exceeds_one_nest(const json_t *answer);

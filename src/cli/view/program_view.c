@@ -32,8 +32,8 @@ static void print_table(const json_t *levels)
         table_cell(&t, "%s", answer_text(level, "name"));
         table_cell(&t, "%s", answer_bytes(bound).text);
         if (has_traffic) {
-            table_cell(&t, "%s", answer_bytes(moved).text);
-            table_cell(&t, "%s", answer_ratio(moved, bound).text);
+            table_cell(&t, "%s", json_is_null(moved) ? "not known" : answer_bytes(moved).text);
+            table_cell(&t, "%s", answer_ratio(moved, answer_bound_of_all_passes(level)).text);
         }
         table_cell(&t, "%s", answer_string(level, "formula"));
         if (json_is_true(json_object_get(level, "weakened")))
@@ -50,8 +50,9 @@ static void print_longest_runs(const json_t *levels)
     json_array_foreach (levels, l, level) {
         const json_t *longest = json_object_get(level, "all_passes_lower_bound_bytes");
         if (longest)
-            printf("  If no block ends early, the bound for %s is %s.\n", answer_text(level, "name"),
-                   answer_bytes(longest).text);
+            printf("  If no block ends early, the bound for %s is %s.%s\n", answer_text(level, "name"),
+                   answer_bytes(longest).text,
+                   json_object_get(level, "traffic_bytes") ? " The traffic and the ratio are for that case." : "");
     }
 }
 

@@ -1,6 +1,7 @@
 #include "hbl/loops/sweeps.h"
 
 #include "base/integer.h"
+#include "loopnest/table.h"
 
 #include <string.h>
 
@@ -10,7 +11,13 @@ enum { MAX_PATHS = 1024, MAX_SHAPE_POINTS = 343, MAX_CUBE_TRIES = 1 << 14, MAX_S
 typedef struct {
     int count;
     sweep_path *items;
+    table first_to; /* the first path to each path_end */
 } path_list;
+
+typedef struct {
+    const flow_node *source;
+    offset by;
+} path_end;
 
 /* A star with a centre, or a box with a corner, at offset 0. */
 typedef struct {
@@ -24,6 +31,15 @@ static bool passes_through(const sweep_path *p, const flow_node *n)
         if (p->legs[leg]->source == n)
             return true;
     return false;
+}
+
+static void index_paths(arena *a, path_list *all)
+{
+    all->first_to = (table){.arena = a};
+    for (int k = all->count - 1; k >= 0; k--) {
+        const path_end end = {sweep_path_source(&all->items[k]), all->items[k].by};
+        *table_slot(&all->first_to, &end, sizeof end) = &all->items[k];
+    }
 }
 
 static path_list paths_from(arena *a, const offset_reads *reads, const flow_node *n)
@@ -44,15 +60,13 @@ static path_list paths_from(arena *a, const offset_reads *reads, const flow_node
                 all.items[all.count++] = longer;
         }
     }
+    index_paths(a, &all);
     return all;
 }
 
 static const sweep_path *path_to(const path_list *all, const flow_node *source, offset by)
 {
-    for (const sweep_path *p = all->items; p != all->items + all->count; p++)
-        if (sweep_path_source(p) == source && offset_equal(p->by, by))
-            return p;
-    return NULL;
+    return table_find(&all->first_to, &(path_end){source, by}, sizeof(path_end));
 }
 
 /* Lists them, unless they are too many. */
@@ -148,6 +162,12 @@ static bool is_harmless(const sweep *s, const outline *o, const flow_node *betwe
 /* The outline at the end of `anchor`. The sweep has room for its paths. */
 static bool fits(const path_list *all, const sweep_path *anchor, const outline *o, sweep *s)
 {
+    offset corner = anchor->by; /* of a box, which most tries lack */
+    for (int axis = 0; o->kind == SHAPE_BOX && axis < OFFSET_MAX_AXES; axis++)
+        corner.at[axis] += o->widths[axis];
+    if (!path_to(all, sweep_path_source(anchor), corner))
+        return false;
+
     offset points[MAX_SHAPE_POINTS];
     s->path_count = points_of(o, points);
     for (int k = s->path_count - 1; k >= 0; k--) {
@@ -342,6 +362,7 @@ bool sweeps_find_in_place(arena *a, const offset_reads *reads, const flow_node *
     for (const offset_read *r = direct->items; r != direct->items + direct->count; r++)
         if (r->source == n && is_short(r->by))
             *ARENA_PUSH(a, own.items, own.count) = (sweep_path){1, {r}, r->by};
+    index_paths(a, &own);
 
     generator_search cube = {.own = &own, .needs_sums = true}, simplex = {.own = &own};
     search_generators(&cube, 0);

@@ -97,7 +97,7 @@ fused_program *fused_program_of(arena *a, const program_forms *p, const settings
 {
     fused_program *f = ARENA_NEW(a, fused_program, 1);
     *f = (fused_program){a, o, p->c != NULL, .pieces = ARENA_NEW(a, piece, p->c ? p->c->region_count : 1)};
-    if (!list->in_c)
+    if (!p->c || !list->in_c)
         return list->program && add_piece(f, list) ? f : NULL;
 
     for (int r = 0; r < p->c->region_count; r++)

@@ -30,7 +30,9 @@ typedef struct {
     double traffic_bytes, room_bytes;
     /* Of the last two kinds. Its buffers are all that it holds, and a leaf's loops order the statement's own. */
     schedule root;
-    const affine *forms; /* of a time tile: each index, from the subscripts of the element that a point writes */
+    /* Of a time tile: each index, as a form of the subscripts of one of each leaf's references, its anchor. */
+    const affine *forms;
+    const int *anchors;
     int running_count;
     const value **running; /* sums and maxima that are read before they are complete */
 } ideal_part;

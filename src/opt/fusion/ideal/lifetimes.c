@@ -151,9 +151,9 @@ static void describe_result(const lifetimes *l, int time)
 {
     const nest *n = l->nests[time].looped;
     lifetime *result = &l->values[n->references[0].value->id];
-    const lifetime *base = n->base ? &l->values[n->base->id] : NULL;
-    result->takes_over = base && base->users == 1 && base->last == time && base->bytes >= result->bytes &&
-                         reads_only_own_element(n, n->base);
+    const lifetime *base = &l->values[n->base->id];
+    result->takes_over =
+        base->users == 1 && base->last == time && base->bytes >= result->bytes && reads_only_own_element(n, n->base);
 }
 
 lifetimes lifetimes_of(arena *a, const program *p, const timeline *t, const ideal_nest *nests)
@@ -186,7 +186,7 @@ lifetimes lifetimes_of(arena *a, const program *p, const timeline *t, const idea
             l.values[nests[s.now].nest->references[0].value->id].bytes = nests[s.now].result_bytes;
     }
     for (int time = 0; time < t->count; time++)
-        if (l.is_needed[time] && nests[time].nest)
+        if (l.is_needed[time] && nests[time].nest && nests[time].looped->base)
             describe_result(&l, time);
     describe_families(&s);
     return l;

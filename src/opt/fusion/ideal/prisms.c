@@ -61,7 +61,7 @@ static bool add_edge(analysis *y, edge e)
             c++;
         if (c == end) {
             *ARENA_PUSH(y->arena, y->edges, y->edge_count) = e;
-            return e.maker != FROM_OUTSIDE || !e.passes;
+            return e.maker == FROM_OUTSIDE ? !e.passes : !b->anchors[e.maker];
         }
         v = c->next;
     }
@@ -78,6 +78,12 @@ static bool find_edges(analysis *y)
             if (!add_edge(y, (edge){.reader = s, .value = n->references[r].value, n->references[r].subscripts, -1}))
                 return false;
 
+        /* A record's elements leave as they are made. */
+        if (b->anchors[s]) {
+            y->boundary_bytes += (double)nest_box_points(n) * result_of(y, s)->bytes;
+            continue;
+        }
+
         const double all = (double)array_elements(result_of(y, s)->value->array);
         const double rim = all - (double)count_footprint(b->nests[s].nest, 0).low;
         const bool is_thin = !n->accumulates && !b->nests[s].passes_differ && 2 * rim < all;
@@ -89,7 +95,10 @@ static bool find_edges(analysis *y)
     for (const carried_value *c = b->repetition->carried; c != b->repetition->carried + b->repetition->carried_count;
          c++) {
         const lifetime *inside = &b->lifetimes->values[c->inside->id], *final = &b->lifetimes->values[c->final->id];
-        y->boundary_bytes += ((c->initial && inside->users) + (final->users > 0)) * lifetime_bytes(inside);
+        const int maker = b->lifetimes->timeline->made_at[c->next->id] - b->enter - 2;
+        const bool is_record = maker >= 0 && b->anchors[maker];
+        y->boundary_bytes +=
+            is_record ? 0 : ((c->initial && inside->users) + (final->users > 0)) * lifetime_bytes(inside);
     }
     return true;
 }
@@ -97,11 +106,12 @@ static bool find_edges(analysis *y)
 static void measure_offsets(const analysis *y, edge *e)
 {
     const nest *n = y->block->nests[e->reader].looped;
+    const affine *position = n->references[y->block->anchors[e->reader]].subscripts;
     for (int k = 0; k < y->block->rank; k++) {
         affine offset = {0};
         for (int axis = 0; e->value->array->rank == y->block->rank && axis < y->block->rank; axis++) {
             affine_add_multiple(&offset, y->basis->forms[k][axis], &e->subscripts[axis]);
-            affine_add_multiple(&offset, -y->basis->forms[k][axis], &n->references[0].subscripts[axis]);
+            affine_add_multiple(&offset, -y->basis->forms[k][axis], &position[axis]);
         }
         e->offsets[k] = affine_range(&offset, n);
     }
@@ -151,20 +161,34 @@ static void halo_shares(const analysis *y, const halo *h, double *shares)
     }
 }
 
+/* Closer, for a form with a coefficient of 1 or -1 on two axes. The lines along one of them start in successive classes
+ * as the other goes on, so only the rectangle that is left past whole steps can be uneven. */
+static double diagonal_share(const analysis *y, int k)
+{
+    const double step = (double)y->steps[k], rows = y->block->extents[0], columns = y->block->extents[1];
+    const double spare_rows = fmod(rows, step), spare_columns = fmod(columns, step);
+    return (((rows * columns - spare_rows * spare_columns) / step) + fmin(spare_rows, spare_columns)) /
+           (rows * columns);
+}
+
 /* The loads of one pass, and in `stores` its stores. Points in several halos are loaded by the prisms at the corner. */
 static double halo_loads(const analysis *y, const halo *h, double *stores)
 {
-    double shares[RANK], grid = 1, faces = 0, product = 1, padded = 1;
+    const bool is_diagonal = y->basis->cell > 1;
+    double shares[RANK], grid = 1, faces = 0, corners = 0, either = 0, padded = 1;
     halo_shares(y, h, shares);
     for (int k = 0; k < y->block->rank; k++) {
         const double n = y->block->extents[k], step = (double)y->steps[k];
+        const double rounded = is_diagonal ? ceil(n / step) * step : n;
+        const double share = is_diagonal ? h->depth[k] / step : shares[k];
         grid *= n;
-        faces += shares[k];
-        product *= 1 + shares[k];
-        padded *= y->basis->cell > 1 ? ceil(n / step) * step / n : 1;
+        padded *= rounded;
+        faces += is_diagonal ? fmin(shares[k], h->depth[k] * diagonal_share(y, k)) : shares[k];
+        corners += (either + corners) * share;
+        either += share;
     }
     *stores = fmin(grid * faces, h->elements);
-    return grid * (faces + (y->basis->cell * padded * (product - 1 - faces)));
+    return (grid * faces) + (y->basis->cell * padded * corners);
 }
 
 /* Of a box with its halo, and with so many more planes across the first form. */
@@ -209,7 +233,7 @@ static double room_of_values(const analysis *y, const made_value *values)
     const int count = y->block->count;
     double most = 0;
     for (int now = 0; now < count; now++) {
-        const double own = box_bytes(y, &values[now].halo, 0);
+        const double own = y->block->anchors[now] ? 0 : box_bytes(y, &values[now].halo, 0);
         double live = y->block->nests[now].sum_bytes, added = own;
         for (int s = 0; s < count; s++)
             for (int age = now > s ? now - s : now - s + count; age <= values[s].life; age += count) {

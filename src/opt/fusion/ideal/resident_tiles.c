@@ -170,8 +170,9 @@ static bool is_legal(arena *a, const tiled_block *b)
     for (int s = 0; s < b->count; s++) {
         const nest *n = b->nests[s].looped;
         const int pass = pass_loop_of(b, &b->nests[s]);
-        if (!n->base || n->base != contents_of(b, result_of(b, s), s) || !contents_of(b, result_of(b, s), 0) ||
-            n->loop_count == NEST_MAX_LOOPS || b->nests[s].pass_loops != (pass == NO_LOOP ? 0 : LOOP_BIT(pass)))
+        if (b->anchors[s] || !n->base || n->base != contents_of(b, result_of(b, s), s) ||
+            !contents_of(b, result_of(b, s), 0) || n->loop_count == NEST_MAX_LOOPS ||
+            b->nests[s].pass_loops != (pass == NO_LOOP ? 0 : LOOP_BIT(pass)))
             return false;
         for (int axis = 0; axis < b->rank; axis++)
             if (affine_lone_loop(&n->references[0].subscripts[axis]) < 0)

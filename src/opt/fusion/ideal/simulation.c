@@ -165,11 +165,12 @@ static void set_key(const writer *w, int time, const int64_t *own, const int64_t
     *key++ = w->run;
     if (p->part->kind == PART_TIME_TILE) {
         const nest *n = w->nests[time].looped;
+        const reference *anchor = &n->references[p->part->anchors[p->children[0]]];
         const int64_t pass = w->pass_of[w->timeline->events[time].block];
         for (int k = 0; k < root->index_count; k++) {
             int64_t place = p->leaf->lags[k].forward + (pass * root->skews[k].forward);
             for (int axis = 0; axis < root->index_count; axis++)
-                place += p->part->forms[k].coefficient[axis] * value_at(&n->references[0].subscripts[axis], n, at);
+                place += p->part->forms[k].coefficient[axis] * value_at(&anchor->subscripts[axis], n, at);
             *key++ = root->loops[k].step < INT64_MAX ? (int32_t)floor_div(place, root->loops[k].step) : 0;
         }
         *key++ = (int32_t)pass;

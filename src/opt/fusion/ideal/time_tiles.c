@@ -6,7 +6,34 @@
 
 #include <math.h>
 
-enum { MAX_STATEMENTS = 64 };
+static bool is_read(const tiled_block *b, const array *of)
+{
+    for (const ideal_nest *s = b->nests; s != b->nests + b->count; s++)
+        for (int r = 1; r < s->nest->reference_count; r++)
+            if (s->nest->references[r].value->array == of)
+                return true;
+    return false;
+}
+
+static bool is_written(const tiled_block *b, const array *of)
+{
+    for (const ideal_nest *s = b->nests; s != b->nests + b->count; s++)
+        if (s->nest->references[0].value->array == of)
+            return true;
+    return false;
+}
+
+static int anchor_of(const tiled_block *b, const ideal_nest *s)
+{
+    const nest *n = s->looped;
+    const loop_set left = reference_loops(&n->references[0]);
+    if (n->accumulates || left != all_loops(n) || !(left & s->pass_loops) || is_read(b, n->references[0].value->array))
+        return 0;
+    for (int r = 1; r < n->reference_count; r++)
+        if (is_written(b, n->references[r].value->array))
+            return r;
+    return 0;
+}
 
 /* A block that is reversed must leave the state of each pass, and one that may stop early must finish each. */
 static bool describe_block(const lifetimes *l, int enter, tiled_block *b)
@@ -15,14 +42,17 @@ static bool describe_block(const lifetimes *l, int enter, tiled_block *b)
     const repetition *r = e->statement.repetition;
     *b = (tiled_block){l, r, enter, e->leave - enter - 2, .nests = &l->nests[enter + 2]};
     if (r->until || r->fixpoint || r->record || r->reverses || r->passes < 2 || b->count < 1 ||
-        b->count > MAX_STATEMENTS)
+        b->count > IDEAL_TILE_MAX_STATEMENTS)
         return false;
 
-    for (const ideal_nest *s = b->nests; s != b->nests + b->count; s++) {
+    for (const ideal_nest *s = b->nests; s != b->nests + b->count; s++)
         if (!s->nest || nest_box_points(s->looped) == 0)
             return false;
-        const array *result = s->nest->references[0].value->array;
-        b->rank = s == b->nests ? result->rank : b->rank;
+
+    for (int s = 0; s < b->count; s++) {
+        b->anchors[s] = anchor_of(b, &b->nests[s]);
+        const array *result = b->nests[s].nest->references[b->anchors[s]].value->array;
+        b->rank = s ? b->rank : result->rank;
         if (result->rank != b->rank || b->rank < 1 || b->rank > IDEAL_TILE_MAX_RANK)
             return false;
         for (int axis = 0; axis < b->rank; axis++)
@@ -42,12 +72,12 @@ block_tile_list block_tiles_of(arena *a, const lifetimes *l, int enter)
     return list;
 }
 
-/* A form of the result's axes, in the nest's loops. */
-static affine in_loops(const affine *form, const nest *n)
+/* A form of the grid's axes, in the nest's loops. */
+static affine in_loops(const affine *form, const reference *position)
 {
     affine sum = {0};
-    for (int axis = 0; axis < n->references[0].value->array->rank; axis++)
-        affine_add_multiple(&sum, form->coefficient[axis], &n->references[0].subscripts[axis]);
+    for (int axis = 0; axis < position->value->array->rank; axis++)
+        affine_add_multiple(&sum, form->coefficient[axis], &position->subscripts[axis]);
     sum.constant = 0;
     return sum;
 }
@@ -61,7 +91,8 @@ static schedule leaf_of(arena *a, const tiled_block *b, const block_tile *tile, 
     schedule leaf = {.index_count = b->rank, .indices = root->indices, .statement = b->nests[s].looped, .lags = lags};
 
     if (!tile->sums_outermost)
-        *ARENA_PUSH(a, leaf.loops, leaf.loop_count) = (schedule_loop){.along = in_loops(tile->forms, n), .step = 1};
+        *ARENA_PUSH(a, leaf.loops, leaf.loop_count) =
+            (schedule_loop){.along = in_loops(tile->forms, &n->references[b->anchors[s]]), .step = 1};
     FOR_EACH_LOOP (l, tile->sums_outermost ? all_loops(n) & ~reference_loops(&n->references[0]) : 0)
         *ARENA_PUSH(a, leaf.loops, leaf.loop_count) = (schedule_loop){.along = affine_of_loop(l), .step = 1};
     return leaf;
@@ -71,16 +102,17 @@ void block_tile_write_part(arena *a, const lifetimes *l, int enter, const block_
 {
     tiled_block b;
     describe_block(l, enter, &b);
-    const nest *largest = b.nests[0].looped;
+    int heaviest = 0;
     for (int s = 1; s < b.count; s++)
-        largest = nest_box_points(b.nests[s].looped) > nest_box_points(largest) ? b.nests[s].looped : largest;
+        heaviest = nest_box_points(b.nests[s].nest) > nest_box_points(b.nests[heaviest].nest) ? s : heaviest;
+    const nest *largest = b.nests[heaviest].looped;
 
     loop *indices = ARENA_NEW(a, loop, b.rank);
     schedule_skew *skews = ARENA_NEW(a, schedule_skew, b.rank);
     schedule *root = &part->root;
     *root = (schedule){.index_count = b.rank, .indices = indices, .passes = b.repetition->passes, .skews = skews};
     for (int k = 0; k < b.rank; k++) {
-        const affine named = in_loops(&tile->forms[k], largest);
+        const affine named = in_loops(&tile->forms[k], &largest->references[b.anchors[heaviest]]);
         int64_t length = 1;
         for (int axis = 0; axis < b.rank; axis++)
             length += tile->forms[k].coefficient[axis] ? (int64_t)b.extents[axis] - 1 : 0;
@@ -92,6 +124,7 @@ void block_tile_write_part(arena *a, const lifetimes *l, int enter, const block_
     root->leaf_depth = root->loop_count;
 
     part->forms = tile->forms;
+    part->anchors = ARENA_COPY(a, b.anchors, b.count);
     part->count = root->child_count = b.count;
     part->times = ARENA_NEW(a, int, b.count);
     root->children = ARENA_NEW(a, schedule, b.count);

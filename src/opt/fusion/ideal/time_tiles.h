@@ -1,18 +1,22 @@
-/* Tiles that go through all the passes of a block. A point's position is the element that it writes. */
+/* Tiles that go through all the passes of a block. A point's position is the element that it writes.
+ * A *record* is a statement such as `R[t,k] = u[4,k]`, whose result the block never reads. It is at the element that it
+ * reads. */
 #ifndef OPT_FUSION_IDEAL_TIME_TILES_H
 #define OPT_FUSION_IDEAL_TIME_TILES_H
 
 #include "opt/fusion/ideal/holdings.h"
 
-enum { IDEAL_TILE_MAX_RANK = 4 };
+enum { IDEAL_TILE_MAX_RANK = 4, IDEAL_TILE_MAX_STATEMENTS = 64 };
 
-/* A block whose body has only nests, with results of one rank. */
+/* A block whose body has only nests, whose results have one rank but for records. */
 typedef struct {
     const lifetimes *lifetimes;
     const repetition *repetition;
     int enter, count, rank;
     const ideal_nest *nests;
-    double extents[IDEAL_TILE_MAX_RANK]; /* the longest of the results' axes */
+    double extents[IDEAL_TILE_MAX_RANK];    /* the longest of the results' axes */
+    int anchors[IDEAL_TILE_MAX_STATEMENTS]; /* the reference that gives each statement its position; 0 but in a record
+                                             */
 } tiled_block;
 
 typedef struct {

@@ -18,7 +18,8 @@ typedef struct {
 static bool differ_only_in_offsets(const reference *r, const reference *s)
 {
     for (int axis = 0; r->value == s->value && axis < r->value->array->rank; axis++)
-        if (memcmp(r->subscripts[axis].coefficient, s->subscripts[axis].coefficient, sizeof r->subscripts->coefficient))
+        if (memcmp(r->subscripts[axis].coefficient, s->subscripts[axis].coefficient,
+                   sizeof r->subscripts->coefficient) != 0)
             return false;
     return r->value == s->value;
 }
