@@ -59,7 +59,7 @@ import hbltile, numpy as np
 
 a = np.random.default_rng(0).random((200, 200))
 for _ in range(3):  # the kernel is unloaded while its threads wait
-    assert np.allclose(hbltile.einsum("ik,kj", a, a.T), a @ a.T)
+    assert np.allclose(hbltile.compile("C[i,j] = A[i,k] * A[j,k]")(A=a)["C"], hbltile.einsum("ik,kj", a, a.T))
     hbltile.clear_cache()
 assert np.allclose(a @ hbltile.compile("x = solve(A, b)")(A=a, b=a[0])["x"], a[0])
 assert str(hbltile.bound("ik,kj->ij", sizes=dict(i=64, j=64, k=64), cache="1KiB")[0].exponent) == "3/2"

@@ -12,7 +12,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_KEPT_BYTES = 256 << 20, UNCHECKED_BYTES = 64 << 20, SERIAL_CYCLES = 30000 };
+enum { MAX_KEPT_BYTES = 256 << 20, UNCHECKED_BYTES = 64 << 20 };
+
+/* Between the calls of a script, threads are often asleep, and waking them takes about as long as this many cycles do.
+ */
+enum { SERIAL_CYCLES = 250000 };
 
 /* Of the memory that the result leaves, since the caller holds the operands and other things too. */
 static const double SHARE_OF_MEMORY = 0.4;

@@ -2,6 +2,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "exec/built_in/built_in.h"
+#include "hbltile.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/random_program.h"
@@ -167,4 +168,43 @@ Test(built_in, a_map_with_two_roundings_is_not_regrouped)
     const machine m = support_machine(NULL);
     cr_expect_eq(check_source("size i = 5000; C[i] = 3 * A[i] * B[i]", DTYPE_F64, &m, 1), 0);
     cr_expect_eq(check_source("size i = 5000; C[i] = 1e300 * (1e300 * A[i])", DTYPE_F64, &m, 1), 0);
+}
+
+Test(built_in, a_contraction_orders_real_and_complex_operands)
+{
+    double matrix[] = {1, 2, 3, 4, 5, 6}, x[] = {1, 1, 0, 2, -1, 0}, weights[] = {2, 0, 0, 1}, y[4];
+    hbltile_contraction *c;
+    cr_assert_eq(hbltile_contraction_plan(&c, "dzzz", (int[]){2, 1, 1, 1}, (int[]){0, 1, 1, 0, 0},
+                                          (int64_t[]){2, 3, 24, 8, 3, 16, 2, 16, 2, 16}, NULL),
+                 HBLTILE_OK);
+    cr_expect_eq(hbltile_contraction_run(c, (void *[]){matrix, x, weights, y}, NULL), HBLTILE_OK);
+    cr_expect_arr_eq(y, ((double[]){-4, 10, -14, -2}), sizeof y);
+    cr_expect_eq(hbltile_contraction_run(c, (void *[]){matrix, NULL, weights, y}, NULL), HBLTILE_INVALID);
+    hbltile_contraction_free(c);
+    hbltile_contraction_release();
+}
+
+Test(built_in, a_wrong_contraction_is_refused)
+{
+    static const struct {
+        const char *types;
+        int labels[3];
+        int64_t axes[6];
+        const char *cause;
+    } calls[] = {{"ddx", {0, 0, 0}, {4, 8, 4, 8, 4, 8}, "the types"},
+                 {"sdd", {0, 0, 0}, {4, 8, 4, 8, 4, 8}, "precision"},
+                 {"zdd", {0, 0, 0}, {4, 16, 4, 8, 4, 8}, "complex"},
+                 {"ddd", {0, 3, 0}, {4, 8, 4, 8, 4, 8}, "labels run"},
+                 {"ddd", {0, 0, 0}, {4, 8, 5, 8, 4, 8}, "extents 4 and 5"},
+                 {"ddd", {0, 0, 1}, {4, 8, 4, 8, 4, 8}, "does not match"},
+                 {"ddd", {0, 0, 0}, {4, 8, 4, 8, 4, 0}, "does not match"},
+                 {"ddd", {0, 0, 0}, {4, 12, 4, 8, 4, 8}, "multiple of 8"}};
+    for (size_t k = 0; k < sizeof calls / sizeof *calls; k++) {
+        hbltile_contraction *c;
+        hbltile_diag diag;
+        cr_assert_neq(
+            hbltile_contraction_plan(&c, calls[k].types, (int[]){1, 1, 1}, calls[k].labels, calls[k].axes, &diag),
+            HBLTILE_OK);
+        cr_expect(!c && strstr(diag.message, calls[k].cause), "%s", diag.message);
+    }
 }

@@ -113,6 +113,18 @@ static call_list with_copies(const target *t, call_list list, const strided_prod
     return list;
 }
 
+/* Infinite if the product uses the array too little to gain, or if the copy would be larger than the array, as that of
+ * a sliding window is. */
+static double least_copy_cycles(const strided_product *p, int array)
+{
+    const double elements = elements_of(p, array);
+    double span = 1;
+    for (const strided_loop *l = p->loops; l < p->loops + p->loop_count; l++)
+        span += (double)abs64(l->strides[array]) * (double)(l->extent - 1);
+    const bool may_gain = elements > 1 && elements <= span && 2 * elements < product_points(p);
+    return may_gain ? LEAST_CYCLES_TO_COPY_A_NUMBER * elements : INFINITY;
+}
+
 static call_list real_calls(const target *t, const call_list *before, const strided_product *given)
 {
     const strided_product p = product_simplified(t->arena, given);
@@ -121,19 +133,16 @@ static call_list real_calls(const target *t, const call_list *before, const stri
     if (best.cycles - before->cycles < LEAST_CYCLES_TO_COPY)
         return best;
 
-    /* A copy of an array whose loops overlap, as a sliding window's do, is as large as this counts. */
     const double points = product_points(&p);
-    const double elements[] = {elements_of(&p, 0), elements_of(&p, PRODUCT_FIRST), elements_of(&p, PRODUCT_SECOND)};
+    const double copies[] = {least_copy_cycles(&p, 0), least_copy_cycles(&p, PRODUCT_FIRST),
+                             least_copy_cycles(&p, PRODUCT_SECOND)};
     const int lanes = t->unit->bytes / dtype_bytes(p.type), along = factor_along_result(&p);
     const double arithmetic = 1.1 * points / lanes / (t->unit->fused_multiply_add ? 2 : 1);
     double to_beat = best.cycles / LEAST_GAIN_TO_COPY;
     for (int copied = 1; copied < 1 << BUILT_IN_ARRAYS; copied++) {
         double least = before->cycles + arithmetic;
         for (int array = 0; array < BUILT_IN_ARRAYS; array++)
-            if (copied >> array & 1)
-                least += 2 * elements[array] >= points || elements[array] == 1
-                             ? INFINITY
-                             : LEAST_CYCLES_TO_COPY_A_NUMBER * elements[array];
+            least += copied >> array & 1 ? copies[array] : 0;
 
         for (int columns = PRODUCT_FIRST; columns <= PRODUCT_SECOND; columns++) {
             if (least + LEAST_CYCLES_TO_COPY >= to_beat || (columns != along && !(copied & 1)))

@@ -152,8 +152,9 @@ thread_grid plan_step_grid(const plan_step *step, int threads);
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid);
 /* The most that any step allocates for itself, or needs as workspace, on the plan's threads. */
 int64_t program_plan_workspace_bytes(const program_plan *plan);
-/* Of a built-in kernel's time, by a kernel for known sizes. */
-#define PLAN_SHARE_GAINED 0.1
+/* Of a built-in kernel's time, by a kernel for known sizes: with AVX2, a tenth on large products and a third on
+ * streams. */
+#define PLAN_SHARE_GAINED 0.2
 /* After how many runs, each of which loses so many cycles, these kernels would have repaid their compilation. */
 double plan_runs_to_repay(int kernels, double cycles_gained);
 /* The same for the steps that are not compiled, from counts alone. It is infinite if there are none. */
