@@ -15,42 +15,56 @@ class Fused(Program):
 
 @dataclass(frozen=True)
 class Attention(Fused):
-    """With `gradient`, a forward and a backward pass."""
+    """With `gradient`, a forward and a backward pass. A `window` is how many keys a causal query sees, `sharing` how many
+    heads use the same keys and values, and a bias is added to the scores of every head."""
 
     heads: int
     tokens: int
     width: int
     causal: bool = False
     gradient: bool = False
+    window: int = 0
+    sharing: int = 1
+    biased: bool = False
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        sharing = (self.sharing,) if self.sharing > 1 and name[-1] not in "KV" else ()
+        return (self.heads // self.sharing, *sharing, self.tokens, self.width)
 
     @property
     def inputs(self) -> Shapes:
-        return dict.fromkeys("QKVG" if self.gradient else "QKV", (self.heads, self.tokens, self.width))
+        bias: Shapes = {"B": (self.tokens, self.tokens)} if self.biased else {}
+        return {name: self.shape(name) for name in ("QKVG" if self.gradient else "QKV")} | bias
 
     @property
     def outputs(self) -> Shapes:
-        return dict.fromkeys(("O", "dQ", "dK", "dV") if self.gradient else "O", (self.heads, self.tokens, self.width))
+        return {name: self.shape(name) for name in (("O", "dQ", "dK", "dV") if self.gradient else "O")}
 
     @property
     def flops(self) -> int:
         products = 6 if self.gradient else 2
-        return products * self.heads * self.tokens**2 * self.width * (1 if self.causal else 2)
+        keys = self.window or (self.tokens // 2 if self.causal else self.tokens)
+        return 2 * products * self.heads * self.tokens * keys * self.width
 
     def scale(self, name: str) -> float:
         return 2
 
     def statements(self) -> list[str]:
         where = " where k <= q" if self.causal else ""
+        where += f" and q - k < {self.window}" if self.window else ""
+        row = "h,g,q" if self.sharing > 1 else "h,q"
+        product = f"Q[{row},e] * K[h,k,e] / sqrt({self.width})"
         forward = [
-            f"S[h,q,k] = Q[h,q,e] * K[h,k,e] / sqrt({self.width})",
-            "m[h,q] max= S[h,q,k]",
-            "E[h,q,k] = exp(S[h,q,k] - m[h,q])",
-            "z[h,q] = E[h,q,k]",
-            "O[h,q,d] = E[h,q,k] * V[h,k,d] / z[h,q]",
+            f"S[{row},k] = " + (f"sum(e: {product}) + B[q,k]" if self.biased else product),
+            f"m[{row}] max= S[{row},k]",
+            f"E[{row},k] = exp(S[{row},k] - m[{row}])",
+            f"z[{row}] = E[{row},k]",
+            f"O[{row},d] = E[{row},k] * V[h,k,d] / z[{row}]",
         ]
         backward = [f"d{name} = vjp(O, {name}, G)" for name in "QKV" if self.gradient]
-        sizes = f"size h = {self.heads}; size q, k = {self.tokens}; size e, d = {self.width}"
-        return [sizes, "m[h,q] = -inf", *(line + where for line in forward), *backward]
+        sizes = f"size h = {self.heads // self.sharing}; size q, k = {self.tokens}; size e, d = {self.width}"
+        sizes += f"; size g = {self.sharing}" if self.sharing > 1 else ""
+        return [sizes, f"m[{row}] = -inf", *(line + where for line in forward), *backward]
 
 
 ROW_STATEMENTS = {
@@ -200,6 +214,11 @@ def works() -> dict[str, dict[str, Fused]]:
         for name in ("full", "causal", "full-gradient", "causal-gradient"):
             work = Attention(heads, tokens, width, "causal" in name, "gradient" in name)
             attention[f"{name}/{heads}x{tokens}x{width}"] = work
+
+    for suffix, gradient in (("", False), ("-gradient", True)):
+        attention[f"window{suffix}/8x2001x64"] = Attention(8, 2001, 64, True, gradient, window=256)
+        attention[f"grouped{suffix}/16x777x80"] = Attention(16, 777, 80, True, gradient, sharing=4)
+        attention[f"biased{suffix}/12x577x64"] = Attention(12, 577, 64, False, gradient, biased=True)
 
     rows: dict[str, Fused] = {}
     for kind in ROW_STATEMENTS:

@@ -16,8 +16,20 @@ Forward = Callable[[], Any]
 
 
 def attention(work: Attention, given: dict[str, Any]) -> Forward:
-    """Its fused kernel wants a batch axis."""
-    return lambda: functional.scaled_dot_product_attention(*(given[x][None] for x in "QKV"), is_causal=work.causal)[0]
+    """Its fused kernel wants a batch axis, and takes a window as a mask that is made beforehand."""
+    mask = given.get("B")
+    if work.window:
+        allowed = torch.ones(work.tokens, work.tokens, dtype=torch.bool).tril().triu(1 - work.window)
+        mask = torch.zeros(allowed.shape).masked_fill(~allowed, -torch.inf)
+
+    def attend() -> Any:
+        operands = (given[name].view(1, -1, work.tokens, work.width) for name in "QKV")
+        result = functional.scaled_dot_product_attention(
+            *operands, attn_mask=mask, is_causal=work.causal and mask is None, enable_gqa=work.sharing > 1
+        )
+        return result.view(work.outputs["O"])
+
+    return attend
 
 
 def rows(work: Rows, given: dict[str, Any]) -> Forward:
