@@ -9,7 +9,7 @@ core_sources += files('algebra/accuracy.c', 'algebra/cost.c', 'algebra/factoring
   'algebra/writer.c', 'algebra/bounded.c', 'algebra/divisors.c')
 core_sources += files('fusion/bands.c', 'fusion/draft_group.c', 'fusion/fusion.c', 'fusion/group_cost.c',
   'fusion/group_schedule.c', 'fusion/group_search.c', 'fusion/groups.c', 'fusion/look_ahead.c', 'fusion/shared_parts.c',
-  'fusion/tile_buffers.c')
+  'fusion/block_maxima.c',  'fusion/tile_buffers.c')
 core_sources += files('memory/batch.c', 'memory/expansions.c', 'memory/fitting.c', 'memory/recompute.c', 'memory/release.c',
   'memory/slice_writer.c', 'memory/slicing.c', 'memory/peak.c')
 core_sources += files('storage/accumulators.c', 'storage/diagonals.c', 'storage/folding.c',

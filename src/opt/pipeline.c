@@ -6,6 +6,7 @@
 #include "opt/claims.h"
 #include "opt/complex/split.h"
 #include "opt/factor_sharing.h"
+#include "opt/fusion/block_maxima.h"
 #include "opt/hoist.h"
 #include "opt/layout/channels.h"
 #include "opt/layout/filter_layout.h"
@@ -129,6 +130,11 @@ static const program *run_expansions(pipeline *line, const program *p)
     return expansions_recompute(line->arena, p);
 }
 
+static const program *run_block_maxima(pipeline *line, const program *p)
+{
+    return block_maxima_apply(line->arena, p, BLOCK_MAXIMA_DEFAULT);
+}
+
 static const program *run_memory(pipeline *line, const program *p)
 {
     return fitting_apply(line->arena, p, line->before_algebra, line->options->optimize, &line->options->fitting);
@@ -201,6 +207,7 @@ static const struct {
     [PASS_FILTER_LAYOUT] = {"filter-layout", run_filter_layout, .targets = MACHINE | C_FILE, .optimizes = true},
     [PASS_PANELS] = {"panels", run_panels, .targets = MACHINE, .optimizes = true},
     [PASS_EXPANSIONS] = {"expansions", run_expansions, .targets = MACHINE, .optimizes = true},
+    [PASS_BLOCK_MAXIMA] = {"block-maxima", run_block_maxima, .targets = MACHINE, .optimizes = true},
     [PASS_MEMORY] = {"memory", run_memory, .targets = MACHINE, .optimizes = true},
     [PASS_STORAGE] = {"storage", run_storage, .targets = MACHINE | RANKS | REFERENCE},
 

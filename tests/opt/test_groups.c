@@ -39,8 +39,8 @@ static const char *const layers[] = {
     "m#[n,i] max= @[n,i,c]; e#[n,i,c] = exp(@[n,i,c] - m#[n,i]); z#[n,i] = e#[n,i,c]; h#[n,i,c] = e#[n,i,c] / z#[n,i]",
     "u#[n,i] = @[n,i,c] / len(c); h#[n,i,c] = (@[n,i,c] - u#[n,i]) * b[c] + $[n,i,c]",
     "s#[n,i,j] = @[n,i,c] * $[n,j,c] / 9; h#[n,i,c] = sin(s#[n,i,j]) * @[n,j,c] / 9",
-    "s#[n,i,j] = @[n,i,c] * $[n,j,c] where j <= i; t#[n,i,j] = cos(s#[n,i,j]) where j <= i and i - j < 7;"
-    "h#[n,i,c] = 0.2 * t#[n,i,j] * $[n,j,c] where j <= i",
+    ("s#[n,i,j] = @[n,i,c] * $[n,j,c] where j <= i; t#[n,i,j] = cos(s#[n,i,j]) where j <= i and i - j < 7;"
+     "h#[n,i,c] = 0.2 * t#[n,i,j] * $[n,j,c] where j <= i"),
     "v#[n,i] = @[n,i,c]^2; h#[n,i,c] = @[n,i,c] / sqrt(v#[n,i] + 1) * b[c]",
     "z#[n,i] = exp(@[n,i,c]); w#[c] = exp(@[n,i,c]) / 99; h#[n,i,c] = exp(@[n,i,c]) / z#[n,i] * $[n,i,c]",
     "y#[n,i] = cos(@[n,i,c]) * $[n,i,c]; t#[n,i] = tanh(y#[n,i]); h#[n,i,c] = cos(@[n,i,c]) * t#[n,i] + cos(@[n,i,0])",
@@ -141,8 +141,8 @@ static const char *planned_groups(const char *source, int threads, int64_t *temp
 {
     arena *a = &support_arena;
     const machine m = typical_machine();
-    const program *p =
-        support_passes(a, support_expand(a, source, DTYPE_F32), PASS_DIVISORS, PASS_EXPANSIONS, (pipeline_options){0});
+    const program *p = support_passes(a, support_expand(a, source, DTYPE_F32), PASS_DIVISORS, PASS_BLOCK_MAXIMA,
+                                      (pipeline_options){0});
     return groups_of(a, p, &m, &(plan_options){.threads = threads, .choose = kernel_choose_first}, temporary_bytes);
 }
 
@@ -167,7 +167,7 @@ Test(groups, attention_needs_memory_in_proportion_to_its_tokens)
 
         int64_t bytes;
         const char *groups = planned_groups(text_string(&t), 4, &bytes);
-        cr_expect_leq(bytes, 3 * heads * (4 << 20), "%s", groups);
+        cr_expect_leq(bytes, heads * (INT64_C(12) << 20), "%s", groups);
     }
 }
 
@@ -190,7 +190,7 @@ Test(groups, the_gradient_of_several_layers_keeps_no_scores)
         int64_t bytes;
         const char *groups =
             planned_groups(attention_layers(3, "size h = 2; size q, k = 16384; size e, d = 32", is_causal), 2, &bytes);
-        cr_expect_leq(bytes, 40 * (4 << 20), "%s", groups); /* one array of scores has 2 GiB */
+        cr_expect_leq(bytes, INT64_C(160) << 20, "%s", groups); /* one array of scores has 2 GiB */
     }
 }
 

@@ -75,7 +75,9 @@ static int factor_operands(const expr *e)
 {
     if (e->kind == EXPR_MULTIPLY)
         return 2;
-    return e->kind == EXPR_DIVIDE || e->kind == EXPR_NEGATE;
+    if (e->kind == EXPR_DIVIDE || e->kind == EXPR_NEGATE)
+        return 1;
+    return 0;
 }
 
 static bool is_constant(const expr *e)
@@ -202,7 +204,7 @@ static const expr *without_scales(rewrite *w, const expr *e)
 
     const expr *operands[] = {e->operand[0], e->operand[1]};
     for (int side = 0; side < factor_operands(e); side++)
-        operands[side] = without_scales(w, operands[side]);
+        operands[side] = without_scales(w, e->operand[side]);
     return with_operands(w->arena, e, operands);
 }
 
@@ -280,7 +282,7 @@ static const expr *with_sums_apart(rewrite *w, const expr *e, loop_set outside, 
     const expr *operands[] = {e->operand[0], e->operand[1]};
     for (int side = 0; side < factor_operands(e); side++) {
         const loop_set other = e->kind == EXPR_NEGATE ? 0 : expr_loops(w->draft, operands[!side]);
-        operands[side] = with_sums_apart(w, operands[side], outside | other, is_divided || divides);
+        operands[side] = with_sums_apart(w, e->operand[side], outside | other, is_divided || divides);
     }
     e = with_operands(w->arena, e, operands);
 

@@ -332,7 +332,7 @@ static bool settle_window(const grower *g, int place, int64_t extent, schedule_w
         *w = (schedule_window){w->loop, scale, 0, scale - 1};
         return fits && own == scale * extent;
     }
-    return w->after >= 0 && w->scale * (extent - 1) - w->before < own && w->before + w->after <= 4 * MAX_HALO;
+    return w->after >= 0 && w->scale * (extent - 1) - w->before < own && w->before + w->after <= INT64_C(4) * MAX_HALO;
 }
 
 /* The band's index is the shortest loop that it must partition. Producers get the windows that their consumers need. */

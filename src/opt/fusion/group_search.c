@@ -55,7 +55,7 @@ static int list_steps(int64_t extent, int64_t *steps)
     int count = 0;
     for (int64_t most = 1; most < extent && count < MAX_STEPS;) {
         int64_t step = ceil_div(extent, ceil_div(extent, most));
-        if (most >= VECTOR_STEP && (extent % step || step > 2 * VECTOR_STEP))
+        if (most >= VECTOR_STEP && (extent % step || step > INT64_C(2) * VECTOR_STEP))
             step = min64(round_up(step, VECTOR_STEP), most);
         if (!count || step > steps[count - 1])
             steps[count++] = step;

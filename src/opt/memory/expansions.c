@@ -137,6 +137,7 @@ static const value *copy_of(rewriter *w, const value *v)
         return facts->copy;
 
     arena *a = w->builder->arena;
+    const array *of = v->array;
     nest *n = on_copies(w, maker_of(w, v), -1);
     if (facts->steps) {
         n->base = n->base ? copy_of(w, n->base) : NULL;
@@ -145,7 +146,7 @@ static const value *copy_of(rewriter *w, const value *v)
         n->accumulates = true;
     }
     facts->copy = n->base ? builder_new_version(w->builder, n->base)
-                          : builder_new_temporary(w->builder, v->array, arena_format(a, "%s_again", v->array->name));
+                          : builder_new_temporary(w->builder, of, arena_format(a, "%s_again", of->name));
     n->references[0].value = facts->copy;
     n->name = facts->copy->array->name;
     block_append(a, &w->written, statement_of_nest(n));

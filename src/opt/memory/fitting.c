@@ -3,6 +3,8 @@
 #include "opt/memory/fitting.h"
 
 #include "loopnest/flops.h"
+#include "opt/fusion/block_maxima.h"
+#include "opt/memory/expansions.h"
 #include "opt/memory/peak.h"
 #include "opt/memory/recompute.h"
 #include "opt/memory/slicing.h"
@@ -157,7 +159,11 @@ const program *fitting_apply(arena *a, const program *optimized, const program *
 
     /* The optimizer takes costlier orders to keep each array within a limit, which slices may make needless. */
     optimize.memory_bytes = asked ? 0 : (int64_t)f.limit;
-    const program *other = unoptimized ? optimize_algebra(a, unoptimized, optimize) : optimized;
+    const program *other = optimized;
+    if (unoptimized) {
+        other = expansions_recompute(a, optimize_algebra(a, unoptimized, optimize));
+        other = block_maxima_apply(a, other, BLOCK_MAXIMA_DEFAULT);
+    }
     if (flops_of_program(a, other) != flops_of_program(a, optimized))
         fit(&f, other);
 
