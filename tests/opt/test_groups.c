@@ -168,6 +168,7 @@ Test(groups, attention_needs_memory_in_proportion_to_its_tokens)
         int64_t bytes;
         const char *groups = planned_groups(text_string(&t), 4, &bytes);
         cr_expect_leq(bytes, heads * (INT64_C(12) << 20), "%s", groups);
+        cr_expect_null(strstr(groups, "_again"), "%s", groups);
     }
 }
 

@@ -77,13 +77,13 @@ static bool reads_expansion(const rewriter *w, const nest *n)
     return false;
 }
 
-/* Whether the statement is a solver, a block, or a product of the user's that has no part in an expansion's sums. */
+/* Whether the statement is a solver, a block, or a product of the user's that neither makes nor reads an expansion. */
 static bool is_other_layer(const rewriter *w, int place)
 {
     const nest *n = def_use_nest(&w->uses, place);
     if (!n)
         return true;
-    bool reuses_all = !n->derived && !reads_expansion(w, n);
+    bool reuses_all = !n->derived && !reads_expansion(w, n) && !facts_of(w, n->references[0].value)->steps;
     for (int r = 0; r < n->reference_count; r++)
         reuses_all &= (double)array_elements(n->references[r].value->array) * MIN_GROWTH <= (double)nest_box_points(n);
     return reuses_all;
