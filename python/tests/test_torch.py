@@ -9,6 +9,8 @@ import hbltile
 torch = pytest.importorskip("torch")
 from hbltile.torch import function  # noqa: E402
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::UserWarning:torch")
+
 
 def tensors(*shapes):
     torch.manual_seed(0)
@@ -65,3 +67,55 @@ def test_complex_gradients_are_pytorchs():
     kinds = [((3, 2), torch.cdouble), (2, torch.cdouble), (3, torch.double)]
     inputs = [torch.randn(shape, dtype=dtype, requires_grad=True) for shape, dtype in kinds]
     assert torch.autograd.gradcheck(lambda a, x, r: tuple(layer(A=a, x=x.conj(), r=r).values()), inputs)
+
+
+LAYER = "h[n,i] = tanh(sum(j: x[n,j] * W[i,j])); y[n] = rate * h[n,i]^2"
+
+
+def plain_layer(x, w):
+    return 0.5 * (torch.tanh(x @ w.T) ** 2).sum(1)
+
+
+def our_layer():
+    layer = function(LAYER)
+    return lambda x, w: layer(x=x, W=w, rate=0.5)["y"]
+
+
+def test_the_backward_pass_reads_a_saved_product():
+    x, w = tensors((3, 20), (4, 20))
+    y = our_layer()(x, w)
+    assert (3, 4) in [saved.shape for saved in y.grad_fn.saved_tensors]
+    torch.testing.assert_close(*(torch.autograd.grad(z.sum(), (x, w)) for z in (y, plain_layer(x, w))))
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: torch.func.jacrev(f, (0, 1)),
+        lambda f: torch.func.jacfwd(f, (0, 1)),
+        lambda f: torch.func.hessian(lambda x, w: f(x, w).sum()),
+        lambda f: torch.func.vmap(torch.func.grad(lambda x, w: f(x[None], w).sum(), 1), (0, None)),
+    ],
+)
+def test_functional_transforms(transform):
+    x, w = tensors((2, 16), (3, 16))
+    torch.testing.assert_close(transform(our_layer())(x, w), transform(plain_layer)(x, w))
+
+
+def test_a_whole_graph_is_compiled_with_its_backward_pass():
+    compiled = torch.compile(our_layer(), backend="aot_eager", fullgraph=True)
+    for rows in (3, 5):
+        x, w = tensors((rows, 20), (4, 20))
+        got, wanted = ((y, torch.autograd.grad(y.sum(), (x, w))) for y in (compiled(x, w), plain_layer(x, w)))
+        torch.testing.assert_close(got, wanted)
+
+
+def test_an_exported_program_is_saved_and_loaded(tmp_path):
+    class Module(torch.nn.Module):
+        def forward(self, x, w):
+            return layer(x, w)
+
+    layer, (x, w) = our_layer(), tensors((3, 20), (4, 20))
+    torch.export.save(torch.export.export(Module(), (x, w)), tmp_path / "layer.pt2")
+    y = torch.export.load(tmp_path / "layer.pt2").module()(x, w)
+    torch.testing.assert_close(*(torch.autograd.grad(z.sum(), w) for z in (y, plain_layer(x, w))))
