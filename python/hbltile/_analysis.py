@@ -68,7 +68,7 @@ def _ask(verb: str, program: ProgramArgument, sizes: Sizes, shapes: Shapes, opti
     if is_path(program, ".onnx"):
         from .onnx import translate
 
-        network = translate(program, sizes, options.get("dtype"))
+        network = translate(program, sizes, options.get("dtype"), to_run=verb == "emit")
         for note in network.notes:
             warn(note)
         source, sizes = Source(network.program.encode()), None

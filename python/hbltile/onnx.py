@@ -1,50 +1,38 @@
-"""An ONNX model as a program, for its bounds and tiles. It needs the `onnx` library."""
+"""An ONNX model as one program, to run or to analyse. It needs the `onnx` library."""
 
-import operator
-import os
-import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from math import isfinite
+from math import prod
 from typing import Any
 
-from ._contraction import reference
-from ._errors import Error
-from ._onnx_nests import RULES, Operand, Product
-from ._program import Program, Settings, Source, type_name
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import real_array
+from ._compile import Bound, Compiled, Conversions
+from ._errors import BadType, Error
+from ._program import Options, Settings, Source, type_name
 
 try:
-    import onnx
-    import onnx.inliner
-    from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+    import onnx  # noqa: F401
 except ImportError as error:
     raise ImportError(f"ONNX models need the onnx library (pip install onnx): {error}") from None
 
-from ._onnx_shapes import Tensor, fix_sizes, infer
+from ._onnx.folding import MAX_FOLDED_ELEMENTS
+from ._onnx.graph import OTHER_OPERATOR, LeftOut, NeedsInputs, Translation
+from ._onnx.model import Stored
+from ._onnx.tensor import Array, Data, Shape, is_real
+from ._onnx.writer import STORAGE_TYPES, Writer
 
-__all__ = ["LeftOut", "Network", "translate"]
+__all__ = ["LeftOut", "Model", "Network", "load", "translate"]
 
-LONGEST_LABEL = 200
-OTHER_OPERATOR = "its operator is not one of those that are translated"
-# Only the width of a type matters to a bound.
-TYPES_BY_WIDTH = {
-    "f64": "DOUBLE INT64 UINT64",
-    "f32": "FLOAT",
-    "f16": "FLOAT16",
-    "bf16": "BFLOAT16",
-    "i32": "INT32 UINT32",
-    "i16": "INT16 UINT16",
-    "i8": "INT8 UINT8",
-}
-STORAGE_TYPES = {getattr(onnx.TensorProto, x): ours for ours, names in TYPES_BY_WIDTH.items() for x in names.split()}
+MAX_TRANSLATIONS = 64  # that a model keeps, one for each set of shapes
 
 
-@dataclass(frozen=True)
-class LeftOut:
-    name: str
-    op_type: str
-    reason: str
+def _widened(value: Any) -> Any:
+    """NumPy knows no bfloat16, and float32 has each of its numbers."""
+    return value.astype(np.float32) if isinstance(value, np.ndarray) and value.dtype.name == "bfloat16" else value
 
 
 @dataclass(frozen=True)
@@ -54,100 +42,13 @@ class Network:
     nodes: dict[str, str]  # from each statement's label to its node's name
     left_out: list[LeftOut]
     notes: list[str]  # for the user: what was left out, and which sizes were assumed
+    inputs: dict[str, str]  # from the model's names to the program's; an input that it does not read is left out
+    outputs: dict[str, str]
+    _arrays: dict[str, Array]
 
-
-def _load(model: Any) -> Any:
-    """A copy that may be changed."""
-    if isinstance(model, onnx.ModelProto):
-        loaded, name = onnx.ModelProto(), "the model"
-        loaded.CopyFrom(model)
-    else:
-        name = os.fsdecode(model)
-        try:
-            loaded = onnx.load(name, format="protobuf", load_external_data=False)
-        except OSError as error:
-            raise Error(f"cannot read {name}: {error.strerror}") from None
-        except DecodeError:
-            raise Error(f"{name} is not an ONNX model, or is cut short") from None
-    if not loaded.HasField("graph"):
-        raise Error(f"{name} is not an ONNX model: it has no graph")
-    try:
-        return onnx.inliner.inline_local_functions(loaded) if loaded.functions else loaded
-    except (RuntimeError, onnx.checker.ValidationError) as error:
-        raise Error(f"cannot inline the functions of {name}: {error}") from None
-
-
-def _text(name: str | bytes) -> str:
-    """Protobuf hands over a string that is not UTF-8 as bytes."""
-    return name if isinstance(name, str) else name.decode(errors="replace")
-
-
-def _label(node: Any, taken: Mapping[str, str]) -> str:
-    stem = "_".join(re.findall("[A-Za-z0-9]+", _text(node.name)))[-LONGEST_LABEL:] or node.op_type
-    label = stem if stem[0].isalpha() else f"{node.op_type}_{stem}"
-    while label in taken:
-        label += f"_{len(taken) + 1}"
-    return label
-
-
-def _declaration(name: str, operand: Operand, dtype: str) -> str:
-    return f"array {reference(name, operand.shape)} {dtype}" + " pad 0" * operand.padded
-
-
-def _statement(product: Product, factors: list[str], types: list[str], label: str, number: int) -> list[str]:
-    """A node has arrays of its own, since the nodes between it and the last one are left out. A tensor that is two
-    of its factors is one array, or the bound would count it twice."""
-    if not isfinite(product.scale):
-        raise Error(f"its alpha is {product.scale}")
-    output = f"Y{number}"
-    arrays = {output: _declaration(output, product.output, types[-1])}
-    terms = [repr(product.scale)] * (product.scale != 1)
-    for tensor, operand, dtype in zip(factors, product.operands, types):
-        place = factors.index(tensor)
-        if product.operands[place].shape != operand.shape:
-            raise Error("one tensor is both its input and its weights")
-        name = f"{'XW'[place]}{number}" if place < 2 else f"X{number}_{place}"
-        arrays.setdefault(name, _declaration(name, operand, dtype))
-        terms.append(reference(name, operand.subscripts))
-    sizes = "; ".join(f"size {index} = {extent}" for index, extent in product.extents.items())
-    written = reference(output, product.output.subscripts)
-    return [sizes, "; ".join(arrays.values()), f"{label}: {written} = {' * '.join(terms)}"]
-
-
-def _storage_types(tensors: list[Tensor]) -> list[str]:
-    for tensor in tensors:
-        if tensor.element_type not in STORAGE_TYPES:
-            raise Error(f"ONNX's element type {tensor.element_type} has no counterpart; give a dtype")
-    return [STORAGE_TYPES[tensor.element_type] for tensor in tensors]
-
-
-def _translate_node(
-    node: Any, tensors: Mapping[str, Tensor], dtype: str | None, label: str, number: int
-) -> tuple[list[str], list[str]]:
-    """Its lines, and its arrays' types."""
-    if node.domain or node.op_type not in RULES:
-        has_graph = any(attribute.HasField("g") for attribute in node.attribute)
-        raise Error("its subgraphs are not read" if has_graph else OTHER_OPERATOR)
-    rule, places = RULES[node.op_type]
-    if not node.input or not node.output or (places and len(node.input) <= max(places)):
-        raise Error("it lacks an input or an output")
-    factors = [node.input[place] for place in places] if places else list(node.input)
-    for name in factors:
-        if name not in tensors:
-            raise Error(f"the shape of {_text(name)!r} is not known")
-    try:
-        attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
-        product = rule([tensors[name].shape for name in factors], attributes)
-        typed = [*(tensors[name] for name in factors), tensors.get(node.output[0], tensors[factors[0]])]
-        types = [dtype] * len(typed) if dtype else _storage_types(typed)
-        lines = _statement(product, factors, types, label, number)
-    except (TypeError, AttributeError):
-        raise Error("an attribute has the wrong type") from None
-    try:  # so that a node past one of the language's limits costs only itself
-        Program(Source("\n".join(lines).encode()), Settings())
-    except Error as error:
-        raise Error(error._cause) from None
-    return [f"# {node.op_type} {_text(node.name)[:LONGEST_LABEL]!a}", *lines, ""], types
+    def weights(self) -> dict[str, NDArray[Any]]:
+        """The program's other inputs, by its own names."""
+        return {name: _widened(array.load()) for name, array in self._arrays.items() if array.load}
 
 
 def _notes(left_out: list[LeftOut], batches: list[str]) -> list[str]:
@@ -161,36 +62,122 @@ def _notes(left_out: list[LeftOut], batches: list[str]) -> list[str]:
     ]
 
 
-def _whole_sizes(sizes: Mapping[str, Any]) -> dict[str, int]:
-    for name, size in sizes.items():
-        if not hasattr(size, "__index__") or not 1 <= size <= 2**56:
-            raise Error(f"the size {name!r} is a whole number from 1 to 2^56, not {size!r}")
-    return {name: operator.index(size) for name, size in sizes.items()}
+def _storage_type(dtype: Any) -> str | None:
+    name = None if dtype is None else type_name(dtype)
+    if name is not None and name not in STORAGE_TYPES.values():
+        raise Error(f"dtype is one of {', '.join(STORAGE_TYPES.values())}; not {name!r}")
+    return name
 
 
-def translate(model: Any, sizes: Mapping[str, Any] | None = None, dtype: Any = None) -> Network:
-    """One statement for each Conv, Gemm, MatMul and Einsum node of a path or a ModelProto, without its bias.
+def _network(
+    model: Stored, sizes: Mapping[str, Any], given: Mapping[str, Shape], known: Mapping[str, Data], writer: Writer
+) -> Network:
+    shapes, batches = model.shapes(sizes, given)
+    translation = Translation(model, writer, shapes, known)
+    text, outputs, arrays = translation.finish()
+    notes = _notes(translation.left_out, batches)
+    if not text:
+        raise Error("\n".join(["the model has no node that can be analysed", *notes]))
 
-    `sizes` fixes symbolic dimensions by name, and `dtype` replaces the type of every array."""
-    storage = None if dtype is None else type_name(dtype)
-    if storage is not None and storage not in TYPES_BY_WIDTH:
-        raise Error(f"dtype is one of {', '.join(TYPES_BY_WIDTH)}; not {storage!r}")
-    loaded = _load(model)
-    batches = fix_sizes(loaded.graph, _whole_sizes(sizes or {}))
-    tensors = infer(loaded)
-    lines, nodes, left_out, types = list[str](), dict[str, str](), list[LeftOut](), Counter[str]()
-    for node in loaded.graph.node:
-        label = _label(node, nodes) if node.op_type in RULES else ""
+    types = [
+        writer.storage_type(x) for x in arrays if writer.for_analysis or (is_real(x.dtype) and x.dtype.itemsize > 2)
+    ]
+    commonest = Counter(types or ["f64"]).most_common(1)[0][0]
+    by_name = {array.name: array for array in arrays}
+    inputs = {name: array.name for name, array in translation.inputs.items() if by_name.get(array.name) is array}
+    made = {name: array.name for name, array in outputs.items()}
+    return Network(text, commonest, translation.nodes, translation.left_out, notes, inputs, made, by_name)
+
+
+def _to_run(
+    model: Stored,
+    sizes: Mapping[str, Any],
+    shapes: Mapping[str, Shape],
+    dtype: Any,
+    fixed: set[str],
+    elements: Callable[[str], Data],
+) -> Network:
+    """`fixed` gains the inputs whose elements decide a shape or a branch. The program is for their present values."""
+    while True:
         try:
-            statement, own_types = _translate_node(node, tensors, storage, label, len(nodes) + 1)
-        except Error as error:
-            kind = _text(node.op_type) if not node.domain else f"{_text(node.domain)}.{_text(node.op_type)}"
-            left_out.append(LeftOut(_text(node.name), kind, str(error)))
-            continue
-        lines += statement
-        nodes[label] = _text(node.name)
-        types.update(own_types)
-    notes = _notes(left_out, batches)
-    if not nodes:
-        raise Error("\n".join(["the model has no Conv, Gemm, MatMul or Einsum node that can be analysed", *notes]))
-    return Network("\n".join(lines), types.most_common(1)[0][0], nodes, left_out, notes)
+            known = {name: elements(name) for name in fixed & shapes.keys()}
+            return _network(model, sizes, shapes, known, Writer(False, _storage_type(dtype)))
+        except NeedsInputs as need:
+            are_small = all(name in shapes and prod(shapes[name]) <= MAX_FOLDED_ELEMENTS for name in need.names)
+            if not are_small or need.names <= fixed:
+                raise Error(str(need)) from None
+            fixed |= need.names
+
+
+def translate(
+    model: Any, sizes: Mapping[str, Any] | None = None, dtype: Any = None, *, to_run: bool = False
+) -> Network:
+    """The program of a path or a ModelProto. `sizes` fixes symbolic dimensions by name, and `dtype` replaces types.
+
+    A node that has no translation is left out with a note, or with `to_run` is an error."""
+    return _network(Stored(model), sizes or {}, {}, {}, Writer(not to_run, _storage_type(dtype)))
+
+
+def _checked(model: Stored, name: str, value: Any) -> Data:
+    """Reals are rounded to the model's type, but no integer changes."""
+    dtype = model.inputs[name].dtype if name in model.inputs else None
+    array = real_array(_widened(value), repr(name))
+    if dtype is None or array.dtype == dtype or is_real(dtype):
+        return array
+    with np.errstate(invalid="ignore"):
+        converted = array.astype(dtype)
+    if not np.array_equal(converted, array):
+        raise BadType(f"{name!r} has a number that the model's type for it, {dtype}, cannot hold")
+    return converted
+
+
+class Model:
+    """Call it with its inputs by name. It gives a dict of its outputs, and is planned for each new set of shapes."""
+
+    def __init__(self, model: Any, options: Mapping[str, Any]) -> None:
+        self._model, self._dtype = Stored(model), _storage_type(options.get("dtype"))
+        self._options = options
+        Options(Settings(options=options), takes_sizes=False).check("kernel_compile")
+        self._fixed: set[str] = set()
+        self._programs: dict[Hashable, tuple[Network, Compiled]] = {}
+        self._conversions: Conversions = {}
+        self.inputs = {name: x.dimensions for name, x in self._model.inputs.items()}
+        self.outputs = list(self._model.outputs)
+
+    def _key(self, arrays: Mapping[str, Data]) -> Hashable:
+        fixed = self._fixed
+        return tuple((name, x.shape, name in fixed and (x.dtype, x.tobytes())) for name, x in sorted(arrays.items()))
+
+    def _program(self, arrays: Mapping[str, Data]) -> tuple[Network, Compiled]:
+        if (found := self._programs.get(self._key(arrays))) is None:
+            shapes, fixed = {name: x.shape for name, x in arrays.items()}, set(self._fixed)
+            network = _to_run(self._model, {}, shapes, self._dtype, fixed, lambda name: arrays[name].copy())
+            source = Source(network.program.encode(), self._model.name)
+            settings = Settings(options={**self._options, "dtype": network.dtype})
+            found = network, Compiled(source, settings, Bound(network.weights(), self._conversions))
+            found[1]._has_run = bool(self._programs)  # to it, these are later shapes
+            self._fixed |= fixed
+            latest = list(self._programs.items())[1 - MAX_TRANSLATIONS :]
+            self._programs = {**dict(latest), self._key(arrays): found}
+        return found
+
+    def __call__(self, /, **inputs: Any) -> dict[str, NDArray[Any]]:
+        """A name that is no identifier goes in a dict, as in `model(**{"input.1": x})`."""
+        wanted = self._model.inputs
+        if inputs.keys() <= wanted.keys() | self._model.defaults:
+            for name in wanted.keys() - inputs.keys():
+                raise Error(f"the input {name!r} is missing")
+        arrays = {name: _checked(self._model, name, x) for name, x in inputs.items()}
+
+        network, function = self._program(arrays)
+        results = function(**{own: arrays[name] for name, own in network.inputs.items()})
+        if self._dtype:
+            return {name: results[own] for name, own in network.outputs.items()}
+        return {
+            name: results[own].astype(network._arrays[own].dtype, copy=False) for name, own in network.outputs.items()
+        }
+
+
+def load(model: Any, **options: Any) -> Model:
+    """The model at a path, or a ModelProto, as a function. The options are those of `hbltile.compile`."""
+    return Model(model, options)

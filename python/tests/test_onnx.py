@@ -1,4 +1,4 @@
-"""A translated node is run beside ONNX's reference implementation."""
+"""Translated models are run beside ONNX's reference implementation."""
 
 import json
 
@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import hbltile
-from hbltile.onnx import translate
+from hbltile.onnx import load, translate
 
 
 def model_of(nodes, inputs, weights=(), opset=13):
@@ -20,19 +20,16 @@ def model_of(nodes, inputs, weights=(), opset=13):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid("other", 1)])
 
 
-def check_node(op_type, shapes, **attributes):
-    names = ["X1", "W1", "X1_2"][: len(shapes)]
-    model = model_of([helper.make_node(op_type, names, ["y"], **attributes)], dict(zip(names, shapes)))
-    rng = np.random.default_rng(0)
-    feeds = {name: rng.integers(-3, 4, shape).astype(np.float32) for name, shape in zip(names, shapes)}
+def check_model(model, **feeds):
     (expected,) = ReferenceEvaluator(model).run(None, feeds)
-    if (groups := attributes.get("group", 1)) > 1:
-        feeds["X1"] = feeds["X1"].reshape(shapes[0][0], groups, -1, *shapes[0][2:])
-        feeds["W1"] = feeds["W1"].reshape(groups, -1, *shapes[1][1:])
-    result = hbltile.compile(translate(model).program, compile="never")(**feeds)["Y1"]
-    if groups > 1:
-        result = result.reshape(result.shape[0], -1, *result.shape[3:])
-    np.testing.assert_array_equal(result, expected, strict=True, err_msg=f"{shapes} {attributes}")
+    (result,) = load(model, compile="never")(**feeds).values()
+    np.testing.assert_allclose(result, expected, 1e-5, 1e-5, strict=True, err_msg=str(model.graph.node))
+
+
+def check_node(op_type, shapes, **attributes):
+    names, rng = ["x", "w", "v"][: len(shapes)], np.random.default_rng(0)
+    model = model_of([helper.make_node(op_type, names, ["y"], **attributes)], dict(zip(names, shapes)))
+    check_model(model, **{name: rng.integers(-3, 4, shape).astype(np.float32) for name, shape in zip(names, shapes)})
 
 
 def test_random_convolutions():
@@ -67,11 +64,90 @@ def test_random_transposed_convolutions():
     check_node("ConvTranspose", [(1, 2, 3), (2, 1, 3)], group=2)
 
 
-@pytest.mark.parametrize("mode, read, outputs", [("SAME_UPPER", "-1", 4), ("SAME_LOWER", "-2", 4), ("VALID", "", 2)])
-def test_automatic_pads(mode, read, outputs):
-    node = helper.make_node("Conv", ["x", "w"], ["y"], auto_pad=mode, strides=[2])
-    program = translate(model_of([node], dict(x=(1, 1, 7), w=(1, 1, 4)))).program
-    assert f"X1[n,c,2*q+s{read}]" in program and f"size q = {outputs};" in program
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER", "VALID"])
+def test_automatic_pads(mode):
+    check_node("Conv", [(1, 1, 7), (1, 1, 4)], auto_pad=mode, strides=[2])
+
+
+def random_step(rng, x):
+    """An operator, its constant inputs and its attributes."""
+    axis = int(rng.integers(x.ndim))
+    first = int(rng.choice([n for n in range(1, x.size + 1) if x.size % n == 0]))
+    pads = rng.integers(0, 3, 2 * x.ndim) * (np.arange(2 * x.ndim) % x.ndim == axis)
+    steps = [
+        ("Reshape", [[first, -1]], {}),
+        ("Reshape", [[-1, 1, first]], {}),
+        ("Transpose", [], dict(perm=rng.permutation(x.ndim).tolist())),
+        ("Slice", [[-1], [-99], [axis], [-int(rng.integers(1, 3))]], {}),
+        ("Tile", [1 + (np.arange(x.ndim) == axis)], {}),
+        ("Pad", [pads], dict(mode=str(rng.choice(["constant", "edge", "reflect"][: 1 + x.shape[axis]])))),
+        ("Add", [rng.random(x.shape[axis:], np.float32)], {}),
+        ("MatMul", [rng.random((x.shape[-1], 6), np.float32)], {}),
+        ("Softmax", [], dict(axis=axis)),
+        ("CumSum", [axis], dict(reverse=1)),
+        ("ReduceSum", [[axis]], {}),
+    ]
+    return steps[rng.integers(len(steps))]
+
+
+def test_random_chains_of_views():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        x = last = rng.random((2, 6, 4), np.float32)
+        nodes, weights = [], {}
+        for k in range(6):
+            op_type, constants, attributes = random_step(rng, last)
+            own = {f"c{k}_{place}": np.array(constant) for place, constant in enumerate(constants)}
+            nodes.append(helper.make_node(op_type, [f"t{k}", *own], [f"t{k + 1}"], **attributes))
+            model = model_of(nodes, dict(t0=x.shape), weights := weights | own)
+            (last,) = ReferenceEvaluator(model).run(None, dict(t0=x))
+        check_model(model, t0=x)
+
+
+@pytest.mark.parametrize("name", ["inf", "output", "i0", "for", "sum", "a;b\n#é", "0", "u1", "k", "x" * 999])
+def test_names_stay_text(name):
+    nodes = [helper.make_node("Mul", [name, name + "."], [name + "_"], name=name)]
+    for shape in ((), (2, 1)):
+        check_model(
+            model_of(nodes, {name: shape, name + ".": shape}),
+            **dict.fromkeys([name, name + "."], np.full(shape, 3, "f")),
+        )
+
+
+def test_a_branch_that_the_data_chooses():
+    def branch(op_type):
+        return model_of([helper.make_node(op_type, ["x"], ["z"])], {}).graph
+
+    nodes = [
+        helper.make_node("ReduceSum", ["x"], ["total"], keepdims=0),
+        helper.make_node("Greater", ["total", "zero"], ["positive"]),
+        helper.make_node("If", ["positive"], ["y"], then_branch=branch("Log"), else_branch=branch("Neg")),
+    ]
+    for sign in (1, -1):
+        check_model(model_of(nodes, dict(x=(3,)), dict(zero=np.array(0, "f"))), x=sign * np.arange(1, 4, dtype="f"))
+
+
+def test_the_command_runs_a_model_with_external_weights(tmp_path, python):
+    w, x = np.arange(600, dtype="f").reshape(20, 30), np.ones((2, 20), "f")
+    model = model_of([helper.make_node("MatMul", ["in.1", "w"], ["out/1"])], {"in.1": ("N", 20)}, dict(w=w))
+    onnx.save(model, path := tmp_path / "net.onnx", save_as_external_data=True)
+    np.save(tmp_path / "x.npy", x)
+    done = python("-m", "hbltile", "run", path, "--in", f"in.1={tmp_path}/x.npy", "--out", f"out/1={tmp_path}/y.npy")
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), x @ w, strict=True)
+
+
+def test_what_a_run_refuses():
+    mystery = model_of([helper.make_node("Mystery", ["x"], ["y"], domain="other")], dict(x=(2,)))
+    for model, inputs, words in [
+        (mystery, dict(x=np.ones(2)), "'other.Mystery' node 'y'"),
+        (mystery, dict(x=np.ones(3)), r"the model takes \(2,\)"),
+        (mystery, dict(z=np.ones(2)), "no input 'z'"),
+        (mystery, {}, "'x' is missing"),
+        (model_of([helper.make_node("NonZero", ["x"], ["y"])], dict(x=(2,))), dict(x=np.ones(2)), "'NonZero'"),
+    ]:
+        with pytest.raises(hbltile.Error, match=words):
+            load(model)(**inputs)
 
 
 def test_products():
@@ -112,17 +188,17 @@ def network_file(tmp_path):
 
 def test_the_command_tiles_a_network_and_lists_what_it_leaves_out(network_file, python):
     done = python("-m", "hbltile", "tile", network_file, "N=4", "--cache", "1024words", "--json")
-    nests = json.loads(done.stdout)["nests"]
-    assert [nest["name"] for nest in nests] == ["Conv_1_2J_z", "output", "output_3"]
-    assert [nest["iterations"] for nest in nests] == [4 * 16 * 64 * 27, 40960, 40960]
-    assert nests[0]["levels"][0]["capacity_bytes"] == 4096
-    assert "1 Relu" in done.stderr and "1 'other.Mystery'" in done.stderr
+    answer = json.loads(done.stdout)
+    iterations = {nest["name"]: nest["iterations"] for nest in answer["nests"]}
+    assert {"Conv_1_2J_z": 4 * 16 * 64 * 27, "Relu": 4096, "output": 40960}.items() <= iterations.items()
+    assert answer["program"]["levels"][0]["capacity_bytes"] == 4096
+    assert "1 'other.Mystery'" in done.stderr
     assert "'late': the shape of 'unknown' is not known" in done.stderr
 
 
 def test_the_command_reads_its_own_arguments(network_file, python):
     done = python("-m", "hbltile", "show", "--dtype=i8", "N=2", "--no-optimize", "--", network_file)
-    assert "array X1[2,3,8,8] i8" in done.stdout, done.stderr
+    assert "array x[2,3,8,8] i8" in done.stdout, done.stderr
     done = python("-m", "hbltile", "bound", network_file, "N=0.5")
     assert (done.returncode, done.stderr.count("error")) == (1, 1) and "a whole number" in done.stderr
     done = python("-m", "hbltile", "bound", "y = x[i] # as in model.onnx", "i=4", "--json")
@@ -131,13 +207,13 @@ def test_the_command_reads_its_own_arguments(network_file, python):
 
 def test_a_report_is_named_after_its_model(network_file, python):
     done = python("-m", "hbltile", "report", network_file, "--cache", "4KiB", "--peak", "1e9", "--bandwidth", "1e9")
-    assert f"<h1>{network_file.name}</h1>" in done.stdout and ">output_3</a>" in done.stdout
+    assert f"<h1>{network_file.name}</h1>" in done.stdout and ">output</a>" in done.stdout
 
 
 def test_analyses_take_a_models_path(network_file):
     with pytest.warns(RuntimeWarning) as notes:
         nests = hbltile.bound(network_file, cache="1MiB", dtype="i8")
-    assert nests[1].levels[0].lower_bound_bytes == 1024 + 10240 + 10
+    assert nests[3].levels[0].lower_bound_bytes == 1024 + 10240 + 10
     assert "'N' is 1" in str(notes[0].message)
 
 
@@ -149,9 +225,9 @@ def test_bad_models_and_sizes(network_file, tmp_path):
         ((tmp_path / "empty.onnx",), "no graph"),
         ((tmp_path / "absent.onnx",), "cannot read"),
         ((network_file, dict(batch=2)), "it has 'N'"),
-        ((network_file, dict(N=0)), "whole number"),
+        ((network_file, dict(N=-1)), "whole number"),
         ((model_of([helper.make_node("Relu", ["x"], ["y"])], dict(x=(1, "time"))),), "needs a size for 'time'"),
-        ((model_of([helper.make_node("Relu", ["x"], ["y"])], dict(x=(1, 2))),), "left out 1 Relu"),
+        ((model_of([helper.make_node("NonZero", ["x"], ["y"])], dict(x=(1, 2))),), "left out 1 NonZero"),
     ]:
         with pytest.raises(hbltile.Error, match=words):
             translate(*arguments)

@@ -122,11 +122,9 @@ static const program *fold_constants(arena *scratch, hbltile_kernel *k, const pr
         if (k->bound[i])
             *ARENA_PUSH(scratch, given, count) = k->bound[i];
 
-    const plan_options once = {.threads = o->threads,
-                               .compile = o->compile,
-                               .trusts_symmetry = o->trust_symmetry,
-                               .choose = record_choose,
-                               .runs_once = true};
+    /* Copies and products have built-in kernels, and a compiler would take longer than one run of the rest. */
+    const plan_options once = {
+        .threads = o->threads, .compile = COMPILE_NEVER, .trusts_symmetry = o->trust_symmetry, .runs_once = true};
     return executor_check_memory(scratch, split.second, &k->machine, 0, diag) &&
                    constants_derive(&k->arena, scratch, &k->derived, &split, given, &k->machine, &once, diag)
                ? split.second

@@ -24,7 +24,8 @@ static hbltile_status open_inputs(command *c)
     for (setting *s = c->settings; in && !status && s != c->settings + c->setting_count; s++) {
         if (s->flag != in)
             continue;
-        status = hbltile_file_open_for(&s->file, path_to_read(s->value), s->name, c->options, &c->diag);
+        if (!s->file)
+            status = hbltile_file_open_for(&s->file, path_to_read(s->value), s->name, c->options, &c->diag);
         names[count] = s->name;
         files[count++] = s->file;
     }

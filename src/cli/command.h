@@ -13,6 +13,7 @@ typedef struct {
     char *name;       /* of a size, or of the array in NAME=FILE; else NULL */
     const char *value;
     hbltile_file *file; /* of --in, once the program is loaded */
+    bool is_constant;   /* it is a model's weights, which no argument gave */
 } setting;
 
 struct command {

@@ -5,7 +5,8 @@
 #include "command.h"
 
 bool onnx_file_is_subject(const command *c);
-/* In place of source_load. The sizes are the model's, so the translator takes them. */
+/* In place of source_load. The sizes are the model's, so the translator takes them. The inputs' files are
+ * opened, and the weights join them. */
 int onnx_file_load(command *c);
 
 #endif

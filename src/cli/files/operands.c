@@ -173,6 +173,8 @@ void operands_print(FILE *stream, const command *c, const operands *o)
     for (int i = 0; i < o->input_count; i++) {
         const hbltile_array *input = hbltile_program_input(c->program, i);
         const setting *given = command_setting(c, &in_flag, input->name);
+        if (given && given->is_constant)
+            continue;
         add_array_row(&t, "in", input, o->inputs ? o->inputs[i] : NULL);
         table_cell(&t, "%s", given ? given->value : input->optional ? "optional, and not given" : "random");
         if (given && hbltile_file_array(given->file)->sparse)

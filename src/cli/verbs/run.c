@@ -1,5 +1,6 @@
 /* `run`: compiles the program, runs it and reports the time. */
 #include "files/c_file.h"
+#include "files/onnx_file.h"
 #include "files/operands.h"
 #include "memory.h"
 #include "ranks.h"
@@ -152,7 +153,31 @@ static void report(const command *c, const job *j)
         fprintf(stream, "check passed: plain loops give the same, to a relative error of %.2g\n", j->error);
 }
 
+/* Weights are loaded first, to be packed. */
+static int bind_and_load(command *c, job *j)
+{
+    const int status = operands_load(c, &j->operands);
+    if (status)
+        return status;
+    const void **constants = memory_new((size_t)j->operands.input_count, sizeof *constants);
+    for (int i = 0; i < j->operands.input_count; i++) {
+        const setting *given = command_setting(c, &in_flag, hbltile_program_input(c->program, i)->name);
+        constants[i] = given && given->is_constant ? j->operands.inputs[i] : NULL;
+    }
+    const hbltile_status bound = hbltile_kernel_bind(&j->kernel, c->program, constants, c->options, &c->diag);
+    free(constants);
+    return command_outcome(c, bound);
+}
+
 /* Compiling comes before loading, since it refuses a program whose arrays cannot fit in memory. */
+static int compile_and_load(command *c, job *j)
+{
+    if (onnx_file_is_subject(c))
+        return bind_and_load(c, j);
+    const int status = command_outcome(c, hbltile_kernel_compile(&j->kernel, c->program, c->options, &c->diag));
+    return status ? status : operands_load(c, &j->operands);
+}
+
 static int run_job(command *c, job *j)
 {
     int status = read_request(c, j);
@@ -167,11 +192,9 @@ static int run_job(command *c, job *j)
     if (!status && j->repeat == 1)
         status = command_outcome(c, hbltile_options_set(c->options, "repeat", "1", &c->diag));
     if (!status)
-        status = command_outcome(c, hbltile_kernel_compile(&j->kernel, c->program, c->options, &c->diag));
+        status = compile_and_load(c, j);
     if (!status && hbltile_kernel_notice(j->kernel))
         terminal_note(hbltile_kernel_notice(j->kernel));
-    if (!status)
-        status = operands_load(c, &j->operands);
     if (!status)
         status = command_outcome(c, run_and_check(c, j));
     if (!status)
@@ -188,8 +211,8 @@ static int run(command *c)
     job j = {0};
     const int status = run_job(c, &j);
     json_decref(j.tuning);
-    operands_free(&j.operands);
     hbltile_kernel_free(j.kernel);
+    operands_free(&j.operands);
     return status;
 }
 

@@ -1,0 +1,154 @@
+"""A model as it is stored: its graph, its weights and the shapes of its inputs."""
+
+import operator
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+
+from .._errors import Error
+from .elementwise import numpy_type
+from .tensor import Data, Shape
+
+MAX_EXTENT = 2**56
+
+
+def text_of(name: str | bytes) -> str:
+    """Protobuf hands over a string that is not UTF-8 as bytes."""
+    return name if isinstance(name, str) else name.decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Input:
+    dtype: np.dtype[Any]
+    dimensions: tuple[int | str, ...] | None  # each an extent or a symbolic size; None if even the rank is open
+    unnamed: frozenset[int]  # the axes whose names we made up, and which need not agree with any other
+
+
+def described(value: Any) -> Input:
+    name, tensor = text_of(value.name), value.type.tensor_type
+    if not value.type.HasField("tensor_type"):
+        raise Error(f"{name!r} is not a tensor, and hbltile has no sequences, maps or optional values")
+    dimensions: list[int | str] = []
+    unnamed = set()
+    for axis, each in enumerate(tensor.shape.dim):
+        if each.HasField("dim_value") and each.dim_value >= 0:
+            dimensions.append(each.dim_value)
+        else:
+            dimensions.append(text_of(each.dim_param) or (f"{name}_{axis}" if axis else "batch"))
+            unnamed |= set() if each.dim_param else {axis}
+    return Input(
+        numpy_type(tensor.elem_type), tuple(dimensions) if tensor.HasField("shape") else None, frozenset(unnamed)
+    )
+
+
+def _read(model: Any) -> tuple[Any, str]:
+    if isinstance(model, onnx.ModelProto):
+        copy = onnx.ModelProto()
+        copy.CopyFrom(model)
+        return copy, "the model"
+    name = os.fsdecode(model)
+    try:
+        return onnx.load(name, format="protobuf", load_external_data=False), name
+    except OSError as error:
+        raise Error(f"cannot read {name}: {error.strerror}") from None
+    except DecodeError:
+        raise Error(f"{name} is not an ONNX model, or is cut short") from None
+
+
+class Stored:
+    """It also keeps what all its translations share."""
+
+    def __init__(self, model: Any) -> None:
+        proto, name = _read(model)
+        if not proto.HasField("graph"):
+            raise Error(f"{name} is not an ONNX model: it has no graph")
+        try:
+            self.proto = onnx.inliner.inline_local_functions(proto) if proto.functions else proto
+        except (RuntimeError, onnx.checker.ValidationError) as error:
+            raise Error(f"cannot inline the functions of {name}: {error}") from None
+
+        self.name = name
+        self._folder = None if isinstance(model, onnx.ModelProto) else os.path.dirname(os.path.abspath(name))
+        self.versions = {"" if x.domain == "ai.onnx" else x.domain: x.version for x in self.proto.opset_import}
+        graph = self.proto.graph
+        weights = {x.name for x in graph.initializer} | {x.values.name for x in graph.sparse_initializer}
+        self.inputs = {text_of(x.name): described(x) for x in graph.input if x.name not in weights}
+        self.defaults = {text_of(x.name) for x in graph.input if x.name in weights}  # inputs that may be left out
+        self.outputs = [text_of(x.name) for x in graph.output]
+        self._data: dict[int, tuple[Any, Data]] = {}
+
+    def data(self, tensor: Any) -> Data:
+        """The same array each time, so that plans for other sizes share its packed form."""
+        if id(tensor) not in self._data:
+            self._data.setdefault(id(tensor), (tensor, self._decoded(tensor)))
+        return self._data[id(tensor)][1]
+
+    def _decoded(self, tensor: Any) -> Data:
+        if isinstance(tensor, onnx.SparseTensorProto):
+            values, places = self._decoded(tensor.values), self._decoded(tensor.indices)
+            dense = np.zeros(tuple(tensor.dims), values.dtype)
+            dense.flat[places if places.ndim == 1 else np.ravel_multi_index(tuple(places.T), dense.shape)] = values
+            return dense
+        try:
+            if onnx.external_data_helper.uses_external_data(tensor):
+                if self._folder is None:
+                    raise ValueError("they are in a file, so give the model's path")
+                copy = onnx.TensorProto()
+                copy.CopyFrom(tensor)
+                return np.asarray(onnx.numpy_helper.to_array(copy, self._folder))
+            return np.asarray(onnx.numpy_helper.to_array(tensor))
+        except (OSError, ValueError, TypeError, onnx.checker.ValidationError) as error:
+            raise Error(f"cannot read the weights {text_of(tensor.name)!r}: {error}") from None
+
+    def _check_shape(self, name: str, shape: Shape, sizes: dict[str, int]) -> None:
+        wanted = self.inputs[name].dimensions
+        if wanted is None:
+            return
+        if len(wanted) != len(shape) or any(isinstance(x, int) and x != n for x, n in zip(wanted, shape)):
+            raise Error(f"{name!r} has the shape {shape}, but the model takes {wanted}")
+        for axis, (size, extent) in enumerate(zip(wanted, shape)):
+            if (
+                isinstance(size, str)
+                and axis not in self.inputs[name].unnamed
+                and sizes.setdefault(size, extent) != extent
+            ):
+                raise Error(f"{name!r} has the shape {shape}, but its size {size!r} is {sizes[size]} elsewhere")
+
+    def shapes(self, sizes: Mapping[str, Any], given: Mapping[str, Shape]) -> tuple[dict[str, Shape], list[str]]:
+        """Of all inputs. A symbolic size that leads an input is a batch and defaults to 1; it lists those."""
+        leads: dict[str, bool] = {}
+        for axis, size in (pair for x in self.inputs.values() for pair in enumerate(x.dimensions or ())):
+            if isinstance(size, str):
+                leads[size] = leads.get(size, False) or axis == 0
+        known = {name: _whole(name, size) for name, size in sizes.items()}
+        for name in known.keys() - leads.keys():
+            have = f"it has {', '.join(map(repr, leads))}" if leads else "its sizes were all fixed when it was exported"
+            raise Error(f"the model has no symbolic size {name!r}; {have}")
+        for name, shape in given.items():
+            if name in self.inputs:
+                self._check_shape(name, shape, known)
+            elif name not in self.defaults:
+                raise Error(f"the model has no input {name!r}; it has {', '.join(map(repr, self.inputs)) or 'none'}")
+
+        others = {name: x.dimensions for name, x in self.inputs.items() if name not in given}
+        open_sizes = [size for size in leads if size not in known and any(size in (x or ()) for x in others.values())]
+        if missing := [size for size in open_sizes if not leads[size]]:
+            raise Error(f"the model needs a size for {', '.join(map(repr, missing))}, such as {missing[0] + '=128'!r}")
+        shapes = dict(given)
+        for name, dimensions in others.items():
+            if dimensions is None:
+                raise Error(f"the model does not say what shape its input {name!r} has")
+            shapes[name] = tuple(known.get(x, 1) if isinstance(x, str) else x for x in dimensions)
+        return shapes, open_sizes
+
+
+def _whole(name: str, size: Any) -> int:
+    if not hasattr(size, "__index__") or not 0 <= size <= MAX_EXTENT:
+        raise Error(f"the size {name!r} is a whole number from 0 to 2^56, not {size!r}")
+    return operator.index(size)

@@ -1,0 +1,84 @@
+"""Resize, an axis at a time, by tables of places and weights that are made before the run."""
+
+from math import ceil, floor
+
+import numpy as np
+
+from .._errors import Error
+from .indexing import gathered, interpolated
+from .node import Node, rule
+from .shapes import repeated
+from .tensor import Data, Tensor, is_real
+from .writer import Writer
+
+
+def _targets(node: Node) -> dict[int, tuple[int, float]]:
+    """The new extent and the scale of each axis."""
+    x = node[0]
+    axes = [x.axis(axis) for axis in node.get("axes", range(x.rank))]
+    if scales := node.numbers(1 if node.version < 11 else 2, "scales"):
+        return {axis: (floor(x.shape[axis] * scale), scale) for axis, scale in zip(axes, scales, strict=True)}
+
+    sizes = dict(zip(axes, node.required(3), strict=True))
+    if (policy := node.get("keep_aspect_ratio_policy", "stretch")) == "stretch":
+        return {axis: (size, size / x.shape[axis]) for axis, size in sizes.items()}
+    scale = (min if policy == "not_larger" else max)(size / x.shape[axis] for axis, size in sizes.items())
+    return {axis: (floor(x.shape[axis] * scale + 0.5), scale) for axis in axes}
+
+
+def _coordinates(node: Node, old: int, new: int, scale: float) -> Data:
+    """Where each new element lies among the old."""
+    mode = node.get("coordinate_transformation_mode", "half_pixel" if node.version >= 11 else "asymmetric")
+    cells = np.arange(new, dtype=np.float64)
+    if new == 1 and mode in ("align_corners", "pytorch_half_pixel"):
+        return cells
+    if mode == "align_corners":
+        return cells * (old - 1) / (new - 1)
+    if mode == "asymmetric":
+        return cells / scale
+    if mode not in ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric"):
+        raise Error(f"its coordinate_transformation_mode is {mode!r}")
+    return (cells + 0.5) / scale - 0.5 + (old / 2 * (1 - new / (old * scale)) if mode == "half_pixel_symmetric" else 0)
+
+
+def _nearest(node: Node, coordinates: Data) -> Data:
+    mode = node.get("nearest_mode", "round_prefer_floor" if node.version >= 11 else "floor")
+    shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5, "floor": 0, "ceil": 0}[mode]
+    rounded = np.ceil if mode in ("round_prefer_floor", "ceil") else np.floor
+    return np.asarray(rounded(coordinates + shift), np.int64)
+
+
+def _taps(node: Node, coordinates: Data, old: int, scale: float) -> tuple[Data, Data]:
+    """The places and weights of the triangle or of Keys's cubic, which antialiasing widens."""
+    is_cubic, a = node.get("mode") == "cubic", node.get("cubic_coeff_a", -0.75)
+    stretch = min(scale, 1) if node.get("antialias") else 1
+    reach = ceil((1 + is_cubic) / stretch)
+    places = np.floor(coordinates).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
+    d = abs(places - coordinates[:, None]) * stretch
+    if is_cubic:
+        weights = np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) ** 2 * (d < 2))
+    else:
+        weights = np.maximum(1 - d, 0)
+    if node.get("exclude_outside"):
+        weights *= (places >= 0) & (places < old)
+    return places.clip(0, old - 1), weights / weights.sum(1, keepdims=True)
+
+
+@rule("Resize", "Upsample")
+def resize(w: Writer, node: Node) -> Tensor:
+    x = node[0]
+    for axis, (new, scale) in _targets(node).items():
+        old = x.shape[axis]
+        coordinates = _coordinates(node, old, new, scale)
+        if np.array_equal(coordinates, np.arange(old)):
+            continue
+        if node.get("mode", "nearest") != "nearest":
+            if not is_real(x.dtype):
+                raise Error("it interpolates integers")
+            places, weights = _taps(node, coordinates, old, scale)
+            x = interpolated(w, x, axis, w.constant(places), w.constant(weights.astype(x.dtype)))
+        elif np.array_equal(places := _nearest(node, coordinates).clip(0, old - 1), np.arange(old).repeat(new // old)):
+            x = repeated(x, axis, new // old, each=True)
+        else:
+            x = gathered(w, x, w.constant(places), axis)
+    return x
