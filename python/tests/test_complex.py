@@ -296,6 +296,16 @@ def test_gradients_are_pytorchs_and_jacobians_have_the_arrays_axes():
         close(got[name], value)
 
 
+def test_gradients_through_shared_factors_and_fixed_points():
+    rng = np.random.default_rng(12)
+    a, b = random(rng, 20, 20) / 20, random(rng, 20)
+    inverse = np.linalg.inv(np.eye(20) - a)
+    solved = "M[i,j] = (value(i) == value(j)) - A[i,j]; z = solve(M, b)"
+    for text in [solved, "z[i] = 0 * b[i]; fixpoint z tol 1e-14 { z[i] = b[i] + A[i,j] * z[j] }"]:
+        got = run(text + "\nloss = abs(z[i])^2; g = grad(loss, b); output g", A=a, b=b)
+        close(got["g"], 2 * inverse.conj().T @ inverse @ b)
+
+
 def test_a_projector_on_repeated_eigenvalues_has_a_gradient():
     rng = np.random.default_rng(7)
     q, b, d = np.linalg.qr(random(rng, 4, 4))[0], random(rng, 4, 4), random(rng, 4, 4)
@@ -316,7 +326,7 @@ def test_sparse_arrays():
         """y[i] = S[i,j] * x[j]; P[i,r] = conj(S[j,i]) * U[j,r]; scaled[i,j] = x[i] * S[i,j]; square[i,k] = S[i,j] * S[j,k]
         chain[r] = x[i] * S[i,j] * U[j,r]; of_real[i] = R[i,j] * x[j]; sizes[i,j] = abs(S[i,j]); roots[i,j] = sqrt(S[i,j]) where stored(S[i,j])
         loss = abs(S[i,j] - sum(r: U[i,r] * V[j,r]))^2 where stored(S[i,j]); g = grad(loss, U); h = grad(loss, S)
-        array kept[30,30] sparse; kept[i,j] = D[i,j]""",
+        turned[i,j] = 1j * R[i,j]; array kept[30,30] sparse; kept[i,j] = D[i,j]""",
         S=s, R=s.real, x=x, U=u, V=v, D=s.toarray(),
     )  # fmt: skip
     d = s.toarray()
@@ -325,7 +335,7 @@ def test_sparse_arrays():
     for name, value in wanted.items():
         close(got[name], value)
     for name, value in dict(
-        scaled=x[:, None] * d, square=d @ d, sizes=abs(d), roots=d**0.5, h=2 * residual, kept=d
+        scaled=x[:, None] * d, square=d @ d, sizes=abs(d), roots=d**0.5, h=2 * residual, kept=d, turned=1j * d.real
     ).items():
         assert got[name].nnz == np.count_nonzero(value), name
         close(got[name].toarray(), value)

@@ -69,7 +69,7 @@ void splitter_write_part(splitter *s, sink *to, affine part, const expr *body, l
         return;
 
     n->base = to->left.value;
-    n->accumulates = to->accumulates;
+    n->accumulates = to->accumulates && n->base;
     n->reduce = to->reduce;
     builder_add(&s->builder, statement_of_nest(n));
     to->left.value = left.value;
@@ -82,9 +82,10 @@ static const expr *each_part_in_turn(splitter *s, pair z)
     arena *a = s->arena;
     const affine part = affine_of_loop(s->part);
     const expr *index = expr_index(a, &part), *is_first = expr_binary(a, EXPR_EQUAL, index, expr_number(a, 0));
-    const pair minus = pair_filled(a, pair_negate(a, z));
-    return expr_binary(a, EXPR_SUBTRACT, expr_unary(a, EXPR_NEGATE, expr_binary(a, EXPR_WHEN, is_first, minus.re)),
-                       expr_binary(a, EXPR_WHEN, index, minus.im));
+    const pair minus = pair_negate(a, z);
+    const pair first = pair_each(a, EXPR_WHEN, pair_of_real(minus.re), is_first, true);
+    const pair second = pair_each(a, EXPR_WHEN, pair_of_real(minus.im), index, true);
+    return pair_subtract(a, pair_negate(a, first), second).re;
 }
 
 void splitter_write(splitter *s, sink *to, pair z, loop_set loops)
@@ -151,6 +152,7 @@ reference splitter_expanded(splitter *s, const loop_order *axes, pair z, pair w,
 {
     sink to = splitter_temporary(s, axes, false, tag);
     affine *whole = to.left.subscripts;
+    to.accumulates = s->order > 0; /* the adjoint of a replacement would take a copy */
     for (int k = 0; k < 4; k++) {
         const pair own = k < 2 ? z : w;
         if (own.both && k % 2)
