@@ -98,3 +98,11 @@ def test_a_program_meets_a_new_size_without_a_compiler_until_it_is_hot(tmp_path,
     assert first > 0 and [kernels_after(rows) for rows in (301, 555, 2000)] == [first] * 3
     monkeypatch.setattr(_library, "kernel_runs_to_repay", lambda handle: 2)
     assert [kernels_after(77) > first for _ in range(3)] == [False, False, True]
+
+
+@pytest.mark.parametrize("text", ["ik,kj->ij", "ik,ik->i", "ik,ik->k", "ik,ik->", "ik->k", "ik,jk->ji"])
+def test_the_first_call_gives_the_bits_of_the_second(text):
+    extents, rng = dict(i=1501, j=9, k=333), np.random.default_rng(0)
+    operands = [rng.random([extents[x] for x in term]) for term in text.partition("-")[0].split(",")]
+    hbltile.clear_cache()
+    np.testing.assert_array_equal(hbltile.einsum(text, *operands), hbltile.einsum(text, *operands))

@@ -14,9 +14,10 @@
 
 enum { MAX_KEPT_BYTES = 256 << 20, UNCHECKED_BYTES = 64 << 20 };
 
-/* Between the calls of a script, threads are often asleep, and waking them takes about as long as this many cycles do.
+/* Waking threads takes about as long as the first number of cycles. A shape that has not come before is unlikely to be
+ * in a tight loop, so the other threads are asleep and their caches cold. On a busy machine they lost up to the second.
  */
-enum { SERIAL_CYCLES = 250000 };
+enum { SERIAL_CYCLES = 250000, SERIAL_CYCLES_AT_FIRST = 2000000 };
 
 /* Of the memory that the result leaves, since the caller holds the operands and other things too. */
 static const double SHARE_OF_MEMORY = 0.4;
@@ -25,6 +26,7 @@ struct hbltile_contraction {
     arena arena;
     built_in_plan plan;
     int array_count, element_bytes;
+    atomic_bool *has_run;
 };
 
 typedef struct {
@@ -142,6 +144,7 @@ static bool plan(arena *scratch, void *context, hbltile_diag *diag)
         !machine_vector_unit(&made->plan.unit, diag))
         return false;
     made->element_bytes = dtype_bytes(c.type);
+    made->has_run = ARENA_NEW(&made->arena, atomic_bool, 1);
 
     int64_t *extents = ARENA_NEW(scratch, int64_t, c.index_count + 1);
     strided_tensor *tensors = ARENA_NEW(scratch, strided_tensor, count);
@@ -223,6 +226,10 @@ static bool run(arena *scratch, void *context, hbltile_diag *diag)
     int threads = 1;
     if (c->plan.cycles > SERIAL_CYCLES && !find_threads(&threads, diag))
         return false;
+    if (threads > 1 && c->plan.cycles <= SERIAL_CYCLES_AT_FIRST && !atomic_exchange(c->has_run, true) &&
+        built_in_rounds_as_one_thread(&c->plan, threads))
+        threads = 1;
+
     int64_t *workspace = take_workspace(built_in_workspace_bytes(&c->plan, threads));
     int number = 0;
     for (; number < c->plan.call_count && stop_check(diag); number++)

@@ -30,6 +30,8 @@ void built_in_append(arena *a, built_in_plan *plan, const call_list *list);
 const built_in_plan *built_in_plan_of_nest(arena *a, const nest *n, const machine *m, output_start *start);
 
 int64_t built_in_workspace_bytes(const built_in_plan *plan, int threads);
+/* Whether so many threads give the bits that one does, as they do unless they split a sum. */
+bool built_in_rounds_as_one_thread(const built_in_plan *plan, int threads);
 void built_in_run_call(const built_in_plan *plan, int number, void *const *arrays, char *workspace, int threads);
 /* All the calls, as a kernel_function. */
 void built_in_run(const built_in_plan *plan, void *const *arrays, char *workspace, int threads);

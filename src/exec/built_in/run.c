@@ -110,6 +110,17 @@ int64_t built_in_workspace_bytes(const built_in_plan *plan, int threads)
     return saturating_add(plan->temporary_bytes, bytes);
 }
 
+bool built_in_rounds_as_one_thread(const built_in_plan *plan, int threads)
+{
+    for (const product_call *call = plan->calls; call < plan->calls + plan->call_count; call++) {
+        sharing s;
+        share(&s, plan, call, threads);
+        if (call->slab_extent || s.launch.parts[HBL_SUM] > 1)
+            return false;
+    }
+    return true;
+}
+
 static void run_slabs(const sharing *s, void **arrays, char *workspace)
 {
     const product_call *call = s->call;
