@@ -113,7 +113,9 @@ def commands() -> list[Command]:
         ),
         Command("sweep/resnet50", ("sweep", "examples/resnet50.hbl", "--dtype", "f32", "--cache", "16KiB..4MiB")),
         Command("layer/transformer", ("tile", "examples/transformer.hbl", "--dtype", "f16", "--cache", "512KiB")),
-        Command("network/resnet101", ("sweep", "-", "--dtype", "i8", "--cache", "16KiB..4MiB"), text=residual_network()),
+        Command(
+            "network/resnet101", ("sweep", "-", "--dtype", "i8", "--cache", "16KiB..4MiB"), text=residual_network()
+        ),
         *(Command(f"python-{x}/{name}", (x, name), PYTHON) for x in ("first", "cached") for name in PYTHON_CALLS),
         *(
             Command(f"adjoints/{name}", arguments, adjoints.SUITE, text)

@@ -132,10 +132,11 @@ def test_a_network_opens_with_a_summary_that_leads_to_each_layer(browser, report
     assert texts(browser, ".nests a") == [nest["name"] for nest in nests]
     total = sum(nest["levels"][0]["traffic_bytes"] for nest in nests)
     assert size(texts(browser, "#summary .card b")[2]) == pytest.approx(total, rel=1e-3)
-    assert len(shown(browser, "#summary .roofline circle")) == 53
+    assert len(shown(browser, "#summary .roofline circle")) == sum("equal_to" not in nest for nest in nests)
     browser.find_element(By.LINK_TEXT, nests[40]["name"]).click()
     section = browser.find_element(By.CSS_SELECTOR, ":target")
-    assert section.find_element(By.TAG_NAME, "h2").text.startswith(nests[40]["name"])
+    first = nests[nests[40].get("equal_to", 40)]
+    assert section.find_element(By.TAG_NAME, "h2").text.startswith(first["name"])
     assert 0 <= browser.execute_script("return arguments[0].getBoundingClientRect().top", section) < 100
 
 
@@ -156,7 +157,8 @@ def test_nothing_sticks_out(browser, report, width):
     script = """for (const nest of document.querySelectorAll('.nest')) nest.style.contentVisibility = 'visible';
         const outside = (inner, outer) => [...document.querySelectorAll(inner)].filter(e => {
             const box = e.getBoundingClientRect(), around = e.parentElement.closest(outer).getBoundingClientRect();
-            return e.checkVisibility() && (box.left < around.left - 1 || box.right > around.right + 1);
+            const isDrawn = e.checkVisibility() && box.width > 0;  // in an SVG, hidden labels count as visible
+            return isDrawn && (box.left < around.left - 1 || box.right > around.right + 1);
         }).map(e => e.outerHTML.slice(0, 80));
         return [document.documentElement.scrollWidth - innerWidth,
             outside('figure, .card, .chart, section pre, section .scroll', 'section'),
