@@ -1,6 +1,6 @@
 """Programs as functions of NumPy arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from math import inf
@@ -216,10 +216,10 @@ class Compiled:
             types[name] = offered_type("number" if self._dtype else integer_name(arrays[name].dtype), most)
         return self._plan(arrays, dtype, types), arrays
 
-    def _run(self, plan: Plan, arrays: Mapping[str, Data]) -> dict[str, Any]:
+    def _run(self, plan: Plan, arrays: Mapping[str, Data], state: Collection[str] = ()) -> dict[str, Any]:
         bound = self._bound
         inputs = [None if bound and bound.holds(x) else _as_input(arrays.get(x.name), x) for x in plan.inputs]
-        outputs = {made.name: _room_for(made) for made in plan.outputs}
+        outputs = {made.name: arrays[made.name] if made.name in state else _room_for(made) for made in plan.outputs}
         plan.run(list(map(_operand, inputs)), list(map(_operand, outputs.values())), (inputs, outputs))
         return {
             name: scipy_array(data, name) if isinstance(data, Entries) else returned(data)
@@ -232,6 +232,18 @@ class Compiled:
         if (spread := first_spread(inputs.values())) is not None:
             return spread._run(self._source, self._settings, {**inputs, **(self._bound.arrays if self._bound else {})})
         return self._run(*self._prepare(inputs))
+
+    def update(self, state: Mapping[str, NDArray[Any]], /, **inputs: Any) -> dict[str, Any]:
+        """As a call with the arrays of `state` among the inputs, but the outputs of those names are written into them.
+        So a step on a cache costs only the elements that it changes."""
+        plan, arrays = self._prepare({**inputs, **state})
+        types = {made.name: STORED_TYPES[made.dtype] for made in plan.outputs if made.entries is None}
+        for name, array in state.items():
+            if name not in types:
+                raise Error(f"'{name}' is no dense output, so it cannot be updated")
+            if arrays[name] is not array or array.dtype != types[name] or not array.flags.carray:
+                raise Error(f"to be updated in place, '{name}' must be a writable {types[name]} array in C order")
+        return self._run(plan, arrays, state)
 
 
 def compile(program: ProgramArgument, sizes: Mapping[str, float] | None = None, **options: Any) -> Compiled:

@@ -141,7 +141,7 @@ static range_facts range_of_result(const expansion *x, const statement *s, const
         return range_of_nest(x, s->nest);
 
     bool overflows = false;
-    for (int k = 0; s->kind == STATEMENT_CALL && call_moves_window(s->call) && k < s->call->argument_count; k++)
+    for (int k = 0; s->kind == STATEMENT_CALL && call_only_moves(s->call) && k < s->call->argument_count; k++)
         overflows |= x->facts[s->call->arguments[k].value->id]->range.overflows;
     for (int k = 0; s->kind == STATEMENT_REPETITION && k < s->repetition->carried_count; k++) {
         const carried_value *c = &s->repetition->carried[k];

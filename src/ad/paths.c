@@ -105,7 +105,7 @@ static bool is_written_whole(const explorer *e, const value *v)
         if (o->carried && v == o->carried->final && !o->block->until && o->block->passes)
             v = o->carried->next;
         else if (!n)
-            return o->call && !call_moves_window(o->call);
+            return o->call && !call_moves_window(o->call) && o->call->kind != CALL_SCATTER;
         else if (!n->base ||
                  (!untouched_may_keep(n) && !n->constraint_count && reference_fills_array(&n->references[0], n)))
             return true;

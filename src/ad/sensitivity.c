@@ -314,7 +314,7 @@ static bool is_trivial(const increments *sum, sensitivity *total)
 }
 
 /* Whether the sensitivity of `v` can be built in the derivative's own result, and still serve later derivatives. */
-static bool goes_to_result(const sweep *s, const value *v)
+bool sensitivity_goes_to_result(const sweep *s, const value *v)
 {
     if (!s->result || v != (s->forward ? s->of : s->by))
         return false;
@@ -329,7 +329,7 @@ sensitivity increments_total(const sweep *s, const increments *sum, const value 
     sensitivity trivial;
     if (is_trivial(sum, &trivial))
         return trivial;
-    bool direct = goes_to_result(s, v);
+    bool direct = sensitivity_goes_to_result(s, v);
     const array *holder = direct ? s->result->array : sensitivity_holder(s, sum->start, v);
     const value *total = sum->start;
     for (int k = 0; k < sum->count; k++) {

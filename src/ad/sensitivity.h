@@ -89,6 +89,8 @@ bool increments_add(const sweep *s, increments *sum, const nest *draft, referenc
 bool increments_add_whole(const sweep *s, increments *sum, const sensitivity *d, const value *v);
 /* The same without a copy: the increments accumulate onto `d`. Says whether they can. */
 bool increments_start_at(increments *sum, const sensitivity *d, const value *v);
+/* Whether the sensitivity of `v` is the sweep's result, and may be made in its array. */
+bool sensitivity_goes_to_result(const sweep *s, const value *v);
 /* Emits the increments of `v`, unless their sum needs no array of its own. */
 sensitivity increments_total(const sweep *s, const increments *sum, const value *v);
 

@@ -3,6 +3,7 @@
 #include "ad/rules/adjoint.h"
 #include "ad/rules/block_rule.h"
 #include "ad/rules/factorization_rule.h"
+#include "ad/rules/picking_rule.h"
 #include "ad/rules/solve_rule.h"
 #include "ad/rules/stencil.h"
 #include "ad/rules/tangent.h"
@@ -118,9 +119,10 @@ static bool add_tangent(const sweep *s, const value *v, value_list from, increme
     const statement made = s->expansion->made.statements[passable_maker(s, v)];
     if (has_joint_rule(&made))
         return through_joint_rule(s, made, v, sum);
-    return made.kind == STATEMENT_NEST
-               ? tangent_of_nest(s, made.nest, sources, sum)
-               : (call_moves_window(made.call) ? window_tangent : solve_tangent)(s, made.call, sources, sum);
+    return made.kind == STATEMENT_NEST ? tangent_of_nest(s, made.nest, sources, sum)
+                                       : (call_moves_window(made.call) ? window_tangent
+                                          : call_picks(made.call)      ? picking_tangent
+                                                                       : solve_tangent)(s, made.call, sources, sum);
 }
 
 static bool add_adjoint(const sweep *s, const value *v, value_list from, increments *sum)
@@ -138,6 +140,7 @@ static bool add_adjoint(const sweep *s, const value *v, value_list from, increme
         if (!(reader.kind == STATEMENT_NEST    ? adjoint_of_nest(s, reader.nest, d, v, sum)
               : has_joint_rule(&reader)        ? through_joint_rule(s, reader, v, sum)
               : call_moves_window(reader.call) ? window_adjoint(s, reader.call, d, v, sum)
+              : call_picks(reader.call)        ? picking_adjoint(s, reader.call, d, v, sum)
                                                : solve_adjoint(s, reader.call, d, v, sum)))
             return false;
     }

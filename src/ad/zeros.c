@@ -340,10 +340,12 @@ static void note_call(analysis *all, const call *c)
         z.unbounded |= all->known[c->arguments[k].value->id].unbounded;
     if (c->kind == CALL_SOLVE && all->expansion->facts[c->results[0].value->id]->is_sensitivity)
         absorb(all, &z, c->arguments[1].value);
-    if (call_moves_window(c))
+    if (call_only_moves(c))
         absorb(all, &z, c->arguments[0].value);
-    if (c->kind == CALL_WRITE_WINDOW)
+    if (c->kind == CALL_WRITE_WINDOW || c->kind == CALL_SCATTER)
         absorb(all, &z, c->arguments[1].value);
+    if (c->kind == CALL_SCATTER && z.is_derived) /* an element that is never picked has no influence */
+        z.kind = ZEROS_MASKED;
     if (c->kind == CALL_READ_WINDOW && z.is_derived && c->arguments[0].value->array->padded)
         z.kind = ZEROS_MASKED;
     for (int k = 0; k < c->result_count; k++)

@@ -1,4 +1,4 @@
-core_sources += files('buffer.c', 'executor.c', 'fixpoint.c', 'matrix_call.c', 'mirror.c', 'repack.c', 'snapshots.c',
+core_sources += files('buffer.c', 'executor.c', 'fixpoint.c', 'matrix_call.c', 'mirror.c', 'picking.c', 'repack.c', 'snapshots.c',
   'stepper.c', 'strided.c')
 core_sources += files('built_in/arrangement.c', 'built_in/choice.c', 'built_in/contraction.c', 'built_in/kinds.c',
   'built_in/nest.c', 'built_in/plain.c', 'built_in/plan.c', 'built_in/run.c')
@@ -18,7 +18,7 @@ core_dependencies += dependency('nettle')
 
 # `emit` copies these into its files. LAPACKE is loaded when a program needs it, so only its header counts here.
 foreach name : ['runtime_matrix', 'runtime_revolve', 'runtime_symmetry', 'runtime_window', 'runtime_fixpoint',
-  'runtime_time_tile', 'runtime_generic']
+  'runtime_time_tile', 'runtime_picking', 'runtime_generic']
   core_sources += custom_target(input: name + '.h', output: name + '_lines.h', capture: true,
     command: quote_lines)
 endforeach

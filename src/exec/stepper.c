@@ -6,6 +6,7 @@
 #include "exec/built_in/built_in.h"
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
+#include "exec/picking.h"
 #include "exec/plan/replay.h"
 #include "exec/plan/time_tile_layout.h"
 #include "exec/plan/window_layout.h"
@@ -17,6 +18,7 @@
 #include "exec/team.h"
 #include "loopnest/call.h"
 #include "loopnest/flops.h"
+#include "loopnest/run_limit.h"
 
 #include <omp.h>
 
@@ -40,6 +42,10 @@ static runner prepare(arena *a, const plan_step *step, int threads)
     }
     if ((step->kind == STEP_WINDOW && !step->call->results[0].value->array->sparse_axes) || step->kind == STEP_VIEW)
         r.window = window_layout(a, step->call);
+    if (step->kind == STEP_PICK) {
+        r.picking = picking_layout(a, step->call);
+        r.work += (double)array_elements(picking_part(step->call)->value->array);
+    }
     if (step->kind == STEP_REPACK)
         r.repack = repack_layout(a, step->call);
     if (step->kind == STEP_TIME_TILE) {
@@ -156,6 +162,25 @@ static void report_progress(run *now)
     s->progress(s->progress_context, now->done < s->work ? now->done / s->work : 1);
 }
 
+static void run_chunks(const stepper *s, const plan_step *step, const runner *r, void **arrays)
+{
+    const run_limit *limit = step->limit;
+    const dtype type = s->plan->buffers[step->buffers[limit->scalar]].array->type;
+    const int64_t at = dtype_get_integer(type, arrays[limit->scalar], 0);
+    union {
+        int64_t i64;
+        int32_t i32;
+    } shifted;
+    arrays[limit->scalar] = &shifted;
+    for (int64_t first = 0; first == 0 || (first < limit->extent && first - limit->reach <= at);
+         first += limit->chunk) {
+        dtype_set_integer(type, &shifted, 0, at - first);
+        r->function(arrays, s->workspace, r->grid.parts);
+        for (int b = 0; first + limit->chunk < limit->extent && b < step->buffer_count; b++)
+            arrays[b] = (char *)arrays[b] + limit->advances[b];
+    }
+}
+
 static outcome run_step(const run *now, const plan_step *step, runner *r)
 {
     const stepper *s = now->stepper;
@@ -182,7 +207,10 @@ static outcome run_step(const run *now, const plan_step *step, runner *r)
         built_in_run(step->built_in, arrays, s->workspace, s->plan->threads);
         break;
     case STEP_TUNED:
-        r->function(arrays, s->workspace, r->grid.parts);
+        if (step->limit)
+            run_chunks(s, step, r, arrays);
+        else
+            r->function(arrays, s->workspace, r->grid.parts);
         break;
     case STEP_GROUP:
         for (int leaf = 0; step + 1 + leaf < s->plan->steps + step->end; leaf++)
@@ -204,6 +232,8 @@ static outcome run_step(const run *now, const plan_step *step, runner *r)
         else
             window_move(step->call, r->window, arrays);
         break;
+    case STEP_PICK:
+        return picking_run(step->call, r->picking, arrays, s->plan->threads, now->diag) ? WENT_ON : FAILED;
     case STEP_REPACK:
         repack_run(r->repack, arrays, s->plan->threads);
         break;

@@ -17,6 +17,7 @@ typedef struct {
     const struct hbl_call *matrices;
     const struct hbl_window *window;
     const struct hbl_repack *repack;
+    const struct hbl_picking *picking;
     struct sparse_step *sparse;
     sparse_window entries; /* of a sparse window */
     double work;           /* roughly in points; of a loop, that of one pass */

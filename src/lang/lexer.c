@@ -12,8 +12,8 @@ static const char *const blanks[] = {" ",      "\t",     "\f",     "\v",     "\u
 static const char *const minuses[] = {"-", "\u2212", "\u2013", NULL};
 static const char *const newlines[] = {"\n", "\r\n", "\r", NULL};
 /* A longer sign comes before its prefix. Some are here only so that the parser can say what to write instead. */
-static const char *const signs[] = {"...", "**", "*=", "/=", "+=", "<=", ">=", "==", "!=", "+", "*", "/", "^",
-                                    "=",   "<",  ">",  ",",  ":",  "(",  ")",  "[",  "]",  "{", "}", NULL};
+static const char *const signs[] = {"...", "**", "*=", "/=", "+=", "<=", ">=", "==", "!=", "+", "*", "/", "%",
+                                    "^",   "=",  "<",  ">",  ",",  ":",  "(",  ")",  "[",  "]", "{", "}", NULL};
 
 static bool take(lexer *l, const char *bytes)
 {

@@ -453,15 +453,19 @@ static node *chain(parser *p, node *(*operand)(parser *), expr_kind one, expr_ki
 {
     token first = p->token;
     node *left = operand(p);
-    while (left && (parser_at(p, expr_spelling(one)) || parser_at(p, expr_spelling(other)))) {
-        expr_kind kind = parser_at(p, expr_spelling(one)) ? one : other;
-        parser_advance(p);
+    for (;;) {
+        const bool is_remainder = other == EXPR_DIVIDE && parser_at(p, "%");
+        const expr_kind kind = parser_at(p, expr_spelling(one)) ? one : other;
+        if (!left || !parser_accept(p, is_remainder ? "%" : expr_spelling(kind)))
+            break;
         left = operation_node(p, kind, &first, left, operand(p));
+        if (left)
+            left->is_remainder = is_remainder;
     }
     return left;
 }
 
-/* term = signed_power {("*" | "/") signed_power} */
+/* term = signed_power {("*" | "/" | "%") signed_power} */
 static node *term(parser *p)
 {
     return chain(p, signed_power, EXPR_MULTIPLY, EXPR_DIVIDE);

@@ -7,6 +7,7 @@
 #include "loopnest/call.h"
 #include "loopnest/draft.h"
 #include "loopnest/number.h"
+#include "loopnest/picking.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -150,6 +151,46 @@ static const char *print_operand(const script *s, const holder *h, const call_op
         text_add(&t, "%s%s%s", axis ? "," : "[", loops[operand->loops[axis]].name,
                  axis == h->array.rank - 1 ? "]" : "");
     return text_string(&t);
+}
+
+/* A position that stands for no element is far below 0. */
+static void write_picking(script *s, const call *c)
+{
+    const value *result = c->results[0].value;
+    const bool scatters = c->kind == CALL_SCATTER;
+    holder *target = script_own_holder(s, script_array_of(s, result));
+    if (scatters)
+        lay_base(s, target, c->arguments[0].value, 0);
+    else
+        script_vacate(s, target, s->now + 1);
+    script_declare(s, target, !scatters);
+
+    const call_operand *part = picking_part(c), *position = picking_positions(c);
+    loop sized[NEST_MAX_LOOPS], loops[NEST_MAX_LOOPS];
+    for (int axis = 0; axis < part->value->array->rank; axis++)
+        sized[axis] = c->loops[part->loops[axis]];
+    script_size_loops(s, sized, part->value->array->rank);
+    for (int axis = 0; axis < part->value->array->rank; axis++)
+        loops[part->loops[axis]] = sized[axis];
+
+    text where = {.arena = s->arena};
+    for (int axis = 0; axis < c->arguments[0].value->array->rank; axis++) {
+        const int l = c->arguments[0].loops[axis];
+        if (!(c->rows & LOOP_BIT(l)))
+            continue;
+        loops[l].name = print_operand(s, s->holders[position->value->id], position, loops);
+        position++;
+        if (c->picking->skips)
+            text_add(&where, " %s %s > -2^53", where.length ? "and" : "where", loops[l].name);
+    }
+
+    const char *picked =
+        print_operand(s, scatters ? target : s->holders[c->arguments[0].value->id], &c->arguments[0], loops);
+    const char *dense = print_operand(s, scatters ? s->holders[part->value->id] : target, part, loops);
+    const nest model = {.reduce = c->picking->reduce, .accumulates = c->picking->accumulates};
+    text_line(&s->text, "%s %s %s%s", scatters ? picked : dense, scatters ? print_assignment(&model) : "=",
+              scatters ? dense : picked, text_string(&where));
+    script_bind(s, target, result);
 }
 
 static void write_call(script *s, const call *c)
@@ -389,7 +430,9 @@ static void write_event(script *s, const event *e)
     else if (own->kind == STATEMENT_DETACH)
         text_line(&s->text, "detach %s", name_of(s, own->detached));
     else
-        (call_moves_window(own->call) ? write_window : write_call)(s, own->call);
+        (call_moves_window(own->call) ? write_window
+         : call_picks(own->call)      ? write_picking
+                                      : write_call)(s, own->call);
     event_visit_results(e, claim_orthonormal, s);
 }
 
@@ -413,7 +456,8 @@ static bool starts_read(const script *s, const value *v)
     }
     if (event_nest(first))
         return nest_reads(event_nest(first), v);
-    return first->statement.kind != STATEMENT_CALL || first->statement.call->kind != CALL_WRITE_WINDOW;
+    const call *c = first->statement.kind == STATEMENT_CALL ? first->statement.call : NULL;
+    return !c || (c->kind != CALL_WRITE_WINDOW && (c->kind != CALL_SCATTER || c->arguments[0].value != v));
 }
 
 /* Whether this first use of an optional input makes it one in the text too. */

@@ -1,13 +1,14 @@
 #include "loopnest/call.h"
 
 #include "base/integer.h"
+#include "loopnest/picking.h"
 
 #include <math.h>
 
 const char *call_function_name(call_kind kind)
 {
-    static const char *const names[] = {"inverse",   "solve", "eigh",  "svd",    "qr",
-                                        "factorize", "read",  "write", "repack", "exchange"};
+    static const char *const names[] = {"inverse", "solve", "eigh",   "svd",      "qr",     "factorize",
+                                        "read",    "write", "repack", "exchange", "gather", "scatter"};
     return names[kind];
 }
 
@@ -18,7 +19,7 @@ bool call_moves_window(const call *c)
 
 bool call_only_moves(const call *c)
 {
-    return call_moves_window(c) || c->kind == CALL_REPACK;
+    return call_moves_window(c) || call_picks(c) || c->kind == CALL_REPACK;
 }
 
 uint32_t call_cut_axes(const call *c)
@@ -78,6 +79,11 @@ bool call_has_factors(const call *c)
 
 double call_flops(const call *c)
 {
+    if (call_picks(c))
+        return c->kind == CALL_SCATTER && c->picking->accumulates
+                   ? (double)array_elements(picking_part(c)->value->array)
+                   : 0;
+
     const double rows = (double)call_extent(c, c->rows), columns = (double)call_extent(c, c->columns);
     const double saved = call_has_factors(c) ? flops_of_one(CALL_FACTOR, rows, columns, 0) : 0;
     return round((double)call_extent(c, c->batch) *

@@ -3,6 +3,7 @@
 #include "loopnest/call.h"
 #include "loopnest/draft.h"
 #include "loopnest/flow.h"
+#include "loopnest/picking.h"
 #include "loopnest/table.h"
 
 #include <inttypes.h>
@@ -184,11 +185,8 @@ static const struct {
     [CALL_FACTOR] = {1, 1, true, {NO_LOOPS, MATRIX}},
 };
 
-static bool check_operand(verifier *v, const call *c, const call_operand *operand, int roles)
+static bool check_axes(verifier *v, const call *c, const call_operand *operand)
 {
-    if (roles == NO_LOOPS)
-        return true;
-
     const array *of = operand->value->array;
     loop_set has = 0;
     for (int axis = 0; axis < of->rank; axis++) {
@@ -200,7 +198,18 @@ static bool check_operand(verifier *v, const call *c, const call_operand *operan
             return false;
         has |= LOOP_BIT(l);
     }
+    return true;
+}
 
+static bool check_operand(verifier *v, const call *c, const call_operand *operand, int roles)
+{
+    if (roles == NO_LOOPS)
+        return true;
+    if (!check_axes(v, c, operand))
+        return false;
+
+    const array *of = operand->value->array;
+    const loop_set has = call_operand_loops(operand);
     const loop_set wanted =
         c->batch | (roles & ROWS ? c->rows : 0) | (roles & COLUMNS ? c->columns : 0) | (roles & EXTRA ? c->extra : 0);
     return REQUIRE(v, has == wanted, "'%s' has the wrong loops for its place in %s", of->name,
@@ -252,6 +261,26 @@ static bool check_window_call(verifier *v, const call *c)
            check_affines(v, c->corner, whole->array->rank, c->argument_count - arrays);
 }
 
+static bool check_picking_call(verifier *v, const call *c)
+{
+    const call_operand *whole = &c->arguments[0], *end = c->arguments + c->argument_count;
+    if (!check_operand_counts(
+            v, c, c->result_count == 1 && c->rows && end - picking_positions(c) == picking_position_count(c)) ||
+        !check_axes(v, c, whole) || !check_axes(v, c, picking_part(c)))
+        return false;
+
+    const loop_set part = call_operand_loops(picking_part(c));
+    for (const call_operand *position = picking_positions(c); position != end; position++)
+        if (!check_axes(v, c, position) ||
+            !REQUIRE(v, dtype_is_integer(position->value->array->type) && !(call_operand_loops(position) & ~part),
+                     "'%s' cannot be a position", position->value->array->name))
+            return false;
+    return REQUIRE(v, (call_operand_loops(whole) & ~part) == c->rows, "the wrong axes of '%s' are picked",
+                   whole->value->array->name) &&
+           check_same_type(v, whole->value, picking_part(c)->value) &&
+           (c->kind == CALL_GATHER || check_alike(v, c->results[0].value, whole->value));
+}
+
 static bool check_call(verifier *v, const call *c)
 {
     v->at = c->at;
@@ -275,7 +304,7 @@ static bool check_call(verifier *v, const call *c)
                check_same_type(v, c->results[0].value, c->arguments[0].value);
     if (call_moves_window(c))
         return check_window_call(v, c);
-    return check_loops(v, c->loops, c->loop_count) && check_matrix_call(v, c);
+    return check_loops(v, c->loops, c->loop_count) && (call_picks(c) ? check_picking_call : check_matrix_call)(v, c);
 }
 
 /* Derivatives. */

@@ -1,4 +1,5 @@
 #include "ad/rules/window_rule.h"
+#include "ad/rules/picking_rule.h"
 
 static const sensitivity zero = {0};
 
@@ -85,6 +86,12 @@ bool window_add_parts(const sweep *s, const increments *sum, const value *v, sen
     sweep inner = *s;
     inner.result = NULL;
     for (const window_increment *part = sum->parts; part < sum->parts + sum->part_count; part++) {
+        if (call_picks(part->read)) {
+            const bool is_last = part == sum->parts + sum->part_count - 1 && sensitivity_goes_to_result(s, v);
+            if (!picking_add_part(s, part, is_last ? s->result : NULL, total))
+                return false;
+            continue;
+        }
         const value *window = window_of(part->read), *whole = sensitivity_in_array(s, total, v, "whole");
         const sensitivity before = {.stored = whole};
         increments both = {0};

@@ -12,6 +12,7 @@
 #include "exec/plan/replay.h"
 #include "exec/plan/window_layout.h"
 #include "loopnest/requirement.h"
+#include "loopnest/run_limit.h"
 
 #include <inttypes.h>
 
@@ -26,7 +27,7 @@ typedef struct {
     int grid_count, *grid_steps; /* the first step of each kernel, and then the time tiles */
     bool *moves;                 /* for each buffer, whether its address is a variable */
     const char *symmetry_tests;
-    bool uses_lapack, has_fixpoint, tests_declarations;
+    bool uses_lapack, has_fixpoint, tests_declarations, picks;
 } emitter;
 
 typedef struct {
@@ -194,6 +195,30 @@ static void write_window(emitter *e, int s)
                   address(e, step->buffers[writes ? 2 : 0]), writes);
 }
 
+/* As run_chunks in stepper.c has it. */
+static void write_chunks(emitter *e, int s)
+{
+    const plan_step *step = &e->plan.steps[s];
+    const run_limit *limit = step->limit;
+    const int position = step->buffers[limit->scalar], kernel = e->kernels.of_step[s];
+    text *out = &e->file.functions, list = {.arena = e->arena};
+    for (int b = 0; b < step->buffer_count; b++)
+        if (b == limit->scalar)
+            text_add(&list, "&shifted, ");
+        else
+            text_add(&list, "(char *)%s + chunk * %" PRId64 ", ", address(e, step->buffers[b]), limit->advances[b]);
+
+    text_open(out,
+              "for (int64_t chunk = 0, first = 0; first == 0 || (first < %" PRId64 " && first - %" PRId64
+              " <= %s); chunk++, first += %" PRId64 ")",
+              limit->extent, limit->reach, scalar(e, position), limit->chunk);
+    text_line(out, "%s shifted = %s - first;", c_scalar_type(e->plan.buffers[position].array->type),
+              scalar(e, position));
+    text_line(out, "%s_kernel%d((void *const[]){%s}, block + %" PRId64 ", grids->parts[%d]);", e->prefix, kernel,
+              text_string(&list), e->plan.temporary_bytes, kernel);
+    text_close(out);
+}
+
 static void write_step(emitter *e, int s)
 {
     const plan_step *step = &e->plan.steps[s];
@@ -216,6 +241,13 @@ static void write_step(emitter *e, int s)
                   addresses(e, step));
         text_line(out, "if (status)");
         text_line(out, "    goto end;");
+    } else if (step->kind == STEP_PICK) {
+        text_line(out, "status = hbl_pick(&%s_step%d, %s, HBL_THREADS);", e->prefix, s, addresses(e, step));
+        text_line(out, "if (status)");
+        text_line(out, "    goto end;");
+        e->picks = true;
+    } else if (step->limit) {
+        write_chunks(e, s);
     } else if (step->kind == STEP_REPACK) {
         text_line(out, "hbl_repack(&hbl_step%d, %s, %s, HBL_THREADS);", s, address(e, step->buffers[0]),
                   address(e, step->buffers[1]));
@@ -392,7 +424,7 @@ static void write_run(emitter *e, const char *name, const char *declarations)
     text_line(out, "int status = 0;");
     declare_moving_addresses(e);
     write_steps(e, 0, e->plan.step_count);
-    if (e->uses_lapack || e->has_fixpoint || e->tests_declarations)
+    if (e->uses_lapack || e->has_fixpoint || e->tests_declarations || e->picks)
         text_add(out, "end:\n");
     if (allocates)
         text_line(out, "free(memory);");
@@ -542,6 +574,8 @@ const char *emit_program(arena *a, const program *p, const machine *m, const pla
     }
     if (*e.symmetry_tests || e.tests_declarations)
         text_add(&out, " *\n * The result is 4 if an array is not symmetric or orthonormal as declared.\n");
+    if (e.picks)
+        text_add(&out, " *\n * The result is 5 if a subscript is outside its axis.\n");
     if (e.has_fixpoint)
         text_add(&out, " *\n * The result is 3 if a fixpoint does not converge.\n");
     text_add(&out, "%s%s%s%s", e.uses_lapack ? lapack_notes : "", general_notes, needs_infinities,

@@ -4,6 +4,7 @@
 #include "codegen/c/print.h"
 #include "exec/matrix_call.h"
 #include "exec/mirror.h"
+#include "exec/picking.h"
 #include "exec/plan/time_tile_layout.h"
 #include "exec/plan/window_layout.h"
 #include "exec/repack.h"
@@ -138,6 +139,8 @@ bool emit_call_descriptions(text *out, const program_plan *plan, const char *pre
                 add_lines(out, window_lines);
             has_windows = true;
             describe_window(out, step->call, prefix, s);
+        } else if (step->kind == STEP_PICK) {
+            picking_describe(out, step->call, arena_format(out->arena, "%s_step%d", prefix, s));
         } else if (step->kind == STEP_TIME_TILE) {
             describe_time_tile(out, step->time_tile, prefix, s);
         }

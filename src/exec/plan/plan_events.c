@@ -6,6 +6,7 @@
 #include "exec/reference/plain_order.h"
 #include "exec/sparse/form.h"
 #include "loopnest/call.h"
+#include "loopnest/picking.h"
 
 #include <assert.h>
 
@@ -101,6 +102,7 @@ static void add_nest_steps(planner *p, int time, const nest *n)
         step->kernel = m->kind == STEP_TUNED ? m->plan.kernels[k] : NULL;
         step->nest = step->kernel ? nest_piece_of(p->arena, kernel_plan_nest(p->arena, step->kernel), n) : n;
         step->order = m->order;
+        step->limit = m->limit;
         step->built_in = m->built_in;
     }
 }
@@ -128,10 +130,11 @@ static void add_call_steps(planner *p, int time, const call *c)
     int target = buffer_of(p, c->results[0].value);
     if (m->base)
         planner_add_copy(p, time, target, buffer_of(p, m->base));
-    if (m->is_made_in_place || (call_only_moves(c) && array_elements(c->results[0].value->array) == 0))
+    if (m->is_made_in_place ||
+        (call_only_moves(c) && !call_picks(c) && array_elements(c->results[0].value->array) == 0))
         return;
     step_kind kind = m->views ? STEP_VIEW : call_moves_window(c) ? STEP_WINDOW : c->repacking ? STEP_REPACK : STEP_CALL;
-    kind = c->exchange ? STEP_EXCHANGE : kind;
+    kind = c->exchange ? STEP_EXCHANGE : call_picks(c) ? STEP_PICK : kind;
     plan_step *step = planner_add_step(p, kind, time, c->result_count + c->argument_count, target);
     step->call = c;
     for (int k = 1; k < c->result_count; k++)

@@ -157,9 +157,9 @@ static void overwrite_operand(const rotator *r, int at)
     const plan_step *map = &r->plan->steps[at];
     const int target = map->buffers[0];
     const int64_t elements = array_elements(r->plan->buffers[target].array);
-    if (map->kind != STEP_TUNED || map->kernel->shape->whole_sum_loops || map->kernel->shape->whole->epilogue ||
-        !r->may_trade[target] || !r->is_held[target] || step_reads(map, target) ||
-        step_overwritten(r->plan, map).elements != elements)
+    if (map->kind != STEP_TUNED || map->limit || map->kernel->shape->whole_sum_loops ||
+        map->kernel->shape->whole->epilogue || !r->may_trade[target] || !r->is_held[target] ||
+        step_reads(map, target) || step_overwritten(r->plan, map).elements != elements)
         return;
 
     for (int b = 1; b < map->buffer_count; b++) {

@@ -7,6 +7,7 @@
 #include "exec/plan/nest_match.h"
 #include "exec/reference/reference.h"
 #include "exec/sparse/code.h"
+#include "loopnest/run_limit.h"
 #include "loopnest/support.h"
 #include "loopnest/table.h"
 #include "tiler/kernel/kernel_plan.h"
@@ -46,7 +47,10 @@ thread_grid plan_step_grid(const plan_step *step, int threads)
         return time_tile_grid(step->time_tile, threads);
     if (has_root(step)) {
         const schedule root = root_of(step);
-        return schedule_grid(&root, threads);
+        thread_grid grid = schedule_grid(&root, threads);
+        if (step->limit && step->limit->advances[0]) /* the copies of a split sum are added to the whole result */
+            grid.parts[BUNDLE_SUM] = 1;
+        return grid;
     }
     return (thread_grid){{step->built_in ? threads : 1, 1, 1, 1}};
 }

@@ -17,11 +17,12 @@ typedef struct {
     nest_plan plan; /* its start holds for every kind */
     schedule order;
     const struct built_in_plan *built_in;
-    bool compiles;            /* of a sparse step */
-    const value *base;        /* NULL if it does not show through; of a window that is written, the array */
-    const value *overwritten; /* NULL, or a value that it reads, but whose buffer the result may take */
-    const fused_group *group; /* NULL unless it is in one */
-    const group_leaf *leaf;   /* NULL unless it is a leaf there */
+    bool compiles;                 /* of a sparse step */
+    const value *base;             /* NULL if it does not show through; of a window that is written, the array */
+    const value *overwritten;      /* NULL, or a value that it reads, but whose buffer the result may take */
+    const struct run_limit *limit; /* NULL, or its plan is for one chunk */
+    const fused_group *group;      /* NULL unless it is in one */
+    const group_leaf *leaf;        /* NULL unless it is a leaf there */
 } method;
 
 /* Uses are times, with the timeline's length for an output, or -1 if there is none. */

@@ -13,7 +13,9 @@
 #include "exec/sparse/data.h"
 #include "exec/team.h"
 #include "loopnest/call.h"
+#include "loopnest/run_limit.h"
 #include "loopnest/support.h"
+#include "tiler/kernel/kernel_plan.h"
 #include "tiler/kernel/tiling.h"
 
 #include <assert.h>
@@ -118,6 +120,22 @@ static method sparse_method(const planner *p, const nest *n, const event *e)
                     .base = n->base};
 }
 
+/* A wide copy of a sum is added to the whole result, so such a kernel cannot start further on in that. */
+static bool tune_chunk(planner *p, const nest *n, const event *e, method *m)
+{
+    const bool in_time_tile =
+        e->block >= 0 && planner_may_tile_time(p, p->timeline.events[e->block].statement.repetition);
+    run_limit limit;
+    if (in_time_tile || !run_limit_of(n, &limit) || !tune(p, run_limit_chunk(p->arena, n, &limit), NULL, &m->plan))
+        return false;
+    if (m->plan.kernel_count != 1 || m->plan.start != START_BASE)
+        return false;
+    if (limit.advances[0] && kernel_widens_sum(m->plan.kernels[0]))
+        return false;
+    m->limit = ARENA_COPY(p->arena, &limit, 1);
+    return true;
+}
+
 static method choose_method(planner *p, const nest *n, const event *e, const schedule *own)
 {
     if (nest_is_sparse(n))
@@ -137,6 +155,8 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
         p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || is_tiled || !small));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
+    if (!idle && compiles && !own && tune_chunk(p, n, e, &m))
+        return m;
     if (idle || !compiles || !tune(p, n, own, &m.plan)) {
         m.plan = (nest_plan){.start = n->accumulates ? START_BASE : START_CLEARED, .kernel_count = !idle};
         m.order = plain_order(p->arena, n);
@@ -154,7 +174,7 @@ static bool fuse_consumer(planner *p, int s)
 {
     const value *made = p->options.compile != COMPILE_NEVER ? fusion_sum_finished(&p->fusion, s) : NULL;
     const int sum = made ? p->timeline.made_at[made->id] : -1;
-    if (sum < 0 || p->methods[sum].group)
+    if (sum < 0 || p->methods[sum].group || run_limit_of(event_nest(&p->timeline.events[sum]), &(run_limit){0}))
         return false;
 
     nest *fused = fusion_with_epilogue(&p->fusion, event_nest(&p->timeline.events[sum]), s);
@@ -238,7 +258,8 @@ static void plan_call(planner *p, int time, const call *c)
         m->needed |= p->values[c->results[k].value->id].last_use >= 0;
     if (!m->needed)
         return;
-    const bool updates = c->kind == CALL_WRITE_WINDOW || (c->exchange && c->exchange->updates);
+    const bool updates =
+        c->kind == CALL_WRITE_WINDOW || c->kind == CALL_SCATTER || (c->exchange && c->exchange->updates);
     m->base = updates ? c->arguments[0].value : NULL;
     m->views = planner_reads_in_place(p, time, c);
     for (int k = 0; k < c->argument_count; k++)

@@ -67,6 +67,7 @@ typedef enum {
     STEP_WINDOW,
     STEP_VIEW,
     STEP_REPACK,
+    STEP_PICK,     /* a gather or a scatter, likewise */
     STEP_EXCHANGE, /* as STEP_CALL */
     /* Runs the steps from the next to before `end`, once for each pass of its block, and then its rotations. It has two
      * buffers for each carried value: the one that a pass starts from, which has the contents after the last, and the
@@ -92,6 +93,7 @@ typedef struct {
     schedule order;   /* of a reference or built-in step */
     const kernel_plan *kernel;
     const struct built_in_plan *built_in;
+    const struct run_limit *limit; /* NULL, or the kernel runs for each chunk of a loop; see loopnest/run_limit.h */
     const schedule *group;
     const struct sparse_form *sparse;
     int vector_bytes; /* of a sparse step; 0 if it is not compiled */

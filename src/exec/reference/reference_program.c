@@ -6,6 +6,7 @@
 #include "exec/buffer.h"
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
+#include "exec/picking.h"
 #include "exec/plan/window_layout.h"
 #include "exec/reference/plain_order.h"
 #include "exec/repack.h"
@@ -152,11 +153,14 @@ static bool interpret_call(interpreter *r, const call *c)
 {
     void **arrays = ARENA_NEW(&r->scratch, void *, c->result_count + c->argument_count);
     for (int k = 0; k < c->result_count; k++) {
-        make_copy(r, c->results[k].value, c->kind == CALL_WRITE_WINDOW ? c->arguments[0].value : NULL, 0);
+        make_copy(r, c->results[k].value,
+                  c->kind == CALL_WRITE_WINDOW || c->kind == CALL_SCATTER ? c->arguments[0].value : NULL, 0);
         arrays[k] = data_of(r, c->results[k].value);
     }
     for (int k = 0; k < c->argument_count; k++)
         arrays[c->result_count + k] = data_of(r, c->arguments[k].value);
+    if (call_picks(c))
+        return picking_run(c, picking_layout(&r->scratch, c), arrays, r->threads, r->diag);
     if (!call_only_moves(c))
         return matrix_call_check(c, r->diag) && matrix_call_load(c, r->diag) &&
                matrix_call_run(c, matrix_call_layout(&r->scratch, c), arrays, r->threads, r->diag);

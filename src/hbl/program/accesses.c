@@ -225,7 +225,7 @@ static void add_call(reader *r, const call *c)
                      notation_own_element(&r->around, argument->array, NULL));
     }
     for (int k = 0; k < c->result_count; k++)
-        add_opaque_result(r, c->results[k].value, NULL);
+        add_opaque_result(r, c->results[k].value, c->kind == CALL_SCATTER ? c->arguments[0].value : NULL);
 }
 
 static const repetition *recorder_of(const reader *r, const repetition *b)

@@ -22,6 +22,8 @@ static bool apply(scope *s, const node *n, bool rounds_down, number x, number y,
     if (n->operation == EXPR_DIVIDE && y.real == 0)
         return SCOPE_FAIL(s, n->at, "'%s' divides by zero", scope_quote(s, n));
     *result = n->operation == EXPR_DIVIDE && rounds_down ? number_divide_down(x, y) : number_apply(n->operation, x, y);
+    if (n->is_remainder)
+        *result = number_apply(EXPR_SUBTRACT, x, number_apply(EXPR_MULTIPLY, number_divide_down(x, y), y));
     return !isnan(result->real) || SCOPE_FAIL(s, n->at, "'%s' is not a number", scope_quote(s, n));
 }
 
@@ -98,6 +100,14 @@ static bool refuse_large_subscript(scope *s, const node *n)
                      scope_quote(s, n));
 }
 
+static bool check_reach(scope *s, const node *n, const nest *draft, const affine *f)
+{
+    int64_t reach = abs64(f->constant);
+    for (int l = 0; l < draft->loop_count; l++)
+        reach = saturating_add(reach, saturating_mul(abs64(f->coefficient[l]), max64(draft->loops[l].extent - 1, 0)));
+    return reach <= NEST_MAX_MAGNITUDE || refuse_large_subscript(s, n);
+}
+
 static bool make_affine(scope *s, const node *n, subscript_part *part)
 {
     if (part->some_index)
@@ -147,45 +157,78 @@ static bool apply_affine(scope *s, const node *n, subscript_part *x, subscript_p
                          : combine(s, n, &x->form, 0, &y->form, x->form.constant);
 }
 
+/* Splitting a loop by this factor gives its outer part a coefficient that the divisor divides. */
+static void suggest_split(const nest *draft, const affine *rest, int64_t divisor, division_obstacle *obstacle)
+{
+    *obstacle = (division_obstacle){.is_met = true, .loop = -1};
+    for (int l = 0; l < draft->loop_count; l++) {
+        const int64_t factor = divisor / gcd64(divisor, abs64(rest->coefficient[l])), extent = draft->loops[l].extent;
+        if (factor > 1 && extent > factor && extent % factor == 0)
+            *obstacle = (division_obstacle){true, l, factor};
+    }
+}
+
+/* The terms that the divisor divides go to the quotient. The division is affine if the others stay between two of its
+ * multiples. */
+static bool divide_affine(scope *s, const node *n, const nest *draft, subscript_part *x, subscript_part *y,
+                          division_obstacle *obstacle)
+{
+    if (y->some_index || !y->number.integral || y->number.integer < 1 || y->number.integer > NEST_MAX_MAGNITUDE)
+        return SCOPE_FAIL(s, n->at,
+                          "the subscript '%s' is not affine: an index may only be divided by a positive whole number",
+                          scope_quote(s, n));
+    if (!check_reach(s, n, draft, &x->form))
+        return false;
+
+    const int64_t divisor = y->number.integer;
+    affine quotient = {0}, rest = x->form;
+    for (int l = 0; l < draft->loop_count; l++)
+        if (rest.coefficient[l] % divisor == 0 || draft->loops[l].extent <= 1) {
+            quotient.coefficient[l] = rest.coefficient[l] / divisor;
+            rest.coefficient[l] = 0;
+        }
+    const interval range = affine_range(&rest, draft);
+    quotient.constant = floor_div(range.low, divisor);
+    if (floor_div(range.high, divisor) != quotient.constant) {
+        suggest_split(draft, &rest, divisor, obstacle);
+        return false;
+    }
+    rest.constant -= quotient.constant * divisor;
+    x->form = n->is_remainder ? rest : quotient;
+    return true;
+}
+
 /* `result` starts zeroed. */
-static bool evaluate_subscript(scope *s, const node *n, subscript_part *result)
+static bool evaluate_subscript(scope *s, const node *n, const nest *draft, subscript_part *result,
+                               division_obstacle *obstacle)
 {
     if (n->kind == NODE_NAME && scope_index(s, n->name)->kind != DEFINED_CONST) {
         result->some_index = n->name;
-        result->form.coefficient[scope_index(s, n->name)->loop] = 1;
+        result->form = scope_index_form(s, n->name);
         return true;
     }
     if (n->kind != NODE_OPERATION)
         return constant_number(s, n, &result->number);
     subscript_part second = {0};
-    if (!evaluate_subscript(s, n->children[0], result) ||
-        (n->count > 1 && !evaluate_subscript(s, n->children[1], &second)))
+    if (!evaluate_subscript(s, n->children[0], draft, result, obstacle) ||
+        (n->count > 1 && !evaluate_subscript(s, n->children[1], draft, &second, obstacle)))
         return false;
     if (!result->some_index && !second.some_index)
         return apply(s, n, false, result->number, second.number, &result->number);
-    if (!apply_affine(s, n, result, &second))
+    if (n->operation == EXPR_DIVIDE ? !divide_affine(s, n, draft, result, &second, obstacle)
+                                    : !apply_affine(s, n, result, &second))
         return false;
     if (second.some_index)
         result->some_index = second.some_index;
     return true;
 }
 
-bool constant_difference(scope *s, const node *comparison, const nest *draft, affine *result)
-{
-    node difference = *comparison;
-    difference.operation = EXPR_SUBTRACT;
-    return constant_subscript(s, &difference, draft, result);
-}
-
-bool constant_subscript(scope *s, const node *n, const nest *draft, affine *result)
+bool constant_subscript(scope *s, const node *n, const nest *draft, affine *result, division_obstacle *obstacle)
 {
     subscript_part whole = {0};
-    if (!evaluate_subscript(s, n, &whole) || !make_affine(s, n, &whole))
+    *obstacle = (division_obstacle){0};
+    if (!evaluate_subscript(s, n, draft, &whole, obstacle) || !make_affine(s, n, &whole))
         return false;
     *result = whole.form;
-    int64_t reach = abs64(result->constant);
-    for (int l = 0; l < draft->loop_count; l++)
-        reach =
-            saturating_add(reach, saturating_mul(abs64(result->coefficient[l]), max64(draft->loops[l].extent - 1, 0)));
-    return reach <= NEST_MAX_MAGNITUDE || refuse_large_subscript(s, n);
+    return check_reach(s, n, draft, result);
 }

@@ -11,9 +11,15 @@ bool constant_extent(scope *s, const node *n, int64_t *extent);
 bool constant_check_extent(scope *s, position at, const char *what, number extent);
 /* The extent that an index has in the current statement. */
 bool constant_len(scope *s, const node *index, int64_t *extent);
-/* In terms of the draft's loops, among which are all of the subscript's indices, with their extents. */
-bool constant_subscript(scope *s, const node *n, const nest *draft, affine *result);
-/* Likewise the left side of a comparison less its right side. */
-bool constant_difference(scope *s, const node *comparison, const nest *draft, affine *result);
+
+/* Why a division of indices is not affine in the draft's loops. */
+typedef struct {
+    bool is_met;
+    int loop;       /* that splitting might help, or -1 */
+    int64_t factor; /* the extent of its inner part */
+} division_obstacle;
+
+/* A subscript, in the loops of the draft. For such a division it fails with no message, and fills in the obstacle. */
+bool constant_subscript(scope *s, const node *n, const nest *draft, affine *result, division_obstacle *obstacle);
 
 #endif

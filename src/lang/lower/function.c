@@ -26,6 +26,17 @@ bool function_define(scope *s, const user_function *f)
     return settle(s, f, f->body);
 }
 
+const expr *function_operation(arena *a, const node *n, const expr *x, const expr *y, bool rounds_down)
+{
+    if (n->operation == EXPR_NEGATE && x->kind == EXPR_NUMBER)
+        return expr_number(a, -x->number);
+    const expr *e = n->count > 1 ? expr_binary(a, n->operation, x, y) : expr_unary(a, n->operation, x);
+    if (n->operation != EXPR_DIVIDE || !(rounds_down || n->is_remainder))
+        return e;
+    const expr *quotient = expr_unary(a, EXPR_FLOOR, e);
+    return n->is_remainder ? expr_binary(a, EXPR_SUBTRACT, x, expr_binary(a, EXPR_MULTIPLY, quotient, y)) : quotient;
+}
+
 static lowered_part evaluate(arena *a, const node *n, const lowered_part *arguments)
 {
     if (n->kind == NODE_NUMBER)
@@ -37,10 +48,7 @@ static lowered_part evaluate(arena *a, const node *n, const lowered_part *argume
         own[k] = evaluate(a, n->children[k], arguments);
     if (n->kind == NODE_APPLICATION)
         return function_apply(a, n->name->function, own);
-    const expr *e = n->count > 1 ? expr_binary(a, n->operation, own[0].expr, own[1].expr)
-                    : n->operation == EXPR_NEGATE && own[0].expr->kind == EXPR_NUMBER
-                        ? expr_number(a, -own[0].expr->number)
-                        : expr_unary(a, n->operation, own[0].expr);
+    const expr *e = function_operation(a, n, own[0].expr, own[1].expr, false);
     return (lowered_part){.expr = e, .indices = notation_occurrences(e, own[0].indices, own[1].indices)};
 }
 

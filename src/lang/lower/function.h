@@ -16,6 +16,8 @@ typedef struct {
     } whole;
 } lowered_part;
 
+/* The operation of a node. A remainder has the sign of its divisor. */
+const expr *function_operation(arena *a, const node *n, const expr *x, const expr *y, bool rounds_down);
 /* Replaces the consts and lengths in the body by the values that they have here. */
 bool function_define(scope *s, const user_function *f);
 /* The body of a defined function, with these arguments. */

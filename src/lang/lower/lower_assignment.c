@@ -3,8 +3,7 @@
 #include "base/integer.h"
 #include "base/text.h"
 #include "lang/lower/constant.h"
-#include "lang/lower/function.h"
-#include "lang/lower/lower_where.h"
+#include "lang/lower/lowering.h"
 #include "lang/lower/weak_scalar.h"
 #include "loopnest/draft.h"
 #include "loopnest/operations.h"
@@ -12,30 +11,6 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
-
-typedef lowered_part part;
-
-/* The terms that run over the same loops. */
-typedef struct {
-    loop_set loops;
-    const expr *body;
-} group;
-
-typedef struct {
-    scope *scope;
-    const clause *clause;
-    resolved resolved;
-    windows windows;
-    int next_mention; /* the right side is lowered in the order of its text */
-    loop_set left_loops;
-    const node *pairing[NEST_MAX_LOOPS]; /* the last product found with the index in two factors */
-    const node *whole_reduction;         /* that is all of the current term, so that conditions may limit its indices */
-    const node *first_term;
-    loop_set first_implied; /* what the first term sums without saying so */
-    int group_count;
-    group *groups;
-    table wide_indices; /* by expression, the node of each affine index that f32 cannot hold */
-} lowering;
 
 /* The first condition that has one of these loops, or NULL. `l` gets that loop. */
 static const node *condition_on(const lowering *w, loop_set loops, int *l)
@@ -117,15 +92,14 @@ static bool bound_loops(lowering *w, const node *sum, loop_set *loops)
     *loops = 0;
     for (int k = 0; k < sum->count - 1; k++) {
         const node *index = sum->children[k];
-        loop_set bit = LOOP_BIT(scope_index(w->scope, index->name)->loop);
+        const affine form = scope_index_form(w->scope, index->name);
+        const loop_set bit = affine_loops(&form);
         if (*loops & bit)
             return SCOPE_FAIL(w->scope, index->at, "the sum names '%s' twice", index->name->text);
         *loops |= bit;
     }
     return true;
 }
-
-static bool lower(lowering *w, const node *n, part *result);
 
 /* A reduction in the making: its own loops, those that it leaves free, and those whose conditions hold for it. */
 typedef struct {
@@ -161,9 +135,13 @@ static const expr *find_place(lowering *w, const node *n, const reducing *r, dty
     affine place = {0};
     int64_t places = 1;
     for (int k = n->count - 2; k >= 0; k--) {
-        const int l = scope_index(w->scope, n->children[k]->name)->loop;
-        place.coefficient[l] = places;
-        places = saturating_mul(places, w->resolved.draft->loops[l].extent);
+        const affine form = scope_index_form(w->scope, n->children[k]->name);
+        const int64_t more = saturating_mul(places, loops_are_empty(affine_loops(&form), w->resolved.draft)
+                                                        ? 0
+                                                        : affine_range(&form, w->resolved.draft).high + 1);
+        if (more <= NEST_MAX_MAGNITUDE)
+            affine_add_multiple(&place, places, &form);
+        places = more;
     }
     if (places == 0 || places > INT64_C(1) << DBL_MANT_DIG) {
         diag_set(w->scope->diag, HBLTILE_INVALID, n->at, "'%s' chooses among %s places", scope_quote(w->scope, n),
@@ -192,7 +170,7 @@ static bool lower_reduction(lowering *w, const node *sum, part *result)
     part body;
     bool is_limited = sum == w->whole_reduction;
     if (!bound_loops(w, sum, &bound) || !check_unconditioned(w, sum, is_limited ? bound & w->left_loops : bound) ||
-        !lower(w, sum->children[sum->count - 1], &body))
+        !lower_within(w, sum->children[sum->count - 1], false, false, &body))
         return false;
     loop_set free = body.indices.used & ~bound;
     for (int k = 0; is_limited && k < w->resolved.where.count; k++)
@@ -258,11 +236,11 @@ static bool lower_operation(lowering *w, const node *n, part *result)
 {
     arena *a = w->scope->arena;
     part left, right = {0};
-    if (!lower(w, n->children[0], &left) || (n->count > 1 && !lower(w, n->children[1], &right)))
+    const bool rounds_down = w->rounds_down && n->operation != EXPR_FLOOR && n->operation != EXPR_ROUND;
+    if (!lower_within(w, n->children[0], w->in_subscript, rounds_down, &left) ||
+        (n->count > 1 && !lower_within(w, n->children[1], w->in_subscript, rounds_down, &right)))
         return false;
-    result->expr = n->operation == EXPR_NEGATE ? negated(a, left.expr)
-                   : n->count == 1             ? expr_unary(a, n->operation, left.expr)
-                                               : expr_binary(a, n->operation, left.expr, right.expr);
+    result->expr = function_operation(a, n, left.expr, right.expr, rounds_down);
     result->indices = notation_occurrences(result->expr, left.indices, right.indices);
     occurrences own = notation_occurrences(result->expr, (occurrences){.used = left.indices.used},
                                            (occurrences){.used = right.indices.used});
@@ -281,7 +259,7 @@ static bool lower_application(lowering *w, const node *n, part *result)
     part *arguments = ARENA_NEW(w->scope->arena, part, n->count);
     loop_set paired_before = 0;
     for (int k = 0; k < n->count; k++) {
-        if (!lower(w, n->children[k], &arguments[k]))
+        if (!lower_within(w, n->children[k], w->in_subscript, false, &arguments[k]))
             return false;
         paired_before |= arguments[k].indices.paired;
     }
@@ -294,10 +272,14 @@ static bool lower_application(lowering *w, const node *n, part *result)
 static bool lower_index_value(lowering *w, const node *n, part *result)
 {
     affine index;
-    if (!constant_subscript(w->scope, n->children[0], w->resolved.draft, &index))
-        return false;
-    *result =
-        (part){.expr = windows_index_value(&w->windows, index), .indices = {.used = resolve_named_loops(w->scope, n)}};
+    const node *subscript = n->kind == NODE_VALUE ? n->children[0] : n;
+    division_obstacle obstacle = {.is_met = resolve_is_computed(w->scope, subscript)};
+    if (obstacle.is_met || !constant_subscript(w->scope, subscript, w->resolved.draft, &index, &obstacle))
+        return obstacle.is_met && lower_within(w, subscript, true, true, result);
+
+    const loop_set used =
+        n->kind == NODE_VALUE ? resolve_named_loops(w->scope, n) : affine_loops(&index) & ~w->resolved.fixed;
+    *result = (part){.expr = windows_index_value(&w->windows, index), .indices = {.used = used}};
     result->whole.reach = fmax(1, windows_index_reach(&w->windows, index));
     result->whole.degree = 1;
     note_wide_index(w, n, result);
@@ -324,7 +306,7 @@ static bool lower_constant(lowering *w, const node *n, part *result)
     return true;
 }
 
-static bool lower(lowering *w, const node *n, part *result)
+bool lower_part(lowering *w, const node *n, part *result)
 {
     scope *s = w->scope;
     if (n->kind == NODE_OPERATION)
@@ -333,17 +315,32 @@ static bool lower(lowering *w, const node *n, part *result)
         return lower_reduction(w, n, result);
     if (n->kind == NODE_APPLICATION)
         return lower_application(w, n, result);
-    if (n->kind == NODE_VALUE)
+    if (n->kind == NODE_VALUE || (w->in_subscript && resolve_is_index(s, n)))
         return lower_index_value(w, n, result);
-    if (w->next_mention == w->resolved.mention_count || w->resolved.mentions[w->next_mention].node != n)
+    const int k = resolve_mention(&w->resolved, n);
+    if (k < 0)
         return lower_constant(w, n, result);
-    int k = w->next_mention++;
-    const value *read = windows_read(&w->windows, k, scope_read(s, n->name));
-    *result = (part){.expr = draft_read(s->arena, w->resolved.draft, read, w->resolved.mentions[k].subscripts),
+
+    const mention *m = &w->resolved.mentions[k];
+    reference read = {windows_read(&w->windows, k, scope_read(s, n->name)), m->subscripts};
+    if (m->computed_axes && !lower_gather(w, m, &read))
+        return false;
+    *result = (part){.expr = draft_read(s->arena, w->resolved.draft, read.value, read.subscripts),
                      .indices = {.used = resolve_named_loops(s, n)},
-                     .reads_reals = !dtype_is_integer(read->array->type),
-                     .reads_integers = dtype_is_integer(read->array->type)};
+                     .reads_reals = !dtype_is_integer(read.value->array->type),
+                     .reads_integers = dtype_is_integer(read.value->array->type)};
     return true;
+}
+
+bool lower_within(lowering *w, const node *n, bool in_subscript, bool rounds_down, part *result)
+{
+    const bool outer[] = {w->in_subscript, w->rounds_down};
+    w->in_subscript = in_subscript;
+    w->rounds_down = rounds_down;
+    const bool lowered = lower_part(w, n, result);
+    w->in_subscript = outer[0];
+    w->rounds_down = outer[1];
+    return lowered;
 }
 
 static const char *print_loops(const lowering *w, loop_set loops)
@@ -396,7 +393,7 @@ static bool lower_whole(lowering *w, const node *term, part *result, loop_set *o
         inner = inner->children[0];
     w->whole_reduction = inner->kind == NODE_REDUCTION && inner->reduce != REDUCE_SUM ? inner : NULL;
     *own = 0;
-    return (!w->whole_reduction || bound_loops(w, inner, own)) && lower(w, term, result);
+    return (!w->whole_reduction || bound_loops(w, inner, own)) && lower_part(w, term, result);
 }
 
 static bool lower_term(lowering *w, const node *term, expr_kind sign)
@@ -483,13 +480,12 @@ static bool check_indices_fit(const lowering *w, const array *target)
     return true;
 }
 
-/* The nests of all groups. Returns the last one's result, or NULL. */
-static const value *add_groups(lowering *w, const array *target, affine *subscripts, const value *base)
+const value *lower_groups(lowering *w, const array *target, affine *subscripts, const value *base)
 {
     const clause *c = w->clause;
     const limits all = limits_of(&w->windows, c->reduce, ~(loop_set)0);
     nest model = {.name = (c->label ? c->label : c->left->name)->text, .reduce = c->reduce, .base = base};
-    model.accumulates = c->accumulates;
+    model.accumulates = c->accumulates && base;
     if (base && !c->accumulates && limits_need_clearing(&all, w->left_loops)) {
         model.base = limits_clear(&w->windows, &model, subscripts, w->left_loops);
         model.accumulates = true;
@@ -521,7 +517,7 @@ static bool check_sparse_start(scope *s, const clause *c)
 
 bool lower_assignment(scope *s, const clause *c)
 {
-    lowering w = {.scope = s, .clause = c, .next_mention = 1};
+    lowering w = {.scope = s, .clause = c};
     if (!resolve_assignment(s, c, &w.resolved))
         return false;
     weak_scalar_infer(s, &w.resolved);
@@ -530,15 +526,24 @@ bool lower_assignment(scope *s, const clause *c)
     draft->at = c->at;
     w.windows = windows_place(s, &w.resolved, true);
     w.left_loops = resolve_named_loops(s, c->left);
-    if (!limits_read_stored(&w.windows, c, &w.resolved) || !lower_right_side(&w))
+    if (!lower_tests(&w) || !limits_read_stored(&w.windows, c, &w.resolved) || !lower_right_side(&w))
         return false;
     const symbol *name = c->left->name;
     if (!check_sparse_start(s, c))
         return false;
-    const value *whole = c->accumulates ? scope_read_to_accumulate(s, name, c->reduce) : scope_base(s, name);
+    /* What a scatter leaves showing may come from the caller, as a cache does. */
+    const bool updates = c->accumulates || (w.resolved.mentions[0].computed_axes && !scope_array(s, name)->current);
+    const value *whole = updates ? scope_read_to_accumulate(s, name, c->reduce) : scope_base(s, name);
     const array *target = windows_array(&w.windows, 0);
     if (!check_indices_fit(&w, target))
         return false;
+    if (w.resolved.mentions[0].computed_axes && !s->given->for_analysis)
+        return lower_scatter(&w, whole);
+    if (w.resolved.mentions[0].computed_axes && !lower_positions_unused(&w, &w.resolved.mentions[0]))
+        return false;
+    if (lower_gathers_into(&w, target))
+        return true;
+
     affine *subscripts = w.resolved.mentions[0].subscripts;
     const reference left = {&(value){.array = target}, subscripts};
     bool hides_base = !c->accumulates && !(reference_loops(&left) & w.resolved.fixed) &&
@@ -546,7 +551,7 @@ bool lower_assignment(scope *s, const clause *c)
                       reference_fills_array(&left, draft);
     const value *base = hides_base ? NULL : windows_read(&w.windows, 0, whole);
     const int first_made = s->program->value_count;
-    const value *result = add_groups(&w, target, subscripts, base);
+    const value *result = lower_groups(&w, target, subscripts, base);
     for (int id = first_made; id < s->program->value_count; id++) /* only the sum of all terms has the symmetry */
         s->program->values[id]->symmetric &= s->program->values[id] == result;
     if (result)
@@ -570,7 +575,7 @@ nest *lower_condition(scope *s, const clause *c)
     bool scalars = !has_sum(c->right) && !(all_loops(w.resolved.draft) & ~w.resolved.fixed);
     for (int k = 0; k < w.resolved.mention_count; k++)
         for (int axis = 0; axis < w.resolved.mentions[k].node->count; axis++)
-            scalars &= !affine_loops(&w.resolved.mentions[k].subscripts[axis]);
+            scalars &= !w.resolved.mentions[k].computed_axes && !affine_loops(&w.resolved.mentions[k].subscripts[axis]);
     if (!scalars) {
         diag_set(s->diag, HBLTILE_INVALID, c->right->at,
                  "until compares scalars; compute this one in a statement of its own");
@@ -579,7 +584,7 @@ nest *lower_condition(scope *s, const clause *c)
     w.resolved.draft->at = c->right->at;
     w.windows = windows_place(s, &w.resolved, false);
     part test;
-    if (!lower(&w, c->right, &test))
+    if (!lower_part(&w, c->right, &test))
         return NULL;
     const array *holder = draft_array_over(s->arena, w.resolved.draft, 0, "until", s->given->default_type);
     reference left = {scope_new_value(s, holder), draft_lone_subscripts(s->arena, 0)};

@@ -12,7 +12,7 @@ static limits sort_conditions(const windows *w, loop_set loops, bool tests_exclu
     for (int k = 0; k < all.count; k++) {
         where_condition c = all.items[k];
         const bool moves = affine_loops(&c.form) & w->resolved->fixed && !w->scope->given->for_analysis;
-        const bool tested = moves || (c.excludes && tests_exclusions);
+        const bool tested = moves || c.is_computed || (c.excludes && tests_exclusions);
         where_list *list = tested ? &l.tested : &l.fixed;
         *ARENA_PUSH(a, list->items, list->count) = c;
     }
@@ -37,9 +37,11 @@ static const expr *test_of(const limits *l)
             own.coefficient[__builtin_ctz(fixed)] = 0;
         }
         const expr *holds =
-            expr_binary(a, l->tested.items[k].excludes ? EXPR_NOT_EQUAL : EXPR_GREATER_EQUAL,
-                        affine_loops(&own) ? expr_index(a, &own) : expr_number(a, (double)own.constant),
-                        affine_loops(&moving) ? windows_index_value(l->windows, moving) : expr_number(a, 0));
+            l->tested.items[k].is_computed
+                ? l->tested.items[k].test
+                : expr_binary(a, l->tested.items[k].excludes ? EXPR_NOT_EQUAL : EXPR_GREATER_EQUAL,
+                              affine_loops(&own) ? expr_index(a, &own) : expr_number(a, (double)own.constant),
+                              affine_loops(&moving) ? windows_index_value(l->windows, moving) : expr_number(a, 0));
         all = all ? expr_binary(a, EXPR_MULTIPLY, all, holds) : holds;
     }
     return all;

@@ -48,6 +48,8 @@ static void trace_nest(tracing *t, const nest *n)
 
 static void trace_call(tracing *t, const call *c)
 {
+    if (!dtype_is_integer(c->results[0].value->array->type))
+        return;
     const bool writes = c->kind == CALL_WRITE_WINDOW || c->kind == CALL_SCATTER;
     number_range range = range_union(t->ranges[c->arguments[0].value->id], t->ranges[c->arguments[writes].value->id]);
     const array *whole = c->arguments[0].value->array;

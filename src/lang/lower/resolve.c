@@ -2,8 +2,11 @@
 
 #include "base/integer.h"
 #include "lang/lower/constant.h"
+#include "lang/lower/integers.h"
 #include "lang/lower/later_extent.h"
+#include "lang/lower/split.h"
 #include "loopnest/draft.h"
+#include "loopnest/operations.h"
 
 #include <inttypes.h>
 
@@ -14,27 +17,71 @@ typedef struct {
     const node *first_use[NEST_MAX_LOOPS];
 } resolver;
 
-static bool is_index(scope *s, const node *subscript)
+static bool is_variable(scope *s, const node *n)
 {
-    return subscript->kind == NODE_NAME && scope_index(s, subscript->name)->kind != DEFINED_CONST;
+    return n->kind == NODE_NAME && scope_index(s, n->name)->kind != DEFINED_CONST;
+}
+
+bool resolve_is_index(scope *s, const node *n)
+{
+    return is_variable(s, n) && !scope_array(s, n->name)->is_position;
+}
+
+static bool is_computed(scope *s, const node *n, bool in_function)
+{
+    if (n->kind == NODE_NAME)
+        return is_variable(s, n) && (in_function || !resolve_is_index(s, n));
+    if (n->kind != NODE_OPERATION)
+        return n->kind == NODE_VALUE ? in_function : n->kind != NODE_NUMBER && n->kind != NODE_LEN;
+
+    bool found = false;
+    for (int k = 0; !found && k < n->count; k++)
+        found = is_computed(s, n->children[k], in_function || expr_has(n->operation, OP_FUNCTION));
+    return found;
+}
+
+bool resolve_is_computed(scope *s, const node *n)
+{
+    return is_computed(s, n, false);
+}
+
+/* In a reduction's body, a bare name is a scalar again. */
+static loop_set named_loops(scope *s, const node *n, bool in_subscript)
+{
+    if (n->kind == NODE_NAME)
+        return in_subscript && resolve_is_index(s, n) && !scope_index(s, n->name)->fixed
+                   ? affine_loops((affine[]){scope_index_form(s, n->name)})
+                   : 0;
+
+    loop_set loops = 0, bound = 0;
+    for (int k = 0; n->kind != NODE_LEN && k < n->count; k++)
+        if (n->kind == NODE_REDUCTION && k < n->count - 1)
+            bound |= named_loops(s, n->children[k], true);
+        else
+            loops |= named_loops(s, n->children[k],
+                                 n->kind == NODE_ELEMENT || n->kind == NODE_VALUE ||
+                                     (in_subscript && n->kind != NODE_REDUCTION));
+    return loops & ~bound;
 }
 
 loop_set resolve_named_loops(scope *s, const node *n)
 {
-    loop_set loops = 0;
-    for (int k = 0; n->kind != NODE_LEN && k < n->count; k++)
-        if (!is_index(s, n->children[k]))
-            loops |= resolve_named_loops(s, n->children[k]);
-        else if (!scope_index(s, n->children[k]->name)->fixed)
-            loops |= LOOP_BIT(scope_index(s, n->children[k]->name)->loop);
-    return loops;
+    return named_loops(s, n, n->kind != NODE_NAME);
 }
+
+int resolve_mention(const resolved *statement, const node *n)
+{
+    const int *place = table_find(&statement->places, &n, sizeof n);
+    return place ? *place : -1;
+}
+
+static bool collect(resolver *r, const node *n);
 
 static bool collect_indices(resolver *r, const node *subscript)
 {
     scope *s = r->scope;
     nest *draft = r->result->draft;
-    if (is_index(s, subscript) && scope_index(s, subscript->name)->loop < 0) {
+    if (resolve_is_index(s, subscript) && scope_index(s, subscript->name)->loop < 0) {
         if (draft->loop_count == NEST_MAX_LOOPS)
             return DIAG_FAIL(s->diag, HBLTILE_UNSUPPORTED, subscript->at,
                              "the statement has more indices than the limit of %d", NEST_MAX_LOOPS);
@@ -45,11 +92,10 @@ static bool collect_indices(resolver *r, const node *subscript)
         draft->loops[draft->loop_count].name = subscript->name->text;
         scope_index(s, subscript->name)->loop = draft->loop_count++;
     }
-    if (subscript->kind == NODE_ELEMENT || subscript->kind == NODE_REDUCTION || subscript->kind == NODE_VALUE)
-        return SCOPE_FAIL(s, subscript->at,
-                          "'%s' cannot be in a subscript: subscripts are affine in the indices, like 2*i + j - 1",
-                          scope_quote(s, subscript));
-    for (int k = 0; subscript->kind == NODE_OPERATION && k < subscript->count; k++)
+    if (subscript->kind == NODE_NAME ? !resolve_is_index(s, subscript)
+                                     : subscript->kind != NODE_OPERATION && subscript->kind != NODE_APPLICATION)
+        return collect(r, subscript);
+    for (int k = 0; k < subscript->count; k++)
         if (!collect_indices(r, subscript->children[k]))
             return false;
     return true;
@@ -60,12 +106,14 @@ static bool collect(resolver *r, const node *n)
     scope *s = r->scope;
     if (n->kind == NODE_LEN)
         return true;
-    if (n->kind == NODE_ELEMENT || is_index(s, n))
+    if (n->kind == NODE_ELEMENT || is_variable(s, n)) {
+        *table_slot(&r->result->places, &n, sizeof n) = ARENA_COPY(s->arena, &r->result->mention_count, 1);
         ARENA_PUSH(s->arena, r->result->mentions, r->result->mention_count)->node = n;
+    }
     for (int k = 0; k < n->count; k++) {
         const node *child = n->children[k];
         bool binds = n->kind == NODE_REDUCTION && k < n->count - 1;
-        if (binds && !is_index(s, child))
+        if (binds && !resolve_is_index(s, child))
             return SCOPE_FAIL(s, child->at, "'%s' is a const, not an index", child->name->text);
         if (binds && scope_index(s, child->name)->fixed)
             return SCOPE_FAIL(s, child->at, "'%s' is fixed by an enclosing for, so it cannot be summed",
@@ -91,7 +139,7 @@ static bool check_scalar_read(scope *s, const node *n)
     const index_meaning *index = scope_index(s, n->name);
     const array_meaning *scalar = scope_array(s, n->name);
     const char *name = n->name->text;
-    if (scalar->assigned || (scalar->array && scalar->array->rank))
+    if (scalar->assigned || scalar->is_position || (scalar->array && scalar->array->rank))
         return true;
     if (index->kind != DEFINED_SIZE && !index->fixed && (index->loop < 0 || scalar->array))
         return true;
@@ -157,7 +205,7 @@ static void look_ahead_for_extents(scope *s, const node *target)
 {
     for (int axis = 0; axis < target->count; axis++) {
         const node *subscript = target->children[axis];
-        if (is_index(s, subscript) && scope_index(s, subscript->name)->extent < 0)
+        if (resolve_is_index(s, subscript) && scope_index(s, subscript->name)->extent < 0)
             scope_index(s, subscript->name)->extent = later_extent(s, target->name, axis);
     }
 }
@@ -172,7 +220,7 @@ static bool settle_extents(resolver *r)
         if (n != r->target && n->kind == NODE_NAME && !check_scalar_read(s, n))
             return false;
         for (int axis = 0; axis < n->count && scope_array(s, n->name)->array; axis++)
-            if (is_index(s, n->children[axis]) && !match_lone_index(s, n, axis))
+            if (resolve_is_index(s, n->children[axis]) && !match_lone_index(s, n, axis))
                 return false;
     }
     if (r->target && !s->given->default_extent)
@@ -188,9 +236,20 @@ static bool settle_extents(resolver *r)
 static bool evaluate_subscripts(scope *s, const nest *draft, mention *a)
 {
     a->subscripts = ARENA_NEW(s->arena, affine, a->node->count);
-    for (int axis = 0; axis < a->node->count; axis++)
-        if (!constant_subscript(s, a->node->children[axis], draft, &a->subscripts[axis]))
+    for (int axis = 0; axis < a->node->count; axis++) {
+        const node *subscript = a->node->children[axis];
+        division_obstacle obstacle = {.is_met = resolve_is_computed(s, subscript)};
+        if (!obstacle.is_met && constant_subscript(s, subscript, draft, &a->subscripts[axis], &obstacle))
+            continue;
+        if (!obstacle.is_met)
             return false;
+        if (!integers_is_whole(s, subscript))
+            return SCOPE_FAIL(s, subscript->at,
+                              "'%s' cannot be in a subscript, since it may not be a whole number; write floor() or "
+                              "round() around it, or declare its arrays as integers",
+                              scope_quote(s, subscript));
+        a->computed_axes |= UINT32_C(1) << axis;
+    }
     return true;
 }
 
@@ -202,7 +261,11 @@ static bool infer_shape(scope *s, const resolved *all, int first)
     for (int k = first; k < all->mention_count; k++) {
         const mention *a = &all->mentions[k];
         for (int axis = 0; a->node->name == n->name && axis < a->node->count; axis++)
-            if (!loops_are_empty(affine_loops(&a->subscripts[axis]), all->draft))
+            if (a->computed_axes >> axis & 1 && !s->given->default_extent)
+                return SCOPE_FAIL(s, a->node->at,
+                                  "the subscript '%s' does not tell how large '%s' is; declare its shape with `array`",
+                                  scope_quote(s, a->node->children[axis]), n->name->text);
+            else if (!loops_are_empty(affine_loops(&a->subscripts[axis]), all->draft))
                 shape[axis] = max64(shape[axis], affine_range(&a->subscripts[axis], all->draft).high + 1);
     }
 
@@ -217,16 +280,18 @@ static bool infer_shape(scope *s, const resolved *all, int first)
 static bool collect_condition(resolver *r, const node *n)
 {
     scope *s = r->scope;
-    if (is_index(s, n) && scope_index(s, n->name)->loop < 0 && !scope_index(s, n->name)->fixed)
+    if (resolve_is_index(s, n) && scope_index(s, n->name)->loop < 0 && !scope_index(s, n->name)->fixed)
         return SCOPE_FAIL(s, n->at, "'%s' is not an index of this statement; for a number, use a const or len(%s)",
                           n->name->text, n->name->text);
-    if (n->kind == NODE_NAME || n->kind == NODE_LEN || n->kind == NODE_NUMBER)
+    if (n->kind == NODE_NAME || n->kind == NODE_LEN || n->kind == NODE_NUMBER ||
+        (n->kind == NODE_ELEMENT && integers_is_whole(s, n)))
         return collect_indices(r, n);
     if (n->kind != NODE_OPERATION)
-        return SCOPE_FAIL(s, n->at,
-                          "'%s' cannot be in a condition, which is affine in the indices, like j <= 2*i + 1; to test "
-                          "values, write when(x[i] > 0, ...)",
-                          scope_quote(s, n));
+        return SCOPE_FAIL(
+            s, n->at,
+            "'%s' cannot be in a condition, which compares indices and integers, like j <= 2*i + 1; to test "
+            "other values, write when(x[i] > 0, ...)",
+            scope_quote(s, n));
     for (int k = 0; k < n->count; k++)
         if (!collect_condition(r, n->children[k]))
             return false;
@@ -274,14 +339,22 @@ static bool check_range(scope *s, const resolved *all, const mention *a)
 
 static bool resolve(scope *s, const clause *c, const node *target, const node *right, resolved *result)
 {
-    *result = (resolved){.draft = ARENA_NEW(s->arena, nest, 1)};
+    *result = (resolved){.draft = ARENA_NEW(s->arena, nest, 1), .places.arena = s->arena};
     resolver r = {.scope = s, .result = result, .target = target};
     if ((target && !collect(&r, target)) || !collect(&r, right))
         return false;
     for (int k = 0; k < c->condition_count; k++)
         if (!(c->conditions[k]->kind == NODE_ELEMENT ? collect : collect_condition)(&r, c->conditions[k]))
             return false;
-    if (!settle_extents(&r) || !where_read(s, c, result->draft, &result->where))
+    if (!settle_extents(&r))
+        return false;
+
+    if (target)
+        split_for_divisions(s, result, target, false);
+    split_for_divisions(s, result, right, false);
+    for (int k = 0; k < c->condition_count; k++)
+        split_for_divisions(s, result, c->conditions[k], true);
+    if (!where_read(s, c, result->draft, &result->where))
         return false;
     for (int k = 0; k < result->mention_count; k++)
         if (!evaluate_subscripts(s, result->draft, &result->mentions[k]))

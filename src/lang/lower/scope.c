@@ -15,9 +15,16 @@ index_meaning *scope_index(scope *s, const symbol *name)
         m->statement = s->statement;
         m->loop = -1;
         m->sized_from = NULL;
+        m->split = NULL;
         m->extent = m->fixed ? m->passes : m->kind == DEFINED_SIZE ? m->number.integer : -1;
     }
     return m;
+}
+
+affine scope_index_form(scope *s, const symbol *name)
+{
+    const index_meaning *m = scope_index(s, name);
+    return m->split ? *m->split : affine_of_loop(m->loop);
 }
 
 array_meaning *scope_array(const scope *s, const symbol *name)

@@ -19,6 +19,7 @@ typedef struct {
     /* The rest holds for one statement only. */
     const clause *statement;
     int loop;                /* in the statement's draft, or -1 */
+    const affine *split;     /* NULL, or the index in terms of the loops that it has been split into */
     const array *sized_from; /* the array whose axis gave `extent`, if the index has no size */
     int sized_axis;
     int64_t extent; /* or -1 */
@@ -90,6 +91,8 @@ typedef struct {
 
 /* The index's meaning, with the statement's part brought up to date. */
 index_meaning *scope_index(scope *s, const symbol *name);
+/* An index of the current statement, in the loops of its draft. */
+affine scope_index_form(scope *s, const symbol *name);
 array_meaning *scope_array(const scope *s, const symbol *name);
 
 /* Gives the array its shape, which is copied. */

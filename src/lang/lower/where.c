@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "lang/lower/constant.h"
+#include "lang/lower/resolve.h"
 
 /* sign * f + shift */
 static affine moved(const affine *f, int sign, int64_t shift)
@@ -24,15 +25,27 @@ bool where_read(scope *s, const clause *c, const nest *draft, where_list *result
         affine difference;
         if (n->kind == NODE_ELEMENT)
             continue;
-        if (!constant_difference(s, n, draft, &difference))
-            return false;
+        node sides = *n;
+        sides.operation = EXPR_SUBTRACT;
+        division_obstacle obstacle = {.is_met = resolve_is_computed(s, n)};
+        if (obstacle.is_met || !constant_subscript(s, &sides, draft, &difference, &obstacle)) {
+            if (!obstacle.is_met)
+                return false;
+            where_condition computed = {.node = n, .is_computed = true};
+            for (loop_set loops = resolve_named_loops(s, n); loops; loops &= loops - 1)
+                computed.form.coefficient[__builtin_ctz(loops)] = 1;
+            add(s->arena, result, computed);
+            continue;
+        }
         expr_kind kind = n->operation;
         if (kind == EXPR_NOT_EQUAL)
-            add(s->arena, result, (where_condition){n, difference, true, 0});
+            add(s->arena, result, (where_condition){n, difference, .excludes = true});
         if (kind == EXPR_GREATER || kind == EXPR_GREATER_EQUAL || kind == EXPR_EQUAL)
-            add(s->arena, result, (where_condition){n, moved(&difference, 1, -(kind == EXPR_GREATER)), false, 0});
+            add(s->arena, result,
+                (where_condition){n, moved(&difference, 1, -(kind == EXPR_GREATER)), .excludes = false});
         if (kind == EXPR_LESS || kind == EXPR_LESS_EQUAL || kind == EXPR_EQUAL)
-            add(s->arena, result, (where_condition){n, moved(&difference, -1, -(kind == EXPR_LESS)), false, 0});
+            add(s->arena, result,
+                (where_condition){n, moved(&difference, -1, -(kind == EXPR_LESS)), .excludes = false});
     }
     return true;
 }

@@ -12,6 +12,8 @@ typedef struct {
     affine form; /* at least 0; or, if it excludes, not 0 */
     bool excludes;
     int stored; /* of a `stored` condition, its element's place in the draft; the form then only marks its loops */
+    bool is_computed; /* it is not affine, and likewise */
+    const expr *test; /* of such a one, once it is lowered */
 } where_condition;
 
 typedef struct {

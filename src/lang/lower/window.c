@@ -35,6 +35,8 @@ static window *window_of(const windows *w, const mention *m)
 {
     scope *s = w->scope;
     const nest *draft = w->resolved->draft;
+    if (m->computed_axes)
+        return NULL;
     window made = {.name = m->node->name, .motion = ARENA_NEW(s->arena, affine, m->node->count)};
     bool moves = false;
     for (int axis = 0; axis < m->node->count; axis++) {

@@ -2,6 +2,7 @@
 #include "opt/fusion/groups.h"
 
 #include "base/integer.h"
+#include "loopnest/run_limit.h"
 #include "loopnest/support.h"
 #include "opt/fusion/group_schedule.h"
 #include "tiler/kernel/gather.h"
@@ -56,8 +57,9 @@ static group_statement describe(const fusion *f, int time)
 {
     const nest *n = nest_at(f, time);
     group_statement s = {.nest = n, .time = time, .users = f->users[n->references[0].value->id]};
-    if (!dtype_is_plain(n->references[0].value->array->type) || nest_is_sparse(n) || nest_box_points(n) == 0 ||
-        nest_box_points(n) > NEST_MAX_MAGNITUDE / 1024 || array_elements(n->references[0].value->array) == 0)
+    if (!dtype_is_plain(n->references[0].value->array->type) || run_limit_of(n, &(run_limit){0}) || nest_is_sparse(n) ||
+        nest_box_points(n) == 0 || nest_box_points(n) > NEST_MAX_MAGNITUDE / 1024 ||
+        array_elements(n->references[0].value->array) == 0)
         return s;
     if (n->base && n->accumulates && (f->users[n->base->id] > 1 || nest_reads(n, n->base))) {
         const nest *map = fusion_as_map(f, time);
