@@ -113,3 +113,54 @@ def test_an_array_takes_its_extent_from_later_statements():
     np.testing.assert_allclose(got["M"], (q[:5] @ k.T).max(1))
     with pytest.raises(hbltile.Error, match="'r' has no extent"):
         hbltile.compile("M[r] = -inf; N[t] = M[t]")()
+
+
+LAYERS = """const eps = 1e-5
+function y, top = norm(x, g, power) {
+    mean[n] = x[n,d] / len(d)
+    spread[n] += (x[n,d] - mean[n])^2
+    y[n,d] = g[d] * (x[n,d] - mean[n]) / (spread[n] + eps)^power
+    top max= y[n,d]
+}
+function y = layer(x, W, g) {
+    h, unused = norm(x, g, 1/2)
+    y[n,e] = x[n,e] + tanh(sum(d: h[n,d] * W[d,e]))
+}
+"""
+
+
+def test_a_function_over_arrays_has_its_own_names_at_each_use():
+    def norm(x, g, power):
+        x = x - x.mean(1, keepdims=True)
+        return g * x / ((x**2).sum(1, keepdims=True) + 1e-5) ** power
+
+    rng = np.random.default_rng(4)
+    inputs = dict(X=rng.random((5, 4)), W=rng.random((3, 4, 4)), g=rng.random(4), Z=rng.random((2, 9)), k=rng.random(9))
+    text = (
+        "h[i,j] = X[i,j]; for n { A[i,j] = W[n,i,j]; h = layer(h, A, g) }; mean, top = norm(Z, k, 2); loss = h[i,j]^2"
+    )
+    program = hbltile.compile(LAYERS + text + "; dg = grad(loss, g); output h, mean, top, loss, dg")
+    got, h = program(**inputs), inputs["X"]
+    for w in inputs["W"]:
+        h = h + np.tanh(norm(h, inputs["g"], 0.5) @ w)
+    np.testing.assert_allclose(got["h"], h)
+    np.testing.assert_allclose(got["mean"], norm(inputs["Z"], inputs["k"], 2))
+    assert got["top"] == got["mean"].max()
+    up, down = (program(**{**inputs, "g": inputs["g"] + step})["loss"] for step in (1e-6, -1e-6))
+    np.testing.assert_allclose(got["dg"].sum(), (up - down) / 2e-6, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "body, use, message",
+    [
+        ("y[i] = x[i] * a[i]", "b = f(a)", "pass 'a' to it"),
+        ("x[i] = 2; y[i] = x[i]", "b = f(a)", "cannot write 'a'"),
+        ("y = f(x)", "b = f(a)", "cannot use itself"),
+        ("z[i] = x[i]", "b = f(a)", "never writes its result 'y'"),
+        ("y[i] = x[i]", "b = f(a, a)", "takes 1 argument and gives 1 result"),
+        ("y[i] = x[i]", "b[i] = f(a[i])", "a statement of its own"),
+    ],
+)
+def test_a_function_over_arrays_is_refused_with_the_cause(body, use, message):
+    with pytest.raises(hbltile.Error, match=message):
+        hbltile.compile(f"function y = f(x) {{ {body} }}; {use}")(a=np.ones(3))

@@ -1,4 +1,5 @@
 /* The statements and declarations of the language. A function that fails has filled in the diagnostic. */
+#include "lang/array_function.h"
 #include "lang/lower/where.h"
 #include "lang/parser.h"
 #include "loopnest/operations.h"
@@ -8,9 +9,12 @@ static bool definition(parser *p, clause *c)
 {
     if (!parser_names(p, "a name", &c->names, &c->name_count) || !parser_expect(p, "="))
         return false;
-    for (int k = 0; k < c->name_count; k++)
-        c->names[k]->name->definitions++;
     c->right = parser_expression(p);
+    for (int k = 0; k < c->name_count; k++) {
+        array_function_shadow(p, c->names[k]);
+        if (!c->names[k]->name->definitions++)
+            c->names[k]->name->defined_at = p->syntax->clause_count;
+    }
     if (c->right && parser_at(p, ","))
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, p->token.at,
                          "each value needs a statement of its own, as in size i = 2; size j = 3");
@@ -349,7 +353,7 @@ static bool function_definition(parser *p, clause *c)
     if (!c->left)
         return false;
     symbol *name = c->left->name;
-    if (is_built_in || name->function)
+    if (is_built_in || name->function || name->array_function)
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, c->left->at, "there is already a function named '%s'", name->text);
     user_function *f = ARENA_NEW(p->syntax->arena, user_function, 1);
     f->name = name;
@@ -413,8 +417,6 @@ static bool read_clause(parser *p, clause *c)
     return assignment(p, c);
 }
 
-static bool read_clauses(parser *p, int depth);
-
 /* After a block's head, which is the last clause: clauses "}" */
 static bool block_body(parser *p, int depth)
 {
@@ -423,27 +425,36 @@ static bool block_body(parser *p, int depth)
     if (depth > PROGRAM_MAX_DEPTH)
         return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, s->clauses[head].at,
                          "blocks are nested deeper than the limit of %d", PROGRAM_MAX_DEPTH);
-    if (!read_clauses(p, depth))
+    if (!grammar_read_clauses(p, depth))
         return false;
     s->clauses[head].inner_count = s->clause_count - head - 1;
     return parser_accept(p, "}") ||
            DIAG_FAIL(p->diag, HBLTILE_INVALID, s->clauses[head].at, "this block has no closing '}'");
 }
 
-/* Up to a "}" or the end of the program. */
-static bool read_clauses(parser *p, int depth)
+clause *grammar_add_clause(parser *p)
 {
-    syntax *s = p->syntax;
+    if (p->syntax->clause_count < SYNTAX_MAX_STATEMENTS)
+        return ARENA_PUSH(p->syntax->arena, p->syntax->clauses, p->syntax->clause_count);
+    diag_set(p->diag, HBLTILE_UNSUPPORTED, p->token.at, "the program has more statements than the limit of %d",
+             SYNTAX_MAX_STATEMENTS);
+    return NULL;
+}
+
+bool grammar_read_clauses(parser *p, int depth)
+{
     while (p->token.kind != TOKEN_END && !parser_at(p, "}")) {
         if (p->token.kind == TOKEN_SEPARATOR) {
             parser_advance(p);
             continue;
         }
-        if (s->clause_count == SYNTAX_MAX_STATEMENTS)
-            return DIAG_FAIL(p->diag, HBLTILE_UNSUPPORTED, p->token.at,
-                             "the program has more statements than the limit of %d", SYNTAX_MAX_STATEMENTS);
-        clause *c = ARENA_PUSH(s->arena, s->clauses, s->clause_count);
-        if (!read_clause(p, c))
+        if (array_function_comes(p)) {
+            if (!array_function_read(p, depth))
+                return false;
+            continue;
+        }
+        clause *c = grammar_add_clause(p);
+        if (!c || !read_clause(p, c))
             return false;
         for (int k = 0; k < c->result_count; k++)
             c->results[k]->name->is_written = true;
@@ -463,6 +474,6 @@ bool grammar_read(syntax *s, lexer source)
 {
     parser p = {.syntax = s, .diag = source.diag, .lexer = source};
     parser_advance(&p);
-    return read_clauses(&p, 0) &&
+    return grammar_read_clauses(&p, 0) &&
            (p.token.kind == TOKEN_END || DIAG_FAIL(p.diag, HBLTILE_INVALID, p.token.at, "this '}' closes no block"));
 }

@@ -195,7 +195,7 @@ static bool read_clause(scope *s, const clause *c)
     case CLAUSE_ARRAY:
         return read_declaration(s, c);
     case CLAUSE_ASSIGNMENT:
-        return lower_assignment(s, c);
+        return c->copies_whole ? lower_whole_copy(s, c) : lower_assignment(s, c);
     case CLAUSE_DERIVATIVE:
         return lower_derivative(s, c);
     case CLAUSE_CALL:
@@ -258,7 +258,7 @@ static bool settle_outputs(scope *s)
     }
     bool listed = p->output_count > 0 || s->given->only_wanted;
     for (int id = 0; !listed && id < s->syntax->symbol_count; id++)
-        if (s->arrays[id].unread)
+        if (s->arrays[id].unread && !s->syntax->symbols[id]->own_name)
             add_output(s, s->syntax->symbols[id]->text, NOWHERE);
     for (int k = 0; k < s->given->wanted_count; k++)
         if (!add_output(s, s->given->wanted[k], NOWHERE))
@@ -272,6 +272,12 @@ static bool settle_inputs(scope *s)
 {
     for (int id = 0; id < s->syntax->symbol_count; id++) {
         const array_meaning *m = &s->arrays[id];
+        const char *own_name = s->syntax->symbols[id]->own_name;
+        if (own_name && m->is_input)
+            return SCOPE_FAIL(s, m->shaped_at,
+                              "a function sees only its arguments, and earlier sizes and consts; pass '%s' to it, or "
+                              "give that a value first",
+                              own_name);
         if (m->given && !m->is_input)
             return refuse_given_array(s, m->given->name, m->assigned);
     }

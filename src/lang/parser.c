@@ -1,5 +1,6 @@
 #include "lang/parser.h"
 
+#include "lang/array_function.h"
 #include "loopnest/operations.h"
 
 #include <math.h>
@@ -162,7 +163,7 @@ node *parser_name(parser *p, const char *what)
     node *n = new_node(p, NODE_NAME, &p->token);
     n->name = syntax_symbol(p->syntax, n->begin, (size_t)(n->end - n->begin));
     parser_advance(p);
-    return n;
+    return array_function_rename(p, n) ? n : NULL;
 }
 
 /* names = NAME {"," NAME} */
@@ -361,6 +362,10 @@ static bool identify_function(const parser *p, node *n)
     if (p->defining && p->defining->name == n->name)
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at,
                          "%s cannot use itself: there is no recursion, but a repeat block can iterate", n->name->text);
+    if (n->name->array_function)
+        return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at,
+                         "%s takes whole arrays, so it is a statement of its own: Y = %s(X)", n->name->text,
+                         n->name->text);
     if (parser_at_function(p))
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, n->at, "%.*s is a statement of its own: G = %.*s(...)", length,
                          n->begin, length, n->begin);

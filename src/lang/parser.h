@@ -14,6 +14,7 @@ typedef struct {
     bool in_subscript;
     const user_function *defining;
     int applied_nodes;
+    struct function_use *use; /* of the function over arrays whose body is being read, or NULL */
 } parser;
 
 void parser_advance(parser *p);

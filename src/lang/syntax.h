@@ -19,12 +19,17 @@ enum {
 typedef struct {
     const char *text;
     int id;
-    int definitions;                      /* by `size` and `const` */
-    bool in_subscript, stands_alone;      /* it occurs where an index can, or where only a number or a scalar can */
-    bool is_written;                      /* by some statement */
-    const struct node *first_element;     /* the first NODE_ELEMENT of this name */
-    uint32_t mixed_axes;                  /* the axes whose subscripts are not all one lone name */
-    const struct user_function *function; /* from the end of its definition on */
+    int definitions;                       /* by `size` and `const` */
+    bool in_subscript, stands_alone;       /* it occurs where an index can, or where only a number or a scalar can */
+    bool is_written;                       /* by some statement */
+    const struct node *first_element;      /* the first NODE_ELEMENT of this name */
+    uint32_t mixed_axes;                   /* the axes whose subscripts are not all one lone name */
+    const struct user_function *function;  /* from the end of its definition on */
+    struct array_function *array_function; /* likewise */
+    int defined_at;                        /* the number of clauses up to its first `size` or `const`; or 0 */
+    /* Of a name that belongs to one use of a function over arrays: the name in the body, and the use's first clause. */
+    const char *own_name;
+    int first_clause;
 } symbol;
 
 typedef enum {
@@ -117,6 +122,7 @@ typedef struct {
     dtype type;
     reduction reduce;
     bool accumulates, subtracts, relative;
+    bool copies_whole; /* an assignment of one bare name to another, which are whole arrays */
 } clause;
 
 /* Start from (syntax){.arena = a, .symbols_by_text.arena = a}. */

@@ -3,6 +3,7 @@
 #include "loopnest/call.h"
 #include "loopnest/draft.h"
 #include "loopnest/operations.h"
+#include "loopnest/picking.h"
 #include "loopnest/timeline.h"
 
 typedef struct {
@@ -75,12 +76,14 @@ static bool type_nest(typing *t, const nest *n)
 
 static bool type_call(typing *t, const call *c)
 {
-    const int arrays = c->kind == CALL_READ_WINDOW ? 1 : c->kind == CALL_WRITE_WINDOW ? 2 : c->argument_count;
-    bool any = call_moves_window(c) && is_complex(c->results[0].value);
+    const bool moves = call_moves_window(c) || call_picks(c),
+               writes = c->kind == CALL_WRITE_WINDOW || c->kind == CALL_SCATTER;
+    const int arrays = moves ? 1 + writes : c->argument_count;
+    bool any = moves && is_complex(c->results[0].value);
     for (int k = 0; k < arrays; k++)
         any |= is_complex(c->arguments[k].value);
 
-    for (int k = 0; any && call_moves_window(c) && k < arrays; k++)
+    for (int k = 0; any && moves && k < arrays; k++)
         if (!require_complex(t, c->arguments[k].value, c->at))
             return false;
     for (int k = 0; any && k < c->result_count; k++) {

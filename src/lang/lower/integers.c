@@ -151,7 +151,7 @@ static void survey_assignment(inference *f, const clause *c)
         f->has_sparse |= c->conditions[k]->kind == NODE_ELEMENT;
     }
     left->is_met = left->is_unread = true;
-    left->is_scalar |= c->left->kind == NODE_NAME;
+    left->is_scalar |= c->left->kind == NODE_NAME && !c->copies_whole;
 }
 
 static void set_type(inference *f, const symbol *name, dtype type)
@@ -358,7 +358,7 @@ static void require_outputs(inference *f)
     for (int k = 0; k < f->scope->given->wanted_count; k++)
         require_output(f, syntax_find(tree, f->scope->given->wanted[k]));
     for (int id = 0; id < tree->symbol_count; id++)
-        if (f->has_huge || (!are_listed && f->uses[id].is_unread))
+        if (f->has_huge || (!are_listed && f->uses[id].is_unread && !tree->symbols[id]->own_name))
             require_output(f, tree->symbols[id]);
 }
 

@@ -6,6 +6,7 @@
 
 /* One nest for each set of summed indices, after those of the sums that need an array of their own. */
 bool lower_assignment(scope *s, const clause *c);
+bool lower_whole_copy(scope *s, const clause *c);
 /* The comparison of an `until`, as a nest that is not added to the program. NULL on failure. */
 nest *lower_condition(scope *s, const clause *c);
 bool lower_derivative(scope *s, const clause *c);

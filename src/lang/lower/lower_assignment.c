@@ -515,6 +515,40 @@ static bool check_sparse_start(scope *s, const clause *c)
                       m->array->name, reduction_identity(c->reduce));
 }
 
+/* What a statement accumulates into, or scatters into as it does a cache, may come from the caller. A function's own
+ * array starts at the identity instead. NULL stands for zeros. */
+static const value *earlier_value(lowering *w)
+{
+    scope *s = w->scope;
+    const clause *c = w->clause;
+    const array_meaning *m = scope_array(s, c->left->name);
+    if (!c->accumulates && (!w->resolved.mentions[0].computed_axes || m->current))
+        return scope_base(s, c->left->name);
+    if (m->current || !c->left->name->own_name || (m->carrier && c->reduce != REDUCE_SUM))
+        return scope_read_to_accumulate(s, c->left->name, c->reduce);
+    if (m->carrier || !w->resolved.mentions[0].computed_axes)
+        return scope_base(s, c->left->name);
+
+    nest *draft = draft_over_array(s->arena, scope_new_value(s, m->array));
+    draft->at = c->at;
+    nest *n = draft_finish(s->arena, draft, draft->references[0], expr_number(s->arena, reduction_identity(c->reduce)),
+                           0, NULL);
+    scope_add_statement(s, (statement){.kind = STATEMENT_NEST, .nest = n});
+    return n->references[0].value;
+}
+
+bool lower_whole_copy(scope *s, const clause *c)
+{
+    const value *from = scope_read_whole(s, c->right);
+    if (!from || (from->array->rank == 0 && !resolve_scalar_target(s, c->left)) ||
+        !scope_take_shape(s, c->left, from->array->rank, from->array->shape, "the function's result"))
+        return false;
+    const value *to = scope_new_value(s, scope_array(s, c->left->name)->array);
+    scope_add_statement(s, (statement){.kind = STATEMENT_NEST, .nest = draft_whole_copy(s->arena, to, from, c->at)});
+    scope_write(s, c->left->name, to);
+    return true;
+}
+
 bool lower_assignment(scope *s, const clause *c)
 {
     lowering w = {.scope = s, .clause = c};
@@ -531,9 +565,7 @@ bool lower_assignment(scope *s, const clause *c)
     const symbol *name = c->left->name;
     if (!check_sparse_start(s, c))
         return false;
-    /* What a scatter leaves showing may come from the caller, as a cache does. */
-    const bool updates = c->accumulates || (w.resolved.mentions[0].computed_axes && !scope_array(s, name)->current);
-    const value *whole = updates ? scope_read_to_accumulate(s, name, c->reduce) : scope_base(s, name);
+    const value *whole = earlier_value(&w);
     const array *target = windows_array(&w.windows, 0);
     if (!check_indices_fit(&w, target))
         return false;

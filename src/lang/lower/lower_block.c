@@ -99,7 +99,9 @@ static carriers carry_written_arrays(scope *s, const clause *c, const repetition
     for (const clause *inner = c; inner <= c + c->inner_count; inner++)
         for (int k = 0; k < inner->result_count; k++) {
             array_meaning *m = scope_array(s, inner->results[k]->name);
-            if (m->carrier && m->carrier->block == r)
+            const symbol *name = inner->results[k]->name;
+            const bool starts_in_each_pass = name->own_name && name->first_clause > c - s->syntax->clauses;
+            if ((m->carrier && m->carrier->block == r) || starts_in_each_pass)
                 continue;
             carrier made = {inner->results[k]->name, r, {.initial = m->current}, m->carrier};
             if (m->current) {

@@ -3,6 +3,7 @@
 #include "loopnest/call.h"
 #include "loopnest/flow.h"
 #include "loopnest/operations.h"
+#include "loopnest/picking.h"
 #include "loopnest/symmetry.h"
 #include "opt/complex/pair.h"
 
@@ -194,6 +195,34 @@ static void split_derivative(splitter *s, const derivative *old)
     splitter_deliver(s, result, d->result, d->at);
 }
 
+/* The two parts of a number move together, as one more loop. */
+static void split_picking(splitter *s, const call *c)
+{
+    call *made = ARENA_COPY(s->arena, c, 1);
+    made->results = ARENA_COPY(s->arena, c->results, 1);
+    made->arguments = ARENA_COPY(s->arena, c->arguments, c->argument_count);
+    const bool is_complex = dtype_is_complex(c->results[0].value->array->type);
+    if (is_complex && (c->picking->reduce != REDUCE_SUM || c->picking->pad != 0 || c->loop_count == NEST_MAX_LOOPS)) {
+        diag_set(s->diag, HBLTILE_UNSUPPORTED, c->at,
+                 "at subscripts that are known only at run time, complex numbers can only be read, set or added, with "
+                 "no `pad` but 0");
+        s->failed = true;
+        return;
+    }
+
+    if (is_complex)
+        made->loops[made->loop_count++] = (loop){"part", 2};
+    for (int k = 0; k <= c->argument_count; k++) {
+        call_operand *operand = k ? &made->arguments[k - 1] : made->results;
+        const int rank = operand->value->array->rank;
+        int *loops = ARENA_NEW(s->arena, int, rank + 1);
+        for (int axis = 0; axis <= rank; axis++)
+            loops[axis] = axis < rank ? operand->loops[axis] : c->loop_count;
+        *operand = (call_operand){splitter_value(s, operand->value), loops};
+    }
+    builder_add(&s->builder, statement_of_call(made));
+}
+
 static void split_block(splitter *s, const block *b);
 
 static void split_repetition(splitter *s, const repetition *old)
@@ -225,7 +254,9 @@ static void split_block(splitter *s, const block *b)
         else if (own->kind == STATEMENT_NEST)
             builder_add(&s->builder, *own);
         else if (own->kind == STATEMENT_CALL)
-            (call_moves_window(own->call) ? split_window : split_call)(s, own->call);
+            (call_moves_window(own->call) ? split_window
+             : call_picks(own->call)      ? split_picking
+                                          : split_call)(s, own->call);
         else if (own->kind == STATEMENT_DERIVATIVE)
             split_derivative(s, own->derivative);
         else if (own->kind == STATEMENT_DETACH)
