@@ -135,6 +135,7 @@ def test_a_position_limits_a_cache_that_is_updated_in_place():
 
 def test_emitted_c_picks_and_reports(tmp_path):
     (tmp_path / "kernel.c").write_text(hbltile.emit("array at i64;" + ATTENTION))
+    assert (tmp_path / "kernel.c").read_text().count("&shifted") == 3
     command = ["cc", "-O1", "-Wall", "-Werror", "-shared", "-fPIC", "kernel.c", "-o", "kernel.so"]
     subprocess.run(command, cwd=tmp_path, check=True)
     k = rng.random((4, 2, 64))
@@ -167,5 +168,5 @@ def test_divisions_round_down(subscript, count):
 
 def test_a_division_that_splits_its_loop_needs_no_gather():
     text = "size i, j = 64; array x[32,16]; y[i,j] = x[i/2, j/4]"
-    assert "picked" not in hbltile.show(text).program
-    assert "picked" in hbltile.show(text.replace("64", "63")).program
+    assert "x_at" not in hbltile.show(text).program
+    assert "x_at" in hbltile.show(text.replace("64", "63")).program

@@ -171,6 +171,7 @@ static void run_chunks(const stepper *s, const plan_step *step, const runner *r,
         int64_t i64;
         int32_t i32;
     } shifted;
+    void *const given = arrays[limit->scalar];
     arrays[limit->scalar] = &shifted;
     for (int64_t first = 0; first == 0 || (first < limit->extent && first - limit->reach <= at);
          first += limit->chunk) {
@@ -179,6 +180,7 @@ static void run_chunks(const stepper *s, const plan_step *step, const runner *r,
         for (int b = 0; first + limit->chunk < limit->extent && b < step->buffer_count; b++)
             arrays[b] = (char *)arrays[b] + limit->advances[b];
     }
+    arrays[limit->scalar] = given;
 }
 
 static outcome run_step(const run *now, const plan_step *step, runner *r)

@@ -157,5 +157,6 @@ const nest *run_limit_chunk(arena *a, const nest *n, const run_limit *limit)
     nest *chunk = nest_copy(a, n);
     chunk->loops[limit->loop].extent = limit->chunk;
     chunk->accumulates = true;
+    chunk->base = n->references[0].value; /* what the chunks before it have left */
     return chunk;
 }

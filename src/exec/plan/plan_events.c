@@ -89,7 +89,7 @@ static void add_nest_steps(planner *p, int time, const nest *n)
         add_sparse_steps(p, time, n, target);
         return;
     }
-    if (!m->base && m->plan.start != START_ANYTHING && !planner_is_completed(p, time))
+    if (!m->base && m->plan.start != START_ANYTHING && (m->limit || !planner_is_completed(p, time)))
         planner_add_step(p, STEP_FILL, time, 1, target)->number = reduction_identity(n->reduce);
     if (m->base)
         planner_add_copy(p, time, target, buffer_of(p, m->base));

@@ -254,7 +254,7 @@ static bool find_position(inference *f, const symbol *name)
     const bool is_whole = !m->numbers.has_fractions && m->numbers.has_inputs;
     const bool has_no_other_use = m->given && use->is_scalar && !use->is_operand && !name->is_written;
     if (!use->is_index && (use->is_limit || has_no_other_use || (use->is_typed && is_whole))) {
-        m->is_position = use->is_scalar || use->is_limit;
+        m->is_position = use->is_scalar || (use->is_limit && f->scope->indices[name->id].override);
     } else if (!use->is_index && use->is_scalar && is_whole) {
         m->is_position = true;
         if (use->is_repeated)
