@@ -87,7 +87,7 @@ Test(where, is_refused_where_it_is_unclear)
     expect_refusal("y[i] = A[i,j] + x[i] where j <= i", "every term");
     expect_refusal("y[i,j] = A[i,j] / sum(j: A[i,j]) where j <= i", "statement of its own");
     expect_refusal("y[i] = x[i] where i < n", "len(n)");
-    expect_refusal("y[i] = x[i] where x[i] > 0", "when(");
+    expect_refusal("y[i] = x[i] where z[i] > 0", "when(");
     expect_refusal("y[i] = A[i,j] where 0 < j < i", "'and'");
     expect_refusal("y[i] = A[i,j] where i * j < 2", "not affine");
     expect_refusal("y[i] = x[i] where i", "comparison");
