@@ -103,15 +103,15 @@ static rank_group *join(const int *handle, int *rank, int *size, int *node_size)
 }
 
 /* This is where ranks wait while another compiles or checks. MPI would spin, on cores that the other could use. */
-static void wait_patiently(MPI_Request *request)
+static void nap_until_done(MPI_Request request)
 {
     const double patient_from = MPI_Wtime() + SPINNING_SECONDS;
-    for (int done = 0; MPI_Request_get_status(*request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;)
+    for (int done = 0; MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;)
         if (MPI_Wtime() > patient_from)
             nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
-    MPI_Wait(request, MPI_STATUS_IGNORE); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): the caller started it */
 }
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it cannot follow requests from one loop to the next */
 /* A host that started MPI may have ended it too. The others may wait in any group, so all votes are cast at once. */
 static void stop(void)
 {
@@ -129,7 +129,8 @@ static void stop(void)
         rank_group *g = groups;
         groups = g->next;
         if (!ended) {
-            wait_patiently(&g->farewell);
+            nap_until_done(g->farewell);
+            MPI_Wait(&g->farewell, MPI_STATUS_IGNORE);
             MPI_Comm_free(&g->ranks);
         }
         free(g);
@@ -137,6 +138,7 @@ static void stop(void)
     if (started_here && !ended)
         MPI_Finalize();
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static size_t count_pieces(int count, const message *messages, int piece_bytes)
 {
@@ -180,7 +182,8 @@ static void least(rank_group *g, int64_t *numbers, int count)
 {
     MPI_Request request;
     MPI_Iallreduce(MPI_IN_PLACE, numbers, count, MPI_INT64_T, MPI_MIN, g->ranks, &request);
-    wait_patiently(&request);
+    nap_until_done(request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 static int vote(rank_group *g, int own)

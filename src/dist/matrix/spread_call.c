@@ -121,7 +121,10 @@ const array *spread_call_factors(arena *a, const spread_call *s)
 
 static factors factors_at(const spread_call *s, double *data)
 {
-    factors f = {.outcome = data, .numbers = data + 1, .pivots = (int *)(data + 1 + 2 * (int64_t)s->shorter)};
+    factors f = {0};
+    f.outcome = data;
+    f.numbers = data + 1;
+    f.pivots = (int *)(f.numbers + 2 * (int64_t)s->shorter);
     f.left = cyclic_matrix_at(&s->lattice, s->rows, left_columns(s), f.numbers + number_count(s));
     f.right = cyclic_matrix_at(&s->lattice, right_rows(s), s->columns,
                                f.left.data + cyclic_matrix_room(&s->lattice, s->rows, left_columns(s)));
