@@ -352,8 +352,9 @@ HBLTILE_API const char *hbltile_comm_notice(const hbltile_comm *comm);
 /* A rank that has failed by itself calls this in place of the others' next call, which then fails with the message. */
 HBLTILE_API void hbltile_comm_fail(hbltile_comm *comm, const char *message);
 
-/* Zeros of "f32" or "f64", or a scalar "number" as in hbltile_options_set_type. `storage` is "" for dense, "sparse", or
- * symmetries as a declaration has them, such as "symmetric(1,2)". A symmetric array is packed. */
+/* Zeros of "f32", "f64", "c64" or "c128"; or a scalar "number" or "complex number", of doubles, which leaves the
+ * precision of a result to the other operands. `storage` is "" for dense, "sparse", or symmetries as a declaration has
+ * them, such as "symmetric(1,2)". A symmetric array is packed. */
 HBLTILE_API hbltile_status hbltile_spread_zeros(hbltile_spread **array, hbltile_comm *comm, const char *type, int rank,
                                                 const int64_t *shape, const char *storage, hbltile_diag *diag);
 /* From a whole dense array, with strides as in hbltile_kernel_run_strided. Only the rank `root` need have its data. If
@@ -381,7 +382,7 @@ HBLTILE_API void *hbltile_spread_local(hbltile_spread *array, int64_t *first, in
 HBLTILE_API hbltile_status hbltile_spread_gather(const hbltile_spread *array, void *data, hbltile_diag *diag);
 /* Each rank names any elements, with all the coordinates of one after those of another. Of several values for one
  * element, the last of the highest rank stays, unless `adds` has them all added to it. An element of a symmetric array
- * changes with its images. */
+ * changes with its images. A complex one has two values. */
 HBLTILE_API hbltile_status hbltile_spread_read(const hbltile_spread *array, int64_t count, const int64_t *coordinates,
                                                double *values, hbltile_diag *diag);
 HBLTILE_API hbltile_status hbltile_spread_write(hbltile_spread *array, int64_t count, const int64_t *coordinates,

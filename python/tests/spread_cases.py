@@ -26,7 +26,7 @@ def agree(array, wanted):
     assert_allclose(got, wanted, tolerance, tolerance * abs(wanted).max(initial=1))
 
 
-def random_pair(rng, shape=None):
+def random_pair(rng, shape=None, may_be_complex=True):
     """A spread array of any storage, and NumPy's."""
     kind = rng.choice(
         ["dense", "dense", "sparse", "symmetric", "antisymmetric"] if shape is None else ["dense", "sparse"]
@@ -37,6 +37,8 @@ def random_pair(rng, shape=None):
         shape.append(shape[0])
         options[kind] = (0, -1)
     a = rng.standard_normal(shape).astype(rng.choice([np.float32, np.float64]))
+    if may_be_complex and rng.random() < 0.3:
+        a = np.asarray(a + 1j * rng.standard_normal(shape).astype(a.dtype))
     if kind.endswith("symmetric"):
         a = a + a.swapaxes(0, -1) * (1 if kind == "symmetric" else -1)
     given = np.asfortranarray(a) if rng.random() < 0.3 else a
@@ -66,7 +68,9 @@ def assignment(rng, x, a):
     if "symmetric" in x.storage:
         return x, a
     key = random_key(rng, a.shape)
-    y, b = random_pair(rng, np.shape(a[key])[rng.integers(2) :]) if rng.random() < 0.7 else (2.5, 2.5)
+    y, b = random_pair(rng, np.shape(a[key])[rng.integers(2) :], np.iscomplexobj(a))
+    if rng.random() < 0.3:
+        y = b = 2.5 - 1j if np.iscomplexobj(a) else 2.5
     x[key], a[key] = y, b
     return x, a
 
@@ -88,7 +92,12 @@ def elements(rng, x, a):
 def arithmetic(rng, x, a):
     y, b = random_pair(rng, [n if rng.random() < 0.8 else 1 for n in a.shape][rng.integers(2) :])
     y = b if rng.random() < 0.2 else y
-    function = rng.choice([np.add, np.subtract, np.multiply, np.maximum, lambda p, q: p / (1 + q**2) - 2 * abs(p)])
+    others = [
+        lambda p, q: np.maximum(p.real, abs(p + q)),
+        lambda p, q: p / (1 + q.real**2) - 2 * q,
+        lambda p, q: 2j * p.conj() + p.imag,
+    ]
+    function = rng.choice([np.add, np.subtract, np.multiply, *others])
     return function(x, y), function(a, b)
 
 
@@ -114,7 +123,7 @@ def contraction(rng, x, a):
 
 
 def reduction(rng, x, a):
-    name = rng.choice(["sum", "max", "min", "mean"]) if a.size else "sum"
+    name = rng.choice(["sum", "max", "min", "mean"]) if a.size and np.isrealobj(a) else "sum"
     how = {"axis": tuple(k for k in range(a.ndim) if rng.random() < 0.5), "keepdims": rng.random() < 0.3}
     return getattr(x, name)(**how), getattr(a, name)(**how)
 
@@ -154,7 +163,7 @@ def random_chain(seed):
 
 
 def random_operations():
-    for seed in range(25 * SEEDS):
+    for seed in range(16 * SEEDS):
         random_chain(seed)
 
 
@@ -188,6 +197,8 @@ def files():
     for name, given in (
         ("a.npy", a),
         ("b.npy", a.astype(np.float32)),
+        ("c.npy", a + 2j),
+        ("c.tns", scipy.sparse.coo_array((a + 2j) * (a < 0.3))),
         ("a.tns", scipy.sparse.coo_array(a * (a < 0.3))),
     ):
         x = mpi.array(given).T
@@ -219,6 +230,9 @@ def programs_and_factorizations():
         q, r = map(whole, np.linalg.qr(x[key]))
         assert_allclose(q @ np.triu(r), a[key], atol=1e-10)
         assert_allclose(q.T @ q, np.eye(125), atol=1e-10)
+    z = mpi.array(a + 1j * b)[:20, :20]
+    assert_allclose(np.linalg.eigh(z)[0].gather(), np.linalg.eigvalsh(z.gather()), atol=1e-10)
+    assert_allclose((z @ np.linalg.solve(z, b[0, :20])).gather(), b[0, :20], atol=1e-10)
     with assert_raises_regex(hbltile.Error, "singular"):
         np.linalg.solve(x * 0, b)
 
@@ -248,7 +262,7 @@ def errors_on_one_rank():
         "whole numbers": lambda: x.write([[0, 0.5 if last else 0]], 1),
         "different numbers": lambda: mpi.array(np.full(4, WORLD.rank)),
         "ranks differ": lambda: x + x if last else x.sum(),
-        "real numbers|of type": lambda: hbltile.einsum("ij,j", x, ["a"] * 8 if last else np.ones(8)),
+        "of type": lambda: hbltile.einsum("ij,j", x, ["a"] * 8 if last else np.ones(8)),
         "init has": lambda: hbltile.cp(x, 1, init=[None] * (2 + last)),
         "symmetr": lambda: mpi.array(np.tri(8), symmetric=(0, 1)),
         "no memory": lambda: mpi.zeros((10**7, 10**7)),

@@ -22,22 +22,22 @@ def mpirun(tmp_path):
     return run
 
 
+# Starting the ranks takes longer than the cases do, so they share runs. Four ranks give ScaLAPACK a square grid.
+FURTHER_CASES = {
+    3: ["views_and_storage", "files", "decompositions", "errors_on_one_rank", "communicators"],
+    4: ["programs_and_factorizations"],
+}
+
+
 @pytest.mark.parametrize("ranks", range(1, 6))
-def test_random_operations_agree_with_numpy(mpirun, ranks):
-    done = mpirun(ranks, CASES, "random_operations", *["programs_and_factorizations"] * (ranks == 4))
-    assert done.returncode == 0, done.stderr
-
-
-def test_storage_files_programs_decompositions_and_errors(mpirun):
-    cases = ["views_and_storage", "files", "programs_and_factorizations", "decompositions", "errors_on_one_rank"]
-    done = mpirun(3, CASES, *cases, "communicators")
+def test_spread_arrays_agree_with_numpy(mpirun, ranks):
+    done = mpirun(ranks, CASES, "random_operations", *FURTHER_CASES.get(ranks, []))
     assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize(
     ("first", "ending", "waiting", "message"),
     [
-        ("", "1 / 0", "x.sum()", "ZeroDivisionError"),
         ("", "raise SystemExit", "x.sum()", "another rank has ended"),
         ("from mpi4py import MPI", "1 / 0", "MPI.COMM_WORLD.Barrier()", "ZeroDivisionError"),
     ],

@@ -191,6 +191,8 @@ static bool open_spread(spread_job *on_ranks, void *context)
     const hbltile_spread *mask = job->spread_mask;
     const cp_options *o = &job->options->cp;
     arena *a = on_ranks->arena;
+    if (job->spread->whole.has_pairs || (mask && mask->whole.has_pairs))
+        return DIAG_FAIL(on_ranks->diag, HBLTILE_UNSUPPORTED, NOWHERE, "a decomposition over ranks takes real numbers");
     const char *shape = spread_shape_text(a, job->spread->whole.rank, job->spread->whole.shape);
     if (mask && strcmp(shape, spread_shape_text(a, mask->whole.rank, mask->whole.shape)) != 0)
         return DIAG_FAIL(on_ranks->diag, HBLTILE_INVALID, NOWHERE, "the mask must have the tensor's shape, %s", shape);

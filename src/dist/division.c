@@ -157,7 +157,9 @@ division layout_plain(const array *of, int ranks)
 
 division layout_balanced(const array *of, int ranks)
 {
-    division layout = layout_plain(of, ranks);
+    array numbers = *of;
+    numbers.rank -= of->has_pairs;
+    division layout = layout_plain(&numbers, ranks);
     for (const cut *c = layout.cuts; c < layout.cuts + layout.cut_count; c++)
         layout.cyclic |= of->sparse_axes & UINT32_C(1) << c->along;
     return layout;

@@ -49,7 +49,8 @@ division layout_slabs(const array *of, int ranks);
 void layout_complete(division *layout, const array *of, uint32_t spared);
 /* Blocks of the leading axes. A scalar is on every rank. */
 division layout_plain(const array *of, int ranks);
-/* The same, but a sparse array's places are dealt out in turn, since its entries tend to cluster. */
+/* The same, but a sparse array's places are dealt out in turn, since its entries tend to cluster. The parts of
+ * a complex number stay together. */
 division layout_balanced(const array *of, int ranks);
 /* Whether the array is small, or no rank has much more than its share. */
 bool layout_suits(const division *layout, const array *of, int ranks);

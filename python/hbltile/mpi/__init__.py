@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._errors import Error
-from .._program import Options, Settings, c_string, type_name
+from .._program import Options, Settings, c_string
 from . import _numpy, _stored  # noqa: F401
 from ._array import Array
 from ._ranks import Ranks, ranks_of
-from ._stored import SPARSE, Stored, element_type, made_by, new_zeros, shape_of, stored_as
+from ._stored import SPARSE, TYPE_NAMES, Stored, element_type, made_by, new_zeros, shape_of, stored_as
 from ._view import axes_of
 
 __all__ = ["Array", "array", "communicator", "load", "zeros"]
@@ -106,7 +106,7 @@ def load(
     """From a file of any format that `hbltile.load` takes, which all ranks can reach. Each keeps only its part."""
     ranks = ranks_of(comm)
     with ranks.together():
-        name = None if dtype is None else type_name(element_type(dtype))
+        name = None if dtype is None else TYPE_NAMES[element_type(dtype)]
         options = Options(Settings(options={"dtype": name, "index_base": index_base}))
         made = made_by(ranks, _stored.load, ranks.handle, c_string(path), options.handle)
         return _as_asked(made, sparse, symmetric, antisymmetric)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._arrays import NUMBERS, real_array
+from .._arrays import NUMBERS, numeric_array
 from .._errors import BadType, Error
 from .._program import Options, Settings, Source, c_string
 from .._spread import Spread
@@ -34,7 +34,7 @@ EXPRESSIONS = {
     **{"negative": "-a", "positive": "a", "absolute": "abs(a)", "square": "a ^ 2", "reciprocal": "1 / a"},
     **{"maximum": "max(a, b)", "minimum": "min(a, b)", "equal": "(a == b)", "not_equal": "(a != b)"},
     **{"less": "(a < b)", "less_equal": "(a <= b)", "greater": "(a > b)", "greater_equal": "(a >= b)"},
-    **{"fabs": "abs(a)", "conjugate": "a"},
+    **{"fabs": "abs(a)", "conjugate": "conj(a)"},
 }
 # The compiler turns these into products and roots if it sees them, which also keeps a sparse array sparse.
 PLAIN_POWERS = {float(power): f"a ^ ({power})" for power in range(-2, 9)} | {0.5: "sqrt(a)"}
@@ -169,6 +169,7 @@ class Array(NDArrayOperatorsMixin, Spread):
         if self._base is not None:
             raise Error("a view has no local part of its own; take that of its copy()")
         part, places = self._stored.local()
+        self._stored.is_lent = True
         return part, tuple(slice(along.start, along.stop, along.step) for along in places)
 
     def __repr__(self) -> str:
@@ -198,6 +199,9 @@ class Array(NDArrayOperatorsMixin, Spread):
     def __bool__(self) -> bool:
         return bool(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
     def __float__(self) -> float:
         return float(self.item())
 
@@ -215,7 +219,7 @@ class Array(NDArrayOperatorsMixin, Spread):
     def write(self, coordinates: ArrayLike, values: ArrayLike, *, add: bool = False) -> None:
         """Each rank may write other elements, or none. Of several values for one, the last of the highest rank stays;
         with `add`, all are added to it."""
-        places, numbers = self._view.stored_coordinates(coordinates), real_array(values, "the values")
+        places, numbers = self._view.stored_coordinates(coordinates), numeric_array(values, "the values")
         if numbers.shape not in ((), (len(places),)):
             raise Error(f"there are {len(places)} elements to write, but the values have the shape {numbers.shape}")
         self._stored.write(places, np.broadcast_to(numbers, len(places)), add)
@@ -257,6 +261,24 @@ class Array(NDArrayOperatorsMixin, Spread):
 
     flatten = ravel
 
+    def conj(self) -> Any:
+        return np.conjugate(self)
+
+    conjugate = conj
+
+    @collective
+    def _part(self, name: str) -> Any:
+        return result_of(apply(self.comm, f"{name}(a)", [self]))
+
+    @property
+    def real(self) -> Any:
+        """Of a complex array a copy, which all ranks take together."""
+        return self._part("real") if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> Any:
+        return self._part("imag")
+
     def dot(self, other: Any) -> Any:
         return np.dot(self, other)
 
@@ -289,7 +311,8 @@ class Array(NDArrayOperatorsMixin, Spread):
 
     def _replace(self, result: Stored) -> "Array":
         """A whole sparse or symmetric array takes the result's storage too."""
-        if self._base is None and self.storage and result.shape == self.shape:
+        takes_over = self.storage or not (result.storage or self._stored.is_lent)
+        if self._base is None and takes_over and result.shape == self.shape:
             self._held = result if result.dtype == self.dtype else stored_as(result, self.dtype, result.storage)
         elif len(result.shape) > self.ndim:
             raise Error(f"the result has the shape {result.shape}, but its place has {self.shape}")

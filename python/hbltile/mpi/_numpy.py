@@ -32,7 +32,7 @@ def _solve(a: Any, b: Any) -> Any:
 
 def _eigh(a: Array) -> tuple[Any, Any]:
     """As NumPy's, it reads the lower triangle, and the values ascend."""
-    lower = "H[i,j] = A[i,j] where j <= i; H[i,j] = A[j,i] where j > i"
+    lower = "H[i,j] = A[i,j] where j <= i; H[i,j] = conj(A[j,i]) where j > i"
     values, vectors = _of_matrix(f"{lower}; w[m], U[i,m] = eigh(H[i,j]); output w, U", a)
     return values[::-1], vectors[:, ::-1]
 
@@ -65,6 +65,8 @@ NUMPY_FUNCTIONS.update(
         np.shape: lambda a: a.shape,
         np.ndim: lambda a: a.ndim,
         np.size: lambda a: a.size,
+        np.real: lambda a: a.real,
+        np.imag: lambda a: a.imag,
         np.reshape: lambda a, shape: a.reshape(shape),
         np.transpose: lambda a, axes=None: a.transpose(axes),
         np.zeros_like: lambda a: Array(new_zeros(a.comm, a.shape, a.dtype, a.storage * (a._base is None))),

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from ctypes import POINTER, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p
 from math import prod
 from typing import Any
@@ -10,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _library
-from .._arrays import F32, F64, NUMBERS, NUMPY_TYPES, converted, number_array, real_array
+from .._arrays import COMPLEX_TYPES, F32, F64, NUMBERS, NUMPY_TYPES, converted, number_array, numeric_array
 from .._errors import BadType, Error
 from .._library import Result, address, declare, fallible
-from .._program import type_name
 from .._sparse import Entries, Handle, entries_of, is_sparse, scipy_array
 from .._spread import afterwards
 from ._ranks import Ranks
@@ -22,6 +22,8 @@ Shape = tuple[int, ...]
 EVERY_RANK = -1
 MAX_AXES = 32
 SPARSE = "sparse"
+TYPES = NUMPY_TYPES | COMPLEX_TYPES
+TYPE_NAMES = {dtype: name for name, dtype in TYPES.items()}
 
 _Integers = POINTER(c_int64)
 _shape = (c_int, _Integers)
@@ -70,9 +72,10 @@ def shape_of(shape: Any) -> Shape:
 
 
 def element_type(dtype: Any) -> np.dtype[Any]:
-    if (name := type_name(dtype)) not in NUMPY_TYPES or NUMPY_TYPES[name].kind != "f":
-        raise BadType(f"a spread array is of float32 or float64, not of {name}")
-    return NUMPY_TYPES[name]
+    with suppress(TypeError):
+        if (chosen := np.dtype(TYPES.get(dtype, dtype))) in TYPE_NAMES:
+            return chosen
+    raise BadType(f"a spread array is of float32, float64, complex64 or complex128; not of {dtype}")
 
 
 class Stored:
@@ -82,8 +85,9 @@ class Stored:
         self.ranks, self.handle = ranks, handle
         self.described = _describe(handle)
         self.shape: Shape = tuple(self.described[0].shape[: self.described[0].rank])
-        self.dtype = NUMPY_TYPES[self.described[0].dtype.decode()]
+        self.dtype = TYPES[self.described[0].dtype.decode()]
         self.storage: str = _storage(handle).decode()
+        self.is_lent = False  # the user has had its local part, so that must stay where it is
 
     def __del__(self) -> None:
         self._free(self.handle)
@@ -135,17 +139,17 @@ def handles(arrays: Sequence[Stored]) -> Any:
 
 
 def new_zeros(ranks: Ranks, shape: Shape, dtype: np.dtype[Any], storage: str) -> Stored:
-    return made_by(ranks, zeros, ranks.handle, type_name(dtype).encode(), *extents(shape), storage.encode())
+    return made_by(ranks, zeros, ranks.handle, TYPE_NAMES[dtype].encode(), *extents(shape), storage.encode())
 
 
 def stored_as(array: Stored, dtype: np.dtype[Any], storage: str) -> Stored:
     """A copy."""
-    return made_by(array.ranks, convert, array.handle, type_name(dtype).encode(), storage.encode())
+    return made_by(array.ranks, convert, array.handle, TYPE_NAMES[dtype].encode(), storage.encode())
 
 
 def _spread_dense(ranks: Ranks, whole: NDArray[Any], root: int = EVERY_RANK, name: str | None = None) -> Stored:
     laid_out = (*extents(whole.shape), address(whole), integers(whole.strides))
-    return made_by(ranks, from_dense, ranks.handle, (name or type_name(whole.dtype)).encode(), *laid_out, root)
+    return made_by(ranks, from_dense, ranks.handle, (name or TYPE_NAMES[whole.dtype]).encode(), *laid_out, root)
 
 
 def _spread_entries(ranks: Ranks, entries: Entries, root: int) -> Stored:
@@ -160,9 +164,10 @@ def _spread_entries(ranks: Ranks, entries: Entries, root: int) -> Stored:
 
 
 def _checked(value: Any, dtype: np.dtype[Any] | None, narrowest: np.dtype[Any], name: str) -> Entries | NDArray[Any]:
-    whole: Entries | NDArray[Any] = entries_of(value, name) if is_sparse(value) else real_array(value, name)
+    whole: Entries | NDArray[Any] = entries_of(value, name) if is_sparse(value) else numeric_array(value, name)
     if dtype is None:
-        dtype = F32 if np.result_type(whole.dtype, F32 if whole.dtype.kind == "f" else narrowest) == F32 else F64
+        dtype = np.result_type(whole.dtype, F32 if whole.dtype.kind in "fc" else narrowest)
+        dtype = dtype if dtype in TYPE_NAMES else TYPES["c128" if dtype.kind == "c" else "f64"]
     if isinstance(whole, Entries):
         return Entries(whole.shape, whole.coordinates, converted(whole.values, dtype, name))
     return converted(whole, dtype, name, "K")
@@ -170,7 +175,7 @@ def _checked(value: Any, dtype: np.dtype[Any] | None, narrowest: np.dtype[Any], 
 
 def _like_roots(ranks: Ranks, whole: Entries | NDArray[Any] | None, root: int) -> Entries | NDArray[Any]:
     """The other ranks get something with the shape and the type of the root's array, and no elements of its own."""
-    types, header = list(NUMPY_TYPES.values()), np.zeros(3 + MAX_AXES)
+    types, header = list(TYPES.values()), np.zeros(3 + MAX_AXES)
     if whole is not None:
         told = [isinstance(whole, Entries), types.index(whole.dtype), len(whole.shape), *whole.shape[:MAX_AXES]]
         header[: len(told)] = told
@@ -197,5 +202,7 @@ def spread_operand(ranks: Ranks, value: Any, name: str) -> Stored:
     """As in NumPy, Python's numbers and short integers leave a float32 result float32."""
     if type(value) in NUMBERS:
         return _spread_dense(ranks, number_array(value, name), name="number")
+    if type(value) is complex:
+        return _spread_dense(ranks, np.array(value), name="complex number")
     whole = _checked(value, None, F32, name)
     return _spread_entries(ranks, whole, EVERY_RANK) if isinstance(whole, Entries) else _spread_dense(ranks, whole)

@@ -37,7 +37,7 @@ static hbltile_spread *new_of_shape(spread_job *job, const making *m)
         return NULL;
     hbltile_spread *s = spread_new(job, &whole, NULL);
     if (s)
-        s->is_number = strcmp(m->type, "number") == 0;
+        s->is_number = storage_is_number(m->type);
     return s;
 }
 
@@ -62,7 +62,7 @@ static const int64_t *strides_of(arena *a, const array *of, const int64_t *given
 {
     int64_t *strides = ARENA_NEW(a, int64_t, of->rank);
     for (int64_t axis = of->rank - 1, stride = dtype_bytes(of->type); axis >= 0; stride *= of->shape[axis--])
-        strides[axis] = given ? given[axis] : stride;
+        strides[axis] = given && axis < spread_axes(of) ? given[axis] : stride;
     return strides;
 }
 
@@ -140,10 +140,10 @@ static bool make_from_dense(spread_job *job, void *context)
     if (!s || !array_elements(&s->whole))
         return spread_hand_over(job, s, m->result);
 
-    const bool has_data = m->data || (m->root != EVERY_RANK && m->root != job->comm->rank) ||
-                          DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE, "the array has no data");
+    if (!m->data && (m->root == EVERY_RANK || m->root == job->comm->rank))
+        return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE, "the array has no data");
     const int64_t *strides = strides_of(job->arena, &s->whole, m->strides);
-    if (!comm_agree(job->comm, has_data, job->diag) ||
+    if (!comm_agree(job->comm, true, job->diag) ||
         (m->root == EVERY_RANK && !check_copies_agree(job, &s->whole, m->data, strides)))
         return false;
     if (m->root == EVERY_RANK)
@@ -173,7 +173,7 @@ static hbltile_spread *load_entries(spread_job *job, const making *m, array whol
         return NULL;
     whole.rank = share.order;
     whole.shape = share.shape;
-    whole.sparse_axes = array_all_axes(&whole);
+    whole.sparse_axes = spread_all_axes(&whole);
 
     hbltile_spread *s = spread_new(job, &whole, NULL);
     if (!s || !part_take_shares(&s->part, &share, m->path, job->diag))
@@ -182,30 +182,36 @@ static hbltile_spread *load_entries(spread_job *job, const making *m, array whol
     return s;
 }
 
+static hbltile_spread *load_elements(spread_job *job, const making *m, array whole)
+{
+    whole.rank = m->file->dense.rank;
+    whole.shape = m->file->dense.shape;
+    hbltile_spread *s = spread_new(job, &whole, NULL);
+    if (!s)
+        return NULL;
+    span box[ARRAY_MAX_RANK];
+    part_box(&s->part, box);
+    const bool read = part_read_box(job->comm, m->file, &whole, box, s->part.data, job->diag);
+    return comm_agree(job->comm, read, job->diag) ? s : NULL;
+}
+
 static bool load(spread_job *job, void *context)
 {
     const making *m = context;
     if (!spread_begin(job, "load %s", m->path) ||
         !file_part_open(job->comm, m->file, m->path, NULL, m->options->index_base, job->diag))
         return false;
-    if (m->file->has_pairs)
-        return DIAG_FAIL(job->diag, HBLTILE_UNSUPPORTED, NOWHERE,
-                         "%s holds complex numbers, but spread arrays are real", m->path);
-    array whole = {.name = "array", .type = options_has(m->options, "dtype") ? m->options->type : m->file->type};
-    if (!storage_check_type(&whole, job->diag))
-        return false;
-    if (m->file->sparse)
-        return spread_hand_over(job, load_entries(job, m, whole), m->result);
-
-    whole.rank = m->file->dense.rank;
-    whole.shape = m->file->dense.shape;
-    const hbltile_spread *s = spread_new(job, &whole, NULL);
-    if (!s)
-        return false;
-    span box[ARRAY_MAX_RANK];
-    part_box(&s->part, box);
-    return comm_agree(job->comm, part_read_box(job->comm, m->file, &whole, box, s->part.data, job->diag), job->diag) &&
-           spread_hand_over(job, s, m->result);
+    const bool has_type = options_has(m->options, "dtype");
+    array whole = {.name = "array",
+                   .type = has_type ? dtype_real(m->options->type) : m->file->type,
+                   .has_pairs = m->file->has_pairs};
+    const hbltile_spread *s =
+        storage_check_type(&whole, job->diag) ? (m->file->sparse ? load_entries : load_elements)(job, m, whole) : NULL;
+    if (s && has_type) {
+        whole = s->whole;
+        s = spread_set_type(job, &whole, m->options->type) ? storage_convert(job, s, &whole) : NULL;
+    }
+    return spread_hand_over(job, s, m->result);
 }
 
 hbltile_status hbltile_spread_load(hbltile_spread **array, hbltile_comm *comm, const char *path,
@@ -241,7 +247,7 @@ static bool convert(spread_job *job, void *context)
     const making *m = context;
     array wanted = m->source->whole;
     if (!storage_read(job, &wanted, m->type, m->storage) ||
-        !spread_begin(job, "convert %s %d %s", spread_describe(job->arena, m->source), wanted.type,
+        !spread_begin(job, "convert %s %d %s", spread_describe(job->arena, m->source), array_given_type(&wanted),
                       m->storage ? m->storage : m->source->storage))
         return false;
     const hbltile_spread *s = storage_convert(job, m->source, &wanted);
@@ -292,7 +298,7 @@ int64_t hbltile_spread_local_size(const hbltile_spread *array)
     span box[ARRAY_MAX_RANK];
     layout_box(&array->layout, &array->stored, array->session->rank, box);
     return array->whole.sparse_axes ? ((const sparse_data *)array->part.data)->count
-                                    : box_volume(array->stored.rank, box);
+                                    : box_volume(spread_axes(&array->stored), box);
 }
 
 void *hbltile_spread_local(hbltile_spread *array, int64_t *first, int64_t *step, int64_t *count)
@@ -301,7 +307,7 @@ void *hbltile_spread_local(hbltile_spread *array, int64_t *first, int64_t *step,
         return NULL;
     span box[ARRAY_MAX_RANK];
     layout_box(&array->layout, &array->stored, array->session->rank, box);
-    for (int axis = 0; axis < array->stored.rank; axis++) {
+    for (int axis = 0; axis < spread_axes(&array->stored); axis++) {
         first[axis] = box[axis].first;
         step[axis] = box[axis].step;
         count[axis] = box[axis].count;

@@ -52,7 +52,7 @@ static int sign_in_operand(const formula *f, int k, const axis_group *wanted, ui
 {
     const array *of = &f->operands[k]->whole;
     int uses = 0;
-    for (int axis = 0; axis < of->rank; axis++)
+    for (int axis = 0; axis < spread_axes(of); axis++)
         uses += f->indices[k][axis] != BROADCAST && axes >> f->indices[k][axis] & 1;
     if (!uses)
         return 1;
@@ -108,7 +108,7 @@ static const symmetry *symmetry_of_result(arena *a, const formula *f, const arra
 
 static void write_operand(text *t, const formula *f, int k)
 {
-    const int rank = f->operands[k]->whole.rank;
+    const int rank = spread_axes(&f->operands[k]->whole);
     text_add(t, "%s", plans_operand_name(t->arena, k));
     for (int axis = 0; axis < rank; axis++) {
         text_add(t, "%c", axis ? ',' : '[');
@@ -156,10 +156,10 @@ static bool broadcast_operands(spread_job *job, formula *f)
     f->index_count = f->rank;
     for (int k = 0; k < f->count; k++) {
         const array *of = &f->operands[k]->whole;
-        for (int axis = 0, index = f->rank - of->rank; axis < of->rank; axis++, index++) {
+        for (int axis = 0, index = f->rank - spread_axes(of); axis < spread_axes(of); axis++, index++) {
             if (of->shape[axis] != 1 && (index < 0 || of->shape[axis] != f->extents[index]))
                 return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE, "the shape %s cannot be broadcast to %s",
-                                 spread_shape_text(job->arena, of->rank, of->shape),
+                                 spread_shape_text(job->arena, spread_axes(of), of->shape),
                                  f->rank ? spread_shape_text(job->arena, f->rank, f->extents) : "a scalar");
             f->indices[k][axis] = of->shape[axis] == 1 ? BROADCAST : index;
         }
@@ -179,7 +179,7 @@ const hbltile_spread *formula_broadcast(spread_job *job, const hbltile_spread *s
 const hbltile_spread *formula_transpose(spread_job *job, const hbltile_spread *source, const int *axes)
 {
     formula f = formula_start(job, 1, &source);
-    f.rank = f.index_count = source->whole.rank;
+    f.rank = f.index_count = spread_axes(&source->whole);
     for (int axis = 0; axis < f.rank; axis++) {
         f.indices[0][axis] = axes[axis];
         f.extents[axes[axis]] = source->whole.shape[axis];
@@ -209,8 +209,10 @@ static hbltile_status call_formula(spread_task *task, formula_call *c, hbltile_d
 
 static sign_rule signs_of(const char *expression)
 {
-    if (!strcmp(expression, "a * b") || !strcmp(expression, "-a") || !strcmp(expression, "a"))
-        return SIGNS_MULTIPLY;
+    static const char *const odd[] = {"a * b", "-a", "a", "conj(a)", "real(a)", "imag(a)"};
+    for (size_t k = 0; k < sizeof odd / sizeof *odd; k++)
+        if (!strcmp(expression, odd[k]))
+            return SIGNS_MULTIPLY;
     return !strcmp(expression, "a + b") || !strcmp(expression, "a - b") ? SIGNS_AGREE : SIGNS_ARE_POSITIVE;
 }
 
@@ -224,16 +226,16 @@ static bool apply(spread_job *job, void *context)
 
     formula f = formula_start(job, c->count, c->operands);
     for (int k = 0; k < f.count; k++)
-        f.rank = f.operands[k]->whole.rank > f.rank ? f.operands[k]->whole.rank : f.rank;
+        f.rank = spread_axes(&f.operands[k]->whole) > f.rank ? spread_axes(&f.operands[k]->whole) : f.rank;
     for (int index = 0; index < f.rank; index++) {
         f.extents[index] = 1;
         for (int k = 0; k < f.count && f.extents[index] == 1; k++) {
-            const int axis = index - f.rank + f.operands[k]->whole.rank;
+            const int axis = index - f.rank + spread_axes(&f.operands[k]->whole);
             f.extents[index] = axis < 0 ? 1 : f.operands[k]->whole.shape[axis];
         }
     }
     f.expression = c->text;
-    const bool scales = !strcmp(c->text, "a / b") && f.count == 2 && !f.operands[1]->whole.rank;
+    const bool scales = !strcmp(c->text, "a / b") && f.count == 2 && !spread_axes(&f.operands[1]->whole);
     f.signs = scales ? SIGNS_MULTIPLY : signs_of(c->text);
     return broadcast_operands(job, &f) && spread_hand_over(job, formula_run(job, &f), c->result);
 }
@@ -249,15 +251,15 @@ static bool reduce(spread_job *job, void *context)
     const formula_call *c = context;
     const array *of = &c->operands[0]->whole;
     const bool extreme = !strcmp(c->text, "max") || !strcmp(c->text, "min");
-    if ((!extreme && strcmp(c->text, "+") != 0 && strcmp(c->text, "*") != 0) || (uint64_t)c->axes >> of->rank)
+    if ((!extreme && strcmp(c->text, "+") != 0 && strcmp(c->text, "*") != 0) || (uint64_t)c->axes >> spread_axes(of))
         return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE,
                          "a reduction is by +, *, max or min, over axes of the array");
 
     formula f = formula_start(job, 1, c->operands);
     f.update = strcmp(c->text, "+") == 0 ? NULL : c->text;
-    f.rank = of->rank - __builtin_popcount(c->axes);
-    f.index_count = of->rank;
-    for (int axis = 0, kept = 0, reduced = f.rank; axis < of->rank; axis++) {
+    f.rank = spread_axes(of) - __builtin_popcount(c->axes);
+    f.index_count = spread_axes(of);
+    for (int axis = 0, kept = 0, reduced = f.rank; axis < spread_axes(of); axis++) {
         const bool goes = c->axes >> axis & 1;
         if (goes && extreme && !of->shape[axis])
             return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE, "an empty axis has no %s", c->text);
@@ -291,7 +293,7 @@ static bool read_subscripts(spread_job *job, formula_call *c)
     int *ranks = ARENA_NEW(job->arena, int, c->count), extent_count = 0;
     int64_t *extents = NULL;
     for (int k = 0; k < c->count; k++) {
-        ranks[k] = c->operands[k]->whole.rank;
+        ranks[k] = spread_axes(&c->operands[k]->whole);
         for (int axis = 0; axis < ranks[k]; axis++)
             *ARENA_PUSH(job->arena, extents, extent_count) = c->operands[k]->whole.shape[axis];
     }
@@ -319,7 +321,7 @@ static bool einsum(spread_job *job, void *context)
         number_index(&f, names, c->indices, json_array_get(output, (size_t)f.rank));
     for (int k = 0; k < f.count; k++) {
         const json_t *own = json_array_get(json_object_get(c->indices, "inputs"), (size_t)k);
-        for (int axis = 0; axis < f.operands[k]->whole.rank; axis++) {
+        for (int axis = 0; axis < spread_axes(&f.operands[k]->whole); axis++) {
             const int index = number_index(&f, names, c->indices, json_array_get(own, (size_t)axis));
             f.indices[k][axis] = f.operands[k]->whole.shape[axis] == f.extents[index] ? index : BROADCAST;
         }

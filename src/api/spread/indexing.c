@@ -23,14 +23,34 @@ typedef struct {
 static bool check_coordinates(spread_job *job, const element_call *c)
 {
     const array *of = &c->array->whole;
+    const int axes = spread_axes(of);
     if (c->count < 0)
         return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE, "the count of elements is negative");
-    for (int64_t k = 0; k < c->count * of->rank; k++)
-        if (c->coordinates[k] < 0 || c->coordinates[k] >= of->shape[k % of->rank])
+    for (int64_t k = 0; k < c->count * axes; k++)
+        if (c->coordinates[k] < 0 || c->coordinates[k] >= of->shape[k % axes])
             return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE,
                              "the coordinate %" PRId64 " is outside axis %d, whose length is %" PRId64,
-                             c->coordinates[k], (int)(k % of->rank), of->shape[k % of->rank]);
+                             c->coordinates[k], (int)(k % axes), of->shape[k % axes]);
     return true;
+}
+
+/* With each part of a complex number as an element. */
+static element_call in_parts(arena *a, const element_call *given)
+{
+    element_call c = *given;
+    const int axes = spread_axes(&c.array->whole);
+    if (!c.array->whole.has_pairs)
+        return c;
+
+    c.count *= 2;
+    int64_t *next = ARENA_NEW(a, int64_t, c.count * (axes + 1));
+    c.coordinates = next;
+    for (int64_t k = 0; k < c.count; k++) {
+        for (int axis = 0; axis < axes; axis++)
+            *next++ = given->coordinates[k / 2 * axes + axis];
+        *next++ = k % 2;
+    }
+    return c;
 }
 
 /* Where the elements are stored. Each is its factor times the stored number; one whose factor is 0 is not stored, and
@@ -73,9 +93,10 @@ static bool read_elements(spread_job *job, void *context)
     const element_call *c = context;
     if (!check_coordinates(job, c) || !spread_begin(job, "read %s", spread_describe(job->arena, c->array)))
         return false;
-    stored_elements found = find_stored(job->arena, c);
+    const element_call parts = in_parts(job->arena, c);
+    stored_elements found = find_stored(job->arena, &parts);
     part_read(&c->array->part, found.count, found.subscripts, c->values);
-    for (int64_t k = c->count - 1; found.factors && k >= 0; k--)
+    for (int64_t k = parts.count - 1; found.factors && k >= 0; k--)
         c->values[k] = found.factors[k] == 0 ? 0 : found.factors[k] * c->values[--found.count];
     return true;
 }
@@ -83,7 +104,8 @@ static bool read_elements(spread_job *job, void *context)
 hbltile_status hbltile_spread_read(const hbltile_spread *array, int64_t count, const int64_t *coordinates,
                                    double *values, hbltile_diag *diag)
 {
-    element_call c = {(hbltile_spread *)array, count, coordinates, values, false}; /* it is only read */
+    element_call c = {(hbltile_spread *)array, count, coordinates, NULL, false}; /* it is only read */
+    c.values = values;
     return spread_call(array->session, read_elements, &c, diag);
 }
 
@@ -106,9 +128,10 @@ static bool write_elements(spread_job *job, void *context)
     if (!check_coordinates(job, c))
         return false;
 
-    const stored_elements found = find_stored(job->arena, c);
+    const element_call parts = in_parts(job->arena, c);
+    const stored_elements found = find_stored(job->arena, &parts);
     double *values = ARENA_NEW(job->arena, double, found.count);
-    for (int64_t k = 0, kept = 0; k < c->count; k++) {
+    for (int64_t k = 0, kept = 0; k < parts.count; k++) {
         const double factor = found.factors ? found.factors[k] : 1;
         if (factor == 0 && c->values[k] != 0)
             return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE,
@@ -150,17 +173,18 @@ static bool stays_within(const hbltile_subscript *x, int64_t count, int64_t leng
                           last >= -x->first && last < length - x->first);
 }
 
-/* Gives subscripts whose steps are 1 where they do not matter; NULL on failure. */
+/* Gives subscripts whose steps are 1 where they do not matter, with one for any parts; NULL on failure. */
 static const hbltile_subscript *begin_selection(spread_job *job, const selection_call *c)
 {
     const array *of = &c->array->whole;
-    if (!spread_check_shape(job, c->rank, c->shape))
-        return NULL;
-    hbltile_subscript *subscripts = ARENA_COPY(job->arena, c->subscripts, of->rank);
+    const int axes = spread_axes(of);
+    hbltile_subscript *subscripts = ARENA_NEW(job->arena, hbltile_subscript, axes + 1);
+    for (int axis = 0; axis <= axes; axis++)
+        subscripts[axis] = axis < axes ? c->subscripts[axis] : (hbltile_subscript){0, 1, c->rank};
     text account = {.arena = job->arena};
     uint32_t used = 0;
     bool fits = true;
-    for (hbltile_subscript *x = subscripts; fits && x < subscripts + of->rank; x++) {
+    for (hbltile_subscript *x = subscripts; fits && x < subscripts + axes; x++) {
         fits = x->axis < c->rank && (x->axis < 0 || (x->step && !(used >> x->axis & 1)));
         const int64_t count = fits && x->axis >= 0 ? c->shape[x->axis] : 1;
         fits = fits && stays_within(x, count, of->shape[x - subscripts]);
@@ -184,25 +208,27 @@ static const hbltile_subscript *begin_selection(spread_job *job, const selection
 }
 
 /* Without a symmetry. */
-static array array_of_selection(const selection_call *c)
+static bool describe_selection(spread_job *job, const selection_call *c, array *of)
 {
-    array of = {.name = "array", .rank = c->rank, .shape = c->shape, .type = c->array->whole.type};
-    of.sparse_axes = c->array->whole.sparse_axes ? array_all_axes(&of) : 0;
-    return of;
+    if (!spread_check_shape(job, c->rank, c->shape))
+        return false;
+    *of = (array){.name = "array", .rank = c->rank, .shape = c->shape};
+    of->sparse_axes = c->array->whole.sparse_axes ? array_all_axes(of) : 0;
+    return spread_set_type(job, of, array_given_type(&c->array->whole));
 }
 
 /* The selection is a scalar. */
 static element_call element_of(arena *a, const selection_call *c, double *number)
 {
     int64_t *at = ARENA_NEW(a, int64_t, c->array->whole.rank);
-    for (int axis = 0; axis < c->array->whole.rank; axis++)
+    for (int axis = 0; axis < spread_axes(&c->array->whole); axis++)
         at[axis] = c->subscripts[axis].first;
     return (element_call){c->array, 1, at, number, false};
 }
 
 static bool is_transposition(const selection_call *c, const hbltile_subscript *subscripts, int *axes)
 {
-    bool whole = c->rank == c->array->whole.rank;
+    bool whole = c->rank == spread_axes(&c->array->whole);
     for (int axis = 0; whole && axis < c->rank; axis++) {
         axes[axis] = subscripts[axis].axis;
         whole = axes[axis] >= 0 && subscripts[axis].step == 1 && c->shape[axes[axis]] == c->array->whole.shape[axis];
@@ -210,15 +236,18 @@ static bool is_transposition(const selection_call *c, const hbltile_subscript *s
     return whole;
 }
 
-static const hbltile_spread *select_from(spread_job *job, const selection_call *c, const hbltile_subscript *subscripts)
+static const hbltile_spread *select_from(spread_job *job, const selection_call *c)
 {
-    const array selection = array_of_selection(c);
+    array selection;
+    const hbltile_subscript *subscripts = describe_selection(job, c, &selection) ? begin_selection(job, c) : NULL;
+    if (!subscripts)
+        return NULL;
     if (!c->rank) {
-        double number;
-        element_call element = element_of(job->arena, c, &number);
+        double number[2];
+        element_call element = element_of(job->arena, c, number);
         const hbltile_spread *s = read_elements(job, &element) ? spread_new(job, &selection, NULL) : NULL;
-        if (s)
-            buffer_set(selection.type, s->part.data, 0, number);
+        for (int part = 0; s && part <= selection.has_pairs; part++)
+            buffer_set(selection.type, s->part.data, part, number[part]);
         return s;
     }
 
@@ -240,8 +269,7 @@ static const hbltile_spread *select_from(spread_job *job, const selection_call *
 static bool select_elements(spread_job *job, void *context)
 {
     const selection_call *c = context;
-    const hbltile_subscript *subscripts = begin_selection(job, c);
-    return subscripts && spread_hand_over(job, select_from(job, c, subscripts), c->result);
+    return spread_hand_over(job, select_from(job, c), c->result);
 }
 
 hbltile_status hbltile_spread_select(hbltile_spread **array, const hbltile_spread *source, int rank,
@@ -252,27 +280,47 @@ hbltile_status hbltile_spread_select(hbltile_spread **array, const hbltile_sprea
     return spread_call(source->session, select_elements, &c, diag);
 }
 
-static bool has_shape(const hbltile_spread *s, const array *of)
+static bool has_shape(const hbltile_spread *s, int rank, const int64_t *shape)
 {
-    return s->whole.rank == of->rank &&
-           (!of->rank || memcmp(s->whole.shape, of->shape, (size_t)of->rank * sizeof *of->shape) == 0);
+    return spread_axes(&s->whole) == rank &&
+           (!rank || memcmp(s->whole.shape, shape, (size_t)rank * sizeof *shape) == 0);
 }
 
-/* The value as the selection's own array would hold it, and apart from the target. */
+/* The value as the selection's own array would hold it, and apart from the target. A scalar may stay one. */
 static const hbltile_spread *value_to_assign(spread_job *job, const selection_call *c, const array *selection)
 {
     const hbltile_spread *v = c->value;
     if (selection->sparse_axes && !v->whole.rank && buffer_get(v->whole.type, v->part.data, 0) == 0)
         return spread_new(job, selection, NULL);
-    if ((v->whole.rank || selection->sparse_axes) && !has_shape(v, selection))
-        v = formula_broadcast(job, v, selection->rank, selection->shape);
+    if ((spread_axes(&v->whole) || selection->sparse_axes) && !has_shape(v, c->rank, c->shape))
+        v = formula_broadcast(job, v, c->rank, c->shape);
     if (!v)
         return NULL;
 
-    array wanted = *selection;
-    wanted.rank = v->whole.rank;
-    v = storage_convert(job, v, &wanted);
+    array wanted = spread_axes(&v->whole) ? *selection : v->whole;
+    v = spread_set_type(job, &wanted, array_given_type(selection)) ? storage_convert(job, v, &wanted) : NULL;
     return v == c->array ? storage_copy(job, v) : v;
+}
+
+static bool assign_number(spread_job *job, const selection_call *c, const hbltile_subscript *subscripts,
+                          const hbltile_spread *v)
+{
+    const array *of = &c->array->whole;
+    double number[2] = {0};
+    for (int part = 0; part <= of->has_pairs; part++)
+        number[part] = buffer_get(of->type, v->part.data, part);
+    if (!c->rank) {
+        element_call element = element_of(job->arena, c, number);
+        return write_elements(job, &element);
+    }
+
+    const array selection = {.rank = c->rank, .shape = c->shape, .type = of->type};
+    hbltile_subscript *of_part = ARENA_COPY(job->arena, subscripts, spread_axes(of) + 1);
+    for (int part = 0; part <= of->has_pairs; part++) {
+        of_part[spread_axes(of)] = (hbltile_subscript){part, 1, -1};
+        part_fill_selection(&selection, &c->array->part, of_part, number[part]);
+    }
+    return true;
 }
 
 static bool assign_elements(spread_job *job, void *context)
@@ -282,21 +330,17 @@ static bool assign_elements(spread_job *job, void *context)
         return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE,
                          "a slice of a symmetric array cannot be assigned; write its elements, or take a copy without "
                          "symmetry");
-    const hbltile_subscript *subscripts = spread_check_operands(job, 1, &c->value) ? begin_selection(job, c) : NULL;
-    const array selection = subscripts ? array_of_selection(c) : (array){0};
+    array selection;
+    if (!spread_check_operands(job, 1, &c->value) || !describe_selection(job, c, &selection))
+        return false;
+    const hbltile_subscript *subscripts = begin_selection(job, c);
     const hbltile_spread *v = subscripts ? value_to_assign(job, c, &selection) : NULL;
     if (!v)
         return false;
+    if (!spread_axes(&v->whole))
+        return assign_number(job, c, subscripts, v);
 
-    double number = v->whole.rank ? 0 : buffer_get(v->whole.type, v->part.data, 0);
-    if (!c->rank) {
-        element_call element = element_of(job->arena, c, &number);
-        return write_elements(job, &element);
-    }
-    if (v->whole.rank)
-        part_assign(&v->part, &c->array->part, subscripts);
-    else
-        part_fill_selection(&selection, &c->array->part, subscripts, number);
+    part_assign(&v->part, &c->array->part, subscripts);
     spread_count_entries(c->array);
     return true;
 }
@@ -313,17 +357,17 @@ static bool reshape(spread_job *job, void *context)
 {
     selection_call *c = context;
     const array *of = &c->array->whole;
-    if (!spread_check_shape(job, c->rank, c->shape))
+    array wanted;
+    if (!describe_selection(job, c, &wanted))
         return false;
-    const array wanted = array_of_selection(c);
     const char *shape = spread_shape_text(job->arena, c->rank, c->shape);
     if (array_elements(of) == INT64_MAX)
         return DIAG_FAIL(job->diag, HBLTILE_UNSUPPORTED, NOWHERE, "an array of 2^63 places or more cannot be reshaped");
     if (array_elements(&wanted) != array_elements(of))
         return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE, "%" PRId64 " elements cannot take the shape %s",
-                         array_elements(of), c->rank ? shape : "of a scalar");
+                         array_elements(of) >> of->has_pairs, c->rank ? shape : "of a scalar");
 
-    if (!of->rank || !c->rank) { /* the one element is selected */
+    if (!spread_axes(of) || !c->rank) { /* the one element is selected */
         hbltile_subscript *first = ARENA_NEW(job->arena, hbltile_subscript, of->rank);
         for (int axis = 0; axis < of->rank; axis++)
             first[axis].axis = -1;

@@ -66,7 +66,7 @@ void plans_trim(hbltile_comm *session, int most)
 /* One that f32 would turn into 0 or an infinity is never rounded. */
 static bool is_roundable(const hbltile_spread *number)
 {
-    const double size = fabs(*(const double *)number->part.data);
+    const double *parts = number->part.data, size = hypot(parts[0], number->whole.has_pairs ? parts[1] : 0);
     return !(size > 0 && size < FLT_MIN) && !(size > FLT_MAX && isfinite(size));
 }
 
@@ -111,8 +111,9 @@ static hbltile_options options_for_inputs(const running *r)
     hbltile_options o = *options_or_defaults(r->program->options);
     int narrow = 0, wide = 0;
     for (int k = 0; k < r->count; k++) {
-        narrow += r->given[k]->whole.type == DTYPE_F32;
-        wide += r->given[k]->whole.type != DTYPE_F32 && !r->given[k]->is_number;
+        const hbltile_spread *s = r->given[k];
+        narrow += s->whole.type == DTYPE_F32;
+        wide += s->whole.type != DTYPE_F32 && (!s->is_number || (s->whole.has_pairs && !is_roundable(s)));
     }
     if (!options_has(&o, "dtype"))
         o.type = narrow && !wide ? DTYPE_F32 : DTYPE_F64;
@@ -121,15 +122,16 @@ static hbltile_options options_for_inputs(const running *r)
     o.shapes = ARENA_NEW(r->job->arena, shape_binding, r->count);
     for (int k = 0; k < r->count; k++) {
         const hbltile_spread *s = r->given[k];
-        const bool typed = s->is_number && o.type == DTYPE_F32;
+        const bool is_real_number = s->is_number && !s->whole.has_pairs;
+        const bool narrows = is_real_number && dtype_real(o.type) == DTYPE_F32;
         o.shapes[k] = (shape_binding){.name = r->names[k],
-                                      .rank = s->whole.rank,
+                                      .rank = spread_axes(&s->whole),
                                       .shape = s->whole.shape,
                                       .sparse = s->whole.sparse_axes != 0,
                                       .entries = (int64_t)s->whole.entries,
-                                      .typed = typed,
-                                      .type = DTYPE_F64,
-                                      .weak = typed && is_roundable(s)};
+                                      .typed = narrows || s->whole.has_pairs,
+                                      .type = s->whole.has_pairs ? dtype_complex(dtype_real(o.type)) : DTYPE_F64,
+                                      .weak = narrows && is_roundable(s)};
     }
     return o;
 }

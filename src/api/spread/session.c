@@ -26,7 +26,7 @@ static bool start_session(arena *scratch, comm *c, hbltile_comm **session, hblti
     machine m;
     hbltile_comm *s = calloc(1, sizeof *s);
     const bool fine = s ? calibration_machine(scratch, &m, diag) : !api_no_memory(diag);
-    if (!comm_agree(c, fine, diag) || !fine) {
+    if (!comm_agree(c, fine, diag) || !fine || !s) {
         comm_forgive(c);
         free(s);
         return false;
@@ -160,8 +160,8 @@ const char *spread_shape_text(arena *a, int rank, const int64_t *shape)
 const char *spread_describe(arena *a, const hbltile_spread *s)
 {
     text t = {.arena = a};
-    text_add(&t, "%s%s %s %" PRIx32, s->is_number ? "number" : dtype_name(s->whole.type),
-             spread_shape_text(a, s->whole.rank, s->whole.shape), s->storage, s->layout.cyclic);
+    text_add(&t, "%s%s%s %s %" PRIx32, s->is_number ? "number " : "", dtype_name(array_given_type(&s->whole)),
+             spread_shape_text(a, spread_axes(&s->whole), s->whole.shape), s->storage, s->layout.cyclic);
     for (const cut *c = s->layout.cuts; c < s->layout.cuts + s->layout.cut_count; c++)
         text_add(&t, " %d:%d", c->along, c->stride);
     return text_string(&t);
@@ -176,6 +176,23 @@ bool spread_check_shape(spread_job *job, int rank, const int64_t *shape)
         if (shape[axis] < 0 || shape[axis] > NEST_MAX_MAGNITUDE)
             return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE, "an extent is from 0 to 2^56, not %" PRId64,
                              shape[axis]);
+    return true;
+}
+
+bool spread_set_type(spread_job *job, array *of, dtype type)
+{
+    const int axes = spread_axes(of);
+    if (dtype_is_complex(type) && axes > ARRAY_MAX_RANK - 2)
+        return DIAG_FAIL(job->diag, HBLTILE_UNSUPPORTED, NOWHERE, "a complex array has at most %d axes",
+                         ARRAY_MAX_RANK - 2);
+
+    int64_t *shape = ARENA_NEW(job->arena, int64_t, axes + 1);
+    for (int axis = 0; axis <= axes; axis++)
+        shape[axis] = axis < axes ? of->shape[axis] : 2;
+    of->shape = shape;
+    of->type = dtype_real(type);
+    of->has_pairs = dtype_is_complex(type);
+    of->rank = axes + of->has_pairs;
     return true;
 }
 
@@ -195,6 +212,7 @@ static void describe(hbltile_spread *s, const array *whole)
                        .rank = whole->rank,
                        .shape = ARENA_COPY(a, whole->shape, whole->rank),
                        .type = whole->type,
+                       .has_pairs = whole->has_pairs,
                        .sparse_axes = whole->sparse_axes};
     s->stored = s->whole;
     s->storage = whole->sparse_axes ? "sparse" : "";
@@ -222,7 +240,7 @@ static bool allocate(spread_job *job, hbltile_spread *s)
     return s->part.data || DIAG_FAIL(job->diag, HBLTILE_NO_MEMORY, NOWHERE,
                                      "a rank has no memory for its %s of a dense array of the shape %s",
                                      executor_size_text(job->arena, bytes),
-                                     spread_shape_text(job->arena, s->whole.rank, s->whole.shape));
+                                     spread_shape_text(job->arena, spread_axes(&s->whole), s->whole.shape));
 }
 
 hbltile_spread *spread_new(spread_job *job, const array *whole, const division *layout)

@@ -4,6 +4,7 @@
 
 #include "api/program.h"
 #include "dist/array/part.h"
+#include "loopnest/support.h"
 #include "machine/machine.h"
 
 struct hbltile_comm {
@@ -17,7 +18,8 @@ struct hbltile_comm {
     hbltile_comm *next;
 };
 
-/* Only a scalar is on every rank. A sparse array is sparse on all its axes. */
+/* Only a scalar is on every rank. A sparse array is sparse on all its axes. A complex one has a further axis for the
+ * parts, as in programs; that is dense, and no layout cuts it. */
 struct hbltile_spread {
     hbltile_comm *session;
     arena arena;
@@ -30,6 +32,17 @@ struct hbltile_spread {
     described_array description;
     hbltile_spread *made_before; /* in the same call */
 };
+
+/* Those that the caller sees. */
+static inline int spread_axes(const array *of)
+{
+    return of->rank - of->has_pairs;
+}
+
+static inline uint32_t spread_all_axes(const array *of)
+{
+    return array_all_axes(of) >> of->has_pairs;
+}
 
 /* One call of the library. The arrays that it makes go when it ends, but for those that it hands over. */
 typedef struct {
@@ -49,6 +62,8 @@ bool spread_begin(spread_job *job, const char *format, ...) __attribute__((forma
 const char *spread_describe(arena *a, const hbltile_spread *s);
 const char *spread_shape_text(arena *a, int rank, const int64_t *shape);
 bool spread_check_shape(spread_job *job, int rank, const int64_t *shape);
+/* Gives the array a real or a complex type, and so takes or gives the axis of the parts. False if it has too many. */
+bool spread_set_type(spread_job *job, array *of, dtype type);
 /* Refuses NULL, and an array of other ranks. */
 bool spread_check_operands(spread_job *job, int count, const hbltile_spread *const *operands);
 

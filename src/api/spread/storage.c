@@ -14,7 +14,7 @@
 bool storage_check_type(const array *of, hbltile_diag *diag)
 {
     return of->type == DTYPE_F32 || of->type == DTYPE_F64 ||
-           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "a spread array is of f32 or f64, not of %s",
+           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "a spread array is of f32, f64, c64 or c128, not of %s",
                      dtype_name(of->type));
 }
 
@@ -33,15 +33,16 @@ static const char *symmetry_text(arena *a, const array *of)
 
 const char *storage_declaration(arena *a, const char *name, const array *of)
 {
-    return arena_format(a, "array %s%s%s\n", name, spread_shape_text(a, of->rank, of->shape), symmetry_text(a, of));
+    return arena_format(a, "array %s%s%s\n", name, spread_shape_text(a, spread_axes(of), of->shape),
+                        symmetry_text(a, of));
 }
 
 static bool read_symmetry(spread_job *job, array *of, const char *storage)
 {
     arena *a = job->arena;
-    const char *indices = storage_indices(a, of->rank);
-    const char *source = arena_format(a, "array a%s %s\nresult%s = a%s", spread_shape_text(a, of->rank, of->shape),
-                                      storage, indices, indices);
+    const char *indices = storage_indices(a, spread_axes(of));
+    const char *source = arena_format(a, "array a%s %s\nresult%s = a%s",
+                                      spread_shape_text(a, spread_axes(of), of->shape), storage, indices, indices);
     const bool plain = !storage[strspn(storage, "antisymmetric(), 0123456789")];
     const program *p = plain ? loopnest_parse(a, source, strlen(source), &(bindings){0}, job->diag) : NULL;
     job->diag->line = job->diag->column = 0;
@@ -53,20 +54,28 @@ static bool read_symmetry(spread_job *job, array *of, const char *storage)
                      "'%.100s' is no storage: an array is sparse, or has symmetries, but not both", storage);
 }
 
+bool storage_is_number(const char *type)
+{
+    return strcmp(type, "number") == 0 || strcmp(type, "complex number") == 0;
+}
+
 bool storage_read(spread_job *job, array *of, const char *type, const char *storage)
 {
-    if (type && !dtype_from_name(!of->rank && strcmp(type, "number") == 0 ? "f64" : type, &of->type))
+    dtype given = array_given_type(of);
+    if (type && !spread_axes(of) && storage_is_number(type))
+        given = strcmp(type, "number") == 0 ? DTYPE_F64 : DTYPE_C128;
+    else if (type && !dtype_from_name(type, &given))
         return DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE, "'%.60s' is not a type of this array", type);
-    if (!storage_check_type(of, job->diag))
+    if (!spread_set_type(job, of, given) || !storage_check_type(of, job->diag))
         return false;
     if (!storage)
         return true;
 
     const bool sparse = strcmp(storage, "sparse") == 0;
-    of->sparse_axes = sparse ? array_all_axes(of) : 0;
+    of->sparse_axes = sparse ? spread_all_axes(of) : 0;
     of->symmetry = NULL;
     if (sparse)
-        return of->rank || DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE, "a scalar cannot be sparse");
+        return spread_axes(of) || DIAG_FAIL(job->diag, HBLTILE_INVALID, NOWHERE, "a scalar cannot be sparse");
     return !*storage || read_symmetry(job, of, storage);
 }
 
@@ -74,7 +83,7 @@ bool storage_read(spread_job *job, array *of, const char *type, const char *stor
 static const hbltile_spread *repack(spread_job *job, const hbltile_spread *source, const array *wanted)
 {
     arena *a = job->arena;
-    const char *indices = storage_indices(a, wanted->rank);
+    const char *indices = storage_indices(a, spread_axes(wanted));
     const hbltile_spread_program p = {
         .source = arena_format(a, "%s%sresult%s = a%s",
                                storage_declaration(a, "a", wanted->symmetry ? wanted : &source->whole),
@@ -139,27 +148,52 @@ hbltile_spread *storage_copy(spread_job *job, const hbltile_spread *source)
     return recast(job, source, source->whole.type, source->whole.sparse_axes);
 }
 
+/* The source is real and has no symmetry. */
+static const hbltile_spread *make_complex(spread_job *job, const hbltile_spread *source)
+{
+    arena *a = job->arena;
+    const array *of = &source->whole;
+    const char *indices = storage_indices(a, of->rank);
+    const hbltile_spread_program p = {
+        .source = arena_format(a, "array result%s %s %s\nresult%s = a%s", spread_shape_text(a, of->rank, of->shape),
+                               dtype_name(dtype_complex(of->type)), source->storage, indices, indices)};
+    return plans_run_formula(job, p, 1, &source);
+}
+
 const hbltile_spread *storage_convert(spread_job *job, const hbltile_spread *source, const array *wanted)
 {
+    if (source->whole.has_pairs && !wanted->has_pairs) {
+        diag_set(job->diag, HBLTILE_INVALID, NOWHERE, "a complex array cannot become a real one; take its real part");
+        return NULL;
+    }
+
     const hbltile_spread *s = source;
-    if (strcmp(symmetry_text(job->arena, &s->whole), symmetry_text(job->arena, wanted)) != 0)
+    const bool becomes_complex = wanted->has_pairs && !s->whole.has_pairs;
+    if (becomes_complex || strcmp(symmetry_text(job->arena, &s->whole), symmetry_text(job->arena, wanted)) != 0)
         s = storage_unpacked(job, s);
+    if (s && becomes_complex)
+        s = make_complex(job, s);
     if (s && (s->whole.type != wanted->type || s->whole.sparse_axes != wanted->sparse_axes))
         s = recast(job, s, wanted->type, wanted->sparse_axes);
     return s && wanted->symmetry && !s->whole.symmetry ? repack(job, s, wanted) : s;
 }
 
+static bool has_proper_layout(const hbltile_spread *s)
+{
+    return s->layout.ranks == (spread_axes(&s->whole) ? s->session->size : 0) &&
+           (!s->whole.has_pairs || division_parts(&s->layout, s->stored.rank - 1) == 1);
+}
+
 hbltile_spread *storage_settle_output(spread_job *job, hbltile_spread *output)
 {
     hbltile_spread *s = output;
-    if (s->whole.sparse_axes && s->whole.sparse_axes != array_all_axes(&s->whole))
-        s = recast(job, s, s->whole.type, array_all_axes(&s->whole));
-    if (s && s->whole.rank && s->layout.ranks != job->comm->size) {
-        const hbltile_spread *everywhere = s;
-        s = spread_new(job, &everywhere->whole, NULL);
+    if (s->whole.rank && !has_proper_layout(s)) {
+        s = spread_new(job, &output->whole, NULL);
         if (s)
-            part_move(&everywhere->part, &s->layout, s->part.data);
+            part_move(&output->part, &s->layout, s->part.data);
     }
+    if (s && s->whole.sparse_axes && s->whole.sparse_axes != spread_all_axes(&s->whole))
+        s = recast(job, s, s->whole.type, spread_all_axes(&s->whole));
     if (s)
         spread_count_entries(s);
     return s;

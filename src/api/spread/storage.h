@@ -6,6 +6,7 @@
 #include "api/spread/session.h"
 
 bool storage_check_type(const array *of, hbltile_diag *diag);
+bool storage_is_number(const char *type);
 /* Gives the array, which has its shape, the type and the storage that are named as in hbltile_spread_zeros. */
 bool storage_read(spread_job *job, array *of, const char *type, const char *storage);
 /* "array a[3,3] symmetric(1,2)" and a newline. */

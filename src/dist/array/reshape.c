@@ -49,6 +49,13 @@ static int64_t *find_starts(arena *a, const array_part *own, const array_part *o
     return starts;
 }
 
+/* The other array's elements then lie in the order of the ranks that they go to or come from. */
+static bool is_in_slabs(const array_part *p)
+{
+    const division slabs = layout_slabs(p->array, p->post->comm->size);
+    return division_equal(p->layout, &slabs);
+}
+
 static void reshape_elements(arena *a, const array_part *target, array_part source)
 {
     comm *c = source.post->comm;
@@ -62,11 +69,14 @@ static void reshape_elements(arena *a, const array_part *target, array_part sour
 
     const int64_t item = dtype_bytes(source.array->type);
     const int64_t *sent_starts = find_starts(a, &source, target), *received_starts = find_starts(a, target, &source);
-    char *sent = ARENA_NEW(a, char, sent_starts[c->size] * item);
-    char *received = ARENA_NEW(a, char, received_starts[c->size] * item);
-    walk_stretches(&source, target, ARENA_COPY(a, sent_starts, c->size), sent, true);
+    const bool packs = !is_in_slabs(target), unpacks = !is_in_slabs(&source);
+    char *sent = packs ? ARENA_NEW(a, char, sent_starts[c->size] * item) : source.data;
+    char *received = unpacks ? ARENA_NEW(a, char, received_starts[c->size] * item) : target->data;
+    if (packs)
+        walk_stretches(&source, target, ARENA_COPY(a, sent_starts, c->size), sent, true);
     comm_all_to_all(c, sent, sent_starts, received, received_starts, item);
-    walk_stretches(target, &source, ARENA_COPY(a, received_starts, c->size), received, false);
+    if (unpacks)
+        walk_stretches(target, &source, ARENA_COPY(a, received_starts, c->size), received, false);
 }
 
 static void reshape_entries(arena *a, const array_part *target, const array_part *source)
