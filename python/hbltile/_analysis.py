@@ -108,7 +108,7 @@ def tile(program: ProgramArgument, sizes: Sizes = None, *, shapes: Shapes = None
 
 
 def sweep(program: ProgramArgument, sizes: Sizes = None, *, shapes: Shapes = None, **options: Any) -> Record:
-    """Bounds and traffic at many capacities, as in `cache="16KiB..4MiB"`: `nests`, and `unfused_totals` of several."""
+    """Bounds and traffic at many capacities, as in `cache="16KiB..4MiB"`: `program`, `nests` and `unfused_totals`."""
     return _record("sweep", program, sizes, shapes, options)
 
 

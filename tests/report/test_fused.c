@@ -117,6 +117,9 @@ Test(fused, known_schedules_are_found)
         double words;
     } cases[] = {
         {"size i, j = 4096; size e, d = 64;" ATTENTION "output O", "16384words", 2 * n * 64 * 35},
+        {"size i, j = 4096; size e, d = 64; S[i,j] = Q[i,e] * K[j,e]; m[i] = max(j: S[i,j]); "
+         "E[i,j] = exp(S[i,j] - m[i]); z[i] = E[i,j]; O[i,d] = E[i,j] * V[j,d] / z[i]",
+         "16384words", 2 * n * 64 * 35},
         {"size n = 4096; size g, e = 768; size f = 3072;" MLP, "16384words", 329e6},
         {"size i, k, t = 4096;" LU, "16384words", 415e6},
         {"size i, k, t = 4096;" CHOLESKY, "16384words", 235e6},
@@ -184,6 +187,7 @@ static const char *random_layers(arena *a, uint64_t seed)
             PICK(&seed, "@[n,e] = $[n,f] * W#[f,e] + b#[e]", "@[n,e] = tanh($[n,e]) + X0[n,e]",
                  "@[n,e] = $[n,f] * W#[e,f] where f <= e", "s#[n] = $[n,e]^2; @[n,e] = $[n,e] / s#[n]",
                  "s#[n] = $[n,e]^2; @[n,e] = $[n,f] * W#[f,e] / sqrt(s#[n])", "s#[e] = $[n,e]; @[n,e] = $[n,e] - s#[e]",
+                 "m#[n] = max(e: $[n,e]); @[n,e] = exp($[n,f] - m#[n]) * W#[f,e]",
                  "P[n,e] = exp($[n,e]); @[n,e] = P[n+r-1,e] * w#[r]",
                  "m#[n] = -inf; m#[n] max= $[n,e]; @[n,e] = exp($[n,f] - m#[n]) * W#[f,e]");
         for (const char *c = layer; *c; c++)

@@ -6,6 +6,7 @@
 #include "loopnest/draft.h"
 #include "loopnest/table.h"
 #include "opt/fusion/ideal/frontier.h"
+#include "opt/fusion/ideal/running.h"
 #include "opt/fusion/ideal/time_tiles.h"
 
 #include <math.h>
@@ -66,8 +67,9 @@ static bool is_follower(const lifetimes *l, const nest *before, const nest *n)
            l->values[v->id].users == 1 && (n->base == v || nest_reads(n, v));
 }
 
-ideal_program *ideal_analyse(arena *a, const program *p, const timeline *t, const ideal_nest *nests, double room_factor)
+ideal_program *ideal_analyse(arena *a, const program *p, const timeline *t, ideal_nest *nests, double room_factor)
 {
+    running_bypass_copies(a, t, nests);
     ideal_program *ip = ARENA_NEW(a, ideal_program, 1);
     *ip = (ideal_program){.arena = a,
                           .lifetimes = lifetimes_of(a, p, t, nests),

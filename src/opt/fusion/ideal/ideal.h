@@ -48,10 +48,10 @@ typedef struct {
 /* What does not depend on the capacity. It lives in its arena, where its plans go too. */
 typedef struct ideal_program ideal_program;
 
-/* `nests` has an item for each event of the timeline. The program is dense, and has no derivatives left. The
- * buffers of groups and time tiles take `room_factor` times their size; if that is infinite, nothing is fused. */
-ideal_program *ideal_analyse(arena *a, const program *p, const timeline *t, const ideal_nest *nests,
-                             double room_factor);
+/* `nests` has an item for each event of the timeline; both lose some reads of copies. The program is dense, and has no
+ * derivatives left. The buffers of groups and time tiles take `room_factor` times their size; if that is infinite,
+ * nothing is fused. */
+ideal_program *ideal_analyse(arena *a, const program *p, const timeline *t, ideal_nest *nests, double room_factor);
 
 /* The best of a set of plans that does not depend on the capacity, so that more memory never gives more traffic.
  * `alone_bytes` has, for each event that is a nest, what all its passes move by themselves in this capacity. */

@@ -3,6 +3,47 @@
 #include "loopnest/draft.h"
 #include "loopnest/tape.h"
 
+static bool copies_reduction(const timeline *t, const ideal_nest *nests, int time)
+{
+    const nest *n = nests[time].looped;
+    if (!n || n->body->kind != EXPR_READ || n->base || n->constraint_count || n->exclusion_count ||
+        nests[time].pass_loops)
+        return false;
+
+    const reference *left = &n->references[0], *read = &n->references[n->body->reference];
+    const int made = t->made_at[read->value->id];
+    return made >= 0 && nests[made].nest &&
+           reference_loops(&nests[made].nest->references[0]) != all_loops(nests[made].nest) &&
+           nests[made].result_bytes == nests[time].result_bytes &&
+           left->value->array->rank == read->value->array->rank && reference_loops(left) == all_loops(n) &&
+           reference_covers_array(left, n) && reference_covers_array(read, n) &&
+           reference_equal(read, &(reference){read->value, left->subscripts});
+}
+
+static nest *reading_instead(arena *a, const nest *n, const value *copy, const value *source)
+{
+    nest *changed = nest_copy(a, n);
+    for (reference *r = changed->references + 1; r != changed->references + n->reference_count; r++)
+        r->value = r->value == copy ? source : r->value;
+    return changed;
+}
+
+void running_bypass_copies(arena *a, const timeline *t, ideal_nest *nests)
+{
+    for (int time = 0; time < t->count; time++) {
+        if (!copies_reduction(t, nests, time))
+            continue;
+        const nest *n = nests[time].looped;
+        const value *copy = n->references[0].value, *source = n->references[n->body->reference].value;
+        for (int later = time + 1; later < t->count && nests[later].nest; later++)
+            if (nests[later].looped->base != copy && nest_reads(nests[later].looped, copy)) {
+                nests[later].nest = reading_instead(a, nests[later].nest, copy, source);
+                nests[later].looped = t->events[later].statement.nest =
+                    reading_instead(a, nests[later].looped, copy, source);
+            }
+    }
+}
+
 /* How an expression depends on one value. */
 typedef struct {
     bool reads_it, reads_others;
