@@ -74,7 +74,7 @@ def shape_of(shape: Any) -> Shape:
 def element_type(dtype: Any) -> np.dtype[Any]:
     with suppress(TypeError):
         if (chosen := np.dtype(TYPES.get(dtype, dtype))) in TYPE_NAMES:
-            return chosen
+            return TYPES[TYPE_NAMES[chosen]]
     raise BadType(f"a spread array is of float32, float64, complex64 or complex128; not of {dtype}")
 
 
