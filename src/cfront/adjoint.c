@@ -113,7 +113,7 @@ const program *c_file_adjoint(arena *a, const c_input *input, const bindings *gi
     if (!c_tree_read(a, input, &tree, diag))
         return NULL;
     scop_list list;
-    const scop *s = c_find_scops(a, &tree, given, &list, diag) ? choose_scop(&list, of, diag) : NULL;
+    const scop *s = c_find_scops(a, &tree, given, true, &list, diag) ? choose_scop(&list, of, diag) : NULL;
     const program *adjoint = s ? adjoint_of(s, of, by, diag) : NULL;
     if (adjoint && list.count + list.note_count > 1)
         adjoint = with_scope_noted(s, adjoint);

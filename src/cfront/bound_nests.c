@@ -75,6 +75,8 @@ static int64_t fresh_entries(bounding *b, const c_statement *st, const storage *
         if (!write->writes || write->variable != of->variable || storage_of(b, write) != of || !is_fresh(s, write))
             continue;
         isl_set *runs = runs_before_use(b, write, st);
+        if (write->is_indirect) /* one run may stand for many writes, and none need be an element's first */
+            writes = INT64_MAX;
         made = joined(made, isl_set_apply(isl_set_copy(runs), map_in_storage(b, write)));
         writes = saturating_add(writes, set_count(s->arena, runs).high);
     }

@@ -40,8 +40,27 @@ static int end_of_statement(const char *source, int reported, int limit)
 
 typedef struct {
     bool has_pragma, has_openmp, is_balanced;
-    bool has_parallel_block; /* an OpenMP directive whose code may be more than one loop, or one of OpenACC */
+    bool has_team;    /* an OpenMP directive other than `parallel for` and `simd`, so threads may run the code around it */
+    bool has_foreign; /* one of OpenACC, or one of OpenMP whose meaning one thread alone does not keep */
 } directives;
+
+/* `words` follows `#pragma omp`. */
+static bool is_foreign(const char *words)
+{
+    static const char *const plain[] = {"parallel", "for", "simd", "single", "master", "critical", "barrier", "atomic", "flush"};
+    bool is = true;
+    for (size_t k = 0; k < sizeof plain / sizeof *plain; k++)
+        is = is && !starts_with(words, plain[k]);
+    const char *second = words + strcspn(words, " \t\n");
+    second += strspn(second, " \t");
+    if (starts_with(words, "parallel") && starts_with(second, "for"))
+        return false;
+
+    /* Under `default(none)`, a block may name only the variables that are listed. */
+    for (const char *at = words; *at && (*at != '\n' || at[-1] == '\\' || starts_with(at - 2, "\\\r")); at++)
+        is |= starts_with(at, "none") || starts_with(at, "sections") || starts_with(at, "task");
+    return is;
+}
 
 static directives directives_in(const char *source, int begin, int end)
 {
@@ -59,13 +78,14 @@ static directives directives_in(const char *source, int begin, int end)
         found.has_pragma = true;
         word += strlen("pragma");
         word += strspn(word, " \t(\"");
-        found.has_parallel_block |= starts_with(word, "acc");
+        found.has_foreign |= starts_with(word, "acc");
         if (starts_with(word, "omp")) {
             found.has_openmp = true;
             word += strlen("omp");
             word += strspn(word, " \t");
             const char *second = word + strlen("parallel");
-            found.has_parallel_block |= starts_with(word, "parallel")
+            found.has_foreign |= is_foreign(word);
+            found.has_team |= starts_with(word, "parallel")
                                             ? !starts_with(second + strspn(second, " \t"), "for")
                                             : !starts_with(word, "simd");
         }
@@ -139,8 +159,8 @@ static const char *find_bytes(const found_scop *found, const c_span *span, const
         return "they begin and end under different `#if`s";
     if (s->function->has_deep_macros)
         return "their macros are nested too deeply to check";
-    if (directives_in(source, s->function->begin, s->function->body->end).has_parallel_block)
-        return "the function has OpenACC directives, or OpenMP ones other than `parallel for` and `simd`";
+    if (directives_in(source, s->function->begin, s->function->body->end).has_foreign)
+        return "the function has OpenACC directives, or OpenMP tasks, sections, targets or `default(none)`";
     return NULL;
 }
 
@@ -148,7 +168,7 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
 {
     const scop *s = &found->scop;
     const c_node *first = s->items[span->first_item].written;
-    c_edit edit = {.generic = "", .function = s->function, .first_item = span->first_item, .end_item = span->end_item};
+    c_edit edit = {.generic = "", .function = found->function, .first_item = span->first_item, .end_item = span->end_item};
     for (int k = 0; k < s->item_count; k++)
         *ARENA_PUSH(s->arena, edit.items, edit.item_count) = s->items[k].written;
     const char *obstacle = find_bytes(found, span, plan->source, &edit);
@@ -157,13 +177,17 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
                  "`emit` leaves these loops as written: %s", obstacle);
         return;
     }
+    /* A called function may have directives too. In a team of one thread, they all leave the code as it is written. */
+    const bool needs_one_thread = s->function->has_inlined_loops ||
+                                  directives_in(plan->source, s->function->begin, s->function->body->end).has_team;
+    edit.condition = needs_one_thread ? "!HBL_IN_TEAM && " : "";
     const int indent = indent_at(plan->source, first->begin);
     edit.depth = (indent + 3) / 4;
     text before = {.arena = s->arena, .depth = edit.depth};
     const c_printer p = {.scop = s, .out = &before};
     text_add(&before, "{ " C_TUNED_MARK " Unless one of these tests holds, the loops run as written. */\n");
     text_add(&before, "#if %s\n", c_macro_guard_condition(s->arena, s->function));
-    text_open(&before, "if (%s)", c_guard(&p, span));
+    text_open(&before, "if (%s%s)", edit.condition, c_guard(&p, span));
     c_write_span(&p, span, plan);
     before.depth--;
     text_line(&before, "} else");

@@ -73,6 +73,7 @@ static bool add_region(const found_scop *found, const c_input *input, const bind
                        hbltile_diag *diag)
 {
     const scop *s = &found->scop;
+    isl_ctx_reset_operations(s->isl);
     for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
         if (x->variable->symbol->type.has_row_pointers && plan->prelude == c_guard_helper)
             plan->prelude = arena_format(s->arena, "%s%s", c_guard_helper, c_row_helpers);
@@ -128,7 +129,7 @@ bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_p
     if (!c_tree_read(a, input, &plan->tree, diag))
         return false;
     scop_list list;
-    bool read = c_find_scops(a, &plan->tree, given, &list, diag);
+    bool read = c_find_scops(a, &plan->tree, given, false, &list, diag);
     for (const hbltile_diag *note = list.notes; read && note < list.notes + list.note_count; note++)
         diag_set(ARENA_PUSH(a, plan->notes, plan->note_count), note->status, (position){note->line, note->column},
                  "the loops around this stay as written, and get no bound: %s", note->message);

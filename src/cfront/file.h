@@ -82,6 +82,7 @@ typedef struct {
     const c_function *function;
     const c_node **items;
     int item_count, first_item, end_item, depth;
+    const char *condition; /* what the tests of both start with */
 } c_edit;
 
 typedef struct {

@@ -9,6 +9,12 @@
 
 const char c_guard_helper[] =
     "#define HBL_DIFFER(x, y) ((x) != (y) && ((x) == (x) || (y) == (y)))\n"
+    "#ifdef _OPENMP\n"
+    "extern int hbl_in_team(void) __asm__(\"omp_in_parallel\");\n"
+    "#define HBL_IN_TEAM hbl_in_team()\n"
+    "#else\n"
+    "#define HBL_IN_TEAM 0\n"
+    "#endif\n"
     "#define HBL_QUOTED(...) #__VA_ARGS__\n"
     "#define HBL_EXPANDED(...) HBL_QUOTED(__VA_ARGS__)\n"
     "static __inline__ __attribute__((unused)) int hbl_apart(__UINTPTR_TYPE__ hbl_a, __UINTPTR_TYPE__ hbl_a_bytes,\n"
@@ -42,6 +48,10 @@ static void require_type(guard *g, const c_variable *v)
     arena *a = g->out.arena;
     const c_type *type = &v->symbol->type;
     const char *part = c_print_variable(g->printer, v);
+    if (v->symbol->layout_test) {
+        require(g, v->symbol->layout_test);
+        return;
+    }
     for (int axis = 0; axis < type->rank; axis++) {
         if (axis && type->has_row_pointers)
             require(g, arena_format(a, "!__builtin_types_compatible_p(__typeof__(%s), %s[])", part, type->element));
@@ -91,6 +101,8 @@ static bool is_written_in(const scop *s, const c_span *span, const c_variable *v
 
 bool c_must_be_apart(const scop *s, const c_span *span, const c_variable *v, const c_variable *w)
 {
+    if (v->symbol->layout_test && w->symbol->layout_test && v->symbol->owner->symbol == w->symbol->owner->symbol)
+        return false; /* two members of the same structures */
     const bool is_reached =
         v->symbol->type.is_pointer || w->symbol->type.is_pointer || v->symbol->owner || w->symbol->owner;
     return is_reached && !v->is_private && !w->is_private && (is_written_in(s, span, v) || is_written_in(s, span, w));

@@ -47,8 +47,8 @@ static const char *expression(const c_printer *p, const c_node *n)
     case C_CAST:
         return n->type.rank ? expression(p, child[0])
                             : arena_format(a, "(%s)%s", n->type.element, operand(p, child[0]));
-    case C_BLOCK: /* the declaration that starts a loop */
-        return expression(p, child[0]);
+    case C_MEMBER:
+        return arena_format(a, "%s.%s", operand(p, child[0]), n->text);
     default:
         return n->text;
     }
@@ -77,7 +77,7 @@ static int statement_at(const scop *s, const c_node *n)
 static bool is_wanted(const scop *s, const c_node *n, const bool *has)
 {
     if (!has)
-        return c_node_has_loop(n);
+        return c_node_has_loop(n) && statement_at(s, n) < 0;
     if (statement_at(s, n) >= 0)
         return has[statement_at(s, n)];
     const int first = n->kind == C_FOR ? 3 : n->kind == C_IF;
@@ -107,7 +107,7 @@ static void print(const c_printer *p, const c_node *n, const bool *has, bool is_
             if (p->shared.loops[k].loop->node == n)
                 print_directive(p, &p->shared.loops[k]);
         text_open(p->out, "%s", c_print_header(p, n));
-        print(p, n->children[3], has, false);
+        print(p, n->children[3], has, is_whole);
         text_close(p->out);
     } else if (n->kind == C_IF) {
         for (int k = 1; k < n->count; k++) {

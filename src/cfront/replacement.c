@@ -149,6 +149,17 @@ const char *c_sole_call(const c_printer *p, const c_span *span)
     return generic_call(p, piece, NULL);
 }
 
+/* Each is a function of the values from before the loops. */
+static void write_last_values(const c_printer *p, const c_item *item)
+{
+    for (int k = 0; k < item->last_value_count; k++)
+        text_line(p->out, "__typeof__(%s) hbl_last%d_%d = %s;", c_print_operand(p, item->last_values[k]->children[0]),
+                  (int)(item - p->scop->items), k, c_print_operand(p, item->last_values[k]->children[1]));
+    for (int k = 0; k < item->last_value_count; k++)
+        text_line(p->out, "%s = hbl_last%d_%d;", c_print_operand(p, item->last_values[k]->children[0]),
+                  (int)(item - p->scop->items), k);
+}
+
 void c_write_span(const c_printer *p, const c_span *span, const c_file_plan *plan)
 {
     const scop *s = p->scop;
@@ -161,4 +172,6 @@ void c_write_span(const c_printer *p, const c_span *span, const c_file_plan *pla
         leaves_index |= v->role == C_ITERATOR && v->is_live && c_items_mention(s, span->first_item, span->end_item, v);
     for (int k = span->first_item; leaves_index && k < span->end_item; k++) /* empty, for the indices' last values */
         c_print_statements(p, s->items[k].node, NULL);
+    for (int k = span->first_item; !p->stands_alone && k < span->end_item; k++)
+        write_last_values(p, &s->items[k]);
 }

@@ -14,7 +14,7 @@ enum { MAX_ISL_OPERATIONS = 20000000 };
 static bool read_with_symbols(scop *s, const c_edit *edit, const bindings *given, c_symbols *symbols)
 {
     const scop blank = *s;
-    bool *is_pinned = ARENA_NEW(s->arena, bool, s->function->symbol_count);
+    bool *is_pinned = ARENA_NEW(s->arena, bool, s->function->symbol_count + C_MAX_ADDED_SYMBOLS);
     for (;;) {
         *symbols = (c_symbols){.is_pinned = is_pinned, .valid = isl_set_universe(isl_space_params_alloc(s->isl, 0))};
         const bool read = scop_read(s, edit->items, edit->item_count, given, &(hbltile_diag){0});
@@ -63,7 +63,7 @@ static const char *replacement_of(const scop *s, const item_order *orders, const
 
     /* The hint leaves the original loops compiled as they were, which matters where they are short. */
     text condition = {.arena = s->arena};
-    text_add(&condition, "%s", c_guard(&p, &span));
+    text_add(&condition, "%s%s", edit->condition, c_guard(&p, &span));
     const char *calls[] = {arena_format(s->arena, "__builtin_expect(%s, 1)", is_short), misfits,
                            c_sole_call(&p, &span)};
     for (size_t k = 0; k < sizeof calls / sizeof *calls && calls[k]; k++)

@@ -155,3 +155,10 @@ bool libclang_value(CXCursor cursor, double *real, int64_t *integer)
     libclang.EvalResult_dispose(result);
     return kind == CXEval_Int || kind == CXEval_Float;
 }
+
+bool libclang_hint(CXCursor variable, double *real)
+{
+    return libclang_value(variable, real, NULL) &&
+           (*real != 0 || libclang.Cursor_hasVarDeclGlobalStorage(variable) != 1 ||
+            libclang.isConstQualifiedType(libclang.getCursorType(variable)));
+}

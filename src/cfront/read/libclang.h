@@ -20,7 +20,7 @@
     X(getCursorSpelling) X(getCursorReferenced) X(getCanonicalCursor) X(getCursorDefinition) X(isCursorDefinition) \
     X(equalCursors) X(Cursor_isNull) X(isExpression) X(Cursor_getNumArguments) X(Cursor_getArgument) \
     X(Cursor_hasVarDeclGlobalStorage) X(Cursor_getVarDeclInitializer) X(Cursor_isBitField) \
-    X(getCursorPrettyPrinted) \
+    X(getCursorPrettyPrinted) X(Cursor_getOffsetOfField) X(getTypeSpelling) X(isConstQualifiedType) \
     X(getCursorType) X(getCanonicalType) X(getPointeeType) X(getArrayElementType) X(getArraySize) X(Type_getSizeOf) \
     X(isVolatileQualifiedType) X(isRestrictQualifiedType) X(getEnumDeclIntegerType) X(getTypeDeclaration) \
     X(Cursor_Evaluate) X(EvalResult_getKind) X(EvalResult_getAsLongLong) X(EvalResult_getAsDouble) \
@@ -65,6 +65,9 @@ int libclang_end(const c_unit *u, CXCursor cursor);
 bool libclang_is_undefined(const c_unit *u, const char *name);
 /* The value of a constant expression or of a variable's constant initializer. `integer` may be NULL. */
 bool libclang_value(CXCursor cursor, double *real, int64_t *integer);
+
+/* Likewise of a variable, unless it is a global that is 0 until the program sets it. */
+bool libclang_hint(CXCursor variable, double *real);
 
 /* The tree of a function of `written`. `expanded` is the same text up to that function, which follows as libclang
  * prints it: its interface does not tell an operator, so that is read from text in which no macro hides it. */

@@ -4,6 +4,10 @@
 
 #include <string.h>
 
+#define LABEL_TEXT "a label in a function with `goto`"
+
+enum { MAX_ELEMENT_HINTS = 64 };
+
 typedef struct {
     CXCursor written, copy;
 } cursor_pair;
@@ -51,7 +55,7 @@ static void set_element(c_type *t, CXType element)
         }
 }
 
-static c_type type_of(CXCursor cursor)
+static c_type type_of(arena *a, CXCursor cursor)
 {
     CXType type = libclang.getCanonicalType(libclang.getCursorType(cursor));
     c_type t = {.element = "", .is_restrict = libclang.isRestrictQualifiedType(type)};
@@ -66,12 +70,18 @@ static c_type type_of(CXCursor cursor)
         t.extents[t.rank] = type.kind == CXType_ConstantArray ? libclang.getArraySize(type) : 0;
         type = libclang.getArrayElementType(type);
     }
-    if (t.rank == 1 && type.kind == CXType_Pointer && !libclang.isVolatileQualifiedType(type)) {
-        t = (c_type){.element = "", .rank = 2, .is_pointer = true, .has_row_pointers = true};
+    while ((t.rank == 1 || (t.has_row_pointers && t.rank < C_MAX_RANK)) && type.kind == CXType_Pointer &&
+           !libclang.isVolatileQualifiedType(type)) {
+        t = (c_type){.element = "", .rank = t.rank + 1, .is_pointer = true, .has_row_pointers = true};
         type = libclang.getPointeeType(type);
     }
-    if (!is_volatile && !libclang.isVolatileQualifiedType(type))
+    is_volatile |= libclang.isVolatileQualifiedType(type);
+    if (!is_volatile)
         set_element(&t, type);
+    if (!is_volatile && type.kind == CXType_Record) {
+        t.element = libclang_text(a, libclang.getTypeSpelling(libclang.getCursorType(libclang.getTypeDeclaration(type))));
+        t.bytes = (int)libclang.Type_getSizeOf(type);
+    }
     if (cursor.kind == CXCursor_ParmDecl && t.rank) { /* whatever it is declared as, it is a pointer */
         t.is_pointer = true;
         t.extents[0] = 0;
@@ -103,16 +113,17 @@ static cursor_pair *children_of(converter *c, cursor_pair p, int *count)
     return children;
 }
 
-static const char *identifier_of(arena *a, const char *spelling)
+static void add_hints(arena *a, CXCursor definition, c_symbol *s)
 {
-    char *name = arena_format(a, "%.200s", spelling), *end = name;
-    for (const char *c = name; *c; c++) {
-        const bool is_plain = (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z') || (*c >= '0' && *c <= '9');
-        if (*c != '-')
-            *end++ = (char)(is_plain ? *c : '_');
-    }
-    *end = '\0';
-    return name;
+    s->has_hint = libclang_hint(definition, &s->hint);
+    const CXCursor list = libclang.Cursor_getVarDeclInitializer(definition);
+    if (list.kind != CXCursor_InitListExpr || s->type.kind != C_TYPE_INTEGER || s->type.rank != 1)
+        return;
+
+    const cursor_list elements = libclang_children(a, list);
+    int64_t number = 0;
+    for (int k = 0; k < elements.count && k < MAX_ELEMENT_HINTS && libclang_value(elements.items[k], &(double){0}, &number); k++)
+        *ARENA_PUSH(a, s->element_hints, s->element_hint_count) = number;
 }
 
 static c_symbol *symbol_of(converter *c, CXCursor declaration, const char *spelling, const c_node *owner)
@@ -123,14 +134,12 @@ static c_symbol *symbol_of(converter *c, CXCursor declaration, const char *spell
         if (libclang.equalCursors(c->declarations[k], declaration) &&
             (!owner || c_node_equal(owner, f->symbols[k]->owner)))
             return f->symbols[k];
-    c_symbol *s = ARENA_NEW(c->arena, c_symbol, 1);
-    *s = (c_symbol){.spelling = spelling, .number = f->symbol_count, .type = type_of(declaration), .owner = owner};
-    s->name = identifier_of(c->arena, spelling);
+    c_symbol *s = c_function_add_symbol(c->arena, f, &(c_symbol){spelling, .type = type_of(c->arena, declaration), .owner = owner});
     s->is_automatic = !owner && libclang.Cursor_hasVarDeclGlobalStorage(declaration) != 1;
+    s->declared_at = libclang_begin(c->expanded, declaration, NULL);
     if (declaration.kind == CXCursor_VarDecl && !libclang.Cursor_isNull(libclang.getCursorDefinition(declaration)))
-        s->has_hint = libclang_value(libclang.getCursorDefinition(declaration), &s->hint, NULL);
+        add_hints(c->arena, libclang.getCursorDefinition(declaration), s);
     *ARENA_PUSH(c->arena, c->declarations, c->declaration_count) = declaration;
-    *ARENA_PUSH(c->arena, f->symbols, f->symbol_count) = s;
     return s;
 }
 
@@ -182,18 +191,74 @@ static bool convert_name(converter *c, c_node *n, CXCursor copy)
     return true;
 }
 
-/* Only of a variable: `points[i].x` is another place for each i. */
+/* That of a variable is a symbol, but `points[i].x` is another place for each i. */
 static void convert_member(converter *c, c_node *n, CXCursor copy)
 {
     const CXCursor field = libclang.getCursorReferenced(copy);
-    n->text = "a member of an array's element, or a bit field";
-    if (n->count != 1 || n->children[0]->kind != C_NAME || libclang.Cursor_isBitField(field))
+    n->text = "a bit field";
+    if (n->count != 1 || libclang.Cursor_isBitField(field))
         return;
-    const char *spelling = copied_text(c, libclang_begin(c->expanded, copy, NULL), libclang_end(c->expanded, copy));
-    n->symbol = symbol_of(c, field, spelling, n->children[0]);
-    n->kind = C_NAME;
-    n->text = "";
-    n->count = 0;
+
+    const c_node *whole = n->children[0];
+    const bool overlaps = libclang.getCursorSemanticParent(field).kind != CXCursor_StructDecl;
+    n->text = libclang_text(c->arena, libclang.getCursorSpelling(field));
+    n->field = ARENA_COPY(c->arena, (&(c_field){n->text, overlaps ? -1 : libclang.Cursor_getOffsetOfField(field) / CHAR_BIT}), 1);
+    n->kind = C_MEMBER;
+    if (whole->kind == C_NAME) {
+        const char *spelling = copied_text(c, libclang_begin(c->expanded, copy, NULL), libclang_end(c->expanded, copy));
+        c_symbol *member = symbol_of(c, field, spelling, whole);
+        member->field = n->field;
+        n->symbol = member;
+        n->kind = C_NAME;
+        n->text = "";
+        n->count = 0;
+    } else if (whole->type.rank) {
+        c_node *pointed = c_node_make(c->arena, whole, C_UNARY, "*", whole, NULL, NULL);
+        pointed->type = c_type_of_element(&whole->type);
+        n->children[0] = pointed;
+    }
+}
+
+/* Gives each loop all four parts. One that is not written, or comes after the body, has no bytes. */
+static void convert_loop(const converter *c, c_node *n, CXCursor copy, const cursor_pair *children)
+{
+    const c_node *parts[4] = {0};
+    n->is_postfix = copy.kind == CXCursor_DoStmt;
+    for (int k = 0; k < n->count; k++) {
+        const CXCursor child = children[k].copy;
+        int place = k == (n->is_postfix ? 0 : n->count - 1) ? 3 : 1;
+        if (copy.kind == CXCursor_ForStmt && place == 1) {
+            const int before = libclang_begin(c->expanded, child, NULL) - libclang_begin(c->expanded, copy, NULL);
+            place = before == (int)strlen("for (") ? 0 : c->expanded->source[libclang_end(c->expanded, child)] == ';' ? 1 : 2;
+        }
+        parts[place] = n->children[k];
+    }
+
+    for (int k = 0; k < 3; k++) {
+        if (parts[k] && !n->is_postfix)
+            continue;
+        c_node *part = parts[k] ? (c_node *)parts[k] : k == 1 ? (c_node *)c_node_long_number(c->arena, n, 1) : c_node_block(c->arena, n);
+        part->begin = part->end = k ? parts[k - 1]->end : n->begin;
+        parts[k] = part;
+    }
+    n->kind = C_FOR;
+    n->children = ARENA_COPY(c->arena, parts, n->count = 4);
+}
+
+/* A label that nothing jumps to only names its statement. */
+static void drop_labels(const c_node *n)
+{
+    for (int k = 0; k < n->count; k++) {
+        const c_node *child = n->children[k];
+        drop_labels(child);
+        if (!c_is(child, C_OTHER, LABEL_TEXT) || child->count != 1)
+            continue;
+        const c_node_kind kind = child->children[0]->kind;
+        if (kind == C_BLOCK) /* its text must still start with a brace */
+            ((c_node *)child)->kind = C_BLOCK;
+        else
+            ((c_node *)(n->children[k] = child->children[0]))->begin = child->begin;
+    }
 }
 
 static void convert_operator(const converter *c, c_node *n, CXCursor copy, const cursor_pair *operands)
@@ -226,11 +291,6 @@ static void convert_call(const converter *c, c_node *n, CXCursor written)
 static const char *description_of(enum CXCursorKind kind)
 {
     switch (kind) {
-    case CXCursor_WhileStmt:
-    case CXCursor_DoStmt:
-        return "a `while` loop";
-    case CXCursor_ForStmt:
-        return "a `for` loop without its start, its condition or its step";
     case CXCursor_SwitchStmt:
         return "`switch`";
     case CXCursor_BreakStmt:
@@ -239,8 +299,9 @@ static const char *description_of(enum CXCursorKind kind)
         return C_RETURN_TEXT;
     case CXCursor_GotoStmt:
     case CXCursor_IndirectGotoStmt:
+        return "`goto`";
     case CXCursor_LabelStmt:
-        return "`goto` or a label";
+        return LABEL_TEXT;
     case CXCursor_InitListExpr:
         return C_LIST_TEXT;
     default:
@@ -254,8 +315,8 @@ static void classify(converter *c, c_node *n, cursor_pair p, const cursor_pair *
     const enum CXCursorKind kind = copy.kind;
     if (kind == CXCursor_CompoundStmt || kind == CXCursor_NullStmt)
         n->kind = C_BLOCK;
-    else if (kind == CXCursor_ForStmt && n->count == 4)
-        n->kind = C_FOR;
+    else if (n->is_loop)
+        convert_loop(c, n, copy, children);
     else if (kind == CXCursor_IfStmt)
         n->kind = C_IF;
     else if (kind == CXCursor_ContinueStmt)
@@ -294,11 +355,11 @@ static c_node *convert(converter *c, cursor_pair p)
 {
     c_node *n = ARENA_NEW(c->arena, c_node, 1);
     const enum CXCursorKind kind = p.copy.kind;
-    *n = (c_node){.text = "", .type = type_of(p.copy), .end = libclang_end(c->written, p.written)};
+    *n = (c_node){.text = "", .type = type_of(c->arena, p.copy), .end = libclang_end(c->written, p.written)};
     n->begin = libclang_begin(c->written, p.written, &n->at);
     n->is_unsigned = n->type.is_unsigned && !n->type.rank && n->type.bytes >= 4;
     n->is_loop = kind == CXCursor_ForStmt || kind == CXCursor_WhileStmt || kind == CXCursor_DoStmt;
-    c->function->has_goto |= kind == CXCursor_LabelStmt;
+    c->function->has_goto |= kind == CXCursor_GotoStmt || kind == CXCursor_IndirectGotoStmt;
     if (++c->nodes > C_MAX_NODES || c->height > C_MAX_HEIGHT)
         c->failure = "it is too long or too deeply nested";
     const bool is_constant = kind == CXCursor_IntegerLiteral || kind == CXCursor_FloatingLiteral ||
@@ -339,10 +400,8 @@ bool libclang_convert(const c_unit *written, CXCursor function, const c_unit *ex
     }
     for (int k = 0; k < count; k++) /* the parameters, and then the body */
         f->body = convert(&c, children[k]);
-    c_symbol *spare = ARENA_NEW(c.arena, c_symbol, 1);
-    *spare = (c_symbol){
-        "element", "element", f->symbol_count, {C_TYPE_INTEGER, "long", sizeof(long), .rank = 0}, .is_automatic = true};
-    f->spare = *ARENA_PUSH(c.arena, f->symbols, f->symbol_count) = spare;
+    if (f->body && !f->has_goto)
+        drop_labels(f->body);
     return (!c.failure && f->body && f->body->kind == C_BLOCK) ||
            DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, at, "cannot read the function '%s': %s", f->name,
                      c.failure ? c.failure : "it has no body");

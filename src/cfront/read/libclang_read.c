@@ -7,7 +7,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-enum { MAX_CALLEE_BYTES = 2000, MAX_PARSES = 8 };
+enum { MAX_CALLEE_BYTES = 16000, MAX_PARSES = 8 };
 
 typedef struct {
     arena *arena;
@@ -88,6 +88,12 @@ static enum CXChildVisitResult stop_at_loop(CXCursor cursor, CXCursor parent, CX
     return cursor.kind == CXCursor_ForStmt ? CXChildVisit_Break : CXChildVisit_Recurse;
 }
 
+static enum CXChildVisitResult stop_at_while(CXCursor cursor, CXCursor parent, CXClientData data)
+{
+    (void)parent, (void)data;
+    return cursor.kind == CXCursor_WhileStmt || cursor.kind == CXCursor_DoStmt ? CXChildVisit_Break : CXChildVisit_Recurse;
+}
+
 typedef struct {
     CXCursor function, call;
 } call_search;
@@ -106,7 +112,7 @@ static bool argument_value(arena *a, CXCursor argument, double *number)
 {
     while (!libclang_value(argument, number, NULL)) {
         if (argument.kind == CXCursor_DeclRefExpr)
-            return libclang_value(libclang.getCursorReferenced(argument), number, NULL);
+            return libclang_hint(libclang.getCursorReferenced(argument), number);
         const cursor_list inside = libclang_children(a, argument);
         if (inside.count != 1 || (argument.kind != CXCursor_UnexposedExpr && argument.kind != CXCursor_ParenExpr))
             return false;
@@ -164,7 +170,6 @@ static const c_function *read_callee(void *context, const char *name)
             continue;
         c_function *f = ARENA_COPY(r.arena, &(c_function){.name = name}, 1);
         const bool is_small =
-            !libclang.visitChildren(*cursor, stop_at_loop, NULL) &&
             strlen(libclang_text(r.arena, libclang.getCursorPrettyPrinted(*cursor, NULL))) <= MAX_CALLEE_BYTES;
         const char *before =
             arena_format(r.arena, "%s\n\n#define %s hbl_callee\n", is_small ? r.input->source : "", name);
@@ -210,7 +215,7 @@ static bool refuse_choice(const reader *r, const char *names, int count)
         return DIAG_FAIL(r->diag, HBLTILE_INVALID, NOWHERE, "the file defines no function '%.100s'%s%.600s", function,
                          count ? "; these have loops: " : "", names);
     if (!count)
-        return DIAG_FAIL(r->diag, HBLTILE_INVALID, NOWHERE, "no function of the file has a `for` loop");
+        return DIAG_FAIL(r->diag, HBLTILE_INVALID, NOWHERE, "no function of the file has a loop");
     return DIAG_FAIL(
         r->diag, HBLTILE_INVALID, NOWHERE,
         "put the loops between `#pragma scop` and `#pragma endscop`, or choose with --function among %.600s", names);
@@ -219,7 +224,7 @@ static bool refuse_choice(const reader *r, const char *names, int count)
 static bool read_functions(const reader *r, c_tree *tree)
 {
     c_scop *scops = NULL;
-    int scop_count = 0, scops_placed = 0, candidates = 0;
+    int scop_count = 0, scops_placed = 0, candidates = 0, with_for = 0;
     if (!libclang_scops(&r->unit, r->files.items->tokens, &scops, &scop_count, r->diag))
         return false;
     text names = {.arena = r->arena};
@@ -229,9 +234,11 @@ static bool read_functions(const reader *r, c_tree *tree)
             continue;
         c_function f = outline_of(r, *cursor, scops, scop_count);
         scops_placed += f.scop_count;
-        if (fnmatch("hbl*_*", f.name, 0) != 0 && libclang.visitChildren(*cursor, stop_at_loop, NULL)) {
+        const bool has_for = libclang.visitChildren(*cursor, stop_at_loop, NULL);
+        if (fnmatch("hbl*_*", f.name, 0) != 0 && (has_for || libclang.visitChildren(*cursor, stop_at_while, NULL))) {
             text_add(&names, "%s%s", candidates++ ? ", " : "", f.name);
-            candidate = cursor;
+            with_for += has_for;
+            candidate = has_for || !with_for ? cursor : candidate;
         }
         if (r->input->function ? strcmp(r->input->function, f.name) != 0 : !f.scop_count)
             continue;
@@ -243,7 +250,7 @@ static bool read_functions(const reader *r, c_tree *tree)
         return DIAG_FAIL(r->diag, HBLTILE_INVALID, scops->at, "each scop must begin and end inside one function");
     if (tree->function_count)
         return true;
-    if (r->input->function || candidates != 1)
+    if (r->input->function || (candidates != 1 && with_for != 1))
         return refuse_choice(r, text_string(&names), candidates);
     c_function *only = ARENA_PUSH(r->arena, tree->functions, tree->function_count);
     *only = outline_of(r, *candidate, NULL, 0);

@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+const c_type c_int_type = {.kind = C_TYPE_INTEGER, .element = "int", .bytes = sizeof(int)};
+const c_type c_long_type = {.kind = C_TYPE_INTEGER, .element = "long", .bytes = sizeof(long)};
+
 bool c_node_assigns(const c_node *n)
 {
     if (n->kind == C_UNARY)
@@ -68,8 +71,34 @@ bool c_node_mentions(const c_node *n, const c_symbol *symbol)
     return n->symbol == symbol;
 }
 
+bool c_node_sets(const c_node *n, const c_symbol *symbol)
+{
+    for (int k = 0; k < n->count; k++)
+        if (c_node_sets(n->children[k], symbol))
+            return true;
+    return c_node_assigned(n) == symbol;
+}
+
+bool c_node_declares(const c_node *n, const c_symbol *symbol)
+{
+    for (int k = 0; k < n->count; k++)
+        if (c_node_declares(n->children[k], symbol))
+            return true;
+    return n->kind == C_VARIABLE && n->symbol == symbol;
+}
+
+int c_node_size(const c_node *n)
+{
+    int size = 1;
+    for (int k = 0; k < n->count && size <= C_MAX_NODES; k++)
+        size += c_node_size(n->children[k]);
+    return size;
+}
+
 bool c_node_equal(const c_node *n, const c_node *m)
 {
+    if (n->kind == C_CAST && strcmp(n->type.element, m->type.element) != 0)
+        return false;
     if (n->kind != m->kind || n->count != m->count || n->symbol != m->symbol || strcmp(n->text, m->text) != 0)
         return false;
     for (int k = 0; k < n->count; k++)
@@ -86,6 +115,107 @@ c_node *c_node_make(arena *a, const c_node *like, c_node_kind kind, const char *
     n->children = ARENA_COPY(a, ((const c_node *[]){first, second, third}), 3);
     n->count = (first != NULL) + (second != NULL) + (third != NULL);
     return n;
+}
+
+c_node *c_node_copy(arena *a, const c_node *n)
+{
+    c_node *copy = ARENA_COPY(a, n, 1);
+    copy->children = ARENA_COPY(a, n->children, n->count);
+    return copy;
+}
+
+c_node *c_node_replaced(arena *a, const c_node *n, const c_node *old, const c_node *by)
+{
+    if (old && c_node_equal(n, old)) {
+        c_node *made = c_node_replaced(a, by, NULL, NULL);
+        made->is_unsigned |= n->is_unsigned;
+        return made;
+    }
+    c_node *copy = c_node_copy(a, n);
+    for (int k = 0; k < n->count; k++)
+        copy->children[k] = c_node_replaced(a, n->children[k], old, by);
+    return copy;
+}
+
+c_node *c_node_name(arena *a, const c_node *at, const c_symbol *symbol)
+{
+    c_node *name = c_node_make(a, at, C_NAME, "", NULL, NULL, NULL);
+    name->symbol = symbol;
+    name->type = symbol->type;
+    name->is_unsigned = symbol->type.is_unsigned && !symbol->type.rank && symbol->type.bytes >= 4;
+    return name;
+}
+
+c_node *c_node_block(arena *a, const c_node *at)
+{
+    return ARENA_COPY(a, (&(c_node){.kind = C_BLOCK, .text = "", .at = at->at, .type.element = ""}), 1);
+}
+
+void c_node_append(arena *a, c_node *block, const c_node *statement)
+{
+    *ARENA_PUSH(a, block->children, block->count) = statement;
+}
+
+const c_node *c_node_assignment(arena *a, const c_node *target, const c_node *value)
+{
+    return c_node_make(a, target, C_BINARY, "=", target, value, NULL);
+}
+
+/* The type of arithmetic on two operands, after C's usual conversions. */
+static c_type common_type(const c_node *n, const c_node *m, bool shifts)
+{
+    c_type type = n->type.rank || shifts ? n->type : c_node_wider(n, m)->type;
+    if (type.kind != C_TYPE_INTEGER || type.rank)
+        return type;
+    if (!shifts && m->type.bytes == type.bytes && m->type.is_unsigned)
+        type = m->type;
+    return type.bytes < c_int_type.bytes ? c_int_type : type;
+}
+
+const c_node *c_node_stored(arena *a, const c_node *assignment)
+{
+    const c_node *n = assignment, *target = n->children[0];
+    if (n->kind == C_VARIABLE || c_is(n, C_BINARY, "="))
+        return n->children[n->count - 1];
+
+    const char *sign = arena_format(a, "%.*s", n->count == 1 ? 1 : (int)strlen(n->text) - 1, n->text);
+    const c_node *operand =
+        n->count == 1 ? c_node_number(a, &(c_node){.at = n->at, .type = c_int_type}, 1) : n->children[1];
+    c_node *value = c_node_make(a, target, C_BINARY, sign, target, operand, NULL);
+    value->type = common_type(target, operand, sign[1]);
+    value->is_unsigned = value->type.is_unsigned && !value->type.rank;
+    return value;
+}
+
+const c_node *c_node_test(arena *a, const char *text, const c_node *first, const c_node *second)
+{
+    return c_node_make(a, &(c_node){.at = first->at, .type = c_int_type}, second ? C_BINARY : C_UNARY, text, first,
+                       second, NULL);
+}
+
+const c_node *c_node_long(arena *a, const char *text, const c_node *first, const c_node *second)
+{
+    first = c_node_converted(a, first, &c_long_type);
+    return c_node_make(a, first, C_BINARY, text, first, c_node_converted(a, second, &c_long_type), NULL);
+}
+
+const c_node *c_node_long_number(arena *a, const c_node *at, int64_t number)
+{
+    c_node *n = (c_node *)c_node_number(a, &(c_node){.at = at->at, .type = c_long_type}, number);
+    n->text = arena_format(a, number < 0 ? "(%sL)" : "%sL", n->text);
+    return n;
+}
+
+c_node *c_node_counted_loop(arena *a, const c_node *index, const c_node *condition, const c_node *body)
+{
+    c_node *made = c_node_block(a, index);
+    made->kind = C_FOR;
+    made->is_loop = true;
+    c_node_append(a, made, c_node_assignment(a, index, c_node_number(a, index, 0)));
+    c_node_append(a, made, condition);
+    c_node_append(a, made, c_node_make(a, index, C_UNARY, "++", index, NULL, NULL));
+    c_node_append(a, made, body);
+    return made;
 }
 
 const c_node *c_node_number(arena *a, const c_node *like, int64_t number)
@@ -111,4 +241,36 @@ const c_node *c_node_converted(arena *a, const c_node *n, const c_type *type)
     cast->type = *type;
     cast->is_unsigned = type->is_unsigned && type->bytes >= 4;
     return cast;
+}
+
+c_type c_type_of_element(const c_type *array)
+{
+    c_type t = *array;
+    memmove(t.extents, t.extents + 1, sizeof t.extents - sizeof *t.extents);
+    t.extents[C_MAX_RANK - 1] = 0;
+    t.rank--;
+    t.is_restrict = false;
+    t.is_pointer = array->has_row_pointers;
+    t.has_row_pointers = array->has_row_pointers && t.rank > 1;
+    return t;
+}
+
+const char *c_identifier_of(arena *a, const char *spelling)
+{
+    char *name = arena_format(a, "%.200s", spelling), *end = name;
+    for (const char *c = name; *c; c++) {
+        const bool is_plain = (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z') || (*c >= '0' && *c <= '9');
+        if (!strchr("-]()*", *c))
+            *end++ = (char)(is_plain ? *c : '_');
+    }
+    *end = '\0';
+    return name;
+}
+
+c_symbol *c_function_add_symbol(arena *a, c_function *f, const c_symbol *like)
+{
+    c_symbol *s = ARENA_COPY(a, like, 1);
+    s->number = f->symbol_count;
+    s->name = c_identifier_of(a, like->name ? like->name : like->spelling);
+    return *ARENA_PUSH(a, f->symbols, f->symbol_count) = s;
 }

@@ -26,6 +26,12 @@ typedef struct {
 
 typedef struct c_node c_node;
 
+/* A member of a structure. */
+typedef struct {
+    const char *name;
+    int64_t offset; /* in bytes; -1 in a union */
+} c_field;
+
 /* A variable, or a member that is always spelled the same way. */
 typedef struct {
     const char *spelling; /* "A", "m->data" */
@@ -35,15 +41,20 @@ typedef struct {
     const c_node *extents[C_MAX_RANK]; /* of variable-length axes */
     const c_node *declaration;         /* NULL for a parameter, a global or a member */
     const c_node *owner;               /* of a member: the expression before its name */
+    const c_field *field;              /* likewise */
+    const char *layout_test;           /* of a view of its owner's memory: C for whether that is laid out as it was read */
+    int declared_at;                   /* the byte of the file; -1 in a header */
     bool is_automatic;                 /* it lives in the function's frame */
     bool has_hint;                     /* the file suggests this value: an initializer or an argument */
     double hint;
+    int element_hint_count; /* of a vector of integers, from its initializer */
+    int64_t *element_hints;
 } c_symbol;
 
 typedef enum {
     C_OTHER, /* `text` says what it is */
     C_BLOCK,
-    C_FOR, /* start, condition, step, body */
+    C_FOR, /* start, condition, step, body; `while` and `do` too, with an empty block for what they lack */
     C_IF,  /* condition, then, and perhaps else */
     C_CONTINUE,
     C_DECLARATIONS,
@@ -51,6 +62,7 @@ typedef enum {
     C_NUMBER,
     C_NAME,
     C_SUBSCRIPT,
+    C_MEMBER, /* `field` of its child, a structure that is no variable */
     C_CALL,   /* of the function `text`; the children are its arguments */
     C_UNARY,  /* `text` is the operator */
     C_BINARY, /* likewise; assignments too */
@@ -64,7 +76,9 @@ struct c_node {
     position at;
     int begin, end; /* bytes of the file; in a macro, those of its use */
     c_type type;
-    bool is_postfix;
+    bool is_postfix;        /* of a loop: it is a `do` */
+    bool is_inlined;        /* it stands for a statement with a call, so its parts have no text of their own */
+    bool is_at_entry;       /* of a name: it means the value that the variable has when the scop starts */
     bool is_loop;           /* `for`, `while` or `do` */
     bool is_user_defined;   /* of a call: the function is not the C library's */
     bool is_unsigned;       /* it is of an unsigned type, or is converted to one */
@@ -72,6 +86,7 @@ struct c_node {
     int64_t integer;        /* likewise, if it is whole */
     const char *enumerator; /* its name, if it is one */
     const c_symbol *symbol;
+    const c_field *field;
     int count;
     const c_node **children;
 };
@@ -95,10 +110,9 @@ typedef struct {
     const char *name;
     const c_node *body;
     int begin; /* of its definition */
-    bool has_goto;
+    bool has_goto, has_inlined_loops;
     int parameter_count, symbol_count, scop_count;
     c_symbol **symbols;    /* the parameters come first */
-    const c_symbol *spare; /* an index that the function does not use */
     c_scop *scops;
     int macro_state_count;
     c_macro_state *macro_states;
@@ -133,6 +147,8 @@ typedef struct {
 /* The functions that are asked for. Loads libclang on the first call. */
 bool c_tree_read(arena *a, const c_input *input, c_tree *tree, hbltile_diag *diag);
 
+extern const c_type c_int_type, c_long_type;
+
 static inline bool c_is(const c_node *n, c_node_kind kind, const char *text)
 {
     return n->kind == kind && __builtin_strcmp(n->text, text) == 0;
@@ -150,15 +166,44 @@ const c_symbol *c_node_assigned(const c_node *n);
 /* The variable that a `for` starts by setting. */
 const c_symbol *c_node_iterator(const c_node *n);
 bool c_node_mentions(const c_node *n, const c_symbol *symbol);
+/* Whether anything under the node assigns the variable as a whole, and whether anything declares it. */
+bool c_node_sets(const c_node *n, const c_symbol *symbol);
+bool c_node_declares(const c_node *n, const c_symbol *symbol);
+int c_node_size(const c_node *n);
 /* Whether two expressions are spelled alike. */
 bool c_node_equal(const c_node *n, const c_node *m);
 /* An expression of the type and at the place of `like`. Children that are NULL are left out. */
 c_node *c_node_make(arena *a, const c_node *like, c_node_kind kind, const char *text, const c_node *first,
                     const c_node *second, const c_node *third);
+/* With a list of children of its own. */
+c_node *c_node_copy(arena *a, const c_node *n);
+/* A copy of the whole tree, with `by` for each expression that is spelled like `old`. */
+c_node *c_node_replaced(arena *a, const c_node *n, const c_node *old, const c_node *by);
+c_node *c_node_name(arena *a, const c_node *at, const c_symbol *symbol);
+/* An empty one, and one more statement for it. */
+c_node *c_node_block(arena *a, const c_node *at);
+void c_node_append(arena *a, c_node *block, const c_node *statement);
+const c_node *c_node_assignment(arena *a, const c_node *target, const c_node *value);
+/* What an assignment of any kind stores, before it is converted to the target's type. */
+const c_node *c_node_stored(arena *a, const c_node *assignment);
+/* A comparison or a logical operation. `second` may be NULL. */
+const c_node *c_node_test(arena *a, const char *text, const c_node *first, const c_node *second);
+/* Arithmetic on integers, in `long`. */
+const c_node *c_node_long(arena *a, const char *text, const c_node *first, const c_node *second);
+const c_node *c_node_long_number(arena *a, const c_node *at, int64_t number);
+/* `for (index = 0; condition; index++) body` */
+c_node *c_node_counted_loop(arena *a, const c_node *index, const c_node *condition, const c_node *body);
 const c_node *c_node_number(arena *a, const c_node *like, int64_t number);
 /* The operand whose type an operation on both has, if either is real. */
 const c_node *c_node_wider(const c_node *n, const c_node *m);
 /* A number with a cast, unless it has the type already. */
 const c_node *c_node_converted(arena *a, const c_node *n, const c_type *type);
+
+/* The type of `array[0]`. */
+c_type c_type_of_element(const c_type *array);
+/* An identifier for "m->data" or "cells[0]". */
+const char *c_identifier_of(arena *a, const char *spelling);
+/* A copy of `like`, as the function's last symbol. */
+c_symbol *c_function_add_symbol(arena *a, c_function *f, const c_symbol *like);
 
 #endif

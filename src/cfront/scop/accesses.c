@@ -1,8 +1,11 @@
 #include "cfront/scop/accesses.h"
 
 #include "cfront/scop/strides.h"
+#include "cfront/simplify/walk.h"
 
 #include <string.h>
+
+enum { MAX_PIECES = 8 };
 
 typedef struct {
     scop *scop;
@@ -17,6 +20,7 @@ typedef struct {
     c_variable *variable;
     int count;
     isl_pw_aff *subscripts[C_MAX_RANK + 1];
+    unsigned indirect; /* the axes whose subscripts are not affine */
 } address;
 
 static bool visit(walk w, const c_node *n);
@@ -57,21 +61,19 @@ static bool move(walk w, address *to, const c_node *by, bool back)
     if (is_split && c_strides_add(w.at, to->variable, by, back, to->subscripts))
         return true;
     isl_pw_aff *offset = is_split ? NULL : c_index(w.at, by);
-    if (!offset)
+    if (!offset && (w.scop->symbols || to->variable->symbol->type.has_row_pointers || to->variable->is_inner))
         return C_UNSUPPORTED(w.diag, by, "this subscript of '%s' is not affine in the loops' indices and the sizes",
                              to->variable->symbol->spelling);
+    if (!offset) {
+        to->indirect |= 1U << (to->count - 1);
+        return visit(w, by);
+    }
     isl_pw_aff **last = &to->subscripts[to->count - 1];
     *last = back ? isl_pw_aff_sub(*last, offset) : isl_pw_aff_add(*last, offset);
     return true;
 }
 
 static bool address_of_element(walk w, const c_node *n, address *found);
-
-static bool keeps_type(const c_node *cast)
-{
-    const c_type *to = &cast->type, *from = &cast->children[0]->type;
-    return to->rank == 1 && from->rank == 1 && strcmp(to->element, from->element) == 0;
-}
 
 /* Where a pointer, or an array that stands for one, points. */
 static bool address_in(walk w, const c_node *n, address *found)
@@ -83,11 +85,11 @@ static bool address_in(walk w, const c_node *n, address *found)
         while (has_strides(w.scop, found->variable) && found->count < C_MAX_RANK);
         return n->type.kind != C_TYPE_OTHER ||
                C_UNSUPPORTED(w.diag, n,
-                             "'%s' is not an array of float, double or integers; structures, volatile, long "
-                             "double and more than two levels of pointers are not supported",
+                             "'%s' is not an array of float, double or integers; whole structures, volatile "
+                             "and long double are not supported",
                              n->symbol->spelling);
     }
-    if (n->kind == C_CAST && keeps_type(n))
+    if (n->kind == C_CAST && c_cast_keeps_array(n))
         return address_in(w, n->children[0], found);
     if (c_is(n, C_BINARY, "+") || c_is(n, C_BINARY, "-")) {
         const int pointer = n->children[0]->type.rank ? 0 : 1;
@@ -108,6 +110,22 @@ static bool address_of_element(walk w, const c_node *n, address *found)
     return address_in(w, n->children[0], found) && (n->kind != C_SUBSCRIPT || move(w, found, n->children[1], false));
 }
 
+/* isl may take any time over a sum of several quotients. */
+static bool is_intricate(isl_pw_aff *subscript)
+{
+    isl_map *graph = isl_map_from_pw_aff(isl_pw_aff_copy(subscript));
+    isl_basic_map_list *pieces = isl_map_get_basic_map_list(graph);
+    bool is = isl_basic_map_list_size(pieces) > MAX_PIECES;
+    for (int k = 0; !is && k < isl_basic_map_list_size(pieces); k++) {
+        isl_basic_map *piece = isl_basic_map_list_get_at(pieces, k);
+        is = isl_basic_map_dim(piece, isl_dim_div) > 1;
+        isl_basic_map_free(piece);
+    }
+    isl_basic_map_list_free(pieces);
+    isl_map_free(graph);
+    return is;
+}
+
 static bool add_access(walk w, const c_node *n, address *element, bool writes)
 {
     scop *s = w.scop;
@@ -118,13 +136,22 @@ static bool add_access(walk w, const c_node *n, address *element, bool writes)
     x.map = isl_map_from_domain(isl_set_copy(w.at.where));
     for (int axis = 0; axis < element->count; axis++) {
         isl_pw_aff *subscript = element->subscripts[axis];
-        x.map = isl_map_flat_range_product(x.map, isl_map_from_pw_aff(isl_pw_aff_copy(subscript)));
-        if (x.subscripts && !c_affine_of(isl_pw_aff_copy(subscript), &x.subscripts[axis]))
-            x.subscripts = NULL;
+        affine form;
+        const bool is_affine = c_affine_of(isl_pw_aff_copy(subscript), &form);
+        const bool is_free = (element->indirect >> axis & 1) || (!is_affine && is_intricate(subscript));
+        x.map = is_free ? isl_map_add_dims(x.map, isl_dim_out, 1)
+                        : isl_map_flat_range_product(x.map, isl_map_from_pw_aff(isl_pw_aff_copy(subscript)));
+        x.is_indirect |= is_free;
+        x.subscripts = is_affine && !is_free ? x.subscripts : NULL;
+        if (x.subscripts)
+            x.subscripts[axis] = form;
     }
+    x.is_certain &= !x.is_indirect;
+    x.data_tests += x.is_indirect;
     x.variable->is_written |= writes;
     *ARENA_PUSH(s->arena, s->accesses, s->access_count) = x;
-    return true;
+    return !x.is_indirect || (!s->symbols && !x.variable->symbol->type.has_row_pointers) ||
+           C_UNSUPPORTED(w.diag, n, "this subscript of '%s' is too intricate", x.variable->symbol->spelling);
 }
 
 static bool is_iterating(const c_loop *loop, const c_variable *v)
@@ -186,7 +213,7 @@ static void pair_branches(walk w, int first, int second)
     c_access *all = w.scop->accesses;
     for (c_access *x = all + first; x < all + second; x++)
         for (c_access *y = all + second; x->data_tests == w.data_tests + 1 && y < all + w.scop->access_count; y++)
-            if (y->data_tests == x->data_tests && y->variable == x->variable && y->writes == x->writes &&
+            if (y->data_tests == x->data_tests && y->variable == x->variable && y->writes == x->writes && !x->is_indirect && !y->is_indirect &&
                 isl_map_is_equal(x->map, y->map) == isl_bool_true)
                 x->data_tests = y->data_tests = w.data_tests;
 }
@@ -214,10 +241,27 @@ static bool visit_branches(walk w, const c_node *n)
     return visited;
 }
 
+/* One whose limits are data, or that runs only if the data say so. Its index is data too. */
+static bool visit_loop(walk w, const c_node *n)
+{
+    const c_variable *index = &w.scop->variables[c_node_iterator(n)->number];
+    if (index->role != C_DATA || !n->end) {
+        if (n->end)
+            scop_take_as_data(w.scop, index);
+        return C_UNSUPPORTED(w.diag, n, "whether this loop runs depends on data, or on a condition that is not affine");
+    }
+    walk inside = w;
+    inside.is_certain = false;
+    inside.data_tests++;
+    return visit(w, n->children[0]) && visit(w, n->children[1]) && visit(inside, n->children[3]) && visit(inside, n->children[2]);
+}
+
 static bool visit(walk w, const c_node *n)
 {
     if (n->kind == C_FOR)
-        return C_UNSUPPORTED(w.diag, n, "whether this loop runs depends on data, or on a condition that is not affine");
+        return visit_loop(w, n);
+    if (n->kind == C_MEMBER)
+        return C_UNSUPPORTED(w.diag, n, "the member '%s' is used as a whole, and not by its numbers", n->text);
     if (n->kind == C_NAME || n->kind == C_SUBSCRIPT || c_is(n, C_UNARY, "*"))
         return visit_place(w, n, false);
     if (c_is(n, C_UNARY, "&"))
@@ -227,9 +271,6 @@ static bool visit(walk w, const c_node *n)
                (n->count == 1 || visit(w, n->children[1])) && visit_place(w, n->children[0], true);
     if (n->kind == C_IF || n->kind == C_CONDITIONAL || c_is(n, C_BINARY, "&&") || c_is(n, C_BINARY, "||"))
         return visit_branches(w, n);
-    if (n->kind == C_CALL && !c_pure_function(w.scop->arena, n))
-        return C_UNSUPPORTED(w.diag, n, "the effects of the call of '%s' are unknown; only <math.h>'s are supported",
-                             n->text);
     if (n->kind == C_CAST && n->type.kind == C_TYPE_OTHER)
         return C_UNSUPPORTED(w.diag, n, "only casts to float, double and integers are supported");
     for (int k = 0; k < n->count; k++)

@@ -1,17 +1,25 @@
 /* Finds the scop's loops and statements, and the points at which each statement runs. */
 #include "base/integer.h"
 #include "cfront/scop/accesses.h"
+#include "cfront/simplify/subscripts.h"
+#include "cfront/simplify/views.h"
+#include "cfront/simplify/walk.h"
 
 #include <isl/local_space.h>
 #include <string.h>
 
+/* A stencil in three dimensions has 27 cases of its borders. */
+enum { MAX_STRIPS = 12, MAX_CASES = 32, MAX_SIMPLIFICATIONS = 256 };
+
 typedef struct {
     scop *scop;
     int item;
+    int *cases;     /* that the statements at hand may still be cut into */
+    c_strip *strip; /* NULL if no loop is to be cut any more */
     hbltile_diag *diag;
 } collector;
 
-static bool collect(const collector *c, c_place at, const c_node *n);
+static bool collect(const collector *c, c_place at, const c_node **place);
 
 static bool add_statement(const collector *c, c_place at, const c_node *n)
 {
@@ -25,29 +33,6 @@ static bool add_statement(const collector *c, c_place at, const c_node *n)
     const bool added = c_accesses_add(s, at, n, c->diag);
     st->access_count = s->access_count - st->first_access;
     return added;
-}
-
-static bool names(const c_node *n, const c_symbol *symbol)
-{
-    return n->kind == C_NAME && n->symbol == symbol;
-}
-
-/* 0 unless it adds a constant to the iterator. */
-static int64_t step_of(const scop *s, const c_node *n, const c_symbol *iterator)
-{
-    int64_t step;
-    if (!c_node_assigns(n) || !names(n->children[0], iterator))
-        return 0;
-    if (n->kind == C_UNARY)
-        return *n->text == '+' ? 1 : -1;
-    const c_node *by = n->children[1];
-    int sign = (unsigned char)n->text[0];
-    if (sign == '=' && (c_is(by, C_BINARY, "+") || c_is(by, C_BINARY, "-"))) {
-        const int own = names(by->children[0], iterator) ? 0 : 1;
-        sign = names(by->children[own], iterator) && (own == 0 || *by->text == '+') ? (unsigned char)*by->text : '?';
-        by = by->children[!own];
-    }
-    return strchr("+-", sign) && c_index_constant(s, by, &step) ? (sign == '+' ? step : -step) : 0;
 }
 
 static const char *name_of_loop(const scop *s, const c_loop *made)
@@ -65,15 +50,10 @@ static const char *name_of_loop(const scop *s, const c_loop *made)
 static bool read_header(const collector *c, const c_node *n, c_loop *made)
 {
     const c_node *start = n->children[0];
-    start = start->kind == C_BLOCK && start->count == 1 ? start->children[0] : start;
-    if (!c_is(start, C_BINARY, "=") || start->children[0]->kind != C_NAME)
-        return C_UNSUPPORTED(c->diag, n, "a loop must start by setting one index");
     const c_symbol *iterator = start->children[0]->symbol;
-    if (iterator->type.kind != C_TYPE_INTEGER || iterator->type.rank || iterator->type.bytes < 4)
-        return C_UNSUPPORTED(c->diag, n, "the index '%s' is not an int, or a wider integer", iterator->spelling);
     made->iterator = scop_variable(c->scop, start->children[0]);
     made->start = start->children[1];
-    made->step = step_of(c->scop, n->children[2], iterator);
+    made->step = c_step_of(c->scop, n->children[2], iterator);
     made->name = name_of_loop(c->scop, made);
     for (const c_loop *around = made->outer; around; around = around->outer)
         if (around->iterator == made->iterator)
@@ -138,49 +118,112 @@ static bool collect_loop(const collector *c, c_place at, const c_node *n)
     *ARENA_PUSH(c->scop->arena, c->scop->loops, c->scop->loop_count) = made;
     const c_place inside = {at.scop, made, made->domain};
     const affine counter = affine_of_loop(made->depth);
+    if (!inside.where && at.loop && n->end) /* an inner `for` can be one statement */
+        scop_take_as_data(c->scop, made->iterator);
     bool collected = inside.where || C_UNSUPPORTED(c->diag, n,
                                                    "the limits of this loop are not affine in the indices around it "
                                                    "and the sizes, or an unsigned number in them wraps around");
     if (collected && !c->scop->symbols && isl_set_is_empty(inside.where) != isl_bool_true &&
         !set_range(inside.where, &counter, &(interval){0}))
         collected = C_UNSUPPORTED(c->diag, n, "with these sizes the loop does not end");
-    return collected && collect(c, inside, n->children[3]);
+    return collected && collect(c, inside, &n->children[3]);
 }
 
-static bool collect(const collector *c, c_place at, const c_node *n)
+static int statement_count_of(const c_node *n)
 {
-    if (n->kind == C_FOR)
+    int count = n->kind != C_BLOCK;
+    for (int k = 0; n->kind == C_BLOCK && k < n->count; k++)
+        count += statement_count_of(n->children[k]);
+    return count;
+}
+
+/* False if a loop around them must be cut first. */
+static bool simplify_subscripts(const collector *c, c_place at, const c_node **place)
+{
+    const bool runs = isl_set_is_empty(at.where) == isl_bool_false;
+    for (int k = 0; runs && k < MAX_SIMPLIFICATIONS && (*place)->kind != C_IF; k++) {
+        const bool may_branch = *c->cases > 1 && c->scop->statement_count + (8 * statement_count_of(*place)) < C_MAX_STATEMENTS;
+        const c_node *simpler = c_simpler_subscripts(at, *place, may_branch, c->strip);
+        if (!simpler)
+            break;
+        *c->cases -= simpler->kind == C_IF;
+        *place = simpler;
+    }
+    return !c->strip || !c->strip->loop;
+}
+
+static bool collect(const collector *c, c_place at, const c_node **place)
+{
+    if (c_node_has_loop(*place))
+        *c->cases = MAX_CASES;
+    else if (!simplify_subscripts(c, at, place))
+        return false;
+
+    const c_node *n = *place;
+    if (n->kind == C_FOR && c->scop->variables[c_node_iterator(n)->number].role == C_ITERATOR)
         return collect_loop(c, at, n);
+    if (n->kind == C_FOR && !at.loop)
+        return C_UNSUPPORTED(c->diag, n, "the index of this loop is also that of one whose limits are not affine");
     if (n->kind == C_BLOCK || c_is(n, C_BINARY, ",")) {
         for (int k = 0; k < n->count; k++)
-            if (!collect(c, at, n->children[k]))
+            if (!collect(c, at, &n->children[k]))
                 return false;
         return true;
     }
     isl_set *holds = n->kind == C_IF ? c_condition(at, n->children[0]) : NULL;
+    if (!holds && n->kind == C_IF && c_node_has_loop(n) && !at.loop)
+        return C_UNSUPPORTED(c->diag, n, "whether this loop runs depends on data, or on a condition that is not affine");
+    if (!holds && n->kind == C_IF) { /* a test of data, with perhaps a cut of its own around it */
+        c_node *block = c_node_block(c->scop->arena, n);
+        c_node_append(c->scop->arena, block, n);
+        const c_node *simpler = block;
+        if (!c_node_has_loop(n) && !simplify_subscripts(c, at, &simpler))
+            return false;
+        *place = simpler->kind == C_IF ? simpler : simpler->children[0];
+        if (simpler->kind == C_IF)
+            return collect(c, at, place);
+    }
     if (!holds)
-        return add_statement(c, at, n);
+        return add_statement(c, at, *place);
     bool collected = true;
     for (int k = 1; k < n->count && collected; k++) {
         c_place branch = at;
         branch.where = isl_set_coalesce(
             (k == 1 ? isl_set_intersect : isl_set_subtract)(isl_set_copy(at.where), isl_set_copy(holds)));
-        collected = collect(c, branch, n->children[k]);
+        collected = collect(c, branch, &n->children[k]);
         isl_set_free(branch.where);
     }
     isl_set_free(holds);
     return collected;
 }
 
-bool scop_collect(scop *s, hbltile_diag *diag)
+static bool collect_items(scop *s, c_strip *strip, hbltile_diag *diag)
 {
+    scop_release(s);
+    s->statement_count = s->loop_count = s->access_count = 0;
     const c_place top = {s, NULL, isl_set_universe(isl_space_set_alloc(s->isl, 0, 0))};
     bool collected = true;
     for (int k = 0; k < s->item_count && collected; k++) {
         s->items[k].first = s->statement_count;
-        collected = collect(&(collector){s, k, diag}, top, s->items[k].node);
+        collected = collect(&(collector){s, k, &(int){MAX_CASES}, strip, diag}, top, &s->items[k].node);
         s->items[k].end = s->statement_count;
     }
     isl_set_free(top.where);
     return collected;
+}
+
+bool scop_collect(scop *s, hbltile_diag *diag)
+{
+    for (int strips = 0;; strips++) {
+        c_strip strip = {0};
+        if (collect_items(s, strips < MAX_STRIPS ? &strip : NULL, diag))
+            break;
+        if (!strip.loop)
+            return false;
+        c_strip_loop(s, strip);
+    }
+    if (!s->has_time_levels || s->keeps_arrays)
+        return true;
+    c_split_time_levels(s);
+    return collect_items(s, NULL, diag);
 }

@@ -103,8 +103,9 @@ static isl_pw_aff *value_of_name(c_place at, const c_node *n)
 static bool never_wraps(c_place at, isl_pw_aff *function, const c_node *n)
 {
     isl_ctx *isl = at.scop->isl;
-    const bool is_unsigned = n->is_unsigned || n->type.is_unsigned;
-    const int bits = (8 * (n->type.bytes < 4 ? 4 : n->type.bytes)) - !is_unsigned;
+    const bool is_unsigned = n->is_unsigned || n->type.is_unsigned, is_narrowed = n->kind == C_CAST && n->type.bytes < 4;
+    const int width = 8 * (n->type.bytes < 4 && !is_narrowed ? 4 : n->type.bytes);
+    const int bits = strcmp(n->type.element, "_Bool") == 0 ? 1 : width - !(is_narrowed ? n->type.is_unsigned : is_unsigned);
     isl_val *limit = isl_val_2exp(isl_val_int_from_si(isl, bits));
     isl_val *least = is_unsigned ? isl_val_zero(isl) : isl_val_neg(isl_val_copy(limit));
     isl_set *values = isl_set_apply(isl_set_copy(at.where), isl_map_from_pw_aff(isl_pw_aff_copy(function)));
@@ -163,6 +164,10 @@ static isl_pw_aff *arithmetic(c_place at, const c_node *n)
         return isl_pw_aff_mul(left, right);
     if (divides && !n->text[1] && by_constant && by > 0)
         return *n->text == '/' ? isl_pw_aff_tdiv_q(left, right) : isl_pw_aff_tdiv_r(left, right);
+    if (c_is(n, C_BINARY, "&") && by_constant && by > 0 && by < INT32_MAX && !(by & (by + 1))) {
+        isl_pw_aff_free(right);
+        return isl_pw_aff_mod_val(left, isl_val_int_from_si(at.scop->isl, by + 1));
+    }
     if (!shifts || (!c_is(n, C_BINARY, "<<") && !c_is(n, C_BINARY, ">>")))
         return of_symbols(at, n, left, right);
 
@@ -188,6 +193,18 @@ static isl_pw_aff *cases(c_place at, const c_node *n)
     return isl_pw_aff_free(then);
 }
 
+/* A cast to a type narrower than `int`, which does not wrap back. */
+static isl_pw_aff *narrowed(c_place at, const c_node *n)
+{
+    isl_pw_aff *function = c_index(at, n->children[0]);
+    if (!function || (!at.where && varies(function)))
+        return function;
+    isl_set *where = at.where ? isl_set_copy(at.where) : isl_pw_aff_domain(isl_pw_aff_copy(function));
+    const bool fits = never_wraps((c_place){at.scop, at.loop, where}, function, n);
+    isl_set_free(where);
+    return fits ? function : isl_pw_aff_free(function);
+}
+
 isl_pw_aff *c_index(c_place at, const c_node *n)
 {
     if (n->type.kind != C_TYPE_INTEGER || n->type.rank || c_node_assigns(n))
@@ -204,7 +221,9 @@ isl_pw_aff *c_index(c_place at, const c_node *n)
         return arithmetic(at, n);
     if (n->kind == C_CONDITIONAL)
         return cases(at, n);
-    if (n->kind == C_CAST && n->type.bytes >= 4)
+    if (n->kind == C_CAST && n->type.bytes < 4)
+        return narrowed(at, n);
+    if (n->kind == C_CAST)
         return n->type.bytes > n->children[0]->type.bytes ? c_exact_index(at, n->children[0])
                                                           : c_index(at, n->children[0]);
     if (!c_is(n, C_UNARY, "+") && !c_is(n, C_UNARY, "-"))

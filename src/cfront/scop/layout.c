@@ -45,6 +45,11 @@ static bool find_extents(const uses *u, hbltile_diag *diag)
             return C_UNSUPPORTED(diag, at, "the extents of '%s' are not made of the sizes alone", symbol->spelling);
         for (int k = 0; k < u->count; k++) {
             interval range;
+            if (u->accesses[k]->is_indirect && !range_of_axis(u->accesses[k], axis, &range)) {
+                v->is_unbounded |= !is_limited || !v->extents[axis];
+                first.high = axis || v->is_unbounded ? first.high : v->extents[0] - 1;
+                continue;
+            }
             if (!range_of_axis(u->accesses[k], axis, &range))
                 return C_UNSUPPORTED(diag, u->accesses[k]->node, "this subscript is too large");
             if (v->extents[axis] && is_limited && (range.low < 0 || range.high >= v->extents[axis]))
@@ -54,23 +59,32 @@ static bool find_extents(const uses *u, hbltile_diag *diag)
                                      symbol->spelling, range.low < 0 ? range.low : range.high, v->extents[axis]);
             first = axis ? first : (interval){min64(first.low, range.low), max64(first.high, range.high)};
         }
-        v->extents[axis] = axis ? v->extents[axis] : first.high - first.low + 1;
+        /* One more element stands for all those that only an indirect subscript may reach. */
+        v->extents[axis] = axis ? v->extents[axis] : first.high - first.low + 1 + v->is_unbounded;
         bytes = saturating_mul(bytes, max64(v->extents[axis], 1));
     }
     v->origin = first.low;
     memcpy(v->shape, v->extents, sizeof v->shape);
+    for (int k = 0; k < u->count; k++)
+        for (int axis = 0; u->accesses[k]->is_indirect && axis < v->rank; axis++) {
+            isl_ctx *isl = u->scop->isl;
+            const int64_t low = axis ? 0 : v->origin;
+            isl_map *map = isl_map_lower_bound_val(u->accesses[k]->map, isl_dim_out, axis, isl_val_int_from_si(isl, low));
+            u->accesses[k]->map = isl_map_upper_bound_val(map, isl_dim_out, axis, isl_val_int_from_si(isl, low + v->extents[axis] - 1));
+        }
     return bytes < NEST_MAX_MAGNITUDE || C_UNSUPPORTED(diag, at, "'%s' is too large", symbol->spelling);
 }
 
-/* Rows have no declared length, so both axes are as long as the loops reach. */
+/* Rows have no declared length, so all axes are as long as the loops reach. */
 static bool find_row_extents(const uses *u, hbltile_diag *diag)
 {
     c_variable *v = u->variable;
-    isl_set *sure = isl_set_empty(isl_space_set_alloc(u->scop->isl, 0, 2));
+    isl_set *sure = isl_set_empty(isl_space_set_alloc(u->scop->isl, 0, v->rank));
     bool fits = true;
-    v->shape[0] = v->shape[1] = 1;
+    for (int axis = 0; axis < v->rank; axis++)
+        v->shape[axis] = 1;
     for (int k = 0; k < u->count; k++) {
-        for (int axis = 0; axis < 2 && fits; axis++) {
+        for (int axis = 0; axis < v->rank && fits; axis++) {
             interval range;
             fits = (range_of_axis(u->accesses[k], axis, &range) && range.low >= 0 && range.high < INT64_C(1) << 26) ||
                    C_UNSUPPORTED(diag, u->accesses[k]->node, "this subscript of row pointers is negative or too large");
@@ -79,7 +93,7 @@ static bool find_row_extents(const uses *u, hbltile_diag *diag)
         if (u->accesses[k]->is_certain)
             sure = isl_set_union(sure, isl_map_range(isl_map_copy(u->accesses[k]->map)));
     }
-    v->has_whole_rows = set_count(u->scop->arena, sure).low == v->shape[0] * v->shape[1];
+    v->has_whole_rows = set_count(u->scop->arena, sure).low == v->shape[0] * v->shape[1] && v->rank == 2;
     memcpy(v->extents, v->shape, sizeof v->shape);
     return fits;
 }

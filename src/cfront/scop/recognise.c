@@ -36,15 +36,11 @@ static const c_node *value_of(arena *a, const c_node *n, const c_node **target)
         const c_node *otherwise = n->count > 2 ? value_of(a, n->children[2], target) : *target;
         return then && otherwise ? c_node_make(a, *target, C_CONDITIONAL, "", n->children[0], then, otherwise) : NULL;
     }
-    if (!c_node_assigns(n) || (n->count > 1 && c_node_has_assignment(n->children[1])) ||
+    if (!c_node_assigns(n) || c_node_has_assignment(n->children[0]) || (n->count > 1 && c_node_has_assignment(n->children[1])) ||
         (*target && !c_node_equal(*target, n->children[0])))
         return NULL;
     *target = *target ? *target : n->children[0];
-    if (c_is(n, C_BINARY, "="))
-        return n->children[1];
-    const char *sign = arena_format(a, "%.*s", n->count == 1 ? 1 : (int)strlen(n->text) - 1, n->text);
-    const c_node *operand = n->count == 1 ? c_node_number(a, n, 1) : n->children[1];
-    return c_node_make(a, c_node_wider(*target, operand), C_BINARY, sign, n->children[0], operand, NULL);
+    return c_node_stored(a, n);
 }
 
 static bool take_target(recogniser *r, const c_node *n)

@@ -11,7 +11,9 @@ typedef struct {
     const bindings *given;
     scop_list *list;
     hbltile_diag *diag;
-    bool fast_math;
+    bool fast_math, keeps_arrays;
+    c_missing *lacking; /* of the last try */
+    c_missing *missing; /* of the function's own loops, and of those that it calls */
 } finder;
 
 /* Some consecutive statements, and the bytes that they have to themselves. */
@@ -28,10 +30,17 @@ static stretch part_of(stretch whole, int first, int end)
 
 static bool try_scop(const finder *f, stretch run, bool keeps, hbltile_diag *diag)
 {
-    found_scop found = {{.arena = f->arena, .isl = f->list->isl, .function = f->function, .fast_math = f->fast_math},
+    found_scop found = {{.arena = f->arena, .isl = f->list->isl, .function = f->function, .fast_math = f->fast_math, .keeps_arrays = f->keeps_arrays},
+                        f->function,
                         run.begin,
                         run.end};
-    const bool read = scop_read(&found.scop, run.items, run.count, f->given, diag);
+    isl_ctx_reset_operations(f->list->isl);
+    bool read = scop_read(&found.scop, run.items, run.count, f->given, diag);
+    if (isl_ctx_last_error(f->list->isl) == isl_error_quota) {
+        isl_ctx_reset_error(f->list->isl);
+        read = C_UNSUPPORTED(diag, run.items[0], "the loops are too many or too intricate to analyse at once");
+    }
+    *f->lacking = found.scop.missing;
     if (read && keeps)
         *ARENA_PUSH(f->arena, f->list->scops, f->list->count) = found;
     else
@@ -79,6 +88,8 @@ static bool search(const finder *f, stretch all, bool is_asked_for);
 
 static bool search_inside(const finder *f, const c_node *n)
 {
+    if (n->is_inlined)
+        return true;
     if (n->kind == C_BLOCK)
         return search(f, (stretch){n->children, n->count, n->begin + 1, n->end - 1}, false);
     for (int k = 0; k < n->count; k++)
@@ -95,11 +106,14 @@ static bool search(const finder *f, stretch all, bool is_asked_for)
         const bool separates = sets_size(n), loops = c_node_has_loop(n);
         if (!separates && try_scop(f, part_of(all, k, k + 1), false, f->diag))
             continue;
-        if (!separates && (is_asked_for || (loops && f->diag->status != HBLTILE_UNSUPPORTED)))
+        const bool lacks_sizes = !separates && f->lacking->count, is_refused = !separates && !lacks_sizes;
+        for (int m = 0; lacks_sizes && (is_asked_for || loops) && m < f->lacking->count; m++)
+            c_missing_add(f->arena, &f->missing[n->is_inlined && !is_asked_for], f->lacking->at, f->lacking->symbols[m]);
+        if (is_refused && (is_asked_for || (loops && !n->is_inlined && f->diag->status != HBLTILE_UNSUPPORTED)))
             return false;
         if (!separates && loops)
             add_note(f, f->diag);
-        if (!add_run(f, part_of(all, first, k)) || (loops && !search_inside(f, n)))
+        if (!add_run(f, part_of(all, first, k)) || (loops && !lacks_sizes && !search_inside(f, n)))
             return false;
         first = k + 1;
     }
@@ -126,9 +140,13 @@ static bool search_between_pragmas(const finder *f, const c_node *n, const c_sco
 static bool has_variable(const c_tree *tree, const char *name)
 {
     for (const c_function *f = tree->functions; f < tree->functions + tree->function_count; f++)
-        for (int k = 0; k < f->symbol_count; k++)
-            if (!f->symbols[k]->type.rank && strcmp(f->symbols[k]->name, name) == 0)
+        for (int k = 0; k < f->symbol_count; k++) {
+            const c_symbol *own = f->symbols[k];
+            const size_t length = strlen(own->name);
+            const bool has_sizes = own->type.rank == 1 && own->type.kind == C_TYPE_INTEGER; /* as cells_0 */
+            if (strncmp(own->name, name, length) == 0 && (has_sizes ? !name[length] || name[length] == '_' : !own->type.rank && !name[length]))
                 return true;
+        }
     return false;
 }
 
@@ -142,7 +160,7 @@ static bool check_names(const c_tree *tree, const bindings *given, hbltile_diag 
     return true;
 }
 
-bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, scop_list *list, hbltile_diag *diag)
+bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, bool keeps_arrays, scop_list *list, hbltile_diag *diag)
 {
     *list = (scop_list){.isl = isl_ctx_alloc()};
     if (!list->isl)
@@ -150,14 +168,17 @@ bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, scop_list
     isl_options_set_on_error(list->isl, ISL_ON_ERROR_CONTINUE);
     isl_ctx_set_max_operations(list->isl, MAX_ISL_OPERATIONS);
     bool found = check_names(tree, given, diag);
+    c_missing missing[2] = {0};
     for (const c_function *each = tree->functions; found && each < tree->functions + tree->function_count; each++) {
-        const finder f = {a, each, given, list, diag, tree->fast_math};
+        const finder f = {a, each, given, list, diag, tree->fast_math, keeps_arrays, &(c_missing){0}, missing};
         found = each->scop_count || search_inside(&f, each->body);
         for (int k = 0; found && k < each->scop_count; k++)
             found = search_between_pragmas(&f, each->body, &each->scops[k]);
     }
     if (!c_scops_are_sound(list, diag) || !found)
         return false;
+    if (missing[0].count || (missing[1].count && !list->count))
+        return c_missing_refuse(a, &missing[!missing[0].count], diag);
     if (!list->count && list->note_count)
         *diag = list->notes[0];
     else if (!list->count)

@@ -1,15 +1,15 @@
 /* What each variable is to the scop. */
-#include "base/integer.h"
-#include "cfront/scop/scop.h"
+#include "cfront/scop/guess.h"
+#include "cfront/simplify/walk.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
-enum { MAX_HINT_DEPTH = 16 };
+enum { DEFAULT_SIZE = 100 };
 
 typedef struct {
     bool is_used, is_iterator;
+    bool takes_data; /* it is assigned more than arithmetic on integers */
     bool shapes_loops; /* a subscript, a limit or a condition on those depends on it */
 } usage;
 
@@ -18,9 +18,10 @@ typedef struct {
     usage *usages;
     bool grew;
     const bindings *given;
+    c_guess *guesses;
 } survey;
 
-static void survey_inside(survey *v, const c_node *n, bool shapes, bool is_inner)
+static void survey_inside(survey *v, const c_node *n, bool shapes)
 {
     if (n->symbol) {
         usage *u = &v->usages[n->symbol->number];
@@ -28,16 +29,24 @@ static void survey_inside(survey *v, const c_node *n, bool shapes, bool is_inner
         v->grew |= shapes && !u->shapes_loops;
         u->is_used = true;
         u->shapes_loops |= shapes;
-        scop_variable(v->scop, n)->is_inner |= n->kind == C_VARIABLE && is_inner;
         if (n->symbol->owner)
-            survey_inside(v, n->symbol->owner, false, is_inner);
+            survey_inside(v, n->symbol->owner, false);
+        /* Each member of a local structure is a local variable. */
+        if (n->symbol->owner && !n->symbol->owner->type.rank && n->symbol->field->offset >= 0 &&
+            scop_variable(v->scop, n->symbol->owner)->is_inner) {
+            c_variable *member = scop_variable(v->scop, n);
+            member->is_inner = member->is_private = true;
+            member->is_live = member->is_needed = false;
+        }
         for (int axis = 0; first && axis < n->symbol->type.rank; axis++)
             if (n->symbol->extents[axis] && (axis || !n->symbol->type.is_pointer))
-                survey_inside(v, n->symbol->extents[axis], true, is_inner);
+                survey_inside(v, n->symbol->extents[axis], true);
     }
     const c_symbol *assigned = c_node_assigned(n);
-    if (assigned)
+    if (assigned) {
         v->scop->variables[assigned->number].is_written = true;
+        v->usages[assigned->number].takes_data |= !c_node_has_only_integers(n->children[n->count - 1]);
+    }
     if (c_node_iterator(n))
         v->usages[c_node_iterator(n)->number].is_iterator = true;
     const bool passes_on =
@@ -46,8 +55,7 @@ static void survey_inside(survey *v, const c_node *n, bool shapes, bool is_inner
         const c_node *child = n->children[k];
         const bool decides = (n->kind == C_IF || n->kind == C_CONDITIONAL) && k == 0 && c_node_has_only_integers(child);
         const bool is_offset = (n->kind == C_SUBSCRIPT || n->type.rank) && !child->type.rank;
-        survey_inside(v, child, passes_on || decides || is_offset || (n->kind == C_FOR && k < 3),
-                      is_inner || n->kind != C_DECLARATIONS);
+        survey_inside(v, child, passes_on || decides || is_offset || (n->kind == C_FOR && k < 3));
     }
 }
 
@@ -70,98 +78,88 @@ static void name_variables(scop *s)
         }
 }
 
-static bool size_of_symbol(const survey *v, const c_symbol *symbol, int depth, int64_t *size);
-
-/* Only a guess need be made here, since the code that replaces the loops checks it. */
-static bool evaluate(const survey *v, const c_node *n, int depth, int64_t *number)
-{
-    int64_t left, right;
-    if (n->kind == C_NUMBER && n->type.kind == C_TYPE_INTEGER) {
-        *number = n->integer;
-        return true;
-    }
-    if (n->kind == C_NAME)
-        return size_of_symbol(v, n->symbol, depth + 1, number);
-    if (n->kind == C_CAST)
-        return evaluate(v, n->children[0], depth, number);
-    if (n->kind != C_BINARY || n->text[1] || !evaluate(v, n->children[0], depth, &left) ||
-        !evaluate(v, n->children[1], depth, &right) || abs64(left) > INT32_MAX || abs64(right) > INT32_MAX)
-        return false;
-    const char sign = *n->text;
-    *number = sign == '+' ? left + right : sign == '-' ? left - right : sign == '*' ? left * right : 0;
-    if (sign == '/' && right)
-        *number = left / right;
-    return strchr("+-*", sign) || (sign == '/' && right);
-}
-
-static bool size_of_symbol(const survey *v, const c_symbol *symbol, int depth, int64_t *size)
-{
-    if (symbol->type.kind != C_TYPE_INTEGER || symbol->type.rank || depth > MAX_HINT_DEPTH)
-        return false;
-    for (const size_binding *b = v->given->sizes; b < v->given->sizes + v->given->size_count; b++)
-        if (b->integral && strcmp(b->name, symbol->name) == 0) {
-            *size = b->integer;
-            return true;
-        }
-    if (symbol->has_hint && fabs(symbol->hint) < 0x1p53) {
-        *size = (int64_t)symbol->hint;
-        return true;
-    }
-    const c_node *declared = symbol->declaration;
-    return declared && declared->count && evaluate(v, declared->children[0], depth, size);
-}
-
 static bool fits(const c_type *type, int64_t number)
 {
     const int bits = (8 * type->bytes) - !type->is_unsigned;
     return (number >= 0 || !type->is_unsigned) && (bits >= 63 || (number < 0 ? ~number : number) >> bits == 0);
 }
 
+/* Whether the variable's first mention under the node sets it anew, reads it, or is not there. */
+typedef enum { UNMENTIONED, SET_FIRST, READ_FIRST } first_use;
+
+static first_use first_use_of(const c_node *n, const c_symbol *symbol)
+{
+    const bool sets = c_is(n, C_BINARY, "=") && c_node_assigned(n) == symbol;
+    for (int k = sets; k < n->count; k++) {
+        const first_use own = first_use_of(n->children[k], symbol);
+        if (own != UNMENTIONED)
+            return own;
+    }
+    if (sets || (n->kind == C_VARIABLE && n->symbol == symbol))
+        return SET_FIRST;
+    return n->symbol && !n->count && c_mention_count(n, symbol) ? READ_FIRST : UNMENTIONED;
+}
+
+static bool is_read_first(const scop *s, const c_symbol *symbol)
+{
+    first_use use = UNMENTIONED;
+    for (int k = 0; use == UNMENTIONED && k < s->item_count; k++)
+        use = first_use_of(s->items[k].node, symbol);
+    return use == READ_FIRST;
+}
+
+/* For an integer that the scop takes as it finds it. */
+static bool assign_size(const survey *v, c_variable *x, hbltile_diag *diag)
+{
+    const c_guess *guess = &v->guesses[x->symbol->number];
+    const bool shapes_loops = v->usages[x->symbol->number].shapes_loops, is_held = fits(&x->symbol->type, guess->value);
+    x->size = guess->is_known ? guess->value : DEFAULT_SIZE;
+    x->role = shapes_loops || (guess->is_known && is_held) ? C_SIZE : C_DATA;
+    if (shapes_loops && !guess->is_known && !v->given->default_extent)
+        c_ask_for(v->scop, v->guesses, x->symbol);
+    return !shapes_loops || is_held ||
+           DIAG_FAIL(diag, HBLTILE_INVALID, v->scop->items[0].written->at, "'%s' is of type %s, which cannot hold %" PRId64,
+                     x->symbol->spelling, x->symbol->type.element, x->size);
+}
+
 static bool assign_role(const survey *v, c_variable *x, hbltile_diag *diag)
 {
-    const usage *u = &v->usages[x->symbol->number];
+    const scop *s = v->scop;
+    const int number = x->symbol->number;
+    const usage *u = &v->usages[number];
     const c_type *type = &x->symbol->type;
-    const bool is_integer = type->kind == C_TYPE_INTEGER && !type->rank;
-    const c_node *first = v->scop->items[0].written;
-    /* The next run of a scop that repeats may read what this one leaves. */
-    x->is_live |= (v->scop->repeats || v->scop->function->has_goto) && !x->is_inner && !u->is_iterator &&
-                  !(is_integer && u->shapes_loops);
-    if (u->is_iterator) {
+    const bool is_integer = type->kind == C_TYPE_INTEGER && !type->rank && !s->is_data[number];
+    if (u->is_iterator && is_integer) {
         x->role = C_ITERATOR;
-    } else if (x->is_written && (type->is_pointer || (is_integer && u->shapes_loops && !x->is_live))) {
-        x->role = C_SHORTHAND;
-    } else if (x->is_written || !is_integer || x->varies_around) {
-        x->role = C_DATA;
-    } else if (size_of_symbol(v, x->symbol, 0, &x->size)) {
-        x->role = fits(type, x->size) ? C_SIZE : C_DATA;
-        if (x->role == C_DATA && u->shapes_loops)
-            return DIAG_FAIL(diag, HBLTILE_INVALID, first->at, "'%s' is of type %s, which cannot hold %" PRId64,
-                             x->symbol->spelling, type->element, x->size);
-    } else if (u->shapes_loops && !v->given->default_extent) {
-        return DIAG_FAIL(diag, HBLTILE_INVALID, first->at,
-                         "these loops depend on '%s': give the value to analyse and tune for, as in %s=1000",
-                         x->symbol->spelling, x->symbol->name);
-    } else {
-        x->role = u->shapes_loops ? C_SIZE : C_DATA;
-        x->size = 100;
+        return true;
     }
-    return true;
+
+    const bool is_index = is_integer && x->is_private && (u->shapes_loops || !u->takes_data);
+    if (x->is_written && (type->is_pointer || is_index) && (x->is_inner || !is_read_first(s, x->symbol))) {
+        x->role = C_SHORTHAND;
+        return true;
+    }
+    const bool has_start = v->guesses[number].is_known || number < s->function->parameter_count;
+    x->is_stepped = x->is_written && (type->is_pointer || (is_index && u->shapes_loops && has_start && !x->varies_around));
+    x->is_written &= !x->is_stepped;
+    /* The next run of a scop that repeats may read what this one leaves. */
+    x->is_live |= (s->repeats || s->function->has_goto) && !x->is_inner;
+    x->role = C_DATA;
+    return x->is_written || !is_integer || x->varies_around || x->is_inner || assign_size(v, x, diag);
 }
 
 bool scop_assign_roles(scop *s, const bindings *given, hbltile_diag *diag)
 {
     const int count = s->function->symbol_count;
-    survey v = {s, ARENA_NEW(s->arena, usage, count), true, given};
+    survey v = {s, ARENA_NEW(s->arena, usage, count), true, given, c_guesses_of(s, given)};
     while (v.grew) {
         v.grew = false;
         for (int k = 0; k < s->item_count; k++)
-            survey_inside(&v, s->items[k].written, false, false);
+            survey_inside(&v, s->items[k].node, false);
     }
     for (int k = 0; k < count; k++)
         if (v.usages[k].is_used && !assign_role(&v, &s->variables[k], diag))
             return false;
-    s->variables[s->function->spare->number] =
-        (c_variable){.symbol = s->function->spare, .role = C_ITERATOR, .is_private = true, .is_inner = true};
     name_variables(s);
     return true;
 }

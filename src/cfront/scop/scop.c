@@ -1,27 +1,145 @@
 #include "cfront/scop/scop.h"
 
+#include "base/text.h"
 #include "cfront/scop/strides.h"
 
 #include <string.h>
 
-bool scop_read(scop *s, const c_node *const *items, int count, const bindings *given, hbltile_diag *diag)
+enum { MAX_TRIES = 64 };
+
+static void start_reading(scop *s, const c_node *const *items, int count)
 {
     s->item_count = count;
     s->items = ARENA_NEW(s->arena, c_item, count);
     for (int k = 0; k < count; k++)
         s->items[k].written = items[k];
-    s->variables = ARENA_NEW(s->arena, c_variable, s->function->symbol_count);
-    for (int k = 0; k < s->function->symbol_count; k++)
-        s->variables[k].symbol = s->function->symbols[k];
-    scop_find_liveness(s);
-    if (!scop_assign_roles(s, given, diag) || !scop_substitute(s, diag) || !scop_settle_branches(s, given, diag) ||
-        !scop_collect(s, diag))
+
+    const c_function *written = s->function;
+    c_function *own = ARENA_COPY(s->arena, written, 1);
+    s->function = own;
+    s->most_symbols = written->symbol_count + C_MAX_ADDED_SYMBOLS;
+    s->variables = ARENA_NEW(s->arena, c_variable, s->most_symbols);
+    s->is_data = ARENA_NEW(s->arena, bool, s->most_symbols);
+    own->symbols = NULL;
+    own->symbol_count = 0;
+    for (int k = 0; k < written->symbol_count; k++)
+        s->variables[k].symbol = *ARENA_PUSH(s->arena, own->symbols, own->symbol_count) = written->symbols[k];
+}
+
+/* A meaning that was put in the place of its shorthand must not have changed on the way there. */
+static bool check_reliances(scop *s, hbltile_diag *diag)
+{
+    bool hold = true;
+    for (const c_reliance *r = s->reliances; r != s->reliances + s->reliance_count; r++) {
+        if (!r->data->is_written)
+            continue;
+        scop_take_as_data(s, r->shorthand);
+        hold = C_UNSUPPORTED(diag, r->at, "'%s' decides a subscript or a limit, but depends on '%s', which the loops change",
+                             r->shorthand->symbol->spelling, r->data->symbol->spelling);
+    }
+    for (const c_variable *v = s->variables; hold && v < s->variables + s->function->symbol_count; v++)
+        if (v->role == C_SIZE && v->symbol->owner && scop_variable(s, v->symbol->owner)->is_written)
+            hold = C_UNSUPPORTED(diag, s->items[0].written, "these loops change '%s', which holds their limits",
+                                 v->symbol->owner->symbol->spelling);
+    return hold;
+}
+
+static bool try_reading(scop *s, const bindings *given, hbltile_diag *diag)
+{
+    if (!scop_assign_roles(s, given, diag) || !scop_substitute(s, diag)) {
+        s->missing.count = 0; /* their values would not help */
         return false;
+    }
+    scop_settle_branches(s, given);
+    if (s->missing.count)
+        return c_missing_refuse(s->arena, &s->missing, diag);
+    scop_split_branches(s);
+    return scop_collect(s, diag) && check_reliances(s, diag);
+}
+
+bool scop_read(scop *s, const c_node *const *items, int count, const bindings *given, hbltile_diag *diag)
+{
+    start_reading(s, items, count);
+    scop_find_liveness(s);
+    if (!scop_simplify_statements(s, diag))
+        return false;
+    scop_name_elements(s);
+
+    const scop start = *s;
+    const int symbol_count = s->function->symbol_count;
+    const c_variable *variables = ARENA_COPY(s->arena, s->variables, symbol_count);
+    const c_item *simplified = ARENA_COPY(s->arena, s->items, count);
+    for (int tries = 1; !try_reading(s, given, diag); tries++) {
+        if (!s->has_more_data || tries == MAX_TRIES)
+            return false;
+        scop_release(s);
+        *s = start;
+        ((c_function *)s->function)->symbol_count = symbol_count;
+        memcpy(s->variables, variables, sizeof *variables * (size_t)symbol_count);
+        memcpy(s->items, simplified, sizeof *simplified * (size_t)count);
+    }
+
     if (s->symbols ? !scop_lay_out_symbolically(s) : !scop_lay_out(s, diag))
         return false;
     for (int k = 0; k < s->statement_count; k++)
         scop_recognise(s, &s->statements[k]);
     return true;
+}
+
+c_variable *scop_add_variable(scop *s, const c_symbol *like)
+{
+    if (s->function->symbol_count == s->most_symbols)
+        return NULL;
+    const c_symbol *symbol = c_function_add_symbol(s->arena, (c_function *)s->function, like);
+    c_variable *v = &s->variables[symbol->number];
+    *v = (c_variable){.symbol = symbol, .is_live = !symbol->is_automatic, .is_needed = !symbol->is_automatic};
+    v->is_private = v->is_inner = symbol->is_automatic;
+    return v;
+}
+
+const c_node *scop_add_local(scop *s, const c_node *at, const char *name, const c_type *type, c_role role)
+{
+    c_variable *v = scop_add_variable(s, &(c_symbol){name, .type = *type, .is_automatic = true});
+    if (v && role != C_UNUSED) {
+        v->role = role;
+        v->name = c_fresh_name(s, v->symbol->name);
+    }
+    return v ? c_node_name(s->arena, at, v->symbol) : NULL;
+}
+
+void scop_assume(scop *s, const c_node *test, bool holds)
+{
+    *ARENA_PUSH(s->arena, s->assumptions, s->assumption_count) = (c_assumption){test, holds};
+}
+
+bool scop_take_as_data(scop *s, const c_variable *v)
+{
+    if (v->symbol->type.rank)
+        return false;
+    s->has_more_data |= !s->is_data[v->symbol->number];
+    return s->is_data[v->symbol->number] = true;
+}
+
+void c_missing_add(arena *a, c_missing *missing, position at, const c_symbol *symbol)
+{
+    for (int k = 0; k < missing->count; k++)
+        if (strcmp(missing->symbols[k]->name, symbol->name) == 0)
+            return;
+    missing->at = missing->count ? missing->at : at;
+    *ARENA_PUSH(a, missing->symbols, missing->count) = symbol;
+}
+
+bool c_missing_refuse(arena *a, const c_missing *missing, hbltile_diag *diag)
+{
+    text names = {.arena = a}, example = names;
+    for (int k = 0; k < missing->count; k++) {
+        const c_symbol *symbol = missing->symbols[k];
+        text_add(&names, "%s'%s'", !k ? "" : k + 1 < missing->count ? ", " : " and ", symbol->spelling);
+        text_add(&example, " %s=%d", symbol->name, symbol->type.kind == C_TYPE_REAL ? 1 : 1000);
+    }
+    return DIAG_FAIL(diag, HBLTILE_INVALID, missing->at,
+                     "these loops depend on %.450s: give the value%s to analyse and tune for, as in%s", text_string(&names),
+                     missing->count > 1 ? "s" : "", text_string(&example));
 }
 
 void scop_release(scop *s)

@@ -10,7 +10,7 @@
 #include <isl/set.h>
 #include <isl/space.h>
 
-enum { C_MAX_DEPTH = 16, C_MAX_STATEMENTS = 256, C_MAX_ACCESSES = 4096 };
+enum { C_MAX_DEPTH = 16, C_MAX_STATEMENTS = 256, C_MAX_ACCESSES = 4096, C_MAX_ADDED_SYMBOLS = 128 };
 
 typedef enum {
     C_UNUSED,
@@ -30,6 +30,7 @@ typedef struct {
     bool is_live;       /* its last value may be read after the scop */
     bool is_needed;     /* of a pointer: where it points may matter after the scop */
     bool varies_around; /* a loop around the scop assigns it */
+    bool is_stepped;    /* a size or a pointer that the loops move on; the variable stands for its first value */
     bool is_inner;      /* declared inside one of the scop's statements */
     /* In memory it is `extents`, from index `origin` of the first axis on. A flat array may be seen as `shape`. */
     int64_t origin, extents[C_MAX_RANK];
@@ -37,6 +38,7 @@ typedef struct {
     int64_t shape[C_MAX_RANK];
     bool is_ragged;      /* the last row of `shape` may run past its memory */
     bool has_whole_rows; /* behind its row pointers, the loops reach every element of `shape` */
+    bool is_unbounded;   /* the data decide how far the loops reach, and its type does not tell */
     bool is_padded;      /* a read under a condition would leave it without that */
     /* Where the sizes are symbols; see strides.h. */
     struct c_polynomial *strides; /* of a flat array, for each axis */
@@ -61,12 +63,13 @@ typedef struct {
     bool writes;
     bool is_certain;    /* every run of the statement makes it */
     int data_tests;     /* the conditions on data that govern it; with none, it is made at each point of `map` */
+    bool is_indirect;   /* a subscript is not affine, so `map` has all the elements that it might name */
     bool accumulates;   /* it writes or reads the element that its statement reduces into */
     affine *subscripts; /* in the counters, one for each axis of the shape; NULL if they need a division or cases */
     isl_map *map;       /* from the counters to the elements */
 } c_access;
 
-/* An assignment, or any other statement without loops, taken as a whole. */
+/* An assignment, or any other statement that is taken as a whole, such as a loop whose limits are data. */
 typedef struct {
     const c_node *node;
     int item, depth;
@@ -85,24 +88,46 @@ typedef struct {
 
 /* A statement at the scop's top level. */
 typedef struct {
-    const c_node *written, *node; /* the latter without shorthands and declarations */
+    const c_node *written, *node; /* the latter simplified */
     int first, end;               /* its statements */
+    int last_value_count;
+    const c_node **last_values; /* assignments that leave its shorthands as the loops do, all made at once */
 } c_item;
 
-/* A test that is taken to have this outcome throughout an item: of a pointer, or of a real that chooses among loops. */
+/* A test that is taken to have this outcome when the scop starts: of a pointer, of sizes, or of a real that chooses
+ * among loops. */
 typedef struct {
     const c_node *test;
-    int item;
     bool holds;
 } c_assumption;
+
+/* The variables whose values the user has yet to give. */
+typedef struct {
+    position at;
+    int count;
+    const c_symbol **symbols;
+} c_missing;
+
+/* A shorthand whose meaning reads this, which the scop must then leave as it is. */
+typedef struct {
+    const c_node *at;
+    const c_variable *shorthand, *data;
+} c_reliance;
 
 /* It owns its isl objects. */
 typedef struct {
     arena *arena;
     isl_ctx *isl;
-    const c_function *function;
+    const c_function *function; /* once it is read, a copy with the symbols that simplifying has added */
     struct c_symbols *symbols; /* NULL if each size stands for its value */
     bool fast_math;            /* as in c_input */
+    bool keeps_arrays;         /* none is to be split into its time levels */
+    bool has_time_levels;      /* a loop over them has been unrolled */
+    c_missing missing;
+    /* What one try at reading it teaches the next: the integers that can be neither shorthands nor indices. */
+    bool *is_data, has_more_data;
+    int most_symbols, reliance_count;
+    c_reliance *reliances;
     bool repeats;              /* it is inside a loop */
     c_variable *variables;     /* one for each of the function's symbols */
     int item_count, loop_count, statement_count, access_count, assumption_count;
@@ -113,8 +138,8 @@ typedef struct {
     c_assumption *assumptions;
 } scop;
 
-/* HBLTILE_UNSUPPORTED is for code outside the subset, and HBLTILE_INVALID for a size without a value. Either way the
- * scop is to be released. */
+/* HBLTILE_UNSUPPORTED is for code outside the subset, and HBLTILE_INVALID for a size with a wrong value or
+ * none. Either way the scop is to be released. */
 bool scop_read(scop *s, const c_node *const *items, int count, const bindings *given, hbltile_diag *diag);
 void scop_release(scop *s);
 
@@ -127,6 +152,16 @@ static inline c_variable *scop_variable(const scop *s, const c_node *name)
 const c_variable *scop_variable_named(const scop *s, const char *name);
 /* The name, lengthened until no variable of the scop has it. */
 const char *c_fresh_name(const scop *s, const char *name);
+/* A variable that the function does not have. NULL if there are too many. */
+c_variable *scop_add_variable(scop *s, const c_symbol *like);
+/* The name of a new scalar that lives inside the scop, or NULL. */
+const c_node *scop_add_local(scop *s, const c_node *at, const char *name, const c_type *type, c_role role);
+void scop_assume(scop *s, const c_node *test, bool holds);
+/* Has the scop read again, with this integer as data. False if it is no such integer. */
+bool scop_take_as_data(scop *s, const c_variable *v);
+void c_missing_add(arena *a, c_missing *missing, position at, const c_symbol *symbol);
+/* Asks for them all. */
+bool c_missing_refuse(arena *a, const c_missing *missing, hbltile_diag *diag);
 /* The loops around both statements. */
 int scop_common_depth(const c_statement *first, const c_statement *second);
 /* The statement's access by this node; NULL if it has none. */
@@ -137,9 +172,12 @@ dtype scop_dtype(const c_variable *v);
 
 /* The steps of scop_read, in order. */
 void scop_find_liveness(scop *s);
+bool scop_simplify_statements(scop *s, hbltile_diag *diag);
+void scop_name_elements(scop *s);
 bool scop_assign_roles(scop *s, const bindings *given, hbltile_diag *diag);
 bool scop_substitute(scop *s, hbltile_diag *diag);
-bool scop_settle_branches(scop *s, const bindings *given, hbltile_diag *diag);
+void scop_settle_branches(scop *s, const bindings *given);
+void scop_split_branches(scop *s);
 bool scop_collect(scop *s, hbltile_diag *diag);
 bool scop_lay_out(scop *s, hbltile_diag *diag);
 void scop_recognise(scop *s, c_statement *st);

@@ -216,11 +216,28 @@ static double tiled_share(const scop *s, const c_item *item, const c_layout *lay
     return tiled > 0 ? tiled / all : 0;
 }
 
+static bool can_be_replaced(const planner *p)
+{
+    const scop *s = p->scop;
+    const c_item *item = p->order->item;
+    for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++) {
+        if (s->statements[x->statement].item != item - s->items || !x->variable->is_unbounded)
+            continue;
+        diag_set(ARENA_PUSH(s->arena, p->layout->notes, p->layout->note_count), HBLTILE_UNSUPPORTED, x->node->at,
+                 "these loops are not tiled: a subscript of '%s' is not affine, so how far they reach is unknown",
+                 x->variable->symbol->spelling);
+        return false;
+    }
+    return item->written->kind != C_DECLARATIONS; /* braces around it would hide its names */
+}
+
 /* Gives whether the item's code changes. Its loops stay in one piece unless programs take a fair share of the work. */
 static bool add_item(const planner *p, c_piece *whole)
 {
     const scop *s = p->scop;
     const statement_set all = statements_of(s, p->order->item);
+    if (!can_be_replaced(p))
+        return false;
     c_layout trial = empty_layout(s);
     add_pieces(&(planner){s, p->order, &trial, p->replaces_all}, &(c_piece){0}, all, 0);
     if (tiled_share(s, p->order->item, &trial) >= MIN_TILED_SHARE)

@@ -1,4 +1,4 @@
-#include "cfront/scop/fills.h"
+#include "cfront/simplify/fills.h"
 
 #include <string.h>
 
@@ -19,42 +19,27 @@ static bool is_multiple(const c_node *n, int of)
     return n->kind == C_NUMBER && n->integer % of == 0;
 }
 
-static const c_node *name_of(arena *a, const c_node *at, const c_symbol *symbol)
-{
-    c_node *name = c_node_make(a, at, C_NAME, "", NULL, NULL, NULL);
-    name->symbol = symbol;
-    name->type = symbol->type;
-    return name;
-}
-
 static const c_node *element_of(arena *a, const c_node *vector, const c_node *index)
 {
     c_node *element = c_node_make(a, vector, C_SUBSCRIPT, "", vector, index, NULL);
-    element->type = (c_type){vector->type.kind, vector->type.element, vector->type.bytes, .rank = 0};
+    element->type = c_type_of_element(&vector->type);
     return element;
 }
 
 /* Over the first `bytes` of `to`. It copies `from`, or stores zeros if that is NULL. */
-static const c_node *loop_over(const scop *s, const c_node *at, const c_node *to, const c_node *from,
-                               const c_node *bytes)
+static const c_node *loop_over(scop *s, const c_node *at, const c_node *to, const c_node *from, const c_node *bytes)
 {
     arena *a = s->arena;
-    const c_node *index = name_of(a, at, s->function->spare), *zero = c_node_number(a, index, 0);
-    const c_node *count = c_node_make(a, index, C_BINARY, "/", c_node_converted(a, bytes, &index->type),
-                                      c_node_number(a, index, to->type.bytes), NULL);
-    const c_node *target = element_of(a, to, index);
-    const c_node *parts[] = {
-        c_node_make(a, index, C_BINARY, "=", index, zero, NULL),
-        c_node_make(a, index, C_BINARY, "<", index, count, NULL),
-        c_node_make(a, index, C_UNARY, "++", index, NULL, NULL),
-        c_node_make(a, target, C_BINARY, "=", target, from ? element_of(a, from, index) : zero, NULL)};
-    c_node *made = c_node_make(a, at, C_FOR, "", NULL, NULL, NULL);
-    made->is_loop = true;
-    made->children = ARENA_COPY(a, parts, made->count = 4);
-    return made;
+    const c_node *index = scop_add_local(s, at, "element", &c_long_type, C_UNUSED);
+    if (!index)
+        return at;
+    const c_node *count = c_node_long(a, "/", bytes, c_node_long_number(a, at, to->type.bytes));
+    const c_node *value = from ? element_of(a, from, index) : c_node_number(a, index, 0);
+    return c_node_counted_loop(a, index, c_node_test(a, "<", index, count),
+                               c_node_assignment(a, element_of(a, to, index), value));
 }
 
-static const c_node *declaration_as_loop(const scop *s, const c_node *n)
+static const c_node *declaration_as_loop(scop *s, const c_node *n)
 {
     const c_node *list = n->count ? n->children[0] : n;
     const c_type *type = &n->symbol->type;
@@ -64,12 +49,11 @@ static const c_node *declaration_as_loop(const scop *s, const c_node *n)
         clears = is_zero(list->children[k]);
     if (!clears)
         return n;
-    const c_node *index = name_of(s->arena, n, s->function->spare);
-    return loop_over(s, n, name_of(s->arena, n, n->symbol), NULL,
-                     c_node_number(s->arena, index, type->extents[0] * type->bytes));
+    return loop_over(s, n, c_node_name(s->arena, n, n->symbol), NULL,
+                     c_node_long_number(s->arena, n, type->extents[0] * type->bytes));
 }
 
-const c_node *c_fill_as_loop(const scop *s, const c_node *n)
+const c_node *c_fill_as_loop(scop *s, const c_node *n)
 {
     if (n->kind == C_VARIABLE)
         return declaration_as_loop(s, n);

@@ -1,0 +1,11 @@
+/* Statements that skip the rest of their block, as nested `if`s. */
+#ifndef CFRONT_READ_JUMPS_H
+#define CFRONT_READ_JUMPS_H
+
+#include "cfront/read/tree.h"
+
+/* `{ if (test) continue; rest }` as `{ if (!test) { rest } }`. Inner loops keep their own. NULL if that needs too many
+ * copies of the rest. */
+const c_node *c_without_continue(arena *a, const c_node *body);
+
+#endif

@@ -1,0 +1,221 @@
+#include "cfront/simplify/views.h"
+
+#include "base/text.h"
+#include "cfront/scop/index.h"
+#include "cfront/simplify/walk.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_LEVELS = 4 };
+
+/* The variable that is spelled so, which is added if it is new; NULL if there is no room. */
+static c_variable *part_of(scop *s, const c_symbol *like)
+{
+    for (c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        if (v->symbol->owner && v->symbol->owner->symbol == like->owner->symbol &&
+            strcmp(v->symbol->name, c_identifier_of(s->arena, like->name)) == 0 &&
+            strcmp(v->symbol->spelling, like->spelling) == 0)
+            return v;
+    return scop_add_variable(s, like);
+}
+
+static const c_node *array_part(scop *s, const c_node *at, const c_symbol *like)
+{
+    c_variable *v = part_of(s, like);
+    if (v && !v->name) {
+        v->role = C_DATA;
+        v->name = c_fresh_name(s, v->symbol->name);
+    }
+    return v ? c_node_name(s->arena, at, v->symbol) : NULL;
+}
+
+static void replace_in_items(scop *s, const c_node *old, const c_node *by)
+{
+    for (c_item *item = s->items; item < s->items + s->item_count; item++)
+        item->node = c_node_replaced(s->arena, item->node, old, by);
+}
+
+/* Whether it is `cells[1]`, `cells[level]` or `*n`, and stays the same. */
+static bool is_steady_element(const scop *s, const c_node *n)
+{
+    const bool is_pointed = c_is(n, C_UNARY, "*");
+    if ((n->kind != C_SUBSCRIPT && !is_pointed) || n->type.kind != C_TYPE_INTEGER || n->type.rank ||
+        n->children[0]->kind != C_NAME || c_scop_sets_any(s, n))
+        return false;
+    const c_node *place = n->children[n->count - 1];
+    return is_pointed || place->kind == C_NUMBER ||
+           (place->kind == C_NAME && place->symbol->is_automatic && !c_node_sets(s->function->body, place->symbol) &&
+            place->symbol->number < s->function->parameter_count);
+}
+
+static void name_element(scop *s, const c_node *n)
+{
+    const c_symbol *array = n->children[0]->symbol;
+    const c_node *place = n->count > 1 ? n->children[1] : NULL;
+    c_symbol like = {.type = n->type, .owner = n->children[0]};
+    like.spelling = !place                  ? arena_format(s->arena, "(*%s)", array->spelling)
+                    : place->kind == C_NAME ? arena_format(s->arena, "%s[%s]", array->spelling, place->symbol->spelling)
+                                            : arena_format(s->arena, "%s[%" PRId64 "]", array->spelling, place->integer);
+    like.name = like.spelling;
+    like.has_hint = place && place->kind == C_NUMBER && place->integer >= 0 && place->integer < array->element_hint_count &&
+                    array->element_hints[place->integer];
+    like.hint = like.has_hint ? (double)array->element_hints[place->integer] : 0;
+    const c_variable *v = part_of(s, &like);
+    if (v)
+        replace_in_items(s, n, c_node_name(s->arena, n, v->symbol));
+}
+
+static bool stores_to(const c_node *n, const c_symbol *array)
+{
+    for (int k = 0; k < n->count; k++)
+        if (stores_to(n->children[k], array))
+            return true;
+    const c_node *target = c_node_assigns(n) ? c_array_of(n->children[0]) : NULL;
+    return target && target->symbol == array;
+}
+
+static void name_elements_in(scop *s, const c_node *n, bool is_limit, bool is_subscript)
+{
+    bool is_size = (is_limit || (is_subscript && n->kind == C_UNARY)) && is_steady_element(s, n);
+    for (int k = 0; is_size && k < s->item_count; k++)
+        is_size = !stores_to(s->items[k].written, n->children[0]->symbol);
+    if (is_size)
+        name_element(s, n);
+    for (int k = 0; !is_size && k < n->count; k++)
+        name_elements_in(s, n->children[k], is_limit || (n->kind == C_FOR && k < 3), is_subscript || (n->kind == C_SUBSCRIPT && k));
+}
+
+void scop_name_elements(scop *s)
+{
+    for (int k = 0; k < s->item_count; k++)
+        name_elements_in(s, s->items[k].node, false, false);
+}
+
+/* The type of some structures, with a last axis of `length` numbers in their place. */
+static c_type as_rows(const c_type *of, const c_type *number, int64_t length)
+{
+    c_type type = *number;
+    type.rank = of->rank + 1;
+    type.is_pointer = of->is_pointer;
+    type.is_restrict = false;
+    memcpy(type.extents, of->extents, sizeof type.extents);
+    type.extents[of->rank] = length;
+    return type;
+}
+
+/* The expression of a structure or its address, on the view. NULL if it is cast to another type on the way. */
+static const c_node *on_view(arena *a, const c_node *n, const c_node *view)
+{
+    if (n->kind == C_NAME)
+        return view;
+    if (n->kind == C_CAST)
+        return c_cast_keeps_array(n) ? on_view(a, n->children[0], view) : NULL;
+    c_node *copy = c_node_copy(a, n);
+    const int own = n->kind == C_BINARY && !n->children[0]->type.rank;
+    copy->type = as_rows(&n->type, &view->type, view->type.extents[view->type.rank - 1]);
+    return (copy->children[own] = on_view(a, n->children[own], view)) ? copy : NULL;
+}
+
+static const c_node *view_of(scop *s, const c_node *array, const c_node *member, const char *path, int64_t offset)
+{
+    arena *a = s->arena;
+    const c_type *of = &array->type;
+    c_symbol like = {.type = as_rows(of, &member->type, of->bytes / member->type.bytes), .owner = array};
+    text extents = {.arena = a}, test = extents;
+    const char *first = array->symbol->spelling;
+    int64_t bytes = member->type.bytes;
+    for (int axis = 1; axis < like.type.rank; axis++) {
+        text_add(&extents, "[%" PRId64 "]", like.type.extents[axis]);
+        bytes *= like.type.extents[axis];
+    }
+    for (int axis = 1; bytes && axis < like.type.rank; bytes /= like.type.extents[axis++]) {
+        first = arena_format(a, "%s[0]", first);
+        text_add(&test, "sizeof %s == %" PRId64 " && ", first, bytes);
+    }
+    if (!bytes)
+        return NULL;
+
+    text_add(&test, "__builtin_offsetof(__typeof__(%s), %s) == %" PRId64, first, path, offset);
+    text_add(&test, " && sizeof %s.%s == %" PRId64, first, path, member->type.bytes * (member->type.rank ? member->type.extents[0] : 1));
+    text_add(&test, " && __builtin_types_compatible_p(__typeof__(%s.%s%s), %s)", first, path, member->type.rank ? "[0]" : "",
+             member->type.element);
+    like.layout_test = text_string(&test);
+    like.spelling = arena_format(a, "((%s (*)%s)(void *)(__UINTPTR_TYPE__)%s)", member->type.element, text_string(&extents), array->symbol->spelling);
+    like.name = arena_format(a, "%s_%s", array->symbol->name, path);
+    return array_part(s, member, &like);
+}
+
+const c_node *c_member_as_element(scop *s, const c_node *member, hbltile_diag *diag)
+{
+    arena *a = s->arena;
+    const c_node *whole = member;
+    const char *path = NULL;
+    int64_t offset = 0;
+    bool is_plain = !member->type.is_pointer && member->type.rank <= 1;
+    for (; whole->kind == C_MEMBER; whole = whole->children[0]) {
+        is_plain = is_plain && whole->field->offset >= 0 && *whole->field->name;
+        offset += whole->field->offset;
+        path = path ? arena_format(a, "%s.%s", whole->field->name, path) : whole->field->name;
+    }
+
+    const c_node *array = c_array_of(whole), *root = whole;
+    while (!array && root->count && root->kind != C_CALL)
+        root = root->children[0];
+    if (root->kind == C_OTHER) /* in a trial pass, which only follows the shorthands */
+        return member;
+
+    const int bytes = member->type.bytes;
+    is_plain = is_plain && array && array->type.rank && array->type.rank < C_MAX_RANK - 1 && !array->type.has_row_pointers &&
+               array->type.kind == C_TYPE_OTHER && array->type.bytes && array->type.bytes % bytes == 0 && offset % bytes == 0 &&
+               !scop_variable(s, array)->is_inner && (!member->type.rank || member->type.extents[0]);
+    const c_node *view = is_plain ? view_of(s, array, member, path, offset) : NULL;
+    const c_node *row = view ? on_view(a, whole, view) : NULL;
+    if (!row)
+        return C_REFUSE(diag, member, "the member '%s' is not a number or a vector in a plain array of structures", path);
+    const c_node *place = c_node_long_number(a, member, offset / bytes);
+    return member->type.rank ? c_node_make(a, member, C_BINARY, "+", row, place, NULL)
+                             : c_node_make(a, member, C_SUBSCRIPT, "", row, place, NULL);
+}
+
+/* The levels that are used, as bits; or -1 if the array is reached in another way. */
+static int levels_in(const scop *s, const c_node *n, const c_symbol *array)
+{
+    if (n->kind == C_SUBSCRIPT && n->children[0]->symbol == array) {
+        int64_t level;
+        return c_index_constant(s, n->children[1], &level) && level >= 0 && level < MAX_LEVELS ? 1 << level : -1;
+    }
+    int levels = n->symbol == array ? -1 : 0;
+    for (int k = 0; k < n->count; k++)
+        levels |= levels_in(s, n->children[k], array);
+    return levels;
+}
+
+static void put_levels(scop *s, const c_node *n, const c_symbol *array)
+{
+    int64_t level;
+    if (n->kind != C_SUBSCRIPT || n->children[0]->symbol != array || !c_index_constant(s, n->children[1], &level)) {
+        for (int k = 0; k < n->count; k++)
+            put_levels(s, n->children[k], array);
+        return;
+    }
+    c_symbol like = {arena_format(s->arena, "%s[%d]", array->spelling, (int)level), .type = c_type_of_element(&array->type),
+                     .owner = n->children[0]};
+    like.name = like.spelling;
+    memcpy(like.extents, array->extents + 1, sizeof like.extents - sizeof(const c_node *));
+    *(c_node *)n = *array_part(s, n, &like);
+}
+
+void c_split_time_levels(scop *s)
+{
+    for (int v = 0, count = s->function->symbol_count; v < count && s->function->symbol_count + MAX_LEVELS <= s->most_symbols; v++) {
+        const c_symbol *array = s->variables[v].symbol;
+        int levels = s->variables[v].role != C_DATA || array->type.rank < 2 || s->variables[v].is_inner || array->layout_test ? -1 : 0;
+        for (int k = 0; levels >= 0 && k < s->item_count; k++)
+            levels |= levels_in(s, s->items[k].node, array);
+        for (int k = 0; k < s->reliance_count; k++)
+            levels |= s->reliances[k].data->symbol == array ? -1 : 0;
+        for (int k = 0; levels > 0 && (levels & (levels - 1)) && k < s->item_count; k++)
+            put_levels(s, s->items[k].node, array);
+    }
+}

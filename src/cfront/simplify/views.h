@@ -1,0 +1,12 @@
+/* Parts of an array as variables of their own. */
+#ifndef CFRONT_SIMPLIFY_VIEWS_H
+#define CFRONT_SIMPLIFY_VIEWS_H
+
+#include "cfront/scop/scop.h"
+
+/* `b[i].y` as `b_y[i][1]`, where `b_y` sees each structure as a row of numbers of the member's type. */
+const c_node *c_member_as_element(scop *s, const c_node *member, hbltile_diag *diag);
+/* Makes `u[0]` and `u[1]` two arrays, if the first subscript of `u` is always a small constant. */
+void c_split_time_levels(scop *s);
+
+#endif
