@@ -44,7 +44,7 @@ static const char *source_of(arena *a, const c_file_plan *file, const char *rout
     for (int r = 0; r < file->region_count; r++) {
         const c_region *region = &file->regions[r];
         text_add(&out, "static __attribute__((noinline)) void hbl_region%d(void *const *hbl_operands)\n{\n%s}\n", r,
-                 side == ORIGINAL ? region->original
+                 region->follows_data ? "" : side == ORIGINAL ? region->original
                  : region->tuned  ? region->tuned
                                   : "");
     }
@@ -199,6 +199,8 @@ static bool compare_region(arena *a, trial t, c_comparison *found, hbltile_diag 
 {
     const c_region *region = t.region;
     int64_t bytes = 0;
+    if (region->follows_data)
+        return true;
     for (const c_operand *o = region->operands; o < region->operands + region->operand_count; o++) {
         bytes = saturating_add(bytes, saturating_mul(o->elements, (int64_t)SIDES * o->bytes));
         t.has_floats |= o->kind == C_TYPE_REAL && o->bytes == sizeof(float);

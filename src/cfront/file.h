@@ -39,6 +39,7 @@ typedef struct {
     c_operand *operands;
     const char *original,
         *tuned; /* function bodies on `void *const *hbl_operands`; the second is NULL if nothing changes */
+    bool follows_data; /* its subscripts or limits are data, so seeded numbers would lead it astray */
     const char *echo;
     bool echo_is_whole;     /* it leaves out no statement */
     const program *program; /* of the echo; NULL if it is empty */

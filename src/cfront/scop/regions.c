@@ -168,9 +168,9 @@ bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, bool keep
     isl_options_set_on_error(list->isl, ISL_ON_ERROR_CONTINUE);
     isl_ctx_set_max_operations(list->isl, MAX_ISL_OPERATIONS);
     bool found = check_names(tree, given, diag);
-    c_missing missing[2] = {0};
+    c_missing missing[2] = {{.count = 0}, {.count = 0}};
     for (const c_function *each = tree->functions; found && each < tree->functions + tree->function_count; each++) {
-        const finder f = {a, each, given, list, diag, tree->fast_math, keeps_arrays, &(c_missing){0}, missing};
+        const finder f = {a, each, given, list, diag, tree->fast_math, keeps_arrays, &(c_missing){.count = 0}, missing};
         found = each->scop_count || search_inside(&f, each->body);
         for (int k = 0; found && k < each->scop_count; k++)
             found = search_between_pragmas(&f, each->body, &each->scops[k]);
