@@ -18,6 +18,7 @@ TILED = (
     "jacobi-1d jacobi-2d heat-3d fdtd-2d"
 ).split()
 RECURRENCES = "cholesky durbin gramschmidt lu ludcmp trisolv deriche floyd-warshall nussinov adi seidel-2d".split()
+LARGE_STENCILS = "jacobi-2d heat-3d fdtd-2d seidel-2d".split()  # whose grids outgrow the private caches
 FLAT_SIZES = ((1024, 1024, 1024), (1000, 1100, 1200), (2000, 500, 777))
 # The file is tuned for the second of those, and runs these: m, n, k, and the padding of each row.
 UNTUNED_SIZES = (
@@ -92,11 +93,9 @@ def measure_kernel(row: Row, scratch: Path) -> None:
     if not nests or (row.name in TILED and not all(nest["tiled"] for nest in nests)):
         raise Mismatch("a statement has no bound, or is not tiled")
     run(BUILD / "hbltile", "emit", source, *headers, "-o", ours, threads=row.threads)
-    if ours.read_bytes() == source.read_bytes():
-        row.peer = "unchanged"
-        return
-    builds = [[*COMPILER.split(), str(ours), "-fopenmp"], [*COMPILER.split(), str(source)]]
-    if row.name in TILED and shutil.which("clang"):
+    gcc = [*COMPILER.split(), str(source)]
+    builds = [[*COMPILER.split(), str(ours), "-fopenmp"], gcc, [*gcc, f"-ftree-parallelize-loops={row.threads}"]]
+    if shutil.which("clang"):
         builds.append(["clang", *POLLY, str(source), "-l:libgomp.so.1"])
     elif row.name == TILED[0]:
         say("going on without Polly: there is no clang")
@@ -122,7 +121,8 @@ def measure_kernel(row: Row, scratch: Path) -> None:
             program,
         )
     row.peer = "gcc -O3"
-    row.seconds, row.peer_seconds, row.polly_seconds, *_ = *best_times(programs, row.threads), 0.0
+    row.seconds, serial, parallel, row.polly_seconds, *_ = *best_times(programs, row.threads), 0.0
+    row.peer_seconds = min(serial, parallel)
 
 
 def measure_flat(sizes: tuple[int, int, int], runs: tuple[int, int, int, int], row: Row, scratch: Path) -> None:

@@ -65,8 +65,8 @@ def over_openblas(row: Row) -> float:
     return row.openblas_seconds / row.seconds
 
 
-def over_polly(row: Row) -> float:
-    return row.polly_seconds and row.polly_seconds / row.seconds
+def over_compilers(row: Row) -> float:
+    return row.seconds and min(row.peer_seconds, row.polly_seconds or row.peer_seconds) / row.seconds
 
 
 def over_tensorly(row: Row) -> float:
@@ -130,6 +130,8 @@ def time_figure(title: str, cases: str, target: float) -> Figure:
 
 KERNELS = f"(?!adjoints|analysis|programs|stencils|{'|'.join(comparisons.SUITES)})"
 TILED_C = f"polybench/({'|'.join(polybench.TILED)})$"
+ALL_C = "polybench/(?!flat)"
+STENCILS_C = f"polybench/({'|'.join(polybench.LARGE_STENCILS)})$"
 FIGURES = [
     Figure("f64 matmul over OpenBLAS, mean", "matmul-f64/", over_peer, mean, 1.15),
     Figure("f64 matmul over OpenBLAS, worst shape", "matmul-f64/", over_peer, least, 0.9),
@@ -274,9 +276,9 @@ FIGURES = [
     Figure("Sparse with sparse over SciPy, known patterns, worst case", "sparse/known", over_peer, least, 1),
     Figure("36-layer CNN gradient: temporaries stored over in 8 MiB", "solvers/recompute", lambda x: x.saving, least),
     Figure("36-layer CNN gradient: speed in 8 MiB over stored", "solvers/recompute", over_peer, least),
-    Figure("PolyBench, the 19 tiled kernels, over gcc -O3, mean", TILED_C, over_peer, mean, 4),
-    Figure("PolyBench, the 19 tiled kernels, over Polly, mean", TILED_C, over_polly, mean, 1.5),
-    Figure("PolyBench over gcc -O3, worst of the changed kernels", "polybench/(?!flat)", over_peer, least, 1),
+    Figure("PolyBench, all 30, over the better of gcc and Polly, mean", ALL_C, over_compilers, mean, 3),
+    Figure("The same, worst kernel", ALL_C, over_compilers, least, 0.95),
+    Figure("The same, worst stencil that outgrows the cache", STENCILS_C, over_compilers, least, 2),
     Figure("C matmul with flat subscripts over OpenBLAS, worst size", "polybench/flat-matmul", over_peer, least, 0.85),
     Figure("The same at sizes that it was not tuned for, worst size", "polybench/flat-untuned", over_peer, least, 0.85),
 ]

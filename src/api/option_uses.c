@@ -180,6 +180,8 @@ static bool check(arena *scratch, void *context, hbltile_diag *diag)
     int use = 0;
     for (int k = 0; k < USE_COUNT; k++)
         use |= (strcmp(use_names[k], job->use) == 0) << k;
+    if (strcmp(job->use, "survey") == 0) /* it is made of these two */
+        use = BOUND | RUN;
     if (!use)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "'%.60s' is not a verb or another use of options", job->use);
 

@@ -112,6 +112,10 @@ const program *c_file_adjoint(arena *a, const c_input *input, const bindings *gi
     c_tree tree;
     if (!c_tree_read(a, input, &tree, diag))
         return NULL;
+    if (tree.is_survey) {
+        diag_set(diag, HBLTILE_INVALID, NOWHERE, "an adjoint is that of one function; name it with --function");
+        return NULL;
+    }
     scop_list list;
     const scop *s = c_find_scops(a, &tree, given, true, &list, diag) ? choose_scop(&list, of, diag) : NULL;
     const program *adjoint = s ? adjoint_of(s, of, by, diag) : NULL;

@@ -44,9 +44,10 @@ static const char *source_of(arena *a, const c_file_plan *file, const char *rout
     for (int r = 0; r < file->region_count; r++) {
         const c_region *region = &file->regions[r];
         text_add(&out, "static __attribute__((noinline)) void hbl_region%d(void *const *hbl_operands)\n{\n%s}\n", r,
-                 region->follows_data ? "" : side == ORIGINAL ? region->original
-                 : region->tuned  ? region->tuned
-                                  : "");
+                 region->follows_data ? ""
+                 : side == ORIGINAL   ? region->original
+                 : region->tuned      ? region->tuned
+                                      : "");
     }
     text_add(&out, "static void hbl_regions(void *const *operands, void *unused, const int *region)\n{\n");
     for (int r = 0; r < file->region_count; r++)

@@ -40,14 +40,15 @@ static int end_of_statement(const char *source, int reported, int limit)
 
 typedef struct {
     bool has_pragma, has_openmp, is_balanced;
-    bool has_team;    /* an OpenMP directive other than `parallel for` and `simd`, so threads may run the code around it */
+    bool has_team; /* an OpenMP directive other than `parallel for` and `simd`, so threads may run the code around it */
     bool has_foreign; /* one of OpenACC, or one of OpenMP whose meaning one thread alone does not keep */
 } directives;
 
 /* `words` follows `#pragma omp`. */
 static bool is_foreign(const char *words)
 {
-    static const char *const plain[] = {"parallel", "for", "simd", "single", "master", "critical", "barrier", "atomic", "flush"};
+    static const char *const plain[] = {"parallel", "for",     "simd",   "single", "master",
+                                        "critical", "barrier", "atomic", "flush"};
     bool is = true;
     for (size_t k = 0; k < sizeof plain / sizeof *plain; k++)
         is = is && !starts_with(words, plain[k]);
@@ -85,9 +86,8 @@ static directives directives_in(const char *source, int begin, int end)
             word += strspn(word, " \t");
             const char *second = word + strlen("parallel");
             found.has_foreign |= is_foreign(word);
-            found.has_team |= starts_with(word, "parallel")
-                                            ? !starts_with(second + strspn(second, " \t"), "for")
-                                            : !starts_with(word, "simd");
+            found.has_team |= starts_with(word, "parallel") ? !starts_with(second + strspn(second, " \t"), "for")
+                                                            : !starts_with(word, "simd");
         }
     }
     found.is_balanced &= depth == 0;
@@ -168,7 +168,8 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
 {
     const scop *s = &found->scop;
     const c_node *first = s->items[span->first_item].written;
-    c_edit edit = {.generic = "", .function = found->function, .first_item = span->first_item, .end_item = span->end_item};
+    c_edit edit = {
+        .generic = "", .function = found->function, .first_item = span->first_item, .end_item = span->end_item};
     for (int k = 0; k < s->item_count; k++)
         *ARENA_PUSH(s->arena, edit.items, edit.item_count) = s->items[k].written;
     const char *obstacle = find_bytes(found, span, plan->source, &edit);

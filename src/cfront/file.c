@@ -133,6 +133,8 @@ bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_p
     for (const hbltile_diag *note = list.notes; read && note < list.notes + list.note_count; note++)
         diag_set(ARENA_PUSH(a, plan->notes, plan->note_count), note->status, (position){note->line, note->column},
                  "the loops around this stay as written, and get no bound: %s", note->message);
+    for (int k = 0; k < plan->tree.unread_count; k++)
+        *ARENA_PUSH(a, plan->notes, plan->note_count) = plan->tree.unread[k];
     for (int k = 0; read && k < list.count; k++)
         read = add_region(&list.scops[k], input, given, plan, diag);
     add_macro_guards(a, plan);

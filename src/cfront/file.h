@@ -38,7 +38,7 @@ typedef struct {
     size_binding *sizes;
     c_operand *operands;
     const char *original,
-        *tuned; /* function bodies on `void *const *hbl_operands`; the second is NULL if nothing changes */
+        *tuned;        /* function bodies on `void *const *hbl_operands`; the second is NULL if nothing changes */
     bool follows_data; /* its subscripts or limits are data, so seeded numbers would lead it astray */
     const char *echo;
     bool echo_is_whole;     /* it leaves out no statement */

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "cfront/macro_guard.h"
 #include "cfront/scop/symbols.h"
+#include "cfront/translate/footprint.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,6 +16,9 @@ const char c_guard_helper[] =
     "#else\n"
     "#define HBL_IN_TEAM 0\n"
     "#endif\n"
+    "#define HBL_LESSER(x, y) ((x) < (y) ? (x) : (y))\n"
+    "#define HBL_GREATER(x, y) ((x) > (y) ? (x) : (y))\n"
+    "#define HBL_FLOOR(x, y) ((x) < 0 ? -((-(x) + (y) - 1) / (y)) : (x) / (y))\n"
     "#define HBL_QUOTED(...) #__VA_ARGS__\n"
     "#define HBL_EXPANDED(...) HBL_QUOTED(__VA_ARGS__)\n"
     "static __inline__ __attribute__((unused)) int hbl_apart(__UINTPTR_TYPE__ hbl_a, __UINTPTR_TYPE__ hbl_a_bytes,\n"
@@ -54,7 +58,8 @@ static void require_type(guard *g, const c_variable *v)
     }
     for (int axis = 0; axis < type->rank; axis++) {
         if (axis && type->has_row_pointers)
-            require(g, arena_format(a, "!__builtin_types_compatible_p(__typeof__(%s), %s[])", part, type->element));
+            require(g,
+                    arena_format(a, "!__builtin_types_compatible_p(__typeof__(%s), __typeof__(%s[0])[])", part, part));
         else if (axis && v->rank && has_fixed_extents(v, axis))
             require(g, arena_format(a, "sizeof %s == sizeof(%s%s)", part, type->element,
                                     c_print_extents(g->printer, v, axis)));
@@ -131,6 +136,43 @@ static void require_rows_apart(guard *g, const c_span *span, const c_variable *c
     }
     require(g, arena_format(list.arena, "hbl_rows_apart(%d, __extension__(const struct hbl_rows[]){%s})", listed,
                             text_string(&list)));
+}
+
+/* With several levels of pointers, each array is taken as the span from its lowest row to its highest, and the rows
+ * of one that is written must rise or fall without overlap. That takes one look at each row, and no sorting.
+ *   __extension__({ struct hbl_hull hbl_hull0 = {0}; for (…) hbl_widen(&hbl_hull0, u[hbl_c0][hbl_c1], 320); …; test; })
+ */
+static void require_hulls_apart(guard *g, const c_span *span, const c_variable *const *used, int count)
+{
+    const scop *s = g->printer->scop;
+    text code = {.arena = s->arena}, test = code, parameters = code, row = code;
+    const char **memory = ARENA_NEW(s->arena, const char *, count);
+    for (int k = 0; k < count; k++) {
+        const c_variable *v = used[k];
+        memory[k] = v->symbol->type.has_row_pointers ? arena_format(s->arena, "HBL_HULL(hbl_hull%d)", k)
+                                                     : memory_of(g->printer, v);
+        for (int other = 0; other < k; other++)
+            if (c_must_be_apart(s, span, v, used[other]))
+                text_add(&test, " && hbl_apart(%s, %s)", memory[other], memory[k]);
+        if (!v->symbol->type.has_row_pointers)
+            continue;
+
+        parameters = row = (text){.arena = s->arena};
+        for (int axis = 0; axis < v->rank - 1; axis++) {
+            text_add(&parameters, "%shbl_%d", axis ? ", " : "", axis);
+            text_add(&row, "[hbl_%d]", axis);
+        }
+        text_add(&code, "        struct hbl_hull hbl_hull%d = {~(__UINTPTR_TYPE__)0, 0, 1, 1};\n", k);
+        text_add(&code, "#define HBL_MOVE(%s) hbl_widen(&hbl_hull%d, %s%s, %" PRId64 ")\n", text_string(&parameters), k,
+                 c_print_variable(g->printer, v), text_string(&row), v->shape[v->rank - 1] * v->symbol->type.bytes);
+        isl_set *rows = v->rank ? c_reached_rows(s, v) : NULL;
+        text_add(&code, "%s#undef HBL_MOVE\n", rows ? c_loops_of_moves(s, isl_set_identity(rows)) : "");
+        if (!rows)
+            text_add(&test, " && 0");
+        if (is_written_in(s, span, v))
+            text_add(&test, " && (hbl_hull%d.hbl_rises || hbl_hull%d.hbl_falls)", k, k);
+    }
+    require(g, arena_format(s->arena, "__extension__({\n%s        1%s; })", text_string(&code), text_string(&test)));
 }
 
 /* Kernels make an access whatever the indices say, where the loops may never follow a null pointer. */
@@ -212,16 +254,17 @@ const char *c_guard(const c_printer *p, const c_span *span)
 
     for (int k = 0; k < s->item_count; k++)
         require_enumerators(&g, s->items[k].written);
-    bool has_rows = false;
+    bool has_rows = false, has_planes = false;
     for (int k = 0; k < count; k++) {
         has_rows |= used[k]->symbol->type.has_row_pointers;
+        has_planes |= used[k]->symbol->type.has_row_pointers && used[k]->symbol->type.rank > 2;
         if (may_be_null(s, span, used[k]))
             require_not_null(&g, used[k]);
         if (used[k]->role == C_DATA)
             require_type(&g, used[k]);
     }
     if (has_rows)
-        require_rows_apart(&g, span, used, count);
+        (has_planes ? require_hulls_apart : require_rows_apart)(&g, span, used, count);
     for (int k = 0; k < count && !has_rows && !s->symbols; k++) {
         for (int other = 0; other < k; other++)
             if (c_must_be_apart(s, span, used[k], used[other]))

@@ -25,6 +25,24 @@ static c_operand operand_of(const c_variable *v, const bindings *given)
     return o;
 }
 
+/* Each level of pointers is one table, into the next level's. */
+static void declare_tables(const c_printer *p, const c_variable *v, const char *slot)
+{
+    arena *a = p->out->arena;
+    const char *type = v->symbol->type.element, *inner = arena_format(a, "(%s *)%s", type, slot);
+    for (int axis = v->symbol->type.rank - 2; axis >= 0; axis--) {
+        int64_t rows = 1;
+        for (int outer = 0; outer <= axis; outer++)
+            rows = saturating_mul(rows, max64(v->shape[outer], 1));
+        const char *table = axis ? arena_format(a, "hbl_table%d_%s", axis, v->name) : v->name;
+        type = arena_format(a, "%s *", type);
+        text_line(p->out, "static %s%s[%" PRId64 "];", type, table, rows);
+        text_line(p->out, "for (long hbl_r = 0; hbl_r < %" PRId64 "; hbl_r++) %s[hbl_r] = %s + hbl_r * %" PRId64 ";",
+                  rows, table, inner, v->shape[axis + 1]);
+        inner = table;
+    }
+}
+
 /* Sizes too come through memory, since the function does not know them when it is compiled. */
 static void declare_operand(const c_printer *p, const c_variable *v, int place, text *ending)
 {
@@ -37,10 +55,7 @@ static void declare_operand(const c_printer *p, const c_variable *v, int place, 
         return;
     }
     if (type->has_row_pointers) {
-        text_line(p->out, "static %s *%s[%" PRId64 "];", type->element, v->name, max64(v->shape[0], 1));
-        text_line(p->out,
-                  "for (long hbl_r = 0; hbl_r < %" PRId64 "; hbl_r++) %s[hbl_r] = (%s *)%s + hbl_r * %" PRId64 ";",
-                  v->shape[0], v->name, type->element, slot, v->shape[1]);
+        declare_tables(p, v, slot);
         return;
     }
     const char *extents = c_print_extents(p, v, 1);

@@ -24,7 +24,7 @@ if has_c_files
   core_sources += configure_file(output: 'libclang_path.h', configuration: {'LIBCLANG_PATH': '"' + libclang_path + '"'})
   core_sources += files('adjoint.c', 'bound_accesses.c', 'bound_nests.c', 'edits.c', 'file.c', 'guard.c', 'harness.c', 'macro_guard.c',
     'print.c', 'replacement.c', 'rows.c')
-  core_sources += files('read/inline.c', 'read/jumps.c', 'read/libclang.c', 'read/libclang_convert.c', 'read/libclang_macros.c',
+  core_sources += files('read/compile_commands.c', 'read/inline.c', 'read/jumps.c', 'read/libclang.c', 'read/libclang_convert.c', 'read/libclang_macros.c',
     'read/libclang_read.c', 'read/libclang_reliance.c', 'read/libclang_tokens.c', 'read/tree.c')
   core_sources += files('scop/accesses.c', 'scop/collect.c', 'scop/guess.c', 'scop/index.c',
     'scop/layout.c', 'scop/liveness.c', 'scop/recognise.c', 'scop/regions.c', 'scop/roles.c', 'scop/scop.c',
@@ -35,7 +35,8 @@ if has_c_files
     'generic/routine.c', 'generic/statement.c')
   core_sources += files('translate/accumulators.c', 'translate/dependences.c', 'translate/echo.c', 'translate/flow.c',
     'translate/footprint.c', 'translate/pieces.c', 'translate/precision.c', 'translate/scratch.c',
-    'translate/statement_nest.c', 'translate/storage.c', 'translate/threads.c', 'translate/translate.c')
+    'translate/statement_nest.c', 'translate/storage.c', 'translate/translate.c')
+  core_sources += files('loops/code.c', 'loops/order.c', 'loops/threads.c', 'loops/tiles.c')
 else
   core_sources += files('absent.c')
 endif

@@ -1,7 +1,12 @@
 #include "cfront/print.h"
 
+#include "cfront/scop/index.h"
+
 #include <inttypes.h>
 #include <string.h>
+
+/* Skewed sums of indices up to this still fit an `int`. */
+enum { MAX_NARROW_RANGE = 1 << 20 };
 
 const char *c_print_variable(const c_printer *p, const c_variable *v)
 {
@@ -87,14 +92,44 @@ static bool is_wanted(const scop *s, const c_node *n, const bool *has)
     return false;
 }
 
+static void print_pragma(const c_printer *p, const char *words)
+{
+    text_add(p->out, "#ifdef _OPENMP\n#pragma omp %s\n#endif\n", words);
+}
+
 static void print_directive(const c_printer *p, const shared_loop *shared)
 {
     text names = {.arena = p->out->arena};
     for (int k = 0; k < p->scop->function->symbol_count; k++)
         if (shared->is_private[k])
             text_add(&names, "%s%s", names.length ? ", " : " private(", c_print_variable(p, &p->scop->variables[k]));
-    text_add(p->out, "#ifdef _OPENMP\n#pragma omp parallel for%s%s\n#endif\n", text_string(&names),
-             names.length ? ")" : "");
+    print_pragma(p, arena_format(names.arena, "parallel for%s%s", text_string(&names), names.length ? ")" : ""));
+}
+
+static void print_indices(const c_printer *p, const c_code *run);
+
+/* The loop's terms go to a sum of their own, which vectors may take in any order. `run` is NULL in a loop as written.
+ *   { double hbl_sum = 0; for (start; test; step) hbl_sum += term; start; if (test) target += hbl_sum; } */
+static void print_sum(const c_printer *p, const c_statement *st, const char *const header[3], const c_code *run)
+{
+    const char *type = c_node_wider(st->target, st->term)->type.element, *target = operand(p, st->target);
+    text_line(p->out, "{");
+    p->out->depth++;
+    text_line(p->out, "%s hbl_sum = 0;", type);
+    print_pragma(p, "simd reduction(+ : hbl_sum)");
+    text_open(p->out, "for (%s; %s; %s)", header[0], header[1], header[2]);
+    if (run)
+        print_indices(p, run);
+    text_line(p->out, "hbl_sum += %s;", operand(p, st->term));
+    text_close(p->out);
+
+    text_line(p->out, "%s;", header[0]);
+    text_open(p->out, "if (%s)", header[1]);
+    if (run)
+        print_indices(p, run);
+    text_line(p->out, "%s += hbl_sum;", target);
+    text_close(p->out);
+    text_close(p->out);
 }
 
 static void print(const c_printer *p, const c_node *n, const bool *has, bool is_whole)
@@ -103,9 +138,17 @@ static void print(const c_printer *p, const c_node *n, const bool *has, bool is_
         return;
     is_whole = is_whole || statement_at(p->scop, n) >= 0;
     if (n->kind == C_FOR) {
+        const shared_loop *shared = NULL;
         for (int k = 0; k < p->shared.count; k++)
-            if (p->shared.loops[k].loop->node == n)
-                print_directive(p, &p->shared.loops[k]);
+            shared = p->shared.loops[k].loop->node == n ? &p->shared.loops[k] : shared;
+        if (shared && shared->sum) {
+            const char *const header[] = {expression(p, n->children[0]), expression(p, n->children[1]),
+                                          expression(p, n->children[2])};
+            print_sum(p, shared->sum, header, NULL);
+            return;
+        }
+        if (shared)
+            print_directive(p, shared);
         text_open(p->out, "%s", c_print_header(p, n));
         print(p, n->children[3], has, is_whole);
         text_close(p->out);
@@ -127,6 +170,81 @@ static void print(const c_printer *p, const c_node *n, const bool *has, bool is_
 void c_print_statements(const c_printer *p, const c_node *n, const bool *has)
 {
     print(p, n, has, false);
+}
+
+/* The statements go on naming their old indices. */
+static void print_indices(const c_printer *p, const c_code *run)
+{
+    const c_statement *st = &p->scop->statements[run->unit->first];
+    for (int l = 0; l < st->depth; l++) {
+        const c_loop *own = st->loops[l];
+        const char *type = own->iterator->symbol->type.element, *value = run->counters[l];
+        if (own->step != 1 && own->step != -1)
+            value = arena_format(p->out->arena, "(%s)%s + %" PRId64 "L * (%s)", type, operand(p, own->start), own->step,
+                                 value);
+        text_line(p->out, "const %s %s __attribute__((unused)) = %s;", type, c_print_variable(p, own->iterator), value);
+    }
+}
+
+static void print_run(const c_printer *p, const c_code *run)
+{
+    const scop *s = p->scop;
+    text_line(p->out, "{");
+    p->out->depth++;
+    print_indices(p, run);
+    for (int k = 0; k < s->function->symbol_count; k++)
+        if (run->unit->is_private[k])
+            text_line(p->out, "%s %s __attribute__((unused));", s->variables[k].symbol->type.element,
+                      c_print_variable(p, &s->variables[k]));
+    for (int k = run->unit->first; k < run->unit->end; k++)
+        print(p, s->statements[k].node, NULL, true);
+    text_close(p->out);
+}
+
+/* Compilers put a loop in vectors more readily if its index is as wide as those that it stands for. */
+static const char *index_type(const scop *s)
+{
+    for (int k = 0; k < s->loop_count; k++) {
+        const affine counter = affine_of_loop(s->loops[k]->depth);
+        interval range;
+        if (isl_set_is_empty(s->loops[k]->domain) != isl_bool_true &&
+            (!set_range(s->loops[k]->domain, &counter, &range) || range.low < -MAX_NARROW_RANGE ||
+             range.high > MAX_NARROW_RANGE))
+            return "long";
+    }
+    return "int";
+}
+
+static void print_code(const c_printer *p, const c_code *code, const char *type)
+{
+    if (code->kind == C_CODE_RUN) {
+        print_run(p, code);
+        return;
+    }
+    if (code->kind == C_CODE_LOOP) {
+        const char *const header[] = {arena_format(p->out->arena, "%s %s", type, code->start), code->test, code->step};
+        if (code->mode == C_SUMMED_IN_VECTORS) {
+            print_sum(p, &p->scop->statements[code->parts->unit->first], header, code->parts);
+            return;
+        }
+        if (code->mode != C_IN_ORDER)
+            print_pragma(p, code->mode == C_ON_THREADS ? "parallel for schedule(dynamic)" : "simd");
+        text_open(p->out, "for (%s; %s; %s)", header[0], header[1], header[2]);
+    }
+    for (int k = 0; k < code->count; k++) {
+        if (code->kind == C_CODE_IF)
+            text_open(p->out, "%s", k ? "else" : arena_format(p->out->arena, "if (%s)", code->test));
+        print_code(p, &code->parts[k], type);
+        if (code->kind == C_CODE_IF)
+            text_close(p->out);
+    }
+    if (code->kind == C_CODE_LOOP)
+        text_close(p->out);
+}
+
+void c_print_tiles(const c_printer *p, const c_code *code)
+{
+    print_code(p, code, index_type(p->scop));
 }
 
 const char *c_print_brief(const scop *s, const c_node *statement)

@@ -131,6 +131,8 @@ static void write_parts(const c_printer *p, const c_piece *whole, const c_file_p
             text_open(p->out, "%s", c_print_header(p, piece->loop->node));
             write_parts(p, piece, plan);
             text_close(p->out);
+        } else if (piece->tiles) {
+            c_print_tiles(p, piece->tiles);
         } else {
             write_loops(&(c_printer){p->scop, p->out, p->stands_alone, piece->shared, p->span}, piece, whole->loop);
         }

@@ -6,7 +6,7 @@ command_sources += files('page/chart.c', 'page/curve.c', 'page/dataflow.c',
   'page/html.c', 'page/nest.c', 'page/page.c', 'page/picture.c',
   'page/roofline.c', 'page/style.c', 'page/summary.c')
 command_sources += files('verbs/bound.c', 'verbs/calibrate.c', 'verbs/cp.c', 'verbs/emit.c', 'verbs/polytope.c',
-  'verbs/report.c', 'verbs/run.c', 'verbs/show.c', 'verbs/sweep.c', 'verbs/tile.c')
+  'verbs/report.c', 'verbs/run.c', 'verbs/show.c', 'verbs/survey.c', 'verbs/sweep.c', 'verbs/tile.c')
 command_sources += files('view/adjoint_view.c', 'view/answer.c', 'view/group_view.c', 'view/mapping_view.c',
   'view/nest_view.c', 'view/overview.c', 'view/program_view.c', 'view/progress.c', 'view/table.c', 'view/terminal.c',
   'view/wording.c')

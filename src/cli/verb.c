@@ -3,8 +3,9 @@
 #include <stddef.h>
 #include <string.h>
 
-const verb *const verbs[] = {&bound_verb, &tile_verb, &sweep_verb, &report_verb, &polytope_verb,  &show_verb,
-                             &run_verb,   &emit_verb, &cp_verb,    &tucker_verb, &calibrate_verb, NULL};
+const verb *const verbs[] = {&bound_verb,  &tile_verb,      &sweep_verb, &report_verb, &polytope_verb,
+                             &show_verb,   &run_verb,       &emit_verb,  &survey_verb, &cp_verb,
+                             &tucker_verb, &calibrate_verb, NULL};
 
 const flag accumulator_flag = {.name = "--accumulator",
                                .value = "TYPE",

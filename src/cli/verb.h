@@ -27,7 +27,7 @@ typedef struct {
 } verb;
 
 extern const verb bound_verb, tile_verb, sweep_verb, report_verb, polytope_verb, show_verb, run_verb, emit_verb,
-    cp_verb, tucker_verb, calibrate_verb;
+    survey_verb, cp_verb, tucker_verb, calibrate_verb;
 /* In the order of the help, ending with NULL. */
 extern const verb *const verbs[];
 

@@ -231,8 +231,10 @@ static bool add_bound_entry(const entry *e, json_t *object, hbltile_diag *diag)
                    json_string(dtype_name(e->model.sums.wide->references[0].value->array->type)));
     if (e->worded)
         report_add_text(object, "statement", e->in_c ? e->in_c->statement : print_nest(e->arena, n));
-    if (e->in_c)
+    if (e->in_c) {
+        report_add(object, "region", json_integer(e->in_c->region));
         report_add(object, "tiled", json_boolean(e->in_c->is_tiled));
+    }
     add_exponent(e, e->model.analysis, object);
     return add_bounds(e, object, diag) &&
            ranks_add(e->arena, e->model.sums.wide, e->model.analysis, e->options, object, diag);

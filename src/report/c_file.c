@@ -170,6 +170,7 @@ bool report_comparison(arena *a, const program_forms *p, const settings *o, json
                              found[r].inputs, found[r].differing->name, found[r].error);
         add_times(json_array_get(regions, (size_t)r), found[r].original_seconds, found[r].tuned_seconds,
                   found[r].error);
+        report_add(json_array_get(regions, (size_t)r), "timed", json_boolean(!p->c->regions[r].follows_data));
         all.original_seconds += found[r].original_seconds;
         all.tuned_seconds += found[r].tuned_seconds;
         all.error = fmax(all.error, found[r].error);

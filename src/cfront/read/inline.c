@@ -74,7 +74,8 @@ static const c_node *member_of(expansion e, const c_symbol *member)
 
     c_symbol own = *member;
     own.owner = owner;
-    own.spelling = arena_format(a, "%s%s%s", owner->symbol->spelling, owner->type.rank ? "->" : ".", member->field->name);
+    own.spelling =
+        arena_format(a, "%s%s%s", owner->symbol->spelling, owner->type.rank ? "->" : ".", member->field->name);
     own.name = NULL;
     return c_node_name(a, e.site, c_function_add_symbol(a, f, &own));
 }
@@ -376,7 +377,10 @@ static void inline_in(inliner *in, const c_node *n, int depth, bool is_in_loop)
 {
     if (!depth && !is_asked_for(in->caller, n))
         return;
-    const int first_statement = n->kind == C_FOR ? 3 : n->kind == C_IF ? 1 : n->kind == C_BLOCK || n->kind == C_OTHER ? 0 : n->count;
+    const int first_statement = n->kind == C_FOR                           ? 3
+                                : n->kind == C_IF                          ? 1
+                                : n->kind == C_BLOCK || n->kind == C_OTHER ? 0
+                                                                           : n->count;
     for (int k = first_statement; k < n->count; k++)
         inline_in(in, n->children[k], depth, is_in_loop || n->is_loop);
     if (n->kind == C_BLOCK || n->kind == C_OTHER || (!is_in_loop && !depth && !n->is_loop && n->kind == C_IF))

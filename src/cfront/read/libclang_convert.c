@@ -79,7 +79,8 @@ static c_type type_of(arena *a, CXCursor cursor)
     if (!is_volatile)
         set_element(&t, type);
     if (!is_volatile && type.kind == CXType_Record) {
-        t.element = libclang_text(a, libclang.getTypeSpelling(libclang.getCursorType(libclang.getTypeDeclaration(type))));
+        t.element =
+            libclang_text(a, libclang.getTypeSpelling(libclang.getCursorType(libclang.getTypeDeclaration(type))));
         t.bytes = (int)libclang.Type_getSizeOf(type);
     }
     if (cursor.kind == CXCursor_ParmDecl && t.rank) { /* whatever it is declared as, it is a pointer */
@@ -122,7 +123,8 @@ static void add_hints(arena *a, CXCursor definition, c_symbol *s)
 
     const cursor_list elements = libclang_children(a, list);
     int64_t number = 0;
-    for (int k = 0; k < elements.count && k < MAX_ELEMENT_HINTS && libclang_value(elements.items[k], &(double){0}, &number); k++)
+    for (int k = 0;
+         k < elements.count && k < MAX_ELEMENT_HINTS && libclang_value(elements.items[k], &(double){0}, &number); k++)
         *ARENA_PUSH(a, s->element_hints, s->element_hint_count) = number;
 }
 
@@ -134,7 +136,8 @@ static c_symbol *symbol_of(converter *c, CXCursor declaration, const char *spell
         if (libclang.equalCursors(c->declarations[k], declaration) &&
             (!owner || c_node_equal(owner, f->symbols[k]->owner)))
             return f->symbols[k];
-    c_symbol *s = c_function_add_symbol(c->arena, f, &(c_symbol){spelling, .type = type_of(c->arena, declaration), .owner = owner});
+    c_symbol *s = c_function_add_symbol(c->arena, f,
+                                        &(c_symbol){spelling, .type = type_of(c->arena, declaration), .owner = owner});
     s->is_automatic = !owner && libclang.Cursor_hasVarDeclGlobalStorage(declaration) != 1;
     s->declared_at = libclang_begin(c->expanded, declaration, NULL);
     if (declaration.kind == CXCursor_VarDecl && !libclang.Cursor_isNull(libclang.getCursorDefinition(declaration)))
@@ -202,7 +205,8 @@ static void convert_member(converter *c, c_node *n, CXCursor copy)
     const c_node *whole = n->children[0];
     const bool overlaps = libclang.getCursorSemanticParent(field).kind != CXCursor_StructDecl;
     n->text = libclang_text(c->arena, libclang.getCursorSpelling(field));
-    n->field = ARENA_COPY(c->arena, (&(c_field){n->text, overlaps ? -1 : libclang.Cursor_getOffsetOfField(field) / CHAR_BIT}), 1);
+    n->field = ARENA_COPY(c->arena,
+                          (&(c_field){n->text, overlaps ? -1 : libclang.Cursor_getOffsetOfField(field) / CHAR_BIT}), 1);
     n->kind = C_MEMBER;
     if (whole->kind == C_NAME) {
         const char *spelling = copied_text(c, libclang_begin(c->expanded, copy, NULL), libclang_end(c->expanded, copy));
@@ -229,7 +233,9 @@ static void convert_loop(const converter *c, c_node *n, CXCursor copy, const cur
         int place = k == (n->is_postfix ? 0 : n->count - 1) ? 3 : 1;
         if (copy.kind == CXCursor_ForStmt && place == 1) {
             const int before = libclang_begin(c->expanded, child, NULL) - libclang_begin(c->expanded, copy, NULL);
-            place = before == (int)strlen("for (") ? 0 : c->expanded->source[libclang_end(c->expanded, child)] == ';' ? 1 : 2;
+            place = before == (int)strlen("for (")                                 ? 0
+                    : c->expanded->source[libclang_end(c->expanded, child)] == ';' ? 1
+                                                                                   : 2;
         }
         parts[place] = n->children[k];
     }
@@ -237,7 +243,9 @@ static void convert_loop(const converter *c, c_node *n, CXCursor copy, const cur
     for (int k = 0; k < 3; k++) {
         if (parts[k] && !n->is_postfix)
             continue;
-        c_node *part = parts[k] ? (c_node *)parts[k] : k == 1 ? (c_node *)c_node_long_number(c->arena, n, 1) : c_node_block(c->arena, n);
+        c_node *part = parts[k] ? (c_node *)parts[k]
+                       : k == 1 ? (c_node *)c_node_long_number(c->arena, n, 1)
+                                : c_node_block(c->arena, n);
         part->begin = part->end = k ? parts[k - 1]->end : n->begin;
         parts[k] = part;
     }

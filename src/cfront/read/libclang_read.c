@@ -1,5 +1,6 @@
 /* Parses the file, and chooses its functions. */
 #include "base/text.h"
+#include "cfront/read/compile_commands.h"
 #include "cfront/read/inline.h"
 #include "cfront/read/libclang_macros.h"
 #include "cfront/read/libclang_reliance.h"
@@ -91,7 +92,8 @@ static enum CXChildVisitResult stop_at_loop(CXCursor cursor, CXCursor parent, CX
 static enum CXChildVisitResult stop_at_while(CXCursor cursor, CXCursor parent, CXClientData data)
 {
     (void)parent, (void)data;
-    return cursor.kind == CXCursor_WhileStmt || cursor.kind == CXCursor_DoStmt ? CXChildVisit_Break : CXChildVisit_Recurse;
+    return cursor.kind == CXCursor_WhileStmt || cursor.kind == CXCursor_DoStmt ? CXChildVisit_Break
+                                                                               : CXChildVisit_Recurse;
 }
 
 typedef struct {
@@ -211,7 +213,7 @@ static c_function outline_of(const reader *r, CXCursor function, const c_scop *s
 static bool refuse_choice(const reader *r, const char *names, int count)
 {
     const char *function = r->input->function;
-    if (function)
+    if (function && strcmp(function, "*") != 0)
         return DIAG_FAIL(r->diag, HBLTILE_INVALID, NOWHERE, "the file defines no function '%.100s'%s%.600s", function,
                          count ? "; these have loops: " : "", names);
     if (!count)
@@ -235,16 +237,21 @@ static bool read_functions(const reader *r, c_tree *tree)
         c_function f = outline_of(r, *cursor, scops, scop_count);
         scops_placed += f.scop_count;
         const bool has_for = libclang.visitChildren(*cursor, stop_at_loop, NULL);
-        if (fnmatch("hbl*_*", f.name, 0) != 0 && (has_for || libclang.visitChildren(*cursor, stop_at_while, NULL))) {
+        const bool has_loops =
+            fnmatch("hbl*_*", f.name, 0) != 0 && (has_for || libclang.visitChildren(*cursor, stop_at_while, NULL));
+        if (has_loops) {
             text_add(&names, "%s%s", candidates++ ? ", " : "", f.name);
             with_for += has_for;
             candidate = has_for || !with_for ? cursor : candidate;
         }
-        if (r->input->function ? strcmp(r->input->function, f.name) != 0 : !f.scop_count)
+        if (tree->is_survey ? !has_loops : r->input->function ? strcmp(r->input->function, f.name) != 0 : !f.scop_count)
             continue;
-        if (!read_function(r, *cursor, &f))
+        if (read_function(r, *cursor, &f))
+            *ARENA_PUSH(r->arena, tree->functions, tree->function_count) = f;
+        else if (tree->is_survey)
+            *ARENA_PUSH(r->arena, tree->unread, tree->unread_count) = *r->diag;
+        else
             return false;
-        *ARENA_PUSH(r->arena, tree->functions, tree->function_count) = f;
     }
     if (scops_placed < scop_count)
         return DIAG_FAIL(r->diag, HBLTILE_INVALID, scops->at, "each scop must begin and end inside one function");
@@ -287,9 +294,12 @@ static bool parse_as_compiler(reader *r)
 bool c_tree_read(arena *a, const c_input *input, c_tree *tree, hbltile_diag *diag)
 {
     *tree = (c_tree){.fast_math = input->fast_math};
+    tree->is_survey = input->function && strcmp(input->function, "*") == 0;
     if (!libclang_load(diag))
         return false;
-    reader r = {.arena = a, .input = input, .callees = &(cursor_list){0}, .diag = diag};
+    c_input *whole = ARENA_COPY(a, input, 1);
+    c_add_compile_commands(a, whole);
+    reader r = {.arena = a, .input = whole, .callees = &(cursor_list){0}, .diag = diag};
     const bool read = parse_as_compiler(&r) && read_functions(&r, tree);
     if (read)
         libclang_names(&r.unit, &r.top, tree);

@@ -42,10 +42,10 @@ typedef struct {
     const c_node *declaration;         /* NULL for a parameter, a global or a member */
     const c_node *owner;               /* of a member: the expression before its name */
     const c_field *field;              /* likewise */
-    const char *layout_test;           /* of a view of its owner's memory: C for whether that is laid out as it was read */
-    int declared_at;                   /* the byte of the file; -1 in a header */
-    bool is_automatic;                 /* it lives in the function's frame */
-    bool has_hint;                     /* the file suggests this value: an initializer or an argument */
+    const char *layout_test; /* of a view of its owner's memory: C for whether that is laid out as it was read */
+    int declared_at;         /* the byte of the file; -1 in a header */
+    bool is_automatic;       /* it lives in the function's frame */
+    bool has_hint;           /* the file suggests this value: an initializer or an argument */
     double hint;
     int element_hint_count; /* of a vector of integers, from its initializer */
     int64_t *element_hints;
@@ -112,7 +112,7 @@ typedef struct {
     int begin; /* of its definition */
     bool has_goto, has_inlined_loops;
     int parameter_count, symbol_count, scop_count;
-    c_symbol **symbols;    /* the parameters come first */
+    c_symbol **symbols; /* the parameters come first */
     c_scop *scops;
     int macro_state_count;
     c_macro_state *macro_states;
@@ -129,7 +129,7 @@ typedef struct {
 typedef struct {
     const char *path, *source;
     size_t length;
-    const char *function; /* NULL for all that have a scop, else for the only one with loops */
+    const char *function; /* "*" for all; NULL for all that have a scop, else for the only one with loops */
     int argument_count;
     const char *const *arguments; /* for the preprocessor */
     bool replaces_all;            /* even loops that have too little work to gain by it */
@@ -140,7 +140,10 @@ typedef struct {
 typedef struct {
     int function_count, macro_count, global_count;
     c_function *functions;
-    bool fast_math;                 /* the input's */
+    bool fast_math; /* the input's */
+    bool is_survey; /* of all functions, where what stops one is only a note */
+    int unread_count;
+    hbltile_diag *unread;
     const char **macros, **globals; /* the names that the file and its own headers define */
 } c_tree;
 

@@ -213,8 +213,8 @@ static void pair_branches(walk w, int first, int second)
     c_access *all = w.scop->accesses;
     for (c_access *x = all + first; x < all + second; x++)
         for (c_access *y = all + second; x->data_tests == w.data_tests + 1 && y < all + w.scop->access_count; y++)
-            if (y->data_tests == x->data_tests && y->variable == x->variable && y->writes == x->writes && !x->is_indirect && !y->is_indirect &&
-                isl_map_is_equal(x->map, y->map) == isl_bool_true)
+            if (y->data_tests == x->data_tests && y->variable == x->variable && y->writes == x->writes &&
+                !x->is_indirect && !y->is_indirect && isl_map_is_equal(x->map, y->map) == isl_bool_true)
                 x->data_tests = y->data_tests = w.data_tests;
 }
 
@@ -253,7 +253,8 @@ static bool visit_loop(walk w, const c_node *n)
     walk inside = w;
     inside.is_certain = false;
     inside.data_tests++;
-    return visit(w, n->children[0]) && visit(w, n->children[1]) && visit(inside, n->children[3]) && visit(inside, n->children[2]);
+    return visit(w, n->children[0]) && visit(w, n->children[1]) && visit(inside, n->children[3]) &&
+           visit(inside, n->children[2]);
 }
 
 static bool visit(walk w, const c_node *n)

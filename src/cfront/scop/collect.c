@@ -142,7 +142,8 @@ static bool simplify_subscripts(const collector *c, c_place at, const c_node **p
 {
     const bool runs = isl_set_is_empty(at.where) == isl_bool_false;
     for (int k = 0; runs && k < MAX_SIMPLIFICATIONS && (*place)->kind != C_IF; k++) {
-        const bool may_branch = *c->cases > 1 && c->scop->statement_count + (8 * statement_count_of(*place)) < C_MAX_STATEMENTS;
+        const bool may_branch =
+            *c->cases > 1 && c->scop->statement_count + (8 * statement_count_of(*place)) < C_MAX_STATEMENTS;
         const c_node *simpler = c_simpler_subscripts(at, *place, may_branch, c->strip);
         if (!simpler)
             break;
@@ -172,7 +173,8 @@ static bool collect(const collector *c, c_place at, const c_node **place)
     }
     isl_set *holds = n->kind == C_IF ? c_condition(at, n->children[0]) : NULL;
     if (!holds && n->kind == C_IF && c_node_has_loop(n) && !at.loop)
-        return C_UNSUPPORTED(c->diag, n, "whether this loop runs depends on data, or on a condition that is not affine");
+        return C_UNSUPPORTED(c->diag, n,
+                             "whether this loop runs depends on data, or on a condition that is not affine");
     if (!holds && n->kind == C_IF) { /* a test of data, with perhaps a cut of its own around it */
         c_node *block = c_node_block(c->scop->arena, n);
         c_node_append(c->scop->arena, block, n);

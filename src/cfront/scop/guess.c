@@ -76,7 +76,8 @@ static bool follow(const scop *s, c_guess *guesses, const c_node *n, bool is_uns
     int64_t test = 0;
     const bool is_decided = n->kind == C_IF && evaluate(s, guesses, n->children[0], &test);
     for (int k = 0; k < n->count; k++) {
-        const bool branches = n->kind == C_IF && k, is_around = (branches || n->is_loop) && holds(n->children[k], start);
+        const bool branches = n->kind == C_IF && k,
+                   is_around = (branches || n->is_loop) && holds(n->children[k], start);
         if (!is_around && ((branches && is_decided && (k == 1) != (test != 0)) || (n->is_loop && k == 2)))
             continue;
         if (follow(s, guesses, n->children[k], is_unsure || (!is_around && (n->is_loop || (branches && !is_decided)))))
@@ -90,7 +91,8 @@ static bool follow(const scop *s, c_guess *guesses, const c_node *n, bool is_uns
     if (evaluate(s, guesses, formula, &value) && !(is_unsure && c_node_mentions(formula, set)))
         *g = (c_guess){.is_known = true, .value = value};
     else if (!g->is_known || !g->value) /* a 0 only holds the place of what is to come */
-        *g = (c_guess){.formula = c_node_has_only_integers(formula) && !c_node_mentions(formula, set) ? formula : g->formula};
+        *g = (c_guess){.formula =
+                           c_node_has_only_integers(formula) && !c_node_mentions(formula, set) ? formula : g->formula};
     return false;
 }
 

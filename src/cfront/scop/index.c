@@ -103,9 +103,11 @@ static isl_pw_aff *value_of_name(c_place at, const c_node *n)
 static bool never_wraps(c_place at, isl_pw_aff *function, const c_node *n)
 {
     isl_ctx *isl = at.scop->isl;
-    const bool is_unsigned = n->is_unsigned || n->type.is_unsigned, is_narrowed = n->kind == C_CAST && n->type.bytes < 4;
+    const bool is_unsigned = n->is_unsigned || n->type.is_unsigned,
+               is_narrowed = n->kind == C_CAST && n->type.bytes < 4;
     const int width = 8 * (n->type.bytes < 4 && !is_narrowed ? 4 : n->type.bytes);
-    const int bits = strcmp(n->type.element, "_Bool") == 0 ? 1 : width - !(is_narrowed ? n->type.is_unsigned : is_unsigned);
+    const int bits =
+        strcmp(n->type.element, "_Bool") == 0 ? 1 : width - !(is_narrowed ? n->type.is_unsigned : is_unsigned);
     isl_val *limit = isl_val_2exp(isl_val_int_from_si(isl, bits));
     isl_val *least = is_unsigned ? isl_val_zero(isl) : isl_val_neg(isl_val_copy(limit));
     isl_set *values = isl_set_apply(isl_set_copy(at.where), isl_map_from_pw_aff(isl_pw_aff_copy(function)));

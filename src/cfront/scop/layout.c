@@ -69,8 +69,10 @@ static bool find_extents(const uses *u, hbltile_diag *diag)
         for (int axis = 0; u->accesses[k]->is_indirect && axis < v->rank; axis++) {
             isl_ctx *isl = u->scop->isl;
             const int64_t low = axis ? 0 : v->origin;
-            isl_map *map = isl_map_lower_bound_val(u->accesses[k]->map, isl_dim_out, axis, isl_val_int_from_si(isl, low));
-            u->accesses[k]->map = isl_map_upper_bound_val(map, isl_dim_out, axis, isl_val_int_from_si(isl, low + v->extents[axis] - 1));
+            isl_map *map =
+                isl_map_lower_bound_val(u->accesses[k]->map, isl_dim_out, axis, isl_val_int_from_si(isl, low));
+            u->accesses[k]->map =
+                isl_map_upper_bound_val(map, isl_dim_out, axis, isl_val_int_from_si(isl, low + v->extents[axis] - 1));
         }
     return bytes < NEST_MAX_MAGNITUDE || C_UNSUPPORTED(diag, at, "'%s' is too large", symbol->spelling);
 }

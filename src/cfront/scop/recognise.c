@@ -36,8 +36,8 @@ static const c_node *value_of(arena *a, const c_node *n, const c_node **target)
         const c_node *otherwise = n->count > 2 ? value_of(a, n->children[2], target) : *target;
         return then && otherwise ? c_node_make(a, *target, C_CONDITIONAL, "", n->children[0], then, otherwise) : NULL;
     }
-    if (!c_node_assigns(n) || c_node_has_assignment(n->children[0]) || (n->count > 1 && c_node_has_assignment(n->children[1])) ||
-        (*target && !c_node_equal(*target, n->children[0])))
+    if (!c_node_assigns(n) || c_node_has_assignment(n->children[0]) ||
+        (n->count > 1 && c_node_has_assignment(n->children[1])) || (*target && !c_node_equal(*target, n->children[0])))
         return NULL;
     *target = *target ? *target : n->children[0];
     return c_node_stored(a, n);

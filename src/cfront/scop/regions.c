@@ -30,7 +30,11 @@ static stretch part_of(stretch whole, int first, int end)
 
 static bool try_scop(const finder *f, stretch run, bool keeps, hbltile_diag *diag)
 {
-    found_scop found = {{.arena = f->arena, .isl = f->list->isl, .function = f->function, .fast_math = f->fast_math, .keeps_arrays = f->keeps_arrays},
+    found_scop found = {{.arena = f->arena,
+                         .isl = f->list->isl,
+                         .function = f->function,
+                         .fast_math = f->fast_math,
+                         .keeps_arrays = f->keeps_arrays},
                         f->function,
                         run.begin,
                         run.end};
@@ -108,10 +112,11 @@ static bool search(const finder *f, stretch all, bool is_asked_for)
             continue;
         const bool lacks_sizes = !separates && f->lacking->count, is_refused = !separates && !lacks_sizes;
         for (int m = 0; lacks_sizes && (is_asked_for || loops) && m < f->lacking->count; m++)
-            c_missing_add(f->arena, &f->missing[n->is_inlined && !is_asked_for], f->lacking->at, f->lacking->symbols[m]);
+            c_missing_add(f->arena, &f->missing[n->is_inlined && !is_asked_for], f->lacking->at,
+                          f->lacking->symbols[m]);
         if (is_refused && (is_asked_for || (loops && !n->is_inlined && f->diag->status != HBLTILE_UNSUPPORTED)))
             return false;
-        if (!separates && loops)
+        if (!separates && loops && (is_refused || n->is_inlined))
             add_note(f, f->diag);
         if (!add_run(f, part_of(all, first, k)) || (loops && !lacks_sizes && !search_inside(f, n)))
             return false;
@@ -144,7 +149,8 @@ static bool has_variable(const c_tree *tree, const char *name)
             const c_symbol *own = f->symbols[k];
             const size_t length = strlen(own->name);
             const bool has_sizes = own->type.rank == 1 && own->type.kind == C_TYPE_INTEGER; /* as cells_0 */
-            if (strncmp(own->name, name, length) == 0 && (has_sizes ? !name[length] || name[length] == '_' : !own->type.rank && !name[length]))
+            if (strncmp(own->name, name, length) == 0 &&
+                (has_sizes ? !name[length] || name[length] == '_' : !own->type.rank && !name[length]))
                 return true;
         }
     return false;
@@ -160,7 +166,8 @@ static bool check_names(const c_tree *tree, const bindings *given, hbltile_diag 
     return true;
 }
 
-bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, bool keeps_arrays, scop_list *list, hbltile_diag *diag)
+bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, bool keeps_arrays, scop_list *list,
+                  hbltile_diag *diag)
 {
     *list = (scop_list){.isl = isl_ctx_alloc()};
     if (!list->isl)
@@ -174,9 +181,16 @@ bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, bool keep
         found = each->scop_count || search_inside(&f, each->body);
         for (int k = 0; found && k < each->scop_count; k++)
             found = search_between_pragmas(&f, each->body, &each->scops[k]);
+        if (tree->is_survey && (!found || (missing[0].count && !c_missing_refuse(a, &missing[0], diag)))) {
+            add_note(&f, diag);
+            found = true;
+        }
+        missing[0].count = tree->is_survey ? 0 : missing[0].count;
     }
     if (!c_scops_are_sound(list, diag) || !found)
         return false;
+    if (tree->is_survey)
+        return true;
     if (missing[0].count || (missing[1].count && !list->count))
         return c_missing_refuse(a, &missing[!missing[0].count], diag);
     if (!list->count && list->note_count)

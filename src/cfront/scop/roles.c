@@ -9,7 +9,7 @@ enum { DEFAULT_SIZE = 100 };
 
 typedef struct {
     bool is_used, is_iterator;
-    bool takes_data; /* it is assigned more than arithmetic on integers */
+    bool takes_data;   /* it is assigned more than arithmetic on integers */
     bool shapes_loops; /* a subscript, a limit or a condition on those depends on it */
 } usage;
 
@@ -118,8 +118,9 @@ static bool assign_size(const survey *v, c_variable *x, hbltile_diag *diag)
     if (shapes_loops && !guess->is_known && !v->given->default_extent)
         c_ask_for(v->scop, v->guesses, x->symbol);
     return !shapes_loops || is_held ||
-           DIAG_FAIL(diag, HBLTILE_INVALID, v->scop->items[0].written->at, "'%s' is of type %s, which cannot hold %" PRId64,
-                     x->symbol->spelling, x->symbol->type.element, x->size);
+           DIAG_FAIL(diag, HBLTILE_INVALID, v->scop->items[0].written->at,
+                     "'%s' is of type %s, which cannot hold %" PRId64, x->symbol->spelling, x->symbol->type.element,
+                     x->size);
 }
 
 static bool assign_role(const survey *v, c_variable *x, hbltile_diag *diag)
@@ -140,7 +141,8 @@ static bool assign_role(const survey *v, c_variable *x, hbltile_diag *diag)
         return true;
     }
     const bool has_start = v->guesses[number].is_known || number < s->function->parameter_count;
-    x->is_stepped = x->is_written && (type->is_pointer || (is_index && u->shapes_loops && has_start && !x->varies_around));
+    x->is_stepped =
+        x->is_written && (type->is_pointer || (is_index && u->shapes_loops && has_start && !x->varies_around));
     x->is_written &= !x->is_stepped;
     /* The next run of a scop that repeats may read what this one leaves. */
     x->is_live |= (s->repeats || s->function->has_goto) && !x->is_inner;

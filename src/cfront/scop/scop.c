@@ -34,7 +34,8 @@ static bool check_reliances(scop *s, hbltile_diag *diag)
         if (!r->data->is_written)
             continue;
         scop_take_as_data(s, r->shorthand);
-        hold = C_UNSUPPORTED(diag, r->at, "'%s' decides a subscript or a limit, but depends on '%s', which the loops change",
+        hold = C_UNSUPPORTED(diag, r->at,
+                             "'%s' decides a subscript or a limit, but depends on '%s', which the loops change",
                              r->shorthand->symbol->spelling, r->data->symbol->spelling);
     }
     for (const c_variable *v = s->variables; hold && v < s->variables + s->function->symbol_count; v++)
@@ -138,8 +139,8 @@ bool c_missing_refuse(arena *a, const c_missing *missing, hbltile_diag *diag)
         text_add(&example, " %s=%d", symbol->name, symbol->type.kind == C_TYPE_REAL ? 1 : 1000);
     }
     return DIAG_FAIL(diag, HBLTILE_INVALID, missing->at,
-                     "these loops depend on %.450s: give the value%s to analyse and tune for, as in%s", text_string(&names),
-                     missing->count > 1 ? "s" : "", text_string(&example));
+                     "these loops depend on %.450s: give the value%s to analyse and tune for, as in%s",
+                     text_string(&names), missing->count > 1 ? "s" : "", text_string(&example));
 }
 
 void scop_release(scop *s)
@@ -174,6 +175,12 @@ const c_access *scop_access(const scop *s, const c_statement *st, const c_node *
         if (s->accesses[k].node == node && s->accesses[k].writes == writes)
             return &s->accesses[k];
     return NULL;
+}
+
+const c_access *scop_sum_of(const scop *s, const c_statement *st)
+{
+    const c_access *write = st->term && st->reduce == REDUCE_SUM ? scop_access(s, st, st->target, true) : NULL;
+    return write && write->is_certain && write->subscripts && st->term->type.kind == C_TYPE_REAL ? write : NULL;
 }
 
 void c_access_set_map(const scop *s, c_access *x)

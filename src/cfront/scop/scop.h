@@ -119,17 +119,17 @@ typedef struct {
     arena *arena;
     isl_ctx *isl;
     const c_function *function; /* once it is read, a copy with the symbols that simplifying has added */
-    struct c_symbols *symbols; /* NULL if each size stands for its value */
-    bool fast_math;            /* as in c_input */
-    bool keeps_arrays;         /* none is to be split into its time levels */
-    bool has_time_levels;      /* a loop over them has been unrolled */
+    struct c_symbols *symbols;  /* NULL if each size stands for its value */
+    bool fast_math;             /* as in c_input */
+    bool keeps_arrays;          /* none is to be split into its time levels */
+    bool has_time_levels;       /* a loop over them has been unrolled */
     c_missing missing;
     /* What one try at reading it teaches the next: the integers that can be neither shorthands nor indices. */
     bool *is_data, has_more_data;
     int most_symbols, reliance_count;
     c_reliance *reliances;
-    bool repeats;              /* it is inside a loop */
-    c_variable *variables;     /* one for each of the function's symbols */
+    bool repeats;          /* it is inside a loop */
+    c_variable *variables; /* one for each of the function's symbols */
     int item_count, loop_count, statement_count, access_count, assumption_count;
     c_loop **loops;
     c_item *items;
@@ -166,6 +166,8 @@ bool c_missing_refuse(arena *a, const c_missing *missing, hbltile_diag *diag);
 int scop_common_depth(const c_statement *first, const c_statement *second);
 /* The statement's access by this node; NULL if it has none. */
 const c_access *scop_access(const scop *s, const c_statement *st, const c_node *node, bool writes);
+/* The statement's write, if it surely adds a real to that element; else NULL. */
+const c_access *scop_sum_of(const scop *s, const c_statement *st);
 /* Makes the map anew from the subscripts. */
 void c_access_set_map(const scop *s, c_access *x);
 dtype scop_dtype(const c_variable *v);

@@ -24,7 +24,8 @@ static c_sum sum_of(arena *a, const c_node *n, int bytes)
 {
     const c_node *first = n->count ? n->children[0] : n;
     const bool is_wide = !n->type.rank && n->type.kind == C_TYPE_INTEGER && n->type.bytes >= bytes;
-    if (n->kind == C_CAST && (is_wide ? first->type.kind == C_TYPE_INTEGER && !first->type.rank : c_cast_keeps_array(n)))
+    if (n->kind == C_CAST &&
+        (is_wide ? first->type.kind == C_TYPE_INTEGER && !first->type.rank : c_cast_keeps_array(n)))
         return sum_of(a, first, bytes);
 
     const bool is_element = c_is(n, C_UNARY, "&") && first->kind == C_SUBSCRIPT;
@@ -110,7 +111,8 @@ const c_node *c_pass_count(scop *s, const c_node *loop)
     int64_t rise, fall, closing;
     if (*test->text == '=' || low->type.kind != C_TYPE_INTEGER || high->type.kind != C_TYPE_INTEGER || low->type.rank ||
         high->type.rank || !slope_of(s, low, index->symbol, &rise) || !slope_of(s, high, index->symbol, &fall) ||
-        !checked_add(rise, -fall, &closing) || !checked_mul(closing, c_step_of(s, loop->children[2], index->symbol), &closing))
+        !checked_add(rise, -fall, &closing) ||
+        !checked_mul(closing, c_step_of(s, loop->children[2], index->symbol), &closing))
         return NULL;
 
     /* Each pass takes `closing` off the gap between the two sides. */
@@ -118,7 +120,8 @@ const c_node *c_pass_count(scop *s, const c_node *loop)
     closing = is_reversed ? -closing : closing;
     if (closing <= 0)
         return NULL;
-    const c_node *gap = c_node_replaced(a, is_reversed ? plus(a, low, "-", high) : plus(a, high, "-", low), index, start);
+    const c_node *gap =
+        c_node_replaced(a, is_reversed ? plus(a, low, "-", high) : plus(a, high, "-", low), index, start);
     const int64_t slack = closing - 1 + (*test->text != '!' && test->text[1] == '=');
     const c_node *count = plus(a, gap, "+", c_node_long_number(a, loop, slack));
     if (closing > 1)

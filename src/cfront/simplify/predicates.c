@@ -83,7 +83,8 @@ static const c_node *merged(arena *a, const c_node *test, const c_node *one, con
     }
     if (strcmp(then->type.element, otherwise->type.element) != 0)
         return NULL;
-    const c_node *choice = c_node_make(a, then, C_CONDITIONAL, "", c_node_replaced(a, test, NULL, NULL), then, otherwise);
+    const c_node *choice =
+        c_node_make(a, then, C_CONDITIONAL, "", c_node_replaced(a, test, NULL, NULL), then, otherwise);
     return c_node_make(a, one, C_BINARY, one->text, target, choice, NULL);
 }
 
@@ -144,7 +145,8 @@ static const c_node *split(scop *s, const c_node *n, bool is_in_loop)
         const c_node *both = other ? merged(a, test, one, other) : NULL;
         if (both)
             return both;
-        if (!other || (c_node_assigns(one) && c_node_assigns(other) && c_node_equal(one->children[0], other->children[0])))
+        if (!other ||
+            (c_node_assigns(one) && c_node_assigns(other) && c_node_equal(one->children[0], other->children[0])))
             return n;
     }
 

@@ -106,7 +106,8 @@ static const c_node *simplified(const simplifier *w, const c_node *n, bool is_in
 static bool add_simplified(const simplifier *w, c_node *block, const c_node *list, int but, bool is_in_loop)
 {
     for (int k = 0; k < list->count; k++) {
-        const c_node *own = k == but ? c_node_block(w->scop->arena, list) : simplified(w, list->children[k], is_in_loop);
+        const c_node *own =
+            k == but ? c_node_block(w->scop->arena, list) : simplified(w, list->children[k], is_in_loop);
         if (!own)
             return false;
         c_node_append(w->scop->arena, block, own);
@@ -125,7 +126,8 @@ static bool has_unique_names(const c_function *f, const c_node *n)
     return true;
 }
 
-/* For `p < end` where `end = x + n` comes before the scop: that `p` has n elements to go is a guess, which is tested. */
+/* For `p < end` where `end = x + n` comes before the scop: that `p` has n elements to go is a guess, which is tested.
+ */
 static const c_node *with_known_end(scop *s, const c_node *loop, const c_node *test)
 {
     if (!c_node_compares(test) || test->children[0]->kind != C_NAME || test->children[1]->kind != C_NAME)
@@ -164,7 +166,8 @@ static const c_node *simplified_loop(const simplifier *w, const c_node *n)
     const c_node *inside = simplified(w, plain, true);
     c_node_append(a, body, moves.after);
     c_node_append(a, body, inside);
-    if (!inside || !add_simplified(w, whole, h.starts, h.start, true) || !add_simplified(w, body, h.steps, h.step, true))
+    if (!inside || !add_simplified(w, whole, h.starts, h.start, true) ||
+        !add_simplified(w, body, h.steps, h.step, true))
         return NULL;
     c_node_append(a, body, moves.before);
 

@@ -20,8 +20,9 @@ typedef struct {
 static bool is_empty(const scop *s, isl_set *set)
 {
     isl_set *given = set_at_given_values(isl_set_copy(set));
-    const bool is = isl_set_is_empty(given) == isl_bool_true &&
-                    (!s->symbols || c_narrow(&s->symbols->valid, isl_set_complement(isl_set_params(isl_set_copy(set)))));
+    const bool is =
+        isl_set_is_empty(given) == isl_bool_true &&
+        (!s->symbols || c_narrow(&s->symbols->valid, isl_set_complement(isl_set_params(isl_set_copy(set)))));
     isl_set_free(given);
     isl_set_free(set);
     return is;
@@ -30,7 +31,8 @@ static bool is_empty(const scop *s, isl_set *set)
 static const c_node *in_both_cases(const cutter *c, const c_node *test)
 {
     arena *a = c->at.scop->arena;
-    return c->may_branch ? c_node_make(a, c->whole, C_IF, "", test, c->whole, c_node_replaced(a, c->whole, NULL, NULL)) : NULL;
+    return c->may_branch ? c_node_make(a, c->whole, C_IF, "", test, c->whole, c_node_replaced(a, c->whole, NULL, NULL))
+                         : NULL;
 }
 
 static const c_node *without_choice(const cutter *c, const c_node *n)
@@ -91,8 +93,9 @@ static bool can_strip(const c_loop *own)
 {
     const c_node *test = own->node->children[1];
     const c_symbol *index = own->iterator->symbol;
-    return own->step == 1 && (!own->iterator->is_live || own->iterator->is_inner) && c_node_compares(test) && *test->text == '<' &&
-           without_casts(test->children[0])->symbol == index && !c_node_mentions(test->children[1], index);
+    return own->step == 1 && (!own->iterator->is_live || own->iterator->is_inner) && c_node_compares(test) &&
+           *test->text == '<' && without_casts(test->children[0])->symbol == index &&
+           !c_node_mentions(test->children[1], index);
 }
 
 static const c_node *without_division(const cutter *c, const c_node *n)
@@ -114,11 +117,13 @@ static const c_node *without_division(const cutter *c, const c_node *n)
 
     const int64_t first = range.low / divisor, quotients = (range.high / divisor) - first + 1;
     const bool is_aligned = range.low % divisor == 0 && (range.high + 1) % divisor == 0;
-    for (const c_loop *own = c->at.loop; own && c->wanted && (is_aligned || quotients > MAX_QUOTIENTS); own = own->outer) {
+    for (const c_loop *own = c->at.loop; own && c->wanted && (is_aligned || quotients > MAX_QUOTIENTS);
+         own = own->outer) {
         const int64_t base = divisor / gcd64(form.coefficient[own->depth], divisor);
         const affine counter = affine_of_loop(own->depth);
         interval passes;
-        if (base > 1 && can_strip(own) && set_range(c->at.where, &counter, &passes) && passes.high - passes.low >= base) {
+        if (base > 1 && can_strip(own) && set_range(c->at.where, &counter, &passes) &&
+            passes.high - passes.low >= base) {
             *c->wanted = (c_strip){own->node, base};
             return NULL;
         }
@@ -126,7 +131,8 @@ static const c_node *without_division(const cutter *c, const c_node *n)
     if (quotients < 2 || quotients > MAX_QUOTIENTS)
         return NULL;
     const c_node *dividend = c_node_converted(s->arena, n->children[0], &c_long_type);
-    return in_both_cases(c, c_node_test(s->arena, "<", dividend, c_node_long_number(s->arena, n, (first + 1) * divisor)));
+    return in_both_cases(c,
+                         c_node_test(s->arena, "<", dividend, c_node_long_number(s->arena, n, (first + 1) * divisor)));
 }
 
 static bool has_counter(const scop *s, const c_node *n)
@@ -148,12 +154,14 @@ static const c_node *simpler_in(const cutter *c, const c_node *n, bool is_offset
     const bool is_index = is_offset && n->type.kind == C_TYPE_INTEGER && !n->type.rank;
     const c_node *made = is_index && n->kind == C_CONDITIONAL ? without_choice(c, n) : NULL;
     for (int k = 0; k < n->count && !made && !(c->wanted && c->wanted->loop); k++)
-        made = simpler_in(c, n->children[k], is_offset || ((n->kind == C_SUBSCRIPT || n->type.rank) && !n->children[k]->type.rank));
+        made = simpler_in(c, n->children[k],
+                          is_offset || ((n->kind == C_SUBSCRIPT || n->type.rank) && !n->children[k]->type.rank));
     if (made || !is_index || (c->wanted && c->wanted->loop))
         return made;
     if (c_node_compares(n) && has_counter(c->at.scop, n) && c_node_has_only_integers(n)) { /* as in `i - (i > 0)` */
-        const c_node *choice = c_node_make(c->at.scop->arena, n, C_CONDITIONAL, "", n, c_node_number(c->at.scop->arena, n, 1),
-                                           c_node_number(c->at.scop->arena, n, 0));
+        const c_node *choice =
+            c_node_make(c->at.scop->arena, n, C_CONDITIONAL, "", n, c_node_number(c->at.scop->arena, n, 1),
+                        c_node_number(c->at.scop->arena, n, 0));
         cutter inside = *c;
         inside.whole = c_node_replaced(c->at.scop->arena, c->whole, n, choice);
         return without_choice(&inside, choice);
@@ -172,7 +180,8 @@ static bool moves_with(const c_node *n, const c_symbol *index, bool is_offset)
     if (is_offset && (c_is(n, C_BINARY, "%") || c_is(n, C_BINARY, "&")))
         return false;
     for (int k = 0; k < n->count; k++)
-        if (moves_with(n->children[k], index, is_offset || ((n->kind == C_SUBSCRIPT || n->type.rank) && !n->children[k]->type.rank)))
+        if (moves_with(n->children[k], index,
+                       is_offset || ((n->kind == C_SUBSCRIPT || n->type.rank) && !n->children[k]->type.rank)))
             return true;
     return is_offset && n->symbol == index;
 }
@@ -191,8 +200,9 @@ static const c_node *unrolled(const scop *s, c_strip strip, const c_node *high, 
     const c_node *n = strip.loop, *test = n->children[1];
     int64_t start, end;
     if (strip.base > MAX_TIME_LEVELS || !c_node_has_loop(n->children[3]) ||
-        moves_with(n->children[3], c_node_iterator(n), false) || !c_index_constant(s, n->children[0]->children[1], &start) ||
-        !c_index_constant(s, test->children[1], &end) || start < 0 || end < start || end >= INT32_MAX)
+        moves_with(n->children[3], c_node_iterator(n), false) ||
+        !c_index_constant(s, n->children[0]->children[1], &start) || !c_index_constant(s, test->children[1], &end) ||
+        start < 0 || end < start || end >= INT32_MAX)
         return NULL;
 
     end += test->text[1] == '=';
@@ -200,7 +210,8 @@ static const c_node *unrolled(const scop *s, c_strip strip, const c_node *high, 
     c_node *body = c_node_block(a, n), *whole = c_node_block(a, n);
     for (int64_t low = 0; low < strip.base; low++)
         c_node_append(a, body, at_index(a, n, 3, c_node_long(a, "+", first, c_node_long_number(a, n, low))));
-    c_node_append(a, whole, c_node_counted_loop(a, high, c_node_test(a, "<", high, c_node_long_number(a, n, rounds)), body));
+    c_node_append(a, whole,
+                  c_node_counted_loop(a, high, c_node_test(a, "<", high, c_node_long_number(a, n, rounds)), body));
     for (int64_t rest = start + (rounds * strip.base); rest < end; rest++)
         c_node_append(a, whole, at_index(a, n, 3, c_node_long_number(a, n, rest)));
     return whole;
@@ -210,7 +221,8 @@ void c_strip_loop(scop *s, c_strip strip)
 {
     arena *a = s->arena;
     const c_node *n = strip.loop, *index = n->children[0]->children[0], *base = c_node_long_number(a, n, strip.base);
-    const c_node *high = scop_add_local(s, n, arena_format(a, "%s_high", index->symbol->name), &c_long_type, C_ITERATOR);
+    const c_node *high =
+        scop_add_local(s, n, arena_format(a, "%s_high", index->symbol->name), &c_long_type, C_ITERATOR);
     const c_node *low = scop_add_local(s, n, arena_format(a, "%s_low", index->symbol->name), &c_long_type, C_ITERATOR);
     if (!low)
         return;
@@ -222,7 +234,8 @@ void c_strip_loop(scop *s, c_strip strip)
     if (!made) {
         const c_node *own = c_node_long(a, "+", first, low);
         const c_node *test = c_node_test(a, "&&", c_node_test(a, "<", low, base), at_index(a, n, 1, own));
-        made = c_node_counted_loop(a, high, at_index(a, n, 1, first), c_node_counted_loop(a, low, test, at_index(a, n, 3, own)));
+        made = c_node_counted_loop(a, high, at_index(a, n, 1, first),
+                                   c_node_counted_loop(a, low, test, at_index(a, n, 3, own)));
     }
     *(c_node *)n = *made;
 }

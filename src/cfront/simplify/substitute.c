@@ -141,7 +141,8 @@ static const c_node *rewrite_if(substitution *w, const c_node *n)
         if (one == other)
             continue;
         const bool joins = one && other && !one->type.rank && !c_node_has_assignment(test);
-        set_meaning(w, n, &s->variables[k], joins ? c_node_make(s->arena, one, C_CONDITIONAL, "", test, one, other) : NULL);
+        set_meaning(w, n, &s->variables[k],
+                    joins ? c_node_make(s->arena, one, C_CONDITIONAL, "", test, one, other) : NULL);
     }
     const c_node *made = c_without_spare_blocks(s->arena, c_node_make(s->arena, n, C_IF, "", test, then, otherwise));
     bool is_idle = !c_node_has_assignment(test);
@@ -208,7 +209,8 @@ static void advance(substitution *w, const c_node *loop, const c_node *const *fi
     forget_those_set_in(w, loop->children[3]);
     for (int k = 0; passes && k < s->function->symbol_count; k++)
         if (gains[k])
-            set_meaning(w, loop, &s->variables[k], c_moved_by(s->arena, first[k], c_node_long(s->arena, "*", passes, gains[k])));
+            set_meaning(w, loop, &s->variables[k],
+                        c_moved_by(s->arena, first[k], c_node_long(s->arena, "*", passes, gains[k])));
 }
 
 static const c_node *rewrite_loop(substitution *w, const c_node *n)
@@ -227,13 +229,15 @@ static const c_node *rewrite_loop(substitution *w, const c_node *n)
     for (int k = 0; k < s->function->symbol_count; k++)
         has_gains |= gains[k] != NULL;
     advance(w, n, first, gains, has_gains ? c_passes_so_far(s, made) : NULL);
-    if (!(made->children[1] = rewrite(w, n->children[1])) || !(made->children[3] = rewrite_statement(w, n->children[3])))
+    if (!(made->children[1] = rewrite(w, n->children[1])) ||
+        !(made->children[3] = rewrite_statement(w, n->children[3])))
         return NULL;
     advance(w, n, first, gains, has_gains ? c_pass_count(s, made) : NULL);
 
     const c_node *index = made->children[0]->children[0];
     if (n->is_postfix)
-        made->children[1] = c_node_test(a, "||", c_node_test(a, "==", index, c_node_number(a, index, 0)), made->children[1]);
+        made->children[1] =
+            c_node_test(a, "||", c_node_test(a, "==", index, c_node_number(a, index, 0)), made->children[1]);
     made->is_postfix = false;
     return made;
 }
@@ -244,7 +248,8 @@ static const c_node *between_pointers(arena *a, const c_node *n)
     const c_sum left = c_as_sum(a, n->children[0]), right = c_as_sum(a, n->children[1]);
     if (!c_node_equal(left.root, right.root))
         return n;
-    return c_node_compares(n) ? c_node_test(a, n->text, left.offset, right.offset) : c_node_long(a, "-", left.offset, right.offset);
+    return c_node_compares(n) ? c_node_test(a, n->text, left.offset, right.offset)
+                              : c_node_long(a, "-", left.offset, right.offset);
 }
 
 /* `p->x` for a shorthand p, as `(*p).x`; else NULL. */
@@ -277,8 +282,8 @@ static const c_node *rewrite_name(substitution *w, const c_node *n)
     for (const c_node *owner = n->symbol->owner; owner; owner = owner->symbol->owner) {
         const c_variable *whole = scop_variable(w->scop, owner);
         if (whole->is_written || whole->is_stepped || (whole->is_inner && !v->is_inner))
-            return C_REFUSE(w->diag, n, "'%s' is a member of '%s', which the loops declare or change", n->symbol->spelling,
-                            owner->symbol->spelling);
+            return C_REFUSE(w->diag, n, "'%s' is a member of '%s', which the loops declare or change",
+                            n->symbol->spelling, owner->symbol->spelling);
     }
     return n;
 }
@@ -309,7 +314,8 @@ static const c_node *rewrite(substitution *w, const c_node *n)
     if (n->kind == C_MEMBER && n->type.kind != C_TYPE_OTHER)
         return c_member_as_element(s, copy, w->diag);
     const bool relates = c_node_compares(n) || c_is(n, C_BINARY, "-");
-    return relates && copy->children[0]->type.rank && copy->children[1]->type.rank ? between_pointers(s->arena, copy) : copy;
+    return relates && copy->children[0]->type.rank && copy->children[1]->type.rank ? between_pointers(s->arena, copy)
+                                                                                   : copy;
 }
 
 static bool add_last_values(substitution *w, c_item *item)
@@ -342,7 +348,8 @@ bool scop_substitute(scop *s, hbltile_diag *diag)
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++) {
         /* The other items might run as they are written, and move it first. */
         if (v->is_stepped && s->item_count > 1)
-            return C_UNSUPPORTED(diag, s->items[0].written, "'%s' is stepped on from one loop to the next", v->symbol->spelling);
+            return C_UNSUPPORTED(diag, s->items[0].written, "'%s' is stepped on from one loop to the next",
+                                 v->symbol->spelling);
         if (v->is_stepped)
             w.meanings[v->symbol->number] = c_node_name(s->arena, s->items[0].written, v->symbol);
     }

@@ -54,12 +54,13 @@ static void name_element(scop *s, const c_node *n)
     const c_symbol *array = n->children[0]->symbol;
     const c_node *place = n->count > 1 ? n->children[1] : NULL;
     c_symbol like = {.type = n->type, .owner = n->children[0]};
-    like.spelling = !place                  ? arena_format(s->arena, "(*%s)", array->spelling)
-                    : place->kind == C_NAME ? arena_format(s->arena, "%s[%s]", array->spelling, place->symbol->spelling)
-                                            : arena_format(s->arena, "%s[%" PRId64 "]", array->spelling, place->integer);
+    like.spelling = !place ? arena_format(s->arena, "(*%s)", array->spelling)
+                    : place->kind == C_NAME
+                        ? arena_format(s->arena, "%s[%s]", array->spelling, place->symbol->spelling)
+                        : arena_format(s->arena, "%s[%" PRId64 "]", array->spelling, place->integer);
     like.name = like.spelling;
-    like.has_hint = place && place->kind == C_NUMBER && place->integer >= 0 && place->integer < array->element_hint_count &&
-                    array->element_hints[place->integer];
+    like.has_hint = place && place->kind == C_NUMBER && place->integer >= 0 &&
+                    place->integer < array->element_hint_count && array->element_hints[place->integer];
     like.hint = like.has_hint ? (double)array->element_hints[place->integer] : 0;
     const c_variable *v = part_of(s, &like);
     if (v)
@@ -83,7 +84,8 @@ static void name_elements_in(scop *s, const c_node *n, bool is_limit, bool is_su
     if (is_size)
         name_element(s, n);
     for (int k = 0; !is_size && k < n->count; k++)
-        name_elements_in(s, n->children[k], is_limit || (n->kind == C_FOR && k < 3), is_subscript || (n->kind == C_SUBSCRIPT && k));
+        name_elements_in(s, n->children[k], is_limit || (n->kind == C_FOR && k < 3),
+                         is_subscript || (n->kind == C_SUBSCRIPT && k));
 }
 
 void scop_name_elements(scop *s)
@@ -137,11 +139,13 @@ static const c_node *view_of(scop *s, const c_node *array, const c_node *member,
         return NULL;
 
     text_add(&test, "__builtin_offsetof(__typeof__(%s), %s) == %" PRId64, first, path, offset);
-    text_add(&test, " && sizeof %s.%s == %" PRId64, first, path, member->type.bytes * (member->type.rank ? member->type.extents[0] : 1));
-    text_add(&test, " && __builtin_types_compatible_p(__typeof__(%s.%s%s), %s)", first, path, member->type.rank ? "[0]" : "",
-             member->type.element);
+    text_add(&test, " && sizeof %s.%s == %" PRId64, first, path,
+             member->type.bytes * (member->type.rank ? member->type.extents[0] : 1));
+    text_add(&test, " && __builtin_types_compatible_p(__typeof__(%s.%s%s), %s)", first, path,
+             member->type.rank ? "[0]" : "", member->type.element);
     like.layout_test = text_string(&test);
-    like.spelling = arena_format(a, "((%s (*)%s)(void *)(__UINTPTR_TYPE__)%s)", member->type.element, text_string(&extents), array->symbol->spelling);
+    like.spelling = arena_format(a, "((%s (*)%s)(void *)(__UINTPTR_TYPE__)%s)", member->type.element,
+                                 text_string(&extents), array->symbol->spelling);
     like.name = arena_format(a, "%s_%s", array->symbol->name, path);
     return array_part(s, member, &like);
 }
@@ -166,13 +170,15 @@ const c_node *c_member_as_element(scop *s, const c_node *member, hbltile_diag *d
         return member;
 
     const int bytes = member->type.bytes;
-    is_plain = is_plain && array && array->type.rank && array->type.rank < C_MAX_RANK - 1 && !array->type.has_row_pointers &&
-               array->type.kind == C_TYPE_OTHER && array->type.bytes && array->type.bytes % bytes == 0 && offset % bytes == 0 &&
-               !scop_variable(s, array)->is_inner && (!member->type.rank || member->type.extents[0]);
+    is_plain = is_plain && array && array->type.rank && array->type.rank < C_MAX_RANK - 1 &&
+               !array->type.has_row_pointers && array->type.kind == C_TYPE_OTHER && array->type.bytes &&
+               array->type.bytes % bytes == 0 && offset % bytes == 0 && !scop_variable(s, array)->is_inner &&
+               (!member->type.rank || member->type.extents[0]);
     const c_node *view = is_plain ? view_of(s, array, member, path, offset) : NULL;
     const c_node *row = view ? on_view(a, whole, view) : NULL;
     if (!row)
-        return C_REFUSE(diag, member, "the member '%s' is not a number or a vector in a plain array of structures", path);
+        return C_REFUSE(diag, member, "the member '%s' is not a number or a vector in a plain array of structures",
+                        path);
     const c_node *place = c_node_long_number(a, member, offset / bytes);
     return member->type.rank ? c_node_make(a, member, C_BINARY, "+", row, place, NULL)
                              : c_node_make(a, member, C_SUBSCRIPT, "", row, place, NULL);
@@ -199,8 +205,8 @@ static void put_levels(scop *s, const c_node *n, const c_symbol *array)
             put_levels(s, n->children[k], array);
         return;
     }
-    c_symbol like = {arena_format(s->arena, "%s[%d]", array->spelling, (int)level), .type = c_type_of_element(&array->type),
-                     .owner = n->children[0]};
+    c_symbol like = {arena_format(s->arena, "%s[%d]", array->spelling, (int)level),
+                     .type = c_type_of_element(&array->type), .owner = n->children[0]};
     like.name = like.spelling;
     memcpy(like.extents, array->extents + 1, sizeof like.extents - sizeof(const c_node *));
     *(c_node *)n = *array_part(s, n, &like);
@@ -208,9 +214,13 @@ static void put_levels(scop *s, const c_node *n, const c_symbol *array)
 
 void c_split_time_levels(scop *s)
 {
-    for (int v = 0, count = s->function->symbol_count; v < count && s->function->symbol_count + MAX_LEVELS <= s->most_symbols; v++) {
+    for (int v = 0, count = s->function->symbol_count;
+         v < count && s->function->symbol_count + MAX_LEVELS <= s->most_symbols; v++) {
         const c_symbol *array = s->variables[v].symbol;
-        int levels = s->variables[v].role != C_DATA || array->type.rank < 2 || s->variables[v].is_inner || array->layout_test ? -1 : 0;
+        int levels =
+            s->variables[v].role != C_DATA || array->type.rank < 2 || s->variables[v].is_inner || array->layout_test
+                ? -1
+                : 0;
         for (int k = 0; levels >= 0 && k < s->item_count; k++)
             levels |= levels_in(s, s->items[k].node, array);
         for (int k = 0; k < s->reliance_count; k++)

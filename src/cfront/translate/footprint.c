@@ -158,40 +158,57 @@ bool c_stores_conditionally(const scop *s, const bool *has, const c_variable *v)
     return false;
 }
 
-/* Takes the set, and writes
- *   for (long hbl_c0 = 0; hbl_c0 <= 199; hbl_c0 += 1)
- *     for (long hbl_c1 = 0; hbl_c1 <= hbl_c0; hbl_c1 += 1)
- *       HBL_MOVE(400 * hbl_c0 + hbl_c1); */
-static const char *loops_over(const scop *s, const c_variable *v, isl_set *elements)
+isl_printer *c_printer_of_isl(const scop *s)
 {
-    affine offset = {0};
-    isl_id_list *indices = isl_id_list_alloc(s->isl, v->rank);
-    for (int axis = 0; axis < v->rank; axis++) {
-        for (int outer = 0; outer < axis; outer++)
-            offset.coefficient[outer] *= v->shape[axis];
-        offset.coefficient[axis] = 1;
-        indices = isl_id_list_add(indices, isl_id_alloc(s->isl, arena_format(s->arena, "hbl_c%d", axis), NULL));
-    }
-    isl_map *moves = isl_map_intersect_domain(isl_map_from_aff(affine_to_isl(s->isl, v->rank, &offset)), elements);
-    moves = isl_map_set_tuple_name(isl_map_reverse(moves), isl_dim_in, "HBL_MOVE");
-
-    isl_options_set_ast_iterator_type(s->isl, "long");
-    isl_ast_build *build = isl_ast_build_set_iterators(isl_ast_build_alloc(s->isl), indices);
-    isl_ast_node *loops = isl_ast_build_node_from_schedule_map(build, isl_union_map_from_map(moves));
     isl_printer *printer = isl_printer_set_output_format(isl_printer_to_str(s->isl), ISL_FORMAT_C);
     printer = isl_ast_expr_op_type_set_print_name(printer, isl_ast_expr_op_min, "HBL_LESSER");
     printer = isl_ast_expr_op_type_set_print_name(printer, isl_ast_expr_op_max, "HBL_GREATER");
-    printer = isl_ast_expr_op_type_set_print_name(printer, isl_ast_expr_op_fdiv_q, "HBL_FLOOR");
-    printer = isl_ast_node_print_macros(loops, printer);
-    printer = isl_printer_print_ast_node(isl_printer_set_indent(printer, 2 * 4), loops);
+    return isl_ast_expr_op_type_set_print_name(printer, isl_ast_expr_op_fdiv_q, "HBL_FLOOR");
+}
 
+const char *c_text_of_printer(const scop *s, isl_printer *printer)
+{
     char *printed = isl_printer_get_str(printer);
     const char *code = arena_format(s->arena, "%s", printed ? printed : "");
     free(printed);
     isl_printer_free(printer);
+    return code;
+}
+
+const char *c_loops_of_moves(const scop *s, isl_map *moves)
+{
+    isl_id_list *indices = isl_id_list_alloc(s->isl, C_MAX_RANK);
+    for (int axis = 0; axis < C_MAX_RANK; axis++)
+        indices = isl_id_list_add(indices, isl_id_alloc(s->isl, arena_format(s->arena, "hbl_c%d", axis), NULL));
+    moves = isl_map_set_tuple_name(moves, isl_dim_in, "HBL_MOVE");
+
+    isl_options_set_ast_iterator_type(s->isl, "long");
+    isl_ast_build *build = isl_ast_build_set_iterators(isl_ast_build_alloc(s->isl), indices);
+    isl_ast_node *loops = isl_ast_build_node_from_schedule_map(build, isl_union_map_from_map(moves));
+    isl_printer *printer = isl_printer_print_ast_node(isl_printer_set_indent(c_printer_of_isl(s), 2 * 4), loops);
     isl_ast_node_free(loops);
     isl_ast_build_free(build);
-    return code;
+    return c_text_of_printer(s, printer);
+}
+
+/* Takes the set. */
+static const char *loops_over(const scop *s, const c_variable *v, isl_set *elements)
+{
+    affine offset = {0};
+    for (int axis = 0; axis < v->rank; axis++) {
+        for (int outer = 0; outer < axis; outer++)
+            offset.coefficient[outer] *= v->shape[axis];
+        offset.coefficient[axis] = 1;
+    }
+    isl_map *moves = isl_map_intersect_domain(isl_map_from_aff(affine_to_isl(s->isl, v->rank, &offset)), elements);
+    return c_loops_of_moves(s, isl_map_reverse(moves));
+}
+
+isl_set *c_reached_rows(const scop *s, const c_variable *v)
+{
+    isl_set *all = isl_set_project_out(elements_of(s, v, 0), isl_dim_set, v->rank - 1, 1);
+    isl_set *sure = isl_set_coalesce(isl_set_project_out(elements_of(s, v, ONLY_SURE), isl_dim_set, v->rank - 1, 1));
+    return is_within(all, isl_set_copy(sure)) ? sure : isl_set_free(sure);
 }
 
 c_result c_result_of(const scop *s, const bool *has, const c_variable *v)

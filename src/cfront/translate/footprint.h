@@ -17,5 +17,16 @@ bool c_private_copy_pays(const scop *s, const c_statement *st, const c_variable 
 bool c_stores_conditionally(const scop *s, const bool *has, const c_variable *v);
 /* Of an array that a routine for the statements in `has` writes. */
 c_result c_result_of(const scop *s, const bool *has, const c_variable *v);
+/* Of row pointers: the subscripts but the last. NULL if the data decide which the loops reach. */
+isl_set *c_reached_rows(const scop *s, const c_variable *v);
+
+/* One for C that needs the macros of c_guard_helper, and its text, which takes it. */
+isl_printer *c_printer_of_isl(const scop *s);
+const char *c_text_of_printer(const scop *s, isl_printer *printer);
+/* Takes the map from the arguments of `HBL_MOVE` to their order, and writes
+ *   for (long hbl_c0 = 0; hbl_c0 <= 199; hbl_c0 += 1)
+ *     for (long hbl_c1 = 0; hbl_c1 <= hbl_c0; hbl_c1 += 1)
+ *       HBL_MOVE(400 * hbl_c0 + hbl_c1); */
+const char *c_loops_of_moves(const scop *s, isl_map *moves);
 
 #endif

@@ -6,7 +6,7 @@
 
 static const double MIN_TILED_SHARE = 0.05;
 /* A call of kernels costs as much as about this many points. */
-enum { MIN_POINTS = 2048 };
+enum { MIN_POINTS = 2048, MIN_POINTS_FOR_THREADS = 1 << 16 };
 /* Points for each element of scratch that moves from a register to memory. */
 enum { MIN_USES_OF_SCRATCH = 8 };
 
@@ -167,7 +167,7 @@ static void add_kept(const planner *p, c_piece *whole, const translation *t)
     add_members(joins ? last : new_piece(p, whole, t->level), t->set);
     if (t->reason)
         diag_set(ARENA_PUSH(p->scop->arena, p->layout->notes, p->layout->note_count), HBLTILE_UNSUPPORTED, t->at,
-                 "these loops are not tiled: %s", t->reason);
+                 "these loops get no kernels: %s", t->reason);
 }
 
 /* Inside a loop that stays in C a program is started in every pass, so it must have enough to do. */
@@ -216,6 +216,19 @@ static double tiled_share(const scop *s, const c_item *item, const c_layout *lay
     return tiled > 0 ? tiled / all : 0;
 }
 
+static void find_tiles(const planner *p, c_piece *kept)
+{
+    kept->tiles = c_tiles_of(p->order, kept->has, p->replaces_all);
+    const c_item *item = p->order->item;
+    for (int k = item->first; kept->tiles && k < item->end; k++) {
+        p->layout->is_tiled[k] |= kept->has[k];
+        p->layout->ordered[k] |= kept->has[k] ? ~(loop_set)0 : 0;
+    }
+    if (kept->tiles)
+        diag_set(ARENA_PUSH(p->scop->arena, p->layout->notes, p->layout->note_count), HBLTILE_UNSUPPORTED,
+                 item->written->at, "what gets no kernels here keeps its statements, in new loops with tiles");
+}
+
 static bool can_be_replaced(const planner *p)
 {
     const scop *s = p->scop;
@@ -224,7 +237,7 @@ static bool can_be_replaced(const planner *p)
         if (s->statements[x->statement].item != item - s->items || !x->variable->is_unbounded)
             continue;
         diag_set(ARENA_PUSH(s->arena, p->layout->notes, p->layout->note_count), HBLTILE_UNSUPPORTED, x->node->at,
-                 "these loops are not tiled: a subscript of '%s' is not affine, so how far they reach is unknown",
+                 "these loops get no kernels: a subscript of '%s' is not affine, so how far they reach is unknown",
                  x->variable->symbol->spelling);
         return false;
     }
@@ -240,28 +253,36 @@ static bool add_item(const planner *p, c_piece *whole)
         return false;
     c_layout trial = empty_layout(s);
     add_pieces(&(planner){s, p->order, &trial, p->replaces_all}, &(c_piece){0}, all, 0);
-    if (tiled_share(s, p->order->item, &trial) >= MIN_TILED_SHARE)
-        return add_pieces(p, whole, all, 0);
+    if (tiled_share(s, p->order->item, &trial) >= MIN_TILED_SHARE) {
+        const int first = whole->count;
+        add_pieces(p, whole, all, 0);
+        for (c_piece *piece = whole->parts + first; piece < whole->parts + whole->count; piece++)
+            if (!piece->echo && !piece->loop)
+                find_tiles(p, piece);
+        return true;
+    }
     for (int k = 0; k < trial.note_count; k++)
         *ARENA_PUSH(s->arena, p->layout->notes, p->layout->note_count) = trial.notes[k];
     c_piece *kept = new_piece(p, whole, 0);
     add_members(kept, all);
-    return c_shared_loops(p->order, kept->has, 0).count;
+    find_tiles(p, kept);
+    return kept->tiles || c_shared_loops(p->order, kept->has, 0).count;
 }
 
 static void share_loops(const item_order *o, c_piece *kept, c_layout *layout)
 {
     kept->shared = c_shared_loops(o, kept->has, kept->level);
-    for (int k = 0; k < kept->shared.count; k++)
+    for (const shared_loop *own = kept->shared.loops; own != kept->shared.loops + kept->shared.count; own++)
         diag_set(ARENA_PUSH(o->scop->arena, layout->notes, layout->note_count), HBLTILE_UNSUPPORTED,
-                 kept->shared.loops[k].loop->node->at,
-                 "the passes of this loop are independent, so threads share them out");
+                 own->loop->node->at, "%s",
+                 own->sum ? "this loop only adds up terms, so vectors take them"
+                          : "the passes of this loop are independent, so threads share them out");
 }
 
 static bool finish_pieces(const item_order *orders, c_piece *whole, c_layout *layout, hbltile_diag *diag)
 {
     for (c_piece *piece = whole->parts; piece != whole->parts + whole->count; piece++) {
-        if (!piece->echo && !piece->loop)
+        if (!piece->echo && !piece->loop && !piece->tiles)
             share_loops(&orders[piece->first_item], piece, layout);
         if (piece->echo ? !c_echo_finish(piece->echo, false, &piece->program, diag)
                         : !finish_pieces(orders, piece, layout, diag))
@@ -277,7 +298,10 @@ static void drop_small_spans(const scop *s, c_layout *layout)
         double points = 0;
         for (int k = s->items[span->first_item].first; k < s->items[span->end_item - 1].end; k++)
             points += set_size(s->arena, s->statements[k].domain);
-        if (points >= MIN_POINTS)
+        bool has_kernels = false;
+        for (int k = 0; k < span->whole.count; k++)
+            has_kernels |= span->whole.parts[k].echo || span->whole.parts[k].loop;
+        if (points >= (has_kernels ? MIN_POINTS : MIN_POINTS_FOR_THREADS))
             layout->spans[kept++] = *span;
         else
             diag_set(ARENA_PUSH(s->arena, layout->notes, layout->note_count), HBLTILE_UNSUPPORTED,

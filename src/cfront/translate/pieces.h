@@ -3,8 +3,9 @@
 #define CFRONT_TRANSLATE_PIECES_H
 
 #include "cfront/generic/routine.h"
+#include "cfront/loops/threads.h"
+#include "cfront/loops/tiles.h"
 #include "cfront/translate/echo.h"
-#include "cfront/translate/threads.h"
 
 /* Statements that run together, in an order that keeps every dependence on the other pieces. */
 typedef struct c_piece {
@@ -18,7 +19,8 @@ typedef struct c_piece {
     const c_loop *loop;   /* if it is a loop that stays in C around these */
     int count;
     struct c_piece *parts;
-    shared_loops shared; /* if it is neither */
+    const c_code *tiles; /* if it is neither: its statements in new loops, or else NULL */
+    shared_loops shared; /* of the old loops */
 } c_piece;
 
 /* Consecutive items that each have a program or a shared loop among their pieces. */

@@ -80,6 +80,10 @@ static void print_comparison(const json_t *answer)
         const double original = json_number_value(json_object_get(region, "original_seconds"));
         const double tuned = json_number_value(json_object_get(region, "seconds"));
         print_region(region);
+        if (json_is_false(json_object_get(region, "timed"))) {
+            puts("  not run: its subscripts or limits are data, which seeded numbers cannot stand for");
+            continue;
+        }
         printf("  original at -O3  %.4g ms\n", 1e3 * original);
         if (!json_is_true(json_object_get(region, "replaced")))
             puts("  nothing is replaced");

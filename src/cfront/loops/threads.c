@@ -1,9 +1,14 @@
-#include "cfront/translate/threads.h"
+#include "cfront/loops/threads.h"
 
+#include "base/integer.h"
 #include "cfront/scop/index.h"
+
+#include <math.h>
 
 /* On average, each time that the loop starts. Waking the threads takes as long as some thousands of points. */
 enum { MIN_POINTS = 1 << 16, MIN_PASSES = 8 };
+/* A shorter sum does not repay adding up the lanes. */
+enum { MIN_TERMS = 64 };
 
 typedef struct {
     const item_order *order;
@@ -67,6 +72,25 @@ static bool carries(const candidate *c, const bool *is_private, const dependence
     return false;
 }
 
+/* A compiler keeps the order of a sum, so each term waits for the last. */
+static bool is_long_sum(const candidate *c, const c_statement *st)
+{
+    const scop *s = c->order->scop;
+    const int l = c->loop->depth;
+    const c_access *sum = scop_sum_of(s, st);
+    if (!sum || c->loop->node->children[3] != st->node || !is_canonical(c->loop) ||
+        c_node_mentions(st->target, c->loop->iterator->symbol) ||
+        carries(c, ARENA_NEW(s->arena, bool, s->function->symbol_count), c->order->dependences, c->order->count))
+        return false;
+
+    for (const c_access *x = s->accesses + st->first_access; x < s->accesses + st->first_access + st->access_count; x++)
+        for (int axis = 0; axis < x->variable->rank; axis++)
+            if (!x->subscripts || abs64(x->subscripts[axis].coefficient[l]) > (axis == x->variable->rank - 1))
+                return false;
+    const double starts = c->loop->outer ? set_size(s->arena, c->loop->outer->domain) : 1;
+    return set_size(s->arena, st->domain) >= fmax(MIN_TERMS * starts, MIN_POINTS);
+}
+
 static bool is_within(const shared_loops *found, const c_loop *l)
 {
     for (int k = 0; l && k < found->count; k++)
@@ -88,7 +112,12 @@ shared_loops c_shared_loops(const item_order *o, const bool *has, int level)
             continue;
         bool *is_private = private_variables(&c);
         if (!carries(&c, is_private, o->dependences, o->count) && !carries(&c, is_private, o->updates, o->update_count))
-            *ARENA_PUSH(s->arena, found.loops, found.count) = (shared_loop){c.loop, is_private};
+            *ARENA_PUSH(s->arena, found.loops, found.count) = (shared_loop){c.loop, is_private, NULL};
+    }
+    for (int k = o->item->first; k < o->item->end; k++) {
+        const c_statement *st = &s->statements[k];
+        if (has[k] && st->depth > level && is_long_sum(&(candidate){o, has, st->loops[st->depth - 1]}, st))
+            *ARENA_PUSH(s->arena, found.loops, found.count) = (shared_loop){st->loops[st->depth - 1], NULL, st};
     }
     return found;
 }
