@@ -118,7 +118,9 @@ class Habits:
     def function(self, name):
         """It gives where its counters and pointers end, unless they are to be dead."""
         self.oddness = self.pick(0.1, 0.25, 0.5)
-        body = "\n".join(self.in_time() if self.random.random() < 0.2 else self.nest([]) for _ in range(self.pick(1, 2)))
+        body = "\n".join(
+            self.in_time() if self.random.random() < 0.2 else self.nest([]) for _ in range(self.pick(1, 2))
+        )
         result = self.pick("0", "tap + 1e4 * (p - a) + 1e8 * (q - c)", "i + 100 * j + tap")
         start = "int i = 0, j = 0, l = 0, tap = 0; const double *p = a; double *q = c + 200;"
         return f"double {name}({PARAMETERS})\n{{\n{start}\n{body}\nreturn {result};\n}}\n"

@@ -19,6 +19,11 @@ BODIES = {
         for (int k = 0; k < i; k++) c[i][j] -= a[i][k] * c[k][j];
         c[i][j] /= 2 + a[i][i];
     }""",
+    "branches and calls": """F(i) F(j) {
+        if (a[i][j] > 0) { double e = exp(-a[i][j]); c[i][j] += e * b[i][j]; }
+        else { double e = b[j][(i + 1) % n]; c[i][j] += e * e; }
+    }
+    F(i) square(n, c[i]);""",
     "descending": "for (int i = n - 2; i >= 0; i--) F(j) c[i][j] = c[i + 1][j] * a[j][i] + fmax(b[i][j], 0);",
 }
 
@@ -31,6 +36,7 @@ def pointers(arrays):
 def test_the_adjoint_agrees_with_differences(tmp_path, body):
     source, adjoint = tmp_path / "f.c", tmp_path / "adjoint.c"
     heading = "#include <math.h>\n#define F(i) for (int i = 0; i < n; i++)\n"
+    heading += "static void square(int n, double *v) { for (; n--; v++) *v *= *v; }\n"
     source.write_text(f"{heading}void f(int n, double a[n][n], double b[n][n], double c[n][n]) {{\n{body}\n}}\n")
     hbltile("emit", source, f"n={N}", "--of", "c", "--wrt", "a,b,c", "-o", adjoint)
     start, direction, (seed, *_) = np.random.default_rng(0).uniform(-1, 1, (3, 3, N, N))

@@ -8,6 +8,8 @@
 #include "lang/print.h"
 #include "loopnest/region.h"
 
+enum { MAX_FRESH_WRITES = 8 };
+
 typedef struct {
     const scop *scop;
     const item_order *orders;
@@ -71,11 +73,13 @@ static int64_t fresh_entries(bounding *b, const c_statement *st, const storage *
     const scop *s = b->scop;
     int64_t writes = 0;
     isl_set *made = NULL;
-    for (const c_access *write = s->accesses; write < s->accesses + s->access_count; write++) {
+    int fresh = 0;
+    for (const c_access *write = s->accesses; write < s->accesses + s->access_count && writes < INT64_MAX; write++) {
         if (!write->writes || write->variable != of->variable || storage_of(b, write) != of || !is_fresh(s, write))
             continue;
         isl_set *runs = runs_before_use(b, write, st);
-        if (write->is_indirect) /* one run may stand for many writes, and none need be an element's first */
+        /* One run of an indirect write may stand for many. And so many fresh writes leave nothing of the bound. */
+        if (write->is_indirect || ++fresh > MAX_FRESH_WRITES)
             writes = INT64_MAX;
         made = joined(made, isl_set_apply(isl_set_copy(runs), map_in_storage(b, write)));
         writes = saturating_add(writes, set_count(s->arena, runs).high);
@@ -245,8 +249,8 @@ static bool add_statement(bounding *b, const c_statement *st, c_nest entry, c_fi
 bool c_add_bound_nests(const scop *s, const item_order *orders, const c_layout *layout, c_file_plan *plan,
                        hbltile_diag *diag)
 {
-    access_flow *flow = c_flow_of(s, 0, s->statement_count);
-    bounding b = {s, orders, flow, {.scop = s}};
+    access_flow *flow = s->item_count > 1 ? c_flow_of(s, 0, s->statement_count) : NULL;
+    bounding b = {s, orders, flow ? flow : orders->flow, {.scop = s}};
     bool added = true;
     for (int k = 0; k < s->statement_count && added; k++) {
         const c_nest entry = {.region = plan->region_count - 1,

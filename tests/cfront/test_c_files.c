@@ -277,15 +277,66 @@ Test(cli_c_files, run_allows_for_loops_that_magnify_rounding)
     shell_expect_words(shell_output("hbltile run f.c"), "the results agree");
 }
 
+Test(cli_c_files, a_stepped_pointer_and_a_countdown_are_a_product)
+{
+    expect_program("void f(int m, int n, const float *a, const float *x, float *y) {\n"
+                   "  rows: while (m--) {\n"
+                   "    float s = 0;\n"
+                   "    for (const float *p = x; p != x + n;) s += *a++ * *p++;\n"
+                   "    *y++ = s;\n"
+                   "  }\n"
+                   "}\n",
+                   "m=20 n=30", "y[pass] = a[pass,pass_2] * x[pass_2]");
+}
+
+Test(cli_c_files, time_levels_become_arrays_and_a_periodic_neighbour_two_statements)
+{
+    expect_program("void f(int n, double u[2][n]) {\n"
+                   "  for (int t = 0; t < 7; t++) for (int i = 0; i < n; i++)\n"
+                   "    u[(t + 1) % 2][i] = 0.5 * (u[t % 2][i] + u[t % 2][(i + 1) % n]);\n"
+                   "}\n",
+                   "n=900", "u_0[899] = 0.5 * (u_1[899] + u_1[0])");
+}
+
+Test(cli_c_files, a_sweep_in_place_is_skewed_into_tiles)
+{
+    shell_write_file("f.c",
+                     "void f(int n, double a[n][n]) {\n"
+                     "  for (int t = 0; t < 50; t++) for (int i = 1; i < n - 1; i++) for (int j = 1; j < n - 1; j++)\n"
+                     "    a[i][j] = (a[i - 1][j] + a[i][j - 1] + a[i][j + 1] + a[i + 1][j]) / 4;\n"
+                     "}\n");
+    shell_expect_words(shell_output("hbltile emit f.c n=300"), "#pragma omp parallel for schedule(dynamic)");
+    json_t *answer = shell_json("hbltile run f.c n=300 --threads 2 --json");
+    cr_expect_eq(json_number_value(json_at(answer, "error")), 0);
+}
+
+Test(cli_c_files, one_message_asks_for_all_sizes_and_a_survey_lists_all_loops)
+{
+    shell_output("mkdir -p build include && echo 'enum { WIDTH = 2 * HALF };' > include/w.h");
+    shell_write_file(
+        "build/compile_commands.json",
+        "[{\"directory\": \".\", \"file\": \"../f.c\", \"command\": \"cc -I ../include '-DHALF=(1 + 9)' -c ../f.c\"}]");
+    shell_write_file("f.c", "#include \"w.h\"\n"
+                            "static int depth = 0; int g(void);\n"
+                            "void f(int n, double *a) { int rows = n / 2; for (int i = 0; i < rows; i++) a[i] = 0;\n"
+                            "  g(); for (int i = 0; i < depth; i++) a[i] = 1; }\n"
+                            "void h(double *a) { for (int i = 0; i < WIDTH; i++) a[i] = 0; }\n"
+                            "void k(double *a) { for (int i = 0; i < WIDTH; i++) a[i] = g(); }\n");
+    shell_expect_refusal("hbltile bound f.c --function f", 1, "as in n=1000 depth=1000");
+    const char *list = shell_output("hbltile survey f.c --cache 64");
+    shell_expect_words(list, "f.c:3: these loops depend on 'n' and 'depth'");
+    shell_expect_words(list, "f.c:5: h, to line 5: moves at least 160 B");
+    shell_expect_words(list, "f.c:6: the loops around this stay as written");
+}
+
 Test(cli_c_files, what_is_outside_the_subset_is_named_with_its_line)
 {
 #define BODY(text) "double g(double);\nvoid f(int n, double *a, int *at) {\n" text "\n}\n"
-    expect_refusal(BODY("for (int i = 0; i < n; i++) a[at[i]] = 0;"),
-                   "f.c:3:31: error: this subscript of 'a' is not affine");
-    expect_refusal(BODY("for (int i = 0; i < n; i++) a[i * i] = 0;"), "not affine");
+    expect_refusal(BODY("for (int i = 0; i < n; i++) { *a = 0; a += i; }"),
+                   "f.c:3:32: error: 'a' decides a subscript or a limit, but it does not gain the same");
     expect_refusal(BODY("for (int i = 0; i < n; i++) a[i] = g(a[i]);"), "the call of 'g'");
     expect_refusal(BODY("for (int i = 0; i < n; i++) if (a[i] < 0) break;"), "`break`");
-    expect_refusal(BODY("for (int i = 0; i < at[0]; i++) a[i] = n;"), "limits of this loop");
+    expect_refusal(BODY("for (int i = 0; i < a[0]; i++) a[i] = n;"), "limits of this loop");
     expect_refusal(BODY("for (int i = 1; i < n; i *= 2) a[i] = 0;"), "add a constant");
     expect_refusal(BODY("for (unsigned i = n; i >= 0; i--) a[i] = 0;"), "wraps around");
     expect_refusal(BODY("for (int i = 0; i < n; i++) a[i] = 0"), "expected ';'");

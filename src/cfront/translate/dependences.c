@@ -1,6 +1,7 @@
 #include "cfront/translate/dependences.h"
 
 #include "cfront/translate/scratch.h"
+#include "loopnest/table.h"
 
 /* Two updates of a reduction may trade places, at the price of rounding. */
 static bool commute(const scop *s, const c_access *x, const c_access *y)
@@ -23,13 +24,17 @@ static void add_dependence(item_order *o, const c_access *from, const c_access *
         *ARENA_PUSH(o->scop->arena, o->dependences, o->count) = (dependence){from, to, levels};
 }
 
-/* `x` is not after `y` in the text. */
-static void compare(item_order *o, const c_access *x, const c_access *y)
+/* The loops that carry a meeting of two accesses, from the first to the second and back. */
+typedef struct {
+    loop_set forward, backward;
+    bool within_pass;
+} meeting;
+
+static meeting meeting_of(const c_access *x, const c_access *y, const c_statement *first, int common_depth)
 {
-    const c_statement *first = &o->scop->statements[x->statement], *second = &o->scop->statements[y->statement];
     isl_map *meets = isl_map_apply_range(isl_map_copy(x->map), isl_map_reverse(isl_map_copy(y->map)));
     loop_set forward = 0, backward = 0;
-    for (int l = 0; l < scop_common_depth(first, second); l++) {
+    for (int l = 0; l < common_depth; l++) {
         const bool descends = first->loops[l]->step == -1;
         if (has_points(isl_map_order_lt(isl_map_copy(meets), isl_dim_in, l, isl_dim_out, l)))
             *(descends ? &backward : &forward) |= LOOP_BIT(l);
@@ -37,20 +42,51 @@ static void compare(item_order *o, const c_access *x, const c_access *y)
             *(descends ? &forward : &backward) |= LOOP_BIT(l);
         meets = isl_map_equate(meets, isl_dim_in, l, isl_dim_out, l);
     }
-    const bool within_pass = has_points(meets) && first != second;
-    add_dependence(o, x, y, forward | (within_pass ? SAME_PASS : 0));
-    add_dependence(o, y, x, x == y ? 0 : backward);
+    return (meeting){forward, backward, has_points(meets)};
 }
 
+/* For each access from `first` to `end`, the first that has the same variable and the same map. */
+static int *kinds_of(const scop *s, int first, int end)
+{
+    int *kinds = ARENA_NEW(s->arena, int, s->access_count);
+    for (int k = first; k < end; k++) {
+        const c_access *x = &s->accesses[k];
+        int same = first;
+        while (same < k && (kinds[same] != same || s->accesses[same].variable != x->variable ||
+                            isl_map_plain_is_equal(s->accesses[same].map, x->map) != isl_bool_true))
+            same++;
+        kinds[k] = same;
+    }
+    return kinds;
+}
+
+/* Long lists of statements repeat a few accesses, so isl is asked once for each pair of those. */
 static void find_dependences(item_order *o)
 {
     const scop *s = o->scop;
-    for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
-        const bool is_own = x->statement >= o->item->first && x->statement < o->item->end;
-        for (const c_access *y = x; is_own && y < s->accesses + s->access_count && y->statement < o->item->end; y++)
-            if (x->variable == y->variable && (x->writes || y->writes))
-                compare(o, x, y);
-    }
+    if (o->item->first == o->item->end)
+        return;
+    const c_statement *last = &s->statements[o->item->end - 1];
+    const int start = s->statements[o->item->first].first_access, end = last->first_access + last->access_count;
+    const int *kinds = kinds_of(s, start, end);
+    table known = {.arena = s->arena};
+    for (const c_access *x = s->accesses + start; x < s->accesses + end; x++)
+        for (const c_access *y = x; y < s->accesses + end; y++) {
+            if (x->variable != y->variable || (!x->writes && !y->writes))
+                continue;
+            const c_statement *first = &s->statements[x->statement], *second = &s->statements[y->statement];
+            int key[] = {kinds[x - s->accesses], kinds[y - s->accesses], scop_common_depth(first, second), 0};
+            for (int l = 0; l < key[2]; l++)
+                key[3] |= (first->loops[l]->step == -1) << l;
+            void **slot = table_slot(&known, key, sizeof key);
+            if (!*slot) {
+                const meeting found = meeting_of(x, y, first, key[2]);
+                *slot = ARENA_COPY(s->arena, &found, 1);
+            }
+            const meeting *m = *slot;
+            add_dependence(o, x, y, m->forward | (m->within_pass && first != second ? SAME_PASS : 0));
+            add_dependence(o, y, x, x == y ? 0 : m->backward);
+        }
 }
 
 item_order *c_orders_of(const scop *s)

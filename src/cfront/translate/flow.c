@@ -8,10 +8,14 @@
 #include <limits.h>
 #include <stdlib.h>
 
+enum { MAX_COVERS_TRIED = 4 };
+
 typedef struct {
     const scop *scop;
     access_flow *flow;
-    int first, end; /* accesses */
+    int first, end;    /* accesses */
+    interval *readers; /* of each write, as places among the accesses */
+    isl_map **times;   /* of each write of the variable at hand */
 } analysis;
 
 static int time_length(const scop *s)
@@ -138,33 +142,102 @@ static void take_each(isl_union_map *maps, isl_stat (*take)(isl_map *map, void *
     isl_union_map_free(maps);
 }
 
+/* Those of its statement, and of the others that share more than `depth` loops with that. */
+static interval accesses_with(const scop *s, const c_access *x, int depth)
+{
+    const c_statement *st = &s->statements[x->statement], *first = st, *last = st;
+    while (first > s->statements && scop_common_depth(first - 1, st) > depth)
+        first--;
+    while (last + 1 < s->statements + s->statement_count && scop_common_depth(last + 1, st) > depth)
+        last++;
+    return (interval){first->first_access, last->first_access + last->access_count - 1};
+}
+
+static isl_map *elements_of_pass(const c_access *x, int depth)
+{
+    return isl_map_project_out(isl_map_copy(x->map), isl_dim_in, depth, isl_map_dim(x->map, isl_dim_in) - depth);
+}
+
+/* The accesses that may read what this write leaves. If a later write replaces all of that within one pass of the loops
+ * around both, those are only the ones between the two. That keeps the analysis of a long list of statements linear. */
+static interval readers_of(const analysis *an, const c_access *write)
+{
+    const scop *s = an->scop;
+    int tries = 0;
+    for (const c_access *later = write + 1; later < s->accesses + an->end && tries < MAX_COVERS_TRIED; later++) {
+        if (later->variable != write->variable || !later->writes || !later->is_certain)
+            continue;
+        tries++;
+        const int depth = scop_common_depth(&s->statements[write->statement], &s->statements[later->statement]);
+        isl_map *own = elements_of_pass(write, depth), *other = elements_of_pass(later, depth);
+        const bool is_covered = isl_map_is_subset(own, other) == isl_bool_true;
+        isl_map_free(own);
+        isl_map_free(other);
+        if (is_covered)
+            return (interval){accesses_with(s, write, depth).low, accesses_with(s, later, depth).high};
+    }
+    return (interval){0, INT_MAX};
+}
+
+/* Takes the read's map and its time. */
+static void analyse_read(analysis *an, const c_variable *v, int read, isl_map *map, isl_map *time)
+{
+    const scop *s = an->scop;
+    isl_union_map *times = isl_union_map_from_map(tagged(s, time, read));
+    isl_union_map *sure = isl_union_map_empty_ctx(s->isl), *unsure = isl_union_map_empty_ctx(s->isl);
+    for (int k = an->first; k < an->end; k++) {
+        const c_access *x = &s->accesses[k];
+        if (x->variable != v || !x->writes || read < an->readers[k].low || read > an->readers[k].high)
+            continue;
+        isl_union_map **kind = x->is_certain ? &sure : &unsure;
+        *kind = isl_union_map_add_map(*kind, tagged(s, isl_map_copy(x->map), k));
+        times = isl_union_map_add_map(times, tagged(s, isl_map_copy(an->times[k]), k));
+    }
+    isl_union_access_info *problem = isl_union_access_info_from_sink(isl_union_map_from_map(tagged(s, map, read)));
+    problem = isl_union_access_info_set_may_source(isl_union_access_info_set_must_source(problem, sure), unsure);
+    isl_union_flow *found = isl_union_access_info_compute_flow(isl_union_access_info_set_schedule_map(problem, times));
+    take_each(isl_union_flow_get_may_dependence(found), take_dependence, an);
+    if (read == an->end) {
+        take_each(isl_union_flow_get_must_dependence(found), take_last_value, an);
+    } else {
+        take_each(isl_union_flow_get_may_no_source(found), take_maybe_fed, an);
+        take_each(isl_union_flow_get_must_no_source(found), take_surely_fed, an);
+    }
+    isl_union_flow_free(found);
+}
+
 /* One more read, of every element after all else, finds the last values. */
 static void analyse_variable(analysis *an, const c_variable *v)
 {
     const scop *s = an->scop;
-    isl_map *every = isl_map_identity(isl_space_alloc(s->isl, 0, v->rank, v->rank));
+    bool is_written = false;
+    for (int k = an->first; k < an->end; k++)
+        if (s->accesses[k].variable == v && s->accesses[k].writes) {
+            an->readers[k] = readers_of(an, &s->accesses[k]);
+            an->times[k] = c_time_of(s, &s->accesses[k]);
+            is_written = true;
+        }
+
+    for (int k = an->first; k < an->end; k++) {
+        const c_access *x = &s->accesses[k];
+        if (x->variable != v || x->writes)
+            continue;
+        if (is_written) {
+            analyse_read(an, v, k, isl_map_copy(x->map), c_time_of(s, x));
+            continue;
+        }
+        an->flow[k].may_be_fed = isl_map_is_empty(x->map) != isl_bool_true;
+        an->flow[k].fed = isl_set_union(an->flow[k].fed, isl_map_range(isl_map_copy(x->map)));
+    }
+    if (!is_written)
+        return;
+
     isl_map *after = isl_map_universe(isl_space_alloc(s->isl, 0, v->rank, time_length(s)));
     for (int place = 0; place < time_length(s); place++)
         after = isl_map_fix_si(after, isl_dim_out, place, INT_MAX);
-    isl_union_map *reads = isl_union_map_from_map(tagged(s, every, an->end));
-    isl_union_map *times = isl_union_map_from_map(tagged(s, after, an->end));
-    isl_union_map *sure = isl_union_map_empty_ctx(s->isl), *unsure = isl_union_map_empty_ctx(s->isl);
-    for (int k = an->first; k < an->end; k++) {
-        const c_access *x = &s->accesses[k];
-        if (x->variable != v)
-            continue;
-        isl_union_map **kind = !x->writes ? &reads : x->is_certain ? &sure : &unsure;
-        *kind = isl_union_map_add_map(*kind, tagged(s, isl_map_copy(x->map), k));
-        times = isl_union_map_add_map(times, tagged(s, c_time_of(s, x), k));
-    }
-    isl_union_access_info *problem = isl_union_access_info_from_sink(reads);
-    problem = isl_union_access_info_set_may_source(isl_union_access_info_set_must_source(problem, sure), unsure);
-    isl_union_flow *found = isl_union_access_info_compute_flow(isl_union_access_info_set_schedule_map(problem, times));
-    take_each(isl_union_flow_get_may_dependence(found), take_dependence, an);
-    take_each(isl_union_flow_get_must_dependence(found), take_last_value, an);
-    take_each(isl_union_flow_get_may_no_source(found), take_maybe_fed, an);
-    take_each(isl_union_flow_get_must_no_source(found), take_surely_fed, an);
-    isl_union_flow_free(found);
+    analyse_read(an, v, an->end, isl_map_identity(isl_space_alloc(s->isl, 0, v->rank, v->rank)), after);
+    for (int k = an->first; k < an->end; k++)
+        an->times[k] = isl_map_free(an->times[k]);
 }
 
 static access_flow before_analysis(const scop *s, int access)
@@ -179,7 +252,9 @@ static access_flow before_analysis(const scop *s, int access)
 
 access_flow *c_flow_of(const scop *s, int first, int end)
 {
-    analysis an = {s, ARENA_NEW(s->arena, access_flow, s->access_count), 0, 0};
+    analysis an = {
+        s, ARENA_NEW(s->arena, access_flow, s->access_count), 0,
+        0, ARENA_NEW(s->arena, interval, s->access_count),    ARENA_NEW(s->arena, isl_map *, s->access_count)};
     if (first < end) {
         an.first = s->statements[first].first_access;
         an.end = s->statements[end - 1].first_access + s->statements[end - 1].access_count;
