@@ -7,6 +7,7 @@ HEADING = f"""#include <math.h>
 #include <stddef.h>
 struct body {{ double x; float mass; int kind; double v[2]; }};
 double table[64], gain = 0.5;
+int tally[64];
 static double sample(const double *x, int n, int at) {{ at -= 1; if (at < 0 || at >= n) return 0; return x[at]; }}
 static void scale(int n, double *x, double by) {{ if (n < 3) return; while (n--) *x++ *= by; }}
 static double dot(int n, const double *x, const double *y)
@@ -88,6 +89,8 @@ class Habits:
             f"{{ double e; order({x}, b[{i}], &e); {other} }}",
             f"scale({self.pick('n', i)}, c + {indices[0]} * m, 0.75);",
             f"push({self.pick(f's + {i}', f'&s[{indices[0]}]')}, {x});",
+            self.pick(f"tally[{i}] += k[{indices[0]}] * k[{i}] - n;", f"if (k[{i}] > tally[40]) tally[40] = k[{i}];"),
+            f"{{ int t = k[{i}] * 3; tally[{i} + 16] = t > 9 ? t : -t; }}",
             f"for (int z = k[{i}]; z < 9; z++) {y} += b[z];",
             f"if ({x} > 0) for (int z = 0; z < n; z++) c[{i} * m + z] += b[z];",
             self.pick("tap += 2;", "p += m;", "q++;", f"tap = {i} + 3;", f"if ({i} > 2) tap++;", "p = a + 1;"),

@@ -30,13 +30,15 @@ def outcome(library, name, n, m, overlaps):
         bodies[field] = rng.uniform(-1, 1, bodies[field].shape) * (9 if field == "kind" else 1)
     table = np.ctypeslib.as_array((ctypes.c_double * 64).in_dll(library, "table"))
     table[:] = rng.uniform(-1, 1, 64)
+    tally = np.ctypeslib.as_array((ctypes.c_int * 64).in_dll(library, "tally"))
+    tally[:] = 1
     reads, writes = tables(g, False), tables(h, overlaps)
 
     routine = library[name]
     routine.restype = ctypes.c_double
     arrays = [c[3:] if overlaps else a, b, c, k, cells, bodies, u, reads[0], writes[0]]
     last = routine(n, m, *(ctypes.c_void_p(x.ctypes.data) for x in arrays))
-    return np.concatenate([[last], memory.ravel(), table, *(bodies[field].ravel() for field in BODY.names)])
+    return np.concatenate([[last], memory.ravel(), table, tally, *(bodies[field].ravel() for field in BODY.names)])
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

@@ -100,10 +100,7 @@ void c_add_harness(const scop *s, const c_layout *layout, const bindings *given,
         text_close(&tuned);
     }
     write_items(&p, done, s->item_count);
-    for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
-        region->follows_data |= x->is_indirect;
-    for (int k = 0; k < s->statement_count; k++)
-        region->follows_data |= c_node_has_loop(s->statements[k].node);
+    region->follows_data = scop_follows_data(s);
     region->original = arena_format(a, "%s%s%s", text_string(&start), text_string(&original), text_string(&ending));
     if (layout->span_count)
         region->tuned = arena_format(a, "%s%s%s", text_string(&start), text_string(&tuned), text_string(&ending));

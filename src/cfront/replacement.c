@@ -35,7 +35,9 @@ static const char *argument(const c_printer *p, const c_piece *piece, c_argument
         text_line(p->out, "float hbl_nans;");
         return "&hbl_nans";
     }
-    const char *name = c_print_variable(p, own), *type = given.type == DTYPE_F32 ? "float" : "double";
+    const char *name = c_print_variable(p, own), *type = given.type == DTYPE_I32   ? "int"
+                                                         : given.type == DTYPE_F32 ? "float"
+                                                                                   : "double";
     if (own->symbol->type.has_row_pointers) {
         text_line(p->out, "%s *hbl_own_%s = (%s *)hbl_gather(%s);", type, own->name, type, c_rows_of(p, own));
         text_add(&around->failures, "!hbl_own_%s || ", own->name);

@@ -150,6 +150,15 @@ static const char *renamed(arena *a, const char *code, const char *number)
     return text_string(&out);
 }
 
+/* For the start of the file, where no header has been read. */
+static const char *without_typedefs(arena *a, const char *parameters)
+{
+    const char *at = strstr(parameters, "int32_t");
+    return at ? arena_format(a, "%.*s__INT32_TYPE__%s", (int)(at - parameters), parameters,
+                             without_typedefs(a, at + strlen("int32_t")))
+              : parameters;
+}
+
 const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routines)
 {
     if (!file->edit_count)
@@ -164,7 +173,7 @@ const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routin
     text_add(&out, "%s", renamed(a, file->macro_prelude, number));
     for (const c_routine *r = file->routines; r < file->routines + file->routine_count; r++)
         text_add(&out, "static __attribute__((unused)) int %s(%s);\n", renamed(a, r->name, number),
-                 emit_parameters(a, r->program, false));
+                 without_typedefs(a, emit_parameters(a, r->program, false)));
     for (int k = 0; k < file->generic_count; k++)
         text_add(&out, "static __attribute__((unused)) int %s(const long long *, void *const *);\n",
                  renamed(a, file->generics[k].name, number));

@@ -298,6 +298,19 @@ Test(cli_c_files, time_levels_become_arrays_and_a_periodic_neighbour_two_stateme
                    "n=900", "u_0[899] = 0.5 * (u_1[899] + u_1[0])");
 }
 
+Test(cli_c_files, a_stencil_on_ints_is_a_kernel)
+{
+    expect_program("void f(int n, int *x, int *w, int *y, int *most) {\n"
+                   "  for (int i = 0; i < n; i++) {\n"
+                   "    int sum = 0;\n"
+                   "    for (int k = 0; k < 3; k++) { int term = w[k] * x[i + k]; sum += term; }\n"
+                   "    y[i] = sum;\n"
+                   "    if (x[i] > *most) *most = x[i];\n"
+                   "  }\n"
+                   "}\n",
+                   "n=100", "y[i] = w[k] * x[i+k]");
+}
+
 Test(cli_c_files, a_sweep_in_place_is_skewed_into_tiles)
 {
     shell_write_file("f.c",

@@ -164,6 +164,8 @@ bool c_node_has_assignment(const c_node *n);
 bool c_node_has_loop(const c_node *n);
 /* Whether it is made of integer variables and numbers alone. */
 bool c_node_has_only_integers(const c_node *n);
+/* Whether all the values that it computes, subscripts apart, are signed integers. */
+bool c_node_is_of_ints(const c_node *n);
 /* The variable that a node assigns or initialises as a whole. */
 const c_symbol *c_node_assigned(const c_node *n);
 /* The variable that a `for` starts by setting. */

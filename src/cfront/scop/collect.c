@@ -153,6 +153,15 @@ static bool simplify_subscripts(const collector *c, c_place at, const c_node **p
     return !c->strip || !c->strip->loop;
 }
 
+/* The loops may be cut for the subscripts under a test, but the domain should not keep the quotients that they lose. */
+static void simplify_test(c_place at, const c_node *n)
+{
+    const bool runs = isl_set_is_empty(at.where) == isl_bool_false;
+    const c_node *simpler = n->children[0];
+    for (int k = 0; runs && simpler && k < MAX_SIMPLIFICATIONS; k++)
+        simpler = c_simpler_subscripts(at, n->children[0] = simpler, false, NULL);
+}
+
 static bool collect(const collector *c, c_place at, const c_node **place)
 {
     if (c_node_has_loop(*place))
@@ -171,6 +180,8 @@ static bool collect(const collector *c, c_place at, const c_node **place)
                 return false;
         return true;
     }
+    if (n->kind == C_IF)
+        simplify_test(at, n);
     isl_set *holds = n->kind == C_IF ? c_condition(at, n->children[0]) : NULL;
     if (!holds && n->kind == C_IF && c_node_has_loop(n) && !at.loop)
         return C_UNSUPPORTED(c->diag, n,

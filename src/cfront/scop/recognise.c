@@ -95,15 +95,15 @@ static const c_node *extreme(recogniser *r, const c_node *n)
     if (!in_order &&
         !(c_node_equal(test->children[0], n->children[2]) && c_node_equal(test->children[1], n->children[1])))
         return NULL;
-    const bool keeps = take_target(r, n->children[2]);
+    const bool keeps = take_target(r, n->children[2]), is_real = n->type.kind == C_TYPE_REAL;
     if (!keeps && !take_target(r, n->children[1]))
         return NULL;
     other_operand(r, test);
     const bool is_max = (*test->text == '>') == in_order;
     r->statement->reduce = is_max ? REDUCE_MAX : REDUCE_MIN;
-    r->statement->nan_rule = keeps ? C_KEEPS_NAN : C_REPLACES_ANY_NAN;
+    r->statement->nan_rule = keeps || !is_real ? C_KEEPS_NAN : C_REPLACES_ANY_NAN;
     const c_node *x = n->children[keeps ? 1 : 2];
-    return keeps ? c_node_make(r->scop->arena, n, C_CALL, is_max ? "fmax" : "fmin", x, NULL, NULL) : x;
+    return keeps && is_real ? c_node_make(r->scop->arena, n, C_CALL, is_max ? "fmax" : "fmin", x, NULL, NULL) : x;
 }
 
 static const c_node *term_of(recogniser *r, const c_node *n)
@@ -127,7 +127,7 @@ void scop_recognise(scop *s, c_statement *st)
 {
     st->value = value_of(s->arena, st->node, &st->target);
     st->target = st->value ? st->target : NULL;
-    if (!st->value || st->target->type.kind != C_TYPE_REAL)
+    if (!st->value || (st->target->type.kind != C_TYPE_REAL && !c_node_is_of_ints(st->node)))
         return;
     recogniser r = {s, st, 0, NULL};
     st->term = term_of(&r, st->value);

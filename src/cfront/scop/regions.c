@@ -1,9 +1,19 @@
 #include "cfront/scop/regions.h"
 
+#include "hbl/program/frame.h"
+
 #include <isl/options.h>
 #include <string.h>
 
 enum { MAX_ISL_OPERATIONS = 60000000 };
+/* Fewer do not repay a call of kernels. */
+enum { MIN_POINTS = 2048 };
+
+/* What a try at reading some statements showed. */
+typedef struct {
+    c_missing lacking;
+    bool follows_data, steps; /* the latter: it moves a counter or a pointer on from its value before */
+} trial;
 
 typedef struct {
     arena *arena;
@@ -12,7 +22,7 @@ typedef struct {
     scop_list *list;
     hbltile_diag *diag;
     bool fast_math, keeps_arrays;
-    c_missing *lacking; /* of the last try */
+    trial *last;
     c_missing *missing; /* of the function's own loops, and of those that it calls */
 } finder;
 
@@ -44,7 +54,9 @@ static bool try_scop(const finder *f, stretch run, bool keeps, hbltile_diag *dia
         isl_ctx_reset_error(f->list->isl);
         read = C_UNSUPPORTED(diag, run.items[0], "the loops are too many or too intricate to analyse at once");
     }
-    *f->lacking = found.scop.missing;
+    *f->last = (trial){found.scop.missing, read && scop_follows_data(&found.scop), false};
+    for (int k = 0; read && k < found.scop.function->symbol_count; k++)
+        f->last->steps |= found.scop.variables[k].is_stepped;
     if (read && keeps)
         *ARENA_PUSH(f->arena, f->list->scops, f->list->count) = found;
     else
@@ -102,23 +114,61 @@ static bool search_inside(const finder *f, const c_node *n)
     return true;
 }
 
+static bool has_plain_work(const scop *s)
+{
+    double points = 0;
+    for (int k = 0; k < s->statement_count; k++)
+        points += set_size(s->arena, s->statements[k].domain);
+    return points >= MIN_POINTS && !scop_follows_data(s);
+}
+
+/* A loop that follows data is a scop of its own, unless that would cost the loops inside it their kernels. */
+static bool add_alone(const finder *f, stretch own)
+{
+    scop_list *list = f->list;
+    const scop_list before = *list;
+    finder inside = *f;
+    inside.missing = (c_missing[]){{.count = 0}, {.count = 0}};
+    bool has_better = false;
+    const bool searched = f->last->follows_data && search_inside(&inside, own.items[0]);
+    for (int k = before.count; searched && k < list->count; k++)
+        has_better |= has_plain_work(&list->scops[k].scop);
+    if (has_better) {
+        diag_set(f->diag, HBLTILE_UNSUPPORTED, own.items[0]->at, "a subscript or a limit in this loop is not affine");
+        add_note(f, f->diag);
+        return true;
+    }
+
+    while (list->count > before.count)
+        scop_release(&list->scops[--list->count].scop);
+    list->note_count = before.note_count;
+    return add_run(f, own);
+}
+
 static bool search(const finder *f, stretch all, bool is_asked_for)
 {
     int first = 0;
     for (int k = 0; k < all.count; k++) {
         const c_node *n = all.items[k];
         const bool separates = sets_size(n), loops = c_node_has_loop(n);
-        if (!separates && try_scop(f, part_of(all, k, k + 1), false, f->diag))
+        const bool is_scop = !separates && try_scop(f, part_of(all, k, k + 1), false, f->diag);
+        if (is_scop && !f->last->follows_data && !f->last->steps)
             continue;
-        const bool lacks_sizes = !separates && f->lacking->count, is_refused = !separates && !lacks_sizes;
-        for (int m = 0; lacks_sizes && (is_asked_for || loops) && m < f->lacking->count; m++)
-            c_missing_add(f->arena, &f->missing[n->is_inlined && !is_asked_for], f->lacking->at,
-                          f->lacking->symbols[m]);
+
+        const trial last = separates ? (trial){.steps = false} : *f->last;
+        const bool is_refused = !separates && !is_scop && !last.lacking.count;
+        for (int m = 0; (is_asked_for || loops) && m < last.lacking.count; m++)
+            c_missing_add(f->arena, &f->missing[n->is_inlined && !is_asked_for], last.lacking.at,
+                          last.lacking.symbols[m]);
         if (is_refused && (is_asked_for || (loops && !n->is_inlined && f->diag->status != HBLTILE_UNSUPPORTED)))
             return false;
-        if (!separates && loops && (is_refused || n->is_inlined))
+        if (loops && (is_refused || (last.lacking.count && n->is_inlined)))
             add_note(f, f->diag);
-        if (!add_run(f, part_of(all, first, k)) || (loops && !lacks_sizes && !search_inside(f, n)))
+
+        if (!add_run(f, part_of(all, first, k)))
+            return false;
+        *f->last = last;
+        if (is_scop ? !add_alone(f, part_of(all, k, k + 1)) : loops && !last.lacking.count && !search_inside(f, n))
             return false;
         first = k + 1;
     }
@@ -177,7 +227,7 @@ bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, bool keep
     bool found = check_names(tree, given, diag);
     c_missing missing[2] = {{.count = 0}, {.count = 0}};
     for (const c_function *each = tree->functions; found && each < tree->functions + tree->function_count; each++) {
-        const finder f = {a, each, given, list, diag, tree->fast_math, keeps_arrays, &(c_missing){.count = 0}, missing};
+        const finder f = {a, each, given, list, diag, tree->fast_math, keeps_arrays, &(trial){.steps = false}, missing};
         found = each->scop_count || search_inside(&f, each->body);
         for (int k = 0; found && k < each->scop_count; k++)
             found = search_between_pragmas(&f, each->body, &each->scops[k]);

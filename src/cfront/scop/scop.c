@@ -161,6 +161,16 @@ const c_variable *scop_variable_named(const scop *s, const char *name)
     return NULL;
 }
 
+bool scop_follows_data(const scop *s)
+{
+    bool follows = false;
+    for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
+        follows |= x->is_indirect;
+    for (int k = 0; k < s->statement_count; k++)
+        follows |= c_node_has_loop(s->statements[k].node);
+    return follows;
+}
+
 int scop_common_depth(const c_statement *first, const c_statement *second)
 {
     int depth = 0;
@@ -191,7 +201,12 @@ void c_access_set_map(const scop *s, c_access *x)
         x->map = isl_map_flat_range_product(x->map, isl_map_from_aff(c_form_to_isl(s, depth, &x->subscripts[axis])));
 }
 
-/* Integers only ever go to analyses, or as scalars to be converted, so one of 8 bytes can pass for a double. */
+bool scop_has_kernel_integers(const scop *s, const c_type *type)
+{
+    return !s->symbols && strcmp(type->element, c_int_type.element) == 0;
+}
+
+/* An integer of 8 bytes only ever goes to analyses, or as a scalar to be converted, so it can pass for a double. */
 dtype scop_dtype(const c_variable *v)
 {
     const c_type *t = &v->symbol->type;

@@ -162,6 +162,8 @@ bool scop_take_as_data(scop *s, const c_variable *v);
 void c_missing_add(arena *a, c_missing *missing, position at, const c_symbol *symbol);
 /* Asks for them all. */
 bool c_missing_refuse(arena *a, const c_missing *missing, hbltile_diag *diag);
+/* Whether it has an indirect subscript, or a loop whose limits are data. */
+bool scop_follows_data(const scop *s);
 /* The loops around both statements. */
 int scop_common_depth(const c_statement *first, const c_statement *second);
 /* The statement's access by this node; NULL if it has none. */
@@ -171,6 +173,9 @@ const c_access *scop_sum_of(const scop *s, const c_statement *st);
 /* Makes the map anew from the subscripts. */
 void c_access_set_map(const scop *s, c_access *x);
 dtype scop_dtype(const c_variable *v);
+/* Whether kernels take integers of this type as they are. C's arithmetic on `int` may not overflow, so theirs agrees.
+ */
+bool scop_has_kernel_integers(const scop *s, const c_type *type);
 
 /* The steps of scop_read, in order. */
 void scop_find_liveness(scop *s);

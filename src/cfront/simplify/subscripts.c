@@ -84,18 +84,28 @@ static const c_node *node_of_form(c_place at, const c_node *like, const affine *
     return left ? NULL : c_node_converted(a, sum, &like->type);
 }
 
-static const c_node *without_casts(const c_node *n)
+static bool never_falls(const c_node *n, const c_symbol *index)
 {
-    return n->kind == C_CAST ? without_casts(n->children[0]) : n;
+    if (n->kind == C_NAME || !c_node_mentions(n, index))
+        return true;
+    const bool scales = c_is(n, C_BINARY, "*") && n->children[0]->kind == C_NUMBER && n->children[0]->integer > 0;
+    return (n->kind == C_CAST || scales || c_is(n, C_BINARY, "+")) && never_falls(n->children[0], index) &&
+           never_falls(n->children[n->count - 1], index);
+}
+
+/* Whether the test, once it fails, fails for every greater index. */
+static bool stays_false(const c_node *test, const c_symbol *index)
+{
+    if (c_is(test, C_BINARY, "&&"))
+        return stays_false(test->children[0], index) && stays_false(test->children[1], index);
+    return c_node_compares(test) && *test->text == '<' && never_falls(test->children[0], index) &&
+           !c_node_mentions(test->children[1], index);
 }
 
 static bool can_strip(const c_loop *own)
 {
-    const c_node *test = own->node->children[1];
-    const c_symbol *index = own->iterator->symbol;
-    return own->step == 1 && (!own->iterator->is_live || own->iterator->is_inner) && c_node_compares(test) &&
-           *test->text == '<' && without_casts(test->children[0])->symbol == index &&
-           !c_node_mentions(test->children[1], index);
+    return own->step == 1 && (!own->iterator->is_live || own->iterator->is_inner) &&
+           stays_false(own->node->children[1], own->iterator->symbol);
 }
 
 static const c_node *without_division(const cutter *c, const c_node *n)
@@ -156,8 +166,12 @@ static const c_node *simpler_in(const cutter *c, const c_node *n, bool is_offset
     for (int k = 0; k < n->count && !made && !(c->wanted && c->wanted->loop); k++)
         made = simpler_in(c, n->children[k],
                           is_offset || ((n->kind == C_SUBSCRIPT || n->type.rank) && !n->children[k]->type.rank));
-    if (made || !is_index || (c->wanted && c->wanted->loop))
+    if (made || (c->wanted && c->wanted->loop))
         return made;
+    if (!is_index) /* outside a subscript, it is not worth a cut */
+        return divides(n) && c_node_has_only_integers(n) && has_counter(c->at.scop, n->children[0])
+                   ? without_division(&(cutter){c->at, c->whole, false, NULL}, n)
+                   : NULL;
     if (c_node_compares(n) && has_counter(c->at.scop, n) && c_node_has_only_integers(n)) { /* as in `i - (i > 0)` */
         const c_node *choice =
             c_node_make(c->at.scop->arena, n, C_CONDITIONAL, "", n, c_node_number(c->at.scop->arena, n, 1),
@@ -199,7 +213,7 @@ static const c_node *unrolled(const scop *s, c_strip strip, const c_node *high, 
     arena *a = s->arena;
     const c_node *n = strip.loop, *test = n->children[1];
     int64_t start, end;
-    if (strip.base > MAX_TIME_LEVELS || !c_node_has_loop(n->children[3]) ||
+    if (strip.base > MAX_TIME_LEVELS || test->children[0]->kind != C_NAME || !c_node_has_loop(n->children[3]) ||
         moves_with(n->children[3], c_node_iterator(n), false) ||
         !c_index_constant(s, n->children[0]->children[1], &start) || !c_index_constant(s, test->children[1], &end) ||
         start < 0 || end < start || end >= INT32_MAX)

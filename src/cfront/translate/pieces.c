@@ -238,7 +238,7 @@ static bool can_be_replaced(const planner *p)
             continue;
         diag_set(ARENA_PUSH(s->arena, p->layout->notes, p->layout->note_count), HBLTILE_UNSUPPORTED, x->node->at,
                  "these loops get no kernels: a subscript of '%s' is not affine, so how far they reach is unknown",
-                 x->variable->symbol->spelling);
+                 x->variable->symbol->layout_test ? x->variable->name : x->variable->symbol->spelling);
         return false;
     }
     return item->written->kind != C_DECLARATIONS; /* braces around it would hide its names */

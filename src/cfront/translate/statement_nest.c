@@ -76,8 +76,9 @@ static const expr *read(builder b, const c_node *n)
     x = x ? x : scop_access(s, b.statement, n, true);
     if (!x || !x->subscripts)
         return give_up(b, "a subscript needs a division or a choice");
-    if (x->variable->symbol->type.kind == C_TYPE_INTEGER && (x->variable->rank || x->variable->is_written))
-        return give_up(b, "it reads integers, and kernels compute in float and double");
+    if (x->variable->symbol->type.kind == C_TYPE_INTEGER && (x->variable->rank || x->variable->is_written) &&
+        !scop_has_kernel_integers(s, &x->variable->symbol->type))
+        return give_up(b, "it reads integers of a type that kernels lack");
     const storage *of = c_storage_of(b.table, b.order, x);
     if (b.table->for_running && of->scratch && of->scratch->inlined) {
         b.statement = of->scratch->inlined;
@@ -274,8 +275,9 @@ const char *c_nest_fill(storage_table *table, const item_order *o, const c_state
     arena *a = table->scop->arena;
     if (!st->value)
         return "it is not one assignment";
-    if (st->target->type.kind != C_TYPE_REAL)
-        return "it assigns integers, and kernels compute in float and double";
+    const bool is_integer = st->target->type.kind != C_TYPE_REAL;
+    if (is_integer && (!scop_has_kernel_integers(table->scop, &st->target->type) || !c_node_is_of_ints(st->node)))
+        return "it assigns integers, and not by arithmetic on `int` alone";
     const c_access *write = scop_access(table->scop, st, st->target, true);
     if (!write->subscripts)
         return "a subscript needs a division or a choice";
@@ -294,8 +296,8 @@ const char *c_nest_fill(storage_table *table, const item_order *o, const c_state
     const builder b = {a, table, o, st, f, &(int){0}, &obstacle};
     const expr *body = convert(b, made->accumulates ? st->term : st->value);
     const bool keeps_digits = table->scop->fast_math && made->accumulates && of->array.type == DTYPE_F64;
-    made->body =
-        table->for_running && !keeps_digits ? c_body_in_one_type(a, made, body) : c_without_conversions(a, body);
+    made->body = table->for_running && !keeps_digits && !is_integer ? c_body_in_one_type(a, made, body)
+                                                                    : c_without_conversions(a, body);
     return obstacle;
 }
 

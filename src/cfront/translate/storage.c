@@ -13,7 +13,8 @@ static const storage *storage_for(storage_table *table, const c_variable *v, con
     *made = (storage){.variable = v, .scratch = own, .is_flat = table->for_running && v->is_ragged && !own};
     made->array =
         (array){.name = own ? own->name : v->name, .shape = shape, .type = scop_dtype(v), .padded = v->is_padded};
-    if (table->for_running && v->symbol->type.kind == C_TYPE_INTEGER)
+    if (table->for_running && v->symbol->type.kind == C_TYPE_INTEGER &&
+        !scop_has_kernel_integers(table->scop, &v->symbol->type))
         made->array.type = DTYPE_F64;
     if (own)
         made->expanded =
