@@ -38,7 +38,7 @@ def test_the_adjoint_agrees_with_differences(tmp_path, body):
     heading = "#include <math.h>\n#define F(i) for (int i = 0; i < n; i++)\n"
     heading += "static void square(int n, double *v) { for (; n--; v++) *v *= *v; }\n"
     source.write_text(f"{heading}void f(int n, double a[n][n], double b[n][n], double c[n][n]) {{\n{body}\n}}\n")
-    hbltile("emit", source, f"n={N}", "--of", "c", "--wrt", "a,b,c", "-o", adjoint)
+    hbltile("emit", source, f"n={N}", "--function", "f", "--of", "c", "--wrt", "a,b,c", "-o", adjoint)
     start, direction, (seed, *_) = np.random.default_rng(0).uniform(-1, 1, (3, 3, N, N))
 
     def weighted_result(arrays):

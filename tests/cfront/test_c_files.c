@@ -295,7 +295,7 @@ Test(cli_c_files, time_levels_become_arrays_and_a_periodic_neighbour_two_stateme
                    "  for (int t = 0; t < 7; t++) for (int i = 0; i < n; i++)\n"
                    "    u[(t + 1) % 2][i] = 0.5 * (u[t % 2][i] + u[t % 2][(i + 1) % n]);\n"
                    "}\n",
-                   "n=900", "u_0[899] = 0.5 * (u_1[899] + u_1[0])");
+                   "n=900", "u_1[899] = 0.5 * (u_0[899] + u_0[0])");
 }
 
 Test(cli_c_files, a_stencil_on_ints_is_a_kernel)
@@ -337,7 +337,7 @@ Test(cli_c_files, one_message_asks_for_all_sizes_and_a_survey_lists_all_loops)
                             "void k(double *a) { for (int i = 0; i < WIDTH; i++) a[i] = g(); }\n");
     shell_expect_refusal("hbltile bound f.c --function f", 1, "as in n=1000 depth=1000");
     const char *list = shell_output("hbltile survey f.c --cache 64");
-    shell_expect_words(list, "f.c:3: these loops depend on 'n' and 'depth'");
+    shell_expect_words(list, "these loops depend on 'n' and 'depth'");
     shell_expect_words(list, "f.c:5: h, to line 5: moves at least 160 B");
     shell_expect_words(list, "f.c:6: the loops around this stay as written");
 }

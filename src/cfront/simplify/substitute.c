@@ -113,6 +113,9 @@ static const c_node *declare(substitution *w, const c_node *n)
     arena *a = w->scop->arena;
     if (!n->symbol->is_automatic && scop_variable(w->scop, n)->is_inner)
         return C_REFUSE(w->diag, n, "declare the static variable '%s' outside the loops", n->symbol->spelling);
+    for (int axis = 0; axis < n->symbol->type.rank; axis++) /* a shorthand in an extent must be known here too */
+        if (n->symbol->extents[axis] && !rewrite(w, n->symbol->extents[axis]))
+            return NULL;
     if (!n->count || !n->symbol->is_automatic)
         return c_node_block(a, n);
     const c_node *initial = rewrite(w, n->children[0]);
