@@ -61,7 +61,7 @@ static unsigned traits_of(const template_use *use)
 {
     const int bytes = bytes_of(use), excess = dtype_bytes(use->stored) - dtype_bytes(use->type);
     unsigned traits = use->lanes == 1 ? SCALAR : VECTOR;
-    traits |= use->type == DTYPE_I64 ? INTEGERS : REALS;
+    traits |= dtype_is_integer(use->type) ? INTEGERS : REALS;
     if (traits & REALS && (bytes == 16 || bytes == 32))
         traits |= REGISTER | (bytes == 16 ? BYTES_16 : BYTES_32);
     if (traits & REALS && bytes == 64)
