@@ -80,7 +80,8 @@ def random_step(rng, x):
         ("Transpose", [], dict(perm=rng.permutation(x.ndim).tolist())),
         ("Slice", [[-1], [-99], [axis], [-int(rng.integers(1, 3))]], {}),
         ("Tile", [1 + (np.arange(x.ndim) == axis)], {}),
-        ("Pad", [pads], dict(mode=str(rng.choice(["constant", "edge", "reflect"][: 1 + x.shape[axis]])))),
+        ("Pad", [pads], dict(mode=str(rng.choice(["constant", "edge", "reflect"][: max(x.shape[axis], 2)])))),
+        ("Gather", [rng.integers(-x.shape[axis], x.shape[axis], 3)], dict(axis=axis)),
         ("Add", [rng.random(x.shape[axis:], np.float32)], {}),
         ("MatMul", [rng.random((x.shape[-1], 6), np.float32)], {}),
         ("Softmax", [], dict(axis=axis)),
@@ -112,6 +113,14 @@ def test_names_stay_text(name):
             model_of(nodes, {name: shape, name + ".": shape}),
             **dict.fromkeys([name, name + "."], np.full(shape, 3, "f")),
         )
+
+
+def test_constants_fold_by_the_models_own_operator_set():
+    nodes = [
+        helper.make_node("Unsqueeze", ["count"], ["shape"], axes=[0]),
+        helper.make_node("Reshape", ["x", "shape"], ["y"]),
+    ]
+    check_model(model_of(nodes, dict(x=(2, 3)), dict(count=np.array(6)), opset=11), x=np.eye(2, 3, dtype="f"))
 
 
 def test_a_branch_that_the_data_chooses():

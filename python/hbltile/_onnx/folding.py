@@ -27,7 +27,9 @@ def evaluate(node: Any, inputs: Mapping[str, Data], versions: Mapping[str, int])
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            results = ReferenceEvaluator(node, opsets=dict(versions)).run(None, dict(inputs))
+            outputs = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output]
+            alone = onnx.helper.make_graph([node], "", [], outputs)  # a bare node would get the latest version
+            results = ReferenceEvaluator(alone, opsets=dict(versions)).run(None, dict(inputs))
     except Exception:
         return None
     return [np.asarray(x) for x in results] if all(isinstance(x, np.ndarray | np.generic) for x in results) else None
