@@ -61,6 +61,11 @@ def test_channels_go_last_between_layers():
         check(IMAGES, random(U=(24, 5), V=(24, 24, 3, 3), g=24), random(X=(2, 5, 7, 7)), compile="never", **options)
 
 
+def test_an_axis_that_is_cut_into_heads_is_no_image():
+    text = "size h = 12; size e = 32; size i, j = 16; size d, k = 384; Q[i,d] = X[i,k] * W[k,d]; S[h,i,j] = Q[i,32*h+e] * Q[j,32*h+e]"
+    assert "Q[i,32*h+e]" in hbltile.show(text).program
+
+
 def test_gradients_through_moved_channels():
     text = IMAGES + "loss = Y[n,m]; dV = grad(loss, V); dX = grad(loss, X)"
     check(text, random(g=24), random(X=(2, 5, 7, 7), U=(24, 5), V=(24, 24, 3, 3)), compile="never")

@@ -18,7 +18,9 @@ QUICK = """batch_normalization clip concat convinteger cumsum dynamicquantizelin
 instance_normalization lrn lstm matmulinteger onehot pad qlinearconv reduce_log_sum_exp reshape rnn rotaryembedding scatternd slice
 softmax split trilu""".split()
 # One divides by cells that lie beyond the padding, as no other case does. The others expect more than their own nodes give.
-DISPUTED = re.compile(r".*dilations_large_count_include_pad_is_1_ceil_mode_is_True|.*_small_(log_prob|loss).*_expanded(_ver18)?")
+DISPUTED = re.compile(
+    r".*dilations_large_count_include_pad_is_1_ceil_mode_is_True|.*_small_(log_prob|loss).*_expanded(_ver18)?"
+)
 
 
 def as_array(value):

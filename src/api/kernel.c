@@ -20,6 +20,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A bound program of this size needs the compiler anyway, and runs often. Its many small statements would take the
+ * interpreter as long as all the rest: so it was for MiniLM on 16 tokens. */
+static const double MIN_NETWORK_FLOPS = 1e7;
+
 struct hbltile_kernel {
     arena arena;
     const hbltile_program *program;
@@ -148,13 +152,15 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
     p = fold_constants(scratch, k, p, &job->options->settings, diag);
     if (!p || !plan_options_of(&k->arena, p, job, &k->plan, diag))
         return false;
+    k->flops = flops_of_program(scratch, p);
+    if (k->bound && k->plan.compile == COMPILE_AUTO && k->flops >= MIN_NETWORK_FLOPS)
+        k->plan.compile = COMPILE_ALWAYS;
     k->executor = executor_make(&k->arena, p, &k->machine, &k->plan, diag);
     if (!k->executor)
         return false;
     const char *slow = executor_notice(k->executor),
                *large = forms_memory_notice(&k->arena, hbltile_kernel_temporary_bytes(k), &job->options->settings);
     k->notice = slow && large ? arena_format(&k->arena, "%s\n%s", slow, large) : slow ? slow : large;
-    k->flops = flops_of_program(scratch, p);
     k->staging = ARENA_NEW(&k->arena, void *, p->input_count + p->output_count);
     return true;
 }

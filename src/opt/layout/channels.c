@@ -1,5 +1,6 @@
 #include "opt/layout/channels.h"
 
+#include "base/integer.h"
 #include "loopnest/flow.h"
 #include "loopnest/support.h"
 #include "opt/layout/relay.h"
@@ -60,7 +61,14 @@ static bool is_product(const nest *n)
     return n->reference_count == 3 && n->reduce == REDUCE_SUM && n->body->kind == EXPR_MULTIPLY;
 }
 
-/* The loops that are the shorter of two in a subscript, and that the filter has without the longer. */
+/* A short loop that steps over all of the long one, as a head does in `64*h + e`, only cuts the axis into parts. */
+static bool slides(const nest *n, const affine *f, int tap, int place)
+{
+    const int64_t places = n->loops[place].extent;
+    return n->loops[tap].extent < places && abs64(f->coefficient[tap]) / abs64(f->coefficient[place]) < places;
+}
+
+/* The loops that slide along another in a subscript, and that the filter has without that other. */
 static loop_set taps_of(const nest *n, int filter)
 {
     const loop_set own = reference_loops(&n->references[filter]);
@@ -69,7 +77,7 @@ static loop_set taps_of(const nest *n, int filter)
         for (int axis = 0; axis < r->value->array->rank; axis++) {
             const loop_set loops = affine_loops(&r->subscripts[axis]), tap = loops & own, place = loops & ~own;
             if (__builtin_popcount(tap) == 1 && __builtin_popcount(place) == 1 &&
-                loops_extent(tap, n) < loops_extent(place, n))
+                slides(n, &r->subscripts[axis], __builtin_ctz(tap), __builtin_ctz(place)))
                 taps |= tap;
         }
     return taps;
