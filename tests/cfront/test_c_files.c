@@ -300,12 +300,12 @@ Test(cli_c_files, time_levels_become_arrays_and_a_periodic_neighbour_two_stateme
 
 Test(cli_c_files, a_stencil_on_ints_is_a_kernel)
 {
-    expect_program("void f(int n, int *x, int *w, int *y, int *most) {\n"
+    expect_program("void f(int n, int *x, int *w, int *y, int *total) {\n"
                    "  for (int i = 0; i < n; i++) {\n"
                    "    int sum = 0;\n"
                    "    for (int k = 0; k < 3; k++) { int term = w[k] * x[i + k]; sum += term; }\n"
                    "    y[i] = sum;\n"
-                   "    if (x[i] > *most) *most = x[i];\n"
+                   "    *total += x[i] > 2 ? x[i] : 2;\n"
                    "  }\n"
                    "}\n",
                    "n=100", "y[i] = w[k] * x[i+k]");

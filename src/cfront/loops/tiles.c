@@ -181,10 +181,10 @@ static isl_schedule *tiled_schedule(tiler *t)
     isl_options_set_schedule_max_coefficient(isl, 4);
     isl_options_set_schedule_max_constant_term(isl, 16);
 
+    /* Tiles bring dependent runs together anyway. Asked to do that too, isl skews more than it must. */
     isl_schedule_constraints *wanted = isl_schedule_constraints_on_domain(isl_union_set_copy(order->runs));
     wanted = isl_schedule_constraints_set_validity(wanted, isl_union_map_copy(order->dependences));
     wanted = isl_schedule_constraints_set_coincidence(wanted, isl_union_map_copy(order->dependences));
-    wanted = isl_schedule_constraints_set_proximity(wanted, isl_union_map_copy(order->dependences));
     isl_schedule *schedule = isl_schedule_constraints_compute_schedule(wanted);
     isl_schedule_node *root = tile_outer_bands(t, isl_schedule_get_root(schedule));
     isl_schedule_free(schedule);

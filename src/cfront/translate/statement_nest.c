@@ -292,6 +292,8 @@ const char *c_nest_fill(storage_table *table, const item_order *o, const c_state
     made->accumulates = st->term && ((st->reduce == REDUCE_SUM && !st->is_regrouped) ||
                                      !takes_one_term(table->scop, write, f, ordered | of->expanded));
     made->reduce = made->accumulates ? st->reduce : REDUCE_SUM;
+    if (is_integer && (made->reduce == REDUCE_MAX || made->reduce == REDUCE_MIN))
+        return "it takes the extreme of integers";
     const char *obstacle = NULL;
     const builder b = {a, table, o, st, f, &(int){0}, &obstacle};
     const expr *body = convert(b, made->accumulates ? st->term : st->value);
