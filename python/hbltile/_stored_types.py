@@ -23,7 +23,10 @@ SMALL = 2**20
 
 def largest_integer(array: NDArray[Any]) -> int:
     """A bound on the magnitudes."""
-    return SMALL if array.itemsize <= 2 or not array.size else max(int(array.max()), -int(array.min()))
+    if array.itemsize <= 2 or not array.size:
+        return SMALL
+    bits = int(np.bitwise_or.reduce(array, None))  # one pass serves for subscripts, which are small and not negative
+    return bits if 0 <= bits < 2**53 else max(int(array.max()), -int(array.min()))
 
 
 def offered_type(name: str, largest: int) -> str:

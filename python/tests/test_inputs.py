@@ -54,7 +54,7 @@ def test_masks_and_labels_widen_only_if_they_must():
     for k, dtype in [([True, False], "f4"), ([-(2**63), 7], "f4"), ([2**24 + 1, 7], "f8"), ([2**60 + 256, 7], "f8")]:
         y = product(x=X, k=np.array(k))["y"]
         assert y.dtype == dtype and y.tolist() == k
-    assert product(x=np.array([1, 2]), k=np.array([3, 4]))["y"].dtype == np.float64
+    assert product(x=np.array([1, 2]), k=np.array([3, 4]))["y"].dtype == np.int64
     counts = scipy.sparse.coo_array(np.array([[1, 0], [0, 2]]))
     assert hbltile.compile("y[i] = A[i,j] * x[j]")(A=counts, x=X)["y"].dtype == np.float32
     assert hbltile.einsum("ij,j", counts, X).dtype == np.float64
@@ -85,7 +85,7 @@ REFUSED = [
 @pytest.mark.parametrize("value, words", REFUSED)
 def test_what_would_change_is_refused(value, words):
     for call in [
-        lambda: hbltile.compile("s = A[i,j]")(A=value),
+        lambda: hbltile.compile("s = A[i,j] / 2")(A=value),
         lambda: hbltile.einsum("ij,j", value, np.ones(2)),
         lambda: hbltile.tucker(value, (1, 1)),
     ]:

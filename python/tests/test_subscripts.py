@@ -135,7 +135,7 @@ def test_a_position_limits_a_cache_that_is_updated_in_place():
 
 def test_emitted_c_picks_and_reports(tmp_path):
     (tmp_path / "kernel.c").write_text(hbltile.emit("array at i64;" + ATTENTION))
-    assert (tmp_path / "kernel.c").read_text().count("&shifted") == 3
+    assert (tmp_path / "kernel.c").read_text().count("&shifted") == 6
     command = ["cc", "-O1", "-Wall", "-Werror", "-shared", "-fPIC", "kernel.c", "-o", "kernel.so"]
     subprocess.run(command, cwd=tmp_path, check=True)
     k = rng.random((4, 2, 64))

@@ -90,7 +90,7 @@ def test_halves_are_widened_and_rounded_once(run):
 def test_derivatives_pass_integers_by():
     text = "array q[4] i8; q[i] = round(x[i]); y = q[i] * x[i]; g = grad(y, x); output g"
     assert_same(hbltile.compile(text)(x=np.array([0.4, 1.6, -3, 2])), g=np.array([0.0, 2, -3, 2]))
-    with pytest.raises(hbltile.Error, match="'q' holds integers"):
+    with pytest.raises(hbltile.Error, match="derivative of integers"):
         hbltile.compile(text.replace("(y, x)", "(y, q)"))(x=np.ones(4))
 
 

@@ -13,13 +13,25 @@ static void start_facts_of_new_values(expansion *x)
     }
 }
 
+/* Such a program can be analysed, but not run. */
+static bool differentiates_integers(const block *b)
+{
+    bool found = false;
+    for (const statement *s = b->statements; !found && s < b->statements + b->count; s++)
+        if (s->kind == STATEMENT_REPETITION)
+            found = differentiates_integers(&s->repetition->body);
+        else if (s->kind == STATEMENT_DERIVATIVE)
+            found =
+                dtype_is_integer(s->derivative->of->array->type) || dtype_is_integer(s->derivative->by->array->type);
+    return found;
+}
+
 expansion expansion_start(arena *a, const program *p, hbltile_diag *diag)
 {
     expansion x = {.arena = a, .diag = diag, .builder = builder_start(a, p), .kept.arena = a, .holders.arena = a};
     x.program = x.builder.program;
     x.open = &x.program->body;
-    for (int v = 0; v < p->value_count; v++)
-        x.has_reals |= !dtype_is_integer(p->values[v]->array->type);
+    x.has_reals = !differentiates_integers(&p->body);
     start_facts_of_new_values(&x);
 
     x.program->through_count = 0;

@@ -171,16 +171,17 @@ static void run_chunks(const stepper *s, const plan_step *step, const runner *r,
         int64_t i64;
         int32_t i32;
     } shifted;
-    void *const given = arrays[limit->scalar];
-    arrays[limit->scalar] = &shifted;
-    for (int64_t first = 0; first == 0 || (first < limit->extent && first - limit->reach <= at);
-         first += limit->chunk) {
+    const interval span = run_limit_span(limit);
+    void *moved[NEST_MAX_REFERENCES];
+    for (int64_t chunk = 0, first = 0; first < limit->extent && first - span.high <= at;
+         chunk++, first += limit->chunk) {
+        if (span.low != -NEST_MAX_MAGNITUDE && first - span.low <= at)
+            continue;
+        for (int b = 0; b < step->buffer_count; b++)
+            moved[b] = b == limit->scalar ? (void *)&shifted : (char *)arrays[b] + chunk * limit->advances[b];
         dtype_set_integer(type, &shifted, 0, at - first);
-        r->function(arrays, s->workspace, r->grid.parts);
-        for (int b = 0; first + limit->chunk < limit->extent && b < step->buffer_count; b++)
-            arrays[b] = (char *)arrays[b] + limit->advances[b];
+        r->function(moved, s->workspace, r->grid.parts);
     }
-    arrays[limit->scalar] = given;
 }
 
 static outcome run_step(const run *now, const plan_step *step, runner *r)

@@ -80,8 +80,14 @@ static bool find_limit(arena *a, const nest *n, const tape *t, int test, int dep
             (limit->loop < 0 || n->loops[l].extent > n->loops[limit->loop].extent))
             limit->loop = l;
     limit->scalar = excess.scalar;
+    if (limit->loop < 0)
+        return false;
+    excess.indices.coefficient[limit->loop] = 0;
     limit->reach = -affine_range(&excess.indices, n).low;
-    return limit->loop >= 0 && only_compares(a, t, test, limit);
+    limit->sure = -affine_range(&excess.indices, n).high;
+    limit->is_whole_test = depth == 0;
+    limit->is_inside = false;
+    return only_compares(a, t, test, limit);
 }
 
 static bool is_number(const tape *t, int o, double number)
@@ -156,6 +162,8 @@ const nest *run_limit_chunk(arena *a, const nest *n, const run_limit *limit)
 {
     nest *chunk = nest_copy(a, n);
     chunk->loops[limit->loop].extent = limit->chunk;
+    if (limit->is_inside)
+        chunk->body = (n->reduce == REDUCE_SUM ? n->body : n->body->operand[0])->operand[1];
     chunk->accumulates = true;
     chunk->base = n->references[0].value; /* what the chunks before it have left */
     return chunk;

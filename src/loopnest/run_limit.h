@@ -9,6 +9,10 @@
 typedef struct run_limit {
     int loop, scalar; /* the first reference to it */
     int64_t reach;    /* the loop's last value with work is at most the scalar plus this */
+    /* If the limit is the nest's whole test, that holds for all values up to the scalar plus `sure`. The chunks of only
+     * such values are inside. They have a kernel of their own, which `is_inside` stands for. */
+    bool is_whole_test, is_inside;
+    int64_t sure;
     int64_t extent, chunk;
     int64_t advances[NEST_MAX_REFERENCES]; /* in bytes, from one chunk to the next */
 } run_limit;
@@ -17,5 +21,13 @@ typedef struct run_limit {
 bool run_limit_of(const nest *n, run_limit *limit);
 /* The nest of the first chunk, which accumulates. */
 const nest *run_limit_chunk(arena *a, const nest *n, const run_limit *limit);
+
+/* The chunks that the kernel takes are those whose first value is above the scalar plus the first number, and at most
+ * the scalar plus the second. */
+static inline interval run_limit_span(const run_limit *limit)
+{
+    const int64_t inside = limit->sure - limit->chunk + 1, none = -NEST_MAX_MAGNITUDE;
+    return limit->is_inside ? (interval){none, inside} : (interval){limit->is_whole_test ? inside : none, limit->reach};
+}
 
 #endif

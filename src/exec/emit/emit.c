@@ -208,10 +208,15 @@ static void write_chunks(emitter *e, int s)
         else
             text_add(&list, "(char *)%s + chunk * %" PRId64 ", ", address(e, step->buffers[b]), limit->advances[b]);
 
+    const interval span = run_limit_span(limit);
     text_open(out,
-              "for (int64_t chunk = 0, first = 0; first == 0 || (first < %" PRId64 " && first - %" PRId64
-              " <= %s); chunk++, first += %" PRId64 ")",
-              limit->extent, limit->reach, scalar(e, position), limit->chunk);
+              "for (int64_t chunk = 0, first = 0; first < %" PRId64 " && first - %" PRId64
+              " <= %s; chunk++, first += %" PRId64 ")",
+              limit->extent, span.high, scalar(e, position), limit->chunk);
+    if (span.low != -NEST_MAX_MAGNITUDE) {
+        text_line(out, "if (first - %" PRId64 " <= %s)", span.low, scalar(e, position));
+        text_line(out, "    continue;");
+    }
     text_line(out, "%s shifted = %s - first;", c_scalar_type(e->plan.buffers[position].array->type),
               scalar(e, position));
     text_line(out, "%s_kernel%d((void *const[]){%s}, block + %" PRId64 ", grids->parts[%d]);", e->prefix, kernel,

@@ -7,6 +7,7 @@
 #include "exec/sparse/form.h"
 #include "loopnest/call.h"
 #include "loopnest/picking.h"
+#include "loopnest/run_limit.h"
 
 #include <assert.h>
 
@@ -102,7 +103,7 @@ static void add_nest_steps(planner *p, int time, const nest *n)
         step->kernel = m->kind == STEP_TUNED ? m->plan.kernels[k] : NULL;
         step->nest = step->kernel ? nest_piece_of(p->arena, kernel_plan_nest(p->arena, step->kernel), n) : n;
         step->order = m->order;
-        step->limit = m->limit;
+        step->limit = m->limit ? m->limit + k : NULL;
         step->built_in = m->built_in;
     }
 }

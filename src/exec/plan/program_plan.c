@@ -71,6 +71,9 @@ static bool check_nest(const nest *n, const schedule *own, hbltile_diag *diag)
             (nest_is_sparse(n) &&
              !check_plain(n->references[r].value->array, "a statement with a sparse array", n->at, diag)))
             return false;
+    if (n->derived && dtype_is_integer(n->references[0].value->array->type))
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, n->at,
+                         "a derivative of integers, or by them, can be bounded but not run");
     if (nest_is_sparse(n))
         return own ? DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, n->at, "'%s' has a sparse array, so it takes no schedule",
                                n->name)
@@ -121,18 +124,33 @@ static method sparse_method(const planner *p, const nest *n, const event *e)
 }
 
 /* A wide copy of a sum is added to the whole result, so such a kernel cannot start further on in that. */
-static bool tune_chunk(planner *p, const nest *n, const event *e, method *m)
+static kernel_plan *tune_chunk(planner *p, const nest *n, const run_limit *limit)
 {
-    const bool in_time_tile =
-        e->block >= 0 && planner_may_tile_time(p, p->timeline.events[e->block].statement.repetition);
-    run_limit limit;
-    if (in_time_tile || !run_limit_of(n, &limit) || !tune(p, run_limit_chunk(p->arena, n, &limit), NULL, &m->plan))
+    nest_plan plan;
+    const bool fits = tune(p, run_limit_chunk(p->arena, n, limit), NULL, &plan) && plan.kernel_count == 1 &&
+                      plan.start == START_BASE && !(limit->advances[0] && kernel_widens_sum(plan.kernels[0]));
+    return fits ? plan.kernels[0] : NULL;
+}
+
+/* A kernel without the test takes the chunks that need none, and one with it the rest. */
+static bool tune_chunks(planner *p, const nest *n, const event *e, method *m)
+{
+    run_limit limits[2];
+    if (!run_limit_of(n, &limits[0]) ||
+        (e->block >= 0 && planner_may_tile_time(p, p->timeline.events[e->block].statement.repetition)))
         return false;
-    if (m->plan.kernel_count != 1 || m->plan.start != START_BASE)
+    limits[1] = limits[0];
+    limits[0].is_inside = true;
+
+    kernel_plan *kernels[] = {limits[0].is_whole_test ? tune_chunk(p, n, &limits[0]) : NULL,
+                              tune_chunk(p, n, &limits[1])};
+    if (!kernels[1])
         return false;
-    if (limit.advances[0] && kernel_widens_sum(m->plan.kernels[0]))
-        return false;
-    m->limit = ARENA_COPY(p->arena, &limit, 1);
+    const int first = !kernels[0];
+    limits[1].is_whole_test = !first;
+    m->plan = (nest_plan){.start = START_BASE, .kernel_count = 2 - first};
+    m->plan.kernels = ARENA_COPY(p->arena, kernels + first, 2 - first);
+    m->limit = ARENA_COPY(p->arena, limits + first, 2 - first);
     return true;
 }
 
@@ -155,7 +173,7 @@ static method choose_method(planner *p, const nest *n, const event *e, const sch
         p->options.compile == COMPILE_ALWAYS || (p->options.compile == COMPILE_AUTO && (own || is_tiled || !small));
     method m = {.needed = true, .kind = STEP_TUNED, .base = n->base};
     bool idle = points == 0 || array_elements(n->references[0].value->array) == 0;
-    if (!idle && compiles && !own && tune_chunk(p, n, e, &m))
+    if (!idle && compiles && !own && tune_chunks(p, n, e, &m))
         return m;
     if (idle || !compiles || !tune(p, n, own, &m.plan)) {
         m.plan = (nest_plan){.start = n->accumulates ? START_BASE : START_CLEARED, .kernel_count = !idle};

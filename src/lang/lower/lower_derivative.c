@@ -174,20 +174,14 @@ static const value *add_derivative_by_entries(scope *s, const symbol *name, deri
     return whole ? on_entries(s, whole, patterns, d.kind == DERIVATIVE_JACOBIAN ? d.of->array->rank : 0, result) : NULL;
 }
 
-static bool check_real(scope *s, const node *name, const value *v)
-{
-    return !dtype_is_integer(v->array->type) || s->given->for_analysis || !dtype_is_plain(s->given->default_type) ||
-           SCOPE_FAIL(s, name->at, "'%s' holds integers, so it has no derivatives", v->array->name);
-}
-
 bool lower_derivative(scope *s, const clause *c)
 {
     derivative d = {
         .kind = (derivative_kind)c->function->kind, .name = (c->label ? c->label : c->left->name)->text, .at = c->at};
     d.of = scope_read_whole(s, c->names[0]);
     d.by = d.of ? scope_read_whole(s, c->names[1]) : NULL;
-    if (!d.by || !check_real(s, c->names[0], d.of) || !check_real(s, c->names[1], d.by) || !check_scalar(s, c, &d) ||
-        !read_third_argument(s, c, &d) || !check_not_overwritten(s, &d, c->names[1]) || !shape_result(s, c, &d))
+    if (!d.by || !check_scalar(s, c, &d) || !read_third_argument(s, c, &d) ||
+        !check_not_overwritten(s, &d, c->names[1]) || !shape_result(s, c, &d))
         return false;
     array *result = scope_array(s, c->left->name)->array;
     if (d.kind == DERIVATIVE_VJP || d.kind == DERIVATIVE_HVP)

@@ -23,7 +23,7 @@ typedef struct {
     loop_set loops;
 } picker;
 
-/* Only the first values of the indices are sure to have work, so only those are bounded. */
+/* A condition may leave as little as one point, so the bound is for that one. */
 static void keep_first_point(lowering *w, where_condition tested)
 {
     where_condition first = {.node = tested.node};

@@ -29,11 +29,21 @@ typedef struct {
     table wide_indices; /* by expression, the node of each affine index that f32 cannot hold */
 } lowering;
 
-/* lower_assignment.c */
+/* lower_expression.c */
 
 bool lower_part(lowering *w, const node *n, part *result);
 /* The same, with these values of the lowering's two fields. */
 bool lower_within(lowering *w, const node *n, bool in_subscript, bool rounds_down, part *result);
+const expr *lower_negated(arena *a, const expr *e);
+/* The loops that a reduction names. */
+bool lower_bound_loops(lowering *w, const node *sum, loop_set *loops);
+/* The first condition that has one of these loops, or NULL. `l` gets that loop. */
+const node *lower_condition_on(const lowering *w, loop_set loops, int *l);
+/* Fails if a condition has one of these loops of a reduction. */
+bool lower_check_unconditioned(const lowering *w, const node *sum, loop_set bound);
+
+/* lower_assignment.c */
+
 /* The nests of all groups. Returns the last one's result, or NULL. */
 const value *lower_groups(lowering *w, const array *target, affine *subscripts, const value *base);
 
