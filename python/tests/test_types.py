@@ -90,8 +90,22 @@ def test_halves_are_widened_and_rounded_once(run):
 def test_derivatives_pass_integers_by():
     text = "array q[4] i8; q[i] = round(x[i]); y = q[i] * x[i]; g = grad(y, x); output g"
     assert_same(hbltile.compile(text)(x=np.array([0.4, 1.6, -3, 2])), g=np.array([0.0, 2, -3, 2]))
+    through = "array q[4] i8; array r[4] i32; r[i] = 3 * q[i]; y = r[i] * x[i]; g = grad(y, q); output g"
     with pytest.raises(hbltile.Error, match="derivative of integers"):
-        hbltile.compile(text.replace("(y, x)", "(y, q)"))(x=np.ones(4))
+        hbltile.compile(through)(q=np.ones(4, np.int8), x=np.ones(4))
+
+
+@pytest.mark.parametrize(("name", "dtype"), [*INTEGERS.items(), ("f16", np.float16), ("bool", np.bool_)])
+def test_extremes_keep_a_narrow_type(run, name, dtype):
+    x = (
+        hostile(dtype, 37, 45)
+        if name in INTEGERS
+        else (rng.normal(size=(37, 45)) * (rng.random(45) < 0.5)).astype(dtype)
+    )
+    arrays = f"array x[37,45] {name}; array all {name}; array rows[37] {name}; array columns[45] {name}"
+    got = run(f"{arrays}; all max= x[i,j]; rows[i] min= x[i,j]; columns[j] max= x[i,j]; output all, rows, columns", x=x)
+    assert_same(got, rows=x.min(1), columns=x.max(0))
+    assert got["all"] == x.max()
 
 
 def test_files_keep_their_types(root, tmp_path):

@@ -408,11 +408,11 @@ bool report_tile(arena *a, const program_forms *p, const settings *o, json_t *ro
     level_list levels;
     whole_program whole;
 
-    /* A program that has no kernels, for its types or its size, is still analysed as it was written. */
+    /* A program that has no kernels, or whose default type is an accelerator's, is analysed as it was written. */
     settings running = *o;
     running.optimized = true;
     hbltile_diag refusal;
-    if (!o->optimized && !p->c && analysis_tile_shows_kernels(o) &&
+    if (!o->optimized && !p->c && dtype_is_plain(p->default_type) && analysis_tile_shows_kernels(o) &&
         analysis_subject(a, p, &running, &list, &levels, &refusal))
         return analysis_write(a, p, &running, list, levels, true, &whole, root, diag);
 

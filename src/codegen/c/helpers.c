@@ -202,7 +202,13 @@ const helper c_helpers[] = {
         "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = fresh ? x : *p $O x; }\n"}, {UNCODED | EXTREME | REALS,
         "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = !fresh && (*p $O x || __builtin_isnan(*p)) ? *p : x; }\n"}, {UNCODED | EXTREME | INTEGERS,
         "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = !fresh && *p $O x ? *p : x; }\n"}, {CODED | ARITHMETIC,
-        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = @encode(fresh ? x : @decode(*p) $O x); }\n"}}},
+        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = @encode(fresh ? x : @decode(*p) $O x); }\n"}, {CODED | EXTREME,
+        "HBL_INLINE void $f($s *p, $t x, int fresh)\n"
+        "{\n"
+        "    const $t old = fresh ? x : @decode(*p);\n"}, {CODED | EXTREME | REALS,
+        "    *p = @encode(old $O x || __builtin_isnan(old) ? old : x);\n"}, {CODED | EXTREME | INTEGERS,
+        "    *p = @encode(old $O x ? old : x);\n"}, {CODED | EXTREME,
+        "}\n"}}},
     {"put_lanes", "hbl_$yx$w_$o_to_$n_lanes", .parts = {{0,
         "HBL_APART void $f($s *p, int64_t stride, @span s, $v v, int fresh)\n"
         "{\n"}, {UNCODED,
