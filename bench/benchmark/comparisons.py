@@ -5,10 +5,11 @@ from collections.abc import Collection
 from types import ModuleType
 from typing import Any
 
-from . import cp, fits, drop_in, mpi, plans, polybench, schedules, solvers, sparse, symmetry
+from . import cp, fits, drop_in, mpi, networks, plans, polybench, schedules, solvers, sparse, symmetry
 
 SUITES: dict[str, ModuleType] = {
-    suite.GROUP: suite for suite in (solvers, cp, fits, sparse, polybench, symmetry, mpi, plans, schedules, drop_in)
+    suite.GROUP: suite
+    for suite in (networks, solvers, cp, fits, sparse, polybench, symmetry, mpi, plans, schedules, drop_in)
 }
 
 

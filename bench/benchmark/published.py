@@ -47,6 +47,8 @@ WORKLOADS = [
     network("MobileNet v1 with gradients, batch 8", "mobilenet_v1-b8/"),
     Workload("Other convolutions with gradients", "other-convolutions/", "oneDNN"),
     Workload("3×3 convolutions with gradients, `--winograd`", "winograd/", "oneDNN"),
+    Workload("Whole ONNX models, batch 1 and 8", "networks/model/", "ONNX Runtime or OpenVINO"),
+    Workload("Whole VGG-16 and ResNet-18, `--winograd`", "networks/winograd/", "ONNX Runtime or OpenVINO"),
     Workload("Attention, full and causal, with gradients", "fused-attention/", "PyTorch's fused kernel", headline=True),
     Workload("Softmax, norms and losses, with gradients", "fused-rows/", "PyTorch, eager or compiled"),
     Workload("Chains of narrow layers", "fused-chains/", "PyTorch, eager or compiled"),

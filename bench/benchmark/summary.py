@@ -266,6 +266,14 @@ FIGURES = [
     Figure("MPI: matmul 4096³ on 2 ranks over 2 threads", "mpi/speed/threads", over_peer, least, 0.85),
     Figure("MPI: matmul 4096³ on 2 ranks over ScaLAPACK's pdgemm", "mpi/speed/pdgemm", over_peer, least, 1),
     Figure("MPI: the same on spread arrays in Python over the command", "mpi/speed/command", over_peer, least, 0.95),
+    Figure("Whole models over the better of ONNX Runtime and OpenVINO, mean", "networks/model/", over_peer, mean, 1.25),
+    Figure("The same, worst case", "networks/model/", over_peer, least, 0.95),
+    Figure("VGG-16 and ResNet-18 with --winograd over those, worst case", "networks/winograd/", over_peer, least, 2),
+    Figure("A model's first call, cold, slowest", "networks/start/cold/", lambda x: x.seconds, most, 10, True, " s"),
+    Figure("The same from the cache", "networks/start/cached/", lambda x: x.seconds, most, 0.5, True, " s"),
+    Figure("A new sequence length", "networks/new-length/", lambda x: x.seconds * 1e3, most, 20, True, " ms"),
+    Figure("Decoding with distilgpt2 in bf16 over transformers", "networks/decode", over_peer, least, 2),
+    Figure("A transformer block's training step over PyTorch", "networks/train", over_peer, least, 1.2),
     Figure("Steady state: adjoint rounds without warm starts over with", "solvers/warm", lambda x: x.saving, least),
     Figure(
         "CNN gradient at batch 32: temporaries whole over in slices", "solvers/slices", lambda x: x.saving, least, 4
