@@ -123,6 +123,18 @@ def test_constants_fold_by_the_models_own_operator_set():
     check_model(model_of(nodes, dict(x=(2, 3)), dict(count=np.array(6)), opset=11), x=np.eye(2, 3, dtype="f"))
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_integers_divide_exactly(dtype):
+    rng, most = np.random.default_rng(0), np.iinfo(dtype).max
+    a, b = (rng.integers(-most, most, 3000, dtype) >> rng.integers(0, most.bit_length(), 3000, dtype) for _ in "ab")
+    b[b == 0] = 3
+    for op_type, wanted in [("Div", (a - np.fmod(a, b)) // b), ("Mod", a % b)]:
+        model = model_of([helper.make_node(op_type, ["a", "b"], ["y"])], dict(a=a.shape, b=b.shape))
+        for value in model.graph.input:
+            value.type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(a.dtype)
+        np.testing.assert_array_equal(load(model, compile="never")(a=a, b=b)["y"], wanted, strict=True)
+
+
 def test_a_branch_that_the_data_chooses():
     def branch(op_type):
         return model_of([helper.make_node(op_type, ["x"], ["z"])], {}).graph

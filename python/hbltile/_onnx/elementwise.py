@@ -99,23 +99,37 @@ def test(w: Writer, node: Node) -> Tensor:
     return w.map(TESTS[node.op_type], *operands(node), dtype=BOOL)
 
 
+def _quotient(w: Writer, a: Tensor, b: Tensor) -> Tensor:
+    """Of integers, towards 0. The language divides in f64, so for 64 bits the exact remainder corrects that."""
+    rough = w.map("f64({0}) / {1}", a, b)
+    if a.dtype.itemsize < 8:
+        return rough
+    near = w.map("{0} + {1}", rough, w.map("f64({0}) / {1}", w.map("{0} - {1} * {2}", a, rough, b), b))
+    sign, rest = "(({0} > 0) - ({0} < 0))", "({0} - {2} * {1})"
+    error = f"({rest} * {sign} >= abs({{1}})) - ({rest} * {sign} < 0)"
+    return w.map(f"{{2}} + ({error}) * {sign} * {sign.format('{1}')}", a, b, near)
+
+
 @rule("Div")
 def divide(w: Writer, node: Node) -> Tensor:
-    return w.map("{0} / {1}" if is_real(node[0].dtype) else TRUNCATED.format("{0} / {1}"), *operands(node))
+    return w.map("{0} / {1}", *operands(node)) if is_real(node[0].dtype) else _quotient(w, *operands(node))
 
 
 @rule("Mod")
 def modulo(w: Writer, node: Node) -> Tensor:
-    quotient = TRUNCATED.format("f64({0}) / {1}") if node.get("fmod") else "floor(f64({0}) / {1})"
-    term = f"{{0}} - when({quotient}, {{1}} * {quotient})"
-    if is_real(node[0].dtype) and not node.get("fmod"):  # the result has the sign of an infinite divisor too
-        term += " + when((abs({1}) == inf) * ({0} * {1} < 0), {1})"
-    return w.map(term, *node.all)
+    """Without `fmod`, the result has the divisor's sign."""
+    a, b = node.all
+    if is_real(a.dtype):
+        quotient = TRUNCATED.format("f64({0}) / {1}")
+        rest = w.map(f"{{0}} - when({quotient}, {{1}} * {quotient})", a, b)
+    else:
+        rest = w.map("{0} - {1} * {2}", a, b, _quotient(w, a, b))
+    return rest if node.get("fmod") else w.map("{0} + when(({0} != 0) * (({0} < 0) != ({1} < 0)), {1})", rest, b)
 
 
 @rule("Pow")
 def power(w: Writer, node: Node) -> Tensor:
-    return w.map("{0} ^ {1}" if is_real(node[0].dtype) else TRUNCATED.format("{0} ^ {1}"), *operands(node))
+    return w.map("{0} ^ {1}" if is_real(node[0].dtype) else wrapped("f64({0}) ^ {1}", node[0].dtype), *operands(node))
 
 
 @rule("Gelu")

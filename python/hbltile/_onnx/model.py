@@ -16,6 +16,7 @@ from .elementwise import numpy_type
 from .tensor import Data, Shape
 
 MAX_EXTENT = 2**56
+MAX_UNSHARED = 16  # elements; the definitions of operators bring new constants like these for each translation
 
 
 def text_of(name: str | bytes) -> str:
@@ -85,9 +86,10 @@ class Stored:
 
     def data(self, tensor: Any) -> Data:
         """The same array each time, so that plans for other sizes share its packed form."""
-        if id(tensor) not in self._data:
-            self._data.setdefault(id(tensor), (tensor, self._decoded(tensor)))
-        return self._data[id(tensor)][1]
+        if id(tensor) in self._data:
+            return self._data[id(tensor)][1]
+        data = self._decoded(tensor)
+        return data if data.size <= MAX_UNSHARED else self._data.setdefault(id(tensor), (tensor, data))[1]
 
     def _decoded(self, tensor: Any) -> Data:
         if isinstance(tensor, onnx.SparseTensorProto):
