@@ -131,6 +131,23 @@ def test_random_products_are_numpys(seed):
         np.testing.assert_allclose(run(text, **inputs)["y"], wanted, atol=1e-11 * (1 + abs(wanted).max()), err_msg=text)
 
 
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_kernels_take_pairs_apart_and_interleave_them(dtype):
+    rng = np.random.default_rng(13)
+    z, w, g, s = (random(rng, *shape).astype(dtype) for shape in [(203,), (203,), (3, 4), (5, 4, 43)])
+    text = "p[i] = z[i] * w[i]; d = conj(z[i]) * w[i]; t[a,m,b] = g[m,n] * s[a,n,b]; t[a,m,b] += g[m,n] * s[a,n,b]"
+    got = hbltile.compile(text, compile="always")(z=z, w=w, g=g, s=s)
+    for name, wanted in dict(p=z * w, d=np.vdot(z, w), t=2 * g @ s).items():
+        close(got[name], wanted, 100 * np.finfo(dtype).eps)
+
+
+def test_a_polynomials_derivatives_at_zero():
+    c, z = random(np.random.default_rng(14), 4), np.array(0j)
+    got = run("p = c[k] * z^value(k); loss = real(p); g = grad(loss, z); h = hvp(loss, z, v)", c=c, z=z, v=z + 1)
+    close(got["g"], c[1].conj())
+    close(got["h"], 2 * c[2].conj())
+
+
 def test_products_are_ordered_and_real_operands_are_not_widened():
     def flops(text, **types):
         declarations = "".join(f"array {name}[200,200] {dtype}; " for name, dtype in types.items())
@@ -386,6 +403,17 @@ def test_ranks_read_and_write_their_parts(command, tmp_path):
     close(np.load(tmp_path / "C.npy"), a @ r)
     close(np.load(tmp_path / "w.npy"), np.linalg.eigvalsh(a @ r + (a @ r).conj().T)[::-1] / 2)
     close(hbltile.load(tmp_path / "T.tns").toarray(), s.toarray() * a.T)
+
+
+@pytest.mark.skipif(not list(Path(os.environ["HBLTILE_BUILD"]).glob("hbltile-mpi-*.so")), reason="no MPI")
+def test_ranks_factorize_a_matrix_as_large_as_real_ones_that_they_spread(command, tmp_path):
+    a = random(np.random.default_rng(12), 70, 70)
+    np.save(tmp_path / "A.npy", a)
+    text = "w, U = eigh(A); L, S, V = svd(A); output w, U, L, S, V"
+    files = [word for name in "wULSV" for word in ("--out", f"{name}={name}.npy")]
+    command("run", text, "--in", "A=A.npy", *files, "--mpi", launcher=["mpirun", "-n", "2"])
+    for name, wanted in run(text, A=a).items():
+        close(np.load(tmp_path / f"{name}.npy"), wanted, 1e-9)
 
 
 def test_bounds_count_whole_elements(command):

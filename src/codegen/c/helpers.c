@@ -142,10 +142,15 @@ const helper c_helpers[] = {
         "}\n"}}},
 
     /* Loads. */
-    {"load_strided", "hbl_$yx$w_load_$n_strided", .parts = {{UNCODED,
-        "HBL_INLINE $v $f(const $s *p, int64_t stride) { return ($v){$[p[# * stride]|, ]}; }\n"}, {CODED,
+    {"load_strided", "hbl_$yx$w_load_$n_strided", .parts = {{0,
         "HBL_INLINE $v $f(const $s *p, int64_t stride)\n"
-        "{\n"}, {EXTENDS,
+        "{\n"}, {SAME_TYPE | REGISTER,
+        "    enum { lanes = $w };\n"
+        "    if (__builtin_constant_p(stride) && stride == 2) /* the second load ends at the last element wanted */\n"
+        "        return @shuffle($m, ($v)*(const @stored *)p, ($v)*(const @stored *)(p + lanes - 1),\n"
+        "            $[2 * # + 2 * # / lanes|, ]);\n"}, {UNCODED,
+        "    return ($v){$[p[# * stride]|, ]};\n"
+        "}\n"}, {EXTENDS,
         "#if defined __AVX512F__ || (defined __AVX2__ && defined __F16C__ && $w <= 8)\n"
         "    if (stride == 1) {\n"
         "        $l x __attribute__((vector_size($w * 4)));\n"

@@ -62,6 +62,8 @@ place tile_place_at(const tile *t, int number);
 int tile_place_number(const tile *t, place at);
 int64_t tile_point_of(const tile *t, bundle_kind side, place at);
 form_value tile_value_at(const tile *t, form_term term, place at);
+/* The same, but a constant if it is that in all tiles of this size. The compiler then folds masks and choices. */
+form_value tile_folded_value_at(const tile *t, form_term term, place at);
 form_value tile_holds(const tile *t, const condition *c, place at);
 /* At the start of a run: a pointer for each of its reads in place. Else the compiler finds them again at each step. */
 void tile_declare_pointers(tile *t);

@@ -160,6 +160,12 @@ static interval reach_at(const tile *t, int form, place at, int lanes)
     return reach;
 }
 
+form_value tile_folded_value_at(const tile *t, form_term term, place at)
+{
+    const interval known = reach_at(t, term.form, at, 1);
+    return known.low == known.high ? ADD(lower_constant(t->w, term, NULL), known.low) : tile_value_at(t, term, at);
+}
+
 bool tile_may_fail(const tile *t, condition *c, place at)
 {
     interval reach = reach_at(t, c->form, at, t->plan->lanes);
@@ -174,10 +180,7 @@ form_value tile_clipped(const tile *t, form_value mask, const condition *c, plac
     if (!tile_may_fail(t, &open, at))
         return mask;
 
-    /* If the first lane's value is known, the compiler makes the mask a constant. */
-    const interval known = reach_at(t, c->form, at, 1);
-    form_value first =
-        known.low == known.high ? form_index(t->f, known.low) : tile_value_at(t, (form_term){.form = c->form}, at);
+    form_value first = tile_folded_value_at(t, (form_term){.form = c->form}, at);
     return lower_clip(mask ? mask : SPAN(0, form_index(t->f, t->plan->lanes)), first,
                       kernel_stride(t->plan, t->plan->vector, c->form), &open);
 }

@@ -104,8 +104,8 @@ static void store_transposed(tile *t, place at)
 static bool is_whole_vector(const tile *t, place at)
 {
     const kernel_operand *output = &t->shape->operands[0];
-    return t->plan->vector == BUNDLE_COLUMN && kernel_stride(t->plan, BUNDLE_COLUMN, output->offset.form) == 1 &&
-           !output->guards.count && t->w->target == t->shape->type && !tile_lanes_in_range(t, at);
+    return kernel_stores_vectors(t->plan) && !output->guards.count && t->w->target == t->shape->type &&
+           !tile_lanes_in_range(t, at);
 }
 
 /* Only whole lines gain from bypassing the caches. */
@@ -120,15 +120,34 @@ static void stream_row(const tile *t, const form_value *addresses, const form_va
     form_end(t->f);
 }
 
+/* Lists the two vectors in which the results at this place and at the one below it alternate. */
+static void list_interleaved(tile *t, place at, form_list *results, form_list *addresses)
+{
+    const int lanes = t->plan->lanes;
+    form_value even = form_let(t->f, "even", result_at(t, at));
+    form_value odd = form_let(t->f, "odd", result_at(t, (place){at.row + 1, at.column, 0}));
+    for (int first = 0; first < 2 * lanes; first += lanes) {
+        int *picks = ARENA_NEW(t->w->arena, int, lanes);
+        for (int lane = 0; lane < lanes; lane++)
+            picks[lane] = (first + lane) / 2 + lane % 2 * lanes;
+        PUSH(results, form_variable(t->f, "result", form_shuffle(even, odd, picks)));
+        PUSH(addresses, ADD(tile_address(t, 0, at), first));
+    }
+}
+
 /* The usual case is spelt out, which compiles faster than a form_put for each. */
 static void store_whole_vectors(tile *t)
 {
     form_list results = {0}, addresses = {0};
     for (int number = 0; number < tile_place_count(t); number++) {
         const place at = tile_place_at(t, number);
-        if (is_whole_vector(t, at)) {
+        if (!is_whole_vector(t, at))
+            continue;
+        if (!kernel_interleaves(t->plan)) {
             PUSH(&results, form_variable(t->f, "result", result_at(t, at)));
             PUSH(&addresses, tile_address(t, 0, at));
+        } else if (at.row % 2 == 0) {
+            list_interleaved(t, at, &results, &addresses);
         }
     }
 

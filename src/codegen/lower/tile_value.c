@@ -110,7 +110,8 @@ static form_value read_value(tile *t, int o, place at)
 static form_value index_value(const tile *t, form_term index, place at)
 {
     form_value steps = MUL(form_lane_numbers(t->f, t->w->vector), kernel_stride(t->plan, t->plan->vector, index.form));
-    return ADD(form_splat(t->w->vector, tile_value_at(t, index, at)), steps);
+    form_value first = (t->shape->tiling->generic ? tile_value_at : tile_folded_value_at)(t, index, at);
+    return ADD(form_splat(t->w->vector, first), steps);
 }
 
 /* The lanes in which no factor of a product is padding. The others get 0. A fast step has no padding, but in panels;

@@ -49,6 +49,8 @@ bool spread_call_suits(const call *c, int ranks)
 {
     if (ranks == 1 || !(is_solver(c) || c->kind == CALL_EIGH || c->kind == CALL_SVD || c->kind == CALL_QR))
         return false;
+    if (c->is_complex) /* a real routine would not give each vector beside i times itself */
+        return false;
     const int64_t elements = call_extent(c, c->rows | c->columns);
     const int64_t widest = max64(elements, call_extent(c, c->rows | c->extra));
     return call_extent(c, c->batch) == 1 && elements >= MIN_SPREAD_ELEMENTS &&

@@ -5,6 +5,7 @@
 #include <math.h>
 
 enum { MAX_MULTIPLIED_POWER = 100 }; /* as in NumPy */
+enum { MAX_ORDER_AT_ZERO = 4 };      /* of the derivatives of z^w that are exact where z is 0 */
 
 static pair product_of(splitter *s, pair z, pair w)
 {
@@ -70,8 +71,13 @@ static pair power_of(splitter *s, pair z, pair w)
     const expr *exponent_re = pair_filled(a, w).re, *zero = expr_number(a, 0);
     const expr *of_zero = expr_binary(a, EXPR_DIVIDE, expr_binary(a, EXPR_LESS_EQUAL, exponent_re, zero),
                                       expr_binary(a, EXPR_GREATER_EQUAL, exponent_re, zero));
+    pair at_zero = pair_of_real(of_zero);
+    for (int k = 1; k <= s->order && k <= MAX_ORDER_AT_ZERO; k++) { /* z^k is 0 there, but not its kth derivative */
+        const expr *is_k = are_equal(a, w, pair_of_real(expr_number(a, k)));
+        at_zero = pair_add(a, at_zero, pair_each(a, EXPR_WHEN, whole_power(s, z, k), is_k, true));
+    }
     return pair_add(a, pair_each(a, EXPR_WHEN, power, is_false(a, is_zero), true),
-                    pair_of_real(expr_binary(a, EXPR_WHEN, is_zero, of_zero)));
+                    pair_each(a, EXPR_WHEN, at_zero, is_zero, true));
 }
 
 static pair complex_operation(splitter *s, expr_kind kind, pair z, pair w)

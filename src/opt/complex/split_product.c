@@ -192,7 +192,13 @@ static bool contract(splitter *s, step *t)
     const loop_set inner = innermost(s, t->to->array, t->to->left.subscripts);
     const double terms = points(s, t->loops & ~t->open);
     const bool is_smalls = inner & t->small.loops, is_larges = inner & t->large.loops;
-    if (points(s, t->loops) < MIN_REUSE * points(s, t->small.loops) || (is_smalls && is_larges) ||
+    const bool has_conditions = t->to->draft && t->to->draft->constraint_count;
+    const bool reuses = points(s, t->loops) >= MIN_REUSE * points(s, t->small.loops);
+    if (!reuses && terms >= MIN_TERMS_TO_SCATTER && t->large.stored.value && t->small.stored.value && !has_conditions) {
+        by_combining(s, t); /* an inner product, in one pass */
+        return true;
+    }
+    if (!reuses || (is_smalls && is_larges) ||
         (!t->large.stored.value && points(s, t->loops) < MIN_REUSE * points(s, t->large.loops)))
         return false;
     if (terms == 1 && !is_smalls && points(s, t->loops) < MIN_REUSE * points(s, t->large.loops))
@@ -203,8 +209,8 @@ static bool contract(splitter *s, step *t)
     if (!t->large.stored.value || !t->small.stored.value) /* a nest was past a limit */
         return true;
     const bool sums_innermost = innermost(s, t->large.stored.value->array, t->large.stored.subscripts) & ~t->open;
-    const bool has_conditions = t->to->draft && t->to->draft->constraint_count;
-    if (is_smalls || (sums_innermost && terms >= MIN_TERMS_TO_SCATTER))
+    const bool is_short = terms < MIN_TERMS_TO_SCATTER;
+    if (is_smalls || sums_innermost || is_short)
         by_expanding(s, t, &t->large, &t->small, is_smalls);
     else if (points(s, t->open) <= points(s, t->large.loops) && !has_conditions)
         by_combining(s, t);

@@ -95,7 +95,9 @@ void splitter_write(splitter *s, sink *to, pair z, loop_set loops)
         splitter_write_part(s, to, (affine){0}, z.re, loops);
     } else if (z.both) {
         splitter_write_part(s, to, affine_of_loop(s->part), z.both, loops);
-    } else if (s->is_sparse && !(loops & ~reference_loops(&left))) { /* a second nest would have to find the entries */
+    } else if (!(loops & ~reference_loops(&left)) && (s->is_sparse || (z.re && z.im && !s->order))) {
+        /* A second nest would pass over the arrays again, or have to find the entries. A dense derivative is simpler
+         * with two. */
         splitter_write_part(s, to, affine_of_loop(s->part), each_part_in_turn(s, z), loops);
     } else {
         const bool replaces = to->left.value && !to->accumulates;

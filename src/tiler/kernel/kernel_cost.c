@@ -37,8 +37,10 @@ static void add_read(arena *a, const kernel_plan *k, layout_cost *layout, int op
     }
     int64_t stride = kernel_stride(k, k->vector, o->offset.form);
     bool gathered = stride != 0 && stride != 1;
-    layout->loads[class] += gathered ? k->lanes : 1;
-    layout->arithmetic[class] += gathered ? k->lanes : o->type != k->shape->type;
+    const bool is_shuffled = stride == 2 && !o->guards.count && o->type == k->shape->type; /* out of two vectors */
+    const int pieces = is_shuffled ? 2 : k->lanes;
+    layout->loads[class] += gathered ? pieces : 1;
+    layout->arithmetic[class] += gathered ? pieces : o->type != k->shape->type;
     layout->pointers[class] += 1;
     if (kernel_spreads(k->shape, operand)) {
         const bool picks_by_row = kernel_stride(k, BUNDLE_ROW, k->shape->spread.within);
@@ -320,6 +322,8 @@ static double store_cycles(const kernel_plan *k, double rows)
     double by_lanes = 8 + 1.5 * k->lanes, partial = k->machine->vector.bytes == 64 ? 2
                                                     : columns->entries > 1         ? by_lanes
                                                                                    : 4;
+    if (kernel_interleaves(k))
+        return 2.5 + (columns->inner % k->lanes ? by_lanes / (double)ceil_div(columns->inner, k->lanes) : 0);
     if (kernel_stride(k, BUNDLE_COLUMN, k->shape->operands[0].offset.form) != 1)
         return by_lanes;
     return 1.5 + (columns->inner % k->lanes ? partial / (double)ceil_div(columns->inner, k->lanes) : 0);

@@ -151,13 +151,20 @@ static void add_row_choices(enumerator *e, kernel_plan layout, int column_loop, 
         add_orders(e, layout, 0, column | alike, vector_loop);
 }
 
+/* Whether the loop runs over pairs of neighbours in the array, and the other within each. */
+static bool runs_over_pairs(const enumerator *e, int form, int l, int other)
+{
+    const int64_t *strides = e->shape->forms[form].coefficient;
+    return strides[l] == 2 && strides[other] == 1 && e->shape->extent[other] == 2;
+}
+
 /* Whether some large array is contiguous along a loop, or has its least stride there among a set of loops. */
 static bool is_dense(const enumerator *e, int l, loop_set among)
 {
     for (int g = 0; g < e->guide_count; g++) {
         bool least = e->shape->forms[e->guides[g]].coefficient[l] != 0;
         for (int other = 0; other < e->shape->nest->loop_count; other++)
-            least = least && (!(among & LOOP_BIT(other)) ||
+            least = least && (!(among & LOOP_BIT(other)) || runs_over_pairs(e, e->guides[g], l, other) ||
                               outwardness(e, e->guides[g], other) >= outwardness(e, e->guides[g], l));
         if (least)
             return true;

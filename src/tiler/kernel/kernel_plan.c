@@ -273,7 +273,7 @@ bool kernel_streams_result(const kernel_plan *k)
             reference_equal(&(reference){s->whole->references[0].value, s->whole->references[r].subscripts},
                             &s->whole->references[0]))
             return false;
-    return k->vector == BUNDLE_COLUMN && kernel_stride(k, BUNDLE_COLUMN, s->operands[0].offset.form) == 1;
+    return kernel_stores_vectors(k);
 }
 
 bool kernel_pack_transposes(const kernel_plan *k, int operand)
@@ -291,5 +291,22 @@ bool kernel_transposes(const kernel_plan *k, int operand)
     int64_t across = kernel_stride(k, BUNDLE_COLUMN, o->offset.form);
     return k->vector == BUNDLE_COLUMN && across != 0 && across != 1 &&
            kernel_stride(k, BUNDLE_ROW, o->offset.form) == 1 && 4 * rows->chunk > k->lanes && rows->chunk > 1 &&
-           !o->guards.count && o->type == k->shape->type && (operand || !kernel_widens_sum(k));
+           !o->guards.count && o->type == k->shape->type &&
+           (operand || !(kernel_widens_sum(k) || kernel_interleaves(k)));
+}
+
+bool kernel_stores_vectors(const kernel_plan *k)
+{
+    return k->vector == BUNDLE_COLUMN &&
+           (kernel_stride(k, BUNDLE_COLUMN, k->shape->operands[0].offset.form) == 1 || kernel_interleaves(k));
+}
+
+bool kernel_interleaves(const kernel_plan *k)
+{
+    const kernel_operand *o = &k->shape->operands[0];
+    const bundle *rows = &k->bundles[BUNDLE_ROW];
+    return k->vector == BUNDLE_COLUMN && k->lanes > 1 && kernel_stride(k, BUNDLE_COLUMN, o->offset.form) == 2 &&
+           kernel_stride(k, BUNDLE_ROW, o->offset.form) == 1 && rows->inner == 2 && !k->shape->tiling->generic &&
+           kernel_inner_is_multiple(k, BUNDLE_ROW, 2) && bundle_tile_points(rows) % 2 == 0 && !o->guards.count &&
+           o->type == k->shape->type && !kernel_widens_sum(k);
 }

@@ -153,6 +153,11 @@ bool kernel_streams_result(const kernel_plan *k);
 /* Whether an unpacked operand, or the output, is contiguous down the rows of the register tile and not along its
  * vectors, so that it is moved in squares and transposed in registers. */
 bool kernel_transposes(const kernel_plan *k, int operand);
+/* Whether each two rows of the register tile alternate in the output, as the parts of complex numbers do, so that two
+ * shuffles make whole vectors of them. */
+bool kernel_interleaves(const kernel_plan *k);
+/* Whether it does that, or its vectors are contiguous in the output as they are. */
+bool kernel_stores_vectors(const kernel_plan *k);
 
 static inline int64_t kernel_run_steps(const kernel_plan *k)
 {
