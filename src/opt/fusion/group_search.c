@@ -14,8 +14,10 @@ enum {
     MAX_INNER_SEEDS = 4,
     MAX_OUTERMOST_TRIALS = 3, /* that are completed; then so many at the next depth, and one at each further */
     MAX_SECOND_TRIALS = 2,
-    REUSING_STEP = 64, /* rows of a product that repay reading its other operand again */
-    VECTOR_STEP = 16   /* longer steps are multiples of this, so that any vector unit fills its lanes */
+    LONG_BAND = 16,      /* members */
+    MAX_LONG_TRIALS = 6, /* in which one statement takes part */
+    REUSING_STEP = 64,   /* rows of a product that repay reading its other operand again */
+    VECTOR_STEP = 16     /* longer steps are multiples of this, so that any vector unit fills its lanes */
 };
 
 static const double MIN_GAIN = 0.06;       /* of the modelled time, below which the model cannot be trusted */
@@ -325,6 +327,21 @@ static bool is_first_trial(table *tried, const found_band *found)
     return is_first;
 }
 
+/* Along a chain of layers, each seed starts a long band that differs from the last one by a few members. Trying them
+ * all would take the square of the chain's length. */
+static bool is_well_trodden(table *tried, const found_band *found)
+{
+    const int count = found->inside.end - found->inside.first;
+    int trodden = 0;
+    for (int place = found->inside.first; count >= LONG_BAND && place < found->inside.end; place++) {
+        const int *time = &found->members[place].of->time;
+        void **slot = table_slot(tried, time, sizeof *time);
+        int *trials = *slot = *slot ? *slot : ARENA_NEW(tried->arena, int, 1);
+        trodden += ++*trials > MAX_LONG_TRIALS;
+    }
+    return 4 * trodden > 3 * count;
+}
+
 bool group_search(arena *a, const draft_group *all, member_range among, const value *seed, const machine *m,
                   int threads, table *tried, chosen_group *chosen)
 {
@@ -333,7 +350,7 @@ bool group_search(arena *a, const draft_group *all, member_range among, const va
     trial *trials = ARENA_NEW(a, trial, list.count);
     int count = 0;
     for (const found_band *found = list.items; found != list.items + list.count; found++)
-        if (is_first_trial(tried, found))
+        if (is_first_trial(tried, found) && !is_well_trodden(tried, found))
             trials[count++] = start_outermost(&s, all, found);
 
     double most_saved = 0;
