@@ -42,6 +42,13 @@ def store(key: Hashable, plan: object) -> None:
     _entries[key] = _Entry(plan, next(_clock))
 
 
+def forget(owner: Hashable) -> None:
+    """Frees the plans whose keys start with this."""
+    for key in _entries.copy():
+        if isinstance(key, tuple) and key[0] is owner:
+            _entries.pop(key, None)
+
+
 def clear_cache() -> None:
     """Frees the plans of `einsum` and of compiled programs, with their workspace. Kernels on disk stay."""
     _entries.clear()

@@ -1,5 +1,6 @@
 """Programs as functions of NumPy arrays."""
 
+import weakref
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -134,6 +135,8 @@ class Compiled:
         self._source, self._settings, self._bound = source, settings, bound
         self._dtype = None if settings.options.get("dtype") is None else type_name(settings.options["dtype"])
         self._identity = (source.text, source.name, repr(settings), bound)
+        if bound:  # its plans hold its arrays, and can serve no other function
+            weakref.finalize(self, _cache.forget, self._identity).atexit = False
         self._numbers: dict[str, str] = {}  # the types of the bound inputs that were Python's numbers
         self._has_run = False
         self._bound_largest: dict[str, int] | None = None

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ._errors import Error
-from ._load import load
 
 
 def _translate(path: str, verb: str, dtype: str | None, archive: str, settings: Mapping[str, Any]) -> dict[str, Any]:
     from .onnx import _checked, _to_run, translate  # isort: skip (it says if the onnx library is missing)
+    from ._load import load
     from ._onnx.model import Stored
 
     sizes = {name: int(size) if size.isdecimal() else size for name, size in settings["size"].items()}

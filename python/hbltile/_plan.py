@@ -13,7 +13,9 @@ from ._sparse import Entries, Handle
 
 MAX_SERIAL_WORK = 1 << 14  # the interpreter uses no OpenMP for this many points
 MAX_BRIEF_WORK = 1e8
-BRIEF_SECONDS = 0.05
+# A longer run is made on a helper thread, for the sake of Ctrl-C. Its team then competes with the caller's, which may
+# still be spinning: beside PyTorch, a run of 24 ms took 87.
+BRIEF_SECONDS = 0.5
 BYTES_FOR_AN_ENTRY = 48  # roughly, with the lists that a kernel makes of it
 
 # The address of a dense array, or the entries of a sparse one. Those of an output are replaced.

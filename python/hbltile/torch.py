@@ -129,7 +129,9 @@ def _description(call: _Call, signature: Signature, *sparse: tuple[str, Sparse])
 def _described(call: _Call, tensors: Sequence[Tensor], sparse: Sparses) -> tuple[list[ArrayInfo], ...]:
     """The program's inputs and outputs, from shapes and types alone. The cache must not keep a sparse array alive."""
     signature = tuple((tuple(map(int, x.shape)), x.dtype) for x in tensors)
-    return (_description.__wrapped__ if sparse else _description)(call, signature, *sparse.items())
+    if sparse:
+        return _description.__wrapped__(call, signature, *sparse.items())
+    return _description(call, signature)
 
 
 def _ranks(outputs: Sequence[ArrayInfo]) -> Outputs:
@@ -149,6 +151,7 @@ def _results(run: _Run, tensors: Sequence[Tensor], sparse: Sparses) -> list[Arra
 def _execute(run: _Run, tensors: Sequence[Tensor], sparse: Sparses) -> list[Tensor]:
     call = _real_call(run, tensors, sparse)
     plan, arrays = _plan(call, list(map(_array, tensors)), sparse, only_described=False)
+    plan._lengthy = plan._open_ended  # as PyTorch's own operators do, it runs on the caller's team of threads
     results = _compiled(replace(call, later=()), False)._run(plan, arrays)
     return [torch.from_numpy(results[x.name]).to(TORCH_TYPES[x.dtype]) for x in plan.outputs]
 

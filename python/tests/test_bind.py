@@ -1,5 +1,7 @@
 """Bound constants and chosen layouts, beside the same programs as they are written."""
 
+import weakref
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -43,6 +45,14 @@ def test_a_bound_array_is_a_copy_and_serves_other_shapes():
     assert not layer.bind(W=w)(x=x)["y"].any()
     with pytest.raises(hbltile.Error, match="'W' is bound"):
         layer(x=x, W=w)
+
+
+def test_the_copies_go_with_their_function():
+    layer = hbltile.compile("y[i] = W[i,j] * x[j]").bind(W=np.eye(3))
+    layer(x=np.ones(3))
+    copy = weakref.ref(layer._bound.arrays["W"])
+    del layer
+    assert copy() is None
 
 
 def test_constant_outputs_solvers_numbers_and_updates():

@@ -245,7 +245,7 @@ class Translation:
         inputs = {name: self.top.tensors[name] for name in proto.input if name in self.top.tensors}
         self._loose_ends += inputs.values()
         inferred = folding.inferred_types(proto, inputs, self.model.proto, self.model.versions.get(proto.domain, 1))
-        for name in filter(None, proto.output):
+        for name in [name for name in proto.output if name]:
             found = folding.static_type(inferred[name]) if name in inferred else None
             if found := found or self._stated_type(name):
                 self.top.tensors[text_of(name)] = whole(self.w.new_array(text_of(name), *found))
