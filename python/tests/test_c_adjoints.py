@@ -53,3 +53,24 @@ def test_the_adjoint_agrees_with_differences(tmp_path, body):
     assert len(names) == 7
     assert load(adjoint).kernel(*pointers(arrays[name] for name in names)) == 0
     assert np.vdot([arrays[f"{name}_grad"] for name in "abc"], direction) == pytest.approx(slope, rel=1e-6)
+
+
+def test_gathers_and_scatters_have_adjoints(tmp_path):
+    source = tmp_path / "f.c"
+    source.write_text("""void f(int n, const int *at, const double *table, double *y) {
+        for (int i = 0; i < n; i++) {
+            const double *row = table + at[i] * 2;
+            for (int d = 0; d < 2; d++) y[at[at[i]]] += row[d] * row[d];
+        }
+    }""")
+    at, table, seed = np.array([2, 0, 2, 1], dtype=np.int32), np.arange(8.0), np.array([1.0, 10, 100])
+    inputs = []
+    for name, values in {"at": at, "table": table, "y_seed": seed}.items():
+        np.save(tmp_path / f"{name}.npy", values)
+        inputs += ["--in", f"{name}={tmp_path / name}.npy"]
+    sizes = ["n=4", "table_length=8", "y_length=3", "at_length=4"]
+    hbltile("run", source, *sizes, "--of", "y", "--wrt", "table", *inputs, "--out", f"table_grad={tmp_path / 'g.npy'}")
+
+    wanted = np.zeros((4, 2))
+    np.add.at(wanted, at, 2 * table.reshape(4, 2)[at] * seed[at[at], None])
+    np.testing.assert_allclose(np.load(tmp_path / "g.npy"), wanted.ravel())

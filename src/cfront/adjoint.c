@@ -71,7 +71,31 @@ static void take_declared_shapes(const scop *s)
     }
 }
 
-static const program *adjoint_of(const scop *s, const char *of, const char *by, hbltile_diag *diag)
+/* An indirect subscript does not tell how long its array is. */
+static bool take_lengths(const scop *s, const bindings *given, hbltile_diag *diag)
+{
+    for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++) {
+        c_variable *v = x->variable;
+        if (!v->is_unbounded)
+            continue;
+        const char *name = arena_format(s->arena, "%s_length", v->symbol->name);
+        int64_t length = 0;
+        if (v->symbol->extents[0])
+            c_index_constant(s, v->symbol->extents[0], &length);
+        for (const size_binding *b = given->sizes; b < given->sizes + given->size_count; b++)
+            length = b->integral && strcmp(b->name, name) == 0 ? b->integer : length;
+        if (length < v->extents[0] - 1 || length <= 0)
+            return DIAG_FAIL(diag, HBLTILE_INVALID, x->node->at,
+                             "the data decide how much of '%s' is used: give its whole length, as in %s=1000",
+                             v->symbol->spelling, name);
+        v->extents[0] = v->shape[0] = length;
+        v->is_unbounded = false;
+    }
+    return true;
+}
+
+static const program *adjoint_of(const scop *s, const bindings *given, const char *of, const char *by,
+                                 hbltile_diag *diag)
 {
     const variable_list results = variables_named(s, of, true), arguments = variables_named(s, by, false);
     if (results.missing || arguments.missing) {
@@ -80,6 +104,8 @@ static const program *adjoint_of(const scop *s, const char *of, const char *by, 
                  results.missing ? "write" : "use", results.missing ? results.missing : arguments.missing);
         return NULL;
     }
+    if (!take_lengths(s, given, diag))
+        return NULL;
     take_declared_shapes(s);
     item_order *orders = c_orders_of(s);
     hbltile_diag unsaid;
@@ -118,7 +144,7 @@ const program *c_file_adjoint(arena *a, const c_input *input, const bindings *gi
     }
     scop_list list;
     const scop *s = c_find_scops(a, &tree, given, true, &list, diag) ? choose_scop(&list, of, diag) : NULL;
-    const program *adjoint = s ? adjoint_of(s, of, by, diag) : NULL;
+    const program *adjoint = s ? adjoint_of(s, given, of, by, diag) : NULL;
     if (adjoint && list.count + list.note_count > 1)
         adjoint = with_scope_noted(s, adjoint);
     adjoint = c_scops_are_sound(&list, diag) ? adjoint : NULL;

@@ -311,6 +311,15 @@ Test(cli_c_files, a_stencil_on_ints_is_a_kernel)
                    "n=100", "y[i] = w[k] * x[i+k]");
 }
 
+Test(cli_c_files, an_indirect_subscript_has_an_adjoint_once_its_array_has_a_length)
+{
+    shell_write_file("f.c", "void f(int n, const int *at, const double *x, double *y) {\n"
+                            "  for (int i = 0; i < n; i++) y[at[i]] += x[at[i + 1]] * x[i];\n"
+                            "}\n");
+    shell_expect_refusal("hbltile show f.c n=9 y_length=5 --of y --wrt x", 1, "as in x_length=1000");
+    shell_expect_words(shell_output("hbltile show f.c n=9 y_length=5 x_length=20 --of y --wrt x"), "output x_grad");
+}
+
 Test(cli_c_files, a_sweep_in_place_is_skewed_into_tiles)
 {
     shell_write_file("f.c",

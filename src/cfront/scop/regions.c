@@ -152,7 +152,7 @@ static bool search(const finder *f, stretch all, bool is_asked_for)
         const c_node *n = all.items[k];
         const bool separates = sets_size(n), loops = c_node_has_loop(n);
         const bool is_scop = !separates && try_scop(f, part_of(all, k, k + 1), false, f->diag);
-        if (is_scop && !f->last->follows_data && !f->last->steps)
+        if (is_scop && (!f->last->follows_data || f->keeps_arrays) && !f->last->steps)
             continue;
 
         const trial last = separates ? (trial){.steps = false} : *f->last;
@@ -198,6 +198,8 @@ static bool has_variable(const c_tree *tree, const char *name)
         for (int k = 0; k < f->symbol_count; k++) {
             const c_symbol *own = f->symbols[k];
             const size_t length = strlen(own->name);
+            if (own->type.rank && strncmp(own->name, name, length) == 0 && strcmp(name + length, "_length") == 0)
+                return true;
             const bool has_sizes = own->type.rank == 1 && own->type.kind == C_TYPE_INTEGER; /* as cells_0 */
             if (strncmp(own->name, name, length) == 0 &&
                 (has_sizes ? !name[length] || name[length] == '_' : !own->type.rank && !name[length]))

@@ -65,13 +65,39 @@ static bool has_read(const expr *x, int reference)
     return x->kind == EXPR_READ && x->reference == reference;
 }
 
+static bool is_index_read(const echo *e, const nest *n, int reference)
+{
+    for (int r = 0; e->table.has_indirect && r < n->reference_count; r++) {
+        const storage *of = c_storage_behind(&e->table, &n->references[r]);
+        if (of->indirect && reference >= of->index_reads.low && reference <= of->index_reads.high)
+            return true;
+    }
+    return false;
+}
+
+/* One indirect subscript may hold another, whose reference comes earlier, or is the left side. */
+static const char *line_of(const echo *e, const c_step *step)
+{
+    arena *a = e->scop->arena;
+    const nest *n = step->nest;
+    const char *line = print_nest_within(a, n, step->fixed);
+    for (int k = 0; e->table.has_indirect && k < n->reference_count; k++) {
+        const reference *r = &n->references[k ? n->reference_count - k : 0];
+        const char *text = c_storage_behind(&e->table, r)->indirect, *stand_in = print_reference(a, r, n);
+        for (const char *at; text && (at = strstr(line, stand_in));)
+            line = arena_format(a, "%.*s%s%s", (int)(at - line), line, text, at + strlen(stand_in));
+    }
+    return line;
+}
+
 /* In the language, an array whose first use is an assignment starts as zeros, and in C as what it holds. */
 static void note_uses(echo *e, const c_step *step)
 {
     for (int r = step->nest->reference_count - 1; r >= 0; r--) {
-        if (r && !has_read(step->nest->body, r))
+        if (r && !has_read(step->nest->body, r) && !is_index_read(e, step->nest, r))
             continue;
         storage *of = c_storage_behind(&e->table, &step->nest->references[r]);
+        of = of->indirect ? (storage *)c_storage_of_variable(&e->table, of->variable) : of;
         const int number = of->variable->symbol->number;
         const bool is_first = !of->is_touched;
         of->is_touched = true;
@@ -155,7 +181,7 @@ static void add_step(echo *e, const c_step *step)
     if (step->nest) {
         set_sizes(e, step->nest->at, step->nest->loops, step->nest->loop_count);
         note_uses(e, step);
-        add_line(e, step->nest->at, print_nest_within(a, step->nest, step->fixed));
+        add_line(e, step->nest->at, line_of(e, step));
         count_nans(e, step);
         return;
     }

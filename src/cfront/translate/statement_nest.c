@@ -2,7 +2,9 @@
 
 #include "cfront/scop/accesses.h"
 #include "cfront/scop/symbols.h"
+#include "cfront/simplify/passes.h"
 #include "cfront/translate/precision.h"
+#include "lang/print.h"
 #include "loopnest/number.h"
 #include "loopnest/operations.h"
 #include "loopnest/region.h"
@@ -20,6 +22,7 @@ typedef struct {
     const frame *frame;
     int *operations;
     const char **obstacle;
+    bool is_subscript;
 } builder;
 
 static const expr *convert(builder b, const c_node *n);
@@ -69,13 +72,66 @@ static const expr *choice(builder b, const expr *test, const expr *then, const e
     return is_zero(otherwise) ? first : is_zero(then) ? second : binary(b, EXPR_ADD, first, second);
 }
 
+static const char *obstacle_of(const c_access *x)
+{
+    if (!x || !x->is_indirect)
+        return "a subscript needs a division or a choice";
+    return x->writes ? "it writes at an indirect subscript" : "it reads at an indirect subscript";
+}
+
+/* A program copies the elements that it picks, so it would be slower than the loops. It serves for their adjoint. */
+static bool takes_indirect(const storage_table *table, const c_access *x)
+{
+    return x->is_indirect && table->for_running && !table->replaces_loops && !x->variable->is_unbounded &&
+           !x->variable->origin && (x->variable->symbol->type.rank > 1 || x->variable->rank == 1);
+}
+
+static loop_set loops_in(const nest *n, const expr *e)
+{
+    loop_set loops = e->kind == EXPR_INDEX ? affine_loops(e->index) : 0;
+    if (e->kind == EXPR_READ)
+        loops = reference_loops(&n->references[e->reference]);
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        loops |= loops_in(n, e->operand[k]);
+    return loops;
+}
+
+static reference indirect_reference(builder b, const c_access *x)
+{
+    const nest *n = b.frame->nest;
+    storage *of = c_storage_for_indirect(b.table, x->variable);
+    const reference made = {&of->value, ARENA_NEW(b.arena, affine, 1)};
+    of->index_reads.low = n->reference_count;
+    of->indirect = "";
+    b.is_subscript = true;
+    for (const c_node *element = x->node; element->kind != C_NAME;) {
+        const c_sum row = c_as_sum(b.arena, element->children[0]);
+        const bool is_moved = row.offset->kind != C_NUMBER || row.offset->integer;
+        const c_node *place = element->kind != C_SUBSCRIPT ? row.offset
+                              : is_moved                   ? c_node_long(b.arena, "+", row.offset, element->children[1])
+                                                           : element->children[1];
+        const expr *subscript = convert(b, place);
+        FOR_EACH_LOOP (l, loops_in(n, subscript))
+            made.subscripts->coefficient[l] = 1;
+        if (!*b.obstacle && n->loop_count && n->loops[0].name) /* a trial's loops have no names */
+            of->indirect = arena_format(b.arena, "%s%s%s", print_expr(b.arena, subscript, n), *of->indirect ? ", " : "",
+                                        of->indirect);
+        element = row.root;
+    }
+    if (!n->loop_count || c_storage_of(b.table, b.order, x)->scratch)
+        give_up(b, obstacle_of(x));
+    of->index_reads.high = n->reference_count - 1;
+    of->indirect = arena_format(b.arena, "%s[%s]", x->variable->name, of->indirect);
+    return made;
+}
+
 static const expr *read(builder b, const c_node *n)
 {
     const scop *s = b.table->scop;
     const c_access *x = scop_access(s, b.statement, n, false);
     x = x ? x : scop_access(s, b.statement, n, true);
-    if (!x || !x->subscripts)
-        return give_up(b, "a subscript needs a division or a choice");
+    if (!x || (!x->subscripts && !takes_indirect(b.table, x)))
+        return give_up(b, obstacle_of(x));
     if (x->variable->symbol->type.kind == C_TYPE_INTEGER && (x->variable->rank || x->variable->is_written) &&
         !scop_has_kernel_integers(s, &x->variable->symbol->type))
         return give_up(b, "it reads integers of a type that kernels lack");
@@ -85,9 +141,10 @@ static const expr *read(builder b, const c_node *n)
         return convert_to(b, b.statement->value, b.statement->target);
     }
     nest *made = b.frame->nest;
+    const reference own = x->subscripts ? c_reference(b.arena, of, b.frame, x->subscripts) : indirect_reference(b, x);
     if (made->reference_count == NEST_MAX_REFERENCES)
         return give_up(b, "it is too long");
-    made->references[made->reference_count] = c_reference(b.arena, of, b.frame, x->subscripts);
+    made->references[made->reference_count] = own;
     return expr_read(b.arena, made->reference_count++);
 }
 
@@ -193,7 +250,7 @@ static const expr *operator_of(builder b, const c_node *n)
             return binary(b, kind, truth(b, left), truth(b, right));
         const c_node *common = c_node_compares(n) ? c_node_wider(n->children[0], n->children[1]) : n;
         const expr *e = arithmetic(b, kind, as_type(b, left, common), as_type(b, right, common));
-        if (is_integer && common->type.bytes > 4 && has_kind(e, EXPR_READ))
+        if (is_integer && !b.is_subscript && common->type.bytes > 4 && has_kind(e, EXPR_READ))
             return give_up(b, "it computes with 64-bit integers, which a double may not hold");
         return e;
     }
@@ -279,23 +336,27 @@ const char *c_nest_fill(storage_table *table, const item_order *o, const c_state
     if (is_integer && (!scop_has_kernel_integers(table->scop, &st->target->type) || !c_node_is_of_ints(st->node)))
         return "it assigns integers, and not by arithmetic on `int` alone";
     const c_access *write = scop_access(table->scop, st, st->target, true);
-    if (!write->subscripts)
-        return "a subscript needs a division or a choice";
+    if (!write->subscripts && !(takes_indirect(table, write) && st->term && st->reduce == REDUCE_SUM))
+        return obstacle_of(write);
     const storage *of = c_storage_of(table, o, write);
     nest *made = f->nest;
     made->name = write->variable->name;
     made->at = st->node->at;
     made->references = ARENA_NEW(a, reference, NEST_MAX_REFERENCES);
-    made->references[made->reference_count++] = c_reference(a, of, f, write->subscripts);
+    made->references[made->reference_count++] =
+        c_reference(a, of, f, write->subscripts ? write->subscripts : ARENA_NEW(a, affine, C_MAX_RANK));
 
     /* With one term for each element there is no order to choose, so only `+= term` needs to stay an update. */
     made->accumulates = st->term && ((st->reduce == REDUCE_SUM && !st->is_regrouped) ||
                                      !takes_one_term(table->scop, write, f, ordered | of->expanded));
     made->reduce = made->accumulates ? st->reduce : REDUCE_SUM;
-    if (is_integer && (made->reduce == REDUCE_MAX || made->reduce == REDUCE_MIN))
-        return "it takes the extreme of integers";
     const char *obstacle = NULL;
-    const builder b = {a, table, o, st, f, &(int){0}, &obstacle};
+    const builder b = {a, table, o, st, f, &(int){0}, &obstacle, false};
+    if (write->is_indirect) {
+        made->references[0] = indirect_reference(b, write);
+        made->accumulates = true;
+        made->reduce = st->reduce;
+    }
     const expr *body = convert(b, made->accumulates ? st->term : st->value);
     const bool keeps_digits = table->scop->fast_math && made->accumulates && of->array.type == DTYPE_F64;
     made->body = table->for_running && !keeps_digits && !is_integer ? c_body_in_one_type(a, made, body)

@@ -15,6 +15,10 @@ typedef struct {
     bool lacks_nan; /* likewise: its elements have all been set to a number, and are as yet unchanged */
     array array;
     value value;
+    /* Only of one indirect access. A nest's subscripts are affine, so it has a reference that only names the loops on
+     * which the access depends, and the echo writes this text in its place. */
+    const char *indirect;
+    interval index_reads; /* the nest's references that the text reads */
 } storage;
 
 /* The arrays of some nests. */
@@ -24,12 +28,15 @@ typedef struct {
     bool replaces_loops;  /* then a result must be the one that C gives, and not only the same function */
     int level;            /* a scratch that is private to no more loops than this stays in its variable */
     loop_set *sequential; /* NULL, or for each web the loops whose passes may go on sharing its storage */
+    bool has_indirect;
     int count;
     storage **items;
 } storage_table;
 
 const storage *c_storage_of(storage_table *table, const item_order *o, const c_access *x);
 const storage *c_storage_of_variable(storage_table *table, const c_variable *v);
+/* A new one, for an indirect access to the variable. */
+storage *c_storage_for_indirect(storage_table *table, const c_variable *v);
 storage *c_storage_behind(const storage_table *table, const reference *r);
 /* From a subscript for each axis of the variable's shape. The first dimensions of the frame are the counters. */
 reference c_reference(arena *a, const storage *of, const frame *f, const affine *subscripts);

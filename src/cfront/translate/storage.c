@@ -40,6 +40,18 @@ const storage *c_storage_of(storage_table *table, const item_order *o, const c_a
     return storage_for(table, x->variable, moves ? own : NULL);
 }
 
+storage *c_storage_for_indirect(storage_table *table, const c_variable *v)
+{
+    arena *a = table->scop->arena;
+    storage *made = ARENA_COPY(a, c_storage_of_variable(table, v), 1);
+    made->is_touched = false;
+    made->array.name = arena_format(a, "hbl_indirect%d", table->count);
+    made->array.rank = 1;
+    made->value.array = &made->array;
+    table->has_indirect = true;
+    return *ARENA_PUSH(a, table->items, table->count) = made;
+}
+
 storage *c_storage_behind(const storage_table *table, const reference *r)
 {
     int k = 0;

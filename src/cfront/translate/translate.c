@@ -405,6 +405,7 @@ bool c_translate(translation *t)
         if (obstacle)
             return refuse(t, st->node, obstacle);
     }
-    c_remove_accumulators(t->table, &t->root);
+    if (!t->table->has_indirect)
+        c_remove_accumulators(t->table, &t->root);
     return true;
 }
