@@ -22,8 +22,8 @@ const flag double_buffer_flag = {
 const flag dtype_flag = {.name = "--dtype",
                          .value = "TYPE",
                          .help = "of arrays that declare none: f64, f32, f16, bf16, i64,\n"
-                                 "c128, c64, i32, i16, i8 or bool (default: f32 if it holds what\n"
-                                 "the --in files have, else f64)",
+                                 "i32, i16, i8, bool, c128 or c64 (default: f32 if it\n"
+                                 "holds what the --in files have, else f64)",
                          .for_library = true};
 const flag explain_flag = {.name = "--explain", .help = "print the proofs", .for_library = true};
 const flag index_base_flag = {.name = "--index-base",

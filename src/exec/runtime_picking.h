@@ -173,7 +173,7 @@ static inline hbl_total hbl_combined(const struct hbl_picking *p, hbl_total x, h
 static inline void hbl_combine_run(const struct hbl_picking *p, hbl_total *totals, const void *data, int64_t at,
                                    int64_t count)
 {
-    if (p->move == HBL_ADD && p->type == HBL_F32) {
+    if (p->move == HBL_ADD && p->type == HBL_F32) { // NOLINT(bugprone-branch-clone): the casts differ
         HBL_EACH(i, count) totals[i].real += ((const float *)data)[at + i];
     } else if (p->move == HBL_ADD && p->type == HBL_F64) {
         HBL_EACH(i, count) totals[i].real += ((const double *)data)[at + i];
@@ -212,12 +212,12 @@ static inline int hbl_fill_table(const struct hbl_picking *p, hbl_total *table, 
 
     const int adds_reals = p->cell == 1 && p->move == HBL_ADD && p->type <= HBL_F32, is_wide = p->type == HBL_F64;
     int outside = 0;
+    int64_t cells[HBL_BLOCK] = {0};
     for (; first < end; first += HBL_BLOCK) {
-        int64_t cells[HBL_BLOCK];
         const int64_t count = hbl_lesser(HBL_BLOCK, end - first);
         outside |= hbl_find_cells(p, positions, first, count, cells);
         for (int64_t i = 0; adds_reals && i < count; i++)
-            if (cells[i] >= 0)
+            if (cells[i] >= 0) // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): a cell is in the table
                 table[cells[i]].real += is_wide ? ((const double *)part)[first + i] : ((const float *)part)[first + i];
         for (int64_t i = 0; !adds_reals && i < count; i++)
             if (cells[i] >= 0)
@@ -306,8 +306,8 @@ static inline int hbl_scatter_by_sorting(const struct hbl_picking *p, void *whol
         return HBL_NO_ROOM;
     int64_t count = 0;
     int outside = 0;
+    int64_t cells[HBL_BLOCK] = {0};
     for (int64_t first = 0; first < p->points; first += HBL_BLOCK) {
-        int64_t cells[HBL_BLOCK];
         const int64_t length = hbl_lesser(HBL_BLOCK, p->points - first);
         outside |= hbl_find_cells(p, positions, first, length, cells);
         for (int64_t i = 0; i < length; i++)

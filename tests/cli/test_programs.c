@@ -80,7 +80,8 @@ Test(cli_programs, show_gives_flops_memory_and_a_graph)
     const char *graph = shell_output("hbltile show " SQUARE POWERS "--dot");
     cr_expect(strncmp(graph, "digraph", strlen("digraph")) == 0 && strstr(graph, "label=\"7 passes\""));
     shell_expect_words(graph, "= solve(B, y");
-    cr_expect(json_is_null(json_at(shell_json("hbltile show 'y[i] = x[i]' i=4 --dtype i8 --json"), "peak_bytes")));
+    answer = shell_json("hbltile show 'y[i] = A[i,j]' i,j=200000000 --json");
+    cr_expect(json_is_null(json_at(answer, "peak_bytes")));
     shell_expect_refusal("hbltile show 'y = x' --memory 4words", 2, "in bytes");
 }
 

@@ -81,7 +81,7 @@ Test(cli_run, a_refused_run_names_the_cause_and_changes_no_file)
     shell_expect_refusal("hbltile run p.hbl --in A=a.npy --in B=none.npy --out C=c.npy", 1, "none.npy");
     shell_expect_refusal(PRODUCT " --in Z=a.npy --out C=c.npy", 1, "Z");
     shell_expect_refusal(PRODUCT " --out Z=c.npy", 1, "Z");
-    shell_expect_refusal(PRODUCT " --out C=c.npy --dtype i8", 1, "i8");
+    shell_expect_refusal(PRODUCT " --out C=c.npy --dtype bool", 1, "bool");
     shell_expect_refusal(PRODUCT " --out C=c.npy --out A=./c.npy", 2, "both be written");
     shell_expect_refusal(PRODUCT " --out C=new.npy --out A=./new.npy", 2, "both be written");
     shell_expect_refusal(PRODUCT " --out C=c.npy --out A=none/a.npy", 1, "none/a.npy");

@@ -103,7 +103,6 @@ static void assert_refused(const char *source, plan_options options, const char 
 Test(program_plan, refuses_what_cannot_run)
 {
     schedule skewed = {.loop_count = 1, .loops = &(schedule_loop){.along = {{1, 1}, 0}, .step = 1}};
-    assert_refused("array x[4] i8; y[i] = x[i]", (plan_options){0}, "'x' is i8");
     assert_refused("size i, j = 200000000; y[i] = A[i,j]", (plan_options){0}, "'A' is too large");
     assert_refused("size i, j = 4; y[i] = A[i,j]", (plan_options){.schedules = (const schedule *[]){&skewed}},
                    "one index");
