@@ -27,7 +27,7 @@ typedef struct {
     arena *arena;
     const pipeline_options *options;
     hbltile_diag *diag;
-    const program *before_algebra; /* NULL unless that pass has run */
+    const program *before_algebra, *before_memory; /* NULL until that pass has begun */
 } pipeline;
 
 static const program *run_idle_bases(pipeline *line, const program *p)
@@ -135,9 +135,23 @@ static const program *run_block_maxima(pipeline *line, const program *p)
     return block_maxima_apply(line->arena, p, BLOCK_MAXIMA_DEFAULT);
 }
 
+static const program *optimize_again(void *context, int64_t memory_bytes)
+{
+    const pipeline *line = context;
+    if (!line->before_algebra)
+        return line->before_memory;
+
+    pipeline_options options = *line->options;
+    options.optimize.memory_bytes = memory_bytes;
+    options.after_each = NULL;
+    return pipeline_run(line->arena, line->before_algebra, PASS_ALGEBRA, PASS_MEMORY - 1, &options, line->diag);
+}
+
 static const program *run_memory(pipeline *line, const program *p)
 {
-    return fitting_apply(line->arena, p, line->before_algebra, line->options->optimize, &line->options->fitting);
+    line->before_memory = p;
+    return fitting_apply(line->arena, p, line->options->optimize.memory_bytes, (reoptimizer){optimize_again, line},
+                         &line->options->fitting);
 }
 
 static const program *run_storage(pipeline *line, const program *p)

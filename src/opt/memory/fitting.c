@@ -3,8 +3,6 @@
 #include "opt/memory/fitting.h"
 
 #include "loopnest/flops.h"
-#include "opt/fusion/block_maxima.h"
-#include "opt/memory/expansions.h"
 #include "opt/memory/peak.h"
 #include "opt/memory/recompute.h"
 #include "opt/memory/slicing.h"
@@ -136,13 +134,12 @@ static void fit(fitter *f, const program *optimized)
         recompute_near_best(f, smallest);
 }
 
-const program *fitting_apply(arena *a, const program *optimized, const program *unoptimized, optimize_options optimize,
+const program *fitting_apply(arena *a, const program *optimized, int64_t asked, reoptimizer again,
                              const fitting_options *options)
 {
     if (!options->planner || program_is_sparse(optimized)) /* patterns have no size until they are run */
         return optimized;
 
-    const int64_t asked = optimize.memory_bytes;
     const double peak = rough_peak(optimized);
     fitter f = {.arena = a, .planner = options->planner};
     hbltile_diag trouble; /* whoever plans the program reports it */
@@ -158,12 +155,7 @@ const program *fitting_apply(arena *a, const program *optimized, const program *
     fit(&f, optimized);
 
     /* The optimizer takes costlier orders to keep each array within a limit, which slices may make needless. */
-    optimize.memory_bytes = asked ? 0 : (int64_t)f.limit;
-    const program *other = optimized;
-    if (unoptimized) {
-        other = expansions_recompute(a, optimize_algebra(a, unoptimized, optimize));
-        other = block_maxima_apply(a, other, BLOCK_MAXIMA_DEFAULT);
-    }
+    const program *other = again.run(again.context, asked ? 0 : (int64_t)f.limit);
     if (flops_of_program(a, other) != flops_of_program(a, optimized))
         fit(&f, other);
 

@@ -20,9 +20,15 @@ typedef struct {
     bool slice_if_free;            /* see slicing_goal */
 } fitting_options;
 
-/* Keeps the temporaries together within `optimize.memory_bytes`, or else within the machine's memory, if there is a
- * way. `unoptimized` is NULL, or the program from which optimize_algebra made `optimized` with these options. */
-const program *fitting_apply(arena *a, const program *optimized, const program *unoptimized, optimize_options optimize,
+/* Makes the optimized program again, with another limit on each array's bytes, or 0 for none. */
+typedef struct {
+    const program *(*run)(void *context, int64_t memory_bytes);
+    void *context;
+} reoptimizer;
+
+/* Keeps the temporaries together within the bytes asked for or, if that is 0, within the machine's memory, if there is
+ * a way. */
+const program *fitting_apply(arena *a, const program *optimized, int64_t asked, reoptimizer again,
                              const fitting_options *options);
 
 #endif
