@@ -1,5 +1,6 @@
 #include "opt/fusion/fusion.h"
 
+#include "ad/conditions.h"
 #include "base/integer.h"
 #include "loopnest/arithmetic.h"
 #include "loopnest/def_use.h"
@@ -70,10 +71,8 @@ static int private_maker(const fusion *f, const value *v, int user)
     return is_nest && f->users[v->id] == 1 && events[time].block == events[user].block ? time : -1;
 }
 
-nest *fusion_as_map(const fusion *f, int s)
+static nest *as_map(const fusion *f, const nest *n)
 {
-    const nest *n = nest_at(f, s);
-
     bool reads_base = n->accumulates && n->base;
     if (!is_map(n) || (reads_base && f->timeline->made_at[n->base->id] < 0) ||
         n->reference_count > STENCIL_ROOM * MAX_REFERENCES)
@@ -86,6 +85,24 @@ nest *fusion_as_map(const fusion *f, int s)
     map->base = NULL;
     map->accumulates = false;
     map->reduce = REDUCE_SUM;
+    return map;
+}
+
+nest *fusion_as_map(const fusion *f, int s)
+{
+    return as_map(f, nest_at(f, s));
+}
+
+/* A `where` does not matter to a user that reads only elements at which it holds. */
+static nest *as_map_for(const fusion *f, const nest *maker, const nest *user)
+{
+    nest everywhere = *maker;
+    everywhere.constraint_count = 0;
+    nest *map = as_map(f, &everywhere);
+    for (int r = 1; map && maker->constraint_count && r < user->reference_count; r++)
+        if (user->references[r].value == maker->references[0].value &&
+            !conditions_hold_for(maker, user, &user->references[r]))
+            return NULL;
     return map;
 }
 
@@ -192,7 +209,8 @@ static bool pays_to_inline(arena *a, const nest *user, const nest *map)
 static nest *inlined(const fusion *f, const nest *user, int time, const value *made)
 {
     int maker = private_maker(f, made, time);
-    const nest *map = maker >= 0 && user->base != made && nest_box_points(user) > 0 ? fusion_as_map(f, maker) : NULL;
+    const nest *map =
+        maker >= 0 && user->base != made && nest_box_points(user) > 0 ? as_map_for(f, nest_at(f, maker), user) : NULL;
     arena scratch = {0};
     const bool pays = map && !map->lays_out && !nest_is_sparse(user) && pays_to_inline(&scratch, user, map);
     arena_free(&scratch);
