@@ -280,12 +280,11 @@ static bool can_reach_end(const sweep *s, const value *v)
     return !sensitivity_is_zero(&adjoint);
 }
 
-static bool prove(proof *p, const value *v)
+static bool prove(proof *p, const value *v, response change)
 {
     const sweep *s = p->sweep;
     const expansion *x = s->expansion;
-    const reference element = {v, draft_lone_subscripts(p->arena, (loop_set)((UINT64_C(1) << v->array->rank) - 1))};
-    if (!note(p, v, (response){ADDITIVE, .rate = 1, .count = 1, .factors = {element}}))
+    if (!note(p, v, change))
         return false;
 
     for (int place = next_reader(p, s->first - 1); place <= s->last; place = next_reader(p, place)) {
@@ -301,14 +300,34 @@ static bool prove(proof *p, const value *v)
 
 /* What cancels without an exponential, as in x - x, is left to round and to pass NaN on as it is written. A forward
  * sweep over a pass does not know its ends beforehand. */
-bool shift_cancels(const sweep *s, const value *v)
+static bool may_cancel(const sweep *s, const value *v)
 {
     const value_facts *facts = s->expansion->facts[v->id];
-    if (!s->expansion->has_exponential || facts->is_variable || facts->maker < s->first || (s->forward && s->pass))
+    return s->expansion->has_exponential && !facts->is_variable && facts->maker >= s->first && !(s->forward && s->pass);
+}
+
+bool shift_cancels(const sweep *s, const value *v)
+{
+    if (!may_cancel(s, v))
         return false;
 
     arena scratch = {0};
-    const bool cancels = prove(&(proof){.sweep = s, .arena = &scratch}, v);
+    const reference element = {v, draft_lone_subscripts(&scratch, (loop_set)((UINT64_C(1) << v->array->rank) - 1))};
+    const response shift = {ADDITIVE, .rate = 1, .count = 1, .factors = {element}};
+    const bool cancels = prove(&(proof){.sweep = s, .arena = &scratch}, v, shift);
     arena_free(&scratch);
     return cancels;
+}
+
+bool scale_cancels(const sweep *s, const value *v, reference total)
+{
+    if (!may_cancel(s, v))
+        return false;
+
+    arena scratch = {0};
+    proof p = {.sweep = s, .arena = &scratch};
+    const bool cancels = prove(&p, v, (response){MULTIPLICATIVE, .rate = 1, .count = 1, .factors = {total}});
+    const response of_total = of_value(&p, total.value);
+    arena_free(&scratch);
+    return cancels && of_total.kind == MULTIPLICATIVE && of_total.rate == 1;
 }

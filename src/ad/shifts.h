@@ -8,5 +8,8 @@
 /* Whether adding any amounts to the elements of `v` changes no end of the sweep. A reverse sweep must have built the
  * adjoints of all that is computed from `v`. */
 bool shift_cancels(const sweep *s, const value *v);
+/* Likewise for multiplying each row of `v` by any positive amount, which must multiply the row's `total` by the same.
+ * The subscripts of `total` are in the axes of `v`. */
+bool scale_cancels(const sweep *s, const value *v, reference total);
 
 #endif

@@ -3,6 +3,7 @@
 #include "ad/rules/adjoint.h"
 #include "ad/rules/block_rule.h"
 #include "ad/rules/factorization_rule.h"
+#include "ad/rules/normalized.h"
 #include "ad/rules/picking_rule.h"
 #include "ad/rules/solve_rule.h"
 #include "ad/rules/stencil.h"
@@ -184,7 +185,7 @@ static bool build(const sweep *s, const visit *at)
     sweep before_windows = *s;
     before_windows.result = sum.part_count ? NULL : s->result;
     sensitivity total = increments_total(&before_windows, &sum, at->value);
-    if (!window_add_parts(s, &sum, at->value, &total))
+    if (!window_add_parts(s, &sum, at->value, &total) || !normalized_refine(s, at->value, &total))
         return false;
     keep(s, at->value, total);
     return true;
