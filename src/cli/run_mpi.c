@@ -116,9 +116,21 @@ static void print_report(const command *c, const json_t *answer, long repeat)
         printf(", the best of %ld runs", repeat);
     printf("; a rank holds at most %s\n", answer_bytes(json_object_get(answer, "held_bytes")).text);
     if (json_object_get(answer, "error"))
-        printf("check passed: plain loops%s give the same, to a relative error of %.2g\n",
-               json_object_get(answer, "checked_as_optimized") ? " of the optimized program" : "",
-               json_number_value(json_object_get(answer, "error")));
+        run_print_check(stdout, json_number_value(json_object_get(answer, "error")),
+                        json_object_get(answer, "checked_as_optimized") != NULL);
+}
+
+void run_print_check(FILE *stream, double error, bool as_optimized)
+{
+    const double one_digit = 0.1;
+    const char *of = as_optimized ? " of the optimized program" : "";
+    if (error < one_digit)
+        fprintf(stream, "check passed: plain loops%s give the same, to a relative error of %.2g\n", of, error);
+    else
+        fprintf(stream,
+                "check inconclusive: plain loops%s differ by a relative error of %.2g, but rounding can explain that. "
+                "An output is so sensitive to it, at these inputs, that it may have no correct digit\n",
+                of, error);
 }
 
 int run_on_ranks(command *c, long repeat, bool check)

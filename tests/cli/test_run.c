@@ -101,6 +101,10 @@ Test(cli_run, random_inputs_are_timed_and_checked)
     cr_expect_float_eq(seconds * json_number_value(json_at(report, "gflops")), 2e-9 * 50 * 50 * 50, 1e-10);
     cr_expect_lt(json_number_value(json_at(report, "error")), 1e-14);
     shell_expect_words(shell_output("hbltile run " MATMUL " i,j,k=50 --tile i=7,k=9 --order k,j,i --check"), "passed");
+    shell_expect_words(
+        shell_output("hbltile run 'a[i] = A[i,j] * x[j]; b[i] = x[j] * A[i,j] * 3; y[i] = 3 * a[i] - b[i]' "
+                     "i,j=300 --dtype f32 --check"),
+        "check inconclusive");
 }
 
 Test(cli_run, the_examples_run_and_pass_their_check)

@@ -150,7 +150,7 @@ static void report(const command *c, const job *j)
     if (j->tuning)
         print_tuning(stream, j->tuning);
     if (checked)
-        fprintf(stream, "check passed: plain loops give the same, to a relative error of %.2g\n", j->error);
+        run_print_check(stream, j->error, false);
 }
 
 /* Weights are loaded first, to be packed. */
