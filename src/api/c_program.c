@@ -25,6 +25,20 @@ static bool ask_compiler(arena *a, c_predefined *found)
     return calibration_machine(a, &m, &(hbltile_diag){0}) && c_predefined_find(a, &m, found);
 }
 
+/* A type as wide as the elements of its largest array. */
+static dtype word_of(const c_file_plan *file)
+{
+    c_operand largest = {.bytes = sizeof(double)};
+    for (const c_region *r = file->regions; r != file->regions + file->region_count; r++)
+        for (const c_operand *x = r->operands; x != r->operands + r->operand_count; x++)
+            largest = x->elements > largest.elements ? *x : largest;
+    static const dtype narrow[] = {DTYPE_I8, DTYPE_I16, DTYPE_F32};
+    for (size_t k = 0; k < sizeof narrow / sizeof *narrow; k++)
+        if (dtype_bytes(narrow[k]) == largest.bytes)
+            return narrow[k];
+    return DTYPE_F64;
+}
+
 bool c_program_read(hbltile_program *p, const char *source, size_t length, const hbltile_options *o,
                     const bindings *given, hbltile_diag *diag)
 {
@@ -50,5 +64,7 @@ bool c_program_read(hbltile_program *p, const char *source, size_t length, const
     const program empty = {.warning_count = file->note_count, .warnings = file->notes};
     p->forms.written = ARENA_COPY(a, &empty, 1);
     p->forms.c = file;
+    if (given->default_type == DTYPE_F64)
+        p->forms.default_type = word_of(file);
     return true;
 }

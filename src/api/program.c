@@ -140,7 +140,7 @@ static bool take_stage(arena *scratch, hbltile_program *p, const hbltile_options
     const program *ordered = forms_after(&p->arena, &p->forms, &o->settings, TARGET_MACHINE, PASS_ALGEBRA);
     const stages split = stages_split(&p->arena, ordered, early, STAGES_SAVE);
     const program *own = o->stage == 1 ? split.first : split.second;
-    p->forms.written = p->forms.expanded = p->forms.analysed = own;
+    p->forms.written = p->forms.expanded = p->forms.analysed = p->forms.bounded = own;
     p->forms.is_ordered = true;
     describe_arrays(scratch, p, !o->index_base.from_zero);
 
@@ -171,6 +171,13 @@ static bool parse(arena *scratch, void *context, hbltile_diag *diag)
     if (job->options->stage && !is_c)
         return take_stage(scratch, p, job->options, diag);
     describe_arrays(scratch, p, !job->options->index_base.from_zero);
+
+    given.narrow_temporaries = true;
+    p->forms.bounded = !is_c && p->forms.written->differs_in_analysis
+                           ? loopnest_parse(&p->arena, job->source, job->length, &given, diag)
+                           : p->forms.written;
+    if (!p->forms.bounded)
+        return false;
 
     given.for_analysis = true;
     p->forms.analysed = p->forms.written;

@@ -27,7 +27,7 @@ static isl_map *in_time(const c_statement *st, isl_map *map)
 static storage_access access_of(const scop *s, const c_access *x)
 {
     isl_map *map = in_time(&s->statements[x->statement], isl_map_copy(x->map));
-    const storage_access made = {x->variable->symbol->number, kept_text(s, isl_map_to_str(map))};
+    const storage_access made = {x->variable->symbol->number, kept_text(s, isl_map_to_str(map)), WAITS_EACH_ITERATION};
     isl_map_free(map);
     return made;
 }
@@ -130,7 +130,7 @@ static void add_end(lister *l, access_kind kind, const c_variable *v)
     const scop *s = l->scop;
     isl_set *all = isl_set_universe(isl_space_set_alloc(s->isl, 0, (unsigned)v->rank));
     isl_map *each = isl_set_identity(isl_set_copy(all));
-    const storage_access access = {v->symbol->number, kept_text(s, isl_map_to_str(each))};
+    const storage_access access = {v->symbol->number, kept_text(s, isl_map_to_str(each)), WAITS_EACH_ITERATION};
 
     access_statement *made = add_statement(l, kind, v);
     made->domain = kept_text(s, isl_set_to_str(all));

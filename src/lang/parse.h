@@ -39,6 +39,7 @@ typedef struct {
     /* The program is never run. The index of a `for` is then a loop of each nest whose statement names it, so there are
      * no windows, and `!=` gives exclusions. A subscript that is known only at run time is 0. */
     bool for_analysis;
+    bool narrow_temporaries; /* the part of that which makes them as wide as their statement's arrays */
 } bindings;
 
 /* The source is the language or an einsum string. `given` may be NULL. Returns NULL on failure. */

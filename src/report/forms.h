@@ -10,6 +10,7 @@ typedef struct {
     const program *written;
     const program *expanded; /* without derivatives, and with the same inputs and outputs */
     const program *analysed; /* `written`, but with each `for` index as a loop of its nests, and none cut at a `!=` */
+    const program *bounded;  /* `written`, but with the types of `analysed` */
     const c_file_plan *c;    /* NULL unless it is the loops of a C file */
     dtype default_type;
     bool is_ordered; /* it is a stage of a program, and has had the passes up to the algebra */

@@ -139,6 +139,47 @@ Test(fused, known_schedules_are_found)
     }
 }
 
+Test(fused, no_schedule_is_under_the_bound)
+{
+    static const char *const sources[] = {
+        /* A running maximum is as narrow as its terms. */
+        "size i, j, k = 128; array A[i,k] i8; array B[k,j] i8; array C[i,j] i8; C[i,j] = max(k: A[i,k] + B[k,j])",
+        /* With a running z, a pass reads its W once. */
+        "size i, j = 64; size t = 20; array W[t,i,j]; array y[i];"
+        "for t { z = W[t,i,j] * y[j]; y[i] = W[t,i,j] * A[i,j] * B[i,j] * y[j] / z }; output y",
+        /* Small products in a loop must not be searched as stencils for long. */
+        "size i, j = 64; size t = 20; array W[t,i,j]; for t { z[i] = W[t,i,j] * x[j]; m = W[t,i,j] * x[j];"
+        "P[i,j] = W[t,i,j] * A[i,j] / m; y[i] = P[i,j] * x[j]; x[j] = y[j] + z[j] }; output x"};
+    for (size_t k = 0; k < sizeof sources / sizeof *sources; k++) {
+        json_t *answer = tiled(sources[k], (const char *[]){"cache", "2048", NULL});
+        const json_t *level = json_array_get(program_levels(answer), 0);
+        cr_expect_leq(number(level, "lower_bound_bytes"), number(level, "traffic_bytes"), "%s", sources[k]);
+        json_decref(answer);
+    }
+}
+
+Test(fused, the_bound_serves_the_luckiest_integers_and_the_schedule_any)
+{
+    const double matrix = 128 * 128 * 8;
+    const struct {
+        const char *source;
+        double luckiest, least_for_any;
+    } cases[] = {{"array W[5000,d]; Y[n,o] = W[ids[n],d] * V[d,o]", 2.1 * matrix, 3 * matrix},
+                 {"array count[n] i64; Y[n,o] = W[n,d] * V[d,o] where d < count[n]", 1.1 * matrix, 3 * matrix},
+                 {"array at i64; y[n] = W[n,d] * q[d] where n <= at", 0.1 * matrix, matrix},
+                 {"array H[5000,d]; H[ids[n],d] += x[n,d]", 1.1 * matrix, 3 * matrix}};
+    for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
+        arena a = {0};
+        json_t *answer =
+            tiled(arena_format(&a, "size n, d, o = 128; %s", cases[k].source), (const char *[]){"cache", "8192", NULL});
+        const json_t *level = json_array_get(program_levels(answer), 0);
+        cr_expect_leq(number(level, "lower_bound_bytes"), cases[k].luckiest, "%s", cases[k].source);
+        cr_expect_geq(number(level, "traffic_bytes"), cases[k].least_for_any, "%s", cases[k].source);
+        json_decref(answer);
+        arena_free(&a);
+    }
+}
+
 Test(fused, named_programs_move_what_the_model_says)
 {
     census seen = {0};

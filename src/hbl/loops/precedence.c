@@ -41,6 +41,15 @@ static bool crosses_passes(const loop_body *b, const body_edge *e)
     return crosses;
 }
 
+/* Whether the words are sums, of which some are read in their own pass. */
+static bool may_be_running(const flow_node *source, isl_map *to_readers)
+{
+    isl_map *within = passes_apart(isl_map_copy(to_readers), 0, 0);
+    const bool is_early = isl_map_is_empty(within) != isl_bool_true;
+    isl_map_free(within);
+    return is_early && isl_map_is_injective(source->made) != isl_bool_true;
+}
+
 static void add_edges(loop_body *b, int to)
 {
     arena *a = b->classes->flow->arena;
@@ -49,8 +58,10 @@ static void add_edges(loop_body *b, int to)
         isl_union_map *sources = flow_sources(n, read);
         const flow_pieces pieces = flow_pieces_of(a, sources);
         for (const flow_piece *p = pieces.items; p != pieces.items + pieces.count; p++) {
-            body_edge e = {place_of(b, p->node), to, read, false, isl_map_reverse(p->map)};
-            if (e.from < 0) {
+            body_edge e = {.from = place_of(b, p->node), .to = to, .read = read, .map = isl_map_reverse(p->map)};
+            const read_wait waits = n->said->reads[read].waits;
+            e.is_late = e.from >= 0 && waits != WAITS_EACH_ITERATION && may_be_running(p->node, e.map);
+            if (e.from < 0 || (e.is_late && waits == WAITS_NOTHING)) {
                 isl_map_free(e.map);
                 continue;
             }

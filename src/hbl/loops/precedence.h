@@ -9,6 +9,7 @@ typedef struct {
     int from, to; /* places in the body */
     int read;     /* of the statement at `to` */
     bool crosses; /* into a later pass, other than to continue a sum */
+    bool is_late; /* it may be of a running sum, which only the reader's result waits for */
     isl_map *map; /* from words to those that are made from them */
 } body_edge;
 

@@ -7,10 +7,15 @@
 
 enum { MAX_PATHS = 1024, MAX_SHAPE_POINTS = 343, MAX_CUBE_TRIES = 1 << 14, MAX_STEP = 64 };
 
+/* A small product in a loop looks like a very wide stencil, with as many anchors. This limits the points tried. */
+enum { MAX_POINTS_TRIED = 1 << 14 };
+
 /* Shorter paths come first. */
 typedef struct {
     int count;
     sweep_path *items;
+    bool moves_along[OFFSET_MAX_AXES];
+    int points_tried;
     table first_to; /* the first path to each path_end */
 } path_list;
 
@@ -39,6 +44,8 @@ static void index_paths(arena *a, path_list *all)
     for (int k = all->count - 1; k >= 0; k--) {
         const path_end end = {sweep_path_source(&all->items[k]), all->items[k].by};
         *table_slot(&all->first_to, &end, sizeof end) = &all->items[k];
+        for (int axis = 0; axis < OFFSET_MAX_AXES; axis++)
+            all->moves_along[axis] |= end.by.at[axis] != 0;
     }
 }
 
@@ -160,7 +167,7 @@ static bool is_harmless(const sweep *s, const outline *o, const flow_node *betwe
 }
 
 /* The outline at the end of `anchor`. The sweep has room for its paths. */
-static bool fits(const path_list *all, const sweep_path *anchor, const outline *o, sweep *s)
+static bool fits(path_list *all, const sweep_path *anchor, const outline *o, sweep *s)
 {
     offset corner = anchor->by; /* of a box, which most tries lack */
     for (int axis = 0; o->kind == SHAPE_BOX && axis < OFFSET_MAX_AXES; axis++)
@@ -170,6 +177,7 @@ static bool fits(const path_list *all, const sweep_path *anchor, const outline *
 
     offset points[MAX_SHAPE_POINTS];
     s->path_count = points_of(o, points);
+    all->points_tried += s->path_count;
     for (int k = s->path_count - 1; k >= 0; k--) {
         const sweep_path *p = path_to(all, sweep_path_source(anchor), offset_sum(anchor->by, 1, points[k]));
         if (!p)
@@ -178,18 +186,21 @@ static bool fits(const path_list *all, const sweep_path *anchor, const outline *
     }
     for (const sweep_path *p = s->paths; p != s->paths + s->path_count; p++)
         for (int leg = 0; leg < p->leg_count - 1; leg++)
-            if (!is_harmless(s, o, p->legs[leg]->source))
+            if ((p == s->paths || !passes_through(p - 1, p->legs[leg]->source)) &&
+                !is_harmless(s, o, p->legs[leg]->source))
                 return false;
     return s->path_count > 0;
 }
 
 /* It grows along all axes in turn, since more axes are worth more than wider ones. */
-static outline largest_outline(const path_list *all, const sweep_path *anchor, shape_kind kind, sweep *room)
+static outline largest_outline(path_list *all, const sweep_path *anchor, shape_kind kind, sweep *room)
 {
     outline o = {.kind = kind};
     for (bool grew = true; grew;) {
         grew = false;
         for (int axis = 0; axis < OFFSET_MAX_AXES; axis++) {
+            if (!all->moves_along[axis])
+                continue;
             o.widths[axis]++;
             const bool holds = fits(all, anchor, &o, room);
             o.widths[axis] -= !holds;
@@ -230,13 +241,14 @@ static int cost_of(const sweep *s, const sweep_cycle *cycle)
 
 static bool add_sweep(arena *a, const offset_reads *reads, const flow_node *n, const outline *o, sweep_cycle *cycle)
 {
-    const path_list all = paths_from(a, reads, n);
+    path_list all = paths_from(a, reads, n);
     sweep *s = &cycle->sweeps[cycle->count++];
     *s = sweep_with_room(a, n);
     const sweep_path *best = NULL;
     int least = 0;
-    for (const sweep_path *p = all.items; p != all.items + all.count; p++)
-        if (fits(&all, p, o, s) && (!best || cost_of(s, cycle) < least)) {
+    for (const sweep_path *p = all.items; p != all.items + all.count && all.points_tried < MAX_POINTS_TRIED; p++)
+        if (path_to(&all, sweep_path_source(p), p->by) == p && fits(&all, p, o, s) &&
+            (!best || cost_of(s, cycle) < least)) {
             best = p;
             least = cost_of(s, cycle);
         }
@@ -268,10 +280,10 @@ static bool is_layered(const sweep_cycle *cycle, const outline *o)
 
 bool sweeps_find(arena *a, const offset_reads *reads, const flow_node *n, shape_kind star_or_box, sweep_cycle *cycle)
 {
-    const path_list all = paths_from(a, reads, n);
+    path_list all = paths_from(a, reads, n);
     sweep room = sweep_with_room(a, n);
     outline best = {.kind = star_or_box};
-    for (const sweep_path *p = all.items; p != all.items + all.count; p++) {
+    for (const sweep_path *p = all.items; p != all.items + all.count && all.points_tried < MAX_POINTS_TRIED; p++) {
         if (path_to(&all, sweep_path_source(p), p->by) != p)
             continue;
         const outline own = largest_outline(&all, p, star_or_box, &room);

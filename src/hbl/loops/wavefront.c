@@ -192,7 +192,7 @@ static isl_union_map *iterations_between(const search *s, const moments *m, int 
         return NULL;
     isl_union_map *after = isl_union_map_empty_ctx(s->flow->isl);
     for (const body_edge *e = s->body.edges; e != s->body.edges + s->body.edge_count; e++)
-        if (e->to == place && e->read >= flow_first_operand(n) && m->after[e->from])
+        if (e->to == place && e->read >= flow_first_operand(n) && !e->is_late && m->after[e->from])
             after = isl_union_map_union(
                 after, isl_union_map_apply_range(isl_union_map_from_map(isl_map_copy(m->after[e->from])),
                                                  isl_union_map_reverse(isl_union_map_copy(n->reads[e->read]))));

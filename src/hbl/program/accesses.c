@@ -4,8 +4,13 @@
 #include "hbl/program/accesses.h"
 
 #include "hbl/program/notation.h"
+#include "hbl/program/scaling.h"
+#include "loopnest/draft.h"
+#include "loopnest/operations.h"
+#include "loopnest/picking.h"
 #include "loopnest/support.h"
 #include "loopnest/symmetry.h"
+#include "loopnest/tape.h"
 #include "loopnest/timeline.h"
 
 #include <inttypes.h>
@@ -15,7 +20,9 @@ enum { MAX_STATEMENTS = 8192, MAX_LONE_NESTS = 16, NO_STORAGE = -1 };
 typedef struct {
     arena *arena;
     const access_options *options;
+    const program *program;
     timeline timeline;
+    const bool *defers_scale; /* by time */
     int *last_uses;
     int *storage_of; /* by value id */
     int *history_of; /* for an `inside` that some block restores, where each pass's contents are kept */
@@ -63,7 +70,7 @@ static access_statement *add_statement(reader *r, access_kind kind, const array 
 
 static void add_read(reader *r, access_statement *s, int storage, const char *map)
 {
-    *ARENA_PUSH(r->arena, s->reads, s->read_count) = (storage_access){storage, map};
+    *ARENA_PUSH(r->arena, s->reads, s->read_count) = (storage_access){.storage = storage, .map = map};
 }
 
 /* A statement with one iteration for each element, which it writes unless the storage is NO_STORAGE. */
@@ -72,7 +79,7 @@ static access_statement *add_over_array(reader *r, access_kind kind, const array
     access_statement *s = add_statement(r, kind, of, NULL, of->rank);
     s->domain = notation_array_points(&r->around, of);
     if (storage != NO_STORAGE)
-        s->write = (storage_access){storage, notation_own_element(&r->around, of, NULL)};
+        s->write = (storage_access){.storage = storage, .map = notation_own_element(&r->around, of, NULL)};
     return s;
 }
 
@@ -135,6 +142,58 @@ static void add_opaque_result(reader *r, const value *result, const value *base)
     add_over_array(r, base ? ACCESS_MAY_WRITE : ACCESS_OPAQUE, result->array, storage_of(r, result));
 }
 
+/* Its words may be copies of any others, or all alike. So they count as constants, which can be made anywhere. */
+static void add_unknown_result(reader *r, const value *result, const value *base)
+{
+    if (base)
+        add_opaque_result(r, result, base);
+    else
+        add_over_array(r, ACCESS_COMPUTES, result->array, storage_of(r, result));
+}
+
+/* Whether integers decide which of its points have work, as in `where n <= at`. */
+static bool tests_integers(const program *p, const nest *n)
+{
+    if (!p->differs_in_analysis)
+        return false;
+
+    arena scratch = {0};
+    const tape body = tape_of_nest(&scratch, n);
+    bool *has_integers = ARENA_NEW(&scratch, bool, body.count), *compares = ARENA_NEW(&scratch, bool, body.count);
+    bool tests = false;
+    for (int o = 0; o < body.count; o++) {
+        const operation *op = &body.operations[o];
+        has_integers[o] = op->kind == EXPR_READ && dtype_is_integer(n->references[op->reference].value->array->type);
+        for (int k = 0; k < expr_operand_count(op->kind); k++) {
+            has_integers[o] |= has_integers[op->operand[k]];
+            compares[o] |= compares[op->operand[k]];
+        }
+        compares[o] |= has_integers[o] && expr_has(op->kind, OP_COMPARISON);
+        tests |= op->kind == EXPR_WHEN && compares[op->operand[0]];
+    }
+    arena_free(&scratch);
+    return tests;
+}
+
+bool accesses_follow_data(arena *a, const program *p)
+{
+    const timeline t = timeline_of(a, p);
+    for (const event *e = t.events; e != t.events + t.count; e++)
+        if ((e->statement.kind == STATEMENT_CALL && call_picks(e->statement.call)) ||
+            (e->statement.kind == STATEMENT_NEST && tests_integers(p, e->statement.nest)))
+            return true;
+    return false;
+}
+
+static read_wait wait_of(const reader *r, const nest *n, const reference *read)
+{
+    if (!r->around.depth || reference_loops(read) == all_loops(n) || !dependence_on(n, read->value, true).is_scaled)
+        return WAITS_EACH_ITERATION;
+    if (r->defers_scale[r->now])
+        return WAITS_NOTHING;
+    return reference_loops(&n->references[0]) != all_loops(n) ? WAITS_RESULT : WAITS_EACH_ITERATION;
+}
+
 static bool is_input(const reader *r, const value *v)
 {
     return r->timeline.made_at[v->id] < 0;
@@ -153,6 +212,11 @@ static void note_if_lone(reader *r, const nest *n)
 static void add_nest(reader *r, const nest *n)
 {
     const value *result = n->references[0].value;
+    if (is_plain(result->array) && tests_integers(r->program, n)) {
+        r->result.incomplete = true;
+        add_unknown_result(r, result, n->base);
+        return;
+    }
     if (r->timeline.count == 1 || !is_expressible(n))
         note_if_lone(r, n);
     if (!is_expressible(n)) {
@@ -170,10 +234,11 @@ static void add_nest(reader *r, const nest *n)
     access_statement *s =
         add_statement(r, copies ? ACCESS_COPIES : ACCESS_COMPUTES, result->array, n->loops, n->loop_count);
     s->name = n->name;
-    const int sum_bytes = r->options->sum_bytes && !one_term ? r->options->sum_bytes(r->options->context, n) : 0;
+    const bool widens = !one_term && (n->reduce == REDUCE_SUM || n->reduce == REDUCE_PRODUCT);
+    const int sum_bytes = r->options->sum_bytes && widens ? r->options->sum_bytes(r->options->context, n) : 0;
     s->sum_bytes = sum_bytes > s->bytes ? sum_bytes : 0;
     s->domain = said.domain;
-    s->write = (storage_access){storage_of(r, result), said.maps[0]};
+    s->write = (storage_access){.storage = storage_of(r, result), .map = said.maps[0]};
     s->clears = continues ? NULL : notation_cleared(&r->around, n);
     s->updates = continues;
     if (continues)
@@ -183,6 +248,7 @@ static void add_nest(reader *r, const nest *n)
         if (!said.maps[k])
             continue;
         add_read(r, s, storage_of(r, n->references[k].value), said.maps[k]);
+        s->reads[s->read_count - 1].waits = wait_of(r, n, &n->references[k]);
         if (!s->updates && !copies && one_term && reads_own_element(n, &n->references[k])) {
             const storage_access first = s->reads[0];
             s->reads[0] = s->reads[s->read_count - 1];
@@ -209,23 +275,39 @@ static void add_window_move(reader *r, const call *c)
     }
 }
 
+static void add_whole_read(reader *r, const value *v)
+{
+    if (is_plain(v->array))
+        add_read(r, add_over_array(r, ACCESS_OPAQUE, v->array, NO_STORAGE), storage_of(r, v),
+                 notation_own_element(&r->around, v->array, NULL));
+}
+
+/* The positions and a scatter's terms are all read, unless a condition skips some. */
+static void add_picking(reader *r, const call *c)
+{
+    r->result.incomplete = true;
+    for (int k = 1; !c->picking->skips && array_elements(picking_part(c)->value->array) && k < c->argument_count; k++)
+        add_whole_read(r, c->arguments[k].value);
+    add_unknown_result(r, c->results[0].value, c->kind == CALL_SCATTER ? c->arguments[0].value : NULL);
+}
+
 static void add_call(reader *r, const call *c)
 {
     if (c->kind == CALL_READ_WINDOW || c->kind == CALL_WRITE_WINDOW) {
         add_window_move(r, c);
         return;
     }
+    if (call_picks(c)) {
+        add_picking(r, c);
+        return;
+    }
 
     /* The others may look at one triangle, or at some of the columns. */
     const bool reads_all = c->kind == CALL_INVERSE || c->kind == CALL_SOLVE || c->kind == CALL_SVD;
-    for (int k = 0; reads_all && k < c->argument_count && array_elements(c->results[0].value->array); k++) {
-        const value *argument = c->arguments[k].value;
-        if (is_plain(argument->array))
-            add_read(r, add_over_array(r, ACCESS_OPAQUE, argument->array, NO_STORAGE), storage_of(r, argument),
-                     notation_own_element(&r->around, argument->array, NULL));
-    }
+    for (int k = 0; reads_all && k < c->argument_count && array_elements(c->results[0].value->array); k++)
+        add_whole_read(r, c->arguments[k].value);
     for (int k = 0; k < c->result_count; k++)
-        add_opaque_result(r, c->results[k].value, c->kind == CALL_SCATTER ? c->arguments[0].value : NULL);
+        add_opaque_result(r, c->results[k].value, NULL);
 }
 
 static const repetition *recorder_of(const reader *r, const repetition *b)
@@ -334,10 +416,12 @@ access_program accesses_of_program(arena *a, const program *p, const access_opti
 {
     reader r = {.arena = a,
                 .options = options,
+                .program = p,
                 .timeline = timeline_of(a, p),
                 .storage_of = ARENA_NEW(a, int, p->value_count),
                 .history_of = ARENA_NEW(a, int, p->value_count),
                 .around = {.arena = a}};
+    r.defers_scale = scaling_deferred(a, &r.timeline);
     r.last_uses = timeline_last_uses(a, &r.timeline, p);
     for (int v = 0; v < p->value_count; v++)
         r.storage_of[v] = r.history_of[v] = NO_STORAGE;

@@ -14,9 +14,13 @@ typedef enum {
     ACCESS_OUTPUT /* what it reads must end there */
 } access_kind;
 
+/* What must wait for a sum of the same pass that a read takes; see scaling.h. */
+typedef enum { WAITS_EACH_ITERATION, WAITS_RESULT, WAITS_NOTHING } read_wait;
+
 typedef struct {
     int storage;     /* any number from 0 */
     const char *map; /* from the iterations that surely make the access to the elements */
+    read_wait waits;
 } storage_access;
 
 /* The coordinates of an iteration begin with a counter for each loop that runs in order around the statement. */
@@ -63,6 +67,8 @@ typedef struct {
     const void *context;
 } access_options;
 
+/* Whether it has subscripts or conditions that are known only at run time. */
+bool accesses_follow_data(arena *a, const program *p);
 /* The program has no derivatives left. */
 access_program accesses_of_program(arena *a, const program *p, const access_options *options);
 

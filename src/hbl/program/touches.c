@@ -157,13 +157,14 @@ static bool is_inside(isl_basic_set *part, isl_basic_set *whole)
            isl_basic_set_is_subset(whole, part) == isl_bool_false;
 }
 
-/* An operand that another one or the sum determines, such as a scalar or a row's norm, could be applied to that. */
+/* An operand that another one or the sum determines, such as a scalar or a row's norm, could be applied to that.
+ * It may also be a running sum, whose stays are not those of a word. */
 static bool can_be_hoisted(const touches *t, const role *r)
 {
     for (const role *other = t->roles; other != t->roles + t->role_count; other++)
         if (is_inside(other->kernel, r->kernel))
             return true;
-    return is_inside(t->sum_kernel, r->kernel);
+    return isl_basic_set_is_subset(t->sum_kernel, r->kernel) != isl_bool_false;
 }
 
 static void add_role(const word_classes *c, touches *t, isl_union_map *words)

@@ -71,7 +71,7 @@ static dtype temporary_type(const lowering *w, const part *of)
     if (type == stored || stored == DTYPE_BOOL)
         return type;
     w->scope->program->differs_in_analysis = true;
-    return w->scope->given->for_analysis ? stored : type;
+    return w->scope->given->for_analysis || w->scope->given->narrow_temporaries ? stored : type;
 }
 
 bool lower_bound_loops(lowering *w, const node *sum, loop_set *loops)

@@ -25,6 +25,7 @@ typedef struct {
 struct fused_program {
     arena *arena;
     const settings *options;
+    bool is_c;
     bool is_echo; /* its nests are not those that the answer lists */
     int count, statement_count;
     piece *pieces;
@@ -36,7 +37,7 @@ static bool describe_nest(const fused_program *f, const listing *list, int numbe
     const nest_passes *passes = &list->passes[number];
     const statement_part part = list->parts ? list->parts[number] : (statement_part){0};
     const dtype result = n->references[0].value->array->type;
-    const dtype usual = f->is_echo ? result : accumulator_usual(result);
+    const dtype usual = f->is_c ? result : accumulator_usual(result);
     accumulation sums;
     hbltile_diag too_narrow;
     if (nest_is_sparse(n) ||
@@ -67,6 +68,9 @@ static bool add_piece(fused_program *f, const listing *list)
         own->numbers[time] = number;
         if (t->events[time].statement.kind == STATEMENT_NEST && !describe_nest(f, list, number++, &own->nests[time]))
             return false;
+
+        /* A C file's bound takes each pass of a loop to wait for its sums. */
+        own->nests[time].reads_final_sums = f->is_c && !f->options->optimized && t->events[time].block >= 0;
     }
 
     /* No group's tiles are multiples of anything. */
@@ -96,7 +100,19 @@ static bool add_region(fused_program *f, const c_region *region)
 fused_program *fused_program_of(arena *a, const program_forms *p, const settings *o, const listing *list)
 {
     fused_program *f = ARENA_NEW(a, fused_program, 1);
-    *f = (fused_program){a, o, p->c != NULL, .pieces = ARENA_NEW(a, piece, p->c ? p->c->region_count : 1)};
+    *f = (fused_program){a, o, .is_c = p->c != NULL, .is_echo = p->c != NULL,
+                         .pieces = ARENA_NEW(a, piece, p->c ? p->c->region_count : 1)};
+
+    /* The listed nests have the luckiest subscripts and conditions, but a schedule must serve any. */
+    if (!p->c && !o->optimized && accesses_follow_data(a, p->bounded)) {
+        listing picked;
+        hbltile_diag refusal;
+        f->is_echo = true;
+        return listing_of_statements(a, &(program_forms){.analysed = p->bounded}, o, &picked, &refusal) &&
+                       add_piece(f, &picked)
+                   ? f
+                   : NULL;
+    }
     if (!p->c || !list->in_c)
         return list->program && add_piece(f, list) ? f : NULL;
 

@@ -32,7 +32,7 @@ bool program_bounds_of(arena *a, const program_forms *p, const settings *o, prog
     if (o->optimized)
         programs = forms_all_to_run(a, p, o, &count, diag);
     else if (!(written =
-                   pipeline_run(a, p->written, 0, PASS_LAST, &(pipeline_options){.target = TARGET_ANALYSIS}, diag)))
+                   pipeline_run(a, p->bounded, 0, PASS_LAST, &(pipeline_options){.target = TARGET_ANALYSIS}, diag)))
         return false;
 
     for (int k = 0; programs && k < count; k++) {

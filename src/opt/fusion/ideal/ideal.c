@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "loopnest/draft.h"
+#include "loopnest/picking.h"
 #include "loopnest/table.h"
 #include "opt/fusion/ideal/frontier.h"
 #include "opt/fusion/ideal/running.h"
@@ -209,6 +210,24 @@ static void add_groups(const ideal_program *ip, budget *b, int first)
     }
 }
 
+/* Element by element, as if no two positions were near in time. A scatter loads and stores each element that it names,
+ * and clears it first unless it accumulates. */
+static tree_cost cost_of_picking(const lifetimes *l, const call *c)
+{
+    const lifetime *part = &l->values[picking_part(c)->value->id];
+    const double whole_bytes = l->values[c->arguments[0].value->id].bytes;
+    const double points = (double)array_elements(picking_part(c)->value->array);
+    const int passes = c->kind == CALL_SCATTER && !c->picking->accumulates ? 2 : 1;
+    const int moves = c->kind == CALL_SCATTER ? 1 + passes : 1;
+    tree_cost cost = {part->bytes + whole_bytes, lifetime_bytes(part) + (moves * points * whole_bytes)};
+    for (int k = 0; k < picking_position_count(c); k++) {
+        const lifetime *position = &l->values[picking_positions(c)[k].value->id];
+        cost.room_bytes += position->bytes;
+        cost.traffic_bytes += passes * (k ? points * position->bytes : lifetime_bytes(position));
+    }
+    return cost;
+}
+
 /* A solver is only known to move each operand once if they all fit. A window is copied element by element. */
 static tree_cost cost_of_call(const lifetimes *l, const call *c)
 {
@@ -216,6 +235,8 @@ static tree_cost cost_of_call(const lifetimes *l, const call *c)
         const lifetime *window = &l->values[(c->kind == CALL_READ_WINDOW ? c->results : &c->arguments[1])->value->id];
         return (tree_cost){window->bytes, 2 * lifetime_bytes(window)};
     }
+    if (call_picks(c))
+        return cost_of_picking(l, c);
     double bytes = 0;
     for (int k = 0; k < c->argument_count + c->result_count; k++)
         bytes += lifetime_bytes(

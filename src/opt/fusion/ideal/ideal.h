@@ -11,9 +11,10 @@ typedef struct {
     const nest *nest;   /* of one pass */
     const nest *looped; /* the same, with each `for` index that it names as one more loop */
     loop_set pass_loops;
-    bool passes_differ; /* `nest` is then only the middle pass */
-    int sum_bytes;      /* of an element while it is being summed */
-    int result_bytes;   /* of an element as the nest leaves it */
+    bool passes_differ;    /* `nest` is then only the middle pass */
+    bool reads_final_sums; /* and no running ones */
+    int sum_bytes;         /* of an element while it is being summed */
+    int result_bytes;      /* of an element as the nest leaves it */
 } ideal_nest;
 
 typedef enum {

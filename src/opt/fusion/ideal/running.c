@@ -1,7 +1,7 @@
 #include "opt/fusion/ideal/running.h"
 
+#include "hbl/program/scaling.h"
 #include "loopnest/draft.h"
-#include "loopnest/tape.h"
 
 static bool copies_reduction(const timeline *t, const ideal_nest *nests, int time)
 {
@@ -42,66 +42,6 @@ void running_bypass_copies(arena *a, const timeline *t, ideal_nest *nests)
                     reading_instead(a, nests[later].looped, copy, source);
             }
     }
-}
-
-/* How an expression depends on one value. */
-typedef struct {
-    bool reads_it, reads_others;
-    bool is_scaled; /* it is a function of the value alone, times something that does not read it */
-    bool is_linear; /* that function is the value itself */
-} dependence;
-
-static dependence dependence_of_operation(const tape *body, const operation *op, const dependence *known,
-                                          bool is_maximum)
-{
-    const dependence x = known[op->operand[0]];
-    const dependence y = expr_operand_count(op->kind) > 1 ? known[op->operand[1]] : (dependence){.is_scaled = true};
-    dependence d = {x.reads_it || y.reads_it, x.reads_others || y.reads_others, false, false};
-    d.is_scaled = !d.reads_it || !d.reads_others;
-
-    if (op->kind == EXPR_MULTIPLY || op->kind == EXPR_DIVIDE || op->kind == EXPR_NEGATE) {
-        d.is_scaled = x.is_scaled && y.is_scaled;
-        d.is_linear = (x.is_linear && !y.reads_it) || (y.is_linear && !x.reads_it && op->kind == EXPR_MULTIPLY);
-    }
-
-    /* exp(x - m) is exp(x) times exp(-m), and a running maximum keeps it finite. */
-    const operation *inner = &body->operations[op->operand[0]];
-    if (op->kind == EXPR_EXP && is_maximum && inner->kind == EXPR_SUBTRACT)
-        d.is_scaled |= !known[inner->operand[0]].reads_it && !known[inner->operand[1]].reads_others;
-    return d;
-}
-
-/* The nest's only reference to the value, or -1. */
-static int only_read(const nest *n, const value *v)
-{
-    int found = -1;
-    for (int r = 1; r < n->reference_count; r++) {
-        if (n->references[r].value != v)
-            continue;
-        if (found >= 0 && !reference_equal(&n->references[found], &n->references[r]))
-            return -1;
-        found = r;
-    }
-    return found;
-}
-
-static dependence dependence_on(const nest *n, const value *v, bool is_maximum)
-{
-    if (only_read(n, v) < 0 || n->reduce != REDUCE_SUM || n->base)
-        return (dependence){0};
-
-    arena scratch = {0};
-    const tape body = tape_of_nest(&scratch, n);
-    dependence *known = ARENA_NEW(&scratch, dependence, body.count);
-    for (int o = 0; o < body.count; o++) {
-        const operation *op = &body.operations[o];
-        const bool is_it = op->kind == EXPR_READ && n->references[op->reference].value == v;
-        known[o] = expr_operand_count(op->kind) ? dependence_of_operation(&body, op, known, is_maximum)
-                                                : (dependence){is_it, !is_it && op->kind != EXPR_NUMBER, true, is_it};
-    }
-    const dependence whole = known[body.body];
-    arena_free(&scratch);
-    return whole;
 }
 
 static bool is_running_factor(const nest *n, const reference *r, const nest *const *earlier, int count)
@@ -159,8 +99,9 @@ static bool ends_in_sums(const band_view *b, int place, loop_set varying)
             continue;
         loop_set passed = 0;
         for (int axis = 0; axis < left->value->array->rank; axis++)
-            passed |=
-                axes >> axis & 1 ? affine_loops(&user->references[only_read(user, left->value)].subscripts[axis]) : 0;
+            passed |= axes >> axis & 1
+                          ? affine_loops(&user->references[nest_only_read(user, left->value)].subscripts[axis])
+                          : 0;
         users += ends_in_sums(b, later, passed);
     }
     return users == m->of->users;

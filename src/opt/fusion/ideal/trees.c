@@ -188,7 +188,8 @@ void trees_list(arena *a, const lifetimes *l, int first, int last, tree_list *li
     for (int time = first; time <= last; time++) {
         if (!l->is_needed[time] || !l->nests[time].nest)
             continue;
-        const nest *n = nests[count] = l->nests[time].nest, *rest = running_nest_without_factors(a, n, nests, count);
+        const nest *n = nests[count] = l->nests[time].nest;
+        const nest *rest = l->nests[time].reads_final_sums ? NULL : running_nest_without_factors(a, n, nests, count);
         whole[count] = (group_statement){.nest = n,
                                          .time = time,
                                          .users = l->values[n->references[0].value->id].users,
