@@ -53,9 +53,9 @@ def output_of(*command):
 
 def save_model(path):
     image = helper.make_tensor_value_info("x", TensorProto.FLOAT, ("batch", 3, 16, 16))
-    filters = helper.make_tensor_value_info("w", TensorProto.FLOAT, (8, 3, 3, 3))
+    filters = onnx.numpy_helper.from_array(np.ones((8, 3, 3, 3), np.float32), "w")
     result = helper.make_tensor_value_info("y", TensorProto.FLOAT, None)
-    graph = helper.make_graph([helper.make_node("Conv", ["x", "w"], ["y"])], "net", [image, filters], [result])
+    graph = helper.make_graph([helper.make_node("Conv", ["x", "w"], ["y"])], "net", [image], [result], [filters])
     onnx.save(helper.make_model(graph), path)
 
 
