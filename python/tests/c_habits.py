@@ -3,17 +3,17 @@
 import random
 
 EXTENT, LENGTH = 16, 1 << 14  # of an axis, and of each flat array; n is at most 12
-HEADING = f"""#include <math.h>
+HEADING = """#include <math.h>
 #include <stddef.h>
-struct body {{ double x; float mass; int kind; double v[2]; }};
+struct body { double x; float mass; int kind; double v[2]; };
 double table[64], gain = 0.5;
 int tally[64];
-static double sample(const double *x, int n, int at) {{ at -= 1; if (at < 0 || at >= n) return 0; return x[at]; }}
-static void scale(int n, double *x, double by) {{ if (n < 3) return; while (n--) *x++ *= by; }}
+static double sample(const double *x, int n, int at) { at -= 1; if (at < 0 || at >= n) return 0; return x[at]; }
+static void scale(int n, double *x, double by) { if (n < 3) return; while (n--) *x++ *= by; }
 static double dot(int n, const double *x, const double *y)
-{{ double s = 0; for (int i = 0; i < n; i++) s += x[i] * y[i]; return gain * s; }}
-static void order(double x, double y, double *low) {{ if (x > y) {{ *low = y; return; }} *low = x; }}
-static void push(struct body *b, double by) {{ b->x += by; b->v[1] -= by * b->mass; }}
+{ double s = 0; for (int i = 0; i < n; i++) s += x[i] * y[i]; return gain * s; }
+static void order(double x, double y, double *low) { if (x > y) { *low = y; return; } *low = x; }
+static void push(struct body *b, double by) { b->x += by; b->v[1] -= by * b->mass; }
 """
 PARAMETERS = (
     "int n, int m, double *a, double *b, double *c, int *k, int *cells, struct body *s, "
