@@ -8,16 +8,18 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <omp.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_KEPT_BYTES = 256 << 20, UNCHECKED_BYTES = 64 << 20 };
 
-/* Waking threads takes about as long as the first number of cycles. A shape that has not come before is unlikely to be
- * in a tight loop, so the other threads are asleep and their caches cold. On a busy machine they lost up to the second.
+/* Waking threads takes about as long as the first number of cycles. A shape that has not come before finds their caches
+ * cold too, and on a busy machine they lost up to the second. In a tight loop they are still awake from the last run.
  */
-enum { SERIAL_CYCLES = 250000, SERIAL_CYCLES_AT_FIRST = 2000000 };
+enum { SERIAL_CYCLES = 250000, SERIAL_CYCLES_AT_FIRST = 2000000, SERIAL_CYCLES_IN_A_LOOP = 60000 };
+static const double SECONDS_AWAKE = 50e-6;
 
 /* Of the memory that the result leaves, since the caller holds the operands and other things too. */
 static const double SHARE_OF_MEMORY = 0.4;
@@ -43,6 +45,8 @@ typedef struct {
 
 /* Its first bytes hold its size. The last run's is kept, since fresh pages can cost more than the arithmetic. */
 static _Atomic(int64_t *) spare_workspace;
+
+static _Atomic double last_end; /* of a run that threads could have shared */
 
 static bool is_complex(char type)
 {
@@ -198,6 +202,22 @@ static bool find_threads(int *threads, hbltile_diag *diag)
     return true;
 }
 
+/* The clock and earlier runs have a say only where the bits are the same either way. */
+static bool choose_threads(const hbltile_contraction *c, int *threads, hbltile_diag *diag)
+{
+    const double cycles = c->plan.cycles;
+    const bool has_run = atomic_exchange(c->has_run, true), in_loop = omp_get_wtime() - last_end < SECONDS_AWAKE;
+    const bool as_a_rule = cycles > SERIAL_CYCLES,
+               gains = in_loop || cycles > (has_run ? SERIAL_CYCLES : SERIAL_CYCLES_AT_FIRST);
+    if (!as_a_rule && !gains)
+        return true;
+    if (!find_threads(threads, diag))
+        return false;
+    if (as_a_rule != gains && built_in_rounds_as_one_thread(&c->plan, *threads) == as_a_rule)
+        *threads = 1;
+    return true;
+}
+
 static int64_t *take_workspace(int64_t bytes)
 {
     int64_t *workspace = atomic_exchange(&spare_workspace, NULL);
@@ -224,17 +244,17 @@ static bool run(arena *scratch, void *context, hbltile_diag *diag)
                              c->element_bytes);
 
     int threads = 1;
-    if (c->plan.cycles > SERIAL_CYCLES && !find_threads(&threads, diag))
+    const bool may_share = c->plan.cycles > SERIAL_CYCLES_IN_A_LOOP;
+    if (may_share && !choose_threads(c, &threads, diag))
         return false;
-    if (threads > 1 && c->plan.cycles <= SERIAL_CYCLES_AT_FIRST && !atomic_exchange(c->has_run, true) &&
-        built_in_rounds_as_one_thread(&c->plan, threads))
-        threads = 1;
 
     int64_t *workspace = take_workspace(built_in_workspace_bytes(&c->plan, threads));
     int number = 0;
     for (; number < c->plan.call_count && stop_check(diag); number++)
         built_in_run_call(&c->plan, number, job->arrays, (char *)workspace + BUFFER_ALIGNMENT, threads);
     free(*workspace <= MAX_KEPT_BYTES ? atomic_exchange(&spare_workspace, workspace) : workspace);
+    if (may_share)
+        last_end = omp_get_wtime();
     return number == c->plan.call_count;
 }
 

@@ -4,8 +4,7 @@
 
 #include <math.h>
 
-/* No element of an f32 result takes more additions than this in a row; see kernel_widens_sum. */
-enum { MAX_FLOAT_BLOCKS = 128 };
+enum { PAGE = 4096 };
 
 /* Cycles, fitted by hand to the benchmark's einsums on a Zen 3. */
 enum { CALL = 250, BATCH_ENTRY = 50, TABLE = 25, TABLE_ENTRY = 8, TILE = 20, RUN = 5, PLAIN_RESULT = 6 };
@@ -52,19 +51,24 @@ static double pass_cycles(const problem *q, const arrangement *r, int array, con
     return bytes * cycles_for_a_byte(q->elements[array] * lesser(step, KERNEL_LINE));
 }
 
-/* False if two levels of sums are not enough. */
-static bool cut_long_sum(arrangement *r, double blocks, int64_t run_steps)
+/* Cuts the outermost loop that gives enough slabs, or else the one that gives most. False if a slab still has more than
+ * `most_blocks`. */
+static bool cut_long_sum(arrangement *r, double blocks, int64_t run_steps, double most_blocks)
 {
     const int count = r->counts[BUNDLE_SUM];
-    if (count > built_in_loop_count(r->kind, BUNDLE_SUM) || blocks > MAX_FLOAT_BLOCKS * MAX_FLOAT_BLOCKS)
+    if (count > built_in_loop_count(r->kind, BUNDLE_SUM))
         return false;
-    const int64_t slabs = (int64_t)rounded_up(blocks / MAX_FLOAT_BLOCKS);
-    while (r->slab_loop < count - 1 && r->loops[r->numbers[BUNDLE_SUM][r->slab_loop]].extent < slabs)
-        r->slab_loop++;
-    const int64_t extent = r->loops[r->numbers[BUNDLE_SUM][r->slab_loop]].extent;
-    const int64_t step = r->slab_loop == count - 1 ? run_steps : 1;
-    r->slab_extent = round_up(ceil_div(extent, slabs), step);
-    return extent >= slabs * step;
+    const int64_t wanted = (int64_t)rounded_up(blocks / MAX_FLOAT_ADDITIONS);
+    int64_t slabs = 0;
+    for (int k = 0; k < count && slabs < wanted; k++) {
+        const int64_t extent = r->loops[r->numbers[BUNDLE_SUM][k]].extent, step = k == count - 1 ? run_steps : 1;
+        if (ceil_div(extent, step) <= slabs)
+            continue;
+        slabs = min64(ceil_div(extent, step), wanted);
+        r->slab_loop = k;
+        r->slab_extent = round_up(ceil_div(extent, slabs), step);
+    }
+    return blocks <= most_blocks * (double)slabs;
 }
 
 /* The counts of one entry of the batch. The columns and the steps are in vectors where those lie along them. */
@@ -145,6 +149,28 @@ static double packing_cycles(const problem *q, const arrangement *r, const tally
     return t->steps * (t->row_blocks * t->columns * each + (kind->packs_rows ? 1.5 * t->rows : 0));
 }
 
+/* A tile or a copy that reads the columns from memory, with each step on a page of its own, follows more streams than
+ * the prefetcher does. */
+static double slowdown_of_streams(const problem *q, const arrangement *r, int array)
+{
+    const bool has_many = reuses(r->kind) && !r->kind->along_sum && array == PRODUCT_SECOND &&
+                          abs64(innermost(r, BUNDLE_SUM)->strides[array]) * q->bytes >= PAGE;
+    return has_many && q->elements[array] * q->bytes >= 16e6 ? 1.8 : 1;
+}
+
+/* Without a register tile, a factor is read at every point. The rows of a block find again what its first has read. */
+static double rereading_cycles(const problem *q, const arrangement *r, int array, const double *block_points)
+{
+    const strided_loop *row = innermost(r, BUNDLE_ROW);
+    const double points = product_points(q->product), bytes = q->elements[array] * q->bytes;
+    const double fetched =
+        row->strides[array] ? points : points / lesser((double)row->extent, block_points[BUNDLE_ROW]);
+    const double block_bytes = lesser(bytes, block_points[BUNDLE_COLUMN] * block_points[BUNDLE_SUM] * q->bytes);
+    return ((fetched - q->elements[array]) * cycles_for_a_byte(bytes) +
+            (points - fetched) * cycles_for_a_byte(block_bytes)) *
+           q->bytes / 2;
+}
+
 static double memory_cycles(const problem *q, const arrangement *r, const tally *t)
 {
     const built_in_blocks *b = &t->blocks;
@@ -160,11 +186,11 @@ static double memory_cycles(const problem *q, const arrangement *r, const tally 
         2 * pass_cycles(q, r, PRODUCT_RESULT, block_points) + 2 * (t->sum_blocks - 1) * result_bytes * again;
     for (int array = PRODUCT_FIRST; array <= PRODUCT_SECOND; array++) {
         const double bytes = q->elements[array] * q->bytes;
-        cycles += pass_cycles(q, r, array, block_points);
+        cycles += pass_cycles(q, r, array, block_points) * slowdown_of_streams(q, r, array);
         if (reuses(r->kind) && array == PRODUCT_SECOND)
             cycles += (t->row_blocks - 1) * bytes * cycles_for_a_byte(bytes / (r->kind->batch_inside ? 1 : batch));
         if (!reuses(r->kind))
-            cycles += (product_points(q->product) - q->elements[array]) * q->bytes * cycles_for_a_byte(bytes) / 2;
+            cycles += rereading_cycles(q, r, array, block_points);
     }
     return cycles;
 }
@@ -173,8 +199,9 @@ double arrangement_rate(const problem *q, arrangement *r)
 {
     const built_in_kind *kind = r->kind;
     const tally t = tally_of(q, r);
-    if (q->product->type == DTYPE_F32 && t.sum_blocks > MAX_FLOAT_BLOCKS &&
-        !cut_long_sum(r, t.sum_blocks, t.blocks.run_steps))
+    const double most_blocks = MAX_FLOAT_ADDITIONS * (reuses(kind) || kind->along_sum ? 1 : 3); /* for short blocks */
+    if (q->product->type == DTYPE_F32 && t.sum_blocks > MAX_FLOAT_ADDITIONS &&
+        !cut_long_sum(r, t.sum_blocks, t.blocks.run_steps, most_blocks))
         return INFINITY;
 
     double store = (kind->runs_on ? 2.5 : 1.5) + t.short_share * (q->unit->bytes == 64 ? 1 : 8);
@@ -196,19 +223,38 @@ double arrangement_rate(const problem *q, arrangement *r)
            memory_cycles(q, r, &t);
 }
 
+/* Of the lines that plain loops bring in. The columns read again only what a strip has left in the first cache. */
+static double plain_memory_cycles(const problem *q, const arrangement *r, int array)
+{
+    const bool sums = r->counts[BUNDLE_SUM] && array != PRODUCT_RESULT;
+    int64_t stride = abs64(innermost(r, sums ? BUNDLE_SUM : BUNDLE_ROW)->strides[array]);
+    double visits = product_points(q->product) / (array == PRODUCT_RESULT ? points_of(r, BUNDLE_SUM) : 1);
+    for (int k = 0; k < r->counts[BUNDLE_COLUMN]; k++) {
+        const strided_loop *l = &r->loops[r->numbers[BUNDLE_COLUMN][k]];
+        if (!l->strides[array])
+            visits /= (double)l->extent;
+        else if (points_of(r, BUNDLE_SUM) <= PLAIN_STRIP)
+            stride = min64(stride, abs64(l->strides[array]));
+    }
+    const double parts = q->product->imaginary[array] ? 2 : 1;
+    return visits * lesser((double)stride * q->bytes, KERNEL_LINE) *
+           cycles_for_a_byte(q->elements[array] * parts * q->bytes);
+}
+
 double arrangement_plain_cycles(const problem *q, const arrangement *r)
 {
-    const strided_product *p = q->product;
-    const bool sums = r->counts[BUNDLE_SUM];
-    const double points = product_points(p), parts = p->imaginary[0] ? 2 : 1, terms = points_of(r, BUNDLE_SUM);
-    const strided_loop *inner = innermost(r, sums ? BUNDLE_SUM : BUNDLE_ROW);
-    double cycles = CALL / 2.0 +
-                    points * ((p->imaginary[PRODUCT_SECOND] ? 2.5 : 1.5) +
-                              (r->counts[BUNDLE_SUM] == 1 ? RUN : TILE) / (double)inner->extent) +
-                    (sums ? PLAIN_RESULT * points / terms : 0);
-    for (int array = 0; array < BUILT_IN_ARRAYS; array++) {
-        const double step = lesser((double)abs64(inner->strides[array]) * q->bytes, KERNEL_LINE);
-        cycles += points * step * cycles_for_a_byte(q->elements[array] * parts * q->bytes);
-    }
+    const double points = product_points(q->product), results = points / points_of(r, BUNDLE_SUM);
+    const double line = (double)innermost(r, BUNDLE_ROW)->extent, run = (double)innermost(r, BUNDLE_SUM)->extent;
+    const bool is_complex = q->product->imaginary[PRODUCT_SECOND];
+    double cycles = CALL / 2.0 + TILE * results / (r->counts[BUNDLE_COLUMN] ? lesser(line, PLAIN_STRIP) : line);
+    if (r->counts[BUNDLE_SUM] == 1 && run <= PLAIN_SHORT_SUM)
+        cycles += (is_complex ? 1.6 : 0.9) * (points + results);
+    else if (r->counts[BUNDLE_SUM])
+        cycles += points * ((is_complex ? 1.8 : 1.5) + (r->counts[BUNDLE_SUM] == 1 ? RUN : TILE) / run) +
+                  PLAIN_RESULT * results;
+    else
+        cycles += points * (is_complex ? 2.5 : 1.5);
+    for (int array = 0; array < BUILT_IN_ARRAYS; array++)
+        cycles += plain_memory_cycles(q, r, array);
     return cycles;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 enum { MAX_PLAIN_POINTS = 128, STREAMED_COLUMNS = 256, SQUARE_SIDE = 32, MAX_SUM_ORDERS = 3, MANY_USES = 16 };
+enum { LONG_LINE = 10, MAX_PLAIN_COLUMNS = 32 };
 
 double product_points(const strided_product *p)
 {
@@ -233,8 +234,35 @@ static void offer_kinds(const problem *q, bool sums, arrangement *best)
     }
 }
 
-/* Each result is summed whole, in a register. The loop inside the innermost of a map keeps a transposed read's lines.
- */
+/* Short loops inside a long one become columns, as do those that read a factor again or along its lines. A strip of the
+ * long one then runs innermost, once for each of their points, while its lines stay in the first cache. */
+static void take_columns(const problem *q, arrangement *r)
+{
+    const uint8_t *rows = r->numbers[BUNDLE_ROW];
+    int line = r->counts[BUNDLE_ROW] - 1;
+    int64_t points = 1;
+    for (; line >= 0 && r->loops[rows[line]].extent < LONG_LINE && points <= MAX_PLAIN_COLUMNS; line--)
+        points *= r->loops[rows[line]].extent;
+    if (line < 0 || points > MAX_PLAIN_COLUMNS)
+        return;
+
+    for (; line > 0 && !r->loops[rows[0]].strides[larger_read(q)]; line--) {
+        if (r->loops[rows[0]].extent > MAX_PLAIN_COLUMNS / points)
+            break;
+        points *= r->loops[rows[0]].extent;
+        move_outermost(r, BUNDLE_ROW, BUNDLE_COLUMN);
+    }
+    const bool transposes =
+        line > 0 && rows[line - 1] == q->densest[larger_read(q)] && r->loops[rows[line]].strides[larger_read(q)];
+    if (transposes)
+        add_loop(r, BUNDLE_COLUMN, rows[line - 1]);
+    for (int k = line + 1; k < r->counts[BUNDLE_ROW]; k++)
+        add_loop(r, BUNDLE_COLUMN, rows[k]);
+    r->numbers[BUNDLE_ROW][line - transposes] = rows[line];
+    r->counts[BUNDLE_ROW] = line + 1 - transposes;
+}
+
+/* Each result is summed whole, in a register. */
 static void arrange_plain(const problem *q, arrangement *r)
 {
     const strided_product *p = q->product;
@@ -248,6 +276,7 @@ static void arrange_plain(const problem *q, arrangement *r)
         move_inside(r, BUNDLE_ROW, q->densest[larger_read(q)]);
         move_inside(r, BUNDLE_ROW, q->densest[PRODUCT_RESULT]);
     }
+    take_columns(q, r);
     r->cycles = arrangement_plain_cycles(q, r);
 }
 

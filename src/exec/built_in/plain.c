@@ -9,10 +9,11 @@
 #define INLINED static inline __attribute__((always_inline))
 
 /* With PAIRS, the result and the first factor are complex, and the second is real. */
-typedef enum { REAL, PAIRS, COMPLEX, EXPANSION } arithmetic;
+typedef enum { REAL, PAIRS, COMPLEX, EXPANSION, FOLDING } arithmetic;
 
 /* A complex number. Every processor has vectors of this size. */
 typedef double pair __attribute__((vector_size(2 * sizeof(double))));
+typedef float float_pair __attribute__((vector_size(2 * sizeof(float))));
 
 /* What the innermost loops read, in a copy that no store can change. The first three are constants in each variant. */
 typedef struct {
@@ -46,14 +47,21 @@ INLINED bool advance(cursor *c, const strided_loop *loops, int count)
     return false;
 }
 
-/* A real number fills both lanes. */
+/* A real factor of complex numbers fills both lanes. */
 INLINED pair load(const operands *o, int array, int64_t at)
 {
     const double real = buffer_get(o->type, o->arrays[array], at);
-    if (o->kind == REAL || (o->kind == PAIRS && array == PRODUCT_SECOND))
+    if (o->kind == REAL)
+        return (pair){real, 0};
+    if (o->kind == PAIRS && array == PRODUCT_SECOND)
         return (pair){real, real};
     if (!o->is_interleaved)
         return (pair){real, buffer_get(o->type, o->arrays[array], at + o->imaginary[array])};
+    if (o->type == DTYPE_F32) {
+        float_pair narrow;
+        memcpy(&narrow, (const float *)o->arrays[array] + at, sizeof narrow);
+        return __builtin_convertvector(narrow, pair);
+    }
     pair both;
     memcpy(&both, (const double *)o->arrays[array] + at, sizeof both);
     return both;
@@ -62,6 +70,11 @@ INLINED pair load(const operands *o, int array, int64_t at)
 INLINED void store(const operands *o, int64_t at, pair number)
 {
     char *const result = o->arrays[PRODUCT_RESULT];
+    if (o->is_interleaved && o->type == DTYPE_F32) {
+        const float_pair narrow = __builtin_convertvector(number, float_pair);
+        memcpy((float *)result + at, &narrow, sizeof narrow);
+        return;
+    }
     if (o->is_interleaved) {
         memcpy((double *)result + at, &number, sizeof number);
         return;
@@ -83,25 +96,45 @@ INLINED pair product_at(const operands *o, int64_t first, int64_t second)
     return x * y[0] + (pair){x[1], x[0]} * ((pair){-1, 1} * y[1]);
 }
 
+/* The last two of a complex product's operations are left for the end of its sum. */
+typedef struct {
+    pair straight, crossed;
+} partial_sum;
+
+INLINED void add_term(const operands *o, partial_sum *sum, int64_t first, int64_t second)
+{
+    const pair x = load(o, PRODUCT_FIRST, first), y = load(o, PRODUCT_SECOND, second);
+    sum->straight += x * y;
+    if (o->kind == COMPLEX)
+        sum->crossed += x * (pair){y[1], y[0]};
+}
+
+INLINED pair total(const operands *o, partial_sum sum)
+{
+    return o->kind == COMPLEX ? (pair){sum.straight[0] - sum.straight[1], sum.crossed[0] + sum.crossed[1]}
+                              : sum.straight;
+}
+
 /* Four chains of additions hide each other's latency. `terms` is at its loops' first point, before and after. */
 INLINED pair sum_at(const operands *o, const strided_loop *loops, int count, cursor *terms, int64_t first,
                     int64_t second)
 {
     const int64_t length = loops[count - 1].extent;
     const int64_t x = loops[count - 1].strides[PRODUCT_FIRST], y = loops[count - 1].strides[PRODUCT_SECOND];
-    pair a = {0, 0}, b = a, c = a, d = a;
+    partial_sum a = {{0, 0}, {0, 0}}, b = a, c = a, d = a;
     do {
         int64_t i = first + terms->offsets[PRODUCT_FIRST], j = second + terms->offsets[PRODUCT_SECOND], left = length;
         for (; left >= 4; left -= 4, i += 4 * x, j += 4 * y) {
-            a += product_at(o, i, j);
-            b += product_at(o, i + x, j + y);
-            c += product_at(o, i + 2 * x, j + 2 * y);
-            d += product_at(o, i + 3 * x, j + 3 * y);
+            add_term(o, &a, i, j);
+            add_term(o, &b, i + x, j + y);
+            add_term(o, &c, i + 2 * x, j + 2 * y);
+            add_term(o, &d, i + 3 * x, j + 3 * y);
         }
         for (; left > 0; left--, i += x, j += y)
-            a += product_at(o, i, j);
+            add_term(o, &a, i, j);
     } while (count > 1 && advance(terms, loops, count - 1));
-    return (a + b) + (c + d);
+    return total(o, (partial_sum){(a.straight + b.straight) + (c.straight + d.straight),
+                                  (a.crossed + b.crossed) + (c.crossed + d.crossed)});
 }
 
 INLINED void map_at(const operands *o, int64_t result, int64_t first, int64_t second)
@@ -110,11 +143,56 @@ INLINED void map_at(const operands *o, int64_t result, int64_t first, int64_t se
         const pair x = load(o, PRODUCT_FIRST, first);
         store(o, result, x);
         store(o, result + o->imaginary[PRODUCT_SECOND], (pair){-x[1], x[0]});
+    } else if (o->kind == FOLDING) {
+        const pair y = load(o, PRODUCT_SECOND, second);
+        store(o, result, load(o, PRODUCT_FIRST, first) + (pair){-y[1], y[0]});
     } else if (o->kind == REAL && o->adds) {
         store(o, result, load(o, PRODUCT_FIRST, first) + o->scale * load(o, PRODUCT_SECOND, second));
     } else {
         store(o, result, o->scale * product_at(o, first, second));
     }
+}
+
+/* Some points in a row, and each array's offset at the first. */
+typedef struct {
+    strided_loop line;
+    int64_t result, first, second;
+} strip;
+
+INLINED void step_on(strip *s)
+{
+    s->line.extent--;
+    s->result += s->line.strides[PRODUCT_RESULT];
+    s->first += s->line.strides[PRODUCT_FIRST];
+    s->second += s->line.strides[PRODUCT_SECOND];
+}
+
+INLINED void run_short_sums(const operands *o, strip s, const strided_loop *terms, int length)
+{
+    const int64_t x = terms->strides[PRODUCT_FIRST], y = terms->strides[PRODUCT_SECOND];
+    for (; s.line.extent; step_on(&s)) {
+        partial_sum sum = {{0, 0}, {0, 0}};
+#pragma GCC unroll 4
+        for (int k = 0; k < length; k++)
+            add_term(o, &sum, s.first + k * x, s.second + k * y);
+        store(o, s.result, o->scale * total(o, sum));
+    }
+}
+
+INLINED void run_strip(const operands *o, strip s, const strided_loop *sums, int count, cursor *terms)
+{
+    if (!count)
+        for (; s.line.extent; step_on(&s))
+            map_at(o, s.result, s.first, s.second);
+    else if (count > 1 || sums->extent > PLAIN_SHORT_SUM)
+        for (; s.line.extent; step_on(&s))
+            store(o, s.result, o->scale * sum_at(o, sums, count, terms, s.first, s.second));
+    else if (sums->extent == 2)
+        run_short_sums(o, s, sums, 2);
+    else if (sums->extent == 3)
+        run_short_sums(o, s, sums, 3);
+    else
+        run_short_sums(o, s, sums, PLAIN_SHORT_SUM);
 }
 
 /* The points from `begin` to before `end` of the rows' loops. */
@@ -135,9 +213,10 @@ INLINED void run(dtype type, arithmetic kind, bool is_interleaved, const range *
                         type == DTYPE_F32 ? (float)p->scale : p->scale,
                         p->adds,
                         p->accumulates};
-    const int rows = r->call->counts[BUNDLE_ROW], sums = kind == EXPANSION ? 0 : r->call->counts[BUNDLE_SUM];
+    const int rows = r->call->counts[BUNDLE_ROW], columns = r->call->counts[BUNDLE_COLUMN];
+    const int sums = kind == EXPANSION || kind == FOLDING ? 0 : r->call->counts[BUNDLE_SUM];
     const strided_loop line = rows ? p->loops[rows - 1] : (strided_loop){.extent = 1};
-    cursor lines = {0}, terms = {0};
+    cursor lines = {0}, across = {0}, terms = {0};
     int64_t rest = r->begin / line.extent;
     for (int l = rows - 2; l >= 0; rest /= p->loops[l--].extent) {
         lines.values[l] = rest % p->loops[l].extent;
@@ -145,30 +224,36 @@ INLINED void run(dtype type, arithmetic kind, bool is_interleaved, const range *
             lines.offsets[array] += lines.values[l] * p->loops[l].strides[array];
     }
 
-    for (int64_t from = r->begin % line.extent, left = r->end - r->begin; left > 0; from = 0) {
-        const int64_t to = min64(line.extent, from + left);
-        const int64_t result = lines.offsets[0], first = lines.offsets[PRODUCT_FIRST],
-                      second = lines.offsets[PRODUCT_SECOND];
-        const int64_t z = line.strides[0], x = line.strides[PRODUCT_FIRST], y = line.strides[PRODUCT_SECOND];
-        if (sums)
-            for (int64_t k = from; k < to; k++)
-                store(&o, result + k * z,
-                      o.scale * sum_at(&o, p->loops + rows, sums, &terms, first + k * x, second + k * y));
-        else
-            for (int64_t k = from; k < to; k++)
-                map_at(&o, result + k * z, first + k * x, second + k * y);
-        left -= to - from;
-        advance(&lines, p->loops, rows - 1);
+    for (int64_t from = r->begin % line.extent, left = r->end - r->begin; left > 0;) {
+        strip s = {.line = line};
+        s.line.extent = min64(line.extent - from, columns ? min64(left, PLAIN_STRIP) : left);
+        do {
+            s.result = lines.offsets[0] + across.offsets[0] + from * line.strides[0];
+            s.first = lines.offsets[PRODUCT_FIRST] + across.offsets[PRODUCT_FIRST] + from * line.strides[PRODUCT_FIRST];
+            s.second =
+                lines.offsets[PRODUCT_SECOND] + across.offsets[PRODUCT_SECOND] + from * line.strides[PRODUCT_SECOND];
+            run_strip(&o, s, p->loops + rows + columns, sums, &terms);
+        } while (advance(&across, p->loops + rows, columns));
+
+        left -= s.line.extent;
+        from += s.line.extent;
+        if (from == line.extent) {
+            from = 0;
+            advance(&lines, p->loops, rows - 1);
+        }
     }
 }
 
 INLINED void run_complex(arithmetic kind, const range *r)
 {
     const strided_product *p = &r->call->product;
-    if (p->type == DTYPE_F32)
+    const bool is_interleaved = p->imaginary[0] == 1 && p->imaginary[PRODUCT_FIRST] == 1 &&
+                                (kind == PAIRS || kind == EXPANSION || p->imaginary[PRODUCT_SECOND] == 1);
+    if (p->type == DTYPE_F32 && is_interleaved)
+        run(DTYPE_F32, kind, true, r);
+    else if (p->type == DTYPE_F32)
         run(DTYPE_F32, kind, false, r);
-    else if (p->imaginary[0] == 1 && p->imaginary[PRODUCT_FIRST] == 1 &&
-             (kind != COMPLEX || p->imaginary[PRODUCT_SECOND] == 1))
+    else if (is_interleaved)
         run(DTYPE_F64, kind, true, r);
     else
         run(DTYPE_F64, kind, false, r);
@@ -179,6 +264,8 @@ void product_run_plain(const product_call *call, char *const *starts, int64_t be
     const range r = {call, starts, begin, end};
     if (call->expands)
         run_complex(EXPANSION, &r);
+    else if (call->folds)
+        run_complex(FOLDING, &r);
     else if (call->product.imaginary[PRODUCT_SECOND])
         run_complex(COMPLEX, &r);
     else if (call->product.imaginary[PRODUCT_FIRST])

@@ -186,6 +186,43 @@ static call_list with_expansion(const target *t, call_list list, const strided_p
     return real_calls(t, &list, &real);
 }
 
+/* The dual of an expansion, for a small result: the real parts of one factor times the `whole` other, and its imaginary
+ * parts times that, are two complex results x and y, and the product is x + iy. */
+static call_list with_folding(const target *t, call_list list, const strided_product *p, int whole)
+{
+    const int other = PRODUCT_FIRST + PRODUCT_SECOND - whole, count = p->loop_count;
+    strided_loop *loops = ARENA_NEW(t->arena, strided_loop, count + 2);
+    for (int l = 0; l < count; l++)
+        loops[l] = p->loops[l];
+    strided_loop *part = &loops[count], *half = &loops[count + 1];
+    *part = *half = (strided_loop){2, {1}};
+    part->strides[whole] = p->imaginary[whole];
+    half->strides[other] = p->imaginary[other];
+
+    strided_product real = *p;
+    real.loop_count = count + 2;
+    real.loops = loops;
+    real.imaginary[0] = real.imaginary[PRODUCT_FIRST] = real.imaginary[PRODUCT_SECOND] = 0;
+    lay_out(&list, &real, loops, PRODUCT_RESULT, whole);
+    list = real_calls(t, &list, &real);
+
+    real.loop_count = count;
+    strided_product folding = copy_between(t->arena, p, &real, PRODUCT_RESULT);
+    strided_loop *both = ARENA_COPY(t->arena, folding.loops, folding.loop_count);
+    for (int l = 0; l < folding.loop_count; l++)
+        both[l].strides[PRODUCT_SECOND] = both[l].strides[PRODUCT_FIRST];
+    folding.loops = both;
+    folding.places[PRODUCT_SECOND] = folding.places[PRODUCT_FIRST];
+    folding.places[PRODUCT_SECOND].offset += half->strides[PRODUCT_RESULT];
+    folding.imaginary[PRODUCT_RESULT] = p->imaginary[PRODUCT_RESULT];
+    folding.imaginary[PRODUCT_FIRST] = folding.imaginary[PRODUCT_SECOND] = part->strides[PRODUCT_RESULT];
+    folding = product_simplified(t->arena, &folding);
+    product_call call = product_in_plain_loops(t->arena, &folding);
+    call.folds = true;
+    add_call(&list, call);
+    return list;
+}
+
 call_list built_in_calls(arena *a, const strided_product *given, const vector_unit *unit, int64_t temporary_start)
 {
     const target t = {a, unit};
@@ -200,6 +237,13 @@ call_list built_in_calls(arena *a, const strided_product *given, const vector_un
         if (2 * elements_of(&p, expanded) > product_points(&p))
             continue;
         const call_list tried = with_expansion(&t, none, &p, expanded);
+        if (tried.cycles < best.cycles)
+            best = tried;
+    }
+    for (int whole = PRODUCT_FIRST; whole <= PRODUCT_SECOND; whole++) {
+        if (best.cycles < LEAST_CYCLES_TO_COPY || elements_of(&p, PRODUCT_RESULT) >= elements_of(&p, whole))
+            continue;
+        const call_list tried = with_folding(&t, none, &p, whole);
         if (tried.cycles < best.cycles)
             best = tried;
     }

@@ -5,6 +5,10 @@
 #include "exec/built_in/kinds.h"
 
 enum { PRODUCT_MAX_LOOPS = 64 };
+/* Plain loops run so many points of their innermost row for each point of their columns, and unroll so short a sum. */
+enum { PLAIN_STRIP = 64, PLAIN_SHORT_SUM = 4 };
+/* Of the partial sums that an element of an f32 result takes in a row; see kernel_widens_sum. */
+enum { MAX_FLOAT_ADDITIONS = 128 };
 enum { PRODUCT_RESULT, PRODUCT_FIRST, PRODUCT_SECOND };
 enum { PLACE_ONE = -1, PLACE_TEMPORARY = -2 }; /* the constant 1, and the plan's own memory */
 
@@ -32,16 +36,17 @@ typedef struct {
 
 typedef struct {
     /* Its loops are in the order in which they run: those around the kernel, with the summed ones last, and then those
-     * of each bundle. Plain loops have only rows and a sum. */
+     * of each bundle. Plain loops have no batch. */
     strided_product product;
     int outer_count, counts[BUNDLE_COUNT];
     const built_in_kind *kind; /* NULL for plain loops */
     /* Plain loops that write each complex x + iy of the first as the matrix (x, -y; y, x). The result's `imaginary` is
      * the stride between its rows, and the second's that between its columns. */
     bool expands;
+    bool folds;    /* plain loops that write first + i * second, all complex */
     double cycles; /* on one thread, as modelled */
 
-    /* A long f32 sum is cut along this loop of the sum. Each slab is summed apart, and then added to the result. */
+    /* A long f32 sum is cut along this loop of the sum. Each slab is summed apart, and they are added in a tree. */
     int slab_loop;
     int64_t slab_extent; /* 0 if it is not */
 } product_call;

@@ -33,6 +33,7 @@ typedef struct {
     int64_t results, terms;         /* the points of the outer loops that are not summed, and of those that are */
     struct hbl_launch launch;       /* of the whole box */
     int64_t team_bytes, copy_bytes; /* the latter, which holds a slab's sums, is part of the former */
+    int64_t steps[HBL_MAX_LOOPS + 1], least; /* of the result, if there are slabs; see hbl_result_steps */
 } sharing;
 
 /* The kernel's loops that are left over get an extent of 1. */
@@ -72,6 +73,11 @@ static int repaid_threads(double cycles, int threads)
                                                               : threads;
 }
 
+static const strided_loop *slabs_loop(const product_call *call)
+{
+    return &call->product.loops[call->product.loop_count - call->counts[BUNDLE_SUM] + call->slab_loop];
+}
+
 static void share(sharing *s, const built_in_plan *plan, const product_call *call, int threads)
 {
     const strided_product *p = &call->product;
@@ -92,10 +98,13 @@ static void share(sharing *s, const built_in_plan *plan, const product_call *cal
     s->launch = launch_of(s, s->box, repaid_threads(call->cycles / (double)s->results / (double)s->terms, threads));
     s->team_bytes = hbl_launch_bytes(&s->launch);
     if (call->slab_extent) { /* a slab may be shared out otherwise than the whole */
-        int64_t steps[HBL_MAX_LOOPS + 1], least, greatest;
-        hbl_result_steps(&s->launch, steps, &least, &greatest);
-        s->copy_bytes = hbl_whole_lines((greatest - least + 1) * dtype_bytes(p->type));
+        int64_t greatest;
+        hbl_result_steps(&s->launch, s->steps, &s->least, &greatest);
+        s->copy_bytes = hbl_whole_lines((greatest - s->least + 1) * dtype_bytes(p->type));
         s->team_bytes = s->launch.threads * (hbl_part_bytes(&s->launch) + s->copy_bytes);
+        for (int64_t slabs = ceil_div(slabs_loop(call)->extent, call->slab_extent); slabs > MAX_FLOAT_ADDITIONS;
+             slabs = ceil_div(slabs, MAX_FLOAT_ADDITIONS))
+            s->team_bytes += s->copy_bytes;
     }
 }
 
@@ -121,23 +130,32 @@ bool built_in_rounds_as_one_thread(const built_in_plan *plan, int threads)
     return true;
 }
 
-static void run_slabs(const sharing *s, void **arrays, char *workspace)
+/* Sums a range of the slabs' loop into `sums`. Each level of the tree takes one copy from the workspace. */
+static void run_slabs(const sharing *s, int64_t begin, int64_t end, char *sums, bool overwrites, void **arrays,
+                      char *workspace)
 {
     const product_call *call = s->call;
-    const int loops = s->family->loop_count, l = loops - call->counts[BUNDLE_SUM] + call->slab_loop;
-    int64_t box[MAX_BOX], steps[HBL_MAX_LOOPS + 1], least, greatest;
-    memcpy(box, s->box, sizeof box);
-    hbl_result_steps(&s->launch, steps, &least, &greatest);
-    char *const result = arrays[0], *const copy = workspace - least * dtype_bytes(call->product.type);
-
-    for (; box[l] < s->box[loops + l]; box[l] += call->slab_extent) {
-        box[loops + l] = min64(call->slab_extent, s->box[loops + l] - box[l]);
+    if (end - begin <= call->slab_extent) {
+        const int loops = s->family->loop_count, l = loops - call->counts[BUNDLE_SUM] + call->slab_loop;
+        int64_t box[MAX_BOX];
+        memcpy(box, s->box, sizeof box);
+        box[l] = begin;
+        box[loops + l] = end - begin;
         struct hbl_launch launch = launch_of(s, box, s->launch.threads);
-        launch.overwrites |= box[l] > 0;
-        arrays[0] = box[l] ? copy : result;
-        hbl_run_kernel(&launch, arrays, workspace + s->copy_bytes);
-        if (box[l])
-            hbl_add_copy(&launch, steps, 0, result, copy);
+        launch.overwrites = overwrites;
+        arrays[0] = sums;
+        hbl_run_kernel(&launch, arrays, workspace);
+        return;
+    }
+
+    int64_t branch = call->slab_extent;
+    while (ceil_div(end - begin, branch) > MAX_FLOAT_ADDITIONS)
+        branch *= MAX_FLOAT_ADDITIONS;
+    char *const copy = workspace - s->least * dtype_bytes(call->product.type), *const rest = workspace + s->copy_bytes;
+    run_slabs(s, begin, begin + branch, sums, overwrites, arrays, rest);
+    for (int64_t from = begin + branch; from < end; from += branch) {
+        run_slabs(s, from, min64(from + branch, end), copy, true, arrays, rest);
+        hbl_add_copy(&s->launch, s->steps, 0, sums, copy);
     }
 }
 
@@ -155,7 +173,7 @@ static void run_point(const sharing *s, char *const *starts, int64_t point, char
                 (char *)arrays[array] + point % p->loops[l].extent * p->loops[l].strides[array] * dtype_bytes(p->type);
 
     if (s->call->slab_extent)
-        run_slabs(s, arrays, workspace);
+        run_slabs(s, 0, slabs_loop(s->call)->extent, arrays[0], launch.overwrites, arrays, workspace);
     else
         hbl_run_kernel(&launch, arrays, workspace);
 }
