@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from math import inf
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ from ._stored_types import STORED_TYPES, integer_name, largest_integer, offered_
 Data = NDArray[Any] | Entries
 # By the identity of an array and a type: that array, and its copy in that type.
 Conversions = dict[tuple[int, str], tuple[Data, Data | None]]
+LEAST_RUNS_OF_FIRST_SHAPES, LEAST_RUNS_OF_SPARSE = 2000, 20
+MAX_ELEMENTS_TO_PLAN_TWICE = 1 << 20
 NEED_KERNELS = ("tile", "order", "memory")  # options that only compiled kernels honour in full
 SMALLEST_F32, LARGEST_F32 = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
 
@@ -104,6 +106,19 @@ def _first_cause(error: Error, source: Source, settings: Settings) -> Error:
     return error
 
 
+def _least_runs_uncompiled(settings: Settings, has_run: bool) -> float:
+    """A plan starts uncompiled if a compiler would take this many of its runs to repay. Later shapes may never come
+    again, while the first are likely to. The work on one sparse input is known roughly, and that on two hardly."""
+    if len(settings.entries) > 1 or any(settings.options.get(name) is not None for name in NEED_KERNELS):
+        return inf
+    if settings.entries:
+        return LEAST_RUNS_OF_SPARSE
+    if has_run:
+        return 1
+    is_small = sum(map(prod, settings.shapes.values())) <= MAX_ELEMENTS_TO_PLAN_TWICE
+    return LEAST_RUNS_OF_FIRST_SHAPES if is_small else inf
+
+
 class Bound:
     """Constant inputs, which nothing may change. Plans that get the same arrays share what they derive from them."""
 
@@ -154,8 +169,8 @@ class Compiled:
         return function
 
     def _new_plan(self, settings: Settings, is_hot: bool) -> Plan:
-        """The first shapes are compiled at once. Later ones may never come again, so they start without a compiler,
-        unless one run would lose more than that takes. Counts decide, so a rerun of a script gives the same bits."""
+        """A plan starts without a compiler if its runs lose little by that. Counts decide, so a rerun of a script gives
+        the same bits."""
 
         def plan_with(**options: str) -> Plan:
             own = replace(settings, options={**settings.options, **options})
@@ -165,10 +180,10 @@ class Compiled:
             plan = plan_with(compile="always") if is_hot else plan_with()
             plan.runs_to_repay = inf
             return plan
-        has_choice = not settings.entries and all(settings.options.get(name) is None for name in NEED_KERNELS)
-        if self._has_run and has_choice and not always_compiles():
+        least_runs = _least_runs_uncompiled(settings, self._has_run)
+        if least_runs < inf and not always_compiles():
             with suppress(MemoryError):  # fused kernels may need less
-                if (plan := plan_with(compile="never")).runs_to_repay >= 1:
+                if (plan := plan_with(compile="never")).runs_to_repay >= least_runs:
                     return plan
         return plan_with()
 

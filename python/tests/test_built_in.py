@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from test_einsum import SEEDS, assert_same, random_view
 
 import hbltile
@@ -67,6 +68,13 @@ def test_long_sums_of_floats_keep_their_digits(text):
     np.testing.assert_allclose(hbltile.einsum(text, *operands), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 300_007), (61, 67, 83), (3, 5, 20_011)])
+def test_every_slab_of_a_long_sum_is_added_once(shape):
+    numbers = np.random.default_rng(0).integers(0, 3, (shape[0], shape[1] + 1, shape[2] + 1, 16), "i1")
+    view = numbers.astype("f")[:, 1:, 1:]
+    np.testing.assert_array_equal(hbltile.einsum("nhwc->c", view), numbers[:, 1:, 1:].sum((0, 1, 2)))
+
+
 @pytest.mark.parametrize("keywords", [{}, {"dtype": float}])
 def test_a_count_decides_when_a_call_is_compiled(keywords, tmp_path, monkeypatch):
     monkeypatch.setenv("HBLTILE_CACHE", str(tmp_path))
@@ -94,15 +102,41 @@ def test_a_program_meets_a_new_size_without_a_compiler_until_it_is_hot(tmp_path,
         np.testing.assert_allclose(layer(x=x, W=w)["y"], np.tanh(x @ w / 64))
         return len(list(tmp_path.rglob("*.so")))
 
-    first = kernels_after(300)
-    assert first > 0 and [kernels_after(rows) for rows in (301, 555, 2000)] == [first] * 3
+    assert kernels_after(300) == 0
+    layer = hbltile.compile("h[n,i] = x[n,j] * W[j,i]; y[n,i] = tanh(h[n,i] / 64)")
+    first = kernels_after(5000)
+    assert first > 0 and [kernels_after(rows) for rows in (301, 555, 5001)] == [first] * 3
     monkeypatch.setattr(_library, "kernel_runs_to_repay", lambda handle: 2)
     assert [kernels_after(77) > first for _ in range(3)] == [False, False, True]
 
 
+def test_a_sparse_product_is_compiled_only_once_it_is_hot(tmp_path, monkeypatch):
+    monkeypatch.setenv("HBLTILE_CACHE", str(tmp_path))
+    a, x = scipy.sparse.random_array((601, 500), density=0.1, rng=0), np.arange(500.0)
+    np.testing.assert_allclose(hbltile.einsum("ij,j->i", a, x), a @ x)
+    assert not any(tmp_path.rglob("*.so"))
+    monkeypatch.setattr(_library, "kernel_runs_to_repay", lambda handle: 20)
+    hbltile.clear_cache()
+    for _ in range(21):
+        np.testing.assert_allclose(hbltile.einsum("ij,j->i", a, x), a @ x)
+    assert any(tmp_path.rglob("*.so"))
+
+
+@pytest.mark.parametrize("types", ["dd", "ff", "DD", "FF", "Dd"])
+@pytest.mark.parametrize("short", [2, 3, 4, 5])
+def test_short_loops_beside_a_long_one(short, types):
+    rng = np.random.default_rng(short)
+    for text in "ni,ij->nj", "nij,nj->ni", "nij,njk->nki", "ni,i->ni", "nm,m->mn", "mni,m->nmi", "n,nm->m", "nm,ni->mi":
+        shapes = [[dict(n=1301, m=70).get(x, short) for x in term] for term in text.partition("-")[0].split(",")]
+        operands = [whole_numbers(rng, shape, dtype) for shape, dtype in zip(shapes, types)]
+        assert_same(hbltile.einsum(text, *operands), np.einsum(text, *operands), text)
+
+
+@pytest.mark.parametrize("rows", [101, 1501])
 @pytest.mark.parametrize("text", ["ik,kj->ij", "ik,ik->i", "ik,ik->k", "ik,ik->", "ik->k", "ik,jk->ji"])
-def test_the_first_call_gives_the_bits_of_the_second(text):
-    extents, rng = dict(i=1501, j=9, k=333), np.random.default_rng(0)
+def test_the_first_call_gives_the_bits_of_a_tight_loop(text, rows):
+    extents, rng = dict(i=rows, j=9, k=333 if rows > 1000 else 1333), np.random.default_rng(0)
     operands = [rng.random([extents[x] for x in term]) for term in text.partition("-")[0].split(",")]
     hbltile.clear_cache()
-    np.testing.assert_array_equal(hbltile.einsum(text, *operands), hbltile.einsum(text, *operands))
+    results = [hbltile.einsum(text, *operands) for _ in range(8)]
+    np.testing.assert_array_equal(results, [results[0]] * 8)

@@ -100,5 +100,5 @@ def test_mistakes(mistake, words):
 def test_a_missing_compiler_is_a_warning(monkeypatch):
     monkeypatch.setenv("CC", "absent-compiler")
     with pytest.warns(RuntimeWarning, match="absent-compiler") as caught:
-        assert hbltile.compile("C[i,j] = A[i,k] * A[k,j]")(A=np.ones((130, 130)))["C"][0, 0] == 130
+        assert hbltile.compile("C[i,j] = A[i,k] * A[k,j]", compile="always")(A=np.ones((130, 130)))["C"][0, 0] == 130
     assert caught[0].filename == __file__
