@@ -103,6 +103,14 @@ static double cycles_lost(const plan_step *step)
     return start_cycles + (is_sparse ? sparse_cycles : dense_cycles) * points * step->nest->reference_count;
 }
 
+double program_plan_cycles_lost(const program_plan *plan)
+{
+    double lost = 0;
+    for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        lost += cycles_lost(step) * (double)step->repeats;
+    return lost;
+}
+
 /* Nests that are alike, as in the layers of a network, share a kernel. */
 double program_plan_runs_to_repay(const program_plan *plan)
 {

@@ -35,6 +35,7 @@ typedef struct {
     int snapshots;
     int64_t memory_bytes;
     bool runs_once;          /* on its temporaries, so the run pays for the first use of each page */
+    bool may_skip_compiler;  /* for the executor: it runs once, and not to test its kernels */
     const struct team *team; /* NULL, or the other ranks, if the program is this one's share; see team.h */
 } plan_options;
 
@@ -161,6 +162,8 @@ int64_t program_plan_workspace_bytes(const program_plan *plan);
 double plan_runs_to_repay(int kernels, double cycles_gained);
 /* The same for the steps that are not compiled, from counts alone. It is infinite if there are none. */
 double program_plan_runs_to_repay(const program_plan *plan);
+/* In one run, by the steps that are not compiled. */
+double program_plan_cycles_lost(const program_plan *plan);
 /* Adds the kernel_function of a step that is compiled. */
 void plan_step_write(c_file *file, const plan_step *step, const char *name);
 
