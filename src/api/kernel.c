@@ -77,6 +77,7 @@ static bool plan_options_of(arena *a, const program *p, const generating *job, p
                            .memory_bytes = o->settings.memory_bytes};
     plan->compile = o->settings.compile;
     plan->runs_once = o->settings.repeat == 1;
+    plan->may_skip_compiler = plan->runs_once && !o->check;
     plan->trusts_symmetry = o->settings.trust_symmetry;
     if (!settings_give_schedule(&o->settings))
         return true;

@@ -90,6 +90,30 @@ static bool make_plan(executor *e, arena *a, const program *p, const machine *m,
                                  saturating_add(e->plan.temporary_bytes, program_plan_workspace_bytes(&e->plan)), diag);
 }
 
+/* Whether the program's only run is over in a small part of a compiler's time without one. The bound is low, since a
+ * kernel in the cache would serve later processes too. */
+static bool needs_no_compiler(const program *p, const machine *m, plan_options options)
+{
+    static const double most_cycles_lost = 1e8;
+    if (!options.may_skip_compiler || options.compile != COMPILE_AUTO || plan_compiles_always(options.compile) ||
+        options.schedules || options.memory_bytes)
+        return false;
+    int sparse_inputs = 0; /* the work of two may be far more than their counts of entries suggest */
+    for (int i = 0; i < p->input_count; i++)
+        sparse_inputs += p->inputs[i].value->array->sparse_axes != 0;
+    if (sparse_inputs > 1)
+        return false;
+
+    arena scratch = {0};
+    program_plan plan;
+    hbltile_diag ignored; /* the real plan meets the same fault */
+    options.compile = COMPILE_NEVER;
+    const bool is_brief = program_plan_make(&scratch, p, m, &options, &plan, &ignored) &&
+                          program_plan_cycles_lost(&plan) <= most_cycles_lost;
+    arena_free(&scratch);
+    return is_brief;
+}
+
 static bool load_kernels(executor *e, arena *a, const machine *m, plan_kernels wanted, hbltile_diag *diag)
 {
     e->kernel_count = wanted.count;
@@ -153,7 +177,11 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
     plan_options chosen = options ? *options : (plan_options){0};
     const char *filled = NULL; /* a team checks its whole program */
     if ((!chosen.team && !filling_check(a, p, &filled, diag)) ||
-        (!chosen.team && !executor_check_memory(a, p, m, 0, diag)) || !make_plan(e, a, p, m, &chosen, diag))
+        (!chosen.team && !executor_check_memory(a, p, m, 0, diag)))
+        return NULL;
+    if (!chosen.team && needs_no_compiler(p, m, chosen))
+        chosen.compile = COMPILE_NEVER;
+    if (!make_plan(e, a, p, m, &chosen, diag))
         return NULL;
     const plan_kernels wanted = program_plan_kernels(a, &e->plan);
     if (chosen.team && !chosen.team->admit(chosen.team, &e->plan, &wanted, diag))

@@ -125,6 +125,15 @@ Test(cli_run, without_a_compiler_the_answer_comes_with_a_note)
     expect_product("c.npy", DTYPE_F32, 1);
 }
 
+Test(cli_run, one_brief_run_calls_no_compiler)
+{
+    const shell_result brief = shell_run("CC=./none hbltile run " MATMUL " i,j,k=100");
+    cr_expect_eq(brief.status, 0);
+    cr_expect_str_empty(brief.err);
+    shell_expect_words(shell_run("CC=./none hbltile run " MATMUL " i,j,k=100 --repeat 2").err, "hbltile: note: ");
+    shell_expect_words(shell_run("CC=./none hbltile run " MATMUL " i,j,k=100 --check").err, "hbltile: note: ");
+}
+
 Test(cli_run, emitted_code_builds_and_runs_alone)
 {
     shell_write_file("main.c", "int product(double *, const double *, const double *);\n"

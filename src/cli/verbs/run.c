@@ -189,7 +189,9 @@ static int run_job(command *c, job *j)
         status = command_outcome(c, tune(c, j));
     if (!status) /* files are tested as they are read, so the runs need not */
         status = command_outcome(c, hbltile_options_set(c->options, "trust-symmetry", "true", &c->diag));
-    if (!status && j->repeat == 1)
+    if (!status && command_value(c, &check_flag))
+        status = command_outcome(c, hbltile_options_set(c->options, "check", "true", &c->diag));
+    if (!status && j->repeat == 1 && !j->tuning)
         status = command_outcome(c, hbltile_options_set(c->options, "repeat", "1", &c->diag));
     if (!status)
         status = compile_and_load(c, j);
