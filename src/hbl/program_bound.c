@@ -172,6 +172,7 @@ static void explain_model(text *out, const hbl_program *p)
               "iteration runs once, with its operands in fast memory, in any legal order, fused or not. Sums may be");
     text_line(out, "reassociated, and copies left out. No term is factored out of a sum or shared between sums.");
     text_line(out, "A sum or a maximum that only scales other sums may be read while it runs, as in online softmax.");
+    text_line(out, "Arrays with different names do not overlap.");
     if (p->stops_early)
         text_line(out, "A block that can stop early counts with its fewest passes.");
 }

@@ -290,7 +290,7 @@ static bool add_dense_entry(entry *e, const listing *list, int number, bool tile
     e->totals = ARENA_NEW(e->arena, figures, e->levels.count);
 
     /* A leaf runs on its group's tiles and buffers, so it has no traffic of its own. */
-    if (tiles && list->schedules && list->group_of[number] >= 0 && !e->options->pictures) {
+    if (tiles && list->schedules && list->group_of[number] >= 0) {
         report_add(object, "group", json_integer(list->group_of[number]));
         tiles = false;
     }

@@ -151,6 +151,17 @@ Test(cli_figures, a_c_statements_formula_gives_its_number)
     cr_expect_float_eq((double)json_integer_at(level, "lower_bound_bytes") / 8, 2 * pow(500, 3) / 64, 4096);
 }
 
+Test(cli_figures, a_c_file_has_its_own_words_and_runs_its_dead_statements)
+{
+    shell_write_file("dead.c", "void f(float A[64][64], float y[64]) {\n"
+                               "  float T[64][64];\n"
+                               "  for (int i = 0; i < 64; i++) for (int j = 0; j < 64; j++) T[i][j] = 2 * A[i][j];\n"
+                               "  for (int i = 0; i < 64; i++) y[i] = 2 * y[i]; }\n");
+    json_t *level = json_at(shell_json("hbltile tile dead.c --cache 256words --json"), "program.levels.0");
+    cr_expect_eq(json_integer_at(level, "capacity_bytes"), 1024);
+    cr_expect_leq(json_integer_at(level, "lower_bound_bytes"), json_integer_at(level, "traffic_bytes"));
+}
+
 Test(cli_figures, partial_sums_take_the_accumulators_width)
 {
     const char *product = "hbltile tile " MATMUL " i,j,k=8192 --dtype i8 --cache 256K --json";

@@ -37,6 +37,19 @@ Test(cli_report, draws_a_whole_tile_with_its_halo)
     }
 }
 
+Test(cli_report, a_nest_in_a_group_has_no_traffic_of_its_own)
+{
+    json_t *report = shell_json(REPORT "examples/attention.hbl --optimized --sweep 64K --json"), *nest;
+    int grouped = 0;
+    size_t n;
+    json_array_foreach (json_at(report, "nests"), n, nest) {
+        const bool is_leaf = json_object_get(nest, "group");
+        grouped += is_leaf;
+        cr_expect_eq(json_object_get(json_at(nest, "levels.0"), "traffic_bytes") == NULL, is_leaf);
+    }
+    cr_expect_gt(grouped, 1);
+}
+
 Test(cli_report, a_curve_starts_where_the_least_tile_fits)
 {
     json_t *report = shell_json(REPORT SMALL " --multiple-of i=16,j=16 --sweep 8..4K --json");

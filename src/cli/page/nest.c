@@ -69,7 +69,8 @@ static void write_cards(const page *p, const json_t *nest, size_t l)
     }
     html(p->out, "<div class='cards at at-%zu'>\n", l);
     html_card(p->out, "Lower bound", answer_bytes(bound).text, answer_text(level, "regime"));
-    page_traffic_card(p->out, "Traffic", answer_number(level, "traffic_bytes"), bound);
+    if (!json_object_get(nest, "group"))
+        page_traffic_card(p->out, "Traffic", answer_number(level, "traffic_bytes"), bound);
     if (given)
         page_traffic_card(p->out, "Your schedule", answer_number(given, "traffic_bytes"), bound);
     if (json_object_get(nest, "flops"))
@@ -122,6 +123,15 @@ static void write_arrays(const page *p, const char *title, const json_t *level)
     html(p->out, "</table></div>\n");
 }
 
+static void write_group(const page *p, const json_t *nest)
+{
+    const json_t *groups = json_object_get(json_object_get(p->answer, "program"), "groups");
+    html(p->out,
+         "<h3>The group that it runs in</h3><p>It works on the group’s tiles and buffers, so it has no traffic of its "
+         "own.</p><pre class='loops'>%s</pre>\n",
+         answer_string(json_array_get(groups, (size_t)answer_number(nest, "group")), "schedule"));
+}
+
 static void write_schedules(const page *p, const json_t *nest)
 {
     const json_t *schedules[] = {nest, json_object_get(nest, "given")};
@@ -160,8 +170,8 @@ static void write_levels(FILE *out, const json_t *levels)
              "<tr><th>%s</th><td>%s</td><td>%s</td><td>%s</td><td>%s</td><td class='words'>%s%s</td>"
              "<td class='words'>",
              answer_text(level, "name"), answer_bytes(json_object_get(level, "capacity_bytes")).text,
-             answer_bytes(bound).text, answer_bytes(moved).text, answer_ratio(moved, bound).text,
-             answer_text(level, "regime"),
+             answer_bytes(bound).text, moved ? answer_bytes(moved).text : "-",
+             moved ? answer_ratio(moved, bound).text : "-", answer_text(level, "regime"),
              json_is_true(json_object_get(level, "weakened")) ? " (proved, but the search was cut short)" : "");
         html_formula(out, answer_string(level, "formula"));
         html(out, "</td></tr>\n");
@@ -190,10 +200,13 @@ void page_nest(const page *p, size_t n)
     html(p->out, "<div class='pair'>\n");
     page_nest_curve(p, nest);
     for (size_t l = 0; l < json_array_size(p->levels); l++)
-        if (page_level(p, nest, l))
+        if (page_level(p, nest, l) && !json_object_get(nest, "group"))
             page_roofline(p, l, false, n);
     html(p->out, "</div>\n");
-    write_schedules(p, nest);
+    if (json_object_get(nest, "group"))
+        write_group(p, nest);
+    else
+        write_schedules(p, nest);
     write_levels(p->out, json_object_get(nest, "levels"));
     write_proof(p, nest);
     html(p->out, "</section>\n");

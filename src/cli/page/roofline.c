@@ -21,7 +21,7 @@ static roof_seconds seconds_of(const page *p, const json_t *nest, size_t l,
                                double (*read)(const json_t *object, const char *key))
 {
     const double bandwidth = answer_number(json_array_get(p->levels, l), "bandwidth");
-    if (bandwidth == 0 || !json_object_get(nest, "flops"))
+    if (bandwidth == 0 || !json_object_get(nest, "flops") || json_object_get(nest, "group"))
         return (roof_seconds){0};
     return (roof_seconds){read(nest, "flops") / answer_number(nest, "peak"),
                           read(page_level(p, nest, l), "traffic_bytes") / bandwidth};
@@ -132,18 +132,19 @@ static void write_nest_verdict(const scene *s)
 static void write_program_verdict(const scene *s)
 {
     const page *p = s->page;
-    size_t starved = 0;
+    size_t starved = 0, alone = 0;
     double seconds = 0;
     bool counted = !json_object_get(p->answer, "calls_left_out");
     for (size_t n = 0; n < s->end; n++) {
         const json_t *nest = json_array_get(p->nests, n);
         const roof_seconds t = page_roof_seconds(p, nest, s->l);
-        counted &= json_object_get(nest, "flops") && page_level(p, nest, s->l);
+        counted &= json_object_get(nest, "flops") && !json_object_get(nest, "group") && page_level(p, nest, s->l);
+        alone += !json_object_get(nest, "group");
         starved += t.traffic > t.arithmetic;
         seconds += fmax(t.traffic, t.arithmetic);
     }
 
-    html(p->out, "<p>Unfused, bandwidth limits <b>%zu of the %zu nests</b>.", starved, s->end);
+    html(p->out, "<p>Unfused, bandwidth limits <b>%zu of the %zu nests</b>.", starved, alone);
     if (chart_shows(seconds) && counted)
         html(p->out, " On the roofs, one after another, all take <span>%s.</span>", answer_metric(seconds, "s").text);
     html(p->out, "</p>\n");
@@ -156,7 +157,7 @@ static bool write_dots(chart *c, const scene *s)
     for (size_t n = s->first; n < s->end; n++) {
         const json_t *nest = json_array_get(s->page->nests, n), *given = json_object_get(nest, "given");
         const double ours = intensity(s, nest, nest, "traffic_bytes");
-        if (page_card_of(s->page, n) != n)
+        if (page_card_of(s->page, n) != n || json_object_get(nest, "group"))
             continue;
 
         has_given |= given != NULL;

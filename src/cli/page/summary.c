@@ -30,11 +30,12 @@ static figure ratio_text(totals t)
 static void write_cards(const page *p, size_t l)
 {
     totals all = {0};
-    size_t left_out = 0, uncounted = 0;
+    size_t left_out = 0, uncounted = 0, grouped = 0;
     for (size_t n = 0; n < json_array_size(p->nests); n++) {
         const totals t = nest_totals(p, json_array_get(p->nests, n), l);
         all = (totals){all.flops + t.flops, all.bound + t.bound, all.traffic + t.traffic};
         uncounted += !json_object_get(json_array_get(p->nests, n), "flops");
+        grouped += json_object_get(json_array_get(p->nests, n), "group") != NULL;
         left_out += !page_level(p, json_array_get(p->nests, n), l);
     }
 
@@ -56,11 +57,12 @@ static void write_cards(const page *p, size_t l)
         if (answer_number(swept, "capacity_bytes") == answer_number(whole, "capacity_bytes"))
             all.traffic = answer_number(swept, "traffic_bytes");
 
-    if (left_out) {
+    /* Nests that run in groups have no traffic to add up. */
+    if (left_out && !grouped) {
         char *remark = memory_format("without %zu that do not fit", left_out);
         html_card(p->out, "Traffic, unfused", answer_size(all.traffic).text, remark);
         free(remark);
-    } else {
+    } else if (!grouped) {
         page_traffic_card(p->out, "Traffic, unfused", all.traffic, bound);
     }
     html_card(p->out, "Arithmetic", answer_metric(all.flops, "flop").text,
@@ -81,6 +83,10 @@ static void write_row(const page *p, size_t n, size_t l, double most_traffic)
          json_object_get(nest, "flops") ? answer_metric(t.flops, "flop").text : "-");
     if (!page_level(p, nest, l)) {
         html(p->out, "<td colspan='5' class='words'>one iteration does not fit</td></tr>\n");
+        return;
+    }
+    if (json_object_get(nest, "group")) {
+        html(p->out, "<td>%s</td><td colspan='4' class='words'>runs in a group</td></tr>\n", answer_size(t.bound).text);
         return;
     }
     const roof_seconds seconds = page_roof_seconds(p, nest, l);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { MAX_OFFSETS = 343 }; /* a box of radius 3 in three dimensions */
+enum { MAX_NARROW_SPAN = 6 };
 
 offset offset_sum(offset x, int64_t factor, offset y)
 {
@@ -78,6 +79,22 @@ static isl_stat add_offset(isl_point *point, void *context)
     return isl_stat_ok;
 }
 
+/* Whether on some axis the offsets span more than the readers do, as those of a small product do. All its points would
+ * be on the edge. */
+static bool spans_an_axis(isl_map *relation, isl_set *differences)
+{
+    isl_set *readers = isl_map_domain(isl_map_copy(relation));
+    bool spans = false;
+    for (int axis = 0; !spans && axis < isl_set_dim(differences, isl_dim_set); axis++) {
+        const affine own = affine_of_loop(axis);
+        interval offsets, places;
+        spans = set_range(differences, &own, &offsets) && offsets.high - offsets.low > MAX_NARROW_SPAN &&
+                set_range(readers, &own, &places) && offsets.high - offsets.low > places.high - places.low;
+    }
+    isl_set_free(readers);
+    return spans;
+}
+
 /* Where an outer loop goes on, the offsets are others, so each convex part is judged alone. */
 static isl_stat add_part(isl_basic_map *part, void *context)
 {
@@ -85,7 +102,8 @@ static isl_stat add_part(isl_basic_map *part, void *context)
     c->relation = without_names(isl_map_from_basic_map(part));
     if (offsets_are_few(c->arena, c->relation)) {
         isl_set *differences = isl_map_deltas(isl_map_copy(c->relation));
-        isl_set_foreach_point(differences, add_offset, c);
+        if (!spans_an_axis(c->relation, differences))
+            isl_set_foreach_point(differences, add_offset, c);
         isl_set_free(differences);
     }
     isl_map_free(c->relation);

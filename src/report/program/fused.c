@@ -69,8 +69,10 @@ static bool add_piece(fused_program *f, const listing *list)
         if (t->events[time].statement.kind == STATEMENT_NEST && !describe_nest(f, list, number++, &own->nests[time]))
             return false;
 
-        /* A C file's bound takes each pass of a loop to wait for its sums. */
-        own->nests[time].reads_final_sums = f->is_c && !f->options->optimized && t->events[time].block >= 0;
+        /* The bound of C as it is written counts every statement, and takes each pass to wait for its sums. */
+        const bool is_as_written = f->is_c && !f->options->optimized && own->nests[time].nest;
+        own->nests[time].always_runs = is_as_written;
+        own->nests[time].reads_final_sums = is_as_written && t->events[time].block >= 0;
     }
 
     /* No group's tiles are multiples of anything. */

@@ -353,9 +353,9 @@ static weighed_edge weigh(ideal_program *ip, const budget *b, edge *e, double ca
 }
 
 /* Fills in, for each time, the last edge of the cheapest way to get there, and gives the whole way's traffic. Of equal
- * ways, that with the latest last edge wins, so that nothing is fused in vain. */
+ * ways, that with the latest last edge wins, so that nothing is fused in vain. No way is followed past `to_beat`. */
 static double shortest_path(ideal_program *ip, const budget *b, double capacity, const double *alone_bytes,
-                            weighed_edge *last_edges)
+                            double to_beat, weighed_edge *last_edges)
 {
     arena scratch = {0};
     const int count = ip->lifetimes.timeline->count;
@@ -364,7 +364,7 @@ static double shortest_path(ideal_program *ip, const budget *b, double capacity,
         bytes[time] = time ? INFINITY : b->kept.traffic_bytes;
 
     for (edge *e = b->edges; e != b->edges + b->edge_count; e++) {
-        if (isinf(bytes[e->first]))
+        if (bytes[e->first] >= to_beat || bytes[e->first] > bytes[e->last + 1])
             continue;
         const weighed_edge w = weigh(ip, b, e, capacity, alone_bytes);
         if (bytes[e->first] + w.cost.traffic_bytes <= bytes[e->last + 1]) {
@@ -432,12 +432,12 @@ ideal_plan ideal_plan_at(ideal_program *ip, int64_t capacity_bytes, const double
     ideal_plan plan = {.traffic_bytes = INFINITY};
     const budget *best = NULL;
     for (const budget *b = ip->budgets; b != ip->budgets + ip->budget_count && b->bytes <= most; b++) {
-        const double bytes = shortest_path(ip, b, capacity, alone_bytes, last_edges);
+        const double bytes = shortest_path(ip, b, capacity, alone_bytes, plan.traffic_bytes, last_edges);
         best = bytes < plan.traffic_bytes ? b : best;
         plan.traffic_bytes = fmin(plan.traffic_bytes, bytes);
     }
     if (best) {
-        shortest_path(ip, best, capacity, alone_bytes, last_edges);
+        shortest_path(ip, best, capacity, alone_bytes, INFINITY, last_edges);
         add_parts(ip, best, last_edges, &plan);
         plan.kept_traffic_bytes = best->kept.traffic_bytes;
     }

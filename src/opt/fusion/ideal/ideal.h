@@ -12,6 +12,7 @@ typedef struct {
     const nest *looped; /* the same, with each `for` index that it names as one more loop */
     loop_set pass_loops;
     bool passes_differ;    /* `nest` is then only the middle pass */
+    bool always_runs;      /* even if no output needs it */
     bool reads_final_sums; /* and no running ones */
     int sum_bytes;         /* of an element while it is being summed */
     int result_bytes;      /* of an element as the nest leaves it */

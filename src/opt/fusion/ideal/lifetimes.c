@@ -41,6 +41,8 @@ static void find_needed(survey *s)
         const int first = outermost_block(t, last);
         s->found = false;
         event_visit_results(&t->events[last], ask_if_wanted, s);
+        for (int time = first; time <= last; time++)
+            s->found |= s->lifetimes->nests[time].always_runs;
         for (; last >= first; last--) {
             s->lifetimes->is_needed[last] = s->found;
             if (s->found)
