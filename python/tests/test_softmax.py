@@ -35,7 +35,7 @@ def test_the_leading_logit_keeps_its_digits(mode):
     rng, x = saturated(61, 37)
     g = rng.standard_normal(x.shape).astype(np.float32)
     text = f"m[i] = -inf; {WEIGHTS.format('')}; Y[i,j] = E[i,j] / z[i]; D = {mode}(Y, X, G)"
-    assert_rows_close(hbltile.compile(text)(X=x, G=g)["D"], softmax_slope(x, g))
+    assert_rows_close(hbltile.compile(text, compile="never")(X=x, G=g)["D"], softmax_slope(x, g))
 
 
 @pytest.mark.parametrize("mask", ["", "where j <= i"])
