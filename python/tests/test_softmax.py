@@ -38,6 +38,14 @@ def test_the_leading_logit_keeps_its_digits(mode):
     assert_rows_close(hbltile.compile(text, compile="never")(X=x, G=g)["D"], softmax_slope(x, g))
 
 
+def test_so_does_the_tangent_of_its_logarithm():
+    rng, x = saturated(61, 37)
+    g = rng.standard_normal(x.shape).astype(np.float32)
+    text = """D[i,j] = X[i,j] - max(j: X[i,j]); z[i] = exp(D[i,j])
+              Y[i,j] = exp(D[i,j] - log(z[i])); T = jvp(Y, X, G)"""
+    assert_rows_close(hbltile.compile(text, compile="never")(X=x, G=g)["T"], softmax_slope(x, g))
+
+
 @pytest.mark.parametrize("mask", ["", "where j <= i"])
 def test_so_does_that_of_attention(mask):
     rng, x = saturated(301, 301)

@@ -306,9 +306,20 @@ static bool may_cancel(const sweep *s, const value *v)
     return s->expansion->has_exponential && !facts->is_variable && facts->maker >= s->first && !(s->forward && s->pass);
 }
 
+/* An array x - m has the tangent 0 at the maximum, exactly, which spares a saturated log-softmax a difference of large
+ * terms. Where exp(x - m) is the array, rules/normalized.h does as much for less. */
+static bool centers_tangent(const sweep *s, const value *v)
+{
+    const value_facts *facts = s->expansion->facts[v->id];
+    if (!s->forward || s->extra || !facts->range.is_maximum || facts->reader_count != 1)
+        return false;
+    const statement *reader = &s->expansion->made.statements[facts->readers[0]];
+    return reader->kind == STATEMENT_NEST && !nest_has_operation(reader->nest, EXPR_EXP);
+}
+
 bool shift_cancels(const sweep *s, const value *v)
 {
-    if (!may_cancel(s, v))
+    if (!may_cancel(s, v) || centers_tangent(s, v))
         return false;
 
     arena scratch = {0};
