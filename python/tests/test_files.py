@@ -50,6 +50,8 @@ def loaded(content, *name):
 FILES = {
     "tns": TNS.encode(),
     "gzip in two members": gzip.compress(TNS[:9].encode()) + gzip.compress(TNS[9:].encode()),
+    "gzip with padding": bytes(512).join(map(gzip.compress, (TNS[:8].encode(), TNS[8:].encode(), b""))) + bytes(9),
+    "R's table": ('"i" "j" "value"\n' + "".join(f'"{n}" {x}\n' for n, x in enumerate(TNS.splitlines(), 1))).encode(),
     "csv": CSV.encode("utf-8-sig"),
     "csv in UTF-16": CSV.replace(",", "\t").encode("utf-16"),
     "csv with the columns first": ("col,row,value\n" + "".join(f"{j},{i},{v}\n" for i, j, v in LINES)).encode(),
@@ -151,6 +153,11 @@ def test_cp_takes_any_file(tmp_path):
 def test_another_kind_is_named(content, kind):
     with pytest.raises(hbltile.Error, match=f"^the stream .*{kind}"):
         loaded(content)
+
+
+def test_a_time_after_a_rating_is_not_the_value():
+    with pytest.raises(hbltile.Error, match="follows the column of values"):
+        loaded(b"userId,movieId,rating,timestamp\n1,1,4.0,964982703\n")
 
 
 def test_damage_never_passes():

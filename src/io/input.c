@@ -81,10 +81,15 @@ static ssize_t read_gunzip(void *cookie, char *bytes, size_t count)
         }
         if (ferror(g->compressed))
             return -1;
-        if (g->between_members && (!z->avail_in || *z->next_in == 0)) /* tapes pad with zeros */
+        if (!z->avail_in && g->between_members)
             break;
         if (!z->avail_in)
             return fail_as_damaged();
+        if (g->between_members && *z->next_in == 0) { /* tapes pad with zeros, and more may follow those */
+            z->next_in++;
+            z->avail_in--;
+            continue;
+        }
 
         const int outcome = inflate(z, Z_NO_FLUSH);
         g->between_members = outcome == Z_STREAM_END;

@@ -176,15 +176,26 @@ static bool drop_notes(tns_file *file, int value, tns_span entry, hbltile_diag *
     return true;
 }
 
+/* R's write.table quotes the numbers of the rows, and leaves their column out of the row of names. */
+static bool lacks_first_name(char separator, tns_span names, tns_span entry)
+{
+    tns_span rest = entry, cell;
+    table_next_cell(separator, &rest, &cell);
+    return names.at && *entry.at == '"' && rest.at && !has_byte(rest, '"') && names.end - names.at > 1 &&
+           *names.at == '"' && names.at[1] != '"' &&
+           survey_row(separator, names).filled == survey_row(separator, rest).filled;
+}
+
 /* The value comes last and a matrix's rows first, unless the names say otherwise. */
 static bool follow_names(tns_file *file, tns_span names, tns_span entry, hbltile_diag *diag)
 {
-    static const char *const values[] = {"value", "values", "val", "vals", "data", "count", "weight", NULL};
+    static const char *const values[] = {"value", "values", "val", "vals", "data", "count", "weight", "rating", NULL};
     static const char *const rows[] = {"row", "rows", NULL}, *const columns[] = {"col", "cols", "column", "columns",
                                                                                  NULL};
     int value = -1, row = -1, column = -1;
     tns_span name;
-    for (int k = 0; k < file->column_count && table_next_cell(file->separator, &names, &name); k++) {
+    for (int k = lacks_first_name(file->separator, names, entry);
+         k < file->column_count && table_next_cell(file->separator, &names, &name); k++) {
         value = is_one_of(name, values) ? k : value;
         row = is_one_of(name, rows) ? k : row;
         column = is_one_of(name, columns) ? k : column;
@@ -204,9 +215,12 @@ static bool choose_columns(tns_file *file, tns_span model, tns_span entry, hblti
 {
     int fields = 0;
     const char *start = model.at;
+    const int skipped = lacks_first_name(file->separator, model, entry);
+    if (skipped)
+        file->field_of[0] = COLUMN_IGNORED;
     tns_span cell, first;
     table_next_cell(file->separator, &entry, &first);
-    for (int column = 0; table_next_cell(file->separator, &model, &cell); column++) {
+    for (int column = skipped; table_next_cell(file->separator, &model, &cell); column++) {
         const bool unnamed = cell.at == cell.end || tns_is_word(cell, "Unnamed: 0");
         if (column > COO_MAX_ORDER && !unnamed)
             return tns_refuse(file, start, diag, "a list of entries has at most %d columns", COO_MAX_ORDER + 1);
