@@ -185,6 +185,17 @@ def views_and_storage():
     counts.write([0, 1, 2], [x.local_size, view.local_size, (2 * packed + packed * packed).local_size], add=True)
     assert list(counts.gather()) == [3600, 30 * 55, 60 * 61 / 2]
 
+    z = x * 1j
+    for copy in (x.reshape(-1), x[2:].ravel().reshape(2, -1)[0], z.real, z.imag):
+        assert_raises_regex(hbltile.Error, "would not change the original", copy.__setitem__, 0, 1)
+        assert_raises_regex(hbltile.Error, "would not change the original", copy.__iadd__, 1)
+    for own in (x.flatten(), x.copy().ravel()):
+        own[0] = 9
+        assert own[0] == 9 != x[0, 0]
+    for function in (np.diagonal, lambda p: np.clip(p, None, 1.5), lambda p: np.logical_or(p > 1.5, np.isnan(p)) * 1.0):
+        agree(function(x[:7]), function(a[:7] + 1))
+    assert_raises_regex(hbltile.Error, "but out has", np.einsum, "ij->j", x, out=x)
+
     packed.write([[3, 4]], 7)
     assert packed[4, 3] == 7
     huge = mpi.zeros((10**6,) * 3, sparse=True)

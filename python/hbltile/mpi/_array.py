@@ -2,6 +2,7 @@
 
 import functools
 import os
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from ctypes import c_void_p
@@ -34,7 +35,8 @@ EXPRESSIONS = {
     **{"negative": "-a", "positive": "a", "absolute": "abs(a)", "square": "a ^ 2", "reciprocal": "1 / a"},
     **{"maximum": "max(a, b)", "minimum": "min(a, b)", "equal": "(a == b)", "not_equal": "(a != b)"},
     **{"less": "(a < b)", "less_equal": "(a <= b)", "greater": "(a > b)", "greater_equal": "(a >= b)"},
-    **{"fabs": "abs(a)", "conjugate": "conj(a)"},
+    **{"fabs": "abs(a)", "conjugate": "conj(a)", "isnan": "(a != a)", "logical_not": "(a == 0)"},
+    **{"logical_and": "(a != 0) * (b != 0)", "logical_or": "max((a != 0), (b != 0))"},
 }
 # The compiler turns these into products and roots if it sees them, which also keeps a sparse array sparse.
 PLAIN_POWERS = {float(power): f"a ^ ({power})" for power in range(-2, 9)} | {0.5: "sqrt(a)"}
@@ -106,10 +108,15 @@ class Array(NDArrayOperatorsMixin, Spread):
     def __init__(self, held: "Stored | Array", view: View | None = None) -> None:
         self._held = held
         self._view = view or View.whole(held.shape)
+        self._originals: list[weakref.ref[Array]] = []  # those with which NumPy would share its memory
 
     @property
     def _base(self) -> "Array | None":
         return self._held if isinstance(self._held, Array) else None
+
+    @property
+    def _owner(self) -> "Array":
+        return self._held if isinstance(self._held, Array) else self
 
     @property
     def _stored(self) -> Stored:
@@ -122,7 +129,24 @@ class Array(NDArrayOperatorsMixin, Spread):
         return made_by(self.comm, _stored.select, self._stored.handle, *self._view.arguments())
 
     def _seen_as(self, view: View) -> "Array":
-        return Array(self if self._base is None else self._base, view)
+        return Array(self._owner, view)
+
+    def _standing_for_view(self, copy: Any) -> Any:
+        if isinstance(copy, Array):
+            copy._originals = [weakref.ref(self._owner), *(x for x in self._owner._originals if x() is not None)]
+        return copy
+
+    @property
+    def _is_writeable(self) -> bool:
+        """Not while a script that was written for NumPy could expect another array to change with it."""
+        return all(original() is None for original in self._owner._originals)
+
+    def _check_writeable(self) -> None:
+        if not self._is_writeable:
+            raise Error(
+                "reshape, ravel, real and imag give a copy of a spread array, so this would not change the original; "
+                "assign to the original, or change a copy() of this one"
+            )
 
     @property
     def comm(self) -> Ranks:
@@ -170,6 +194,7 @@ class Array(NDArrayOperatorsMixin, Spread):
             raise Error("a view has no local part of its own; take that of its copy()")
         part, places = self._stored.local()
         self._stored.is_lent = True
+        part.flags.writeable = self._is_writeable
         return part, tuple(slice(along.start, along.stop, along.step) for along in places)
 
     def __repr__(self) -> str:
@@ -219,6 +244,7 @@ class Array(NDArrayOperatorsMixin, Spread):
     def write(self, coordinates: ArrayLike, values: ArrayLike, *, add: bool = False) -> None:
         """Each rank may write other elements, or none. Of several values for one, the last of the highest rank stays;
         with `add`, all are added to it."""
+        self._check_writeable()
         places, numbers = self._view.stored_coordinates(coordinates), numeric_array(values, "the values")
         if numbers.shape not in ((), (len(places),)):
             raise Error(f"there are {len(places)} elements to write, but the values have the shape {numbers.shape}")
@@ -247,19 +273,24 @@ class Array(NDArrayOperatorsMixin, Spread):
 
     @collective
     def reshape(self, *shape: Any) -> "Array":
-        """A copy. One extent may be -1."""
+        """A copy, which cannot be changed while this array exists. One extent may be -1."""
         wanted = shape_of(shape[0] if len(shape) == 1 else shape)
         if wanted.count(-1) == 1 and (known := -prod(wanted)) > 0 and self.size % known == 0:
             wanted = tuple(self.size // known if extent == -1 else extent for extent in wanted)
         if prod(wanted) != self.size or min(wanted, default=0) < 0:
             raise Error(f"{self.size} elements cannot take the shape {wanted}")
         own = self._own()
-        return Array(made_by(self.comm, _stored.reshape, own.handle, *extents(wanted)))
+        made = Array(made_by(self.comm, _stored.reshape, own.handle, *extents(wanted)))
+        self._standing_for_view(made)
+        return made
 
     def ravel(self) -> "Array":
         return self.reshape(-1)
 
-    flatten = ravel
+    def flatten(self) -> "Array":
+        flat = self.ravel()
+        flat._originals.clear()
+        return flat
 
     def conj(self) -> Any:
         return np.conjugate(self)
@@ -268,7 +299,7 @@ class Array(NDArrayOperatorsMixin, Spread):
 
     @collective
     def _part(self, name: str) -> Any:
-        return result_of(apply(self.comm, f"{name}(a)", [self]))
+        return self._standing_for_view(result_of(apply(self.comm, f"{name}(a)", [self])))
 
     @property
     def real(self) -> Any:
@@ -307,10 +338,12 @@ class Array(NDArrayOperatorsMixin, Spread):
         target._assign(operands(self.comm, {"the value": value})[0])
 
     def _assign(self, value: Stored) -> None:
+        self._check_writeable()
         self.comm.call(_stored.assign, self._stored.handle, *self._view.arguments(), value.handle)
 
     def _replace(self, result: Stored) -> "Array":
         """A whole sparse or symmetric array takes the result's storage too."""
+        self._check_writeable()
         takes_over = self.storage or not (result.storage or self._stored.is_lent)
         if self._base is None and takes_over and result.shape == self.shape:
             self._held = result if result.dtype == self.dtype else stored_as(result, self.dtype, result.storage)
@@ -370,6 +403,8 @@ class Array(NDArrayOperatorsMixin, Spread):
         if out is not None and not isinstance(out, Array):
             raise BadType("a result that is spread cannot go into a NumPy array; use its gather()")
         result = contract(self.comm, text, values, options)
+        if out is not None and out.shape != result.shape:
+            raise Error(f"the result has the shape {result.shape}, but out has {out.shape}")
         return result_of(result) if out is None else out._replace(result)
 
     @collective

@@ -54,6 +54,16 @@ def _dot(a: Any, b: Any) -> Any:
     return tensordot(a, b, (-1, -min(2, np.ndim(b)))) if np.ndim(a) and np.ndim(b) else a * b
 
 
+def _clip(a: Any, least: Any = None, most: Any = None) -> Any:
+    a = +a if least is None else np.maximum(a, least)
+    return a if most is None else np.minimum(a, most)
+
+
+def _square_corner(a: Array) -> Any:
+    side = slice(min(a.shape[:2], default=0))
+    return a[side, side]
+
+
 def _by_method(name: str) -> Callable[..., Any]:
     return lambda a, *arguments, **keywords: getattr(a, name)(*arguments, **keywords)
 
@@ -70,10 +80,10 @@ NUMPY_FUNCTIONS.update(
         np.reshape: lambda a, shape: a.reshape(shape),
         np.transpose: lambda a, axes=None: a.transpose(axes),
         np.zeros_like: lambda a: Array(new_zeros(a.comm, a.shape, a.dtype, a.storage * (a._base is None))),
-        np.clip: lambda a, least, most: np.minimum(np.maximum(a, least), most),
+        np.clip: _clip,
         np.outer: lambda a, b: einsum("i,j", np.ravel(a), np.ravel(b)),
-        np.diagonal: lambda a: einsum("ii...->...i", a),
-        np.trace: lambda a: einsum("ii...", a),
+        np.diagonal: lambda a: einsum("ii...->...i", _square_corner(a)),
+        np.trace: lambda a: einsum("ii...", _square_corner(a)),
         np.einsum: einsum,
         np.tensordot: tensordot,
         np.dot: _dot,
