@@ -19,8 +19,10 @@ if get_option('fuzz')
   # An empty list is NULL, and its end NULL + 0. Clang cannot be told to allow just that.
   add_project_arguments('-fno-sanitize=pointer-overflow', language: 'c')
   core_sources = []
-  core_dependencies = [libm]
-  foreach folder : ['base', 'io', 'loopnest', 'lang', 'ad', 'opt']
+  core_dependencies = [libm, dependency('jansson'), dependency('gmp'), dependency('hwloc'), dependency('isl'),
+    cc.find_library('glpk')]
+  add_project_link_arguments('-fopenmp', language: 'c') # for its functions; the loops stay on one thread
+  foreach folder : ['base', 'io', 'machine', 'loopnest', 'lang', 'hbl', 'ad', 'tiler', 'opt']
     subdir('src' / folder)
   endforeach
   subdir('tests/fuzz')

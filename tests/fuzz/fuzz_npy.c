@@ -1,4 +1,4 @@
-/* Any bytes are refused as they are opened, or give an array that survives being written and read again. */
+/* Any bytes are refused, or give an array that survives being written and read again. */
 #include "fuzz.h"
 
 #include "base/arena.h"
@@ -15,9 +15,11 @@ static const void *read_array(arena *a, npy_file *file, const char *path, dtype 
         return NULL;
     }
     void *elements = arena_alloc(a, (size_t)file->elements, (size_t)dtype_bytes(type));
-    fuzz_require(npy_read(file, type, elements, &diag), "a regular file that opens has its elements", diag.message);
+    const bool read = npy_read(file, type, elements, &diag); /* it refuses a number that the type cannot hold */
+    fuzz_require(read || strstr(diag.message, "cannot read"), "a regular file that opens has its elements",
+                 diag.message);
     npy_close(file);
-    return elements;
+    return read ? elements : NULL;
 }
 
 static void read_as(const uint8_t *data, size_t size, dtype type)
