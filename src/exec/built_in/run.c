@@ -33,7 +33,6 @@ typedef struct {
     int64_t results, terms;         /* the points of the outer loops that are not summed, and of those that are */
     struct hbl_launch launch;       /* of the whole box */
     int64_t team_bytes, copy_bytes; /* the latter, which holds a slab's sums, is part of the former */
-    int64_t steps[HBL_MAX_LOOPS + 1], least; /* of the result, if there are slabs; see hbl_result_steps */
 } sharing;
 
 /* The kernel's loops that are left over get an extent of 1. */
@@ -98,9 +97,9 @@ static void share(sharing *s, const built_in_plan *plan, const product_call *cal
     s->launch = launch_of(s, s->box, repaid_threads(call->cycles / (double)s->results / (double)s->terms, threads));
     s->team_bytes = hbl_launch_bytes(&s->launch);
     if (call->slab_extent) { /* a slab may be shared out otherwise than the whole */
-        int64_t greatest;
-        hbl_result_steps(&s->launch, s->steps, &s->least, &greatest);
-        s->copy_bytes = hbl_whole_lines((greatest - s->least + 1) * dtype_bytes(p->type));
+        int64_t steps[HBL_MAX_LOOPS + 1], least, greatest;
+        hbl_result_steps(&s->launch, steps, &least, &greatest);
+        s->copy_bytes = hbl_whole_lines((greatest - least + 1) * dtype_bytes(p->type));
         s->team_bytes = s->launch.threads * (hbl_part_bytes(&s->launch) + s->copy_bytes);
         for (int64_t slabs = ceil_div(slabs_loop(call)->extent, call->slab_extent); slabs > MAX_FLOAT_ADDITIONS;
              slabs = ceil_div(slabs, MAX_FLOAT_ADDITIONS))
@@ -151,11 +150,13 @@ static void run_slabs(const sharing *s, int64_t begin, int64_t end, char *sums, 
     int64_t branch = call->slab_extent;
     while (ceil_div(end - begin, branch) > MAX_FLOAT_ADDITIONS)
         branch *= MAX_FLOAT_ADDITIONS;
-    char *const copy = workspace - s->least * dtype_bytes(call->product.type), *const rest = workspace + s->copy_bytes;
+    int64_t steps[HBL_MAX_LOOPS + 1], least, greatest;
+    hbl_result_steps(&s->launch, steps, &least, &greatest);
+    char *const copy = workspace - least * dtype_bytes(call->product.type), *const rest = workspace + s->copy_bytes;
     run_slabs(s, begin, begin + branch, sums, overwrites, arrays, rest);
     for (int64_t from = begin + branch; from < end; from += branch) {
         run_slabs(s, from, min64(from + branch, end), copy, true, arrays, rest);
-        hbl_add_copy(&s->launch, s->steps, 0, sums, copy);
+        hbl_add_copy(&s->launch, steps, 0, sums, copy);
     }
 }
 
