@@ -304,7 +304,7 @@ HBL_RUNTIME void hbl_add_copy(const struct hbl_launch *call, const int64_t *step
 HBL_RUNTIME void hbl_run_parts(const struct hbl_launch *call, void *const *arrays, char *workspace)
 {
     const int sums = call->parts[HBL_SUM], bytes = call->family->element_bytes;
-    int64_t steps[HBL_MAX_LOOPS + 1], least = 0, greatest = 0;
+    int64_t steps[HBL_MAX_LOOPS + 1] = {0}, least = 0, greatest = 0;
     const int64_t first = sums > 1 ? hbl_result_steps(call, steps, &least, &greatest) : 0;
     char *const copies = workspace + call->threads * hbl_part_bytes(call);
 #ifdef _OPENMP
