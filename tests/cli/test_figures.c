@@ -162,6 +162,17 @@ Test(cli_figures, a_c_file_has_its_own_words_and_runs_its_dead_statements)
     cr_expect_leq(json_integer_at(level, "lower_bound_bytes"), json_integer_at(level, "traffic_bytes"));
 }
 
+Test(cli_figures, a_c_file_of_one_statement_moves_no_more_than_that_does)
+{
+    shell_write_file("paths.c", "void f(int p[99][99]) {\n"
+                                "  for (int k = 0; k < 99; k++) for (int i = 0; i < 99; i++)\n"
+                                "    for (int j = 0; j < 99; j++) p[i][j] = p[i][j] + p[i][k] * p[k][j]; }\n");
+    json_t *answer = shell_json("hbltile tile paths.c --cache 2K --json");
+    const int64_t moved = json_integer_at(answer, "program.levels.0.traffic_bytes");
+    cr_expect_leq(moved, json_integer_at(answer, "nests.0.levels.0.traffic_bytes"));
+    cr_expect_geq(moved, json_integer_at(answer, "program.levels.0.lower_bound_bytes"));
+}
+
 Test(cli_figures, partial_sums_take_the_accumulators_width)
 {
     const char *product = "hbltile tile " MATMUL " i,j,k=8192 --dtype i8 --cache 256K --json";

@@ -326,7 +326,7 @@ static int partner_of(const touches *t, int k, isl_map *exchange)
 static bool mirror_by(const touches *own, int first, int second, touches *t)
 {
     isl_map *exchange = exchange_of(own, first, second);
-    int partners[TOUCHES_MAX_ROLES];
+    int partners[TOUCHES_MAX_ROLES] = {0};
     bool swaps = false;
     for (int k = 0; k < own->role_count; k++) {
         partners[k] = partner_of(own, k, exchange);

@@ -29,6 +29,7 @@ struct fused_program {
     bool is_echo; /* its nests are not those that the answer lists */
     int count, statement_count;
     piece *pieces;
+    const listing *only; /* NULL, or that of a C file with one statement, whose own schedule is the program's too */
 };
 
 static bool describe_nest(const fused_program *f, const listing *list, int number, ideal_nest *made)
@@ -121,6 +122,8 @@ fused_program *fused_program_of(arena *a, const program_forms *p, const settings
     for (int r = 0; r < p->c->region_count; r++)
         if (!add_region(f, &p->c->regions[r]))
             return NULL;
+    if (list->count == 1 && f->statement_count == 1 && f->count == 1 && !o->simulate)
+        f->only = ARENA_COPY(a, list, 1);
     return f;
 }
 
@@ -247,15 +250,28 @@ static double simulated_bytes(const fused_program *f, const piece *own, const id
     return found.is_legal ? (double)found.bytes : INFINITY;
 }
 
+static double swept_bytes(const nest_sweep *s, int l)
+{
+    const int64_t moved = s && l >= s->skipped ? s->all_passes[l - s->skipped].traffic : INT64_MAX;
+    return moved < INT64_MAX ? (double)moved : INFINITY;
+}
+
+/* The language may need a pass for each iteration of a C statement, and then finds no reuse in it. */
+static ideal_plan plan_of_only_statement(const fused_program *f, double bytes)
+{
+    int time = 0;
+    while (f->pieces->places[time] == NOT_LISTED)
+        time++;
+    const ideal_part part = {PART_ALONE, 1, ARENA_COPY(f->arena, &time, 1), .traffic_bytes = bytes};
+    return (ideal_plan){bytes, .part_count = 1, .parts = ARENA_COPY(f->arena, &part, 1)};
+}
+
 static ideal_plan plan_at(const fused_program *f, const piece *own, const nest_sweep *alone, int l,
                           int64_t capacity_bytes)
 {
     double *bytes = ARENA_NEW(f->arena, double, own->timeline.count);
-    for (int time = 0; time < own->timeline.count; time++) {
-        const nest_sweep *s = own->nests[time].nest && alone ? &alone[own->numbers[time]] : NULL;
-        const int64_t moved = s && l >= s->skipped ? s->all_passes[l - s->skipped].traffic : INT64_MAX;
-        bytes[time] = moved < INT64_MAX ? (double)moved : INFINITY;
-    }
+    for (int time = 0; time < own->timeline.count; time++)
+        bytes[time] = swept_bytes(own->nests[time].nest && alone ? &alone[own->numbers[time]] : NULL, l);
     return ideal_plan_at(own->ideal, capacity_bytes, bytes);
 }
 
@@ -296,6 +312,10 @@ bool fused_add(fused_program *f, level_list levels, const nest_sweep *alone, con
                         ? alone
                         : sweep_of_nests(f->arena, &f->pieces[k].list, f->options, levels, true, &too_small);
 
+    const nest_sweep *only = f->only ? alone : NULL;
+    if (f->only && !only)
+        only = sweep_of_nests(f->arena, f->only, f->options, levels, true, &too_small);
+
     const bool is_main = strcmp(key, "levels") == 0;
     json_t *whole = json_object_get(root, "program"), *level = NULL;
     ideal_plan *plans = ARENA_NEW(f->arena, ideal_plan, f->count);
@@ -304,6 +324,8 @@ bool fused_add(fused_program *f, level_list levels, const nest_sweep *alone, con
             return false;
         for (int k = 0; k < f->count; k++)
             plans[k] = plan_at(f, &f->pieces[k], sweeps[k], l, levels.bytes[l]);
+        if (only && swept_bytes(only, l) < plans->traffic_bytes)
+            *plans = plan_of_only_statement(f, swept_bytes(only, l));
         level = json_array_get(json_object_get(whole, key), (size_t)l);
         add_level(f, plans, levels.bytes[l], is_main, level);
     }
