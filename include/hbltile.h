@@ -291,7 +291,8 @@ HBLTILE_API hbltile_status hbltile_cp_open(hbltile_cp **cp, const char *path, co
 HBLTILE_API hbltile_status hbltile_cp_from_dense(hbltile_cp **cp, int order, const int64_t *shape, const void *data,
                                                  const int64_t *strides, const hbltile_options *options,
                                                  hbltile_diag *diag);
-/* From entries in any order, which are copied. Each has `order` coordinates, from 0. Duplicates add up. */
+/* From entries in any order, which are copied. Each has `order` coordinates, from 0. Duplicates add up. With the
+ * "dtype" c128, each value is two doubles. So are the elements of any complex tensor's factors and core. */
 HBLTILE_API hbltile_status hbltile_cp_from_sparse(hbltile_cp **cp, int order, const int64_t *shape, int64_t count,
                                                   const int64_t *coordinates, const double *values,
                                                   const hbltile_options *options, hbltile_diag *diag);

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _complex_cp, _library, _threads
+from . import _library, _threads
 from ._analysis import Record, from_json
-from ._arrays import F64, NUMPY_TYPES, converted, numeric_array, real_array
+from ._arrays import COMPLEX_TYPES, F64, NUMPY_TYPES, converted, numeric_array, real_array
 from ._errors import Error, warn
 from ._library import address
 from ._program import Options, Settings, Source, c_string, type_name
-from ._sparse import Entries, Sparse, entries_of, is_sparse
+from ._sparse import Entries, entries_of, is_sparse
 from ._spread import Spread, afterwards
 
 Progress = Callable[[int, float], object]
@@ -42,7 +42,7 @@ class Decomposition(Model):
 class Tucker(Model):
     """The model is the core, with each of its axes multiplied by that mode's factor."""
 
-    core: NDArray[np.float64]
+    core: NDArray[Any]  # of the factors' type
 
 
 Kind = TypeVar("Kind", bound=Model)
@@ -57,16 +57,18 @@ def _pointers(arrays: Sequence[NDArray[Any] | None]) -> Any:
 
 
 def _dense_tensor(tensor: ArrayLike, dtype: Any) -> NDArray[Any]:
-    array = real_array(tensor, "the tensor")
+    array = numeric_array(tensor, "the tensor")
+    types = COMPLEX_TYPES if array.dtype.kind == "c" else NUMPY_TYPES
+    narrow, wide = types
     # The type is only that of the stored tensor, so the narrowest that is exact gives the same result.
-    name = ("f32" if np.can_cast(array.dtype, np.float32) else "f64") if dtype is None else type_name(dtype)
-    if name not in NUMPY_TYPES:
-        raise Error(f"a decomposition reads a tensor as f32 or f64, not {name}")
-    return converted(array, NUMPY_TYPES[name], "the tensor", "K")
+    name = (narrow if np.can_cast(array.dtype, types[narrow]) else wide) if dtype is None else type_name(dtype)
+    if name not in types:
+        raise Error(f"a decomposition reads this tensor as {narrow} or {wide}, not {name}")
+    return converted(array, types[name], "the tensor", "K")
 
 
-def _factor(factor: ArrayLike, name: str) -> NDArray[Any]:
-    return converted(real_array(factor, name), F64, name)
+def _values(entries: Entries) -> NDArray[Any]:
+    return converted(entries.values, COMPLEX_TYPES["c128"] if entries.values.dtype.kind == "c" else F64, "the tensor")
 
 
 def _open(handle: c_void_p, use: str, tensor: Tensor, options: Options) -> None:
@@ -76,10 +78,7 @@ def _open(handle: c_void_p, use: str, tensor: Tensor, options: Options) -> None:
         return
     shape = (len(tensor.shape), _integers(tensor.shape))
     if isinstance(tensor, Entries):
-        coordinates, values = (
-            np.empty((tensor.values.size, len(tensor.shape)), np.int64),
-            converted(tensor.values, F64, "the tensor"),
-        )
+        coordinates, values = np.empty((tensor.values.size, len(tensor.shape)), np.int64), _values(tensor)
         for axis, along in enumerate(tensor.coordinates):
             coordinates[:, axis] = along
         listed = (values.size, address(coordinates), address(values))
@@ -99,9 +98,11 @@ def _check_start(start: list[NDArray[Any] | None], factors: list[NDArray[Any]]) 
 def _run(
     handle: c_void_p, start: list[NDArray[Any] | None] | None, progress: Progress | None, kind: type[Kind]
 ) -> Kind:
-    results = [np.empty(array.shape[: array.rank]) for array in _library.numbered(_library.cp_array, handle)]
+    arrays, types = _library.numbered(_library.cp_array, handle), NUMPY_TYPES | COMPLEX_TYPES
+    results = [np.empty(array.shape[: array.rank], types[array.dtype.decode()]) for array in arrays]
     if start is not None:
         _check_start(start, results[:-1])
+        start = [None if x is None else converted(x, results[0].dtype, f"init[{k}]") for k, x in enumerate(start)]
     fits: list[float] = []
     raised: list[BaseException] = []
 
@@ -126,7 +127,10 @@ def _take(tensor: Any, options: dict[str, Any]) -> Tensor:
     if isinstance(tensor, str | os.PathLike):
         return c_string(tensor)
     if is_sparse(tensor):
-        return entries_of(tensor, "the tensor")
+        entries = entries_of(tensor, "the tensor")
+        if entries.values.dtype.kind == "c":
+            options["dtype"] = "c128"
+        return entries
     dense = _dense_tensor(tensor, options.get("dtype"))
     options["dtype"] = dense.dtype
     return dense
@@ -159,7 +163,7 @@ def _observed(tensor: Entries | NDArray[Any], marks: Entries | NDArray[Any]) -> 
     listed = np.column_stack(tensor.coordinates)
     numbers = np.unique(np.vstack([cells, listed]), axis=0, return_inverse=True)[1].ravel()
     kept = np.isin(numbers[len(cells) :], numbers[: len(cells)])
-    values = np.concatenate([np.zeros(len(cells)), converted(tensor.values, F64, "the tensor")[kept]])
+    values = np.concatenate([np.zeros(len(cells)), _values(tensor)[kept]])
     return Entries(tensor.shape, tuple(np.vstack([cells, listed[kept]]).T), values)
 
 
@@ -168,7 +172,7 @@ def _settle(use: str, init: Start, options: dict[str, Any]) -> tuple[list[NDArra
     if isinstance(init, str | os.PathLike):
         options["init"] = init
     elif init is not None:
-        start = [None if x is None else _factor(x, f"init[{mode}]") for mode, x in enumerate(init)]
+        start = [None if x is None else numeric_array(x, f"init[{mode}]") for mode, x in enumerate(init)]
     chosen = Options(Settings(options=options), takes_sizes=False)
     chosen.check(use)
     return start, chosen
@@ -215,34 +219,6 @@ def _decompose(
     return _with_warnings(_threads.call_aside(work))
 
 
-def _sparse_norm(entries: Entries) -> np.floating[Any]:
-    """Repeated entries add up first."""
-    cells = np.unique(np.column_stack(entries.coordinates), axis=0, return_inverse=True)[1].ravel()
-    return np.linalg.norm([np.bincount(cells, part) for part in (entries.values.real, entries.values.imag)])
-
-
-def _decompose_complex(
-    tensor: Any, rank: int, init: Start, progress: Progress | None, options: dict[str, Any]
-) -> Decomposition:
-    Options(Settings(options=options | {"rank": rank}), takes_sizes=False)  # refuses values that are out of range
-    options = {name: value for name, value in options.items() if value is not None and value is not False}
-    if isinstance(init, str | os.PathLike):
-        options["init"] = init
-    if unknown := options.keys() - {"sweeps", "tol", "ridge", "seed"}:
-        raise Error(f"'{min(unknown)}' is for real tensors; a complex one takes sweeps, tol, ridge, seed and factors")
-
-    if is_sparse(tensor):
-        data: Any = Sparse(tensor)
-        norm = _sparse_norm(entries_of(data, "the tensor"))
-    else:
-        data = converted(numeric_array(tensor, "the tensor"), np.dtype(np.complex128), "the tensor", "K")
-        norm = np.linalg.norm(data)
-    given: Any = [None] * len(data.shape) if init is None else init
-    start = [None if x is None else numeric_array(x, f"init[{mode}]") for mode, x in enumerate(given)]
-    _check_start(start, [np.empty((extent, rank)) for extent in data.shape])
-    return Decomposition(_complex_cp.decompose(data, float(norm), start, progress, rank, **options))
-
-
 def cp(
     tensor: Any,
     rank: int,
@@ -265,9 +241,6 @@ def cp(
         named, marks = (mask, None) if isinstance(mask, str) else (None, mask)
         return _decompose_spread(Decomposition, tensor, marks, init, progress, options | {"rank": rank, "mask": named})
 
-    if np.iscomplexobj(tensor):
-        return _decompose_complex(tensor, rank, init, progress, options | {"mask": mask})
-
     masked = sys.modules.get("numpy.ma")
     if masked and mask is None and masked.is_masked(tensor):
         tensor, mask = tensor.data, ~tensor.mask
@@ -278,7 +251,9 @@ def cp(
             raise Error('the mask of a file is "stored", "nan" or a path; for another, load the file first')
         data = _observed(data, _checked_mask(mask, data.shape))
         mask = "stored" if isinstance(data, Entries) else "nan"
-        if mask == "stored":
+        if isinstance(data, Entries) and data.values.dtype.kind == "c":
+            options["dtype"] = "c128"  # which the library refuses beside a mask
+        elif mask == "stored":
             options.pop("dtype", None)
     return _decompose(Decomposition, data, init, progress, options | {"rank": rank, "mask": mask})
 

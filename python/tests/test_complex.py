@@ -148,6 +148,33 @@ def test_a_polynomials_derivatives_at_zero():
     close(got["h"], 2 * c[2].conj())
 
 
+def test_integer_arrays_pick_complex_elements():
+    rng = np.random.default_rng(17)
+    z, a, n = random(rng, 40), random(rng, 40, 40), rng.integers(0, 40, 40)
+    wanted = np.zeros(40, complex)
+    np.add.at(wanted, n, z * z)
+    close(run("array y[40]; y[n[i]] += z[i] * z[i]", z=z, n=n)["y"], wanted)
+    close(run("y[i] = a[i,j] * z[n[j]]", a=a, z=z, n=n)["y"], a @ z[n])
+    close(run("y[i] = a[i,j] * z[j] where j <= at", a=a, z=z, at=np.int64(9))["y"], a[:, :10] @ z[:10])
+
+
+def test_a_const_may_be_complex():
+    x = np.arange(3, dtype=np.float32)
+    got = run("size n = 8; const w = exp(2j / n); const v = 2 * w; function f(t) = t * w; y[i] = v * f(x[i])", x=x)["y"]
+    assert got.dtype == np.complex64
+    close(got, 2 * np.exp(0.5j) * x, 1e-6)
+    close(run("const w = 1j; function y = f(x, c) { y[i] = w * c * x[i] }; y = f(x, 2j)", x=x)["y"], -2 * x + 0j)
+
+
+@pytest.mark.parametrize("call", ["w, U = eigh(A)", "U, S, V = svd(A)", "U, R = qr(A)"])
+def test_a_shown_factorization_reads_back(call, command):
+    a = random(np.random.default_rng(16), 4, 4)
+    text = f"array A[4,4] c128; {call}; loss = real(U[i,0] * U[i,1]); G = grad(loss, A); output U, G"
+    again = run(command("show", text), A=a.view(float).reshape(4, 4, 2))
+    for name, wanted in run(text, A=a).items():
+        close(again[name].view(complex)[..., 0], wanted)
+
+
 def test_products_are_ordered_and_real_operands_are_not_widened():
     def flops(text, **types):
         declarations = "".join(f"array {name}[200,200] {dtype}; " for name, dtype in types.items())
@@ -205,6 +232,12 @@ def test_types_follow_the_inputs():
     "text, message",
     [
         ("y[i] = max(z[i], 0)", "no order"),
+        ("const w = 1j; const w = 2; y[i] = w * z[i]", "cannot be defined again"),
+        ("const w = 2; const w = 1j; y[i] = w * z[i]", "a name of its own"),
+        ("const w = 1j; w = z[i]", "cannot be assigned"),
+        ("const w = 1j; size i = w; y[i] = z[i]", "only real numbers can stand here"),
+        ("size i, j = 3; A[i,j] = real(z[i] * z[j]); Q, R = complex_qr(A)", "even numbers"),
+        ("size i, j = 2; A[i,j] = z[i] * z[j]; Q, R = complex_qr(A)", "use qr"),
         ("y[i] = (z[i] < 1)", "no order"),
         ("m max= z[i]", "no order"),
         ("m = argmax(i: z[i])", "no order"),
@@ -214,7 +247,6 @@ def test_types_follow_the_inputs():
         ("loss = z[i]^2; g = grad(loss, z)", "real loss"),
         ("y[i] = z[i]^2; J = jacobian(y, z)", "both complex"),
         ("y[i] = abs(z[i]); g = vjp(y, z, z)", "which is real"),
-        ("const w = 2j; y[i] = w * z[i]", "assign a scalar"),
         ("y[j] = z[2j]", r"2\*j"),
         ("array z[3] c128 pad 1; y[i] = z[i+1]", "pad"),
     ],
@@ -437,16 +469,56 @@ def test_emitted_code_takes_interleaved_arrays(tmp_path):
     close(c, a @ b.conj())
 
 
-@pytest.mark.parametrize("shape, sparse", [((6, 7, 8), False), ((4, 5, 3, 6), False), ((9, 8), True)])
-def test_cp_recovers_a_low_rank_tensor(shape, sparse):
-    def model(weights, factors):
-        operands = [x for mode, factor in enumerate(factors) for x in (factor, [mode, 9])]
-        return np.einsum(weights, [9], *operands, list(range(len(shape))))
+def cp_model(weights, factors):
+    operands = [x for mode, factor in enumerate(factors) for x in (factor, [mode, 9])]
+    return np.einsum(weights, [9], *operands, list(range(len(factors))))
 
-    x = model(np.ones(2), [random(np.random.default_rng(n), n, 2) for n in shape])
+
+def tucker_model(core, factors):
+    for factor in factors:
+        core = np.tensordot(core, factor, (0, 1))
+    return core
+
+
+@pytest.mark.parametrize(
+    "shape, given",
+    [((6, 7, 8), np.asfortranarray), ((4, 5, 3, 6), lambda x: x.astype("F")), ((9, 8), scipy.sparse.coo_array)],
+)
+def test_cp_recovers_a_low_rank_tensor(shape, given):
+    x = cp_model(np.ones(2), [random(np.random.default_rng(n), n, 2) for n in shape])
+    found, early = hbltile.cp(given(x), 2, sweeps=200, tol=1e-9), hbltile.cp(given(x), 1, sweeps=2)
+    close(cp_model(found.weights, found.factors), x, 1e-5)
+    error = np.linalg.norm(x - cp_model(early.weights, early.factors))
+    assert early.fit == pytest.approx(1 - error / np.linalg.norm(x), 1e-5)
+    assert hbltile.cp(given(x), 2, sweeps=1, init=found.factors).fit > 1 - 1e-5
+    for refused in [dict(nonnegative=True), dict(mask=np.ones(shape, bool))]:
+        with pytest.raises(hbltile.Error, match="complex numbers, but (nonnegative|a mask)"):
+            hbltile.cp(given(x), 2, **refused)
+
+
+@pytest.mark.parametrize("ranks, sparse", [((2, 3, 2), False), ((5, 2, 2), False), ((2, 3, 2), True)])
+def test_tucker_recovers_a_low_rank_tensor(ranks, sparse):
+    rng = np.random.default_rng(15)
+    x = tucker_model(random(rng, *ranks), [random(rng, n, r) for n, r in zip((6, 7, 8), ranks)])
     given = scipy.sparse.coo_array(x) if sparse else x
-    found, early = hbltile.cp(given, 2, sweeps=200, tol=1e-9), hbltile.cp(given, 1, sweeps=2)
-    close(model(found.weights, found.factors), x, 1e-5)
-    assert early.fit == pytest.approx(1 - np.linalg.norm(x - model(early.weights, early.factors)) / np.linalg.norm(x))
-    with pytest.raises(hbltile.Error, match="nonnegative"):
-        hbltile.cp(given, 2, nonnegative=True)
+    found, early = hbltile.tucker(given, ranks), hbltile.tucker(given, (1, 2, 1), sweeps=1)
+    close(tucker_model(found.core, found.factors), x)
+    for factor in found.factors:
+        close(factor.conj().T @ factor, np.eye(factor.shape[1], dtype=complex))
+    slices = found.core.reshape(ranks[0], -1)
+    close(slices @ slices.conj().T, np.diag(np.linalg.svd(x.reshape(6, -1))[1][: ranks[0]] ** 2 + 0j))
+    error = np.linalg.norm(x - tucker_model(early.core, early.factors))
+    assert early.fit == pytest.approx(1 - error / np.linalg.norm(x))
+
+
+def test_the_commands_decompose_complex_files(command, tmp_path):
+    x = cp_model(np.ones(2), [random(np.random.default_rng(n), n, 2) for n in (5, 6)])
+    np.save(tmp_path / "x.npy", np.asfortranarray(x))
+    scipy.io.mmwrite(tmp_path / "x.mtx", scipy.sparse.coo_array(x))
+    command("cp", "x.npy", "--rank", 2, "--out", "cp", "--page", "cp.html")
+    command("tucker", "x.mtx", "--ranks", "2,2", "--init", "cp", "--out", "tucker", "--page", "tucker.html")
+    for folder, last, model in [("cp", "weights", cp_model), ("tucker", "core", tucker_model)]:
+        first, *factors = (np.load(tmp_path / folder / f"{name}.npy") for name in (last, "mode1", "mode2"))
+        close(model(first, factors), x, 1e-9)
+    np.save(tmp_path / "real.npy", x.real)
+    assert "but real.npy is real" in command("cp", "real.npy", "--rank", 2, "--init", "cp", fails=True)

@@ -96,7 +96,7 @@ def test_an_interrupt_ends_the_sweeps_and_saves_nothing(script, tmp_path):
         (TENSOR, dict(rank=2, init=START), r"init\[0\] has the shape \(6, 3\), but needs \(6, 2\)"),
         (TENSOR, dict(rank=3, init=START[:2]), "2 factors"),
         (TENSOR * np.nan, dict(rank=3), "NaN"),
-        (TENSOR * 1j, dict(rank=3), "real numbers"),
+        (TENSOR * 1j, dict(rank=3, loss="poisson"), "is for real ones"),
         (np.ones((0, 2, 2)), dict(rank=1), "mode"),
         (1.0, dict(rank=1), "mode"),
         ("absent.tns", dict(rank=1), "absent.tns"),

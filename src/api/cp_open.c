@@ -263,14 +263,17 @@ static bool take_dense(const opening *job, cp_tensor *tensor, hbltile_diag *diag
                          ARRAY_MAX_RANK);
     if (!job->data)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the tensor has no data");
-    if (!array_check_runnable(&whole, diag))
+    d->is_complex = dtype_is_complex(whole.type);
+    const array parts = {.name = whole.name, .type = dtype_real(whole.type)};
+    if (!array_check_runnable(d->is_complex ? &parts : &whole, diag))
         return false;
-    *tensor = (cp_tensor){.is_dense = true, .data = job->data, .type = whole.type};
+    *tensor = (cp_tensor){.is_dense = true, .data = job->data, .type = parts.type};
     const bool row_major = strided_is_dense(&whole, job->strides);
     int axes[ARRAY_MAX_RANK];
     /* A nest has an index for each mode, and one for the components. */
-    const bool transposed = !row_major && d->order < ARRAY_MAX_RANK && find_dense_order(&whole, job->strides, axes);
-    if ((row_major || transposed) && (uintptr_t)job->data % dtype_bytes(whole.type) == 0) {
+    const bool transposed =
+        !row_major && !d->is_complex && d->order < ARRAY_MAX_RANK && find_dense_order(&whole, job->strides, axes);
+    if ((row_major || transposed) && (uintptr_t)job->data % dtype_bytes(parts.type) == 0) {
         tensor->axes = transposed ? ARENA_COPY(&d->arena, axes, d->order) : NULL;
         return true;
     }
@@ -303,10 +306,13 @@ static bool take_sparse(const opening *job, cp_tensor *tensor, hbltile_diag *dia
                              COO_MAX_EXTENT);
     if (job->count < 1 || !job->coordinates || !job->data)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the tensor has no entries");
+    d->is_complex = job->options->type == DTYPE_C128;
+    if (!d->is_complex && job->options->type != DTYPE_F64)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the dtype of a sparse tensor's values is f64 or c128");
+
     coo t = coo_new(&d->tensor_arena, d->order, d->shape, job->count);
     const int64_t *coordinate = job->coordinates;
     for (int64_t entry = 0; entry < t.count; entry++) {
-        t.values[entry] = ((const double *)job->data)[entry];
         for (int mode = 0; mode < d->order; mode++, coordinate++) {
             if (*coordinate < 0 || *coordinate >= d->shape[mode])
                 return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
@@ -316,7 +322,8 @@ static bool take_sparse(const opening *job, cp_tensor *tensor, hbltile_diag *dia
             t.index[mode][entry] = (int32_t)*coordinate;
         }
     }
-    tensor->entries = t;
+    tensor->entries = d->is_complex ? coo_with_parts(&d->tensor_arena, &t, NULL) : t;
+    memcpy(tensor->entries.values, job->data, (size_t)tensor->entries.count * sizeof(double));
     return true;
 }
 

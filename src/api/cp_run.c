@@ -23,7 +23,8 @@ typedef struct {
 static bool check_start(const cp *d, int mode, const double *block, hbltile_diag *diag)
 {
     const cp_factor *f = &d->factors[mode];
-    for (int64_t at = 0; block && at < (f->block_end - f->block_first) * cp_rank_of(d, mode); at++) {
+    for (int64_t at = 0; block && at < (f->block_end - f->block_first) * cp_rank_of(d, mode) * (1 + d->is_complex);
+         at++) {
         if (!isfinite(block[at]))
             return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "the start of mode %d holds NaN or an infinity", mode + 1);
         if (d->settings.nonnegative && block[at] < 0)

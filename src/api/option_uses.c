@@ -72,7 +72,7 @@ static const option_use options_known[] = {
     {"describe", .uses = TRAFFIC | POLYTOPE | CP | TUCKER},
     {"dot", .uses = SHOW},
     {"double-buffer", .uses = TILE | SWEEP | REPORT},
-    {"dtype", .uses = (PROGRAM & ~POLYTOPE) | CP_DENSE | TUCKER_DENSE},
+    {"dtype", .uses = (PROGRAM & ~POLYTOPE) | CP_DENSE | TUCKER_DENSE | CP_SPARSE | TUCKER_SPARSE},
     {"explain", .uses = BOUND | TILE | CP},
     {"winograd", .uses = SHOW | CODE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
     {"fast-math", .uses = SHOW | CODE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},

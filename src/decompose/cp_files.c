@@ -1,6 +1,7 @@
 #include "decompose/cp_files.h"
 
 #include "base/pages.h"
+#include "decompose/complex_fit.h"
 #include "decompose/rank_grid.h"
 #include "dist/file_part.h"
 #include "dist/npy_part.h"
@@ -25,7 +26,7 @@ static void *read_part(cp *d, arena *a, npy_file *file, const span *box, dtype t
 
 static bool read_dense(cp *d, npy_file *file, cp_tensor *tensor, hbltile_diag *diag)
 {
-    if (!cp_agree(d, cp_set_shape(d, file->rank, file->shape, diag), diag))
+    if (!cp_agree(d, cp_set_shape(d, file->rank - file->has_pairs, file->shape, diag), diag))
         return false;
     if (d->comm)
         rank_grid_choose(d, INT64_MAX);
@@ -47,15 +48,17 @@ static bool read_sparse(cp *d, cp_files *files, cp_tensor *tensor, hbltile_diag 
         return false;
 
     tensor->base = ARENA_COPY(&d->arena, &file->list.base, 1);
-    return cp_agree(
-        d, tns_bases_add(&files->bases, d->name, *tensor->base, diag) && cp_set_shape(d, t->order, t->shape, diag),
-        diag);
+    return cp_agree(d,
+                    tns_bases_add(&files->bases, d->name, *tensor->base, diag) &&
+                        cp_set_shape(d, t->order - d->is_complex, t->shape, diag),
+                    diag);
 }
 
-static bool check_real(const char *path, bool has_pairs, hbltile_diag *diag)
+/* A complex mask is refused as a complex tensor with a mask is. */
+static bool take_kind(cp *d, const array_file *file, hbltile_diag *diag)
 {
-    return !has_pairs || DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
-                                   "%s holds complex numbers, which only Python's hbltile.cp decomposes", path);
+    d->is_complex = file->has_pairs;
+    return !d->is_complex || complex_fit_check_settings(d, diag);
 }
 
 bool cp_files_read_tensor(cp *d, cp_files *files, cp_tensor *tensor, hbltile_diag *diag)
@@ -63,7 +66,7 @@ bool cp_files_read_tensor(cp *d, cp_files *files, cp_tensor *tensor, hbltile_dia
     array_file *file = &files->tensor;
     const bool read = (d->comm ? file_part_open(d->comm, file, d->name, NULL, files->asked_base, diag)
                                : array_file_open(file, d->name, NULL, files->asked_base, diag)) &&
-                      check_real(d->name, file->has_pairs, diag) &&
+                      take_kind(d, file, diag) &&
                       (file->sparse ? read_sparse(d, files, tensor, diag) : read_dense(d, &file->dense, tensor, diag));
     array_file_close(file);
     return read;
@@ -103,15 +106,20 @@ static const char *path_of(arena *a, const cp *d, const char *folder, int number
 static span *block_of(arena *a, const cp *d, int mode)
 {
     const cp_factor *f = &d->factors[mode];
-    const span block[] = {{f->block_first, 1, f->block_end - f->block_first}, span_whole(cp_rank_of(d, mode))};
-    return ARENA_COPY(a, block, 2);
+    const span block[] = {
+        {f->block_first, 1, f->block_end - f->block_first}, span_whole(cp_rank_of(d, mode)), span_whole(2)};
+    return ARENA_COPY(a, block, 2 + d->is_complex);
 }
 
 static bool check_factor_shape(const cp *d, const npy_file *file, int mode, hbltile_diag *diag)
 {
-    if (file->rank != 2)
-        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has %d ax%ss, but a factor has 2", file->path, file->rank,
-                         file->rank == 1 ? "i" : "e");
+    const int rank = file->rank - file->has_pairs;
+    if (file->has_pairs && !d->is_complex)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s holds complex numbers, but %s is real", file->path,
+                         d->name);
+    if (rank != 2)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has %d ax%ss, but a factor has 2", file->path, rank,
+                         rank == 1 ? "i" : "e");
     return (file->shape[0] == d->shape[mode] && file->shape[1] == cp_rank_of(d, mode)) ||
            DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                      "%s is %lld x %lld, but mode %d of %s at rank %d calls for %lld x %d", file->path,
@@ -123,8 +131,14 @@ double *cp_files_read_block(cp *d, cp_files *files, const char *folder, int mode
 {
     double *block = NULL;
     if (npy_open(&files->npy, path_of(&d->scratch, d, folder, mode), diag) &&
-        check_real(files->npy.path, files->npy.has_pairs, diag) && check_factor_shape(d, &files->npy, mode, diag))
+        check_factor_shape(d, &files->npy, mode, diag))
         block = read_part(d, &d->scratch, &files->npy, block_of(&d->scratch, d, mode), DTYPE_F64, diag);
+    if (block && d->is_complex && !files->npy.has_pairs) {
+        const double *reals = block;
+        block = ARENA_NEW(&d->scratch, double, 2 * files->npy.elements);
+        for (int64_t at = 0; at < files->npy.elements; at++)
+            block[2 * at] = reals[at];
+    }
     npy_close(&files->npy);
     return cp_agree(d, block, diag) ? block : NULL;
 }
@@ -201,7 +215,7 @@ static bool save_alone(arena *a, cp *d, cp_files *files, const char *folder, hbl
         output_file *file = &files->outputs[files->output_count++];
         if (!output_open(file, p.path, diag))
             return false;
-        npy_write(file->stream, DTYPE_F64, p.array->rank, p.array->shape, p.data);
+        npy_write(file->stream, array_given_type(p.array), p.array->rank - p.array->has_pairs, p.array->shape, p.data);
         arena_free(&d->scratch);
         if (!output_finish(file, diag))
             return false;

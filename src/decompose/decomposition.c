@@ -2,6 +2,7 @@
 
 #include "base/pages.h"
 #include "decompose/als.h"
+#include "decompose/complex_fit.h"
 #include "decompose/dense_tree.h"
 #include "decompose/factor.h"
 #include "decompose/tucker/tucker.h"
@@ -38,8 +39,9 @@ static bool check_norm(const cp *d, hbltile_diag *diag)
     const double norm = sqrt(d->squared_norm);
     if (isnan(norm))
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s holds NaN%s", d->name,
-                         d->settings.ranks || d->settings.mask ? ""
-                                                               : "; if that marks a missing entry, use --mask nan");
+                         d->settings.ranks || d->settings.mask || d->is_complex
+                             ? ""
+                             : "; if that marks a missing entry, use --mask nan");
     if (norm > LARGEST_NORM)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s holds an infinity, or has a norm above %g; scale it down",
                          d->name, LARGEST_NORM);
@@ -87,7 +89,7 @@ int cp_rank_of(const cp *d, int mode)
 
 const array *cp_array(arena *a, const cp *d, int number)
 {
-    int64_t *shape = ARENA_NEW(a, int64_t, d->order);
+    int64_t *shape = ARENA_NEW(a, int64_t, d->order + 1);
     array whole = {.shape = shape, .type = DTYPE_F64};
     if (number < d->order) {
         whole.name = arena_format(a, "mode%d", number + 1);
@@ -98,6 +100,9 @@ const array *cp_array(arena *a, const cp *d, int number)
         for (; whole.rank < (d->settings.ranks ? d->order : 1); whole.rank++)
             shape[whole.rank] = cp_rank_of(d, whole.rank);
     }
+    whole.has_pairs = d->is_complex && (number < d->order || d->settings.ranks);
+    if (whole.has_pairs)
+        shape[whole.rank++] = 2;
     return ARENA_COPY(a, &whole, 1);
 }
 
@@ -105,6 +110,7 @@ void cp_release(cp *d)
 {
     dense_tree_free(d->dense);
     tucker_free(d->tucker);
+    complex_fit_free(d->complex_fit);
     arena_free(&d->scratch);
     arena_free(&d->plan_arena);
     arena_free(&d->tensor_arena);

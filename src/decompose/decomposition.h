@@ -86,6 +86,7 @@ struct cp {
     const char *name;
     int order;
     const int64_t *shape;
+    bool is_complex; /* the tensor, the factors and the core then have pairs of parts */
     int *grid;       /* the ranks along each mode */
     int64_t entries; /* of all ranks */
     double squared_norm;
@@ -94,9 +95,10 @@ struct cp {
     cp_factor *factors;
     struct factor_work *work;
     const cp_method *method;
-    struct als *als; /* one of these three is the method's state */
+    struct als *als; /* one of these four is the method's state */
     struct entrywise *entrywise;
     struct tucker *tucker;
+    struct complex_fit *complex_fit;
     cp_sparse_part sparse;
     struct dense_tree *dense; /* NULL unless the tensor is held dense */
     const char *notice;       /* of the kernels' compiler, or NULL */

@@ -183,12 +183,12 @@ static bool compile_step(cp *d, dense_step *step, hbltile_diag *diag)
 
 #define SUM_SQUARES(type)                                                                                              \
     _Pragma("omp simd reduction(+ : sum)") for (int64_t at = first; at < end; at++) sum +=                             \
-        (double)((const type *)tree->data)[at] * ((const type *)tree->data)[at]
+        (double)((const type *)tensor->data)[at] * ((const type *)tensor->data)[at]
 
-static double squares_of_block(const dense_tree *tree, int64_t first, int64_t end)
+static double squares_of_block(const cp_tensor *tensor, int64_t first, int64_t end)
 {
     double sum = 0;
-    if (tree->type == DTYPE_F32) {
+    if (tensor->type == DTYPE_F32) {
         SUM_SQUARES(float);
     } else {
         SUM_SQUARES(double);
@@ -196,13 +196,13 @@ static double squares_of_block(const dense_tree *tree, int64_t first, int64_t en
     return sum;
 }
 
-static double sum_of_squares(cp *d, int64_t count)
+double dense_tree_squares(cp *d, const cp_tensor *tensor, int64_t count)
 {
     const int64_t blocks = ceil_div(count, SQUARES_BLOCK);
     double *sums = ARENA_NEW(&d->scratch, double, blocks);
 #pragma omp parallel for schedule(static) num_threads(d->settings.threads) if (count >= PARALLEL_NUMBERS)
     for (int64_t b = 0; b < blocks; b++)
-        sums[b] = squares_of_block(d->dense, b * SQUARES_BLOCK, min64(count, (b + 1) * SQUARES_BLOCK));
+        sums[b] = squares_of_block(tensor, b * SQUARES_BLOCK, min64(count, (b + 1) * SQUARES_BLOCK));
     long double sum = 0;
     for (int64_t b = 0; b < blocks; b++)
         sum += sums[b];
@@ -245,7 +245,7 @@ bool dense_tree_take(cp *d, const cp_tensor *tensor, hbltile_diag *diag)
         if (box)
             row_routes_make(d, mode, box[mode], NULL);
     }
-    return cp_allocate(d, sum_of_squares(d, rows_of(d, (mode_range){0, d->order})), diag);
+    return cp_allocate(d, dense_tree_squares(d, tensor, rows_of(d, (mode_range){0, d->order})), diag);
 }
 
 bool dense_tree_make_steps(cp *d, hbltile_diag *diag)

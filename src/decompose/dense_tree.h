@@ -33,6 +33,8 @@ typedef struct dense_tree {
 /* Holds the tensor, whose data must outlive the decomposition, in a tree without steps, and makes the factors' rows. */
 bool dense_tree_take(cp *d, const cp_tensor *tensor, hbltile_diag *diag);
 bool dense_tree_make_steps(cp *d, hbltile_diag *diag);
+/* The sum of the squares of a dense tensor's first so many reals. */
+double dense_tree_squares(cp *d, const cp_tensor *tensor, int64_t count);
 /* The mode at this place in the tensor's memory, the outermost first. */
 int dense_tree_mode_at(const cp *d, int place);
 /* Plans and compiles a program that runs in each sweep, on about so many points. NULL on failure. */

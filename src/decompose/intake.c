@@ -1,6 +1,7 @@
 #include "decompose/intake.h"
 
 #include "decompose/als.h"
+#include "decompose/complex_fit.h"
 #include "decompose/dense_tree.h"
 #include "decompose/entrywise/entrywise.h"
 #include "decompose/heavy_fibres.h"
@@ -21,6 +22,9 @@ static bool make_als(cp *d, const coo *entries, hbltile_diag *diag)
 bool intake_tensor(cp *d, cp_tensor *tensor, const cp_tensor *mask, hbltile_diag *diag)
 {
     const cp_settings *s = &d->settings;
+    if (d->is_complex)
+        return complex_fit_check_settings(d, diag) && (!s->ranks || tucker_check_ranks(d, diag)) &&
+               complex_fit_make(d, tensor, diag);
     if (s->mask != MASK_NONE || s->loss != LOSS_SQUARES)
         return entrywise_make(d, tensor, mask, diag);
 

@@ -178,10 +178,9 @@ static bool pass_argument(parser *p, function_use *use, const node *parameter)
         return false;
     node *own = ARENA_COPY(p->syntax->arena, parameter, 1);
     own->name = meaning_in(p->syntax, use, parameter->name);
-    own->name->definitions++;
     *c = (clause){.kind = CLAUSE_CONST, .at = argument->at, .right = argument};
     *ARENA_PUSH(p->syntax->arena, c->names, c->name_count) = own;
-    return true;
+    return grammar_define(p, c);
 }
 
 static bool refuse_counts(const parser *p, const array_function *f, position at)

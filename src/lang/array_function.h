@@ -18,5 +18,7 @@ void array_function_shadow(const parser *p, node *name);
 bool grammar_read_clauses(parser *p, int depth);
 /* Likewise: room for one more. NULL past the limit. */
 clause *grammar_add_clause(parser *p);
+/* Likewise: notes the names of a `size` or `const` that has been read. */
+bool grammar_define(parser *p, clause *c);
 
 #endif

@@ -4,6 +4,46 @@
 #include "lang/parser.h"
 #include "loopnest/operations.h"
 
+static bool has_imaginary_part(const node *n)
+{
+    bool found = node_is_complex_constant(n);
+    for (int k = 0; !found && k < n->count; k++)
+        found = has_imaginary_part(n->children[k]);
+    return found;
+}
+
+/* The constants of the front end are real, so a complex one is a function without arguments. */
+static bool define_complex_const(parser *p, clause *c)
+{
+    const user_function f = {.name = c->names[0]->name, .body = c->right, .nodes = p->nodes};
+    const user_function *kept = ARENA_COPY(p->syntax->arena, &f, 1);
+    for (int k = 0; k < c->name_count; k++) {
+        symbol *name = c->names[k]->name;
+        if (name->function || name->definitions || name->stands_alone || name->is_written)
+            return DIAG_FAIL(p->diag, HBLTILE_INVALID, c->names[k]->at,
+                             "'%s' is in use already, but a complex const needs a name of its own", name->text);
+        name->function = kept;
+    }
+    c->kind = CLAUSE_FUNCTION;
+    c->left = c->names[0];
+    c->right = NULL;
+    c->name_count = 0;
+    return true;
+}
+
+bool grammar_define(parser *p, clause *c)
+{
+    if (c->kind == CLAUSE_CONST && has_imaginary_part(c->right))
+        return define_complex_const(p, c);
+    for (int k = 0; k < c->name_count; k++) {
+        if (symbol_is_complex_const(c->names[k]->name))
+            return DIAG_FAIL(p->diag, HBLTILE_INVALID, c->names[k]->at,
+                             "'%s' is a complex const, so it cannot be defined again", c->names[k]->name->text);
+        c->names[k]->name->definitions++;
+    }
+    return true;
+}
+
 /* After "size" or "const": names "=" expression */
 static bool definition(parser *p, clause *c)
 {
@@ -12,13 +52,13 @@ static bool definition(parser *p, clause *c)
     c->right = parser_expression(p);
     for (int k = 0; k < c->name_count; k++) {
         array_function_shadow(p, c->names[k]);
-        if (!c->names[k]->name->definitions++)
+        if (!c->names[k]->name->definitions)
             c->names[k]->name->defined_at = p->syntax->clause_count;
     }
     if (c->right && parser_at(p, ","))
         return DIAG_FAIL(p->diag, HBLTILE_INVALID, p->token.at,
                          "each value needs a statement of its own, as in size i = 2; size j = 3");
-    return c->right;
+    return c->right && grammar_define(p, c);
 }
 
 static bool accept_type(parser *p, dtype *type)

@@ -43,17 +43,21 @@ const char *parser_at_any(const parser *p, const char *const *words)
 const statement_function *parser_at_function(const parser *p)
 {
     static const statement_function functions[] = {
-        {"grad", CLAUSE_DERIVATIVE, DERIVATIVE_VJP, 1, 2, 2, "G = grad(loss, A)"},
-        {"vjp", CLAUSE_DERIVATIVE, DERIVATIVE_VJP, 1, 3, 3, "G = vjp(Y, A, U)"},
-        {"jvp", CLAUSE_DERIVATIVE, DERIVATIVE_JVP, 1, 3, 3, "D = jvp(Y, A, V)"},
-        {"hvp", CLAUSE_DERIVATIVE, DERIVATIVE_HVP, 1, 3, 3, "P = hvp(loss, A, V)"},
-        {"jacobian", CLAUSE_DERIVATIVE, DERIVATIVE_JACOBIAN, 1, 2, 2, "J = jacobian(Y, A)"},
-        {"hessian", CLAUSE_DERIVATIVE, DERIVATIVE_HESSIAN, 1, 2, 3, "H = hessian(loss, A) or hessian(loss, A, B)"},
-        {"inverse", CLAUSE_CALL, CALL_INVERSE, 1, 1, 1, "Hinv = inverse(H)"},
-        {"solve", CLAUSE_CALL, CALL_SOLVE, 1, 2, 2, "x = solve(H, b) or x[n,s] = solve(G[n,r,s], y[n,r])"},
-        {"eigh", CLAUSE_CALL, CALL_EIGH, 2, 1, 1, "w[m], U[i,m] = eigh(H[i,j])"},
-        {"svd", CLAUSE_CALL, CALL_SVD, 3, 1, 1, "U[i,m], S[m], V[m,j] = svd(A[i,j])"},
-        {"qr", CLAUSE_CALL, CALL_QR, 2, 1, 1, "Q[i,m], R[m,j] = qr(A[i,j])"}};
+        {"grad", CLAUSE_DERIVATIVE, DERIVATIVE_VJP, 1, 2, 2, .form = "G = grad(loss, A)"},
+        {"vjp", CLAUSE_DERIVATIVE, DERIVATIVE_VJP, 1, 3, 3, .form = "G = vjp(Y, A, U)"},
+        {"jvp", CLAUSE_DERIVATIVE, DERIVATIVE_JVP, 1, 3, 3, .form = "D = jvp(Y, A, V)"},
+        {"hvp", CLAUSE_DERIVATIVE, DERIVATIVE_HVP, 1, 3, 3, .form = "P = hvp(loss, A, V)"},
+        {"jacobian", CLAUSE_DERIVATIVE, DERIVATIVE_JACOBIAN, 1, 2, 2, .form = "J = jacobian(Y, A)"},
+        {"hessian", CLAUSE_DERIVATIVE, DERIVATIVE_HESSIAN, 1, 2, 3,
+         .form = "H = hessian(loss, A) or hessian(loss, A, B)"},
+        {"inverse", CLAUSE_CALL, CALL_INVERSE, 1, 1, 1, .form = "Hinv = inverse(H)"},
+        {"solve", CLAUSE_CALL, CALL_SOLVE, 1, 2, 2, .form = "x = solve(H, b) or x[n,s] = solve(G[n,r,s], y[n,r])"},
+        {"eigh", CLAUSE_CALL, CALL_EIGH, 2, 1, 1, .form = "w[m], U[i,m] = eigh(H[i,j])"},
+        {"svd", CLAUSE_CALL, CALL_SVD, 3, 1, 1, .form = "U[i,m], S[m], V[m,j] = svd(A[i,j])"},
+        {"qr", CLAUSE_CALL, CALL_QR, 2, 1, 1, .form = "Q[i,m], R[m,j] = qr(A[i,j])"},
+        {"complex_eigh", CLAUSE_CALL, CALL_EIGH, 2, 1, 1, "w[m], U[i,m] = complex_eigh(H[i,j])", true},
+        {"complex_svd", CLAUSE_CALL, CALL_SVD, 3, 1, 1, "U[i,m], S[m], V[m,j] = complex_svd(A[i,j])", true},
+        {"complex_qr", CLAUSE_CALL, CALL_QR, 2, 1, 1, "Q[i,m], R[m,j] = complex_qr(A[i,j])", true}};
     for (size_t k = 0; k < sizeof functions / sizeof *functions; k++)
         if (parser_at(p, functions[k].name) && parser_ahead_is(p, 1, "("))
             return &functions[k];
@@ -428,6 +432,10 @@ static node *primary(parser *p)
             n->kind = NODE_PARAMETER;
             n->parameter = k;
         }
+    if (n->kind == NODE_NAME && !p->in_subscript && symbol_is_complex_const(n->name)) {
+        n->kind = NODE_APPLICATION;
+        return count_application(p, n) ? n : NULL;
+    }
     if (n->kind == NODE_NAME)
         *(p->in_subscript ? &n->name->in_subscript : &n->name->stands_alone) = true;
     return n;

@@ -67,6 +67,18 @@ typedef struct user_function {
     int nodes; /* of the body, with those of the functions that it uses */
 } user_function;
 
+static inline bool symbol_is_complex_const(const symbol *name)
+{
+    return name->function && !name->function->parameter_count;
+}
+
+/* Whether it is a literal such as 2j, or names a complex const. */
+static inline bool node_is_complex_constant(const node *n)
+{
+    return n->kind == NODE_OPERATION ? n->operation == EXPR_IMAGINARY
+                                     : n->kind == NODE_APPLICATION && symbol_is_complex_const(n->name);
+}
+
 typedef enum {
     CLAUSE_SIZE,        /* size names = right */
     CLAUSE_CONST,       /* const names = right */
@@ -92,6 +104,7 @@ typedef struct {
     int kind; /* a derivative_kind or a call_kind */
     int results, least_arguments, most_arguments;
     const char *form;
+    bool is_complex; /* as a call's */
 } statement_function;
 
 /* What a `symmetric` or `antisymmetric` lists: items of `width` axes each. */

@@ -81,8 +81,10 @@ static void add_mode(cp *d, int mode, json_t *columns)
     const cp_factor *f = &d->factors[mode];
     const int rank = cp_rank_of(d, mode);
     const int64_t rows = f->block_end - f->block_first;
-    double *weights = weights_of(d, mode), *block = ARENA_NEW(&d->scratch, double, rows *rank);
+    double *weights = weights_of(d, mode), *block = ARENA_NEW(&d->scratch, double, (1 + d->is_complex) * rows * rank);
     d->method->copy_result(d, mode, block);
+    for (int64_t at = 0; d->is_complex && at < rows * rank; at++) /* of complex numbers, the magnitudes are shown */
+        block[at] = hypot(block[2 * at], block[2 * at + 1]);
     for (int shown = 0; shown < min64(rank, MAX_COLUMNS); shown++) {
         int heaviest = 0;
         for (int r = 1; r < rank; r++)

@@ -24,9 +24,6 @@ static void require_place(const hbltile_diag *diag, const char *source, size_t s
 static void require_reading_back(arena *a, const program *p)
 {
     const char *printed = print_program(a, p);
-    if (strstr(printed, "= complex_")) /* no program can call these factorizations */
-        return;
-
     hbltile_diag diag = {0};
     const program *again = loopnest_parse(a, printed, strlen(printed), NULL, &diag);
     if (again ? again->output_count != p->output_count : diag.status != HBLTILE_UNSUPPORTED)

@@ -39,8 +39,7 @@ typedef struct tucker {
     executor **rotations; /* of each mode */
 } tucker;
 
-/* Of Y: the product of the other modes' ranks. Saturates. */
-static int64_t columns_of(const cp *d, int mode)
+int64_t tucker_columns(const cp *d, int mode)
 {
     int64_t columns = 1;
     for (int other = 0; other < d->order; other++)
@@ -124,7 +123,7 @@ static bool start_from_seed(cp *d, hbltile_diag *diag)
 static int share_rows(const cp *d, int mode, int64_t *share)
 {
     const int64_t rows = d->factors[mode].count;
-    const int64_t steps = rows * columns_of(d, mode) * d->width / d->kernels->lanes;
+    const int64_t steps = rows * tucker_columns(d, mode) * d->width / d->kernels->lanes;
     const int parts = (int)max64(1, min64(d->settings.threads, steps / PART_STEPS));
     *share = round_up(ceil_div(rows, parts), ROW_BLOCK);
     return parts;
@@ -135,7 +134,7 @@ static double reduce(const cp *d, int mode, const double *y)
 {
     const tucker *t = d->tucker;
     const cp_factor *f = &d->factors[mode];
-    const int64_t columns = columns_of(d, mode), size = columns * d->width;
+    const int64_t columns = tucker_columns(d, mode), size = columns * d->width;
     const int64_t block = max64(ROW_BLOCK, BLOCK_NUMBERS / columns);
     int64_t share = 0;
     const int parts = share_rows(d, mode, &share);
@@ -167,7 +166,7 @@ static double reduce(const cp *d, int mode, const double *y)
 static void expand(const cp *d, int mode, const double *y)
 {
     const cp_factor *f = &d->factors[mode];
-    const int64_t columns = columns_of(d, mode);
+    const int64_t columns = tucker_columns(d, mode);
     int64_t share = 0;
     const int parts = share_rows(d, mode, &share);
 #pragma omp parallel for schedule(static, 1) num_threads(parts > 1 ? d->settings.threads : 1)
@@ -221,7 +220,7 @@ static executor *compile_rotation(cp *d, int mode, hbltile_diag *diag)
     for (int other = 0; other < mode; other++)
         before *= cp_rank_of(d, other);
     const int rank = cp_rank_of(d, mode);
-    const int64_t columns = columns_of(d, mode);
+    const int64_t columns = tucker_columns(d, mode);
     const char *source = arena_format(&d->arena,
                                       "size p = %lld; size q = %lld; size a, b, m = %d\n"
                                       "S[a,b] = G[p,a,q] * G[p,b,q]; L[m], V[a,m] = eigh(S[a,b])\n"
@@ -247,7 +246,7 @@ static bool rotate(cp *d, int mode, hbltile_diag *diag)
     const int64_t size = (int64_t)rows.rank * rows.rank;
     if (d->comm) {
         comm_broadcast(d->comm, vectors, size * (int64_t)sizeof *vectors, 0);
-        comm_broadcast(d->comm, t->core, columns_of(d, mode) * rows.rank * (int64_t)sizeof *core, 0);
+        comm_broadcast(d->comm, t->core, tucker_columns(d, mode) * rows.rank * (int64_t)sizeof *core, 0);
     }
     memset(e->matrices, 0, (size_t)(d->width * d->width) * sizeof *e->matrices);
     for (int64_t at = 0; at < size; at++)
@@ -262,7 +261,7 @@ static bool finish(cp *d, hbltile_diag *diag)
 {
     const tucker *t = d->tucker;
     const int rank = cp_rank_of(d, d->order - 1);
-    for (int64_t row = 0; row < columns_of(d, d->order - 1); row++)
+    for (int64_t row = 0; row < tucker_columns(d, d->order - 1); row++)
         memcpy(t->core + row * rank, t->reduced + row * d->width, (size_t)rank * sizeof *t->core);
     for (int mode = 0; mode < d->order; mode++)
         if (!rotate(d, mode, diag))
@@ -277,7 +276,7 @@ static void copy_result(const cp *d, int number, double *data)
         return;
     }
     const double norm = sqrt(d->squared_norm);
-    const int64_t size = columns_of(d, 0) * cp_rank_of(d, 0);
+    const int64_t size = tucker_columns(d, 0) * cp_rank_of(d, 0);
     for (int64_t at = 0; at < size; at++)
         data[at] = norm * d->tucker->core[at];
 }
@@ -304,7 +303,7 @@ static bool prepare(cp *d, const coo *entries, hbltile_diag *diag)
     tucker *t = d->tucker = ARENA_NEW(a, tucker, 1);
     int64_t projection_size = 0;
     for (int mode = 0; mode < d->order; mode++) {
-        const int64_t columns = saturating_add(columns_of(d, mode), ROW_BLOCK);
+        const int64_t columns = saturating_add(tucker_columns(d, mode), ROW_BLOCK);
         t->reduced_size = max64(t->reduced_size, saturating_mul(columns, d->width));
         projection_size = max64(projection_size, saturating_mul(columns, d->factors[mode].count + ROW_BLOCK));
     }

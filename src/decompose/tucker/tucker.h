@@ -4,6 +4,8 @@
 
 #include "decompose/decomposition.h"
 
+/* The product of the other modes' ranks. Saturates. */
+int64_t tucker_columns(const cp *d, int mode);
 /* Refuses ranks that do not suit the shape. Not collective. */
 bool tucker_check_ranks(const cp *d, hbltile_diag *diag);
 /* Once the factors have their rows: for the dense tensor that the decomposition holds, or else for these entries. */

@@ -82,6 +82,9 @@ static bool type_call(typing *t, const call *c)
     bool any = moves && is_complex(c->results[0].value);
     for (int k = 0; k < arrays; k++)
         any |= is_complex(c->arguments[k].value);
+    if (any && c->is_complex)
+        return SCOPE_FAIL(t->scope, c->at, "complex_%s takes the real form of a matrix; for a complex one, use %s",
+                          call_function_name(c->kind), call_function_name(c->kind));
 
     for (int k = 0; any && moves && k < arrays; k++)
         if (!require_complex(t, c->arguments[k].value, c->at))

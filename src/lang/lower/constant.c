@@ -44,13 +44,10 @@ static bool evaluate(scope *s, const node *n, bool rounds_down, number *result)
         *result = number_of_integer(extent);
         return true;
     }
+    if (node_is_complex_constant(n))
+        return SCOPE_FAIL(s, n->at, "'%s' is complex, but only real numbers can stand here", scope_quote(s, n));
     if (n->kind != NODE_OPERATION)
         return SCOPE_FAIL(s, n->at, "'%s' is not a constant: only numbers, consts and sizes can stand here",
-                          scope_quote(s, n));
-    if (n->operation == EXPR_IMAGINARY)
-        return SCOPE_FAIL(s, n->at,
-                          "'%s' is imaginary, but only real numbers can stand here; for a complex constant, assign a "
-                          "scalar, as in w = 2j",
                           scope_quote(s, n));
     number x, y = {0};
     if (!evaluate(s, n->children[0], rounds_down, &x) ||

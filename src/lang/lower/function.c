@@ -12,7 +12,8 @@ static bool settle(scope *s, const user_function *f, node *n)
     }
     if (n->kind == NODE_PARAMETER || n->kind == NODE_NUMBER)
         return true;
-    if (n->kind != NODE_LEN && (n->kind != NODE_NAME || scope_index(s, n->name)->kind != DEFINED_CONST))
+    if (f->parameter_count && n->kind != NODE_LEN &&
+        (n->kind != NODE_NAME || scope_index(s, n->name)->kind != DEFINED_CONST))
         return SCOPE_FAIL(s, n->at, "a function sees only its arguments and consts; pass '%s' to %s as an argument",
                           scope_quote(s, n), f->name->text);
     if (!constant_number(s, n, &n->number))

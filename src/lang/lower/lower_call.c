@@ -183,6 +183,9 @@ static bool check_extents(const lowering *w)
         return SCOPE_FAIL(w->scope, w->clause->names[0]->at,
                           "%s needs a square matrix, but '%s' has %" PRId64 " rows and %" PRId64 " columns", function,
                           w->clause->names[0]->name->text, rows, columns);
+    if (c->is_complex && (rows | columns | kept) % 2)
+        return SCOPE_FAIL(w->scope, c->at,
+                          "%s takes blocks of 2 x 2, so it needs even numbers of rows, columns and vectors", function);
     if (c->kind >= CALL_EIGH && kept > min64(rows, columns))
         return SCOPE_FAIL(w->scope, c->at,
                           "'%s' has extent %" PRId64 ", but the %s of %" PRId64 " rows and %" PRId64
@@ -218,6 +221,7 @@ bool lower_call(scope *s, const clause *c)
     call made = {.kind = (call_kind)c->function->kind,
                  .name = (c->label ? c->label : c->left->name)->text,
                  .at = c->at,
+                 .is_complex = c->function->is_complex,
                  .result_count = c->result_count,
                  .argument_count = c->name_count,
                  .results = ARENA_NEW(s->arena, call_operand, c->result_count),

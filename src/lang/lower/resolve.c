@@ -128,7 +128,7 @@ static bool collect(resolver *r, const node *n)
 bool resolve_scalar_target(scope *s, const node *name)
 {
     const char *text = name->name->text;
-    if (scope_index(s, name->name)->kind == DEFINED_CONST)
+    if (scope_index(s, name->name)->kind == DEFINED_CONST || symbol_is_complex_const(name->name))
         return SCOPE_FAIL(s, name->at, "'%s' is a const, so it cannot be assigned", text);
     return name->name != syntax_find(s->syntax, "inf") || SCOPE_FAIL(s, name->at, "inf is a number, not a scalar");
 }
