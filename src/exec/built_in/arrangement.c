@@ -237,8 +237,12 @@ static double plain_memory_cycles(const problem *q, const arrangement *r, int ar
             stride = min64(stride, abs64(l->strides[array]));
     }
     const double parts = q->product->imaginary[array] ? 2 : 1;
-    return visits * lesser((double)stride * q->bytes, KERNEL_LINE) *
-           cycles_for_a_byte(q->elements[array] * parts * q->bytes);
+    const double byte = cycles_for_a_byte(q->elements[array] * parts * q->bytes);
+
+    /* A strip across the array's rows is as many streams, and prefetchers follow only a few. */
+    const bool crosses =
+        r->counts[BUNDLE_COLUMN] && abs64(innermost(r, BUNDLE_ROW)->strides[array]) * q->bytes > PAGE / 16;
+    return visits * lesser((double)stride * q->bytes, KERNEL_LINE) * byte * (crosses ? 2 : 1);
 }
 
 double arrangement_plain_cycles(const problem *q, const arrangement *r)
