@@ -181,9 +181,8 @@ static bool lacks_first_name(char separator, tns_span names, tns_span entry)
 {
     tns_span rest = entry, cell;
     table_next_cell(separator, &rest, &cell);
-    return names.at && *entry.at == '"' && rest.at && !has_byte(rest, '"') && names.end - names.at > 1 &&
-           *names.at == '"' && names.at[1] != '"' &&
-           survey_row(separator, names).filled == survey_row(separator, rest).filled;
+    return *entry.at == '"' && rest.at && !has_byte(rest, '"') && names.end - names.at > 1 && *names.at == '"' &&
+           names.at[1] != '"' && survey_row(separator, names).filled == survey_row(separator, rest).filled;
 }
 
 /* The value comes last and a matrix's rows first, unless the names say otherwise. */
@@ -261,6 +260,7 @@ static bool refuse_without_entries(const tns_file *file, tns_span first, hbltile
 bool table_read_header(tns_file *file, tns_span text, hbltile_diag *diag)
 {
     tns_span rest = text, line, first = {0};
+    file->separator = 0;
     while (!file->separator && tns_next_line(&rest, &line)) {
         first = first.at ? first : line;
         file->separator = separator_of(line);
