@@ -79,7 +79,7 @@ static response rates_added(response x, response y, response_kind kind)
     if (x.kind != kind || !same_amount(&x, &y))
         return unknown;
     x.rate += y.rate;
-    return x.rate == 0 ? (response){STAYS} : x;
+    return x.rate == 0 ? (response){.kind = STAYS} : x;
 }
 
 static response converted(response x, response_kind from, response_kind to)
@@ -141,7 +141,7 @@ static response of_operation(const nest *n, const expr *e, response x, response 
     case EXPR_F64:
         return common(x, y);
     default:
-        return expr_has(e->kind, OP_COMPARISON) ? (response){STAYS} : unknown;
+        return expr_has(e->kind, OP_COMPARISON) ? (response){.kind = STAYS} : unknown;
     }
 }
 
@@ -150,7 +150,7 @@ static response of_value(const proof *p, const value *v)
     for (int k = 0; k < p->count; k++)
         if (p->values[k].value == v)
             return p->values[k].response;
-    return (response){STAYS};
+    return (response){.kind = STAYS};
 }
 
 static response with_images(arena *a, response x, const affine *images)
