@@ -173,6 +173,13 @@ Test(cli_figures, a_c_file_of_one_statement_moves_no_more_than_that_does)
     cr_expect_geq(moved, json_integer_at(answer, "program.levels.0.lower_bound_bytes"));
 }
 
+Test(cli_figures, a_picked_row_may_be_one_that_is_read_anyway)
+{
+    json_t *answer =
+        shell_json("hbltile bound 'array W[9,d]; y[d] = W[ids[n],d] * W[5,d]' n=1 d=100 --cache 2K --json");
+    cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes"), 1600);
+}
+
 Test(cli_figures, partial_sums_take_the_accumulators_width)
 {
     const char *product = "hbltile tile " MATMUL " i,j,k=8192 --dtype i8 --cache 256K --json";

@@ -249,11 +249,26 @@ static void add_call(const picker *p, const value *whole, reference picked, cons
     scope_add_statement(s, (statement){.kind = STATEMENT_CALL, .call = ARENA_COPY(a, &c, 1)});
 }
 
+/* Picked elements may be among those that the statement reads otherwise, so a bound must not count them apart. */
+static const mention *mention_to_bound(const lowering *w, const mention *m)
+{
+    const loop_set own = resolve_named_loops(w->scope, m->node); /* its term may have no others */
+    const mention *chosen = NULL;
+    const mention *const end = w->resolved.mentions + w->resolved.mention_count;
+    for (const mention *other = w->resolved.mentions + !w->clause->accumulates; other != end; other++)
+        if (other->node->name == m->node->name && !(resolve_named_loops(w->scope, other->node) & ~own) &&
+            (!chosen || (chosen->computed_axes && !other->computed_axes)))
+            chosen = other;
+    return chosen ? chosen : m;
+}
+
 bool lower_gather(lowering *w, const mention *m, reference *read)
 {
     w->scope->program->differs_in_analysis = true;
-    if (w->scope->given->for_analysis)
+    if (w->scope->given->for_analysis) {
+        read->subscripts = mention_to_bound(w, m)->subscripts;
         return lower_positions_unused(w, m);
+    }
 
     picker p = {w, m, .rank = 0};
     if (!start_picker(&p, false))
