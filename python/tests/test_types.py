@@ -120,3 +120,19 @@ def test_files_keep_their_types(root, tmp_path):
         assert command(text).stderr == ""
         assert_same({"y": np.load(tmp_path / "y.npy")}, y=wanted)
     assert "as i16: its element 0 is -2147483648" in command("array a[5,9] i16; y = a[i,j]").stderr
+
+
+def test_reductions_into_integers_compare_reals_in_their_own_type(run):
+    x, y = rng.standard_normal((37, 50), np.float32), rng.standard_normal(50, np.float32)
+    q = np.round(3 * x) / np.float32(10)
+    ids = np.arange(50, dtype=np.int32)
+    text = """array at[37] i32; array label[37] i32; array ties[37] i32; array bins[37] i32
+        array ids[50] i32; m[i] max= x[i,k] * y[k]; top[i] max= exp(x[i,k])
+        at[i] max= (exp(x[i,k]) == top[i]) * value(k)
+        label[i] max= (x[i,k] * y[k] == m[i]) * ids[k]
+        ties[i] = (q[i,k] == 0.1)
+        bins[i] = floor(10 * q[i,k])"""
+    got = run(text, x=x, y=y, q=q, ids=ids)
+    wanted = {"at": x.argmax(1), "label": (x * y).argmax(1), "ties": (q == np.float32(0.1)).sum(1)}
+    wanted["bins"] = np.floor(np.float32(10) * q).sum(1)
+    assert_same(got, **{name: values.astype(np.int32) for name, values in wanted.items()})
