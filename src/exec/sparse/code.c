@@ -4,7 +4,7 @@
 #include "base/integer.h"
 #include "codegen/lower/common.h"
 #include "exec/reference/plain_order.h"
-#include "exec/sparse/relation.h"
+#include "loopnest/region.h"
 
 enum {
     TILE_VECTORS = 8,
@@ -92,7 +92,7 @@ static lane_set inside(const writer *w, lane_set within, int r, int lanes)
     const array *of = array_of(w, r);
     const reference *read = &w->nest->references[r];
     FOR_EACH_LOOP (axis, array_all_axes(of) & ~of->sparse_axes)
-        if (plain_may_leave(w->nest, read, (int)axis))
+        if (plain_may_leave(w->nest, read, axis))
             within = narrowed(w, within, &read->subscripts[axis], (interval){0, of->shape[axis] - 1}, lanes);
     return within;
 }
@@ -482,7 +482,7 @@ static int loop_to_tile(const sparse_form *f)
             score *= stride == 1 ? 2 : stride ? 0.5 : 1;
         }
         score *= (double)min64(f->nest->loops[l].extent, TILE_VECTORS);
-        best = score > most ? (int)l : best;
+        best = score > most ? l : best;
         most = score > most ? score : most;
     }
     return best;

@@ -1,8 +1,9 @@
 #include "exec/sparse/form.h"
 
 #include "base/integer.h"
-#include "exec/sparse/relation.h"
+#include "exec/sparse/data.h"
 #include "loopnest/draft.h"
+#include "loopnest/region.h"
 
 int64_t sparse_stride(const array *of, int axis)
 {
@@ -16,7 +17,7 @@ static affine offset_over(const reference *r, uint32_t axes)
 {
     affine offset = {0};
     FOR_EACH_LOOP (axis, axes)
-        affine_add_multiple(&offset, sparse_stride(r->value->array, (int)axis), &r->subscripts[axis]);
+        affine_add_multiple(&offset, sparse_stride(r->value->array, axis), &r->subscripts[axis]);
     return offset;
 }
 

@@ -4,6 +4,7 @@
 #include "exec/reference/reference_math.h"
 #include "exec/sparse/relation.h"
 #include "loopnest/draft.h"
+#include "loopnest/region.h"
 
 typedef struct {
     const sparse_form *form;

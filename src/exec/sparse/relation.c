@@ -1,5 +1,6 @@
 #include "exec/sparse/relation.h"
 
+#include "base/bits.h"
 #include "base/integer.h"
 
 #include <string.h>
@@ -32,7 +33,7 @@ const uint32_t *relation_gather(relations *w, const uint32_t *list, const uint32
 relation relation_rows(relations *w, const relation *r, const uint32_t *rows, int64_t count)
 {
     relation chosen = {.count = count, .loops = r->loops};
-    FOR_EACH_LOOP (l, r->loops)
+    FOR_EACH_BIT (l, r->loops)
         chosen.column[l] = relation_gather(w, r->column[l], rows, count);
     return chosen;
 }
@@ -40,7 +41,7 @@ relation relation_rows(relations *w, const relation *r, const uint32_t *rows, in
 int64_t relation_value(const relation *r, const affine *f, int64_t row)
 {
     int64_t sum = f->constant;
-    FOR_EACH_LOOP (l, r->loops)
+    FOR_EACH_BIT (l, r->loops)
         sum += f->coefficient[l] * r->column[l][row];
     return sum;
 }
@@ -75,7 +76,7 @@ static const uint32_t *spread_loop(relations *w, relation *r, int l)
 relation relation_spread(relations *w, const relation *r, loop_set loops)
 {
     relation wider = *r;
-    FOR_EACH_LOOP (l, loops & ~r->loops)
+    FOR_EACH_BIT (l, loops & ~r->loops)
         spread_loop(w, &wider, (int)l);
     return wider;
 }
@@ -92,7 +93,7 @@ static bool number_rows(const relations *w, const relation *r, loop_set loops, n
 {
     int64_t keys = 1;
     n->count = 0;
-    FOR_EACH_LOOP (l, loops) {
+    FOR_EACH_BIT (l, loops) {
         n->column[n->count] = r->column[l];
         n->radix[n->count++] = (uint64_t)w->loops[l].extent;
         keys = saturating_mul(keys, w->loops[l].extent);
@@ -158,7 +159,7 @@ const uint32_t *relation_order(relations *w, const relation *r, loop_set loops)
 
 static bool rows_agree(const relation *r, int64_t j, const relation *s, int64_t k, loop_set loops)
 {
-    FOR_EACH_LOOP (l, loops)
+    FOR_EACH_BIT (l, loops)
         if (r->column[l][j] != s->column[l][k])
             return false;
     return true;
@@ -176,7 +177,7 @@ typedef struct {
 static uint32_t *slot_of(const directory *d, const relation *r, int64_t row)
 {
     uint64_t key = 0;
-    FOR_EACH_LOOP (l, d->loops)
+    FOR_EACH_BIT (l, d->loops)
         key = d->bits ? (key ^ key >> 29 ^ r->column[l][row]) * UINT64_C(0x9e3779b97f4a7c15)
                       : key * (uint64_t)d->extents[l].extent + r->column[l][row];
     if (!d->bits)
@@ -189,7 +190,7 @@ static uint32_t *slot_of(const directory *d, const relation *r, int64_t row)
 static bool shares_columns(const relation *r, const relation *s, loop_set loops)
 {
     bool same = r->count == s->count;
-    FOR_EACH_LOOP (l, r->count ? loops : 0)
+    FOR_EACH_BIT (l, r->count ? loops : 0)
         same = same && (r->column[l] == s->column[l] ||
                         memcmp(r->column[l], s->column[l], (size_t)r->count * sizeof(uint32_t)) == 0);
     return same;
@@ -222,7 +223,7 @@ const uint32_t *relation_match(relations *w, const relation *left, const relatio
         return merged;
     directory d = {.rows = right, .extents = w->loops, .loops = loops};
     int64_t keys = 1;
-    FOR_EACH_LOOP (l, loops)
+    FOR_EACH_BIT (l, loops)
         keys = saturating_mul(keys, w->loops[l].extent);
     if (keys > KEYS_FOR_A_ROW * (right->count + 1) + left->count || keys > SPARSE_MAX_ENTRIES)
         for (keys = 1; keys < 2 * right->count + 2; keys *= 2)
@@ -241,7 +242,7 @@ int64_t relation_runs(relations *w, const relation *r, loop_set loops, const uin
 {
     uint8_t *changes = memset(shared_pool_new(w->pool, r->count + 1, 1), 0, (size_t)r->count + 1);
     const int64_t count = r->count;
-    FOR_EACH_LOOP (l, loops) {
+    FOR_EACH_BIT (l, loops) {
         const uint32_t *column = r->column[l];
 #pragma omp simd
         for (int64_t k = 1; k < count; k++)
@@ -313,7 +314,7 @@ relation relation_join(relations *w, const relation *left, const relation *right
             right_rows[at] = partner;
         }
     relation joined = relation_rows(w, left, left_rows, count);
-    FOR_EACH_LOOP (l, right->loops & ~left->loops)
+    FOR_EACH_BIT (l, right->loops & ~left->loops)
         joined.column[l] = relation_gather(w, sorted.column[l], right_rows, count);
     joined.loops |= right->loops;
     return joined;
@@ -334,7 +335,7 @@ relation relation_union(relations *w, const relation *left, const relation *righ
     if (!added)
         return *left;
     relation all = {.count = left->count + added, .loops = left->loops};
-    FOR_EACH_LOOP (l, all.loops) {
+    FOR_EACH_BIT (l, all.loops) {
         uint32_t *column = relation_list(w, all.count);
         for (int64_t k = 0; k < left->count; k++)
             column[k] = left->column[l][k];
@@ -356,7 +357,7 @@ relation relation_merge(relations *w, const relation *left, const relation *righ
     relation all = {.loops = left->loops};
     for (int c = 0; c < x.count; c++)
         columns[c] = relation_list(w, left->count + right->count);
-    FOR_EACH_LOOP (l, all.loops)
+    FOR_EACH_BIT (l, all.loops)
         all.column[l] = columns[__builtin_popcount(all.loops & (LOOP_BIT(l) - 1))];
     for (int64_t j = 0, k = 0; j < left->count || k < right->count; all.count++) {
         const uint64_t own = j < left->count ? number_of(&x, j) : UINT64_MAX;
@@ -397,7 +398,7 @@ static void solve_subscript(relations *w, relation *r, const uint32_t **entries,
 static int shortest_loop(const relations *w, loop_set loops)
 {
     int best = __builtin_ctz(loops);
-    FOR_EACH_LOOP (l, loops)
+    FOR_EACH_BIT (l, loops)
         best = w->loops[l].extent < w->loops[best].extent ? (int)l : best;
     return best;
 }
@@ -408,7 +409,7 @@ relation relation_of_entries(relations *w, const reference *r, const sparse_data
     relation found = {.count = s->count};
     *entries = NULL;
     uint32_t others = 0;
-    FOR_EACH_LOOP (axis, of->sparse_axes) {
+    FOR_EACH_BIT (axis, of->sparse_axes) {
         const loop_set loops = affine_loops(&r->subscripts[axis]);
         const int l = loops ? __builtin_ctz(loops) : 0;
         const affine lone = affine_of_loop(l);
@@ -419,7 +420,7 @@ relation relation_of_entries(relations *w, const reference *r, const sparse_data
         found.column[l] = s->index[axis];
         found.loops |= loops;
     }
-    FOR_EACH_LOOP (axis, others) {
+    FOR_EACH_BIT (axis, others) {
         const loop_set loops = affine_loops(&r->subscripts[axis]);
         while (__builtin_popcount(loops & ~found.loops) > 1) {
             const uint32_t *rows = spread_loop(w, &found, shortest_loop(w, loops & ~found.loops));

@@ -6,9 +6,6 @@
 #include "exec/sparse/data.h"
 
 #define RELATION_ABSENT UINT32_MAX
-#define FOR_EACH_LOOP(l, set)                                                                                          \
-    for (loop_set l##_rest = (set), (l) = 0; l##_rest && ((l) = (loop_set)__builtin_ctz(l##_rest), 1);                 \
-         l##_rest &= l##_rest - 1)
 
 typedef struct {
     int64_t count;

@@ -5,6 +5,7 @@
 #include "exec/sparse/plain.h"
 #include "exec/sparse/traversal.h"
 #include "loopnest/draft.h"
+#include "loopnest/region.h"
 
 #include <math.h>
 #include <string.h>

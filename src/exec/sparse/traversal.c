@@ -1,5 +1,6 @@
 #include "exec/sparse/traversal.h"
 
+#include "base/bits.h"
 #include "base/integer.h"
 #include "exec/reference/plain_order.h"
 
@@ -67,7 +68,7 @@ static relation within_conditions(const planning *p, relation points)
     for (int c = 0; c < n->constraint_count; c++)
         if (!(affine_loops(&n->constraints[c]) & ~points.loops))
             points = relation_filter(p->points, &points, &n->constraints[c], (interval){0, INT64_MAX});
-    FOR_EACH_LOOP (axis, p->form->key_axes)
+    FOR_EACH_BIT (axis, p->form->key_axes)
         if (plain_may_leave(n, p->left, (int)axis))
             points = relation_filter(p->points, &points, &p->left->subscripts[axis],
                                      (interval){0, p->result->shape[axis] - 1});
@@ -78,7 +79,7 @@ static relation within_conditions(const planning *p, relation points)
 static uint32_t axes_within(const planning *p, loop_set loops)
 {
     uint32_t axes = 0;
-    FOR_EACH_LOOP (axis, p->form->key_axes)
+    FOR_EACH_BIT (axis, p->form->key_axes)
         axes |= affine_loops(&p->left->subscripts[axis]) & ~loops ? 0 : LOOP_BIT(axis);
     return axes;
 }
@@ -86,7 +87,7 @@ static uint32_t axes_within(const planning *p, loop_set loops)
 static relation keys_of(const planning *p, const relation *points, uint32_t axes)
 {
     relation keys = {.count = points->count, .loops = axes};
-    FOR_EACH_LOOP (axis, axes) {
+    FOR_EACH_BIT (axis, axes) {
         const affine *f = &p->left->subscripts[axis];
         const int l = affine_loops(f) ? __builtin_ctz(affine_loops(f)) : 0;
         const affine lone = affine_of_loop(l);
@@ -113,7 +114,7 @@ static relation list_points(const planning *p, const relation *points, const uin
         p->made->entries[r] = relation_gather(p->points, rows ? rows : entries, order, points->count);
     }
     const relation listed = relation_rows(p->points, points, order, points->count);
-    FOR_EACH_LOOP (l, listed.loops & ~(inner ? f->outer->loops : 0))
+    FOR_EACH_BIT (l, listed.loops & ~(inner ? f->outer->loops : 0))
         p->made->coordinates[l] = listed.column[l];
     p->made->points[inner] = listed.count;
     return listed;
@@ -137,7 +138,7 @@ static int64_t *offsets_of(const planning *p, const relation *keys)
 {
     int64_t *offsets = shared_pool_new(p->keys->pool, keys->count, sizeof *offsets);
     affine f = {0};
-    FOR_EACH_LOOP (axis, keys->loops)
+    FOR_EACH_BIT (axis, keys->loops)
         f.coefficient[axis] = sparse_stride(p->result, (int)axis);
     for (int64_t k = 0; k < keys->count; k++)
         offsets[k] = relation_value(keys, &f, k);
@@ -176,7 +177,7 @@ static void aim_at_sparse(const planning *p, const relation *keys, const sparse_
     }
     relation own = *keys, earlier = {.count = base ? base->count : 0, .loops = p->result->sparse_axes};
     own.loops = earlier.loops;
-    FOR_EACH_LOOP (axis, base ? earlier.loops : 0)
+    FOR_EACH_BIT (axis, base ? earlier.loops : 0)
         earlier.column[axis] = base->index[axis];
     t->pattern = relation_union(p->keys, &earlier, &own);
     const uint32_t *entries = relation_match(p->keys, &own, &t->pattern, own.loops, true);
@@ -239,9 +240,9 @@ static void find_product_pattern(const planning *p, const relation *rows, const 
     uint32_t *found = relation_list(p->keys, count);
     scan_columns(p, starts, found);
     t->pattern = (relation){.count = count, .loops = rows->loops | columns->loops};
-    FOR_EACH_LOOP (own, columns->loops)
+    FOR_EACH_BIT (own, columns->loops)
         t->pattern.column[own] = by_coordinate ? found : relation_gather(p->keys, columns->column[own], found, count);
-    FOR_EACH_LOOP (own, rows->loops) {
+    FOR_EACH_BIT (own, rows->loops) {
         uint32_t *repeated = relation_list(p->keys, count);
 #pragma omp parallel for num_threads(p->keys->threads) if (count > PRODUCTS_FOR_THREADS)
         for (int64_t g = 0; g < rows->count; g++)

@@ -61,14 +61,6 @@ static loop_set outer_loops(const grower *g, int place)
     return loops;
 }
 
-static int lone_axis(const reference *r, int l)
-{
-    for (int axis = 0; axis < r->value->array->rank; axis++)
-        if (affine_lone_loop(&r->subscripts[axis]) == l)
-            return axis;
-    return -1;
-}
-
 /* What the other loops add to a subscript. */
 static interval rest_of(const affine *subscript, const nest *n, int l)
 {
@@ -93,7 +85,7 @@ static bool edge_is_legal(const grower *g, int from, int from_loop, int to, int 
 {
     const nest *maker = nest_of(g, from), *user = nest_of(g, to);
     const value *v = maker->references[0].value;
-    const int axis = lone_axis(&maker->references[0], from_loop);
+    const int axis = reference_lone_axis(&maker->references[0], from_loop);
     if (axis < 0 || maker->loops[from_loop].extent != v->array->shape[axis])
         return false;
 
@@ -106,7 +98,8 @@ static bool edge_is_legal(const grower *g, int from, int from_loop, int to, int 
 
     /* It accumulates in the memory of its base. */
     return user->accumulates && g->members[to].of->start == START_BASE && g->members[from].of->users == 1 &&
-           lone_axis(&user->references[0], to_loop) == axis && user->loops[to_loop].extent == v->array->shape[axis];
+           reference_lone_axis(&user->references[0], to_loop) == axis &&
+           user->loops[to_loop].extent == v->array->shape[axis];
 }
 
 static bool is_heavy(const grower *g, int place, int l)
@@ -317,7 +310,7 @@ static bool settle_window(const grower *g, int place, int64_t extent, schedule_w
     const nest *n = nest_of(g, place);
     schedule_window *w = &windows[place];
     *w = (schedule_window){.loop = g->loops[place]};
-    const int axis = lone_axis(&n->references[0], w->loop);
+    const int axis = reference_lone_axis(&n->references[0], w->loop);
     for (int later = place + 1; later < g->count; later++) {
         const nest *user = nest_of(g, later);
         for (int r = 0; g->loops[later] >= 0 && r < user->reference_count; r++)

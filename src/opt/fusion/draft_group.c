@@ -46,13 +46,17 @@ member_range draft_range_around(const draft_group *d, int place, int depth)
     return range;
 }
 
-int member_result_axis(const member *m, int depth)
+int reference_lone_axis(const reference *r, int l)
 {
-    const reference *left = &m->of->nest->references[0];
-    for (int axis = 0; axis < left->value->array->rank; axis++)
-        if (affine_lone_loop(&left->subscripts[axis]) == m->windows[depth].loop)
+    for (int axis = 0; axis < r->value->array->rank; axis++)
+        if (affine_lone_loop(&r->subscripts[axis]) == l)
             return axis;
     return -1;
+}
+
+int member_result_axis(const member *m, int depth)
+{
+    return reference_lone_axis(&m->of->nest->references[0], m->windows[depth].loop);
 }
 
 bool member_sums_across(const member *m, int depth)

@@ -59,6 +59,8 @@ bool member_uses(const member *m, const value *v);
 int members_common_depth(const member *one, const member *other);
 /* The members that share the first so many of this one's bands. */
 member_range draft_range_around(const draft_group *d, int place, int depth);
+/* The first axis whose subscript is this loop alone, or -1. */
+int reference_lone_axis(const reference *r, int l);
 /* The axis of the result that the member's band at this depth cuts, or -1 if that is not a loop alone on an axis. */
 int member_result_axis(const member *m, int depth);
 /* Whether the member's sum runs across the slabs of its band at this depth. */

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "loopnest/arithmetic.h"
 #include "loopnest/def_use.h"
+#include "loopnest/draft.h"
 #include "loopnest/operations.h"
 #include "loopnest/support.h"
 
@@ -18,20 +19,8 @@ enum {
 /* Whether each axis has a loop of its own, so that every element of the array gets the value of one point. */
 static bool is_map(const nest *n)
 {
-    const reference *left = &n->references[0];
-    loop_set seen = 0;
-    for (int axis = 0; axis < left->value->array->rank; axis++) {
-        loop_set loops = affine_loops(&left->subscripts[axis]);
-        if (!loops || (loops & seen))
-            return false;
-        affine plain = affine_of_loop(__builtin_ctz(loops));
-        if (!affine_equal(&plain, &left->subscripts[axis]) ||
-            n->loops[__builtin_ctz(loops)].extent != left->value->array->shape[axis])
-            return false;
-        seen |= loops;
-    }
-    return !n->constraint_count && !nest_is_sparse(n) && __builtin_popcount(seen) == n->loop_count &&
-           nest_box_points(n) > 0;
+    return reference_covers_array(n->references, n) && reference_loops(n->references) == all_loops(n) &&
+           !n->constraint_count && !nest_is_sparse(n) && nest_box_points(n) > 0;
 }
 
 static bool has_one_type(const nest *n, dtype type)
@@ -108,7 +97,6 @@ static nest *as_map_for(const fusion *f, const nest *maker, const nest *user)
 
 static affine at_element(const nest *map, const affine *f, const affine *element)
 {
-
     affine composed = {.constant = f->constant};
     for (int axis = 0; axis < map->references[0].value->array->rank; axis++)
         affine_add_multiple(&composed,
@@ -130,7 +118,7 @@ static const expr *copy_body(arena *a, nest *host, const nest *n, const affine *
             copies[o] = expr_number(a, op->number);
         } else if (op->kind == EXPR_INDEX) {
             affine index = element ? at_element(n, op->index, element) : *op->index;
-            copies[o] = expr_index(a, ARENA_COPY(a, &index, 1));
+            copies[o] = expr_index(a, &index);
         } else if (op->kind == EXPR_READ) {
             reference read = n->references[op->reference];
             read.subscripts = ARENA_COPY(a, read.subscripts, read.value->array->rank);
@@ -149,16 +137,6 @@ static const expr *copy_body(arena *a, nest *host, const nest *n, const affine *
     const expr *copy = copies[body.count - 1];
     arena_free(&scratch);
     return copy;
-}
-
-static bool is_inside(const nest *n, const reference *r)
-{
-    for (int axis = 0; axis < r->value->array->rank; axis++) {
-        interval reach = affine_range(&r->subscripts[axis], n);
-        if (reach.low < 0 || reach.high >= r->value->array->shape[axis])
-            return false;
-    }
-    return true;
 }
 
 static double cost_of_map(const tape *body)
@@ -192,7 +170,7 @@ static bool pays_to_inline(arena *a, const nest *user, const nest *map)
     for (const operation *op = outer.operations; op < outer.operations + outer.count; op++) {
         if (op->kind != EXPR_READ || user->references[op->reference].value != made)
             continue;
-        if (!is_inside(user, &user->references[op->reference]))
+        if (reference_leaving_axis(&user->references[op->reference], user) >= 0)
             return false; /* the padding is of the result, not of what it is made from */
         reads++;
     }
