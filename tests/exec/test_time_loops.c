@@ -147,8 +147,8 @@ Test(time_loops, write_each_element_once_a_pass)
         "u[a+1,b+1] = u[a,b+1] + u[a+2,b+1]",
         "new[i,j] = u[i-1,j] + u[i+1,j] - old[i,j]; old[i,j] = u[i,j]; u[i,j] = new[i,j]",
         "new[a+1,b+1] = u[a,b+1] + u[a+2,b+1] - old[a+1,b+1]; old[i,j] = u[i,j]; u[i,j] = new[i,j]",
-        "old[a+1,b+1] = u[a,b+1] + u[a+2,b+1] - old[a+1,b+1]; new[i,j] = u[i,j]; u[i,j] = old[i,j]; old[i,j] = "
-        "new[i,j]"};
+        ("old[a+1,b+1] = u[a,b+1] + u[a+2,b+1] - old[a+1,b+1];"
+         "new[i,j] = u[i,j]; u[i,j] = old[i,j]; old[i,j] = new[i,j]")};
     for (size_t k = 0; k < sizeof bodies / sizeof *bodies; k++) {
         const program_plan plan = plan_of(
             arena_format(a,
@@ -156,7 +156,7 @@ Test(time_loops, write_each_element_once_a_pass)
                          "old[i,j] = y[i,j]; repeat 7 { %s }; output u",
                          bodies[k]),
             1);
-        cr_expect_leq(work_of_a_pass(&plan), 200 * 200, "%s", bodies[k]);
+        cr_expect_leq(work_of_a_pass(&plan), INT64_C(200) * 200, "%s", bodies[k]);
     }
 }
 
