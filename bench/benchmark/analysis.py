@@ -71,7 +71,7 @@ def residual_network() -> str:
     def convolve(x: str, side: int, wide: int, taps: int, stride: int = 1, shortcut: str = "") -> str:
         nonlocal count
         count += 1
-        p, q = (f"{stride}*{a}+{b}-{taps // 2}" if taps > 1 else f"{stride}*{a}" for a, b in ("pr", "qs"))
+        p, q = (f"{stride}*{a}+{b}-{taps // 2}" if taps > 1 else f"{stride}*{a}" for a, b in zip("pq", "rs"))
         product = f"sum({'r, s, ' * (taps > 1)}c: {x}[n,{p},{q},c] * W{count}[{'r,s,' * (taps > 1)}c,k])"
         lines.append(f"size p, q = {side}; size c = {widths[x]}; size k = {wide}; size r, s = {taps}")
         lines.append(f"array Y{count}[n,p,q,k] pad 0")
