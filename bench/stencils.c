@@ -8,11 +8,12 @@ int stencils_diffusion(double *u, double *v, const double *start, int64_t planes
 int stencils_wave(float *u, float *old, const float *start, const float *speed, int64_t planes, int64_t side, int steps,
                   int is_wide);
 
+// NOLINTBEGIN(bugprone-branch-clone): the check does not see into OpenMP loops
 #define FOR_ROW(first, end, statement)                                                                                 \
     if (is_wide) {                                                                                                     \
-        _Pragma("omp simd simdlen(16)") for (int64_t x = first; x < (end); x++) statement;                             \
+        _Pragma("omp simd simdlen(16)") for (int64_t x = (first); x < (end); x++)(statement);                          \
     } else {                                                                                                           \
-        _Pragma("omp simd") for (int64_t x = first; x < (end); x++) statement;                                         \
+        _Pragma("omp simd") for (int64_t x = (first); x < (end); x++)(statement);                                      \
     }
 
 #define ROW_PAIR(r) (u[x - (r)] + u[x + (r)])
@@ -81,3 +82,4 @@ int stencils_wave(float *u, float *old, const float *start, const float *speed, 
     }
     return 0;
 }
+// NOLINTEND(bugprone-branch-clone)

@@ -242,8 +242,9 @@ static bool loops_within(const halo_block *h, const nest *n, const span *box, sp
             return false;
 
         const span places = {written.low, 1, interval_length(written)};
-        FOR_EACH_LOOP (l, affine_loops(left))
-            loops[l] = span_preimage(places, left->coefficient[l], left->constant, loops[l]);
+        for (int l = 0; l < n->loop_count; l++)
+            if (left->coefficient[l])
+                loops[l] = span_preimage(places, left->coefficient[l], left->constant, loops[l]);
     }
     return box_volume(n->loop_count, loops) > 0;
 }

@@ -5,6 +5,7 @@
 #include "exec/runtime_picking.h"
 #include "loopnest/call.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 _Static_assert((int)HBL_I32 == (int)DTYPE_I32 && (int)HBL_BOOL == (int)DTYPE_BOOL,
@@ -108,7 +109,9 @@ static void name_element(text *out, const call *c, int k, int64_t at)
     const char *spelling = c->picking->spellings[k];
     text_add(out, spelling ? "the subscript '%s'" : "%s", spelling ? spelling : of->name);
     for (int axis = 0; axis < of->rank; axis++) {
-        const int64_t place = at / stride_along(position, position->loops[axis]) % of->shape[axis];
+        const int64_t stride = stride_along(position, position->loops[axis]);
+        assert(stride > 0);
+        const int64_t place = at / stride % of->shape[axis];
         if (spelling)
             text_add(out, "%s%s = %" PRId64, axis ? ", " : " at ", c->loops[position->loops[axis]].name, place);
         else

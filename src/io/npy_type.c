@@ -49,7 +49,7 @@ bool npy_set_type(npy_file *file, const char *spelling, hbltile_diag *diag)
             if (strcmp(code, readable[t].spellings[s]) != 0)
                 continue;
             file->has_pairs = readable[t].kind == 'c';
-            file->kind = file->has_pairs ? 'f' : readable[t].kind;
+            file->kind = (char)(file->has_pairs ? 'f' : readable[t].kind);
             file->item_bytes = readable[t].bytes;
             file->swapped = strchr("<>", *spelling) && *spelling != NPY_NATIVE_ORDER;
             file->type = file->kind == 'f' && file->item_bytes <= 4 ? DTYPE_F32 : DTYPE_F64;

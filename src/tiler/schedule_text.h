@@ -11,7 +11,7 @@ void schedule_text(text *t, const nest *n, const schedule *s, int level_count, c
                    const char *const *level_names);
 
 /* The same for a group: its loops and buffers, and each statement where it runs. */
-void schedule_group_text(text *t, const schedule *root);
+void schedule_group_text(text *t, const schedule *node);
 
 /* The tile that the level works on, such as "i=63 j=63 k=1024". */
 const char *schedule_tile_text(arena *a, const nest *n, const schedule *s, const traffic *level);

@@ -5,6 +5,8 @@
 #include "base/integer.h"
 #include "loopnest/region.h"
 
+#include <assert.h>
+
 /* Cycles with gcc -O3 on a core with AVX-512, which is where plain loops are fastest. */
 static const double VECTOR_ACCESS = 0.05, SCALAR_POINT = 0.8, FUNCTION_POINT = 10, LOOP_START = 1.5;
 
@@ -42,6 +44,7 @@ const char *c_plain_cycles(arena *a, const c_generic_statement *st)
     int innermost = n->loop_count - 1;
     while (innermost > 0 && n->loops[innermost].extent == 1)
         innermost--;
+    assert(innermost >= 0 && innermost < NEST_MAX_LOOPS);
 
     const double share = n->constraint_count ? 0.5 : 1; /* of the box, in a triangle */
     return arena_format(a, "%s * (%g * (double)%s + %g)", c_points_text(a, st, ~LOOP_BIT(innermost)),

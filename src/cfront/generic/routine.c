@@ -112,7 +112,7 @@ static const char *open_strides(routine_writer *w, c_generic_statement *st)
             strides[axis] = stride.fixed ? FIXED_STRIDE : st->open.stride_count++;
             if (!stride.fixed)
                 text_add(&list, ", %s", stride.text);
-            else if (axis < own->rank - 1)
+            else if (axis < own->rank - 1 && inner)
                 shape[axis + 1] = stride.fixed / inner;
             inner = stride.fixed;
         }
@@ -186,8 +186,8 @@ static bool treats_nan_alike(const c_step *step, const c_generic_statement *befo
     if (!n->accumulates || (n->reduce != REDUCE_MAX && n->reduce != REDUCE_MIN) ||
         step->statement->nan_rule == C_KEEPS_NAN)
         return true;
-    return step->statement->nan_rule == C_REPLACES_NAN_START && starts_reduction(before, st) &&
-           !isnan(before->model->body->number);
+    return step->statement->nan_rule == C_REPLACES_NAN_START && before && before->model &&
+           starts_reduction(before, st) && !isnan(before->model->body->number);
 }
 
 static void release(c_generic_statement *st)

@@ -5,11 +5,11 @@
 
 enum { MAX_UNITS = 24 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): x is declared
 #define FOR_EACH_OF_UNIT(x, s, unit)                                                                                   \
-    for (const c_access *x =                                                                                           \
-             (s)->accesses +                                                                                           \
-             (s)->statements[(unit)->first].first_access; /* NOLINT(bugprone-macro-parentheses): declared */           \
+    for (const c_access *x = (s)->accesses + (s)->statements[(unit)->first].first_access;                              \
          (x) < (s)->accesses + (s)->access_count && (x)->statement < (unit)->end; (x)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* The scratch of a scalar whose values never leave a pass of the innermost loop; else NULL. */
 static const scratch *passing_scalar(const item_order *o, const c_access *x)

@@ -265,7 +265,7 @@ static c_node *copy_of(expansion e, const c_node *n, const c_node *result, bool 
         copy = n->symbol->is_automatic ? declaration_of(e, n->symbol, n->count ? copy->children[0] : NULL) : NULL;
         e.values[n->symbol->number] = copy ? c_node_name(a, copy, copy->symbol) : NULL;
     }
-    if (c_is(n, C_UNARY, "*") && c_is(copy->children[0], C_UNARY, "&"))
+    if (copy && c_is(n, C_UNARY, "*") && c_is(copy->children[0], C_UNARY, "&"))
         return c_node_copy(a, copy->children[0]->children[0]);
     return copy;
 }

@@ -165,6 +165,7 @@ static void update_mode(cp *d, int mode, const row_problems *problems, bool find
         guess_weights(d);
 
     const int threads = tree->entry_count * d->settings.rank >= PARALLEL_WORK ? d->settings.threads : 1;
+    // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the pragma reads it
     const int64_t task = 1 + tree->fibre_count / threads / TASKS_A_THREAD;
 #pragma omp parallel for schedule(dynamic, task) num_threads(threads)
     for (int64_t fibre = 0; fibre < tree->fibre_count; fibre++) {

@@ -37,7 +37,7 @@ double loss_sum(loss_entries e)
 
 void loss_slopes(loss_entries e, double *slopes)
 {
-    if (e.cost == COST_SQUARES) {
+    if (e.cost == COST_SQUARES) { // NOLINT(bugprone-branch-clone): the check does not see into OpenMP loops
 #pragma omp simd
         for (int64_t k = 0; k < e.count; k++)
             slopes[k] = e.model[k] - e.data[k];

@@ -31,8 +31,8 @@ static bool is_chosen(cell_choice choice, double x)
 /* In row-major order. Without data, every cell is 0. */
 static bool list_cells(cp *d, const cp_tensor *dense, cell_choice choice, coo *t, hbltile_diag *diag)
 {
-    span box[ARRAY_MAX_RANK];
-    int64_t strides[ARRAY_MAX_RANK], cells = 1, count = 0;
+    span box[ARRAY_MAX_RANK] = {0};
+    int64_t strides[ARRAY_MAX_RANK] = {0}, cells = 1, count = 0;
     for (int place = d->order - 1; place >= 0; place--) {
         const int mode = dense->axes ? dense->axes[place] : place;
         box[mode] = dense->box ? dense->box[mode] : span_whole(d->shape[mode]);

@@ -122,6 +122,7 @@ void sparse_projections_run(const cp *d, const sparse_projections *p, int mode, 
     const int64_t rows = d->factors[mode].count,
                   columns = m->between * cp_rank_of(d, mode_at(d, &m->tree, d->order - 1));
     const int threads = m->tree.fibre_count * columns >= PARALLEL_WORK ? d->settings.threads : 1;
+    // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the pragma reads it
     const int64_t task = 1 + rows / threads / TASKS_A_THREAD;
 #pragma omp parallel for schedule(dynamic, task) num_threads(threads)
     for (int64_t row = 0; row < rows; row++)

@@ -41,6 +41,7 @@
         return prefix##_##name(x);
 
 /* The last vector repeats the last element. */
+// NOLINTBEGIN(bugprone-macro-parentheses): attributes take none
 #define SERIES_ROW(prefix, attributes)                                                                                 \
     attributes static inline prefix##_vector prefix##_apply(expr_kind kind, prefix##_vector x, prefix##_vector y)      \
     {                                                                                                                  \
@@ -83,6 +84,7 @@
                 results[first + lane] = v[lane];                                                                       \
         }                                                                                                              \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 SERIES_ROW(fused_f32, WITH_FMA)
 SERIES_ROW(fused_f64, WITH_FMA)

@@ -68,7 +68,7 @@ static double cost_of(const chain *c, double first, double second)
 /* The lower convex hull of the points (k, values[k]), at a place between the first and the last. */
 static double envelope_at(const double *values, int count, double place)
 {
-    int hull[PROVED_CELLS + 1];
+    int hull[PROVED_CELLS + 1] = {0};
     int size = 0;
     for (int k = 0; k < count; k++) {
         while (size > 1 && (values[hull[size - 1]] - values[hull[size - 2]]) * (k - hull[size - 2]) >=

@@ -180,10 +180,11 @@ static void find_sources(const dataflow *flow, flow_node *n, int read, node_list
 {
     isl_map *elements = access_map(flow, n, n->said->reads[read].map);
     found_sources found = {isl_union_map_empty_ctx(flow->isl), false};
-    flow_node *only = writers.count == 1 ? writers.nodes[0] : NULL;
+    const bool has_one = writers.count == 1;
+    flow_node *only = has_one ? writers.nodes[0] : NULL;
 
     /* Outside loops, the words of a storage's one writer need no search. */
-    if (only && only->said->depth == 0 && only->said->order < n->said->order) {
+    if (has_one && only->said->depth == 0 && only->said->order < n->said->order) {
         take_dependence(isl_map_apply_range(isl_map_copy(only->writes), isl_map_reverse(elements)),
                         only->said->kind != ACCESS_MAY_WRITE, only, &found);
     } else {

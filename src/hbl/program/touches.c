@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 
+#include <assert.h>
 #include <isl/space.h>
 #include <limits.h>
 
@@ -345,6 +346,7 @@ static bool mirror_by(const touches *own, int first, int second, touches *t)
     touches strict = copy_of(own);
     keep_points(&strict, half);
     *t = copy_of(&strict);
+    assert(t->role_count <= TOUCHES_MAX_ROLES);
     t->is_mirrored = true;
     t->points = isl_set_union(t->points, image);
     for (int k = 0; k < t->role_count; k++) {

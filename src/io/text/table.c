@@ -259,7 +259,7 @@ static bool refuse_without_entries(const tns_file *file, tns_span first, hbltile
 
 bool table_read_header(tns_file *file, tns_span text, hbltile_diag *diag)
 {
-    tns_span rest = text, line, first = {0};
+    tns_span rest = text, line = {0}, first = {0};
     file->separator = 0;
     while (!file->separator && tns_next_line(&rest, &line)) {
         first = first.at ? first : line;

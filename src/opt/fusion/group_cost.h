@@ -1,4 +1,5 @@
-/* The modelled time of a draft, quick enough to rank hundreds. It knows footprints and caches, but no register tiles. */
+/* The modelled time of a draft, quick enough to rank hundreds. It knows footprints and caches, but no register tiles.
+ */
 #ifndef OPT_FUSION_GROUP_COST_H
 #define OPT_FUSION_GROUP_COST_H
 
@@ -10,6 +11,6 @@ typedef struct {
 } group_cost;
 
 /* Members that are in no band count as kernels of their own, on all the threads. */
-group_cost group_cost_of(const draft_group *d, const machine *m, int threads);
+group_cost group_cost_of(const draft_group *d, const machine *on, int threads);
 
 #endif

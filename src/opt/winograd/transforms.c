@@ -9,6 +9,8 @@
 #include "base/integer.h"
 #include "loopnest/draft.h"
 
+#include <assert.h>
+
 enum { MIN_VECTOR_EXTENT = 8 };
 
 /* The loops that an axis adds. `within` numbers the columns of each role's matrix. */
@@ -259,6 +261,7 @@ static void transform_result(rewriter *r, const nest *replaced, const layout *pl
     for (int axis = r->sum->axis_count - 1; axis >= 0; axis--) {
         const sliding_role role = r->sum->axes[axis].role[0];
         const int own = r->sum->axes[axis].loop[role];
+        assert(r->loops[axis].tile > 0);
         const bool is_ragged = role == ROLE_LONG && r->draft->loops[own].extent % r->loops[axis].tile;
         const affine position = position_in_tile(r, axis, role);
         const expr *body = product_of(r, read_matrix(r, axis, role), source);
@@ -268,6 +271,7 @@ static void transform_result(rewriter *r, const nest *replaced, const layout *pl
     if (source.value != result.value)
         last = add_nest(r, result, draft_read(r->arena, r->draft, source.value, source.subscripts));
 
+    assert(last);
     last->name = replaced->name;
     last->accumulates = replaced->accumulates;
     last->base = replaced->base;

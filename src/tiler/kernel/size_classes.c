@@ -5,6 +5,7 @@
 #include "loopnest/region.h"
 #include "tiler/kernel/kernel_choice.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum {
@@ -296,8 +297,10 @@ kernel_family kernel_family_plan(arena *a, const nest *model, const open_sizes *
     const candidate *taken[MAX_KERNELS];
     f.kernel_count = take_candidates(&c, taken);
     f.kernels = ARENA_NEW(a, const kernel_plan *, f.kernel_count);
-    for (int k = 0; k < f.kernel_count; k++)
+    for (int k = 0; k < f.kernel_count; k++) {
+        assert(taken[k]);
         f.kernels[k] = taken[k]->plan;
+    }
 
     f.classes = ARENA_NEW(a, size_class, f.class_count);
     for (int class = 0; class < f.class_count; class ++) {
