@@ -1,6 +1,7 @@
 /* A scop as a program that ends in its derivatives. */
 #include "cfront/file.h"
 #include "cfront/scop/regions.h"
+#include "cfront/simplify/walk.h"
 #include "cfront/translate/pieces.h"
 
 #include <string.h>
@@ -94,6 +95,37 @@ static bool take_lengths(const scop *s, const bindings *given, hbltile_diag *dia
     return true;
 }
 
+/* Marks the pointers that the code sets to an address in a marked array. Gives whether there is a new one. */
+static bool mark_pointers_into(const c_node *n, bool *is_marked)
+{
+    const c_symbol *set = c_node_assigned(n);
+    const c_node *value = set && set->type.is_pointer ? n->children[n->count - 1] : NULL;
+    const c_node *array = value && value->type.rank ? c_array_of(value) : NULL;
+    bool grew = array && is_marked[array->symbol->number] && !is_marked[set->number];
+    if (grew)
+        is_marked[set->number] = true;
+    for (int k = 0; k < n->count; k++)
+        grew |= mark_pointers_into(n->children[k], is_marked);
+    return grew;
+}
+
+/* After `p = x + 3` before the loops, p is an array of its own, and what passes through it would be lost to x. */
+static bool have_one_name(const scop *s, variable_list list, hbltile_diag *diag)
+{
+    for (int k = 0; k < list.count; k++) {
+        bool *is_marked = ARENA_NEW(s->arena, bool, s->function->symbol_count);
+        is_marked[list.items[k]->symbol->number] = true;
+        while (mark_pointers_into(s->function->body, is_marked))
+            continue;
+        for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
+            if (x->variable != list.items[k] && is_marked[x->variable->symbol->number])
+                return C_UNSUPPORTED(diag, x->node,
+                                     "there is no adjoint, since '%s' may point into '%s'; set it inside the loops",
+                                     x->variable->symbol->spelling, list.items[k]->symbol->spelling);
+    }
+    return true;
+}
+
 static const program *adjoint_of(const scop *s, const bindings *given, const char *of, const char *by,
                                  hbltile_diag *diag)
 {
@@ -104,7 +136,7 @@ static const program *adjoint_of(const scop *s, const bindings *given, const cha
                  results.missing ? "write" : "use", results.missing ? results.missing : arguments.missing);
         return NULL;
     }
-    if (!take_lengths(s, given, diag))
+    if (!have_one_name(s, results, diag) || !have_one_name(s, arguments, diag) || !take_lengths(s, given, diag))
         return NULL;
     take_declared_shapes(s);
     item_order *orders = c_orders_of(s);

@@ -1,7 +1,9 @@
 #include "cfront/edits.h"
 
 #include "cfront/macro_guard.h"
+#include "cfront/simplify/walk.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static bool starts_with(const char *text, const char *start)
@@ -41,7 +43,8 @@ static int end_of_statement(const char *source, int reported, int limit)
 typedef struct {
     bool has_pragma, has_openmp, is_balanced;
     bool has_team; /* an OpenMP directive other than `parallel for` and `simd`, so threads may run the code around it */
-    bool has_foreign; /* one of OpenACC, or one of OpenMP whose meaning one thread alone does not keep */
+    bool starts_team, shares_work; /* `parallel`; one that has a team do each piece of what follows only once */
+    bool has_foreign;              /* one of OpenACC, or one of OpenMP whose meaning one thread alone does not keep */
 } directives;
 
 /* `words` follows `#pragma omp`. */
@@ -86,8 +89,11 @@ static directives directives_in(const char *source, int begin, int end)
             word += strspn(word, " \t");
             const char *second = word + strlen("parallel");
             found.has_foreign |= is_foreign(word);
-            found.has_team |= starts_with(word, "parallel") ? !starts_with(second + strspn(second, " \t"), "for")
-                                                            : !starts_with(word, "simd");
+            const bool is_parallel = starts_with(word, "parallel");
+            const char *kind = is_parallel ? second + strspn(second, " \t") : word;
+            found.has_team |= !starts_with(kind, is_parallel ? "for" : "simd");
+            found.starts_team |= is_parallel;
+            found.shares_work |= starts_with(kind, "for") || starts_with(kind, "single") || starts_with(kind, "master");
         }
     }
     found.is_balanced &= depth == 0;
@@ -128,6 +134,84 @@ static bool is_in_shared_loop(const char *source, const c_node *n, const c_node 
     return false;
 }
 
+static bool is_in_word(char c)
+{
+    return isalnum((unsigned char)c) || c == '_';
+}
+
+/* Whether these bytes have `clause(…, name, …)`. */
+static bool is_listed(const char *source, int begin, int end, const char *clause, const char *name)
+{
+    bool is_in_list = false;
+    for (int at = begin; at < end; at++) {
+        if (at && is_in_word(source[at - 1]) && is_in_word(source[at]))
+            continue;
+        if (is_in_list && starts_with(source + at, name) && !is_in_word(source[at + strlen(name)]))
+            return true;
+        const char *rest = starts_with(source + at, clause) ? source + at + strlen(clause) : "";
+        is_in_list = rest[strspn(rest, " \t")] == '(' || (is_in_list && source[at] != ')');
+    }
+    return false;
+}
+
+static bool is_private(const char *source, const c_edit *edit, const char *name)
+{
+    return is_listed(source, edit->begin, edit->end, "private", name) ||
+           is_listed(source, edit->begin, edit->end, "firstprivate", name);
+}
+
+/* Whether every thread of a team changes something that they share, so that their number may show in it. The node's
+ * directives start at `before`. */
+static bool counts_threads(const scop *s, const char *source, const c_edit *edit, const c_node *n, int before,
+                           bool is_in_team)
+{
+    const directives own = directives_in(source, before, n->begin);
+    is_in_team |= own.starts_team;
+    if (own.shares_work)
+        return false;
+    if (n->is_inlined) /* its directives are elsewhere, and without these two it would race */
+        return is_in_team && (strstr(source, "omp critical") || strstr(source, "omp atomic"));
+
+    const c_node *target = is_in_team && c_node_assigns(n) ? c_array_of(n->children[0]) : NULL;
+    if (target && ((target->type.is_pointer && target != n->children[0]) ||
+                   !(scop_variable(s, target)->is_inner || is_private(source, edit, target->symbol->spelling))))
+        return true;
+    for (int k = 0; k < n->count; k++)
+        if (counts_threads(s, source, edit, n->children[k],
+                           k && n->children[k - 1]->end > n->begin ? n->children[k - 1]->end : n->begin, is_in_team))
+            return true;
+    return false;
+}
+
+/* NULL, or why it matters which thread runs the loops. */
+static const char *thread_obstacle(const scop *s, const char *source, const c_edit *edit)
+{
+    const bool has_openmp = directives_in(source, edit->begin, edit->end).has_openmp;
+    for (int k = edit->first_item; has_openmp && k < edit->end_item; k++)
+        if (counts_threads(s, source, edit, s->items[k].written,
+                           k > edit->first_item ? s->items[k - 1].written->end : edit->begin, false))
+            return "every thread of their team changes what the threads share";
+
+    const bool has_threadprivate = strstr(source, "threadprivate");
+    for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++) {
+        const char *name = v->symbol->spelling;
+        if (v->role != C_UNUSED &&
+            (v->symbol->is_thread_local ||
+             (has_threadprivate && !v->symbol->is_automatic && is_listed(source, 0, edit->end, "threadprivate", name))))
+            return arena_format(s->arena, "each thread has its own '%s'", name);
+
+        bool changes = v->is_written && v->symbol->type.rank && !v->symbol->type.is_pointer;
+        for (int k = edit->first_item; k < edit->end_item; k++)
+            changes |= c_node_sets(s->items[k].written, v->symbol);
+        if (has_openmp && changes && v->is_needed && !v->is_inner &&
+            !is_listed(source, edit->begin, edit->end, "lastprivate", name) &&
+            (v->role == C_ITERATOR || is_private(source, edit, name)))
+            return arena_format(s->arena, "OpenMP keeps the value of '%s' from before them, which may be read later",
+                                name);
+    }
+    return NULL;
+}
+
 static int indent_at(const char *source, int at)
 {
     int columns = 0;
@@ -161,7 +245,7 @@ static const char *find_bytes(const found_scop *found, const c_span *span, const
         return "their macros are nested too deeply to check";
     if (directives_in(source, s->function->begin, s->function->body->end).has_foreign)
         return "the function has OpenACC directives, or OpenMP tasks, sections, targets or `default(none)`";
-    return NULL;
+    return thread_obstacle(s, source, edit);
 }
 
 void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)

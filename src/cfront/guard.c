@@ -200,20 +200,30 @@ static bool is_tested(const scop *s, const c_variable *v)
 bool c_is_guarded(const scop *s, const c_span *span, const c_variable *v)
 {
     return !v->is_inner && v->role != C_ITERATOR &&
-           (c_items_mention(s, span->first_item, span->end_item, v) || is_tested(s, v));
+           (v->is_relied_on || c_items_mention(s, span->first_item, span->end_item, v) || is_tested(s, v));
 }
 
 static bool is_fixed_size(const scop *s, const c_variable *v)
 {
     if (v->role != C_SIZE || v->is_inner)
         return false;
-    return s->symbols ? s->symbols->is_pinned[v->symbol->number] : c_items_mention(s, 0, s->item_count, v);
+    return s->symbols ? s->symbols->is_pinned[v->symbol->number] : v->is_relied_on;
 }
 
 /* Through an integer, since compilers warn of a test of an array's address. */
 static void require_not_null(guard *g, const c_variable *v)
 {
     require(g, arena_format(g->out.arena, "(__UINTPTR_TYPE__)%s > 0", c_print_variable(g->printer, v)));
+}
+
+/* The test reads `m->rows`, where loops without passes would not. */
+static void require_owners(guard *g, const c_symbol *symbol)
+{
+    if (!symbol->owner)
+        return;
+    require_owners(g, symbol->owner->symbol);
+    if (symbol->owner->type.is_pointer)
+        require_not_null(g, scop_variable(g->printer->scop, symbol->owner));
 }
 
 static void require_assumptions(guard *g)
@@ -245,6 +255,9 @@ const char *c_guard(const c_printer *p, const c_span *span)
             *ARENA_PUSH(s->arena, used, count) = v;
 
     require(&g, c_macro_guard_call(s->arena, s->function));
+
+    for (int k = 0; k < count; k++)
+        require_owners(&g, used[k]->symbol);
 
     /* These are the whole scop's, since what any of its loops reach is taken to exist. */
     require_assumptions(&g);

@@ -98,10 +98,18 @@ static c_node *at_site(expansion e, c_node *n)
 
 static const c_node *value_of_call(expansion e, const c_node *call);
 
+/* A value may be used any number of times, or never. */
+static bool has_effect(arena *a, const c_node *n)
+{
+    const bool may_be_volatile = n->type.kind == C_TYPE_OTHER && !n->type.rank && !n->type.bytes;
+    return n->kind == C_OTHER || c_node_assigns(n) || may_be_volatile ||
+           (n->kind == C_CALL && !n->is_user_defined && !c_pure_function(a, n));
+}
+
 /* NULL if it has an effect, or needs more than the callee's arguments. */
 static c_node *value_of(expansion e, const c_node *n)
 {
-    if (!n || n->kind == C_OTHER || c_node_assigns(n) || ++e.inliner->nodes > e.inliner->most_nodes)
+    if (!n || has_effect(e.inliner->arena, n) || ++e.inliner->nodes > e.inliner->most_nodes)
         return NULL;
     c_node *copy = c_node_copy(e.inliner->arena, n);
     for (int k = 0; k < n->count; k++)

@@ -139,6 +139,7 @@ static c_symbol *symbol_of(converter *c, CXCursor declaration, const char *spell
     c_symbol *s = c_function_add_symbol(c->arena, f,
                                         &(c_symbol){spelling, .type = type_of(c->arena, declaration), .owner = owner});
     s->is_automatic = !owner && libclang.Cursor_hasVarDeclGlobalStorage(declaration) != 1;
+    s->is_thread_local = libclang.getCursorTLSKind(declaration) != CXTLS_None;
     s->declared_at = libclang_begin(c->expanded, declaration, NULL);
     if (declaration.kind == CXCursor_VarDecl && !libclang.Cursor_isNull(libclang.getCursorDefinition(declaration)))
         add_hints(c->arena, libclang.getCursorDefinition(declaration), s);

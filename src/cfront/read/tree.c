@@ -30,6 +30,25 @@ bool c_node_has_assignment(const c_node *n)
     return c_node_assigns(n);
 }
 
+const char *c_pure_function(arena *a, const c_node *call)
+{
+    static const char names[] =
+        " abs labs llabs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf "
+        "erfc exp exp2 expm1 fabs fdim floor fma fmax fmin fmod hypot log log10 log1p log2 pow "
+        "rint round sin sinh sqrt tan tanh tgamma trunc inf huge_val isnan isinf_sign isfinite ";
+    static const char builtin[] = "__builtin_";
+    char *name =
+        arena_format(a, "%s", call->text + (strncmp(call->text, builtin, strlen(builtin)) ? 0 : strlen(builtin)));
+    for (int tries = 0; tries < 2 && !call->is_user_defined; tries++) {
+        if (strstr(names, arena_format(a, " %s ", name)))
+            return name;
+        if (name[strlen(name) - 1] != 'f' || !name[1])
+            break;
+        name[strlen(name) - 1] = '\0';
+    }
+    return NULL;
+}
+
 bool c_node_has_only_integers(const c_node *n)
 {
     bool only = n->type.kind == C_TYPE_INTEGER && !n->type.rank && n->kind != C_SUBSCRIPT && n->kind != C_CALL;

@@ -45,7 +45,8 @@ typedef struct {
     const char *layout_test; /* of a view of its owner's memory: C for whether that is laid out as it was read */
     int declared_at;         /* the byte of the file; -1 in a header */
     bool is_automatic;       /* it lives in the function's frame */
-    bool has_hint;           /* the file suggests this value: an initializer or an argument */
+    bool is_thread_local;
+    bool has_hint; /* the file suggests this value: an initializer or an argument */
     double hint;
     int element_hint_count; /* of a vector of integers, from its initializer */
     int64_t *element_hints;
@@ -162,6 +163,8 @@ bool c_node_assigns(const c_node *n);
 bool c_node_compares(const c_node *n);
 bool c_node_has_assignment(const c_node *n);
 bool c_node_has_loop(const c_node *n);
+/* "sqrt" for a call of sqrt or sqrtf. NULL unless it is a function of <math.h>'s that does nothing but give a value. */
+const char *c_pure_function(arena *a, const c_node *call);
 /* Whether it is made of integer variables and numbers alone. */
 bool c_node_has_only_integers(const c_node *n);
 /* Whether all the values that it computes, subscripts apart, are signed integers. */

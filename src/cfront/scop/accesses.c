@@ -3,8 +3,6 @@
 #include "cfront/scop/strides.h"
 #include "cfront/simplify/walk.h"
 
-#include <string.h>
-
 enum { MAX_PIECES = 8 };
 
 typedef struct {
@@ -24,25 +22,6 @@ typedef struct {
 } address;
 
 static bool visit(walk w, const c_node *n);
-
-const char *c_pure_function(arena *a, const c_node *call)
-{
-    static const char names[] =
-        " abs labs llabs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf "
-        "erfc exp exp2 expm1 fabs fdim floor fma fmax fmin fmod hypot log log10 log1p log2 pow "
-        "rint round sin sinh sqrt tan tanh tgamma trunc inf huge_val isnan isinf_sign isfinite ";
-    static const char builtin[] = "__builtin_";
-    char *name =
-        arena_format(a, "%s", call->text + (strncmp(call->text, builtin, strlen(builtin)) ? 0 : strlen(builtin)));
-    for (int tries = 0; tries < 2 && !call->is_user_defined; tries++) {
-        if (strstr(names, arena_format(a, " %s ", name)))
-            return name;
-        if (name[strlen(name) - 1] != 'f' || !name[1])
-            break;
-        name[strlen(name) - 1] = '\0';
-    }
-    return NULL;
-}
 
 static isl_pw_aff *zero_on(isl_set *where)
 {

@@ -7,7 +7,4 @@
 /* Adds those of the scop's last statement, with subscripts as C has them. `at.where` is its domain. */
 bool c_accesses_add(scop *s, c_place at, const c_node *statement, hbltile_diag *diag);
 
-/* "sqrt" for a call of sqrt or sqrtf. NULL unless it is a function of <math.h>'s that does nothing but give a value. */
-const char *c_pure_function(arena *a, const c_node *call);
-
 #endif

@@ -87,7 +87,8 @@ static void visit_children(survey *v, const c_node *n, context c)
     const set_list assigning = {c_is(n, C_BINARY, "=") ? c_node_assigned(n) : NULL, c.set};
     for (int k = 0; k < n->count; k++) {
         context inside = {.in_loop_around = c.in_loop_around || (n->is_loop && holds_scop(v->scop, n)),
-                          .is_addressed = c_is(n, C_UNARY, "&")};
+                          .is_addressed =
+                              c_is(n, C_UNARY, "&") || (n->kind == C_MEMBER && (c.is_addressed || n->type.rank))};
         inside.set = k ? &iterating : &assigning;
         inside.is_indexed = n->kind == C_SUBSCRIPT && (c.is_indexed || (!n->type.rank && !c.is_addressed));
         if (!leaves_unread(n, k))

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cfront/scop/strides.h"
+#include "cfront/simplify/views.h"
 
 #include <string.h>
 
@@ -55,7 +56,13 @@ static bool try_reading(scop *s, const bindings *given, hbltile_diag *diag)
     if (s->missing.count)
         return c_missing_refuse(s->arena, &s->missing, diag);
     scop_split_branches(s);
-    return scop_collect(s, diag) && check_reliances(s, diag);
+    for (c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        for (int k = 0; v->role == C_SIZE && k < s->item_count; k++)
+            v->is_relied_on |= c_node_mentions(s->items[k].node, v->symbol);
+    if (!scop_collect(s, diag))
+        return false;
+    c_find_dead_views(s);
+    return check_reliances(s, diag);
 }
 
 bool scop_read(scop *s, const c_node *const *items, int count, const bindings *given, hbltile_diag *diag)

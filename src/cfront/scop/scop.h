@@ -31,6 +31,7 @@ typedef struct {
     bool is_needed;     /* of a pointer: where it points may matter after the scop */
     bool varies_around; /* a loop around the scop assigns it */
     bool is_stepped;    /* a size or a pointer that the loops move on; the variable stands for its first value */
+    bool is_relied_on;  /* a size of the statements, though simpler subscripts and limits may no longer name it */
     bool is_inner;      /* declared inside one of the scop's statements */
     /* In memory it is `extents`, from index `origin` of the first axis on. A flat array may be seen as `shape`. */
     int64_t origin, extents[C_MAX_RANK];

@@ -23,7 +23,8 @@ static const c_node *plus(arena *a, const c_node *n, const char *sign, const c_n
 static c_sum sum_of(arena *a, const c_node *n, int bytes)
 {
     const c_node *first = n->count ? n->children[0] : n;
-    const bool is_wide = !n->type.rank && n->type.kind == C_TYPE_INTEGER && n->type.bytes >= bytes;
+    const bool is_wide = !n->type.rank && n->type.kind == C_TYPE_INTEGER && n->type.bytes >= bytes &&
+                         strcmp(n->type.element, "_Bool") != 0;
     if (n->kind == C_CAST &&
         (is_wide ? first->type.kind == C_TYPE_INTEGER && !first->type.rank : c_cast_keeps_array(n)))
         return sum_of(a, first, bytes);
@@ -81,10 +82,10 @@ static bool slope_of(const scop *s, const c_node *n, const c_symbol *index, int6
            c_index_constant(s, n->children[!own], &other) && checked_mul(*slope, other, slope);
 }
 
-static bool divides_by_variable(const c_node *n)
+bool c_divides_by_variable(const c_node *n)
 {
     for (int k = 0; k < n->count; k++)
-        if (divides_by_variable(n->children[k]))
+        if (c_divides_by_variable(n->children[k]))
             return true;
     return (c_is(n, C_BINARY, "/") || c_is(n, C_BINARY, "%")) && n->children[1]->kind != C_NUMBER;
 }
@@ -94,7 +95,7 @@ static const c_node *at_least(scop *s, const c_node *count, int64_t least)
 {
     const c_node *floor = c_node_long_number(s->arena, count, least), *test = c_node_test(s->arena, ">=", count, floor);
     int64_t given;
-    if (!c_value_of_sizes(s, count, &given) || given < least || divides_by_variable(count))
+    if (!c_value_of_sizes(s, count, &given) || given < least || c_divides_by_variable(count))
         return c_node_make(s->arena, floor, C_CONDITIONAL, "", test, count, floor);
     scop_assume(s, test, true);
     return count;

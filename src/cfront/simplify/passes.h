@@ -16,5 +16,7 @@ const c_node *c_moved_by(arena *a, const c_node *value, const c_node *offset);
 /* The loop's start and condition have no shorthands left. Each gives a `long`, or NULL if there is no such form. */
 const c_node *c_passes_so_far(const scop *s, const c_node *loop);
 const c_node *c_pass_count(scop *s, const c_node *loop);
+/* Whether it has a `/` or a `%` that may trap. */
+bool c_divides_by_variable(const c_node *n);
 
 #endif

@@ -3,6 +3,7 @@
  *   if (x > 0) { double e = exp(-x); y = 1 / e; } else y = x;        e = x > 0 ? exp(-x) : 0;  y = x > 0 ? 1 / e : x;
  *
  * Only one branch runs, so the statements of the two may be merged in any way that keeps each branch's order. */
+#include "cfront/simplify/passes.h"
 #include "cfront/simplify/walk.h"
 
 #include <string.h>
@@ -96,7 +97,7 @@ static const c_node *guarded(const scop *s, const c_node *test, const c_node *li
     const c_node *n = list->children[k];
     if (sets_local(s, list, k))
         return merged(a, test, n, c_node_assignment(a, n->children[0], c_node_long_number(a, n, 0)));
-    if (n->kind != C_FOR && (n->kind != C_IF || reads_data(s, n->children[0])))
+    if (n->kind != C_FOR && (n->kind != C_IF || reads_data(s, n->children[0]) || c_divides_by_variable(n->children[0])))
         return c_node_make(a, n, C_IF, "", c_node_replaced(a, test, NULL, NULL), n, NULL);
     c_node *copy = c_node_copy(a, n);
     for (int part = n->kind == C_FOR ? 3 : 1; part < n->count; part++)

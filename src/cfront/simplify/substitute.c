@@ -11,6 +11,7 @@
 typedef struct {
     scop *scop;
     const c_node **meanings; /* of each shorthand, or NULL where that is not known */
+    bool *is_running;        /* of each index: its loop is around the place at hand */
     int nodes, unknown_count;
     hbltile_diag *diag;
 } substitution;
@@ -65,8 +66,18 @@ static void note_reads(scop *s, c_reliance note, const c_node *n, bool is_read)
         note_reads(s, note, n->children[k], is_read);
 }
 
+/* The next loop with that index would take it for its own. */
+static bool has_idle_index(const substitution *w, const c_node *n)
+{
+    for (int k = 0; k < n->count; k++)
+        if (has_idle_index(w, n->children[k]))
+            return true;
+    return n->kind == C_NAME && scop_variable(w->scop, n)->role == C_ITERATOR && !w->is_running[n->symbol->number];
+}
+
 static void set_meaning(substitution *w, const c_node *at, const c_variable *v, const c_node *meaning)
 {
+    meaning = meaning && has_idle_index(w, meaning) ? NULL : meaning;
     if (meaning)
         note_reads(w->scop, (c_reliance){at, v, NULL}, meaning, false);
     w->meanings[v->symbol->number] = meaning;
@@ -223,6 +234,8 @@ static const c_node *rewrite_loop(substitution *w, const c_node *n)
     c_node *made = c_node_copy(a, n);
     if (!(made->children[0] = rewrite(w, n->children[0])))
         return NULL;
+    bool *is_running = &w->is_running[c_node_iterator(n)->number];
+    *is_running = true;
     const c_node **first = saved_meanings(w), **gains = gains_of(w, n);
     forget_those_set_in(w, n);
     if (!gains || !(made->children[2] = rewrite(w, n->children[2])))
@@ -235,6 +248,7 @@ static const c_node *rewrite_loop(substitution *w, const c_node *n)
     if (!(made->children[1] = rewrite(w, n->children[1])) ||
         !(made->children[3] = rewrite_statement(w, n->children[3])))
         return NULL;
+    *is_running = false;
     advance(w, n, first, gains, has_gains ? c_pass_count(s, made) : NULL);
 
     const c_node *index = made->children[0]->children[0];
@@ -347,7 +361,9 @@ static bool add_last_values(substitution *w, c_item *item)
 
 bool scop_substitute(scop *s, hbltile_diag *diag)
 {
-    substitution w = {s, ARENA_NEW(s->arena, const c_node *, s->most_symbols), 0, 0, diag};
+    substitution w = {
+        s,   ARENA_NEW(s->arena, const c_node *, s->most_symbols), ARENA_NEW(s->arena, bool, s->most_symbols), 0, 0,
+        diag};
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++) {
         /* The other items might run as they are written, and move it first. */
         if (v->is_stepped && s->item_count > 1)

@@ -229,3 +229,22 @@ void c_split_time_levels(scop *s)
             put_levels(s, s->items[k].node, array);
     }
 }
+
+/* `b->x` is a variable of its own, which would not see what a view of `b` keeps to itself. */
+static bool has_named_member(const scop *s, const c_symbol *array)
+{
+    for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        if (v->symbol->field && v->symbol->owner->symbol == array)
+            return true;
+    return false;
+}
+
+void c_find_dead_views(scop *s)
+{
+    for (c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++) {
+        const c_node *whole = v->symbol->owner;
+        if (whole && v->symbol->type.rank && !v->symbol->field && !whole->symbol->owner &&
+            !has_named_member(s, whole->symbol))
+            v->is_live = scop_variable(s, whole)->is_live;
+    }
+}

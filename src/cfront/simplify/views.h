@@ -8,5 +8,7 @@
 const c_node *c_member_as_element(scop *s, const c_node *member, hbltile_diag *diag);
 /* Makes `u[0]` and `u[1]` two arrays, if the first subscript of `u` is always a small constant. */
 void c_split_time_levels(scop *s);
+/* The members or the levels of an array that nothing reads later are no results either. */
+void c_find_dead_views(scop *s);
 
 #endif
