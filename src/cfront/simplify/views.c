@@ -234,7 +234,7 @@ void c_split_time_levels(scop *s)
 static bool has_named_member(const scop *s, const c_symbol *array)
 {
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
-        if (v->symbol->field && v->symbol->owner->symbol == array)
+        if (v->symbol->field && v->symbol->owner && v->symbol->owner->symbol == array)
             return true;
     return false;
 }
