@@ -222,12 +222,35 @@ bool lower_whole_copy(scope *s, const clause *c)
     return true;
 }
 
+/* For a bound; see lower_picking.c. A picked element may be one that the statement reads otherwise, so all reads of the
+ * array lose the picked axes. They lose every axis if a symmetry or a pad could undo that merging. */
+static void merge_picked_elements(const lowering *w)
+{
+    const mention *const first = w->resolved.mentions, *const end = first + w->resolved.mention_count;
+    const mention *const reads = first + !w->clause->accumulates;
+    for (const mention *picked = first; picked != end; picked++) {
+        if (!picked->computed_axes)
+            continue;
+        const array_meaning *of = scope_array(w->scope, picked->node->name);
+        for (const mention *m = first; m != end; m++) {
+            if (m != picked &&
+                (m < reads || picked < reads || scope_array(w->scope, m->node->name)->array != of->array))
+                continue;
+            for (int axis = 0; axis < m->node->count; axis++)
+                if (picked->computed_axes >> axis & 1 || of->array->symmetry || (of->may_leave && m != picked))
+                    m->subscripts[axis] = picked->subscripts[axis] = (affine){0};
+        }
+    }
+}
+
 bool lower_assignment(scope *s, const clause *c)
 {
     lowering w = {.scope = s, .clause = c};
     if (!resolve_assignment(s, c, &w.resolved))
         return false;
     weak_scalar_infer(s, &w.resolved);
+    if (s->given->for_analysis)
+        merge_picked_elements(&w);
     nest *draft = w.resolved.draft;
     draft->name = c->label ? c->label->text : NULL;
     draft->at = c->at;

@@ -1,9 +1,9 @@
 /* A reference with a subscript that is not affine becomes a gather before the statement's nests, or a scatter after
  * them.
  *
- * In a program that is read to be bounded, each such subscript is 0 instead. Any order of the true statement is an
- * order of that one which moves no more data, since elements only merge. So its bounds hold, whatever the subscripts
- * are. */
+ * In a program that is read to be bounded, each such subscript is 0 instead, and so is that axis wherever else the
+ * statement reads the array. Any order of the true statement is an order of that one which moves no more data, since
+ * elements only merge. So its bounds hold, whatever the subscripts are. */
 #include "lang/lower/lowering.h"
 
 #include "loopnest/draft.h"
@@ -249,26 +249,11 @@ static void add_call(const picker *p, const value *whole, reference picked, cons
     scope_add_statement(s, (statement){.kind = STATEMENT_CALL, .call = ARENA_COPY(a, &c, 1)});
 }
 
-/* Picked elements may be among those that the statement reads otherwise, so a bound must not count them apart. */
-static const mention *mention_to_bound(const lowering *w, const mention *m)
-{
-    const loop_set own = resolve_named_loops(w->scope, m->node); /* its term may have no others */
-    const mention *chosen = NULL;
-    const mention *const end = w->resolved.mentions + w->resolved.mention_count;
-    for (const mention *other = w->resolved.mentions + !w->clause->accumulates; other != end; other++)
-        if (other->node->name == m->node->name && !(resolve_named_loops(w->scope, other->node) & ~own) &&
-            (!chosen || (chosen->computed_axes && !other->computed_axes)))
-            chosen = other;
-    return chosen ? chosen : m;
-}
-
 bool lower_gather(lowering *w, const mention *m, reference *read)
 {
     w->scope->program->differs_in_analysis = true;
-    if (w->scope->given->for_analysis) {
-        read->subscripts = mention_to_bound(w, m)->subscripts;
+    if (w->scope->given->for_analysis)
         return lower_positions_unused(w, m);
-    }
 
     picker p = {w, m, .rank = 0};
     if (!start_picker(&p, false))
