@@ -4,6 +4,7 @@
 
 typedef struct {
     const scop *scop;
+    const c_aliases *aliases;
     access_program result;
 } lister;
 
@@ -75,14 +76,15 @@ static bool is_same_element(const c_access *x, const c_access *y)
 }
 
 /* The reads from `first` up to `end` that no data govern, each once. That of the written element goes first. */
-static void add_reads(const scop *s, access_statement *made, const c_access *first, const c_access *end,
+static void add_reads(const lister *l, access_statement *made, const c_access *first, const c_access *end,
                       const c_access *write)
 {
+    const scop *s = l->scop;
     for (const c_access *x = first; x != end; x++) {
         const c_access *earlier = first;
         while (earlier != x && (earlier->data_tests || !is_same_element(earlier, x)))
             earlier++;
-        if (x->data_tests || earlier != x)
+        if (x->data_tests || earlier != x || c_is_free(l->aliases, x->variable))
             continue;
 
         const storage_access read = access_of(s, x);
@@ -109,16 +111,16 @@ static void add_c_statement(lister *l, const c_statement *st)
     while (write != end && !write->writes)
         write++;
 
-    if (write + 1 == end && write->is_certain) {
-        const bool copies = is_copy(st, first, write);
+    if (write + 1 == end && write->is_certain && !c_is_free(l->aliases, write->variable)) {
+        const bool copies = is_copy(st, first, write) && !c_is_free(l->aliases, first->variable);
         access_statement *made = add_in_loops(l, copies ? ACCESS_COPIES : ACCESS_COMPUTES, st, write->variable);
         made->write = access_of(s, write);
-        add_reads(s, made, first, write, copies ? NULL : write);
+        add_reads(l, made, first, write, copies ? NULL : write);
         return;
     }
 
     if (write != first)
-        add_reads(s, add_in_loops(l, ACCESS_OPAQUE, st, first->variable), first, write, NULL);
+        add_reads(l, add_in_loops(l, ACCESS_OPAQUE, st, first->variable), first, write, NULL);
     for (const c_access *x = write; x != end; x++)
         if (x->writes)
             add_in_loops(l, ACCESS_MAY_WRITE, st, x->variable)->write = access_of(s, x);
@@ -143,9 +145,9 @@ static void add_end(lister *l, access_kind kind, const c_variable *v)
     isl_map_free(each);
 }
 
-access_program c_accesses_of(const scop *s)
+access_program c_accesses_of(const scop *s, const c_aliases *aliases)
 {
-    lister l = {.scop = s};
+    lister l = {.scop = s, .aliases = aliases, .result.incomplete = aliases->twin != NULL};
     const c_variable *const end = s->variables + s->function->symbol_count;
     for (const c_variable *v = s->variables; v != end; v++)
         if (v->role == C_DATA)
@@ -153,7 +155,7 @@ access_program c_accesses_of(const scop *s)
     for (int k = 0; k < s->statement_count; k++)
         add_c_statement(&l, &s->statements[k]);
     for (const c_variable *v = s->variables; v != end; v++)
-        if (v->role == C_DATA && v->is_written && v->is_live)
+        if (v->role == C_DATA && v->is_written && v->is_live && !c_is_free(aliases, v))
             add_end(&l, ACCESS_OUTPUT, v);
     return l.result;
 }

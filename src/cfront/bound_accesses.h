@@ -2,9 +2,10 @@
 #ifndef CFRONT_BOUND_ACCESSES_H
 #define CFRONT_BOUND_ACCESSES_H
 
-#include "cfront/scop/scop.h"
+#include "cfront/aliases.h"
 #include "hbl/program/accesses.h"
 
-access_program c_accesses_of(const scop *s);
+/* They are incomplete if, and only if, some array has two names. */
+access_program c_accesses_of(const scop *s, const c_aliases *aliases);
 
 #endif

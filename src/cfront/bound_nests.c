@@ -12,6 +12,7 @@ enum { MAX_FRESH_WRITES = 8 };
 
 typedef struct {
     const scop *scop;
+    const c_aliases *aliases;
     const item_order *orders;
     const access_flow *flow; /* over the whole scop */
     storage_table table;
@@ -104,7 +105,8 @@ static isl_set *ends_of(const bounding *b, const c_variable *v, const c_statemen
     isl_set *elements = NULL;
     for (int k = st->first_access; k < st->first_access + st->access_count; k++) {
         const c_access *x = &b->scop->accesses[k];
-        if (x->variable != v || !x->is_certain || x->writes != last || (last && !v->is_live))
+        if (x->variable != v || !x->is_certain || x->writes != last || (last && !v->is_live) ||
+            c_is_free(b->aliases, v))
             continue;
         isl_set *own = isl_set_copy(last ? b->flow[k].left : b->flow[k].fed);
         own = isl_set_intersect(own, isl_set_apply(isl_set_copy(st->domain), isl_map_copy(x->map)));
@@ -142,8 +144,11 @@ static int64_t fresh_bytes(bounding *b, const c_statement *st)
     return bytes;
 }
 
-static bool is_sure(const scop *s, const c_access *x)
+static bool is_sure(const bounding *b, const c_access *x)
 {
+    const scop *s = b->scop;
+    if (c_is_free(b->aliases, x->variable))
+        return false;
     FOR_EACH_ACCESS (other, s, &s->statements[x->statement])
         if (other->is_certain && other->variable == x->variable && c_node_equal(other->node, x->node))
             return x->subscripts;
@@ -162,7 +167,7 @@ static void add_sure_references(bounding *b, const c_statement *st, const frame 
     n->name = "statement";
     FOR_EACH_ACCESS (x, s, st) {
         n->name = x->writes && !n->references[0].value ? x->variable->name : n->name;
-        if (!is_sure(s, x) || n->reference_count == NEST_MAX_REFERENCES)
+        if (!is_sure(b, x) || n->reference_count == NEST_MAX_REFERENCES)
             continue;
         const bool is_left = x->writes && !n->references[0].value;
         n->references[is_left ? 0 : n->reference_count++] = c_reference(s->arena, storage_of(b, x), f, x->subscripts);
@@ -223,7 +228,7 @@ static bool add_piece(bounding *b, const c_statement *st, isl_basic_set *piece, 
         return false;
     bool all_sure = true;
     FOR_EACH_ACCESS (x, s, st)
-        all_sure = all_sure && is_sure(s, x);
+        all_sure = all_sure && is_sure(b, x);
     if (!all_sure || c_nest_fill(&b->table, &b->orders[st->item], st, &f, 0))
         add_sure_references(b, st, &f);
     f.nest->at = st->node->at;
@@ -246,11 +251,11 @@ static bool add_statement(bounding *b, const c_statement *st, c_nest entry, c_fi
     return added || C_UNSUPPORTED(diag, st->node, "the limits of this statement's loops are too large");
 }
 
-bool c_add_bound_nests(const scop *s, const item_order *orders, const c_layout *layout, c_file_plan *plan,
-                       hbltile_diag *diag)
+bool c_add_bound_nests(const scop *s, const c_aliases *aliases, const item_order *orders, const c_layout *layout,
+                       c_file_plan *plan, hbltile_diag *diag)
 {
     access_flow *flow = s->item_count > 1 ? c_flow_of(s, 0, s->statement_count) : NULL;
-    bounding b = {s, orders, flow ? flow : orders->flow, {.scop = s}};
+    bounding b = {s, aliases, orders, flow ? flow : orders->flow, {.scop = s}};
     bool added = true;
     for (int k = 0; k < s->statement_count && added; k++) {
         const c_nest entry = {.region = plan->region_count - 1,

@@ -43,13 +43,13 @@ static int last_line_of(const c_node *n)
     return line;
 }
 
-static c_region region_of_scop(const scop *s)
+static c_region region_of_scop(const scop *s, const c_aliases *aliases)
 {
     int first = 0;
     while (s->items[first].first == s->items[first].end && first < s->item_count - 1)
         first++;
     c_region region = {s->function->name, s->items[first].written->at,
-                       last_line_of(s->items[s->item_count - 1].written), .accesses = c_accesses_of(s)};
+                       last_line_of(s->items[s->item_count - 1].written), .accesses = c_accesses_of(s, aliases)};
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
         if (v->role == C_SIZE)
             *ARENA_PUSH(s->arena, region.sizes, region.size_count) =
@@ -77,11 +77,17 @@ static bool add_region(const found_scop *found, const c_input *input, const bind
     for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
         if (x->variable->symbol->type.has_row_pointers && plan->prelude == c_guard_helper)
             plan->prelude = arena_format(s->arena, "%s%s", c_guard_helper, c_row_helpers);
-    *ARENA_PUSH(s->arena, plan->regions, plan->region_count) = region_of_scop(s);
+    const c_aliases aliases = c_aliases_of(s);
+    *ARENA_PUSH(s->arena, plan->regions, plan->region_count) = region_of_scop(s, &aliases);
+    if (aliases.twin)
+        diag_set(ARENA_PUSH(s->arena, plan->notes, plan->note_count), HBLTILE_UNSUPPORTED,
+                 plan->regions[plan->region_count - 1].at,
+                 "'%s' and '%s' may be one array here, so the figures of these loops leave out one or both",
+                 aliases.first->symbol->spelling, aliases.twin->symbol->spelling);
     item_order *orders = c_orders_of(s);
     c_layout layout;
-    const bool added =
-        c_pieces_of(s, orders, input->replaces_all, &layout, diag) && c_add_bound_nests(s, orders, &layout, plan, diag);
+    const bool added = c_pieces_of(s, orders, input->replaces_all, &layout, diag) &&
+                       c_add_bound_nests(s, &aliases, orders, &layout, plan, diag);
     if (added) {
         for (int k = 0; k < layout.note_count; k++)
             *ARENA_PUSH(s->arena, plan->notes, plan->note_count) = layout.notes[k];

@@ -180,6 +180,49 @@ Test(cli_figures, a_picked_row_may_be_one_that_is_read_anyway)
     cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes"), 1600);
 }
 
+Test(cli_figures, a_picked_row_may_be_one_that_other_loops_read_or_that_is_updated)
+{
+    /* The rows that move if ids[0] is 5. */
+    const struct {
+        const char *statement;
+        int64_t rows;
+    } cases[] = {{"y[d] = W[ids[n],d] * W[m+5,d]", 3},
+                 {"W[ids[n],d] += W[m+5,d]", 3},
+                 {"W[ids[n],d] += W[5,d]", 2},
+                 {"W[m+5,d] += W[ids[n],d]", 4}};
+    for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
+        json_t *answer = shell_json(
+            COMMAND("hbltile bound 'size n = 1; size m = 2; size d = 100; array W[9,d]; %s' --cache 8K --json",
+                    cases[k].statement));
+        const int64_t bound = json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes");
+        cr_expect(bound >= 1600 && bound <= cases[k].rows * 800, "%s", cases[k].statement);
+    }
+}
+
+Test(cli_figures, two_names_for_one_c_array_count_once)
+{
+    /* The bounds, in arrays of 1000 doubles. */
+    const struct {
+        const char *before, *statement;
+        int64_t arrays;
+    } cases[] = {{"", "y[i] = X[i] * B[i]", 3},
+                 {"B = X;", "y[i] = X[i] * B[i]", 2},
+                 {"double *t = &X[1]; if (*y > 0) B = t + 1;", "y[i] = X[i] * B[i]", 2},
+                 {"struct { double *p; } s = {X}, t = s; B = t.p;", "y[i] = X[i] * B[i]", 2},
+                 {"double *t = B; while (*y > 0) { B = t; t = X; }", "y[i] = X[i] * B[i]", 2},
+                 {"B = X;", "B[i] = X[i] * y[i]", 1},
+                 {"double *t = B; B = X; B = t;", "y[i] = X[i] * B[i]", 3},
+                 {"while (*y > 0) { double *t = B; B = X; X = t; }", "y[i] = X[i] * B[i]", 3}};
+    for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
+        shell_write_file("f.c", COMMAND("void f(double *X, double *B, double *y) {\n%s\n#pragma scop\n"
+                                        "for (int i = 0; i < 1000; i++) %s;\n#pragma endscop\n}\n",
+                                        cases[k].before, cases[k].statement));
+        json_t *answer = shell_json("hbltile bound f.c --cache 2K --json 2>/dev/null");
+        cr_expect_eq(json_integer_at(answer, "nests.0.levels.0.lower_bound_bytes"), cases[k].arrays * 8000, "%zu", k);
+        cr_expect_eq(json_integer_at(answer, "program.levels.0.lower_bound_bytes"), cases[k].arrays * 8000, "%zu", k);
+    }
+}
+
 Test(cli_figures, partial_sums_take_the_accumulators_width)
 {
     const char *product = "hbltile tile " MATMUL " i,j,k=8192 --dtype i8 --cache 256K --json";

@@ -26,6 +26,11 @@ bool program_bounds_of(arena *a, const program_forms *p, const settings *o, prog
         return bounds->count == p->c->region_count;
     }
 
+    for (int r = 0; p->c && r < p->c->region_count; r++)
+        if (p->c->regions[r].accesses.incomplete)
+            return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, p->c->regions[r].at,
+                             "an array may have two names here, which kernels count apart; leave out --optimized");
+
     int count = 1;
     const program *written = NULL;
     const program *const *programs = &written;
