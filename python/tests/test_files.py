@@ -168,3 +168,10 @@ def test_damage_never_passes():
                     assert np.array_equal(loaded(damaged), A), at
                 except hbltile.Error:
                     pass
+
+
+def test_a_skew_symmetric_matrix_has_a_zero_diagonal():
+    header = b"%%MatrixMarket matrix coordinate real skew-symmetric\n2 2 2\n2 1 3\n"
+    assert loaded(header + b"2 2 0\n").tolist() == [[0, -3], [3, 0]]
+    with pytest.raises(hbltile.Error, match="only zeros on its diagonal"):
+        loaded(header + b"2 2 1\n")

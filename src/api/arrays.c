@@ -5,6 +5,7 @@
 #include "exec/buffer.h"
 #include "exec/mirror.h"
 #include "io/output.h"
+#include "io/tns.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -81,6 +82,12 @@ typedef struct {
 static bool save_arrays(arena *scratch, void *context, hbltile_diag *diag)
 {
     const saving *job = context;
+    for (int k = 0; k < job->count; k++)
+        if (!tns_check_saved_name(job->paths[k], diag))
+            return false;
+    if (!job->arrays)
+        return true;
+
     for (int k = 0; k < job->count; k++) {
         const array *of = array_behind(job->arrays[k]);
         output_file *file = &job->files[k];

@@ -24,6 +24,8 @@ void tns_write_entries(FILE *stream, const coo *t, int base, bool has_pairs);
 
 /* Whether the path ends in .tns, in either case. */
 bool tns_is_named(const char *path);
+/* Fails if the path promises a format that arrays are read from, but not saved in. */
+bool tns_check_saved_name(const char *path, hbltile_diag *diag);
 /* Whether an array is saved there in this format: if the path says so, or if it is sparse and that does not say .npy.
  */
 bool tns_suits(const char *path, bool sparse);

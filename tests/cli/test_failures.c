@@ -179,3 +179,11 @@ Test(failures, an_interrupt_ends_the_compiler_and_removes_its_files)
     cr_expect_str_eq(shell_output("{ CC='sh slow' " COMPILED " 3>&1; echo $?; } | cat"), "143\n");
     cr_expect_str_eq(files(), before);
 }
+
+Test(failures, a_name_that_promises_another_format_is_refused_before_the_run)
+{
+    const char *const endings[] = {"mtx", "CSV", "npz", "tns.gz"};
+    for (size_t k = 0; k < sizeof endings / sizeof *endings; k++)
+        shell_expect_refusal(arena_format(&shell_arena, "hbltile run 'y[i] = x[i]' i=4 --out y=y.%s", endings[k]), 1,
+                             "end the name in .npy or .tns");
+}

@@ -48,7 +48,8 @@ static int settle_output(command *c, const setting *out)
     for (const setting *s = c->settings; s != out; s++)
         if (s->flag == &out_flag && path_same_file(path, path_to_write(s->value)))
             return command_misused(c, "'%s' and '%s' would both be written to %s", s->name, out->name, out->value);
-    const int status = command_probe_output(c, path);
+    int status = command_outcome(c, hbltile_save_arrays(1, &path, NULL, NULL, &c->diag)); /* tests the name */
+    status = status ? status : command_probe_output(c, path);
     return status ? status : command_outcome(c, hbltile_options_set(c->options, "keep", out->name, &c->diag));
 }
 

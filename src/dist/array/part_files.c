@@ -159,6 +159,8 @@ bool part_to_save(arena *a, const array_part *p, saving_request request, saved_p
 {
     const array *of = p->array;
     comm *c = p->post->comm;
+    if (!tns_check_saved_name(request.path, diag))
+        return false;
     const bool as_list = tns_suits(request.path, of->sparse_axes);
     if (!as_list && !of->sparse_axes) {
         *saved = dense_to_save(a, p, request.path);

@@ -20,7 +20,8 @@ typedef struct {
     tns_span text;
     int64_t first, room, count; /* of its entries */
     const char *zero, *at_extent, *above, *below, *malformed;
-    double *imaginary; /* NULL, or beside the values of all pieces */
+    double *imaginary;    /* NULL, or beside the values of all pieces */
+    const char *diagonal; /* the first line that puts a number on a skew-symmetric matrix's diagonal */
 } piece;
 
 /* The start of the first line that begins at the offset or later. */
@@ -60,8 +61,13 @@ static inline bool take_coordinate(const tns_file *file, const char *line, int m
 static inline void note_side(const tns_file *file, const char *line, piece *p, const coo *t)
 {
     const int64_t e = p->first + p->count;
-    if (!file->mirror || t->index[0][e] == t->index[1][e])
+    if (!file->mirror)
         return;
+    if (t->index[0][e] == t->index[1][e]) {
+        if (file->mirror < 0 && !p->diagonal && (t->values[e] != 0 || (p->imaginary && p->imaginary[e] != 0)))
+            p->diagonal = line;
+        return;
+    }
     const char **side = t->index[0][e] < t->index[1][e] ? &p->above : &p->below;
     *side = *side ? *side : line;
 }
@@ -191,7 +197,8 @@ static void parse_piece(const tns_file *file, piece *shared, const coo *t)
             continue; /* a table's empty row */
         else if (stray.at || !parse_fields(file, line.at, fields, &p, t))
             p.malformed = line.at;
-        note_side(file, line.at, &p, t);
+        if (!p.malformed)
+            note_side(file, line.at, &p, t);
         p.count++;
     }
     release_pages(file, p.text);
@@ -334,6 +341,10 @@ bool tns_read_part(arena *a, const tns_file *file, int part, int parts, coo *t, 
     for (const piece *p = pieces; p < pieces + piece_count; p++) {
         if (p->malformed)
             return explain_malformed(file, p->malformed, diag);
+        if (p->diagonal)
+            return tns_refuse(file, p->diagonal, diag,
+                              "a skew-symmetric matrix has only zeros on its diagonal; remove this entry, or list "
+                              "the whole matrix as 'general'");
         note_first(file, p->zero, &summary->zero_at);
         note_first(file, p->at_extent, &summary->extent_at);
         note_first(file, p->above, &summary->above_at);
@@ -416,6 +427,17 @@ static bool ends_with(const char *path, const char *ending)
 bool tns_is_named(const char *path)
 {
     return ends_with(path, ".tns");
+}
+
+bool tns_check_saved_name(const char *path, hbltile_diag *diag)
+{
+    static const char *const only_read[] = {".mtx", ".csv", ".tsv", ".npz", ".gz", ".zip"};
+    for (size_t k = 0; k < sizeof only_read / sizeof *only_read; k++)
+        if (ends_with(path, only_read[k]))
+            return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                             "cannot write %s: %s files are only read; end the name in .npy or .tns", path,
+                             only_read[k]);
+    return true;
 }
 
 bool tns_suits(const char *path, bool sparse)
