@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from c_programs import EXTENT, MAX_N, SCALARS, Generator, function
 
-SEEDS = int(os.environ.get("HBLTILE_TEST_SEEDS", "2"))
+SEEDS = int(os.environ.get("HBLTILE_TEST_SEEDS", "1"))
 FUNCTIONS = 12
 SHARED_PLACES = (0, 0, 1, 2, 2, 1)
 

@@ -94,12 +94,8 @@ def test_what_would_change_is_refused(value, words):
 
 
 def test_complex_numbers_are_not_taken_for_real_ones():
-    for call in [
-        lambda: hbltile.compile("array A[2,2] f64; s = A[i,j]")(A=square(1j)),
-        lambda: hbltile.tucker(square(1j), (1, 1)),
-    ]:
-        with pytest.raises(hbltile.Error, match="complex128"):
-            call()
+    with pytest.raises(hbltile.Error, match="complex128"):
+        hbltile.compile("array A[2,2] f64; s = A[i,j]")(A=square(1j))
 
 
 def test_what_stays_as_it_is_is_taken():

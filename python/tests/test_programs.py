@@ -81,7 +81,7 @@ def test_an_error_is_the_commands(python):
         (lambda: hbltile.tile(MATMUL, i=4), "sizes={'i': 4}"),
         (lambda: hbltile.compile(MATMUL)(A=np.eye(2), B=np.eye(2), Z=1), "'Z'"),
         (lambda: hbltile.compile(MATMUL)(A=np.eye(2), B=np.eye(3)), "'k'"),
-        (lambda: hbltile.compile(MATMUL)(A=np.eye(2), B="text"), "real numbers"),
+        (lambda: hbltile.compile(MATMUL)(A=np.eye(2), B="text"), "real and complex numbers"),
         (lambda: hbltile.compile(MATMUL, colour="red"), "no option 'colour'"),
         (lambda: hbltile.compile(MATMUL, dtype="i8")(A=np.eye(2) / 2, B=np.eye(2)), "cannot hold its 0.5"),
         (lambda: hbltile.compile("x = solve(H, b)")(H=np.zeros((2, 2)), b=np.ones(2)), "singular"),

@@ -3,6 +3,7 @@
 #include "loopnest/operations.h"
 #include "support/affine_nest.h"
 
+#include <assert.h>
 #include <criterion/criterion.h>
 #include <math.h>
 #include <string.h>
@@ -286,7 +287,7 @@ static void mark_outputs(builder *b)
         const array *of = b->program->outputs[k]->array;
         for (int64_t e = 0; e < array_elements(of); e++) {
             int word = b->contents[b->program->outputs[k]->id][e];
-            const array *input = word >= 0 ? b->graph.words[word].input : NULL;
+            const array *input = word >= 0 && b->graph.words ? b->graph.words[word].input : NULL;
             if (word == NOTHING || (input && strcmp(input->name, of->name) == 0))
                 continue;
             if (input) { /* it must pass through fast memory */
@@ -294,6 +295,7 @@ static void mark_outputs(builder *b)
                 add_step(b, (graph_step){.target = copy, .operand_count = 1, .operands = &word});
                 word = copy;
             }
+            assert(word == CONSTANT || b->graph.words);
             if (word == CONSTANT || b->graph.words[word].is_output)
                 b->graph.extra_bytes += dtype_bytes(of->type);
             else
