@@ -1,7 +1,7 @@
 #include "ad/conditions.h"
 
 #include "ad/substitute.h"
-#include "loopnest/shadow.h"
+#include "loopnest/counting/shadow.h"
 
 /* The constraints that the elements with points meet. */
 static region elements_with_points(arena *a, const nest *n, bool *exact)

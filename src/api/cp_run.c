@@ -3,8 +3,8 @@
 #include "api/cp_handle.h"
 #include "api/spread/session.h"
 #include "base/stop.h"
-#include "report/cp_columns.h"
-#include "report/cp_report.h"
+#include "report/cp/cp_columns.h"
+#include "report/cp/cp_report.h"
 #include "report/json.h"
 
 #include <math.h>

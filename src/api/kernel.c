@@ -8,7 +8,7 @@
 #include "exec/executor.h"
 #include "exec/sparse/data.h"
 #include "exec/strided.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "loopnest/timeline.h"
 #include "opt/storage/storage.h"
 #include "report/c_file.h"

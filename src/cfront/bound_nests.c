@@ -6,7 +6,7 @@
 #include "base/integer.h"
 #include "cfront/print.h"
 #include "lang/print.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 enum { MAX_FRESH_WRITES = 8 };
 

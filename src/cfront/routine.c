@@ -6,7 +6,7 @@
 #include "codegen/c/print.h"
 #include "exec/buffer.h"
 #include "exec/emit/emit.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "loopnest/timeline.h"
 #include "tiler/kernel/kernel_plan.h"
 

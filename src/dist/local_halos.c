@@ -9,8 +9,8 @@
 #include "base/integer.h"
 #include "exec/buffer.h"
 #include "loopnest/call.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 #include "loopnest/support.h"
 
 #include <math.h>

@@ -3,7 +3,7 @@
 
 #include "base/integer.h"
 #include "exec/reference/plain_order.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/support.h"
 #include "loopnest/tape.h"
 

@@ -8,7 +8,7 @@
 #include "exec/buffer.h"
 #include "exec/plan/replay.h"
 #include "loopnest/call.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "loopnest/support.h"
 #include "tiler/own_schedule.h"
 

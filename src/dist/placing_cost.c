@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "exec/buffer.h"
 #include "loopnest/call.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/support.h"
 
 #include <math.h>

@@ -4,7 +4,7 @@
 
 #include "base/integer.h"
 #include "exec/buffer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/support.h"
 
 #include <math.h>

@@ -17,7 +17,7 @@
 #include "exec/sparse/step.h"
 #include "exec/team.h"
 #include "loopnest/call.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "loopnest/run_limit.h"
 
 #include <omp.h>

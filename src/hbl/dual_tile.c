@@ -4,8 +4,8 @@
 
 #include "base/integer.h"
 #include "hbl/lp.h"
-#include "loopnest/count.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/count.h"
+#include "loopnest/counting/region.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #define HBL_FACTORS_H
 
 #include "hbl/exponent/system.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 
 /* An array, however many references it has. The written one comes first. */
 typedef struct {

@@ -6,7 +6,7 @@
 #include "hbl/analysis.h"
 
 #include "base/text.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <math.h>
 #include <string.h>

@@ -12,9 +12,9 @@
 #include "hbl/packed.h"
 
 #include "base/integer.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
 #include "loopnest/invariance.h"
-#include "loopnest/region.h"
 
 #include <math.h>
 

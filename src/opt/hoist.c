@@ -1,7 +1,7 @@
 #include "opt/hoist.h"
 
 #include "loopnest/builder.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "loopnest/draft.h"
 #include "loopnest/operations.h"
 #include "loopnest/parts.h"

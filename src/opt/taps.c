@@ -2,8 +2,8 @@
 
 #include "base/integer.h"
 #include "loopnest/builder.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 #include "loopnest/support.h"
 
 enum {

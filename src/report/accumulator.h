@@ -5,7 +5,7 @@
 #ifndef REPORT_ACCUMULATOR_H
 #define REPORT_ACCUMULATOR_H
 
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "report/statement_parts.h"
 #include "tiler/traffic.h"
 

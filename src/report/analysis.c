@@ -4,7 +4,7 @@
 #include "base/integer.h"
 #include "base/stop.h"
 #include "lang/print.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "loopnest/support.h"
 #include "report/answers.h"
 #include "report/c_file.h"

@@ -1,6 +1,6 @@
 /* How the code around a C statement bears on its bound and its schedule. */
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "report/c_file.h"
 #include "tiler/search.h"
 

@@ -3,7 +3,7 @@
 #include "cfront/compare.h"
 #include "cfront/rewrite.h"
 #include "lang/print_program.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "report/answers.h"
 #include "tune/calibration.h"
 #include "tune/record.h"

@@ -1,7 +1,7 @@
 #include "report/epilogue.h"
 
 #include "base/integer.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "loopnest/draft.h"
 #include "tiler/kernel/kernel_plan.h"
 #include "tiler/stream.h"

@@ -1,7 +1,7 @@
 #include "report/equal_nests.h"
 
 #include "base/text.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "loopnest/table.h"
 
 #include <inttypes.h>

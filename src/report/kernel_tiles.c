@@ -1,6 +1,6 @@
 #include "report/kernel_tiles.h"
 
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "report/json.h"
 #include "tiler/kernel/kernel_choice.h"
 

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "exec/buffer.h"
 #include "hbl/parallel.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* `report`: the answer of `tile`, with proofs, pictures, a sweep and the roofline. */
 #include "base/integer.h"
 #include "exec/buffer.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "report/analysis.h"
 #include "report/answers.h"
 #include "report/epilogue.h"

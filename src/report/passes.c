@@ -1,8 +1,8 @@
 #include "report/passes.h"
 
 #include "base/integer.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "report/ranks.h"
 
 #include "hbl/parallel.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "tiler/own_schedule.h"
 
 bool ranks_check(const listing *list, const settings *o, hbltile_diag *diag)

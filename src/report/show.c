@@ -3,7 +3,7 @@
 #include "exec/executor.h"
 #include "lang/print_graph.h"
 #include "lang/print_program.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "loopnest/support.h"
 #include "report/adjoints.h"
 #include "report/answers.h"

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "base/text.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 
 static bool share_a_statement(const nest *first, const nest *second)
 {

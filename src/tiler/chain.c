@@ -4,7 +4,7 @@
 #include "tiler/chain.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "tiler/occupancy.h"
 
 #include <limits.h>

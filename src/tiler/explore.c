@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "base/random.h"
 #include "hbl/dual_tile.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "tiler/search.h"
 
 #include <math.h>

@@ -5,7 +5,7 @@
 #include "tiler/footprint.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 #include "tiler/grid_model.h"
 
 #include "base/integer.h"
-#include "loopnest/count.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/count.h"
+#include "loopnest/counting/region.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * extents have it. The prime factors of P are dealt out toward those, and then traded between loops. */
 #include "base/integer.h"
 #include "hbl/dual_tile.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "tiler/grid_model.h"
 
 #include <math.h>

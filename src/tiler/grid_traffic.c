@@ -1,6 +1,6 @@
 #include "base/integer.h"
-#include "loopnest/count.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/count.h"
+#include "loopnest/counting/region.h"
 #include "tiler/grid_model.h"
 #include "tiler/search.h"
 

@@ -2,7 +2,7 @@
 #include "tiler/occupancy.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <math.h>
 

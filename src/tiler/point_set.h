@@ -3,7 +3,7 @@
 #ifndef TILER_POINT_SET_H
 #define TILER_POINT_SET_H
 
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "tiler/schedule.h"
 
 /* A condition that is not convex: the form's residue is allowed or, without a modulus, the form is not 0. */

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "lang/print.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "tiler/space.h"
 
 #include <inttypes.h>

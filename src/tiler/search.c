@@ -5,7 +5,7 @@
 
 #include "base/integer.h"
 #include "hbl/dual_tile.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "tiler/explore.h"
 
 #include <assert.h>

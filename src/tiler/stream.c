@@ -1,6 +1,6 @@
 #include "tiler/stream.h"
 
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 
 #include <math.h>
 #include <string.h>

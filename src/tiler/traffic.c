@@ -3,7 +3,7 @@
 #include "tiler/traffic.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "tiler/model.h"
 
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 #include "exec/reference/reference.h"
 #include "lang/parse.h"
 #include "lang/print_program.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "loopnest/timeline.h"
 #include "opt/factor_sharing.h"
 #include "opt/warm_start.h"

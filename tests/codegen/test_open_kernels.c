@@ -4,7 +4,7 @@
 #include "exec/buffer.h"
 #include "exec/compiler/kernel_cache.h"
 #include "exec/plan/program_plan.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/random_program.h"

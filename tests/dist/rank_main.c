@@ -5,7 +5,7 @@
 #include "dist/box_move.h"
 #include "dist/runner_symmetry.h"
 #include "exec/mirror.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "support/evaluate.h"
 #include "support/random_symmetry.h"
 

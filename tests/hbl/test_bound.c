@@ -1,7 +1,7 @@
 #include "hbl/bound.h"
 
 #include "hbl/exhaustive.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "support/affine_nest.h"
 #include "support/random_program.h"
 

@@ -1,7 +1,7 @@
 #include "hbl/dual_tile.h"
 
 #include "base/random.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "support/affine_nest.h"
 #include "support/random_program.h"
 

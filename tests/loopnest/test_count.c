@@ -1,8 +1,8 @@
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 
 #include "base/random.h"
 #include "lang/parse.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "support/affine_nest.h"
 #include "support/random_program.h"
 

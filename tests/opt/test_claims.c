@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "exec/mirror.h"
 #include "exec/reference/reference.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "opt/claims.h"
 #include "opt/storage/pack.h"
 #include "support/evaluate.h"

@@ -1,7 +1,7 @@
 /* What the optimizer makes of programs whose best form is known. Sizes are large, and nothing here is run. */
 #include "base/text.h"
 #include "lang/print_program.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "support/listing.h"
 #include "support/passes.h"
 

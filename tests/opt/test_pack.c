@@ -1,6 +1,6 @@
 /* Packed programs give the results of the same programs without their declarations, in fewer flops. */
 #include "lang/print_program.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "opt/storage/pack.h"
 #include "support/evaluate.h"
 #include "support/listing.h"

@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "lang/print_program.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "support/evaluate.h"
 #include "support/listing.h"
 #include "support/passes.h"

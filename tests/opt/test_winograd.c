@@ -2,7 +2,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "lang/print_program.h"
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "opt/winograd/transforms.h"
 #include "opt/winograd/winograd.h"
 #include "support/evaluate.h"

@@ -1,4 +1,4 @@
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "report/listing.h"
 #include "support/random_blocks.h"
 

@@ -1,5 +1,5 @@
 #include "hbl/parallel.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "support/affine_nest.h"
 #include "support/random_program.h"
 #include "tiler/grid.h"

@@ -1,5 +1,5 @@
 #include "base/random.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "tiler/nests.h"
 
 #include <criterion/criterion.h>

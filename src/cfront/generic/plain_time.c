@@ -3,7 +3,7 @@
 #include "cfront/generic/plain_time.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <assert.h>
 

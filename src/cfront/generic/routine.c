@@ -16,7 +16,7 @@
 
 #include "cfront/generic/expressions.h"
 #include "cfront/generic/plain_time.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <inttypes.h>
 #include <isl/id.h>

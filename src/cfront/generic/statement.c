@@ -5,7 +5,7 @@
 
 #include "cfront/generic/expressions.h"
 #include "cfront/translate/footprint.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <float.h>
 #include <isl/constraint.h>

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "cfront/scop/symbols.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <isl/ilp.h>
 #include <isl/local_space.h>

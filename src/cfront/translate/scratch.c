@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "cfront/scop/index.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 /* An expanded scratch may have this many elements, or twice those of the scop's largest array. */
 enum { SMALL_EXPANSION = 1 << 20 };

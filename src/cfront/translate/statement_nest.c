@@ -5,9 +5,9 @@
 #include "cfront/simplify/passes.h"
 #include "cfront/translate/precision.h"
 #include "lang/print.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/number.h"
 #include "loopnest/operations.h"
-#include "loopnest/region.h"
 
 #include <math.h>
 #include <string.h>

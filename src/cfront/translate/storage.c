@@ -1,6 +1,6 @@
 #include "cfront/translate/statement_nest.h"
 
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 static const storage *storage_for(storage_table *table, const c_variable *v, const scratch *own)
 {

@@ -5,7 +5,7 @@
 #include "cfront/translate/accumulators.h"
 #include "cfront/translate/footprint.h"
 #include "cfront/translate/scratch.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 /* A block pays if a pass has this many points, and this many times the elements that its index picks out. */
 enum { MIN_PASS = 512, MIN_REUSE = 4 };

@@ -2,7 +2,7 @@
  * for any if they are open, and for any origin. What never changes is a constant. */
 #include "codegen/lower/lowering.h"
 
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 bool lower_has_box(const lowering *w)
 {

@@ -1,6 +1,6 @@
 #include "codegen/lower/common.h"
 
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 /* A compiler's time grows faster than the number of series that are written out in one function. */
 enum { MAX_INLINED_SERIES = 12 };

@@ -6,7 +6,7 @@
 #include "exec/matrix_call.h"
 #include "exec/runtime_matrix.h"
 #include "loopnest/call.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 enum { MIN_SPREAD_ELEMENTS = 128 * 128 };
 

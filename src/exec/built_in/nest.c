@@ -1,8 +1,8 @@
 /* The nests that are products or sums of two strided arrays. */
 #include "exec/built_in/built_in.h"
 
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "exec/plan/step_effects.h"
 
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 #include "tiler/kernel/kernel_plan.h"
 
 #include <string.h>

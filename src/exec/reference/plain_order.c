@@ -1,7 +1,7 @@
 #include "exec/reference/plain_order.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <math.h>
 #include <stdlib.h>

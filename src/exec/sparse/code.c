@@ -4,7 +4,7 @@
 #include "base/integer.h"
 #include "codegen/lower/common.h"
 #include "exec/reference/plain_order.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 enum {
     TILE_VECTORS = 8,

@@ -2,8 +2,8 @@
 
 #include "base/integer.h"
 #include "exec/sparse/data.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 
 int64_t sparse_stride(const array *of, int axis)
 {

@@ -3,8 +3,8 @@
 #include "exec/buffer.h"
 #include "exec/reference/reference_math.h"
 #include "exec/sparse/relation.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 
 typedef struct {
     const sparse_form *form;

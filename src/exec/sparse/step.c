@@ -4,8 +4,8 @@
 #include "exec/buffer.h"
 #include "exec/sparse/plain.h"
 #include "exec/sparse/traversal.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 
 #include <math.h>
 #include <string.h>

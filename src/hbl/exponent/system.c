@@ -1,7 +1,7 @@
 #include "hbl/exponent/system.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "hbl/program/frame.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <isl/constraint.h>
 #include <isl/id.h>

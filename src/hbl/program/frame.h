@@ -2,7 +2,7 @@
 #ifndef HBL_PROGRAM_FRAME_H
 #define HBL_PROGRAM_FRAME_H
 
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 
 #include <isl/aff.h>
 #include <isl/map.h>

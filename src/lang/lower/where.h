@@ -3,7 +3,7 @@
 #define LANG_LOWER_WHERE_H
 
 #include "lang/lower/scope.h"
-#include "loopnest/shadow.h"
+#include "loopnest/counting/shadow.h"
 
 enum { WHERE_MAX_CONDITIONS = 32 };
 

@@ -14,10 +14,10 @@
 #include "ad/substitute.h"
 #include "base/integer.h"
 #include "loopnest/builder.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
+#include "loopnest/counting/shadow.h"
 #include "loopnest/draft.h"
 #include "loopnest/parts.h"
-#include "loopnest/shadow.h"
 #include "loopnest/support.h"
 #include "opt/algebra/bounded.h"
 

@@ -2,7 +2,7 @@
  * run again with another target until the plan fits. */
 #include "opt/memory/fitting.h"
 
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 #include "opt/memory/peak.h"
 #include "opt/memory/recompute.h"
 #include "opt/memory/slicing.h"

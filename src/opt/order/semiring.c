@@ -6,10 +6,10 @@
 
 #include "ad/substitute.h"
 #include "loopnest/builder.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
+#include "loopnest/counting/shadow.h"
 #include "loopnest/def_use.h"
 #include "loopnest/draft.h"
-#include "loopnest/shadow.h"
 #include "loopnest/signs.h"
 #include "loopnest/support.h"
 #include "opt/order/contraction.h"

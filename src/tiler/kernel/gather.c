@@ -7,7 +7,7 @@
 #include "tiler/kernel/gather.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/tape.h"
 
 #include <math.h>

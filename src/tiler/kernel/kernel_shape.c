@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "base/random.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <math.h>
 

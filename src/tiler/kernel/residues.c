@@ -1,7 +1,7 @@
 #include "tiler/kernel/residues.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <string.h>
 

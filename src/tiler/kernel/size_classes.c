@@ -2,7 +2,7 @@
  * then taken greedily, as in a set cover, while one more is worth the time that it takes to compile. */
 #include "tiler/kernel/size_classes.h"
 
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "tiler/kernel/kernel_choice.h"
 
 #include <assert.h>

@@ -1,7 +1,7 @@
 #include "tiler/kernel/tiling.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include <limits.h>
 

@@ -15,7 +15,7 @@
 #include "tiler/time/skew.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 enum {
     MIN_POSITIONS_PER_SKEW = 8, /* with fewer, a tile of two passes already spans much of the grid */

@@ -1,7 +1,7 @@
 #include "opt/fusion/ideal/tree_model.h"
 
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 
 #include <math.h>
 

@@ -8,7 +8,7 @@
 #include "opt/fusion/ideal/time_tiles.h"
 
 #include "base/integer.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "loopnest/flow.h"
 
 #include <math.h>

@@ -4,8 +4,8 @@
 #include "opt/fusion/ideal/time_tiles.h"
 
 #include "base/integer.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 
 #include <isl/constraint.h>
 #include <isl/options.h>

@@ -4,7 +4,7 @@
 #include "opt/fusion/ideal/simulation.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 #include "opt/fusion/draft_group.h"
 #include "tiler/ideal_cache.h"
 #include "tiler/simulate.h"

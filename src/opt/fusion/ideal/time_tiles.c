@@ -1,8 +1,8 @@
 #include "opt/fusion/ideal/time_tiles.h"
 
 #include "lang/print.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 
 #include <math.h>
 

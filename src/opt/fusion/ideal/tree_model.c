@@ -2,9 +2,9 @@
 #include "opt/fusion/ideal/tree_model.h"
 
 #include "base/integer.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,8 +2,8 @@
  * the search goes on in each until no tile is left to cut. */
 #include "opt/fusion/ideal/trees.h"
 
+#include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
-#include "loopnest/region.h"
 #include "opt/fusion/bands.h"
 #include "opt/fusion/ideal/running.h"
 

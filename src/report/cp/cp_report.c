@@ -1,4 +1,4 @@
-#include "report/cp_report.h"
+#include "report/cp/cp_report.h"
 
 #include "decompose/dense_tree.h"
 #include "decompose/entrywise/entrywise.h"

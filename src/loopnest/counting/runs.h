@@ -1,8 +1,8 @@
 /* Sets of integers as runs of one stride: the values that an affine form takes over a region. */
-#ifndef LOOPNEST_RUNS_H
-#define LOOPNEST_RUNS_H
+#ifndef LOOPNEST_COUNTING_RUNS_H
+#define LOOPNEST_COUNTING_RUNS_H
 
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 /* The integers residue + modulus * q, for q from first to last. */
 typedef struct {

@@ -1,6 +1,6 @@
 /* Floating-point operations, as `show` and `run` report them. A multiply-add counts as two. */
-#ifndef LOOPNEST_FLOPS_H
-#define LOOPNEST_FLOPS_H
+#ifndef LOOPNEST_COUNTING_FLOPS_H
+#define LOOPNEST_COUNTING_FLOPS_H
 
 #include "loopnest/program.h"
 

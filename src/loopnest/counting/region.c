@@ -1,7 +1,7 @@
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 #include "base/integer.h"
-#include "loopnest/chambers.h"
+#include "loopnest/counting/chambers.h"
 
 #include <float.h>
 

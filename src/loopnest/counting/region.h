@@ -1,6 +1,6 @@
 /* The integer points of a box that meet affine constraints, and their number. */
-#ifndef LOOPNEST_REGION_H
-#define LOOPNEST_REGION_H
+#ifndef LOOPNEST_COUNTING_REGION_H
+#define LOOPNEST_COUNTING_REGION_H
 
 #include "loopnest/nest.h"
 

@@ -1,4 +1,4 @@
-#include "loopnest/runs.h"
+#include "loopnest/counting/runs.h"
 
 #include "base/integer.h"
 

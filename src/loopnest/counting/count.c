@@ -1,10 +1,10 @@
 /* A footprint is a product over groups of axes that share no loop. A group has a closed form if at most one direction
  * leaves its subscripts unchanged; otherwise its elements are listed as runs, and if those are too many, bracketed. */
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 
 #include "base/integer.h"
-#include "loopnest/runs.h"
-#include "loopnest/shadow.h"
+#include "loopnest/counting/runs.h"
+#include "loopnest/counting/shadow.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
-#include "loopnest/flops.h"
+#include "loopnest/counting/flops.h"
 
 #include "loopnest/call.h"
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 #include "loopnest/draft.h"
 #include "loopnest/support.h"
 #include "loopnest/tape.h"

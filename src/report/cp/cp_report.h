@@ -1,6 +1,6 @@
 /* The JSON of `cp` and `tucker`. */
-#ifndef REPORT_CP_REPORT_H
-#define REPORT_CP_REPORT_H
+#ifndef REPORT_CP_CP_REPORT_H
+#define REPORT_CP_CP_REPORT_H
 
 #include "decompose/decomposition.h"
 #include "io/tns_base.h"

@@ -1,6 +1,6 @@
 /* From a*x >= f and b*x <= g follows b*f <= a*g. If a or b is 1 in every such pair, the converse holds over the
  * integers too (Pugh's exact shadow). Leaving a consequence out only enlarges the shadow. */
-#include "loopnest/shadow.h"
+#include "loopnest/counting/shadow.h"
 
 #include "base/integer.h"
 

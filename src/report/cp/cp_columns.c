@@ -1,4 +1,4 @@
-#include "report/cp_columns.h"
+#include "report/cp/cp_columns.h"
 
 #include "base/integer.h"
 #include "report/json.h"

@@ -1,6 +1,6 @@
 /* A slice changes its shape only where it passes a vertex of the region. Its own vertices move along lines whose
  * denominators are determinants of the constraints on the other loops. */
-#include "loopnest/chambers.h"
+#include "loopnest/counting/chambers.h"
 
 #include "base/integer.h"
 

@@ -1,6 +1,6 @@
 /* How many points a nest has, and how many elements they reach. Time does not grow with the extents beyond a cap. */
-#ifndef LOOPNEST_COUNT_H
-#define LOOPNEST_COUNT_H
+#ifndef LOOPNEST_COUNTING_COUNT_H
+#define LOOPNEST_COUNTING_COUNT_H
 
 #include "loopnest/nest.h"
 

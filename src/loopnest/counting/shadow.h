@@ -1,8 +1,8 @@
 /* What the constraints of a region imply about some of its loops, by Fourier-Motzkin elimination. */
-#ifndef LOOPNEST_SHADOW_H
-#define LOOPNEST_SHADOW_H
+#ifndef LOOPNEST_COUNTING_SHADOW_H
+#define LOOPNEST_COUNTING_SHADOW_H
 
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 enum { SHADOW_MAX_PARTS = 64 };
 

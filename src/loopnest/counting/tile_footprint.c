@@ -1,8 +1,8 @@
 /* The footprint of a box, cheap enough for the inner loop of a search. */
-#include "loopnest/count.h"
+#include "loopnest/counting/count.h"
 
 #include "base/integer.h"
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 /* The values of a x + b y, for x below m and y below n: the points less those that have a successor with their value.
  */

@@ -1,6 +1,6 @@
 /* A sketch of a decomposition's largest components, small enough to draw whatever the extents. */
-#ifndef REPORT_CP_COLUMNS_H
-#define REPORT_CP_COLUMNS_H
+#ifndef REPORT_CP_CP_COLUMNS_H
+#define REPORT_CP_CP_COLUMNS_H
 
 #include "decompose/decomposition.h"
 

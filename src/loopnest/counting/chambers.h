@@ -1,8 +1,8 @@
 /* How the number of points in a slice of a region changes with the loop that is sliced. */
-#ifndef LOOPNEST_CHAMBERS_H
-#define LOOPNEST_CHAMBERS_H
+#ifndef LOOPNEST_COUNTING_CHAMBERS_H
+#define LOOPNEST_COUNTING_CHAMBERS_H
 
-#include "loopnest/region.h"
+#include "loopnest/counting/region.h"
 
 enum { CHAMBERS_MAX_LOOPS = 7, CHAMBERS_MAX = 64 };
 
