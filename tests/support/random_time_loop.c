@@ -140,7 +140,7 @@ const char *support_random_time_loop(arena *a, uint64_t seed, time_loop_kind kin
     m.fields = pick(&m, 1, 3);
     text_line(&m.declarations, "size t = %d; size r = 6; array s[t]; misfit = 0; drive = 0", pick(&m, 2, 13));
     for (int k = 0; k < m.rank; k++) {
-        const int shortest = (kind == TIME_LOOP_SMALL ? small : large)[m.rank - 1][k];
+        const int shortest = kind == TIME_LOOP_SMALL ? small[m.rank - 1][k] : large[m.rank - 1][k];
         m.extents[k] = pick(&m, shortest, 2 * shortest);
         text_line(&m.declarations, "size %c = %d; size %c = %d", 'i' + k, m.extents[k], 'a' + k,
                   m.extents[k] - 2 * BORDER);
