@@ -103,8 +103,8 @@ typedef struct {
     clause_kind clause;
     int kind; /* a derivative_kind or a call_kind */
     int results, least_arguments, most_arguments;
-    const char *form;
     bool is_complex; /* as a call's */
+    const char *form;
 } statement_function;
 
 /* What a `symmetric` or `antisymmetric` lists: items of `width` axes each. */
