@@ -55,9 +55,9 @@ const statement_function *parser_at_function(const parser *p)
         {"eigh", CLAUSE_CALL, CALL_EIGH, 2, 1, 1, .form = "w[m], U[i,m] = eigh(H[i,j])"},
         {"svd", CLAUSE_CALL, CALL_SVD, 3, 1, 1, .form = "U[i,m], S[m], V[m,j] = svd(A[i,j])"},
         {"qr", CLAUSE_CALL, CALL_QR, 2, 1, 1, .form = "Q[i,m], R[m,j] = qr(A[i,j])"},
-        {"complex_eigh", CLAUSE_CALL, CALL_EIGH, 2, 1, 1, "w[m], U[i,m] = complex_eigh(H[i,j])", true},
-        {"complex_svd", CLAUSE_CALL, CALL_SVD, 3, 1, 1, "U[i,m], S[m], V[m,j] = complex_svd(A[i,j])", true},
-        {"complex_qr", CLAUSE_CALL, CALL_QR, 2, 1, 1, "Q[i,m], R[m,j] = complex_qr(A[i,j])", true}};
+        {"complex_eigh", CLAUSE_CALL, CALL_EIGH, 2, 1, 1, true, "w[m], U[i,m] = complex_eigh(H[i,j])"},
+        {"complex_svd", CLAUSE_CALL, CALL_SVD, 3, 1, 1, true, "U[i,m], S[m], V[m,j] = complex_svd(A[i,j])"},
+        {"complex_qr", CLAUSE_CALL, CALL_QR, 2, 1, 1, true, "Q[i,m], R[m,j] = complex_qr(A[i,j])"}};
     for (size_t k = 0; k < sizeof functions / sizeof *functions; k++)
         if (parser_at(p, functions[k].name) && parser_ahead_is(p, 1, "("))
             return &functions[k];
