@@ -1,3 +1,4 @@
+#include "hbl/bound.h"
 #include "hbl/program_bound.h"
 
 #include "base/random.h"
@@ -238,6 +239,22 @@ Test(program_bound, inputs_and_results_are_those_of_the_written_out_program)
         arena_free(&a);
     }
     cr_assert(found.same >= 0.8 * found.compared, "only %d of %d are the same", found.same, found.compared);
+}
+
+Test(program_bound, a_nest_with_tangled_subscripts_keeps_its_own_bound)
+{
+    arena a = {0};
+    const char *source = "size i, j, k, l, m, n = 6; y[i] = A[2*j+k+2*n,5-i+j+m,10+i-k+m-n,10-j-k+m,i+m] * "
+                         "B[5+2*j-l+m,i+j+k+n,j+k+m,5+j+l+m-n,2*i+j+k+m+n]";
+    const access_program accesses =
+        accesses_of_program(&a, support_expand(&a, source, DTYPE_F64), &(access_options){0});
+    cr_assert(accesses.incomplete && accesses.lone_count == 1);
+
+    hbl_bound own;
+    cr_assert(hbl_bound_at(hbl_analyse(&a, accesses.lone->nest), 4096, &own, &(hbltile_diag){0}));
+    cr_expect_gt(own.bytes, 0);
+    cr_expect_eq(hbl_program_bound_at(hbl_program_analyse(&a, &accesses), 4096, false).bytes, own.bytes);
+    arena_free(&a);
 }
 
 Test(program_bound, a_block_that_can_stop_early_counts_with_its_fewest_passes)

@@ -127,8 +127,24 @@ static bool reads_own_element(const nest *n, const reference *read)
            reference_equal(left, &(reference){left->value, read->subscripts});
 }
 
+/* Whether two skewed subscripts share a loop, and have three or more between them, as in A[i+j,j+k]. The elements that
+ * such a reference reaches form so intricate a set that isl can take minutes over it. */
+static bool is_tangled(const reference *r)
+{
+    for (int axis = 0; axis < r->value->array->rank; axis++)
+        for (int other = 0; other < axis; other++) {
+            const loop_set x = affine_loops(&r->subscripts[axis]), y = affine_loops(&r->subscripts[other]);
+            if ((x & y) && __builtin_popcount(x) > 1 && __builtin_popcount(y) > 1 && __builtin_popcount(x | y) > 2)
+                return true;
+        }
+    return false;
+}
+
 static bool is_expressible(const nest *n)
 {
+    for (int k = 0; k < n->reference_count; k++)
+        if (is_tangled(&n->references[k]))
+            return false;
     for (int k = 0; k < n->reference_count; k++)
         if (!is_plain(n->references[k].value->array))
             return false;
