@@ -119,5 +119,7 @@ class Library(Side):
         self.api.hbltile_free(text)
         levels: dict[str, list[tuple[int, int]]] = {}
         for level in (level for nest in nests for level in nest["levels"]):
-            levels.setdefault(level["text"]["name"], []).append((level["traffic_bytes"], level["lower_bound_bytes"]))
+            if "traffic_bytes" in level:  # a leaf of a group has none of its own
+                figures = level["traffic_bytes"], level["lower_bound_bytes"]
+                levels.setdefault(level["text"]["name"], []).append(figures)
         return {name: sum(t for t, _ in pairs) / sum(b for _, b in pairs) for name, pairs in levels.items()}
