@@ -6,10 +6,12 @@ import json
 import math
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -56,15 +58,20 @@ def in_turns(sides: Sides) -> dict[str, float]:
 
 
 def exported(name: str) -> Path:
+    return FOLDER / f"{name}.onnx"
+
+
+def export(name: str) -> dict[str, float]:
     """MiniLM is as published. The others are torchvision's, with random weights and the statistics of one batch."""
+    import torch
+    from huggingface_hub import hf_hub_download
+    from torchvision import models
+
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    path = FOLDER / f"{name}.part"
     if name == "minilm":
-        from huggingface_hub import hf_hub_download
-
-        return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    if not (path := FOLDER / f"{name}.onnx").exists():
-        import torch
-        from torchvision import models
-
+        shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    else:
         torch.manual_seed(0)
         model = models.VisionTransformer(224, 16, 12, 6, 384, 1536) if name == "vit" else models.get_model(name)
         for layer in model.modules():
@@ -73,10 +80,11 @@ def exported(name: str) -> Path:
             if isinstance(layer, torch.nn.Linear) and not layer.weight.any():
                 torch.nn.init.normal_(layer.weight)
         x = torch.randn(2, 3, 224, 224)
-        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"):
             model(x)
             torch.onnx.export(model.eval(), (x,), path, input_names=["x"], dynamic_axes=dict(x={0: "n"}), dynamo=False)
-    return path
+    path.replace(exported(name))
+    return {}
 
 
 def inputs_of(name: str, batch: int, tokens: int) -> dict[str, Any]:
@@ -106,7 +114,8 @@ def whole_model(kind: str, name: str, batch: str, tokens: str = "t0") -> dict[st
     graph = openvino.Core().read_model(path)
     graph.reshape({key: x.shape for key, x in inputs.items()})
     hints = dict(PERFORMANCE_HINT="LATENCY", INFERENCE_PRECISION_HINT="f32", INFERENCE_NUM_THREADS=THREADS)
-    request = openvino.Core().compile_model(graph, "CPU", hints | dict(ENABLE_HYPER_THREADING=True)).create_infer_request()
+    hints["ENABLE_HYPER_THREADING"] = True  # or it would leave one of two virtual CPUs idle
+    request = openvino.Core().compile_model(graph, "CPU", hints).create_infer_request()
     return in_turns(
         dict(
             ours=lambda: model(inputs),
@@ -127,12 +136,12 @@ def first_call(name: str) -> dict[str, float]:
 
 
 def start(state: str, name: str) -> dict[str, float]:
-    exported(name)
+    """The first process fills an empty cache. Of the three that follow it, the median counts."""
+    words = [sys.executable, *sys.argv[:3], f"first-call/{name}"]
     with tempfile.TemporaryDirectory() as cache:
-        for _ in range(1 + (state == "cached")):
-            words = [sys.executable, *sys.argv[:3], f"first-call/{name}"]
-            output = subprocess.check_output(words, env=os.environ | {"HBLTILE_CACHE": cache})
-    return dict(json.loads(output))
+        environment, count = os.environ | {"HBLTILE_CACHE": cache}, 4 if state == "cached" else 1
+        times = [json.loads(subprocess.check_output(words, env=environment))["ours"] for _ in range(count)]
+    return dict(ours=float(np.median(times[-3:])))
 
 
 def new_length(name: str) -> dict[str, float]:
@@ -162,7 +171,7 @@ def decode() -> dict[str, float]:
             return model.generate(torch.tensor([[464]]), min_new_tokens=32, max_new_tokens=32, do_sample=False)[0]
 
     times = in_turns({"ours": lambda: decoder.generate([464], 32), "transformers": lambda: theirs(wide)})
-    return times | {"transformers:bf16": in_turns(dict(ours=lambda: theirs(narrow)))["ours"]}
+    return times | {"transformers:bf16": min(timeit.repeat(lambda: theirs(narrow), number=1, repeat=2))}
 
 
 def train() -> dict[str, float]:
@@ -194,10 +203,10 @@ def train() -> dict[str, float]:
 
 def measure(kind: str, *rest: str) -> dict[str, float]:
     others: dict[str, Any] = {"first-call": first_call, "start": start, "new-length": new_length}
-    others |= {"decode": decode, "train": train}
+    others |= {"export": export, "decode": decode, "train": train}
     return dict(others[kind](*rest)) if kind in others else whole_model(kind, *rest)
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(parents=True, exist_ok=True)
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
     print(json.dumps(measure(*sys.argv[3].split("/"))))

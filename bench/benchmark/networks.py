@@ -2,17 +2,20 @@
 
 import json
 import os
+import shlex
 import subprocess
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
+from typing import Any
 
-from .install import BENCH, BUILD, OUTPUT, PEERS, ROOT, install_from_conda, install_once
+from .install import BENCH, BUILD, PEERS, ROOT, install_from_conda, install_from_pip, install_once
 from .results import Row
 
-GROUP = "networks"
-PACKAGES = ["python=3.12", "pytorch-cpu", "torchvision=*=cpu*", "onnx", "onnxruntime", "pip"]
-FROM_PIP = ["openvino", "transformers"]
-PYTHON = PEERS / GROUP / "bin/python"
+GROUP, RUNTIMES = "networks", "runtimes"
+TORCH_PYTHON, RUNTIME_PYTHON = (PEERS / name / "bin/python" for name in (GROUP, RUNTIMES))
+MODELS = PEERS / "models"
+WITH_TORCH = ("export", "decode", "train")
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Network:
         return f"{GROUP}/{self.name}"
 
     def __str__(self) -> str:
-        return f"python bench/network_side.py build/bench/models 2 {self.name}"
+        return shlex.join(command(self.name, 2))
 
 
 def cases() -> list[Network]:
@@ -35,24 +38,49 @@ def cases() -> list[Network]:
     return list(map(Network, [*names, "new-length/minilm", "decode", "train"]))
 
 
+def add_from_pip(python: Path, packages: list[str], *options: str) -> bool:
+    pip = [str(python), "-m", "pip", "install", "-q", *options, *packages]
+    return install_once(python.parents[1] / "lib", packages, [pip])
+
+
 @cache
 def is_installed() -> bool:
-    pip = [str(PYTHON), "-m", "pip", "install", "-q", *FROM_PIP]
-    return install_from_conda(GROUP, PACKAGES) and install_once(PEERS / GROUP / "lib", FROM_PIP, [pip])
+    """The runtimes are their makers' own builds. OpenVINO's only other dependency would send usage statistics."""
+    return (
+        install_from_conda(GROUP, ["python=3.12", "pytorch-cpu", "torchvision=*=cpu*", "onnx", "pip"])
+        and add_from_pip(TORCH_PYTHON, ["transformers"])
+        and install_from_pip(RUNTIMES, ["numpy", "onnx", "onnxruntime"])
+        and add_from_pip(RUNTIME_PYTHON, ["openvino"], "--no-deps")
+    )
 
 
-def measure(case: Network, threads: int) -> Row | None:
-    if not is_installed():
-        return None
-    row = Row(GROUP, case.name, threads)
-    words = [PYTHON, BENCH / "network_side.py", OUTPUT / "models", str(threads), case.name]
+def command(name: str, threads: int) -> list[str]:
+    python = TORCH_PYTHON if name.startswith(WITH_TORCH) else RUNTIME_PYTHON
+    return list(map(str, [python, BENCH / "network_side.py", MODELS, threads, name]))
+
+
+def run_side(name: str, threads: int) -> Any:
+    """Each side waits for work as it does by default."""
     own = {"HBLTILE_BUILD": str(BUILD), "PYTHONPATH": str(ROOT / "python"), "OMP_NUM_THREADS": str(threads)}
-    done = subprocess.run(list(map(str, words)), env=os.environ | own, text=True, capture_output=True, check=False)
-    if done.returncode:
-        row.error = done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
+    environment = {key: x for key, x in os.environ.items() if key != "OMP_WAIT_POLICY"} | own
+    done = subprocess.run(command(name, threads), env=environment, text=True, capture_output=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def measure(case: Network, threads: int) -> Row:
+    row = Row(GROUP, case.name, threads)
+    if not is_installed():
+        row.error = "its peers could not be installed from conda-forge and PyPI"
+        return row
+    try:
+        for model in {"resnet50", "mobilenet_v2", "vit", "minilm", "vgg16", "resnet18"} & set(case.name.split("/")):
+            if not (MODELS / f"{model}.onnx").exists():
+                run_side(f"export/{model}", threads)
+        times = run_side(case.name, threads)
+    except subprocess.CalledProcessError as failure:
+        row.error = failure.stderr.strip().rpartition("\n")[2] or f"status {failure.returncode}"
         return row
 
-    times = json.loads(done.stdout.splitlines()[-1])
     row.seconds = times.pop("ours")
     if times:
         row.peer = min(times, key=times.get)
