@@ -30,6 +30,7 @@ typedef struct {
     cache_level caches[MACHINE_MAX_CACHES]; /* data caches, the smallest first; there is at least one */
     int64_t memory_bytes;
     const struct time_model *timing; /* from a calibration; NULL for the default */
+    const struct gpu *gpu;           /* NULL unless it is one; see gpu.h */
 } machine;
 
 /* This machine. HBLTILE_TARGET names a narrower vector unit; one that the processor lacks is an error. */

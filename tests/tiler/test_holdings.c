@@ -180,8 +180,8 @@ Test(holdings, suffice_on_the_schedules_of_kernels)
         "size h, w = 5; size k, c = 5; size r, s = 3; I[2*h+r,2*w+s,c] = O[h,w,k] * W[r,s,c,k]",
         "size h, w = 6; size k, c = 5; size r, s = 3; W[r,s,c,k] = O[h,w,k] * I[2*h+r,2*w+s,c]",
     };
-    const machine host = {
-        "test", {"avx2", "", 32, 16, true, false}, 2, 2, {{1024, 64, 8, 1}, {8192, 64, 8, 1}}, 1 << 30, NULL};
+    const machine host = {"test", {"avx2", "", 32, 16, true, false},    2,
+                          2,      {{1024, 64, 8, 1}, {8192, 64, 8, 1}}, .memory_bytes = 1 << 30};
     for (uint64_t k = 0, seed = 0; k < sizeof sources / sizeof *sources; k++) {
         arena a = {0};
         nest_plan plan;

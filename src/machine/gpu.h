@@ -1,0 +1,37 @@
+/* A GPU as the planner sees it: cores that each run a few blocks of threads, with registers, shared memory and one
+ * cache behind them all. */
+#ifndef MACHINE_GPU_H
+#define MACHINE_GPU_H
+
+#include "base/arena.h"
+#include "machine/machine.h"
+
+enum { GPU_WARP = 32, GPU_SECTOR = 32, GPU_VECTOR_BYTES = 16, GPU_THREAD_REGISTERS = 255 };
+
+typedef struct gpu {
+    char name[128];
+    int64_t cores;                   /* multiprocessors, or compute units */
+    int64_t core_threads;            /* the most that one holds at once */
+    int64_t register_bytes;          /* of a core */
+    int64_t l1_bytes;                /* of a core: its shared memory and first cache together */
+    int64_t block_threads;           /* the most that a kernel gives a block; a power of two */
+    int64_t shared_bytes;            /* likewise */
+    int64_t l2_bytes, memory_bytes;  /* of the device */
+    int64_t f32_lanes, f64_lanes;    /* a core's multiply-adds in a cycle. Without f64, the second is 0 */
+    int64_t hertz, bytes_per_second; /* of the cores, and of the memory */
+} gpu;
+
+/* An H100 SXM. It also has the figures that a driver does not tell. */
+extern const gpu gpu_default;
+
+/* The GPU of this name, or NULL. */
+const gpu *gpu_named(const char *name);
+/* Those names, for a message. */
+const char *gpu_names(arena *a);
+/* The figure that a description sets under this name, or NULL. */
+int64_t *gpu_figure(gpu *g, const char *name);
+
+/* The machine that programs are planned for. It points to a copy of the description. */
+machine gpu_machine(arena *a, const gpu *g);
+
+#endif
