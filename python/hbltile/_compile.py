@@ -145,8 +145,6 @@ class Compiled:
     """A program to call with its inputs by name. It is planned for each new set of shapes and types."""
 
     def __init__(self, source: Source, settings: Settings, bound: Bound | None = None) -> None:
-        source.call(_library.program_check_syntax, source.text, len(source.text))
-        Options(settings).check("kernel_compile")
         self._source, self._settings, self._bound = source, settings, bound
         self._dtype = None if settings.options.get("dtype") is None else type_name(settings.options["dtype"])
         self._identity = (source.text, source.name, repr(settings), bound)
@@ -271,4 +269,7 @@ def compile(program: ProgramArgument, sizes: Mapping[str, float] | None = None, 
     The options are the library's for kernels, such as `threads` and `dtype`, and `keep`: more arrays to return."""
     if is_path(program, ".c") or is_path(program, ".onnx"):
         raise Error(f"{program} is not in hbltile's language; show(path, sizes).program is its loops as a program")
-    return Compiled(load_source(program), Settings(dict(sizes or {}), {}, options))
+    source, settings = load_source(program), Settings(dict(sizes or {}), {}, options)
+    source.call(_library.program_check_syntax, source.text, len(source.text))
+    Options(settings).check("kernel_compile")
+    return Compiled(source, settings)

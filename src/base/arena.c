@@ -98,10 +98,14 @@ void *arena_extend(arena *a, void *items, size_t count, size_t size)
 
 char *arena_format(arena *a, const char *format, ...)
 {
+    char brief[128];
     va_list arguments;
     va_start(arguments, format);
-    size_t bytes = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    size_t bytes = (size_t)vsnprintf(brief, sizeof brief, format, arguments) + 1;
     va_end(arguments);
+    if (bytes <= sizeof brief)
+        return arena_copy(a, brief, bytes, 1);
+
     char *formatted = arena_alloc(a, bytes, 1);
     va_start(arguments, format);
     vsnprintf(formatted, bytes, format, arguments);

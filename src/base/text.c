@@ -6,15 +6,19 @@
 
 __attribute__((format(printf, 2, 0))) static void add_formatted(text *t, const char *format, va_list arguments)
 {
+    char brief[256];
     va_list measured;
     va_copy(measured, arguments);
-    size_t added = (size_t)vsnprintf(NULL, 0, format, measured);
+    size_t added = (size_t)vsnprintf(brief, sizeof brief, format, measured);
     va_end(measured);
     if (t->length + added >= t->capacity) {
         t->capacity = 2 * (t->length + added + 1);
         t->bytes = memcpy(arena_alloc(t->arena, t->capacity, 1), text_string(t), t->length);
     }
-    vsnprintf(t->bytes + t->length, added + 1, format, arguments);
+    if (added < sizeof brief)
+        memcpy(t->bytes + t->length, brief, added + 1);
+    else
+        vsnprintf(t->bytes + t->length, added + 1, format, arguments);
     t->length += added;
 }
 

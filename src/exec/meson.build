@@ -1,7 +1,7 @@
 core_sources += files('buffer.c', 'executor.c', 'fixpoint.c', 'matrix_call.c', 'mirror.c', 'picking.c', 'repack.c', 'snapshots.c',
   'stepper.c', 'strided.c')
 core_sources += files('built_in/arrangement.c', 'built_in/choice.c', 'built_in/contraction.c', 'built_in/kinds.c',
-  'built_in/nest.c', 'built_in/plain.c', 'built_in/plan.c', 'built_in/run.c')
+  'built_in/nest.c', 'built_in/plain.c', 'built_in/plan.c', 'built_in/run.c', 'built_in/strips.c')
 core_sources += files('compiler/cache_folder.c', 'compiler/compiler.c', 'compiler/kernel_cache.c')
 core_sources += files('emit/emit.c', 'emit/emit_call.c', 'emit/emit_clearing.c', 'emit/emit_family.c',
   'emit/emit_snapshots.c')

@@ -28,7 +28,8 @@ static bool take(lexer *l, const char *bytes)
 
 static const char *take_any(lexer *l, const char *const *choices)
 {
-    while (*choices && !take(l, *choices))
+    const char first = l->next < l->end ? *l->next : '\0';
+    while (*choices && (**choices != first || !take(l, *choices)))
         choices++;
     return *choices;
 }
@@ -57,7 +58,7 @@ lexer lexer_start(const char *source, size_t length, hbltile_diag *diag)
 
 static void skip_blanks_and_comment(lexer *l)
 {
-    while (take_any(l, blanks))
+    while ((peek(l, 0) <= ' ' || peek(l, 0) >= 0x80) && take_any(l, blanks))
         continue;
     if (peek(l, 0) == '#')
         while (l->next < l->end && *l->next != '\n' && *l->next != '\r')
@@ -161,8 +162,10 @@ static token_kind read_token(lexer *l, token *t)
     if (take(l, ";"))
         return TOKEN_SEPARATOR;
     if (is_letter(peek(l, 0))) {
-        while (is_letter(peek(l, 0)) || is_digit(peek(l, 0)))
-            l->next++;
+        const char *end = l->next;
+        while (end < l->end && (is_letter(*end) || is_digit(*end)))
+            end++;
+        l->next = end;
         return check_length(l, t) ? TOKEN_NAME : TOKEN_ERROR;
     }
     if (is_digit(peek(l, 0)) || (peek(l, 0) == '.' && is_digit(peek(l, 1))))
@@ -178,7 +181,7 @@ token lexer_next(lexer *l)
     for (;;) {
         skip_blanks_and_comment(l);
         token t = {.kind = TOKEN_SEPARATOR, .at = {l->line, (int)(l->next - l->line_start) + 1}, .begin = l->next};
-        if (take_any(l, newlines)) {
+        if (peek(l, 0) < ' ' && take_any(l, newlines)) {
             l->line++;
             l->line_start = l->next;
             if (l->open_brackets > 0 || l->continues)
@@ -194,7 +197,9 @@ token lexer_next(lexer *l)
 bool token_is(const token *t, const char *spelling)
 {
     if (t->kind == TOKEN_SIGN)
-        return strcmp(t->sign, spelling) == 0;
+        return *t->sign == *spelling && strcmp(t->sign, spelling) == 0;
+    if (t->kind != TOKEN_NAME || *t->begin != *spelling)
+        return false;
     size_t length = strlen(spelling);
-    return t->kind == TOKEN_NAME && (size_t)(t->end - t->begin) == length && memcmp(t->begin, spelling, length) == 0;
+    return (size_t)(t->end - t->begin) == length && memcmp(t->begin, spelling, length) == 0;
 }

@@ -9,7 +9,7 @@ symbol *syntax_symbol(syntax *s, const char *text, size_t length)
     void **slot = table_slot(&s->symbols_by_text, text, length);
     if (!*slot) {
         symbol *made = ARENA_NEW(s->arena, symbol, 1);
-        *made = (symbol){.text = arena_format(s->arena, "%.*s", (int)length, text), .id = s->symbol_count};
+        *made = (symbol){.text = memcpy(ARENA_NEW(s->arena, char, length + 1), text, length), .id = s->symbol_count};
         *ARENA_PUSH(s->arena, s->symbols, s->symbol_count) = made;
         *slot = made;
     }

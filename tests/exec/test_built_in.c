@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "exec/built_in/built_in.h"
 #include "hbltile.h"
+#include "loopnest/operations.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
 #include "support/random_program.h"
@@ -77,7 +78,7 @@ static const char *random_statement(arena *a, uint64_t seed)
     return text_string(&source);
 }
 
-/* Gives a bit for each kind that the plan calls, and one more for plain loops. 0 if the interpreter runs it. */
+/* Gives a bit for each kind that the plan calls, and one more for plain loops. 0 if it runs otherwise. */
 static unsigned check_source(const char *source, dtype type, const machine *m, int threads)
 {
     arena a = {0};
@@ -168,6 +169,95 @@ Test(built_in, a_map_with_two_roundings_is_not_regrouped)
     const machine m = support_machine(NULL);
     cr_expect_eq(check_source("size i = 5000; C[i] = 3 * A[i] * B[i]", DTYPE_F64, &m, 1), 0);
     cr_expect_eq(check_source("size i = 5000; C[i] = 1e300 * (1e300 * A[i])", DTYPE_F64, &m, 1), 0);
+}
+
+static bool runs_in_strips(const program *p, const machine *m)
+{
+    const built_in_plan *plan =
+        built_in_plan_of_nest(&support_arena, p->body.statements[0].nest, m, &(output_start){0});
+    return plan && plan->strips;
+}
+
+/* Each operation, on all pairs of hostile numbers. */
+static void check_operations(const machine *m, dtype type)
+{
+    static const double numbers[] = {0,  -0.0,  1,     -1,     0.5,      -2.5,      3.3,
+                                     90, -1e30, 1e-40, 1e-310, INFINITY, -INFINITY, NAN};
+    enum { COUNT = sizeof numbers / sizeof *numbers };
+    const char *bodies[EXPR_KIND_COUNT + 8] = {
+        "x[j]^1", "x[j]^-7", "x[j]^2.5", "x[j]^-0.5 * y[i]", "-x[j] + value(i-j)", "y[i] / 3"};
+    int count = 6;
+    for (expr_kind kind = EXPR_ABS; kind < EXPR_CONJ; kind++)
+        bodies[count++] = arena_format(&support_arena,
+                                       expr_operand_count(kind) == 1 ? "%s(x[j] * y[i])"
+                                       : expr_has(kind, OP_FUNCTION) ? "%s(x[j], y[i])"
+                                                                     : "2 * (x[j] %s y[i]) + 1",
+                                       expr_spelling(kind));
+
+    for (int k = 0; k < count; k++) {
+        const char *source = arena_format(&support_arena, "size i, j = %d; C[i,j] = %s", COUNT, bodies[k]);
+        const program *p = support_parse(&support_arena, source, type);
+        const nest *n = p->body.statements[0].nest;
+        const built_in_plan *plan = built_in_plan_of_nest(&support_arena, n, m, &(output_start){0});
+        cr_assert(plan && plan->strips, "%s", source);
+
+        void *given = ARENA_NEW(&support_arena, double, COUNT);
+        for (int e = 0; e < COUNT; e++)
+            buffer_set(type, given, e, numbers[e]);
+        void *got = ARENA_NEW(&support_arena, double, COUNT *COUNT),
+             *workspace = buffer_alloc(built_in_workspace_bytes(plan, 1));
+        built_in_run(plan, (void *const[]){got, given, given}, workspace, 1);
+        free(workspace);
+        const void *wanted = support_evaluate(&support_arena, p, (void *const[]){given, given})[0];
+        for (int e = 0; e < COUNT * COUNT; e++) {
+            const double x = buffer_get(type, got, e), y = buffer_get(type, wanted, e);
+            cr_assert(isnan(x) ? isnan(y) : x == y && !signbit(x) == !signbit(y), "%s at %d: %a, not %a", source, e, x,
+                      y);
+        }
+    }
+}
+
+static void check_strips(const char *target)
+{
+    static const char *const sources[] = {
+        "size i = 37; size j = 2100; m[i] max= abs(A[i,j] - b[j])",
+        "size i = 37; size j = 2100; m[j] min= A[i,j] / c[i]",
+        "size i = 3; size j = 40; size k = 50; m[j] *= 1 + A[i,j,k] / 99",
+        "size i = 50000; s += exp(x[i]) * y[2*i+1]",
+        "size i = 300; size j = 3; array A[i,j] f16; array n[i] i32; C[j,2*i] = A[299-i,j] * x[j] + n[i]",
+        "size i = 700; size j = 90; array C[i,j] f32; array A[j,i] f64; C[i,j] += tanh(A[j,i])"};
+    const machine m = support_machine(target);
+    check_operations(&m, DTYPE_F32);
+    check_operations(&m, DTYPE_F64);
+    for (size_t k = 0; k < 2 * (sizeof sources / sizeof *sources); k++) {
+        const program *p = support_parse(&support_arena, sources[k / 2], k % 2 ? DTYPE_F32 : DTYPE_F64);
+        cr_assert(runs_in_strips(p, &m), "%s", sources[k / 2]);
+        support_check_executor(p, &m, &(plan_options){.threads = 3, .compile = COMPILE_NEVER}, sources[k / 2]);
+    }
+
+    const seed_range seeds = support_seeds(150);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        const random_case c = support_random_nest(&support_arena, seed, POINTS);
+        if (runs_in_strips(c.program, &m))
+            support_check_executor(c.program, &m,
+                                   &(plan_options){.threads = 1 + (int)(seed % 3), .compile = COMPILE_NEVER},
+                                   c.description);
+    }
+}
+
+Test(built_in, strips_avx512)
+{
+    check_strips("avx512");
+}
+
+Test(built_in, strips_avx2)
+{
+    check_strips("avx2");
+}
+
+Test(built_in, strips_baseline)
+{
+    check_strips("baseline");
 }
 
 Test(built_in, a_contraction_orders_real_and_complex_operands)

@@ -19,4 +19,13 @@ foreach unit : built_in_units
   endforeach
   built_in_kernels += static_library('kernels-' + unit[0], sources, include_directories: all_headers,
     c_args: built_in_flags + unit[3], gnu_symbol_visibility: 'hidden', pic: true)
+
+  fuses = unit[1] != '16' or unit[2] != '16'
+  foreach bits : ['32', '64']
+    name = 'strips_@0@_f@1@'.format(unit[0], bits)
+    built_in_kernels += static_library(name, 'strips_run.c', include_directories: all_headers,
+      c_args: unit[3] + ['-O2', '-fno-math-errno', '-fopenmp-simd', '-DSTRIP_RUNNER=' + name, '-DSTRIP_BITS=' + bits,
+        '-DVECTOR_BYTES=' + unit[1], '-DVECTOR_FUSES=' + fuses.to_int().to_string()],
+      gnu_symbol_visibility: 'hidden', pic: true)
+  endforeach
 endforeach

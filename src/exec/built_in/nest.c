@@ -1,6 +1,7 @@
-/* The nests that are products or sums of two strided arrays. */
+/* A nest runs on a kernel if it is a product or a sum of two strided arrays, and else in strips. */
 #include "exec/built_in/built_in.h"
 
+#include "exec/reference/reference_math.h"
 #include "loopnest/counting/region.h"
 #include "loopnest/draft.h"
 
@@ -50,35 +51,33 @@ static bool find_form(const nest *n, bool sums, body_form *f)
     return add_factors(f, e) && f->read_count && f->number_count <= (sums ? 1 : 2 - f->read_count);
 }
 
+/* Whether every point runs, and stays inside its arrays. */
 static bool is_plain(const nest *n)
 {
-    const dtype type = nest_compute_type(n);
     for (const reference *r = n->references; r < n->references + n->reference_count; r++)
-        if (r->value->array->type != type || !dtype_is_plain(type) || reference_leaving_axis(r, n) >= 0)
+        if (reference_leaving_axis(r, n) >= 0)
             return false;
-    return n->reduce == REDUCE_SUM && !n->constraint_count && !n->epilogue;
+    return dtype_is_plain(nest_compute_type(n)) && dtype_is_plain(n->references[0].value->array->type) &&
+           !n->constraint_count && !n->epilogue;
 }
 
-static bool product_of(arena *a, const nest *n, strided_product *p, output_start *start)
+static bool product_of(arena *a, const nest *piece, strided_product *p)
 {
-    body_form f;
-    gather_form form;
-    if (!is_plain(n) || (!find_form(n, true, &f) && !find_form(n, false, &f)))
-        return false;
-    if (!gather_form_make(a, n, &form) || form.piece_count != 1 || form.residues || !is_plain(form.pieces[0]))
-        return false;
+    const dtype type = nest_compute_type(piece);
+    for (const reference *r = piece->references; r < piece->references + piece->reference_count; r++)
+        if (r->value->array->type != type)
+            return false;
 
-    const nest *piece = form.pieces[0];
     const affine written = reference_offset(&piece->references[0]);
     bool sums = false;
     for (int l = 0; l < piece->loop_count; l++)
         sums |= piece->loops[l].extent > 1 && !written.coefficient[l];
-    if (!find_form(piece, sums, &f))
+    body_form f;
+    if (piece->reduce != REDUCE_SUM || !find_form(piece, sums, &f))
         return false;
 
     strided_loop *loops = ARENA_NEW(a, strided_loop, piece->loop_count);
-    *p = (strided_product){nest_compute_type(n), f.adds, piece->accumulates, f.scale, .loop_count = piece->loop_count,
-                           .loops = loops};
+    *p = (strided_product){type, f.adds, piece->accumulates, f.scale, .loop_count = piece->loop_count, .loops = loops};
     const int references[BUILT_IN_ARRAYS] = {0, f.reads[0], f.reads[1]};
     for (int array = 0; array < BUILT_IN_ARRAYS; array++) {
         const int r = references[array];
@@ -89,20 +88,37 @@ static bool product_of(arena *a, const nest *n, strided_product *p, output_start
             loops[l].strides[array] = offset.coefficient[l];
         }
     }
-    *start = form.start;
     return true;
+}
+
+static bool make_plan(arena *a, arena *scratch, const nest *piece, built_in_plan *plan)
+{
+    strided_product p;
+    if (product_of(scratch, piece, &p)) {
+        const call_list list = built_in_calls(scratch, &p, &plan->unit, 0);
+        built_in_append(a, plan, &list);
+        return true;
+    }
+
+    /* Some processors have fused multiply-adds without the wider vectors, and their functions have other last bits. */
+    if (reference_format_of(piece).fuses != (plan->unit.bytes > 16 || plan->unit.registers > 16))
+        return false;
+    plan->strips = strip_plan_make(a, piece, &plan->unit);
+    plan->cycles = plan->strips ? plan->strips->cycles : 0;
+    return plan->strips;
 }
 
 const built_in_plan *built_in_plan_of_nest(arena *a, const nest *n, const machine *m, output_start *start)
 {
     arena scratch = {0};
-    strided_product p;
-    built_in_plan *plan = NULL;
-    if (product_of(&scratch, n, &p, start)) {
-        plan = ARENA_COPY(a, &(built_in_plan){.unit = m->vector}, 1);
-        const call_list list = built_in_calls(&scratch, &p, &m->vector, 0);
-        built_in_append(a, plan, &list);
-    }
+    gather_form form;
+    built_in_plan plan = {.unit = m->vector};
+    const bool is_made = is_plain(n) && gather_form_make(&scratch, n, &form) && form.piece_count == 1 &&
+                         !form.residues && !form.serial && !form.colliding && is_plain(form.pieces[0]) &&
+                         make_plan(a, &scratch, form.pieces[0], &plan);
     arena_free(&scratch);
-    return plan;
+    if (!is_made)
+        return NULL;
+    *start = form.start;
+    return ARENA_COPY(a, &plan, 1);
 }

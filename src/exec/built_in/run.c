@@ -10,20 +10,20 @@ enum { MAX_SERIAL_POINTS = 1 << 15 };
 enum { OUTER_POINTS_FOR_A_THREAD = 4, MAX_KERNEL_LOOPS = 13, MAX_BOX = (2 + BUILT_IN_ARRAYS) * MAX_KERNEL_LOOPS };
 
 #define DECLARE_UNIT(unit) extern const struct hbl_family *const built_in_##unit##_f32[], *const built_in_##unit##_f64[]
-#define OF_TYPE(unit, type) ((type) == DTYPE_F32 ? built_in_##unit##_f32 : built_in_##unit##_f64)
 DECLARE_UNIT(avx512);
 DECLARE_UNIT(avx2);
 DECLARE_UNIT(baseline);
 
-static const struct hbl_family *const *families_for(const vector_unit *unit, dtype type)
-{
+/* The build makes one of each name for every vector unit and type. */
+#define OF_TYPE(name, type) ((type) == DTYPE_F32 ? name##_f32 : name##_f64)
 #ifdef __x86_64__
-    if (unit->bytes > 16)
-        return unit->bytes == 64 ? OF_TYPE(avx512, type) : OF_TYPE(avx2, type);
+#define OF_UNIT(name, unit, type)                                                                                      \
+    ((unit).bytes == 64   ? OF_TYPE(name##_avx512, type)                                                               \
+     : (unit).bytes == 32 ? OF_TYPE(name##_avx2, type)                                                                 \
+                          : OF_TYPE(name##_baseline, type))
+#else
+#define OF_UNIT(name, unit, type) OF_TYPE(name##_baseline, type)
 #endif
-    (void)unit;
-    return OF_TYPE(baseline, type);
-}
 
 typedef struct {
     const product_call *call;
@@ -92,7 +92,7 @@ static void share(sharing *s, const built_in_plan *plan, const product_call *cal
     if (!call->kind)
         return;
 
-    s->family = families_for(&plan->unit, p->type)[call->kind - built_in_kinds];
+    s->family = OF_UNIT(built_in, plan->unit, p->type)[call->kind - built_in_kinds];
     fill_box(s);
     s->launch = launch_of(s, s->box, repaid_threads(call->cycles / (double)s->results / (double)s->terms, threads));
     s->team_bytes = hbl_launch_bytes(&s->launch);
@@ -107,9 +107,36 @@ static void share(sharing *s, const built_in_plan *plan, const product_call *cal
     }
 }
 
+static int strip_threads(const strip_plan *strips, int threads)
+{
+    return strips->points <= MAX_SERIAL_POINTS ? 1 : (int)min64(repaid_threads(strips->cycles, threads), strips->units);
+}
+
+/* Workspaces lie a page apart, which prefetchers do not cross. */
+static int64_t strip_part_bytes(const strip_plan *strips)
+{
+    return round_up(strip_workspace_bytes(strips), HBL_PAGE) + HBL_PAGE;
+}
+
+static void run_strips(const built_in_plan *plan, void *const *arrays, char *workspace, int threads)
+{
+    const strip_plan *strips = plan->strips;
+    strip_runner *const run = OF_UNIT(strips, plan->unit, strips->type);
+    const int parts = strip_threads(strips, threads);
+    if (parts == 1) {
+        run(strips, arrays, 0, strips->units, workspace);
+        return;
+    }
+    const int64_t share = ceil_div(strips->units, parts);
+#pragma omp parallel for schedule(static) num_threads(parts)
+    for (int part = 0; part < parts; part++)
+        run(strips, arrays, part * share, min64((part + 1) * share, strips->units),
+            workspace + part * strip_part_bytes(strips));
+}
+
 int64_t built_in_workspace_bytes(const built_in_plan *plan, int threads)
 {
-    int64_t bytes = 0;
+    int64_t bytes = plan->strips ? strip_threads(plan->strips, threads) * strip_part_bytes(plan->strips) : 0;
     for (int number = 0; number < plan->call_count; number++) {
         sharing s;
         share(&s, plan, &plan->calls[number], threads);
@@ -216,6 +243,8 @@ void built_in_run_call(const built_in_plan *plan, int number, void *const *array
 
 void built_in_run(const built_in_plan *plan, void *const *arrays, char *workspace, int threads)
 {
+    if (plan->strips)
+        run_strips(plan, arrays, workspace, threads);
     for (int number = 0; number < plan->call_count; number++)
         built_in_run_call(plan, number, arrays, workspace, threads);
 }

@@ -91,8 +91,10 @@ static double cycles_lost(const plan_step *step)
 {
     /* The interpreter takes these for its start, and for each reference at a point; sparse loops take far longer. */
     static const double start_cycles = 300, dense_cycles = 6, sparse_cycles = 200;
+    static const double share_gained_on_strips = 0.6; /* a kernel keeps values in registers, and may be fused */
     if (step->built_in)
-        return PLAN_SHARE_GAINED * step->built_in->cycles + start_cycles;
+        return (step->built_in->strips ? share_gained_on_strips : PLAN_SHARE_GAINED) * step->built_in->cycles +
+               start_cycles;
     const bool is_sparse = step->kind == STEP_SPARSE && !step->vector_bytes;
     if (step->kind != STEP_REFERENCE && !is_sparse)
         return 0;

@@ -78,10 +78,11 @@ bool constant_check_extent(scope *s, position at, const char *what, number exten
 bool constant_extent(scope *s, const node *n, int64_t *extent)
 {
     number result;
-    if (!evaluate(s, n, true, &result) || !constant_check_extent(s, n->at, scope_quote(s, n), result))
+    if (!evaluate(s, n, true, &result))
         return false;
     *extent = result.integer;
-    return true;
+    const bool is_valid = result.integral && result.integer >= 0 && !is_too_large(result);
+    return is_valid || constant_check_extent(s, n->at, scope_quote(s, n), result);
 }
 
 /* A part of a subscript: a number, which need not be whole yet, until it meets an index. */

@@ -62,7 +62,7 @@ static double planned_bytes(const fitter *f, const program *p)
 /* Fused groups keep small tiles in the caches with no barriers, so slices are left for what they cannot span. */
 static sliced_program usual_slices(fitter *f, const program *p)
 {
-    const sliced_program sliced = slicing_apply(f->arena, p, f->slicing);
+    const sliced_program sliced = f->slicing.if_free ? slicing_apply(f->arena, p, f->slicing) : (sliced_program){p, 0};
     if (sliced.program == p)
         return sliced;
     const double whole = planned_bytes(f, p);
