@@ -28,8 +28,8 @@ static bool take(lexer *l, const char *bytes)
 
 static const char *take_any(lexer *l, const char *const *choices)
 {
-    const char first = l->next < l->end ? *l->next : '\0';
-    while (*choices && (**choices != first || !take(l, *choices)))
+    const int first = l->next < l->end ? (unsigned char)*l->next : 0;
+    while (*choices && ((unsigned char)**choices != first || !take(l, *choices)))
         choices++;
     return *choices;
 }

@@ -177,7 +177,7 @@ static void run_slabs(const sharing *s, int64_t begin, int64_t end, char *sums, 
     int64_t branch = call->slab_extent;
     while (ceil_div(end - begin, branch) > MAX_FLOAT_ADDITIONS)
         branch *= MAX_FLOAT_ADDITIONS;
-    int64_t steps[HBL_MAX_LOOPS + 1], least, greatest;
+    int64_t steps[HBL_MAX_LOOPS + 1] = {0}, least, greatest;
     hbl_result_steps(&s->launch, steps, &least, &greatest);
     char *const copy = workspace - least * dtype_bytes(call->product.type), *const rest = workspace + s->copy_bytes;
     run_slabs(s, begin, begin + branch, sums, overwrites, arrays, rest);

@@ -197,7 +197,7 @@ const strip_plan *strip_plan_make(arena *a, const nest *n, const vector_unit *un
     }
 
     const int bytes = dtype_bytes(plan->type), lanes = unit->bytes / bytes;
-    const int64_t room = ROWS_BYTES / bytes / plan->operation_count;
+    const int64_t room = ROWS_BYTES / bytes / max64(plan->operation_count, 1);
     plan->length = min64(round_up(max64(room, SHORTEST_STRIP), SHORTEST_STRIP), LONGEST_STRIP);
     order_loops(&p, n, lanes);
     const double reducing = plan->reduced_count || !plan->inner.strides[0] ? 3 * VECTOR_CYCLES : 0;

@@ -52,7 +52,7 @@ static inline int64_t strip_workspace_bytes(const strip_plan *plan)
 }
 
 /* Runs a range of the units. There is one for each vector unit and type. */
-typedef void strip_runner(const strip_plan *plan, void *const *arrays, int64_t begin, int64_t end, char *workspace);
+typedef void strip_runner(const strip_plan *plan, void *const *arrays, int64_t begin, int64_t end, void *workspace);
 strip_runner strips_avx512_f32, strips_avx512_f64, strips_avx2_f32, strips_avx2_f64, strips_baseline_f32,
     strips_baseline_f64;
 

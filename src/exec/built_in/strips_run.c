@@ -306,9 +306,9 @@ static void run_unit(worker *w, strip s)
         run_reduction(REDUCE_PRODUCT, w, s);
 }
 
-void STRIP_RUNNER(const strip_plan *plan, void *const *arrays, int64_t begin, int64_t end, char *workspace)
+void STRIP_RUNNER(const strip_plan *plan, void *const *arrays, int64_t begin, int64_t end, void *workspace)
 {
-    worker w = {plan, arrays, .totals = (void *)workspace};
+    worker w = {plan, arrays, .totals = workspace};
     w.rows = (void *)(w.totals + plan->length);
     for (int o = 0; o < plan->operation_count; o++)
         if (plan->operations[o].kind == EXPR_NUMBER) {
