@@ -70,6 +70,7 @@ static const option_use options_known[] = {
     {"compile", .uses = RUN | KERNEL},
     {"define", .uses_with_needs = PROGRAM, .needs = {"c-file"}},
     {"describe", .uses = TRAFFIC | POLYTOPE | CP | TUCKER},
+    {"device", .uses = TRAFFIC | SHOW | CODE},
     {"dot", .uses = SHOW},
     {"double-buffer", .uses = TILE | SWEEP | REPORT},
     {"dtype", .uses = (PROGRAM & ~POLYTOPE) | CP_DENSE | TUCKER_DENSE | CP_SPARSE | TUCKER_SPARSE},

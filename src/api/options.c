@@ -148,6 +148,25 @@ static bool set_compile_policy(hbltile_options *o, const char *option, const cha
     return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s is auto, always or never, not '%.60s'", option, text);
 }
 
+static bool set_device(hbltile_options *o, const char *option, const char *text, hbltile_diag *diag)
+{
+    const size_t length = strcspn(text, ":");
+    for (device_kind kind = DEVICE_CPU; kind < DEVICE_KINDS; kind++) {
+        const char *name = device_kind_name(kind);
+        int number = 0;
+        if (strlen(name) != length || strncmp(text, name, length) != 0)
+            continue;
+        if (text[length] &&
+            (kind == DEVICE_CPU || !quantity_integer(option, text + length + 1, 0, DEVICE_MAX_NUMBER, &number, NULL)))
+            break;
+        o->settings.device = kind;
+        o->settings.device_number = number;
+        return true;
+    }
+    return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                     "%s is cpu, cuda or opencl, or with a device's number such as cuda:1; not '%.60s'", option, text);
+}
+
 static bool set_last_pass(arena *scratch, hbltile_options *o, const char *name, hbltile_diag *diag)
 {
     if (!pipeline_pass_named(scratch, name, &o->settings.last_pass, diag))
@@ -208,6 +227,8 @@ static bool store_value(arena *scratch, const setting *s, hbltile_diag *diag)
         return set_compile_policy(o, option, s->value, diag);
     if (strcmp(s->name, "define") == 0 || strcmp(s->name, "include") == 0)
         return add_preprocessor_argument(o, *s->name == 'd' ? 'D' : 'I', s->value, diag);
+    if (strcmp(s->name, "device") == 0)
+        return set_device(o, option, s->value, diag);
     if (strcmp(s->name, "dtype") == 0)
         return dtype_from_name(s->value, &o->type) ||
                DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,

@@ -17,6 +17,11 @@ const flag cache_flag = {.name = "--cache",
                          .help = "fast memories, the smallest first: 32KiB, 4096words,\n"
                                  "32K,1M (default: this machine's registers and caches)",
                          .for_library = true};
+const flag device_flag = {.name = "--device",
+                          .value = "KIND",
+                          .help = "cpu, cuda or opencl; cuda:1 is the second of its kind\n"
+                                  "(default: cpu)",
+                          .for_library = true};
 const flag double_buffer_flag = {
     .name = "--double-buffer", .help = "a tile that is ever replaced takes twice its size", .for_library = true};
 const flag dtype_flag = {.name = "--dtype",

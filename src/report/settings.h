@@ -2,6 +2,7 @@
 #ifndef REPORT_SETTINGS_H
 #define REPORT_SETTINGS_H
 
+#include "exec/device/kind.h"
 #include "exec/plan/program_plan.h"
 #include "hbl/fraction.h"
 #include "opt/pipeline.h"
@@ -45,6 +46,8 @@ typedef struct {
     bool pictures;          /* only hbltile_report sets it */
     /* For kernels; some analyses read these too. */
     int threads;
+    device_kind device;
+    int device_number; /* among those of its kind */
     compile_policy compile;
     bool no_optimize, fast_math, winograd, trust_symmetry;
     int repeat;           /* how often the program will run, or 0 for "often" */
