@@ -74,3 +74,24 @@ def test_gathers_and_scatters_have_adjoints(tmp_path):
     wanted = np.zeros((4, 2))
     np.add.at(wanted, at, 2 * table.reshape(4, 2)[at] * seed[at[at], None])
     np.testing.assert_allclose(np.load(tmp_path / "g.npy"), wanted.ravel())
+
+
+def test_a_condition_keeps_an_indirect_subscript_inside_its_array(tmp_path):
+    source = tmp_path / "f.c"
+    source.write_text("""#include <math.h>
+    void f(int n, const int *at, const double *x, double *y) {
+        for (int i = 0; i < n; i++) y[i] = at[i] >= 0 ? log(x[at[i]]) : 0;
+        for (int i = 0; i < n; i++) if (at[i] >= 0) y[at[i]] += x[i];
+    }""")
+    arrays = {
+        "at": np.array([2, -1, 2, -9], dtype=np.int32),
+        "x": np.array([0.0, 0, 4, 0]),
+        "y_seed": np.arange(1.0, 5),
+    }
+    inputs = []
+    for name, values in arrays.items():
+        np.save(tmp_path / f"{name}.npy", values)
+        inputs += ["--in", f"{name}={tmp_path / name}.npy"]
+    sizes = ["n=4", "x_length=4", "y_length=4"]
+    hbltile("run", source, *sizes, "--of", "y", "--wrt", "x", *inputs, "--out", f"x_grad={tmp_path / 'g.npy'}")
+    np.testing.assert_allclose(np.load(tmp_path / "g.npy"), [3, 0, 3 + (1 + 3) / 4, 0])

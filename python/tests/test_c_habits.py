@@ -1,6 +1,7 @@
 """The fuzzer of the C front end: each emitted function does what its original does, at any size and with overlaps."""
 
 import ctypes
+import json
 import os
 
 import numpy as np
@@ -10,6 +11,7 @@ from test_c_random import hbltile, load
 
 SEEDS = int(os.environ.get("HBLTILE_TEST_SEEDS", "1"))
 FUNCTIONS = 6
+SIZES = ["n=12", f"m={EXTENT}", "cells_1=12", "i=0", "j=0"]
 BODY = np.dtype([("x", "f8"), ("mass", "f4"), ("kind", "i4"), ("v", "f8", 2)])
 
 
@@ -47,8 +49,7 @@ def test_emitted_functions_agree_with_their_originals(tmp_path, seed):
     functions = [habits.function(f"f{k}") for k in range(FUNCTIONS)]
     source, emitted = tmp_path / "loops.c", tmp_path / "tuned.c"
     source.write_text(HEADING + "".join(functions))
-    sizes = [f"{name}={value}" for name, value in {"n": 12, "m": EXTENT, "cells_1": 12, "i": 0, "j": 0}.items()]
-    hbltile("emit", source, "--function", "*", *sizes, "-o", emitted)
+    hbltile("emit", source, "--function", "*", *SIZES, "-o", emitted)
     assert emitted.read_text().count("Tuned by hbltile") >= 1
 
     original, tuned = load(source), load(emitted)
@@ -58,3 +59,12 @@ def test_emitted_functions_agree_with_their_originals(tmp_path, seed):
             assert got[0] == wanted[0], f"{case}\n{text}"
             differ = got != wanted
             np.testing.assert_allclose(got[differ], wanted[differ], rtol=1e-4, atol=1e-5, err_msg=f"{case}\n{text}")
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_run_finds_that_the_tuned_loops_agree_with_the_written_ones(tmp_path, seed):
+    habits = Habits(1000 + seed)
+    source = tmp_path / "loops.c"
+    source.write_text(HEADING + "".join(habits.function(f"f{k}") for k in range(FUNCTIONS)))
+    regions = json.loads(hbltile("run", source, "--function", "*", *SIZES, "--json"))["regions"]
+    assert any(region["replaced"] and region["timed"] for region in regions)

@@ -19,6 +19,18 @@ static void bump(double *x, double by) { *x += by; *x += by; }
 static _Thread_local double own;
 static double mine;
 #pragma omp threadprivate(mine)
+#include "team.h"
+"""
+HEADER = """static double theirs;
+#pragma omp threadprivate(theirs)
+static double last_square(int n, const double *a, double *c) { double t = 5;
+#pragma omp parallel for private(t)
+F(i) { t = a[i]; c[i] = t * t; } return t; }
+static void each_adds(int n, double *c) {
+#pragma omp parallel num_threads(2)
+{
+#pragma omp critical
+F(i) c[i] += 1; } }
 """
 SIGNATURE = "(int n, int m, double *a, double *c, int *k, int *l, const shape *none)"
 BODIES = {
@@ -47,6 +59,12 @@ BODIES = {
         for (int i = 0; i < 300; i++) for (int j = 1; j < 300; j++) c[300 * i + j] = c[300 * i + j - 1] / 2 + own;""",
     "a threadprivate variable": """mine = 3;
         for (int i = 0; i < 300; i++) for (int j = 1; j < 300; j++) c[300 * i + j] = c[300 * i + j - 1] / 2 + mine;""",
+    "a threadprivate variable of a header": """theirs = 3;
+        for (int i = 0; i < 300; i++) for (int j = 1; j < 300; j++) c[300 * i + j] = c[300 * i + j - 1] / 2 + theirs;""",
+    "a callee's private variable": "F(j) c[n + j] = a[j]; c[40] = last_square(n, a, c);",
+    "a callee's team": "F(j) c[n + j] = a[j]; each_adds(n, c);",
+    "a private variable that the next loop reads": """double t = 5;
+        \n#pragma omp parallel for private(t)\nF(i) { t = a[i]; c[i] = t * t; } F(i) c[n + i] = t;""",
     "a limit that is never read": "if (n == 0) none = 0; F(i) for (int j = 0; j < none->columns; j++) c[i] += a[j];",
     "parameters that change": "F(i) { double x = a[i]; c[i] = halved(x) + x; bump(&x, x); c[n + i] = x; }",
     "negative dividends": "F(i) c[i] = a[9 + (i - 5) / 2] + a[9 + (i - 7) % 3] + (i - 4) / 3;",
@@ -60,9 +78,15 @@ BODIES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def header(tmp_path):
+    (tmp_path / "team.h").write_text(HEADER)
+
+
 @pytest.fixture(scope="module")
 def libraries(tmp_path_factory):
     folder = tmp_path_factory.mktemp("meaning")
+    (folder / "team.h").write_text(HEADER)
     source, emitted = folder / "loops.c", folder / "tuned.c"
     functions = [f"double f{k}{SIGNATURE} {{ {body} return 0; }}\n" for k, body in enumerate(BODIES.values())]
     source.write_text(HEADING + "".join(functions))

@@ -40,7 +40,8 @@ static const double MAX_SHAKES = 16;
 static const char *source_of(arena *a, const c_file_plan *file, const char *routines, int side)
 {
     text out = {.arena = a};
-    text_add(&out, "#include <math.h>\n#include <stdlib.h>\n%s%s", file->prelude, side == TUNED ? routines : "");
+    text_add(&out, "#include <math.h>\n#include <stdlib.h>\n#include <string.h>\n%s%s", file->prelude,
+             side == TUNED ? routines : "");
     for (int r = 0; r < file->region_count; r++) {
         const c_region *region = &file->regions[r];
         text_add(&out, "static __attribute__((noinline)) void hbl_region%d(void *const *hbl_operands)\n{\n%s}\n", r,

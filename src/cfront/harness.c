@@ -1,11 +1,12 @@
 #include "cfront/harness.h"
 
 #include "base/integer.h"
+#include "cfront/as_written.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static c_operand operand_of(const c_variable *v, const bindings *given)
+static c_operand operand_of(const scop *s, const c_variable *v, const bindings *given)
 {
     const c_type *type = &v->symbol->type;
     c_operand o = {v->name,
@@ -17,6 +18,11 @@ static c_operand operand_of(const c_variable *v, const bindings *given)
                    v->role == C_SIZE ? (double)v->size : v->symbol->hint};
     for (int axis = 0; axis < type->rank; axis++)
         o.elements = saturating_mul(o.elements, max64(v->extents[axis], 1));
+    for (const c_assumption *x = s->assumptions; x != s->assumptions + s->assumption_count; x++)
+        if (!type->rank && !o.has_value && c_node_mentions(x->test, v->symbol)) {
+            o.has_value = true;
+            o.value = 1; /* as the test was settled */
+        }
     for (const size_binding *b = given->sizes; b < given->sizes + given->size_count; b++)
         if (strcmp(b->name, v->symbol->name) == 0 && !type->rank) {
             o.has_value = true;
@@ -82,14 +88,21 @@ void c_add_harness(const scop *s, const c_layout *layout, const bindings *given,
     arena *a = s->arena;
     c_region *region = &plan->regions[plan->region_count - 1];
     text start = {.arena = a, .depth = 1}, ending = start, original = start, tuned = start;
+    const bool stands_alone = c_can_stand_alone(s);
+    bool *is_declared = ARENA_NEW(a, bool, s->function->symbol_count);
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++) {
-        if (v->is_inner || !c_items_mention(s, 0, s->item_count, v))
+        if (v->is_inner || !(c_items_mention(s, 0, s->item_count, v) || (stands_alone && c_is_read_as_written(s, v))))
             continue;
+        is_declared[v->symbol->number] = true;
         declare_operand(&(c_printer){.scop = s, .out = &start, .stands_alone = true}, v, region->operand_count,
                         &ending);
-        *ARENA_PUSH(a, region->operands, region->operand_count) = operand_of(v, given);
+        *ARENA_PUSH(a, region->operands, region->operand_count) = operand_of(s, v, given);
     }
-    write_items(&(c_printer){.scop = s, .out = &original, .stands_alone = true}, 0, s->item_count);
+    const c_printer first = {.scop = s, .out = &original, .stands_alone = true};
+    if (stands_alone)
+        c_print_as_written(&first, is_declared);
+    else
+        write_items(&first, 0, s->item_count);
     const c_printer p = {.scop = s, .out = &tuned, .stands_alone = true};
     int done = 0;
     for (const c_span *span = layout->spans; span < layout->spans + layout->span_count; done = span++->end_item) {

@@ -137,7 +137,12 @@ static void print(const c_printer *p, const c_node *n, const bool *has, bool is_
     if (!is_whole && !is_wanted(p->scop, n, has))
         return;
     is_whole = is_whole || statement_at(p->scop, n) >= 0;
-    if (n->kind == C_FOR) {
+    if (n->kind == C_FOR && n->is_postfix) {
+        text_open(p->out, "do");
+        print(p, n->children[3], has, is_whole);
+        text_close(p->out);
+        text_line(p->out, "while (%s);", expression(p, n->children[1]));
+    } else if (n->kind == C_FOR) {
         const shared_loop *shared = NULL;
         for (int k = 0; k < p->shared.count; k++)
             shared = p->shared.loops[k].loop->node == n ? &p->shared.loops[k] : shared;
@@ -170,6 +175,11 @@ static void print(const c_printer *p, const c_node *n, const bool *has, bool is_
 void c_print_statements(const c_printer *p, const c_node *n, const bool *has)
 {
     print(p, n, has, false);
+}
+
+void c_print_whole(const c_printer *p, const c_node *n)
+{
+    print(p, n, NULL, true);
 }
 
 /* The statements go on naming their old indices. */

@@ -21,6 +21,7 @@ const char *c_print_header(const c_printer *p, const c_node *loop);
 const char *c_print_operand(const c_printer *p, const c_node *n);
 /* The statements under the node for which `has` is set, in their loops and conditions. With NULL, only the loops. */
 void c_print_statements(const c_printer *p, const c_node *n, const bool *has);
+void c_print_whole(const c_printer *p, const c_node *n);
 void c_print_tiles(const c_printer *p, const c_code *code);
 /* A statement without loops, on one line. */
 const char *c_print_brief(const scop *s, const c_node *statement);

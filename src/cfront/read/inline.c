@@ -172,11 +172,18 @@ static const c_node *returned_by(expansion e, const c_node *call, const c_node *
     return value ? c_node_converted(e.inliner->arena, value, &call->type) : NULL;
 }
 
+/* Only a block keeps track of its function, whose directives may matter. */
+static bool has_pragma(const c_function *f)
+{
+    const char *found = strstr(f->source + f->begin, "ragma");
+    return found && found < f->source + f->body->end;
+}
+
 static const c_node *value_of_call(expansion e, const c_node *call)
 {
     const bool gives_number = call->type.kind != C_TYPE_OTHER && !call->type.rank;
     const c_function *f = gives_number && e.depth < MAX_CALL_DEPTH ? callee_named(e.inliner, call->text) : NULL;
-    if (!f || f->parameter_count != call->count)
+    if (!f || f->parameter_count != call->count || has_pragma(f))
         return NULL;
     const expansion inside = {e.inliner, e.site, ARENA_NEW(e.inliner->arena, const c_node *, f->symbol_count),
                               e.depth + 1, f->symbol_count};
@@ -305,6 +312,7 @@ static c_node *block_of_call(inliner *in, const c_node *call, const c_node *resu
 
     const expansion e = {in, call, ARENA_NEW(a, const c_node *, f->symbol_count), 0, f->symbol_count};
     c_node *block = c_node_block(a, call);
+    block->callee = f;
     for (int k = 0; k < call->count; k++) {
         const c_symbol *parameter = f->symbols[k];
         if (!has_same_rows(e, parameter, call->children[k]))

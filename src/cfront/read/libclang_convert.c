@@ -400,6 +400,7 @@ bool libclang_convert(const c_unit *written, CXCursor function, const c_unit *ex
     converter c = {.arena = written->arena, .written = written, .expanded = expanded, .function = f};
     position at = NOWHERE;
     int count;
+    f->source = written->source;
     f->begin = libclang_begin(written, function, &at);
     const cursor_pair *children = children_of(&c, (cursor_pair){function, copy}, &count);
     for (int k = 0; k < count; k++) {

@@ -175,12 +175,49 @@ static const c_function *read_callee(void *context, const char *name)
             strlen(libclang_text(r.arena, libclang.getCursorPrettyPrinted(*cursor, NULL))) <= MAX_CALLEE_BYTES;
         const char *before =
             arena_format(r.arena, "%s\n\n#define %s hbl_callee\n", is_small ? r.input->source : "", name);
-        if (!is_small || !convert_function(&r, *cursor, before, f))
+        size_t length = 0;
+        libclang.getExpansionLocation(libclang.getCursorLocation(*cursor), &r.unit.file, NULL, NULL, NULL);
+        const char *contents = libclang.getFileContents(r.unit.unit, r.unit.file, &length);
+        r.unit.source = arena_format(r.arena, "%.*s", (int)length, contents ? contents : "");
+        if (!is_small || !convert_function(&r, *cursor, before, f) || f->begin < 0)
             return NULL;
         *ARENA_PUSH(r.arena, r.callees->items, r.callees->count) = *cursor;
         return f;
     }
     return NULL;
+}
+
+/* Whether the file has `#pragma omp threadprivate(…, name, …)`. If a macro or a string has that word, any name may be
+ * meant. */
+static bool is_threadprivate(token_list tokens, const char *name)
+{
+    for (int k = 0, line = 0; k < tokens.count; k++) {
+        line = tokens.items[k].starts_line ? k : line;
+        const c_token *word = &tokens.items[k];
+        if (!strstr(word->text, "threadprivate") ||
+            (word->kind != CXToken_Literal && strcmp(word->text, "threadprivate") != 0))
+            continue;
+        const char *directive = libclang_directive(tokens, line);
+        if (!directive || strcmp(directive, "pragma") != 0)
+            return true;
+        for (const c_token *end = tokens.items + libclang_line_end(tokens, k); word < end; word++)
+            if (strcmp(word->text, name) == 0)
+                return true;
+    }
+    return false;
+}
+
+static void mark_threadprivate(const reader *r, const c_function *f)
+{
+    for (const user_file *file = r->files.items; file < r->files.items + r->files.count; file++) {
+        size_t length = 0;
+        const char *contents = libclang.getFileContents(r->unit.unit, file->file, &length);
+        if (!contents || !memmem(contents, length, "threadprivate", strlen("threadprivate")))
+            continue;
+        for (int k = 0; k < f->symbol_count; k++)
+            if (!f->symbols[k]->is_automatic && !f->symbols[k]->owner)
+                f->symbols[k]->is_thread_local |= is_threadprivate(file->tokens, f->symbols[k]->spelling);
+    }
 }
 
 static bool read_function(const reader *r, CXCursor function, c_function *f)
@@ -195,6 +232,7 @@ static bool read_function(const reader *r, CXCursor function, c_function *f)
         return false;
     *r->callees = (cursor_list){0};
     c_inline_calls(r->arena, f, read_callee, (void *)r);
+    mark_threadprivate(r, f);
     libclang_reliance(&r->unit, &r->top, r->files, (c_reading){function, *r->callees}, f);
     add_hints(r, function, f);
     return true;

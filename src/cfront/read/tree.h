@@ -42,6 +42,7 @@ typedef struct {
     const c_node *declaration;         /* NULL for a parameter, a global or a member */
     const c_node *owner;               /* of a member: the expression before its name */
     const c_field *field;              /* likewise */
+    const c_node *element;             /* of a size such as `cells[1]`: that expression */
     const char *layout_test; /* of a view of its owner's memory: C for whether that is laid out as it was read */
     int declared_at;         /* the byte of the file; -1 in a header */
     bool is_automatic;       /* it lives in the function's frame */
@@ -88,6 +89,7 @@ struct c_node {
     const char *enumerator; /* its name, if it is one */
     const c_symbol *symbol;
     const c_field *field;
+    const struct c_function *callee; /* of a block that does what a call does */
     int count;
     const c_node **children;
 };
@@ -107,8 +109,9 @@ typedef struct {
     bool is_tested_number;         /* an `#if` takes its value, and the body is all digits */
 } c_macro_state;
 
-typedef struct {
+typedef struct c_function {
     const char *name;
+    const char *source; /* the text of the file that has it */
     const c_node *body;
     int begin; /* of its definition */
     bool has_goto, has_inlined_loops;

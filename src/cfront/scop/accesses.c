@@ -125,6 +125,7 @@ static bool add_access(walk w, const c_node *n, address *element, bool writes)
         if (x.subscripts)
             x.subscripts[axis] = form;
     }
+    x.variable->is_padded |= x.is_indirect && !w.is_certain; /* its condition may be what keeps it inside */
     x.is_certain &= !x.is_indirect;
     x.data_tests += x.is_indirect;
     x.variable->is_written |= writes;

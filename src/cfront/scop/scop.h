@@ -87,6 +87,8 @@ typedef struct {
     enum { C_KEEPS_NAN, C_REPLACES_NAN_START, C_REPLACES_ANY_NAN } nan_rule;
 } c_statement;
 
+enum { C_MAX_TIME_LEVELS = 4 };
+
 /* A statement at the scop's top level. */
 typedef struct {
     const c_node *written, *node; /* the latter simplified */

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* A periodic neighbour has three quotients. More of them need a loop. */
-enum { MAX_QUOTIENTS = 3, MAX_TIME_LEVELS = 4 };
+enum { MAX_QUOTIENTS = 3 };
 
 typedef struct {
     c_place at;
@@ -213,7 +213,7 @@ static const c_node *unrolled(const scop *s, c_strip strip, const c_node *high, 
     arena *a = s->arena;
     const c_node *n = strip.loop, *test = n->children[1];
     int64_t start, end;
-    if (strip.base > MAX_TIME_LEVELS || test->children[0]->kind != C_NAME || !c_node_has_loop(n->children[3]) ||
+    if (strip.base > C_MAX_TIME_LEVELS || test->children[0]->kind != C_NAME || !c_node_has_loop(n->children[3]) ||
         moves_with(n->children[3], c_node_iterator(n), false) ||
         !c_index_constant(s, n->children[0]->children[1], &start) || !c_index_constant(s, test->children[1], &end) ||
         start < 0 || end < start || end >= INT32_MAX)

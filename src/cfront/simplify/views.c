@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_LEVELS = 4 };
-
 /* The variable that is spelled so, which is added if it is new; NULL if there is no room. */
 static c_variable *part_of(scop *s, const c_symbol *like)
 {
@@ -53,7 +51,7 @@ static void name_element(scop *s, const c_node *n)
 {
     const c_symbol *array = n->children[0]->symbol;
     const c_node *place = n->count > 1 ? n->children[1] : NULL;
-    c_symbol like = {.type = n->type, .owner = n->children[0]};
+    c_symbol like = {.type = n->type, .owner = n->children[0], .element = n};
     like.spelling = !place ? arena_format(s->arena, "(*%s)", array->spelling)
                     : place->kind == C_NAME
                         ? arena_format(s->arena, "%s[%s]", array->spelling, place->symbol->spelling)
@@ -67,20 +65,11 @@ static void name_element(scop *s, const c_node *n)
         replace_in_items(s, n, c_node_name(s->arena, n, v->symbol));
 }
 
-static bool stores_to(const c_node *n, const c_symbol *array)
-{
-    for (int k = 0; k < n->count; k++)
-        if (stores_to(n->children[k], array))
-            return true;
-    const c_node *target = c_node_assigns(n) ? c_array_of(n->children[0]) : NULL;
-    return target && target->symbol == array;
-}
-
 static void name_elements_in(scop *s, const c_node *n, bool is_limit, bool is_subscript)
 {
     bool is_size = (is_limit || (is_subscript && n->kind == C_UNARY)) && is_steady_element(s, n);
     for (int k = 0; is_size && k < s->item_count; k++)
-        is_size = !stores_to(s->items[k].written, n->children[0]->symbol);
+        is_size = !c_stores_to(s->items[k].written, n->children[0]->symbol);
     if (is_size)
         name_element(s, n);
     for (int k = 0; !is_size && k < n->count; k++)
@@ -189,7 +178,7 @@ static int levels_in(const scop *s, const c_node *n, const c_symbol *array)
 {
     if (n->kind == C_SUBSCRIPT && n->children[0]->symbol == array) {
         int64_t level;
-        return c_index_constant(s, n->children[1], &level) && level >= 0 && level < MAX_LEVELS ? 1 << level : -1;
+        return c_index_constant(s, n->children[1], &level) && level >= 0 && level < C_MAX_TIME_LEVELS ? 1 << level : -1;
     }
     int levels = n->symbol == array ? -1 : 0;
     for (int k = 0; k < n->count; k++)
@@ -215,7 +204,7 @@ static void put_levels(scop *s, const c_node *n, const c_symbol *array)
 void c_split_time_levels(scop *s)
 {
     for (int v = 0, count = s->function->symbol_count;
-         v < count && s->function->symbol_count + MAX_LEVELS <= s->most_symbols; v++) {
+         v < count && s->function->symbol_count + C_MAX_TIME_LEVELS <= s->most_symbols; v++) {
         const c_symbol *array = s->variables[v].symbol;
         int levels =
             s->variables[v].role != C_DATA || array->type.rank < 2 || s->variables[v].is_inner || array->layout_test

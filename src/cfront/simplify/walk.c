@@ -32,6 +32,15 @@ const c_node *c_array_of(const c_node *n)
     return n->kind == C_SUBSCRIPT || n->kind == C_UNARY || n->kind == C_CAST ? c_array_of(n->children[0]) : NULL;
 }
 
+bool c_stores_to(const c_node *n, const c_symbol *array)
+{
+    for (int k = 0; k < n->count; k++)
+        if (c_stores_to(n->children[k], array))
+            return true;
+    const c_node *target = c_node_assigns(n) ? c_array_of(n->children[0]) : NULL;
+    return target && target->symbol == array;
+}
+
 bool c_cast_keeps_array(const c_node *cast)
 {
     const c_type *to = &cast->type, *from = &cast->children[0]->type;

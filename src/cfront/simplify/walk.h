@@ -11,6 +11,8 @@ int c_mention_count(const c_node *n, const c_symbol *symbol);
 bool c_scop_sets_any(const scop *s, const c_node *n);
 /* The variable that an element or an address lies in, or NULL. */
 const c_node *c_array_of(const c_node *n);
+/* Whether anything under the node assigns the array or an element of it, by that name. */
+bool c_stores_to(const c_node *n, const c_symbol *array);
 /* Whether a cast of a pointer leaves its elements and rows as they are. */
 bool c_cast_keeps_array(const c_node *cast);
 /* What a loop's third part adds to its index; 0 unless that is a constant. */
