@@ -102,6 +102,23 @@ static bool add_region(const found_scop *found, const c_input *input, const bind
     return added;
 }
 
+/* A region that exhausts isl's steps is left out whole, since nothing that isl said of it can be trusted. */
+static bool add_region_or_note(const found_scop *found, const c_input *input, const bindings *given, c_file_plan *plan,
+                               hbltile_diag *diag)
+{
+    const c_file_plan before = *plan;
+    const bool added = add_region(found, input, given, plan, diag);
+    if (isl_ctx_last_error(found->scop.isl) != isl_error_quota)
+        return added;
+
+    isl_ctx_reset_error(found->scop.isl);
+    *plan = before;
+    diag_set(diag, HBLTILE_UNSUPPORTED, found->scop.items[0].written->at,
+             "the loops are too many or too intricate to analyse at once");
+    *ARENA_PUSH(found->scop.arena, plan->notes, plan->note_count) = *diag;
+    return true;
+}
+
 static void add_macro_guards(arena *a, c_file_plan *plan)
 {
     text start = {.arena = a}, end = start;
@@ -142,7 +159,8 @@ bool c_file_read(arena *a, const c_input *input, const bindings *given, c_file_p
     for (int k = 0; k < plan->tree.unread_count; k++)
         *ARENA_PUSH(a, plan->notes, plan->note_count) = plan->tree.unread[k];
     for (int k = 0; read && k < list.count; k++)
-        read = add_region(&list.scops[k], input, given, plan, diag);
+        read = add_region_or_note(&list.scops[k], input, given, plan, diag);
+    read = read && (plan->region_count || plan->tree.is_survey);
     add_macro_guards(a, plan);
     if (plan->note_count)
         qsort(plan->notes, (size_t)plan->note_count, sizeof *plan->notes, compare_places);

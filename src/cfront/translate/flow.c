@@ -16,6 +16,8 @@ typedef struct {
     int first, end;    /* accesses */
     interval *readers; /* of each write, as places among the accesses */
     isl_map **times;   /* of each write of the variable at hand */
+    isl_set **reached; /* likewise, a hull of its elements */
+    int *groups;       /* likewise: writes of different groups have no element in common */
 } analysis;
 
 static int time_length(const scop *s)
@@ -179,20 +181,30 @@ static interval readers_of(const analysis *an, const c_access *write)
     return (interval){0, INT_MAX};
 }
 
-/* Takes the read's map and its time. */
-static void analyse_read(analysis *an, const c_variable *v, int read, isl_map *map, isl_map *time)
+static isl_set *hull_of(const c_access *x)
+{
+    return isl_set_from_basic_set(isl_set_plain_unshifted_simple_hull(isl_map_range(isl_map_copy(x->map))));
+}
+
+/* Takes the read's map and its time. isl is slow to dismiss a write of other elements, such as another component of a
+ * field, so it is not told of those. The read after all else concerns one group. */
+static void analyse_read(analysis *an, const c_variable *v, int read, int group, isl_map *map, isl_map *time)
 {
     const scop *s = an->scop;
+    isl_set *own = read < an->end ? hull_of(&s->accesses[read]) : NULL;
     isl_union_map *times = isl_union_map_from_map(tagged(s, time, read));
     isl_union_map *sure = isl_union_map_empty_ctx(s->isl), *unsure = isl_union_map_empty_ctx(s->isl);
     for (int k = an->first; k < an->end; k++) {
         const c_access *x = &s->accesses[k];
         if (x->variable != v || !x->writes || read < an->readers[k].low || read > an->readers[k].high)
             continue;
+        if (read < an->end ? isl_set_is_disjoint(own, an->reached[k]) == isl_bool_true : an->groups[k] != group)
+            continue;
         isl_union_map **kind = x->is_certain ? &sure : &unsure;
         *kind = isl_union_map_add_map(*kind, tagged(s, isl_map_copy(x->map), k));
         times = isl_union_map_add_map(times, tagged(s, isl_map_copy(an->times[k]), k));
     }
+    isl_set_free(own);
     isl_union_access_info *problem = isl_union_access_info_from_sink(isl_union_map_from_map(tagged(s, map, read)));
     problem = isl_union_access_info_set_may_source(isl_union_access_info_set_must_source(problem, sure), unsure);
     isl_union_flow *found = isl_union_access_info_compute_flow(isl_union_access_info_set_schedule_map(problem, times));
@@ -206,6 +218,30 @@ static void analyse_read(analysis *an, const c_variable *v, int read, isl_map *m
     isl_union_flow_free(found);
 }
 
+static void join_groups(analysis *an, int write)
+{
+    an->groups[write] = write;
+    for (int k = an->first; k < write; k++) {
+        const int other = an->groups[k];
+        if (!an->reached[k] || other == write ||
+            isl_set_is_disjoint(an->reached[k], an->reached[write]) == isl_bool_true)
+            continue;
+        for (int member = an->first; member < write; member++)
+            an->groups[member] = an->groups[member] == other ? write : an->groups[member];
+    }
+}
+
+/* An earlier read of the same statement that gets the same values, or NULL. */
+static const c_access *twin_of(const scop *s, const c_access *read)
+{
+    const int first = s->statements[read->statement].first_access;
+    for (int k = (int)(read - s->accesses) - 1; k >= first && !s->accesses[k].writes; k--)
+        if (s->accesses[k].variable == read->variable &&
+            isl_map_plain_is_equal(s->accesses[k].map, read->map) == isl_bool_true)
+            return &s->accesses[k];
+    return NULL;
+}
+
 /* One more read, of every element after all else, finds the last values. */
 static void analyse_variable(analysis *an, const c_variable *v)
 {
@@ -215,6 +251,8 @@ static void analyse_variable(analysis *an, const c_variable *v)
         if (s->accesses[k].variable == v && s->accesses[k].writes) {
             an->readers[k] = readers_of(an, &s->accesses[k]);
             an->times[k] = c_time_of(s, &s->accesses[k]);
+            an->reached[k] = hull_of(&s->accesses[k]);
+            join_groups(an, k);
             is_written = true;
         }
 
@@ -222,8 +260,16 @@ static void analyse_variable(analysis *an, const c_variable *v)
         const c_access *x = &s->accesses[k];
         if (x->variable != v || x->writes)
             continue;
+        const c_access *twin = is_written ? twin_of(s, x) : NULL;
+        if (twin) {
+            const int earlier = (int)(twin - s->accesses);
+            join(an->flow, earlier, k, C_MAX_DEPTH);
+            an->flow[k].may_be_fed = an->flow[earlier].may_be_fed;
+            an->flow[k].fed = isl_set_union(an->flow[k].fed, isl_set_copy(an->flow[earlier].fed));
+            continue;
+        }
         if (is_written) {
-            analyse_read(an, v, k, isl_map_copy(x->map), c_time_of(s, x));
+            analyse_read(an, v, k, 0, isl_map_copy(x->map), c_time_of(s, x));
             continue;
         }
         an->flow[k].may_be_fed = isl_map_is_empty(x->map) != isl_bool_true;
@@ -235,9 +281,15 @@ static void analyse_variable(analysis *an, const c_variable *v)
     isl_map *after = isl_map_universe(isl_space_alloc(s->isl, 0, v->rank, time_length(s)));
     for (int place = 0; place < time_length(s); place++)
         after = isl_map_fix_si(after, isl_dim_out, place, INT_MAX);
-    analyse_read(an, v, an->end, isl_map_identity(isl_space_alloc(s->isl, 0, v->rank, v->rank)), after);
     for (int k = an->first; k < an->end; k++)
+        if (an->reached[k] && an->groups[k] == k)
+            analyse_read(an, v, an->end, k, isl_map_identity(isl_space_alloc(s->isl, 0, v->rank, v->rank)),
+                         isl_map_copy(after));
+    isl_map_free(after);
+    for (int k = an->first; k < an->end; k++) {
         an->times[k] = isl_map_free(an->times[k]);
+        an->reached[k] = isl_set_free(an->reached[k]);
+    }
 }
 
 static access_flow before_analysis(const scop *s, int access)
@@ -252,9 +304,12 @@ static access_flow before_analysis(const scop *s, int access)
 
 access_flow *c_flow_of(const scop *s, int first, int end)
 {
-    analysis an = {
-        s, ARENA_NEW(s->arena, access_flow, s->access_count), 0,
-        0, ARENA_NEW(s->arena, interval, s->access_count),    ARENA_NEW(s->arena, isl_map *, s->access_count)};
+    analysis an = {.scop = s,
+                   .flow = ARENA_NEW(s->arena, access_flow, s->access_count),
+                   .readers = ARENA_NEW(s->arena, interval, s->access_count),
+                   .times = ARENA_NEW(s->arena, isl_map *, s->access_count),
+                   .reached = ARENA_NEW(s->arena, isl_set *, s->access_count),
+                   .groups = ARENA_NEW(s->arena, int, s->access_count)};
     if (first < end) {
         an.first = s->statements[first].first_access;
         an.end = s->statements[end - 1].first_access + s->statements[end - 1].access_count;
