@@ -52,6 +52,8 @@ def _as_integers(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArra
 def _bf16_bits(array: NDArray[Any], name: str) -> NDArray[Any]:
     floats = converted(array, F32, name)
     bits = floats.reshape(-1).view(np.uint32)
+    if array.dtype.kind == "f" and array.itemsize > F32.itemsize:  # a float that is inexact must not land on a tie
+        bits = (bits - (abs(floats) > abs(array)).reshape(-1)) | (floats != array).reshape(-1)
     rounded = ((bits + (0x7FFF + (bits >> 16 & 1))) >> 16).astype(np.uint16).reshape(floats.shape)
     rounded[np.isnan(floats)] = 0x7FC0
     return rounded

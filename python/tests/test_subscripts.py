@@ -63,6 +63,7 @@ def test_scatters_follow_numpy_on_any_threads(rows, points, cell, dtype):
         ("y[n] = x[ids[n]]", r"ids\[1\] is 4, outside axis 1 of 'x', whose length is 4"),
         ("x[ids[n] - 1] += 1", "'ids.n. - 1' at n = 2 is -2"),
         ("y[n] = x[floor(log(x[n] - 1))]", "outside axis 1"),
+        ("y[n] = x[floor(log(x[n] - 2))] where n == 1", "outside axis 1"),
         ("y[n] = x[ids[n] * 0.5]", "may not be a whole number"),
         ("H[ids[n]] += x[0]", "does not tell how large 'H' is"),
         ("y[n] = x[x[n]]", "cannot hold its 0.5"),
@@ -153,6 +154,11 @@ def test_the_bound_of_a_gather_holds_for_any_subscripts():
     text = "size n = 4096; size d = 64; array W[4096,d]; y[d] = W[ids[n], d] * x[n]"
     (nest,) = hbltile.bound(text, cache="32KiB")
     assert 8 * 4096 <= nest.levels[0].lower_bound_bytes <= 8 * (2 * 4096 + 2 * 64)
+
+
+def test_padding_beside_a_gather_is_not_charged():
+    text = "size n = 4; size j = 50; array P[8] pad 0; y = P[ids[n]] + P[j + 100] * x[j]"
+    assert [nest.levels[0].lower_bound_bytes for nest in hbltile.bound(text, cache="32KiB")][1] <= 8 * (50 + 2)
 
 
 @pytest.mark.parametrize("count", [48, 47])

@@ -136,3 +136,61 @@ def test_reductions_into_integers_compare_reals_in_their_own_type(run):
     wanted = {"at": x.argmax(1), "label": (x * y).argmax(1), "ties": (q == np.float32(0.1)).sum(1)}
     wanted["bins"] = np.floor(np.float32(10) * q).sum(1)
     assert_same(got, **{name: values.astype(np.int32) for name, values in wanted.items()})
+
+
+@pytest.mark.parametrize("options", [{}, dict(no_optimize=True), dict(compile="never")])
+def test_real_terms_have_one_value_in_a_sum_into_integers(options):
+    x, y = rng.standard_normal((300, 64), np.float32), 1e6 * rng.random(64, np.float32)
+    text = """size i = 300; size k = 64; array total[i] i64; array hits[i] i32; array terms[i,k] f32
+        terms[i,k] = x[i,k] * exp(y[k] / 1e5); top[i] max= tanh(x[i,k])^3
+        total[i] = x[i,k] * exp(y[k] / 1e5)
+        hits[i] = sum(k: (tanh(x[i,k])^3 == top[i]))"""
+    got = hbltile.compile(text, **options)(x=x, y=y)
+    assert_same(got, total=got["terms"].sum(1, np.float64).astype(np.int64), hits=np.ones(300, np.int32))
+
+
+def test_integers_stay_exact_until_they_meet_f32(run):
+    a, x = rng.integers(2**29, 2**30, 37, np.int32), np.arange(1, 38, dtype=np.float32)
+    text = """size i, j = 37; array a[i] i32; array b[i] i32; array kept[i] i32; array flat[i] i32; array first i32
+        array x[i] f32; array gap[i] f32; array odd[i] f32; array joined[i] f32
+        kept[i] = when(x[i] > 0, a[i]); flat[i] = floor(x[i]) * 16777216 + 1; first = 1 + max(i: (x[i] < 2) * a[i])
+        gap[i] = (a[i] - b[i]) * x[i]; odd[i] = a[i] % 2 * x[i]; joined[i] = x[j] where a[i] == b[j] + 1"""
+    got = run(text, a=a, b=a - 1, x=x)
+    assert_same(got, kept=a, flat=np.arange(1, 38, dtype=np.int32) * 2**24 + 1, first=np.array(a[0] + 1))
+    assert_same(got, gap=x, odd=(a % 2).astype(np.float32) * x, joined=x)
+
+
+def test_a_statement_in_parts_is_rounded_once(run):
+    text = """size i, n = 3; array whole i32; array apart i32; array truth bool; array half f16
+        array counts[2] i32; array halves[2] f16
+        whole = q[i] + q[n]; apart = 2 * q[i] where i != 1; truth = ids[i] - ids[n]; half = x[i] - 70000 * q[n] * 4 / 3
+        counts[ids[n]] += 2 * q[n]; halves[ids[n]] += x[n] - 23333"""
+    got = run(text, q=np.full(3, 0.25, np.float32), x=np.float32([210001, -70000, -70000]), ids=np.ones(3, int))
+    assert [got[name].tolist() for name in ("whole", "apart", "truth", "counts", "halves")] == [
+        1,
+        1,
+        False,
+        [0, 1],
+        [0, 2],
+    ]
+    assert abs(got["half"] - 1) < 0.01
+
+
+def test_quotients_and_remainders_of_integers_are_exact(run):
+    a, b = hostile(np.int64, 41), np.resize([-1, 7, -3, 2**61 + 1, 1], 41)
+    text = """size i = 41; array a[i] i64; array b[i] i64; array q[i] i64; array r[i] i64; array T[7]
+        q[i] = floor(a[i] / b[i]); r[i] = a[i] % b[i]; hashed[i] = T[a[i] * 2654435761 % 7]; small[i] = n[i] % 3"""
+    got = run(text, a=a, b=b, T=np.arange(7.0), n=np.arange(41) - 20)
+    with np.errstate(over="ignore"):
+        assert_same(got, q=a // b, r=a % b, hashed=a * 2654435761 % 7 * 1.0, small=(np.arange(41) - 20) % 3)
+
+
+def test_doubles_are_rounded_to_halves_once(run):
+    ties = np.outer([1 + 2.0**-11, 1 + 3 * 2.0**-11, -(2.0**-25), 65520], [1 - 2.0**-40, 1, 1 + 2.0**-40]).ravel()
+    near = np.resize(1 + 2.0**-8 + np.array([-(2.0**-40), 2.0**-40]), 12)
+    text = (
+        "size i = 12; array h[i] f16; array b[i] bf16; array given[i] bf16; h[i] = x[i]; b[i] = y[i]; z[i] = given[i]"
+    )
+    got, wanted = run(text, x=ties, y=near, given=near), np.resize([1, 1 + 2.0**-7], 12)
+    with np.errstate(over="ignore"):
+        assert_same(got, h=ties.astype(np.float16), b=wanted.astype(np.float32), z=wanted)

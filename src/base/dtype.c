@@ -91,7 +91,7 @@ void dtype_set(dtype type, void *data, int64_t at, double number)
     else if (type == DTYPE_F32)
         ((float *)data)[at] = (float)number;
     else
-        ((uint16_t *)data)[at] = (type == DTYPE_F16 ? hbl_to_f16 : hbl_to_bf16)((float)number);
+        ((uint16_t *)data)[at] = (type == DTYPE_F16 ? hbl_to_f16 : hbl_to_bf16)(hbl_float_for_half(number));
 }
 
 double dtype_stored(dtype type, double number)

@@ -10,6 +10,14 @@ typedef union {
     float number;
 } hbl_float_bits;
 
+/* A float that rounds to the same half as the double does. An inexact one is made odd, so it lands on no tie. */
+static inline __attribute__((unused)) float hbl_float_for_half(double number)
+{
+    const hbl_float_bits nearest = {.number = (float)number};
+    const uint32_t is_beyond = __builtin_fabs(nearest.number) > __builtin_fabs(number);
+    return (hbl_float_bits){(nearest.bits - is_beyond) | (nearest.number != number)}.number;
+}
+
 static inline __attribute__((unused)) float hbl_from_bf16(uint16_t half)
 {
     return (hbl_float_bits){(uint32_t)half << 16}.number;

@@ -193,7 +193,8 @@ static inline void hbl_store_run(const struct hbl_picking *p, void *data, int64_
     } else {
         for (int64_t i = 0; i < count; i++)
             if (p->type < HBL_I32)
-                ((uint16_t *)data)[at + i] = (p->type == HBL_F16 ? hbl_to_f16 : hbl_to_bf16)((float)totals[i].real);
+                ((uint16_t *)data)[at + i] =
+                    (p->type == HBL_F16 ? hbl_to_f16 : hbl_to_bf16)(hbl_float_for_half(totals[i].real));
             else if (p->type == HBL_I32)
                 ((int32_t *)data)[at + i] = (int32_t)totals[i].integer;
             else if (p->type == HBL_I16)

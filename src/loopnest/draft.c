@@ -232,3 +232,13 @@ nest *draft_whole_copy(arena *a, const value *to, const value *from, position at
     draft->at = at;
     return draft_finish(a, draft, whole, draft_read(a, draft, from, whole.subscripts), 0, NULL);
 }
+
+loop_set nest_meeting_loops(const nest *n)
+{
+    const reference *left = &n->references[0];
+    loop_set meeting = all_loops(n);
+    for (int axis = 0; axis < left->value->array->rank; axis++)
+        if (__builtin_popcount(affine_loops(&left->subscripts[axis])) == 1)
+            meeting &= ~affine_loops(&left->subscripts[axis]);
+    return meeting;
+}

@@ -36,5 +36,7 @@ int reference_leaving_axis(const reference *r, const nest *n);
 /* Whether one of these loops has no points. */
 bool loops_are_empty(loop_set loops, const nest *n);
 loop_set all_loops(const nest *n);
+/* The loops along which points may land on one element: all but those that have a subscript to themselves. */
+loop_set nest_meeting_loops(const nest *n);
 
 #endif

@@ -27,7 +27,7 @@ static number_range either_sign(double size)
     return isnan(size) ? (number_range){-HUGE_VAL, HUGE_VAL} : (number_range){-size, size};
 }
 
-static number_range range_of_operation(expr_kind kind, number_range x, number_range y)
+number_range range_of_operation(expr_kind kind, number_range x, number_range y)
 {
     switch (kind) {
     case EXPR_NEGATE:
@@ -40,6 +40,8 @@ static number_range range_of_operation(expr_kind kind, number_range x, number_ra
         return (number_range){x.low - y.high, x.high - y.low};
     case EXPR_MULTIPLY:
         return either_sign(magnitude(x) * magnitude(y));
+    case EXPR_DIVIDE:
+        return either_sign(y.low > 0 || y.high < 0 ? magnitude(x) / fmin(fabs(y.low), fabs(y.high)) + 1 : HUGE_VAL);
     case EXPR_POWER:
         return either_sign(pow(magnitude(x), y.high));
     case EXPR_MAX:
@@ -87,15 +89,8 @@ nest_range range_of_integer_nest(const nest *n, const number_range *of_reference
     if (nest_box_points(n) == 0)
         return (nest_range){range_union(before, nothing), 0};
 
-    /* Only a loop that has a subscript to itself keeps its points apart. */
-    const reference *left = &n->references[0];
-    loop_set meeting = all_loops(n);
-    const bool fills = !n->constraint_count && reference_fills_array(left, n);
-    for (int axis = 0; axis < left->value->array->rank; axis++)
-        if (__builtin_popcount(affine_loops(&left->subscripts[axis])) == 1)
-            meeting &= ~affine_loops(&left->subscripts[axis]);
-    const double terms = loops_extent(meeting, n);
-
+    const bool fills = !n->constraint_count && reference_fills_array(&n->references[0], n);
+    const double terms = loops_extent(nest_meeting_loops(n), n);
     const nest_range body = range_of_body(n, of_references);
     number_range reduced = body.result;
     if (n->reduce == REDUCE_SUM && terms > 1)

@@ -16,6 +16,8 @@ typedef struct {
 
 number_range range_of_type(dtype type);
 number_range range_union(number_range x, number_range y);
+/* A division rounds down. */
+number_range range_of_operation(expr_kind kind, number_range x, number_range y);
 /* `of_references` has the range of what each reference reads, and first that of the base. */
 nest_range range_of_integer_nest(const nest *n, const number_range *of_references);
 

@@ -182,15 +182,18 @@ static bool asks_for_f64(const nest *n, const expr *e, const expr **seen)
 static bool keeps_integers(const expr *e, const expr **seen)
 {
     for (; expr_operand_count(e->kind); e = e->operand[0]) {
-        const expr **slot = &seen[(uintptr_t)e % SEEN_SLOTS], *second = e->operand[1];
+        const expr **slot = &seen[(uintptr_t)e % SEEN_SLOTS], *whole = e;
         if (*slot == e)
             return true;
+        const bool is_quotient = e->kind == EXPR_FLOOR && e->operand[0]->kind == EXPR_DIVIDE;
+        e = is_quotient ? e->operand[0] : e;
+        const expr *second = e->operand[1];
         if (e->kind == EXPR_POWER ? second->kind != EXPR_NUMBER || !operation_is_integer_power(second->number)
-                                  : !expr_has(e->kind, OP_EXACT | OP_INTEGRAL))
+                                  : !is_quotient && !expr_has(e->kind, OP_EXACT | OP_INTEGRAL))
             return false;
         if (expr_operand_count(e->kind) == 2 && !keeps_integers(second, seen))
             return false;
-        *slot = e;
+        *slot = whole;
     }
     return e->kind != EXPR_NUMBER || isinf(e->number) || (e->number == floor(e->number) && fabs(e->number) < 0x1p63);
 }

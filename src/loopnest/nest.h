@@ -184,7 +184,7 @@ const expr *expr_binary(arena *a, expr_kind kind, const expr *left, const expr *
 /* The points of the box, or INT64_MAX if they are that many or more. */
 int64_t nest_box_points(const nest *n);
 /* Whether the expression gives integers if what it reads holds integers. An infinity counts as the end of their range.
- */
+ * Each division is then under a floor, so a nest that computes in i64 rounds its divisions down. */
 bool expr_keeps_integers(const expr *e);
 /* The type that the nest computes in. It is i64 if all its arrays hold integers and its body keeps them so. Else it is
  * f32 if it has an array of reals, but none of f64, no EXPR_F64 and no index that f32 rounds. */

@@ -127,6 +127,11 @@ bool operation_can_be_infinite(const tape *body, const operation *op)
     return expr_has(op->kind, OP_CAN_BE_INFINITE);
 }
 
+bool operation_has_narrow_twin(expr_kind kind)
+{
+    return kind == EXPR_POWER || (expr_has(kind, OP_SERIES) && !expr_has(kind, OP_EXACT));
+}
+
 bool operation_is_integer_power(double exponent)
 {
     return exponent >= 1 && exponent < 64 && exponent == floor(exponent);

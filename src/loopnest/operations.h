@@ -44,6 +44,8 @@ bool expr_takes_complex(expr_kind kind);
 /* These know that a constant exponent or divisor makes a difference: a square is a product, and x / 2 is finite. */
 double operation_cost(const tape *body, const operation *op);
 bool operation_can_be_infinite(const tape *body, const operation *op);
+/* Whether its result in f32 is not simply that in f64, rounded. */
+bool operation_has_narrow_twin(expr_kind kind);
 /* Whether an integer to this power is computed as a product of integers. */
 bool operation_is_integer_power(double exponent);
 

@@ -11,6 +11,7 @@ typedef struct {
     const affine *index;
     int operand[2]; /* earlier operations */
     loop_set loops; /* on which the result depends */
+    bool is_narrow; /* a function or power that is written as f32(exp(f32(x))): it is computed as an f32 nest would */
 } operation;
 
 typedef struct {

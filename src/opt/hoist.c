@@ -111,7 +111,9 @@ static const expr *hoisted(hoister *h, nest *draft, const expr *e, block *to)
 
 static nest *hoist_from_nest(hoister *h, nest *n, block *to)
 {
-    if (nest_is_sparse(n) || !expr_is_small(n->body, MAX_OPERATIONS) || !facts_of(h, n, n->body).is_expensive)
+    /* Among integers, a division means nothing without its floor. */
+    if (nest_is_sparse(n) || nest_compute_type(n) == DTYPE_I64 || !expr_is_small(n->body, MAX_OPERATIONS) ||
+        !facts_of(h, n, n->body).is_expensive)
         return n;
 
     nest *draft = draft_of_nest(h->builder.arena, n);

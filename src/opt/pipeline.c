@@ -56,6 +56,11 @@ static const program *run_sparsity(pipeline *line, const program *p)
     return storage_choose(line->arena, p, line->diag);
 }
 
+static const program *run_integers(pipeline *line, const program *p)
+{
+    return accumulators_keep_integers(line->arena, p);
+}
+
 static const program *run_warm_start(pipeline *line, const program *p)
 {
     return warm_start(line->arena, p);
@@ -209,6 +214,7 @@ static const struct {
     [PASS_DERIVATIVES] = {"derivatives", run_derivatives, .targets = MACHINE | RANKS | REFERENCE | C_FILE | ANALYSIS},
     [PASS_CLAIMS] = {"claims", run_claims, .targets = MACHINE | RANKS | REFERENCE},
     [PASS_SPARSITY] = {"sparsity", run_sparsity, .targets = MACHINE | RANKS | REFERENCE | ANALYSIS},
+    [PASS_INTEGERS] = {"integers", run_integers, .targets = MACHINE | REFERENCE | C_FILE},
 
     /* A warm start moves results by a tolerance, which is more than rounding explains. So the reference gets it too. */
     [PASS_WARM_START] = {"warm-start", run_warm_start, .targets = MACHINE | RANKS | REFERENCE, .optimizes = true},

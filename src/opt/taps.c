@@ -27,8 +27,6 @@ static int count_taps(const nest *n)
     if (n->reduce != REDUCE_SUM || !taps || n->constraint_count || nest_is_sparse(n) ||
         array_elements(n->references[0].value->array) < MIN_ELEMENTS)
         return 0;
-    if (dtype_is_integer(n->references[0].value->array->type) && nest_compute_type(n) == DTYPE_F32)
-        return 0; /* the sum is taken in f64, but a map would add in f32 */
 
     bool has_window = false;
     for (const reference *r = n->references + 1; r < n->references + n->reference_count; r++) {

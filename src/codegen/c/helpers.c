@@ -134,7 +134,7 @@ const helper c_helpers[] = {
     {"encode", "hbl_$y_to_$n", .parts = {{0,
         "HBL_INLINE $s $f($t x)\n"
         "{\n"}, {STORES_HALF,
-        "    return @to_half((float)x);\n"}, {STORES_TRUTH,
+        "    return @to_half(sizeof x == sizeof(float) ? (float)x : hbl_float_for_half(x));\n"}, {STORES_TRUTH,
         "    return x != 0;\n"}, {STORES_INTEGER | INTEGERS,
         "    return ($s)x;\n"}, {STORES_INTEGER | REALS,
         "    const $s most = INT64_MAX >> (64 - 8 * sizeof most), least = -most - 1;\n"
@@ -333,6 +333,22 @@ const helper c_helpers[] = {
         "HBL_INLINE $v $f($v x) { return (x ^ x >> 63) - (x >> 63); }\n"}, {SCALAR | REALS,
         "HBL_INLINE $v $f($v x) { return __builtin_fabs$x(x); }\n"}, {VECTOR | REALS,
         "HBL_INLINE $v $f($v x) { return ($v)(($m)x & ~($m)@splat(-0.0)); }\n"}}},
+    /* Of integers. It rounds down, and a divisor of 0 gives what the real quotient would be stored as. */
+    {"floor_divide", "hbl_floor_divide", .parts = {{0,
+        "HBL_INLINE int64_t $f(int64_t x, int64_t y)\n"
+        "{\n"
+        "    if (y == 0 || y == -1)\n"
+        "        return y ? (int64_t)(0 - (uint64_t)x) : x > 0 ? INT64_MAX : INT64_MIN;\n"
+        "    return x / y - (x % y && (x < 0) != (y < 0));\n"
+        "}\n"}}},
+    {"quotient", "hbl_$yx$w_quotient", .parts = {{SCALAR,
+        "HBL_INLINE $v $f($v x, $v y) { return @floor_divide(x, y); }\n"}, {VECTOR,
+        "HBL_INLINE $v $f($v x, $v y)\n"
+        "{\n"
+        "    for (int lane = 0; lane < $w; lane++)\n"
+        "        x[lane] = @floor_divide(x[lane], y[lane]);\n"
+        "    return x;\n"
+        "}\n"}}},
     {"when", "hbl_$yx$w_when", .parts = {{SCALAR,
         "HBL_INLINE $v $f($v test, $v x) { return test != 0 ? x : 0; }\n"}, {VECTOR,
         "HBL_INLINE $v $f($v test, $v x) { return ($v)((test != 0) & ($m)x); }\n"}}},

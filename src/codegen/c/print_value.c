@@ -190,6 +190,7 @@ static const char *operation_template(const printer *p, template_use *use)
         return use->lanes == 1 ? "(($t)($^0 $O $^1))" : "(($v)(($^0 $O $^1) & ($m)@splat(1)))";
 
     static const char *const others[EXPR_KIND_COUNT] = {[EXPR_MULTIPLY] = "@product($y, $0, $1)",
+                                                        [EXPR_DIVIDE] = "@quotient($*0)",
                                                         [EXPR_ABS] = "@abs($0)",
                                                         [EXPR_SQRT] = "@sqrt($0)",
                                                         [EXPR_POWER] = "@pow($*0)",

@@ -50,7 +50,7 @@ form_value form_operation(expr_kind kind, form_value x, form_value y)
     case EXPR_SUBTRACT:
         return SUB(x, y);
     case EXPR_DIVIDE:
-        return DIV(x, y);
+        return x->type.element == DTYPE_I64 ? with_operation(NODE(FORM_OPERATION, x->type, x, y), kind) : DIV(x, y);
     default:
         return with_operation(NODE(FORM_OPERATION, x->type, x, y), kind);
     }

@@ -55,6 +55,11 @@ form_value lower_clip(form_value span, form_value at, int64_t stride, const cond
 
 form_value lower_operation(const tape *t, const operation *op, form_value x, form_value y)
 {
+    if (op->is_narrow && x->type.element != DTYPE_F32) {
+        form_value second = y ? form_convert(form_vector(DTYPE_F32, y->type.lanes), y) : NULL;
+        form_value narrow = lower_operation(t, op, form_convert(form_vector(DTYPE_F32, x->type.lanes), x), second);
+        return form_convert(form_vector(x->type.element, narrow->type.lanes), narrow);
+    }
     if (arithmetic_unrolls_power(t, op))
         return form_unrolled_power(x, t->operations[op->operand[1]].number);
     return form_operation(op->kind, x, y);

@@ -167,6 +167,10 @@ int64_t reference_apply_integer(expr_kind kind, int64_t x, int64_t y)
         return (int64_t)((uint64_t)x - (uint64_t)y);
     case EXPR_MULTIPLY:
         return (int64_t)((uint64_t)x * (uint64_t)y);
+    case EXPR_DIVIDE:
+        if (y == 0 || y == -1)
+            return y ? (int64_t)(0 - (uint64_t)x) : x > 0 ? INT64_MAX : INT64_MIN;
+        return x / y - (x % y && (x < 0) != (y < 0));
     case EXPR_POWER:
         while (y--)
             power *= (uint64_t)x;
@@ -189,6 +193,7 @@ double reference_reduce(reduction reduce, double x, double y)
 void reference_operate(reference_format format, const tape *t, const operation *op, int64_t count, const double *x,
                        const double *y, double *results)
 {
+    format.narrow |= op->is_narrow;
     if (expr_has(op->kind, OP_SERIES)) {
         if (format.fuses)
             (format.narrow ? fused_f32_row : fused_f64_row)(op->kind, count, x, y, results);

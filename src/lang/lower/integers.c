@@ -77,7 +77,8 @@ static number_facts facts_of(const scope *s, const node *n, const number_facts *
     if (n->operation == EXPR_POWER)
         return is_integer_literal(n->children[1]) && operation_is_integer_power(n->children[1]->number.real) ? all
                                                                                                              : REAL;
-    return expr_has(n->operation, OP_EXACT | OP_INTEGRAL) || (in_subscript && n->operation == EXPR_DIVIDE)
+    return expr_has(n->operation, OP_EXACT | OP_INTEGRAL) ||
+                   ((in_subscript || n->is_remainder) && n->operation == EXPR_DIVIDE)
                ? all
                : join(all, REAL);
 }
@@ -85,6 +86,11 @@ static number_facts facts_of(const scope *s, const node *n, const number_facts *
 bool integers_is_whole(const scope *s, const node *n)
 {
     return !facts_of(s, n, NULL, true).has_fractions;
+}
+
+bool integers_has_no_fractions(const scope *s, const node *n)
+{
+    return !facts_of(s, n, NULL, false).has_fractions;
 }
 
 static void learn(inference *f, const symbol *name, number_facts more)

@@ -12,6 +12,8 @@
 bool integers_infer(scope *s, bool for_outputs);
 /* Whether the expression can be taken for a whole number, as one in a subscript must be. */
 bool integers_is_whole(const scope *s, const node *n);
+/* The same for an expression, where `/` is exact. */
+bool integers_has_no_fractions(const scope *s, const node *n);
 /* After the last statement: whether one of the arrays that nobody declared could pass the range of i64. */
 bool integers_may_overflow(const scope *s);
 

@@ -4,6 +4,7 @@
 #include "lang/lower/lowering.h"
 #include "lang/lower/weak_scalar.h"
 #include "loopnest/draft.h"
+#include "loopnest/mixed.h"
 #include "loopnest/operations.h"
 
 static bool check_conditions_fit(const lowering *w, const node *term, loop_set loops)
@@ -153,7 +154,59 @@ static bool check_indices_fit(const lowering *w, const array *target)
     return true;
 }
 
-const value *lower_groups(lowering *w, const array *target, affine *subscripts, const value *base)
+static dtype type_of_group(const lowering *w, const array *target, const group *g)
+{
+    const reference left = {&(value){.array = target}, w->resolved.mentions[0].subscripts};
+    const nest *own = draft_finish(w->scope->arena, w->resolved.draft, left, g->body, g->loops, NULL);
+    return own ? nest_compute_type(own) : DTYPE_F64;
+}
+
+static const expr *body_in_f64(const lowering *w, const expr *body)
+{
+    nest *draft = w->resolved.draft;
+    const reference first = draft->references[0];
+    draft_read(w->scope->arena, draft, first.value, first.subscripts); /* a tape has no read at place 0 */
+    nest whole = *draft;
+    whole.body = body;
+    return mixed_body_in_f64(w->scope->arena, &whole);
+}
+
+const array *lower_widen(lowering *w, const array *target)
+{
+    scope *s = w->scope;
+    if (dtype_is_plain(dtype_real(target->type)))
+        return target;
+
+    dtype widest = dtype_is_integer(target->type) ? DTYPE_I64 : DTYPE_F32;
+    for (const group *g = w->groups; g < w->groups + w->group_count; g++)
+        widest = type_of_group(w, target, g) == widest ? widest : DTYPE_F64;
+    const bool is_extreme = w->clause->reduce == REDUCE_MAX || w->clause->reduce == REDUCE_MIN;
+    if (widest == target->type || (widest == DTYPE_I64 && target->type != DTYPE_BOOL && !is_extreme))
+        return target; /* sums and products wrap round alike at any step */
+    s->program->differs_in_analysis = true;
+    if (s->given->for_analysis || s->given->narrow_temporaries)
+        return target;
+
+    for (group *g = w->groups; widest == DTYPE_F64 && g < w->groups + w->group_count; g++)
+        if (type_of_group(w, target, g) == DTYPE_F32 && w->resolved.draft->reference_count)
+            g->body = body_in_f64(w, g->body);
+    array *wide = ARENA_COPY(s->arena, target, 1);
+    wide->name = scope_temporary_name(s, w->clause->left->name, "total");
+    wide->type = widest;
+    return wide;
+}
+
+const value *lower_converted(lowering *w, const value *v, const array *to)
+{
+    if (!v || v->array == to)
+        return v;
+    const value *made = scope_new_value(w->scope, to);
+    nest *copy = draft_whole_copy(w->scope->arena, made, v, w->clause->at);
+    scope_add_statement(w->scope, (statement){.kind = STATEMENT_NEST, .nest = copy});
+    return made;
+}
+
+static const value *add_groups(lowering *w, const array *target, affine *subscripts, const value *base)
 {
     const clause *c = w->clause;
     const limits all = limits_of(&w->windows, c->reduce, ~(loop_set)0);
@@ -174,6 +227,17 @@ const value *lower_groups(lowering *w, const array *target, affine *subscripts, 
             return NULL;
     }
     return model.base;
+}
+
+const value *lower_groups(lowering *w, const array *target, affine *subscripts, const value *base)
+{
+    bool has_parts = w->group_count > 1;
+    for (int k = 0; k < w->resolved.where.count; k++)
+        has_parts |= w->resolved.where.items[k].excludes;
+    const array *total = has_parts ? lower_widen(w, target) : target;
+    if (total == target)
+        return add_groups(w, target, subscripts, base);
+    return lower_converted(w, add_groups(w, total, subscripts, lower_converted(w, base, total)), target);
 }
 
 /* An optional input starts at the reduction's identity, and a sparse array can leave out only zeros. */
@@ -222,27 +286,6 @@ bool lower_whole_copy(scope *s, const clause *c)
     return true;
 }
 
-/* For a bound; see lower_picking.c. A picked element may be one that the statement reads otherwise, so all reads of the
- * array lose the picked axes. They lose every axis if a symmetry or a pad could undo that merging. */
-static void merge_picked_elements(const lowering *w)
-{
-    const mention *const first = w->resolved.mentions, *const end = first + w->resolved.mention_count;
-    const mention *const reads = first + !w->clause->accumulates;
-    for (const mention *picked = first; picked != end; picked++) {
-        if (!picked->computed_axes)
-            continue;
-        const array_meaning *of = scope_array(w->scope, picked->node->name);
-        for (const mention *m = first; m != end; m++) {
-            if (m != picked &&
-                (m < reads || picked < reads || scope_array(w->scope, m->node->name)->array != of->array))
-                continue;
-            for (int axis = 0; axis < m->node->count; axis++)
-                if (picked->computed_axes >> axis & 1 || of->array->symmetry || (of->may_leave && m != picked))
-                    m->subscripts[axis] = picked->subscripts[axis] = (affine){0};
-        }
-    }
-}
-
 bool lower_assignment(scope *s, const clause *c)
 {
     lowering w = {.scope = s, .clause = c};
@@ -250,7 +293,7 @@ bool lower_assignment(scope *s, const clause *c)
         return false;
     weak_scalar_infer(s, &w.resolved);
     if (s->given->for_analysis)
-        merge_picked_elements(&w);
+        lower_merge_picked(&w);
     nest *draft = w.resolved.draft;
     draft->name = c->label ? c->label->text : NULL;
     draft->at = c->at;

@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "lang/lower/constant.h"
+#include "lang/lower/integers.h"
 #include "loopnest/draft.h"
 #include "loopnest/operations.h"
 
@@ -63,10 +64,13 @@ static dtype real_type(const lowering *w)
 }
 
 /* For a temporary that holds a part of the statement, or a reduction of that. */
-static dtype temporary_type(const lowering *w, const part *of)
+static dtype temporary_type(const lowering *w, const node *text, const part *of)
 {
-    const bool is_integer =
-        !of->reads_reals && (of->reads_integers || !reads_reals(w)) && expr_keeps_integers(of->expr);
+    const bool is_exact = !of->reads_reals && (of->reads_integers || !reads_reals(w)) && expr_keeps_integers(of->expr);
+    const bool counts = w->clause->kind == CLAUSE_ASSIGNMENT && real_type(w) == DTYPE_F32 &&
+                        dtype_is_integer(scope_array(w->scope, w->clause->left->name)->array->type) &&
+                        integers_has_no_fractions(w->scope, text);
+    const bool is_integer = is_exact || counts;
     const dtype type = is_integer ? DTYPE_I64 : real_type(w), stored = widest_type(w, false);
     if (type == stored || stored == DTYPE_BOOL)
         return type;
@@ -166,7 +170,7 @@ static bool lower_reduction(lowering *w, const node *sum, part *result)
             free |= affine_loops(&w->resolved.where.items[k].form) & w->left_loops & ~bound;
 
     const reducing r = {bound, free, is_limited ? free | bound : free};
-    const dtype type = temporary_type(w, &body);
+    const dtype type = temporary_type(w, sum->children[sum->count - 1], &body);
     const bool is_integer = sum->finds_place || dtype_is_integer(type);
     *result = (part){.expr = sum->finds_place ? find_place(w, sum, &r, type, body.expr)
                                               : reduce_into(w, &r, sum->reduce, free, type, body.expr),

@@ -7,6 +7,7 @@
 #include "lang/lower/lowering.h"
 
 #include "loopnest/draft.h"
+#include "loopnest/parts.h"
 #include "loopnest/picking.h"
 
 #include <string.h>
@@ -57,6 +58,34 @@ bool lower_tests(lowering *w)
     return true;
 }
 
+static bool may_leave_axis(const lowering *w, const mention *m, const array *of, int axis)
+{
+    const affine *subscript = &m->subscripts[axis];
+    if (m->computed_axes >> axis & 1 || loops_are_empty(affine_loops(subscript), w->resolved.draft))
+        return false;
+    const interval reach = affine_range(subscript, w->resolved.draft);
+    return reach.low < 0 || reach.high >= of->shape[axis];
+}
+
+/* A picked element may be one that the statement reads otherwise, so all reads of the array lose the picked axes, or
+ * every axis if a symmetry could undo that merging. Where a read is padding it moves nothing, and must not come to name
+ * an element; so one that may be is put outside altogether. */
+void lower_merge_picked(const lowering *w)
+{
+    const mention *const first = w->resolved.mentions, *const end = first + w->resolved.mention_count;
+    const mention *const reads = first + !w->clause->accumulates;
+    for (const mention *picked = first; picked != end; picked++) {
+        const array *of = scope_array(w->scope, picked->node->name)->array;
+        for (const mention *m = first; picked->computed_axes && m != end; m++) {
+            if (m != picked && (m < reads || picked < reads || scope_array(w->scope, m->node->name)->array != of))
+                continue;
+            for (int axis = 0; axis < m->node->count; axis++)
+                if (picked->computed_axes >> axis & 1 || of->symmetry)
+                    m->subscripts[axis] = (affine){.constant = of->padded && may_leave_axis(w, m, of, axis) ? -1 : 0};
+        }
+    }
+}
+
 bool lower_positions_unused(lowering *w, const mention *m)
 {
     part unused;
@@ -91,6 +120,22 @@ static loop_set distinguished_loop(const nest *draft, const expr *e, loop_set *o
     return 0;
 }
 
+static bool reads_real_array(const nest *draft, const expr *e)
+{
+    bool reads = e->kind == EXPR_READ && !dtype_is_integer(draft->references[e->reference].value->array->type);
+    for (int k = 0; !reads && k < expr_operand_count(e->kind); k++)
+        reads = reads_real_array(draft, e->operand[k]);
+    return reads;
+}
+
+/* The least i64 means that a point is skipped, so a position that would be stored as that, as NaN is, gets another. */
+static const expr *above_least(arena *a, const expr *position)
+{
+    const expr *least = expr_number(a, -0x1p62), *is_above = expr_binary(a, EXPR_GREATER, position, least);
+    return expr_binary(a, EXPR_ADD, expr_binary(a, EXPR_WHEN, is_above, position),
+                       expr_binary(a, EXPR_WHEN, expr_binary(a, EXPR_EQUAL, is_above, expr_number(a, 0)), least));
+}
+
 /* An array of integers serves as it is. Any other position is computed, and is the least i64 where a condition fails.
  */
 static bool add_position(picker *p, int axis, const part *subscript, loop_set conditioned)
@@ -112,8 +157,11 @@ static bool add_position(picker *p, int axis, const part *subscript, loop_set co
     }
 
     /* The index of a `for` may be held in f32, which a large position must not be. */
-    const bool is_wide = w->resolved.fixed && !subscript->reads_reals;
+    const bool is_wide = w->resolved.fixed && !subscript->reads_reals &&
+                         expr_is_small(subscript->expr, DRAFT_MAX_OPERATIONS) &&
+                         reads_real_array(draft, subscript->expr);
     const expr *body = is_wide ? expr_unary(s->arena, EXPR_F64, subscript->expr) : subscript->expr;
+    body = skips && subscript->reads_reals ? above_least(s->arena, body) : body;
     const loop_set loops = subscript->indices.used | (skips ? conditioned : 0);
     const nest model = {.reduce = skips ? REDUCE_MAX : REDUCE_SUM};
     const limits own = skips ? limits_of(&w->windows, model.reduce, loops) : (limits){.windows = &w->windows};
@@ -187,7 +235,7 @@ static bool start_picker(picker *p, bool writes)
 }
 
 /* An array for the part, and its element at each point. */
-static const array *new_part(const picker *p, affine **subscripts)
+static const array *new_part(const picker *p, dtype type, affine **subscripts)
 {
     scope *s = p->w->scope;
     const symbol *name = p->mention->node->name;
@@ -197,10 +245,7 @@ static const array *new_part(const picker *p, affine **subscripts)
         shape[axis] = p->w->resolved.draft->loops[p->order[axis]].extent;
         (*subscripts)[axis] = affine_of_loop(p->order[axis]);
     }
-    const array made = {.name = scope_temporary_name(s, name, "picked"),
-                        .rank = p->rank,
-                        .shape = shape,
-                        .type = scope_array(s, name)->array->type};
+    const array made = {.name = scope_temporary_name(s, name, "picked"), .rank = p->rank, .shape = shape, .type = type};
     return ARENA_COPY(s->arena, &made, 1);
 }
 
@@ -259,7 +304,7 @@ bool lower_gather(lowering *w, const mention *m, reference *read)
     if (!start_picker(&p, false))
         return false;
     const value *whole = read->value;
-    read->value = scope_new_value(w->scope, new_part(&p, &read->subscripts));
+    read->value = scope_new_value(w->scope, new_part(&p, whole->array->type, &read->subscripts));
     add_call(&p, whole, *read, NULL);
     return true;
 }
@@ -307,15 +352,17 @@ bool lower_scatter(lowering *w, const value *whole)
 
     const reference *copied = copied_reference(w, target->type);
     reference terms = copied ? *copied : (reference){0};
+    const array *total = copied || (p.how.is_distinct && !p.how.accumulates) ? target : lower_widen(w, target);
     if (!copied) {
-        const array *holder = new_part(&p, &terms.subscripts);
+        const array *holder = new_part(&p, total->type, &terms.subscripts);
         terms.value = lower_groups(w, holder, terms.subscripts, NULL);
         if (!terms.value)
             return false;
     }
 
-    const value *result = scope_new_value(s, target);
+    whole = lower_converted(w, whole, total);
+    const value *result = scope_new_value(s, total);
     add_call(&p, whole, terms, result);
-    scope_write(s, w->clause->left->name, result);
+    scope_write(s, w->clause->left->name, lower_converted(w, result, target));
     return true;
 }

@@ -141,15 +141,6 @@ bool limits_need_clearing(const limits *l, loop_set left)
     return where_within(w->scope->arena, l->tested, left | w->resolved->fixed).count > 0;
 }
 
-/* Whether each loop has a subscript to itself, so that no two points name one element. */
-static bool names_elements_once(const array *of, const affine *subscripts, loop_set left)
-{
-    for (int axis = 0; axis < of->rank; axis++)
-        if (__builtin_popcount(affine_loops(&subscripts[axis])) == 1)
-            left &= ~affine_loops(&subscripts[axis]);
-    return !left;
-}
-
 const value *limits_clear(const windows *w, const nest *model, affine *subscripts, loop_set left)
 {
     scope *s = w->scope;
@@ -159,11 +150,14 @@ const value *limits_clear(const windows *w, const nest *model, affine *subscript
     limits l = sort_conditions(w, left, true);
     const expr *test = test_of(&l);
     l.tested.count = 0;
-    if (names_elements_once(target, subscripts, left))
+    nest writer = *draft;
+    writer.references = &(reference){model->base, subscripts};
+    if (!(nest_meeting_loops(&writer) & left))
         return limits_add_nests(&l, model, target, subscripts,
                                 unless(a, test, draft_read(a, draft, model->base, subscripts)), left);
     array *counts = ARENA_COPY(a, target, 1);
     array_forget_storage(counts);
+    counts->type = dtype_is_integer(target->type) ? DTYPE_I64 : target->type; /* which does not wrap round to 0 */
     counts->name = scope_temporary_name(s, s->statement->left->name, "named");
     const value *named = limits_add_nests(&l, &(nest){0}, counts, subscripts, test, left);
     if (!named)

@@ -44,6 +44,11 @@ bool lower_check_unconditioned(const lowering *w, const node *sum, loop_set boun
 
 /* lower_assignment.c */
 
+/* The array in which terms are combined one after another, so that a narrow target is rounded only once. It is the
+ * target itself if that loses nothing. The groups' bodies keep their meaning in a nest that writes it. */
+const array *lower_widen(lowering *w, const array *target);
+/* The value, in that array. NULL stays NULL. */
+const value *lower_converted(lowering *w, const value *v, const array *to);
 /* The nests of all groups. Returns the last one's result, or NULL. */
 const value *lower_groups(lowering *w, const array *target, affine *subscripts, const value *base);
 
@@ -57,7 +62,9 @@ bool lower_gather(lowering *w, const mention *m, reference *read);
 bool lower_gathers_into(lowering *w, const array *target);
 /* Writes the lowered groups at the left side's subscripts. `whole` is the array's earlier value. */
 bool lower_scatter(lowering *w, const value *whole);
-/* For a program that is only analysed: reads what the subscripts read, so that it has the same inputs. */
+/* For a program that is only analysed: changes the subscripts of each array that is picked. */
+void lower_merge_picked(const lowering *w);
+/* For the same: reads what the subscripts read, so that it has the same inputs. */
 bool lower_positions_unused(lowering *w, const mention *m);
 
 #endif
