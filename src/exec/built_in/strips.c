@@ -189,7 +189,7 @@ const strip_plan *strip_plan_make(arena *a, const nest *n, const vector_unit *un
     const tape body = tape_of_nest(a, n);
     int *made = ARENA_NEW(a, int, body.count);
     for (int o = 0; o < body.count; o++) {
-        if (plan->stream_count == STRIP_MAX_STREAMS)
+        if (plan->stream_count == STRIP_MAX_STREAMS || (body.operations[o].is_narrow && plan->type != DTYPE_F32))
             return NULL;
         made[o] = translate(&p, n, &body, &body.operations[o], made);
         if (plan->operation_count > STRIP_MAX_OPERATIONS)
