@@ -15,6 +15,7 @@ GROUP = "drop-in"
 FOLDER = PEERS / GROUP
 PACKAGES = ["numpy", "opt_einsum", "pyscf"]
 TURNS = 2
+MAX_PLAIN_POINTS = 1e7  # beyond them, NumPy without a path is never the faster of two or more operands
 # From some 10 µs to a second in NumPy. The extents are those of the letters in alphabetical order.
 EINSUMS = {
     "small-matmul": ("ik,kj->ij", "30,30,30"),
@@ -55,10 +56,16 @@ class Comparison:
         return shlex.join(["python", *self.words("ours")])
 
 
+def numpy_settings(text: str, sizes: str) -> tuple[str, ...]:
+    """Each has a process of its own, or the second would find in the caches what the first has just read."""
+    may_gain = math.prod(map(int, sizes.split(","))) < MAX_PLAIN_POINTS or "," not in text
+    return ("path", "no-path") if may_gain else ("path",)
+
+
 def cases() -> list[Comparison]:
     return [
         *(
-            Comparison(f"{mode}/{name}", (mode, *x))
+            Comparison(f"{mode}/{name}", (mode, *x), settings=numpy_settings(*x))
             for mode in ("new", "warm", "complex")
             for name, x in EINSUMS.items()
         ),

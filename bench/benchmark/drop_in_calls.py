@@ -2,7 +2,6 @@
 that both sides must agree on."""
 
 import itertools
-import math
 import sys
 import time
 from collections.abc import Callable
@@ -14,7 +13,6 @@ import opt_einsum
 
 NEW_SHAPES = 20
 WARM_SECONDS, MIN_CALLS = 0.3, 3
-MAX_PLAIN_POINTS = 1e7  # beyond them, NumPy without a path is never the faster of two or more operands
 Einsum = Callable[..., Any]
 rng = np.random.default_rng(0)
 
@@ -29,20 +27,18 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def ways(ours: Einsum | None, text: str, operands: list[Any], points: float) -> list[Callable[[], Any]]:
-    """NumPy's best path is found beforehand, and it may also go without one."""
-    if ours:
-        return [partial(ours, text, *operands)]
-    paths: list[Any] = [np.einsum_path(text, *operands, optimize=("optimal", 2**40))[0]]
-    paths += [False] * (points < MAX_PLAIN_POINTS or len(operands) == 1)
-    return [partial(np.einsum, text, *operands, optimize=path) for path in paths]
+def call_of(side: str, text: str, operands: list[Any]) -> Callable[[], Any]:
+    """NumPy's best path is found beforehand."""
+    if side == "ours":
+        return partial(__import__("hbltile").einsum, text, *operands)
+    path: Any = side == "path" and np.einsum_path(text, *operands, optimize=("optimal", 2**40))[0]
+    return partial(np.einsum, text, *operands, optimize=path)
 
 
-def single(ours: Einsum | None, mode: str, text: str, sizes: str) -> tuple[float, float]:
+def single(side: str, mode: str, text: str, sizes: str) -> tuple[float, float]:
     """`sizes` has an extent for each letter, in alphabetical order. New shapes add to the first two."""
     letters = sorted(set(filter(str.isalpha, text)))
-    seconds: dict[int, float] = {}  # by way
-    check = 0.0
+    seconds = check = 0.0
     for number in range(NEW_SHAPES if mode == "new" else 1):
         extents = dict(zip(letters, map(int, sizes.split(","))))
         extents[letters[0]] += number % 5
@@ -51,14 +47,14 @@ def single(ours: Einsum | None, mode: str, text: str, sizes: str) -> tuple[float
             random([extents[x] for x in term], mode == "complex") for term in text.partition("->")[0].split(",")
         ]
 
-        for way, call in enumerate(ways(ours, text, operands, math.prod(map(int, sizes.split(","))))):
-            times: list[float] = []
-            first, result = timed(call)
-            while mode != "new" and (len(times) < MIN_CALLS or sum(times) < WARM_SECONDS):
-                times += [timed(call)[0] for _ in range(len(times) + 1)]
-            seconds[way] = seconds.get(way, 0) + min(times, default=first)
+        call = call_of(side, text, operands)
+        times: list[float] = []
+        first, result = timed(call)
+        while mode != "new" and (len(times) < MIN_CALLS or sum(times) < WARM_SECONDS):
+            times += [timed(call)[0] for _ in range(len(times) + 1)]
+        seconds += min(times, default=first)
         check += abs(result).sum()
-    return min(seconds.values()), check
+    return seconds, check
 
 
 def lowest_vector(apply: Callable[[Any], Any], start: Any, steps: int = 6) -> tuple[float, Any]:
@@ -139,7 +135,7 @@ def main() -> None:
         scripts: dict[str, Callable[..., float]] = {"dmrg": dmrg, "circuit": circuit}
         print(*timed(lambda: scripts[mode](einsum, *map(int, arguments))))
     else:
-        print(*single(ours, mode, *arguments))
+        print(*single(side, mode, *arguments))
 
 
 if __name__ == "__main__":

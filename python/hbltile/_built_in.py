@@ -1,21 +1,20 @@
-"""Contractions on the library's built-in kernels, which wait for no compiler.
-
-A small call with a new shape takes some ten microseconds in all, so this file counts each step."""
+"""Contractions on the library's built-in kernels, which wait for no compiler."""
 
 import os
 from array import array as typed_list
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from ctypes import byref, c_void_p
+from functools import lru_cache
 from math import inf
 from struct import Struct
 from typing import Any
 
 import numpy as np
 
-from . import _library, _threads
+from . import _library, _native, _threads
 from ._errors import Error
 from ._library import address
-from ._request import Array, Method, settle_order
+from ._request import Array, Method
 from ._subscripts import parse
 
 TYPES: dict[np.dtype[Any], str] = {np.dtype(name): letter for name, letter in zip("fdFD", "sdcz")}
@@ -25,7 +24,6 @@ RESULT_TYPES = {
 MAX_SERIAL_CYCLES = 30_000  # see hbltile_contraction_cycles
 MAX_BRIEF_CYCLES = 3e8  # a longer run is made where Ctrl-C need not wait for it
 MAX_BRIEF_OPERANDS = 12  # the search for their order takes milliseconds
-MAX_REMEMBERED = 1024
 
 _plan, _run = _library.contraction_plan, _library.contraction_run
 
@@ -33,10 +31,9 @@ _plan, _run = _library.contraction_plan, _library.contraction_run
 class Form:
     """All of a contraction but its extents and strides."""
 
-    __slots__ = ("dtype", "lists", "pack_addresses", "pack_axes", "sources")
+    __slots__ = ("dtype", "lists", "pack_addresses", "pack_axes")
 
     def __init__(self, inputs: Sequence[Sequence[str]], output: Sequence[str], types: Sequence[np.dtype[Any]]) -> None:
-        """Raises KeyError if there are no kernels for the types, or if no operand has an index of the output."""
         letters = "".join([TYPES[own] for own in types])
         self.dtype = RESULT_TYPES[frozenset(letters)]
         numbers: dict[str, int] = {}
@@ -45,13 +42,6 @@ class Form:
         ranks = [*map(len, inputs), len(output)]
         self.lists = (letters + TYPES[self.dtype]).encode(), *(typed_list("i", x).tobytes() for x in (ranks, labels))
         self.pack_axes, self.pack_addresses = Struct(f"{2 * len(labels)}q").pack, Struct(f"{len(ranks)}P").pack
-
-        places: dict[str, int] = {}  # of each index's extent, in the operands' extents and strides
-        start = 0
-        for term in inputs:
-            places.update(zip(term, range(start, start + len(term))))
-            start += 2 * len(term)
-        self.sources = [places[index] for index in output]
 
 
 class Planned:
@@ -111,7 +101,7 @@ class BuiltIn:
         planned = self._planned
         if self._other is None and planned.calls_to_compile > 0:
             if out is None:
-                result = np.empty(planned.shape, planned.dtype, planned.order)
+                result = _native.empty(planned.shape, planned.dtype, planned.order)
             else:
                 result = np.empty_like(out) if any(np.may_share_memory(out, array) for array in arrays) else out
             if planned.run(arrays, result, shared=result is out):
@@ -122,75 +112,26 @@ class BuiltIn:
         return self._other(arrays, out)
 
 
-_forms: dict[Hashable, Form | None] = {}
-_planned: dict[Hashable, Planned] = {}
-
-
-def _form_of(text: str, arrays: Sequence[Array]) -> Form | None:
-    """None for what is wrong, and for one operand that is only rearranged."""
-    if always_compiles():
-        return None
-    terms, arrow, result = text.partition("->")
-    inputs: Sequence[Sequence[str]] = terms.split(",")
-    output: Sequence[str] = result
-    ranks = [array.ndim for array in arrays]
+@lru_cache(1024)
+def _in_letters(text: str, ranks: tuple[int, ...]) -> str:
+    """With a letter for each axis, and with its output."""
     try:
-        if not (arrow and (terms.replace(",", "") + result).isalpha() and ranks == list(map(len, inputs))):
-            s = parse(text, [[1] * rank for rank in ranks])
-            inputs, output = s.inputs, s.output
-        if len(inputs) == 1 and len(output) == len(set(inputs[0])):
-            return None
-        return Form(inputs, output, [array.dtype for array in arrays])
-    except (Error, KeyError):
-        return None
+        return parse(text, [[1] * rank for rank in ranks]).text()
+    except Error:
+        return text
 
 
-def _plan_quickly(text: str, arrays: Sequence[Array], order: Any, key: Hashable) -> tuple[Planned, Array] | None:
-    if len(_planned) >= MAX_REMEMBERED or len(_forms) >= MAX_REMEMBERED:
-        forget()
-    listed: list[Any] = [text]
-    axes: list[int] = []
-    for array in arrays:
-        listed += array.ndim, array.dtype
-        axes += array.shape + array.strides
-    form = _forms.get(form_key := tuple(listed))
-    if form is None and form_key not in _forms:
-        form = _forms[form_key] = _form_of(text, arrays)
-    if form is None:
-        return None
-
-    if order == "K":
-        order = settle_order(order, arrays) if arrays[0].flags.f_contiguous else "C"
-    try:
-        result = np.empty([axes[source] for source in form.sources], form.dtype, order)
-    except (MemoryError, ValueError):
-        return None
-    planned = _planned[key] = Planned(form, axes, result, order)
-    return planned, result
+def contract_spelt_out(text: str, operands: Sequence[Any], keeps_order: bool) -> Any:
+    """As `_native.einsum`, for subscripts that it has refused for their ellipses, blanks or missing output."""
+    if not text.isascii() or any(type(x) is not np.ndarray for x in operands):
+        return False
+    plain = _in_letters(text, tuple([x.ndim for x in operands]))
+    return plain != text and _native.einsum((plain, *operands), keeps_order)
 
 
-def contract_quickly(text: str, arrays: Sequence[Any], order: str) -> Array | bool:
-    """The usual call: of NumPy's arrays in one precision, with `order` C or K. For any other, it gives whether the call
-    has come so often that it should be compiled."""
-    listed: list[Any] = [text, order]
-    for array in arrays:
-        if type(array) is not np.ndarray:
-            return False
-        listed += array.shape, array.strides, array.dtype
-    key = tuple(listed)
-
-    planned = _planned.get(key)
-    if planned is None:
-        if not (new := _plan_quickly(text, arrays, order, key)):
-            return False
-        planned, result = new
-    elif planned.handle and planned.calls_to_compile > 0:
-        result = np.empty(planned.shape, planned.dtype, planned.order)
-    else:
-        return bool(planned.handle)
-    return result if planned.handle and planned.run(arrays, result) else False
+def _limit_native_runs() -> None:
+    _native.host.most_cycles = MAX_SERIAL_CYCLES if _threads.forked else MAX_BRIEF_CYCLES
 
 
-def forget() -> None:
-    _forms.clear()
-    _planned.clear()
+_limit_native_runs()
+os.register_at_fork(after_in_child=_limit_native_runs)

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from . import _built_in, _library
+from . import _library, _native
 
 MAX_PLANS = 512
 MAX_BYTES = 256 << 20
@@ -52,5 +52,6 @@ def forget(owner: Hashable) -> None:
 def clear_cache() -> None:
     """Frees the plans of `einsum` and of compiled programs, with their workspace. Kernels on disk stay."""
     _entries.clear()
-    _built_in.forget()
+    _native.forget()
+    _native.release()
     _library.contraction_release()

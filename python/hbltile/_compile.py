@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _cache, _library
+from . import _cache, _library, _native
 from ._built_in import always_compiles
 from ._arrays import EXACT_IN_F32, EXACT_IN_F64, F32, NUMBERS, holds_integers, number_array, numeric_array, part_type
 from ._errors import Error
@@ -50,7 +50,7 @@ def _as_input(given: Data | None, wanted: ArrayInfo) -> Data | None:
 
 def _room_for(made: ArrayInfo) -> Data:
     dtype = STORED_TYPES[made.dtype]
-    return np.empty(made.shape, dtype) if made.entries is None else Entries(made.shape, (), np.empty(0, dtype))
+    return _native.empty(made.shape, dtype) if made.entries is None else Entries(made.shape, (), np.empty(0, dtype))
 
 
 def _operand(data: Data | None) -> Operand:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._library import Diag, address
+from ._native import empty
 from ._plan import Plan
 from ._program import Settings, Source, type_name
 from ._subscripts import Subscripts
@@ -93,7 +94,7 @@ class Contraction:
         if out is not None and not self._overlaps(inputs, address(out), out.nbytes):
             self._plan.run(inputs, [address(out)], (arrays, out), shared=True)
             return out
-        result = np.empty(self._stored_shape, self._dtype)
+        result = empty(self._stored_shape, self._dtype)
         # The library copies an input that overlaps the output, and would read the end of a view's last row.
         passed_over = []
         while not self._all_plain and self._overlaps(inputs, address(result), result.nbytes):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _cache
+from . import _cache, _native
 from ._arrays import any_array
-from ._built_in import always_compiles, contract_quickly
+from ._built_in import always_compiles, contract_spelt_out
 from ._errors import BadType, Error
 from ._methods import choose_method, rearranging
 from ._path import Ordering, Places, find_path, memory_options, ordering_of
@@ -96,19 +96,22 @@ def einsum(
     Views are read where they lie, and plans are cached by shapes, strides and types. The order of contractions is
     always optimized, unless `optimize` is a path, which is followed. Intermediates are sliced to fit in `memory`, such
     as "4GiB", or else in the machine's."""
-    if operands and type(operands[0]) is str:
-        text, given = operands[0], operands[1:]
-    else:
+    call = operands
+    if not operands or type(operands[0]) is not str:
         notation, listed = _split(operands)
-        text, given = notation.text, tuple(listed)
+        call = (str(notation.text), *listed)
 
     is_hot = False
-    if out is None and dtype is None and memory is None and order in QUICK_ORDERS and casting == "safe":
-        quick = contract_quickly(text, given, order) if type(optimize) in PATHLESS else False
-        if not isinstance(quick, bool):
+    has_defaults = out is None and dtype is None and memory is None and casting == "safe"
+    if has_defaults and order in QUICK_ORDERS and type(optimize) in PATHLESS:
+        quick = _native.einsum(call, order == "K")
+        if quick is False:
+            quick = contract_spelt_out(call[0], call[1:], order == "K")
+        if type(quick) is not bool:
             return quick if quick.ndim else quick[()]
         is_hot = quick
 
+    text, given = call[0], call[1:]
     arrays = [x for x in given if type(x) is np.ndarray]
     if (len(arrays) < len(given) or out is not None) and (spread := first_spread([*given, out])) is not None:
         return spread._einsum(text, given, out, {"dtype": dtype, "memory": memory})

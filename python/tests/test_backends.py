@@ -9,7 +9,7 @@ import pytest
 from opt_einsum.testing import rand_equation
 
 import hbltile
-from hbltile import _built_in
+from hbltile import _native
 
 TENSORLY = """
 from tensorly import cp_to_tensor
@@ -30,7 +30,7 @@ def test_the_manuals_line(library, work, root, script):
         pytest.skip(f"./dev installs {library}")
     blocks = re.findall(r"```python\n(.*?)```", (root / "docs/python.md").read_text(), re.DOTALL)
     (line,) = (block for block in blocks if library in block)
-    report = "print(answer, len(hbltile._cache._entries) + len(hbltile._built_in._planned))"
+    report = "print(answer, len(hbltile._cache._entries) + hbltile._native.forget())"
     theirs, ours = (script(start + work + report, OMP_NUM_THREADS="1").split() for start in ("", line))
     assert float(ours[0]) == pytest.approx(float(theirs[0]), rel=1e-8)
     assert int(ours[1]) > int(theirs[1]) == 0
@@ -43,7 +43,7 @@ def test_the_backend_of_opt_einsum(seed):
     expected = opt_einsum.contract(text, *operands)
     hbltile.clear_cache()
     np.testing.assert_allclose(opt_einsum.contract(text, *operands, backend="hbltile"), expected)
-    assert _built_in._planned
+    assert _native.forget()
 
     expression = opt_einsum.contract_expression(text, operands[0], *shapes[1:], constants=[0])
     out = np.empty_like(expected)

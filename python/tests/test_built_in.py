@@ -6,7 +6,7 @@ import scipy.sparse
 from test_einsum import SEEDS, assert_same, random_view
 
 import hbltile
-from hbltile import _library
+from hbltile import _built_in, _library, _native
 
 LETTERS = list("abcdefghijkl")
 
@@ -78,8 +78,10 @@ def test_every_slab_of_a_long_sum_is_added_once(shape):
 @pytest.mark.parametrize("keywords", [{}, {"dtype": float}])
 def test_a_count_decides_when_a_call_is_compiled(keywords, tmp_path, monkeypatch):
     monkeypatch.setenv("HBLTILE_CACHE", str(tmp_path))
-    monkeypatch.setattr(_library, "contraction_runs_to_repay", lambda handle: 3)
     a = np.random.default_rng(0).random((97, 97))
+    planned = _built_in.Planned(_built_in.Form(["ik", "kj"], "ij", [a.dtype] * 2), _built_in.axes_of([a, a]), a)
+    monkeypatch.setattr(_native.host, "patience", 2.5 / planned.calls_to_compile)
+    monkeypatch.setattr(_library, "contraction_runs_to_repay", lambda handle: 3)
     runs = []
     for is_warm in False, True:
         hbltile.clear_cache()
@@ -140,3 +142,26 @@ def test_the_first_call_gives_the_bits_of_a_tight_loop(text, rows):
     hbltile.clear_cache()
     results = [hbltile.einsum(text, *operands) for _ in range(8)]
     np.testing.assert_array_equal(results, [results[0]] * 8)
+
+
+def test_a_result_owns_its_memory_which_a_later_one_takes_over():
+    a = np.arange(90_000.0).reshape(300, 300)
+    hbltile.clear_cache()
+    first, second = (hbltile.einsum("ij,->ij", a, np.array(scale)) for scale in (2.0, 3.0))
+    address, view = first.ctypes.data, first[1:]
+    del first
+    assert hbltile.einsum("ij,ij->ij", a, a).ctypes.data != address
+    np.testing.assert_array_equal(view, 2 * a[1:])
+    del view
+    assert hbltile.einsum("ij,ij->ij", a[1:], a[1:]).ctypes.data == address
+
+    hbltile.clear_cache()
+    second.resize(600, 300, refcheck=False)
+    assert second.flags.owndata
+    np.testing.assert_array_equal(second, np.concatenate([3 * a, 0 * a]))
+
+
+@pytest.mark.parametrize("text", ["ij,jk->ik\0", "ij,jk->ik,", "ij,jk-", "ij,jk,->ik", "ij,j\ud800->i", "ij,jk->i\x7f"])
+def test_subscripts_that_are_nearly_plain_are_refused(text):
+    with pytest.raises(hbltile.Error):
+        hbltile.einsum(text, np.ones((2, 2)), np.ones((2, 2)))

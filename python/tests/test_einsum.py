@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hbltile
-from hbltile import _built_in, _cache
+from hbltile import _cache, _native
 
 SEEDS = int(os.environ.get("HBLTILE_TEST_SEEDS", "600").rpartition(":")[2])
 FLOATS = ["f8", "f8", "f4"]
@@ -174,10 +174,9 @@ def test_a_large_view_is_not_copied(view):
 
 def test_the_caches_are_bounded(monkeypatch):
     monkeypatch.setattr(_cache, "MAX_PLANS", 8)
-    monkeypatch.setattr(_built_in, "MAX_REMEMBERED", 8)
-    for length in range(2, 30):
+    for length in range(2, 1100):
         assert hbltile.einsum("i->", np.ones(length)) == hbltile.einsum("i->", np.ones(length), dtype=float) == length
-    assert len(_cache._entries) == 8 and 0 < len(_built_in._planned) <= 8
+    assert len(_cache._entries) == 8 and 0 < _native.forget() <= 1024
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,78 @@
+"""The library's functions on NumPy's own objects; see src/api/numpy/binding.h."""
+
+import contextvars
+import ctypes
+import sys
+from collections.abc import Sequence
+from ctypes import PYFUNCTYPE, c_char_p, c_double, c_int, c_int64, c_void_p, py_object, pythonapi
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _library
+
+RECYCLED_BYTES = 32 << 10  # malloc keeps smaller blocks itself
+CAPSULE_NAME = b"mem_handler"
+PYTHON_FUNCTIONS = ["PyTuple_Size", "PyTuple_GetItem", "PyUnicode_AsUTF8AndSize", "PyErr_Clear"]
+PYTHON_FUNCTIONS += ["PyEval_SaveThread", "PyEval_RestoreThread", "Py_IncRef", "Py_DecRef"]
+NEW_ARRAY, SET_HANDLER = 93, 304  # places in NumPy's table of functions
+
+
+class Host(ctypes.Structure):
+    _fields_ = [
+        ("functions", c_void_p * (len(PYTHON_FUNCTIONS) + 2)),
+        ("objects", py_object * 4),
+        ("recycled_bytes", c_int64),
+        ("most_cycles", c_double),
+        ("patience", c_double),
+    ]
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, c_void_p).value or 0
+
+
+def _with_lock(function: Any, result: Any, *arguments: Any) -> Any:
+    """The function, to be called while the interpreter's lock is held."""
+    return PYFUNCTYPE(result, *arguments)(function if isinstance(function, int) else _address(function))
+
+
+def _numpy_functions() -> Any:
+    module = sys.modules.get("numpy._core._multiarray_umath") or sys.modules["numpy.core._multiarray_umath"]
+    table = _with_lock(pythonapi.PyCapsule_GetPointer, c_void_p, py_object, c_char_p)(module._ARRAY_API, None)
+    return ctypes.cast(table, ctypes.POINTER(c_void_p))
+
+
+_numpy = _numpy_functions()
+_allocator = _with_lock(pythonapi.PyCapsule_New, py_object, c_void_p, c_char_p, c_void_p)(
+    _library.declare("numpy_allocator", c_void_p)(), CAPSULE_NAME, None
+)
+_with_lock(pythonapi.Py_IncRef, None, py_object)(CAPSULE_NAME)  # the capsule borrows it, and arrays outlive this module
+
+_recycling = contextvars.Context()
+_recycling.run(_with_lock(_numpy[SET_HANDLER], py_object, py_object), _allocator)
+
+host = Host(
+    (*(_address(pythonapi[name]) for name in PYTHON_FUNCTIONS), _numpy[NEW_ARRAY], _numpy[SET_HANDLER]),
+    (np.ndarray, _allocator, False, True),
+    RECYCLED_BYTES,
+    patience=1,
+)
+einsum: Any = partial(
+    _with_lock(_library.declare("numpy_einsum", None), py_object, c_void_p, py_object, c_int), ctypes.byref(host)
+)
+if "t" in sys.abiflags:  # without the lock, objects have other fields
+    einsum = lambda call, keeps_order: False  # noqa: E731
+
+forget = _with_lock(_library.declare("numpy_forget", None), c_int)
+release = _library.declare("numpy_release", None)
+
+
+def empty(shape: Sequence[int], dtype: np.dtype[Any], order: Any = "C") -> NDArray[Any]:
+    """As `numpy.empty`, but a large array may take the memory of an earlier one, whose pages are mapped already."""
+    if prod(shape) * dtype.itemsize < RECYCLED_BYTES:
+        return np.empty(shape, dtype, order)
+    return _recycling.copy().run(np.empty, shape, dtype, order)
