@@ -95,7 +95,7 @@ static bool read_operand(const python_host *host, request *r, const numpy_array 
 {
     if (array->type != host->array_type || !(array->flags & ALIGNED) || r->axis_count + array->rank > MAX_AXES / 2)
         return false;
-    const char *letter = memchr(NUMPY_LETTERS, array->element->letter, strlen(NUMPY_LETTERS));
+    const char *letter = memchr(NUMPY_LETTERS, array->element->letter, sizeof TYPE_BYTES / sizeof *TYPE_BYTES);
     const int type = letter ? (int)(letter - NUMPY_LETTERS) : 0;
     if (!letter || array->element->byte_order != '=' || (r->count && ((type ^ r->type) & IS_DOUBLE)))
         return false;
