@@ -78,6 +78,7 @@ static const option_use options_known[] = {
     {"winograd", .uses = SHOW | CODE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
     {"fast-math", .uses = SHOW | CODE, .uses_with_needs = TRAFFIC, .needs = {"optimized"}},
     {"function", .uses_with_needs = PROGRAM, .needs = {"c-file"}},
+    {"gpu", .uses = TRAFFIC | SHOW, .uses_with_needs = CODE, .needs = {"device"}},
     {"grid", .uses = BOUND | TILE, .uses_with_needs = RUN, .needs = {"mpi"}},
     {"include", .uses_with_needs = PROGRAM, .needs = {"c-file"}},
     {"index-base", .uses = BOUND | TILE | SHOW | RUN | CP_FILE | TUCKER_FILE},
@@ -195,6 +196,11 @@ static bool check(arena *scratch, void *context, hbltile_diag *diag)
         if (!check_needs(scratch, job->options, option, use, diag))
             return false;
     }
+    const settings *o = &job->options->settings;
+    if (o->gpu && !o->device && options_has(job->options, "device"))
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "--gpu does not go with --device cpu");
+    if (settings_gpu(o) && (o->ranks || o->grid))
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "a device does not go with --ranks or --grid");
     return use & TUCKER || job->options->cp.rank_count <= 1 ||
            DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "--ranks is one number here, that of the MPI ranks");
 }

@@ -234,6 +234,8 @@ static bool store_value(arena *scratch, const setting *s, hbltile_diag *diag)
                DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                          "%s is f64, f32, c128, c64, f16, bf16, i64, i32, i16, i8 or bool; not '%.60s'", option,
                          s->value);
+    if (strcmp(s->name, "gpu") == 0)
+        return quantity_gpu(&o->arena, option, s->value, &o->settings.gpu, diag);
     if (strcmp(s->name, "index-base") == 0)
         return set_index_base(o, option, s->value, diag);
     if (strcmp(s->name, "keep") == 0)

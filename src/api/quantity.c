@@ -4,8 +4,10 @@
 #include "base/integer.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <locale.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -190,5 +192,55 @@ bool quantity_size(const char *text, size_binding *size, hbltile_diag *diag)
                       size->name, text);
     size->integral = fabs(size->number) <= 0x1p53 && size->number == floor(size->number);
     size->integer = size->integral ? (int64_t)size->number : 0;
+    return true;
+}
+
+static bool set_gpu_figure(const char *option, const char *name, const char *text, gpu *g, hbltile_diag *diag)
+{
+    const gpu_figure *figure = gpu_figures;
+    while (figure->name && strcmp(figure->name, name) != 0)
+        figure++;
+    if (!figure->name)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has no figure '%.60s'; docs/devices.md lists them", option,
+                         name);
+
+    size_binding number;
+    int64_t bytes = -1;
+    if (quantity_size(text, &number, NULL))
+        bytes = number.number == floor(number.number) && fabs(number.number) < 0x1p62 ? (int64_t)number.number : -1;
+    else if (figure->is_size && !quantity_bytes(option, text, &bytes, diag))
+        return false;
+    if (bytes < figure->least || bytes > figure->most)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                         "in %s, %s is a whole number from %" PRId64 " to %" PRId64 ", not '%.60s'", option, name,
+                         figure->least, figure->most, text);
+    *(int64_t *)((char *)g + figure->offset) = bytes;
+    return true;
+}
+
+bool quantity_gpu(arena *a, const char *option, const char *text, const gpu **described, hbltile_diag *diag)
+{
+    gpu g = gpu_default;
+    char *rest = arena_format(a, "%s", text);
+    for (char *item, *first = rest; (item = strsep(&rest, ","));) {
+        const bool is_first = item == first;
+        char *value = item + strspn(item, " ");
+        const char *name = strsep(&value, "=");
+        if (!value && !(is_first && gpu_named(name)))
+            return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                             "%s takes one of %s, and then figures such as cores=114; not '%.60s'", option,
+                             gpu_names(a), name);
+        if (!value)
+            g = *gpu_named(name);
+        else if (!set_gpu_figure(option, name, value, &g, diag))
+            return false;
+    }
+    if (g.block_threads & (g.block_threads - 1) || g.block_threads > g.core_threads || g.shared_bytes > g.l1_bytes)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                         "in %s, block-threads must be a power of two within core-threads, and shared within l1",
+                         option);
+    if (strchr(text, '='))
+        snprintf(g.name, sizeof g.name, "described GPU");
+    *described = ARENA_COPY(a, &g, 1);
     return true;
 }

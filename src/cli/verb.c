@@ -22,6 +22,11 @@ const flag device_flag = {.name = "--device",
                           .help = "cpu, cuda or opencl; cuda:1 is the second of its kind\n"
                                   "(default: cpu)",
                           .for_library = true};
+const flag gpu_flag = {.name = "--gpu",
+                       .value = "SPEC",
+                       .help = "the GPU to plan for: h100, a100 or rtx4090, or with your\n"
+                               "own figures, as in h100,cores=114,l2=40MiB",
+                       .for_library = true};
 const flag double_buffer_flag = {
     .name = "--double-buffer", .help = "a tile that is ever replaced takes twice its size", .for_library = true};
 const flag dtype_flag = {.name = "--dtype",

@@ -32,7 +32,7 @@ extern const verb bound_verb, tile_verb, sweep_verb, report_verb, polytope_verb,
 extern const verb *const verbs[];
 
 /* The options that several verbs take. */
-extern const flag accumulator_flag, device_flag, index_base_flag, snapshots_flag;
+extern const flag accumulator_flag, device_flag, gpu_flag, index_base_flag, snapshots_flag;
 extern const flag grid_flag, ranks_flag, rank_memory_flag;
 extern const flag cache_flag, double_buffer_flag, dtype_flag, explain_flag, json_flag, memory_flag, no_optimize_flag,
     fast_math_flag, optimized_fast_math_flag, winograd_flag, optimized_winograd_flag, optimized_memory_flag,

@@ -39,40 +39,30 @@ const char *gpu_names(arena *a)
     return text_string(&names);
 }
 
-int64_t *gpu_figure(gpu *g, const char *name)
-{
-    const struct {
-        const char *name;
-        int64_t *figure;
-    } figures[] = {{"cores", &g->cores},
-                   {"core-threads", &g->core_threads},
-                   {"registers", &g->register_bytes},
-                   {"l1", &g->l1_bytes},
-                   {"block-threads", &g->block_threads},
-                   {"shared", &g->shared_bytes},
-                   {"l2", &g->l2_bytes},
-                   {"memory", &g->memory_bytes},
-                   {"f32-lanes", &g->f32_lanes},
-                   {"f64-lanes", &g->f64_lanes},
-                   {"hertz", &g->hertz},
-                   {"bandwidth", &g->bytes_per_second}};
-    for (size_t f = 0; f < sizeof figures / sizeof *figures; f++)
-        if (strcmp(name, figures[f].name) == 0)
-            return figures[f].figure;
-    return NULL;
-}
+const gpu_figure gpu_figures[] = {{"cores", offsetof(gpu, cores), 1, 1 << 16, false},
+                                  {"core-threads", offsetof(gpu, core_threads), GPU_WARP, 1 << 16, false},
+                                  {"registers", offsetof(gpu, register_bytes), 16 * KIB, 16 * MIB, true},
+                                  {"l1", offsetof(gpu, l1_bytes), 4 * KIB, GIB, true},
+                                  {"block-threads", offsetof(gpu, block_threads), 1, 256, false},
+                                  {"shared", offsetof(gpu, shared_bytes), 4 * KIB, 48 * KIB, true},
+                                  {"l2", offsetof(gpu, l2_bytes), 4 * KIB, KIB *GIB, true},
+                                  {"memory", offsetof(gpu, memory_bytes), MIB, MIB *GIB, true},
+                                  {"f32-lanes", offsetof(gpu, f32_lanes), 2, 1 << 12, false},
+                                  {"f64-lanes", offsetof(gpu, f64_lanes), 0, 1 << 12, false},
+                                  {"hertz", offsetof(gpu, hertz), MILLION, 1000 * BILLION, false},
+                                  {"bandwidth", offsetof(gpu, bytes_per_second), MILLION, MILLION *BILLION, false},
+                                  {0}};
 
 /* A core counts as a processor whose two vector units have half its lanes each. The prices are those of the stated
  * rates, and have not been fitted to a device. */
 static time_model timing_of(const gpu *g)
 {
-    static const double l2_bytes_per_cycle = 32, launch_seconds = 3e-6;
     const double cycle = 1 / (double)g->hertz;
     time_model model = {0};
     model.seconds[WORK_STEP] = model.seconds[WORK_TILE] = cycle;
-    model.seconds[WORK_FAR_LINE] = GPU_SECTOR / l2_bytes_per_cycle * cycle;
+    model.seconds[WORK_FAR_LINE] = cycle * GPU_SECTOR / GPU_L2_RATE;
     model.seconds[WORK_MEMORY_LINE] = (double)(GPU_SECTOR * g->cores) / (double)g->bytes_per_second;
-    model.seconds[WORK_THREAD_START] = launch_seconds / log2((double)g->cores + 1);
+    model.seconds[WORK_THREAD_START] = GPU_LAUNCH_SECONDS / log2((double)g->cores + 1);
     return model;
 }
 
@@ -90,4 +80,13 @@ machine gpu_machine(arena *a, const gpu *g)
                  .gpu = ARENA_COPY(a, g, 1)};
     snprintf(m.cpu, sizeof m.cpu, "%s", g->name);
     return m;
+}
+
+machine gpu_block_machine(const machine *m)
+{
+    machine own = *m;
+    own.caches[own.cache_count++] = m->caches[1];
+    own.caches[0].bytes = m->gpu->shared_bytes;
+    own.caches[1] = own.caches[0];
+    return own;
 }

@@ -8,6 +8,9 @@
 
 enum { GPU_WARP = 32, GPU_SECTOR = 32, GPU_VECTOR_BYTES = 16, GPU_THREAD_REGISTERS = 255 };
 
+enum { GPU_SHARED_RATE = 128, GPU_L2_RATE = 32 }; /* the bytes that a core is taken to get from each in a cycle */
+#define GPU_LAUNCH_SECONDS 3e-6                   /* what one more kernel is taken to cost */
+
 typedef struct gpu {
     char name[128];
     int64_t cores;                   /* multiprocessors, or compute units */
@@ -28,10 +31,20 @@ extern const gpu gpu_default;
 const gpu *gpu_named(const char *name);
 /* Those names, for a message. */
 const char *gpu_names(arena *a);
-/* The figure that a description sets under this name, or NULL. */
-int64_t *gpu_figure(gpu *g, const char *name);
+
+/* What a description may set. The last has no name. */
+typedef struct {
+    const char *name;
+    size_t offset; /* in a gpu */
+    int64_t least, most;
+    bool is_size; /* in bytes */
+} gpu_figure;
+
+extern const gpu_figure gpu_figures[];
 
 /* The machine that programs are planned for. It points to a copy of the description. */
 machine gpu_machine(arena *a, const gpu *g);
+/* That machine as one block has it: the two nearest caches are the block's shared memory. */
+machine gpu_block_machine(const machine *m);
 
 #endif

@@ -21,7 +21,6 @@
 #include "tiler/search.h"
 #include "tiler/simulate.h"
 #include "tiler/stream.h"
-#include "tune/calibration.h"
 
 #include <float.h>
 #include <math.h>
@@ -111,7 +110,7 @@ static bool add_bounds(const entry *e, json_t *object, hbltile_diag *diag)
 static void add_loops(const nest *n, const schedule *s, json_t *object)
 {
     static const char *const roles[] = {
-        [ROLE_THREADED] = "threaded", [ROLE_UNROLLED] = "unrolled", [ROLE_VECTOR] = "vector"};
+        [ROLE_THREADED] = "threaded", [ROLE_UNROLLED] = "unrolled", [ROLE_VECTOR] = "vector", [ROLE_BLOCKS] = "blocks"};
     json_t *loops = report_add(object, "loops", json_array());
     for (const schedule_loop *cut = s->loops; cut != s->loops + s->loop_count; cut++) {
         json_t *item = report_add(loops, NULL, json_object());
@@ -305,7 +304,7 @@ bool analysis_subject(arena *a, const program_forms *p, const settings *o, listi
     if (o->cache.count)
         return levels_given(a, &o->cache, p->default_type, levels, diag) && listing_of_statements(a, p, o, list, diag);
     machine m;
-    if (!calibration_machine(a, &m, diag))
+    if (!forms_machine(a, o, &m, diag))
         return false;
     *levels = levels_of_machine(a, &m);
     return o->optimized ? listing_of_kernels(a, p, o, &m, list, diag) : listing_of_statements(a, p, o, list, diag);
@@ -376,6 +375,8 @@ bool analysis_write(arena *a, const program_forms *p, const settings *o, listing
         c_program_add_regions(p, root);
     if (worded && own_machine)
         add_machine_text(&levels, root, a);
+    if (own_machine && settings_gpu(o))
+        report_add_text(root, "gpu", settings_gpu(o)->name);
 
     whole->fused = tiles ? fused_program_of(a, p, o, &list) : NULL;
     if (!program_bounds_of(a, p, o, &whole->bounds, diag) ||

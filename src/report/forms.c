@@ -42,6 +42,13 @@ pipeline_options forms_pipeline(arena *a, const program_forms *p, const settings
                               .fitting = {&planner, o->threads, has_derivative(a, p->written)}};
 }
 
+bool forms_machine(arena *a, const settings *o, machine *m, hbltile_diag *diag)
+{
+    if (settings_gpu(o))
+        *m = gpu_machine(a, settings_gpu(o));
+    return settings_gpu(o) || calibration_machine(a, m, diag);
+}
+
 pass_id forms_first_pass(const program_forms *p)
 {
     return (p->is_ordered ? PASS_ALGEBRA : PASS_LAST_ON_READING) + 1;

@@ -16,6 +16,8 @@ typedef struct {
     bool is_ordered; /* it is a stage of a program, and has had the passes up to the algebra */
 } program_forms;
 
+/* The GPU that the settings describe, or else this machine. */
+bool forms_machine(arena *a, const settings *o, machine *m, hbltile_diag *diag);
 /* The passes that the settings call for. TARGET_RANKS takes their number from the settings. */
 pipeline_options forms_pipeline(arena *a, const program_forms *p, const settings *o, pipeline_target target);
 /* The first that `expanded` has not had. */

@@ -2,6 +2,7 @@
 
 #include "loopnest/counting/region.h"
 #include "report/json.h"
+#include "tiler/device/block_plan.h"
 #include "tiler/kernel/kernel_choice.h"
 
 #include <math.h>
@@ -30,6 +31,26 @@ static void add_plan(const kernel_plan *k, json_t *object)
     report_add(object, "register_tile", box_sides(k, tile));
 }
 
+static void add_block_plan(const kernel_plan *k, json_t *object)
+{
+    const block_plan *b = &k->block;
+    double block[BUNDLE_COUNT], tile[BUNDLE_COUNT];
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
+        block[kind] = block_points(b, kind);
+        tile[kind] = kind == BUNDLE_SUM ? b->run[kind] : b->points[kind];
+    }
+    report_add(object, "block_tile", box_sides(k, block));
+    report_add(object, "register_tile", box_sides(k, tile));
+    report_add(object, "blocks",
+               json_integer(block_output_tiles(k, b) * b->splits * max64(k->shape->tiling->box_count, 1)));
+    report_add(object, "threads", json_integer(block_thread_count(b)));
+    report_add(object, "splits", json_integer(b->splits));
+    report_add(object, "shared_bytes", json_integer(block_shared_bytes(k, b)));
+    report_add(object, "registers",
+               json_integer(block_register_limit(k->machine->gpu, block_thread_count(b), block_registers(k, b),
+                                                 block_shared_bytes(k, b))));
+}
+
 void kernel_tiles_add(const kernel_plan *k, json_t *entry)
 {
     const kernel_shape *s = k->shape;
@@ -41,6 +62,11 @@ void kernel_tiles_add(const kernel_plan *k, json_t *entry)
         json_t *names = report_add(along, NULL, json_array());
         FOR_EACH_LOOP (merged, affine_loops(&s->along[l]))
             report_add(names, NULL, json_string(s->nest->loops[merged].name));
+    }
+
+    if (k->machine->gpu) {
+        add_block_plan(k, report_add(tiles, "device", json_object()));
+        return;
     }
 
     kernel_plan first = *k;

@@ -67,6 +67,31 @@ static void add_to_entries(arena *a, const listing *list, const settings *o, jso
     }
 }
 
+static void add_gpu_roofline(arena *a, const settings *o, const listing *list, json_t *root)
+{
+    static const char *const behind[] = {"L1", "L2", "main memory"};
+    const gpu *g = settings_gpu(o);
+    const double cycles = (double)g->cores * (double)g->hertz;
+    const double rates[] = {GPU_SHARED_RATE * cycles, GPU_L2_RATE * cycles, (double)g->bytes_per_second};
+    report_add_text(root, "roofline",
+                    arena_format(a,
+                                 "The roofs are the stated figures of the %s, without tensor cores. A core is taken to "
+                                 "get %d bytes a cycle from L1, and %d from L2.",
+                                 g->name, GPU_SHARED_RATE, GPU_L2_RATE));
+    for (int i = 0; i < list->count; i++) {
+        const int64_t lanes =
+            nest_compute_type(list->nests[i]) == DTYPE_F64 && g->f64_lanes ? g->f64_lanes : g->f32_lanes;
+        report_add(json_array_get(json_object_get(root, "nests"), (size_t)i), "peak",
+                   json_real(2 * (double)lanes * cycles));
+    }
+    size_t l;
+    json_t *level;
+    json_array_foreach (json_object_get(root, "levels"), l, level) {
+        report_add(level, "bandwidth", json_real(rates[o->cache.count ? 2 : l]));
+        report_add_text(level, "behind", behind[o->cache.count ? 2 : l]);
+    }
+}
+
 /* A page without roofs is still of use, so a machine that cannot be measured gives only a reason. */
 static bool add_roofline(arena *a, const settings *o, const listing *list, json_t *root, hbltile_diag *diag)
 {
@@ -131,5 +156,8 @@ bool report_overview(arena *a, const program_forms *p, const settings *asked, js
     for (int l = 0; l < levels.count; l++)
         report_add_text(report_add(entries, NULL, json_pack("{sI}", "capacity_bytes", (json_int_t)levels.bytes[l])),
                         "name", levels.names[l]);
-    return add_roofline(a, &o, &list, root, diag);
+    if (!settings_gpu(&o) || o.peak > 0)
+        return add_roofline(a, &o, &list, root, diag);
+    add_gpu_roofline(a, &o, &list, root);
+    return true;
 }

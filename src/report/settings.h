@@ -5,6 +5,7 @@
 #include "exec/device/kind.h"
 #include "exec/plan/program_plan.h"
 #include "hbl/fraction.h"
+#include "machine/gpu.h"
 #include "opt/pipeline.h"
 
 enum { CAPACITY_MAX_ITEMS = 256 };
@@ -47,6 +48,7 @@ typedef struct {
     /* For kernels; some analyses read these too. */
     int threads;
     device_kind device;
+    const gpu *gpu;    /* NULL, or the description to plan for */
     int device_number; /* among those of its kind */
     compile_policy compile;
     bool no_optimize, fast_math, winograd, trust_symmetry;
@@ -56,6 +58,12 @@ typedef struct {
     double tune_seconds;
     const char *tile, *order, *name;
 } settings;
+
+/* The GPU that analyses and emitted files are for, or NULL. */
+static inline const gpu *settings_gpu(const settings *o)
+{
+    return o->gpu ? o->gpu : o->device ? &gpu_default : NULL;
+}
 
 static inline bool settings_give_schedule(const settings *o)
 {

@@ -11,7 +11,6 @@
 #include "report/json.h"
 #include "report/mpi_report.h"
 #include "report/program/groups.h"
-#include "tune/calibration.h"
 #include "tune/record.h"
 
 #include <math.h>
@@ -73,7 +72,7 @@ bool report_show(arena *a, const program_forms *p, const settings *o, json_t *ro
         return true;
     }
 
-    if (!calibration_machine(a, &m, diag))
+    if (!forms_machine(a, o, &m, diag))
         return false;
     const pipeline_options passes = forms_pipeline(a, p, o, o->ranks ? TARGET_RANKS : TARGET_MACHINE);
     const program *runs = forms_after(a, p, o, passes.target, PASS_LAST_UNPACKED);

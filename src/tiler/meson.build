@@ -7,3 +7,4 @@ core_sources += files('kernel/gather.c', 'kernel/kernel_ahead.c', 'kernel/kernel
   'kernel/kernel_search.c', 'kernel/kernel_shape.c', 'kernel/nest_plan.c', 'kernel/residues.c',
   'kernel/size_classes.c', 'kernel/tiling.c')
 core_sources += files('time/skew.c', 'time/time_tile.c')
+core_sources += files('device/block_choice.c', 'device/block_cost.c', 'device/block_plan.c')

@@ -8,7 +8,7 @@
 
 #include "loopnest/nest.h"
 
-typedef enum { ROLE_SERIAL, ROLE_THREADED, ROLE_UNROLLED, ROLE_VECTOR } loop_role;
+typedef enum { ROLE_SERIAL, ROLE_THREADED, ROLE_UNROLLED, ROLE_VECTOR, ROLE_BLOCKS } loop_role;
 
 /* Cuts its points into slabs of `step` consecutive values of a linear form, and visits them in increasing order. Slabs
  * start where the enclosing slab of the same form starts, else at the form's least value over the nest. */

@@ -144,7 +144,7 @@ static const char *variable_name(const writer *w, int i)
 
 static void write_loop(const writer *w, int i)
 {
-    static const char *const roles[] = {"", "parallel ", "unrolled ", "vector "};
+    static const char *const roles[] = {"", "parallel ", "unrolled ", "vector ", "block "};
     arena *a = w->text->arena;
     const schedule_loop *cut = &w->all.loops[i];
     interval range = cut->modulo ? (interval){0, cut->modulo - 1} : affine_range(&cut->along, w->nest);

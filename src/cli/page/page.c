@@ -67,7 +67,8 @@ static void write_footer(const page *p, const char *program)
         "the bandwidth. A multiply-add counts as two flops. %s</p>\n",
         answer_text(p->answer, "roofline"));
     if (*answer_text(p->answer, "machine"))
-        html(p->out, "<p>On this machine, a level’s memory M includes the levels inside it:</p><pre>%s</pre>\n",
+        html(p->out, "<p>On %s%s, a level’s memory M includes the levels inside it:</p><pre>%s</pre>\n",
+             *answer_text(p->answer, "gpu") ? "the " : "this machine", answer_text(p->answer, "gpu"),
              answer_text(p->answer, "machine"));
     html(p->out,
          "<details><summary>The program</summary><pre>\n%s</pre></details>\n<p>Written by hbltile %s.</p></footer>\n",

@@ -77,6 +77,6 @@ const verb show_verb = {.name = "show",
                         .flags = (const flag *const[]){&dtype_flag, &shapes_flag, &index_base_flag, &threads_flag,
                                                        &no_optimize_flag, &fast_math_flag, &winograd_flag, &memory_flag,
                                                        &snapshots_flag, &dot_flag, &after_flag, &mapping_flag,
-                                                       C_FILE_FLAGS, &json_flag, NULL},
+                                                       &device_flag, &gpu_flag, C_FILE_FLAGS, &json_flag, NULL},
                         .takes_program = true,
                         .run = show};

@@ -155,12 +155,25 @@ static void print_tiles(const json_t *tiles)
             table_append(&t, "%s%s", n ? "·" : "", json_string_value(name));
     }
 
-    add_sides_row(&t, tiles, "dual", "cache_block", "cache block, from the LP");
-    add_sides_row(&t, tiles, "refined", "cache_block", "cache block, refined");
-    add_sides_row(&t, tiles, "dual", "register_tile", "register tile, from the LP");
-    add_sides_row(&t, tiles, "refined", "register_tile", "register tile, refined");
+    static const char *const rows[][3] = {{"dual", "cache_block", "cache block, from the LP"},
+                                          {"refined", "cache_block", "cache block, refined"},
+                                          {"dual", "register_tile", "register tile, from the LP"},
+                                          {"refined", "register_tile", "register tile, refined"},
+                                          {"device", "block_tile", "of a block, in one stage"},
+                                          {"device", "register_tile", "of a thread, in one step"}};
+    for (size_t r = 0; r < sizeof rows / sizeof *rows; r++)
+        if (json_object_get(tiles, rows[r][0]))
+            add_sides_row(&t, tiles, rows[r][0], rows[r][1], rows[r][2]);
     putchar('\n');
     table_print(&t, stdout, NEST_VIEW_INDENT, TABLE_COLUMNS_FROM(1));
+
+    const json_t *device = json_object_get(tiles, "device");
+    if (device)
+        printf("  Blocks: %s, each with %s threads of up to %s registers, and %s of shared memory\n",
+               answer_count(json_object_get(device, "blocks")).text,
+               answer_count(json_object_get(device, "threads")).text,
+               answer_count(json_object_get(device, "registers")).text,
+               answer_bytes(json_object_get(device, "shared_bytes")).text);
 }
 
 static void print_schedules(const json_t *nest)
@@ -219,6 +232,8 @@ const verb tile_verb = {.name = "tile",
                                                        &simulate_flag,
                                                        &line_flag,
                                                        &ways_flag,
+                                                       &device_flag,
+                                                       &gpu_flag,
                                                        C_FILE_FLAGS,
                                                        &json_flag,
                                                        NULL},

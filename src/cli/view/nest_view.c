@@ -145,7 +145,9 @@ void nest_view_print(const json_t *answer, void (*more)(const json_t *nest))
         return;
     }
     if (*answer_text(answer, "machine")) {
-        puts("This machine (--cache sets other sizes). A level's memory M includes the levels inside it:");
+        const char *gpu = answer_text(answer, "gpu");
+        printf("%s%s (--cache sets other sizes). A level's memory M includes the levels inside it:\n",
+               *gpu ? "The " : "This machine", gpu);
         terminal_lines(stdout, NEST_VIEW_INDENT, answer_text(answer, "machine"));
         putchar('\n');
     }

@@ -15,14 +15,6 @@ static void write_apart(const printer *p, text *out, const template_use *use)
              c_unit_macro(p->module->vector_bytes));
 }
 
-static void write_lines(text *out, const char *const *lines)
-{
-    for (; *lines; lines++) {
-        c_put(out, *lines);
-        c_put(out, "\n");
-    }
-}
-
 static void write_series(const printer *p, text *out, const template_use *use)
 {
     static const char *const lines[] = {
@@ -30,7 +22,7 @@ static void write_series(const printer *p, text *out, const template_use *use)
         NULL};
     c_expand(p, out, "\n#define HBL_PREFIX hbl_$yx$w\n#define HBL_LANES $w\n#define HBL_FUSES @has_fma\n", use);
     text_add(out, "#define HBL_BITS %d\n", 8 * dtype_bytes(use->type));
-    write_lines(out, lines);
+    c_put_lines(out, lines);
 }
 
 static void write_halves(const printer *p, text *out, const template_use *use)
@@ -40,7 +32,7 @@ static void write_halves(const printer *p, text *out, const template_use *use)
         NULL};
     (void)p;
     (void)use;
-    write_lines(out, lines);
+    c_put_lines(out, lines);
 }
 
 /* Each round swaps the off-diagonal blocks of its width in each 2 x 2 block matrix. */

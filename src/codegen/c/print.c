@@ -59,11 +59,11 @@ static const char **name_variables(arena *a, const form_function *f)
 static void print_declaration(const printer *p, text *out, const char *name, form_type type, bool is_fixed)
 {
     const bool is_pointer = type.pointers > (type.length > 0);
-    c_put(out, type.in_memory ? "volatile " : "");
+    c_put(out, type.in_memory ? "volatile " : type.length && type.space == SPACE_SHARED ? "HBL_SHARED " : "");
     c_put(out, is_fixed && !is_pointer ? "const " : "");
     c_print_type(p, out, type.length ? form_target(type) : type);
     if (is_pointer) {
-        c_put(out, type.unaliased ? "restrict " : "");
+        c_put(out, !type.unaliased ? "" : p->module->is_for_device ? "HBL_RESTRICT " : "restrict ");
         c_put(out, is_fixed ? "const " : "");
     } else {
         c_put(out, " ");
@@ -83,9 +83,10 @@ static bool is_constant(form_value value)
 
 static void print_variable(const printer *p, text *out, const form_statement *s, bool is_read)
 {
-    c_put(out, s->kind == FORM_LET && is_constant(s->value) ? "static " : "");
+    const bool is_table = s->kind == FORM_LET && is_constant(s->value), on_device = p->module->is_for_device;
+    c_put(out, !is_table ? "" : on_device ? "HBL_TABLE " : "static ");
     print_declaration(p, out, p->names[s->variable->variable], s->variable->type, s->kind == FORM_LET);
-    c_put(out, is_read ? "" : " __attribute__((unused))");
+    c_put(out, is_read || on_device ? "" : " __attribute__((unused))");
     if (s->value) {
         c_put(out, " = ");
         c_print_value(p, out, s->value);
@@ -101,7 +102,9 @@ static void indent(text *out)
 static void print_loop_pragma(const printer *p, text *out, const form_loop *loop)
 {
     if (loop->kind == LOOP_ROLLED) {
-        text_line(out, "#pragma GCC unroll 1");
+        text_line(out, "#pragma %sunroll 1", p->module->is_for_device ? "" : "GCC ");
+    } else if (loop->kind == LOOP_UNROLLED) {
+        text_line(out, "#pragma unroll");
     } else if (loop->kind == LOOP_INDEPENDENT) {
         c_put(out, "#ifdef _OPENMP\n#pragma omp simd\n#endif\n");
     } else if (loop->kind == LOOP_THREADS) {
@@ -176,16 +179,25 @@ static void print_function(printer *p, text *out, const form_function *f)
     static const char *const starts[] = {
         [FUNCTION_ORDINARY] = "static ", [FUNCTION_INLINED] = "HBL_INLINE ", [FUNCTION_NOT_INLINED] = "HBL_APART "};
     p->names = name_variables(p->arena, f);
-    c_put(out, starts[f->inlining]);
-    print_declaration(p, out, f->name, f->result, false);
+    const bool is_kernel = f->inlining == FUNCTION_KERNEL;
+    if (is_kernel) {
+        text_add(out, "HBL_KERNEL(%d, %d) %s", f->threads, f->residents, f->name);
+    } else {
+        c_put(out, starts[f->inlining]);
+        print_declaration(p, out, f->name, f->result, false);
+    }
     for (int k = 0; k < f->parameters.count; k++) {
         c_put(out, k ? ", " : "(");
         print_declaration(p, out, p->names[f->parameters.items[k]->variable], f->parameters.items[k]->type, false);
+        if (is_kernel)
+            text_add(out, " HBL_OFFSET(%s)", p->names[f->parameters.items[k]->variable]);
     }
     c_put(out, f->parameters.count ? ")\n{\n" : "(void)\n{\n");
 
     const bool *is_read = find_reads(p->arena, f);
     out->depth++;
+    for (int k = 0; is_kernel && k < f->parameters.count; k++)
+        text_line(out, "HBL_START(%s);", p->names[f->parameters.items[k]->variable]);
     for (const form_statement *s = f->statements; s < f->statements + f->statement_count; s++)
         if (s->kind != FORM_LET || is_read[s->variable->variable])
             print_statement(p, out, s, is_read);
@@ -218,4 +230,9 @@ void c_print(c_file *file, const form_module *m)
     for (int f = 0; f < m->function_count; f++)
         print_function(&p, &file->functions, m->functions[f]);
     arena_free(&scratch);
+}
+
+void c_require_device_prelude(c_file *file)
+{
+    c_print(file, &(form_module){.is_for_device = true});
 }

@@ -15,6 +15,8 @@ typedef struct {
 
 /* Adds the module's records and functions, all static. The names of their helpers start with `hbl_` or `HBL_`. */
 void c_print(c_file *file, const form_module *m);
+/* What that puts before a device's kernels; see device/prelude.h. */
+void c_require_device_prelude(c_file *file);
 
 const char *c_scalar_type(dtype type);
 /* A C expression that is exactly this double. It may need <math.h>. */

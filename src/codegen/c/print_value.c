@@ -1,6 +1,7 @@
 /* Types and values as C. */
 #include "codegen/c/printer.h"
 
+#include "codegen/device/dialect.h"
 #include "loopnest/operations.h"
 
 #include <float.h>
@@ -125,11 +126,13 @@ void c_print_type(const printer *p, text *out, form_type type)
         [FORM_VOID] = "void",       [FORM_BYTE] = "char",         [FORM_TRUTH] = "int",         [FORM_INT32] = "int",
         [FORM_UINT32] = "uint32_t", [FORM_INDEX] = "int64_t",     [FORM_UNSIGNED] = "uint64_t", [FORM_NUMBER] = "$v",
         [FORM_SPAN] = "@span",      [FORM_FUNCTION] = "@function"};
+    const char *own = device_type(p->module, type);
+    c_put(out, device_space(type));
     c_put(out, type.read_only ? "const " : "");
     if (type.base == FORM_RECORD)
         c_put(out, type.record->name);
     else
-        c_expand(p, out, bases[type.base], &(template_use){.type = type.element, .lanes = type.lanes});
+        c_expand(p, out, own ? own : bases[type.base], &(template_use){.type = type.element, .lanes = type.lanes});
     c_put(out, type.pointers == 2 ? " *const *" : type.pointers ? " *" : "");
 }
 
@@ -280,7 +283,11 @@ static template_use use_of(form_value value)
 
 void c_print_value(const printer *p, text *out, form_value value)
 {
-    if (value->op == FORM_VARIABLE) {
+    const template_use on_device = p->module->is_for_device ? use_of(value) : (template_use){0};
+    const char *own = on_device.value ? device_template(p, &on_device) : NULL;
+    if (own) {
+        c_expand(p, out, own, &on_device);
+    } else if (value->op == FORM_VARIABLE) {
         c_put(out, p->names[value->variable]);
     } else if (value->op == FORM_INTEGER) {
         c_put_integer(out, value->integer);

@@ -73,6 +73,7 @@ extern const helper c_helpers[];
 
 void c_append(text *out, const char *bytes, size_t length);
 void c_put(text *out, const char *string);
+void c_put_lines(text *out, const char *const *lines); /* up to a NULL */
 void c_put_integer(text *out, int64_t integer);
 void c_expand(const printer *p, text *out, const char *source, const template_use *use);
 /* Writes the helper with this key, unless the file has it, and gives its name. */

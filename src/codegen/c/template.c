@@ -1,6 +1,7 @@
 /* Expands the templates that printer.h describes. */
 #include "codegen/c/printer.h"
 
+#include "codegen/device/dialect.h"
 #include "loopnest/operations.h"
 
 #include <assert.h>
@@ -21,6 +22,14 @@ void c_append(text *out, const char *bytes, size_t length)
 void c_put(text *out, const char *string)
 {
     c_append(out, string, strlen(string));
+}
+
+void c_put_lines(text *out, const char *const *lines)
+{
+    for (; *lines; lines++) {
+        c_put(out, *lines);
+        c_put(out, "\n");
+    }
 }
 
 void c_put_integer(text *out, int64_t integer)
@@ -178,11 +187,18 @@ static const char *expand_mark(const printer *p, text *out, const char *source, 
     return source + 1;
 }
 
+static const helper *find_helper(const helper *h, const char *key, size_t length)
+{
+    while (h->key && (h->key[0] != key[0] || strncmp(h->key, key, length) != 0 || h->key[length]))
+        h++;
+    return h;
+}
+
 static const char *require(const printer *p, const char *key, size_t length, const template_use *use)
 {
-    const helper *h = c_helpers;
-    while (h->key[0] != key[0] || strncmp(h->key, key, length) != 0 || h->key[length])
-        h++;
+    const helper *h = p->module->is_for_device ? find_helper(device_helpers, key, length) : NULL;
+    if (!h || !h->key)
+        h = find_helper(c_helpers, key, length);
 
     char room[64];
     text name = {p->arena, room, 0, sizeof room, 0};

@@ -58,7 +58,7 @@ typedef unsigned long uint64_t;
 #define HBL_GLOBAL
 #define HBL_LOCAL
 #define HBL_SHARED __shared__ __align__(16)
-#define HBL_TABLE static const
+#define HBL_TABLE static
 #define HBL_RESTRICT __restrict__
 #define HBL_OFFSET(array)
 #define HBL_START(array)
@@ -70,7 +70,7 @@ typedef unsigned long uint64_t;
 #define HBL_PRODUCT_f64(x, y) __dmul_rn(x, y)
 #define HBL_FLOAT_OF(bits) __uint_as_float(bits)
 #define HBL_BITS_OF(number) __float_as_uint(number)
-#pragma nv_diag_suppress declared_but_not_referenced
+#pragma nv_diag_suppress declared_but_not_referenced, set_but_not_used
 HBL_INLINE float hbl_from_f16(uint16_t bits)
 {
     float number;

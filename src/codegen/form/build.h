@@ -208,4 +208,16 @@ void form_forget_memory(form_function *f);
 /* Likewise for what was derived from one pointer, or stored in one array. */
 void form_forget(form_value variable);
 
+/* On a device. A vector there is only loaded, stored and taken apart. */
+
+/* The number of the thread in its block, and of the block. */
+form_value form_thread(form_function *f);
+form_value form_block(form_function *f);
+/* Waits for the block's other threads, and for what they have stored. */
+void form_barrier(form_function *f);
+/* x * y + z, for reals with one rounding. */
+form_value form_multiply_add(form_value x, form_value y, form_value z);
+/* number / unit % base, of a number that is not negative. A base of 0 takes no remainder. */
+form_value form_digit(form_value number, int64_t unit, int64_t base);
+
 #endif

@@ -69,6 +69,10 @@ typedef enum {
     FORM_LIST_LINES,
     FORM_TAKE_NUMBER,
 
+    FORM_THREAD,
+    FORM_BLOCK,
+    FORM_MULTIPLY_ADD,
+
     /* These have effects, and no value. */
     FORM_ASSIGN,
     FORM_INCREASE,
@@ -87,6 +91,7 @@ typedef enum {
     FORM_FORGET,
     FORM_CLEAR_INVALID,
     FORM_RAISE_INVALID,
+    FORM_BARRIER,
     FORM_OP_COUNT
 } form_op;
 
@@ -132,6 +137,7 @@ typedef enum {
 typedef enum {
     LOOP_SERIAL,
     LOOP_ROLLED,      /* serial, and not to be unrolled */
+    LOOP_UNROLLED,    /* on a device */
     LOOP_INDEPENDENT, /* its passes may share vectors */
     LOOP_THREADS
 } form_loop_kind;
@@ -149,12 +155,13 @@ typedef struct {
     form_loop *loop;
 } form_statement;
 
-typedef enum { FUNCTION_ORDINARY, FUNCTION_INLINED, FUNCTION_NOT_INLINED } form_inlining;
+typedef enum { FUNCTION_ORDINARY, FUNCTION_INLINED, FUNCTION_NOT_INLINED, FUNCTION_KERNEL } form_inlining;
 
 struct form_function {
     arena *arena;
     const char *name;
     form_inlining inlining;
+    int threads, residents; /* of a device's kernel: in a block, and the blocks that are to share a core */
     form_type result;
     form_list parameters;
     int variable_count;
@@ -168,6 +175,8 @@ typedef struct {
     arena *arena;
     int vector_bytes;  /* of the widest registers that it is meant for */
     bool calls_series; /* it has too many to write each out in place */
+    bool is_for_device;
+    bool has_narrow_indices; /* on a device: 32 bits hold them all */
     int record_count, function_count;
     form_record **records;
     form_function **functions; /* each after those that it calls */

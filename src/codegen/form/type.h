@@ -19,6 +19,9 @@ typedef enum {
     FORM_FUNCTION /* of any parameters; it is only pointed to */
 } form_base;
 
+/* On a device, the memory that a pointer leads to. */
+typedef enum { SPACE_PRIVATE, SPACE_GLOBAL, SPACE_SHARED } form_space;
+
 typedef struct {
     form_base base;
     dtype element;  /* of a number */
@@ -28,6 +31,7 @@ typedef struct {
     bool read_only; /* what a pointer leads to */
     bool unaliased; /* nothing else in the function reaches what this pointer does */
     bool in_memory; /* an array that must not compete for registers */
+    form_space space;
     const struct form_record *record;
 } form_type;
 
@@ -75,6 +79,12 @@ static inline form_type form_read_only_pointer(form_type to)
 static inline form_type form_unaliased(form_type pointer)
 {
     pointer.unaliased = true;
+    return pointer;
+}
+
+static inline form_type form_in(form_space space, form_type pointer)
+{
+    pointer.space = space;
     return pointer;
 }
 

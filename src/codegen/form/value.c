@@ -73,7 +73,7 @@ bool form_accepts(form_type type, form_value value)
 form_type form_copied_type(form_type type)
 {
     if (type.pointers)
-        return (type.read_only ? form_read_only_pointer : form_pointer)(form_target(type));
+        return form_in(type.space, (type.read_only ? form_read_only_pointer : form_pointer)(form_target(type)));
     return type.base == FORM_INT32 || type.base == FORM_UINT32 ? FORM_TYPE(INDEX) : type;
 }
 

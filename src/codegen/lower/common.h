@@ -5,6 +5,8 @@
 #include "codegen/form/build.h"
 #include "tiler/kernel/kernel_shape.h"
 
+#define FORMAT(w, ...) arena_format((w)->arena, __VA_ARGS__)
+
 /* `body` has the module's arithmetic. */
 form_module *lower_start_module(arena *a, int vector_bytes, const tape *body);
 

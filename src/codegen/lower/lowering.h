@@ -27,8 +27,6 @@ typedef struct {
     form_value queue, cursor, pace; /* of lines to prefetch; the last two count in 2^-16 lines */
 } lowering;
 
-#define FORMAT(w, ...) arena_format((w)->arena, __VA_ARGS__)
-
 /* Starts another function of the same kernel, called NAME_SUFFIX, or just NAME. */
 lowering lower_function(const lowering *kernel, const char *suffix, form_inlining inlining, form_type result);
 form_value lower_index_parameter(const lowering *w, const char *name);

@@ -1,6 +1,7 @@
 /* The threads, loops and buffers around a schedule's leaves. Each thread has a part of the iterations and a workspace
  * of its own, so threads meet only at the end, where the private copies of split sums are added up. */
 #include "codegen/lower/leaf.h"
+#include "codegen/lower/slabs.h"
 #include "codegen/lower/workspace.h"
 
 enum { GATHERED_AT_ONCE = 256 };
@@ -28,14 +29,6 @@ typedef struct {
     form_value *buffers; /* those after the caller's arrays */
     int next_leaf;
 } driver;
-
-/* Where the loops so far have got to. */
-typedef struct {
-    int depth;
-    form_value moved;                                             /* see leaf_function */
-    form_value begin[NEST_MAX_LOOPS], end[NEST_MAX_LOOPS];        /* of each index's slab; NULL while it is whole */
-    form_value is_first[NEST_MAX_LOOPS], is_last[NEST_MAX_LOOPS]; /* of this thread's slabs of it */
-} slabs;
 
 static int array_of(const schedule *node, int reference)
 {
@@ -125,57 +118,13 @@ static form_value list_of(form_function *f, const char *name, form_type item, fo
     return form_let(f, name, form_aggregate(f, form_array(item, items.count), items));
 }
 
-/* The leaf's box, as the list of its origins and then its extents. */
-static form_value box_of(form_function *f, const schedule *node, const slabs *at)
-{
-    const nest *n = node->kernel->shape->whole;
-    form_value numbers[2 * NEST_MAX_LOOPS], *origins = numbers, *extents = numbers + n->loop_count;
-    for (int l = 0; l < n->loop_count; l++) {
-        origins[l] = form_index(f, 0);
-        extents[l] = form_index(f, n->loops[l].extent);
-    }
-
-    for (int index = 0; index < node->index_count; index++) {
-        const schedule_window w = schedule_leaf_window(node, index);
-        form_value begin = at->begin[index], end = at->end[index];
-        if (!begin)
-            continue;
-        if (w.scale != 1 || w.before || w.after) {
-            begin = MAX_OF(SUB(MUL(begin, w.scale), w.before), 0);
-            end = MIN_OF(ADD(MUL(SUB(end, 1), w.scale), w.after + 1), n->loops[w.loop].extent);
-        }
-        origins[w.loop] = begin;
-        extents[w.loop] = SUB(end, begin);
-    }
-    return list_of(f, "box", FORM_TYPE(INDEX), (form_list){2 * n->loop_count, numbers});
-}
-
-/* Opens a loop over a gather form's boxes, and gives the current one:
- *
- *   static const int64_t boxes[12] = {0, 1, 0, 8, 28, 1, 0, 0, 1, 8, 29, 1};
- *   for (int64_t b = 0; b < 2; b++) */
-static form_value open_listed_boxes(form_function *f, const kernel_shape *s)
-{
-    const int64_t loops = s->whole->loop_count;
-    form_list numbers = {0};
-    for (const point_box *box = s->tiling->boxes; box < s->tiling->boxes + s->tiling->box_count; box++)
-        for (int l = 0; l < 2 * loops; l++)
-            PUSH(&numbers, form_index(f, l < loops ? box->origin[l] : box->extent[l - loops]));
-    form_value boxes = list_of(f, "boxes", FORM_TYPE(INDEX), numbers);
-    return ADD(boxes, MUL(FOR(f, "b", 0, s->tiling->box_count, 1), 2 * loops));
-}
-
 static void call_leaf(driver *d, const schedule *node, const slabs *at)
 {
     form_function *f = d->entry.f;
     const int l = d->next_leaf++;
     const kernel_shape *s = node->kernel->shape;
-    form_value overwrites = d->results[l].overwrites, completes = form_truth(f, true);
-    for (int index = 0; index < node->index_count; index++)
-        if (at->begin[index] && (s->whole_sum_loops & LOOP_BIT(schedule_leaf_window(node, index).loop))) {
-            overwrites = AND(overwrites, at->is_first[index]);
-            completes = AND(completes, at->is_last[index]);
-        }
+    form_value overwrites = AND(d->results[l].overwrites, slabs_start_sum(f, node, at));
+    form_value completes = slabs_end_sum(f, node, at);
 
     form_value arrays = d->entry.arrays;
     if (d->root->child_count) {
@@ -186,44 +135,21 @@ static void call_leaf(driver *d, const schedule *node, const slabs *at)
     }
 
     form_value box = form_null(f, form_read_only_pointer(FORM_TYPE(INDEX)));
-    if (s->tiling->box_count)
-        box = open_listed_boxes(f, s);
-    else if (s->tiling->cut)
-        box = box_of(f, node, at);
+    form_value numbers[2 * NEST_MAX_LOOPS];
+    const int count = 2 * s->whole->loop_count;
+    if (s->tiling->box_count) {
+        box = slabs_listed_boxes(f, s);
+        box = ADD(box, MUL(FOR(f, "b", 0, s->tiling->box_count, 1), count));
+    } else if (s->tiling->cut) {
+        slabs_box(f, node, at, numbers);
+        box = list_of(f, "box", FORM_TYPE(INDEX), (form_list){count, numbers});
+    }
 
     form_value out = d->results[l].out ? d->results[l].out : address_of(d, array_of(node, 0));
     const form_list arguments = FORM_LIST(out, overwrites, completes, at->moved, arrays,
                                           ADD(d->own, d->layout.leaf_offsets[l]), d->entry.parts, d->part, box);
     form_do(d->leaves ? form_call_through(AT(d->leaves, l), d->leaf, arguments) : form_call(f, d->leaf, arguments));
     form_end_all(f, s->tiling->box_count > 0);
-}
-
-static void enter_slab(slabs *at, int index, form_value from, form_value to, form_value is_first, form_value is_last)
-{
-    const bool was_cut = at->begin[index];
-    at->is_first[index] = was_cut ? AND(at->is_first[index], is_first) : is_first;
-    at->is_last[index] = was_cut ? AND(at->is_last[index], is_last) : is_last;
-    at->begin[index] = from;
-    at->end[index] = to;
-    at->depth++;
-}
-
-/*   for (int64_t from = 0; from < 1000; from += 128, moved = 1) {
- *       const int64_t to = min(from + 128, 1000); */
-static void open_serial_loop(form_function *f, const schedule *node, const schedule_loop *l, slabs *at)
-{
-    const int index = schedule_loop_index(l);
-    form_value begin = at->begin[index] ? at->begin[index] : form_index(f, 0);
-    form_value end = at->begin[index] ? at->end[index] : form_index(f, node->indices[index].extent);
-    form_value from = FOR(f, "from", begin, end, l->step);
-    ADVANCE_TO(form_last_loop(f), at->moved, at->depth);
-    form_value to = form_let(f, "to", MIN_OF(ADD(from, l->step), end));
-    enter_slab(at, index, from, to, EQ(from, begin), EQ(to, end));
-}
-
-static int64_t slabs_of(const schedule *node, const schedule_loop *l)
-{
-    return ceil_div(node->indices[schedule_loop_index(l)].extent, l->step);
 }
 
 /* A thread's slabs, of so many in all. */
@@ -275,11 +201,8 @@ static void open_threaded_loops(const driver *d, const schedule_loop *loops, int
     SET(at->moved, CHOOSE(LT(own.before, 0), at->moved, moved));
 
     for (int l = 0; l < count; l++) {
-        const int index = schedule_loop_index(&loops[l]);
         form_value number = REM(DIV(own.slab, inside[l]), slabs_of(d->root, &loops[l]));
-        form_value from = form_let(f, "from", MUL(number, loops[l].step));
-        form_value to = form_let(f, "to", MIN_OF(ADD(from, loops[l].step), d->root->indices[index].extent));
-        enter_slab(at, index, from, to, LT(own.before, 0), EQ(own.slab, SUB(own.end, 1)));
+        slabs_enter(d->root, &loops[l], number, LT(own.before, 0), EQ(own.slab, SUB(own.end, 1)), at);
     }
 }
 
@@ -296,7 +219,7 @@ static void lower_node(driver *d, const schedule *node, slabs at)
         if (threaded)
             open_threaded_loops(d, &node->loops[l], threaded, &at);
         else
-            open_serial_loop(f, node, &node->loops[l], &at);
+            slabs_open_loop(f, node, &node->loops[l], &at);
         l += threaded ? threaded : 1;
     }
 

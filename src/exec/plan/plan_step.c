@@ -10,7 +10,7 @@
 #include "loopnest/run_limit.h"
 #include "loopnest/support.h"
 #include "loopnest/table.h"
-#include "tiler/kernel/kernel_plan.h"
+#include "tiler/device/block_plan.h"
 #include "tiler/time/time_tile.h"
 
 #include <math.h>
@@ -41,11 +41,17 @@ static schedule root_of(const plan_step *step)
     return step->group ? *step->group : kernel_plan_root(step->kernel);
 }
 
+/* The leaves of a group follow its step. */
+static bool is_on_device(const plan_step *step)
+{
+    return has_root(step) && step[step->kind == STEP_GROUP].kernel->machine->gpu;
+}
+
 thread_grid plan_step_grid(const plan_step *step, int threads)
 {
     if (step->time_tile)
         return time_tile_grid(step->time_tile, threads);
-    if (has_root(step)) {
+    if (has_root(step) && !is_on_device(step)) {
         const schedule root = root_of(step);
         thread_grid grid = schedule_grid(&root, threads);
         if (step->limit && step->limit->advances[0]) /* the copies of a split sum are added to the whole result */
@@ -57,6 +63,8 @@ thread_grid plan_step_grid(const plan_step *step, int threads)
 
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid)
 {
+    if (is_on_device(step))
+        return step->kernel ? block_workspace_bytes(step->kernel) : 0;
     if (step->time_tile)
         return schedule_workspace_bytes(step->time_tile, grid);
     if (has_root(step)) {
@@ -147,6 +155,21 @@ void plan_step_write(c_file *file, const plan_step *step, const char *name)
     arena scratch = {0};
     c_print(file, lower_step(&scratch, step, name));
     arena_free(&scratch);
+}
+
+device_code plan_step_write_device(c_file *file, const plan_step *step, const char *name)
+{
+    arena scratch = {0}, *a = file->functions.arena;
+    const schedule root = root_of(step);
+    device_code code = lower_for_device(&scratch, &root, name);
+    c_print(file, code.module);
+
+    code.module = NULL;
+    code.arrays = ARENA_COPY(a, code.arrays, code.array_count);
+    for (int l = 0; l < code.launch_count; l++)
+        code.launches[l].name = arena_format(a, "%s", code.launches[l].name);
+    arena_free(&scratch);
+    return code;
 }
 
 const char *plan_step_source(arena *a, const plan_step *step)

@@ -43,7 +43,7 @@ bool planner_may_tile_time(const planner *p, const repetition *r)
 {
     if (p->options.compile == COMPILE_NEVER || p->options.schedules || table_find(&p->untiled, &r, sizeof r))
         return false;
-    if (r->passes < 2 || r->until || r->fixpoint || r->of_slices || r->body.count > MAX_STEPS)
+    if (p->machine->gpu || r->passes < 2 || r->until || r->fixpoint || r->of_slices || r->body.count > MAX_STEPS)
         return false;
 
     /* A field and its next version fit the second caches together, and then need no tile. */

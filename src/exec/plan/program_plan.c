@@ -15,6 +15,7 @@
 #include "loopnest/call.h"
 #include "loopnest/run_limit.h"
 #include "loopnest/support.h"
+#include "machine/gpu.h"
 #include "tiler/kernel/kernel_plan.h"
 #include "tiler/kernel/tiling.h"
 
@@ -136,7 +137,7 @@ static kernel_plan *tune_chunk(planner *p, const nest *n, const run_limit *limit
 static bool tune_chunks(planner *p, const nest *n, const event *e, method *m)
 {
     run_limit limits[2];
-    if (!run_limit_of(n, &limits[0]) ||
+    if (p->machine->gpu || !run_limit_of(n, &limits[0]) ||
         (e->block >= 0 && planner_may_tile_time(p, p->timeline.events[e->block].statement.repetition)))
         return false;
     limits[1] = limits[0];
@@ -347,6 +348,8 @@ static bool settle_options(planner *p, hbltile_diag *diag)
                          PLAN_MAX_THREADS);
     p->plan->threads = p->options.threads ? p->options.threads : plan_default_threads(p->machine);
     p->plan->machine_bytes = p->machine->memory_bytes;
+    if (p->machine->gpu)
+        p->options.compile = COMPILE_ALWAYS;
     const char *policy = getenv("HBLTILE_COMPILE");
     if (p->options.compile != COMPILE_AUTO || !policy || !*policy || strcmp(policy, "auto") == 0)
         return true;
@@ -414,7 +417,9 @@ static void form_groups(planner *p)
         if (p->timeline.events[time].kind == EVENT_ENTER)
             is_left_alone[time] = planner_may_tile_time(p, p->timeline.events[time].statement.repetition);
 
-    const group_target target = {ARENA_COPY(p->arena, p->machine, 1), p->plan->threads, chooser_of(p), is_left_alone};
+    const machine on = p->machine->gpu ? gpu_block_machine(p->machine) : *p->machine;
+    const group_target target = {ARENA_COPY(p->arena, &on, 1), on.gpu ? on.cores : p->plan->threads, chooser_of(p),
+                                 is_left_alone};
     p->groups = fusion_groups(&p->fusion, target);
     for (const fused_group *g = p->groups.groups; g != p->groups.groups + p->groups.count; g++) {
         for (int time = g->first_time; time <= g->last_time; time++)

@@ -4,6 +4,7 @@
 #define EXEC_PLAN_PROGRAM_PLAN_H
 
 #include "codegen/c/print.h"
+#include "codegen/device/lower.h"
 #include "codegen/lower/lower.h"
 #include "exec/plan/rotation.h"
 #include "loopnest/program.h"
@@ -166,6 +167,9 @@ double program_plan_runs_to_repay(const program_plan *plan);
 double program_plan_cycles_lost(const program_plan *plan);
 /* Adds the kernel_function of a step that is compiled. */
 void plan_step_write(c_file *file, const plan_step *step, const char *name);
+/* Adds the kernels of a tuned step or a group that was planned for a GPU. The code's arrays are places among the step's
+ * buffers. It lives in the file's arena, without its module. */
+device_code plan_step_write_device(c_file *file, const plan_step *step, const char *name);
 
 #define PLAN_KERNEL_NAME "hbl_kernel"
 

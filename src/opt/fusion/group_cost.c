@@ -4,6 +4,7 @@
 #include "opt/fusion/group_cost.h"
 
 #include "base/integer.h"
+#include "machine/gpu.h"
 #include "machine/time_model.h"
 
 #include <math.h>
@@ -242,7 +243,7 @@ static double parting_seconds(const model *m, int place)
 }
 
 /* The time on threads that share out the bands at these depths, or infinity if they cannot. A sum must run across all
- * those bands or none. Across all, each thread has a private copy of the result. */
+ * those bands or none. Across all, each thread has a private copy of the result, which a GPU's blocks do not. */
 static double threaded_seconds(const model *m, member_range depths, double alone)
 {
     const draft_group *d = m->draft;
@@ -257,7 +258,7 @@ static double threaded_seconds(const model *m, member_range depths, double alone
         int across = 0;
         for (int depth = depths.first; depth < depths.end; depth++)
             across += member_sums_across(own, depth);
-        if (across && across < depths.end - depths.first)
+        if (across && (m->machine->gpu || across < depths.end - depths.first))
             return INFINITY;
         copied += across ? member_tile_bytes(d, own, 0, 0) : 0;
     }
@@ -268,6 +269,21 @@ static double threaded_seconds(const model *m, member_range depths, double alone
     const double per_line =
         seconds[WORK_PACKED_LINE] + (copied > m->capacity[LEVELS - 1] ? seconds[WORK_MEMORY_LINE] : 0);
     return alone * largest_share + 3 * (threads - 1) / threads * copied / m->line * per_line;
+}
+
+/* A block's buffers must fit its shared memory. The time only rises steeply past that, to lead the search back. */
+static double overflow_factor(const model *m)
+{
+    static const double steepness = 50, share_for_buffers = 0.7;
+    double change[GROUP_MAX_STATEMENTS + 1] = {0}, held = 0, peak = 0;
+    for (const access *a = m->accesses; a < m->accesses + m->access_count; a++)
+        if (a->held && a->previous < 0) {
+            change[draft_range_around(m->draft, a->place, a->held + 1).first] += a->bytes[a->held];
+            change[draft_range_around(m->draft, m->storage[a->place].last, a->held + 1).end] -= a->bytes[a->held];
+        }
+    for (int place = 0; place < m->draft->count; place++)
+        peak = fmax(peak, held += change[place]);
+    return 1 + steepness * fmax(peak / (share_for_buffers * (double)m->machine->gpu->shared_bytes) - 1, 0);
 }
 
 group_cost group_cost_of(const draft_group *d, const machine *on, int threads)
@@ -291,7 +307,7 @@ group_cost group_cost_of(const draft_group *d, const machine *on, int threads)
     double largest_buffer = 0;
     for (const access *a = m.accesses; a < m.accesses + m.access_count; a++)
         largest_buffer = fmax(largest_buffer, a->held ? a->bytes[a->held] : 0);
-    alone *= 1 + BUFFER_PRICE * largest_buffer / m.capacity[LEVELS - 1];
+    alone *= on->gpu ? overflow_factor(&m) : 1 + BUFFER_PRICE * largest_buffer / m.capacity[LEVELS - 1];
 
     const double start = threads > 1 ? log2(threads) * time_model_of(on)->seconds[WORK_THREAD_START] : 0;
     const int shared = members_common_depth(&d->members[0], &d->members[d->count - 1]);

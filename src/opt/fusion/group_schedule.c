@@ -5,9 +5,11 @@
 #include "opt/fusion/look_ahead.h"
 #include "opt/fusion/shared_parts.h"
 #include "opt/fusion/tile_buffers.h"
+#include "tiler/device/block_plan.h"
 #include "tiler/kernel/kernel_choice.h"
 
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 
 /* A slab that takes this long repays the atomic addition with which a thread takes it from a queue. */
@@ -184,7 +186,7 @@ static double leaf_seconds(const builder *b, int place)
     const member *m = &b->draft.members[place];
     arena scratch = {0};
     const kernel_plan *k = plan_leaf(b, &scratch, place, kernel_choose_first);
-    double seconds = kernel_modelled_seconds(k);
+    double seconds = k->machine->gpu ? block_modelled_seconds(k) : kernel_modelled_seconds(k);
     arena_free(&scratch);
 
     for (int depth = 0; depth < m->depth; depth++) {
@@ -438,6 +440,29 @@ static group_leaf statement_of_leaf(const builder *b, const draft_group *chosen,
     return (group_leaf){own->time, fusion_with_epilogue(chosen->fusion, sum, own->time), own->start, is_buffer};
 }
 
+/* Whether a block can hold the group, and the leaves' own plans confirm the gain that the search expected. */
+static bool suits_device(const builder *b)
+{
+    const machine *m = b->target.machine;
+    const int64_t room = m->gpu->shared_bytes - schedule_buffer_bytes(&b->made->root);
+    const double busy_cores = fmin(m->cores, b->made->root.max_parts);
+    double gain = -GPU_LAUNCH_SECONDS;
+    bool fits = b->made->root.max_parts < INT_MAX;
+    for (int place = 0; fits && place < b->draft.count; place++) {
+        const kernel_plan *k = b->kernels[place];
+        fits = block_shared_bytes(k, &k->block) <= room && !k->shape->tiling->splits_sum &&
+               (k->shape->type != DTYPE_F32 || k->shape->tiling->boxes_per_element <= ARITHMETIC_CONTRACTION_CHAIN);
+
+        arena scratch = {0};
+        const group_statement *own = b->draft.members[place].of;
+        const kernel_shape *whole = kernel_shape_make(&scratch, own->nest, own->is_limited);
+        gain += block_modelled_seconds(kernel_plan_make(&scratch, whole, m, m->cores, NULL));
+        gain -= leaf_seconds(b, place) / busy_cores;
+        arena_free(&scratch);
+    }
+    return fits && gain > 0;
+}
+
 bool group_schedule(const chosen_group *chosen, group_target target, fused_group *made)
 {
     arena *a = chosen->draft.fusion->arena;
@@ -450,6 +475,8 @@ bool group_schedule(const chosen_group *chosen, group_target target, fused_group
     tile_buffers_place(&b.draft, b.buffers, b.buffer_count);
     build_node(&b, (member_range){0, b.draft.count}, 0, &made->root);
     share_slabs(&b, chosen->cost.seconds, &made->root);
+    if (target.machine->gpu && !suits_device(&b))
+        return false;
 
     made->leaf_count = b.draft.count;
     made->leaves = ARENA_NEW(a, group_leaf, made->leaf_count);

@@ -19,16 +19,11 @@ enum {
     MAX_USES_IN_PLACE = 256    /* of columns that are small */
 };
 
-static double bundle_points(const kernel_plan *k, bundle_kind kind)
-{
-    return (double)k->bundles[kind].inner * (double)k->bundles[kind].outer;
-}
-
 /* Columns are packed if they could not be loaded as vectors, or if many rows use them. Rows are read one element at a
  * time, so they gain only if they are scattered along the sum. */
 static bool pays_to_pack(const kernel_plan *k, bundle_kind side, const kernel_operand *o)
 {
-    const double bytes = bundle_points(k, side) * bundle_points(k, BUNDLE_SUM) * dtype_bytes(o->type);
+    const double bytes = (double)bundle_points(k, side) * (double)bundle_points(k, BUNDLE_SUM) * dtype_bytes(o->type);
     const bool small = bytes <= SMALL_SHARE * (double)k->machine->caches[0].bytes;
     if (side == BUNDLE_COLUMN)
         return kernel_stride(k, side, o->offset.form) != 1 ||
@@ -73,7 +68,7 @@ static double dual_columns(const kernel_plan *k, const layout_cost *layout, int 
         .area = ACCUMULATOR_SHARE * (unit->registers - layout->temporaries),
         .weight = {vector_weight * layout->loads[1], row_weight * layout->loads[2]},
         .min = {1, 1},
-        .max = {fmin(bundle_points(k, BUNDLE_ROW), KERNEL_MAX_ROWS), fmin(vectors, KERNEL_MAX_COLUMNS)}};
+        .max = {fmin((double)bundle_points(k, BUNDLE_ROW), KERNEL_MAX_ROWS), fmin(vectors, KERNEL_MAX_COLUMNS)}};
     double sides[2];
     hbl_dual_face(&face, sides);
     return sides[1];
@@ -117,9 +112,9 @@ static double part_seconds(const kernel_plan *k, const layout_cost *layout, doub
     const int *parts = k->grid.parts;
     double points[BUNDLE_COUNT], threads = 1;
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
-        const double pieces = b == BUNDLE_SUM ? bundle_points(k, b) : (double)bundle_tile_count(&k->bundles[b]);
+        const double pieces = b == BUNDLE_SUM ? (double)bundle_points(k, b) : (double)bundle_tile_count(&k->bundles[b]);
         const double share = ceil(pieces / parts[b]) / pieces;
-        points[b] = share * bundle_points(k, b);
+        points[b] = share * (double)bundle_points(k, b);
         arithmetic *= share;
         threads *= parts[b];
     }

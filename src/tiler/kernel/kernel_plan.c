@@ -231,8 +231,8 @@ enum { MAX_SHORT_BLOCKS = 128 };
 
 bool kernel_widens_sum(const kernel_plan *k)
 {
-    if (k->shape->tiling->has_wide_result)
-        return true;
+    if (k->machine->gpu || k->shape->tiling->has_wide_result)
+        return !k->machine->gpu;
     const bundle *sum = &k->bundles[BUNDLE_SUM];
     const int64_t blocks = bundle_tile_count(sum) / sum->block * k->shape->tiling->boxes_per_element;
     const int64_t max_blocks = k->vector == BUNDLE_COLUMN ? MAX_SHORT_BLOCKS : ARITHMETIC_CHAIN;

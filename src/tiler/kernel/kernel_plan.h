@@ -31,6 +31,18 @@ typedef struct {
     bool packed;   /* see kernel_packs */
 } bundle;
 
+enum { BLOCK_MAX_STAGED = 32 };
+
+/* On a GPU these take the place of the choices below, and of the bundles' tiles; see device/block_plan.h. */
+typedef struct {
+    int threads[BUNDLE_COUNT]; /* of a block, along each bundle; all are powers of two */
+    int points[BUNDLE_COUNT];  /* of each thread: its register tile, and its steps in one stage of the sum */
+    int run[BUNDLE_COUNT];     /* so many of those are consecutive, and can move as a vector */
+    bundle_kind lanes;         /* columns or sum: neighbouring threads lie along it */
+    uint32_t staged;           /* bit o is set if operand o passes through shared memory */
+    int splits;                /* the blocks that share a sum */
+} block_plan;
+
 struct kernel_plan {
     const kernel_shape *shape;
     const machine *machine;
@@ -43,6 +55,7 @@ struct kernel_plan {
     bool looks_ahead;                /* each cache block prefetches for the next */
     int threads;                     /* that the grid was chosen for */
     thread_grid grid;
+    block_plan block;
 };
 
 static inline int kernel_lanes(const kernel_shape *s, const machine *m)
@@ -62,6 +75,11 @@ static inline int64_t bundle_entry_count(const bundle *b)
 static inline int64_t bundle_tile_count(const bundle *b)
 {
     return ceil_div(bundle_entry_count(b), b->entries);
+}
+
+static inline int64_t bundle_points(const kernel_plan *k, bundle_kind kind)
+{
+    return k->bundles[kind].inner * k->bundles[kind].outer;
 }
 
 /* Points in a full register tile, and in the short one at an edge (0 if there is none). */

@@ -1,8 +1,11 @@
 #include "tiler/kernel/nest_plan.h"
 
+#include "tiler/device/block_plan.h"
 #include "tiler/kernel/gather.h"
 #include "tiler/kernel/kernel_choice.h"
 #include "tiler/kernel/kernel_search.h"
+
+#include <limits.h>
 
 void kernel_choose(kernel_plan *k)
 {
@@ -23,6 +26,11 @@ kernel_plan *kernel_plan_make(arena *a, const kernel_shape *shape, const machine
 {
     kernel_plan *k = ARENA_NEW(a, kernel_plan, 1);
     *k = (kernel_plan){.shape = shape, .machine = m, .lanes = kernel_lanes(shape, m), .threads = threads};
+    if (m->gpu) {
+        block_choose(k);
+        return k;
+    }
+
     const kernel_shape *spread = kernel_shape_spread(a, shape, k->lanes);
     if (spread && first_plan_seconds(*k, spread) < first_plan_seconds(*k, shape))
         k->shape = spread;
@@ -51,7 +59,8 @@ static bool plan_pieces(const request *r, const gather_form *form, const schedul
         const kernel_shape *shape = kernel_shape_of_leaf(a, form->pieces[p], boxes, n->constraint_count > 0);
         const int threads = tiling_has_threads(boxes) ? 1 : r->threads;
         const kernel_plan *k = plan->kernels[p] = kernel_plan_make(a, shape, m, threads, r->choose);
-        if (n->epilogue && kernel_widens_sum(k))
+        if (m->gpu ? block_output_tiles(k, &k->block) > INT_MAX / max64(boxes->box_count, 1)
+                   : n->epilogue && kernel_widens_sum(k))
             return false;
     }
     return true;
@@ -62,7 +71,7 @@ bool nest_plan_follow(arena *a, const nest *n, const schedule *order, const mach
 {
     if (nest_box_points(n) > NEST_MAX_MAGNITUDE / 1024)
         return false;
-    const request r = {a, n, m, threads, choose};
+    const request r = {a, n, m, m->gpu ? m->cores : threads, choose};
     gather_form form;
     if (!tiling_cuts(n, order) && gather_form_make(a, n, &form))
         return plan_pieces(&r, &form, &(schedule){0}, plan);
@@ -199,6 +208,13 @@ schedule kernel_plan_schedule(arena *a, const kernel_plan *k)
     scheduler s = {.arena = a, .plan = k, .schedule.leaf_depth = outer->leaf_depth};
     for (int d = 0; d < outer->loop_count; d++)
         *ARENA_PUSH(a, s.schedule.loops, s.schedule.loop_count) = outer->loops[d];
+    if (k->machine->gpu) {
+        const affine forms[] = {flattened(k, BUNDLE_BATCH), flattened(k, BUNDLE_ROW), flattened(k, BUNDLE_COLUMN),
+                                flattened(k, BUNDLE_SUM)};
+        block_add_loops(a, k, forms, &s.schedule);
+        return s.schedule;
+    }
+
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         s.step[kind] = (b[kind].outer - 1) * round_up(b[kind].inner, b[kind].chunk) + b[kind].inner;
         add_loop(&s, kind, ceil_div(bundle_tile_count(&b[kind]), k->grid.parts[kind]) * bundle_tile_points(&b[kind]),

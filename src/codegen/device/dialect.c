@@ -1,0 +1,115 @@
+#include "codegen/device/dialect.h"
+
+#include "loopnest/operations.h"
+
+#include <math.h>
+
+static void write_prelude(const printer *p, text *out, const template_use *use)
+{
+    static const char *const lines[] = {
+#include "codegen/prelude_lines.h"
+        NULL};
+    (void)p;
+    (void)use;
+    c_put_lines(out, lines);
+}
+
+/* CUDA and OpenCL have the same names for these. */
+static void write_vector(const printer *p, text *out, const template_use *use)
+{
+    static const char *const names[DTYPE_COUNT] = {
+        [DTYPE_F64] = "double",  [DTYPE_F32] = "float", [DTYPE_F16] = "ushort",
+        [DTYPE_BF16] = "ushort", [DTYPE_I64] = "long",  [DTYPE_I32] = "int",
+        [DTYPE_I16] = "short",   [DTYPE_I8] = "char",   [DTYPE_BOOL] = "uchar"};
+    (void)p;
+    text_add(out, "typedef %s%d %s;\n", names[use->type], use->lanes, use->own_name);
+}
+
+// clang-format off
+const helper device_helpers[] = {
+    {"vector", "hbl_$yx$w", .write = write_vector},
+    {"min", "HBL_MIN", .write = NULL},
+    {"max", "HBL_MAX", .write = NULL},
+    {"from_half", "hbl_from_$n", .write = NULL},
+    {"halves", "hbl_float_for_half", .parts = {{0,
+        "/* A float that rounds to the same half as the double does. An inexact one is made odd, so it lands on no tie. */\n"
+        "HBL_INLINE float $f(double x)\n"
+        "{\n"
+        "    const float nearest = (float)x;\n"
+        "    return HBL_FLOAT_OF((HBL_BITS_OF(nearest) - (fabs(nearest) > fabs(x))) | (nearest != x));\n"
+        "}\n"}}},
+    {"combine", "hbl_$y_$o", .parts = {{0, "HBL_INLINE $t $f($t x, $t y) { return x $O y"},
+        {REALS, " || x != x"}, {0, " ? x : y; }\n"}}},
+    {"abs", "hbl_$y_abs", .parts = {{INTEGERS, "HBL_INLINE $t $f($t x) { return x < 0 ? ($t)(0 - (uint64_t)x) : x; }\n"},
+        {REALS, "HBL_INLINE $t $f($t x) { return fabs(x); }\n"}}},
+    {"root_base", "hbl_$y_root_base", .parts = {{0,
+        "HBL_INLINE $t $f($t x) { return x == -($t)HBL_INFINITY ? -x : x + 0; }\n"}}},
+    /* The exponentials are at most 1, so neither tail overflows or cancels. */
+    {"sigmoid", "hbl_$y_sigmoid", .parts = {{0,
+        "HBL_INLINE $t $f($t x) { const $t e = exp(-fabs(x)); return (x < 0 ? e : 1) / (1 + e); }\n"}}},
+    {"softplus", "hbl_$y_softplus", .parts = {{0,
+        "HBL_INLINE $t $f($t x) { return (x < 0 ? 0 : x) + log1p(exp(-fabs(x))); }\n"}}},
+    {"prelude", "HBL_INLINE", .write = write_prelude},
+    {NULL, NULL, .write = NULL}};
+// clang-format on
+
+/* The functions are the device's own, which both languages overload for floats and doubles. */
+static const char *operation_template(const printer *p, expr_kind kind)
+{
+    static const char *const own[EXPR_KIND_COUNT] = {
+        [EXPR_MULTIPLY] = "HBL_PRODUCT_$y($*0)", [EXPR_POWER] = "pow($*0)",         [EXPR_ATAN2] = "atan2($*0)",
+        [EXPR_SIGMOID] = "@sigmoid($0)",         [EXPR_SOFTPLUS] = "@softplus($0)", [EXPR_ABS] = "@abs($0)"};
+    if (own[kind] || !expr_info(kind)->libm_name)
+        return own[kind];
+    return arena_format(p->arena, "%s($0)", expr_info(kind)->libm_name);
+}
+
+/* A double goes to a half by way of a float. */
+static const char *conversion_template(form_value value)
+{
+    const form_type to = value->type, from = value->operands[0]->type;
+    if (!form_type_is(to, FORM_NUMBER) || !form_type_is(from, FORM_NUMBER) ||
+        (to.element != DTYPE_F16 && to.element != DTYPE_BF16))
+        return NULL;
+    return from.element == DTYPE_F32 ? "hbl_to_$y($0)" : "hbl_to_$y(@halves($0))";
+}
+
+const char *device_template(const printer *p, const template_use *use)
+{
+    static const char *const lanes[] = {"$^0.x", "$^0.y", "$^0.z", "$^0.w"};
+    form_value value = use->value;
+    switch (value->op) {
+    case FORM_OPERATION:
+        return operation_template(p, use->operation);
+    case FORM_CONVERT:
+        return conversion_template(value);
+    case FORM_CONSTANT:
+        if (isfinite(value->number) || value->type.element == DTYPE_I64)
+            return NULL;
+        return isnan(value->number) ? "($t)HBL_NAN" : value->number > 0 ? "($t)HBL_INFINITY" : "($t)-HBL_INFINITY";
+    case FORM_ITEM:
+        return value->operands[0]->type.pointers ? NULL : lanes[value->operands[1]->integer];
+    case FORM_THREAD:
+        return "HBL_THREAD";
+    case FORM_BLOCK:
+        return "HBL_BLOCK";
+    case FORM_BARRIER:
+        return "HBL_BARRIER()";
+    case FORM_MULTIPLY_ADD:
+        return "fma($*0)";
+    default:
+        return NULL;
+    }
+}
+
+const char *device_space(form_type type)
+{
+    return type.space == SPACE_GLOBAL ? "HBL_GLOBAL " : type.space == SPACE_SHARED ? "HBL_LOCAL " : "";
+}
+
+const char *device_type(const form_module *m, form_type type)
+{
+    if (!m->has_narrow_indices)
+        return NULL;
+    return type.base == FORM_INDEX ? "int" : type.base == FORM_UNSIGNED ? "uint32_t" : NULL;
+}

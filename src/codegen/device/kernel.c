@@ -1,0 +1,237 @@
+/* The kernel around a schedule's leaves. A lone statement has a block for each tile. In a group, the threaded loops
+ * become the blocks, the buffers lie in shared memory, and a block's threads run each leaf's tiles one after another.
+ */
+#include "codegen/device/block.h"
+#include "codegen/device/lower.h"
+#include "codegen/lower/slabs.h"
+#include "loopnest/counting/region.h"
+
+#include <math.h>
+
+typedef struct {
+    arena *arena;
+    const schedule *root;
+    leaf_list leaves;
+    form_module *module;
+    device_code code;
+
+    form_function *f; /* the current kernel */
+    form_value thread, block, shared, workspace;
+    int array_count;
+    block_array *arrays; /* the caller's, and then the buffers */
+} driver;
+
+static int number_of(const schedule *leaf, int reference)
+{
+    return leaf->arrays ? leaf->arrays[reference] : reference;
+}
+
+/* Whether 32 bits hold every offset, form and count of the kernel, and the difference of any two. */
+static bool is_narrow(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    double most = (double)block_workspace_bytes(k), constant = 0;
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++)
+        most = fmax(most, (double)bundle_points(k, kind));
+    for (int operand = 0; operand < s->operand_count + s->epilogue_operand_count; operand++)
+        constant = fmax(constant, fabs((double)s->operands[operand].offset.constant));
+    for (int o = 0; o < s->body.count; o++)
+        constant = fmax(constant, fabs((double)s->index_of[o].constant));
+
+    for (const affine *form = s->forms; form < s->forms + s->form_count; form++) {
+        double reach = constant;
+        FOR_EACH_LOOP (l, affine_loops(form))
+            reach += fabs((double)form->coefficient[l]) * (double)s->whole->loops[l].extent;
+        most = fmax(most, reach);
+    }
+    return most < 0x1p30;
+}
+
+static int array_count_of(const driver *d)
+{
+    int count = 0;
+    for (const schedule **leaf = d->leaves.items; leaf < d->leaves.items + d->leaves.count; leaf++)
+        for (int r = 0; r < (*leaf)->kernel->shape->whole->reference_count; r++)
+            count = (int)max64(count, number_of(*leaf, r) + 1);
+    return count;
+}
+
+/* Those of the caller's arrays that some leaf uses, each once. */
+static void add_parameters(driver *d)
+{
+    const kernel_shape *first = d->leaves.items[0]->kernel->shape;
+    const bool are_apart = !d->root->leaf_depth && first->sum_loops; /* a map may overwrite what it reads */
+    form_type *types = ARENA_NEW(d->arena, form_type, d->array_count);
+    for (const schedule **leaf = d->leaves.items; leaf < d->leaves.items + d->leaves.count; leaf++) {
+        const kernel_shape *s = (*leaf)->kernel->shape;
+        for (const kernel_operand *o = s->operands; o < s->operands + s->operand_count + s->epilogue_operand_count;
+             o++) {
+            form_type *type = &types[number_of(*leaf, o->buffer)];
+            if (!type->pointers || !o->buffer)
+                *type = (o->buffer ? form_read_only_pointer : form_pointer)(form_scalar(o->type));
+        }
+    }
+
+    int *places = NULL;
+    d->code.array_count = 0;
+    for (int number = 0; number < (d->root->child_count ? d->root->array_count : d->array_count); number++) {
+        if (!types[number].pointers)
+            continue;
+        const form_type type = form_in(SPACE_GLOBAL, are_apart ? form_unaliased(types[number]) : types[number]);
+        d->arrays[number] = (block_array){form_parameter(d->f, FORMAT(d, "x%d", number), type), form_index(d->f, 0)};
+        *ARENA_PUSH(d->arena, places, d->code.array_count) = number;
+    }
+    d->code.arrays = places;
+    if (d->code.workspace_bytes)
+        d->workspace = form_parameter(d->f, "parts",
+                                      form_in(SPACE_GLOBAL, form_unaliased(form_pointer(form_scalar(first->type)))));
+}
+
+static void start_kernel(driver *d, device_launch launch)
+{
+    const gpu *g = d->leaves.items[0]->kernel->machine->gpu;
+    d->f = form_add_function(d->module, launch.name, FUNCTION_KERNEL, FORM_TYPE(VOID));
+    d->f->threads = launch.threads;
+    d->f->residents = block_residents(g, launch.threads, launch.registers, launch.shared_bytes);
+    launch.registers = block_register_limit(g, launch.threads, launch.registers, launch.shared_bytes);
+    d->code.launches[d->code.launch_count++] = launch;
+
+    d->arrays = ARENA_NEW(d->arena, block_array, d->array_count);
+    add_parameters(d);
+    if (launch.shared_bytes)
+        d->shared = form_uninitialized(d->f, "shared",
+                                       form_in(SPACE_SHARED, form_array(FORM_TYPE(BYTE), (int)launch.shared_bytes)));
+    d->thread = form_let(d->f, "thread", form_thread(d->f));
+    d->block = form_let(d->f, "block", form_block(d->f));
+}
+
+static block_lowering start_leaf(const driver *d, const schedule *leaf, const block_plan *plan, const slabs *at)
+{
+    const kernel_shape *s = leaf->kernel->shape;
+    block_lowering w = {.arena = d->arena,
+                        .f = d->f,
+                        .kernel = leaf->kernel,
+                        .shape = s,
+                        .plan = *plan,
+                        .scalar = form_scalar(s->type),
+                        .arrays = ARENA_NEW(d->arena, block_array, s->whole->reference_count),
+                        .thread = d->thread,
+                        .room = block_shared_bytes(leaf->kernel, plan) ? ADD(d->shared, schedule_buffer_bytes(d->root))
+                                                                       : NULL,
+                        .workspace = d->workspace};
+    for (int r = 0; r < s->whole->reference_count; r++)
+        w.arrays[r] = d->arrays[number_of(leaf, r)];
+
+    slabs_box(d->f, leaf, at, w.box);
+    for (int n = 0; n < 2 * s->whole->loop_count; n++)
+        w.box[n] = form_let(d->f, "box", w.box[n]);
+    w.overwrites =
+        AND(form_truth(d->f, !s->nest->accumulates && !s->tiling->collides), slabs_start_sum(d->f, leaf, at));
+    w.completes = slabs_end_sum(d->f, leaf, at);
+    return w;
+}
+
+static void lower_lone_statement(driver *d, const char *name)
+{
+    const kernel_plan *k = d->root->kernel;
+    const int64_t tiles = block_output_tiles(k, &k->block) * k->block.splits;
+    const int boxes = k->shape->tiling->box_count, numbers = 2 * k->shape->whole->loop_count;
+    d->code.workspace_bytes = block_workspace_bytes(k);
+    start_kernel(d, (device_launch){name, tiles * max64(boxes, 1), block_thread_count(&k->block),
+                                    block_registers(k, &k->block), block_shared_bytes(k, &k->block)});
+    block_lowering w = start_leaf(d, d->root, &k->block, &(slabs){0});
+    form_value listed = boxes ? slabs_listed_boxes(d->f, k->shape) : NULL;
+    for (int n = 0; boxes && n < numbers; n++)
+        w.box[n] = form_let(d->f, "box", AT(listed, ADD(MUL(form_digit(d->block, tiles, 0), numbers), n)));
+    block_lower_tile(&w, d->block);
+    if (k->block.splits == 1)
+        return;
+
+    const block_plan parts = block_plan_of_parts(k);
+    start_kernel(d,
+                 (device_launch){FORMAT(d, "%s_parts", name), block_output_tiles(k, &parts), block_thread_count(&parts),
+                                 block_registers(k, &parts), block_shared_bytes(k, &parts)});
+    w = start_leaf(d, d->root, &parts, &(slabs){0});
+    block_lower_parts(&w, d->block);
+}
+
+static void declare_buffer(driver *d, const schedule *node, const schedule_buffer *b, const slabs *at)
+{
+    form_value corner = form_index(d->f, 0);
+    for (int index = 0; index < node->index_count; index++) {
+        const schedule_window *w = &b->windows[index];
+        corner = ADD(corner, MUL(SUB(MUL(at->begin[index], w->scale), w->before), b->array->strides[w->loop]));
+    }
+    const form_type type = form_in(SPACE_SHARED, form_pointer(form_scalar(b->array->type)));
+    form_value start = form_let(d->f, "buffer", form_convert(type, ADD(d->shared, b->offset)));
+    d->arrays[b->number] = (block_array){start, form_let(d->f, "corner", corner)};
+}
+
+/* Blocks cannot wait for each other, so a loop that splits a sum stays within one. */
+static bool is_over_blocks(const schedule *node, const schedule_loop *l)
+{
+    return l->role == ROLE_THREADED && !(node->kernel && node->kernel->shape->tiling->splits_sum);
+}
+
+static int64_t blocks_from(const schedule *node, int first)
+{
+    int64_t blocks = 1;
+    for (const schedule_loop *l = node->loops + first; l < node->loops + node->leaf_depth; l++)
+        blocks *= is_over_blocks(node, l) ? slabs_of(node, l) : 1;
+    return blocks;
+}
+
+static void lower_node(driver *d, const schedule *node, slabs at)
+{
+    int opened = 0;
+    for (int depth = 0; depth < node->leaf_depth; depth++) {
+        const schedule_loop *l = &node->loops[depth];
+        form_value number = form_digit(d->block, blocks_from(node, depth + 1), slabs_of(node, l));
+        if (is_over_blocks(node, l))
+            slabs_enter(node, l, number, form_truth(d->f, true), form_truth(d->f, true), &at);
+        else
+            slabs_open_loop(d->f, node, l, &at);
+        opened += !is_over_blocks(node, l);
+    }
+
+    for (int b = 0; b < node->buffer_count; b++)
+        declare_buffer(d, node, &node->buffers[b], &at);
+    for (int c = 0; c < node->child_count; c++)
+        lower_node(d, &node->children[c], at);
+    if (!node->child_count) {
+        block_lowering w = start_leaf(d, node, &node->kernel->block, &at);
+        const int64_t tiles = block_output_tiles(w.kernel, &w.plan);
+        block_lower_tile(&w, tiles > 1 ? FOR_AS(LOOP_ROLLED, d->f, "tile", 0, tiles, 1) : form_index(d->f, 0));
+        form_end_all(d->f, tiles > 1);
+        form_barrier(d->f);
+    }
+    form_end_all(d->f, opened);
+}
+
+static void lower_group(driver *d, const char *name)
+{
+    enum { FOR_THE_LOOPS = 24 };
+    device_launch launch = {name, blocks_from(d->root, 0),
+                            .threads = block_thread_count(&d->leaves.items[0]->kernel->block)};
+    for (const schedule **leaf = d->leaves.items; leaf < d->leaves.items + d->leaves.count; leaf++) {
+        const kernel_plan *k = (*leaf)->kernel;
+        launch.registers = (int)max64(launch.registers, block_registers(k, &k->block) + FOR_THE_LOOPS);
+        launch.shared_bytes = max64(launch.shared_bytes, block_shared_bytes(k, &k->block));
+    }
+    launch.shared_bytes += schedule_buffer_bytes(d->root);
+    start_kernel(d, launch);
+    lower_node(d, d->root, (slabs){0});
+}
+
+device_code lower_for_device(arena *a, const schedule *root, const char *name)
+{
+    driver d = {.arena = a, .root = root, .leaves = schedule_leaves(a, root)};
+    d.array_count = array_count_of(&d);
+    d.module = ARENA_COPY(a, (&(form_module){.arena = a, .is_for_device = true, .has_narrow_indices = true}), 1);
+    for (int l = 0; l < d.leaves.count; l++)
+        d.module->has_narrow_indices &= is_narrow(d.leaves.items[l]->kernel);
+
+    (root->leaf_depth ? lower_group : lower_lone_statement)(&d, name);
+    d.code.module = d.module;
+    return d.code;
+}

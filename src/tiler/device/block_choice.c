@@ -1,0 +1,248 @@
+/* For each layout, the dual LP gives the sides of the block's tile and of each thread's, at a few capacities: a smaller
+ * tile moves more, but leaves room for more blocks. The time model picks among those. */
+#include "hbl/dual_tile.h"
+#include "tiler/device/block_cost.h"
+#include "tiler/kernel/kernel_layout.h"
+
+#include <limits.h>
+#include <math.h>
+
+enum {
+    ACCUMULATOR_WORDS = 64,  /* a quarter of a thread's registers */
+    MAX_UNSTAGED_TILE = 16,  /* accumulators; half as many if threads share a sum, since they meet in shared memory */
+    MAX_UNROLLED_WORK = 512, /* the operations of a register tile, to keep compilers quick */
+    MAX_SIDE = 16,
+    MIN_STAGE = 4,
+    MAX_STAGE = 32,
+    MAX_FETCHES = 16,
+    MAX_STAGED_TILES = 4,
+    MAX_SPLITS = 1024,
+    MAX_WORKSPACE = 256 << 20,
+    GROUP_SHARE = 4 /* a leaf leaves all but this part of the shared memory to its group's buffers */
+};
+
+typedef struct {
+    kernel_plan plan, best;
+    const gpu *gpu;
+    layout_cost layout;
+    bool is_leaf; /* one block runs each box */
+    double least;
+} chooser;
+
+static int power_of_two_above(int64_t number, int most)
+{
+    int power = 1;
+    while (power < number && power < most)
+        power *= 2;
+    return power;
+}
+
+static bool fits(const chooser *c, const block_plan *b)
+{
+    const kernel_plan *k = &c->plan;
+    for (int operand = 1; operand < k->shape->operand_count; operand++)
+        if (block_stages_operand(b, operand) && block_staged_tile(k, b, operand).fetches > MAX_FETCHES)
+            return false;
+    const int64_t work = (int64_t)block_accumulators(b) * b->run[BUNDLE_SUM] * k->shape->body.count;
+    const bool is_least = block_accumulators(b) * b->run[BUNDLE_SUM] == 1 && !b->staged;
+    return block_shared_bytes(k, b) <= c->gpu->shared_bytes / (c->is_leaf ? GROUP_SHARE : 1) &&
+           (is_least || (block_registers(k, b) <= GPU_THREAD_REGISTERS && work <= MAX_UNROLLED_WORK));
+}
+
+/* With each number of splits that could help to occupy the cores. */
+static void consider(chooser *c, block_plan b)
+{
+    kernel_plan *k = &c->plan;
+    const int64_t stages = block_tiles(k, &b, BUNDLE_SUM), tiles = block_output_tiles(k, &b);
+    const bool may_split = !c->is_leaf && !k->shape->tiling->box_count;
+    for (int splits = 1; splits <= (may_split ? min64(stages, MAX_SPLITS) : 1); splits *= 2) {
+        b.splits = (int)ceil_div(stages, ceil_div(stages, splits));
+        k->block = b;
+        if (block_workspace_bytes(k) > min64(MAX_WORKSPACE, c->gpu->memory_bytes / 16))
+            return;
+        const double seconds = fits(c, &b) ? block_seconds(k, &c->layout, &b) : INFINITY;
+        if (seconds < c->least) {
+            c->least = seconds;
+            c->best = *k;
+        }
+        if (tiles * splits > 32 * c->gpu->cores && !block_chain_stages(k, &b))
+            return;
+    }
+}
+
+/* The LP's face of so many points of the output, rounded to powers of two. A longer side spreads the reads that do not
+ * change with it over more points. */
+static void dual_sides(const chooser *c, int area, const int most[2], int sides[2])
+{
+    hbl_face face = {.area = area, .min = {1, 1}, .max = {most[0], most[1]}};
+    for (int i = 1; i < c->layout.access_count; i++)
+        for (int s = 0; s < 2; s++) {
+            const operand_access *a = &c->layout.accesses[i];
+            face.weight[s] += !a->depends[BUNDLE_ROW + s] && a->depends[BUNDLE_COLUMN - s] ? a->element : 0;
+        }
+
+    double solved[2];
+    hbl_dual_face(&face, solved);
+    sides[1] = (int)min64(min64(1 << (int)floor(log2(solved[1]) + 0.6), most[1]), area);
+    sides[0] = (int)min64(area / sides[1], most[0]);
+}
+
+static int vector_lanes(const chooser *c)
+{
+    return GPU_VECTOR_BYTES / dtype_bytes(c->plan.shape->type);
+}
+
+/* In a sum, the reads that one side of the tile shares; in a map, those that lie across the threads. */
+static uint32_t operands_to_stage(const kernel_plan *k)
+{
+    uint32_t staged = 0;
+    for (int operand = 1; operand < min64(k->shape->operand_count, BLOCK_MAX_STAGED); operand++) {
+        const bool rows = kernel_operand_depends(k, BUNDLE_ROW, operand);
+        const bool columns = kernel_operand_depends(k, BUNDLE_COLUMN, operand);
+        const int form = k->shape->operands[operand].offset.form;
+        const bool gains = k->shape->sum_loops ? rows != columns && kernel_operand_depends(k, BUNDLE_SUM, operand)
+                                               : columns && abs64(kernel_stride(k, BUNDLE_ROW, form)) == 1 &&
+                                                     abs64(kernel_stride(k, BUNDLE_COLUMN, form)) > 1;
+        if (gains && __builtin_popcount(staged) < MAX_STAGED_TILES)
+            staged |= UINT32_C(1) << operand;
+    }
+    return staged;
+}
+
+static void try_staged_tile(chooser *c, uint32_t staged, int threads, int accumulators)
+{
+    const kernel_plan *k = &c->plan;
+    block_plan b = {{1, 1, 1, 1}, {1, 1, 1, 1}, {1, 1, 1, 1}, .lanes = BUNDLE_COLUMN, .staged = staged};
+    int most[2], tile[2], own[2];
+    for (int s = 0; s < 2; s++)
+        most[s] = power_of_two_above(bundle_points(k, BUNDLE_ROW + s), threads * MAX_SIDE);
+    dual_sides(c, threads * accumulators, most, tile);
+    if (tile[0] * tile[1] < threads * accumulators && (accumulators > 1 || (!c->is_leaf && threads > GPU_WARP)))
+        return;
+
+    dual_sides(c, accumulators, (int[]){(int)min64(tile[0], MAX_SIDE), (int)min64(tile[1], MAX_SIDE)}, own);
+    if (own[0] * own[1] < accumulators)
+        return;
+    for (int s = 0; s < 2; s++) {
+        b.points[BUNDLE_ROW + s] = own[s];
+        b.threads[BUNDLE_ROW + s] = tile[s] / own[s];
+        b.run[BUNDLE_ROW + s] = (int)min64(own[s], vector_lanes(c));
+    }
+    b.threads[BUNDLE_COLUMN] = threads / b.threads[BUNDLE_ROW];
+    if (!k->shape->sum_loops) {
+        b.run[BUNDLE_ROW] = b.run[BUNDLE_COLUMN] = 1; /* so that the lanes of a warp read different banks */
+        consider(c, b);
+    }
+    for (int stage = MIN_STAGE; k->shape->sum_loops && stage <= MAX_STAGE; stage *= 2) {
+        b.points[BUNDLE_SUM] = stage;
+        consider(c, b);
+    }
+}
+
+static void try_staging(chooser *c)
+{
+    const uint32_t staged = c->plan.vector == BUNDLE_COLUMN ? operands_to_stage(&c->plan) : 0;
+    const int all = (int)c->gpu->block_threads, fewest = c->is_leaf ? all : (int)min64(GPU_WARP, all);
+    const int most =
+        c->plan.shape->sum_loops ? ACCUMULATOR_WORDS * 4 / dtype_bytes(c->plan.shape->type) : MAX_UNSTAGED_TILE;
+    for (int threads = all; staged && threads >= fewest; threads /= 2)
+        for (int accumulators = most; accumulators >= 1; accumulators /= 2)
+            try_staged_tile(c, staged, threads, accumulators);
+}
+
+/* The threads that the other bundles leave go to the columns, the rows and the batch, as far as those are long. */
+static void fill_threads(const kernel_plan *k, block_plan *b, int all, bool needs_all)
+{
+    for (bundle_kind kind = b->lanes == BUNDLE_SUM ? BUNDLE_COLUMN : BUNDLE_ROW, left = 0; !left; kind--) {
+        b->threads[kind] =
+            power_of_two_above(ceil_div(bundle_points(k, kind), b->points[kind]), all / block_thread_count(b));
+        left = kind == BUNDLE_BATCH;
+    }
+    if (needs_all)
+        b->threads[BUNDLE_BATCH] *= all / block_thread_count(b);
+}
+
+/* A thread takes consecutive points only if that lets it move vectors. */
+static int run_along_lanes(const chooser *c, int most)
+{
+    int run = 1;
+    for (int operand = 0; operand < c->plan.shape->operand_count; operand++) {
+        if (block_is_buffer(c->plan.shape, operand) && kernel_operand_depends(&c->plan, c->plan.vector, operand))
+            return 1;
+        run = (int)max64(run, block_vector_width(&c->plan, operand, c->plan.vector, most));
+    }
+    return run;
+}
+
+static void try_threads(chooser *c, block_plan tile, int lane_threads, int sum_threads)
+{
+    const kernel_plan *k = &c->plan;
+    block_plan b = tile;
+    b.threads[BUNDLE_SUM] = sum_threads;
+    b.threads[b.lanes] = lane_threads;
+    fill_threads(k, &b, (int)c->gpu->block_threads, c->is_leaf);
+    if (b.threads[BUNDLE_SUM] > 1 && block_accumulators(&b) > MAX_UNSTAGED_TILE / 2)
+        return;
+
+    /* A stage has enough loads to keep the memory busy, or all of a short sum. */
+    const int run = b.run[BUNDLE_SUM];
+    const int64_t steps = ceil_div(bundle_points(k, BUNDLE_SUM), (int64_t)b.threads[BUNDLE_SUM] * run);
+    const int64_t most = max64(MAX_STAGE / (run * block_accumulators(&b)), 1);
+    b.points[BUNDLE_SUM] = run * (int)(steps <= most ? steps : max64(most / 2, 1));
+    consider(c, b);
+}
+
+static void try_in_place(chooser *c, int accumulators, int run)
+{
+    const kernel_plan *k = &c->plan;
+    block_plan b = {{1, 1, 1, 1}, {1, 1, 1, 1}, {1, 1, 1, 1}, .lanes = k->vector};
+    b.run[b.lanes] = b.points[b.lanes] = run;
+    int most[2], own[2];
+    for (int s = 0; s < 2; s++)
+        most[s] = power_of_two_above(ceil_div(bundle_points(k, BUNDLE_ROW + s), b.points[BUNDLE_ROW + s]), MAX_SIDE);
+    dual_sides(c, accumulators, most, own);
+    b.points[BUNDLE_ROW] *= own[0];
+    b.points[BUNDLE_COLUMN] *= own[1];
+    if (own[0] * own[1] < accumulators || block_accumulators(&b) > MAX_UNSTAGED_TILE)
+        return;
+
+    const int all = (int)c->gpu->block_threads;
+    const int widest = power_of_two_above(ceil_div(bundle_points(k, b.lanes), b.points[b.lanes]), all);
+    const int deepest = b.lanes == BUNDLE_SUM ? 1 : power_of_two_above(bundle_points(k, BUNDLE_SUM), all);
+    for (int lane_threads = widest; lane_threads >= 1; lane_threads /= 2)
+        for (int sum_threads = 1; sum_threads <= deepest && sum_threads * lane_threads <= all; sum_threads *= 2)
+            try_threads(c, b, lane_threads, sum_threads);
+}
+
+void block_choose(kernel_plan *k)
+{
+    arena scratch = {0};
+    chooser c = {.gpu = k->machine->gpu, .is_leaf = tiling_has_threads(k->shape->tiling), .least = INFINITY};
+    int count;
+    const kernel_plan *layouts = kernel_layouts(&scratch, k->shape, k->machine, &count);
+    for (const kernel_plan *layout = layouts; layout < layouts + count; layout++) {
+        c.plan = *layout;
+        c.plan.threads = k->threads;
+        c.layout = kernel_layout_cost(&scratch, &c.plan);
+        try_staging(&c);
+
+        const int run = run_along_lanes(&c, vector_lanes(&c));
+        for (int accumulators = 1; accumulators <= MAX_UNSTAGED_TILE; accumulators *= 2)
+            try_in_place(&c, accumulators, run);
+        if (run > 1)
+            try_in_place(&c, 1, 1);
+    }
+    *k = c.best;
+    arena_free(&scratch);
+}
+
+block_plan block_plan_of_parts(const kernel_plan *k)
+{
+    const int all = (int)k->machine->gpu->block_threads, splits = k->block.splits;
+    block_plan b = {{1, 1, 1, 1}, {1, 1, 1, 1}, {1, 1, 1, 1}, .lanes = BUNDLE_COLUMN, .splits = 1};
+    b.threads[BUNDLE_SUM] = power_of_two_above(ceil_div(splits, ARITHMETIC_CHAIN), all);
+    b.threads[BUNDLE_COLUMN] = power_of_two_above(bundle_points(k, BUNDLE_COLUMN), all / block_thread_count(&b));
+    fill_threads(k, &b, all, false);
+    b.threads[BUNDLE_SUM] *= power_of_two_above(splits / b.threads[BUNDLE_SUM], all / block_thread_count(&b));
+    return b;
+}
