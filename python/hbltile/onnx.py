@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from math import prod
 from typing import Any
 
@@ -23,11 +25,12 @@ from ._onnx.folding import MAX_FOLDED_ELEMENTS
 from ._onnx.graph import OTHER_OPERATOR, LeftOut, NeedsInputs, Translation
 from ._onnx.model import Stored
 from ._onnx.tensor import Array, Data, Shape, is_real
+from ._onnx.tracing import Trace, filled_in
 from ._onnx.writer import STORAGE_TYPES, Writer
 
 __all__ = ["LeftOut", "Model", "Network", "load", "translate"]
 
-MAX_TRANSLATIONS = 64  # that a model keeps, one for each set of shapes
+MAX_TRANSLATIONS = 64  # that a model keeps, and as many programs
 
 
 def _widened(value: Any) -> Any:
@@ -70,9 +73,8 @@ def _storage_type(dtype: Any) -> str | None:
 
 
 def _network(
-    model: Stored, sizes: Mapping[str, Any], given: Mapping[str, Shape], known: Mapping[str, Data], writer: Writer
+    model: Stored, shapes: Mapping[str, Shape], batches: list[str], known: Mapping[str, Data], writer: Writer
 ) -> Network:
-    shapes, batches = model.shapes(sizes, given)
     translation = Translation(model, writer, shapes, known)
     text, outputs, arrays = translation.finish()
     notes = _notes(translation.left_out, batches)
@@ -101,7 +103,7 @@ def _to_run(
     while True:
         try:
             known = {name: elements(name) for name in fixed & shapes.keys()}
-            return _network(model, sizes, shapes, known, Writer(False, _storage_type(dtype)))
+            return _network(model, *model.shapes(sizes, shapes), known, Writer(False, _storage_type(dtype)))
         except NeedsInputs as need:
             are_small = all(name in shapes and prod(shapes[name]) <= MAX_FOLDED_ELEMENTS for name in need.names)
             if not are_small or need.names <= fixed:
@@ -115,7 +117,8 @@ def translate(
     """The program of a path or a ModelProto. `sizes` fixes symbolic dimensions by name, and `dtype` replaces types.
 
     A node that has no translation is left out with a note, or with `to_run` is an error."""
-    return _network(Stored(model), sizes or {}, {}, {}, Writer(not to_run, _storage_type(dtype)))
+    stored = Stored(model)
+    return _network(stored, *stored.shapes(sizes or {}, {}), {}, Writer(not to_run, _storage_type(dtype)))
 
 
 def _checked(model: Stored, name: str, value: Any) -> Data:
@@ -131,6 +134,16 @@ def _checked(model: Stored, name: str, value: Any) -> Data:
     return converted
 
 
+@dataclass(frozen=True)
+class _Template:
+    """A translation for all the extents that pass its trace's guards."""
+
+    network: Network
+    weights: dict[str, NDArray[Any]]
+    trace: Trace
+    key: Hashable  # the inputs' names and ranks, and the elements of those that are fixed
+
+
 class Model:
     """Call it with its inputs by name. It gives a dict of its outputs, and is planned for each new set of shapes."""
 
@@ -140,25 +153,59 @@ class Model:
         Options(Settings(options=options), takes_sizes=False).check("kernel_compile")
         self._fixed: set[str] = set()
         self._programs: dict[Hashable, tuple[Network, Compiled]] = {}
+        self._templates: list[_Template] = []
+        self._traces = True
         self._conversions: Conversions = {}
         self.inputs = {name: x.dimensions for name, x in self._model.inputs.items()}
         self.outputs = list(self._model.outputs)
 
     def _key(self, arrays: Mapping[str, Data]) -> Hashable:
         fixed = self._fixed
-        return tuple((name, x.shape, name in fixed and (x.dtype, x.tobytes())) for name, x in sorted(arrays.items()))
+        return tuple((name, x.ndim, name in fixed and (x.shape, x.dtype, x.tobytes())) for name, x in arrays.items())
+
+    def _traced(self, arrays: Mapping[str, Data], trace: Trace) -> Network:
+        sizes, shapes = iter(trace.sizes), dict[str, Shape]()
+        for name, x in arrays.items():
+            stated = self.inputs.get(name) or [""] * x.ndim
+            pairs = zip(stated, islice(sizes, x.ndim), strict=True)
+            shapes[name] = tuple(size if isinstance(n, str) and name not in self._fixed else int(size) for n, size in pairs)
+        known = {name: arrays[name].copy() for name in self._fixed & arrays.keys()}
+        return _network(self._model, shapes, [], known, Writer(False, self._dtype))
+
+    def _new_template(self, arrays: Mapping[str, Data], extents: list[int]) -> _Template:
+        """A traced translation folds less. If it fails, a plain one succeeds or gives the reason in plain numbers."""
+        if self._traces:
+            with suppress(Error):
+                network = self._traced(arrays, trace := Trace(extents))
+                return _Template(network, network.weights(), trace, self._key(arrays))
+
+        trace, fixed = Trace(extents), set(self._fixed)
+        list(map(int, trace.sizes))  # this guards them all
+        shapes = {name: x.shape for name, x in arrays.items()}
+        network = _to_run(self._model, {}, shapes, self._dtype, fixed, lambda name: arrays[name].copy())
+        self._traces, self._fixed = self._traces and fixed != self._fixed, self._fixed | fixed
+        return _Template(network, network.weights(), trace, self._key(arrays))
+
+    def _new_program(self, arrays: Mapping[str, Data]) -> tuple[Network, Compiled]:
+        self._model.shapes({}, {name: x.shape for name, x in arrays.items()})  # for its refusals
+        extents, key = [extent for x in arrays.values() for extent in x.shape], self._key(arrays)
+        template = next((x for x in self._templates if x.key == key and x.trace.replay(extents) is not None), None)
+        if template is None:
+            template = self._new_template(arrays, extents)
+            self._templates = [template, *self._templates[: MAX_TRANSLATIONS - 1]]
+
+        text = filled_in(template.network.program, template.trace.replay(extents) or [])
+        settings = Settings(options={**self._options, "dtype": template.network.dtype})
+        function = Compiled(Source(text.encode(), self._model.name), settings, Bound(template.weights, self._conversions))
+        function._has_run = bool(self._programs)  # to it, these are later shapes
+        return template.network, function
 
     def _program(self, arrays: Mapping[str, Data]) -> tuple[Network, Compiled]:
-        if (found := self._programs.get(self._key(arrays))) is None:
-            shapes, fixed = {name: x.shape for name, x in arrays.items()}, set(self._fixed)
-            network = _to_run(self._model, {}, shapes, self._dtype, fixed, lambda name: arrays[name].copy())
-            source = Source(network.program.encode(), self._model.name)
-            settings = Settings(options={**self._options, "dtype": network.dtype})
-            found = network, Compiled(source, settings, Bound(network.weights(), self._conversions))
-            found[1]._has_run = bool(self._programs)  # to it, these are later shapes
-            self._fixed |= fixed
+        shapes = tuple(x.shape for x in arrays.values())
+        if (found := self._programs.get((self._key(arrays), shapes))) is None:
+            found = self._new_program(arrays)
             latest = list(self._programs.items())[1 - MAX_TRANSLATIONS :]
-            self._programs = {**dict(latest), self._key(arrays): found}
+            self._programs = {**dict(latest), (self._key(arrays), shapes): found}
         return found
 
     def __call__(self, /, **inputs: Any) -> dict[str, NDArray[Any]]:
@@ -167,7 +214,7 @@ class Model:
         if inputs.keys() <= wanted.keys() | self._model.defaults:
             for name in wanted.keys() - inputs.keys():
                 raise Error(f"the input {name!r} is missing")
-        arrays = {name: _checked(self._model, name, x) for name, x in inputs.items()}
+        arrays = {name: _checked(self._model, name, inputs[name]) for name in sorted(inputs)}
 
         network, function = self._program(arrays)
         results = function(**{own: arrays[name] for name, own in network.inputs.items()})

@@ -9,6 +9,7 @@ import onnx
 
 from .elementwise import numpy_type
 from .tensor import Data, Shape, Tensor
+from .tracing import varies
 
 MAX_FOLDED_ELEMENTS = 1 << 12  # larger constants are the program's, which folds them as it is bound
 RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
@@ -38,7 +39,8 @@ def evaluate(node: Any, inputs: Mapping[str, Data], versions: Mapping[str, int])
 def _type_of(x: Tensor | None) -> Any:
     if x is None:
         return onnx.TypeProto()
-    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+    shape = [None if varies([extent]) else extent for extent in x.shape]
+    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(x.dtype), shape)
 
 
 def schema_of(node: Any, version: int) -> Any:

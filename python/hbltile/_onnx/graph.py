@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from .._errors import Error
-from . import folding, indexing, products, recurrent, reductions, resize  # noqa: F401 (they register their rules)
+from . import extents, folding, indexing, products, recurrent, reductions, resize  # noqa: F401 (they register their rules)
 from .elementwise import SELECT, numpy_type
 from .model import Stored, described, text_of
 from .node import RULES, Node, NotKnown
@@ -127,20 +127,24 @@ class Translation:
             copy.attribute[-1].name = name
         return copy
 
-    def _fold(self, node: Any, inputs: Sequence[Tensor | None], scope: Scope) -> list[Tensor] | None:
-        kind, given = _kind(node), {name: x for name, x in zip(node.input, inputs) if x}
+    def _fold(self, proto: Any, node: Node, scope: Scope) -> list[Tensor] | None:
+        kind, given = node.op_type, {name: x for name, x in zip(proto.input, node.inputs) if x}
         loads = {name: x.load for name, x in given.items() if x.load and (kind not in RULES or folding.is_small(x))}
         if kind in NEVER_FOLDED or len(loads) < len(given):
             return None
-        if kind not in RULES and folding.definition(node, inputs, scope.version):
+        if kind not in RULES and folding.definition(proto, node.inputs, scope.version):
             return None
         try:
-            data = {name: load() for name, load in loads.items()}
+            data = {name: load() for name, load in loads.items() if kind not in RULES or given[name].extents is None}
         except Error:  # an analysis does without the weights' files
             return None
-        if kind in GROWING and given[node.input[0]].size * abs(data[node.input[1]].prod(dtype=float)) > 1 << 16:
+        if kind in RULES and (made := extents.evaluate(self.w, node)):
+            return [made]
+        if kind in RULES and len(data) < len(given):
             return None
-        results = folding.evaluate(node, data, {**self.model.versions, "": scope.version})
+        if kind in GROWING and node[0].size * abs(node.data(1).prod(dtype=float)) > 1 << 16:
+            return None
+        results = folding.evaluate(proto, data, {**self.model.versions, "": scope.version})
         return None if results is None else [self.w.constant(x, self.w.stem) for x in results]
 
     def _branch(self, graph: Any, outer: Scope) -> list[Tensor]:
@@ -186,10 +190,10 @@ class Translation:
 
     def _results(self, proto: Any, names: list[str], scope: Scope) -> Sequence[Tensor]:
         inputs = [self._tensor(name, scope) if name else None for name in names]
-        if (folded := self._fold(proto, inputs, scope)) is not None:
-            return folded
         attributes = {attribute.name: self._value(attribute) for attribute in proto.attribute}
         node = Node(_kind(proto), scope.version, names, inputs, attributes, proto.output)
+        if (folded := self._fold(proto, node, scope)) is not None:
+            return folded
         if node.op_type == "If":
             return self._choose(node, scope)
         results = RULES[node.op_type](self.w, node) if node.op_type in RULES else self._expand(proto, node, scope)

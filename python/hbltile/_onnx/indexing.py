@@ -1,6 +1,7 @@
 """Operators whose subscripts come from data."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -34,15 +35,16 @@ def _loops(x: Tensor, stem: str, axes: Sequence[int] | None = None) -> list[Axis
     return [axis_of(f"{stem}{k}", x.parts(k)) for k in (range(x.rank) if axes is None else axes)]
 
 
-def _progression(places: Tensor, extent: int) -> range | None:
+def _progression(places: Tensor, extent: int) -> tuple[int, int, int] | None:
+    """Its start, count and step."""
     if places.load is None or not places.size:
         return None
-    listed = places.load().ravel()
-    if listed.min() < -extent or listed.max() >= extent:
+    listed = (places.load() if places.extents is None else places.extents).ravel().tolist()
+    if min(listed) < -extent or max(listed) >= extent:
         raise Error(f"an index of it is outside an axis of extent {extent}")
-    listed = listed % extent
-    step = int(listed[1] - listed[0]) if listed.size > 1 else 1
-    return range(listed[0], listed[-1] + step, step) if step and (np.diff(listed) == step).all() else None
+    listed = [place + extent if place < 0 else place for place in listed]
+    step = listed[1] - listed[0] if len(listed) > 1 else 1
+    return (listed[0], len(listed), step) if step and all(b - a == step for a, b in pairwise(listed)) else None
 
 
 def gathered(w: Writer, x: Tensor, places: Tensor, axis: int) -> Tensor:
@@ -50,7 +52,7 @@ def gathered(w: Writer, x: Tensor, places: Tensor, axis: int) -> Tensor:
     if not prod(shape):
         return w.new(plain_axes(shape), x.dtype)
     if (run := _progression(places, x.shape[axis])) is not None:
-        return w.reshaped(sliced(w, x, axis, run), shape)
+        return w.reshaped(sliced(w, x, axis, *run), shape)
     x, places = w.spanning(x, [axis]), index_array(w, places, x.shape[axis])
     outer, picks, inner = _loops(x, "i", range(axis)), _loops(places, "n"), _loops(x, "i", range(axis + 1, x.rank))
     return w.define([*outer, *picks, *inner], x.dtype, x.at(*outer, place_in(places, *picks), *inner))

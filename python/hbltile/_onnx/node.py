@@ -53,7 +53,9 @@ class Node:
         """Those of an input, or of the attribute that older versions have in its place."""
         if attribute in self.attributes:
             return list(self.attributes[attribute])
-        return None if self.optional(place) is None else list(self.data(place).ravel().tolist())
+        if (x := self.optional(place)) is None:
+            return None
+        return list((self.data(place) if x.extents is None else x.extents).ravel().tolist())
 
     def required(self, place: int, attribute: str = "") -> list[Any]:
         if (numbers := self.numbers(place, attribute)) is None:

@@ -1,12 +1,13 @@
 """Matrix products and einsums, and the operators of quantised models."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from .._errors import Error
-from .._subscripts import parse
+from .._subscripts import Subscripts, parse
 from .elementwise import numpy_type
 from .node import Node, rule
 from .shapes import along, repeated, sliced
@@ -17,8 +18,13 @@ from .writer import Writer
 INT32, FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
 
 
+@lru_cache(64)
+def _parsed(equation: str, *ranks: int) -> Subscripts:
+    return parse(equation, [[1] * rank for rank in ranks], may_sum_batch=True)
+
+
 def contracted(w: Writer, equation: str, tensors: Sequence[Tensor], dtype: np.dtype[Any] | None = None) -> Tensor:
-    s = parse(equation, [x.shape for x in tensors], may_sum_batch=True)
+    s = _parsed(equation, *(x.rank for x in tensors))
     term = " * ".join(f"{{{k}}}" for k in range(len(tensors)))
     return w.compute(term, list(zip(tensors, s.inputs)), s.output, dtype)
 
@@ -60,7 +66,7 @@ def _spread(w: Writer, node: Node, parameter: Tensor, x: Tensor) -> Tensor:
         return w.reshaped(parameter, [])
     axis = x.axis(node.get("axis", 1))
     if block := node.get("block_size"):
-        return sliced(w, repeated(parameter, axis, block, each=True), axis, range(x.shape[axis]))
+        return sliced(w, repeated(parameter, axis, block, each=True), axis, 0, x.shape[axis])
     return along(w, parameter, axis, x.rank)
 
 

@@ -10,7 +10,7 @@ from .._errors import Error
 from .elementwise import TRUNCATED, converted
 from .indexing import INDEX
 from .node import Node, rule
-from .shapes import along, shifted, sliced
+from .shapes import along, flipped, shifted
 from .tensor import Tensor, axis_of, flat, is_real, number
 from .writer import Writer, indices_for
 
@@ -72,7 +72,7 @@ def _place_of_extreme(w: Writer, x: Tensor, axis: int, kind: str, last: bool) ->
     if not extent:
         raise Error("its axis is empty")
     if last:
-        first = _place_of_extreme(w, sliced(w, x, axis, range(extent)[::-1]), axis, kind, False)
+        first = _place_of_extreme(w, flipped(w, x, axis), axis, kind, False)
         return w.map(f"{extent - 1} - {{0}}", first)
     x = w.spanning(x, [axis]) if len(x.axes[axis]) > 1 else x
     return w.reduce("{0}" if extent > 1 else "0", x, over=[axis], kind=kind, dtype=INDEX)
@@ -92,7 +92,7 @@ def softmax(w: Writer, node: Node) -> Tensor:
     if node.version < 13:  # these take all the later axes as one
         x = w.reshaped(x, [*x.shape[:axis], prod(x.shape[axis:])])
     if node.op_type == "Hardmax":
-        places = along(w, w.constant(np.arange(x.shape[axis])), axis, x.rank)
+        places = along(w, w.constant(np.arange(int(x.shape[axis]))), axis, x.rank)
         made = w.map("({0} == {1})", _place_of_extreme(w, x, axis, "argmax", False), places, dtype=x.dtype)
         return w.reshaped(made, node[0].shape)
 
@@ -180,6 +180,7 @@ def running(w: Writer, node: Node) -> Tensor:
 
     if node.get("exclusive") and x.size:
         x = moved(x, 1)
-    for step in range((extent - 1).bit_length() if x.size else 0):
-        x = w.map("{0} * {1}" if is_product else "{0} + {1}", x, moved(x, 1 << step))
+    terms = 1
+    while x.size and terms < extent:
+        x, terms = w.map("{0} * {1}" if is_product else "{0} + {1}", x, moved(x, terms)), 2 * terms
     return x

@@ -1,5 +1,6 @@
 """Resize, an axis at a time, by tables of places and weights that are made before the run."""
 
+from fractions import Fraction
 from math import ceil, floor
 
 import numpy as np
@@ -12,22 +13,23 @@ from .tensor import Data, Tensor, is_real
 from .writer import Writer
 
 
-def _targets(node: Node) -> dict[int, tuple[int, float]]:
-    """The new extent and the scale of each axis."""
-    x = node[0]
+def _targets(node: Node) -> dict[int, tuple[int, Fraction]]:
+    """The new extent and the scale of each axis. An f32 scale stands for its shortest decimal, so 10 times 0.7 is 7."""
+    x, shape = node[0], list(map(int, node[0].shape))
     axes = [x.axis(axis) for axis in node.get("axes", range(x.rank))]
-    if scales := node.numbers(1 if node.version < 11 else 2, "scales"):
-        return {axis: (floor(x.shape[axis] * scale), scale) for axis, scale in zip(axes, scales, strict=True)}
+    if given := node.numbers(1 if node.version < 11 else 2, "scales"):
+        pairs = zip(axes, map(np.float32, given), strict=True)
+        return {axis: (floor(np.float32(shape[axis]) * scale), Fraction(str(scale))) for axis, scale in pairs}
 
-    sizes = dict(zip(axes, node.required(3), strict=True))
+    sizes = dict(zip(axes, map(int, node.required(3)), strict=True))
     if (policy := node.get("keep_aspect_ratio_policy", "stretch")) == "stretch":
-        return {axis: (size, size / x.shape[axis]) for axis, size in sizes.items()}
-    scale = (min if policy == "not_larger" else max)(size / x.shape[axis] for axis, size in sizes.items())
-    return {axis: (floor(x.shape[axis] * scale + 0.5), scale) for axis in axes}
+        return {axis: (size, Fraction(size, shape[axis])) for axis, size in sizes.items()}
+    scale = (min if policy == "not_larger" else max)(Fraction(size, shape[axis]) for axis, size in sizes.items())
+    return {axis: (floor(shape[axis] * scale + 0.5), scale) for axis in axes}
 
 
-def _coordinates(node: Node, old: int, new: int, scale: float) -> Data:
-    """Where each new element lies among the old."""
+def _coordinates(node: Node, old: int, new: int, scale: Fraction) -> Data:
+    """Where each new element lies among the old. Dividing last keeps whole numbers and halves exact."""
     mode = node.get("coordinate_transformation_mode", "half_pixel" if node.version >= 11 else "asymmetric")
     cells = np.arange(new, dtype=np.float64)
     if new == 1 and mode in ("align_corners", "pytorch_half_pixel"):
@@ -35,10 +37,11 @@ def _coordinates(node: Node, old: int, new: int, scale: float) -> Data:
     if mode == "align_corners":
         return cells * (old - 1) / (new - 1)
     if mode == "asymmetric":
-        return cells / scale
+        return cells * scale.denominator / scale.numerator
     if mode not in ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric"):
         raise Error(f"its coordinate_transformation_mode is {mode!r}")
-    return (cells + 0.5) / scale - 0.5 + (old / 2 * (1 - new / (old * scale)) if mode == "half_pixel_symmetric" else 0)
+    shift = float((old - new / scale) / 2) if mode == "half_pixel_symmetric" else 0
+    return (cells + 0.5) * scale.denominator / scale.numerator - 0.5 + shift
 
 
 def _nearest(node: Node, coordinates: Data) -> Data:
@@ -68,14 +71,14 @@ def _taps(node: Node, coordinates: Data, old: int, scale: float) -> tuple[Data, 
 def resize(w: Writer, node: Node) -> Tensor:
     x = node[0]
     for axis, (new, scale) in _targets(node).items():
-        old = x.shape[axis]
+        old = int(x.shape[axis])
         coordinates = _coordinates(node, old, new, scale)
         if np.array_equal(coordinates, np.arange(old)):
             continue
         if node.get("mode", "nearest") != "nearest":
             if not is_real(x.dtype):
                 raise Error("it interpolates integers")
-            places, weights = _taps(node, coordinates, old, scale)
+            places, weights = _taps(node, coordinates, old, float(scale))
             x = interpolated(w, x, axis, w.constant(places), w.constant(weights.astype(x.dtype)))
         elif np.array_equal(places := _nearest(node, coordinates).clip(0, old - 1), np.arange(old).repeat(new // old)):
             x = repeated(x, axis, new // old, each=True)

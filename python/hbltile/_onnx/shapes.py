@@ -1,25 +1,34 @@
 """Operators that rearrange elements. Most give a view, and write no statement."""
 
-from collections.abc import Sequence
-from math import prod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, zip_longest
+from math import ceil, prod
 
 import numpy as np
 
 from .._errors import Error
 from .elementwise import BOOL, numpy_type
 from .node import Node, rule
-from .tensor import Loop, Position, Tensor, axis_of, filled, flat, plain_axes
+from .tensor import Loop, Position, Tensor, axis_of, filled, flat, is_real, number, plain_axes
+from .tracing import varies
 from .writer import Writer, indices_for
 
+MAX_LISTED = 1 << 20  # elements of a Range that is made before the run
 
-def sliced(w: Writer, x: Tensor, axis: int, places: range) -> Tensor:
-    if places == range(x.shape[axis]):
+
+def sliced(w: Writer, x: Tensor, axis: int, start: int, count: int, step: int = 1) -> Tensor:
+    if (start, count, step) == (0, x.shape[axis], 1):
         return x
-    new = axis_of("", [len(places)])
-    if len(places) > 1:
+    new = axis_of("", [count])
+    if count > 1:
         x = w.plain(x, axis)
-    position: Position = flat(new) * places.step + places.start if len(places) > 1 else places.start
+    position: Position = flat(new) * step + start if count > 1 else start
     return x.view([*x.axes[:axis], new, *x.axes[axis + 1 :]], [*x.axes[:axis], position, *x.axes[axis + 1 :]])
+
+
+def flipped(w: Writer, x: Tensor, axis: int) -> Tensor:
+    return sliced(w, x, axis, x.shape[axis] - 1, x.shape[axis], -1)
 
 
 def joined(w: Writer, pieces: Sequence[Tensor], axis: int) -> Tensor:
@@ -32,13 +41,16 @@ def joined(w: Writer, pieces: Sequence[Tensor], axis: int) -> Tensor:
     shapes[0][axis] = sum(x.shape[axis] for x in pieces)
     made, start = w.new(plain_axes(shapes[0]), pieces[0].dtype), 0
     for x in pieces:
-        w.copy(x, sliced(w, made, axis, range(start, start + x.shape[axis])))
+        w.copy(x, sliced(w, made, axis, start, x.shape[axis]))
         start += x.shape[axis]
     return made
 
 
 def expanded(x: Tensor, shape: Sequence[int]) -> Tensor:
-    full = np.broadcast_shapes(x.shape, tuple(shape))
+    pairs = list(zip_longest(x.shape[::-1], shape[::-1], fillvalue=1))[::-1]
+    if any(new < 0 or (old != new and 1 not in (old, new)) for old, new in pairs):
+        raise Error(f"a tensor of shape {x.shape} cannot be broadcast to {tuple(shape)}")
+    full = [new if old == 1 else old for old, new in pairs]
     added = len(full) - x.rank
     axes = [
         x.axes[k - added] if k >= added and x.shape[k - added] == extent else [Loop("", extent)]
@@ -81,7 +93,7 @@ def constant(w: Writer, node: Node) -> Tensor:
 @rule("Shape", "Size")
 def shape(w: Writer, node: Node) -> Tensor:
     extents = node[0].shape[node.get("start") : node.get("end")]
-    return w.constant(np.array(extents if node.op_type == "Shape" else node[0].size, np.int64), w.stem)
+    return w.integers(np.array(extents if node.op_type == "Shape" else node[0].size, object), np.dtype(np.int64))
 
 
 @rule("ConstantOfShape")
@@ -89,14 +101,18 @@ def constant_of_shape(w: Writer, node: Node) -> Tensor:
     value = node.get("value").load() if "value" in node.attributes else np.zeros(1, np.float32)
     extents = node.required(0)
     x = expanded(w.constant(value.reshape(())), extents)
-    return Tensor(x.axes, x.dtype, x.source, x.subscripts, lambda: np.full(extents, value.flat[0], value.dtype))
+    return replace(x, load=filled(extents, value.flat[0], value.dtype).load)
 
 
 @rule("Range")
 def arange(w: Writer, node: Node) -> Tensor:
-    start, limit, step = (node.data(place).item() for place in range(3))
-    count = max(-int((start - limit) // step), 0)
-    return w.constant((start + step * np.arange(count)).astype(node[0].dtype), w.stem)
+    ((start,), (limit,), (step,)), dtype = map(node.required, range(3)), node[0].dtype
+    count = max(ceil((limit - start) / step) if is_real(dtype) else -((start - limit) // step), 0)
+    if varies([start, count, step]) or count > MAX_LISTED:
+        (axis,) = plain_axes([count])
+        term = f"value({flat(axis)})" if not is_real(dtype) else f"f64(value({flat(axis)}))"
+        return w.define([axis], dtype, f"{number(start)} + {number(step)} * {term}")
+    return w.constant((start + step * np.arange(count)).astype(dtype), w.stem)
 
 
 @rule("EyeLike")
@@ -165,12 +181,22 @@ def tile(w: Writer, node: Node) -> Tensor:
     return x
 
 
-@rule("Slice")
-def slice_(w: Writer, node: Node) -> Tensor:
+def runs_of(node: Node) -> Iterator[tuple[int, int, int, int]]:
+    """The axis, start, count and step of each cut that a Slice makes."""
     x, starts, ends = node[0], node.required(1, "starts"), node.required(2, "ends")
     axes, steps = node.numbers(3, "axes") or range(len(starts)), node.numbers(4) or [1] * len(starts)
     for axis, start, end, step in zip(map(x.axis, axes), starts, ends, steps, strict=True):
-        x = sliced(w, x, axis, range(x.shape[axis])[max(start, -x.shape[axis]) : end : step])
+        extent, back = x.shape[axis], step < 0
+        start, end = (place + extent if place < 0 else place for place in (start, end))
+        start, end = min(max(start, 0), extent - back), min(max(end, -back), extent - back)
+        yield axis, start, max(-((start - end) // step), 0), step
+
+
+@rule("Slice")
+def slice_(w: Writer, node: Node) -> Tensor:
+    x = node[0]
+    for run in runs_of(node):
+        x = sliced(w, x, *run)
     return x
 
 
@@ -180,10 +206,9 @@ def split(w: Writer, node: Node) -> list[Tensor]:
     x, extent, count = w.plain(node[0], axis), node[0].shape[axis], len(node.outputs)
     share = -(-extent // count)
     lengths = node.numbers(1, "split") or [min(share, max(extent - k * share, 0)) for k in range(count)]
-    if sum(lengths) != extent or min(lengths) < 0:
+    if sum(lengths) != extent or any(length < 0 for length in lengths):
         raise Error(f"the lengths {lengths} do not add up to {extent}")
-    ends = np.cumsum(lengths).tolist()
-    return [sliced(w, x, axis, range(end - length, end)) for end, length in zip(ends, lengths)]
+    return [sliced(w, x, axis, end - length, length) for end, length in zip(accumulate(lengths), lengths)]
 
 
 @rule("Concat")
@@ -224,16 +249,16 @@ def _border(w: Writer, x: Tensor, axis: int, mode: str, before: int, after: int)
     extent = x.shape[axis]
     if mode == "edge":
         ends = [
-            repeated(sliced(w, x, axis, range(k, k + 1)), axis, n, True) for k, n in ((0, before), (extent - 1, after))
+            repeated(sliced(w, x, axis, k, 1), axis, n, True) for k, n in ((0, before), (extent - 1, after))
         ]
     elif mode not in ("reflect", "wrap"):
         raise Error(f"its mode is {mode!r}")
     elif max(before, after) > (most := extent - (mode == "reflect")):
         return _far_border(w, x, axis, mode, before, after, most)
     elif mode == "reflect":
-        ends = [sliced(w, x, axis, run) for run in (range(before, 0, -1), range(extent - 2, extent - 2 - after, -1))]
+        ends = [sliced(w, x, axis, before, before, -1), sliced(w, x, axis, extent - 2, after, -1)]
     else:
-        ends = [sliced(w, x, axis, run) for run in (range(extent - before, extent), range(after))]
+        ends = [sliced(w, x, axis, extent - before, before), sliced(w, x, axis, 0, after)]
     return joined(w, [ends[0], x, ends[1]], axis)
 
 
@@ -241,10 +266,10 @@ def _far_border(w: Writer, x: Tensor, axis: int, mode: str, before: int, after: 
     """One that goes round the tensor more than once."""
     if most < 1:
         return _border(w, x, axis, "edge", before, after)
-    period = joined(w, [x, sliced(w, x, axis, range(most - 1, 0, -1))], axis) if mode == "reflect" else x
+    period = joined(w, [x, sliced(w, x, axis, most - 1, most - 1, -1)], axis) if mode == "reflect" else x
     length = period.shape[axis]
     start, total = -before % length, before + x.shape[axis] + after
-    return sliced(w, repeated(period, axis, (start + total) // length + 1, False), axis, range(start, start + total))
+    return sliced(w, repeated(period, axis, (start + total) // length + 1, False), axis, start, total)
 
 
 @rule("Pad")
@@ -254,7 +279,7 @@ def pad(w: Writer, node: Node) -> Tensor:
     pads = {}
     for axis, before, after in zip(axes, given[: len(axes)], given[len(axes) :], strict=True):
         extent = x.shape[axis] + before + after
-        x = sliced(w, x, axis, range(max(-before, 0), x.shape[axis] + min(after, 0)))
+        x = sliced(w, x, axis, max(-before, 0), max(x.shape[axis] + min(before, 0) + min(after, 0), 0))
         if extent != x.shape[axis]:
             pads[axis] = (max(before, 0), extent - x.shape[axis] - max(before, 0))
 

@@ -4,7 +4,8 @@ An axis that a reshape has merged keeps its *parts*, and a statement that reads 
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, groupby
 from math import prod
 from operator import mul
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import Error
+from .tracing import Size, varies
 
 Shape = tuple[int, ...]
 Data = NDArray[Any]
@@ -30,7 +32,7 @@ class Affine:
     constant: int = 0
 
     def __add__(self, other: "Affine | int") -> "Affine":
-        if isinstance(other, int):
+        if not isinstance(other, Affine):
             return Affine(self.terms, self.constant + other)
         terms = dict(self.terms)
         for loop, coefficient in other.terms.items():
@@ -55,22 +57,18 @@ def axis_of(name: str, parts: Sequence[int]) -> list[Loop]:
 
 
 def extent_of(axis: Axis) -> int:
-    return prod(loop.extent for loop in axis)
+    return axis[0].extent if len(axis) == 1 else prod(loop.extent for loop in axis)
 
 
 def flat(axis: Axis) -> Affine:
     """The position along the axis. A loop of one point is 0, and never reaches the program."""
-    terms, stride = {}, extent_of(axis)
-    for loop in axis:
-        stride //= max(loop.extent, 1)
-        if loop.extent != 1:
-            terms[loop] = max(stride, 1)
-    return Affine(terms)
+    return Affine({loop: extent_of(axis[k + 1 :]) or 1 for k, loop in enumerate(axis) if loop.extent != 1})
 
 
 def common_parts(splits: Iterable[Sequence[int]]) -> list[int] | None:
     """The coarsest split of one extent that refines all these, if there is one."""
-    strides = sorted({1}.union(*(accumulate(reversed(parts), mul) for parts in splits)))
+    every = (stride for parts in splits for stride in accumulate(reversed(parts), mul))
+    strides = [stride for stride, _ in groupby(sorted([1, *every]))]
     if strides[0] == 0:
         return [0]
     if any(outer % inner for inner, outer in zip(strides, strides[1:])):
@@ -93,11 +91,13 @@ def _place(own: Axis, position: Position) -> dict[Loop, Affine]:
     if isinstance(position, Affine):
         (loop,) = own
         return {loop: position}
-    if isinstance(position, int):
-        digits: Any = np.unravel_index(position, [loop.extent for loop in own]) if len(own) > 1 else [position]
-        return {loop: Affine({}, int(digit)) for loop, digit in zip(own, digits)}
+    if not isinstance(position, list | tuple):
+        number: Any = position
+        return {loop: Affine({}, number // extent_of(own[k + 1 :]) % loop.extent) for k, loop in enumerate(own)}
     if extent_of(own) == 1:  # it broadcasts
         return {own[0]: Affine()}
+    if len(own) == 1 and own[0].extent == extent_of(position):
+        return {own[0]: flat(position)}
     return dict(zip(own, map(flat, grouped(position, (loop.extent for loop in own)))))
 
 
@@ -117,8 +117,9 @@ class Tensor:
     source: Array | str  # or a number, which is every element
     subscripts: Sequence[Affine] = ()
     load: Callable[[], Data] | None = None  # its elements, if they are known before the run
+    extents: Data | None = None  # the same as objects, if some of them are traced
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return tuple(map(extent_of, self.axes))
 
@@ -144,9 +145,13 @@ class Tensor:
         for own, position in zip(self.axes, positions, strict=True):
             places |= _place(own, position)
         subscripts = []
-        for old in self.subscripts:  # the index of a block is no axis of ours, and stays
-            terms = (places[loop] * x if loop in places else Affine({loop: x}) for loop, x in old.terms.items())
-            subscripts.append(sum(terms, Affine({}, old.constant)))
+        for old in self.subscripts:
+            new = Affine({}, old.constant)
+            for loop, x in old.terms.items():
+                place = places.get(loop) or Affine({loop: 1})  # the index of a block is no axis of ours, and stays
+                term = place if x == 1 else place * x
+                new = new + term if new.terms or new.constant else term
+            subscripts.append(new)
         return subscripts
 
     def at(self, *positions: Position) -> str:
@@ -165,7 +170,7 @@ class Tensor:
     def transposed(self, order: Sequence[int]) -> "Tensor":
         if sorted(order) != list(range(self.rank)):
             raise Error(f"{list(order)} is no order of {self.rank} axes")
-        return replace(self, axes=[self.axes[axis] for axis in order], load=None)
+        return replace(self, axes=[self.axes[axis] for axis in order], load=None, extents=None)
 
     def picked(self, axis: int, position: Affine | int) -> "Tensor":
         """Without the axis."""
@@ -181,13 +186,13 @@ class Tensor:
 
     def is_array(self) -> bool:
         whole = [Affine({axis[0]: 1}) for axis in self.axes]
-        return isinstance(self.source, Array) and self.source.shape == self.shape and list(self.subscripts) == whole
+        return isinstance(self.source, Array) and list(self.subscripts) == whole and self.source.shape == self.shape
 
 
 def plain_axes(shape: Sequence[int]) -> list[list[Loop]]:
-    if min(shape, default=0) < 0:
+    if any(extent < 0 for extent in shape):
         raise Error(f"{tuple(shape)} is no shape")
-    return [[Loop(f"i{k}", int(extent))] for k, extent in enumerate(shape)]
+    return [[Loop(f"i{k}", extent)] for k, extent in enumerate(shape)]
 
 
 def whole(array: Array) -> Tensor:
@@ -198,14 +203,17 @@ def whole(array: Array) -> Tensor:
 
 
 def is_real(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or dtype.name == "bfloat16"
+    return dtype.kind == "f" or dtype.type.__name__ == "bfloat16"
 
 
 def number(value: Any) -> str:
     """As an operand."""
+    if type(value) is Size:
+        return f"({value})"
     text = str(int(value)) if isinstance(value, int | np.integer | np.bool_) else repr(float(value))
     return "(inf - inf)" if text == "nan" else f"({text})" if text[0] == "-" else text
 
 
 def filled(shape: Sequence[int], value: Any, dtype: np.dtype[Any]) -> Tensor:
-    return Tensor(plain_axes(shape), dtype, number(value), (), lambda: np.full(shape, value, dtype))
+    load = None if varies(shape) else lambda: np.full(shape, value, dtype)
+    return Tensor(plain_axes(shape), dtype, number(value), (), load)

@@ -43,9 +43,9 @@ class Window:
 
     def taps_within(self, low: int, high: int) -> Any:
         """At each place, how many meet a cell from `low` to before `high`."""
-        starts = self.stride * np.arange(self.place[0].extent) - self.pads[0]
+        starts = self.stride * np.arange(int(self.place[0].extent)) - int(self.pads[0])
         cells = starts[:, None] + self.dilation * np.arange(self.tap[0].extent)
-        return ((cells >= low) & (cells < high)).sum(1)
+        return ((cells >= int(low)) & (cells < int(high))).sum(1)
 
 
 def _windows(node: Node, taps: Sequence[int]) -> list[Window]:

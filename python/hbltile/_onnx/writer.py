@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -28,6 +29,7 @@ from .tensor import (
     plain_axes,
     whole,
 )
+from .tracing import varies
 
 LONGEST_NAME = 60
 WORD = re.compile(r"(?<![\w.])[A-Za-z]\w*", re.ASCII)
@@ -50,6 +52,11 @@ Operand = tuple[Tensor, Sequence[str]]  # with an index for each axis
 def stem_of(text: str, otherwise: str, longest: int = LONGEST_NAME) -> str:
     stem = "_".join(re.findall("[A-Za-z0-9]+", text))[-longest:] or otherwise
     return stem if stem[0].isalpha() else f"{otherwise}_{stem}"
+
+
+@cache
+def _type_name(dtype: np.dtype[Any], for_analysis: bool) -> str | None:
+    return (STORAGE_TYPES | (SAME_WIDTHS if for_analysis else WIDER_TYPES)).get(dtype.name)
 
 
 def indices_for(rank: int) -> list[str]:
@@ -76,12 +83,11 @@ class Writer:
         self.stem, self.label, self.makes_output = "t", "", False
 
     def storage_type(self, array: Array) -> str:
-        types = STORAGE_TYPES | (SAME_WIDTHS if self.for_analysis else WIDER_TYPES)
         if self.dtype and array not in self.index_arrays and (self.for_analysis or is_real(array.dtype)):
             return self.dtype
-        if array.dtype.name not in types:
+        if (name := _type_name(array.dtype, self.for_analysis)) is None:
             raise Error(f"hbltile has no type for {array.dtype.name}" + "; give a dtype" * self.for_analysis)
-        return types[array.dtype.name]
+        return name
 
     def new_array(self, text: str, shape: Shape, dtype: np.dtype[Any], load: Callable[[], Data] | None = None) -> Array:
         name = stem = stem_of(text, "t")
@@ -99,9 +105,18 @@ class Writer:
             return filled(data.shape, data.flat[0], data.dtype)
         return whole(self.new_array(name or f"{self.stem}_table", data.shape, data.dtype, lambda: data))
 
+    def integers(self, elements: Data, dtype: np.dtype[Any]) -> Tensor:
+        """A constant whose elements may be traced."""
+        if elements.dtype != object or not varies(elements.flat):
+            return self.constant(elements.astype(dtype), self.stem)
+        made = whole(self.new_array(self.stem, elements.shape, dtype, lambda: elements.astype(dtype)))
+        if elements.size == 1:
+            made = replace(made, source=number(elements.flat[0]), subscripts=())
+        return replace(made, extents=elements)
+
     def new(self, axes: Sequence[Axis], dtype: np.dtype[Any], keeps_units: bool = False) -> Tensor:
         """Its array has an axis for each part. Those of extent 1 would only keep statements from fusing."""
-        axes = [[replace(loop) for loop in axis] for axis in axes]
+        axes = [[Loop(loop.name, loop.extent) for loop in axis] for axis in axes]
         loops = [loop for axis in axes for loop in axis if loop.extent != 1 or keeps_units or self.makes_output]
         if any(loop.extent == 0 for loop in loops):
             return Tensor(axes, dtype, "0")
@@ -170,7 +185,7 @@ class Writer:
         return x
 
     def reshaped(self, x: Tensor, shape: Sequence[int]) -> Tensor:
-        if prod(shape) != x.size or min(shape, default=0) < 0:
+        if prod(shape) != x.size or any(extent < 0 for extent in shape):
             raise Error(f"a tensor of shape {x.shape} cannot have the shape {tuple(shape)}")
         if isinstance(x.source, str):
             return Tensor(plain_axes(shape), x.dtype, x.source)
@@ -186,7 +201,10 @@ class Writer:
         for index in dict.fromkeys(index for _, indices in operands for index in indices):
             uses = [(k, axis) for k, (_, own) in enumerate(operands) for axis, name in enumerate(own) if name == index]
             uses = [(k, axis) for k, axis in uses if tensors[k].shape[axis] != 1]
-            if len({tensors[k].shape[axis] for k, axis in uses}) > 1:
+            if len(uses) == 1:
+                loops[index] = axis_of(index, tensors[uses[0][0]].parts(uses[0][1]))
+                continue
+            if any(tensors[k].shape[axis] != tensors[uses[0][0]].shape[uses[0][1]] for k, axis in uses):
                 raise Error(f"the shapes {' and '.join(str(x.shape) for x in tensors)} do not fit")
             if common_parts(tensors[k].parts(axis) for k, axis in uses) is None:
                 for k, axis in uses:
