@@ -24,7 +24,7 @@ except ImportError as error:
 from ._onnx.folding import MAX_FOLDED_ELEMENTS
 from ._onnx.graph import OTHER_OPERATOR, LeftOut, NeedsInputs, Translation
 from ._onnx.model import Stored
-from ._onnx.tensor import Array, Data, Shape, is_real
+from ._onnx.tensor import Array, Data, Shape, is_real, widened_type
 from ._onnx.tracing import Trace, filled_in
 from ._onnx.writer import STORAGE_TYPES, Writer
 
@@ -34,8 +34,7 @@ MAX_TRANSLATIONS = 64  # that a model keeps, and as many programs
 
 
 def _widened(value: Any) -> Any:
-    """NumPy knows no bfloat16, and float32 has each of its numbers."""
-    return value.astype(np.float32) if isinstance(value, np.ndarray) and value.dtype.name == "bfloat16" else value
+    return value.astype(widened_type(value.dtype), copy=False) if isinstance(value, np.ndarray | np.generic) else value
 
 
 @dataclass(frozen=True)
@@ -125,13 +124,13 @@ def _checked(model: Stored, name: str, value: Any) -> Data:
     """Reals are rounded to the model's type, but no integer changes."""
     dtype = model.inputs[name].dtype if name in model.inputs else None
     array = real_array(_widened(value), repr(name))
-    if dtype is None or array.dtype == dtype or is_real(dtype):
+    if dtype is None or array.dtype == dtype or is_real(widened_type(dtype)):
         return array
     with np.errstate(invalid="ignore"):
         converted = array.astype(dtype)
     if not np.array_equal(converted, array):
         raise BadType(f"{name!r} has a number that the model's type for it, {dtype}, cannot hold")
-    return converted
+    return np.asarray(_widened(converted))
 
 
 @dataclass(frozen=True)
@@ -168,7 +167,9 @@ class Model:
         for name, x in arrays.items():
             stated = self.inputs.get(name) or [""] * x.ndim
             pairs = zip(stated, islice(sizes, x.ndim), strict=True)
-            shapes[name] = tuple(size if isinstance(n, str) and name not in self._fixed else int(size) for n, size in pairs)
+            shapes[name] = tuple(
+                size if isinstance(n, str) and name not in self._fixed else int(size) for n, size in pairs
+            )
         known = {name: arrays[name].copy() for name in self._fixed & arrays.keys()}
         return _network(self._model, shapes, [], known, Writer(False, self._dtype))
 
@@ -196,7 +197,9 @@ class Model:
 
         text = filled_in(template.network.program, template.trace.replay(extents) or [])
         settings = Settings(options={**self._options, "dtype": template.network.dtype})
-        function = Compiled(Source(text.encode(), self._model.name), settings, Bound(template.weights, self._conversions))
+        function = Compiled(
+            Source(text.encode(), self._model.name), settings, Bound(template.weights, self._conversions)
+        )
         function._has_run = bool(self._programs)  # to it, these are later shapes
         return template.network, function
 

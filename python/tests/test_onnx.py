@@ -252,3 +252,69 @@ def test_bad_models_and_sizes(network_file, tmp_path):
     ]:
         with pytest.raises(hbltile.Error, match=words):
             translate(*arguments)
+
+
+def test_external_weights_stay_in_the_models_folder(tmp_path):
+    w, x = np.arange(600, dtype="f").reshape(20, 30), np.ones((2, 20), "f")
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir(), snapshot.mkdir()
+
+    def saved(location):
+        model = model_of([helper.make_node("MatMul", ["x", "w"], ["y"])], dict(x=x.shape), dict(w=w))
+        onnx.external_data_helper.set_external_data(model.graph.initializer[0], location, 4, w.nbytes)
+        model.graph.initializer[0].ClearField("raw_data")
+        (blobs / "1").write_bytes(model.SerializeToString())
+        return load(snapshot / "model.onnx", compile="never")
+
+    for path, length in ((blobs / "2", None), (tmp_path / "elsewhere", None), (snapshot / "short", -1)):
+        path.write_bytes(b"skip" + w.tobytes()[:length])
+    for name, target in {"model.onnx": blobs / "1", "data": blobs / "2", "link": tmp_path / "elsewhere"}.items():
+        (snapshot / name).symlink_to(target)  # as in a Hugging Face cache
+    np.testing.assert_array_equal(saved("data")(x=x)["y"], x @ w)
+    refusals = dict.fromkeys(["../elsewhere", "link", str(blobs / "2")], "outside the model's folder")
+    for location, words in (refusals | dict(short="cut short", absent="no file")).items():
+        with pytest.raises(hbltile.Error, match=words):
+            saved(location)(x=x)
+
+
+@pytest.mark.parametrize("scale, old, new", [(0.7, 10, 7), (1.1, 20, 22), (None, 2, 98), (None, 30, 22)])
+def test_nearest_neighbours_are_found_without_rounding_errors(scale, old, new):
+    inputs = ["x", "", "scales"] if scale else ["x", "", "", "sizes"]
+    node = helper.make_node("Resize", inputs, ["y"], coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    model = model_of([node], dict(x=(old,)), dict(scales=np.array([scale or 0], "f"), sizes=np.array([new])))
+    np.testing.assert_array_equal(load(model)(x=np.arange(old))["y"], np.arange(new) * old // new)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.uint32, np.int64])
+def test_integers_wrap_round_and_have_bits(dtype):
+    limits = np.iinfo(dtype)
+    a, b = np.random.default_rng(0).integers(limits.min, limits.max, (2, 200), dtype)
+    for op_type, wanted in dict(Mul=a * b, Sub=a - b, BitwiseAnd=a & b, BitwiseOr=a | b, BitwiseXor=a ^ b).items():
+        model = model_of([helper.make_node(op_type, ["a", "b"], ["y"])], dict(a=a.shape, b=b.shape), opset=18)
+        for value in model.graph.input:
+            value.type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(a.dtype)
+        np.testing.assert_array_equal(load(model, compile="never")(a=a, b=b)["y"], wanted, op_type, strict=True)
+
+
+def runtime_node(op_type, inputs, **attributes):
+    names = [f"c{place}" for place in range(len(inputs))]
+    node = helper.make_node(op_type, names, ["y"], domain="com.microsoft", **attributes)
+    return load(model_of([node], {}, zip(names, inputs)), compile="never")()["y"]
+
+
+def test_the_operators_of_onnx_runtimes_quantiser():
+    rng, half, zero = np.random.default_rng(0), np.array(0.5, "f"), np.array(120, "u1")
+    a, b = rng.integers(110, 130, (2, 4, 4), "u1")
+    x, y, bias = (a - 120.0) / 2, (b - 120.0) / 2, np.arange(4, dtype="i4")
+    operands = [a, half, zero, b, half, zero]
+    for got, wanted in [
+        (runtime_node("QLinearMul", [*operands, half, zero]), x * y),
+        (runtime_node("QLinearConcat", [half, zero, *operands], axis=0), np.vstack([x, y])),
+        (runtime_node("QGemm", [*operands, bias, half, zero], transB=1), x @ y.T + bias / 4),
+    ]:
+        np.testing.assert_array_equal(got, (np.round(2 * wanted) + 120).clip(0, 255).astype("u1"), strict=True)
+
+    nibbles, scales = rng.integers(0, 16, (3, 2, 16), "u1"), rng.integers(1, 5, (3, 2, 1)).astype("f")
+    packed, x = nibbles[..., ::2] + 16 * nibbles[..., 1::2], rng.integers(-3, 4, (2, 20)).astype("f")
+    got = runtime_node("MatMulNBits", [x, packed, scales.ravel()], N=3, K=20, bits=4, block_size=16)
+    np.testing.assert_array_equal(got, x @ ((nibbles - 8.0) * scales).reshape(3, 32)[:, :20].T)

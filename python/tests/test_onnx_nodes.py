@@ -16,10 +16,12 @@ import hbltile.onnx
 # The modules that make them. Every case of these must pass.
 QUICK = """batch_normalization clip concat convinteger cumsum dynamicquantizelinear gatherelements gathernd gemm groupnormalization gru
 instance_normalization lrn lstm matmulinteger onehot pad qlinearconv reduce_log_sum_exp reshape rnn rotaryembedding scatternd slice
-softmax split trilu""".split()
-# One divides by cells that lie beyond the padding, as no other case does. The others expect more than their own nodes give.
+softmax split trilu col2im gridsample reversesequence stft tensorscatter topk""".split()
+# One divides by cells that lie beyond the padding, as no other case does. Others expect more digits than their own nodes
+# give. ONNX Runtime has our answers to both kinds. The inverse DFTs expect the rounding errors of an FFT where 0 is right.
 DISPUTED = re.compile(
     r".*dilations_large_count_include_pad_is_1_ceil_mode_is_True|.*_small_(log_prob|loss).*_expanded(_ver18)?"
+    r"|test_dft_inverse(_opset19)?"
 )
 
 

@@ -8,7 +8,7 @@ import onnx
 
 from .._errors import Error
 from .node import Node, rule
-from .tensor import Tensor, is_real, number
+from .tensor import Tensor, is_real, number, widened_type
 from .writer import Writer
 
 BOOL = np.dtype(bool)
@@ -62,10 +62,12 @@ def expression(op_type: str, attributes: Any) -> str:
     return text.format("{0}", "{1}", **{name: number(attributes.get(name, x)) for name, x in defaults.items()})
 
 
-def wrapped(term: str, dtype: np.dtype[Any]) -> str:
-    """Unsigned integers are kept in a wider type, which would not wrap round by itself."""
-    span = 2 ** (8 * dtype.itemsize)
-    return f"({term}) - {span} * floor(({term}) / {span})" if dtype.kind == "u" and dtype.itemsize < 8 else term
+def wrapped(w: Writer, term: str, *tensors: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    """Unsigned integers are kept in a wider type, which would not wrap round by itself. A signed one of their width does."""
+    if dtype.kind != "u" or dtype.itemsize == 8 or w.for_analysis:
+        return w.map(term, *tensors, dtype=dtype)
+    signed = w.map(term, *tensors, dtype=np.dtype(f"i{dtype.itemsize}"))
+    return w.map(f"{{0}} + {256**dtype.itemsize} * ({{0}} < 0)", signed, dtype=dtype)
 
 
 def numpy_type(element_type: int) -> np.dtype[Any]:
@@ -91,7 +93,7 @@ def function(w: Writer, node: Node) -> Tensor:
 
 @rule(*ARITHMETIC)
 def arithmetic(w: Writer, node: Node) -> Tensor:
-    return w.map(wrapped(ARITHMETIC[node.op_type], node[0].dtype), *operands(node))
+    return wrapped(w, ARITHMETIC[node.op_type], *operands(node), dtype=node[0].dtype)
 
 
 @rule(*TESTS)
@@ -129,7 +131,44 @@ def modulo(w: Writer, node: Node) -> Tensor:
 
 @rule("Pow")
 def power(w: Writer, node: Node) -> Tensor:
-    return w.map("{0} ^ {1}" if is_real(node[0].dtype) else wrapped("f64({0}) ^ {1}", node[0].dtype), *operands(node))
+    x, exponent = operands(node)
+    if is_real(x.dtype):
+        return w.map("{0} ^ {1}", x, exponent)
+    if exponent.load and exponent.size == 1 and (whole := exponent.load().item()) in range(1, MAX_OPERANDS):
+        return w.map(" * ".join(["{0}"] * int(whole)), x, exponent)
+    return w.map(
+        "f64({0}) ^ {1}"
+        if is_real(exponent.dtype)
+        else "when(({1} < 0), f64({0}) ^ {1}) + when(({1} >= 0), round({0} ^ {1}))",
+        x,
+        exponent,
+    )
+
+
+def _common_bits(w: Writer, a: Tensor, b: Tensor) -> Tensor:
+    """Each bit comes from a division in f64, so 64 of them are taken in halves."""
+    if a.dtype.itemsize == 8:
+        lows = [wrapped(w, "{0}", x, dtype=np.dtype(np.uint32)) for x in (a, b)]
+        rests = (w.map("{0} - {1}", x, low) for x, low in zip((a, b), lows))
+        highs = (w.map(f"{{0}} / {2**32}", rest, dtype=np.dtype(np.int32)) for rest in rests)
+        return w.map(f"{{0}} * {2**32} + {{1}}", _common_bits(w, *highs), _common_bits(w, *lows), dtype=a.dtype)
+    powers = 2.0 ** np.arange(8 * a.dtype.itemsize)
+    weights = np.append(powers[:-1], powers[-1] * (-1 if a.dtype.kind == "i" else 1))
+    tensors = [*(w.reshaped(x, [*x.shape, 1]) for x in (a, b)), w.constant(powers), w.constant(weights)]
+    bits = w.map("{3} * (floor({0} / {2}) % 2) * (floor({1} / {2}) % 2)", *tensors, dtype=powers.dtype)
+    return w.reshaped(w.reduce("{0}", bits, over=[bits.rank - 1], dtype=a.dtype), bits.shape[:-1])
+
+
+@rule("BitwiseNot", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
+def bitwise(w: Writer, node: Node) -> Tensor:
+    if node.op_type == "BitwiseNot":
+        return (
+            w.map("({0} == 0)", node[0])
+            if node[0].dtype == BOOL
+            else wrapped(w, "-1 - {0}", node[0], dtype=node[0].dtype)
+        )
+    term = {"And": "{2}", "Or": "{0} + {1} - {2}", "Xor": "{0} + {1} - 2 * {2}"}[node.op_type.removeprefix("Bitwise")]
+    return w.map(term, node[0], node[1], _common_bits(w, node[0], node[1]))
 
 
 @rule("Gelu")
@@ -177,7 +216,11 @@ def converted(w: Writer, x: Tensor, dtype: np.dtype[Any]) -> Tensor:
         return x
     if dtype == BOOL:
         return w.map("({0} != 0)", x, dtype=dtype)
-    return w.map(wrapped(TRUNCATED if is_real(x.dtype) and not is_real(dtype) else "{0}", dtype), x, dtype=dtype)
+    if dtype.itemsize == 1 and widened_type(dtype) != dtype and not w.for_analysis:
+        raise Error(f"hbltile reads {dtype.name}, but does not round to it")
+    if is_real(widened_type(x.dtype)) and dtype.kind == "u":
+        x = w.map("{0}", x, dtype=np.dtype(np.int64))
+    return wrapped(w, "{0}", x, dtype=dtype)
 
 
 @rule("Cast", "CastLike")

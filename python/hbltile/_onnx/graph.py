@@ -3,16 +3,18 @@
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import onnx
 
 from .._errors import Error
-from . import extents, folding, indexing, products, recurrent, reductions, resize  # noqa: F401 (they register their rules)
-from .elementwise import SELECT, numpy_type
+from . import extents, folding, quantised, recurrent, reductions, resize, sampling  # noqa: F401 (they register rules)
+from .control import Graph
+from .elementwise import numpy_type
 from .model import Stored, described, text_of
 from .node import RULES, Node, NotKnown
-from .tensor import Array, Data, Shape, Tensor, whole
+from .tensor import Array, Data, Listed, Shape, Tensor, whole
 from .writer import Writer, stem_of
 
 LONGEST_LABEL = 200
@@ -39,7 +41,7 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Scope:
-    """A graph, a branch of an If, or an operator's definition."""
+    """A graph, one inside a node, or an operator's definition."""
 
     tensors: MutableMapping[str, Tensor]
     version: int
@@ -109,8 +111,10 @@ class Translation:
                 found[attribute.name] = attribute
         return found
 
-    def _value(self, attribute: Any) -> Any:
+    def _value(self, attribute: Any, scope: Scope) -> Any:
         value = onnx.helper.get_attribute_value(attribute)
+        if isinstance(value, onnx.GraphProto):
+            return Graph(partial(self._call, value, scope))
         if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
             return self._weight(self.w.stem, value)
         if isinstance(value, list):
@@ -130,7 +134,7 @@ class Translation:
     def _fold(self, proto: Any, node: Node, scope: Scope) -> list[Tensor] | None:
         kind, given = node.op_type, {name: x for name, x in zip(proto.input, node.inputs) if x}
         loads = {name: x.load for name, x in given.items() if x.load and (kind not in RULES or folding.is_small(x))}
-        if kind in NEVER_FOLDED or len(loads) < len(given):
+        if kind in NEVER_FOLDED or "Sequence" in kind or len(loads) < len(given):
             return None
         if kind not in RULES and folding.definition(proto, node.inputs, scope.version):
             return None
@@ -147,25 +151,20 @@ class Translation:
         results = folding.evaluate(proto, data, {**self.model.versions, "": scope.version})
         return None if results is None else [self.w.constant(x, self.w.stem) for x in results]
 
-    def _branch(self, graph: Any, outer: Scope) -> list[Tensor]:
+    def _call(self, graph: Any, outer: Scope, inputs: Sequence[Tensor]) -> list[Tensor]:
         scope = replace(outer, tensors=ChainMap({}, outer.tensors), roots=ChainMap({}, outer.roots), is_nested=True)
         self._add_weights(graph, scope)
+        for value, x in zip(graph.input, inputs):
+            name = text_of(value.name)
+            scope.tensors[name], scope.roots[name] = x, frozenset(() if x.load else self.inputs)
         for node in graph.node:
             self._visit(node, scope)
         return [self._tensor(text_of(value.name), scope) for value in graph.output]
 
-    def _choose(self, node: Node, scope: Scope) -> list[Tensor]:
-        """A condition on flags alone picks its branch before the run. Otherwise both run, and their results are merged."""
-        roots = scope.roots.get(node.names[0], frozenset())
-        if node[0].load or (roots and not self.w.for_analysis and all(self._is_flag(name) for name in roots)):
-            return self._branch(node.get("then_branch" if node.data(0).item() else "else_branch"), scope)
-        pairs = list(zip(*(self._branch(node.get(name), scope) for name in ("then_branch", "else_branch"))))
-        if any(a.shape != b.shape for a, b in pairs):
-            raise NotKnown(node.names[0])
-        return [self.w.map(SELECT, self.w.reshaped(node[0], []), a, b, dtype=a.dtype) for a, b in pairs]
-
-    def _is_flag(self, name: str) -> bool:
-        return self.top.tensors[name].size == 1 and self.top.tensors[name].dtype.kind == "b"
+    def _tests_flags(self, node: Node, scope: Scope) -> bool:
+        """Then each of their values gets a program of its own, in which the branches may differ in any way."""
+        flags = [self.top.tensors[name] for name in scope.roots.get(node.names[0], ())]
+        return bool(flags) and not self.w.for_analysis and all(x.size == 1 and x.dtype.kind == "b" for x in flags)
 
     def _expand(self, proto: Any, node: Node, scope: Scope) -> list[Tensor]:
         function = None if "." in node.op_type else folding.definition(proto, node.inputs, scope.version)
@@ -190,12 +189,12 @@ class Translation:
 
     def _results(self, proto: Any, names: list[str], scope: Scope) -> Sequence[Tensor]:
         inputs = [self._tensor(name, scope) if name else None for name in names]
-        attributes = {attribute.name: self._value(attribute) for attribute in proto.attribute}
+        attributes = {attribute.name: self._value(attribute, scope) for attribute in proto.attribute}
         node = Node(_kind(proto), scope.version, names, inputs, attributes, proto.output)
         if (folded := self._fold(proto, node, scope)) is not None:
             return folded
-        if node.op_type == "If":
-            return self._choose(node, scope)
+        if node.op_type == "If" and self._tests_flags(node, scope):
+            raise NotKnown(names[0])
         results = RULES[node.op_type](self.w, node) if node.op_type in RULES else self._expand(proto, node, scope)
         return [results] if isinstance(results, Tensor) else results
 
@@ -216,7 +215,7 @@ class Translation:
         if any(outputs[len(results) :]):
             raise Error(f"hbltile gives only {len(results)} of its outputs")
         roots = frozenset[str]().union(*(scope.roots.get(name, ()) for name in names))
-        if proto.op_type == "If":  # its branches read what they like
+        if any(attribute.HasField("g") for attribute in proto.attribute):  # its graphs read what they like
             roots = frozenset(self.inputs)
         for name, tensor in zip(outputs, results):
             scope.tensors[name], scope.roots[name] = tensor, frozenset() if tensor.load else roots
@@ -281,6 +280,8 @@ class Translation:
         return text, outputs, arrays
 
     def _as_output(self, name: str, x: Tensor, taken: list[Array]) -> Array:
+        if isinstance(x, Listed):
+            raise Error(f"the output {name!r} is a sequence, and hbltile gives only tensors")
         if isinstance(x.source, Array) and x.source in self.w.written and x.source not in taken and x.is_array():
             return x.source
         array = self.w.new_array(name, x.shape, x.dtype)

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from .._errors import Error
-from .node import Node, rule
+from .node import Node, apply, rule
 from .shapes import along, expanded, sliced
 from .tensor import Affine, Array, Axis, Loop, Position, Tensor, axis_of, flat, plain_axes
 from .writer import Writer, indices_for
@@ -16,9 +16,9 @@ INDEX = np.dtype(np.int64)
 SCATTER_OPERATORS = {"none": "=", "add": "+=", "mul": "*=", "max": "max=", "min": "min="}
 
 
-def index_array(w: Writer, places: Tensor, extent: int) -> Tensor:
-    """A negative place counts from the end. One that is still outside stays as it was, for the error to name it."""
-    if places.load is None or isinstance(places.source, str) or places.load().min() < 0:
+def index_array(w: Writer, places: Tensor, extent: int | None) -> Tensor:
+    """A negative place counts from the end, if an extent is given. One that is still outside stays as it was, for the error to name it."""
+    if extent is not None and (places.load is None or isinstance(places.source, str) or places.load().min() < 0):
         label, w.label = w.label, ""
         places = w.map(f"{{0}} + {extent} * ({{0}} < 0) * ({{0}} >= -{extent})", places, dtype=INDEX)
         w.label = label
@@ -123,12 +123,37 @@ def scatter(w: Writer, node: Node) -> Tensor:
     return x
 
 
+def counted(w: Writer, x: Tensor, axis: int) -> Tensor:
+    """The places along an axis, such that they broadcast with x."""
+    (own,) = plain_axes([x.shape[axis]])
+    return along(w, w.define([own], INDEX, f"value({flat(own)})"), axis, x.rank)
+
+
+@rule("ReverseSequence")
+def reverse_sequence(w: Writer, node: Node) -> list[Tensor]:
+    x, axis = node[0], node.get("time_axis", 0)
+    lengths = along(w, node[1], node.get("batch_axis", 1), x.rank)
+    places = w.map("{0} + ({0} < {1}) * ({1} - 1 - 2 * {0})", counted(w, x, axis), lengths)
+    return apply(w, "GatherElements", [x, expanded(places, x.shape)], axis=axis)
+
+
+@rule("TensorScatter")
+def update_cache(w: Writer, node: Node) -> list[Tensor]:
+    cache, update, axis = node[0], node[1], node[0].axis(node.get("axis", -2))
+    places = counted(w, update, axis)
+    if node.optional(2):
+        places = w.map("{0} + {1}", places, along(w, node[2], 0, cache.rank))
+    if node.get("mode") == "circular":
+        places = w.map(f"{{0}} % {cache.shape[axis]}", places)
+    return apply(w, "ScatterElements", [cache, expanded(places, update.shape), update], axis=axis)
+
+
 @rule("OneHot")
 def one_hot(w: Writer, node: Node) -> Tensor:
     x, depth, values = node[0], int(node.required(1)[0]), w.reshaped(node[2], [2])
     axis = x.axis(node.get("axis", -1), 1)
     x = w.reshaped(x, [*x.shape[:axis], 1, *x.shape[axis:]])
-    classes = along(w, w.constant(np.arange(depth)), axis, x.rank)
+    classes = counted(w, expanded(x, [depth if k == axis else 1 for k in range(x.rank)]), axis)
     hit = f"((floor({{0}}) == {{1}}) + (floor({{0}}) == {{1}} - {depth}))"
     term = f"when({hit}, {{3}}) + when(({hit} == 0), {{2}})"
     return w.map(term, x, classes, values.picked(0, 0), values.picked(0, 1), dtype=values.dtype)

@@ -4,6 +4,7 @@ import operator
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ class Stored:
             raise Error(f"cannot inline the functions of {name}: {error}") from None
 
         self.name = name
-        self._folder = None if isinstance(model, onnx.ModelProto) else os.path.dirname(os.path.abspath(name))
+        self._path = None if isinstance(model, onnx.ModelProto) else Path(name).absolute()
         self.versions = {"" if x.domain == "ai.onnx" else x.domain: x.version for x in self.proto.opset_import}
         graph = self.proto.graph
         weights = {x.name for x in graph.initializer} | {x.values.name for x in graph.sparse_initializer}
@@ -98,15 +99,34 @@ class Stored:
             dense.flat[places if places.ndim == 1 else np.ravel_multi_index(tuple(places.T), dense.shape)] = values
             return dense
         try:
-            if onnx.external_data_helper.uses_external_data(tensor):
-                if self._folder is None:
-                    raise ValueError("they are in a file, so give the model's path")
-                copy = onnx.TensorProto()
-                copy.CopyFrom(tensor)
-                return np.asarray(onnx.numpy_helper.to_array(copy, self._folder))
-            return np.asarray(onnx.numpy_helper.to_array(tensor))
-        except (OSError, ValueError, TypeError, onnx.checker.ValidationError) as error:
+            is_external = onnx.external_data_helper.uses_external_data(tensor)
+            return np.asarray(onnx.numpy_helper.to_array(self._with_external_data(tensor) if is_external else tensor))
+        except (OSError, ValueError, TypeError, LookupError, RuntimeError, onnx.checker.ValidationError) as error:
             raise Error(f"cannot read the weights {text_of(tensor.name)!r}: {error}") from None
+
+    def _with_external_data(self, tensor: Any) -> Any:
+        """The library's own reader refuses links, of which a Hugging Face cache is made. There the model is a link too,
+        so its data may also be in the folder that the model really is in."""
+        if self._path is None:
+            raise ValueError("they are in a file, so give the model's path")
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location, folders = (
+            Path(entries.get("location", "")),
+            (self._path.parent.resolve(), self._path.resolve().parent),
+        )
+        path = (self._path.parent / location).resolve()
+        if location.is_absolute() or not any(map(path.is_relative_to, folders)):
+            raise ValueError(f"{str(location)!r} is outside the model's folder")
+        if not path.is_file():
+            raise ValueError(f"there is no file {str(self._path.parent / location)!r}")
+
+        offset = int(entries.get("offset", 0))
+        length = int(entries.get("length", path.stat().st_size - offset))
+        if min(offset, length) < 0 or offset + length > path.stat().st_size:
+            raise ValueError(f"{str(location)!r} is cut short")
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=file.read(length))
 
     def _check_shape(self, name: str, shape: Shape, sizes: dict[str, int]) -> None:
         wanted = self.inputs[name].dimensions

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._errors import Error
-from .tensor import Data, Tensor
+from .tensor import Data, Listed, Tensor
 from .writer import Writer
 
 
@@ -29,7 +29,14 @@ class Node:
     def __getitem__(self, place: int) -> Tensor:
         if (tensor := self.optional(place)) is None:
             raise Error("it lacks an input")
+        if isinstance(tensor, Listed):
+            raise Error(f"{self.names[place]!r} is a sequence")
         return tensor
+
+    def items(self, place: int) -> tuple[Tensor, ...]:
+        if not isinstance(tensor := self.optional(place), Listed):
+            raise Error("it lacks a sequence")
+        return tensor.items
 
     def optional(self, place: int) -> Tensor | None:
         return self.inputs[place] if place < len(self.inputs) else None
@@ -73,3 +80,9 @@ def rule(*op_types: str) -> Callable[[Rule], Rule]:
         return function
 
     return register
+
+
+def apply(w: Writer, op_type: str, inputs: Sequence[Tensor | None], count: int = 1, **attributes: Any) -> list[Tensor]:
+    """The results of another rule, as in operator set 13."""
+    results = RULES[op_type](w, Node(op_type, 13, [""] * len(inputs), inputs, attributes, ["y"] * count))
+    return [results] if isinstance(results, Tensor) else list(results)

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._errors import Error
+from .blocks import stepped
 from .elementwise import EXPRESSIONS, SELECT, expression
 from .node import Node, rule
-from .shapes import joined
-from .tensor import Affine, Loop, Tensor, filled, number, plain_axes
+from .shapes import flipped, joined
+from .tensor import Affine, Tensor, filled, number
 from .writer import Writer
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -81,27 +82,25 @@ def _lstm(w: Writer, cell: Cell, inputs: list[Tensor], states: list[Tensor]) -> 
     return [w.map(f"{{0}} * {cell.activations[2]('{1}')}", gate(1, memory), memory), memory]
 
 
+CELLS = {"RNN": _rnn, "GRU": _gru, "LSTM": _lstm}
+
+
 def _run(w: Writer, cell: Cell, inputs: Tensor, starts: list[Tensor], backwards: bool) -> list[Tensor]:
     """The hidden states of all steps, and then the last states. `inputs` has the axes step, gate, batch and unit."""
-    steps, gates, batch, units = inputs.shape
-    lengths = cell.node.optional(4)
-    states = [w.stored(start, [0, 1]) for start in starts]
-    history = w.new(plain_axes([steps, batch, units]), inputs.dtype, keeps_units=True)
-    time = Affine({Loop("t", steps): -1}, steps - 1) if backwards else Affine({Loop("t", steps): 1})
+    (steps, gates, batch, _), lengths = inputs.shape, cell.node.optional(4)
 
-    w.lines += [f"size t = {steps}", "for t {"]
-    now = w.map("{0}", inputs.picked(0, time))  # one window, read once
-    step = {"RNN": _rnn, "GRU": _gru, "LSTM": _lstm}[cell.node.op_type]
-    nexts = step(w, cell, [now.picked(0, gate) for gate in range(gates)], states)
-    shown = nexts[0]
-    if lengths:
+    def step(count: Affine, states: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        time = count * -1 + (steps - 1) if backwards else count
+        now = w.map("{0}", inputs.picked(0, time))  # one window, read once
+        nexts = CELLS[cell.node.op_type](w, cell, [now.picked(0, gate) for gate in range(gates)], states)
+        if not lengths:
+            return nexts, nexts[:1]
         running = w.map(f"(value({time}) < {{0}})", w.reshaped(lengths, [batch, 1]), dtype=inputs.dtype)
-        shown = w.map("when({0}, {1})", running, shown)
-        nexts = [w.map(SELECT, running, new, old) for new, old in zip(nexts, states)]
-    for new, old in zip([shown, *nexts], [history.picked(0, time), *states]):
-        w.copy(new, old)
-    w.lines.append("}")
-    return [history, *states]
+        shown = w.map("when({0}, {1})", running, nexts[0])
+        return [w.map(SELECT, running, new, old) for new, old in zip(nexts, states)], [shown]
+
+    states, (history,) = stepped(w, steps, starts, step)
+    return [flipped(w, history, 0) if backwards else history, *states]
 
 
 @rule(*GATES)

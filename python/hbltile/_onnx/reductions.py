@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._errors import Error
-from .elementwise import TRUNCATED, converted
-from .indexing import INDEX
-from .node import Node, rule
-from .shapes import along, flipped, shifted
-from .tensor import Tensor, axis_of, flat, is_real, number
+from .blocks import stepped
+from .elementwise import BOOL, SELECT, TRUNCATED, converted
+from .indexing import INDEX, counted
+from .node import Node, apply, rule
+from .shapes import along, flipped, shifted, sliced
+from .tensor import Affine, Tensor, axis_of, filled, flat, is_real, number
 from .writer import Writer, indices_for
 
 # The term, how the terms combine, and what is then made of that.
@@ -85,6 +86,33 @@ def place_of_extreme(w: Writer, node: Node) -> Tensor:
     return _without(w, node, made, [axis])
 
 
+@rule("TopK")
+def top(w: Writer, node: Node) -> list[Tensor]:
+    """Each of k steps takes the first extreme element that is still free. NaN counts as the largest, as in PyTorch."""
+    x, axis = node[0], node[0].axis(node.get("axis", -1))
+    (count,) = [node.get("k")] if "k" in node.attributes else node.required(1)
+    if not 0 <= count <= x.shape[axis]:
+        raise Error(f"it takes {count} of {x.shape[axis]} elements")
+    if not count or not x.size:
+        return [sliced(w, y, axis, 0, count) for y in (x, filled(x.shape, 0, INDEX))]
+
+    kind, other = ("max", "min") if node.get("largest", 1) else ("min", "max")
+    keys = w.map("when(({0} == {0}), {0}) + when(({0} != {0}), inf)", x) if is_real(x.dtype) else x
+    worst, places = w.reduce("{0}", keys, over=[axis], kind=other), counted(w, x, axis)
+    # Only this tells a NaN from an infinity.
+    preference = w.map(f"2 {'+' if kind == 'max' else '-'} ({{0}} != {{0}})", x, dtype=np.dtype(np.int8))
+
+    def step(time: Affine, states: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        best = w.reduce(SELECT, states[0], keys, worst, over=[axis], kind=kind, dtype=x.dtype)
+        ranks = w.map("{0} * {1} * ({2} == {3})", preference, states[0], keys, best)
+        place = _place_of_extreme(w, ranks, axis, "argmax", last=False)
+        return [w.map("{0} * ({1} != {2})", states[0], places, place)], [place.picked(axis, 0)]
+
+    _, (taken,) = stepped(w, count, [filled(x.shape, True, BOOL)], step)
+    taken = taken.transposed([*range(1, axis + 1), 0, *range(axis + 1, x.rank)])
+    return [*apply(w, "GatherElements", [x, taken], axis=axis), taken]
+
+
 @rule("Softmax", "LogSoftmax", "Hardmax")
 def softmax(w: Writer, node: Node) -> Tensor:
     x = node[0]
@@ -92,7 +120,7 @@ def softmax(w: Writer, node: Node) -> Tensor:
     if node.version < 13:  # these take all the later axes as one
         x = w.reshaped(x, [*x.shape[:axis], prod(x.shape[axis:])])
     if node.op_type == "Hardmax":
-        places = along(w, w.constant(np.arange(int(x.shape[axis]))), axis, x.rank)
+        places = counted(w, x, axis)
         made = w.map("({0} == {1})", _place_of_extreme(w, x, axis, "argmax", False), places, dtype=x.dtype)
         return w.reshaped(made, node[0].shape)
 

@@ -73,7 +73,7 @@ def along(w: Writer, x: Tensor, axis: int, rank: int) -> Tensor:
 
 @rule("Identity")
 def identity(w: Writer, node: Node) -> Tensor:
-    return node[0]
+    return node.optional(0) or node[0]  # it may be a sequence
 
 
 @rule("Dropout")
@@ -158,7 +158,7 @@ def squeeze(w: Writer, node: Node) -> Tensor:
 def unsqueeze(w: Writer, node: Node) -> Tensor:
     x, given = node[0], node.required(1, "axes")
     extents = list(x.shape)
-    for axis in sorted(x.axis(number, len(given)) for number in given):
+    for axis in sorted(x.axis(k, len(given)) for k in given):
         extents.insert(axis, 1)
     return w.reshaped(x, extents)
 
@@ -248,9 +248,7 @@ def shifted(w: Writer, x: Tensor, pads: dict[int, tuple[int, int]], value: objec
 def _border(w: Writer, x: Tensor, axis: int, mode: str, before: int, after: int) -> Tensor:
     extent = x.shape[axis]
     if mode == "edge":
-        ends = [
-            repeated(sliced(w, x, axis, k, 1), axis, n, True) for k, n in ((0, before), (extent - 1, after))
-        ]
+        ends = [repeated(sliced(w, x, axis, k, 1), axis, n, True) for k, n in ((0, before), (extent - 1, after))]
     elif mode not in ("reflect", "wrap"):
         raise Error(f"its mode is {mode!r}")
     elif max(before, after) > (most := extent - (mode == "reflect")):

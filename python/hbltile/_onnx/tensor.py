@@ -189,6 +189,13 @@ class Tensor:
         return isinstance(self.source, Array) and list(self.subscripts) == whole and self.source.shape == self.shape
 
 
+@dataclass(frozen=True, eq=False)
+class Listed(Tensor):
+    """One of ONNX's sequences. It lives only during the translation."""
+
+    items: tuple[Tensor, ...] = ()
+
+
 def plain_axes(shape: Sequence[int]) -> list[list[Loop]]:
     if any(extent < 0 for extent in shape):
         raise Error(f"{tuple(shape)} is no shape")
@@ -204,6 +211,13 @@ def whole(array: Array) -> Tensor:
 
 def is_real(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "f" or dtype.type.__name__ == "bfloat16"
+
+
+def widened_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """NumPy's own, with each number of one that it lacks, such as bfloat16, an 8-bit float or a 4-bit integer."""
+    if dtype.type.__module__ != "ml_dtypes":
+        return dtype
+    return np.dtype(np.int8 if "int" in dtype.name else np.float32)
 
 
 def number(value: Any) -> str:

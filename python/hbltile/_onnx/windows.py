@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from .._errors import Error
+from .indexing import INDEX
 from .node import Node, rule
 from .shapes import along
-from .tensor import Affine, Loop, Tensor, axis_of, flat, number
+from .tensor import Affine, Loop, Tensor, axis_of, flat, number, plain_axes
 from .writer import Writer, lowest, reduction
 
 
@@ -169,10 +171,33 @@ def conv_transpose(w: Writer, node: Node) -> Tensor:
     return with_bias(w, _merged(w, y), node.optional(2))
 
 
+@rule("Col2Im")
+def columns_to_image(w: Writer, node: Node) -> Tensor:
+    x, image, taps = node[0], node.required(1), node.required(2)
+    y = w.new(plain_axes([x.shape[0], x.shape[1] // prod(taps), *image]), x.dtype, keeps_units=True)
+    y, windows = _sliding(w, node, y, taps, 0)
+    x = w.reshaped(x, [*y.shape[:2], *taps, *(each.place[0].extent for each in windows)])
+    x, (n, c) = w.plain(x, *range(x.rank)), plain_axes(y.shape[:2])
+    axes = [n, c, *(each.tap for each in windows), *(each.place for each in windows)]
+    w.assign(y, [n, c, *(each.cell for each in windows)], x.at(*axes), (axis[0] for axis in axes))
+    return y
+
+
+def _places_of_maxima(w: Writer, node: Node, cell: str, most: str, axes: list[list[Loop]]) -> Tensor:
+    """In the whole input. Each is the least number of a cell, once those that are not the maximum are put past the end."""
+    x, cells = node[0], plain_axes(node[0].shape)
+    if node.get("storage_order"):
+        raise Error("it numbers its cells by columns")
+    numbers = w.define(cells, INDEX, f"value({flat([axis[0] for axis in cells])})")
+    numbers, windows = _sliding(w, node, numbers, node.get("kernel_shape"), x.size)
+    term = f"f64({numbers.at(*axes[:2], *(each.cell for each in windows))})"
+    term += f" + {x.size} * ({cell} != {most}) * ({cell} == {cell})"
+    taps = [each.tap[0] for each in windows]
+    return w.define(axes, INDEX, reduction("min", taps, term), taps)
+
+
 @rule("MaxPool", "AveragePool", "LpPool")
-def pool(w: Writer, node: Node) -> Tensor:
-    if node.wants(1):
-        raise Error("the places of its maxima are wanted")
+def pool(w: Writer, node: Node) -> Tensor | list[Tensor]:
     taps, p, dtype = node.get("kernel_shape"), number(node.get("p", 2)), node[0].dtype
     if len(taps) != node[0].rank - 2:
         raise Error(f"its kernel does not fit an input {node[0].shape}")
@@ -180,7 +205,8 @@ def pool(w: Writer, node: Node) -> Tensor:
     n, c, summed = axis_of("n", x.parts(0)), axis_of("c", x.parts(1)), [each.tap[0] for each in windows]
     axes, cell = [n, c, *(each.place for each in windows)], x.at(n, c, *(each.cell for each in windows))
     if node.op_type == "MaxPool":
-        return w.define(axes, dtype, reduction("max", summed, cell), summed)
+        most = w.define(axes, dtype, reduction("max", summed, cell), summed)
+        return [most, _places_of_maxima(w, node, cell, most.at(*axes), axes)] if node.wants(1) else most
     if node.op_type == "LpPool":
         return w.define(axes, dtype, f"{reduction('sum', summed, f'abs({cell})^{p}', False)}^(1 / {p})", summed)
 

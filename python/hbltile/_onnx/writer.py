@@ -28,6 +28,7 @@ from .tensor import (
     number,
     plain_axes,
     whole,
+    widened_type,
 )
 from .tracing import varies
 
@@ -56,6 +57,8 @@ def stem_of(text: str, otherwise: str, longest: int = LONGEST_NAME) -> str:
 
 @cache
 def _type_name(dtype: np.dtype[Any], for_analysis: bool) -> str | None:
+    if dtype.itemsize == 1 and (wide := widened_type(dtype)) != dtype:
+        return "i8" if for_analysis else STORAGE_TYPES[wide.name]
     return (STORAGE_TYPES | (SAME_WIDTHS if for_analysis else WIDER_TYPES)).get(dtype.name)
 
 
@@ -79,6 +82,7 @@ class Writer:
         self.written: set[Array] = set()
         self.lines: list[str] = []
         self._counts: dict[str, int] = {}
+        self.never_runs = False  # in a block without a pass, which is written only for its shapes
         # Of the node that is being written.
         self.stem, self.label, self.makes_output = "t", "", False
 
@@ -175,6 +179,8 @@ class Writer:
     def spanning(self, x: Tensor, axes: Sequence[int], pad: Any = None) -> Tensor:
         """With whole axes of an array there, for an index array to subscript, or to read `pad` outside."""
         wanted = None if pad is None else number(pad).strip("()")
+        if self.never_runs:
+            return self.plain(x, *axes)
         if not x.size:
             raise Error("it reads outside an empty tensor")
         clashes = isinstance(x.source, Array) and x.source.pad not in (None, wanted or "")
