@@ -119,6 +119,10 @@ def test_files_keep_their_types(root, tmp_path):
     for text, wanted in [("y[j] = a[i,j]", a.sum(0)), ("array y[5,9] bool; y[i,j] = (a[i,j] > 0)", a > 0)]:
         assert command(text).stderr == ""
         assert_same({"y": np.load(tmp_path / "y.npy")}, y=wanted)
+    for half in ("f16", "bf16"):
+        assert (
+            "it is -0.375" in command(f"array y[1] f32; array z {half}; y[k] = a[0,0]; z = -0.375; output y, z").stdout
+        )
     assert "as i16: its element 0 is -2147483648" in command("array a[5,9] i16; y = a[i,j]").stderr
 
 
@@ -194,3 +198,18 @@ def test_doubles_are_rounded_to_halves_once(run):
     got, wanted = run(text, x=ties, y=near, given=near), np.resize([1, 1 + 2.0**-7], 12)
     with np.errstate(over="ignore"):
         assert_same(got, h=ties.astype(np.float16), b=wanted.astype(np.float32), z=wanted)
+
+
+def test_integers_past_2_to_the_53_stay_exact_beside_reals(run):
+    t, x = 2**60 + rng.permutation(37), rng.standard_normal(37)
+    text = """size i, j = 37; array t[i] i64; array latest i64; array now i64
+        since[i] = (t[i] - t[0]) * x[i]; earlier[i] = x[j]^2 where t[j] + 1 == t[i]; latest max= when(x[i] > 0, t[i])
+        now = t[0]; repeat 9 until now == t[0] + 3 { now += 1 }; output since, earlier, latest, now"""
+    got = run(text, t=t, x=x)
+    assert_same(got, since=(t - t[0]) * x, earlier=(t[:, None] == t + 1) @ x**2)
+    assert_same(got, latest=t[x > 0].max(), now=t[0] + 3)
+
+
+def test_an_extreme_of_nothing_is_the_end_of_its_type(run):
+    text = "size i = 2; function y = f(x) { array y[i] i8; y[i] max= x[i,k] where k < i }; u = f(a)"
+    assert run(text, a=np.ones((2, 2), np.int8))["u"].tolist() == [-128, 1]

@@ -1,12 +1,13 @@
-/* Nests that have both f32 and integers. Each operation on reals rounds to f32, and integers stay exact until they meet
- * a real. Mostly f32 serves for both. Where it does not, the nest computes in f64 with its roundings written out. */
+/* Nests that have both reals and integers. Integers stay exact until they meet a real, and in an f32 nest each
+ * operation on reals rounds to f32. Mostly the nest's type serves for both. Where f32 does not, the nest computes in
+ * f64 with its roundings written out; and where f64 does not, the two kinds get nests of their own. */
 #ifndef LOOPNEST_MIXED_H
 #define LOOPNEST_MIXED_H
 
-#include "loopnest/nest.h"
+#include "loopnest/builder.h"
 
-/* Whether the nest computes in f32, and would lose digits of an integer by that. */
-bool mixed_needs_f64(const nest *n);
+/* Adds the nests for any parts that must be apart, and gives one for the rest that loses no digits of integers. */
+nest *mixed_keep_integers(builder *b, nest *n);
 /* A body that computes in f64, for a nest that computes in f32. It reads the same references. */
 const expr *mixed_body_in_f64(arena *a, const nest *n);
 

@@ -174,6 +174,7 @@ typedef struct {
     const value *value;
     bool optional;  /* its first use accumulates into it */
     double initial; /* what an optional input holds if the caller gives none */
+    double largest; /* 0, or a bound that the caller has given on the magnitudes of its integers */
 } program_input;
 
 /* All of it lives in the arena that it was made in. */

@@ -6,6 +6,7 @@
 #include "view/terminal.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -168,6 +169,16 @@ static long long integer_at(const void *data, int64_t bytes)
     return bytes == sizeof(int16_t) ? *(const int16_t *)data : (long long)*(const int8_t *)data;
 }
 
+/* A sign, then the exponent, then so many bits of fraction: 10 in f16 and 7 in bf16. */
+static double half_at(const void *data, int fraction_bits)
+{
+    const unsigned bits = *(const uint16_t *)data, top = 0x7fffU >> fraction_bits, one = 1U << fraction_bits;
+    const unsigned exponent = bits >> fraction_bits & top, fraction = bits % one;
+    const double finite = ldexp(exponent ? one + fraction : 2 * fraction, (int)exponent - (int)top / 2 - fraction_bits);
+    const double size = exponent < top ? finite : fraction ? NAN : HUGE_VAL;
+    return bits >> 15 ? -size : size;
+}
+
 void operands_print(FILE *stream, const command *c, const operands *o)
 {
     table t = {0};
@@ -199,6 +210,8 @@ void operands_print(FILE *stream, const command *c, const operands *o)
             table_append(&t, "; it is %.15g", *(const double *)o->outputs[i]);
         else if (output->rank == 0 && (*output->dtype == 'i' || strcmp(output->dtype, "bool") == 0))
             table_append(&t, "; it is %lld", integer_at(o->outputs[i], output->bytes));
+        else if (output->rank == 0 && strstr(output->dtype, "f16"))
+            table_append(&t, "; it is %.5g", half_at(o->outputs[i], *output->dtype == 'b' ? 7 : 10));
     }
     table_print(&t, stream, 0, TABLE_ALL_LEFT);
 }

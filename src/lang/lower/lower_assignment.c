@@ -357,7 +357,8 @@ nest *lower_condition(scope *s, const clause *c)
     part test;
     if (!lower_part(&w, c->right, &test))
         return NULL;
-    const array *holder = draft_array_over(s->arena, w.resolved.draft, 0, "until", s->given->default_type);
+    const dtype type = test.reads_reals || !test.reads_integers ? s->given->default_type : DTYPE_BOOL;
+    const array *holder = draft_array_over(s->arena, w.resolved.draft, 0, "until", type);
     reference left = {scope_new_value(s, holder), draft_lone_subscripts(s->arena, 0)};
     return draft_finish(s->arena, w.resolved.draft, left, test.expr, 0, s->diag);
 }

@@ -63,13 +63,23 @@ static dtype real_type(const lowering *w)
     return reads_reals(w) && widest_type(w, true) != DTYPE_F64 ? DTYPE_F32 : DTYPE_F64;
 }
 
+static bool writes_integers(const lowering *w)
+{
+    return w->clause->kind == CLAUSE_ASSIGNMENT &&
+           dtype_is_integer(scope_array(w->scope, w->clause->left->name)->array->type);
+}
+
+/* Elsewhere a place can be held as a real, which all that runs a program takes. */
+static bool wants_integers(const lowering *w)
+{
+    return w->in_subscript || writes_integers(w);
+}
+
 /* For a temporary that holds a part of the statement, or a reduction of that. */
 static dtype temporary_type(const lowering *w, const node *text, const part *of)
 {
     const bool is_exact = !of->reads_reals && (of->reads_integers || !reads_reals(w)) && expr_keeps_integers(of->expr);
-    const bool counts = w->clause->kind == CLAUSE_ASSIGNMENT && real_type(w) == DTYPE_F32 &&
-                        dtype_is_integer(scope_array(w->scope, w->clause->left->name)->array->type) &&
-                        integers_has_no_fractions(w->scope, text);
+    const bool counts = writes_integers(w) && real_type(w) == DTYPE_F32 && integers_has_no_fractions(w->scope, text);
     const bool is_integer = is_exact || counts;
     const dtype type = is_integer ? DTYPE_I64 : real_type(w), stored = widest_type(w, false);
     if (type == stored || stored == DTYPE_BOOL)
@@ -150,7 +160,7 @@ static const expr *find_place(lowering *w, const node *n, const reducing *r, dty
     if (!first)
         return NULL;
     const reducing kept = {.free = r->free};
-    return reduce_into(w, &kept, REDUCE_SUM, r->free, DTYPE_I64,
+    return reduce_into(w, &kept, REDUCE_SUM, r->free, wants_integers(w) || type == DTYPE_I64 ? DTYPE_I64 : counted,
                        expr_binary(a, EXPR_ADD, first, expr_number(a, (double)places)));
 }
 
@@ -171,7 +181,7 @@ static bool lower_reduction(lowering *w, const node *sum, part *result)
 
     const reducing r = {bound, free, is_limited ? free | bound : free};
     const dtype type = temporary_type(w, sum->children[sum->count - 1], &body);
-    const bool is_integer = sum->finds_place || dtype_is_integer(type);
+    const bool is_integer = (sum->finds_place && wants_integers(w)) || dtype_is_integer(type);
     *result = (part){.expr = sum->finds_place ? find_place(w, sum, &r, type, body.expr)
                                               : reduce_into(w, &r, sum->reduce, free, type, body.expr),
                      .indices = {free, body.indices.paired & free, body.indices.ambiguous & free},

@@ -131,7 +131,7 @@ static bool reads_real_array(const nest *draft, const expr *e)
 /* The least i64 means that a point is skipped, so a position that would be stored as that, as NaN is, gets another. */
 static const expr *above_least(arena *a, const expr *position)
 {
-    const expr *least = expr_number(a, -0x1p62), *is_above = expr_binary(a, EXPR_GREATER, position, least);
+    const expr *least = expr_number(a, -0x1p50), *is_above = expr_binary(a, EXPR_GREATER, position, least);
     return expr_binary(a, EXPR_ADD, expr_binary(a, EXPR_WHEN, is_above, position),
                        expr_binary(a, EXPR_WHEN, expr_binary(a, EXPR_EQUAL, is_above, expr_number(a, 0)), least));
 }

@@ -110,6 +110,7 @@ static const value *read_or_add_input(scope *s, const symbol *name, program_inpu
         input.value = scope_new_value(s, m->array);
         m->current = carry_in(s, m->carrier, m->array, input.value);
         m->is_input = true;
+        input.largest = m->given ? m->given->largest : 0;
         *ARENA_PUSH(s->arena, s->program->inputs, s->program->input_count) = input;
     }
     m->unread = false;

@@ -19,6 +19,15 @@ static const value *add_copy(builder *b, const value *to, const value *from, pos
     return to;
 }
 
+static const value *add_fill(builder *b, const value *to, double number, position at)
+{
+    nest *draft = draft_over_array(b->arena, to);
+    draft->at = at;
+    builder_add(b, statement_of_nest(
+                       draft_finish(b->arena, draft, draft->references[0], expr_number(b->arena, number), 0, NULL)));
+    return to;
+}
+
 /* The map that gives each element what the nest makes of its base and of `term`. The nest covers its array. */
 static nest *as_update(arena *a, const nest *n, const value *term)
 {
@@ -85,18 +94,20 @@ static nest *widen_nest(builder *b, nest *n, void *context)
 
     const value *total = wide_twin(b, result, computed);
     const value *base = n->base ? add_copy(b, builder_new_version(b, total), n->base, n->at) : NULL;
-    builder_add(b, statement_of_nest(with_result(a, n, total, base)));
+    nest *widened = with_result(a, n, total, base);
+    if (!base && computed == DTYPE_I64 && (n->reduce == REDUCE_MAX || n->reduce == REDUCE_MIN)) {
+        widened->base =
+            add_fill(b, builder_new_version(b, total), dtype_stored(stored, reduction_identity(n->reduce)), n->at);
+        widened->accumulates = true; /* the ends of i64 would wrap round as they are stored */
+    }
+    builder_add(b, statement_of_nest(widened));
     return draft_whole_copy(a, result, total, n->at);
 }
 
 static nest *keep_integers_exact(builder *b, nest *n, void *context)
 {
     (void)context;
-    if (nest_is_sparse(n) || !mixed_needs_f64(n))
-        return n;
-    nest *copy = nest_copy(b->arena, n);
-    copy->body = mixed_body_in_f64(b->arena, n);
-    return copy;
+    return mixed_keep_integers(b, n);
 }
 
 static const program *rewritten(arena *a, const program *p, nest_rewriter *rewrite)

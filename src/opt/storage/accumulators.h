@@ -5,8 +5,8 @@
 
 #include "loopnest/program.h"
 
-/* Moves to f64 the nests in which f32 would round integers; see loopnest/mixed.h. It comes before the optimizer and the
- * reference, so that all see the same roundings, and the other function relies on it. */
+/* Rewrites the nests whose reals would round their integers; see loopnest/mixed.h. It comes before the optimizer and
+ * the reference, so that all see the same roundings, and the other function relies on it. */
 const program *accumulators_keep_integers(arena *a, const program *p);
 const program *accumulators_widen(arena *a, const program *p);
 
