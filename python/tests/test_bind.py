@@ -36,6 +36,31 @@ def test_panels_of_any_width(columns):
     check(text, random(W=(columns, 300)), random(x=(5, 300), y=(5, columns)), compile="never")
 
 
+RECTIFIED = """
+size p, q = 7; size r, s = 3; size c = CHANNELS; array A[p,q,c] pad 0
+A[p,q,c] = max(X[p,q,c], 0)
+Y[p,q,k] = min(max(sum(r,s,c: A[p+r-1,q+s-1,c] * W[k,c,r,s]) + b[k], 0), 60)
+"""
+
+
+@pytest.mark.parametrize("dtype, channels, columns", [("f4", 100, 128), ("f8", 64, 40)])
+def test_zeros_are_skipped_only_beside_finite_weights(dtype, channels, columns):
+    x, w, b = (v.astype(dtype) for v in random(x=(7, 7, channels), w=(columns, channels, 3, 3), b=columns).values())
+    x[0, 0, -1], x[6, 6, 0], x[3], x[5, 1] = np.nan, np.inf, -1, 1
+    text, hostile = RECTIFIED.replace("CHANNELS", str(channels)), w.copy()
+    hostile[5, 9, 1, 1] = np.inf
+    for weights in (w, hostile):
+        wanted = hbltile.compile(text, no_optimize=True, compile="never")(X=x, W=weights, b=b)["Y"]
+        got = hbltile.compile(text, compile="always").bind(W=weights, b=b)(X=x)["Y"]
+        assert np.isnan(wanted[3, 3, 5]) == (weights is hostile)
+        np.testing.assert_allclose(got, wanted, atol=1e4 * np.finfo(dtype).eps)
+
+
+def test_tiles_that_follow_panels():
+    text = "H[n,f] = max(sum(d: x[n,d] * U[f,d]) + b[f], 0)^2; y[n,d] = x[n,d] + erf(sum(f: H[n,f] * V[d,f]) / 9999)"
+    check(text, random(U=(1800, 72), V=(72, 1800), b=1800), random(x=(11, 72)), compile="always")
+
+
 def test_a_bound_array_is_a_copy_and_serves_other_shapes():
     w, x = random(w=(70, 300), x=(3, 300)).values()
     layer, wanted = hbltile.compile("y[n,i] = x[n,j] * W[i,j]").bind(W=w), x @ w.T

@@ -18,6 +18,7 @@ typedef struct derived_value {
     char *recipe; /* NULL unless others can find it */
     void *data;
     int holders;
+    bool is_finite; /* known only if the array meets zeros, which its recipe says */
 } derived_value;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -30,7 +31,7 @@ static int compare(const void *left, const void *right)
 
 static void describe_array(text *t, const array *of)
 {
-    text_add(t, " %s %d %a", dtype_name(of->type), of->padded, of->pad);
+    text_add(t, " %s %d %d %a", dtype_name(of->type), of->meets_zeros, of->padded, of->pad);
     for (int axis = 0; axis < of->rank; axis++)
         text_add(t, ",%" PRId64, of->shape[axis]);
 }
@@ -120,6 +121,14 @@ static bool allocate(derived_value **made, const array *of)
     return *made && (*made)->data;
 }
 
+/* Tells the second stage's planner of the weights whose products with 0 may be left out. */
+static void mark_finite(const constants *held, const stages *split)
+{
+    for (int k = 0; k < held->count; k++)
+        if (held->values[k]->is_finite)
+            ((array *)split->handed[k]->array)->is_finite = true; /* panels, which only this program has */
+}
+
 bool constants_derive(arena *a, arena *scratch, constants *held, const stages *split, const void *const *inputs,
                       const machine *m, const plan_options *options, hbltile_diag *diag)
 {
@@ -144,16 +153,18 @@ bool constants_derive(arena *a, arena *scratch, constants *held, const stages *s
         outputs[missing.output_count] = held->values[k]->data;
         missing.outputs[missing.output_count++] = v;
     }
-    if (!missing.output_count)
-        return true;
 
     missing.body = program_live_body(scratch, &missing);
-    executor *e = executor_make(scratch, &missing, m, options, diag);
-    const bool done = e && executor_run(e, inputs, outputs, diag);
+    executor *e = missing.output_count ? executor_make(scratch, &missing, m, options, diag) : NULL;
+    const bool done = !missing.output_count || (e && executor_run(e, inputs, outputs, diag));
     executor_free(e);
-    for (int o = 0; done && o < missing.output_count; o++)
+    for (int o = 0; done && o < missing.output_count; o++) {
+        const array *of = missing.outputs[o]->array;
+        made[o]->is_finite = of->meets_zeros && buffer_is_finite(of->type, made[o]->data, array_elements(of));
         if (recipes[missing.outputs[o]->id])
             publish(made[o], recipes[missing.outputs[o]->id]);
+    }
+    mark_finite(held, split);
     return done;
 }
 

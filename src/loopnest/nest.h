@@ -43,6 +43,10 @@ typedef struct {
     bool counted;       /* `entries` was given, and not guessed */
     bool keeps_storage; /* a declaration or the caller said whether it is sparse */
     bool fixed_pattern; /* a `stored` condition depends on which entries it has */
+    /* Of a constant that opt/layout/panels.h has laid out. */
+    bool in_panels;
+    bool meets_zeros; /* much of what it is multiplied by is expected to be 0 */
+    bool is_finite;   /* its elements have been computed, and found to be */
 } array;
 
 /* One version of an array's contents. A value is an input, or the result of exactly one statement. */

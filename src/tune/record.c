@@ -181,7 +181,8 @@ static bool recall_unspread(kernel_plan *k)
 void record_choose(kernel_plan *k)
 {
     arena scratch = {0};
-    if (!record_recall(k) && !recall_unspread(k) && !load(&scratch, choice_key_of(&scratch, k), k)) {
+    if (!record_recall(k) && !recall_unspread(k) && !kernel_choose_for_panels(k) &&
+        !load(&scratch, choice_key_of(&scratch, k), k)) {
         kernel_choose(k);
         save(&scratch, choice_key_of(&scratch, k), k, NULL); /* if that fails, the next run chooses again */
     }

@@ -390,6 +390,19 @@ const helper c_helpers[] = {
         "    __asm__ volatile(\"sfence\" ::: \"memory\");\n"
         "#endif\n"
         "}\n"}}},
+    {"nonzero_lanes", "hbl_$yx$w_nonzero_lanes", .parts = {{0,
+        "HBL_INLINE uint64_t $f($v v)\n"
+        "{\n"}, {BYTES_64,
+        "#ifdef $U\n"
+        "    return __builtin_ia32_cmpp$p512_mask(v, ($v){0}, 4 /* not equal */, -1, 4);\n"}, {BYTES_32,
+        "#ifdef $U\n"
+        "    return (unsigned)__builtin_ia32_movmskp$p256(($v)(v != 0));\n"}, {BYTES_16,
+        "#ifdef $U\n"
+        "    return (unsigned)__builtin_ia32_movmskp$p(($v)(v != 0));\n"}, {REGISTER,
+        "#else\n"}, {0,
+        "    return $[(uint64_t)(v[#] != 0) << #| | ];\n"}, {REGISTER,
+        "#endif\n"}, {0,
+        "}\n"}}},
     {"has_nan", "hbl_$yx$w_has_nan", .parts = {{0,
         "HBL_INLINE int $f($v v)\n"
         "{\n"}, {BYTES_64,

@@ -53,6 +53,8 @@ static const struct {
     [FORM_ROOT_BASE] = {.source = "@root_base($0)"},
     [FORM_EXTREME_IGNORING_NAN] = {.source = "@ignoring_nan($*0)"},
     [FORM_HAS_NAN] = {.source = "@has_nan($0)"},
+    [FORM_NONZERO_LANES] = {.source = "@nonzero_lanes($0)"},
+    [FORM_LOWEST_BIT] = {.source = "__builtin_ctzll($0)"},
     [FORM_IS_MINUS_ZERO] = {"$^0 == 0 && __builtin_signbit($0)", .binds = CONJUNCTION},
     [FORM_MET_INVALID] = {.source = "@met_invalid()"},
     [FORM_SPLAT] = {.source = "@splat($0)"},

@@ -144,9 +144,13 @@ form_value form_unrolled_power(form_value x, double exponent);
 void form_add_product(form_value accumulator, form_value x, form_value y);
 /* Whether any lane is a NaN. */
 form_value form_has_nan(form_value vector);
+/* An unsigned word with bit n set if lane n is not 0; and the place of the lowest set bit of a word that has one. */
+form_value form_nonzero_lanes(form_value vector);
+form_value form_lowest_bit(form_value word);
 form_value form_is_minus_zero(form_value scalar);
 
-/* A max or min of vectors that may drop a NaN, but then raises the thread's flag for an invalid operation. */
+/* A max or min of vectors that may drop a NaN, but then raises the thread's flag for an invalid operation. A NaN
+ * in y is passed on. */
 form_value form_extreme_ignoring_nan(expr_kind kind, form_value x, form_value y);
 void form_extreme_into(expr_kind kind, form_value accumulator, form_value y);
 form_value form_met_invalid(form_function *f);

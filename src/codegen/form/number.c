@@ -97,6 +97,18 @@ form_value form_has_nan(form_value vector)
     return UNARY_NODE(FORM_HAS_NAN, FORM_TYPE(TRUTH), vector);
 }
 
+form_value form_nonzero_lanes(form_value vector)
+{
+    assert(is_vector(vector));
+    return UNARY_NODE(FORM_NONZERO_LANES, FORM_TYPE(UNSIGNED), vector);
+}
+
+form_value form_lowest_bit(form_value word)
+{
+    assert(is_a(word, FORM_UNSIGNED));
+    return UNARY_NODE(FORM_LOWEST_BIT, FORM_TYPE(INDEX), word);
+}
+
 form_value form_is_minus_zero(form_value scalar)
 {
     assert(is_a(scalar, FORM_NUMBER) && !is_vector(scalar));

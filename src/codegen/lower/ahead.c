@@ -81,27 +81,38 @@ const form_function *ahead_listing(const lowering *kernel, int operand)
     return w->f;
 }
 
-/* The table and the tiles of each bundle's next block. The block loops step as an odometer does, and after the last
- * block comes the first, which does no harm. */
+/* The first tile of each bundle's next block. The block loops step as an odometer does, and after the last block comes
+ * the first, which does no harm. */
+static void find_next_block(const leaf *l, form_value first[BUNDLE_COUNT])
+{
+    const lowering *w = &l->w;
+    form_value carry = form_truth(w->f, true);
+    for (int depth = BUNDLE_COUNT - 1; depth >= 0; depth--) {
+        const bundle_kind kind = w->plan->order[depth];
+        const bundle_loop *b = &l->loops[kind];
+        form_value stepped = form_let(w->f, "stepped", ADD(b->block, MUL(carry, w->plan->bundles[kind].block)));
+        carry = form_let(w->f, "carry", GE(stepped, b->end));
+        first[kind] = form_let(w->f, lower_name(w, kind, "next"), CHOOSE(carry, b->begin, stepped));
+    }
+}
+
+/* The table and the tiles of each bundle's next block. */
 static form_list next_block(const leaf *l)
 {
     const lowering *w = &l->w;
-    form_list next = {2 * BUNDLE_COUNT, ARENA_NEW(w->arena, form_value, 2 * BUNDLE_COUNT)};
-    form_value carry = form_truth(w->f, true);
-    for (int depth = BUNDLE_COUNT - 1; depth >= 0; depth--) {
-        const size_t kind = w->plan->order[depth];
-        const bundle_loop *b = &l->loops[kind];
-        const int64_t block = w->plan->bundles[kind].block;
-        form_value stepped = form_let(w->f, "stepped", ADD(b->block, MUL(carry, block)));
-        carry = form_let(w->f, "carry", GE(stepped, b->end));
-        form_value first = form_let(w->f, lower_name(w, kind, "next"), CHOOSE(carry, b->begin, stepped));
-        form_value tiles = form_let(w->f, lower_name(w, kind, "next_tiles"), MIN_OF(SUB(b->end, first), block));
+    form_value first[BUNDLE_COUNT];
+    find_next_block(l, first);
 
-        form_if(NE(first, b->block));
-        leaf_tabulate(l, kind, b->spare, first, tiles);
+    form_list next = {0};
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
+        const bundle_loop *b = &l->loops[kind];
+        form_value left = MIN_OF(SUB(b->end, first[kind]), w->plan->bundles[kind].block);
+        form_value tiles = form_let(w->f, lower_name(w, kind, "next_tiles"), left);
+
+        form_if(NE(first[kind], b->block));
+        leaf_tabulate(l, kind, b->spare, first[kind], tiles);
         form_end(w->f);
-        next.items[2 * kind] = CHOOSE(NE(first, b->block), b->spare, w->tables[kind]);
-        next.items[2 * kind + 1] = tiles;
+        PUSH(&next, CHOOSE(NE(first[kind], b->block), b->spare, w->tables[kind]), tiles);
     }
     return next;
 }
@@ -125,9 +136,32 @@ static form_value is_first_touch(const leaf *l, int operand)
     return is_first;
 }
 
-void ahead_fill_queue(leaf *l)
+/* The weights' next block takes the place of the queue. Gives its lines. */
+static form_value find_next_panels(leaf *l)
 {
     lowering *w = &l->w;
+    const kernel_plan *k = w->plan;
+    const kernel_operand *o = &w->shape->operands[w->shape->panels];
+    form_value first[BUNDLE_COUNT], address = ADD(w->buffers[o->buffer], o->offset.constant);
+    find_next_block(l, first);
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
+        if (!table_has_form(k, kind, o->offset.form))
+            continue;
+        const form_type one_tile = form_array(w->entry[kind], k->bundles[kind].entries);
+        form_value table = form_uninitialized(w->f, lower_name(w, kind, "spare"), one_tile);
+        leaf_tabulate(l, kind, table, first[kind], form_index(w->f, 1));
+        address = ADD(address, entry_form(AT(table, 0), o->offset.form));
+    }
+
+    w->queue = form_let(w->f, "queue", form_convert(form_read_only_pointer(FORM_TYPE(UNSIGNED)), address));
+    const int64_t bytes = k->bundles[BUNDLE_COLUMN].chunk * k->bundles[BUNDLE_SUM].chunk * dtype_bytes(o->type);
+    return DIV(MUL(MUL(l->loops[BUNDLE_COLUMN].tiles, l->loops[BUNDLE_SUM].tiles), bytes), KERNEL_LINE);
+}
+
+/* Gives the number of lines. */
+static form_value fill_queue(const leaf *l)
+{
+    const lowering *w = &l->w;
     const int64_t *slab_offsets = w->shape->tiling->slab_offsets;
     const form_list block = slab_offsets ? this_block(l) : next_block(l);
     form_value queued = form_variable(w->f, "queued", w->queue);
@@ -151,10 +185,16 @@ void ahead_fill_queue(leaf *l)
     form_value spare = FOR(w->f, "spare", 0, KERNEL_QUEUE_SLACK, 1);
     SET(AT(queued, spare), form_convert(FORM_TYPE(UNSIGNED), w->queue));
     form_end(w->f);
+    return SUB(queued, w->queue);
+}
 
+void ahead_start_block(leaf *l)
+{
+    lowering *w = &l->w;
+    form_value count = kernel_fetches_panels(w->plan) ? find_next_panels(l) : fill_queue(l);
     l->tile_steps = form_let(w->f, "tile_steps", MUL(l->loops[BUNDLE_SUM].tiles, kernel_run_steps(w->plan)));
     form_value steps = MUL(MUL(l->loops[BUNDLE_ROW].tiles, l->loops[BUNDLE_COLUMN].tiles), l->tile_steps);
-    form_value lines = BINARY(FORM_SHIFT_LEFT, SUB(queued, w->queue), CURSOR_FRACTION_BITS);
+    form_value lines = BINARY(FORM_SHIFT_LEFT, count, CURSOR_FRACTION_BITS);
     w->pace = form_let(w->f, "pace", form_convert(FORM_TYPE(UNSIGNED), DIV(lines, steps)));
     w->cursor = form_variable(w->f, "cursor", form_convert(FORM_TYPE(UNSIGNED), form_index(w->f, 0)));
 }
@@ -163,8 +203,12 @@ void lower_prefetches(const lowering *w, int steps)
 {
     if (!w->plan->looks_ahead)
         return;
-    form_value lines = ADD(w->queue, BINARY(FORM_SHIFT_RIGHT, w->cursor, CURSOR_FRACTION_BITS));
-    for (int line = 0; line < kernel_prefetches(w->plan, steps); line++)
-        form_prefetch(PREFETCH_TO_SECOND_CACHE, form_convert(form_read_only_pointer(FORM_TYPE(VOID)), AT(lines, line)));
+    const bool is_range = kernel_fetches_panels(w->plan);
+    const int64_t items = is_range ? KERNEL_LINE / sizeof(uint64_t) : 1; /* of the queue, for each line */
+    form_value lines = ADD(w->queue, MUL(BINARY(FORM_SHIFT_RIGHT, w->cursor, CURSOR_FRACTION_BITS), items));
+    for (int line = 0; line < kernel_prefetches(w->plan, steps); line++) {
+        form_value address = is_range ? ADD(lines, line * items) : AT(lines, line);
+        form_prefetch(PREFETCH_TO_SECOND_CACHE, form_convert(form_read_only_pointer(FORM_TYPE(VOID)), address));
+    }
     INCREASE(w->cursor, MUL(steps, w->pace));
 }

@@ -6,14 +6,20 @@ static int64_t panel_bytes(const kernel_plan *k, int operand)
     const bundle_kind side = kernel_packs(k, operand);
     if (side == BUNDLE_COUNT)
         return 0;
-    return k->bundles[side].block * kernel_panel_stride(k, side) * dtype_bytes(k->shape->type);
+    const int64_t panels = k->bundles[side].block + kernel_skips_zeros(k); /* such a tile looks at the next row's */
+    return round_up(panels * kernel_panel_stride(k, side) * dtype_bytes(k->shape->type), KERNEL_LINE);
+}
+
+static bool has_queue(const kernel_plan *k)
+{
+    return k->looks_ahead && !kernel_fetches_panels(k);
 }
 
 int64_t leaf_workspace_bytes(const kernel_plan *k)
 {
-    int64_t bytes = k->looks_ahead ? (kernel_queue_lines(k) + KERNEL_QUEUE_SLACK) * (int64_t)sizeof(uint64_t) : 0;
+    int64_t bytes = has_queue(k) ? (kernel_queue_lines(k) + KERNEL_QUEUE_SLACK) * (int64_t)sizeof(uint64_t) : 0;
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
-        bytes += (1 + k->looks_ahead) * table_bytes(k, b);
+        bytes += (1 + has_queue(k)) * table_bytes(k, b);
     for (int operand = 1; operand < k->shape->operand_count; operand++)
         bytes += panel_bytes(k, operand);
     return round_up(bytes, KERNEL_LINE);
@@ -85,7 +91,7 @@ static void tile_loops(leaf *l)
     if (!kernel_has_one_block(w->plan, BUNDLE_SUM))
         l->fresh = form_let(w->f, "fresh", AND(l->overwrites, EQ(sum->block, sum->begin)));
     if (w->plan->looks_ahead)
-        ahead_fill_queue(l);
+        ahead_start_block(l);
 
     for (int level = 0; level < 2; level++) {
         const bundle_kind side = w->plan->rows_outside == !level ? BUNDLE_ROW : BUNDLE_COLUMN;
@@ -160,9 +166,9 @@ static void declare_buffers(leaf *l)
             w->tables[b] = form_uninitialized(w->f, bundle_names[b], form_array(w->entry[b], 1));
         else
             w->tables[b] = take_room(l, &used, bundle_names[b], w->entry[b], table_bytes(k, b));
-    for (bundle_kind b = 0; b < BUNDLE_COUNT && k->looks_ahead; b++)
+    for (bundle_kind b = 0; b < BUNDLE_COUNT && has_queue(k); b++)
         l->loops[b].spare = take_room(l, &used, lower_name(w, b, "spare"), w->entry[b], table_bytes(k, b));
-    if (k->looks_ahead)
+    if (has_queue(k))
         w->queue = take_room(l, &used, "queue", FORM_TYPE(UNSIGNED), 0);
 }
 
@@ -204,7 +210,7 @@ static void lower_callees(leaf *l)
     for (int operand = 0; operand < w->shape->operand_count; operand++) {
         if (operand && kernel_packs(w->plan, operand) != BUNDLE_COUNT)
             l->pack[operand] = lower_packing(w, operand);
-        if (kernel_fetches_ahead(w->plan, operand))
+        if (has_queue(w->plan) && kernel_fetches_ahead(w->plan, operand))
             l->list[operand] = ahead_listing(w, operand);
     }
     l->variants = variants_lower(w);

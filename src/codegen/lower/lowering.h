@@ -77,8 +77,8 @@ const form_function *lower_packing(const lowering *kernel, int operand);
 /* tile.c: the functions for one size of register tile. */
 
 typedef struct {
-    /* (out, operands, tables, runs, fresh, queue, cursor, pace) computes it for one block of the sum. If it has a
-     * result, it may store nothing and return false. The careful twin must then run, or else the masking tile. */
+    /* (out, operands, tables, runs, fresh, queue, cursor, pace, arrays) computes it for one block of the sum. If it
+     * has a result, it may store nothing and return false. The careful twin must then run, or else the masking tile. */
     const form_function *sum, *careful;
     const form_function *epilogue; /* (out, tables, arrays), or NULL */
 } tile_functions;

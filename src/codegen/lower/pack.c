@@ -199,6 +199,44 @@ static void copy_transposing(packer *p)
     form_end_all(w->f, 3);
 }
 
+static void mark_vector(form_value marks, form_value k, form_value vector)
+{
+    SET(marks, BINARY(FORM_BIT_OR, marks, BINARY(FORM_SHIFT_LEFT, form_nonzero_lanes(vector), k)));
+}
+
+/* For kernel_skips_zeros. Padding is 0, so it gets no marks and is never read. */
+static void mark_rows(packer *p)
+{
+    const lowering *w = &p->w;
+    const kernel_operand *o = p->operand;
+    const int64_t chunk = w->plan->bundles[BUNDLE_SUM].chunk, lanes = w->plan->lanes;
+    p->run_number = p->k = form_index(w->f, 0);
+    p->run = form_let(w->f, "run", AT(p->sum, 0));
+    open_tiles(p);
+    form_value from = form_let(w->f, "from", element_at(p, value_at(p, o->offset.form, 0)));
+
+    const bool is_whole = kernel_inner_is_multiple(w->plan, BUNDLE_SUM, chunk);
+    form_value steps = SPAN(0, is_whole ? form_index(w->f, chunk) : entry_count(p->run));
+    for (const condition *guard = o->guards.items; guard < o->guards.items + o->guards.count; guard++)
+        steps = lower_clip(steps, value_at(p, guard->form, 0), kernel_stride(w->plan, BUNDLE_SUM, guard->form), guard);
+    steps = form_let(w->f, "steps", steps);
+
+    form_value marks = form_variable(w->f, "marks", form_convert(FORM_TYPE(UNSIGNED), form_index(w->f, 0)));
+    form_if(form_expect(AND(LE(form_span_begin(steps), 0), GE(form_span_end(steps), chunk)), true));
+    for (int64_t k = 0; k < chunk; k += lanes)
+        mark_vector(marks, form_index(w->f, k), form_load(w->vector, ADD(from, k)));
+    form_else(w->f, LT(form_span_begin(steps), form_span_end(steps)));
+    form_value k = FOR_AS(LOOP_ROLLED, w->f, "k", 0, chunk, lanes);
+    form_value inside = SPAN(MAX_OF(SUB(form_span_begin(steps), k), 0), MIN_OF(SUB(form_span_end(steps), k), lanes));
+    mark_vector(marks, k, form_load_lanes(w->vector, ADD(from, k), form_index(w->f, 1), inside, 0));
+    form_end_all(w->f, 2);
+
+    form_value words = form_convert(form_pointer(FORM_TYPE(UNSIGNED)), destination(p));
+    SET(AT(words, MARKS_WORD), marks);
+    SET(AT(words, RUN_WORD), form_convert(FORM_TYPE(UNSIGNED), from));
+    form_end(w->f);
+}
+
 const form_function *lower_packing(const lowering *kernel, int operand)
 {
     const kernel_plan *k = kernel->plan;
@@ -220,7 +258,9 @@ const form_function *lower_packing(const lowering *kernel, int operand)
     p.runs = lower_index_parameter(w, "runs");
     lower_declare_strides(w);
 
-    if (kernel_pack_transposes(k, operand))
+    if (operand == k->shape->zeros && kernel_skips_zeros(k))
+        mark_rows(&p);
+    else if (kernel_pack_transposes(k, operand))
         copy_transposing(&p);
     else
         copy(&p);

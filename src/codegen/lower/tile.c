@@ -148,7 +148,20 @@ static void sum_and_store(tile *t, bool is_long)
         form_return_if(form_expect(holds_nan(t), false), form_truth(t->f, false));
     if (t->ignores_nan)
         form_return_if(form_met_invalid(t->f), form_truth(t->f, false));
-    tile_store(t, STAGE_STORE);
+    tile_store(t, t->finishes ? STAGE_EPILOGUE : STAGE_STORE);
+}
+
+/* The epilogue's operands come in the kernel's own list. */
+static void declare_other_buffers(tile *t, form_value arrays)
+{
+    lowering *w = t->w;
+    for (int r = 0; r < t->shape->nest->reference_count; r++) {
+        const form_type stored = form_scalar(t->shape->nest->references[r].value->array->type);
+        if (!w->buffers[r])
+            w->buffers[r] =
+                form_let(t->f, FORMAT(w, "x%d", r), form_convert(form_read_only_pointer(stored), AT(arrays, r)));
+    }
+    t->fresh = form_truth(t->f, true);
 }
 
 static const form_function *sum_function(tile *t, const char *suffix)
@@ -156,7 +169,8 @@ static const form_function *sum_function(tile *t, const char *suffix)
     lowering *w = t->w;
     const bundle *summed = &t->plan->bundles[BUNDLE_SUM];
     const bool is_long = summed->block * summed->chunk > INLINED_STEPS;
-    start_function(t, suffix, is_long ? FUNCTION_NOT_INLINED : FUNCTION_INLINED,
+    const bool is_apart = is_long && !kernel_skips_zeros(t->plan);
+    start_function(t, suffix, is_apart ? FUNCTION_NOT_INLINED : FUNCTION_INLINED,
                    t->ignores_nan || t->probes ? FORM_TYPE(TRUTH) : FORM_TYPE(VOID));
     operand_parameters(w, false);
     t->runs = lower_index_parameter(w, "runs");
@@ -166,6 +180,8 @@ static const form_function *sum_function(tile *t, const char *suffix)
         w->cursor = form_parameter(t->f, "cursor", FORM_TYPE(UNSIGNED));
         w->pace = form_parameter(t->f, "pace", FORM_TYPE(UNSIGNED));
     }
+    if (t->finishes)
+        declare_other_buffers(t, form_parameter(t->f, "arrays", ARRAYS_TYPE));
 
     declare_sizes(t);
     if (t->shape->stored.count)
@@ -192,12 +208,7 @@ static const form_function *epilogue_function(tile *t, const char *suffix)
     form_value arrays = form_parameter(t->f, "arrays", ARRAYS_TYPE);
 
     declare_sizes(t);
-    for (int r = 0; r < t->shape->nest->reference_count; r++) {
-        const form_type stored = form_scalar(t->shape->nest->references[r].value->array->type);
-        w->buffers[r] =
-            form_let(t->f, FORMAT(w, "x%d", r), form_convert(form_read_only_pointer(stored), AT(arrays, r)));
-    }
-    t->fresh = form_truth(t->f, true);
+    declare_other_buffers(t, arrays);
     tile_store(t, STAGE_EPILOGUE);
     return t->f;
 }
@@ -208,6 +219,7 @@ tile_functions lower_tile(const lowering *kernel, int rows, tile_size columns)
     tile t = plan_tile(kernel, rows, columns, false);
     t.probes = kernel_multiplies_padding(t.plan);
     t.ignores_nan = kernel_ignores_nan(t.plan);
+    t.finishes = kernel_finishes_in_registers(t.plan);
 
     tile_functions made = {.sum = sum_function(&t, suffix)};
     if (t.ignores_nan) {
@@ -215,7 +227,7 @@ tile_functions lower_tile(const lowering *kernel, int rows, tile_size columns)
         t.is_rare = true;
         made.careful = sum_function(&t, FORMAT(kernel, "%s_careful", suffix));
     }
-    if (t.shape->nest->epilogue)
+    if (t.shape->nest->epilogue && !t.finishes)
         made.epilogue = epilogue_function(&t, FORMAT(kernel, "%s_epilogue", suffix));
     return made;
 }

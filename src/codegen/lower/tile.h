@@ -34,6 +34,7 @@ typedef struct {
     bool is_rare;                                /* an edge that is not worth compiling an unrolled loop for */
     bool ignores_nan;                            /* see kernel_ignores_nan */
     bool probes;                                 /* see kernel_multiplies_padding */
+    bool finishes;                               /* see kernel_finishes_in_registers */
     int chain; /* the steps after which the accumulators move on to their subtotals, or 0 */
 
     form_value runs, fresh;
@@ -97,8 +98,10 @@ void tile_sum(tile *t);
 form_value tile_is_stored(const tile *t, bool all);
 /* Leaves the tile's function, whose results are stored. */
 void tile_return(const tile *t);
+/* The result of the tile's own steps at a place. */
+form_value tile_sum_at(tile *t, place at);
 void tile_prefetch_output(const tile *t);
-/* Stores the accumulators, or in STAGE_EPILOGUE what the epilogue makes of the stored sums, or in STAGE_CLEAR the
+/* Stores the accumulators, or in STAGE_EPILOGUE what the epilogue makes of the sums, or in STAGE_CLEAR the
  * identity. */
 void tile_store(tile *t, stage which);
 

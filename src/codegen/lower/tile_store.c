@@ -41,14 +41,9 @@ static void fold_lanes(tile *t)
         form_forget(t->totals);
 }
 
-static form_value result_at(tile *t, place at)
+form_value tile_sum_at(tile *t, place at)
 {
     const kernel_shape *s = t->shape;
-    if (t->stage == STAGE_EPILOGUE)
-        return tile_evaluate(t, s->body.epilogue, at);
-    if (t->stage == STAGE_CLEAR)
-        return lower_identity(t->w);
-
     form_value result = t->accumulators[tile_place_number(t, at)];
     if (t->plan->vector == BUNDLE_SUM) {
         const int total = at.row * t->columns + at.column;
@@ -61,6 +56,13 @@ static form_value result_at(tile *t, place at)
 
     /* In a private copy, -0 marks the elements that are not written. */
     return kernel_widens_sum(t->plan) && !s->covers ? ADD(result, 0) : result;
+}
+
+static form_value result_at(tile *t, place at)
+{
+    if (t->stage == STAGE_EPILOGUE)
+        return tile_evaluate(t, t->shape->body.epilogue, at);
+    return t->stage == STAGE_CLEAR ? lower_identity(t->w) : tile_sum_at(t, at);
 }
 
 /* The output at this address, and from there along a bundle. */
@@ -143,7 +145,9 @@ static void store_whole_vectors(tile *t)
         const place at = tile_place_at(t, number);
         if (!is_whole_vector(t, at))
             continue;
-        if (!kernel_interleaves(t->plan)) {
+        if (t->finishes && !kernel_interleaves(t->plan)) { /* at once, since few registers are free */
+            form_store(tile_address(t, 0, at), result_at(t, at));
+        } else if (!kernel_interleaves(t->plan)) {
             PUSH(&results, form_variable(t->f, "result", result_at(t, at)));
             PUSH(&addresses, tile_address(t, 0, at));
         } else if (at.row % 2 == 0) {
@@ -265,7 +269,18 @@ void tile_store(tile *t, stage which)
     }
 }
 
-/* The output's lines arrive while the sum runs. */
+static void prefetch_places(const tile *t, prefetch_kind kind, form_value buffer, form_term offset)
+{
+    const kernel_plan *k = t->plan;
+    const int per_line =
+        k->bundles[BUNDLE_COLUMN].entries > 1 ? 1 : (int)ceil_div(KERNEL_LINE, k->machine->vector.bytes);
+    for (int row = 0; row < t->rows; row++)
+        for (int column = 0; column < t->columns; column++)
+            if (column % per_line == 0 || column == t->columns - 1)
+                form_prefetch(kind, ADD(buffer, tile_value_at(t, offset, (place){row, column, 0})));
+}
+
+/* The output's lines arrive while the sum runs, and so do those of an array that the epilogue adds to it. */
 void tile_prefetch_output(const tile *t)
 {
     const kernel_plan *k = t->plan;
@@ -277,12 +292,11 @@ void tile_prefetch_output(const tile *t)
     }
     if (kernel_stride(k, k->vector, offset.form) != 1)
         return;
-
-    const int per_line =
-        k->bundles[BUNDLE_COLUMN].entries > 1 ? 1 : (int)ceil_div(KERNEL_LINE, k->machine->vector.bytes);
-    for (int row = 0; row < t->rows; row++)
-        for (int column = 0; column < t->columns; column++)
-            if (column % per_line == 0 || column == t->columns - 1)
-                form_prefetch(PREFETCH_TO_WRITE, tile_address(t, 0, (place){row, column, 0}));
+    prefetch_places(t, PREFETCH_TO_WRITE, t->w->out, offset);
     form_forget(t->w->out); /* or all those addresses are kept for the stores */
+
+    const kernel_operand *first = k->shape->operands + k->shape->operand_count;
+    for (const kernel_operand *o = first; t->finishes && o < first + k->shape->epilogue_operand_count; o++)
+        if (o->buffer && o->offset.form == offset.form)
+            prefetch_places(t, PREFETCH_TO_READ, t->w->buffers[o->buffer], o->offset);
 }

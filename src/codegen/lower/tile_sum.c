@@ -26,7 +26,9 @@ static void update(tile *t, int number)
             mask = tile_clipped(t, mask, &t->masks.items[m], at);
     }
 
-    if (s->sum_loops && summand.last && !mask) {
+    if (kernel_skips_zeros(t->plan)) { /* the weights come last, since that factor may stay in memory */
+        form_add_product(accumulator, summand.last, summand.others);
+    } else if (s->sum_loops && summand.last && !mask) {
         form_add_product(accumulator, summand.others, summand.last);
     } else if (t->ignores_nan && !mask) {
         form_extreme_into(reduction_operation(s->nest->reduce), accumulator, summand.whole);
@@ -404,11 +406,39 @@ static void run(summing *s)
     }
 }
 
+/*   for (; marks != 0; marks = marks & (marks - 1)) {
+ *       const int64_t k = __builtin_ctzll(marks); */
+static void marked_steps(tile *t)
+{
+    const int64_t chunk = t->plan->bundles[BUNDLE_SUM].chunk;
+    form_value *panel = &t->w->panels[t->shape->zeros];
+    form_value words = form_convert(form_read_only_pointer(FORM_TYPE(UNSIGNED)), *panel);
+    form_value marks = form_variable(t->f, "marks", AT(words, MARKS_WORD));
+    const form_type run = form_read_only_pointer(t->w->scalar);
+    *panel = form_let(t->f, "run", form_convert(run, AT(words, RUN_WORD)));
+
+    form_value next = form_let(t->f, "next", form_convert(run, AT(words, MARKED_ROW_WORDS + RUN_WORD)));
+    for (int64_t k = 0; k < chunk; k += KERNEL_LINE / dtype_bytes(t->shape->type))
+        form_prefetch(PREFETCH_TO_READ, ADD(next, k));
+    lower_prefetches(t->w, (int)chunk);
+    tile_declare_pointers(t);
+
+    form_loop *steps = form_while(LOOP_ROLLED, NE(marks, 0));
+    ADVANCE_TO(steps, marks, BINARY(FORM_BIT_AND, marks, SUB(marks, 1)));
+    t->k = form_let(t->f, "k", form_lowest_bit(marks));
+    fast_step(t);
+    form_end(t->f);
+}
+
 static void runs(summing *s)
 {
     tile *t = s->t;
     const kernel_plan *k = t->plan;
     const bundle *sum = &k->bundles[BUNDLE_SUM];
+    if (kernel_skips_zeros(k)) {
+        marked_steps(t);
+        return;
+    }
     if (kernel_joins_runs(k)) {
         t->steps = form_let(t->f, "steps", MUL(t->runs, sum->chunk));
         t->k = form_variable(t->f, "k", form_index(t->f, 0));

@@ -1,6 +1,9 @@
 /* The nest's expression at the places of a register tile: reads and arithmetic. */
 #include "codegen/lower/tile.h"
 
+#include <float.h>
+#include <math.h>
+
 void tile_begin_stage(tile *t, stage next)
 {
     t->stage = next;
@@ -101,6 +104,8 @@ static form_value read_transposed(tile *t, int o, place at)
 static form_value read_value(tile *t, int o, place at)
 {
     const int operand = t->shape->operand_of[o];
+    if (t->finishes && !t->shape->operands[operand].buffer)
+        return tile_sum_at(t, at);
     if (t->stage != STAGE_CHECKED && kernel_transposes(t->plan, operand))
         return read_transposed(t, o, at);
     const bundle_kind side = t->stage == STAGE_EPILOGUE ? BUNDLE_COUNT : kernel_packs(t->plan, operand);
@@ -173,6 +178,16 @@ static form_value rounded_to_floats(tile *t, int o, place at)
     return form_operation(inner->kind, left, as_floats(t, inner->operand[1], at));
 }
 
+/* Whether an operation is a max or min of reals with a number on this side. */
+static bool is_clamp(const tile *t, const operation *op, int side)
+{
+    if ((op->kind != EXPR_MAX && op->kind != EXPR_MIN) || t->shape->type == DTYPE_I64)
+        return false;
+    const operation *limit = &t->shape->body.operations[op->operand[side]];
+    return limit->kind == EXPR_NUMBER &&
+           (limit->number == 0 ? !signbit(limit->number) : fabs(limit->number) >= FLT_MIN);
+}
+
 /* It gives a vector of the operation's own type, which may be narrower than the kernel's. */
 static form_value compute(tile *t, int o, place at)
 {
@@ -200,6 +215,12 @@ static form_value compute(tile *t, int o, place at)
     form_value y = expr_operand_count(op->kind) == 2 ? tile_evaluate(t, op->operand[1], at) : NULL;
     if (ignores_nan && (op->kind == EXPR_MAX || op->kind == EXPR_MIN))
         return form_extreme_ignoring_nan(op->kind, x, y);
+    if (is_clamp(t, op, 0) && x->type.lanes > 1)
+        return form_extreme_ignoring_nan(op->kind, x, y);
+    if (is_clamp(t, op, 1) && x->type.lanes > 1) { /* a tie goes to the second operand, which shows if that is 0 */
+        form_value clamped = form_extreme_ignoring_nan(op->kind, y, x);
+        return t->shape->body.operations[op->operand[1]].number == 0 ? ADD(clamped, 0) : clamped;
+    }
     form_value result = lower_operation(&t->shape->body, op, x, y);
     return op->kind == EXPR_MULTIPLY ? form_keep(unpadded_lanes(t, o, at), result) : result;
 }

@@ -108,7 +108,7 @@ static void call_variant(const leaf *l, lowering *at, const variant *v)
 {
     form_function *f = at->f;
     form_list arguments = tile_arguments(l, at, false);
-    PUSH(&arguments, at->queue, at->cursor, at->pace);
+    PUSH(&arguments, at->queue, at->cursor, at->pace, kernel_finishes_in_registers(at->plan) ? l->arrays : NULL);
     form_value call = form_call(f, v->functions.sum, arguments), again = NULL;
     if (v->functions.careful) {
         again = form_call(f, v->functions.careful, arguments);

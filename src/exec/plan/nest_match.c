@@ -29,6 +29,8 @@ static bool references_alike(const reference *r, const reference *s)
     const array *x = r->value->array, *y = s->value->array;
     if (x->rank != y->rank || x->type != y->type || x->padded != y->padded || !same_number(x->pad, y->pad))
         return false;
+    if (x->in_panels != y->in_panels || x->meets_zeros != y->meets_zeros || x->is_finite != y->is_finite)
+        return false;
     for (int axis = 0; axis < x->rank; axis++)
         if (x->shape[axis] != y->shape[axis] || !affine_equal(&r->subscripts[axis], &s->subscripts[axis]))
             return false;

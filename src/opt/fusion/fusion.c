@@ -262,9 +262,18 @@ static bool reads_in_step(const nest *map, const value *v)
     return true;
 }
 
+/* Threads share out the panels, so they need not split the sum. */
+static bool reads_panels(const nest *n)
+{
+    for (int r = 1; r < n->reference_count; r++)
+        if (n->references[r].value->array->in_panels)
+            return true;
+    return false;
+}
+
 const value *fusion_sum_finished(const fusion *f, int consumer)
 {
-    const nest *map = nest_box_points(nest_at(f, consumer)) >= MIN_EPILOGUE_POINTS ? fusion_as_map(f, consumer) : NULL;
+    const nest *map = fusion_as_map(f, consumer);
     if (!map || map->reference_count > MAX_REFERENCES || tape_of_nest(f->arena, map).count > MAX_OPERATIONS)
         return NULL;
     const dtype type = map->references[0].value->array->type;
@@ -276,7 +285,8 @@ const value *fusion_sum_finished(const fusion *f, int consumer)
         const nest *sum = nest_at(f, maker);
         if (!(sum->base && sum->accumulates) && !nest_is_sparse(sum) && sum->reference_count <= MAX_REFERENCES &&
             nest_box_points(sum) > nest_box_points(map) && nest_box_points(sum) != INT64_MAX &&
-            has_one_type(sum, type) && has_one_type(map, type))
+            has_one_type(sum, type) && has_one_type(map, type) &&
+            (nest_box_points(map) >= MIN_EPILOGUE_POINTS || reads_panels(sum)))
             return made;
     }
     return NULL;

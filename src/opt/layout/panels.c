@@ -1,15 +1,35 @@
 #include "opt/layout/panels.h"
 
+#include "loopnest/draft.h"
 #include "loopnest/support.h"
 #include "loopnest/tape.h"
 #include "opt/layout/relay.h"
 #include "opt/stages.h"
+#include "tiler/kernel/kernel_plan.h"
+
+#include <math.h>
 
 enum { MIN_POINTS = 1 << 14 }; /* a smaller nest is interpreted */
+
+/* A tile that skips zeros has one row, so it needs this many vectors to hide the additions' latency. The other two are
+ * what repays fetching a block of its weights, and adding to its results. */
+enum { MIN_SKIPPING_VECTORS = 8, MAX_SKIPPING_VECTORS = 12, MIN_SKIPPING_ROWS = 32, MIN_SKIPPING_RUN = 48 };
+
+/* A sum is taken to be negative half the time. Each rectified term that is added to it makes that rarer, and with two
+ * of them, as late in a stage of a ResNet, under 30% of a rectifier's results may be 0. Skipping those gains nothing.
+ */
+enum { MAX_RECTIFIERS = 2, MAX_DEPTH = 6 };
+
+typedef struct {
+    bool is_rectified; /* it is max(x, 0), perhaps cut off above */
+    int rectifiers;    /* that its terms have passed through since they were last sums */
+    bool is_copy;      /* that another pass made for its layout */
+} origin;
 
 typedef struct {
     const bool *constant; /* by value id */
     const machine *machine;
+    origin *origins; /* by value id */
 } packer;
 
 static bool reads_index(arena *a, const nest *n)
@@ -42,11 +62,51 @@ static int weights_of(const packer *p, const nest *n, int column)
 static int64_t panel_width(const packer *p, const nest *n, int64_t columns)
 {
     const int64_t lanes = p->machine->vector.bytes / dtype_bytes(nest_compute_type(n));
-    const int vectors[] = {p->machine->vector.registers / 8, 3, 2, 1};
+    const int vectors[] = {p->machine->vector.registers > 16 ? 4 : 3, 3, 2, 1};
     for (size_t k = 0; k < sizeof vectors / sizeof *vectors; k++)
         if (columns % (vectors[k] * lanes) == 0)
             return vectors[k] * lanes;
     return vectors[0] * lanes;
+}
+
+static origin origin_of(const packer *p, const nest *n, const expr *e, int depth)
+{
+    if (e->kind == EXPR_READ)
+        return p->origins[n->references[e->reference].value->id];
+    if (depth == MAX_DEPTH || (e->kind != EXPR_ADD && e->kind != EXPR_MAX && e->kind != EXPR_MIN))
+        return (origin){0};
+
+    const origin terms[2] = {origin_of(p, n, e->operand[0], depth + 1), origin_of(p, n, e->operand[1], depth + 1)};
+    const int side = e->operand[1]->kind == EXPR_NUMBER;
+    const double limit = e->operand[side]->kind == EXPR_NUMBER ? e->operand[side]->number : NAN;
+    const int rectifiers = terms[0].rectifiers + terms[1].rectifiers;
+    if (e->kind == EXPR_MAX && limit == 0)
+        return (origin){.is_rectified = true, .rectifiers = (int)min64(rectifiers, MAX_RECTIFIERS) + 1};
+    return (origin){.is_rectified = e->kind == EXPR_MIN && limit > 0 && terms[!side].is_rectified,
+                    .rectifiers = (int)min64(rectifiers, MAX_RECTIFIERS)};
+}
+
+/* The width of the panels with which a product of reference r and a rectified array skips zeros, or 0. */
+static int64_t skipping_width(const packer *p, const nest *n, int r, int column)
+{
+    if (n->reference_count != 3 || n->reduce != REDUCE_SUM || n->body->kind != EXPR_MULTIPLY || p->machine->gpu)
+        return 0;
+    const dtype type = nest_compute_type(n);
+    const loop_set kept = reference_loops(&n->references[0]);
+    const int other = 3 - r, run = relay_contiguous_loop(n, other);
+    const origin *of = &p->origins[n->references[other].value->id];
+    if (!of->is_rectified || of->rectifiers > MAX_RECTIFIERS || run < 0 || (kept & LOOP_BIT(run)) ||
+        n->loops[run].extent < MIN_SKIPPING_RUN || n->references[r].value->array->type != type ||
+        n->references[other].value->array->type != type ||
+        loops_extent(kept & ~reference_loops(&n->references[r]), n) < MIN_SKIPPING_ROWS)
+        return 0;
+
+    const int64_t bytes = p->machine->vector.bytes, lanes = bytes / dtype_bytes(type);
+    for (int64_t vectors = MIN_SKIPPING_VECTORS; vectors <= MAX_SKIPPING_VECTORS; vectors++)
+        if (n->loops[column].extent % (vectors * lanes) == 0 &&
+            4 * vectors * bytes * KERNEL_MARKED_STEPS <= 3 * p->machine->caches[0].bytes)
+            return vectors * lanes;
+    return 0;
 }
 
 /* The copy for a nest in a block goes before the block. */
@@ -89,10 +149,25 @@ static nest *pack_columns(builder *b, const nest *n, int r, int column, int64_t 
     return last;
 }
 
+/* Only a copy is marked, since its array has no other value and belongs to no other program. */
+static nest *marked(const packer *p, nest *reader, const nest *n, int r, bool meets_zeros)
+{
+    const value *before = n->references[r].value;
+    if (reader->references[r].value != before || p->origins[before->id].is_copy) {
+        array *copy = (array *)reader->references[r].value->array;
+        copy->in_panels = true;
+        copy->meets_zeros = meets_zeros;
+    }
+    return reader;
+}
+
 static nest *rewrite(builder *b, nest *n, void *context)
 {
     const packer *p = context;
     const value *result = n->references[0].value;
+    if (reference_loops(n->references) == all_loops(n))
+        p->origins[result->id] = origin_of(p, n, n->body, 0);
+    p->origins[result->id].is_copy = n->lays_out;
     if (p->constant[result->id] || nest_is_sparse(n) || result->array->symmetry || n->loop_count == NEST_MAX_LOOPS ||
         nest_box_points(n) <= MIN_POINTS || nest_box_points(n) >= NEST_MAX_MAGNITUDE || reads_index(b->arena, n))
         return n;
@@ -103,18 +178,23 @@ static nest *rewrite(builder *b, nest *n, void *context)
     bool is_batch = false; /* as the channels of a depthwise layer are */
     for (int other = 1; other < n->reference_count; other++)
         is_batch |= other != r && (reference_loops(&n->references[other]) & LOOP_BIT(column));
-    const int64_t columns = n->loops[column].extent, width = panel_width(p, n, columns);
+    const int64_t columns = n->loops[column].extent;
     const int64_t lanes = p->machine->vector.bytes / dtype_bytes(nest_compute_type(n));
     if (columns <= lanes) /* its vectors lie along the sum, or span groups */
         return n;
-    if (is_batch || columns <= width)
-        return with_copy(b, n, r, is_batch ? 0 : reference_loops(&n->references[0]), column);
-    return pack_columns(b, n, r, column, width);
+    if (is_batch)
+        return with_copy(b, n, r, 0, column);
+
+    const int64_t wide = skipping_width(p, n, r, column), width = wide ? wide : panel_width(p, n, columns);
+    if (columns <= width)
+        return marked(p, with_copy(b, n, r, reference_loops(&n->references[0]), column), n, r, wide);
+    return marked(p, pack_columns(b, n, r, column, width), n, r, wide);
 }
 
 const program *panels_apply(arena *a, const program *p, const bool *constant, const machine *m)
 {
     builder b = builder_start(a, p);
-    builder_add_rewritten(&b, p->body, rewrite, &(packer){stages_early_values(a, p, constant), m});
+    builder_add_rewritten(&b, p->body, rewrite,
+                          &(packer){stages_early_values(a, p, constant), m, ARENA_NEW(a, origin, p->value_count)});
     return b.program;
 }

@@ -130,11 +130,11 @@ static double part_seconds(const kernel_plan *k, const layout_cost *layout, doub
 }
 
 /* Cuts the bundle that leaves the parts most even and compact, or none if the work is too small for more threads. */
-static void cut_parts(kernel_plan *k, const layout_cost *layout, double arithmetic, int factor)
+static void cut_parts(kernel_plan *k, const layout_cost *layout, double arithmetic, int factor, bundle_kind end)
 {
     const kernel_plan from = *k;
     double least = part_seconds(k, layout, arithmetic);
-    for (bundle_kind b = 0; b < (kernel_may_split_sum(k) ? BUNDLE_COUNT : BUNDLE_SUM); b++) {
+    for (bundle_kind b = 0; b < end; b++) {
         kernel_plan tried = from;
         tried.grid.parts[b] *= factor;
         const double seconds = part_seconds(&tried, layout, arithmetic);
@@ -145,11 +145,11 @@ static void cut_parts(kernel_plan *k, const layout_cost *layout, double arithmet
     }
 }
 
-static void choose_grid(kernel_plan *k, const layout_cost *layout, double arithmetic)
+void kernel_choose_grid(kernel_plan *k, const layout_cost *layout, double arithmetic, bundle_kind end)
 {
     for (int left = k->threads, factor = 2; left > 1; factor++)
         for (; left % factor == 0; left /= factor)
-            cut_parts(k, layout, arithmetic, factor);
+            cut_parts(k, layout, arithmetic, factor, end);
 }
 
 /* Many threads' panels together may outgrow the workspace, though each thread's fit its caches. */
@@ -180,6 +180,8 @@ static kernel_plan with_blocks(kernel_plan k, const layout_cost *layout, bundle_
 
 void kernel_choose_first(kernel_plan *k)
 {
+    if (kernel_choose_for_panels(k))
+        return;
     arena scratch = {0};
     const int threads = k->threads;
     int count;
@@ -193,7 +195,7 @@ void kernel_choose_first(kernel_plan *k)
         if (arithmetic / threads >= least)
             continue;
 
-        choose_grid(plan, &layout, arithmetic);
+        kernel_choose_grid(plan, &layout, arithmetic, kernel_may_split_sum(plan) ? BUNDLE_COUNT : BUNDLE_SUM);
         for (bundle_kind streamed = BUNDLE_ROW; streamed < BUNDLE_COUNT; streamed++)
             for (int ahead = 0; ahead < 2; ahead++) {
                 const kernel_plan blocked = with_blocks(*plan, &layout, streamed, ahead);

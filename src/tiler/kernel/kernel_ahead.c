@@ -34,11 +34,28 @@ dense_loop kernel_dense_loop(const kernel_plan *k, int operand)
     return (dense_loop){next.bundle, next.stride, true, dense.bundle};
 }
 
+bool kernel_fetches_panels(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    if (!k->looks_ahead || !s->panels || kernel_packs(k, s->panels) != BUNDLE_COUNT)
+        return false;
+
+    const bundle *columns = &k->bundles[BUNDLE_COLUMN];
+    const bool has_whole_sum = kernel_has_one_block(k, BUNDLE_SUM);
+    return kernel_stride(k, BUNDLE_SUM, s->operands[s->panels].offset.form) == columns->chunk &&
+           columns->entries == 1 &&
+           (has_whole_sum ? !kernel_has_one_block(k, BUNDLE_COLUMN) || k->bundles[BUNDLE_BATCH].set
+                          : columns->block == 1);
+}
+
 /* A sliding window would list each line many times over, and the hardware follows it well enough. */
 bool kernel_fetches_ahead(const kernel_plan *k, int operand)
 {
     const kernel_shape *s = k->shape;
     const kernel_operand *o = &s->operands[operand];
+    if (kernel_fetches_panels(k))
+        return operand == s->panels;
+
     const int64_t *slab_offsets = s->tiling->slab_offsets;
     const bool moves = slab_offsets ? slab_offsets[s->operand_reference[operand]] != 0
                                     : kernel_depends(k, k->order[BUNDLE_COUNT - 1], o->offset.form);

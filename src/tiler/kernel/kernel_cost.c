@@ -10,6 +10,7 @@
 #define ADD_LATENCY 4.4       /* four cycles, which leave no slack */
 #define SPREAD_OPERATIONS 0.5 /* a shuffle shares one of its two units with the multiplications */
 #define ISSUE_WIDTH 4.5
+#define NONZERO_SHARE 0.5 /* after a rectifier */
 /* These three rank the tiles of diffusion and of 8th-order waves, in 2 and 3 dimensions, as a Zen 5 does. */
 #define KEPT_SHARE 0.75
 #define MAX_PREFETCHED_STREAMS 20
@@ -373,6 +374,7 @@ work kernel_core_work(const kernel_plan *k, const layout_cost *layout)
     if (kernel_joins_runs(k))
         runs = blocks;
     double steps = (double)sum->outer * (double)ceil_div(sum->inner, width);
+    steps *= kernel_skips_zeros(k) ? NONZERO_SHARE : 1;
     double tails = sum->inner % width ? (double)sum->outer : 0;
     borders shares = layout->touched_rows ? (borders){0} : border_shares(k, layout); /* a map has its lane tests */
     const double widening = kernel_widens_sum(k) ? WIDENED_STORE_CYCLES : 0;

@@ -133,6 +133,9 @@ int kernel_pack_depth(const kernel_plan *k, int operand)
 /* An odd number of lines, so that the panels fall into different cache sets, with room for a vector to overshoot. */
 int64_t kernel_panel_stride(const kernel_plan *k, bundle_kind side)
 {
+    if (side == BUNDLE_ROW && kernel_skips_zeros(k))
+        return MARKED_ROW_WORDS * (int64_t)sizeof(uint64_t) / dtype_bytes(k->shape->type);
+
     const bundle *sum = &k->bundles[BUNDLE_SUM];
     int64_t line = KERNEL_LINE / dtype_bytes(k->shape->type);
     int64_t elements = sum->block * sum->chunk * bundle_tile_points(&k->bundles[side]) + k->lanes;
@@ -179,6 +182,24 @@ bool kernel_joins_runs(const kernel_plan *k)
     return true;
 }
 
+bool kernel_skips_zeros(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    const bundle *sum = &k->bundles[BUNDLE_SUM];
+    return s->zeros && k->vector == BUNDLE_COLUMN && bundle_tile_points(&k->bundles[BUNDLE_ROW]) == 1 &&
+           sum->block == 1 && sum->chunk <= KERNEL_MARKED_STEPS && sum->chunk % k->lanes == 0 &&
+           kernel_packs(k, s->zeros) == BUNDLE_ROW &&
+           kernel_stride(k, BUNDLE_SUM, s->operands[s->zeros].offset.form) == 1;
+}
+
+bool kernel_finishes_in_registers(const kernel_plan *k)
+{
+    const kernel_shape *s = k->shape;
+    return s->nest->epilogue && !s->ends_in_series && k->vector == BUNDLE_COLUMN &&
+           kernel_has_one_block(k, BUNDLE_SUM) && !(s->tiling->cut & s->whole_sum_loops) && !kernel_ignores_nan(k) &&
+           !kernel_multiplies_padding(k) && !kernel_transposes(k, 0);
+}
+
 /* Whether some read serves all the rows, or all the columns, of a register tile. */
 static bool reuses_along(const kernel_plan *k, bundle_kind side)
 {
@@ -202,6 +223,8 @@ bool kernel_ignores_nan(const kernel_plan *k)
 bool kernel_multiplies_padding(const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
+    if (s->zeros && kernel_skips_zeros(k))
+        return false;
     for (int o = 0; o < s->body.count; o++)
         for (int f = 0; s->padded[o].masks && f < s->padded[o].count; f++) {
             const int operand = s->operand_of[s->padded[o].reads[f]];
@@ -223,7 +246,7 @@ int kernel_chain(const kernel_plan *k)
     const int64_t points = bundle_tile_points(&k->bundles[BUNDLE_ROW]) * bundle_tile_points(&k->bundles[BUNDLE_COLUMN]);
     const bool contracts = points >= MIN_CONTRACTION_TILE * (k->vector == BUNDLE_COLUMN ? (int64_t)k->lanes : 1) &&
                            reuses_along(k, BUNDLE_ROW) && reuses_along(k, BUNDLE_COLUMN);
-    return contracts ? ARITHMETIC_CONTRACTION_CHAIN : ARITHMETIC_CHAIN;
+    return contracts || kernel_skips_zeros(k) ? ARITHMETIC_CONTRACTION_CHAIN : ARITHMETIC_CHAIN;
 }
 
 /* A sum down the columns has blocks of 8 or 16 rows. For so few of them, totals in f64 cost a third more time. */

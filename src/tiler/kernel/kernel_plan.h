@@ -149,6 +149,12 @@ bool kernel_decides_tile(const kernel_plan *k, const condition *c);
 bool kernel_unrolls_run(const kernel_plan *k);
 /* Whether all that changes along the sum is in panels without gaps, so that a block's runs make one loop. */
 bool kernel_joins_runs(const kernel_plan *k);
+/* Whether a tile leaves out the steps at which its one row has a 0. In place of a copy, that row's panel has two words:
+ * a bit for each of the other steps, and the address of the run. */
+bool kernel_skips_zeros(const kernel_plan *k);
+enum { MARKS_WORD, RUN_WORD, MARKED_ROW_WORDS, KERNEL_MARKED_STEPS = 64 };
+/* Whether the epilogue takes the sums from their registers, since one call of a tile completes them. */
+bool kernel_finishes_in_registers(const kernel_plan *k);
 /* Whether a max or min has so much arithmetic for its reads that it pays to run it without minding NaN, and again if
  * there was one. */
 bool kernel_ignores_nan(const kernel_plan *k);
@@ -191,6 +197,8 @@ typedef struct {
 } dense_loop;
 
 dense_loop kernel_dense_loop(const kernel_plan *k, int operand);
+/* Whether all that a kernel fetches ahead is the next block of its weights, which is one range and needs no queue. */
+bool kernel_fetches_panels(const kernel_plan *k);
 /* Whether an operand's next block is prefetched; about how many lines that lists, and how many the queue holds. */
 bool kernel_fetches_ahead(const kernel_plan *k, int operand);
 double kernel_listed_lines(const kernel_plan *k, int operand);

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/random.h"
 #include "loopnest/counting/region.h"
+#include "loopnest/operations.h"
 
 #include <math.h>
 
@@ -260,6 +261,25 @@ static bool is_mixed_map(const kernel_shape *s)
     return is;
 }
 
+static void find_panels(kernel_shape *s)
+{
+    if (s->factors.count != 2 || s->operand_count != 3 || s->constraints.count || s->limits.count || s->tiling->generic)
+        return;
+    for (int f = 0; f < 2; f++)
+        if (s->body.operations[s->factors.operations[f]].kind != EXPR_READ)
+            return;
+
+    for (int operand = 1; operand < 3; operand++) {
+        const array *of = s->nest->references[s->operand_reference[operand]].value->array;
+        const kernel_operand *own = &s->operands[operand], *other = &s->operands[3 - operand];
+        if (!of->in_panels || own->guards.count || own->type != s->type)
+            continue;
+        s->panels = operand;
+        if (of->meets_zeros && of->is_finite && other->type == s->type && (!other->guards.count || other->pad == 0))
+            s->zeros = 3 - operand;
+    }
+}
+
 const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tiling *boxes, bool limited)
 {
     kernel_shape *s = ARENA_NEW(a, kernel_shape, 1);
@@ -282,6 +302,7 @@ const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tili
     for (int o = 0; o < s->body.count; o++) {
         s->epilogue_operand_count += o > summand && s->body.operations[o].kind == EXPR_READ;
         const operation *op = &s->body.operations[o];
+        s->ends_in_series |= expr_has(op->kind, OP_SERIES) && (o > summand || !s->sum_loops);
         if (op->kind == EXPR_READ)
             s->operand_of[o] = add_operand(a, s, op->reference);
         else if (op->kind == EXPR_INDEX)
@@ -290,6 +311,7 @@ const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tili
     s->operand_count -= s->epilogue_operand_count;
     add_constraints(a, s, limited);
     collect_factors(a, s, summand, 0);
+    find_panels(s);
     s->is_mixed_map = is_mixed_map(s);
     merge_loops(a, s);
     return s;

@@ -88,8 +88,11 @@ typedef struct kernel_shape {
      */
     factor_list factors, scales;
     bool negated;
-    bool covers; /* each part of a split sum writes every element of the output */
+    bool ends_in_series; /* its epilogue has one, or it is a map that does */
+    bool covers;         /* each part of a split sum writes every element of the output */
     spread_operand spread;
+    int panels; /* 0, or in a product of two reads the operand that lies in panels */
+    int zeros;  /* 0, or the other, if the steps at which it is 0 are worth leaving out and add nothing */
 } kernel_shape;
 
 /* `limited` makes limits of the piece's constraints. */

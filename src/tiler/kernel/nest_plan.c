@@ -9,6 +9,8 @@
 
 void kernel_choose(kernel_plan *k)
 {
+    if (kernel_choose_for_panels(k))
+        return;
     arena scratch = {0};
     kernel_search(&scratch, k->shape, k->machine, k->threads, 1, k);
     arena_free(&scratch);

@@ -34,6 +34,8 @@ typedef void kernel_chooser(kernel_plan *k);
 void kernel_choose_first(kernel_plan *k);
 /* That plan, refined by a search under the time model. */
 void kernel_choose(kernel_plan *k);
+/* The plan that weights in panels call for, which both of those then give. False if the kernel has no such weights. */
+bool kernel_choose_for_panels(kernel_plan *k);
 
 /* The nest has at least one point, and its arrays are f32 or f64. False if its points or its offsets are too large to
  * count, or if it has an epilogue but its kernels do not each complete their own elements. */
