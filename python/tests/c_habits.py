@@ -3,7 +3,9 @@
 import random
 
 EXTENT, LENGTH = 16, 1 << 14  # of an axis, and of each flat array; n is at most 12
-HEADING = """#include <math.h>
+HEADING = """#include <assert.h>
+#include <math.h>
+#include <stdlib.h>
 #include <stddef.h>
 struct body { double x; float mass; int kind; double v[2]; };
 double table[64], gain = 0.5;
@@ -13,6 +15,9 @@ static void scale(int n, double *x, double by) { if (n < 3) return; while (n--) 
 static double dot(int n, const double *x, const double *y)
 { double s = 0; for (int i = 0; i < n; i++) s += x[i] * y[i]; return gain * s; }
 static void order(double x, double y, double *low) { if (x > y) { *low = y; return; } *low = x; }
+static double checked(const double *x, int n, int at) { assert(at <= n); return x[at]; }
+static double bent(double x, int how)
+{ switch (how) { case 0: case 4: return -x; case 16: x *= 2; default: if (x > 0) break; x += 1; } return x; }
 static void push(struct body *b, double by) { b->x += by; b->v[1] -= by * b->mass; }
 """
 PARAMETERS = (
@@ -42,6 +47,7 @@ class Habits:
             f"{i} = 0; while ({i} < {n}) {{ {{ {body.replace('continue', '')} }} {i} += {self.pick(1, 1, 3)}; }}",
             f"{i} = 0; do {{ {body} }} while (++{i} < {n});",
             f"{i} = n; while ({i}--) {{ {body} }}",
+            f"for ({i} = 0; {i} < 12; {i}++) {{ if ({i} >= {n}) break; {body} }}",
             f"for (const double *at = b, *end = b + n; at < end; at++) {{ int {i} = at - b; {body} }}",
             f"\n#pragma omp parallel num_threads(1)\n{{\n#pragma omp for\nfor (int {i} = 0; {i} < n; {i}++) {{ {body} }} }}",
         )
@@ -70,6 +76,7 @@ class Habits:
         if "++" in x:
             y = f"b[{i}]"
         odd = [f"sample(a, n, {i}) + {y}", f"dot(n, a + {i}, b)", f"{x} + tap", f"k[{i}] * {y}"]
+        odd += [f"checked(a, n, {i})", f"bent({y}, {self.pick('m', f'k[{i}]', i)})"]
         return self.pick(f"0.5 * {x} - {y}", f"{x} * {y} * 0.25", f"fmax({x}, {y})", *self.features(odd))
 
     def assignment(self, indices, value=None):
@@ -92,6 +99,11 @@ class Habits:
             self.pick(f"tally[{i}] += k[{indices[0]}] * k[{i}] - n;", f"if (k[{i}] > tally[40]) tally[40] = k[{i}];"),
             f"{{ int t = k[{i}] * 3; tally[{i} + 16] = t > 9 ? t : -t; }}",
             f"for (int z = k[{i}]; z < 9; z++) {y} += b[z];",
+            f"for (int z = 0; z < n; z++) {{ {y} += b[z]; {self.pick('', 'tap++;')} if (b[z] > {x}) break; {y} *= 0.5; }}",
+            f"{{ int z = k[{i}]; while (z > 0 && b[z] < {x}) z--; {y} += z; }}",
+            f"for (int z = 1; z < n; z *= 2) {y} -= b[z];",
+            f'if (m == 4) {{ {y} = atof("2"); tap++; }}',
+            f"switch ({self.pick(i, 'm', f'k[{i}]')}) {{ case 1: {y} += 1; case 4: {y} *= 2; break; case 16: {one} }}",
             f"if ({x} > 0) for (int z = 0; z < n; z++) c[{i} * m + z] += b[z];",
             self.pick("tap += 2;", "p += m;", "q++;", f"tap = {i} + 3;", f"if ({i} > 2) tap++;", "p = a + 1;"),
         ]
@@ -124,6 +136,8 @@ class Habits:
         body = "\n".join(
             self.in_time() if self.random.random() < 0.2 else self.nest([]) for _ in range(self.pick(1, 2))
         )
+        if self.random.random() < 0.15:
+            body = f"for (int turn = 0; turn < 2; turn++) {{ srand(turn); n -= turn; {body} }}"
         result = self.pick("0", "tap + 1e4 * (p - a) + 1e8 * (q - c)", "i + 100 * j + tap")
         start = "int i = 0, j = 0, l = 0, tap = 0; const double *p = a; double *q = c + 200;"
         return f"double {name}({PARAMETERS})\n{{\n{start}\n{body}\nreturn {result};\n}}\n"

@@ -124,7 +124,7 @@ static void assign(const survey *v, const c_node *n)
 /* Any jump may lead to any label, and to the start or end of any loop. */
 static void meet_jumps(survey *v, const c_node *n)
 {
-    if (n->kind == C_OTHER || n->kind == C_CONTINUE)
+    if (n->kind == C_OTHER || n->kind == C_CONTINUE || n->kind == C_BREAK)
         v->jumps_grew |= join(v, v->at_jumps, v->now);
     if (n->kind == C_OTHER || n->is_loop)
         join(v, v->now, v->at_jumps);

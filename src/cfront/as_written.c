@@ -1,6 +1,7 @@
 #include "cfront/as_written.h"
 
 #include "cfront/scop/guess.h"
+#include "cfront/simplify/unreached.h"
 #include "cfront/simplify/walk.h"
 
 #include <inttypes.h>
@@ -21,10 +22,21 @@ static bool has_only_numbers(const scop *s, const c_node *n)
     return true;
 }
 
+static const c_node *without_unreached(const scop *s, const c_node *n)
+{
+    c_node *copy = c_node_copy(s->arena, n);
+    for (int k = 0; k < n->count; k++) {
+        const c_node *child = without_unreached(s, n->children[k]);
+        const bool is_cut = n->kind == C_IF && k && c_has_mark(c_branch_or_mark(s, n->children[0], child));
+        copy->children[k] = is_cut ? c_node_block(s->arena, n) : child;
+    }
+    return copy;
+}
+
 /* With the sizes that are elements of arrays as the variables that stand for them. */
 static const c_node *written_item(const scop *s, int item)
 {
-    const c_node *n = s->items[item].written;
+    const c_node *n = without_unreached(s, s->items[item].written);
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
         if (v->symbol->element)
             n = c_node_replaced(s->arena, n, v->symbol->element, c_node_name(s->arena, n, v->symbol));
@@ -104,8 +116,7 @@ static void declare_time_levels(const c_printer *p, const c_variable *v, const b
 static const c_node *printable(arena *a, const c_node *n, bool is_in_header)
 {
     const c_node *nothing = c_node_long_number(a, n, 0);
-    if (n->kind == C_CONTINUE)
-        return c_node_make(a, n, C_OTHER, "continue", NULL, NULL, NULL);
+
     if (n->kind == C_VARIABLE && (!n->count || !n->symbol->is_automatic))
         return nothing;
     if (n->kind == C_VARIABLE) {
@@ -134,7 +145,8 @@ void c_print_as_written(const c_printer *p, const bool *is_declared)
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
         if (has_time_levels(s, v))
             declare_time_levels(p, v, is_declared);
-        else if (!is_declared[v->symbol->number] && v->symbol->type.kind != C_TYPE_OTHER && is_mentioned(s, v))
+        else if (!is_declared[v->symbol->number] && v->name && v->symbol->type.kind != C_TYPE_OTHER &&
+                 is_mentioned(s, v))
             text_line(p->out, "%s;", declaration_of(s, v));
 
     /* As in `end == p + n`. */

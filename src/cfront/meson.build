@@ -30,11 +30,11 @@ if has_c_files
     'scop/layout.c', 'scop/liveness.c', 'scop/recognise.c', 'scop/regions.c', 'scop/roles.c', 'scop/scop.c',
     'scop/strides.c', 'scop/symbols.c')
   core_sources += files('simplify/branches.c', 'simplify/fills.c', 'simplify/passes.c', 'simplify/predicates.c',
-    'simplify/statements.c', 'simplify/subscripts.c', 'simplify/substitute.c', 'simplify/views.c', 'simplify/walk.c')
+    'simplify/statements.c', 'simplify/subscripts.c', 'simplify/substitute.c', 'simplify/unreached.c', 'simplify/views.c', 'simplify/walk.c')
   core_sources += files('generic/expressions.c', 'generic/fits.c', 'generic/generalize.c', 'generic/plain_time.c',
     'generic/routine.c', 'generic/statement.c')
   core_sources += files('translate/accumulators.c', 'translate/dependences.c', 'translate/echo.c', 'translate/flow.c',
-    'translate/footprint.c', 'translate/pieces.c', 'translate/precision.c', 'translate/scratch.c',
+    'translate/footprint.c', 'translate/integers.c', 'translate/pieces.c', 'translate/precision.c', 'translate/scratch.c',
     'translate/statement_nest.c', 'translate/storage.c', 'translate/translate.c')
   core_sources += files('loops/code.c', 'loops/order.c', 'loops/threads.c', 'loops/tiles.c')
 else

@@ -52,6 +52,10 @@ static const char *expression(const c_printer *p, const c_node *n)
     case C_CAST:
         return n->type.rank ? expression(p, child[0])
                             : arena_format(a, "(%s)%s", n->type.element, operand(p, child[0]));
+    case C_BREAK:
+        return "break";
+    case C_CONTINUE:
+        return "continue";
     case C_MEMBER:
         return arena_format(a, "%s.%s", operand(p, child[0]), n->text);
     default:

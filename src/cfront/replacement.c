@@ -35,21 +35,21 @@ static const char *argument(const c_printer *p, const c_piece *piece, c_argument
         text_line(p->out, "float hbl_nans;");
         return "&hbl_nans";
     }
-    const char *name = c_print_variable(p, own), *type = given.type == DTYPE_I32   ? "int"
-                                                         : given.type == DTYPE_F32 ? "float"
-                                                                                   : "double";
+    const char *name = c_print_variable(p, own), *type = dtype_is_integer(given.type) ? own->symbol->type.element
+                                                         : given.type == DTYPE_F32    ? "float"
+                                                                                      : "double";
     if (own->symbol->type.has_row_pointers) {
         text_line(p->out, "%s *hbl_own_%s = (%s *)hbl_gather(%s);", type, own->name, type, c_rows_of(p, own));
         text_add(&around->failures, "!hbl_own_%s || ", own->name);
         if (is_output)
             text_line(&around->after, "hbl_scatter(%s, hbl_own_%s);", c_rows_of(p, own), own->name);
         text_line(&around->last, "__builtin_free(hbl_own_%s);", own->name);
-        return arena_format(p->out->arena, "hbl_own_%s", own->name);
+        return arena_format(p->out->arena, "(void *)hbl_own_%s", own->name);
     }
     if (own->symbol->type.rank)
         return arena_format(p->out->arena, "(void *)(__UINTPTR_TYPE__)%s", c_first_element(p, own));
     if (!is_output)
-        return arena_format(p->out->arena, "__extension__(%s[]){(%s)%s}", type, type, name);
+        return arena_format(p->out->arena, "(void *)__extension__(%s[]){(%s)%s}", type, type, name);
 
     text_line(p->out, "%s hbl_own_%s = %s;", type, own->name, given.is_read ? name : "0");
     if (c_stores_conditionally(p->scop, piece->has, own)) {
@@ -58,7 +58,7 @@ static const char *argument(const c_printer *p, const c_piece *piece, c_argument
         text_add(&around->after, "    ");
     }
     text_line(&around->after, "%s = hbl_own_%s;", name, own->name);
-    return arena_format(p->out->arena, "&hbl_own_%s", own->name);
+    return arena_format(p->out->arena, "(void *)&hbl_own_%s", own->name);
 }
 
 static void write_loops(const c_printer *p, const c_piece *piece, const c_loop *inside)

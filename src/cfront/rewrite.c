@@ -153,10 +153,16 @@ static const char *renamed(arena *a, const char *code, const char *number)
 /* For the start of the file, where no header has been read. */
 static const char *without_typedefs(arena *a, const char *parameters)
 {
-    const char *at = strstr(parameters, "int32_t");
-    return at ? arena_format(a, "%.*s__INT32_TYPE__%s", (int)(at - parameters), parameters,
-                             without_typedefs(a, at + strlen("int32_t")))
-              : parameters;
+    text out = {.arena = a};
+    const char *done = parameters;
+    for (const char *at; (at = strstr(done, "_t ")); done = at + strlen("_t")) {
+        const char *bits = at;
+        while (bits > done && strchr("123468", bits[-1]))
+            bits--;
+        text_add(&out, "%.*s__INT%.*s_TYPE__", (int)(bits - strlen("int") - done), done, (int)(at - bits), bits);
+    }
+    text_add(&out, "%s", done);
+    return text_string(&out);
 }
 
 const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routines)

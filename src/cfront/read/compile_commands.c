@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct {
     int count;
@@ -65,8 +66,11 @@ static void add_flags(arena *a, word_list words, const char *folder, c_input *in
                 continue;
             const char *value = words.items[w][length] ? words.items[w] + length : words.items[++w];
             word_list *list = known[k].comes_first ? &all : &last;
+            /* `-include` also looks where `#include` does. */
+            const bool is_there =
+                known[k].is_path && (!known[k].comes_first || access(within(a, folder, value), F_OK) == 0);
             *ARENA_PUSH(a, list->items, list->count) =
-                arena_format(a, "%s%s", known[k].start, known[k].is_path ? within(a, folder, value) : value);
+                arena_format(a, "%s%s", known[k].start, is_there ? within(a, folder, value) : value);
             break;
         }
 

@@ -1,6 +1,7 @@
 #include "cfront/read/inline.h"
 
 #include "cfront/read/jumps.h"
+#include "loopnest/table.h"
 
 #include <string.h>
 
@@ -18,6 +19,7 @@ typedef struct {
     void *context;
     int callee_count, nodes, most_nodes;
     callee callees[MAX_CALLEES];
+    table addressed; /* for each of the caller's symbols that was asked about, whether its address is taken */
 } inliner;
 
 /* One call. Outside all callees `values` is NULL, and names stand for themselves. */
@@ -28,6 +30,15 @@ typedef struct {
     int depth, value_count;
 } expansion;
 
+static bool calls(const c_node *n, const char *name)
+{
+    for (int k = 0; k < n->count; k++)
+        if (calls(n->children[k], name))
+            return true;
+    return c_is(n, C_CALL, name);
+}
+
+/* NULL too if it calls itself, since a call would always be left. */
 static const c_function *callee_named(inliner *in, const char *name)
 {
     for (const callee *known = in->callees; known < in->callees + in->callee_count; known++)
@@ -36,6 +47,7 @@ static const c_function *callee_named(inliner *in, const char *name)
     if (in->callee_count == MAX_CALLEES)
         return NULL;
     const c_function *f = in->read(in->context, name);
+    f = f && calls(f->body, name) ? NULL : f;
     in->callees[in->callee_count++] = (callee){name, f};
     return f;
 }
@@ -213,8 +225,16 @@ static bool may_change(const c_function *f, const c_symbol *symbol)
     return c_node_sets(f->body, symbol) || takes_address(f->body, symbol);
 }
 
+static bool is_addressed(inliner *in, const c_symbol *symbol)
+{
+    void **known = table_slot(&in->addressed, &symbol->number, sizeof symbol->number);
+    if (!*known)
+        *known = ARENA_COPY(in->arena, &(bool){takes_address(in->caller->body, symbol)}, 1);
+    return *(bool *)*known;
+}
+
 /* Whether the argument can stand for the parameter wherever the callee names that. */
-static bool stays_the_same(const inliner *in, const c_function *f, const c_symbol *parameter, const c_node *argument)
+static bool stays_the_same(inliner *in, const c_function *f, const c_symbol *parameter, const c_node *argument)
 {
     if (may_change(f, parameter) || parameter->type.rank != argument->type.rank ||
         strcmp(parameter->type.element, argument->type.element) != 0)
@@ -225,7 +245,7 @@ static bool stays_the_same(const inliner *in, const c_function *f, const c_symbo
         return argument->kind == C_NUMBER;
     const c_symbol *given = argument->symbol;
     return (given->type.rank && !given->type.is_pointer && !given->owner) ||
-           (given->is_automatic && !takes_address(in->caller->body, given));
+           (given->is_automatic && !is_addressed(in, given));
 }
 
 static c_node *copy_of(expansion e, const c_node *n, const c_node *result, bool is_in_loop);
@@ -264,7 +284,8 @@ static c_node *copy_of(expansion e, const c_node *n, const c_node *result, bool 
     arena *a = e.inliner->arena;
     if (c_is(n, C_OTHER, C_RETURN_TEXT) && !is_in_loop)
         return copy_of_return(e, n, result);
-    if ((n->kind == C_OTHER && !c_is(n, C_OTHER, C_LIST_TEXT)) || ++e.inliner->nodes > 4 * C_MAX_NODES)
+    if ((n->kind == C_OTHER && n->count && !c_is(n, C_OTHER, C_LIST_TEXT)) || c_is(n, C_OTHER, C_RETURN_TEXT) ||
+        ++e.inliner->nodes > C_MAX_NODES)
         return NULL;
     if (n->kind == C_NAME) {
         const c_node *meaning = meaning_of(e, n->symbol);
@@ -307,7 +328,7 @@ static c_node *block_of_call(inliner *in, const c_node *call, const c_node *resu
 {
     arena *a = in->arena;
     const c_function *f = callee_named(in, call->text);
-    if (!f || f->parameter_count != call->count || f->has_goto)
+    if (!f || f->parameter_count != call->count || f->has_goto || in->nodes > C_MAX_NODES)
         return NULL;
 
     const expansion e = {in, call, ARENA_NEW(a, const c_node *, f->symbol_count), 0, f->symbol_count};
@@ -338,7 +359,7 @@ static c_node *block_of_call(inliner *in, const c_node *call, const c_node *resu
 
 static void inline_values(inliner *in, const c_node *n)
 {
-    if (n->kind == C_CALL && n->is_user_defined && in->nodes < 4 * C_MAX_NODES) {
+    if (n->kind == C_CALL && n->is_user_defined && in->nodes < C_MAX_NODES) {
         in->most_nodes = in->nodes + MAX_NODES_OF_CALL;
         const c_node *value = value_of((expansion){in, n, NULL, 0, 0}, n);
         if (value) {
@@ -426,5 +447,6 @@ static void inline_in(inliner *in, const c_node *n, int depth, bool is_in_loop)
 
 void c_inline_calls(arena *a, c_function *f, c_callee_reader *read, void *context)
 {
-    inline_in(&(inliner){.arena = a, .caller = f, .read = read, .context = context}, f->body, 0, false);
+    inline_in(&(inliner){.arena = a, .caller = f, .read = read, .context = context, .addressed.arena = a}, f->body, 0,
+              false);
 }

@@ -1,5 +1,6 @@
 /* From libclang's cursors to the tree. Places come from the file as it is written, and all else from its expanded
  * copy, whose cursors have the same shape. */
+#include "cfront/read/jumps.h"
 #include "cfront/read/libclang.h"
 
 #include <string.h>
@@ -100,17 +101,28 @@ static const char *copied_text(const converter *c, int begin, int end)
     return begin < 0 || end <= begin ? "?" : arena_format(c->arena, "%.*s", end - begin, source + begin);
 }
 
+/* Without attributes, and mentions of types. */
+static cursor_list code_in(arena *a, CXCursor parent)
+{
+    const cursor_list all = libclang_children(a, parent);
+    cursor_list code = {0, all.items};
+    for (const CXCursor *child = all.items; child != all.items + all.count; child++)
+        if ((child->kind < CXCursor_FirstRef || child->kind > CXCursor_LastRef) &&
+            (child->kind < CXCursor_FirstAttr || child->kind > CXCursor_LastAttr))
+            code.items[code.count++] = *child;
+    return code;
+}
+
 static cursor_pair *children_of(converter *c, cursor_pair p, int *count)
 {
-    const cursor_list written = libclang_children(c->arena, p.written), copy = libclang_children(c->arena, p.copy);
+    const cursor_list written = code_in(c->arena, p.written), copy = code_in(c->arena, p.copy);
     if (written.count != copy.count || p.written.kind != p.copy.kind)
         c->failure = "its macros cannot be expanded";
     cursor_pair *children = ARENA_NEW(c->arena, cursor_pair, copy.count);
     *count = 0;
     for (int k = 0; k < copy.count && !c->failure; k++)
-        if (copy.items[k].kind < CXCursor_FirstRef || copy.items[k].kind > CXCursor_LastRef)
-            if (copy.items[k].kind < CXCursor_FirstAttr || copy.items[k].kind > CXCursor_LastAttr)
-                children[(*count)++] = (cursor_pair){written.items[k], copy.items[k]};
+
+        children[(*count)++] = (cursor_pair){written.items[k], copy.items[k]};
     return children;
 }
 
@@ -302,8 +314,9 @@ static const char *description_of(enum CXCursorKind kind)
     switch (kind) {
     case CXCursor_SwitchStmt:
         return "`switch`";
-    case CXCursor_BreakStmt:
-        return "`break`";
+    case CXCursor_CaseStmt:
+    case CXCursor_DefaultStmt:
+        return C_CASE_TEXT;
     case CXCursor_ReturnStmt:
         return C_RETURN_TEXT;
     case CXCursor_GotoStmt:
@@ -330,6 +343,8 @@ static void classify(converter *c, c_node *n, cursor_pair p, const cursor_pair *
         n->kind = C_IF;
     else if (kind == CXCursor_ContinueStmt)
         n->kind = C_CONTINUE;
+    else if (kind == CXCursor_BreakStmt)
+        n->kind = C_BREAK;
     else if (kind == CXCursor_DeclStmt)
         n->kind = C_DECLARATIONS;
     else if (kind == CXCursor_ArraySubscriptExpr)
@@ -358,6 +373,27 @@ static c_node *without_implicit_cast(c_node *cast)
         return cast;
     operand->is_unsigned |= cast->is_unsigned;
     return operand;
+}
+
+static bool is_idle(const c_node *n)
+{
+    return n->kind == C_CAST && n->children[0]->kind == C_NUMBER;
+}
+
+/* An expression of type void, as the statement that it amounts to. `assert` expands to one of these:
+ *   (void)0        test ? (void)0 : fail()        (void)sizeof test, __extension__({ if (test) ; else fail(); }) */
+static void take_as_statement(c_node *n, enum CXCursorKind kind)
+{
+    const c_node *last = n->count ? n->children[n->count - 1] : n;
+    const bool wraps = kind == CXCursor_StmtExpr || c_is(n, C_UNARY, "__extension__") ||
+                       (c_is(n, C_BINARY, ",") && n->children[0]->kind == C_BLOCK);
+    if (n->kind == C_CONDITIONAL) {
+        n->kind = C_IF;
+    } else if (is_idle(n) || (wraps && last->kind == C_BLOCK && !c_node_has_loop(n))) {
+        n->count = is_idle(n) ? 0 : n->count;
+        n->kind = C_BLOCK;
+        n->text = "";
+    }
 }
 
 static c_node *convert(converter *c, cursor_pair p)
@@ -391,6 +427,10 @@ static c_node *convert(converter *c, cursor_pair p)
     if (kind == CXCursor_ParenExpr && count == 1)
         return (c_node *)n->children[0];
     classify(c, n, p, children);
+    if (libclang.getCursorType(p.copy).kind == CXType_Void)
+        take_as_statement(n, kind);
+    if (kind == CXCursor_SwitchStmt)
+        c_switch_to_ifs(c->arena, n);
     return kind == CXCursor_UnexposedExpr && n->kind == C_CAST ? without_implicit_cast(n) : n;
 }
 

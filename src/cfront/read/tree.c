@@ -57,16 +57,6 @@ bool c_node_has_only_integers(const c_node *n)
     return only;
 }
 
-bool c_node_is_of_ints(const c_node *n)
-{
-    const bool is_statement = n->kind == C_IF || n->kind == C_BLOCK;
-    bool is = is_statement || (n->type.kind == C_TYPE_INTEGER && !n->type.is_unsigned && !n->is_unsigned &&
-                               (n->type.bytes == c_int_type.bytes || n->kind == C_NUMBER));
-    for (int k = 0; is && n->kind != C_SUBSCRIPT && !c_is(n, C_UNARY, "*") && k < n->count; k++)
-        is = c_node_is_of_ints(n->children[k]);
-    return is;
-}
-
 const c_symbol *c_node_assigned(const c_node *n)
 {
     if (n->kind == C_VARIABLE)

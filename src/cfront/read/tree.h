@@ -7,6 +7,7 @@
 enum { C_MAX_BYTES = 4 << 20, C_MAX_RANK = 8, C_MAX_NODES = 200000, C_MAX_HEIGHT = 400 };
 
 #define C_RETURN_TEXT "`return`"
+#define C_CASE_TEXT "`case`"
 #define C_LIST_TEXT "a list of initial values"
 #define C_TUNED_MARK "/* Tuned by hbltile."
 
@@ -59,6 +60,8 @@ typedef enum {
     C_FOR, /* start, condition, step, body; `while` and `do` too, with an empty block for what they lack */
     C_IF,  /* condition, then, and perhaps else */
     C_CONTINUE,
+    C_BREAK,
+    C_UNREACHED, /* see simplify/unreached.h; `text` says why it would be refused */
     C_DECLARATIONS,
     C_VARIABLE, /* of `symbol`, with its initializer if it has one */
     C_NUMBER,
@@ -170,8 +173,7 @@ bool c_node_has_loop(const c_node *n);
 const char *c_pure_function(arena *a, const c_node *call);
 /* Whether it is made of integer variables and numbers alone. */
 bool c_node_has_only_integers(const c_node *n);
-/* Whether all the values that it computes, subscripts apart, are signed integers. */
-bool c_node_is_of_ints(const c_node *n);
+
 /* The variable that a node assigns or initialises as a whole. */
 const c_symbol *c_node_assigned(const c_node *n);
 /* The variable that a `for` starts by setting. */

@@ -1,6 +1,7 @@
 #include "cfront/scop/accesses.h"
 
 #include "cfront/scop/strides.h"
+#include "cfront/simplify/unreached.h"
 #include "cfront/simplify/walk.h"
 
 enum { MAX_PIECES = 8 };
@@ -11,6 +12,7 @@ typedef struct {
     bool is_certain;
     hbltile_diag *diag;
     int data_tests;
+    bool may_break; /* it is inside a loop that is part of the statement */
 } walk;
 
 /* An address: the subscripts so far, the last of which may still move. */
@@ -233,6 +235,7 @@ static bool visit_loop(walk w, const c_node *n)
     walk inside = w;
     inside.is_certain = false;
     inside.data_tests++;
+    inside.may_break = true;
     return visit(w, n->children[0]) && visit(w, n->children[1]) && visit(inside, n->children[3]) &&
            visit(inside, n->children[2]);
 }
@@ -241,6 +244,10 @@ static bool visit(walk w, const c_node *n)
 {
     if (n->kind == C_FOR)
         return visit_loop(w, n);
+    if (n->kind == C_UNREACHED)
+        return c_is_supported(w.scop->arena, n, w.diag);
+    if (n->kind == C_BREAK && !w.may_break)
+        return C_UNSUPPORTED(w.diag, n, "the data decide when `break` ends this loop");
     if (n->kind == C_MEMBER)
         return C_UNSUPPORTED(w.diag, n, "the member '%s' is used as a whole, and not by its numbers", n->text);
     if (n->kind == C_NAME || n->kind == C_SUBSCRIPT || c_is(n, C_UNARY, "*"))
@@ -262,5 +269,5 @@ static bool visit(walk w, const c_node *n)
 
 bool c_accesses_add(scop *s, c_place at, const c_node *statement, hbltile_diag *diag)
 {
-    return visit((walk){s, at, true, diag, 0}, statement);
+    return visit((walk){s, at, true, diag, 0, false}, statement);
 }

@@ -1,7 +1,9 @@
 /* Finds the scop's loops and statements, and the points at which each statement runs. */
 #include "base/integer.h"
+#include "cfront/read/jumps.h"
 #include "cfront/scop/accesses.h"
 #include "cfront/simplify/subscripts.h"
+#include "cfront/simplify/unreached.h"
 #include "cfront/simplify/views.h"
 #include "cfront/simplify/walk.h"
 
@@ -112,13 +114,16 @@ static bool collect_loop(const collector *c, c_place at, const c_node *n)
 {
     c_loop *made = ARENA_NEW(c->scop->arena, c_loop, 1);
     *made = (c_loop){.node = n, .outer = at.loop, .depth = at.loop ? at.loop->depth + 1 : 0};
-    if (!read_header(c, n, made))
-        return false;
+    const bool has_header = read_header(c, n, made), breaks = c_may_break(n->children[3]);
+    if ((!made->step || breaks) && at.loop && n->end) /* an inner loop can be one statement */
+        scop_take_as_data(c->scop, made->iterator);
+    if (!has_header || breaks)
+        return has_header && C_UNSUPPORTED(c->diag, n, "a `break` may end this loop early");
     made->domain = domain_of_loop(at, made);
     *ARENA_PUSH(c->scop->arena, c->scop->loops, c->scop->loop_count) = made;
     const c_place inside = {at.scop, made, made->domain};
     const affine counter = affine_of_loop(made->depth);
-    if (!inside.where && at.loop && n->end) /* an inner `for` can be one statement */
+    if (!inside.where && at.loop && n->end)
         scop_take_as_data(c->scop, made->iterator);
     bool collected = inside.where || C_UNSUPPORTED(c->diag, n,
                                                    "the limits of this loop are not affine in the indices around it "
@@ -164,6 +169,8 @@ static void simplify_test(c_place at, const c_node *n)
 
 static bool collect(const collector *c, c_place at, const c_node **place)
 {
+    if (c_has_mark(*place) && c_has_no_points(c->scop, isl_set_copy(at.where)))
+        *place = c_node_block(c->scop->arena, *place);
     if (c_node_has_loop(*place))
         *c->cases = MAX_CASES;
     else if (!simplify_subscripts(c, at, place))

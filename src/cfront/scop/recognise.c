@@ -123,14 +123,26 @@ static const c_node *term_of(recogniser *r, const c_node *n)
     return st->reduce == REDUCE_PRODUCT ? other_operand(r, n) : addend(r, n);
 }
 
+/* Whether converting to the target's type after each term gives what converting once does. A sum may wrap around. */
+static bool reduces_integers(const c_statement *st)
+{
+    const c_type *total = &st->target->type, *term = &st->term->type;
+    if (term->kind != C_TYPE_INTEGER || strcmp(total->element, "_Bool") == 0)
+        return false;
+    const bool holds_terms = !total->is_unsigned && total->bytes >= term->bytes + term->is_unsigned;
+    return st->reduce == REDUCE_SUM ||
+           (holds_terms && (st->reduce != REDUCE_PRODUCT || total->bytes >= c_int_type.bytes));
+}
+
 void scop_recognise(scop *s, c_statement *st)
 {
     st->value = value_of(s->arena, st->node, &st->target);
     st->target = st->value ? st->target : NULL;
-    if (!st->value || (st->target->type.kind != C_TYPE_REAL && !c_node_is_of_ints(st->node)))
+    if (!st->value)
         return;
     recogniser r = {s, st, 0, NULL};
     st->term = term_of(&r, st->value);
+    st->term = st->term && (st->target->type.kind == C_TYPE_REAL || reduces_integers(st)) ? st->term : NULL;
     for (c_access *x = s->accesses + st->first_access;
          st->term && x < s->accesses + st->first_access + st->access_count; x++) {
         x->accumulates = x->writes;

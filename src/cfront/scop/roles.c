@@ -147,7 +147,10 @@ static bool assign_role(const survey *v, c_variable *x, hbltile_diag *diag)
     /* The next run of a scop that repeats may read what this one leaves. */
     x->is_live |= (s->repeats || s->function->has_goto) && !x->is_inner;
     x->role = C_DATA;
-    return x->is_written || !is_integer || x->varies_around || x->is_inner || assign_size(v, x, diag);
+    /* What a loop around it sets is a size if it has a value. Its other values get size-generic kernels. */
+    const bool is_open =
+        x->varies_around && !(u->shapes_loops && v->guesses[number].is_known && fits(type, v->guesses[number].value));
+    return x->is_written || !is_integer || is_open || x->is_inner || assign_size(v, x, diag);
 }
 
 bool scop_assign_roles(scop *s, const bindings *given, hbltile_diag *diag)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cfront/scop/strides.h"
+#include "cfront/simplify/unreached.h"
 #include "cfront/simplify/views.h"
 
 #include <string.h>
@@ -46,6 +47,25 @@ static bool check_reliances(scop *s, hbltile_diag *diag)
     return hold;
 }
 
+/* For values that may not suffice, or that change from run to run. The loops inside are then taken without them. */
+static bool suggest_sizes(scop *s, const c_missing *wanted, hbltile_diag *diag)
+{
+    c_missing_refuse(s->arena, wanted, diag);
+    diag->status = HBLTILE_UNSUPPORTED;
+    s->missing.count = 0;
+    return false;
+}
+
+/* The limits that a loop around the scop sets, and that have no value. */
+static void find_varying_limits(const scop *s, const c_node *n, bool is_limit, c_missing *found)
+{
+    const c_variable *v = n->kind == C_NAME && is_limit ? scop_variable(s, n) : NULL;
+    if (v && v->varies_around && v->role == C_DATA && !v->is_written && c_node_has_only_integers(n))
+        c_missing_add(s->arena, found, s->items[0].written->at, v->symbol);
+    for (int k = 0; n->kind != C_SUBSCRIPT && k < n->count; k++)
+        find_varying_limits(s, n->children[k], is_limit || (n->kind == C_FOR && k < 3), found);
+}
+
 static bool try_reading(scop *s, const bindings *given, hbltile_diag *diag)
 {
     if (!scop_assign_roles(s, given, diag) || !scop_substitute(s, diag)) {
@@ -53,14 +73,22 @@ static bool try_reading(scop *s, const bindings *given, hbltile_diag *diag)
         return false;
     }
     scop_settle_branches(s, given);
-    if (s->missing.count)
-        return c_missing_refuse(s->arena, &s->missing, diag);
+    if (s->missing.count) {
+        bool is_doubtful = false;
+        for (int k = 0; k < s->item_count; k++)
+            is_doubtful |= c_has_mark(s->items[k].node);
+        return is_doubtful ? suggest_sizes(s, &s->missing, diag) : c_missing_refuse(s->arena, &s->missing, diag);
+    }
     scop_split_branches(s);
     for (c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
         for (int k = 0; v->role == C_SIZE && k < s->item_count; k++)
             v->is_relied_on |= c_node_mentions(s->items[k].node, v->symbol);
-    if (!scop_collect(s, diag))
-        return false;
+    if (!scop_collect(s, diag)) {
+        c_missing limits = {.count = 0};
+        for (int k = 0; k < s->item_count; k++)
+            find_varying_limits(s, s->items[k].node, false, &limits);
+        return limits.count && suggest_sizes(s, &limits, diag);
+    }
     c_find_dead_views(s);
     return check_reliances(s, diag);
 }
@@ -210,13 +238,16 @@ void c_access_set_map(const scop *s, c_access *x)
 
 bool scop_has_kernel_integers(const scop *s, const c_type *type)
 {
-    return !s->symbols && strcmp(type->element, c_int_type.element) == 0;
+    return !s->symbols && (type->bytes < 8 || strcmp(type->element, c_long_type.element) == 0);
 }
 
-/* An integer of 8 bytes only ever goes to analyses, or as a scalar to be converted, so it can pass for a double. */
+/* An integer of 8 bytes other than a `long` only ever goes to analyses, or as a scalar to be converted, so it can pass
+ * for a double. */
 dtype scop_dtype(const c_variable *v)
 {
     const c_type *t = &v->symbol->type;
+    if (strcmp(t->element, c_long_type.element) == 0)
+        return DTYPE_I64;
     if (t->kind == C_TYPE_REAL || t->bytes == 8)
         return t->bytes == 4 ? DTYPE_F32 : DTYPE_F64;
     return t->bytes == 4 ? DTYPE_I32 : t->bytes == 2 ? DTYPE_I16 : DTYPE_I8;

@@ -176,8 +176,7 @@ const c_access *scop_sum_of(const scop *s, const c_statement *st);
 /* Makes the map anew from the subscripts. */
 void c_access_set_map(const scop *s, c_access *x);
 dtype scop_dtype(const c_variable *v);
-/* Whether kernels take integers of this type as they are. C's arithmetic on `int` may not overflow, so theirs agrees.
- */
+/* Whether kernels take integers of this type as they are. */
 bool scop_has_kernel_integers(const scop *s, const c_type *type);
 
 /* The steps of scop_read, in order. */

@@ -3,6 +3,7 @@
  *   if (x > 0) { double e = exp(-x); y = 1 / e; } else y = x;        e = x > 0 ? exp(-x) : 0;  y = x > 0 ? 1 / e : x;
  *
  * Only one branch runs, so the statements of the two may be merged in any way that keeps each branch's order. */
+#include "cfront/read/jumps.h"
 #include "cfront/simplify/passes.h"
 #include "cfront/simplify/walk.h"
 
@@ -139,7 +140,8 @@ static const c_node *split(scop *s, const c_node *n, bool is_in_loop)
     const c_node *test = n->children[0], *then = as_list(a, n->children[1]);
     const c_node *otherwise = n->count > 2 ? as_list(a, n->children[2]) : c_node_block(a, n);
     const bool has_loop = c_node_has_loop(n);
-    if (!reads_data(s, test) || c_node_has_assignment(test) || (has_loop && (!is_in_loop || leaves_index(s, n))))
+    if (!reads_data(s, test) || c_may_break(n) || c_node_has_assignment(test) ||
+        (has_loop && (!is_in_loop || leaves_index(s, n))))
         return n;
     if (!has_loop && then->count == 1 && otherwise->count <= 1) {
         const c_node *one = then->children[0], *other = otherwise->count ? otherwise->children[0] : NULL;

@@ -2,6 +2,7 @@
  * A loop that has no such index gets a counter of its passes, and what it steps becomes a shorthand. */
 #include "cfront/read/jumps.h"
 #include "cfront/simplify/fills.h"
+#include "cfront/simplify/unreached.h"
 #include "cfront/simplify/walk.h"
 
 #include <string.h>
@@ -148,6 +149,21 @@ static const c_node *with_known_end(scop *s, const c_node *loop, const c_node *t
     return c_node_test(s->arena, test->text, moving, guess);
 }
 
+/* `for (…; test; …) { if (done) break; rest }` as `for (…; test && !done; …) rest` */
+static const c_node *without_leading_break(arena *a, const c_node *n)
+{
+    const c_node *body = n->children[3], *first = body->kind == C_BLOCK && body->count ? body->children[0] : body;
+    if (n->is_postfix || first->kind != C_IF || first->count != 2 || c_node_has_assignment(n->children[1]) ||
+        c_node_has_assignment(first->children[0]) || c_without_spare_blocks(a, first->children[1])->kind != C_BREAK)
+        return n;
+    c_node *made = c_node_copy(a, n), *rest = c_node_block(a, body);
+    for (int k = 1; body != first && k < body->count; k++)
+        c_node_append(a, rest, body->children[k]);
+    made->children[1] = c_node_test(a, "&&", n->children[1], c_node_test(a, "!", first->children[0], NULL));
+    made->children[3] = rest;
+    return without_leading_break(a, made);
+}
+
 /*   starts; before; for (pass = 0; condition; pass++) { after; body; steps; before; } after; */
 static const c_node *simplified_loop(const simplifier *w, const c_node *n)
 {
@@ -159,7 +175,7 @@ static const c_node *simplified_loop(const simplifier *w, const c_node *n)
     const c_node *test = with_known_end(w->scop, n, without_increments(a, n->children[1], &moves));
     const c_node *plain = c_without_continue(a, n->children[3]);
     const c_node *pass = h.index ? n : scop_add_local(w->scop, n, "pass", &c_long_type, C_UNUSED);
-    if (!plain || !pass || (n->is_postfix && moves.after->count))
+    if (!plain || !pass || ((n->is_postfix || c_may_break(plain)) && moves.after->count))
         return C_REFUSE(w->diag, n, "the control of this loop is too intricate");
 
     c_node *whole = c_node_block(a, n), *body = c_node_block(a, n), *made;
@@ -180,6 +196,7 @@ static const c_node *simplified_loop(const simplifier *w, const c_node *n)
     } else {
         made = c_node_counted_loop(a, pass, test, body);
         made->is_postfix = n->is_postfix;
+        made->end = n->end;
     }
     if (!n->is_postfix)
         c_node_append(a, whole, moves.before);
@@ -193,14 +210,17 @@ static const c_node *simplified(const simplifier *w, const c_node *n, bool is_in
     arena *a = w->scop->arena;
     is_in_loop |= n->is_inlined;
     if (n->kind == C_FOR)
-        return simplified_loop(w, n);
+        return simplified_loop(w, without_leading_break(a, n));
     if (n->kind == C_OTHER || (n->kind == C_UNARY && c_node_assigned(n)))
         return n;
     if (n->kind == C_IF) {
         c_node *copy = c_node_copy(a, n);
-        for (int k = 1; k < n->count; k++)
-            if (!(copy->children[k] = simplified(w, n->children[k], is_in_loop)))
+        for (int k = 1; k < n->count; k++) {
+            const c_node *branch = simplified(w, n->children[k], is_in_loop);
+            if (!branch)
                 return NULL;
+            copy->children[k] = is_in_loop ? c_branch_or_mark(w->scop, n->children[0], branch) : branch;
+        }
         return copy;
     }
 

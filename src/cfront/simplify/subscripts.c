@@ -16,8 +16,7 @@ typedef struct {
     c_strip *wanted;
 } cutter;
 
-/* Takes the set. With symbols, the sizes at which it has points are no longer valid. */
-static bool is_empty(const scop *s, isl_set *set)
+bool c_has_no_points(const scop *s, isl_set *set)
 {
     isl_set *given = set_at_given_values(isl_set_copy(set));
     const bool is =
@@ -41,8 +40,8 @@ static const c_node *without_choice(const cutter *c, const c_node *n)
     isl_set *holds = c_condition(c->at, n->children[0]);
     if (!holds)
         return NULL;
-    const bool never = is_empty(s, isl_set_intersect(isl_set_copy(c->at.where), isl_set_copy(holds)));
-    const bool always = !never && is_empty(s, isl_set_subtract(isl_set_copy(c->at.where), isl_set_copy(holds)));
+    const bool never = c_has_no_points(s, isl_set_intersect(isl_set_copy(c->at.where), isl_set_copy(holds)));
+    const bool always = !never && c_has_no_points(s, isl_set_subtract(isl_set_copy(c->at.where), isl_set_copy(holds)));
     isl_set_free(holds);
     if (!never && !always)
         return in_both_cases(c, n->children[0]);

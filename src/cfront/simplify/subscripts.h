@@ -4,6 +4,9 @@
 
 #include "cfront/scop/index.h"
 
+/* Takes the set. With symbols, the sizes at which it has points are no longer valid. */
+bool c_has_no_points(const scop *s, isl_set *set);
+
 /* A loop that is to count in two digits, the lower one below `base`. */
 typedef struct {
     const c_node *loop;

@@ -1,8 +1,10 @@
 /* Rewrites the scop's statements without declarations, and with each shorthand, such as `row = A + i*n` or
  * `y = p + r - 1`, replaced by what it stands for. One that gains the same in each pass of a loop, as in `*p++`, stands
  * for its first value plus the passes so far times that gain. */
+#include "cfront/read/jumps.h"
 #include "cfront/scop/accesses.h"
 #include "cfront/simplify/passes.h"
+#include "cfront/simplify/unreached.h"
 #include "cfront/simplify/views.h"
 #include "cfront/simplify/walk.h"
 
@@ -249,7 +251,7 @@ static const c_node *rewrite_loop(substitution *w, const c_node *n)
         !(made->children[3] = rewrite_statement(w, n->children[3])))
         return NULL;
     *is_running = false;
-    advance(w, n, first, gains, has_gains ? c_pass_count(s, made) : NULL);
+    advance(w, n, first, gains, has_gains && !c_may_break(n->children[3]) ? c_pass_count(s, made) : NULL);
 
     const c_node *index = made->children[0]->children[0];
     if (n->is_postfix)
@@ -316,11 +318,8 @@ static const c_node *rewrite(substitution *w, const c_node *n)
         return rewrite_name(w, n);
     if (n->kind == C_FOR || n->kind == C_IF)
         return (n->kind == C_FOR ? rewrite_loop : rewrite_if)(w, n);
-    if (n->kind == C_OTHER || n->kind == C_CONTINUE)
-        return C_REFUSE(w->diag, n, "%s is not supported", n->kind == C_OTHER ? n->text : "`continue`");
-    if (n->kind == C_CALL && !c_pure_function(s->arena, n))
-        return C_REFUSE(w->diag, n, "the effects of the call of '%s' are unknown; %s", n->text,
-                        n->is_user_defined ? "it cannot be inlined" : "only <math.h>'s are supported");
+    if (n->kind != C_UNREACHED && !c_is_supported(s->arena, n, w->diag))
+        return NULL;
     if (shorthand_set_by(s, n))
         return give_up(w, n, shorthand_set_by(s, n), "it is not set in a statement of its own");
 

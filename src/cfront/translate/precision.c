@@ -96,11 +96,12 @@ const expr *c_body_in_one_type(arena *a, const nest *n, const expr *e)
     if (n->references[0].value->array->type == DTYPE_F64)
         return e;
 
-    const expr *stored = n->accumulates ? e : c_rounded(a, n, e);
+    const bool stores_floats = n->references[0].value->array->type == DTYPE_F32 && !n->accumulates;
+    const expr *stored = stores_floats ? c_rounded(a, n, e) : e;
     if (runs_in_f32(n, stored))
         return c_without_conversions(a, stored);
 
     nest wide = *n;
-    wide.body = widened(a, n, e->kind == EXPR_F32 && !n->accumulates ? e->operand[0] : e);
+    wide.body = widened(a, n, e->kind == EXPR_F32 && stores_floats ? e->operand[0] : e);
     return nest_compute_type(&wide) == DTYPE_F64 ? wide.body : expr_unary(a, EXPR_F64, wide.body);
 }

@@ -94,8 +94,7 @@ static const c_statement *assignment_to_inline(const item_order *o, const scratc
         only = x->writes && x->is_certain ? st : only;
     }
     if (writes != 1 || !only || !only->value || only->depth != own->depth || own->is_copied_back ||
-        s->accesses[own->web].variable->rank ||
-        (only->target->type.kind != C_TYPE_REAL && !c_node_is_of_ints(only->node)))
+        s->accesses[own->web].variable->rank)
         return NULL;
     for (int k = only->first_access; k < only->first_access + only->access_count - 1; k++) {
         const bool is_inlined = o->scratch_of[k] && o->scratch_of[k]->inlined;

@@ -3,6 +3,7 @@
 #include "cfront/scop/accesses.h"
 #include "cfront/scop/symbols.h"
 #include "cfront/simplify/passes.h"
+#include "cfront/translate/integers.h"
 #include "cfront/translate/precision.h"
 #include "lang/print.h"
 #include "loopnest/counting/region.h"
@@ -22,6 +23,7 @@ typedef struct {
     const frame *frame;
     int *operations;
     const char **obstacle;
+    bool *needs_64_bits; /* some integer of the statement may not fit a double */
     bool is_subscript;
 } builder;
 
@@ -45,9 +47,42 @@ static const expr *as_type(builder b, const expr *e, const c_node *like)
     return is_float ? c_rounded(b.arena, b.frame->nest, e) : e;
 }
 
+static bool is_integer(const c_node *n)
+{
+    return n->type.kind == C_TYPE_INTEGER && !n->type.rank;
+}
+
+static c_range range_of(builder b, const c_node *n)
+{
+    return c_range_of(b.table->scop, b.statement, n);
+}
+
+/* An array of unsigned integers holds them as signed ones. */
+static c_range stored_range(const c_type *type)
+{
+    return c_range_of_type(&(c_type){.element = "", .bytes = type->bytes});
+}
+
+static const expr *wrapped(builder b, const expr *e, c_range values, c_range to)
+{
+    e = c_wrapped(b.arena, e, values, to);
+    return e ? e : give_up(b, "a wide integer may wrap around");
+}
+
+static const expr *truth(builder b, const expr *e);
+
 static const expr *convert_to(builder b, const c_node *n, const c_node *like)
 {
-    return as_type(b, convert(b, n), like);
+    const expr *e = convert(b, n);
+    if (!is_integer(like) || *b.obstacle)
+        return as_type(b, e, like);
+    const c_range to = c_range_of_type(&like->type), ints = c_range_of_type(&c_int_type);
+    if (to.high == 1)
+        return truth(b, e);
+    if (is_integer(n))
+        return b.is_subscript && like->type.bytes == 8 ? e : wrapped(b, e, range_of(b, n), to);
+    return c_range_is_within(to, ints) ? wrapped(b, c_real_as_int(b.arena, e), ints, to)
+                                       : give_up(b, "a real becomes an integer that is wider than `int`");
 }
 
 static bool is_zero(const expr *e)
@@ -63,13 +98,6 @@ static const expr *truth(builder b, const expr *e)
 static const expr *falsity(builder b, const expr *e)
 {
     return binary(b, EXPR_EQUAL, e, expr_number(b.arena, 0));
-}
-
-/* Exact even where the value that is not chosen is NaN. */
-static const expr *choice(builder b, const expr *test, const expr *then, const expr *otherwise)
-{
-    const expr *first = binary(b, EXPR_WHEN, test, then), *second = binary(b, EXPR_WHEN, falsity(b, test), otherwise);
-    return is_zero(otherwise) ? first : is_zero(then) ? second : binary(b, EXPR_ADD, first, second);
 }
 
 static const char *obstacle_of(const c_access *x)
@@ -145,7 +173,10 @@ static const expr *read(builder b, const c_node *n)
     if (made->reference_count == NEST_MAX_REFERENCES)
         return give_up(b, "it is too long");
     made->references[made->reference_count] = own;
-    return expr_read(b.arena, made->reference_count++);
+    const expr *e = expr_read(b.arena, made->reference_count++);
+    const bool is_misread =
+        n->type.is_unsigned && dtype_is_integer(of->array.type) && strcmp(n->type.element, "_Bool") != 0;
+    return is_misread ? wrapped(b, e, stored_range(&n->type), c_range_of_type(&n->type)) : e;
 }
 
 static const expr *index_of(builder b, const c_node *n)
@@ -184,7 +215,8 @@ static const expr *extreme_of_numbers(builder b, const c_node *n, const c_node *
     }
     if (!*all_nan || !is_zero(*all_nan))
         *all_nan = binary(b, EXPR_WHEN, binary(b, EXPR_NOT_EQUAL, e, e), *all_nan ? *all_nan : e);
-    return choice(b, binary(b, EXPR_EQUAL, e, e), e, expr_number(b.arena, kind == EXPR_MAX ? -INFINITY : INFINITY));
+    return c_choice(b.arena, binary(b, EXPR_EQUAL, e, e), e,
+                    expr_number(b.arena, kind == EXPR_MAX ? -INFINITY : INFINITY));
 }
 
 /* With one operand it is the term of a reduction, which a NaN leaves as it is. */
@@ -192,6 +224,26 @@ static const expr *extreme(builder b, const c_node *n)
 {
     const expr *all_nan = NULL, *e = extreme_of_numbers(b, n, n, &all_nan);
     return n->count == 1 || is_zero(all_nan) ? e : binary(b, EXPR_ADD, e, all_nan);
+}
+
+/* A function of one number that follows from the language's, or NULL. */
+static const expr *derived_function(builder b, const char *name, const expr *x)
+{
+    arena *a = b.arena;
+    if (strcmp(name, "abs") == 0 || strcmp(name, "labs") == 0)
+        return expr_unary(a, EXPR_ABS, x);
+    if (strcmp(name, "ceil") == 0)
+        return expr_unary(a, EXPR_NEGATE, expr_unary(a, EXPR_FLOOR, expr_unary(a, EXPR_NEGATE, x)));
+    if (strcmp(name, "trunc") == 0)
+        return c_truncated(a, x);
+    if (strcmp(name, "round") != 0)
+        return NULL;
+
+    /* Halves go away from 0. The greatest double below one half takes them there, and nothing less. */
+    const expr *sign = binary(b, EXPR_SUBTRACT, binary(b, EXPR_GREATER, x, expr_number(a, 0)),
+                              binary(b, EXPR_LESS, x, expr_number(a, 0)));
+    const expr *raised = binary(b, EXPR_ADD, expr_unary(a, EXPR_ABS, x), expr_number(a, nextafter(0.5, 0)));
+    return binary(b, EXPR_MULTIPLY, sign, expr_unary(a, EXPR_FLOOR, raised));
 }
 
 static const expr *call_of(builder b, const c_node *n)
@@ -204,6 +256,13 @@ static const expr *call_of(builder b, const c_node *n)
         return extreme(b, n);
     if (strcmp(name, "inf") == 0 || strcmp(name, "huge_val") == 0)
         return expr_number(b.arena, INFINITY);
+    if (strcmp(name, "atan2") == 0 && n->count == 2) {
+        const expr *y = convert_to(b, n->children[0], n);
+        return binary(b, EXPR_ATAN2, y, convert_to(b, n->children[1], n));
+    }
+    const expr *derived = n->count == 1 ? derived_function(b, name, convert_to(b, n->children[0], n)) : NULL;
+    if (derived)
+        return derived;
     const bool is_power = strcmp(name, "pow") == 0 && n->count == 2;
     /* Double holds the product of two floats, but nothing that of two doubles. */
     const bool is_fma = strcmp(name, "fma") == 0 && n->count == 3;
@@ -239,37 +298,42 @@ static const expr *operator_of(builder b, const c_node *n)
     } signs[] = {{"+", EXPR_ADD},     {"-", EXPR_SUBTRACT},    {"*", EXPR_MULTIPLY},       {"/", EXPR_DIVIDE},
                  {"<", EXPR_LESS},    {"<=", EXPR_LESS_EQUAL}, {"==", EXPR_EQUAL},         {"!=", EXPR_NOT_EQUAL},
                  {">", EXPR_GREATER}, {"&&", EXPR_WHEN},       {">=", EXPR_GREATER_EQUAL}, {"||", EXPR_MAX}};
-    const bool is_integer = n->children[0]->type.kind == C_TYPE_INTEGER && n->children[1]->type.kind == C_TYPE_INTEGER;
+    const bool is_of_integers = is_integer(n->children[0]) && is_integer(n->children[1]);
+    const expr *left = convert(b, n->children[0]), *right = convert(b, n->children[1]);
     for (size_t k = 0; k < sizeof signs / sizeof *signs; k++) {
         const expr_kind kind = signs[k].kind;
-        if (strcmp(signs[k].text, n->text) != 0 || (is_integer && (kind == EXPR_DIVIDE || n->is_unsigned)))
+        if (strcmp(signs[k].text, n->text) != 0 || (is_of_integers && kind == EXPR_DIVIDE))
             continue;
-        const expr *left = convert(b, n->children[0]), *right = convert(b, n->children[1]);
-        const bool is_logical = kind == EXPR_WHEN || kind == EXPR_MAX;
-        if (is_logical)
+        if (kind == EXPR_WHEN || kind == EXPR_MAX)
             return binary(b, kind, truth(b, left), truth(b, right));
         const c_node *common = c_node_compares(n) ? c_node_wider(n->children[0], n->children[1]) : n;
-        const expr *e = arithmetic(b, kind, as_type(b, left, common), as_type(b, right, common));
-        if (is_integer && !b.is_subscript && common->type.bytes > 4 && has_kind(e, EXPR_READ))
-            return give_up(b, "it computes with 64-bit integers, which a double may not hold");
-        return e;
+        return arithmetic(b, kind, as_type(b, left, common), as_type(b, right, common));
     }
-    return give_up(b, arena_format(b.arena, "kernels have no integer %s", n->text));
+
+    const expr *e = is_of_integers ? c_integer_operation(b.arena, n->text, left, range_of(b, n->children[0]), right,
+                                                         range_of(b, n->children[1]))
+                                   : NULL;
+    return e ? e : give_up(b, arena_format(b.arena, "kernels have no integer %s", n->text));
 }
 
-static bool keeps_value(const c_node *cast)
+/* The arithmetic on integers that C does modulo a power of 2, or whose values a double may not hold. */
+static const expr *within_type(builder b, const expr *e, const c_node *n)
 {
-    const c_type *from = &cast->children[0]->type, *to = &cast->type;
-    return from->kind == C_TYPE_INTEGER && !to->is_unsigned && to->bytes >= from->bytes + from->is_unsigned;
+    if (!is_integer(n))
+        return e;
+    const c_range values = c_unwrapped_range(b.table->scop, b.statement, n);
+    *b.needs_64_bits |= !b.is_subscript && (n->count || scop_has_kernel_integers(b.table->scop, &n->type)) &&
+                        n->type.bytes == 8 && !c_range_fits_double(values);
+    if (n->type.is_unsigned && (n->kind == C_BINARY || n->kind == C_UNARY))
+        return wrapped(b, e, values, c_range_of_type(&n->type));
+    return n->is_unsigned && !n->type.is_unsigned && range_of(b, n).low < 0
+               ? give_up(b, "a signed integer becomes unsigned")
+               : e;
 }
 
 static const expr *convert_node(builder b, const c_node *n)
 {
-    const expr *index = index_of(b, n);
-    if (index)
-        return index;
-    if (n->is_unsigned && !n->type.is_unsigned)
-        return give_up(b, "a signed integer becomes unsigned");
+
     if (n->kind == C_NUMBER)
         return expr_number(b.arena, n->real);
     if (n->kind == C_NAME || n->kind == C_SUBSCRIPT || c_is(n, C_UNARY, "*"))
@@ -278,19 +342,22 @@ static const expr *convert_node(builder b, const c_node *n)
         return call_of(b, n);
     if (n->kind == C_BINARY)
         return operator_of(b, n);
+    if (n->kind == C_CAST)
+        return convert_to(b, n->children[0], n);
     const expr *first = convert(b, n->children[0]);
     if (n->kind == C_CONDITIONAL && first->kind == EXPR_NUMBER)
-        return convert(b, n->children[first->number != 0 ? 1 : 2]);
+        return convert_to(b, n->children[first->number != 0 ? 1 : 2], n);
     if (n->kind == C_CONDITIONAL) {
         const expr *then = convert_to(b, n->children[1], n);
-        return choice(b, first, then, convert_to(b, n->children[2], n));
+        return c_choice(b.arena, first, then, convert_to(b, n->children[2], n));
     }
-    if (n->kind == C_CAST ? n->type.kind == C_TYPE_REAL || keeps_value(n) : *n->text == '+')
+    if (*n->text == '+')
         return first;
-    if (c_is(n, C_UNARY, "-") && !n->is_unsigned)
+    if (c_is(n, C_UNARY, "-"))
         return first->kind == EXPR_NUMBER ? expr_number(b.arena, -first->number)
                                           : expr_unary(b.arena, EXPR_NEGATE, first);
-    return c_is(n, C_UNARY, "!") ? falsity(b, first) : give_up(b, "it computes with integers");
+    return c_is(n, C_UNARY, "!") ? falsity(b, first)
+                                 : give_up(b, arena_format(b.arena, "kernels have no integer %s", n->text));
 }
 
 /* What is left of `room` once the expression is written out, or a negative number. */
@@ -307,8 +374,40 @@ static const expr *convert(builder b, const c_node *n)
 {
     if (*b.obstacle || ++*b.operations > MAX_OPERATIONS)
         return give_up(b, "it is too long");
-    const expr *e = as_type(b, convert_node(b, n), n);
+    const expr *index = index_of(b, n), *e = index ? index : within_type(b, as_type(b, convert_node(b, n), n), n);
     return room_after(e, 2 * MAX_OPERATIONS) < 0 ? give_up(b, "it is too long") : e;
+}
+
+static bool computes_in_integers(const nest *n, const expr *body)
+{
+    nest whole = *n;
+    whole.body = body;
+    return nest_compute_type(&whole) == DTYPE_I64 && !has_kind(body, EXPR_F32);
+}
+
+/* A nest that computes in integers stores modulo the type's range, as C does. One in double would saturate. */
+static const expr *integer_body(builder b, const nest *made)
+{
+    const c_node *target = b.statement->target, *n = made->accumulates ? b.statement->term : b.statement->value;
+    const c_type *type = &target->type;
+    if (strcmp(type->element, "_Bool") == 0)
+        return convert_to(b, n, target);
+    if (n->kind == C_CAST && n->type.bytes == type->bytes && n->type.bytes < c_int_type.bytes &&
+        c_range_of_type(&n->type).high > 1)
+        n = n->children[0];
+    if (!is_integer(n))
+        return type->bytes < c_int_type.bytes || strcmp(type->element, c_int_type.element) == 0
+                   ? wrapped(b, c_real_as_int(b.arena, convert(b, n)), c_range_of_type(&c_int_type), stored_range(type))
+                   : convert_to(b, n, target);
+
+    const expr *e = convert(b, n);
+    if (computes_in_integers(made, e))
+        return e;
+    if (made->accumulates)
+        return strcmp(type->element, c_int_type.element) == 0 && c_range_is_within(range_of(b, n), stored_range(type))
+                   ? e
+                   : give_up(b, "its sum may wrap around");
+    return wrapped(b, e, range_of(b, n), stored_range(type));
 }
 
 /* Whether each element gets one term in a pass of the loops that stay in order. */
@@ -332,9 +431,8 @@ const char *c_nest_fill(storage_table *table, const item_order *o, const c_state
     arena *a = table->scop->arena;
     if (!st->value)
         return "it is not one assignment";
-    const bool is_integer = st->target->type.kind != C_TYPE_REAL;
-    if (is_integer && (!scop_has_kernel_integers(table->scop, &st->target->type) || !c_node_is_of_ints(st->node)))
-        return "it assigns integers, and not by arithmetic on `int` alone";
+    if (is_integer(st->target) && !scop_has_kernel_integers(table->scop, &st->target->type))
+        return "it assigns integers of a type that kernels lack";
     const c_access *write = scop_access(table->scop, st, st->target, true);
     if (!write->subscripts && !(takes_indirect(table, write) && st->term && st->reduce == REDUCE_SUM))
         return obstacle_of(write);
@@ -351,16 +449,20 @@ const char *c_nest_fill(storage_table *table, const item_order *o, const c_state
                                      !takes_one_term(table->scop, write, f, ordered | of->expanded));
     made->reduce = made->accumulates ? st->reduce : REDUCE_SUM;
     const char *obstacle = NULL;
-    const builder b = {a, table, o, st, f, &(int){0}, &obstacle, false};
+    const builder b = {a, table, o, st, f, &(int){0}, &obstacle, &(bool){false}, false};
     if (write->is_indirect) {
         made->references[0] = indirect_reference(b, write);
         made->accumulates = true;
         made->reduce = st->reduce;
     }
-    const expr *body = convert(b, made->accumulates ? st->term : st->value);
+    const expr *body =
+        is_integer(st->target) ? integer_body(b, made) : convert(b, made->accumulates ? st->term : st->value);
     const bool keeps_digits = table->scop->fast_math && made->accumulates && of->array.type == DTYPE_F64;
-    made->body = table->for_running && !keeps_digits && !is_integer ? c_body_in_one_type(a, made, body)
-                                                                    : c_without_conversions(a, body);
+    const bool is_whole = is_integer(st->target) && computes_in_integers(made, body);
+    made->body = table->for_running && !keeps_digits && !is_whole ? c_body_in_one_type(a, made, body)
+                                                                  : c_without_conversions(a, body);
+    if (*b.needs_64_bits && !is_whole && table->for_running)
+        give_up(b, "it computes with 64-bit integers, which a double may not hold");
     return obstacle;
 }
 
