@@ -32,6 +32,8 @@ EXACT = [
     "F(i) { double m = -INFINITY; F(j) m = MAX(m, x[i * 24 + j]); z[i] = m; }",
     "F(j) F(i) z[i] = MAX(z[i], x[j * 24 + i]);",
     "F(i) F(j) if (a[i * 24 + j] < c[i]) c[i] = a[i * 24 + j];",
+    "F(i) z[i] = i / 5 + k / 2;",
+    "F(i) z[i] = (short)(k * 10000) + i;",
 ]
 CLOSE = [
     "F(i) c[i] = log(1.0 + exp((double)a[i]));",
@@ -41,11 +43,9 @@ CLOSE = [
 ]
 KEPT = [
     "F(i) z[i] = fma(x[i], y[i], -x[i] * y[i]);",
-    "F(i) z[i] = i / 5 + k / 2;",
     "F(i) z[i] = i * 2654435761u;",
     "F(i) z[i] = (int)(i * 2654435761u);",
     "F(i) z[i] = -k < 1u;",
-    "F(i) z[i] = (short)(k * 10000) + i;",
 ]
 
 

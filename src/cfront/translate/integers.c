@@ -1,5 +1,6 @@
 #include "cfront/translate/integers.h"
 
+#include "cfront/scop/guess.h"
 #include "cfront/scop/index.h"
 
 #include <float.h>
@@ -164,4 +165,44 @@ const expr *c_integer_operation(arena *a, const char *sign, const expr *left, c_
         return NULL;
     const expr *scaled = with_number(a, EXPR_MULTIPLY, left, exp2(*sign == '<' ? right->number : -right->number));
     return *sign == '<' ? scaled : expr_unary(a, EXPR_FLOOR, scaled);
+}
+
+static bool calls_function(const c_node *n)
+{
+    for (int k = 0; k < n->count; k++)
+        if (calls_function(n->children[k]))
+            return true;
+    return n->kind == C_CALL && n->type.kind == C_TYPE_REAL;
+}
+
+/* Outside its subscripts, and other than among sizes. */
+static bool divides_integers(const scop *s, const c_node *n)
+{
+    if (n->kind == C_SUBSCRIPT || c_is(n, C_UNARY, "*") || c_value_of_sizes(s, n, &(int64_t){0}))
+        return false;
+    for (int k = 0; k < n->count; k++)
+        if (divides_integers(s, n->children[k]))
+            return true;
+    return n->type.kind == C_TYPE_INTEGER &&
+           (c_is(n, C_BINARY, "/") || c_is(n, C_BINARY, "%") || c_is(n, C_BINARY, ">>") || c_is(n, C_BINARY, "&"));
+}
+
+static bool is_byte(const c_node *n)
+{
+    return n->kind == C_CAST ? is_byte(n->children[0]) : n->type.bytes == 1;
+}
+
+bool c_integers_slow_kernels(const scop *s, const c_statement *st)
+{
+    if (!st->value || calls_function(st->value))
+        return false;
+    if (st->target->type.kind == C_TYPE_REAL)
+        return divides_integers(s, st->value);
+
+    /* A dot product of bytes runs in floats, 2 to 4 times as fast. */
+    const c_node *term = st->term;
+    if (term && st->depth && c_is(term, C_BINARY, "*") && is_byte(term->children[0]) && is_byte(term->children[1]))
+        return c_node_mentions(st->target, st->loops[st->depth - 1]->iterator->symbol);
+    return st->value->kind != C_NUMBER &&
+           !(st->value->kind == C_SUBSCRIPT && st->value->type.bytes == st->target->type.bytes);
 }

@@ -17,6 +17,10 @@ c_range c_unwrapped_range(const scop *s, const c_statement *st, const c_node *n)
 bool c_range_is_within(c_range part, c_range whole);
 bool c_range_fits_double(c_range range);
 
+/* Whether kernels would be slower than the statement's loops, which a compiler gives narrow lanes, and multiplications
+ * in place of divisions. Kernels took 1.3 to 50 times as long for such maps, stencils and products. */
+bool c_integers_slow_kernels(const scop *s, const c_statement *st);
+
 /* Exact even where the value that is not chosen is NaN. */
 const expr *c_choice(arena *a, const expr *test, const expr *then, const expr *otherwise);
 const expr *c_truncated(arena *a, const expr *e);

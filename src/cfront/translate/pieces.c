@@ -1,10 +1,11 @@
 #include "cfront/translate/pieces.h"
 
 #include "cfront/translate/footprint.h"
+#include "cfront/translate/integers.h"
 
 #include <math.h>
 
-static const double MIN_TILED_SHARE = 0.05;
+static const double MIN_TILED_SHARE = 0.05, MAX_INTEGER_SHARE = 0.1;
 /* A call of kernels costs as much as about this many points. */
 enum { MIN_POINTS = 2048, MIN_POINTS_FOR_THREADS = 1 << 16 };
 /* Points for each element of scratch that moves from a register to memory. */
@@ -73,6 +74,22 @@ static bool shifts_pay(const planner *p, translation *t)
     return true;
 }
 
+static bool integers_pay(const scop *s, translation *t)
+{
+    double all = 0, slow = 0;
+    for (int k = 0; k < t->set.count; k++) {
+        const c_statement *st = &s->statements[t->set.members[k]];
+        const double points = set_size(s->arena, st->domain);
+        all += points;
+        slow += c_integers_slow_kernels(s, st) ? points : 0;
+    }
+    if (slow <= MAX_INTEGER_SHARE * all)
+        return true;
+    t->at = s->statements[t->set.members[0]].node->at;
+    t->reason = "a compiler does their arithmetic on integers faster than kernels would";
+    return false;
+}
+
 /* A trial on an echo of its own, which also shows that the language takes the result. */
 static bool is_worth_translating(const planner *p, translation *t)
 {
@@ -86,7 +103,7 @@ static bool is_worth_translating(const planner *p, translation *t)
         t->reason = "storing their scalars for every pass would cost more than it gains";
         return false;
     }
-    if (!p->replaces_all && !shifts_pay(p, t))
+    if (!p->replaces_all && !(shifts_pay(p, t) && integers_pay(p->scop, t)))
         return false;
     if (p->scop->symbols)
         return c_has_generic_routine(&trial->table, &t->root);

@@ -30,8 +30,10 @@ static bool is_float(const nest *n, const expr *e)
 {
     if (e->kind == EXPR_NUMBER)
         return (float)e->number == e->number || isnan(e->number);
-    if (e->kind == EXPR_READ)
-        return n->references[e->reference].value->array->type == DTYPE_F32;
+    if (e->kind == EXPR_READ) {
+        const dtype type = n->references[e->reference].value->array->type;
+        return type == DTYPE_F32 || type == DTYPE_I8 || type == DTYPE_I16;
+    }
     if (e->kind == EXPR_INDEX) {
         const interval range = affine_range(e->index, n);
         return range.low >= -MAX_WHOLE_FLOAT && range.high <= MAX_WHOLE_FLOAT;
