@@ -77,8 +77,10 @@ def _ask(verb: str, program: ProgramArgument, sizes: Sizes, shapes: Shapes, opti
     else:
         source = load_source(program)
         options = options | {"c_file": program if is_path(program, ".c") else None}
-    settings = Settings(sizes or {}, shapes or {}, options)
+    return ask(verb, source, Settings(sizes or {}, shapes or {}, options))
 
+
+def ask(verb: str, source: Source, settings: Settings) -> str:
     def work() -> tuple[bytes, list[str]]:
         with _threads.no_fork():
             parsed = Program(source, settings, verb)

@@ -12,19 +12,24 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from . import _cache, _library
 from ._arrays import NUMBERS, number_array, numeric_array
+from ._batching import batched
 from ._compile import Compiled, compile
 from ._contraction import reference
 from ._errors import BadType, Error
 from ._plan import Plan
-from ._program import ArrayInfo, ProgramArgument, Settings, Source, type_name
+from ._program import ArrayInfo, Program, ProgramArgument, Settings, Source, type_name
 from ._sparse import Entries, Sparse, is_sparse, scipy_array
+from ._traced_shapes import Shapes, example, output_shapes
 
 __all__ = ["Function", "function"]
 
 MAX_CALLS = 1024  # of which the descriptions are remembered
+READING_OPTIONS = ("dtype", "keep", "only_kept")
 TORCH_TYPES = {"f64": torch.float64, "f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 TORCH_TYPES |= {"i64": torch.int64, "i32": torch.int32, "i16": torch.int16, "i8": torch.int8, "bool": torch.bool}
 TORCH_TYPES |= {"c64": torch.complex64, "c128": torch.complex128}
@@ -116,10 +121,18 @@ def _numpy_type(dtype: torch.dtype) -> str:
     return "float32" if dtype == torch.bfloat16 else str(dtype).removeprefix("torch.")
 
 
+def _described_plan(call: _Call, signature: Signature, sparse: Sparses) -> Plan:
+    stand_ins = [np.broadcast_to(np.zeros((), _numpy_type(dtype)), shape) for shape, dtype in signature]
+    return _plan(call, stand_ins, sparse, only_described=True)[0]
+
+
+def _signature(tensors: Sequence[Tensor]) -> Signature:
+    return tuple((tuple(map(example, x.shape)), x.dtype) for x in tensors)
+
+
 @lru_cache(MAX_CALLS)
 def _description(call: _Call, signature: Signature, *sparse: tuple[str, Sparse]) -> tuple[list[ArrayInfo], ...]:
-    stand_ins = [np.broadcast_to(np.zeros((), _numpy_type(dtype)), shape) for shape, dtype in signature]
-    plan, _ = _plan(call, stand_ins, dict(sparse), only_described=True)
+    plan = _described_plan(call, signature, dict(sparse))
     for array in plan.outputs:
         if array.entries is not None:
             raise Error(f"the output '{array.name}' is sparse; declare it with `array` to have it as a tensor")
@@ -128,7 +141,7 @@ def _description(call: _Call, signature: Signature, *sparse: tuple[str, Sparse])
 
 def _described(call: _Call, tensors: Sequence[Tensor], sparse: Sparses) -> tuple[list[ArrayInfo], ...]:
     """The program's inputs and outputs, from shapes and types alone. The cache must not keep a sparse array alive."""
-    signature = tuple((tuple(map(int, x.shape)), x.dtype) for x in tensors)
+    signature = _signature(tensors)
     if sparse:
         return _description.__wrapped__(call, signature, *sparse.items())
     return _description(call, signature)
@@ -160,12 +173,22 @@ def _is_inexact(x: ArrayInfo) -> bool:
     return bool(TORCH_TYPES[x.dtype].is_floating_point or TORCH_TYPES[x.dtype].is_complex)
 
 
+def _is_transformed() -> bool:
+    """By torch.func, whose derivatives start from the inputs."""
+    return bool(torch._C._are_functorch_transforms_active())
+
+
+def _are_static(tensors: Sequence[Tensor]) -> bool:
+    """What is worth saving depends on the shapes, so a graph for many of them saves nothing."""
+    return all([has_static_value(extent) for x in tensors for extent in x.shape])
+
+
 def _prepared(call: _Call, tensors: Sequence[Tensor], sparse: Sparses, wanted: Names) -> tuple[_Run, Names]:
     """The run, and the name of each result. That of one which is only saved is empty."""
     inputs, outputs = _described(call, tensors, sparse)
     _check_differentiable(inputs, wanted)
     is_real = all(TORCH_TYPES[x.dtype].is_floating_point for x in outputs) and not any(x.is_complex() for x in tensors)
-    saves = is_real and not sparse and not call.later
+    saves = is_real and not sparse and not call.later and not _is_transformed() and _are_static(tensors)
     run, shown = _Run(call, wanted if saves else ()), {x.name for x in outputs}
     return run, tuple(x.name if x.name in shown else "" for x in _results(run, tensors, sparse))
 
@@ -183,13 +206,15 @@ def _wanted(names: Names, tensors: Sequence[Tensor]) -> Names:
     return tuple([name for name, x in zip(names, tensors) if x.requires_grad]) if torch.is_grad_enabled() else ()
 
 
+def _applied(run: _Run, tensors: Sequence[Tensor], sparse: Sparses, traced: bool) -> Any:
+    if traced:
+        return _operator(_encoded(run), list(tensors))
+    return _Autograd.apply(run, _Held(sparse), *tensors)  # type: ignore[no-untyped-call, unused-ignore]
+
+
 def _apply(call: _Call, tensors: Sequence[Tensor], sparse: Sparses, traced: bool) -> dict[str, Tensor]:
     run, names = _prepared(call, tensors, sparse, _wanted(call.inputs, tensors))
-    if traced:
-        results = _operator(_encoded(run), list(tensors))
-    else:
-        results = _Autograd.apply(run, _Held(sparse), *tensors)  # type: ignore[no-untyped-call, unused-ignore]
-    return {name: x for name, x in zip(names, results) if name}
+    return {name: x for name, x in zip(names, _applied(run, tensors, sparse, traced)) if name}
 
 
 def _remember(ctx: Any, run: _Run, sparse: Sparses, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> None:
@@ -215,7 +240,8 @@ def _gradients(ctx: Any, needs: Sequence[bool], gradients: Sequence[Any], traced
 
     # What was saved has no derivative of its own, so higher derivatives start again from the inputs.
     seeds = {f"{own}of_{x.name}": gradient for x, gradient in given}
-    if set(wanted) <= set(run.wanted) and len(given) + len(saved) == len(ctx.results) and not torch.is_grad_enabled():
+    is_plain = not torch.is_grad_enabled() and not _is_transformed()
+    if is_plain and set(wanted) <= set(run.wanted) and len(given) + len(saved) == len(ctx.results):
         second = replace(_real_call(run, tensors, {}), later=(*seeds, *saved))
         found = saved | _apply(second, [*tensors, *seeds.values(), *saved.values()], {}, traced)
     else:
@@ -225,12 +251,46 @@ def _gradients(ctx: Any, needs: Sequence[bool], gradients: Sequence[Any], traced
     return [found[f"{own}by_{name}"] if name in wanted else None for name in call.inputs]
 
 
-def _batched(apply: Any, size: int, tensors: Sequence[Tensor], axes: Sequence[int | None]) -> list[Tensor]:
-    """One run for each member of the batch."""
+@lru_cache(MAX_CALLS)
+def _for_batch(call: _Call, signature: Signature, inputs: Names, size: int) -> tuple[_Call, set[str]] | None:
+    """The call for a whole batch of these inputs, and its arrays that have the batch's axis. None if there is none."""
+    plan = _described_plan(call, signature, {})
+    settings = replace(
+        plan._settings, options={x: y for x, y in plan._settings.options.items() if x in READING_OPTIONS}
+    )
+    options = {x: y for x, y in plan._settings.options.items() if x not in ("keep", "only_kept", "compile")}
+    options["compile"] = json.loads(call.settings)[1].get("compile")
+    try:
+        text, varying = batched(plan._source, settings, inputs, f"{_own(call.text)}member", size)
+        whole = _Call(text, call.name, json.dumps([{}, options]), call.inputs, tuple(set(call.numbers) - varying))
+        shapes = tuple(((size,) * (x in varying) + shape, dtype) for x, (shape, dtype) in zip(call.inputs, signature))
+        outputs = _description(whole, shapes)[1]
+    except Error:
+        return None
+    return (
+        (whole, varying) if [(x.name, x.dtype) for x in outputs] == [(x.name, x.dtype) for x in plan.outputs] else None
+    )
+
+
+def _mapped(
+    run: _Run, tensors: Sequence[Tensor], sparse: Sparses, axes: Sequence[int | None], size: int, traced: bool
+) -> tuple[list[Tensor], list[int | None]]:
+    """The results under vmap, and the batch's axis in each."""
+    call, whole = run.call, None
+    stacks = [x.expand(size, *x.shape) if axis is None else x.movedim(axis, 0) for x, axis in zip(tensors, axes)]
+    if not (run.wanted or call.later or sparse) and _are_static(stacks):
+        inputs = tuple(name for name, axis in zip(call.inputs, axes) if axis is not None)
+        whole = _for_batch(call, tuple((shape[1:], dtype) for shape, dtype in _signature(stacks)), inputs, size)
+    if whole:
+        given = [stack if name in whole[1] else x for name, x, stack in zip(call.inputs, tensors, stacks)]
+        results = _apply(whole[0], given, {}, traced)
+        return list(results.values()), [0 if name in whole[1] else None for name in results]
+
     if not size:
-        raise Error("vmap over an empty batch is not supported")
-    runs = [apply([x if axis is None else x.select(axis, k) for x, axis in zip(tensors, axes)]) for k in range(size)]
-    return [torch.stack(results) for results in zip(*runs)]
+        raise Error("vmap runs this program once for each member of the batch, so the batch cannot be empty")
+    members = ([x if axis is None else x.select(axis, k) for x, axis in zip(tensors, axes)] for k in range(size))
+    made = [torch.stack(each) for each in zip(*(_applied(run, member, sparse, traced) for member in members))]
+    return made, [0] * len(made)
 
 
 class _Held:
@@ -243,7 +303,10 @@ class _Held:
 class _Autograd(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     @staticmethod
     def forward(run: _Run, held: _Held, *tensors: Tensor) -> tuple[Tensor, ...]:
-        if any(type(x) not in (Tensor, torch.nn.Parameter) for x in tensors) and not held.sparse:  # a tracer's
+        if get_proxy_mode() and held.sparse:
+            raise Error("a call with a sparse input cannot be traced")
+        has_stand_ins = any(type(x) not in (Tensor, torch.nn.Parameter) for x in tensors)
+        if (has_stand_ins or get_proxy_mode()) and not held.sparse:
             return tuple(_operator(_encoded(run), list(tensors)))
         return tuple(_execute(run, tensors, held.sparse))
 
@@ -273,9 +336,9 @@ class _Autograd(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
         return tuple(totals.get(x.name) for x in ctx.results)
 
     @staticmethod
-    def vmap(info: Any, axes: tuple[Any, ...], run: _Run, held: _Held, *tensors: Tensor) -> tuple[Any, int]:
-        apply: Any = _Autograd.apply
-        return tuple(_batched(lambda each: apply(run, held, *each), info.batch_size, tensors, axes[2:])), 0
+    def vmap(info: Any, axes: tuple[Any, ...], run: _Run, held: _Held, *tensors: Tensor) -> tuple[Any, Any]:
+        results, places = _mapped(run, tensors, held.sparse, axes[2:], info.batch_size, traced=False)
+        return tuple(results), tuple(places)
 
 
 @lru_cache(MAX_CALLS)
@@ -296,12 +359,27 @@ def _real(run: str, tensors: list[Tensor]) -> list[Tensor]:
     return [y.to(TORCH_TYPES[x.dtype]) for y, x in results]
 
 
-def _fake(run: str, tensors: list[Tensor]) -> list[Tensor]:
-    return [torch.empty(x.shape, dtype=TORCH_TYPES[x.dtype]) for x in _results(_decoded(run), tensors, {})]
+def _fake(text: str, tensors: list[Tensor]) -> list[Tensor]:
+    run, shapes = _decoded(text), [x.shape for x in tensors]
+    results = _results(run, tensors, {})
+    if run.wanted or run.call.later or _are_static(tensors):
+        for extent in (extent for shape in shapes for extent in shape):
+            int(extent)  # this fixes it in the graph
+        return [torch.empty(x.shape, dtype=TORCH_TYPES[x.dtype]) for x in results]
+
+    plan = _described_plan(run.call, _signature(tensors), {})
+
+    def describe(given: Shapes) -> Shapes:
+        settings = replace(plan._settings, shapes=dict(zip(run.call.inputs, given)))
+        return [x.shape for x in Program(plan._source, settings).outputs]
+
+    return [
+        torch.empty(shape, dtype=TORCH_TYPES[x.dtype]) for x, shape in zip(results, output_shapes(shapes, describe))
+    ]
 
 
-def _operator_vmap(info: Any, axes: tuple[Any, ...], run: str, tensors: list[Tensor]) -> tuple[list[Tensor], int]:
-    return _batched(lambda each: _operator(run, each), info.batch_size, tensors, axes[1]), 0
+def _operator_vmap(info: Any, axes: tuple[Any, ...], run: str, tensors: list[Tensor]) -> tuple[list[Tensor], Any]:
+    return _mapped(_decoded(run), tensors, {}, axes[1], info.batch_size, traced=True)
 
 
 _operator: Any = torch.library.custom_op("hbltile::run", _real, mutates_args=(), device_types="cpu")
@@ -319,6 +397,12 @@ def _for_graph(program: str, inputs: Names, numbers: Names, wanted: Names, *tens
     return (_encoded(run), *names)
 
 
+def _under_transforms(run: str, *tensors: Tensor) -> Any:
+    """torch.func cannot differentiate the operator itself."""
+    return _applied(_decoded(run), tensors, {}, traced=False)
+
+
+torch.compiler.allow_in_graph(_under_transforms)  # type: ignore[no-untyped-call, unused-ignore]
 torch.compiler.assume_constant_result(_for_graph)  # type: ignore[no-untyped-call, unused-ignore]
 
 
@@ -372,9 +456,10 @@ class Function:
             copies = {name: x if isinstance(x, Sparse) else Sparse(x) for name, x in sparse.items()}
             return _apply(replace(self._call, inputs=names, numbers=numbers), tensors, copies, traced=False)
 
-        wanted = () if torch.compiler.is_exporting() else _wanted(names, tensors)
+        wanted = _wanted(names, tensors) if _are_static(tensors) and not torch.compiler.is_exporting() else ()
         run, *results = _for_graph(self._program, names, numbers, wanted, *tensors)
-        return {name: x for name, x in zip(results, torch.ops.hbltile.run(run, tensors)) if name}
+        made = _under_transforms(run, *tensors) if _is_transformed() else torch.ops.hbltile.run(run, tensors)
+        return {name: x for name, x in zip(results, made) if name}
 
 
 def function(program: ProgramArgument | Compiled, sizes: Mapping[str, float] | None = None, **options: Any) -> Function:

@@ -119,3 +119,63 @@ def test_an_exported_program_is_saved_and_loaded(tmp_path):
     torch.export.save(torch.export.export(Module(), (x, w)), tmp_path / "layer.pt2")
     y = torch.export.load(tmp_path / "layer.pt2").module()(x, w)
     torch.testing.assert_close(*(torch.autograd.grad(z.sum(), w) for z in (y, plain_layer(x, w))))
+
+
+@pytest.mark.parametrize(
+    "text, shapes, axes, is_one_run",
+    [
+        ("y[i] = tanh(sum(j: a[i,j] * b[j])); z = a[i,j]^2; output y, z", [(4, 5), (5, 3)], (None, 1), True),
+        ("m = max(i: a[i]); detach m; y[i] = exp(a[i] - m) * b", [(3, 6), (3,)], (0, 0), True),
+        ("y[i] = b[i]; for t { y[i] = sin(y[i] + a[t,i]) }; output y", [(3, 5, 2), (2,)], (0, None), True),
+        ("at = argmax(i: a[i]); y[i] = b[at,i] * value(i) where i <= at", [(3, 4), (4, 4)], (0, None), True),
+        ("y = solve(a, b)", [(4, 4), (3, 4)], (None, 0), False),
+    ],
+)
+def test_vmap_is_a_loop_over_the_batch(text, shapes, axes, is_one_run, monkeypatch):
+    layer, inputs, runs = function(text, compile="never"), tensors(*shapes), []
+
+    def run(a, b):
+        return layer(a=a, b=b)["y"]
+
+    def slope(a, b):
+        return torch.func.grad(lambda b: run(a, b).square().sum())(b)
+
+    members = [[x if axis is None else x.select(axis, k) for x, axis in zip(inputs, axes)] for k in range(3)]
+    for f in (run, slope):
+        both = torch.func.vmap(f, axes)(*inputs), torch.stack([f(*member) for member in members])
+        torch.testing.assert_close(*((y, torch.autograd.grad(y.square().sum(), inputs[1])) for y in both))
+
+    execute = hbltile.torch._execute
+    monkeypatch.setattr(hbltile.torch, "_execute", lambda *given: runs.append(1) or execute(*given))
+    torch.func.vmap(run, axes)(*inputs)
+    assert len(runs) == (1 if is_one_run else 3)
+
+
+def test_a_trace_on_real_tensors_records_the_call():
+    x, w, along = (x.detach() for x in tensors((2, 16), (3, 16), (2, 16)))
+    ours, plain = (torch.func.linearize(lambda x, f=f: f(x, w), x)[1](along) for f in (our_layer(), plain_layer))
+    torch.testing.assert_close(ours, plain)
+
+
+def test_one_graph_serves_all_sizes():
+    layer, graphs = function("z[i+j] = x[i,k] * w[j,k]", compile="never"), []
+
+    def run(x, w):
+        return layer(x=x, w=w)["z"].flip(0)
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    compiled = torch.compile(run, backend=backend, fullgraph=True, dynamic=True)
+    for rows in (2, 7, 11):
+        inputs = tensors((rows, 5), (rows + 1, 5))
+        both = compiled(*inputs), run(*inputs)
+        torch.testing.assert_close(*((y, torch.autograd.grad(y.square().sum(), inputs)) for y in both))
+    assert len(graphs) == 1
+
+
+def test_a_transform_inside_a_compiled_function():
+    (x, w), layer = tensors((2, 16), (3, 16)), our_layer()
+    ours, plain = (torch.func.grad(lambda x, f=f: f(x, w).sum()) for f in (layer, plain_layer))
+    torch.testing.assert_close(torch.compile(ours, backend="aot_eager", fullgraph=True)(x), plain(x))
