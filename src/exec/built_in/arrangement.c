@@ -8,6 +8,7 @@ enum { PAGE = 4096 };
 
 /* Cycles, fitted by hand to the benchmark's einsums on a Zen 3. */
 enum { CALL = 250, BATCH_ENTRY = 50, TABLE = 25, TABLE_ENTRY = 8, TILE = 20, RUN = 5, PLAIN_RESULT = 6 };
+enum { LINE_BLOCK = 50 };
 
 /* These are for counts. The C library's, which mind NaN and huge numbers, are calls that would take most of the time.
  */
@@ -261,4 +262,26 @@ double arrangement_plain_cycles(const problem *q, const arrangement *r)
     for (int array = 0; array < BUILT_IN_ARRAYS; array++)
         cycles += plain_memory_cycles(q, r, array);
     return cycles;
+}
+
+double arrangement_line_cycles(const problem *q, const arrangement *r, lines_kind kind, double vectors)
+{
+    const double results = points_of(r, BUNDLE_ROW) * points_of(r, BUNDLE_COLUMN), terms = points_of(r, BUNDLE_SUM);
+    const double row = (double)innermost(r, BUNDLE_ROW)->extent;
+    const double strip = r->counts[BUNDLE_COLUMN] ? lesser(row, PLAIN_STRIP) : row;
+    double cycles;
+    if (kind >= LINES_COMPLEX) {
+        const double lines = results / (double)innermost(r, BUNDLE_COLUMN)->extent;
+        const double each = kind == LINES_COMPLEX ? 4 + vectors * (1.5 * terms + 2) : 1 + terms / 2 + vectors * (terms + 2) / 2;
+        cycles = lines * (LINE_BLOCK / strip + each);
+    } else {
+        const double lines = results * terms / (double)innermost(r, BUNDLE_SUM)->extent;
+        const double each = kind == LINES_COMPLEX_DOT ? 1.5 : 1;
+        cycles = lines * (LINE_BLOCK / strip + each * (6 + vectors));
+    }
+
+    for (int array = 0; array < BUILT_IN_ARRAYS; array++)
+        cycles += plain_memory_cycles(q, r, array);
+    const bool is_shared = points_of(r, BUNDLE_ROW) > 2 || q->product->imaginary[PRODUCT_FIRST];
+    return CALL / 2.0 + cycles * (is_shared ? 1 : 1.5); /* threads can split a sum only in a kernel */
 }

@@ -46,5 +46,7 @@ static inline bool reuses(const built_in_kind *kind)
 /* Gives the cycles on a kernel, and cuts a long f32 sum into slabs. They are infinite if no slabs will do. */
 double arrangement_rate(const problem *q, arrangement *r);
 double arrangement_plain_cycles(const problem *q, const arrangement *r);
+/* Of plain loops whose line has so many vectors. */
+double arrangement_line_cycles(const problem *q, const arrangement *r, lines_kind kind, double vectors);
 
 #endif

@@ -2,11 +2,14 @@
  * strides, with its factors in either order, the one with the fewest cycles is taken. */
 #include "exec/built_in/arrangement.h"
 
+#include "loopnest/arithmetic.h"
+
 #include <math.h>
 #include <string.h>
 
 enum { MAX_PLAIN_POINTS = 128, STREAMED_COLUMNS = 256, SQUARE_SIDE = 32, MAX_SUM_ORDERS = 3, MANY_USES = 16 };
-enum { LONG_LINE = 10, MAX_PLAIN_COLUMNS = 32 };
+enum { LONG_LINE = 10, MAX_PLAIN_COLUMNS = 32, };
+enum { MAX_STRIP_STRIDE = 256, LONG_STREAM = 2048 }; /* bytes */
 
 double product_points(const strided_product *p)
 {
@@ -306,24 +309,6 @@ product_call product_in_plain_loops(arena *a, const strided_product *p)
     return call_of(a, p, &plain);
 }
 
-/* A loop of 2 that only the result and the first factor have, such as that over the parts of complex numbers, can be
- * the lanes of plain loops. Without one, the cycles are infinite. */
-static product_call in_pairs(arena *a, const strided_product *p)
-{
-    for (int l = 0; l < p->loop_count && !p->adds && !p->accumulates; l++) {
-        const int64_t *strides = p->loops[l].strides;
-        if (p->loops[l].extent != 2 || !strides[0] || strides[PRODUCT_FIRST] != 1 || strides[PRODUCT_SECOND])
-            continue;
-        strided_product paired = *p;
-        strided_loop *loops = ARENA_COPY(a, p->loops, p->loop_count);
-        memcpy(paired.imaginary, strides, sizeof paired.imaginary);
-        loops[l] = loops[--paired.loop_count];
-        paired.loops = loops;
-        return product_in_plain_loops(a, &paired);
-    }
-    return (product_call){.cycles = INFINITY};
-}
-
 static strided_product swapped(arena *a, const strided_product *p)
 {
     strided_loop *loops = ARENA_COPY(a, p->loops, p->loop_count);
@@ -335,7 +320,121 @@ static strided_product swapped(arena *a, const strided_product *p)
     other.loops = loops;
     other.places[PRODUCT_FIRST] = p->places[PRODUCT_SECOND];
     other.places[PRODUCT_SECOND] = p->places[PRODUCT_FIRST];
+    other.imaginary[PRODUCT_FIRST] = p->imaginary[PRODUCT_SECOND];
+    other.imaginary[PRODUCT_SECOND] = p->imaginary[PRODUCT_FIRST];
     return other;
+}
+
+/* The widest vectors that the line fills, or NULL. */
+static line_runner *runner_for(const problem *q, int64_t length, int *lanes)
+{
+    static line_runner *const runners[][2] = {{lines_8_f32, NULL}, {lines_16_f32, lines_16_f64},
+#ifdef __x86_64__
+                                              {lines_32_f32, lines_32_f64}, {lines_64_f32, lines_64_f64}
+#endif
+    };
+    *lanes = q->lanes;
+    while (*lanes > length)
+        *lanes /= 2;
+    return *lanes < 2 ? NULL : runners[__builtin_ctz((unsigned)(*lanes * q->bytes / 8))][q->bytes == sizeof(double)];
+}
+
+/* Whether the first factor's densest loop can be a line, and of what kind. */
+static bool find_line(const problem *q, int sums, lines_kind *kind)
+{
+    const strided_product *p = q->product;
+    const int64_t *imaginary = p->imaginary, *strides = p->loops[q->densest[PRODUCT_FIRST]].strides;
+    if (p->adds || imaginary[PRODUCT_FIRST] >> 1 || imaginary[PRODUCT_SECOND] >> 1 ||
+        strides[PRODUCT_FIRST] != 1 + imaginary[PRODUCT_FIRST])
+        return false;
+    const bool is_complex = imaginary[PRODUCT_SECOND], has_pairs = imaginary[PRODUCT_FIRST] && !is_complex;
+    if (strides[PRODUCT_SECOND] && (has_pairs || strides[PRODUCT_SECOND] != strides[PRODUCT_FIRST]))
+        return false;
+
+    if (!strides[0]) {
+        *kind = is_complex ? LINES_COMPLEX_DOT : has_pairs ? LINES_DOT_OF_PAIRS : LINES_DOT;
+        return true;
+    }
+    *kind = is_complex ? LINES_COMPLEX : LINES_SHORT;
+    if (is_complex)
+        return sums <= 1 && strides[0] == 2 && imaginary[0] == 1;
+    return !has_pairs && !p->accumulates && sums <= 1 && strides[0] == 1 && !strides[PRODUCT_SECOND];
+}
+
+/* The cycles are infinite if it has no lines. */
+static product_call in_lines(arena *a, const strided_product *p, const vector_unit *unit)
+{
+    const product_call none = {.cycles = INFINITY};
+    const problem q = problem_of(p, unit);
+    const int line = q.densest[PRODUCT_FIRST];
+    arrangement r = {.loops = p->loops};
+    for (int l = 0; l < p->loop_count; l++)
+        if (l != line)
+            add_loop(&r, p->loops[l].strides[0] ? BUNDLE_ROW : BUNDLE_SUM, l);
+    lines_kind kind;
+    if (line < 0 || !find_line(&q, r.counts[BUNDLE_SUM], &kind))
+        return none;
+    const int64_t length = p->loops[line].extent * p->loops[line].strides[PRODUCT_FIRST];
+    int lanes;
+    line_runner *runner = runner_for(&q, length, &lanes);
+    const double terms = points_of(&r, BUNDLE_SUM);
+    if (!runner || (kind == LINES_SHORT && (length > 2 * (int64_t)lanes || terms > ARITHMETIC_CHAIN)) ||
+        (kind == LINES_COMPLEX && p->type == DTYPE_F32 && terms > LINES_STREAMS * ARITHMETIC_CONTRACTION_CHAIN))
+        return none;
+
+    sort_bundle(&r, BUNDLE_SUM, larger_read(&q));
+    const bool sums = r.counts[BUNDLE_SUM] || !p->loops[line].strides[0];
+    sort_bundle(&r, BUNDLE_ROW, sums && q.elements[larger_read(&q)] > q.elements[0] ? larger_read(&q) : PRODUCT_RESULT);
+    if (length * q.bytes * innermost(&r, BUNDLE_ROW)->extent <= MAX_STRIP_STRIDE)
+        take_columns(&q, &r);
+    add_loop(&r, kind >= LINES_COMPLEX ? BUNDLE_COLUMN : BUNDLE_SUM, line);
+    r.cycles = arrangement_line_cycles(&q, &r, kind, (double)ceil_div(length, lanes));
+
+    product_call call = call_of(a, p, &r);
+    call.lines = runner;
+    call.lines_kind = kind;
+    const strided_loop *row = innermost(&r, BUNDLE_ROW);
+    call.is_abreast = length * q.bytes >= LONG_STREAM && row->extent >= MANY_USES && !row->strides[PRODUCT_SECOND];
+    return call;
+}
+
+static product_call faster_of(product_call one, product_call other)
+{
+    return other.cycles < one.cycles ? other : one;
+}
+
+static product_call or_in_lines(arena *a, product_call best, const strided_product *p, const vector_unit *unit)
+{
+    if (product_points(p) <= MAX_PLAIN_POINTS)
+        return best;
+    best = faster_of(best, in_lines(a, p, unit));
+    if (p->places[PRODUCT_SECOND].array == PLACE_ONE || !p->imaginary[PRODUCT_FIRST] != !p->imaginary[PRODUCT_SECOND])
+        return best;
+    const strided_product other = swapped(a, p);
+    return faster_of(best, in_lines(a, &other, unit));
+}
+
+product_call product_without_kernel(arena *a, const strided_product *p, const vector_unit *unit)
+{
+    return or_in_lines(a, product_in_plain_loops(a, p), p, unit);
+}
+
+/* A loop of 2 that only the result and the first factor have, such as that over the parts of complex numbers, can be
+ * the lanes of plain loops. Without one, the cycles are infinite. */
+static product_call in_pairs(arena *a, const strided_product *p, const vector_unit *unit)
+{
+    for (int l = 0; l < p->loop_count && !p->adds && !p->accumulates; l++) {
+        const int64_t *strides = p->loops[l].strides;
+        if (p->loops[l].extent != 2 || !strides[0] || strides[PRODUCT_FIRST] != 1 || strides[PRODUCT_SECOND])
+            continue;
+        strided_product paired = *p;
+        strided_loop *loops = ARENA_COPY(a, p->loops, p->loop_count);
+        memcpy(paired.imaginary, strides, sizeof paired.imaginary);
+        loops[l] = loops[--paired.loop_count];
+        paired.loops = loops;
+        return product_without_kernel(a, &paired, unit);
+    }
+    return (product_call){.cycles = INFINITY};
 }
 
 static product_call in_any_kind(arena *a, const strided_product *p, const vector_unit *unit)
@@ -359,6 +458,5 @@ static product_call in_any_kind(arena *a, const strided_product *p, const vector
 
 product_call product_choose(arena *a, const strided_product *p, const vector_unit *unit)
 {
-    const product_call whole = in_any_kind(a, p, unit), paired = in_pairs(a, p);
-    return paired.cycles < whole.cycles ? paired : whole;
+    return or_in_lines(a, faster_of(in_any_kind(a, p, unit), in_pairs(a, p, unit)), p, unit);
 }

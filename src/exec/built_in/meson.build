@@ -20,6 +20,14 @@ foreach unit : built_in_units
   built_in_kernels += static_library('kernels-' + unit[0], sources, include_directories: all_headers,
     c_args: built_in_flags + unit[3], gnu_symbol_visibility: 'hidden', pic: true)
 
+  foreach lines : unit[1] == '16' ? [['16', '32'], ['16', '64'], ['8', '32']] : [[unit[1], '32'], [unit[1], '64']]
+    name = 'lines_@0@_f@1@'.format(lines[0], lines[1])
+    built_in_kernels += static_library(name, 'lines_run.c', include_directories: all_headers,
+      c_args: unit[3] + ['-O2', '-ffp-contract=fast', '-DLINE_RUNNER=' + name,
+        '-DBITS=' + lines[1], '-DLANES=@0@'.format(8 * lines[0].to_int() / lines[1].to_int())],
+      gnu_symbol_visibility: 'hidden', pic: true)
+  endforeach
+
   fuses = unit[1] != '16' or unit[2] != '16'
   foreach bits : ['32', '64']
     name = 'strips_@0@_f@1@'.format(unit[0], bits)

@@ -9,7 +9,7 @@
 #define INLINED static inline __attribute__((always_inline))
 
 /* With PAIRS, the result and the first factor are complex, and the second is real. */
-typedef enum { REAL, PAIRS, COMPLEX, EXPANSION, FOLDING } arithmetic;
+typedef enum { REAL, PAIRS, COMPLEX, EXPANSION, FOLDING, LINES } arithmetic;
 
 /* A complex number. Every processor has vectors of this size. */
 typedef double pair __attribute__((vector_size(2 * sizeof(double))));
@@ -195,6 +195,80 @@ INLINED void run_strip(const operands *o, strip s, const strided_loop *sums, int
         run_short_sums(o, s, sums, PLAIN_SHORT_SUM);
 }
 
+static line_block block_at(const product_call *call, char *const *starts, strip s)
+{
+    const strided_product *p = &call->product;
+    const strided_loop *last = &p->loops[p->loop_count - 1];
+    const int64_t bytes = dtype_bytes(p->type);
+    line_block b = {call->lines_kind,
+                    .length = last->extent * last->strides[PRODUCT_FIRST],
+                    .rows = s.line.extent,
+                    .is_abreast = call->is_abreast,
+                    .spreads_second = !last->strides[PRODUCT_SECOND],
+                    .arrays = {starts[0] + s.result * bytes, starts[1] + s.first * bytes, starts[2] + s.second * bytes},
+                    .scale = p->scale};
+    memcpy(b.row_strides, s.line.strides, sizeof b.row_strides);
+    return b;
+}
+
+/* Of a sum that has more loops than its line. The block's rows are the results, or else the next loop of the sum if
+ * the first factor is denser along that. */
+static void add_up_lines(const product_call *call, char *const *starts, strip s, double *totals, cursor *terms)
+{
+    const strided_product *p = &call->product;
+    const strided_loop *sums = p->loops + p->loop_count - call->counts[BUNDLE_SUM];
+    const int outer = call->counts[BUNDLE_SUM] - 1;
+    const bool runs_along_sum = outer && !call->is_abreast && (!call->counts[BUNDLE_ROW] || abs64(sums[outer - 1].strides[PRODUCT_FIRST]) <
+                                                                    abs64(s.line.strides[PRODUCT_FIRST]));
+    for (; s.line.extent; step_on(&s), totals += 2) {
+        do {
+            line_block b = block_at(call, starts,
+                                    (strip){runs_along_sum ? sums[outer - 1] : s.line, s.result,
+                                            s.first + terms->offsets[PRODUCT_FIRST], s.second + terms->offsets[PRODUCT_SECOND]});
+            b.totals = totals;
+            b.total_stride = runs_along_sum ? 0 : 2;
+            call->lines(&b);
+        } while (advance(terms, sums, outer - runs_along_sum));
+        if (!runs_along_sum)
+            return;
+    }
+}
+
+static void run_dots_by_totals(const product_call *call, char *const *starts, strip s, cursor *terms)
+{
+    const strided_product *p = &call->product;
+    while (s.line.extent) {
+        double totals[2 * PLAIN_STRIP] = {0};
+        strip part = s;
+        part.line.extent = min64(s.line.extent, PLAIN_STRIP);
+        add_up_lines(call, starts, part, totals, terms);
+        for (const double *own = totals; own < totals + 2 * part.line.extent; own += 2, step_on(&s)) {
+            const double before = p->accumulates ? buffer_get(p->type, starts[0], s.result) : 0;
+            buffer_set(p->type, starts[0], s.result, before + p->scale * own[0]);
+            if (p->imaginary[0])
+                buffer_set(p->type, starts[0], s.result + p->imaginary[0], p->scale * own[1]);
+        }
+    }
+}
+
+static void run_lines(const product_call *call, char *const *starts, strip s, cursor *terms)
+{
+    const strided_product *p = &call->product;
+    const int sums = call->counts[BUNDLE_SUM];
+    line_block b = block_at(call, starts, s);
+    if (b.kind >= LINES_COMPLEX) {
+        const strided_loop *last = &p->loops[p->loop_count - 1], *line = last - sums;
+        b.length = line->extent * line->strides[PRODUCT_RESULT];
+        b.spreads_second = !line->strides[PRODUCT_SECOND];
+        b.terms = sums ? last->extent : 1;
+        memcpy(b.term_strides, last->strides, sizeof b.term_strides);
+    } else if (sums > 1 || p->accumulates || p->imaginary[0] >> 1) {
+        run_dots_by_totals(call, starts, s, terms);
+        return;
+    }
+    call->lines(&b);
+}
+
 /* The points from `begin` to before `end` of the rows' loops. */
 typedef struct {
     const product_call *call;
@@ -213,7 +287,7 @@ INLINED void run(dtype type, arithmetic kind, bool is_interleaved, const range *
                         type == DTYPE_F32 ? (float)p->scale : p->scale,
                         p->adds,
                         p->accumulates};
-    const int rows = r->call->counts[BUNDLE_ROW], columns = r->call->counts[BUNDLE_COLUMN];
+    const int rows = r->call->counts[BUNDLE_ROW], columns = r->call->counts[BUNDLE_COLUMN] - (kind == LINES && r->call->lines_kind >= LINES_COMPLEX);
     const int sums = kind == EXPANSION || kind == FOLDING ? 0 : r->call->counts[BUNDLE_SUM];
     const strided_loop line = rows ? p->loops[rows - 1] : (strided_loop){.extent = 1};
     cursor lines = {0}, across = {0}, terms = {0};
@@ -232,7 +306,10 @@ INLINED void run(dtype type, arithmetic kind, bool is_interleaved, const range *
             s.first = lines.offsets[PRODUCT_FIRST] + across.offsets[PRODUCT_FIRST] + from * line.strides[PRODUCT_FIRST];
             s.second =
                 lines.offsets[PRODUCT_SECOND] + across.offsets[PRODUCT_SECOND] + from * line.strides[PRODUCT_SECOND];
-            run_strip(&o, s, p->loops + rows + columns, sums, &terms);
+            if (kind == LINES)
+                run_lines(r->call, r->starts, s, &terms);
+            else
+                run_strip(&o, s, p->loops + rows + columns, sums, &terms);
         } while (advance(&across, p->loops + rows, columns));
 
         left -= s.line.extent;
@@ -259,10 +336,41 @@ INLINED void run_complex(arithmetic kind, const range *r)
         run(DTYPE_F64, kind, false, r);
 }
 
+static bool is_one_line(const product_call *call)
+{
+    return call->lines && call->lines_kind == LINES_COMPLEX && !call->counts[BUNDLE_ROW];
+}
+
+int64_t product_plain_units(const product_call *call)
+{
+    if (is_one_line(call))
+        return max64(call->product.loops[0].extent / PLAIN_STRIP, 1);
+    int64_t units = 1;
+    for (int l = 0; l < call->counts[BUNDLE_ROW]; l++)
+        units *= call->product.loops[l].extent;
+    return units;
+}
+
+/* The last piece takes what is left over. */
+static void run_pieces(const range *r)
+{
+    product_call call = *r->call;
+    strided_loop loops[2] = {call.product.loops[0], call.product.loops[call.product.loop_count - 1]};
+    const int64_t first = r->begin * PLAIN_STRIP, *strides = loops[0].strides;
+    loops[0].extent = (r->end == product_plain_units(r->call) ? loops[0].extent : r->end * PLAIN_STRIP) - first;
+    call.product.loops = loops;
+    if (r->begin < r->end)
+        run_lines(&call, r->starts, (strip){{.extent = 1}, first * strides[0], first * strides[1], first * strides[2]}, NULL);
+}
+
 void product_run_plain(const product_call *call, char *const *starts, int64_t begin, int64_t end)
 {
     const range r = {call, starts, begin, end};
-    if (call->expands)
+    if (is_one_line(call))
+        run_pieces(&r);
+    else if (call->lines)
+        run(call->product.type, LINES, false, &r);
+    else if (call->expands)
         run_complex(EXPANSION, &r);
     else if (call->folds)
         run_complex(FOLDING, &r);

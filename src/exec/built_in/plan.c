@@ -232,7 +232,7 @@ call_list built_in_calls(arena *a, const strided_product *given, const vector_un
 
     const strided_product p = product_simplified(a, given);
     call_list best = none;
-    add_call(&best, product_in_plain_loops(a, &p));
+    add_call(&best, product_without_kernel(a, &p, unit));
     for (int expanded = PRODUCT_FIRST; expanded <= PRODUCT_SECOND; expanded++) {
         if (2 * elements_of(&p, expanded) > product_points(&p))
             continue;

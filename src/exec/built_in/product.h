@@ -2,7 +2,7 @@
 #ifndef EXEC_BUILT_IN_PRODUCT_H
 #define EXEC_BUILT_IN_PRODUCT_H
 
-#include "exec/built_in/kinds.h"
+#include "exec/built_in/lines.h"
 
 enum { PRODUCT_MAX_LOOPS = 64 };
 /* Plain loops run so many points of their innermost row for each point of their columns, and unroll so short a sum. */
@@ -44,6 +44,10 @@ typedef struct {
      * the stride between its rows, and the second's that between its columns. */
     bool expands;
     bool folds;    /* plain loops that write first + i * second, all complex */
+    /* NULL, or what runs the line of plain loops. That is their last loop if it is summed, else their last column. */
+    line_runner *lines;
+    lines_kind lines_kind;
+    bool is_abreast;
     double cycles; /* on one thread, as modelled */
 
     /* A long f32 sum is cut along this loop of the sum. Each slab is summed apart, and they are added in a tree. */
@@ -56,12 +60,16 @@ strided_product product_simplified(arena *a, const strided_product *p);
 /* The fastest kind and order of loops for a simplified product. */
 product_call product_choose(arena *a, const strided_product *p, const vector_unit *unit);
 product_call product_in_plain_loops(arena *a, const strided_product *p);
+/* Those, with vectors along their lines if that is faster. */
+product_call product_without_kernel(arena *a, const strided_product *p, const vector_unit *unit);
 
 /* Sorts some of a product's loops, given by their numbers, from an array's longest stride to its shortest. */
 void product_sort_loops(const strided_loop *loops, int array, int count, uint8_t *numbers);
 double product_points(const strided_product *p);
 
-/* Runs the plain loops for a range of the points of their rows. */
+/* What threads can share of plain loops: the points of their rows, or the pieces of their only line. */
+int64_t product_plain_units(const product_call *call);
+/* Runs a range of those. */
 void product_run_plain(const product_call *call, char *const *starts, int64_t begin, int64_t end);
 
 #endif

@@ -80,8 +80,8 @@ static const strided_loop *slabs_loop(const product_call *call)
 static void share(sharing *s, const built_in_plan *plan, const product_call *call, int threads)
 {
     const strided_product *p = &call->product;
-    *s = (sharing){call, .teams = 1, .results = 1, .terms = 1};
-    for (int l = 0; l < (call->kind ? call->outer_count : call->counts[BUNDLE_ROW]); l++)
+    *s = (sharing){call, .teams = 1, .results = call->kind ? 1 : product_plain_units(call), .terms = 1};
+    for (int l = 0; l < call->outer_count; l++)
         *(p->loops[l].strides[0] ? &s->results : &s->terms) *= p->loops[l].extent;
     if (product_points(p) <= MAX_SERIAL_POINTS)
         threads = 1;
