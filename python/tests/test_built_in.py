@@ -1,5 +1,7 @@
 """`einsum` on the kernels that are built with the library. HBLTILE_TEST_SEEDS asks for more random calls."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -165,3 +167,21 @@ def test_a_result_owns_its_memory_which_a_later_one_takes_over():
 def test_subscripts_that_are_nearly_plain_are_refused(text):
     with pytest.raises(hbltile.Error):
         hbltile.einsum(text, np.ones((2, 2)), np.ones((2, 2)))
+
+
+@pytest.mark.parametrize("target", ["native", "baseline"])
+@pytest.mark.parametrize("types", ["dd", "ff", "DD", "FF", "Dd"])
+def test_lines_of_every_length(types, target, monkeypatch):
+    """Beside each lie NaNs, which a vector that ran over would take in."""
+    monkeypatch.setenv("HBLTILE_TARGET", target)
+    hbltile.clear_cache()
+    rng = np.random.default_rng(0)
+    texts = ["nl,nl->n", "nl,l->n", "nl,n->n", "knl,k->n", "nkl,kl->n", "kl,kl->", "nl,nl->nl", "nl,n->nl", "nl,n->l"]
+    for length, text in itertools.product([*range(2, 10), 15, 16, 17, 33, 65, 700, 4200], [*texts, "nkl,nk->nl"]):
+        extents, operands = dict(l=length, n=min(30_000 // length, 301) | 17, k=2 + length % 11), []
+        for term, dtype in zip(text.partition("-")[0].split(","), types):
+            shape = [extents[x] for x in term]
+            operands.append(np.full([*shape[:-1], shape[-1] + 2], np.nan, dtype)[..., 1:-1])
+            operands[-1][...] = rng.integers(-1, 2, shape) + (dtype.isupper() and 1j * rng.integers(-1, 2, shape))
+        assert_same(hbltile.einsum(text, *operands)[...], np.einsum(text, *operands)[...], f"{text} {length}")
+    hbltile.clear_cache()

@@ -9,6 +9,7 @@ enum { PAGE = 4096 };
 /* Cycles, fitted by hand to the benchmark's einsums on a Zen 3. */
 enum { CALL = 250, BATCH_ENTRY = 50, TABLE = 25, TABLE_ENTRY = 8, TILE = 20, RUN = 5, PLAIN_RESULT = 6 };
 enum { LINE_BLOCK = 50 };
+static const double SHARE_OVERLAPPED = 0.85; /* of the sum of arithmetic and memory, that lines take */
 
 /* These are for counts. The C library's, which mind NaN and huge numbers, are calls that would take most of the time.
  */
@@ -234,7 +235,7 @@ static double plain_memory_cycles(const problem *q, const arrangement *r, int ar
         const strided_loop *l = &r->loops[r->numbers[BUNDLE_COLUMN][k]];
         if (!l->strides[array])
             visits /= (double)l->extent;
-        else if (points_of(r, BUNDLE_SUM) <= PLAIN_STRIP)
+        else if (points_of(r, BUNDLE_SUM) <= PLAIN_STRIP || l->extent >= PLAIN_STRIP / 2)
             stride = min64(stride, abs64(l->strides[array]));
     }
     const double parts = q->product->imaginary[array] ? 2 : 1;
@@ -252,8 +253,10 @@ double arrangement_plain_cycles(const problem *q, const arrangement *r)
     const double line = (double)innermost(r, BUNDLE_ROW)->extent, run = (double)innermost(r, BUNDLE_SUM)->extent;
     const bool is_complex = q->product->imaginary[PRODUCT_SECOND];
     double cycles = CALL / 2.0 + TILE * results / (r->counts[BUNDLE_COLUMN] ? lesser(line, PLAIN_STRIP) : line);
+    if (q->bytes == sizeof(float)) /* each is converted to double */
+        cycles += 0.6 * points;
     if (r->counts[BUNDLE_SUM] == 1 && run <= PLAIN_SHORT_SUM)
-        cycles += (is_complex ? 1.6 : 0.9) * (points + results);
+        cycles += (is_complex ? 2.2 : 0.9) * (points + results);
     else if (r->counts[BUNDLE_SUM])
         cycles += points * ((is_complex ? 1.8 : 1.5) + (r->counts[BUNDLE_SUM] == 1 ? RUN : TILE) / run) +
                   PLAIN_RESULT * results;
@@ -264,7 +267,7 @@ double arrangement_plain_cycles(const problem *q, const arrangement *r)
     return cycles;
 }
 
-double arrangement_line_cycles(const problem *q, const arrangement *r, lines_kind kind, double vectors)
+double arrangement_line_cycles(const problem *q, const arrangement *r, lines_kind kind, bool is_abreast, double vectors)
 {
     const double results = points_of(r, BUNDLE_ROW) * points_of(r, BUNDLE_COLUMN), terms = points_of(r, BUNDLE_SUM);
     const double row = (double)innermost(r, BUNDLE_ROW)->extent;
@@ -272,16 +275,16 @@ double arrangement_line_cycles(const problem *q, const arrangement *r, lines_kin
     double cycles;
     if (kind >= LINES_COMPLEX) {
         const double lines = results / (double)innermost(r, BUNDLE_COLUMN)->extent;
-        const double each = kind == LINES_COMPLEX ? 4 + vectors * (1.5 * terms + 2) : 1 + terms / 2 + vectors * (terms + 2) / 2;
+        const double each =
+            kind == LINES_COMPLEX ? 3 + terms + vectors * (1.7 * terms + 1) : 1 + terms / 2 + vectors * (terms + 2) / 2;
         cycles = lines * (LINE_BLOCK / strip + each);
     } else {
         const double lines = results * terms / (double)innermost(r, BUNDLE_SUM)->extent;
-        const double each = kind == LINES_COMPLEX_DOT ? 1.5 : 1;
-        cycles = lines * (LINE_BLOCK / strip + each * (6 + vectors));
+        cycles = lines * (LINE_BLOCK / strip + (kind == LINES_COMPLEX_DOT ? 9 : 6) + vectors);
     }
 
     for (int array = 0; array < BUILT_IN_ARRAYS; array++)
-        cycles += plain_memory_cycles(q, r, array);
+        cycles += plain_memory_cycles(q, r, array) / (is_abreast && array == PRODUCT_SECOND ? LINES_ABREAST : 1);
     const bool is_shared = points_of(r, BUNDLE_ROW) > 2 || q->product->imaginary[PRODUCT_FIRST];
-    return CALL / 2.0 + cycles * (is_shared ? 1 : 1.5); /* threads can split a sum only in a kernel */
+    return CALL / 2.0 + cycles * (is_shared ? SHARE_OVERLAPPED : 1.5); /* threads can split a sum only in a kernel */
 }

@@ -47,6 +47,7 @@ static inline bool reuses(const built_in_kind *kind)
 double arrangement_rate(const problem *q, arrangement *r);
 double arrangement_plain_cycles(const problem *q, const arrangement *r);
 /* Of plain loops whose line has so many vectors. */
-double arrangement_line_cycles(const problem *q, const arrangement *r, lines_kind kind, double vectors);
+double arrangement_line_cycles(const problem *q, const arrangement *r, lines_kind kind, bool is_abreast,
+                               double vectors);
 
 #endif

@@ -8,7 +8,10 @@
 #include <string.h>
 
 enum { MAX_PLAIN_POINTS = 128, STREAMED_COLUMNS = 256, SQUARE_SIDE = 32, MAX_SUM_ORDERS = 3, MANY_USES = 16 };
-enum { LONG_LINE = 10, MAX_PLAIN_COLUMNS = 32, };
+enum {
+    LONG_LINE = 10,
+    MAX_PLAIN_COLUMNS = 32,
+};
 enum { MAX_STRIP_STRIDE = 256, LONG_STREAM = 2048 }; /* bytes */
 
 double product_points(const strided_product *p)
@@ -328,9 +331,11 @@ static strided_product swapped(arena *a, const strided_product *p)
 /* The widest vectors that the line fills, or NULL. */
 static line_runner *runner_for(const problem *q, int64_t length, int *lanes)
 {
-    static line_runner *const runners[][2] = {{lines_8_f32, NULL}, {lines_16_f32, lines_16_f64},
+    static line_runner *const runners[][2] = {{lines_8_f32, NULL},
+                                              {lines_16_f32, lines_16_f64},
 #ifdef __x86_64__
-                                              {lines_32_f32, lines_32_f64}, {lines_64_f32, lines_64_f64}
+                                              {lines_32_f32, lines_32_f64},
+                                              {lines_64_f32, lines_64_f64}
 #endif
     };
     *lanes = q->lanes;
@@ -388,13 +393,15 @@ static product_call in_lines(arena *a, const strided_product *p, const vector_un
     if (length * q.bytes * innermost(&r, BUNDLE_ROW)->extent <= MAX_STRIP_STRIDE)
         take_columns(&q, &r);
     add_loop(&r, kind >= LINES_COMPLEX ? BUNDLE_COLUMN : BUNDLE_SUM, line);
-    r.cycles = arrangement_line_cycles(&q, &r, kind, (double)ceil_div(length, lanes));
+    const strided_loop *row = innermost(&r, BUNDLE_ROW);
+    const bool is_abreast = kind < LINES_COMPLEX && length * q.bytes >= LONG_STREAM && row->extent >= MANY_USES &&
+                            !row->strides[PRODUCT_SECOND];
+    r.cycles = arrangement_line_cycles(&q, &r, kind, is_abreast, (double)ceil_div(length, lanes));
 
     product_call call = call_of(a, p, &r);
     call.lines = runner;
     call.lines_kind = kind;
-    const strided_loop *row = innermost(&r, BUNDLE_ROW);
-    call.is_abreast = length * q.bytes >= LONG_STREAM && row->extent >= MANY_USES && !row->strides[PRODUCT_SECOND];
+    call.is_abreast = is_abreast;
     return call;
 }
 

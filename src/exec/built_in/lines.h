@@ -5,7 +5,7 @@
 
 #include "exec/built_in/kinds.h"
 
-enum { LINES_STREAMS = 8 };
+enum { LINES_STREAMS = 8, LINES_ABREAST = 4 };
 
 typedef enum {
     LINES_DOT,          /* each row sums a line of the first times one of the second, or times one number of it */

@@ -21,7 +21,7 @@ typedef integer mask __attribute__((vector_size(sizeof(vector))));
 typedef scalar two __attribute__((vector_size(2 * sizeof(scalar))));
 typedef double pair __attribute__((vector_size(2 * sizeof(double))));
 
-enum { CHAINS = 4, STEP = CHAINS * LANES }; /* of additions, which hide each other's latency */
+enum { CHAINS = LINES_ABREAST, STEP = CHAINS * LANES }; /* of additions, which hide each other's latency */
 
 /* A list with `each(lane)` for every lane. */
 #define LIST_2(each, from) each(from), each((from) + 1)
@@ -191,10 +191,11 @@ INLINED void run_abreast(lines_kind kind, const line_block *b, int64_t first_row
 
     for (int64_t at = 0, last = b->length - LANES; at < last;) {
         partial_sum sums[CHAINS] = {0};
-        for (const int64_t end = min64(at + BLOCK, last); at < end; at += LANES)
+        for (const int64_t end = min64(at + BLOCK, last); at < end; at += LANES) {
 #pragma GCC unroll 4
             for (int k = 0; k < CHAINS; k++)
                 sums[k] = added(sums[k], terms_at(&dots[k], at));
+        }
 #pragma GCC unroll 4
         for (int k = 0; k < CHAINS; k++)
             totals[k] += total_of(kind, sums[k]);
@@ -261,7 +262,8 @@ INLINED void run_complex_lines(bool spreads, int64_t terms, const line_block *gi
     for (int64_t row = 0; row < b.rows; row++) {
         const dot d = dot_at(LINES_DOT, false, &b, row);
         scalar *result = (scalar *)b.arrays[PRODUCT_RESULT] + row * b.row_strides[PRODUCT_RESULT];
-        complex_line c = {spreads, d.first, d.second, min64(terms, LINES_STREAMS), first_stride, second_stride, (scalar)b.scale};
+        complex_line c = {spreads,      d.first,       d.second,       min64(terms, LINES_STREAMS),
+                          first_stride, second_stride, (scalar)b.scale};
         run_complex_line(&c, result, b.length, false);
         for (int64_t k = LINES_STREAMS; k < terms; k += LINES_STREAMS) {
             c.first = d.first + k * first_stride;

@@ -218,13 +218,15 @@ static void add_up_lines(const product_call *call, char *const *starts, strip s,
     const strided_product *p = &call->product;
     const strided_loop *sums = p->loops + p->loop_count - call->counts[BUNDLE_SUM];
     const int outer = call->counts[BUNDLE_SUM] - 1;
-    const bool runs_along_sum = outer && !call->is_abreast && (!call->counts[BUNDLE_ROW] || abs64(sums[outer - 1].strides[PRODUCT_FIRST]) <
-                                                                    abs64(s.line.strides[PRODUCT_FIRST]));
+    const bool runs_along_sum = outer && !call->is_abreast &&
+                                (!call->counts[BUNDLE_ROW] ||
+                                 abs64(sums[outer - 1].strides[PRODUCT_FIRST]) < abs64(s.line.strides[PRODUCT_FIRST]));
     for (; s.line.extent; step_on(&s), totals += 2) {
         do {
-            line_block b = block_at(call, starts,
-                                    (strip){runs_along_sum ? sums[outer - 1] : s.line, s.result,
-                                            s.first + terms->offsets[PRODUCT_FIRST], s.second + terms->offsets[PRODUCT_SECOND]});
+            line_block b =
+                block_at(call, starts,
+                         (strip){runs_along_sum ? sums[outer - 1] : s.line, s.result,
+                                 s.first + terms->offsets[PRODUCT_FIRST], s.second + terms->offsets[PRODUCT_SECOND]});
             b.totals = totals;
             b.total_stride = runs_along_sum ? 0 : 2;
             call->lines(&b);
@@ -238,9 +240,11 @@ static void run_dots_by_totals(const product_call *call, char *const *starts, st
 {
     const strided_product *p = &call->product;
     while (s.line.extent) {
-        double totals[2 * PLAIN_STRIP] = {0};
+        enum { RESULTS_AT_ONCE = 256 };
+        double totals[2 * RESULTS_AT_ONCE];
         strip part = s;
-        part.line.extent = min64(s.line.extent, PLAIN_STRIP);
+        part.line.extent = min64(s.line.extent, RESULTS_AT_ONCE);
+        memset(totals, 0, 2 * (size_t)part.line.extent * sizeof *totals);
         add_up_lines(call, starts, part, totals, terms);
         for (const double *own = totals; own < totals + 2 * part.line.extent; own += 2, step_on(&s)) {
             const double before = p->accumulates ? buffer_get(p->type, starts[0], s.result) : 0;
@@ -287,7 +291,8 @@ INLINED void run(dtype type, arithmetic kind, bool is_interleaved, const range *
                         type == DTYPE_F32 ? (float)p->scale : p->scale,
                         p->adds,
                         p->accumulates};
-    const int rows = r->call->counts[BUNDLE_ROW], columns = r->call->counts[BUNDLE_COLUMN] - (kind == LINES && r->call->lines_kind >= LINES_COMPLEX);
+    const int rows = r->call->counts[BUNDLE_ROW],
+              columns = r->call->counts[BUNDLE_COLUMN] - (kind == LINES && r->call->lines_kind >= LINES_COMPLEX);
     const int sums = kind == EXPANSION || kind == FOLDING ? 0 : r->call->counts[BUNDLE_SUM];
     const strided_loop line = rows ? p->loops[rows - 1] : (strided_loop){.extent = 1};
     cursor lines = {0}, across = {0}, terms = {0};
@@ -360,7 +365,8 @@ static void run_pieces(const range *r)
     loops[0].extent = (r->end == product_plain_units(r->call) ? loops[0].extent : r->end * PLAIN_STRIP) - first;
     call.product.loops = loops;
     if (r->begin < r->end)
-        run_lines(&call, r->starts, (strip){{.extent = 1}, first * strides[0], first * strides[1], first * strides[2]}, NULL);
+        run_lines(&call, r->starts, (strip){{.extent = 1}, first * strides[0], first * strides[1], first * strides[2]},
+                  &(cursor){0});
 }
 
 void product_run_plain(const product_call *call, char *const *starts, int64_t begin, int64_t end)

@@ -43,7 +43,7 @@ typedef struct {
     /* Plain loops that write each complex x + iy of the first as the matrix (x, -y; y, x). The result's `imaginary` is
      * the stride between its rows, and the second's that between its columns. */
     bool expands;
-    bool folds;    /* plain loops that write first + i * second, all complex */
+    bool folds; /* plain loops that write first + i * second, all complex */
     /* NULL, or what runs the line of plain loops. That is their last loop if it is summed, else their last column. */
     line_runner *lines;
     lines_kind lines_kind;
