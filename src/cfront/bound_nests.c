@@ -14,7 +14,7 @@ typedef struct {
     const scop *scop;
     const c_aliases *aliases;
     const item_order *orders;
-    const access_flow *flow; /* over the whole scop */
+    isl_set **ends; /* of each access: the elements whose first values it reads, or whose last ones it leaves */
     storage_table table;
 } bounding;
 
@@ -108,7 +108,7 @@ static isl_set *ends_of(const bounding *b, const c_variable *v, const c_statemen
         if (x->variable != v || !x->is_certain || x->writes != last || (last && !v->is_live) ||
             c_is_free(b->aliases, v))
             continue;
-        isl_set *own = isl_set_copy(last ? b->flow[k].left : b->flow[k].fed);
+        isl_set *own = isl_set_copy(b->ends[k]);
         own = isl_set_intersect(own, isl_set_apply(isl_set_copy(st->domain), isl_map_copy(x->map)));
         elements = joined(elements, own);
     }
@@ -251,11 +251,41 @@ static bool add_statement(bounding *b, const c_statement *st, c_nest entry, c_fi
     return added || C_UNSUPPORTED(diag, st->node, "the limits of this statement's loops are too large");
 }
 
+/* Each item's flow tells its own ends. Those of the scop lack what an earlier item may write, or for a write a later one. */
+static void find_ends(const bounding *b, bool last)
+{
+    const scop *s = b->scop;
+    isl_set **written = ARENA_NEW(s->arena, isl_set *, s->function->symbol_count);
+    for (int step = 0; step < s->item_count; step++) {
+        const item_order *o = &b->orders[last ? s->item_count - 1 - step : step];
+        for (int k = o->item->first; k < o->item->end; k++)
+            FOR_EACH_ACCESS (x, s, &s->statements[k]) {
+                const ptrdiff_t place = x - s->accesses;
+                isl_set *others = written[x->variable->symbol->number];
+                if (x->writes != last)
+                    continue;
+                b->ends[place] = isl_set_copy(last ? o->flow[place].left : o->flow[place].fed);
+                if (others)
+                    b->ends[place] = isl_set_subtract(b->ends[place], isl_set_copy(others));
+            }
+
+        for (int k = o->item->first; step + 1 < s->item_count && k < o->item->end; k++)
+            FOR_EACH_ACCESS (x, s, &s->statements[k]) {
+                isl_set **all = &written[x->variable->symbol->number];
+                if (x->writes)
+                    *all = isl_set_coalesce(joined(*all, isl_map_range(isl_map_copy(x->map))));
+            }
+    }
+    for (int k = 0; k < s->function->symbol_count; k++)
+        isl_set_free(written[k]);
+}
+
 bool c_add_bound_nests(const scop *s, const c_aliases *aliases, const item_order *orders, const c_layout *layout,
                        c_file_plan *plan, hbltile_diag *diag)
 {
-    access_flow *flow = s->item_count > 1 ? c_flow_of(s, 0, s->statement_count) : NULL;
-    bounding b = {s, aliases, orders, flow ? flow : orders->flow, {.scop = s}};
+    bounding b = {s, aliases, orders, ARENA_NEW(s->arena, isl_set *, s->access_count), {.scop = s}};
+find_ends(&b, false);
+find_ends(&b, true);
     bool added = true;
     for (int k = 0; k < s->statement_count && added; k++) {
         const c_nest entry = {.region = plan->region_count - 1,
@@ -263,6 +293,7 @@ bool c_add_bound_nests(const scop *s, const c_aliases *aliases, const item_order
                               .ordered = layout->is_tiled[k] ? layout->ordered[k] : ~(loop_set)0};
         added = !s->statements[k].depth || add_statement(&b, &s->statements[k], entry, plan, diag);
     }
-    c_flow_release(s, flow);
+    for (int k = 0; k < s->access_count; k++)
+isl_set_free(b.ends[k]);
     return added;
 }

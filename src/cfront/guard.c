@@ -1,6 +1,7 @@
 #include "cfront/guard.h"
 
 #include "base/integer.h"
+#include "cfront/inspector.h"
 #include "cfront/macro_guard.h"
 #include "cfront/scop/symbols.h"
 #include "cfront/translate/footprint.h"
@@ -12,14 +13,19 @@ const char c_guard_helper[] =
     "#define HBL_DIFFER(x, y) ((x) != (y) && ((x) == (x) || (y) == (y)))\n"
     "#ifdef _OPENMP\n"
     "extern int hbl_in_team(void) __asm__(\"omp_in_parallel\");\n"
-    "#define HBL_IN_TEAM hbl_in_team()\n"
+    "extern int hbl_max_threads(void) __asm__(\"omp_get_max_threads\");\n"
+"#define HBL_IN_TEAM hbl_in_team()\n"
+"#define HBL_MAX_THREADS hbl_max_threads()\n"
     "#else\n"
     "#define HBL_IN_TEAM 0\n"
+"#define HBL_MAX_THREADS 1\n"
     "#endif\n"
     "#define HBL_LESSER(x, y) ((x) < (y) ? (x) : (y))\n"
     "#define HBL_GREATER(x, y) ((x) > (y) ? (x) : (y))\n"
     "#define HBL_FLOOR(x, y) ((x) < 0 ? -((-(x) + (y) - 1) / (y)) : (x) / (y))\n"
-    "#define HBL_QUOTED(...) #__VA_ARGS__\n"
+    "#define HBL_NOTE(k, e) (hbl_low##k = HBL_LESSER(hbl_low##k, (__UINTPTR_TYPE__)&(e)), \\\n"
+"    hbl_high##k = HBL_GREATER(hbl_high##k, (__UINTPTR_TYPE__)&(e)))\n"
+"#define HBL_QUOTED(...) #__VA_ARGS__\n"
     "#define HBL_EXPANDED(...) HBL_QUOTED(__VA_ARGS__)\n"
     "static __inline__ __attribute__((unused)) int hbl_apart(__UINTPTR_TYPE__ hbl_a, __UINTPTR_TYPE__ hbl_a_bytes,\n"
     "                                                        __UINTPTR_TYPE__ hbl_b, __UINTPTR_TYPE__ hbl_b_bytes)\n"
@@ -244,6 +250,17 @@ static void require_enumerators(guard *g, const c_node *n)
         require_enumerators(g, n->children[k]);
 }
 
+static void require_inspection(guard *g, const c_span *span, const c_variable *const *used, int count)
+{
+    const scop *s = g->printer->scop;
+    const char **ranges = NULL;
+    int written = 0;
+    for (int k = 0; k < count; k++)
+        if (!used[k]->is_private && is_written_in(s, span, used[k]))
+            *ARENA_PUSH(s->arena, ranges, written) = memory_of(g->printer, used[k]);
+    require(g, c_inspection(g->printer, span->whole.parts->shared.loops, ranges, written));
+}
+
 const char *c_guard(const c_printer *p, const c_span *span)
 {
     const scop *s = p->scop;
@@ -280,9 +297,11 @@ const char *c_guard(const c_printer *p, const c_span *span)
         (has_planes ? require_hulls_apart : require_rows_apart)(&g, span, used, count);
     for (int k = 0; k < count && !has_rows && !s->symbols; k++) {
         for (int other = 0; other < k; other++)
-            if (c_must_be_apart(s, span, used[k], used[other]))
-                require(&g,
+            if (!used[k]->is_unbounded && !used[other]->is_unbounded && c_must_be_apart(s, span, used[k], used[other]))
+require(&g,
                         arena_format(s->arena, "hbl_apart(%s, %s)", memory_of(p, used[other]), memory_of(p, used[k])));
     }
-    return strstr(text_string(&g.out), "&& ") + strlen("&& ");
+    if (scop_has_unbounded(s))
+require_inspection(&g, span, used, count);
+return strstr(text_string(&g.out), "&& ") + strlen("&& ");
 }

@@ -22,7 +22,7 @@ has_c_files = c_files.require(libclang_path != '', error_message: 'libclang was 
 if has_c_files
   core_dependencies += declare_dependency(compile_args: ['-idirafter' + libclang_headers])
   core_sources += configure_file(output: 'libclang_path.h', configuration: {'LIBCLANG_PATH': '"' + libclang_path + '"'})
-  core_sources += files('adjoint.c', 'aliases.c', 'as_written.c', 'bound_accesses.c', 'bound_nests.c', 'directives.c', 'edits.c', 'file.c', 'guard.c', 'harness.c', 'macro_guard.c',
+  core_sources += files('adjoint.c', 'aliases.c', 'as_written.c', 'bound_accesses.c', 'bound_nests.c', 'directives.c', 'edits.c', 'file.c', 'guard.c', 'harness.c', 'inspector.c', 'macro_guard.c',
     'print.c', 'replacement.c', 'rows.c')
   core_sources += files('read/compile_commands.c', 'read/inline.c', 'read/jumps.c', 'read/libclang.c', 'read/libclang_convert.c', 'read/libclang_macros.c',
     'read/libclang_read.c', 'read/libclang_reliance.c', 'read/libclang_tokens.c', 'read/tree.c')

@@ -206,6 +206,20 @@ bool scop_follows_data(const scop *s)
     return follows;
 }
 
+bool scop_has_unbounded(const scop *s)
+{
+    for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
+        if (x->variable->is_unbounded)
+            return true;
+    return false;
+}
+
+double scop_points(const scop *s, const c_statement *st)
+{
+    enum { USUAL_PASSES = 8 };
+    return set_size(s->arena, st->domain) * (c_node_has_loop(st->node) ? USUAL_PASSES : 1);
+}
+
 int scop_common_depth(const c_statement *first, const c_statement *second)
 {
     int depth = 0;

@@ -167,6 +167,9 @@ void c_missing_add(arena *a, c_missing *missing, position at, const c_symbol *sy
 bool c_missing_refuse(arena *a, const c_missing *missing, hbltile_diag *diag);
 /* Whether it has an indirect subscript, or a loop whose limits are data. */
 bool scop_follows_data(const scop *s);
+bool scop_has_unbounded(const scop *s);
+/* How often the statement runs, where a loop inside it is taken to have a few passes. */
+double scop_points(const scop *s, const c_statement *st);
 /* The loops around both statements. */
 int scop_common_depth(const c_statement *first, const c_statement *second);
 /* The statement's access by this node; NULL if it has none. */

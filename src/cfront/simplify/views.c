@@ -65,9 +65,20 @@ static void name_element(scop *s, const c_node *n)
         replace_in_items(s, n, c_node_name(s->arena, n, v->symbol));
 }
 
+static bool is_named(const scop *s, const c_node *n)
+{
+    for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
+        if (v->symbol->element && c_node_equal(v->symbol->element, n))
+            return true;
+    return false;
+}
+
 static void name_elements_in(scop *s, const c_node *n, bool is_limit, bool is_subscript)
 {
-    bool is_size = (is_limit || (is_subscript && n->kind == C_UNARY)) && is_steady_element(s, n);
+    const bool may_be_size = is_limit || (is_subscript && n->kind == C_UNARY);
+if (may_be_size && n->count && is_named(s, n))
+return;
+bool is_size = may_be_size && is_steady_element(s, n);
     for (int k = 0; is_size && k < s->item_count; k++)
         is_size = !c_stores_to(s->items[k].written, n->children[0]->symbol);
     if (is_size)
