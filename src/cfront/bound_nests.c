@@ -251,7 +251,8 @@ static bool add_statement(bounding *b, const c_statement *st, c_nest entry, c_fi
     return added || C_UNSUPPORTED(diag, st->node, "the limits of this statement's loops are too large");
 }
 
-/* Each item's flow tells its own ends. Those of the scop lack what an earlier item may write, or for a write a later one. */
+/* Each item's flow tells its own ends. Those of the scop lack what an earlier item may write, or for a write a later
+ * one. */
 static void find_ends(const bounding *b, bool last)
 {
     const scop *s = b->scop;
@@ -284,8 +285,8 @@ bool c_add_bound_nests(const scop *s, const c_aliases *aliases, const item_order
                        c_file_plan *plan, hbltile_diag *diag)
 {
     bounding b = {s, aliases, orders, ARENA_NEW(s->arena, isl_set *, s->access_count), {.scop = s}};
-find_ends(&b, false);
-find_ends(&b, true);
+    find_ends(&b, false);
+    find_ends(&b, true);
     bool added = true;
     for (int k = 0; k < s->statement_count && added; k++) {
         const c_nest entry = {.region = plan->region_count - 1,
@@ -294,6 +295,6 @@ find_ends(&b, true);
         added = !s->statements[k].depth || add_statement(&b, &s->statements[k], entry, plan, diag);
     }
     for (int k = 0; k < s->access_count; k++)
-isl_set_free(b.ends[k]);
+        isl_set_free(b.ends[k]);
     return added;
 }

@@ -14,18 +14,18 @@ const char c_guard_helper[] =
     "#ifdef _OPENMP\n"
     "extern int hbl_in_team(void) __asm__(\"omp_in_parallel\");\n"
     "extern int hbl_max_threads(void) __asm__(\"omp_get_max_threads\");\n"
-"#define HBL_IN_TEAM hbl_in_team()\n"
-"#define HBL_MAX_THREADS hbl_max_threads()\n"
+    "#define HBL_IN_TEAM hbl_in_team()\n"
+    "#define HBL_MAX_THREADS hbl_max_threads()\n"
     "#else\n"
     "#define HBL_IN_TEAM 0\n"
-"#define HBL_MAX_THREADS 1\n"
+    "#define HBL_MAX_THREADS 1\n"
     "#endif\n"
     "#define HBL_LESSER(x, y) ((x) < (y) ? (x) : (y))\n"
     "#define HBL_GREATER(x, y) ((x) > (y) ? (x) : (y))\n"
     "#define HBL_FLOOR(x, y) ((x) < 0 ? -((-(x) + (y) - 1) / (y)) : (x) / (y))\n"
     "#define HBL_NOTE(k, e) (hbl_low##k = HBL_LESSER(hbl_low##k, (__UINTPTR_TYPE__)&(e)), \\\n"
-"    hbl_high##k = HBL_GREATER(hbl_high##k, (__UINTPTR_TYPE__)&(e)))\n"
-"#define HBL_QUOTED(...) #__VA_ARGS__\n"
+    "    hbl_high##k = HBL_GREATER(hbl_high##k, (__UINTPTR_TYPE__)&(e)))\n"
+    "#define HBL_QUOTED(...) #__VA_ARGS__\n"
     "#define HBL_EXPANDED(...) HBL_QUOTED(__VA_ARGS__)\n"
     "static __inline__ __attribute__((unused)) int hbl_apart(__UINTPTR_TYPE__ hbl_a, __UINTPTR_TYPE__ hbl_a_bytes,\n"
     "                                                        __UINTPTR_TYPE__ hbl_b, __UINTPTR_TYPE__ hbl_b_bytes)\n"
@@ -298,10 +298,10 @@ const char *c_guard(const c_printer *p, const c_span *span)
     for (int k = 0; k < count && !has_rows && !s->symbols; k++) {
         for (int other = 0; other < k; other++)
             if (!used[k]->is_unbounded && !used[other]->is_unbounded && c_must_be_apart(s, span, used[k], used[other]))
-require(&g,
+                require(&g,
                         arena_format(s->arena, "hbl_apart(%s, %s)", memory_of(p, used[other]), memory_of(p, used[k])));
     }
     if (scop_has_unbounded(s))
-require_inspection(&g, span, used, count);
-return strstr(text_string(&g.out), "&& ") + strlen("&& ");
+        require_inspection(&g, span, used, count);
+    return strstr(text_string(&g.out), "&& ") + strlen("&& ");
 }

@@ -51,13 +51,17 @@ static const c_node *notes_of(slicer *w, const c_node *n)
             sides[k == 2 || *n->text == '|'] = notes_of(w, n->children[k]);
         }
         if (sides[0] || sides[1])
-            notes = in_turn(a, notes, c_node_make(a, zero, C_CONDITIONAL, "", need(w, n->children[0]), sides[0] ? sides[0] : zero, sides[1] ? sides[1] : zero));
+            notes = in_turn(a, notes,
+                            c_node_make(a, zero, C_CONDITIONAL, "", need(w, n->children[0]), sides[0] ? sides[0] : zero,
+                                        sides[1] ? sides[1] : zero));
     }
 
     const c_node *array = !n->type.rank && (n->kind == C_SUBSCRIPT || c_is(n, C_UNARY, "*")) ? c_array_of(n) : NULL;
     if (!array || !scop_variable(w->scop, array)->is_unbounded)
         return notes;
-    return in_turn(a, notes, c_node_make(a, zero, C_CALL, "HBL_NOTE", c_node_long_number(a, n, array->symbol->number), need(w, n), NULL));
+    return in_turn(
+        a, notes,
+        c_node_make(a, zero, C_CALL, "HBL_NOTE", c_node_long_number(a, n, array->symbol->number), need(w, n), NULL));
 }
 
 static const c_node *slice_of(slicer *w, const c_node *n);
@@ -67,21 +71,23 @@ static const c_node *slice_of_control(slicer *w, const c_node *n)
     arena *a = w->scop->arena;
     const int first = n->kind == C_FOR ? 3 : 1;
     c_node *copy = c_node_copy(a, n);
-    bool is_needed = n->kind == C_FOR && w->is_needed[c_node_iterator(n)->number] && w->scop->variables[c_node_iterator(n)->number].role == C_DATA;
+    bool is_needed = n->kind == C_FOR && w->is_needed[c_node_iterator(n)->number] &&
+                     w->scop->variables[c_node_iterator(n)->number].role == C_DATA;
     const bool was_in_shared_loop = w->is_in_shared_loop;
-w->is_in_shared_loop |= n == w->shared->loop->node;
-for (int k = 0; k < n->count; k++) {
+    w->is_in_shared_loop |= n == w->shared->loop->node;
+    for (int k = 0; k < n->count; k++) {
         const c_node *part = k < first ? notes_of(w, n->children[k]) : slice_of(w, n->children[k]);
         is_needed |= part != NULL;
-w->is_valid &= !part || k >= first || n != w->shared->loop->node; /* OpenMP takes only a plain header */
+        w->is_valid &= !part || k >= first || n != w->shared->loop->node; /* OpenMP takes only a plain header */
         copy->children[k] = k < first ? in_turn(a, part, n->children[k]) : part ? part : c_node_block(a, n);
     }
     w->is_in_shared_loop = was_in_shared_loop;
-if (!is_needed)
+    if (!is_needed)
         return NULL;
 
     /* A loop over time that changes no address is inspected once. */
-    if (n->kind == C_FOR && n == w->scop->items[0].node && n != w->shared->loop->node && !c_node_mentions(copy->children[3], c_node_iterator(n)))
+    if (n->kind == C_FOR && n == w->scop->items[0].node && n != w->shared->loop->node &&
+        !c_node_mentions(copy->children[3], c_node_iterator(n)))
         return copy->children[3];
     for (int k = 0; k < first; k++)
         need(w, n->children[k]);
@@ -96,8 +102,8 @@ static const c_node *slice_of(slicer *w, const c_node *n)
     if (n->kind == C_FOR || n->kind == C_IF)
         return slice_of_control(w, n);
     if (n->kind == C_BREAK)
-return n;
-if (n->kind != C_BLOCK) {
+        return n;
+    if (n->kind != C_BLOCK) {
         const bool is_needed = c_node_assigned(n) && w->is_needed[c_node_assigned(n)->number];
         w->is_valid &= !is_needed || w->is_in_shared_loop;
         return in_turn(a, notes_of(w, n), is_needed ? need(w, n) : NULL);
@@ -141,7 +147,11 @@ static void print_slice(const c_printer *p, const slicer *w, const c_node *n, co
     }
     const int first = n->kind == C_FOR ? 3 : n->kind == C_IF;
     for (int k = first; k < n->count; k++) {
-        text_open(p->out, "%s", n->kind == C_FOR ? c_print_header(p, n) : n->kind == C_BLOCK ? "" : k == 2 ? "else" : arena_format(p->out->arena, "if (%s)", c_print_operand(p, n->children[0])));
+        text_open(p->out, "%s",
+                  n->kind == C_FOR     ? c_print_header(p, n)
+                  : n->kind == C_BLOCK ? ""
+                  : k == 2             ? "else"
+                                       : arena_format(p->out->arena, "if (%s)", c_print_operand(p, n->children[0])));
         print_slice(p, w, n->children[k], pragma);
         text_close(p->out);
     }
@@ -169,7 +179,8 @@ const char *c_inspection(const c_printer *p, const shared_loop *shared, const ch
         text_line(&code, "__UINTPTR_TYPE__ hbl_low%dL = ~(__UINTPTR_TYPE__)0, hbl_high%dL = 0;", k, k);
         text_add(&pragma, " reduction(min : hbl_low%dL) reduction(max : hbl_high%dL)", k, k);
         for (int r = 0; r < count; r++)
-            text_add(&test, " && hbl_apart(hbl_low%dL, hbl_high%dL - hbl_low%dL + %d, %s)", k, k, k, v->symbol->type.bytes, ranges[r]);
+            text_add(&test, " && hbl_apart(hbl_low%dL, hbl_high%dL - hbl_low%dL + %d, %s)", k, k, k,
+                     v->symbol->type.bytes, ranges[r]);
     }
     print_slice(&own, &w, loops, text_string(&pragma));
 

@@ -39,7 +39,7 @@ static bool has_enough_work(const candidate *c)
     const double starts = c->loop->outer ? set_size(s->arena, c->loop->outer->domain) : 1;
     double points = 0;
     for (int k = c->order->item->first; k < c->order->item->end; k++)
-        points += is_inside(c, k) ? set_size(s->arena, s->statements[k].domain) : 0;
+        points += is_inside(c, k) ? scop_points(s, &s->statements[k]) : 0;
     return points > 0 && points >= MIN_POINTS * starts && set_size(s->arena, c->loop->domain) >= MIN_PASSES * starts;
 }
 

@@ -176,9 +176,11 @@ static const c_function *read_callee(void *context, const char *name)
         const char *before =
             arena_format(r.arena, "%s\n\n#define %s hbl_callee\n", is_small ? r.input->source : "", name);
         size_t length = 0;
-        libclang.getExpansionLocation(libclang.getCursorLocation(*cursor), &r.unit.file, NULL, NULL, NULL);
-        const char *contents = libclang.getFileContents(r.unit.unit, r.unit.file, &length);
-        r.unit.source = arena_format(r.arena, "%.*s", (int)length, contents ? contents : "");
+        if (!is_own_function(&r.unit, *cursor)) {
+            libclang.getExpansionLocation(libclang.getCursorLocation(*cursor), &r.unit.file, NULL, NULL, NULL);
+            const char *contents = libclang.getFileContents(r.unit.unit, r.unit.file, &length);
+            r.unit.source = arena_format(r.arena, "%.*s", (int)length, contents ? contents : "");
+        }
         if (!is_small || !convert_function(&r, *cursor, before, f) || f->begin < 0)
             return NULL;
         *ARENA_PUSH(r.arena, r.callees->items, r.callees->count) = *cursor;

@@ -21,7 +21,7 @@ typedef struct {
     const bindings *given;
     scop_list *list;
     hbltile_diag *diag;
-    bool fast_math, keeps_arrays;
+    bool fast_math, keeps_arrays, is_survey;
     trial *last;
     c_missing *missing; /* of the function's own loops, and of those that it calls */
 } finder;
@@ -80,6 +80,15 @@ static bool sets_size(const c_node *n)
             return true;
     const c_node *name = n->kind == C_VARIABLE && n->count ? n : c_node_assigns(n) ? n->children[0] : NULL;
     return name && name->symbol && (name->symbol->type.kind != C_TYPE_REAL || name->symbol->type.rank);
+}
+
+/* In a survey the file's other functions have their own turn, so a call needs no second copy of their kernels. */
+static bool calls_surveyed(const finder *f, const c_node *n)
+{
+    for (int k = 0; !n->is_loop && k < n->count; k++)
+        if (calls_surveyed(f, n->children[k]))
+            return true;
+    return f->is_survey && n->callee && n->callee->source == f->function->source && c_node_has_loop(n);
 }
 
 static void add_note(const finder *f, const hbltile_diag *refusal)
@@ -150,7 +159,8 @@ static bool search(const finder *f, stretch all, bool is_asked_for)
     int first = 0;
     for (int k = 0; k < all.count; k++) {
         const c_node *n = all.items[k];
-        const bool separates = sets_size(n), loops = c_node_has_loop(n);
+        const bool separates = sets_size(n) || (!is_asked_for && n->is_inlined && calls_surveyed(f, n)),
+                   loops = c_node_has_loop(n);
         const bool is_scop = !separates && try_scop(f, part_of(all, k, k + 1), false, f->diag);
         if (is_scop && (!f->last->follows_data || f->keeps_arrays) && !f->last->steps)
             continue;
@@ -229,7 +239,9 @@ bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, bool keep
     bool found = check_names(tree, given, diag);
     c_missing missing[2] = {{.count = 0}, {.count = 0}};
     for (const c_function *each = tree->functions; found && each < tree->functions + tree->function_count; each++) {
-        const finder f = {a, each, given, list, diag, tree->fast_math, keeps_arrays, &(trial){.steps = false}, missing};
+        const finder f = {
+            a,      each, given, list, diag, tree->fast_math, keeps_arrays, tree->is_survey, &(trial){.steps = false},
+            missing};
         found = each->scop_count || search_inside(&f, each->body);
         for (int k = 0; found && k < each->scop_count; k++)
             found = search_between_pragmas(&f, each->body, &each->scops[k]);

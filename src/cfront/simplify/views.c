@@ -76,9 +76,9 @@ static bool is_named(const scop *s, const c_node *n)
 static void name_elements_in(scop *s, const c_node *n, bool is_limit, bool is_subscript)
 {
     const bool may_be_size = is_limit || (is_subscript && n->kind == C_UNARY);
-if (may_be_size && n->count && is_named(s, n))
-return;
-bool is_size = may_be_size && is_steady_element(s, n);
+    if (may_be_size && n->count && is_named(s, n))
+        return;
+    bool is_size = may_be_size && is_steady_element(s, n);
     for (int k = 0; is_size && k < s->item_count; k++)
         is_size = !c_stores_to(s->items[k].written, n->children[0]->symbol);
     if (is_size)

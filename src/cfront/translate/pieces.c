@@ -1,5 +1,6 @@
 #include "cfront/translate/pieces.h"
 
+#include "cfront/inspector.h"
 #include "cfront/translate/footprint.h"
 #include "cfront/translate/integers.h"
 
@@ -261,11 +262,25 @@ static bool can_be_replaced(const planner *p)
     return item->written->kind != C_DECLARATIONS; /* braces around it would hide its names */
 }
 
+/* Loops that reach an unknown part of an array keep their code, which threads may share after an inspection. */
+static bool add_inspected(const planner *p, c_piece *whole, statement_set all)
+{
+    c_piece kept = {.has = ARENA_NEW(p->scop->arena, bool, p->scop->statement_count)};
+    add_members(&kept, all);
+    const shared_loops shared = c_shared_loops(p->order, kept.has, 0);
+    if (shared.count != 1 || shared.loops->sum || !c_can_inspect(p->scop, shared.loops))
+        return false;
+    add_members(new_piece(p, whole, 0), all);
+    return true;
+}
+
 /* Gives whether the item's code changes. Its loops stay in one piece unless programs take a fair share of the work. */
 static bool add_item(const planner *p, c_piece *whole)
 {
     const scop *s = p->scop;
     const statement_set all = statements_of(s, p->order->item);
+    if (scop_has_unbounded(s) && add_inspected(p, whole, all))
+        return true;
     if (!can_be_replaced(p))
         return false;
     c_layout trial = empty_layout(s);
@@ -314,7 +329,7 @@ static void drop_small_spans(const scop *s, c_layout *layout)
     for (const c_span *span = layout->spans; span != layout->spans + layout->span_count; span++) {
         double points = 0;
         for (int k = s->items[span->first_item].first; k < s->items[span->end_item - 1].end; k++)
-            points += set_size(s->arena, s->statements[k].domain);
+            points += scop_points(s, &s->statements[k]);
         bool has_kernels = false;
         for (int k = 0; k < span->whole.count; k++)
             has_kernels |= span->whole.parts[k].echo || span->whole.parts[k].loop;
