@@ -209,6 +209,15 @@ HBLTILE_API hbltile_status hbltile_kernel_run(hbltile_kernel *kernel, const void
 HBLTILE_API hbltile_status hbltile_kernel_run_strided(hbltile_kernel *kernel, const void *const *inputs,
                                                       const int64_t *const *input_strides, void *const *outputs,
                                                       const int64_t *const *output_strides, hbltile_diag *diag);
+/* With the option "device", buffers on the host are copied to the device and back in each run, and constants once. With
+ * CUDA any buffer may also be dense memory of that device, which is used where it lies. A run whose outputs are all
+ * there returns once its work is in this cudaStream_t, which at first is NULL. */
+HBLTILE_API void hbltile_kernel_set_stream(hbltile_kernel *kernel, void *stream);
+/* Such as "cuda:0 (NVIDIA H100)"; NULL for the processor. */
+HBLTILE_API const char *hbltile_kernel_device(const hbltile_kernel *kernel);
+/* On a device, the time of the last run that had an output on the host, without the copies of its inputs and outputs.
+ */
+HBLTILE_API double hbltile_kernel_device_seconds(const hbltile_kernel *kernel);
 /* Later runs call this between statements, on the caller's thread, at most ten times a second, with the share of the
  * work that is done, from 0 to 1. NULL ends the calls. */
 typedef void hbltile_progress(void *context, double done);

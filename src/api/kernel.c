@@ -1,9 +1,11 @@
 /* Programs as code: compiled and run, or written as C. */
 #include "api/call.h"
+#include "api/option_uses.h"
 #include "api/options.h"
 #include "api/program.h"
 #include "exec/buffer.h"
 #include "exec/constants.h"
+#include "exec/device/device.h"
 #include "exec/emit/emit.h"
 #include "exec/executor.h"
 #include "exec/sparse/data.h"
@@ -17,6 +19,7 @@
 #include "tune/calibration.h"
 #include "tune/record.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,6 +31,8 @@ struct hbltile_kernel {
     arena arena;
     const hbltile_program *program;
     machine machine;
+    const device *device; /* NULL, or passes.fitting.device describes it */
+    const char *device_name;
     pipeline_options passes;
     plan_options plan;
     executor *executor;
@@ -109,7 +114,7 @@ static void note_constants(hbltile_kernel *k, const void *const *constants)
     const int count = k->program->forms.expanded->input_count;
     bool *is_constant = ARENA_NEW(&k->arena, bool, count);
     for (int i = 0; i < count; i++)
-        is_constant[i] = constants[i] != NULL;
+        is_constant[i] = constants[i] && !device_is_address(k->device, constants[i]); /* the host must read it */
     k->bound = ARENA_COPY(&k->arena, constants, count);
     k->passes.constant_inputs = is_constant;
 }
@@ -124,7 +129,7 @@ static const program *fold_constants(arena *scratch, hbltile_kernel *k, const pr
     const void **given = NULL;
     int count = 0;
     for (int i = 0; i < p->input_count; i++)
-        if (k->bound[i])
+        if (k->passes.constant_inputs[i])
             *ARENA_PUSH(scratch, given, count) = k->bound[i];
 
     /* Copies and products have built-in kernels, and a compiler would take longer than one run of the rest. */
@@ -136,14 +141,42 @@ static const program *fold_constants(arena *scratch, hbltile_kernel *k, const pr
                : NULL;
 }
 
+static bool open_device(hbltile_kernel *k, const settings *o, hbltile_diag *diag)
+{
+    if (!storage_refuse(k->program->forms.expanded, "a device", diag))
+        return false;
+    k->device = device_open(o->device, o->device_number, diag);
+    if (!k->device)
+        return false;
+
+    const gpu description = device_description(k->device, o->gpu);
+    const machine planned = gpu_machine(&k->arena, &description);
+    k->passes.fitting.device = ARENA_COPY(&k->arena, &planned, 1);
+    k->device_name = device_name(&k->arena, k->device);
+    return true;
+}
+
+/* The inputs after the program's own are derived from its constants. */
+static executor *make_executor(arena *scratch, hbltile_kernel *k, const program *p, hbltile_diag *diag)
+{
+    if (!k->device)
+        return executor_make(&k->arena, p, &k->machine, &k->plan, diag);
+    bool *is_constant = ARENA_NEW(scratch, bool, p->input_count);
+    for (int i = 0; k->bound && i < p->input_count; i++)
+        is_constant[i] = i >= k->program->forms.expanded->input_count || k->bound[i];
+    return executor_make_on_device(&k->arena, p, k->passes.fitting.device, &k->plan, k->device, is_constant, diag);
+}
+
 static bool compile(arena *scratch, void *context, hbltile_diag *diag)
 {
     const generating *job = context;
     hbltile_kernel *k = job->kernel;
-    if (!c_program_refuse(&job->program->forms, diag))
+    if (!options_check_device(job->options, diag) || !c_program_refuse(&job->program->forms, diag))
         return false;
     k->program = job->program;
     k->passes = forms_pipeline(scratch, &k->program->forms, &job->options->settings, TARGET_MACHINE);
+    if (job->options->settings.device && !open_device(k, &job->options->settings, diag))
+        return false;
     if (job->constants)
         note_constants(k, job->constants);
     const program *p = run_passes(k);
@@ -156,7 +189,7 @@ static bool compile(arena *scratch, void *context, hbltile_diag *diag)
     k->flops = flops_of_program(scratch, p);
     if (k->bound && k->plan.compile == COMPILE_AUTO && k->flops >= MIN_NETWORK_FLOPS)
         k->plan.compile = COMPILE_ALWAYS;
-    k->executor = executor_make(&k->arena, p, &k->machine, &k->plan, diag);
+    k->executor = make_executor(scratch, k, p, diag);
     if (!k->executor)
         return false;
     const char *slow = executor_notice(k->executor),
@@ -234,6 +267,13 @@ static void *staging_room(hbltile_kernel *k, int place, const array *of)
     return k->staging[place];
 }
 
+static bool check_on_host(const hbltile_kernel *k, const array *of, const void *data, hbltile_diag *diag)
+{
+    return !device_is_address(k->device, data) ||
+           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "'%s' is on the device, so it must be dense and row-major",
+                     of->name);
+}
+
 static bool run_strided(arena *scratch, const running *job, hbltile_diag *diag)
 {
     hbltile_kernel *k = job->kernel;
@@ -248,12 +288,16 @@ static bool run_strided(arena *scratch, const running *job, hbltile_diag *diag)
         if (!strided_is_distinct(of, job->output_strides[o]))
             return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                              "with their strides, the elements of the output '%s' overlap or interleave", of->name);
+        if (!check_on_host(k, of, outputs[o], diag))
+            return false;
         outputs[o] = staging_room(k, p->input_count + o, of);
     }
     for (int i = 0; job->input_strides && i < p->input_count; i++) {
         const array *of = p->inputs[i].value->array;
         if (!inputs[i] || (k->bound && k->bound[i]) || of->sparse_axes || strided_is_dense(of, job->input_strides[i]))
             continue;
+        if (!check_on_host(k, of, inputs[i], diag))
+            return false;
         strided_gather(of, staging_room(k, i, of), inputs[i], job->input_strides[i], threads);
         inputs[i] = k->staging[i];
     }
@@ -279,6 +323,8 @@ static const void *const *with_constants(arena *scratch, const hbltile_kernel *k
 static bool run(arena *scratch, void *context, hbltile_diag *diag)
 {
     running *job = context;
+    if (job->kernel->device && !device_check_process(diag))
+        return false;
     if (job->kernel->bound)
         job->inputs = with_constants(scratch, job->kernel, job->inputs);
     if (!program_check_buffers(job->kernel->program, job->inputs, job->outputs, diag))
@@ -308,6 +354,21 @@ void hbltile_kernel_set_progress(hbltile_kernel *kernel, hbltile_progress *progr
     executor_set_progress(kernel->executor, progress, context);
 }
 
+void hbltile_kernel_set_stream(hbltile_kernel *kernel, void *stream)
+{
+    executor_set_stream(kernel->executor, stream);
+}
+
+const char *hbltile_kernel_device(const hbltile_kernel *kernel)
+{
+    return kernel->device_name;
+}
+
+double hbltile_kernel_device_seconds(const hbltile_kernel *kernel)
+{
+    return executor_device_seconds(kernel->executor);
+}
+
 double hbltile_kernel_flops(const hbltile_kernel *kernel)
 {
     return kernel->flops * executor_share_of_flops(kernel->executor);
@@ -315,13 +376,12 @@ double hbltile_kernel_flops(const hbltile_kernel *kernel)
 
 double hbltile_kernel_runs_to_repay(const hbltile_kernel *kernel)
 {
-    return program_plan_runs_to_repay(executor_plan(kernel->executor));
+    return kernel->device ? INFINITY : program_plan_runs_to_repay(executor_plan(kernel->executor));
 }
 
 int64_t hbltile_kernel_bytes(const hbltile_kernel *kernel)
 {
-    const program_plan *plan = executor_plan(kernel->executor);
-    return plan->temporary_bytes + program_plan_workspace_bytes(plan);
+    return executor_bytes(kernel->executor);
 }
 
 int64_t hbltile_kernel_rounds(const hbltile_kernel *kernel, int of_derivatives)
@@ -366,15 +426,16 @@ static const char *source_of_program(arena *scratch, const generating *job, hblt
     const char *name = job->options->settings.name ? job->options->settings.name : "kernel";
     machine m;
     plan_options options;
-    if (!calibration_machine(scratch, &m, diag) || !plan_options_of(scratch, p, job, &options, diag))
+    if (!forms_machine(scratch, &job->options->settings, &m, diag) || !plan_options_of(scratch, p, job, &options, diag))
         return NULL;
-    return emit_program(scratch, p, &m, &options, name, diag);
+    return m.gpu ? emit_for_device(scratch, p, &m, &options, job->options->settings.device, name, diag)
+                 : emit_program(scratch, p, &m, &options, name, diag);
 }
 
 static bool emit(arena *scratch, void *context, hbltile_diag *diag)
 {
     generating *job = context;
-    if (!storage_refuse(job->program->forms.expanded, "emit", diag))
+    if (!options_check_device(job->options, diag) || !storage_refuse(job->program->forms.expanded, "emit", diag))
         return false;
     const char *source = job->program->forms.c
                              ? c_program_emit(scratch, &job->program->forms, &job->options->settings, diag)

@@ -171,6 +171,27 @@ static bool check_needs(arena *a, const hbltile_options *o, const option_use *op
                      text_string(&wanted));
 }
 
+bool options_check_device(const hbltile_options *o, hbltile_diag *diag)
+{
+    static const char *const for_processors[] = {"tile", "order", "tune", "mpi"};
+    const settings *s = &o->settings;
+    if (!s->device)
+        return !options_has(o, "gpu") ||
+               DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "--gpu does nothing here without --device cuda or opencl");
+
+    const char *name = device_kind_name(s->device);
+    for (size_t k = 0; k < sizeof for_processors / sizeof *for_processors; k++)
+        if (options_has(o, for_processors[k]))
+            return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "--%s does not go with --device %s", for_processors[k],
+                             name);
+    if (s->compile == COMPILE_NEVER)
+        return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
+                         "--device %s compiles all its kernels, so compile is not never", name);
+    return !o->c.path ||
+           DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                     "a C file does not go with --device %s; `show` gives its loops as a program that does", name);
+}
+
 typedef struct {
     const hbltile_options *options;
     const char *use;
@@ -201,6 +222,8 @@ static bool check(arena *scratch, void *context, hbltile_diag *diag)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "--gpu does not go with --device cpu");
     if (settings_gpu(o) && (o->ranks || o->grid))
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE, "a device does not go with --ranks or --grid");
+    if (use & CODE && !options_check_device(job->options, diag))
+        return false;
     return use & TUCKER || job->options->cp.rank_count <= 1 ||
            DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "--ranks is one number here, that of the MPI ranks");
 }

@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "exec/buffer.h"
 #include "exec/compiler/kernel_cache.h"
+#include "exec/device/operands.h"
+#include "exec/device/steps.h"
 #include "exec/matrix_call.h"
 #include "exec/mirror.h"
 #include "exec/sparse/filling.h"
@@ -10,6 +12,7 @@
 #include "exec/team.h"
 #include "loopnest/timeline.h"
 
+#include <omp.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -39,6 +42,11 @@ struct executor {
     int range_count;
     output_range *ranges;  /* of the outputs that are not empty, by address */
     sparse_data **entries; /* by buffer: of a sparse temporary or input, which may share its handle with an output */
+    /* Only on a device, whose queue then owns the temporaries and the spares. */
+    device_steps *device;
+    device_operands operands;
+    void *stream;
+    double device_seconds;
 };
 
 const char *executor_size_text(arena *a, int64_t bytes)
@@ -72,8 +80,9 @@ bool executor_check_memory(arena *a, const program *p, const machine *m, int64_t
         if (last_uses[v] >= 0 && (!*largest->name || buffer_bytes(p->values[v]->array) > buffer_bytes(largest)))
             largest = p->values[v]->array;
     return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE,
-                     "the program needs %s of memory, but this machine has %s; its largest array is '%s', of %s",
-                     executor_size_text(a, bytes), executor_size_text(a, m->memory_bytes), largest->name,
+                     "the program needs %s of memory, but %s has %s; its largest array is '%s', of %s",
+                     executor_size_text(a, bytes), m->gpu ? "the device" : "this machine",
+                     executor_size_text(a, m->memory_bytes), largest->name,
                      executor_size_text(a, buffer_bytes(largest)));
 }
 
@@ -141,7 +150,7 @@ static void prepare_stepper(executor *e, int threads)
     e->stepper = (stepper){.progress = before.progress, .progress_context = before.progress_context};
 
     e->plan.threads = threads;
-    e->stepper = stepper_make(&e->stepper_arena, &e->plan);
+    e->stepper = stepper_make(&e->stepper_arena, &e->plan, e->device);
     e->stepper.progress = before.progress;
     e->stepper.progress_context = before.progress_context;
     for (int s = 0; e->kernel_of_step && s < e->plan.step_count; s++)
@@ -171,6 +180,27 @@ static void study_inputs(executor *e, arena *a)
         }
 }
 
+/* Once it has its plan, its kernels and its temporaries. On failure it is freed. */
+static executor *prepare_runs(executor *e, arena *a, const machine *host, const plan_options *options,
+                              hbltile_diag *diag)
+{
+    study_inputs(e, a);
+    e->ranges = ARENA_NEW(a, output_range, e->plan.program->output_count);
+    e->entries = ARENA_NEW(a, sparse_data *, e->plan.buffer_count);
+    for (int b = 0; b < e->plan.buffer_count; b++)
+        if (e->plan.buffers[b].array->sparse_axes && e->plan.buffers[b].kind != BUFFER_OUTPUT)
+            e->entries[b] = ARENA_NEW(a, sparse_data, 1);
+    e->trusts_symmetry = options->trusts_symmetry;
+    e->rule = threads_rule(options->threads, host->cores);
+    prepare_stepper(e, executor_threads(e));
+    if (e->temporaries && e->stepper.workspace)
+        return e;
+    executor_free(e);
+    diag_set(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory for %s of temporary arrays",
+             executor_size_text(a, e->plan.temporary_bytes + e->stepper.workspace_bytes));
+    return NULL;
+}
+
 executor *executor_make(arena *a, const program *p, const machine *m, const plan_options *options, hbltile_diag *diag)
 {
     executor *e = ARENA_NEW(a, executor, 1);
@@ -195,21 +225,25 @@ executor *executor_make(arena *a, const program *p, const machine *m, const plan
     }
     if (filled)
         e->notice = e->notice ? arena_format(a, "%s\n%s", e->notice, filled) : filled;
-    study_inputs(e, a);
-    e->ranges = ARENA_NEW(a, output_range, e->plan.program->output_count);
-    e->entries = ARENA_NEW(a, sparse_data *, e->plan.buffer_count);
-    for (int b = 0; b < e->plan.buffer_count; b++)
-        if (e->plan.buffers[b].array->sparse_axes && e->plan.buffers[b].kind != BUFFER_OUTPUT)
-            e->entries[b] = ARENA_NEW(a, sparse_data, 1);
-    e->trusts_symmetry = chosen.trusts_symmetry;
     e->temporaries = buffer_alloc(e->plan.temporary_bytes);
-    e->rule = threads_rule(chosen.threads, m->cores);
-    prepare_stepper(e, executor_threads(e));
-    if (e->temporaries && e->stepper.workspace)
-        return e;
-    executor_free(e);
-    diag_set(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory for %s of temporary arrays",
-             executor_size_text(a, e->plan.temporary_bytes + e->stepper.workspace_bytes));
+    return prepare_runs(e, a, m, &chosen, diag);
+}
+
+executor *executor_make_on_device(arena *a, const program *p, const machine *m, const plan_options *options,
+                                  const device *d, const bool *is_constant, hbltile_diag *diag)
+{
+    executor *e = ARENA_NEW(a, executor, 1);
+    machine host;
+    if (!machine_detect(&host, diag) || !executor_check_memory(a, p, m, 0, diag) ||
+        !make_plan(e, a, p, m, options, diag))
+        return NULL;
+    e->device = ARENA_COPY(a, (&(device_steps){.queue = {.arena = a, .device = d}, .description = *m->gpu}), 1);
+    device_queue *q = &e->device->queue;
+    e->operands = device_operands_make(q, &e->plan, is_constant);
+    e->temporaries = device_allocate(q, e->plan.temporary_bytes, "the temporary arrays");
+    if (device_queue_check(q, diag) && device_steps_load(e->device, &e->plan, &e->notice, diag))
+        return prepare_runs(e, a, &host, options, diag);
+    device_queue_close(q);
     return NULL;
 }
 
@@ -255,11 +289,12 @@ static bool bind_input(executor *e, int buffer, const void *data, void *const *o
         return true;
 
     if (!input->spare)
-        input->spare = buffer_alloc(input->bytes);
+        input->spare = e->device ? device_allocate(&e->device->queue, input->bytes, "a copy of an input")
+                                 : buffer_alloc(input->bytes);
     if (!input->spare)
         return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, NOWHERE, "not enough memory to copy '%s', which overlaps '%s'",
                          b->array->name, p->outputs[o]->array->name);
-    buffer_copy(b->array, input->spare, data, e->plan.threads);
+    stepper_copy(&e->stepper, b->array, input->spare, data);
     e->stepper.addresses[buffer] = input->spare;
     return true;
 }
@@ -286,6 +321,41 @@ static bool bind_buffers(executor *e, const void *const *inputs, void *const *ou
     return true;
 }
 
+static bool run_on_device(executor *e, const void *const *inputs, void *const *outputs, hbltile_diag *diag)
+{
+    device_operands *o = &e->operands;
+    for (int i = 0; i < e->plan.program->input_count && !e->trusts_symmetry; i++)
+        if (!device_operands_test_symmetry(o, i, inputs[i], e->plan.threads, diag))
+            return false;
+    if (!device_operands_send(o, inputs, outputs, diag))
+        return false;
+
+    const double start = omp_get_wtime();
+    if (!bind_buffers(e, o->inputs, o->outputs, diag) || !stepper_run(&e->stepper, diag))
+        return false;
+    if (o->returns_to_host) {
+        device_finish(o->queue);
+        e->device_seconds = omp_get_wtime() - start;
+    }
+    device_operands_fetch(o, outputs);
+    return true;
+}
+
+/* A failure of the device explains any other. */
+static bool run_on_stream(executor *e, const void *const *inputs, void *const *outputs, hbltile_diag *diag)
+{
+    device_queue *q = &e->device->queue;
+    device_begin(q, e->stream);
+    if (!device_queue_check(q, diag))
+        return false;
+    const bool ran = run_on_device(e, inputs, outputs, diag);
+    if (ran && !e->operands.returns_to_host)
+        device_leave_running(q);
+    else if (!ran)
+        device_finish(q);
+    return device_queue_check(q, diag) && ran;
+}
+
 bool executor_run(executor *e, const void *const *inputs, void *const *outputs, hbltile_diag *diag)
 {
     const int threads = executor_threads(e);
@@ -293,6 +363,8 @@ bool executor_run(executor *e, const void *const *inputs, void *const *outputs, 
         prepare_stepper(e, threads);
     if (!e->stepper.workspace)
         arena_exhausted();
+    if (e->device)
+        return run_on_stream(e, inputs, outputs, diag);
 
     const program *p = e->plan.program;
     for (int i = 0; i < p->input_count && !e->trusts_symmetry; i++)
@@ -305,6 +377,21 @@ void executor_set_progress(executor *e, hbltile_progress *progress, void *contex
 {
     e->stepper.progress = progress;
     e->stepper.progress_context = context;
+}
+
+void executor_set_stream(executor *e, void *stream)
+{
+    e->stream = stream;
+}
+
+double executor_device_seconds(const executor *e)
+{
+    return e->device_seconds;
+}
+
+int64_t executor_bytes(const executor *e)
+{
+    return e->device ? e->device->queue.bytes : e->plan.temporary_bytes + program_plan_workspace_bytes(&e->plan);
 }
 
 const char *executor_notice(const executor *e)
@@ -336,10 +423,14 @@ void executor_free(executor *e)
 {
     if (!e)
         return;
+    release_stepper(e);
+    if (e->device) {
+        device_queue_close(&e->device->queue);
+        return;
+    }
     kernel_cache_unload(e->kernel_count, e->kernels);
     for (int i = 0; i < e->plan.program->input_count; i++)
         free(e->inputs[i].spare);
-    release_stepper(e);
     for (int b = 0; b < e->plan.buffer_count; b++)
         if (e->entries[b])
             sparse_clear(e->entries[b]);

@@ -4,12 +4,24 @@
 
 #include "exec/plan/program_plan.h"
 
+struct device;
 typedef struct executor executor;
 
 /* Plans a program without derivatives, compiles its kernels or finds them in the cache, and allocates its temporaries.
  * First refuses it if they and its inputs and outputs cannot fit in the machine's memory, so call this before
  * allocating those. The executor lives in the arena, but also needs executor_free. NULL on failure. */
 executor *executor_make(arena *a, const program *p, const machine *m, const plan_options *options, hbltile_diag *diag);
+
+/* The same for a device, which the machine describes. `is_constant` is NULL, or says of each input whether its data are
+ * the same in all runs. Each operand of a run may then lie on the host or, with CUDA, on that device. */
+executor *executor_make_on_device(arena *a, const program *p, const machine *m, const plan_options *options,
+                                  const struct device *d, const bool *is_constant, hbltile_diag *diag);
+/* Of later runs. One whose outputs are all on the device returns without waiting for them. */
+void executor_set_stream(executor *e, void *stream);
+/* Of the last run that gave outputs to the host, without the transfers. */
+double executor_device_seconds(const executor *e);
+/* That it holds between runs. */
+int64_t executor_bytes(const executor *e);
 
 /* Of the outputs and the inputs that are not optional. */
 int64_t executor_operand_bytes(const program *p);

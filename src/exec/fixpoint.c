@@ -1,7 +1,5 @@
 #include "exec/fixpoint.h"
 
-#include "exec/buffer.h"
-
 #include <inttypes.h>
 
 void fixpoint_compare(struct hbl_rounds *rounds, const array *of, const void *old, const void *now, int threads)
@@ -17,11 +15,10 @@ static const char *advice(const struct hbl_rounds *rounds, const repetition *r)
                                       : "the changes have stopped falling, so more rounds are unlikely to help";
 }
 
-enum hbl_verdict fixpoint_judge(struct hbl_rounds *rounds, const repetition *r, int64_t pass, const void *tolerance,
+enum hbl_verdict fixpoint_judge(struct hbl_rounds *rounds, const repetition *r, int64_t pass, double allowed,
                                 hbltile_diag *diag)
 {
     const convergence *goal = r->fixpoint;
-    const double allowed = goal->given ? buffer_get(goal->given->array->type, tolerance, 0) : goal->tolerance;
     const enum hbl_verdict verdict = hbl_judge_round(rounds, allowed, goal->relative);
     if (verdict == HBL_SETTLED || (verdict == HBL_MOVING && pass + 1 < r->passes))
         return verdict;

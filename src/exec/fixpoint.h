@@ -6,9 +6,9 @@
 #include "exec/runtime_fixpoint.h"
 
 void fixpoint_compare(struct hbl_rounds *rounds, const array *of, const void *old, const void *now, int threads);
-/* After the comparisons of the pass of this number. `tolerance` is the data of the block's tolerance, if that is a
- * value. HBL_LOST comes with a diagnostic, and is also for a last pass that has not settled. */
-enum hbl_verdict fixpoint_judge(struct hbl_rounds *rounds, const repetition *r, int64_t pass, const void *tolerance,
+/* After the comparisons of the pass of this number. `allowed` is the block's tolerance. HBL_LOST comes with a
+ * diagnostic, and is also for a last pass that has not settled. */
+enum hbl_verdict fixpoint_judge(struct hbl_rounds *rounds, const repetition *r, int64_t pass, double allowed,
                                 hbltile_diag *diag);
 
 #endif

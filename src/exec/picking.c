@@ -119,7 +119,7 @@ static void name_element(text *out, const call *c, int k, int64_t at)
     }
 }
 
-static bool refuse_position(const call *c, void *const *positions, hbltile_diag *diag)
+bool picking_refuse(const call *c, void *const *positions, hbltile_diag *diag)
 {
     for (int k = 0; k < picking_position_count(c); k++) {
         const array *of = picking_positions(c)[k].value->array;
@@ -149,7 +149,7 @@ bool picking_run(const call *c, const struct hbl_picking *layout, void *const *a
     if (status == HBL_NO_ROOM)
         return DIAG_FAIL(diag, HBLTILE_NO_MEMORY, c->at, "not enough memory to scatter into '%s'",
                          c->picking->array_name);
-    return status == HBL_PICKED || refuse_position(c, arrays + 1 + (picking_positions(c) - c->arguments), diag);
+    return status == HBL_PICKED || picking_refuse(c, arrays + picking_first_position(c), diag);
 }
 
 void picking_describe(text *out, const call *c, const char *name)

@@ -5,9 +5,9 @@
 
 enum hbl_verdict { HBL_MOVING, HBL_SETTLED, HBL_LOST };
 enum {
-    HBL_NOISE = 1024,    /* roundings of the largest magnitude that an iteration may flicker by */
-    HBL_PATIENCE = 16,   /* rounds without a new least change, after which it is taken to flicker */
-    HBL_SHARED = 1 << 16 /* elements that are worth comparing on several threads */
+    HBL_NOISE = 1024,  /* roundings of the largest magnitude that an iteration may flicker by */
+    HBL_PATIENCE = 16, /* rounds without a new least change, after which it is taken to flicker */
+    HBL_MANY = 1 << 16 /* elements that are worth comparing on several threads */
 };
 
 /* Zeroed before the first round. */
@@ -20,7 +20,7 @@ struct hbl_rounds {
 
 #ifdef _OPENMP
 #define HBL_COMPARING                                                                                                  \
-    _Pragma("omp parallel for simd reduction(max : change, size, lost) num_threads(count < HBL_SHARED ? 1 : threads)")
+    _Pragma("omp parallel for simd reduction(max : change, size, lost) num_threads(count < HBL_MANY ? 1 : threads)")
 #else
 #define HBL_COMPARING (void)threads;
 #endif
@@ -41,14 +41,28 @@ struct hbl_rounds {
             size = kept > size ? kept : size;                                                                          \
             lost = gone > lost ? gone : lost;                                                                          \
         }                                                                                                              \
-        r->change = fmax(r->change, change);                                                                           \
-        r->size = fmax(r->size, size);                                                                                 \
-        r->lost = fmax(r->lost, lost > 0);                                                                             \
-        r->epsilon = fmax(r->epsilon, rounding);                                                                       \
+        r->change = fmax(r->change, (double)change);                                                                   \
+        r->size = fmax(r->size, (double)size);                                                                         \
+        r->lost = lost > 0 ? 1 : r->lost;                                                                              \
+        r->epsilon = fmax(r->epsilon, (double)(rounding));                                                             \
+    }
+
+/* The same, from the change, size and loss that each of a device's blocks has seen. */
+#define HBL_MERGE(type)                                                                                                \
+    static inline void hbl_merge_##type(struct hbl_rounds *r, const void *seen, int64_t blocks, double epsilon)        \
+    {                                                                                                                  \
+        for (int64_t at = 0; at < 3 * blocks; at += 3) {                                                               \
+            r->change = fmax(r->change, (double)((const type *)seen)[at]);                                             \
+            r->size = fmax(r->size, (double)((const type *)seen)[at + 1]);                                             \
+            r->lost = ((const type *)seen)[at + 2] > 0 ? 1 : r->lost;                                                  \
+        }                                                                                                              \
+        r->epsilon = epsilon;                                                                                          \
     }
 
 HBL_COMPARE(double, DBL_MAX, DBL_EPSILON)
 HBL_COMPARE(float, FLT_MAX, FLT_EPSILON)
+HBL_MERGE(double)
+HBL_MERGE(float)
 
 /* Ends a round, once all its arrays are compared. */
 static inline enum hbl_verdict hbl_judge_round(struct hbl_rounds *r, double tolerance, int relative)

@@ -1,19 +1,21 @@
 #include "exec/snapshots.h"
 
-#include "exec/buffer.h"
 #include "exec/plan/replay.h"
 #include "exec/runtime_revolve.h"
 
 typedef struct running_store {
     struct hbl_revolve schedule;
-    void **homes; /* the addresses that the forward block's pairs of buffers had at its start */
+    int64_t *stack; /* NULL unless the store is on a device, where the host cannot read its stack */
+    void **homes;   /* the addresses that the forward block's pairs of buffers had at its start */
 } running_store;
 
 void snapshots_prepare(arena *a, stepper *s)
 {
     s->stores = ARENA_NEW(a, running_store, s->plan->store_count);
-    for (int k = 0; k < s->plan->store_count; k++)
+    for (int k = 0; k < s->plan->store_count; k++) {
         s->stores[k].homes = ARENA_NEW(a, void *, 2 * repetition_state_count(s->plan->stores[k].block));
+        s->stores[k].stack = s->device ? ARENA_NEW(a, int64_t, s->plan->stores[k].snapshots + 1) : NULL;
+    }
 }
 
 static void **homes_of(const loop_run *l)
@@ -28,8 +30,7 @@ static char *slot(const loop_run *l, int64_t number, int state)
 
 static void copy_state(const loop_run *l, int state, void *to, const void *from)
 {
-    if (to != from)
-        buffer_copy(l->loop->block->carried[state].inside->array, to, from, l->stepper->plan->threads);
+    stepper_copy(l->stepper, l->loop->block->carried[state].inside->array, to, from);
 }
 
 loop_run snapshots_enter(const stepper *s, const plan_step *loop)
@@ -44,7 +45,7 @@ loop_run snapshots_enter(const stepper *s, const plan_step *loop)
     if (!r->record)
         return l;
     void *stack = (char *)s->addresses[l.store->buffer] + l.store->stack_offset;
-    *l.schedule = hbl_revolve_start(l.store->snapshots, stack);
+    *l.schedule = hbl_revolve_start(l.store->snapshots, s->device ? s->stores[r->replay->store].stack : stack);
     for (int b = 0; b < 2 * r->replay->state_count; b++)
         homes_of(&l)[b] = s->addresses[loop->buffers[b]];
     for (int k = 0, b = 0; k < r->replay->state_count; k++, b += 2)

@@ -4,6 +4,7 @@
 #include "base/stop.h"
 #include "exec/buffer.h"
 #include "exec/built_in/built_in.h"
+#include "exec/device/steps.h"
 #include "exec/fixpoint.h"
 #include "exec/matrix_call.h"
 #include "exec/picking.h"
@@ -21,19 +22,21 @@
 #include "loopnest/run_limit.h"
 
 #include <omp.h>
+#include <stdlib.h>
 
 #define WORK_OF_A_START 500.0
 #define WORK_BETWEEN_CLOCKS 1e7 /* about a millisecond, at the least */
 #define SECONDS_BETWEEN_REPORTS 0.1
 
-static runner prepare(arena *a, const plan_step *step, int threads)
+static runner prepare(arena *a, const plan_step *step, int threads, bool is_on_device)
 {
     runner r = {.work = WORK_OF_A_START};
-    if (step->kind == STEP_CLEAR)
+    if (step->kind == STEP_CLEAR && !is_on_device)
         r.reference = reference_prepare(a, plain_clearing_nest(a, step->nest), threads);
     if (step->kind == STEP_REFERENCE)
         r.reference = reference_prepare(a, step->nest, threads);
-    r.grid = plan_step_grid(step, threads);
+    if (!is_on_device)
+        r.grid = plan_step_grid(step, threads);
     if (plan_step_computes(step))
         r.work += (double)nest_box_points(step->nest);
     if (step->kind == STEP_CALL) {
@@ -112,23 +115,25 @@ double stepper_share_of_flops(const stepper *s)
     return count && count->made < count->most ? (count->outside + count->made) / (count->outside + count->most) : 1;
 }
 
-stepper stepper_make(arena *a, const program_plan *plan)
+stepper stepper_make(arena *a, const program_plan *plan, device_steps *device)
 {
-    stepper s = {.plan = plan, .runners = ARENA_NEW(a, runner, plan->step_count)};
+    stepper s = {.plan = plan, .device = device, .runners = ARENA_NEW(a, runner, plan->step_count)};
     s.rounds = ARENA_NEW(a, int64_t, 2);
     s.forward_steps = ARENA_NEW(a, int64_t, 1);
     snapshots_prepare(a, &s);
     s.addresses = ARENA_NEW(a, void *, plan->buffer_count);
     for (int at = 0; at < plan->step_count; at++) {
         const plan_step *step = &plan->steps[at];
-        s.runners[at] = prepare(a, step, plan->threads);
+        const bool is_on_device = device && !routine_runs_on_host(step);
+        s.runners[at] = prepare(a, step, plan->threads, is_on_device);
         if (step->kind == STEP_SPARSE) {
             s.runners[at].sparse = sparse_step_make(a, step->sparse, plan->threads, plan->machine_bytes);
             s.runners[at].work += nest_expected_points(a, step->nest);
         }
         if (step->kind == STEP_GROUP || step->kind == STEP_TIME_TILE)
             s.runners[at].leaves = ARENA_NEW(a, kernel_function *, step->end - at - 1);
-        s.workspace_bytes = max64(s.workspace_bytes, plan_step_workspace_bytes(step, s.runners[at].grid));
+        if (!is_on_device)
+            s.workspace_bytes = max64(s.workspace_bytes, plan_step_workspace_bytes(step, s.runners[at].grid));
     }
     s.work = add_up_work(&s, 0, plan->step_count);
     s.flops = start_flop_count(a, &s);
@@ -184,21 +189,34 @@ static void run_chunks(const stepper *s, const plan_step *step, const runner *r,
     }
 }
 
-static outcome run_step(const run *now, const plan_step *step, runner *r)
+void stepper_copy(const stepper *s, const array *of, void *to, const void *from)
+{
+    if (to != from && s->device)
+        device_copy(&s->device->queue, COPY_ON_DEVICE, to, from, buffer_bytes(of));
+    else if (to != from)
+        buffer_copy(of, to, from, s->plan->threads);
+}
+
+static double read_scalar(const stepper *s, int buffer)
+{
+    const array *of = s->plan->buffers[buffer].array;
+    return s->device ? device_read(s->device, of, s->addresses[buffer]) : buffer_get(of->type, s->addresses[buffer], 0);
+}
+
+static outcome run_step(const run *now, const plan_step *step, runner *r, void **arrays)
 {
     const stepper *s = now->stepper;
     const array *first = s->plan->buffers[step->buffers[0]].array;
-    void *arrays[NEST_MAX_REFERENCES + 1], *result = s->addresses[step->buffers[0]];
-    const void *original = step->kind == STEP_COPY ? s->addresses[step->buffers[1]] : NULL;
-    for (int b = 0; b < step->buffer_count; b++)
-        arrays[b] = s->addresses[step->buffers[b]];
+    void *result = arrays[0];
     switch (step->kind) {
     case STEP_FILL:
     case STEP_COPY:
-        if (!original)
+        if (step->kind == STEP_COPY && arrays[1])
+            stepper_copy(s, first, result, arrays[1]);
+        else if (s->device)
+            device_fill(s->device, first, result, step->number);
+        else
             buffer_fill(first, result, step->number, s->plan->threads);
-        else if (original != result)
-            buffer_copy(first, result, original, s->plan->threads);
         break;
     case STEP_CLEAR:
         reference_clear(r->reference, result);
@@ -246,13 +264,65 @@ static outcome run_step(const run *now, const plan_step *step, runner *r)
     case STEP_EXCHANGE:
         return step->call->exchange->run(step->call->exchange, arrays, now->diag) ? WENT_ON : FAILED;
     case STEP_UNTIL:
-        return team_most(s->plan->team, buffer_get(first->type, result, 0) != 0) != 0 ? LEFT_LOOP : WENT_ON;
+        return team_most(s->plan->team, read_scalar(s, step->buffers[0]) != 0) != 0 ? LEFT_LOOP : WENT_ON;
     case STEP_TIME_TILE:
     case STEP_LEAF:
     case STEP_LOOP:
         break;
     }
     return WENT_ON;
+}
+
+/* For a step of a device's plan that has no kernel. */
+static outcome run_on_host(const run *now, const plan_step *step, runner *r, void *const *arrays)
+{
+    device_steps *device = now->stepper->device;
+    const int results = step->call ? step->call->result_count : 1;
+    void *copies[NEST_MAX_REFERENCES + 1];
+    void *block = device_download(device, step, arrays, 0, step->call ? results : 0, copies);
+    const outcome ended = device_queue_check(&device->queue, now->diag) ? run_step(now, step, r, copies) : FAILED;
+    if (ended != FAILED) {
+        device_upload(device, step, arrays, results, copies);
+        device_finish(&device->queue);
+    }
+    free(block);
+    return ended;
+}
+
+static outcome refuse_position(const run *now, const plan_step *step, void *const *arrays)
+{
+    device_steps *device = now->stepper->device;
+    const int first = picking_first_position(step->call);
+    void *copies[NEST_MAX_REFERENCES + 1], *block = device_download(device, step, arrays, first, first, copies);
+    if (device_queue_check(&device->queue, now->diag))
+        picking_refuse(step->call, copies + first, now->diag);
+    free(block);
+    return FAILED;
+}
+
+static outcome run_on_device(const run *now, const plan_step *step, runner *r, void **arrays)
+{
+    device_steps *device = now->stepper->device;
+    if (routine_runs_on_host(step))
+        return run_on_host(now, step, r, arrays);
+    if (step->kind == STEP_VIEW)
+        device_point_at_indices(device, step, arrays);
+    if (!routine_runs_on_device(step))
+        return run_step(now, step, r, arrays);
+    return device_run_routine(device, step, arrays) ? WENT_ON : refuse_position(now, step, arrays);
+}
+
+static outcome take_step(const run *now, const plan_step *step, runner *r)
+{
+    const stepper *s = now->stepper;
+    void *arrays[NEST_MAX_REFERENCES + 1];
+    arrays[0] = arrays[1] = NULL;
+    for (int b = 0; b < step->buffer_count; b++)
+        arrays[b] = s->addresses[step->buffers[b]];
+    if (!s->device)
+        return run_step(now, step, r, arrays);
+    const outcome ended = run_on_device(now, step, r, arrays);
+    return device_queue_check(&s->device->queue, now->diag) ? ended : FAILED;
 }
 
 static void rotate(const stepper *s, const rotation *cycle)
@@ -270,7 +340,7 @@ static void rotate_home(const stepper *s, const rotation *cycle, int64_t passes)
         rotate(s, cycle);
     for (int k = 0; k < homeward->count; k++) {
         const buffer_copy_pair copy = homeward->copies[k];
-        buffer_copy(s->plan->buffers[copy.to].array, s->addresses[copy.to], s->addresses[copy.from], s->plan->threads);
+        stepper_copy(s, s->plan->buffers[copy.to].array, s->addresses[copy.to], s->addresses[copy.from]);
     }
 }
 
@@ -279,7 +349,9 @@ static enum hbl_verdict judge_round(const run *now, const plan_step *loop, struc
 {
     const stepper *s = now->stepper;
     const int *pair = loop->buffers;
-    for (int c = 0; c < loop->block->carried_count; c++, pair += 2)
+    if (s->device)
+        device_compare(s->device, loop, s->addresses, rounds);
+    for (int c = 0; !s->device && c < loop->block->carried_count; c++, pair += 2)
         if (loop->block->carried[c].settles)
             fixpoint_compare(rounds, s->plan->buffers[pair[0]].array, s->addresses[pair[0]], s->addresses[pair[1]],
                              s->plan->threads);
@@ -290,8 +362,21 @@ static enum hbl_verdict judge_round(const run *now, const plan_step *loop, struc
         rounds->size = seen[1];
         rounds->lost = seen[2];
     }
-    s->rounds[loop->block->fixpoint->of_derivative]++;
-    return fixpoint_judge(rounds, loop->block, pass, s->addresses[loop->buffers[loop->buffer_count - 1]], now->diag);
+
+    const convergence *goal = loop->block->fixpoint;
+    const double allowed = goal->given ? read_scalar(s, loop->buffers[loop->buffer_count - 1]) : goal->tolerance;
+    s->rounds[goal->of_derivative]++;
+    return s->device && !device_queue_check(&s->device->queue, now->diag)
+               ? HBL_LOST
+               : fixpoint_judge(rounds, loop->block, pass, allowed, now->diag);
+}
+
+static void set_index(const stepper *s, int buffer, int64_t index)
+{
+    if (s->device)
+        device_set_index(s->device, buffer, s->addresses[buffer], index);
+    else
+        buffer_set(s->plan->buffers[buffer].array->type, s->addresses[buffer], 0, (double)index);
 }
 
 static outcome run_steps(run *now, int first, int end);
@@ -352,7 +437,6 @@ static outcome run_loop(run *now, int at)
 {
     const stepper *s = now->stepper;
     const plan_step *loop = &s->plan->steps[at];
-    const value *index = loop->block->index;
     double done_after = now->done + s->runners[at].work * (double)loop->block->passes;
     const loop_run snapshots = snapshots_enter(s, loop);
     const plan_step *tile = loop->tile_offset ? loop + loop->tile_offset : NULL;
@@ -363,8 +447,8 @@ static outcome run_loop(run *now, int at)
          pass++) {
         if (tile)
             point_at_copies(s, tile, noted);
-        if (index)
-            buffer_set(index->array->type, s->addresses[loop->buffers[loop->buffer_count - 1]], 0, (double)number);
+        if (loop->block->index)
+            set_index(s, loop->buffers[loop->buffer_count - 1], number);
         outcome ended = stop_check(now->diag) ? run_steps(now, at + 1, end) : FAILED;
         if (ended == FAILED)
             return FAILED;
@@ -404,7 +488,7 @@ static outcome run_steps(run *now, int first, int end)
     for (int at = first; at < end;) {
         const plan_step *step = &s->plan->steps[at];
         bool loops = step->kind == STEP_LOOP;
-        outcome ended = loops ? run_loop(now, at) : run_step(now, step, &s->runners[at]);
+        outcome ended = loops ? run_loop(now, at) : take_step(now, step, &s->runners[at]);
         if (ended != WENT_ON)
             return ended;
         if (s->runners[at].work > WORK_BETWEEN_CLOCKS && !stop_check(now->diag))

@@ -26,6 +26,7 @@ typedef struct {
 
 typedef struct {
     const program_plan *plan;
+    struct device_steps *device; /* NULL, or the buffers are on that; the workspace is always on the host */
     runner *runners;
     int64_t workspace_bytes;
     double work;
@@ -40,11 +41,12 @@ typedef struct {
     void *progress_context;
 } stepper;
 
-stepper stepper_make(arena *a, const program_plan *plan);
+stepper stepper_make(arena *a, const program_plan *plan, struct device_steps *device);
 /* Frees what its sparse steps hold. A zeroed stepper holds nothing. */
 void stepper_release(const stepper *s);
 /* On failure the addresses may have changed. */
 bool stepper_run(const stepper *s, hbltile_diag *diag);
+void stepper_copy(const stepper *s, const array *of, void *to, const void *from);
 /* The flops of the last run, over those with every block at its most passes; before a run, 1. */
 double stepper_share_of_flops(const stepper *s);
 

@@ -86,8 +86,7 @@ static const program *run_algebra(pipeline *line, const program *p)
 static int find_machine(const pipeline *line, machine *m)
 {
     const fitting_options *fitting = &line->options->fitting;
-    hbltile_diag trouble;
-    if (!fitting->planner || !fitting->planner->find_machine(line->arena, m, &trouble))
+    if (!fitting_machine(line->arena, fitting, m))
         return 0;
     return fitting->threads > 0 ? fitting->threads : fitting->planner->default_threads(m);
 }
@@ -206,7 +205,8 @@ static const struct {
     const char *name;
     const program *(*run)(pipeline *line, const program *p);
     int targets;
-    bool optimizes; /* `no_optimize` skips it */
+    bool optimizes;         /* `no_optimize` skips it */
+    bool is_for_processors; /* and not for a GPU */
 } passes[PASS_COUNT] = {
     [PASS_IDLE_BASES] = {"idle-bases", run_idle_bases, .targets = MACHINE | RANKS | REFERENCE},
     /* Bounds are of the statements as written, with whole complex elements. */
@@ -221,13 +221,15 @@ static const struct {
     [PASS_DIVISORS] = {"divisors", run_divisors, .targets = MACHINE | RANKS, .optimizes = true},
     [PASS_HOIST] = {"hoist", run_hoist, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_ALGEBRA] = {"algebra", run_algebra, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
-    [PASS_CHANNELS] = {"channels", run_channels, .targets = MACHINE, .optimizes = true},
+    [PASS_CHANNELS] = {"channels", run_channels, .targets = MACHINE, .optimizes = true, .is_for_processors = true},
     [PASS_WINOGRAD] = {"winograd", run_winograd, .targets = MACHINE | RANKS | C_FILE},
     [PASS_TAPS] = {"taps", run_taps, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
-    [PASS_FILTER_LAYOUT] = {"filter-layout", run_filter_layout, .targets = MACHINE | C_FILE, .optimizes = true},
-    [PASS_PANELS] = {"panels", run_panels, .targets = MACHINE, .optimizes = true},
+    [PASS_FILTER_LAYOUT] = {"filter-layout", run_filter_layout, .targets = MACHINE | C_FILE, .optimizes = true,
+                            .is_for_processors = true},
+    [PASS_PANELS] = {"panels", run_panels, .targets = MACHINE, .optimizes = true, .is_for_processors = true},
     [PASS_EXPANSIONS] = {"expansions", run_expansions, .targets = MACHINE, .optimizes = true},
-    [PASS_BLOCK_MAXIMA] = {"block-maxima", run_block_maxima, .targets = MACHINE, .optimizes = true},
+    [PASS_BLOCK_MAXIMA] = {"block-maxima", run_block_maxima, .targets = MACHINE, .optimizes = true,
+                           .is_for_processors = true},
     [PASS_MEMORY] = {"memory", run_memory, .targets = MACHINE, .optimizes = true},
     [PASS_STORAGE] = {"storage", run_storage, .targets = MACHINE | RANKS | REFERENCE},
 
@@ -236,7 +238,7 @@ static const struct {
     /* A rank shares factors among its own calls, after the program is divided. */
     [PASS_FACTORS] = {"factors", run_factors, .targets = MACHINE | RANK_SHARE},
     [PASS_ACCUMULATORS] = {"accumulators", run_accumulators, .targets = MACHINE | C_FILE},
-    [PASS_PACK] = {"pack", run_pack, .targets = MACHINE | RANKS},
+    [PASS_PACK] = {"pack", run_pack, .targets = MACHINE | RANKS, .is_for_processors = true},
 };
 
 const program *pipeline_run(arena *a, const program *p, pass_id first, pass_id last, const pipeline_options *options,
@@ -244,7 +246,8 @@ const program *pipeline_run(arena *a, const program *p, pass_id first, pass_id l
 {
     pipeline line = {.arena = a, .options = options, .diag = diag};
     for (pass_id pass = first; p && pass <= last; pass++) {
-        if (!(passes[pass].targets & (1 << options->target)) || (passes[pass].optimizes && options->no_optimize))
+        if (!(passes[pass].targets & (1 << options->target)) || (passes[pass].optimizes && options->no_optimize) ||
+            (passes[pass].is_for_processors && options->fitting.device))
             continue;
 
         p = passes[pass].run(&line, p);

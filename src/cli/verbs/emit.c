@@ -37,12 +37,12 @@ static int emit(command *c)
 }
 
 const verb emit_verb = {.name = "emit",
-                        .summary = "write the tuned code as one C file",
+                        .summary = "write the tuned code as one C or CUDA file",
                         .examples = "hbltile emit 'C[i,j] = A[i,k] * B[k,j]' i,j,k=512 --name product -o product.c\n"
                                     "cc -O2 -march=native -fopenmp main.c product.c -lm\n",
                         .flags = (const flag *const[]){&file_flag, &name_flag, &dtype_flag, &shapes_flag, &threads_flag,
-                                                       &no_optimize_flag, &fast_math_flag, &winograd_flag, &trust_flag,
-                                                       &memory_flag, &snapshots_flag, &tile_flag, &order_flag,
-                                                       C_FILE_FLAGS, &json_flag, NULL},
+                                                       &device_flag, &gpu_flag, &no_optimize_flag, &fast_math_flag,
+                                                       &winograd_flag, &trust_flag, &memory_flag, &snapshots_flag,
+                                                       &tile_flag, &order_flag, C_FILE_FLAGS, &json_flag, NULL},
                         .takes_program = true,
                         .run = emit};

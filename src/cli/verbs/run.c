@@ -79,7 +79,8 @@ static hbltile_status run_and_check(command *c, job *j)
          progress_next_round(&shown)) {
         const double start = progress_clock();
         status = hbltile_kernel_run(j->kernel, (const void *const *)j->operands.inputs, j->operands.outputs, &c->diag);
-        j->seconds = fmin(j->seconds, progress_clock() - start);
+        j->seconds = fmin(j->seconds, hbltile_kernel_device(j->kernel) ? hbltile_kernel_device_seconds(j->kernel)
+                                                                       : progress_clock() - start);
     }
     progress_end(&shown, j->kernel);
     return status || !command_value(c, &check_flag) ? status : check(c, j);
@@ -118,9 +119,11 @@ static void report(const command *c, const job *j)
 {
     const double gflops = j->seconds > 0 ? 1e-9 * hbltile_kernel_flops(j->kernel) / j->seconds : 0;
     const bool checked = command_value(c, &check_flag);
+    const char *device = hbltile_kernel_device(j->kernel);
     const json_int_t forward_steps = hbltile_kernel_forward_steps(j->kernel);
     if (command_value(c, &json_flag)) {
-        json_t *object = json_pack("{sf sf}", "seconds", j->seconds, "gflops", gflops);
+        json_t *object =
+            json_pack("{sf sf ss}", "seconds", j->seconds, "gflops", gflops, "device", device ? device : "cpu");
         json_object_set_new(object, "temporary_bytes", json_integer(hbltile_kernel_temporary_bytes(j->kernel)));
         for (int k = 0; k < 2; k++)
             if (hbltile_kernel_rounds(j->kernel, k))
@@ -146,6 +149,8 @@ static void report(const command *c, const job *j)
         fprintf(stream, ", %" JSON_INTEGER_FORMAT " forward step%s", forward_steps, forward_steps == 1 ? "" : "s");
     if (j->repeat > 1)
         fprintf(stream, ", the best of %ld runs", j->repeat);
+    if (device)
+        fprintf(stream, ", on %s, without the copies to it and back", device);
     fputc('\n', stream);
     if (j->tuning)
         print_tuning(stream, j->tuning);
@@ -218,16 +223,22 @@ static int run(command *c)
     return status;
 }
 
-const verb run_verb = {
-    .name = "run",
-    .summary = "compile the program, run it and time it",
-    .examples = "hbltile run 'C[i,j] = A[i,k] * B[k,j]' --in A=a.npy --in B=b.npy --out C=c.npy\n"
-                "hbltile run examples/resnet50-layer.hbl --dtype f32 --repeat 10 --check\n"
-                "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n"
-                "mpirun -n 4 hbltile run examples/matmul.hbl --mpi\n",
-    .flags = (const flag *const[]){&in_flag,     &out_flag,       &index_base_flag,  &dtype_flag,     &threads_flag,
-                                   &repeat_flag, &check_flag,     &no_optimize_flag, &fast_math_flag, &winograd_flag,
-                                   &memory_flag, &snapshots_flag, &tune_flag,        &tile_flag,      &order_flag,
-                                   &mpi_flag,    &mpi_grid_flag,  C_FILE_FLAGS,      &json_flag,      NULL},
-    .takes_program = true,
-    .run = run};
+const verb run_verb = {.name = "run",
+                       .summary = "compile the program, run it and time it",
+                       .examples = "hbltile run 'C[i,j] = A[i,k] * B[k,j]' --in A=a.npy --in B=b.npy --out C=c.npy\n"
+                                   "hbltile run examples/resnet50-layer.hbl --dtype f32 --repeat 10 --check\n"
+                                   "hbltile run examples/matmul.hbl --tile i=64,j=256,k=128 --order i,k,j\n"
+                                   "mpirun -n 4 hbltile run examples/matmul.hbl --mpi\n",
+                       .flags = (const flag *const[]){&in_flag,         &out_flag,
+                                                      &index_base_flag, &dtype_flag,
+                                                      &threads_flag,    &device_flag,
+                                                      &gpu_flag,        &repeat_flag,
+                                                      &check_flag,      &no_optimize_flag,
+                                                      &fast_math_flag,  &winograd_flag,
+                                                      &memory_flag,     &snapshots_flag,
+                                                      &tune_flag,       &tile_flag,
+                                                      &order_flag,      &mpi_flag,
+                                                      &mpi_grid_flag,   C_FILE_FLAGS,
+                                                      &json_flag,       NULL},
+                       .takes_program = true,
+                       .run = run};

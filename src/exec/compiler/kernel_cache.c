@@ -50,14 +50,14 @@ static void finish_hash(struct sha256_ctx *hash, uint8_t digest[SHA256_DIGEST_SI
 #endif
 }
 
-static void make_key(const loader *l, entry *e)
+static void make_key(entry *e, const char *identity, const char *source, const char *ending)
 {
     struct sha256_ctx hash;
     uint8_t digest[SHA256_DIGEST_SIZE];
     sha256_init(&hash);
-    hash_string(&hash, l->compiler.identity);
-    hash_string(&hash, e->kernel->source);
-    hash_string(&hash, l->ending);
+    hash_string(&hash, identity);
+    hash_string(&hash, source);
+    hash_string(&hash, ending);
     finish_hash(&hash, digest);
     base16_encode_update(e->key, sizeof digest, digest);
 }
@@ -82,14 +82,19 @@ static bool compute_seal(const entry *e, FILE *stream, int64_t spared, uint8_t s
     return true;
 }
 
+static bool has_seal(const entry *e, FILE *stream)
+{
+    uint8_t wanted[SHA256_DIGEST_SIZE], found[SHA256_DIGEST_SIZE];
+    return compute_seal(e, stream, sizeof found, wanted) && fread(found, sizeof found, 1, stream) == 1 &&
+           memcmp(wanted, found, sizeof found) == 0;
+}
+
 static bool is_sealed(const entry *e)
 {
     FILE *stream = fopen(e->stored, "rbe");
     if (!stream)
         return false;
-    uint8_t wanted[SHA256_DIGEST_SIZE], found[SHA256_DIGEST_SIZE];
-    bool sealed = compute_seal(e, stream, sizeof found, wanted) && fread(found, sizeof found, 1, stream) == 1 &&
-                  memcmp(wanted, found, sizeof found) == 0;
+    const bool sealed = has_seal(e, stream);
     fclose(stream);
     return sealed;
 }
@@ -212,7 +217,7 @@ bool kernel_cache_load(arena *a, const machine *m, int count, cached_kernel *ker
     for (entry *e = entries; e < entries + count; e++) {
         e->kernel = &kernels[e - entries];
         e->kernel->function = NULL;
-        make_key(&l, e);
+        make_key(e, l.compiler.identity, e->kernel->source, l.ending);
         e->stored = l.folder ? arena_format(a, "%s/%s.so", l.folder, e->key) : NULL;
         if (!(e->stored && is_sealed(e) && load(e->kernel, e->stored, NULL)))
             *ARENA_PUSH(a, l.missing, l.missing_count) = e;
@@ -223,8 +228,7 @@ bool kernel_cache_load(arena *a, const machine *m, int count, cached_kernel *ker
         return false;
     }
     if (!l.folder)
-        *notice = arena_format(a, "%s, so kernels are compiled anew each time (set HBLTILE_CACHE to a private folder)",
-                               cache_trouble.message);
+        *notice = kernel_cache_notice(a, &cache_trouble);
     return true;
 }
 
@@ -237,4 +241,53 @@ void kernel_cache_unload(int count, cached_kernel *kernels)
         kernels[k].library = NULL;
         kernels[k].function = NULL;
     }
+}
+
+const char *kernel_cache_notice(arena *a, const hbltile_diag *trouble)
+{
+    return arena_format(a, "%s, so kernels are compiled anew each time (set HBLTILE_CACHE to a private folder)",
+                        trouble->message);
+}
+
+static entry binary_entry(arena *a, const char *folder, const char *identity, const char *source)
+{
+    entry e = {0};
+    make_key(&e, identity, source, "");
+    e.stored = arena_format(a, "%s/%s.bin", folder, e.key);
+    return e;
+}
+
+cached_binary kernel_cache_find(arena *a, const char *folder, const char *identity, const char *source)
+{
+    const entry e = binary_entry(a, folder, identity, source);
+    struct stat status;
+    if (stat(e.stored, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size <= SHA256_DIGEST_SIZE)
+        return (cached_binary){0};
+
+    const size_t size = (size_t)status.st_size - SHA256_DIGEST_SIZE;
+    char *bytes = ARENA_NEW(a, char, size + 1);
+    FILE *stream = fopen(e.stored, "rbe");
+    if (!stream)
+        return (cached_binary){0};
+    const bool is_whole = has_seal(&e, stream) && ftell(stream) == status.st_size && fseek(stream, 0, SEEK_SET) == 0 &&
+                          fread(bytes, 1, size, stream) == size;
+    fclose(stream);
+    return (cached_binary){is_whole ? bytes : NULL, size};
+}
+
+bool kernel_cache_keep(arena *a, const char *folder, const char *identity, const char *source, cached_binary binary,
+                       hbltile_diag *diag)
+{
+    entry e = binary_entry(a, folder, identity, source);
+    const char *scratch = cache_scratch_make(a, folder, diag);
+    if (!scratch)
+        return false;
+    e.object = arena_format(a, "%s/%s.bin", scratch, e.key);
+    FILE *stream = fopen(e.object, "wbe");
+    const bool written = stream && fwrite(binary.bytes, 1, binary.size, stream) == binary.size;
+    const bool kept = stream && fclose(stream) == 0 && written && add_seal(&e) && rename(e.object, e.stored) == 0;
+    if (!kept)
+        diag_set(diag, HBLTILE_SYSTEM, NOWHERE, "cannot write in %s: %s", folder, strerror(errno));
+    cache_scratch_remove(scratch);
+    return kept;
 }

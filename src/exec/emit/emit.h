@@ -2,12 +2,17 @@
 #ifndef EXEC_EMIT_EMIT_H
 #define EXEC_EMIT_EMIT_H
 
+#include "exec/device/kind.h"
 #include "exec/plan/program_plan.h"
 
 /* The source of `int name(outputs..., inputs...)` for a program without derivatives, tuned for this machine. Of the
  * options, the threads (to tune for) and the schedules count. NULL on failure; a name that C cannot take is one. */
 const char *emit_program(arena *a, const program *p, const machine *m, const plan_options *options, const char *name,
                          hbltile_diag *diag);
+
+/* The same with the arrays on a device, which the machine describes: a .cu file, or C that calls OpenCL. */
+const char *emit_for_device(arena *a, const program *p, const machine *m, const plan_options *options, device_kind kind,
+                            const char *name, hbltile_diag *diag);
 
 /* Adds such a function, but a static one, to a file that has others. The program has only nests and blocks.
  * `plan` gets the plan that the function follows. */

@@ -26,20 +26,23 @@ static int64_t state_bytes(const repetition *r, int state)
     return buffer_bytes(r->carried[state].inside->array);
 }
 
-void emit_snapshots_enter(text *out, const program_plan *plan, int s)
+void emit_snapshots_enter(text *out, const program_plan *plan, int s, bool is_on_device)
 {
     const repetition *r = plan->steps[s].block;
     if (!r->record || store_of(r) < 0)
         return;
     const plan_store *store = &plan->stores[store_of(r)];
-    text_line(out, "struct hbl_revolve schedule%d = hbl_revolve_start(%" PRId64 ", (void *)(block + %" PRId64 "));",
-              store_of(r), store->snapshots, plan->buffers[store->buffer].offset + store->stack_offset);
+    const char *stack = is_on_device ? arena_format(out->arena, "stack%d", store_of(r))
+                                     : arena_format(out->arena, "(void *)(block + %" PRId64 ")",
+                                                    plan->buffers[store->buffer].offset + store->stack_offset);
+    text_line(out, "struct hbl_revolve schedule%d = hbl_revolve_start(%" PRId64 ", %s);", store_of(r), store->snapshots,
+              stack);
     const int *pair = plan->steps[s].buffers;
     for (int k = 0; k < repetition_state_count(r); k++, pair += 2) {
         text_line(out, "void *const home%d_%d[] = {at%d, at%d};", s, k, pair[0], pair[1]);
         if (state_bytes(r, k))
-            text_line(out, "memcpy(%s, at%d, %" PRId64 ");", slot(out->arena, plan, r, NULL, k), pair[0],
-                      state_bytes(r, k));
+            text_line(out, "%s%s, at%d, %" PRId64 ");", emit_copy_call(is_on_device),
+                      slot(out->arena, plan, r, NULL, k), pair[0], state_bytes(r, k));
     }
 }
 
@@ -60,7 +63,7 @@ const char *emit_snapshots_index(arena *a, const program_plan *plan, int s)
     return arena_format(a, "pass%d", s);
 }
 
-void emit_snapshots_start_pass(text *out, const program_plan *plan, int s)
+void emit_snapshots_start_pass(text *out, const program_plan *plan, int s, bool is_on_device)
 {
     arena *a = out->arena;
     const repetition *r = plan->steps[s].block;
@@ -80,7 +83,7 @@ void emit_snapshots_start_pass(text *out, const program_plan *plan, int s)
             continue;
         text_line(out, "if (%sschedule%d.from < schedule%d.top)", r->record ? arena_format(a, "last%d || ", s) : "", n,
                   n);
-        text_line(out, "    memcpy(at%d, %s, %" PRId64 ");", pair[0], from, state_bytes(r, k));
+        text_line(out, "    %sat%d, %s, %" PRId64 ");", emit_copy_call(is_on_device), pair[0], from, state_bytes(r, k));
     }
 }
 
@@ -100,7 +103,7 @@ const char *emit_snapshots_end_tile(arena *a, const program_plan *plan, int s)
     return arena_format(a, "%s || hbl_revolve_ends_run(&schedule%d)", is_last, n);
 }
 
-void emit_snapshots_leave(text *out, const program_plan *plan, int s)
+void emit_snapshots_leave(text *out, const program_plan *plan, int s, bool is_on_device)
 {
     const repetition *r = plan->steps[s].block;
     const int *pair = plan->steps[s].buffers;
@@ -113,7 +116,8 @@ void emit_snapshots_leave(text *out, const program_plan *plan, int s)
         }
         if (r->until && state_bytes(r, k)) {
             text_line(out, "if (pass%d < %" PRId64 ")", s, r->passes);
-            text_line(out, "    memmove(home%d_%d[0], at%d, %" PRId64 ");", s, k, pair[0], state_bytes(r, k));
+            text_line(out, "    %shome%d_%d[0], at%d, %" PRId64 ");", emit_copy_call(is_on_device), s, k, pair[0],
+                      state_bytes(r, k));
         }
         text_line(out, "at%d = home%d_%d[1];", pair[1], s, k);
         text_line(out, "at%d = home%d_%d[0];", pair[0], s, k);

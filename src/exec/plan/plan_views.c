@@ -2,10 +2,22 @@
 #include "exec/plan/planner.h"
 
 #include "base/integer.h"
+#include "exec/buffer.h"
 #include "exec/plan/window_layout.h"
 #include "loopnest/def_use.h"
+#include "machine/gpu.h"
 
-static bool stays_inside(const planner *p, const call *c)
+/* A device's kernels load vectors from all but the smallest arrays; see codegen/device/lower.h. */
+static bool stays_aligned(const call *c, const array *part)
+{
+    const affine start = window_offset(c);
+    bool is_aligned = start.constant % GPU_VECTOR_BYTES == 0;
+    for (int k = 0; k < NEST_MAX_LOOPS; k++)
+        is_aligned &= start.coefficient[k] % GPU_VECTOR_BYTES == 0;
+    return is_aligned || buffer_bytes(part) < BUFFER_ALIGNMENT;
+}
+
+static bool can_be_view(const planner *p, const call *c)
 {
     const array *whole = c->arguments[0].value->array;
     const array *part = (c->kind == CALL_READ_WINDOW ? c->results[0] : c->arguments[1]).value->array;
@@ -19,14 +31,14 @@ static bool stays_inside(const planner *p, const call *c)
         if (corner.low < 0 || corner.high + part->shape[axis] > whole->shape[axis])
             return false;
     }
-    return true;
+    return !p->machine->gpu || stays_aligned(c, part);
 }
 
 /* Unless that would keep its array from being updated in place. */
 bool planner_reads_in_place(const planner *p, int time, const call *c)
 {
     if (c->kind != CALL_READ_WINDOW || c->results[0].value->array->sparse_axes || !window_is_stretch(c) ||
-        !stays_inside(p, c))
+        !can_be_view(p, c))
         return false;
     int array_use = p->values[c->arguments[0].value->id].last_use;
     return array_use < time || array_use > p->values[c->results[0].value->id].last_use;
@@ -38,7 +50,7 @@ bool planner_writes_in_place(const planner *p, int time, const call *c)
 {
     const event *events = p->timeline.events;
     const int enter = events[time].block;
-    if (c->kind != CALL_WRITE_WINDOW || enter < 0 || !window_is_stretch(c) || !stays_inside(p, c))
+    if (c->kind != CALL_WRITE_WINDOW || enter < 0 || !window_is_stretch(c) || !can_be_view(p, c))
         return false;
     const int made_at = p->timeline.made_at[c->arguments[1].value->id];
     const repetition *r = events[enter].statement.repetition;

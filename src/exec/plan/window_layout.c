@@ -43,6 +43,22 @@ const struct hbl_window *window_layout(arena *a, const call *c)
     return ARENA_COPY(a, &w, 1);
 }
 
+affine window_offset(const call *c)
+{
+    const array *whole = c->arguments[0].value->array;
+    uint64_t sums[NEST_MAX_LOOPS + 1] = {0}; /* that of an index with one value may wrap round */
+    uint64_t stride = (uint64_t)dtype_bytes(whole->type);
+    for (int axis = whole->rank - 1; axis >= 0; stride *= (uint64_t)whole->shape[axis--])
+        for (int k = 0; k <= NEST_MAX_LOOPS; k++)
+            sums[k] +=
+                stride * (uint64_t)(k < NEST_MAX_LOOPS ? c->corner[axis].coefficient[k] : c->corner[axis].constant);
+
+    affine offset = {.constant = (int64_t)sums[NEST_MAX_LOOPS]};
+    for (int k = 0; k < NEST_MAX_LOOPS; k++)
+        offset.coefficient[k] = (int64_t)sums[k];
+    return offset;
+}
+
 bool window_is_stretch(const call *c)
 {
     for (int axis = axes_not_whole(c) - 2; axis >= 0; axis--)

@@ -9,6 +9,8 @@ struct hbl_window;
 const struct hbl_window *window_layout(arena *a, const call *c);
 /* The call's first argument that is an index. */
 int window_first_index(const call *c);
+/* The bytes from the array's start to the corner, in the indices, for a window that stays inside. */
+affine window_offset(const call *c);
 /* Whether the window is one unbroken stretch of its array, as long as it stays inside that. */
 bool window_is_stretch(const call *c);
 

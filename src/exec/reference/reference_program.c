@@ -180,7 +180,10 @@ static enum hbl_verdict judge_round(const interpreter *r, const repetition *b, s
     for (const carried_value *c = b->carried; c < b->carried + b->carried_count; c++)
         if (c->settles)
             fixpoint_compare(rounds, c->inside->array, data_of(r, c->inside), data_of(r, c->next), r->threads);
-    return fixpoint_judge(rounds, b, pass, b->fixpoint->given ? data_of(r, b->fixpoint->given) : NULL, r->diag);
+    const value *given = b->fixpoint->given;
+    return fixpoint_judge(rounds, b, pass,
+                          given ? buffer_get(given->array->type, data_of(r, given), 0) : b->fixpoint->tolerance,
+                          r->diag);
 }
 
 static bool *find_restored(arena *a, const program *p, const timeline *t)

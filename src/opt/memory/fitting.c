@@ -53,8 +53,8 @@ static bool is_better(const fitter *f, const candidate *own)
 static double planned_bytes(const fitter *f, const program *p)
 {
     arena scratch = {0};
-    const int64_t planned =
-        f->planner->temporary_bytes(&scratch, pack_symmetric(&scratch, p), &f->machine, f->slicing.threads);
+    const int64_t planned = f->planner->temporary_bytes(&scratch, f->machine.gpu ? p : pack_symmetric(&scratch, p),
+                                                        &f->machine, f->slicing.threads);
     arena_free(&scratch);
     return planned >= 0 ? (double)planned : rough_peak(p);
 }
@@ -134,6 +134,14 @@ static void fit(fitter *f, const program *optimized)
         recompute_near_best(f, smallest);
 }
 
+bool fitting_machine(arena *a, const fitting_options *options, machine *m)
+{
+    hbltile_diag trouble;
+    if (options->device)
+        *m = *options->device;
+    return options->planner && (options->device || options->planner->find_machine(a, m, &trouble));
+}
+
 const program *fitting_apply(arena *a, const program *optimized, int64_t asked, reoptimizer again,
                              const fitting_options *options)
 {
@@ -142,13 +150,12 @@ const program *fitting_apply(arena *a, const program *optimized, int64_t asked, 
 
     const double peak = rough_peak(optimized);
     fitter f = {.arena = a, .planner = options->planner};
-    hbltile_diag trouble; /* whoever plans the program reports it */
-    if ((!asked && peak < SMALL_BYTES) || !f.planner->find_machine(a, &f.machine, &trouble))
+    if ((!asked && peak < SMALL_BYTES) || !fitting_machine(a, options, &f.machine))
         return optimized;
 
     const int threads = options->threads > 0 ? options->threads : f.planner->default_threads(&f.machine);
     const double left = USABLE_SHARE * (double)f.machine.memory_bytes - (double)f.planner->operand_bytes(optimized);
-    f.slicing = (slicing_goal){.threads = threads, .if_free = options->slice_if_free};
+    f.slicing = (slicing_goal){.threads = threads, .if_free = options->slice_if_free && !options->device};
     f.limit = asked ? (double)asked : left;
     if (f.limit <= 0 || 2 * peak < f.limit)
         return usual_slices(&f, optimized).program;

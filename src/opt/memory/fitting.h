@@ -18,7 +18,11 @@ typedef struct {
     const memory_planner *planner; /* NULL leaves the program as it is */
     int threads;                   /* 0 for the machine's default */
     bool slice_if_free;            /* see slicing_goal */
+    const machine *device;         /* NULL, or the GPU that the program is for */
 } fitting_options;
+
+/* The machine that the program is for. If there is none, whoever plans the program reports that. */
+bool fitting_machine(arena *a, const fitting_options *options, machine *m);
 
 /* Makes the optimized program again, with another limit on each array's bytes, or 0 for none. */
 typedef struct {
