@@ -34,12 +34,14 @@ pipeline_options forms_pipeline(arena *a, const program_forms *p, const settings
 {
     /* Ranks add up their memories. */
     const int64_t memory_bytes = target == TARGET_RANKS ? saturating_mul(o->memory_bytes, o->ranks) : o->memory_bytes;
+    const machine device = settings_gpu(o) ? gpu_machine(a, settings_gpu(o)) : (machine){0};
     return (pipeline_options){.target = target,
                               .no_optimize = o->no_optimize,
                               .winograd = o->winograd,
                               .keeps_loops = settings_give_schedule(o),
                               .optimize = {.memory_bytes = memory_bytes, .fast_math = o->fast_math},
-                              .fitting = {&planner, o->threads, has_derivative(a, p->written)}};
+                              .fitting = {&planner, o->threads, has_derivative(a, p->written),
+                                          device.gpu ? ARENA_COPY(a, &device, 1) : NULL}};
 }
 
 bool forms_machine(arena *a, const settings *o, machine *m, hbltile_diag *diag)

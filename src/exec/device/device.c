@@ -65,6 +65,11 @@ gpu device_description(const device *d, const gpu *asked)
 {
     const gpu *real = &d->description, *wanted = asked ? asked : &gpu_default;
     gpu g = asked ? *asked : *real;
+    for (const gpu_figure *f = gpu_figures; f->name; f++) {
+        int64_t *figure = (int64_t *)((char *)&g + f->offset);
+        *figure = min64(max64(*figure, f->least), f->most);
+    }
+
     g.block_threads = wanted->block_threads;
     while (g.block_threads > max64(real->block_threads, 1))
         g.block_threads /= 2;
