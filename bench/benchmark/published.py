@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .results import Row
-from .summary import KERNELS, TILED_C, Figure, least, mean, most, over_peer, over_tuned, over_whole
+from .summary import ALL_C, KERNELS, Figure, least, mean, most, over_peer, over_tuned, over_whole
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ WORKLOADS = [
     Workload("Sparse times dense", "sparse/dense/", "SciPy", serial_peer=True),
     Workload("Sparse with sparse, first run", "sparse/new/", "SciPy", serial_peer=True),
     Workload("Sparse with sparse, later runs", "sparse/known/", "SciPy", serial_peer=True),
-    Workload("PolyBench's tileable kernels, from C", TILED_C, "Polly or gcc", headline=True),
+    Workload("PolyBench's 30 kernels, from C", ALL_C, "Polly or gcc", headline=True),
     Workload("Matrix products, from C", "polybench/flat-matmul/", "OpenBLAS"),
     Workload("The same, at sizes not tuned for", "polybench/flat-untuned/", "OpenBLAS"),
     Workload("Matrix product on 2 MPI ranks", "mpi/speed/pdgemm", "ScaLAPACK"),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from . import analysis, comparisons, polybench
+from . import analysis, comparisons
 from .cases import all_cases
 from .results import Row
 from .work import PASSES
@@ -129,9 +129,8 @@ def time_figure(title: str, cases: str, target: float) -> Figure:
 
 
 KERNELS = f"(?!adjoints|analysis|programs|stencils|{'|'.join(comparisons.SUITES)})"
-TILED_C = f"polybench/({'|'.join(polybench.TILED)})$"
-ALL_C = "polybench/(?!flat)"
-STENCILS_C = f"polybench/({'|'.join(polybench.LARGE_STENCILS)})$"
+ALL_C = "polybench/(?!flat|past-cache)"
+STENCILS_C = "polybench/past-cache/"
 FIGURES = [
     Figure("f64 matmul over OpenBLAS, mean", "matmul-f64/", over_peer, mean, 1.15),
     Figure("f64 matmul over OpenBLAS, worst shape", "matmul-f64/", over_peer, least, 0.9),
