@@ -4,6 +4,7 @@
 #include "cfront/bound_nests.h"
 #include "cfront/edits.h"
 #include "cfront/harness.h"
+#include "cfront/loops/products.h"
 #include "cfront/macro_guard.h"
 #include "cfront/rows.h"
 #include "cfront/translate/footprint.h"
@@ -29,6 +30,8 @@ static void add_routines(const scop *s, const c_piece *whole, c_file_plan *plan)
         const char *name = arena_format(s->arena, "hbl_loops%d", plan->routine_count + 1);
         if (piece->echo)
             *ARENA_PUSH(s->arena, plan->routines, plan->routine_count) = routine_of(s, piece, name);
+        if (piece->tiles && piece->tiles->products)
+            c_add_product_routines(s->arena, piece->tiles->products, plan);
         add_routines(s, piece, plan);
     }
 }

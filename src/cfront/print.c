@@ -1,12 +1,7 @@
 #include "cfront/print.h"
 
-#include "cfront/scop/index.h"
-
 #include <inttypes.h>
 #include <string.h>
-
-/* Skewed sums of indices up to this still fit an `int`. */
-enum { MAX_NARROW_RANGE = 1 << 20 };
 
 const char *c_print_variable(const c_printer *p, const c_variable *v)
 {
@@ -33,6 +28,9 @@ static const char *expression(const c_printer *p, const c_node *n)
 {
     arena *a = p->out->arena;
     const c_node *const *child = n->children;
+    for (int k = 0; k < p->stand_in_count; k++)
+        if (p->stand_ins[k].node == n)
+            return p->stand_ins[k].text;
     switch (n->kind) {
     case C_NAME:
         return c_print_variable(p, scop_variable(p->scop, n));
@@ -96,43 +94,144 @@ static bool is_wanted(const scop *s, const c_node *n, const bool *has)
     return false;
 }
 
-static void print_pragma(const c_printer *p, const char *words)
+void c_print_pragma(const c_printer *p, const char *words)
 {
     text_add(p->out, "#ifdef _OPENMP\n#pragma omp %s\n#endif\n", words);
+}
+
+/* Whether each lane has the variable, which is then declared anew. */
+static bool is_in_lanes(const c_printer *p, const shared_loop *shared, int variable)
+{
+    return shared->lanes && shared->is_private[variable] && p->scop->variables[variable].role != C_ITERATOR;
 }
 
 static void print_directive(const c_printer *p, const shared_loop *shared)
 {
     text names = {.arena = p->out->arena};
     for (int k = 0; k < p->scop->function->symbol_count; k++)
-        if (shared->is_private[k])
+        if (shared->is_private[k] && !is_in_lanes(p, shared, k))
             text_add(&names, "%s%s", names.length ? ", " : " private(", c_print_variable(p, &p->scop->variables[k]));
-    print_pragma(p, arena_format(names.arena, "parallel for%s%s", text_string(&names), names.length ? ")" : ""));
+    c_print_pragma(p, arena_format(names.arena, "parallel for%s%s", text_string(&names), names.length ? ")" : ""));
 }
 
-static void print_indices(const c_printer *p, const c_code *run);
-
-/* The loop's terms go to a sum of their own, which vectors may take in any order. `run` is NULL in a loop as written.
+/* The loop's terms go to a sum of their own, which vectors may take in any order.
  *   { double hbl_sum = 0; for (start; test; step) hbl_sum += term; start; if (test) target += hbl_sum; } */
-static void print_sum(const c_printer *p, const c_statement *st, const char *const header[3], const c_code *run)
+void c_print_sum(const c_printer *p, const c_statement *st, const char *const header[3], const char *indices)
 {
     const char *type = c_node_wider(st->target, st->term)->type.element, *target = operand(p, st->target);
     text_line(p->out, "{");
     p->out->depth++;
     text_line(p->out, "%s hbl_sum = 0;", type);
-    print_pragma(p, "simd reduction(+ : hbl_sum)");
+    c_print_pragma(p, "simd reduction(+ : hbl_sum)");
     text_open(p->out, "for (%s; %s; %s)", header[0], header[1], header[2]);
-    if (run)
-        print_indices(p, run);
+    if (indices)
+        text_line(p->out, "%s", indices);
     text_line(p->out, "hbl_sum += %s;", operand(p, st->term));
     text_close(p->out);
 
     text_line(p->out, "%s;", header[0]);
     text_open(p->out, "if (%s)", header[1]);
-    if (run)
-        print_indices(p, run);
+    if (indices)
+        text_line(p->out, "%s", indices);
     text_line(p->out, "%s += hbl_sum;", target);
     text_close(p->out);
+    text_close(p->out);
+}
+
+static void print(const c_printer *p, const c_node *n, const bool *has, bool is_whole);
+
+typedef struct {
+    const c_printer *printer;
+    const shared_loop *shared;
+    const bool *has;
+    const char *lanes; /* C for their number */
+} strip;
+
+/* Statements without loops, once for each lane. */
+static void print_lanes(const strip *own, const c_node *const *nodes, int count)
+{
+    const c_printer *p = own->printer;
+    const c_variable *index = own->shared->loop->iterator;
+    c_node all = {C_BLOCK, "", .count = count, .children = (const c_node **)nodes};
+    if (!is_wanted(p->scop, &all, own->has))
+        return;
+    c_print_pragma(p, "simd");
+    text_open(p->out, "for (int hbl_lane = 0; hbl_lane < %s; hbl_lane++)", own->lanes);
+    const char *type = index->symbol->type.element;
+    text_line(p->out, "const %s %s __attribute__((unused)) = (%s)hbl_strip + (%s)hbl_lane;", type,
+              c_print_variable(p, index), type, type);
+    text after = {.arena = p->out->arena, .depth = p->out->depth};
+    for (int k = 0; k < p->scop->function->symbol_count; k++) {
+        const c_variable *v = &p->scop->variables[k];
+        if (!is_in_lanes(p, own->shared, k) || !c_node_mentions(&all, v->symbol))
+            continue;
+        text_line(p->out, "%s %s = hbl_each_%s[hbl_lane];", v->symbol->type.element, c_print_variable(p, v), v->name);
+        text_line(&after, "hbl_each_%s[hbl_lane] = %s;", v->name, c_print_variable(p, v));
+    }
+    print(p, &all, own->has, false);
+    text_add(p->out, "%s", text_string(&after));
+    text_close(p->out);
+}
+
+/* The loops and tests around the statements are the same for all lanes. */
+static void print_strip(const strip *own, const c_node *n)
+{
+    const c_printer *p = own->printer;
+    if (!is_wanted(p->scop, n, own->has))
+        return;
+    if (!is_wanted(p->scop, n, NULL)) {
+        print_lanes(own, &n, 1);
+    } else if (n->kind == C_FOR) {
+        text_open(p->out, "%s", c_print_header(p, n));
+        print_strip(own, n->children[3]);
+        text_close(p->out);
+    } else if (n->kind == C_IF) {
+        for (int k = 1; k < n->count; k++) {
+            text_open(p->out, "%s",
+                      k == 1 ? arena_format(p->out->arena, "if (%s)", expression(p, n->children[0])) : "else");
+            print_strip(own, n->children[k]);
+            text_close(p->out);
+        }
+    } else {
+        for (int first = 0, end; first < n->count; first = end + 1) {
+            for (end = first; end < n->count && !is_wanted(p->scop, n->children[end], NULL);)
+                end++;
+            print_lanes(own, n->children + first, end - first);
+            if (end < n->count)
+                print_strip(own, n->children[end]);
+        }
+    }
+}
+
+/*   for (long hbl_strip = 0; hbl_strip < n; hbl_strip += 8) {
+ *       double hbl_each_y[8] = {0};
+ *       for (j = 1; j < m; j++)
+ *           for (int hbl_lane = 0; hbl_lane < 8; hbl_lane++) { const int i = hbl_strip + hbl_lane; … }
+ *   }
+ * Whole strips have code of their own, since a compiler that knows their length can keep them in registers. */
+static void print_strips(const c_printer *p, const shared_loop *shared, const bool *has)
+{
+    arena *a = p->out->arena;
+    const c_node *test = shared->loop->node->children[1];
+    const bool rises = shared->loop->step > 0, includes_limit = test->text[1] == '=';
+    const char *start = operand(p, shared->loop->start), *limit = operand(p, test->children[1]);
+    const char *end = arena_format(a, "(long)%s%s", rises ? limit : start, !rises || includes_limit ? " + 1" : "");
+    text_open(p->out, "for (long hbl_strip = (long)%s%s; hbl_strip < %s; hbl_strip += %d)", rises ? start : limit,
+              rises || includes_limit ? "" : " + 1", end, shared->lanes);
+    for (int k = 0; k < p->scop->function->symbol_count; k++)
+        if (is_in_lanes(p, shared, k))
+            text_line(p->out, "%s hbl_each_%s[%d] __attribute__((unused)) = {0};",
+                      p->scop->variables[k].symbol->type.element, p->scop->variables[k].name, shared->lanes);
+
+    c_printer inside = *p;
+    inside.shared.count = 0;
+    text_line(p->out, "const int hbl_lanes = (int)HBL_LESSER(%d, %s - hbl_strip);", shared->lanes, end);
+    for (int k = 0; k < 2; k++) {
+        text_open(p->out, "%s", k ? "else" : arena_format(a, "if (hbl_lanes == %d)", shared->lanes));
+        print_strip(&(strip){&inside, shared, has, k ? "hbl_lanes" : arena_format(a, "%d", shared->lanes)},
+                    shared->loop->node->children[3]);
+        text_close(p->out);
+    }
     text_close(p->out);
 }
 
@@ -153,11 +252,15 @@ static void print(const c_printer *p, const c_node *n, const bool *has, bool is_
         if (shared && shared->sum) {
             const char *const header[] = {expression(p, n->children[0]), expression(p, n->children[1]),
                                           expression(p, n->children[2])};
-            print_sum(p, shared->sum, header, NULL);
+            c_print_sum(p, shared->sum, header, NULL);
             return;
         }
-        if (shared)
+        if (shared && shared->has_threads)
             print_directive(p, shared);
+        if (shared && shared->lanes) {
+            print_strips(p, shared, has);
+            return;
+        }
         text_open(p->out, "%s", c_print_header(p, n));
         print(p, n->children[3], has, is_whole);
         text_close(p->out);
@@ -184,81 +287,6 @@ void c_print_statements(const c_printer *p, const c_node *n, const bool *has)
 void c_print_whole(const c_printer *p, const c_node *n)
 {
     print(p, n, NULL, true);
-}
-
-/* The statements go on naming their old indices. */
-static void print_indices(const c_printer *p, const c_code *run)
-{
-    const c_statement *st = &p->scop->statements[run->unit->first];
-    for (int l = 0; l < st->depth; l++) {
-        const c_loop *own = st->loops[l];
-        const char *type = own->iterator->symbol->type.element, *value = run->counters[l];
-        if (own->step != 1 && own->step != -1)
-            value = arena_format(p->out->arena, "(%s)%s + %" PRId64 "L * (%s)", type, operand(p, own->start), own->step,
-                                 value);
-        text_line(p->out, "const %s %s __attribute__((unused)) = %s;", type, c_print_variable(p, own->iterator), value);
-    }
-}
-
-static void print_run(const c_printer *p, const c_code *run)
-{
-    const scop *s = p->scop;
-    text_line(p->out, "{");
-    p->out->depth++;
-    print_indices(p, run);
-    for (int k = 0; k < s->function->symbol_count; k++)
-        if (run->unit->is_private[k])
-            text_line(p->out, "%s %s __attribute__((unused));", s->variables[k].symbol->type.element,
-                      c_print_variable(p, &s->variables[k]));
-    for (int k = run->unit->first; k < run->unit->end; k++)
-        print(p, s->statements[k].node, NULL, true);
-    text_close(p->out);
-}
-
-/* Compilers put a loop in vectors more readily if its index is as wide as those that it stands for. */
-static const char *index_type(const scop *s)
-{
-    for (int k = 0; k < s->loop_count; k++) {
-        const affine counter = affine_of_loop(s->loops[k]->depth);
-        interval range;
-        if (isl_set_is_empty(s->loops[k]->domain) != isl_bool_true &&
-            (!set_range(s->loops[k]->domain, &counter, &range) || range.low < -MAX_NARROW_RANGE ||
-             range.high > MAX_NARROW_RANGE))
-            return "long";
-    }
-    return "int";
-}
-
-static void print_code(const c_printer *p, const c_code *code, const char *type)
-{
-    if (code->kind == C_CODE_RUN) {
-        print_run(p, code);
-        return;
-    }
-    if (code->kind == C_CODE_LOOP) {
-        const char *const header[] = {arena_format(p->out->arena, "%s %s", type, code->start), code->test, code->step};
-        if (code->mode == C_SUMMED_IN_VECTORS) {
-            print_sum(p, &p->scop->statements[code->parts->unit->first], header, code->parts);
-            return;
-        }
-        if (code->mode != C_IN_ORDER)
-            print_pragma(p, code->mode == C_ON_THREADS ? "parallel for schedule(dynamic)" : "simd");
-        text_open(p->out, "for (%s; %s; %s)", header[0], header[1], header[2]);
-    }
-    for (int k = 0; k < code->count; k++) {
-        if (code->kind == C_CODE_IF)
-            text_open(p->out, "%s", k ? "else" : arena_format(p->out->arena, "if (%s)", code->test));
-        print_code(p, &code->parts[k], type);
-        if (code->kind == C_CODE_IF)
-            text_close(p->out);
-    }
-    if (code->kind == C_CODE_LOOP)
-        text_close(p->out);
-}
-
-void c_print_tiles(const c_printer *p, const c_code *code)
-{
-    print_code(p, code, index_type(p->scop));
 }
 
 const char *c_print_brief(const scop *s, const c_node *statement)

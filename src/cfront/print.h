@@ -4,7 +4,12 @@
 
 #include "base/text.h"
 #include "cfront/loops/threads.h"
-#include "cfront/loops/tiles.h"
+
+/* C that is printed in the place of an expression. */
+typedef struct {
+    const c_node *node;
+    const char *text;
+} c_stand_in;
 
 typedef struct {
     const scop *scop;
@@ -12,6 +17,8 @@ typedef struct {
     bool stands_alone; /* outside the function, where every variable goes by its `name` */
     shared_loops shared;
     const struct c_span *span; /* only where the sizes are symbols: the one that is being replaced */
+    int stand_in_count;
+    c_stand_in *stand_ins;
 } c_printer;
 
 const char *c_print_variable(const c_printer *p, const c_variable *v);
@@ -22,7 +29,9 @@ const char *c_print_operand(const c_printer *p, const c_node *n);
 /* The statements under the node for which `has` is set, in their loops and conditions. With NULL, only the loops. */
 void c_print_statements(const c_printer *p, const c_node *n, const bool *has);
 void c_print_whole(const c_printer *p, const c_node *n);
-void c_print_tiles(const c_printer *p, const c_code *code);
+void c_print_pragma(const c_printer *p, const char *words);
+/* A loop that only adds the statement's terms. `indices` is NULL, or declares the old ones from the new. */
+void c_print_sum(const c_printer *p, const c_statement *st, const char *const header[3], const char *indices);
 /* A statement without loops, on one line. */
 const char *c_print_brief(const scop *s, const c_node *statement);
 /* "[1000][1200]": the extents from this axis on. */

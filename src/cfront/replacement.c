@@ -1,6 +1,7 @@
 #include "cfront/replacement.h"
 
 #include "cfront/generic/expressions.h"
+#include "cfront/loops/print_tiles.h"
 #include "cfront/translate/footprint.h"
 
 void c_declare_inner(const c_printer *p, int first_item, int end_item)
@@ -124,6 +125,34 @@ static void write_call(const c_printer *p, const c_piece *piece, const c_loop *i
     text_close(p->out);
 }
 
+/* Where the sizes are symbols, or the tiles need memory, the old loops stand by. */
+static void write_kept(const c_printer *p, const c_piece *piece, const c_loop *inside)
+{
+    const bool may_fail = piece->suits || (piece->tiles && piece->tiles->pivots);
+    if (may_fail) {
+        text_line(p->out, "{");
+        p->out->depth++;
+        text_line(p->out, "int hbl_done = 0;");
+        c_print_symbols(p);
+        text_open(p->out, "if (%s)", piece->suits ? piece->suits : "1");
+    }
+
+    c_printer sharing = *p;
+    sharing.shared = piece->shared;
+    const char *success = piece->tiles ? c_print_tiles(p, piece->tiles) : "1";
+    if (!piece->tiles)
+        write_loops(&sharing, piece, inside);
+
+    if (may_fail) {
+        text_line(p->out, "hbl_done = %s;", success);
+        text_close(p->out);
+        text_open(p->out, "if (!hbl_done)");
+        write_loops(p, piece, inside);
+        text_close(p->out);
+        text_close(p->out);
+    }
+}
+
 static void write_parts(const c_printer *p, const c_piece *whole, const c_file_plan *plan)
 {
     for (const c_piece *piece = whole->parts; piece < whole->parts + whole->count; piece++) {
@@ -133,10 +162,8 @@ static void write_parts(const c_printer *p, const c_piece *whole, const c_file_p
             text_open(p->out, "%s", c_print_header(p, piece->loop->node));
             write_parts(p, piece, plan);
             text_close(p->out);
-        } else if (piece->tiles) {
-            c_print_tiles(p, piece->tiles);
         } else {
-            write_loops(&(c_printer){p->scop, p->out, p->stands_alone, piece->shared, p->span}, piece, whole->loop);
+            write_kept(p, piece, whole->loop);
         }
     }
 }

@@ -4,6 +4,7 @@
 #include "cfront/edits.h"
 #include "cfront/file.h"
 #include "cfront/generic/fits.h"
+#include "cfront/loops/products.h"
 #include "cfront/scop/symbols.h"
 
 #include <isl/options.h>
@@ -32,6 +33,10 @@ static bool add_routines(const scop *s, c_piece *whole, c_file_plan *plan, text 
     for (c_piece *piece = whole->parts; piece != whole->parts + whole->count; piece++) {
         if (!add_routines(s, piece, plan, pays))
             return false;
+        if (piece->tiles && piece->tiles->products)
+            c_add_product_routines(s->arena, piece->tiles->products, plan);
+        if (piece->suits)
+            text_add(pays, "%s%s", pays->length ? " || " : "", piece->suits);
         if (!piece->echo)
             continue;
 
@@ -54,7 +59,7 @@ static const char *replacement_of(const scop *s, const item_order *orders, const
         return NULL;
 
     const c_printer p = {.scop = s, .out = &code, .span = &span};
-    const char *last = plan->generics[plan->generic_count - 1].name, *is_short, *misfits;
+    const char *last = arena_format(s->arena, "hbl_any%d", plan->generic_count), *is_short, *misfits;
     const c_generic_routine tests[] = {
         c_test_routine(&p, arena_format(s->arena, "%s_pays", last), text_string(&pays), &is_short),
         c_fits_routine(&p, arena_format(s->arena, "%s_fits", last), &misfits)};
@@ -105,6 +110,9 @@ const c_file_plan *c_file_generalize(arena *a, const c_file_plan *tuned)
 {
     c_file_plan *plan = ARENA_COPY(a, tuned, 1);
     plan->edits = ARENA_COPY(a, tuned->edits, tuned->edit_count);
+    plan->generic_count = 0;
+    for (int k = 0; k < tuned->generic_count; k++)
+        *ARENA_PUSH(a, plan->generics, plan->generic_count) = tuned->generics[k];
     for (int first = 0, end = 0; first < plan->edit_count; first = end) {
         while (end < plan->edit_count && plan->edits[end].items[0] == plan->edits[first].items[0])
             end++;

@@ -1,14 +1,19 @@
 /* From isl's tree of loops to plain data, with what each loop's passes may do at once. */
+#include "base/text.h"
 #include "cfront/loops/order.h"
+#include "cfront/scop/symbols.h"
 #include "cfront/translate/footprint.h"
+#include "loopnest/counting/region.h"
 
 #include <isl/ast.h>
 #include <isl/ast_build.h>
 #include <isl/id.h>
 #include <isl/printer.h>
+#include <math.h>
 #include <string.h>
 
 enum { MAX_LOOPS = 4 * C_MAX_DEPTH };
+static const double MIN_SHARE = 1e-6;
 
 typedef struct {
     const c_partial_order *order;
@@ -147,18 +152,75 @@ static void add_code(surroundings around, isl_ast_node *node, c_code *to)
     isl_ast_node_free(node);
 }
 
-const c_code *c_code_of(const c_partial_order *order, isl_schedule *schedule)
+/* Takes the context. */
+static isl_ast_build *build_of(const c_partial_order *order, isl_set *context)
 {
     const scop *s = order->scop;
     isl_id_list *indices = isl_id_list_alloc(s->isl, MAX_LOOPS);
     for (int l = 0; l < MAX_LOOPS; l++)
         indices = isl_id_list_add(indices, isl_id_alloc(s->isl, arena_format(s->arena, "hbl_c%d", l), NULL));
     isl_options_set_ast_build_atomic_upper_bound(s->isl, 1); /* OpenMP takes one comparison */
-    isl_ast_build *build = isl_ast_build_set_iterators(isl_ast_build_alloc(s->isl), indices);
-    build = isl_ast_build_set_before_each_for(build, judge_loop, (void *)order);
+    isl_ast_build *build = isl_ast_build_set_iterators(isl_ast_build_from_context(context), indices);
+    return isl_ast_build_set_before_each_for(build, judge_loop, (void *)order);
+}
 
-    c_code *whole = ARENA_NEW(s->arena, c_code, 1);
+const c_code *c_code_of(const c_partial_order *order, isl_schedule *schedule)
+{
+    isl_ast_build *build = build_of(order, c_valid_sizes(order->scop));
+    c_code *whole = ARENA_NEW(order->scop->arena, c_code, 1);
     add_code((surroundings){.order = order}, isl_ast_build_node_from_schedule(build, schedule), whole);
     isl_ast_build_free(build);
     return whole;
+}
+
+const c_code *c_code_in_order(const c_partial_order *order, isl_union_map *times, isl_set *context)
+{
+    isl_ast_build *build = build_of(order, context);
+    c_code *whole = ARENA_NEW(order->scop->arena, c_code, 1);
+    add_code((surroundings){order, .is_in_tile = true}, isl_ast_build_node_from_schedule_map(build, times), whole);
+    isl_ast_build_free(build);
+    return whole;
+}
+
+const char *c_loop_function(const scop *s, isl_set *context, isl_pw_aff *function)
+{
+    isl_ast_build *build =
+        isl_ast_build_from_context(isl_set_align_params(isl_set_copy(context), isl_pw_aff_get_domain_space(function)));
+    const char *code = text_of(s, isl_ast_build_expr_from_pw_aff(build, isl_pw_aff_coalesce(function)));
+    isl_ast_build_free(build);
+    return arena_format(s->arena, "(%s)", code);
+}
+
+const char *c_loop_condition(const scop *s, isl_set *context, isl_set *holds)
+{
+    isl_ast_build *build =
+        isl_ast_build_from_context(isl_set_align_params(isl_set_copy(context), isl_set_get_space(holds)));
+    const char *code = text_of(s, isl_ast_build_expr_from_set(build, isl_set_gist(holds, isl_set_copy(context))));
+    isl_ast_build_free(build);
+    return arena_format(s->arena, "(%s)", code);
+}
+
+isl_set *c_valid_sizes(const scop *s)
+{
+    return s->symbols ? isl_set_copy(s->symbols->valid) : isl_set_universe(isl_space_params_alloc(s->isl, 0));
+}
+
+/* The points are taken to fill the same share of their box as at the given sizes. */
+const char *c_has_points(const scop *s, const c_statement *st, int level, double points)
+{
+    isl_set *valid = c_valid_sizes(s), *some = isl_set_params(isl_set_copy(st->domain));
+    some = isl_set_coalesce(isl_set_intersect(some, isl_set_copy(valid)));
+    text box = {.arena = s->arena};
+    double share = set_size(s->arena, st->domain) / (level ? set_size(s->arena, st->loops[level - 1]->domain) : 1);
+    for (int l = level; l < st->depth; l++) {
+        const affine counter = affine_of_loop(l);
+        interval range;
+        share /= set_range(st->domain, &counter, &range) ? (double)interval_length(range) : 1;
+        isl_pw_aff *span = isl_set_dim_max(isl_set_copy(st->domain), l);
+        span = isl_pw_aff_sub(span, isl_set_dim_min(isl_set_copy(st->domain), l));
+        text_add(&box, " * (%s + 1.0)", c_loop_function(s, some, span));
+    }
+    const char *runs = c_loop_condition(s, valid, some);
+    isl_set_free(valid);
+    return arena_format(s->arena, "(%s && 1.0%s >= %.0f.0)", runs, text_string(&box), points / fmax(share, MIN_SHARE));
 }

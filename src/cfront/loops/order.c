@@ -5,12 +5,6 @@
 
 enum { MAX_UNITS = 24 };
 
-// NOLINTBEGIN(bugprone-macro-parentheses): x is declared
-#define FOR_EACH_OF_UNIT(x, s, unit)                                                                                   \
-    for (const c_access *x = (s)->accesses + (s)->statements[(unit)->first].first_access;                              \
-         (x) < (s)->accesses + (s)->access_count && (x)->statement < (unit)->end; (x)++)
-// NOLINTEND(bugprone-macro-parentheses)
-
 /* The scratch of a scalar whose values never leave a pass of the innermost loop; else NULL. */
 static const scratch *passing_scalar(const item_order *o, const c_access *x)
 {
@@ -32,14 +26,13 @@ static bool runs_with(const scop *s, const bool *has, int first, int other)
 static c_unit_of_work unit_from(const item_order *o, const bool *has, int first)
 {
     const scop *s = o->scop;
-    c_unit_of_work unit = {first, first + 1, ARENA_NEW(s->arena, bool, s->function->symbol_count)};
+    c_unit_of_work unit = {first, first + 1, .is_private = ARENA_NEW(s->arena, bool, s->function->symbol_count)};
     int most = unit.end;
     while (most < o->item->end && runs_with(s, has, first, most))
         most++;
 
     bool *is_shared = ARENA_NEW(s->arena, bool, s->function->symbol_count);
-    FOR_EACH_OF_UNIT(x, s, &unit)
-    {
+    FOR_EACH_OF_UNIT (x, s, &unit) {
         const scratch *own = passing_scalar(o, x);
         bool stays = own;
         for (const c_access *y = s->accesses; stays && y < s->accesses + s->access_count; y++) {
@@ -87,32 +80,68 @@ static isl_union_map *dependences_to(isl_union_map *sinks, isl_union_map *sure, 
     return found;
 }
 
-static void find_dependences(c_partial_order *order)
+isl_union_map *c_times_of_units(const c_partial_order *order)
 {
     const scop *s = order->scop;
-    isl_union_map *reads = isl_union_map_empty_ctx(s->isl), *sure = isl_union_map_copy(reads);
-    isl_union_map *unsure = isl_union_map_copy(reads), *times = isl_union_map_copy(reads);
-    for (const c_unit_of_work *unit = order->units; unit < order->units + order->count; unit++) {
-        const c_statement *st = &s->statements[unit->first];
-        isl_map *time =
-            isl_map_intersect_domain(c_time_of(s, &s->accesses[st->first_access]), isl_set_copy(st->domain));
-        times = isl_union_map_add_map(times, c_from_unit(order, unit, time));
-        FOR_EACH_OF_UNIT(x, s, unit)
-        {
-            if (!x->variable->is_written || unit->is_private[x->variable->symbol->number])
+    isl_union_map *times = isl_union_map_empty_ctx(s->isl);
+    for (const c_unit_of_work *unit = order->units; unit < order->units + order->count; unit++)
+        times = isl_union_map_add_map(times, c_time_of_unit(order, unit));
+    return times;
+}
+
+isl_map *c_time_of_unit(const c_partial_order *order, const c_unit_of_work *unit)
+{
+    const scop *s = order->scop;
+    const c_statement *st = &s->statements[unit->first];
+    return c_from_unit(
+        order, unit, isl_map_intersect_domain(c_time_of(s, &s->accesses[st->first_access]), isl_set_copy(st->domain)));
+}
+
+typedef struct {
+    isl_union_map *reads, *sure, *unsure; /* the last two are writes */
+} access_maps;
+
+static access_maps accesses_of(const c_partial_order *order, bool with_scalars)
+{
+    const scop *s = order->scop;
+    access_maps all = {isl_union_map_empty_ctx(s->isl), isl_union_map_empty_ctx(s->isl),
+                       isl_union_map_empty_ctx(s->isl)};
+    for (const c_unit_of_work *unit = order->units; unit < order->units + order->count; unit++)
+        FOR_EACH_OF_UNIT (x, s, unit) {
+            const c_variable *v = x->variable;
+            if (!v->is_written || unit->is_private[v->symbol->number] || (!with_scalars && !v->rank))
                 continue;
-            isl_union_map **kind = !x->writes ? &reads : x->is_certain ? &sure : &unsure;
-            isl_map *map = isl_map_set_tuple_name(isl_map_copy(x->map), isl_dim_out, x->variable->name);
+            isl_union_map **kind = !x->writes ? &all.reads : x->is_certain ? &all.sure : &all.unsure;
+            isl_map *map = isl_map_set_tuple_name(isl_map_copy(x->map), isl_dim_out, v->name);
             *kind = isl_union_map_add_map(*kind, c_from_unit(order, unit, map));
         }
-    }
+    return all;
+}
+
+void c_find_direct_dependences(c_partial_order *order)
+{
+    const access_maps all = accesses_of(order, true);
+    isl_union_map *times = c_times_of_units(order);
     order->runs = isl_union_map_domain(isl_union_map_copy(times));
 
-    isl_union_map *writes = isl_union_map_union(isl_union_map_copy(sure), isl_union_map_copy(unsure));
-    isl_union_map *flow = dependences_to(isl_union_map_copy(reads), isl_union_map_copy(sure),
-                                         isl_union_map_copy(unsure), isl_union_map_copy(times));
-    isl_union_map *overwrites = dependences_to(writes, sure, isl_union_map_union(reads, unsure), times);
+    isl_union_map *writes = isl_union_map_union(isl_union_map_copy(all.sure), isl_union_map_copy(all.unsure));
+    isl_union_map *flow = dependences_to(isl_union_map_copy(all.reads), isl_union_map_copy(all.sure),
+                                         isl_union_map_copy(all.unsure), isl_union_map_copy(times));
+    isl_union_map *overwrites = dependences_to(writes, all.sure, isl_union_map_union(all.reads, all.unsure), times);
     order->dependences = isl_union_map_coalesce(isl_union_map_union(flow, overwrites));
+}
+
+isl_union_map *c_conflicts(const c_partial_order *order, bool with_scalars)
+{
+    const access_maps all = accesses_of(order, with_scalars);
+    isl_union_map *writes = isl_union_map_coalesce(isl_union_map_union(all.sure, all.unsure));
+    isl_union_map *any = isl_union_map_coalesce(isl_union_map_union(all.reads, isl_union_map_copy(writes)));
+    isl_union_map *meets = isl_union_map_apply_range(writes, isl_union_map_reverse(any));
+    isl_union_map *back = isl_union_map_reverse(isl_union_map_copy(meets));
+    meets = isl_union_map_union(meets, back);
+
+    isl_union_map *earlier = isl_union_map_lex_lt_union_map(c_times_of_units(order), c_times_of_units(order));
+    return isl_union_map_coalesce(isl_union_map_intersect(meets, earlier));
 }
 
 bool c_partial_order_of(const item_order *o, const bool *has, c_partial_order *order)
@@ -128,9 +157,7 @@ bool c_partial_order_of(const item_order *o, const bool *has, c_partial_order *o
         *ARENA_PUSH(s->arena, order->units, order->count) = unit;
         k = unit.end - 1;
     }
-    if (order->count)
-        find_dependences(order);
-    return order->dependences;
+    return order->count;
 }
 
 void c_partial_order_release(c_partial_order *order)
@@ -141,7 +168,8 @@ void c_partial_order_release(c_partial_order *order)
 
 const c_access *c_summed_by(const c_partial_order *order, const c_unit_of_work *unit)
 {
-    return unit->end == unit->first + 1 ? scop_sum_of(order->scop, &order->scop->statements[unit->first]) : NULL;
+    const bool is_plain = unit->end == unit->first + 1 && !unit->merges && !unit->saves;
+    return is_plain ? scop_sum_of(order->scop, &order->scop->statements[unit->first]) : NULL;
 }
 
 typedef struct {

@@ -1,6 +1,8 @@
 #include "cfront/loops/threads.h"
 
 #include "base/integer.h"
+#include "base/text.h"
+#include "cfront/loops/order.h"
 #include "cfront/scop/index.h"
 
 #include <math.h>
@@ -9,6 +11,9 @@
 enum { MIN_POINTS = 1 << 16, MIN_PASSES = 8 };
 /* A shorter sum does not repay adding up the lanes. */
 enum { MIN_TERMS = 64 };
+/* A few lanes hide the wait of a recurrence, and keep few rows in the first cache. Lanes along the rows are as many as
+ * leave a strip's elements in the second, and some strips for the threads. */
+enum { FEW_LANES = 8, LANE_STEP = 16, MAX_LANES = 512, MIN_STRIPS = 8, STRIP_BYTES = 256 << 10 };
 
 typedef struct {
     const item_order *order;
@@ -33,14 +38,29 @@ static bool is_canonical(const c_loop *l)
            !c_node_mentions(test->children[1], index) && !c_node_mentions(l->start, index);
 }
 
-static bool has_enough_work(const candidate *c)
+/* On average, each time that the loop starts. */
+typedef struct {
+    double points, passes;
+    const c_statement *largest;
+} work;
+
+static work work_of(const candidate *c)
 {
     const scop *s = c->order->scop;
-    const double starts = c->loop->outer ? set_size(s->arena, c->loop->outer->domain) : 1;
-    double points = 0;
-    for (int k = c->order->item->first; k < c->order->item->end; k++)
-        points += is_inside(c, k) ? scop_points(s, &s->statements[k]) : 0;
-    return points > 0 && points >= MIN_POINTS * starts && set_size(s->arena, c->loop->domain) >= MIN_PASSES * starts;
+    work found = {0};
+    double most = 0;
+    for (int k = c->order->item->first; k < c->order->item->end; k++) {
+        const double own = is_inside(c, k) ? scop_points(s, &s->statements[k]) : 0;
+        found.points += own;
+        found.largest = own > most ? &s->statements[k] : found.largest;
+        most = fmax(most, own);
+    }
+    if (found.largest) {
+        const double starts = c->loop->outer ? set_size(s->arena, c->loop->outer->domain) : 1;
+        found.points /= starts;
+        found.passes = set_size(s->arena, c->loop->domain) / starts;
+    }
+    return found;
 }
 
 /* The inner loops' indices, and the scalars all of whose values are made and used up within one pass. */
@@ -72,6 +92,14 @@ static bool carries(const candidate *c, const bool *is_private, const dependence
     return false;
 }
 
+static bool is_strided(const c_access *x, int counter)
+{
+    for (int axis = 0; axis < x->variable->rank; axis++)
+        if (!x->subscripts || abs64(x->subscripts[axis].coefficient[counter]) > (axis == x->variable->rank - 1))
+            return true;
+    return false;
+}
+
 /* A compiler keeps the order of a sum, so each term waits for the last. */
 static bool is_long_sum(const candidate *c, const c_statement *st)
 {
@@ -84,11 +112,75 @@ static bool is_long_sum(const candidate *c, const c_statement *st)
         return false;
 
     for (const c_access *x = s->accesses + st->first_access; x < s->accesses + st->first_access + st->access_count; x++)
-        for (int axis = 0; axis < x->variable->rank; axis++)
-            if (!x->subscripts || abs64(x->subscripts[axis].coefficient[l]) > (axis == x->variable->rank - 1))
-                return false;
+        if (is_strided(x, l))
+            return false;
     const double starts = c->loop->outer ? set_size(s->arena, c->loop->outer->domain) : 1;
     return set_size(s->arena, st->domain) >= fmax(MIN_TERMS * starts, MIN_POINTS);
+}
+
+static bool differs_by_pass(const candidate *c, const c_node *n)
+{
+    const scop *s = c->order->scop;
+    if (n->kind == C_NAME)
+        return n->symbol == c->loop->iterator->symbol || scop_variable(s, n)->role == C_DATA;
+    for (int k = 0; k < n->count; k++)
+        if (differs_by_pass(c, n->children[k]))
+            return true;
+    return false;
+}
+
+/* Whether all passes run the same inner loops. */
+static bool has_same_loops(const candidate *c, const c_node *n)
+{
+    if (!c_node_has_loop(n))
+        return true;
+    const int first = n->kind == C_FOR ? 3 : n->kind == C_IF;
+    for (int k = 0; k < n->count; k++)
+        if (k < first ? differs_by_pass(c, n->children[k]) : !has_same_loops(c, n->children[k]))
+            return false;
+    return n->kind == C_FOR || n->kind == C_IF || n->kind == C_BLOCK;
+}
+
+/* Whether a pass of the innermost loop needs a real number that an earlier one has computed. */
+static bool is_recurrence(const candidate *inner)
+{
+    const item_order *o = inner->order;
+    const bool *is_private = private_variables(inner);
+    for (const dependence *d = o->dependences; d != o->dependences + o->count; d++)
+        if (d->from->writes && !d->to->writes && d->from->variable->symbol->type.kind == C_TYPE_REAL &&
+            carries(inner, is_private, d, 1))
+            return true;
+    return false;
+}
+
+/* 0 unless the innermost loop of the largest statement does worse in vectors than this loop would. */
+static int lanes_for(const candidate *c, work own)
+{
+    const scop *s = c->order->scop;
+    const candidate inner = {c->order, c->has, own.largest->loops[own.largest->depth - 1]};
+    if (inner.loop == c->loop || abs64(c->loop->step) != 1 || own.passes < FEW_LANES ||
+        c->loop->node->children[1]->children[1]->type.kind != C_TYPE_INTEGER ||
+        !has_same_loops(c, c->loop->node->children[3]))
+        return 0;
+
+    bool strides_across = false, strides_along = false, has_other_loops = false;
+    int bytes = 1;
+    for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
+        if (!is_inside(&inner, x->statement)) {
+            has_other_loops |= is_inside(c, x->statement) && s->statements[x->statement].depth > c->loop->depth + 1;
+            continue;
+        }
+        strides_across |= is_strided(x, c->loop->depth);
+        strides_along |= is_strided(x, inner.loop->depth);
+        bytes = (int)max64(bytes, x->variable->symbol->type.bytes);
+    }
+    if (strides_across || !strides_along)
+        return is_recurrence(&inner) ? FEW_LANES : 0;
+
+    double lanes = fmin(own.passes / MIN_STRIPS, MAX_LANES);
+    if (has_other_loops)
+        lanes = fmin(lanes, STRIP_BYTES / (bytes * own.points / own.passes / 2));
+    return (int)max64((int64_t)lanes / LANE_STEP * LANE_STEP, own.passes < 2 * LANE_STEP ? FEW_LANES : LANE_STEP);
 }
 
 static bool is_within(const shared_loops *found, const c_loop *l)
@@ -99,25 +191,64 @@ static bool is_within(const shared_loops *found, const c_loop *l)
     return l && is_within(found, l->outer);
 }
 
-shared_loops c_shared_loops(const item_order *o, const bool *has, int level)
+static bool is_in_lanes(const shared_loops *found, const c_statement *st)
+{
+    for (int k = 0; k < found->count; k++)
+        if (found->loops[k].lanes && st->depth > found->loops[k].loop->depth &&
+            st->loops[found->loops[k].loop->depth] == found->loops[k].loop)
+            return true;
+    return false;
+}
+
+static void require(const scop *s, shared_loops *found, const char *condition)
+{
+    found->suits = found->suits ? arena_format(s->arena, "(%s && %s)", found->suits, condition) : condition;
+}
+
+static void try_loop(const candidate *c, bool always, shared_loops *found)
+{
+    const scop *s = c->order->scop;
+    const work own = work_of(c);
+    if (!own.largest || (!always && scop_points(s, own.largest) < MIN_POINTS / MIN_PASSES))
+        return;
+    bool *is_private = private_variables(c);
+    if (carries(c, is_private, c->order->dependences, c->order->count) ||
+        carries(c, is_private, c->order->updates, c->order->update_count))
+        return;
+
+    shared_loop made = {c->loop, is_private, NULL, .lanes = lanes_for(c, own)};
+    made.has_threads = own.points >= MIN_POINTS && own.passes >= fmax(MIN_PASSES, 2 * made.lanes);
+    if (!made.has_threads && !made.lanes)
+        return;
+    *ARENA_PUSH(s->arena, found->loops, found->count) = made;
+    found->has_lanes |= made.lanes > 0;
+    if (s->symbols) {
+        const double share =
+            set_size(s->arena, own.largest->domain) / set_size(s->arena, c->loop->domain) * own.passes / own.points;
+        const double fewest = made.has_threads ? share * MIN_POINTS : FEW_LANES * MIN_TERMS;
+        require(s, found, c_has_points(s, own.largest, c->loop->depth, always ? 0 : fewest));
+    }
+}
+
+shared_loops c_shared_loops(const item_order *o, const bool *has, int level, bool always)
 {
     const scop *s = o->scop;
     shared_loops found = {0};
     for (int k = 0; k < s->loop_count; k++)
         if (s->loops[k]->iterator->symbol->owner) /* a member cannot be private */
             return found;
-    for (int k = 0; k < s->loop_count; k++) { /* outer loops come first */
-        const candidate c = {o, has, s->loops[k]};
-        if (c.loop->depth < level || is_within(&found, c.loop) || !is_canonical(c.loop) || !has_enough_work(&c))
-            continue;
-        bool *is_private = private_variables(&c);
-        if (!carries(&c, is_private, o->dependences, o->count) && !carries(&c, is_private, o->updates, o->update_count))
-            *ARENA_PUSH(s->arena, found.loops, found.count) = (shared_loop){c.loop, is_private, NULL};
-    }
+    for (int k = 0; k < s->loop_count; k++) /* outer loops come first */
+        if (s->loops[k]->depth >= level && !is_within(&found, s->loops[k]) && is_canonical(s->loops[k]))
+            try_loop(&(candidate){o, has, s->loops[k]}, always, &found);
+
     for (int k = o->item->first; k < o->item->end; k++) {
         const c_statement *st = &s->statements[k];
-        if (has[k] && st->depth > level && is_long_sum(&(candidate){o, has, st->loops[st->depth - 1]}, st))
-            *ARENA_PUSH(s->arena, found.loops, found.count) = (shared_loop){st->loops[st->depth - 1], NULL, st};
+        if (!has[k] || st->depth <= level || is_in_lanes(&found, st) ||
+            !is_long_sum(&(candidate){o, has, st->loops[st->depth - 1]}, st))
+            continue;
+        *ARENA_PUSH(s->arena, found.loops, found.count) = (shared_loop){st->loops[st->depth - 1], .sum = st};
+        if (s->symbols)
+            require(s, &found, c_has_points(s, st, st->depth - 1, always ? 0 : MIN_TERMS));
     }
     return found;
 }

@@ -236,7 +236,9 @@ static double tiled_share(const scop *s, const c_item *item, const c_layout *lay
 
 static void find_tiles(const planner *p, c_piece *kept)
 {
-    kept->tiles = c_tiles_of(p->order, kept->has, p->replaces_all);
+    kept->tiles = c_tiles_of(p->order, kept->has, p->replaces_all,
+                             c_shared_loops(p->order, kept->has, 0, p->replaces_all).has_lanes);
+    kept->suits = kept->tiles ? kept->tiles->suits : NULL;
     const c_item *item = p->order->item;
     for (int k = item->first; kept->tiles && k < item->end; k++) {
         p->layout->is_tiled[k] |= kept->has[k];
@@ -267,8 +269,8 @@ static bool add_inspected(const planner *p, c_piece *whole, statement_set all)
 {
     c_piece kept = {.has = ARENA_NEW(p->scop->arena, bool, p->scop->statement_count)};
     add_members(&kept, all);
-    const shared_loops shared = c_shared_loops(p->order, kept.has, 0);
-    if (shared.count != 1 || shared.loops->sum || !c_can_inspect(p->scop, shared.loops))
+    const shared_loops shared = c_shared_loops(p->order, kept.has, 0, p->replaces_all);
+    if (shared.count != 1 || !shared.loops->has_threads || !c_can_inspect(p->scop, shared.loops))
         return false;
     add_members(new_piece(p, whole, 0), all);
     return true;
@@ -298,28 +300,36 @@ static bool add_item(const planner *p, c_piece *whole)
     c_piece *kept = new_piece(p, whole, 0);
     add_members(kept, all);
     find_tiles(p, kept);
-    return kept->tiles || c_shared_loops(p->order, kept->has, 0).count;
+    return kept->tiles || c_shared_loops(p->order, kept->has, 0, p->replaces_all).count;
 }
 
-static void share_loops(const item_order *o, c_piece *kept, c_layout *layout)
+static void share_loops(const item_order *o, bool always, c_piece *kept, c_layout *layout)
 {
-    kept->shared = c_shared_loops(o, kept->has, kept->level);
+    kept->shared = c_shared_loops(o, kept->has, kept->level, always);
+    kept->suits = kept->shared.suits;
     for (const shared_loop *own = kept->shared.loops; own != kept->shared.loops + kept->shared.count; own++)
         diag_set(ARENA_PUSH(o->scop->arena, layout->notes, layout->note_count), HBLTILE_UNSUPPORTED,
                  own->loop->node->at, "%s",
-                 own->sum ? "this loop only adds up terms, so vectors take them"
-                          : "the passes of this loop are independent, so threads share them out");
+                 own->sum           ? "this loop only adds up terms, so vectors take them"
+                 : !own->lanes      ? "the passes of this loop are independent, so threads share them out"
+                 : own->has_threads ? "the passes of this loop are independent, so threads and vectors share them out"
+                                    : "the passes of this loop are independent, so vectors share them out");
 }
 
-static bool finish_pieces(const item_order *orders, c_piece *whole, c_layout *layout, hbltile_diag *diag)
+static void share_all_loops(const item_order *orders, bool always, c_piece *whole, c_layout *layout)
 {
     for (c_piece *piece = whole->parts; piece != whole->parts + whole->count; piece++) {
         if (!piece->echo && !piece->loop && !piece->tiles)
-            share_loops(&orders[piece->first_item], piece, layout);
-        if (piece->echo ? !c_echo_finish(piece->echo, false, &piece->program, diag)
-                        : !finish_pieces(orders, piece, layout, diag))
-            return false;
+            share_loops(&orders[piece->first_item], always, piece, layout);
+        share_all_loops(orders, always, piece, layout);
     }
+}
+
+static bool finish_pieces(c_piece *whole, hbltile_diag *diag)
+{
+    for (c_piece *piece = whole->parts; piece != whole->parts + whole->count; piece++)
+        if (piece->echo ? !c_echo_finish(piece->echo, false, &piece->program, diag) : !finish_pieces(piece, diag))
+            return false;
     return true;
 }
 
@@ -357,9 +367,11 @@ bool c_pieces_of(const scop *s, const item_order *orders, bool replaces_all, c_l
     }
     if (!replaces_all)
         drop_small_spans(s, layout);
-    for (int k = 0; k < layout->span_count; k++)
-        if (!finish_pieces(orders, &layout->spans[k].whole, layout, diag))
+    for (int k = 0; k < layout->span_count; k++) {
+        share_all_loops(orders, replaces_all, &layout->spans[k].whole, layout);
+        if (!finish_pieces(&layout->spans[k].whole, diag))
             return false;
+    }
     return true;
 }
 
@@ -369,6 +381,7 @@ c_span c_generic_span(const scop *s, const item_order *orders, bool replaces_all
     c_span span = {first_item, end_item, {0}};
     for (int k = first_item; k < end_item; k++)
         add_item(&(planner){s, &orders[k], &layout, replaces_all}, &span.whole);
+    share_all_loops(orders, replaces_all, &span.whole, &layout);
     return span;
 }
 

@@ -19,7 +19,8 @@ typedef struct c_piece {
     const c_loop *loop;   /* if it is a loop that stays in C around these */
     int count;
     struct c_piece *parts;
-    const c_code *tiles; /* if it is neither: its statements in new loops, or else NULL */
+    const char *suits;   /* NULL, or C for whether the sizes suit its tiles or its shared loops */
+    c_tiles *tiles;      /* if it is neither: its statements in new loops, or else NULL */
     shared_loops shared; /* of the old loops */
 } c_piece;
 
@@ -38,7 +39,7 @@ typedef struct {
 } c_layout;
 
 bool c_pieces_of(const scop *s, const item_order *orders, bool replaces_all, c_layout *layout, hbltile_diag *diag);
-/* The pieces of some items of a scop with symbols. No loop that stays in C is shared, since it may be short. */
+/* The pieces of some items of a scop with symbols. */
 c_span c_generic_span(const scop *s, const item_order *orders, bool replaces_all, int first_item, int end_item);
 
 /* All of the scop that the language can say, however slowly it would run. `missing` gets the first thing that it

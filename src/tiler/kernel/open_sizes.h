@@ -21,6 +21,7 @@ typedef struct {
     loop_set parameters;
     int stride_count;
     const open_reference *references; /* one for each of the model's */
+    bool is_like_model;               /* every call's box is of about the model's size, so one kernel serves */
 } open_sizes;
 
 #endif

@@ -47,7 +47,7 @@ static void find_groups(kernel_family *f, const nest *n, const open_sizes *sizes
     for (int l = 0; l < n->loop_count; l++)
         all |= arrays_using(n, l);
 
-    loop_set left = has_conditions(n, sizes) ? 0 : sizes->loops;
+    loop_set left = has_conditions(n, sizes) || sizes->is_like_model ? 0 : sizes->loops;
     for (int takes_batch = 0; takes_batch < 2; takes_batch++)
         FOR_EACH_LOOP (l, left) {
             if (f->group_count == FAMILY_MAX_GROUPS || (arrays_using(n, l) == all && !takes_batch))

@@ -1,0 +1,120 @@
+"""Recurrences in C, written in several ways: which new loops each gets, and that those give the original's results."""
+
+import ctypes
+
+import numpy as np
+import pytest
+from test_c_random import hbltile, load
+
+N = 23
+HEADING = """#include <math.h>
+#define F(i, from, to) for (int i = from; i < to; i++)
+#define DOWN(i, from, to) for (int i = from; i >= to; i--)
+#define A(i, j) a[(i) * n + (j)]
+#define B(i, j) b[(i) * n + (j)]
+#define C(i, j) c[(i) * n + (j)]
+#define MAX(x, y) ((x) >= (y) ? (x) : (y))
+"""
+PRODUCTS, PIVOTS, LANES, SKEWED = "hbl_box0", "hbl_pivot_", "hbl_lane", "schedule(dynamic)"
+# Each has the type of its arrays, the mark of its new loops, and its body.
+CASES = {
+    "lu": ("double", PRODUCTS, """F(i, 0, n) {
+        F(j, 0, i) { F(k, 0, j) A(i, j) -= A(i, k) * A(k, j); A(i, j) /= A(j, j); }
+        F(j, i, n) F(k, 0, i) A(i, j) -= A(i, k) * A(k, j); }"""),
+    "lu_by_updates": ("float", PRODUCTS, """F(k, 0, n) {
+        F(i, k + 1, n) A(i, k) /= A(k, k);
+        F(i, k + 1, n) F(j, k + 1, n) A(i, j) = A(i, j) - A(i, k) * A(k, j); }"""),
+    "doolittle": ("double", PRODUCTS, """double sum; F(i, 0, n) {
+        F(k, i, n) { sum = 0; F(j, 0, i) sum += B(i, j) * C(j, k); C(i, k) = A(i, k) - sum; }
+        F(k, i + 1, n) { sum = 0; F(j, 0, i) sum += B(k, j) * C(j, i); B(k, i) = (A(k, i) - sum) / C(i, i); } }"""),
+    "cholesky": ("double", PRODUCTS, """F(i, 0, n) F(j, 0, i + 1) {
+        double s = A(i, j);
+        DOWN(k, j - 1, 0) s -= B(i, k) * B(j, k);
+        B(i, j) = i == j ? sqrt(s) : s / B(j, j); }"""),
+    "back_substitution": ("double", PRODUCTS, """F(j, 0, n) DOWN(i, n - 1, 0) {
+        F(k, i + 1, n) B(i, j) -= alpha * A(i, k) * B(k, j);
+        B(i, j) /= A(i, i); }"""),
+    "intervals": ("int", PRODUCTS, """DOWN(i, n - 1, 0) F(j, i + 1, n) {
+        B(i, j) = MAX(B(i, j), B(i + 1, j - 1) + 1);
+        F(k, i + 1, j) B(i, j) = MAX(B(i, j), B(i, k) + B(k + 1, j)); }"""),
+    "least_in_order": ("double", PRODUCTS, """F(j, 1, n) DOWN(i, j - 1, 0) F(k, i, j)
+        C(i, j) = C(i, j) < C(i, k) + C(k + 1, j) ? C(i, j) : C(i, k) + C(k + 1, j);"""),
+    "least_of_numbers": ("double", PRODUCTS, """F(j, 1, n) DOWN(i, j - 1, 0) F(k, i, j)
+        C(i, j) = fmin(C(i, j), C(i, k) + C(k + 1, j));"""),
+    "least_if_less": ("double", PRODUCTS, """F(j, 1, n) DOWN(i, j - 1, 0) F(k, i, j)
+        if (C(i, k) + C(k + 1, j) < C(i, j)) C(i, j) = C(i, k) + C(k + 1, j);"""),
+    "partial_sums_are_read": ("double", None, """F(i, 0, n) F(j, 0, n) F(k, 0, i) {
+        B(i, j) -= A(i, k) * B(k, j) / n; C(i, j) += B(i, j); }"""),
+    "floyd": ("double", PIVOTS, """F(k, 0, n) F(i, 0, n) F(j, 0, n)
+        B(i, j) = B(i, j) < B(i, k) + B(k, j) ? B(i, j) : B(i, k) + B(k, j);"""),
+    "floyd_with_paths": ("int", PIVOTS, """F(i, 0, n) F(j, 0, n) C(i, j) = i;
+        F(k, 0, n) F(i, 0, n) F(j, 0, n) {
+        int through = (B(i, k) + B(k, j)) / 2;
+        if (through < B(i, j)) { B(i, j) = through; C(i, j) = C(k, j); } }"""),
+    "floyd_if_less": ("float", PIVOTS, """F(k, 0, n) F(i, 0, n) F(j, 0, n)
+        if (B(i, j) > B(i, k) + B(k, j)) B(i, j) = B(i, k) + B(k, j);"""),
+    "elimination": ("double", PIVOTS, """F(k, 0, n - 1) {
+        const double pivot = A(k, k);
+        F(i, k + 1, n) { double f = A(i, k) / pivot; F(j, k, n) A(i, j) -= f * A(k, j); b[i] -= f * b[k]; } }"""),
+    "inverse": ("double", PIVOTS, """F(k, 0, n) {
+        double p = A(k, k);
+        F(j, 0, n) { A(k, j) /= p; B(k, j) /= p; }
+        F(i, 0, n) if (i != k) { double f = A(i, k); F(j, 0, n) { A(i, j) -= f * A(k, j); B(i, j) -= f * B(k, j); } } }"""),
+    "pivot_changes_midway": ("double", None, """F(k, 0, n) {
+        F(i, 0, n) if (i != k) F(j, 0, n) B(i, j) += B(k, j) / n;
+        F(j, 0, n) B(k, j) *= 0.5;
+        F(i, 0, n) if (i != k) F(j, 0, n) B(i, j) -= B(k, j) / n; }"""),
+    "filter_along_rows": ("float", LANES, """float y1, y2; DOWN(i, n - 1, 1) { y1 = y2 = 0;
+        F(j, 0, n) { C(i, j) = B(i, j) + 0.5f * y1 - 0.25f * y2; y2 = y1; y1 = C(i, j); } }"""),
+    "sweeps_down_columns": ("double", LANES, """for (int j = 1; j <= n - 2; j++) { double last = 0;
+        F(i, 1, n) { last = B(i, j) / (2 + last * last); C(i, j) = last; }
+        if (j % 2) B(0, j) = last;
+        DOWN(i, n - 2, 0) B(i, j) += C(i, j) * B(i + 1, j); }"""),
+    "gram_schmidt": ("double", LANES, """F(k, 0, n) { double norm = 0;
+        F(i, 0, n) norm += A(i, k) * A(i, k);
+        F(i, 0, n) B(i, k) = A(i, k) / sqrt(norm);
+        F(j, k + 1, n) { C(k, j) = 0; F(i, 0, n) C(k, j) += B(i, k) * A(i, j); F(i, 0, n) A(i, j) -= B(i, k) * C(k, j); } }"""),
+    "seidel": ("double", SKEWED, """F(t, 0, 7) F(i, 1, n - 1) F(j, 1, n - 1)
+        B(i, j) = (B(i - 1, j) + B(i, j - 1) + B(i, j + 1) + B(i + 1, j + 1)) / 4;"""),
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    source = tmp_path_factory.mktemp("recurrences") / "loops.c"
+    functions = (
+        f"void {name}(int n, double alpha, {t} *a, {t} *b, {t} *c) {{\n{body}\n}}\n"
+        for name, (t, _, body) in CASES.items()
+    )
+    source.write_text(HEADING + "".join(functions))
+    emitted = source.with_name("tuned.c")
+    hbltile("emit", source, "--function", "*", f"n={N}", "-o", emitted)
+    return emitted.read_text(), load(source), load(emitted)
+
+
+def results(library, name, n, has_nans):
+    """`a` has a heavy diagonal, `b` has either sign, and `c` is positive."""
+    kind = {"double": np.float64, "float": np.float32, "int": np.int32}[CASES[name][0]]
+    random = np.random.default_rng(n)
+    a, b, c = random.uniform(-1, 1, (3, n, n)) * (50 if kind == np.int32 else 1)
+    arrays = np.array([a + n * np.eye(n) * 2, b + 0.999 * name.startswith("floyd"), np.abs(c)], dtype=kind)
+    if has_nans:
+        arrays[2][random.random((n, n)) < 0.6] = np.nan
+    library[name](n, ctypes.c_double(0.75), *(ctypes.c_void_p(x.ctypes.data) for x in arrays))
+    return arrays
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_new_loops_agree_at_every_size(built, name):
+    text, original, tuned = built
+    kind, mark, _ = CASES[name]
+    function = text.partition(f"void {name}(")[2].partition("\nvoid ")[0]
+    if mark:
+        assert mark in function.partition("} else\n")[0]
+    else:
+        assert PRODUCTS not in function and PIVOTS not in function
+    for n in (N, 1, 2, 7, 8, 22, 40):
+        for has_nans in {False, name.startswith("least")}:
+            wanted, got = results(original, name, n, has_nans), results(tuned, name, n, has_nans)
+            tolerance = {"double": 1e-11, "float": 1e-4, "int": 0}[kind]
+            np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance, err_msg=f"n={n}")
