@@ -129,8 +129,8 @@ Test(cli_c_files, threads_share_independent_recurrences_but_no_reduction)
                      "    double d = a[i][j - 1] / 2; a[i][j] -= d; *total += d;\n"
                      "  }\n"
                      "}\n");
-    cr_expect_str_eq(shell_output("hbltile emit f.c n=300 | grep 'omp parallel for.*private'"),
-                     "#pragma omp parallel for private(j, last)\n");
+    cr_expect_str_eq(shell_output("hbltile emit f.c n=300 | grep 'omp parallel for.*private' | uniq -c"),
+                     "      2 #pragma omp parallel for private(j)\n"); /* for these sizes, and for any */
     shell_output("hbltile run f.c n=300 --threads 2");
 }
 
