@@ -133,19 +133,19 @@ bool c_ends_of(isl_set *values, isl_pw_aff **first, isl_pw_aff **last)
     *last = isl_set_dim_max(isl_set_copy(values), 0);
     isl_set *above = isl_set_apply(isl_set_copy(values), isl_map_lex_le(isl_set_get_space(values)));
     isl_set *below = isl_set_apply(isl_set_copy(values), isl_map_lex_ge(isl_set_get_space(values)));
-    return c_has_no_points(isl_set_subtract(isl_set_intersect(above, below), values));
+    return c_is_empty(isl_set_subtract(isl_set_intersect(above, below), values));
 }
 
-bool c_has_no_points(isl_set *set)
+bool c_is_empty(isl_set *set)
 {
-    const bool has_none = isl_set_is_empty(set) == isl_bool_true;
+    const bool is = isl_set_is_empty(set) == isl_bool_true;
     isl_set_free(set);
-    return has_none;
+    return is;
 }
 
 bool c_has_no_pairs(isl_map *map)
 {
-    return c_has_no_points(isl_map_wrap(map));
+    return c_is_empty(isl_map_wrap(map));
 }
 
 isl_map *c_meetings(const scop *s, const c_access *x, const c_access *y)
@@ -161,7 +161,7 @@ bool c_is_surely_read(const scop *s, const c_access *x)
         if (y->variable == x->variable && !y->writes && !y->data_tests &&
             isl_map_is_subset(x->map, y->map) == isl_bool_true && isl_map_is_subset(y->map, x->map) == isl_bool_true) {
             isl_set *runs = isl_map_domain(isl_map_copy(y->map));
-            return c_has_no_points(isl_set_subtract(isl_set_copy(st->domain), runs));
+            return c_is_empty(isl_set_subtract(isl_set_copy(st->domain), runs));
         }
     return false;
 }

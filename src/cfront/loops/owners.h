@@ -25,7 +25,7 @@ isl_set *c_within_slab(const scop *s, isl_set *points, const affine *form, const
 /* Takes the set, which has one dimension. False if it has gaps; the caller frees both ends either way. */
 bool c_ends_of(isl_set *values, isl_pw_aff **first, isl_pw_aff **last);
 /* These take their arguments, and are false if isl fails. */
-bool c_has_no_points(isl_set *set);
+bool c_is_empty(isl_set *set);
 bool c_has_no_pairs(isl_map *map);
 /* From the runs of `x` to the later runs of `y` that reach the same element. */
 isl_map *c_meetings(const scop *s, const c_access *x, const c_access *y);

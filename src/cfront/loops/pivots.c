@@ -35,7 +35,7 @@ static bool can_be_saved(const planner *p, const c_access *x)
     if (!x->variable->rank)
         return p->request->order->scratch_of[x - s->accesses]->depth == 1;
     isl_set *elements = isl_set_intersect_params(isl_map_range(isl_map_copy(x->map)), c_valid_sizes(s));
-    const bool exist = c_has_no_points(isl_set_subtract(elements, c_sure_elements(s, x->variable)));
+    const bool exist = c_is_empty(isl_set_subtract(elements, c_sure_elements(s, x->variable)));
     return exist && affine_equal(&x->subscripts[0], &p->step) && !c_node_has_loop(s->statements[x->statement].node);
 }
 
@@ -100,7 +100,7 @@ static bool find_versions(planner *p)
     if (isl_set_is_empty(early) != isl_bool_true)
         p->blocks->is_early = c_loop_condition(s, valid, isl_set_coalesce(isl_set_copy(early)));
     isl_set_free(valid);
-    return c_has_no_points(isl_set_intersect(early, late));
+    return c_is_empty(isl_set_intersect(early, late));
 }
 
 /* Takes the values, of which there are some at every size that pays. */
