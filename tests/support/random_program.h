@@ -2,6 +2,7 @@
 #ifndef SUPPORT_RANDOM_PROGRAM_H
 #define SUPPORT_RANDOM_PROGRAM_H
 
+#include "base/text.h"
 #include "loopnest/program.h"
 
 typedef struct {
@@ -16,6 +17,10 @@ random_case support_random_nest(arena *a, uint64_t seed, int64_t points);
 random_case support_random_domain(arena *a, uint64_t seed, int64_t points);
 /* Small statements that read, update and partly overwrite a few arrays. */
 random_case support_random_statements(arena *a, uint64_t seed);
+/* A line of the form, with the layer's number for #, the last layer's result for @ and the earlier one's for $. */
+void support_add_layer(text *t, const char *form, int layer, int earlier);
+/* The text of a few layers of a small network, which fusion could join, perhaps with a gradient. */
+const char *support_random_chain(arena *a, uint64_t *state);
 
 typedef struct {
     uint64_t first, end;

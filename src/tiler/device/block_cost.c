@@ -150,16 +150,16 @@ double block_seconds(const kernel_plan *k, const layout_cost *layout, const bloc
                                                        : waits + 2 * instructions + rounds * BARRIER);
 
     const double blocks = (double)block_output_tiles(k, b) * b->splits;
-    const double memory =
-        (memory_bytes + 2 * (double)block_workspace_bytes(k)) / (double)g->bytes_per_second * (double)g->hertz;
+    const double memory = memory_bytes / (double)g->bytes_per_second * (double)g->hertz;
     if (tiling_has_threads(k->shape->tiling))
         return norm(blocks * norm(busy, latency / TYPICAL_GROUP_RESIDENTS), memory * (double)g->cores) /
                (double)g->hertz;
 
     const double each = ceil(blocks / (double)g->cores);
     const double waves = ceil(each / block_residents(g, threads, block_registers(k, b), block_shared_bytes(k, b)));
-    return norm(norm(each * busy, waves * latency), memory) / (double)g->hertz +
-           GPU_LAUNCH_SECONDS * (b->splits > 1 ? 2 : 1);
+    const double adding_parts = GPU_LAUNCH_SECONDS + 2 * (double)block_workspace_bytes(k) / (double)g->bytes_per_second;
+    return norm(norm(each * busy, waves * latency), memory) / (double)g->hertz + GPU_LAUNCH_SECONDS +
+           (b->splits > 1 ? adding_parts : 0);
 }
 
 double block_modelled_seconds(const kernel_plan *k)
