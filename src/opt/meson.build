@@ -7,7 +7,7 @@ core_sources += files('algebra/accuracy.c', 'algebra/cost.c', 'algebra/factoring
   'algebra/plan.c', 'algebra/search.c', 'algebra/sharing.c',
   'algebra/spectral.c', 'algebra/term.c', 'algebra/write.c', 'algebra/write_call.c', 'algebra/write_check.c',
   'algebra/writer.c', 'algebra/bounded.c', 'algebra/divisors.c')
-core_sources += files('fusion/bands.c', 'fusion/draft_group.c', 'fusion/fusion.c', 'fusion/group_cost.c',
+core_sources += files('fusion/bands.c', 'fusion/device_group.c', 'fusion/draft_group.c', 'fusion/fusion.c', 'fusion/group_cost.c',
   'fusion/group_schedule.c', 'fusion/group_search.c', 'fusion/groups.c', 'fusion/look_ahead.c', 'fusion/shared_parts.c',
   'fusion/block_maxima.c',  'fusion/tile_buffers.c')
 core_sources += files('memory/batch.c', 'memory/expansions.c', 'memory/fitting.c', 'memory/recompute.c', 'memory/release.c',

@@ -9,7 +9,6 @@
 #include "tiler/kernel/kernel_choice.h"
 
 #include <limits.h>
-#include <math.h>
 #include <string.h>
 
 /* A slab that takes this long repays the atomic addition with which a thread takes it from a queue. */
@@ -440,29 +439,6 @@ static group_leaf statement_of_leaf(const builder *b, const draft_group *chosen,
     return (group_leaf){own->time, fusion_with_epilogue(chosen->fusion, sum, own->time), own->start, is_buffer};
 }
 
-/* Whether a block can hold the group, and the leaves' own plans confirm the gain that the search expected. */
-static bool suits_device(const builder *b)
-{
-    const machine *m = b->target.machine;
-    const int64_t room = m->gpu->shared_bytes - schedule_buffer_bytes(&b->made->root);
-    const double busy_cores = fmin(m->cores, b->made->root.max_parts);
-    double gain = -GPU_LAUNCH_SECONDS;
-    bool fits = b->made->root.max_parts < INT_MAX;
-    for (int place = 0; fits && place < b->draft.count; place++) {
-        const kernel_plan *k = b->kernels[place];
-        fits = block_shared_bytes(k, &k->block) <= room && !k->shape->tiling->splits_sum &&
-               (k->shape->type != DTYPE_F32 || k->shape->tiling->boxes_per_element <= ARITHMETIC_CONTRACTION_CHAIN);
-
-        arena scratch = {0};
-        const group_statement *own = b->draft.members[place].of;
-        const kernel_shape *whole = kernel_shape_make(&scratch, own->nest, own->is_limited);
-        gain += block_modelled_seconds(kernel_plan_make(&scratch, whole, m, m->cores, NULL));
-        gain -= leaf_seconds(b, place) / busy_cores;
-        arena_free(&scratch);
-    }
-    return fits && gain > 0;
-}
-
 bool group_schedule(const chosen_group *chosen, group_target target, fused_group *made)
 {
     arena *a = chosen->draft.fusion->arena;
@@ -475,8 +451,6 @@ bool group_schedule(const chosen_group *chosen, group_target target, fused_group
     tile_buffers_place(&b.draft, b.buffers, b.buffer_count);
     build_node(&b, (member_range){0, b.draft.count}, 0, &made->root);
     share_slabs(&b, chosen->cost.seconds, &made->root);
-    if (target.machine->gpu && !suits_device(&b))
-        return false;
 
     made->leaf_count = b.draft.count;
     made->leaves = ARENA_NEW(a, group_leaf, made->leaf_count);

@@ -4,7 +4,7 @@
 #include "base/integer.h"
 #include "loopnest/run_limit.h"
 #include "loopnest/support.h"
-#include "opt/fusion/group_schedule.h"
+#include "opt/fusion/device_group.h"
 #include "tiler/kernel/gather.h"
 #include "tiler/occupancy.h"
 
@@ -137,7 +137,7 @@ static void try_seed(grouper *g, draft_group *all, const seed *s)
     chosen_group chosen;
     fused_group made;
     if (group_search(&scratch, all, among, s->value, g->target.machine, g->target.threads, &g->tried, &chosen) &&
-        group_schedule(&chosen, g->target, &made)) {
+        (g->target.machine->gpu ? device_group_schedule : group_schedule)(&chosen, g->target, &made)) {
         member *moved = &all->members[among.first];
         memcpy(moved, chosen.outermost.members, (size_t)(among.end - among.first) * sizeof *moved);
         for (int place = 0; place < chosen.draft.count; place++) {

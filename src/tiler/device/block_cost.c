@@ -6,8 +6,9 @@
 
 /* In cycles. */
 static const double MEMORY_LATENCY = 600, BARRIER = 40, BLOCK_START = 30;
-/* In bytes a cycle: between those of a whole line and of scattered sectors. */
-static const double FIRST_CACHE_RATE = 64;
+/* The first cache looks up one line in a cycle. Memory moves sectors, but is slower where it skips those of a line. */
+static const double SKIPPED_SECTOR = 0.15;
+enum { LINE = 128 };
 /* In instructions. */
 static const double ACCESS = 2, TEST = 2, DIGIT = 4, SETUP = 30, INTEGER_OPERATION = 4;
 static const double ISSUED_WARPS = 4; /* in a cycle */
@@ -23,6 +24,7 @@ typedef struct {
 typedef struct {
     const kernel_plan *plan;
     const block_plan *block;
+    kernel_plan in_lines; /* on a machine that counts whole lines */
     double stages, steps;
     double tile[BUNDLE_COUNT], warp[BUNDLE_COUNT]; /* the points of a stage, and the threads of a warp */
     block_work work;
@@ -76,7 +78,7 @@ static void count_staged(model *m, const operand_access *a)
     const double stores = t.along == t.minor ? 1 : t.width;
     m->work.instructions += fetches * (ACCESS + stores + TEST * (1 + k->shape->operands[a->operand].guards.count));
     m->work.near_cycles +=
-        fetches * (kernel_box_bytes(k, a, warp) / FIRST_CACHE_RATE + GPU_WARP * t.width * element / GPU_SHARED_RATE);
+        fetches * (kernel_box_bytes(&m->in_lines, a, warp) / LINE + GPU_WARP * t.width * element / GPU_SHARED_RATE);
 
     const int run = m->block->run[t.minor];
     const double reads = times(m, k->bundles[t.major].set | k->bundles[t.minor].set) / run;
@@ -98,10 +100,10 @@ static void count_in_place(model *m, const operand_access *a)
 
     const double accesses = times(m, loops) / block_vector_width(k, a->operand, lanes, m->block->run[lanes]);
     m->work.instructions += accesses * (ACCESS + TEST * k->shape->operands[a->operand].guards.count);
-    m->work.near_cycles += accesses * fmax(kernel_box_bytes(k, a, warp) / FIRST_CACHE_RATE, 1);
+    m->work.near_cycles += accesses * fmax(kernel_box_bytes(&m->in_lines, a, warp) / LINE, 1);
 }
 
-/* Each array comes from memory once. A box takes its share of that. */
+/* Gives the bytes from memory, from which each array comes once. */
 static double count_accesses(model *m, const layout_cost *layout)
 {
     const kernel_shape *s = m->plan->shape;
@@ -110,16 +112,18 @@ static double count_accesses(model *m, const layout_cost *layout)
         (block_stages_operand(m->block, a->operand) ? count_staged : count_in_place)(m, a);
         if (block_is_buffer(s, a->operand))
             continue;
-        m->work.far_bytes += kernel_box_bytes(m->plan, a, m->tile) * (a->depends[BUNDLE_SUM] ? m->stages : 1);
-        memory_bytes +=
-            a->element * (double)array_elements(s->nest->references[s->operands[a->operand].buffer].value->array);
+        const double sectors = kernel_box_bytes(m->plan, a, m->tile),
+                     lines = kernel_box_bytes(&m->in_lines, a, m->tile);
+        const array *of = s->nest->references[s->operands[a->operand].buffer].value->array;
+        m->work.far_bytes += sectors * (a->depends[BUNDLE_SUM] ? m->stages : 1);
+        memory_bytes += a->element * (double)array_elements(of) * (1 + SKIPPED_SECTOR * (lines / sectors - 1));
     }
-    return memory_bytes * (double)nest_box_points(s->nest) / (double)nest_box_points(s->whole);
+    return memory_bytes;
 }
 
 static model start_model(const kernel_plan *k, const block_plan *b)
 {
-    model m = {k, b, .stages = (double)block_stages(k, b)};
+    model m = {k, b, *k, .stages = (double)block_stages(k, b)};
     m.steps = m.stages * b->points[BUNDLE_SUM];
     double lanes = GPU_WARP;
     for (const bundle_kind *kind = block_thread_order(b); kind < block_thread_order(b) + BUNDLE_COUNT; kind++) {
@@ -134,6 +138,9 @@ double block_seconds(const kernel_plan *k, const layout_cost *layout, const bloc
 {
     const gpu *g = k->machine->gpu;
     model m = start_model(k, b);
+    machine with_lines = *k->machine;
+    with_lines.caches[0].line_bytes = LINE;
+    m.in_lines.machine = &with_lines;
     count_arithmetic(&m);
     const double memory_bytes = count_accesses(&m, layout);
 
@@ -152,14 +159,19 @@ double block_seconds(const kernel_plan *k, const layout_cost *layout, const bloc
     const double blocks = (double)block_output_tiles(k, b) * b->splits;
     const double memory = memory_bytes / (double)g->bytes_per_second * (double)g->hertz;
     if (tiling_has_threads(k->shape->tiling))
-        return norm(blocks * norm(busy, latency / TYPICAL_GROUP_RESIDENTS), memory * (double)g->cores) /
-               (double)g->hertz;
+        return blocks * norm(busy, latency / TYPICAL_GROUP_RESIDENTS) / (double)g->hertz;
 
     const double each = ceil(blocks / (double)g->cores);
     const double waves = ceil(each / block_residents(g, threads, block_registers(k, b), block_shared_bytes(k, b)));
     const double adding_parts = GPU_LAUNCH_SECONDS + 2 * (double)block_workspace_bytes(k) / (double)g->bytes_per_second;
     return norm(norm(each * busy, waves * latency), memory) / (double)g->hertz + GPU_LAUNCH_SECONDS +
            (b->splits > 1 ? adding_parts : 0);
+}
+
+double block_group_seconds(const gpu *g, double core_seconds, double blocks, double memory_bytes)
+{
+    const double each = ceil(blocks / (double)g->cores) / blocks;
+    return norm(each * core_seconds, memory_bytes / (double)g->bytes_per_second) + GPU_LAUNCH_SECONDS;
 }
 
 double block_modelled_seconds(const kernel_plan *k)

@@ -8,8 +8,10 @@
 
 /* Fills in a plan that has its shape and machine. If the shape's boxes are cut, one block runs each of them. */
 void block_choose(kernel_plan *k);
-/* Of the whole kernel; or if one block runs each box, that box's share of one core's time. */
+/* Of the whole kernel; or if one block runs each box, that box's share of one core's time, without the memory's. */
 double block_modelled_seconds(const kernel_plan *k);
+/* Of a group, from the sum of such times over all its blocks. */
+double block_group_seconds(const gpu *g, double core_seconds, double blocks, double memory_bytes);
 /* The plan, on the same bundles, that adds up the parts of a split sum. */
 block_plan block_plan_of_parts(const kernel_plan *k);
 /* The loops of the plan, in the order in which a block's threads would run them in lockstep. `forms` number the points
