@@ -32,7 +32,7 @@ static executor *make_on(const program *p, const machine *m, const char *what)
     hbltile_diag diag;
     cr_log_info("%s", what); /* --verbose shows it, which places a crash */
     const device *d = device_open(DEVICE_OPENCL, 0, &diag);
-    executor *e = d ? executor_make_on_device(a, p, m, NULL, d, NULL, &diag) : NULL;
+    executor *e = d ? executor_make_on_device(a, p, m, &(plan_options){0}, d, NULL, &diag) : NULL;
     cr_assert(e, "%s, in: %s", diag.message, what);
     cr_assert(!executor_notice(e), "%s, in: %s", executor_notice(e), what);
     return e;
@@ -135,7 +135,7 @@ Test(device_kernels, each_mechanism_is_reached)
                    132);
     cr_expect(k->block.splits > 1 && k->shape->nest->epilogue);
 
-    k = check_text("size i = 300; size j = 1000; y[i] = A[i,j]^2", 4);
+    k = check_text("size i = 3; size j = 9000; y[i] = A[i,j]^2", 4);
     cr_expect(k->block.threads[BUNDLE_SUM] > 1 && k->block.run[BUNDLE_SUM] == 4);
 
     k = check_text("size i = 200; size j = 333; T[j,i] = A[i,j] + B[j,i]", 1);
@@ -186,7 +186,7 @@ Test(device_kernels, functions_and_stored_types)
 {
     check_text("size i = 70; array h[i] f16; array b[i] bf16; array n[i] i8; array t[i] bool; array w[i] f64\n"
                "h[i] = erf(x[i]) + sigmoid(x[i]) * softplus(x[i]) + atan2(x[i], 2) + abs(x[i])^x[i] + abs(x[i])^1.5\n"
-               "b[i] = w[i] + floor(9 * x[i]) + round(7 * x[i]); n[i] = 300 * x[i]; t[i] = x[i] > 0\n"
+               "b[i] = w[i] + floor(9 * x[i]) + round(7 * x[i]); n[i] = 300 * x[i]; t[i] = (x[i] > 0)\n"
                "y[i] = when(t[i], b[i]) + n[i] + tan(x[i]) + sinh(x[i]) * cosh(x[i]) + expm1(x[i]) + log1p(x[i]^2)\n"
                "array q[i] i32; q[i] = n[i] * n[i] - max(n[i], 3); output y, q, b, h",
                1);

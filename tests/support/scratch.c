@@ -19,6 +19,8 @@ void support_scratch_enter(void)
         mkdtemp(arena_format(&support_arena, "%s/hbltile-test-XXXXXX", parent && *parent == '/' ? parent : "/tmp"));
     cr_assert(scratch && chdir(scratch) == 0);
     setenv("HBLTILE_CACHE", "cache", 1);
+    setenv("POCL_CACHE_DIR", arena_format(&support_arena, "%s/pocl", scratch), 1);
+    setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable", 0); /* compiling is most of a test's time */
     unsetenv("HBLTILE_COMPILE");
     unsetenv("HBLTILE_TARGET");
 }
