@@ -22,7 +22,7 @@ def _translate(path: str, verb: str, dtype: str | None, archive: str, settings: 
         model = Stored(path)
         given = {name: load("/dev/stdin" if file == "-" else file) for name, file in settings["--in"].items()}
         given = {name: _checked(model, name, array) for name, array in given.items()}
-        for name in model.inputs.keys() - given.keys() if settings["--out"] else ():
+        for name in model.inputs.keys() - given.keys() - model.flags(sizes).keys() if settings["--out"] else ():
             raise Error(f"the input {name!r} has no file; add --in {name}=FILE.npy")
         shapes = {name: array.shape for name, array in given.items()}
         network = _to_run(model, sizes, shapes, dtype, set(), given.__getitem__)

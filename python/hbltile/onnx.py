@@ -64,10 +64,13 @@ def _notes(left_out: list[LeftOut], batches: list[str]) -> list[str]:
     ]
 
 
-def _storage_type(dtype: Any) -> str | None:
-    name = None if dtype is None else type_name(dtype)
-    if name is not None and name not in STORAGE_TYPES.values():
-        raise Error(f"dtype is one of {', '.join(STORAGE_TYPES.values())}; not {name!r}")
+def _storage_type(dtype: Any, to_run: bool = True) -> str | None:
+    name, types = (
+        None if dtype is None else type_name(dtype),
+        [x for x in STORAGE_TYPES.values() if "f" in x or not to_run],
+    )
+    if name is not None and name not in types:
+        raise Error(f"{'to run a model, ' * to_run}dtype is one of {', '.join(types)}; not {name!r}")
     return name
 
 
@@ -101,7 +104,7 @@ def _to_run(
     """`fixed` gains the inputs whose elements decide a shape or a branch. The program is for their present values."""
     while True:
         try:
-            known = {name: elements(name) for name in fixed & shapes.keys()}
+            known = model.flags(sizes) | {name: elements(name) for name in fixed & shapes.keys()}
             return _network(model, *model.shapes(sizes, shapes), known, Writer(False, _storage_type(dtype)))
         except NeedsInputs as need:
             are_small = all(name in shapes and prod(shapes[name]) <= MAX_FOLDED_ELEMENTS for name in need.names)
@@ -117,7 +120,12 @@ def translate(
 
     A node that has no translation is left out with a note, or with `to_run` is an error."""
     stored = Stored(model)
-    return _network(stored, *stored.shapes(sizes or {}, {}), {}, Writer(not to_run, _storage_type(dtype)))
+    return _network(
+        stored,
+        *stored.shapes(sizes or {}, {}),
+        stored.flags(sizes or {}),
+        Writer(not to_run, _storage_type(dtype, to_run)),
+    )
 
 
 def _checked(model: Stored, name: str, value: Any) -> Data:

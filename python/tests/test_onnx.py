@@ -254,6 +254,21 @@ def test_bad_models_and_sizes(network_file, tmp_path):
             translate(*arguments)
 
 
+@pytest.mark.parametrize("name", ["FLOAT", "BFLOAT16", "INT4"])
+def test_large_weights_are_read_from_the_file_as_it_is_loaded(name, tmp_path):
+    w, path = np.arange(9000).reshape(90, 100) % 7 - 3, tmp_path / "net.onnx"
+    nodes = [helper.make_node("Cast", ["w"], ["c"], to=TensorProto.FLOAT), helper.make_node("Add", ["x", "c"], ["y"])]
+    stored = w.astype(helper.tensor_dtype_to_np_dtype(getattr(TensorProto, name)))
+    whole = model_of(nodes, dict(x=(100,)), dict(w=stored)).SerializeToString()
+    path.write_bytes(whole)
+    model = load(path, compile="never")
+    for length in (1, 60, len(whole) // 2, len(whole) - 1):
+        path.write_bytes(whole[:length])
+        with pytest.raises(hbltile.Error, match="cut short"):
+            load(path)
+    np.testing.assert_array_equal(model(x=np.ones(100))["y"], w + 1)
+
+
 def test_external_weights_stay_in_the_models_folder(tmp_path):
     w, x = np.arange(600, dtype="f").reshape(20, 30), np.ones((2, 20), "f")
     blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"

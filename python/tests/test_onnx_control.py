@@ -6,7 +6,7 @@ import pytest
 from test_onnx import check_model, model_of, random_step
 
 import hbltile
-from hbltile.onnx import load
+from hbltile.onnx import load, translate
 
 X = np.random.default_rng(0).standard_normal((5, 3), np.float32)
 
@@ -74,6 +74,16 @@ def test_a_branch_that_is_not_taken_does_not_run():
         y = If(fits) <then_branch = a () => (row) { row = Gather(x, at) },
                       else_branch = b () => (other) { other = Gather(x, first) }> }"""
     np.testing.assert_array_equal([run(graph, x=X, at=at)[0] for at in (3, 9)], X[[3, 0]])
+
+
+def test_a_flag_chooses_between_branches_of_different_shapes():
+    graph = """(float[5,3] x, bool[1] wide) => (y) {
+        y = If(wide) <then_branch = a () => (both) { both = Concat<axis = 1>(x, x) },
+                      else_branch = b () => (less) { less = Neg(x) }> }"""
+    assert [run(graph, x=X, wide=[wide])[0].shape for wide in (True, False)] == [(5, 6), (5, 3)]
+    assert "y[5,6]" in translate(parsed(graph), dict(wide=1)).program
+    with pytest.raises(hbltile.Error, match="'wide=1'"):
+        translate(parsed(graph), to_run=True)
 
 
 @pytest.mark.parametrize("largest", [0, 1])

@@ -34,19 +34,16 @@ class Graph:
 
 @rule("If")
 def choose(w: Writer, node: Node) -> list[Tensor]:
-    """An analysis counts both branches. A run has a block for each, which makes one pass or none."""
+    """Each branch is a block, which makes one pass or none."""
     branches: list[Graph] = [node.get("then_branch"), node.get("else_branch")]
     if node[0].load:
         return branches[not node.data(0).item()].call([])
 
     test, results = w.reshaped(node[0], []), list[list[Tensor]]()
     for branch, skipped in zip(branches, ("({0} == 0)", "({0} != 0)")):
-        if w.for_analysis:
-            results.append(branch.tensors())
-        else:
-            w.lines.append(f"repeat 1 until {w.map(skipped, test).at()} > 0.5 {{")
-            results.append(variables(w, branch.tensors()))
-            w.lines.append("}")
+        w.lines.append(f"repeat 1 until {w.map(skipped, test).at()} > 0.5 {{")
+        results.append(variables(w, branch.tensors()))
+        w.lines.append("}")
     if any(a.shape != b.shape for a, b in zip(*results, strict=True)):
         raise NotKnown(node.names[0])
     return [w.map(SELECT, test, a, b, dtype=a.dtype) for a, b in zip(*results)]

@@ -204,7 +204,10 @@ class Translation:
         try:
             results = self._results(self._resolved(proto, scope), names, scope)
         except NotKnown as error:
-            raise NeedsInputs(str(error), scope.roots.get(error.name, frozenset())) from None
+            roots = scope.roots.get(error.name, frozenset())
+            flags = [f"{name}=1" for name in sorted(roots) if self.model.flags({name: 1})]
+            hint = f"; give a value, as in {' '.join(flags)!r}" if 0 < len(flags) == len(roots) else ""
+            raise NeedsInputs(f"{error}{hint}", roots) from None
         except Error as error:
             if scope.is_nested and type(error) is Error:
                 raise Error(f"a {_kind(proto)!a} node inside it: {error}") from None

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
-from .._errors import Error
+from .._errors import BadType, Error
 from .elementwise import numpy_type
-from .tensor import Data, Shape
+from .file import KEPT, read_model
+from .tensor import Data, Shape, widened_type
 
 MAX_EXTENT = 2**56
 MAX_UNSHARED = 16  # elements; the definitions of operators bring new constants like these for each translation
@@ -49,25 +49,21 @@ def described(value: Any) -> Input:
     )
 
 
-def _read(model: Any) -> tuple[Any, str]:
+def _read(model: Any) -> tuple[str, Any, list[Data]]:
     if isinstance(model, onnx.ModelProto):
         copy = onnx.ModelProto()
         copy.CopyFrom(model)
-        return copy, "the model"
-    name = os.fsdecode(model)
-    try:
-        return onnx.load(name, format="protobuf", load_external_data=False), name
-    except OSError as error:
-        raise Error(f"cannot read {name}: {error.strerror}") from None
-    except DecodeError:
-        raise Error(f"{name} is not an ONNX model, or is cut short") from None
+        return "the model", copy, []
+    if not isinstance(model, str | os.PathLike):
+        raise BadType(f"a model is its path or a ModelProto, not {type(model).__name__}")
+    return os.fsdecode(model), *read_model(os.fsdecode(model))
 
 
 class Stored:
     """It also keeps what all its translations share."""
 
     def __init__(self, model: Any) -> None:
-        proto, name = _read(model)
+        name, proto, self._kept = _read(model)
         if not proto.HasField("graph"):
             raise Error(f"{name} is not an ONNX model: it has no graph")
         try:
@@ -99,17 +95,22 @@ class Stored:
             dense.flat[places if places.ndim == 1 else np.ravel_multi_index(tuple(places.T), dense.shape)] = values
             return dense
         try:
-            is_external = onnx.external_data_helper.uses_external_data(tensor)
-            return np.asarray(onnx.numpy_helper.to_array(self._with_external_data(tensor) if is_external else tensor))
+            if not onnx.external_data_helper.uses_external_data(tensor):
+                return np.asarray(onnx.numpy_helper.to_array(tensor))
+            entries, dtype = {entry.key: entry.value for entry in tensor.external_data}, numpy_type(tensor.data_type)
+            raw = self._kept[int(entries[KEPT])] if KEPT in entries else self._external(entries)
+            if widened_type(dtype) == dtype and dtype.kind in "fiu":
+                return raw.view(dtype.newbyteorder("<")).reshape(tuple(tensor.dims))
+            plain = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=raw.tobytes())
+            return np.asarray(onnx.numpy_helper.to_array(plain))
         except (OSError, ValueError, TypeError, LookupError, RuntimeError, onnx.checker.ValidationError) as error:
             raise Error(f"cannot read the weights {text_of(tensor.name)!r}: {error}") from None
 
-    def _with_external_data(self, tensor: Any) -> Any:
+    def _external(self, entries: Mapping[str, str]) -> Data:
         """The library's own reader refuses links, of which a Hugging Face cache is made. There the model is a link too,
         so its data may also be in the folder that the model really is in."""
         if self._path is None:
             raise ValueError("they are in a file, so give the model's path")
-        entries = {entry.key: entry.value for entry in tensor.external_data}
         location, folders = (
             Path(entries.get("location", "")),
             (self._path.parent.resolve(), self._path.resolve().parent),
@@ -124,9 +125,16 @@ class Stored:
         length = int(entries.get("length", path.stat().st_size - offset))
         if min(offset, length) < 0 or offset + length > path.stat().st_size:
             raise ValueError(f"{str(location)!r} is cut short")
-        with open(path, "rb") as file:
-            file.seek(offset)
-            return onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=file.read(length))
+        return np.fromfile(path, np.uint8, length, offset=offset)
+
+    def flags(self, sizes: Mapping[str, Any]) -> dict[str, Data]:
+        """Among the sizes, the values of inputs that have one integer or truth."""
+        given = {name: x for name, x in self.inputs.items() if name in sizes and x.dimensions in ((), (1,))}
+        return {
+            name: np.full(len(x.dimensions or ()) * [1], _whole(name, sizes[name])).astype(x.dtype)
+            for name, x in given.items()
+            if x.dtype.kind in "bi"
+        }
 
     def _check_shape(self, name: str, shape: Shape, sizes: dict[str, int]) -> None:
         wanted = self.inputs[name].dimensions
@@ -149,7 +157,7 @@ class Stored:
             if isinstance(size, str):
                 leads[size] = leads.get(size, False) or axis == 0
         known = {name: _whole(name, size) for name, size in sizes.items()}
-        for name in known.keys() - leads.keys():
+        for name in known.keys() - leads.keys() - self.flags(sizes).keys():
             have = f"it has {', '.join(map(repr, leads))}" if leads else "its sizes were all fixed when it was exported"
             raise Error(f"the model has no symbolic size {name!r}; {have}")
         for name, shape in given.items():
