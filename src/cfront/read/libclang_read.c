@@ -4,6 +4,7 @@
 #include "cfront/read/inline.h"
 #include "cfront/read/libclang_macros.h"
 #include "cfront/read/libclang_reliance.h"
+#include "loopnest/table.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -18,6 +19,7 @@ typedef struct {
     cursor_list top;
     file_list files;
     cursor_list *callees; /* of the function at hand, as far as they are read */
+    table *known_callees; /* by name, since each takes a parse of the file */
     hbltile_diag *diag;
 } reader;
 
@@ -161,29 +163,39 @@ static bool convert_function(const reader *r, CXCursor function, const char *con
     return read;
 }
 
-/* It may be in a header, so its copy goes last, under another name. */
+/* It may be in a header, so its copy goes last, under another name. It has no body if it cannot be read. */
+static c_function *converted_callee(reader r, CXCursor definition, const char *name)
+{
+    c_function *f = ARENA_COPY(r.arena, &(c_function){.name = name}, 1);
+    if (strlen(libclang_text(r.arena, libclang.getCursorPrettyPrinted(definition, NULL))) > MAX_CALLEE_BYTES)
+        return f;
+
+    if (!is_own_function(&r.unit, definition)) {
+        size_t length = 0;
+        libclang.getExpansionLocation(libclang.getCursorLocation(definition), &r.unit.file, NULL, NULL, NULL);
+        const char *contents = libclang.getFileContents(r.unit.unit, r.unit.file, &length);
+        r.unit.source = arena_format(r.arena, "%.*s", (int)length, contents ? contents : "");
+    }
+    r.diag = &(hbltile_diag){0};
+    const char *before = arena_format(r.arena, "%s\n\n#define %s hbl_callee\n", r.input->source, name);
+    if (!convert_function(&r, definition, before, f) || f->begin < 0)
+        f->body = NULL;
+    return f;
+}
+
 static const c_function *read_callee(void *context, const char *name)
 {
-    reader r = *(const reader *)context;
-    r.diag = &(hbltile_diag){0};
-    for (const CXCursor *cursor = r.top.items; cursor < r.top.items + r.top.count; cursor++) {
+    const reader *r = context;
+    for (const CXCursor *cursor = r->top.items; cursor < r->top.items + r->top.count; cursor++) {
         if (cursor->kind != CXCursor_FunctionDecl || !libclang.isCursorDefinition(*cursor) ||
-            strcmp(libclang_text(r.arena, libclang.getCursorSpelling(*cursor)), name) != 0)
+            strcmp(libclang_text(r->arena, libclang.getCursorSpelling(*cursor)), name) != 0)
             continue;
-        c_function *f = ARENA_COPY(r.arena, &(c_function){.name = name}, 1);
-        const bool is_small =
-            strlen(libclang_text(r.arena, libclang.getCursorPrettyPrinted(*cursor, NULL))) <= MAX_CALLEE_BYTES;
-        const char *before =
-            arena_format(r.arena, "%s\n\n#define %s hbl_callee\n", is_small ? r.input->source : "", name);
-        size_t length = 0;
-        if (!is_own_function(&r.unit, *cursor)) {
-            libclang.getExpansionLocation(libclang.getCursorLocation(*cursor), &r.unit.file, NULL, NULL, NULL);
-            const char *contents = libclang.getFileContents(r.unit.unit, r.unit.file, &length);
-            r.unit.source = arena_format(r.arena, "%.*s", (int)length, contents ? contents : "");
-        }
-        if (!is_small || !convert_function(&r, *cursor, before, f) || f->begin < 0)
+        void **known = table_slot(r->known_callees, name, strlen(name));
+        *known = *known ? *known : converted_callee(*r, *cursor, name);
+        const c_function *f = *known;
+        if (!f->body)
             return NULL;
-        *ARENA_PUSH(r.arena, r.callees->items, r.callees->count) = *cursor;
+        *ARENA_PUSH(r->arena, r->callees->items, r->callees->count) = *cursor;
         return f;
     }
     return NULL;
@@ -339,7 +351,8 @@ bool c_tree_read(arena *a, const c_input *input, c_tree *tree, hbltile_diag *dia
         return false;
     c_input *whole = ARENA_COPY(a, input, 1);
     c_add_compile_commands(a, whole);
-    reader r = {.arena = a, .input = whole, .callees = &(cursor_list){0}, .diag = diag};
+    reader r = {
+        .arena = a, .input = whole, .callees = &(cursor_list){0}, .known_callees = &(table){.arena = a}, .diag = diag};
     const bool read = parse_as_compiler(&r) && read_functions(&r, tree);
     if (read)
         libclang_names(&r.unit, &r.top, tree);

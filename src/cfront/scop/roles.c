@@ -8,7 +8,7 @@
 enum { DEFAULT_SIZE = 100 };
 
 typedef struct {
-    bool is_used, is_iterator;
+    bool is_used, is_iterator, is_tested;
     bool takes_data;   /* it is assigned more than arithmetic on integers */
     bool shapes_loops; /* a subscript, a limit or a condition on those depends on it */
 } usage;
@@ -54,6 +54,9 @@ static void survey_inside(survey *v, const c_node *n, bool shapes)
     for (int k = 0; k < n->count; k++) {
         const c_node *child = n->children[k];
         const bool decides = (n->kind == C_IF || n->kind == C_CONDITIONAL) && k == 0 && c_node_has_only_integers(child);
+        for (int other = 0; decides && other < v->scop->function->symbol_count; other++)
+            v->usages[other].is_tested |=
+                v->scop->variables[other].varies_around && c_node_mentions(child, v->scop->variables[other].symbol);
         const bool is_offset = (n->kind == C_SUBSCRIPT || n->type.rank) && !child->type.rank;
         survey_inside(v, child, passes_on || decides || is_offset || (n->kind == C_FOR && k < 3));
     }
@@ -147,9 +150,10 @@ static bool assign_role(const survey *v, c_variable *x, hbltile_diag *diag)
     /* The next run of a scop that repeats may read what this one leaves. */
     x->is_live |= (s->repeats || s->function->has_goto) && !x->is_inner;
     x->role = C_DATA;
-    /* What a loop around it sets is a size if it has a value. Its other values get size-generic kernels. */
-    const bool is_open =
-        x->varies_around && !(u->shapes_loops && v->guesses[number].is_known && fits(type, v->guesses[number].value));
+    /* What a loop around it sets is a size if it has a value. Its other values get size-generic kernels, but those
+     * would not follow it into other branches. */
+    const bool is_open = x->varies_around && !(u->shapes_loops && (!u->is_tested || v->guesses[number].is_given) &&
+                                               v->guesses[number].is_known && fits(type, v->guesses[number].value));
     return x->is_written || !is_integer || is_open || x->is_inner || assign_size(v, x, diag);
 }
 

@@ -323,6 +323,9 @@ static const c_node *rewrite(substitution *w, const c_node *n)
     if (shorthand_set_by(s, n))
         return give_up(w, n, shorthand_set_by(s, n), "it is not set in a statement of its own");
 
+    for (int k = 0; n->kind != C_BLOCK && k < n->count; k++)
+        if (n->children[k]->kind == C_BLOCK || n->children[k]->kind == C_IF)
+            return C_REFUSE(w->diag, n, "a statement inside an expression is not supported");
     c_node *copy = c_node_copy(s->arena, n);
     for (int k = 0; k < n->count; k++)
         if (!(copy->children[k] = (n->kind == C_BLOCK ? rewrite_statement : rewrite)(w, n->children[k])))

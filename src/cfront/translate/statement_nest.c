@@ -322,8 +322,10 @@ static const expr *within_type(builder b, const expr *e, const c_node *n)
     if (!is_integer(n))
         return e;
     const c_range values = c_unwrapped_range(b.table->scop, b.statement, n);
-    *b.needs_64_bits |= !b.is_subscript && (n->count || scop_has_kernel_integers(b.table->scop, &n->type)) &&
-                        n->type.bytes == 8 && !c_range_fits_double(values);
+    for (int k = 0; !b.is_subscript && n->kind != C_SUBSCRIPT && k < n->count; k++)
+        if (is_integer(n->children[k]))
+            *b.needs_64_bits |=
+                !c_range_fits_double(range_of(b, n->children[k])) || !c_range_fits_double(range_of(b, n));
     if (n->type.is_unsigned && (n->kind == C_BINARY || n->kind == C_UNARY))
         return wrapped(b, e, values, c_range_of_type(&n->type));
     return n->is_unsigned && !n->type.is_unsigned && range_of(b, n).low < 0
