@@ -1,7 +1,7 @@
 """Programs as functions of NumPy arrays."""
 
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from math import inf, prod
@@ -25,6 +25,7 @@ Data = NDArray[Any] | Entries
 Conversions = dict[tuple[int, str], tuple[Data, Data | None]]
 LEAST_RUNS_OF_FIRST_SHAPES, LEAST_RUNS_OF_SPARSE = 2000, 20
 MAX_ELEMENTS_TO_PLAN_TWICE = 1 << 20
+MAX_RECENT = 3
 NEED_KERNELS = ("tile", "order", "memory")  # options that only compiled kernels honour in full
 SMALLEST_F32, LARGEST_F32 = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
 
@@ -93,6 +94,13 @@ def _largest_integers(arrays: Mapping[str, Data], dtype: str | None) -> dict[str
     }
 
 
+def _are_as_planned(inputs: Mapping[str, Any], plan: Plan) -> bool:
+    """If so, every call with arrays of these shapes and types has this plan."""
+    return all(type(x) is np.ndarray and x.dtype.kind in "fc" for x in inputs.values()) and all(
+        inputs[x.name].dtype == STORED_TYPES[x.dtype] for x in plan.inputs if x.name in inputs
+    )
+
+
 def _missing(name: str) -> Error:
     return Error(f"the input '{name}' is missing; pass it as {name}=...")
 
@@ -152,6 +160,7 @@ class Compiled:
             weakref.finalize(self, _cache.forget, self._identity).atexit = False
         self._numbers: dict[str, str] = {}  # the types of the bound inputs that were Python's numbers
         self._has_run = False
+        self._recent: tuple[Hashable, ...] = ()  # the keys of the last plans that took only arrays of their own types
         self._bound_largest: dict[str, int] | None = None
 
     def bind(self, /, **constants: Any) -> "Compiled":
@@ -206,6 +215,7 @@ class Compiled:
                     raise _missing(wanted.name)
                 if shapes.get(wanted.name, wanted.shape) != wanted.shape:
                     raise Error(f"'{wanted.name}' has the shape {shapes[wanted.name]}, but needs {wanted.shape}")
+            plan.key = key
             _cache.store(key, plan)
         plan.runs_to_repay -= 1
         self._has_run = True
@@ -245,9 +255,18 @@ class Compiled:
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         """The outputs by name, as new arrays: SciPy's `coo_array`, if they are sparse. No input changes. If one is
         spread over ranks, so are the outputs."""
+        for key in self._recent:
+            plan: Plan | None = _cache.find(key)
+            if plan and plan.runs_to_repay > 0 and (results := plan.run_quickly(inputs)) is not None:
+                plan.runs_to_repay -= 1
+                return results
         if (spread := first_spread(inputs.values())) is not None:
             return spread._run(self._source, self._settings, {**inputs, **(self._bound.arrays if self._bound else {})})
-        return self._run(*self._prepare(inputs))
+
+        plan, arrays = self._prepare(inputs)
+        if plan.key not in self._recent and _are_as_planned(inputs, plan):
+            self._recent = (plan.key, *self._recent)[:MAX_RECENT]
+        return self._run(plan, arrays)
 
     def update(self, state: Mapping[str, NDArray[Any]], /, **inputs: Any) -> dict[str, Any]:
         """As a call with the arrays of `state` among the inputs, but the outputs of those names are written into them.

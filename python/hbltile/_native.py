@@ -18,6 +18,8 @@ RECYCLED_BYTES = 32 << 10  # malloc keeps smaller blocks itself
 CAPSULE_NAME = b"mem_handler"
 PYTHON_FUNCTIONS = ["PyTuple_Size", "PyTuple_GetItem", "PyUnicode_AsUTF8AndSize", "PyErr_Clear"]
 PYTHON_FUNCTIONS += ["PyEval_SaveThread", "PyEval_RestoreThread", "Py_IncRef", "Py_DecRef"]
+PYTHON_FUNCTIONS += ["PyDict_Size", "PyDict_GetItemString", "PyDict_SetItemString"]
+REFUSED = -1
 NEW_ARRAY, SET_HANDLER = 93, 304  # places in NumPy's table of functions
 
 
@@ -29,6 +31,10 @@ class Host(ctypes.Structure):
         ("most_cycles", c_double),
         ("patience", c_double),
     ]
+
+
+class Call(ctypes.Structure):
+    _fields_ = [("program", c_void_p), ("kernel", c_void_p), ("diag", c_void_p), ("is_given", c_char_p)]
 
 
 def _address(function: Any) -> int:
@@ -62,10 +68,14 @@ host = Host(
     patience=1,
 )
 einsum: Any = partial(
-    _with_lock(_library.declare("numpy_einsum", None), py_object, c_void_p, py_object, c_int), ctypes.byref(host)
+    _with_lock(_library.declare("numpy_einsum", None), py_object, c_void_p, py_object, c_int), ctypes.addressof(host)
+)
+call: Any = partial(
+    _with_lock(_library.declare("numpy_call", None), c_int, c_void_p, c_void_p, py_object, py_object),
+    ctypes.addressof(host),
 )
 if "t" in sys.abiflags:  # without the lock, objects have other fields
-    einsum = lambda call, keeps_order: False  # noqa: E731
+    einsum, call = (lambda *arguments: False), (lambda *arguments: REFUSED)
 
 forget = _with_lock(_library.declare("numpy_forget", None), c_int)
 release = _library.declare("numpy_release", None)

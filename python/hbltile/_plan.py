@@ -1,12 +1,12 @@
 """A program compiled for one set of shapes, which any number of threads may run."""
 
 import time
-from collections.abc import Callable, Sequence
-from ctypes import c_void_p
+from collections.abc import Callable, Hashable, Sequence
+from ctypes import addressof, c_void_p
 from math import prod
 from typing import Any
 
-from . import _library, _threads
+from . import _library, _native, _threads
 from ._errors import warn
 from ._program import ArrayInfo, Program, Settings, Source
 from ._sparse import Entries, Handle
@@ -44,6 +44,12 @@ class Kernel:
         self.inputs: Any = (c_void_p * len(program.inputs))()
         self.outputs: Any = (c_void_p * len(program.outputs))()
         self.diag = _library.Diag()
+        is_given = bytes(
+            x.name in settings.shapes and not (constants and self._constants[k] is not None)
+            for k, x in enumerate(program.inputs)
+        )
+        self._call = _native.Call(program.handle, self.handle, addressof(self.diag), is_given)
+        self.call = addressof(self._call)
         self._sparse_inputs = _handles(_library.program_input, program, program.inputs)
         self._sparse_outputs = _handles(_library.program_output, program, program.outputs)
 
@@ -81,6 +87,7 @@ class Plan:
 
     def __init__(self, source: Source, settings: Settings, constants: Constants | None = None) -> None:
         self._source, self._settings, self._constants = source, settings, constants
+        self.key: Hashable = None  # in the cache
         kernel = self._new_kernel()
         self._idle = [kernel]
         self.inputs, self.outputs = kernel.program.inputs, kernel.program.outputs
@@ -106,6 +113,21 @@ class Plan:
         if self._settings.options.get("compile") == "never" and not _threads.forked:
             return Kernel(self._source, self._settings, self._constants)
         return _threads.call_aside(lambda: Kernel(self._source, self._settings, self._constants))
+
+    def run_quickly(self, inputs: dict[str, Any]) -> dict[str, Any] | None:
+        """None unless the run is brief, and its inputs are arrays of floats with the plan's own names, shapes and types."""
+        if self._lengthy or _threads.forked:
+            return None
+        try:
+            kernel = self._idle.pop()
+        except IndexError:
+            return None
+        results: dict[str, Any] = {}
+        status = _native.call(kernel.call, inputs, results)
+        if status > 0:
+            raise self._source.failure(kernel.diag)
+        self._idle.append(kernel)
+        return None if status == _native.REFUSED else results
 
     def run(self, inputs: Sequence[Operand], outputs: Sequence[Operand], owners: object, shared: bool = False) -> None:
         """An output that the caller would still have after an interrupt is `shared`, and the interrupt waits."""

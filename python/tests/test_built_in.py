@@ -185,3 +185,17 @@ def test_lines_of_every_length(types, target, monkeypatch):
             operands[-1][...] = rng.integers(-1, 2, shape) + (dtype.isupper() and 1j * rng.integers(-1, 2, shape))
         assert_same(hbltile.einsum(text, *operands)[...], np.einsum(text, *operands)[...], f"{text} {length}")
     hbltile.clear_cache()
+
+
+def test_a_repeated_call_of_a_program_still_looks_at_its_arguments():
+    f = hbltile.compile("y[i] += a[i] * b[i]; x = solve(A, b)")
+    a, eye = np.arange(4.0), np.eye(4)
+    for _ in range(2):
+        np.testing.assert_array_equal(f(a=a, b=a, A=eye)["y"], a * a)
+        np.testing.assert_array_equal(f(a=a, b=a, A=eye, y=a)["y"], a * a + a)
+        np.testing.assert_array_equal(f(a=a[::-1], b=a.astype(">f8"), A=eye)["y"], a[::-1] * a)
+        np.testing.assert_array_equal(f(a=a[:3], b=a[:3], A=np.eye(3))["x"], a[:3])
+        assert f(a=a.astype("f"), b=a.astype("f"), A=eye.astype("f"))["y"].dtype == "f"
+        for wrong in dict(a=a, A=eye), dict(a=a, b=a, A=eye, c=a), dict(a=a, b=a, A=0 * eye):
+            with pytest.raises(hbltile.Error):
+                f(**wrong)

@@ -3,4 +3,4 @@ core_sources += files('answers.c', 'arrays.c', 'c_program.c', 'call.c', 'check.c
   'quantity.c', 'source.c', 'sparse.c')
 core_sources += files('spread/arrays.c', 'spread/formulas.c', 'spread/indexing.c', 'spread/plans.c', 'spread/session.c',
   'spread/storage.c')
-core_sources += files('numpy/allocator.c', 'numpy/einsum.c')
+core_sources += files('numpy/allocator.c', 'numpy/einsum.c', 'numpy/objects.c', 'numpy/program.c')

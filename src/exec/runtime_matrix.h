@@ -8,10 +8,12 @@
 #include <string.h>
 #ifdef _OPENMP
 #include <omp.h>
-#define HBL_SIMD _Pragma("omp simd")
+#define HBL_MATRIX_PRAGMA(words) _Pragma(#words)
+#define HBL_SIMD_WITH(clauses) HBL_MATRIX_PRAGMA(omp simd clauses)
 #else
-#define HBL_SIMD
+#define HBL_SIMD_WITH(clauses)
 #endif
+#define HBL_SIMD HBL_SIMD_WITH()
 #undef I /* of complex.h */
 
 #define HBL_ROUTINES(X)                                                                                                \
@@ -30,6 +32,7 @@ enum hbl_function { HBL_INVERSE, HBL_SOLVE, HBL_EIGH, HBL_SVD, HBL_QR, HBL_FACTO
 enum hbl_outcome { HBL_DONE, HBL_NO_MEMORY, HBL_SINGULAR, HBL_NO_CONVERGENCE };
 enum {
     HBL_MAX_OPERANDS = 4,
+    HBL_AT_ONCE = 8,        /* columns that move together, so that a line of a row-major array is used whole */
     HBL_SMALL = 32,         /* up to this order, a call of LAPACK costs more than the elimination */
     HBL_THREADED = 192,     /* below this order, its threads cost more than they gain */
     HBL_SHARED_WORK = 20000 /* multiply-adds that are worth sharing a batch out for */
@@ -90,38 +93,51 @@ static inline int64_t *hbl_list_offsets(const int64_t *axes, int64_t *list)
     return list;
 }
 
-/* Returns whether all of it is finite. */
+/* Returns whether all of it is finite: 0 times a number is NaN unless the number is. */
 static inline int hbl_gather(const struct hbl_task *t, int o, int64_t rows, int64_t columns, double *to)
 {
-    const int64_t *down = t->down[o];
-    int finite = 1;
-    for (int64_t j = 0; j < columns; j++, to += rows) {
-        const int64_t top = t->start[o] + t->across[o][j];
-        const void *from = t->arrays[o];
-        if (t->call->operands[o].narrow)
-            for (int64_t i = 0; i < rows; i++)
-                to[i] = ((const float *)from)[top + down[i]];
-        else
-            for (int64_t i = 0; i < rows; i++)
-                to[i] = ((const double *)from)[top + down[i]];
-        for (int64_t i = 0; i < rows; i++)
-            finite &= fabs(to[i]) <= DBL_MAX;
+    const int64_t *down = t->down[o], *across = t->across[o];
+    const float *floats = t->arrays[o];
+    const double *doubles = t->arrays[o];
+    const int narrow = t->call->operands[o].narrow;
+    double zero = 0;
+    for (int64_t first = 0; first < columns; first += HBL_AT_ONCE) {
+        const int64_t end = first + HBL_AT_ONCE < columns ? first + HBL_AT_ONCE : columns;
+        for (int64_t i = 0; i < rows; i++) {
+            const int64_t row = t->start[o] + down[i];
+            if (narrow)
+                for (int64_t j = first; j < end; j++)
+                    to[j * rows + i] = floats[row + across[j]];
+            else
+                for (int64_t j = first; j < end; j++)
+                    to[j * rows + i] = doubles[row + across[j]];
+        }
+        HBL_SIMD_WITH(reduction(+ : zero))
+        for (int64_t at = first * rows; at < end * rows; at++)
+            zero += 0 * to[at];
     }
-    return finite;
+    return zero == 0;
 }
 
 static inline void hbl_scatter(const struct hbl_task *t, int o, const double *from, int64_t down, int64_t across)
 {
     const struct hbl_operand *operand = &t->call->operands[o];
     const int64_t rows = hbl_axes_extent(operand->down), columns = hbl_axes_extent(operand->across);
-    for (int64_t i = 0; i < rows; i++)
-        for (int64_t j = 0; j < columns; j++) {
-            const int64_t at = t->start[o] + t->down[o][i] + t->across[o][j];
+    const int64_t *offsets = t->across[o], at_once = across > 1 ? HBL_AT_ONCE : columns;
+    float *floats = t->arrays[o];
+    double *doubles = t->arrays[o];
+    for (int64_t first = 0; first < columns; first += at_once) {
+        const int64_t end = first + at_once < columns ? first + at_once : columns;
+        for (int64_t i = 0; i < rows; i++) {
+            const int64_t row = t->start[o] + t->down[o][i];
             if (operand->narrow)
-                ((float *)t->arrays[o])[at] = (float)from[i * down + j * across];
+                for (int64_t j = first; j < end; j++)
+                    floats[row + offsets[j]] = (float)from[i * down + j * across];
             else
-                ((double *)t->arrays[o])[at] = from[i * down + j * across];
+                for (int64_t j = first; j < end; j++)
+                    doubles[row + offsets[j]] = from[i * down + j * across];
         }
+    }
 }
 
 static inline int hbl_reserve(struct hbl_task *t, double count)
@@ -141,11 +157,13 @@ static inline int hbl_reserve(struct hbl_task *t, double count)
 
 static inline int hbl_has_blocks(const double *a, int64_t n)
 {
-    int has = n % 2 == 0;
-    for (const double *even = a; has && even < a + n * n; even += 2 * n)
+    double apart = (double)(n % 2);
+    for (const double *even = a; apart == 0 && even < a + n * n; even += 2 * n) {
+        HBL_SIMD_WITH(reduction(+ : apart))
         for (int64_t i = 0; i < n; i += 2)
-            has &= even[n + i] == -even[i + 1] && even[n + i + 1] == even[i];
-    return has;
+            apart += fabs(even[n + i] + even[i + 1]) + fabs(even[n + i + 1] - even[i]);
+    }
+    return apart == 0;
 }
 
 /* Sets each odd column to `sign` times i times the one before. */
@@ -174,26 +192,32 @@ static inline double hbl_scale_of(double size)
     return bits ? 1 / size : 1 / DBL_MIN;
 }
 
-/* Scales the rows, then the columns, so that the largest entry of each is about 1. Returns the 1-norm after that. */
-static inline double hbl_equilibrate(double *a, int64_t n, double *of_rows, double *of_columns)
+/* Scales the rows, then the columns, so that the largest entry of each is about 1. Returns the 1-norm after that. Of
+ * a complex matrix, only the even columns are kept up. */
+static inline double hbl_equilibrate(double *a, int64_t n, int is_complex, double *of_rows, double *of_columns)
 {
     memset(of_rows, 0, (size_t)n * sizeof *of_rows);
-    for (const double *column = a; column < a + n * n; column += n) {
+    for (const double *column = a; column < a + n * n; column += n << is_complex) {
         HBL_SIMD
         for (int64_t i = 0; i < n; i++)
             of_rows[i] = fabs(column[i]) > of_rows[i] ? fabs(column[i]) : of_rows[i];
     }
-    for (int64_t i = 0; i < n; i++)
-        of_rows[i] = hbl_scale_of(of_rows[i]);
+    for (int64_t i = 0; i < n; i += 1 + is_complex) {
+        of_rows[i] = hbl_scale_of(of_rows[i] > of_rows[i + is_complex] ? of_rows[i] : of_rows[i + is_complex]);
+        of_rows[i + is_complex] = of_rows[i];
+    }
+
     double norm = 0;
-    for (double *column = a; column < a + n * n; column += n) {
+    for (double *column = a; column < a + n * n; column += n << is_complex, of_columns += 1 + is_complex) {
         double largest = 0, sum = 0;
+        HBL_SIMD_WITH(reduction(max : largest) reduction(+ : sum))
         for (int64_t i = 0; i < n; i++) {
             column[i] *= of_rows[i];
             largest = fabs(column[i]) > largest ? fabs(column[i]) : largest;
             sum += fabs(column[i]);
         }
-        const double scale = *of_columns++ = hbl_scale_of(largest);
+        const double scale = of_columns[0] = hbl_scale_of(largest);
+        of_columns[is_complex] = scale;
         for (int64_t i = 0; scale != 1 && i < n; i++)
             column[i] *= scale;
         norm = sum * scale > norm ? sum * scale : norm;
@@ -271,10 +295,10 @@ static inline enum hbl_outcome hbl_factor(struct hbl_task *t)
 {
     const int64_t order = t->call->rows;
     const lapack_int n = (lapack_int)order;
-    const double norm = hbl_equilibrate(t->matrix, order, t->values, t->values + order);
+    const int is_complex = n > HBL_SMALL && hbl_has_blocks(t->matrix, order);
+    const double norm = hbl_equilibrate(t->matrix, order, is_complex, t->values, t->values + order);
     double reciprocal = 1;
     int doubtful = 0;
-    const int is_complex = n > HBL_SMALL && hbl_has_blocks(t->matrix, order);
     t->pivots[n - 1] = 0; /* only complex factors, which have half as many, leave it so */
     if (n <= HBL_SMALL ? hbl_factor_small(t->matrix, order, t->pivots)
         : is_complex   ? t->lapack->zgetrf(LAPACK_COL_MAJOR, n / 2, n / 2, HBL_COMPLEX(t->matrix), n, t->pivots)
@@ -553,10 +577,10 @@ static inline enum hbl_outcome hbl_some_matrices(struct hbl_task t, int64_t *at,
     int64_t offsets = 0;
     for (int o = 0; o < c->count; o++)
         offsets += hbl_axes_extent(c->operands[o].down) + hbl_axes_extent(c->operands[o].across);
-    double *const memory = t.matrix = calloc((size_t)(numbers + offsets + 8 * least), sizeof(double));
+    double *const memory = t.matrix = malloc((size_t)(numbers + offsets + 8 * least) * sizeof(double));
     if (!t.matrix)
         return HBL_NO_MEMORY;
-    t.left = t.matrix + matrix;
+    t.left = memset(t.matrix + matrix, 0, (size_t)(numbers - matrix + offsets + 8 * least) * sizeof(double));
     t.right = t.left + left;
     t.values = t.right + right;
     int64_t *list = (int64_t *)(t.matrix + numbers);

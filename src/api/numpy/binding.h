@@ -17,6 +17,9 @@ typedef struct {
     void (*take_lock)(void *state);
     void (*hold)(python_object *object);
     void (*drop)(python_object *object);
+    ptrdiff_t (*dict_size)(python_object *dict);
+    python_object *(*dict_item)(python_object *dict, const char *key);
+    int (*dict_add)(python_object *dict, const char *key, python_object *item);
     python_object *(*new_array)(python_object *type, int rank, const int64_t *shape, int type_number,
                                 const int64_t *strides, void *data, int item_bytes, int is_fortran,
                                 python_object *owner);
@@ -35,6 +38,19 @@ typedef struct {
 HBLTILE_API python_object *hbltile_numpy_einsum(const python_host *host, python_object *call, int keeps_order);
 /* Frees that function's plans, and gives their number. */
 HBLTILE_API int hbltile_numpy_forget(void);
+
+typedef struct {
+    const hbltile_program *program;
+    hbltile_kernel *kernel;
+    hbltile_diag *diag;
+    const char *is_given; /* 1 or 0 for each input */
+} python_call;
+
+/* Runs the kernel on a dict of inputs, adds new arrays to the dict of `results`, and gives the status. It gives -1
+ * unless the outputs are dense floats, and the dict has just the given inputs, as arrays that the kernel can read in
+ * place. */
+HBLTILE_API int hbltile_numpy_call(const python_host *host, const python_call *call, python_object *given,
+                                   python_object *results);
 
 /* A PyDataMem_Handler that keeps freed arrays for later ones, since a fresh page can cost more than its arithmetic. */
 HBLTILE_API const void *hbltile_numpy_allocator(void);

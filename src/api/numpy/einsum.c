@@ -1,10 +1,9 @@
 /* The usual call of einsum. The interpreter's lock guards the plans. */
-#include "api/numpy/binding.h"
+#include "api/numpy/objects.h"
 
 #include "base/random.h"
 
 #include <math.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,28 +11,7 @@ enum { MAX_OPERANDS = 11 }; /* the search for the order of more takes millisecon
 enum { MAX_AXES = 128, MAX_PLANS = 1024, BUCKETS = 1024 };
 enum { MAX_SERIAL_CYCLES = 30000 }; /* see hbltile_contraction_cycles */
 
-/* The first fields of PyArray_Descr and PyArrayObject, and their constants, which NumPy 1 and 2 share. */
-typedef struct {
-    ptrdiff_t references;
-    python_object *type, *scalar_type;
-    char kind, letter, byte_order;
-} numpy_type;
-
-typedef struct {
-    ptrdiff_t references;
-    python_object *type;
-    void *data;
-    int rank;
-    int64_t *shape, *strides;
-    python_object *base;
-    const numpy_type *element;
-    int flags;
-} numpy_array;
-
-enum { IN_C_ORDER = 1, IN_FORTRAN_ORDER = 2, ALIGNED = 0x100 };
-static const char NUMPY_LETTERS[] = "fdFD", BLAS_LETTERS[] = "sdcz";
-static const int TYPE_NUMBERS[] = {11, 12, 14, 15}, TYPE_BYTES[] = {4, 8, 8, 16};
-enum { IS_DOUBLE = 1, IS_COMPLEX = 2 }; /* bits of a place in those */
+static const char BLAS_LETTERS[] = "sdcz";
 
 /* The arguments of hbltile_contraction_plan, and the arrays. The result is the last of each. */
 typedef struct {
@@ -93,11 +71,8 @@ static void add_array(request *r, const numpy_array *array, int type)
 
 static bool read_operand(const python_host *host, request *r, const numpy_array *array)
 {
-    if (array->type != host->array_type || !(array->flags & ALIGNED) || r->axis_count + array->rank > MAX_AXES / 2)
-        return false;
-    const char *letter = memchr(NUMPY_LETTERS, array->element->letter, sizeof TYPE_BYTES / sizeof *TYPE_BYTES);
-    const int type = letter ? (int)(letter - NUMPY_LETTERS) : 0;
-    if (!letter || array->element->byte_order != '=' || (r->count && ((type ^ r->type) & IS_DOUBLE)))
+    const int type = numpy_type_of(host, array);
+    if (type < 0 || r->axis_count + array->rank > MAX_AXES / 2 || (r->count && ((type ^ r->type) & IS_DOUBLE)))
         return false;
 
     r->type |= type;
@@ -148,24 +123,6 @@ static int read_subscripts(request *r, const char *text, ptrdiff_t length, int64
         shape[axis] = extents[r->labels[first + axis]];
     }
     return (int)rank;
-}
-
-/* NULL if NumPy has refused it. */
-static python_object *new_result(const python_host *host, int type, int rank, const int64_t *shape, bool is_fortran)
-{
-    double bytes = TYPE_BYTES[type];
-    for (int axis = 0; axis < rank; axis++)
-        bytes *= (double)shape[axis];
-    python_object *usual = bytes >= (double)host->recycled_bytes ? host->set_allocator(host->allocator) : NULL;
-    python_object *result =
-        host->new_array(host->array_type, rank, shape, TYPE_NUMBERS[type], NULL, NULL, 0, is_fortran, NULL);
-    if (!result)
-        host->clear_error();
-    if (usual) {
-        host->drop(host->set_allocator(usual));
-        host->drop(usual);
-    }
-    return result;
 }
 
 static bool compiles_on_demand(void)
@@ -250,7 +207,7 @@ static python_object *read_call(const python_host *host, python_object *call, bo
         host->clear_error();
     const int rank = text ? read_subscripts(r, text, length, shape) : -1;
     const bool is_fortran = keeps_order && (r->flags & (IN_C_ORDER | IN_FORTRAN_ORDER)) == IN_FORTRAN_ORDER;
-    python_object *result = rank < 0 ? NULL : new_result(host, r->type, rank, shape, is_fortran);
+    python_object *result = rank < 0 ? NULL : numpy_new_array(host, r->type, rank, shape, is_fortran);
     if (result)
         add_array(r, (const numpy_array *)result, r->type);
     return result;
@@ -267,7 +224,5 @@ python_object *hbltile_numpy_einsum(const python_host *host, python_object *call
         return result;
 
     host->drop(result);
-    python_object *answer = is_hot ? host->yes : host->no;
-    host->hold(answer);
-    return answer;
+    return python_truth(host, is_hot);
 }

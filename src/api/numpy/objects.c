@@ -1,0 +1,39 @@
+#include "api/numpy/objects.h"
+
+enum { TYPES = 4 };
+static const char LETTERS[TYPES] = {'f', 'd', 'F', 'D'};
+static const int TYPE_NUMBERS[TYPES] = {11, 12, 14, 15}, TYPE_BYTES[TYPES] = {4, 8, 8, 16};
+
+int numpy_type_of(const python_host *host, const numpy_array *array)
+{
+    if (array->type != host->array_type || !(array->flags & ALIGNED) || array->element->byte_order != '=')
+        return -1;
+    int type = TYPES - 1;
+    while (type >= 0 && LETTERS[type] != array->element->letter)
+        type--;
+    return type;
+}
+
+python_object *numpy_new_array(const python_host *host, int type, int rank, const int64_t *shape, bool is_fortran)
+{
+    double bytes = TYPE_BYTES[type];
+    for (int axis = 0; axis < rank; axis++)
+        bytes *= (double)shape[axis];
+    python_object *usual = bytes >= (double)host->recycled_bytes ? host->set_allocator(host->allocator) : NULL;
+    python_object *result =
+        host->new_array(host->array_type, rank, shape, TYPE_NUMBERS[type], NULL, NULL, 0, is_fortran, NULL);
+    if (!result)
+        host->clear_error();
+    if (usual) {
+        host->drop(host->set_allocator(usual));
+        host->drop(usual);
+    }
+    return result;
+}
+
+python_object *python_truth(const python_host *host, bool is_true)
+{
+    python_object *truth = is_true ? host->yes : host->no;
+    host->hold(truth);
+    return truth;
+}
