@@ -162,6 +162,7 @@ class Model:
         self._programs: dict[Hashable, tuple[Network, Compiled]] = {}
         self._templates: list[_Template] = []
         self._traces = True
+        self._last: tuple[object, Any, Any] = (None, None, None)  # of a call whose arrays were taken as they came
         self._conversions: Conversions = {}
         self.inputs = {name: x.dimensions for name, x in self._model.inputs.items()}
         self.outputs = list(self._model.outputs)
@@ -219,16 +220,24 @@ class Model:
             self._programs = {**dict(latest), (self._key(arrays), shapes): found}
         return found
 
-    def __call__(self, /, **inputs: Any) -> dict[str, NDArray[Any]]:
-        """A name that is no identifier goes in a dict, as in `model(**{"input.1": x})`."""
+    def _arrays(self, inputs: Mapping[str, Any]) -> dict[str, Data]:
         wanted = self._model.inputs
         if inputs.keys() <= wanted.keys() | self._model.defaults:
             for name in wanted.keys() - inputs.keys():
                 raise Error(f"the input {name!r} is missing")
-        arrays = {name: _checked(self._model, name, inputs[name]) for name in sorted(inputs)}
+        return {name: _checked(self._model, name, inputs[name]) for name in sorted(inputs)}
 
-        network, function = self._program(arrays)
-        results = function(**{own: arrays[name] for name, own in network.inputs.items()})
+    def __call__(self, /, **inputs: Any) -> dict[str, NDArray[Any]]:
+        """A name that is no identifier goes in a dict, as in `model(**{"input.1": x})`."""
+        kinds = [(name, type(x) is np.ndarray and (x.shape, x.dtype)) for name, x in inputs.items()]
+        last_kinds, network, function = self._last
+        if kinds != last_kinds:
+            given, inputs = inputs, self._arrays(inputs)
+            network, function = self._program(inputs)
+            if not self._fixed and all(given[name] is x for name, x in inputs.items()):
+                self._last = kinds, network, function
+
+        results = function(**{own: inputs[name] for name, own in network.inputs.items()})
         if self._dtype:
             return {name: results[own] for name, own in network.outputs.items()}
         return {

@@ -82,6 +82,14 @@ void buffer_element(dtype type, double number, unsigned char bytes[sizeof(double
 /* 0 times a number is NaN unless the number is finite. */
 bool buffer_is_finite(dtype type, const void *data, int64_t count)
 {
+    if (type == DTYPE_F32) { /* a model's weights, for which a loop that asks for the type is not vectorised */
+        float zero = 0;
+#pragma omp simd reduction(+ : zero)
+        for (int64_t at = 0; at < count; at++)
+            zero += 0 * ((const float *)data)[at];
+        return zero == 0;
+    }
+
     double zero = 0;
 #pragma omp simd reduction(+ : zero)
     for (int64_t at = 0; at < count; at++)

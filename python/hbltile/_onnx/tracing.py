@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 MARK = "\0"  # on both sides of a recorded number's place in a text; names never bring one in
-# Each number is also computed for extents this many times as large. If that changes nothing it is taken for a constant.
+# Each number is also computed for extents about this many times as large. If that changes nothing, it is taken for a
+# constant, and if both its values are an earlier number's, for that one. Guards check these guesses.
 PROBE_FACTOR = 1009
 
 Operation = Callable[[Any, Any], Any]
@@ -24,7 +25,8 @@ class Trace:
         self._results: dict[tuple[Operation, object, object], Any] = {}
 
         # Rules treat 0 and 1 apart anyway, and can fold more if they are plain.
-        sizes = [Size(self, place, extent, extent * PROBE_FACTOR) for place, extent in enumerate(extents)]
+        sizes = [Size(self, place, extent, extent * (PROBE_FACTOR + 2 * place)) for place, extent in enumerate(extents)]
+        self._by_values = {(size.value, size.probe): size for size in sizes}
         self.sizes: list[Any] = [size if extent > 1 else int(size) for size, extent in zip(sizes, extents)]
 
     def apply(self, operation: Operation, a: Any, b: Any) -> Any:
@@ -36,7 +38,9 @@ class Trace:
             is_guard = type(result) is bool or result == probe
             self._steps.append((operation, a, b, result if is_guard else None))
             if not is_guard:
-                result = Size(self, self._count + len(self._steps) - 1, result, probe)
+                new = Size(self, self._count + len(self._steps) - 1, result, probe)
+                if (result := self._by_values.setdefault((result, probe), new)) is not new:
+                    self.apply(operator.eq, new, result)
             self._results[key] = result
         return result
 

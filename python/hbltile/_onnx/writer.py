@@ -1,7 +1,7 @@
 """The program that is being written: its arrays, with names of the language, and its statements."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from math import prod
@@ -254,7 +254,7 @@ class Writer:
     def text(self, outputs: Sequence[Array], names: Mapping[str, str]) -> tuple[str, list[Array]]:
         """The program, with some arrays renamed, and the arrays that it has."""
         arrays = self._arrays_in("\n".join(line for line in self.lines if not line.startswith("#")))
-        text = "\n".join([*map(self._declaration, arrays), "", *self.lines])
+        text = "\n".join([*map(self._declaration, arrays), "", *_without_repeated_sizes(self.lines)])
         text = re.sub(r"(?m)^#.*|\w+(?=\[)", lambda word: names.get(word[0], word[0]), text)
         return f"{text}\noutput {', '.join(names.get(array.name, array.name) for array in outputs)}\n", arrays
 
@@ -266,6 +266,17 @@ class Writer:
     def _declaration(self, array: Array) -> str:
         shape = f"[{','.join(map(str, array.shape))}]" if array.shape else ""
         return f"array {array.name}{shape} {self.storage_type(array)}" + f" pad {array.pad}" * bool(array.pad)
+
+
+def _without_repeated_sizes(lines: Iterable[str]) -> Iterator[str]:
+    """A size holds until the next of its name."""
+    current: dict[str, str] = {}
+    for line in lines:
+        if not line.startswith("size "):
+            yield line
+        elif new := [size for size in line.split("; ") if current.get(size.split()[1]) != size]:
+            current |= {size.split()[1]: size for size in new}
+            yield "; ".join(new)
 
 
 def reduction(kind: str, loops: Axis, body: str, stands_alone: bool = True) -> str:
