@@ -103,3 +103,28 @@ nest_range range_of_integer_nest(const nest *n, const number_range *of_reference
     result = fills ? result : range_union(result, range_union(before, n->accumulates ? before : nothing));
     return (nest_range){result, fmax(body.largest, fmax(magnitude(reduced), magnitude(result)))};
 }
+
+bool nest_may_wrap_in_i32(const nest *n)
+{
+    bool may = n->reduce == REDUCE_SUM;
+    for (int r = 1; r < n->reference_count; r++)
+        may &= n->references[r].value->array->type != DTYPE_I64;
+    if (!may || nest_compute_type(n) != DTYPE_I64)
+        return false;
+
+    arena scratch = {0};
+    const tape t = tape_of_nest(&scratch, n);
+    for (const operation *op = t.operations; op < t.operations + t.count; op++)
+        may &= op->kind == EXPR_NUMBER ? fabs(op->number) < 0x1p31
+                                       : op->kind == EXPR_READ || op->kind == EXPR_NEGATE || op->kind == EXPR_POWER ||
+                                             expr_has(op->kind, OP_INTEGRAL);
+    arena_free(&scratch);
+    return may;
+}
+
+dtype nest_lane_type(const nest *n)
+{
+    const dtype stored = n->references[0].value->array->type;
+    const bool is_narrow = stored == DTYPE_I32 || stored == DTYPE_I16 || stored == DTYPE_I8;
+    return is_narrow && nest_may_wrap_in_i32(n) ? DTYPE_I32 : nest_compute_type(n);
+}

@@ -185,6 +185,32 @@ const helper c_helpers[] = {
         "#endif\n"}, {0,
         "    return @load_lanes(p, stride, s, fill);\n"
         "}\n"}}},
+    {"pair", "hbl_$yx$w_pair", .parts = {{SCALAR,
+        "HBL_INLINE $v $f($v lower, $v upper) { return ($v)((uint16_t)lower | (uint32_t)upper << 16); }\n"}, {VECTOR,
+        "HBL_INLINE $v $f($v lower, $v upper)\n"
+        "{\n"
+        "#if defined __AVX2__ && $w <= 8\n"
+        "    __asm__(\"vpblendw %3, %2, %1, %0\" : \"=x\"(lower) : \"x\"(lower), \"x\"(upper * 65536), \"i\"(0xaa));\n"
+        "    return lower;\n"
+        "#else\n"
+        "    return (lower & 0xffff) | upper * 65536;\n"
+        "#endif\n"
+        "}\n"}}},
+    {"load_pairs", "hbl_$yx$w_load_$n_pairs", .parts = {{0,
+        "HBL_INLINE $v $f(const $s *p, @span s)\n"
+        "{\n"
+        "#if defined $W && defined __AVX2__\n"
+        "    if (s.begin == 0 && s.end == $w) {\n"
+        "        $v v;\n"
+        "        if (sizeof *p == 1)\n"
+        "            __asm__(\"vpmovsxbw %1, %0\" : \"=$c\"(v) : \"m\"(*(const struct { $s items[2 * $w]; } *)p));\n"
+        "        else\n"
+        "            __builtin_memcpy(&v, p, sizeof v);\n"
+        "        return v;\n"
+        "    }\n"
+        "#endif\n"
+        "    return @pair(@load(p, 2, s, 0), @load(p + 1, 2, s, 0));\n"
+        "}\n"}}},
     {"load_square", "hbl_$yx$w_load_$n_square", .parts = {{0,
         "HBL_INLINE void $f($v *m, const $s *p, int64_t stride, int64_t count, int length)\n"
         "{\n"
@@ -304,6 +330,16 @@ const helper c_helpers[] = {
         "#define $f(a, x, y) __asm__(\"vfmadd231p$p %2, %1, %0\" : \"+v\"(a) : \"v\"(x), \"vm\"(y))\n"
         "#else\n"}, {0,
         "#define $f(a, x, y) (a += (x) * (y))\n"}, {REGISTER,
+        "#endif\n"}}},
+    /* Only two products of -32768 with itself pass 2^31, and the instruction wraps their sum round as the rest does. */
+    {"add_pair_products", "hbl_$yx$w_ADD_PAIR_PRODUCTS", .parts = {{0,
+        "#if defined $W && defined __AVX2__\n"
+        "#define $f(a, x, y) do { $v both; \\\n"
+        "    __asm__(\"vpmaddwd %3, %2, %1; vpaddd %1, %0, %0\" : \"+$c\"(a), \"=$c\"(both) : \"$c\"(x), \"$cm\"(y)); } while (0)\n"
+        "#elif defined $W\n"
+        "#define $f(a, x, y) do { $v both = (x); __asm__(\"pmaddwd %1, %0\" : \"+x\"(both) : \"x\"(y)); a += both; } while (0)\n"
+        "#else\n"
+        "#define $f(a, x, y) (a += ((x) * 65536 >> 16) * ((y) * 65536 >> 16) + ((x) >> 16) * ((y) >> 16))\n"
         "#endif\n"}}},
     {"has_fma", "HBL_HAS_FMA", .parts = {{0,
         "#if defined __SSE2__ && !defined __FMA__ && !defined __FMA4__ && !defined __AVX512F__\n"

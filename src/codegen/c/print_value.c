@@ -67,10 +67,13 @@ static const struct {
     [FORM_LOAD] = {"*(const @stored *)$^0", .binds = UNARY},
     [FORM_LOAD_STRIDED] = {.source = "@load_strided($*0)"},
     [FORM_LOAD_MASKED] = {.source = "@load($*0)"},
+    [FORM_PAIR] = {.source = "@pair($*0)"},
+    [FORM_LOAD_PAIRS] = {.source = "@load_pairs($*0)"},
     [FORM_LIST_LINES] = {.source = "@list($*0)"},
     [FORM_TAKE_NUMBER] = {.source = "__atomic_fetch_add($0, 1, __ATOMIC_RELAXED)"},
     [FORM_ASSIGN] = {.source = "$0 = $1"},
     [FORM_ADD_PRODUCT] = {.source = "@add_product($*0)"},
+    [FORM_ADD_PAIR_PRODUCTS] = {.source = "@add_pair_products($*0)"},
     [FORM_EXTREME_INTO] = {.source = "@extreme_into(&$0, $1)"},
     [FORM_STORE] = {.source = "*(@stored *)$^0 = $1"},
     [FORM_STREAM] = {.source = "@stream($*0)"},
@@ -142,8 +145,9 @@ void c_print_type(const printer *p, text *out, form_type type)
 static void print_constant(const printer *p, text *out, form_value constant)
 {
     const double number = constant->number;
-    if (constant->type.element == DTYPE_I64) {
-        text_add(out, "(int64_t)%s", c_element(p->arena, DTYPE_I64, number));
+    const dtype type = constant->type.element;
+    if (dtype_is_integer(type)) {
+        text_add(out, "(%s)%s", c_scalar_type(type), c_element(p->arena, type, number));
         return;
     }
     c_put(out, constant->type.element == DTYPE_F32 ? "(float)" : isfinite(number) ? "" : "(double)");
@@ -211,7 +215,9 @@ static void print_conversion(const printer *p, text *out, form_value value)
     const template_use use = {to.element, from.element, to.lanes, .value = value};
     if (form_type_is(to, FORM_NUMBER) && form_type_is(from, FORM_NUMBER) &&
         form_converts_by_lanes(to.element, from.element)) {
-        const bool loads = dtype_is_plain(to.element) || (to.element == DTYPE_I64 && dtype_is_integer(from.element));
+        const bool loads =
+            dtype_is_plain(to.element) || (dtype_is_integer(to.element) && dtype_is_integer(from.element) &&
+                                           dtype_bytes(to.element) > dtype_bytes(from.element));
         const template_use store = {from.element, to.element, 1, .value = value};
         c_expand(p, out, loads ? "@decode($0)" : "@encode($0)", loads ? &use : &store);
         return;

@@ -4,6 +4,7 @@
  *   $m  the type of its masks   $s  the stored type      $n  that type's name           $i  a mask's integers
  *   $o  the operation's name    $O  its operator         $p  x86's letter, s or d       $x  libm's suffix, f or none
  *   $U, $A and $F  the macros for x86's vectors of this width: any, those of AVX or later, and with multiply-adds
+ *   $W  the macro for their arithmetic on 16 bits
  *   $c  the constraint for such a register   $I  the multiply-add that does the operation   $f  the helper's own name
  *   $L  the instruction that loads stored elements as 32 bits each      $l  the type of those
  *   $[a|b]  `a` once for each lane, with the lane's number for each `#`, and `b` between them

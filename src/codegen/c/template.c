@@ -105,7 +105,7 @@ static const char *meaning(const printer *p, char letter, const template_use *us
     case 'n':
         return dtype_name(letter == 'y' ? use->type : use->stored);
     case 'i':
-        return is_float ? "int" : use->type == DTYPE_I64 ? "int64_t" : "long long";
+        return dtype_bytes(use->type) == 4 ? "int" : use->type == DTYPE_I64 ? "int64_t" : "long long";
     case 'L':
         return extending_loads[use->stored];
     case 'l':
@@ -122,6 +122,8 @@ static const char *meaning(const printer *p, char letter, const template_use *us
         return use->operation == EXPR_ADD ? "fmadd" : use->operation == EXPR_SUBTRACT ? "fmsub" : "fnmadd";
     case 'U':
         return c_unit_macro(bytes_of(use));
+    case 'W':
+        return is_widest ? "__AVX512BW__" : bytes_of(use) == 32 ? "__AVX2__" : "__SSE2__";
     case 'A':
         return is_widest ? "__AVX512F__" : "__AVX__";
     case 'F':

@@ -84,7 +84,7 @@ const char *device_template(const printer *p, const template_use *use)
     case FORM_CONVERT:
         return conversion_template(value);
     case FORM_CONSTANT:
-        if (isfinite(value->number) || value->type.element == DTYPE_I64)
+        if (isfinite(value->number) || dtype_is_integer(value->type.element))
             return NULL;
         return isnan(value->number) ? "($t)HBL_NAN" : value->number > 0 ? "($t)HBL_INFINITY" : "($t)-HBL_INFINITY";
     case FORM_ITEM:

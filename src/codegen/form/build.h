@@ -142,6 +142,8 @@ form_value form_reduce(reduction reduce, form_value x, form_value y);
 /* x to a power for which arithmetic_unrolls_power holds. */
 form_value form_unrolled_power(form_value x, double exponent);
 void form_add_product(form_value accumulator, form_value x, form_value y);
+/* A pair is two integers of 16 bits in a lane of i32. This adds the products of the lower and of the upper halves. */
+void form_add_pair_products(form_value accumulator, form_value x, form_value y);
 /* Whether any lane is a NaN. */
 form_value form_has_nan(form_value vector);
 /* An unsigned word with bit n set if lane n is not 0; and the place of the lowest set bit of a word that has one. */
@@ -183,6 +185,8 @@ void form_transpose(form_value square);
 form_value form_load(form_type vector, form_value address);
 /* Lane n comes from address[n * stride]. Those outside the mask are not read, and get `fill`. */
 form_value form_load_lanes(form_type vector, form_value address, form_value stride, form_value mask, double fill);
+/* The same for pairs, whose upper halves lie `distance` further on. Lanes outside the mask get 0. */
+form_value form_load_pairs(form_type vector, form_value address, form_value stride, int64_t distance, form_value mask);
 /* `count` runs of `length` elements, a stride apart, become the lanes of the square's first `length` vectors. */
 void form_load_square(form_value square, form_value address, form_value stride, form_value count, int length);
 void form_store(form_value address, form_value vector);

@@ -35,7 +35,7 @@ form_value form_operation(expr_kind kind, form_value x, form_value y)
         y = form_splat(type, y);
     }
 
-    if (x->type.element == DTYPE_I64 && (kind == EXPR_FLOOR || kind == EXPR_ROUND || kind == EXPR_MULTIPLY))
+    if (dtype_is_integer(x->type.element) && (kind == EXPR_FLOOR || kind == EXPR_ROUND || kind == EXPR_MULTIPLY))
         return y ? MUL(x, y) : x;
 
     switch (kind) {
@@ -89,6 +89,12 @@ void form_add_product(form_value accumulator, form_value x, form_value y)
     x = form_convert(accumulator->type, x);
     y = form_convert(accumulator->type, y);
     form_do(NODE(FORM_ADD_PRODUCT, FORM_TYPE(VOID), accumulator, x, y));
+}
+
+void form_add_pair_products(form_value accumulator, form_value x, form_value y)
+{
+    assert(accumulator->op == FORM_VARIABLE && accumulator->type.element == DTYPE_I32 && are_alike(accumulator, x));
+    form_do(NODE(FORM_ADD_PAIR_PRODUCTS, FORM_TYPE(VOID), accumulator, x, y));
 }
 
 form_value form_has_nan(form_value vector)
@@ -245,6 +251,17 @@ form_value form_load_lanes(form_type vector, form_value address, form_value stri
     if (vector.lanes == 1)
         return form_select(mask, form_load(vector, address), others);
     return NODE(FORM_LOAD_MASKED, vector, address, stride, mask, others);
+}
+
+form_value form_load_pairs(form_type vector, form_value address, form_value stride, int64_t distance, form_value mask)
+{
+    assert(vector.element == DTYPE_I32 && dtype_bytes(address->type.element) <= 2);
+    if (vector.lanes > 1 && distance == 1 && form_is(stride, 2)) {
+        mask = mask ? mask : SPAN(0, form_index(address->owner, vector.lanes));
+        return NODE(FORM_LOAD_PAIRS, vector, address, mask);
+    }
+    form_value lower = form_load_lanes(vector, address, stride, mask, 0);
+    return NODE(FORM_PAIR, vector, lower, form_load_lanes(vector, ADD(address, distance), stride, mask, 0));
 }
 
 void form_load_square(form_value square, form_value address, form_value stride, form_value count, int length)

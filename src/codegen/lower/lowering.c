@@ -44,3 +44,11 @@ form_value lower_identity(const lowering *w)
 {
     return form_constant(w->f, w->vector, reduction_identity(w->shape->nest->reduce));
 }
+
+form_value lower_load(const lowering *w, const kernel_operand *o, form_type type, form_value address, form_value stride,
+                      form_value mask)
+{
+    if (w->shape->pairs.unpaired)
+        return form_load_pairs(type, address, stride, kernel_pair_distance(w->shape, o), mask);
+    return form_load_lanes(type, address, stride, mask, o->pad);
+}

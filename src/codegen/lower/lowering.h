@@ -35,6 +35,9 @@ form_value lower_table_parameter(const lowering *w, bundle_kind kind);
 const char *lower_name(const lowering *w, bundle_kind kind, const char *what);
 dtype lower_target_type(const kernel_plan *k);
 form_value lower_identity(const lowering *w);
+/* Lanes of an operand, or its pairs if the kernel has those; see form_load_lanes. */
+form_value lower_load(const lowering *w, const kernel_operand *o, form_type type, form_value address, form_value stride,
+                      form_value mask);
 
 /* box.c: the numbers that may come with the call. */
 

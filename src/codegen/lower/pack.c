@@ -60,7 +60,9 @@ static form_value load_scalar(const packer *p, int point)
     form_value inside = form_truth(p->w.f, true);
     for (const condition *guard = o->guards.items; guard < o->guards.items + o->guards.count; guard++)
         inside = AND(inside, lower_holds(value_at(p, guard->form, point), guard));
-    return CHOOSE(inside, form_load(p->w.scalar, element_at(p, value_at(p, o->offset.form, point))),
+    return CHOOSE(inside,
+                  lower_load(&p->w, o, p->w.scalar, element_at(p, value_at(p, o->offset.form, point)),
+                             form_index(p->w.f, 1), NULL),
                   form_constant(p->w.f, p->w.scalar, o->pad));
 }
 
@@ -76,8 +78,8 @@ static form_value load_vector(const packer *p, int point)
     form_value mask = SPAN(0, MIN_OF(SUB(count, point % chunk), w->plan->lanes));
     for (const condition *guard = o->guards.items; guard < o->guards.items + o->guards.count; guard++)
         mask = lower_clip(mask, value_at(p, guard->form, point), kernel_stride(w->plan, p->side, guard->form), guard);
-    return form_load_lanes(w->vector, element_at(p, value_at(p, o->offset.form, point)),
-                           lower_stride(w, p->side, o->offset.form), mask, o->pad);
+    return lower_load(w, o, w->vector, element_at(p, value_at(p, o->offset.form, point)),
+                      lower_stride(w, p->side, o->offset.form), mask);
 }
 
 /* Reads along the side. A vector that overshoots the tile's width lands on the next step, which is written later. */
@@ -134,6 +136,13 @@ static form_value in_group(const packer *p, const group *g, int number, form_val
     return ADD(AT(g->at[number], lane), sum_part(p, group_form(p, number)));
 }
 
+/* The vector that starts at a point of the group and lies along the sum. */
+static form_value load_run(const packer *p, const group *g, form_value lane, form_value mask)
+{
+    return lower_load(&p->w, p->operand, p->w.vector, element_at(p, in_group(p, g, 0, lane)),
+                      lower_stride(&p->w, BUNDLE_SUM, p->operand->offset.form), mask);
+}
+
 /* A whole square inside the array. */
 static void copy_whole_square(const packer *p, const group *g)
 {
@@ -141,7 +150,7 @@ static void copy_whole_square(const packer *p, const group *g)
     form_value to = destination(p);
     form_list runs = {0};
     for (int lane = 0; lane < g->points; lane++)
-        PUSH(&runs, form_load(w->vector, element_at(p, in_group(p, g, 0, form_index(w->f, lane)))));
+        PUSH(&runs, load_run(p, g, form_index(w->f, lane), NULL));
 
     form_value square =
         form_variable(w->f, "square", form_aggregate(w->f, form_array(w->vector, w->plan->lanes), runs));
@@ -162,8 +171,7 @@ static void copy_any_square(const packer *p, const group *g)
     for (int number = 1; number <= o->guards.count; number++)
         mask = lower_clip(mask, in_group(p, g, number, lane), kernel_stride(w->plan, BUNDLE_SUM, group_form(p, number)),
                           &o->guards.items[number - 1]);
-    form_value run =
-        form_load_lanes(w->vector, element_at(p, in_group(p, g, 0, lane)), form_index(w->f, 1), mask, o->pad);
+    form_value run = load_run(p, g, lane, mask);
     SET(AT(square, lane), CHOOSE(LT(lane, g->points), run, 0));
     form_end(w->f);
 

@@ -28,6 +28,8 @@ static void update(tile *t, int number)
 
     if (kernel_skips_zeros(t->plan)) { /* the weights come last, since that factor may stay in memory */
         form_add_product(accumulator, summand.last, summand.others);
+    } else if (s->pairs.unpaired) {
+        form_add_pair_products(accumulator, summand.others, form_keep(mask, summand.last));
     } else if (s->sum_loops && summand.last && !mask) {
         form_add_product(accumulator, summand.others, summand.last);
     } else if (t->ignores_nan && !mask) {

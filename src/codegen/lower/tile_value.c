@@ -77,8 +77,9 @@ static form_value read_in_place(const tile *t, int operand, place at)
     form_value address = tile_address(t, operand, at);
     const form_type element = form_scalar(stored.element);
     if (is_uniform)
-        return form_splat(stored, CHOOSE(inside, form_load(element, address), form_constant(t->f, element, o->pad)));
-    form_value vector = form_load_lanes(stored, address, lower_stride(t->w, k->vector, o->offset.form), mask, o->pad);
+        return form_splat(stored, CHOOSE(inside, lower_load(t->w, o, element, address, form_index(t->f, 1), NULL),
+                                         form_constant(t->f, element, o->pad)));
+    form_value vector = lower_load(t->w, o, stored, address, lower_stride(t->w, k->vector, o->offset.form), mask);
     if (!kernel_spreads(t->shape, operand))
         return vector;
     const spread_operand *spread = &t->shape->spread;

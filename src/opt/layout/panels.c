@@ -1,6 +1,7 @@
 #include "opt/layout/panels.h"
 
 #include "loopnest/draft.h"
+#include "loopnest/integer_range.h"
 #include "loopnest/support.h"
 #include "loopnest/tape.h"
 #include "opt/layout/relay.h"
@@ -61,7 +62,7 @@ static int weights_of(const packer *p, const nest *n, int column)
 /* That of the usual register tile, unless another divides the columns. */
 static int64_t panel_width(const packer *p, const nest *n, int64_t columns)
 {
-    const int64_t lanes = p->machine->vector.bytes / dtype_bytes(nest_compute_type(n));
+    const int64_t lanes = p->machine->vector.bytes / dtype_bytes(nest_lane_type(n));
     const int vectors[] = {p->machine->vector.registers > 16 ? 4 : 3, 3, 2, 1};
     for (size_t k = 0; k < sizeof vectors / sizeof *vectors; k++)
         if (columns % (vectors[k] * lanes) == 0)
@@ -179,7 +180,7 @@ static nest *rewrite(builder *b, nest *n, void *context)
     for (int other = 1; other < n->reference_count; other++)
         is_batch |= other != r && (reference_loops(&n->references[other]) & LOOP_BIT(column));
     const int64_t columns = n->loops[column].extent;
-    const int64_t lanes = p->machine->vector.bytes / dtype_bytes(nest_compute_type(n));
+    const int64_t lanes = p->machine->vector.bytes / dtype_bytes(nest_lane_type(n));
     if (columns <= lanes) /* its vectors lie along the sum, or span groups */
         return n;
     if (is_batch)

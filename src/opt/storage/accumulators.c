@@ -38,8 +38,8 @@ static nest *as_update(arena *a, const nest *n, const value *term)
     return draft_finish(a, draft, left, expr_binary(a, reduction_operation(n->reduce), old, added), 0, NULL);
 }
 
-/* Products of narrow integers are fastest on the floating-point units, and exact there while all that is computed stays
- * within the significand. Gives f32 or f64 if that is so and the sum cannot wrap round, and else i64. */
+/* Vectors multiply i64 slowly. Gives a quicker type that holds the sum exactly, and in floats all that is computed on
+ * the way, provided that the sum cannot wrap round as it is stored; and else i64. */
 static dtype exact_type(arena *a, const nest *n)
 {
     number_range *ranges = ARENA_NEW(a, number_range, n->reference_count);
@@ -53,6 +53,8 @@ static dtype exact_type(arena *a, const nest *n)
     const number_range fits = range_of_type(n->references[0].value->array->type);
     if (!(range.result.low >= fits.low && range.result.high <= fits.high && range.largest <= 0x1p52))
         return DTYPE_I64;
+    if (nest_may_wrap_in_i32(n) && range.result.low > INT32_MIN && range.result.high < INT32_MAX)
+        return DTYPE_I32;
     return range.largest <= 0x1p24 ? DTYPE_F32 : DTYPE_F64;
 }
 
@@ -70,7 +72,7 @@ static nest *widen_nest(builder *b, nest *n, void *context)
     (void)context;
     arena *a = b->arena;
     const value *result = n->references[0].value;
-    const dtype stored = result->array->type, computed = dtype_is_plain(stored) ? stored : nest_compute_type(n);
+    const dtype stored = result->array->type, computed = dtype_is_plain(stored) ? stored : nest_lane_type(n);
     const bool is_map = !nest_meeting_loops(n);
     if (dtype_is_plain(stored) || nest_is_sparse(n) || (is_map && n->reduce == REDUCE_SUM && !n->accumulates))
         return n;

@@ -28,6 +28,8 @@ static bool pays_to_pack(const kernel_plan *k, bundle_kind side, const kernel_op
     if (side == BUNDLE_COLUMN)
         return kernel_stride(k, side, o->offset.form) != 1 ||
                bundle_points(k, BUNDLE_ROW) > (small ? MAX_USES_IN_PLACE : MAX_ROWS_IN_PLACE);
+    if (k->shape->pairs.unpaired) /* which are put together as they are read */
+        return bundle_points(k, BUNDLE_COLUMN) > 2 * (int64_t)k->lanes;
     return !small && kernel_stride(k, BUNDLE_SUM, o->offset.form) != 1 &&
            bundle_points(k, BUNDLE_COLUMN) > MAX_COLUMNS_IN_PLACE;
 }

@@ -37,11 +37,15 @@ static void add_read(arena *a, const kernel_plan *k, layout_cost *layout, int op
         return;
     }
     int64_t stride = kernel_stride(k, k->vector, o->offset.form);
-    bool gathered = stride != 0 && stride != 1;
+    bool gathered = stride != 0 && !kernel_is_contiguous(k->shape, o, stride);
     const bool is_shuffled = stride == 2 && !o->guards.count && o->type == k->shape->type; /* out of two vectors */
     const int pieces = is_shuffled ? 2 : k->lanes;
     layout->loads[class] += gathered ? pieces : 1;
     layout->arithmetic[class] += gathered ? pieces : o->type != k->shape->type;
+    if (k->shape->pairs.unpaired && (!stride || kernel_pair_distance(k->shape, o) != 1)) { /* two loads, and a merge */
+        layout->loads[class] += gathered ? pieces : 1;
+        layout->arithmetic[class] += stride ? 3 : 6;
+    }
     layout->pointers[class] += 1;
     if (kernel_spreads(k->shape, operand)) {
         const bool picks_by_row = kernel_stride(k, BUNDLE_ROW, k->shape->spread.within);
@@ -78,7 +82,7 @@ static void add_body(arena *a, const kernel_plan *k, layout_cost *layout)
     bool ignores_nan = kernel_ignores_nan(k),
          careful = !ignores_nan && (s->nest->reduce == REDUCE_MAX || s->nest->reduce == REDUCE_MIN);
     layout->arithmetic[3] += (careful ? 3 : 1) + classes - 1 - fused;
-    layout->temporaries = careful * 2 + !fused + 1;
+    layout->temporaries = careful * 2 + (!fused || s->type == DTYPE_I32) + 1;
     layout->shared_values = factors[1] > 0;
     int inner_operations = 0;
     bool holds_one = false; /* see form_sum_beside_extreme */

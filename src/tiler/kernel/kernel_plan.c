@@ -303,7 +303,8 @@ bool kernel_pack_transposes(const kernel_plan *k, int operand)
 {
     int form = k->shape->operands[operand].offset.form;
     bundle_kind side = kernel_packs(k, operand);
-    return kernel_stride(k, BUNDLE_SUM, form) == 1 && 2 * k->bundles[BUNDLE_SUM].chunk >= k->lanes &&
+    return kernel_is_contiguous(k->shape, &k->shape->operands[operand], kernel_stride(k, BUNDLE_SUM, form)) &&
+           2 * k->bundles[BUNDLE_SUM].chunk >= k->lanes &&
            (kernel_stride(k, side, form) != 1 || k->bundles[side].chunk == 1);
 }
 

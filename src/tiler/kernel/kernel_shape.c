@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/random.h"
 #include "loopnest/counting/region.h"
+#include "loopnest/integer_range.h"
 #include "loopnest/operations.h"
 
 #include <math.h>
@@ -288,7 +289,7 @@ const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tili
     s->stride_count = boxes->generic ? boxes->generic->stride_count : 0;
     add_loops(a, s);
     /* Fusion has seen that all of a nest with an epilogue fits its result's type. */
-    s->type = piece->epilogue ? piece->references[0].value->array->type : nest_compute_type(piece);
+    s->type = piece->epilogue ? piece->references[0].value->array->type : nest_lane_type(piece);
     s->covers = !boxes->collides && !boxes->box_count && !boxes->generic &&
                 gather_elements_written(piece) == array_elements(piece->references[0].value->array);
     s->body = tape_of_nest(a, piece);
@@ -416,4 +417,55 @@ const kernel_shape *kernel_shape_spread(arena *a, const kernel_shape *plain, int
         }
     }
     return NULL;
+}
+
+static bool multiplies_shorts(const kernel_shape *s)
+{
+    bool does = s->type == DTYPE_I32 && s->factors.count == 2;
+    for (int f = 0; does && f < 2; f++)
+        does = s->body.operations[s->factors.operations[f]].kind == EXPR_READ;
+    for (const kernel_operand *o = s->operands + 1; does && o < s->operands + s->operand_count; o++)
+        does = dtype_bytes(o->type) <= 2 && o->pad == 0 && (affine_loops(&s->forms[o->offset.form]) & s->sum_loops);
+    return does;
+}
+
+/* The summed loop along which an operand is densest, among those that are even and that no condition has; or -1. */
+static int loop_to_pair(const kernel_shape *s)
+{
+    loop_set unconditioned = s->sum_loops;
+    for (int operand = 0; operand < s->operand_count; operand++)
+        for (int g = 0; g < s->operands[operand].guards.count; g++)
+            unconditioned &= ~affine_loops(&s->forms[s->operands[operand].guards.items[g].form]);
+    for (int c = 0; c < s->constraints.count; c++)
+        unconditioned &= ~affine_loops(&s->forms[s->constraints.items[c].form]);
+
+    int best = -1;
+    int64_t least = INT64_MAX;
+    FOR_EACH_LOOP (l, unconditioned)
+        for (int operand = 1; operand < s->operand_count && s->extent[l] % 2 == 0 && s->extent[l] > 2; operand++) {
+            const int64_t stride = abs64(s->forms[s->operands[operand].offset.form].coefficient[l]);
+            if (stride && stride < least) {
+                best = l;
+                least = stride;
+            }
+        }
+    return best;
+}
+
+const kernel_shape *kernel_shape_paired(arena *a, const kernel_shape *plain)
+{
+    const tiling *boxes = plain->tiling;
+    const int l =
+        multiplies_shorts(plain) && !boxes->cut && !boxes->generic && !boxes->box_count ? loop_to_pair(plain) : -1;
+    if (l < 0)
+        return plain;
+
+    kernel_shape *s = ARENA_COPY(a, plain, 1);
+    s->pairs = (paired_loop){l, plain};
+    s->extent[l] /= 2;
+    s->extents[l].values = ARENA_COPY(a, &s->extent[l], 1);
+    s->forms = s->form_parts = ARENA_COPY(a, plain->forms, plain->form_count);
+    for (int form = 0; form < s->form_count; form++)
+        s->forms[form].coefficient[l] *= 2;
+    return s;
 }

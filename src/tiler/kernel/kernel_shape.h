@@ -51,6 +51,13 @@ typedef struct {
     const struct kernel_shape *unspread;
 } spread_operand;
 
+/* A product of integers of up to 16 bits takes two steps of a summed loop at once. Each lane of 32 bits holds an
+ * operand's elements for both, and one instruction multiplies two such pairs and adds the products. */
+typedef struct {
+    int loop;                            /* which has half its extent, and twice its coefficients */
+    const struct kernel_shape *unpaired; /* NULL if no loop is paired */
+} paired_loop;
+
 typedef struct kernel_shape {
     const nest *whole;
     const tiling *tiling;
@@ -91,6 +98,7 @@ typedef struct kernel_shape {
     bool ends_in_series; /* its epilogue has one, or it is a map that does */
     bool covers;         /* each part of a split sum writes every element of the output */
     spread_operand spread;
+    paired_loop pairs;
     int panels; /* 0, or in a product of two reads the operand that lies in panels */
     int zeros;  /* 0, or the other, if the steps at which it is 0 are worth leaving out and add nothing */
 } kernel_shape;
@@ -101,6 +109,21 @@ const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tili
 
 /* The same kernel with an operand spread over vectors of so many lanes, or NULL if it has none that could be. */
 const kernel_shape *kernel_shape_spread(arena *a, const kernel_shape *plain, int lanes);
+
+/* The same kernel with a paired loop, if it can have one; else itself. */
+const kernel_shape *kernel_shape_paired(arena *a, const kernel_shape *plain);
+
+/* How far the second element of an operand's pair lies from the first. */
+static inline int64_t kernel_pair_distance(const kernel_shape *s, const kernel_operand *o)
+{
+    return s->forms[o->offset.form].coefficient[s->pairs.loop] / 2;
+}
+
+/* Whether lanes that lie this far apart in the operand are one run of memory. */
+static inline bool kernel_is_contiguous(const kernel_shape *s, const kernel_operand *o, int64_t stride)
+{
+    return stride == (s->pairs.unpaired && kernel_pair_distance(s, o) == 1 ? 2 : 1);
+}
 
 static inline bool kernel_spreads(const kernel_shape *s, int operand)
 {

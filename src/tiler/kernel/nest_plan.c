@@ -33,6 +33,7 @@ kernel_plan *kernel_plan_make(arena *a, const kernel_shape *shape, const machine
         return k;
     }
 
+    k->shape = kernel_shape_paired(a, shape);
     const kernel_shape *spread = kernel_shape_spread(a, shape, k->lanes);
     if (spread && first_plan_seconds(*k, spread) < first_plan_seconds(*k, shape))
         k->shape = spread;
@@ -201,8 +202,22 @@ static const kernel_plan *stretched(arena *a, const kernel_plan *leaf)
     return k;
 }
 
+const kernel_plan *kernel_plan_unpaired(arena *a, const kernel_plan *paired)
+{
+    if (!paired->shape->pairs.unpaired)
+        return paired;
+    kernel_plan *k = ARENA_COPY(a, paired, 1);
+    k->shape = paired->shape->pairs.unpaired;
+    bundle *sum = &k->bundles[BUNDLE_SUM];
+    const bool is_inner = sum->loops[sum->loop_count - 1] == paired->shape->pairs.loop;
+    *(is_inner ? &sum->inner : &sum->outer) *= 2;
+    *(is_inner ? &sum->chunk : &sum->block) *= 2;
+    return k;
+}
+
 schedule kernel_plan_schedule(arena *a, const kernel_plan *k)
 {
+    k = kernel_plan_unpaired(a, k);
     if (k->shape->tiling->cut)
         k = stretched(a, k);
     const bundle *b = k->bundles;

@@ -59,5 +59,7 @@ schedule kernel_plan_root(const kernel_plan *k);
 thread_grid schedule_grid(const schedule *root, int threads);
 /* The best grid for this many threads, which need not be the planned number. */
 thread_grid kernel_plan_grid(const kernel_plan *k, int threads);
+/* The plan in steps of the nest's own loops, for those who only describe it. */
+const kernel_plan *kernel_plan_unpaired(arena *a, const kernel_plan *paired);
 
 #endif
