@@ -61,6 +61,13 @@ def test_tiles_that_follow_panels():
     check(text, random(U=(1800, 72), V=(72, 1800), b=1800), random(x=(11, 72)), compile="always")
 
 
+@pytest.mark.parametrize("rows", [1, 20])
+def test_bound_integers_are_multiplied_exactly(rows):
+    x, w = RNG.integers(0, 256, (rows, 258), np.uint8), RNG.integers(-128, 128, (258, 101), np.int8)
+    layer = hbltile.compile(f"array y[{rows},101] i32; y[n,i] = x[n,j] * W[j,i]", compile="always").bind(W=w)
+    np.testing.assert_array_equal(layer(x=x)["y"], x.astype(np.int32) @ w, strict=True)
+
+
 def test_a_bound_array_is_a_copy_and_serves_other_shapes():
     w, x = random(w=(70, 300), x=(3, 300)).values()
     layer, wanted = hbltile.compile("y[n,i] = x[n,j] * W[i,j]").bind(W=w), x @ w.T

@@ -4,6 +4,7 @@
 #include "report/json.h"
 #include "tiler/device/block_plan.h"
 #include "tiler/kernel/kernel_choice.h"
+#include "tiler/kernel/nest_plan.h"
 
 #include <math.h>
 
@@ -22,6 +23,8 @@ static json_t *box_sides(const kernel_plan *k, const double points[BUNDLE_COUNT]
 
 static void add_plan(const kernel_plan *k, json_t *object)
 {
+    arena scratch = {0};
+    k = kernel_plan_unpaired(&scratch, k);
     double block[BUNDLE_COUNT], tile[BUNDLE_COUNT];
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
         block[b] = kernel_block_points(k, b);
@@ -29,6 +32,7 @@ static void add_plan(const kernel_plan *k, json_t *object)
     }
     report_add(object, "cache_block", box_sides(k, block));
     report_add(object, "register_tile", box_sides(k, tile));
+    arena_free(&scratch);
 }
 
 static void add_block_plan(const kernel_plan *k, json_t *object)

@@ -226,3 +226,56 @@ Test(api, a_long_run_reports_its_progress)
         hbltile_program_free(program);
     }
 }
+
+enum { BOUND_ROWS = 70, BOUND_TERMS = 300 };
+
+static void expect_bound_product(hbltile_kernel *kernel, const double *weights, const double *x)
+{
+    double y[BOUND_ROWS];
+    cr_assert_eq(hbltile_kernel_run(kernel, (const void *[]){NULL, x}, (void *[]){y}, NULL), HBLTILE_OK);
+    for (int i = 0; i < BOUND_ROWS; i++) {
+        double wanted = 0;
+        for (int j = 0; j < BOUND_TERMS; j++)
+            wanted += fabs(weights[i * BOUND_TERMS + j]) * x[j];
+        cr_assert_eq(y[i], wanted, "row %d", i);
+    }
+}
+
+Test(api, what_is_derived_from_constants_lasts_as_long_as_a_kernel_is_bound_to_them)
+{
+    static double weights[BOUND_ROWS * BOUND_TERMS], x[BOUND_TERMS];
+    for (int k = 0; k < BOUND_ROWS * BOUND_TERMS; k++)
+        weights[k] = x[k % BOUND_TERMS] = k % 13 - 6;
+    hbltile_options *options = options_with("compile", "never");
+    hbltile_program *program = parse("size i = 70; size j = 300; V[i,j] = abs(W[i,j]); y[i] = V[i,j] * x[j]", NULL);
+    const void *const constants[] = {weights, NULL};
+
+    hbltile_kernel *first, *second;
+    cr_assert_eq(hbltile_kernel_bind(&first, program, constants, options, NULL), HBLTILE_OK);
+    cr_assert_eq(hbltile_kernel_bind(&second, program, constants, options, NULL), HBLTILE_OK);
+    expect_bound_product(first, weights, x);
+    hbltile_kernel_free(first);
+    expect_bound_product(second, weights, x);
+    cr_expect_eq(hbltile_kernel_run(second, (const void *[]){NULL, NULL}, (void *[]){x}, NULL), HBLTILE_INVALID);
+    hbltile_kernel_free(second);
+
+    /* The same address, with other contents. */
+    for (int k = 0; k < BOUND_ROWS * BOUND_TERMS; k++)
+        weights[k] = k % 7;
+    cr_assert_eq(hbltile_kernel_bind(&first, program, constants, options, NULL), HBLTILE_OK);
+    expect_bound_product(first, weights, x);
+    hbltile_kernel_free(first);
+    hbltile_program_free(program);
+    hbltile_options_free(options);
+}
+
+Test(api, a_constant_subscript_outside_its_axis_fails_the_binding)
+{
+    hbltile_program *program = parse("size n = 2; array T[3]; y[n] = T[ids[n]] * x[n]", NULL);
+    const void *const constants[] = {(const double[]){1, 2, 3}, (const int64_t[]){0, 3}, NULL};
+    hbltile_kernel *kernel;
+    hbltile_diag diag;
+    cr_expect_eq(hbltile_kernel_bind(&kernel, program, constants, NULL, &diag), HBLTILE_INVALID);
+    cr_expect(!kernel && strstr(diag.message, "ids[1] is 3"), "%s", diag.message);
+    hbltile_program_free(program);
+}

@@ -71,6 +71,36 @@ Test(random_kernels, domains_and_semirings_on_narrow_vectors)
     check_tuned("avx2", 2000002, support_random_domain, 3);
 }
 
+/* Most have an even sum of short integers, and so multiply pairs. */
+static random_case random_integer_product(arena *a, uint64_t seed, int64_t points)
+{
+    (void)points;
+    static const char *const types[] = {"i8", "i16", "i8", "i16", "i8", "bool", "i32"};
+    static const char *const forms[][3] = {{"i,k", "k,j", "C[i,j] = A[i,k] * B[k,j]"},
+                                           {"i,k", "j,k", "C[i,j] += 3 * A[i,k] * B[j,k]"},
+                                           {"k,i", "j,k", "C[i,j] -= A[k,i] * B[j,k] where j <= i"},
+                                           {"i,k", "r,k,j", "C[i,j] = A[i+r-1,k] * B[r,k,j]"},
+                                           {"k,i", "j,k,r", "C[i,j] = A[k,i+r-1] * B[j,k,r]"},
+                                           {"i,k", "i,k,j", "C[i,j] = A[i,k] * B[i,k,j] where k <= 2 * j"},
+                                           {"i,k", "j,k", "C[i,j] = sum(k: A[i,k]^2) + sum(k: (A[i,k] - 1) * B[j,k])"}};
+    const char *const *form = forms[seed % (sizeof forms / sizeof *forms)];
+    const int rows = random_unit(&seed) < 0.25 ? 1 : (int)random_between(&seed, 2, 40);
+    const int columns = (int)random_between(&seed, 1, 70);
+    const int terms = 2 * (int)random_between(&seed, 1, 90) + (random_unit(&seed) < 0.1);
+    const char *first = types[random_between(&seed, 0, 6)], *second = types[random_between(&seed, 0, 6)];
+    const char *source = arena_format(a,
+                                      "size i = %d; size j = %d; size k = %d; size r = 3; array A[%s] %s pad 0; "
+                                      "array B[%s] %s; array C[i,j] i32; %s",
+                                      rows, columns, terms, form[0], first, form[1], second, form[2]);
+    return (random_case){support_parse(a, source, DTYPE_F64), source};
+}
+
+Test(random_kernels, integer_products)
+{
+    check_tuned(NULL, 0, random_integer_product, 7);
+    check_tuned("baseline", 1000002, random_integer_product, 2);
+}
+
 /* Any list of loops is a schedule: indices may repeat or be missing, and steps need not divide or shrink. */
 static const schedule *random_schedule(arena *a, const nest *n, uint64_t seed)
 {

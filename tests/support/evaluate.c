@@ -17,7 +17,11 @@ void *support_random_array(arena *a, const array *of, uint64_t seed)
         seed = random_bits(&seed) + (unsigned char)*c;
     void *data = arena_alloc(a, (size_t)buffer_bytes(of), 1);
     for (int64_t at = 0, elements = array_elements(of); at < elements; at++)
-        buffer_set(of->type, data, at, 2 * random_unit(&seed) - 1);
+        if (!dtype_is_integer(of->type))
+            buffer_set(of->type, data, at, 2 * random_unit(&seed) - 1);
+        else
+            dtype_set_integer(of->type, data, at,
+                              random_unit(&seed) < 0.25 ? dtype_least(of->type) : (int64_t)random_bits(&seed));
     return data;
 }
 
@@ -89,6 +93,7 @@ double support_tolerance(const program *p)
 
 int64_t support_first_difference(const array *of, const void *got, const void *wanted, double tolerance)
 {
+    tolerance = dtype_is_integer(of->type) ? 0 : tolerance;
     int64_t elements = array_elements(of);
     double scale = 1;
     for (int64_t at = 0; at < elements; at++)

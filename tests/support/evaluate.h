@@ -8,7 +8,8 @@
 /* Fails the test if the text is refused. Derivatives are not expanded. */
 program *support_parse(arena *a, const char *source, dtype type);
 
-/* Numbers in [-1, 1), which depend only on the seed and the array's name. */
+/* Numbers in [-1, 1), or integers of any size and often the least. They depend only on the seed and the array's name.
+ */
 void *support_random_array(arena *a, const array *of, uint64_t seed);
 /* One such buffer for each of the program's inputs. */
 void **support_random_inputs(arena *a, const program *p, uint64_t seed);

@@ -10,6 +10,7 @@
 
 #include <math.h>
 
+enum { MIN_PAIRING_ROWS = 16, MIN_PAIRED_RUN = 128 };
 enum { MIN_POINTS = 1 << 14 }; /* a smaller nest is interpreted */
 
 /* A tile that skips zeros has one row, so it needs this many vectors to hide the additions' latency. The other two are
@@ -162,6 +163,19 @@ static nest *marked(const packer *p, nest *reader, const nest *n, int r, bool me
     return reader;
 }
 
+/* Short integers are multiplied in pairs along the sum, which a panel holds apart. With too few rows to repay putting
+ * them together, the weights lie along the sum instead. Gives that loop, or -1. */
+static int paired_run(const nest *n, int r)
+{
+    const loop_set kept = reference_loops(&n->references[0]), own = reference_loops(&n->references[r]);
+    if (n->reference_count != 3 || nest_lane_type(n) != DTYPE_I32 || loops_extent(kept & ~own, n) >= MIN_PAIRING_ROWS ||
+        dtype_bytes(n->references[1].value->array->type) > 2 || dtype_bytes(n->references[2].value->array->type) > 2)
+        return -1;
+    const int run = relay_contiguous_loop(n, 3 - r);
+    const bool is_long = run >= 0 && n->loops[run].extent >= MIN_PAIRED_RUN && n->loops[run].extent % 2 == 0;
+    return is_long && (own & ~kept & LOOP_BIT(run)) ? run : -1;
+}
+
 static nest *rewrite(builder *b, nest *n, void *context)
 {
     const packer *p = context;
@@ -185,6 +199,10 @@ static nest *rewrite(builder *b, nest *n, void *context)
         return n;
     if (is_batch)
         return with_copy(b, n, r, 0, column);
+
+    const int run = paired_run(n, r);
+    if (run >= 0)
+        return with_copy(b, n, r, reference_loops(&n->references[0]), run);
 
     const int64_t wide = skipping_width(p, n, r, column), width = wide ? wide : panel_width(p, n, columns);
     if (columns <= width)
