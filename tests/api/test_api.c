@@ -269,13 +269,16 @@ Test(api, what_is_derived_from_constants_lasts_as_long_as_a_kernel_is_bound_to_t
     hbltile_options_free(options);
 }
 
-Test(api, a_constant_subscript_outside_its_axis_fails_the_binding)
+Test(api, a_constant_subscript_outside_its_axis_fails_each_run)
 {
     hbltile_program *program = parse("size n = 2; array T[3]; y[n] = T[ids[n]] * x[n]", NULL);
     const void *const constants[] = {(const double[]){1, 2, 3}, (const int64_t[]){0, 3}, NULL};
     hbltile_kernel *kernel;
     hbltile_diag diag;
-    cr_expect_eq(hbltile_kernel_bind(&kernel, program, constants, NULL, &diag), HBLTILE_INVALID);
-    cr_expect(!kernel && strstr(diag.message, "ids[1] is 3"), "%s", diag.message);
+    cr_assert_eq(hbltile_kernel_bind(&kernel, program, constants, NULL, &diag), HBLTILE_OK);
+    const void *const inputs[] = {NULL, NULL, (const double[]){1, 1}};
+    cr_expect_eq(hbltile_kernel_run(kernel, inputs, (void *[]){(double[2]){0}}, &diag), HBLTILE_INVALID);
+    cr_expect_not_null(strstr(diag.message, "ids[1] is 3"), "%s", diag.message);
+    hbltile_kernel_free(kernel);
     hbltile_program_free(program);
 }
