@@ -311,6 +311,17 @@ def test_integers_wrap_round_and_have_bits(dtype):
         np.testing.assert_array_equal(load(model, compile="never")(a=a, b=b)["y"], wanted, op_type, strict=True)
 
 
+def test_a_mean_of_integers_drops_its_fraction():
+    model = model_of([helper.make_node("ReduceMean", ["x"], ["y"], axes=[1], keepdims=0)], dict(x=(2, 3)))
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.INT32
+    assert load(model, compile="never")(x=[[-7, 2, 1], [2**31 - 1, 2**31 - 1, 0]])["y"].tolist() == [-1, 1431655764]
+
+
+def test_an_old_resize_rounds_up_as_it_shrinks():
+    model = model_of([helper.make_node("Resize", ["x", "s"], ["y"])], dict(x=(4,)), dict(s=np.array([0.6], "f")), 10)
+    assert load(model, compile="never")(x=[1, 2, 3, 4])["y"].tolist() == [1, 3]
+
+
 def runtime_node(op_type, inputs, **attributes):
     names = [f"c{place}" for place in range(len(inputs))]
     node = helper.make_node(op_type, names, ["y"], domain="com.microsoft", **attributes)

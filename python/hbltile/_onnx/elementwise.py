@@ -198,8 +198,8 @@ def combine(w: Writer, node: Node) -> Tensor:
 def clip(w: Writer, node: Node) -> Tensor:
     term, tensors = "{0}", [node[0]]
     for place, name, limit in ((1, "min", "max"), (2, "max", "min")):
-        if name in node.attributes:
-            term = f"{limit}({term}, {number(node.get(name))})"
+        if node.version < 11:
+            term = f"{limit}({term}, {number(node.get(name, getattr(np.finfo(np.float32), name)))})"
         elif node.optional(place):
             term = f"{limit}({term}, {{{len(tensors)}}})"
             tensors.append(node[place])

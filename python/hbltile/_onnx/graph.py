@@ -184,7 +184,7 @@ class Translation:
 
     def _tensor(self, name: str, scope: Scope) -> Tensor:
         if name not in scope.tensors:
-            raise Error(f"the shape of {name!r} is not known" if self.left_out else f"nothing makes {name!r}")
+            raise Error(f"the shape of {name!r} is not known" if self.left_out else f"no earlier node makes {name!r}")
         return scope.tensors[name]
 
     def _results(self, proto: Any, names: list[str], scope: Scope) -> Sequence[Tensor]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._errors import Error
 from .blocks import stepped
-from .elementwise import BOOL, SELECT, TRUNCATED, converted
+from .elementwise import BOOL, SELECT, converted
 from .indexing import INDEX, counted
 from .node import Node, apply, rule
 from .shapes import along, flipped, shifted, sliced
@@ -47,8 +47,11 @@ def reduce(w: Writer, node: Node) -> Tensor:
     x = node[0]
     every = [] if node.get("noop_with_empty_axes") else range(x.rank)
     axes = sorted({x.axis(axis) for axis in node.numbers(1, "axes") or every})
-    if node.op_type == "ReduceMean":
-        made = mean(w, "{0}", x, over=axes, then="{}" if is_real(x.dtype) else TRUNCATED.format("{0}"))
+    if node.op_type == "ReduceMean" and not is_real(x.dtype):
+        count = filled([], prod(x.shape[axis] for axis in axes), INDEX)
+        (made,) = apply(w, "Div", [w.reduce("{0}", x, over=axes, dtype=INDEX), count])
+    elif node.op_type == "ReduceMean":
+        made = mean(w, "{0}", x, over=axes)
     elif node.op_type == "ReduceLogSumExp":
         most = w.map("when((abs({0}) < inf), {0})", w.reduce("{0}", x, over=axes, kind="max"))
         made = w.map("log({0}) + {1}", w.reduce("exp({0} - {1})", x, most, over=axes, dtype=_wide(x.dtype)), most)

@@ -36,16 +36,16 @@ def _coordinates(node: Node, old: int, new: int, scale: Fraction) -> Data:
         return cells
     if mode == "align_corners":
         return cells * (old - 1) / (new - 1)
-    if mode == "asymmetric":
-        return cells * scale.denominator / scale.numerator
+    if mode in ("asymmetric", "tf_half_pixel_for_nn"):
+        return (cells + 0.5 * (mode != "asymmetric")) * scale.denominator / scale.numerator
     if mode not in ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric"):
         raise Error(f"its coordinate_transformation_mode is {mode!r}")
     shift = float((old - new / scale) / 2) if mode == "half_pixel_symmetric" else 0
     return (cells + 0.5) * scale.denominator / scale.numerator - 0.5 + shift
 
 
-def _nearest(node: Node, coordinates: Data) -> Data:
-    mode = node.get("nearest_mode", "round_prefer_floor" if node.version >= 11 else "floor")
+def _nearest(node: Node, coordinates: Data, scale: Fraction) -> Data:
+    mode = node.get("nearest_mode", "round_prefer_floor" if node.version >= 11 else "floor" if scale >= 1 else "ceil")
     shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5, "floor": 0, "ceil": 0}[mode]
     rounded = np.ceil if mode in ("round_prefer_floor", "ceil") else np.floor
     return np.asarray(rounded(coordinates + shift), np.int64)
@@ -80,7 +80,9 @@ def resize(w: Writer, node: Node) -> Tensor:
                 raise Error("it interpolates integers")
             places, weights = _taps(node, coordinates, old, float(scale))
             x = interpolated(w, x, axis, w.constant(places), w.constant(weights.astype(x.dtype)))
-        elif np.array_equal(places := _nearest(node, coordinates).clip(0, old - 1), np.arange(old).repeat(new // old)):
+        elif np.array_equal(
+            places := _nearest(node, coordinates, scale).clip(0, old - 1), np.arange(old).repeat(new // old)
+        ):
             x = repeated(x, axis, new // old, each=True)
         else:
             x = gathered(w, x, w.constant(places), axis)
