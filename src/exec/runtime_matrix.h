@@ -32,7 +32,8 @@ enum hbl_function { HBL_INVERSE, HBL_SOLVE, HBL_EIGH, HBL_SVD, HBL_QR, HBL_FACTO
 enum hbl_outcome { HBL_DONE, HBL_NO_MEMORY, HBL_SINGULAR, HBL_NO_CONVERGENCE };
 enum {
     HBL_MAX_OPERANDS = 4,
-    HBL_AT_ONCE = 8,        /* columns that move together, so that a line of a row-major array is used whole */
+    HBL_ROWS_AT_ONCE = 512, /* of a transposition, whose lines then stay in a cache */
+    HBL_COLUMNS_AT_ONCE = 32,
     HBL_SMALL = 32,         /* up to this order, a call of LAPACK costs more than the elimination */
     HBL_THREADED = 192,     /* below this order, its threads cost more than they gain */
     HBL_SHARED_WORK = 20000 /* multiply-adds that are worth sharing a batch out for */
@@ -93,37 +94,57 @@ static inline int64_t *hbl_list_offsets(const int64_t *axes, int64_t *list)
     return list;
 }
 
-/* Returns whether all of it is finite: 0 times a number is NaN unless the number is. */
+/* Rows from `first` to before `end`, of four columns from `j` on; the last column stands in for any past it. Only the
+ * exponent of an infinity or a NaN carries into the highest bit of what this gives. */
+static inline __attribute__((always_inline)) uint64_t hbl_gather_four(const struct hbl_task *t, int o, int narrow,
+                                                                      const int64_t shape[2], int64_t first,
+                                                                      int64_t end, int64_t j, double *to)
+{
+    const uint64_t unit = UINT64_C(1) << (DBL_MANT_DIG - 1);
+    const int64_t *down = t->down[o];
+    const void *from = t->arrays[o];
+    int64_t tops[4];
+    double *columns[4];
+    for (int k = 0; k < 4; k++) {
+        const int64_t own = j + k < shape[1] ? j + k : shape[1] - 1;
+        tops[k] = t->start[o] + t->across[o][own];
+        columns[k] = to + own * shape[0];
+    }
+
+    uint64_t carries = 0;
+    for (int64_t i = first; i < end; i++) {
+        const int64_t row = down[i];
+#pragma GCC unroll 4
+        for (int k = 0; k < 4; k++) {
+            const double number = narrow ? ((const float *)from)[tops[k] + row] : ((const double *)from)[tops[k] + row];
+            uint64_t bits;
+            memcpy(&bits, &number, sizeof bits);
+            carries |= (bits & 0x7ff * unit) + unit;
+            columns[k][i] = number;
+        }
+    }
+    return carries;
+}
+
+/* Returns whether all of it is finite. */
 static inline int hbl_gather(const struct hbl_task *t, int o, int64_t rows, int64_t columns, double *to)
 {
-    const int64_t *down = t->down[o], *across = t->across[o];
-    const float *floats = t->arrays[o];
-    const double *doubles = t->arrays[o];
-    const int narrow = t->call->operands[o].narrow;
-    double zero = 0;
-    for (int64_t first = 0; first < columns; first += HBL_AT_ONCE) {
-        const int64_t end = first + HBL_AT_ONCE < columns ? first + HBL_AT_ONCE : columns;
-        for (int64_t i = 0; i < rows; i++) {
-            const int64_t row = t->start[o] + down[i];
-            if (narrow)
-                for (int64_t j = first; j < end; j++)
-                    to[j * rows + i] = floats[row + across[j]];
-            else
-                for (int64_t j = first; j < end; j++)
-                    to[j * rows + i] = doubles[row + across[j]];
-        }
-        HBL_SIMD_WITH(reduction(+ : zero))
-        for (int64_t at = first * rows; at < end * rows; at++)
-            zero += 0 * to[at];
+    const int64_t shape[2] = {rows, columns};
+    uint64_t carries = 0;
+    for (int64_t first = 0; first < rows; first += HBL_ROWS_AT_ONCE) {
+        const int64_t end = first + HBL_ROWS_AT_ONCE < rows ? first + HBL_ROWS_AT_ONCE : rows;
+        for (int64_t j = 0; j < columns; j += 4)
+            carries |= t->call->operands[o].narrow ? hbl_gather_four(t, o, 1, shape, first, end, j, to)
+                                                   : hbl_gather_four(t, o, 0, shape, first, end, j, to);
     }
-    return zero == 0;
+    return !(carries >> 63);
 }
 
 static inline void hbl_scatter(const struct hbl_task *t, int o, const double *from, int64_t down, int64_t across)
 {
     const struct hbl_operand *operand = &t->call->operands[o];
     const int64_t rows = hbl_axes_extent(operand->down), columns = hbl_axes_extent(operand->across);
-    const int64_t *offsets = t->across[o], at_once = across > 1 ? HBL_AT_ONCE : columns;
+    const int64_t *offsets = t->across[o], at_once = across > 1 ? HBL_COLUMNS_AT_ONCE : columns;
     float *floats = t->arrays[o];
     double *doubles = t->arrays[o];
     for (int64_t first = 0; first < columns; first += at_once) {
