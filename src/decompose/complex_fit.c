@@ -21,7 +21,9 @@ enum { MAX_INDICES = NEST_MAX_LOOPS - 4 }; /* beside the two over parts, and two
 static const double NEGLIGIBLE = 1e-14; /* share of a Gram matrix's largest eigenvalue */
 
 struct complex_fit {
+    const program *program;
     executor *sweep;
+    double sweeps_to_compile; /* they start on built-in kernels, until a compiler would have repaid its time */
     sparse_data entries;
     int unread;     /* 1 if the first factor is replaced before it is read, and so is no input; else 0 */
     void **inputs;  /* the factors, then the tensor */
@@ -197,8 +199,13 @@ static bool start_from_seed(cp *d, hbltile_diag *diag)
 
 static bool sweep(cp *d, double *fit, hbltile_diag *diag)
 {
-    const complex_fit *s = d->complex_fit;
-    if (!executor_run(s->sweep, (const void *const *)s->inputs + s->unread, s->outputs, diag))
+    complex_fit *s = d->complex_fit;
+    if (s->sweeps_to_compile-- < 1) {
+        executor_free(s->sweep);
+        s->sweep = dense_tree_compile(d, s->program, 0, diag);
+        s->sweeps_to_compile = INFINITY;
+    }
+    if (!s->sweep || !executor_run(s->sweep, (const void *const *)s->inputs + s->unread, s->outputs, diag))
         return false;
     for (int mode = 0; mode < d->order; mode++) {
         void *old = s->inputs[mode];
@@ -261,9 +268,12 @@ bool complex_fit_make(cp *d, cp_tensor *tensor, hbltile_diag *diag)
     const program *p = loopnest_parse(a, source, strlen(source), NULL, diag);
     p = p ? pipeline_run(a, p, 0, PASS_LAST, &(pipeline_options){.target = TARGET_MACHINE}, diag) : NULL;
     complex_fit *s = d->complex_fit = ARENA_NEW(a, complex_fit, 1);
-    s->sweep = p ? dense_tree_compile(d, p, 0, diag) : NULL;
+    const plan_options at_once = {.threads = d->settings.threads, .compile = COMPILE_NEVER};
+    s->sweep = p ? executor_make(a, p, &d->machine, &at_once, diag) : NULL;
     if (!s->sweep)
         return false;
+    s->program = p;
+    s->sweeps_to_compile = plan_compiles_always(COMPILE_AUTO) ? 0 : program_plan_runs_to_repay(executor_plan(s->sweep));
 
     s->unread = d->order + 1 - p->input_count;
     s->inputs = ARENA_NEW(a, void *, d->order + 1);

@@ -47,8 +47,8 @@ typedef struct {
 } python_call;
 
 /* Runs the kernel on a dict of inputs, adds new arrays to the dict of `results`, and gives the status. It gives -1
- * unless the outputs are dense floats, and the dict has just the given inputs, as arrays that the kernel can read in
- * place. */
+ * unless the outputs are dense and of usual types, and the dict has just the given inputs, as arrays that the kernel
+ * can read in place. */
 HBLTILE_API int hbltile_numpy_call(const python_host *host, const python_call *call, python_object *given,
                                    python_object *results);
 

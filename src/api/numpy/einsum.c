@@ -72,7 +72,8 @@ static void add_array(request *r, const numpy_array *array, int type)
 static bool read_operand(const python_host *host, request *r, const numpy_array *array)
 {
     const int type = numpy_type_of(host, array);
-    if (type < 0 || r->axis_count + array->rank > MAX_AXES / 2 || (r->count && ((type ^ r->type) & IS_DOUBLE)))
+    if (type < 0 || type >= TYPE_I64 || r->axis_count + array->rank > MAX_AXES / 2 ||
+        (r->count && ((type ^ r->type) & IS_DOUBLE)))
         return false;
 
     r->type |= type;

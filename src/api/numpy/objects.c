@@ -1,8 +1,7 @@
 #include "api/numpy/objects.h"
 
-enum { TYPES = 4 };
-static const char LETTERS[TYPES] = {'f', 'd', 'F', 'D'};
-static const int TYPE_NUMBERS[TYPES] = {11, 12, 14, 15}, TYPE_BYTES[TYPES] = {4, 8, 8, 16};
+static const char LETTERS[TYPES] = {'f', 'd', 'F', 'D', 'l', 'i', '?'};
+static const int TYPE_NUMBERS[TYPES] = {11, 12, 14, 15, 7, 5, 0}, TYPE_BYTES[TYPES] = {4, 8, 8, 16, 8, 4, 1};
 
 int numpy_type_of(const python_host *host, const numpy_array *array)
 {

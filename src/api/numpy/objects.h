@@ -1,4 +1,4 @@
-/* NumPy's arrays of the four types that kernels compute in. */
+/* NumPy's arrays of the usual types. */
 #ifndef API_NUMPY_OBJECTS_H
 #define API_NUMPY_OBJECTS_H
 
@@ -25,7 +25,8 @@ typedef struct {
 } numpy_array;
 
 enum { IN_C_ORDER = 1, IN_FORTRAN_ORDER = 2, ALIGNED = 0x100 };
-enum { IS_DOUBLE = 1, IS_COMPLEX = 2 }; /* the bits of a type */
+enum { IS_DOUBLE = 1, IS_COMPLEX = 2 }; /* the bits of a type of floats */
+enum { TYPE_I64 = 4, TYPE_I32, TYPE_BOOL, TYPES };
 
 /* -1 unless the object is an aligned array of NumPy's own class, in the machine's order of bytes. */
 int numpy_type_of(const python_host *host, const numpy_array *array);

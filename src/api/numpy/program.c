@@ -5,14 +5,26 @@
 
 enum { MAX_ARRAYS = 1024 }; /* of inputs, and of outputs */
 
-/* -1 for all but the four. */
+/* -1 if it has none of them. */
 static int type_of(const hbltile_array *described)
 {
-    static const char *const names[] = {"f32", "f64", "c64", "c128"};
-    int type = described->sparse ? -1 : IS_DOUBLE | IS_COMPLEX;
+    static const char *const names[TYPES] = {"f32", "f64", "c64", "c128", "i64", "i32", "bool"};
+    int type = described->sparse ? -1 : TYPES - 1;
     while (type >= 0 && strcmp(names[type], described->dtype) != 0)
         type--;
     return type;
+}
+
+/* Larger or negative integers may need another plan; see offered_type in python/hbltile/_stored_types.py. */
+static bool has_small_integers(const numpy_array *array, int type, int64_t bytes)
+{
+    enum { SMALL = 1 << 20 };
+    uint64_t bits = 0;
+    for (int64_t at = 0; type == TYPE_I64 && at < bytes / (int64_t)sizeof(int64_t); at++)
+        bits |= ((const uint64_t *)array->data)[at];
+    for (int64_t at = 0; type == TYPE_I32 && at < bytes / (int64_t)sizeof(int32_t); at++)
+        bits |= ((const uint32_t *)array->data)[at];
+    return bits <= SMALL;
 }
 
 static bool fits(const python_host *host, const numpy_array *array, const hbltile_array *wanted)
@@ -23,7 +35,7 @@ static bool fits(const python_host *host, const numpy_array *array, const hbltil
     for (int axis = 0; axis < array->rank; axis++)
         if (array->shape[axis] != wanted->shape[axis])
             return false;
-    return true;
+    return has_small_integers(array, type, wanted->bytes);
 }
 
 static bool find_inputs(const python_host *host, const hbltile_program *program, python_object *given,
