@@ -69,6 +69,11 @@ static interval rest_of(const affine *subscript, const nest *n, int l)
     return affine_range(&rest, n);
 }
 
+static bool is_tail(const grower *g, int place)
+{
+    return g->request->is_short && g->parts[place] != PART_CORE;
+}
+
 static bool reads_window(const grower *g, int place, int l, const reference *r, int axis)
 {
     const nest *n = nest_of(g, place);
@@ -76,8 +81,8 @@ static bool reads_window(const grower *g, int place, int l, const reference *r, 
     if (affine_lone_loop(subscript) == l && n->loops[l].extent == r->value->array->shape[axis])
         return true;
     const interval rest = rest_of(subscript, n, l);
-    return g->request->allows_halos && subscript->coefficient[l] > 0 && rest.high - rest.low <= MAX_HALO &&
-           !(affine_loops(subscript) & outer_loops(g, place));
+    return g->request->allows_halos && !is_tail(g, place) && subscript->coefficient[l] > 0 &&
+           rest.high - rest.low <= MAX_HALO && !(affine_loops(subscript) & outer_loops(g, place));
 }
 
 /* Whether the consumer, with this loop, needs only a window of what the producer makes with that one. */
@@ -123,13 +128,25 @@ static bool is_free_loop(const grower *g, int place, int l)
     return n->loops[l].extent > 1 && !(outer & LOOP_BIT(l));
 }
 
+/* Whether it reads from the band an array that is as large as its result. */
+static bool winds_down(const grower *g, int place)
+{
+    const nest *n = nest_of(g, place);
+    for (int r = 1; r < n->reference_count; r++) {
+        const int maker = producer(g, n, r);
+        if (maker >= 0 && g->loops[maker] >= 0 && bytes_of(g, maker, 0) >= bytes_of(g, place, 0))
+            return true;
+    }
+    return false;
+}
+
 static bool may_join(const grower *g, int place, int l)
 {
     const member *m = &g->members[place];
     const bool keeps_room = g->parts[place] != PART_CORE && g->core_left < GROUP_MAX_STATEMENTS / 2;
     if (!m->of->can_be_leaf || m->depth > g->request->depth || g->parts[place] == PART_OF_OTHER_CORE ||
         g->inside_count + (keeps_room ? g->core_left : 0) >= GROUP_MAX_STATEMENTS || !is_free_loop(g, place, l) ||
-        is_heavy(g, place, l))
+        is_heavy(g, place, l) || (is_tail(g, place) && !winds_down(g, place)))
         return false;
 
     for (int other = 0; other < g->count; other++) {

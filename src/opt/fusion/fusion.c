@@ -262,8 +262,7 @@ static bool reads_in_step(const nest *map, const value *v)
     return true;
 }
 
-/* Threads share out the panels, so they need not split the sum. */
-static bool reads_panels(const nest *n)
+bool fusion_is_layer(const nest *n)
 {
     for (int r = 1; r < n->reference_count; r++)
         if (n->references[r].value->array->in_panels)
@@ -286,7 +285,7 @@ const value *fusion_sum_finished(const fusion *f, int consumer)
         if (!(sum->base && sum->accumulates) && !nest_is_sparse(sum) && sum->reference_count <= MAX_REFERENCES &&
             nest_box_points(sum) > nest_box_points(map) && nest_box_points(sum) != INT64_MAX &&
             has_one_type(sum, type) && has_one_type(map, type) &&
-            (nest_box_points(map) >= MIN_EPILOGUE_POINTS || reads_panels(sum)))
+            (nest_box_points(map) >= MIN_EPILOGUE_POINTS || fusion_is_layer(sum)))
             return made;
     }
     return NULL;

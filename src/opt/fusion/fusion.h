@@ -19,5 +19,7 @@ nest *fusion_as_map(const fusion *f, int s);
 const value *fusion_sum_finished(const fusion *f, int consumer);
 /* That reduction, with the map as its epilogue. */
 nest *fusion_with_epilogue(const fusion *f, const nest *sum, int consumer);
+/* Whether the nest reads bound weights, which threads share out by rows or columns, and never along the sum. */
+bool fusion_is_layer(const nest *n);
 
 #endif

@@ -339,7 +339,8 @@ static void share_slabs(const builder *b, double seconds, schedule *root)
     }
 
     const double slab_seconds = seconds * b->target.threads / (double)slabs;
-    if (!has_split_sum && (is_uneven || !foresees_slab) && b->threaded.first == 0 && slab_seconds >= MIN_QUEUED_SECONDS)
+    const bool wants_runs = foresees_slab || draft_has_layer(&b->draft);
+    if (!has_split_sum && (is_uneven || !wants_runs) && b->threaded.first == 0 && slab_seconds >= MIN_QUEUED_SECONDS)
         root->sharing = SHARING_QUEUE;
     else
         root->sharing = is_uneven ? SHARING_CYCLIC : SHARING_RUNS;

@@ -182,19 +182,28 @@ static bool same_band(const found_band *one, const found_band *other, int depth)
     return true;
 }
 
+static bool has_halo(const found_band *found)
+{
+    for (const member *m = &found->members[found->inside.first]; m < &found->members[found->inside.end]; m++)
+        if (m->windows[0].before + m->windows[0].after >= m->windows[0].scale)
+            return true;
+    return false;
+}
+
 static void add_variants(const searcher *s, const draft_group *d, band_request request, band_list *list)
 {
     const double heavy = (double)private_cache(s->machine)->bytes / 2;
     const struct {
         double heavy_bytes;
-        bool allows_halos;
-    } variants[] = {{INFINITY, false}, {heavy, false}, {heavy, true}};
+        bool allows_halos, is_short;
+    } variants[] = {{INFINITY, false, false}, {heavy, false, false}, {heavy, true, false}, {heavy, true, true}};
 
-    for (size_t v = 0; v < sizeof variants / sizeof *variants; v++) {
+    for (size_t v = 0; v < sizeof variants / sizeof *variants - (request.depth > 0); v++) {
         request.heavy_bytes = variants[v].heavy_bytes;
         request.allows_halos = variants[v].allows_halos;
+        request.is_short = variants[v].is_short;
         found_band found;
-        bool is_new = band_find(s->arena, d, &request, &found);
+        bool is_new = band_find(s->arena, d, &request, &found) && (!request.is_short || has_halo(&found));
         for (int known = 0; is_new && known < list->count; known++)
             is_new = !same_band(&list->items[known], &found, request.depth);
         if (is_new && found.index.extent > 1)

@@ -13,9 +13,14 @@
 enum { MIN_PAIRING_ROWS = 16, MIN_PAIRED_RUN = 128 };
 enum { MIN_POINTS = 1 << 14 }; /* a smaller nest is interpreted */
 
-/* A tile that skips zeros has one row, so it needs this many vectors to hide the additions' latency. The other two are
- * what repays fetching a block of its weights, and adding to its results. */
-enum { MIN_SKIPPING_VECTORS = 8, MAX_SKIPPING_VECTORS = 12, MIN_SKIPPING_ROWS = 32, MIN_SKIPPING_RUN = 48 };
+/* Of a product that skips zeros, measured on ResNet-50 and MobileNet v2. */
+enum {
+    MIN_SKIPPING_VECTORS = 8, /* in its tile of one row, to hide the additions' latency */
+    MAX_SKIPPING_VECTORS = 12,
+    MIN_SKIPPING_ROWS = 32,  /* that repay fetching a block of its weights */
+    MIN_SKIPPING_RUN = 48,   /* steps that repay adding to its results */
+    MIN_SKIPPING_TILES = 192 /* rows times panels; with fewer, threads spend too long on marking the same rows */
+};
 
 /* A sum is taken to be negative half the time. Each rectified term that is added to it makes that rarer, and with two
  * of them, as late in a stage of a ResNet, under 30% of a rectifier's results may be 0. Skipping those gains nothing.
@@ -96,16 +101,17 @@ static int64_t skipping_width(const packer *p, const nest *n, int r, int column)
     const dtype type = nest_compute_type(n);
     const loop_set kept = reference_loops(&n->references[0]);
     const int other = 3 - r, run = relay_contiguous_loop(n, other);
+    const double rows = loops_extent(kept & ~reference_loops(&n->references[r]), n);
     const origin *of = &p->origins[n->references[other].value->id];
     if (!of->is_rectified || of->rectifiers > MAX_RECTIFIERS || run < 0 || (kept & LOOP_BIT(run)) ||
         n->loops[run].extent < MIN_SKIPPING_RUN || n->references[r].value->array->type != type ||
-        n->references[other].value->array->type != type ||
-        loops_extent(kept & ~reference_loops(&n->references[r]), n) < MIN_SKIPPING_ROWS)
+        n->references[other].value->array->type != type || rows < MIN_SKIPPING_ROWS)
         return 0;
 
     const int64_t bytes = p->machine->vector.bytes, lanes = bytes / dtype_bytes(type);
     for (int64_t vectors = MIN_SKIPPING_VECTORS; vectors <= MAX_SKIPPING_VECTORS; vectors++)
         if (n->loops[column].extent % (vectors * lanes) == 0 &&
+            rows * (double)n->loops[column].extent >= (double)(MIN_SKIPPING_TILES * vectors * lanes) &&
             4 * vectors * bytes * KERNEL_MARKED_STEPS <= 3 * p->machine->caches[0].bytes)
             return vectors * lanes;
     return 0;
@@ -198,14 +204,17 @@ static nest *rewrite(builder *b, nest *n, void *context)
     if (columns <= lanes) /* its vectors lie along the sum, or span groups */
         return n;
     if (is_batch)
-        return with_copy(b, n, r, 0, column);
+        return marked(p, with_copy(b, n, r, 0, column), n, r, false);
 
     const int run = paired_run(n, r);
     if (run >= 0)
         return with_copy(b, n, r, reference_loops(&n->references[0]), run);
 
     const int64_t wide = skipping_width(p, n, r, column), width = wide ? wide : panel_width(p, n, columns);
-    if (columns <= width)
+    /* Small weights are as quick to read as they lie, and a group can then cut the columns where it likes. */
+    const double bytes = loops_extent(reference_loops(&n->references[r]), n) * dtype_bytes(nest_compute_type(n));
+    const bool is_small = !wide && bytes <= (double)p->machine->caches[0].bytes;
+    if (columns <= width || is_small)
         return marked(p, with_copy(b, n, r, reference_loops(&n->references[0]), column), n, r, wide);
     return marked(p, pack_columns(b, n, r, column, width), n, r, wide);
 }

@@ -202,10 +202,19 @@ double kernel_core_seconds(const kernel_plan *k, const layout_cost *layout)
     return time_model_seconds(time_model_of(k->machine), &done);
 }
 
+/* Of a depthwise layer of MobileNet v2 whose threads read each other's results. */
+static const double FOREIGN_SLOWDOWN = 1.5;
+
+static bool leaves_its_cache(const kernel_plan *k)
+{
+    return k->shape->panels && k->grid.parts[kernel_layer_shares_rows(k) ? BUNDLE_COLUMN : BUNDLE_ROW] > 1;
+}
+
 double kernel_rated_seconds(const kernel_plan *k, const layout_cost *layout)
 {
     work done = kernel_work(k, layout);
-    return time_model_seconds(time_model_of(k->machine), &done) * (kernel_workspace_is_modest(k, layout) ? 1 : 1e6);
+    return time_model_seconds(time_model_of(k->machine), &done) * (kernel_workspace_is_modest(k, layout) ? 1 : 1e6) *
+           (leaves_its_cache(k) ? FOREIGN_SLOWDOWN : 1);
 }
 
 /* Another number of columns, with as many rows as then fit or a few less. */

@@ -5,6 +5,7 @@
 #include "tiler/kernel/kernel_cost.h"
 
 enum { KERNEL_MAX_ROWS = 16, KERNEL_MAX_COLUMNS = 12, KERNEL_MAX_UNROLL = 8, KERNEL_ORDERS = 7 };
+enum { KERNEL_REUSING_ROWS = 64 }; /* that repay reading a layer's weights again */
 
 /* The first two hold the columns' block and the rows' block, and the next two the output's. The last runs the batch
  * within a block, which suits a batch whose members share lines. */
@@ -43,6 +44,13 @@ void kernel_choose_grid(kernel_plan *k, const layout_cost *layout, double arithm
 static inline bool kernel_may_split_sum(const kernel_plan *k)
 {
     return k->shape->sum_loops && !k->shape->nest->epilogue;
+}
+
+/* The layers of a network agree on how threads share them, so that each thread finds in its own cache what it made in
+ * the layer before: by rows if each then has enough of them to repay reading all the weights, and else by columns. */
+static inline bool kernel_layer_shares_rows(const kernel_plan *k)
+{
+    return bundle_points(k, BUNDLE_ROW) >= (int64_t)KERNEL_REUSING_ROWS * k->threads;
 }
 
 /* A side's packing is a choice only if it packs something. */

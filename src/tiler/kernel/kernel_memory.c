@@ -336,6 +336,18 @@ static double share_from_last_tile(const model *m, const stream *s)
  * the contractions of CP-ALS and TCCG; 0.4 and 0.7 each gave one of them a much slower plan. */
 static const double MEMORY_WAIT = 0.55;
 
+/* Threads have made, or will read, an array of this size. So a kernel that leaves them idle fetches their shares of it
+ * from their caches. */
+enum { MIN_SHARED_BYTES = 128 << 10 };
+
+static double foreign_lines(const model *m, double threads)
+{
+    double lines = 0;
+    for (const stream *s = m->streams; threads == 1 && s < m->streams + m->stream_count; s++)
+        lines += s->at[0].lines * m->line >= MIN_SHARED_BYTES ? s->at[0].lines : 0;
+    return lines * (1 - 1 / most(m->plan->threads, 1));
+}
+
 /* A far line stalls the core if it is packed or starts a stream, unless it was fetched ahead. The others arrive beside
  * the arithmetic, and the slower of the two decides. */
 void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, work *total)
@@ -372,6 +384,7 @@ void kernel_add_memory_work(const kernel_plan *k, const layout_cost *layout, wor
         total->amount[WORK_EARLY_LINE] += least(jumps * EARLY_LINES, 1) * unforeseen;
         beside += of->weight * far - (of->is_source ? unforeseen : 0);
     }
+    total->amount[WORK_PACKED_LINE] += foreign_lines(&m, threads);
     double hidden = total->amount[WORK_STEP] / FAR_LINE_CYCLES;
     total->amount[WORK_AWAITED_LINE] = sqrt(beside * beside + hidden * hidden) - hidden;
 }

@@ -11,9 +11,8 @@
 #define PANELS_SHARE 0.125      /* for a block of several */
 #define ROWS_SHARE 0.5          /* for what a block of rows keeps while the weights pass */
 enum {
-    MIN_ROWS = 3,        /* fewer need tiles of several panels, to hide the additions' latency */
-    MIN_BLOCK_ROWS = 64, /* that repay reading the weights again */
-    MIN_BLOCKS = 8,      /* in a thread's weights, since nothing fetches the first ahead */
+    MIN_ROWS = 3,   /* fewer need tiles of several panels, to hide the additions' latency */
+    MIN_BLOCKS = 8, /* in a thread's weights, since nothing fetches the first ahead */
     MIN_SKIPPING_ROWS = 16
 };
 
@@ -77,13 +76,6 @@ static double choose_rows(kernel_plan *k, const layout_cost *layout)
     return least;
 }
 
-/* With enough rows, each thread takes its own, and finds those that it made in the layer before in its cache. */
-static void choose_grid(kernel_plan *k, const layout_cost *layout, double arithmetic)
-{
-    const bool has_rows = bundle_points(k, BUNDLE_ROW) >= (int64_t)MIN_BLOCK_ROWS * k->threads;
-    kernel_choose_grid(k, layout, arithmetic, has_rows ? BUNDLE_COLUMN : BUNDLE_SUM);
-}
-
 static void set_blocks(kernel_plan *k, const layout_cost *layout)
 {
     const double element = dtype_bytes(k->shape->type), width = (double)k->bundles[BUNDLE_COLUMN].inner;
@@ -99,15 +91,15 @@ static void set_blocks(kernel_plan *k, const layout_cost *layout)
     kernel_set_block(k, BUNDLE_COLUMN, together * width);
 
     /* Marked rows serve all the panels before the sum goes on, so it is the results that must stay. */
-    const double probe[BUNDLE_COUNT] = {1, (double)min64(MIN_BLOCK_ROWS, bundle_points(k, BUNDLE_ROW)), panels * width,
-                                        (double)bundle_points(k, BUNDLE_SUM)};
+    const double probe[BUNDLE_COUNT] = {1, (double)min64(KERNEL_REUSING_ROWS, bundle_points(k, BUNDLE_ROW)),
+                                        panels * width, (double)bundle_points(k, BUNDLE_SUM)};
     double kept = 0;
     for (const operand_access *a = layout->accesses; a < layout->accesses + layout->access_count; a++)
         if (a->depends[BUNDLE_ROW] && skips == !a->operand)
             kept += kernel_box_bytes(k, a, probe) / probe[BUNDLE_ROW];
     if (skips)
         kept += KERNEL_MARKED_STEPS * element;
-    kernel_set_block(k, BUNDLE_ROW, fmax(ROWS_SHARE * second_cache_bytes(k) / fmax(kept, 1), MIN_BLOCK_ROWS));
+    kernel_set_block(k, BUNDLE_ROW, fmax(ROWS_SHARE * second_cache_bytes(k) / fmax(kept, 1), KERNEL_REUSING_ROWS));
 
     k->rows_outside = true;
     k->looks_ahead = together < panels || !kernel_has_one_block(k, BUNDLE_SUM) || k->bundles[BUNDLE_BATCH].set;
@@ -137,7 +129,7 @@ bool kernel_choose_for_panels(kernel_plan *k)
         if (arithmetic >= least || !kernel_tile_fits(plan, &layout))
             continue;
 
-        choose_grid(plan, &layout, arithmetic);
+        kernel_choose_grid(plan, &layout, arithmetic, kernel_layer_shares_rows(plan) ? BUNDLE_COLUMN : BUNDLE_SUM);
         set_blocks(plan, &layout);
         kernel_drop_empty_parts(plan);
         if (kernel_workspace_is_modest(plan, &layout)) {
