@@ -68,6 +68,26 @@ def test_bound_integers_are_multiplied_exactly(rows):
     np.testing.assert_array_equal(layer(x=x)["y"], x.astype(np.int32) @ w, strict=True)
 
 
+def test_only_the_rows_that_are_read_are_computed():
+    text = """
+    size t = 40; size d, f = 30; size w = 3; array H[t,f] pad 0
+    G[t,f] = sum(d: x[t,d] * W[d,f]); H[t,f] = G[t,f] + value(f); I[t,f] = G[t,f] * value(t)
+    y[k] = sum(w,f: H[38+w,f] * V[f,k]) + sum(f: I[35,f] * V[f,k]); output y
+    """
+    for each in (text, text.replace("value(t)", "2")):
+        check(each, random(W=(30, 30), V=(30, 4)), random(x=(40, 30)), compile="never")
+
+    rows = 10**6  # in all, these would take terabytes
+    huge = hbltile.compile("P[i,j] = exp(a[i] * b[j]); y[j] = P[7,j]; z[j] = P[9,j]; output y, z", compile="never")
+    a, b = np.arange(rows) / rows, np.ones(rows)
+    np.testing.assert_allclose(huge.bind(b=b)(a=a)["z"], np.exp(a[9]))
+
+
+def test_heads_are_laid_out_for_the_product_that_sums_them():
+    text = "O[h,t,e] = exp(sum(s: P[h,t,s] * V[h,s,e]) / 9); Y[t,d] = O[h,t,e] * W[h,e,d]"
+    check(text, random(W=(3, 8, 40)), random(P=(3, 20, 5), V=(3, 5, 8)), compile="never")
+
+
 def test_a_bound_array_is_a_copy_and_serves_other_shapes():
     w, x = random(w=(70, 300), x=(3, 300)).values()
     layer, wanted = hbltile.compile("y[n,i] = x[n,j] * W[i,j]").bind(W=w), x @ w.T

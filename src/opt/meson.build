@@ -1,6 +1,7 @@
-core_sources += files('claim_tests.c', 'claims.c', 'factor_sharing.c', 'hoist.c', 'optimize.c', 'pipeline.c',
+core_sources += files('claim_tests.c', 'claims.c', 'demand.c', 'factor_sharing.c', 'hoist.c', 'optimize.c', 'pipeline.c',
   'stages.c', 'taps.c', 'warm_start.c')
-core_sources += files('layout/channels.c', 'layout/filter_layout.c', 'layout/panels.c', 'layout/relay.c')
+core_sources += files('layout/channels.c', 'layout/filter_layout.c', 'layout/long_runs.c', 'layout/panels.c',
+  'layout/relay.c')
 core_sources += files('algebra/accuracy.c', 'algebra/cost.c', 'algebra/factoring.c', 'algebra/formula.c',
   'algebra/graph.c', 'algebra/inverse_cancel.c', 'algebra/inverse_split.c', 'algebra/layout.c', 'algebra/lift.c',
   'algebra/lift_nest.c', 'algebra/match.c', 'algebra/mirrors.c', 'algebra/order.c', 'algebra/pattern.c',

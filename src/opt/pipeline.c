@@ -5,11 +5,13 @@
 #include "opt/algebra/divisors.h"
 #include "opt/claims.h"
 #include "opt/complex/split.h"
+#include "opt/demand.h"
 #include "opt/factor_sharing.h"
 #include "opt/fusion/block_maxima.h"
 #include "opt/hoist.h"
 #include "opt/layout/channels.h"
 #include "opt/layout/filter_layout.h"
+#include "opt/layout/long_runs.h"
 #include "opt/layout/panels.h"
 #include "opt/memory/expansions.h"
 #include "opt/memory/recompute.h"
@@ -91,6 +93,11 @@ static int find_machine(const pipeline *line, machine *m)
     return fitting->threads > 0 ? fitting->threads : fitting->planner->default_threads(m);
 }
 
+static const program *run_demand(pipeline *line, const program *p)
+{
+    return line->options->constant_inputs && !line->options->keeps_loops ? demand_apply(line->arena, p) : p;
+}
+
 static const program *run_channels(pipeline *line, const program *p)
 {
     const bool *constant = line->options->constant_inputs;
@@ -115,7 +122,7 @@ static const program *run_panels(pipeline *line, const program *p)
     const bool *constant = line->options->constant_inputs;
     machine m;
     return constant && !line->options->keeps_loops && find_machine(line, &m)
-               ? panels_apply(line->arena, p, constant, &m)
+               ? panels_apply(line->arena, long_runs_apply(line->arena, p, constant), constant, &m)
                : p;
 }
 
@@ -221,6 +228,7 @@ static const struct {
     [PASS_DIVISORS] = {"divisors", run_divisors, .targets = MACHINE | RANKS, .optimizes = true},
     [PASS_HOIST] = {"hoist", run_hoist, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_ALGEBRA] = {"algebra", run_algebra, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
+    [PASS_DEMAND] = {"demand", run_demand, .targets = MACHINE, .optimizes = true},
     [PASS_CHANNELS] = {"channels", run_channels, .targets = MACHINE, .optimizes = true, .is_for_processors = true},
     [PASS_WINOGRAD] = {"winograd", run_winograd, .targets = MACHINE | RANKS | C_FILE},
     [PASS_TAPS] = {"taps", run_taps, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},

@@ -15,6 +15,7 @@ typedef enum {
     PASS_DIVISORS,
     PASS_HOIST,
     PASS_ALGEBRA,
+    PASS_DEMAND,
     PASS_CHANNELS,
     PASS_WINOGRAD,
     PASS_TAPS,

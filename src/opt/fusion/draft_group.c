@@ -135,11 +135,3 @@ void draft_storage(const draft_group *d, storage *of_member)
                 of_member[earlier] = s;
     }
 }
-
-bool draft_has_layer(const draft_group *d)
-{
-    for (const member *m = d->members; m < d->members + d->count; m++)
-        if (fusion_is_layer(m->of->nest))
-            return true;
-    return false;
-}

@@ -81,8 +81,6 @@ typedef struct {
 
 /* For each member, the storage of its result. */
 void draft_storage(const draft_group *d, storage *of_member);
-/* Whether a member is a layer of a network. Each thread then takes a run of slabs, since it has made their inputs. */
-bool draft_has_layer(const draft_group *d);
 /* The place of the member that makes the value, or -1. */
 int draft_maker(const draft_group *d, const value *v);
 

@@ -232,7 +232,10 @@ static bool absorb_one(fusion *f, int s)
 
 fusion fusion_of_producers(arena *a, const program *p, timeline *t)
 {
-    fusion f = {a, t, ARENA_NEW(a, int, p->value_count)};
+    fusion f = {a, t, ARENA_NEW(a, int, p->value_count), false};
+    for (int id = 0; id < p->value_count; id++)
+        f.has_layers |= p->values[id]->array->in_panels;
+
     arena scratch = {0};
     const use_list all = def_use_of_program(&scratch, p, t).all;
     for (int k = 0; k < all.count; k++)

@@ -8,6 +8,7 @@ typedef struct {
     arena *arena;
     timeline *timeline; /* whose nests are replaced. Those that were absorbed are still there, but nothing uses them. */
     int *users;         /* for each value, how many statements and outputs need it */
+    bool has_layers;    /* then each thread keeps to its run of slabs, for which it has made the inputs */
 } fusion;
 
 /* Writes each map that has one user, in its own block, into that user, unless that repeats much work. */

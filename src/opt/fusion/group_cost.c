@@ -264,7 +264,7 @@ static double threaded_seconds(const model *m, member_range depths, double alone
     }
 
     const double threads = fmin(m->threads, whole_slabs), *seconds = time_model_of(m->machine)->seconds;
-    const double fullness = whole_slabs > 4 * threads && !draft_has_layer(d) ? slabs / whole_slabs : 1;
+    const double fullness = whole_slabs > 4 * threads && !d->fusion->has_layers ? slabs / whole_slabs : 1;
     const double largest_share = fmin(ceil(whole_slabs / threads) * fullness / slabs, 1);
     const double per_line =
         seconds[WORK_PACKED_LINE] + (copied > m->capacity[LEVELS - 1] ? seconds[WORK_MEMORY_LINE] : 0);

@@ -167,7 +167,8 @@ static kernel_plan *plan_leaf(const builder *b, arena *a, int place, kernel_choo
     const kernel_shape *shape = kernel_shape_of_leaf(a, leaf.statement, boxes, m->of->is_limited);
     kernel_plan *k = kernel_plan_make(a, shape, b->target.machine, 1, choose);
 
-    boxes->slab_offsets = choose == b->target.choose ? look_ahead_offsets(a, &b->draft, place, k->machine) : NULL;
+    const bool may_look_ahead = choose == b->target.choose && !shape->panels; /* listing a window costs more */
+    boxes->slab_offsets = may_look_ahead ? look_ahead_offsets(a, &b->draft, place, k->machine) : NULL;
     k->looks_ahead |= boxes->slab_offsets != NULL;
     return k;
 }
@@ -339,7 +340,7 @@ static void share_slabs(const builder *b, double seconds, schedule *root)
     }
 
     const double slab_seconds = seconds * b->target.threads / (double)slabs;
-    const bool wants_runs = foresees_slab || draft_has_layer(&b->draft);
+    const bool wants_runs = foresees_slab || b->draft.fusion->has_layers;
     if (!has_split_sum && (is_uneven || !wants_runs) && b->threaded.first == 0 && slab_seconds >= MIN_QUEUED_SECONDS)
         root->sharing = SHARING_QUEUE;
     else

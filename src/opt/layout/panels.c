@@ -96,7 +96,7 @@ static origin origin_of(const packer *p, const nest *n, const expr *e, int depth
 /* The width of the panels with which a product of reference r and a rectified array skips zeros, or 0. */
 static int64_t skipping_width(const packer *p, const nest *n, int r, int column)
 {
-    if (n->reference_count != 3 || n->reduce != REDUCE_SUM || n->body->kind != EXPR_MULTIPLY || p->machine->gpu)
+    if (n->reference_count != 3 || n->reduce != REDUCE_SUM || n->body->kind != EXPR_MULTIPLY)
         return 0;
     const dtype type = nest_compute_type(n);
     const loop_set kept = reference_loops(&n->references[0]);

@@ -1,6 +1,7 @@
 #include "opt/winograd/winograd.h"
 
 #include "base/integer.h"
+#include "machine/time_model.h"
 #include "opt/layout/relay.h"
 #include "opt/stages.h"
 #include "opt/winograd/transforms.h"
@@ -32,6 +33,39 @@ static bool varies(table *varying, const nest *n)
     return reads;
 }
 
+/* A product with constant weights gets panels later, and then runs at nearly the speed of its arithmetic. But a network
+ * is larger than the caches, so the weights arrive from memory, and the slower of the two decides. */
+static double layer_seconds(const chooser *c, const nest *n, const array *weights)
+{
+    static const double cycles_lost = 1.15; /* to edges and stores, in the products of ResNet-18 */
+    const double *seconds = time_model_of(c->machine)->seconds;
+    const double vectors = (double)nest_box_points(n) * dtype_bytes(nest_compute_type(n)) / c->machine->vector.bytes;
+    const double lines =
+        (double)array_elements(weights) * dtype_bytes(weights->type) / c->machine->caches[0].line_bytes;
+    const double per_line = seconds[WORK_MEMORY_LINE] + seconds[WORK_AWAITED_LINE] + seconds[WORK_PACKED_LINE];
+    return fmax(cycles_lost * vectors / 2 * seconds[WORK_STEP], lines * per_line) / c->threads;
+}
+
+static double nest_seconds(const chooser *c, const nest *n, const table *varying)
+{
+    for (int r = 1; n->reference_count == 3 && r < 3; r++) {
+        const array *weights = n->references[r].value->array;
+        if (!table_find(varying, &n->references[r].value, sizeof(value *)) &&
+            array_elements(weights) * dtype_bytes(weights->type) > c->machine->caches[0].bytes)
+            return layer_seconds(c, n, weights);
+    }
+    return relay_modelled_seconds(n, c->machine, c->threads);
+}
+
+static table varying_operands(arena *a, const chooser *c, const nest *n)
+{
+    table varying = {.arena = a};
+    for (int r = 1; r < n->reference_count; r++)
+        if (!c->constant[n->references[r].value->id])
+            *table_slot(&varying, &n->references[r].value, sizeof(value *)) = (void *)n;
+    return varying;
+}
+
 /* Of the statements as kernels of their own. Fusion can only gain on that. */
 static double rewritten_seconds(const chooser *c, const nest *n, const sliding_sum *sum, const int *tiles)
 {
@@ -39,15 +73,11 @@ static double rewritten_seconds(const chooser *c, const nest *n, const sliding_s
     transform_writer trial = {builder_start(&scratch, &(program){0}), {.arena = &scratch}};
     transforms_write(&trial, n, sum, tiles);
 
-    table varying = {.arena = &scratch};
-    for (int r = 1; r < n->reference_count; r++)
-        if (!c->constant[n->references[r].value->id])
-            *table_slot(&varying, &n->references[r].value, sizeof(value *)) = &varying;
-
+    table varying = varying_operands(&scratch, c, n);
     double seconds = 0;
     const block *made = &trial.builder.program->body;
     for (const statement *s = made->statements; s < made->statements + made->count; s++)
-        seconds += varies(&varying, s->nest) ? relay_modelled_seconds(s->nest, c->machine, c->threads) : 0;
+        seconds += varies(&varying, s->nest) ? nest_seconds(c, s->nest, &varying) : 0;
     arena_free(&scratch);
     return seconds;
 }
@@ -99,7 +129,8 @@ static nest *rewrite(builder *b, nest *n, void *context)
         return n;
 
     int tiles[SLIDING_MAX_AXES] = {0};
-    const double direct = relay_modelled_seconds(n, c->machine, c->threads);
+    const table varying = varying_operands(a, c, n);
+    const double direct = nest_seconds(c, n, &varying);
     if (choose_tiles(c, n, &sum, points[sum.axis_count - 1], tiles) >= (1 - MIN_GAIN) * direct)
         return n;
     transforms_write(&c->writer, n, &sum, tiles);

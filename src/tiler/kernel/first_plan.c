@@ -132,11 +132,12 @@ static double part_seconds(const kernel_plan *k, const layout_cost *layout, doub
 }
 
 /* Cuts the bundle that leaves the parts most even and compact, or none if the work is too small for more threads. */
-static void cut_parts(kernel_plan *k, const layout_cost *layout, double arithmetic, int factor, bundle_kind end)
+static void cut_parts(kernel_plan *k, const layout_cost *layout, double arithmetic, int factor, bundle_kind first,
+                      bundle_kind last)
 {
     const kernel_plan from = *k;
     double least = part_seconds(k, layout, arithmetic);
-    for (bundle_kind b = 0; b < end; b++) {
+    for (bundle_kind b = first; b <= last; b++) {
         kernel_plan tried = from;
         tried.grid.parts[b] *= factor;
         const double seconds = part_seconds(&tried, layout, arithmetic);
@@ -147,11 +148,12 @@ static void cut_parts(kernel_plan *k, const layout_cost *layout, double arithmet
     }
 }
 
-void kernel_choose_grid(kernel_plan *k, const layout_cost *layout, double arithmetic, bundle_kind end)
+void kernel_choose_grid(kernel_plan *k, const layout_cost *layout, double arithmetic, bundle_kind first,
+                        bundle_kind last)
 {
     for (int left = k->threads, factor = 2; left > 1; factor++)
         for (; left % factor == 0; left /= factor)
-            cut_parts(k, layout, arithmetic, factor, end);
+            cut_parts(k, layout, arithmetic, factor, first, last);
 }
 
 /* Many threads' panels together may outgrow the workspace, though each thread's fit its caches. */
@@ -197,7 +199,8 @@ void kernel_choose_first(kernel_plan *k)
         if (arithmetic / threads >= least)
             continue;
 
-        kernel_choose_grid(plan, &layout, arithmetic, kernel_may_split_sum(plan) ? BUNDLE_COUNT : BUNDLE_SUM);
+        kernel_choose_grid(plan, &layout, arithmetic, BUNDLE_BATCH,
+                           kernel_may_split_sum(plan) ? BUNDLE_SUM : BUNDLE_COLUMN);
         for (bundle_kind streamed = BUNDLE_ROW; streamed < BUNDLE_COUNT; streamed++)
             for (int ahead = 0; ahead < 2; ahead++) {
                 const kernel_plan blocked = with_blocks(*plan, &layout, streamed, ahead);

@@ -37,8 +37,9 @@ double kernel_block_points(const kernel_plan *k, bundle_kind kind);
 /* Loops with a single block go outside, so that their tables and panels are made once. */
 void kernel_set_order(kernel_plan *k, const bundle_kind *order);
 void kernel_drop_empty_parts(kernel_plan *k);
-/* Each prime factor of the threads cuts one of the bundles before `end`. `arithmetic` is one thread's time for all. */
-void kernel_choose_grid(kernel_plan *k, const layout_cost *layout, double arithmetic, bundle_kind end);
+/* Each prime factor of the threads cuts one bundle from `first` to `last`. `arithmetic` is one thread's time. */
+void kernel_choose_grid(kernel_plan *k, const layout_cost *layout, double arithmetic, bundle_kind first,
+                        bundle_kind last);
 
 /* Among threads. An epilogue needs each element's whole sum. */
 static inline bool kernel_may_split_sum(const kernel_plan *k)

@@ -129,7 +129,9 @@ bool kernel_choose_for_panels(kernel_plan *k)
         if (arithmetic >= least || !kernel_tile_fits(plan, &layout))
             continue;
 
-        kernel_choose_grid(plan, &layout, arithmetic, kernel_layer_shares_rows(plan) ? BUNDLE_COLUMN : BUNDLE_SUM);
+        const bool by_rows = kernel_layer_shares_rows(plan);
+        kernel_choose_grid(plan, &layout, arithmetic, by_rows ? BUNDLE_ROW : BUNDLE_BATCH,
+                           by_rows ? BUNDLE_ROW : BUNDLE_COLUMN);
         set_blocks(plan, &layout);
         kernel_drop_empty_parts(plan);
         if (kernel_workspace_is_modest(plan, &layout)) {
