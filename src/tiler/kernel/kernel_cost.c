@@ -57,7 +57,6 @@ static void add_read(arena *a, const kernel_plan *k, layout_cost *layout, int op
         rows->loop_count && kernel_coefficient_is_open(k->shape, o->offset.form, rows->loops[rows->loop_count - 1]);
     int64_t spacing = kernel_stride(k, BUNDLE_ROW, o->offset.form) * dtype_bytes(o->type);
     layout->row_spacing = max64(layout->row_spacing, spacing & -spacing);
-    layout->has_narrow_rows |= spacing && dtype_bytes(o->type) <= 2;
     int64_t step = class % 2 ? kernel_stride(k, BUNDLE_SUM, o->offset.form) * dtype_bytes(o->type) : 0;
     layout->step_spacing = max64(layout->step_spacing, step & -step);
     if (gathered && class == 3 && !o->guards.count && kernel_stride(k, BUNDLE_ROW, o->offset.form) == 1) {
@@ -187,13 +186,22 @@ static int column_width(const kernel_plan *k)
     return k->vector == BUNDLE_COLUMN ? k->lanes : 1;
 }
 
-/* Rows a multiple of a way apart share one set of the first cache. If they fill it, every read of them misses. */
-static double conflict_cycles(const kernel_plan *k, const layout_cost *layout, double rows)
+/* Along the sum, a step takes little of a line of narrow elements, which must last for the next ones. With i8 on a Zen
+ * 3, 12 such lines in a set of 8 take 1.7 times as long as 8 do. */
+static bool overfills_set(const kernel_plan *k, const layout_cost *layout)
 {
     const cache_level *cache = &k->machine->caches[0];
-    double ways = cache->ways > 0 ? cache->ways : 8, way = (double)cache->bytes / ways;
-    double in_one_set = rows * fmin((double)layout->row_spacing / way, 1);
-    return in_one_set > ways - 1 ? 0.3 * rows : 0;
+    const int64_t ways = cache->ways > 0 ? cache->ways : 8;
+    for (const operand_access *a = layout->accesses; a < layout->accesses + layout->access_count; a++)
+        for (bundle_kind side = BUNDLE_ROW; k->vector == BUNDLE_SUM && a->element <= 2 && side <= BUNDLE_COLUMN;
+             side++) {
+            const int64_t spacing =
+                kernel_stride(k, side, k->shape->operands[a->operand].offset.form) * (int64_t)a->element;
+            if (a->operand && spacing && spacing % max64(cache->bytes / ways, 1) == 0 &&
+                bundle_tile_points(&k->bundles[side]) > ways)
+                return true;
+        }
+    return false;
 }
 
 bool kernel_tile_fits(const kernel_plan *k, const layout_cost *layout)
@@ -205,8 +213,7 @@ bool kernel_tile_fits(const kernel_plan *k, const layout_cost *layout)
                         over_places(layout->loads, (double)rows, (double)columns);
     if (k->shape->is_mixed_map && (rows > MAX_MIXED_ROWS || columns > MAX_MIXED_COLUMNS))
         return false;
-    /* Each step takes little of a line of narrow elements, which must last for the others. */
-    if (k->vector == BUNDLE_SUM && layout->has_narrow_rows && conflict_cycles(k, layout, (double)rows) > 0)
+    if (overfills_set(k, layout))
         return false;
     const bool guarded_map = layout->tests.count && !k->shape->sum_loops; /* slow to compile, and it reuses little */
     const bool is_stencil = guarded_map || layout->touched_rows > layout->own_rows;
@@ -266,6 +273,15 @@ static borders border_shares(const kernel_plan *k, const layout_cost *layout)
 static double transposing_cycles(const kernel_plan *k, double rows)
 {
     return ceil(rows / k->lanes) * k->lanes * (__builtin_ctz((unsigned)k->lanes) + 0.5);
+}
+
+/* Rows a multiple of a way apart share one set of the first cache. If they fill it, every read of them misses. */
+static double conflict_cycles(const kernel_plan *k, const layout_cost *layout, double rows)
+{
+    const cache_level *cache = &k->machine->caches[0];
+    double ways = cache->ways > 0 ? cache->ways : 8, way = (double)cache->bytes / ways;
+    double in_one_set = rows * fmin((double)layout->row_spacing / way, 1);
+    return in_one_set > ways - 1 ? 0.3 * rows : 0;
 }
 
 /* A tile of one row does little but read, a stream for each step of its block of the sum. Streams a multiple of a way

@@ -25,7 +25,6 @@ typedef struct {
     int64_t row_spacing;  /* the largest power of two in bytes that separates the rows of a read */
     int64_t step_spacing; /* the same between the steps of the sum, for a read in place that changes with the column */
     bool has_open_rows;   /* the call gives the stride between the rows of a read, so each row needs a register */
-    bool has_narrow_rows; /* an operand of 8 or 16 bits changes down the rows, and is read in place */
     int temporaries;      /* registers that the body needs */
     int shared_values;    /* that each column keeps in registers while the rows use them */
     int access_count;
