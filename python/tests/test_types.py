@@ -74,6 +74,21 @@ def test_reals_lose_their_fractions_and_saturate(run):
     assert_same(got, q=np.resize(np.int8([-128, -128, -1, 0, 0, 126, 127, -128]), 37), b=x != 0, some=np.array(False))
 
 
+@pytest.mark.parametrize("reals", [np.float32, np.float64])
+def test_whole_vectors_saturate_in_every_type(run, reals):
+    x = np.resize(
+        [np.nan, np.inf, -np.inf, 2**31, -(2**31), 2**31 - 128, 32767.5, -32768.5, 127, -1.5, 1e30], 64
+    ).astype(reals)
+    got = run(
+        "size i = 64" + "".join(f"; array {name}[i] {name}; {name}[i] = x[i]" for name in ("i8", "i16", "i32")), x=x
+    )
+    for name in got:
+        limits = np.iinfo(INTEGERS[name])
+        assert_same(
+            got, **{name: np.nan_to_num(x.astype(float), nan=-1e40).clip(limits.min, limits.max).astype(limits.dtype)}
+        )
+
+
 def test_halves_are_widened_and_rounded_once(run):
     every = np.arange(2**16).astype(np.uint16).view(np.float16)
     with np.errstate(all="ignore"):

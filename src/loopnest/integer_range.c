@@ -104,27 +104,51 @@ nest_range range_of_integer_nest(const nest *n, const number_range *of_reference
     return (nest_range){result, fmax(body.largest, fmax(magnitude(reduced), magnitude(result)))};
 }
 
-bool nest_may_wrap_in_i32(const nest *n)
+/* How much of the body's value lanes of i32 would keep. */
+typedef enum { KEEPS_NOTHING, KEEPS_LOW_BITS, KEEPS_ALL } kept_bits;
+
+static kept_bits kept_by_operation(const operation *op, const kept_bits *kept)
 {
-    bool may = n->reduce == REDUCE_SUM;
+    if (op->kind == EXPR_NUMBER || op->kind == EXPR_READ)
+        return op->kind == EXPR_READ || fabs(op->number) < 0x1p31 ? KEEPS_ALL : KEEPS_NOTHING;
+    kept_bits least = KEEPS_ALL;
+    for (int k = 0; k < expr_operand_count(op->kind); k++)
+        least = kept[op->operand[k]] < least ? kept[op->operand[k]] : least;
+
+    if (op->kind == EXPR_NEGATE || op->kind == EXPR_POWER || expr_has(op->kind, OP_INTEGRAL))
+        return least == KEEPS_NOTHING ? least : KEEPS_LOW_BITS;
+    const bool chooses = expr_operand_count(op->kind) == 2 && expr_has(op->kind, OP_EXACT);
+    return chooses && least == KEEPS_ALL ? least : KEEPS_NOTHING;
+}
+
+static kept_bits kept_in_i32(const nest *n)
+{
+    bool is_narrow = n->reduce == REDUCE_SUM;
     for (int r = 1; r < n->reference_count; r++)
-        may &= n->references[r].value->array->type != DTYPE_I64;
-    if (!may || nest_compute_type(n) != DTYPE_I64)
-        return false;
+        is_narrow &= n->references[r].value->array->type != DTYPE_I64;
+    if (!is_narrow || nest_compute_type(n) != DTYPE_I64)
+        return KEEPS_NOTHING;
 
     arena scratch = {0};
     const tape t = tape_of_nest(&scratch, n);
-    for (const operation *op = t.operations; op < t.operations + t.count; op++)
-        may &= op->kind == EXPR_NUMBER ? fabs(op->number) < 0x1p31
-                                       : op->kind == EXPR_READ || op->kind == EXPR_NEGATE || op->kind == EXPR_POWER ||
-                                             expr_has(op->kind, OP_INTEGRAL);
+    kept_bits *kept = ARENA_NEW(&scratch, kept_bits, t.count);
+    for (int o = 0; o < t.count; o++)
+        kept[o] = kept_by_operation(&t.operations[o], kept);
+    const kept_bits body = kept[t.body];
     arena_free(&scratch);
-    return may;
+    return body;
+}
+
+bool nest_may_wrap_in_i32(const nest *n)
+{
+    return kept_in_i32(n) != KEEPS_NOTHING;
 }
 
 dtype nest_lane_type(const nest *n)
 {
     const dtype stored = n->references[0].value->array->type;
     const bool is_narrow = stored == DTYPE_I32 || stored == DTYPE_I16 || stored == DTYPE_I8;
+    if (stored == DTYPE_BOOL && !n->accumulates && !nest_meeting_loops(n) && kept_in_i32(n) == KEEPS_ALL)
+        return DTYPE_I32;
     return is_narrow && nest_may_wrap_in_i32(n) ? DTYPE_I32 : nest_compute_type(n);
 }

@@ -21,8 +21,8 @@ number_range range_of_operation(expr_kind kind, number_range x, number_range y);
 /* `of_references` has the range of what each reference reads, and first that of the base. */
 nest_range range_of_integer_nest(const nest *n, const number_range *of_references);
 
-/* Whether the nest only adds and multiplies integers of up to 32 bits. The low 32 bits of its result then depend only
- * on the low 32 bits of each step. */
+/* Whether the nest reads integers of up to 32 bits, and compares none that it has added or multiplied. The low 32 bits
+ * of its result then depend only on the low 32 bits of each step. */
 bool nest_may_wrap_in_i32(const nest *n);
 /* The type of a kernel's lanes: i32 for such a nest if it stores no more bits, and else nest_compute_type. */
 dtype nest_lane_type(const nest *n);

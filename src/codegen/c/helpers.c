@@ -242,6 +242,29 @@ const helper c_helpers[] = {
         "    for (int64_t lane = s.begin; lane < s.end; lane++)\n"
         "        @put_one(p + lane * stride, v[lane], fresh);\n"
         "}\n"}}},
+    /* Compilers leave the loop at the end scalar if its elements saturate or round. */
+    {"store_coded", "hbl_$yx$w_store_$n", .parts = {{0,
+        "HBL_INLINE void $f($s *p, $v v)\n"
+        "{\n"}, {STORES_F16 | EXTENDS | REALS,
+        "#if defined __AVX512F__ || (defined __F16C__ && $w <= 8)\n"
+        "    if (sizeof($t) == sizeof(float)) {\n"
+        "        const float x __attribute__((vector_size($w * 4))) = {$[v[#]|, ]};\n"
+        "        __asm__(\"vcvtps2ph %2, %1, %0\" : \"=m\"(*(struct { $s items[$w]; } *)p) : \"x\"(x), \"i\"(0));\n"
+        "        return;\n"
+        "    }\n"
+        "#endif\n"}, {STORES_INTEGER | EXTENDS | REALS,
+        "    typedef int32_t wholes __attribute__((vector_size($w * 4)));\n"
+        "    const $s most = INT64_MAX >> (64 - 8 * sizeof most), least = -most - 1;\n"
+        "    const $m is_high = v >= ($t)most, is_inside = (v > ($t)least) & ~is_high;\n"
+        "    const wholes inside = __builtin_convertvector(@select(is_inside, v, @splat(least)), wholes);\n"
+        "    const union { wholes whole; int32_t lanes[$w]; } y = {inside ^ __builtin_convertvector(is_high, wholes)};\n"
+        "    for (int lane = 0; lane < $w; lane++)\n"
+        "        p[lane] = ($s)y.lanes[lane];\n"
+        "    return;\n"}, {0,
+        "    const union { $v whole; $t lanes[$w]; } x = {v};\n"
+        "    for (int lane = 0; lane < $w; lane++)\n"
+        "        p[lane] = @encode(x.lanes[lane]);\n"
+        "}\n"}}},
     {"put", "hbl_$yx$w_$o_to_$n", .parts = {{0,
         "HBL_INLINE void $f($s *p, int64_t stride, @span s, $v v, int fresh)\n"
         "{\n"}, {SAME_TYPE,
@@ -275,9 +298,7 @@ const helper c_helpers[] = {
         "        return;\n"
         "    }\n"}, {CODED,
         "    if (fresh && stride == 1 && s.begin == 0 && s.end == $w) {\n"
-        "        const union { $v whole; $t lanes[$w]; } x = {v};\n"
-        "        for (int lane = 0; lane < $w; lane++)\n"
-        "            p[lane] = @encode(x.lanes[lane]);\n"
+        "        @store_coded(p, v);\n"
         "        return;\n"
         "    }\n"}, {0,
         "    @put_lanes(p, stride, s, v, fresh);\n"

@@ -39,7 +39,8 @@ typedef enum {
     STORES_INTEGER = 1 << 18,
     STORES_TRUTH = 1 << 19,
     STORES_UPPER_HALF = 1 << 20, /* of a float */
-    EXTENDS = 1 << 21            /* one instruction of x86 loads a register of such elements, as 32 bits each */
+    STORES_F16 = 1 << 21,
+    EXTENDS = 1 << 22 /* one instruction of x86 loads a register of such elements, as 32 bits each */
 } trait;
 
 typedef struct {

@@ -63,7 +63,7 @@ static unsigned coding_of(const template_use *use)
         return extends | STORES_TRUTH;
     if (use->stored == DTYPE_BF16)
         return extends | STORES_HALF | STORES_UPPER_HALF;
-    return extends | (dtype_is_integer(use->stored) ? STORES_INTEGER : STORES_HALF);
+    return extends | (dtype_is_integer(use->stored) ? STORES_INTEGER : STORES_HALF | STORES_F16);
 }
 
 static unsigned traits_of(const template_use *use)

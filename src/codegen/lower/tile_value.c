@@ -182,7 +182,7 @@ static form_value rounded_to_floats(tile *t, int o, place at)
 /* Whether an operation is a max or min of reals with a number on this side. */
 static bool is_clamp(const tile *t, const operation *op, int side)
 {
-    if ((op->kind != EXPR_MAX && op->kind != EXPR_MIN) || t->shape->type == DTYPE_I64)
+    if ((op->kind != EXPR_MAX && op->kind != EXPR_MIN) || dtype_is_integer(t->shape->type))
         return false;
     const operation *limit = &t->shape->body.operations[op->operand[side]];
     return limit->kind == EXPR_NUMBER &&
