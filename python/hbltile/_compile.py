@@ -276,6 +276,10 @@ class Compiled:
         for name, array in state.items():
             if name not in types:
                 raise Error(f"'{name}' is no dense output, so it cannot be updated")
+            if any(np.may_share_memory(array, other) for own, other in state.items() if own != name):
+                raise Error(f"'{name}' shares memory with another array of the state")
+            if STORED_TYPES["bf16"] == types[name]:
+                raise Error(f"'{name}' is bf16, which NumPy lacks, so it cannot be updated in place")
             if arrays[name] is not array or array.dtype != types[name] or not array.flags.carray:
                 raise Error(f"to be updated in place, '{name}' must be a writable {types[name]} array in C order")
         return self._run(plan, arrays, state)

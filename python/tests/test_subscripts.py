@@ -176,3 +176,12 @@ def test_a_division_that_splits_its_loop_needs_no_gather():
     text = "size i, j = 64; array x[32,16]; y[i,j] = x[i/2, j/4]"
     assert "x_at" not in hbltile.show(text).program
     assert "x_at" in hbltile.show(text.replace("64", "63")).program
+
+
+def test_state_that_cannot_be_updated_is_refused():
+    state = np.ones(3)
+    with pytest.raises(hbltile.Error, match="shares memory"):
+        hbltile.compile("K[at] = 2; V[at] = 3").update(dict(K=state, V=state), at=1)
+    with pytest.raises(hbltile.Error, match="is bf16"):
+        hbltile.compile("array K[3] bf16; K[at] = 2").update(dict(K=state.astype(np.uint16)), at=1)
+    assert state.tolist() == [1, 1, 1]

@@ -234,6 +234,7 @@ static const struct {
     [PASS_TAPS] = {"taps", run_taps, .targets = MACHINE | RANKS | C_FILE, .optimizes = true},
     [PASS_FILTER_LAYOUT] = {"filter-layout", run_filter_layout, .targets = MACHINE | C_FILE, .optimizes = true,
                             .is_for_processors = true},
+    [PASS_ACCUMULATORS] = {"accumulators", run_accumulators, .targets = MACHINE | C_FILE},
     [PASS_PANELS] = {"panels", run_panels, .targets = MACHINE, .optimizes = true, .is_for_processors = true},
     [PASS_EXPANSIONS] = {"expansions", run_expansions, .targets = MACHINE, .optimizes = true},
     [PASS_BLOCK_MAXIMA] = {"block-maxima", run_block_maxima, .targets = MACHINE, .optimizes = true,
@@ -245,7 +246,6 @@ static const struct {
     [PASS_RECOMPUTE] = {"recompute", run_recompute, .targets = RANKS},
     /* A rank shares factors among its own calls, after the program is divided. */
     [PASS_FACTORS] = {"factors", run_factors, .targets = MACHINE | RANK_SHARE},
-    [PASS_ACCUMULATORS] = {"accumulators", run_accumulators, .targets = MACHINE | C_FILE},
     [PASS_PACK] = {"pack", run_pack, .targets = MACHINE | RANKS, .is_for_processors = true},
 };
 

@@ -19,7 +19,7 @@ void form_barrier(form_function *f)
 form_value form_multiply_add(form_value x, form_value y, form_value z)
 {
     assert(is_a(z, FORM_NUMBER) && !is_vector(z) && form_accepts(z->type, x) && form_accepts(z->type, y));
-    return z->type.element == DTYPE_I64 ? ADD(MUL(x, y), z) : NODE(FORM_MULTIPLY_ADD, z->type, x, y, z);
+    return dtype_is_integer(z->type.element) ? ADD(MUL(x, y), z) : NODE(FORM_MULTIPLY_ADD, z->type, x, y, z);
 }
 
 /* Without a sign, a division by a constant takes fewer instructions. */
