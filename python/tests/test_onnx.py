@@ -322,6 +322,18 @@ def test_an_old_resize_rounds_up_as_it_shrinks():
     assert load(model, compile="never")(x=[1, 2, 3, 4])["y"].tolist() == [1, 3]
 
 
+@pytest.mark.parametrize("length, least", [(258, 255), (2000, 0), (2000, 255), (34000, 255)])
+def test_quantised_sums_are_exact_at_any_length(length, least):
+    b = np.random.default_rng(0).integers(least, 256 if least else 60, (length, 2), "u1")
+    a = np.full((1, length), 255, "u1")
+    a[0, 0] = 254
+    model = model_of([helper.make_node("MatMulInteger", ["a", "b"], ["y"])], dict(a=a.shape), dict(b=b))
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.UINT8
+    np.testing.assert_array_equal(
+        load(model, compile="never")(a=a)["y"], (a @ b.astype("i8")).astype("i4"), strict=True
+    )
+
+
 def runtime_node(op_type, inputs, **attributes):
     names = [f"c{place}" for place in range(len(inputs))]
     node = helper.make_node(op_type, names, ["y"], domain="com.microsoft", **attributes)

@@ -1,9 +1,11 @@
 """The operators of quantised models: ONNX's, and those that ONNX Runtime's quantiser writes."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from .._arrays import EXACT_IN_F32, F32, F64
 from .._errors import Error
 from .elementwise import numpy_type
 from .node import Node, apply, rule
@@ -14,6 +16,7 @@ from .windows import convolved, with_bias
 from .writer import Writer
 
 INT32, UINT8 = np.dtype(np.int32), np.dtype(np.uint8)
+BYTE_RANGE = 255
 RUNTIME = "com.microsoft."
 # QLinearAdd and its kin stand for these operators, between a dequantisation and a quantisation.
 BETWEEN = "Add Mul Sigmoid LeakyRelu Softmax AveragePool GlobalAveragePool Concat".split()
@@ -62,30 +65,43 @@ def quantize_dynamically(w: Writer, node: Node) -> list[Tensor]:
     return [_quantised(w, "{0} / {1}", [x, scale], zero, UINT8), scale, zero]
 
 
-def _centred(w: Writer, x: Tensor, zero: Tensor | None, axis: int) -> Tensor:
-    """The difference needs a ninth bit, but an analysis is of the model's own widths."""
-    if zero is None or (zero.load and not w.for_analysis and not zero.load().any()) or zero.source == "0":
+def _centred(w: Writer, x: Tensor, zero: Tensor | None, axis: int, dtype: np.dtype[Any]) -> Tensor:
+    """An analysis is of the model's own widths, although the difference needs a ninth bit."""
+    if w.for_analysis and (zero is None or zero.source == "0"):
         return x
     label, w.label = w.label, ""
-    zero = zero if zero.rank > 1 else along(w, zero, axis, x.rank)
-    made = w.map("{0} - {1}", x, zero, dtype=x.dtype if w.for_analysis else np.dtype(np.int16))
+    zeros = [zero if zero.rank > 1 else along(w, zero, axis, x.rank)] if zero else []
+    made = w.map("{0}" + " - {1}" * len(zeros), x, *zeros, dtype=x.dtype if w.for_analysis else dtype)
     w.label = label
     return made
 
 
+def _exact_type(weights: Tensor, zero: Tensor | None, axis: int, summed: tuple[int, ...]) -> np.dtype[Any]:
+    """The quickest that holds each partial sum. The centred activations lie in a range of 255 that has 0, so such a
+    sum is at most 255 times that of the positive weights, or of the negative ones."""
+    most = BYTE_RANGE * prod(weights.shape[k] for k in summed)
+    if BYTE_RANGE * most > EXACT_IN_F32 and weights.load and weights.size and (zero is None or zero.load):
+        offsets = zero.load() if zero and zero.load else np.zeros((), np.int16)
+        shape = offsets.shape if offsets.ndim > 1 else [-1, *[1] * (weights.rank - 1 - axis)]
+        centred = weights.load().astype(np.int16) - offsets.reshape(shape)
+        most = int((abs(centred).sum(summed) + abs(centred.sum(summed))).max()) // 2
+    return F32 if BYTE_RANGE * most <= EXACT_IN_F32 else F64 if BYTE_RANGE * most < 2**31 else INT32
+
+
 def _integer_product(w: Writer, node: Node, a: int, a_zero: int, b: int, b_zero: int) -> Tensor:
-    """The numbers are places among the inputs."""
-    x, y = node[a], node[b]
-    if "Conv" in node.op_type:
-        x, y = _centred(w, x, node.optional(a_zero), 0), _centred(w, y, node.optional(b_zero), 0)
-        return convolved(w, node, x, y, INT32)
-    x, y = _centred(w, x, node.optional(a_zero), x.rank - 2), _centred(w, y, node.optional(b_zero), y.rank - 1)
-    return multiplied(w, x, y, INT32)
+    """The numbers are places among the inputs. Kernels multiply reals many times faster than integers of nine bits."""
+    x, y, is_conv = node[a], node[b], "Conv" in node.op_type
+    axes = (0, 0) if is_conv else (x.rank - 2, y.rank - 1)
+    summed = tuple(range(1, y.rank)) if is_conv else (max(y.rank - 2, 0),)
+    dtype = INT32 if w.for_analysis else _exact_type(y, node.optional(b_zero), axes[1], summed)
+    x, y = _centred(w, x, node.optional(a_zero), axes[0], dtype), _centred(w, y, node.optional(b_zero), axes[1], dtype)
+    return convolved(w, node, x, y, dtype) if is_conv else multiplied(w, x, y, dtype)
 
 
 @rule("MatMulInteger", "ConvInteger")
 def integer_product(w: Writer, node: Node) -> Tensor:
-    return _integer_product(w, node, 0, 2, 1, 3)
+    y = _integer_product(w, node, 0, 2, 1, 3)
+    return y if y.dtype == INT32 else w.map("round({0})", y, dtype=INT32)
 
 
 @rule("QLinearMatMul", "QLinearConv")
@@ -116,7 +132,7 @@ def between_quantisations(w: Writer, node: Node) -> list[Tensor]:
 @rule(f"{RUNTIME}QGemm")
 def quantised_gemm(w: Writer, node: Node) -> Tensor:
     a, b = (node[k].transposed([1, 0]) if node.get(name) else node[k] for k, name in ((0, "transA"), (3, "transB")))
-    y = multiplied(w, _centred(w, a, node.optional(2), 0), _centred(w, b, node.optional(5), 1), INT32)
+    (y,) = apply(w, "MatMulInteger", [a, b, node.optional(2), node.optional(5)])
     y = w.map("{0} + {1}", y, node[6]) if node.optional(6) else y
     scale = w.map(f"{number(node.get('alpha', 1))} * {{0}} * {{1}}", node[1], node[4])
     if not node.optional(7):

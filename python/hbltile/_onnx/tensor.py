@@ -170,7 +170,9 @@ class Tensor:
     def transposed(self, order: Sequence[int]) -> "Tensor":
         if sorted(order) != list(range(self.rank)):
             raise Error(f"{list(order)} is no order of {self.rank} axes")
-        return replace(self, axes=[self.axes[axis] for axis in order], load=None, extents=None)
+        load = self.load
+        moved = (lambda: load().transpose(order)) if load and self.extents is None else None
+        return replace(self, axes=[self.axes[axis] for axis in order], load=moved, extents=None)
 
     def picked(self, axis: int, position: Affine | int) -> "Tensor":
         """Without the axis."""
