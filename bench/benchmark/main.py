@@ -14,7 +14,7 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-from . import analysis, comparisons, polybench, report
+from . import analysis, comparisons, gpu, polybench, report
 from .cases import LARGE_FLOPS, SUITES, Case
 from .install import COMPILER, OUTPUT, ROOT, build_support, install_peers, say
 from .measure import CORES, FULL, QUICK, Bench, Settings
@@ -58,7 +58,7 @@ and the real tensors in $HBLTILE_BENCH_TENSORS."""
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./dev bench", epilog=EXAMPLES, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITE_NAMES)} (default: all)")
+    add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITE_NAMES)} (default: all); or {gpu.SUITE}, alone")
     add("--only", metavar="REGEX", default="", help="the cases whose GROUP/NAME has a match")
     add("--threads", type=int, metavar="N", help=f"only this many (default: {TARGET_THREADS}, then most cases on 1)")
     add("--quick", action="store_true", help="fewer turns, one thread count, kept kernels, no very large cases")
@@ -70,7 +70,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--report", action="store_true", help="merge the results into docs/performance.md and the README")
     add("--last", action="store_true", help="take the last run's results, and time nothing")
     arguments = parser.parse_intermixed_args()
-    for suite in set(arguments.suites) - set(SUITE_NAMES):
+    if gpu.SUITE in arguments.suites and (len(arguments.suites) > 1 or arguments.report or arguments.last):
+        parser.error(f"the suite {gpu.SUITE} runs alone, and without --report or --last")
+    for suite in set(arguments.suites) - {*SUITE_NAMES, gpu.SUITE}:
         parser.error(f"no suite is called {suite!r}; there are {', '.join(SUITE_NAMES)}")
     if arguments.threads is not None and not 1 <= arguments.threads <= CORES:
         parser.error(f"--threads must be between 1 and this machine's {CORES}")
@@ -208,6 +210,9 @@ def run(arguments: argparse.Namespace, missing: dict[str, str], results: Results
 
 def main() -> int:
     arguments = parse_arguments()
+    if gpu.SUITE in arguments.suites:
+        seconds = arguments.seconds or (QUICK if arguments.quick else FULL).case_seconds
+        return gpu.run(arguments.only, seconds, arguments.print)
     cases, commands = select(arguments)
     if arguments.print:
         for case in cases:

@@ -1,4 +1,4 @@
-"""Programs as functions of NumPy arrays."""
+"""Programs as functions of NumPy arrays, or of arrays on a device."""
 
 import weakref
 from collections.abc import Collection, Hashable, Mapping
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from . import _cache, _library, _native
 from ._built_in import always_compiles
 from ._arrays import EXACT_IN_F32, EXACT_IN_F64, F32, NUMBERS, holds_integers, number_array, numeric_array, part_type
+from ._device import TYPE_NAMES, DeviceArray, Home, common_home, device_for, is_on_device
 from ._errors import Error
 from ._plan import Operand, Plan
 from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source, type_name
@@ -20,13 +21,13 @@ from ._sparse import Entries, Sparse, entries_of, is_sparse, nonzeros_of, scipy_
 from ._spread import first_spread
 from ._stored_types import STORED_TYPES, integer_name, largest_integer, offered_type, returned, stored
 
-Data = NDArray[Any] | Entries
+Data = NDArray[Any] | Entries | DeviceArray
 # By the identity of an array and a type: that array, and its copy in that type.
 Conversions = dict[tuple[int, str], tuple[Data, Data | None]]
 LEAST_RUNS_OF_FIRST_SHAPES, LEAST_RUNS_OF_SPARSE = 2000, 20
 MAX_ELEMENTS_TO_PLAN_TWICE = 1 << 20
 MAX_RECENT = 3
-NEED_KERNELS = ("tile", "order", "memory")  # options that only compiled kernels honour in full
+NEED_KERNELS = ("tile", "order", "memory", "device")  # options that only compiled kernels honour in full
 SMALLEST_F32, LARGEST_F32 = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
 
 
@@ -35,6 +36,8 @@ def _data_of(value: Any, name: str) -> Data:
         return (
             np.array(value) if type(value) is int and EXACT_IN_F64 < abs(value) < 2**63 else number_array(value, name)
         )
+    if type(value) is not np.ndarray and is_on_device(value):
+        return value if isinstance(value, DeviceArray) else DeviceArray(value, name)
     return entries_of(value, name) if type(value) is not np.ndarray and is_sparse(value) else numeric_array(value, name)
 
 
@@ -42,6 +45,8 @@ def _as_input(given: Data | None, wanted: ArrayInfo) -> Data | None:
     name = f"'{wanted.name}'"
     if given is None:
         return None
+    if isinstance(given, DeviceArray):
+        return given.stored(wanted.dtype, name)
     if wanted.entries is None and not isinstance(given, Entries):
         return stored(given, wanted.dtype, name)
     entries = given if isinstance(given, Entries) else nonzeros_of(given)
@@ -49,12 +54,22 @@ def _as_input(given: Data | None, wanted: ArrayInfo) -> Data | None:
     return entries
 
 
-def _room_for(made: ArrayInfo) -> Data:
+def _room_for(made: ArrayInfo, home: Home | None) -> Data:
+    if home:
+        return DeviceArray(home.empty(made.shape, TYPE_NAMES[made.dtype]), made.name, home)
     dtype = STORED_TYPES[made.dtype]
     return _native.empty(made.shape, dtype) if made.entries is None else Entries(made.shape, (), np.empty(0, dtype))
 
 
+def _result(data: Data, name: str) -> Any:
+    if isinstance(data, DeviceArray):
+        return data.array
+    return scipy_array(data, name) if isinstance(data, Entries) else returned(data)
+
+
 def _operand(data: Data | None) -> Operand:
+    if isinstance(data, DeviceArray):
+        return data.address
     return _library.address(data) if isinstance(data, np.ndarray) else data
 
 
@@ -68,6 +83,8 @@ def _default_type(arrays: Mapping[str, Data], largest: Mapping[str, int]) -> str
         return "f64"
     for name, array in arrays.items():
         if array.dtype.kind not in "fc" and largest.get(name, inf) > EXACT_IN_F32:
+            if isinstance(array, DeviceArray):
+                return "f64"
             if not (array.integers_fit_f32 if isinstance(array, Entries) else holds_integers(F32, array)):
                 return "f64"
     return "f32"
@@ -88,9 +105,9 @@ def _numbers_among(inputs: Mapping[str, Any]) -> dict[str, str]:
 def _largest_integers(arrays: Mapping[str, Data], dtype: str | None) -> dict[str, int]:
     """With a `dtype`, only scalars stay whole, since they may be subscripts."""
     return {
-        name: largest_integer(x)
+        name: x.largest_integer() if isinstance(x, DeviceArray) else largest_integer(x)
         for name, x in arrays.items()
-        if isinstance(x, np.ndarray) and x.dtype.kind not in "fc" and not (dtype and x.ndim)
+        if not isinstance(x, Entries) and x.dtype.kind not in "fc" and not (dtype and x.ndim)
     }
 
 
@@ -99,6 +116,19 @@ def _are_as_planned(inputs: Mapping[str, Any], plan: Plan) -> bool:
     return all(type(x) is np.ndarray and x.dtype.kind in "fc" for x in inputs.values()) and all(
         inputs[x.name].dtype == STORED_TYPES[x.dtype] for x in plan.inputs if x.name in inputs
     )
+
+
+def _may_overlap(one: Data, other: Data) -> bool:
+    if isinstance(one, DeviceArray) and isinstance(other, DeviceArray):
+        return one.address < other.address + other.nbytes and other.address < one.address + one.nbytes
+    return isinstance(one, np.ndarray) and isinstance(other, np.ndarray) and np.may_share_memory(one, other)
+
+
+def _is_writable(data: Data, given: Any, dtype: str) -> bool:
+    if isinstance(data, DeviceArray):  # PyTorch makes a copy of a tensor that it has conjugated or negated lazily
+        is_itself = not hasattr(given, "data_ptr") or given.data_ptr() == data.address
+        return is_itself and data.is_dense and data.type_name == TYPE_NAMES[dtype]
+    return data is given and given.dtype == STORED_TYPES[dtype] and bool(given.flags.carray)
 
 
 def _missing(name: str) -> Error:
@@ -197,14 +227,19 @@ class Compiled:
     def _plan(self, arrays: Mapping[str, Data], dtype: str, types: Mapping[str, str]) -> Plan:
         entries = {name: array.values.size for name, array in arrays.items() if isinstance(array, Entries)}
         key: tuple[object, ...] = (self._identity, dtype, *[(name, array.shape) for name, array in arrays.items()])
-        key += tuple(types.items())
+        device = device_for(self._settings.options.get("device"), common_home(arrays.values()))
+        key += (device, *types.items())
         if entries:  # a plan serves any number of them, and suits those within a factor of two
             key += tuple((name, count.bit_length()) for name, count in entries.items())
         plan: Plan | None = _cache.find(key)
         if plan is None or plan.runs_to_repay <= 0:
             shapes = {name: array.shape for name, array in arrays.items()}
             settings = Settings(
-                self._settings.sizes, shapes, {**self._settings.options, "dtype": dtype}, entries, types
+                self._settings.sizes,
+                shapes,
+                {**self._settings.options, "dtype": dtype, "device": device},
+                entries,
+                types,
             )
             try:
                 plan = self._new_plan(settings, is_hot=plan is not None)
@@ -245,16 +280,15 @@ class Compiled:
     def _run(self, plan: Plan, arrays: Mapping[str, Data], state: Collection[str] = ()) -> dict[str, Any]:
         bound = self._bound
         inputs = [None if bound and bound.holds(x) else _as_input(arrays.get(x.name), x) for x in plan.inputs]
-        outputs = {made.name: arrays[made.name] if made.name in state else _room_for(made) for made in plan.outputs}
-        plan.run(list(map(_operand, inputs)), list(map(_operand, outputs.values())), (inputs, outputs))
-        return {
-            name: scipy_array(data, name) if isinstance(data, Entries) else returned(data)
-            for name, data in outputs.items()
-        }
+        home = common_home(arrays.values())
+        outputs = {x.name: arrays[x.name] if x.name in state else _room_for(x, home) for x in plan.outputs}
+        addresses = list(map(_operand, inputs)), list(map(_operand, outputs.values()))
+        plan.run(*addresses, (inputs, outputs), stream=home.stream() if home else 0)
+        return {name: _result(data, name) for name, data in outputs.items()}
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         """The outputs by name, as new arrays: SciPy's `coo_array`, if they are sparse. No input changes. If one is
-        spread over ranks, so are the outputs."""
+        spread over ranks or lies on a device, so do the outputs."""
         for key in self._recent:
             plan: Plan | None = _cache.find(key)
             if plan and plan.runs_to_repay > 0 and (results := plan.run_quickly(inputs)) is not None:
@@ -268,20 +302,22 @@ class Compiled:
             self._recent = (plan.key, *self._recent)[:MAX_RECENT]
         return self._run(plan, arrays)
 
-    def update(self, state: Mapping[str, NDArray[Any]], /, **inputs: Any) -> dict[str, Any]:
+    def update(self, state: Mapping[str, Any], /, **inputs: Any) -> dict[str, Any]:
         """As a call with the arrays of `state` among the inputs, but the outputs of those names are written into them.
         So a step on a cache costs only the elements that it changes."""
         plan, arrays = self._prepare({**inputs, **state})
-        types = {made.name: STORED_TYPES[made.dtype] for made in plan.outputs if made.entries is None}
+        types = {made.name: made.dtype for made in plan.outputs if made.entries is None}
         for name, array in state.items():
             if name not in types:
                 raise Error(f"'{name}' is no dense output, so it cannot be updated")
-            if any(np.may_share_memory(array, other) for own, other in state.items() if own != name):
+            if any(_may_overlap(arrays[name], arrays[other]) for other in state if other != name):
                 raise Error(f"'{name}' shares memory with another array of the state")
-            if STORED_TYPES["bf16"] == types[name]:
+            if types[name] == "bf16" and not is_on_device(array):
                 raise Error(f"'{name}' is bf16, which NumPy lacks, so it cannot be updated in place")
-            if arrays[name] is not array or array.dtype != types[name] or not array.flags.carray:
-                raise Error(f"to be updated in place, '{name}' must be a writable {types[name]} array in C order")
+            if not _is_writable(arrays[name], array, types[name]):
+                raise Error(
+                    f"to be updated in place, '{name}' must be a writable {TYPE_NAMES[types[name]]} array in C order"
+                )
         return self._run(plan, arrays, state)
 
 
@@ -289,7 +325,8 @@ def compile(program: ProgramArgument, sizes: Mapping[str, float] | None = None, 
     """The program as a function from named arrays to a dict of its outputs.
 
     `program` is its text, an einsum string or the path of a .hbl file. Extents come from the arrays and from `sizes`.
-    The options are the library's for kernels, such as `threads` and `dtype`, and `keep`: more arrays to return."""
+    The options are the library's for kernels, such as `threads`, `dtype` and `device`, and `keep`: more arrays
+    to return."""
     if is_path(program, ".c") or is_path(program, ".onnx"):
         raise Error(f"{program} is not in hbltile's language; show(path, sizes).program is its loops as a program")
     source, settings = load_source(program), Settings(dict(sizes or {}), {}, options)

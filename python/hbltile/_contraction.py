@@ -58,7 +58,7 @@ def _program(loops: Loops, types: list[str]) -> str:
     return "\n".join([*lines, f"{reference('result', loops.output)} = {' * '.join(product)}"])
 
 
-class _UnseenSource(Source):
+class UnseenSource(Source):
     """The user did not write it, so messages do not quote it."""
 
     def describe(self, diag: Diag, kind: str) -> str:
@@ -72,7 +72,7 @@ class Contraction:
         self, s: Subscripts, loops: Loops, arrays: Sequence[NDArray[Any]], dtype: np.dtype[Any], layout: list[str]
     ) -> None:
         views = loops.views
-        source = _UnseenSource(_program(loops, [type_name(array.dtype) for array in arrays]).encode())
+        source = UnseenSource(_program(loops, [type_name(array.dtype) for array in arrays]).encode())
         self._dtype = dtype
         self._stored_shape = [s.extents[index] for index in layout]
         self._axes = None if layout == s.output else [layout.index(index) for index in s.output]

@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 from . import _cache, _native
 from ._arrays import any_array
 from ._built_in import always_compiles, contract_spelt_out
+from ._device import is_on_device
+from ._device_einsum import device_einsum
 from ._errors import BadType, Error
 from ._methods import choose_method, rearranging
 from ._path import Ordering, Places, find_path, memory_options, ordering_of
@@ -89,9 +91,10 @@ def einsum(
     casting: str = "safe",
     optimize: Any = False,
     memory: int | str | None = None,
+    device: Any = None,
 ) -> Any:
     """As `numpy.einsum`: `einsum("ik,kj->ij", a, b)` or `einsum(a, [0, 2], b, [2, 1])`, with any number of operands
-    and any labels. Operands may be sparse, or spread over ranks.
+    and any labels. Operands may be sparse, spread over ranks, or on a GPU; `device` sends NumPy's there and back.
 
     Views are read where they lie, and plans are cached by shapes, strides and types. The order of contractions is
     always optimized, unless `optimize` is a path, which is followed. Intermediates are sliced to fit in `memory`, such
@@ -102,7 +105,7 @@ def einsum(
         call = (str(notation.text), *listed)
 
     is_hot = False
-    has_defaults = out is None and dtype is None and memory is None and casting == "safe"
+    has_defaults = out is None and dtype is None and memory is None and device is None and casting == "safe"
     if has_defaults and order in QUICK_ORDERS and type(optimize) in PATHLESS:
         quick = _native.einsum(call, order == "K")
         if quick is False:
@@ -114,7 +117,14 @@ def einsum(
     text, given = call[0], call[1:]
     arrays = [x for x in given if type(x) is np.ndarray]
     if (len(arrays) < len(given) or out is not None) and (spread := first_spread([*given, out])) is not None:
+        if device is not None and str(device) != "cpu":
+            raise Error("spread arrays do not go with a device")
         return spread._einsum(text, given, out, {"dtype": dtype, "memory": memory})
+    if (device is not None and str(device) != "cpu") or (len(arrays) < len(given) and any(map(is_on_device, given))):
+        try:
+            return device_einsum(text, given, out, dtype, casting, device, memory)
+        except Error as error:
+            raise _split(operands)[0].quote_in(error) from error.__cause__
     if out is not None and not isinstance(out, np.ndarray):
         raise BadType(f"out must be a NumPy array, not {type(out).__name__}")
     if out is not None and not out.flags.writeable:

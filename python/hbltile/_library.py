@@ -116,6 +116,7 @@ verbs = {
 
 kernel_bind = fallible("kernel_bind", Result, c_void_p, c_void_p, c_void_p)
 kernel_run = fallible("kernel_run", c_void_p, c_void_p, c_void_p)
+kernel_set_stream = declare("kernel_set_stream", None, c_void_p, c_void_p)
 kernel_flops = declare("kernel_flops", c_double, c_void_p)
 kernel_runs_to_repay = declare("kernel_runs_to_repay", c_double, c_void_p)
 kernel_bytes = declare("kernel_bytes", c_int64, c_void_p)

@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 from . import _library, _native, _threads
+from ._device import DeviceArray, load_nvrtc_of_pip
 from ._errors import warn
 from ._program import ArrayInfo, Program, Settings, Source
 from ._sparse import Entries, Handle
@@ -16,12 +17,17 @@ MAX_BRIEF_WORK = 1e8
 # A longer run is made on a helper thread, for the sake of Ctrl-C. Its team then competes with the caller's, which may
 # still be spinning: beside PyTorch, a run of 24 ms took 87.
 BRIEF_SECONDS = 0.5
+STREAM_OF_EACH_THREAD = 2  # cudaStreamPerThread, which on a helper thread would be another
 BYTES_FOR_AN_ENTRY = 48  # roughly, with the lists that a kernel makes of it
 
 # The address of a dense array, or the entries of a sparse one. Those of an output are replaced.
 Operand = int | Entries | None
 # The data of an input that is constant, else None.
 Constants = Callable[[ArrayInfo], Any]
+
+
+def _address(array: Any) -> int:
+    return array.address if isinstance(array, DeviceArray) else _library.address(array)
 
 
 def _handles(function: Any, program: Program, arrays: Sequence[ArrayInfo]) -> dict[int, Handle]:
@@ -37,7 +43,7 @@ class Kernel:
         self.handle = c_void_p()
         self.program = program = Program(source, settings)
         self._constants = list(map(constants, program.inputs)) if constants else []  # the library borrows them
-        addresses = [None if array is None else _library.address(array) for array in self._constants]
+        addresses = [None if array is None else _address(array) for array in self._constants]
         bound = (c_void_p * len(addresses))(*addresses) if constants else None
         with _threads.no_fork():
             source.call(_library.kernel_bind, self.handle, program.handle, bound, program.options.handle)
@@ -88,6 +94,9 @@ class Plan:
     def __init__(self, source: Source, settings: Settings, constants: Constants | None = None) -> None:
         self._source, self._settings, self._constants = source, settings, constants
         self.key: Hashable = None  # in the cache
+        self._takes_streams = str(settings.options.get("device")).startswith("cuda")
+        if self._takes_streams:
+            load_nvrtc_of_pip()
         kernel = self._new_kernel()
         self._idle = [kernel]
         self.inputs, self.outputs = kernel.program.inputs, kernel.program.outputs
@@ -116,7 +125,7 @@ class Plan:
 
     def run_quickly(self, inputs: dict[str, Any]) -> dict[str, Any] | None:
         """None unless the run is brief, and its inputs are arrays of floats with the plan's own names, shapes and types."""
-        if self._lengthy or _threads.forked:
+        if self._lengthy or _threads.forked or self._takes_streams:
             return None
         try:
             kernel = self._idle.pop()
@@ -129,13 +138,22 @@ class Plan:
         self._idle.append(kernel)
         return None if status == _native.REFUSED else results
 
-    def run(self, inputs: Sequence[Operand], outputs: Sequence[Operand], owners: object, shared: bool = False) -> None:
+    def run(
+        self,
+        inputs: Sequence[Operand],
+        outputs: Sequence[Operand],
+        owners: object,
+        shared: bool = False,
+        stream: int = 0,
+    ) -> None:
         """An output that the caller would still have after an interrupt is `shared`, and the interrupt waits."""
         try:
             kernel = self._idle.pop()
         except IndexError:
             kernel = self._new_kernel()
-        if self._lengthy or (_threads.forked and not self._serial):
+        if self._takes_streams:
+            _library.kernel_set_stream(kernel.handle, stream)
+        if (self._lengthy or (_threads.forked and not self._serial)) and stream != STREAM_OF_EACH_THREAD:
             start = time.perf_counter()
             _threads.call_aside(lambda: kernel.run(inputs, outputs, owners), shared)
             self._lengthy = self._open_ended or time.perf_counter() - start > BRIEF_SECONDS

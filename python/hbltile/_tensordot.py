@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._device import is_on_device
 from ._einsum import einsum
 from ._errors import BadAxis, BadType, Error
 from ._subscripts import letter
@@ -55,7 +56,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
     text = _subscripts(np.shape(a), np.shape(b), axes_a, axes_b)
     result = einsum(text, a, b, order="C", optimize=True)
-    return np.asarray(result) if text.endswith(">") else result
+    return np.asarray(result) if text.endswith(">") and not is_on_device(result) else result
 
 
 def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""A program as a differentiable function of PyTorch's CPU tensors. Its derivatives are programs too.
+"""A program as a differentiable function of PyTorch's tensors. Its derivatives are programs too.
 
 A traced run is a call of the operator `hbltile::run`, whose first argument says all about it, so that a graph from
 torch.compile or torch.export stands alone. torch.func needs an autograd.Function instead. They share the rest."""
@@ -20,6 +20,7 @@ from ._arrays import NUMBERS, number_array, numeric_array
 from ._batching import batched
 from ._compile import Compiled, compile
 from ._contraction import reference
+from ._device import DeviceArray
 from ._errors import BadType, Error
 from ._plan import Plan
 from ._program import ArrayInfo, Program, ProgramArgument, Settings, Source, type_name
@@ -96,7 +97,7 @@ def _adjoint(call: _Call, wanted: Names, outputs: Outputs, in_stages: bool) -> _
 @lru_cache(MAX_CALLS)
 def _compiled(call: _Call, only_described: bool = False) -> Compiled:
     sizes, options = json.loads(call.settings)
-    options |= {"compile": "never"} if only_described else {}
+    options |= {"compile": "never", "device": None, "gpu": None} if only_described else {}
     return Compiled(Source(call.text.encode(), call.name), Settings(sizes, {}, options))
 
 
@@ -114,7 +115,13 @@ def _plan(call: _Call, arrays: Sequence[Any], sparse: Sparses, only_described: b
 
 
 def _array(tensor: Tensor) -> Any:
+    if tensor.is_cuda:
+        return DeviceArray(tensor.detach(), "a tensor")
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+
+
+def _tensor(array: Any) -> Tensor:
+    return array if isinstance(array, Tensor) else torch.from_numpy(array)
 
 
 def _numpy_type(dtype: torch.dtype) -> str:
@@ -166,7 +173,7 @@ def _execute(run: _Run, tensors: Sequence[Tensor], sparse: Sparses) -> list[Tens
     plan, arrays = _plan(call, list(map(_array, tensors)), sparse, only_described=False)
     plan._lengthy = plan._open_ended  # as PyTorch's own operators do, it runs on the caller's team of threads
     results = _compiled(replace(call, later=()), False)._run(plan, arrays)
-    return [torch.from_numpy(results[x.name]).to(TORCH_TYPES[x.dtype]) for x in plan.outputs]
+    return [_tensor(results[x.name]).to(TORCH_TYPES[x.dtype]) for x in plan.outputs]
 
 
 def _is_inexact(x: ArrayInfo) -> bool:
@@ -365,7 +372,8 @@ def _fake(text: str, tensors: list[Tensor]) -> list[Tensor]:
     if run.wanted or run.call.later or _are_static(tensors):
         for extent in (extent for shape in shapes for extent in shape):
             int(extent)  # this fixes it in the graph
-        return [torch.empty(x.shape, dtype=TORCH_TYPES[x.dtype]) for x in results]
+        device = next((x.device for x in tensors if x.is_cuda), None)
+    return [torch.empty(x.shape, dtype=TORCH_TYPES[x.dtype], device=device) for x in results]
 
     plan = _described_plan(run.call, _signature(tensors), {})
 
@@ -382,7 +390,7 @@ def _operator_vmap(info: Any, axes: tuple[Any, ...], run: str, tensors: list[Ten
     return _mapped(_decoded(run), tensors, {}, axes[1], info.batch_size, traced=True)
 
 
-_operator: Any = torch.library.custom_op("hbltile::run", _real, mutates_args=(), device_types="cpu")
+_operator: Any = torch.library.custom_op("hbltile::run", _real, mutates_args=(), device_types=("cpu", "cuda"))
 _operator.register_fake(_fake)
 _operator.register_vmap(_operator_vmap)
 _operator.register_autograd(
@@ -409,8 +417,8 @@ torch.compiler.assume_constant_result(_for_graph)  # type: ignore[no-untyped-cal
 def _as_tensor(value: Any, name: str) -> Tensor:
     """Autograd notices a tensor that is changed before the backward pass, but no other input. So those are copied."""
     if isinstance(value, Tensor):
-        if value.device.type != "cpu" or value.layout != torch.strided:
-            raise BadType(f"'{name}' is not a dense tensor on the CPU")
+        if value.device.type not in ("cpu", "cuda") or value.layout != torch.strided:
+            raise BadType(f"'{name}' is not a dense tensor on the CPU or a CUDA device")
         return value
     if type(value) is float:
         return torch.tensor(value, dtype=torch.float64)
@@ -443,6 +451,8 @@ class Function:
         for name, x in compiled._bound.arrays.items() if compiled._bound else ():
             if isinstance(x, Entries):
                 self._bound[name] = Sparse(scipy_array(x, name))
+            elif isinstance(x, DeviceArray):
+                self._bound[name] = torch.from_dlpack(x.array)  # type: ignore[attr-defined, unused-ignore]
             else:
                 self._bound[name] = x.item() if name in compiled._numbers else torch.from_numpy(x)
 

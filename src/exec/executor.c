@@ -233,6 +233,7 @@ executor *executor_make_on_device(arena *a, const program *p, const machine *m, 
                                   const device *d, const bool *is_constant, hbltile_diag *diag)
 {
     executor *e = ARENA_NEW(a, executor, 1);
+    options = options ? options : &(plan_options){0};
     machine host;
     if (!machine_detect(&host, diag) || !executor_check_memory(a, p, m, 0, diag) ||
         !make_plan(e, a, p, m, options, diag))

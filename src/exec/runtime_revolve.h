@@ -33,7 +33,8 @@ static inline int64_t hbl_revolve_stride(int64_t steps, int64_t snapshots)
 static inline struct hbl_revolve hbl_revolve_start(int64_t snapshots, int64_t *before)
 {
     before[0] = 0;
-    return (struct hbl_revolve){.snapshots = snapshots, .before = before, .pass = -1};
+    const struct hbl_revolve start = {snapshots, 0, before, 0, 0, -1, 0, 0}; /* in full, for C++ */
+    return start;
 }
 
 /* Names the next pass to run on the way to the state before pass `wanted`, which may only fall from call to call.

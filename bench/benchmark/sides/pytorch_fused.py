@@ -69,8 +69,9 @@ def compiled(forward: Forward) -> Forward:
     """conda-forge's build leaves SLEEF out of the generated code's link, and would then write scalar code."""
     from torch._inductor import config
 
-    ctypes.CDLL(str(Path(sys.prefix) / "lib/libsleef.so"), ctypes.RTLD_GLOBAL)
-    config.cpp.vec_isa_ok = True
+    if (sleef := Path(sys.prefix) / "lib/libsleef.so").exists():
+        ctypes.CDLL(str(sleef), ctypes.RTLD_GLOBAL)
+        config.cpp.vec_isa_ok = True
     torch.compiler.reset()
     made: Forward = torch.compile(forward, dynamic=False)
     return made

@@ -241,11 +241,11 @@ static bool check_step(arena *a, const program_plan *plan, const gpu *g, const p
          b++)
         if (plan->buffers[step->buffers[b]].array->type == DTYPE_F64)
             return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, step->nest ? step->nest->at : NOWHERE,
-                             "'%s' is f64, which the device %s lacks; use --dtype f32",
-                             plan->buffers[step->buffers[b]].array->name, g->name);
+                             "'%s' is f64, which the device lacks; use --dtype f32",
+                             plan->buffers[step->buffers[b]].array->name);
     if (step->kernel && nest_compute_type(step->nest) == DTYPE_F64)
-        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, step->nest->at,
-                         "'%s' is computed in f64, which the device %s lacks", step->nest->name, g->name);
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, step->nest->at, "'%s' is computed in f64, which the device lacks",
+                         step->nest->name);
     return true;
 }
 

@@ -330,7 +330,9 @@ static void write_steps(emitter *e, int first, int end)
         }
         text_line(out, "int64_t pass%d = 0;", s);
         if (step->block->fixpoint)
-            text_line(out, "struct hbl_rounds rounds%d = {0}; enum hbl_verdict verdict%d = HBL_MOVING;", s, s);
+            text_line(out,
+                      "struct hbl_rounds rounds%d = {0, 0, 0, 0, 0, 0, 0}; enum hbl_verdict verdict%d = HBL_MOVING;", s,
+                      s);
         const plan_step *tile = step + step->tile_offset;
         if (step->tile_offset) {
             text_line(out, "void *noted%d[%" PRId64 "];", s + step->tile_offset,
