@@ -22,6 +22,10 @@ def _name(number: int) -> str:
     return f"operand{number}"
 
 
+def _operand(value: Any, name: str) -> Operand:
+    return DeviceArray(value, name) if is_on_device(value) else numeric_array(value, name)
+
+
 @lru_cache(1024)
 def _function(text: str, shapes: Shapes, orders: Shapes, dtype: str, device: str | None, memory: Any) -> Compiled:
     """Each operand comes with its axes in the order in which they lie. An axis of extent 1 broadcasts."""
@@ -52,7 +56,7 @@ def _real_type(arrays: Sequence[Operand], dtype: Any, casting: Any) -> str:
 
 
 def device_einsum(text: str, given: Sequence[Any], out: Any, dtype: Any, casting: str, device: Any, memory: Any) -> Any:
-    arrays = [(DeviceArray if is_on_device(x) else numeric_array)(x, f"operand {k}") for k, x in enumerate(given)]
+    arrays = [_operand(x, f"operand {k}") for k, x in enumerate(given)]
     orders = tuple(tuple(sorted(range(x.ndim), key=lambda axis: -x.strides[axis])) for x in arrays)
     shapes, real_type = tuple(x.shape for x in arrays), _real_type(arrays, dtype, casting)
     function = _function(text, shapes, orders, real_type, None if device is None else str(device), memory)
