@@ -27,12 +27,25 @@ static gpu random_gpu(uint64_t seed)
     return g;
 }
 
+static const device *opened(void)
+{
+    hbltile_diag diag;
+    const device *d = device_open(DEVICE_OPENCL, 0, &diag);
+    cr_assert(d, "%s", diag.message);
+    return d;
+}
+
+static machine machine_for(gpu asked)
+{
+    const gpu g = device_description(opened(), &asked);
+    return gpu_machine(a, &g);
+}
+
 static executor *make_on(const program *p, const machine *m, const char *what)
 {
     hbltile_diag diag;
     cr_log_info("%s", what); /* --verbose shows it, which places a crash */
-    const device *d = device_open(DEVICE_OPENCL, 0, &diag);
-    executor *e = d ? executor_make_on_device(a, p, m, &(plan_options){0}, d, NULL, &diag) : NULL;
+    executor *e = executor_make_on_device(a, p, m, &(plan_options){0}, opened(), NULL, &diag);
     cr_assert(e, "%s, in: %s", diag.message, what);
     cr_assert(!executor_notice(e), "%s, in: %s", executor_notice(e), what);
     return e;
@@ -47,7 +60,7 @@ static void run(void *e, const void *const *inputs, void *const *outputs)
 /* Gives the plan of the first kernel, or NULL. */
 static const kernel_plan *check(const program *p, gpu g, const char *what)
 {
-    const machine m = gpu_machine(a, &g);
+    const machine m = machine_for(g);
     executor *e = make_on(p, &m, what);
     support_check_runner(p, run, e, what);
     const program_plan *plan = executor_plan(e);
@@ -102,7 +115,7 @@ Test(device_kernels, random_groups)
         g.cores = 2;
         g.shared_bytes = g.l2_bytes = 4 << 10;
         g.bytes_per_second = g.hertz / 1000;
-        const machine m = gpu_machine(a, &g);
+        const machine m = machine_for(g);
         if (count_groups(p, &m)) {
             check(p, g, source);
             fused++;
@@ -157,7 +170,7 @@ Test(device_kernels, an_infinity_beside_a_term_that_does_not_count_gives_no_nan)
     b[5] = b[40 * 64 + 9] = INFINITY;
 
     const gpu g = with_cores(1);
-    const machine m = gpu_machine(a, &g);
+    const machine m = machine_for(g);
     executor *e = make_on(p, &m, source);
     cr_assert(executor_plan(e)->steps[0].kernel->block.staged);
     run(e, (const void *const *)inputs, outputs);
@@ -175,7 +188,7 @@ Test(device_kernels, long_f32_sums_do_not_stall)
     gpu g = with_cores(1);
     g.block_threads = 1;
     g.memory_bytes = 1 << 20;
-    const machine m = gpu_machine(a, &g);
+    const machine m = machine_for(g);
     executor *e = make_on(support_parse(a, source, DTYPE_F32), &m, source);
     run(e, (const void *[]){x}, (void *[]){&s});
     cr_expect(fabs(s / (4500.0 * 4500) - 1) < 1e-6, "%g", s);
@@ -189,5 +202,13 @@ Test(device_kernels, functions_and_stored_types)
                "b[i] = w[i] + floor(9 * x[i]) + round(7 * x[i]); n[i] = 300 * x[i]; t[i] = (x[i] > 0)\n"
                "y[i] = when(t[i], b[i]) + n[i] + tan(x[i]) + sinh(x[i]) * cosh(x[i]) + expm1(x[i]) + log1p(x[i]^2)\n"
                "array q[i] i32; q[i] = n[i] * n[i] - max(n[i], 3); output y, q, b, h",
+               1);
+}
+
+Test(device_kernels, integer_sums_are_exact)
+{
+    check_text("size i, j = 40; size k = 70; array A[i,k] i8; array B[k,j] i16; array C[i,j] i32; array s[i] i64\n"
+               "A[i,k] = 127 * X[i,k]; B[k,j] = 30000 * Y[k,j]; C[i,j] = A[i,k] * B[k,j]; s[i] = -C[i,j] * C[i,j]; "
+               "output C, s",
                1);
 }

@@ -101,6 +101,8 @@ void block_product(block_lowering *w, const factor_list *factors, block_place at
 void block_lower_tile(block_lowering *w, form_value tile);
 /* Likewise, with the parts of a split sum for its terms. */
 void block_lower_parts(block_lowering *w, form_value tile);
+/* Whether the place is one of the output's, and this thread the one that stores it. */
+form_value block_is_valid(const block_lowering *w, block_place at);
 /* In the workspace, of the sum's part of this number. */
 form_value block_part_address(const block_lowering *w, form_value part, block_place at);
 /* From the totals of the thread's register tile to the output, or if the sum is split to the workspace. */

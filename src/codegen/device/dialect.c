@@ -40,7 +40,7 @@ const helper device_helpers[] = {
         "}\n"}}},
     {"combine", "hbl_$y_$o", .parts = {{0, "HBL_INLINE $t $f($t x, $t y) { return x $O y"},
         {REALS, " || x != x"}, {0, " ? x : y; }\n"}}},
-    {"abs", "hbl_$y_abs", .parts = {{INTEGERS, "HBL_INLINE $t $f($t x) { return x < 0 ? ($t)(0 - (uint64_t)x) : x; }\n"},
+    {"abs", "hbl_$y_abs", .parts = {{INTEGERS, "HBL_INLINE $t $f($t x) { return x < 0 ? ($t)(0 - (u$t)x) : x; }\n"},
         {REALS, "HBL_INLINE $t $f($t x) { return fabs(x); }\n"}}},
     {"root_base", "hbl_$y_root_base", .parts = {{0,
         "HBL_INLINE $t $f($t x) { return x == -($t)HBL_INFINITY ? -x : x + 0; }\n"}}},
@@ -77,7 +77,14 @@ static const char *conversion_template(form_value value)
 const char *device_template(const printer *p, const template_use *use)
 {
     static const char *const lanes[] = {"$^0.x", "$^0.y", "$^0.z", "$^0.w"};
+    /* Integers wrap, which only those without a sign are sure to do. */
+    static const char *const wrapping[FORM_OP_COUNT] = {[FORM_ADD] = "($t)((u$t)$^0 + (u$t)$^1)",
+                                                        [FORM_SUBTRACT] = "($t)((u$t)$^0 - (u$t)$^1)",
+                                                        [FORM_MULTIPLY] = "($t)((u$t)$^0 * (u$t)$^1)",
+                                                        [FORM_NEGATE] = "($t)(0 - (u$t)$^0)"};
     form_value value = use->value;
+    if (wrapping[value->op] && form_type_is(value->type, FORM_NUMBER) && dtype_is_integer(value->type.element))
+        return wrapping[value->op];
     switch (value->op) {
     case FORM_OPERATION:
         return operation_template(p, use->operation);

@@ -1,7 +1,7 @@
 /* From a thread's totals to the output. */
 #include "codegen/device/block.h"
 
-static form_value is_valid(const block_lowering *w, block_place at)
+form_value block_is_valid(const block_lowering *w, block_place at)
 {
     form_value valid = EQ(w->lane[BUNDLE_SUM], 0);
     for (bundle_kind kind = 0; kind < BUNDLE_SUM; kind++)
@@ -38,7 +38,7 @@ static void store_run(block_lowering *w, const form_value *totals, int number, i
 {
     const kernel_shape *s = w->shape;
     const block_place first = block_place_at(w, number);
-    form_value writes = AND(is_valid(w, first), block_holds(w, &s->operands[0].guards, first));
+    form_value writes = AND(block_is_valid(w, first), block_holds(w, &s->operands[0].guards, first));
     writes = form_let(w->f, "writes", s->clears ? writes : AND(writes, block_holds(w, &s->stored, first)));
 
     form_value address = block_address(w, 0, first), old[GPU_VECTOR_BYTES] = {0}, results[GPU_VECTOR_BYTES];
@@ -65,7 +65,7 @@ void block_finish(block_lowering *w, const form_value *totals)
 {
     const int count = block_accumulators(&w->plan);
     for (int number = 0; w->plan.splits > 1 && number < count; number++) {
-        form_if(is_valid(w, block_place_at(w, number)));
+        form_if(block_is_valid(w, block_place_at(w, number)));
         form_store(block_part_address(w, w->split, block_place_at(w, number)), totals[number]);
         form_end(w->f);
     }

@@ -78,6 +78,16 @@ static form_value within_tile(const block_lowering *w, bundle_kind kind, block_p
     return ADD(block_run_start(w, kind, form_index(w->f, at.along[kind] / run)), at.along[kind] % run);
 }
 
+/* A map may overwrite what it reads, so there a point that is not valid must keep off the element of the one it copies.
+ */
+static form_value may_read(const block_lowering *w, const kernel_operand *read, block_place at)
+{
+    const bool may_be_output = !w->shape->sum_loops && read->offset.form == w->shape->operands[0].offset.form &&
+                               read->offset.constant == w->shape->operands[0].offset.constant;
+    form_value inside = block_holds(w, &read->guards, at);
+    return may_be_output ? AND(block_is_valid(w, at), inside) : inside;
+}
+
 /* One load serves all the places of its run. */
 static form_value read_value(const block_lowering *w, int o, block_place at)
 {
@@ -100,8 +110,7 @@ static form_value read_value(const block_lowering *w, int o, block_place at)
                    block_staged_address(w, &t, w->turn, within_tile(w, t.major, first), within_tile(w, t.minor, first)),
                    width, form_truth(w->f, true), 0, elements);
     else
-        block_load(w, block_address(w, operand, first), width, block_holds(w, &read->guards, first), read->pad,
-                   elements);
+        block_load(w, block_address(w, operand, first), width, may_read(w, read, first), read->pad, elements);
     for (int lane = 0; lane < width; lane++, first.along[along]++)
         *held_at(w, o, first) = elements[lane];
     return elements[at.along[along] % width];
