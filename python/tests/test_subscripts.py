@@ -185,3 +185,9 @@ def test_state_that_cannot_be_updated_is_refused():
     with pytest.raises(hbltile.Error, match="is bf16"):
         hbltile.compile("array K[3] bf16; K[at] = 2").update(dict(K=state.astype(np.uint16)), at=1)
     assert state.tolist() == [1, 1, 1]
+
+
+def test_a_position_is_exact_beside_the_index_of_a_block():
+    keys = rng.integers(0, 2**31, 9)
+    got = run("size t = 9; array T[101]; for t { y[t] = T[(a[t] * 2654435761 + t) % 101] }", T=np.arange(101.0), a=keys)
+    assert_close(got, y=(keys * 2654435761 + np.arange(9)) % 101)

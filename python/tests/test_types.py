@@ -228,3 +228,9 @@ def test_integers_past_2_to_the_53_stay_exact_beside_reals(run):
 def test_an_extreme_of_nothing_is_the_end_of_its_type(run):
     text = "size i = 2; function y = f(x) { array y[i] i8; y[i] max= x[i,k] where k < i }; u = f(a)"
     assert run(text, a=np.ones((2, 2), np.int8))["u"].tolist() == [-128, 1]
+
+
+def test_a_derivative_keeps_a_condition_on_huge_integers():
+    keys = np.array([2**60, 1])
+    got = hbltile.compile("y = x[i]^2 where a[i] == b[i]; g = grad(y, x)")(x=np.full(2, 3.0), a=keys, b=keys + [1, 0])
+    assert_same(got, g=np.array([0.0, 6]))

@@ -201,6 +201,7 @@ static const expr *set_apart(builder *b, nest *draft, loop_set loops, const expr
     if (!part)
         return e;
     part->name = left.value->array->name;
+    part->derived = false; /* it is no derivative, even if one reads it */
     builder_add(b, statement_of_nest(in_wide_enough_type(b, part)));
     return draft_read(a, draft, left.value, left.subscripts);
 }

@@ -120,12 +120,25 @@ static loop_set distinguished_loop(const nest *draft, const expr *e, loop_set *o
     return 0;
 }
 
-static bool reads_real_array(const nest *draft, const expr *e)
+/* The index of a `for` is held as a real, which would round a large position. Where it is the only real, it is read
+ * from a copy in i64 instead. */
+static const expr *with_integer_indices(lowering *w, const expr *e)
 {
-    bool reads = e->kind == EXPR_READ && !dtype_is_integer(draft->references[e->reference].value->array->type);
-    for (int k = 0; !reads && k < expr_operand_count(e->kind); k++)
-        reads = reads_real_array(draft, e->operand[k]);
-    return reads;
+    scope *s = w->scope;
+    nest *draft = w->resolved.draft;
+    if (e->kind == EXPR_READ && !dtype_is_integer(draft->references[e->reference].value->array->type)) {
+        const value *index = draft->references[e->reference].value;
+        const char *name = scope_temporary_name(s, w->clause->left->name, "pass");
+        const value *whole = lower_converted(w, index, draft_array_over(s->arena, draft, 0, name, DTYPE_I64));
+        return draft_read(s->arena, draft, whole, draft_lone_subscripts(s->arena, 0));
+    }
+    if (e->kind == EXPR_F64)
+        return with_integer_indices(w, e->operand[0]);
+
+    expr copy = *e;
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        copy.operand[k] = with_integer_indices(w, e->operand[k]);
+    return ARENA_COPY(s->arena, &copy, 1);
 }
 
 /* The least i64 means that a point is skipped, so a position that would be stored as that, as NaN is, gets another. */
@@ -156,11 +169,9 @@ static bool add_position(picker *p, int axis, const part *subscript, loop_set co
         return true;
     }
 
-    /* The index of a `for` may be held in f32, which a large position must not be. */
-    const bool is_wide = w->resolved.fixed && !subscript->reads_reals &&
-                         expr_is_small(subscript->expr, DRAFT_MAX_OPERATIONS) &&
-                         reads_real_array(draft, subscript->expr);
-    const expr *body = is_wide ? expr_unary(s->arena, EXPR_F64, subscript->expr) : subscript->expr;
+    const bool may_read_index = w->resolved.fixed && !subscript->reads_reals && subscript->expr->kind != EXPR_READ &&
+                                expr_is_small(subscript->expr, DRAFT_MAX_OPERATIONS);
+    const expr *body = may_read_index ? with_integer_indices(w, subscript->expr) : subscript->expr;
     body = skips && subscript->reads_reals ? above_least(s->arena, body) : body;
     const loop_set loops = subscript->indices.used | (skips ? conditioned : 0);
     const nest model = {.reduce = skips ? REDUCE_MAX : REDUCE_SUM};
