@@ -388,15 +388,13 @@ const helper c_helpers[] = {
         "{\n"
         "    if (y == 0 || y == -1)\n"
         "        return y ? (int64_t)(0 - (uint64_t)x) : x > 0 ? INT64_MAX : INT64_MIN;\n"
-        "    return x / y - (x % y && (x < 0) != (y < 0));\n"
+        "    return x / y - ((x % y != 0) & ((x ^ y) < 0));\n"
         "}\n"}}},
     {"quotient", "hbl_$yx$w_quotient", .parts = {{SCALAR,
         "HBL_INLINE $v $f($v x, $v y) { return @floor_divide(x, y); }\n"}, {VECTOR,
         "HBL_INLINE $v $f($v x, $v y)\n"
         "{\n"
-        "    for (int lane = 0; lane < $w; lane++)\n"
-        "        x[lane] = @floor_divide(x[lane], y[lane]);\n"
-        "    return x;\n"
+        "    return ($v){$[hbl_floor_divide(x[#], y[#])|, ]}; /* @floor_divide multiplies if y is a constant */\n"
         "}\n"}}},
     {"when", "hbl_$yx$w_when", .parts = {{SCALAR,
         "HBL_INLINE $v $f($v test, $v x) { return test != 0 ? x : 0; }\n"}, {VECTOR,
