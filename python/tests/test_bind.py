@@ -37,7 +37,7 @@ def test_panels_of_any_width(columns):
 
 
 RECTIFIED = """
-size p, q = 7; size r, s = 3; size c = CHANNELS; array A[p,q,c] pad 0
+size p, q = 14; size r, s = 3; size c = CHANNELS; array A[p,q,c] pad 0
 A[p,q,c] = max(X[p,q,c], 0)
 Y[p,q,k] = min(max(sum(r,s,c: A[p+r-1,q+s-1,c] * W[k,c,r,s]) + b[k], 0), 60)
 """
@@ -45,7 +45,7 @@ Y[p,q,k] = min(max(sum(r,s,c: A[p+r-1,q+s-1,c] * W[k,c,r,s]) + b[k], 0), 60)
 
 @pytest.mark.parametrize("dtype, channels, columns", [("f4", 100, 128), ("f8", 64, 40)])
 def test_zeros_are_skipped_only_beside_finite_weights(dtype, channels, columns):
-    x, w, b = (v.astype(dtype) for v in random(x=(7, 7, channels), w=(columns, channels, 3, 3), b=columns).values())
+    x, w, b = (v.astype(dtype) for v in random(x=(14, 14, channels), w=(columns, channels, 3, 3), b=columns).values())
     x[0, 0, -1], x[6, 6, 0], x[3], x[5, 1] = np.nan, np.inf, -1, 1
     text, hostile = RECTIFIED.replace("CHANNELS", str(channels)), w.copy()
     hostile[5, 9, 1, 1] = np.inf

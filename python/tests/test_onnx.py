@@ -32,6 +32,14 @@ def check_node(op_type, shapes, **attributes):
     check_model(model, **{name: rng.integers(-3, 4, shape).astype(np.float32) for name, shape in zip(names, shapes)})
 
 
+def test_a_concatenation_builds_on_the_one_before():
+    joins = [("ab", "u", 1), ("aba", "v", 1), ("abab", "w", 1), ("abab", "t", 0)]
+    nodes = [helper.make_node("Concat", list(parts), [name], axis=axis) for parts, name, axis in joins]
+    model = model_of([*nodes, helper.make_node("MatMul", ["w", "t"], ["y"])], dict(a=(3, 3), b=(3, 3)))
+    check_model(model, a=np.eye(3, dtype=np.float32), b=np.arange(9, dtype=np.float32).reshape(3, 3))
+    assert "= v[" in translate(model).program
+
+
 def test_random_convolutions():
     for seed in range(60):
         rng = np.random.default_rng(seed)

@@ -59,6 +59,18 @@ def _read(model: Any) -> tuple[str, Any, list[Data]]:
     return os.fsdecode(model), *read_model(os.fsdecode(model))
 
 
+def _chain_concatenations(graph: Any) -> None:
+    """A Concat that repeats an earlier one's inputs and adds one reads that one's result instead. A DenseNet then has
+    two copies, and so two kernels, for each layer, in place of one for each layer before it."""
+    made: dict[tuple[Any, ...], str] = {}
+    for node in graph.node:
+        if node.op_type == "Concat" and node.domain in ("", "ai.onnx") and node.output and node.output[0]:
+            key = (tuple(x.i for x in node.attribute), *node.input)
+            made[key] = node.output[0]
+            if earlier := made.get(key[:-1]):
+                node.input[:] = [earlier, key[-1]]
+
+
 class Stored:
     """It also keeps what all its translations share."""
 
@@ -75,6 +87,7 @@ class Stored:
         self._path = None if isinstance(model, onnx.ModelProto) else Path(name).absolute()
         self.versions = {"" if x.domain == "ai.onnx" else x.domain: x.version for x in self.proto.opset_import}
         graph = self.proto.graph
+        _chain_concatenations(graph)
         weights = {x.name for x in graph.initializer} | {x.values.name for x in graph.sparse_initializer}
         self.inputs = {text_of(x.name): described(x) for x in graph.input if x.name not in weights}
         self.defaults = {text_of(x.name) for x in graph.input if x.name in weights}  # inputs that may be left out

@@ -188,6 +188,8 @@ static nest *rewrite(builder *b, nest *n, void *context)
     const value *result = n->references[0].value;
     if (reference_loops(n->references) == all_loops(n))
         p->origins[result->id] = origin_of(p, n, n->body, 0);
+    else if (n->reduce == REDUCE_MAX) /* the greatest of several is seldom negative */
+        p->origins[result->id].rectifiers = MAX_RECTIFIERS;
     p->origins[result->id].is_copy = n->lays_out;
     if (p->constant[result->id] || nest_is_sparse(n) || result->array->symmetry || n->loop_count == NEST_MAX_LOOPS ||
         nest_box_points(n) <= MIN_POINTS || nest_box_points(n) >= NEST_MAX_MAGNITUDE || reads_index(b->arena, n))
