@@ -88,6 +88,17 @@ def test_heads_are_laid_out_for_the_product_that_sums_them():
     check(text, random(W=(3, 8, 40)), random(P=(3, 20, 5), V=(3, 5, 8)), compile="never")
 
 
+@pytest.mark.parametrize("start, last", [(5, 7), (6, 6), (5, 6)])
+def test_the_gaps_of_a_concatenation_are_zeros(start, last):
+    """Z takes over the memory of T."""
+    text = f"""
+    size n = 9; size i = 5; size j = {last}; size k = 12; array Z[9,12]
+    T[n,k] = exp(c[n,k]); top = max(n,k: T[n,k]); total = T[n,k] / top
+    Z[n,i] = a[n,i] * total; Z[n,j+{start}] = b[n,j]; y[k] = Z[n,k]; output y
+    """
+    check(text, {}, random(a=(9, 5), b=(9, last), c=(9, 12)), compile="always")
+
+
 def test_a_bound_array_is_a_copy_and_serves_other_shapes():
     w, x = random(w=(70, 300), x=(3, 300)).values()
     layer, wanted = hbltile.compile("y[n,i] = x[n,j] * W[i,j]").bind(W=w), x @ w.T

@@ -18,6 +18,7 @@
 /* These two rank them as a Zen 3 does, with AVX2. */
 #define SPLIT_ROW_CYCLES 7.0
 #define LOW_ORDER 2
+#define HALF_LINE_CYCLES 2.0 /* on the norms of DenseNet and ConvNeXt */
 enum { MAX_STREAMS_IN_A_SET = 8, ADDRESS_REGISTERS = 10, MAX_TILE_OPERATIONS = 600, MAX_STENCIL_OPERATIONS = 270 };
 
 /* A larger tile of a mixed map takes twice as long to compile, and on stencils with AVX-512 was up to a third slower.
@@ -314,6 +315,16 @@ static double neighbour_cycles(const kernel_plan *k, const layout_cost *layout, 
     return lines * columns * k->machine->vector.bytes / KERNEL_LINE + (splits_lines ? SPLIT_ROW_CYCLES * rows : 0);
 }
 
+/* A map whose tile runs down the rows with less than a line of each stores every line in two visits. */
+static double half_line_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
+{
+    const int64_t row_bytes = k->bundles[BUNDLE_COLUMN].inner * dtype_bytes(k->shape->type);
+    const bool is_plain_map = layout->touched_rows && layout->touched_rows == layout->own_rows &&
+                              !layout->transposable && kernel_stores_vectors(k);
+    const bool halves_lines = columns * k->machine->vector.bytes < KERNEL_LINE && row_bytes >= KERNEL_LINE;
+    return is_plain_map && halves_lines ? HALF_LINE_CYCLES * (rows - 1) : 0;
+}
+
 static double step_cycles(const kernel_plan *k, const layout_cost *layout, double rows, double columns)
 {
     double row_pointers = k->bundles[BUNDLE_ROW].entries > 1 || layout->has_open_rows ? rows : 1;
@@ -329,7 +340,7 @@ static double step_cycles(const kernel_plan *k, const layout_cost *layout, doubl
     double busiest = fmax(fmax(arithmetic, 1.1 * loads) / 2, (arithmetic + loads + 1) / ISSUE_WIDTH);
     return fmax(busiest, k->shape->sum_loops ? ADD_LATENCY : 0) + 0.1 * loads + conflict_cycles(k, layout, rows) +
            crowded_stream_cycles(k, layout, columns) + neighbour_cycles(k, layout, rows, columns) +
-           LANE_TEST_CYCLES * layout->lane_tests * rows;
+           half_line_cycles(k, layout, rows, columns) + LANE_TEST_CYCLES * layout->lane_tests * rows;
 }
 
 /* More for each accumulator that is added to a total in f64: two conversions, and twice the lines. Measured on the
