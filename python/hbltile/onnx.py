@@ -214,10 +214,10 @@ class Model:
 
     def _program(self, arrays: Mapping[str, Data]) -> tuple[Network, Compiled]:
         shapes = tuple(x.shape for x in arrays.values())
-        if (found := self._programs.get((self._key(arrays), shapes))) is None:
-            found = self._new_program(arrays)
-            latest = list(self._programs.items())[1 - MAX_TRANSLATIONS :]
-            self._programs = {**dict(latest), (self._key(arrays), shapes): found}
+        found = self._programs.pop((self._key(arrays), shapes), None) or self._new_program(arrays)
+        self._programs[self._key(arrays), shapes] = found  # the last to be used come last
+        for key in list(self._programs)[:-MAX_TRANSLATIONS]:
+            self._programs.pop(key, None)
         return found
 
     def _arrays(self, inputs: Mapping[str, Any]) -> dict[str, Data]:

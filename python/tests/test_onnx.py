@@ -364,3 +364,29 @@ def test_the_operators_of_onnx_runtimes_quantiser():
     packed, x = nibbles[..., ::2] + 16 * nibbles[..., 1::2], rng.integers(-3, 4, (2, 20)).astype("f")
     got = runtime_node("MatMulNBits", [x, packed, scales.ravel()], N=3, K=20, bits=4, block_size=16)
     np.testing.assert_array_equal(got, x @ ((nibbles - 8.0) * scales).reshape(3, 32)[:, :20].T)
+
+
+@pytest.mark.parametrize("mask", [[3, 5], [[1, 1, 1, 0, 0], [1] * 5]])
+def test_the_fused_operators_of_onnx_runtimes_optimiser(mask):
+    rng = np.random.default_rng(0)
+    x, w, b = (rng.standard_normal(shape, "f") for shape in ((2, 5, 4), (4, 12), (12,)))
+    q, k, v = (x @ w + b).reshape(2, 5, 3, 2, 2).transpose(2, 0, 3, 1, 4)
+    chances = np.exp(q @ k.swapaxes(2, 3) / 2**0.5)
+    chances[0, ..., 3:] = 0
+    wanted = (chances / chances.sum(3, keepdims=True) @ v).swapaxes(1, 2).reshape(x.shape)
+    np.testing.assert_allclose(
+        runtime_node("Attention", [x, w, b, np.array(mask, "i4")], num_heads=2), wanted, atol=1e-5
+    )
+
+    def normalised(y):
+        return (y - y.mean(2, keepdims=True)) / y.std(2, keepdims=True) * w[0, :4] + b[:4]
+
+    ids = rng.integers(0, 5, (2, 5), "i4")
+    for got, y in [
+        (runtime_node("SkipLayerNormalization", [x, x[::-1], w[0, :4], b[:4], b[8:]]), x + x[::-1] + b[8:]),
+        (
+            runtime_node("EmbedLayerNormalization", [ids, ids // 4, *x, w[:2, :4], w[0, :4], b[:4]]),
+            x[0, ids] + x[1] + w[ids // 4, :4],
+        ),
+    ]:
+        np.testing.assert_allclose(got, normalised(y), atol=1e-5)

@@ -20,7 +20,7 @@ softmax split trilu col2im gridsample reversesequence stft tensorscatter topk"""
 # One divides by cells that lie beyond the padding, as no other case does. Others expect more digits than their own nodes
 # give. ONNX Runtime has our answers to both kinds. The inverse DFTs expect the rounding errors of an FFT where 0 is right.
 DISPUTED = re.compile(
-    r".*dilations_large_count_include_pad_is_1_ceil_mode_is_True|.*_small_(log_prob|loss).*_expanded(_ver18)?"
+    r".*dilations_large_count_include_pad_is_1_ceil_mode_is_True|test_logsoftmax_small.*_expanded(_ver18)?"
     r"|test_dft_inverse(_opset19)?"
 )
 

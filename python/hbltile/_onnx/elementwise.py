@@ -171,6 +171,20 @@ def bitwise(w: Writer, node: Node) -> Tensor:
     return w.map(term, node[0], node[1], _common_bits(w, node[0], node[1]))
 
 
+@rule("BitShift")
+def shift(w: Writer, node: Node) -> Tensor:
+    """Scaling by a power of 2 is exact in f64, which holds all numbers of up to 32 bits. Other counts shift all out."""
+    x, bits = node[0], 8 * node[0].dtype.itemsize
+    if bits > 32:
+        raise Error("hbltile shifts numbers of up to 32 bits")
+    powers = w.map(
+        f"round(f64(2) ^ min({{0}} + {bits} * ({{0}} < 0) * (1 - {{0}}), {bits}))", node[1], dtype=np.dtype(np.int64)
+    )
+    if node.get("direction") == "RIGHT":
+        return w.map("floor({0} / {1})", x, powers)
+    return wrapped(w, "{0} * {1}", x, powers, dtype=x.dtype)
+
+
 @rule("Gelu")
 def gelu(w: Writer, node: Node) -> Tensor:
     if node.get("approximate") == "tanh":

@@ -9,7 +9,7 @@ from typing import Any
 import onnx
 
 from .._errors import Error
-from . import extents, folding, quantised, recurrent, reductions, resize, sampling  # noqa: F401 (they register rules)
+from . import extents, folding, fused, recurrent, reductions, resize, sampling  # noqa: F401 (they register rules)
 from .control import Graph
 from .elementwise import numpy_type
 from .model import Stored, described, text_of

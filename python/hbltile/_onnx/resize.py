@@ -37,7 +37,7 @@ def _coordinates(node: Node, old: int, new: int, scale: Fraction) -> Data:
     if mode == "align_corners":
         return cells * (old - 1) / (new - 1)
     if mode in ("asymmetric", "tf_half_pixel_for_nn"):
-        return (cells + 0.5 * (mode != "asymmetric")) * scale.denominator / scale.numerator
+        return np.asarray((cells + 0.5 * (mode != "asymmetric")) * scale.denominator / scale.numerator)
     if mode not in ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric"):
         raise Error(f"its coordinate_transformation_mode is {mode!r}")
     shift = float((old - new / scale) / 2) if mode == "half_pixel_symmetric" else 0
