@@ -65,6 +65,12 @@ BODIES = {
     "a callee's team": "F(j) c[n + j] = a[j]; each_adds(n, c);",
     "a private variable that the next loop reads": """double t = 5;
         \n#pragma omp parallel for private(t)\nF(i) { t = a[i]; c[i] = t * t; } F(i) c[n + i] = t;""",
+    "a value kept across its array's update": "double s = 0; F(i) { double t = c[i], u = 2 * t; s += t; c[i] = u * u; } return s;",
+    "a value that replaces its source": "F(i) { double t = c[i] + a[i]; c[i] = t * t; }",
+    "an aligned vector": "F(i) { double v[2] __attribute__((aligned(64))) = {0}; v[1] = a[i]; c[i] = v[0] + v[1]; }",
+    "an assertion inside an expression": "F(i) c[i] = ((void)0, a[i]);",
+    "a branch that the sizes rule out": "srand(1); F(i) { if (m < 9) rand(); c[i] = a[i]; } return rand();",
+    "a size that a loop around sets": "for (int t = 0; t < 3; t++) { srand(t); F(i) c[t * n + i] += a[i + t]; }",
     "a limit that is never read": "if (n == 0) none = 0; F(i) for (int j = 0; j < none->columns; j++) c[i] += a[j];",
     "parameters that change": "F(i) { double x = a[i]; c[i] = halved(x) + x; bump(&x, x); c[n + i] = x; }",
     "negative dividends": "F(i) c[i] = a[9 + (i - 5) / 2] + a[9 + (i - 7) % 3] + (i - 4) / 3;",
@@ -142,3 +148,12 @@ def test_an_input_with_two_names_has_no_adjoint(tmp_path):
     source.write_text(f"{HEADING}void f{SIGNATURE} {{ const double *next = a + 1; F(i) c[i] = a[i] * next[i]; }}")
     with pytest.raises(AssertionError, match="'next' may point into 'a'"):
         hbltile("show", source, "n=8", "--of", "c", "--wrt", "a")
+
+
+def test_a_function_that_calls_itself_is_not_written_out(tmp_path):
+    source = tmp_path / "search.c"
+    source.write_text("""int find(double *x, int low, int high) { if (low > high) return low; int half = (low + high) / 2;
+        if (x[half] > 0) { for (int i = 0; i < 2; i++) half += find(x, low, half - 1); return find(x, low, half - 1); }
+        if (x[half] < 0) return find(x, half + 1, high) + find(x, half + 2, high); return find(x, low + 1, high); }
+    void f(int n, double *x, int *k) { for (int i = 0; i < n; i++) k[i] = find(x, 0, i); }""")
+    assert "'find' are unknown; it cannot be inlined" in hbltile("survey", source, "n=9", "--no-run")

@@ -146,11 +146,26 @@ static void add_hints(const reader *r, CXCursor function, c_function *f)
     }
 }
 
+/* libclang prints a variable's attributes after its initializer, where C does not take them. These two change no value.
+ */
+static const char *printed_function(arena *a, CXCursor function)
+{
+    static const char *const idle[] = {" __attribute__((aligned", " __attribute__((unused"};
+    char *code = arena_format(a, "%s", libclang_text(a, libclang.getCursorPrettyPrinted(function, NULL)));
+    for (size_t k = 0; k < sizeof idle / sizeof *idle; k++)
+        for (char *at = code; (at = strstr(at, idle[k]));) {
+            char *end = strchr(at, '(') + 1;
+            for (int depth = 1; depth && *end; end++)
+                depth += (*end == '(') - (*end == ')');
+            memset(at, ' ', (size_t)(end - at));
+        }
+    return code;
+}
+
 /* `context` is what goes before its expanded copy. */
 static bool convert_function(const reader *r, CXCursor function, const char *context, c_function *f)
 {
-    const char *source = arena_format(r->arena, "%s%s", context,
-                                      libclang_text(r->arena, libclang.getCursorPrettyPrinted(function, NULL)));
+    const char *source = arena_format(r->arena, "%s%s", context, printed_function(r->arena, function));
     c_unit expanded;
     if (!parse(r, source, strlen(source), &expanded))
         return false;

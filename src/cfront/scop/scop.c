@@ -180,6 +180,8 @@ bool c_missing_refuse(arena *a, const c_missing *missing, hbltile_diag *diag)
 
 void scop_release(scop *s)
 {
+    for (int k = 0; s->variables && k < s->function->symbol_count; k++)
+        s->variables[k].sure_elements = isl_set_free(s->variables[k].sure_elements);
     for (int k = 0; k < s->statement_count; k++)
         s->statements[k].domain = isl_set_free(s->statements[k].domain);
     for (int k = 0; k < s->loop_count; k++)

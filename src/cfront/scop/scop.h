@@ -37,11 +37,12 @@ typedef struct {
     int64_t origin, extents[C_MAX_RANK];
     int rank;
     int64_t shape[C_MAX_RANK];
-    bool is_ragged;      /* the last row of `shape` may run past its memory */
-    bool has_whole_rows; /* behind its row pointers, the loops reach every element of `shape` */
-    bool is_unbounded;   /* the data decide how far the loops reach, and its type does not tell */
-    bool is_padded;      /* a read under a condition would leave it without that */
-    /* Where the sizes are symbols; see strides.h. */
+    bool is_ragged;               /* the last row of `shape` may run past its memory */
+    bool has_whole_rows;          /* behind its row pointers, the loops reach every element of `shape` */
+    bool is_unbounded;            /* the data decide how far the loops reach, and its type does not tell */
+    bool is_padded;               /* a read under a condition would leave it without that */
+    isl_set *sure_elements;       /* NULL until c_sure_elements has found them */
+                                  /* Where the sizes are symbols; see strides.h. */
     struct c_polynomial *strides; /* of a flat array, for each axis */
     bool has_narrow_offsets;      /* C computes them modulo 2^32 */
 } c_variable;

@@ -28,7 +28,9 @@ static isl_set *elements_of(const scop *s, const c_variable *v, int filter)
 
 isl_set *c_sure_elements(const scop *s, const c_variable *v)
 {
-    return elements_of(s, v, ONLY_SURE);
+    isl_set **known = &s->variables[v->symbol->number].sure_elements;
+    *known = *known ? *known : elements_of(s, v, ONLY_SURE);
+    return isl_set_copy(*known);
 }
 
 /* Takes both. */

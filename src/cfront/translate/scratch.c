@@ -81,6 +81,23 @@ static bool is_written_in(const item_order *o, const c_variable *v)
     return false;
 }
 
+/* Whether only the item's last statement writes the array, and no other, and each pass keeps to elements of its own.
+ * All that a pass reads of the array then comes before its write, wherever the reads are moved. */
+static bool is_written_last(const item_order *o, const c_variable *v)
+{
+    const scop *s = o->scop;
+    for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++)
+        if (x->writes && x->statement >= o->item->first && x->statement < o->item->end - 1 && x->variable->rank)
+            return false;
+    for (const dependence *d = o->dependences; d != o->dependences + o->count; d++)
+        if (d->from->variable == v ? d->levels != SAME_PASS : d->from->statement == o->item->end - 1 && d->from->writes)
+            return false;
+    for (const dependence *d = o->updates; d != o->updates + o->update_count; d++)
+        if (d->from->variable == v)
+            return false;
+    return v->rank;
+}
+
 /* Its value must not change before it is read, and reading it in a deeper loop must not repeat work. */
 static const c_statement *assignment_to_inline(const item_order *o, const scratch *own)
 {
@@ -96,9 +113,14 @@ static const c_statement *assignment_to_inline(const item_order *o, const scratc
     if (writes != 1 || !only || !only->value || only->depth != own->depth || own->is_copied_back ||
         s->accesses[own->web].variable->rank)
         return NULL;
+    /* Any other reader might be moved past the write. */
+    bool is_read_last = deepest == only->depth;
+    FOR_EACH_OF_WEB (x, o, own->web)
+        is_read_last &= x->writes || x->statement == o->item->end - 1;
     for (int k = only->first_access; k < only->first_access + only->access_count - 1; k++) {
         const bool is_inlined = o->scratch_of[k] && o->scratch_of[k]->inlined;
-        if (!is_inlined && is_written_in(o, s->accesses[k].variable))
+        if (!is_inlined && is_written_in(o, s->accesses[k].variable) &&
+            !(is_read_last && is_written_last(o, s->accesses[k].variable)))
             return NULL;
     }
     return deepest == only->depth || only->value->kind == C_SUBSCRIPT ? only : NULL;
