@@ -1,6 +1,7 @@
 """Loops with indirect subscripts or limits in arrays get threads, unless they turn out to read what they write."""
 
 import ctypes
+import json
 
 import numpy as np
 import pytest
@@ -53,3 +54,10 @@ def test_threads_share_the_loop_only_if_its_reads_miss_its_writes(libraries, k, 
     libraries[1].omp_set_num_threads(threads)
     np.testing.assert_array_equal(*results)
     assert ran.value == (k < SHARED and not overlaps)
+
+
+def test_a_test_that_skips_loops_stays_outside_them(tmp_path):
+    source = tmp_path / "dilate.c"
+    source.write_text("""void f(int n, const int *in, int *out) { for (int z = 0; z < n; z++) for (int i = 0; i < n; i++)
+        if (in[z * n + i] == 1) for (int j = 0; j < n; j++) out[z * n + j] = i ^ j; }""")
+    assert json.loads(hbltile("show", source, "n=99", "--json", mode="auto"))["regions"][0]["replaced"] is False

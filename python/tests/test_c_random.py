@@ -16,9 +16,9 @@ FUNCTIONS = 12
 SHARED_PLACES = (0, 0, 1, 2, 2, 1)
 
 
-def hbltile(*arguments):
+def hbltile(*arguments, mode="always"):
     command = [Path(os.environ["HBLTILE_BUILD"]) / "hbltile", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"HBLTILE_COMPILE": "always"})
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"HBLTILE_COMPILE": mode})
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -264,6 +264,34 @@ static bool can_be_replaced(const planner *p)
     return item->written->kind != C_DECLARATIONS; /* braces around it would hide its names */
 }
 
+static bool reads_data(const scop *s, const c_node *n)
+{
+    for (int k = 0; k < n->count; k++)
+        if (reads_data(s, n->children[k]))
+            return true;
+    return n->kind == C_SUBSCRIPT || c_is(n, C_UNARY, "*") ||
+           (n->kind == C_NAME && scop_variable(s, n)->role == C_DATA && !n->type.rank &&
+            scop_variable(s, n)->is_written);
+}
+
+static bool skips_loops(const scop *s, const c_node *n)
+{
+    for (int k = 0; k < n->count; k++)
+        if (skips_loops(s, n->children[k]))
+            return true;
+    return n->kind == C_IF && c_node_has_loop(n) && reads_data(s, n->children[0]);
+}
+
+/* Whether a test of data that skips loops has been moved into them. They then do all their passes, which only kernels
+ * repay. */
+static bool has_sunk_test(const scop *s, const c_item *item)
+{
+    for (int k = item->first; k < item->end; k++)
+        if (c_node_has_loop(s->statements[k].node))
+            return false;
+    return skips_loops(s, item->written);
+}
+
 /* Loops that reach an unknown part of an array keep their code, which threads may share after an inspection. */
 static bool add_inspected(const planner *p, c_piece *whole, statement_set all)
 {
@@ -281,13 +309,14 @@ static bool add_item(const planner *p, c_piece *whole)
 {
     const scop *s = p->scop;
     const statement_set all = statements_of(s, p->order->item);
-    if (scop_has_unbounded(s) && add_inspected(p, whole, all))
+    const bool needs_kernels = !p->replaces_all && has_sunk_test(s, p->order->item);
+    if (scop_has_unbounded(s) && !needs_kernels && add_inspected(p, whole, all))
         return true;
     if (!can_be_replaced(p))
         return false;
     c_layout trial = empty_layout(s);
     add_pieces(&(planner){s, p->order, &trial, p->replaces_all}, &(c_piece){0}, all, 0);
-    if (tiled_share(s, p->order->item, &trial) >= MIN_TILED_SHARE) {
+    if (tiled_share(s, p->order->item, &trial) >= (needs_kernels ? 1 - MIN_TILED_SHARE : MIN_TILED_SHARE)) {
         const int first = whole->count;
         add_pieces(p, whole, all, 0);
         for (c_piece *piece = whole->parts + first; piece < whole->parts + whole->count; piece++)
@@ -297,6 +326,8 @@ static bool add_item(const planner *p, c_piece *whole)
     }
     for (int k = 0; k < trial.note_count; k++)
         *ARENA_PUSH(s->arena, p->layout->notes, p->layout->note_count) = trial.notes[k];
+    if (needs_kernels)
+        return false;
     c_piece *kept = new_piece(p, whole, 0);
     add_members(kept, all);
     find_tiles(p, kept);
