@@ -19,7 +19,7 @@ from ._plan import Operand, Plan
 from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source, type_name
 from ._sparse import Entries, Sparse, entries_of, is_sparse, nonzeros_of, scipy_array
 from ._spread import first_spread
-from ._stored_types import STORED_TYPES, integer_name, largest_integer, offered_type, returned, stored
+from ._stored_types import SMALL, STORED_TYPES, integer_name, largest_integer, offered_type, returned, stored
 
 Data = NDArray[Any] | Entries | DeviceArray
 # By the identity of an array and a type: that array, and its copy in that type.
@@ -112,8 +112,11 @@ def _largest_integers(arrays: Mapping[str, Data], dtype: str | None) -> dict[str
 
 
 def _are_as_planned(inputs: Mapping[str, Any], plan: Plan) -> bool:
-    """If so, every call with arrays of these shapes and types has this plan."""
-    return all(type(x) is np.ndarray and x.dtype.kind in "fc" for x in inputs.values()) and all(
+    """If so, every call with arrays of these shapes and types, and with small integers, has this plan."""
+    if any(type(x) is not np.ndarray for x in inputs.values()):
+        return False
+    bounds = {plan.types.get(name, "").partition("<=")[2] for name in inputs}
+    return bounds <= {"", str(SMALL)} and all(
         inputs[x.name].dtype == STORED_TYPES[x.dtype] for x in plan.inputs if x.name in inputs
     )
 

@@ -94,6 +94,7 @@ class Plan:
     def __init__(self, source: Source, settings: Settings, constants: Constants | None = None) -> None:
         self._source, self._settings, self._constants = source, settings, constants
         self.key: Hashable = None  # in the cache
+        self.types = settings.types
         self._takes_streams = str(settings.options.get("device")).startswith("cuda")
         if self._takes_streams:
             load_nvrtc_of_pip()
@@ -124,7 +125,7 @@ class Plan:
         return _threads.call_aside(lambda: Kernel(self._source, self._settings, self._constants))
 
     def run_quickly(self, inputs: dict[str, Any]) -> dict[str, Any] | None:
-        """None unless the run is brief, and its inputs are arrays of floats with the plan's own names, shapes and types."""
+        """None unless the run is brief, and its inputs are arrays with the plan's own names, shapes and types."""
         if self._lengthy or _threads.forked or self._takes_streams:
             return None
         try:

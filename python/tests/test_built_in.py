@@ -199,3 +199,13 @@ def test_a_repeated_call_of_a_program_still_looks_at_its_arguments():
         for wrong in dict(a=a, A=eye), dict(a=a, b=a, A=eye, c=a), dict(a=a, b=a, A=0 * eye):
             with pytest.raises(hbltile.Error):
                 f(**wrong)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "i4"])
+def test_integers_that_grow_between_calls_get_another_plan(dtype):
+    f = hbltile.compile("y[i] = n[i] * n[i] * n[i]; z[i] = n[i] * x[i]")
+    for scale in 1, 1, 1, 2**24 + 1, -3, 1:
+        n = np.arange(3, dtype=dtype) * scale
+        results = f(n=n, x=np.ones(3, "f"))
+        np.testing.assert_allclose(results["y"], n.astype("d") ** 3, rtol=1e-15)
+        np.testing.assert_array_equal(results["z"], n)
