@@ -11,6 +11,9 @@
 enum { TILE_SIDE = 32, TILE_ROW = 256 };
 /* What it costs a loop to be the innermost, for each such thing along it. */
 enum { SUM_COST = 1, STRIDE_COST = 2, RECURRENCE_COST = 16 };
+/* With symbols, the numbers in the scheduler's integer programs can grow so long that its limit on steps is none on
+ * time. That was seen on the 14 statements of an ADI step. */
+enum { FEW_UNITS = 2 };
 
 typedef struct {
     const c_partial_order *order;
@@ -195,7 +198,8 @@ const c_code *c_skewed_tiles(const c_tile_request *request)
     const scop *s = request->order->scop;
     c_partial_order order;
     tiler t = {.order = &order, .request = request};
-    const bool is_free = c_partial_order_of(request->order, request->has, &order);
+    const bool is_free = c_partial_order_of(request->order, request->has, &order) &&
+                         (order.count <= FEW_UNITS || (!s->symbols && !request->has_lanes));
     if (is_free)
         c_find_direct_dependences(&order);
     for (int k = 0; is_free && k < order.count; k++)
