@@ -1,5 +1,7 @@
 #include "cfront/print.h"
 
+#include "base/integer.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -173,6 +175,33 @@ static void print_lanes(const strip *own, const c_node *const *nodes, int count)
     text_close(p->out);
 }
 
+/* A strip that walks down columns meets a new page in every pass, where processors do not prefetch.
+ *   { const int hbl_ahead = j + 12; { const int j = hbl_ahead; if (j < m) for (each line) prefetch(&u[j][i]); } } */
+static void print_prefetches(const strip *own, const c_node *loop)
+{
+    enum { LINES_AHEAD = 24, MIN_PASSES_AHEAD = 4, LINE_BYTES = 64 };
+    const c_printer *p = own->printer;
+    const c_variable *index = own->shared->loop->iterator;
+    for (const c_access *const *each = own->shared->walks; each != own->shared->walks + own->shared->walk_count;
+         each++) {
+        const c_statement *st = &p->scop->statements[(*each)->statement];
+        const c_loop *inner = st->loops[st->depth - 1];
+        if (inner->node != loop)
+            continue;
+        const char *type = inner->iterator->symbol->type.element, *name = c_print_variable(p, inner->iterator);
+        const int per_line = LINE_BYTES / (*each)->variable->symbol->type.bytes;
+        const int64_t passes = max64(LINES_AHEAD / (1 + own->shared->lanes / per_line), MIN_PASSES_AHEAD);
+        text_line(p->out, "{ const %s hbl_ahead = (%s)(%s + %" PRId64 "L); { const %s %s = hbl_ahead;", type, type,
+                  name, passes * inner->step, type, name);
+        text_line(p->out, "for (int hbl_lane = 0; %s && hbl_lane < %s + %d; hbl_lane += %d) {",
+                  operand(p, loop->children[1]), own->lanes, per_line - 1, per_line);
+        text_line(p->out, "    const %s %s = (%s)(hbl_strip + HBL_LESSER(hbl_lane, %s - 1));",
+                  index->symbol->type.element, c_print_variable(p, index), index->symbol->type.element, own->lanes);
+        text_line(p->out, "    __builtin_prefetch(&%s);", operand(p, (*each)->node));
+        text_line(p->out, "} } }");
+    }
+}
+
 /* The loops and tests around the statements are the same for all lanes. */
 static void print_strip(const strip *own, const c_node *n)
 {
@@ -183,6 +212,7 @@ static void print_strip(const strip *own, const c_node *n)
         print_lanes(own, &n, 1);
     } else if (n->kind == C_FOR) {
         text_open(p->out, "%s", c_print_header(p, n));
+        print_prefetches(own, n);
         print_strip(own, n->children[3]);
         text_close(p->out);
     } else if (n->kind == C_IF) {

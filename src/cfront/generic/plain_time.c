@@ -6,16 +6,20 @@
 #include "loopnest/counting/region.h"
 
 #include <assert.h>
+#include <math.h>
 
 /* Cycles with gcc -O3 on a core with AVX-512, which is where plain loops are fastest. */
 static const double VECTOR_ACCESS = 0.05, SCALAR_POINT = 0.8, FUNCTION_POINT = 10, LOOP_START = 1.5;
 
-static bool is_contiguous(const reference *r, int l)
+enum { MANY_PASSES = 8 };
+
+/* Whether every reference stays in its row along the loop, and moves by at most so many elements. */
+static bool stays_in_rows(const nest *n, int l, int step)
 {
-    const int rank = r->value->array->rank;
-    for (int axis = 0; axis < rank; axis++)
-        if (abs64(r->subscripts[axis].coefficient[l]) > (axis == rank - 1))
-            return false;
+    for (const reference *r = n->references; r < n->references + n->reference_count; r++)
+        for (int axis = 0; axis < r->value->array->rank; axis++)
+            if (abs64(r->subscripts[axis].coefficient[l]) > (axis == r->value->array->rank - 1 ? step : 0))
+                return false;
     return true;
 }
 
@@ -23,10 +27,55 @@ static double cycles_for_a_point(const nest *n, int innermost)
 {
     if (c_calls_function(n->body))
         return FUNCTION_POINT;
-    bool has_vectors = reference_loops(&n->references[0]) & LOOP_BIT(innermost);
-    for (int r = 0; r < n->reference_count; r++)
-        has_vectors = has_vectors && is_contiguous(&n->references[r], innermost);
+    const bool has_vectors =
+        (reference_loops(&n->references[0]) & LOOP_BIT(innermost)) && stays_in_rows(n, innermost, 1);
     return has_vectors ? VECTOR_ACCESS * (n->reference_count + n->accumulates) : SCALAR_POINT;
+}
+
+/* A compiler computes both sides of a choice only if neither can raise an exception, and a root may set errno. */
+static bool is_cheap(const expr *e)
+{
+    if (e->kind == EXPR_DIVIDE || e->kind == EXPR_SQRT || c_calls_function(e) ||
+        (e->kind == EXPR_WHEN && expr_operand_count(e->operand[1]->kind)))
+        return false;
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        if (!is_cheap(e->operand[k]))
+            return false;
+    return true;
+}
+
+double c_streamed(const c_step *step)
+{
+    const nest *n = step->nest;
+    double inside = 0;
+    for (int k = 0; k < step->count; k++)
+        inside += c_streamed(&step->steps[k]);
+    if (!n)
+        return inside;
+
+    double accesses = n->reference_count + n->accumulates;
+    loop_set moving = 0;
+    for (int l = 0; l < n->loop_count; l++)
+        if (!(step->fixed & LOOP_BIT(l)) && n->loops[l].extent > 1) {
+            accesses *= (double)n->loops[l].extent;
+            moving |= LOOP_BIT(l);
+        }
+    const bool streams = !moving || (!(moving & ~reference_loops(&n->references[0])) && is_cheap(n->body) &&
+                                     stays_in_rows(n, 31 - __builtin_clz(moving), C_STREAM_STEP));
+    return streams ? accesses : INFINITY;
+}
+
+static bool has_block(const c_step *step)
+{
+    bool has = step->block.name && step->block.extent >= MANY_PASSES;
+    for (int k = 0; k < step->count; k++)
+        has = has || has_block(&step->steps[k]);
+    return has;
+}
+
+double c_fewest_streamed(const c_step *root)
+{
+    return has_block(root) ? C_STREAMED_IN_A_PASS : C_STREAMED_ONCE;
 }
 
 const char *c_points_text(arena *a, const c_generic_statement *st, loop_set loops)

@@ -9,4 +9,15 @@ const char *c_points_text(arena *a, const c_generic_statement *st, loop_set loop
 /* A low estimate of the cycles of its arithmetic. */
 const char *c_plain_cycles(arena *a, const c_generic_statement *st);
 
+/* A compiler does as well as a kernel on a *stream*: a cheap map along rows. Only threads and time tiles
+ * gain there, and only on so many accesses, since the elements must first leave the caller's cache. Measured on scaling
+ * and adding vectors, where two threads took twice as long as one on 30,000 doubles, and still lost on 300,000. */
+enum { C_STREAMED_ONCE = 1 << 22, C_STREAMED_IN_A_PASS = 1 << 18 };
+enum { C_STREAM_STEP = 4 }; /* the most elements from one of its points to the next */
+
+/* The accesses of the steps in one pass of their blocks, if all are streams; else infinity. */
+double c_streamed(const c_step *step);
+/* How many of those it takes to gain. */
+double c_fewest_streamed(const c_step *root);
+
 #endif

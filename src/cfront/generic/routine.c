@@ -39,7 +39,7 @@ typedef struct {
     const scop *scop;
     isl_set **valid;
     c_generic_call *made;
-    text preparations, calls, excess, savings, operands;
+    text preparations, calls, excess, savings, operands, in_a_pass;
     int temporary_count;
     temporary *temporaries;
 } routine_writer;
@@ -128,6 +128,8 @@ static void add_estimates(routine_writer *w, const c_generic_statement *st, cons
     arena *a = w->scop->arena;
     const char *plain = c_plain_cycles(a, st);
     text_add(&w->excess, "\n        + %s * (%s - %d)", passes, plain, FEWEST_PLAIN_CYCLES);
+    text_add(&w->in_a_pass, "\n        + %d * %s", st->model->reference_count + st->model->accumulates,
+             c_points_text(a, st, ~(loop_set)0));
     text_add(&w->savings, "\n        + %s * hbl_saving(&call%d, %s)", passes, w->made->routine.family_count, plain);
 
     for (int r = 0; r < st->model->reference_count; r++) {
@@ -323,12 +325,14 @@ bool c_generic_call_of(const storage_table *table, const c_step *root, const cha
 {
     const text lines = {.arena = table->scop->arena, .depth = 1};
     *made = (c_generic_call){.routine.name = name};
-    routine_writer w = {table, table->scop, valid, made, lines, lines, lines, lines, lines, 0, NULL};
+    routine_writer w = {table, table->scop, valid, made, lines, lines, lines, lines, lines, lines, 0, NULL};
     const c_surroundings top = {.passes = isl_set_copy(*valid)};
     const bool added = add_steps(&w, root, &top, "1") && made->routine.family_count;
     isl_set_free(top.passes);
 
     made->pays = always_pays ? "1" : arena_format(lines.arena, "(0%s > 0)", text_string(&w.excess));
+    if (!always_pays && isfinite(c_streamed(root)))
+        made->pays = arena_format(lines.arena, "(0%s > %g)", text_string(&w.in_a_pass), c_fewest_streamed(root));
     if (added)
         made->routine.definition = definition_of(&w, always_pays);
     for (int k = 0; k < w.temporary_count; k++)

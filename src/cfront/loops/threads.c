@@ -2,10 +2,12 @@
 
 #include "base/integer.h"
 #include "base/text.h"
+#include "cfront/generic/plain_time.h"
 #include "cfront/loops/order.h"
 #include "cfront/scop/index.h"
 
 #include <math.h>
+#include <string.h>
 
 /* On average, each time that the loop starts. Waking the threads takes as long as some thousands of points. */
 enum { MIN_POINTS = 1 << 16, MIN_PASSES = 8 };
@@ -92,10 +94,12 @@ static bool carries(const candidate *c, const bool *is_private, const dependence
     return false;
 }
 
-static bool is_strided(const c_access *x, int counter)
+/* Whether it leaves its row along the counter, or moves by more than so many elements. */
+static bool is_strided(const c_access *x, int counter, int step)
 {
     for (int axis = 0; axis < x->variable->rank; axis++)
-        if (!x->subscripts || abs64(x->subscripts[axis].coefficient[counter]) > (axis == x->variable->rank - 1))
+        if (!x->subscripts ||
+            abs64(x->subscripts[axis].coefficient[counter]) > (axis == x->variable->rank - 1 ? step : 0))
             return true;
     return false;
 }
@@ -112,7 +116,7 @@ static bool is_long_sum(const candidate *c, const c_statement *st)
         return false;
 
     for (const c_access *x = s->accesses + st->first_access; x < s->accesses + st->first_access + st->access_count; x++)
-        if (is_strided(x, l))
+        if (is_strided(x, l, 1))
             return false;
     const double starts = c->loop->outer ? set_size(s->arena, c->loop->outer->domain) : 1;
     return set_size(s->arena, st->domain) >= fmax(MIN_TERMS * starts, MIN_POINTS);
@@ -170,8 +174,8 @@ static int lanes_for(const candidate *c, work own)
             has_other_loops |= is_inside(c, x->statement) && s->statements[x->statement].depth > c->loop->depth + 1;
             continue;
         }
-        strides_across |= is_strided(x, c->loop->depth);
-        strides_along |= is_strided(x, inner.loop->depth);
+        strides_across |= is_strided(x, c->loop->depth, 1);
+        strides_along |= is_strided(x, inner.loop->depth, 1);
         bytes = (int)max64(bytes, x->variable->symbol->type.bytes);
     }
     if (strides_across || !strides_along)
@@ -181,6 +185,52 @@ static int lanes_for(const candidate *c, work own)
     if (has_other_loops)
         lanes = fmin(lanes, STRIP_BYTES / (bytes * own.points / own.passes / 2));
     return (int)max64((int64_t)lanes / LANE_STEP * LANE_STEP, own.passes < 2 * LANE_STEP ? FEW_LANES : LANE_STEP);
+}
+
+/* One for each array, among those that the loop meets first. */
+static void find_walks(const candidate *c, shared_loop *made)
+{
+    const scop *s = c->order->scop;
+    bool *is_taken = ARENA_NEW(s->arena, bool, s->function->symbol_count);
+    for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
+        const c_statement *st = &s->statements[x->statement];
+        const c_symbol *symbol = x->variable->symbol;
+        if (!is_inside(c, x->statement) || st->depth == c->loop->depth + 1 || is_taken[symbol->number] ||
+            symbol->type.has_row_pointers || x->data_tests || is_strided(x, c->loop->depth, 1) ||
+            !is_strided(x, c->loop->depth, 0) || !is_strided(x, st->depth - 1, C_STREAM_STEP))
+            continue;
+        is_taken[symbol->number] = true;
+        *ARENA_PUSH(s->arena, made->walks, made->walk_count) = x;
+    }
+}
+
+static bool is_cheap(const c_node *n)
+{
+    if (n->kind == C_CALL || n->kind == C_FOR || n->kind == C_IF || (n->kind == C_BINARY && strchr("/%", *n->text)))
+        return false;
+    for (int k = 0; k < n->count; k++)
+        if (!is_cheap(n->children[k]))
+            return false;
+    return true;
+}
+
+/* The points that threads need, each time that the loop starts. That is more for a stream; see plain_time.h. */
+static double points_for_threads(const candidate *c, work own)
+{
+    const scop *s = c->order->scop;
+    const candidate inner = {c->order, c->has, own.largest->loops[own.largest->depth - 1]};
+    const bool *is_private = private_variables(&inner);
+    if (carries(&inner, is_private, c->order->dependences, c->order->count) ||
+        carries(&inner, is_private, c->order->updates, c->order->update_count))
+        return MIN_POINTS;
+    int accesses = 0;
+    for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
+        if (is_inside(&inner, x->statement) &&
+            (is_strided(x, inner.loop->depth, C_STREAM_STEP) || !is_cheap(s->statements[x->statement].node)))
+            return MIN_POINTS;
+        accesses += &s->statements[x->statement] == own.largest && x->variable->rank;
+    }
+    return fmax(MIN_POINTS, (double)(c->loop->outer ? C_STREAMED_IN_A_PASS : C_STREAMED_ONCE) / fmax(accesses, 2));
 }
 
 static bool is_within(const shared_loops *found, const c_loop *l)
@@ -217,15 +267,18 @@ static void try_loop(const candidate *c, bool always, shared_loops *found)
         return;
 
     shared_loop made = {c->loop, is_private, NULL, .lanes = lanes_for(c, own)};
-    made.has_threads = own.points >= MIN_POINTS && own.passes >= fmax(MIN_PASSES, 2 * made.lanes);
+    const double needed = points_for_threads(c, own);
+    made.has_threads = own.points >= needed && own.passes >= fmax(MIN_PASSES, 2 * made.lanes);
     if (!made.has_threads && !made.lanes)
         return;
+    if (made.lanes)
+        find_walks(c, &made);
     *ARENA_PUSH(s->arena, found->loops, found->count) = made;
     found->has_lanes |= made.lanes > 0;
     if (s->symbols) {
         const double share =
             set_size(s->arena, own.largest->domain) / set_size(s->arena, c->loop->domain) * own.passes / own.points;
-        const double fewest = made.has_threads ? share * MIN_POINTS : FEW_LANES * MIN_TERMS;
+        const double fewest = made.has_threads ? share * needed : FEW_LANES * MIN_TERMS;
         require(s, found, c_has_points(s, own.largest, c->loop->depth, always ? 0 : fewest));
     }
 }

@@ -11,6 +11,8 @@ typedef struct {
     const c_statement *sum; /* NULL, or the loop's one statement: its passes then go to the lanes of vectors */
     bool has_threads;
     int lanes; /* 0, or so many passes run side by side, inside the loop's inner loops */
+    int walk_count;
+    const c_access **walks; /* along the lanes they stay in a row, and along their innermost loops they leave it */
 } shared_loop;
 
 typedef struct {

@@ -1,5 +1,6 @@
 #include "cfront/translate/pieces.h"
 
+#include "cfront/generic/plain_time.h"
 #include "cfront/inspector.h"
 #include "cfront/translate/footprint.h"
 #include "cfront/translate/integers.h"
@@ -364,17 +365,37 @@ static bool finish_pieces(c_piece *whole, hbltile_diag *diag)
     return true;
 }
 
-static void drop_small_spans(const scop *s, c_layout *layout)
+/* Gives whether the span may gain. One loop of streams has nothing to fuse, so it does best as it is, on threads. */
+static bool settle_streams(const item_order *orders, c_span *span)
+{
+    c_piece *piece = span->whole.parts;
+    if (span->whole.count != 1 || !piece->echo || isinf(c_streamed(&piece->steps)))
+        return true;
+    const item_order *o = &orders[span->first_item];
+    const c_statement *statements = o->scop->statements;
+    const int depth = statements[o->item->first].depth;
+    bool is_one_loop = span->end_item == span->first_item + 1;
+    for (int k = o->item->first; k < o->item->end; k++)
+        is_one_loop &=
+            statements[k].depth == depth && scop_common_depth(&statements[o->item->first], &statements[k]) == depth;
+
+    const shared_loops shared = is_one_loop ? c_shared_loops(o, piece->has, 0, false) : (shared_loops){0};
+    if (shared.count && !shared.loops->loop->depth)
+        piece->echo = NULL;
+    return !piece->echo || c_streamed(&piece->steps) >= c_fewest_streamed(&piece->steps);
+}
+
+static void drop_small_spans(const scop *s, const item_order *orders, c_layout *layout)
 {
     int kept = 0;
-    for (const c_span *span = layout->spans; span != layout->spans + layout->span_count; span++) {
+    for (c_span *span = layout->spans; span != layout->spans + layout->span_count; span++) {
         double points = 0;
         for (int k = s->items[span->first_item].first; k < s->items[span->end_item - 1].end; k++)
             points += scop_points(s, &s->statements[k]);
         bool has_kernels = false;
         for (int k = 0; k < span->whole.count; k++)
             has_kernels |= span->whole.parts[k].echo || span->whole.parts[k].loop;
-        if (points >= (has_kernels ? MIN_POINTS : MIN_POINTS_FOR_THREADS))
+        if (points >= (has_kernels ? MIN_POINTS : MIN_POINTS_FOR_THREADS) && settle_streams(orders, span))
             layout->spans[kept++] = *span;
         else
             diag_set(ARENA_PUSH(s->arena, layout->notes, layout->note_count), HBLTILE_UNSUPPORTED,
@@ -397,7 +418,7 @@ bool c_pieces_of(const scop *s, const item_order *orders, bool replaces_all, c_l
         *(continues ? last : ARENA_PUSH(s->arena, layout->spans, layout->span_count)) = span;
     }
     if (!replaces_all)
-        drop_small_spans(s, layout);
+        drop_small_spans(s, orders, layout);
     for (int k = 0; k < layout->span_count; k++) {
         share_all_loops(orders, replaces_all, &layout->spans[k].whole, layout);
         if (!finish_pieces(&layout->spans[k].whole, diag))
@@ -412,6 +433,8 @@ c_span c_generic_span(const scop *s, const item_order *orders, bool replaces_all
     c_span span = {first_item, end_item, {0}};
     for (int k = first_item; k < end_item; k++)
         add_item(&(planner){s, &orders[k], &layout, replaces_all}, &span.whole);
+    if (!replaces_all)
+        settle_streams(orders, &span);
     share_all_loops(orders, replaces_all, &span.whole, &layout);
     return span;
 }

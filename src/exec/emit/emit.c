@@ -61,6 +61,17 @@ static void write_grid_table(emitter *e)
     text_add(out, "};\n\n");
 }
 
+/* Fresh memory costs a fault for each page, which can take longer than the kernels. Strict C modes hide madvise in the
+ * headers, so it is declared here. 14 is Linux's MADV_HUGEPAGE, and a refusal does not matter. */
+enum { MIN_ADVISED_BYTES = 4 << 20 };
+static void advise_huge_pages(text *out, int64_t bytes)
+{
+    text_add(out, "#ifdef __linux__\n");
+    text_line(out, "extern int hbl_advise(void *, size_t, int) __asm__(\"madvise\");");
+    text_line(out, "hbl_advise(memory + -(uintptr_t)memory %% 65536, UINT64_C(%" PRId64 ") - 65536, 14);", bytes);
+    text_add(out, "#endif\n");
+}
+
 static void write_run(emitter *e, const char *name, const char *declarations)
 {
     text *out = &e->file.functions;
@@ -82,6 +93,8 @@ static void write_run(emitter *e, const char *name, const char *declarations)
         text_line(out, "    return 1;");
         text_line(out, "char *const block = memory + -(uintptr_t)memory %% %d;", BUFFER_ALIGNMENT);
     }
+    if (e->plan.temporary_bytes >= MIN_ADVISED_BYTES)
+        advise_huge_pages(out, e->plan.temporary_bytes);
     text_line(out, "int status = 0;");
     emitter_write_steps(e);
     if (e->uses_lapack || e->has_fixpoint || e->tests_declarations || e->picks)
