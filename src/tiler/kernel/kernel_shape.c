@@ -303,7 +303,7 @@ const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tili
     for (int o = 0; o < s->body.count; o++) {
         s->epilogue_operand_count += o > summand && s->body.operations[o].kind == EXPR_READ;
         const operation *op = &s->body.operations[o];
-        s->ends_in_series |= expr_has(op->kind, OP_SERIES) && (o > summand || !s->sum_loops);
+        s->ends_in_series |= o > summand && expr_has(op->kind, OP_SERIES);
         if (op->kind == EXPR_READ)
             s->operand_of[o] = add_operand(a, s, op->reference);
         else if (op->kind == EXPR_INDEX)

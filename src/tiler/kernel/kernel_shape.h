@@ -95,7 +95,7 @@ typedef struct kernel_shape {
      */
     factor_list factors, scales;
     bool negated;
-    bool ends_in_series; /* its epilogue has one, or it is a map that does */
+    bool ends_in_series; /* its epilogue has one, which needs the registers that the sums are in */
     bool covers;         /* each part of a split sum writes every element of the output */
     spread_operand spread;
     paired_loop pairs;
