@@ -234,3 +234,10 @@ def test_a_derivative_keeps_a_condition_on_huge_integers():
     keys = np.array([2**60, 1])
     got = hbltile.compile("y = x[i]^2 where a[i] == b[i]; g = grad(y, x)")(x=np.full(2, 3.0), a=keys, b=keys + [1, 0])
     assert_same(got, g=np.array([0.0, 6]))
+
+
+@pytest.mark.parametrize("name, start", [("i32", 2**24 + 1), ("i64", 2**55 + 1)])
+def test_the_index_of_a_for_is_an_integer_beside_integers(name, start):
+    a = np.full(4, start, f"int{name[1:]}")
+    text = f"size t = 4; array a[t] {name}; array y[t] {name}; for t {{ y[t] = a[t] * value(t) + 1 }}; output y"
+    assert (hbltile.compile(text, dtype="f32")(a=a)["y"] == a * np.arange(4) + 1).all()

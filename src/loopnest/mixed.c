@@ -41,6 +41,8 @@ static facts facts_of_leaf(const program *p, const nest *n, const operation *op)
         return (facts){true, .range = {(double)reach.low, (double)reach.high}};
     }
     const value *read = n->references[op->reference].value;
+    if (read->array->is_index)
+        return (facts){true, true, .range = {0, 2 * (read->array->type == DTYPE_F32 ? F32_LIMIT : F64_LIMIT)}};
     return dtype_is_integer(read->array->type) ? (facts){true, .range = range_of_value(p, read)}
                                                : (facts){.reads_reals = true};
 }

@@ -33,6 +33,7 @@ typedef struct {
     const int64_t *strides; /* NULL but in a schedule's leaves: the elements between neighbours along each axis */
     dtype type;
     bool has_pairs; /* it stands for a complex array, whose parts are its last axis; see opt/complex/split.h */
+    bool is_index;  /* of a `for`: a real that is always whole */
     bool padded;    /* a read outside gives `pad` and a write outside is dropped; else no point leaves the shape */
     double pad;
     const struct symmetry *symmetry; /* as declared, or NULL; it does not change the layout. See symmetry.h. */

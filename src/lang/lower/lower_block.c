@@ -39,8 +39,10 @@ static bool fix_index(scope *s, const clause *c, repetition *r)
         return DIAG_FAIL(s->diag, HBLTILE_UNSUPPORTED, c->at, "a for has more passes than the limit of 2^53");
     /* An f64 would make the statements that use value(t) compute in f64. */
     bool narrow = s->given->default_type == DTYPE_F32 && r->passes <= 1 << FLT_MANT_DIG;
-    array holder = {
-        .name = name->text, .shape = ARENA_NEW(s->arena, int64_t, 0), .type = narrow ? DTYPE_F32 : DTYPE_F64};
+    array holder = {.name = name->text,
+                    .shape = ARENA_NEW(s->arena, int64_t, 0),
+                    .type = narrow ? DTYPE_F32 : DTYPE_F64,
+                    .is_index = true};
     m->fixed = r->index = scope_new_value(s, ARENA_COPY(s->arena, &holder, 1));
     m->passes = r->passes;
     return true;
