@@ -81,3 +81,10 @@ int support_run(const char *const *arguments)
     cr_assert(waitpid(child, &status, 0) == child);
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
+
+/* PoCL loses a few bytes of its own with each program that it loads. */
+const char *__lsan_default_suppressions(void); // NOLINT(*-reserved-identifier,cert-dcl*): the sanitizer's name
+const char *__lsan_default_suppressions(void)  // NOLINT(*-reserved-identifier,cert-dcl*)
+{
+    return "leak:libpocl\nleak:libLLVM\nleak:libclang-cpp\n";
+}

@@ -236,12 +236,16 @@ static bool lacks_memory(int code)
     return code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY;
 }
 
+/* One at a time: some drivers do not survive more, although the specification allows them. */
 static int build(const device *d, void *program)
 {
+    static pthread_mutex_t building = PTHREAD_MUTEX_INITIALIZER;
     signal_handlers before;
+    pthread_mutex_lock(&building);
     note_handlers(&before);
     const int code = cl.build(program, 1, &d->handle, d->options, NULL, NULL);
     restore_handlers(&before);
+    pthread_mutex_unlock(&building);
     return code;
 }
 
