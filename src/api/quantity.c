@@ -221,18 +221,17 @@ static bool set_gpu_figure(const char *option, const char *name, const char *tex
 bool quantity_gpu(arena *a, const char *option, const char *text, const gpu **described, hbltile_diag *diag)
 {
     gpu g = gpu_default;
-    char *rest = arena_format(a, "%s", text);
-    for (char *item, *first = rest; (item = strsep(&rest, ","));) {
-        const bool is_first = item == first;
-        char *value = item + strspn(item, " ");
-        const char *name = strsep(&value, "=");
+    for (const char *rest = text; rest;) {
+        const bool is_first = rest == text;
+        const char *item = next_item(a, &rest), *value = strchr(item, '=');
+        const char *name = value ? trimmed(a, item, value) : item;
         if (!value && !(is_first && gpu_named(name)))
             return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                              "%s takes one of %s, and then figures such as cores=114; not '%.60s'", option,
                              gpu_names(a), name);
         if (!value)
             g = *gpu_named(name);
-        else if (!set_gpu_figure(option, name, value, &g, diag))
+        else if (!set_gpu_figure(option, name, skip_blanks(value + 1), &g, diag))
             return false;
     }
     if (g.block_threads & (g.block_threads - 1) || g.block_threads > g.core_threads || g.shared_bytes > g.l1_bytes)

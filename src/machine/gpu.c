@@ -5,7 +5,7 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
+#include <strings.h>
 
 #define KIB INT64_C(1024)
 #define MIB (KIB * KIB)
@@ -26,7 +26,7 @@ static const gpu *const known[] = {&gpu_default, &a100, &rtx4090, NULL};
 const gpu *gpu_named(const char *name)
 {
     const gpu *const *g = known;
-    while (*g && strcmp((*g)->name, name) != 0)
+    while (*g && strcasecmp((*g)->name, name) != 0)
         g++;
     return *g;
 }

@@ -27,7 +27,7 @@ typedef struct gpu {
 /* An H100 SXM. It also has the figures that a driver does not tell. */
 extern const gpu gpu_default;
 
-/* The GPU of this name, or NULL. */
+/* The GPU of this name, in either case, or NULL. */
 const gpu *gpu_named(const char *name);
 /* Those names, for a message. */
 const char *gpu_names(arena *a);

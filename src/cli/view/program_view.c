@@ -111,6 +111,8 @@ void program_view_print(const json_t *answer)
 
     puts("\nThe whole program, under any order and fusion");
     print_table(levels);
+    if (json_object_get(json_array_get(levels, 0), "pooled_bytes"))
+        puts("  Data may wait in any of the GPU's cores, so here M is that of all of them together.");
     print_longest_runs(levels);
 
     const json_t *parallel = json_object_get(json_object_get(answer, "program"), "parallel");

@@ -87,7 +87,8 @@ char *wording_group(const json_t *group)
     const figure room = answer_bytes(json_object_get(group, "buffer_bytes"));
     if (!json_object_get(group, "traffic_bytes"))
         return is_time_tile ? memory_format("Tiled through time")
-                            : memory_format("Fused, with %s of buffers for each thread", room.text);
+                            : memory_format("Fused, with %s of buffers for each %s", room.text,
+                                            json_object_get(group, "blocks") ? "block" : "thread");
 
     const bool is_alone = json_array_size(json_object_get(group, "statements")) == 1;
     char *running = wording_list(json_object_get(group, "running"));

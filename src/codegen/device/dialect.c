@@ -86,6 +86,8 @@ const char *device_template(const printer *p, const template_use *use)
     if (wrapping[value->op] && form_type_is(value->type, FORM_NUMBER) && dtype_is_integer(value->type.element))
         return wrapping[value->op];
     switch (value->op) {
+    case FORM_MULTIPLY: /* or CUDA would fuse a sum's scale with an epilogue's addition, unlike any other device */
+        return form_type_is(value->type, FORM_NUMBER) ? operation_template(p, EXPR_MULTIPLY) : NULL;
     case FORM_OPERATION:
         return operation_template(p, use->operation);
     case FORM_CONVERT:

@@ -26,15 +26,26 @@ static int number_of(const schedule *leaf, int reference)
     return leaf->arrays ? leaf->arrays[reference] : reference;
 }
 
-/* Whether 32 bits hold every offset, form and count of the kernel, and the difference of any two. */
+static double greatest_limit(const condition_list *list)
+{
+    int64_t most = 0;
+    for (const condition *c = list->items; c < list->items + list->count; c++)
+        most = max64(most, max64(c->low == -NO_LIMIT ? 0 : abs64(c->low), c->high == NO_LIMIT ? 0 : abs64(c->high)));
+    return (double)most;
+}
+
+/* Whether 32 bits hold every offset, form, limit and count of the kernel, and the difference of any two. */
 static bool is_narrow(const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
-    double most = (double)block_workspace_bytes(k), constant = 0;
+    double most = (double)block_workspace_bytes(k);
+    double constant = fmax(greatest_limit(&s->constraints), greatest_limit(&s->stored));
+    for (int l = 0; l < s->whole->loop_count; l++)
+        most = fmax(most, (double)s->whole->loops[l].extent);
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++)
         most = fmax(most, (double)bundle_points(k, kind));
-    for (int operand = 0; operand < s->operand_count + s->epilogue_operand_count; operand++)
-        constant = fmax(constant, fabs((double)s->operands[operand].offset.constant));
+    for (const kernel_operand *o = s->operands; o < s->operands + s->operand_count + s->epilogue_operand_count; o++)
+        constant = fmax(constant, fmax(fabs((double)o->offset.constant), greatest_limit(&o->guards)));
     for (int o = 0; o < s->body.count; o++)
         constant = fmax(constant, fabs((double)s->index_of[o].constant));
 

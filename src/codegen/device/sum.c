@@ -69,12 +69,23 @@ static form_value with_term(block_lowering *w, form_value accumulator, block_pla
     return CHOOSE(counts, next, accumulator);
 }
 
+/* A staged step waits for no memory, so if it has a function, to unroll it only makes the compiler slow. */
+static bool unrolls_steps(const block_lowering *w)
+{
+    const tape *body = &w->shape->body;
+    for (const operation *op = body->operations; w->plan.staged && op <= body->operations + body->body; op++)
+        if (expr_has(op->kind, OP_SERIES) && op->loops & w->shape->sum_loops)
+            return false;
+    return true;
+}
+
 /* A large register tile branches past the end of the sum. A small one chooses, so that its loads go out together. */
 static void run_steps(tile_sum *t)
 {
     block_lowering *w = t->w;
     const int steps = w->plan.points[BUNDLE_SUM] / w->plan.run[BUNDLE_SUM];
-    w->step = steps > 1 ? FOR_AS(LOOP_UNROLLED, w->f, "step", 0, steps, 1) : form_index(w->f, 0);
+    w->step = steps > 1 ? FOR_AS(unrolls_steps(w) ? LOOP_UNROLLED : LOOP_ROLLED, w->f, "step", 0, steps, 1)
+                        : form_index(w->f, 0);
     block_take_points(w, BUNDLE_SUM, w->step, 1);
     block_start_values(w);
 

@@ -1,6 +1,7 @@
 #include "report/program/groups.h"
 
 #include "report/json.h"
+#include "tiler/kernel/kernel_plan.h"
 #include "tiler/schedule_text.h"
 
 json_t *report_group(arena *a, const schedule *root)
@@ -11,7 +12,8 @@ json_t *report_group(arena *a, const schedule *root)
         json_array_append_new(names, json_string(leaves.items[l]->statement->name));
     report_add(group, "statements", names);
     report_add(group, "buffer_bytes", json_integer(schedule_buffer_bytes(root)));
-
+    if (leaves.items[0]->kernel && leaves.items[0]->kernel->machine->gpu)
+        report_add(group, "blocks", json_integer(root->max_parts));
     if (root->passes)
         report_add(group, "passes", json_integer(root->passes));
 

@@ -45,6 +45,8 @@ bool program_bounds_of(arena *a, const program_forms *p, const settings *o, prog
         access_options options = {.sum_bytes = p->c ? NULL : sum_bytes_of, .context = o};
         access_program accesses = accesses_of_program(a, programs[k], &options);
         add_part(bounds, &accesses);
+        bounds->is_one_nest =
+            count == 1 && programs[k]->body.count == 1 && programs[k]->body.statements->kind == STATEMENT_NEST;
         if (accesses.stops_early && count == 1) {
             options.all_passes = true;
             accesses = accesses_of_program(a, programs[k], &options);
@@ -104,6 +106,14 @@ static json_t *member_of(json_t *object, const char *key, json_t *(*make)(void))
     return member ? member : report_add(object, key, make());
 }
 
+/* The points of one nest could run core after core, so its bound for one core's memory holds for all of a GPU's
+ * together. But what a statement hands to the next may wait in any core, so a program has all their memories. */
+static int64_t pooled_bytes(const program_bounds *bounds, const settings *o, level_list levels, int l)
+{
+    const bool is_of_one_core = settings_gpu(o) && levels.parts[l] && l < levels.count - 1;
+    return levels.bytes[l] * (is_of_one_core && !bounds->is_one_nest ? settings_gpu(o)->cores : 1);
+}
+
 bool program_bounds_add(const program_bounds *bounds, const settings *o, level_list levels, const char *key,
                         json_t *root, hbltile_diag *diag)
 {
@@ -114,13 +124,16 @@ bool program_bounds_add(const program_bounds *bounds, const settings *o, level_l
     for (int l = 0; l < levels.count; l++) {
         if (!stop_check(diag))
             return false;
-        const hbl_program_bound bound = highest_at(bounds, levels.bytes[l], is_main && o->explain, of_part);
+        const int64_t held = pooled_bytes(bounds, o, levels, l);
+        const hbl_program_bound bound = highest_at(bounds, held, is_main && o->explain, of_part);
         json_t *level = add_level(list, levels.bytes[l], &bound);
+        if (held > levels.bytes[l])
+            report_add(level, "pooled_bytes", json_integer(held));
         report_add(level, "formula", json_string(bound.formula));
         if (bound.weakened)
             report_add(level, "weakened", json_true());
         if (bounds->all_passes) {
-            const hbl_program_bound longest = hbl_program_bound_at(bounds->all_passes, levels.bytes[l], false);
+            const hbl_program_bound longest = hbl_program_bound_at(bounds->all_passes, held, false);
             report_add(level, "all_passes_lower_bound_bytes", bytes_of(&longest));
         }
         if (worded) {

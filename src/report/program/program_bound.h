@@ -14,6 +14,7 @@ typedef struct {
     int count;
     hbl_program **parts;
     hbl_program *all_passes; /* NULL, or the program if each block that can stop early runs to its end */
+    bool is_one_nest;
 } program_bounds;
 
 /* Of the program as it is written, or with "optimized" as it runs. */

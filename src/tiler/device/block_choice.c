@@ -4,7 +4,6 @@
 #include "tiler/device/block_cost.h"
 #include "tiler/kernel/kernel_layout.h"
 
-#include <limits.h>
 #include <math.h>
 
 enum {
@@ -44,9 +43,15 @@ static bool fits(const chooser *c, const block_plan *b)
         if (block_stages_operand(b, operand) && block_staged_tile(k, b, operand).fetches > MAX_FETCHES)
             return false;
     const int64_t work = (int64_t)block_accumulators(b) * b->run[BUNDLE_SUM] * k->shape->body.count;
+    const int64_t shared_bytes = block_shared_bytes(k, b);
+    if (shared_bytes > c->gpu->shared_bytes / (c->is_leaf ? GROUP_SHARE : 1))
+        return false;
+
+    /* One point to a thread always fits, so that there is a plan. */
     const bool is_least = block_accumulators(b) * b->run[BUNDLE_SUM] == 1 && !b->staged;
-    return block_shared_bytes(k, b) <= c->gpu->shared_bytes / (c->is_leaf ? GROUP_SHARE : 1) &&
-           (is_least || (block_registers(k, b) <= GPU_THREAD_REGISTERS && work <= MAX_UNROLLED_WORK));
+    const int registers = block_registers(k, b);
+    return is_least || (work <= MAX_UNROLLED_WORK &&
+                        registers <= block_register_limit(c->gpu, block_thread_count(b), registers, shared_bytes));
 }
 
 /* With each number of splits that could help to occupy the cores. */
@@ -153,11 +158,9 @@ static void try_staging(chooser *c)
 /* The threads that the other bundles leave go to the columns, the rows and the batch, as far as those are long. */
 static void fill_threads(const kernel_plan *k, block_plan *b, int all, bool needs_all)
 {
-    for (bundle_kind kind = b->lanes == BUNDLE_SUM ? BUNDLE_COLUMN : BUNDLE_ROW, left = 0; !left; kind--) {
+    for (int kind = b->lanes == BUNDLE_SUM ? BUNDLE_COLUMN : BUNDLE_ROW; kind >= BUNDLE_BATCH; kind--)
         b->threads[kind] =
             power_of_two_above(ceil_div(bundle_points(k, kind), b->points[kind]), all / block_thread_count(b));
-        left = kind == BUNDLE_BATCH;
-    }
     if (needs_all)
         b->threads[BUNDLE_BATCH] *= all / block_thread_count(b);
 }

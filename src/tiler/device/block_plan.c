@@ -5,6 +5,8 @@
 
 enum {
     MAX_RESIDENTS = 16,
+    QUARTERS = 4, /* of a core. Each has its own registers, and holds whole warps */
+    REGISTER_UNIT = 8,
     MIN_ALIGNED_BYTES = 64, /* a smaller array may start anywhere; see device_code */
     /* A contraction's totals would double its registers, so up to this length it is one chain, as in a GPU's BLAS. */
     MAX_UNCHAINED_CONTRACTION = 4096,
@@ -153,7 +155,6 @@ int block_registers(const kernel_plan *k, const block_plan *b)
 
 int block_residents(const gpu *g, int threads, int registers, int64_t shared_bytes)
 {
-    enum { QUARTERS = 4, REGISTER_UNIT = 8 }; /* each quarter of a core has its own registers, and holds whole warps */
     const int64_t warp_bytes = INT64_C(4) * GPU_WARP * round_up(min64(registers, GPU_THREAD_REGISTERS), REGISTER_UNIT);
     const int64_t warps = min64(g->register_bytes / QUARTERS / warp_bytes * QUARTERS, g->core_threads / GPU_WARP);
     const int64_t by_memory = g->l1_bytes * 3 / 4 / max64(shared_bytes, 1);
@@ -163,7 +164,8 @@ int block_residents(const gpu *g, int threads, int registers, int64_t shared_byt
 int block_register_limit(const gpu *g, int threads, int registers, int64_t shared_bytes)
 {
     const int64_t warps = block_residents(g, threads, registers, shared_bytes) * ceil_div(threads, GPU_WARP);
-    return (int)min64(g->register_bytes / 4 / GPU_WARP / warps, GPU_THREAD_REGISTERS);
+    const int64_t words = g->register_bytes / 4 / GPU_WARP / round_up(warps, QUARTERS);
+    return (int)min64(words / REGISTER_UNIT * REGISTER_UNIT, GPU_THREAD_REGISTERS);
 }
 
 int64_t block_workspace_bytes(const kernel_plan *k)
@@ -196,9 +198,7 @@ void block_add_loops(arena *a, const kernel_plan *k, const affine forms[BUNDLE_C
     loop_list list = {a, forms, s, {0}};
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         list.steps[kind] = bundle_points(k, kind);
-        add_loop(&list, kind,
-                 block_points(b, kind) * (kind == BUNDLE_SUM ? ceil_div(block_tiles(k, b, kind), b->splits) : 1),
-                 blocks);
+        add_loop(&list, kind, block_points(b, kind) * (kind == BUNDLE_SUM ? block_stages(k, b) : 1), blocks);
     }
 
     add_loop(&list, BUNDLE_SUM, block_points(b, BUNDLE_SUM), ROLE_SERIAL);
