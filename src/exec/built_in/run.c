@@ -209,7 +209,7 @@ static void run_point(const sharing *s, char *const *starts, int64_t point, char
 static void run_team(const sharing *s, char *const *starts, int team, char *workspace)
 {
     const int64_t share = ceil_div(s->results, s->teams), end = min64((team + 1) * share, s->results);
-    if (!s->call->kind) {
+    if (!s->family) {
         product_run_plain(s->call, starts, team * share, end);
         return;
     }
