@@ -215,11 +215,14 @@ HBL_MATH HBL_V HBL_F(cosh)(HBL_V x)
     return half + HBL_ALL(0.25) / half;
 }
 
-/* The exponential is at most 1, so neither tail overflows or cancels. */
+/* c / (c + c exp(-x)), with a power of two c so small that nothing overflows before the result vanishes. */
 HBL_MATH HBL_V HBL_F(sigmoid)(HBL_V x)
 {
-    const HBL_V e = HBL_F(exp)(-HBL_F(size)(x));
-    return HBL_F(choose)(x < 0, e, HBL_ALL(1)) / (1 + e);
+    const HBL_V c = HBL_ALL(HBL_BY_TYPE(0x1p-30, 0x1p-60)), far = HBL_ALL(HBL_BY_TYPE(104, 746));
+    HBL_V shifted;
+    const HBL_V core = HBL_F(exp_shifted)(HBL_F(at_most)(-HBL_F(at_most)(x, HBL_ALL(50)), far), &shifted);
+    const HBL_V power = (HBL_V)(((HBL_U)shifted - (HBL_BIAS + HBL_BY_TYPE(30, 60))) << HBL_FRACTION_BITS);
+    return (HBL_V)((HBL_M)c & ~(x < -far)) / HBL_F(fma)(core, power, power + c);
 }
 
 /* erf x = -expm1(log erfc x), and -log(erfc x) / x - 1 is smooth. Its polynomial is a minimax fit, weighted by the
