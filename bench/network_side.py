@@ -14,6 +14,7 @@ import time
 import timeit
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -145,14 +146,11 @@ def start(state: str, name: str) -> dict[str, float]:
 
 
 def new_length(name: str) -> dict[str, float]:
-    """What the first call on a length takes beyond the second; the median of three lengths."""
+    """What the first call on a length takes beyond the best of the next five; the median of five lengths."""
     model, extras = ours(exported(name)), []
-    for tokens in (128, 23, 57, 90):
-        inputs, times = inputs_of(name, 1, tokens), [time.perf_counter()]
-        for _ in range(2):
-            model(inputs)
-            times.append(time.perf_counter())
-        extras.append(2 * times[1] - times[0] - times[2])
+    for tokens in (128, 23, 57, 90, 11, 40):
+        first, *later = timeit.repeat(partial(model, inputs_of(name, 1, tokens)), number=1, repeat=6)
+        extras.append(first - min(later))
     return dict(ours=float(np.median(extras[1:])))
 
 
