@@ -217,7 +217,7 @@ Test(cli_c_files, loops_that_a_pragma_may_govern_stay_as_written)
                                     "double *g(int);\nvoid f(int n, double *a) {\n%s\n}\n",
                                     cases[k][0]);
         shell_write_file("f.c", source);
-        const shell_result emitted = shell_run("hbltile emit f.c n=5000");
+        const shell_result emitted = shell_run("hbltile emit f.c n=5000000");
         cr_expect_str_eq(emitted.out, source);
         shell_expect_words(emitted.err, cases[k][1]);
     }

@@ -54,12 +54,32 @@ static bool may_be_absent(const program *p, const value *v)
     return false;
 }
 
+/* The kernel of a leaf that runs each point once, if no other leaf of its group has to do with the result's array but
+ * to read that result. Else NULL. */
+static const kernel_plan *lone_writer(const planner *p, const nest *n, const method *m)
+{
+    const leaf_list leaves = schedule_leaves(p->arena, &m->group->root);
+    const schedule *own = leaves.items[m->leaf - m->group->leaves];
+    const value *result = n->references[0].value;
+    for (int index = 0; index < own->index_count; index++)
+        if (!own->windows || own->windows[index].loop < 0 || own->windows[index].before || own->windows[index].after)
+            return NULL;
+    for (const group_leaf *other = m->group->leaves; other < m->group->leaves + m->group->leaf_count; other++)
+        for (int r = 0; other != m->leaf && r < other->nest->reference_count; r++) {
+            const value *v = other->nest->references[r].value;
+            if (v->array == result->array && (!r || v != result))
+                return NULL;
+        }
+    return m->leaf->is_buffer ? NULL : own->kernel;
+}
+
 /* Not where states are kept, since a pass that writes to other memory can write to its snapshot. */
 const value *planner_overwritten(const planner *p, const nest *n, const method *m)
 {
-    if (m->kind != STEP_TUNED || m->plan.kernel_count != 1 || m->plan.kernels[0]->shape->whole_sum_loops ||
-        m->plan.kernels[0]->shape->tiling->collides || n->epilogue || n->reduce != REDUCE_SUM || p->plan->store_count ||
-        (m->plan.start == START_CLEARED || (m->plan.start == START_BASE && !m->base)))
+    const kernel_plan *k = m->kind == STEP_TUNED && m->plan.kernel_count == 1 ? m->plan.kernels[0] : NULL;
+    k = m->kind == STEP_LEAF ? lone_writer(p, n, m) : k;
+    if (!k || k->shape->whole_sum_loops || k->shape->tiling->collides || n->epilogue || n->reduce != REDUCE_SUM ||
+        p->plan->store_count || (m->plan.start == START_CLEARED || (m->plan.start == START_BASE && !m->base)))
         return NULL;
     const reference *left = &n->references[0];
     const value *old = NULL;

@@ -239,9 +239,12 @@ static void plan_leaf(planner *p, int time)
     m->kind = STEP_LEAF;
     m->plan.start = m->leaf->start;
     m->base = m->plan.start == START_ANYTHING ? NULL : n->base;
+    m->overwritten = planner_overwritten(p, n, m);
 
     for (int r = 1; r < n->reference_count; r++)
-        if (n->references[r].value != n->references[0].value)
+        if (n->references[r].value == m->overwritten)
+            note_use(p, m->overwritten, time, false);
+        else if (n->references[r].value != n->references[0].value)
             note_use(p, n->references[r].value, runs_at, true);
     if (m->base)
         note_use(p, m->base, time, false);
