@@ -70,7 +70,7 @@ CASES = {
         F(i, 1, n) { last = B(i, j) / (2 + last * last); C(i, j) = last; }
         if (j % 2) B(0, j) = last;
         DOWN(i, n - 2, 0) B(i, j) += C(i, j) * B(i + 1, j); }"""),
-    "gram_schmidt": ("double", LANES, """F(k, 0, n) { double norm = 0;
+    "gram_schmidt": ("double", "hbl_copy_a", """F(k, 0, n) { double norm = 0;
         F(i, 0, n) norm += A(i, k) * A(i, k);
         F(i, 0, n) B(i, k) = A(i, k) / sqrt(norm);
         F(j, k + 1, n) { C(k, j) = 0; F(i, 0, n) C(k, j) += B(i, k) * A(i, j); F(i, 0, n) A(i, j) -= B(i, k) * C(k, j); } }"""),

@@ -37,7 +37,8 @@ if has_c_files
     'translate/footprint.c', 'translate/integers.c', 'translate/pieces.c', 'translate/precision.c', 'translate/scratch.c',
     'translate/statement_nest.c', 'translate/storage.c', 'translate/translate.c')
   core_sources += files('loops/code.c', 'loops/order.c', 'loops/owners.c', 'loops/pivots.c', 'loops/print_tiles.c',
-    'loops/product_kernel.c', 'loops/products.c', 'loops/skewed.c', 'loops/threads.c', 'loops/tiles.c')
+    'loops/product_kernel.c', 'loops/products.c', 'loops/skewed.c', 'loops/threads.c', 'loops/tiles.c',
+    'loops/transposed.c')
 else
   core_sources += files('absent.c')
 endif

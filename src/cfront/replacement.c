@@ -125,10 +125,10 @@ static void write_call(const c_printer *p, const c_piece *piece, const c_loop *i
     text_close(p->out);
 }
 
-/* Where the sizes are symbols, or the tiles need memory, the old loops stand by. */
+/* Where the sizes are symbols, or the new loops need memory, the old loops stand by. */
 static void write_kept(const c_printer *p, const c_piece *piece, const c_loop *inside)
 {
-    const bool may_fail = piece->suits || (piece->tiles && piece->tiles->pivots);
+    const bool may_fail = piece->suits || piece->copies.count || (piece->tiles && piece->tiles->pivots);
     if (may_fail) {
         text_line(p->out, "{");
         p->out->depth++;
@@ -140,7 +140,9 @@ static void write_kept(const c_printer *p, const c_piece *piece, const c_loop *i
     c_printer sharing = *p;
     sharing.shared = piece->shared;
     const char *success = piece->tiles ? c_print_tiles(p, piece->tiles) : "1";
-    if (!piece->tiles)
+    if (piece->copies.count)
+        success = c_print_transposed(p, &piece->copies, p->scop->items[piece->first_item].node, piece->has);
+    else if (!piece->tiles)
         write_loops(&sharing, piece, inside);
 
     if (may_fail) {

@@ -332,12 +332,14 @@ static bool add_item(const planner *p, c_piece *whole)
     c_piece *kept = new_piece(p, whole, 0);
     add_members(kept, all);
     find_tiles(p, kept);
-    return kept->tiles || c_shared_loops(p->order, kept->has, 0, p->replaces_all).count;
+    return kept->tiles || c_shared_loops(p->order, kept->has, 0, p->replaces_all).count ||
+           c_transposes_of(p->order, kept->has, p->replaces_all).count;
 }
 
 static void share_loops(const item_order *o, bool always, c_piece *kept, c_layout *layout)
 {
-    kept->shared = c_shared_loops(o, kept->has, kept->level, always);
+    kept->copies = kept->level ? (c_transposes){0} : c_transposes_of(o, kept->has, always);
+    kept->shared = kept->copies.count ? kept->copies.shared : c_shared_loops(o, kept->has, kept->level, always);
     kept->suits = kept->shared.suits;
     for (const shared_loop *own = kept->shared.loops; own != kept->shared.loops + kept->shared.count; own++)
         diag_set(ARENA_PUSH(o->scop->arena, layout->notes, layout->note_count), HBLTILE_UNSUPPORTED,

@@ -5,6 +5,7 @@
 #include "cfront/generic/routine.h"
 #include "cfront/loops/threads.h"
 #include "cfront/loops/tiles.h"
+#include "cfront/loops/transposed.h"
 #include "cfront/translate/echo.h"
 
 /* Statements that run together, in an order that keeps every dependence on the other pieces. */
@@ -22,6 +23,7 @@ typedef struct c_piece {
     const char *suits;   /* NULL, or C for whether the sizes suit its tiles or its shared loops */
     c_tiles *tiles;      /* if it is neither: its statements in new loops, or else NULL */
     shared_loops shared; /* of the old loops */
+    c_transposes copies; /* on which they run */
 } c_piece;
 
 /* Consecutive items that each have a program or a shared loop among their pieces. */
