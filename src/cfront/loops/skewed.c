@@ -116,7 +116,7 @@ static isl_schedule_node *tile_band(tiler *t, isl_schedule_node *band)
     const bool is_parallel = isl_schedule_node_band_member_get_coincident(band, 0) == isl_bool_true;
     const c_unit_of_work *unit = NULL;
     isl_map *schedule = schedule_of_largest(t, band, &unit);
-    if (!schedule || count < 2 || isl_schedule_node_band_get_permutable(band) != isl_bool_true ||
+    if (!schedule || !unit || count < 2 || isl_schedule_node_band_get_permutable(band) != isl_bool_true ||
         !(t->request->reuses || (t->request->has_rows && is_parallel))) {
         isl_map_free(schedule);
         return band;

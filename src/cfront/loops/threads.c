@@ -259,7 +259,7 @@ static void try_loop(const candidate *c, bool always, shared_loops *found)
 {
     const scop *s = c->order->scop;
     const work own = work_of(c);
-    if (!own.largest || (!always && scop_points(s, own.largest) < MIN_POINTS / MIN_PASSES))
+    if (!own.largest || (!always && scop_points(s, own.largest) < (double)MIN_POINTS / MIN_PASSES))
         return;
     bool *is_private = private_variables(c);
     if (carries(c, is_private, c->order->dependences, c->order->count) ||

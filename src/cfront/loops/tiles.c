@@ -89,7 +89,7 @@ c_tiles *c_tiles_of(const item_order *o, const bool *has, bool always, bool has_
     const scop *s = o->scop;
     c_tile_request request = {o, has, always, has_lanes, .largest = NULL};
     const double points = isl_ctx_last_error(s->isl) == isl_error_none ? survey(&request) : 0;
-    if (points == 0)
+    if (points == 0 || !request.largest)
         return NULL;
 
     const unsigned long most = isl_ctx_get_max_operations(s->isl);
