@@ -18,7 +18,6 @@ import numpy as np
 from ._errors import BadType, Error
 from ._stored_types import SMALL, STORED_TYPES
 
-CUDA_DEVICE_TYPES = (2, 13)  # DLPack's kDLCUDA and kDLCUDAManaged
 TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 NO_SYNCHRONIZATION = -1  # the run goes into the very stream that the array's library is using
 TYPE_NAMES = {name: dtype.name for name, dtype in STORED_TYPES.items()} | {"bf16": "bfloat16"}
@@ -122,30 +121,22 @@ class CuPy(Home):
         return type_name
 
 
+def _library_of(value: object) -> type[Home] | None:
+    """Arrays of other libraries have no stream that we know, so they come through NumPy, if they can."""
+    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return Torch if getattr(value, "is_cuda", False) else None
+    return CuPy if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())) else None
+
+
 def is_on_device(value: object) -> bool:
-    if type(value) is np.ndarray or not hasattr(value, "__dlpack_device__"):
-        return isinstance(value, DeviceArray)
-    is_cuda = getattr(value, "is_cuda", None)  # for a pinned tensor PyTorch gives another type, and for a meta one none
-    return bool(value.__dlpack_device__()[0] in CUDA_DEVICE_TYPES if is_cuda is None else is_cuda)
-
-
-def _home_of(value: Any, name: str) -> Home:
-    number = int(value.__dlpack_device__()[1])
-    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
-        return Torch(number)
-    if "cupy" in sys.modules and isinstance(value, sys.modules["cupy"].ndarray):
-        return CuPy(number)
-    raise BadType(
-        f"{name} is a {type(value).__name__} on a GPU, whose stream is not known; pass torch.from_dlpack or "
-        "cupy.from_dlpack of it"
-    )
+    return isinstance(value, DeviceArray) or _library_of(value) is not None
 
 
 class DeviceArray:
     """As much of a NumPy array as planning asks for. Like PyTorch's on the processor, bfloat16 counts as float32."""
 
     def __init__(self, value: Any, name: str, home: Home | None = None) -> None:
-        self.home = home or _home_of(value, name)
+        self.home = home or (Torch if _library_of(value) is Torch else CuPy)(int(value.__dlpack_device__()[1]))
         self.array = self.home.exportable(value, name)
         with self.home.entered():
             capsule = self.array.__dlpack__(stream=NO_SYNCHRONIZATION)  # it is only read, so it frees itself
@@ -169,6 +160,9 @@ class DeviceArray:
 
     def copy(self) -> "DeviceArray":
         return self._like(self.home.copy(self.array, self.type_name))
+
+    def item(self) -> Any:
+        return self.array.item()
 
     def transpose(self, axes: Sequence[int]) -> "DeviceArray":
         return self if list(axes) == sorted(axes) else self._like(self.home.permuted(self.array, axes))

@@ -108,7 +108,7 @@ def test_einsum_constants_updates_and_subscripts_on_device_arrays(on_mock):
             c, uploads = counted(lambda: bound(A=x)["C"], "uploads")
             assert uploads == 0
             assert_allclose(c.get(), 2 * a @ b)
-        assert type(bound(A=a)["C"]) is type(bound(A=a)["C"]) is cupy.ndarray
+        assert [type(bound(A=a)["C"]) for _ in range(2)] == [cupy.ndarray] * 2
 
         assert hbltile.compile("A[i,j] = A[i,k] * B[k,j]").update(dict(A=x), B=y)["A"] is x
         assert_allclose(x.get(), a @ b)

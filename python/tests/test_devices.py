@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -104,6 +105,7 @@ def test_the_command_names_the_device_and_refuses_what_has_no_place_there(root, 
         (["run", *product, "--tile", "i=4"], "--tile does not go with --device opencl"),
         (["emit", *product, "--order", "j,i,k"], "--order does not go with --device opencl"),
         (["run", *product, "--tune", "1"], "--tune does not go with"),
+        (["run", *product, "--mpi"], "--mpi does not go with"),
         (["run", "loops.c", "--device", "cuda"], "a C file does not go with --device cuda"),
         (["emit", "loops.c", "--device", "cuda"], "a C file does not go with --device cuda"),
         (["run", PRODUCT, "i,j,k=9", "--device", "gpu"], "--device is cpu, cuda or opencl"),
@@ -138,6 +140,22 @@ def test_a_process_keeps_its_signals_and_a_forked_one_is_told(script, tmp_path):
     """
     printed = script(text, POCL_WORK_GROUP_SPECIALIZATION="1", POCL_CACHE_DIR=str(tmp_path), PYTHONWARNINGS="ignore")
     assert printed.split() == ["4.0", "True", "True"]
+
+
+def test_a_model_runs_on_threads_at_once():
+    onnx = pytest.importorskip("onnx")
+    from hbltile.onnx import load
+
+    w, x = rng.random((2, 9, 9))
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (double[9,9] x) => (double[9,9] y) { y = MatMul(x, w) }'
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
+    function = load(model, device="opencl")
+    function(x=x)
+    with ThreadPoolExecutor(3) as pool:
+        for k, got in enumerate(pool.map(lambda k: function(x=k * x)["y"], range(12))):
+            np.testing.assert_allclose(got, k * x @ w)
 
 
 CALLER = """

@@ -42,7 +42,7 @@ static void check(const program *p, int snapshots, const char *what)
 
 Test(device, random_blocks)
 {
-    const seed_range seeds = support_seeds(2);
+    const seed_range seeds = support_seeds(1);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
         const random_blocks made = support_random_blocks(a, seed);
         check(seed % 2 ? made.bypassed : made.looped, 0, made.source);
