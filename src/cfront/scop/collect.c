@@ -125,6 +125,9 @@ static bool collect_loop(const collector *c, c_place at, const c_node *n)
     const affine counter = affine_of_loop(made->depth);
     if (!inside.where && at.loop && n->end)
         scop_take_as_data(c->scop, made->iterator);
+    const c_node *test = n->children[1];
+    if (!inside.where && c_is(test, C_BINARY, "&&") && !test->end) /* not written so, but made of a leading `break` */
+        return C_UNSUPPORTED(c->diag, n, "a `break` may end this loop early");
     bool collected = inside.where || C_UNSUPPORTED(c->diag, n,
                                                    "the limits of this loop are not affine in the indices around it "
                                                    "and the sizes, or an unsigned number in them wraps around");
