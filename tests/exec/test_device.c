@@ -21,6 +21,9 @@ TestSuite(device, .init = enter, .fini = support_scratch_leave, .timeout = 3600)
 
 static arena *const a = &support_arena;
 
+/* PoCL takes a fifth of a second for a kernel, and the programs of seed 0 have a hundred. */
+enum { FIRST_SEED = 1 };
+
 static void run(void *e, const void *const *inputs, void *const *outputs)
 {
     hbltile_diag diag;
@@ -42,9 +45,9 @@ static void check(const program *p, int snapshots, const char *what)
 
 Test(device, random_blocks)
 {
-    const seed_range seeds = support_seeds(1);
+    const seed_range seeds = support_seeds(2);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
-        const random_blocks made = support_random_blocks(a, seed);
+        const random_blocks made = support_random_blocks(a, FIRST_SEED + seed);
         check(seed % 2 ? made.bypassed : made.looped, 0, made.source);
     }
 }
@@ -53,7 +56,8 @@ Test(device, adjoints_of_random_blocks)
 {
     const seed_range seeds = support_seeds(1);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
-        const char *source = arena_format(a, "%s\nd = vjp(y, x, U); output d", support_random_function(a, seed).looped);
+        const char *source =
+            arena_format(a, "%s\nd = vjp(y, x, U); output d", support_random_function(a, FIRST_SEED + seed).looped);
         check(support_optimize(a, support_expand(a, source, DTYPE_F64), (optimize_options){0}), 1 + (int)(seed % 3),
               source);
     }
