@@ -204,7 +204,7 @@ static bool set_gpu_figure(const char *option, const char *name, const char *tex
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE, "%s has no figure '%.60s'; docs/devices.md lists them", option,
                          name);
 
-    size_binding number;
+    size_binding number = {.name = name};
     int64_t bytes = -1;
     if (quantity_size(text, &number, NULL))
         bytes = number.number == floor(number.number) && fabs(number.number) < 0x1p62 ? (int64_t)number.number : -1;
@@ -221,6 +221,7 @@ static bool set_gpu_figure(const char *option, const char *name, const char *tex
 bool quantity_gpu(arena *a, const char *option, const char *text, const gpu **described, hbltile_diag *diag)
 {
     gpu g = gpu_default;
+    const bool has_figures = strchr(text, '=');
     for (const char *rest = text; rest;) {
         const bool is_first = rest == text;
         const char *item = next_item(a, &rest), *value = strchr(item, '=');
@@ -238,7 +239,7 @@ bool quantity_gpu(arena *a, const char *option, const char *text, const gpu **de
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                          "in %s, block-threads must be a power of two within core-threads, and shared within l1",
                          option);
-    if (strchr(text, '='))
+    if (has_figures)
         snprintf(g.name, sizeof g.name, "described GPU");
     *described = ARENA_COPY(a, &g, 1);
     return true;

@@ -87,8 +87,9 @@ static void add_gpu_roofline(arena *a, const settings *o, const listing *list, j
     size_t l;
     json_t *level;
     json_array_foreach (json_object_get(root, "levels"), l, level) {
-        report_add(level, "bandwidth", json_real(rates[o->cache.count ? 2 : l]));
-        report_add_text(level, "behind", behind[o->cache.count ? 2 : l]);
+        const size_t roof = o->cache.count || l > 2 ? 2 : l;
+        report_add(level, "bandwidth", json_real(rates[roof]));
+        report_add_text(level, "behind", behind[roof]);
     }
 }
 

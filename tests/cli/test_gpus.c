@@ -57,7 +57,7 @@ Test(cli_gpus, a_program_may_keep_its_data_in_all_the_cores)
                           "output x' --dtype f32 --json";
     const int64_t matrix = INT64_C(4) * 2000 * 2000;
     json_t *answer = shell_json(with_gpu(command, "h100"));
-    cr_expect_eq(json_integer_at(answer, "program.levels.0.pooled_bytes"), 132 * (256 << 10));
+    cr_expect_eq(json_integer_at(answer, "program.levels.0.pooled_bytes"), INT64_C(132) * (256 << 10));
     cr_expect_lt(json_integer_at(answer, "program.levels.0.lower_bound_bytes"), 2 * matrix);
     answer = shell_json(with_gpu(command, "h100,cores=4"));
     cr_expect_gt(json_integer_at(answer, "program.levels.0.lower_bound_bytes"), 40 * matrix);

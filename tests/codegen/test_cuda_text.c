@@ -1,4 +1,6 @@
 /* The kernels' text as CUDA. ptxas must find the plan's shared memory, stay within its registers, and spill nothing. */
+#include "base/integer.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "cli/shell.h"
 #include "exec/plan/program_plan.h"
@@ -53,6 +55,9 @@ static void add_program(kernel_file *k, const program *p, const gpu *g, const ch
         const device_code code = plan_step_write_device(&k->file, step, arena_format(a, "kernel%d", k->count));
         for (const device_launch *l = code.launches; l < code.launches + code.launch_count; l++) {
             cr_expect(l->shared_bytes <= g->shared_bytes && l->threads <= g->block_threads, "%s", source);
+            cr_expect(l->blocks >= 1 && l->blocks <= INT32_MAX && l->registers > 0 &&
+                          INT64_C(4) * l->registers * l->threads <= g->register_bytes,
+                      "%s", source);
             *ARENA_PUSH(a, k->kernels, k->count) = (expected_kernel){*l, source};
         }
     }
@@ -119,4 +124,32 @@ Test(cuda_text, sm_80, .timeout = 3600)
 Test(cuda_text, sm_90, .timeout = 3600)
 {
     check_architecture("sm_90", "h100", 1);
+}
+
+/* Each figure is the usual one, or at one end of its range. */
+static gpu extreme_gpu(uint64_t *state)
+{
+    gpu g = gpu_default;
+    for (const gpu_figure *figure = gpu_figures; figure->name; figure++) {
+        int64_t *own = (int64_t *)((char *)&g + figure->offset);
+        *own = (int64_t[]){*own, max64(figure->least, 1), figure->most}[random_between(state, 0, 2)];
+    }
+    g.block_threads = min64(g.block_threads, g.core_threads);
+    g.shared_bytes = min64(g.shared_bytes, g.l1_bytes);
+    return g;
+}
+
+Test(cuda_text, any_gpu_has_a_plan_within_its_limits)
+{
+    arena *a = &shell_arena;
+    const seed_range seeds = support_seeds(20);
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+        uint64_t state = seed;
+        const gpu g = extreme_gpu(&state);
+        kernel_file k = {.file = {.helpers.arena = a, .functions.arena = a}};
+        const random_case c = (seed % 2 ? support_random_domain : support_random_nest)(a, seed, 1 << 24);
+        add_program(&k, c.program, &g, c.description);
+        const char *chain = support_random_chain(a, &state);
+        add_program(&k, support_expand(a, chain, DTYPE_F32), &g, chain);
+    }
 }

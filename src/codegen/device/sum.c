@@ -113,7 +113,7 @@ static void add_to_totals(const tile_sum *t)
 static void run_stage(tile_sum *t, form_value stage)
 {
     block_lowering *w = t->w;
-    const int chain = block_chain_stages(w->kernel, &w->plan);
+    const int chain = t->totals ? block_chain_stages(w->kernel, &w->plan) : 0;
     w->first[BUNDLE_SUM] = MUL(stage, block_points(&w->plan, BUNDLE_SUM));
     run_steps(t);
     if (chain > 1)
@@ -204,10 +204,10 @@ static void run_stages(tile_sum *t)
 /* A tree of halvings, after which the first thread along the sum has the totals. */
 static void join_threads(const block_lowering *w, const form_value *accumulators)
 {
-    const int threads = block_thread_count(&w->plan), sharers = w->plan.threads[BUNDLE_SUM];
+    const int64_t threads = block_thread_count(&w->plan), sharers = w->plan.threads[BUNDLE_SUM];
     if (sharers == 1)
         return;
-    const int apart = w->plan.lanes == BUNDLE_SUM ? 1 : threads / sharers;
+    const int64_t apart = w->plan.lanes == BUNDLE_SUM ? 1 : threads / sharers;
     form_value room = form_convert(form_in(SPACE_SHARED, form_pointer(w->scalar)), w->room);
     form_value own = ADD(room, w->thread);
     for (int number = 0; number < block_accumulators(&w->plan); number++)
