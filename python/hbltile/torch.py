@@ -265,8 +265,8 @@ def _for_batch(call: _Call, signature: Signature, inputs: Names, size: int) -> t
     settings = replace(
         plan._settings, options={x: y for x, y in plan._settings.options.items() if x in READING_OPTIONS}
     )
-    options = {x: y for x, y in plan._settings.options.items() if x not in ("keep", "only_kept", "compile")}
-    options["compile"] = json.loads(call.settings)[1].get("compile")
+    options = {x: y for x, y in json.loads(call.settings)[1].items() if x not in READING_OPTIONS}
+    options["dtype"] = plan._settings.options["dtype"]
     try:
         text, varying = batched(plan._source, settings, inputs, f"{_own(call.text)}member", size)
         whole = _Call(text, call.name, json.dumps([{}, options]), call.inputs, tuple(set(call.numbers) - varying))
@@ -366,14 +366,12 @@ def _real(run: str, tensors: list[Tensor]) -> list[Tensor]:
     return [y.to(TORCH_TYPES[x.dtype]) for y, x in results]
 
 
-def _fake(text: str, tensors: list[Tensor]) -> list[Tensor]:
-    run, shapes = _decoded(text), [x.shape for x in tensors]
-    results = _results(run, tensors, {})
+def _traced_shapes(run: _Run, tensors: Sequence[Tensor]) -> Shapes:
+    shapes = [x.shape for x in tensors]
     if run.wanted or run.call.later or _are_static(tensors):
         for extent in (extent for shape in shapes for extent in shape):
             int(extent)  # this fixes it in the graph
-        device = next((x.device for x in tensors if x.is_cuda), None)
-    return [torch.empty(x.shape, dtype=TORCH_TYPES[x.dtype], device=device) for x in results]
+        return [x.shape for x in _results(run, tensors, {})]
 
     plan = _described_plan(run.call, _signature(tensors), {})
 
@@ -381,9 +379,13 @@ def _fake(text: str, tensors: list[Tensor]) -> list[Tensor]:
         settings = replace(plan._settings, shapes=dict(zip(run.call.inputs, given)))
         return [x.shape for x in Program(plan._source, settings).outputs]
 
-    return [
-        torch.empty(shape, dtype=TORCH_TYPES[x.dtype]) for x, shape in zip(results, output_shapes(shapes, describe))
-    ]
+    return output_shapes(shapes, describe)
+
+
+def _fake(text: str, tensors: list[Tensor]) -> list[Tensor]:
+    run, device = _decoded(text), next((x.device for x in tensors if x.is_cuda), None)
+    results = zip(_results(run, tensors, {}), _traced_shapes(run, tensors))
+    return [torch.empty(shape, dtype=TORCH_TYPES[x.dtype], device=device) for x, shape in results]
 
 
 def _operator_vmap(info: Any, axes: tuple[Any, ...], run: str, tensors: list[Tensor]) -> tuple[list[Tensor], Any]:
