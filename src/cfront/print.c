@@ -124,7 +124,8 @@ void c_print_sum(const c_printer *p, const c_statement *st, const char *const he
     text_line(p->out, "{");
     p->out->depth++;
     text_line(p->out, "%s hbl_sum = 0;", type);
-    c_print_pragma(p, "simd reduction(+ : hbl_sum)");
+    /* A sum in a tile is short. A longer one gains from several vectors, which do not wait for each other. */
+    c_print_pragma(p, indices ? "simd reduction(+ : hbl_sum)" : "simd reduction(+ : hbl_sum) simdlen(16)");
     text_open(p->out, "for (%s; %s; %s)", header[0], header[1], header[2]);
     if (indices)
         text_line(p->out, "%s", indices);
