@@ -322,7 +322,9 @@ static const expr *within_type(builder b, const expr *e, const c_node *n)
     if (!is_integer(n))
         return e;
     const c_range values = c_unwrapped_range(b.table->scop, b.statement, n);
-    for (int k = 0; !b.is_subscript && n->kind != C_SUBSCRIPT && k < n->count; k++)
+    const bool is_of_indices =
+        b.is_subscript || n->kind == C_SUBSCRIPT || (c_node_compares(n) && !has_kind(e, EXPR_READ));
+    for (int k = 0; !is_of_indices && k < n->count; k++)
         if (is_integer(n->children[k]))
             *b.needs_64_bits |=
                 !c_range_fits_double(range_of(b, n->children[k])) || !c_range_fits_double(range_of(b, n));
