@@ -231,7 +231,7 @@ HBLTILE_API int64_t hbltile_kernel_forward_steps(const hbltile_kernel *kernel);
 /* Statements that were not compiled run on the library's built-in kernels, or on its interpreter. This is about how
  * many runs it takes them to lose the time of their compilation; infinite if there are none. No clock is read. */
 HBLTILE_API double hbltile_kernel_runs_to_repay(const hbltile_kernel *kernel);
-/* The memory that it holds between runs, for temporaries and workspace. */
+/* The memory that it holds between runs, for temporaries, workspace, its plan and its program. */
 HBLTILE_API int64_t hbltile_kernel_bytes(const hbltile_kernel *kernel);
 /* The rounds that the last run took: of the program's fixpoints or, unless `of_derivatives` is 0, of their derivatives.
  */

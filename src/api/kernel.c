@@ -381,7 +381,8 @@ double hbltile_kernel_runs_to_repay(const hbltile_kernel *kernel)
 
 int64_t hbltile_kernel_bytes(const hbltile_kernel *kernel)
 {
-    return executor_bytes(kernel->executor);
+    return executor_bytes(kernel->executor) +
+           (int64_t)(arena_bytes(&kernel->arena) + arena_bytes(&kernel->program->arena));
 }
 
 int64_t hbltile_kernel_rounds(const hbltile_kernel *kernel, int of_derivatives)

@@ -121,3 +121,11 @@ void arena_free(arena *a)
         a->blocks = next;
     }
 }
+
+size_t arena_bytes(const arena *a)
+{
+    size_t bytes = 0;
+    for (const struct arena_block *block = a->blocks; block; block = block->next)
+        bytes += block->capacity;
+    return bytes;
+}

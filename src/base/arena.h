@@ -16,6 +16,8 @@ void *arena_copy(arena *a, const void *items, size_t count, size_t size) __attri
 char *arena_format(arena *a, const char *format, ...)
     __attribute__((returns_nonnull, nonnull(2), format(printf, 2, 3)));
 void arena_free(arena *a);
+/* What it holds. */
+size_t arena_bytes(const arena *a);
 
 /* Room for one more item after the first count, in a list that only this function has allocated. */
 void *arena_extend(arena *a, void *items, size_t count, size_t size) __attribute__((returns_nonnull));
