@@ -201,6 +201,16 @@ Test(random_kernels, residues_that_share_a_kernel)
     }
 }
 
+/* The odd elements have one tap, so their kernel is a map. */
+Test(random_kernels, a_residue_without_a_sum_gets_the_epilogue)
+{
+    const char *source = "size p = 300; size r = 3; size c = 64; size h = 601; array X[h,c]\n"
+                         "X[2*p+r,c] = Y[p,c] * W[r,c]; Z[h,c] = max(X[h,c], 0) + 1; output Z";
+    const machine m = support_machine(NULL);
+    const plan_options options = {.threads = 2, .compile = COMPILE_ALWAYS};
+    support_check_executor(support_parse(&support_arena, source, DTYPE_F32), &m, &options, source);
+}
+
 /* One border changes with each step of the sum, and the other skips the whole run of them. */
 Test(random_kernels, runs_that_are_skipped_whole_end)
 {

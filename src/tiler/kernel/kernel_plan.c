@@ -188,14 +188,14 @@ bool kernel_skips_zeros(const kernel_plan *k)
     const bundle *sum = &k->bundles[BUNDLE_SUM];
     return s->zeros && k->vector == BUNDLE_COLUMN && bundle_tile_points(&k->bundles[BUNDLE_ROW]) == 1 &&
            sum->block == 1 && sum->chunk <= KERNEL_MARKED_STEPS && sum->chunk % k->lanes == 0 &&
-           kernel_packs(k, s->zeros) == BUNDLE_ROW &&
+           kernel_packs(k, s->zeros) == BUNDLE_ROW && kernel_packs(k, s->panels) != BUNDLE_ROW &&
            kernel_stride(k, BUNDLE_SUM, s->operands[s->zeros].offset.form) == 1;
 }
 
 bool kernel_finishes_in_registers(const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
-    return s->nest->epilogue && !s->ends_in_series && k->vector == BUNDLE_COLUMN &&
+    return s->nest->epilogue && s->sum_loops && !s->ends_in_series && k->vector == BUNDLE_COLUMN &&
            kernel_has_one_block(k, BUNDLE_SUM) && !(s->tiling->cut & s->whole_sum_loops) && !kernel_ignores_nan(k) &&
            !kernel_multiplies_padding(k) && !kernel_transposes(k, 0);
 }
