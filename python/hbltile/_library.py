@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import itertools
 import os
+import sys
 from collections.abc import Iterator
 from ctypes import POINTER, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
@@ -13,7 +14,7 @@ from _hbltile_command import native_file
 NO_MEMORY = 3
 SPINS = 5000  # about 0.1 ms; with the usual 300,000, a DMRG on two cores took three times as long
 NO_BLOCKS, OPEN_BLOCKS = 0, 2
-_OBJECT_HEADER_BYTES = object.__basicsize__
+_OBJECT_HEADER_BYTES = 16
 
 
 class Diag(ctypes.Structure):
@@ -54,7 +55,17 @@ def _load() -> ctypes.CDLL:
             del os.environ["GOMP_SPINCOUNT"]
 
 
+def _knows_objects() -> bool:
+    """Whether arrays are laid out as in src/api/numpy/objects.h. NumPy changes that only in a major version, and a
+    Python without the interpreter's lock has longer headers."""
+    import numpy  # only after `_load`, since it may load OpenMP too
+
+    has_usual_headers = sys.implementation.name == "cpython" and object.__basicsize__ == _OBJECT_HEADER_BYTES
+    return has_usual_headers and numpy.__version__.startswith(("1.", "2."))
+
+
 _library = _load()
+KNOWS_OBJECTS = _knows_objects()
 
 
 def declare(name: str, result: Any, *arguments: Any) -> Any:
@@ -74,10 +85,10 @@ def numbered(function: Any, handle: c_void_p) -> Iterator[Any]:
     return (pointer.contents for pointer in itertools.takewhile(bool, pointers))
 
 
-def address(array: object) -> int:
+def address(array: Any) -> int:
     """Of a NumPy array's first element: PyArray_DATA, the field after the object's header, which NumPy's ABI fixes.
     `array.ctypes.data` would be half the cost of a small call."""
-    return c_size_t.from_address(id(array) + _OBJECT_HEADER_BYTES).value
+    return c_size_t.from_address(id(array) + _OBJECT_HEADER_BYTES).value if KNOWS_OBJECTS else int(array.ctypes.data)
 
 
 Result = POINTER(c_void_p)

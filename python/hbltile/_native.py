@@ -4,7 +4,7 @@ import contextvars
 import ctypes
 import sys
 from collections.abc import Sequence
-from ctypes import PYFUNCTYPE, c_char_p, c_double, c_int, c_int64, c_void_p, py_object, pythonapi
+from ctypes import PYFUNCTYPE, c_char_p, c_double, c_int, c_int64, c_void_p, py_object
 from functools import partial
 from math import prod
 from typing import Any
@@ -46,37 +46,37 @@ def _with_lock(function: Any, result: Any, *arguments: Any) -> Any:
     return PYFUNCTYPE(result, *arguments)(function if isinstance(function, int) else _address(function))
 
 
-def _numpy_functions() -> Any:
+def _connect() -> None:
+    """Fills `host`, and sets the allocator of `_recycling`."""
+    python = ctypes.pythonapi
     module = sys.modules.get("numpy._core._multiarray_umath") or sys.modules["numpy.core._multiarray_umath"]
-    table = _with_lock(pythonapi.PyCapsule_GetPointer, c_void_p, py_object, c_char_p)(module._ARRAY_API, None)
-    return ctypes.cast(table, ctypes.POINTER(c_void_p))
+    table = _with_lock(python.PyCapsule_GetPointer, c_void_p, py_object, c_char_p)(module._ARRAY_API, None)
+    numpy = ctypes.cast(table, ctypes.POINTER(c_void_p))
+    allocator = _with_lock(python.PyCapsule_New, py_object, c_void_p, c_char_p, c_void_p)(
+        _library.declare("numpy_allocator", c_void_p)(), CAPSULE_NAME, None
+    )
+    _recycling.run(_with_lock(numpy[SET_HANDLER], py_object, py_object), allocator)
+    host.functions = (*(_address(python[name]) for name in PYTHON_FUNCTIONS), numpy[NEW_ARRAY], numpy[SET_HANDLER])
+    host.objects = (np.ndarray, allocator, False, True)
+
+    # The library borrows both, and arrays and the calls of daemon threads outlive this module.
+    _with_lock(python.Py_IncRef, None, py_object)((CAPSULE_NAME, host))
 
 
-_numpy = _numpy_functions()
-_allocator = _with_lock(pythonapi.PyCapsule_New, py_object, c_void_p, c_char_p, c_void_p)(
-    _library.declare("numpy_allocator", c_void_p)(), CAPSULE_NAME, None
-)
-_with_lock(pythonapi.Py_IncRef, None, py_object)(CAPSULE_NAME)  # the capsule borrows it, and arrays outlive this module
+def _on_host(name: str, refusal: object, result: Any, *arguments: Any) -> Any:
+    """A function of the library whose first argument is the host."""
+    if not _library.KNOWS_OBJECTS:
+        return lambda *given: refusal
+    return partial(_with_lock(_library.declare(name, None), result, c_void_p, *arguments), ctypes.addressof(host))
 
+
+host = Host(recycled_bytes=RECYCLED_BYTES, patience=1)
 _recycling = contextvars.Context()
-_recycling.run(_with_lock(_numpy[SET_HANDLER], py_object, py_object), _allocator)
+if _library.KNOWS_OBJECTS:
+    _connect()
 
-host = Host(
-    (*(_address(pythonapi[name]) for name in PYTHON_FUNCTIONS), _numpy[NEW_ARRAY], _numpy[SET_HANDLER]),
-    (np.ndarray, _allocator, False, True),
-    RECYCLED_BYTES,
-    patience=1,
-)
-einsum: Any = partial(
-    _with_lock(_library.declare("numpy_einsum", None), py_object, c_void_p, py_object, c_int), ctypes.addressof(host)
-)
-call: Any = partial(
-    _with_lock(_library.declare("numpy_call", None), c_int, c_void_p, c_void_p, py_object, py_object),
-    ctypes.addressof(host),
-)
-if "t" in sys.abiflags:  # without the lock, objects have other fields
-    einsum, call = (lambda *arguments: False), (lambda *arguments: REFUSED)
-
+einsum = _on_host("numpy_einsum", False, py_object, py_object, c_int)
+call = _on_host("numpy_call", REFUSED, c_int, c_void_p, py_object, py_object)
 forget = _with_lock(_library.declare("numpy_forget", None), c_int)
 release = _library.declare("numpy_release", None)
 

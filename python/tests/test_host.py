@@ -38,6 +38,31 @@ def test_a_run_releases_the_gil(script):
     assert script(text) == "went on"
 
 
+def test_a_daemon_thread_may_end_its_call_while_the_interpreter_exits(script):
+    """That allocator spoils the memory that it frees."""
+    text = """
+        import sys, threading, time
+        class Lingering:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.4)
+        sys.last_to_go, a = Lingering(), np.ones((1100, 1100))
+        threading.Thread(target=hbltile.einsum, args=("ik,kj->ij", a, a), daemon=True).start()
+        print("exits")
+    """
+    assert script(text, PYTHONMALLOC="debug", OMP_NUM_THREADS="1") == "exits"
+
+
+def test_the_arrays_of_an_unknown_numpy_are_read_through_python(python):
+    text = """if True:
+        import numpy as np
+        np.__version__ = "3.0.0"
+        import hbltile
+        a, twice = np.ones((99, 99)), hbltile.compile("y[i] = 2 * x[i]")
+        print(hbltile.einsum("ik,kj->ij", a, a)[1, 1], *[twice(x=a[0])["y"][1] for _ in "12"], hbltile._native.forget())
+    """
+    assert python("-c", text).stdout.split() == ["99.0", "2.0", "2.0", "0"]
+
+
 def test_an_interrupt_stops_the_run(script):
     text = f"""
         import signal, threading
