@@ -1,7 +1,7 @@
 #include "exec/matrix_call.h"
 
 #include "base/integer.h"
-#include "exec/runtime_matrix.h"
+#include "exec/runtime_matrix_batch.h"
 #include "loopnest/call.h"
 #include "loopnest/requirement.h"
 

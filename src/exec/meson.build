@@ -19,9 +19,11 @@ core_sources += files('constants.c')
 core_dependencies += dependency('nettle')
 
 # `emit` copies these into its files. LAPACKE is loaded when a program needs it, so only its header counts here.
-foreach name : ['runtime_matrix', 'runtime_revolve', 'runtime_symmetry', 'runtime_window', 'runtime_fixpoint',
+foreach name : ['runtime_revolve', 'runtime_symmetry', 'runtime_window', 'runtime_fixpoint',
   'runtime_time_tile', 'runtime_picking', 'runtime_generic', 'runtime_cuda', 'runtime_opencl']
   core_sources += custom_target(input: name + '.h', output: name + '_lines.h', capture: true,
     command: quote_lines)
 endforeach
+core_sources += custom_target(output: 'runtime_matrix_lines.h', capture: true, command: quote_lines,
+  input: ['runtime_matrix.h', 'runtime_matrix_solve.h', 'runtime_matrix_factorize.h', 'runtime_matrix_batch.h'])
 core_dependencies += dependency('lapacke').partial_dependency(compile_args: true)

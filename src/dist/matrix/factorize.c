@@ -1,7 +1,7 @@
 #include "dist/matrix/factorize.h"
 
 #include "base/integer.h"
-#include "exec/runtime_matrix.h"
+#include "exec/runtime_matrix_solve.h"
 
 #include <dlfcn.h>
 
