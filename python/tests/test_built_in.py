@@ -187,6 +187,21 @@ def test_lines_of_every_length(types, target, monkeypatch):
     hbltile.clear_cache()
 
 
+@pytest.mark.parametrize("types", ["dd", "ff", "DD", "FF", "Dd"])
+def test_a_sum_of_negative_zeros_is_zero(types):
+    for length, text in itertools.product([2, 4, 5, 8, 16, 64], ["nl,nl->n", "nl,l->n", "nk,kl->nl", "nkl,nk->nl"]):
+        shapes = [[dict(n=130, k=3, l=length)[x] for x in term] for term in text.partition("-")[0].split(",")]
+        result = hbltile.einsum(text, *map(np.full, shapes, [-1, 0], types))
+        assert not np.signbit([result.real, result.imag]).any(), (text, length)
+
+
+def test_a_repeated_call_with_a_mask_is_made_in_the_library(monkeypatch):
+    f, x = hbltile.compile("size i = 4; array m[i] bool; y[i] = m[i] * x[i]"), np.arange(4.0)
+    f(m=x > 1, x=x)
+    monkeypatch.delattr(hbltile.Compiled, "_prepare")
+    np.testing.assert_array_equal(f(m=x < 2, x=x)["y"], [0, 1, 0, 0])
+
+
 def test_a_repeated_call_of_a_program_still_looks_at_its_arguments():
     f = hbltile.compile("y[i] += a[i] * b[i]; x = solve(A, b)")
     a, eye = np.arange(4.0), np.eye(4)

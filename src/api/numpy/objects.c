@@ -1,14 +1,18 @@
 #include "api/numpy/objects.h"
 
-static const char LETTERS[TYPES] = {'f', 'd', 'F', 'D', 'l', 'i', '?'};
 static const int TYPE_NUMBERS[TYPES] = {11, 12, 14, 15, 7, 5, 0}, TYPE_BYTES[TYPES] = {4, 8, 8, 16, 8, 4, 1};
+
+static bool is_native(char byte_order)
+{
+    return byte_order == '=' || byte_order == '|'; /* the latter for single bytes */
+}
 
 int numpy_type_of(const python_host *host, const numpy_array *array)
 {
-    if (array->type != host->array_type || !(array->flags & ALIGNED) || array->element->byte_order != '=')
+    if (array->type != host->array_type || !(array->flags & ALIGNED) || !is_native(array->element->byte_order))
         return -1;
     int type = TYPES - 1;
-    while (type >= 0 && LETTERS[type] != array->element->letter)
+    while (type >= 0 && TYPE_NUMBERS[type] != array->element->number)
         type--;
     return type;
 }

@@ -10,7 +10,8 @@
 typedef struct {
     ptrdiff_t references;
     python_object *type, *scalar_type;
-    char kind, letter, byte_order;
+    char kind, letter, byte_order, flags;
+    int number; /* another package's type may have the letter of one of NumPy's, but never its number */
 } numpy_type;
 
 typedef struct {

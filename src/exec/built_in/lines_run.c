@@ -67,6 +67,12 @@ INLINED vector spread(const scalar *at, bool is_complex)
     return SHUFFLED(v, FIRST_NUMBER);
 }
 
+/* A sum starts from 0, so that it is never -0. A lone product keeps its sign, which adding -0 does not change. */
+INLINED vector start_of(int64_t terms)
+{
+    return terms > 1 ? (vector){0} : -(vector){0};
+}
+
 /* Of the even lanes, and of the odd ones. */
 INLINED pair sums_of(vector v)
 {
@@ -173,7 +179,7 @@ INLINED void deliver(lines_kind kind, const line_block *b, int64_t row, pair tot
         if (b->totals)
             b->totals[row * b->total_stride + part] += total[part];
         else
-            result[part] = (scalar)(b->scale * total[part]);
+            result[part] = (scalar)(b->scale * (0 + total[part])); /* see start_of */
 }
 
 /* Each chain is a row. The last row fills a group that is short, so that its bits do not depend on the threads. */
@@ -235,7 +241,7 @@ typedef struct {
 INLINED vector complex_sum(const complex_line *c, int64_t at)
 {
     const scalar *x = c->first + at, *y = c->second + (c->spreads ? 0 : at);
-    vector by_real = -(vector){0}, by_imaginary = by_real;
+    vector by_real = start_of(c->terms), by_imaginary = -(vector){0};
     for (int64_t k = 0; k < c->terms; k++, x += c->first_stride, y += c->second_stride) {
         const vector both = load(x), other = c->spreads ? both : load(y);
         by_real += both * (c->spreads ? spread(y, false) : SHUFFLED(other, REAL_PART));
@@ -290,10 +296,11 @@ INLINED void run_short(int64_t terms, bool has_two, const line_block *given)
     const line_block b = *given;
     const int64_t last = b.length - LANES;
     const scalar scale = (scalar)b.scale;
+    const vector start = start_of(terms);
     for (int64_t row = 0; row < b.rows; row++) {
         const scalar *x = (const scalar *)b.arrays[PRODUCT_FIRST] + row * b.row_strides[PRODUCT_FIRST];
         const scalar *y = (const scalar *)b.arrays[PRODUCT_SECOND] + row * b.row_strides[PRODUCT_SECOND];
-        vector low = load(x) * *y, high = has_two ? load(x + last) * *y : low;
+        vector low = start + load(x) * *y, high = has_two ? start + load(x + last) * *y : low;
 #pragma GCC unroll 4
         for (int64_t k = 1; k < terms; k++) {
             x += b.term_strides[PRODUCT_FIRST];
