@@ -94,17 +94,19 @@ Test(time_loops, a_sum_over_weights_is_written_out_and_tiled)
     }
 }
 
+/* Each term is an f32, and the last sum is not. */
 Test(time_loops, a_sum_over_weights_into_integers_is_not_rounded_to_f32)
 {
-    const char *source = "size i = 5000; size r = 3; array u[i] i32 pad 0; u[i] = 20000001\n"
+    const char *source = "size i = 5000; size r = 3; array u[i] i32 pad 0; u[i] = 5592405\n"
                          "repeat 2 { u[i] = (1 + 0 * c[r]) * u[i+r-1] }; output u";
-    const program *p = support_expand(a, source, DTYPE_F32);
+    const program *p =
+        support_passes(a, support_expand(a, source, DTYPE_F32), PASS_INTEGERS, PASS_INTEGERS, (pipeline_options){0});
     p = support_passes(a, taps_write_out(a, p), PASS_ACCUMULATORS, PASS_ACCUMULATORS, (pipeline_options){0});
 
     const machine m = support_machine(NULL);
     bool is_tiled;
     const int32_t *u = results_of(p, &m, &(plan_options){.threads = 1}, &is_tiled)[0];
-    cr_expect_eq(u[10], 9 * 20000001);
+    cr_expect_eq(u[10], 9 * 5592405);
 }
 
 Test(time_loops, random_adjoints_agree_tiled)
