@@ -1,6 +1,7 @@
 """Recurrences in C, written in several ways: which new loops each gets, and that those give the original's results."""
 
 import ctypes
+import itertools
 
 import numpy as np
 import pytest
@@ -43,6 +44,10 @@ CASES = {
         C(i, j) = fmin(C(i, j), C(i, k) + C(k + 1, j));"""),
     "least_if_less": ("double", PRODUCTS, """F(j, 1, n) DOWN(i, j - 1, 0) F(k, i, j)
         if (C(i, k) + C(k + 1, j) < C(i, j)) C(i, j) = C(i, k) + C(k + 1, j);"""),
+    "sums_that_wrap": ("short", PRODUCTS, "F(i, 0, n) F(j, 0, n) F(k, 0, i) B(i, j) += A(i, k) * B(k, j);"),
+    "narrow_factor": ("double", PRODUCTS, """const short w = (short)(4 * alpha);
+        F(i, 0, n) F(j, 0, n) F(k, 0, i) B(i, j) -= w * C(i, k) * B(k, j);"""),
+    "terms_too_wide": ("int", None, "F(i, 0, n) F(j, 0, n) F(k, 0, i) B(i, j) += 1000003L * A(i, k) * B(k, j);"),
     "partial_sums_are_read": ("double", None, """F(i, 0, n) F(j, 0, n) F(k, 0, i) {
         B(i, j) -= A(i, k) * B(k, j) / n; C(i, j) += B(i, j); }"""),
     "floyd": ("double", PIVOTS, """F(k, 0, n) F(i, 0, n) F(j, 0, n)
@@ -94,9 +99,9 @@ def built(tmp_path_factory):
 
 def results(library, name, n, has_nans):
     """`a` has a heavy diagonal, `b` has either sign, and `c` is positive."""
-    kind = {"double": np.float64, "float": np.float32, "int": np.int32}[CASES[name][0]]
+    kind = {"double": np.float64, "float": np.float32, "int": np.int32, "short": np.int16}[CASES[name][0]]
     random = np.random.default_rng(n)
-    a, b, c = random.uniform(-1, 1, (3, n, n)) * (50 if kind == np.int32 else 1)
+    a, b, c = random.uniform(-1, 1, (3, n, n)) * (50 if np.issubdtype(kind, np.integer) else 1)
     arrays = np.array([a + n * np.eye(n) * 2, b + 0.999 * name.startswith("floyd"), np.abs(c)], dtype=kind)
     if has_nans:
         arrays[2][random.random((n, n)) < 0.6] = np.nan
@@ -116,5 +121,32 @@ def test_new_loops_agree_at_every_size(built, name):
     for n in (N, 1, 2, 7, 8, 22, 40):
         for has_nans in {False, name.startswith("least")}:
             wanted, got = results(original, name, n, has_nans), results(tuned, name, n, has_nans)
-            tolerance = {"double": 1e-11, "float": 1e-4, "int": 0}[kind]
+            tolerance = {"double": 1e-11, "float": 1e-4}.get(kind, 0)
             np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance, err_msg=f"n={n}")
+
+
+# These need their real sizes and the default settings. The second has kernels only at the size that is given.
+LARGE = """void substitute(int n, double *a, double *b, double *c) {
+    int j = -1;
+    F(i, 0, n) { double s = b[i]; for (j = 0; j < i; j++) s -= A(i, j) * c[j]; c[i] = s / (n + A(i, i)); }
+    b[0] = j;
+    DOWN(i, n - 1, 0) { DOWN(k, n - 1, i + 1) c[i] -= A(i, k) * c[k]; c[i] /= 2 + A(i, i); }
+}
+void skip_rows(int n, double *a, double *b, double *c) {
+    F(i, 0, n) F(j, 0, n) C(i, j) = exp(B(i, j));
+    F(i, 0, n) if (c[i] > 1) F(j, 0, n) A(i, j) = exp(A(i, j));
+}
+"""
+
+
+def test_long_sums_and_loops_that_data_skip_agree_at_other_sizes(tmp_path):
+    source, emitted = tmp_path / "loops.c", tmp_path / "tuned.c"
+    source.write_text(HEADING + LARGE)
+    hbltile("emit", source, "--function", "*", "n=400", "-o", emitted, mode="")
+    assert "hbl_sums" in emitted.read_text() and "hbl_loops" in emitted.read_text()
+    libraries = load(source), load(emitted)
+    for name, n in itertools.product(["substitute", "skip_rows"], [400, 0, 1, 391]):
+        arrays = [np.random.default_rng(n).uniform(-0.1, 0.1, (3, n * n + 1)) for _ in libraries]
+        for library, own in zip(libraries, arrays):
+            library[name](n, *(ctypes.c_void_p(x.ctypes.data) for x in own))
+        np.testing.assert_allclose(*arrays, rtol=1e-11, atol=1e-14, err_msg=f"{name}, n={n}")

@@ -7,6 +7,7 @@
 #include "cfront/loops/products.h"
 #include "cfront/macro_guard.h"
 #include "cfront/rows.h"
+#include "cfront/scop/allowance.h"
 #include "cfront/translate/footprint.h"
 
 #include <stdlib.h>
@@ -76,7 +77,6 @@ static bool add_region(const found_scop *found, const c_input *input, const bind
                        hbltile_diag *diag)
 {
     const scop *s = &found->scop;
-    isl_ctx_reset_operations(s->isl);
     for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
         if (x->variable->symbol->type.has_row_pointers && plan->prelude == c_guard_helper)
             plan->prelude = arena_format(s->arena, "%s%s", c_guard_helper, c_row_helpers);
@@ -110,7 +110,9 @@ static bool add_region_or_note(const found_scop *found, const c_input *input, co
                                hbltile_diag *diag)
 {
     const c_file_plan before = *plan;
+    c_allowance *allowance = c_allowance_start(found->scop.isl, C_STEPS_FOR_A_REGION);
     const bool added = add_region(found, input, given, plan, diag);
+    c_allowance_end(allowance);
     if (isl_ctx_last_error(found->scop.isl) != isl_error_quota)
         return added;
 

@@ -26,7 +26,7 @@ if has_c_files
     'print.c', 'replacement.c', 'rows.c')
   core_sources += files('read/compile_commands.c', 'read/inline.c', 'read/jumps.c', 'read/libclang.c', 'read/libclang_convert.c', 'read/libclang_macros.c',
     'read/libclang_read.c', 'read/libclang_reliance.c', 'read/libclang_tokens.c', 'read/tree.c')
-  core_sources += files('scop/accesses.c', 'scop/collect.c', 'scop/guess.c', 'scop/index.c',
+  core_sources += files('scop/accesses.c', 'scop/allowance.c', 'scop/collect.c', 'scop/guess.c', 'scop/index.c',
     'scop/layout.c', 'scop/liveness.c', 'scop/recognise.c', 'scop/regions.c', 'scop/roles.c', 'scop/scop.c',
     'scop/strides.c', 'scop/symbols.c')
   core_sources += files('simplify/branches.c', 'simplify/fills.c', 'simplify/passes.c', 'simplify/predicates.c',

@@ -116,28 +116,72 @@ static void print_directive(const c_printer *p, const shared_loop *shared)
     c_print_pragma(p, arena_format(names.arena, "parallel for%s%s", text_string(&names), names.length ? ")" : ""));
 }
 
-/* The loop's terms go to a sum of their own, which vectors may take in any order.
- *   { double hbl_sum = 0; for (start; test; step) hbl_sum += term; start; if (test) target += hbl_sum; } */
-void c_print_sum(const c_printer *p, const c_statement *st, const char *const header[3], const char *indices)
+const char *c_print_kernel_type(const c_variable *v, dtype type)
 {
-    const char *type = c_node_wider(st->target, st->term)->type.element, *target = operand(p, st->target);
-    text_line(p->out, "{");
-    p->out->depth++;
-    text_line(p->out, "%s hbl_sum = 0;", type);
-    /* A sum in a tile is short. A longer one gains from several vectors, which do not wait for each other. */
-    c_print_pragma(p, indices ? "simd reduction(+ : hbl_sum)" : "simd reduction(+ : hbl_sum) simdlen(16)");
-    text_open(p->out, "for (%s; %s; %s)", header[0], header[1], header[2]);
-    if (indices)
-        text_line(p->out, "%s", indices);
-    text_line(p->out, "hbl_sum += %s;", operand(p, st->term));
+    return dtype_is_integer(type) ? v->symbol->type.element : type == DTYPE_F32 ? "float" : "double";
+}
+
+const char *c_print_scalar_operand(const c_printer *p, const c_variable *v, dtype type)
+{
+    const char *own = c_print_kernel_type(v, type);
+    return arena_format(p->out->arena, "(void *)__extension__(%s[]){(%s)%s}", own, own, c_print_variable(p, v));
+}
+
+/* C for the least index of a loop whose step is 1 or -1, and for the number after its greatest. */
+typedef struct {
+    const char *first, *end;
+} index_range;
+
+static index_range range_of(const c_printer *p, const c_loop *loop)
+{
+    const c_node *test = loop->node->children[1];
+    const bool rises = loop->step > 0, includes_limit = test->text[1] == '=';
+    const char *start = operand(p, loop->start), *limit = operand(p, test->children[1]);
+    return (index_range){
+        arena_format(p->out->arena, "(long)%s%s", rises ? start : limit, rises || includes_limit ? "" : " + 1"),
+        arena_format(p->out->arena, "(long)%s%s", rises ? limit : start, !rises || includes_limit ? " + 1" : "")};
+}
+
+/* A loop over so many passes from `hbl_strip` on, in which the old index has its value. */
+static void open_lanes(const c_printer *p, const c_loop *loop, const char *lanes)
+{
+    const char *type = loop->iterator->symbol->type.element;
+    text_open(p->out, "for (int hbl_lane = 0; hbl_lane < %s; hbl_lane++)", lanes);
+    text_line(p->out, "const %s %s __attribute__((unused)) = (%s)hbl_strip + (%s)hbl_lane;", type,
+              c_print_variable(p, loop->iterator), type, type);
+}
+
+/* Each lane has a sum of its own, and they fill several vectors, which do not wait for each other.
+ *   { double hbl_sums[16] = {0}, hbl_sum = 0;
+ *     for (each whole strip) for (each lane) hbl_sums[hbl_lane] += term;
+ *     for (the other passes) hbl_sum += term;
+ *     target += hbl_sum + the lanes' sums; } */
+static void print_long_sum(const c_printer *p, const shared_loop *shared)
+{
+    enum { SUM_BYTES = 128 };
+    const c_statement *st = shared->sum;
+    const c_type *type = &c_node_wider(st->target, st->term)->type;
+    const int lanes = SUM_BYTES / type->bytes, quarter = lanes / 4;
+    const index_range range = range_of(p, shared->loop);
+    text_open(p->out, "if (%s < %s)", range.first, range.end);
+    text_line(p->out, "%s hbl_sums[%d] = {0}, hbl_sum = 0;", type->element, lanes);
+    text_line(p->out, "long hbl_strip = %s;", range.first);
+    text_open(p->out, "for (; hbl_strip + %d <= %s; hbl_strip += %d)", lanes, range.end, lanes);
+    c_print_pragma(p, "simd");
+    open_lanes(p, shared->loop, arena_format(p->out->arena, "%d", lanes));
+    text_line(p->out, "hbl_sums[hbl_lane] += %s;", operand(p, st->term));
+    text_close(p->out);
     text_close(p->out);
 
-    text_line(p->out, "%s;", header[0]);
-    text_open(p->out, "if (%s)", header[1]);
-    if (indices)
-        text_line(p->out, "%s", indices);
-    text_line(p->out, "%s += hbl_sum;", target);
+    open_lanes(p, shared->loop, arena_format(p->out->arena, "(int)(%s - hbl_strip)", range.end));
+    text_line(p->out, "hbl_sum += %s;", operand(p, st->term));
     text_close(p->out);
+    text_line(p->out, "for (int hbl_lane = 0; hbl_lane < %d; hbl_lane++)", quarter);
+    text_line(p->out,
+              "    hbl_sum += (hbl_sums[hbl_lane] + hbl_sums[hbl_lane + %d]) + "
+              "(hbl_sums[hbl_lane + %d] + hbl_sums[hbl_lane + %d]);",
+              quarter, 2 * quarter, 3 * quarter);
+    text_line(p->out, "%s += hbl_sum;", operand(p, st->target));
     text_close(p->out);
 }
 
@@ -154,15 +198,11 @@ typedef struct {
 static void print_lanes(const strip *own, const c_node *const *nodes, int count)
 {
     const c_printer *p = own->printer;
-    const c_variable *index = own->shared->loop->iterator;
     c_node all = {C_BLOCK, "", .count = count, .children = (const c_node **)nodes};
     if (!is_wanted(p->scop, &all, own->has))
         return;
     c_print_pragma(p, "simd");
-    text_open(p->out, "for (int hbl_lane = 0; hbl_lane < %s; hbl_lane++)", own->lanes);
-    const char *type = index->symbol->type.element;
-    text_line(p->out, "const %s %s __attribute__((unused)) = (%s)hbl_strip + (%s)hbl_lane;", type,
-              c_print_variable(p, index), type, type);
+    open_lanes(p, own->shared->loop, own->lanes);
     text after = {.arena = p->out->arena, .depth = p->out->depth};
     for (int k = 0; k < p->scop->function->symbol_count; k++) {
         const c_variable *v = &p->scop->variables[k];
@@ -243,12 +283,9 @@ static void print_strip(const strip *own, const c_node *n)
 static void print_strips(const c_printer *p, const shared_loop *shared, const bool *has)
 {
     arena *a = p->out->arena;
-    const c_node *test = shared->loop->node->children[1];
-    const bool rises = shared->loop->step > 0, includes_limit = test->text[1] == '=';
-    const char *start = operand(p, shared->loop->start), *limit = operand(p, test->children[1]);
-    const char *end = arena_format(a, "(long)%s%s", rises ? limit : start, !rises || includes_limit ? " + 1" : "");
-    text_open(p->out, "for (long hbl_strip = (long)%s%s; hbl_strip < %s; hbl_strip += %d)", rises ? start : limit,
-              rises || includes_limit ? "" : " + 1", end, shared->lanes);
+    const index_range range = range_of(p, shared->loop);
+    text_open(p->out, "for (long hbl_strip = %s; hbl_strip < %s; hbl_strip += %d)", range.first, range.end,
+              shared->lanes);
     for (int k = 0; k < p->scop->function->symbol_count; k++)
         if (is_in_lanes(p, shared, k))
             text_line(p->out, "%s hbl_each_%s[%d] __attribute__((unused)) = {0};",
@@ -256,7 +293,7 @@ static void print_strips(const c_printer *p, const shared_loop *shared, const bo
 
     c_printer inside = *p;
     inside.shared.count = 0;
-    text_line(p->out, "const int hbl_lanes = (int)HBL_LESSER(%d, %s - hbl_strip);", shared->lanes, end);
+    text_line(p->out, "const int hbl_lanes = (int)HBL_LESSER(%d, %s - hbl_strip);", shared->lanes, range.end);
     for (int k = 0; k < 2; k++) {
         text_open(p->out, "%s", k ? "else" : arena_format(a, "if (hbl_lanes == %d)", shared->lanes));
         print_strip(&(strip){&inside, shared, has, k ? "hbl_lanes" : arena_format(a, "%d", shared->lanes)},
@@ -281,9 +318,7 @@ static void print(const c_printer *p, const c_node *n, const bool *has, bool is_
         for (int k = 0; k < p->shared.count; k++)
             shared = p->shared.loops[k].loop->node == n ? &p->shared.loops[k] : shared;
         if (shared && shared->sum) {
-            const char *const header[] = {expression(p, n->children[0]), expression(p, n->children[1]),
-                                          expression(p, n->children[2])};
-            c_print_sum(p, shared->sum, header, NULL);
+            print_long_sum(p, shared);
             return;
         }
         if (shared && shared->has_threads)

@@ -30,8 +30,9 @@ const char *c_print_operand(const c_printer *p, const c_node *n);
 void c_print_statements(const c_printer *p, const c_node *n, const bool *has);
 void c_print_whole(const c_printer *p, const c_node *n);
 void c_print_pragma(const c_printer *p, const char *words);
-/* A loop that only adds the statement's terms. `indices` is NULL, or declares the old ones from the new. */
-void c_print_sum(const c_printer *p, const c_statement *st, const char *const header[3], const char *indices);
+/* The type in which a kernel takes the variable's elements, and the address of a copy of a scalar in that type. */
+const char *c_print_kernel_type(const c_variable *v, dtype type);
+const char *c_print_scalar_operand(const c_printer *p, const c_variable *v, dtype type);
 /* A statement without loops, on one line. */
 const char *c_print_brief(const scop *s, const c_node *statement);
 /* "[1000][1200]": the extents from this axis on. */

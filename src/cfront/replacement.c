@@ -36,9 +36,7 @@ static const char *argument(const c_printer *p, const c_piece *piece, c_argument
         text_line(p->out, "float hbl_nans;");
         return "&hbl_nans";
     }
-    const char *name = c_print_variable(p, own), *type = dtype_is_integer(given.type) ? own->symbol->type.element
-                                                         : given.type == DTYPE_F32    ? "float"
-                                                                                      : "double";
+    const char *name = c_print_variable(p, own), *type = c_print_kernel_type(own, given.type);
     if (own->symbol->type.has_row_pointers) {
         text_line(p->out, "%s *hbl_own_%s = (%s *)hbl_gather(%s);", type, own->name, type, c_rows_of(p, own));
         text_add(&around->failures, "!hbl_own_%s || ", own->name);
@@ -50,7 +48,7 @@ static const char *argument(const c_printer *p, const c_piece *piece, c_argument
     if (own->symbol->type.rank)
         return arena_format(p->out->arena, "(void *)(__UINTPTR_TYPE__)%s", c_first_element(p, own));
     if (!is_output)
-        return arena_format(p->out->arena, "(void *)__extension__(%s[]){(%s)%s}", type, type, name);
+        return c_print_scalar_operand(p, own, given.type);
 
     text_line(p->out, "%s hbl_own_%s = %s;", type, own->name, given.is_read ? name : "0");
     if (c_stores_conditionally(p->scop, piece->has, own)) {

@@ -5,11 +5,10 @@
 #include "cfront/file.h"
 #include "cfront/generic/fits.h"
 #include "cfront/loops/products.h"
+#include "cfront/scop/allowance.h"
 #include "cfront/scop/symbols.h"
 
 #include <isl/options.h>
-
-enum { MAX_ISL_OPERATIONS = 20000000 };
 
 /* A reading that pins a size has used it as a symbol before, so it is made again. */
 static bool read_with_symbols(scop *s, const c_edit *edit, const bindings *given, c_symbols *symbols)
@@ -89,7 +88,7 @@ static void generalize_scop(arena *a, c_file_plan *plan, c_edit *edits, int coun
         arena_exhausted();
     s.fast_math = plan->tree.fast_math;
     isl_options_set_on_error(s.isl, ISL_ON_ERROR_CONTINUE);
-    isl_ctx_set_max_operations(s.isl, MAX_ISL_OPERATIONS);
+    c_allowance *allowance = c_allowance_start(s.isl, C_STEPS_FOR_SYMBOLS);
 
     item_order *orders = read_with_symbols(&s, edits, &plan->given, &symbols) ? c_orders_of(&s) : NULL;
     for (c_edit *edit = edits; orders && edit < edits + count; edit++) {
@@ -100,6 +99,7 @@ static void generalize_scop(arena *a, c_file_plan *plan, c_edit *edits, int coun
         else
             plan->generic_count = before;
     }
+    c_allowance_end(allowance);
     c_orders_release(&s, orders);
     scop_release(&s);
     isl_set_free(symbols.valid);

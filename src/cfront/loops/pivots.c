@@ -49,6 +49,9 @@ static bool find_pivot_reads(planner *p)
         if (!st->depth || st->loops[0] != outermost || outermost->step != 1)
             return false;
         FOR_EACH_OF_UNIT (x, s, unit) {
+            if (p->owners.is_private[x->variable->symbol->number] &&
+                !p->request->order->scratch_of[x - s->accesses]->depth)
+                return false; /* a row's scalars do not last from one step to the next */
             if (!is_written(p, x->variable) || c_is_own(&p->owners, x))
                 continue;
             if (!can_be_saved(p, x))

@@ -88,7 +88,9 @@ static void print_merge(const c_printer *p, const c_product *product, const char
         arena_format(p->out->arena, "hbl_box%d[(%s) - hbl_first%d[0]][(%s) - hbl_first%d[1]]", n,
                      counters[product->counters[C_PRODUCT_ROW]], n, counters[product->counters[C_PRODUCT_COLUMN]], n);
     const char sign = st->reduce == REDUCE_MAX ? '>' : '<';
-    if (st->reduce == REDUCE_SUM)
+    if (st->reduce == REDUCE_SUM && st->target->type.kind == C_TYPE_INTEGER) /* it may wrap around, as no real does */
+        text_line(p->out, "%s += (long long)%s;", target, result);
+    else if (st->reduce == REDUCE_SUM)
         text_line(p->out, "%s += %s;", target, result);
     else if (st->nan_rule == C_KEEPS_NAN)
         text_line(p->out, "if (%s %c %s) %s = %s;", result, sign, target, target, result);
@@ -120,6 +122,31 @@ static void print_run(const writer *w, const c_code *run)
     text_close(p->out);
 }
 
+/* The loop's terms go to a sum of their own, which vectors may take in any order.
+ *   { double hbl_sum = 0; for (start; test; step) hbl_sum += term; start; if (test) target += hbl_sum; } */
+static void print_sum(const writer *w, const c_code *loop)
+{
+    const c_statement *st = &w->printer->scop->statements[loop->parts->unit->first];
+    const c_printer own = printer_of(w, loop->parts, st);
+    const char *indices = old_indices(&own, st, loop->parts->counters);
+    text *out = own.out;
+    text_line(out, "{");
+    out->depth++;
+    text_line(out, "%s hbl_sum = 0;", c_node_wider(st->target, st->term)->type.element);
+    c_print_pragma(&own, "simd reduction(+ : hbl_sum)");
+    text_open(out, "for (%s %s; %s; %s)", w->index_type, loop->start, loop->test, loop->step);
+    text_line(out, "%s", indices);
+    text_line(out, "hbl_sum += %s;", c_print_operand(&own, st->term));
+    text_close(out);
+
+    text_line(out, "const %s %s;", w->index_type, loop->start);
+    text_open(out, "if (%s)", loop->test);
+    text_line(out, "%s", indices);
+    text_line(out, "%s += hbl_sum;", c_print_operand(&own, st->target));
+    text_close(out);
+    text_close(out);
+}
+
 static void print_code(const writer *w, const c_code *code)
 {
     const c_printer *p = w->printer;
@@ -128,17 +155,13 @@ static void print_code(const writer *w, const c_code *code)
         return;
     }
     if (code->kind == C_CODE_LOOP) {
-        const char *const header[] = {arena_format(p->out->arena, "%s %s", w->index_type, code->start), code->test,
-                                      code->step};
         if (code->mode == C_SUMMED_IN_VECTORS) {
-            const c_statement *st = &p->scop->statements[code->parts->unit->first];
-            const c_printer own = printer_of(w, code->parts, st);
-            c_print_sum(&own, st, header, old_indices(p, st, code->parts->counters));
+            print_sum(w, code);
             return;
         }
         if (code->mode != C_IN_ORDER)
             c_print_pragma(p, code->mode == C_ON_THREADS ? "parallel for schedule(dynamic)" : "simd");
-        text_open(p->out, "for (%s; %s; %s)", header[0], header[1], header[2]);
+        text_open(p->out, "for (%s %s; %s; %s)", w->index_type, code->start, code->test, code->step);
     }
     for (int k = 0; k < code->count; k++) {
         if (code->kind == C_CODE_IF)
@@ -151,14 +174,16 @@ static void print_code(const writer *w, const c_code *code)
         text_close(p->out);
 }
 
-/* The address of a read at the box's corner, or one step from there along a part. */
+/* The address of a read at the box's corner, or one step from there along a part if the box goes on. */
 static const char *address_of(const c_printer *p, const c_product *product, const c_access *x, int moved)
 {
     arena *a = p->out->arena;
     const char *counters[C_PRODUCT_LOOPS];
-    for (int part = 0; part < C_PRODUCT_LOOPS; part++)
+    for (int part = 0; part < C_PRODUCT_LOOPS; part++) {
+        const char *first = arena_format(a, "hbl_first%d[%d]", product->number, part);
         counters[product->counters[part]] =
-            arena_format(a, "hbl_first%d[%d]%s", product->number, part, part == moved ? " + 1" : "");
+            part == moved ? arena_format(a, "%s + (%s < %s)", first, first, product->last[part]) : first;
+    }
     return arena_format(a, "__extension__({ %s (__UINTPTR_TYPE__)&%s; })", old_indices(p, product->statement, counters),
                         c_print_operand(p, x->node));
 }
@@ -181,10 +206,8 @@ static void print_product(const c_printer *p, const c_product *product)
         const c_product_read *read = &product->reads[k];
         const c_variable *v = read->access->variable;
         if (!v->rank) {
-            const char *type = product->family.model->references[k + 1].value->array->type == DTYPE_F32   ? "float"
-                               : product->family.model->references[k + 1].value->array->type == DTYPE_I32 ? "int"
-                                                                                                          : "double";
-            text_add(&arrays, ", __extension__(%s[]){(%s)%s}", type, type, c_print_operand(p, read->access->node));
+            const dtype type = product->family.model->references[k + 1].value->array->type;
+            text_add(&arrays, ", %s", c_print_scalar_operand(p, v, type));
             continue;
         }
         text_line(p->out, "const __UINTPTR_TYPE__ hbl_at%d = %s;", k, address_of(p, product, read->access, -1));

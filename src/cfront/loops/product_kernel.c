@@ -2,7 +2,10 @@
 #include "base/text.h"
 #include "cfront/loops/owners.h"
 #include "cfront/loops/products.h"
+#include "cfront/scop/index.h"
+#include "cfront/translate/integers.h"
 #include "cfront/translate/statement_nest.h"
+#include "loopnest/counting/region.h"
 
 #include <inttypes.h>
 
@@ -103,6 +106,15 @@ static const expr *modelled(modeller *m, const expr *e)
     return copy;
 }
 
+/* The kernel reduces integers in doubles, which hold every sum of up to 2^21 terms of 32 bits. */
+static bool is_exact_in_doubles(const scop *s, const c_statement *st, int counter)
+{
+    const affine summed = affine_of_loop(counter);
+    interval terms;
+    return c_range_is_within(c_range_of(s, st, st->term), (c_range){-0x1p32, 0x1p32}) &&
+           set_range(st->domain, &summed, &terms) && interval_length(terms) <= 2 * (int64_t)C_MAX_NARROW_RANGE;
+}
+
 bool c_product_kernel(const item_order *o, c_product *product)
 {
     const scop *s = o->scop;
@@ -114,7 +126,8 @@ bool c_product_kernel(const item_order *o, c_product *product)
         plain.loop[d] = d;
         plain.sign[d] = 1;
     }
-    if (c_nest_fill(&table, o, st, &plain, 0) || !plain.nest->accumulates)
+    if (c_nest_fill(&table, o, st, &plain, 0) || !plain.nest->accumulates ||
+        (st->target->type.kind == C_TYPE_INTEGER && !is_exact_in_doubles(s, st, product->counters[C_PRODUCT_SUM])))
         return false;
 
     nest *model = ARENA_NEW(s->arena, nest, 1);
@@ -128,7 +141,6 @@ bool c_product_kernel(const item_order *o, c_product *product)
     product->family =
         (c_family){model, {LOOP_BIT(C_PRODUCT_LOOPS) - 1, .references = references, .is_like_model = true}};
 
-    /* A double holds every sum and extreme of ints that C does not let overflow. */
     modeller m = {s, product, &table, &plain, model, references, false};
     const dtype type = plain.nest->references[0].value->array->type == DTYPE_F32 ? DTYPE_F32 : DTYPE_F64;
     add_reference(&m, type, (const int[]){C_PRODUCT_ROW, C_PRODUCT_COLUMN}, 2, 0);

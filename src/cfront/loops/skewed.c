@@ -11,8 +11,8 @@
 enum { TILE_SIDE = 32, TILE_ROW = 256 };
 /* What it costs a loop to be the innermost, for each such thing along it. */
 enum { SUM_COST = 1, STRIDE_COST = 2, RECURRENCE_COST = 16 };
-/* With symbols, the numbers in the scheduler's integer programs can grow so long that its limit on steps is none on
- * time. That was seen on the 14 statements of an ADI step. */
+/* With symbols and many statements, as in an ADI step, the numbers in the scheduler's integer programs grow so long
+ * that it would use up its time (allowance.h) and find nothing. */
 enum { FEW_UNITS = 2 };
 
 typedef struct {

@@ -40,6 +40,12 @@ static bool is_canonical(const c_loop *l)
            !c_node_mentions(test->children[1], index) && !c_node_mentions(l->start, index);
 }
 
+/* Whether its passes are a range of integers, which can be cut into strips. */
+static bool has_range(const c_loop *l)
+{
+    return is_canonical(l) && abs64(l->step) == 1 && l->node->children[1]->children[1]->type.kind == C_TYPE_INTEGER;
+}
+
 /* On average, each time that the loop starts. */
 typedef struct {
     double points, passes;
@@ -110,7 +116,7 @@ static bool is_long_sum(const candidate *c, const c_statement *st)
     const scop *s = c->order->scop;
     const int l = c->loop->depth;
     const c_access *sum = scop_sum_of(s, st);
-    if (!sum || c->loop->node->children[3] != st->node || !is_canonical(c->loop) ||
+    if (!sum || c->loop->node->children[3] != st->node || !has_range(c->loop) ||
         c_node_mentions(st->target, c->loop->iterator->symbol) ||
         carries(c, ARENA_NEW(s->arena, bool, s->function->symbol_count), c->order->dependences, c->order->count))
         return false;
@@ -162,8 +168,7 @@ static int lanes_for(const candidate *c, work own)
 {
     const scop *s = c->order->scop;
     const candidate inner = {c->order, c->has, own.largest->loops[own.largest->depth - 1]};
-    if (inner.loop == c->loop || abs64(c->loop->step) != 1 || own.passes < FEW_LANES ||
-        c->loop->node->children[1]->children[1]->type.kind != C_TYPE_INTEGER ||
+    if (inner.loop == c->loop || !has_range(c->loop) || own.passes < FEW_LANES ||
         !has_same_loops(c, c->loop->node->children[3]))
         return 0;
 
@@ -187,6 +192,16 @@ static int lanes_for(const candidate *c, work own)
     return (int)max64((int64_t)lanes / LANE_STEP * LANE_STEP, own.passes < 2 * LANE_STEP ? FEW_LANES : LANE_STEP);
 }
 
+/* Whether a later pass of the innermost loop surely makes the access, so that its address may be taken ahead. */
+static bool is_foreseeable(const scop *s, const c_access *x)
+{
+    const c_statement *st = &s->statements[x->statement];
+    const c_loop *inner = st->loops[st->depth - 1];
+    const c_type *index = &inner->iterator->symbol->type;
+    const bool may_wrap = index->bytes < c_int_type.bytes || (index->is_unsigned && inner->step < 0);
+    return x->is_certain && !may_wrap && isl_set_is_equal(st->domain, inner->domain) == isl_bool_true;
+}
+
 /* One for each array, among those that the loop meets first. */
 static void find_walks(const candidate *c, shared_loop *made)
 {
@@ -196,7 +211,7 @@ static void find_walks(const candidate *c, shared_loop *made)
         const c_statement *st = &s->statements[x->statement];
         const c_symbol *symbol = x->variable->symbol;
         if (!is_inside(c, x->statement) || st->depth == c->loop->depth + 1 || is_taken[symbol->number] ||
-            symbol->type.has_row_pointers || x->data_tests || is_strided(x, c->loop->depth, 1) ||
+            symbol->type.has_row_pointers || !is_foreseeable(s, x) || is_strided(x, c->loop->depth, 1) ||
             !is_strided(x, c->loop->depth, 0) || !is_strided(x, st->depth - 1, C_STREAM_STEP))
             continue;
         is_taken[symbol->number] = true;

@@ -1,12 +1,12 @@
 #include "cfront/loops/pivots.h"
 #include "cfront/loops/products.h"
 #include "cfront/loops/skewed.h"
+#include "cfront/scop/allowance.h"
 #include "cfront/scop/index.h"
 
 /* Below this many points a recurrence's arrays fit a cache, and its wavefronts are too short for threads. Blocks of
  * pivots and products gain sooner, by their vectors. */
 enum { MIN_POINTS = 1 << 22, MIN_POINTS_FOR_VECTORS = 1 << 20, MIN_USES = 8 };
-enum { MAX_OPERATIONS = 3000000 };
 
 /* Completes the request, and gives the statements' points; 0 if tiles cannot gain. */
 static double survey(c_tile_request *r)
@@ -61,27 +61,28 @@ static const char *stays_narrow(const c_tile_request *r)
     return condition;
 }
 
-/* If isl has given up, only this kind of tiles is lost. Each kind gets its own allowance of steps. */
-static bool has_succeeded(const scop *s, const void *found)
+typedef enum { PRODUCTS, PIVOTS, SKEWED } tile_kind;
+
+/* If isl gives up, only this kind of tiles is lost. */
+static bool try_kind(const c_tile_request *r, tile_kind kind, c_tiles *found)
 {
-    const bool has = found && isl_ctx_last_error(s->isl) == isl_error_none;
-    isl_ctx_reset_error(s->isl);
-    isl_ctx_reset_operations(s->isl);
-    return has;
+    isl_ctx *isl = r->order->scop->isl;
+    c_allowance *allowance = c_allowance_start(isl, C_STEPS_FOR_TILES);
+    *found = (c_tiles){.products = kind == PRODUCTS ? c_product_tiles_of(r) : NULL,
+                       .pivots = kind == PIVOTS ? c_pivot_blocks_of(r) : NULL,
+                       .skewed = kind == SKEWED ? c_skewed_tiles(r) : NULL};
+    c_allowance_end(allowance);
+    const bool is_sound = isl_ctx_last_error(isl) == isl_error_none;
+    isl_ctx_reset_error(isl);
+    return is_sound && (found->products || found->pivots || found->skewed);
 }
 
 static bool find_tiles(c_tile_request *r, double points, c_tiles *found)
 {
-    const scop *s = r->order->scop;
-    *found = (c_tiles){.products = r->reuses && !r->has_rows ? c_product_tiles_of(r) : NULL};
-    if (has_succeeded(s, found->products))
-        return true;
-    *found = (c_tiles){.pivots = r->reuses ? c_pivot_blocks_of(r) : NULL};
-    if (has_succeeded(s, found->pivots))
+    if (r->reuses && ((!r->has_rows && try_kind(r, PRODUCTS, found)) || try_kind(r, PIVOTS, found)))
         return true;
     r->reuses &= r->always || points >= MIN_POINTS;
-    *found = (c_tiles){.skewed = r->reuses || r->has_rows ? c_skewed_tiles(r) : NULL};
-    return has_succeeded(s, found->skewed);
+    return (r->reuses || r->has_rows) && try_kind(r, SKEWED, found);
 }
 
 c_tiles *c_tiles_of(const item_order *o, const bool *has, bool always, bool has_lanes)
@@ -92,12 +93,8 @@ c_tiles *c_tiles_of(const item_order *o, const bool *has, bool always, bool has_
     if (points == 0 || !request.largest)
         return NULL;
 
-    const unsigned long most = isl_ctx_get_max_operations(s->isl);
-    isl_ctx_reset_operations(s->isl);
-    isl_ctx_set_max_operations(s->isl, MAX_OPERATIONS);
     c_tiles *tiles = ARENA_NEW(s->arena, c_tiles, 1);
     const bool found = find_tiles(&request, points, tiles);
-    isl_ctx_set_max_operations(s->isl, most);
     if (!found || !s->symbols)
         return found ? tiles : NULL;
 

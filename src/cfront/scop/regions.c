@@ -1,11 +1,11 @@
 #include "cfront/scop/regions.h"
 
+#include "cfront/scop/allowance.h"
 #include "hbl/program/frame.h"
 
 #include <isl/options.h>
 #include <string.h>
 
-enum { MAX_ISL_OPERATIONS = 60000000 };
 /* Fewer do not repay a call of kernels. */
 enum { MIN_POINTS = 2048 };
 
@@ -48,8 +48,9 @@ static bool try_scop(const finder *f, stretch run, bool keeps, hbltile_diag *dia
                         f->function,
                         run.begin,
                         run.end};
-    isl_ctx_reset_operations(f->list->isl);
+    c_allowance *allowance = c_allowance_start(f->list->isl, C_STEPS_FOR_A_REGION);
     bool read = scop_read(&found.scop, run.items, run.count, f->given, diag);
+    c_allowance_end(allowance);
     if (isl_ctx_last_error(f->list->isl) == isl_error_quota) {
         isl_ctx_reset_error(f->list->isl);
         read = C_UNSUPPORTED(diag, run.items[0], "the loops are too many or too intricate to analyse at once");
@@ -235,7 +236,7 @@ bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, bool keep
     if (!list->isl)
         arena_exhausted();
     isl_options_set_on_error(list->isl, ISL_ON_ERROR_CONTINUE);
-    isl_ctx_set_max_operations(list->isl, MAX_ISL_OPERATIONS);
+    isl_ctx_set_max_operations(list->isl, C_STEPS_FOR_A_REGION);
     bool found = check_names(tree, given, diag);
     c_missing missing[2] = {{.count = 0}, {.count = 0}};
     for (const c_function *each = tree->functions; found && each < tree->functions + tree->function_count; each++) {

@@ -433,8 +433,14 @@ c_span c_generic_span(const scop *s, const item_order *orders, bool replaces_all
 {
     c_layout layout = empty_layout(s);
     c_span span = {first_item, end_item, {0}};
-    for (int k = first_item; k < end_item; k++)
-        add_item(&(planner){s, &orders[k], &layout, replaces_all}, &span.whole);
+    for (int k = first_item; k < end_item; k++) {
+        const planner p = {s, &orders[k], &layout, replaces_all};
+        const int before = span.whole.count;
+        if (add_item(&p, &span.whole) || span.whole.count > before)
+            continue;
+        /* With the given sizes it had kernels. Now only the original loops suit it, and they are the whole span's. */
+        return (c_span){first_item, end_item, {0}};
+    }
     if (!replaces_all)
         settle_streams(orders, &span);
     share_all_loops(orders, replaces_all, &span.whole, &layout);
