@@ -169,7 +169,7 @@ static void study_inputs(executor *e, arena *a)
     const program_plan *plan = &e->plan;
     e->inputs = ARENA_NEW(a, input_state, plan->program->input_count);
     for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        for (int b = 1; b < step->buffer_count; b++) {
+        for (int b = 0; b < step->buffer_count; b++) { /* a group's first buffer may be an input */
             const plan_buffer *read = &plan->buffers[step->buffers[b]], *written = &plan->buffers[step->buffers[0]];
             if (read->kind != BUFFER_INPUT)
                 continue;
@@ -352,7 +352,7 @@ static bool run_on_stream(executor *e, const void *const *inputs, void *const *o
     const bool ran = run_on_device(e, inputs, outputs, diag);
     if (ran && !e->operands.returns_to_host)
         device_leave_running(q);
-    else if (!ran)
+    else
         device_finish(q);
     return device_queue_check(q, diag) && ran;
 }
@@ -392,7 +392,8 @@ double executor_device_seconds(const executor *e)
 
 int64_t executor_bytes(const executor *e)
 {
-    return e->device ? e->device->queue.bytes : e->plan.temporary_bytes + program_plan_workspace_bytes(&e->plan);
+    return e->device ? e->device->queue.bytes - device_operands_constant_bytes(&e->operands)
+                     : e->plan.temporary_bytes + program_plan_workspace_bytes(&e->plan);
 }
 
 const char *executor_notice(const executor *e)

@@ -20,7 +20,7 @@ executor *executor_make_on_device(arena *a, const program *p, const machine *m, 
 void executor_set_stream(executor *e, void *stream);
 /* Of the last run that gave outputs to the host, without the transfers. */
 double executor_device_seconds(const executor *e);
-/* That it holds between runs. */
+/* That it holds between runs, without constants. On a device that includes the copies of the host's operands. */
 int64_t executor_bytes(const executor *e);
 
 /* Of the outputs and the inputs that are not optional. */

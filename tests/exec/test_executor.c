@@ -42,6 +42,21 @@ Test(executor, an_output_may_overlap_an_input_partly)
     executor_free(e);
 }
 
+Test(executor, the_first_array_of_a_group_may_overlap_an_output)
+{
+    const char *source = "size i, j = 512; T[i,j] = exp(A[j,i]); s[i] = T[i,j]; B[i,j] = T[i,j] / s[i]; output B";
+    executor *e = make(source, DTYPE_F64, (plan_options){.threads = 1});
+    const program_plan *plan = executor_plan(e);
+    cr_assert(plan->steps[0].kind == STEP_GROUP && plan->buffers[plan->steps[0].buffers[0]].kind == BUFFER_INPUT);
+
+    void **both = support_random_inputs(a, plan->program, 1), **apart = support_blank_outputs(a, plan->program);
+    cr_assert(executor_run(e, (const void *const *)both, apart, NULL));
+    cr_assert(executor_run(e, (const void *const *)both, both, NULL));
+    cr_assert(memcmp(both[0], apart[0], (size_t)buffer_bytes(plan->program->outputs[0]->array)) == 0);
+    cr_assert_not(executor_run(e, (const void *[]){NULL}, apart, NULL));
+    executor_free(e);
+}
+
 Test(executor, refuses_what_memory_cannot_hold)
 {
     machine m = support_machine(NULL);

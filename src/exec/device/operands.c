@@ -113,6 +113,14 @@ void device_operands_fetch(const device_operands *o, void *const *outputs)
     }
 }
 
+int64_t device_operands_constant_bytes(const device_operands *o)
+{
+    int64_t bytes = 0;
+    for (const operand *own = o->all; own < o->all + o->program->input_count; own++)
+        bytes += own->is_constant && own->room ? own->bytes : 0;
+    return bytes;
+}
+
 bool device_operands_test_symmetry(const device_operands *o, int input, const void *data, int threads,
                                    hbltile_diag *diag)
 {

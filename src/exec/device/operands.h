@@ -19,6 +19,8 @@ typedef struct {
 device_operands device_operands_make(device_queue *q, const program_plan *plan, const bool *is_constant);
 bool device_operands_send(device_operands *o, const void *const *inputs, void *const *outputs, hbltile_diag *diag);
 void device_operands_fetch(const device_operands *o, void *const *outputs);
+/* Of the copies that constants have on the device. */
+int64_t device_operands_constant_bytes(const device_operands *o);
 /* As mirror_test_input, wherever the input lies. */
 bool device_operands_test_symmetry(const device_operands *o, int input, const void *data, int threads,
                                    hbltile_diag *diag);
