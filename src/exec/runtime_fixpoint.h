@@ -64,6 +64,14 @@ HBL_COMPARE(float, FLT_MAX, FLT_EPSILON)
 HBL_MERGE(double)
 HBL_MERGE(float)
 
+/* Of a tolerance in f16 or bf16, which have 10 and 7 bits of fraction. */
+static inline double hbl_half_value(int bits, int fraction_bits)
+{
+    const int one = 1 << fraction_bits, fraction = bits % one, power = (bits & 0x7fff) / one, top = 0x7fff / one;
+    const double finite = ldexp(power ? one + fraction : 2 * fraction, power - top / 2 - fraction_bits);
+    return (bits >> 15 ? -1 : 1) * (power < top ? finite : fraction ? (double)NAN : (double)INFINITY);
+}
+
 /* Ends a round, once all its arrays are compared. */
 static inline enum hbl_verdict hbl_judge_round(struct hbl_rounds *r, double tolerance, int relative)
 {

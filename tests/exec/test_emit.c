@@ -132,6 +132,16 @@ Test(emit, fixed_points_shared_factors_and_slices_run)
     check_emitted(factor_sharing(a, p), NULL, "-fopenmp", source);
 }
 
+Test(emit, given_tolerances_of_any_type_are_found_beside_other_carried_arrays)
+{
+    const char *source = "size i = 6; array loose bf16; array tiny f16; loose = 0.003; tiny = 1e-6\n"
+                         "z[i] = 0; w[i] = 0; v[i] = 0; y[i] = 0\n"
+                         "fixpoint z tol loose { old[i] = w[i]; w[i] = 0.3 * w[5-i] + 0.1 * v[5-i] + x[i]\n"
+                         "                       v[i] = old[i]; z[i] = w[i] + v[i] }\n"
+                         "fixpoint y tol tiny { y[i] = 0.5 * y[i] + z[i] }; output y";
+    check_emitted(support_parse(a, source, DTYPE_F64), NULL, "-std=c99", source);
+}
+
 Test(emit, kernels_survive_fast_math_and_test_declarations_without_lapack)
 {
     const char *source = "size i, j, k = 20; array C[i,j] symmetric(i,j); T[k,j] = exp(9 * A[j,k]); "

@@ -35,6 +35,27 @@ const char *emitter_scalar(const emitter *e, int buffer)
     return arena_format(e->arena, "*(%s *)%s", c_scalar_type(type), emitter_address(e, buffer));
 }
 
+static bool is_half(const emitter *e, int buffer)
+{
+    return e->plan.buffers[buffer].array->type == DTYPE_F16 || e->plan.buffers[buffer].array->type == DTYPE_BF16;
+}
+
+/* C sees only the bits of a half, and those of -0 are not 0. */
+static const char *is_zero(const emitter *e, int buffer)
+{
+    return arena_format(e->arena, "(%s%s) == 0", emitter_scalar(e, buffer), is_half(e, buffer) ? " & 0x7fff" : "");
+}
+
+static const char *tolerance(const emitter *e, const plan_step *loop)
+{
+    if (!loop->block->fixpoint->given)
+        return c_number(e->arena, loop->block->fixpoint->tolerance);
+    const int buffer = loop->buffers[loop->buffer_count - 1];
+    return is_half(e, buffer) ? arena_format(e->arena, "hbl_half_value(%s, %d)", emitter_scalar(e, buffer),
+                                             e->plan.buffers[buffer].array->type == DTYPE_F16 ? 10 : 7)
+                              : emitter_scalar(e, buffer);
+}
+
 static const char *addresses(const emitter *e, const plan_step *step)
 {
     text list = {.arena = e->arena};
@@ -176,10 +197,10 @@ static void write_step(emitter *e, int s)
     } else if (step->kind == STEP_CLEAR) {
         text_line(out, "%s_clear%d(%s);", e->prefix, s, emitter_address(e, step->buffers[0]));
     } else if (step->kind == STEP_UNTIL) {
-        text_line(out, "if (%s != 0)", emitter_scalar(e, step->buffers[0]));
+        text_line(out, "if (!(%s))", is_zero(e, step->buffers[0]));
         text_line(out, "    break;");
     } else if (step->kind == STEP_CALL && requirement_tests_declaration(step->call)) {
-        text_line(out, "if (%s == 0) { status = 4; goto end; }", emitter_scalar(e, step->buffers[1]));
+        text_line(out, "if (%s) { status = 4; goto end; }", is_zero(e, step->buffers[1]));
         write_fill(e, &(plan_step){.buffers = step->buffers, .number = 1});
         e->tests_declarations = true;
     } else if (step->kind == STEP_CALL) {
@@ -245,10 +266,7 @@ static void write_judgement(emitter *e, int s)
             text_line(out, "hbl_compare_%s(&rounds%d, %s, %s, %" PRId64 ", HBL_THREADS);", c_scalar_type(of->type), s,
                       emitter_address(e, pair[0]), emitter_address(e, pair[1]), array_elements(of));
     }
-    text_line(out, "verdict%d = hbl_judge_round(&rounds%d, %s, %d);", s, s,
-              goal->given ? emitter_scalar(e, loop->buffers[loop->buffer_count - 1])
-                          : c_number(e->arena, goal->tolerance),
-              goal->relative);
+    text_line(out, "verdict%d = hbl_judge_round(&rounds%d, %s, %d);", s, s, tolerance(e, loop), goal->relative);
 }
 
 static void write_steps(emitter *e, int first, int end);
