@@ -11,6 +11,8 @@
 
 #include <criterion/criterion.h>
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 TestSuite(device_kernels, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 3600);
 
@@ -158,6 +160,26 @@ Test(device_kernels, each_mechanism_is_reached)
                    "Y[p,q,k] * W[r,s,c,k]",
                    1);
     cr_expect_gt(k->shape->tiling->box_count, 1);
+}
+
+Test(device_kernels, the_tables_of_the_most_residues_fit_in_constant_memory)
+{
+    const char *source = "size p, q = 3; size r, s = 70; size c = 2; array X[190,190,c] pad 0\n"
+                         "X[64*p+r-3,64*q+s-2,c] = Y[p,q] * W[r,s,c]";
+    const machine m = gpu_machine(a, &gpu_default);
+    program_plan plan;
+    cr_assert(program_plan_make(a, support_parse(a, source, DTYPE_F32), &m, NULL, &plan, NULL));
+    int64_t boxes = 0, words = 0;
+    for (const plan_step *step = plan.steps; step < plan.steps + plan.step_count; step++) {
+        if (!step->kernel)
+            continue;
+        c_file file = {.helpers.arena = a, .functions.arena = a};
+        plan_step_write_device(&file, step, "kernel");
+        const char *table = strstr(text_string(&file.functions), "HBL_TABLE");
+        boxes += step->kernel->shape->tiling->box_count;
+        words += table ? strtol(strchr(table, '[') + 1, NULL, 10) : 0;
+    }
+    cr_expect(boxes == 4096 && words == boxes);
 }
 
 /* A staged 0 stands for the padding, and for the points that the `where` rules out. */

@@ -142,18 +142,67 @@ static block_lowering start_leaf(const driver *d, const schedule *leaf, const bl
     return w;
 }
 
+static int64_t box_number(const point_box *box, int loops, int n)
+{
+    return n < loops ? box->origin[n] : box->extent[n - loops];
+}
+
+/* Looks up the leaf's box. OpenCL promises only 64 KiB for tables, so the numbers in which boxes differ are the digits
+ * of as few words as hold them, as a rule one. */
+static void read_listed_box(const driver *d, block_lowering *w, form_value place)
+{
+    const tiling *t = w->shape->tiling;
+    const int loops = w->shape->whole->loop_count;
+    struct {
+        int64_t least, radix, weight;
+        int word;
+    } digits[2 * NEST_MAX_LOOPS];
+    int words = 1;
+    int64_t weight = 1;
+    for (int n = 0; n < 2 * loops; n++) {
+        int64_t least = INT64_MAX, most = INT64_MIN;
+        for (const point_box *box = t->boxes; box < t->boxes + t->box_count; box++) {
+            least = min64(least, box_number(box, loops, n));
+            most = max64(most, box_number(box, loops, n));
+        }
+        if (weight > 1 && most > least && saturating_mul(weight, most - least + 1) >= 1 << 30) {
+            words++;
+            weight = 1;
+        }
+        digits[n].least = least;
+        digits[n].radix = most - least + 1;
+        digits[n].weight = weight;
+        digits[n].word = words - 1;
+        weight *= digits[n].radix;
+    }
+
+    form_list packed = {0};
+    for (const point_box *box = t->boxes; box < t->boxes + t->box_count; box++)
+        for (int word = 0; word < words; word++) {
+            int64_t sum = 0;
+            for (int n = 0; n < 2 * loops; n++)
+                sum += digits[n].word == word ? (box_number(box, loops, n) - digits[n].least) * digits[n].weight : 0;
+            PUSH(&packed, form_index(d->f, sum));
+        }
+    form_value listed =
+        form_let(d->f, "boxes", form_aggregate(d->f, form_array(FORM_TYPE(INDEX), packed.count), packed));
+    for (int n = 0; n < 2 * loops; n++) {
+        form_value word = AT(listed, ADD(MUL(place, words), digits[n].word));
+        w->box[n] = form_let(d->f, "box", ADD(form_digit(word, digits[n].weight, digits[n].radix), digits[n].least));
+    }
+}
+
 static void lower_lone_statement(driver *d, const char *name)
 {
     const kernel_plan *k = d->root->kernel;
     const int64_t tiles = block_output_tiles(k, &k->block) * k->block.splits;
-    const int boxes = k->shape->tiling->box_count, numbers = 2 * k->shape->whole->loop_count;
+    const int boxes = k->shape->tiling->box_count;
     d->code.workspace_bytes = block_workspace_bytes(k);
     start_kernel(d, (device_launch){name, tiles * max64(boxes, 1), block_thread_count(&k->block),
                                     block_registers(k, &k->block), block_shared_bytes(k, &k->block)});
     block_lowering w = start_leaf(d, d->root, &k->block, &(slabs){0});
-    form_value listed = boxes ? slabs_listed_boxes(d->f, k->shape) : NULL;
-    for (int n = 0; boxes && n < numbers; n++)
-        w.box[n] = form_let(d->f, "box", AT(listed, ADD(MUL(form_digit(d->block, tiles, 0), numbers), n)));
+    if (boxes)
+        read_listed_box(d, &w, form_digit(d->block, tiles, 0));
     block_lower_tile(&w, d->block);
     if (k->block.splits == 1)
         return;

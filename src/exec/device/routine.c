@@ -233,6 +233,13 @@ static bool check_step(arena *a, const program_plan *plan, const gpu *g, const p
     if (step->kind == STEP_PICK && !writer_can_pick(a, step->call))
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, step->call->at,
                          "the scatter into '%s' has too many terms for a device", step->call->picking->array_name);
+    int compared = 0;
+    for (int c = 0; step->kind == STEP_LOOP && c < step->block->carried_count; c++)
+        compared += step->block->carried[c].settles;
+    if (2 * compared > ROUTINE_MAX_ARRAYS)
+        return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
+                         "a fixpoint has %d arrays, but a device compares at most %d", compared,
+                         ROUTINE_MAX_ARRAYS / 2);
     if (g->f64_lanes)
         return true;
 

@@ -29,7 +29,7 @@ typedef struct {
     int source; /* its place among the plan's */
 } device_routine;
 
-enum { ROUTINE_COMPARING_BLOCKS = 256 };
+enum { ROUTINE_COMPARING_BLOCKS = 256, ROUTINE_MAX_ARRAYS = NEST_MAX_REFERENCES };
 
 #define ROUTINE_FILL_NAME "hbl_fill"
 

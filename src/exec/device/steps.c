@@ -105,7 +105,7 @@ bool device_run_routine(device_steps *s, const plan_step *step, void *const *arr
 {
     static const array flag = {.type = DTYPE_I32};
     const device_routine *r = &s->routines.of_step[step - s->plan->steps];
-    void *taken[NEST_MAX_REFERENCES + 1];
+    void *taken[ROUTINE_MAX_ARRAYS + 1];
     int64_t numbers[PLAN_MAX_DEPTH + 1];
     kernel_call call = {.array_count = r->array_count + (r->workspace_bytes > 0),
                         .number_count = r->index_count + r->takes_round,

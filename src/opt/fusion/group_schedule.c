@@ -279,7 +279,8 @@ static bool number_arrays(builder *b)
     }
     for (int buffer = 0; buffer < b->buffer_count; buffer++)
         b->buffers[buffer].buffer.number = g->root.array_count + buffer;
-    return g->root.array_count <= GROUP_MAX_ARRAYS;
+    enum { MAX_ON_A_DEVICE = 1024 / 16 }; /* the bytes of arguments that OpenCL promises, and those of an array */
+    return g->root.array_count <= (b->target.machine->gpu ? MAX_ON_A_DEVICE : GROUP_MAX_ARRAYS);
 }
 
 static schedule numbered_leaf(const builder *b, int place)
