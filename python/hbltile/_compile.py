@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from math import inf, prod
 from typing import Any
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from . import _cache, _library, _native
 from ._built_in import always_compiles
 from ._arrays import EXACT_IN_F32, EXACT_IN_F64, F32, NUMBERS, holds_integers, number_array, numeric_array, part_type
-from ._device import TYPE_NAMES, DeviceArray, Home, common_home, device_for, is_on_device
+from ._device import TYPE_NAMES, DeviceArray, Home, common_home, device_for, is_on_device, making_room
 from ._errors import Error
 from ._plan import Operand, Plan
 from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source, type_name
@@ -230,7 +231,8 @@ class Compiled:
     def _plan(self, arrays: Mapping[str, Data], dtype: str, types: Mapping[str, str]) -> Plan:
         entries = {name: array.values.size for name, array in arrays.items() if isinstance(array, Entries)}
         key: tuple[object, ...] = (self._identity, dtype, *[(name, array.shape) for name, array in arrays.items()])
-        device = device_for(self._settings.options.get("device"), common_home(arrays.values()))
+        home = common_home(arrays.values())
+        device = device_for(self._settings.options.get("device"), home)
         key += (device, *types.items())
         if entries:  # a plan serves any number of them, and suits those within a factor of two
             key += tuple((name, count.bit_length()) for name, count in entries.items())
@@ -244,8 +246,9 @@ class Compiled:
                 entries,
                 types,
             )
+            make = partial(self._new_plan, settings, is_hot=plan is not None)
             try:
-                plan = self._new_plan(settings, is_hot=plan is not None)
+                plan = making_room(make, home) if device else make()
             except Error as error:
                 raise _first_cause(error, self._source, settings) from None
             for wanted in plan.inputs:
@@ -286,7 +289,14 @@ class Compiled:
         home = common_home(arrays.values())
         outputs = {x.name: arrays[x.name] if x.name in state else _room_for(x, home) for x in plan.outputs}
         addresses = list(map(_operand, inputs)), list(map(_operand, outputs.values()))
-        plan.run(*addresses, (inputs, outputs), stream=home.stream() if home else 0)
+        run = partial(plan.run, *addresses, (inputs, outputs), stream=home.stream() if home else 0)
+        for name in state:
+            if isinstance(changed := arrays[name], DeviceArray):
+                changed.home.note_change(changed.array)
+        if plan.has_device and not state:  # a run that fails may have changed a state
+            making_room(run, home)
+        else:
+            run()
         return {name: _result(data, name) for name, data in outputs.items()}
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:

@@ -2,22 +2,25 @@
 results, and converts what a kernel cannot read as it is."""
 
 import ctypes
+import gc
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p, py_object
 from functools import cache
 from importlib.util import find_spec
 from math import inf, prod
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ._errors import BadType, Error
+from . import _cache
+from ._errors import BadType, Error, NoMemory
 from ._stored_types import SMALL, STORED_TYPES
 
+T = TypeVar("T")
 TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 NO_SYNCHRONIZATION = -1  # the run goes into the very stream that the array's library is using
 TYPE_NAMES = {name: dtype.name for name, dtype in STORED_TYPES.items()} | {"bf16": "bfloat16"}
@@ -65,8 +68,15 @@ class Home(ABC):
     @abstractmethod
     def permuted(self, array: Any, axes: Sequence[int]) -> Any: ...
 
+    @abstractmethod
+    def release_unused(self) -> None:
+        """Gives the driver the memory that the library keeps for later arrays."""
+
     def exportable(self, array: Any, name: str) -> Any:
         return array
+
+    def note_change(self, array: Any) -> None:
+        return
 
 
 class Torch(Home):
@@ -85,6 +95,13 @@ class Torch(Home):
 
     def permuted(self, array: Any, axes: Sequence[int]) -> Any:
         return array.permute(tuple(axes))
+
+    def release_unused(self) -> None:
+        self.module.cuda.empty_cache()
+
+    def note_change(self, array: Any) -> None:
+        """Autograd then refuses a backward pass that needs the old contents."""
+        self.module.autograd.graph.increment_version(array)
 
     def exportable(self, array: Any, name: str) -> Any:
         if array.requires_grad and self.module.is_grad_enabled():
@@ -113,6 +130,10 @@ class CuPy(Home):
 
     def permuted(self, array: Any, axes: Sequence[int]) -> Any:
         return array.transpose(tuple(axes))
+
+    def release_unused(self) -> None:
+        with self.entered():
+            self.module.get_default_memory_pool().free_all_blocks()
 
     @staticmethod
     def _known(type_name: str) -> str:
@@ -208,6 +229,17 @@ def device_for(asked: object, home: Home | None) -> str | None:
     if name not in (None, "cuda", f"cuda:{home.number}"):
         raise Error(f"the arrays are on cuda:{home.number}, but the device is to be {name}")
     return f"cuda:{home.number}"
+
+
+def making_room(work: Callable[[], T], home: Home | None) -> T:
+    """Gives `work()`. Idle plans and the arrays' library may hold all of a device's memory without using it."""
+    with suppress(NoMemory):
+        return work()
+    _cache.clear_cache()
+    gc.collect()  # an exception's frames hold the kernel that failed
+    if home:
+        home.release_unused()
+    return work()
 
 
 @cache

@@ -95,6 +95,7 @@ class Plan:
         self._source, self._settings, self._constants = source, settings, constants
         self.key: Hashable = None  # in the cache
         self.types = settings.types
+        self.has_device = settings.options.get("device") is not None
         self._takes_streams = str(settings.options.get("device")).startswith("cuda")
         if self._takes_streams:
             load_nvrtc_of_pip()
@@ -160,4 +161,6 @@ class Plan:
             self._lengthy = self._open_ended or time.perf_counter() - start > BRIEF_SECONDS
         else:
             kernel.run(inputs, outputs, owners)
+        if self.has_device:  # the host's operands have got their room there
+            self.kernel_bytes = _library.kernel_bytes(kernel.handle)
         self._idle.append(kernel)

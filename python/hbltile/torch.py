@@ -6,7 +6,7 @@ torch.compile or torch.export stands alone. torch.func needs an autograd.Functio
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from ._arrays import NUMBERS, number_array, numeric_array
 from ._batching import batched
 from ._compile import Compiled, compile
 from ._contraction import reference
-from ._device import DeviceArray
+from ._device import DeviceArray, common_home, making_room
 from ._errors import BadType, Error
 from ._plan import Plan
 from ._program import ArrayInfo, Program, ProgramArgument, Settings, Source, type_name
@@ -109,7 +109,8 @@ def _plan(call: _Call, arrays: Sequence[Any], sparse: Sparses, only_described: b
 
     # With the first stage's very settings, the program is cut at the same place.
     if (second := _cache.find((first, 2))) is None:
-        second = Plan(first._source, replace(first._settings, options={**first._settings.options, "stage": 2}))
+        make = partial(Plan, first._source, replace(first._settings, options={**first._settings.options, "stage": 2}))
+        second = making_room(make, common_home(arrays)) if first.has_device else make()
         _cache.store((first, 2), second)
     return second, data | dict(zip(call.later, arrays[len(call.inputs) :]))
 
@@ -392,7 +393,9 @@ def _operator_vmap(info: Any, axes: tuple[Any, ...], run: str, tensors: list[Ten
     return _mapped(_decoded(run), tensors, {}, axes[1], info.batch_size, traced=True)
 
 
-_operator: Any = torch.library.custom_op("hbltile::run", _real, mutates_args=(), device_types=("cpu", "cuda"))
+# A CUDA graph cannot hold a run. Where PyTorch has this tag, torch.compile leaves the operator out of one.
+_tags: dict[str, Any] = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+_operator: Any = torch.library.custom_op("hbltile::run", _real, mutates_args=(), device_types=("cpu", "cuda"), **_tags)
 _operator.register_fake(_fake)
 _operator.register_vmap(_operator_vmap)
 _operator.register_autograd(

@@ -40,6 +40,7 @@ def libraries(tmp_path_factory):
     subprocess.run(["cc", *flags, "-lOpenCL", "-o", driver / "libcuda.so.1"], check=True)
     major = int(re.search(r"#define CUDA_VERSION (\d+)", (TOOLKIT / "include/cuda.h").read_text())[1]) // 1000
     (compiler / f"libnvrtc.so.{major}").symlink_to(driver / "libcuda.so.1")
+    subprocess.run(["cc", "-shared", "-x", "c", "/dev/null", "-o", compiler / "libnvrtc-builtins.so.0.0"], check=True)
     return driver, compiler, major
 
 
@@ -143,6 +144,20 @@ def test_each_failure_is_named(on_mock):
             product(A=x, B=y, s=2)
         mock.launch_error = 0
         assert_allclose(product(A=x, B=y, s=2)["C"].get(), 2 * a @ b)
+        mock.is_capturing = 1
+        with refused("being captured into a CUDA graph"):
+            product(A=x, B=y, s=2)
+        mock.is_capturing = 0
+
+        cupy.pooled.append(cupy.empty(10000, "u1"))
+        mock.free_bytes = 3200
+        assert_allclose(product(A=x, B=b, s=2)["C"].get(), 2 * a @ b)
+        assert not cupy.pooled and not mock.modules, "the library's pool and the plans have made room"
+        product(A=x, B=b, s=2)
+        plan = product._prepare(dict(A=x, B=b, s=2))[0]
+        assert plan.held_bytes >= b.nbytes, "the cache of plans counts the copies of the host's arrays"
+        del plan
+        hbltile.clear_cache()
         mock.free_bytes = 5000
         with pytest.raises(MemoryError, match=r"cuda:0 has too little free memory to hold 'operand0' .3.125 KiB"):
             hbltile.einsum("ik,kj", a, b, device="cuda")
@@ -150,7 +165,7 @@ def test_each_failure_is_named(on_mock):
     )
     attempt = "with refused({!r}): hbltile.einsum('ik,kj', a, b, device='cuda')"
     on_mock(attempt.format("CUDA finds no device"), with_cupy=False, MOCK_NO_DEVICE="1")
-    on_mock(attempt.format("needs NVRTC"), with_cupy=False, MOCK_VERSION="10020")
+    on_mock(attempt.format("needs NVRTC .* for Mock 0 .sm_20"), with_cupy=False, MOCK_MAJOR="2")
 
 
 @pytest.mark.parametrize("major", ["9", "99"])
@@ -192,6 +207,11 @@ def test_autograd_takes_device_tensors(on_mock):
         assert mock.launches >= 2 and mock.stream == 4096
         with refused("requires a gradient, which would be lost"):
             hbltile.einsum("ik,kj", u, v)
+        state = v.contiguous()
+        loss = (u * state).sum()
+        hbltile.compile("A[i,j] = 2 * A[i,j]").update(dict(A=state))
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
         halves = hbltile.einsum("ik,kj", v.bfloat16(), v.bfloat16())
         torch.testing.assert_close(halves, v.bfloat16() @ v.bfloat16())
         """

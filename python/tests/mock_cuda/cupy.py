@@ -15,7 +15,7 @@ COUNTS = "uploads downloads copies launches synchronizations waits compilations 
 
 
 class Mock(ctypes.Structure):
-    _fields_ = [(name, c_int64) for name in f"{COUNTS} stream free_bytes launch_error".split()]
+    _fields_ = [(name, c_int64) for name in f"{COUNTS} stream free_bytes launch_error is_capturing".split()]
 
 
 mock = Mock.in_dll(driver, "mock")
@@ -38,6 +38,13 @@ cuda = SimpleNamespace(
     ExternalStream=lambda handle: setting("stream", handle),
     get_current_stream=lambda: SimpleNamespace(ptr=getattr(state, "stream", 0)),
 )
+
+
+pooled = []  # arrays that stand for the free blocks of CuPy's pool
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_all_blocks=pooled.clear)
 
 
 def call(device, name, *arguments):

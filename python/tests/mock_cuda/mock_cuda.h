@@ -6,6 +6,7 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <cuda.h>
+#include <dlfcn.h>
 #include <nvrtc.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -20,7 +21,7 @@ struct {
     int64_t uploads, downloads, copies, launches, synchronizations, waits, compilations;
     int64_t buffers, modules, events; /* that are alive */
     int64_t stream;                   /* of the last launch */
-    int64_t free_bytes, launch_error;
+    int64_t free_bytes, launch_error, is_capturing;
 } mock = {.free_bytes = 1 << 28};
 
 static struct {
@@ -312,6 +313,14 @@ CUresult cuStreamSynchronize(CUstream stream)
     return result_of(clFinish(queue));
 }
 
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+{
+    NEEDS_CONTEXT;
+    (void)stream;
+    *status = mock.is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
 {
     NEEDS_CONTEXT;
@@ -379,6 +388,8 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *program, const char *source, const 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *const *options)
 {
     __atomic_add_fetch(&mock.compilations, 1, __ATOMIC_RELAXED);
+    if (!dlopen("libnvrtc-builtins.so.0.0", RTLD_NOW | RTLD_NOLOAD)) /* as if it were on no path of the loader */
+        return NVRTC_ERROR_BUILTIN_OPERATION_FAILURE;
     return program && count == 1 && strcmp(*options, "--gpu-architecture=sm_80") == 0 ? NVRTC_SUCCESS
                                                                                       : NVRTC_ERROR_INVALID_OPTION;
 }

@@ -54,6 +54,7 @@ enum { MAX_PARAMETERS = 4096 / sizeof(void *), MAX_ARCHITECTURES = 256 };
       unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes, void *stream,                 \
       void **parameters, void **extra)                                                                                 \
     F(synchronize, "cuStreamSynchronize", void *stream)                                                                \
+    F(capture_status, "cuStreamIsCapturing", void *stream, int *status)                                                \
     F(wait_for_event, "cuStreamWaitEvent", void *stream, void *event, unsigned flags)                                  \
     F(create_event, "cuEventCreate", void **event, unsigned flags)                                                     \
     F(record_event, "cuEventRecord", void *event, void *stream)                                                        \
@@ -97,41 +98,59 @@ static bool load_driver(hbltile_diag *diag)
     return !missing || DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "NVIDIA's driver is too old: it lacks %s", missing);
 }
 
-/* First one that the process has, as from pip's package, then one on the loader's path, then the toolkit's. A driver
- * runs no code of a later major version than its own. */
-static void *find_compiler(int newest)
+/* The latest architecture that NVRTC compiles for and this one can run, or 0. */
+static int nearest_target(int architecture)
 {
-    const char *home = secure_getenv("CUDA_HOME");
-    for (int place = 0; place < 3; place++)
-        for (int major = newest; major >= 11; major--) {
-            char path[PATH_MAX];
-            snprintf(path, sizeof path, "%s%slibnvrtc.so.%d%s",
-                     place < 2       ? ""
-                     : home && *home ? home
-                                     : "/usr/local/cuda",
-                     place < 2 ? "" : "/lib64/", major, major == 11 ? ".2" : "");
-            void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | (place ? 0 : RTLD_NOLOAD));
-            if (library)
-                return library;
-        }
-    return NULL;
+    int count = 0, known[MAX_ARCHITECTURES], best = 0;
+    if (nvrtc.architecture_count(&count) || count > MAX_ARCHITECTURES || nvrtc.architectures(known))
+        count = 0;
+    for (int k = 0; k < count; k++)
+        best = known[k] <= architecture && known[k] > best ? known[k] : best;
+    return best;
 }
 
-static bool load_compiler(hbltile_diag *diag)
+/* NVRTC opens this part of itself by its bare name. Off the loader's path, that finds only one that is loaded. */
+static void load_builtins(void *library)
 {
-    int version = 0;
-    cu.version(&version);
-    void *library = find_compiler(version / 1000);
-    if (!library)
-        return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE,
-                         "--device cuda needs NVRTC (libnvrtc.so), of CUDA 11.2 to this driver's %d; install the CUDA "
-                         "toolkit, and set CUDA_HOME unless it is in /usr/local/cuda",
-                         version / 1000);
+    char folder[PATH_MAX], path[2 * PATH_MAX];
+    int major = 0, minor = 0;
+    if (nvrtc.version(&major, &minor) || dlinfo(library, RTLD_DI_ORIGIN, folder))
+        return;
+    snprintf(path, sizeof path, "%s/libnvrtc-builtins.so.%d.%d", folder, major, minor);
+    (void)dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+static bool take_compiler(void *library, int architecture)
+{
     const char *missing = NULL;
 #define FIND_IN_COMPILER(member, symbol, ...) driver_find(library, symbol, (void *)&nvrtc.member, &missing);
     COMPILER_FUNCTIONS(FIND_IN_COMPILER)
-    nvrtc.is_loaded = !missing;
-    return !missing || DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE, "NVRTC is too old: it lacks %s", missing);
+    nvrtc.is_loaded = !missing && nearest_target(architecture);
+    if (nvrtc.is_loaded)
+        load_builtins(library);
+    return nvrtc.is_loaded;
+}
+
+/* First one that the process has, as from pip's package, then one on the loader's path, then the toolkit's. A driver
+ * runs no code of a later major version than its own, and a late NVRTC drops early architectures. */
+static bool load_compiler(const device *d, int architecture, hbltile_diag *diag)
+{
+    const char *home = secure_getenv("CUDA_HOME");
+    char toolkit[PATH_MAX], path[2 * PATH_MAX];
+    snprintf(toolkit, sizeof toolkit, "%s/lib64/", home && *home ? home : "/usr/local/cuda");
+    int version = 0;
+    cu.version(&version);
+    for (int place = 0; place < 3; place++)
+        for (int major = version / 1000; major >= 11; major--) {
+            snprintf(path, sizeof path, "%slibnvrtc.so.%d%s", place < 2 ? "" : toolkit, major, major == 11 ? ".2" : "");
+            void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | (place ? 0 : RTLD_NOLOAD));
+            if (library && take_compiler(library, architecture))
+                return true;
+        }
+    return DIAG_FAIL(diag, HBLTILE_SYSTEM, NOWHERE,
+                     "--device cuda needs NVRTC (libnvrtc.so), of CUDA 11.2 to this driver's %d, that compiles for %s "
+                     "(sm_%d); install such a toolkit, and set CUDA_HOME unless it is in /usr/local/cuda",
+                     version / 1000, d->description.name, architecture);
 }
 
 /* Leaves the figure as it is if the driver does not tell. */
@@ -175,16 +194,13 @@ static int describe(gpu *g, int handle)
 /* For a device that is newer than NVRTC, the driver compiles the PTX of an earlier one. */
 static bool choose_target(device *d, int architecture, hbltile_diag *diag)
 {
-    int count = 0, known[MAX_ARCHITECTURES], best = 0, major = 0, minor = 0;
-    if (nvrtc.architecture_count(&count) || count > MAX_ARCHITECTURES || nvrtc.architectures(known))
-        count = 0;
-    for (int k = 0; k < count; k++)
-        best = known[k] <= architecture && known[k] > best ? known[k] : best;
+    const int best = nearest_target(architecture);
+    int major = 0, minor = 0;
     nvrtc.version(&major, &minor);
     if (!best)
         return DIAG_FAIL(diag, HBLTILE_UNSUPPORTED, NOWHERE,
-                         "NVRTC %d.%d no longer compiles for %s (sm_%d); set CUDA_HOME to an earlier toolkit", major,
-                         minor, d->description.name, architecture);
+                         "NVRTC %d.%d, which another device uses, does not compile for %s (sm_%d); open this one first",
+                         major, minor, d->description.name, architecture);
 
     snprintf(d->options, sizeof d->options, "--gpu-architecture=%s_%d", best == architecture ? "sm" : "compute", best);
     snprintf(d->identity, sizeof d->identity, "NVRTC %d.%d %s", major, minor, d->options);
@@ -208,7 +224,7 @@ static bool open_device(device *d, hbltile_diag *diag)
         return driver_fail(d, code, "open the device", diag);
     const int architecture = describe(&d->description, handle);
     d->largest_buffer = d->description.memory_bytes;
-    if ((!nvrtc.is_loaded && !load_compiler(diag)) || !choose_target(d, architecture, diag))
+    if ((!nvrtc.is_loaded && !load_compiler(d, architecture, diag)) || !choose_target(d, architecture, diag))
         return false;
     code = cu.retain_context(&d->context, handle);
     return !code || driver_fail(d, code, "open the device", diag);
@@ -328,6 +344,11 @@ static int locate(const device *d, const void *address)
     return !code && type == MEMORYTYPE_DEVICE ? ordinal : ON_THE_HOST;
 }
 
+static int is_capturing(const device *d, void *stream, int *answer)
+{
+    return IN_CONTEXT(d, cu.capture_status(stream, answer));
+}
+
 static int mark(const device *d, void *stream, void **event)
 {
     const int code = *event ? 0 : IN_CONTEXT(d, cu.create_event(event, EVENT_DISABLE_TIMING));
@@ -359,6 +380,7 @@ const driver cuda_driver = {.name = "CUDA",
                             .launch = launch,
                             .finish = finish,
                             .locate = locate,
+                            .is_capturing = is_capturing,
                             .mark = mark,
                             .follow = follow,
                             .retire = retire};

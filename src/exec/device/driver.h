@@ -61,6 +61,8 @@ typedef struct driver {
     /* The rest is NULL unless callers can bring memory and streams of their own. */
     /* The number of the device that has this address, or ON_THE_HOST. */
     int (*locate)(const device *d, const void *address);
+    /* `*answer` is not 0 if the stream's commands go into a graph, to be run later. */
+    int (*is_capturing)(const device *d, void *stream, int *answer);
     /* Notes how far the stream has been filled. `*event` is made if it is NULL. */
     int (*mark)(const device *d, void *stream, void **event);
     /* Makes the stream's later work wait for the mark. */

@@ -147,11 +147,23 @@ void *device_allocate(device_queue *q, int64_t bytes, const char *purpose)
     return *address;
 }
 
+/* A graph would outlive our memory and kernels, read scalars from a dead stack, and skip all that the host decides. */
+static void refuse_capture(device_queue *q)
+{
+    int is_capturing = 0;
+    note(q, q->device->driver->is_capturing(q->device, q->stream, &is_capturing), "use the stream");
+    if (is_capturing && !has_failed(q))
+        diag_set(&q->failure, HBLTILE_UNSUPPORTED, NOWHERE,
+                 "the stream is being captured into a CUDA graph, which cannot hold a run; make the call outside it");
+}
+
 /* A handle that is equal to the last may still stand for another stream, such as each thread's own. */
 void device_begin(device_queue *q, void *stream)
 {
     q->stream = stream;
-    if (device_check_process(&q->failure) && q->event)
+    if (device_check_process(&q->failure) && q->device->driver->is_capturing)
+        refuse_capture(q);
+    if (q->event && !has_failed(q))
         note(q, q->device->driver->follow(q->device, stream, q->event), "use the stream");
 }
 
