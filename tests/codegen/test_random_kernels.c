@@ -26,11 +26,11 @@ static void shrink_caches(machine *m)
     m->caches[2] = (cache_level){32 << 10, 64, 8, 2};
 }
 
-/* Each target has nests of its own, so that few compilations cover many. */
-static void check_tuned(const char *target, uint64_t offset, random_case (*make)(arena *, uint64_t, int64_t), int usual)
+/* Each machine has nests of its own, so that few compilations cover many. */
+static void check_tuned(machine real, uint64_t offset, random_case (*make)(arena *, uint64_t, int64_t), int usual)
 {
     static const int thread_counts[] = {2, 1, 3, 8};
-    machine real = support_machine(target), tiny = real;
+    machine tiny = real;
     shrink_caches(&tiny);
     seed_range seeds = support_seeds(usual);
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
@@ -47,28 +47,28 @@ static void check_tuned(const char *target, uint64_t offset, random_case (*make)
 
 Test(random_kernels, avx512)
 {
-    check_tuned("avx512", 0, support_random_nest, 10);
+    check_tuned(support_machine("avx512"), 0, support_random_nest, 10);
 }
 
 Test(random_kernels, avx2)
 {
-    check_tuned("avx2", 2000002, support_random_nest, 10);
+    check_tuned(support_machine("avx2"), 2000002, support_random_nest, 10);
 }
 
 Test(random_kernels, baseline)
 {
-    check_tuned("baseline", 3000003, support_random_nest, 10);
+    check_tuned(support_machine("baseline"), 3000003, support_random_nest, 10);
 }
 
 Test(random_kernels, domains_and_semirings)
 {
-    check_tuned(NULL, 0, support_random_domain, 10);
+    check_tuned(support_machine(NULL), 0, support_random_domain, 10);
 }
 
 Test(random_kernels, domains_and_semirings_on_narrow_vectors)
 {
-    check_tuned("baseline", 1000001, support_random_domain, 3);
-    check_tuned("avx2", 2000002, support_random_domain, 3);
+    check_tuned(support_machine("baseline"), 1000001, support_random_domain, 3);
+    check_tuned(support_machine("avx2"), 2000002, support_random_domain, 3);
 }
 
 /* Most have an even sum of short integers, and so multiply pairs. */
@@ -97,8 +97,29 @@ static random_case random_integer_product(arena *a, uint64_t seed, int64_t point
 
 Test(random_kernels, integer_products)
 {
-    check_tuned(NULL, 0, random_integer_product, 7);
-    check_tuned("baseline", 1000002, random_integer_product, 2);
+    check_tuned(support_machine(NULL), 0, random_integer_product, 7);
+    check_tuned(support_machine("baseline"), 1000002, random_integer_product, 2);
+    check_tuned(support_wide_machine(), 2000005, random_integer_product, 1);
+}
+
+/* The numbers range from below the least half to beyond the greatest i32, and some are infinite or NaN. */
+static random_case random_narrowing(arena *a, uint64_t seed, int64_t points)
+{
+    (void)points;
+    static const char *const types[] = {"f16", "i32", "i8", "bf16", "i16"};
+    const dtype computed = seed % 2 ? DTYPE_F64 : DTYPE_F32;
+    const char *stored = types[seed % 5];
+    const char *source = arena_format(a,
+                                      "size i = 300; size j = %d; array Y[i,j] %s; "
+                                      "Y[i,j] = X[i,j] * 2^round(35 * E[i,j]) * (E[i,j] < 0.98) / (X[i,j] < 0.9)",
+                                      (int)random_between(&seed, 60, 99), stored);
+    return (random_case){support_parse(a, source, computed), source};
+}
+
+Test(random_kernels, narrow_results_are_stored_as_vectors)
+{
+    check_tuned(support_machine(NULL), 0, random_narrowing, 2);
+    check_tuned(support_wide_machine(), 10, random_narrowing, 1);
 }
 
 /* Any list of loops is a schedule: indices may repeat or be missing, and steps need not divide or shrink. */

@@ -89,3 +89,11 @@ machine support_machine(const char *target)
         cr_skip_test("this processor lacks %s", target);
     return m;
 }
+
+machine support_wide_machine(void)
+{
+    machine m = support_machine(NULL);
+    m.vector.bytes = 64;
+    m.vector.registers = 32;
+    return m;
+}

@@ -14,5 +14,8 @@ void support_check_executor(const program *p, const machine *m, const plan_optio
 
 /* This machine, or with a target one of its narrower vector units. Skips the test if the processor lacks that. */
 machine support_machine(const char *target);
+/* This machine with the vectors and registers of AVX-512. Without those, its compiled kernels still run, in the
+ * compiler's generic vectors, but its built-in ones do not. */
+machine support_wide_machine(void);
 
 #endif

@@ -185,15 +185,22 @@ const helper c_helpers[] = {
         "#endif\n"}, {0,
         "    return @load_lanes(p, stride, s, fill);\n"
         "}\n"}}},
+    /* Each lane's lower half, as its upper one. A signed shift or product would overflow. */
+    {"raised", "hbl_$yx$w_raised", .parts = {{0,
+        "HBL_INLINE $v $f($v x)\n"
+        "{\n"
+        "    typedef uint32_t bits __attribute__((vector_size(sizeof x)));\n"
+        "    return ($v)((bits)x << 16);\n"
+        "}\n"}}},
     {"pair", "hbl_$yx$w_pair", .parts = {{SCALAR,
         "HBL_INLINE $v $f($v lower, $v upper) { return ($v)((uint16_t)lower | (uint32_t)upper << 16); }\n"}, {VECTOR,
         "HBL_INLINE $v $f($v lower, $v upper)\n"
         "{\n"
         "#if defined __AVX2__ && $w <= 8\n"
-        "    __asm__(\"vpblendw %3, %2, %1, %0\" : \"=x\"(lower) : \"x\"(lower), \"x\"(upper * 65536), \"i\"(0xaa));\n"
+        "    __asm__(\"vpblendw %3, %2, %1, %0\" : \"=x\"(lower) : \"x\"(lower), \"x\"(@raised(upper)), \"i\"(0xaa));\n"
         "    return lower;\n"
         "#else\n"
-        "    return (lower & 0xffff) | upper * 65536;\n"
+        "    return (lower & 0xffff) | @raised(upper);\n"
         "#endif\n"
         "}\n"}}},
     {"load_pairs", "hbl_$yx$w_load_$n_pairs", .parts = {{0,
@@ -360,7 +367,7 @@ const helper c_helpers[] = {
         "#elif defined $W\n"
         "#define $f(a, x, y) do { $v both = (x); __asm__(\"pmaddwd %1, %0\" : \"+x\"(both) : \"x\"(y)); a += both; } while (0)\n"
         "#else\n"
-        "#define $f(a, x, y) (a += ((x) * 65536 >> 16) * ((y) * 65536 >> 16) + ((x) >> 16) * ((y) >> 16))\n"
+        "#define $f(a, x, y) (a += (@raised(x) >> 16) * (@raised(y) >> 16) + ((x) >> 16) * ((y) >> 16))\n"
         "#endif\n"}}},
     {"has_fma", "HBL_HAS_FMA", .parts = {{0,
         "#if defined __SSE2__ && !defined __FMA__ && !defined __FMA4__ && !defined __AVX512F__\n"

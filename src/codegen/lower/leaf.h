@@ -47,7 +47,7 @@ void variants_call(const leaf *l);
 
 /* next NAME_listN(next, end, buffer, each bundle's table and tiles) lists the lines of one block of operand N. */
 const form_function *ahead_listing(const lowering *kernel, int operand);
-/* In the innermost block loop: fills the queue, and sets the cursor and its pace. */
+/* In the innermost block loop: finds the lines to prefetch, and sets the cursor and its pace. */
 void ahead_start_block(leaf *l);
 
 /* domain.c: for a kernel with limits. */

@@ -143,20 +143,6 @@ static nest *in_panels(builder *b, const nest *n, int r, int column, int64_t fir
     return with_copy(b, cut, r, reference_loops(&cut->references[0]), lane);
 }
 
-static nest *pack_columns(builder *b, const nest *n, int r, int column, int64_t width)
-{
-    const int64_t columns = n->loops[column].extent, rest = columns % width;
-    nest *whole = in_panels(b, n, r, column, 0, columns / width, width);
-    if (!rest)
-        return whole;
-
-    whole->references[0].value = builder_new_version(b, n->references[0].value);
-    builder_add(b, statement_of_nest(whole));
-    nest *last = in_panels(b, n, r, column, columns - rest, 1, rest);
-    last->base = whole->references[0].value;
-    return last;
-}
-
 /* Only a copy is marked, since its array has no other value and belongs to no other program. */
 static nest *marked(const packer *p, nest *reader, const nest *n, int r, bool meets_zeros)
 {
@@ -167,6 +153,21 @@ static nest *marked(const packer *p, nest *reader, const nest *n, int r, bool me
         copy->meets_zeros = meets_zeros;
     }
     return reader;
+}
+
+static nest *pack_columns(const packer *p, builder *b, const nest *n, int r, int column, int64_t width,
+                          bool meets_zeros)
+{
+    const int64_t columns = n->loops[column].extent, rest = columns % width;
+    nest *whole = marked(p, in_panels(b, n, r, column, 0, columns / width, width), n, r, meets_zeros);
+    if (!rest)
+        return whole;
+
+    whole->references[0].value = builder_new_version(b, n->references[0].value);
+    builder_add(b, statement_of_nest(whole));
+    nest *last = marked(p, in_panels(b, n, r, column, columns - rest, 1, rest), n, r, false);
+    last->base = whole->references[0].value;
+    return last;
 }
 
 /* Short integers are multiplied in pairs along the sum, which a panel holds apart. With too few rows to repay putting
@@ -218,7 +219,7 @@ static nest *rewrite(builder *b, nest *n, void *context)
     const bool is_small = !wide && bytes <= (double)p->machine->caches[0].bytes;
     if (columns <= width || is_small)
         return marked(p, with_copy(b, n, r, reference_loops(&n->references[0]), column), n, r, wide);
-    return marked(p, pack_columns(b, n, r, column, width), n, r, wide);
+    return pack_columns(p, b, n, r, column, width, wide);
 }
 
 const program *panels_apply(arena *a, const program *p, const bool *constant, const machine *m)

@@ -223,7 +223,7 @@ bool kernel_ignores_nan(const kernel_plan *k)
 bool kernel_multiplies_padding(const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
-    if (s->zeros && kernel_skips_zeros(k))
+    if (kernel_skips_zeros(k))
         return false;
     for (int o = 0; o < s->body.count; o++)
         for (int f = 0; s->padded[o].masks && f < s->padded[o].count; f++) {

@@ -153,7 +153,8 @@ bool kernel_joins_runs(const kernel_plan *k);
  * a bit for each of the other steps, and the address of the run. */
 bool kernel_skips_zeros(const kernel_plan *k);
 enum { MARKS_WORD, RUN_WORD, MARKED_ROW_WORDS, KERNEL_MARKED_STEPS = 64 };
-/* Whether the epilogue takes the sums from their registers, since one call of a tile completes them. */
+/* Whether the epilogue takes the sums from their registers, since one call of a tile completes them. A piece of a
+ * gather form may have an epilogue but no sum, and then stores its terms first. */
 bool kernel_finishes_in_registers(const kernel_plan *k);
 /* Whether a max or min has so much arithmetic for its reads that it pays to run it without minding NaN, and again if
  * there was one. */
