@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import _cache, _library, _native
 from ._built_in import always_compiles
 from ._arrays import EXACT_IN_F32, EXACT_IN_F64, F32, NUMBERS, holds_integers, number_array, numeric_array, part_type
-from ._device import TYPE_NAMES, DeviceArray, Home, common_home, device_for, is_on_device, making_room
+from ._device import TYPE_NAMES, DeviceArray, Home, common_home, completed, device_for, is_on_device, making_room
 from ._errors import Error
 from ._plan import Operand, Plan
 from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source, type_name
@@ -180,7 +180,7 @@ class Bound:
         if key in self._conversions:
             return self._conversions[key][1]
         data = _as_input(given, wanted)
-        return data if data is given else self._conversions.setdefault(key, (given, data))[1]
+        return data if data is given else self._conversions.setdefault(key, (given, completed(data)))[1]
 
 
 class Compiled:
@@ -203,7 +203,7 @@ class Compiled:
         arrays = dict(self._bound.arrays) if self._bound else {}
         for name, value in constants.items():
             data = _data_of(Sparse(value) if is_sparse(value) else value, f"'{name}'")
-            arrays[name] = data if isinstance(data, Entries) else data.copy()
+            arrays[name] = data if isinstance(data, Entries) else completed(data.copy())
         function = Compiled(self._source, self._settings, Bound(arrays))
         function._numbers = {name: kind for name, kind in self._numbers.items() if name not in constants}
         function._numbers |= _numbers_among(constants)

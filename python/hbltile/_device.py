@@ -59,6 +59,10 @@ class Home(ABC):
     def stream(self) -> int: ...
 
     @abstractmethod
+    def wait(self) -> None:
+        """For all that is in this thread's current stream."""
+
+    @abstractmethod
     def empty(self, shape: Sequence[int], type_name: str) -> Any: ...
 
     @abstractmethod
@@ -86,6 +90,9 @@ class Torch(Home):
 
     def stream(self) -> int:
         return int(self.module.cuda.current_stream(self.number).cuda_stream)
+
+    def wait(self) -> None:
+        self.module.cuda.current_stream(self.number).synchronize()
 
     def empty(self, shape: Sequence[int], type_name: str) -> Any:
         return self.module.empty(shape, dtype=getattr(self.module, type_name), device=f"cuda:{self.number}")
@@ -119,6 +126,10 @@ class CuPy(Home):
     def stream(self) -> int:
         with self.entered():
             return int(self.module.cuda.get_current_stream().ptr)
+
+    def wait(self) -> None:
+        with self.entered():
+            self.module.cuda.get_current_stream().synchronize()
 
     def empty(self, shape: Sequence[int], type_name: str) -> Any:
         with self.entered():
@@ -211,6 +222,13 @@ class DeviceArray:
             if ((self.home.copy(real, self.type_name) != self.array) | ((real < 0) != (self.array < 0))).any():
                 raise Error(f"{name} is read as {type_name}, which cannot hold all its numbers")
         return self._like(made)
+
+
+def completed(data: T) -> T:
+    """A constant is made in one thread's stream, and later read in any other, so the host waits for it once."""
+    if isinstance(data, DeviceArray):
+        data.home.wait()
+    return data
 
 
 def common_home(arrays: Iterable[object]) -> Home | None:

@@ -110,6 +110,12 @@ def test_einsum_constants_updates_and_subscripts_on_device_arrays(on_mock):
             assert uploads == 0
             assert_allclose(c.get(), 2 * a @ b)
         assert [type(bound(A=a)["C"]) for _ in range(2)] == [cupy.ndarray] * 2
+        cupy.waited.clear()
+        with cupy.cuda.ExternalStream(4096):
+            bound = product.bind(B=cupy.asarray(b.astype("f")), s=2)
+            for _ in range(2):
+                assert_allclose(bound(A=x)["C"].get(), 2 * a @ b.astype("f"))
+        assert cupy.waited == [4096, 0], "for the copy, and for its conversion on the thread that plans"
 
         assert hbltile.compile("A[i,j] = A[i,k] * B[k,j]").update(dict(A=x), B=y)["A"] is x
         assert_allclose(x.get(), a @ b)

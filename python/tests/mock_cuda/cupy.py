@@ -33,10 +33,18 @@ def setting(name, value):
         setattr(state, name, before)
 
 
+waited = []  # the streams for which the host has
+
+
+def get_current_stream():
+    handle = getattr(state, "stream", 0)
+    return SimpleNamespace(ptr=handle, synchronize=lambda: waited.append(handle))
+
+
 cuda = SimpleNamespace(
     Device=lambda number: setting("device", number),
     ExternalStream=lambda handle: setting("stream", handle),
-    get_current_stream=lambda: SimpleNamespace(ptr=getattr(state, "stream", 0)),
+    get_current_stream=get_current_stream,
 )
 
 
