@@ -241,3 +241,9 @@ def test_the_index_of_a_for_is_an_integer_beside_integers(name, start):
     a = np.full(4, start, f"int{name[1:]}")
     text = f"size t = 4; array a[t] {name}; array y[t] {name}; for t {{ y[t] = a[t] * value(t) + 1 }}; output y"
     assert (hbltile.compile(text, dtype="f32")(a=a)["y"] == a * np.arange(4) + 1).all()
+
+
+def test_padding_is_no_factor_in_a_sum_into_integers(run):
+    text = "size i = 40; array x[i] pad 0; array y[i] i32; y[i] = x[i+r-1] * w[r] * v[r]"
+    got = run(text, x=np.ones(40, np.float32), w=np.ones(3, np.float32), v=np.array([np.inf, 2, 3], np.float32))
+    assert got["y"][:2].tolist() == [5, 2**31 - 1]

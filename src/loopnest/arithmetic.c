@@ -66,10 +66,10 @@ const padded_factors *arithmetic_padded_factors(arena *a, const nest *n, const t
         if (op->kind == EXPR_READ && read->value->array->padded && read->value->array->pad == 0 &&
             reference_leaving_axis(read, n) >= 0)
             *ARENA_PUSH(a, all[o].reads, all[o].count) = o;
-        if (op->kind != EXPR_NEGATE && op->kind != EXPR_MULTIPLY)
+        if (!arithmetic_passes_padding(op->kind))
             continue;
 
-        bool only_scales = op->kind == EXPR_NEGATE || arithmetic_is_square(t, op);
+        bool only_scales = op->kind != EXPR_MULTIPLY || arithmetic_is_square(t, op);
         for (int k = 0; k < expr_operand_count(op->kind); k++) {
             const operation *operand = &t->operations[op->operand[k]];
             only_scales |= operand->kind == EXPR_NUMBER && isfinite((float)operand->number);

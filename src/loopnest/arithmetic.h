@@ -30,6 +30,12 @@ typedef struct {
     bool masks;        /* it is a product that would not be 0 by itself there, beside an infinity or NaN */
 } padded_factors;
 
+/* Whether an operation has such factors if an operand does. A rounding between two products does not end them. */
+static inline bool arithmetic_passes_padding(expr_kind kind)
+{
+    return kind == EXPR_MULTIPLY || kind == EXPR_NEGATE || kind == EXPR_F32 || kind == EXPR_F64;
+}
+
 /* Those of each operation of the nest's tape. */
 const padded_factors *arithmetic_padded_factors(arena *a, const nest *n, const tape *t);
 

@@ -153,8 +153,7 @@ static bool multiplies_padding(arena *a, const nest *user, const tape *outer, co
     if (!arithmetic_padded_factors(a, map, inner)[inner->count - 1].count)
         return false;
     for (const operation *op = outer->operations; op < outer->operations + outer->count; op++)
-        for (int k = 0; (op->kind == EXPR_MULTIPLY || op->kind == EXPR_NEGATE) && k < expr_operand_count(op->kind);
-             k++) {
+        for (int k = 0; arithmetic_passes_padding(op->kind) && k < expr_operand_count(op->kind); k++) {
             const operation *factor = &outer->operations[op->operand[k]];
             if (factor->kind == EXPR_READ && user->references[factor->reference].value == map->references[0].value)
                 return true;
