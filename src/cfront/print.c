@@ -167,7 +167,8 @@ static void print_long_sum(const c_printer *p, const shared_loop *shared)
     text_line(p->out, "%s hbl_sums[%d] = {0}, hbl_sum = 0;", type->element, lanes);
     text_line(p->out, "long hbl_strip = %s;", range.first);
     text_open(p->out, "for (; hbl_strip + %d <= %s; hbl_strip += %d)", lanes, range.end, lanes);
-    c_print_pragma(p, "simd");
+    /* Unasked, both compilers unroll this loop first, and then find no vectors. Clang does so even under `omp simd`. */
+    text_add(p->out, "#ifdef __clang__\n#pragma nounroll\n#elif defined _OPENMP\n#pragma omp simd\n#endif\n");
     open_lanes(p, shared->loop, arena_format(p->out->arena, "%d", lanes));
     text_line(p->out, "hbl_sums[hbl_lane] += %s;", operand(p, st->term));
     text_close(p->out);
