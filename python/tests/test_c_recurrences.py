@@ -2,6 +2,8 @@
 
 import ctypes
 import itertools
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -150,3 +152,13 @@ def test_long_sums_and_loops_that_data_skip_agree_at_other_sizes(tmp_path):
         for library, own in zip(libraries, arrays):
             library[name](n, *(ctypes.c_void_p(x.ctypes.data) for x in own))
         np.testing.assert_allclose(*arrays, rtol=1e-11, atol=1e-14, err_msg=f"{name}, n={n}")
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="only Clang warns of a loop that gets no vectors")
+def test_lanes_that_call_a_function_compile_without_warnings(tmp_path):
+    source, emitted = tmp_path / "loops.c", tmp_path / "tuned.c"
+    loops = "F(i, 0, n) { double y = 0; F(j, 0, n) C(i, j) = y = C(i, j) + sin(y); }"
+    source.write_text(f"{HEADING}void filter(int n, double *c) {{\n{loops}\n}}\n")
+    hbltile("emit", source, f"n={N}", "-o", emitted)
+    assert LANES in emitted.read_text()
+    subprocess.run(["clang", "-O2", "-fopenmp", "-Wall", "-Werror", "-c", emitted], cwd=tmp_path, check=True)

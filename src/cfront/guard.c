@@ -11,6 +11,9 @@
 
 const char c_guard_helper[] =
     "#define HBL_DIFFER(x, y) ((x) != (y) && ((x) == (x) || (y) == (y)))\n"
+    "#ifdef __clang__\n"
+    "#pragma clang diagnostic ignored \"-Wpass-failed\" /* a loop under `omp simd` need not get vectors */\n"
+    "#endif\n"
     "#ifdef _OPENMP\n"
     "extern int hbl_in_team(void) __asm__(\"omp_in_parallel\");\n"
     "extern int hbl_max_threads(void) __asm__(\"omp_get_max_threads\");\n"
