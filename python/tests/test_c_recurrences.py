@@ -117,7 +117,9 @@ def test_new_loops_agree_at_every_size(built, name):
     kind, mark, _ = CASES[name]
     function = text.partition(f"void {name}(")[2].partition("\nvoid ")[0]
     if mark:
-        assert mark in function.partition("} else\n")[0]
+        given, *_, other, _ = function.split("} else\n")
+        assert mark in given
+        assert mark in other or mark == "hbl_copy_a" or (mark == PRODUCTS and kind in ("int", "short"))
     else:
         assert PRODUCTS not in function and PIVOTS not in function
     for n in (N, 1, 2, 7, 8, 22, 40):

@@ -161,7 +161,8 @@ bool c_is_surely_read(const scop *s, const c_access *x)
         if (y->variable == x->variable && !y->writes && !y->data_tests &&
             isl_map_is_subset(x->map, y->map) == isl_bool_true && isl_map_is_subset(y->map, x->map) == isl_bool_true) {
             isl_set *runs = isl_map_domain(isl_map_copy(y->map));
-            return c_is_empty(isl_set_subtract(isl_set_copy(st->domain), runs));
+            isl_set *all = isl_set_intersect_params(isl_set_copy(st->domain), c_valid_sizes(s));
+            return c_is_empty(isl_set_subtract(all, runs));
         }
     return false;
 }
