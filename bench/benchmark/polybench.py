@@ -175,7 +175,7 @@ def build_sides(case: Case, threads: int, scratch: Path) -> list[Path]:
 def measure_kernel(case: Case, row: Row, scratch: Path) -> None:
     sides, results = build_sides(case, row.threads, scratch), [scratch / "got", scratch / "wanted"]
     row.seconds, *peers = best_times(sides, row.threads, results)
-    compare(*results, TOLERANCES.get(case.kernel, 1e-9))
+    compare(results[0], results[1], TOLERANCES.get(case.kernel, 1e-9))
     if shutil.which("clang"):
         row.polly_seconds = peers.pop(1)
     elif case.name == KERNELS[0]:
