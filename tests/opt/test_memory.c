@@ -20,17 +20,6 @@
 
 TestSuite(memory, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 600);
 
-/* Layer # makes h# from the last one's result @ and from an earlier one's, $. */
-static void add_layer(text *t, const char *form, int layer, int earlier)
-{
-    for (const char *c = form; *c; c++)
-        if (strchr("#@$", *c))
-            text_add(t, "%s%d", *c == '#' ? "" : "h", *c == '#' ? layer : *c == '@' ? layer - 1 : earlier);
-        else
-            text_add(t, "%c", *c);
-    text_add(t, "\n");
-}
-
 static const char *random_network(arena *a, uint64_t state)
 {
     static const char *const layers[] = {"y#[n,i] = @[n,j] * W[j,i] + b[i]; h#[n,i] = tanh(y#[n,i])",
@@ -56,7 +45,7 @@ static const char *random_network(arena *a, uint64_t state)
     for (int layer = 1; layer <= depth; layer++) {
         const int64_t kinds = random_between(&state, 0, 1) ? 4 : sizeof layers / sizeof *layers;
         const char *form = layers[random_between(&state, 0, kinds - 1)];
-        add_layer(&t, form, layer, (int)random_between(&state, 0, layer - 1));
+        support_add_layer(&t, form, layer, (int)random_between(&state, 0, layer - 1));
     }
     text_add(&t, "loss = h%d[n,i]^2 + W[i,j]^2; dW = grad(loss, W); dF = grad(loss, F); db = grad(loss, b)\n", depth);
     text_add(&t, "dx = grad(loss, h0); %s\n", looped ? "W[i,j] -= 0.01 * dW[i,j]; detach W }" : "");
@@ -106,13 +95,13 @@ static const char *convolutions(int batch, int depth)
     text t = {.arena = &support_arena};
     text_add(&t, "size n = %d; size p, q = 32; size k, c = 16; size r, s = 3; array h0[n,p,q,k] pad 0\n", batch);
     for (int layer = 1; layer <= depth; layer++)
-        add_layer(&t,
-                  "array h#[n,p,q,k] pad 0; y#[n,p,q,k] = @[n,p+r-1,q+s-1,c] * F#[r,s,c,k]; "
-                  "h#[n,p,q,k] = max(y#[n,p,q,k], 0)",
-                  layer, 0);
+        support_add_layer(&t,
+                          "array h#[n,p,q,k] pad 0; y#[n,p,q,k] = @[n,p+r-1,q+s-1,c] * F#[r,s,c,k]; "
+                          "h#[n,p,q,k] = max(y#[n,p,q,k], 0)",
+                          layer, 0);
     text_add(&t, "loss = h%d[n,p,q,k]^2\n", depth);
     for (int layer = 1; layer <= depth; layer++)
-        add_layer(&t, "g# = grad(loss, F#)", layer, 0);
+        support_add_layer(&t, "g# = grad(loss, F#)", layer, 0);
     return text_string(&t);
 }
 
@@ -156,7 +145,7 @@ static const char *shared_weight(const char *derivative)
     text t = {.arena = &support_arena};
     text_add(&t, "size n = 1024; size i, j = 128\n");
     for (int layer = 1; layer <= 25; layer++)
-        add_layer(&t, "y#[n,i] = @[n,j] * W[j,i]; h#[n,i] = max(y#[n,i], 0)", layer, 0);
+        support_add_layer(&t, "y#[n,i] = @[n,j] * W[j,i]; h#[n,i] = max(y#[n,i], 0)", layer, 0);
     text_add(&t, "loss = h25[n,i]^2; g = %s", derivative);
     return text_string(&t);
 }
