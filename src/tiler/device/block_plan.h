@@ -14,9 +14,6 @@ double block_modelled_seconds(const kernel_plan *k);
 double block_group_seconds(const gpu *g, double core_seconds, double blocks, double memory_bytes);
 /* The plan, on the same bundles, that adds up the parts of a split sum. */
 block_plan block_plan_of_parts(const kernel_plan *k);
-/* The loops of the plan, in the order in which a block's threads would run them in lockstep. `forms` number the points
- * of each bundle. */
-void block_add_loops(arena *a, const kernel_plan *k, const affine forms[BUNDLE_COUNT], schedule *s);
 
 /* Of a block's tile; along the sum, of one stage. */
 static inline int block_points(const block_plan *b, bundle_kind kind)

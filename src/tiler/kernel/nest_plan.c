@@ -181,6 +181,32 @@ static void add_loop(scheduler *s, bundle_kind kind, int64_t step, loop_role rol
         (schedule_loop){.along = flattened(s->plan, kind), .step = step, .role = role};
 }
 
+/* On a GPU: in the order in which a block's threads would run them in lockstep. */
+static void add_block_loops(scheduler *s)
+{
+    const kernel_plan *k = s->plan;
+    const block_plan *b = &k->block;
+    const loop_role blocks = tiling_has_threads(k->shape->tiling) ? ROLE_SERIAL : ROLE_BLOCKS;
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
+        s->step[kind] = bundle_points(k, kind);
+        add_loop(s, kind, block_points(b, kind) * (kind == BUNDLE_SUM ? block_stages(k, b) : 1), blocks);
+    }
+
+    add_loop(s, BUNDLE_SUM, block_points(b, BUNDLE_SUM), ROLE_SERIAL);
+    for (int operand = 1; operand < k->shape->operand_count; operand++)
+        if (block_stages_operand(b, operand))
+            *ARENA_PUSH(s->arena, s->schedule.packs, s->schedule.pack_count) =
+                (schedule_pack){k->shape->operand_reference[operand], s->schedule.loop_count};
+
+    add_loop(s, BUNDLE_SUM, (int64_t)b->threads[BUNDLE_SUM] * b->run[BUNDLE_SUM], ROLE_SERIAL);
+    for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++)
+        add_loop(s, side, (int64_t)b->threads[side] * b->run[side], ROLE_UNROLLED);
+    for (int place = BUNDLE_COUNT - 1; place >= 0; place--)
+        add_loop(s, block_thread_order(b)[place], b->run[block_thread_order(b)[place]], ROLE_THREADED);
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++)
+        add_loop(s, kind, 1, ROLE_UNROLLED);
+}
+
 /* A schedule's forms number the points of the whole nest, so a leaf's plan is stretched to the extents of that. */
 static const kernel_plan *stretched(arena *a, const kernel_plan *leaf)
 {
@@ -226,9 +252,7 @@ schedule kernel_plan_schedule(arena *a, const kernel_plan *k)
     for (int d = 0; d < outer->loop_count; d++)
         *ARENA_PUSH(a, s.schedule.loops, s.schedule.loop_count) = outer->loops[d];
     if (k->machine->gpu) {
-        const affine forms[] = {flattened(k, BUNDLE_BATCH), flattened(k, BUNDLE_ROW), flattened(k, BUNDLE_COLUMN),
-                                flattened(k, BUNDLE_SUM)};
-        block_add_loops(a, k, forms, &s.schedule);
+        add_block_loops(&s);
         return s.schedule;
     }
 
