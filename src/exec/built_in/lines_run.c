@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-#define INLINED static inline __attribute__((always_inline))
-
 #if BITS == 32
 typedef float scalar;
 typedef int32_t integer;
@@ -20,6 +18,8 @@ typedef scalar vector __attribute__((vector_size(LANES * sizeof(scalar))));
 typedef integer mask __attribute__((vector_size(sizeof(vector))));
 typedef scalar two __attribute__((vector_size(2 * sizeof(scalar))));
 typedef double pair __attribute__((vector_size(2 * sizeof(double))));
+
+#include "exec/built_in/unaligned.h"
 
 enum { CHAINS = LINES_ABREAST, STEP = CHAINS * LANES }; /* of additions, which hide each other's latency */
 
@@ -46,18 +46,6 @@ enum { CHAINS = LINES_ABREAST, STEP = CHAINS * LANES }; /* of additions, which h
 #define TWO_FURTHER(lane) (((lane) + 2) % LANES)
 #define FOUR_FURTHER(lane) (((lane) + 4) % LANES)
 #define EIGHT_FURTHER(lane) (((lane) + 8) % LANES)
-
-INLINED vector load(const scalar *at)
-{
-    vector v;
-    memcpy(&v, at, sizeof v);
-    return v;
-}
-
-INLINED void store(scalar *at, vector v)
-{
-    memcpy(at, &v, sizeof v);
-}
 
 INLINED vector spread(const scalar *at, bool is_complex)
 {

@@ -14,12 +14,12 @@
 #define HBL_FUSES VECTOR_FUSES
 #include "codegen/runtime_math.h"
 
-#define INLINED static inline __attribute__((always_inline))
-
 typedef series_scalar scalar;
 typedef series_vector vector;
 enum { LANES = VECTOR_BYTES * 8 / STRIP_BITS, WIDE_LANES = VECTOR_BYTES / 8, CHAINS = 4 };
 static const dtype TYPE = STRIP_BITS == 32 ? DTYPE_F32 : DTYPE_F64;
+
+#include "exec/built_in/unaligned.h"
 
 /* Doubles, and as many scalars. */
 typedef double wide __attribute__((vector_size(VECTOR_BYTES)));
@@ -42,18 +42,6 @@ typedef struct {
 INLINED vector splat(double number)
 {
     return (scalar)number - (vector){0};
-}
-
-INLINED vector load(const scalar *at)
-{
-    vector v;
-    memcpy(&v, at, sizeof v);
-    return v;
-}
-
-INLINED void store(scalar *at, vector v)
-{
-    memcpy(at, &v, sizeof v);
 }
 
 INLINED vector apply_by_lanes(expr_kind kind, vector x, vector y)
