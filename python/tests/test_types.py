@@ -37,6 +37,16 @@ def test_integer_products_are_exact_and_wrap_round(run, operands, result, terms)
     assert_same(got, C=(c + a.astype(np.int64) @ b).astype(c.dtype))
 
 
+@pytest.mark.parametrize("length", [3, 67])
+def test_an_integer_that_wraps_round_is_compared_as_it_then_is(run, length):
+    x = hostile(np.int64, length)
+    text = "".join(f"array {name}[{length}] i64; " for name in "xabcd") + "array e[1] i64; array s[1] i64; "
+    text += "a[i] = max(x[i] + 1, x[i]); b[i] = min(x[i] - 1, x[i]); c[i] = max(-x[i], 0); d[i] = max(abs(x[i]), 0)"
+    got = run(text + "; s[k] = x[i] * x[i]; e[k] = max(s[k], 0)", x=x)
+    assert_same(got, a=np.maximum(x + 1, x), b=np.minimum(x - 1, x), c=np.maximum(-x, 0), d=np.maximum(abs(x), 0))
+    assert got["e"] == max(x @ x, 0)
+
+
 def test_integers_past_2_to_the_53_stay_exact(run):
     t = 2**60 + rng.integers(0, 1000, (7, 37))
     text = "d[i,j] = abs(t[i,j] - t0); last[j] = max(i: t[i,j]); at[i] = argmin(j: t[i,j]); y[j] = d[0,j] / 2; output d, last, at, y"

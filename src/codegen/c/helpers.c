@@ -356,7 +356,8 @@ const helper c_helpers[] = {
     {"add_product", "hbl_$yx$w_ADD_PRODUCT", .parts = {{REGISTER,
         "#if defined $F && !defined __clang__\n"
         "#define $f(a, x, y) __asm__(\"vfmadd231p$p %2, %1, %0\" : \"+v\"(a) : \"v\"(x), \"vm\"(y))\n"
-        "#else\n"}, {0,
+        "#else\n"}, {INTEGERS,
+        "#define $f(a, x, y) (a = @wrapped(a, +, @wrapped(x, *, y)))\n"}, {REALS,
         "#define $f(a, x, y) (a += (x) * (y))\n"}, {REGISTER,
         "#endif\n"}}},
     /* Only two products of -32768 with itself pass 2^31, and the instruction wraps their sum round as the rest does. */
@@ -385,8 +386,13 @@ const helper c_helpers[] = {
         "#else\n"
         "#define $f(type, x, y) ((x) * (y))\n"
         "#endif\n"}}},
+    /* Without a sign, since a compiler may assume that signed integers never overflow. A scalar may meet a vector. */
+    {"wrapped", "hbl_$yx$w_WRAPPED", .parts = {{SCALAR,
+        "#define $f(x, op, y) (($t)((0u + (u$t)(x)) op (u$t)(y)))\n"}, {VECTOR,
+        "typedef u$t $f_bits __attribute__((vector_size(sizeof($v))));\n"
+        "#define $f(x, op, y) (($v)(($f_bits)(($v){0} | (x)) op ($f_bits)(($v){0} | (y))))\n"}}},
     {"abs", "hbl_$yx$w_abs", .parts = {{INTEGERS,
-        "HBL_INLINE $v $f($v x) { return (x ^ x >> 63) - (x >> 63); }\n"}, {SCALAR | REALS,
+        "HBL_INLINE $v $f($v x) { return @wrapped(x ^ x >> 63, -, x >> 63); }\n"}, {SCALAR | REALS,
         "HBL_INLINE $v $f($v x) { return __builtin_fabs$x(x); }\n"}, {VECTOR | REALS,
         "HBL_INLINE $v $f($v x) { return ($v)(($m)x & ~($m)@splat(-0.0)); }\n"}}},
     /* Of integers. It rounds down, and a divisor of 0 gives what the real quotient would be stored as. */

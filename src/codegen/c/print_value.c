@@ -289,12 +289,29 @@ static template_use use_of(form_value value)
                           .value = value};
 }
 
+/* A program's integers wrap round. Indices never overflow, and keep C's own operators. */
+static const char *wrapping_template(form_value value)
+{
+    static const char *const templates[FORM_OP_COUNT] = {[FORM_ADD] = "@wrapped($^0, +, $^1)",
+                                                         [FORM_SUBTRACT] = "@wrapped($^0, -, $^1)",
+                                                         [FORM_MULTIPLY] = "@wrapped($^0, *, $^1)",
+                                                         [FORM_NEGATE] = "@wrapped(0, -, $^0)",
+                                                         [FORM_INCREASE] = "$0 = @wrapped($^0, +, $^1)"};
+    if (!templates[value->op])
+        return NULL;
+    const form_type type = value->op == FORM_INCREASE ? value->operands[0]->type : value->type;
+    const bool wraps = form_type_is(type, FORM_NUMBER) && dtype_is_integer(type.element) && type.element != DTYPE_BOOL;
+    return wraps ? templates[value->op] : NULL;
+}
+
 void c_print_value(const printer *p, text *out, form_value value)
 {
-    const template_use on_device = p->module->is_for_device ? use_of(value) : (template_use){0};
-    const char *own = on_device.value ? device_template(p, &on_device) : NULL;
+    const char *own = wrapping_template(value);
+    const template_use special = own || p->module->is_for_device ? use_of(value) : (template_use){0};
+    if (!own && special.value)
+        own = device_template(p, &special);
     if (own) {
-        c_expand(p, out, own, &on_device);
+        c_expand(p, out, own, &special);
     } else if (value->op == FORM_VARIABLE) {
         c_put(out, p->names[value->variable]);
     } else if (value->op == FORM_INTEGER) {

@@ -77,14 +77,7 @@ static const char *conversion_template(form_value value)
 const char *device_template(const printer *p, const template_use *use)
 {
     static const char *const lanes[] = {"$^0.x", "$^0.y", "$^0.z", "$^0.w"};
-    /* Integers wrap, which only those without a sign are sure to do. */
-    static const char *const wrapping[FORM_OP_COUNT] = {[FORM_ADD] = "($t)((u$t)$^0 + (u$t)$^1)",
-                                                        [FORM_SUBTRACT] = "($t)((u$t)$^0 - (u$t)$^1)",
-                                                        [FORM_MULTIPLY] = "($t)((u$t)$^0 * (u$t)$^1)",
-                                                        [FORM_NEGATE] = "($t)(0 - (u$t)$^0)"};
     form_value value = use->value;
-    if (wrapping[value->op] && form_type_is(value->type, FORM_NUMBER) && dtype_is_integer(value->type.element))
-        return wrapping[value->op];
     switch (value->op) {
     case FORM_MULTIPLY: /* or CUDA would fuse a sum's scale with an epilogue's addition, unlike any other device */
         return form_type_is(value->type, FORM_NUMBER) ? operation_template(p, EXPR_MULTIPLY) : NULL;
