@@ -47,6 +47,19 @@ def test_an_integer_that_wraps_round_is_compared_as_it_then_is(run, length):
     assert got["e"] == max(x @ x, 0)
 
 
+@pytest.mark.parametrize("target, bits, wide", [("baseline", 16, 32), ("native", 64, 64)])
+def test_no_signed_integer_of_a_kernel_overflows(script, target, bits, wide):
+    text = f"""
+    a, c = np.full((9, 40), 2 ** {bits - 1} - 1, "int{bits}"), np.full((9, 9), 2 ** {wide - 1} - 1, "int{wide}")
+    arrays = "array A[9,40] i{bits}; array B[40,9] i{bits}; array C[9,9] i{wide}; array s[9] i{wide}; "
+    f = hbltile.compile(arrays + "C[i,j] += A[i,k] * B[k,j]; s[i] += A[i,k]", compile="always")
+    got = f(A=a, B=a.T, C=c, s=c[0])
+    print((got["C"] == c + a.astype(c.dtype) @ a.T).all(), (got["s"] == c[0] + a.sum(1, c.dtype)).all())
+    """
+    trapping = "cc -fsanitize=signed-integer-overflow -fsanitize-undefined-trap-on-error"
+    assert script(text, CC=trapping, HBLTILE_TARGET=target) == "True True"
+
+
 def test_integers_past_2_to_the_53_stay_exact(run):
     t = 2**60 + rng.integers(0, 1000, (7, 37))
     text = "d[i,j] = abs(t[i,j] - t0); last[j] = max(i: t[i,j]); at[i] = argmin(j: t[i,j]); y[j] = d[0,j] / 2; output d, last, at, y"

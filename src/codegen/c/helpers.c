@@ -228,10 +228,12 @@ const helper c_helpers[] = {
         "}\n"}}},
 
     /* Stores. Short of AVX-512, masked ones can be slower than a few plain ones. */
-    {"put_one", "hbl_$y_$o_to_$n", .parts = {{UNCODED | ARITHMETIC,
+    {"put_one", "hbl_$y_$o_to_$n", .parts = {{UNCODED | ARITHMETIC | INTEGERS,
+        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = fresh ? x : ($t)((u$t)*p $O (u$t)x); }\n"}, {UNCODED | ARITHMETIC | REALS,
         "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = fresh ? x : *p $O x; }\n"}, {UNCODED | EXTREME | REALS,
         "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = !fresh && (*p $O x || __builtin_isnan(*p)) ? *p : x; }\n"}, {UNCODED | EXTREME | INTEGERS,
-        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = !fresh && *p $O x ? *p : x; }\n"}, {CODED | ARITHMETIC,
+        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = !fresh && *p $O x ? *p : x; }\n"}, {CODED | ARITHMETIC | INTEGERS,
+        "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = @encode(fresh ? x : ($t)((u$t)@decode(*p) $O (u$t)x)); }\n"}, {CODED | ARITHMETIC | REALS,
         "HBL_INLINE void $f($s *p, $t x, int fresh) { *p = @encode(fresh ? x : @decode(*p) $O x); }\n"}, {CODED | EXTREME,
         "HBL_INLINE void $f($s *p, $t x, int fresh)\n"
         "{\n"
@@ -334,7 +336,8 @@ const helper c_helpers[] = {
         "}\n"}}},
 
     /* Arithmetic. */
-    {"combine", "hbl_$yx$w_$o", .parts = {{ARITHMETIC,
+    {"combine", "hbl_$yx$w_$o", .parts = {{ARITHMETIC | INTEGERS,
+        "HBL_INLINE $v $f($v x, $v y) { return @wrapped(x, $O, y); }\n"}, {ARITHMETIC | REALS,
         "HBL_INLINE $v $f($v x, $v y) { return x $O y; }\n"}, {EXTREME | SCALAR | INTEGERS,
         "HBL_INLINE $v $f($v x, $v y) { return x $O y ? x : y; }\n"}, {EXTREME | SCALAR | REALS,
         "HBL_INLINE $v $f($v x, $v y) { return x $O y || __builtin_isnan(x) ? x : y; }\n"}, {EXTREME | VECTOR,
@@ -352,13 +355,20 @@ const helper c_helpers[] = {
         "    return @select(x $O y, x, y);\n"}, {EXTREME | VECTOR,
         "}\n"}}},
     /* Free to choose among the instruction's three forms, GCC lets accumulators wander among the registers, and copies
-     * or spills them when nearly all are in use. */
+     * or spills them when nearly all are in use. It would also regroup the sums of several steps of integers, and
+     * spill their products, if it could see through the accumulator. */
     {"add_product", "hbl_$yx$w_ADD_PRODUCT", .parts = {{REGISTER,
         "#if defined $F && !defined __clang__\n"
         "#define $f(a, x, y) __asm__(\"vfmadd231p$p %2, %1, %0\" : \"+v\"(a) : \"v\"(x), \"vm\"(y))\n"
         "#else\n"}, {INTEGERS,
-        "#define $f(a, x, y) (a = @wrapped(a, +, @wrapped(x, *, y)))\n"}, {REALS,
+        "#define $f(a, x, y) do { a = @wrapped(a, +, @wrapped(x, *, y)); @settle(a); } while (0)\n"}, {REALS,
         "#define $f(a, x, y) (a += (x) * (y))\n"}, {REGISTER,
+        "#endif\n"}}},
+    {"settle", "hbl_$yx$w_SETTLE", .parts = {{0,
+        "#if defined $U && !defined __clang__\n"
+        "#define $f(a) __asm__(\"\" : \"+$c\"(a))\n"
+        "#else\n"
+        "#define $f(a) (void)0\n"
         "#endif\n"}}},
     /* Only two products of -32768 with itself pass 2^31, and the instruction wraps their sum round as the rest does. */
     {"add_pair_products", "hbl_$yx$w_ADD_PAIR_PRODUCTS", .parts = {{0,
@@ -366,9 +376,11 @@ const helper c_helpers[] = {
         "#define $f(a, x, y) do { $v both; \\\n"
         "    __asm__(\"vpmaddwd %3, %2, %1; vpaddd %1, %0, %0\" : \"+$c\"(a), \"=$c\"(both) : \"$c\"(x), \"$cm\"(y)); } while (0)\n"
         "#elif defined $W\n"
-        "#define $f(a, x, y) do { $v both = (x); __asm__(\"pmaddwd %1, %0\" : \"+x\"(both) : \"x\"(y)); a += both; } while (0)\n"
+        "#define $f(a, x, y) do { $v both = (x); \\\n"
+        "    __asm__(\"pmaddwd %2, %1; paddd %1, %0\" : \"+x\"(a), \"+x\"(both) : \"x\"(y)); } while (0)\n"
         "#else\n"
-        "#define $f(a, x, y) (a += (@raised(x) >> 16) * (@raised(y) >> 16) + ((x) >> 16) * ((y) >> 16))\n"
+        "#define $f(a, x, y) \\\n"
+        "    (a = @wrapped(@wrapped(a, +, (@raised(x) >> 16) * (@raised(y) >> 16)), +, ((x) >> 16) * ((y) >> 16)))\n"
         "#endif\n"}}},
     {"has_fma", "HBL_HAS_FMA", .parts = {{0,
         "#if defined __SSE2__ && !defined __FMA__ && !defined __FMA4__ && !defined __AVX512F__\n"
