@@ -158,7 +158,15 @@ HBL_RUNTIME int64_t hbl_result_steps(const struct hbl_launch *call, int64_t *ste
     return first;
 }
 
-/* The points of the busiest part, and the elements that it reads and writes, each at the price of several points. */
+HBL_RUNTIME int64_t hbl_tile_count(const struct hbl_bundle *own, const int64_t *extents)
+{
+    const int64_t length = own->inner * hbl_points(extents, own->inner_loops);
+    return hbl_ceiling(own->outer * hbl_points(extents, own->outer_loops) * hbl_ceiling(length, own->chunk),
+                       own->entries);
+}
+
+/* The points of the busiest part, and the elements that it reads and writes, each at the price of several points. Those
+ * of the columns count twice, since they are mostly packed. */
 HBL_RUNTIME double hbl_part_cost(const int64_t *tiles, const double *points, const int *parts)
 {
     const double points_for_an_element = 24;
@@ -166,7 +174,7 @@ HBL_RUNTIME double hbl_part_cost(const int64_t *tiles, const double *points, con
     for (int b = 0; b < HBL_BUNDLES; b++)
         own[b] = points[b] * (double)hbl_ceiling(tiles[b], parts[b]) / (double)tiles[b];
     const double results = own[HBL_ROWS] * own[HBL_COLUMNS];
-    const double elements = (own[HBL_ROWS] + own[HBL_COLUMNS]) * own[HBL_SUM] + results * (4 * parts[HBL_SUM] - 3);
+    const double elements = (own[HBL_ROWS] + 2 * own[HBL_COLUMNS]) * own[HBL_SUM] + results * (4 * parts[HBL_SUM] - 3);
     return own[HBL_BATCH] * (results * own[HBL_SUM] + points_for_an_element * elements);
 }
 
@@ -178,10 +186,9 @@ HBL_RUNTIME void hbl_share_out(struct hbl_launch *call, int threads)
     double points[HBL_BUNDLES];
     for (int b = 0; b < HBL_BUNDLES; b++) {
         const struct hbl_bundle *own = &call->kernel->bundles[b];
-        const int64_t runs = own->outer * hbl_points(extents, own->outer_loops);
-        const int64_t length = own->inner * hbl_points(extents, own->inner_loops);
-        tiles[b] = hbl_ceiling(runs * hbl_ceiling(length, own->chunk), own->entries);
-        points[b] = (double)runs * (double)length;
+        tiles[b] = hbl_tile_count(own, extents);
+        points[b] = (double)(own->outer * hbl_points(extents, own->outer_loops)) *
+                    (double)(own->inner * hbl_points(extents, own->inner_loops));
     }
 
     const double points_for_a_copied_element = 64;

@@ -1,7 +1,7 @@
 /* The kernels that are built with the library, against the reference. HBLTILE_TEST_SEEDS asks for more seeds. */
 #include "base/random.h"
 #include "base/text.h"
-#include "exec/built_in/built_in.h"
+#include "exec/built_in/contraction.h"
 #include "hbltile.h"
 #include "loopnest/operations.h"
 #include "support/evaluate.h"
@@ -9,13 +9,14 @@
 #include "support/random_program.h"
 #include "support/scratch.h"
 
+#include <complex.h>
 #include <criterion/criterion.h>
 #include <math.h>
 #include <string.h>
 
 TestSuite(built_in, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 600);
 
-enum { MAX_LETTERS = 9, POINTS = 1 << 16 };
+enum { MAX_LETTERS = 9, POINTS = 1 << 16, COMPLEX_KINDS = 4 };
 enum { IN_RESULT = 1, IN_FIRST = 2, IN_SECOND = 4, IN_ALL = 7 };
 
 /* The letters whose uses have this bit, in a random order but for `last`. A read may skip elements, or run backwards.
@@ -107,7 +108,7 @@ static void check_target(const char *target)
         covered += kinds != 0;
         used |= kinds;
     }
-    cr_expect_geq(__builtin_popcount(used), BUILT_IN_KINDS - 3, "only the kinds %x ran", used);
+    cr_expect_geq(__builtin_popcount(used), BUILT_IN_KINDS - COMPLEX_KINDS - 3, "only the kinds %x ran", used);
     cr_expect_gt(covered, (int)(seeds.end - seeds.first) * 3 / 4);
 }
 
@@ -130,6 +131,8 @@ Test(built_in, several_blocks_and_more_loops_than_a_kernel_has)
 {
     static const char *const sources[] = {
         "size i = 1030; size j = 9; size k = 330; C[i,j] = A[k,i] * B[k,j]",
+        "size i = 3100; size j = 40; size k = 9; size l = 50; C[i,j] = A[k,i,l] * B[l,j,k]",
+        "size i = 13; size j = 7000; size k = 6; C[i,j] += A[i,k] * B[k,j]",
         "size i = 19; size j = 430; size k = 330; C[i,j] = -A[i,k] * B[j,k]",
         "size a,b,c,d,e,f,g,h = 4; C[a,b,c,d,e,f,g,h] = A[h,g,f,e,d,c,b,a]",
         "size a,b,c,d,e = 5; size i,j = 9; C[i,j] += A[a,b,c,d,e,i] * B[e,d,c,b,a,j]",
@@ -272,6 +275,107 @@ Test(built_in, a_contraction_orders_real_and_complex_operands)
     cr_expect_eq(hbltile_contraction_run(c, (void *[]){matrix, NULL, weights, y}, NULL), HBLTILE_INVALID);
     hbltile_contraction_free(c);
     hbltile_contraction_release();
+}
+
+/* Complex, with its axes in the order of `letters`, and sometimes with gaps. Its numbers are small and whole. */
+static strided_tensor random_tensor(arena *a, const char *letters, const int64_t *extents, dtype type, void **data,
+                                    uint64_t *seed)
+{
+    const int rank = (int)strlen(letters);
+    strided_tensor t = {.rank = rank + 1, .axes = ARENA_NEW(a, tensor_axis, rank + 1)};
+    int64_t stride = 2;
+    t.axes[rank] = (tensor_axis){'z' - 'a', 1};
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        stride += random_between(seed, 0, 7) ? 0 : random_between(seed, 1, 2);
+        t.axes[axis] = (tensor_axis){letters[axis] - 'a', stride};
+        stride *= extents[letters[axis] - 'a'];
+    }
+    *data = ARENA_NEW(a, char, stride *dtype_bytes(type));
+    for (int64_t e = 0; e < stride; e++)
+        buffer_set(type, *data, e, (double)random_between(seed, -3, 3));
+    return t;
+}
+
+static double complex number_at(const strided_tensor *t, dtype type, const void *data, const int64_t *point)
+{
+    int64_t at = 0;
+    for (int axis = 0; axis < t->rank - 1; axis++)
+        at += t->axes[axis].stride * point[t->axes[axis].index];
+    return buffer_get(type, data, at) + I * buffer_get(type, data, at + 1);
+}
+
+/* The sum's letters are k and l. Gives a bit for each kind that folds and has run. */
+static unsigned check_complex_product(const machine *m, uint64_t seed)
+{
+    static const char *const forms[][3] = {{"ik", "kj", "ij"},    {"ik", "jk", "ij"},     {"ki", "kj", "ij"},
+                                           {"bik", "bkj", "bij"}, {"kil", "lbkj", "ibj"}, {"ikb", "jkb", "ijb"},
+                                           {"ilk", "jlbk", "jib"}};
+    const char *const *form = forms[seed % (sizeof forms / sizeof *forms)];
+    const dtype type = random_between(&seed, 0, 1) ? DTYPE_F32 : DTYPE_F64;
+    const int threads = (int)random_between(&seed, 1, 3);
+    int64_t extents['z' - 'a' + 1], point['z' - 'a' + 1];
+    for (int l = 'a'; l <= 'z'; l++) {
+        const bool is_used = strchr(form[0], l) || strchr(form[1], l);
+        extents[l - 'a'] = !is_used ? 1 : (int64_t)exp2(1 + random_unit(&seed) * (l == 'b' || l == 'l' ? 2.5 : 7.9));
+    }
+    extents['z' - 'a'] = 2;
+
+    arena a = {0};
+    void *arrays[3];
+    strided_tensor tensors[3];
+    for (int k = 0; k < 3; k++) {
+        tensors[k] = random_tensor(&a, form[k], extents, type, &arrays[k], &seed);
+        tensors[k].place.array = k;
+    }
+    built_in_plan plan = {.unit = m->vector};
+    cr_assert(contraction_plan(&a, &a, &(strided_contraction){type, 'z' - 'a', extents, 2, tensors}, &plan));
+    char *workspace = buffer_alloc(built_in_workspace_bytes(&plan, threads));
+    built_in_run(&plan, arrays, workspace, threads);
+    free(workspace);
+
+    for (int sample = 0; sample < 100; sample++) {
+        for (int l = 0; l < 'z' - 'a'; l++) /* half of them are at an edge */
+            point[l] = min64(random_between(&seed, 0, extents[l] * (1 + sample % 2)), extents[l] - 1);
+        double complex sum = 0;
+        for (int64_t term = 0; term < extents['k' - 'a'] * extents['l' - 'a']; term++) {
+            point['k' - 'a'] = term % extents['k' - 'a'];
+            point['l' - 'a'] = term / extents['k' - 'a'];
+            sum += number_at(&tensors[0], type, arrays[0], point) * number_at(&tensors[1], type, arrays[1], point);
+        }
+        cr_assert(sum == number_at(&tensors[2], type, arrays[2], point), "%s,%s on %s", form[0], form[1],
+                  m->vector.name);
+    }
+
+    unsigned kinds = 0;
+    for (const product_call *call = plan.calls; call < plan.calls + plan.call_count; call++)
+        kinds |= call->kind && call->kind->folds ? 1U << (call->kind - built_in_kinds) : 0;
+    arena_free(&a);
+    return kinds;
+}
+
+static void check_complex_products(const char *target)
+{
+    const machine m = support_machine(target);
+    const seed_range seeds = support_seeds(140);
+    unsigned used = 0;
+    for (uint64_t seed = seeds.first; seed < seeds.end; seed++)
+        used |= check_complex_product(&m, seed);
+    cr_expect_geq(__builtin_popcount(used), COMPLEX_KINDS - 1, "only the kinds %x ran", used);
+}
+
+Test(built_in, complex_avx512)
+{
+    check_complex_products("avx512");
+}
+
+Test(built_in, complex_avx2)
+{
+    check_complex_products("avx2");
+}
+
+Test(built_in, complex_baseline)
+{
+    check_complex_products("baseline");
 }
 
 Test(built_in, a_wrong_contraction_is_refused)

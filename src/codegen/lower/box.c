@@ -99,6 +99,32 @@ form_value lower_extent(const lowering *w, bundle_kind kind, int place)
     return MUL(AT(w->box, s->nest->loop_count + outermost), s->extent[l] / s->nest->loops[outermost].extent);
 }
 
+static form_value open_number(const lowering *w, int which)
+{
+    return w->strides[w->shape->stride_count - OPEN_BLOCK_NUMBERS + which];
+}
+
+form_value lower_chunk(const lowering *w, bundle_kind kind)
+{
+    if (w->plan->has_open_blocks && kind == BUNDLE_SUM)
+        return open_number(w, OPEN_RUN_STEPS);
+    return form_index(w->f, w->plan->bundles[kind].chunk);
+}
+
+form_value lower_block_tiles(const lowering *w, bundle_kind kind)
+{
+    if (w->plan->has_open_blocks && kind != BUNDLE_BATCH)
+        return open_number(w, OPEN_ROW_TILES + (int)kind - BUNDLE_ROW);
+    return form_index(w->f, w->plan->bundles[kind].block);
+}
+
+form_value lower_panel_stride(const lowering *w, bundle_kind side)
+{
+    if (w->plan->has_open_blocks)
+        return MUL(open_number(w, OPEN_PANEL_STEPS), bundle_tile_points(&w->plan->bundles[side]));
+    return form_index(w->f, kernel_panel_stride(w->plan, side));
+}
+
 form_value lower_entries(const lowering *w, bundle_kind kind, int place)
 {
     const bundle *b = &w->plan->bundles[kind];
@@ -106,7 +132,7 @@ form_value lower_entries(const lowering *w, bundle_kind kind, int place)
         return form_index(w->f, 1);
     form_value extent = lower_extent(w, kind, place);
     if (place == b->loop_count - 1)
-        return DIV(ADD(extent, b->chunk - 1), b->chunk);
+        return DIV(ADD(extent, SUB(lower_chunk(w, kind), 1)), lower_chunk(w, kind));
     return MUL(extent, lower_entries(w, kind, place + 1));
 }
 

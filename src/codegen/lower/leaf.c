@@ -4,7 +4,7 @@
 static int64_t panel_bytes(const kernel_plan *k, int operand)
 {
     const bundle_kind side = kernel_packs(k, operand);
-    if (side == BUNDLE_COUNT)
+    if (side == BUNDLE_COUNT || k->has_open_blocks)
         return 0;
     const int64_t panels = k->bundles[side].block + kernel_skips_zeros(k); /* such a tile looks at the next row's */
     return round_up(panels * kernel_panel_stride(k, side) * dtype_bytes(k->shape->type), KERNEL_LINE);
@@ -63,7 +63,7 @@ void leaf_pack(const leaf *l, int operand, form_value first, form_value tiles)
 {
     const lowering *w = &l->w;
     const bundle_kind side = kernel_packs(w->plan, operand);
-    form_value panel = ADD(w->panels[operand], MUL(first, kernel_panel_stride(w->plan, side)));
+    form_value panel = ADD(w->panels[operand], MUL(first, lower_panel_stride(w, side)));
     form_value table = ADD(w->tables[side], MUL(first, w->plan->bundles[side].entries));
     form_do(CALL(w->f, l->pack[operand], panel, w->buffers[w->shape->operands[operand].buffer], w->tables[BUNDLE_BATCH],
                  table, tiles, w->tables[BUNDLE_SUM], l->loops[BUNDLE_SUM].tiles));
@@ -112,12 +112,18 @@ static void tile_loops(leaf *l)
 static void open_block_loop(leaf *l, bundle_kind kind)
 {
     const lowering *w = &l->w;
-    const int64_t block = w->plan->bundles[kind].block;
     bundle_loop *b = &l->loops[kind];
     if (l->domain)
         domain_narrow_blocks(l, kind);
 
-    b->block = FOR(w->f, lower_name(w, kind, "block"), b->begin, b->end, block);
+    form_value block = lower_block_tiles(w, kind);
+    if (w->plan->has_open_blocks) {
+        b->block = form_variable(w->f, lower_name(w, kind, "block"), b->begin);
+        form_loop *blocks = form_while(LOOP_SERIAL, LT(b->block, b->end));
+        ADVANCE(blocks, b->block, block);
+    } else {
+        b->block = FOR(w->f, lower_name(w, kind, "block"), b->begin, b->end, w->plan->bundles[kind].block);
+    }
     b->tiles = form_let(w->f, lower_name(w, kind, "tiles"), MIN_OF(SUB(b->end, b->block), block));
     leaf_tabulate(l, kind, w->tables[kind], b->block, b->tiles);
     if (l->domain)
@@ -145,6 +151,22 @@ static form_value take_room(const leaf *l, int64_t *used, const char *name, form
     return room;
 }
 
+/* They follow all else, each from the start of a line. */
+static void declare_open_panels(leaf *l, int64_t used)
+{
+    lowering *w = &l->w;
+    const int64_t line = KERNEL_LINE / dtype_bytes(w->shape->type);
+    form_value next = form_convert(form_pointer(w->scalar), ADD(l->workspace, used));
+    for (int operand = 1; operand < w->shape->operand_count; operand++) {
+        const bundle_kind side = kernel_packs(w->plan, operand);
+        if (side == BUNDLE_COUNT)
+            continue;
+        w->panels[operand] = form_let(w->f, FORMAT(w, "panel%d", operand), next);
+        form_value elements = MUL(lower_block_tiles(w, side), lower_panel_stride(w, side));
+        next = ADD(w->panels[operand], MUL(DIV(ADD(elements, line - 1), line), line));
+    }
+}
+
 static void declare_buffers(leaf *l)
 {
     lowering *w = &l->w;
@@ -170,6 +192,12 @@ static void declare_buffers(leaf *l)
         l->loops[b].spare = take_room(l, &used, lower_name(w, b, "spare"), w->entry[b], table_bytes(k, b));
     if (has_queue(k))
         w->queue = take_room(l, &used, "queue", FORM_TYPE(UNSIGNED), 0);
+    if (k->has_open_blocks)
+        declare_open_panels(l, used);
+
+    table_set_strides(w, w->tables[BUNDLE_BATCH]);
+    if (has_queue(k))
+        table_set_strides(w, l->loops[BUNDLE_BATCH].spare);
 }
 
 /* The tiles of each bundle that are this call's: all those of the box, or a thread's part of them. */
@@ -254,8 +282,8 @@ const form_function *leaf_lower(form_module *m, const kernel_plan *k, const char
     *w = lower_function(w, suffix, inlining, FORM_TYPE(VOID));
     lower_copy_box(w, leaf_parameters(&l));
     w->out = form_let(w->f, "out", form_convert(form_pointer(form_scalar(w->target)), w->out));
-    declare_buffers(&l);
     lower_declare_strides(w);
+    declare_buffers(&l);
 
     if (l.domain)
         domain_start(&l);

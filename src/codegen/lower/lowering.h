@@ -59,6 +59,10 @@ form_value lower_origin(const lowering *w, int form);
 form_value lower_extent(const lowering *w, bundle_kind kind, int place);
 form_value lower_entries(const lowering *w, bundle_kind kind, int place);
 form_value lower_tile_count(const lowering *w, bundle_kind kind);
+/* The plan's, unless its blocks are open: a bundle's chunk and block, and kernel_panel_stride. */
+form_value lower_chunk(const lowering *w, bundle_kind kind);
+form_value lower_block_tiles(const lowering *w, bundle_kind kind);
+form_value lower_panel_stride(const lowering *w, bundle_kind side);
 
 /* table.c: for each entry of a cache block, its number of points and the forms' values at the first. */
 
@@ -69,6 +73,8 @@ form_type table_entry_type(const lowering *w, bundle_kind kind);
 form_value entry_count(form_value entry);
 form_value entry_form(form_value entry, int form); /* 0 if the table lacks it */
 form_value entry_strides(form_value entry);
+/* Gives a table of the batch the call's strides, which tabulating leaves alone. */
+void table_set_strides(const lowering *w, form_value table);
 /* void NAME_tabulate_BUNDLE(table, first tile, tiles, box) */
 const form_function *lower_tabulation(const lowering *kernel, bundle_kind kind);
 /* A table of one entry, for at most `most` points of the register tile at `entries`, from `point` on. */

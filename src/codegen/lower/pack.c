@@ -2,6 +2,9 @@
  * adjacent and the steps of the sum follow one another. That absorbs the operand's strides, type and padding. */
 #include "codegen/lower/lowering.h"
 
+/* A kernel with open blocks has no queue, so its packing fetches so many steps, or tiles, ahead. */
+enum { STEPS_AHEAD = 4, TILES_AHEAD = 2 };
+
 typedef struct {
     lowering w;
     const kernel_operand *operand;
@@ -29,10 +32,9 @@ static void open_runs(packer *p)
 /* Where the current step of the current tile goes. */
 static form_value destination(const packer *p)
 {
-    const kernel_plan *k = p->w.plan;
-    form_value step = ADD(MUL(p->run_number, k->bundles[BUNDLE_SUM].chunk), p->k);
+    form_value step = ADD(MUL(p->run_number, lower_chunk(&p->w, BUNDLE_SUM)), p->k);
     return form_let(p->w.f, "to",
-                    ADD(ADD(p->panel, MUL(p->tile, kernel_panel_stride(k, p->side))), MUL(step, p->width)));
+                    ADD(ADD(p->panel, MUL(p->tile, lower_panel_stride(&p->w, p->side))), MUL(step, p->width)));
 }
 
 static form_value sum_part(const packer *p, int form)
@@ -82,6 +84,13 @@ static form_value load_vector(const packer *p, int point)
                       lower_stride(w, p->side, o->offset.form), mask);
 }
 
+static void fetch_ahead(const packer *p, form_value offset, bundle_kind along, int64_t points)
+{
+    form_value ahead = MUL(lower_stride(&p->w, along, p->operand->offset.form), points);
+    if (p->w.plan->has_open_blocks)
+        form_prefetch(PREFETCH_TO_READ, element_at(p, ADD(offset, ahead)));
+}
+
 /* Reads along the side. A vector that overshoots the tile's width lands on the next step, which is written later. */
 static void copy(packer *p)
 {
@@ -91,9 +100,60 @@ static void copy(packer *p)
 
     form_value to = destination(p);
     const bool by_scalars = p->bundle->chunk == 1;
+    for (int point = 0; point < p->width; point += KERNEL_LINE / dtype_bytes(p->operand->type))
+        fetch_ahead(p, value_at(p, p->operand->offset.form, point), BUNDLE_SUM, STEPS_AHEAD);
     for (int point = 0; point < p->width; point += by_scalars ? 1 : p->w.plan->lanes)
         form_store(ADD(to, point), by_scalars ? load_scalar(p, point) : load_vector(p, point));
     form_end_all(p->w.f, 3);
+}
+
+/* Reads along the sum, one element at a time. */
+static void copy_rows(packer *p)
+{
+    open_tiles(p);
+    open_runs(p);
+    p->k = FOR(p->w.f, "k", 0, entry_count(p->run), 1);
+    form_value to = destination(p);
+    for (int point = 0; point < p->width; point++)
+        form_store(ADD(to, point), load_scalar(p, point));
+    form_end_all(p->w.f, 3);
+}
+
+/* Complex numbers that lie apart along the side, a vector's worth at a time. Past the last, that one stands in. */
+static void copy_numbers(packer *p)
+{
+    const lowering *w = &p->w;
+    const int form = p->operand->offset.form, lanes = w->plan->lanes;
+    open_tiles(p);
+    form_value *starts = ARENA_NEW(w->arena, form_value, lanes);
+    form_value first = FOR_AS(LOOP_ROLLED, w->f, "first", 0, p->width, lanes);
+    form_value entry = AT(p->entries, DIV(first, lanes));
+    for (int point = 0; point < lanes; point += 2) {
+        form_value within = MUL(MIN_OF(SUB(entry_count(entry), 2), point), lower_stride(w, p->side, form));
+        starts[point] = form_let(w->f, "start", ADD(ADD(entry_form(p->batch, form), entry_form(entry, form)), within));
+    }
+
+    open_runs(p);
+    p->k = FOR(w->f, "k", 0, entry_count(p->run), 1);
+    form_value to = destination(p), step = form_let(w->f, "step", sum_part(p, form));
+    for (int point = 0; point < lanes; point += 2) {
+        fetch_ahead(p, ADD(starts[point], step), p->side, (int64_t)TILES_AHEAD * p->width);
+        form_store(ADD(ADD(to, first), point),
+                   form_load(form_vector(w->shape->type, 2), element_at(p, ADD(starts[point], step))));
+    }
+    form_end_all(w->f, 4);
+}
+
+/* The call's strides say which way the operand lies. */
+static void copy_either_way(packer *p)
+{
+    const int form = p->operand->offset.form, line = KERNEL_LINE / dtype_bytes(p->operand->type);
+    form_value step = lower_stride(&p->w, BUNDLE_SUM, form);
+    form_if(p->side == BUNDLE_ROW ? OR(GE(step, line), LE(step, -line)) : EQ(lower_stride(&p->w, p->side, form), 1));
+    copy(p);
+    form_else(p->w.f, NULL);
+    (p->side == BUNDLE_ROW ? copy_rows : copy_numbers)(p);
+    form_end(p->w.f);
 }
 
 /* The points of a tile, from `first` on, that go into one square. */
@@ -149,8 +209,10 @@ static void copy_whole_square(const packer *p, const group *g)
     const lowering *w = &p->w;
     form_value to = destination(p);
     form_list runs = {0};
-    for (int lane = 0; lane < g->points; lane++)
+    for (int lane = 0; lane < g->points; lane++) {
+        fetch_ahead(p, in_group(p, g, 0, form_index(w->f, lane)), p->side, (int64_t)TILES_AHEAD * p->width);
         PUSH(&runs, load_run(p, g, form_index(w->f, lane), NULL));
+    }
 
     form_value square =
         form_variable(w->f, "square", form_aggregate(w->f, form_array(w->vector, w->plan->lanes), runs));
@@ -268,6 +330,8 @@ const form_function *lower_packing(const lowering *kernel, int operand)
 
     if (operand == k->shape->zeros && kernel_skips_zeros(k))
         mark_rows(&p);
+    else if (k->has_open_blocks && (side == BUNDLE_ROW || k->folds_rows))
+        copy_either_way(&p);
     else if (kernel_pack_transposes(k, operand))
         copy_transposing(&p);
     else

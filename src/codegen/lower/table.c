@@ -48,6 +48,12 @@ form_value entry_strides(form_value entry)
     return form_field_of(entry, entry->type.record->field_count - 1);
 }
 
+void table_set_strides(const lowering *w, form_value table)
+{
+    for (int s = 0; s < w->shape->stride_count; s++)
+        SET(AT(entry_strides(AT(table, 0)), s), w->strides[s]);
+}
+
 /* Each loop's value at the start of the entry with this number. */
 static void find_values(const lowering *w, bundle_kind kind, form_value rest, form_value *values)
 {
@@ -57,7 +63,7 @@ static void find_values(const lowering *w, bundle_kind kind, form_value rest, fo
         rest = form_let(w->f, "rest", form_convert(FORM_TYPE(UNSIGNED), rest));
         form_value radix = is_innermost ? lower_entries(w, kind, place) : lower_extent(w, kind, place);
         form_value digit = form_convert(FORM_TYPE(INDEX), place ? REM(rest, radix) : rest);
-        values[place] = form_let(w->f, "i", MUL(digit, is_innermost ? b->chunk : 1));
+        values[place] = form_let(w->f, "i", is_innermost ? MUL(digit, lower_chunk(w, kind)) : digit);
         rest = DIV(rest, radix);
     }
 }
@@ -80,7 +86,7 @@ static void start_counting(const lowering *w, bundle_kind kind, form_value first
 static void count_on(const lowering *w, bundle_kind kind, const form_value *values)
 {
     const bundle *b = &w->plan->bundles[kind];
-    INCREASE(values[b->loop_count - 1], b->chunk);
+    INCREASE(values[b->loop_count - 1], lower_chunk(w, kind));
     for (int place = b->loop_count - 1; place > 0; place--) {
         form_if(GE(values[place], lower_extent(w, kind, place)));
         SET(values[place], 0);
@@ -118,7 +124,7 @@ const form_function *lower_tabulation(const lowering *kernel, bundle_kind kind)
         find_values(&w, kind, MIN_OF(overall, last), values);
 
     const int innermost = (int)max64(b->loop_count - 1, 0);
-    SET(entry_count(entry), MIN_OF(SUB(lower_extent(&w, kind, innermost), values[innermost]), b->chunk));
+    SET(entry_count(entry), MIN_OF(SUB(lower_extent(&w, kind, innermost), values[innermost]), lower_chunk(&w, kind)));
     for (int form = 0; form < w.shape->form_count; form++) {
         if (!table_has_form(w.plan, kind, form))
             continue;
@@ -127,8 +133,6 @@ const form_function *lower_tabulation(const lowering *kernel, bundle_kind kind)
             sum = ADD(sum, MUL(values[place], lower_coefficient(&w, form, b->loops[place])));
         SET(entry_form(entry, form), sum);
     }
-    for (int s = 0; s < stride_count(w.plan, kind); s++)
-        SET(AT(entry_strides(entry), s), w.strides[s]);
 
     if (counts) {
         form_if(LT(overall, last));

@@ -58,7 +58,8 @@ static tile plan_tile(const lowering *kernel, int rows, tile_size columns, bool 
 
     /* A block that is only a little longer than a chain is not worth cutting. */
     const int chain = k->shape->type == DTYPE_F32 ? kernel_chain(k) : 0;
-    t.chain = 2 * k->bundles[BUNDLE_SUM].block * kernel_run_steps(k) > 3 * (int64_t)chain ? chain : 0;
+    const int64_t steps = (k->has_open_blocks ? 1 : k->bundles[BUNDLE_SUM].block) * kernel_run_steps(k);
+    t.chain = 2 * steps > 3 * (int64_t)chain ? chain : 0;
     return t;
 }
 

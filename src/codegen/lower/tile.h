@@ -45,10 +45,13 @@ typedef struct {
     form_value steps, k;  /* of the current run */
     int step;             /* the value of k, if the run is being written out; else ANY_STEP */
     form_value *pointers; /* of the run's reads in place, for each operand and place */
+    form_value
+        *walkers; /* NULL, or an operand's pointer that moves with the steps. Its `pointers` are then distances */
 
     stage stage;
-    bool has_inner_rows; /* this checked step has met all the tests that decide rows */
-    held_value *held;    /* for each operation and place, in this stage */
+    bool has_inner_rows;    /* this checked step has met all the tests that decide rows */
+    bool has_whole_vectors; /* these stores have met the test that no column is short */
+    held_value *held;       /* for each operation and place, in this stage */
 } tile;
 
 typedef struct {
@@ -68,6 +71,8 @@ form_value tile_folded_value_at(const tile *t, form_term term, place at);
 form_value tile_holds(const tile *t, const condition *c, place at);
 /* At the start of a run: a pointer for each of its reads in place. Else the compiler finds them again at each step. */
 void tile_declare_pointers(tile *t);
+/* Goes on by so many points of the run. */
+void tile_advance(const tile *t, int64_t points);
 /* The address of the output's element, or of an operand's. */
 form_value tile_address(const tile *t, int operand, place at);
 /* The lanes of a place that lie within the bundles' extents; NULL if all do. */

@@ -41,13 +41,17 @@ static form_value table_part(const tile *t, int form, place at)
     return sum;
 }
 
-static form_value local_part(const tile *t, form_term term, place at)
+static form_value place_part(const tile *t, form_term term, place at)
 {
     int64_t steps[BUNDLE_COUNT] = {[BUNDLE_SUM] = (int64_t)at.unroll * t->step_width};
     for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++)
         steps[side] = tile_point_of(t, side, at) % t->plan->bundles[side].chunk;
+    return lower_constant(t->w, term, steps);
+}
 
-    form_value constant = lower_constant(t->w, term, steps);
+static form_value local_part(const tile *t, form_term term, place at)
+{
+    form_value constant = place_part(t, term, at);
     if (!kernel_stride(t->plan, BUNDLE_SUM, term.form))
         return constant;
     return ADD(MUL(t->k, lower_stride(t->w, BUNDLE_SUM, term.form)), constant);
@@ -71,25 +75,52 @@ static form_value *pointer_at(const tile *t, int operand, place at)
     return &t->pointers[operand * tile_place_count(t) + tile_place_number(t, entries)];
 }
 
+/* Given a stride that it does not know, GCC keeps an address for each row and each step of an unrolled loop, and runs
+ * out of registers. One pointer that it cannot see through costs an addition a step. Tests may pass over steps. */
+static bool walks(const tile *t, int form)
+{
+    return lower_stride(t->w, BUNDLE_SUM, form)->op != FORM_INTEGER && !t->tests.count;
+}
+
 void tile_declare_pointers(tile *t)
 {
+    t->walkers = ARENA_NEW(t->w->arena, form_value, t->shape->operand_count);
     t->pointers = ARENA_NEW(t->w->arena, form_value, t->shape->operand_count * tile_place_count(t));
     for (int operand = 1; operand < t->shape->operand_count; operand++) {
         const kernel_operand *o = &t->shape->operands[operand];
         if (kernel_packs(t->plan, operand) != BUNDLE_COUNT)
             continue;
+        const int form = o->offset.form;
+        form_value buffer = t->w->buffers[o->buffer];
+        if (walks(t, form))
+            t->walkers[operand] = form_variable(t->f, "p", ADD(buffer, table_part(t, form, (place){0, 0, 0})));
         for (int number = 0; number < tile_place_count(t); number++) {
             const place at = tile_place_at(t, number);
             form_value *pointer = pointer_at(t, operand, at);
-            if (!*pointer)
-                *pointer = form_let(t->f, "p", ADD(t->w->buffers[o->buffer], table_part(t, o->offset.form, at)));
+            if (!*pointer && t->walkers[operand])
+                *pointer = form_let(t->f, "apart", SUB(table_part(t, form, at), table_part(t, form, (place){0, 0, 0})));
+            else if (!*pointer)
+                *pointer = form_let(t->f, "p", ADD(buffer, table_part(t, form, at)));
         }
     }
+}
+
+void tile_advance(const tile *t, int64_t points)
+{
+    INCREASE(t->k, points);
+    for (int operand = 1; operand < t->shape->operand_count; operand++)
+        if (t->walkers[operand]) {
+            INCREASE(t->walkers[operand],
+                     MUL(lower_stride(t->w, BUNDLE_SUM, t->shape->operands[operand].offset.form), points));
+            form_forget(t->walkers[operand]);
+        }
 }
 
 form_value tile_address(const tile *t, int operand, place at)
 {
     const kernel_operand *o = &t->shape->operands[operand];
+    if (operand && t->stage < STAGE_STORE && t->walkers[operand])
+        return ADD(t->walkers[operand], ADD(*pointer_at(t, operand, at), place_part(t, o->offset, at)));
     if (operand && t->stage < STAGE_STORE)
         return ADD(*pointer_at(t, operand, at), local_part(t, o->offset, at));
     form_value buffer = operand ? t->w->buffers[o->buffer] : t->w->out;
@@ -105,7 +136,7 @@ form_value tile_lanes_in_range(const tile *t, place at)
         return SPAN(0, MIN_OF(SUB(SUB(t->steps, t->k), (int64_t)at.unroll * k->lanes), k->lanes));
     }
     if (k->bundles[BUNDLE_COLUMN].entries > 1) {
-        if (kernel_inner_is_multiple(k, BUNDLE_COLUMN, k->lanes))
+        if (t->has_whole_vectors || kernel_inner_is_multiple(k, BUNDLE_COLUMN, k->lanes))
             return NULL;
         return SPAN(0, entry_count(AT(t->w->tables[BUNDLE_COLUMN], at.column)));
     }

@@ -41,6 +41,32 @@ static void fold_lanes(tile *t)
         form_forget(t->totals);
 }
 
+/* i (x + iy) = -y + ix. */
+static void fold_rows(const tile *t)
+{
+    const int lanes = t->plan->lanes;
+    int *partners = ARENA_NEW(t->w->arena, int, lanes), *alternate = ARENA_NEW(t->w->arena, int, lanes);
+    for (int lane = 0; lane < lanes; lane++) {
+        partners[lane] = lane ^ 1;
+        alternate[lane] = lane + lane % 2 * lanes;
+    }
+    form_value signs =
+        form_let(t->f, "signs",
+                 form_shuffle(form_constant(t->f, t->w->vector, -1), form_constant(t->f, t->w->vector, 1), alternate));
+
+    for (int row = 0; row < t->rows; row += 2)
+        for (int column = 0; column < t->columns; column++) {
+            form_value other = t->accumulators[tile_place_number(t, (place){row + 1, column, 0})];
+            form_add_product(t->accumulators[tile_place_number(t, (place){row, column, 0})],
+                             form_shuffle(other, other, partners), signs);
+        }
+}
+
+static bool is_folded(const tile *t, int row)
+{
+    return t->plan->folds_rows && row % 2;
+}
+
 form_value tile_sum_at(tile *t, place at)
 {
     const kernel_shape *s = t->shape;
@@ -143,7 +169,7 @@ static void store_whole_vectors(tile *t)
     form_list results = {0}, addresses = {0};
     for (int number = 0; number < tile_place_count(t); number++) {
         const place at = tile_place_at(t, number);
-        if (!is_whole_vector(t, at))
+        if (!is_whole_vector(t, at) || is_folded(t, at.row))
             continue;
         if (t->finishes && !kernel_interleaves(t->plan)) { /* at once, since few registers are free */
             form_store(tile_address(t, 0, at), result_at(t, at));
@@ -168,6 +194,23 @@ static void store_whole_vectors(tile *t)
             stream_row(t, &addresses.items[first], &results.items[first]);
         else
             form_store(addresses.items[first], results.items[first]);
+}
+
+/* Where any vector of a tile may be short, one test of them all serves the usual case. */
+static void store_if_none_is_short(tile *t)
+{
+    t->has_whole_vectors = true;
+    if (is_whole_vector(t, (place){0, 0, 0})) {
+        form_value points = form_index(t->f, 0);
+        for (int column = 0; column < t->columns; column++)
+            points = ADD(points, entry_count(AT(t->w->tables[BUNDLE_COLUMN], column)));
+        form_if(form_expect(EQ(points, t->column_points), true));
+        store_whole_vectors(t);
+        tile_return(t);
+        form_end(t->f);
+        tile_begin_stage(t, t->stage);
+    }
+    t->has_whole_vectors = false;
 }
 
 form_value tile_is_stored(const tile *t, bool all)
@@ -250,6 +293,8 @@ void tile_store(tile *t, stage which)
     tile_begin_stage(t, which);
     if (t->plan->vector == BUNDLE_SUM && which == STAGE_STORE)
         fold_lanes(t);
+    if (t->plan->folds_rows)
+        fold_rows(t);
     if (t->shape->stored.count && which == STAGE_STORE) {
         form_if(form_not(tile_is_stored(t, true)));
         store_limited(t);
@@ -258,11 +303,13 @@ void tile_store(tile *t, stage which)
         tile_begin_stage(t, which);
     }
 
+    if (t->plan->has_open_blocks)
+        store_if_none_is_short(t);
     store_whole_vectors(t);
     const bool transposes = kernel_transposes(t->plan, 0);
     for (int number = 0; number < tile_place_count(t); number += t->plan->unroll) {
         const place at = tile_place_at(t, number);
-        if (!transposes && !is_whole_vector(t, at))
+        if (!transposes && !is_whole_vector(t, at) && !is_folded(t, at.row))
             store_place(t, at);
         else if (transposes && at.row % t->plan->lanes == 0)
             store_transposed(t, at);
@@ -275,7 +322,7 @@ static void prefetch_places(const tile *t, prefetch_kind kind, form_value buffer
     const int per_line =
         k->bundles[BUNDLE_COLUMN].entries > 1 ? 1 : (int)ceil_div(KERNEL_LINE, k->machine->vector.bytes);
     for (int row = 0; row < t->rows; row++)
-        for (int column = 0; column < t->columns; column++)
+        for (int column = 0; column < t->columns && !is_folded(t, row); column++)
             if (column % per_line == 0 || column == t->columns - 1)
                 form_prefetch(kind, ADD(buffer, tile_value_at(t, offset, (place){row, column, 0})));
 }

@@ -212,7 +212,7 @@ static void prefetch_vectors(const tile *t)
 /* A sliding window reads its elements again in the next step. There are no registers to keep them in until then. */
 static void end_step(const tile *t)
 {
-    INCREASE(t->k, step_points(t));
+    tile_advance(t, step_points(t));
     form_forget_memory(t->f);
 }
 
@@ -271,11 +271,11 @@ static void fast_loop(const summing *s, form_value end)
 static void checked_loop(const summing *s, form_value end)
 {
     const tile *t = s->t;
-    form_loop *steps = form_while(LOOP_ROLLED, LT(t->k, end));
-    ADVANCE(steps, t->k, step_points(t));
+    form_while(LOOP_ROLLED, LT(t->k, end));
     start_steps(s, 1);
     prefetch_vectors(t);
     checked_step(s);
+    tile_advance(t, step_points(t));
     form_end(t->f);
 }
 
@@ -444,6 +444,7 @@ static void runs(summing *s)
     if (kernel_joins_runs(k)) {
         t->steps = form_let(t->f, "steps", MUL(t->runs, sum->chunk));
         t->k = form_variable(t->f, "k", form_index(t->f, 0));
+        tile_declare_pointers(t);
         fast_loop(s, t->steps);
         return;
     }
@@ -455,7 +456,8 @@ static void runs(summing *s)
     for (int operand = 1; operand < k->shape->operand_count; operand++) {
         const bundle_kind side = kernel_packs(k, operand);
         if (side != BUNDLE_COUNT)
-            ADVANCE(loop, t->w->panels[operand], sum->chunk * bundle_tile_points(&k->bundles[side]));
+            ADVANCE(loop, t->w->panels[operand],
+                    MUL(lower_chunk(t->w, BUNDLE_SUM), bundle_tile_points(&k->bundles[side])));
     }
     run(s);
     form_end(t->f);

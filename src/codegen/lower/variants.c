@@ -73,24 +73,31 @@ static form_value open_pieces(const leaf *l, bundle_kind side, form_value *point
     return point;
 }
 
-/* Moves the tables and panels of `at` to the tile, or the piece of it, that runs next, and gives its points. */
-static form_value enter_side(const leaf *l, bundle_kind side, lowering *at)
+static void move_panels(lowering *at, bundle_kind side, form_value elements)
 {
-    const kernel_plan *k = at->plan;
-    const bundle *b = &k->bundles[side];
-    form_value tile = l->loops[side].tile, entries = ADD(at->tables[side], MUL(tile, b->entries));
-    form_value points = form_let(at->f, lower_name(at, side, "points"), tile_points(l, side, entries));
+    for (int operand = 1; operand < at->shape->operand_count; operand++)
+        if (kernel_packs(at->plan, operand) == side)
+            at->panels[operand] = ADD(at->panels[operand], elements);
+}
 
-    form_value point = form_index(at->f, 0);
-    if (kernel_runs_pieces(k, side)) {
-        point = open_pieces(l, side, &points);
-        entries = b->entries > 1 ? ADD(entries, DIV(point, b->chunk)) : lower_piece(at, side, entries, point, points);
-    }
+/* Each of these moves the tables and panels of `at` to what runs next, and gives its points. */
+static form_value enter_tile(const leaf *l, bundle_kind side, lowering *at)
+{
+    form_value tile = l->loops[side].tile;
+    at->tables[side] = ADD(at->tables[side], MUL(tile, at->plan->bundles[side].entries));
+    move_panels(at, side, MUL(tile, lower_panel_stride(at, side)));
+    return form_let(at->f, lower_name(at, side, "points"), tile_points(l, side, at->tables[side]));
+}
 
-    at->tables[side] = entries;
-    for (int operand = 1; operand < k->shape->operand_count; operand++)
-        if (kernel_packs(k, operand) == side)
-            at->panels[operand] = ADD(ADD(at->panels[operand], MUL(tile, kernel_panel_stride(k, side))), point);
+static form_value enter_piece(const leaf *l, bundle_kind side, lowering *at, form_value points)
+{
+    if (!kernel_runs_pieces(at->plan, side))
+        return points;
+    const bundle *b = &at->plan->bundles[side];
+    form_value point = open_pieces(l, side, &points), entries = at->tables[side];
+    at->tables[side] =
+        b->entries > 1 ? ADD(entries, DIV(point, b->chunk)) : lower_piece(at, side, entries, point, points);
+    move_panels(at, side, point);
     return points;
 }
 
@@ -138,9 +145,20 @@ void variants_call(const leaf *l)
 {
     lowering at = l->w;
     at.panels = ARENA_COPY(at.arena, at.panels, at.shape->operand_count);
-    form_value rows = enter_side(l, BUNDLE_ROW, &at), columns = enter_side(l, BUNDLE_COLUMN, &at);
+    form_value rows = enter_tile(l, BUNDLE_ROW, &at), columns = enter_tile(l, BUNDLE_COLUMN, &at);
 
+    /* A whole tile goes past the loops over pieces, unless its code would then stand twice. */
     const variant *first = l->variants->items;
+    const int piece_loops = kernel_runs_pieces(at.plan, BUNDLE_ROW) + kernel_runs_pieces(at.plan, BUNDLE_COLUMN);
+    const bool has_shortcut = piece_loops && first->functions.sum->inlining == FUNCTION_NOT_INLINED;
+    if (has_shortcut) {
+        form_if(form_expect(AND(EQ(rows, first->rows.points), EQ(columns, first->columns.points)), true));
+        call_variant(l, &at, first);
+        form_else(at.f, NULL);
+    }
+
+    rows = enter_piece(l, BUNDLE_ROW, &at, rows);
+    columns = enter_piece(l, BUNDLE_COLUMN, &at, columns);
     for (const variant *v = first; v < first + l->variants->count; v++) {
         const form_op test = v->columns.is_masked ? FORM_GREATER_EQUAL : FORM_EQUAL;
         form_value fits = AND(EQ(rows, v->rows.points), BINARY(test, columns, fewest_points(&at, v->columns)));
@@ -150,5 +168,5 @@ void variants_call(const leaf *l)
             form_else(at.f, fits);
         call_variant(l, &at, v);
     }
-    form_end_all(at.f, 1 + kernel_runs_pieces(at.plan, BUNDLE_ROW) + kernel_runs_pieces(at.plan, BUNDLE_COLUMN));
+    form_end_all(at.f, 1 + piece_loops + has_shortcut);
 }

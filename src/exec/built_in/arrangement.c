@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { PAGE = 4096 };
+enum { PAGE = 4096, FOLLOWED_STREAMS = 16 };
 
 /* Cycles, fitted by hand to the benchmark's einsums on a Zen 3. */
 enum { CALL = 250, BATCH_ENTRY = 50, TABLE = 25, TABLE_ENTRY = 8, TILE = 20, RUN = 5, PLAIN_RESULT = 6 };
@@ -99,6 +99,9 @@ static tally tally_of(const problem *q, const arrangement *r)
     const double vectors = r->kind->along_sum ? (double)length : rounded_up((double)length / q->lanes);
 
     t.columns = lines * vectors;
+    if (r->kind->packs_columns)
+        built_in_fit_blocks(&t.blocks, r->kind, q->lanes, q->bytes, t.columns, (int64_t)run,
+                            sums / points_outside(r, BUNDLE_SUM));
     t.short_share = !r->kind->along_sum && (length & (q->lanes - 1)) ? 1 / vectors : 0;
     t.steps = sums * (r->kind->along_sum ? 2 * rounded_up(run / q->lanes / 2) : run);
     t.runs = sums * rounded_up(run / (double)b->run_steps);
@@ -115,6 +118,8 @@ static tally tally_of(const problem *q, const arrangement *r)
 static double slowdown_in_place(const problem *q, const arrangement *r, const tally *t, int array)
 {
     const int64_t bytes = abs64(innermost(r, BUNDLE_SUM)->strides[array]) * q->bytes;
+    if (bytes <= KERNEL_LINE && array == PRODUCT_FIRST && r->kind->packs_columns && t->column_blocks > 2)
+        return 1.03; /* each block of the columns waits for the start of each row */
     if (bytes <= KERNEL_LINE || t->steps / t->sum_blocks <= 8 || q->elements[array] * q->bytes < 24e3)
         return 1;
     return bytes % 1024 == 0 ? 1.6 : t->steps / t->sum_blocks > 64 ? 1.12 : 1.04;
@@ -145,19 +150,22 @@ static double packing_cycles(const problem *q, const arrangement *r, const tally
     if (!kind->packs_columns)
         return 0;
     const double run = (double)innermost(r, BUNDLE_SUM)->extent;
-    double each = innermost(r, BUNDLE_COLUMN)->strides[PRODUCT_SECOND] == 1 ? 4 : 4 + 2 * q->lanes;
+    double each =
+        innermost(r, BUNDLE_COLUMN)->strides[PRODUCT_SECOND] == 1 ? 4 : 4 + (kind->folds ? q->lanes / 2 : 2 * q->lanes);
     if (kind->along[PRODUCT_SECOND][BUNDLE_SUM] == ALONG_ONE)
         each = 3 + ((int64_t)run & (q->lanes - 1) ? 8.0 * q->lanes / run : 0);
-    return t->steps * (t->row_blocks * t->columns * each + (kind->packs_rows ? 1.5 * t->rows : 0));
+    return t->steps * (t->row_blocks * t->columns * each + (kind->packs_rows ? t->rows : 0));
 }
 
-/* A tile or a copy that reads the columns from memory, with each step on a page of its own, follows more streams than
- * the prefetcher does. */
-static double slowdown_of_streams(const problem *q, const arrangement *r, int array)
+/* A tile that reads a factor in place from memory, with its steps far apart, follows more streams than the prefetcher
+ * does. Packing fetches ahead by itself. */
+static double slowdown_of_streams(const problem *q, const arrangement *r, const tally *t, int array)
 {
-    const bool has_many = reuses(r->kind) && !r->kind->along_sum && array == PRODUCT_SECOND &&
-                          abs64(innermost(r, BUNDLE_SUM)->strides[array]) * q->bytes >= PAGE;
-    return has_many && q->elements[array] * q->bytes >= 16e6 ? 1.8 : 1;
+    const bool is_packed = array == PRODUCT_FIRST ? r->kind->packs_rows : r->kind->packs_columns;
+    const bool has_many = reuses(r->kind) && !r->kind->along_sum && t->row_tiles > 1 &&
+                          t->steps > FOLLOWED_STREAMS * t->sum_blocks &&
+                          abs64(innermost(r, BUNDLE_SUM)->strides[array]) * q->bytes >= PAGE / 4;
+    return has_many && !is_packed && q->elements[array] * q->bytes >= 8e6 ? 2 : 1;
 }
 
 /* Without a register tile, a factor is read at every point. The rows of a block find again what its first has read. */
@@ -188,7 +196,7 @@ static double memory_cycles(const problem *q, const arrangement *r, const tally 
         2 * pass_cycles(q, r, PRODUCT_RESULT, block_points) + 2 * (t->sum_blocks - 1) * result_bytes * again;
     for (int array = PRODUCT_FIRST; array <= PRODUCT_SECOND; array++) {
         const double bytes = q->elements[array] * q->bytes;
-        cycles += pass_cycles(q, r, array, block_points) * slowdown_of_streams(q, r, array);
+        cycles += pass_cycles(q, r, array, block_points) * slowdown_of_streams(q, r, t, array);
         if (reuses(r->kind) && array == PRODUCT_SECOND)
             cycles += (t->row_blocks - 1) * bytes * cycles_for_a_byte(bytes / (r->kind->batch_inside ? 1 : batch));
         if (!reuses(r->kind))
@@ -201,12 +209,13 @@ double arrangement_rate(const problem *q, arrangement *r)
 {
     const built_in_kind *kind = r->kind;
     const tally t = tally_of(q, r);
+    r->blocks = t.blocks;
     const double most_blocks = MAX_FLOAT_ADDITIONS * (reuses(kind) || kind->along_sum ? 1 : 3); /* for short blocks */
     if (q->product->type == DTYPE_F32 && t.sum_blocks > MAX_FLOAT_ADDITIONS &&
         !cut_long_sum(r, t.sum_blocks, t.blocks.run_steps, most_blocks))
         return INFINITY;
 
-    double store = (kind->runs_on ? 2.5 : 1.5) + t.short_share * (q->unit->bytes == 64 ? 1 : 8);
+    double store = 1.5 + t.short_share * (q->unit->bytes == 64 ? 1 : 8) / (kind->folds ? 2 : 1);
     if (kind->along[0][BUNDLE_COLUMN] != ALONG_ONE)
         store = kind->along_sum ? 5 : 8 + 2 * q->lanes;
     const double tiles = t.row_tiles * t.column_tiles, rows = t.rows / t.row_tiles;

@@ -10,6 +10,7 @@ typedef struct {
     const strided_loop *loops;
     int counts[BUNDLE_COUNT];
     uint8_t numbers[BUNDLE_COUNT][PRODUCT_MAX_LOOPS];
+    built_in_blocks blocks;
     int slab_loop;
     int64_t slab_extent;
     double cycles;
@@ -43,7 +44,8 @@ static inline bool reuses(const built_in_kind *kind)
            kind->along[PRODUCT_SECOND][BUNDLE_ROW] == ALONG_NOTHING;
 }
 
-/* Gives the cycles on a kernel, and cuts a long f32 sum into slabs. They are infinite if no slabs will do. */
+/* Gives the cycles on a kernel. It sets the blocks, and cuts a long f32 sum into slabs. They are infinite if no slabs
+ * will do. */
 double arrangement_rate(const problem *q, arrangement *r);
 double arrangement_plain_cycles(const problem *q, const arrangement *r);
 /* Of plain loops whose line has so many vectors. */

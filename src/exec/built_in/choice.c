@@ -123,7 +123,8 @@ static int larger_read(const problem *q)
 
 static void arrange_reusing(const problem *q, arrangement *r)
 {
-    for (int l = 0; l < q->product->loop_count; l++) {
+    const int count = q->product->loop_count - q->product->folds;
+    for (int l = 0; l < count; l++) {
         const int64_t *s = r->loops[l].strides;
         add_loop(r,
                  !s[0]                ? BUNDLE_SUM
@@ -135,6 +136,8 @@ static void arrange_reusing(const problem *q, arrangement *r)
     const bool stores_vectors = r->kind->along[0][BUNDLE_COLUMN] == ALONG_ONE;
     sort_bundle(r, BUNDLE_COLUMN, stores_vectors ? PRODUCT_RESULT : PRODUCT_SECOND);
     sort_bundle(r, BUNDLE_ROW, q->elements[PRODUCT_FIRST] > q->elements[0] ? PRODUCT_FIRST : PRODUCT_RESULT);
+    if (q->product->folds)
+        add_loop(r, BUNDLE_ROW, count);
 }
 
 /* The columns are the result's innermost loops, enough of them to repay a row's entry in its table. */
@@ -221,8 +224,9 @@ static void offer_kinds(const problem *q, bool sums, arrangement *best)
     const bool may_reuse = q->elements[PRODUCT_FIRST] < points;
     const bool must_reuse = sums && MANY_USES * q->elements[larger_read(q)] <= points;
     for (const built_in_kind *kind = built_in_kinds; kind < built_in_kinds + BUILT_IN_KINDS; kind++) {
-        if (kind->adds != q->product->adds || sums != (built_in_loop_count(kind, BUNDLE_SUM) > 0) ||
-            (reuses(kind) ? !may_reuse : must_reuse) || !may_fit(q, kind))
+        if (kind->adds != q->product->adds || kind->folds != q->product->folds ||
+            sums != (built_in_loop_count(kind, BUNDLE_SUM) > 0) || (reuses(kind) ? !may_reuse : must_reuse) ||
+            !may_fit(q, kind))
             continue;
         arrangement r = {.kind = kind, .loops = q->product->loops};
         (reuses(kind) ? arrange_reusing : arrange_streaming)(q, &r);
@@ -289,7 +293,11 @@ static void arrange_plain(const problem *q, arrangement *r)
 static product_call call_of(arena *a, const strided_product *p, const arrangement *r)
 {
     strided_loop *loops = ARENA_NEW(a, strided_loop, p->loop_count);
-    product_call call = {*p, .kind = r->kind, .cycles = r->cycles, .slab_loop = r->slab_loop,
+    product_call call = {*p,
+                         .kind = r->kind,
+                         .blocks = r->blocks,
+                         .cycles = r->cycles,
+                         .slab_loop = r->slab_loop,
                          .slab_extent = r->slab_extent};
     call.product.loops = loops;
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++) {
@@ -465,5 +473,11 @@ static product_call in_any_kind(arena *a, const strided_product *p, const vector
 
 product_call product_choose(arena *a, const strided_product *p, const vector_unit *unit)
 {
+    if (p->folds) {
+        const problem q = problem_of(p, unit);
+        arrangement best = {.cycles = INFINITY};
+        offer_kinds(&q, true, &best);
+        return call_of(a, p, &best);
+    }
     return or_in_lines(a, faster_of(in_any_kind(a, p, unit), in_pairs(a, p, unit)), p, unit);
 }

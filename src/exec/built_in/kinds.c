@@ -20,46 +20,11 @@ const built_in_kind built_in_kinds[BUILT_IN_KINDS] = {
     {"transposed", {"**1-", "*1*-", "**0-"}, {0, 0}, {2, 1}, .runs_on = false},
     {"transposed_times", {"**1-", "*1*-", "**1-"}, {0, 0}, {2, 1}, .runs_on = false},
     {"gathered", {"**1-", "***-", "***-"}, {1, 1}, {1, 1}, .runs_on = false},
-    {"plus", {"**1-", "**1-", "**1-"}, {1, 1}, {4, 4}, .adds = true}};
-
-/* The blocks suit the caches of every processor that has the vector unit: a packed block of the columns takes half of
- * the least second cache that comes with it. A run of the sum is short, since many tensors have only short loops. */
-enum {
-    RUN_STEPS = 32,
-    PACKED_RUNS = 10,
-    STREAMED_STEPS = 16, /* each reads a row in place, and more streams than this evict one another */
-    DOT_STEPS = 512,
-    SECOND_CACHE_BYTES_FOR_A_VECTOR_BYTE = 16 << 10,
-    ROWS_IN_A_BLOCK = 1024,
-    ROWS_IN_A_BLOCK_OF_DOTS = 32,
-    STREAMED_TILES = 64, /* along the columns */
-    TRANSPOSED_ROWS = 64,
-    TRANSPOSED_COLUMNS = 64
-};
-
-built_in_blocks built_in_blocks_of(const built_in_kind *kind, const vector_unit *unit, int lanes)
-{
-    const int wide = unit->registers > 16;
-    built_in_blocks b = {kind->rows[wide], kind->columns[wide], ROWS_IN_A_BLOCK, STREAMED_TILES, 1, 1};
-    if (kind->packs_columns) {
-        b.run_steps = RUN_STEPS;
-        b.runs = PACKED_RUNS;
-        b.column_tiles = SECOND_CACHE_BYTES_FOR_A_VECTOR_BYTE / 2 / (RUN_STEPS * PACKED_RUNS * b.columns);
-    } else if (kind->along_sum) {
-        b.run_steps = (int64_t)DOT_STEPS * lanes;
-        b.row_tiles = ROWS_IN_A_BLOCK_OF_DOTS;
-        b.column_tiles = ROWS_IN_A_BLOCK_OF_DOTS / b.columns;
-    } else if (!b.rows) {
-        b.rows = lanes;
-        b.row_tiles = TRANSPOSED_ROWS;
-        b.column_tiles = TRANSPOSED_COLUMNS / lanes / b.columns;
-    } else if (built_in_loop_count(kind, BUNDLE_SUM)) {
-        b.run_steps = kind->batch_inside ? 2 * RUN_STEPS : b.rows > 1 ? RUN_STEPS : STREAMED_STEPS;
-        b.row_tiles = (int64_t)ROWS_IN_A_BLOCK_OF_DOTS * (kind->batch_inside ? 4 : 1);
-    }
-    b.row_tiles = (int)b.row_tiles / b.rows;
-    return b;
-}
+    {"plus", {"**1-", "**1-", "**1-"}, {1, 1}, {4, 4}, .adds = true},
+    {"small_complex_products", {"**1-", "**-*", "*-1*"}, {4, 8}, {2, 2}, .batch_inside = true, .folds = true},
+    {"complex_product_in_place", {"**1-", "**-*", "*-1*"}, {4, 4}, {2, 4}, .folds = true},
+    {"complex_product", {"**1-", "**-*", "*-**"}, {6, 8}, {2, 3}, true, .packs_columns = true, .folds = true},
+    {"complex_product_packed", {"**1-", "**-*", "*-**"}, {6, 8}, {2, 3}, true, true, true, .folds = true}};
 
 static void set_choices(const built_in_kind *kind, kernel_plan *k)
 {
@@ -68,6 +33,8 @@ static void set_choices(const built_in_kind *kind, kernel_plan *k)
     k->vector = kind->along_sum ? BUNDLE_SUM : BUNDLE_COLUMN;
     k->unroll = kind->along_sum ? 2 : 1;
     k->rows_outside = true;
+    k->has_open_blocks = kind->packs_columns;
+    k->folds_rows = kind->folds;
     k->grid = (thread_grid){{1, 1, 1, 1}};
     for (int depth = 0; depth < BUNDLE_COUNT; depth++)
         k->order[depth] = orders[kind->batch_inside][depth];
@@ -149,6 +116,7 @@ const kernel_plan *built_in_model_plan(arena *a, const built_in_kind *kind, dtyp
     for (int r = 0; r < w.nest->reference_count; r++)
         references[r] = add_array(&w, r, type);
     w.sizes->references = references;
+    w.sizes->stride_count += kind->packs_columns ? OPEN_BLOCK_NUMBERS : 0;
 
     w.plan->shape = kernel_shape_of_leaf(a, w.nest, tiling_generic(a, w.nest, w.sizes), false);
     w.plan->machine = m;

@@ -7,7 +7,7 @@
 
 #include "tiler/kernel/kernel_plan.h"
 
-enum { BUILT_IN_KINDS = 17, BUILT_IN_ARRAYS = 3 /* the result and the two reads; the scale comes after them */ };
+enum { BUILT_IN_KINDS = 21, BUILT_IN_ARRAYS = 3 /* the result and the two reads; the scale comes after them */ };
 
 /* How an array may change along a bundle: not at all, with any strides, or with a stride of 1, or of 0, along its
  * innermost loop and any along the others. */
@@ -19,6 +19,7 @@ typedef struct {
     int rows[2], columns[2]; /* of the register tile, with 16 registers and with 32; columns may be vectors */
     bool runs_on;            /* the columns may; the rows always do, unless a read is transposed */
     bool packs_rows, packs_columns, along_sum, adds;
+    bool folds;        /* see kernel_plan's folds_rows */
     bool batch_inside; /* of the cache blocks, whose tables then serve the whole batch */
 } built_in_kind;
 
@@ -46,7 +47,12 @@ static inline bool built_in_takes_stride(const built_in_kind *kind, int array, b
     return along == ALONG_ANY || (along != ALONG_NOTHING && place < built_in_loop_count(kind, b) - 1);
 }
 
+/* For a kind that packs, these are the limits of its open blocks. */
 built_in_blocks built_in_blocks_of(const built_in_kind *kind, const vector_unit *unit, int lanes);
+/* Narrows those for columns of so many vectors, and a sum whose innermost loop has `run` steps and is run `runs` times.
+ */
+void built_in_fit_blocks(built_in_blocks *b, const built_in_kind *kind, int lanes, int element_bytes, double vectors,
+                         int64_t run, double runs);
 /* The plan that the kernel is built from. */
 const kernel_plan *built_in_model_plan(arena *a, const built_in_kind *kind, dtype type, const machine *m);
 

@@ -105,17 +105,29 @@ INLINED pair total_of(lines_kind kind, partial_sum sum)
     return kind == LINES_DOT ? (pair){straight[0] + straight[1], 0} : straight;
 }
 
+/* For a step of all the chains. The hardware alone keeps too few lines of one stream on their way. */
+INLINED void fetch_ahead(const scalar *at)
+{
+    enum { BYTES_AHEAD = 1024 };
+#pragma GCC unroll 4
+    for (size_t byte = 0; byte < STEP * sizeof(scalar); byte += KERNEL_LINE)
+        __builtin_prefetch((const char *)at + BYTES_AHEAD + byte);
+}
+
 /* Of so many steps of all the chains. */
 INLINED partial_sum sum_in_chains(const dot *d, int64_t at, int64_t steps)
 {
     partial_sum chains[CHAINS];
+    fetch_ahead(d->first + at);
 #pragma GCC unroll 4
     for (int k = 0; k < CHAINS; k++, at += LANES)
         chains[k] = terms_at(d, at);
-    while (--steps)
+    while (--steps) {
+        fetch_ahead(d->first + at);
 #pragma GCC unroll 4
         for (int k = 0; k < CHAINS; k++, at += LANES)
             chains[k] = added(chains[k], terms_at(d, at));
+    }
     return added(added(chains[0], chains[1]), added(chains[2], chains[3]));
 }
 

@@ -9,7 +9,7 @@
 #define INLINED static inline __attribute__((always_inline))
 
 /* With PAIRS, the result and the first factor are complex, and the second is real. */
-typedef enum { REAL, PAIRS, COMPLEX, EXPANSION, FOLDING, LINES } arithmetic;
+typedef enum { REAL, PAIRS, COMPLEX, EXPANSION, LINES } arithmetic;
 
 /* A complex number. Every processor has vectors of this size. */
 typedef double pair __attribute__((vector_size(2 * sizeof(double))));
@@ -143,9 +143,6 @@ INLINED void map_at(const operands *o, int64_t result, int64_t first, int64_t se
         const pair x = load(o, PRODUCT_FIRST, first);
         store(o, result, x);
         store(o, result + o->imaginary[PRODUCT_SECOND], (pair){-x[1], x[0]});
-    } else if (o->kind == FOLDING) {
-        const pair y = load(o, PRODUCT_SECOND, second);
-        store(o, result, load(o, PRODUCT_FIRST, first) + (pair){-y[1], y[0]});
     } else if (o->kind == REAL && o->adds) {
         store(o, result, load(o, PRODUCT_FIRST, first) + o->scale * load(o, PRODUCT_SECOND, second));
     } else {
@@ -293,7 +290,7 @@ INLINED void run(dtype type, arithmetic kind, bool is_interleaved, const range *
                         p->accumulates};
     const int rows = r->call->counts[BUNDLE_ROW],
               columns = r->call->counts[BUNDLE_COLUMN] - (kind == LINES && r->call->lines_kind >= LINES_COMPLEX);
-    const int sums = kind == EXPANSION || kind == FOLDING ? 0 : r->call->counts[BUNDLE_SUM];
+    const int sums = kind == EXPANSION ? 0 : r->call->counts[BUNDLE_SUM];
     const strided_loop line = rows ? p->loops[rows - 1] : (strided_loop){.extent = 1};
     cursor lines = {0}, across = {0}, terms = {0};
     int64_t rest = r->begin / line.extent;
@@ -378,8 +375,6 @@ void product_run_plain(const product_call *call, char *const *starts, int64_t be
         run(call->product.type, LINES, false, &r);
     else if (call->expands)
         run_complex(EXPANSION, &r);
-    else if (call->folds)
-        run_complex(FOLDING, &r);
     else if (call->product.imaginary[PRODUCT_SECOND])
         run_complex(COMPLEX, &r);
     else if (call->product.imaginary[PRODUCT_FIRST])

@@ -1,9 +1,11 @@
-/* A product may be faster with some of its arrays laid out anew, so that their short loops merge. A complex product is
- * a real one with twice the results and twice the terms, once each number of one factor is written as a 2 x 2 matrix
- * (Van Zee, "Implementing high-performance complex matrix multiplication via the 1m method", 2020). */
+/* A product may be faster with some of its arrays laid out anew, so that their short loops merge. A complex product
+ * runs on a kernel that folds. Or it is a real one with twice the results and twice the terms, on any strides, once
+ * each number of one factor is written as a 2 x 2 matrix (Van Zee, "Implementing high-performance complex matrix
+ * multiplication via the 1m method", 2020). */
 #include "exec/built_in/built_in.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { ALIGNED_NUMBERS = 16 };
 
@@ -125,6 +127,13 @@ static double least_copy_cycles(const strided_product *p, int array)
     return may_gain ? LEAST_CYCLES_TO_COPY_A_NUMBER * elements : INFINITY;
 }
 
+/* Of the arithmetic on its real numbers. */
+static double least_cycles(const target *t, const strided_product *p)
+{
+    const int lanes = t->unit->bytes / dtype_bytes(p->type);
+    return 1.1 * product_points(p) / lanes / (t->unit->fused_multiply_add ? 2 : 1);
+}
+
 static call_list real_calls(const target *t, const call_list *before, const strided_product *given)
 {
     const strided_product p = product_simplified(t->arena, given);
@@ -133,11 +142,10 @@ static call_list real_calls(const target *t, const call_list *before, const stri
     if (best.cycles - before->cycles < LEAST_CYCLES_TO_COPY)
         return best;
 
-    const double points = product_points(&p);
     const double copies[] = {least_copy_cycles(&p, 0), least_copy_cycles(&p, PRODUCT_FIRST),
                              least_copy_cycles(&p, PRODUCT_SECOND)};
-    const int lanes = t->unit->bytes / dtype_bytes(p.type), along = factor_along_result(&p);
-    const double arithmetic = 1.1 * points / lanes / (t->unit->fused_multiply_add ? 2 : 1);
+    const int along = factor_along_result(&p);
+    const double arithmetic = least_cycles(t, &p);
     double to_beat = best.cycles / LEAST_GAIN_TO_COPY;
     for (int copied = 1; copied < 1 << BUILT_IN_ARRAYS; copied++) {
         double least = before->cycles + arithmetic;
@@ -186,41 +194,57 @@ static call_list with_expansion(const target *t, call_list list, const strided_p
     return real_calls(t, &list, &real);
 }
 
-/* The dual of an expansion, for a small result: the real parts of one factor times the `whole` other, and its imaginary
- * parts times that, are two complex results x and y, and the product is x + iy. */
+/* The loop, if there is one, along which the result's numbers are adjacent and only the second factor changes. */
+static strided_loop *line_of(strided_loop *loops, int count)
+{
+    for (strided_loop *l = loops; l < loops + count; l++)
+        if (l->strides[0] == 2 && !l->strides[PRODUCT_FIRST] && l->strides[PRODUCT_SECOND])
+            return l->strides[PRODUCT_SECOND] % 2 ? NULL : l;
+    return NULL;
+}
+
+/* The real parts of one factor times the `whole` other, and its imaginary parts times that, are two complex results x
+ * and y in a kernel's registers, and it stores x + iy. The cycles are infinite if no kind can. */
 static call_list with_folding(const target *t, call_list list, const strided_product *p, int whole)
 {
     const int other = PRODUCT_FIRST + PRODUCT_SECOND - whole, count = p->loop_count;
-    strided_loop *loops = ARENA_NEW(t->arena, strided_loop, count + 2);
+    strided_loop *loops = ARENA_NEW(t->arena, strided_loop, count + 1);
     for (int l = 0; l < count; l++)
-        loops[l] = p->loops[l];
-    strided_loop *part = &loops[count], *half = &loops[count + 1];
-    *part = *half = (strided_loop){2, {1}};
-    part->strides[whole] = p->imaginary[whole];
-    half->strides[other] = p->imaginary[other];
+        loops[l] = (strided_loop){p->loops[l].extent,
+                                  {p->loops[l].strides[0], p->loops[l].strides[other], p->loops[l].strides[whole]}};
+    loops[count] = (strided_loop){2, {p->imaginary[PRODUCT_RESULT], 0, 1}};
+    strided_product real = {p->type, .scale = p->scale, .places = {p->places[0], p->places[other], p->places[whole]},
+                            .loop_count = count + 1, .loops = loops};
 
-    strided_product real = *p;
-    real.loop_count = count + 2;
-    real.loops = loops;
-    real.imaginary[0] = real.imaginary[PRODUCT_FIRST] = real.imaginary[PRODUCT_SECOND] = 0;
-    lay_out(&list, &real, loops, PRODUCT_RESULT, whole);
-    list = real_calls(t, &list, &real);
+    strided_product copy = {0};
+    if (p->imaginary[PRODUCT_RESULT] != 1 || !line_of(loops, count)) {
+        strided_product given = real;
+        given.loops = ARENA_COPY(t->arena, loops, count + 1);
+        lay_out(&list, &real, loops, PRODUCT_RESULT, PRODUCT_SECOND);
+        copy = copy_between(t->arena, &given, &real, PRODUCT_RESULT);
+    }
 
     real.loop_count = count;
-    strided_product folding = copy_between(t->arena, p, &real, PRODUCT_RESULT);
-    strided_loop *both = ARENA_COPY(t->arena, folding.loops, folding.loop_count);
-    for (int l = 0; l < folding.loop_count; l++)
-        both[l].strides[PRODUCT_SECOND] = both[l].strides[PRODUCT_FIRST];
-    folding.loops = both;
-    folding.places[PRODUCT_SECOND] = folding.places[PRODUCT_FIRST];
-    folding.places[PRODUCT_SECOND].offset += half->strides[PRODUCT_RESULT];
-    folding.imaginary[PRODUCT_RESULT] = p->imaginary[PRODUCT_RESULT];
-    folding.imaginary[PRODUCT_FIRST] = folding.imaginary[PRODUCT_SECOND] = part->strides[PRODUCT_RESULT];
-    folding = product_simplified(t->arena, &folding);
-    product_call call = product_in_plain_loops(t->arena, &folding);
-    call.folds = true;
-    add_call(&list, call);
+    real = product_simplified(t->arena, &real);
+    const bool has_pairs = p->imaginary[whole] == 1 && loops[count].strides[PRODUCT_RESULT] == 1;
+    memcpy(loops, real.loops, (size_t)real.loop_count * sizeof *loops);
+    strided_loop *line = has_pairs ? line_of(loops, real.loop_count) : NULL;
+    if (!line)
+        return (call_list){.cycles = INFINITY};
+
+    *line = (strided_loop){2 * line->extent, {1, 0, line->strides[PRODUCT_SECOND] / 2}};
+    loops[real.loop_count++] = (strided_loop){2, {0, p->imaginary[other]}};
+    real.loops = loops;
+    real.folds = true;
+    add_call(&list, product_choose(t->arena, &real, t->unit));
+    if (copy.loops)
+        add_product(t, &list, &copy);
     return list;
+}
+
+static call_list cheaper(call_list one, call_list other)
+{
+    return other.cycles < one.cycles ? other : one;
 }
 
 call_list built_in_calls(arena *a, const strided_product *given, const vector_unit *unit, int64_t temporary_start)
@@ -231,21 +255,17 @@ call_list built_in_calls(arena *a, const strided_product *given, const vector_un
         return real_calls(&t, &none, given);
 
     const strided_product p = product_simplified(a, given);
+    const double points = product_points(&p);
     call_list best = none;
     add_call(&best, product_without_kernel(a, &p, unit));
+    for (int whole = PRODUCT_FIRST; whole <= PRODUCT_SECOND && elements_of(&p, PRODUCT_RESULT) < points; whole++)
+        best = cheaper(best, with_folding(&t, none, &p, whole));
+
     for (int expanded = PRODUCT_FIRST; expanded <= PRODUCT_SECOND; expanded++) {
-        if (2 * elements_of(&p, expanded) > product_points(&p))
-            continue;
-        const call_list tried = with_expansion(&t, none, &p, expanded);
-        if (tried.cycles < best.cycles)
-            best = tried;
-    }
-    for (int whole = PRODUCT_FIRST; whole <= PRODUCT_SECOND; whole++) {
-        if (best.cycles < LEAST_CYCLES_TO_COPY || elements_of(&p, PRODUCT_RESULT) >= elements_of(&p, whole))
-            continue;
-        const call_list tried = with_folding(&t, none, &p, whole);
-        if (tried.cycles < best.cycles)
-            best = tried;
+        const double elements = elements_of(&p, expanded);
+        if (2 * elements <= points &&
+            4 * (least_cycles(&t, &p) + LEAST_CYCLES_TO_COPY_A_NUMBER * elements) < best.cycles)
+            best = cheaper(best, with_expansion(&t, none, &p, expanded));
     }
     return best;
 }

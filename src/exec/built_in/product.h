@@ -32,6 +32,7 @@ typedef struct {
     int64_t imaginary[BUILT_IN_ARRAYS];
     int loop_count;
     const strided_loop *loops;
+    bool folds; /* its last loop is over the parts of a complex first factor; see kernel_plan's folds_rows */
 } strided_product;
 
 typedef struct {
@@ -40,10 +41,10 @@ typedef struct {
     strided_product product;
     int outer_count, counts[BUNDLE_COUNT];
     const built_in_kind *kind; /* NULL for plain loops */
+    built_in_blocks blocks;
     /* Plain loops that write each complex x + iy of the first as the matrix (x, -y; y, x). The result's `imaginary` is
      * the stride between its rows, and the second's that between its columns. */
     bool expands;
-    bool folds; /* plain loops that write first + i * second, all complex */
     /* NULL, or what runs the line of plain loops. That is their last loop if it is summed, else their last column. */
     line_runner *lines;
     lines_kind lines_kind;
@@ -57,7 +58,8 @@ typedef struct {
 
 /* Drops the loops of extent 1, and merges those that follow each other in every array. */
 strided_product product_simplified(arena *a, const strided_product *p);
-/* The fastest kind and order of loops for a simplified product. */
+/* The fastest kind and order of loops for a simplified product. The cycles are infinite if it folds and no kind fits.
+ */
 product_call product_choose(arena *a, const strided_product *p, const vector_unit *unit);
 product_call product_in_plain_loops(arena *a, const strided_product *p);
 /* Those, with vectors along their lines if that is faster. */

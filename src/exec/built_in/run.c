@@ -2,12 +2,17 @@
 #include "exec/built_in/built_in.h"
 
 #include "exec/runtime_generic.h"
+#include "tiler/kernel/kernel_choice.h"
 
 #include <string.h>
 
 /* Up to so many points, no run enters OpenMP. A caller that has forked relies on that. */
 enum { MAX_SERIAL_POINTS = 1 << 15 };
-enum { OUTER_POINTS_FOR_A_THREAD = 4, MAX_KERNEL_LOOPS = 13, MAX_BOX = (2 + BUILT_IN_ARRAYS) * MAX_KERNEL_LOOPS };
+enum {
+    OUTER_POINTS_FOR_A_THREAD = 4,
+    MAX_KERNEL_LOOPS = 13,
+    MAX_BOX = (2 + BUILT_IN_ARRAYS) * MAX_KERNEL_LOOPS + OPEN_BLOCK_NUMBERS
+};
 
 #define DECLARE_UNIT(unit) extern const struct hbl_family *const built_in_##unit##_f32[], *const built_in_##unit##_f64[]
 DECLARE_UNIT(avx512);
@@ -28,6 +33,7 @@ DECLARE_UNIT(baseline);
 typedef struct {
     const product_call *call;
     const struct hbl_family *family;
+    struct hbl_kernel kernel;       /* the family's, with the call's blocks */
     int64_t box[MAX_BOX];           /* see runtime_generic.h */
     int teams;                      /* that share the outer loops; if there are several, each is one thread */
     int64_t results, terms;         /* the points of the outer loops that are not summed, and of those that are */
@@ -55,7 +61,7 @@ static void fill_box(sharing *s)
 
 static struct hbl_launch launch_of(const sharing *s, const int64_t *box, int threads)
 {
-    struct hbl_launch launch = {s->family, s->family->kernels, box, 1, {1, 1, 1, 1}, .points = 1};
+    struct hbl_launch launch = {s->family, &s->kernel, box, 1, {1, 1, 1, 1}, .points = 1};
     launch.overwrites = !s->call->product.accumulates;
     if (threads <= 1)
         return launch;
@@ -64,6 +70,30 @@ static struct hbl_launch launch_of(const sharing *s, const int64_t *box, int thr
         launch.points *= (double)box[s->family->loop_count + l];
     hbl_share_out(&launch, threads);
     return launch;
+}
+
+/* Cuts each thread's part of a side evenly. Gives the elements of its panels. */
+static int64_t open_side(sharing *s, int64_t *numbers, bundle_kind side, int64_t most_tiles)
+{
+    const struct hbl_bundle *b = &s->kernel.bundles[side];
+    const int64_t tiles = ceil_div(hbl_tile_count(b, s->box + s->family->loop_count), s->launch.parts[side]);
+    const int64_t block = numbers[OPEN_ROW_TILES + side - BUNDLE_ROW] = even_share(tiles, most_tiles);
+    return block * numbers[OPEN_PANEL_STEPS] * b->chunk * b->entries;
+}
+
+/* Panels lie an odd number of steps apart, so that they fall into different sets of a cache, with room for a vector to
+ * overshoot. */
+static void open_blocks(sharing *s)
+{
+    const built_in_blocks *b = &s->call->blocks;
+    int64_t *numbers = s->box + 2 * (ptrdiff_t)s->family->loop_count + s->family->stride_count - OPEN_BLOCK_NUMBERS;
+    numbers[OPEN_RUNS] = b->runs;
+    numbers[OPEN_RUN_STEPS] = b->run_steps;
+    numbers[OPEN_PANEL_STEPS] = (b->runs * b->run_steps + 2) | 1;
+
+    const int64_t bytes = dtype_bytes(s->call->product.type), rows = open_side(s, numbers, BUNDLE_ROW, b->row_tiles);
+    s->kernel.bytes += hbl_whole_lines(open_side(s, numbers, BUNDLE_COLUMN, b->column_tiles) * bytes) +
+                       (s->call->kind->packs_rows ? hbl_whole_lines(rows * bytes) : 0);
 }
 
 static int repaid_threads(double cycles, int threads)
@@ -93,8 +123,12 @@ static void share(sharing *s, const built_in_plan *plan, const product_call *cal
         return;
 
     s->family = OF_UNIT(built_in, plan->unit, p->type)[call->kind - built_in_kinds];
+    s->kernel = *s->family->kernels;
+    s->kernel.bundles[BUNDLE_SUM].chunk = call->blocks.run_steps;
     fill_box(s);
     s->launch = launch_of(s, s->box, repaid_threads(call->cycles / (double)s->results / (double)s->terms, threads));
+    if (call->kind->packs_columns)
+        open_blocks(s);
     s->team_bytes = hbl_launch_bytes(&s->launch);
     if (call->slab_extent) { /* a slab may be shared out otherwise than the whole */
         int64_t steps[HBL_MAX_LOOPS + 1], least, greatest;

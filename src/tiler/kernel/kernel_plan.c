@@ -84,7 +84,7 @@ static int piece_sizes(const kernel_plan *k, bundle_kind side, tile_size *sizes)
     int count = 0;
     if (is_masked)
         sizes[count++] = (tile_size){places * width, false};
-    for (int taken = places; taken > 0; taken--)
+    for (int taken = places; taken > (k->folds_rows && side == BUNDLE_ROW); taken--)
         if (taken == places || !(taken & (taken - 1)))
             sizes[count++] = (tile_size){taken * width, is_masked};
     return count;

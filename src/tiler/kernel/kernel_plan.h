@@ -43,6 +43,10 @@ typedef struct {
     int splits;                /* the blocks that share a sum */
 } block_plan;
 
+/* The last of the call's strides, if a generic leaf takes its blocks there: the register tiles in a block of the rows
+ * and of the columns, the runs in one of the sum, the steps in a run, and those from one panel to the next. */
+enum { OPEN_ROW_TILES, OPEN_COLUMN_TILES, OPEN_RUNS, OPEN_RUN_STEPS, OPEN_PANEL_STEPS, OPEN_BLOCK_NUMBERS };
+
 struct kernel_plan {
     const kernel_shape *shape;
     const machine *machine;
@@ -53,7 +57,14 @@ struct kernel_plan {
     bundle_kind order[BUNDLE_COUNT]; /* of the loops over cache blocks, the outermost first */
     bool rows_outside;               /* the order of the two loops over register tiles */
     bool looks_ahead;                /* each cache block prefetches for the next */
-    int threads;                     /* that the grid was chosen for */
+    /* The call gives the blocks, and room for the panels. The bundles have the most tiles and runs that it may ask for,
+     * and the sum's chunk is the most steps of a whole block. */
+    bool has_open_blocks;
+    /* A generic product of complex numbers. The rows come in twos, the real and the imaginary parts of one factor, and
+     * the first of each two is stored with i times the second. The columns' innermost loop runs through the parts too;
+     * those of a number are adjacent in an operand that is packed, whatever the stride. */
+    bool folds_rows;
+    int threads; /* that the grid was chosen for */
     thread_grid grid;
     block_plan block;
 };
