@@ -47,7 +47,10 @@ static bool join(const survey *v, uint64_t *into, const uint64_t *from)
 
 static bool may_hold_address(const c_type *type)
 {
-    return type->rank || type->kind == C_TYPE_OTHER;
+    for (int k = 0; type->record && k < type->record->count; k++)
+        if (may_hold_address(&type->record->members[k].type))
+            return true;
+    return type->rank || (type->kind == C_TYPE_OTHER && !type->record);
 }
 
 /* The variable through which the expression reaches memory, or NULL. */
@@ -192,7 +195,8 @@ c_aliases c_aliases_of(const scop *s)
     }
     for (int x = 0; x < count; x++)
         for (int y = x + 1; is_used[x] && y < count; y++) {
-            if (!is_used[y] || !are_paired(&v, v.at_scop, s->variables[x].symbol, s->variables[y].symbol))
+            if (!is_used[y] || c_are_sibling_views(s->variables[x].symbol, s->variables[y].symbol) ||
+                !are_paired(&v, v.at_scop, s->variables[x].symbol, s->variables[y].symbol))
                 continue;
             is_free[x] |= is_written[x] || is_written[y];
             is_free[y] = true;

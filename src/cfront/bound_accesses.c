@@ -72,10 +72,23 @@ static access_statement *add_in_loops(lister *l, access_kind kind, const c_state
 
 static bool is_same_element(const c_access *x, const c_access *y)
 {
+    const c_meeting meeting = c_meeting_of(x, y);
+    if (x->is_certain && y->is_certain && meeting != C_MAY_MEET)
+        return meeting == C_SAME_IN_A_PASS;
     return x->variable == y->variable && isl_map_is_equal(x->map, y->map) == isl_bool_true;
 }
 
-/* The reads from `first` up to `end` that no data govern, each once. That of the written element goes first. */
+/* Whether the access writes, or its statement may have written its variable by then. */
+static bool follows_write(const c_access *first, const c_access *x)
+{
+    for (const c_access *y = first; y <= x; y++)
+        if (y->writes && y->variable == x->variable)
+            return true;
+    return false;
+}
+
+/* The reads from `first` up to `end` that no data govern, and that get values from before the statement, each once.
+ * That of the written element goes first. */
 static void add_reads(const lister *l, access_statement *made, const c_access *first, const c_access *end,
                       const c_access *write)
 {
@@ -84,7 +97,7 @@ static void add_reads(const lister *l, access_statement *made, const c_access *f
         const c_access *earlier = first;
         while (earlier != x && (earlier->data_tests || !is_same_element(earlier, x)))
             earlier++;
-        if (x->data_tests || earlier != x || c_is_free(l->aliases, x->variable))
+        if (x->data_tests || earlier != x || follows_write(first, x) || c_is_free(l->aliases, x->variable))
             continue;
 
         const storage_access read = access_of(s, x);
@@ -103,7 +116,7 @@ static bool is_copy(const c_statement *st, const c_access *first, const c_access
            scop_dtype(first->variable) == scop_dtype(write->variable);
 }
 
-/* A statement with several writes, or one that the data govern, is followed only as far as its first write. */
+/* A statement with several writes, or one that the data govern, makes its results in an unknown way. */
 static void add_c_statement(lister *l, const c_statement *st)
 {
     const scop *s = l->scop;
@@ -119,8 +132,8 @@ static void add_c_statement(lister *l, const c_statement *st)
         return;
     }
 
-    if (write != first)
-        add_reads(l, add_in_loops(l, ACCESS_OPAQUE, st, first->variable), first, write, NULL);
+    if (first != end)
+        add_reads(l, add_in_loops(l, ACCESS_OPAQUE, st, first->variable), first, end, NULL);
     for (const c_access *x = write; x != end; x++)
         if (x->writes)
             add_in_loops(l, ACCESS_MAY_WRITE, st, x->variable)->write = access_of(s, x);
@@ -137,6 +150,7 @@ static void add_end(lister *l, access_kind kind, const c_variable *v)
     access_statement *made = add_statement(l, kind, v);
     made->domain = kept_text(s, isl_set_to_str(all));
     made->is_in_register = v->rank == 0;
+    made->has_addresses = true;
     if (kind == ACCESS_INPUT)
         made->write = access;
     else

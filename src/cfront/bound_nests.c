@@ -42,8 +42,8 @@ static isl_map *map_in_storage(bounding *b, const c_access *x)
 static bool is_fresh(const scop *s, const c_access *write)
 {
     FOR_EACH_ACCESS (x, s, &s->statements[write->statement])
-        if (x < write && x->is_certain && x->variable == write->variable &&
-            isl_map_is_subset(write->map, x->map) == isl_bool_true)
+        if (x < write && x->is_certain && c_meeting_of(x, write) != C_NEVER_MEET &&
+            (c_meeting_of(x, write) == C_SAME_IN_A_PASS || isl_map_is_subset(write->map, x->map) == isl_bool_true))
             return false;
     return write->writes;
 }
@@ -53,13 +53,23 @@ static isl_set *joined(isl_set *all, isl_set *more)
     return all ? isl_set_union(all, more) : more;
 }
 
-/* The runs of the write that some use of the same element, by the statement, does not precede. */
+/* Whether a later access of its statement surely reaches the same element, and so follows whatever this one does. */
+static bool is_repeated(bounding *b, const c_access *x)
+{
+    FOR_EACH_ACCESS (later, b->scop, &b->scop->statements[x->statement])
+        if (later > x && later->is_certain && c_meeting_of(x, later) == C_SAME_IN_A_PASS &&
+            storage_of(b, x) == storage_of(b, later))
+            return true;
+    return false;
+}
+
+/* The runs of the write that some use of the same element, by the statement, does not precede. NULL for none. */
 static isl_set *runs_before_use(bounding *b, const c_access *write, const c_statement *st)
 {
     const scop *s = b->scop;
     isl_set *runs = NULL;
     FOR_EACH_ACCESS (x, s, st) {
-        if (storage_of(b, x) != storage_of(b, write))
+        if (c_meeting_of(x, write) == C_NEVER_MEET || storage_of(b, x) != storage_of(b, write) || is_repeated(b, x))
             continue;
         isl_map *meets = isl_map_apply_range(map_in_storage(b, write), isl_map_reverse(map_in_storage(b, x)));
         meets = isl_map_intersect(meets, isl_map_lex_le_map(c_time_of(s, write), c_time_of(s, x)));
@@ -79,6 +89,8 @@ static int64_t fresh_entries(bounding *b, const c_statement *st, const storage *
         if (!write->writes || write->variable != of->variable || storage_of(b, write) != of || !is_fresh(s, write))
             continue;
         isl_set *runs = runs_before_use(b, write, st);
+        if (!runs)
+            continue;
         /* One run of an indirect write may stand for many. And so many fresh writes leave nothing of the bound. */
         if (write->is_indirect || ++fresh > MAX_FRESH_WRITES)
             writes = INT64_MAX;

@@ -54,6 +54,18 @@ static const char *find_bytes(const found_scop *found, const c_span *span, const
     return c_thread_obstacle(s, edit);
 }
 
+static void note_other_files(const scop *s, const c_node *first, c_file_plan *plan)
+{
+    text paths = {.arena = s->arena};
+    for (int k = 0; k < s->function->borrowed_count; k++)
+        if (!strstr(text_string(&paths), s->function->borrowed[k]->path))
+            text_add(&paths, "%s%s", paths.length ? ", " : "", s->function->borrowed[k]->path);
+    if (paths.length)
+        diag_set(ARENA_PUSH(s->arena, plan->notes, plan->note_count), HBLTILE_UNSUPPORTED, first->at,
+                 "functions of other files may be written into the new loops, so emit again if you edit %.600s",
+                 text_string(&paths));
+}
+
 void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
 {
     const scop *s = &found->scop;
@@ -68,6 +80,8 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
                  "`emit` leaves these loops as written: %s", obstacle);
         return;
     }
+    note_other_files(s, first, plan);
+
     /* A called function may have directives too. In a team of one thread, they all leave the code as it is written. */
     const bool needs_one_thread = s->function->has_inlined_loops ||
                                   c_directives_in(plan->source, s->function->begin, s->function->body->end).has_team;

@@ -73,13 +73,31 @@ static void add_echo(const scop *s, const item_order *orders, c_region *region)
     region->program = whole.program;
 }
 
+/* A run that ends early may leave any result unwritten. */
+static void add_bound_alone(const found_scop *found, c_file_plan *plan)
+{
+    const scop *s = &found->scop, *first = found->first_pass;
+    c_region *region = &plan->regions[plan->region_count - 1];
+    const hbltile_diag *reason = &found->obstacle;
+    diag_set(ARENA_PUSH(s->arena, plan->notes, plan->note_count), reason->status,
+             (position){reason->line, reason->column}, "these loops get no kernels: %s", reason->message);
+    region->follows_data = true;
+    region->echo = arena_format(s->arena, "# line %d is left out: %s\n", reason->line, reason->message);
+    if (!first)
+        return;
+
+    for (int k = 0; k < first->function->symbol_count; k++)
+        first->variables[k].is_live = false;
+    const c_aliases aliases = c_aliases_of(first);
+    region->all_passes = ARENA_COPY(s->arena, &region->accesses, 1);
+    region->accesses = c_accesses_of(first, &aliases);
+    region->accesses.stops_early = true;
+}
+
 static bool add_region(const found_scop *found, const c_input *input, const bindings *given, c_file_plan *plan,
                        hbltile_diag *diag)
 {
     const scop *s = &found->scop;
-    for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
-        if (x->variable->symbol->type.has_row_pointers && plan->prelude == c_guard_helper)
-            plan->prelude = arena_format(s->arena, "%s%s", c_guard_helper, c_row_helpers);
     const c_aliases aliases = c_aliases_of(s);
     *ARENA_PUSH(s->arena, plan->regions, plan->region_count) = region_of_scop(s, &aliases);
     if (aliases.twin)
@@ -87,6 +105,14 @@ static bool add_region(const found_scop *found, const c_input *input, const bind
                  plan->regions[plan->region_count - 1].at,
                  "'%s' and '%s' may be one array here, so the figures of these loops leave out one or both",
                  aliases.first->symbol->spelling, aliases.twin->symbol->spelling);
+    if (s->reading != C_TO_RUN) {
+        add_bound_alone(found, plan);
+        return true;
+    }
+
+    for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++)
+        if (x->variable->symbol->type.has_row_pointers && plan->prelude == c_guard_helper)
+            plan->prelude = arena_format(s->arena, "%s%s", c_guard_helper, c_row_helpers);
     item_order *orders = c_orders_of(s);
     c_layout layout;
     const bool added = c_pieces_of(s, orders, input->replaces_all, &layout, diag) &&

@@ -34,12 +34,13 @@ typedef struct {
     position at;
     int last_line;
     access_program accesses;
+    const access_program *all_passes; /* NULL, or those of a run that the data do not end early */
     int size_count, operand_count;
     size_binding *sizes;
     c_operand *operands;
     const char *original,
         *tuned;        /* function bodies on `void *const *hbl_operands`; the second is NULL if nothing changes */
-    bool follows_data; /* its subscripts or limits are data, so seeded numbers would lead it astray */
+    bool follows_data; /* its subscripts, limits or pointers are data, so seeded numbers would lead it astray */
     const char *echo;
     bool echo_is_whole;     /* it leaves out no statement */
     const program *program; /* of the echo; NULL if it is empty */

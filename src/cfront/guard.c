@@ -115,8 +115,8 @@ static bool is_written_in(const scop *s, const c_span *span, const c_variable *v
 
 bool c_must_be_apart(const scop *s, const c_span *span, const c_variable *v, const c_variable *w)
 {
-    if (v->symbol->layout_test && w->symbol->layout_test && v->symbol->owner->symbol == w->symbol->owner->symbol)
-        return false; /* two members of the same structures */
+    if (c_are_sibling_views(v->symbol, w->symbol))
+        return false;
     const bool is_reached =
         v->symbol->type.is_pointer || w->symbol->type.is_pointer || v->symbol->owner || w->symbol->owner;
     return is_reached && !v->is_private && !w->is_private && (is_written_in(s, span, v) || is_written_in(s, span, w));

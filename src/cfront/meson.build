@@ -24,13 +24,13 @@ if has_c_files
   core_sources += configure_file(output: 'libclang_path.h', configuration: {'LIBCLANG_PATH': '"' + libclang_path + '"'})
   core_sources += files('adjoint.c', 'aliases.c', 'as_written.c', 'bound_accesses.c', 'bound_nests.c', 'directives.c', 'edits.c', 'file.c', 'guard.c', 'harness.c', 'inspector.c', 'macro_guard.c',
     'print.c', 'replacement.c', 'rows.c')
-  core_sources += files('read/compile_commands.c', 'read/inline.c', 'read/jumps.c', 'read/libclang.c', 'read/libclang_convert.c', 'read/libclang_macros.c',
+  core_sources += files('read/callees.c', 'read/compile_commands.c', 'read/inline.c', 'read/jumps.c', 'read/libclang.c', 'read/libclang_convert.c', 'read/libclang_macros.c',
     'read/libclang_read.c', 'read/libclang_reliance.c', 'read/libclang_tokens.c', 'read/tree.c')
   core_sources += files('scop/accesses.c', 'scop/allowance.c', 'scop/collect.c', 'scop/guess.c', 'scop/index.c',
     'scop/layout.c', 'scop/liveness.c', 'scop/recognise.c', 'scop/regions.c', 'scop/roles.c', 'scop/scop.c',
     'scop/strides.c', 'scop/symbols.c')
-  core_sources += files('simplify/branches.c', 'simplify/fills.c', 'simplify/passes.c', 'simplify/predicates.c',
-    'simplify/statements.c', 'simplify/subscripts.c', 'simplify/substitute.c', 'simplify/unreached.c', 'simplify/views.c', 'simplify/walk.c')
+  core_sources += files('simplify/branches.c', 'simplify/exits.c', 'simplify/fills.c', 'simplify/passes.c', 'simplify/predicates.c',
+    'simplify/statements.c', 'simplify/structures.c', 'simplify/subscripts.c', 'simplify/substitute.c', 'simplify/unreached.c', 'simplify/views.c', 'simplify/walk.c')
   core_sources += files('generic/expressions.c', 'generic/fits.c', 'generic/generalize.c', 'generic/plain_time.c',
     'generic/routine.c', 'generic/statement.c')
   core_sources += files('translate/accumulators.c', 'translate/dependences.c', 'translate/echo.c', 'translate/flow.c',

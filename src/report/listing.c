@@ -102,7 +102,7 @@ static bool list_as_written(arena *a, const program_forms *p, listing *list, hbl
     if (p->c) {
         for (int k = 0; k < p->c->nest_count; k++)
             add_nest(a, list, p->c->nests[k].nest, (nest_passes){.least = 1, .most = 1});
-        list->in_c = p->c->nests;
+        list->in_c = p->c->nest_count ? p->c->nests : ARENA_NEW(a, c_nest, 1);
         return true;
     }
 

@@ -357,7 +357,7 @@ Test(cli_c_files, what_is_outside_the_subset_is_named_with_its_line)
     expect_refusal(BODY("for (int i = 0; i < n; i++) { *a = 0; a += i; }"),
                    "f.c:3:32: error: 'a' decides a subscript or a limit, but it does not gain the same");
     expect_refusal(BODY("for (int i = 0; i < n; i++) a[i] = g(a[i]);"), "the call of 'g'");
-    expect_refusal(BODY("for (int i = 0; i < n; i++) if (a[i] < 0) break;"), "`break`");
+    expect_refusal(BODY("for (int i = 0; i < n; i++) if (i == n / 2) { *a = 0; break; }"), "`break`");
     expect_refusal(BODY("for (int i = 0; i < a[0]; i++) a[i] = n;"), "limits of this loop");
     expect_refusal(BODY("for (int i = 1; i < n; i *= 2) a[i] = 0;"), "add a constant");
     expect_refusal(BODY("for (unsigned i = n; i >= 0; i--) a[i] = 0;"), "wraps around");

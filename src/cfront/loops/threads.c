@@ -80,8 +80,8 @@ static bool *private_variables(const candidate *c)
         for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
             const scratch *own = c->order->scratch_of[x - s->accesses];
             const c_symbol *symbol = x->variable->symbol;
-            const bool may_be =
-                own && own->depth > c->loop->depth && !own->is_copied_back && !symbol->type.rank && !symbol->owner;
+            const bool may_be = own && own->depth > c->loop->depth && !own->is_copied_back && !symbol->type.rank &&
+                                (!symbol->owner || x->variable->is_inner);
             if (is_inside(c, x->statement) && may_be == (round == 0))
                 is_private[symbol->number] = may_be;
         }

@@ -1,10 +1,17 @@
 #include "cfront/read/compile_commands.h"
 
+#include "loopnest/table.h"
+
+#include <fnmatch.h>
 #include <jansson.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+enum { MAX_PROJECT_BYTES = 256 << 20 };
 
 typedef struct {
     int count;
@@ -81,31 +88,97 @@ static void add_flags(arena *a, word_list words, const char *folder, c_input *in
     input->argument_count = all.count;
 }
 
-static bool take_from(arena *a, const char *home, const char *file, c_input *input)
+/* A compile_commands.json that lists some file. */
+typedef struct {
+    json_t *entries; /* to be released */
+    const char *home;
+    const json_t *own;
+} commands;
+
+static const char *folder_of(arena *a, const commands *list, const json_t *entry)
 {
-    json_t *entries = json_load_file(arena_format(a, "%s/compile_commands.json", home), 0, NULL);
-    bool found = false;
-    for (size_t k = 0; !found && k < json_array_size(entries); k++) {
-        const json_t *entry = json_array_get(entries, k);
-        const char *folder = within(a, home, string_at(entry, "directory"));
-        char listed[PATH_MAX];
-        found = realpath(within(a, folder, string_at(entry, "file")), listed) && strcmp(listed, file) == 0;
-        if (found)
-            add_flags(a, words_of(a, entry), folder, input);
+    return within(a, list->home, string_at(entry, "directory"));
+}
+
+/* Empty if there is no such file. */
+static const char *file_of(arena *a, const commands *list, const json_t *entry)
+{
+    char listed[PATH_MAX];
+    return realpath(within(a, folder_of(a, list, entry), string_at(entry, "file")), listed)
+               ? arena_format(a, "%s", listed)
+               : "";
+}
+
+static bool lists(arena *a, const char *home, const char *file, commands *list)
+{
+    *list = (commands){json_load_file(arena_format(a, "%s/compile_commands.json", home), 0, NULL), home, NULL};
+    for (size_t k = 0; (list->own = json_array_get(list->entries, k)); k++)
+        if (strcmp(file_of(a, list, list->own), file) == 0)
+            return true;
+    json_decref(list->entries);
+    return false;
+}
+
+static bool find_commands(arena *a, const char *path, commands *list)
+{
+    char file[PATH_MAX];
+    if (!realpath(path, file))
+        return false;
+    char *folder = arena_format(a, "%s", file);
+    for (char *slash; (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        if (lists(a, folder, file, list) || lists(a, arena_format(a, "%s/build", folder), file, list))
+            return true;
     }
-    json_decref(entries);
-    return found;
+    return false;
 }
 
 void c_add_compile_commands(arena *a, c_input *input)
 {
-    char file[PATH_MAX];
-    if (!realpath(input->path, file))
+    commands list;
+    if (!find_commands(a, input->path, &list))
         return;
-    char *folder = arena_format(a, "%s", file);
-    for (char *slash; (slash = strrchr(folder, '/'));) {
-        *slash = '\0';
-        if (take_from(a, folder, file, input) || take_from(a, arena_format(a, "%s/build", folder), file, input))
-            return;
+    add_flags(a, words_of(a, list.own), folder_of(a, &list, list.own), input);
+    json_decref(list.entries);
+}
+
+static bool read_source(arena *a, c_input *file)
+{
+    struct stat status;
+    if (stat(file->path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > C_MAX_BYTES)
+        return false;
+    char *source = arena_alloc(a, (size_t)status.st_size + 1, 1);
+    FILE *stream = fopen(file->path, "rb");
+    if (!stream)
+        return false;
+    file->length = fread(source, 1, (size_t)status.st_size, stream);
+    file->source = source;
+    fclose(stream);
+    return strlen(source) == file->length;
+}
+
+int c_project_files(arena *a, const c_input *input, c_input **files)
+{
+    commands list;
+    *files = NULL;
+    if (!find_commands(a, input->path, &list))
+        return 0;
+
+    table seen = {.arena = a};
+    size_t bytes = 0;
+    int count = 0;
+    for (size_t k = 0; k < json_array_size(list.entries) && bytes <= MAX_PROJECT_BYTES; k++) {
+        const json_t *entry = json_array_get(list.entries, k);
+        c_input file = *input;
+        file.path = file_of(a, &list, entry);
+        void **known = table_slot(&seen, file.path, strlen(file.path));
+        if (*known || fnmatch("*.c", file.path, 0) != 0 || !read_source(a, &file))
+            continue;
+        *known = &seen;
+        bytes += file.length;
+        add_flags(a, words_of(a, entry), folder_of(a, &list, entry), &file);
+        *ARENA_PUSH(a, *files, count) = file;
     }
+    json_decref(list.entries);
+    return bytes <= MAX_PROJECT_BYTES ? count : 0;
 }

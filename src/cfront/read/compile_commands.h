@@ -8,4 +8,8 @@
  * in its folder or one above, or in a `build` of those. The input's own take precedence. */
 void c_add_compile_commands(arena *a, c_input *input);
 
+/* The C files that the same list has, each once, with their texts and with flags as above. None if they are too large
+ * together. Gives their number. */
+int c_project_files(arena *a, const c_input *input, c_input **files);
+
 #endif

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MAX_CALL_DEPTH = 8, MAX_CALLEES = 32, MAX_NODES_OF_CALL = 4000 };
+enum { MAX_CALL_DEPTH = 8, MAX_CALLEES = 64, MAX_NODES_OF_CALL = 4000 };
 
 typedef struct {
     const char *name;
@@ -19,6 +19,7 @@ typedef struct {
     void *context;
     int callee_count, nodes, most_nodes;
     callee callees[MAX_CALLEES];
+    bool is_in_loop; /* the statement at hand */
     table addressed; /* for each of the caller's symbols that was asked about, whether its address is taken */
 } inliner;
 
@@ -36,6 +37,12 @@ static bool calls(const c_node *n, const char *name)
         if (calls(n->children[k], name))
             return true;
     return c_is(n, C_CALL, name);
+}
+
+/* Outside loops, a function of another file has its own turn when that file is tuned. */
+static bool may_inline(const inliner *in, const c_node *n)
+{
+    return n->kind == C_CALL && (n->is_user_defined || (n->is_external && in->is_in_loop));
 }
 
 /* NULL too if it calls itself, since a call would always be left. */
@@ -79,17 +86,9 @@ static const c_node *member_of(expansion e, const c_symbol *member)
     owner = owner && c_is(owner, C_UNARY, "&") ? owner->children[0] : owner;
     if (!owner || owner->kind != C_NAME || !*member->field->name)
         return NULL;
-    for (int k = 0; k < f->symbol_count; k++)
-        if (f->symbols[k]->owner && f->symbols[k]->owner->symbol == owner->symbol &&
-            strcmp(f->symbols[k]->field->name, member->field->name) == 0)
-            return c_node_name(a, e.site, f->symbols[k]);
-
-    c_symbol own = *member;
-    own.owner = owner;
-    own.spelling =
-        arena_format(a, "%s%s%s", owner->symbol->spelling, owner->type.rank ? "->" : ".", member->field->name);
-    own.name = NULL;
-    return c_node_name(a, e.site, c_function_add_symbol(a, f, &own));
+    const c_symbol *known = c_function_member(f, owner->symbol, member->field->name);
+    const c_symbol like = c_member_like(a, owner, member->field, &member->type);
+    return c_node_name(a, e.site, known ? known : c_function_add_symbol(a, f, &like));
 }
 
 /* What a symbol of the callee is to the caller, or NULL. */
@@ -111,17 +110,17 @@ static c_node *at_site(expansion e, c_node *n)
 static const c_node *value_of_call(expansion e, const c_node *call);
 
 /* A value may be used any number of times, or never. */
-static bool has_effect(arena *a, const c_node *n)
+static bool has_effect(const inliner *in, const c_node *n)
 {
     const bool may_be_volatile = n->type.kind == C_TYPE_OTHER && !n->type.rank && !n->type.bytes;
     return n->kind == C_OTHER || c_node_assigns(n) || may_be_volatile ||
-           (n->kind == C_CALL && !n->is_user_defined && !c_pure_function(a, n));
+           (n->kind == C_CALL && !may_inline(in, n) && !c_pure_function(in->arena, n));
 }
 
 /* NULL if it has an effect, or needs more than the callee's arguments. */
 static c_node *value_of(expansion e, const c_node *n)
 {
-    if (!n || has_effect(e.inliner->arena, n) || ++e.inliner->nodes > e.inliner->most_nodes)
+    if (!n || has_effect(e.inliner, n) || ++e.inliner->nodes > e.inliner->most_nodes)
         return NULL;
     c_node *copy = c_node_copy(e.inliner->arena, n);
     for (int k = 0; k < n->count; k++)
@@ -130,7 +129,7 @@ static c_node *value_of(expansion e, const c_node *n)
     const expansion outside = {e.inliner, e.site, NULL, e.depth, 0};
     if (n->kind == C_NAME && e.values)
         copy = value_of(outside, meaning_of(e, n->symbol));
-    else if (n->kind == C_CALL && n->is_user_defined)
+    else if (may_inline(e.inliner, n))
         copy = value_of(outside, value_of_call(e, copy));
     if (!copy)
         return NULL;
@@ -359,7 +358,7 @@ static c_node *block_of_call(inliner *in, const c_node *call, const c_node *resu
 
 static void inline_values(inliner *in, const c_node *n)
 {
-    if (n->kind == C_CALL && n->is_user_defined && in->nodes < C_MAX_NODES) {
+    if (may_inline(in, n) && in->nodes < C_MAX_NODES) {
         in->most_nodes = in->nodes + MAX_NODES_OF_CALL;
         const c_node *value = value_of((expansion){in, n, NULL, 0, 0}, n);
         if (value) {
@@ -384,12 +383,12 @@ static void hoist_calls(inliner *in, const c_node *n, bool is_used, c_node *befo
     arena *a = in->arena;
     for (int k = 0; n->kind != C_OTHER && n->kind != C_BLOCK && k < (is_sequenced(n) && n->count ? 1 : n->count); k++)
         hoist_calls(in, n->children[k], true, before);
-    const bool gives_number = n->type.kind != C_TYPE_OTHER && !n->type.rank;
-    if (n->kind != C_CALL || !n->is_user_defined || (is_used && !gives_number))
+    const bool gives_value = !n->type.rank && (n->type.kind != C_TYPE_OTHER || (n->type.record && in->is_in_loop));
+    if (!may_inline(in, n) || (is_used && !gives_value))
         return;
 
     const c_symbol like = {arena_format(a, "%s_result", n->text), .type = n->type, .is_automatic = true};
-    const c_node *declared = gives_number ? declaration_of((expansion){.inliner = in, .site = n}, &like, NULL) : NULL;
+    const c_node *declared = gives_value ? declaration_of((expansion){.inliner = in, .site = n}, &like, NULL) : NULL;
     const c_node *result = declared ? c_node_name(a, n, declared->symbol) : NULL;
     const c_node *block = block_of_call(in, n, result);
     if (!block)
@@ -423,6 +422,7 @@ static void inline_in(inliner *in, const c_node *n, int depth, bool is_in_loop)
     if (n->kind == C_BLOCK || n->kind == C_OTHER || (!is_in_loop && !depth && !n->is_loop && n->kind == C_IF))
         return;
 
+    in->is_in_loop = is_in_loop || n->is_loop;
     for (int k = 0; (n->kind == C_FOR || n->kind == C_IF) && k < first_statement; k++)
         inline_values(in, n->children[k]);
     if (n->kind != C_FOR && n->kind != C_IF)
@@ -448,5 +448,5 @@ static void inline_in(inliner *in, const c_node *n, int depth, bool is_in_loop)
 void c_inline_calls(arena *a, c_function *f, c_callee_reader *read, void *context)
 {
     inline_in(&(inliner){.arena = a, .caller = f, .read = read, .context = context, .addressed.arena = a}, f->body, 0,
-              false);
+              f->path != NULL);
 }

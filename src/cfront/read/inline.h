@@ -4,10 +4,11 @@
 
 #include "cfront/read/tree.h"
 
-/* NULL if the file has no such function, or it is not worth reading. */
+/* NULL if the project has no such function, or it is not worth reading. */
 typedef const c_function *c_callee_reader(void *context, const char *name);
 
-/* A call that only computes a number becomes an expression. A statement with any other becomes a block. */
+/* A call that only computes a number becomes an expression. A statement with any other becomes a block. A function
+ * of another file is read only for a loop, so all its calls count as in one. */
 void c_inline_calls(arena *a, c_function *f, c_callee_reader *read, void *context);
 
 #endif

@@ -24,7 +24,7 @@
     X(getCursorType) X(getCanonicalType) X(getPointeeType) X(getArrayElementType) X(getArraySize) X(Type_getSizeOf) \
     X(isVolatileQualifiedType) X(isRestrictQualifiedType) X(getEnumDeclIntegerType) X(getTypeDeclaration) \
     X(Cursor_Evaluate) X(EvalResult_getKind) X(EvalResult_getAsLongLong) X(EvalResult_getAsDouble) \
-    X(EvalResult_dispose) X(getCursorTLSKind)
+    X(EvalResult_dispose) X(getCursorTLSKind) X(Cursor_isAnonymousRecordDecl) X(getCursorLinkage)
 /* clang-format on */
 
 #define LIBCLANG_FIELD(name) __typeof__(clang_##name) *name; /* NOLINT(bugprone-macro-parentheses): a declarator */

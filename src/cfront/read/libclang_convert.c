@@ -2,6 +2,7 @@
  * copy, whose cursors have the same shape. */
 #include "cfront/read/jumps.h"
 #include "cfront/read/libclang.h"
+#include "loopnest/table.h"
 
 #include <string.h>
 
@@ -20,6 +21,7 @@ typedef struct {
     CXCursor *declarations; /* of each symbol, in the copy */
     int declaration_count, nodes, height;
     const char *failure;
+    table records;
 } converter;
 
 static c_node *convert(converter *c, cursor_pair p);
@@ -56,8 +58,33 @@ static void set_element(c_type *t, CXType element)
         }
 }
 
-static c_type type_of(arena *a, CXCursor cursor)
+static c_type type_of(converter *c, CXCursor cursor);
+
+static const c_record *record_of(converter *c, CXCursor declaration, const char *spelling)
 {
+    const char *key = arena_format(c->arena, "%s %d", spelling, libclang_begin(c->expanded, declaration, NULL));
+    void **known = table_slot(&c->records, key, strlen(key));
+    if (!*known) {
+        c_record *made = *known = ARENA_NEW(c->arena, c_record, 1);
+        const cursor_list parts = libclang_children(c->arena, declaration);
+        bool is_plain = declaration.kind == CXCursor_StructDecl;
+        for (const CXCursor *part = parts.items; is_plain && part != parts.items + parts.count; part++) {
+            is_plain = !libclang.Cursor_isAnonymousRecordDecl(*part) && !libclang.Cursor_isBitField(*part);
+            if (part->kind != CXCursor_FieldDecl)
+                continue;
+            const struct c_member member = {{libclang_text(c->arena, libclang.getCursorSpelling(*part)),
+                                             libclang.Cursor_getOffsetOfField(*part) / CHAR_BIT},
+                                            type_of(c, *part)};
+            *ARENA_PUSH(c->arena, made->members, made->count) = member;
+        }
+        made->count = is_plain ? made->count : 0;
+    }
+    return ((const c_record *)*known)->count ? *known : NULL;
+}
+
+static c_type type_of(converter *c, CXCursor cursor)
+{
+    arena *a = c->arena;
     CXType type = libclang.getCanonicalType(libclang.getCursorType(cursor));
     c_type t = {.element = "", .is_restrict = libclang.isRestrictQualifiedType(type)};
     bool is_volatile = libclang.isVolatileQualifiedType(type);
@@ -83,6 +110,7 @@ static c_type type_of(arena *a, CXCursor cursor)
         t.element =
             libclang_text(a, libclang.getTypeSpelling(libclang.getCursorType(libclang.getTypeDeclaration(type))));
         t.bytes = (int)libclang.Type_getSizeOf(type);
+        t.record = t.rank ? NULL : record_of(c, libclang.getTypeDeclaration(type), t.element);
     }
     if (cursor.kind == CXCursor_ParmDecl && t.rank) { /* whatever it is declared as, it is a pointer */
         t.is_pointer = true;
@@ -148,8 +176,8 @@ static c_symbol *symbol_of(converter *c, CXCursor declaration, const char *spell
         if (libclang.equalCursors(c->declarations[k], declaration) &&
             (!owner || c_node_equal(owner, f->symbols[k]->owner)))
             return f->symbols[k];
-    c_symbol *s = c_function_add_symbol(c->arena, f,
-                                        &(c_symbol){spelling, .type = type_of(c->arena, declaration), .owner = owner});
+    c_symbol *s =
+        c_function_add_symbol(c->arena, f, &(c_symbol){spelling, .type = type_of(c, declaration), .owner = owner});
     s->is_automatic = !owner && libclang.Cursor_hasVarDeclGlobalStorage(declaration) != 1;
     s->is_thread_local = libclang.getCursorTLSKind(declaration) != CXTLS_None;
     s->declared_at = libclang_begin(c->expanded, declaration, NULL);
@@ -305,6 +333,9 @@ static void convert_call(const converter *c, c_node *n, CXCursor written)
     n->text = libclang_text(c->arena, libclang.getCursorSpelling(function));
     n->is_user_defined = !libclang.Cursor_isNull(definition) &&
                          !libclang.Location_isInSystemHeader(libclang.getCursorLocation(definition));
+    n->is_external = libclang.Cursor_isNull(definition) &&
+                     !libclang.Location_isInSystemHeader(libclang.getCursorLocation(function)) &&
+                     !c_pure_function(c->arena, n);
     n->children++;
     n->count--;
 }
@@ -329,6 +360,15 @@ static const char *description_of(enum CXCursorKind kind)
     default:
         return "this construct";
     }
+}
+
+/* libclang shows `.x = 1` as a conversion to void. */
+static bool has_designators(const cursor_pair *children, int count)
+{
+    for (int k = 0; k < count; k++)
+        if (libclang.getCursorType(children[k].copy).kind == CXType_Void)
+            return true;
+    return false;
 }
 
 static void classify(converter *c, c_node *n, cursor_pair p, const cursor_pair *children)
@@ -360,6 +400,8 @@ static void classify(converter *c, c_node *n, cursor_pair p, const cursor_pair *
         convert_call(c, n, p.written);
     else if (kind == CXCursor_MemberRefExpr)
         convert_member(c, n, copy);
+    else if (kind == CXCursor_InitListExpr && !n->type.rank && has_designators(children, n->count))
+        n->text = "a list of named initial values";
     else if (kind != CXCursor_DeclRefExpr || !convert_name(c, n, copy))
         n->text = description_of(kind);
 }
@@ -400,7 +442,7 @@ static c_node *convert(converter *c, cursor_pair p)
 {
     c_node *n = ARENA_NEW(c->arena, c_node, 1);
     const enum CXCursorKind kind = p.copy.kind;
-    *n = (c_node){.text = "", .type = type_of(c->arena, p.copy), .end = libclang_end(c->written, p.written)};
+    *n = (c_node){.text = "", .type = type_of(c, p.copy), .end = libclang_end(c->written, p.written)};
     n->begin = libclang_begin(c->written, p.written, &n->at);
     n->is_unsigned = n->type.is_unsigned && !n->type.rank && n->type.bytes >= 4;
     n->is_loop = kind == CXCursor_ForStmt || kind == CXCursor_WhileStmt || kind == CXCursor_DoStmt;
@@ -424,7 +466,7 @@ static c_node *convert(converter *c, cursor_pair p)
     const bool is_hint = kind == CXCursor_UnexposedStmt && count && n->children[count - 1]->is_loop; /* as to unroll */
     if (is_hint)
         return (c_node *)n->children[count - 1];
-    if (kind == CXCursor_ParenExpr && count == 1)
+    if (count == 1 && (kind == CXCursor_ParenExpr || (kind == CXCursor_CompoundLiteralExpr && n->type.record)))
         return (c_node *)n->children[0];
     classify(c, n, p, children);
     if (libclang.getCursorType(p.copy).kind == CXType_Void)
@@ -438,6 +480,7 @@ bool libclang_convert(const c_unit *written, CXCursor function, const c_unit *ex
                       hbltile_diag *diag)
 {
     converter c = {.arena = written->arena, .written = written, .expanded = expanded, .function = f};
+    c.records.arena = c.arena;
     position at = NOWHERE;
     int count;
     f->source = written->source;

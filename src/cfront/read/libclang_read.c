@@ -1,29 +1,16 @@
 /* Parses the file, and chooses its functions. */
+#include "cfront/read/libclang_read.h"
+
 #include "base/text.h"
+#include "cfront/read/callees.h"
 #include "cfront/read/compile_commands.h"
-#include "cfront/read/inline.h"
-#include "cfront/read/libclang_macros.h"
-#include "cfront/read/libclang_reliance.h"
-#include "loopnest/table.h"
 
 #include <fnmatch.h>
 #include <string.h>
 
-enum { MAX_CALLEE_BYTES = 16000, MAX_PARSES = 8 };
+enum { MAX_PARSES = 8 };
 
-typedef struct {
-    arena *arena;
-    const c_input *input;
-    c_disguise disguise;
-    c_unit unit;
-    cursor_list top;
-    file_list files;
-    cursor_list *callees; /* of the function at hand, as far as they are read */
-    table *known_callees; /* by name, since each takes a parse of the file */
-    hbltile_diag *diag;
-} reader;
-
-static bool parse(const reader *r, const char *source, size_t length, c_unit *u)
+static bool parse(const c_reader *r, const char *source, size_t length, c_unit *u)
 {
     const c_input *in = r->input;
     /* From version 15 on, Clang makes errors of what old C relies on, such as an undeclared function. */
@@ -48,7 +35,7 @@ static bool parse(const reader *r, const char *source, size_t length, c_unit *u)
     return true;
 }
 
-static bool report(const reader *r, CXDiagnostic error)
+static bool report(const c_reader *r, CXDiagnostic error)
 {
     const CXSourceLocation location = libclang.getDiagnosticLocation(error);
     const char *message = libclang_text(r->arena, libclang.getDiagnosticSpelling(error));
@@ -64,7 +51,7 @@ static bool report(const reader *r, CXDiagnostic error)
 }
 
 /* What libclang dislikes in a system header is most likely meant for another compiler. */
-static bool check_errors(const reader *r)
+static bool check_errors(const c_reader *r)
 {
     bool clean = true;
     for (unsigned k = 0; k < libclang.getNumDiagnostics(r->unit.unit) && clean; k++) {
@@ -79,7 +66,7 @@ static bool check_errors(const reader *r)
     return clean;
 }
 
-static bool is_own_function(const c_unit *u, CXCursor cursor)
+bool libclang_is_own_function(const c_unit *u, CXCursor cursor)
 {
     return cursor.kind == CXCursor_FunctionDecl && libclang.isCursorDefinition(cursor) &&
            libclang_begin(u, cursor, NULL) >= 0;
@@ -126,11 +113,11 @@ static bool argument_value(arena *a, CXCursor argument, double *number)
 }
 
 /* From the file's first call of the function. */
-static void add_hints(const reader *r, CXCursor function, c_function *f)
+static void add_hints(const c_reader *r, CXCursor function, c_function *f)
 {
     call_search s = {.function = function};
     int caller = 0;
-    while (caller < r->top.count && !(is_own_function(&r->unit, r->top.items[caller]) &&
+    while (caller < r->top.count && !(libclang_is_own_function(&r->unit, r->top.items[caller]) &&
                                       libclang.visitChildren(r->top.items[caller], stop_at_call, &s)))
         caller++;
     const int count = caller < r->top.count ? libclang.Cursor_getNumArguments(s.call) : 0;
@@ -162,8 +149,7 @@ static const char *printed_function(arena *a, CXCursor function)
     return code;
 }
 
-/* `context` is what goes before its expanded copy. */
-static bool convert_function(const reader *r, CXCursor function, const char *context, c_function *f)
+bool libclang_convert_function(const c_reader *r, CXCursor function, const char *context, c_function *f)
 {
     const char *source = arena_format(r->arena, "%s%s", context, printed_function(r->arena, function));
     c_unit expanded;
@@ -171,49 +157,11 @@ static bool convert_function(const reader *r, CXCursor function, const char *con
         return false;
     const cursor_list top = libclang_children(r->arena, libclang.getTranslationUnitCursor(expanded.unit));
     int last = top.count - 1;
-    while (last > 0 && !is_own_function(&expanded, top.items[last]))
+    while (last > 0 && !libclang_is_own_function(&expanded, top.items[last]))
         last--;
     const bool read = libclang_convert(&r->unit, function, &expanded, top.items[last], f, r->diag);
     libclang.disposeTranslationUnit(expanded.unit);
     return read;
-}
-
-/* It may be in a header, so its copy goes last, under another name. It has no body if it cannot be read. */
-static c_function *converted_callee(reader r, CXCursor definition, const char *name)
-{
-    c_function *f = ARENA_COPY(r.arena, &(c_function){.name = name}, 1);
-    if (strlen(libclang_text(r.arena, libclang.getCursorPrettyPrinted(definition, NULL))) > MAX_CALLEE_BYTES)
-        return f;
-
-    if (!is_own_function(&r.unit, definition)) {
-        size_t length = 0;
-        libclang.getExpansionLocation(libclang.getCursorLocation(definition), &r.unit.file, NULL, NULL, NULL);
-        const char *contents = libclang.getFileContents(r.unit.unit, r.unit.file, &length);
-        r.unit.source = arena_format(r.arena, "%.*s", (int)length, contents ? contents : "");
-    }
-    r.diag = &(hbltile_diag){0};
-    const char *before = arena_format(r.arena, "%s\n\n#define %s hbl_callee\n", r.input->source, name);
-    if (!convert_function(&r, definition, before, f) || f->begin < 0)
-        f->body = NULL;
-    return f;
-}
-
-static const c_function *read_callee(void *context, const char *name)
-{
-    const reader *r = context;
-    for (const CXCursor *cursor = r->top.items; cursor < r->top.items + r->top.count; cursor++) {
-        if (cursor->kind != CXCursor_FunctionDecl || !libclang.isCursorDefinition(*cursor) ||
-            strcmp(libclang_text(r->arena, libclang.getCursorSpelling(*cursor)), name) != 0)
-            continue;
-        void **known = table_slot(r->known_callees, name, strlen(name));
-        *known = *known ? *known : converted_callee(*r, *cursor, name);
-        const c_function *f = *known;
-        if (!f->body)
-            return NULL;
-        *ARENA_PUSH(r->arena, r->callees->items, r->callees->count) = *cursor;
-        return f;
-    }
-    return NULL;
 }
 
 /* Whether the file has `#pragma omp threadprivate(…, name, …)`. If a macro or a string has that word, any name may be
@@ -236,7 +184,7 @@ static bool is_threadprivate(token_list tokens, const char *name)
     return false;
 }
 
-static void mark_threadprivate(const reader *r, const c_function *f)
+static void mark_threadprivate(const c_reader *r, const c_function *f)
 {
     for (const user_file *file = r->files.items; file < r->files.items + r->files.count; file++) {
         size_t length = 0;
@@ -249,7 +197,7 @@ static void mark_threadprivate(const reader *r, const c_function *f)
     }
 }
 
-static bool read_function(const reader *r, CXCursor function, c_function *f)
+static bool read_function(const c_reader *r, CXCursor function, c_function *f)
 {
     position at = NOWHERE;
     const int begin = libclang_begin(&r->unit, function, &at);
@@ -257,17 +205,15 @@ static bool read_function(const reader *r, CXCursor function, c_function *f)
     if (mark && mark < source + libclang_end(&r->unit, function))
         return DIAG_FAIL(r->diag, HBLTILE_INVALID, at, "'%s' has been tuned already; start from the original file",
                          f->name);
-    if (!convert_function(r, function, arena_format(r->arena, "%.*s", begin, source), f))
+    if (!libclang_convert_function(r, function, arena_format(r->arena, "%.*s", begin, source), f))
         return false;
-    *r->callees = (cursor_list){0};
-    c_inline_calls(r->arena, f, read_callee, (void *)r);
+    c_take_in_callees(r, function, f);
     mark_threadprivate(r, f);
-    libclang_reliance(&r->unit, &r->top, r->files, (c_reading){function, *r->callees}, f);
     add_hints(r, function, f);
     return true;
 }
 
-static c_function outline_of(const reader *r, CXCursor function, const c_scop *scops, int scop_count)
+static c_function outline_of(const c_reader *r, CXCursor function, const c_scop *scops, int scop_count)
 {
     c_function f = {.name = libclang_text(r->arena, libclang.getCursorSpelling(function))};
     const int begin = libclang_begin(&r->unit, function, NULL), end = libclang_end(&r->unit, function);
@@ -277,7 +223,7 @@ static c_function outline_of(const reader *r, CXCursor function, const c_scop *s
     return f;
 }
 
-static bool refuse_choice(const reader *r, const char *names, int count)
+static bool refuse_choice(const c_reader *r, const char *names, int count)
 {
     const char *function = r->input->function;
     if (function && strcmp(function, "*") != 0)
@@ -290,7 +236,7 @@ static bool refuse_choice(const reader *r, const char *names, int count)
         "put the loops between `#pragma scop` and `#pragma endscop`, or choose with --function among %.600s", names);
 }
 
-static bool read_functions(const reader *r, c_tree *tree)
+static bool read_functions(const c_reader *r, c_tree *tree)
 {
     c_scop *scops = NULL;
     int scop_count = 0, scops_placed = 0, candidates = 0, with_for = 0;
@@ -299,7 +245,7 @@ static bool read_functions(const reader *r, c_tree *tree)
     text names = {.arena = r->arena};
     const CXCursor *candidate = NULL;
     for (const CXCursor *cursor = r->top.items; cursor < r->top.items + r->top.count; cursor++) {
-        if (!is_own_function(&r->unit, *cursor))
+        if (!libclang_is_own_function(&r->unit, *cursor))
             continue;
         c_function f = outline_of(r, *cursor, scops, scop_count);
         scops_placed += f.scop_count;
@@ -331,7 +277,7 @@ static bool read_functions(const reader *r, c_tree *tree)
     return read_function(r, *candidate, only);
 }
 
-static bool parse_file(reader *r)
+static bool parse_file(c_reader *r)
 {
     libclang.disposeTranslationUnit(r->unit.unit);
     if (!parse(r, r->input->source, r->input->length, &r->unit))
@@ -343,7 +289,7 @@ static bool parse_file(reader *r)
 
 /* A branch that the user's compiler takes may include a header that asks about more of its macros. It may also be in a
  * dialect that libclang cannot read. Then libclang's own branches will do, since the replacement checks the macros. */
-static bool parse_as_compiler(reader *r)
+bool libclang_parse(c_reader *r)
 {
     bool parsed = parse_file(r);
     for (int k = 1; parsed && k < MAX_PARSES && libclang_disguise(&r->unit, &r->top, r->files, r->input, &r->disguise);
@@ -366,11 +312,12 @@ bool c_tree_read(arena *a, const c_input *input, c_tree *tree, hbltile_diag *dia
         return false;
     c_input *whole = ARENA_COPY(a, input, 1);
     c_add_compile_commands(a, whole);
-    reader r = {
-        .arena = a, .input = whole, .callees = &(cursor_list){0}, .known_callees = &(table){.arena = a}, .diag = diag};
-    const bool read = parse_as_compiler(&r) && read_functions(&r, tree);
+    c_reader r = {.arena = a, .input = whole, .known_callees = &(table){.arena = a}, .diag = diag};
+    r.project = c_project_start(&r, input);
+    const bool read = libclang_parse(&r) && read_functions(&r, tree);
     if (read)
         libclang_names(&r.unit, &r.top, tree);
+    c_project_release(r.project);
     libclang.disposeTranslationUnit(r.unit.unit);
     return read;
 }

@@ -50,7 +50,7 @@ typedef struct {
     int conditional_count, name_count, depth;
     conditional *conditionals;
     const char **names; /* of the macros that the user defines */
-    bool pastes;
+    bool pastes, is_borrowed;
 } tracer;
 
 static macro *macro_named(tracer *t, const char *name)
@@ -189,7 +189,8 @@ static const char *spelled(arena *a, token_list tokens)
 
 static c_macro_state state_of(tracer *t, const char *name, macro *m)
 {
-    const bool is_settled = !m->is_undefined_somewhere && m->count + (m->first != NULL) <= 1 && is_quotable(t, m, 0);
+    const bool is_settled =
+        !t->is_borrowed && !m->is_undefined_somewhere && m->count + (m->first != NULL) <= 1 && is_quotable(t, m, 0);
     const CXCursor *cursor = is_settled ? last_definition(m) : m->first;
     c_macro_state state = {name, .at_end = is_settled, .is_defined = cursor || (is_settled && m->is_systems)};
     if (cursor && is_quotable(t, m, 0)) {
@@ -400,6 +401,7 @@ static void rely_on_pasted_names(tracer *t)
 void libclang_reliance(const c_unit *u, const cursor_list *top, file_list files, c_reading read, c_function *f)
 {
     tracer t = {u, u->arena, top, files, f, .macros.arena = u->arena, .seen.arena = u->arena};
+    t.is_borrowed = read.is_borrowed;
     list_definitions(&t);
     for (int k = 0; k < files.count; k++)
         list_directives(&t, &files.items[k]);

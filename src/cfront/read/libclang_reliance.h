@@ -8,6 +8,7 @@
 typedef struct {
     CXCursor function;
     cursor_list callees;
+    bool is_borrowed; /* by another file, which can only test the macros that both start with */
 } c_reading;
 
 /* Fills in the function's macro states. */

@@ -286,6 +286,23 @@ const char *c_identifier_of(arena *a, const char *spelling)
     return name;
 }
 
+c_symbol *c_function_member(const c_function *f, const c_symbol *owner, const char *name)
+{
+    for (int k = 0; k < f->symbol_count; k++) {
+        c_symbol *own = f->symbols[k];
+        if (own->field && own->owner->symbol == owner && strcmp(own->field->name, name) == 0)
+            return own;
+    }
+    return NULL;
+}
+
+c_symbol c_member_like(arena *a, const c_node *owner, const c_field *field, const c_type *type)
+{
+    const char *spelling =
+        arena_format(a, "%s%s%s", owner->symbol->spelling, owner->type.rank ? "->" : ".", field->name);
+    return (c_symbol){spelling, .type = *type, .owner = owner, .field = field};
+}
+
 c_symbol *c_function_add_symbol(arena *a, c_function *f, const c_symbol *like)
 {
     c_symbol *s = ARENA_COPY(a, like, 1);

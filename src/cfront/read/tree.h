@@ -21,8 +21,9 @@ typedef struct {
     bool is_unsigned;
     int rank;
     bool is_pointer, is_restrict;
-    bool has_row_pointers;       /* as `double **` has; else it has no gaps */
-    int64_t extents[C_MAX_RANK]; /* 0 where the type does not tell */
+    bool has_row_pointers;         /* as `double **` has; else it has no gaps */
+    int64_t extents[C_MAX_RANK];   /* 0 where the type does not tell */
+    const struct c_record *record; /* of one structure, unless it has bit fields or members without names */
 } c_type;
 
 typedef struct c_node c_node;
@@ -32,6 +33,14 @@ typedef struct {
     const char *name;
     int64_t offset; /* in bytes; -1 in a union */
 } c_field;
+
+typedef struct c_record {
+    int count;
+    struct c_member {
+        c_field field;
+        c_type type;
+    } * members;
+} c_record;
 
 /* A variable, or a member that is always spelled the same way. */
 typedef struct {
@@ -86,6 +95,7 @@ struct c_node {
     bool is_at_entry;       /* of a name: it means the value that the variable has when the scop starts */
     bool is_loop;           /* `for`, `while` or `do` */
     bool is_user_defined;   /* of a call: the function is not the C library's */
+    bool is_external;       /* of a call: the user declares the function, but this file does not define it */
     bool is_unsigned;       /* it is of an unsigned type, or is converted to one */
     double real;            /* of a number */
     int64_t integer;        /* likewise, if it is whole */
@@ -124,6 +134,9 @@ typedef struct c_function {
     int macro_state_count;
     c_macro_state *macro_states;
     bool has_deep_macros; /* so that those are not all */
+    const char *path;     /* NULL, or the other file of the project that has it */
+    int borrowed_count;
+    const struct c_function **borrowed; /* those of other files that it calls in its loops */
 } c_function;
 
 /* The macros that the user's compiler starts with. */
@@ -216,6 +229,16 @@ const c_node *c_node_converted(arena *a, const c_node *n, const c_type *type);
 c_type c_type_of_element(const c_type *array);
 /* An identifier for "m->data" or "cells[0]". */
 const char *c_identifier_of(arena *a, const char *spelling);
+/* Whether they are views of two members of the same structures, which cannot overlap. */
+static inline bool c_are_sibling_views(const c_symbol *x, const c_symbol *y)
+{
+    return x->layout_test && y->layout_test && x->owner->symbol == y->owner->symbol;
+}
+
+/* `owner.name` or `owner->name`, if the function has it; else NULL. */
+c_symbol *c_function_member(const c_function *f, const c_symbol *owner, const char *name);
+/* The pattern for a new one. `owner` is a name. */
+c_symbol c_member_like(arena *a, const c_node *owner, const c_field *field, const c_type *type);
 /* A copy of `like`, as the function's last symbol. */
 c_symbol *c_function_add_symbol(arena *a, c_function *f, const c_symbol *like);
 

@@ -1,6 +1,7 @@
 #include "cfront/scop/accesses.h"
 
 #include "cfront/scop/strides.h"
+#include "cfront/simplify/exits.h"
 #include "cfront/simplify/unreached.h"
 #include "cfront/simplify/walk.h"
 
@@ -42,7 +43,8 @@ static bool move(walk w, address *to, const c_node *by, bool back)
     if (is_split && c_strides_add(w.at, to->variable, by, back, to->subscripts))
         return true;
     isl_pw_aff *offset = is_split ? NULL : c_index(w.at, by);
-    if (!offset && (w.scop->symbols || to->variable->symbol->type.has_row_pointers || to->variable->is_inner))
+    if (!offset && w.scop->reading == C_TO_RUN &&
+        (w.scop->symbols || to->variable->symbol->type.has_row_pointers || to->variable->is_inner))
         return C_UNSUPPORTED(w.diag, by, "this subscript of '%s' is not affine in the loops' indices and the sizes",
                              to->variable->symbol->spelling);
     if (!offset) {
@@ -132,7 +134,7 @@ static bool add_access(walk w, const c_node *n, address *element, bool writes)
     x.data_tests += x.is_indirect;
     x.variable->is_written |= writes;
     *ARENA_PUSH(s->arena, s->accesses, s->access_count) = x;
-    return !x.is_indirect || (!s->symbols && !x.variable->symbol->type.has_row_pointers) ||
+    return !x.is_indirect || s->reading != C_TO_RUN || (!s->symbols && !x.variable->symbol->type.has_row_pointers) ||
            C_UNSUPPORTED(w.diag, n, "this subscript of '%s' is too intricate", x.variable->symbol->spelling);
 }
 
@@ -163,11 +165,14 @@ static bool visit_place(walk w, const c_node *n, bool writes)
     if (n->kind != C_SUBSCRIPT && !c_is(n, C_UNARY, "*"))
         return C_UNSUPPORTED(w.diag, n, "only variables and elements of arrays can be assigned");
     address element = {0};
+    const bool is_free =
+        w.scop->reading != C_TO_RUN && n->type.is_pointer && !writes; /* a row's pointer, as in a test */
     const bool added =
         address_of_element(w, n, &element) &&
-        (element.count == element.variable->symbol->type.rank || has_strides(w.scop, element.variable) ||
-         C_UNSUPPORTED(w.diag, n, "this is a row of '%s', and not an element", element.variable->symbol->spelling)) &&
-        add_access(w, n, &element, writes);
+        (is_free ||
+         ((element.count == element.variable->symbol->type.rank || has_strides(w.scop, element.variable) ||
+           C_UNSUPPORTED(w.diag, n, "this is a row of '%s', and not an element", element.variable->symbol->spelling)) &&
+          add_access(w, n, &element, writes)));
     for (int axis = 0; axis < element.count; axis++)
         isl_pw_aff_free(element.subscripts[axis]);
     return added;
@@ -245,7 +250,7 @@ static bool visit(walk w, const c_node *n)
     if (n->kind == C_FOR)
         return visit_loop(w, n);
     if (n->kind == C_UNREACHED)
-        return c_is_supported(w.scop->arena, n, w.diag);
+        return (c_is(n, C_UNREACHED, C_FAILURE_TEXT) && w.data_tests) || c_is_supported(w.scop->arena, n, w.diag);
     if (n->kind == C_BREAK && !w.may_break)
         return C_UNSUPPORTED(w.diag, n, "the data decide when `break` ends this loop");
     if (n->kind == C_MEMBER)

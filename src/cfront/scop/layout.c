@@ -86,7 +86,7 @@ static bool find_row_extents(const uses *u, hbltile_diag *diag)
     for (int axis = 0; axis < v->rank; axis++)
         v->shape[axis] = 1;
     for (int k = 0; k < u->count; k++) {
-        for (int axis = 0; axis < v->rank && fits; axis++) {
+        for (int axis = 0; axis < v->rank && fits && !u->accesses[k]->is_indirect; axis++) {
             interval range;
             fits = (range_of_axis(u->accesses[k], axis, &range) && range.low >= 0 && range.high < INT64_C(1) << 26) ||
                    C_UNSUPPORTED(diag, u->accesses[k]->node, "this subscript of row pointers is negative or too large");

@@ -38,23 +38,41 @@ static stretch part_of(stretch whole, int first, int end)
                      end < whole.count ? whole.items[end]->begin : whole.end};
 }
 
-static bool try_scop(const finder *f, stretch run, bool keeps, hbltile_diag *diag)
+/* It is to be released either way. */
+static bool read_scop(const finder *f, stretch run, c_reading_kind reading, scop *s, hbltile_diag *diag)
 {
-    found_scop found = {{.arena = f->arena,
-                         .isl = f->list->isl,
-                         .function = f->function,
-                         .fast_math = f->fast_math,
-                         .keeps_arrays = f->keeps_arrays},
-                        f->function,
-                        run.begin,
-                        run.end};
+    *s =
+        (scop){f->arena,          f->list->isl, f->function, .fast_math = f->fast_math, .keeps_arrays = f->keeps_arrays,
+               .reading = reading};
     c_allowance *allowance = c_allowance_start(f->list->isl, C_STEPS_FOR_A_REGION);
-    bool read = scop_read(&found.scop, run.items, run.count, f->given, diag);
+    bool read = scop_read(s, run.items, run.count, f->given, diag);
     c_allowance_end(allowance);
     if (isl_ctx_last_error(f->list->isl) == isl_error_quota) {
         isl_ctx_reset_error(f->list->isl);
         read = C_UNSUPPORTED(diag, run.items[0], "the loops are too many or too intricate to analyse at once");
     }
+    return read;
+}
+
+static void release(found_scop *found)
+{
+    scop_release(&found->scop);
+    if (found->first_pass)
+        scop_release(found->first_pass);
+}
+
+/* Takes back the scops and the notes that were added since then. */
+static void restore(scop_list *list, const scop_list *before)
+{
+    while (list->count > before->count)
+        release(&list->scops[--list->count]);
+    list->note_count = before->note_count;
+}
+
+static bool try_scop(const finder *f, stretch run, bool keeps, hbltile_diag *diag)
+{
+    found_scop found = {.function = f->function, .begin = run.begin, .end = run.end};
+    const bool read = read_scop(f, run, C_TO_RUN, &found.scop, diag);
     *f->last = (trial){found.scop.missing, read && scop_follows_data(&found.scop), false};
     for (int k = 0; read && k < found.scop.function->symbol_count; k++)
         f->last->steps |= found.scop.variables[k].is_stepped;
@@ -142,17 +160,56 @@ static bool add_alone(const finder *f, stretch own)
     bool has_better = false;
     const bool searched = f->last->follows_data && search_inside(&inside, own.items[0]);
     for (int k = before.count; searched && k < list->count; k++)
-        has_better |= has_plain_work(&list->scops[k].scop);
+        has_better |= list->scops[k].scop.reading == C_TO_RUN && has_plain_work(&list->scops[k].scop);
     if (has_better) {
         diag_set(f->diag, HBLTILE_UNSUPPORTED, own.items[0]->at, "a subscript or a limit in this loop is not affine");
         add_note(f, f->diag);
         return true;
     }
 
-    while (list->count > before.count)
-        scop_release(&list->scops[--list->count].scop);
-    list->note_count = before.note_count;
+    restore(list, &before);
     return add_run(f, own);
+}
+
+static bool has_sure_access(const scop *s)
+{
+    for (const c_access *x = s->accesses; s->reading == C_TO_RUN && x != s->accesses + s->access_count; x++)
+        if (x->variable->rank && !x->data_tests && isl_map_is_empty(x->map) == isl_bool_false)
+            return true;
+    return false;
+}
+
+/* For a loop that is refused, with the reason in the finder. If nothing comes of the loops inside it either, it may
+ * still have a bound. */
+static bool add_refused(const finder *f, stretch own)
+{
+    scop_list *list = f->list;
+    const scop_list before = *list;
+    found_scop found = {.function = f->function, .obstacle = *f->diag};
+    add_note(f, f->diag);
+    if (!search_inside(f, own.items[0]))
+        return false;
+    bool is_wanted = own.items[0]->is_loop && !f->keeps_arrays;
+    for (int k = before.count; k < list->count; k++)
+        is_wanted &= !has_sure_access(&list->scops[k].scop);
+    if (!is_wanted)
+        return true;
+
+    hbltile_diag refusal;
+    bool read = read_scop(f, own, C_ALL_PASSES, &found.scop, &refusal);
+    if (read && found.scop.may_end_early)
+        read = read_scop(f, own, C_FIRST_PASS, found.first_pass = ARENA_NEW(f->arena, scop, 1), &refusal);
+    if (read) {
+        restore(list, &before);
+        *ARENA_PUSH(f->arena, list->scops, list->count) = found;
+        return true;
+    }
+    if (found.scop.missing.count && list->count == before.count) {
+        restore(list, &before);
+        add_note(f, &refusal);
+    }
+    release(&found);
+    return true;
 }
 
 static bool search(const finder *f, stretch all, bool is_asked_for)
@@ -173,13 +230,17 @@ static bool search(const finder *f, stretch all, bool is_asked_for)
                           last.lacking.symbols[m]);
         if (is_refused && (is_asked_for || (loops && !n->is_inlined && f->diag->status != HBLTILE_UNSUPPORTED)))
             return false;
-        if (loops && (is_refused || (last.lacking.count && n->is_inlined)))
+        if (loops && last.lacking.count && n->is_inlined)
             add_note(f, f->diag);
 
+        const hbltile_diag refusal = *f->diag;
         if (!add_run(f, part_of(all, first, k)))
             return false;
         *f->last = last;
-        if (is_scop ? !add_alone(f, part_of(all, k, k + 1)) : loops && !last.lacking.count && !search_inside(f, n))
+        *f->diag = refusal;
+        if (is_scop ? !add_alone(f, part_of(all, k, k + 1))
+                    : loops && !last.lacking.count &&
+                          !(is_refused ? add_refused(f, part_of(all, k, k + 1)) : search_inside(f, n)))
             return false;
         first = k + 1;
     }
@@ -211,7 +272,7 @@ static bool has_variable(const c_tree *tree, const char *name)
             const size_t length = strlen(own->name);
             if (own->type.rank && strncmp(own->name, name, length) == 0 && strcmp(name + length, "_length") == 0)
                 return true;
-            const bool has_sizes = own->type.rank == 1 && own->type.kind == C_TYPE_INTEGER; /* as cells_0 */
+            const bool has_sizes = own->type.rank && own->type.kind == C_TYPE_INTEGER; /* as cells_0 */
             if (strncmp(own->name, name, length) == 0 &&
                 (has_sizes ? !name[length] || name[length] == '_' : !own->type.rank && !name[length]))
                 return true;
@@ -279,6 +340,6 @@ bool c_scops_are_sound(const scop_list *list, hbltile_diag *diag)
 void c_release_scops(scop_list *list)
 {
     for (int k = 0; k < list->count; k++)
-        scop_release(&list->scops[k].scop);
+        release(&list->scops[k]);
     isl_ctx_free(list->isl);
 }

@@ -244,6 +244,26 @@ const c_access *scop_sum_of(const scop *s, const c_statement *st)
     return write && write->is_certain && write->subscripts && st->term->type.kind == C_TYPE_REAL ? write : NULL;
 }
 
+c_meeting c_meeting_of(const c_access *x, const c_access *y)
+{
+    if (x->variable != y->variable)
+        return C_NEVER_MEET;
+    if (!x->subscripts || !y->subscripts)
+        return C_MAY_MEET;
+
+    bool are_same = true, are_apart = false;
+    for (int axis = 0; axis < x->variable->rank; axis++) {
+        affine gap = x->subscripts[axis];
+        affine_add_multiple(&gap, -1, &y->subscripts[axis]);
+        const bool differs = !affine_loops(&gap) && gap.constant;
+        if (differs && !affine_loops(&x->subscripts[axis]))
+            return C_NEVER_MEET;
+        are_apart |= differs;
+        are_same &= !affine_loops(&gap) && !gap.constant;
+    }
+    return are_apart ? C_APART_IN_A_PASS : are_same ? C_SAME_IN_A_PASS : C_MAY_MEET;
+}
+
 void c_access_set_map(const scop *s, c_access *x)
 {
     const int depth = s->statements[x->statement].depth;

@@ -118,6 +118,9 @@ typedef struct {
     const c_variable *shorthand, *data;
 } c_reliance;
 
+/* Loops that cannot be replaced may still have a bound; see simplify/exits.h. */
+typedef enum { C_TO_RUN, C_ALL_PASSES, C_FIRST_PASS } c_reading_kind;
+
 /* It owns its isl objects. */
 typedef struct {
     arena *arena;
@@ -127,6 +130,8 @@ typedef struct {
     bool fast_math;             /* as in c_input */
     bool keeps_arrays;          /* none is to be split into its time levels */
     bool has_time_levels;       /* a loop over them has been unrolled */
+    c_reading_kind reading;
+    bool may_end_early; /* a way out of the loops has been left out of them */
     c_missing missing;
     /* What one try at reading it teaches the next: the integers that can be neither shorthands nor indices. */
     bool *is_data, has_more_data;
@@ -177,6 +182,10 @@ int scop_common_depth(const c_statement *first, const c_statement *second);
 const c_access *scop_access(const scop *s, const c_statement *st, const c_node *node, bool writes);
 /* The statement's write, if it surely adds a real to that element; else NULL. */
 const c_access *scop_sum_of(const scop *s, const c_statement *st);
+/* What the subscripts alone tell of two accesses, which is far quicker than asking isl. The middle two compare runs
+ * with equal counters. */
+typedef enum { C_MAY_MEET, C_SAME_IN_A_PASS, C_APART_IN_A_PASS, C_NEVER_MEET } c_meeting;
+c_meeting c_meeting_of(const c_access *x, const c_access *y);
 /* Makes the map anew from the subscripts. */
 void c_access_set_map(const scop *s, c_access *x);
 dtype scop_dtype(const c_variable *v);

@@ -1,7 +1,9 @@
 /* Brings every loop to the form `for (i = start; condition; i += step)`, and every other statement to one assignment.
  * A loop that has no such index gets a counter of its passes, and what it steps becomes a shorthand. */
 #include "cfront/read/jumps.h"
+#include "cfront/simplify/exits.h"
 #include "cfront/simplify/fills.h"
+#include "cfront/simplify/structures.h"
 #include "cfront/simplify/unreached.h"
 #include "cfront/simplify/walk.h"
 
@@ -239,7 +241,7 @@ static const c_node *simplified(const simplifier *w, const c_node *n, bool is_in
         c_node_append(a, block, simplified(w, inner, is_in_loop)); /* `a = b = e` as `b = e; a = b` */
         own->children[1] = inner->children[0];
     }
-    c_node_append(a, block, own);
+    c_node_append(a, block, is_in_loop ? c_copy_by_members(w->scop, own) : own);
     c_node_append(a, block, moves.after);
     return block;
 }
@@ -255,12 +257,13 @@ static void find_inner(scop *s, const c_node *n, bool is_inner)
 bool scop_simplify_statements(scop *s, hbltile_diag *diag)
 {
     const simplifier w = {s, ARENA_NEW(s->arena, bool, s->most_symbols), diag};
-    for (const c_item *item = s->items; item < s->items + s->item_count; item++) {
-        find_inner(s, item->written, false);
-        find_irregular(&w, item->written);
+    for (c_item *item = s->items; item < s->items + s->item_count; item++) {
+        item->node = s->reading == C_TO_RUN ? item->written : c_for_bound(s, item->written);
+        find_inner(s, item->node, false);
+        find_irregular(&w, item->node);
     }
     for (c_item *item = s->items; item < s->items + s->item_count; item++)
-        if (!(item->node = simplified(&w, item->written, false)))
+        if (!(item->node = simplified(&w, item->node, s->reading != C_TO_RUN)))
             return false;
     return true;
 }

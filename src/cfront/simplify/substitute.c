@@ -93,7 +93,7 @@ static const c_node *define(substitution *w, const c_node *n, const c_variable *
         w->meanings[symbol->number] = NULL;
         return c_node_block(a, n);
     }
-    if (!symbol->is_automatic)
+    if (!symbol->is_automatic && !(v->is_inner && symbol->owner))
         return give_up(w, n, v, "the loops change it, and it is not a local variable");
     const c_node *value = c_node_stored(a, n);
     if (c_node_has_assignment(value))

@@ -20,7 +20,9 @@ bool c_is_supported(arena *a, const c_node *n, hbltile_diag *diag)
         return C_UNSUPPORTED(diag, n, "%s is not supported", n->kind == C_OTHER ? n->text : "`continue`");
     return n->kind != C_CALL || c_pure_function(a, n) ||
            C_UNSUPPORTED(diag, n, "the effects of the call of '%s' are unknown; %s", n->text,
-                         n->is_user_defined ? "it cannot be inlined" : "only <math.h>'s are supported");
+                         n->is_user_defined ? "it cannot be inlined"
+                         : n->is_external   ? "no file in a compile_commands.json has it in a form that can be inlined"
+                                            : "only <math.h>'s are supported");
 }
 
 /* The first part that is refused whatever the sizes, or NULL. */

@@ -34,12 +34,26 @@ static void replace_in_items(scop *s, const c_node *old, const c_node *by)
         item->node = c_node_replaced(s->arena, item->node, old, by);
 }
 
-/* Whether it is `cells[1]`, `cells[level]` or `*n`, and stays the same. */
+/* Whether it is an array, or a row of one with numbers for subscripts. */
+static bool is_fixed_row(const c_node *n)
+{
+    return n->kind == C_NAME || (n->kind == C_SUBSCRIPT && !n->type.is_pointer && n->children[1]->kind == C_NUMBER &&
+                                 is_fixed_row(n->children[0]));
+}
+
+static const char *spelling_of_row(arena *a, const c_node *n)
+{
+    return n->kind == C_NAME
+               ? n->symbol->spelling
+               : arena_format(a, "%s[%" PRId64 "]", spelling_of_row(a, n->children[0]), n->children[1]->integer);
+}
+
+/* Whether it is `cells[1]`, `cells[0][level]` or `*n`, and stays the same. */
 static bool is_steady_element(const scop *s, const c_node *n)
 {
     const bool is_pointed = c_is(n, C_UNARY, "*");
     if ((n->kind != C_SUBSCRIPT && !is_pointed) || n->type.kind != C_TYPE_INTEGER || n->type.rank ||
-        n->children[0]->kind != C_NAME || c_scop_sets_any(s, n))
+        !is_fixed_row(n->children[0]) || c_scop_sets_any(s, n))
         return false;
     const c_node *place = n->children[n->count - 1];
     return is_pointed || place->kind == C_NUMBER ||
@@ -49,13 +63,13 @@ static bool is_steady_element(const scop *s, const c_node *n)
 
 static void name_element(scop *s, const c_node *n)
 {
-    const c_symbol *array = n->children[0]->symbol;
+    const c_symbol *array = c_array_of(n)->symbol;
+    const char *row = spelling_of_row(s->arena, n->children[0]);
     const c_node *place = n->count > 1 ? n->children[1] : NULL;
-    c_symbol like = {.type = n->type, .owner = n->children[0], .element = n};
-    like.spelling = !place ? arena_format(s->arena, "(*%s)", array->spelling)
-                    : place->kind == C_NAME
-                        ? arena_format(s->arena, "%s[%s]", array->spelling, place->symbol->spelling)
-                        : arena_format(s->arena, "%s[%" PRId64 "]", array->spelling, place->integer);
+    c_symbol like = {.type = n->type, .owner = c_array_of(n), .element = n};
+    like.spelling = !place                  ? arena_format(s->arena, "(*%s)", row)
+                    : place->kind == C_NAME ? arena_format(s->arena, "%s[%s]", row, place->symbol->spelling)
+                                            : arena_format(s->arena, "%s[%" PRId64 "]", row, place->integer);
     like.name = like.spelling;
     like.has_hint = place && place->kind == C_NUMBER && place->integer >= 0 &&
                     place->integer < array->element_hint_count && array->element_hints[place->integer];
@@ -80,7 +94,7 @@ static void name_elements_in(scop *s, const c_node *n, bool is_limit, bool is_su
         return;
     bool is_size = may_be_size && is_steady_element(s, n);
     for (int k = 0; is_size && k < s->item_count; k++)
-        is_size = !c_stores_to(s->items[k].written, n->children[0]->symbol);
+        is_size = !c_stores_to(s->items[k].written, c_array_of(n)->symbol);
     if (is_size)
         name_element(s, n);
     for (int k = 0; !is_size && k < n->count; k++)
@@ -150,15 +164,31 @@ static const c_node *view_of(scop *s, const c_node *array, const c_node *member,
     return array_part(s, member, &like);
 }
 
+/* For a bound: `layers[i].output` as a row of `layers_output`, which has row pointers. */
+static const c_node *member_as_row(scop *s, const c_node *member, const c_node *whole, const char *path)
+{
+    const c_node *array = c_array_of(whole);
+    if (!array || !array->type.rank || array->type.rank >= C_MAX_RANK - 1 || scop_variable(s, array)->is_inner)
+        return NULL;
+    c_symbol like = {.type = as_rows(&array->type, &member->type, 0), .owner = array};
+    like.type.is_pointer = like.type.has_row_pointers = true;
+    like.spelling = like.name = arena_format(s->arena, "%s_%s", array->symbol->name, path);
+    const c_node *view = array_part(s, member, &like), *row = view ? on_view(s->arena, whole, view) : NULL;
+    c_node *made = row ? c_node_copy(s->arena, row) : NULL;
+    if (made)
+        made->type = member->type;
+    return made;
+}
+
 const c_node *c_member_as_element(scop *s, const c_node *member, hbltile_diag *diag)
 {
     arena *a = s->arena;
     const c_node *whole = member;
     const char *path = NULL;
     int64_t offset = 0;
-    bool is_plain = !member->type.is_pointer && member->type.rank <= 1;
+    bool is_in_union = false;
     for (; whole->kind == C_MEMBER; whole = whole->children[0]) {
-        is_plain = is_plain && whole->field->offset >= 0 && *whole->field->name;
+        is_in_union |= whole->field->offset < 0 || !*whole->field->name;
         offset += whole->field->offset;
         path = path ? arena_format(a, "%s.%s", whole->field->name, path) : whole->field->name;
     }
@@ -169,11 +199,17 @@ const c_node *c_member_as_element(scop *s, const c_node *member, hbltile_diag *d
     if (root->kind == C_OTHER) /* in a trial pass, which only follows the shorthands */
         return member;
 
+    const bool is_row = s->reading != C_TO_RUN && member->type.is_pointer && member->type.rank == 1;
+    const c_node *pointed = is_row && !is_in_union ? member_as_row(s, member, whole, path) : NULL;
+    if (pointed)
+        return pointed;
+
     const int bytes = member->type.bytes;
-    is_plain = is_plain && array && array->type.rank && array->type.rank < C_MAX_RANK - 1 &&
-               !array->type.has_row_pointers && array->type.kind == C_TYPE_OTHER && array->type.bytes &&
-               array->type.bytes % bytes == 0 && offset % bytes == 0 && !scop_variable(s, array)->is_inner &&
-               (!member->type.rank || member->type.extents[0]);
+    const bool is_plain = !is_in_union && !member->type.is_pointer && member->type.rank <= 1 && array &&
+                          array->type.rank && array->type.rank < C_MAX_RANK - 1 && !array->type.has_row_pointers &&
+                          array->type.kind == C_TYPE_OTHER && array->type.bytes && array->type.bytes % bytes == 0 &&
+                          offset % bytes == 0 && !scop_variable(s, array)->is_inner &&
+                          (!member->type.rank || member->type.extents[0]);
     const c_node *view = is_plain ? view_of(s, array, member, path, offset) : NULL;
     const c_node *row = view ? on_view(a, whole, view) : NULL;
     if (!row)
@@ -182,6 +218,56 @@ const c_node *c_member_as_element(scop *s, const c_node *member, hbltile_diag *d
     const c_node *place = c_node_long_number(a, member, offset / bytes);
     return member->type.rank ? c_node_make(a, member, C_BINARY, "+", row, place, NULL)
                              : c_node_make(a, member, C_SUBSCRIPT, "", row, place, NULL);
+}
+
+/* NULL unless the node is one of the pointers in a table of them. */
+static const c_node *pointer_as_number(scop *s, const c_node *n)
+{
+    const c_node *table = n->kind == C_SUBSCRIPT && n->type.is_pointer ? n->children[0] : NULL;
+    if (!table || table->kind != C_NAME || c_scop_sets_any(s, table))
+        return NULL;
+    c_symbol like = {table->symbol->spelling, .type = c_long_type, .owner = table};
+    like.name = arena_format(s->arena, "%s_table", table->symbol->name);
+    like.type.rank = 1;
+    like.type.is_pointer = true;
+    const c_variable *v = part_of(s, &like);
+    c_node *made = c_node_copy(s->arena, n);
+    made->type = c_long_type;
+    made->children[0] = v ? c_node_name(s->arena, n, v->symbol) : NULL;
+    return v ? made : NULL;
+}
+
+static bool is_plain_address(const c_node *n)
+{
+    for (int k = 0; k < n->count; k++)
+        if (!is_plain_address(n->children[k]))
+            return false;
+    return n->kind != C_CALL && n->kind != C_OTHER && !c_node_assigns(n);
+}
+
+static const c_node *with_numbers_for_pointers(scop *s, const c_node *n, c_node *tables)
+{
+    const c_node *target = c_is(n, C_BINARY, "=") ? pointer_as_number(s, n->children[0]) : NULL;
+    const c_node *copied = target ? pointer_as_number(s, n->children[1]) : NULL;
+    if (copied || (target && is_plain_address(n->children[1]))) {
+        c_node_append(s->arena, tables, n->children[0]->children[0]);
+        return c_node_assignment(s->arena, target, copied ? copied : c_node_long_number(s->arena, n, 0));
+    }
+    c_node *copy = c_node_copy(s->arena, n);
+    for (int k = n->kind == C_FOR ? 3 : n->kind == C_IF;
+         (n->kind == C_BLOCK || n->kind == C_FOR || n->kind == C_IF) && k < n->count; k++)
+        copy->children[k] = with_numbers_for_pointers(s, n->children[k], tables);
+    return copy;
+}
+
+const c_node *c_tables_as_numbers(scop *s, const c_node *code)
+{
+    c_node *tables = c_node_block(s->arena, code);
+    const c_node *made = with_numbers_for_pointers(s, code, tables);
+    for (int k = 0; k < tables->count; k++)
+        if (c_node_mentions(made, tables->children[k]->symbol))
+            return code;
+    return made;
 }
 
 /* The levels that are used, as bits; or -1 if the array is reached in another way. */

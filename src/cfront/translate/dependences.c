@@ -72,7 +72,7 @@ static void find_dependences(item_order *o)
     table known = {.arena = s->arena};
     for (const c_access *x = s->accesses + start; x < s->accesses + end; x++)
         for (const c_access *y = x; y < s->accesses + end; y++) {
-            if (x->variable != y->variable || (!x->writes && !y->writes))
+            if ((!x->writes && !y->writes) || c_meeting_of(x, y) == C_NEVER_MEET)
                 continue;
             const c_statement *first = &s->statements[x->statement], *second = &s->statements[y->statement];
             int key[] = {kinds[x - s->accesses], kinds[y - s->accesses], scop_common_depth(first, second), 0};

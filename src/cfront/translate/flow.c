@@ -167,7 +167,7 @@ static interval readers_of(const analysis *an, const c_access *write)
     const scop *s = an->scop;
     int tries = 0;
     for (const c_access *later = write + 1; later < s->accesses + an->end && tries < MAX_COVERS_TRIED; later++) {
-        if (later->variable != write->variable || !later->writes || !later->is_certain)
+        if (!later->writes || !later->is_certain || c_meeting_of(write, later) == C_NEVER_MEET)
             continue;
         tries++;
         const int depth = scop_common_depth(&s->statements[write->statement], &s->statements[later->statement]);
@@ -197,6 +197,8 @@ static void analyse_read(analysis *an, const c_variable *v, int read, int group,
     for (int k = an->first; k < an->end; k++) {
         const c_access *x = &s->accesses[k];
         if (x->variable != v || !x->writes || read < an->readers[k].low || read > an->readers[k].high)
+            continue;
+        if (read < an->end && c_meeting_of(x, &s->accesses[read]) == C_NEVER_MEET)
             continue;
         if (read < an->end ? isl_set_is_disjoint(own, an->reached[k]) == isl_bool_true : an->groups[k] != group)
             continue;
@@ -231,14 +233,30 @@ static void join_groups(analysis *an, int write)
     }
 }
 
-/* An earlier read of the same statement that gets the same values, or NULL. */
-static const c_access *twin_of(const scop *s, const c_access *read)
+/* An earlier access of the same pass that tells where the read gets its values: a write that gives them all, or a read
+ * that gets the same. NULL if only isl can tell. */
+static const c_access *forerunner_of(const analysis *an, const c_access *read)
 {
-    const int first = s->statements[read->statement].first_access;
-    for (int k = (int)(read - s->accesses) - 1; k >= first && !s->accesses[k].writes; k--)
-        if (s->accesses[k].variable == read->variable &&
-            isl_map_plain_is_equal(s->accesses[k].map, read->map) == isl_bool_true)
-            return &s->accesses[k];
+    const scop *s = an->scop;
+    const c_statement *st = &s->statements[read->statement];
+    for (int k = (int)(read - s->accesses) - 1; k >= an->first; k--) {
+        const c_access *x = &s->accesses[k];
+        const c_statement *other = &s->statements[x->statement];
+        const c_meeting meeting = c_meeting_of(x, read);
+        if (meeting == C_NEVER_MEET)
+            continue;
+
+        const bool is_in_pass = other->depth == st->depth && scop_common_depth(other, st) == st->depth;
+        if (is_in_pass && meeting == C_APART_IN_A_PASS)
+            continue;
+        if (is_in_pass && meeting == C_SAME_IN_A_PASS && other->domain == st->domain && x->is_certain &&
+            (x->writes || read->is_certain))
+            return x;
+        if (x->writes)
+            return NULL;
+        if (other == st && isl_map_plain_is_equal(x->map, read->map) == isl_bool_true)
+            return x;
+    }
     return NULL;
 }
 
@@ -260,10 +278,12 @@ static void analyse_variable(analysis *an, const c_variable *v)
         const c_access *x = &s->accesses[k];
         if (x->variable != v || x->writes)
             continue;
-        const c_access *twin = is_written ? twin_of(s, x) : NULL;
-        if (twin) {
-            const int earlier = (int)(twin - s->accesses);
+        const c_access *forerunner = is_written ? forerunner_of(an, x) : NULL;
+        if (forerunner) {
+            const int earlier = (int)(forerunner - s->accesses);
             join(an->flow, earlier, k, C_MAX_DEPTH);
+            if (forerunner->writes)
+                continue;
             an->flow[k].may_be_fed = an->flow[earlier].may_be_fed;
             an->flow[k].fed = isl_set_union(an->flow[k].fed, isl_set_copy(an->flow[earlier].fed));
             continue;

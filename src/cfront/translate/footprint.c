@@ -51,6 +51,12 @@ static bool writes_all(const scop *s, const c_variable *v)
            (v->is_ragged ? v->extents[0] : elements);
 }
 
+/* Such a pointer may be null. */
+static bool is_behind_pointer(const c_symbol *symbol)
+{
+    return symbol->owner && (symbol->owner->type.rank || is_behind_pointer(symbol->owner->symbol));
+}
+
 /* An array has no gaps, so it has all the elements from its pointer to any that the loops surely reach. */
 static bool surely_exists(const scop *s, const c_variable *v)
 {
@@ -65,7 +71,7 @@ static bool surely_exists(const scop *s, const c_variable *v)
     const c_symbol *symbol = v->symbol;
     const bool is_declared = !v->rank || (!symbol->type.is_pointer && (symbol->type.extents[0] || symbol->extents[0]));
     if (!has_doubts || is_declared)
-        return !has_doubts || is_reached || !symbol->owner; /* the owner of a member may be null */
+        return !has_doubts || is_reached || !is_behind_pointer(symbol);
 
     isl_set *all = elements_of(s, v, 0), *sure = elements_of(s, v, ONLY_SURE);
     isl_set *between = isl_map_domain(isl_set_lex_le_set(isl_set_copy(all), isl_set_copy(sure)));

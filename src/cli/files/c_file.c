@@ -58,6 +58,14 @@ static void print_region(const json_t *region)
     putchar('\n');
 }
 
+void c_file_print_bound(const json_t *level)
+{
+    const json_t *longest = json_object_get(level, "all_passes_lower_bound_bytes");
+    printf("moves at least %s", answer_bytes(json_object_get(level, "lower_bound_bytes")).text);
+    if (longest)
+        printf(" (%s if it does not end early)", answer_bytes(longest).text);
+}
+
 void c_file_print_bounds(const json_t *answer)
 {
     size_t r, l;
@@ -65,10 +73,11 @@ void c_file_print_bounds(const json_t *answer)
     json_array_foreach (json_object_get(answer, "regions"), r, region) {
         putchar('\n');
         print_region(region);
-        json_array_foreach (json_object_get(region, "levels"), l, level)
-            printf("  with M = %s, the whole moves at least %s\n",
-                   answer_bytes(json_object_get(level, "capacity_bytes")).text,
-                   answer_bytes(json_object_get(level, "lower_bound_bytes")).text);
+        json_array_foreach (json_object_get(region, "levels"), l, level) {
+            printf("  with M = %s, the whole ", answer_bytes(json_object_get(level, "capacity_bytes")).text);
+            c_file_print_bound(level);
+            putchar('\n');
+        }
     }
 }
 
@@ -81,7 +90,7 @@ static void print_comparison(const json_t *answer)
         const double tuned = json_number_value(json_object_get(region, "seconds"));
         print_region(region);
         if (json_is_false(json_object_get(region, "timed"))) {
-            puts("  not run: its subscripts or limits are data, which seeded numbers cannot stand for");
+            puts("  not run: its subscripts, limits or pointers are data, which seeded numbers cannot stand for");
             continue;
         }
         printf("  original at -O3  %.4g ms\n", 1e3 * original);

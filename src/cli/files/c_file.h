@@ -13,6 +13,8 @@ int c_file_announce(command *c);
 bool c_file_is_subject(const command *c);
 /* The whole of `run`. */
 int c_file_run(command *c);
+/* "moves at least 4 KiB", for one of a region's levels. */
+void c_file_print_bound(const json_t *level);
 /* The bounds of the regions, if the answer has any. */
 void c_file_print_bounds(const json_t *answer);
 

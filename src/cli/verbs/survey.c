@@ -48,9 +48,10 @@ static void print_entry(const char *path, const json_t *entry)
     const json_t *levels = json_object_get(entry, "levels"),
                  *last = json_array_get(levels, json_array_size(levels) - 1);
     printf("%s, to line %.0f: ", answer_string(entry, "function"), answer_number(entry, "last_line"));
-    if (last)
-        printf("moves at least %s with M = %s; ", answer_bytes(json_object_get(last, "lower_bound_bytes")).text,
-               answer_bytes(json_object_get(last, "capacity_bytes")).text);
+    if (last) {
+        c_file_print_bound(last);
+        printf(" with M = %s; ", answer_bytes(json_object_get(last, "capacity_bytes")).text);
+    }
     if (json_object_get(entry, "gain"))
         printf("tuned, %.3g times as fast\n", answer_number(entry, "gain"));
     else

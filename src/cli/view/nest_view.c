@@ -141,7 +141,9 @@ void nest_view_print(const json_t *answer, void (*more)(const json_t *nest))
 {
     const json_t *nests = json_object_get(answer, "nests");
     if (json_array_size(nests) == 0) {
-        puts("The program has no loop nest to analyse.");
+        puts(json_object_get(answer, "regions") ? "No statement of these loops has a bound of its own."
+                                                : "The program has no loop nest to analyse.");
+        c_file_print_bounds(answer);
         return;
     }
     if (*answer_text(answer, "machine")) {

@@ -31,6 +31,7 @@ typedef struct {
     int bytes;           /* of an element that it writes, or as an output reads */
     int sum_bytes;       /* of a partial sum within one pass, if that is more; else 0 */
     bool is_in_register; /* of an input or an output: it need not move */
+    bool has_addresses;  /* of an output: a word of the same input array must still move, to reach another element */
     int depth;
     const int *loops; /* a number for each of those loops */
     /* Within one pass of their loops, statements run by rising order. Those of one order read before any writes. */

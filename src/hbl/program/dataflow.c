@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum { UNSEEN, UNDER_WAY, RESOLVED };
-enum { MAX_FAILURES = 4 };
+enum { MAX_FAILURES = 4, MAX_COVERS_TRIED = 2 };
 
 bool flow_failed(const dataflow *flow)
 {
@@ -114,6 +114,11 @@ static isl_map *by_word(isl_map *elements)
     return isl_map_flatten_domain(isl_map_range_map(elements));
 }
 
+static isl_set *hull_of_range(isl_map *map)
+{
+    return isl_set_from_basic_set(isl_set_plain_unshifted_simple_hull(isl_map_range(isl_map_copy(map))));
+}
+
 /* Where each iteration is a pass of its own, as in C, it names its word. */
 static void read_statement(const dataflow *flow, flow_node *n)
 {
@@ -139,16 +144,22 @@ static void read_statement(const dataflow *flow, flow_node *n)
     n->made = isl_map_set_tuple_id(n->made, isl_dim_out, isl_id_copy(name));
     n->writes = isl_map_set_tuple_id(write, isl_dim_in, name);
     n->words = isl_set_coalesce(isl_map_range(isl_map_copy(n->made)));
+    n->reached = hull_of_range(n->writes);
+}
+
+static int common_depth(const access_statement *s, const access_statement *t)
+{
+    int common = 0;
+    while (common < s->depth && common < t->depth && s->loops[common] == t->loops[common])
+        common++;
+    return common;
 }
 
 /* isl's measure: twice the loops around both, and one more if the first comes earlier in a pass. */
 static int shared_level(void *first, void *second)
 {
     const access_statement *s = ((const flow_node *)first)->said, *t = ((const flow_node *)second)->said;
-    int common = 0;
-    while (common < s->depth && common < t->depth && s->loops[common] == t->loops[common])
-        common++;
-    return (2 * common) + (s->order < t->order);
+    return (2 * common_depth(s, t)) + (s->order < t->order);
 }
 
 typedef struct {
@@ -176,26 +187,101 @@ static isl_stat take_dependence(isl_map *dependence, int must, void *writer, voi
     return isl_stat_ok;
 }
 
-static void find_sources(const dataflow *flow, flow_node *n, int read, node_list writers)
+/* Whether each pass of the writer's loops sets all the elements that it goes on to read. */
+static bool covers(const flow_node *writer, const flow_node *reader, isl_map *elements)
 {
-    isl_map *elements = access_map(flow, n, n->said->reads[read].map);
-    found_sources found = {isl_union_map_empty_ctx(flow->isl), false};
+    const access_statement *s = writer->said;
+    if (s->kind == ACCESS_MAY_WRITE || s->clears || s->order >= reader->said->order ||
+        common_depth(s, reader->said) < s->depth || isl_set_dim(writer->domain, isl_dim_set) != s->depth)
+        return false;
+    const int inner = isl_map_dim(elements, isl_dim_in) - s->depth;
+    isl_map *read = isl_map_project_out(isl_map_copy(elements), isl_dim_in, s->depth, inner);
+    isl_map *written = isl_map_reset_tuple_id(isl_map_copy(writer->writes), isl_dim_in);
+    const bool does = isl_map_is_subset(read, written) == isl_bool_true;
+    isl_map_free(read);
+    isl_map_free(written);
+    return does;
+}
+
+/* isl's time grows with the square of the writers. So it is not told of those of other elements, nor of those whose
+ * words one that covers the read has replaced. */
+static node_list possible_sources(const dataflow *flow, const flow_node *n, isl_map *elements, node_list all)
+{
+    if (all.count <= 2)
+        return all;
+    node_list near = {0}, left = {0};
+    isl_set *own = hull_of_range(elements);
+    for (int k = 0; k < all.count; k++)
+        if (isl_set_is_disjoint(own, all.nodes[k]->reached) != isl_bool_true)
+            *ARENA_PUSH(flow->arena, near.nodes, near.count) = all.nodes[k];
+    isl_set_free(own);
+
+    const access_statement *cover = NULL;
+    for (int k = near.count - 1, tries = 0; k >= 0 && !cover && tries < MAX_COVERS_TRIED; k--) {
+        tries += near.nodes[k]->said->order < n->said->order;
+        cover = covers(near.nodes[k], n, elements) ? near.nodes[k]->said : NULL;
+    }
+    for (int k = 0; cover && k < near.count; k++) {
+        const access_statement *s = near.nodes[k]->said;
+        if (s->order >= cover->order && (s->order < n->said->order || common_depth(s, n->said) > cover->depth))
+            *ARENA_PUSH(flow->arena, left.nodes, left.count) = near.nodes[k];
+    }
+    return cover ? left : near;
+}
+
+/* Takes the map, which is a read's. */
+static void add_sources(flow_node *n, isl_map *elements, node_list writers, found_sources *found)
+{
     const bool has_one = writers.count == 1;
     flow_node *only = has_one ? writers.nodes[0] : NULL;
 
     /* Outside loops, the words of a storage's one writer need no search. */
     if (has_one && only->said->depth == 0 && only->said->order < n->said->order) {
         take_dependence(isl_map_apply_range(isl_map_copy(only->writes), isl_map_reverse(elements)),
-                        only->said->kind != ACCESS_MAY_WRITE, only, &found);
+                        only->said->kind != ACCESS_MAY_WRITE, only, found);
     } else {
         isl_access_info *problem = isl_access_info_alloc(elements, n, shared_level, writers.count);
         for (int k = 0; k < writers.count; k++)
             problem = isl_access_info_add_source(problem, isl_map_copy(writers.nodes[k]->writes),
                                                  writers.nodes[k]->said->kind != ACCESS_MAY_WRITE, writers.nodes[k]);
         isl_flow *dependences = isl_access_info_compute_flow(problem);
-        isl_flow_foreach(dependences, take_dependence, &found);
+        isl_flow_foreach(dependences, take_dependence, found);
         isl_flow_free(dependences);
     }
+}
+
+/* An output reads all elements, so its writers go to isl in groups that have none in common. What is left of its own
+ * input lies where it must. */
+static void add_last_writers(const dataflow *flow, flow_node *n, isl_map *elements, node_list all, found_sources *found)
+{
+    bool *is_done = ARENA_NEW(flow->arena, bool, all.count);
+    for (int k = 0; k < all.count; k++)
+        is_done[k] = all.nodes[k]->said->kind == ACCESS_INPUT && !strcmp(all.nodes[k]->said->array, n->said->array);
+    for (int first = 0; first < all.count; first++) {
+        if (is_done[first])
+            continue;
+        node_list group = {0};
+        *ARENA_PUSH(flow->arena, group.nodes, group.count) = all.nodes[first];
+        for (int member = 0; member < group.count; member++)
+            for (int k = first + 1; k < all.count; k++)
+                if (!is_done[k] &&
+                    isl_set_is_disjoint(group.nodes[member]->reached, all.nodes[k]->reached) != isl_bool_true) {
+                    *ARENA_PUSH(flow->arena, group.nodes, group.count) = all.nodes[k];
+                    is_done[k] = true;
+                }
+        add_sources(n, isl_map_copy(elements), group, found);
+    }
+    isl_map_free(elements);
+}
+
+static void find_sources(const dataflow *flow, flow_node *n, int read, node_list all)
+{
+    isl_map *elements = access_map(flow, n, n->said->reads[read].map);
+    found_sources found = {isl_union_map_empty_ctx(flow->isl), false};
+    if (n->said->kind == ACCESS_OUTPUT && n->said->has_addresses)
+        add_last_writers(flow, n, elements, all, &found);
+    else
+        add_sources(n, elements, possible_sources(flow, n, elements, all), &found);
     n->reads[read] = found.words;
     n->has_unknown_start |= read == 0 && found.unknown;
 }
@@ -235,17 +321,28 @@ static isl_set *joined(isl_set *all, isl_set *more)
     return all ? isl_set_coalesce(isl_set_union(all, more)) : more;
 }
 
-/* An element of an output that still holds an element of the same input array need not move. `used` has for each input
+/* Takes a map from an array's elements to its elements, and gives the pairs that differ. */
+static isl_map *moved_only(isl_map *map)
+{
+    isl_map *same = isl_map_identity(isl_map_get_space(map));
+    return isl_map_subtract(map, same);
+}
+
+/* An element of an output that still holds an element of the same input array need not move, unless that is another
+ * element and the array has addresses. `used` has for each input
  * the words that are read. */
 static void note_reads(dataflow *flow, flow_node *n, isl_union_map *words, isl_set **used)
 {
     const bool is_output = n->said->kind == ACCESS_OUTPUT;
     const flow_pieces pieces = flow_pieces_of(flow->arena, words);
-    for (const flow_piece *p = pieces.items; p != pieces.items + pieces.count; p++) {
+    for (flow_piece *p = pieces.items; p != pieces.items + pieces.count; p++) {
         flow_node *source = p->node;
         const bool is_input = source->said->kind == ACCESS_INPUT;
-        if (is_output && is_input && strcmp(source->said->array, n->said->array) == 0)
-            continue;
+        if (is_output && is_input && strcmp(source->said->array, n->said->array) == 0) {
+            if (!n->said->has_addresses)
+                continue;
+            p->map = moved_only(p->map);
+        }
         if (is_input && !source->said->is_in_register)
             used[source->number] = joined(used[source->number], isl_map_range(isl_map_copy(p->map)));
 
@@ -317,6 +414,7 @@ void dataflow_release(dataflow *flow)
         isl_set_free(n->domain);
         isl_set_free(n->words);
         isl_set_free(n->kept);
+        isl_set_free(n->reached);
         isl_map_free(n->made);
         isl_map_free(n->writes);
     }

@@ -14,8 +14,9 @@ typedef struct flow_node {
     const access_statement *said;
     int number;
     isl_set *domain, *words;
-    isl_map *made;   /* from iterations to words */
-    isl_map *writes; /* from words to elements */
+    isl_map *made;    /* from iterations to words */
+    isl_map *writes;  /* from words to elements */
+    isl_set *reached; /* a hull of those elements */
     /* For each read, from iterations to words. An iteration has none if it reads padding, zeros that nothing wrote, or
      * a word that depends on the data. */
     isl_union_map **reads;

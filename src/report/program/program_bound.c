@@ -11,9 +11,10 @@ static int sum_bytes_of(const void *options, const nest *n)
     return dtype_bytes(o->has_accumulator ? o->accumulator : accumulator_usual(n->references[0].value->array->type));
 }
 
-static void add_part(program_bounds *bounds, const access_program *accesses)
+static void add_part(program_bounds *bounds, const access_program *accesses, const access_program *all_passes)
 {
-    hbl_program *part = hbl_program_analyse(bounds->arena, accesses);
+    const struct bounded_part part = {hbl_program_analyse(bounds->arena, accesses),
+                                      all_passes ? hbl_program_analyse(bounds->arena, all_passes) : NULL};
     *ARENA_PUSH(bounds->arena, bounds->parts, bounds->count) = part;
 }
 
@@ -22,7 +23,7 @@ bool program_bounds_of(arena *a, const program_forms *p, const settings *o, prog
     *bounds = (program_bounds){.arena = a};
     if (p->c && !o->optimized) {
         for (int r = 0; r < p->c->region_count && stop_check(diag); r++)
-            add_part(bounds, &p->c->regions[r].accesses);
+            add_part(bounds, &p->c->regions[r].accesses, p->c->regions[r].all_passes);
         return bounds->count == p->c->region_count;
     }
 
@@ -43,15 +44,12 @@ bool program_bounds_of(arena *a, const program_forms *p, const settings *o, prog
     for (int k = 0; programs && k < count; k++) {
         /* C says itself what a sum is held in. */
         access_options options = {.sum_bytes = p->c ? NULL : sum_bytes_of, .context = o};
-        access_program accesses = accesses_of_program(a, programs[k], &options);
-        add_part(bounds, &accesses);
+        const access_program accesses = accesses_of_program(a, programs[k], &options);
+        options.all_passes = accesses.stops_early && count == 1;
+        const access_program longest = options.all_passes ? accesses_of_program(a, programs[k], &options) : accesses;
+        add_part(bounds, &accesses, options.all_passes ? &longest : NULL);
         bounds->is_one_nest =
             count == 1 && programs[k]->body.count == 1 && programs[k]->body.statements->kind == STATEMENT_NEST;
-        if (accesses.stops_early && count == 1) {
-            options.all_passes = true;
-            accesses = accesses_of_program(a, programs[k], &options);
-            bounds->all_passes = hbl_program_analyse(a, &accesses);
-        }
     }
     return programs && stop_check(diag);
 }
@@ -62,7 +60,7 @@ static hbl_program_bound highest_at(const program_bounds *bounds, int64_t capaci
 {
     hbl_program_bound best = {.formula = "0"};
     for (int k = 0; k < bounds->count; k++) {
-        const hbl_program_bound own = hbl_program_bound_at(bounds->parts[k], capacity_bytes, explain);
+        const hbl_program_bound own = hbl_program_bound_at(bounds->parts[k].any_run, capacity_bytes, explain);
         best = k == 0 || own.real_bytes > best.real_bytes ? own : best;
         if (of_part)
             of_part[k] = own;
@@ -91,7 +89,7 @@ static void add_ranks(const program_bounds *bounds, const settings *o, json_t *w
 {
     hbl_program_bound best = {0};
     for (int k = 0; k < bounds->count; k++) {
-        const hbl_program_bound own = hbl_program_bound_on_ranks(bounds->parts[k], o->ranks, o->memory_bytes);
+        const hbl_program_bound own = hbl_program_bound_on_ranks(bounds->parts[k].any_run, o->ranks, o->memory_bytes);
         best = k == 0 || own.real_bytes > best.real_bytes ? own : best;
     }
     json_t *parallel = report_add(whole, "parallel", json_pack("{si}", "ranks", o->ranks));
@@ -132,19 +130,27 @@ bool program_bounds_add(const program_bounds *bounds, const settings *o, level_l
         report_add(level, "formula", json_string(bound.formula));
         if (bound.weakened)
             report_add(level, "weakened", json_true());
-        if (bounds->all_passes) {
-            const hbl_program_bound longest = hbl_program_bound_at(bounds->all_passes, held, false);
-            report_add(level, "all_passes_lower_bound_bytes", bytes_of(&longest));
+        hbl_program_bound longest = bound;
+        bool may_stop = false;
+        for (int k = 0; k < bounds->count; k++) {
+            hbl_program *all_passes = bounds->parts[k].all_passes;
+            const hbl_program_bound own = all_passes ? hbl_program_bound_at(all_passes, held, false) : of_part[k];
+            json_t *of_region = regions ? add_level(member_of(json_array_get(regions, (size_t)k), "levels", json_array),
+                                                    levels.bytes[l], &of_part[k])
+                                        : NULL;
+            if (of_region && all_passes)
+                report_add(of_region, "all_passes_lower_bound_bytes", bytes_of(&own));
+            longest = own.real_bytes > longest.real_bytes ? own : longest;
+            may_stop |= all_passes != NULL;
         }
+        if (may_stop)
+            report_add(level, "all_passes_lower_bound_bytes", bytes_of(&longest));
         if (worded) {
             report_add_text(level, "name", levels.names[l]);
             report_add_text(level, "unit", bound.formula_in_bytes ? "bytes" : "elements");
         }
         if (bound.proof)
             report_add_text(level, "proof", bound.proof);
-        for (int k = 0; regions && k < bounds->count; k++)
-            add_level(member_of(json_array_get(regions, (size_t)k), "levels", json_array), levels.bytes[l],
-                      &of_part[k]);
     }
     if (is_main && o->ranks)
         add_ranks(bounds, o, whole);

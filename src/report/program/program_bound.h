@@ -12,8 +12,10 @@
 typedef struct {
     arena *arena;
     int count;
-    hbl_program **parts;
-    hbl_program *all_passes; /* NULL, or the program if each block that can stop early runs to its end */
+    struct bounded_part {
+        hbl_program *any_run;
+        hbl_program *all_passes; /* NULL, or the part if each block that can stop early runs to its end */
+    } * parts;
     bool is_one_nest;
 } program_bounds;
 
