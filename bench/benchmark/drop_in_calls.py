@@ -114,11 +114,10 @@ def circuit(einsum: Einsum, qubits: int, depth: int) -> float:
     return float(abs(einsum(*arguments, wires)[(1,) * (qubits - 4)]).sum())
 
 
-def ccsd(ours: Einsum | None, basis: str) -> tuple[float, float]:
-    from pyscf import gto, lib
-
-    lib.einsum = ours or lib.einsum
-    from pyscf import cc, scf
+def ccsd(is_ours: bool, basis: str) -> tuple[float, float]:
+    if is_ours:
+        __import__("hbltile.pyscf").pyscf.install()
+    from pyscf import cc, gto, scf
 
     water = gto.M(atom="O 0 0 0; H 0 0.757 0.587; H 0 -0.757 0.587", basis=basis, verbose=0)
     reference = scf.RHF(water).run()
@@ -129,7 +128,7 @@ def main() -> None:
     side, mode, *arguments = sys.argv[1:]
     ours = __import__("hbltile").einsum if side == "ours" else None
     if mode == "ccsd":
-        print(*ccsd(ours, *arguments))
+        print(*ccsd(side == "ours", *arguments))
     elif mode in ("dmrg", "circuit"):
         einsum = ours or partial(opt_einsum.contract, optimize=side)
         scripts: dict[str, Callable[..., float]] = {"dmrg": dmrg, "circuit": circuit}

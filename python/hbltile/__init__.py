@@ -1,7 +1,7 @@
 """Communication lower bounds, tiles and tuned kernels for affine loop nests.
 
 `einsum`, `tensordot`, `compile`, `cp` and `tucker` run on NumPy arrays; `bound`, `tile` and `sweep` analyse.
-`hbltile.onnx` and `hbltile.torch` need those libraries, and are imported by name, as is `hbltile.mpi`.
+`hbltile.onnx`, `.torch` and `.pyscf` need those libraries, and are imported by name, as is `hbltile.mpi`.
 """
 
 from . import _library

@@ -21,6 +21,16 @@ PYSCF = """
 from pyscf import cc, gto, scf
 water = gto.M(atom="O 0 0 0; H 0 0.757 0.587; H 0 -0.757 0.587", basis="sto-3g", verbose=0)
 answer = cc.CCSD(scf.RHF(water).run()).run().e_corr
+
+from pyscf import lib
+rng = np.random.default_rng(0)
+for gemm, unit in (lib.numpy_helper._dgemm, 1), (lib.numpy_helper._zgemm, 1 + 2j):
+    for sides in "NN", "NT", "TN", "TT":
+        for k, alpha, beta in (40, 1, 0), (40, -unit, 0), (40, 1, 1), (40, 2, unit / 2), (3, 2, 1), (40, 0, 2):
+            a, b, c = rng.random((3, 50, 60)) * unit
+            gemm(*sides, 7, 9, k, a, b, c, alpha, beta, 3, 61, 125)
+            answer += (c * rng.random(c.shape)).sum().real / 1e4
+answer += lib.einsum("ij,jk->ik", a, b.T, alpha=2).sum().real / 1e4
 """
 
 
