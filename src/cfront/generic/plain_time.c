@@ -11,7 +11,9 @@
 /* Cycles with gcc -O3 on a core with AVX-512, which is where plain loops are fastest. */
 static const double VECTOR_ACCESS = 0.05, SCALAR_POINT = 0.8, FUNCTION_POINT = 10, LOOP_START = 1.5;
 
-enum { MANY_PASSES = 8 };
+static const double MIN_GAINING_SHARE = 0.25;
+
+enum { MANY_PASSES = 8, MANY_NESTS = 8, MANY_SWEEPS = 4 };
 
 /* Whether every reference stays in its row along the loop, and moves by at most so many elements. */
 static bool stays_in_rows(const nest *n, int l, int step)
@@ -33,13 +35,13 @@ static double cycles_for_a_point(const nest *n, int innermost)
 }
 
 /* A compiler computes both sides of a choice only if neither can raise an exception, and a root may set errno. */
-static bool is_cheap(const expr *e)
+static bool is_cheap(const expr *e, bool may_divide)
 {
-    if (e->kind == EXPR_DIVIDE || e->kind == EXPR_SQRT || c_calls_function(e) ||
+    if ((e->kind == EXPR_DIVIDE && !may_divide) || e->kind == EXPR_SQRT || c_calls_function(e) ||
         (e->kind == EXPR_WHEN && expr_operand_count(e->operand[1]->kind)))
         return false;
     for (int k = 0; k < expr_operand_count(e->kind); k++)
-        if (!is_cheap(e->operand[k]))
+        if (!is_cheap(e->operand[k], may_divide))
             return false;
     return true;
 }
@@ -60,7 +62,7 @@ double c_streamed(const c_step *step)
             accesses *= (double)n->loops[l].extent;
             moving |= LOOP_BIT(l);
         }
-    const bool streams = !moving || (!(moving & ~reference_loops(&n->references[0])) && is_cheap(n->body) &&
+    const bool streams = !moving || (!(moving & ~reference_loops(&n->references[0])) && is_cheap(n->body, false) &&
                                      stays_in_rows(n, 31 - __builtin_clz(moving), C_STREAM_STEP));
     return streams ? accesses : INFINITY;
 }
@@ -76,6 +78,35 @@ static bool has_block(const c_step *step)
 double c_fewest_streamed(const c_step *root)
 {
     return has_block(root) ? C_STREAMED_IN_A_PASS : C_STREAMED_ONCE;
+}
+
+static void add_sweeps(const c_step *step, bool is_repeated, c_sweeps *sum)
+{
+    const nest *n = step->nest;
+    for (int k = 0; k < step->count; k++)
+        add_sweeps(&step->steps[k], is_repeated || (step->block.name && step->block.extent >= MANY_PASSES), sum);
+    if (!n)
+        return;
+
+    double terms = 1;
+    for (int l = 0; l < n->loop_count; l++)
+        terms *= (step->fixed | reference_loops(&n->references[0])) & LOOP_BIT(l) ? 1 : (double)n->loops[l].extent;
+    const double points = (double)nest_box_points(n);
+    sum->nests++;
+    sum->points += points;
+    sum->most_points = fmax(sum->most_points, points);
+    sum->gaining_points += is_repeated || terms >= MANY_PASSES || !is_cheap(n->body, true) ? points : 0;
+}
+
+void c_add_sweeps(const c_step *step, c_sweeps *sum)
+{
+    add_sweeps(step, false, sum);
+}
+
+bool c_are_too_many(c_sweeps sum)
+{
+    return sum.nests >= MANY_NESTS && sum.points >= MANY_SWEEPS * sum.most_points &&
+           sum.gaining_points < MIN_GAINING_SHARE * sum.points;
 }
 
 const char *c_points_text(arena *a, const c_generic_statement *st, loop_set loops)

@@ -20,4 +20,14 @@ double c_streamed(const c_step *step);
 /* How many of those it takes to gain. */
 double c_fewest_streamed(const c_step *root);
 
+/* Kernels take one statement at a time. Where a body has many that compilers also run in vectors, and that reuse
+ * nothing, those sweeps cost more than the one of the loops as written: 3 to 8 times as much in the NAS solvers. */
+typedef struct {
+    int nests;
+    double points, most_points, gaining_points;
+} c_sweeps;
+
+void c_add_sweeps(const c_step *step, c_sweeps *sum);
+bool c_are_too_many(c_sweeps sum);
+
 #endif

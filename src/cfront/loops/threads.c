@@ -16,6 +16,7 @@ enum { MIN_TERMS = 64 };
 /* A few lanes hide the wait of a recurrence, and keep few rows in the first cache. Lanes along the rows are as many as
  * leave a strip's elements in the second, and some strips for the threads. */
 enum { FEW_LANES = 8, LANE_STEP = 16, MAX_LANES = 512, MIN_STRIPS = 8, STRIP_BYTES = 256 << 10 };
+enum { MAX_WAITING_STATEMENTS = 12 };
 
 typedef struct {
     const item_order *order;
@@ -163,6 +164,16 @@ static bool is_recurrence(const candidate *inner)
     return false;
 }
 
+/* Whether the processor waits on the loop's recurrence. It overlaps short loops by itself, and the statements of long
+ * bodies. */
+static bool keeps_waiting(const candidate *inner)
+{
+    int statements = 0;
+    for (int k = inner->order->item->first; k < inner->order->item->end; k++)
+        statements += is_inside(inner, k);
+    return statements <= MAX_WAITING_STATEMENTS && work_of(inner).passes >= FEW_LANES;
+}
+
 /* 0 unless the innermost loop of the largest statement does worse in vectors than this loop would. */
 static int lanes_for(const candidate *c, work own)
 {
@@ -184,7 +195,7 @@ static int lanes_for(const candidate *c, work own)
         bytes = (int)max64(bytes, x->variable->symbol->type.bytes);
     }
     if (strides_across || !strides_along)
-        return is_recurrence(&inner) ? FEW_LANES : 0;
+        return is_recurrence(&inner) && keeps_waiting(&inner) ? FEW_LANES : 0;
 
     double lanes = fmin(own.passes / MIN_STRIPS, MAX_LANES);
     if (has_other_loops)

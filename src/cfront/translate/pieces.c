@@ -387,6 +387,34 @@ static bool settle_streams(const item_order *orders, c_span *span)
     return !piece->echo || c_streamed(&piece->steps) >= c_fewest_streamed(&piece->steps);
 }
 
+static void add_sweeps(const c_piece *whole, c_sweeps *sum)
+{
+    c_add_sweeps(&whole->steps, sum);
+    for (int k = 0; k < whole->count; k++)
+        add_sweeps(&whole->parts[k], sum);
+}
+
+/* Gives whether the span may gain. If its kernels would be too many, its loops stay whole, on threads. */
+static bool settle_sweeps(const item_order *orders, c_span *span)
+{
+    const scop *s = orders->scop;
+    c_sweeps sum = {0};
+    add_sweeps(&span->whole, &sum);
+    if (!c_are_too_many(sum))
+        return true;
+
+    bool gains = false;
+    span->whole = (c_piece){0};
+    for (const item_order *o = orders + span->first_item; o < orders + span->end_item; o++) {
+        if (has_sunk_test(s, o->item))
+            return false;
+        c_piece *kept = new_piece(&(planner){s, o, NULL, false}, &span->whole, 0);
+        add_members(kept, statements_of(s, o->item));
+        gains |= c_shared_loops(o, kept->has, 0, false).count > 0;
+    }
+    return gains;
+}
+
 static void drop_small_spans(const scop *s, const item_order *orders, c_layout *layout)
 {
     int kept = 0;
@@ -397,7 +425,8 @@ static void drop_small_spans(const scop *s, const item_order *orders, c_layout *
         bool has_kernels = false;
         for (int k = 0; k < span->whole.count; k++)
             has_kernels |= span->whole.parts[k].echo || span->whole.parts[k].loop;
-        if (points >= (has_kernels ? MIN_POINTS : MIN_POINTS_FOR_THREADS) && settle_streams(orders, span))
+        if (points >= (has_kernels ? MIN_POINTS : MIN_POINTS_FOR_THREADS) && settle_streams(orders, span) &&
+            settle_sweeps(orders, span))
             layout->spans[kept++] = *span;
         else
             diag_set(ARENA_PUSH(s->arena, layout->notes, layout->note_count), HBLTILE_UNSUPPORTED,
@@ -443,6 +472,8 @@ c_span c_generic_span(const scop *s, const item_order *orders, bool replaces_all
     }
     if (!replaces_all)
         settle_streams(orders, &span);
+    if (!replaces_all && !settle_sweeps(orders, &span))
+        return (c_span){first_item, end_item, {0}};
     share_all_loops(orders, replaces_all, &span.whole, &layout);
     return span;
 }
