@@ -19,6 +19,7 @@ HEADING = """#include <math.h>
 #define MAX(x, y) ((x) >= (y) ? (x) : (y))
 """
 PRODUCTS, PIVOTS, LANES, SKEWED = "hbl_box0", "hbl_pivot_", "hbl_lane", "schedule(dynamic)"
+BUFFERS = "hbl_buffer_"
 # Each has the type of its arrays, the mark of its new loops, and its body.
 CASES = {
     "lu": ("double", PRODUCTS, """F(i, 0, n) {
@@ -77,6 +78,16 @@ CASES = {
         F(i, 1, n) { last = B(i, j) / (2 + last * last); C(i, j) = last; }
         if (j % 2) B(0, j) = last;
         DOWN(i, n - 2, 0) B(i, j) += C(i, j) * B(i + 1, j); }"""),
+    "thomas": ("double", BUFFERS, """double w[64]; F(i, 0, n) { w[0] = C(i, 0);
+        F(j, 1, n) w[j] = C(i, j) / (2 + w[j - 1]);
+        DOWN(j, n - 2, 0) B(i, j) -= w[j] * B(i, j + 1); }"""),
+    "work_array_is_a_result": ("double", BUFFERS, """DOWN(t, 3, 0) { F(i, 0, n) { C(i, 0) = t;
+        F(j, 1, n) C(i, j) = B(j, i) / (2 + C(i, j - 1) * C(i, j - 1));
+        DOWN(j, n - 2, 0) B(j, i) -= C(i, j) * B(j + 1, i); }
+        F(i, 1, n) B(0, i) += B(0, i - 1) / 2; }"""),
+    "work_array_is_read_between": ("double", LANES, """F(t, 0, 4) { F(i, 0, n) { C(i, 0) = t;
+        F(j, 1, n) C(i, j) = B(j, i) / (2 + C(i, j - 1) * C(i, j - 1)); }
+        F(i, 1, n) B(n - 1, i) += B(n - 1, i - 1) / 2 + C(i, i); }"""),
     "gram_schmidt": ("double", "hbl_copy_a", """F(k, 0, n) { double norm = 0;
         F(i, 0, n) norm += A(i, k) * A(i, k);
         F(i, 0, n) B(i, k) = A(i, k) / sqrt(norm);
@@ -117,9 +128,10 @@ def test_new_loops_agree_at_every_size(built, name):
     kind, mark, _ = CASES[name]
     function = text.partition(f"void {name}(")[2].partition("\nvoid ")[0]
     if mark:
-        given, *_, other, _ = function.split("} else\n")
+        *versions, _ = function.split("} else\n")
+        given, other = versions[0], versions[-1]
         assert mark in given
-        assert mark in other or mark == "hbl_copy_a" or (mark == PRODUCTS and kind in ("int", "short"))
+        assert mark in other or mark in ("hbl_copy_a", BUFFERS) or (mark == PRODUCTS and kind in ("int", "short"))
     else:
         assert PRODUCTS not in function and PIVOTS not in function
     for n in (N, 1, 2, 7, 8, 22, 40):

@@ -172,6 +172,14 @@ static double judge(arena *a, const trial *t, const input_range *range, bool ove
     return largest;
 }
 
+/* A first call also binds symbols, starts threads and faults pages in, which would hide the gain of short loops. */
+static bool needs_round(const trial *t, int done, double seconds)
+{
+    enum { MAX_ROUNDS = 20 };
+    static const double enough_seconds = 0.1;
+    return t->repeat ? done < t->repeat : done < MAX_ROUNDS && seconds < enough_seconds;
+}
+
 static bool run_sides(arena *a, const trial *t, c_comparison *found, hbltile_diag *diag)
 {
     *found = (c_comparison){INFINITY, INFINITY, .differing = NULL};
@@ -179,7 +187,8 @@ static bool run_sides(arena *a, const trial *t, c_comparison *found, hbltile_dia
     for (const input_range *range = ranges; range < ranges + range_count && !found->differing; range++) {
         const bool is_timed = range == ranges;
         outcome original = {0};
-        for (int round = 0; round < (is_timed ? t->repeat : 1); round++) {
+        const double start = omp_get_wtime();
+        for (int round = 0; round == 0 || (is_timed && needs_round(t, round, omp_get_wtime() - start)); round++) {
             if (!stop_check(diag))
                 return false;
             original = run(t, ORIGINAL, ORIGINAL, range, FE_TONEAREST);

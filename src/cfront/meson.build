@@ -36,7 +36,7 @@ if has_c_files
   core_sources += files('translate/accumulators.c', 'translate/dependences.c', 'translate/echo.c', 'translate/flow.c',
     'translate/footprint.c', 'translate/integers.c', 'translate/pieces.c', 'translate/precision.c', 'translate/scratch.c',
     'translate/statement_nest.c', 'translate/storage.c', 'translate/translate.c')
-  core_sources += files('loops/code.c', 'loops/order.c', 'loops/owners.c', 'loops/pivots.c', 'loops/print_tiles.c',
+  core_sources += files('loops/buffers.c', 'loops/code.c', 'loops/order.c', 'loops/owners.c', 'loops/pivots.c', 'loops/print_tiles.c',
     'loops/product_kernel.c', 'loops/products.c', 'loops/skewed.c', 'loops/threads.c', 'loops/tiles.c',
     'loops/transposed.c')
 else

@@ -74,6 +74,18 @@ const char *c_print_header(const c_printer *p, const c_node *loop)
                         expression(p, loop->children[1]), expression(p, loop->children[2]));
 }
 
+const char *c_print_offset(const c_printer *p, const c_access *x, const affine *offset)
+{
+    const c_statement *st = &p->scop->statements[x->statement];
+    text sum = {.arena = p->out->arena};
+    for (int l = 0; l < st->depth; l++)
+        if (offset->coefficient[l])
+            text_add(&sum, "%" PRId64 " * (long)%s + ", offset->coefficient[l],
+                     c_print_variable(p, st->loops[l]->iterator));
+    text_add(&sum, "%" PRId64, offset->constant);
+    return text_string(&sum);
+}
+
 /* The statement that the node is, or -1. */
 static int statement_at(const scop *s, const c_node *n)
 {
@@ -275,13 +287,58 @@ static void print_strip(const strip *own, const c_node *n)
     }
 }
 
+/* For the start of a pass or a strip. Gives a printer that puts the buffers in the place of their arrays.
+ *   double *const hbl_buffer_p = (double *)(void *)(hbl_buffers + HBL_OWN_THREAD * 64000L + 0); */
+static c_printer with_buffers(const c_printer *p, const shared_loop *shared, bool leaves_results)
+{
+    const scop *s = p->scop;
+    c_printer inside = *p;
+    for (const c_buffer *own = shared->buffers.items; own != shared->buffers.items + shared->buffers.count; own++) {
+        const c_variable *v = own->variable;
+        if (leaves_results && own->has_results)
+            continue;
+        text_line(p->out, "%s *const hbl_buffer_%s = (%s *)(void *)(hbl_buffers + %s * %" PRId64 "L + %" PRId64 ");",
+                  v->symbol->type.element, v->name, v->symbol->type.element,
+                  shared->has_threads ? "HBL_OWN_THREAD" : "0", p->shared.buffer_bytes, own->place);
+        for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++) {
+            if (x->variable != v || !x->subscripts || !scop_is_in_loop(&s->statements[x->statement], shared->loop))
+                continue;
+            affine offset = {0};
+            for (int axis = 0; axis < v->rank; axis++)
+                affine_add_multiple(&offset, own->strides[axis] * max64(shared->lanes, 1), &x->subscripts[axis]);
+            const char *element = arena_format(s->arena, "hbl_buffer_%s[%s%s]", v->name, c_print_offset(p, x, &offset),
+                                               shared->lanes ? " + hbl_lane" : "");
+            *ARENA_PUSH(s->arena, inside.stand_ins, inside.stand_in_count) = (c_stand_in){x->node, element};
+        }
+    }
+    return inside;
+}
+
+/* C for whether the loops around are in a pass that leaves results in an array with a buffer; empty if none does. */
+static const char *is_last_pass(const c_printer *p, const shared_loop *shared)
+{
+    text any = {.arena = p->out->arena};
+    for (const c_buffer *own = shared->buffers.items; own != shared->buffers.items + shared->buffers.count; own++) {
+        if (!own->has_results)
+            continue;
+        text_add(&any, "%s(1", any.length ? " || " : "");
+        for (const c_loop *around = shared->loop->outer; around; around = around->outer) {
+            const char *name = c_print_variable(p, around->iterator);
+            text_add(&any, " && (long)%s >= %" PRId64 " && (long)%s <= %" PRId64, name, own->last[around->depth].low,
+                     name, own->last[around->depth].high);
+        }
+        text_add(&any, ")");
+    }
+    return text_string(&any);
+}
+
 /*   for (long hbl_strip = 0; hbl_strip < n; hbl_strip += 8) {
  *       double hbl_each_y[8] = {0};
  *       for (j = 1; j < m; j++)
  *           for (int hbl_lane = 0; hbl_lane < 8; hbl_lane++) { const int i = hbl_strip + hbl_lane; … }
  *   }
  * Whole strips have code of their own, since a compiler that knows their length can keep them in registers. */
-static void print_strips(const c_printer *p, const shared_loop *shared, const bool *has)
+static void print_strips(const c_printer *p, const shared_loop *shared, const bool *has, bool leaves_results)
 {
     arena *a = p->out->arena;
     const index_range range = range_of(p, shared->loop);
@@ -292,7 +349,7 @@ static void print_strips(const c_printer *p, const shared_loop *shared, const bo
             text_line(p->out, "%s hbl_each_%s[%d] __attribute__((unused)) = {0};",
                       p->scop->variables[k].symbol->type.element, p->scop->variables[k].name, shared->lanes);
 
-    c_printer inside = *p;
+    c_printer inside = with_buffers(p, shared, leaves_results);
     inside.shared.count = 0;
     text_line(p->out, "const int hbl_lanes = (int)HBL_LESSER(%d, %s - hbl_strip);", shared->lanes, range.end);
     for (int k = 0; k < 2; k++) {
@@ -302,6 +359,29 @@ static void print_strips(const c_printer *p, const shared_loop *shared, const bo
         text_close(p->out);
     }
     text_close(p->out);
+}
+
+static void print_shared(const c_printer *p, const shared_loop *shared, const bool *has, bool leaves_results)
+{
+    if (shared->has_threads)
+        print_directive(p, shared);
+    if (shared->lanes) {
+        print_strips(p, shared, has, leaves_results);
+        return;
+    }
+    text_open(p->out, "%s", c_print_header(p, shared->loop->node));
+    const c_printer inside = with_buffers(p, shared, leaves_results);
+    print(&inside, shared->loop->node->children[3], has, false);
+    text_close(p->out);
+}
+
+/* gcc leaves a short loop rolled, so that counting takes a good part of its time. */
+static bool is_worth_unrolling(const c_printer *p, const c_node *loop)
+{
+    enum { MAX_NODES = 40 };
+    const c_node *test = loop->children[1];
+    return p->shared.count && p->shared.loops->sum && !c_node_has_loop(loop->children[3]) && c_node_compares(test) &&
+           !test->children[0]->count && !test->children[1]->count && c_node_size(loop) <= MAX_NODES;
 }
 
 static void print(const c_printer *p, const c_node *n, const bool *has, bool is_whole)
@@ -322,12 +402,20 @@ static void print(const c_printer *p, const c_node *n, const bool *has, bool is_
             print_long_sum(p, shared);
             return;
         }
-        if (shared && shared->has_threads)
-            print_directive(p, shared);
-        if (shared && shared->lanes) {
-            print_strips(p, shared, has);
+        if (shared && *is_last_pass(p, shared)) {
+            for (int k = 0; k < 2; k++) {
+                text_open(p->out, "%s", k ? "else" : arena_format(p->out->arena, "if (%s)", is_last_pass(p, shared)));
+                print_shared(p, shared, has, !k);
+                text_close(p->out);
+            }
             return;
         }
+        if (shared) {
+            print_shared(p, shared, has, false);
+            return;
+        }
+        if (is_worth_unrolling(p, n))
+            text_add(p->out, "#if __GNUC__ >= 8 && !defined __clang__\n#pragma GCC unroll 4\n#endif\n");
         text_open(p->out, "%s", c_print_header(p, n));
         print(p, n->children[3], has, is_whole);
         text_close(p->out);

@@ -26,6 +26,8 @@ const char *c_print_variable(const c_printer *p, const c_variable *v);
 const char *c_print_header(const c_printer *p, const c_node *loop);
 /* In parentheses, if it needs them. */
 const char *c_print_operand(const c_printer *p, const c_node *n);
+/* A form of the counters of the access, whose loops have the step 1 or -1. */
+const char *c_print_offset(const c_printer *p, const c_access *x, const affine *offset);
 /* The statements under the node for which `has` is set, in their loops and conditions. With NULL, only the loops. */
 void c_print_statements(const c_printer *p, const c_node *n, const bool *has);
 void c_print_whole(const c_printer *p, const c_node *n);

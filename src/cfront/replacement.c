@@ -4,6 +4,8 @@
 #include "cfront/loops/print_tiles.h"
 #include "cfront/translate/footprint.h"
 
+#include <inttypes.h>
+
 void c_declare_inner(const c_printer *p, int first_item, int end_item)
 {
     const scop *s = p->scop;
@@ -123,10 +125,26 @@ static void write_call(const c_printer *p, const c_piece *piece, const c_loop *i
     text_close(p->out);
 }
 
+/* Gives C for whether there was memory for the buffers. */
+static const char *write_with_buffers(const c_printer *p, const c_piece *piece, const c_loop *inside)
+{
+    text_line(p->out,
+              "char *const hbl_memory = (char *)__builtin_malloc((__SIZE_TYPE__)HBL_MAX_THREADS * %" PRId64 " + 64);",
+              p->shared.buffer_bytes);
+    text_line(p->out, "const int hbl_has_buffers = hbl_memory != 0;");
+    text_open(p->out, "if (hbl_has_buffers)");
+    text_line(p->out, "char *const hbl_buffers = hbl_memory + -(__UINTPTR_TYPE__)hbl_memory %% 64;");
+    write_loops(p, piece, inside);
+    text_close(p->out);
+    text_line(p->out, "__builtin_free(hbl_memory);");
+    return "hbl_has_buffers";
+}
+
 /* Where the sizes are symbols, or the new loops need memory, the old loops stand by. */
 static void write_kept(const c_printer *p, const c_piece *piece, const c_loop *inside)
 {
-    const bool may_fail = piece->suits || piece->copies.count || (piece->tiles && piece->tiles->pivots);
+    const bool may_fail =
+        piece->suits || piece->copies.count || piece->shared.buffer_bytes || (piece->tiles && piece->tiles->pivots);
     if (may_fail) {
         text_line(p->out, "{");
         p->out->depth++;
@@ -140,6 +158,8 @@ static void write_kept(const c_printer *p, const c_piece *piece, const c_loop *i
     const char *success = piece->tiles ? c_print_tiles(p, piece->tiles) : "1";
     if (piece->copies.count)
         success = c_print_transposed(p, &piece->copies, p->scop->items[piece->first_item].node, piece->has);
+    else if (piece->shared.buffer_bytes)
+        success = write_with_buffers(&sharing, piece, inside);
     else if (!piece->tiles)
         write_loops(&sharing, piece, inside);
 

@@ -151,8 +151,8 @@ bool report_comparison(arena *a, const program_forms *p, const settings *o, json
     machine m;
     c_comparison *found = ARENA_NEW(a, c_comparison, p->c->region_count), all = {0};
     const char *routines = routines_text(a, p, p->c, o, &m, diag);
-    if (!routines || !c_compare(a, p->c, routines, &m, o->threads ? o->threads : plan_default_threads(&m),
-                                o->repeat ? o->repeat : 1, found, diag))
+    if (!routines ||
+        !c_compare(a, p->c, routines, &m, o->threads ? o->threads : plan_default_threads(&m), o->repeat, found, diag))
         return false;
     double flops = 0;
     json_t *regions = c_program_add_regions(p, root);

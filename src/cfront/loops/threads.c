@@ -16,7 +16,7 @@ enum { MIN_TERMS = 64 };
 /* A few lanes hide the wait of a recurrence, and keep few rows in the first cache. Lanes along the rows are as many as
  * leave a strip's elements in the second, and some strips for the threads. */
 enum { FEW_LANES = 8, LANE_STEP = 16, MAX_LANES = 512, MIN_STRIPS = 8, STRIP_BYTES = 256 << 10 };
-enum { MAX_WAITING_STATEMENTS = 12 };
+enum { MAX_WAITING_STATEMENTS = 12, MAX_BUFFER_BYTES = 1 << 20, LINE_BYTES = 64 };
 
 typedef struct {
     const item_order *order;
@@ -26,8 +26,7 @@ typedef struct {
 
 static bool is_inside(const candidate *c, int statement)
 {
-    const c_statement *st = &c->order->scop->statements[statement];
-    return c->has[statement] && st->depth > c->loop->depth && st->loops[c->loop->depth] == c->loop;
+    return c->has[statement] && scop_is_in_loop(&c->order->scop->statements[statement], c->loop);
 }
 
 /* OpenMP takes only an index that is compared with a limit. */
@@ -99,6 +98,12 @@ static bool carries(const candidate *c, const bool *is_private, const dependence
             is_inside(c, d->to->statement) && !is_private[d->from->variable->symbol->number])
             return true;
     return false;
+}
+
+static bool carries_any(const candidate *c, const bool *is_private)
+{
+    return carries(c, is_private, c->order->dependences, c->order->count) ||
+           carries(c, is_private, c->order->updates, c->order->update_count);
 }
 
 /* Whether it leaves its row along the counter, or moves by more than so many elements. */
@@ -218,6 +223,8 @@ static void find_walks(const candidate *c, shared_loop *made)
 {
     const scop *s = c->order->scop;
     bool *is_taken = ARENA_NEW(s->arena, bool, s->function->symbol_count);
+    for (int k = 0; k < made->buffers.count; k++)
+        is_taken[made->buffers.items[k].variable->symbol->number] = true;
     for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
         const c_statement *st = &s->statements[x->statement];
         const c_symbol *symbol = x->variable->symbol;
@@ -246,8 +253,7 @@ static double points_for_threads(const candidate *c, work own)
     const scop *s = c->order->scop;
     const candidate inner = {c->order, c->has, own.largest->loops[own.largest->depth - 1]};
     const bool *is_private = private_variables(&inner);
-    if (carries(&inner, is_private, c->order->dependences, c->order->count) ||
-        carries(&inner, is_private, c->order->updates, c->order->update_count))
+    if (carries_any(&inner, is_private))
         return MIN_POINTS;
     int accesses = 0;
     for (const c_access *x = s->accesses; x < s->accesses + s->access_count; x++) {
@@ -270,8 +276,7 @@ static bool is_within(const shared_loops *found, const c_loop *l)
 static bool is_in_lanes(const shared_loops *found, const c_statement *st)
 {
     for (int k = 0; k < found->count; k++)
-        if (found->loops[k].lanes && st->depth > found->loops[k].loop->depth &&
-            st->loops[found->loops[k].loop->depth] == found->loops[k].loop)
+        if (found->loops[k].lanes && scop_is_in_loop(st, found->loops[k].loop))
             return true;
     return false;
 }
@@ -281,6 +286,36 @@ static void require(const scop *s, shared_loops *found, const char *condition)
     found->suits = found->suits ? arena_format(s->arena, "(%s && %s)", found->suits, condition) : condition;
 }
 
+/* Gives each its place, and the bytes of all. */
+static int64_t lay_out(c_buffers buffers, int lanes)
+{
+    int64_t bytes = 0;
+    for (c_buffer *own = buffers.items; own != buffers.items + buffers.count; own++) {
+        own->place = bytes;
+        const int64_t used = saturating_mul(own->elements, max64(lanes, 1) * own->variable->symbol->type.bytes);
+        bytes += LINE_BYTES * ceil_div(min64(used, MAX_BUFFER_BYTES + 1), LINE_BYTES);
+    }
+    return bytes;
+}
+
+/* Whether the passes are independent, if need be once some arrays have buffers. `needed` gets those. */
+static bool can_be_shared(const candidate *c, const bool *is_private, c_buffers all, c_buffers *needed)
+{
+    const scop *s = c->order->scop;
+    bool *is_own = ARENA_COPY(s->arena, is_private, s->function->symbol_count);
+    for (const c_buffer *own = all.items; own != all.items + all.count; own++)
+        is_own[own->variable->symbol->number] = !own->has_results;
+    if (carries_any(c, is_own))
+        return false;
+    for (const c_buffer *own = all.items; own != all.items + all.count; own++) {
+        is_own[own->variable->symbol->number] = false;
+        if (carries_any(c, is_own))
+            *ARENA_PUSH(s->arena, needed->items, needed->count) = *own;
+        is_own[own->variable->symbol->number] = !own->has_results;
+    }
+    return lay_out(*needed, 0) <= MAX_BUFFER_BYTES;
+}
+
 static void try_loop(const candidate *c, bool always, shared_loops *found)
 {
     const scop *s = c->order->scop;
@@ -288,11 +323,15 @@ static void try_loop(const candidate *c, bool always, shared_loops *found)
     if (!own.largest || (!always && scop_points(s, own.largest) < (double)MIN_POINTS / MIN_PASSES))
         return;
     bool *is_private = private_variables(c);
-    if (carries(c, is_private, c->order->dependences, c->order->count) ||
-        carries(c, is_private, c->order->updates, c->order->update_count))
+    const c_buffers buffers = c_buffers_of(c->order, c->has, c->loop);
+    shared_loop made = {c->loop, is_private, NULL, .lanes = 0};
+    if (!can_be_shared(c, is_private, buffers, &made.buffers))
         return;
 
-    shared_loop made = {c->loop, is_private, NULL, .lanes = lanes_for(c, own)};
+    made.lanes = lanes_for(c, own);
+    if (made.lanes && lay_out(buffers, made.lanes) <= MAX_BUFFER_BYTES)
+        made.buffers = buffers;
+    made.lanes = lay_out(made.buffers, made.lanes) <= MAX_BUFFER_BYTES ? made.lanes : 0;
     const double needed = points_for_threads(c, own);
     made.has_threads = own.points >= needed && own.passes >= fmax(MIN_PASSES, 2 * made.lanes);
     if (!made.has_threads && !made.lanes)
@@ -301,6 +340,7 @@ static void try_loop(const candidate *c, bool always, shared_loops *found)
         find_walks(c, &made);
     *ARENA_PUSH(s->arena, found->loops, found->count) = made;
     found->has_lanes |= made.lanes > 0;
+    found->buffer_bytes = max64(found->buffer_bytes, lay_out(made.buffers, made.lanes));
     if (s->symbols) {
         const double share =
             set_size(s->arena, own.largest->domain) / set_size(s->arena, c->loop->domain) * own.passes / own.points;

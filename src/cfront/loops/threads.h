@@ -3,7 +3,7 @@
 #ifndef CFRONT_LOOPS_THREADS_H
 #define CFRONT_LOOPS_THREADS_H
 
-#include "cfront/translate/dependences.h"
+#include "cfront/loops/buffers.h"
 
 typedef struct {
     const c_loop *loop;
@@ -13,13 +13,15 @@ typedef struct {
     int lanes; /* 0, or so many passes run side by side, inside the loop's inner loops */
     int walk_count;
     const c_access **walks; /* along the lanes they stay in a row, and along their innermost loops they leave it */
+    c_buffers buffers;
 } shared_loop;
 
 typedef struct {
     int count;
     shared_loop *loops;
     bool has_lanes;
-    const char *suits; /* where the sizes are symbols, C for whether the loops have enough to do */
+    int64_t buffer_bytes; /* for each thread */
+    const char *suits;    /* where the sizes are symbols, C for whether the loops have enough to do */
 } shared_loops;
 
 /* The outermost such loops, inside the first `level`, that have enough to do. `has` chooses among the statements.

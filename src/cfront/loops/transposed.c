@@ -88,20 +88,14 @@ c_transposes c_transposes_of(const item_order *o, const bool *has, bool always)
         written[k].subscripts = kept[k].subscripts;
 
     /* A recurrence down the columns does better in lanes along the rows. */
-    return copies.shared.has_lanes ? (c_transposes){0} : copies;
+    return copies.shared.has_lanes || copies.shared.buffer_bytes ? (c_transposes){0} : copies;
 }
 
 static const char *element_of_copy(const c_printer *p, const c_access *x)
 {
-    const c_statement *st = &p->scop->statements[x->statement];
     affine offset = x->subscripts[0];
     affine_add_multiple(&offset, x->variable->shape[0] + PADDING, &x->subscripts[1]);
-    text sum = {.arena = p->out->arena};
-    for (int l = 0; l < st->depth; l++)
-        if (offset.coefficient[l])
-            text_add(&sum, "%" PRId64 " * (long)%s + ", offset.coefficient[l],
-                     c_print_variable(p, st->loops[l]->iterator));
-    return arena_format(sum.arena, "hbl_copy_%s[%s%" PRId64 "]", x->variable->name, text_string(&sum), offset.constant);
+    return arena_format(p->out->arena, "hbl_copy_%s[%s]", x->variable->name, c_print_offset(p, x, &offset));
 }
 
 static void print_moves(const c_printer *p, const c_variable *v, const char *loops, bool loads)

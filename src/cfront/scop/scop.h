@@ -176,6 +176,11 @@ bool scop_follows_data(const scop *s);
 bool scop_has_unbounded(const scop *s);
 /* How often the statement runs, where a loop inside it is taken to have a few passes. */
 double scop_points(const scop *s, const c_statement *st);
+static inline bool scop_is_in_loop(const c_statement *st, const c_loop *loop)
+{
+    return st->depth > loop->depth && st->loops[loop->depth] == loop;
+}
+
 /* The loops around both statements. */
 int scop_common_depth(const c_statement *first, const c_statement *second);
 /* The statement's access by this node; NULL if it has none. */
