@@ -83,6 +83,16 @@ TILED = {
         memcpy(&b[i * n], &c[i * n], sizeof *b * (n - 2));
     }""",
     "both are NaN": "F(i) c[i] = fmax(fmax(sqrt(a[i]), log(b[i])), fmax(log(c[i]), fmax(log(a[i]), sqrt(b[i]))));",
+    "a sum that is reset last": """F(i) {
+        double total = 0;
+        double part = 0;
+        for (int j = 0; j < n; j += 4) {
+            for (int k = j; k < j + 4 && k < n; k++) part += a[i * n + k];
+            total += part * b[j];
+            part = 0;
+        }
+        c[i] = total + part;
+    }""",
     "an index named as a structure": """matrix own = {n, a}, *m = &own;
         for (int m = 0; m < n; m++) b[m] = m;
         F(i) c[i] = m->data[i] + b[i];""",
@@ -112,6 +122,8 @@ OTHERS = {
     "what rounding loses": """F(i) c[i] = 1e8 * (a[i] - (float)a[i]);
         F(i) { float high = a[i]; b[i] = 1e8 * (a[i] - high); }""",
     "deep extremes": "F(i) c[i] = " + "fmax(a[i], fmin(b[i], " * 15 + "0" + "))" * 15 + ";",
+    "a reset to another number": "F(i) { double s = 1; F(j) { s += a[j]; c[i] += s; s = 0; } b[i] = s; }",
+    "either sign": "F(i) F(k) if (a[i * n + k] > 0) F(j) c[i * n + j] += b[k * n + j]; else F(j) c[i * n + j] -= b[j];",
     "prefix sum": "double s = 0; F(i) { c[i] = s; s += a[i]; } return s;",
 }
 

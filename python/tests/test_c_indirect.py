@@ -61,3 +61,5 @@ def test_a_test_that_skips_loops_stays_outside_them(tmp_path):
     source.write_text("""void f(int n, const int *in, int *out) { for (int z = 0; z < n; z++) for (int i = 0; i < n; i++)
         if (in[z * n + i] == 1) for (int j = 0; j < n; j++) out[z * n + j] = i ^ j; }""")
     assert json.loads(hbltile("show", source, "n=99", "--json", mode="auto"))["regions"][0]["replaced"] is False
+    source.write_text(source.read_text().replace("if (in[z * n + i] == 1)", "{ int on = in[z * n + i]; if (on)") + "}")
+    assert json.loads(hbltile("show", source, "n=99", "--json", mode="auto"))["regions"][0]["replaced"] is False

@@ -154,3 +154,11 @@ def test_every_verb_takes_a_loop_that_has_only_a_bound(tmp_path):
     assert "`return` is not supported" in hbltile("show", source, "n=100")
     assert "not run" in hbltile("run", source, "n=100")
     assert hbltile("emit", source, "n=100") == source.read_text()
+
+
+def test_a_body_of_many_cheap_statements_gets_no_kernels(tmp_path):
+    source = tmp_path / "f.c"
+    body = "".join(f"y[i][{k}] = x[i][{k % 5}] / x[i][0] + {k};" for k in range(10))
+    source.write_text(f"void f(double x[][5], double y[][10]) {{ for (int i = 0; i < 99999; i++) {{ {body} }} }}\n")
+    emitted = hbltile("emit", source, mode="auto")
+    assert "omp parallel for" in emitted and "hbl_loops" not in emitted and "hbl_any" not in emitted

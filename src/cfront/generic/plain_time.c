@@ -13,7 +13,7 @@ static const double VECTOR_ACCESS = 0.05, SCALAR_POINT = 0.8, FUNCTION_POINT = 1
 
 static const double MIN_GAINING_SHARE = 0.25;
 
-enum { MANY_PASSES = 8, MANY_NESTS = 8, MANY_SWEEPS = 4 };
+enum { MANY_PASSES = 8, MANY_NESTS = 8, MANY_SWEEPS = 4, CACHED_POINTS = 1 << 16 };
 
 /* Whether every reference stays in its row along the loop, and moves by at most so many elements. */
 static bool stays_in_rows(const nest *n, int l, int step)
@@ -80,6 +80,14 @@ double c_fewest_streamed(const c_step *root)
     return has_block(root) ? C_STREAMED_IN_A_PASS : C_STREAMED_ONCE;
 }
 
+static int operations_of(const expr *e)
+{
+    int count = expr_operand_count(e->kind) > 0;
+    for (int k = 0; k < expr_operand_count(e->kind); k++)
+        count += operations_of(e->operand[k]);
+    return count;
+}
+
 static void add_sweeps(const c_step *step, bool is_repeated, c_sweeps *sum)
 {
     const nest *n = step->nest;
@@ -93,6 +101,8 @@ static void add_sweeps(const c_step *step, bool is_repeated, c_sweeps *sum)
         terms *= (step->fixed | reference_loops(&n->references[0])) & LOOP_BIT(l) ? 1 : (double)n->loops[l].extent;
     const double points = (double)nest_box_points(n);
     sum->nests++;
+    sum->computes |= terms > 1 || !is_cheap(n->body, false) || operations_of(n->body) + n->accumulates > 1;
+    sum->has_strides |= isinf(c_streamed(step));
     sum->points += points;
     sum->most_points = fmax(sum->most_points, points);
     sum->gaining_points += is_repeated || terms >= MANY_PASSES || !is_cheap(n->body, true) ? points : 0;
@@ -105,6 +115,8 @@ void c_add_sweeps(const c_step *step, c_sweeps *sum)
 
 bool c_are_too_many(c_sweeps sum)
 {
+    if (!sum.computes && sum.has_strides && sum.most_points < CACHED_POINTS && sum.points >= 2 * sum.most_points)
+        return true;
     return sum.nests >= MANY_NESTS && sum.points >= MANY_SWEEPS * sum.most_points &&
            sum.gaining_points < MIN_GAINING_SHARE * sum.points;
 }

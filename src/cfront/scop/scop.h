@@ -94,6 +94,7 @@ enum { C_MAX_TIME_LEVELS = 4 };
 typedef struct {
     const c_node *written, *node; /* the latter simplified */
     int first, end;               /* its statements */
+    bool has_sunk_test;           /* a test of data that skipped loops now stands inside them */
     int last_value_count;
     const c_node **last_values; /* assignments that leave its shorthands as the loops do, all made at once */
 } c_item;

@@ -21,6 +21,16 @@ static bool reads_data(const scop *s, const c_node *n)
     return n->kind == C_NAME ? scop_variable(s, n)->role == C_DATA : n->type.kind == C_TYPE_REAL;
 }
 
+static bool may_vary(const scop *s, const c_node *n)
+{
+    for (int k = 0; k < n->count; k++)
+        if (may_vary(s, n->children[k]))
+            return true;
+    return n->kind == C_SUBSCRIPT || c_is(n, C_UNARY, "*") ||
+           (n->kind == C_NAME && scop_variable(s, n)->role == C_DATA && !n->type.rank &&
+            scop_variable(s, n)->is_written);
+}
+
 static bool changes_test(const c_node *n, const c_node *test)
 {
     for (int k = 0; k < n->count; k++)
@@ -72,9 +82,32 @@ static bool sets_local(const scop *s, const c_node *list, int k)
     return !outside && c_is(n, C_BINARY, "=") && c_node_assigned(n) == symbol && c_mention_count(n, symbol) == 1;
 }
 
-/* `target op= test ? one : other`, or NULL if that would not be the same. */
+static bool have_same_header(const c_node *one, const c_node *other)
+{
+    bool have = one->kind == C_FOR && other->kind == C_FOR;
+    for (int k = 0; have && k < 3; k++)
+        have = c_node_equal(one->children[k], other->children[k]);
+    return have;
+}
+
+/* `x -= y` as `x += -y`, if the other statement adds. */
+static const c_node *as_sum_beside(arena *a, const c_node *n, const c_node *other)
+{
+    if (!c_is(n, C_BINARY, "-=") || !c_is(other, C_BINARY, "+=") || n->children[1]->type.kind != C_TYPE_REAL)
+        return n;
+    const c_node *opposite = c_node_make(a, n->children[1], C_UNARY, "-", n->children[1], NULL, NULL);
+    return c_node_make(a, n, C_BINARY, "+=", n->children[0], opposite, NULL);
+}
+
+/* `target op= test ? one : other`, inside the loops that both have; or NULL if that would not be the same. */
 static const c_node *merged(arena *a, const c_node *test, const c_node *one, const c_node *other)
 {
+    if (have_same_header(one, other)) {
+        c_node *loop = c_node_copy(a, one);
+        return (loop->children[3] = merged(a, test, one->children[3], other->children[3])) ? loop : NULL;
+    }
+    one = as_sum_beside(a, one, other);
+    other = as_sum_beside(a, other, one);
     if (!is_plain_assignment(one) || !is_plain_assignment(other) || strcmp(one->text, other->text) != 0 ||
         !c_node_equal(one->children[0], other->children[0]))
         return NULL;
@@ -166,19 +199,21 @@ static const c_node *split(scop *s, const c_node *n, bool is_in_loop)
     return block;
 }
 
-static void split_in(scop *s, const c_node **place, bool is_in_loop)
+static void split_in(scop *s, c_item *item, const c_node **place, bool is_in_loop)
 {
     const c_node *n = *place;
     if (n->kind != C_BLOCK && n->kind != C_FOR && n->kind != C_IF)
         return;
     for (int k = n->kind == C_FOR ? 3 : n->kind == C_IF; k < n->count; k++)
-        split_in(s, &n->children[k], is_in_loop || n->kind == C_FOR);
-    if (n->kind == C_IF && c_node_size(n) < MAX_NODES_OF_BRANCH)
-        *place = c_without_spare_blocks(s->arena, split(s, c_without_spare_blocks(s->arena, n), is_in_loop));
+        split_in(s, item, &n->children[k], is_in_loop || n->kind == C_FOR);
+    if (n->kind != C_IF || c_node_size(n) >= MAX_NODES_OF_BRANCH)
+        return;
+    *place = c_without_spare_blocks(s->arena, split(s, c_without_spare_blocks(s->arena, n), is_in_loop));
+    item->has_sunk_test |= c_node_has_loop(n) && may_vary(s, n->children[0]);
 }
 
 void scop_split_branches(scop *s)
 {
     for (int k = 0; k < s->item_count; k++)
-        split_in(s, &s->items[k].node, false);
+        split_in(s, &s->items[k], &s->items[k].node, false);
 }

@@ -166,6 +166,39 @@ static const c_node *without_leading_break(arena *a, const c_node *n)
     return without_leading_break(a, made);
 }
 
+static bool sets_to_number(const c_node *n)
+{
+    return (n->kind == C_VARIABLE || c_is(n, C_BINARY, "=")) && c_node_assigned(n) &&
+           n->children[n->count - 1]->kind == C_NUMBER;
+}
+
+/* `sum = 0; for (…) { rest; sum = 0; }` as `sum = 0; { for (…) { sum = 0; rest } sum = 0; }`, where no value passes
+ * from one pass to the next. The loop is the block's statement `own`. */
+static const c_node *with_reset_first(const scop *s, const c_node *block, int own)
+{
+    arena *a = s->arena;
+    const c_node *n = block->children[own], *body = n->kind == C_FOR ? n->children[3] : n;
+    const c_node *reset = n != body && body->kind == C_BLOCK && body->count ? body->children[body->count - 1] : n;
+    if (reset->kind != C_BINARY || !sets_to_number(reset) || c_may_break(body) || c_without_continue(a, body) != body)
+        return n;
+    const c_symbol *sum = c_node_assigned(reset);
+    const c_node *start = NULL;
+    for (int k = own - 1; k >= 0 && !start; k--)
+        start = c_node_sets(block->children[k], sum) ? block->children[k] : NULL;
+    start = start && start->kind == C_DECLARATIONS && start->count == 1 ? start->children[0] : start;
+    if (!start || !sets_to_number(start) || !c_node_equal(start->children[start->count - 1], reset->children[1]) ||
+        !s->variables[sum->number].is_private || c_mention_count(n, sum) != c_mention_count(body, sum))
+        return n;
+
+    c_node *loop = c_node_copy(a, n), *turned = c_node_block(a, body), *whole = c_node_block(a, n);
+    for (int k = 0; k < body->count; k++)
+        c_node_append(a, turned, k ? body->children[k - 1] : reset);
+    loop->children[3] = turned;
+    c_node_append(a, whole, loop);
+    c_node_append(a, whole, reset);
+    return whole;
+}
+
 /*   starts; before; for (pass = 0; condition; pass++) { after; body; steps; before; } after; */
 static const c_node *simplified_loop(const simplifier *w, const c_node *n)
 {
@@ -227,8 +260,12 @@ static const c_node *simplified(const simplifier *w, const c_node *n, bool is_in
     }
 
     c_node *block = c_node_block(a, n);
-    if (n->kind == C_BLOCK || n->kind == C_DECLARATIONS || c_is(n, C_BINARY, ","))
-        return add_simplified(w, block, n, -1, is_in_loop) ? block : NULL;
+    if (n->kind == C_BLOCK || n->kind == C_DECLARATIONS || c_is(n, C_BINARY, ",")) {
+        c_node *list = c_node_copy(a, n);
+        for (int k = 0; k < n->count; k++)
+            list->children[k] = with_reset_first(w->scop, n, k);
+        return add_simplified(w, block, list, -1, is_in_loop) ? block : NULL;
+    }
     const c_node *filled = is_in_loop ? c_fill_as_loop(w->scop, n) : n;
     if (filled != n && !c_node_has_assignment(n))
         return filled;

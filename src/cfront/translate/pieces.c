@@ -265,24 +265,6 @@ static bool can_be_replaced(const planner *p)
     return item->written->kind != C_DECLARATIONS; /* braces around it would hide its names */
 }
 
-static bool reads_data(const scop *s, const c_node *n)
-{
-    for (int k = 0; k < n->count; k++)
-        if (reads_data(s, n->children[k]))
-            return true;
-    return n->kind == C_SUBSCRIPT || c_is(n, C_UNARY, "*") ||
-           (n->kind == C_NAME && scop_variable(s, n)->role == C_DATA && !n->type.rank &&
-            scop_variable(s, n)->is_written);
-}
-
-static bool skips_loops(const scop *s, const c_node *n)
-{
-    for (int k = 0; k < n->count; k++)
-        if (skips_loops(s, n->children[k]))
-            return true;
-    return n->kind == C_IF && c_node_has_loop(n) && reads_data(s, n->children[0]);
-}
-
 /* Whether a test of data that skips loops has been moved into them. They then do all their passes, which only kernels
  * repay. */
 static bool has_sunk_test(const scop *s, const c_item *item)
@@ -290,7 +272,7 @@ static bool has_sunk_test(const scop *s, const c_item *item)
     for (int k = item->first; k < item->end; k++)
         if (c_node_has_loop(s->statements[k].node))
             return false;
-    return skips_loops(s, item->written);
+    return item->has_sunk_test;
 }
 
 /* Loops that reach an unknown part of an array keep their code, which threads may share after an inspection. */
@@ -367,19 +349,35 @@ static bool finish_pieces(c_piece *whole, hbltile_diag *diag)
     return true;
 }
 
+/* NULL if there are several. */
+static c_piece *only_piece_with_loops(const scop *s, const c_span *span)
+{
+    c_piece *found = NULL;
+    for (c_piece *piece = span->whole.parts; piece != span->whole.parts + span->whole.count; piece++)
+        for (int k = 0; k < s->statement_count && found != piece; k++) {
+            if (!piece->has[k] || !s->statements[k].depth)
+                continue;
+            if (found)
+                return NULL;
+            found = piece;
+        }
+    return found;
+}
+
 /* Gives whether the span may gain. One loop of streams has nothing to fuse, so it does best as it is, on threads. */
 static bool settle_streams(const item_order *orders, c_span *span)
 {
-    c_piece *piece = span->whole.parts;
-    if (span->whole.count != 1 || !piece->echo || isinf(c_streamed(&piece->steps)))
+    c_piece *piece = only_piece_with_loops(orders->scop, span);
+    if (!piece || !piece->echo || isinf(c_streamed(&piece->steps)))
         return true;
     const item_order *o = &orders[span->first_item];
-    const c_statement *statements = o->scop->statements;
-    const int depth = statements[o->item->first].depth;
+    const c_statement *first = NULL;
     bool is_one_loop = span->end_item == span->first_item + 1;
-    for (int k = o->item->first; k < o->item->end; k++)
-        is_one_loop &=
-            statements[k].depth == depth && scop_common_depth(&statements[o->item->first], &statements[k]) == depth;
+    for (int k = o->item->first; k < o->item->end; k++) {
+        const c_statement *st = &o->scop->statements[k];
+        first = first || !piece->has[k] ? first : st;
+        is_one_loop &= !piece->has[k] || (st->depth == first->depth && scop_common_depth(first, st) == st->depth);
+    }
 
     const shared_loops shared = is_one_loop ? c_shared_loops(o, piece->has, 0, false) : (shared_loops){0};
     if (shared.count && !shared.loops->loop->depth)
