@@ -15,11 +15,12 @@
 
 enum { MAX_KEPT_BYTES = 256 << 20, UNCHECKED_BYTES = 64 << 20 };
 
-/* Waking threads takes about as long as the first number of cycles. A shape that has not come before finds their caches
- * cold too, and on a busy machine they lost up to the second. In a tight loop they are still awake from the last run.
+/* Waking threads takes about as long as the first number of cycles. In a loop they are still awake from the last run.
  */
-enum { SERIAL_CYCLES = 250000, SERIAL_CYCLES_AT_FIRST = 2000000, SERIAL_CYCLES_IN_A_LOOP = 60000 };
-static const double SECONDS_AWAKE = 50e-6;
+enum { SERIAL_CYCLES = 250000, SERIAL_CYCLES_IN_A_LOOP = 60000 };
+
+/* A kind that packs is near the peak already; see PLAN_SHARE_GAINED. */
+static const double SHARE_GAINED_ON_PANELS = 0.05;
 
 /* Of the memory that the result leaves, since the caller holds the operands and other things too. */
 static const double SHARE_OF_MEMORY = 0.4;
@@ -28,7 +29,6 @@ struct hbltile_contraction {
     arena arena;
     built_in_plan plan;
     int array_count, element_bytes;
-    atomic_bool *has_run;
 };
 
 typedef struct {
@@ -147,8 +147,8 @@ static bool plan(arena *scratch, void *context, hbltile_diag *diag)
     if (!check_types(job->types, count, diag) || !count_labels(job, &c.index_count, diag) ||
         !machine_vector_unit(&made->plan.unit, diag))
         return false;
+    made->plan.run_team = team_run;
     made->element_bytes = dtype_bytes(c.type);
-    made->has_run = ARENA_NEW(&made->arena, atomic_bool, 1);
 
     int64_t *extents = ARENA_NEW(scratch, int64_t, c.index_count + 1);
     strided_tensor *tensors = ARENA_NEW(scratch, strided_tensor, count);
@@ -202,18 +202,15 @@ static bool find_threads(int *threads, hbltile_diag *diag)
     return true;
 }
 
-/* The clock and earlier runs have a say only where the bits are the same either way. */
+/* The clock has a say only where the bits are the same either way. */
 static bool choose_threads(const hbltile_contraction *c, int *threads, hbltile_diag *diag)
 {
-    const double cycles = c->plan.cycles;
-    const bool has_run = atomic_exchange(c->has_run, true), in_loop = omp_get_wtime() - last_end < SECONDS_AWAKE;
-    const bool as_a_rule = cycles > SERIAL_CYCLES,
-               gains = in_loop || cycles > (has_run ? SERIAL_CYCLES : SERIAL_CYCLES_AT_FIRST);
-    if (!as_a_rule && !gains)
+    const bool is_long = c->plan.cycles > SERIAL_CYCLES;
+    if (!is_long && omp_get_wtime() - last_end > TEAM_SECONDS_AWAKE)
         return true;
     if (!find_threads(threads, diag))
         return false;
-    if (as_a_rule != gains && built_in_rounds_as_one_thread(&c->plan, *threads) == as_a_rule)
+    if (!is_long && !built_in_rounds_as_one_thread(&c->plan, *threads))
         *threads = 1;
     return true;
 }
@@ -271,7 +268,10 @@ double hbltile_contraction_cycles(const hbltile_contraction *contraction)
 double hbltile_contraction_runs_to_repay(const hbltile_contraction *contraction)
 {
     const built_in_plan *plan = &contraction->plan;
-    return plan->has_copies ? INFINITY : plan_runs_to_repay(plan->call_count, PLAN_SHARE_GAINED * plan->cycles);
+    double gained = 0;
+    for (const product_call *call = plan->calls; call < plan->calls + plan->call_count; call++)
+        gained += call->cycles * (call->kind && call->kind->packs_columns ? SHARE_GAINED_ON_PANELS : PLAN_SHARE_GAINED);
+    return plan->has_copies ? INFINITY : plan_runs_to_repay(plan->call_count, gained);
 }
 
 void hbltile_contraction_free(hbltile_contraction *contraction)

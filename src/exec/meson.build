@@ -1,7 +1,8 @@
 core_sources += files('buffer.c', 'executor.c', 'fixpoint.c', 'matrix_call.c', 'mirror.c', 'picking.c', 'repack.c', 'snapshots.c',
   'stepper.c', 'strided.c')
 core_sources += files('built_in/arrangement.c', 'built_in/blocks.c', 'built_in/choice.c', 'built_in/contraction.c', 'built_in/kinds.c',
-  'built_in/nest.c', 'built_in/plain.c', 'built_in/plan.c', 'built_in/run.c', 'built_in/strips.c')
+  'built_in/nest.c', 'built_in/plain.c', 'built_in/plan.c', 'built_in/run.c', 'built_in/strips.c',
+  'built_in/team.c')
 core_sources += files('compiler/cache_folder.c', 'compiler/compiler.c', 'compiler/kernel_cache.c')
 core_sources += files('device/cuda.c', 'device/device.c', 'device/driver.c', 'device/opencl.c', 'device/operands.c',
   'device/picks.c', 'device/queue.c', 'device/routine.c', 'device/steps.c', 'device/writer.c')

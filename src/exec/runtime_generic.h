@@ -306,27 +306,48 @@ HBL_RUNTIME void hbl_add_copy(const struct hbl_launch *call, const int64_t *step
         }
 }
 
+/* Where a split sum's private copy has the box's first point. The first part of the sum has none. */
+HBL_RUNTIME char *hbl_copy_of(const struct hbl_launch *call, char *workspace, int sum_part, int64_t least)
+{
+    return workspace + call->threads * hbl_part_bytes(call) + (sum_part - 1) * call->copy_bytes -
+           least * call->family->element_bytes;
+}
+
+HBL_RUNTIME void hbl_run_part(const struct hbl_launch *call, void *const *arrays, char *workspace, int part)
+{
+    const int sum_part = part % call->parts[HBL_SUM];
+    uintptr_t result = (uintptr_t)arrays[0];
+    if (sum_part) {
+        int64_t steps[HBL_MAX_LOOPS + 1] = {0}, least, greatest;
+        const int64_t first = hbl_result_steps(call, steps, &least, &greatest);
+        result =
+            (uintptr_t)hbl_copy_of(call, workspace, sum_part, least) - (uintptr_t)(first * call->family->element_bytes);
+    }
+    call->kernel->leaf((void *)result, // NOLINT(performance-no-int-to-ptr): it may be out of bounds
+                       sum_part || call->overwrites, 1, -1, arrays, workspace + part * hbl_part_bytes(call),
+                       call->parts, part, call->box);
+}
+
 /* The first part of a sum goes to the result, and the others are added to it in order, so a rerun gives the same bits.
  */
+HBL_RUNTIME void hbl_add_copies(const struct hbl_launch *call, void *result, char *workspace)
+{
+    for (int sum_part = 1; sum_part < call->parts[HBL_SUM]; sum_part++) {
+        int64_t steps[HBL_MAX_LOOPS + 1] = {0}, least, greatest;
+        const int64_t first = hbl_result_steps(call, steps, &least, &greatest);
+        hbl_add_copy(call, steps, 0, (char *)result + first * call->family->element_bytes,
+                     hbl_copy_of(call, workspace, sum_part, least));
+    }
+}
+
 HBL_RUNTIME void hbl_run_parts(const struct hbl_launch *call, void *const *arrays, char *workspace)
 {
-    const int sums = call->parts[HBL_SUM], bytes = call->family->element_bytes;
-    int64_t steps[HBL_MAX_LOOPS + 1] = {0}, least = 0, greatest = 0;
-    const int64_t first = sums > 1 ? hbl_result_steps(call, steps, &least, &greatest) : 0;
-    char *const copies = workspace + call->threads * hbl_part_bytes(call);
 #ifdef _OPENMP
 #pragma omp parallel for schedule(static) num_threads(call->threads)
 #endif
-    for (int part = 0; part < call->threads; part++) {
-        const int copy = part % sums - 1;
-        const uintptr_t own = (uintptr_t)copies + (uintptr_t)(copy * call->copy_bytes - (first + least) * bytes);
-        call->kernel->leaf(copy < 0 ? arrays[0] : (void *)own, // NOLINT(performance-no-int-to-ptr): it is out of bounds
-                           copy >= 0 || call->overwrites, 1, -1, arrays, workspace + part * hbl_part_bytes(call),
-                           call->parts, part, call->box);
-    }
-    for (int copy = 0; copy < sums - 1; copy++)
-        hbl_add_copy(call, steps, 0, (char *)arrays[0] + first * bytes,
-                     copies + copy * call->copy_bytes - least * bytes);
+    for (int part = 0; part < call->threads; part++)
+        hbl_run_part(call, arrays, workspace, part);
+    hbl_add_copies(call, arrays[0], workspace);
 }
 
 /* The workspace is aligned to 64 bytes. */

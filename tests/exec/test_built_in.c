@@ -12,7 +12,10 @@
 #include <complex.h>
 #include <criterion/criterion.h>
 #include <math.h>
+#include <pthread.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 TestSuite(built_in, .init = support_scratch_enter, .fini = support_scratch_leave, .timeout = 600);
 
@@ -327,7 +330,7 @@ static unsigned check_complex_product(const machine *m, uint64_t seed)
         tensors[k] = random_tensor(&a, form[k], extents, type, &arrays[k], &seed);
         tensors[k].place.array = k;
     }
-    built_in_plan plan = {.unit = m->vector};
+    built_in_plan plan = {.unit = m->vector, .run_team = team_run};
     cr_assert(contraction_plan(&a, &a, &(strided_contraction){type, 'z' - 'a', extents, 2, tensors}, &plan));
     char *workspace = buffer_alloc(built_in_workspace_bytes(&plan, threads));
     built_in_run(&plan, arrays, workspace, threads);
@@ -376,6 +379,70 @@ Test(built_in, complex_avx2)
 Test(built_in, complex_baseline)
 {
     check_complex_products("baseline");
+}
+
+enum { MOST_PARTS = 5 };
+
+static void count_part(const void *context, int part)
+{
+    (*(int *const *)context)[part]++;
+}
+
+/* Gives NULL if each part of each run has run once. Now and then the team falls asleep. */
+static void *run_many_teams(void *failure)
+{
+    for (int run = 0; run < 300; run++) {
+        const int parts = 2 + run % (MOST_PARTS - 1);
+        int counts[MOST_PARTS] = {0};
+        team_run(count_part, (const void *)&(int *){counts}, parts);
+        for (int part = 0; part < MOST_PARTS; part++)
+            if (counts[part] != (part < parts))
+                return failure;
+        if (run % 30 == 0)
+            usleep((useconds_t)(2e6 * TEAM_SECONDS_AWAKE));
+    }
+    return NULL;
+}
+
+Test(built_in, a_team_runs_each_part_once_for_callers_that_compete)
+{
+    pthread_t other;
+    void *failure = &other;
+    cr_assert_eq(pthread_create(&other, NULL, run_many_teams, failure), 0);
+    cr_expect_null(run_many_teams(failure));
+    pthread_join(other, &failure);
+    cr_expect_null(failure);
+}
+
+static void meet(const void *context, int part)
+{
+    (void)part;
+    pthread_barrier_wait(*(pthread_barrier_t *const *)context);
+}
+
+/* The parts end only if they run at once. */
+static void run_parts_that_meet(void)
+{
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, MOST_PARTS);
+    team_run(meet, (const void *)&(pthread_barrier_t *){&barrier}, MOST_PARTS);
+    pthread_barrier_destroy(&barrier);
+}
+
+Test(built_in, a_team_wakes_from_its_sleep_and_starts_anew_after_a_fork, .timeout = 60)
+{
+    run_parts_that_meet();
+    usleep((useconds_t)(20e6 * TEAM_SECONDS_AWAKE));
+    run_parts_that_meet();
+
+    const pid_t child = fork();
+    if (!child) {
+        alarm(50);
+        run_parts_that_meet();
+        _exit(0);
+    }
+    int status;
+    cr_expect(waitpid(child, &status, 0) == child && status == 0);
 }
 
 Test(built_in, a_wrong_contraction_is_refused)

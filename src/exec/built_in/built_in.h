@@ -5,9 +5,11 @@
 
 #include "exec/built_in/product.h"
 #include "exec/built_in/strips.h"
+#include "exec/built_in/team.h"
 
 typedef struct built_in_plan {
     vector_unit unit;
+    team_runner *run_team;
     int call_count;
     product_call *calls;
     const strip_plan *strips; /* NULL, or there are no calls */

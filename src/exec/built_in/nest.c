@@ -112,7 +112,7 @@ const built_in_plan *built_in_plan_of_nest(arena *a, const nest *n, const machin
 {
     arena scratch = {0};
     gather_form form;
-    built_in_plan plan = {.unit = m->vector};
+    built_in_plan plan = {.unit = m->vector, .run_team = team_run_in_openmp};
     const bool is_made = is_plain(n) && gather_form_make(&scratch, n, &form) && form.piece_count == 1 &&
                          !form.residues && !form.serial && !form.colliding && is_plain(form.pieces[0]) &&
                          make_plan(a, &scratch, form.pieces[0], &plan);

@@ -32,6 +32,7 @@ DECLARE_UNIT(baseline);
 
 typedef struct {
     const product_call *call;
+    team_runner *run_team;
     const struct hbl_family *family;
     struct hbl_kernel kernel;       /* the family's, with the call's blocks */
     int64_t box[MAX_BOX];           /* see runtime_generic.h */
@@ -40,6 +41,13 @@ typedef struct {
     struct hbl_launch launch;       /* of the whole box */
     int64_t team_bytes, copy_bytes; /* the latter, which holds a slab's sums, is part of the former */
 } sharing;
+
+/* What the threads of a run get. */
+typedef struct {
+    const void *work;
+    void *const *arrays;
+    char *workspace;
+} job;
 
 /* The kernel's loops that are left over get an extent of 1. */
 static void fill_box(sharing *s)
@@ -110,7 +118,7 @@ static const strided_loop *slabs_loop(const product_call *call)
 static void share(sharing *s, const built_in_plan *plan, const product_call *call, int threads)
 {
     const strided_product *p = &call->product;
-    *s = (sharing){call, .teams = 1, .results = call->kind ? 1 : product_plain_units(call), .terms = 1};
+    *s = (sharing){call, plan->run_team, .teams = 1, .results = call->kind ? 1 : product_plain_units(call), .terms = 1};
     for (int l = 0; l < call->outer_count; l++)
         *(p->loops[l].strides[0] ? &s->results : &s->terms) *= p->loops[l].extent;
     if (product_points(p) <= MAX_SERIAL_POINTS)
@@ -190,6 +198,22 @@ bool built_in_rounds_as_one_thread(const built_in_plan *plan, int threads)
     return true;
 }
 
+static void run_part(const void *context, int part)
+{
+    const job *j = context;
+    hbl_run_part(j->work, j->arrays, j->workspace, part);
+}
+
+static void run_kernel(const sharing *s, const struct hbl_launch *launch, void *const *arrays, char *workspace)
+{
+    if (launch->threads == 1) {
+        hbl_run_kernel(launch, arrays, workspace);
+        return;
+    }
+    s->run_team(run_part, &(job){launch, arrays, workspace}, launch->threads);
+    hbl_add_copies(launch, arrays[0], workspace);
+}
+
 /* Sums a range of the slabs' loop into `sums`. Each level of the tree takes one copy from the workspace. */
 static void run_slabs(const sharing *s, int64_t begin, int64_t end, char *sums, bool overwrites, void **arrays,
                       char *workspace)
@@ -204,7 +228,7 @@ static void run_slabs(const sharing *s, int64_t begin, int64_t end, char *sums, 
         struct hbl_launch launch = launch_of(s, box, s->launch.threads);
         launch.overwrites = overwrites;
         arrays[0] = sums;
-        hbl_run_kernel(&launch, arrays, workspace);
+        run_kernel(s, &launch, arrays, workspace);
         return;
     }
 
@@ -237,18 +261,21 @@ static void run_point(const sharing *s, char *const *starts, int64_t point, char
     if (s->call->slab_extent)
         run_slabs(s, 0, slabs_loop(s->call)->extent, arrays[0], launch.overwrites, arrays, workspace);
     else
-        hbl_run_kernel(&launch, arrays, workspace);
+        run_kernel(s, &launch, arrays, workspace);
 }
 
-static void run_team(const sharing *s, char *const *starts, int team, char *workspace)
+static void run_points(const void *context, int team)
 {
+    const job *j = context;
+    const sharing *s = j->work;
+    char *const *starts = (char *const *)j->arrays;
     const int64_t share = ceil_div(s->results, s->teams), end = min64((team + 1) * share, s->results);
     if (!s->family) {
         product_run_plain(s->call, starts, team * share, end);
         return;
     }
     for (int64_t point = team * share * s->terms; point < end * s->terms; point++)
-        run_point(s, starts, point, workspace + team * s->team_bytes);
+        run_point(s, starts, point, j->workspace + team * s->team_bytes);
 }
 
 void built_in_run_call(const built_in_plan *plan, int number, void *const *arrays, char *workspace, int threads)
@@ -266,13 +293,11 @@ void built_in_run_call(const built_in_plan *plan, int number, void *const *array
 
     sharing s;
     share(&s, plan, &plan->calls[number], threads);
-    if (s.teams == 1) { /* even a team of one takes a microsecond to form */
-        run_team(&s, starts, 0, workspace + plan->temporary_bytes);
-        return;
-    }
-#pragma omp parallel for schedule(static) num_threads(s.teams)
-    for (int team = 0; team < s.teams; team++)
-        run_team(&s, starts, team, workspace + plan->temporary_bytes);
+    const job j = {&s, (void *const *)starts, workspace + plan->temporary_bytes};
+    if (s.teams == 1)
+        run_points(&j, 0);
+    else
+        plan->run_team(run_points, &j, s.teams);
 }
 
 void built_in_run(const built_in_plan *plan, void *const *arrays, char *workspace, int threads)

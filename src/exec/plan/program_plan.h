@@ -156,7 +156,7 @@ thread_grid plan_step_grid(const plan_step *step, int threads);
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid);
 /* The most that any step allocates for itself, or needs as workspace, on the plan's threads. */
 int64_t program_plan_workspace_bytes(const program_plan *plan);
-/* Of a built-in kernel's time, by a kernel for known sizes: with AVX2, a tenth on large products and a third on
+/* Of a built-in kernel's time, by a kernel for known sizes: with AVX2, a twentieth on large products and a third on
  * streams. */
 #define PLAN_SHARE_GAINED 0.2
 /* After how many runs, each of which loses so many cycles, these kernels would have repaid their compilation. */
