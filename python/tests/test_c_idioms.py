@@ -122,7 +122,7 @@ OTHERS = {
     "what rounding loses": """F(i) c[i] = 1e8 * (a[i] - (float)a[i]);
         F(i) { float high = a[i]; b[i] = 1e8 * (a[i] - high); }""",
     "deep extremes": "F(i) c[i] = " + "fmax(a[i], fmin(b[i], " * 15 + "0" + "))" * 15 + ";",
-    "a reset to another number": "F(i) { double s = 1; F(j) { s += a[j]; c[i] += s; s = 0; } b[i] = s; }",
+    "a reset to another number": "F(i) { double s = 1; s = 1; F(j) { s += a[j]; c[i] += s; s = 0; } b[i] = s; }",
     "either sign": "F(i) F(k) if (a[i * n + k] > 0) F(j) c[i * n + j] += b[k * n + j]; else F(j) c[i * n + j] -= b[j];",
     "prefix sum": "double s = 0; F(i) { c[i] = s; s += a[i]; } return s;",
 }

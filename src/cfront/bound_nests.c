@@ -127,13 +127,12 @@ static isl_set *ends_of(const bounding *b, const c_variable *v, const c_statemen
     return elements;
 }
 
-static int64_t compulsory_bytes(const bounding *b, const c_statement *st)
+static int64_t compulsory_bytes(const bounding *b, const c_statement *st, bool last)
 {
     const scop *s = b->scop;
     int64_t bytes = 0;
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
-        for (int last = 0; last < 2; last++)
-            bytes = saturating_add(bytes, bytes_of(s, v, ends_of(b, v, st, last)));
+        bytes = saturating_add(bytes, bytes_of(s, v, ends_of(b, v, st, last)));
     return bytes;
 }
 
@@ -233,7 +232,13 @@ static bool add_piece(bounding *b, const c_statement *st, isl_basic_set *piece, 
     }
     c_statement part = *st;
     part.domain = isl_set_from_basic_set(isl_basic_set_copy(piece));
-    entry.own_bytes = compulsory_bytes(b, &part);
+    const int64_t inputs = compulsory_bytes(b, &part, false), results = compulsory_bytes(b, &part, true);
+    entry.own_bytes = saturating_add(inputs, results);
+    access_program *whole = &plan->regions[entry.region].accesses;
+    if (st->value && !scop_access(s, st, st->value, false)) { /* a region's bound leaves copies out */
+        whole->least_input_bytes = max64(whole->least_input_bytes, inputs);
+        whole->least_output_bytes = max64(whole->least_output_bytes, results);
+    }
     isl_set_free(part.domain);
     frame f;
     if (!frame_of(s->arena, entry.ordered ? piece : without_tile_loops(b, st, piece, &request), &request, &f))

@@ -103,6 +103,8 @@ hbl_program *hbl_program_analyse(arena *a, const access_program *accesses)
         p->output_bytes = flow.output_bytes;
         find_arguments(p, &flow);
     } else {
+        p->input_bytes = (long double)accesses->least_input_bytes;
+        p->output_bytes = (long double)accesses->least_output_bytes;
         p->cut_short = true;
     }
     dataflow_release(&flow);

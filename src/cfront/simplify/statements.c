@@ -177,8 +177,10 @@ static bool sets_to_number(const c_node *n)
 static const c_node *with_reset_first(const scop *s, const c_node *block, int own)
 {
     arena *a = s->arena;
-    const c_node *n = block->children[own], *body = n->kind == C_FOR ? n->children[3] : n;
-    const c_node *reset = n != body && body->kind == C_BLOCK && body->count ? body->children[body->count - 1] : n;
+    const c_node *n = block->children[own], *body = n->kind == C_FOR ? n->children[3] : NULL;
+    if (!body || body->kind != C_BLOCK || !body->count)
+        return n;
+    const c_node *reset = body->children[body->count - 1];
     if (reset->kind != C_BINARY || !sets_to_number(reset) || c_may_break(body) || c_without_continue(a, body) != body)
         return n;
     const c_symbol *sum = c_node_assigned(reset);

@@ -59,6 +59,8 @@ typedef struct {
     access_nest *lone; /* only those of which more is known as nests: one with symmetry, or the program's only one */
     bool stops_early;  /* it has a block whose number of passes depends on the data */
     bool incomplete;   /* it is only the start of the program, or leaves out statements that it cannot express */
+    /* Bytes of inputs and of results that are known to move, in case the program is too intricate to follow. */
+    int64_t least_input_bytes, least_output_bytes;
 } access_program;
 
 typedef struct {
