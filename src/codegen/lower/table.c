@@ -73,10 +73,11 @@ static void start_counting(const lowering *w, bundle_kind kind, form_value first
 {
     const int loops = w->plan->bundles[kind].loop_count;
     for (int place = 0; place < loops; place++)
-        values[place] = form_variable(w->f, "i", form_index(w->f, 0));
+        values[place] =
+            form_variable(w->f, "i", place < loops - 1 ? form_index(w->f, 0) : MUL(first, lower_chunk(w, kind)));
 
     form_value found[NEST_MAX_LOOPS];
-    form_if(GT(first, 0));
+    form_if(GE(values[loops - 1], lower_extent(w, kind, loops - 1)));
     find_values(w, kind, first, found);
     for (int place = 0; place < loops; place++)
         SET(values[place], found[place]);

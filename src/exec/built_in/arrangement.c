@@ -154,7 +154,9 @@ static double packing_cycles(const problem *q, const arrangement *r, const tally
         innermost(r, BUNDLE_COLUMN)->strides[PRODUCT_SECOND] == 1 ? 4 : 4 + (kind->folds ? q->lanes / 2 : 2 * q->lanes);
     if (kind->along[PRODUCT_SECOND][BUNDLE_SUM] == ALONG_ONE)
         each = 3 + ((int64_t)run & (q->lanes - 1) ? 8.0 * q->lanes / run : 0);
-    return t->steps * (t->row_blocks * t->columns * each + (kind->packs_rows ? t->rows : 0));
+    else
+        each += 4 * t->short_share;
+    return t->steps * (t->row_blocks * t->column_tiles * t->blocks.columns * each + (kind->packs_rows ? t->rows : 0));
 }
 
 /* A tile that reads a factor in place from memory, with its steps far apart, follows more streams than the prefetcher
@@ -272,7 +274,7 @@ double arrangement_plain_cycles(const problem *q, const arrangement *r)
     else
         cycles += points * (is_complex ? 2.5 : 1.5);
     for (int array = 0; array < BUILT_IN_ARRAYS; array++)
-        cycles += plain_memory_cycles(q, r, array);
+        cycles += plain_memory_cycles(q, r, array) * (array == PRODUCT_RESULT ? 2 : 1); /* as in memory_cycles */
     return cycles;
 }
 

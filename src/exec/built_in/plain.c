@@ -192,25 +192,37 @@ INLINED void run_strip(const operands *o, strip s, const strided_loop *sums, int
         run_short_sums(o, s, sums, PLAIN_SHORT_SUM);
 }
 
-static line_block block_at(const product_call *call, char *const *starts, strip s)
+/* All that the call's blocks have in common. */
+static line_block block_of(const product_call *call)
 {
     const strided_product *p = &call->product;
-    const strided_loop *last = &p->loops[p->loop_count - 1];
-    const int64_t bytes = dtype_bytes(p->type);
+    const int sums = call->counts[BUNDLE_SUM];
+    const strided_loop *last = &p->loops[p->loop_count - 1],
+                       *line = call->lines_kind >= LINES_COMPLEX ? last - sums : last;
     line_block b = {call->lines_kind,
-                    .length = last->extent * last->strides[PRODUCT_FIRST],
-                    .rows = s.line.extent,
+                    .length = line->extent * line->strides[PRODUCT_FIRST],
+                    .terms = sums ? last->extent : 1,
                     .is_abreast = call->is_abreast,
-                    .spreads_second = !last->strides[PRODUCT_SECOND],
-                    .arrays = {starts[0] + s.result * bytes, starts[1] + s.first * bytes, starts[2] + s.second * bytes},
+                    .spreads_second = !line->strides[PRODUCT_SECOND],
                     .scale = p->scale};
-    memcpy(b.row_strides, s.line.strides, sizeof b.row_strides);
+    memcpy(b.term_strides, last->strides, sizeof b.term_strides);
     return b;
+}
+
+INLINED void run_block(const product_call *call, char *const *starts, strip s, line_block *b)
+{
+    const int64_t bytes = call->product.type == DTYPE_F32 ? sizeof(float) : sizeof(double);
+    b->rows = s.line.extent;
+    b->arrays[PRODUCT_RESULT] = starts[PRODUCT_RESULT] + s.result * bytes;
+    b->arrays[PRODUCT_FIRST] = starts[PRODUCT_FIRST] + s.first * bytes;
+    b->arrays[PRODUCT_SECOND] = starts[PRODUCT_SECOND] + s.second * bytes;
+    memcpy(b->row_strides, s.line.strides, sizeof b->row_strides);
+    call->lines(b);
 }
 
 /* Of a sum that has more loops than its line. The block's rows are the results, or else the next loop of the sum if
  * the first factor is denser along that. */
-static void add_up_lines(const product_call *call, char *const *starts, strip s, double *totals, cursor *terms)
+static void add_up_lines(const product_call *call, char *const *starts, strip s, line_block *b, cursor *terms)
 {
     const strided_product *p = &call->product;
     const strided_loop *sums = p->loops + p->loop_count - call->counts[BUNDLE_SUM];
@@ -218,22 +230,20 @@ static void add_up_lines(const product_call *call, char *const *starts, strip s,
     const bool runs_along_sum = outer && !call->is_abreast &&
                                 (!call->counts[BUNDLE_ROW] ||
                                  abs64(sums[outer - 1].strides[PRODUCT_FIRST]) < abs64(s.line.strides[PRODUCT_FIRST]));
-    for (; s.line.extent; step_on(&s), totals += 2) {
-        do {
-            line_block b =
-                block_at(call, starts,
-                         (strip){runs_along_sum ? sums[outer - 1] : s.line, s.result,
-                                 s.first + terms->offsets[PRODUCT_FIRST], s.second + terms->offsets[PRODUCT_SECOND]});
-            b.totals = totals;
-            b.total_stride = runs_along_sum ? 0 : 2;
-            call->lines(&b);
-        } while (advance(terms, sums, outer - runs_along_sum));
+    b->total_stride = runs_along_sum ? 0 : 2;
+    for (; s.line.extent; step_on(&s), b->totals += 2) {
+        do
+            run_block(call, starts,
+                      (strip){runs_along_sum ? sums[outer - 1] : s.line, s.result,
+                              s.first + terms->offsets[PRODUCT_FIRST], s.second + terms->offsets[PRODUCT_SECOND]},
+                      b);
+        while (advance(terms, sums, outer - runs_along_sum));
         if (!runs_along_sum)
             return;
     }
 }
 
-static void run_dots_by_totals(const product_call *call, char *const *starts, strip s, cursor *terms)
+static void run_dots_by_totals(const product_call *call, char *const *starts, strip s, line_block *b, cursor *terms)
 {
     const strided_product *p = &call->product;
     while (s.line.extent) {
@@ -242,7 +252,9 @@ static void run_dots_by_totals(const product_call *call, char *const *starts, st
         strip part = s;
         part.line.extent = min64(s.line.extent, RESULTS_AT_ONCE);
         memset(totals, 0, 2 * (size_t)part.line.extent * sizeof *totals);
-        add_up_lines(call, starts, part, totals, terms);
+        b->totals = totals;
+        add_up_lines(call, starts, part, b, terms);
+        b->totals = NULL;
         for (const double *own = totals; own < totals + 2 * part.line.extent; own += 2, step_on(&s)) {
             const double before = p->accumulates ? buffer_get(p->type, starts[0], s.result) : 0;
             buffer_set(p->type, starts[0], s.result, before + p->scale * own[0]);
@@ -252,22 +264,13 @@ static void run_dots_by_totals(const product_call *call, char *const *starts, st
     }
 }
 
-static void run_lines(const product_call *call, char *const *starts, strip s, cursor *terms)
+INLINED void run_lines(const product_call *call, char *const *starts, strip s, line_block *b, cursor *terms)
 {
     const strided_product *p = &call->product;
-    const int sums = call->counts[BUNDLE_SUM];
-    line_block b = block_at(call, starts, s);
-    if (b.kind >= LINES_COMPLEX) {
-        const strided_loop *last = &p->loops[p->loop_count - 1], *line = last - sums;
-        b.length = line->extent * line->strides[PRODUCT_RESULT];
-        b.spreads_second = !line->strides[PRODUCT_SECOND];
-        b.terms = sums ? last->extent : 1;
-        memcpy(b.term_strides, last->strides, sizeof b.term_strides);
-    } else if (sums > 1 || p->accumulates || p->imaginary[0] >> 1) {
-        run_dots_by_totals(call, starts, s, terms);
-        return;
-    }
-    call->lines(&b);
+    if (b->kind < LINES_COMPLEX && (call->counts[BUNDLE_SUM] > 1 || p->accumulates || p->imaginary[0] >> 1))
+        run_dots_by_totals(call, starts, s, b, terms);
+    else
+        run_block(call, starts, s, b);
 }
 
 /* The points from `begin` to before `end` of the rows' loops. */
@@ -292,6 +295,7 @@ INLINED void run(dtype type, arithmetic kind, bool is_interleaved, const range *
               columns = r->call->counts[BUNDLE_COLUMN] - (kind == LINES && r->call->lines_kind >= LINES_COMPLEX);
     const int sums = kind == EXPANSION ? 0 : r->call->counts[BUNDLE_SUM];
     const strided_loop line = rows ? p->loops[rows - 1] : (strided_loop){.extent = 1};
+    line_block block = kind == LINES ? block_of(r->call) : (line_block){0};
     cursor lines = {0}, across = {0}, terms = {0};
     int64_t rest = r->begin / line.extent;
     for (int l = rows - 2; l >= 0; rest /= p->loops[l--].extent) {
@@ -309,7 +313,7 @@ INLINED void run(dtype type, arithmetic kind, bool is_interleaved, const range *
             s.second =
                 lines.offsets[PRODUCT_SECOND] + across.offsets[PRODUCT_SECOND] + from * line.strides[PRODUCT_SECOND];
             if (kind == LINES)
-                run_lines(r->call, r->starts, s, &terms);
+                run_lines(r->call, r->starts, s, &block, &terms);
             else
                 run_strip(&o, s, p->loops + rows + columns, sums, &terms);
         } while (advance(&across, p->loops + rows, columns));
@@ -361,9 +365,10 @@ static void run_pieces(const range *r)
     const int64_t first = r->begin * PLAIN_STRIP, *strides = loops[0].strides;
     loops[0].extent = (r->end == product_plain_units(r->call) ? loops[0].extent : r->end * PLAIN_STRIP) - first;
     call.product.loops = loops;
+    line_block block = block_of(&call);
     if (r->begin < r->end)
-        run_lines(&call, r->starts, (strip){{.extent = 1}, first * strides[0], first * strides[1], first * strides[2]},
-                  &(cursor){0});
+        run_block(&call, r->starts, (strip){{.extent = 1}, first * strides[0], first * strides[1], first * strides[2]},
+                  &block);
 }
 
 void product_run_plain(const product_call *call, char *const *starts, int64_t begin, int64_t end)

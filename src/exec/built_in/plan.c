@@ -258,8 +258,10 @@ call_list built_in_calls(arena *a, const strided_product *given, const vector_un
     const double points = product_points(&p);
     call_list best = none;
     add_call(&best, product_without_kernel(a, &p, unit));
+    const bool has_lines = best.calls[0].lines;
     for (int whole = PRODUCT_FIRST; whole <= PRODUCT_SECOND && elements_of(&p, PRODUCT_RESULT) < points; whole++)
-        best = cheaper(best, with_folding(&t, none, &p, whole));
+        if (!has_lines || elements_of(&p, whole) < points) /* or a register tile would have nothing to use twice */
+            best = cheaper(best, with_folding(&t, none, &p, whole));
 
     for (int expanded = PRODUCT_FIRST; expanded <= PRODUCT_SECOND; expanded++) {
         const double elements = elements_of(&p, expanded);
