@@ -36,6 +36,8 @@ static const double DOUBLE_TOLERANCE = 1e-9, FLOAT_TOLERANCE = 1e-2;
 static const double SHAKE = 0.01;
 /* Rounding explains a difference of up to this many times what shaking makes. */
 static const double MAX_SHAKES = 16;
+/* If shaking changes a result by this share of its largest element, no digit of it is steady enough to compare. */
+static const double CHAOS = 0.5;
 
 static const char *source_of(arena *a, const c_file_plan *file, const char *routines, int side)
 {
@@ -164,7 +166,7 @@ static double judge(arena *a, const trial *t, const input_range *range, bool ove
     }
 
     for (int k = 0; k < count && !found->differing; k++)
-        if (errors[k] > tolerance_of(t) + (MAX_SHAKES * spreads[k])) {
+        if (errors[k] > tolerance_of(t) + (MAX_SHAKES * spreads[k]) && spreads[k] < CHAOS) {
             found->differing = &t->region->operands[k];
             found->inputs = range->name;
             found->error = errors[k];

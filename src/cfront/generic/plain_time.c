@@ -97,15 +97,21 @@ static void add_sweeps(const c_step *step, bool is_repeated, c_sweeps *sum)
         return;
 
     double terms = 1;
-    for (int l = 0; l < n->loop_count; l++)
-        terms *= (step->fixed | reference_loops(&n->references[0])) & LOOP_BIT(l) ? 1 : (double)n->loops[l].extent;
+    bool has_rows = false;
+    for (int l = 0; l < n->loop_count; l++) {
+        const bool moves = !(step->fixed & LOOP_BIT(l)) && n->loops[l].extent > 1;
+        terms *= moves && !(reference_loops(&n->references[0]) & LOOP_BIT(l)) ? (double)n->loops[l].extent : 1;
+        has_rows |= moves && stays_in_rows(n, l, 1);
+    }
+    const bool gains =
+        terms >= MANY_PASSES || c_calls_function(n->body) || (has_rows && (is_repeated || !is_cheap(n->body, true)));
     const double points = (double)nest_box_points(n);
     sum->nests++;
     sum->computes |= terms > 1 || !is_cheap(n->body, false) || operations_of(n->body) + n->accumulates > 1;
     sum->has_strides |= isinf(c_streamed(step));
     sum->points += points;
     sum->most_points = fmax(sum->most_points, points);
-    sum->gaining_points += is_repeated || terms >= MANY_PASSES || !is_cheap(n->body, true) ? points : 0;
+    sum->gaining_points += gains ? points : 0;
 }
 
 void c_add_sweeps(const c_step *step, c_sweeps *sum)

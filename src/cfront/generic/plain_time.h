@@ -21,7 +21,7 @@ double c_streamed(const c_step *step);
 double c_fewest_streamed(const c_step *root);
 
 /* Kernels take one statement at a time. Where a body has many that compilers also run in vectors, and that reuse
- * nothing, those sweeps cost more than the one of the loops as written: 3 to 8 times as much in the NAS solvers. Two
+ * nothing, those sweeps cost more than the one of the loops as written: 3 to 8 times as much in line solvers and lattice Boltzmann. Two
  * are too many if they do little but move strided elements in a cache, as those of complex numbers. */
 typedef struct {
     int nests;
