@@ -83,6 +83,7 @@ TILED = {
         memcpy(&b[i * n], &c[i * n], sizeof *b * (n - 2));
     }""",
     "both are NaN": "F(i) c[i] = fmax(fmax(sqrt(a[i]), log(b[i])), fmax(log(c[i]), fmax(log(a[i]), sqrt(b[i]))));",
+    "a row from rows that stay": "F(i) { c[2 * n + i] -= c[i] * c[2 * n - 1 - i]; a[i] = c[i] + c[2 * n + i]; }",
     "a sum that is reset last": """F(i) {
         double total = 0;
         double part = 0;

@@ -81,6 +81,8 @@ CASES = {
     "thomas": ("double", BUFFERS, """double w[64]; F(i, 0, n) { w[0] = C(i, 0);
         F(j, 1, n) w[j] = C(i, j) / (2 + w[j - 1]);
         DOWN(j, n - 2, 0) B(i, j) -= w[j] * B(i, j + 1); }"""),
+    "small_work_array": ("double", BUFFERS, """F(i, 0, n) { double w[3] = {0};
+        F(j, 0, n) { w[0] = w[2] / 2 + C(i, j); w[2] = w[1]; B(i, j) = w[1] = w[0] * A(i, j) / n; } }"""),
     "work_array_is_a_result": ("double", BUFFERS, """DOWN(t, 3, 0) { F(i, 0, n) { C(i, 0) = t;
         F(j, 1, n) C(i, j) = B(j, i) / (2 + C(i, j - 1) * C(i, j - 1));
         DOWN(j, n - 2, 0) B(j, i) -= C(i, j) * B(j + 1, i); }

@@ -75,6 +75,9 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
     for (int k = 0; k < s->item_count; k++)
         *ARENA_PUSH(s->arena, edit.items, edit.item_count) = s->items[k].written;
     const char *obstacle = find_bytes(found, span, plan->source, &edit);
+    const bool needs_threads = !plan->replaces_all && c_only_shares(span);
+    if (!obstacle && needs_threads && c_directives_in(plan->source, edit.begin, edit.end).starts_team)
+        obstacle = "they have threads already, and would gain nothing else";
     if (obstacle) {
         diag_set(ARENA_PUSH(s->arena, plan->notes, plan->note_count), HBLTILE_UNSUPPORTED, first->at,
                  "`emit` leaves these loops as written: %s", obstacle);
@@ -85,7 +88,9 @@ void c_add_edit(const found_scop *found, const c_span *span, c_file_plan *plan)
     /* A called function may have directives too. In a team of one thread, they all leave the code as it is written. */
     const bool needs_one_thread = s->function->has_inlined_loops ||
                                   c_directives_in(plan->source, s->function->begin, s->function->body->end).has_team;
-    edit.condition = needs_one_thread ? "!HBL_IN_TEAM && " : "";
+    edit.condition = needs_threads      ? "!HBL_IN_TEAM && HBL_MAX_THREADS > 1 && "
+                     : needs_one_thread ? "!HBL_IN_TEAM && "
+                                        : "";
     const int indent = indent_at(plan->source, first->begin);
     edit.depth = (indent + 3) / 4;
     text before = {.arena = s->arena, .depth = edit.depth};

@@ -297,9 +297,14 @@ static c_printer with_buffers(const c_printer *p, const shared_loop *shared, boo
         const c_variable *v = own->variable;
         if (leaves_results && own->has_results)
             continue;
-        text_line(p->out, "%s *const hbl_buffer_%s = (%s *)(void *)(hbl_buffers + %s * %" PRId64 "L + %" PRId64 ");",
-                  v->symbol->type.element, v->name, v->symbol->type.element,
-                  shared->has_threads ? "HBL_OWN_THREAD" : "0", p->shared.buffer_bytes, own->place);
+        if (own->place < 0)
+            text_line(p->out, "%s hbl_buffer_%s[%" PRId64 "] __attribute__((unused));", v->symbol->type.element,
+                      v->name, own->elements * max64(shared->lanes, 1));
+        else
+            text_line(p->out,
+                      "%s *const hbl_buffer_%s = (%s *)(void *)(hbl_buffers + %s * %" PRId64 "L + %" PRId64 ");",
+                      v->symbol->type.element, v->name, v->symbol->type.element,
+                      shared->has_threads ? "HBL_OWN_THREAD" : "0", p->shared.buffer_bytes, own->place);
         for (const c_access *x = s->accesses; x != s->accesses + s->access_count; x++) {
             if (x->variable != v || !x->subscripts || !scop_is_in_loop(&s->statements[x->statement], shared->loop))
                 continue;

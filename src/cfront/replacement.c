@@ -5,6 +5,7 @@
 #include "cfront/translate/footprint.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 void c_declare_inner(const c_printer *p, int first_item, int end_item)
 {
@@ -70,9 +71,13 @@ static void write_loops(const c_printer *p, const c_piece *piece, const c_loop *
         c_print_statements(p, p->scop->items[k].node, piece->has);
 }
 
-static c_argument argument_of(const scop *s, const value *v, bool is_read, bool is_written)
+static c_argument argument_of(const c_piece *piece, const value *v, bool is_read, bool is_written)
 {
-    return (c_argument){scop_variable_named(s, v->array->name), v->array->type, is_read, is_written};
+    const storage_table *table = &piece->echo->table;
+    const c_variable *own = NULL;
+    for (int k = 0; k < table->count; k++)
+        own = strcmp(table->items[k]->array.name, v->array->name) == 0 ? table->items[k]->variable : own;
+    return (c_argument){own, v->array->type, is_read, is_written};
 }
 
 static const char *tuned_call(const c_printer *p, const c_piece *piece, const c_file_plan *plan, surroundings *around)
@@ -89,11 +94,11 @@ static const char *tuned_call(const c_printer *p, const c_piece *piece, const c_
     for (int o = 0; o < called->output_count; o++) {
         const bool is_read = has_array(inputs, called->input_count, called->outputs[o]->array);
         text_add(&arguments, "%s%s", o ? ", " : "",
-                 argument(p, piece, argument_of(p->scop, called->outputs[o], is_read, true), around));
+                 argument(p, piece, argument_of(piece, called->outputs[o], is_read, true), around));
     }
     for (int i = 0; i < called->input_count; i++)
         if (!has_array(called->outputs, called->output_count, inputs[i]->array))
-            text_add(&arguments, ", %s", argument(p, piece, argument_of(p->scop, inputs[i], true, false), around));
+            text_add(&arguments, ", %s", argument(p, piece, argument_of(piece, inputs[i], true, false), around));
     return arena_format(p->out->arena, "%s(%s)", routine->name, text_string(&arguments));
 }
 

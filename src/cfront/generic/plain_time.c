@@ -13,7 +13,7 @@ static const double VECTOR_ACCESS = 0.05, SCALAR_POINT = 0.8, FUNCTION_POINT = 1
 
 static const double MIN_GAINING_SHARE = 0.25;
 
-enum { MANY_PASSES = 8, MANY_NESTS = 8, MANY_SWEEPS = 4, CACHED_POINTS = 1 << 16 };
+enum { MANY_PASSES = 8, MANY_NESTS = 5, MANY_SWEEPS = 4, MAX_SWEEPS_IN_TIME = 16, CACHED_POINTS = 1 << 16 };
 
 /* Whether every reference stays in its row along the loop, and moves by at most so many elements. */
 static bool stays_in_rows(const nest *n, int l, int step)
@@ -97,21 +97,27 @@ static void add_sweeps(const c_step *step, bool is_repeated, c_sweeps *sum)
         return;
 
     double terms = 1;
-    bool has_rows = false;
+    bool has_rows = false, reuses = false;
+    int64_t innermost = 1;
     for (int l = 0; l < n->loop_count; l++) {
         const bool moves = !(step->fixed & LOOP_BIT(l)) && n->loops[l].extent > 1;
         terms *= moves && !(reference_loops(&n->references[0]) & LOOP_BIT(l)) ? (double)n->loops[l].extent : 1;
+        innermost = moves ? n->loops[l].extent : innermost;
         has_rows |= moves && stays_in_rows(n, l, 1);
+        for (int r = 1; moves && r < n->reference_count; r++)
+            reuses |= reference_loops(&n->references[r]) && !(reference_loops(&n->references[r]) & LOOP_BIT(l));
     }
-    const bool gains =
-        terms >= MANY_PASSES || c_calls_function(n->body) || (has_rows && (is_repeated || !is_cheap(n->body, true)));
+    const bool gains = (terms >= MANY_PASSES && (has_rows || reuses)) || c_calls_function(n->body) ||
+                       (has_rows && !is_cheap(n->body, true));
     const double points = (double)nest_box_points(n);
     sum->nests++;
+    sum->has_long_rows |= gains || has_rows || innermost >= MANY_PASSES;
     sum->computes |= terms > 1 || !is_cheap(n->body, false) || operations_of(n->body) + n->accumulates > 1;
     sum->has_strides |= isinf(c_streamed(step));
     sum->points += points;
     sum->most_points = fmax(sum->most_points, points);
     sum->gaining_points += gains ? points : 0;
+    sum->repeated_points += !gains && has_rows && is_repeated ? points : 0;
 }
 
 void c_add_sweeps(const c_step *step, c_sweeps *sum)
@@ -121,8 +127,11 @@ void c_add_sweeps(const c_step *step, c_sweeps *sum)
 
 bool c_are_too_many(c_sweeps sum)
 {
-    if (!sum.computes && sum.has_strides && sum.most_points < CACHED_POINTS && sum.points >= 2 * sum.most_points)
+    if (sum.has_strides && sum.most_points < CACHED_POINTS &&
+        (!sum.has_long_rows || (!sum.computes && sum.points >= 2 * sum.most_points)))
         return true;
+    if (sum.points <= MAX_SWEEPS_IN_TIME * sum.most_points) /* tiles over time keep those in a cache */
+        sum.gaining_points += sum.repeated_points;
     return sum.nests >= MANY_NESTS && sum.points >= MANY_SWEEPS * sum.most_points &&
            sum.gaining_points < MIN_GAINING_SHARE * sum.points;
 }

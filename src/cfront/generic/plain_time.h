@@ -21,12 +21,13 @@ double c_streamed(const c_step *step);
 double c_fewest_streamed(const c_step *root);
 
 /* Kernels take one statement at a time. Where a body has many that compilers also run in vectors, and that reuse
- * nothing, those sweeps cost more than the one of the loops as written: 3 to 8 times as much in line solvers and lattice Boltzmann. Two
- * are too many if they do little but move strided elements in a cache, as those of complex numbers. */
+ * nothing, those sweeps cost more than the one of the loops as written: 3 to 8 times as much in line solvers and
+ * lattice Boltzmann. Two are too many if they do little but move strided elements in a cache, as those of complex
+ * numbers. */
 typedef struct {
     int nests;
-    double points, most_points, gaining_points;
-    bool computes, has_strides;
+    double points, most_points, gaining_points, repeated_points;
+    bool computes, has_strides, has_long_rows;
 } c_sweeps;
 
 void c_add_sweeps(const c_step *step, c_sweeps *sum);

@@ -12,7 +12,7 @@ typedef struct {
     int64_t elements;            /* for one pass */
     bool has_results;            /* some passes leave values that may be read later, and so need the array itself */
     interval last[C_MAX_DEPTH];  /* a box around those passes, in the counters of the loops further out */
-    int64_t place;               /* in bytes, in a thread's memory */
+    int64_t place;               /* in bytes, in a thread's memory; -1 if it is small enough for the stack */
 } c_buffer;
 
 typedef struct {

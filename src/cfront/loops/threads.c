@@ -16,7 +16,7 @@ enum { MIN_TERMS = 64 };
 /* A few lanes hide the wait of a recurrence, and keep few rows in the first cache. Lanes along the rows are as many as
  * leave a strip's elements in the second, and some strips for the threads. */
 enum { FEW_LANES = 8, LANE_STEP = 16, MAX_LANES = 512, MIN_STRIPS = 8, STRIP_BYTES = 256 << 10 };
-enum { MAX_WAITING_STATEMENTS = 12, MAX_BUFFER_BYTES = 1 << 20, LINE_BYTES = 64 };
+enum { MAX_WAITING_STATEMENTS = 12, MAX_BUFFER_BYTES = 1 << 20, MAX_STACK_BYTES = 1024, LINE_BYTES = 64 };
 
 typedef struct {
     const item_order *order;
@@ -291,9 +291,9 @@ static int64_t lay_out(c_buffers buffers, int lanes)
 {
     int64_t bytes = 0;
     for (c_buffer *own = buffers.items; own != buffers.items + buffers.count; own++) {
-        own->place = bytes;
         const int64_t used = saturating_mul(own->elements, max64(lanes, 1) * own->variable->symbol->type.bytes);
-        bytes += LINE_BYTES * ceil_div(min64(used, MAX_BUFFER_BYTES + 1), LINE_BYTES);
+        own->place = used <= MAX_STACK_BYTES ? -1 : bytes;
+        bytes += own->place < 0 ? 0 : LINE_BYTES * ceil_div(min64(used, MAX_BUFFER_BYTES + 1), LINE_BYTES);
     }
     return bytes;
 }
@@ -340,6 +340,7 @@ static void try_loop(const candidate *c, bool always, shared_loops *found)
         find_walks(c, &made);
     *ARENA_PUSH(s->arena, found->loops, found->count) = made;
     found->has_lanes |= made.lanes > 0;
+    found->has_buffers |= made.buffers.count > 0;
     found->buffer_bytes = max64(found->buffer_bytes, lay_out(made.buffers, made.lanes));
     if (s->symbols) {
         const double share =

@@ -19,8 +19,8 @@ typedef struct {
 typedef struct {
     int count;
     shared_loop *loops;
-    bool has_lanes;
-    int64_t buffer_bytes; /* for each thread */
+    bool has_lanes, has_buffers;
+    int64_t buffer_bytes; /* on the heap, for each thread */
     const char *suits;    /* where the sizes are symbols, C for whether the loops have enough to do */
 } shared_loops;
 

@@ -88,7 +88,7 @@ c_transposes c_transposes_of(const item_order *o, const bool *has, bool always)
         written[k].subscripts = kept[k].subscripts;
 
     /* A recurrence down the columns does better in lanes along the rows. */
-    return copies.shared.has_lanes || copies.shared.buffer_bytes ? (c_transposes){0} : copies;
+    return copies.shared.has_lanes || copies.shared.has_buffers ? (c_transposes){0} : copies;
 }
 
 static const char *element_of_copy(const c_printer *p, const c_access *x)

@@ -93,6 +93,27 @@ static bool try_reading(scop *s, const bindings *given, hbltile_diag *diag)
     return check_reliances(s, diag);
 }
 
+static bool is_apart(const scop *s, const c_access *x)
+{
+    const c_statement *st = &s->statements[x->statement];
+    const c_access *own = st->target ? scop_access(s, st, st->target, true) : NULL;
+    if (x->writes || !x->is_certain || !x->subscripts || !own || own->variable != x->variable ||
+        c_meeting_of(x, own) == C_SAME_IN_A_PASS || x->variable->symbol->type.has_row_pointers)
+        return false;
+
+    isl_set *read = isl_map_range(isl_map_copy(x->map));
+    bool is = true;
+    for (const c_access *y = s->accesses; is && y != s->accesses + s->access_count; y++) {
+        if (!y->writes || c_meeting_of(x, y) == C_NEVER_MEET)
+            continue;
+        isl_set *written = isl_map_range(isl_map_copy(y->map));
+        is = isl_set_is_disjoint(read, written) == isl_bool_true;
+        isl_set_free(written);
+    }
+    isl_set_free(read);
+    return is;
+}
+
 bool scop_read(scop *s, const c_node *const *items, int count, const bindings *given, hbltile_diag *diag)
 {
     start_reading(s, items, count);
@@ -119,6 +140,8 @@ bool scop_read(scop *s, const c_node *const *items, int count, const bindings *g
         return false;
     for (int k = 0; k < s->statement_count; k++)
         scop_recognise(s, &s->statements[k]);
+    for (c_access *x = s->accesses; !s->symbols && x != s->accesses + s->access_count; x++)
+        x->is_apart = is_apart(s, x);
     return true;
 }
 

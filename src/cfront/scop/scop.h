@@ -67,6 +67,7 @@ typedef struct {
     int data_tests;     /* the conditions on data that govern it; with none, it is made at each point of `map` */
     bool is_indirect;   /* a subscript is not affine, so `map` has all the elements that it might name */
     bool accumulates;   /* it writes or reads the element that its statement reduces into */
+    bool is_apart;      /* it reads the array that its statement writes, but only where nothing in the scop does */
     affine *subscripts; /* in the counters, one for each axis of the shape; NULL if they need a division or cases */
     isl_map *map;       /* from the counters to the elements */
 } c_access;

@@ -238,9 +238,10 @@ static text heading(const echo *e, const char *const *first_names)
             assign_whole(&out, of->array.name, "=", NULL, &of->array);
         if (first)
             declare(&out, first, &of->array);
-        if (!first && !of->scratch && e->needs_old_value[number])
+        const bool is_kept = !of->scratch && !of->is_apart && e->needs_old_value[number];
+        if (!first && is_kept)
             text_line(&out, "# %s is an input too, since the loops leave part of it as it is", of->array.name);
-        if (first || (!of->scratch && e->needs_old_value[number]))
+        if (first || is_kept)
             assign_whole(&out, of->array.name, "=", first ? first : of->array.name, &of->array);
     }
     return out;

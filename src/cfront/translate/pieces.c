@@ -12,6 +12,7 @@ static const double MIN_TILED_SHARE = 0.05, MAX_INTEGER_SHARE = 0.1;
 enum { MIN_POINTS = 2048, MIN_POINTS_FOR_THREADS = 1 << 16 };
 /* Points for each element of scratch that moves from a register to memory. */
 enum { MIN_USES_OF_SCRATCH = 8 };
+enum { MAX_COPIED_FOR_A_POINT = 4 };
 
 typedef struct {
     const scop *scop;
@@ -58,6 +59,19 @@ static bool scratch_pays(const storage_table *table, const c_step *root)
     return work_of(root) >= MIN_USES_OF_SCRATCH * elements;
 }
 
+/* The elements of the largest array that a nest writes and reads elsewhere, which its plan may copy whole. */
+static double copied_by(const c_step *step)
+{
+    const nest *n = step->nest;
+    double most = 0;
+    for (int r = 1; n && r < n->reference_count; r++)
+        if (n->references[r].value == n->references[0].value && !reference_equal(&n->references[r], &n->references[0]))
+            most = (double)array_elements(n->references[0].value->array);
+    for (int k = 0; k < step->count; k++)
+        most = fmax(most, copied_by(&step->steps[k]));
+    return most;
+}
+
 /* A kernel reads the values from before it, so one that overwrites what it reads needs a second array. */
 static bool shifts_pay(const planner *p, translation *t)
 {
@@ -73,7 +87,11 @@ static bool shifts_pay(const planner *p, translation *t)
                 return false;
             }
         }
-    return true;
+    if (p->scop->symbols || copied_by(&t->root) <= MAX_COPIED_FOR_A_POINT * work_of(&t->root))
+        return true;
+    t->at = p->scop->statements[t->set.members[0]].node->at;
+    t->reason = "they set a small part of an array from the rest of it, and a copy would cost more than it gains";
+    return false;
 }
 
 static bool integers_pay(const scop *s, translation *t)
@@ -452,6 +470,18 @@ bool c_pieces_of(const scop *s, const item_order *orders, bool replaces_all, c_l
         share_all_loops(orders, replaces_all, &layout->spans[k].whole, layout);
         if (!finish_pieces(&layout->spans[k].whole, diag))
             return false;
+    }
+    return true;
+}
+
+bool c_only_shares(const c_span *span)
+{
+    for (const c_piece *piece = span->whole.parts; piece != span->whole.parts + span->whole.count; piece++) {
+        if (piece->echo || piece->loop || piece->tiles || piece->copies.count)
+            return false;
+        for (int k = 0; k < piece->shared.count; k++)
+            if (piece->shared.loops[k].lanes || piece->shared.loops[k].sum)
+                return false;
     }
     return true;
 }

@@ -41,6 +41,8 @@ typedef struct {
 } c_layout;
 
 bool c_pieces_of(const scop *s, const item_order *orders, bool replaces_all, c_layout *layout, hbltile_diag *diag);
+/* Whether its loops keep their order, and all that they gain is threads. */
+bool c_only_shares(const c_span *span);
 /* The pieces of some items of a scop with symbols. */
 c_span c_generic_span(const scop *s, const item_order *orders, bool replaces_all, int first_item, int end_item);
 

@@ -10,6 +10,7 @@ typedef struct {
     const c_variable *variable;
     const scratch *scratch;
     loop_set expanded;
+    bool is_apart;                    /* a second name for the variable, whose reads then need no copy of it */
     bool is_flat;                     /* it has the one axis that C gives it */
     bool is_touched, starts_as_zeros; /* as the echo finds */
     bool lacks_nan; /* likewise: its elements have all been set to a number, and are as yet unchanged */

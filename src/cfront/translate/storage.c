@@ -2,17 +2,20 @@
 
 #include "loopnest/counting/region.h"
 
-static const storage *storage_for(storage_table *table, const c_variable *v, const scratch *own)
+static const storage *storage_for(storage_table *table, const c_variable *v, const scratch *own, bool is_apart)
 {
     arena *a = table->scop->arena;
     for (int k = 0; k < table->count; k++)
-        if (table->items[k]->variable == v && table->items[k]->scratch == own)
+        if (table->items[k]->variable == v && table->items[k]->scratch == own && table->items[k]->is_apart == is_apart)
             return table->items[k];
     storage *made = ARENA_NEW(a, storage, 1);
     int64_t *shape = ARENA_NEW(a, int64_t, C_MAX_DEPTH + C_MAX_RANK);
     *made = (storage){.variable = v, .scratch = own, .is_flat = table->for_running && v->is_ragged && !own};
     made->array =
         (array){.name = own ? own->name : v->name, .shape = shape, .type = scop_dtype(v), .padded = v->is_padded};
+    made->is_apart = is_apart;
+    if (is_apart)
+        made->array.name = c_fresh_name(table->scop, arena_format(a, "%s_apart", v->name));
     if (table->for_running && v->symbol->type.kind == C_TYPE_INTEGER &&
         !scop_has_kernel_integers(table->scop, &v->symbol->type))
         made->array.type = DTYPE_F64;
@@ -30,14 +33,14 @@ static const storage *storage_for(storage_table *table, const c_variable *v, con
 
 const storage *c_storage_of_variable(storage_table *table, const c_variable *v)
 {
-    return storage_for(table, v, NULL);
+    return storage_for(table, v, NULL, false);
 }
 
 const storage *c_storage_of(storage_table *table, const item_order *o, const c_access *x)
 {
     const scratch *own = o->scratch_of[x - table->scop->accesses];
     const bool moves = own && (!table->for_running || (own->can_move && own->depth > table->level));
-    return storage_for(table, x->variable, moves ? own : NULL);
+    return storage_for(table, x->variable, moves ? own : NULL, !moves && x->is_apart && table->replaces_loops);
 }
 
 storage *c_storage_for_indirect(storage_table *table, const c_variable *v)
