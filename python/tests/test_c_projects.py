@@ -144,6 +144,14 @@ def test_a_loop_that_cannot_be_replaced_is_bounded_by_what_it_surely_does(region
     assert (level["lower_bound_bytes"], level.get("all_passes_lower_bound_bytes")) == list(BOUNDS.values())[k]
 
 
+def test_a_branch_that_may_go_on_is_no_way_out(tmp_path):
+    source = tmp_path / "f.c"
+    body = "F(i) { if (a[i] > 0) { if (a[i] > 1) continue; return; } c[i] = 0; }"
+    source.write_text(f"{HEADER}void f(int n, double *a, double *c) {{ {body} }}\n")
+    loops = json.loads(hbltile("survey", source, "n=100", "--no-run", "--json"))["loops"]
+    assert loops and all("note" in entry for entry in loops)
+
+
 def test_every_verb_takes_a_loop_that_has_only_a_bound(tmp_path):
     source = tmp_path / "f.c"
     source.write_text("int f(int n, double *a) { for (int i = 0; i < n; i++) if (a[i] > 1) return i; return -1; }\n")

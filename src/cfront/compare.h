@@ -13,7 +13,8 @@ typedef struct {
     const char *inputs; /* on which it differs: "near zero" */
 } c_comparison;
 
-/* One comparison for each region. `routines` is their C. Both sides are compiled at -O3, and run in turns. */
+/* One comparison for each region. `routines` is their C. Both sides are compiled at -O3, and run in turns. With a
+ * `repeat` of 0, only short loops have several. */
 bool c_compare(arena *a, const c_file_plan *file, const char *routines, const machine *m, int threads, int repeat,
                c_comparison *found, hbltile_diag *diag);
 

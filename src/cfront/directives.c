@@ -156,14 +156,6 @@ static bool counts_threads(const passage *p, const c_node *n)
                         is_private(p->function->source, p->begin, p->end, target->symbol)));
 }
 
-static bool is_index_in(const c_node *n, const c_symbol *symbol)
-{
-    for (int k = 0; k < n->count; k++)
-        if (is_index_in(n->children[k], symbol))
-            return true;
-    return c_node_iterator(n) == symbol;
-}
-
 /* A variable that the statement changes in each thread's copy alone, though its value matters; or NULL. The statement's
  * directives start at `before`. If a macro hides them, any variable may be private. */
 static const c_symbol *lost_variable(const passage *p, const c_node *n, int before, bool is_hidden)
@@ -184,7 +176,7 @@ static const c_symbol *lost_variable(const passage *p, const c_node *n, int befo
         if (is_listed(f->source, before, n->begin, "firstprivate", own->spelling) && (alone.repeats || n->is_loop))
             return own; /* a pass may read what another left in the copy */
         if (alone.variables[k].is_needed && !is_listed(f->source, before, n->begin, "lastprivate", own->spelling) &&
-            (is_named || is_hidden || (n->is_loop && is_index_in(n, own))))
+            (is_named || is_hidden || (n->is_loop && c_is_index_in(n, own))))
             return own;
     }
     return NULL;

@@ -23,7 +23,7 @@ double c_fewest_streamed(const c_step *root);
 /* Kernels take one statement at a time. Where a body has many that compilers also run in vectors, and that reuse
  * nothing, those sweeps cost more than the one of the loops as written: 3 to 8 times as much in line solvers and
  * lattice Boltzmann. Two are too many if they do little but move strided elements in a cache, as those of complex
- * numbers. */
+ * numbers. Even one is if it has strides there, and rows too short for vectors. */
 typedef struct {
     int nests;
     double points, most_points, gaining_points, repeated_points;

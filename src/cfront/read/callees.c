@@ -149,27 +149,24 @@ static bool has_known_members(const c_reader *first, CXCursor code)
     return has;
 }
 
-/* Whether the code names nothing that belongs to its file. The other file may lack <math.h>, so those functions get
- * their built-in names. */
-static bool detach(arena *a, const c_node *n)
+static bool has_only_locals(const c_function *f)
 {
-    const bool is_own = n->symbol && !n->symbol->is_automatic && !n->symbol->owner;
-    if (is_own || (n->kind == C_CALL && n->is_user_defined))
-        return false;
-    if (n->kind == C_CALL && c_pure_function(a, n) && *n->text != '_')
-        ((c_node *)n)->text = arena_format(a, "__builtin_%s", n->text);
-    bool is = n->kind != C_NAME || !n->symbol->owner || detach(a, n->symbol->owner);
-    for (int k = 0; is && k < n->count; k++)
-        is = detach(a, n->children[k]);
-    return is;
+    for (int k = 0; k < f->symbol_count; k++)
+        if (!f->symbols[k]->is_automatic && !f->symbols[k]->owner)
+            return false;
+    return true;
 }
 
-static bool has_external_call(const c_node *n)
+/* Whether the code calls only the C library. The other file may lack <math.h>, so those functions get their built-in
+ * names. */
+static bool detach_calls(arena *a, const c_node *n)
 {
-    for (int k = 0; k < n->count; k++)
-        if (has_external_call(n->children[k]))
-            return true;
-    return n->kind == C_CALL && n->is_external;
+    if (n->kind == C_CALL && c_pure_function(a, n) && *n->text != '_')
+        ((c_node *)n)->text = arena_format(a, "__builtin_%s", n->text);
+    bool is = n->kind != C_CALL || (!n->is_user_defined && !n->is_external);
+    for (int k = 0; is && k < n->count; k++)
+        is = detach_calls(a, n->children[k]);
+    return is;
 }
 
 /* A function of another file comes with its own calls inlined, since their names may mean others here. */
@@ -189,8 +186,7 @@ static const c_function *borrowed(c_project *p, const char *name)
     p->depth++;
     const cursor_list callees = c_take_in_callees(r, *definition, f);
     p->depth--;
-    bool is_usable =
-        !has_external_call(f->body) && detach(r->arena, f->body) && has_known_members(p->first, *definition);
+    bool is_usable = has_only_locals(f) && detach_calls(r->arena, f->body) && has_known_members(p->first, *definition);
     for (int k = 0; is_usable && k < callees.count; k++)
         is_usable = has_known_members(p->first, callees.items[k]);
     *known = is_usable ? (void *)f : p;

@@ -352,7 +352,7 @@ static const char *description_of(enum CXCursorKind kind)
         return C_RETURN_TEXT;
     case CXCursor_GotoStmt:
     case CXCursor_IndirectGotoStmt:
-        return "`goto`";
+        return C_GOTO_TEXT;
     case CXCursor_LabelStmt:
         return LABEL_TEXT;
     case CXCursor_InitListExpr:

@@ -7,6 +7,7 @@
 enum { C_MAX_BYTES = 4 << 20, C_MAX_RANK = 8, C_MAX_NODES = 200000, C_MAX_HEIGHT = 400 };
 
 #define C_RETURN_TEXT "`return`"
+#define C_GOTO_TEXT "`goto`"
 #define C_CASE_TEXT "`case`"
 #define C_LIST_TEXT "a list of initial values"
 #define C_TUNED_MARK "/* Tuned by hbltile."

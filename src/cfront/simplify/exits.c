@@ -23,24 +23,32 @@ static bool calls_library(const c_node *n, const char *name)
     return n && c_is(n, C_CALL, name) && !n->is_user_defined;
 }
 
+static bool jumps_before(const c_node *n, const c_node *last)
+{
+    for (int k = 0; n != last && k < n->count; k++)
+        if (jumps_before(n->children[k], last))
+            return true;
+    return n != last && (n->kind == C_CONTINUE || n->kind == C_BREAK || c_is(n, C_OTHER, C_RETURN_TEXT) ||
+                         c_is(n, C_OTHER, C_GOTO_TEXT));
+}
+
+/* The statement with which the branch surely ends, or NULL. */
+static const c_node *ending_of(const c_node *branch)
+{
+    const c_node *last = last_statement(branch);
+    return last && !jumps_before(branch, last) ? last : NULL;
+}
+
 static bool fails(const c_node *branch)
 {
-    return calls_library(last_statement(branch), "__assert_fail") || calls_library(last_statement(branch), "abort");
+    return calls_library(ending_of(branch), "__assert_fail") || calls_library(ending_of(branch), "abort");
 }
 
 static bool leaves(const c_node *branch, bool is_in_inner_loop)
 {
-    const c_node *last = last_statement(branch);
+    const c_node *last = ending_of(branch);
     return last && (c_is(last, C_OTHER, C_RETURN_TEXT) || calls_library(last, "exit") ||
                     (last->kind == C_BREAK && !is_in_inner_loop));
-}
-
-static bool is_index_in(const c_node *n, const c_symbol *symbol)
-{
-    for (int k = 0; k < n->count; k++)
-        if (is_index_in(n->children[k], symbol))
-            return true;
-    return c_node_iterator(n) == symbol;
 }
 
 static bool reads_memory(const c_node *n)
@@ -56,7 +64,7 @@ static bool names_any_set(const pruner *w, const c_node *n, bool with_indices)
     for (int k = 0; k < n->count; k++)
         if (names_any_set(w, n->children[k], with_indices))
             return true;
-    return n->symbol && c_scop_sets_any(w->scop, n) && (with_indices || !is_index_in(w->loop, n->symbol));
+    return n->symbol && c_scop_sets_any(w->scop, n) && (with_indices || !c_is_index_in(w->loop, n->symbol));
 }
 
 /* Whether the statement is an `if` with a way out that the indices and sizes do not decide. Gives that branch, or 0. */

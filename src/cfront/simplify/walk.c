@@ -41,6 +41,14 @@ bool c_stores_to(const c_node *n, const c_symbol *array)
     return target && target->symbol == array;
 }
 
+bool c_is_index_in(const c_node *n, const c_symbol *symbol)
+{
+    for (int k = 0; k < n->count; k++)
+        if (c_is_index_in(n->children[k], symbol))
+            return true;
+    return c_node_iterator(n) == symbol;
+}
+
 bool c_cast_keeps_array(const c_node *cast)
 {
     const c_type *to = &cast->type, *from = &cast->children[0]->type;

@@ -13,6 +13,8 @@ bool c_scop_sets_any(const scop *s, const c_node *n);
 const c_node *c_array_of(const c_node *n);
 /* Whether anything under the node assigns the array or an element of it, by that name. */
 bool c_stores_to(const c_node *n, const c_symbol *array);
+/* Whether a loop under the node starts by setting the variable. */
+bool c_is_index_in(const c_node *n, const c_symbol *symbol);
 /* Whether a cast of a pointer leaves its elements and rows as they are. */
 bool c_cast_keeps_array(const c_node *cast);
 /* What a loop's third part adds to its index; 0 unless that is a constant. */
