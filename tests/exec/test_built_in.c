@@ -310,9 +310,10 @@ static double complex number_at(const strided_tensor *t, dtype type, const void 
 /* The sum's letters are k and l. Gives a bit for each kind that folds and has run. */
 static unsigned check_complex_product(const machine *m, uint64_t seed)
 {
-    static const char *const forms[][3] = {{"ik", "kj", "ij"},    {"ik", "jk", "ij"},     {"ki", "kj", "ij"},
-                                           {"bik", "bkj", "bij"}, {"kil", "lbkj", "ibj"}, {"ikb", "jkb", "ijb"},
-                                           {"ilk", "jlbk", "jib"}};
+    static const char *const forms[][3] = {{"ik", "kj", "ij"},     {"ik", "jk", "ij"},     {"ki", "kj", "ij"},
+                                           {"bik", "bkj", "bij"},  {"kil", "lbkj", "ibj"}, {"ikb", "jkb", "ijb"},
+                                           {"ilk", "jlbk", "jib"}, {"ij", "ji", "ij"},     {"ibj", "b", "jbi"},
+                                           {"kji", "k", "ij"},     {"ibk", "bk", "bi"}};
     const char *const *form = forms[seed % (sizeof forms / sizeof *forms)];
     const dtype type = random_between(&seed, 0, 1) ? DTYPE_F32 : DTYPE_F64;
     const int threads = (int)random_between(&seed, 1, 3);
@@ -359,7 +360,7 @@ static unsigned check_complex_product(const machine *m, uint64_t seed)
 static void check_complex_products(const char *target)
 {
     const machine m = support_machine(target);
-    const seed_range seeds = support_seeds(140);
+    const seed_range seeds = support_seeds(165);
     unsigned used = 0;
     for (uint64_t seed = seeds.first; seed < seeds.end; seed++)
         used |= check_complex_product(&m, seed);

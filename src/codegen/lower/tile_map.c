@@ -87,10 +87,29 @@ static void mixed_map(const tile *t)
     }
 }
 
+/* Each lane of a transposed read, and each row of the result, is a stream of its own: more than the hardware follows.
+ */
+static void prefetch_squares(const tile *t, int operand)
+{
+    enum { TILES_AHEAD = 4 };
+    const int form = t->shape->operands[operand].offset.form, out = t->shape->operands[0].offset.form;
+    const int64_t rows_ahead = (int64_t)TILES_AHEAD * t->rows;
+    for (int point = 0; point < t->column_points; point++) {
+        form_value lane = MUL(point, lower_stride(t->w, BUNDLE_COLUMN, form));
+        form_prefetch(PREFETCH_TO_READ, ADD(tile_address(t, operand, (place){0, 0, 0}), ADD(lane, rows_ahead)));
+    }
+    for (int row = 0; row < t->rows; row++)
+        form_prefetch(PREFETCH_TO_WRITE, ADD(tile_address(t, 0, (place){row, 0, 0}),
+                                             MUL(rows_ahead, lower_stride(t->w, BUNDLE_ROW, out))));
+}
+
 void tile_map(tile *t)
 {
     tile_declare_pointers(t);
     tile_begin_stage(t, STAGE_FAST);
+    for (int operand = 1; operand < t->shape->operand_count && t->shape->tiling->generic; operand++)
+        if (kernel_transposes(t->plan, operand) && t->plan->bundles[BUNDLE_COLUMN].entries == 1)
+            prefetch_squares(t, operand);
     lower_prefetches(t->w, 1);
     if (t->shape->is_mixed_map) {
         mixed_map(t);

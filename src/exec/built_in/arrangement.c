@@ -237,7 +237,7 @@ double arrangement_rate(const problem *q, arrangement *r)
 }
 
 /* Of the lines that plain loops bring in. The columns read again only what a strip has left in the first cache. */
-static double plain_memory_cycles(const problem *q, const arrangement *r, int array)
+static double plain_memory_cycles(const problem *q, const arrangement *r, int array, bool has_lines)
 {
     const bool sums = r->counts[BUNDLE_SUM] && array != PRODUCT_RESULT;
     int64_t stride = abs64(innermost(r, sums ? BUNDLE_SUM : BUNDLE_ROW)->strides[array]);
@@ -246,7 +246,7 @@ static double plain_memory_cycles(const problem *q, const arrangement *r, int ar
         const strided_loop *l = &r->loops[r->numbers[BUNDLE_COLUMN][k]];
         if (!l->strides[array])
             visits /= (double)l->extent;
-        else if (points_of(r, BUNDLE_SUM) <= PLAIN_STRIP || l->extent >= PLAIN_STRIP / 2)
+        else if (has_lines || points_of(r, BUNDLE_SUM) <= PLAIN_STRIP || l->extent >= PLAIN_STRIP / 2)
             stride = min64(stride, abs64(l->strides[array]));
     }
     const double parts = q->product->imaginary[array] ? 2 : 1;
@@ -274,7 +274,7 @@ double arrangement_plain_cycles(const problem *q, const arrangement *r)
     else
         cycles += points * (is_complex ? 2.5 : 1.5);
     for (int array = 0; array < BUILT_IN_ARRAYS; array++)
-        cycles += plain_memory_cycles(q, r, array) * (array == PRODUCT_RESULT ? 2 : 1); /* as in memory_cycles */
+        cycles += plain_memory_cycles(q, r, array, false) * (array == PRODUCT_RESULT ? 2 : 1); /* as in memory_cycles */
     return cycles;
 }
 
@@ -286,8 +286,9 @@ double arrangement_line_cycles(const problem *q, const arrangement *r, lines_kin
     double cycles;
     if (kind >= LINES_COMPLEX) {
         const double lines = results / (double)innermost(r, BUNDLE_COLUMN)->extent;
-        const double each =
-            kind == LINES_COMPLEX ? 3 + terms + vectors * (1.7 * terms + 1) : 1 + terms / 2 + vectors * (terms + 2) / 2;
+        const double each = kind == LINES_SHORT      ? 1 + terms / 2 + vectors * (terms + 2) / 2
+                            : kind == LINES_GATHERED ? 6 + vectors * (2 + q->lanes / 2.0)
+                                                     : 3 + terms + vectors * (1.7 * terms + 1);
         cycles = lines * (LINE_BLOCK / strip + each);
     } else {
         const double lines = results * terms / (double)innermost(r, BUNDLE_SUM)->extent;
@@ -295,7 +296,7 @@ double arrangement_line_cycles(const problem *q, const arrangement *r, lines_kin
     }
 
     for (int array = 0; array < BUILT_IN_ARRAYS; array++)
-        cycles += plain_memory_cycles(q, r, array) / (is_abreast && array == PRODUCT_SECOND ? LINES_ABREAST : 1);
+        cycles += plain_memory_cycles(q, r, array, true) / (is_abreast && array == PRODUCT_SECOND ? LINES_ABREAST : 1);
     const bool is_shared = points_of(r, BUNDLE_ROW) > 2 || q->product->imaginary[PRODUCT_FIRST];
     return CALL / 2.0 + cycles * (is_shared ? SHARE_OVERLAPPED : 1.5); /* threads can split a sum only in a kernel */
 }

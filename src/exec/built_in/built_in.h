@@ -21,7 +21,7 @@ typedef struct built_in_plan {
 /* Calls that compute one product. */
 typedef struct {
     int count;
-    product_call calls[5]; /* an expansion or a folding, the product, and a copy of each of its arrays */
+    product_call calls[5]; /* an expansion, the product, and a copy of each of its arrays */
     double cycles;
     int64_t temporary_end; /* in real numbers */
 } call_list;

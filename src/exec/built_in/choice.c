@@ -11,8 +11,9 @@ enum { MAX_PLAIN_POINTS = 128, STREAMED_COLUMNS = 256, SQUARE_SIDE = 32, MAX_SUM
 enum {
     LONG_LINE = 10,
     MAX_PLAIN_COLUMNS = 32,
+    MAX_GATHERED_LINE = 4096,
 };
-enum { MAX_STRIP_STRIDE = 256, LONG_STREAM = 2048 }; /* bytes */
+enum { MAX_STRIP_STRIDE = 256, MIN_ABREAST = 192 }; /* bytes */
 
 double product_points(const strided_product *p)
 {
@@ -119,6 +120,12 @@ static void move_outermost(arrangement *r, bundle_kind from, bundle_kind to)
 static int larger_read(const problem *q)
 {
     return q->elements[PRODUCT_FIRST] >= q->elements[PRODUCT_SECOND] ? PRODUCT_FIRST : PRODUCT_SECOND;
+}
+
+/* Otherwise a map reads so little that the order of its result alone counts. */
+static bool is_read_from_memory(const problem *q)
+{
+    return 4 * q->elements[larger_read(q)] > q->elements[PRODUCT_RESULT];
 }
 
 static void arrange_reusing(const problem *q, arrangement *r)
@@ -282,7 +289,7 @@ static void arrange_plain(const problem *q, arrangement *r)
     const bool sums = r->counts[BUNDLE_SUM];
     sort_bundle(r, BUNDLE_SUM, larger_read(q));
     sort_bundle(r, BUNDLE_ROW, sums ? larger_read(q) : PRODUCT_RESULT);
-    if (!sums) {
+    if (!sums && is_read_from_memory(q)) {
         move_inside(r, BUNDLE_ROW, q->densest[larger_read(q)]);
         move_inside(r, BUNDLE_ROW, q->densest[PRODUCT_RESULT]);
     }
@@ -347,7 +354,7 @@ static line_runner *runner_for(const problem *q, int64_t length, int *lanes)
 #endif
     };
     *lanes = q->lanes;
-    while (*lanes > length)
+    while (*lanes > max64(length, 1))
         *lanes /= 2;
     return *lanes < 2 ? NULL : runners[__builtin_ctz((unsigned)(*lanes * q->bytes / 8))][q->bytes == sizeof(double)];
 }
@@ -374,6 +381,12 @@ static bool find_line(const problem *q, int sums, lines_kind *kind)
     return !has_pairs && !p->accumulates && sums <= 1 && strides[0] == 1 && !strides[PRODUCT_SECOND];
 }
 
+/* Whether dots can run abreast along this loop. */
+static bool shares_line(const strided_loop *row)
+{
+    return row->extent >= LINES_ABREAST && !row->strides[PRODUCT_SECOND];
+}
+
 /* The cycles are infinite if it has no lines. */
 static product_call in_lines(arena *a, const strided_product *p, const vector_unit *unit)
 {
@@ -398,12 +411,15 @@ static product_call in_lines(arena *a, const strided_product *p, const vector_un
     sort_bundle(&r, BUNDLE_SUM, larger_read(&q));
     const bool sums = r.counts[BUNDLE_SUM] || !p->loops[line].strides[0];
     sort_bundle(&r, BUNDLE_ROW, sums && q.elements[larger_read(&q)] > q.elements[0] ? larger_read(&q) : PRODUCT_RESULT);
+    const bool are_dots_long =
+        kind < LINES_COMPLEX && length * q.bytes >= MIN_ABREAST && p->loops[line].strides[PRODUCT_SECOND];
+    for (int l = 0; l < p->loop_count && are_dots_long && !shares_line(innermost(&r, BUNDLE_ROW)); l++)
+        if (shares_line(&p->loops[l]))
+            move_inside(&r, BUNDLE_ROW, l);
     if (length * q.bytes * innermost(&r, BUNDLE_ROW)->extent <= MAX_STRIP_STRIDE)
         take_columns(&q, &r);
     add_loop(&r, kind >= LINES_COMPLEX ? BUNDLE_COLUMN : BUNDLE_SUM, line);
-    const strided_loop *row = innermost(&r, BUNDLE_ROW);
-    const bool is_abreast = kind < LINES_COMPLEX && length * q.bytes >= LONG_STREAM && row->extent >= MANY_USES &&
-                            !row->strides[PRODUCT_SECOND];
+    const bool is_abreast = are_dots_long && shares_line(innermost(&r, BUNDLE_ROW));
     r.cycles = arrangement_line_cycles(&q, &r, kind, is_abreast, (double)ceil_div(length, lanes));
 
     product_call call = call_of(a, p, &r);
@@ -413,20 +429,50 @@ static product_call in_lines(arena *a, const strided_product *p, const vector_un
     return call;
 }
 
-static product_call faster_of(product_call one, product_call other)
+/* A complex map along the result's lines, wherever its factors' numbers lie. The rows go on where the first factor is
+ * densest, and find its cache lines in the second cache if a line is short enough. */
+static product_call in_gathered_lines(arena *a, const strided_product *p, const vector_unit *unit)
 {
-    return other.cycles < one.cycles ? other : one;
+    const problem q = problem_of(p, unit);
+    const int line = q.densest[PRODUCT_RESULT];
+    const bool is_interleaved =
+        p->imaginary[0] == 1 && p->imaginary[PRODUCT_FIRST] == 1 && p->imaginary[PRODUCT_SECOND] == 1;
+    if (!is_interleaved || q.elements[PRODUCT_RESULT] < product_points(p) || p->loops[line].strides[0] != 2 ||
+        !p->loops[line].strides[PRODUCT_FIRST] || p->loops[line].extent > MAX_GATHERED_LINE)
+        return (product_call){.cycles = INFINITY};
+
+    arrangement r = {.loops = p->loops};
+    for (int l = 0; l < p->loop_count; l++)
+        add_loop(&r, l == line ? BUNDLE_COLUMN : BUNDLE_ROW, l);
+    sort_bundle(&r, BUNDLE_ROW, PRODUCT_RESULT);
+    if (is_read_from_memory(&q))
+        move_inside(&r, BUNDLE_ROW, q.densest[larger_read(&q)]);
+    int lanes;
+    line_runner *runner = runner_for(&q, 2 * p->loops[line].extent, &lanes);
+    r.cycles =
+        arrangement_line_cycles(&q, &r, LINES_GATHERED, false, (double)ceil_div(2 * p->loops[line].extent, lanes));
+
+    product_call call = call_of(a, p, &r);
+    call.lines = runner;
+    call.lines_kind = LINES_GATHERED;
+    return call;
+}
+
+static product_call in_any_lines(arena *a, const strided_product *p, const vector_unit *unit)
+{
+    const product_call call = in_lines(a, p, unit);
+    return call.lines ? call : in_gathered_lines(a, p, unit);
 }
 
 static product_call or_in_lines(arena *a, product_call best, const strided_product *p, const vector_unit *unit)
 {
     if (product_points(p) <= MAX_PLAIN_POINTS)
         return best;
-    best = faster_of(best, in_lines(a, p, unit));
+    best = product_faster_of(best, in_any_lines(a, p, unit));
     if (p->places[PRODUCT_SECOND].array == PLACE_ONE || !p->imaginary[PRODUCT_FIRST] != !p->imaginary[PRODUCT_SECOND])
         return best;
     const strided_product other = swapped(a, p);
-    return faster_of(best, in_lines(a, &other, unit));
+    return product_faster_of(best, in_any_lines(a, &other, unit));
 }
 
 product_call product_without_kernel(arena *a, const strided_product *p, const vector_unit *unit)
@@ -479,5 +525,5 @@ product_call product_choose(arena *a, const strided_product *p, const vector_uni
         offer_kinds(&q, true, &best);
         return call_of(a, p, &best);
     }
-    return or_in_lines(a, faster_of(in_any_kind(a, p, unit), in_pairs(a, p, unit)), p, unit);
+    return or_in_lines(a, product_faster_of(in_any_kind(a, p, unit), in_pairs(a, p, unit)), p, unit);
 }

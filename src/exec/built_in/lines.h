@@ -11,8 +11,9 @@ typedef enum {
     LINES_DOT,          /* each row sums a line of the first times one of the second, or times one number of it */
     LINES_DOT_OF_PAIRS, /* the same, for a complex first and one real number */
     LINES_COMPLEX_DOT,
-    LINES_COMPLEX, /* each row is a line, and sums lines of the first times lines or numbers of the second */
-    LINES_SHORT    /* the same, for real lines of up to two vectors, times numbers */
+    LINES_COMPLEX,  /* each row is a line, and sums lines of the first times lines or numbers of the second */
+    LINES_GATHERED, /* the same without a sum, for factors whose numbers lie apart along the line */
+    LINES_SHORT     /* as LINES_COMPLEX, for real lines of up to two vectors, times numbers */
 } lines_kind;
 
 /* Lengths and strides are in real numbers. A line has at least one vector. */
@@ -23,6 +24,7 @@ typedef struct {
     bool is_abreast;     /* several rows of dots run at once, on one line of the second */
     char *arrays[BUILT_IN_ARRAYS];
     int64_t row_strides[BUILT_IN_ARRAYS], term_strides[BUILT_IN_ARRAYS];
+    int64_t line_strides[BUILT_IN_ARRAYS]; /* from one complex number to the next */
     double scale;
     double *totals; /* NULL, or dots are added to these pairs, unscaled, in place of the result */
     int64_t total_stride;

@@ -21,6 +21,7 @@ typedef double pair __attribute__((vector_size(2 * sizeof(double))));
 
 #include "exec/built_in/unaligned.h"
 
+enum { LONG_STREAM = 2048 }; /* bytes, from which the hardware follows each of several rows */
 enum { CHAINS = LINES_ABREAST, STEP = CHAINS * LANES }; /* of additions, which hide each other's latency */
 
 /* A list with `each(lane)` for every lane. */
@@ -195,12 +196,17 @@ INLINED void run_abreast(lines_kind kind, const line_block *b, int64_t first_row
         totals[k] = total_of(kind, last_terms(&dots[k], b->length, fresh));
     }
 
+    /* Short rows mostly follow each other, and the next group is then fetched in the order of its addresses. */
+    const bool is_short = b->length < LONG_STREAM / (int64_t)sizeof(scalar);
+    const int64_t ahead = CHAINS * b->row_strides[PRODUCT_FIRST];
     for (int64_t at = 0, last = b->length - LANES; at < last;) {
         partial_sum sums[CHAINS] = {0};
         for (const int64_t end = min64(at + BLOCK, last); at < end; at += LANES) {
 #pragma GCC unroll 4
             for (int k = 0; k < CHAINS; k++)
                 sums[k] = added(sums[k], terms_at(&dots[k], at));
+            if (is_short)
+                fetch_ahead(dots[0].first + ahead + CHAINS * at);
         }
 #pragma GCC unroll 4
         for (int k = 0; k < CHAINS; k++)
@@ -230,20 +236,41 @@ INLINED void run_dots(lines_kind kind, bool spreads, const line_block *given)
     }
 }
 
-/* Some terms of a line of complex products. The first is a constant in each variant. */
+/* Some terms of a line of complex products. The first two are constants in each variant. */
 typedef struct {
-    bool spreads;
+    bool spreads, gathers;
     const scalar *first, *second;
-    int64_t terms, first_stride, second_stride;
+    int64_t terms, first_stride, second_stride, first_step, second_step;
     scalar scale;
 } complex_line;
 
+/* Complex numbers that lie `step` apart. Those of floats move as doubles, which compilers keep whole. */
+INLINED vector gather(const scalar *at, int64_t step)
+{
+#if BITS == 32
+    typedef double wholes __attribute__((vector_size(sizeof(vector))));
+    wholes v;
+#pragma GCC unroll 8
+    for (int number = 0; number < LANES / 2; number++) {
+        double whole;
+        memcpy(&whole, at + number * step, sizeof whole);
+        v[number] = whole;
+    }
+    return (vector)v;
+#else
+#define PART_AT(lane) at[(lane) / 2 * step + (lane) % 2]
+    return (vector){LIST(PART_AT)};
+#endif
+}
+
 INLINED vector complex_sum(const complex_line *c, int64_t at)
 {
-    const scalar *x = c->first + at, *y = c->second + (c->spreads ? 0 : at);
+    const scalar *x = c->first + (c->gathers ? at / 2 * c->first_step : at);
+    const scalar *y = c->second + (c->spreads ? 0 : c->gathers ? at / 2 * c->second_step : at);
     vector by_real = start_of(c->terms), by_imaginary = -(vector){0};
     for (int64_t k = 0; k < c->terms; k++, x += c->first_stride, y += c->second_stride) {
-        const vector both = load(x), other = c->spreads ? both : load(y);
+        const vector both = c->gathers ? gather(x, c->first_step) : load(x);
+        const vector other = c->spreads ? both : c->gathers ? gather(y, c->second_step) : load(y);
         by_real += both * (c->spreads ? spread(y, false) : SHUFFLED(other, REAL_PART));
         by_imaginary += both * (c->spreads ? spread(y + 1, false) : SHUFFLED(other, IMAGINARY_PART));
     }
@@ -261,15 +288,23 @@ INLINED void run_complex_line(const complex_line *c, scalar *result, int64_t len
 }
 
 /* A long sum goes a few lines at a time, which are as many streams as prefetchers follow. */
-INLINED void run_complex_lines(bool spreads, int64_t terms, const line_block *given)
+INLINED void run_complex_lines(bool spreads, bool gathers, int64_t terms, const line_block *given)
 {
     const line_block b = *given;
     const int64_t first_stride = b.term_strides[PRODUCT_FIRST], second_stride = b.term_strides[PRODUCT_SECOND];
     for (int64_t row = 0; row < b.rows; row++) {
         const dot d = dot_at(LINES_DOT, false, &b, row);
         scalar *result = (scalar *)b.arrays[PRODUCT_RESULT] + row * b.row_strides[PRODUCT_RESULT];
-        complex_line c = {spreads,      d.first,       d.second,       min64(terms, LINES_STREAMS),
-                          first_stride, second_stride, (scalar)b.scale};
+        complex_line c = {spreads,
+                          gathers,
+                          d.first,
+                          d.second,
+                          min64(terms, LINES_STREAMS),
+                          first_stride,
+                          second_stride,
+                          b.line_strides[PRODUCT_FIRST],
+                          b.line_strides[PRODUCT_SECOND],
+                          (scalar)b.scale};
         run_complex_line(&c, result, b.length, false);
         for (int64_t k = LINES_STREAMS; k < terms; k += LINES_STREAMS) {
             c.first = d.first + k * first_stride;
@@ -283,11 +318,11 @@ INLINED void run_complex_lines(bool spreads, int64_t terms, const line_block *gi
 INLINED void run_complex_by_terms(bool spreads, const line_block *b)
 {
     if (b->terms == 1)
-        run_complex_lines(spreads, 1, b);
+        run_complex_lines(spreads, false, 1, b);
     else if (b->terms == 2)
-        run_complex_lines(spreads, 2, b);
+        run_complex_lines(spreads, false, 2, b);
     else
-        run_complex_lines(spreads, b->terms, b);
+        run_complex_lines(spreads, false, b->terms, b);
 }
 
 /* A second vector ends with the line. */
@@ -347,6 +382,9 @@ void LINE_RUNNER(const line_block *block)
         break;
     case LINES_COMPLEX:
         EITHER(spreads, run_complex_by_terms(true, block), run_complex_by_terms(false, block));
+        break;
+    case LINES_GATHERED:
+        EITHER(spreads, run_complex_lines(true, true, 1, block), run_complex_lines(false, true, 1, block));
         break;
     case LINES_SHORT:
         EITHER(block->length > LANES, run_short_by_terms(true, block), run_short_by_terms(false, block));

@@ -200,12 +200,13 @@ static line_block block_of(const product_call *call)
     const strided_loop *last = &p->loops[p->loop_count - 1],
                        *line = call->lines_kind >= LINES_COMPLEX ? last - sums : last;
     line_block b = {call->lines_kind,
-                    .length = line->extent * line->strides[PRODUCT_FIRST],
+                    .length = line->extent * (p->imaginary[PRODUCT_FIRST] ? 2 : 1),
                     .terms = sums ? last->extent : 1,
                     .is_abreast = call->is_abreast,
                     .spreads_second = !line->strides[PRODUCT_SECOND],
                     .scale = p->scale};
     memcpy(b.term_strides, last->strides, sizeof b.term_strides);
+    memcpy(b.line_strides, line->strides, sizeof b.line_strides);
     return b;
 }
 

@@ -5,7 +5,6 @@
 #include "exec/built_in/built_in.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { ALIGNED_NUMBERS = 16 };
 
@@ -24,18 +23,59 @@ static void add_call(call_list *list, product_call call)
     list->cycles += call.cycles;
 }
 
-static void add_product(const target *t, call_list *list, const strided_product *p)
-{
-    const strided_product simple = product_simplified(t->arena, p);
-    add_call(list, product_choose(t->arena, &simple, t->unit));
-}
-
 static double elements_of(const strided_product *p, int array)
 {
     double elements = 1;
     for (const strided_loop *l = p->loops; l < p->loops + p->loop_count; l++)
         elements *= l->strides[array] ? (double)l->extent : 1;
     return elements;
+}
+
+/* The real parts of one factor times the `whole` other, and its imaginary parts times that, are two complex results x
+ * and y in a kernel's registers, and it stores x + iy. That needs a loop along which the result's numbers are adjacent
+ * and only the whole factor changes. Without one, the cycles are infinite. */
+static product_call folding_call(const target *t, const strided_product *p, int whole)
+{
+    const int other = PRODUCT_FIRST + PRODUCT_SECOND - whole, count = p->loop_count;
+    strided_loop *loops = ARENA_NEW(t->arena, strided_loop, count + 1);
+    bool has_line = false;
+    for (int l = 0; l < count; l++) {
+        const int64_t *strides = p->loops[l].strides;
+        loops[l] = (strided_loop){p->loops[l].extent, {strides[0], strides[other], strides[whole]}};
+        if (strides[0] == 2 && !strides[other] && strides[whole] && strides[whole] % 2 == 0) {
+            loops[l] = (strided_loop){2 * loops[l].extent, {1, 0, strides[whole] / 2}};
+            has_line = true;
+        }
+    }
+    if (!has_line || p->imaginary[PRODUCT_RESULT] != 1 || p->imaginary[whole] != 1)
+        return (product_call){.cycles = INFINITY};
+
+    loops[count] = (strided_loop){2, {0, p->imaginary[other]}};
+    const strided_product real = {p->type,
+                                  .scale = p->scale,
+                                  .places = {p->places[0], p->places[other], p->places[whole]},
+                                  .loop_count = count + 1,
+                                  .loops = loops,
+                                  .folds = true};
+    return product_choose(t->arena, &real, t->unit);
+}
+
+static product_call complex_call(const target *t, const strided_product *p)
+{
+    const double points = product_points(p);
+    product_call best = product_without_kernel(t->arena, p, t->unit);
+    const bool has_lines = best.lines;
+    for (int whole = PRODUCT_FIRST; whole <= PRODUCT_SECOND && elements_of(p, PRODUCT_RESULT) < points; whole++)
+        if (!has_lines || elements_of(p, whole) < points) /* or a register tile would have nothing to use twice */
+            best = product_faster_of(best, folding_call(t, p, whole));
+    return best;
+}
+
+static void add_product(const target *t, call_list *list, const strided_product *p)
+{
+    const strided_product simple = product_simplified(t->arena, p);
+    add_call(list,
+             p->imaginary[PRODUCT_RESULT] ? complex_call(t, &simple) : product_choose(t->arena, &simple, t->unit));
 }
 
 /* Gives an array dense strides in the plan's own memory. The loops that it shares with only one other array keep that
@@ -53,7 +93,8 @@ static void lay_out(call_list *list, strided_product *p, strided_loop *loops, in
             groups[group][counts[group]++] = (uint8_t)l;
     }
 
-    int64_t stride = 1;
+    p->imaginary[array] = p->imaginary[array] != 0;
+    int64_t stride = 1 + p->imaginary[array];
     for (int group = 0; group < 3; group++) {
         product_sort_loops(loops, guides[group], counts[group], groups[group]);
         for (int k = counts[group] - 1; k >= 0; k--) {
@@ -68,13 +109,15 @@ static void lay_out(call_list *list, strided_product *p, strided_loop *loops, in
 /* Between two layouts of one array, along the loops that both have. */
 static strided_product copy_between(arena *a, const strided_product *to, const strided_product *from, int array)
 {
-    strided_loop *loops = ARENA_NEW(a, strided_loop, from->loop_count);
+    strided_loop *loops = ARENA_NEW(a, strided_loop, from->loop_count + 1);
     strided_product copy = {to->type, .scale = 1, .places = {to->places[array], from->places[array], {PLACE_ONE, 0}},
                             .loops = loops};
     for (int l = 0; l < from->loop_count; l++)
         if (from->loops[l].strides[array])
             loops[copy.loop_count++] =
                 (strided_loop){from->loops[l].extent, {to->loops[l].strides[array], from->loops[l].strides[array]}};
+    if (to->imaginary[array] && from->imaginary[array])
+        loops[copy.loop_count++] = (strided_loop){2, {to->imaginary[array], from->imaginary[array]}};
     return copy;
 }
 
@@ -124,21 +167,22 @@ static double least_copy_cycles(const strided_product *p, int array)
     for (const strided_loop *l = p->loops; l < p->loops + p->loop_count; l++)
         span += (double)abs64(l->strides[array]) * (double)(l->extent - 1);
     const bool may_gain = elements > 1 && elements <= span && 2 * elements < product_points(p);
-    return may_gain ? LEAST_CYCLES_TO_COPY_A_NUMBER * elements : INFINITY;
+    return may_gain ? LEAST_CYCLES_TO_COPY_A_NUMBER * elements * (p->imaginary[array] ? 2 : 1) : INFINITY;
 }
 
-/* Of the arithmetic on its real numbers. */
+/* Of the arithmetic alone. */
 static double least_cycles(const target *t, const strided_product *p)
 {
     const int lanes = t->unit->bytes / dtype_bytes(p->type);
-    return 1.1 * product_points(p) / lanes / (t->unit->fused_multiply_add ? 2 : 1);
+    return 1.1 * product_points(p) * (p->imaginary[PRODUCT_RESULT] ? 4 : 1) / lanes /
+           (t->unit->fused_multiply_add ? 2 : 1);
 }
 
-static call_list real_calls(const target *t, const call_list *before, const strided_product *given)
+static call_list in_best_layout(const target *t, const call_list *before, const strided_product *given)
 {
     const strided_product p = product_simplified(t->arena, given);
     call_list best = *before;
-    add_call(&best, product_choose(t->arena, &p, t->unit));
+    add_product(t, &best, &p);
     if (best.cycles - before->cycles < LEAST_CYCLES_TO_COPY)
         return best;
 
@@ -191,83 +235,26 @@ static call_list with_expansion(const target *t, call_list list, const strided_p
     product_call call = product_in_plain_loops(t->arena, &expansion);
     call.expands = true;
     add_call(&list, call);
-    return real_calls(t, &list, &real);
-}
-
-/* The loop, if there is one, along which the result's numbers are adjacent and only the second factor changes. */
-static strided_loop *line_of(strided_loop *loops, int count)
-{
-    for (strided_loop *l = loops; l < loops + count; l++)
-        if (l->strides[0] == 2 && !l->strides[PRODUCT_FIRST] && l->strides[PRODUCT_SECOND])
-            return l->strides[PRODUCT_SECOND] % 2 ? NULL : l;
-    return NULL;
-}
-
-/* The real parts of one factor times the `whole` other, and its imaginary parts times that, are two complex results x
- * and y in a kernel's registers, and it stores x + iy. The cycles are infinite if no kind can. */
-static call_list with_folding(const target *t, call_list list, const strided_product *p, int whole)
-{
-    const int other = PRODUCT_FIRST + PRODUCT_SECOND - whole, count = p->loop_count;
-    strided_loop *loops = ARENA_NEW(t->arena, strided_loop, count + 1);
-    for (int l = 0; l < count; l++)
-        loops[l] = (strided_loop){p->loops[l].extent,
-                                  {p->loops[l].strides[0], p->loops[l].strides[other], p->loops[l].strides[whole]}};
-    loops[count] = (strided_loop){2, {p->imaginary[PRODUCT_RESULT], 0, 1}};
-    strided_product real = {p->type, .scale = p->scale, .places = {p->places[0], p->places[other], p->places[whole]},
-                            .loop_count = count + 1, .loops = loops};
-
-    strided_product copy = {0};
-    if (p->imaginary[PRODUCT_RESULT] != 1 || !line_of(loops, count)) {
-        strided_product given = real;
-        given.loops = ARENA_COPY(t->arena, loops, count + 1);
-        lay_out(&list, &real, loops, PRODUCT_RESULT, PRODUCT_SECOND);
-        copy = copy_between(t->arena, &given, &real, PRODUCT_RESULT);
-    }
-
-    real.loop_count = count;
-    real = product_simplified(t->arena, &real);
-    const bool has_pairs = p->imaginary[whole] == 1 && loops[count].strides[PRODUCT_RESULT] == 1;
-    memcpy(loops, real.loops, (size_t)real.loop_count * sizeof *loops);
-    strided_loop *line = has_pairs ? line_of(loops, real.loop_count) : NULL;
-    if (!line)
-        return (call_list){.cycles = INFINITY};
-
-    *line = (strided_loop){2 * line->extent, {1, 0, line->strides[PRODUCT_SECOND] / 2}};
-    loops[real.loop_count++] = (strided_loop){2, {0, p->imaginary[other]}};
-    real.loops = loops;
-    real.folds = true;
-    add_call(&list, product_choose(t->arena, &real, t->unit));
-    if (copy.loops)
-        add_product(t, &list, &copy);
-    return list;
-}
-
-static call_list cheaper(call_list one, call_list other)
-{
-    return other.cycles < one.cycles ? other : one;
+    return in_best_layout(t, &list, &real);
 }
 
 call_list built_in_calls(arena *a, const strided_product *given, const vector_unit *unit, int64_t temporary_start)
 {
     const target t = {a, unit};
     const call_list none = {.temporary_end = temporary_start};
+    call_list best = in_best_layout(&t, &none, given);
     if (!given->imaginary[PRODUCT_RESULT])
-        return real_calls(&t, &none, given);
+        return best;
 
     const strided_product p = product_simplified(a, given);
-    const double points = product_points(&p);
-    call_list best = none;
-    add_call(&best, product_without_kernel(a, &p, unit));
-    const bool has_lines = best.calls[0].lines;
-    for (int whole = PRODUCT_FIRST; whole <= PRODUCT_SECOND && elements_of(&p, PRODUCT_RESULT) < points; whole++)
-        if (!has_lines || elements_of(&p, whole) < points) /* or a register tile would have nothing to use twice */
-            best = cheaper(best, with_folding(&t, none, &p, whole));
-
     for (int expanded = PRODUCT_FIRST; expanded <= PRODUCT_SECOND; expanded++) {
         const double elements = elements_of(&p, expanded);
-        if (2 * elements <= points &&
-            4 * (least_cycles(&t, &p) + LEAST_CYCLES_TO_COPY_A_NUMBER * elements) < best.cycles)
-            best = cheaper(best, with_expansion(&t, none, &p, expanded));
+        if (2 * elements > product_points(&p) ||
+            least_cycles(&t, &p) + 4 * LEAST_CYCLES_TO_COPY_A_NUMBER * elements >= best.cycles)
+            continue;
+        const call_list tried = with_expansion(&t, none, &p, expanded);
+        if (tried.cycles < best.cycles)
+            best = tried;
     }
     return best;
 }

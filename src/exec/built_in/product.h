@@ -56,6 +56,11 @@ typedef struct {
     int64_t slab_extent; /* 0 if it is not */
 } product_call;
 
+static inline product_call product_faster_of(product_call one, product_call other)
+{
+    return other.cycles < one.cycles ? other : one;
+}
+
 /* Drops the loops of extent 1, and merges those that follow each other in every array. */
 strided_product product_simplified(arena *a, const strided_product *p);
 /* The fastest kind and order of loops for a simplified product. The cycles are infinite if it folds and no kind fits.
