@@ -4,6 +4,7 @@
 
 #include "loopnest/arithmetic.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -354,7 +355,7 @@ static line_runner *runner_for(const problem *q, int64_t length, int *lanes)
 #endif
     };
     *lanes = q->lanes;
-    while (*lanes > max64(length, 1))
+    while (*lanes > length)
         *lanes /= 2;
     return *lanes < 2 ? NULL : runners[__builtin_ctz((unsigned)(*lanes * q->bytes / 8))][q->bytes == sizeof(double)];
 }
@@ -449,6 +450,7 @@ static product_call in_gathered_lines(arena *a, const strided_product *p, const 
         move_inside(&r, BUNDLE_ROW, q.densest[larger_read(&q)]);
     int lanes;
     line_runner *runner = runner_for(&q, 2 * p->loops[line].extent, &lanes);
+    assert(runner); /* two complex numbers fill the narrowest */
     r.cycles =
         arrangement_line_cycles(&q, &r, LINES_GATHERED, false, (double)ceil_div(2 * p->loops[line].extent, lanes));
 
