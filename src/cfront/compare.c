@@ -46,7 +46,7 @@ static const char *source_of(arena *a, const c_file_plan *file, const char *rout
              side == TUNED ? routines : "");
     for (int r = 0; r < file->region_count; r++) {
         const c_region *region = &file->regions[r];
-        text_add(&out, "static __attribute__((noinline)) void hbl_region%d(void *const *hbl_operands)\n{\n%s}\n", r,
+        text_add(&out, "static __attribute__((__noinline__)) void hbl_region%d(void *const *hbl_operands)\n{\n%s}\n", r,
                  region->follows_data ? ""
                  : side == ORIGINAL   ? region->original
                  : region->tuned      ? region->tuned

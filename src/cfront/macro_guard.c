@@ -53,10 +53,11 @@ static const char *comparison(arena *a, const c_function *f, bool at_end)
                   arguments, arguments);
         text_line(&lines, "#undef HBL_WAS");
     }
-    return arena_format(a,
-                        "static __attribute__((unused)) int hbl_macros_%s_%s(void)\n{\n%s\n    int hbl_same = 1;\n%s"
-                        "    return hbl_same;\n#else\n    return 0;\n#endif\n}\n",
-                        at_end ? "after" : "before", f->name, text_string(&condition), text_string(&lines));
+    return arena_format(
+        a,
+        "static __attribute__((__unused__)) int hbl_macros_%s_%s(void)\n{\n%s\n    int hbl_same = 1;\n%s"
+        "    return hbl_same;\n#else\n    return 0;\n#endif\n}\n",
+        at_end ? "after" : "before", f->name, text_string(&condition), text_string(&lines));
 }
 
 static bool has_states_at_start(const c_function *f)
@@ -69,7 +70,7 @@ static bool has_states_at_start(const c_function *f)
 
 const char *c_macro_guard_start(arena *a, const c_function *f)
 {
-    return arena_format(a, "%sstatic __attribute__((unused)) int hbl_macros_after_%s(void);\n",
+    return arena_format(a, "%sstatic __attribute__((__unused__)) int hbl_macros_after_%s(void);\n",
                         has_states_at_start(f) ? comparison(a, f, false) : "", f->name);
 }
 

@@ -159,7 +159,7 @@ static void open_lanes(const c_printer *p, const c_loop *loop, const char *lanes
 {
     const char *type = loop->iterator->symbol->type.element;
     text_open(p->out, "for (int hbl_lane = 0; hbl_lane < %s; hbl_lane++)", lanes);
-    text_line(p->out, "const %s %s __attribute__((unused)) = (%s)hbl_strip + (%s)hbl_lane;", type,
+    text_line(p->out, "const %s %s __attribute__((__unused__)) = (%s)hbl_strip + (%s)hbl_lane;", type,
               c_print_variable(p, loop->iterator), type, type);
 }
 
@@ -298,7 +298,7 @@ static c_printer with_buffers(const c_printer *p, const shared_loop *shared, boo
         if (leaves_results && own->has_results)
             continue;
         if (own->place < 0)
-            text_line(p->out, "%s hbl_buffer_%s[%" PRId64 "] __attribute__((unused));", v->symbol->type.element,
+            text_line(p->out, "%s hbl_buffer_%s[%" PRId64 "] __attribute__((__unused__));", v->symbol->type.element,
                       v->name, own->elements * max64(shared->lanes, 1));
         else
             text_line(p->out,
@@ -351,7 +351,7 @@ static void print_strips(const c_printer *p, const shared_loop *shared, const bo
               shared->lanes);
     for (int k = 0; k < p->scop->function->symbol_count; k++)
         if (is_in_lanes(p, shared, k))
-            text_line(p->out, "%s hbl_each_%s[%d] __attribute__((unused)) = {0};",
+            text_line(p->out, "%s hbl_each_%s[%d] __attribute__((__unused__)) = {0};",
                       p->scop->variables[k].symbol->type.element, p->scop->variables[k].name, shared->lanes);
 
     c_printer inside = with_buffers(p, shared, leaves_results);

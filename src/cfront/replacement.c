@@ -12,7 +12,7 @@ void c_declare_inner(const c_printer *p, int first_item, int end_item)
     const scop *s = p->scop;
     for (const c_variable *v = s->variables; v < s->variables + s->function->symbol_count; v++)
         if (v->is_inner && c_items_mention(s, first_item, end_item, v))
-            text_line(p->out, "%s %s%s __attribute__((unused))%s;", v->symbol->type.element, v->name,
+            text_line(p->out, "%s %s%s __attribute__((__unused__))%s;", v->symbol->type.element, v->name,
                       c_print_extents(p, v, 0), v->symbol->type.rank ? "" : " = 0");
 }
 

@@ -178,10 +178,10 @@ const char *c_rewrite_file(arena *a, const c_file_plan *file, const char *routin
         done, file->source, renamed(a, file->prelude, number));
     text_add(&out, "%s", renamed(a, file->macro_prelude, number));
     for (const c_routine *r = file->routines; r < file->routines + file->routine_count; r++)
-        text_add(&out, "static __attribute__((unused)) int %s(%s);\n", renamed(a, r->name, number),
+        text_add(&out, "static __attribute__((__unused__)) int %s(%s);\n", renamed(a, r->name, number),
                  without_typedefs(a, emit_parameters(a, r->program, false)));
     for (int k = 0; k < file->generic_count; k++)
-        text_add(&out, "static __attribute__((unused)) int %s(const long long *, void *const *);\n",
+        text_add(&out, "static __attribute__((__unused__)) int %s(const long long *, void *const *);\n",
                  renamed(a, file->generics[k].name, number));
     text_add(&out, "\n");
     for (const c_edit *edit = file->edits; edit < file->edits + file->edit_count; done = edit++->end) {

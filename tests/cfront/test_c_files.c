@@ -176,6 +176,7 @@ Test(cli_c_files, the_file_stays_right_under_other_macros_and_keeps_its_own_name
     static const char source[] = "\xef\xbb\xbf#include <stdio.h>\r\n"
                                  "#ifndef N\r\n#define N 30\r\n#endif\r\n"
                                  "#define out 3 /* caf\xe9 */\r\n"
+                                 "#define unused __attribute__((unused))\r\n"
                                  "static REAL y1[N][N], count[N];\r\n"
                                  "int main(void) {\r\n"
                                  "  int i, j;\r\n"

@@ -113,7 +113,7 @@ const char *c_generic_call_text(const c_printer *p, const char *name, const char
 void c_declare_symbols(const scop *s, text *out)
 {
     for (int k = 0; k < s->symbols->count; k++)
-        text_line(out, "const int64_t hbl_size%d __attribute__((unused)) = %s;", k,
+        text_line(out, "const int64_t hbl_size%d __attribute__((__unused__)) = %s;", k,
                   s->symbols->variables[k] ? arena_format(s->arena, "hbl_given[%d]", k)
                                            : product_text(s->arena, 1, s->symbols->monomials[k]));
 }

@@ -48,7 +48,7 @@ c_generic_routine c_fits_routine(const c_printer *p, const char *name, const cha
 {
     const scop *s = p->scop;
     text out = {.arena = s->arena}, arrays = out;
-    text_open(&out, "static __attribute__((noinline)) int %s(" C_GENERIC_PARAMETERS ")", name);
+    text_open(&out, "static __attribute__((__noinline__)) int %s(" C_GENERIC_PARAMETERS ")", name);
     c_declare_symbols(s, &out);
     isl_set *ranges = c_symbol_ranges(s), *anything = isl_set_universe(isl_set_get_space(ranges));
     refuse_unless(&out, c_condition_text(s, anything, isl_set_copy(ranges)));

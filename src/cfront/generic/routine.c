@@ -291,7 +291,7 @@ static void declare_temporary(const routine_writer *w, int k, text *out)
 static const char *definition_of(const routine_writer *w, bool always_pays)
 {
     text out = {.arena = w->scop->arena};
-    text_open(&out, "static __attribute__((noinline)) int %s(" C_GENERIC_PARAMETERS ")", w->made->routine.name);
+    text_open(&out, "static __attribute__((__noinline__)) int %s(" C_GENERIC_PARAMETERS ")", w->made->routine.name);
     c_declare_symbols(w->scop, &out);
     text_line(&out, "int64_t bytes = 0, workspace_bytes = 0;");
     for (int k = 0; k < w->temporary_count; k++)

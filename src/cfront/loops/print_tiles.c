@@ -24,7 +24,7 @@ void c_print_symbols(const c_printer *p)
                  power > 0; power--)
                 text_add(&value, "%s(long)%s", value.length ? " * " : "",
                          c_print_variable(p, symbols->variables[factor]));
-        text_line(p->out, "const long hbl_size%d __attribute__((unused)) = %s;", k, text_string(&value));
+        text_line(p->out, "const long hbl_size%d __attribute__((__unused__)) = %s;", k, text_string(&value));
     }
 }
 
@@ -38,7 +38,7 @@ static const char *old_indices(const c_printer *p, const c_statement *st, const 
         if (own->step != 1 && own->step != -1)
             value = arena_format(line.arena, "(%s)%s + %" PRId64 "L * (%s)", type, c_print_operand(p, own->start),
                                  own->step, value);
-        text_add(&line, "%sconst %s %s __attribute__((unused)) = (%s)(%s);", l ? " " : "", type,
+        text_add(&line, "%sconst %s %s __attribute__((__unused__)) = (%s)(%s);", l ? " " : "", type,
                  c_print_variable(p, own->iterator), type, value);
     }
     return text_string(&line);
@@ -48,7 +48,7 @@ static void declare_scalars(const c_printer *p, const bool *is_private)
 {
     for (int k = 0; k < p->scop->function->symbol_count; k++)
         if (is_private[k])
-            text_line(p->out, "%s %s __attribute__((unused)) = 0;", p->scop->variables[k].symbol->type.element,
+            text_line(p->out, "%s %s __attribute__((__unused__)) = 0;", p->scop->variables[k].symbol->type.element,
                       c_print_variable(p, &p->scop->variables[k]));
 }
 
@@ -265,7 +265,7 @@ static void point_at_pivots(const writer *w, const char *is_early)
     for (const c_pivot_store *store = blocks->stores; store < blocks->stores + blocks->store_count; store++) {
         const char *name = store->variable->name;
         text_line(w->printer->out,
-                  "%s *const hbl_pivot_%s __attribute__((unused)) = "
+                  "%s *const hbl_pivot_%s __attribute__((__unused__)) = "
                   "hbl_store_%s + (hbl_step - hbl_block + (%s ? %d : 0)) * hbl_width_%s;",
                   store->variable->symbol->type.element, name, name, is_early, blocks->steps, name);
     }
@@ -330,7 +330,7 @@ static void print_pivots(const writer *w)
         print_saves(w, true);
     text_line(out, "{");
     out->depth++;
-    text_line(out, "const %s hbl_row __attribute__((unused)) = hbl_step;", type);
+    text_line(out, "const %s hbl_row __attribute__((__unused__)) = hbl_step;", type);
     print_code(w, blocks->update);
     text_close(out);
     print_saves(w, false);

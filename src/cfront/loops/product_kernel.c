@@ -170,7 +170,7 @@ static const char *definition_of(arena *a, const c_product *product)
     for (int k = 0; k < C_PRODUCT_LOOPS + product->family.open.stride_count; k++)
         text_add(&given, ", hbl_given[%d]", k);
     text_line(&out, "static int %s_threads(void) { return 1; }", product->name);
-    text_open(&out, "static __attribute__((noinline)) int %s(" C_GENERIC_PARAMETERS ")", product->name);
+    text_open(&out, "static __attribute__((__noinline__)) int %s(" C_GENERIC_PARAMETERS ")", product->name);
     text_line(&out, "int64_t bytes = 0, box[] = {0, 0, 0%s};", text_string(&given));
     text_line(&out, "struct hbl_launch call;");
     text_line(&out, "hbl_prepare(&call, &%s_family0, box, %s_threads, &bytes);", product->name, product->name);
