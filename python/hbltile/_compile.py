@@ -14,8 +14,18 @@ from numpy.typing import NDArray
 from . import _cache, _library, _native
 from ._built_in import always_compiles
 from ._arrays import EXACT_IN_F32, EXACT_IN_F64, F32, NUMBERS, holds_integers, number_array, numeric_array, part_type
-from ._device import TYPE_NAMES, DeviceArray, Home, common_home, completed, device_for, is_on_device, making_room
-from ._errors import Error
+from ._device import (
+    TYPE_NAMES,
+    DeviceArray,
+    Home,
+    Repeats,
+    common_home,
+    completed,
+    device_for,
+    is_on_device,
+    making_room,
+)
+from ._errors import Error, NoMemory
 from ._plan import Operand, Plan
 from ._program import ArrayInfo, Options, Program, ProgramArgument, Settings, Source, is_path, load_source, type_name
 from ._sparse import Entries, Sparse, entries_of, is_sparse, nonzeros_of, scipy_array
@@ -122,6 +132,25 @@ def _are_as_planned(inputs: Mapping[str, Any], plan: Plan) -> bool:
     )
 
 
+def _floats_among(inputs: Mapping[str, Any]) -> tuple[Hashable, list[Any]]:
+    """The names, with the types that Python's floats count as; and the other values."""
+    others = [x for x in inputs.values() if type(x) is not float]
+    if len(others) == len(inputs):
+        return tuple(inputs), others
+    return tuple((name, type(x) is float and _number_type(x)) for name, x in inputs.items()), others
+
+
+def _are_read_in_place(inputs: Mapping[str, Any], arrays: Mapping[str, Data], plan: Plan) -> bool:
+    """Whether all but Python's floats are device arrays that kernels take as they are. Those of integers are not, since
+    their numbers decide the plan."""
+    types = {x.name: TYPE_NAMES[x.dtype] for x in plan.inputs}
+    others = {name: arrays[name] for name, x in inputs.items() if type(x) is not float}
+    return all(
+        isinstance(x, DeviceArray) and x.is_dense and x.dtype.kind in "fc" and x.type_name == types.get(name)
+        for name, x in others.items()
+    )
+
+
 def _may_overlap(one: Data, other: Data) -> bool:
     if isinstance(one, DeviceArray) and isinstance(other, DeviceArray):
         return one.address < other.address + other.nbytes and other.address < one.address + one.nbytes
@@ -195,6 +224,7 @@ class Compiled:
         self._numbers: dict[str, str] = {}  # the types of the bound inputs that were Python's numbers
         self._has_run = False
         self._recent: tuple[Hashable, ...] = ()  # the keys of the last plans that took only arrays of their own types
+        self._repeats: Repeats[tuple[Hashable, Home]] = Repeats()  # likewise, for arrays on a device
         self._bound_largest: dict[str, int] | None = None
 
     def bind(self, /, **constants: Any) -> "Compiled":
@@ -299,6 +329,27 @@ class Compiled:
             run()
         return {name: _result(data, name) for name, data in outputs.items()}
 
+    def _run_again(self, inputs: Mapping[str, Any], key: Hashable, home: Home) -> dict[str, Any] | None:
+        """None if the plan has left the cache, or memory must be freed first."""
+        plan: Plan | None = _cache.find(key)
+        if plan is None:
+            return None
+        given: list[Operand] = []
+        numbers = []
+        for x in plan.inputs:
+            value = inputs.get(x.name)
+            if type(value) is float:
+                numbers.append(_as_input(_data_of(value, f"'{x.name}'"), x))
+            given.append(
+                _operand(numbers[-1]) if type(value) is float else None if value is None else home.address(value)
+            )
+        made = {x.name: home.empty(x.shape, TYPE_NAMES[x.dtype]) for x in plan.outputs}
+        try:
+            plan.run(given, list(map(home.address, made.values())), (inputs, numbers, made), stream=home.stream())
+        except NoMemory:
+            return None
+        return made
+
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         """The outputs by name, as new arrays: SciPy's `coo_array`, if they are sparse. No input changes. If one is
         spread over ranks or lies on a device, so do the outputs."""
@@ -307,12 +358,18 @@ class Compiled:
             if plan and plan.runs_to_repay > 0 and (results := plan.run_quickly(inputs)) is not None:
                 plan.runs_to_repay -= 1
                 return results
+        if self._repeats.are_kept:
+            repeated = self._repeats.find(*_floats_among(inputs))
+            if repeated and (results := self._run_again(inputs, *repeated)) is not None:
+                return results
         if (spread := first_spread(inputs.values())) is not None:
             return spread._run(self._source, self._settings, {**inputs, **(self._bound.arrays if self._bound else {})})
 
         plan, arrays = self._prepare(inputs)
         if plan.key not in self._recent and _are_as_planned(inputs, plan):
             self._recent = (plan.key, *self._recent)[:MAX_RECENT]
+        if plan.has_device and (home := common_home(arrays.values())) and _are_read_in_place(inputs, arrays, plan):
+            self._repeats.keep(home, *_floats_among(inputs), (plan.key, home))
         return self._run(plan, arrays)
 
     def update(self, state: Mapping[str, Any], /, **inputs: Any) -> dict[str, Any]:

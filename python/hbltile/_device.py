@@ -5,14 +5,14 @@ import ctypes
 import gc
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p, py_object
 from functools import cache
 from importlib.util import find_spec
 from math import inf, prod
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -53,6 +53,13 @@ class Home(ABC):
         self.number, self.module = number, sys.modules[type(self).__name__.lower()]
 
     @abstractmethod
+    def layout(self, value: Any) -> Hashable:
+        """All that decides how an array is read, but for its numbers and its address. None for anything else."""
+
+    @abstractmethod
+    def address(self, array: Any) -> int: ...
+
+    @abstractmethod
     def entered(self) -> AbstractContextManager[Any]: ...
 
     @abstractmethod
@@ -63,7 +70,15 @@ class Home(ABC):
         """For all that is in this thread's current stream."""
 
     @abstractmethod
-    def empty(self, shape: Sequence[int], type_name: str) -> Any: ...
+    def allocated(self, shape: Sequence[int], type_name: str) -> Any: ...
+
+    def empty(self, shape: Sequence[int], type_name: str) -> Any:
+        lack: type[Exception] = getattr(self.module, "OutOfMemoryError", MemoryError)  # CuPy's is a MemoryError
+        try:
+            return self.allocated(shape, type_name)
+        except lack:
+            _cache.clear_cache()  # the library cannot free what idle plans hold
+        return self.allocated(shape, type_name)
 
     @abstractmethod
     def copy(self, array: Any, type_name: str) -> Any:
@@ -84,6 +99,16 @@ class Home(ABC):
 
 
 class Torch(Home):
+    def layout(self, value: Any) -> Hashable:
+        torch = self.module
+        if (type(value) is not torch.Tensor and type(value) is not torch.nn.Parameter) or value.layout != torch.strided:
+            return None
+        is_lazy = value.is_conj() or value.is_neg() or (value.requires_grad and torch.is_grad_enabled())
+        return None if is_lazy else (value.shape, value.stride(), value.dtype, value.device)
+
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
     def entered(self) -> AbstractContextManager[Any]:
         context: AbstractContextManager[Any] = self.module.cuda.device(self.number)
         return context
@@ -94,8 +119,8 @@ class Torch(Home):
     def wait(self) -> None:
         self.module.cuda.current_stream(self.number).synchronize()
 
-    def empty(self, shape: Sequence[int], type_name: str) -> Any:
-        return self.module.empty(shape, dtype=getattr(self.module, type_name), device=f"cuda:{self.number}")
+    def allocated(self, shape: Sequence[int], type_name: str) -> Any:
+        return self.module.empty(shape, dtype=getattr(self.module, type_name), device=self.number)
 
     def copy(self, array: Any, type_name: str) -> Any:
         return array.to(getattr(self.module, type_name), copy=True, memory_format=self.module.contiguous_format)
@@ -119,6 +144,13 @@ class Torch(Home):
 
 
 class CuPy(Home):
+    def layout(self, value: Any) -> Hashable:
+        is_array = type(value) is self.module.ndarray
+        return (value.shape, value.strides, value.dtype, value.data.device_id) if is_array else None
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
+
     def entered(self) -> AbstractContextManager[Any]:
         context: AbstractContextManager[Any] = self.module.cuda.Device(self.number)
         return context
@@ -131,7 +163,7 @@ class CuPy(Home):
         with self.entered():
             self.module.cuda.get_current_stream().synchronize()
 
-    def empty(self, shape: Sequence[int], type_name: str) -> Any:
+    def allocated(self, shape: Sequence[int], type_name: str) -> Any:
         with self.entered():
             return self.module.empty(shape, self._known(type_name))
 
@@ -222,6 +254,32 @@ class DeviceArray:
             if ((self.home.copy(real, self.type_name) != self.array) | ((real < 0) != (self.array < 0))).any():
                 raise Error(f"{name} is read as {type_name}, which cannot hold all its numbers")
         return self._like(made)
+
+
+class Repeats(Generic[T]):
+    """What was worked out for earlier calls on device arrays. To describe those anew takes longer than a small kernel."""
+
+    MOST = 256
+
+    def __init__(self) -> None:
+        self._home: Home | None = None  # of the last call that was kept
+        self._known: dict[Hashable, T] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Repeats, ()
+
+    @property
+    def are_kept(self) -> bool:
+        return self._home is not None
+
+    def find(self, detail: Hashable, arrays: Iterable[Any]) -> T | None:
+        return self._known.get((detail, *map(self._home.layout, arrays))) if self._home else None
+
+    def keep(self, home: Home, detail: Hashable, arrays: Iterable[Any], found: T) -> None:
+        layouts = list(map(home.layout, arrays))
+        if None not in layouts:
+            self._known = {**(self._known if len(self._known) < self.MOST else {}), (detail, *layouts): found}
+            self._home = home
 
 
 def completed(data: T) -> T:

@@ -9,13 +9,16 @@ import numpy as np
 from ._arrays import numeric_array, part_type
 from ._compile import Compiled
 from ._contraction import UnseenSource, reference
-from ._device import DeviceArray, is_on_device
+from ._device import DeviceArray, Home, Repeats, is_on_device
 from ._errors import BadType, Error
 from ._program import Settings, type_name
 from ._subscripts import parse
 
 Shapes = tuple[tuple[int, ...], ...]
 Operand = np.ndarray[Any, Any] | DeviceArray
+
+
+_repeats: Repeats[tuple[Compiled, Shapes, Home]] = Repeats()
 
 
 def _name(number: int) -> str:
@@ -55,12 +58,30 @@ def _real_type(arrays: Sequence[Operand], dtype: Any, casting: Any) -> str:
     return type_name(part_type(settled))
 
 
+def _result(text: str, given: Sequence[Any], dtype: Any, casting: str, device: Any, memory: Any) -> Any:
+    detail = (
+        text,
+        None if dtype is None else np.dtype(dtype),
+        casting,
+        None if device is None else str(device),
+        memory,
+    )
+    if repeated := _repeats.find(detail, given):
+        function, orders, home = repeated
+        turned = [x if list(order) == sorted(order) else home.permuted(x, order) for x, order in zip(given, orders)]
+    else:
+        arrays = [_operand(x, f"operand {k}") for k, x in enumerate(given)]
+        orders = tuple(tuple(sorted(range(x.ndim), key=lambda axis: -x.strides[axis])) for x in arrays)
+        shapes, real_type = tuple(x.shape for x in arrays), _real_type(arrays, dtype, casting)
+        function = _function(text, shapes, orders, real_type, detail[3], memory)
+        turned = [x.transpose(order) for x, order in zip(arrays, orders)]
+        if isinstance(arrays[0], DeviceArray):
+            _repeats.keep(arrays[0].home, detail, given, (function, orders, arrays[0].home))
+    return function(**{_name(k): x for k, x in enumerate(turned)})["result"]
+
+
 def device_einsum(text: str, given: Sequence[Any], out: Any, dtype: Any, casting: str, device: Any, memory: Any) -> Any:
-    arrays = [_operand(x, f"operand {k}") for k, x in enumerate(given)]
-    orders = tuple(tuple(sorted(range(x.ndim), key=lambda axis: -x.strides[axis])) for x in arrays)
-    shapes, real_type = tuple(x.shape for x in arrays), _real_type(arrays, dtype, casting)
-    function = _function(text, shapes, orders, real_type, None if device is None else str(device), memory)
-    result = function(**{_name(k): x.transpose(order) for k, (x, order) in enumerate(zip(arrays, orders))})["result"]
+    result = _result(text, given, dtype, casting, device, memory)
     if out is None:
         return result[()] if isinstance(result, np.ndarray) else result
 

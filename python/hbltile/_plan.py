@@ -18,6 +18,7 @@ MAX_BRIEF_WORK = 1e8
 # still be spinning: beside PyTorch, a run of 24 ms took 87.
 BRIEF_SECONDS = 0.5
 STREAM_OF_EACH_THREAD = 2  # cudaStreamPerThread, which on a helper thread would be another
+GPU_DISCOUNT = 8  # on its bytes in the cache: a GPU runs a large plan a hundred times as fast as it is made
 BYTES_FOR_AN_ENTRY = 48  # roughly, with the lists that a kernel makes of it
 
 # The address of a dense array, or the entries of a sparse one. Those of an output are replaced.
@@ -118,7 +119,7 @@ class Plan:
 
     @property
     def held_bytes(self) -> int:
-        return self.kernel_bytes * max(len(self._idle), 1)
+        return self.kernel_bytes * max(len(self._idle), 1) // (GPU_DISCOUNT if self._takes_streams else 1)
 
     def _new_kernel(self) -> Kernel:
         if self._settings.options.get("compile") == "never" and not _threads.forked:

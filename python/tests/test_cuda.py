@@ -130,6 +130,32 @@ def test_einsum_constants_updates_and_subscripts_on_device_arrays(on_mock):
     )
 
 
+def test_a_repeated_call_asks_dlpack_nothing_and_tells_other_arrays_apart(on_mock):
+    on_mock(
+        """
+        export, exports = cupy.ndarray.__dlpack__, []
+        cupy.ndarray.__dlpack__ = lambda array, stream: exports.append(array) or export(array, stream)
+        turned, narrow = x.transpose((1, 0)), cupy.asarray(a.astype("f"))
+        for is_repeated in (False, True):
+            exports.clear()
+            for s in (2.5, -1.0):
+                assert_allclose(product(A=y, B=x, s=s)["C"].get(), s * b @ a)
+                assert_allclose(product(B=y, A=x, s=s)["C"].get(), s * a @ b)
+            assert bool(exports) != is_repeated
+            assert_allclose(hbltile.einsum("ik,kj", turned, y).get(), a.T @ b)
+            assert_allclose(product(A=turned, B=y, s=0.5)["C"].get(), 0.5 * a.T @ b)
+            assert_allclose(product(A=narrow, B=y, s=0.5)["C"].get(), 0.5 * a.astype("f") @ b)
+            assert_allclose(hbltile.einsum("ik,kj", x, y).get(), a @ b)
+            with refused("'s' is missing"):
+                product(A=x, B=y)
+        import pickle
+        assert_allclose(pickle.loads(pickle.dumps(product))(A=y, B=x, s=2.5)["C"].get(), 2.5 * b @ a)
+        hbltile.clear_cache()
+        assert_allclose(product(A=y, B=x, s=2.5)["C"].get(), 2.5 * b @ a)
+        """
+    )
+
+
 def test_each_failure_is_named(on_mock):
     on_mock(
         """
@@ -161,7 +187,7 @@ def test_each_failure_is_named(on_mock):
         assert not cupy.pooled and not mock.modules, "the library's pool and the plans have made room"
         product(A=x, B=b, s=2)
         plan = product._prepare(dict(A=x, B=b, s=2))[0]
-        assert plan.held_bytes >= b.nbytes, "the cache of plans counts the copies of the host's arrays"
+        assert plan.kernel_bytes >= b.nbytes, "the cache of plans counts the copies of the host's arrays"
         del plan
         hbltile.clear_cache()
         mock.free_bytes = 5000

@@ -83,6 +83,8 @@ class ndarray:
 
     def __init__(self, memory, view):
         self.memory, self.view, self.shape, self.dtype = memory, view, view.shape, view.dtype
+        address = memory.address.value + view.ctypes.data - memory.shadow.ctypes.data
+        self.strides, self.data = view.strides, SimpleNamespace(ptr=address, device_id=memory.device)
 
     def get(self):
         host, *rest = self.memory.arguments
