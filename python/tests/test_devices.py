@@ -1,4 +1,4 @@
-"""Whole programs on a device through OpenCL, against the processor; and the files that `emit` writes for devices."""
+"""Whole programs on a device, against the processor; and the files that `emit` writes for devices."""
 
 import ctypes
 import json
@@ -12,6 +12,7 @@ import pytest
 
 import hbltile
 
+DEVICE = os.environ.get("HBLTILE_TEST_DEVICE", "opencl")
 rng = np.random.default_rng(22)
 IDS = np.minimum(rng.integers(0, 40, 700), 5)  # most meet in one cell, so whole chunks of the sorted points do
 
@@ -45,7 +46,7 @@ def assert_same(got, wanted):
 
 
 def check(text, inputs, **options):
-    function = hbltile.compile(text, device="opencl", **options)
+    function = hbltile.compile(text, device=DEVICE, **options)
     for _ in range(2):
         assert_same(function(**inputs), hbltile.compile(text, compile="never")(**inputs))
     return function
@@ -70,7 +71,7 @@ def test_failures_have_the_processors_messages_and_lose_nothing():
         picks(**PICK_INPUTS | dict(ids=bad))
     check(PICKS, PICK_INPUTS)
     with pytest.raises(hbltile.Error, match="fixpoint of 'z' does not converge: an element is NaN .* in round 1"):
-        hbltile.compile(BLOCKS, device="opencl")(**BLOCK_INPUTS | dict(z=np.full(18, np.nan)))
+        hbltile.compile(BLOCKS, device=DEVICE)(**BLOCK_INPUTS | dict(z=np.full(18, np.nan)))
 
 
 def test_a_solver_runs_on_the_host_with_a_note():
@@ -83,13 +84,13 @@ def test_a_solver_runs_on_the_host_with_a_note():
 
 def test_bound_constants_updates_and_einsum_take_a_device():
     a, b = rng.random((2, 9, 9))
-    function = hbltile.compile("T[k,j] = exp(B[k,j]); A[i,j] = A[i,k] * T[k,j]", device="opencl").bind(B=b)
+    function = hbltile.compile("T[k,j] = exp(B[k,j]); A[i,j] = A[i,k] * T[k,j]", device=DEVICE).bind(B=b)
     wanted = a @ np.exp(b) @ np.exp(b)
     for _ in range(2):
         function.update(dict(A=a))
     np.testing.assert_allclose(a, wanted)
-    np.testing.assert_allclose(hbltile.einsum("ki,kj", a.T, b, device="opencl"), a @ b)
-    assert hbltile.einsum("ij,ij", a[:1], b, device="opencl") == pytest.approx((a[0] * b).sum())
+    np.testing.assert_allclose(hbltile.einsum("ki,kj", a.T, b, device=DEVICE), a @ b)
+    assert hbltile.einsum("ij,ij", a[:1], b, device=DEVICE) == pytest.approx((a[0] * b).sum())
 
 
 def test_the_command_names_the_device_and_refuses_what_has_no_place_there(root, tmp_path):
@@ -151,7 +152,7 @@ def test_a_model_runs_on_threads_at_once():
         '<ir_version: 8, opset_import: ["": 17]> g (double[9,9] x) => (double[9,9] y) { y = MatMul(x, w) }'
     )
     model.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
-    function = load(model, device="opencl")
+    function = load(model, device=DEVICE)
     function(x=x)
     with ThreadPoolExecutor(3) as pool:
         for k, got in enumerate(pool.map(lambda k: function(x=k * x)["y"], range(12))):

@@ -149,7 +149,8 @@ static bool open_device(hbltile_kernel *k, const settings *o, hbltile_diag *diag
     if (!k->device)
         return false;
 
-    const gpu description = device_description(k->device, o->gpu);
+    const gpu real = device_description(k->device, o->gpu);
+    const gpu description = o->device == DEVICE_OPENCL ? gpu_through_opencl(real) : real;
     const machine planned = gpu_machine(&k->arena, &description);
     k->passes.fitting.device = ARENA_COPY(&k->arena, &planned, 1);
     k->device_name = device_name(&k->arena, k->device);

@@ -222,6 +222,7 @@ bool quantity_gpu(arena *a, const char *option, const char *text, const gpu **de
 {
     gpu g = gpu_default;
     const bool has_figures = strchr(text, '=');
+    bool gives_threads = false, gives_shared = false;
     for (const char *rest = text; rest;) {
         const bool is_first = rest == text;
         const char *item = next_item(a, &rest), *value = strchr(item, '=');
@@ -234,7 +235,12 @@ bool quantity_gpu(arena *a, const char *option, const char *text, const gpu **de
             g = *gpu_named(name);
         else if (!set_gpu_figure(option, name, skip_blanks(value + 1), &g, diag))
             return false;
+        gives_threads |= strcmp(name, "block-threads") == 0;
+        gives_shared |= strcmp(name, "shared") == 0;
     }
+    while (!gives_threads && g.block_threads > g.core_threads)
+        g.block_threads /= 2;
+    g.shared_bytes = gives_shared ? g.shared_bytes : min64(g.shared_bytes, g.l1_bytes);
     if (g.block_threads & (g.block_threads - 1) || g.block_threads > g.core_threads || g.shared_bytes > g.l1_bytes)
         return DIAG_FAIL(diag, HBLTILE_INVALID, NOWHERE,
                          "in %s, block-threads must be a power of two within core-threads, and shared within l1",

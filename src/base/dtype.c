@@ -119,5 +119,5 @@ dtype dtype_real(dtype type)
 
 dtype dtype_complex(dtype type)
 {
-    return dtype_real(type) == DTYPE_F32 || type == DTYPE_F16 || type == DTYPE_BF16 ? DTYPE_C64 : DTYPE_C128;
+    return dtype_real(type) == DTYPE_F32 || dtype_is_half(type) ? DTYPE_C64 : DTYPE_C128;
 }

@@ -36,6 +36,11 @@ static inline bool dtype_is_integer(dtype type)
     return type >= DTYPE_I32 && type <= DTYPE_BOOL;
 }
 
+static inline bool dtype_is_half(dtype type)
+{
+    return type == DTYPE_F16 || type == DTYPE_BF16;
+}
+
 /* The range of an integer type. */
 int64_t dtype_least(dtype type);
 int64_t dtype_most(dtype type);

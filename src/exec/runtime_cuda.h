@@ -45,13 +45,17 @@ static inline const void *hbl_queue_read(struct hbl_queue *queue, const void *fr
 }
 
 static inline void hbl_queue_launch(struct hbl_queue *queue, const void *kernel, unsigned blocks, unsigned threads,
-                                    int array_count, void **arrays, int number_count, int64_t *numbers)
+                                    int shared_bytes, int array_count, void **arrays, int number_count,
+                                    int64_t *numbers)
 {
     void *parameters[512];
     for (int k = 0; k < array_count; k++)
         parameters[k] = &arrays[k];
     for (int k = 0; k < number_count; k++)
         parameters[array_count + k] = &numbers[k];
+    if (!queue->status && shared_bytes > 48 << 10)
+        hbl_queue_note(queue, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
     if (!queue->status)
-        hbl_queue_note(queue, cudaLaunchKernel(kernel, dim3(blocks), dim3(threads), parameters, 0, queue->stream));
+        hbl_queue_note(queue,
+                       cudaLaunchKernel(kernel, dim3(blocks), dim3(threads), parameters, shared_bytes, queue->stream));
 }

@@ -131,8 +131,10 @@ static inline const void *hbl_queue_read(struct hbl_queue *queue, const void *fr
 }
 
 static inline void hbl_queue_launch(struct hbl_queue *queue, const char *name, unsigned blocks, unsigned threads,
-                                    int array_count, void **arrays, int number_count, int64_t *numbers)
+                                    int shared_bytes, int array_count, void **arrays, int number_count,
+                                    int64_t *numbers)
 {
+    (void)shared_bytes; /* the kernel declares them */
     cl_int code = CL_SUCCESS;
     cl_kernel kernel = queue->status ? NULL : clCreateKernel(queue->program, name, &code);
     if (!hbl_queue_note(queue, code))

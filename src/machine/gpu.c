@@ -1,5 +1,6 @@
 #include "machine/gpu.h"
 
+#include "base/integer.h"
 #include "base/text.h"
 #include "machine/time_model.h"
 
@@ -12,16 +13,25 @@
 #define GIB (KIB * MIB)
 #define MILLION INT64_C(1000000)
 #define BILLION (1000 * MILLION)
-/* Every CUDA device gives a block 48 KiB of shared memory unasked. */
-#define NVIDIA(title, multiprocessors, threads, first_cache)                                                           \
-    title, multiprocessors, threads, 256 * KIB, (first_cache)*KIB, 256, 48 * KIB
+#define NVIDIA(title, multiprocessors, threads, first_cache, shared)                                                   \
+    title, multiprocessors, threads, 256 * KIB, (first_cache)*KIB, 1024, (shared)*KIB
 
 /* From NVIDIA's white papers on the Hopper, Ampere and Ada architectures, at the boost clock. */
-const gpu gpu_default = {NVIDIA("h100", 132, 2048, 256), 50 * MIB, 80 * GIB, 128, 64, 1980 * MILLION, 3352 * BILLION};
-static const gpu a100 = {NVIDIA("a100", 108, 2048, 192), 40 * MIB, 40 * GIB, 64, 32, 1410 * MILLION, 1555 * BILLION};
+const gpu gpu_default = {
+    NVIDIA("h100", 132, 2048, 256, 227), 50 * MIB, 80 * GIB, 128, 64, 1980 * MILLION, 3352 * BILLION, 1};
+static const gpu a100 = {
+    NVIDIA("a100", 108, 2048, 192, 163), 40 * MIB, 40 * GIB, 64, 32, 1410 * MILLION, 1555 * BILLION, 1};
 static const gpu rtx4090 = {
-    NVIDIA("rtx4090", 128, 1536, 128), 72 * MIB, 24 * GIB, 128, 2, 2520 * MILLION, 1008 * BILLION};
+    NVIDIA("rtx4090", 128, 1536, 128, 99), 72 * MIB, 24 * GIB, 128, 2, 2520 * MILLION, 1008 * BILLION, 1};
 static const gpu *const known[] = {&gpu_default, &a100, &rtx4090, NULL};
+
+gpu gpu_through_opencl(gpu g)
+{
+    g.block_threads = min64(g.block_threads, GPU_USUAL_THREADS);
+    g.shared_bytes = min64(g.shared_bytes, GPU_USUAL_SHARED);
+    g.async_copies = 0;
+    return g;
+}
 
 const gpu *gpu_named(const char *name)
 {
@@ -43,12 +53,13 @@ const gpu_figure gpu_figures[] = {{"cores", offsetof(gpu, cores), 1, 1 << 16, fa
                                   {"core-threads", offsetof(gpu, core_threads), GPU_WARP, 1 << 16, false},
                                   {"registers", offsetof(gpu, register_bytes), 16 * KIB, 16 * MIB, true},
                                   {"l1", offsetof(gpu, l1_bytes), 4 * KIB, GIB, true},
-                                  {"block-threads", offsetof(gpu, block_threads), 1, 256, false},
-                                  {"shared", offsetof(gpu, shared_bytes), 4 * KIB, 48 * KIB, true},
+                                  {"block-threads", offsetof(gpu, block_threads), 1, 1024, false},
+                                  {"shared", offsetof(gpu, shared_bytes), 4 * KIB, MIB, true},
                                   {"l2", offsetof(gpu, l2_bytes), 4 * KIB, KIB *GIB, true},
                                   {"memory", offsetof(gpu, memory_bytes), MIB, MIB *GIB, true},
                                   {"f32-lanes", offsetof(gpu, f32_lanes), 2, 1 << 12, false},
                                   {"f64-lanes", offsetof(gpu, f64_lanes), 0, 1 << 12, false},
+                                  {"async-copies", offsetof(gpu, async_copies), 0, 1, false},
                                   {"hertz", offsetof(gpu, hertz), MILLION, 1000 * BILLION, false},
                                   {"bandwidth", offsetof(gpu, bytes_per_second), MILLION, MILLION *BILLION, false},
                                   {0}};
@@ -86,7 +97,7 @@ machine gpu_block_machine(const machine *m)
 {
     machine own = *m;
     own.caches[own.cache_count++] = m->caches[1];
-    own.caches[0].bytes = m->gpu->shared_bytes;
+    own.caches[0].bytes = min64(m->gpu->shared_bytes, GPU_USUAL_SHARED);
     own.caches[1] = own.caches[0];
     return own;
 }

@@ -6,7 +6,10 @@
 #include "base/arena.h"
 #include "machine/machine.h"
 
-enum { GPU_WARP = 32, GPU_SECTOR = 32, GPU_VECTOR_BYTES = 16, GPU_THREAD_REGISTERS = 255 };
+enum { GPU_WARP = 32, GPU_SECTOR = 32, GPU_LINE = 128, GPU_VECTOR_BYTES = 16, GPU_THREAD_REGISTERS = 255 };
+
+/* Every GPU gives a block so much, and a kernel needs no more unless it has long rows to keep. */
+enum { GPU_USUAL_THREADS = 256, GPU_USUAL_SHARED = 48 << 10 };
 
 enum { GPU_SHARED_RATE = 128, GPU_L2_RATE = 32 }; /* the bytes that a core is taken to get from each in a cycle */
 #define GPU_LAUNCH_SECONDS 3e-6                   /* what one more kernel is taken to cost */
@@ -22,10 +25,14 @@ typedef struct gpu {
     int64_t l2_bytes, memory_bytes;  /* of the device */
     int64_t f32_lanes, f64_lanes;    /* a core's multiply-adds in a cycle. Without f64, the second is 0 */
     int64_t hertz, bytes_per_second; /* of the cores, and of the memory */
+    int64_t async_copies;            /* 1 if it can fill shared memory in the background, else 0 */
 } gpu;
 
 /* An H100 SXM. It also has the figures that a driver does not tell. */
 extern const gpu gpu_default;
+
+/* With only what OpenCL can use of it. */
+gpu gpu_through_opencl(gpu g);
 
 /* The GPU of this name, in either case, or NULL. */
 const gpu *gpu_named(const char *name);
@@ -44,7 +51,7 @@ extern const gpu_figure gpu_figures[];
 
 /* The machine that programs are planned for. It points to a copy of the description. */
 machine gpu_machine(arena *a, const gpu *g);
-/* That machine as one block has it: the two nearest caches are the block's shared memory. */
+/* That machine as one block has it: the two nearest caches are the block's usual shared memory. */
 machine gpu_block_machine(const machine *m);
 
 #endif

@@ -6,7 +6,7 @@ dtype accumulator_usual(dtype result)
 {
     if (result == DTYPE_I8 || result == DTYPE_I16)
         return DTYPE_I32;
-    if (result == DTYPE_F16 || result == DTYPE_BF16)
+    if (dtype_is_half(result))
         return DTYPE_F32;
     return result;
 }

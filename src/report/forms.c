@@ -30,11 +30,17 @@ static bool has_derivative(arena *a, const program *p)
     return false;
 }
 
+static machine described_gpu(arena *a, const settings *o)
+{
+    const gpu g = o->device == DEVICE_OPENCL ? gpu_through_opencl(*settings_gpu(o)) : *settings_gpu(o);
+    return gpu_machine(a, &g);
+}
+
 pipeline_options forms_pipeline(arena *a, const program_forms *p, const settings *o, pipeline_target target)
 {
     /* Ranks add up their memories. */
     const int64_t memory_bytes = target == TARGET_RANKS ? saturating_mul(o->memory_bytes, o->ranks) : o->memory_bytes;
-    const machine device = settings_gpu(o) ? gpu_machine(a, settings_gpu(o)) : (machine){0};
+    const machine device = settings_gpu(o) ? described_gpu(a, o) : (machine){0};
     return (pipeline_options){.target = target,
                               .no_optimize = o->no_optimize,
                               .winograd = o->winograd,
@@ -47,7 +53,7 @@ pipeline_options forms_pipeline(arena *a, const program_forms *p, const settings
 bool forms_machine(arena *a, const settings *o, machine *m, hbltile_diag *diag)
 {
     if (settings_gpu(o))
-        *m = gpu_machine(a, settings_gpu(o));
+        *m = described_gpu(a, o);
     return settings_gpu(o) || calibration_machine(a, m, diag);
 }
 

@@ -13,7 +13,7 @@ static json_t *box_sides(const kernel_plan *k, const double points[BUNDLE_COUNT]
 {
     double extents[NEST_MAX_LOOPS];
     for (bundle_kind b = 0; b < BUNDLE_COUNT; b++)
-        bundle_box(k, b, points[b], extents);
+        block_box(k, &k->block, b, points[b], extents);
 
     json_t *sides = json_array();
     FOR_EACH_LOOP (l, k->shape->output_loops | k->shape->sum_loops)
@@ -49,10 +49,8 @@ static void add_block_plan(const kernel_plan *k, json_t *object)
                json_integer(block_output_tiles(k, b) * b->splits * max64(k->shape->tiling->box_count, 1)));
     report_add(object, "threads", json_integer(block_thread_count(b)));
     report_add(object, "splits", json_integer(b->splits));
-    report_add(object, "shared_bytes", json_integer(block_shared_bytes(k, b)));
-    report_add(object, "registers",
-               json_integer(block_register_limit(k->machine->gpu, block_thread_count(b), block_registers(k, b),
-                                                 block_shared_bytes(k, b))));
+    report_add(object, "shared_bytes", json_integer(block_needs_of(k, b).shared_bytes));
+    report_add(object, "registers", json_integer(block_register_limit(k->machine->gpu, block_needs_of(k, b))));
 }
 
 void kernel_tiles_add(const kernel_plan *k, json_t *entry)

@@ -8,4 +8,4 @@ core_sources += files('kernel/gather.c', 'kernel/kernel_ahead.c', 'kernel/kernel
   'kernel/residues.c',
   'kernel/size_classes.c', 'kernel/tiling.c')
 core_sources += files('time/skew.c', 'time/time_tile.c')
-core_sources += files('device/block_choice.c', 'device/block_cost.c', 'device/block_plan.c')
+core_sources += files('device/block_choice.c', 'device/block_cost.c', 'device/block_plan.c', 'device/staged_tile.c')

@@ -41,9 +41,9 @@ Test(cli_gpus, a_bad_description_is_refused)
                                            {"warps=4", "no figure 'warps'"},
                                            {"cores=0", "from 1 to 65536"},
                                            {"cores=1.5", "a whole number"},
-                                           {"shared=64KiB", "to 49152"},
+                                           {"shared=2MiB", "to 1048576"},
                                            {"block-threads=96", "a power of two"},
-                                           {"l1=8KiB", "shared within l1"}};
+                                           {"l1=8KiB,shared=9KiB", "shared within l1"}};
     for (size_t c = 0; c < sizeof cases / sizeof *cases; c++)
         shell_expect_refusal(with_gpu("bound " PRODUCT, cases[c][0]), 2, cases[c][1]);
     shell_expect_refusal(with_gpu("bound " PRODUCT " --device cpu", "h100"), 2, "--device cpu");
@@ -72,11 +72,12 @@ Test(cli_gpus, a_plan_fits_the_gpu_that_is_described)
     static const struct {
         const char *description;
         int64_t threads, shared_bytes, register_bytes;
-    } gpus[] = {{"rtx4090", 256, 48 << 10, 256 << 10},
-                {"registers=16KiB", 256, 48 << 10, 16 << 10},
+    } gpus[] = {{"rtx4090", 256, 99 << 10, 256 << 10},
+                {"l1=8KiB,core-threads=96", 64, 8 << 10, 256 << 10},
+                {"registers=16KiB,shared=48KiB", 256, 48 << 10, 16 << 10},
                 {"block-threads=1,core-threads=32,cores=1", 1, 48 << 10, 256 << 10},
                 {"l1=4KiB,shared=4KiB,l2=4KiB,f32-lanes=2,hertz=1e6,bandwidth=1e6", 256, 4 << 10, 256 << 10},
-                {"cores=65536,core-threads=65536,registers=16MiB,l1=1GiB,hertz=1e12", 256, 48 << 10, 16 << 20}};
+                {"cores=65536,core-threads=65536,registers=16MiB,l1=1GiB,hertz=1e12", 256, 227 << 10, 16 << 20}};
     for (size_t g = 0; g < sizeof gpus / sizeof *gpus; g++) {
         json_t *plan =
             json_at(shell_json(with_gpu("tile " PRODUCT " --json", gpus[g].description)), "nests.0.tiles.device");

@@ -1,4 +1,5 @@
-/* The kernels' text as CUDA. ptxas must find the plan's shared memory, stay within its registers, and spill nothing. */
+/* The kernels' text as CUDA. ptxas must find no shared memory but the launch's, stay within the plan's registers, and
+ * spill nothing. */
 #include "base/integer.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -29,7 +30,9 @@ static const char *const full_size[] = {
     ("size i = 65536; size j = 768; u[i] = X[i,j] / len(j); v[i] = (X[i,j] - u[i])^2 / len(j)\n"
      "Y[i,j] = (X[i,j] - u[i]) / sqrt(v[i] + 1e-5) * g[j]"),
     "size i = 70000; size j = 50000; T[j,i] = A[i,j]; s = A[i,j]; output T, s",
-    "size i, j = 3000; size k = 100; array A[i,k] f64; C[i,j] = A[i,k] * A[j,k] where j <= i"};
+    "size i, j = 3000; size k = 100; array A[i,k] f64; C[i,j] = A[i,k] * A[j,k] where j <= i",
+    "size i, j, k = 4096; array A[i,k] f16; array B[k,j] f16; C[i,j] = A[i,k] * B[k,j]",
+    "size i, j, k = 4096; array A[k,i] bf16; array B[j,k] bf16; C[i,j] = A[k,i] * B[j,k]"};
 
 typedef struct {
     device_launch launch;
@@ -82,7 +85,7 @@ static void check_report(const char *all, const expected_kernel *k)
 
     cr_log_info("%ld of %d registers: %s", number_before(report, " registers"), k->launch.registers, k->source);
     cr_expect(number_before(report, " registers") <= k->launch.registers, "%s\nin: %s", report, k->source);
-    cr_expect(number_before(report, " bytes smem") == k->launch.shared_bytes, "%s\nin: %s", report, k->source);
+    cr_expect(!number_before(report, " bytes smem"), "%s\nin: %s", report, k->source);
     cr_expect(!number_before(report, " bytes spill stores"), "%s\nin: %s", report, k->source);
 }
 

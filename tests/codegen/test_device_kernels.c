@@ -1,4 +1,4 @@
-/* A device's kernels against the reference, through OpenCL. Each seed plans for a GPU of its own. */
+/* A device's kernels against the reference. Each seed plans for a GPU of its own. */
 #include "base/random.h"
 #include "exec/device/device.h"
 #include "support/evaluate.h"
@@ -7,7 +7,7 @@
 #include "support/passes.h"
 #include "support/random_program.h"
 #include "support/scratch.h"
-#include "tiler/device/block_plan.h"
+#include "tiler/device/staged_tile.h"
 
 #include <criterion/criterion.h>
 #include <math.h>
@@ -23,23 +23,16 @@ static gpu random_gpu(uint64_t seed)
 {
     gpu g = gpu_default;
     g.cores = INT64_C(1) << 2 * random_between(&seed, 0, 3);
-    g.block_threads = 256 >> 2 * random_between(&seed, 0, 2);
-    g.shared_bytes = (4 + 22 * random_between(&seed, 0, 2)) << 10;
+    g.block_threads = 1024 >> 2 * random_between(&seed, 0, 3);
+    g.shared_bytes = 4 << 10 << 2 * random_between(&seed, 0, 3);
     g.hertz /= INT64_C(1) << 5 * random_between(&seed, 0, 2);
+    g.async_copies = random_between(&seed, 0, 2) > 0;
     return g;
-}
-
-static const device *opened(void)
-{
-    hbltile_diag diag;
-    const device *d = device_open(DEVICE_OPENCL, 0, &diag);
-    cr_assert(d, "%s", diag.message);
-    return d;
 }
 
 static machine machine_for(gpu asked)
 {
-    const gpu g = device_description(opened(), &asked);
+    const gpu g = device_description(support_device(), &asked);
     return gpu_machine(a, &g);
 }
 
@@ -47,7 +40,7 @@ static executor *make_on(const program *p, const machine *m, const char *what)
 {
     hbltile_diag diag;
     cr_log_info("%s", what); /* --verbose shows it, which places a crash */
-    executor *e = executor_make_on_device(a, p, m, &(plan_options){0}, opened(), NULL, &diag);
+    executor *e = executor_make_on_device(a, p, m, &(plan_options){0}, support_device(), NULL, &diag);
     cr_assert(e, "%s, in: %s", diag.message, what);
     cr_assert(!executor_notice(e), "%s, in: %s", executor_notice(e), what);
     return e;
@@ -59,7 +52,7 @@ static void run(void *e, const void *const *inputs, void *const *outputs)
     cr_assert(executor_run(e, inputs, outputs, &diag), "%s", diag.message);
 }
 
-/* Gives the plan of the first kernel, or NULL. */
+/* Gives the plan of the first kernel with a sum, or else of the last; or NULL. */
 static const kernel_plan *check(const program *p, gpu g, const char *what)
 {
     const machine m = machine_for(g);
@@ -68,7 +61,8 @@ static const kernel_plan *check(const program *p, gpu g, const char *what)
     const program_plan *plan = executor_plan(e);
     const kernel_plan *first = NULL;
     for (int s = plan->step_count - 1; s >= 0; s--)
-        first = plan->steps[s].kernel ? plan->steps[s].kernel : first;
+        first = plan->steps[s].kernel && (!first || plan->steps[s].kernel->shape->sum_loops) ? plan->steps[s].kernel
+                                                                                             : first;
     executor_free(e);
     return first;
 }
@@ -160,6 +154,64 @@ Test(device_kernels, each_mechanism_is_reached)
                    "Y[p,q,k] * W[r,s,c,k]",
                    1);
     cr_expect_gt(k->shape->tiling->box_count, 1);
+}
+
+/* In each, two arrays are contiguous along different loops of one bundle. Some extents leave squares half empty. */
+Test(device_kernels, woven_bundles)
+{
+    static const struct {
+        const char *source;
+        bundle_kind kind;
+    } cases[] = {{"size i, j = 64; size e = 20; size f = 18; C[i,j] = A[f,i,e] * B[e,j,f]", BUNDLE_SUM},
+                 {"size a = 36; size b = 44; size c, d = 16; C[c,b,a] = A[a,d,b] * B[c,d]", BUNDLE_COLUMN},
+                 {"size a, b = 31; size c, d = 16; C[c,b,a] min= A[a,d,b] + B[c,d]", BUNDLE_COLUMN}};
+    for (size_t c = 0; c < sizeof cases / sizeof *cases; c++)
+        cr_expect(check_text(cases[c].source, 1)->block.weave[cases[c].kind], "%s", cases[c].source);
+}
+
+static const kernel_plan *check_widened(const char *source)
+{
+    const program *p = support_parse(a, source, DTYPE_F32);
+    return check(support_passes(a, p, PASS_ACCUMULATORS, PASS_ACCUMULATORS, (pipeline_options){0}), with_cores(1),
+                 source);
+}
+
+/* The sums are exact, so their order cannot change how they round. */
+Test(device_kernels, a_sum_is_rounded_to_a_half_as_it_is_stored)
+{
+    const kernel_plan *k = check_widened("size i, j = 184; size k = 300; array A[i,k] f16; array C[i,j] bf16\n"
+                                         "A[i,k] = round(9 * X[i,k]); C[i,j] = A[i,k] * A[j,k]; output C");
+    cr_expect(k->shape->nest->epilogue && k->shape->operands[0].type == DTYPE_BF16);
+}
+
+Test(device_kernels, only_a_base_of_the_identity_is_dropped)
+{
+    cr_expect_not(check_text("size i, j = 40; m[i] = -inf; m[i] max= X[i,j]; output m", 1)->shape->nest->accumulates);
+    cr_expect(check_text("size i, j = 40; m[i] = 0.9; m[i] max= X[i,j]; output m", 1)->shape->nest->accumulates);
+    check_text("size i, j = 40; m[i] = inf; m[i] min= X[i,j] where j < i; output m", 1);
+}
+
+/* Not every tile can go straight to shared memory: one that is transposed on the way waits in registers. */
+Test(device_kernels, pipelines_of_direct_copies)
+{
+    const char *source = "size i, j = 128; size k = 256; array A[k,i] pad 0; C[i,j] = A[k-5,i] * B[k,j]";
+    gpu g = with_cores(64);
+    g.memory_bytes = 1 << 20; /* too little to split the sum */
+    const kernel_plan *k = check(support_parse(a, source, DTYPE_F32), g, source);
+    cr_expect(block_staged_tile(k, &k->block, 1).is_direct && block_depth(k, &k->block) == 3);
+    k = check_text("size i, j = 64; size k = 200; array A[i,k] pad 2; C[i,j] = A[i-1,k] * B[k,j]", 1);
+    cr_expect(!block_staged_tile(k, &k->block, 1).is_direct && block_staged_tile(k, &k->block, 2).is_direct);
+}
+
+/* The last band of rows is short. */
+Test(device_kernels, tiles_in_bands)
+{
+    const char *source = "size i = 150; size j = 300; size k = 8; C[i,j] = A[i,k] * B[k,j]";
+    gpu g = with_cores(1);
+    g.block_threads = 1;
+    const kernel_plan *k = check(support_parse(a, source, DTYPE_F32), g, source);
+    cr_expect(k->block.staged && block_tiles(k, &k->block, BUNDLE_COLUMN) > 16 &&
+              block_tiles(k, &k->block, BUNDLE_ROW) > 16 && block_tiles(k, &k->block, BUNDLE_ROW) % 16);
 }
 
 Test(device_kernels, the_tables_of_the_most_residues_fit_in_constant_memory)

@@ -1,4 +1,4 @@
-/* The stepper on a device, through OpenCL, against the reference. */
+/* The stepper on a device against the reference. */
 #include "exec/device/device.h"
 #include "support/evaluate.h"
 #include "support/guarded.h"
@@ -33,8 +33,7 @@ static void run(void *e, const void *const *inputs, void *const *outputs)
 static void check(const program *p, int snapshots, const char *what)
 {
     hbltile_diag diag;
-    const device *d = device_open(DEVICE_OPENCL, 0, &diag);
-    cr_assert(d, "%s", diag.message);
+    const device *d = support_device();
     const gpu description = device_description(d, NULL);
     const machine m = gpu_machine(a, &description);
     executor *e = executor_make_on_device(a, p, &m, &(plan_options){.snapshots = snapshots}, d, NULL, &diag);
@@ -89,7 +88,9 @@ Test(device, a_description_stays_within_the_real_limits)
     d.description.block_threads = 1024;
     d.description.shared_bytes = 1 << 20;
     gpu g = device_description(&d, NULL);
-    cr_expect(g.block_threads == 256 && g.shared_bytes == 48 << 10);
+    cr_expect(g.block_threads == 1024 && g.shared_bytes == 1 << 20);
+    g = gpu_through_opencl(g);
+    cr_expect(g.block_threads == 256 && g.shared_bytes == 48 << 10 && !g.async_copies);
 
     d.description.block_threads = 100;
     d.description.shared_bytes = 32 << 10;

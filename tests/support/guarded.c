@@ -97,3 +97,12 @@ machine support_wide_machine(void)
     m.vector.registers = 32;
     return m;
 }
+
+const device *support_device(void)
+{
+    const char *kind = getenv("HBLTILE_TEST_DEVICE");
+    hbltile_diag diag;
+    const device *d = device_open(kind && !strcmp(kind, "cuda") ? DEVICE_CUDA : DEVICE_OPENCL, 0, &diag);
+    cr_assert(d, "%s", diag.message);
+    return d;
+}

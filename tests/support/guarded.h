@@ -2,6 +2,7 @@
 #ifndef SUPPORT_GUARDED_H
 #define SUPPORT_GUARDED_H
 
+#include "exec/device/device.h"
 #include "exec/executor.h"
 
 typedef void program_runner(void *context, const void *const *inputs, void *const *outputs);
@@ -17,5 +18,7 @@ machine support_machine(const char *target);
 /* This machine with the vectors and registers of AVX-512. Without those, its compiled kernels still run, in the
  * compiler's generic vectors, but its built-in ones do not. */
 machine support_wide_machine(void);
+/* The first OpenCL device, or if HBLTILE_TEST_DEVICE is `cuda` the first GPU. */
+const device *support_device(void);
 
 #endif

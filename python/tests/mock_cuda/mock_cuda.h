@@ -106,7 +106,7 @@ CUresult cuDeviceGetName(char *name, int room, CUdevice handle)
 CUresult cuDeviceGetAttribute(int *figure, CUdevice_attribute attribute, CUdevice handle)
 {
     const int answers[][2] = {{CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
-                              {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 48 << 10},
+                              {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 163 << 10},
                               {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1410000},
                               {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 108},
                               {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 1215000},
@@ -273,12 +273,22 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     return code ? CUDA_ERROR_NOT_FOUND : CUDA_SUCCESS;
 }
 
+static int most_shared_bytes = 48 << 10; /* a real driver has one for each function */
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int figure)
+{
+    NEEDS_CONTEXT;
+    (void)function;
+    most_shared_bytes = figure > most_shared_bytes ? figure : most_shared_bytes;
+    return attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
                         unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra)
 {
     NEEDS_CONTEXT;
-    if (blocks_y * blocks_z * threads_y * threads_z != 1 || shared_bytes || extra)
+    if (blocks_y * blocks_z * threads_y * threads_z != 1 || shared_bytes > (unsigned)most_shared_bytes || extra)
         return CUDA_ERROR_INVALID_VALUE;
     mock.launches++;
     mock.stream = (intptr_t)stream;

@@ -58,8 +58,12 @@ static const char **name_variables(arena *a, const form_function *f)
 
 static void print_declaration(const printer *p, text *out, const char *name, form_type type, bool is_fixed)
 {
+    if (type.length && type.space == SPACE_SHARED) {
+        text_add(out, "HBL_ROOM(%s, %d)", name, type.length);
+        return;
+    }
     const bool is_pointer = type.pointers > (type.length > 0);
-    c_put(out, type.in_memory ? "volatile " : type.length && type.space == SPACE_SHARED ? "HBL_SHARED " : "");
+    c_put(out, type.in_memory ? "volatile " : "");
     c_put(out, is_fixed && !is_pointer ? "const " : "");
     c_print_type(p, out, type.length ? form_target(type) : type);
     if (is_pointer) {

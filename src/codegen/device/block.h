@@ -3,7 +3,7 @@
 #define CODEGEN_DEVICE_BLOCK_H
 
 #include "codegen/lower/common.h"
-#include "tiler/device/block_plan.h"
+#include "tiler/device/staged_tile.h"
 
 /* A buffer holds one tile of its array, so an element is at its offset less the `corner`'s. */
 typedef struct {
@@ -42,7 +42,7 @@ typedef struct {
     form_value lane[BUNDLE_COUNT];     /* the thread's number along each bundle */
     form_value split;                  /* the block's share of the sum */
     block_point *points[BUNDLE_COUNT]; /* the thread's; along the sum, those of one run */
-    form_value step, turn;             /* in the stage; and which of two staged tiles has it */
+    form_value step, turn;             /* in the stage; and which of the staged tiles has it */
     form_value *held;                  /* the values of operations so far, by place */
     form_value *finished;              /* in an epilogue: the result at each place */
 } block_lowering;
@@ -51,6 +51,8 @@ typedef struct {
 
 /* The point of this number in its bundle, and the `count` - 1 after it, which lie in one run of the innermost loop. */
 void block_locate(const block_lowering *w, bundle_kind kind, form_value number, int count, block_point *points);
+/* Likewise, of this number within the tile, or the stage. */
+void block_locate_in_tile(const block_lowering *w, bundle_kind kind, form_value within, int count, block_point *points);
 /* Within the tile, or the stage, the thread's run of this number starts here. */
 form_value block_run_start(const block_lowering *w, bundle_kind kind, form_value run);
 /* Gives the thread its points along a bundle: so many runs, from this one on. */
@@ -80,6 +82,8 @@ static inline int block_place_number(const block_lowering *w, block_place at)
 
 /* values.c */
 
+/* So many elements from this one on, as they are stored: a scalar or a vector. */
+form_value block_run_at(form_value address, int width);
 /* `width` elements from this one on, in the type computed in. Where `inside` fails they are not read, and are `fill`.
  */
 void block_load(const block_lowering *w, form_value address, int width, form_value inside, double fill,
@@ -105,6 +109,8 @@ void block_lower_parts(block_lowering *w, form_value tile);
 form_value block_is_valid(const block_lowering *w, block_place at);
 /* In the workspace, of the sum's part of this number. */
 form_value block_part_address(const block_lowering *w, form_value part, block_place at);
+/* How many of a thread's places lie side by side there. */
+int block_part_width(const block_lowering *w);
 /* From the totals of the thread's register tile to the output, or if the sum is split to the workspace. */
 void block_finish(block_lowering *w, const form_value *totals);
 

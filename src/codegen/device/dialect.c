@@ -38,8 +38,56 @@ const helper device_helpers[] = {
         "    const float nearest = (float)x;\n"
         "    return HBL_FLOAT_OF((HBL_BITS_OF(nearest) - (fabs(nearest) > fabs(x))) | (nearest != x));\n"
         "}\n"}}},
-    {"combine", "hbl_$y_$o", .parts = {{0, "HBL_INLINE $t $f($t x, $t y) { return x $O y"},
-        {REALS, " || x != x"}, {0, " ? x : y; }\n"}}},
+    {"combine", "hbl_$y_$o", .parts = {{0, "HBL_INLINE $t $f($t x, $t y)\n{\n"},
+        {REALS, "#if __CUDA_ARCH__ >= 800\n"
+        "    if (sizeof x == 4) {\n"
+        "        float extreme;\n"
+        "        asm(\"$o.NaN.f32 %0, %1, %2;\" : \"=f\"(extreme) : \"f\"((float)x), \"f\"((float)y));\n"
+        "        return extreme;\n"
+        "    }\n"
+        "#endif\n"},
+        {0, "    return x $O y"}, {REALS, " || x != x"}, {0, " ? x : y;\n}\n"}}},
+    {"warp_total", "hbl_$y_warp_$o", .parts = {
+        {EXTREME, "#define $f_STEP(x, y) @combine(x, y)\n"},
+        {ARITHMETIC | REALS, "#define $f_STEP(x, y) (x $O y)\n"},
+        {ARITHMETIC | INTEGERS, "#define $f_STEP(x, y) @wrapped(x, $O, y)\n"},
+        {0, "HBL_INLINE $t $f($t x, int count, int apart, HBL_LOCAL $t *place)\n"
+        "{\n"
+        "#ifdef __OPENCL_VERSION__\n"
+        "    *place = x;\n"
+        "    HBL_BARRIER();\n"
+        "    for (int k = 1; k < count && HBL_THREAD / apart % count == 0; k++)\n"
+        "        x = $f_STEP(x, place[k * apart]);\n"
+        "    HBL_BARRIER();\n"
+        "#else\n"
+        "#pragma unroll\n"
+        "    for (int k = count / 2; k > 0; k /= 2)\n"
+        "        x = $f_STEP(x, __shfl_down_sync(~0U, x, k * apart));\n"
+        "#endif\n"
+        "    return x;\n"
+        "}\n"}}},
+    {"copies", "HBL_COPIES", .parts = {{0,
+        "#if __CUDA_ARCH__ >= 800\n"
+        "#define $f(command) asm volatile(\"cp.async.\" command \";\" ::: \"memory\")\n"
+        "#else\n"
+        "#define $f(command) (void)0\n"
+        "#endif\n"}}},
+    {"copy", "hbl_$y_copy", .parts = {{0,
+        "HBL_INLINE void $f(HBL_LOCAL $t *to, HBL_GLOBAL const $t *from, int reads, int width)\n"
+        "{\n"
+        "#if __CUDA_ARCH__ >= 800\n"
+        "    const uint32_t place = (uint32_t)__cvta_generic_to_shared(to), bytes = width * sizeof *to, read = reads ? bytes : 0;\n"
+        "    if (bytes == 16)\n"
+        "        asm volatile(\"cp.async.cg.shared.global [%0], [%1], 16, %2;\" :: \"r\"(place), \"l\"(from), \"r\"(read));\n"
+        "    else if (bytes == 8)\n"
+        "        asm volatile(\"cp.async.ca.shared.global [%0], [%1], 8, %2;\" :: \"r\"(place), \"l\"(from), \"r\"(read));\n"
+        "    else\n"
+        "        asm volatile(\"cp.async.ca.shared.global [%0], [%1], 4, %2;\" :: \"r\"(place), \"l\"(from), \"r\"(read));\n"
+        "#else\n"
+        "    for (int k = 0; k < width; k++)\n"
+        "        to[k] = reads ? from[k] : 0;\n"
+        "#endif\n"
+        "}\n"}}},
     {"abs", "hbl_$y_abs", .parts = {{INTEGERS, "HBL_INLINE $t $f($t x) { return x < 0 ? ($t)(0 - (u$t)x) : x; }\n"},
         {REALS, "HBL_INLINE $t $f($t x) { return fabs(x); }\n"}}},
     {"root_base", "hbl_$y_root_base", .parts = {{0,
@@ -68,8 +116,7 @@ static const char *operation_template(const printer *p, expr_kind kind)
 static const char *conversion_template(form_value value)
 {
     const form_type to = value->type, from = value->operands[0]->type;
-    if (!form_type_is(to, FORM_NUMBER) || !form_type_is(from, FORM_NUMBER) ||
-        (to.element != DTYPE_F16 && to.element != DTYPE_BF16))
+    if (!form_type_is(to, FORM_NUMBER) || !form_type_is(from, FORM_NUMBER) || !dtype_is_half(to.element))
         return NULL;
     return from.element == DTYPE_F32 ? "hbl_to_$y($0)" : "hbl_to_$y(@halves($0))";
 }
@@ -99,6 +146,16 @@ const char *device_template(const printer *p, const template_use *use)
         return "HBL_BARRIER()";
     case FORM_MULTIPLY_ADD:
         return "fma($*0)";
+    case FORM_WARP_TOTAL:
+        return "@warp_total($*0)";
+    case FORM_COPY_AHEAD:
+        return arena_format(
+            p->arena, "%s($*0)",
+            c_require(p, "copy", &(template_use){.type = value->operands[0]->type.element, .lanes = 1}));
+    case FORM_END_COPIES:
+        return "@copies(\"commit_group\")";
+    case FORM_AWAIT_COPIES:
+        return "@copies(\"wait_group $0\")";
     default:
         return NULL;
     }

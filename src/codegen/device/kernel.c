@@ -38,12 +38,12 @@ static double greatest_limit(const condition_list *list)
 static bool is_narrow(const kernel_plan *k)
 {
     const kernel_shape *s = k->shape;
-    double most = (double)block_workspace_bytes(k);
+    double most = (double)block_workspace_bytes(k, &k->block);
     double constant = fmax(greatest_limit(&s->constraints), greatest_limit(&s->stored));
     for (int l = 0; l < s->whole->loop_count; l++)
         most = fmax(most, (double)s->whole->loops[l].extent);
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++)
-        most = fmax(most, (double)bundle_points(k, kind));
+        most = fmax(most, (double)block_range(k, &k->block, kind));
     for (const kernel_operand *o = s->operands; o < s->operands + s->operand_count + s->epilogue_operand_count; o++)
         constant = fmax(constant, fmax(fabs((double)o->offset.constant), greatest_limit(&o->guards)));
     for (int o = 0; o < s->body.count; o++)
@@ -98,13 +98,13 @@ static void add_parameters(driver *d)
                                       form_in(SPACE_GLOBAL, form_unaliased(form_pointer(form_scalar(first->type)))));
 }
 
-static void start_kernel(driver *d, device_launch launch)
+static void start_kernel(driver *d, const char *name, int64_t blocks, block_needs needs)
 {
     const gpu *g = d->leaves.items[0]->kernel->machine->gpu;
+    const device_launch launch = {name, blocks, needs.threads, block_register_limit(g, needs), needs.shared_bytes};
     d->f = form_add_function(d->module, launch.name, FUNCTION_KERNEL, FORM_TYPE(VOID));
     d->f->threads = launch.threads;
-    d->f->residents = block_residents(g, launch.threads, launch.registers, launch.shared_bytes);
-    launch.registers = block_register_limit(g, launch.threads, launch.registers, launch.shared_bytes);
+    d->f->residents = block_residents(g, needs);
     d->code.launches[d->code.launch_count++] = launch;
 
     d->arrays = ARENA_NEW(d->arena, block_array, d->array_count);
@@ -119,17 +119,17 @@ static void start_kernel(driver *d, device_launch launch)
 static block_lowering start_leaf(const driver *d, const schedule *leaf, const block_plan *plan, const slabs *at)
 {
     const kernel_shape *s = leaf->kernel->shape;
-    block_lowering w = {.arena = d->arena,
-                        .f = d->f,
-                        .kernel = leaf->kernel,
-                        .shape = s,
-                        .plan = *plan,
-                        .scalar = form_scalar(s->type),
-                        .arrays = ARENA_NEW(d->arena, block_array, s->whole->reference_count),
-                        .thread = d->thread,
-                        .room = block_shared_bytes(leaf->kernel, plan) ? ADD(d->shared, schedule_buffer_bytes(d->root))
-                                                                       : NULL,
-                        .workspace = d->workspace};
+    block_lowering w = {
+        .arena = d->arena,
+        .f = d->f,
+        .kernel = leaf->kernel,
+        .shape = s,
+        .plan = *plan,
+        .scalar = form_scalar(s->type),
+        .arrays = ARENA_NEW(d->arena, block_array, s->whole->reference_count),
+        .thread = d->thread,
+        .room = block_needs_of(leaf->kernel, plan).shared_bytes ? ADD(d->shared, schedule_buffer_bytes(d->root)) : NULL,
+        .workspace = d->workspace};
     for (int r = 0; r < s->whole->reference_count; r++)
         w.arrays[r] = d->arrays[number_of(leaf, r)];
 
@@ -197,9 +197,8 @@ static void lower_lone_statement(driver *d, const char *name)
     const kernel_plan *k = d->root->kernel;
     const int64_t tiles = block_output_tiles(k, &k->block) * k->block.splits;
     const int boxes = k->shape->tiling->box_count;
-    d->code.workspace_bytes = block_workspace_bytes(k);
-    start_kernel(d, (device_launch){name, tiles * max64(boxes, 1), block_thread_count(&k->block),
-                                    block_registers(k, &k->block), block_shared_bytes(k, &k->block)});
+    d->code.workspace_bytes = block_workspace_bytes(k, &k->block);
+    start_kernel(d, name, tiles * max64(boxes, 1), block_needs_of(k, &k->block));
     block_lowering w = start_leaf(d, d->root, &k->block, &(slabs){0});
     if (boxes)
         read_listed_box(d, &w, form_digit(d->block, tiles, 0));
@@ -208,9 +207,7 @@ static void lower_lone_statement(driver *d, const char *name)
         return;
 
     const block_plan parts = block_plan_of_parts(k);
-    start_kernel(d,
-                 (device_launch){FORMAT(d, "%s_parts", name), block_output_tiles(k, &parts), block_thread_count(&parts),
-                                 block_registers(k, &parts), block_shared_bytes(k, &parts)});
+    start_kernel(d, FORMAT(d, "%s_parts", name), block_output_tiles(k, &parts), block_needs_of(k, &parts));
     w = start_leaf(d, d->root, &parts, &(slabs){0});
     block_lower_parts(&w, d->block);
 }
@@ -270,16 +267,7 @@ static void lower_node(driver *d, const schedule *node, slabs at)
 
 static void lower_group(driver *d, const char *name)
 {
-    enum { FOR_THE_LOOPS = 24 };
-    device_launch launch = {name, blocks_from(d->root, 0),
-                            .threads = block_thread_count(&d->leaves.items[0]->kernel->block)};
-    for (const schedule **leaf = d->leaves.items; leaf < d->leaves.items + d->leaves.count; leaf++) {
-        const kernel_plan *k = (*leaf)->kernel;
-        launch.registers = (int)max64(launch.registers, block_registers(k, &k->block) + FOR_THE_LOOPS);
-        launch.shared_bytes = max64(launch.shared_bytes, block_shared_bytes(k, &k->block));
-    }
-    launch.shared_bytes += schedule_buffer_bytes(d->root);
-    start_kernel(d, launch);
+    start_kernel(d, name, blocks_from(d->root, 0), block_needs_of_group(d->root));
     lower_node(d, d->root, (slabs){0});
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     int64_t blocks; /* from 1 to INT_MAX */
     int threads;
     int registers;        /* the most that a thread may use, for as many blocks to share a core as the plan counts on */
-    int64_t shared_bytes; /* that the kernel declares */
+    int64_t shared_bytes; /* of its HBL_ROOM */
 } device_launch;
 
 /* Each kernel has the same parameters: the listed arrays, and then the workspace if there is any. In OpenCL each of

@@ -17,6 +17,7 @@ typedef ulong uint64_t;
 #define HBL_GLOBAL __global
 #define HBL_LOCAL __local
 #define HBL_SHARED __local __attribute__((aligned(16)))
+#define HBL_ROOM(name, bytes) HBL_SHARED char name[bytes]
 #define HBL_TABLE __constant
 #define HBL_RESTRICT restrict
 /* A buffer is no address here, so an array comes as a buffer and the bytes from its start. */
@@ -58,6 +59,8 @@ typedef unsigned long uint64_t;
 #define HBL_GLOBAL
 #define HBL_LOCAL
 #define HBL_SHARED __shared__ __align__(16)
+/* A kernel can declare only 48 KiB itself, so the launch gives the bytes. */
+#define HBL_ROOM(name, bytes) extern __shared__ __align__(1024) char name[]
 #define HBL_TABLE static
 #define HBL_RESTRICT __restrict__
 #define HBL_OFFSET(array)

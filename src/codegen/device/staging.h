@@ -1,5 +1,5 @@
-/* Copies the operands' tiles to shared memory, by way of registers, so that the next stage's can be on their way while
- * the threads work on this one's.
+/* Copies the operands' tiles to shared memory, directly or by way of registers, so that later stages can be on their
+ * way while the threads work on this one.
  *
  * In a sum of products of staged reads, a term that does not count gets a factor of 0, and the steps need no tests. An
  * infinity beside that factor gives a NaN, so a thread that ends with one starts again, with care. */
@@ -13,12 +13,15 @@ typedef struct {
     bool may_give_nan;     /* other than past the end of the sum, where all the factors are 0 */
     condition_list masks;  /* what the terms must still be tested for */
     condition_list *zeros; /* by operand: the constraints that its copy takes care of */
-    form_value **fetched;  /* by operand: the registers on the way */
+    form_value **fetched;  /* by operand: the registers on the way, or NULL */
+    bool has_direct;       /* some tile needs none */
 } staging;
 
 staging staging_start(const block_lowering *w);
-/* From the arrays to the registers, for the stage that w->first has; and from there to the tiles of this turn. */
-void staging_fetch(const block_lowering *w, const staging *s);
+/* The start and the end of the way to the tiles of this turn, for the stage that w->first has. */
+void staging_fetch(const block_lowering *w, const staging *s, form_value turn);
 void staging_put(const block_lowering *w, const staging *s, form_value turn);
+/* Waits until the tiles of all but the last so many stages are there for the whole block. */
+void staging_await(const block_lowering *w, const staging *s, int pending);
 
 #endif

@@ -13,8 +13,14 @@ form_value block_part_address(const block_lowering *w, form_value part, block_pl
 {
     form_value offset = part;
     for (bundle_kind kind = 0; kind < BUNDLE_SUM; kind++)
-        offset = ADD(MUL(offset, bundle_points(w->kernel, kind)), w->points[kind][at.along[kind]].number);
+        offset = ADD(MUL(offset, block_range(w->kernel, &w->plan, kind)), w->points[kind][at.along[kind]].number);
     return ADD(w->workspace, offset);
+}
+
+int block_part_width(const block_lowering *w)
+{
+    const int run = w->plan.run[BUNDLE_COLUMN];
+    return kernel_inner_is_multiple(w->kernel, BUNDLE_COLUMN, run) ? run : 1;
 }
 
 static form_value result_at(block_lowering *w, form_value total, block_place at)
@@ -64,9 +70,9 @@ static void store_run(block_lowering *w, const form_value *totals, int number, i
 void block_finish(block_lowering *w, const form_value *totals)
 {
     const int count = block_accumulators(&w->plan);
-    for (int number = 0; w->plan.splits > 1 && number < count; number++) {
+    for (int number = 0; w->plan.splits > 1 && number < count; number += block_part_width(w)) {
         form_if(block_is_valid(w, block_place_at(w, number)));
-        form_store(block_part_address(w, w->split, block_place_at(w, number)), totals[number]);
+        block_store(block_part_address(w, w->split, block_place_at(w, number)), block_part_width(w), totals + number);
         form_end(w->f);
     }
 

@@ -29,22 +29,47 @@ static void take_output_points(block_lowering *w)
         block_take_points(w, kind, form_index(w->f, 0), w->plan.points[kind] / w->plan.run[kind]);
 }
 
-/* Tiles are numbered along the columns first, and the shares of a sum last. */
+/* Tiles are numbered along the columns first. But the blocks that run together should share both their operands in the
+ * cache, so where those have many columns, they go down a band of rows before they move on. */
+static void place_tile(block_lowering *w, form_value number, form_value tiles[BUNDLE_COUNT])
+{
+    enum { BAND = 16 };
+    const int64_t rows = block_tiles(w->kernel, &w->plan, BUNDLE_ROW),
+                  columns = block_tiles(w->kernel, &w->plan, BUNDLE_COLUMN);
+    const int64_t band = w->plan.staged && w->shape->sum_loops && columns > BAND ? min64(rows, BAND) : 1;
+    form_value top = form_let(w->f, "top", MUL(form_digit(number, band * columns, 0), band));
+    form_value within = form_digit(number, 1, band * columns);
+    tiles[BUNDLE_ROW] = form_digit(within, 1, band);
+    tiles[BUNDLE_COLUMN] = form_digit(within, band, 0);
+    if (rows % band) {
+        form_value is_whole = LT(top, rows - rows % band);
+        tiles[BUNDLE_ROW] = CHOOSE(is_whole, tiles[BUNDLE_ROW], form_digit(within, 1, rows % band));
+        tiles[BUNDLE_COLUMN] = CHOOSE(is_whole, tiles[BUNDLE_COLUMN], form_digit(within, rows % band, 0));
+    }
+    tiles[BUNDLE_ROW] = rows > 1 ? ADD(top, tiles[BUNDLE_ROW]) : form_index(w->f, 0);
+}
+
+/* The batch comes after those, and the shares of a sum last. */
 static void enter_tile(block_lowering *w, form_value tile)
 {
     const kernel_shape *s = w->shape;
-    int64_t inside = 1;
-    for (int kind = BUNDLE_COLUMN; kind >= BUNDLE_BATCH; inside *= block_tiles(w->kernel, &w->plan, kind--)) {
-        form_value number = form_digit(tile, inside, block_tiles(w->kernel, &w->plan, kind));
-        w->first[kind] = form_let(w->f, "first", MUL(number, block_points(&w->plan, kind)));
-    }
-    w->split = form_let(w->f, "split", form_digit(tile, inside, w->plan.splits));
+    const int64_t all = block_output_tiles(w->kernel, &w->plan),
+                  batches = block_tiles(w->kernel, &w->plan, BUNDLE_BATCH);
+    form_value tiles[BUNDLE_COUNT] = {[BUNDLE_BATCH] = form_digit(tile, all / batches, batches)};
+    place_tile(w, form_digit(tile, 1, all / batches), tiles);
+    for (bundle_kind kind = 0; kind < BUNDLE_SUM; kind++)
+        w->first[kind] = form_let(w->f, "first", MUL(tiles[kind], block_points(&w->plan, kind)));
+    w->split = form_let(w->f, "split", form_digit(tile, all, w->plan.splits));
 
-    inside = 1;
-    for (const bundle_kind *kind = block_thread_order(&w->plan); kind < block_thread_order(&w->plan) + BUNDLE_COUNT;
-         kind++) {
-        w->lane[*kind] = form_let(w->f, "lane", form_digit(w->thread, inside, w->plan.threads[*kind]));
-        inside *= w->plan.threads[*kind];
+    const thread_digits digits = block_thread_digits(&w->plan);
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
+        form_value lane = form_index(w->f, 0);
+        for (int64_t d = 0, inside = 1, weight = 1; d < BLOCK_THREAD_DIGITS; inside *= digits.radices[d++])
+            if (digits.kinds[d] == kind) {
+                lane = ADD(lane, MUL(form_digit(w->thread, inside, digits.radices[d]), weight));
+                weight *= digits.radices[d];
+            }
+        w->lane[kind] = form_let(w->f, "lane", lane);
     }
 
     w->origin = ARENA_NEW(w->arena, form_value, s->form_count);
@@ -83,7 +108,7 @@ static bool unrolls_steps(const block_lowering *w)
 static void run_steps(tile_sum *t)
 {
     block_lowering *w = t->w;
-    const int steps = w->plan.points[BUNDLE_SUM] / w->plan.run[BUNDLE_SUM];
+    const int steps = block_steps(w->kernel, &w->plan);
     w->step = steps > 1 ? FOR_AS(unrolls_steps(w) ? LOOP_UNROLLED : LOOP_ROLLED, w->f, "step", 0, steps, 1)
                         : form_index(w->f, 0);
     block_take_points(w, BUNDLE_SUM, w->step, 1);
@@ -102,14 +127,6 @@ static void run_steps(tile_sum *t)
     form_end_all(w->f, branches + (steps > 1));
 }
 
-static void add_to_totals(const tile_sum *t)
-{
-    for (int number = 0; number < t->count; number++) {
-        INCREASE(t->totals[number], form_convert(t->totals[number]->type, t->accumulators[number]));
-        SET(t->accumulators[number], 0);
-    }
-}
-
 static void run_stage(tile_sum *t, form_value stage)
 {
     block_lowering *w = t->w;
@@ -118,45 +135,61 @@ static void run_stage(tile_sum *t, form_value stage)
     run_steps(t);
     if (chain > 1)
         form_if(EQ(form_digit(stage, 1, chain), chain - 1));
-    if (chain)
-        add_to_totals(t);
+    for (int number = 0; chain && number < t->count; number++) {
+        INCREASE(t->totals[number], form_convert(t->totals[number]->type, t->accumulators[number]));
+        SET(t->accumulators[number], 0);
+    }
     form_end_all(w->f, chain > 1);
+}
+
+/* Does one of staging's two halves for a stage. */
+static void move_stage(const tile_sum *t, form_value stage,
+                       void (*half)(const block_lowering *, const staging *, form_value))
+{
+    block_lowering w = *t->w;
+    w.first[BUNDLE_SUM] = MUL(stage, block_points(&w.plan, BUNDLE_SUM));
+    half(&w, &t->staging, form_digit(stage, 1, block_depth(w.kernel, &w.plan)));
 }
 
 static void run_lone_stage(tile_sum *t)
 {
     block_lowering *w = t->w;
     w->turn = form_index(w->f, 0);
-    w->first[BUNDLE_SUM] = MUL(t->first, block_points(&w->plan, BUNDLE_SUM));
     if (w->plan.staged) {
-        staging_fetch(w, &t->staging);
-        staging_put(w, &t->staging, w->turn);
-        form_barrier(w->f);
+        move_stage(t, t->first, staging_fetch);
+        move_stage(t, t->first, staging_put);
+        staging_await(w, &t->staging, 0);
     }
     run_stage(t, t->first);
     if (w->plan.staged && tiling_has_threads(w->shape->tiling)) /* the block's next tile takes the same room */
         form_barrier(w->f);
 }
 
-/* Each pass fetches the next stage, works on this one, and then puts the next into the other tiles. The first pass has
- * nothing to work on. */
+static void fetch_if_any(const tile_sum *t, form_value stage)
+{
+    form_if(LT(stage, t->end));
+    move_stage(t, stage, staging_fetch);
+    form_end(t->w->f);
+}
+
+/* Each pass fetches a later stage, works on this one, and then puts the later into tiles that are free. */
 static void run_buffered_stages(tile_sum *t)
 {
     block_lowering *w = t->w;
-    form_value next = FOR_AS(LOOP_ROLLED, w->f, "next", t->first, ADD(t->end, 1), 1);
-    form_value turn = form_let(w->f, "turn", form_digit(next, 1, 2));
-    w->first[BUNDLE_SUM] = MUL(next, block_points(&w->plan, BUNDLE_SUM));
-    form_if(LT(next, t->end));
-    staging_fetch(w, &t->staging);
-    form_end(w->f);
+    const int depth = block_depth(w->kernel, &w->plan), ahead = depth - 1;
+    form_value early = ahead > 1 ? FOR_AS(LOOP_ROLLED, w->f, "early", t->first, ADD(t->first, ahead), 1) : t->first;
+    fetch_if_any(t, early);
+    move_stage(t, early, staging_put);
+    form_end_all(w->f, ahead > 1);
+    staging_await(w, &t->staging, ahead - 1);
 
-    w->turn = SUB(1, turn);
-    form_if(GT(next, t->first));
-    run_stage(t, SUB(next, 1));
-    form_end(w->f);
-
-    staging_put(w, &t->staging, turn);
-    form_barrier(w->f);
+    form_value stage = FOR_AS(LOOP_ROLLED, w->f, "stage", t->first, t->end, 1);
+    form_value later = form_let(w->f, "later", ADD(stage, ahead));
+    w->turn = form_let(w->f, "turn", form_digit(stage, 1, depth));
+    fetch_if_any(t, later);
+    run_stage(t, stage);
+    move_stage(t, later, staging_put);
+    staging_await(w, &t->staging, ahead - 1);
     form_end(w->f);
 }
 
@@ -201,30 +234,32 @@ static void run_stages(tile_sum *t)
     }
 }
 
-/* A tree of halvings, after which the first thread along the sum has the totals. */
+/* First within each warp, and then across them. The first thread along the sum ends with the totals. */
 static void join_threads(const block_lowering *w, const form_value *accumulators)
 {
     const int64_t threads = block_thread_count(&w->plan), sharers = w->plan.threads[BUNDLE_SUM];
     if (sharers == 1)
         return;
-    const int64_t apart = w->plan.lanes == BUNDLE_SUM ? 1 : threads / sharers;
-    form_value room = form_convert(form_in(SPACE_SHARED, form_pointer(w->scalar)), w->room);
-    form_value own = ADD(room, w->thread);
+    const int apart = block_sharers_apart(&w->plan), in_warp = block_sharers_in_warp(&w->plan);
+    const reduction reduce = w->shape->nest->reduce;
+    form_value own = ADD(form_convert(form_in(SPACE_SHARED, form_pointer(w->scalar)), w->room), w->thread);
+    for (int number = 0; in_warp > 1 && number < block_accumulators(&w->plan); number++)
+        SET(accumulators[number], form_warp_total(reduce, accumulators[number], in_warp, apart, own));
+    if (in_warp == sharers)
+        return;
+
     for (int number = 0; number < block_accumulators(&w->plan); number++)
         SET(AT(own, number * threads), accumulators[number]);
     form_barrier(w->f);
-
-    form_value half = form_variable(w->f, "apart", form_index(w->f, sharers / 2));
-    ADVANCE_TO(form_while(LOOP_ROLLED, GT(half, 0)), half, DIV(half, 2));
-    form_if(LT(w->lane[BUNDLE_SUM], half));
-    for (int number = 0; number < block_accumulators(&w->plan); number++) {
-        form_value other = AT(own, ADD(MUL(half, apart), number * threads));
-        SET(accumulators[number], form_reduce(w->shape->nest->reduce, accumulators[number], other));
-        SET(AT(own, number * threads), accumulators[number]);
-    }
-    form_end(w->f);
-    form_barrier(w->f);
-    form_end(w->f);
+    form_if(EQ(w->lane[BUNDLE_SUM], 0));
+    form_value other = FOR(w->f, "other", in_warp, sharers, in_warp);
+    for (int number = 0; number < block_accumulators(&w->plan); number++)
+        SET(accumulators[number],
+            form_reduce(reduce, accumulators[number], AT(own, ADD(MUL(other, apart), number * threads))));
+    form_end_all(w->f, 2);
+    if (tiling_has_threads(w->shape->tiling) &&
+        block_output_tiles(w->kernel, &w->plan) > 1) /* the next takes the same room */
+        form_barrier(w->f);
 }
 
 /* One accumulator at a time, straight from the arrays and with every test. */
@@ -293,10 +328,12 @@ void block_lower_tile(block_lowering *w, form_value tile)
 void block_lower_parts(block_lowering *w, form_value tile)
 {
     enter_tile(w, tile);
-    form_value total = *new_variables(w, "total", w->scalar);
+    form_value *totals = new_variables(w, "total", w->scalar), parts[GPU_VECTOR_BYTES];
     form_value part = FOR(w->f, "part", w->lane[BUNDLE_SUM], w->kernel->block.splits, w->plan.threads[BUNDLE_SUM]);
-    SET(total, form_reduce(w->shape->nest->reduce, total, AT(block_part_address(w, part, (block_place){0}), 0)));
+    block_load(w, block_part_address(w, part, (block_place){0}), block_part_width(w), form_truth(w->f, true), 0, parts);
+    for (int number = 0; number < block_part_width(w); number++)
+        SET(totals[number], form_reduce(w->shape->nest->reduce, totals[number], parts[number]));
     form_end(w->f);
-    join_threads(w, &total);
-    block_finish(w, &total);
+    join_threads(w, totals);
+    block_finish(w, totals);
 }

@@ -1,9 +1,11 @@
 /* The nest's expression at the places of a thread's register tile: reads and arithmetic. */
 #include "codegen/device/block.h"
 
-static form_value as_vector(form_value address, int width)
+form_value block_run_at(form_value address, int width)
 {
     form_type type = address->type;
+    if (width == 1)
+        return AT(address, 0);
     type.lanes = width;
     type.length = 0;
     type.unaliased = false;
@@ -16,11 +18,11 @@ void block_load(const block_lowering *w, form_value address, int width, form_val
     form_value outside = form_constant(w->f, w->scalar, fill), vector = NULL;
     inside = form_let(w->f, "inside", inside);
     if (width > 1 && form_is(inside, true)) {
-        vector = form_let(w->f, "run", as_vector(address, width));
+        vector = form_let(w->f, "run", block_run_at(address, width));
     } else if (width > 1) {
         vector = form_uninitialized(w->f, "run", form_vector(address->type.element, width));
         form_if(inside);
-        SET(vector, as_vector(address, width));
+        SET(vector, block_run_at(address, width));
         form_end(w->f);
     }
     for (int lane = 0; lane < width; lane++) {
@@ -38,7 +40,7 @@ void block_store(form_value address, int width, const form_value *elements)
     form_value vector = form_uninitialized(address->owner, "run", form_vector(address->type.element, width));
     for (int lane = 0; lane < width; lane++)
         SET(AT(vector, lane), form_convert(form_scalar(address->type.element), elements[lane]));
-    SET(as_vector(address, width), vector);
+    SET(block_run_at(address, width), vector);
 }
 
 form_value block_address(const block_lowering *w, int operand, block_place at)

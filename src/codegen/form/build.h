@@ -227,5 +227,14 @@ void form_barrier(form_function *f);
 form_value form_multiply_add(form_value x, form_value y, form_value z);
 /* number / unit % base, of a number that is not negative. A base of 0 takes no remainder. */
 form_value form_digit(form_value number, int64_t unit, int64_t base);
+/* In the first of each `count` threads of a warp that lie so far apart, the reduction of their numbers. All the block's
+ * threads must get here, each with a place of its own in shared memory. It may only be assigned. */
+form_value form_warp_total(reduction reduce, form_value x, int count, int apart, form_value place);
+
+/* Starts to copy so many elements to shared memory, or zeros unless it `reads`. */
+void form_copy_ahead(form_value to, form_value from, int width, form_value reads);
+/* The thread's copies since the last such end make one batch; and it waits until at most so many batches are left. */
+void form_end_copies(form_function *f);
+void form_await_copies(form_function *f, int pending);
 
 #endif

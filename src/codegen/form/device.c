@@ -30,3 +30,29 @@ form_value form_digit(form_value number, int64_t unit, int64_t base)
     form_value quotient = DIV(form_convert(FORM_TYPE(UNSIGNED), number), unit);
     return form_convert(FORM_TYPE(INDEX), base ? REM(quotient, base) : quotient);
 }
+
+form_value form_warp_total(reduction reduce, form_value x, int count, int apart, form_value place)
+{
+    assert(is_a(x, FORM_NUMBER) && place->type.space == SPACE_SHARED);
+    struct form_node *node =
+        NODE(FORM_WARP_TOTAL, x->type, x, form_index(x->owner, count), form_index(x->owner, apart), place);
+    node->operation = reduction_operation(reduce);
+    return node;
+}
+
+void form_copy_ahead(form_value to, form_value from, int width, form_value reads)
+{
+    assert(to->type.space == SPACE_SHARED && from->type.space == SPACE_GLOBAL &&
+           to->type.element == from->type.element);
+    form_do(NODE(FORM_COPY_AHEAD, FORM_TYPE(VOID), to, from, reads, form_index(to->owner, width)));
+}
+
+void form_end_copies(form_function *f)
+{
+    form_do(form_node(f, FORM_END_COPIES, FORM_TYPE(VOID), (form_list){0}));
+}
+
+void form_await_copies(form_function *f, int pending)
+{
+    form_do(form_node(f, FORM_AWAIT_COPIES, FORM_TYPE(VOID), FORM_LIST(form_index(f, pending))));
+}

@@ -76,6 +76,7 @@ typedef enum {
     FORM_THREAD,
     FORM_BLOCK,
     FORM_MULTIPLY_ADD,
+    FORM_WARP_TOTAL,
 
     /* These have effects, and no value. */
     FORM_ASSIGN,
@@ -97,6 +98,9 @@ typedef enum {
     FORM_CLEAR_INVALID,
     FORM_RAISE_INVALID,
     FORM_BARRIER,
+    FORM_COPY_AHEAD,
+    FORM_END_COPIES,
+    FORM_AWAIT_COPIES,
     FORM_OP_COUNT
 } form_op;
 

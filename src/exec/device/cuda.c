@@ -11,7 +11,6 @@
 enum { CUDA_ERROR_OUT_OF_MEMORY = 2, CUDA_ERROR_NO_DEVICE = 100 };
 enum {
     MAX_THREADS_PER_BLOCK = 1,
-    MAX_SHARED_MEMORY_PER_BLOCK = 8,
     CLOCK_RATE = 13,
     MULTIPROCESSOR_COUNT = 16,
     MEMORY_CLOCK_RATE = 36,
@@ -22,8 +21,10 @@ enum {
     COMPUTE_CAPABILITY_MINOR = 76,
     MAX_SHARED_MEMORY_PER_MULTIPROCESSOR = 81,
     MAX_REGISTERS_PER_MULTIPROCESSOR = 82,
-    SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO = 87
+    SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO = 87,
+    MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97
 };
+enum { FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8 };
 enum { POINTER_MEMORY_TYPE = 2, POINTER_DEVICE_ORDINAL = 9, MEMORYTYPE_DEVICE = 2, EVENT_DISABLE_TIMING = 2 };
 
 enum { MAX_PARAMETERS = 4096 / sizeof(void *), MAX_ARCHITECTURES = 256 };
@@ -44,6 +45,7 @@ enum { MAX_PARAMETERS = 4096 / sizeof(void *), MAX_ARCHITECTURES = 256 };
     F(load_module, "cuModuleLoadData", void **module, const void *image)                                               \
     F(unload_module, "cuModuleUnload", void *module)                                                                   \
     F(function, "cuModuleGetFunction", void **function, void *module, const char *name)                                \
+    F(set_attribute, "cuFuncSetAttribute", void *function, int attribute, int figure)                                  \
     F(allocate, "cuMemAlloc_v2", void **address, size_t bytes)                                                         \
     F(release, "cuMemFree_v2", void *address)                                                                          \
     F(upload, "cuMemcpyHtoDAsync_v2", void *to, const void *from, size_t bytes, void *stream)                          \
@@ -173,7 +175,7 @@ static int describe(gpu *g, int handle)
     ask(&g->register_bytes, handle, MAX_REGISTERS_PER_MULTIPROCESSOR, sizeof(uint32_t));
     ask(&g->l1_bytes, handle, MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 1);
     ask(&g->block_threads, handle, MAX_THREADS_PER_BLOCK, 1);
-    ask(&g->shared_bytes, handle, MAX_SHARED_MEMORY_PER_BLOCK, 1);
+    ask(&g->shared_bytes, handle, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 1);
     ask(&g->l2_bytes, handle, L2_CACHE_SIZE, 1);
     ask(&g->hertz, handle, CLOCK_RATE, 1000);
 
@@ -186,6 +188,7 @@ static int describe(gpu *g, int handle)
     const int architecture = (int)(10 * major + minor);
     g->f32_lanes = architecture == 60 || major == 7 || architecture == 80 ? 64 : 128;
     g->f64_lanes = g->f32_lanes > ratio ? g->f32_lanes / ratio : 1;
+    g->async_copies = major >= 8;
     if (memory_hertz && bus_bits) /* two transfers a cycle */
         g->bytes_per_second = 2 * memory_hertz * (bus_bits / CHAR_BIT);
     return architecture;
@@ -295,9 +298,12 @@ static void unload(const device *d, void *module)
     (void)IN_CONTEXT(d, cu.unload_module(module));
 }
 
-static int find_kernel(const device *d, void *module, const char *name, void **kernel)
+static int find_kernel(const device *d, void *module, const char *name, int shared_bytes, void **kernel)
 {
-    return IN_CONTEXT(d, cu.function(kernel, module, name));
+    const int code = IN_CONTEXT(d, cu.function(kernel, module, name));
+    if (code || shared_bytes <= GPU_USUAL_SHARED)
+        return code;
+    return IN_CONTEXT(d, cu.set_attribute(*kernel, FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes));
 }
 
 static int allocate(const device *d, int64_t bytes, void **address)
@@ -325,8 +331,8 @@ static int launch(const device *d, void *stream, void *kernel, const kernel_call
         parameters[k] = (void *)&call->arrays[k];
     for (int k = 0; k < call->number_count; k++)
         parameters[call->array_count + k] = (void *)&call->numbers[k];
-    return IN_CONTEXT(
-        d, cu.launch(kernel, (unsigned)call->blocks, 1, 1, (unsigned)call->threads, 1, 1, 0, stream, parameters, NULL));
+    return IN_CONTEXT(d, cu.launch(kernel, (unsigned)call->blocks, 1, 1, (unsigned)call->threads, 1, 1,
+                                   (unsigned)call->shared_bytes, stream, parameters, NULL));
 }
 
 static int finish(const device *d, void *stream)

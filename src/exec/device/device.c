@@ -63,17 +63,17 @@ const device *device_open(device_kind kind, int number, hbltile_diag *diag)
 
 gpu device_description(const device *d, const gpu *asked)
 {
-    const gpu *real = &d->description, *wanted = asked ? asked : &gpu_default;
+    const gpu *real = &d->description;
     gpu g = asked ? *asked : *real;
     for (const gpu_figure *f = gpu_figures; f->name; f++) {
         int64_t *figure = (int64_t *)((char *)&g + f->offset);
         *figure = min64(max64(*figure, f->least), f->most);
     }
 
-    g.block_threads = wanted->block_threads;
+    g.block_threads = INT64_C(1) << (63 - __builtin_clzll((uint64_t)g.block_threads));
     while (g.block_threads > max64(real->block_threads, 1))
         g.block_threads /= 2;
-    g.shared_bytes = min64(wanted->shared_bytes, real->shared_bytes);
+    g.shared_bytes = min64(g.shared_bytes, real->shared_bytes);
     g.memory_bytes = min64(g.memory_bytes, real->memory_bytes);
     g.f64_lanes = real->f64_lanes ? g.f64_lanes : 0;
     return g;

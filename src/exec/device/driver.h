@@ -27,6 +27,7 @@ typedef struct {
     int array_count, number_count;
     void *const *arrays;
     const int64_t *numbers;
+    int shared_bytes; /* of its HBL_ROOM */
 } kernel_call;
 
 typedef enum { COPY_TO_DEVICE, COPY_TO_HOST, COPY_ON_DEVICE } copy_direction;
@@ -45,7 +46,7 @@ typedef struct driver {
     bool (*compile)(const device *d, const char *source, cached_binary *binary, hbltile_diag *diag);
     int (*load)(const device *d, cached_binary binary, void **module);
     void (*unload)(const device *d, void *module);
-    int (*find_kernel)(const device *d, void *module, const char *name, void **kernel);
+    int (*find_kernel)(const device *d, void *module, const char *name, int shared_bytes, void **kernel);
     void (*release_kernel)(void *kernel); /* or NULL */
 
     int (*allocate)(const device *d, int64_t bytes, void **address);

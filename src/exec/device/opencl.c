@@ -305,8 +305,9 @@ static void unload(const device *d, void *module)
     cl.release_program(module);
 }
 
-static int find_kernel(const device *d, void *module, const char *name, void **kernel)
+static int find_kernel(const device *d, void *module, const char *name, int shared_bytes, void **kernel)
 {
+    (void)shared_bytes;
     (void)d;
     int code = 0;
     *kernel = cl.create_kernel(module, name, &code);

@@ -117,11 +117,11 @@ void device_load(device_queue *q, int count, const char *const *sources, void **
     arena_free(&scratch);
 }
 
-void *device_kernel(device_queue *q, void *module, const char *name)
+void *device_kernel(device_queue *q, void *module, const char *name, int shared_bytes)
 {
     void **kernel = new_handle(q, &q->kernels);
     if (!has_failed(q))
-        note(q, q->device->driver->find_kernel(q->device, module, name, kernel), "find a kernel");
+        note(q, q->device->driver->find_kernel(q->device, module, name, shared_bytes, kernel), "find a kernel");
     return *kernel;
 }
 

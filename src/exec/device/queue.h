@@ -30,7 +30,7 @@ void device_queue_close(device_queue *q);
 /* Compiles in parallel the sources that the cache lacks, and loads all. `*notice` is set if the cache had to be passed
  * over. */
 void device_load(device_queue *q, int count, const char *const *sources, void **modules, const char **notice);
-void *device_kernel(device_queue *q, void *module, const char *name);
+void *device_kernel(device_queue *q, void *module, const char *name, int shared_bytes);
 /* Not cleared. `purpose` names it in a message. */
 void *device_allocate(device_queue *q, int64_t bytes, const char *purpose);
 

@@ -177,8 +177,8 @@ static void write_planned(routine_writer *w, c_file *file, const plan_step *step
     r->arrays = ARENA_COPY(w->arena, code.arrays, code.array_count);
     r->workspace_bytes = code.workspace_bytes;
     for (const device_launch *l = code.launches; l < code.launches + code.launch_count; l++)
-        *ARENA_PUSH(w->arena, r->launches, r->launch_count) =
-            (routine_launch){arena_format(w->arena, "%s", l->name + strlen(w->name)), l->blocks, l->threads, 0};
+        *ARENA_PUSH(w->arena, r->launches, r->launch_count) = (routine_launch){
+            arena_format(w->arena, "%s", l->name + strlen(w->name)), l->blocks, l->threads, (int)l->shared_bytes, 0};
 }
 
 bool routine_runs_on_device(const plan_step *step)

@@ -8,7 +8,7 @@
 typedef struct {
     const char *suffix; /* of the kernel's name, after the routine's */
     int64_t blocks;
-    int threads;
+    int threads, shared_bytes;
     int64_t round;
 } routine_launch;
 

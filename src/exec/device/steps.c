@@ -44,13 +44,13 @@ static void find_kernels(device_steps *s, void *const *modules)
             const char *key = arena_format(&scratch, "%d %s", r->source, name);
             void **kernel = table_slot(&found, key, strlen(key));
             if (!*kernel)
-                *kernel = device_kernel(q, modules[r->source], name);
+                *kernel = device_kernel(q, modules[r->source], name, r->launches[k].shared_bytes);
             s->kernels[at][k] = *kernel;
         }
     }
     arena_free(&scratch);
     if (s->routines.fill_source >= 0)
-        s->fill = device_kernel(q, modules[s->routines.fill_source], ROUTINE_FILL_NAME);
+        s->fill = device_kernel(q, modules[s->routines.fill_source], ROUTINE_FILL_NAME, 0);
 }
 
 bool device_steps_load(device_steps *s, const program_plan *plan, const char **notice, hbltile_diag *diag)
@@ -78,7 +78,7 @@ void device_fill(device_steps *s, const array *of, void *address, double number)
     const routine_fill fill = routine_fill_of(&s->description, of, number);
     if (array_elements(of))
         device_launch_kernel(&s->queue, s->fill,
-                             &(kernel_call){fill.blocks, fill.threads, 1, 3, &address, fill.numbers});
+                             &(kernel_call){fill.blocks, fill.threads, 1, 3, &address, fill.numbers, 0});
 }
 
 double device_read(device_steps *s, const array *of, const void *address)
@@ -122,6 +122,7 @@ bool device_run_routine(device_steps *s, const plan_step *step, void *const *arr
     for (int k = 0; k < r->launch_count; k++) {
         call.blocks = r->launches[k].blocks;
         call.threads = r->launches[k].threads;
+        call.shared_bytes = r->launches[k].shared_bytes;
         numbers[r->index_count] = r->launches[k].round;
         device_launch_kernel(&s->queue, s->kernels[step - s->plan->steps][k], &call);
     }

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 /* Four times the blocks that a core can hold, so that the last of them leave few cores idle. */
-enum { MOST_THREADS = 256, BLOCKS_OF_A_CORE = 32, MOST_BLOCKS = 1 << 16 };
+enum { BLOCKS_OF_A_CORE = 32, MOST_BLOCKS = 1 << 16 };
 
 static void add_pointer(routine_writer *w, const char *name)
 {
@@ -32,7 +32,7 @@ void writer_add_number(routine_writer *w, const char *name)
 
 int writer_threads(const gpu *g)
 {
-    return (int)min64(g->block_threads, MOST_THREADS);
+    return (int)min64(g->block_threads, GPU_USUAL_THREADS);
 }
 
 int64_t writer_blocks(const gpu *g, int64_t items)
@@ -43,7 +43,8 @@ int64_t writer_blocks(const gpu *g, int64_t items)
 void writer_open_kernel(routine_writer *w, const char *suffix, int64_t blocks)
 {
     const int threads = writer_threads(w->gpu);
-    *ARENA_PUSH(w->arena, w->routine.launches, w->routine.launch_count) = (routine_launch){suffix, blocks, threads, 0};
+    *ARENA_PUSH(w->arena, w->routine.launches, w->routine.launch_count) =
+        (routine_launch){suffix, blocks, .threads = threads};
     text_add(w->out, "\n");
     text_open(w->out, "HBL_KERNEL(%d, 1) %s%s(%s)", threads, w->name, suffix, text_string(&w->parameters));
     text_line(w->out, "%s", text_string(&w->starts));

@@ -74,7 +74,7 @@ static void write_fill(emitter *e, const array *of, const char *address, double 
 {
     const routine_fill fill = routine_fill_of(e->gpu, of, number);
     text_line(&e->file.functions,
-              "HBL_LAUNCH(" ROUTINE_FILL_NAME ", %" PRId64 ", %d, 1, (%s), 3, (%" PRId64 ", %" PRId64 ", %s));",
+              "HBL_LAUNCH(" ROUTINE_FILL_NAME ", %" PRId64 ", %d, 0, 1, (%s), 3, (%" PRId64 ", %" PRId64 ", %s));",
               fill.blocks, fill.threads, address, fill.numbers[0], fill.numbers[1],
               bits ? bits : arena_format(e->arena, "(int64_t)%#" PRIx64 "UL", (uint64_t)fill.numbers[2]));
 }
@@ -125,9 +125,10 @@ void emit_device_routine(emitter *e, int s)
     if (r->tests_positions)
         write_fill(e, &flag, workspace(e), 0, NULL);
     for (const routine_launch *l = r->launches; l < r->launches + r->launch_count; l++)
-        text_line(out, "HBL_LAUNCH(" PLAN_KERNEL_NAME "%d%s, %" PRId64 ", %d, %d, (%s), %d, (%s%" PRId64 "));",
-                  r->source, l->suffix, l->blocks, l->threads, r->array_count + (r->workspace_bytes > 0),
-                  text_string(&arrays), r->index_count + r->takes_round, text_string(&indices), l->round);
+        text_line(out, "HBL_LAUNCH(" PLAN_KERNEL_NAME "%d%s, %" PRId64 ", %d, %d, %d, (%s), %d, (%s%" PRId64 "));",
+                  r->source, l->suffix, l->blocks, l->threads, l->shared_bytes,
+                  r->array_count + (r->workspace_bytes > 0), text_string(&arrays), r->index_count + r->takes_round,
+                  text_string(&indices), l->round);
     if (r->tests_positions)
         text_line(out, "if (*(const int32_t *)hbl_queue_read(queue, %s, 4)) { status = 5; goto end; }", workspace(e));
     e->picks |= r->tests_positions;
@@ -198,8 +199,7 @@ static const char cuda_notes[] =
     " * Arrays are dense, row-major, on the current device, and do not overlap. The function returns once its work is\n"
     " * in the stream. The result is 0, or 1 if there is no memory, 6 if CUDA fails, and 7 if an array of 64 bytes or\n"
     " * more does not start at a multiple of 16.\n"
-    " * Build with: nvcc -arch=native -c FILE.cu, and without --use_fast_math.\n"
-    " */\n";
+    " * Build with: nvcc -arch=native -c FILE.cu, and without --use_fast_math.\n";
 
 static const char opencl_notes[] = " *\n"
                                    " * Arrays are dense, row-major, and do not overlap. The queue runs in order, and "
@@ -216,10 +216,10 @@ static const char host_preamble[] =
     "\n"
     "enum { HBL_NO_MEMORY = 1, HBL_DEVICE_FAILED = 6, HBL_MISALIGNED = 7 };\n"
     "#define HBL_LIST(...) {__VA_ARGS__}\n"
-    "#define HBL_LAUNCH(kernel, blocks, threads, array_count, arrays, number_count, numbers) do { \\\n"
+    "#define HBL_LAUNCH(kernel, blocks, threads, shared, array_count, arrays, number_count, numbers) do { \\\n"
     "    void *hbl_arrays[] = HBL_LIST arrays; \\\n"
     "    int64_t hbl_numbers[] = HBL_LIST numbers; \\\n"
-    "    hbl_queue_launch(queue, HBL_NAMED(kernel), blocks, threads, array_count, hbl_arrays, number_count, "
+    "    hbl_queue_launch(queue, HBL_NAMED(kernel), blocks, threads, shared, array_count, hbl_arrays, number_count, "
     "hbl_numbers); \\\n"
     "} while (0)\n";
 
@@ -259,6 +259,21 @@ static void add_entry(text *out, const emitter *e, const parameter *list, int co
     text_add(out, ");\n");
 }
 
+/* What the plan asks of a GPU that not every one has. */
+static void add_demands(const emitter *e, text *out)
+{
+    int shared_bytes = 0;
+    for (int s = 0; s < e->plan.step_count; s++) {
+        const device_routine *r = &e->routines.of_step[s];
+        for (int l = 0; l < r->launch_count; l++)
+            shared_bytes = (int)max64(shared_bytes, r->launches[l].shared_bytes);
+    }
+    if (shared_bytes > GPU_USUAL_SHARED)
+        text_add(out, " * A block needs %d bytes of shared memory. For a GPU with less, emit with --gpu.\n",
+                 shared_bytes);
+    text_add(out, " */\n");
+}
+
 const char *emit_device_text(const emitter *e, const char *name, const parameter *list, int count)
 {
     const bool is_cuda = e->device == DEVICE_CUDA;
@@ -266,10 +281,12 @@ const char *emit_device_text(const emitter *e, const char *name, const parameter
         arena_format(e->arena, "%s\n%s", text_string(&e->device_file.helpers), text_string(&e->device_file.functions));
     text out = {.arena = e->arena};
     text_add(&out, "%s", is_cuda ? cuda_notes : opencl_notes);
-    if (is_cuda)
+    if (is_cuda) {
+        add_demands(e, &out);
         text_add(&out, "%s", kernels);
-    else
+    } else {
         add_quoted(&out, kernels);
+    }
 
     text_add(&out, "\n%s", host_preamble);
     text_add(&out, "union hbl_seen { double f64[%d]; float f32[%d]; int64_t i64; int32_t i32; int16_t i16; };\n\n",

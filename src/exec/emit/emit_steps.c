@@ -37,7 +37,7 @@ const char *emitter_scalar(const emitter *e, int buffer)
 
 static bool is_half(const emitter *e, int buffer)
 {
-    return e->plan.buffers[buffer].array->type == DTYPE_F16 || e->plan.buffers[buffer].array->type == DTYPE_BF16;
+    return dtype_is_half(e->plan.buffers[buffer].array->type);
 }
 
 /* C sees only the bits of a half, and those of -0 are not 0. */

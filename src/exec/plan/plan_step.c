@@ -64,7 +64,7 @@ thread_grid plan_step_grid(const plan_step *step, int threads)
 int64_t plan_step_workspace_bytes(const plan_step *step, thread_grid grid)
 {
     if (is_on_device(step))
-        return step->kernel ? block_workspace_bytes(step->kernel) : 0;
+        return step->kernel ? block_workspace_bytes(step->kernel, &step->kernel->block) : 0;
     if (step->time_tile)
         return schedule_workspace_bytes(step->time_tile, grid);
     if (has_root(step)) {

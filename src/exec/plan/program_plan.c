@@ -446,7 +446,7 @@ static void make_steps(planner *p, int store_count)
     for (int v = 0; v < p->program->value_count; v++)
         p->values[v] = (usage){-1, -1, -1, -1};
 
-    p->fusion = fusion_of_producers(p->arena, p->program, &p->timeline);
+    p->fusion = fusion_of_producers(p->arena, p->program, &p->timeline, p->machine->gpu != NULL);
     form_groups(p);
     choose_methods(p);
     planner_place_values(p);

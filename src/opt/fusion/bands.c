@@ -146,6 +146,7 @@ static bool may_join(const grower *g, int place, int l)
     const bool keeps_room = g->parts[place] != PART_CORE && g->core_left < GROUP_MAX_STATEMENTS / 2;
     if (!m->of->can_be_leaf || m->depth > g->request->depth || g->parts[place] == PART_OF_OTHER_CORE ||
         g->inside_count + (keeps_room ? g->core_left : 0) >= GROUP_MAX_STATEMENTS || !is_free_loop(g, place, l) ||
+        (g->request->is_over_blocks && !(reference_loops(nest_of(g, place)->references) & LOOP_BIT(l))) ||
         is_heavy(g, place, l) || (is_tail(g, place) && !winds_down(g, place)))
         return false;
 

@@ -11,6 +11,7 @@ typedef struct {
     double seed_bytes;  /* of the tile that it is to cut. No statement at its fringe touches only far smaller ones */
     double heavy_bytes; /* it has no statement that would read this much again for each slab */
     bool allows_halos;
+    bool is_over_blocks; /* of a GPU, across which no statement may sum */
     /* Halos add up along a chain of layers. So it has only the statements that arrays like the seed tie together, and
      * those that follow them without a halo and without making anything larger. */
     bool is_short;

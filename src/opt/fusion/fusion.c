@@ -23,14 +23,19 @@ static bool is_map(const nest *n)
            !n->constraint_count && !nest_is_sparse(n) && nest_box_points(n) > 0;
 }
 
-static bool has_one_type(const nest *n, dtype type)
+static bool computes_in(const nest *n, dtype type)
 {
-    for (int r = 0; r < n->reference_count; r++) {
+    for (int r = 1; r < n->reference_count; r++) {
         const dtype own = n->references[r].value->array->type;
-        if (own != type && (r == 0 || dtype_is_plain(own))) /* any other is widened to the type as it is loaded */
+        if (own != type && dtype_is_plain(own)) /* any other is widened to the type as it is loaded */
             return false;
     }
     return nest_compute_type(n) == type;
+}
+
+static bool has_one_type(const nest *n, dtype type)
+{
+    return n->references[0].value->array->type == type && computes_in(n, type);
 }
 
 static int add_reference(arena *a, nest *n, reference added)
@@ -229,9 +234,28 @@ static bool absorb_one(fusion *f, int s)
     return false;
 }
 
-fusion fusion_of_producers(arena *a, const program *p, timeline *t)
+/* A reduction needs no base that only holds its identity, which on a device would take a launch of its own. */
+static void drop_identity_base(fusion *f, int s)
 {
-    fusion f = {a, t, ARENA_NEW(a, int, p->value_count), false};
+    const nest *n = nest_at(f, s);
+    const int maker = n->accumulates && n->base && !nest_reads(n, n->base) ? private_maker(f, n->base, s) : -1;
+    const nest *fill = maker >= 0 ? nest_at(f, maker) : NULL;
+    if (!fill || !is_map(fill) || fill->accumulates || fill->body->kind != EXPR_NUMBER ||
+        fill->body->number != reduction_identity(n->reduce) || !dtype_is_plain(n->base->array->type) ||
+        !reference_covers_array(n->references, n) || n->constraint_count || nest_is_sparse(n) || !nest_box_points(n))
+        return;
+
+    nest *alone = ARENA_COPY(f->arena, n, 1);
+    alone->base = NULL;
+    alone->accumulates = false;
+    count_user(f, fill, -1);
+    f->users[n->base->id]--;
+    f->timeline->events[s].statement.nest = alone;
+}
+
+fusion fusion_of_producers(arena *a, const program *p, timeline *t, bool is_on_device)
+{
+    fusion f = {a, t, ARENA_NEW(a, int, p->value_count), false, is_on_device};
     for (int id = 0; id < p->value_count; id++)
         f.has_layers |= p->values[id]->array->in_panels;
 
@@ -241,6 +265,9 @@ fusion fusion_of_producers(arena *a, const program *p, timeline *t)
         f.users[all.uses[k]->value->id] = all.uses[k]->reader_count + all.uses[k]->escapes;
     arena_free(&scratch);
 
+    for (int s = 0; is_on_device && s < t->count; s++)
+        if (t->events[s].statement.kind == STATEMENT_NEST)
+            drop_identity_base(&f, s);
     for (int s = 0; s < t->count; s++)
         while (t->events[s].statement.kind == STATEMENT_NEST && absorb_one(&f, s))
             continue;
@@ -277,7 +304,9 @@ const value *fusion_sum_finished(const fusion *f, int consumer)
     const nest *map = fusion_as_map(f, consumer);
     if (!map || map->reference_count > MAX_REFERENCES || tape_of_nest(f->arena, map).count > MAX_OPERATIONS)
         return NULL;
-    const dtype type = map->references[0].value->array->type;
+    /* A device finishes each sum in registers, so it can round that to a half as it stores it. */
+    const dtype stored = map->references[0].value->array->type;
+    const dtype type = f->is_on_device && dtype_is_half(stored) ? DTYPE_F32 : stored;
     for (int r = 1; r < map->reference_count; r++) {
         const value *made = map->references[r].value;
         int maker = private_maker(f, made, consumer);
@@ -286,7 +315,7 @@ const value *fusion_sum_finished(const fusion *f, int consumer)
         const nest *sum = nest_at(f, maker);
         if (!(sum->base && sum->accumulates) && !nest_is_sparse(sum) && sum->reference_count <= MAX_REFERENCES &&
             nest_box_points(sum) > nest_box_points(map) && nest_box_points(sum) != INT64_MAX &&
-            has_one_type(sum, type) && has_one_type(map, type) &&
+            has_one_type(sum, type) && computes_in(map, type) &&
             (nest_box_points(map) >= MIN_EPILOGUE_POINTS || fusion_is_layer(sum)))
             return made;
     }

@@ -9,10 +9,11 @@ typedef struct {
     timeline *timeline; /* whose nests are replaced. Those that were absorbed are still there, but nothing uses them. */
     int *users;         /* for each value, how many statements and outputs need it */
     bool has_layers;    /* then each thread keeps to its run of slabs, for which it has made the inputs */
+    bool is_on_device;
 } fusion;
 
 /* Writes each map that has one user, in its own block, into that user, unless that repeats much work. */
-fusion fusion_of_producers(arena *a, const program *p, timeline *t);
+fusion fusion_of_producers(arena *a, const program *p, timeline *t, bool is_on_device);
 /* The statement as a map that reads its base like any other array, or NULL. An input stays a base, as it may be absent.
  */
 nest *fusion_as_map(const fusion *f, int s);

@@ -5,7 +5,7 @@
 #include "opt/fusion/look_ahead.h"
 #include "opt/fusion/shared_parts.h"
 #include "opt/fusion/tile_buffers.h"
-#include "tiler/device/block_plan.h"
+#include "tiler/device/block_cost.h"
 #include "tiler/kernel/kernel_choice.h"
 
 #include <limits.h>

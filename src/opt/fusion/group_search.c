@@ -223,6 +223,7 @@ static band_list bands_of_seed(const searcher *s, const draft_group *d, member_r
             if (n->references[r].value != seed)
                 continue;
             band_request request = {.among = among, .depth = depth, .place = place};
+            request.is_over_blocks = s->machine->gpu && depth == 0;
             request.seed_bytes = member_tile_bytes(d, m, r, depth);
             for (int axis = 0; axis < seed->array->rank; axis++) {
                 request.loop = affine_lone_loop(&n->references[r].subscripts[axis]);

@@ -2,19 +2,22 @@
  * tile moves more, but leaves room for more blocks. The time model picks among those. */
 #include "hbl/dual_tile.h"
 #include "tiler/device/block_cost.h"
+#include "tiler/device/staged_tile.h"
 #include "tiler/kernel/kernel_layout.h"
 
 #include <math.h>
 
 enum {
-    ACCUMULATOR_WORDS = 64,  /* a quarter of a thread's registers */
+    ACCUMULATOR_WORDS = 128, /* half of a thread's registers */
     MAX_UNSTAGED_TILE = 16,  /* accumulators; half as many if threads share a sum, since they meet in shared memory */
     MAX_UNROLLED_WORK = 512, /* the operations of a register tile, to keep compilers quick */
     MAX_SIDE = 16,
     MIN_STAGE = 4,
     MAX_STAGE = 32,
     MAX_FETCHES = 16,
+    MAX_DEPTH = 3,
     MAX_STAGED_TILES = 4,
+    MAX_STREAMING_REGISTERS = 64, /* of a leaf, or it would halve the threads that all its group's have */
     MAX_SPLITS = 1024,
     MAX_WORKSPACE = 256 << 20,
     GROUP_SHARE = 4 /* a leaf leaves all but this part of the shared memory to its group's buffers */
@@ -25,6 +28,8 @@ typedef struct {
     const gpu *gpu;
     layout_cost layout;
     bool is_leaf; /* one block runs each box */
+    int threads;  /* the most; a leaf has them all */
+    int weave[BUNDLE_COUNT];
     double least;
 } chooser;
 
@@ -39,39 +44,60 @@ static int power_of_two_above(int64_t number, int most)
 static bool fits(const chooser *c, const block_plan *b)
 {
     const kernel_plan *k = &c->plan;
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++)
+        if (block_points(b, kind) < b->weave[kind] * b->weave[kind])
+            return false;
     for (int operand = 1; operand < k->shape->operand_count; operand++)
         if (block_stages_operand(b, operand) && block_staged_tile(k, b, operand).fetches > MAX_FETCHES)
             return false;
-    const int64_t work = (int64_t)block_accumulators(b) * b->run[BUNDLE_SUM] * k->shape->body.count;
-    const int64_t shared_bytes = block_shared_bytes(k, b);
-    if (shared_bytes > c->gpu->shared_bytes / (c->is_leaf ? GROUP_SHARE : 1))
+    block_needs needs = block_needs_of(k, b);
+    const int64_t all = c->gpu->shared_bytes, room = c->is_leaf ? min64(all, GPU_USUAL_SHARED) / GROUP_SHARE : all;
+    if (needs.shared_bytes > room)
         return false;
 
     /* One point to a thread always fits, so that there is a plan. */
-    const bool is_least = block_accumulators(b) * b->run[BUNDLE_SUM] == 1 && !b->staged;
-    const int registers = block_registers(k, b);
-    return is_least || (work <= MAX_UNROLLED_WORK &&
-                        registers <= block_register_limit(c->gpu, block_thread_count(b), registers, shared_bytes));
+    const int64_t places = (int64_t)block_accumulators(b) * b->run[BUNDLE_SUM];
+    needs.registers += c->is_leaf ? BLOCK_GROUP_REGISTERS : 0;
+    const int limit =
+        c->is_leaf && !(b->staged && k->shape->sum_loops) ? MAX_STREAMING_REGISTERS : GPU_THREAD_REGISTERS;
+    return (places == 1 && !b->staged) || (places * k->shape->body.count <= MAX_UNROLLED_WORK &&
+                                           needs.registers <= min64(block_register_limit(c->gpu, needs), limit));
 }
 
-/* With each number of splits that could help to occupy the cores. */
+static void weigh(chooser *c, const block_plan *b)
+{
+    if (block_workspace_bytes(&c->plan, b) > min64(MAX_WORKSPACE, c->gpu->memory_bytes / 16) || !fits(c, b))
+        return;
+    double seconds = block_seconds(&c->plan, &c->layout, b);
+    if (seconds < c->least) {
+        c->least = seconds;
+        c->best = c->plan;
+        c->best.block = *b;
+    }
+}
+
+/* With the numbers of splits that give each core so many blocks, and with the least that spares a sum its totals. */
 static void consider(chooser *c, block_plan b)
 {
-    kernel_plan *k = &c->plan;
+    static const int on_a_core[] = {1, 2, 3, 4, 6, 8, 12, 16, 32};
+    const kernel_plan *k = &c->plan;
     const int64_t stages = block_tiles(k, &b, BUNDLE_SUM), tiles = block_output_tiles(k, &b);
-    const bool may_split = !c->is_leaf && !k->shape->tiling->box_count;
-    for (int splits = 1; splits <= (may_split ? min64(stages, MAX_SPLITS) : 1); splits *= 2) {
-        b.splits = (int)ceil_div(stages, ceil_div(stages, splits));
-        k->block = b;
-        if (block_workspace_bytes(k) > min64(MAX_WORKSPACE, c->gpu->memory_bytes / 16))
-            return;
-        const double seconds = fits(c, &b) ? block_seconds(k, &c->layout, &b) : INFINITY;
-        if (seconds < c->least) {
-            c->least = seconds;
-            c->best = *k;
+    b.splits = 1;
+    weigh(c, &b);
+    if (c->is_leaf || k->shape->tiling->box_count)
+        return;
+
+    for (size_t n = 0; n < sizeof on_a_core / sizeof *on_a_core; n++) {
+        const int64_t wanted = min64(max64(on_a_core[n] * c->gpu->cores / tiles, 1), MAX_SPLITS);
+        const int splits = (int)ceil_div(stages, ceil_div(stages, wanted));
+        if (splits > b.splits) {
+            b.splits = splits;
+            weigh(c, &b);
         }
-        if (tiles * splits > 32 * c->gpu->cores && !block_chain_stages(k, &b))
-            return;
+    }
+    for (int wanted = 2 * b.splits; block_chain_stages(k, &b) && wanted <= min64(stages, MAX_SPLITS); wanted *= 2) {
+        b.splits = (int)ceil_div(stages, ceil_div(stages, wanted));
+        weigh(c, &b);
     }
 }
 
@@ -114,17 +140,27 @@ static uint32_t operands_to_stage(const kernel_plan *k)
     return staged;
 }
 
-static void try_staged_tile(chooser *c, uint32_t staged, int threads, int accumulators)
+static block_plan start_staged(const chooser *c, uint32_t staged)
 {
-    const kernel_plan *k = &c->plan;
-    block_plan b = {{1, 1, 1, 1}, {1, 1, 1, 1}, {1, 1, 1, 1}, .lanes = BUNDLE_COLUMN, .staged = staged};
-    int most[2], tile[2], own[2];
-    for (int s = 0; s < 2; s++)
-        most[s] = power_of_two_above(bundle_points(k, BUNDLE_ROW + s), threads * MAX_SIDE);
-    dual_sides(c, threads * accumulators, most, tile);
-    if (tile[0] * tile[1] < threads * accumulators && (accumulators > 1 || (!c->is_leaf && threads > GPU_WARP)))
-        return;
+    block_plan b = {{1, 1, 1, 1},     {1, 1, 1, 1}, {1, 1, 1, 1}, .lanes = BUNDLE_COLUMN,
+                    .staged = staged, .splits = 1,  .depth = 2};
+    for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++)
+        b.weave[kind] = c->weave[kind];
+    return b;
+}
 
+/* More than two stages help only if no tile has to wait in registers. */
+static void try_depths(chooser *c, block_plan b, int most)
+{
+    for (int operand = 1; operand < c->plan.shape->operand_count; operand++)
+        most = block_stages_operand(&b, operand) && !block_staged_tile(&c->plan, &b, operand).is_direct ? 2 : most;
+    for (b.depth = 2; b.depth <= max64(min64(most, block_tiles(&c->plan, &b, BUNDLE_SUM)), 2); b.depth++)
+        consider(c, b);
+}
+
+static void try_staged_sides(chooser *c, block_plan b, int threads, int accumulators, const int tile[2])
+{
+    int own[2];
     dual_sides(c, accumulators, (int[]){(int)min64(tile[0], MAX_SIDE), (int)min64(tile[1], MAX_SIDE)}, own);
     if (own[0] * own[1] < accumulators)
         return;
@@ -134,25 +170,86 @@ static void try_staged_tile(chooser *c, uint32_t staged, int threads, int accumu
         b.run[BUNDLE_ROW + s] = (int)min64(own[s], vector_lanes(c));
     }
     b.threads[BUNDLE_COLUMN] = threads / b.threads[BUNDLE_ROW];
-    if (!k->shape->sum_loops) {
+    if (!c->plan.shape->sum_loops) {
         b.run[BUNDLE_ROW] = b.run[BUNDLE_COLUMN] = 1; /* so that the lanes of a warp read different banks */
         consider(c, b);
     }
-    for (int stage = MIN_STAGE; k->shape->sum_loops && stage <= MAX_STAGE; stage *= 2) {
+    for (int stage = MIN_STAGE; c->plan.shape->sum_loops && stage <= MAX_STAGE; stage *= 2) {
         b.points[BUNDLE_SUM] = stage;
-        consider(c, b);
+        try_depths(c, b, c->is_leaf ? 2 : MAX_DEPTH);
+    }
+}
+
+/* The LP knows nothing of the edges, at which a tile that is twice as high or as wide may waste less. */
+static void try_staged_tile(chooser *c, uint32_t staged, int threads, int accumulators)
+{
+    const block_plan b = start_staged(c, staged);
+    int most[2], tile[2];
+    for (int s = 0; s < 2; s++)
+        most[s] = power_of_two_above(block_range(&c->plan, &b, BUNDLE_ROW + s), threads * MAX_SIDE);
+    dual_sides(c, threads * accumulators, most, tile);
+    if (tile[0] * tile[1] < threads * accumulators && (accumulators > 1 || (!c->is_leaf && threads > GPU_WARP)))
+        return;
+
+    try_staged_sides(c, b, threads, accumulators, tile);
+    for (int s = 0; s < 2; s++) {
+        int other[2];
+        other[s] = tile[s] / 2;
+        other[!s] = tile[!s] * 2;
+        const int64_t range = block_range(&c->plan, &b, BUNDLE_ROW + s);
+        if (other[s] && other[!s] <= most[!s] &&
+            (tile[s] > tile[!s] || round_up(range, other[s]) < round_up(range, tile[s])))
+            try_staged_sides(c, b, threads, accumulators, other);
     }
 }
 
 static void try_staging(chooser *c)
 {
     const uint32_t staged = c->plan.vector == BUNDLE_COLUMN ? operands_to_stage(&c->plan) : 0;
-    const int all = (int)c->gpu->block_threads, fewest = c->is_leaf ? all : (int)min64(GPU_WARP, all);
+    const int fewest = c->is_leaf ? c->threads : (int)min64(GPU_WARP, c->threads);
     const int most =
         c->plan.shape->sum_loops ? ACCUMULATOR_WORDS * 4 / dtype_bytes(c->plan.shape->type) : MAX_UNSTAGED_TILE;
-    for (int threads = all; staged && threads >= fewest; threads /= 2)
+    for (int threads = c->threads; staged && threads >= fewest; threads /= 2)
         for (int accumulators = most; accumulators >= 1; accumulators /= 2)
             try_staged_tile(c, staged, threads, accumulators);
+}
+
+/* The place in a bundle of a loop along which a staged operand is contiguous, other than the innermost; or -1. */
+static int crossing_place(const kernel_plan *k, bundle_kind kind)
+{
+    const bundle *b = &k->bundles[kind];
+    const uint32_t staged = operands_to_stage(k);
+    for (int operand = 1; operand < min64(k->shape->operand_count, BLOCK_MAX_STAGED); operand++)
+        for (int place = 0; staged >> operand & 1 && place < b->loop_count - 1; place++)
+            if (k->shape->forms[k->shape->operands[operand].offset.form].coefficient[b->loops[place]] == 1)
+                return place;
+    return -1;
+}
+
+/* If two arrays are contiguous along different loops of one bundle, a tile needs runs along both. */
+static void try_weaving(chooser *c)
+{
+    const kernel_plan before = c->plan;
+    const kernel_shape *s = before.shape;
+    bool is_plain = s->sum_loops && before.vector == BUNDLE_COLUMN && !c->is_leaf && !s->tiling->box_count &&
+                    !s->constraints.count && !s->limits.count;
+    for (int operand = 0; operand < s->operand_count; operand++)
+        is_plain &= !s->operands[operand].guards.count;
+
+    for (bundle_kind kind = BUNDLE_ROW; is_plain && kind < BUNDLE_COUNT; kind++) {
+        const int place = crossing_place(&before, kind);
+        if (place < 0)
+            continue;
+        bundle *b = &c->plan.bundles[kind];
+        const uint8_t second = b->loops[place];
+        for (int later = place; later < b->loop_count - 2; later++)
+            b->loops[later] = b->loops[later + 1];
+        b->loops[b->loop_count - 2] = second;
+        for (c->weave[kind] = 4; c->weave[kind] <= min64(min64(b->inner, s->extent[second]), 8); c->weave[kind] *= 2)
+            try_staging(c);
+        c->weave[kind] = 0;
+        c->plan = before;
+    }
 }
 
 /* The threads that the other bundles leave go to the columns, the rows and the batch, as far as those are long. */
@@ -160,7 +257,7 @@ static void fill_threads(const kernel_plan *k, block_plan *b, int all, bool need
 {
     for (int kind = b->lanes == BUNDLE_SUM ? BUNDLE_COLUMN : BUNDLE_ROW; kind >= BUNDLE_BATCH; kind--)
         b->threads[kind] =
-            power_of_two_above(ceil_div(bundle_points(k, kind), b->points[kind]), all / block_thread_count(b));
+            power_of_two_above(ceil_div(block_range(k, b, kind), b->points[kind]), all / block_thread_count(b));
     if (needs_all)
         b->threads[BUNDLE_BATCH] *= all / block_thread_count(b);
 }
@@ -170,9 +267,11 @@ static int run_along_lanes(const chooser *c, int most)
 {
     int run = 1;
     for (int operand = 0; operand < c->plan.shape->operand_count; operand++) {
-        if (block_is_buffer(c->plan.shape, operand) && kernel_operand_depends(&c->plan, c->plan.vector, operand))
-            return 1;
-        run = (int)max64(run, block_vector_width(&c->plan, operand, c->plan.vector, most));
+        const int width = block_vector_width(&c->plan, operand, c->plan.vector, most);
+        if (width == 1 && block_is_buffer(c->plan.shape, operand) &&
+            kernel_operand_depends(&c->plan, c->plan.vector, operand))
+            return 1; /* or a warp would meet itself in a bank */
+        run = (int)max64(run, width);
     }
     return run;
 }
@@ -183,7 +282,7 @@ static void try_threads(chooser *c, block_plan tile, int lane_threads, int sum_t
     block_plan b = tile;
     b.threads[BUNDLE_SUM] = sum_threads;
     b.threads[b.lanes] = lane_threads;
-    fill_threads(k, &b, (int)c->gpu->block_threads, c->is_leaf);
+    fill_threads(k, &b, c->threads, c->is_leaf);
     if (b.threads[BUNDLE_SUM] > 1 && block_accumulators(&b) > MAX_UNSTAGED_TILE / 2)
         return;
 
@@ -209,7 +308,7 @@ static void try_in_place(chooser *c, int accumulators, int run)
     if (own[0] * own[1] < accumulators || block_accumulators(&b) > MAX_UNSTAGED_TILE)
         return;
 
-    const int all = (int)c->gpu->block_threads;
+    const int all = c->threads;
     const int widest = power_of_two_above(ceil_div(bundle_points(k, b.lanes), b.points[b.lanes]), all);
     const int deepest = b.lanes == BUNDLE_SUM ? 1 : power_of_two_above(bundle_points(k, BUNDLE_SUM), all);
     for (int lane_threads = widest; lane_threads >= 1; lane_threads /= 2)
@@ -221,6 +320,7 @@ void block_choose(kernel_plan *k)
 {
     arena scratch = {0};
     chooser c = {.gpu = k->machine->gpu, .is_leaf = tiling_has_threads(k->shape->tiling), .least = INFINITY};
+    c.threads = (int)(c.is_leaf ? c.gpu->block_threads : min64(c.gpu->block_threads, GPU_USUAL_THREADS));
     int count;
     const kernel_plan *layouts = kernel_layouts(&scratch, k->shape, k->machine, &count);
     for (const kernel_plan *layout = layouts; layout < layouts + count; layout++) {
@@ -228,6 +328,7 @@ void block_choose(kernel_plan *k)
         c.plan.threads = k->threads;
         c.layout = kernel_layout_cost(&scratch, &c.plan);
         try_staging(&c);
+        try_weaving(&c);
 
         const int run = run_along_lanes(&c, vector_lanes(&c));
         for (int accumulators = 1; accumulators <= MAX_UNSTAGED_TILE; accumulators *= 2)
@@ -239,13 +340,23 @@ void block_choose(kernel_plan *k)
     arena_free(&scratch);
 }
 
+/* Threads share the parts until the cores are full, or each has only a few. */
 block_plan block_plan_of_parts(const kernel_plan *k)
 {
-    const int all = (int)k->machine->gpu->block_threads, splits = k->block.splits;
+    enum { FEW_PARTS = 4, LEAST_LANES = 4 };
+    const gpu *g = k->machine->gpu;
+    const int all = (int)min64(g->block_threads, GPU_USUAL_THREADS), splits = k->block.splits;
     block_plan b = {{1, 1, 1, 1}, {1, 1, 1, 1}, {1, 1, 1, 1}, .lanes = BUNDLE_COLUMN, .splits = 1};
-    b.threads[BUNDLE_SUM] = power_of_two_above(ceil_div(splits, ARITHMETIC_CHAIN), all);
-    b.threads[BUNDLE_COLUMN] = power_of_two_above(bundle_points(k, BUNDLE_COLUMN), all / block_thread_count(&b));
+    for (bundle_kind kind = 0; kind < BUNDLE_SUM; kind++)
+        b.weave[kind] = k->block.weave[kind];
+    const int run = GPU_VECTOR_BYTES / dtype_bytes(k->shape->type);
+    b.run[BUNDLE_COLUMN] = b.points[BUNDLE_COLUMN] = kernel_inner_is_multiple(k, BUNDLE_COLUMN, run) ? run : 1;
+
+    const int64_t runs = block_output_tiles(k, &b);
+    const int64_t wanted = min64(g->cores * g->core_threads / 2 / runs, splits / FEW_PARTS);
+    b.threads[BUNDLE_SUM] = power_of_two_above(max64(wanted, ceil_div(splits, ARITHMETIC_CHAIN)),
+                                               (int)max64(all / min64(runs, LEAST_LANES), 1));
+    b.threads[BUNDLE_COLUMN] = power_of_two_above(block_tiles(k, &b, BUNDLE_COLUMN), all / block_thread_count(&b));
     fill_threads(k, &b, all, false);
-    b.threads[BUNDLE_SUM] *= power_of_two_above(splits / b.threads[BUNDLE_SUM], all / block_thread_count(&b));
     return b;
 }

@@ -44,6 +44,8 @@ work kernel_work(const kernel_plan *k, const layout_cost *layout);
 
 /* The bytes of the cache lines that an access touches in a box of so many points along each bundle. */
 double kernel_box_bytes(const kernel_plan *k, const operand_access *a, const double points[BUNDLE_COUNT]);
+/* The lines of so many bytes that it touches, given each loop's extent. */
+double kernel_box_lines(const operand_access *a, const double *extents, double line);
 
 static inline int64_t kernel_part_tiles(const kernel_plan *k, bundle_kind kind)
 {

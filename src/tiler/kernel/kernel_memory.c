@@ -90,6 +90,11 @@ static footprint footprint_of(const operand_access *a, const double *extents, do
     return (footprint){pieces * lines, pieces, spacing, gap};
 }
 
+double kernel_box_lines(const operand_access *a, const double *extents, double line)
+{
+    return footprint_of(a, extents, line).lines;
+}
+
 double kernel_box_bytes(const kernel_plan *k, const operand_access *a, const double points[BUNDLE_COUNT])
 {
     const double line = k->machine->caches[0].line_bytes;

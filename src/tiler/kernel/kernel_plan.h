@@ -41,6 +41,9 @@ typedef struct {
     bundle_kind lanes;         /* columns or sum: neighbouring threads lie along it */
     uint32_t staged;           /* bit o is set if operand o passes through shared memory */
     int splits;                /* the blocks that share a sum */
+    int depth;                 /* the stages that shared memory holds at once, if there are so many */
+    /* 0, or a bundle's two inner loops are numbered in squares of this side, so that a tile has runs along both. */
+    int weave[BUNDLE_COUNT];
 } block_plan;
 
 /* The last of the call's strides, if a generic leaf takes its blocks there: the register tiles in a block of the rows

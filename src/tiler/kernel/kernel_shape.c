@@ -288,8 +288,9 @@ const kernel_shape *kernel_shape_of_leaf(arena *a, const nest *piece, const tili
     s->tiling = boxes;
     s->stride_count = boxes->generic ? boxes->generic->stride_count : 0;
     add_loops(a, s);
-    /* Fusion has seen that all of a nest with an epilogue fits its result's type. */
-    s->type = piece->epilogue ? piece->references[0].value->array->type : nest_lane_type(piece);
+    /* Fusion has seen that all of a nest with an epilogue fits its result's type, or f32 if that is a half. */
+    const dtype stored = piece->references[0].value->array->type;
+    s->type = !piece->epilogue ? nest_lane_type(piece) : dtype_is_half(stored) ? DTYPE_F32 : stored;
     s->covers = !boxes->collides && !boxes->box_count && !boxes->generic &&
                 gather_elements_written(piece) == array_elements(piece->references[0].value->array);
     s->body = tape_of_nest(a, piece);

@@ -181,6 +181,31 @@ static void add_loop(scheduler *s, bundle_kind kind, int64_t step, loop_role rol
         (schedule_loop){.along = flattened(s->plan, kind), .step = step, .role = role};
 }
 
+/* No form numbers the squares of a woven bundle. So its loops go over the rows of squares, and then along each as if
+ * the tiles started anew there. Its steps within a row are counted in points of the innermost loop. */
+static void add_block_loop(scheduler *s, bundle_kind kind, int64_t points, loop_role role)
+{
+    const int side = s->plan->block.weave[kind];
+    const bundle *b = &s->plan->bundles[kind];
+    if (!side) {
+        add_loop(s, kind, points, role);
+    } else if (max64(points / side, 1) < s->step[kind]) {
+        s->step[kind] = max64(points / side, 1);
+        *ARENA_PUSH(s->arena, s->schedule.loops, s->schedule.loop_count) =
+            (schedule_loop){s->plan->shape->along[b->loops[b->loop_count - 1]], .step = s->step[kind], .role = role};
+    }
+}
+
+static void add_rows_of_squares(scheduler *s, bundle_kind kind, loop_role role)
+{
+    const bundle *b = &s->plan->bundles[kind];
+    for (int l = 0; l < b->loop_count - 1; l++)
+        *ARENA_PUSH(s->arena, s->schedule.loops, s->schedule.loop_count) =
+            (schedule_loop){s->plan->shape->along[b->loops[l]],
+                            .step = l == b->loop_count - 2 ? s->plan->block.weave[kind] : 1, .role = role};
+    s->step[kind] = b->inner;
+}
+
 /* On a GPU: in the order in which a block's threads would run them in lockstep. */
 static void add_block_loops(scheduler *s)
 {
@@ -189,22 +214,26 @@ static void add_block_loops(scheduler *s)
     const loop_role blocks = tiling_has_threads(k->shape->tiling) ? ROLE_SERIAL : ROLE_BLOCKS;
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++) {
         s->step[kind] = bundle_points(k, kind);
-        add_loop(s, kind, block_points(b, kind) * (kind == BUNDLE_SUM ? block_stages(k, b) : 1), blocks);
+        if (b->weave[kind])
+            add_rows_of_squares(s, kind, kind == BUNDLE_SUM ? ROLE_SERIAL : blocks);
+        add_block_loop(s, kind, block_points(b, kind) * (kind == BUNDLE_SUM ? block_stages(k, b) : 1), blocks);
     }
 
-    add_loop(s, BUNDLE_SUM, block_points(b, BUNDLE_SUM), ROLE_SERIAL);
+    add_block_loop(s, BUNDLE_SUM, block_points(b, BUNDLE_SUM), ROLE_SERIAL);
     for (int operand = 1; operand < k->shape->operand_count; operand++)
         if (block_stages_operand(b, operand))
             *ARENA_PUSH(s->arena, s->schedule.packs, s->schedule.pack_count) =
                 (schedule_pack){k->shape->operand_reference[operand], s->schedule.loop_count};
 
-    add_loop(s, BUNDLE_SUM, (int64_t)b->threads[BUNDLE_SUM] * b->run[BUNDLE_SUM], ROLE_SERIAL);
+    add_block_loop(s, BUNDLE_SUM, (int64_t)b->threads[BUNDLE_SUM] * b->run[BUNDLE_SUM], ROLE_SERIAL);
     for (bundle_kind side = BUNDLE_ROW; side <= BUNDLE_COLUMN; side++)
-        add_loop(s, side, (int64_t)b->threads[side] * b->run[side], ROLE_UNROLLED);
-    for (int place = BUNDLE_COUNT - 1; place >= 0; place--)
-        add_loop(s, block_thread_order(b)[place], b->run[block_thread_order(b)[place]], ROLE_THREADED);
+        add_block_loop(s, side, (int64_t)b->threads[side] * b->run[side], ROLE_UNROLLED);
+    const thread_digits digits = block_thread_digits(b);
+    for (int d = BLOCK_THREAD_DIGITS - 1; d >= 0; d--)
+        if (digits.radices[d] > 1)
+            add_block_loop(s, digits.kinds[d], b->run[digits.kinds[d]], ROLE_THREADED);
     for (bundle_kind kind = 0; kind < BUNDLE_COUNT; kind++)
-        add_loop(s, kind, 1, ROLE_UNROLLED);
+        add_block_loop(s, kind, 1, ROLE_UNROLLED);
 }
 
 /* A schedule's forms number the points of the whole nest, so a leaf's plan is stretched to the extents of that. */
