@@ -186,7 +186,8 @@ INLINED void deliver(lines_kind kind, const line_block *b, int64_t row, pair tot
 /* Each chain is a row. The last row fills a group that is short, so that its bits do not depend on the threads. */
 INLINED void run_abreast(lines_kind kind, const line_block *b, int64_t first_row, mask fresh)
 {
-    enum { BLOCK = (BITS == 32 ? ARITHMETIC_CONTRACTION_CHAIN / 2 : 1 << 20) * LANES };
+    /* Adding up a vector's lanes is slow, so it waits for a block of several chains. */
+    enum { CHAIN = (BITS == 32 ? ARITHMETIC_CHAIN : 1 << 20) * LANES, BLOCK = 4 * CHAIN };
     dot dots[CHAINS];
     pair totals[CHAINS];
 #pragma GCC unroll 4
@@ -201,12 +202,18 @@ INLINED void run_abreast(lines_kind kind, const line_block *b, int64_t first_row
     const int64_t ahead = CHAINS * b->row_strides[PRODUCT_FIRST];
     for (int64_t at = 0, last = b->length - LANES; at < last;) {
         partial_sum sums[CHAINS] = {0};
-        for (const int64_t end = min64(at + BLOCK, last); at < end; at += LANES) {
+        for (const int64_t block_end = min64(at + BLOCK, last); at < block_end;) {
+            partial_sum chains[CHAINS] = {0};
+            for (const int64_t end = min64(at + CHAIN, block_end); at < end; at += LANES) {
+#pragma GCC unroll 4
+                for (int k = 0; k < CHAINS; k++)
+                    chains[k] = added(chains[k], terms_at(&dots[k], at));
+                if (is_short)
+                    fetch_ahead(dots[0].first + ahead + CHAINS * at);
+            }
 #pragma GCC unroll 4
             for (int k = 0; k < CHAINS; k++)
-                sums[k] = added(sums[k], terms_at(&dots[k], at));
-            if (is_short)
-                fetch_ahead(dots[0].first + ahead + CHAINS * at);
+                sums[k] = added(sums[k], chains[k]);
         }
 #pragma GCC unroll 4
         for (int k = 0; k < CHAINS; k++)
