@@ -11,8 +11,10 @@
 
 #include <complex.h>
 #include <criterion/criterion.h>
+#include <fenv.h>
 #include <math.h>
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -444,6 +446,66 @@ Test(built_in, a_team_wakes_from_its_sleep_and_starts_anew_after_a_fork, .timeou
     }
     int status;
     cr_expect(waitpid(child, &status, 0) == child && status == 0);
+}
+
+typedef struct {
+    pthread_barrier_t barrier;
+    pthread_t threads[MOST_PARTS];
+    int roundings[MOST_PARTS];
+    sigset_t blocked[MOST_PARTS];
+} census;
+
+static void answer_census(const void *context, int part)
+{
+    census *c = *(census *const *)context;
+    c->threads[part] = pthread_self();
+    c->roundings[part] = fegetround();
+    pthread_sigmask(SIG_BLOCK, NULL, &c->blocked[part]);
+    pthread_barrier_wait(&c->barrier);
+}
+
+static void take_census(team_runner *run, census *c)
+{
+    pthread_barrier_init(&c->barrier, NULL, MOST_PARTS);
+    run(answer_census, (const void *)&c, MOST_PARTS);
+    pthread_barrier_destroy(&c->barrier);
+}
+
+Test(built_in, parts_round_as_their_caller_does_and_report_faults, .timeout = 60)
+{
+    team_runner *const runners[] = {team_run_in_openmp, team_run};
+    const int roundings[] = {FE_UPWARD, FE_DOWNWARD, FE_TONEAREST};
+    census c;
+    for (int run = 0; run < 6; run++) {
+        fesetround(roundings[run % 3]);
+        take_census(runners[run / 3], &c);
+        for (int part = 0; part < MOST_PARTS; part++) {
+            cr_expect_eq(c.roundings[part], roundings[run % 3]);
+            cr_expect(!sigismember(&c.blocked[part], SIGBUS) && !sigismember(&c.blocked[part], SIGSEGV));
+        }
+    }
+    cr_expect(sigismember(&c.blocked[1], SIGINT));
+}
+
+static double seconds_used(pthread_t thread)
+{
+    clockid_t clock;
+    struct timespec used;
+    cr_assert_eq(pthread_getcpuclockid(thread, &clock), 0);
+    clock_gettime(clock, &used);
+    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+}
+
+Test(built_in, workers_beyond_a_run_s_parts_stay_asleep, .timeout = 60)
+{
+    census c;
+    take_census(team_run, &c);
+    for (double before = -1, now; (now = seconds_used(c.threads[2])) != before; before = now) {
+        for (int run = 0; run < 20; run++) { /* this ends only once they pass the third worker by */
+            team_run(count_part, (const void *)&(int *){(int[2]){0}}, 2);
+            usleep(500);
+        }
+    }
 }
 
 Test(built_in, a_wrong_contraction_is_refused)

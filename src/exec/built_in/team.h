@@ -8,7 +8,8 @@
 #define TEAM_SECONDS_AWAKE 200e-6
 
 typedef void team_job(const void *context, int part);
-/* Runs each of two or more parts once, in no order, and returns when all have ended. */
+/* Runs each of two or more parts once, in no order, and returns when all have ended. All run in the caller's
+ * floating-point mode, so the bits do not depend on which thread gets a part. */
 typedef void team_runner(team_job *job, const void *context, int parts);
 
 /* The second serves programs, whose compiled kernels keep OpenMP's threads awake. The first gives way to it if another
