@@ -18,8 +18,8 @@ T = TypeVar("T")
 FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags of /proc/self/stat
 SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1  # for a signal that the system gave to another thread
 
-_max_threads = _library.declare("max_threads", c_int)
-_set_max_threads = _library.declare("set_max_threads", None, c_int)
+max_threads = _library.declare("max_threads", c_int)
+set_max_threads = _library.declare("set_max_threads", None, c_int)
 
 
 def _started_by_fork() -> bool:
@@ -34,7 +34,7 @@ def _started_by_fork() -> bool:
 class _Job:
     def __init__(self, work: Callable[[], Any]) -> None:
         self.work = work
-        self.max_threads = _max_threads()  # OpenMP keeps one for each thread, and the caller's counts
+        self.max_threads = max_threads()  # OpenMP keeps one for each thread, and the caller's counts
         self.stop = c_int(0)
         self.result: Any = None
         self.error: BaseException | None = None
@@ -43,7 +43,7 @@ class _Job:
         self.running.acquire()
 
     def run(self) -> None:
-        _set_max_threads(self.max_threads)
+        set_max_threads(self.max_threads)
         _library.stop_on(self.stop)
         try:
             self.result = self.work()

@@ -2,17 +2,36 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from math import isqrt
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _threads
 from ._einsum import einsum
 
 __all__ = ["install"]
 
 MIN_TERMS_TO_SCALE = 32  # a shorter sum does not repay the passes that scale it and add it to an older result
+MAX_TERMS_HELD = 1 << 22  # beside an older result, since PySCF has planned its memory without them
 _installed = False
+
+
+def _on_their_threads(their_count: Callable[[], int]) -> Callable[..., Any]:
+    """An einsum that follows `lib.num_threads`. PySCF's wheels bring their own OpenMP, whose settings ours cannot see."""
+
+    def contract(*operands: Any, **options: Any) -> Any:
+        theirs, ours = their_count(), _threads.max_threads()
+        if theirs == ours:
+            return einsum(*operands, **options)
+        _threads.set_max_threads(theirs)
+        try:
+            return einsum(*operands, **options)
+        finally:
+            _threads.set_max_threads(ours)
+
+    return contract
 
 
 def _matrix(array: NDArray[Any], offset: int, rows: int, columns: int, transposed: str = "N") -> NDArray[Any]:
@@ -22,7 +41,7 @@ def _matrix(array: NDArray[Any], offset: int, rows: int, columns: int, transpose
     return np.ndarray((rows, columns), array.dtype, array, start, strides if transposed == "N" else strides[::-1])
 
 
-def _product(theirs: Callable[..., Any], dtype: type) -> Callable[..., Any]:
+def _product(theirs: Callable[..., Any], ours: Callable[..., Any], dtype: type) -> Callable[..., Any]:
     """In place of `_dgemm` or `_zgemm`, which `lib.dot` and the ladder terms of coupled clusters end in."""
 
     def product(
@@ -45,26 +64,37 @@ def _product(theirs: Callable[..., Any], dtype: type) -> Callable[..., Any]:
         if not (is_usual and m and n and alpha and k >= (1 if is_bare else MIN_TERMS_TO_SCALE)):
             return theirs(trans_a, trans_b, m, n, k, a, b, c, alpha, beta, offseta, offsetb, offsetc)
 
-        factors = _matrix(a, offseta, m, k, trans_a), _matrix(b, offsetb, k, n, trans_b)
+        left, right = _matrix(a, offseta, m, k, trans_a), _matrix(b, offsetb, k, n, trans_b)
         result = _matrix(c, offsetc, m, n)
-        terms = einsum("ik,kj->ij", *factors, out=None if beta else result, order="C")
-        if alpha != 1:
-            terms *= alpha
-        if beta:
-            if beta != 1:
-                result *= beta
-            result += terms
+        if not beta:
+            ours("ik,kj->ij", left, right, out=result, order="C")
+            if alpha != 1:
+                result *= alpha
+            return c
+
+        columns = min(n, max(isqrt(MAX_TERMS_HELD), MAX_TERMS_HELD // m))
+        rows = MAX_TERMS_HELD // columns
+        for i in range(0, m, rows):
+            for j in range(0, n, columns):
+                block = result[i : i + rows, j : j + columns]
+                terms = ours("ik,kj->ij", left[i : i + rows], right[:, j : j + columns], order="C")
+                if alpha != 1:
+                    terms *= alpha
+                if beta != 1:
+                    block *= beta
+                block += terms
+                del terms
         return c
 
     return product
 
 
-def _contraction(theirs: Callable[..., Any]) -> Callable[..., Any]:
+def _contraction(theirs: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
     """PySCF's own keywords, such as `alpha`, stay with it."""
 
     def contraction(*operands: Any, **options: Any) -> Any:
         if options.keys() <= {"out", "optimize"}:
-            return einsum(*operands, **options)
+            return ours(*operands, **options)
         return theirs(*operands, **options)
 
     return contraction
@@ -77,6 +107,8 @@ def install() -> None:
         return
     lib: Any = import_module("pyscf.lib")
     helper = lib.numpy_helper
-    helper._dgemm, helper._zgemm = _product(helper._dgemm, np.float64), _product(helper._zgemm, np.complex128)
-    lib.einsum = _contraction(lib.einsum)
+    ours = _on_their_threads(lib.num_threads)
+    helper._dgemm = _product(helper._dgemm, ours, np.float64)
+    helper._zgemm = _product(helper._zgemm, ours, np.complex128)
+    lib.einsum = _contraction(lib.einsum, ours)
     _installed = True

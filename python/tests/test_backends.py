@@ -46,6 +46,27 @@ def test_the_manuals_line(library, work, root, script):
     assert int(ours[1]) > int(theirs[1]) == 0
 
 
+def test_pyscf_keeps_its_limits_on_threads_and_memory(script):
+    pytest.importorskip("pyscf")
+    work = """
+import os, hbltile.pyscf
+from pyscf import lib
+hbltile.pyscf.install()
+a, b, c = np.random.default_rng(0).random((3, 200, 200)) * (1 + 2j)
+counts = [len(os.listdir("/proc/self/task"))]
+for threads in 1, 3:
+    with lib.with_omp_threads(threads):
+        lib.dot(a, b), lib.einsum("ik,kj->ij", a, b)
+    counts.append(len(os.listdir("/proc/self/task")))
+
+hbltile.pyscf.MAX_TERMS_HELD = 5000
+hbltile.clear_cache()
+expected = 2j * a.T @ b - c
+print(*np.diff(counts), np.allclose(lib.dot(a.T, b, 2j, c, -1), expected), hbltile._native.forget())
+"""
+    assert script(work, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="1").split() == ["0", "2", "True", "4"]
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_the_backend_of_opt_einsum(seed):
     text, shapes = rand_equation(8 + 10 * seed, 3, n_out=3, d_max=3, seed=seed, global_dim=seed == 1)

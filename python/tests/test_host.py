@@ -156,7 +156,7 @@ def test_a_limit_on_the_callers_threads_reaches_the_helper(script):
         import ctypes
         from hbltile import _threads
         ctypes.CDLL("libgomp.so.1").omp_set_num_threads(1)
-        print(_threads.call_aside(_threads._max_threads))
+        print(_threads.call_aside(_threads.max_threads))
     """
     assert script(text, OMP_NUM_THREADS="3") == "1"
 
