@@ -487,25 +487,29 @@ Test(built_in, parts_round_as_their_caller_does_and_report_faults, .timeout = 60
     cr_expect(sigismember(&c.blocked[1], SIGINT));
 }
 
-static double seconds_used(pthread_t thread)
+static int64_t nanoseconds_used(pthread_t thread)
 {
     clockid_t clock;
     struct timespec used;
     cr_assert_eq(pthread_getcpuclockid(thread, &clock), 0);
     clock_gettime(clock, &used);
-    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+    return (int64_t)used.tv_sec * 1000000000 + used.tv_nsec;
 }
 
 Test(built_in, workers_beyond_a_run_s_parts_stay_asleep, .timeout = 60)
 {
     census c;
     take_census(team_run, &c);
-    for (double before = -1, now; (now = seconds_used(c.threads[2])) != before; before = now) {
-        for (int run = 0; run < 20; run++) { /* this ends only once they pass the third worker by */
+    bool has_slept = false;
+    for (int attempt = 0; attempt < 500 && !has_slept; attempt++) { /* it may be slow to fall asleep */
+        const int64_t before = nanoseconds_used(c.threads[2]);
+        for (int run = 0; run < 20; run++) {
             team_run(count_part, (const void *)&(int *){(int[2]){0}}, 2);
             usleep(500);
         }
+        has_slept = nanoseconds_used(c.threads[2]) == before;
     }
+    cr_expect(has_slept);
 }
 
 Test(built_in, a_wrong_contraction_is_refused)
