@@ -31,6 +31,9 @@ REPLACED = {
 LEFT_OR_REPLACED = {
     "named members": "F(i) { point t = {.y = a[i], .x = 1}; q[i] = t; }",
     "a list of its own members": "F(i) p[i] = (point){p[i].y, p[i].x};",
+    "its own members by a pointer": "F(i) { point *r = p + i; p[i] = (point){r->y, r->x}; }",
+    "its own members, set by a pointer": "F(i) { point *r = p + i; *r = (point){p[i].y, p[i].x}; }",
+    "a pointer to one member": "F(i) { double *x = &p[i].x; p[i] = (point){1, *x}; }",
     "a local's own members": "point t = {1, 2}; F(i) { t = (point){t.y, t.x}; q[i] = t; }",
     "a list without inner braces": "F(i) { body z = {a[i], 2, 3}; q[i] = z.at; a[i] = z.mass; }",
     "a member chooses the source": "F(i) b[i].next = n - 1 - i; F(i) { body c = b[i]; c = b[c.next]; q[i] = c.at; }",
@@ -77,6 +80,7 @@ double scaled(const struct hidden *by, double x) { return by->factor * x; }
 double twice(double x) { return 2 * x; }
 """
 CALLER = """#include "shared.h"
+#define s 3
 double half(double x) { return x / 3; }
 void f0(PARAMETERS) { F(i) q[i].x = half(length(a + i * n, n)); }
 void f1(PARAMETERS) { F(i) a[i] = counted(a[i]); }
@@ -148,6 +152,21 @@ def test_a_branch_that_may_go_on_is_no_way_out(tmp_path):
     source = tmp_path / "f.c"
     body = "F(i) { if (a[i] > 0) { if (a[i] > 1) continue; return; } c[i] = 0; }"
     source.write_text(f"{HEADER}void f(int n, double *a, double *c) {{ {body} }}\n")
+    loops = json.loads(hbltile("survey", source, "n=100", "--no-run", "--json"))["loops"]
+    assert loops and all("note" in entry for entry in loops)
+
+
+@pytest.mark.parametrize(("way_out", "wanted"), [("return", 8), ("break", 1600)])
+def test_the_whole_bound_leaves_out_loops_that_a_return_may_skip(tmp_path, way_out, wanted):
+    source = tmp_path / "f.c"
+    source.write_text(f"{HEADER}void f(int n, double *a) {{ F(i) if (a[i] > 1) {way_out}; F(i) a[i] *= 2; }}\n")
+    level = json.loads(hbltile("bound", source, "n=100", "--cache", "1KiB", "--json"))["program"]["levels"][0]
+    assert (level["lower_bound_bytes"], level["all_passes_lower_bound_bytes"]) == (wanted, 1600)
+
+
+def test_a_local_table_that_nothing_uses_has_no_bound(tmp_path):
+    source = tmp_path / "f.c"
+    source.write_text(f"{HEADER}void f(int n, double *a) {{ double *rows[100]; F(i) rows[i] = a + i; }}\n")
     loops = json.loads(hbltile("survey", source, "n=100", "--no-run", "--json"))["loops"]
     assert loops and all("note" in entry for entry in loops)
 

@@ -35,6 +35,8 @@ typedef struct {
     int last_line;
     access_program accesses;
     const access_program *all_passes; /* NULL, or those of a run that the data do not end early */
+    bool may_return;                  /* the data may end its function too */
+    bool may_be_skipped;              /* an earlier region of its function may do that */
     int size_count, operand_count;
     size_binding *sizes;
     c_operand *operands;

@@ -222,11 +222,26 @@ static void add_state(arena *a, c_function *f, const c_macro_state *state)
     *ARENA_PUSH(a, f->macro_states, f->macro_state_count) = *state;
 }
 
+/* A callee's variables were named without regard to the macros that hold where it is called. */
+static void avoid_macros(const c_reader *r, c_function *f, int first_symbol)
+{
+    for (int m = 0; first_symbol < f->symbol_count && m < r->top.count; m++) {
+        if (r->top.items[m].kind != CXCursor_MacroDefinition)
+            continue;
+        const char *name = libclang_text(r->arena, libclang.getCursorSpelling(r->top.items[m]));
+        for (int k = first_symbol; k < f->symbol_count; k++)
+            if (strcmp(f->symbols[k]->name, name) == 0)
+                f->symbols[k]->name = arena_format(r->arena, "%s_inlined", name);
+    }
+}
+
 /* Another file is taken to be built with the macros that this one is. */
 cursor_list c_take_in_callees(const c_reader *r, CXCursor function, c_function *f)
 {
     caller c = {r, f, {0}};
+    const int own_symbols = f->symbol_count;
     c_inline_calls(r->arena, f, read_callee, &c);
+    avoid_macros(r, f, own_symbols);
     libclang_reliance(&r->unit, &r->top, r->files, (c_reading){function, c.callees, f->path != NULL}, f);
     for (int k = 0; k < f->borrowed_count; k++) {
         f->has_deep_macros |= f->borrowed[k]->has_deep_macros;

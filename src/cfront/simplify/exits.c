@@ -126,6 +126,7 @@ static const c_node *all_passes(pruner *w, const c_node *n, int depth)
         if (n->count > 2)
             c_node_append(a, block, all_passes(w, n->children[3 - exit], depth));
         w->scop->may_end_early = true;
+        w->scop->may_return |= ending_of(n->children[exit])->kind != C_BREAK;
         return block;
     }
     c_node *copy = c_node_copy(a, n);

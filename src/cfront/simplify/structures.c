@@ -98,16 +98,36 @@ static bool add_copies(scop *s, c_node *block, const c_node *to, const c_node *f
     return true;
 }
 
-/* Whether a value or a subscript under the node reads the variable. The place that the node names may lie in it. */
-static bool reads(const c_node *n, const c_symbol *symbol, bool is_place)
+/* The array or the pointer through which the name reaches memory; NULL for a plain variable. */
+static const c_node *holder_of(const c_node *name)
+{
+    return name->type.rank ? name : name->symbol->owner ? holder_of(name->symbol->owner) : NULL;
+}
+
+/* Whether the node may name the root's memory. A pointer that the loops set may lead into any array, and the test
+ * before the loops, which keeps the others apart, does not see it. */
+static bool may_name(const scop *s, const c_node *n, const c_node *root)
+{
+    for (int k = 0; k < n->count; k++)
+        if (may_name(s, n->children[k], root))
+            return true;
+    if (n->kind != C_NAME)
+        return false;
+    const c_node *own = holder_of(n), *other = holder_of(root);
+    return c_mention_count(n, root->symbol) ||
+           (own && other && (c_scop_sets_any(s, own) || (c_scop_sets_any(s, other) && own->type.kind == C_TYPE_OTHER)));
+}
+
+/* Whether a value or a subscript under the node may read the root. The place that the node names may lie in it. */
+static bool reads(const scop *s, const c_node *n, const c_node *root, bool is_place)
 {
     if (!is_place || is_list(n))
-        return c_mention_count(n, symbol);
+        return may_name(s, n, root);
     for (int k = 0; k < n->count; k++)
-        if (reads(n->children[k], symbol, n->children[k]->type.rank || n->kind == C_MEMBER))
+        if (reads(s, n->children[k], root, n->children[k]->type.rank || n->kind == C_MEMBER))
             return true;
     /* As in `link = *link.next`. */
-    return n->kind == C_NAME && n->symbol->owner && c_mention_count(n->symbol->owner, symbol);
+    return n->kind == C_NAME && n->symbol->owner && c_mention_count(n->symbol->owner, root->symbol);
 }
 
 static bool has_effect(arena *a, const c_node *n)
@@ -132,8 +152,8 @@ const c_node *c_copy_by_members(scop *s, const c_node *n)
     root = to->type.record ? c_array_of(root) : NULL;
     while (root && is_list(from) && root->symbol->owner)
         root = root->symbol->owner;
-    if (!root || has_effect(a, to) || has_effect(a, from) || (to->kind != C_NAME && reads(to, root->symbol, true)) ||
-        reads(from, root->symbol, true))
+    if (!root || has_effect(a, to) || has_effect(a, from) || (to->kind != C_NAME && reads(s, to, root, true)) ||
+        reads(s, from, root, true))
         return n;
 
     c_node *block = c_node_block(a, n);

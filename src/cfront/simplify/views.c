@@ -226,6 +226,8 @@ static const c_node *pointer_as_number(scop *s, const c_node *n)
     const c_node *table = n->kind == C_SUBSCRIPT && n->type.is_pointer ? n->children[0] : NULL;
     if (!table || table->kind != C_NAME || c_scop_sets_any(s, table))
         return NULL;
+    if (table->symbol->declaration && !scop_variable(s, table)->is_needed) /* it may be no result */
+        return NULL;
     c_symbol like = {table->symbol->spelling, .type = c_long_type, .owner = table};
     like.name = arena_format(s->arena, "%s_table", table->symbol->name);
     like.type.rank = 1;

@@ -14,7 +14,7 @@ static int sum_bytes_of(const void *options, const nest *n)
 static void add_part(program_bounds *bounds, const access_program *accesses, const access_program *all_passes)
 {
     const struct bounded_part part = {hbl_program_analyse(bounds->arena, accesses),
-                                      all_passes ? hbl_program_analyse(bounds->arena, all_passes) : NULL};
+                                      all_passes ? hbl_program_analyse(bounds->arena, all_passes) : NULL, false};
     *ARENA_PUSH(bounds->arena, bounds->parts, bounds->count) = part;
 }
 
@@ -22,8 +22,10 @@ bool program_bounds_of(arena *a, const program_forms *p, const settings *o, prog
 {
     *bounds = (program_bounds){.arena = a};
     if (p->c && !o->optimized) {
-        for (int r = 0; r < p->c->region_count && stop_check(diag); r++)
+        for (int r = 0; r < p->c->region_count && stop_check(diag); r++) {
             add_part(bounds, &p->c->regions[r].accesses, p->c->regions[r].all_passes);
+            bounds->parts[r].may_be_skipped = p->c->regions[r].may_be_skipped;
+        }
         return bounds->count == p->c->region_count;
     }
 
@@ -61,7 +63,7 @@ static hbl_program_bound highest_at(const program_bounds *bounds, int64_t capaci
     hbl_program_bound best = {.formula = "0"};
     for (int k = 0; k < bounds->count; k++) {
         const hbl_program_bound own = hbl_program_bound_at(bounds->parts[k].any_run, capacity_bytes, explain);
-        best = k == 0 || own.real_bytes > best.real_bytes ? own : best;
+        best = k == 0 || (own.real_bytes > best.real_bytes && !bounds->parts[k].may_be_skipped) ? own : best;
         if (of_part)
             of_part[k] = own;
     }
@@ -90,7 +92,7 @@ static void add_ranks(const program_bounds *bounds, const settings *o, json_t *w
     hbl_program_bound best = {0};
     for (int k = 0; k < bounds->count; k++) {
         const hbl_program_bound own = hbl_program_bound_on_ranks(bounds->parts[k].any_run, o->ranks, o->memory_bytes);
-        best = k == 0 || own.real_bytes > best.real_bytes ? own : best;
+        best = k == 0 || (own.real_bytes > best.real_bytes && !bounds->parts[k].may_be_skipped) ? own : best;
     }
     json_t *parallel = report_add(whole, "parallel", json_pack("{si}", "ranks", o->ranks));
     report_add(parallel, "lower_bound_bytes", bytes_of(&best));
