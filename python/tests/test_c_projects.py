@@ -164,6 +164,41 @@ def test_the_whole_bound_leaves_out_loops_that_a_return_may_skip(tmp_path, way_o
     assert (level["lower_bound_bytes"], level["all_passes_lower_bound_bytes"]) == (wanted, 1600)
 
 
+@pytest.mark.parametrize(
+    ("body", "wanted"),
+    [
+        ("if (a[0] > 0) return; WORK", 0),
+        ("while (more()) { if (a[0] > 0) return; WORK }", 0),
+        ("if (more()) { WORK }", 0),
+        ("if (n > 9) return; WORK", 0),
+        ("{ if (more()) return; } WORK", 0),
+        ("if (n <= 0) return; WORK", 1600),
+        ("more(); { WORK } if (more()) return;", 1600),
+    ],
+)
+def test_the_whole_bound_has_only_the_loops_that_every_run_reaches(tmp_path, body, wanted):
+    source = tmp_path / "f.c"
+    source.write_text(
+        f"{HEADER}int more(void);\nvoid f(int n, double *a) {{ {body.replace('WORK', 'F(i) a[i] *= 2;')} }}\n"
+    )
+    level = json.loads(hbltile("bound", source, "n=100", "--cache", "1KiB", "--json"))["program"]["levels"][0]
+    assert (level["lower_bound_bytes"], level.get("all_passes_lower_bound_bytes", wanted)) == (wanted, 1600)
+
+
+def test_run_names_a_result_that_it_cannot_compare(tmp_path):
+    source = tmp_path / "f.c"
+    source.write_text(
+        """#include <math.h>
+        void f(int n, double a[n][n], double x[n], double y[n]) {
+          for (int t = 0; t < 50; t++) {
+            for (int i = 0; i < n; i++) { y[i] = 0; for (int j = 0; j < n; j++) y[i] += a[i][j] * x[j]; }
+            for (int i = 0; i < n; i++) x[i] = sin(50 * y[i]);
+        } }"""
+    )
+    printed = hbltile("run", source, "n=200", "--repeat", "1")
+    assert "differs, but cannot be compared" in printed and "agree" not in printed
+
+
 def test_a_local_table_that_nothing_uses_has_no_bound(tmp_path):
     source = tmp_path / "f.c"
     source.write_text(f"{HEADER}void f(int n, double *a) {{ double *rows[100]; F(i) rows[i] = a + i; }}\n")

@@ -166,7 +166,9 @@ static double judge(arena *a, const trial *t, const input_range *range, bool ove
     }
 
     for (int k = 0; k < count && !found->differing; k++)
-        if (errors[k] > tolerance_of(t) + (MAX_SHAKES * spreads[k]) && spreads[k] < CHAOS) {
+        if (spreads[k] >= CHAOS) {
+            found->unsteady = errors[k] > tolerance_of(t) ? &t->region->operands[k] : found->unsteady;
+        } else if (errors[k] > tolerance_of(t) + (MAX_SHAKES * spreads[k])) {
             found->differing = &t->region->operands[k];
             found->inputs = range->name;
             found->error = errors[k];

@@ -11,6 +11,8 @@ typedef struct {
     /* NULL, or a result whose difference rounding does not explain. `error` is then that one. */
     const c_operand *differing;
     const char *inputs; /* on which it differs: "near zero" */
+    /* NULL, or a result that differs, but of which the original has no steady digit to compare with. */
+    const c_operand *unsteady;
 } c_comparison;
 
 /* One comparison for each region. `routines` is their C. Both sides are compiled at -O3, and run in turns. With a

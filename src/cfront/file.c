@@ -92,7 +92,6 @@ static void add_bound_alone(const found_scop *found, c_file_plan *plan)
     region->all_passes = ARENA_COPY(s->arena, &region->accesses, 1);
     region->accesses = c_accesses_of(first, &aliases);
     region->accesses.stops_early = true;
-    region->may_return = s->may_return;
 }
 
 static bool add_region(const found_scop *found, const c_input *input, const bindings *given, c_file_plan *plan,
@@ -101,9 +100,7 @@ static bool add_region(const found_scop *found, const c_input *input, const bind
     const scop *s = &found->scop;
     const c_aliases aliases = c_aliases_of(s);
     *ARENA_PUSH(s->arena, plan->regions, plan->region_count) = region_of_scop(s, &aliases);
-    c_region *region = &plan->regions[plan->region_count - 1];
-    for (const c_region *earlier = plan->regions; earlier != region; earlier++)
-        region->may_be_skipped |= earlier->may_return && strcmp(earlier->function, region->function) == 0;
+    plan->regions[plan->region_count - 1].may_be_skipped = found->may_be_skipped;
     if (aliases.twin)
         diag_set(ARENA_PUSH(s->arena, plan->notes, plan->note_count), HBLTILE_UNSUPPORTED,
                  plan->regions[plan->region_count - 1].at,

@@ -35,8 +35,7 @@ typedef struct {
     int last_line;
     access_program accesses;
     const access_program *all_passes; /* NULL, or those of a run that the data do not end early */
-    bool may_return;                  /* the data may end its function too */
-    bool may_be_skipped;              /* an earlier region of its function may do that */
+    bool may_be_skipped;              /* by a run of its function */
     int size_count, operand_count;
     size_binding *sizes;
     c_operand *operands;

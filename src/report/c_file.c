@@ -171,6 +171,8 @@ bool report_comparison(arena *a, const program_forms *p, const settings *o, json
         add_times(json_array_get(regions, (size_t)r), found[r].original_seconds, found[r].tuned_seconds,
                   found[r].error);
         report_add(json_array_get(regions, (size_t)r), "timed", json_boolean(!p->c->regions[r].follows_data));
+        if (found[r].unsteady)
+            report_add(json_array_get(regions, (size_t)r), "not_compared", json_string(found[r].unsteady->name));
         all.original_seconds += found[r].original_seconds;
         all.tuned_seconds += found[r].tuned_seconds;
         all.error = fmax(all.error, found[r].error);

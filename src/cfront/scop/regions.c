@@ -1,6 +1,8 @@
 #include "cfront/scop/regions.h"
 
 #include "cfront/scop/allowance.h"
+#include "cfront/simplify/exits.h"
+#include "cfront/simplify/walk.h"
 #include "hbl/program/frame.h"
 
 #include <isl/options.h>
@@ -23,7 +25,8 @@ typedef struct {
     hbltile_diag *diag;
     bool fast_math, keeps_arrays, is_survey;
     trial *last;
-    c_missing *missing; /* of the function's own loops, and of those that it calls */
+    c_missing *missing;   /* of the function's own loops, and of those that it calls */
+    bool *may_be_skipped; /* whether a run of the function may miss the statements that are being searched */
 } finder;
 
 /* Some consecutive statements, and the bytes that they have to themselves. */
@@ -71,7 +74,8 @@ static void restore(scop_list *list, const scop_list *before)
 
 static bool try_scop(const finder *f, stretch run, bool keeps, hbltile_diag *diag)
 {
-    found_scop found = {.function = f->function, .begin = run.begin, .end = run.end};
+    found_scop found = {
+        .function = f->function, .begin = run.begin, .end = run.end, .may_be_skipped = *f->may_be_skipped};
     const bool read = read_scop(f, run, C_TO_RUN, &found.scop, diag);
     *f->last = (trial){found.scop.missing, read && scop_follows_data(&found.scop), false};
     for (int k = 0; read && k < found.scop.function->symbol_count; k++)
@@ -136,8 +140,11 @@ static bool search_inside(const finder *f, const c_node *n)
         return true;
     if (n->kind == C_BLOCK)
         return search(f, (stretch){n->children, n->count, n->begin + 1, n->end - 1}, false);
+
+    finder inside = *f; /* a branch or a loop that no scop holds */
+    inside.may_be_skipped = &(bool){true};
     for (int k = 0; k < n->count; k++)
-        if (c_node_has_loop(n->children[k]) && !search_inside(f, n->children[k]))
+        if (c_node_has_loop(n->children[k]) && !search_inside(&inside, n->children[k]))
             return false;
     return true;
 }
@@ -185,7 +192,7 @@ static bool add_refused(const finder *f, stretch own)
 {
     scop_list *list = f->list;
     const scop_list before = *list;
-    found_scop found = {.function = f->function, .obstacle = *f->diag};
+    found_scop found = {.function = f->function, .obstacle = *f->diag, .may_be_skipped = *f->may_be_skipped};
     add_note(f, f->diag);
     if (!search_inside(f, own.items[0]))
         return false;
@@ -210,6 +217,19 @@ static bool add_refused(const finder *f, stretch own)
     }
     release(&found);
     return true;
+}
+
+/* The sizes may rule out a guard's way out. A mark in its place is refused unless they do. */
+static bool may_leave(const finder *f, const c_node *n)
+{
+    if (!c_may_leave_function(n))
+        return false;
+    if (n->kind != C_IF || n->count > 2)
+        return true;
+    const c_node *mark = c_node_make(f->arena, n, C_UNREACHED, "a way out", NULL, NULL, NULL);
+    const c_node *guard = c_node_make(f->arena, n, C_IF, NULL, n->children[0], mark, NULL);
+    hbltile_diag unsaid;
+    return !try_scop(f, (stretch){&guard, 1, n->begin, n->end}, false, &unsaid);
 }
 
 static bool search(const finder *f, stretch all, bool is_asked_for)
@@ -242,6 +262,7 @@ static bool search(const finder *f, stretch all, bool is_asked_for)
                     : loops && !last.lacking.count &&
                           !(is_refused ? add_refused(f, part_of(all, k, k + 1)) : search_inside(f, n)))
             return false;
+        *f->may_be_skipped |= !is_scop && may_leave(f, n);
         first = k + 1;
     }
     return add_run(f, part_of(all, first, all.count));
@@ -301,9 +322,17 @@ bool c_find_scops(arena *a, const c_tree *tree, const bindings *given, bool keep
     bool found = check_names(tree, given, diag);
     c_missing missing[2] = {{.count = 0}, {.count = 0}};
     for (const c_function *each = tree->functions; found && each < tree->functions + tree->function_count; each++) {
-        const finder f = {
-            a,      each, given, list, diag, tree->fast_math, keeps_arrays, tree->is_survey, &(trial){.steps = false},
-            missing};
+        const finder f = {a,
+                          each,
+                          given,
+                          list,
+                          diag,
+                          tree->fast_math,
+                          keeps_arrays,
+                          tree->is_survey,
+                          &(trial){.steps = false},
+                          missing,
+                          &(bool){false}};
         found = each->scop_count || search_inside(&f, each->body);
         for (int k = 0; found && k < each->scop_count; k++)
             found = search_between_pragmas(&f, each->body, &each->scops[k]);

@@ -8,6 +8,7 @@ typedef struct {
     scop scop;
     const c_function *function; /* as it is written */
     int begin, end;             /* the bytes between the statements before and after it */
+    bool may_be_skipped;        /* by a run of its function */
     /* Only of a loop that is read for its bound alone. */
     hbltile_diag obstacle; /* to replacing it */
     scop *first_pass;      /* NULL unless it may end early */

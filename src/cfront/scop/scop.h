@@ -134,7 +134,6 @@ typedef struct {
     bool has_time_levels;       /* a loop over them has been unrolled */
     c_reading_kind reading;
     bool may_end_early; /* a way out of the loops has been left out of them */
-    bool may_return;    /* one that also skips the rest of the function */
     c_missing missing;
     /* What one try at reading it teaches the next: the integers that can be neither shorthands nor indices. */
     bool *is_data, has_more_data;

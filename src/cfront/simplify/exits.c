@@ -23,6 +23,14 @@ static bool calls_library(const c_node *n, const char *name)
     return n && c_is(n, C_CALL, name) && !n->is_user_defined;
 }
 
+bool c_may_leave_function(const c_node *n)
+{
+    for (int k = 0; k < n->count; k++)
+        if (c_may_leave_function(n->children[k]))
+            return true;
+    return c_is(n, C_OTHER, C_RETURN_TEXT) || c_is(n, C_OTHER, C_GOTO_TEXT) || calls_library(n, "exit");
+}
+
 static bool jumps_before(const c_node *n, const c_node *last)
 {
     for (int k = 0; n != last && k < n->count; k++)
@@ -126,7 +134,6 @@ static const c_node *all_passes(pruner *w, const c_node *n, int depth)
         if (n->count > 2)
             c_node_append(a, block, all_passes(w, n->children[3 - exit], depth));
         w->scop->may_end_early = true;
-        w->scop->may_return |= ending_of(n->children[exit])->kind != C_BREAK;
         return block;
     }
     c_node *copy = c_node_copy(a, n);

@@ -10,5 +10,7 @@
 
 /* What the scop's kind of reading keeps of the loop. */
 const c_node *c_for_bound(scop *s, const c_node *loop);
+/* Whether it holds a `return`, a `goto` or an `exit`, after which the function's later statements need not run. */
+bool c_may_leave_function(const c_node *n);
 
 #endif

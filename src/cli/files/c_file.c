@@ -96,6 +96,10 @@ static void print_comparison(const json_t *answer)
         printf("  original at -O3  %.4g ms\n", 1e3 * original);
         if (!json_is_true(json_object_get(region, "replaced")))
             puts("  nothing is replaced");
+        else if (json_object_get(region, "not_compared"))
+            printf("  tuned            %.4g ms, %.3g times as fast\n"
+                   "  '%s' differs, but cannot be compared: rounding alone changes all its digits in the original\n",
+                   1e3 * tuned, original / tuned, json_string_value(json_object_get(region, "not_compared")));
         else
             printf("  tuned            %.4g ms, %.3g times as fast\n  the results agree, to a relative error of %.2g\n",
                    1e3 * tuned, original / tuned, json_number_value(json_object_get(region, "error")));

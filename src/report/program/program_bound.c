@@ -63,7 +63,7 @@ static hbl_program_bound highest_at(const program_bounds *bounds, int64_t capaci
     hbl_program_bound best = {.formula = "0"};
     for (int k = 0; k < bounds->count; k++) {
         const hbl_program_bound own = hbl_program_bound_at(bounds->parts[k].any_run, capacity_bytes, explain);
-        best = k == 0 || (own.real_bytes > best.real_bytes && !bounds->parts[k].may_be_skipped) ? own : best;
+        best = !bounds->parts[k].may_be_skipped && (k == 0 || own.real_bytes > best.real_bytes) ? own : best;
         if (of_part)
             of_part[k] = own;
     }
@@ -92,7 +92,7 @@ static void add_ranks(const program_bounds *bounds, const settings *o, json_t *w
     hbl_program_bound best = {0};
     for (int k = 0; k < bounds->count; k++) {
         const hbl_program_bound own = hbl_program_bound_on_ranks(bounds->parts[k].any_run, o->ranks, o->memory_bytes);
-        best = k == 0 || (own.real_bytes > best.real_bytes && !bounds->parts[k].may_be_skipped) ? own : best;
+        best = !bounds->parts[k].may_be_skipped && (k == 0 || own.real_bytes > best.real_bytes) ? own : best;
     }
     json_t *parallel = report_add(whole, "parallel", json_pack("{si}", "ranks", o->ranks));
     report_add(parallel, "lower_bound_bytes", bytes_of(&best));
@@ -143,7 +143,7 @@ bool program_bounds_add(const program_bounds *bounds, const settings *o, level_l
             if (of_region && all_passes)
                 report_add(of_region, "all_passes_lower_bound_bytes", bytes_of(&own));
             longest = own.real_bytes > longest.real_bytes ? own : longest;
-            may_stop |= all_passes != NULL;
+            may_stop |= all_passes || bounds->parts[k].may_be_skipped;
         }
         if (may_stop)
             report_add(level, "all_passes_lower_bound_bytes", bytes_of(&longest));

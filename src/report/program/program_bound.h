@@ -15,7 +15,7 @@ typedef struct {
     struct bounded_part {
         hbl_program *any_run;
         hbl_program *all_passes; /* NULL, or the part if each block that can stop early runs to its end */
-        bool may_be_skipped;     /* by a run that stops early, so that it does not bound the whole */
+        bool may_be_skipped;     /* by some run, so that it does not bound the whole */
     } * parts;
     bool is_one_nest;
 } program_bounds;
