@@ -38,15 +38,9 @@ const helper device_helpers[] = {
         "    const float nearest = (float)x;\n"
         "    return HBL_FLOAT_OF((HBL_BITS_OF(nearest) - (fabs(nearest) > fabs(x))) | (nearest != x));\n"
         "}\n"}}},
-    {"combine", "hbl_$y_$o", .parts = {{0, "HBL_INLINE $t $f($t x, $t y)\n{\n"},
-        {REALS, "#if __CUDA_ARCH__ >= 800\n"
-        "    if (sizeof x == 4) {\n"
-        "        float extreme;\n"
-        "        asm(\"$o.NaN.f32 %0, %1, %2;\" : \"=f\"(extreme) : \"f\"((float)x), \"f\"((float)y));\n"
-        "        return extreme;\n"
-        "    }\n"
-        "#endif\n"},
-        {0, "    return x $O y"}, {REALS, " || x != x"}, {0, " ? x : y;\n}\n"}}},
+    /* CUDA's own instruction would take the other of 0 and -0 than a processor does. */
+    {"combine", "hbl_$y_$o", .parts = {{0, "HBL_INLINE $t $f($t x, $t y) { return x $O y"},
+        {REALS, " || x != x"}, {0, " ? x : y; }\n"}}},
     {"warp_total", "hbl_$y_warp_$o", .parts = {
         {EXTREME, "#define $f_STEP(x, y) @combine(x, y)\n"},
         {ARITHMETIC | REALS, "#define $f_STEP(x, y) (x $O y)\n"},
