@@ -199,6 +199,16 @@ def test_run_names_a_result_that_it_cannot_compare(tmp_path):
     assert "differs, but cannot be compared" in printed and "agree" not in printed
 
 
+@pytest.mark.parametrize(
+    "mark", ["", "__attribute__((weak))", "double g(double) __attribute__((weak));", "#pragma weak g"]
+)
+def test_a_function_that_the_linker_may_replace_is_not_inlined(tmp_path, mark):
+    source = tmp_path / "f.c"
+    callee = f"{mark}\ndouble g(double x) {{ return 2 * x; }}"
+    source.write_text(f"{HEADER}{callee}\nvoid f(int n, double *a) {{ F(i) a[i] = g(a[i]); }}\n")
+    assert ("cannot be inlined" in hbltile("survey", source, "n=100", "--no-run", "--json")) == bool(mark)
+
+
 def test_a_local_table_that_nothing_uses_has_no_bound(tmp_path):
     source = tmp_path / "f.c"
     source.write_text(f"{HEADER}void f(int n, double *a) {{ double *rows[100]; F(i) rows[i] = a + i; }}\n")

@@ -39,11 +39,27 @@ void c_project_release(const c_project *p)
             libclang.disposeTranslationUnit(p->readers[k]->unit.unit);
 }
 
+static const char *printed(const c_reader *r, CXCursor cursor)
+{
+    return libclang_text(r->arena, libclang.getCursorPrettyPrinted(cursor, NULL));
+}
+
+/* The linker may put another function in its place. Any of its declarations can say so, or a pragma. */
+static bool may_be_weak(const c_reader *r, const char *name)
+{
+    for (const CXCursor *cursor = r->top.items; cursor != r->top.items + r->top.count; cursor++)
+        if (cursor->kind == CXCursor_FunctionDecl &&
+            strcmp(libclang_text(r->arena, libclang.getCursorSpelling(*cursor)), name) == 0 &&
+            (strstr(printed(r, *cursor), "((weak))") || strstr(printed(r, *cursor), "::weak]]")))
+            return true;
+    return strstr(r->input->source, arena_format(r->arena, "pragma weak %s", name));
+}
+
 /* It may be in a header, so its copy goes last, under another name. It has no body if it cannot be read. */
 static c_function *converted_callee(c_reader r, CXCursor definition, const char *name)
 {
     c_function *f = ARENA_COPY(r.arena, &(c_function){.name = name}, 1);
-    if (strlen(libclang_text(r.arena, libclang.getCursorPrettyPrinted(definition, NULL))) > MAX_CALLEE_BYTES)
+    if (strlen(printed(&r, definition)) > MAX_CALLEE_BYTES || may_be_weak(&r, name))
         return f;
 
     if (!libclang_is_own_function(&r.unit, definition)) {
